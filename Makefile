@@ -1,0 +1,75 @@
+# Everything is written under build/. V=1 shows the commands.
+VERSION := 0.1.0
+BUILD := build
+ARCH := x86_64
+
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+CFLAGS ?= -O2 -g
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))
+
+PACKAGES := glib-2.0 libbpf libdw libelf jansson
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
+PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -DHEAPWATCH_VERSION='"$(VERSION)"' -pthread $(WARNINGS) \
+	-Isrc -Iinclude -isystem $(BUILD)/bpf \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
+LIBS := $(shell pkg-config --libs $(PACKAGES)) -lZydis -liberty -lm -pthread
+BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra $(if $(WERROR),-Werror) \
+	-D__TARGET_ARCH_x86 -Iinclude -Ivmlinux/$(ARCH) -idirafter /usr/include/$(ARCH)-linux-gnu
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+SOURCES := $(wildcard src/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
+
+.DELETE_ON_ERROR:
+.SECONDARY:
+.PHONY: all unit clean
+
+all: $(BUILD)/heapwatch
+
+$(BUILD)/heapwatch: $(OBJECTS)
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BUILD)/obj/%.o: %.c
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	$(call say,BPF,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
+
+# The linker drops the DWARF and keeps the BTF.
+$(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	$(call say,SKEL,$@)
+	$(Q)$(BPFTOOL) gen object $(<:.o=.linked.o) $<
+	$(Q)$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf >$@
+
+$(filter $(BUILD)/obj/src/capture/%,$(OBJECTS)): $(SKELETONS)
+
+# Unit tests. `make unit UNIT=model` builds and runs one folder of them.
+UNIT ?= *
+UNIT_SOURCES := $(wildcard tests/unit/$(UNIT)/*.c)
+TESTED_SOURCES := $(filter-out src/capture/% src/engine/% src/cli/main.c,$(SOURCES))
+
+$(BUILD)/asan/%.o: %.c
+	$(call say,CC,"$< (sanitized)")
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(PROJECT_CFLAGS) -Itests/unit $(SANITIZE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/asan/heapwatch.a: $(TESTED_SOURCES:%.c=$(BUILD)/asan/%.o)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+unit: $(UNIT_SOURCES:%.c=$(BUILD)/asan/%.o) $(BUILD)/asan/heapwatch.a
+	$(Q)$(CC) $(SANITIZE) -o $(BUILD)/unit-tests $(filter %.o,$^) $(filter %.a,$^) $(LIBS) -lcriterion
+	$(Q)G_SLICE=always-malloc $(BUILD)/unit-tests
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(wildcard tests/unit/*/fixtures.mk)
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

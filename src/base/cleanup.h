@@ -1,0 +1,40 @@
+/* base/cleanup.h: resources that are released when their scope ends.
+ * GLib's own types use g_autoptr and g_autofree; these macros serve everything else. */
+#pragma once
+#include <stdio.h>
+#include <unistd.h>
+
+/* Lets AUTO(fn) release a `type *`. fn is not called on NULL. */
+#define DEFINE_AUTO(type, fn)                                                                      \
+	__attribute__((unused)) static inline void auto_##fn(type **variable) /* NOLINT */         \
+	{                                                                                          \
+		if (*variable)                                                                     \
+			(void)fn(*variable);                                                       \
+	}
+
+/* Initialise such a variable where it is declared, and keep goto out of its function. */
+#define AUTO(fn) __attribute__((cleanup(auto_##fn), unused))
+
+/* Hands a pointer on, so that its AUTO variable no longer releases it. */
+#define MOVE(pointer)                                                                              \
+	({                                                                                         \
+		__typeof__(pointer) moved_ = (pointer);                                            \
+		(pointer) = NULL;                                                                  \
+		moved_;                                                                            \
+	})
+
+#define MOVE_FD(fd)                                                                                \
+	({                                                                                         \
+		int moved_ = (fd);                                                                 \
+		(fd) = -1;                                                                         \
+		moved_;                                                                            \
+	})
+
+/* AUTO(close) int fd: negative values are left alone. */
+static inline void auto_close(const int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+}
+
+DEFINE_AUTO(FILE, fclose)
