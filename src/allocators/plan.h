@@ -1,0 +1,47 @@
+/* allocators/plan.h: which instructions of one module to probe, and what each means.
+ * A plan never changes, so any thread may read it. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+#include "heapwatch/site.h"
+#include "symbols/module_file.h"
+
+#define PROBE_CHECKED_BYTES 8
+
+struct probe {
+	const char *function; /* one of the names of the entry point that it serves */
+	uint64_t file_offset;
+	struct hw_site site;
+	/* The file's bytes at the function's entry. If the process has others there, something
+	 * has patched the function, and the probe must not be placed. */
+	uint64_t entry_file_offset;
+	uint8_t entry_bytes[PROBE_CHECKED_BYTES];
+};
+
+struct plan {
+	const char
+		*allocator; /* "glibc", "jemalloc"...; with two in one file, not the C library's */
+	bool is_libc;	    /* any other allocator in the process overrides this one */
+	struct probe *probes; /* no two have the same offset */
+	size_t probe_count;
+	char **warnings; /* sentences on what cannot be seen in this module; ends with NULL */
+};
+
+/* Looks for allocators in a module. Sets *out to NULL, and returns 0, if there is none.
+ * `prefix` is NULL to detect one, or what --allocator gave: the text before "malloc", maybe "".
+ * Fails if the module has an allocator that cannot be probed safely, or the named one is absent. */
+int plan_new(const struct module_file *file, const char *prefix, struct error *err,
+	     struct plan **out);
+void plan_free(struct plan *plan); /* accepts NULL */
+DEFINE_AUTO(struct plan, plan_free)
+
+/* Whether a stack with a frame at this offset is inside the allocator. This keeps the mappings
+ * that it makes for its blocks from being counted twice. */
+bool plan_covers(const struct plan *plan, uint64_t file_offset);
+
+/* Why this executable has no allocator to probe, as a clause ("it is a Go program, ..."), or
+ * NULL if nothing in particular is known. */
+const char *plan_explain_absence(const struct module_file *executable);

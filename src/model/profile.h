@@ -1,0 +1,36 @@
+/* model/profile.h: the sink that keeps the live set and the figures for each stack.
+ *
+ * A profile covers one program in one process. Given events with several pids it adds those
+ * processes together: each has its own addresses, and they share stacks.
+ * It does no I/O and reads no clock. Not thread-safe: only the drain calls it. */
+#pragma once
+#include "model/event.h"
+#include "model/snapshot.h"
+
+/* Memory that several profiles share. Past it they take no new blocks or stacks, and count them
+ * as dropped. */
+struct memory_budget {
+	uint64_t limit_bytes;
+	uint64_t used_bytes;
+};
+
+struct profile;
+
+struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
+			    struct memory_budget *budget);
+void profile_free(struct profile *profile); /* accepts NULL */
+DEFINE_AUTO(struct profile, profile_free)
+
+struct sink *profile_sink(struct profile *profile);
+
+/* Takes a snapshot in steps of a few milliseconds at most. Events may be delivered between steps.
+ * A profile has one survey at a time. */
+struct survey;
+
+struct survey *survey_begin(struct profile *profile, uint64_t now_ns);
+bool survey_step(struct survey *survey); /* true when there is no step left */
+
+/* Frees the survey. It no longer touches the profile, so any thread may call it.
+ * The snapshot lacks what a profile cannot know: who the process is, how it ended, its cgroup,
+ * the slowdown, warnings and names. `frames` gets the struct frame behind each location index. */
+struct process_snapshot *survey_finish(struct survey *survey, GArray **frames);

@@ -1,0 +1,6 @@
+/* model/warnings.h: says in words where a snapshot's figures fall short. */
+#pragma once
+#include "model/snapshot.h"
+
+/* Appends to process->warnings. Call it once, last, before the snapshot is handed out. */
+void warnings_add(struct process_snapshot *process);

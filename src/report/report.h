@@ -1,0 +1,51 @@
+/* report/report.h: snapshots, written out in each format. */
+#pragma once
+#include <stdio.h>
+
+#include "base/error.h"
+#include "model/snapshot.h"
+
+enum metric {
+	METRIC_LIVE,
+	METRIC_PEAK,
+	METRIC_ALLOCS,
+	METRIC_ALLOCATED,
+	METRIC_TEMPORARY,
+	METRIC_GROWTH,
+};
+
+enum view {
+	VIEW_STACKS,
+	VIEW_FUNCTIONS,
+	VIEW_TREE,
+	VIEW_THREADS,
+	VIEW_SIZES,
+	VIEW_MAPPINGS,
+	VIEW_PROCESSES,
+};
+
+struct report_options {
+	enum metric sort;
+	enum view view;
+	size_t limit; /* rows in text; 0 for all */
+	bool color;
+	bool full_stacks;    /* fold no wrappers */
+	GRegex *skip_frames; /* more wrappers, or NULL */
+};
+
+struct report_format {
+	const char *name;
+	const char *endings[2];
+	/* Errors of the stream are left for the caller to find with ferror. */
+	int (*write)(FILE *out, const struct snapshot *snapshot,
+		     const struct report_options *options, struct error *err);
+};
+
+/* Names and endings match in either case. An error lists those there are. */
+int report_format_by_name(const char *name, struct error *err, const struct report_format **out);
+int report_format_by_path(const char *path, struct error *err, const struct report_format **out);
+int metric_by_name(const char *name, struct error *err, enum metric *out);
+int view_by_name(const char *name, struct error *err, enum view *out);
+
+/* The few lines that are printed at each interval. */
+void report_brief(FILE *out, const struct snapshot *snapshot, const struct report_options *options);

@@ -1,0 +1,20 @@
+/* symbols/names.h: function, file and line for places in one module.
+ * A handle belongs to one thread at a time. */
+#pragma once
+#include <stdint.h>
+
+#include "model/snapshot.h"
+#include "symbols/module_file.h"
+
+struct names;
+
+/* Never fails: a file that cannot be read names nothing. */
+struct names *names_open(const struct module_file *file);
+void names_close(struct names *names); /* accepts NULL */
+DEFINE_AUTO(struct names, names_close)
+
+const char *names_build_id(const struct names *names); /* in hex, or NULL */
+
+/* Names the instruction that covers file_offset. The result has no `module`, and what it points
+ * to is valid until the next call. */
+struct location names_lookup(struct names *names, uint64_t file_offset);
