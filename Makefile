@@ -5,6 +5,9 @@ ARCH := x86_64
 
 CLANG ?= clang
 BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+# Debian's own, whatever else is on PATH.
+PYTHON ?= /usr/bin/python3 -B
+RUSTC ?= /usr/bin/rustc
 CFLAGS ?= -O2 -g
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))
@@ -25,7 +28,7 @@ SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c
 
 .DELETE_ON_ERROR:
 .SECONDARY:
-.PHONY: all unit clean
+.PHONY: all clean
 
 all: $(BUILD)/heapwatch
 
@@ -51,25 +54,9 @@ $(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 
 $(filter $(BUILD)/obj/src/capture/%,$(OBJECTS)): $(SKELETONS)
 
-# Unit tests. `make unit UNIT=model` builds and runs one folder of them.
-UNIT ?= *
-UNIT_SOURCES := $(wildcard tests/unit/$(UNIT)/*.c)
-TESTED_SOURCES := $(filter-out src/capture/% src/engine/% src/cli/main.c,$(SOURCES))
-
-$(BUILD)/asan/%.o: %.c
-	$(call say,CC,"$< (sanitized)")
-	@mkdir -p $(@D)
-	$(Q)$(CC) $(PROJECT_CFLAGS) -Itests/unit $(SANITIZE) -MMD -MP -c -o $@ $<
-
-$(BUILD)/asan/heapwatch.a: $(TESTED_SOURCES:%.c=$(BUILD)/asan/%.o)
-	$(Q)rm -f $@ && $(AR) qcs $@ $^
-
-unit: $(UNIT_SOURCES:%.c=$(BUILD)/asan/%.o) $(BUILD)/asan/heapwatch.a
-	$(Q)$(CC) $(SANITIZE) -o $(BUILD)/unit-tests $(filter %.o,$^) $(filter %.a,$^) $(LIBS) -lcriterion
-	$(Q)G_SLICE=always-malloc $(BUILD)/unit-tests
-
 clean:
 	rm -rf $(BUILD)
 
--include $(wildcard tests/unit/*/fixtures.mk)
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+include tests/unit/unit.mk tests/workloads/workloads.mk tests/e2e/e2e.mk scripts/lint.mk
+include $(wildcard tests/vm/*.mk)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

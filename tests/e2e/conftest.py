@@ -1,0 +1,37 @@
+"""The fixtures of the end-to-end tests, and the rules for skipping."""
+
+import os
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Lab, kernel_link_kinds
+
+
+@pytest.fixture
+def lab() -> Iterator[Lab]:
+    with Lab() as opened:
+        yield opened
+
+
+@pytest.fixture(params=kernel_link_kinds())
+def links(request: pytest.FixtureRequest, lab: Lab) -> str:
+    """Runs the test once for each kind of uprobe link that this kernel has."""
+    lab.env["HEAPWATCH_LINKS"] = request.param
+    return str(request.param)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if os.geteuid() != 0 and not item.get_closest_marker("unprivileged"):
+        pytest.skip("needs root, to load BPF programs and attach uprobes")
+
+
+@pytest.hookimpl(hookwrapper=True)  # type: ignore[misc]  # pluggy ships no types
+def pytest_runtest_makereport() -> Generator[None, Any, None]:
+    report = (yield).get_result()
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"no test may be skipped in CI: {report.longrepr}"

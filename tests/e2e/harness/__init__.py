@@ -1,0 +1,27 @@
+"""Starts programs, runs heapwatch on them and reads its reports. Tests begin with `Lab`."""
+
+from harness.lab import Lab, Result, Watch
+from harness.machine import BUILD, HEAPWATCH, ROOT, kernel_link_kinds, workload_path
+from harness.process import Process, scaled, wait_until
+from harness.report import Json, Profile, functions
+from harness.workload import Ledger, Workload, last_ledger
+
+__all__ = [
+    "BUILD",
+    "HEAPWATCH",
+    "ROOT",
+    "Json",
+    "Lab",
+    "Ledger",
+    "Process",
+    "Profile",
+    "Result",
+    "Watch",
+    "Workload",
+    "functions",
+    "kernel_link_kinds",
+    "last_ledger",
+    "scaled",
+    "wait_until",
+    "workload_path",
+]

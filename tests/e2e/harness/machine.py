@@ -1,0 +1,22 @@
+"""Where the build is, and what the running kernel has."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+BUILD = Path(os.environ.get("HEAPWATCH_BUILD", ROOT / "build"))
+HEAPWATCH = BUILD / "heapwatch"
+
+
+def workload_path(name: str) -> Path:
+    path = BUILD / "workloads" / name
+    assert path.exists(), f"{path} is missing; run `make workloads`"
+    return path
+
+
+def kernel_link_kinds() -> list[str]:
+    """Asks the kernel's own type information, so that a fault in heapwatch cannot hide a kind."""
+    btf = Path("/sys/kernel/btf/vmlinux")
+    names = btf.read_bytes() if btf.exists() else b""
+    newer = {"multi": b"\0BPF_TRACE_UPROBE_MULTI\0", "session": b"\0BPF_TRACE_UPROBE_SESSION\0"}
+    return ["perf"] + [kind for kind, name in newer.items() if name in names]

@@ -1,0 +1,19 @@
+# Unit tests. `make unit UNIT=model` builds and runs one folder of them.
+UNIT ?= *
+UNIT_SOURCES := $(wildcard tests/unit/$(UNIT)/*.c)
+TESTED_SOURCES := $(filter-out src/capture/% src/engine/% src/cli/main.c,$(SOURCES))
+
+$(BUILD)/asan/%.o: %.c
+	$(call say,CC,"$< (sanitized)")
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(PROJECT_CFLAGS) -Itests/unit $(SANITIZE) -MMD -MP -c -o $@ $<
+
+$(BUILD)/asan/heapwatch.a: $(TESTED_SOURCES:%.c=$(BUILD)/asan/%.o)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+.PHONY: unit
+unit: $(UNIT_SOURCES:%.c=$(BUILD)/asan/%.o) $(BUILD)/asan/heapwatch.a
+	$(Q)$(CC) $(SANITIZE) -o $(BUILD)/unit-tests $(filter %.o,$^) $(filter %.a,$^) $(LIBS) -lcriterion
+	$(Q)G_SLICE=always-malloc $(BUILD)/unit-tests
+
+include $(wildcard tests/unit/*/fixtures.mk)
