@@ -1,0 +1,204 @@
+#include "symbols/debug_file.h"
+
+#include <fcntl.h>
+#include <glib.h>
+#include <limits.h>
+#include <lzma.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "proc/root.h"
+#include "symbols/debuginfod.h"
+
+#define SYSTEM_DEBUG_DIR "/usr/lib/debug"
+#define MAX_CHECKSUM_BYTES (2ULL << 30)
+#define MAX_EMBEDDED_BYTES (128U << 20)
+
+struct search {
+	const struct module_file *module;
+	const char *build_id; /* or NULL, and then the checksum decides */
+	uint32_t crc;
+	const char *link; /* the path that the module gives, or NULL */
+	struct elf_file *found;
+};
+
+static bool is_wanted(const struct search *search, const struct elf_file *candidate)
+{
+	if (search->build_id)
+		return g_strcmp0(search->build_id, elf_file_build_id(candidate)) == 0;
+
+	struct bytes image = elf_file_image(candidate);
+	return image.size <= MAX_CHECKSUM_BYTES &&
+	       crc32_z(0, image.data, image.size) == search->crc;
+}
+
+static bool is_same_file(int one_fd, int other_fd)
+{
+	struct stat one;
+	struct stat other;
+	return fstat(one_fd, &one) == 0 && fstat(other_fd, &other) == 0 &&
+	       one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+static void try_fd(struct search *search, int fd)
+{
+	/* A debug file often has its module's name, and the module has the right build id too. */
+	if (fd < 0 || is_same_file(fd, search->module->fd))
+		return;
+
+	AUTO(elf_file_close) struct elf_file *candidate = elf_file_open_fd(fd);
+	if (candidate && is_wanted(search, candidate))
+		search->found = MOVE(candidate);
+}
+
+static void try_path(struct search *search, int root_fd, const char *directory, const char *name)
+{
+	if (search->found)
+		return;
+
+	/* The target chose the name, so its ".." must not climb out of the directory. */
+	g_autofree char *inside = g_canonicalize_filename(name, "/");
+	g_autofree char *path = g_build_filename(directory, inside, NULL);
+	AUTO(close) int fd = root_open(root_fd, path);
+	try_fd(search, fd);
+}
+
+/* Where the link leads from the module's directory, or from a folder in it. */
+static char *follow_link(const struct search *search, const char *folder)
+{
+	g_autofree char *directory = g_path_get_dirname(search->module->path);
+	g_autofree char *from = g_build_filename("/", directory, folder, NULL);
+	return g_canonicalize_filename(search->link, from);
+}
+
+static void try_beside_module(struct search *search)
+{
+	if (!search->link)
+		return;
+
+	g_autofree char *beside = follow_link(search, ".");
+	g_autofree char *hidden = follow_link(search, ".debug");
+	try_path(search, search->module->root_fd, "/", beside);
+	try_path(search, search->module->root_fd, "/", hidden);
+}
+
+static void try_debug_directory(struct search *search, int root_fd, const char *directory)
+{
+	if (search->build_id) {
+		g_autofree char *name = g_strdup_printf(".build-id/%.2s/%s.debug", search->build_id,
+							search->build_id + 2);
+		try_path(search, root_fd, directory, name);
+	}
+	if (search->link) {
+		g_autofree char *path = follow_link(search, ".");
+		g_autofree char *name = g_path_get_basename(path);
+		bool is_system = g_str_has_prefix(path, SYSTEM_DEBUG_DIR "/");
+		try_path(search, root_fd, directory,
+			 path + (is_system ? strlen(SYSTEM_DEBUG_DIR) : 0));
+		try_path(search, root_fd, directory, name);
+	}
+	if (search->build_id) {
+		g_autofree char *unstripped_copy = g_path_get_basename(search->module->path);
+		try_path(search, root_fd, directory, unstripped_copy);
+	}
+}
+
+static struct elf_file *run_search(struct search *search, bool may_download)
+{
+	const struct debug_search *places = search->module->search;
+
+	try_debug_directory(search, search->module->root_fd, SYSTEM_DEBUG_DIR);
+	try_beside_module(search);
+
+	AUTO(close) int own_root_fd = open("/", O_PATH | O_CLOEXEC);
+	try_debug_directory(search, own_root_fd, SYSTEM_DEBUG_DIR);
+	for (char **given = places ? places->directories : NULL; given && *given; given++) {
+		g_autofree char *directory = g_canonicalize_filename(*given, NULL);
+		try_debug_directory(search, own_root_fd, directory);
+	}
+
+	if (!search->found && may_download && places && places->debuginfod && search->build_id) {
+		AUTO(close) int fd = debuginfod_download(search->build_id);
+		try_fd(search, fd);
+	}
+	return search->found;
+}
+
+/* Both kinds of link are a path, a zero, and what identifies the file. */
+static char *read_link(const struct elf_file *elf, const char *section_name, struct bytes *rest)
+{
+	struct bytes link = elf_file_section_bytes(elf, elf_file_section(elf, section_name));
+	if (!link.data)
+		return NULL;
+
+	char *path = g_strndup((const char *)link.data, MIN(link.size, PATH_MAX));
+	*rest = bytes_from(link, strlen(path) + 1);
+	return path;
+}
+
+static struct elf_file *find_separate(const struct module_file *file, const struct elf_file *elf,
+				      bool may_download)
+{
+	struct search search = { .module = file, .build_id = elf_file_build_id(elf) };
+	struct bytes rest = { 0 };
+	g_autofree char *link = read_link(elf, ".gnu_debuglink", &rest);
+
+	if (rest.size >= sizeof(search.crc)) {
+		search.link = link;
+		memcpy(&search.crc, rest.data + rest.size - sizeof(search.crc), sizeof(search.crc));
+	}
+	return run_search(&search, may_download);
+}
+
+struct elf_file *debug_file_open(const struct module_file *file, const struct elf_file *elf)
+{
+	return find_separate(file, elf, false);
+}
+
+struct elf_file *debug_file_fetch(const struct module_file *file, const struct elf_file *elf)
+{
+	return find_separate(file, elf, true);
+}
+
+struct elf_file *debug_file_fetch_alt(const struct module_file *file, const struct elf_file *dwarf)
+{
+	struct bytes id = { 0 };
+	g_autofree char *link = read_link(dwarf, ".gnu_debugaltlink", &id);
+	g_autofree char *build_id = elf_build_id_text(id);
+	struct search search = { .module = file, .build_id = build_id, .link = link };
+
+	return build_id ? run_search(&search, true) : NULL;
+}
+
+static bool unpack_xz(struct bytes packed, int fd)
+{
+	lzma_stream stream = LZMA_STREAM_INIT;
+	lzma_ret rc = lzma_stream_decoder(&stream, MAX_EMBEDDED_BYTES, 0);
+
+	stream.next_in = packed.data;
+	stream.avail_in = packed.size;
+	while (rc == LZMA_OK && stream.total_out < MAX_EMBEDDED_BYTES) {
+		uint8_t chunk[16384];
+		stream.next_out = chunk;
+		stream.avail_out = sizeof(chunk);
+		rc = lzma_code(&stream, LZMA_FINISH);
+
+		ssize_t size = stream.next_out - chunk;
+		if (write(fd, chunk, size) != size)
+			rc = LZMA_MEM_ERROR;
+	}
+	lzma_end(&stream);
+	return rc == LZMA_STREAM_END;
+}
+
+struct elf_file *debug_file_open_embedded(const struct elf_file *elf)
+{
+	struct bytes packed = elf_file_section_bytes(elf, elf_file_section(elf, ".gnu_debugdata"));
+	if (!packed.data)
+		return NULL;
+
+	AUTO(close) int fd = memfd_create("minidebuginfo", MFD_CLOEXEC);
+	return unpack_xz(packed, fd) ? elf_file_open_fd(fd) : NULL;
+}

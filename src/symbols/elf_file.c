@@ -1,0 +1,268 @@
+/* libelf checks headers once and then trusts them where they lie, which is unsafe in a file that
+ * its owner can rewrite at any time. So every header is copied out before it is checked. */
+#include "symbols/elf_file.h"
+
+#include <glib.h>
+#include <string.h>
+
+#define MAX_SYMBOLS (16U << 20)
+#define MAX_NOTE_BYTES 4096
+#define MAX_SEGMENTS 256
+
+struct symbol_section {
+	struct bytes symbols;
+	struct bytes strings;
+	size_t count;
+};
+
+struct elf_file {
+	struct bytes image;
+	uint64_t entry;
+	Elf64_Phdr *segments;
+	size_t segment_count;
+	Elf64_Shdr *sections;
+	size_t section_count;
+	struct bytes section_names;
+	struct symbol_section dynsym;
+	struct symbol_section symtab;
+	char *build_id;
+};
+
+static bool read_header(struct bytes image, Elf64_Ehdr *header)
+{
+	if (image.size < sizeof(*header))
+		return false;
+	memcpy(header, image.data, sizeof(*header));
+	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
+	       header->e_machine == EM_X86_64 && header->e_phnum <= MAX_SEGMENTS;
+}
+
+static void *copy_table(struct bytes image, uint64_t offset, size_t entry_bytes, size_t *count)
+{
+	struct bytes table = bytes_slice(image, offset, *count * entry_bytes);
+	*count = table.size / entry_bytes;
+	return g_memdup2(table.data, table.size);
+}
+
+static struct bytes numbered_section(const struct elf_file *elf, size_t index)
+{
+	return elf_file_section_bytes(elf,
+				      index < elf->section_count ? &elf->sections[index] : NULL);
+}
+
+static struct symbol_section find_symbols(const struct elf_file *elf, uint32_t type)
+{
+	for (size_t i = 0; i < elf->section_count; i++) {
+		if (elf->sections[i].sh_type != type)
+			continue;
+		struct bytes symbols = numbered_section(elf, i);
+		return (struct symbol_section){
+			.symbols = symbols,
+			.strings = numbered_section(elf, elf->sections[i].sh_link),
+			.count = MIN(symbols.size / sizeof(Elf64_Sym), MAX_SYMBOLS),
+		};
+	}
+	return (struct symbol_section){ 0 };
+}
+
+static uint64_t note_padded(uint64_t size)
+{
+	return (size + 3) & ~3ULL;
+}
+
+static char *build_id_in(struct bytes notes)
+{
+	notes.size = MIN(notes.size, MAX_NOTE_BYTES);
+	while (notes.size >= sizeof(Elf64_Nhdr)) {
+		Elf64_Nhdr note;
+		memcpy(&note, notes.data, sizeof(note));
+		uint64_t id_offset = sizeof(note) + note_padded(note.n_namesz);
+		struct bytes id = bytes_slice(notes, id_offset, note.n_descsz);
+
+		if (id.data && note.n_type == NT_GNU_BUILD_ID &&
+		    note.n_namesz == sizeof(ELF_NOTE_GNU) &&
+		    memcmp(notes.data + sizeof(note), ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) == 0)
+			return elf_build_id_text(id);
+		notes = bytes_from(notes, id_offset + note_padded(note.n_descsz));
+	}
+	return NULL;
+}
+
+/* Sections come first because a debug file's segments need not describe its contents. */
+static char *find_build_id(const struct elf_file *elf)
+{
+	char *id = NULL;
+
+	for (size_t i = 0; !id && i < elf->section_count; i++) {
+		if (elf->sections[i].sh_type == SHT_NOTE)
+			id = build_id_in(numbered_section(elf, i));
+	}
+	for (size_t i = 0; !id && i < elf->segment_count; i++) {
+		const Elf64_Phdr *segment = &elf->segments[i];
+		if (segment->p_type == PT_NOTE)
+			id = build_id_in(
+				bytes_slice(elf->image, segment->p_offset, segment->p_filesz));
+	}
+	return id;
+}
+
+char *elf_build_id_text(struct bytes id)
+{
+	if (id.size < 2 || id.size > 64)
+		return NULL;
+
+	GString *text = g_string_new(NULL);
+	for (size_t i = 0; i < id.size; i++)
+		g_string_append_printf(text, "%02x", id.data[i]);
+	return g_string_free(text, FALSE);
+}
+
+struct elf_file *elf_file_open_fd(int fd)
+{
+	struct bytes image = file_view_open(fd);
+	Elf64_Ehdr header;
+	if (!read_header(image, &header)) {
+		file_view_close(image);
+		return NULL;
+	}
+
+	struct elf_file *elf = g_new0(struct elf_file, 1);
+	elf->image = image;
+	elf->entry = header.e_entry;
+	elf->segment_count = header.e_phnum;
+	elf->segments = copy_table(image, header.e_phoff, sizeof(Elf64_Phdr), &elf->segment_count);
+	elf->section_count = header.e_shnum;
+	elf->sections = copy_table(image, header.e_shoff, sizeof(Elf64_Shdr), &elf->section_count);
+	elf->section_names = numbered_section(elf, header.e_shstrndx);
+	elf->dynsym = find_symbols(elf, SHT_DYNSYM);
+	elf->symtab = find_symbols(elf, SHT_SYMTAB);
+	elf->build_id = find_build_id(elf);
+	return elf;
+}
+
+struct elf_file *elf_file_open(const struct module_file *file)
+{
+	return elf_file_open_fd(file->fd);
+}
+
+void elf_file_close(struct elf_file *elf)
+{
+	if (!elf)
+		return;
+	file_view_close(elf->image);
+	g_free(elf->segments);
+	g_free(elf->sections);
+	g_free(elf->build_id);
+	g_free(elf);
+}
+
+struct bytes elf_file_image(const struct elf_file *elf)
+{
+	return elf->image;
+}
+
+uint64_t elf_file_entry(const struct elf_file *elf)
+{
+	return elf->entry;
+}
+
+const char *elf_file_build_id(const struct elf_file *elf)
+{
+	return elf->build_id;
+}
+
+bool elf_file_address_of(const struct elf_file *elf, uint64_t file_offset, uint64_t *address)
+{
+	for (size_t i = 0; i < elf->segment_count; i++) {
+		const Elf64_Phdr *segment = &elf->segments[i];
+		uint64_t within = file_offset - segment->p_offset;
+		if (segment->p_type == PT_LOAD && within < segment->p_filesz) {
+			*address = segment->p_vaddr + within;
+			return true;
+		}
+	}
+	return false;
+}
+
+static const Elf64_Phdr *segment_at(const struct elf_file *elf, uint64_t address)
+{
+	for (size_t i = 0; i < elf->segment_count; i++) {
+		const Elf64_Phdr *segment = &elf->segments[i];
+		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+			return segment;
+	}
+	return NULL;
+}
+
+bool elf_file_offset_of(const struct elf_file *elf, uint64_t address, uint64_t *file_offset)
+{
+	const Elf64_Phdr *segment = segment_at(elf, address);
+	if (segment)
+		*file_offset = segment->p_offset + (address - segment->p_vaddr);
+	return segment != NULL;
+}
+
+struct bytes elf_file_bytes_at(const struct elf_file *elf, uint64_t address)
+{
+	const Elf64_Phdr *segment = segment_at(elf, address);
+	if (!segment)
+		return (struct bytes){ 0 };
+	return bytes_from(bytes_slice(elf->image, segment->p_offset, segment->p_filesz),
+			  address - segment->p_vaddr);
+}
+
+const Elf64_Phdr *elf_file_segment(const struct elf_file *elf, uint32_t type)
+{
+	for (size_t i = 0; i < elf->segment_count; i++) {
+		if (elf->segments[i].p_type == type)
+			return &elf->segments[i];
+	}
+	return NULL;
+}
+
+const Elf64_Shdr *elf_file_section(const struct elf_file *elf, const char *name)
+{
+	for (size_t i = 0; i < elf->section_count; i++) {
+		struct bytes text = bytes_from(elf->section_names, elf->sections[i].sh_name);
+		if (text.data && strcmp((const char *)text.data, name) == 0)
+			return &elf->sections[i];
+	}
+	return NULL;
+}
+
+struct bytes elf_file_section_bytes(const struct elf_file *elf, const Elf64_Shdr *section)
+{
+	if (!section || section->sh_type == SHT_NOBITS)
+		return (struct bytes){ 0 };
+	return bytes_slice(elf->image, section->sh_offset, section->sh_size);
+}
+
+bool elf_file_next_function(const struct elf_file *elf, size_t *cursor, struct elf_function *out)
+{
+	while (*cursor < elf->dynsym.count + elf->symtab.count) {
+		size_t index = (*cursor)++;
+		bool dynamic = index < elf->dynsym.count;
+		const struct symbol_section *table = dynamic ? &elf->dynsym : &elf->symtab;
+		if (!dynamic)
+			index -= elf->dynsym.count;
+
+		Elf64_Sym symbol;
+		memcpy(&symbol, table->symbols.data + index * sizeof(symbol), sizeof(symbol));
+		uint8_t type = ELF64_ST_TYPE(symbol.st_info);
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
+		    symbol.st_name == 0 || symbol.st_name >= table->strings.size)
+			continue;
+
+		*out = (struct elf_function){
+			.name = (const char *)table->strings.data + symbol.st_name,
+			.address = symbol.st_value,
+			.size = symbol.st_size,
+			.binding = ELF64_ST_BIND(symbol.st_info),
+			.type = type,
+			.dynamic = dynamic,
+		};
+		return true;
+	}
+	return false;
+}

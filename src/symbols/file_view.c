@@ -1,0 +1,112 @@
+#include "symbols/file_view.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#define PAGE_BYTES 4096UL
+#define MAX_FILE_BYTES (16LL << 30)
+
+/* The signal handler walks these without a lock, so they are reused and never freed. */
+struct slot {
+	struct slot *next;
+	_Atomic(const uint8_t *) start; /* NULL while unused */
+	atomic_size_t size;
+};
+
+static _Atomic(struct slot *) slots;
+static GMutex slots_lock;
+static struct sigaction earlier_action;
+
+static bool zero_rest_of_view(uint8_t *fault)
+{
+	uint8_t *page = fault - (uintptr_t)fault % PAGE_BYTES;
+
+	for (struct slot *slot = slots; slot; slot = slot->next) {
+		const uint8_t *start = slot->start;
+		size_t size = slot->size;
+		size_t offset = (uintptr_t)page - (uintptr_t)start;
+		if (start && offset < size && start == slot->start)
+			return mmap(page, size - offset, PROT_READ,
+				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+	}
+	return false;
+}
+
+static void on_bus_error(int number, siginfo_t *info, G_GNUC_UNUSED void *context)
+{
+	int saved_errno = errno;
+
+	if (info->si_code != BUS_ADRERR || !zero_rest_of_view(info->si_addr)) {
+		sigaction(number, &earlier_action, NULL);
+		(void)raise(number);
+	}
+	errno = saved_errno;
+}
+
+static void install_handler(void)
+{
+	struct sigaction action = { .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO };
+	sigaction(SIGBUS, &action, &earlier_action);
+}
+
+static struct slot *find_slot(const uint8_t *start)
+{
+	struct slot *slot = slots;
+	while (slot && slot->start != start)
+		slot = slot->next;
+	return slot;
+}
+
+static void guard(struct bytes view)
+{
+	static pthread_once_t installed = PTHREAD_ONCE_INIT;
+	pthread_once(&installed, install_handler);
+
+	g_mutex_lock(&slots_lock);
+	struct slot *slot = find_slot(NULL);
+	if (!slot) {
+		slot = g_new0(struct slot, 1);
+		slot->next = slots;
+		slots = slot;
+	}
+	slot->size = view.size;
+	slot->start = view.data;
+	g_mutex_unlock(&slots_lock);
+}
+
+struct bytes file_view_open(int fd)
+{
+	struct stat status;
+	if (fstat(fd, &status) < 0 || status.st_size <= 0 || status.st_size > MAX_FILE_BYTES)
+		return (struct bytes){ 0 };
+
+	size_t size = status.st_size;
+	void *start = mmap(NULL, size + PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (start == MAP_FAILED)
+		return (struct bytes){ 0 };
+	if (mmap(start, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED) {
+		munmap(start, size + PAGE_BYTES);
+		return (struct bytes){ 0 };
+	}
+
+	struct bytes view = { start, size };
+	guard(view);
+	return view;
+}
+
+void file_view_close(struct bytes view)
+{
+	if (!view.data)
+		return;
+
+	g_mutex_lock(&slots_lock);
+	find_slot(view.data)->start = NULL;
+	g_mutex_unlock(&slots_lock);
+	munmap((void *)view.data, view.size + PAGE_BYTES);
+}
