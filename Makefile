@@ -1,4 +1,8 @@
-# Everything is written under build/. V=1 shows the commands.
+# make          builds build/heapwatch
+# make demo     installs missing Debian packages, builds, and finds the leak in an example
+# make check    installs and builds likewise, then runs the linters and the tests
+# make bench    measures what heapwatch costs
+# Everything is written under build/. V=1 shows the commands. docs/development.md has the rest.
 VERSION := 0.1.0
 BUILD := build
 ARCH := x86_64
@@ -11,29 +15,32 @@ RUSTC ?= /usr/bin/rustc
 CFLAGS ?= -O2 -g
 Q := $(if $(V),,@)
 say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))
+# Targets that install packages go on in a second make, which sees what they installed.
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 PACKAGES := glib-2.0 libbpf libdw libelf jansson liblzma zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -DHEAPWATCH_VERSION='"$(VERSION)"' -pthread $(WARNINGS) \
 	-Isrc -Iinclude -isystem $(BUILD)/bpf \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
-LIBS := $(shell pkg-config --libs $(PACKAGES)) -lZydis -liberty -lm -pthread
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
+LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lZydis -liberty -lm -pthread
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra $(if $(WERROR),-Werror) \
 	-D__TARGET_ARCH_x86 -Iinclude -Ivmlinux/$(ARCH) -idirafter /usr/include/$(ARCH)-linux-gnu
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 SOURCES := $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
-SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.skel.h,$(wildcard bpf/*.bpf.c))
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
+SKELETONS := $(BPF_OBJECTS:.bpf.o=.skel.h)
 
 .DELETE_ON_ERROR:
-.SECONDARY:
-.PHONY: all clean
+.PHONY: all check clean
 
 all: $(BUILD)/heapwatch
 
 $(BUILD)/heapwatch: $(OBJECTS)
 	$(call say,LINK,$@)
+	$(if $(WERROR),,@rm -f $(BUILD)/werror)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 $(BUILD)/obj/%.o: %.c
@@ -54,9 +61,26 @@ $(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 
 $(filter $(BUILD)/obj/src/capture/%,$(OBJECTS)): $(SKELETONS)
 
+$(OBJECTS) $(BPF_OBJECTS): $(if $(WERROR),$(BUILD)/werror) | $(BUILD)/packages
+
+# Makes WERROR=1 compile again what was compiled without it.
+$(BUILD)/werror:
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/packages: scripts/packages.txt
+	$(if $(SKIP_PACKAGE_CHECK),,$(Q)scripts/packages.sh require build)
+	@mkdir -p $(@D) && touch $@
+
+check:
+	$(Q)scripts/packages.sh install build check
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 all workloads lint
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 unit
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 e2e
+
 clean:
 	rm -rf $(BUILD)
 
-include tests/unit/unit.mk tests/workloads/workloads.mk tests/e2e/e2e.mk scripts/lint.mk
+include tests/unit/unit.mk tests/workloads/workloads.mk tests/e2e/e2e.mk
+include examples/demo.mk scripts/lint.mk
 include $(wildcard tests/vm/*.mk)
 -include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

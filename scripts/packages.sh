@@ -1,6 +1,7 @@
 #!/bin/bash
-# packages.sh missing|install PURPOSE...
-# Names, or installs, the Debian packages that packages.txt lists and this machine lacks.
+# packages.sh require|install PURPOSE...
+# Finds the Debian packages that packages.txt lists and this machine lacks.
+# `require` names them and fails; `install` names and installs them.
 set -euo pipefail
 
 list=$(dirname "$0")/packages.txt
@@ -25,10 +26,6 @@ forbid_services() {
 }
 
 install() {
-	if ((EUID != 0)); then
-		echo "Missing Debian packages; install them with: sudo apt-get install $*" >&2
-		exit 1
-	fi
 	echo "Installing Debian packages: $*"
 	forbid_services
 	export DEBIAN_FRONTEND=noninteractive
@@ -36,8 +33,8 @@ install() {
 	apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends "$@"
 }
 
-if [[ $# -lt 2 || ! $1 =~ ^(missing|install)$ ]]; then
-	echo "usage: $0 missing|install PURPOSE..." >&2
+if [[ $# -lt 2 || ! $1 =~ ^(require|install)$ ]]; then
+	echo "usage: $0 require|install PURPOSE..." >&2
 	exit 2
 fi
 if ! command -v dpkg-query >/dev/null; then
@@ -47,8 +44,9 @@ fi
 mapfile -t packages < <(missing "${@:2}")
 if ((${#packages[@]} == 0)); then
 	exit 0
-elif [[ $1 == install ]]; then
+elif [[ $1 == install && $EUID == 0 ]]; then
 	install "${packages[@]}"
 else
-	echo "${packages[*]}"
+	echo "Missing Debian packages. As root: apt-get install ${packages[*]}" >&2
+	exit 1
 fi
