@@ -2,8 +2,8 @@
 
 from harness.lab import Lab, Result, Watch
 from harness.machine import BUILD, HEAPWATCH, ROOT, kernel_link_kinds, workload_path
-from harness.process import Process, scaled, wait_until
-from harness.report import Json, Profile, functions
+from harness.process import Process, lighter, scaled, wait_until
+from harness.report import Json, Profile, first_screen, functions, rows
 from harness.workload import Ledger, Workload, last_ledger
 
 __all__ = [
@@ -18,9 +18,12 @@ __all__ = [
     "Result",
     "Watch",
     "Workload",
+    "first_screen",
     "functions",
     "kernel_link_kinds",
     "last_ledger",
+    "lighter",
+    "rows",
     "scaled",
     "wait_until",
     "workload_path",

@@ -11,14 +11,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-Word = str | int | Path
+Word = object  # of a command line: anything that str() spells, such as a number or a path
 
 PATIENCE_SECONDS = 60
+# How many times slower than real hardware this machine is, if it is emulated.
+TIME_SCALE = float(os.environ.get("HEAPWATCH_TIME_SCALE", 1))
 
 
 def scaled(seconds: float) -> float:
-    """A time limit, stretched by HEAPWATCH_TIME_SCALE for slow machines such as emulators."""
-    return seconds * float(os.environ.get("HEAPWATCH_TIME_SCALE", 1))
+    """A time limit, stretched for a slow machine."""
+    return seconds * TIME_SCALE
+
+
+def lighter(count: int) -> int:
+    """An amount of work, cut down for a slow machine."""
+    return int(count / TIME_SCALE)
 
 
 def wait_until(check: Callable[[], T | None], what: str, seconds: float = PATIENCE_SECONDS) -> T:

@@ -1,5 +1,6 @@
-"""Questions to a JSON report."""
+"""Questions to a report."""
 
+import re
 from typing import Any
 
 from harness.workload import Ledger
@@ -7,6 +8,16 @@ from harness.workload import Ledger
 Json = dict[str, Any]
 
 LEDGER_FIGURES = ("allocs", "frees", "alloc_bytes", "live_blocks", "live_bytes")
+
+
+def first_screen(text: str) -> str:
+    """What a terminal of 24 lines shows of a text report, without heapwatch's notices."""
+    return "\n".join([line for line in text.splitlines() if not line.startswith("heapwatch:")][:24])
+
+
+def rows(text: str) -> dict[int, str]:
+    """The first line of each numbered row of a text report."""
+    return {int(row[1]): row[0] for row in re.finditer(r"^ *(\d+)  .*", text, re.M)}
 
 
 def functions(stack: Json) -> list[str]:
