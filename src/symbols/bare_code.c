@@ -1,0 +1,76 @@
+#include "symbols/bare_code.h"
+
+#include <Zydis/Zydis.h>
+#include <string.h>
+
+#define MAX_START_CODE_BYTES 128
+
+#define ENDBR64 "\xf3\x0f\x1e\xfa"
+#define CLEAR_EBP "\x31\xed"
+#define CLEAR_RBP "\x48\x31\xed"
+#define RSP_TO_RDI "\x48\x89\xe7"
+#define MUSL_THREAD_START "\x31\xed\x5f\x41\xff\xd1" /* xor ebp, ebp; pop rdi; call r9 */
+#define RT_SIGRETURN "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"
+
+#define BEGINS_WITH(code, literal)                                                                 \
+	((code).size >= sizeof(literal) - 1 &&                                                     \
+	 memcmp((code).data, literal, sizeof(literal) - 1) == 0)
+
+/* A library's entry point is often just its first function, which does have a caller. */
+static bool starts_a_process(struct bytes code)
+{
+	if (BEGINS_WITH(code, ENDBR64))
+		code = bytes_from(code, strlen(ENDBR64));
+	return BEGINS_WITH(code, CLEAR_EBP) || BEGINS_WITH(code, CLEAR_RBP) ||
+	       BEGINS_WITH(code, RSP_TO_RDI);
+}
+
+static bool ends_straight_code(const ZydisDecodedInstruction *instruction)
+{
+	return instruction->mnemonic == ZYDIS_MNEMONIC_JMP ||
+	       instruction->mnemonic == ZYDIS_MNEMONIC_RET ||
+	       instruction->mnemonic == ZYDIS_MNEMONIC_HLT;
+}
+
+static bool is_start_code(const struct elf_file *elf, uint64_t address)
+{
+	uint64_t distance = address - elf_file_entry(elf);
+	struct bytes code = elf_file_bytes_at(elf, elf_file_entry(elf));
+	if (distance >= MAX_START_CODE_BYTES || !starts_a_process(code))
+		return false;
+
+	ZydisDecoder decoder;
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	for (size_t at = 0;;) {
+		ZydisDecodedInstruction instruction;
+		if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data + at,
+								code.size - at, &instruction)))
+			return false;
+		at += instruction.length;
+		if (distance < at || ends_straight_code(&instruction))
+			return distance < at;
+	}
+}
+
+static bool is_thread_start(const struct elf_file *elf, uint64_t address)
+{
+	struct bytes code = elf_file_bytes_at(elf, address + 1 - strlen(MUSL_THREAD_START));
+	return BEGINS_WITH(code, MUSL_THREAD_START);
+}
+
+/* A return address is looked up one byte early, and an interrupted one exactly. */
+static bool is_signal_return(const struct elf_file *elf, uint64_t address)
+{
+	struct bytes exact = elf_file_bytes_at(elf, address);
+	struct bytes next = elf_file_bytes_at(elf, address + 1);
+	return BEGINS_WITH(exact, RT_SIGRETURN) || BEGINS_WITH(next, RT_SIGRETURN);
+}
+
+struct hw_rule bare_code_rule(const struct elf_file *elf, uint64_t address)
+{
+	if (is_start_code(elf, address) || is_thread_start(elf, address))
+		return (struct hw_rule){ .kind = HW_RULE_OUTERMOST };
+	if (is_signal_return(elf, address))
+		return (struct hw_rule){ .kind = HW_RULE_SIGNAL };
+	return (struct hw_rule){ .kind = HW_RULE_FRAME_POINTER };
+}

@@ -1,0 +1,62 @@
+#include "symbols/debug_section.h"
+
+#include <glib.h>
+#include <zlib.h>
+
+#include "symbols/byte_reader.h"
+
+#define MAX_INFLATED_BYTES (1ULL << 30)
+
+static const Elf64_Shdr *find_section(const struct elf_file *elf, const char *prefix,
+				      const char *name)
+{
+	g_autofree char *full_name = g_strconcat(prefix, name, NULL);
+	const Elf64_Shdr *section = elf_file_section(elf, full_name);
+	return elf_file_section_bytes(elf, section).data ? section : NULL;
+}
+
+static struct debug_section inflate_section(struct bytes packed, uint64_t size)
+{
+	g_autofree uint8_t *data = size <= MAX_INFLATED_BYTES ? g_try_malloc(size + 1) : NULL;
+	uLongf inflated_size = size;
+
+	if (!data || uncompress(data, &inflated_size, packed.data, packed.size) != Z_OK)
+		return (struct debug_section){ 0 };
+
+	data[inflated_size] = '\0'; /* as in a file_view, the last string ends */
+	struct bytes bytes = { data, inflated_size };
+	return (struct debug_section){ bytes, MOVE(data) };
+}
+
+/* The older GNU form: "ZLIB", then a big-endian size. */
+static struct debug_section read_zdebug(const struct elf_file *elf, const char *name)
+{
+	struct byte_reader reader = {
+		.rest = elf_file_section_bytes(elf, find_section(elf, ".zdebug_", name)),
+	};
+	read_bytes(&reader, strlen("ZLIB"));
+	uint64_t size = __builtin_bswap64(read_fixed(&reader, sizeof(size)));
+	return reader.failed ? (struct debug_section){ 0 } : inflate_section(reader.rest, size);
+}
+
+struct debug_section debug_section_read(const struct elf_file *elf, const char *name)
+{
+	const Elf64_Shdr *section = find_section(elf, ".debug_", name);
+	if (!section)
+		return read_zdebug(elf, name);
+
+	struct bytes stored = elf_file_section_bytes(elf, section);
+	if (!(section->sh_flags & SHF_COMPRESSED))
+		return (struct debug_section){ .bytes = stored };
+
+	Elf64_Chdr header = { 0 };
+	memcpy(&header, stored.data, MIN(stored.size, sizeof(header)));
+	if (header.ch_type != ELFCOMPRESS_ZLIB)
+		return (struct debug_section){ 0 };
+	return inflate_section(bytes_from(stored, sizeof(header)), header.ch_size);
+}
+
+bool debug_section_exists(const struct elf_file *elf, const char *name)
+{
+	return find_section(elf, ".debug_", name) || find_section(elf, ".zdebug_", name);
+}

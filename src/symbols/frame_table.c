@@ -1,0 +1,242 @@
+#include "symbols/frame_table.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <glib.h>
+
+#include "symbols/address_map.h"
+#include "symbols/byte_reader.h"
+#include "symbols/debug_section.h"
+
+/* These bound the work of one lookup. */
+#define MAX_CIE_BYTES 1024
+#define MAX_FDE_BYTES (1U << 20)
+
+#define FORMAT_MASK 0x0f
+
+/* A row of .eh_frame_hdr. Both fields are relative to that section's address. */
+struct header_row {
+	int32_t code;
+	int32_t entry;
+};
+
+struct frame_table {
+	struct debug_section section;
+	uint64_t section_address;
+	bool is_eh;
+	struct bytes rows;
+	uint64_t header_address;
+	struct address_map *index; /* to section offsets, when there are no rows */
+};
+
+struct augmentation {
+	uint8_t pointer_encoding;
+	bool has_data;
+	bool is_signal_frame;
+};
+
+static uint64_t read_formatted(struct byte_reader *reader, uint8_t encoding)
+{
+	switch (encoding & FORMAT_MASK) {
+	case DW_EH_PE_absptr:
+	case DW_EH_PE_udata8:
+	case DW_EH_PE_sdata8:
+		return read_fixed(reader, 8);
+	case DW_EH_PE_udata4:
+		return read_fixed(reader, 4);
+	case DW_EH_PE_sdata4:
+		return (int32_t)read_fixed(reader, 4);
+	default:
+		reader->failed = true;
+		return 0;
+	}
+}
+
+static uint64_t read_pointer(struct byte_reader *reader, uint8_t encoding, uint64_t own_address)
+{
+	uint64_t value = read_formatted(reader, encoding);
+	uint8_t base = encoding & ~FORMAT_MASK;
+
+	reader->failed |= base != DW_EH_PE_absptr && base != DW_EH_PE_pcrel;
+	return base == DW_EH_PE_pcrel ? own_address + value : value;
+}
+
+static struct bytes bytes_between(const uint8_t *start, const uint8_t *end)
+{
+	return start < end ? (struct bytes){ start, end - start } : (struct bytes){ 0 };
+}
+
+static bool read_raw(const struct frame_table *table, uint64_t offset, size_t max_bytes,
+		     Dwarf_Off *next, Dwarf_CFI_Entry *raw)
+{
+	static const unsigned char ident[EI_NIDENT] = {
+		[EI_CLASS] = ELFCLASS64,
+		[EI_DATA] = ELFDATA2LSB,
+	};
+	struct bytes all = table->section.bytes;
+	if (offset >= all.size)
+		return false;
+
+	Elf_Data data = { .d_buf = (void *)all.data, .d_size = MIN(all.size, offset + max_bytes) };
+	return dwarf_next_cfi(ident, &data, table->is_eh, offset, next, raw) == 0;
+}
+
+static bool read_augmentation(const Dwarf_CIE *cie, struct augmentation *out)
+{
+	struct byte_reader data = {
+		.rest = bytes_between(cie->augmentation_data, cie->initial_instructions_end),
+	};
+	for (const char *letter = cie->augmentation; *letter && !data.failed; letter++) {
+		if (*letter == 'z')
+			out->has_data = true;
+		else if (*letter == 'S')
+			out->is_signal_frame = true;
+		else if (*letter == 'R')
+			out->pointer_encoding = read_fixed(&data, 1);
+		else if (*letter == 'L')
+			read_fixed(&data, 1);
+		else if (*letter == 'P')
+			read_formatted(&data, read_fixed(&data, 1));
+		else
+			return false;
+	}
+	return !data.failed;
+}
+
+static bool decode_entry(const struct frame_table *table, const Dwarf_CFI_Entry *raw,
+			 struct frame_entry *out)
+{
+	Dwarf_CFI_Entry common;
+	Dwarf_Off next;
+	struct augmentation augmentation = { .pointer_encoding = DW_EH_PE_absptr };
+	if (dwarf_cfi_cie_p(raw) ||
+	    !read_raw(table, raw->fde.CIE_pointer, MAX_CIE_BYTES, &next, &common) ||
+	    !dwarf_cfi_cie_p(&common) || !read_augmentation(&common.cie, &augmentation))
+		return false;
+
+	struct byte_reader reader = { .rest = bytes_between(raw->fde.start, raw->fde.end) };
+	uint64_t address = table->section_address + (raw->fde.start - table->section.bytes.data);
+	uint64_t start = read_pointer(&reader, augmentation.pointer_encoding, address);
+	uint64_t size = read_formatted(&reader, augmentation.pointer_encoding);
+	if (augmentation.has_data)
+		read_bytes(&reader, read_uleb(&reader));
+
+	*out = (struct frame_entry){
+		.start = start,
+		.size = size,
+		.code_alignment = common.cie.code_alignment_factor,
+		.data_alignment = common.cie.data_alignment_factor,
+		.is_signal_frame = augmentation.is_signal_frame,
+		.initial_instructions = bytes_between(common.cie.initial_instructions,
+						      common.cie.initial_instructions_end),
+		.instructions = reader.rest,
+	};
+	return !reader.failed;
+}
+
+static void build_index(struct frame_table *table)
+{
+	Dwarf_CFI_Entry raw;
+	Dwarf_Off next;
+
+	table->index = address_map_new();
+	for (uint64_t offset = 0;
+	     offset < ADDRESS_UNMAPPED && read_raw(table, offset, MAX_FDE_BYTES, &next, &raw);
+	     offset = next) {
+		struct frame_entry entry;
+		/* The linker leaves the entries of discarded functions at address 0. */
+		if (decode_entry(table, &raw, &entry) && entry.start != 0)
+			address_map_add(table->index, entry.start, entry.start + entry.size,
+					offset);
+	}
+	address_map_seal(table->index);
+}
+
+static bool use_header(struct frame_table *table, const struct elf_file *elf)
+{
+	const Elf64_Phdr *segment = elf_file_segment(elf, PT_GNU_EH_FRAME);
+	if (!segment)
+		return false;
+
+	struct byte_reader reader = { .rest = elf_file_bytes_at(elf, segment->p_vaddr) };
+	uint8_t version = read_fixed(&reader, 1);
+	uint8_t pointer_encoding = read_fixed(&reader, 1);
+	uint8_t count_encoding = read_fixed(&reader, 1);
+	uint8_t row_encoding = read_fixed(&reader, 1);
+	uint64_t section_address = read_pointer(&reader, pointer_encoding, segment->p_vaddr + 4);
+	uint64_t count = read_formatted(&reader, count_encoding);
+	struct bytes rows = read_bytes(&reader, count * sizeof(struct header_row));
+	if (reader.failed || !rows.data || version != 1 ||
+	    row_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+		return false;
+
+	table->section.bytes = elf_file_bytes_at(elf, section_address);
+	table->section_address = section_address;
+	table->rows = rows;
+	table->header_address = segment->p_vaddr;
+	return true;
+}
+
+struct frame_table *frame_table_open_eh(const struct elf_file *elf)
+{
+	struct frame_table *table = g_new0(struct frame_table, 1);
+	table->is_eh = true;
+	if (use_header(table, elf))
+		return table;
+
+	const Elf64_Shdr *section = elf_file_section(elf, ".eh_frame");
+	table->section.bytes = elf_file_section_bytes(elf, section);
+	table->section_address = section ? section->sh_addr : 0;
+	build_index(table);
+	return table;
+}
+
+struct frame_table *frame_table_open_debug(const struct elf_file *elf)
+{
+	struct frame_table *table = g_new0(struct frame_table, 1);
+	table->section = debug_section_read(elf, "frame");
+	build_index(table);
+	return table;
+}
+
+void frame_table_close(struct frame_table *table)
+{
+	if (!table)
+		return;
+	address_map_free(table->index);
+	g_free(table->section.inflated);
+	g_free(table);
+}
+
+static struct header_row row_at(const struct frame_table *table, size_t index)
+{
+	struct header_row row;
+	memcpy(&row, table->rows.data + index * sizeof(row), sizeof(row));
+	return row;
+}
+
+static uint64_t search_rows(const struct frame_table *table, uint64_t address)
+{
+	size_t low = 0;
+	size_t high = table->rows.size / sizeof(struct header_row);
+
+	while (high - low > 1) {
+		size_t middle = low + (high - low) / 2;
+		if (table->header_address + row_at(table, middle).code <= address)
+			low = middle;
+		else
+			high = middle;
+	}
+	return table->header_address + row_at(table, low).entry - table->section_address;
+}
+
+bool frame_table_find(const struct frame_table *table, uint64_t address, struct frame_entry *out)
+{
+	uint64_t offset = table->index ? address_map_find(table->index, address)
+				       : search_rows(table, address);
+	Dwarf_CFI_Entry raw;
+	Dwarf_Off next;
+
+	return read_raw(table, offset, MAX_FDE_BYTES, &next, &raw) &&
+	       decode_entry(table, &raw, out) && address - out->start < out->size;
+}
