@@ -1,0 +1,133 @@
+#include "symbols/demangle.h"
+
+#include <glib.h>
+#include <libiberty/demangle.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+#define MAX_CPU_NS (100 * NS_PER_MS)
+#define MAX_CXX_SYMBOL_BYTES 1024 /* libiberty refuses more, to spare the stack */
+
+struct output {
+	char text[MAX_NAME_BYTES];
+	size_t length;
+};
+
+static _Thread_local sigjmp_buf *volatile escape;
+
+bool is_mangled(const char *symbol)
+{
+	if (g_str_has_prefix(symbol, "_Z"))
+		return g_ascii_isupper(symbol[2]) || g_ascii_isdigit(symbol[2]);
+	return g_str_has_prefix(symbol, "_RN") || g_str_has_prefix(symbol, "_RIN");
+}
+
+static size_t length_without_suffix(const char *symbol, size_t length)
+{
+	static const char *const suffixes[] = {
+		".cold",     ".part",	    ".isra", ".constprop",
+		".lto_priv", ".localalias", ".llvm", ".__uniq",
+	};
+	size_t end = length;
+
+	while (end > 0 && g_ascii_isdigit(symbol[end - 1]))
+		end--;
+	end = end > 0 && end < length && symbol[end - 1] == '.' ? end - 1 : length;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
+		size_t size = strlen(suffixes[i]);
+		if (end > size && memcmp(symbol + end - size, suffixes[i], size) == 0)
+			return length_without_suffix(symbol, end - size);
+	}
+	return length;
+}
+
+static void append(const char *text, size_t length, void *context)
+{
+	struct output *out = context;
+	length = MIN(length, sizeof(out->text) - out->length);
+	memcpy(out->text + out->length, text, length);
+	out->length += length;
+}
+
+static bool decode(char *symbol, struct output *out)
+{
+	/* Rust goes first, because its older symbols are also valid C++. */
+	if (rust_demangle_callback(symbol, 0, append, out))
+		return true;
+	out->length = 0;
+
+	/* Without parameters only the start of a symbol is read, which often fits. */
+	int options = DMGL_ANSI | DMGL_RET_DROP;
+	if (strlen(symbol) > MAX_CXX_SYMBOL_BYTES)
+		symbol[MAX_CXX_SYMBOL_BYTES] = '\0';
+	else
+		options |= DMGL_PARAMS;
+	return cplus_demangle_v3_callback(symbol, options, append, out);
+}
+
+static void on_timeout(G_GNUC_UNUSED int number)
+{
+	if (escape)
+		siglongjmp(*escape, 1);
+}
+
+static void install_handler(void)
+{
+	struct sigaction action = { .sa_handler = on_timeout, .sa_flags = SA_RESTART };
+	sigaction(SIGVTALRM, &action, NULL);
+}
+
+static bool start_timer(timer_t *timer)
+{
+	static pthread_once_t installed = PTHREAD_ONCE_INIT;
+	pthread_once(&installed, install_handler);
+
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGVTALRM);
+	pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+
+	struct sigevent event = { .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGVTALRM };
+	event._sigev_un._tid = gettid();
+	if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, timer) < 0)
+		return false;
+	timer_settime(*timer, 0, &(struct itimerspec){ .it_value.tv_nsec = MAX_CPU_NS }, NULL);
+	return true;
+}
+
+/* Back references let a short symbol keep libiberty busy for years, even while it prints
+ * nothing. Its callback forms work on the stack, so they can be abandoned. */
+static bool decode_in_time(char *symbol, struct output *out)
+{
+	timer_t timer;
+	if (!start_timer(&timer))
+		return false;
+
+	sigjmp_buf timed_out;
+	volatile bool decoded = false;
+	if (sigsetjmp(timed_out, 0) == 0) {
+		escape = &timed_out;
+		decoded = decode(symbol, out);
+	}
+	escape = NULL;
+	timer_delete(timer);
+	return decoded;
+}
+
+char *demangle(const char *symbol)
+{
+	g_autofree char *plain = g_strndup(symbol, strnlen(symbol, MAX_NAME_BYTES));
+	plain[length_without_suffix(plain, strcspn(plain, "@"))] = '\0';
+	if (!is_mangled(plain))
+		return *plain ? g_steal_pointer(&plain) : NULL;
+
+	struct output out = { .length = 0 };
+	return decode_in_time(plain, &out) ? g_strndup(out.text, out.length) : NULL;
+}

@@ -1,0 +1,166 @@
+#include "symbols/scope_tree.h"
+
+#include <dwarf.h>
+#include <glib.h>
+
+#define MAX_DEPTH 256
+#define MAX_RANGES_PER_ENTRY (1U << 20)
+#define NO_SCOPE ADDRESS_UNMAPPED
+
+struct scope {
+	uint32_t offset; /* within the unit */
+	uint32_t parent; /* an earlier index, or NO_SCOPE */
+};
+
+struct scope_tree {
+	Dwarf *dwarf;
+	Dwarf_Off unit_offset;
+	GArray *scopes;		  /* in order of offset */
+	struct address_map *code; /* to indexes of `scopes` */
+	uint64_t discarded_end;
+	Dwarf_Off walked_to;
+};
+
+struct position {
+	uint32_t scope;
+	unsigned depth;
+	bool in_linked_function;
+};
+
+bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map)
+{
+	Dwarf_Addr base;
+	Dwarf_Addr start;
+	Dwarf_Addr end;
+	ptrdiff_t cursor = 0;
+	bool mapped = false;
+
+	for (unsigned i = 0; i < MAX_RANGES_PER_ENTRY; i++) {
+		cursor = dwarf_ranges(die, cursor, &base, &start, &end);
+		if (cursor <= 0)
+			break;
+		if (start != 0 && start < end) {
+			address_map_add(map, start, end, value);
+			mapped = true;
+		}
+	}
+	return mapped;
+}
+
+static uint32_t add_scope(struct scope_tree *tree, Dwarf_Die *die, uint32_t parent)
+{
+	struct scope scope = { dwarf_cuoffset(die), parent };
+	g_array_append_val(tree->scopes, scope);
+	return tree->scopes->len - 1;
+}
+
+static void note_discarded(struct scope_tree *tree, Dwarf_Die *function)
+{
+	Dwarf_Addr start;
+	Dwarf_Addr end;
+	if (dwarf_lowpc(function, &start) == 0 && start == 0 && dwarf_highpc(function, &end) == 0)
+		tree->discarded_end = MAX(tree->discarded_end, end);
+}
+
+/* Records the entry, and moves into it. False if no function can be inside. */
+static bool enter(struct scope_tree *tree, Dwarf_Die *die, struct position *at)
+{
+	switch (dwarf_tag(die)) {
+	case DW_TAG_subprogram:
+		at->scope = add_scope(tree, die, at->scope);
+		at->in_linked_function = map_code_of(die, at->scope, tree->code);
+		if (!at->in_linked_function)
+			note_discarded(tree, die);
+		return true;
+	case DW_TAG_inlined_subroutine:
+		if (!at->in_linked_function)
+			return false;
+		at->scope = add_scope(tree, die, at->scope);
+		map_code_of(die, at->scope, tree->code);
+		return true;
+	case DW_TAG_namespace:
+	case DW_TAG_module:
+	case DW_TAG_class_type:
+	case DW_TAG_structure_type:
+	case DW_TAG_union_type:
+	case DW_TAG_enumeration_type:
+		at->scope = add_scope(tree, die, at->scope);
+		return true;
+	case DW_TAG_lexical_block:
+	case DW_TAG_try_block:
+	case DW_TAG_catch_block:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void walk_children(struct scope_tree *tree, Dwarf_Die *parent, struct position at)
+{
+	Dwarf_Die die;
+	if (++at.depth > MAX_DEPTH || dwarf_child(parent, &die) != 0)
+		return;
+
+	do {
+		/* A false sibling link could lead through the same entries again and again. */
+		if (dwarf_cuoffset(&die) <= tree->walked_to)
+			return;
+		tree->walked_to = dwarf_cuoffset(&die);
+
+		struct position inside = at;
+		if (enter(tree, &die, &inside))
+			walk_children(tree, &die, inside);
+	} while (dwarf_siblingof(&die, &die) == 0);
+}
+
+struct scope_tree *scope_tree_new(Dwarf_Die *unit)
+{
+	struct scope_tree *tree = g_new0(struct scope_tree, 1);
+	tree->dwarf = dwarf_cu_getdwarf(unit->cu);
+	tree->unit_offset = dwarf_dieoffset(unit) - dwarf_cuoffset(unit);
+	tree->scopes = g_array_new(FALSE, FALSE, sizeof(struct scope));
+	tree->code = address_map_new();
+	walk_children(tree, unit, (struct position){ .scope = NO_SCOPE });
+	address_map_seal(tree->code);
+	return tree;
+}
+
+void scope_tree_free(struct scope_tree *tree)
+{
+	g_array_unref(tree->scopes);
+	address_map_free(tree->code);
+	g_free(tree);
+}
+
+static bool die_of(const struct scope_tree *tree, uint32_t index, Dwarf_Die *out)
+{
+	if (index == NO_SCOPE)
+		return false;
+	Dwarf_Off offset = g_array_index(tree->scopes, struct scope, index).offset;
+	return dwarf_offdie(tree->dwarf, tree->unit_offset + offset, out) != NULL;
+}
+
+bool scope_tree_find(const struct scope_tree *tree, uint64_t address, Dwarf_Die *out)
+{
+	return die_of(tree, address_map_find(tree->code, address), out);
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+	const struct scope *a = left;
+	const struct scope *b = right;
+	return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+bool scope_tree_parent(const struct scope_tree *tree, Dwarf_Die *inner, Dwarf_Die *out)
+{
+	struct scope wanted = { .offset = dwarf_cuoffset(inner) };
+	unsigned index;
+	return g_array_binary_search(tree->scopes, &wanted, compare_offsets, &index) &&
+	       die_of(tree, g_array_index(tree->scopes, struct scope, index).parent, out);
+}
+
+bool scope_tree_is_overlaid(const struct scope_tree *tree, uint64_t address)
+{
+	return address <= tree->discarded_end;
+}

@@ -1,0 +1,13 @@
+/* symbols/symbol_table.h: from an address to the function symbol that covers it. */
+#pragma once
+#include "symbols/elf_file.h"
+
+struct symbol_table;
+
+/* Merges the symbols of one module's files, which it borrows. Any of them may be NULL. */
+struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count);
+void symbol_table_free(struct symbol_table *table); /* accepts NULL */
+
+/* The best known of the function's names, still mangled. NULL outside every symbol's size: in a
+ * stripped file, the nearest symbol is usually some other function. */
+const char *symbol_table_find(const struct symbol_table *table, uint64_t address);
