@@ -1,6 +1,7 @@
 /* allocators/plan.h: which instructions of one module to probe, and what each means.
  * A plan never changes, so any thread may read it. */
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -1,0 +1,249 @@
+#include "allocators/catalog.h"
+
+#include <string.h>
+
+#define ALLOC(size_) .call = HW_CALL_ALLOC, .size = (size_)
+#define ALLOC_INTO(pointer_, size_)                                                                \
+	.call = HW_CALL_ALLOC_INTO, .pointer = (pointer_), .size = (size_)
+#define RESIZE(pointer_, size_) .call = HW_CALL_RESIZE, .pointer = (pointer_), .size = (size_)
+#define RESIZE_IN_PLACE .call = HW_CALL_RESIZE_IN_PLACE, .pointer = 1, .size = 2
+#define FREE .call = HW_CALL_FREE, .pointer = 1
+#define NEW(size_) .call = HW_CALL_NEW, .size = (size_)
+#define UNSEEN_WRAPPER(call_) .call = (call_), .wraps = true, .unseen = true
+
+const struct entry_point catalog_standard[] = {
+	{ "malloc", ALLOC(1) },
+	{ "free", FREE },
+	{ "calloc", ALLOC(2), .count = 1 },
+	{ "realloc", RESIZE(1, 2) },
+	{ "reallocarray", RESIZE(1, 3), .count = 2 },
+	{ "reallocf", RESIZE(1, 2), .wraps = true },
+	{ "posix_memalign", ALLOC_INTO(1, 3) },
+	{ "aligned_alloc", ALLOC(2) },
+	{ "memalign", ALLOC(2) },
+	{ "valloc", ALLOC(1) },
+	{ "pvalloc", ALLOC(1) },
+	{ "cfree", FREE, .wraps = true },
+	{ "free_sized", FREE },
+	{ "free_aligned_sized", FREE },
+	{ 0 },
+};
+
+#define NEW_FORM(form)                                                                             \
+	{ "_Znwm" form, NEW(1) },                                                                  \
+	{                                                                                          \
+		"_Znam" form, NEW(1)                                                               \
+	}
+#define DELETE_FORM(form)                                                                          \
+	{ "_ZdlPv" form, FREE },                                                                   \
+	{                                                                                          \
+		"_ZdaPv" form, FREE                                                                \
+	}
+#define ALIGNED "St11align_val_t"
+#define NOTHROW "RKSt9nothrow_t"
+#define HOT_COLD "12__hot_cold_t"
+
+/* The nothrow forms are NEW as well: they run the program's new_handler, which may throw. */
+const struct entry_point catalog_operators[] = {
+	NEW_FORM(""),
+	NEW_FORM(NOTHROW),
+	NEW_FORM(ALIGNED),
+	NEW_FORM(ALIGNED NOTHROW),
+	NEW_FORM(HOT_COLD),
+	NEW_FORM(NOTHROW HOT_COLD),
+	NEW_FORM(ALIGNED HOT_COLD),
+	NEW_FORM(ALIGNED NOTHROW HOT_COLD),
+	DELETE_FORM(""),
+	DELETE_FORM(NOTHROW),
+	DELETE_FORM(ALIGNED),
+	DELETE_FORM(ALIGNED NOTHROW),
+	DELETE_FORM("m"),
+	DELETE_FORM("m" ALIGNED),
+	{ 0 },
+};
+
+static const struct entry_point jemalloc[] = {
+	{ "mallocx", ALLOC(1) }, { "rallocx", RESIZE(1, 2) }, { "xallocx", RESIZE_IN_PLACE },
+	{ "dallocx", FREE },	 { "sdallocx", FREE },	      { 0 },
+};
+
+static const struct entry_point gperftools[] = {
+	{ "malloc_skip_new_handler", ALLOC(1) },
+	{ "new", NEW(1) },
+	{ "new_nothrow", NEW(1) },
+	{ "new_aligned", NEW(1) },
+	{ "new_aligned_nothrow", NEW(1) },
+	{ "newarray", NEW(1) },
+	{ "newarray_nothrow", NEW(1) },
+	{ "newarray_aligned", NEW(1) },
+	{ "newarray_aligned_nothrow", NEW(1) },
+	{ "delete", FREE },
+	{ "delete_nothrow", FREE },
+	{ "delete_sized", FREE },
+	{ "delete_aligned", FREE },
+	{ "delete_aligned_nothrow", FREE },
+	{ "delete_sized_aligned", FREE },
+	{ "deletearray", FREE },
+	{ "deletearray_nothrow", FREE },
+	{ "deletearray_sized", FREE },
+	{ "deletearray_aligned", FREE },
+	{ "deletearray_aligned_nothrow", FREE },
+	{ "deletearray_sized_aligned", FREE },
+	{ 0 },
+};
+
+/* Its TCMallocInternal functions are aliases of these and of the standard ones. */
+static const struct entry_point google_tcmalloc[] = {
+	{ "sdallocx", FREE },
+	{ "alloc_at_least", ALLOC(1) },
+	{ "aligned_alloc_at_least", ALLOC(2) },
+	{ "__size_returning_new", NEW(1) },
+	{ "__size_returning_new_hot_cold", NEW(1) },
+	{ "__size_returning_new_aligned", NEW(1) },
+	{ "__size_returning_new_aligned_hot_cold", NEW(1) },
+	{ "tcmalloc_size_returning_operator_new", NEW(1) },
+	{ "tcmalloc_size_returning_operator_new_nothrow", NEW(1) },
+	{ "tcmalloc_size_returning_operator_new_hot_cold", NEW(1) },
+	{ "tcmalloc_size_returning_operator_new_hot_cold_nothrow", NEW(1) },
+	{ "tcmalloc_size_returning_operator_new_aligned", NEW(1) },
+	{ "tcmalloc_size_returning_operator_new_aligned_nothrow", NEW(1) },
+	{ "tcmalloc_size_returning_operator_new_aligned_hot_cold", NEW(1) },
+	{ "tcmalloc_size_returning_operator_new_aligned_hot_cold_nothrow", NEW(1) },
+	{ 0 },
+};
+
+static const struct entry_point mimalloc[] = {
+	{ "malloc_small", ALLOC(1) },
+	{ "malloc_aligned", ALLOC(1) },
+	{ "malloc_aligned_at", ALLOC(1) },
+	{ "zalloc", ALLOC(1) },
+	{ "zalloc_small", ALLOC(1) },
+	{ "zalloc_aligned", ALLOC(1) },
+	{ "zalloc_aligned_at", ALLOC(1) },
+	{ "mallocn", ALLOC(2), .count = 1 },
+	{ "calloc_aligned", ALLOC(2), .count = 1 },
+	{ "calloc_aligned_at", ALLOC(2), .count = 1 },
+	{ "realloc_aligned", RESIZE(1, 2) },
+	{ "realloc_aligned_at", RESIZE(1, 2) },
+	{ "rezalloc", RESIZE(1, 2) },
+	{ "rezalloc_aligned", RESIZE(1, 2) },
+	{ "rezalloc_aligned_at", RESIZE(1, 2) },
+	{ "reallocn", RESIZE(1, 3), .count = 2 },
+	{ "recalloc", RESIZE(1, 3), .count = 2 },
+	{ "recalloc_aligned", RESIZE(1, 3), .count = 2 },
+	{ "recalloc_aligned_at", RESIZE(1, 3), .count = 2 },
+	{ "aligned_recalloc", RESIZE(1, 3), .count = 2 },
+	{ "aligned_offset_recalloc", RESIZE(1, 3), .count = 2 },
+	{ "expand", RESIZE_IN_PLACE }, /* returns the block, whose address exceeds any size */
+	{ "_expand", RESIZE_IN_PLACE, .wraps = true },
+	{ "free_size", FREE },
+	{ "free_aligned", FREE },
+	{ "free_size_aligned", FREE },
+	{ "new", NEW(1) },
+	{ "new_nothrow", NEW(1) },
+	{ "new_aligned", NEW(1) },
+	{ "new_aligned_nothrow", NEW(1) },
+	{ "new_n", NEW(2), .count = 1 },
+
+	{ "heap_malloc", ALLOC(2) },
+	{ "heap_malloc_small", ALLOC(2) },
+	{ "heap_malloc_aligned", ALLOC(2) },
+	{ "heap_malloc_aligned_at", ALLOC(2) },
+	{ "heap_zalloc", ALLOC(2) },
+	{ "heap_zalloc_aligned", ALLOC(2) },
+	{ "heap_zalloc_aligned_at", ALLOC(2) },
+	{ "heap_mallocn", ALLOC(3), .count = 2 },
+	{ "heap_calloc", ALLOC(3), .count = 2 },
+	{ "heap_calloc_aligned", ALLOC(3), .count = 2 },
+	{ "heap_calloc_aligned_at", ALLOC(3), .count = 2 },
+	{ "heap_realloc", RESIZE(2, 3) },
+	{ "heap_realloc_aligned", RESIZE(2, 3) },
+	{ "heap_realloc_aligned_at", RESIZE(2, 3) },
+	{ "heap_reallocf", RESIZE(2, 3), .wraps = true },
+	{ "heap_rezalloc", RESIZE(2, 3) },
+	{ "heap_rezalloc_aligned", RESIZE(2, 3) },
+	{ "heap_rezalloc_aligned_at", RESIZE(2, 3) },
+	{ "heap_reallocn", RESIZE(2, 4), .count = 3 },
+	{ "heap_recalloc", RESIZE(2, 4), .count = 3 },
+	{ "heap_recalloc_aligned", RESIZE(2, 4), .count = 3 },
+	{ "heap_recalloc_aligned_at", RESIZE(2, 4), .count = 3 },
+	{ "heap_alloc_new", NEW(2) },
+	{ "heap_alloc_new_n", NEW(3), .count = 2 },
+
+	/* These resize and may throw, or take no size or block as an argument. */
+	{ "new_realloc", UNSEEN_WRAPPER(HW_CALL_RESIZE) },
+	{ "new_reallocn", UNSEEN_WRAPPER(HW_CALL_RESIZE) },
+	{ "reallocarr", UNSEEN_WRAPPER(HW_CALL_RESIZE) },
+	{ "strdup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
+	{ "strndup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
+	{ "wcsdup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
+	{ "heap_strdup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
+	{ "heap_strndup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
+	{ "heap_destroy", .call = HW_CALL_FREE, .unseen = true },
+	{ 0 },
+};
+
+const struct allocator catalog_allocators[] = {
+	{
+		.name = "jemalloc",
+		.markers = { "je_malloc", "je_malloc_default", "_rjem_malloc" },
+		.prefixes = { "je_", "_rjem_" },
+		.own = jemalloc,
+		.prefixed_markers = { "mallocx", "dallocx", "sdallocx" },
+		.library = "libjemalloc",
+	},
+	{
+		.name = "tcmalloc",
+		.markers = { "tc_new", "tc_malloc_size" },
+		.prefixes = { "tc_" },
+		.own = gperftools,
+		.library = "libtcmalloc",
+	},
+	{
+		.name = "tcmalloc",
+		.markers = { "TCMallocInternalMalloc" },
+		.prefixes = { "" },
+		.own = google_tcmalloc,
+		.library = "libtcmalloc",
+		.restarts = true,
+	},
+	{
+		.name = "mimalloc",
+		.markers = { "mi_heap_malloc", "mi_malloc_aligned", "mi_process_init",
+			     "_mi_malloc_generic" },
+		.prefixes = { "mi_" },
+		.own = mimalloc,
+		.library = "libmimalloc",
+	},
+	{
+		.name = "glibc",
+		.markers = { "gnu_get_libc_version", "_int_malloc", "__malloc_fork_lock_parent" },
+		.is_libc = true,
+	},
+	{
+		.name = "musl",
+		.markers = { "__dls3", "__libc_malloc_impl", "__simple_malloc" },
+		.is_libc = true,
+	},
+	{ 0 },
+};
+
+const struct allocator catalog_custom = { .name = "custom" };
+
+static const struct entry_point *find_in(const struct entry_point *list, const char *name)
+{
+	for (; list->name; list++) {
+		if (strcmp(list->name, name) == 0)
+			return list;
+	}
+	return NULL;
+}
+
+const struct entry_point *catalog_import(const char *name)
+{
+	static const char libc_prefix[] = "__libc_";
+
+	if (strncmp(name, libc_prefix, strlen(libc_prefix)) == 0)
+		name += strlen(libc_prefix);
+	return find_in(catalog_standard, name) ?: find_in(catalog_operators, name);
+}

@@ -1,0 +1,168 @@
+#include "allocators/code.h"
+
+#include <glib.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_RELOCATIONS (8U << 20)
+
+struct slot {
+	uint64_t address; /* first, so that slots sort as addresses do */
+	struct destination destination;
+};
+
+struct code {
+	const struct elf_file *elf;
+	GArray *starts; /* of functions with symbols, sorted */
+	GArray *slots;	/* sorted */
+
+	/* .eh_frame_hdr's sorted table, which also knows the functions of a stripped file. */
+	struct bytes frames;
+	uint64_t frames_base;
+};
+
+struct frame_row {
+	int32_t function, description; /* from frames_base */
+};
+
+static int compare_addresses(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+	return (a > b) - (a < b);
+}
+
+static const void *find_address(GArray *sorted, uint64_t address)
+{
+	if (sorted->len == 0)
+		return NULL;
+	return bsearch(&address, sorted->data, sorted->len, g_array_get_element_size(sorted),
+		       compare_addresses);
+}
+
+static void read_starts(struct code *code, const struct elf_file *symbols)
+{
+	struct elf_function function;
+	for (size_t cursor = 0; elf_file_next_function(symbols, &cursor, &function);)
+		g_array_append_val(code->starts, function.address);
+}
+
+static void find_frames(struct code *code)
+{
+	/* Version 1, with the encodings that every linker uses; a pointer and a count follow. */
+	static const uint8_t usual[] = { 0x01, 0x1b, 0x03, 0x3b };
+	const Elf64_Phdr *segment = elf_file_segment(code->elf, PT_GNU_EH_FRAME);
+	if (!segment)
+		return;
+
+	struct bytes header =
+		bytes_slice(elf_file_image(code->elf), segment->p_offset, segment->p_filesz);
+	struct bytes rows = bytes_from(header, sizeof(usual) + 2 * sizeof(uint32_t));
+	if (rows.data && memcmp(header.data, usual, sizeof(usual)) == 0) {
+		code->frames = rows;
+		code->frames_base = segment->p_vaddr;
+	}
+}
+
+static int compare_to_frame_row(const void *key, const void *unaligned)
+{
+	struct frame_row row;
+	memcpy(&row, unaligned, sizeof(row));
+	int64_t wanted = *(const int64_t *)key;
+	return (wanted > row.function) - (wanted < row.function);
+}
+
+static struct bytes section_bytes(const struct elf_file *elf, const char *name)
+{
+	return elf_file_section_bytes(elf, elf_file_section(elf, name));
+}
+
+static void read_slots(struct code *code, const char *section)
+{
+	struct bytes relocations = section_bytes(code->elf, section);
+	struct bytes symbols = section_bytes(code->elf, ".dynsym");
+	struct bytes names = section_bytes(code->elf, ".dynstr");
+
+	for (size_t i = 0; i < MIN(relocations.size / sizeof(Elf64_Rela), MAX_RELOCATIONS); i++) {
+		Elf64_Rela relocation;
+		Elf64_Sym symbol;
+		memcpy(&relocation, relocations.data + i * sizeof(relocation), sizeof(relocation));
+		uint32_t type = ELF64_R_TYPE(relocation.r_info);
+		struct bytes stored = bytes_slice(
+			symbols, ELF64_R_SYM(relocation.r_info) * sizeof(symbol), sizeof(symbol));
+		if (!stored.data ||
+		    (type != machine.slot_relocations[0] && type != machine.slot_relocations[1]))
+			continue;
+
+		memcpy(&symbol, stored.data, sizeof(symbol));
+		struct slot slot = { .address = relocation.r_offset };
+		if (symbol.st_shndx == SHN_UNDEF)
+			slot.destination.import =
+				(const char *)bytes_from(names, symbol.st_name).data;
+		else if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
+			slot.destination.address = symbol.st_value;
+		g_array_append_val(code->slots, slot);
+	}
+}
+
+struct code *code_new(const struct elf_file *elf, const struct elf_file *debug)
+{
+	struct code *code = g_new0(struct code, 1);
+	code->elf = elf;
+	find_frames(code);
+
+	code->starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	read_starts(code, elf);
+	if (debug)
+		read_starts(code, debug);
+	g_array_sort(code->starts, compare_addresses);
+
+	code->slots = g_array_new(FALSE, FALSE, sizeof(struct slot));
+	read_slots(code, ".rela.plt");
+	read_slots(code, ".rela.dyn");
+	g_array_sort(code->slots, compare_addresses);
+	return code;
+}
+
+void code_free(struct code *code)
+{
+	g_array_unref(code->starts);
+	g_array_unref(code->slots);
+	g_free(code);
+}
+
+struct instruction code_decode(const struct code *code, uint64_t address)
+{
+	return machine_decode(elf_file_bytes_at(code->elf, address), address);
+}
+
+bool code_starts_function(const struct code *code, uint64_t address)
+{
+	int64_t relative = address - code->frames_base;
+	size_t rows = code->frames.size / sizeof(struct frame_row);
+
+	return find_address(code->starts, address) ||
+	       (rows && bsearch(&relative, code->frames.data, rows, sizeof(struct frame_row),
+				compare_to_frame_row));
+}
+
+static struct destination slot_destination(const struct code *code, uint64_t address)
+{
+	const struct slot *slot = find_address(code->slots, address);
+	return slot ? slot->destination : (struct destination){ 0 };
+}
+
+struct destination code_destination(const struct code *code, const struct instruction *insn)
+{
+	if (!insn->target)
+		return slot_destination(code, insn->target_slot);
+
+	/* A function with a name is no stub, even if it looks like one. */
+	if (!find_address(code->starts, insn->target)) {
+		struct instruction stub = code_decode(code, insn->target);
+		if (stub.is_padding)
+			stub = code_decode(code, insn->target + stub.length);
+		if (stub.flow == FLOW_JUMP && stub.target_slot)
+			return slot_destination(code, stub.target_slot);
+	}
+	return (struct destination){ .address = insn->target };
+}

@@ -1,0 +1,33 @@
+/* allocators/detect.h: which allocators a module holds, going by the names of its functions. */
+#pragma once
+#include <glib.h>
+
+#include "allocators/catalog.h"
+#include "base/error.h"
+#include "symbols/elf_file.h"
+
+struct entry {
+	char *name;
+	const struct entry_point *point;
+	uint64_t address;
+	uint64_t size;	  /* 0 if not known */
+	bool is_indirect; /* an IFUNC: the address is only that of the code that picks it */
+};
+
+struct span {
+	uint64_t start, end;
+};
+
+struct detection {
+	const struct allocator *allocator; /* with several, not the C library's */
+	GPtrArray *entries;		   /* struct entry; one for each address */
+	GArray *mappers;		   /* struct span: mmap and its kin, where defined */
+	bool named_lacks_free;
+};
+
+/* Sets *out to NULL, and returns 0, if there is none. `debug` and `prefix` may be NULL. Fails only
+ * if there is no allocator with that prefix; `path` is for that message. */
+int detect_allocators(const struct elf_file *elf, const struct elf_file *debug, const char *prefix,
+		      const char *path, struct error *err, struct detection **out);
+void detection_free(struct detection *detection);
+DEFINE_AUTO(struct detection, detection_free)

@@ -1,0 +1,60 @@
+/* allocators/machine.h: what placing probes needs to know of a processor.
+ * Registers and conditions are numbered as in heapwatch/site.h. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "symbols/file_view.h"
+
+#define WORD_BYTES 8
+#define REGISTER_BIT(number) (1U << (number))
+#define STACK_CHANGE_UNKNOWN INT32_MIN
+
+enum flow {
+	FLOW_NEXT,
+	FLOW_JUMP,
+	FLOW_BRANCH,
+	FLOW_CALL,
+	FLOW_RETURN,
+	FLOW_TRAP,
+	FLOW_UNKNOWN, /* not an instruction, or one whose successor we cannot tell */
+};
+
+/* What the oldest supported kernel does with a probe on the instruction. */
+enum probe_cost {
+	PROBE_REFUSED,
+	PROBE_STEPPED,
+	PROBE_EMULATED,
+};
+
+struct instruction {
+	uint64_t target;      /* of a direct jump, branch or call; otherwise 0 */
+	uint64_t target_slot; /* the fixed address that an indirect one reads; otherwise 0 */
+	int32_t stack_growth; /* bytes, or STACK_CHANGE_UNKNOWN; a call leaves it as it was */
+	uint32_t written;     /* registers, as bits; for a call, all that the callee may change */
+	enum flow flow;
+	enum probe_cost cost;
+	uint8_t length;
+	uint8_t taken_when, not_taken_when; /* a branch's conditions */
+
+	/* Each is a register or HW_NO_REGISTER. */
+	uint8_t copied; /* whole, into the one that is written */
+	uint8_t zeroed;
+	uint8_t tested; /* against zero, which sets machine.zero_condition */
+
+	bool changes_flags;
+	bool stores;	 /* to memory other than the stack */
+	bool is_padding; /* does nothing, or only fills a gap */
+};
+
+struct machine {
+	uint8_t arguments[6];
+	uint8_t result;
+	uint8_t frame_pointer;
+	uint8_t zero_condition;
+	uint32_t slot_relocations[2]; /* those that bind a call to a function's name */
+};
+
+extern const struct machine machine;
+
+struct instruction machine_decode(struct bytes code, uint64_t address);

@@ -1,0 +1,176 @@
+/* A probe may move from a function's entry along instructions that nothing else leads to: each
+ * call then passes it exactly once. */
+#include "allocators/fate.h"
+#include "allocators/placement.h"
+
+#define MAX_DISTANCE 64 /* instructions from the entry */
+
+/* One call on its way from the entry, about to run `node`. */
+struct cursor {
+	struct placement *placement;
+	const struct entry *entry;
+	const struct node *node;
+	struct values values;
+	int64_t stack_bytes;
+	unsigned distance;
+	bool frame_pointer_changed;
+};
+
+/* What lies outside the function may be one with no name, which others call. */
+static bool stays_private(const struct cursor *at, const struct node *to)
+{
+	bool is_inside = to && to->address - at->entry->address < at->entry->size;
+	return to && node_is_private(to) && (is_inside || to == at->node->next);
+}
+
+static bool advance(struct cursor *at, const struct node *to)
+{
+	const struct instruction *insn = &at->node->insn;
+
+	/* Any store may be the one that lets another thread have the block. */
+	bool may_release = insn->stores && at->entry->point->pointer;
+	if (!stays_private(at, to) || may_release || insn->flow == FLOW_CALL ||
+	    insn->stack_growth == STACK_CHANGE_UNKNOWN || at->distance == MAX_DISTANCE)
+		return false;
+
+	values_apply(&at->values, insn);
+	at->stack_bytes += insn->stack_growth;
+	at->frame_pointer_changed |= (insn->written & REGISTER_BIT(machine.frame_pointer)) != 0;
+	at->distance++;
+	at->node = to;
+	return true;
+}
+
+/* False at a branch. */
+static bool advance_straight(struct cursor *at)
+{
+	const struct node *node = at->node;
+	return node->insn.flow != FLOW_BRANCH && advance(at, node->next ?: node->target);
+}
+
+static bool frame_suits(const struct cursor *at)
+{
+	switch (at->entry->point->call) {
+	case HW_CALL_FREE:
+		return true;
+	case HW_CALL_NEW:
+		return !at->frame_pointer_changed;
+	default:
+		return at->stack_bytes == 0; /* for the return probe */
+	}
+}
+
+static bool place_here(const struct cursor *at, uint8_t condition)
+{
+	const struct entry_point *point = at->entry->point;
+	struct hw_site site = {
+		.call = point->call,
+		.size = values_holder(&at->values, VALUE_SIZE),
+		.count = values_holder(&at->values, VALUE_COUNT),
+		.pointer = values_holder(&at->values, VALUE_POINTER),
+		.condition = condition,
+	};
+	bool has_arguments = (!point->size || site.size != HW_NO_REGISTER) &&
+			     (!point->count || site.count != HW_NO_REGISTER) &&
+			     (!point->pointer || site.pointer != HW_NO_REGISTER);
+
+	return has_arguments && frame_suits(at) &&
+	       placement_add(at->placement, at->node, at->entry, site, at->stack_bytes);
+}
+
+/* On the first instruction from here that costs no more than that. */
+static bool place_first(struct cursor at, enum probe_cost cost)
+{
+	do {
+		if (at.node->insn.cost >= cost && place_here(&at, HW_ALWAYS))
+			return true;
+	} while (advance_straight(&at));
+	return false;
+}
+
+static bool reach_branch(struct cursor *at)
+{
+	while (advance_straight(at))
+		continue;
+	return at->node->insn.flow == FLOW_BRANCH;
+}
+
+static const struct node *way(const struct node *branch, bool taken)
+{
+	return taken ? branch->target : branch->next;
+}
+
+static bool place_past_null_test(struct cursor at)
+{
+	if (at.entry->point->call != HW_CALL_FREE || !reach_branch(&at))
+		return false;
+
+	bool taken = values_null_when(&at.values, at.node, false);
+	return values_null_when(&at.values, at.node, !taken) && advance(&at, way(at.node, taken)) &&
+	       place_first(at, PROBE_EMULATED);
+}
+
+static bool place_emulated(struct cursor at)
+{
+	return place_past_null_test(at) || place_first(at, PROBE_EMULATED);
+}
+
+static struct fate fate_from(const struct cursor *at, const struct node *node)
+{
+	struct graph *graph = at->placement->graph;
+	return fate_of(graph, graph_entry(graph, at->entry), node, at->values);
+}
+
+static bool place_unforwarded(struct cursor at);
+
+static bool place_unforwarded_way(const struct cursor *branch, bool taken)
+{
+	const struct node *node = branch->node;
+	struct fate fate = fate_from(branch, way(node, taken));
+	if (!fate.keeps || values_null_when(&branch->values, node, taken))
+		return true;
+
+	struct cursor beyond = *branch;
+	bool is_private = advance(&beyond, way(node, taken));
+	if (fate.forwards)
+		return is_private && place_unforwarded(beyond);
+	return (is_private && place_emulated(beyond)) ||
+	       place_here(branch, taken ? node->insn.taken_when : node->insn.not_taken_when);
+}
+
+/* For a free that forwards on some paths: probes each of the others. */
+static bool place_unforwarded(struct cursor at)
+{
+	return reach_branch(&at) && place_unforwarded_way(&at, false) &&
+	       place_unforwarded_way(&at, true);
+}
+
+enum entry_outcome place_entry(struct placement *placement, const struct entry *entry)
+{
+	const struct entry_point *point = entry->point;
+	struct cursor start = {
+		.placement = placement,
+		.entry = entry,
+		.node = graph_entry(placement->graph, entry),
+		.values = values_on_entry(point),
+	};
+	if (entry->is_indirect)
+		return ENTRY_FAILED;
+
+	struct fate fate = fate_from(&start, start.node);
+	if ((fate.forwards && !fate.keeps) || (point->wraps && fate.uses_kin))
+		return ENTRY_FORWARDS;
+	if (point->unseen)
+		return ENTRY_UNSEEN;
+
+	/* Other calls may pass two probes, because the inner one is ignored. */
+	bool may_repeat = point->call == HW_CALL_FREE && fate.forwards;
+	size_t before = placement->count;
+	if (may_repeat && place_unforwarded(start))
+		return ENTRY_PROBED;
+
+	placement->count = before;
+	if (!place_emulated(start) && !place_first(start, PROBE_STEPPED))
+		return ENTRY_FAILED;
+	return may_repeat ? ENTRY_MAY_REPEAT : ENTRY_PROBED;
+}

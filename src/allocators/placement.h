@@ -1,0 +1,38 @@
+/* allocators/placement.h: the probes chosen so far, and the two ways of choosing more. */
+#pragma once
+#include "allocators/graph.h"
+#include "heapwatch/site.h"
+
+#define MAX_PROBES 1024
+
+struct placed {
+	const struct node *node;
+	const struct entry *entry;
+	struct hw_site site;
+};
+
+struct placement {
+	struct graph *graph;
+	struct placed probes[MAX_PROBES];
+	size_t count; /* lowering it takes the latest ones back */
+};
+
+/* Adds a probe `stack_bytes` below the return address, and sets the site's stack_words and stepped.
+ * False if the instruction cannot take it, or has one already. */
+bool placement_add(struct placement *placement, const struct node *node, const struct entry *entry,
+		   struct hw_site site, int64_t stack_bytes);
+
+enum entry_outcome {
+	ENTRY_PROBED,
+	ENTRY_FORWARDS,	  /* needs no probe */
+	ENTRY_MAY_REPEAT, /* probed, but some of its frees pass a second probe */
+	ENTRY_UNSEEN,	  /* as the catalog says */
+	ENTRY_FAILED,
+};
+
+/* Places the probes that see a call's arguments. */
+enum entry_outcome place_entry(struct placement *placement, const struct entry *entry);
+
+/* Places the exits of every HW_CALL_NEW, so call it last. With `only_on_returns`, none is moved
+ * to an earlier instruction. Adds to `incomplete` each entry with a way out that has no probe. */
+void place_exits(struct placement *placement, bool only_on_returns, GPtrArray *incomplete);

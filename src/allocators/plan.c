@@ -1,0 +1,290 @@
+#include "allocators/plan.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "allocators/placement.h"
+#include "symbols/debug_file.h"
+
+#define MAX_DYNAMIC_TAGS 4096
+
+struct whole_plan {
+	struct plan plan; /* first, so that one converts to the other */
+	GStringChunk *names;
+	GArray *spans;	 /* of file offsets, in order */
+	bool covers_all; /* then the spans are the exceptions */
+};
+
+enum gap {
+	GAP_ALLOCATIONS,
+	GAP_FREES,
+	GAP_RESULTS,
+	GAP_REPEATS,
+	GAP_KINDS,
+};
+
+/* Each goes around a list of functions. */
+static const char *const gap_sentences[GAP_KINDS][2] = {
+	[GAP_ALLOCATIONS] = { "Blocks allocated by ", " are not seen." },
+	[GAP_FREES] = { "If the program calls ", ", the blocks freed there still count as live." },
+	[GAP_RESULTS] = { "Some blocks allocated by ", " may not be seen." },
+	[GAP_REPEATS] = { "Some calls of ", " also count as unknown frees." },
+};
+
+struct planner {
+	const struct module_file *file;
+	const struct elf_file *elf;
+	const struct detection *detection;
+	struct placement placement;
+	GPtrArray *gaps[GAP_KINDS]; /* struct entry */
+};
+
+static bool is_executable(const struct elf_file *elf)
+{
+	Elf64_Ehdr header;
+	memcpy(&header, elf_file_image(elf).data, sizeof(header));
+	const Elf64_Phdr *dynamic = elf_file_segment(elf, PT_DYNAMIC);
+	if (header.e_type == ET_EXEC || !dynamic)
+		return true;
+
+	struct bytes tags = bytes_slice(elf_file_image(elf), dynamic->p_offset, dynamic->p_filesz);
+	for (size_t i = 0; i < MIN(tags.size / sizeof(Elf64_Dyn), MAX_DYNAMIC_TAGS); i++) {
+		Elf64_Dyn tag;
+		memcpy(&tag, tags.data + i * sizeof(tag), sizeof(tag));
+		if (tag.d_tag == DT_FLAGS_1)
+			return tag.d_un.d_val & DF_1_PIE;
+	}
+	return false;
+}
+
+/* A library exports its allocator, so only an executable is worth the search. */
+static struct elf_file *open_stripped_symbols(const struct module_file *file,
+					      const struct elf_file *elf, bool is_named)
+{
+	if (elf_file_section(elf, ".symtab") || !(is_named || is_executable(elf)))
+		return NULL;
+	return debug_file_open(file, elf) ?: debug_file_open_embedded(elf);
+}
+
+static int place_all(struct planner *planner, struct error *err)
+{
+	const struct detection *detection = planner->detection;
+	const struct entry *missed_free = NULL;
+
+	for (size_t i = 0; i < detection->entries->len; i++) {
+		struct entry *entry = detection->entries->pdata[i];
+		bool frees =
+			entry->point->call == HW_CALL_FREE || entry->point->call == HW_CALL_RESIZE;
+		enum entry_outcome outcome = place_entry(&planner->placement, entry);
+
+		if (outcome == ENTRY_FAILED && frees)
+			missed_free = entry;
+		else if (outcome == ENTRY_FAILED || outcome == ENTRY_UNSEEN)
+			g_ptr_array_add(planner->gaps[frees ? GAP_FREES : GAP_ALLOCATIONS], entry);
+		else if (outcome == ENTRY_MAY_REPEAT)
+			g_ptr_array_add(planner->gaps[GAP_REPEATS], entry);
+	}
+	place_exits(&planner->placement, detection->allocator->restarts,
+		    planner->gaps[GAP_RESULTS]);
+
+	if (!graph_spend(planner->placement.graph))
+		return error_set(
+			err, -E2BIG,
+			"cannot probe the allocator in %s: its code is too large to analyse",
+			planner->file->path);
+	if (missed_free)
+		return error_set(
+			err, -ENOTSUP,
+			"cannot probe %s in %s, and without it freed blocks would look like "
+			"leaks; run the program on another allocator to profile it",
+			missed_free->name, planner->file->path);
+	return 0;
+}
+
+static char **write_warnings(const struct planner *planner, const char *prefix)
+{
+	GPtrArray *sentences = g_ptr_array_new();
+
+	for (enum gap gap = 0; gap < GAP_KINDS; gap++) {
+		const GPtrArray *entries = planner->gaps[gap];
+		if (entries->len == 0)
+			continue;
+
+		GString *sentence = g_string_new(gap_sentences[gap][0]);
+		for (size_t i = 0; i < entries->len; i++) {
+			if (i > 0)
+				g_string_append(sentence, i + 1 < entries->len ? ", " : " or ");
+			g_string_append(sentence, ((struct entry *)entries->pdata[i])->name);
+		}
+		g_string_append(sentence, gap_sentences[gap][1]);
+		g_ptr_array_add(sentences, g_string_free(sentence, FALSE));
+	}
+	if (planner->detection->named_lacks_free)
+		g_ptr_array_add(sentences,
+				g_strdup_printf("There is no %sfree: blocks from %smalloc count as "
+						"live until free is called on them.",
+						prefix, prefix));
+
+	g_ptr_array_add(sentences, NULL);
+	return (char **)g_ptr_array_free(sentences, FALSE);
+}
+
+static void write_probes(const struct planner *planner, struct whole_plan *whole)
+{
+	const struct placement *placement = &planner->placement;
+	whole->plan.probes = g_new0(struct probe, placement->count);
+	whole->plan.probe_count = placement->count;
+
+	for (size_t i = 0; i < placement->count; i++) {
+		const struct placed *placed = &placement->probes[i];
+		struct probe *probe = &whole->plan.probes[i];
+
+		probe->function = g_string_chunk_insert_const(whole->names, placed->entry->name);
+		probe->site = placed->site;
+		elf_file_offset_of(planner->elf, placed->node->address, &probe->file_offset);
+		elf_file_offset_of(planner->elf, placed->entry->address, &probe->entry_file_offset);
+		/* Zeros follow the file's last byte, here as in the process. */
+		memcpy(probe->entry_bytes,
+		       elf_file_image(planner->elf).data + probe->entry_file_offset,
+		       sizeof(probe->entry_bytes));
+	}
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+	const struct span *a = left, *b = right;
+	return (a->start >= b->end && a->start > b->start) -
+	       (b->start >= a->end && b->start > a->start);
+}
+
+/* tcmalloc's library has an mmap of its own, which the whole program calls. */
+static void write_cover(const struct planner *planner, struct whole_plan *whole)
+{
+	const char *library = planner->detection->allocator->library;
+	g_autofree char *name = g_path_get_basename(planner->file->path);
+	whole->covers_all = library && g_str_has_prefix(name, library);
+
+	g_autoptr(GArray) spans = whole->covers_all ? g_array_ref(planner->detection->mappers)
+						    : graph_spans(planner->placement.graph);
+	for (size_t i = 0; i < spans->len; i++) {
+		struct span span = g_array_index(spans, struct span, i), in_file;
+		if (elf_file_offset_of(planner->elf, span.start, &in_file.start)) {
+			in_file.end = in_file.start + (span.end - span.start);
+			g_array_append_val(whole->spans, in_file);
+		}
+	}
+	g_array_sort(whole->spans, compare_spans);
+}
+
+static struct plan *write_plan(const struct planner *planner, const char *prefix)
+{
+	struct whole_plan *whole = g_new0(struct whole_plan, 1);
+	whole->names = g_string_chunk_new(256);
+	whole->spans = g_array_new(FALSE, FALSE, sizeof(struct span));
+	whole->plan.allocator = planner->detection->allocator->name;
+	whole->plan.is_libc = planner->detection->allocator->is_libc;
+	whole->plan.warnings = write_warnings(planner, prefix);
+	write_probes(planner, whole);
+	write_cover(planner, whole);
+	return &whole->plan;
+}
+
+static void planner_free(struct planner *planner)
+{
+	for (enum gap gap = 0; gap < GAP_KINDS; gap++)
+		g_ptr_array_unref(planner->gaps[gap]);
+	g_free(planner);
+}
+DEFINE_AUTO(struct planner, planner_free)
+
+static int plan_module(const struct module_file *file, const struct elf_file *elf,
+		       const char *prefix, struct error *err, struct plan **out)
+{
+	AUTO(elf_file_close) struct elf_file *debug = open_stripped_symbols(file, elf, prefix);
+	AUTO(detection_free) struct detection *detection = NULL;
+	int rc = detect_allocators(elf, debug, prefix, file->path, err, &detection);
+	if (rc < 0 || !detection)
+		return rc;
+
+	AUTO(code_free) struct code *code = code_new(elf, debug);
+	AUTO(graph_free) struct graph *graph = graph_new(code, detection);
+	AUTO(planner_free) struct planner *planner = g_new0(struct planner, 1);
+	planner->file = file;
+	planner->elf = elf;
+	planner->detection = detection;
+	planner->placement.graph = graph;
+	for (enum gap gap = 0; gap < GAP_KINDS; gap++)
+		planner->gaps[gap] = g_ptr_array_new();
+
+	rc = place_all(planner, err);
+	if (rc < 0)
+		return rc;
+
+	/* With no probes and nothing missed, it only forwards to another module's allocator. */
+	if (planner->placement.count || planner->gaps[GAP_ALLOCATIONS]->len)
+		*out = write_plan(planner, prefix);
+	else if (prefix)
+		return error_set(
+			err, -ENOENT,
+			"%smalloc in %s only forwards to another file's: leave --allocator out",
+			prefix, file->path);
+	return 0;
+}
+
+int plan_new(const struct module_file *file, const char *prefix, struct error *err,
+	     struct plan **out)
+{
+	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(file);
+	if (!elf && prefix)
+		return error_set(
+			err, -ENOEXEC,
+			"%s is not an x86-64 program or library: give --allocator the file "
+			"that defines %smalloc",
+			file->path, prefix);
+
+	struct plan *plan = NULL;
+	int rc = elf ? plan_module(file, elf, prefix, err, &plan) : 0;
+	if (rc == 0)
+		*out = plan;
+	return rc;
+}
+
+void plan_free(struct plan *plan)
+{
+	if (!plan)
+		return;
+
+	struct whole_plan *whole = (struct whole_plan *)plan;
+	g_free(plan->probes);
+	g_strfreev(plan->warnings);
+	g_string_chunk_free(whole->names);
+	g_array_unref(whole->spans);
+	g_free(whole);
+}
+
+bool plan_covers(const struct plan *plan, uint64_t file_offset)
+{
+	const struct whole_plan *whole = (const struct whole_plan *)plan;
+	struct span place = { file_offset, file_offset + 1 };
+	return whole->covers_all !=
+	       g_array_binary_search(whole->spans, &place, compare_spans, NULL);
+}
+
+const char *plan_explain_absence(const struct module_file *executable)
+{
+	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(executable);
+	if (!elf)
+		return "it is not an x86-64 program";
+	if (elf_file_section(elf, ".go.buildinfo") || elf_file_section(elf, ".gopclntab"))
+		return "it is a Go program, whose runtime keeps its own heap; use Go's pprof for "
+		       "that";
+	if (elf_file_segment(elf, PT_INTERP))
+		return NULL;
+
+	AUTO(elf_file_close) struct elf_file *debug = open_stripped_symbols(executable, elf, false);
+	if (!debug && !elf_file_section(elf, ".symtab"))
+		return "it is linked statically and stripped; install its debug file, or name that "
+		       "file's folder with --debug-dir";
+	return "it is linked statically and has no malloc; if its allocator has a prefix, name it "
+	       "with --allocator FILE:PREFIX";
+}

@@ -1,0 +1,29 @@
+/* allocators/values.h: which registers are sure to hold a call's arguments as it goes on. */
+#pragma once
+#include "allocators/catalog.h"
+#include "allocators/graph.h"
+
+enum value {
+	VALUE_SIZE,
+	VALUE_COUNT,
+	VALUE_POINTER,
+	VALUE_SETTLED, /* a result that needs no report: NULL, or one that a callee reported */
+	VALUE_KINDS,
+};
+
+struct values {
+	uint32_t holders[VALUE_KINDS]; /* registers, as bits */
+	bool pointer_tested;	       /* the flags say whether the pointer is NULL */
+};
+
+struct values values_on_entry(const struct entry_point *point);
+void values_apply(struct values *values, const struct instruction *insn);
+
+/* Keeps what holds in both. Returns whether that changed `values`. */
+bool values_merge(struct values *values, const struct values *other);
+
+bool values_hold(const struct values *values, enum value value, uint8_t number);
+uint8_t values_holder(const struct values *values, enum value value); /* or HW_NO_REGISTER */
+
+/* Whether `node` is a branch that goes this way only when the pointer is NULL. */
+bool values_null_when(const struct values *values, const struct node *node, bool taken);
