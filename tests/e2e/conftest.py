@@ -24,7 +24,13 @@ def links(request: pytest.FixtureRequest, lab: Lab) -> str:
     return str(request.param)
 
 
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    items.sort(key=lambda item: item.get_closest_marker("last") is not None)
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("vm_only") and not os.path.exists("/run/vm/command"):
+        pytest.skip("changes the whole machine, so it runs only under scripts/vm-run")
     if os.geteuid() != 0 and not item.get_closest_marker("unprivileged"):
         pytest.skip("needs root, to load BPF programs and attach uprobes")
 

@@ -8,7 +8,7 @@ WORKLOAD_DIR := $(BUILD)/workloads
 WORKLOAD_FLAGS := -O2 -g -fomit-frame-pointer -fno-builtin -pthread -D_GNU_SOURCE \
 	-Wall -Wextra $(if $(WERROR),-Werror) -Itests/workloads
 WORKLOAD_CFLAGS := -std=gnu11 $(WORKLOAD_FLAGS)
-WORKLOAD_CXXFLAGS := -std=gnu++17 $(WORKLOAD_FLAGS)
+WORKLOAD_CXXFLAGS := -std=gnu++17 -fsized-deallocation $(WORKLOAD_FLAGS)
 WORKLOAD_HEADERS := $(wildcard tests/workloads/*.h)
 
 WORKLOADS := $(addprefix $(WORKLOAD_DIR)/,$(patsubst lib%,lib%.so, \

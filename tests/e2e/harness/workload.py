@@ -1,8 +1,8 @@
 """The other side of tests/workloads/workload.h."""
 
 import json
-from pathlib import Path
 
+from harness.breakpoints import changed_code
 from harness.process import Process
 
 # By function: allocs, frees, alloc_bytes, live_blocks and live_bytes, as the program counted them.
@@ -46,17 +46,7 @@ class Workload:
 
     def assert_untouched(self) -> None:
         """No breakpoint is left in its code, which is byte for byte what its files hold."""
-        proc = Path(f"/proc/{self.pid}")
-        with (proc / "mem").open("rb", buffering=0) as memory:
-            for line in (proc / "maps").read_text().splitlines():
-                span, permissions, offset, _, inode, *path = line.split(maxsplit=5)
-                if "x" not in permissions or inode == "0":
-                    continue
-                start, end = (int(address, 16) for address in span.split("-"))
-                code = Path(path[0]).read_bytes()[int(offset, 16) :][: end - start]
-                memory.seek(start)
-                same = memory.read(len(code)) == code
-                assert same, f"the code of {path[0]} is changed in the process"
+        assert changed_code(self.pid) == {}
 
     def finish(self) -> int:
         """Lets the program return from main, and gives its status."""

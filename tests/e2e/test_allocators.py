@@ -1,0 +1,205 @@
+"""Every way into each allocator, however it is linked."""
+
+import signal
+
+import pytest
+
+from harness import Lab, Workload, functions, last_ledger, workload_path
+from harness.breakpoints import changed_code
+from harness.targets import (
+    assert_refused,
+    private_copy,
+    try_attach,
+    wait_for_probes,
+    warnings_of,
+)
+
+vm = pytest.mark.vm
+
+
+@pytest.mark.usefixtures("links")
+@pytest.mark.parametrize(
+    "program, allocator",
+    [
+        ("all_calls", "glibc"),
+        pytest.param("all_calls-jemalloc", "jemalloc", marks=vm),
+        ("all_calls-tcmalloc", "tcmalloc"),
+        ("all_calls-mimalloc", "mimalloc"),
+    ],
+)
+def test_every_entry_point_counts_once(lab: Lab, program: str, allocator: str) -> None:
+    target = lab.workload(program)
+    watch = lab.attach(target.pid)
+    ledger = target.step("standard", "fail_nothrow", "operators", "own")
+    result = watch.stop()
+
+    result.profile.assert_totals_match(ledger)
+    assert result.profile["allocator"] == allocator
+    assert result.profile["quality"]["unknown_frees"] == 0
+    for stack in result.profile["stacks"]:
+        assert stack["complete"] and "main" in functions(stack)
+    assert changed_code(target.pid) == {}
+    assert target.finish() == 0
+
+
+@pytest.mark.parametrize(
+    "program, allocator", [("all_calls-static", "glibc"), ("all_calls-static-jemalloc", "jemalloc")]
+)
+def test_allocator_linked_into_the_program(lab: Lab, program: str, allocator: str) -> None:
+    result = lab.launch([workload_path(program), "standard", "operators", "own"])
+    result.profile.assert_matches(last_ledger(result.stdout))
+    assert result.profile["allocator"] == allocator
+
+
+@pytest.mark.parametrize(
+    "program, allocator",
+    [
+        ("c_calls-musl", "musl"),
+        ("c_calls-static-musl", "musl"),
+        ("c_calls-prefix-je_", "jemalloc"),
+        ("c_calls-prefix-_rjem_", "jemalloc"),
+    ],
+)
+def test_musl_and_prefixed_allocators(lab: Lab, program: str, allocator: str) -> None:
+    target = lab.workload(program)
+    watch = lab.attach(target.pid)
+    ledger = target.step("standard")
+    profile = watch.stop().profile
+    profile.assert_totals_match(ledger)
+    assert profile["allocator"] == allocator
+    assert target.finish() == 0
+
+
+@pytest.mark.parametrize("program", ["c_calls-musl", "c_calls-static-musl"])
+def test_launching_a_musl_program(lab: Lab, program: str) -> None:
+    result = lab.launch([workload_path(program), "standard"])
+    result.profile.assert_totals_match(last_ledger(result.stdout))
+
+
+@pytest.mark.usefixtures("links")
+@pytest.mark.parametrize(
+    "program",
+    [
+        "all_calls",
+        "all_calls-static",
+        pytest.param("all_calls-jemalloc", marks=vm),
+        "all_calls-tcmalloc",
+    ],
+)
+def test_bad_alloc_is_caught_and_counting_goes_on(lab: Lab, program: str) -> None:
+    target = lab.workload(program)
+    watch = lab.attach(target.pid)
+    # More throws than the 64 returns that the kernel keeps pending for a thread.
+    ledger = target.step(*["fail 0", "fail 1"] * 10, "operators", "standard")
+    profile = watch.stop().profile
+    profile.assert_matches(ledger)
+    assert profile["totals"]["live_bytes"] == sum(each["live_bytes"] for each in ledger.values())
+    assert target.finish() == 0
+
+
+def test_failing_new_under_mimalloc_ends_as_it_does_unwatched(lab: Lab) -> None:
+    """Debian builds mimalloc as C, so its `new` aborts where others throw."""
+    command = [workload_path("all_calls-mimalloc"), "operators", "fail 0"]
+    assert lab.run(*command).wait() == -signal.SIGABRT
+    result = lab.launch(command, status=128 + signal.SIGABRT)
+    result.profile.assert_matches(last_ledger(result.stdout))
+
+
+def test_preloaded_allocator_is_the_one_named(lab: Lab) -> None:
+    target = lab.workload("c_calls", env={"LD_PRELOAD": "libjemalloc.so.2"})
+    watch = lab.attach(target.pid)
+    ledger = target.step("standard")
+    result = watch.stop()
+    result.profile.assert_totals_match(ledger)
+    assert result.profile["allocator"] == "jemalloc"
+    assert "libjemalloc.so.2" in result.stderr.splitlines()[0]
+
+
+def test_allocator_that_is_mapped_but_unused_is_not_named(lab: Lab) -> None:
+    target = lab.workload("changing_code")
+    target.step("load_allocator", "compile")
+    watch = lab.attach(target.pid)
+    ledger = target.step("run_jit 100 24")
+    profile = watch.stop().profile
+    assert profile["totals"]["live_bytes"] == ledger["jit one"]["live_bytes"]
+    assert profile["allocator"] == "glibc"
+
+
+def test_allocator_option_names_an_unknown_allocator(lab: Lab) -> None:
+    target = lab.workload("own_allocator")
+    watch = lab.attach(target.pid, "--allocator", f"{workload_path('own_allocator')}:pool_")
+    ledger = target.step("use 101 40")
+    watch.stop().profile.assert_totals_match(ledger)
+
+
+@pytest.mark.parametrize("value, named", [("{}:lake_", "lake_malloc"), ("libnone.so", "libnone")])
+def test_allocator_option_that_fits_nothing_is_refused(lab: Lab, value: str, named: str) -> None:
+    target = lab.workload("own_allocator")
+    option = value.format(workload_path("own_allocator"))
+    assert_refused(try_attach(lab, target.pid, "--allocator", option), named)
+
+
+def test_unseen_allocator_gives_a_warning_and_no_clean_bill(lab: Lab) -> None:
+    target = lab.workload("own_allocator")
+    watch = lab.attach(target.pid)
+    target.step("use 101 40")
+    profile = watch.stop().profile
+    assert profile["totals"]["allocs"] == 0
+    assert "--allocator" in warnings_of(profile)
+
+
+def test_stripped_static_program_is_refused_with_the_remedy(lab: Lab) -> None:
+    program = private_copy(lab, "all_calls-static")
+    assert lab.run("strip", program).wait() == 0
+    target = Workload(lab.spawn(program))
+    assert_refused(try_attach(lab, target.pid), "--allocator")
+    assert changed_code(target.pid) == {}
+
+
+def test_pure_go_program_is_refused_and_untouched(lab: Lab) -> None:
+    target = lab.spawn(workload_path("pure_go"))
+    target.send("")
+    target.wait_for_stdout("holding 1")
+    assert_refused(try_attach(lab, target.pid), r"\bGo\b")
+    assert changed_code(target.pid) == {}
+    target.send("")
+    target.wait_for_stdout("holding 2")
+
+
+@pytest.mark.usefixtures("links")
+def test_allocator_loaded_later_is_probed_and_the_gap_reported(lab: Lab) -> None:
+    target = lab.workload("changing_code")
+    watch = lab.attach(target.pid)
+    target.step("load_allocator")
+    wait_for_probes(watch, target.pid, times=2)
+    ledger = target.step("use_allocator 1001 72")
+    profile = watch.stop().profile
+    assert profile.usage("use_allocator") == ledger["use_allocator"]
+    assert "mimalloc" in warnings_of(profile)
+
+
+def test_exec_into_another_allocator(lab: Lab) -> None:
+    successor = workload_path("all_calls-tcmalloc")
+    target = lab.workload("lifecycle", env={"NEXT_PROGRAM": str(successor)})
+    watch = lab.attach(target.pid)
+    ledger_before = target.step("keep 10 100")
+    target.step("exec")
+    wait_for_probes(watch, target.pid, times=2)
+    ledger_after = target.step("standard", "operators")
+    before, after = watch.stop().profiles
+
+    before.assert_totals_match(ledger_before)
+    after.assert_matches(ledger_after)
+    assert (before["allocator"], after["allocator"]) == ("glibc", "tcmalloc")
+
+
+def test_exec_into_a_program_with_no_allocator_says_so(lab: Lab) -> None:
+    target = lab.workload("lifecycle", env={"NEXT_PROGRAM": str(workload_path("pure_go"))})
+    watch = lab.attach(target.pid)
+    ledger = target.step("keep 10 100")
+    target.process.send("exec")
+    watch.process.wait_for_stderr(r"\bGo\b")
+    target.process.send("")
+    target.process.wait_for_stdout("holding 1")
+    assert target.finish() == 0
+    watch.wait().profiles[0].assert_totals_match(ledger)

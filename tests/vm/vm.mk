@@ -1,0 +1,16 @@
+# `make check-kernels` runs the end-to-end tests that depend on the kernel in QEMU, on Debian's
+# kernels. `make check-kernel-6.1 E2E='-k exec'` takes one kernel, and options for pytest.
+KERNEL_CHECKS := check-kernel-6.1 check-kernel-6.12
+.PHONY: check-kernels $(KERNEL_CHECKS)
+
+check-kernels:
+	$(Q)scripts/packages.sh install build check kernels
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all workloads
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync $(KERNEL_CHECKS)
+
+# Debian's default, voluntary preemption, would hide races between runs of a BPF program.
+$(KERNEL_CHECKS): check-kernel-%: $(BUILD)/heapwatch workloads
+	$(call say,VM,"Linux $*")
+	$(Q)VM_APPEND=preempt=full scripts/vm-run $* \
+		env CI=$(CI) HEAPWATCH_BUILD=$(abspath $(BUILD)) HEAPWATCH_TIME_SCALE=10 \
+		HEAPWATCH_ROUNDS=2 $(PYTHON) -m pytest tests/e2e -m 'vm or vm_only' $(E2E)
