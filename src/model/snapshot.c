@@ -31,6 +31,30 @@ struct process_snapshot *process_snapshot_new(void)
 	return process;
 }
 
+struct process_snapshot *process_snapshot_derive(const struct process_snapshot *from)
+{
+	struct process_snapshot *process = g_atomic_rc_box_new(struct process_snapshot);
+
+	*process = *from;
+	process->comm = g_strdup(from->comm);
+	process->cmdline = g_strdupv(from->cmdline);
+	process->allocator = g_strdup(from->allocator);
+	process->filter.focus = g_strdup(from->filter.focus);
+	process->filter.ignore = g_strdup(from->filter.ignore);
+	process->warnings = g_ptr_array_new_with_free_func(g_free);
+	for (guint i = 0; i < from->warnings->len; i++)
+		g_ptr_array_add(process->warnings, g_strdup(from->warnings->pdata[i]));
+	process->stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_stats));
+	process->mappings = g_array_new(FALSE, TRUE, sizeof(struct mapping_stats));
+	process->threads = g_array_copy(from->threads);
+	g_array_ref(process->timeline);
+	g_array_ref(process->nodes);
+	g_ptr_array_ref(process->locations);
+	if (process->names)
+		name_pool_ref(process->names);
+	return process;
+}
+
 struct process_snapshot *process_snapshot_ref(struct process_snapshot *process)
 {
 	return g_atomic_rc_box_acquire(process);
@@ -43,6 +67,8 @@ static void clear_process(void *data)
 	g_free(process->comm);
 	g_strfreev(process->cmdline);
 	g_free(process->allocator);
+	g_free(process->filter.focus);
+	g_free(process->filter.ignore);
 	g_ptr_array_unref(process->warnings);
 	g_array_unref(process->stacks);
 	g_array_unref(process->mappings);

@@ -169,6 +169,13 @@ struct coverage {
 	bool from_start;	 /* launched, so there are no blocks from before the attach */
 };
 
+/* What --focus and --ignore left out. Only `stacks` and `mappings` are filtered. */
+struct stack_filter {
+	char *focus; /* both NULL if nothing is filtered */
+	char *ignore;
+	int64_t hidden_mapped_bytes;
+};
+
 /* Owns locations, modules and their strings; see model/name_pool.h. */
 struct name_pool;
 
@@ -181,6 +188,9 @@ struct process_snapshot {
 	char **cmdline; /* ends with NULL */
 	char *allocator;
 	struct coverage coverage;
+	struct stack_filter filter;
+	bool is_difference; /* figures are changes since `since_ns` into the run */
+	uint64_t since_ns;
 	uint64_t duration_ns;
 	double estimated_slowdown; /* 0.08 is 8% slower; NAN if not measured */
 	struct process_end end;
@@ -213,6 +223,9 @@ struct snapshot {
 
 /* Empty, with every array allocated and all that can be NOT_MEASURED set so. */
 struct process_snapshot *process_snapshot_new(void);
+/* A copy to make another snapshot from. It has no stacks or mappings yet, has its own warnings
+ * and threads, and shares the timeline, nodes and locations. */
+struct process_snapshot *process_snapshot_derive(const struct process_snapshot *from);
 struct process_snapshot *process_snapshot_ref(struct process_snapshot *process);
 void process_snapshot_unref(struct process_snapshot *process); /* accepts NULL */
 DEFINE_AUTO(struct process_snapshot, process_snapshot_unref)

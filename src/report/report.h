@@ -13,6 +13,7 @@ enum metric {
 	METRIC_TEMPORARY,
 	METRIC_GROWTH,
 };
+#define METRIC_COUNT (METRIC_GROWTH + 1)
 
 enum view {
 	VIEW_STACKS,
@@ -23,6 +24,7 @@ enum view {
 	VIEW_MAPPINGS,
 	VIEW_PROCESSES,
 };
+#define VIEW_COUNT (VIEW_PROCESSES + 1)
 
 struct report_options {
 	enum metric sort;
@@ -46,6 +48,8 @@ int report_format_by_name(const char *name, struct error *err, const struct repo
 int report_format_by_path(const char *path, struct error *err, const struct report_format **out);
 int metric_by_name(const char *name, struct error *err, enum metric *out);
 int view_by_name(const char *name, struct error *err, enum view *out);
+const char *metric_name(enum metric metric);
+const char *view_name(enum view view);
 
 /* The few lines that are printed at each interval. */
 void report_brief(FILE *out, const struct snapshot *snapshot, const struct report_options *options);

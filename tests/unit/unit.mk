@@ -1,6 +1,6 @@
 # Unit tests. `make unit UNIT=model` builds and runs one folder of them.
 UNIT ?= *
-UNIT_SOURCES := $(wildcard tests/unit/$(UNIT)/*.c)
+UNIT_SOURCES := $(sort $(wildcard tests/unit/$(UNIT)/*.c tests/unit/support/*.c))
 TESTED_SOURCES := $(filter-out src/capture/% src/engine/% src/cli/main.c,$(SOURCES))
 
 $(BUILD)/asan/%.o: %.c

@@ -1,0 +1,30 @@
+/* report/ranking.h: the order that every format and view lists things in. */
+#pragma once
+#include "model/functions.h"
+#include "report/report.h"
+
+/* 0 for what was not measured. */
+int64_t metric_of_stack(enum metric metric, const struct stack_stats *stack);
+int64_t metric_of_tally(enum metric metric, const struct tally *tally);
+
+struct rank {
+	int64_t by[3];	/* highest first; the later ones break ties */
+	uint32_t index; /* in the array that was ranked; lowest first among equals */
+};
+
+void ranks_sort(GArray *ranks);
+
+static inline const struct rank *rank_at(const GArray *ranks, size_t position)
+{
+	return &g_array_index(ranks, struct rank, position);
+}
+
+/* Each returns a sorted struct rank for every element. By growth, whatever is `growing` comes
+ * before the rest, however fast a cache may be replacing its entries. */
+GArray *rank_stacks(const struct process_snapshot *process, enum metric metric);
+GArray *rank_mappings(const struct process_snapshot *process, enum metric metric);
+GArray *rank_functions(const GArray *function_totals, enum metric metric, bool by_total);
+GArray *rank_processes(const struct snapshot *snapshot, enum metric metric);
+
+/* The rate of all its growing stacks and mappings. */
+int64_t process_growth_bytes_per_hour(const struct process_snapshot *process);

@@ -1,0 +1,108 @@
+#include "report/report.h"
+
+#include <errno.h>
+
+#include "report/json.h"
+
+static const struct report_format formats[] = {
+	{ "json", { ".json" }, json_report_write },
+};
+
+static const char *const metric_names[] = {
+	[METRIC_LIVE] = "live",		  [METRIC_PEAK] = "peak",
+	[METRIC_ALLOCS] = "allocs",	  [METRIC_ALLOCATED] = "allocated",
+	[METRIC_TEMPORARY] = "temporary", [METRIC_GROWTH] = "growth",
+};
+
+static const char *const view_names[] = {
+	[VIEW_STACKS] = "stacks",	[VIEW_FUNCTIONS] = "functions",
+	[VIEW_TREE] = "tree",		[VIEW_THREADS] = "threads",
+	[VIEW_SIZES] = "sizes",		[VIEW_MAPPINGS] = "mappings",
+	[VIEW_PROCESSES] = "processes",
+};
+
+/* "a, b or c" */
+static char *list_choices(const char *const *choices, size_t count)
+{
+	GString *list = g_string_new(choices[0]);
+
+	for (size_t i = 1; i < count; i++)
+		g_string_append_printf(list, "%s%s", i + 1 < count ? ", " : " or ", choices[i]);
+	return g_string_free(list, FALSE);
+}
+
+/* The name's index, or a negative errno. */
+static int choose(const char *name, const char *kind, const char *const *choices, size_t count,
+		  struct error *err)
+{
+	for (size_t i = 0; i < count; i++) {
+		if (!g_ascii_strcasecmp(name, choices[i]))
+			return (int)i;
+	}
+	g_autofree char *list = list_choices(choices, count);
+	return error_set(err, -EINVAL, "'%s' is not a %s; choose %s", name, kind, list);
+}
+
+int report_format_by_name(const char *name, struct error *err, const struct report_format **out)
+{
+	const char *names[G_N_ELEMENTS(formats)];
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+		names[i] = formats[i].name;
+
+	int index = choose(name, "format", names, G_N_ELEMENTS(names), err);
+	if (index < 0)
+		return index;
+	*out = &formats[index];
+	return 0;
+}
+
+int report_format_by_path(const char *path, struct error *err, const struct report_format **out)
+{
+	g_autofree char *lower = g_ascii_strdown(path, -1);
+	const char *endings[G_N_ELEMENTS(formats) * G_N_ELEMENTS(formats->endings)];
+	size_t count = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(formats); i++) {
+		for (size_t e = 0; e < G_N_ELEMENTS(formats->endings); e++) {
+			const char *ending = formats[i].endings[e];
+			if (!ending)
+				break;
+			if (g_str_has_suffix(lower, ending)) {
+				*out = &formats[i];
+				return 0;
+			}
+			endings[count++] = ending;
+		}
+	}
+	g_autofree char *list = list_choices(endings, count);
+	return error_set(err, -EINVAL, "the name '%s' does not tell a format; end it in %s", path,
+			 list);
+}
+
+int metric_by_name(const char *name, struct error *err, enum metric *out)
+{
+	int index = choose(name, "metric", metric_names, METRIC_COUNT, err);
+	if (index < 0)
+		return index;
+	*out = index;
+	return 0;
+}
+
+int view_by_name(const char *name, struct error *err, enum view *out)
+{
+	int index = choose(name, "view", view_names, VIEW_COUNT, err);
+	if (index < 0)
+		return index;
+	*out = index;
+	return 0;
+}
+
+const char *metric_name(enum metric metric)
+{
+	return metric_names[metric];
+}
+
+const char *view_name(enum view view)
+{
+	return view_names[view];
+}
