@@ -23,9 +23,8 @@ static _Thread_local sigjmp_buf *volatile escape;
 
 bool is_mangled(const char *symbol)
 {
-	if (g_str_has_prefix(symbol, "_Z"))
-		return g_ascii_isupper(symbol[2]) || g_ascii_isdigit(symbol[2]);
-	return g_str_has_prefix(symbol, "_RN") || g_str_has_prefix(symbol, "_RIN");
+	return g_str_has_prefix(symbol, "_Z") || g_str_has_prefix(symbol, "_RN") ||
+	       g_str_has_prefix(symbol, "_RIN");
 }
 
 static size_t length_without_suffix(const char *symbol, size_t length)
