@@ -186,8 +186,8 @@ static const struct entry_point mimalloc[] = {
 const struct allocator catalog_allocators[] = {
 	{
 		.name = "jemalloc",
-		.markers = { "je_malloc", "je_malloc_default", "_rjem_malloc" },
-		.prefixes = { "je_", "_rjem_" },
+		.markers = { "mallctl", "je_malloc", "je_malloc_default", "_rjem_malloc" },
+		.prefixes = { "", "je_", "_rjem_" },
 		.own = jemalloc,
 		.prefixed_markers = { "mallocx", "dallocx", "sdallocx" },
 		.library = "libjemalloc",

@@ -14,6 +14,11 @@ struct entry {
 	bool is_indirect; /* an IFUNC: the address is only that of the code that picks it */
 };
 
+static inline bool entry_holds(const struct entry *entry, uint64_t address)
+{
+	return address - entry->address < entry->size;
+}
+
 struct span {
 	uint64_t start, end;
 };

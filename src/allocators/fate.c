@@ -1,7 +1,8 @@
 #include "allocators/fate.h"
 
 struct walk {
-	const struct node *root;
+	const struct entry *entry;
+	uint64_t leaving; /* the address of the latest instruction */
 	GHashTable *seen; /* node to the struct values that hold there on every path so far */
 	GPtrArray *pending;
 	struct fate fate;
@@ -48,14 +49,21 @@ static bool returns_nothing_new(const struct entry_point *own, const struct valu
 	return null_is_failure && values_hold(values, VALUE_SETTLED, machine.result);
 }
 
+static void note_forward(struct walk *walk)
+{
+	walk->fate.forwards = true;
+	walk->fate.forwards_itself |= entry_holds(walk->entry, walk->leaving);
+}
+
 static void arrive(struct walk *walk, const struct node *node, const struct values *values)
 {
-	const struct entry_point *own = walk->root->point;
+	const struct entry_point *own = walk->entry->point;
 
-	if (node->point && node != walk->root) {
-		bool forwards = hands_over(own, node->point, values);
-		walk->fate.forwards |= forwards;
-		walk->fate.keeps |= !forwards;
+	if (node->point && node->address != walk->entry->address) {
+		if (hands_over(own, node->point, values))
+			note_forward(walk);
+		else
+			walk->fate.keeps = true;
 		walk->fate.uses_kin |= is_kin(own, node->point);
 		return;
 	}
@@ -69,10 +77,11 @@ static void arrive(struct walk *walk, const struct node *node, const struct valu
 
 static void leave(struct walk *walk, const struct node *node, struct values values)
 {
-	const struct entry_point *own = walk->root->point, *callee = node->callee;
+	const struct entry_point *own = walk->entry->point, *callee = node->callee;
 	bool frees = own->call == HW_CALL_FREE;
 	bool calls_kin = callee && callee != own && is_kin(own, callee);
 
+	walk->leaving = node->address;
 	walk->fate.uses_kin |= calls_kin;
 	walk->fate.keeps |= node->insn.flow == FLOW_UNKNOWN ||
 			    (node->insn.flow == FLOW_RETURN && !returns_nothing_new(own, &values));
@@ -81,7 +90,8 @@ static void leave(struct walk *walk, const struct node *node, struct values valu
 	 * for operator new. Other entry points would show it, so they keep their own probe. */
 	bool delegates = calls_kin && (frees || own->call == HW_CALL_NEW) &&
 			 hands_over(own, callee, &values);
-	walk->fate.forwards |= delegates;
+	if (delegates)
+		note_forward(walk);
 	if (delegates && frees)
 		return;
 
@@ -95,12 +105,12 @@ static void leave(struct walk *walk, const struct node *node, struct values valu
 		arrive(walk, node->target, &values);
 }
 
-struct fate fate_of(struct graph *graph, const struct node *root, const struct node *from,
+struct fate fate_of(struct graph *graph, const struct entry *entry, const struct node *from,
 		    struct values values)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
-	struct walk walk = { .root = root, .seen = seen, .pending = pending };
+	struct walk walk = { .entry = entry, .seen = seen, .pending = pending };
 
 	arrive(&walk, from, &values);
 	while (pending->len && graph_spend(graph)) {

@@ -19,8 +19,8 @@ struct cursor {
 /* What lies outside the function may be one with no name, which others call. */
 static bool stays_private(const struct cursor *at, const struct node *to)
 {
-	bool is_inside = to && to->address - at->entry->address < at->entry->size;
-	return to && node_is_private(to) && (is_inside || to == at->node->next);
+	return to && node_is_private(to) &&
+	       (to == at->node->next || entry_holds(at->entry, to->address));
 }
 
 static bool advance(struct cursor *at, const struct node *to)
@@ -117,32 +117,54 @@ static bool place_emulated(struct cursor at)
 
 static struct fate fate_from(const struct cursor *at, const struct node *node)
 {
-	struct graph *graph = at->placement->graph;
-	return fate_of(graph, graph_entry(graph, at->entry), node, at->values);
+	return fate_of(at->placement->graph, at->entry, node, at->values);
 }
 
-static bool place_unforwarded(struct cursor at);
+/* How the probes of a free that forwards on some paths came out. */
+struct split {
+	bool failed;
+	bool spares;  /* a path that forwards passes none of them */
+	bool repeats; /* one that forwards from the function's own code passes one */
+};
 
-static bool place_unforwarded_way(const struct cursor *branch, bool taken)
+static struct split place_around_forwards(struct cursor at);
+
+static struct split place_on_way(const struct cursor *branch, bool taken)
 {
 	const struct node *node = branch->node;
+	if (values_null_when(&branch->values, node, taken))
+		return (struct split){ 0 };
 	struct fate fate = fate_from(branch, way(node, taken));
-	if (!fate.keeps || values_null_when(&branch->values, node, taken))
-		return true;
+	if (!fate.keeps)
+		return (struct split){ .spares = fate.forwards };
 
 	struct cursor beyond = *branch;
 	bool is_private = advance(&beyond, way(node, taken));
-	if (fate.forwards)
-		return is_private && place_unforwarded(beyond);
-	return (is_private && place_emulated(beyond)) ||
-	       place_here(branch, taken ? node->insn.taken_when : node->insn.not_taken_when);
+	if (is_private && fate.forwards) {
+		struct split further = place_around_forwards(beyond);
+		if (further.spares)
+			return further;
+	}
+
+	uint8_t condition = taken ? node->insn.taken_when : node->insn.not_taken_when;
+	bool placed = (is_private && place_emulated(beyond)) || place_here(branch, condition);
+	return (struct split){ .failed = !placed, .repeats = fate.forwards_itself };
 }
 
-/* For a free that forwards on some paths: probes each of the others. */
-static bool place_unforwarded(struct cursor at)
+/* Probes each way from the next branch by itself, but only if that spares a path. */
+static struct split place_around_forwards(struct cursor at)
 {
-	return reach_branch(&at) && place_unforwarded_way(&at, false) &&
-	       place_unforwarded_way(&at, true);
+	if (!reach_branch(&at))
+		return (struct split){ 0 };
+
+	size_t before = at.placement->count;
+	struct split on = place_on_way(&at, false);
+	struct split off = place_on_way(&at, true);
+	if (!on.failed && !off.failed && (on.spares || off.spares))
+		return (struct split){ .spares = true, .repeats = on.repeats || off.repeats };
+
+	at.placement->count = before;
+	return (struct split){ 0 };
 }
 
 enum entry_outcome place_entry(struct placement *placement, const struct entry *entry)
@@ -163,14 +185,15 @@ enum entry_outcome place_entry(struct placement *placement, const struct entry *
 	if (point->unseen)
 		return ENTRY_UNSEEN;
 
-	/* Other calls may pass two probes, because the inner one is ignored. */
-	bool may_repeat = point->call == HW_CALL_FREE && fate.forwards;
-	size_t before = placement->count;
-	if (may_repeat && place_unforwarded(start))
-		return ENTRY_PROBED;
+	/* Other kinds of call may pass two probes, because the inner one is ignored. */
+	bool frees = point->call == HW_CALL_FREE;
+	if (frees && fate.forwards) {
+		struct split split = place_around_forwards(start);
+		if (split.spares)
+			return split.repeats ? ENTRY_MAY_REPEAT : ENTRY_PROBED;
+	}
 
-	placement->count = before;
 	if (!place_emulated(start) && !place_first(start, PROBE_STEPPED))
 		return ENTRY_FAILED;
-	return may_repeat ? ENTRY_MAY_REPEAT : ENTRY_PROBED;
+	return frees && fate.forwards_itself ? ENTRY_MAY_REPEAT : ENTRY_PROBED;
 }

@@ -120,10 +120,12 @@ static char **write_warnings(const struct planner *planner, const char *prefix)
 		g_ptr_array_add(sentences, g_string_free(sentence, FALSE));
 	}
 	if (planner->detection->named_lacks_free)
-		g_ptr_array_add(sentences,
-				g_strdup_printf("There is no %sfree: blocks from %smalloc count as "
-						"live until free is called on them.",
-						prefix, prefix));
+		g_ptr_array_add(
+			sentences,
+			g_strdup_printf(
+				"There is no %sfree beside %smalloc, so its blocks count as live "
+				"unless another function that is probed frees them.",
+				prefix, prefix));
 
 	g_ptr_array_add(sentences, NULL);
 	return (char **)g_ptr_array_free(sentences, FALSE);
@@ -150,6 +152,7 @@ static void write_probes(const struct planner *planner, struct whole_plan *whole
 	}
 }
 
+/* Those that overlap are equal, which lets a search find the span around a place. */
 static int compare_spans(const void *left, const void *right)
 {
 	const struct span *a = left, *b = right;

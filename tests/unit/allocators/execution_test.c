@@ -1,0 +1,266 @@
+/* Runs programs that call every entry point, with a breakpoint for each probe, and reads the sites
+ * as heapwatch/site.h says. Each call must come out as the program itself claims. */
+#include <criterion/criterion.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+#include "allocators/planning.h"
+#include "allocators/programs/calls.h"
+
+#define INT3 0xcc
+#define TRAMPOLINE 0x10 /* returning here faults, and an exception cannot get past it */
+
+struct breakpoint {
+	struct hw_site site;
+	uint8_t original;
+};
+
+struct call {
+	struct hw_site site;
+	uint64_t return_slot; /* 0 unless it is pending */
+	uint64_t return_address, size_bytes, pointer;
+};
+
+struct tally {
+	unsigned blocks, frees, steps;
+	uint64_t block, size_bytes, freed;
+};
+
+struct tracer {
+	pid_t pid;
+	int memory;
+	struct user_regs_struct regs;
+	GHashTable *breakpoints; /* by address */
+	struct call call, new_call;
+	struct tally tally; /* since the program began its latest call */
+	unsigned claims;
+};
+
+static void peek(const struct tracer *t, uint64_t address, void *data, size_t size)
+{
+	if (pread(t->memory, data, size, address) != (ssize_t)size)
+		cr_assert_fail("cannot read %" PRIx64, address);
+}
+
+static void poke(const struct tracer *t, uint64_t address, const void *data, size_t size)
+{
+	if (pwrite(t->memory, data, size, address) != (ssize_t)size)
+		cr_assert_fail("cannot write %" PRIx64, address);
+}
+
+static void plant_module(struct tracer *t, const char *path, uint64_t bias)
+{
+	AUTO(plan_free) struct plan *plan = must_plan_path(path);
+
+	for (size_t i = 0; plan && i < plan->probe_count; i++) {
+		uint64_t address = bias + plan->probes[i].file_offset;
+		struct breakpoint *breakpoint = g_new(struct breakpoint, 1);
+		breakpoint->site = plan->probes[i].site;
+		peek(t, address, &breakpoint->original, 1);
+		poke(t, address, &(uint8_t){ INT3 }, 1);
+		g_hash_table_insert(t->breakpoints, GSIZE_TO_POINTER(address), breakpoint);
+	}
+}
+
+static void plant(struct tracer *t)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/maps", t->pid), *text = NULL;
+	cr_assert(g_file_get_contents(path, &text, NULL, NULL));
+	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+
+	for (char **line = lines; *line; line++) {
+		const char *mode = strstr(*line, " r-xp "), *file = strchr(*line, '/');
+		if (mode && file)
+			plant_module(t, file,
+				     strtoull(*line, NULL, 16) - strtoull(mode + 6, NULL, 16));
+	}
+}
+
+static uint64_t read_register(const struct tracer *t, unsigned number)
+{
+	const struct user_regs_struct *r = &t->regs;
+	const uint64_t values[] = { r->rax, r->rcx, r->rdx, r->rbx, r->rsp, r->rbp,
+				    r->rsi, r->rdi, r->r8,  r->r9,  r->r10, r->r11,
+				    r->r12, r->r13, r->r14, r->r15, 0 };
+	return values[number];
+}
+
+static bool flags_meet(uint64_t flags, unsigned condition)
+{
+	bool carry = flags & 0x1, parity = flags & 0x4, zero = flags & 0x40, sign = flags & 0x80;
+	bool overflow = flags & 0x800, less = sign != overflow;
+	const bool tests[] = { overflow, carry,	 zero, carry || zero,
+			       sign,	 parity, less, less || zero };
+	return condition == HW_ALWAYS || tests[condition / 2] != (condition & 1);
+}
+
+static void note_block(struct tracer *t, uint64_t block, uint64_t size_bytes)
+{
+	if (block) {
+		t->tally.blocks++;
+		t->tally.block = block;
+		t->tally.size_bytes = size_bytes;
+	}
+}
+
+static void note_free(struct tracer *t, uint64_t block)
+{
+	if (block) {
+		t->tally.frees++;
+		t->tally.freed = block;
+	}
+}
+
+static void on_site(struct tracer *t, struct hw_site site)
+{
+	struct call call = {
+		.site = site,
+		.return_slot = t->regs.rsp + 8 * site.stack_words,
+		.size_bytes = read_register(t, site.size),
+		.pointer = read_register(t, site.pointer),
+	};
+	if (site.count != HW_NO_REGISTER &&
+	    __builtin_mul_overflow(call.size_bytes, read_register(t, site.count), &call.size_bytes))
+		call.size_bytes = UINT64_MAX;
+
+	t->tally.steps += site.stepped;
+	if (!flags_meet(t->regs.eflags, site.condition))
+		return;
+
+	bool is_nested = t->call.return_slot;
+	if (site.call == HW_CALL_FREE) {
+		if (!is_nested || t->call.site.call != HW_CALL_RESIZE ||
+		    t->call.pointer != call.pointer)
+			note_free(t, call.pointer);
+	} else if (is_nested) {
+		return;
+	} else if (site.call == HW_CALL_NEW) {
+		t->new_call = call;
+	} else if (site.call != HW_CALL_NEW_EXIT) {
+		peek(t, call.return_slot, &call.return_address, 8);
+		poke(t, call.return_slot, &(uint64_t){ TRAMPOLINE }, 8);
+		t->call = call;
+	} else if (call.return_slot == t->new_call.return_slot) {
+		if (call.pointer != t->tally.block)
+			note_block(t, call.pointer, t->new_call.size_bytes);
+		t->new_call.return_slot = 0;
+	}
+}
+
+static void on_return(struct tracer *t)
+{
+	struct call *call = &t->call;
+	uint64_t block = t->regs.rax;
+
+	if (call->site.call == HW_CALL_ALLOC_INTO) {
+		peek(t, call->pointer, &block, 8);
+		block = (int)t->regs.rax == 0 ? block : 0;
+	} else if (call->site.call == HW_CALL_RESIZE_IN_PLACE) {
+		block = t->regs.rax >= call->size_bytes ? call->pointer : 0;
+	}
+	if (call->site.call != HW_CALL_ALLOC_INTO && (block || call->size_bytes == 0))
+		note_free(t, call->pointer);
+	note_block(t, block, call->size_bytes);
+
+	call->return_slot = 0;
+	t->regs.rip = call->return_address;
+	ptrace(PTRACE_SETREGS, t->pid, NULL, &t->regs);
+}
+
+static void check_claim(struct tracer *t)
+{
+	const struct tally *seen = &t->tally;
+	struct claim claim;
+	peek(t, t->regs.rdi, &claim, sizeof(claim));
+
+	t->claims++;
+	if (seen->blocks != (claim.block != 0) || seen->frees != (claim.freed != 0) ||
+	    seen->block != claim.block || seen->size_bytes != claim.size_bytes ||
+	    seen->freed != claim.freed || seen->steps)
+		cr_expect_fail("%s gave %" PRIx64 " of %" PRIu64 " and freed %" PRIx64
+			       "; probes saw %u times %" PRIx64 " of %" PRIu64
+			       ", %u frees of %" PRIx64 ", and took %u steps",
+			       claim.text, claim.block, claim.size_bytes, claim.freed, seen->blocks,
+			       seen->block, seen->size_bytes, seen->frees, seen->freed,
+			       seen->steps);
+}
+
+static void step_over(struct tracer *t, const struct breakpoint *breakpoint)
+{
+	poke(t, t->regs.rip, &breakpoint->original, 1);
+	ptrace(PTRACE_SETREGS, t->pid, NULL, &t->regs);
+	ptrace(PTRACE_SINGLESTEP, t->pid, NULL, NULL);
+	waitpid(t->pid, NULL, 0);
+	poke(t, t->regs.rip, &(uint8_t){ INT3 }, 1);
+}
+
+static void on_stop(struct tracer *t, int signal)
+{
+	ptrace(PTRACE_GETREGS, t->pid, NULL, &t->regs);
+	const struct breakpoint *breakpoint =
+		g_hash_table_lookup(t->breakpoints, GSIZE_TO_POINTER(t->regs.rip - 1));
+
+	if (t->regs.rip == TRAMPOLINE) {
+		on_return(t);
+	} else if (signal != SIGTRAP) {
+		cr_assert_fail("the program got %s", strsignal(signal));
+	} else if (breakpoint) {
+		t->regs.rip--;
+		on_site(t, breakpoint->site);
+		step_over(t, breakpoint);
+	} else if (t->regs.rdi) {
+		check_claim(t);
+	} else {
+		if (g_hash_table_size(t->breakpoints) == 0)
+			plant(t);
+		t->tally = (struct tally){ 0 };
+	}
+}
+
+static void trace(const char *program)
+{
+	g_autoptr(GHashTable) breakpoints = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	struct tracer t = { .pid = fork(), .breakpoints = breakpoints };
+	int status = 0;
+
+	if (t.pid == 0) {
+		ptrace(PTRACE_TRACEME, 0, NULL, NULL);
+		/* tcmalloc would report each request that is meant to fail. */
+		dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+		execle(program, program, NULL, (char *[]){ NULL });
+		_exit(127);
+	}
+	cr_assert(waitpid(t.pid, &status, 0) == t.pid && WIFSTOPPED(status), "%s", program);
+	ptrace(PTRACE_SETOPTIONS, t.pid, NULL, PTRACE_O_EXITKILL);
+
+	g_autofree char *path = g_strdup_printf("/proc/%d/mem", t.pid);
+	AUTO(close) int memory = t.memory = open(path, O_RDWR);
+	while (ptrace(PTRACE_CONT, t.pid, NULL, NULL) == 0 && waitpid(t.pid, &status, 0) == t.pid &&
+	       WIFSTOPPED(status))
+		on_stop(&t, WSTOPSIG(status));
+
+	cr_expect_eq(status, 0);
+	cr_expect_gt(t.claims, 80);
+}
+
+#define EXECUTION_TEST(name, program)                                                              \
+	Test(execution, name##_is_seen_exactly_and_never_stepped)                                  \
+	{                                                                                          \
+		trace(FIXTURES program);                                                           \
+	}
+
+EXECUTION_TEST(glibc, "glibc")
+EXECUTION_TEST(static_glibc, "glibc-static")
+EXECUTION_TEST(static_pie_glibc, "glibc-static-pie")
+EXECUTION_TEST(musl, "musl")
+EXECUTION_TEST(static_musl, "musl-static")
+EXECUTION_TEST(jemalloc, "jemalloc")
+EXECUTION_TEST(static_jemalloc, "jemalloc-static")
+EXECUTION_TEST(tcmalloc, "tcmalloc")
+EXECUTION_TEST(minimal_tcmalloc, "tcmalloc-minimal")
+EXECUTION_TEST(static_tcmalloc, "tcmalloc-static")
+EXECUTION_TEST(mimalloc, "mimalloc")
