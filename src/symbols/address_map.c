@@ -102,7 +102,7 @@ void address_map_seal(struct address_map *map)
 
 	cut_cells(map, ranges);
 	map->cell_values = g_new(uint32_t, map->cell_count);
-	g_autofree uint32_t *skip = g_new(uint32_t, map->cell_count);
+	uint32_t *skip = g_new(uint32_t, map->cell_count);
 	for (uint32_t cell = 0; cell < map->cell_count; cell++) {
 		map->cell_values[cell] = ADDRESS_UNMAPPED;
 		skip[cell] = cell;
@@ -116,6 +116,7 @@ void address_map_seal(struct address_map *map)
 			skip[cell] = cell + 1;
 		}
 	}
+	g_free(skip);
 }
 
 uint32_t address_map_find(const struct address_map *map, uint64_t address)

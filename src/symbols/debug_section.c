@@ -17,15 +17,16 @@ static const Elf64_Shdr *find_section(const struct elf_file *elf, const char *pr
 
 static struct debug_section inflate_section(struct bytes packed, uint64_t size)
 {
-	g_autofree uint8_t *data = size <= MAX_INFLATED_BYTES ? g_try_malloc(size + 1) : NULL;
+	uint8_t *data = size <= MAX_INFLATED_BYTES ? g_try_malloc(size + 1) : NULL;
 	uLongf inflated_size = size;
 
-	if (!data || uncompress(data, &inflated_size, packed.data, packed.size) != Z_OK)
+	if (!data || uncompress(data, &inflated_size, packed.data, packed.size) != Z_OK) {
+		g_free(data);
 		return (struct debug_section){ 0 };
+	}
 
 	data[inflated_size] = '\0'; /* as in a file_view, the last string ends */
-	struct bytes bytes = { data, inflated_size };
-	return (struct debug_section){ bytes, MOVE(data) };
+	return (struct debug_section){ { data, inflated_size }, data };
 }
 
 /* The older GNU form: "ZLIB", then a big-endian size. */

@@ -67,7 +67,7 @@ static bool build_elf(struct dwarf_image *image, const struct elf_file *source)
 
 struct dwarf_image *dwarf_image_open(const struct elf_file *elf)
 {
-	AUTO(dwarf_image_close) struct dwarf_image *image = g_new0(struct dwarf_image, 1);
+	struct dwarf_image *image = g_new0(struct dwarf_image, 1);
 
 	elf_version(EV_CURRENT);
 	image->fd = open("/", O_PATH | O_CLOEXEC);
@@ -75,7 +75,9 @@ struct dwarf_image *dwarf_image_open(const struct elf_file *elf)
 	image->section_names = g_string_new(NULL);
 	if (build_elf(image, elf))
 		image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
-	return image->dwarf ? MOVE(image) : NULL;
+	if (!image->dwarf)
+		g_clear_pointer(&image, dwarf_image_close);
+	return image;
 }
 
 void dwarf_image_close(struct dwarf_image *image)

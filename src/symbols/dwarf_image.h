@@ -13,6 +13,5 @@ struct dwarf_image;
 /* Borrows the file. NULL if it has no readable DWARF. */
 struct dwarf_image *dwarf_image_open(const struct elf_file *elf);
 void dwarf_image_close(struct dwarf_image *image); /* accepts NULL */
-DEFINE_AUTO(struct dwarf_image, dwarf_image_close)
 
 Dwarf *dwarf_image_handle(const struct dwarf_image *image);

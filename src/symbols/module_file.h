@@ -1,6 +1,7 @@
 /* symbols/module_file.h: a file that a target has mapped, and where its debug files may be.
  * All of it is borrowed, and must outlive whatever is opened from it. Several threads read
- * through the same descriptor, so never move its file position. */
+ * through the same descriptor, so never move its file position. A thread that reads a module
+ * must leave SIGBUS unblocked (symbols/file_view.h). */
 #pragma once
 #include <stdbool.h>
 

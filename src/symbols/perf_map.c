@@ -140,7 +140,7 @@ static bool is_within_limits(const struct perf_map *map)
 static void read_new_lines(struct perf_map *map, int fd)
 {
 	struct progress *progress = &map->progress;
-	g_autofree char *buffer = g_malloc(MAX_LINE_BYTES);
+	char buffer[MAX_LINE_BYTES];
 
 	while (progress->offset < progress->status.st_size && is_within_limits(map)) {
 		ssize_t size = pread(fd, buffer, MAX_LINE_BYTES, progress->offset);
@@ -231,7 +231,7 @@ static bool update_answers(struct perf_map *map)
 
 bool perf_map_refresh(struct perf_map *map)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&map->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&map->lock);
 
 	if (map->refused || !read_file(map))
 		return false;
@@ -242,7 +242,7 @@ bool perf_map_refresh(struct perf_map *map)
 
 uint32_t perf_map_find(struct perf_map *map, uint64_t address)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&map->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&map->lock);
 
 	uint32_t number = jit_ranges_find(map->ranges, address);
 	if (number)
@@ -252,7 +252,7 @@ uint32_t perf_map_find(struct perf_map *map, uint64_t address)
 
 const char *perf_map_name(struct perf_map *map, uint32_t number)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&map->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&map->lock);
 
 	return g_ptr_array_index(map->names, number);
 }

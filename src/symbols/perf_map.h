@@ -14,7 +14,7 @@ void perf_map_free(struct perf_map *map); /* accepts NULL */
 DEFINE_AUTO(struct perf_map, perf_map_free)
 
 /* Reads what was written since the last call. True if an address that perf_map_find had named
- * now has another name. */
+ * now has another name, or none. */
 bool perf_map_refresh(struct perf_map *map);
 
 /* The number of the name that the latest entry for this address has, or 0. Equal names have
