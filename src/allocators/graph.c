@@ -1,6 +1,6 @@
 #include "allocators/graph.h"
 
-/* Debian's jemalloc, the largest that we know, needs a tenth of each. */
+/* Debian's jemalloc, the largest that we know, needs under a tenth of each. */
 #define MAX_NODES 200000
 #define MAX_STEPS 2000000
 

@@ -53,7 +53,7 @@ struct tiny {
 	Elf64_Shdr sections[3];
 	Elf64_Sym symbols[32];
 	char names[512];
-	uint8_t code[MAX_FUNCTIONS][FUNCTION_BYTES] __attribute__((aligned(FUNCTION_AT(0))));
+	uint8_t code[MAX_FUNCTIONS][FUNCTION_BYTES];
 };
 
 static void write_headers(struct tiny *tiny)
@@ -67,7 +67,7 @@ static void write_headers(struct tiny *tiny)
 		.e_shoff = offsetof(struct tiny, sections),
 		.e_shnum = G_N_ELEMENTS(tiny->sections),
 	};
-	tiny->load = (Elf64_Phdr){ .p_type = PT_LOAD, .p_filesz = FUNCTION_AT(MAX_FUNCTIONS) };
+	tiny->load = (Elf64_Phdr){ .p_type = PT_LOAD, .p_filesz = sizeof(*tiny) };
 	tiny->sections[1] = (Elf64_Shdr){
 		.sh_type = SHT_SYMTAB,
 		.sh_offset = offsetof(struct tiny, symbols),
@@ -101,13 +101,13 @@ GByteArray *tiny_library(const struct function *functions)
 				.st_info = ELF64_ST_INFO(STB_GLOBAL,
 							 is_ifunc ? STT_GNU_IFUNC : STT_FUNC),
 				.st_shndx = 1,
-				.st_value = FUNCTION_AT(i),
+				.st_value = offsetof(struct tiny, code) + i * FUNCTION_BYTES,
 				.st_size = size,
 			};
 			name_bytes = stpcpy(tiny.names + name_bytes, *name) + 1 - tiny.names;
 		}
 	}
-	return g_byte_array_append(g_byte_array_new(), (uint8_t *)&tiny, tiny.load.p_filesz);
+	return g_byte_array_append(g_byte_array_new(), (uint8_t *)&tiny, sizeof(tiny));
 }
 
 static void describe_register(GString *text, const char *role, unsigned number)

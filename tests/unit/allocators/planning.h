@@ -10,10 +10,9 @@ int plan_path(const char *path, const char *prefix, struct error *err, struct pl
 struct plan *must_plan_path(const char *path); /* NULL if it has no allocator */
 const char *explain_path(const char *path);
 
-/* In a tiny library, function i starts at FUNCTION_AT(i), which is also its file offset. */
+/* In a tiny library, functions start this far apart, with int3 between them. */
 #define FUNCTION_BYTES 0x40
 #define MAX_FUNCTIONS 8
-#define FUNCTION_AT(index) (0x1000 + (index)*FUNCTION_BYTES)
 
 struct function {
 	/* With spaces between aliases, and "*" before an IFUNC; "" for none. NULL ends a list. */
