@@ -33,6 +33,13 @@ bool process_is_filtered(const struct process_snapshot *process)
 	return process->filter.focus || process->filter.ignore;
 }
 
+bool process_lost_events(const struct process_snapshot *process)
+{
+	const struct quality *quality = &process->quality;
+	return quality->dropped_allocs || quality->dropped_frees || quality->dropped_mappings ||
+	       quality->uncertain_blocks || quality->hit_memory_limit;
+}
+
 int64_t process_mapped_bytes(const struct process_snapshot *process)
 {
 	int64_t bytes = process->filter.hidden_mapped_bytes;
@@ -80,4 +87,20 @@ int64_t size_class_min_bytes(int size_class)
 int64_t size_class_max_bytes(int size_class)
 {
 	return size_class == SIZE_CLASSES - 1 ? NOT_MEASURED : (INT64_C(1) << size_class) - 1;
+}
+
+/* A pid has an entry for each program that it ran, so the nth pairs with the nth. */
+const struct process_snapshot *snapshot_counterpart(const struct snapshot *other,
+						    const struct snapshot *snapshot, size_t index)
+{
+	uint32_t pid = snapshot_process(snapshot, index)->pid;
+	size_t earlier = 0;
+
+	for (size_t i = 0; i < index; i++)
+		earlier += snapshot_process(snapshot, i)->pid == pid;
+	for (guint i = 0; i < other->processes->len; i++) {
+		if (snapshot_process(other, i)->pid == pid && earlier-- == 0)
+			return other->processes->pdata[i];
+	}
+	return NULL;
 }

@@ -2,6 +2,12 @@
 #pragma once
 #include "model/snapshot.h"
 
+static inline const struct process_snapshot *snapshot_process(const struct snapshot *snapshot,
+							      size_t index)
+{
+	return snapshot->processes->pdata[index];
+}
+
 static inline const struct stack_stats *process_stack(const struct process_snapshot *process,
 						      size_t index)
 {
@@ -55,6 +61,7 @@ void tally_add(struct tally *tally, const struct stack_stats *stack);
 struct tally process_tally(const struct process_snapshot *process);
 
 bool process_is_filtered(const struct process_snapshot *process);
+bool process_lost_events(const struct process_snapshot *process);
 
 /* Of the whole process, whatever the filter. */
 int64_t process_mapped_bytes(const struct process_snapshot *process);
@@ -68,3 +75,7 @@ int process_busiest_size_class(const struct process_snapshot *process);
 
 int64_t size_class_min_bytes(int size_class);
 int64_t size_class_max_bytes(int size_class); /* NOT_MEASURED for the last */
+
+/* What `other`, of the same run, has for the process at `index` in `snapshot`; or NULL. */
+const struct process_snapshot *snapshot_counterpart(const struct snapshot *other,
+						    const struct snapshot *snapshot, size_t index);

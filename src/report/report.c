@@ -3,8 +3,10 @@
 #include <errno.h>
 
 #include "report/json.h"
+#include "report/text.h"
 
 static const struct report_format formats[] = {
+	{ "text", { ".txt" }, text_report_write },
 	{ "json", { ".json" }, json_report_write },
 };
 

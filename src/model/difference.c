@@ -1,0 +1,196 @@
+#include "model/difference.h"
+
+#include <math.h>
+
+#include "model/figures.h"
+
+static struct usage subtract_usage(const struct usage *now, const struct usage *then)
+{
+	return (struct usage){
+		.allocs = now->allocs - then->allocs,
+		.frees = now->frees - then->frees,
+		.alloc_bytes = now->alloc_bytes - then->alloc_bytes,
+		.live_blocks = now->live_blocks - then->live_blocks,
+		.live_bytes = now->live_bytes - then->live_bytes,
+		.peak_bytes = now->peak_bytes - then->peak_bytes,
+		.temporary = figure_subtract(now->temporary, then->temporary),
+	};
+}
+
+/* An upper bound: blocks that were live at both moments add no error to the difference. */
+static int64_t combine_errors(int64_t now, int64_t then)
+{
+	if (now == NOT_MEASURED || then == NOT_MEASURED)
+		return now == NOT_MEASURED ? then : now;
+	return llround(hypot((double)now, (double)then));
+}
+
+static void add_stack_change(GArray *changes, const struct stack_stats *now,
+			     const struct stack_stats *then)
+{
+	struct stack_stats change = {
+		.node = now->node,
+		.end = now->end,
+		.usage = subtract_usage(&now->usage, &then->usage),
+		.trend = now->trend,
+		.live_bytes_error = combine_errors(now->live_bytes_error, then->live_bytes_error),
+		.min_size_bytes = NOT_MEASURED,
+		.max_size_bytes = NOT_MEASURED,
+		.min_lifetime_ns = NOT_MEASURED,
+		.mean_lifetime_ns = NOT_MEASURED,
+		.max_lifetime_ns = NOT_MEASURED,
+		.oldest_live_ns = now->oldest_live_ns,
+		.migrated_cpu = figure_subtract(now->migrated_cpu, then->migrated_cpu),
+		.lifetime_overlaps =
+			figure_subtract(now->lifetime_overlaps, then->lifetime_overlaps),
+		.same_alloc_cpu = figure_subtract(now->same_alloc_cpu, then->same_alloc_cpu),
+		.same_free_cpu = figure_subtract(now->same_free_cpu, then->same_free_cpu),
+	};
+	const struct usage *usage = &change.usage;
+
+	if (usage->allocs || usage->frees || usage->live_blocks || usage->live_bytes ||
+	    usage->peak_bytes)
+		g_array_append_val(changes, change);
+}
+
+static void *key_of(uint32_t node, enum stack_end end)
+{
+	return GSIZE_TO_POINTER(stack_key(node, end));
+}
+
+/* Removes the record, so that those left over are the ones that have gone. */
+static const void *take(GHashTable *earlier, uint32_t node, enum stack_end end)
+{
+	void *record = NULL;
+	g_hash_table_steal_extended(earlier, key_of(node, end), NULL, &record);
+	return record;
+}
+
+static void subtract_stacks(GArray *changes, const struct process_snapshot *now,
+			    const struct process_snapshot *then)
+{
+	struct stack_stats none = { .trend = { VERDICT_UNKNOWN, NOT_MEASURED },
+				    .live_bytes_error = NOT_MEASURED,
+				    .oldest_live_ns = NOT_MEASURED };
+	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < then->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(then, i);
+		g_hash_table_insert(earlier, key_of(stack->node, stack->end), (void *)stack);
+	}
+	for (guint i = 0; i < now->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(now, i);
+		add_stack_change(changes, stack, take(earlier, stack->node, stack->end) ?: &none);
+	}
+	for (guint i = 0; i < then->stacks->len && g_hash_table_size(earlier); i++) {
+		const struct stack_stats *stack = process_stack(then, i);
+		none.node = stack->node;
+		none.end = stack->end;
+		if (take(earlier, stack->node, stack->end))
+			add_stack_change(changes, &none, stack);
+	}
+}
+
+static void add_mapping_change(GArray *changes, struct mapping_stats change,
+			       const struct mapping_stats *then)
+{
+	if (then) {
+		change.count -= then->count;
+		change.live_bytes -= then->live_bytes;
+	}
+	if (change.count || change.live_bytes)
+		g_array_append_val(changes, change);
+}
+
+static void subtract_mappings(GArray *changes, const struct process_snapshot *now,
+			      const struct process_snapshot *then)
+{
+	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < then->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(then, i);
+		g_hash_table_insert(earlier, key_of(mapping->node, mapping->end), (void *)mapping);
+	}
+	for (guint i = 0; i < now->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(now, i);
+		add_mapping_change(changes, *mapping, take(earlier, mapping->node, mapping->end));
+	}
+	for (guint i = 0; i < then->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(then, i);
+		struct mapping_stats none = { .node = mapping->node,
+					      .end = mapping->end,
+					      .trend = { VERDICT_UNKNOWN, NOT_MEASURED } };
+		if (take(earlier, mapping->node, mapping->end))
+			add_mapping_change(changes, none, mapping);
+	}
+}
+
+/* An id can come back as another thread, so the first with an id pairs with the first. */
+static void subtract_threads(GArray *threads, const GArray *then)
+{
+	g_autoptr(GHashTable) earlier =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_queue_free);
+
+	for (guint i = 0; i < then->len; i++) {
+		struct thread_stats *thread = &g_array_index(then, struct thread_stats, i);
+		void *tid = GUINT_TO_POINTER(thread->tid);
+		if (!g_hash_table_contains(earlier, tid))
+			g_hash_table_insert(earlier, tid, g_queue_new());
+		g_queue_push_tail(g_hash_table_lookup(earlier, tid), thread);
+	}
+	for (guint i = 0; i < threads->len; i++) {
+		struct thread_stats *thread = &g_array_index(threads, struct thread_stats, i);
+		GQueue *same_id = g_hash_table_lookup(earlier, GUINT_TO_POINTER(thread->tid));
+		const struct thread_stats *before = same_id ? g_queue_pop_head(same_id) : NULL;
+		if (before) {
+			thread->allocs -= before->allocs;
+			thread->alloc_bytes -= before->alloc_bytes;
+			thread->freed_bytes -= before->freed_bytes;
+		}
+	}
+}
+
+static struct process_snapshot *subtract_process(const struct process_snapshot *now,
+						 const struct process_snapshot *then)
+{
+	struct process_snapshot *change = process_snapshot_derive(now);
+
+	change->is_difference = true;
+	change->since_ns = then->duration_ns;
+	change->totals = subtract_usage(&now->totals, &then->totals);
+	change->reallocs = figure_subtract(now->reallocs, then->reallocs);
+	change->live_bytes_error = combine_errors(now->live_bytes_error, then->live_bytes_error);
+	change->filter.hidden_mapped_bytes -= then->filter.hidden_mapped_bytes;
+	change->memory.anon_at_attach_bytes = then->memory.anon_bytes;
+	for (int c = 0; c < SIZE_CLASSES; c++) {
+		change->size_classes[c].allocs -= then->size_classes[c].allocs;
+		change->size_classes[c].live_blocks -= then->size_classes[c].live_blocks;
+	}
+	subtract_stacks(change->stacks, now, then);
+	subtract_mappings(change->mappings, now, then);
+	subtract_threads(change->threads, then->threads);
+	return change;
+}
+
+static struct process_snapshot *all_change(const struct process_snapshot *now)
+{
+	AUTO(process_snapshot_unref) struct process_snapshot *nothing = process_snapshot_new();
+
+	nothing->totals.temporary = 0;
+	nothing->memory.anon_bytes = now->memory.anon_at_attach_bytes;
+	return subtract_process(now, nothing);
+}
+
+struct snapshot *snapshot_since(const struct snapshot *now, const struct snapshot *then)
+{
+	struct snapshot *changes = snapshot_new();
+
+	changes->wall_time_ns = now->wall_time_ns;
+	for (guint i = 0; i < now->processes->len; i++) {
+		const struct process_snapshot *process = now->processes->pdata[i];
+		const struct process_snapshot *before = snapshot_counterpart(then, now, i);
+		g_ptr_array_add(changes->processes,
+				before ? subtract_process(process, before) : all_change(process));
+	}
+	return changes;
+}

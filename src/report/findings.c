@@ -1,0 +1,266 @@
+#include "report/findings.h"
+
+#include "base/clock.h"
+#include "report/amounts.h"
+#include "report/ranking.h"
+#include "report/styled.h"
+#include "report/summary.h"
+
+#define MAX_NAME_WIDTH 40
+#define NOTABLE_BYTES (2 << 20)
+#define TYPICAL_BLOCK_OVERHEAD_BYTES 16
+#define YEAR_NS (NS_PER_S * 3600 * 24 * 365)
+
+static int faster_first(const void *left, const void *right)
+{
+	const struct suspect *a = left, *b = right;
+	return (a->bytes_per_hour < b->bytes_per_hour) - (a->bytes_per_hour > b->bytes_per_hour);
+}
+
+static void suspect_if_growing(GArray *suspects, struct suspect suspect, struct trend trend)
+{
+	suspect.bytes_per_hour = trend.bytes_per_hour;
+	if (trend.verdict == VERDICT_GROWING)
+		g_array_append_val(suspects, suspect);
+}
+
+GArray *suspects_find(const struct process_snapshot *process)
+{
+	GArray *suspects = g_array_new(FALSE, FALSE, sizeof(struct suspect));
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		suspect_if_growing(suspects, (struct suspect){ false, stack->node, stack->end, 0 },
+				   stack->trend);
+	}
+	for (guint i = 0; i < process->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(process, i);
+		suspect_if_growing(suspects,
+				   (struct suspect){ true, mapping->node, mapping->end, 0 },
+				   mapping->trend);
+	}
+	g_array_sort(suspects, faster_first);
+	return suspects;
+}
+
+static char *name_suspect(const struct table *table, const struct suspect *suspect)
+{
+	const struct label *label = label_of_stack(table->labeler, suspect->node);
+	g_autofree char *name = label_show(table->labeler, label, MAX_NAME_WIDTH);
+	const struct row *row = NULL;
+
+	if (table->view == (suspect->is_mapping ? &mappings_view : &stacks_view))
+		row = table_find(table, stack_key(suspect->node, suspect->end));
+	if (row)
+		return g_strdup_printf("%s%u " BOLD "%s" PLAIN, suspect->is_mapping ? "M" : "#",
+				       row->number, name);
+	return g_strdup_printf("%s" BOLD "%s" PLAIN, suspect->is_mapping ? "mmap in " : "", name);
+}
+
+static char *list_suspects(const struct table *table, const GArray *suspects, guint named)
+{
+	GString *text = g_string_new(ALERT "Growing:" PLAIN);
+	int64_t rest = 0;
+
+	for (guint i = 0; i < suspects->len; i++) {
+		const struct suspect *suspect = &g_array_index(suspects, struct suspect, i);
+		if (i >= named) {
+			rest += suspect->bytes_per_hour;
+			continue;
+		}
+		g_autofree char *name = name_suspect(table, suspect);
+		g_string_append_printf(text, "%s %s, %s", i ? ";" : "", name,
+				       amount_rate(suspect->bytes_per_hour).text);
+	}
+	if (suspects->len > named)
+		g_string_append_printf(text, "; %s more, %s",
+				       units_count(suspects->len - named).text,
+				       amount_rate(rest).text);
+	return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
+static bool has_verdicts(const struct process_snapshot *process)
+{
+	for (guint i = 0; i < process->stacks->len; i++) {
+		if (process_stack(process, i)->trend.verdict != VERDICT_UNKNOWN)
+			return true;
+	}
+	for (guint i = 0; i < process->mappings->len; i++) {
+		if (process_mapping(process, i)->trend.verdict != VERDICT_UNKNOWN)
+			return true;
+	}
+	return process->trend.verdict != VERDICT_UNKNOWN;
+}
+
+static char *explain_no_suspects(const struct process_snapshot *process)
+{
+	const struct trend *anon = &process->memory.anon_trend;
+	const struct coverage *coverage = &process->coverage;
+	bool is_partial = process_is_filtered(process) || process->is_difference ||
+			  coverage->min_size_bytes || coverage->max_size_bytes != UINT64_MAX;
+
+	if (!process->totals.allocs && !process->stacks->len && !process->is_difference) {
+		if (anon->verdict == VERDICT_GROWING)
+			return g_strdup_printf(
+				ALERT "No allocations were seen, yet memory is growing, %s." PLAIN,
+				amount_rate(anon->bytes_per_hour).text);
+		return g_strdup(
+			CAUTION
+			"No allocations were seen, so this says nothing about leaks." PLAIN);
+	}
+	if (!has_verdicts(process))
+		return g_strdup(process->end.reason == END_RUNNING
+					? "It is too early to tell what grows."
+					: "The run was too short to tell what grows.");
+	if (process->trend.verdict == VERDICT_GROWING)
+		return g_strdup_printf(ALERT "The heap is growing, %s," PLAIN " %s.",
+				       amount_rate(process->trend.bytes_per_hour).text,
+				       process_is_filtered(process)
+					       ? "but no stack that passes the filter is"
+					       : "though no one stack stands out");
+	if (anon->verdict == VERDICT_GROWING)
+		return g_strdup_printf(ALERT "Memory is growing, %s," PLAIN
+					     " but no tracked stack is.",
+				       amount_rate(anon->bytes_per_hour).text);
+	if (process_lost_events(process))
+		return g_strdup(CAUTION "No stack is seen to grow, but events were lost." PLAIN);
+	return g_strdup(is_partial ? "None of the stacks covered here is growing."
+				   : CALM "No stack is growing." PLAIN);
+}
+
+char *finding_growth(const struct table *table, int width)
+{
+	g_autoptr(GArray) suspects = suspects_find(table->process);
+
+	if (!suspects->len)
+		return explain_no_suspects(table->process);
+	for (guint named = MAX_SUSPECTS_NAMED;; named--) {
+		g_autofree char *text = list_suspects(table, suspects, named);
+		if (named == 1 || styled_width(text) <= width)
+			return MOVE(text);
+	}
+}
+
+char *finding_window(const struct process_snapshot *process)
+{
+	if (!has_verdicts(process) || !process->trend_window_ns)
+		return NULL;
+	return g_strdup_printf("Trends cover the last %s of %s.",
+			       units_time(process->trend_window_ns).text,
+			       units_time(process->duration_ns).text);
+}
+
+static const char *likely_cause(const struct process_snapshot *process, int64_t gap_bytes)
+{
+	const struct coverage *coverage = &process->coverage;
+	const struct usage *totals = &process->totals;
+
+	if (process_lost_events(process))
+		return "events were lost, so some blocks are missing here";
+	if (coverage->min_size_bytes || coverage->max_size_bytes != UINT64_MAX ||
+	    coverage->older_than_ns)
+		return "that includes the blocks left out by size or age";
+	if (totals->peak_bytes - totals->live_bytes > gap_bytes / 2)
+		return "the heap was larger at its peak, and the allocator may be keeping what was "
+		       "freed";
+	if (totals->live_blocks * TYPICAL_BLOCK_OVERHEAD_BYTES > gap_bytes / 2)
+		return "so many small blocks cost about that in the allocator's headers and "
+		       "rounding";
+	return "look to the allocator's caches, thread stacks, older memory first touched now, or "
+	       "an "
+	       "allocator that is not probed";
+}
+
+static const struct stack_stats *largest_replacing(const struct process_snapshot *process)
+{
+	const struct stack_stats *largest = NULL;
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		if (stack->trend.verdict == VERDICT_REPLACING &&
+		    (!largest || stack->usage.live_bytes > largest->usage.live_bytes))
+			largest = stack;
+	}
+	return largest;
+}
+
+static void add_excess(GPtrArray *sentences, const struct table *table, int64_t excess_bytes)
+{
+	const struct process_snapshot *process = table->process;
+	const struct stack_stats *cache = largest_replacing(process);
+
+	if (cache && cache->usage.live_bytes > excess_bytes / 10) {
+		g_autofree char *name =
+			name_suspect(table, &(struct suspect){ false, cache->node, cache->end, 0 });
+		lines_add(sentences,
+			  "The heap rose more than memory did: %s is replacing blocks from before "
+			  "the attach.",
+			  name);
+	} else if (process_mapped_bytes(process) > excess_bytes / 2) {
+		lines_add(sentences, "More is mapped than is in memory: pages take none until they "
+				     "are touched.");
+	} else if (process->totals.live_bytes > excess_bytes / 2) {
+		lines_add(sentences, "The heap rose more than memory did: %s.",
+			  process->coverage.from_start && !process->is_difference
+				  ? "pages take none until they are touched"
+				  : "its blocks reuse freed memory, or are not yet touched");
+	}
+}
+
+static void add_gap(GPtrArray *sentences, const struct table *table)
+{
+	const struct process_snapshot *process = table->process;
+	int64_t gap = unexplained_bytes(process);
+	int64_t tracked = process->totals.live_bytes + process_mapped_bytes(process);
+	int64_t error = MAX(process->live_bytes_error, 0);
+
+	if (gap == NOT_MEASURED || ABS(gap) < MAX(NOTABLE_BYTES, MAX(ABS(tracked) / 4, 3 * error)))
+		return;
+	if (gap < 0)
+		add_excess(sentences, table, -gap);
+	else
+		lines_add(sentences, CAUTION "%s is unexplained:" PLAIN " %s.",
+			  units_size(gap).text, likely_cause(process, gap));
+}
+
+static void add_fragmentation(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	int64_t pinned = process->memory.pinned_page_bytes, live = process->totals.live_bytes;
+
+	if (pinned == NOT_MEASURED || process->is_difference || process->coverage.older_than_ns ||
+	    pinned < 2 * live + NOTABLE_BYTES)
+		return;
+	lines_add(sentences,
+		  CAUTION "Fragmentation:" PLAIN " %s of live blocks keep %s of pages in use%s.",
+		  units_size(live).text, units_size(pinned).text,
+		  process->coverage.from_start ? "" : ", which older blocks may share");
+}
+
+static void add_limit(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	const struct memory *memory = &process->memory;
+	int64_t left_ns = process_time_left_ns(process);
+
+	if (memory->cgroup_limit_bytes == NOT_MEASURED || memory->cgroup_used_bytes == NOT_MEASURED)
+		return;
+	if (left_ns != NOT_MEASURED && (uint64_t)left_ns < YEAR_NS)
+		lines_add(sentences,
+			  ALERT "About %s left" PLAIN
+				" until the cgroup's limit of %s: %s is used, and "
+				"memory grows %s.",
+			  units_time(left_ns).text, units_size(memory->cgroup_limit_bytes).text,
+			  units_size(memory->cgroup_used_bytes).text,
+			  amount_rate(memory->anon_trend.bytes_per_hour).text);
+	else if (process->end.reason == END_OOM ||
+		 memory->cgroup_used_bytes > memory->cgroup_limit_bytes / 2)
+		lines_add(sentences, "Its cgroup was using %s of a limit of %s.",
+			  units_size(memory->cgroup_used_bytes).text,
+			  units_size(memory->cgroup_limit_bytes).text);
+}
+
+void findings_add(GPtrArray *sentences, const struct table *table)
+{
+	add_limit(sentences, table->process);
+	add_gap(sentences, table);
+	add_fragmentation(sentences, table->process);
+}

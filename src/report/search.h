@@ -1,0 +1,11 @@
+/* report/search.h: which rows a table's search leaves. Without a search, everything matches. */
+#pragma once
+#include "model/filter.h"
+#include "report/table.h"
+
+bool search_matches_text(const struct table *table, const char *text);
+bool search_matches_label(const struct table *table, const struct label *label);
+
+/* A stack matches if any of its frames does. The matcher is NULL if there is no search. */
+struct stack_matcher *search_stacks(const struct table *table);
+bool search_matches_stack(const struct stack_matcher *matcher, uint32_t node);

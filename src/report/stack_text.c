@@ -1,0 +1,201 @@
+#include "report/stack_text.h"
+
+#include "report/styled.h"
+
+#define INDENT "    "
+#define NAME_COLUMN_WIDTH 20
+#define MAX_CALLER_WIDTH 48
+#define ROWS_COMPARED 16
+#define OMISSION DIM " < ..." PLAIN
+
+char *frame_title(struct labeler *labeler, const struct label *label, int width)
+{
+	const char *place = label->source;
+	if (!place && label->symbol && label->symbol->function)
+		place = label->module;
+
+	/* A line number is worth some of a long name; a module is not. */
+	int place_width = place ? styled_width(place) + 2 : 0;
+	bool makes_room = label->source && width - place_width >= NAME_COLUMN_WIDTH;
+	g_autofree char *name =
+		label_show(labeler, label, makes_room ? width - place_width : width);
+	GString *title = g_string_new(NULL);
+
+	g_string_printf(title, BOLD "%s" PLAIN, name);
+	if (place && styled_width(name) + place_width <= width) {
+		styled_pad(title, MIN(NAME_COLUMN_WIDTH, width - place_width));
+		g_string_append_printf(title, "  %s%s" PLAIN, label->source ? ACCENT : DIM, place);
+	}
+	return g_string_free(title, FALSE);
+}
+
+static guint title_position(struct labeler *labeler, GPtrArray *labels, uint32_t node)
+{
+	guint position = 0;
+	g_ptr_array_find(labels, label_of_stack(labeler, node), &position);
+	return position;
+}
+
+char *stack_title(struct labeler *labeler, uint32_t node, int width)
+{
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
+	guint position = title_position(labeler, labels, node);
+	g_autofree char *title = frame_title(labeler, label_of_stack(labeler, node), width);
+	const struct label *wrapper = position ? labels->pdata[position - 1] : NULL;
+
+	if (wrapper && wrapper->symbol->function) {
+		g_autofree char *longer =
+			g_strdup_printf("%s" DIM "  via %s" PLAIN, title, wrapper->name);
+		if (styled_width(longer) <= width)
+			return MOVE(longer);
+	}
+	return MOVE(title);
+}
+
+char *stack_row_title(const struct table *table, const struct row *row, int width)
+{
+	enum stack_end end;
+	return stack_title(table->labeler, table->view->stack(table, row, &end), width);
+}
+
+const char *stack_end_remark(enum stack_end end)
+{
+	if (end == STACK_COMPLETE)
+		return NULL;
+	return end == STACK_CUT ? "[cut: too deep]" : "[broken: callers unknown]";
+}
+
+/* How many frames two stacks share, from the allocator outwards. */
+static guint shared_frames(const struct process_snapshot *process, uint32_t a, uint32_t b)
+{
+	guint count = 0;
+
+	while (a != NO_NODE && b != NO_NODE &&
+	       process_node(process, a)->location == process_node(process, b)->location) {
+		count +=
+			process_location(process, process_node(process, a)->location)->symbol_count;
+		a = process_node(process, a)->caller;
+		b = process_node(process, b)->caller;
+	}
+	return count;
+}
+
+static guint first_distinct_frame(const struct table *table, const struct row *row, uint32_t node)
+{
+	size_t position = row - table_row(table, 0);
+	guint shared = 0;
+
+	for (size_t i = position - MIN(position, ROWS_COMPARED); i < position; i++) {
+		enum stack_end end;
+		uint32_t other = table->view->stack(table, table_row(table, i), &end);
+		shared = MAX(shared, shared_frames(table->process, node, other));
+	}
+	return shared;
+}
+
+struct flow {
+	GPtrArray *lines;
+	GString *line;
+	int width;
+	int lines_left; /* after this one */
+};
+
+/* False if it does not fit, with `reserve` columns to spare on the last line. */
+static bool flow_add(struct flow *flow, const char *piece, int reserve)
+{
+	int piece_width = styled_width(piece);
+	bool is_empty = flow->line->len < sizeof(INDENT);
+
+	if (!is_empty && flow->lines_left &&
+	    styled_width(flow->line->str) + piece_width > flow->width) {
+		g_ptr_array_add(flow->lines, styled_clip(flow->line->str, flow->width));
+		g_string_assign(flow->line, INDENT);
+		flow->lines_left--;
+	}
+	if (!is_empty && !flow->lines_left &&
+	    styled_width(flow->line->str) + piece_width + reserve > flow->width)
+		return false;
+	g_string_append(flow->line, piece);
+	return true;
+}
+
+static char *caller_piece(struct labeler *labeler, const struct label *label, guint repeats,
+			  int width)
+{
+	g_autofree char *name = label_show(labeler, label, width);
+	GString *piece = g_string_new(DIM " < " PLAIN);
+
+	g_string_append(piece, name);
+	if (label->source)
+		g_string_append_printf(piece, " " DIM "%s" PLAIN, label->source);
+	if (repeats > 1)
+		g_string_append_printf(piece, " (x%u)", repeats);
+	return g_string_free(piece, FALSE);
+}
+
+static guint next_shown(const GPtrArray *labels, guint from)
+{
+	while (from < labels->len && ((const struct label *)labels->pdata[from])->folded)
+		from++;
+	return from;
+}
+
+/* Adds the frames from `next` on while they fit, and returns the first that did not. */
+static guint flow_frames(struct flow *flow, struct labeler *labeler, const GPtrArray *labels,
+			 guint next, guint distinct, int reserve)
+{
+	int name_width =
+		flow->lines_left < 0 ? flow->width * 2 / 3 : MIN(MAX_CALLER_WIDTH, flow->width / 2);
+	g_autofree char *kept =
+		distinct < labels->len
+			? caller_piece(labeler, labels->pdata[distinct], 1, name_width)
+			: g_strdup("");
+
+	while ((next = next_shown(labels, next)) < labels->len) {
+		guint after = next_shown(labels, next + 1), repeats = 1;
+		for (; after < labels->len && labels->pdata[after] == labels->pdata[next];
+		     repeats++)
+			after = next_shown(labels, after + 1);
+
+		g_autofree char *piece =
+			caller_piece(labeler, labels->pdata[next], repeats, name_width);
+		int spare = reserve + (after < labels->len ? styled_width(OMISSION) : 0);
+		if (after <= distinct && *kept)
+			spare += styled_width(kept) + styled_width(OMISSION);
+		if (!flow_add(flow, piece, spare))
+			break;
+		next = after;
+	}
+	return next;
+}
+
+void stack_callers(GPtrArray *lines, const struct table *table, const struct row *row, int width,
+		   int max_lines)
+{
+	enum stack_end end;
+	uint32_t node = table->view->stack(table, row, &end);
+	g_autoptr(GPtrArray) labels = labels_of_stack(table->labeler, node);
+	g_autoptr(GString) line = g_string_new(INDENT);
+	struct flow flow = { lines, line, width, max_lines - 1 };
+	const char *remark = node == NO_NODE ? NULL : stack_end_remark(end);
+	g_autofree char *ending =
+		remark ? g_strconcat(" " CAUTION, remark, PLAIN, NULL) : g_strdup("");
+	guint distinct = next_shown(labels, first_distinct_frame(table, row, node));
+
+	guint next = flow_frames(&flow, table->labeler, labels,
+				 title_position(table->labeler, labels, node) + 1, distinct,
+				 styled_width(ending));
+	if (next < distinct && distinct < labels->len) {
+		g_string_append(line, OMISSION);
+		next = flow_frames(&flow, table->labeler, labels, distinct, labels->len,
+				   styled_width(ending));
+	}
+	if (next < labels->len && !g_str_has_suffix(line->str, OMISSION))
+		g_string_append(line, OMISSION);
+	if (remark && !flow_add(&flow, ending, 0)) {
+		g_autofree char *clipped = styled_clip(line->str, width - styled_width(ending));
+		g_string_printf(line, "%s%s", clipped, ending);
+	}
+	if (line->len >= sizeof(INDENT))
+		g_ptr_array_add(lines, styled_clip(line->str, width));
+}

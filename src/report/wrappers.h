@@ -1,0 +1,16 @@
+/* report/wrappers.h: the frames that say nothing about why a program allocates. */
+#pragma once
+#include <stdbool.h>
+
+enum wrapper {
+	WRAPPER_NONE,
+	WRAPPER_ALLOCATOR, /* passes a request on; so does any nameless helper that it calls */
+	WRAPPER_LIBRARY,   /* C++'s and Rust's own, which may call back into the program */
+	WRAPPER_STARTUP,   /* what runs before main, or before a thread's function */
+};
+
+/* `name` is a short_name; `file` may be NULL. */
+enum wrapper wrapper_kind(const char *name, const char *file);
+
+/* Whether a path starts in the standard library of C++ or Rust. */
+bool is_library_name(const char *name);
