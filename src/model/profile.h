@@ -2,20 +2,16 @@
  *
  * A profile covers one program in one process. Given events with several pids it adds those
  * processes together: each has its own addresses, and they share stacks.
+ * A process's EVENT_END comes after all its other events, except that stacks may still be named.
  * It does no I/O and reads no clock. Not thread-safe: only the drain calls it. */
 #pragma once
+#include "model/budget.h"
 #include "model/event.h"
 #include "model/snapshot.h"
 
-/* Memory that several profiles share. Past it they take no new blocks or stacks, and count them
- * as dropped. */
-struct memory_budget {
-	uint64_t limit_bytes;
-	uint64_t used_bytes;
-};
-
 struct profile;
 
+/* The budget must outlive the profile. */
 struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
 			    struct memory_budget *budget);
 void profile_free(struct profile *profile); /* accepts NULL */
@@ -24,7 +20,8 @@ DEFINE_AUTO(struct profile, profile_free)
 struct sink *profile_sink(struct profile *profile);
 
 /* Takes a snapshot in steps of a few milliseconds at most. Events may be delivered between steps.
- * A profile has one survey at a time. */
+ * The snapshot is of one moment all the same. A profile has one survey at a time, which is
+ * stepped to its end unless the profile is freed first. */
 struct survey;
 
 struct survey *survey_begin(struct profile *profile, uint64_t now_ns);

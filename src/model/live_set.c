@@ -1,0 +1,289 @@
+/* Allocations, frees and resizes. The latest event at an address decides what is live there. */
+#include "model/profile_state.h"
+
+/* An unknown free does not tell its size, so it vacates the whole stretch that it lies in. */
+#define STRETCH_BYTES 16384
+
+static uint64_t stretch_key(uint64_t address)
+{
+	return address / STRETCH_BYTES + 1;
+}
+
+static uint32_t cpu_of(const struct event *event)
+{
+	return event->kind == EVENT_DEFERRED_FREE ? NO_CPU : event->cpu % NO_CPU;
+}
+
+static void count_unknown_frees(struct profile *profile, int64_t count, uint64_t time_ns)
+{
+	profile->quality.unknown_frees += count;
+	series_change(&profile->vacancies, count, time_ns);
+}
+
+/* Takes a block of the live set out of its stack's live figures. Its record stays retained. */
+static struct weight count_free(struct profile *profile, struct member *member, struct block *block,
+				uint64_t time_ns)
+{
+	profile_touch_block(profile, member, block);
+
+	struct weight weight = block_weight(&profile->coverage, block);
+	struct account *account = &stack_book_edit(&profile->book, block->record)->account;
+	account->frees += weight.blocks;
+	if (!block->uncertain) {
+		profile_hold(profile, account, -weight.bytes, time_ns);
+		account_pass(account, weight.bytes, block->born_ns, time_ns);
+	}
+	return weight;
+}
+
+static void count_death(struct profile *profile, const struct block *block, struct weight weight,
+			const struct death *death)
+{
+	struct record *record = stack_book_edit(&profile->book, block->record);
+	account_count_death(&record->account, block, weight.blocks, death);
+	stack_book_release(&profile->book, block->record);
+}
+
+static void await_free(struct profile *profile, struct member *member, uint64_t address,
+		       int64_t bytes)
+{
+	if (free_log_await(&member->frees, address, bytes, profile->latest_ns))
+		count_unknown_frees(profile, -1, profile->latest_ns);
+}
+
+/* Ends a block that something later at its address shows to be gone. */
+static void displace(struct profile *profile, struct member *member, struct block *block,
+		     uint64_t time_ns)
+{
+	struct weight weight = count_free(profile, member, block, time_ns);
+	stack_book_release(&profile->book, block->record);
+	await_free(profile, member, block->address, weight.bytes);
+}
+
+/* Makes a block live, unless its address has already moved on. */
+static void place(struct profile *profile, struct member *member, const struct block *block,
+		  struct weight weight, uint64_t time_ns)
+{
+	struct record *record = stack_book_edit(&profile->book, block->record);
+	struct block *slot = NULL;
+	bool added = false;
+
+	if (!free_log_has_later(&member->frees, block->address, block->born_ns))
+		slot = table_insert(&member->blocks, block->address, &added);
+	if (!slot || (!added && slot->born_ns > block->born_ns)) {
+		record->account.frees += weight.blocks;
+		await_free(profile, member, block->address, weight.bytes);
+		return;
+	}
+	if (!added)
+		displace(profile, member, slot, time_ns);
+
+	*slot = *block;
+	slot->survey_parity = profile->book.survey_parity;
+	stack_book_retain(&profile->book, block->record);
+	if (block->born_ns < member->uncertain_before_ns) {
+		slot->uncertain = true;
+		return;
+	}
+	profile_hold(profile, &record->account, weight.bytes, time_ns);
+	profile_see_level(profile, time_ns);
+}
+
+/* A block that is refused still shows that an older one at its address is gone. */
+static void evict_older(struct profile *profile, struct member *member, uint64_t address,
+			uint64_t time_ns)
+{
+	struct block *block = table_find(&member->blocks, address);
+	if (block && block->born_ns <= time_ns) {
+		displace(profile, member, block, time_ns);
+		table_remove(&member->blocks, block);
+	}
+}
+
+static void refuse(struct profile *profile, struct member *member, const struct block *block)
+{
+	profile->quality.dropped_allocs++;
+	profile->quality.hit_memory_limit = true;
+	series_change(&profile->vacancies, -1, block->born_ns);
+	evict_older(profile, member, block->address, block->born_ns);
+}
+
+static void allocate(struct profile *profile, struct member *member, struct thread *thread,
+		     const struct event *event)
+{
+	bool resized = event->kind == EVENT_RESIZED;
+	struct block block = {
+		.address = event->block.address,
+		.born_ns = profile_time(profile, event->time_ns),
+		.size_bytes = MIN(event->block.size_bytes, BLOCK_MAX_BYTES),
+		.cpu = cpu_of(event),
+		.record = NO_RECORD,
+	};
+	struct stack_use use = { member->pid, event->block.stack_id, block.address, block.born_ns };
+
+	if (!block.address)
+		return;
+	thread->last_address = block.address;
+	thread->last_born_ns = block.born_ns;
+	if (!table_refuses(&member->blocks, block.address))
+		block.record = stack_book_find(&profile->book, &member->ids, &use);
+	if (block.record == NO_RECORD) {
+		refuse(profile, member, &block);
+		return;
+	}
+
+	struct weight weight = block_weight(&profile->coverage, &block);
+	struct account *account = &stack_book_edit(&profile->book, block.record)->account;
+	account_count_alloc(account, block.size_bytes, weight, block.born_ns, resized);
+	if (table_find(&member->vacated, stretch_key(block.address)))
+		account->reused_bytes += weight.bytes;
+	thread->stats.allocs += weight.blocks;
+	thread->stats.alloc_bytes += weight.bytes;
+	if (resized)
+		profile->reallocs += weight.blocks;
+	else
+		profile->class_allocs[size_class_of(block.size_bytes)] += weight.blocks;
+	place(profile, member, &block, weight, block.born_ns);
+}
+
+/* Takes out the block that a free at this time is of. False if it is not in the live set. */
+static bool take(struct profile *profile, struct member *member, struct thread *thread,
+		 uint64_t address, struct death *death, struct block *out, struct weight *weight)
+{
+	struct block *block = table_find(&member->blocks, address);
+	if (!block || block->born_ns > death->time_ns)
+		return false;
+
+	*weight = count_free(profile, member, block, death->time_ns);
+	thread->stats.freed_bytes += weight->bytes;
+	death->temporary =
+		thread->last_address == address && thread->last_born_ns == block->born_ns;
+	*out = *block;
+	table_remove(&member->blocks, block);
+	return true;
+}
+
+static bool free_tracked(struct profile *profile, struct member *member, struct thread *thread,
+			 uint64_t address, struct death death)
+{
+	struct block block;
+	struct weight weight;
+
+	if (!take(profile, member, thread, address, &death, &block, &weight))
+		return false;
+	count_death(profile, &block, weight, &death);
+	free_log_add(&member->frees, address, death.time_ns, false);
+	return true;
+}
+
+static void free_untracked(struct profile *profile, struct member *member, struct thread *thread,
+			   uint64_t address, uint64_t time_ns)
+{
+	int64_t bytes = 0;
+	bool unknown = !free_log_claim(&member->frees, address, time_ns, &bytes);
+
+	thread->stats.freed_bytes += bytes;
+	free_log_add(&member->frees, address, time_ns, unknown);
+	if (!unknown)
+		return;
+
+	count_unknown_frees(profile, 1, time_ns);
+	if (!profile->coverage.from_start && coverage_is_whole(&profile->coverage) &&
+	    !table_refuses(&member->vacated, stretch_key(address))) {
+		bool added;
+		table_insert(&member->vacated, stretch_key(address), &added);
+	}
+}
+
+void live_set_close_resize(struct profile *profile, struct member *member, struct thread *thread)
+{
+	struct resize *resize = &thread->resize;
+	uint64_t address = resize->address;
+	if (!address)
+		return;
+
+	resize->address = 0;
+	if (resize->tracked) {
+		count_death(profile, &resize->block,
+			    block_weight(&profile->coverage, &resize->block), &resize->death);
+		evict_older(profile, member, address, resize->death.time_ns);
+		free_log_add(&member->frees, address, resize->death.time_ns, false);
+	} else if (!free_tracked(profile, member, thread, address, resize->death)) {
+		free_untracked(profile, member, thread, address, resize->death.time_ns);
+	}
+}
+
+/* The block counts as freed at once, so that a lost result leaves no false leak. */
+static void open_resize(struct profile *profile, struct member *member, struct thread *thread,
+			uint64_t address, struct death death)
+{
+	struct resize *resize = &thread->resize;
+	struct weight weight;
+
+	*resize = (struct resize){ .address = address, .death = death };
+	resize->tracked =
+		take(profile, member, thread, address, &resize->death, &resize->block, &weight);
+}
+
+static void undo_resize(struct profile *profile, struct member *member, struct thread *thread,
+			uint64_t time_ns)
+{
+	struct resize *resize = &thread->resize;
+
+	if (resize->address && resize->tracked) {
+		struct weight weight = block_weight(&profile->coverage, &resize->block);
+		stack_book_edit(&profile->book, resize->block.record)->account.frees -=
+			weight.blocks;
+		thread->stats.freed_bytes -= weight.bytes;
+		place(profile, member, &resize->block, weight, time_ns);
+		stack_book_release(&profile->book, resize->block.record);
+	}
+	resize->address = 0;
+}
+
+static void free_block(struct profile *profile, struct member *member, struct thread *thread,
+		       uint64_t address, struct death death)
+{
+	if (!address || free_tracked(profile, member, thread, address, death))
+		return;
+
+	struct resize *resize = &thread->resize;
+	if (address == resize->address && !resize->freed && death.time_ns >= resize->death.time_ns)
+		resize->freed = true;
+	else
+		free_untracked(profile, member, thread, address, death.time_ns);
+}
+
+void live_set_apply(struct profile *profile, struct member *member, const struct event *event)
+{
+	struct thread *thread = member_thread(profile, member, event->tid);
+	struct death death = { profile_time(profile, event->time_ns), cpu_of(event), false };
+
+	if (event->kind == EVENT_FREE || event->kind == EVENT_DEFERRED_FREE) {
+		free_block(profile, member, thread, event->block.address, death);
+		return;
+	}
+	if (event->kind == EVENT_RESIZE_FAILED && !thread->resize.freed) {
+		undo_resize(profile, member, thread, death.time_ns);
+		return;
+	}
+
+	live_set_close_resize(profile, member, thread);
+	if (event->kind == EVENT_RELEASE)
+		open_resize(profile, member, thread, event->block.address, death);
+	else if (event->kind == EVENT_ALLOC || event->kind == EVENT_RESIZED)
+		allocate(profile, member, thread, event);
+}
+
+/* Most provisional records serve a single block, and can be used again once it points past them. */
+void live_set_forward(struct profile *profile, struct member *member,
+		      const struct forwarding *forwarding)
+{
+	struct block *block = table_find(&member->blocks, forwarding->address);
+	if (!block || block->record != forwarding->from)
+		return;
+
+	profile_touch_block(profile, member, block);
+	block->record = forwarding->to;
+	stack_book_release(&profile->book, forwarding->from);
+}
