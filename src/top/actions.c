@@ -1,0 +1,308 @@
+/* What each key does. */
+#include "top/screen.h"
+
+/* For a wish whose list starts afresh. */
+static void send_new_list(struct screen *screen)
+{
+	screen->selection = (struct selection){ 0 };
+	screen->page = NULL;
+	screen_send_wish(screen);
+}
+
+static void set_search(struct screen *screen, const char *search)
+{
+	g_free((char *)screen->wish.request.search);
+	screen->wish.request.search = search && *search ? g_strdup(search) : NULL;
+}
+
+/* A search for a name means nothing among threads, sizes or processes, nor theirs elsewhere. */
+static bool searches_frames(enum view view)
+{
+	return view != VIEW_THREADS && view != VIEW_SIZES && view != VIEW_PROCESSES;
+}
+
+static void show_view(struct screen *screen, int view)
+{
+	if (!searches_frames(view) || !searches_frames(screen->wish.request.options.view))
+		set_search(screen, NULL);
+	screen->wish.request.options.view = view;
+	screen->can_go_back = false;
+	send_new_list(screen);
+}
+
+static void cycle_view(struct screen *screen, int step)
+{
+	show_view(screen,
+		  ((int)screen->wish.request.options.view + VIEW_COUNT + step) % VIEW_COUNT);
+}
+
+static void sort_by(struct screen *screen, int metric)
+{
+	screen->wish.request.options.sort = metric;
+	send_new_list(screen);
+}
+
+static void cycle_sort(struct screen *screen, int step)
+{
+	sort_by(screen,
+		((int)screen->wish.request.options.sort + METRIC_COUNT + step) % METRIC_COUNT);
+}
+
+static void move_lines(struct screen *screen, int lines)
+{
+	if (screen->page)
+		screen->page_scroll = CLAMP((int64_t)screen->page_scroll + lines, 0, INT_MAX);
+	else
+		screen_select(screen, (int64_t)screen->selection.position + lines);
+}
+
+static void move_pages(struct screen *screen, int pages)
+{
+	move_lines(screen, pages * screen->body_height);
+}
+
+static void show_page(struct screen *screen, const struct page *page)
+{
+	screen->page = screen->page == page ? NULL : page;
+	screen->page_scroll = 0;
+}
+
+static void show_help(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	show_page(screen, &help_page);
+}
+
+static void show_summary(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	show_page(screen, &summary_page);
+}
+
+static void choose_process(struct screen *screen, size_t index)
+{
+	screen->wish.request.process = index;
+	screen->wish.picks_process = false;
+	g_hash_table_remove_all(screen->wish.request.opened);
+}
+
+static void cycle_process(struct screen *screen, int step)
+{
+	const struct table *table = screen_table(screen);
+	if (!table)
+		return;
+
+	size_t count = table->snapshot->processes->len;
+	choose_process(screen, (screen->wish.request.process + count + step) % count);
+	send_new_list(screen);
+}
+
+static void open_stacks(struct screen *screen, const char *search)
+{
+	screen->can_go_back = true;
+	screen->previous_view = screen_table(screen)->request.options.view;
+	screen->previous_selection = screen->selection;
+	g_free(screen->previous_search);
+	screen->previous_search = g_strdup(screen->wish.request.search);
+
+	set_search(screen, search);
+	screen->wish.request.options.view = VIEW_STACKS;
+	send_new_list(screen);
+}
+
+static void open_row(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	const struct table *table = screen_table(screen);
+	const struct row *row = screen_selected(screen);
+
+	if (screen->page || !row) {
+		screen->page = NULL;
+		return;
+	}
+	screen_select(screen, (int64_t)screen->selection.position);
+	if (table->view->stack) {
+		show_page(screen, &stack_page);
+	} else if (table->view->function) {
+		g_autofree char *search =
+			g_strdup_printf("\"%s\"", table->view->function(table, row)->name);
+		open_stacks(screen, search);
+	} else if (table->view == &processes_view) {
+		choose_process(screen, row->index);
+		open_stacks(screen, NULL);
+	}
+}
+
+static void go_back(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	if (screen->page) {
+		screen->page = NULL;
+	} else if (screen->can_go_back) {
+		screen->can_go_back = false;
+		screen->wish.request.options.view = screen->previous_view;
+		screen->selection = screen->previous_selection;
+		set_search(screen, screen->previous_search);
+		screen_send_wish(screen);
+	} else if (screen->wish.request.search) {
+		set_search(screen, NULL);
+		screen_send_wish(screen);
+	}
+}
+
+static void select_parent(struct screen *screen)
+{
+	size_t position = screen->selection.position;
+	uint32_t depth = screen_selected(screen)->depth;
+
+	while (depth && position && table_row(screen_table(screen), position)->depth >= depth)
+		position--;
+	screen_select(screen, (int64_t)position);
+}
+
+/* Left and Right fold the tree, and elsewhere go out and in. */
+static void go_sideways(struct screen *screen, int inwards)
+{
+	const struct row *row = screen_selected(screen);
+	bool in_tree = !screen->page && row && screen_table(screen)->view == &tree_view;
+
+	if (in_tree && row->fold == (inwards ? ROW_CLOSED : ROW_OPEN)) {
+		g_hash_table_insert(screen->wish.request.opened, GSIZE_TO_POINTER(row->key),
+				    GINT_TO_POINTER(inwards));
+		screen_select(screen, (int64_t)screen->selection.position);
+		screen_send_wish(screen);
+	} else if (in_tree && inwards) {
+		move_lines(screen, row->fold == ROW_OPEN);
+	} else if (in_tree) {
+		select_parent(screen);
+	} else if (!inwards) {
+		go_back(screen, 0);
+	} else if (!screen->page) {
+		open_row(screen, 0);
+	}
+}
+
+static void search_edited(struct screen *screen)
+{
+	set_search(screen, screen->input->str);
+	send_new_list(screen);
+}
+
+static void search_cancelled(struct screen *screen)
+{
+	set_search(screen, NULL);
+	screen_send_wish(screen);
+}
+
+static void search(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	static const struct prompt prompt = { "Search: ", search_edited, NULL, search_cancelled };
+
+	screen->page = NULL;
+	if (screen->wish.request.options.view == VIEW_SIZES)
+		screen_say(screen, "Sizes have no names to search.");
+	else
+		prompt_open(screen, &prompt, screen->wish.request.search);
+}
+
+/* Keeps the moment that is on screen, or lets it go. */
+static void toggle_reading(struct screen *screen, struct reading **kept)
+{
+	struct reading *before = *kept;
+
+	*kept = before || !screen->scene ? NULL : reading_ref(screen->scene->reading);
+	reading_unref(before);
+	screen_send_wish(screen);
+}
+
+static void toggle_pause(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	toggle_reading(screen, &screen->wish.frozen);
+}
+
+static void toggle_mark(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	screen->selection = (struct selection){ 0 };
+	toggle_reading(screen, &screen->wish.mark);
+}
+
+static void toggle_wrappers(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	bool *full_stacks = &screen->wish.request.options.full_stacks;
+
+	*full_stacks = !*full_stacks;
+	screen_say(screen, *full_stacks ? "Wrappers are shown." : "Wrappers are folded.");
+	screen_send_wish(screen);
+}
+
+static void toggle_total(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	screen->wish.request.by_total = !screen->wish.request.by_total;
+	show_view(screen, VIEW_FUNCTIONS);
+}
+
+static void save(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	save_ask(screen);
+}
+
+static void redraw(struct screen *screen G_GNUC_UNUSED, int unused G_GNUC_UNUSED)
+{
+	terminal_distrust();
+}
+
+static void quit(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	screen->quit = true;
+}
+
+/* clang-format off */
+const struct action actions[] = {
+	{ { KEYBOARD_UP, 'k' }, "Up Down k j", "move; also PgUp, PgDn, Home and End", move_lines, -1 },
+	{ { KEYBOARD_DOWN, 'j' }, NULL, NULL, move_lines, 1 },
+	{ { KEYBOARD_PAGE_UP, CONTROL('b') }, NULL, NULL, move_pages, -1 },
+	{ { KEYBOARD_PAGE_DOWN, CONTROL('f') }, NULL, NULL, move_pages, 1 },
+	{ { KEYBOARD_HOME }, NULL, NULL, move_lines, -INT_MAX },
+	{ { KEYBOARD_END }, NULL, NULL, move_lines, INT_MAX },
+	{ { KEYBOARD_ENTER }, "Enter", "the whole stack; or the stacks of a function or process", open_row, 0 },
+	{ { KEYBOARD_ESCAPE, KEYBOARD_BACKSPACE }, "Esc", "go back, or clear the search", go_back, 0 },
+	{ { KEYBOARD_LEFT }, "Left Right", "close or open a branch of the tree", go_sideways, false },
+	{ { KEYBOARD_RIGHT }, NULL, NULL, go_sideways, true },
+	{ { '\t' }, "1 to 7, Tab", "choose the view", cycle_view, 1 },
+	{ { KEYBOARD_BACK_TAB }, NULL, NULL, cycle_view, -1 },
+	{ { '1' }, NULL, NULL, show_view, VIEW_STACKS },
+	{ { '2' }, NULL, NULL, show_view, VIEW_FUNCTIONS },
+	{ { '3' }, NULL, NULL, show_view, VIEW_TREE },
+	{ { '4' }, NULL, NULL, show_view, VIEW_THREADS },
+	{ { '5' }, NULL, NULL, show_view, VIEW_SIZES },
+	{ { '6' }, NULL, NULL, show_view, VIEW_MAPPINGS },
+	{ { '7' }, NULL, NULL, show_view, VIEW_PROCESSES },
+	{ { 's', '>' }, "s S", "sort by the next or the previous metric", cycle_sort, 1 },
+	{ { 'S', '<' }, NULL, NULL, cycle_sort, -1 },
+	{ { 'L' }, "L P A B T G", "sort by live, peak, allocs, bytes allocated, temporary, growth", sort_by, METRIC_LIVE },
+	{ { 'P' }, NULL, NULL, sort_by, METRIC_PEAK },
+	{ { 'A' }, NULL, NULL, sort_by, METRIC_ALLOCS },
+	{ { 'B' }, NULL, NULL, sort_by, METRIC_ALLOCATED },
+	{ { 'T' }, NULL, NULL, sort_by, METRIC_TEMPORARY },
+	{ { 'G' }, NULL, NULL, sort_by, METRIC_GROWTH },
+	{ { 'o' }, "o", "rank functions by their own share or by their total", toggle_total, 0 },
+	{ { '/' }, "/", "search functions, files and modules; \"name\" is a whole name", search, 0 },
+	{ { 'f' }, "f", "show or fold wrappers such as operator new", toggle_wrappers, 0 },
+	{ { ']' }, "[ ]", "the previous or the next process", cycle_process, 1 },
+	{ { '[' }, NULL, NULL, cycle_process, -1 },
+	{ { 'p', ' ' }, "p Space", "pause the screen; profiling goes on", toggle_pause, 0 },
+	{ { 'm' }, "m", "mark this moment and show what changes; again to clear", toggle_mark, 0 },
+	{ { 'w' }, "w", "save a report", save, 0 },
+	{ { 'i' }, "i", "the whole summary, with warnings and notices", show_summary, 0 },
+	{ { '?', 'h', KEYBOARD_F1 }, "? h F1", "this help", show_help, 0 },
+	{ { CONTROL('l') }, NULL, NULL, redraw, 0 },
+	{ { 'q', 'Q' }, "q Ctrl-C", "quit", quit, 0 },
+	{ { 0 }, NULL, NULL, NULL, 0 },
+};
+/* clang-format on */
+
+void action_handle_key(struct screen *screen, int key)
+{
+	for (const struct action *action = actions; action->run; action++) {
+		for (size_t i = 0; i < G_N_ELEMENTS(action->keys); i++) {
+			if (action->keys[i] == key)
+				action->run(screen, action->argument);
+		}
+	}
+}

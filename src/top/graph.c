@@ -1,0 +1,61 @@
+#include "top/graph.h"
+
+#include <math.h>
+
+#include "base/units.h"
+#include "report/styled.h"
+
+#define SCALE_WIDTH 11
+#define STEPS 8
+
+/* Each column has the highest point in its time, so that spikes show; else the last before it. */
+static int64_t *sample_columns(const GArray *timeline, int count)
+{
+	int64_t *columns = g_new0(int64_t, count);
+	const struct timeline_point *points = (const void *)timeline->data;
+	guint next = 0;
+
+	for (int x = 0; x < count && timeline->len; x++) {
+		double until_ns = (double)points[timeline->len - 1].time_ns * (x + 1) / count;
+		guint first = next;
+		for (; next < timeline->len && (double)points[next].time_ns <= until_ns + 1; next++)
+			columns[x] = MAX(columns[x], points[next].live_bytes);
+		if (next == first && next)
+			columns[x] = points[next - 1].live_bytes;
+	}
+	return columns;
+}
+
+static void append_block(GString *line, int eighths, bool unicode)
+{
+	static const gunichar lowest_block = 0x2581;
+
+	if (unicode && eighths)
+		g_string_append_unichar(line, lowest_block + eighths - 1);
+	else
+		g_string_append_c(line, " __..::##"[eighths]);
+}
+
+void graph_fill(GPtrArray *lines, const struct process_snapshot *process, int width, int height,
+		bool unicode)
+{
+	int count = width - SCALE_WIDTH;
+	g_autofree int64_t *columns = sample_columns(process->timeline, count);
+	int64_t most = 0;
+
+	for (int x = 0; x < count; x++)
+		most = MAX(most, columns[x]);
+	for (int y = height - 1; y >= 0; y--) {
+		GString *line = g_string_new(NULL);
+		struct units_text scale = y ? units_size(most) : (struct units_text){ "live 0" };
+		g_string_printf(line, DIM "%*s%s" CALM, SCALE_WIDTH - 1,
+				y == 0 || y == height - 1 ? scale.text : "",
+				unicode ? "\u2502" : "|");
+		for (int x = 0; x < count; x++) {
+			int level = (int)ceil((double)columns[x] / (double)MAX(most, 1) * height *
+					      STEPS);
+			append_block(line, CLAMP(level - y * STEPS, 0, STEPS), unicode);
+		}
+		g_ptr_array_add(lines, g_string_free(line, FALSE));
+	}
+}

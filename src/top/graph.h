@@ -1,0 +1,7 @@
+/* top/graph.h: live bytes over the whole run, drawn with characters. */
+#pragma once
+#include "model/snapshot.h"
+
+/* Adds `height` styled lines of `width` columns, the scale included. The scale starts at 0. */
+void graph_fill(GPtrArray *lines, const struct process_snapshot *process, int width, int height,
+		bool unicode);

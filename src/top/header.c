@@ -1,0 +1,180 @@
+/* What stands above the list: who is watched, the totals and their graph, and what they mean. */
+#include "base/text.h"
+#include "report/amounts.h"
+#include "report/findings.h"
+#include "report/summary.h"
+#include "top/graph.h"
+#include "top/screen.h"
+
+#define FIGURES_WIDTH 42
+#define MIN_GRAPH_WIDTH 24
+#define LABEL(text) ACCENT text PLAIN
+
+static void add_badge(GString *line, const char *text)
+{
+	g_string_append_printf(line, CAUTION "[%s]" PLAIN " ", text);
+}
+
+static void add_state(GPtrArray *lines, const struct screen *screen)
+{
+	const struct table *table = screen_table(screen);
+	g_autoptr(GString) line = g_string_new(NULL);
+	g_autofree char *ending = summary_ending(table->process);
+
+	if (screen->wish.frozen)
+		add_badge(line, "paused");
+	if (screen->scene->reading->is_last)
+		add_badge(line, "ended");
+	if (table->process->is_difference) {
+		g_autofree char *text =
+			g_strconcat("change since the mark at ",
+				    units_time(table->process->since_ns).text, NULL);
+		add_badge(line, text);
+	}
+	if (table->request.search) {
+		g_autofree char *search = text_printable(table->request.search);
+		g_autofree char *text = g_strconcat("search: ", search, NULL);
+		add_badge(line, text);
+	}
+	if (table->snapshot->processes->len > 1)
+		g_string_append_printf(line, "Process %zu of %u" DIM " ([ and ] switch)" PLAIN ". ",
+				       table->request.process + 1, table->snapshot->processes->len);
+	g_string_append(line, ending ?: "");
+	if (line->len)
+		lines_add(lines, "%s", g_strchomp(line->str));
+}
+
+static void add_live(GPtrArray *lines, const struct process_snapshot *process)
+{
+	const struct usage *totals = &process->totals;
+	g_autofree char *error = process->live_bytes_error == NOT_MEASURED || !totals->live_bytes
+					 ? g_strdup("")
+					 : g_strconcat(" +-",
+						       amount_share(process->live_bytes_error,
+								    ABS(totals->live_bytes))
+							       .text,
+						       NULL);
+
+	lines_add(lines, LABEL("Live") "  " BOLD "%s" PLAIN "%s in %s block%s",
+		  amount_bytes(process, totals->live_bytes).text, error,
+		  amount_count(process, totals->live_blocks).text, plural(totals->live_blocks));
+}
+
+static void add_figures(GPtrArray *lines, const struct screen *screen)
+{
+	const struct table *table = screen_table(screen);
+	const struct process_snapshot *process = table->process;
+	const struct memory *memory = &process->memory;
+	struct rate rate = screen->scene->reading->rates[table->request.process];
+	const char *about = process->coverage.mode == MODE_EXACT ? "" : "~";
+
+	add_live(lines, process);
+	lines_add(
+		lines, LABEL("Peak") "  %s   " LABEL("mmap") " %s",
+		amount_bytes(process, process->totals.peak_bytes).text,
+		(process->is_difference ? amount_change : units_size)(process_mapped_bytes(process))
+			.text);
+	lines_add(lines, LABEL("Anon") "  %s (%s)", amount_plain_bytes(memory->anon_bytes).text,
+		  amount_change(figure_subtract(memory->anon_bytes, memory->anon_at_attach_bytes))
+			  .text);
+	if (rate.allocs_per_s == NOT_MEASURED)
+		lines_add(lines, LABEL("Made") "  %s allocs, %s",
+			  amount_count(process, process->totals.allocs).text,
+			  amount_bytes(process, process->totals.alloc_bytes).text);
+	else
+		lines_add(lines, LABEL("Rate") "  %s%s allocs/s, %s%s/s", about,
+			  units_count(rate.allocs_per_s).text, about,
+			  units_size(rate.bytes_per_s).text);
+}
+
+static void add_figures_and_graph(GPtrArray *lines, const struct screen *screen, int width)
+{
+	g_autoptr(GPtrArray) figures = lines_new();
+	g_autoptr(GPtrArray) graph = lines_new();
+	int figures_width = FIGURES_WIDTH;
+
+	add_figures(figures, screen);
+	for (guint i = 0; i < figures->len; i++)
+		figures_width = MAX(figures_width, styled_width(figures->pdata[i]));
+	if (width - figures_width >= MIN_GRAPH_WIDTH)
+		graph_fill(graph, screen_table(screen)->process, width - figures_width,
+			   (int)figures->len, terminal_has_unicode());
+	for (guint i = 0; i < figures->len; i++) {
+		GString *line = g_string_new(figures->pdata[i]);
+		if (graph->len) {
+			styled_pad(line, figures_width);
+			g_string_append(line, graph->pdata[i]);
+		}
+		g_ptr_array_add(lines, g_string_free(line, FALSE));
+	}
+}
+
+static void add_first_warning(GPtrArray *lines, const GPtrArray *warnings)
+{
+	if (!warnings->len)
+		return;
+
+	g_autofree char *first = text_printable(warnings->pdata[0]);
+	if (warnings->len > 1)
+		lines_add(lines, CAUTION "%u warnings (i):" PLAIN " %s", warnings->len, first);
+	else
+		lines_add(lines, CAUTION "Warning (i):" PLAIN " %s", first);
+}
+
+/* The parts, from top to bottom. */
+enum {
+	PART_WHO,
+	PART_STATE,
+	PART_FIGURES,
+	PART_GROWTH,
+	PART_FINDINGS,
+	PART_WARNING,
+	PART_COUNT,
+};
+
+static void fill_parts(GPtrArray **parts, const struct screen *screen, int width)
+{
+	const struct table *table = screen_table(screen);
+	g_autofree char *who = summary_header(table->process);
+
+	lines_wrap(parts[PART_WHO], who, width, 2);
+	add_state(parts[PART_STATE], screen);
+	if (screen->page)
+		return;
+	add_figures_and_graph(parts[PART_FIGURES], screen, width);
+	g_ptr_array_add(parts[PART_GROWTH], finding_growth(table, width));
+	findings_add(parts[PART_FINDINGS], table);
+	add_first_warning(parts[PART_WARNING], table->process->warnings);
+}
+
+void header_fill(GPtrArray *lines, const struct screen *screen, int width, int max_lines)
+{
+	/* Who gets room first, and for how many lines. */
+	static const int claims[][2] = {
+		{ PART_WHO, 1 },     { PART_STATE, 1 }, { PART_GROWTH, 1 },  { PART_FIGURES, 1 },
+		{ PART_WARNING, 1 }, { PART_WHO, 2 },	{ PART_FIGURES, 4 }, { PART_FINDINGS, 3 },
+	};
+	GPtrArray *parts[PART_COUNT];
+	int granted[PART_COUNT] = { 0 };
+
+	if (!screen_table(screen)) {
+		lines_add(lines, BOLD "heapwatch" PLAIN "  %s",
+			  screen->scene ? "No process has been watched."
+					: "Taking the first snapshot.");
+		return;
+	}
+	for (int part = 0; part < PART_COUNT; part++)
+		parts[part] = lines_new();
+	fill_parts(parts, screen, width);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(claims); i++) {
+		int part = claims[i][0];
+		int more = MIN(MIN(claims[i][1], (int)parts[part]->len) - granted[part], max_lines);
+		granted[part] += more;
+		max_lines -= more;
+	}
+	for (int part = 0; part < PART_COUNT; part++) {
+		g_ptr_array_set_size(parts[part], granted[part]);
+		g_ptr_array_extend_and_steal(lines, parts[part]);
+	}
+}

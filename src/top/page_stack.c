@@ -1,0 +1,177 @@
+/* Everything about the selected stack. */
+#include "base/text.h"
+#include "report/amounts.h"
+#include "report/stack_text.h"
+#include "top/screen.h"
+
+#define LABEL_WIDTH 11
+
+__attribute__((format(printf, 4, 5))) static void add_fact(GPtrArray *lines, int width,
+							   const char *label, const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
+	va_end(args);
+
+	g_autoptr(GPtrArray) wrapped = lines_new();
+	lines_wrap(wrapped, text, width - LABEL_WIDTH, 0);
+	for (guint i = 0; i < wrapped->len; i++)
+		lines_add(lines, ACCENT "%-*s" PLAIN "%s", LABEL_WIDTH, i ? "" : label,
+			  (const char *)wrapped->pdata[i]);
+}
+
+static void add_trend(GPtrArray *lines, int width, const struct process_snapshot *process,
+		      struct trend trend)
+{
+	if (trend.verdict == VERDICT_UNKNOWN)
+		add_fact(lines, width, "Trend", "too early to tell");
+	else
+		add_fact(lines, width, "Trend", "%s%s" PLAIN ", %s over the last %s",
+			 trend.verdict == VERDICT_GROWING ? ALERT : "", verdict_name(trend.verdict),
+			 amount_rate(trend.bytes_per_hour).text,
+			 units_time(process->trend_window_ns).text);
+}
+
+static void add_usage(GPtrArray *lines, int width, const struct process_snapshot *process,
+		      const struct stack_stats *stack)
+{
+	const struct usage *usage = &stack->usage;
+	g_autoptr(GString) live = g_string_new(NULL);
+
+	g_string_printf(live, BOLD "%s" PLAIN, amount_bytes(process, usage->live_bytes).text);
+	if (stack->live_bytes_error != NOT_MEASURED)
+		g_string_append_printf(live, " +-%s", units_size(stack->live_bytes_error).text);
+	g_string_append_printf(live, " in %s block%s",
+			       amount_count(process, usage->live_blocks).text,
+			       plural(usage->live_blocks));
+	if (stack->oldest_live_ns != NOT_MEASURED)
+		g_string_append_printf(live, ", the oldest %s old",
+				       units_time(stack->oldest_live_ns).text);
+	add_fact(lines, width, "Live", "%s; %s at the peak", live->str,
+		 amount_bytes(process, usage->peak_bytes).text);
+	add_trend(lines, width, process, stack->trend);
+	add_fact(lines, width, "Allocated", "%s in %s call%s; %s freed, %s temporary",
+		 amount_bytes(process, usage->alloc_bytes).text,
+		 amount_count(process, usage->allocs).text, plural(usage->allocs),
+		 amount_count(process, usage->frees).text,
+		 amount_count(process, usage->temporary).text);
+}
+
+static void add_habits(GPtrArray *lines, int width, const struct process_snapshot *process,
+		       const struct stack_stats *stack)
+{
+	if (stack->min_size_bytes != NOT_MEASURED && stack->min_size_bytes == stack->max_size_bytes)
+		add_fact(lines, width, "Sizes", "all %s", units_size(stack->min_size_bytes).text);
+	else if (stack->min_size_bytes != NOT_MEASURED && stack->usage.allocs)
+		add_fact(lines, width, "Sizes", "%s to %s, %s on average",
+			 units_size(stack->min_size_bytes).text,
+			 units_size(stack->max_size_bytes).text,
+			 units_size(stack->usage.alloc_bytes / stack->usage.allocs).text);
+	if (stack->mean_lifetime_ns != NOT_MEASURED)
+		add_fact(lines, width, "Lifetimes", "%s to %s, %s on average",
+			 units_time(stack->min_lifetime_ns).text,
+			 units_time(stack->max_lifetime_ns).text,
+			 units_time(stack->mean_lifetime_ns).text);
+	if (stack->migrated_cpu != NOT_MEASURED && stack->usage.frees)
+		add_fact(lines, width, "Frees",
+			 "%s on another CPU; %s overlapped the block freed before",
+			 amount_count(process, stack->migrated_cpu).text,
+			 amount_count(process, stack->lifetime_overlaps).text);
+}
+
+/* The path's end says the most, so its start is what goes. */
+static char *place_of(const struct label *label, int width)
+{
+	const struct symbol *symbol = label->symbol;
+	g_autofree char *place = symbol->file ? g_strdup_printf(symbol->line ? "%s:%u" : "%s",
+								symbol->file, symbol->line)
+					      : g_strdup(label->location->module->path);
+	g_autofree char *printable = text_printable(place);
+	const char *tail = printable;
+
+	while (styled_width(tail) + (tail > printable ? 3 : 0) > width && *tail &&
+	       strchr(tail + 1, '/'))
+		tail = strchr(tail + 1, '/');
+	return g_strconcat(tail > printable ? "..." : "", tail, NULL);
+}
+
+static void add_frames(GPtrArray *lines, int width, struct labeler *labeler, uint32_t node)
+{
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
+	const struct label *title = label_of_stack(labeler, node);
+	int name_width = 0;
+
+	for (guint i = 0; i < labels->len; i++)
+		name_width = MAX(name_width,
+				 styled_width(((const struct label *)labels->pdata[i])->name));
+	name_width = MIN(name_width, width / 2);
+
+	for (guint i = 0; i < labels->len; i++) {
+		const struct label *label = labels->pdata[i];
+		const char *inlined = label->symbol->inlined ? " inlined" : "";
+		const char *style = label->folded ? DIM : PLAIN;
+		g_autofree char *name = label_show(labeler, label, name_width);
+		GString *line = g_string_new(NULL);
+
+		g_string_printf(line, DIM "%3u %s%s", i, label == title ? BOLD : style, name);
+		styled_pad(line, name_width + 6);
+		g_autofree char *place =
+			place_of(label, width - styled_width(line->str) - (int)strlen(inlined));
+		g_string_append_printf(line, "%s%s" DIM "%s",
+				       label->source && !label->folded ? ACCENT : DIM, place,
+				       inlined);
+		g_ptr_array_add(lines, g_string_free(line, FALSE));
+	}
+}
+
+static void add_advice(GPtrArray *lines, int width, struct labeler *labeler, uint32_t node)
+{
+	g_autoptr(GPtrArray) modules = g_ptr_array_new_with_free_func(g_free);
+	const struct symbol *symbol = label_of_stack(labeler, node)->symbol;
+
+	if (symbol && symbol->function) {
+		g_autofree char *whole = text_printable(symbol->function);
+		if (strcmp(whole, label_of_stack(labeler, node)->name))
+			add_fact(lines, width, "Full name", "%s", whole);
+	}
+	labeler_collect_unnamed(labeler, modules);
+	g_autofree char *advice = symbols_advice(modules);
+	if (advice)
+		lines_wrap(lines, advice, width, 2);
+}
+
+static void fill(GPtrArray *lines, const struct screen *screen, int width)
+{
+	const struct table *table = screen_table(screen);
+	const struct row *row = screen_selected(screen);
+
+	if (!row || !table->view->stack || row->key != screen->selection.key) {
+		lines_add(lines, "This stack is no longer in the list.");
+		return;
+	}
+
+	enum stack_end end;
+	uint32_t node = table->view->stack(table, row, &end);
+	g_ptr_array_add(lines, stack_title(table->labeler, node, width));
+	if (table->view == &mappings_view) {
+		const struct mapping_stats *mapping = process_mapping(table->process, row->index);
+		add_fact(lines, width, "Mapped", BOLD "%s" PLAIN " in %s range%s, touched or not",
+			 (table->process->is_difference ? amount_change
+							: units_size)(mapping->live_bytes)
+				 .text,
+			 units_count(mapping->count).text, plural(mapping->count));
+		add_trend(lines, width, table->process, mapping->trend);
+	} else {
+		add_usage(lines, width, table->process, process_stack(table->process, row->index));
+		add_habits(lines, width, table->process, process_stack(table->process, row->index));
+	}
+	lines_add(lines, "%s", "");
+	add_frames(lines, width, table->labeler, node);
+	if (stack_end_remark(end))
+		lines_add(lines, CAUTION "    %s", stack_end_remark(end));
+	lines_add(lines, "%s", "");
+	add_advice(lines, width, table->labeler, node);
+}
+
+const struct page stack_page = { "Stack", fill };

@@ -1,0 +1,35 @@
+/* All that the header has no room for. */
+#include "base/text.h"
+#include "report/text.h"
+#include "top/screen.h"
+
+static void add_command(GPtrArray *lines, char **cmdline, int width)
+{
+	if (!cmdline || !*cmdline)
+		return;
+
+	g_autofree char *joined = g_strjoinv(" ", cmdline);
+	g_autofree char *printable = text_printable(joined);
+	g_autofree char *text = g_strconcat(DIM "Command: " PLAIN, printable, NULL);
+	lines_add(lines, "%s", "");
+	lines_wrap(lines, text, width, 2);
+}
+
+static void fill(GPtrArray *lines, const struct screen *screen, int width)
+{
+	const struct table *table = screen_table(screen);
+	const GPtrArray *notices = screen->notices.history;
+
+	if (table) {
+		text_add_summary(lines, table, width);
+		add_command(lines, table->process->cmdline, width);
+	}
+	if (notices->len) {
+		lines_add(lines, "%s", "");
+		lines_add(lines, BOLD "Notices");
+	}
+	for (guint i = 0; i < notices->len; i++)
+		lines_wrap(lines, notices->pdata[i], width, 2);
+}
+
+const struct page summary_page = { "Summary", fill };

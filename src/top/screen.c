@@ -1,0 +1,221 @@
+#include "top/screen.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#define MESSAGE_NS (8 * NS_PER_S)
+#define MAX_MESSAGE_LINES 3
+#define MIN_HEIGHT_FOR_TABS 6
+
+const struct table *screen_table(const struct screen *screen)
+{
+	return screen->scene ? screen->scene->table : NULL;
+}
+
+const struct row *screen_selected(const struct screen *screen)
+{
+	const struct table *table = screen_table(screen);
+
+	if (!table || screen->selection.position >= table->rows->len)
+		return NULL;
+	return table_row(table, screen->selection.position);
+}
+
+void screen_select(struct screen *screen, int64_t position)
+{
+	const struct table *table = screen_table(screen);
+	if (!table || !table->rows->len)
+		return;
+
+	screen->selection.position = CLAMP(position, 0, (int64_t)table->rows->len - 1);
+	screen->selection.key = screen_selected(screen)->key;
+	screen->selection.is_held = true;
+}
+
+void screen_send_wish(struct screen *screen)
+{
+	screen->wish_number = feed_wish(screen->feed, &screen->wish);
+}
+
+/* The row keeps its place on the screen, as far as it can, and the others move around it. */
+static void follow_selection(struct selection *selection, const struct table *table)
+{
+	const struct row *row = selection->is_held ? table_find(table, selection->key) : NULL;
+	size_t position = row ? (size_t)(row - table_row(table, 0)) : selection->position;
+
+	position = MIN(position, MAX(table->rows->len, 1) - 1);
+	if (selection->first_visible) {
+		size_t line =
+			selection->position - MIN(selection->first_visible, selection->position);
+		selection->first_visible = position - MIN(line, position);
+	}
+	selection->position = position;
+}
+
+void screen_set_scene(struct screen *screen, struct scene *scene)
+{
+	const struct table *before = screen_table(screen), *table = scene->table;
+	bool is_current = scene->wish_number == screen->wish_number;
+
+	/* One for an earlier wish would only flash by, and take the selection with it. */
+	if (screen->scene && !is_current) {
+		scene_free(scene);
+		return;
+	}
+	if (!before || screen->scene->wish_number != scene->wish_number)
+		screen->layout = (struct layout){ 0 };
+	if (table) {
+		if (before && screen->wish.request.process != table->request.process) {
+			screen->selection = (struct selection){ 0 };
+			screen->layout = (struct layout){ 0 };
+		}
+		screen->wish.request.process = table->request.process;
+		follow_selection(&screen->selection, table);
+	}
+	scene_free(screen->scene);
+	screen->scene = scene;
+	terminal_distrust();
+}
+
+void screen_say(struct screen *screen, const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	g_free(screen->message);
+	screen->message = g_strdup_vprintf(fmt, args);
+	va_end(args);
+	screen->message_until_ns = clock_now_ns() + MESSAGE_NS;
+}
+
+static char *tabs_text(enum view current, bool all)
+{
+	GString *text = g_string_new(NULL);
+
+	for (int view = 0; view < VIEW_COUNT; view++) {
+		if (view == (int)current)
+			g_string_append_printf(text, BOLD "[%d %s]" PLAIN " ", view + 1,
+					       view_name(view));
+		else if (all)
+			g_string_append_printf(text, ACCENT "%d" PLAIN " %s ", view + 1,
+					       view_name(view));
+	}
+	return g_string_free(text, FALSE);
+}
+
+static char *position_text(const struct screen *screen)
+{
+	const struct table *table = screen_table(screen);
+
+	if (!screen->scene || screen->scene->wish_number != screen->wish_number)
+		return g_strdup("working");
+	if (!screen_selected(screen))
+		return g_strdup("");
+	return g_strdup_printf("%zu/%u", screen->selection.position + 1, table->rows->len);
+}
+
+static void draw_tabs(const struct screen *screen, int y)
+{
+	int width = terminal_width();
+	g_autofree char *position = position_text(screen);
+	g_autofree char *all = tabs_text(screen->wish.request.options.view, true);
+	g_autofree char *one = tabs_text(screen->wish.request.options.view, false);
+	g_autoptr(GString) line = g_string_new(styled_width(all) <= width + 1 ? all : one);
+
+	if (styled_width(line->str) + styled_width(position) <= width) {
+		styled_pad(line, width - styled_width(position));
+		g_string_append_printf(line, DIM "%s", position);
+	}
+	terminal_line(y, BAR_NONE, g_strchomp(line->str));
+}
+
+static void draw_page(struct screen *screen, int top, int height)
+{
+	g_autoptr(GPtrArray) lines = lines_new();
+
+	screen->page->fill(lines, screen, terminal_width());
+	screen->body_height = MAX(height - 1, 1);
+	screen->page_scroll =
+		CLAMP(screen->page_scroll, 0, MAX((int)lines->len - screen->body_height, 0));
+
+	int last = MIN(screen->page_scroll + screen->body_height, (int)lines->len);
+	g_autoptr(GString) title = g_string_new(screen->page->title);
+	if ((int)lines->len > screen->body_height)
+		g_string_append_printf(title, "  (lines %d-%d of %u)", screen->page_scroll + 1,
+				       last, lines->len);
+	terminal_line(top, BAR_HEADING, title->str);
+	for (int i = screen->page_scroll; i < last; i++)
+		terminal_line(top + 1 + i - screen->page_scroll, BAR_NONE, lines->pdata[i]);
+}
+
+/* As many as fit, and always how to quit. */
+static char *key_hints(const struct screen *screen, int width)
+{
+	static const char quit[] = ACCENT "q" PLAIN " quit";
+	g_autofree char *sort =
+		g_strconcat("sort:" BOLD, metric_name(screen->wish.request.options.sort), NULL);
+	const char *list[][2] = {
+		{ "?", "help" },
+		{ "s", sort },
+		{ "Enter", "open" },
+		{ "/", "search" },
+		{ "p", screen->wish.frozen ? "go on" : "pause" },
+		{ "m", screen->wish.mark ? "unmark" : "mark" },
+		{ "w", "save" },
+		{ "i", "summary" },
+		{ "f", "wrappers" },
+		{ NULL },
+	};
+	const char *page[][2] = {
+		{ "Esc", "back" }, { "Up/Down", "scroll" }, { "?", "help" }, { NULL }
+	};
+	GString *line = g_string_new(NULL);
+
+	for (const char *(*hint)[2] = screen->page ? page : list; (*hint)[0]; hint++) {
+		g_autofree char *text =
+			g_strdup_printf(ACCENT "%s" PLAIN " %s" PLAIN "  ", (*hint)[0], (*hint)[1]);
+		if (styled_width(line->str) + styled_width(text) + styled_width(quit) > width)
+			break;
+		g_string_append(line, text);
+	}
+	return g_string_free(g_string_append(line, quit), FALSE);
+}
+
+/* The end of the input, where the cursor is, stays in sight. */
+static char *prompt_text(const struct screen *screen, int width)
+{
+	g_autofree char *input = text_printable(screen->input->str);
+	const char *tail = input;
+
+	while (*tail && styled_width(screen->prompt->label) + styled_width(tail) >= width)
+		tail = g_utf8_next_char(tail);
+	return g_strconcat(ACCENT, screen->prompt->label, PLAIN, tail, NULL);
+}
+
+void screen_draw(struct screen *screen)
+{
+	int width = terminal_width(), height = terminal_height(), top = 0;
+	g_autoptr(GPtrArray) header = lines_new();
+	g_autoptr(GPtrArray) footer = lines_new();
+
+	if (screen->message)
+		lines_wrap(footer, screen->message, width, 2);
+	g_ptr_array_set_size(footer, MIN((int)footer->len, MIN(MAX_MESSAGE_LINES, height / 4)));
+	g_ptr_array_add(footer,
+			screen->prompt ? prompt_text(screen, width) : key_hints(screen, width));
+	int bottom = height - (int)footer->len;
+
+	terminal_begin();
+	header_fill(header, screen, width, screen->page ? MIN(height / 4, 2) : height * 2 / 5);
+	for (; top < (int)header->len; top++)
+		terminal_line(top, BAR_NONE, header->pdata[top]);
+	if (screen->page) {
+		draw_page(screen, top, bottom - top);
+	} else {
+		if (height >= MIN_HEIGHT_FOR_TABS)
+			draw_tabs(screen, top++);
+		list_draw(screen, top, bottom - top);
+	}
+	for (guint i = 0; i < footer->len; i++)
+		terminal_line(bottom + (int)i, BAR_NONE, footer->pdata[i]);
+	terminal_show(screen->prompt ? styled_width(footer->pdata[footer->len - 1]) : -1);
+}

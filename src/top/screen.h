@@ -1,0 +1,99 @@
+/* top/screen.h: the state of the full-screen view, and the parts that draw and change it. */
+#pragma once
+#include "report/styled.h"
+#include "top/feed.h"
+#include "top/notices.h"
+#include "top/terminal.h"
+#include "top/top.h"
+
+struct screen;
+
+/* Something to read that takes the place of the list. */
+struct page {
+	const char *title;
+	void (*fill)(GPtrArray *lines, const struct screen *screen, int width);
+};
+
+extern const struct page stack_page, summary_page, help_page;
+
+/* A line that the user is typing. */
+struct prompt {
+	const char *label;
+	void (*edited)(struct screen *screen);
+	bool (*accepted)(struct screen *screen); /* false keeps the prompt open */
+	void (*cancelled)(struct screen *screen);
+};
+
+/* It stays on the first row until the user takes hold of one, and then follows that. */
+struct selection {
+	bool is_held;
+	uint64_t key;
+	size_t position;
+	size_t first_visible;
+};
+
+struct screen {
+	const struct top_options *options;
+	struct feed *feed;
+	struct notices notices;
+	bool quit;
+
+	struct wish wish;
+	uint64_t wish_number;
+	struct scene *scene; /* NULL until the first is ready */
+	struct selection selection;
+	struct layout layout; /* of the last list drawn */
+	int body_height;      /* how far a page key moves */
+
+	/* Where Enter came from, for Escape to go back to. */
+	bool can_go_back;
+	enum view previous_view;
+	struct selection previous_selection;
+	char *previous_search;
+
+	const struct page *page; /* or NULL */
+	int page_scroll;
+
+	const struct prompt *prompt; /* or NULL */
+	GString *input;
+	bool may_overwrite;
+	struct saving *saving;
+
+	char *message; /* styled; shown above the keys */
+	uint64_t message_until_ns;
+};
+
+/* screen.c */
+void screen_draw(struct screen *screen);
+void screen_set_scene(struct screen *screen, struct scene *scene); /* takes it */
+void screen_send_wish(struct screen *screen);
+void screen_say(struct screen *screen, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
+const struct table *screen_table(const struct screen *screen); /* either may be NULL */
+const struct row *screen_selected(const struct screen *screen);
+void screen_select(struct screen *screen, int64_t position); /* and holds it */
+
+/* header.c: at most `max_lines`, the most important ones. */
+void header_fill(GPtrArray *lines, const struct screen *screen, int width, int max_lines);
+
+/* list.c */
+void list_draw(struct screen *screen, int top, int height);
+
+/* actions.c */
+struct action {
+	int keys[3];
+	const char *key_names; /* with `help`; NULL if the row above speaks for this one */
+	const char *help;
+	void (*run)(struct screen *screen, int argument);
+	int argument;
+};
+
+extern const struct action actions[]; /* ends with one that has no `run` */
+void action_handle_key(struct screen *screen, int key);
+
+/* prompt.c */
+void prompt_open(struct screen *screen, const struct prompt *prompt, const char *text);
+void prompt_handle_key(struct screen *screen, int key);
+
+/* save.c */
+void save_ask(struct screen *screen);
+void save_finish(struct screen *screen); /* waits for a file that is being written */

@@ -1,0 +1,156 @@
+#include "top/top.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "report/text.h"
+#include "top/pace.h"
+#include "top/screen.h"
+
+bool top_has_terminal(void)
+{
+	return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+}
+
+static int print_snapshots(struct source *source, const struct top_options *options,
+			   struct error *err)
+{
+	for (bool is_last = false; !is_last;) {
+		is_last = pace_wait(source, options->quit_fd, options->interval_ns) ||
+			  pace_has_ended(source);
+
+		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
+		int rc = source->snapshot(source, err, &snapshot);
+		if (rc == 0)
+			rc = text_report_write(stdout, snapshot, &options->report, err);
+		if (rc < 0)
+			return rc;
+		if (!is_last)
+			putchar('\n');
+		if (fflush(stdout) || ferror(stdout))
+			return errno == EPIPE ? 0 : error_errno(err, -errno, "printing a snapshot");
+	}
+	return 0;
+}
+
+static int take_news(struct screen *screen, struct error *err)
+{
+	eventfd_t count;
+	eventfd_read(screen->notices.wake_fd, &count);
+
+	const char *notice = notices_collect(&screen->notices);
+	if (notice)
+		screen_say(screen, CAUTION "%s", notice);
+
+	struct scene *scene = NULL;
+	int rc = feed_take(screen->feed, err, &scene);
+	if (scene)
+		screen_set_scene(screen, scene);
+	return rc;
+}
+
+static void take_keys(struct screen *screen)
+{
+	for (int key; !screen->quit && (key = terminal_read_key()) != KEYBOARD_NONE;) {
+		g_clear_pointer(&screen->message, g_free);
+		if (screen->prompt)
+			prompt_handle_key(screen, key);
+		else
+			action_handle_key(screen, key);
+	}
+}
+
+/* How long until the message is due to go; -1 if there is none. */
+static int expire_message(struct screen *screen)
+{
+	uint64_t now_ns = clock_now_ns();
+
+	if (now_ns >= screen->message_until_ns)
+		g_clear_pointer(&screen->message, g_free);
+	return screen->message ? (int)((screen->message_until_ns - now_ns) / NS_PER_MS) + 1 : -1;
+}
+
+static int run_screen(struct screen *screen, struct error *err)
+{
+	enum {
+		KEYS,
+		SIGNALS,
+		NEWS,
+		QUIT
+	};
+	struct pollfd fds[] = {
+		[KEYS] = { STDIN_FILENO, POLLIN, 0 },
+		[SIGNALS] = { terminal_signal_fd(), POLLIN, 0 },
+		[NEWS] = { screen->notices.wake_fd, POLLIN, 0 },
+		[QUIT] = { screen->options->quit_fd, POLLIN, 0 },
+	};
+	int rc = 0;
+
+	while (rc == 0 && !screen->quit) {
+		int timeout_ms = expire_message(screen);
+		screen_draw(screen);
+		if (poll(fds, G_N_ELEMENTS(fds), timeout_ms) < 0) {
+			rc = errno == EINTR ? 0 : error_errno(err, -errno, "waiting for a key");
+			continue;
+		}
+		if (fds[QUIT].revents || fds[KEYS].revents & ~POLLIN)
+			break;
+		if (fds[SIGNALS].revents)
+			terminal_handle_signals();
+		/* Keys first: they were meant for what is on screen now. */
+		take_keys(screen);
+		if (fds[NEWS].revents)
+			rc = take_news(screen, err);
+	}
+	return rc;
+}
+
+static void clear_screen_state(struct screen *screen)
+{
+	scene_free(screen->scene);
+	reading_unref(screen->wish.frozen);
+	reading_unref(screen->wish.mark);
+	g_hash_table_unref(screen->wish.request.opened);
+	g_free((char *)screen->wish.request.search);
+	g_free(screen->previous_search);
+	g_free(screen->message);
+	g_string_free(screen->input, TRUE);
+}
+
+int top_run(struct source *source, const struct top_options *options, struct error *err)
+{
+	if (!top_has_terminal())
+		return print_snapshots(source, options, err);
+
+	AUTO(close) int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (wake_fd < 0)
+		return error_errno(err, -errno, "starting the full-screen view");
+	if (terminal_open(options->report.color, err) < 0) {
+		log_notice("%s. Printing plain snapshots.", err->text);
+		return print_snapshots(source, options, err);
+	}
+
+	struct screen screen = {
+		.options = options,
+		.wish = { .request = { .options = options->report,
+				       .opened = g_hash_table_new(NULL, NULL) },
+			  .picks_process = true },
+		.input = g_string_new(NULL),
+	};
+	notices_divert(&screen.notices, wake_fd);
+	int rc = feed_start(source, options->interval_ns, &screen.wish, wake_fd, err, &screen.feed);
+	if (rc == 0)
+		rc = run_screen(&screen, err);
+
+	/* The user gets the terminal back before anything is waited for. */
+	terminal_close();
+	notices_release(&screen.notices);
+	save_finish(&screen);
+	if (screen.feed)
+		feed_stop(screen.feed);
+	clear_screen_state(&screen);
+	return rc;
+}
