@@ -71,7 +71,7 @@ static void find_helpers(struct labeler *labeler)
 
 		uint32_t caller = process_node(process, node->caller)->location;
 		labeler->is_helper[node->location] =
-			process_location(process, caller)->module == location->module &&
+			process_location(process, caller)->module->path == location->module->path &&
 			hides_helpers(labeler, caller);
 	}
 }

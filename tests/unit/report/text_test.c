@@ -1,0 +1,358 @@
+#include <criterion/criterion.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "model/difference.h"
+#include "model/filter.h"
+#include "report/styled.h"
+#include "report/text.h"
+#include "support/snapshot_builder.h"
+
+#define MIB (INT64_C(1) << 20)
+#define MAIN "main@svc.cpp:30 < __libc_start_main < _start"
+
+static const struct trend growing = { VERDICT_GROWING, 61 * MIB };
+static const struct trend steady = { VERDICT_STEADY, 0 };
+
+static struct snapshot *snapshot;
+static struct process_snapshot *process;
+static struct report_options options;
+static char *text;
+
+static void setup(void)
+{
+	snapshot = snapshot_new();
+	process = build_process(snapshot, 42, "svc");
+	options = (struct report_options){ .limit = 10 };
+}
+
+static void teardown(void)
+{
+	g_free(text);
+	snapshot_unref(snapshot);
+}
+
+TestSuite(text_report, .init = setup, .fini = teardown);
+
+/* Every report in these tests must also fit the width, and hold no control character. */
+static void write_report_of(const struct snapshot *from)
+{
+	g_free(text);
+	text = render("text", from, options);
+
+	g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
+	cr_assert(g_utf8_validate(text, -1, NULL));
+	cr_expect_not(g_regex_match_simple("[^\\n\\P{Cc}]", text, 0, 0), "%s", text);
+	for (char **line = lines; *line; line++)
+		cr_expect_leq(styled_width(*line), TEXT_WIDTH, "too wide: %s", *line);
+}
+
+static void write_report(void)
+{
+	write_report_of(snapshot);
+}
+
+static bool has(const char *pattern)
+{
+	return g_regex_match_simple(pattern, text, G_REGEX_MULTILINE, 0);
+}
+
+#define EXPECT(pattern) cr_expect(has(pattern), "no /%s/ in:\n%s", pattern, text)
+#define EXPECT_NO(pattern) cr_expect_not(has(pattern), "/%s/ is in:\n%s", pattern, text)
+
+static void set_anon(int64_t before, int64_t now)
+{
+	process->memory.anon_at_attach_bytes = before;
+	process->memory.anon_bytes = now;
+}
+
+Test(text_report, the_first_screen_tells_a_leak_from_a_cache)
+{
+	struct usage cache = held(40000, 44 * MIB);
+	cache.allocs = 140000;
+	cache.frees = 100000;
+	build_stack(process, "operator new(unsigned long) < cache_put(int)@/src/svc.cpp:9 < " MAIN,
+		    cache)
+		->trend = (struct trend){ VERDICT_REPLACING, 900 * MIB };
+	build_stack(process, "open_session@svc.cpp:11 < handle@svc.cpp:13 < " MAIN,
+		    held(5460, 3 * MIB))
+		->trend = growing;
+	build_stack(process, "parse < " MAIN, (struct usage){ .allocs = 9, .frees = 9 });
+	set_anon(80 * MIB, 83 * MIB);
+	process->estimated_slowdown = 0.08;
+	write_report();
+
+	cr_expect_str_eq(
+		text,
+		"svc (42)  glibc  exact  watched 60s  slowdown ~8%  nothing dropped\n"
+		"\n"
+		"Live heap  47.0 MiB in 45,460 blocks   peak 47.0 MiB   allocated 47.0 MiB in "
+		"145,469 calls\n"
+		"Anonymous memory  80.0 -> 83.0 MiB (+3.0)   tracked heap +47.0   direct mmap +0\n"
+		"The heap rose more than memory did: #1 cache_put is replacing blocks from before "
+		"the attach.\n"
+		"Growing: #2 open_session, +61 MiB/h.\n"
+		"Trends cover the last 30s of 60s.\n"
+		"\n"
+		"#       LIVE   BLOCKS  FREED  TREND      WHERE\n"
+		"1   44.0 MiB   40,000    71%  replacing  cache_put             svc.cpp:9  via "
+		"operator new\n"
+		"     < main svc.cpp:30\n"
+		"2    3.0 MiB    5,460     0%  +61 MiB/h  open_session          svc.cpp:11\n"
+		"     < handle svc.cpp:13 < main svc.cpp:30\n"
+		"\n"
+		"2 of 3 stacks shown. Next: -n 0 shows all, --view functions adds them up, --focus "
+		"RE picks some.\n",
+		"%s", text);
+}
+
+Test(text_report, what_grows_has_a_row_however_low_it_ranks)
+{
+	build_stack(process, "big", held(1, 90 * MIB))->trend = steady;
+	build_stack(process, "middling", held(1, MIB))->trend = steady;
+	build_stack(process, "leak", held(1, 100))->trend = growing;
+	build_mapping(process, "mmap64 < grow_arena", 1, 4096)->trend =
+		(struct trend){ VERDICT_GROWING, MIB };
+	options.limit = 1;
+	write_report();
+
+	EXPECT("^Growing: #3 leak, \\+61 MiB/h; mmap in grow_arena, \\+1.0 MiB/h\\.$");
+	EXPECT("^3 .* leak");
+	EXPECT("^M1 .* grow_arena");
+	EXPECT_NO("middling");
+}
+
+Test(text_report, an_empty_profile_never_looks_healthy)
+{
+	process->trend = steady;
+	for (options.view = 0; options.view < VIEW_COUNT; options.view++) {
+		write_report();
+		EXPECT("No allocations were seen, so this says nothing about leaks");
+		EXPECT_NO("is growing");
+	}
+	g_ptr_array_set_size(snapshot->processes, 0);
+	write_report();
+	EXPECT("No process has been watched");
+}
+
+Test(text_report, all_is_well_only_when_nothing_speaks_against_it)
+{
+	struct stack_stats *stack = build_stack(process, "f", held(1, 8));
+	write_report();
+	EXPECT("too early");
+
+	stack->trend = steady;
+	write_report();
+	EXPECT("^No stack is growing\\.$");
+
+	process->quality.dropped_allocs = 1200;
+	write_report();
+	EXPECT("inexact: 1,200 events dropped");
+	EXPECT("but events were lost");
+
+	process->memory.anon_trend = growing;
+	write_report();
+	EXPECT("Memory is growing, \\+61 MiB/h, but no tracked stack is");
+}
+
+Test(text_report, growth_outside_the_heap_is_named)
+{
+	build_stack(process, "f", held(1000, MIB));
+	set_anon(10 * MIB, 110 * MIB);
+	process->totals.peak_bytes = 100 * MIB;
+	process->memory.pinned_page_bytes = 90 * MIB;
+	process->memory.cgroup_limit_bytes = 232 * MIB;
+	process->memory.cgroup_used_bytes = 110 * MIB;
+	process->memory.anon_trend = growing;
+	write_report();
+
+	EXPECT("unexplained \\+99.0$");
+	EXPECT("99.0 MiB is unexplained: the heap was larger at its peak");
+	EXPECT("Fragmentation: 1.0 MiB of live blocks keep 90.0 MiB of pages");
+	EXPECT("About 2h0m left until the cgroup's limit of 232.0 MiB");
+
+	/* Memory was last read before the program freed everything on its way out. */
+	process->end = (struct process_end){ END_EXITED, 0 };
+	write_report();
+	EXPECT("exited with status 0");
+	EXPECT_NO("unexplained|left until");
+}
+
+Test(text_report, the_end_is_told)
+{
+	process->end = (struct process_end){ END_SIGNAL, SIGSEGV };
+	write_report();
+	EXPECT("killed by SIGSEGV");
+
+	process->end = (struct process_end){ END_OOM, SIGKILL };
+	write_report();
+	EXPECT("out of memory");
+}
+
+Test(text_report, wrappers_fold_as_asked)
+{
+	build_stack(process, "strdup < my_copy@a.c:2 < load@a.c:7 < " MAIN, held(1, 8));
+	write_report();
+	EXPECT("^1 .* my_copy +a.c:2  via strdup$");
+	EXPECT_NO("_start");
+
+	g_autoptr(GRegex) skip = g_regex_new("^my_", G_REGEX_RAW, 0, NULL);
+	options.skip_frames = skip;
+	write_report();
+	EXPECT("^1 .* load +a.c:7  via my_copy$");
+
+	options.full_stacks = true;
+	write_report();
+	EXPECT("^1 .* strdup ");
+	EXPECT("< my_copy a.c:2 < load a.c:7 < main svc.cpp:30 < __libc_start_main < _start$");
+}
+
+Test(text_report, nameless_frames_get_advice_once)
+{
+	build_stack(process, "/lib/libdb.so+0x1a2b < main", held(1, 80))->end = STACK_BROKEN;
+	build_stack(process, "/lib/libdb.so+0x99 < main", held(1, 8))->end = STACK_CUT;
+	build_stack(process, BUILT_MODULE "+0x77 < sqlite3Malloc < query", held(1, 4));
+	write_report();
+
+	EXPECT("^1 .* libdb.so\\+0x1a2b\n +< main \\[broken");
+	EXPECT("^2 .* libdb.so\\+0x99\n +< main \\[cut");
+	EXPECT("^3 .* query");
+	EXPECT("Names are missing in libdb.so: install");
+	EXPECT_NO("(?s)Names are missing.*Names are missing");
+}
+
+Test(text_report, stacks_that_differ_far_out_show_where)
+{
+	g_autoptr(GString) shared = g_string_new("leaf");
+	for (int i = 0; i < 30; i++)
+		g_string_append_printf(shared, " < interpreter_step_%d", i);
+	g_autofree char *first = g_strconcat(shared->str, " < load_users < main", NULL);
+	g_autofree char *second = g_strconcat(shared->str, " < load_orders < main", NULL);
+	build_stack(process, first, held(1, 80));
+	build_stack(process, second, held(1, 8))->end = STACK_CUT;
+	write_report();
+
+	EXPECT("< \\.\\.\\. < load_orders.* \\[cut");
+}
+
+Test(text_report, estimates_are_marked_and_have_their_error)
+{
+	build_stack(process, "f", held(100, 10 * MIB))->live_bytes_error = MIB;
+	process->coverage.mode = MODE_SAMPLED;
+	process->coverage.sample_bytes = 512 << 10;
+	process->live_bytes_error = MIB;
+	write_report();
+
+	EXPECT("estimates, from one sample per 512.0 KiB");
+	EXPECT("Live heap  ~10.0 MiB \\+-1.0 MiB");
+	EXPECT("^1 +~10.0 MiB +\\+-10% +~100 ");
+}
+
+Test(text_report, functions_and_the_tree_add_stacks_up)
+{
+	build_stack(process, "xmalloc < put@a.c:1 < handle < serve < " MAIN, held(1, 600));
+	build_stack(process, "put@a.c:2 < handle < serve < " MAIN, held(1, 100));
+	build_stack(process, "init < " MAIN, held(1, 300));
+
+	options.view = VIEW_FUNCTIONS;
+	write_report();
+	EXPECT("^ +700 B +70% +700 B +70%  put +a.c\n +300 B .* init.*\n +0 B +0% +1000 B +100%  "
+	       "main");
+	EXPECT_NO("xmalloc");
+
+	options.view = VIEW_TREE;
+	write_report();
+	EXPECT("^ +1000 B +100% +- main\n +700 B +70% +700 B  \\|   serve > handle > put\n"
+	       " +300 B +30% +300 B  \\|   init$");
+}
+
+Test(text_report, threads_and_sizes_have_views)
+{
+	build_stack(process, "f", held(10, 1000));
+	build_thread(process, (struct thread_stats){ 7, "idle", 9, 100, 0 });
+	build_thread(process, (struct thread_stats){ 8, "bulk", 1, 900, 50 });
+	process->size_classes[4] = (struct size_class){ 900, 1 };
+	process->size_classes[11] = (struct size_class){ 9, 9 };
+
+	options.view = VIEW_THREADS;
+	write_report();
+	EXPECT("^ +8 +1 +900 B +90% +50 B  bulk\n +7 ");
+
+	options.view = VIEW_SIZES;
+	write_report();
+	EXPECT("^ +8 B +16 B +900 +1  #+\n1 KiB +2 KiB +9 +9  #+ busiest$");
+}
+
+Test(text_report, fifty_processes_read_as_a_list_and_a_few_in_detail)
+{
+	for (uint32_t pid = 100; pid < 149; pid++) {
+		struct process_snapshot *worker = build_process(snapshot, pid, "worker");
+		build_stack(worker, "serve", held(1, pid * MIB))->trend = steady;
+		g_ptr_array_add(worker->warnings, g_strdup("Probes came late."));
+	}
+	build_stack(process, "leak", held(1, 8))->trend = growing;
+	write_report();
+
+	EXPECT("^50 processes  50 running  1 growing");
+	EXPECT("^ *42  svc .*\\+61 MiB/h .* leak");
+	EXPECT("^-+\nsvc \\(42\\)");
+	EXPECT("^Warning for 146 and 46 more: Probes came late");
+	EXPECT("3 of 50 processes shown in detail");
+	EXPECT_NO("worker \\(146\\)");
+}
+
+Test(text_report, hostile_and_long_names_stay_text_in_every_view)
+{
+	g_autoptr(GString) wide = g_string_new(NULL);
+	for (int i = 0; i < 200; i++)
+		g_string_append(wide, "\u754c");
+	g_autofree char *frames =
+		g_strdup_printf("a\033[2J\023\n\xff@\033.c:1 < %s@%s:1 < /\r%s+0x1", wide->str,
+				wide->str, wide->str);
+	build_stack(process, frames, held(INT64_MAX / 4, INT64_MAX / 4))->trend = growing;
+	build_stack(process, strstr(frames, "\u754c"), held(1, 1))->trend = growing;
+	build_mapping(process, frames, 1, 4096);
+	build_thread(process, (struct thread_stats){ 1, "\033]0;x\a", 1, 1, 1 });
+	g_ptr_array_add(process->warnings, g_strdup(frames));
+	build_stack(build_process(snapshot, 43, "\033[31m\xc2\x9b"), "", held(1, 1));
+	g_autoptr(GRegex) ignore = g_regex_new("\033x", G_REGEX_RAW, 0, NULL);
+	AUTO(snapshot_unref) struct snapshot *filtered = snapshot_filter(snapshot, NULL, ignore);
+	AUTO(snapshot_unref) struct snapshot *nothing = snapshot_new();
+	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(filtered, nothing);
+
+	for (options.view = 0; options.view < VIEW_COUNT; options.view++) {
+		for (options.sort = 0; options.sort < METRIC_COUNT; options.sort++) {
+			options.full_stacks = options.sort % 2;
+			write_report_of(snapshot);
+			write_report_of(changes);
+		}
+	}
+}
+
+Test(text_report, colour_changes_nothing_else)
+{
+	build_stack(process, "leak@a.c:1 < " MAIN, held(1, 8))->trend = growing;
+	write_report();
+	options.color = true;
+	g_autofree char *colored = render("text", snapshot, options);
+	g_autoptr(GRegex) escape = g_regex_new("\033\\[[0-9;]*m", 0, 0, NULL);
+	g_autofree char *stripped = g_regex_replace_literal(escape, colored, -1, 0, "", 0, NULL);
+
+	cr_expect_str_neq(colored, text);
+	cr_expect_str_eq(stripped, text);
+}
+
+Test(text_report, the_brief_is_a_few_lines)
+{
+	for (int i = 0; i < 20; i++) {
+		g_autofree char *name = g_strdup_printf("f%d", i);
+		build_stack(process, name, held(1, 100 - i))->trend = i == 19 ? growing : steady;
+	}
+	size_t length;
+	FILE *out = open_memstream(&text, &length);
+	report_brief(out, snapshot, &options);
+	fclose(out);
+
+	EXPECT("\\A\\[60s\\] svc \\(42\\)  live 1.8 KiB in 20 blocks.*\nGrowing: #20 "
+	       "f19.*\n#.*\n(.+\n){3}\n\\z");
+}
