@@ -260,6 +260,9 @@ void live_set_apply(struct profile *profile, struct member *member, const struct
 	struct death death = { profile_time(profile, event->time_ns), cpu_of(event), false };
 
 	if (event->kind == EVENT_FREE || event->kind == EVENT_DEFERRED_FREE) {
+		/* A thread that has moved on shows that its resize's result was lost. */
+		if (event->kind == EVENT_FREE && event->block.address != thread->resize.address)
+			live_set_close_resize(profile, member, thread);
 		free_block(profile, member, thread, event->block.address, death);
 		return;
 	}

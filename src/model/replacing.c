@@ -43,45 +43,95 @@ static double blocks_per_hour(const struct suspect *suspect)
 	return suspect->judgement.per_hour / MAX(suspect->block_bytes, 1.0);
 }
 
-/* Stacks that have nearly levelled off still take their part of the unknown frees. */
-static double spare_frees_per_hour(const struct suspect *suspects, size_t count, double frees)
+static bool reuses(const struct suspect *suspect)
 {
-	for (size_t i = 0; i < count; i++) {
-		const struct suspect *suspect = &suspects[i];
-		if (suspect->judgement.verdict == VERDICT_STEADY &&
-		    suspect->reused_share >= MIN_REUSED_SHARE && suspect->judgement.per_hour > 0)
-			frees -= blocks_per_hour(suspect);
-	}
-	return frees;
+	return suspect->reused_share >= MIN_REUSED_SHARE;
+}
+
+static bool rises_evenly(const struct suspect *suspect)
+{
+	return suspect->judgement.verdict == VERDICT_GROWING && !suspect->judgement.in_steps;
+}
+
+static double mismatch(double a, double b)
+{
+	return fabs(a - b) / (fabs(a) + fabs(b));
 }
 
 /* A leak lands in the room that a cache's evictions make as readily as the cache does. So each
- * unknown free accounts for one kept block, and the stacks that took most of the room go first. */
-static void mark_by_frees(GArray *candidates, double frees, double excess,
+ * unknown free accounts for one kept block, and the blocks that are left over are real growth.
+ * That is laid on the stacks that best match it, in blocks and in anonymous memory. */
+static void mark_by_frees(struct suspect *suspects, size_t count, double excess,
 			  const struct replacement_clues *clues)
 {
-	bool first = clues->unknown_frees_per_hour * clues->window_hours >= 1;
+	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
+	double left_over = -clues->unknown_frees_per_hour;
+	double estimated = 0;
+	double anon = -excess;
 
+	for (struct suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+		bool rises = rises_evenly(suspect) &&
+			     (reuses(suspect) || excess_explains(excess, suspect, clues));
+		/* One that has nearly levelled off still takes its part. */
+		bool creeps = suspect->judgement.verdict == VERDICT_STEADY && reuses(suspect) &&
+			      suspect->judgement.per_hour > 0;
+		if (rises) {
+			g_array_append_val(candidates, ((struct candidate){ suspect, 0 }));
+			anon += suspect->judgement.per_hour;
+		}
+		if (rises || creeps) {
+			left_over += blocks_per_hour(suspect);
+			estimated += suspect->sizes_vary ? blocks_per_hour(suspect) : 0;
+		}
+	}
+
+	struct candidate *all = (struct candidate *)candidates->data;
+	for (guint i = 0; i < candidates->len; i++)
+		all[i].rank = mismatch(blocks_per_hour(all[i].suspect), left_over) +
+			      mismatch(all[i].suspect->judgement.per_hour, anon) +
+			      all[i].suspect->reused_share;
+	g_array_sort(candidates, compare_ranks);
+
+	/* Where sizes vary, blocks are estimated from bytes. In doubt a stack stays growing. */
+	left_over += 2 * sqrt(estimated / clues->window_hours);
 	for (guint i = 0; i < candidates->len; i++) {
-		struct suspect *suspect = g_array_index(candidates, struct candidate, i).suspect;
-		double needed = blocks_per_hour(suspect);
-		bool reuses = suspect->reused_share >= MIN_REUSED_SHARE;
-		bool unseen = excess_explains(excess, suspect, clues);
-
-		/* Smaller entries than before need less than one free each. */
-		if (frees >= EXPLAINED * needed ? !reuses && !unseen : !(first && reuses && unseen))
-			continue;
-		suspect->judgement.verdict = VERDICT_REPLACING;
-		excess -= suspect->judgement.per_hour;
-		frees -= needed;
-		if (suspect->sizes_vary)
-			frees -= 2 * sqrt(needed / clues->window_hours);
-		first = false;
+		double blocks = blocks_per_hour(all[i].suspect);
+		if (left_over >= (1 - EXPLAINED) * blocks)
+			left_over -= blocks;
+		else
+			all[i].suspect->judgement.verdict = VERDICT_REPLACING;
 	}
 }
 
-static void mark_by_memory(GArray *candidates, double excess, const struct replacement_clues *clues)
+/* A cache whose entries have become smaller keeps many blocks for each unknown free. */
+static void mark_largest(struct suspect *suspects, size_t count, double excess,
+			 const struct replacement_clues *clues)
 {
+	struct suspect *largest = NULL;
+
+	for (struct suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+		if (suspect->judgement.verdict == VERDICT_REPLACING)
+			excess -= suspect->judgement.per_hour;
+		else if (rises_evenly(suspect) && reuses(suspect) &&
+			 (!largest || suspect->judgement.per_hour > largest->judgement.per_hour))
+			largest = suspect;
+	}
+	if (largest && excess_explains(excess, largest, clues))
+		largest->judgement.verdict = VERDICT_REPLACING;
+}
+
+static void mark_by_memory(struct suspect *suspects, size_t count, double excess,
+			   const struct replacement_clues *clues)
+{
+	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
+
+	for (struct suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+		struct candidate candidate = { suspect, fabs(suspect->judgement.per_hour - excess) };
+		if (rises_evenly(suspect))
+			g_array_append_val(candidates, candidate);
+	}
+	g_array_sort(candidates, compare_ranks);
+
 	for (guint i = 0; i < candidates->len; i++) {
 		struct suspect *suspect = g_array_index(candidates, struct candidate, i).suspect;
 		if (excess_explains(excess, suspect, clues)) {
@@ -93,24 +143,12 @@ static void mark_by_memory(GArray *candidates, double excess, const struct repla
 
 void replacing_mark(struct suspect *suspects, size_t count, const struct replacement_clues *clues)
 {
-	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
-	bool by_frees = !isnan(clues->unknown_frees_per_hour);
 	double excess = excess_per_hour(suspects, count, clues->anon_per_hour);
 
-	for (struct suspect *suspect = suspects; suspect < suspects + count; suspect++) {
-		double rate = suspect->judgement.per_hour;
-		if (suspect->judgement.verdict != VERDICT_GROWING || suspect->judgement.in_steps)
-			continue;
-		struct candidate candidate = { suspect, by_frees ? -rate * suspect->reused_share
-								 : fabs(rate - excess) };
-		g_array_append_val(candidates, candidate);
+	if (isnan(clues->unknown_frees_per_hour)) {
+		mark_by_memory(suspects, count, excess, clues);
+	} else if (clues->unknown_frees_per_hour * clues->window_hours >= 1) {
+		mark_by_frees(suspects, count, excess, clues);
+		mark_largest(suspects, count, excess, clues);
 	}
-	g_array_sort(candidates, compare_ranks);
-
-	if (by_frees)
-		mark_by_frees(candidates,
-			      spare_frees_per_hour(suspects, count, clues->unknown_frees_per_hour),
-			      excess, clues);
-	else
-		mark_by_memory(candidates, excess, clues);
 }

@@ -219,14 +219,18 @@ static bool churns(const struct account *account, const double *means, const str
 static struct noise noise_of(const struct account *account, const struct window *window,
 			     const struct coverage *coverage)
 {
-	double smallest = (double)MAX(account->min_size_bytes, 1);
+	uint64_t typical = MAX(account->alloc_bytes / MAX(account->allocs, 1), 1);
 	double chance = sample_chance(coverage, account->min_size_bytes);
+	/* Blocks that live for much less than an interval even out within it. */
+	double lasting = account->deaths.count ? (double)account->deaths.max_lifetime_ns /
+							 NS_PER_HOUR / interval_hours(window)
+					       : 1;
 
 	return (struct noise){
 		.floor_bytes = MIN_RISE_BYTES,
 		.passing_bytes = account->passed_area / (double)window->now_ns,
-		.grain_bytes = smallest / chance,
-		.sample_bytes = smallest / chance * (1 - chance),
+		.grain_bytes = (double)typical / sample_chance(coverage, typical) * MIN(lasting, 1),
+		.sample_bytes = (double)MAX(account->min_size_bytes, 1) / chance * (1 - chance),
 	};
 }
 
