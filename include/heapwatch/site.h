@@ -35,8 +35,11 @@ struct hw_site {
 	__u64 stack_words : 8; /* the return address is this many words above sp */
 	__u64 stepped : 1;     /* the kernel has to single-step this instruction */
 
+	/* Calls no other probed function, so it needs no return probe when it is not sampled. */
+	__u64 innermost : 1;
+
 	/* Filled in when the probe is attached. */
-	__u64 slot : 16;  /* the process's place in the table of targets */
+	__u64 slot : 15;  /* the process's place in the table of targets */
 	__u64 epoch : 16; /* probes of an earlier attach to that slot do nothing */
 };
 _Static_assert(sizeof(struct hw_site) == 8, "a site travels as the probe's cookie");

@@ -1,0 +1,152 @@
+/* mappings.h: mmap, munmap and mremap, seen as system calls because the loader bypasses libc.
+ * These programs run for every system call on the host, so they look at its number first. */
+#pragma once
+#include "calls.h"
+#include "code.h"
+
+static __always_inline __u64 whole_pages(__u64 bytes)
+{
+	return (bytes + HW_PAGE_BYTES - 1) & -HW_PAGE_BYTES;
+}
+
+static __always_inline struct thread *mapping_thread(const struct pt_regs *regs,
+						     struct caller *caller)
+{
+	__u64 number = regs->orig_ax;
+	if (number != NR_MMAP && number != NR_MUNMAP && number != NR_MREMAP)
+		return NULL;
+
+	__u32 pid = pid_of(bpf_get_current_task_btf());
+	const struct hw_member *member = bpf_map_lookup_elem(&family, &pid);
+	if (!member || !identify(caller, member->slot))
+		return NULL;
+
+	struct thread *thread = current_thread();
+	if (!thread)
+		count(&losses(caller)->dropped_mappings);
+	return thread;
+}
+
+SEC("tp_btf/sys_enter")
+int on_syscall_entry(__u64 *args)
+{
+	struct caller caller;
+	struct thread *thread = mapping_thread((const struct pt_regs *)args[0], &caller);
+	if (thread) {
+		thread->syscall_began_ns = bpf_ktime_get_ns();
+		thread->code_pages_before = bpf_get_current_task_btf()->mm->exec_vm;
+	}
+	return 0;
+}
+
+/* `code_bytes` is how much executable memory the call itself put in that range. */
+static __noinline void send_unmap(const struct caller *caller, struct thread *thread, __u64 address,
+				  __u64 size_bytes, __u64 code_bytes)
+{
+	struct hw_unmap_record record = {
+		.header = header_for(caller, HW_UNMAP, thread->syscall_began_ns),
+		.address = address,
+		.size_bytes = size_bytes,
+		.had_code = bpf_get_current_task_btf()->mm->exec_vm <
+			    thread->code_pages_before + code_bytes / HW_PAGE_BYTES,
+	};
+
+	if (record.had_code)
+		raise_generation(caller->target);
+	if ((!record.had_code && !has_room(SHARE_FREES)) ||
+	    bpf_ringbuf_output(&ring, &record, sizeof(record), wake_if(HW_IDLE)))
+		count(&losses(caller)->dropped_mappings);
+}
+
+static __always_inline struct file *file_of(__u32 fd)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct file **files = BPF_CORE_READ(task, files, fdt, fd);
+	struct file *file = NULL;
+
+	if (fd < BPF_CORE_READ(task, files, fdt, max_fds))
+		bpf_probe_read_kernel(&file, sizeof(void *), files + fd);
+	return file;
+}
+
+static __always_inline void on_mmap(const struct pt_regs *regs, const struct caller *caller,
+				    struct thread *thread, __u64 address)
+{
+	__u64 size_bytes = whole_pages(regs->si);
+	bool executable = regs->dx & PROT_EXEC;
+
+	if (regs->r10 & MAP_FIXED) {
+		/* The kernel counts writable code as data. */
+		bool counts_as_code = executable && !(regs->dx & PROT_WRITE);
+		send_unmap(caller, thread, address, size_bytes, counts_as_code ? size_bytes : 0);
+	}
+
+	if (regs->r10 & MAP_ANONYMOUS) {
+		if (is_inside(&thread->call, regs->sp))
+			return;
+		start_walk(thread, regs->ip, regs->sp, regs->bp);
+		if (!send_block(caller, thread, HW_MAP, address, size_bytes))
+			count(&losses(caller)->dropped_mappings);
+	} else if (executable) {
+		if (caller->target->has_jit_rules)
+			raise_generation(caller->target);
+		thread->code.start = address;
+		thread->code.end = address + size_bytes;
+		thread->code.file_offset = regs->r9;
+		send_code(caller, thread, file_of(regs->r8));
+	}
+}
+
+static __always_inline void on_mremap(const struct pt_regs *regs, const struct caller *caller,
+				      struct thread *thread, __u64 address)
+{
+	if (is_inside(&thread->call, regs->sp))
+		return;
+
+	__u64 now = bpf_ktime_get_ns();
+	start_walk(thread, regs->ip, regs->sp, regs->bp);
+	walk_stack(caller, thread, now);
+
+	struct hw_remap_record *record =
+		has_room(SHARE_FREES) ? bpf_ringbuf_reserve(&ring, sizeof(*record), 0) : NULL;
+	if (!record) {
+		count(&losses(caller)->dropped_mappings);
+		return;
+	}
+	record->block.header = header_for(caller, HW_REMAP, now);
+	record->block.address = address;
+	record->block.size_bytes = whole_pages(regs->dx);
+	record->block.stack_id = thread->stack.id;
+	record->old_address = regs->di;
+	record->old_size_bytes = whole_pages(regs->si);
+	record->old_time_ns = thread->syscall_began_ns;
+	bpf_ringbuf_submit(record, wake_if(HW_IDLE));
+	send_stack(caller, thread);
+}
+
+SEC("tp_btf/sys_exit")
+int on_syscall_exit(__u64 *args)
+{
+	const struct pt_regs *regs = (const struct pt_regs *)args[0];
+	__u64 result = args[1];
+	struct caller caller;
+	struct thread *thread = mapping_thread(regs, &caller);
+	if (!thread)
+		return 0;
+
+	/* The entry is missed if the call was under way at the attach. */
+	if (!thread->syscall_began_ns) {
+		thread->syscall_began_ns = bpf_ktime_get_ns();
+		thread->code_pages_before = 0;
+	}
+	if (result < -(__u64)MAX_ERRNO) {
+		if (regs->orig_ax == NR_MMAP)
+			on_mmap(regs, &caller, thread, result);
+		else if (regs->orig_ax == NR_MREMAP)
+			on_mremap(regs, &caller, thread, result);
+		else
+			send_unmap(&caller, thread, regs->di, whole_pages(regs->si), 0);
+	}
+	thread->syscall_began_ns = 0;
+	return 0;
+}

@@ -1,0 +1,110 @@
+/* probes.h: the uprobe programs, for each kind of link, and what they cost the target. */
+#pragma once
+#include "calls.h"
+
+/* Prime, so that it keeps no step with the pattern of a program's calls. */
+#define TIMED_ONE_IN 61
+/* A longer run was preempted. */
+#define LONGEST_RUN_NS 50000
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, HW_MAX_TARGETS);
+	__type(key, __u32);
+	__type(value, struct hw_cost);
+} costs SEC(".maps");
+
+/* Always empty. There are two, because programs that share one must have the same attach type. */
+struct no_programs {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+};
+struct no_programs no_perf_programs SEC(".maps");
+struct no_programs no_multi_programs SEC(".maps");
+
+union cookie {
+	__u64 word;
+	struct hw_site site;
+};
+
+/* Since 6.13 the kernel moves a frame of 64 bytes or more to a per-CPU stack, which another thread
+ * overwrites if it preempts a uprobe program; that has panicked kernels. A program with a tail
+ * call keeps the ordinary stack. This one goes nowhere, and is off the hot path. */
+static __always_inline void keep_ordinary_stack(struct pt_regs *regs, struct no_programs *empty)
+{
+	bpf_tail_call(regs, empty, 0);
+}
+
+/* Returns whether the call's return has to be seen. */
+static __always_inline bool run_probe(struct pt_regs *regs, bool returning,
+				      struct no_programs *empty)
+{
+	struct hw_site site = ((union cookie){ bpf_get_attach_cookie(regs) }).site;
+	struct caller caller;
+
+	/* Links let other processes through: a perf return probe all of them, and any probe a
+	 * child that shares the address space. Calibration times this way out. */
+	if (!identify(&caller, site.slot) || caller.target->epoch != site.epoch) {
+		keep_ordinary_stack(regs, empty);
+		return site.call < HW_CALL_FREE;
+	}
+
+	struct hw_cost *cost = bpf_map_lookup_elem(&costs, &caller.slot);
+	if (!cost)
+		return false;
+	/* Preemption can lose an increment, which an estimate can bear. */
+	cost->hits += !returning;
+	cost->stepped_hits += !returning && site.stepped;
+	cost->returns += returning;
+	__u64 began = (cost->hits + cost->returns) % TIMED_ONE_IN ? 0 : bpf_ktime_get_ns();
+
+	bool wants_return = false;
+	if (returning)
+		on_return(regs, &caller, site);
+	else
+		wants_return = on_entry(regs, &caller, site);
+
+	if (began) {
+		__u64 took = bpf_ktime_get_ns() - began;
+		cost->program_ns += (took < LONGEST_RUN_NS ? took : LONGEST_RUN_NS) * TIMED_ONE_IN;
+	}
+	return wants_return;
+}
+
+SEC("uprobe")
+int perf_entry(struct pt_regs *regs)
+{
+	run_probe(regs, false, &no_perf_programs);
+	return 0;
+}
+
+SEC("uprobe")
+int perf_return(struct pt_regs *regs)
+{
+	run_probe(regs, true, &no_perf_programs);
+	return 0;
+}
+
+SEC("uprobe")
+int multi_entry(struct pt_regs *regs)
+{
+	run_probe(regs, false, &no_multi_programs);
+	return 0;
+}
+
+SEC("uprobe")
+int multi_return(struct pt_regs *regs)
+{
+	run_probe(regs, true, &no_multi_programs);
+	return 0;
+}
+
+/* Runs at both ends of a call, and a nonzero result at the entry saves the return's trap. The
+ * kfunc that tells the ends apart changed its signature in 7.0; the addresses tell as well. */
+SEC("uprobe")
+int session(struct pt_regs *regs)
+{
+	return !run_probe(regs, regs->ip != bpf_get_func_ip(regs), &no_multi_programs);
+}

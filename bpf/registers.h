@@ -1,0 +1,35 @@
+/* registers.h: x86-64 registers and conditions, by their numbers in instruction encodings. */
+#pragma once
+#include "state.h"
+
+/* Where struct pt_regs keeps each register, in words, four bits each. No argument is ever in sp. */
+#define WORD_OF(name, number) ((__u64)offsetof(struct pt_regs, name) / 8 << 4 * (number))
+#define REGISTER_WORDS                                                                             \
+	(WORD_OF(ax, 0) | WORD_OF(cx, 1) | WORD_OF(dx, 2) | WORD_OF(bx, 3) | WORD_OF(bp, 5) |      \
+	 WORD_OF(si, 6) | WORD_OF(di, 7) | WORD_OF(r8, 8) | WORD_OF(r9, 9) | WORD_OF(r10, 10) |    \
+	 WORD_OF(r11, 11) | WORD_OF(r12, 12) | WORD_OF(r13, 13) | WORD_OF(r14, 14) |               \
+	 WORD_OF(r15, 15))
+
+/* The verifier allows only constant offsets into the context, hence the helper. */
+static __always_inline __u64 read_register(const struct pt_regs *regs, __u32 number)
+{
+	__u64 value;
+	bpf_probe_read_kernel(&value, sizeof(value),
+			      (const __u64 *)regs + (REGISTER_WORDS >> 4 * number % 64 & 15));
+	return value;
+}
+
+static __always_inline bool meets_condition(const struct pt_regs *regs, __u32 condition)
+{
+	__u64 carry = regs->flags & 1;
+	__u64 parity = regs->flags >> 2 & 1;
+	__u64 zero = regs->flags >> 6 & 1;
+	__u64 sign = regs->flags >> 7 & 1;
+	__u64 overflow = regs->flags >> 11 & 1;
+	__u64 less = sign ^ overflow;
+
+	/* Conditions come in pairs, the odd one being the opposite. HW_ALWAYS follows them. */
+	__u64 even = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+		     parity << 5 | less << 6 | (less | zero) << 7 | 1 << 8;
+	return (even >> condition / 2 ^ condition) & 1;
+}

@@ -1,0 +1,199 @@
+/* stacks.h: walks the current thread's stack, and tells user space of each new one. */
+#pragma once
+#include "ring.h"
+
+/* Enough for the deepest stacks seen in compilers. A longer one is learnt over several calls. */
+#define MAX_COPIED_PAGES 128
+
+#define SENT_BUCKET_BITS 17
+#define SENT_WAYS 4
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1 << HW_RULE_BUCKET_BITS);
+	__type(key, __u32);
+	__type(value, struct hw_rule_bucket);
+} rules SEC(".maps");
+
+struct sent_bucket {
+	__u64 ids[SENT_WAYS];
+};
+
+/* The ids whose frames user space has. Forgetting one only means sending them again. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1 << SENT_BUCKET_BITS);
+	__type(key, __u32);
+	__type(value, struct sent_bucket);
+} sent_stacks SEC(".maps");
+
+struct walker {
+	struct thread *thread;
+	const struct caller *caller;
+	__u64 first_page;
+};
+
+/* A read costs much the same whatever its size, so the stack is read in windows. One ends with
+ * its page, since the next may be untouched, and a fault costs more than a second read. */
+static __always_inline __u64 read_stack(void *stack, __u64 address)
+{
+	struct thread *thread = stack;
+	__u64 offset = address - thread->window_start;
+
+	if (offset >= thread->window_bytes) {
+		__u64 bytes = HW_PAGE_BYTES - address % HW_PAGE_BYTES;
+		if (bytes > WINDOW_BYTES)
+			bytes = WINDOW_BYTES;
+		thread->window_start = address;
+		thread->window_bytes = bytes;
+		/* A failed read leaves zeros. */
+		bpf_probe_read_user(thread->window, bytes, (const void *)address);
+		offset = 0;
+	}
+	return thread->window[offset / 8 % (WINDOW_BYTES / 8)];
+}
+
+static long walk_frame(__u32 depth, struct walker *walker)
+{
+	struct thread *thread = walker->thread;
+	struct hw_stack_record *stack = &thread->stack;
+	__u64 pc = stack->regs.pc;
+	__u64 tag = hw_rule_tag(thread->space, pc);
+	__u32 index = hw_rule_bucket_index(tag);
+
+	const struct hw_rule_bucket *bucket = bpf_map_lookup_elem(&rules, &index);
+	struct hw_rule rule = bucket ? hw_rule_find(bucket, tag) : (struct hw_rule){ 0 };
+	if (rule.kind == HW_RULE_MISSING) {
+		stack->state = HW_WALK_UNFINISHED;
+		return 1;
+	}
+
+	stack->frames[depth % HW_MAX_FRAMES] = pc;
+	stack->depth = depth + 1;
+	stack->id = (stack->id ^ stack->id >> 32 ^ pc) * HW_GOLDEN;
+
+	enum hw_walk state = hw_unwind_step(&stack->regs, rule, read_stack, thread);
+	if (state == HW_WALK_ON)
+		return 0;
+	stack->state = state;
+	return 1;
+}
+
+/* Walks from thread->stack.regs, and leaves the rest of that record filled in.
+ * The window must be empty or fresh. */
+static __noinline void walk_stack(const struct caller *caller, struct thread *thread, __u64 now)
+{
+	struct hw_stack_record *stack = &thread->stack;
+	struct walker walker = { .thread = thread };
+
+	stack->generation = caller->target->generation;
+	thread->space = hw_space(caller->target->salt, stack->generation);
+	stack->header = header_for(caller, HW_STACK, now);
+	stack->id = thread->space;
+	stack->depth = 0;
+	stack->state = HW_WALK_CUT;
+	bpf_loop(HW_MAX_FRAMES, walk_frame, &walker, 0);
+
+	if (stack->state == HW_WALK_UNFINISHED)
+		stack->id = hw_mix(hw_mix(now) + caller->tid) | HW_ONE_OFF;
+	else
+		stack->id = hw_mix(stack->id + stack->state) & ~HW_ONE_OFF;
+}
+
+static long send_page(__u32 index, struct walker *walker)
+{
+	if (!has_room(SHARE_STACK_PAGES))
+		return 1;
+	struct hw_page_record *page = bpf_ringbuf_reserve(&ring, sizeof(*page), 0);
+	if (!page)
+		return 1;
+
+	page->header = header_for(walker->caller, HW_STACK_PAGE, 0);
+	page->stack_id = walker->thread->stack.id;
+	page->address = walker->first_page + (__u64)index * HW_PAGE_BYTES;
+	if (bpf_probe_read_user(page->words, sizeof(page->words), (const void *)page->address))
+		bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
+	else
+		bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
+	return 0;
+}
+
+/* The main thread's stack ends at start_stack, and another's at its thread control block. */
+static __always_inline void send_rest_of_stack(const struct caller *caller, struct thread *thread)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct walker walker = { thread, caller, thread->stack.regs.sp & -HW_PAGE_BYTES };
+	__u64 to_main_top = (task->mm->start_stack - walker.first_page) / HW_PAGE_BYTES;
+	__u64 to_thread_top = (task->thread.fsbase - walker.first_page) / HW_PAGE_BYTES;
+	__u64 last = to_main_top < to_thread_top ? to_main_top : to_thread_top;
+
+	bpf_loop(last < MAX_COPIED_PAGES ? last + 1 : MAX_COPIED_PAGES, send_page, &walker, 0);
+}
+
+static __always_inline bool send_frames(struct thread *thread, enum hw_sleep wake)
+{
+	__u64 depth = thread->stack.depth;
+	if (depth > HW_MAX_FRAMES)
+		return false;
+	return bpf_ringbuf_output(&ring, &thread->stack,
+				  offsetof(struct hw_stack_record, frames) + depth * 8,
+				  wake_if(wake)) == 0;
+}
+
+/* Call it after sending the record that uses the stack's id. */
+static __noinline void send_stack(const struct caller *caller, struct thread *thread)
+{
+	__u64 id = thread->stack.id;
+
+	if (id & HW_ONE_OFF) {
+		send_rest_of_stack(caller, thread);
+		/* Until user space has added the rule, every call from here sends a copy. */
+		send_frames(thread, HW_NAPPING);
+		return;
+	}
+
+	__u32 index = id % (1 << SENT_BUCKET_BITS);
+	struct sent_bucket *sent = bpf_map_lookup_elem(&sent_stacks, &index);
+	if (!sent)
+		return;
+	for (int way = 0; way < SENT_WAYS; way++) {
+		if (sent->ids[way] == id)
+			return;
+	}
+	if (!send_frames(thread, HW_IDLE))
+		return;
+	for (int way = SENT_WAYS - 1; way > 0; way--)
+		sent->ids[way] = sent->ids[way - 1];
+	sent->ids[0] = id;
+}
+
+/* Sends a block or a mapping with the stack that starts at thread->stack.regs. */
+static __noinline bool send_block(const struct caller *caller, struct thread *thread,
+				  enum hw_record_kind kind, __u64 address, __u64 size_bytes)
+{
+	__u64 now = bpf_ktime_get_ns();
+	if (!has_room(SHARE_ALLOCS))
+		return false;
+	walk_stack(caller, thread, now);
+
+	struct hw_block_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	if (!record)
+		return false;
+	record->header = header_for(caller, kind, now);
+	record->address = address;
+	record->size_bytes = size_bytes;
+	record->stack_id = thread->stack.id;
+	bpf_ringbuf_submit(record, wake_if(HW_IDLE));
+
+	send_stack(caller, thread);
+	return true;
+}
+
+/* Sets the next walk to start in the frame that `return_address` leads to. */
+static __always_inline void start_walk(struct thread *thread, __u64 return_address, __u64 sp,
+				       __u64 bp)
+{
+	thread->stack.regs = (struct hw_regs){ return_address - 1, sp, bp };
+	thread->window_bytes = 0;
+}

@@ -1,0 +1,139 @@
+/* state.h: the settings, maps and per-thread scratch space that all the programs share. */
+#pragma once
+#include "vmlinux.h"
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#include "heapwatch/records.h"
+#include "heapwatch/site.h"
+#include "heapwatch/target.h"
+
+const volatile __u64 ring_bytes;
+const volatile __u64 min_size_bytes;
+const volatile __u64 max_size_bytes;
+const volatile __u64 sample_bytes; /* 0 tracks every block */
+const volatile __u64 sample_seed;
+const volatile __u32 pid_namespace; /* heapwatch's, or 0 if that is the first one */
+
+#define WINDOW_BYTES 2048
+
+/* An allocator call that has not returned yet. */
+struct call {
+	__u64 return_slot; /* where its return address is on the stack; 0 if there is no call */
+	__u64 size_bytes;
+	__u64 pointer;
+	struct hw_site site;
+	bool wanted;   /* passed the size filter and the sampler */
+	bool released; /* a resize whose old block the model was told about */
+};
+
+/* Uprobe programs can be preempted, so scratch space is the thread's and not the CPU's. */
+struct thread {
+	struct call call;
+
+	struct call new_call; /* operator new, which calls made inside it do not displace */
+	__u64 new_bp;
+	__u64 inner_result;
+
+	__u64 random;
+	__u64 bytes_to_sample;
+
+	__u64 syscall_began_ns;
+	__u64 code_pages_before;
+
+	__u64 space;
+	__u64 window_start;
+	__u64 window_bytes;
+	__u64 window[WINDOW_BYTES / 8];
+	union {
+		struct hw_stack_record stack;
+		struct hw_code_record code;
+	};
+};
+
+/* Who a program is running for. */
+struct caller {
+	struct hw_target *target;
+	__u32 slot;
+	__u32 tid;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, HW_MAX_TARGETS);
+	__type(key, __u32);
+	__type(value, struct hw_target);
+} targets SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, HW_MAX_FAMILY);
+	__type(key, __u32);
+	__type(value, struct hw_member);
+} family SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
+	__type(value, struct thread);
+} threads SEC(".maps");
+
+/* NULL when the kernel is short of memory or, before 6.2, when another lookup was preempted. */
+static __always_inline struct thread *current_thread(void)
+{
+	return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), 0,
+				    BPF_LOCAL_STORAGE_GET_F_CREATE);
+}
+
+/* A struct pid's number in heapwatch's namespace, or 0. Global, so that it is verified once. */
+__noinline __u32 number_in_namespace(__u64 address)
+{
+	struct pid *pid = (struct pid *)address;
+	__u32 deepest = BPF_CORE_READ(pid, level);
+	const char *numbers = (const char *)__builtin_preserve_access_index(&pid->numbers);
+
+	for (__u32 level = 1; level <= deepest && level <= 32; level++) {
+		const struct upid *upid =
+			(const void *)(numbers + (__u64)level * bpf_core_type_size(struct upid));
+		if (BPF_CORE_READ(upid, ns, ns.inum) == pid_namespace)
+			return BPF_CORE_READ(upid, nr);
+	}
+	return 0;
+}
+
+static __always_inline __u32 tid_of(struct task_struct *task)
+{
+	return pid_namespace ? number_in_namespace((__u64)task->thread_pid) : (__u32)task->pid;
+}
+
+static __always_inline __u32 pid_of(struct task_struct *task)
+{
+	return pid_namespace ? number_in_namespace((__u64)task->group_leader->thread_pid)
+			     : (__u32)task->tgid;
+}
+
+/* Fails unless the current process is the one being watched in that slot. */
+static __always_inline bool identify(struct caller *caller, __u32 slot)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	caller->slot = slot;
+	caller->target = bpf_map_lookup_elem(&targets, &caller->slot);
+	if (!caller->target || !caller->target->pid || caller->target->pid != pid_of(task))
+		return false;
+	caller->tid = tid_of(task);
+	return true;
+}
+
+static __always_inline struct hw_losses *losses(const struct caller *caller)
+{
+	return &caller->target->losses[caller->target->image % HW_LOSS_SETS];
+}
+
+static __always_inline void count(__u64 *counter)
+{
+	__sync_fetch_and_add(counter, 1);
+}

@@ -1,0 +1,108 @@
+/* heapwatch/records.h: what crosses the ring. */
+#pragma once
+#include "heapwatch/unwind.h"
+
+#define HW_MAX_FRAMES 256
+#define HW_PAGE_BYTES 4096
+#define HW_MAX_PATH 1024
+
+/* Such an id names one unfinished stack, and is never used again. */
+#define HW_ONE_OFF (1ULL << 63)
+
+enum hw_record_kind {
+	HW_ALLOC,	  /* hw_block_record */
+	HW_RESIZED,	  /* hw_block_record */
+	HW_FREE,	  /* hw_address_record */
+	HW_RELEASE,	  /* hw_address_record */
+	HW_RESIZED_AWAY,  /* hw_address_record */
+	HW_RESIZE_FAILED, /* hw_address_record */
+	HW_MAP,		  /* hw_block_record */
+	HW_UNMAP,	  /* hw_unmap_record */
+	HW_REMAP,	  /* hw_remap_record */
+	HW_STACK_PAGE,	  /* hw_page_record; before the unfinished stack that it belongs to */
+	HW_STACK,	  /* hw_stack_record; after the first record that uses its id */
+	HW_CODE,	  /* hw_code_record */
+	HW_FORK,	  /* hw_task_record, as are the rest */
+	HW_EXEC,
+	HW_THREAD_EXIT,
+	HW_EXIT,
+};
+
+struct hw_header {
+	__u64 kind : 8;
+	__u64 slot : 16;
+	__u64 cpu : 16;
+	__u64 tid : 24;
+	__u64 time_ns;
+};
+_Static_assert(sizeof(struct hw_header) == 16, "no padding");
+
+struct hw_address_record {
+	struct hw_header header;
+	__u64 address;
+};
+
+struct hw_block_record {
+	struct hw_header header;
+	__u64 address;
+	__u64 size_bytes;
+	__u64 stack_id;
+};
+
+struct hw_unmap_record {
+	struct hw_header header; /* stamped when the call began */
+	__u64 address;
+	__u64 size_bytes;
+	__u64 had_code;
+};
+
+struct hw_remap_record {
+	struct hw_block_record block;
+	__u64 old_address;
+	__u64 old_size_bytes;
+	__u64 old_time_ns;
+};
+
+struct hw_page_record {
+	struct hw_header header;
+	__u64 stack_id;
+	__u64 address;
+	__u64 words[HW_PAGE_BYTES / 8];
+};
+
+/* Only `depth` frames are sent. */
+struct hw_stack_record {
+	struct hw_header header;
+	__u64 id;
+	__u32 generation;
+	__u16 depth;
+	__u16 state;	     /* enum hw_walk */
+	struct hw_regs regs; /* where an unfinished walk goes on; its pc is not among the frames */
+	__u64 frames[HW_MAX_FRAMES];
+};
+
+/* Enough to tell one file from another, and from itself rewritten. */
+struct hw_file_id {
+	__u64 inode;
+	__u64 size_bytes;
+	__u64 modified_ns;
+};
+
+/* Only `names_bytes` of the names are sent. */
+struct hw_code_record {
+	struct hw_header header;
+	__u64 start;
+	__u64 end;
+	__u64 file_offset;
+	struct hw_file_id file;
+	__u64 names_bytes;
+	char names[HW_MAX_PATH + 256]; /* the path's parts, last first, each ending in NUL */
+};
+
+struct hw_task_record {
+	struct hw_header header;
+	__u32 number; /* a fork: the child's pid. An exec: the new image. */
+	/* An exec: it was not the main thread's. A thread's exit: the process goes on. */
+	__u32 alone;
+	char name[16];
+};
