@@ -1,0 +1,21 @@
+/* proc/cgroup.h: the control groups that a process is in, version 1 or 2. */
+#pragma once
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct cgroup {
+	char *path;	 /* within its hierarchy, such as /system.slice/api.service */
+	char *directory; /* where that is mounted, or NULL */
+};
+
+/* struct cgroup, one for each hierarchy in the text of a /proc/PID/cgroup. */
+GArray *cgroup_parse(const char *memberships, const char *mountinfo);
+
+struct cgroup_memory {
+	uint64_t limit_bytes;
+	uint64_t used_bytes; /* without the page cache, which is reclaimed first */
+};
+
+/* Of the enclosing group with the least room left. False if none has a limit. */
+bool cgroup_memory(const char *memberships, const char *mountinfo, struct cgroup_memory *out);

@@ -1,0 +1,43 @@
+#include "proc/fields.h"
+
+#include <fcntl.h>
+#include <glib.h>
+
+#include "base/cleanup.h"
+
+char *fields_read(int directory_fd, const char *name, size_t *length)
+{
+	AUTO(close) int fd = openat(directory_fd, name, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return NULL;
+
+	g_autoptr(GString) text = g_string_new(NULL);
+	char chunk[4096];
+	ssize_t got;
+	while ((got = read(fd, chunk, sizeof(chunk))) > 0)
+		g_string_append_len(text, chunk, got);
+	if (got < 0)
+		return NULL;
+	if (length)
+		*length = text->len;
+	return g_string_free(MOVE(text), FALSE);
+}
+
+const char *fields_find(const char *text, const char *name)
+{
+	size_t length = strlen(name);
+
+	for (const char *line = text; line; line = strchr(line, '\n')) {
+		line += *line == '\n';
+		if (strncmp(line, name, length) == 0 &&
+		    (line[length] == ' ' || line[length] == '\t'))
+			return line + length + strspn(line + length, " \t");
+	}
+	return NULL;
+}
+
+uint64_t fields_number(const char *text, const char *name)
+{
+	const char *value = fields_find(text, name);
+	return value ? g_ascii_strtoull(value, NULL, 10) : 0;
+}

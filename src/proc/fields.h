@@ -1,0 +1,14 @@
+/* proc/fields.h: the kernel's text files, and the "name value" lines that many of them hold. */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The whole of a file under a directory, or NULL. `length` may be NULL. */
+char *fields_read(int directory_fd, const char *name, size_t *length);
+
+/* What follows `name` and blanks at the start of a line, or NULL. */
+const char *fields_find(const char *text, const char *name);
+
+/* The number there, or 0. */
+uint64_t fields_number(const char *text, const char *name);

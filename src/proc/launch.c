@@ -1,0 +1,211 @@
+#include "proc/launch.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <grp.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "proc/process.h"
+
+#define STATUS_NOT_FOUND 127
+#define STATUS_CANNOT_RUN 126
+#define STATUS_SIGNAL_BASE 128
+
+/* What glibc's and musl's loaders do while they map libraries. */
+static const long loader_calls[] = {
+	SYS_access, SYS_arch_prctl,	 SYS_brk,	 SYS_close,
+	SYS_fcntl,  SYS_fstat,		 SYS_getcwd,	 SYS_mmap,
+	SYS_munmap, SYS_newfstatat,	 SYS_open,	 SYS_openat,
+	SYS_read,   SYS_pread64,	 SYS_readlink,	 SYS_readlinkat,
+	SYS_rseq,   SYS_set_robust_list, SYS_stat,	 SYS_uname,
+	SYS_writev, SYS_set_tid_address, SYS_exit_group,
+};
+
+static int become(const struct launch_setup *setup)
+{
+	const struct user *user = setup->user;
+
+	for (int fd = 0; setup->off_terminal && fd <= STDERR_FILENO; fd++) {
+		if (isatty(fd) && dup2(open("/dev/null", O_RDWR | O_CLOEXEC), fd) < 0)
+			return -1;
+	}
+	if (user &&
+	    (setgroups(user->group_count, user->groups) || setgid(user->gid) || setuid(user->uid)))
+		return -1;
+	return setrlimit(RLIMIT_NOFILE, &setup->open_files) ||
+	       sigprocmask(SIG_SETMASK, &setup->signal_mask, NULL);
+}
+
+/* Waits until it is traced. The channel closes at the exec, or carries the reason there was none.
+ */
+__attribute__((noreturn)) static void run_child(char **argv, char **environment,
+						const struct launch_setup *setup, int channel)
+{
+	char go;
+	if (read(channel, &go, 1) == 1 && become(setup) == 0)
+		execvpe(argv[0], argv, environment);
+	int reason = errno;
+	send(channel, &reason, sizeof(reason), MSG_NOSIGNAL);
+	_exit(STATUS_CANNOT_RUN);
+}
+
+static char **environment_for(const struct user *user)
+{
+	char **environment = g_get_environ();
+	if (!user)
+		return environment;
+
+	environment = g_environ_unsetenv(environment, "SUDO_UID");
+	environment = g_environ_unsetenv(environment, "SUDO_GID");
+	if (*user->name) {
+		environment = g_environ_setenv(environment, "USER", user->name, TRUE);
+		environment = g_environ_setenv(environment, "LOGNAME", user->name, TRUE);
+		environment = g_environ_setenv(environment, "HOME", user->home, TRUE);
+	}
+	return environment;
+}
+
+static bool has_loader(pid_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%d/auxv", pid);
+	g_autofree uint64_t *words = NULL;
+	size_t bytes = 0;
+
+	g_file_get_contents(path, (char **)&words, &bytes, NULL);
+	for (size_t i = 0; i + 1 < bytes / sizeof(*words); i += 2) {
+		if (words[i] == AT_BASE)
+			return words[i + 1];
+	}
+	return false;
+}
+
+/* A loader makes relocated data read-only when everything is mapped, and before any constructor. */
+static bool is_still_loading(pid_t pid)
+{
+	struct __ptrace_syscall_info call;
+	if (ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(call), &call) < 0 ||
+	    call.op != PTRACE_SYSCALL_INFO_ENTRY)
+		return true;
+
+	if (call.entry.nr == SYS_mprotect)
+		return call.entry.args[2] != PROT_READ;
+	for (size_t i = 0; i < G_N_ELEMENTS(loader_calls); i++) {
+		if (call.entry.nr == (uint64_t)loader_calls[i])
+			return true;
+	}
+	return false;
+}
+
+static int shell_status(int wait_status)
+{
+	return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
+				      : STATUS_SIGNAL_BASE + WTERMSIG(wait_status);
+}
+
+/* Returns -1 once the command is held, or its status if it ended first. */
+static int run_until_loaded(pid_t pid)
+{
+	enum __ptrace_request resume = PTRACE_CONT;
+
+	for (int status; waitpid(pid, &status, 0) == pid;) {
+		if (!WIFSTOPPED(status))
+			return shell_status(status);
+
+		long signal = 0;
+		if (status >> 16 == PTRACE_EVENT_EXEC) {
+			if (!has_loader(pid))
+				return -1;
+			resume = PTRACE_SYSCALL;
+		} else if (WSTOPSIG(status) == (SIGTRAP | 0x80)) {
+			if (!is_still_loading(pid))
+				return -1;
+		} else if (status >> 16 == 0) {
+			signal = WSTOPSIG(status);
+		}
+		ptrace(resume, pid, 0, signal);
+	}
+	return EXIT_FAILURE;
+}
+
+static int explain_failure(const char *command, int channel, struct error *err, int *status)
+{
+	int reason;
+	if (recv(channel, &reason, sizeof(reason), MSG_DONTWAIT) != sizeof(reason))
+		return error_set(err, -ECHILD,
+				 "%s ended with status %d while its libraries were being loaded; "
+				 "check that it runs on its own",
+				 command, *status);
+
+	*status = reason == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+	return error_set(err, -reason, "cannot run %s: %s; %s", command, g_strerror(reason),
+			 reason == ENOENT ? "check the name, or give its full path"
+					  : "check that it is a program that this user may run");
+}
+
+int launch_start(char **argv, const struct launch_setup *setup, struct error *err, uint32_t *pid,
+		 int *status)
+{
+	*status = EXIT_FAILURE;
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_errno(err, -errno, "starting %s", argv[0]);
+	AUTO(close) int channel = ends[0];
+	g_auto(GStrv) environment = environment_for(setup->user);
+
+	pid_t child = fork();
+	if (child == 0) {
+		close(channel);
+		run_child(argv, environment, setup, ends[1]);
+	}
+	int rc = child < 0 ? error_errno(err, -errno, "starting %s", argv[0]) : 0;
+	close(ends[1]);
+	if (rc < 0)
+		return rc;
+
+	if (ptrace(PTRACE_SEIZE, child, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) < 0) {
+		rc = error_set(
+			err, -errno,
+			"cannot hold %s at its start, as ptrace is not allowed here; start it "
+			"yourself and use -p",
+			argv[0]);
+		launch_abandon(child);
+		return rc;
+	}
+	send(channel, "", 1, MSG_NOSIGNAL);
+
+	int ended = run_until_loaded(child);
+	if (ended >= 0) {
+		*status = ended;
+		return explain_failure(argv[0], channel, err, status);
+	}
+	*pid = child;
+	return 0;
+}
+
+void launch_release(uint32_t pid)
+{
+	ptrace(PTRACE_DETACH, pid, 0, 0);
+}
+
+void launch_abandon(uint32_t pid)
+{
+	kill((pid_t)pid, SIGKILL);
+	waitpid((pid_t)pid, NULL, 0);
+}
+
+int launch_status(uint32_t pid)
+{
+	struct error err;
+	AUTO(process_unref) struct process *process = NULL;
+	/* One that is exiting may take a while yet to give back its memory. */
+	int flags = process_open(pid, &err, &process) == -ESRCH ? 0 : WNOHANG;
+	int status;
+
+	return waitpid((pid_t)pid, &status, flags) == (pid_t)pid ? shell_status(status) : -1;
+}

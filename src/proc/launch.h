@@ -1,0 +1,27 @@
+/* proc/launch.h: starts a command, and holds it once its libraries are loaded and before their
+ * constructors run. Nothing is written into it, so it runs on if heapwatch dies.
+ * The thread that starts a command is its tracer, and must be the one to release it. */
+#pragma once
+#include <signal.h>
+#include <stdint.h>
+#include <sys/resource.h>
+
+#include "base/error.h"
+#include "proc/user.h"
+
+/* What the command inherits in place of heapwatch's own. */
+struct launch_setup {
+	const struct user *user; /* or NULL */
+	sigset_t signal_mask;
+	struct rlimit open_files;
+	bool off_terminal; /* its standard streams that are the terminal go to /dev/null */
+};
+
+/* On failure, *status is the one that a shell would give. */
+int launch_start(char **argv, const struct launch_setup *setup, struct error *err, uint32_t *pid,
+		 int *status);
+void launch_release(uint32_t pid);
+void launch_abandon(uint32_t pid); /* ends a held command, which has run none of its own code */
+
+/* The command's status, as a shell would give it, or -1 while it runs. */
+int launch_status(uint32_t pid);

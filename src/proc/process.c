@@ -1,0 +1,275 @@
+#include "proc/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+
+#include "base/clock.h"
+#include "proc/fields.h"
+
+#define KERNEL_THREAD_FLAG 0x00200000
+#define EXITING_FLAG 0x4
+
+struct process {
+	uint32_t pid;
+	uint32_t own_pid;
+	int pidfd;
+	int proc_fd;
+	int root_fd;
+	int64_t started_unix_ns;
+};
+
+DEFINE_AUTO(DIR, closedir)
+
+/* A field of a stat file, numbered as in proc(5). The name before them may hold anything. */
+static uint64_t stat_field(const char *stat, int number)
+{
+	const char *field = strrchr(stat, ')');
+	for (int i = 2; field && i < number; i++)
+		field = strchr(field + 1, ' ');
+	return field ? g_ascii_strtoull(field, NULL, 10) : 0;
+}
+
+static DIR *open_threads(const struct process *process)
+{
+	int fd = openat(process->proc_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return fd < 0 ? NULL : fdopendir(fd);
+}
+
+static uint32_t next_thread(DIR *threads)
+{
+	for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+		if (entry->d_name[0] != '.')
+			return g_ascii_strtoull(entry->d_name, NULL, 10);
+	}
+	return 0;
+}
+
+uint32_t process_live_tid(struct process *process)
+{
+	AUTO(closedir) DIR *threads = open_threads(process);
+
+	for (uint32_t tid; (tid = next_thread(threads));) {
+		g_autofree char *name = g_strdup_printf("%u/stat", tid);
+		g_autofree char *stat = fields_read(dirfd(threads), name, NULL);
+		if (stat && !(stat_field(stat, 9) & EXITING_FLAG))
+			return tid;
+	}
+	return 0;
+}
+
+/* A thread's own /proc/TID has all that /proc/PID has, which /proc/PID/task/TID does not. */
+static int open_live_directory(struct process *process)
+{
+	char target;
+	if (readlinkat(process->proc_fd, "exe", &target, 1) >= 0 || errno != ENOENT)
+		return fcntl(process->proc_fd, F_DUPFD_CLOEXEC, 0);
+
+	g_autofree char *path = g_strdup_printf("/proc/%u", process_live_tid(process));
+	return open(path, O_PATH | O_CLOEXEC);
+}
+
+int process_open_file(struct process *process, const char *name, int flags)
+{
+	AUTO(close) int directory = open_live_directory(process);
+	if (directory < 0)
+		return -ESRCH;
+	int fd = openat(directory, name, flags | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+char *process_read_file(struct process *process, const char *name, size_t *length)
+{
+	AUTO(close) int directory = open_live_directory(process);
+	return directory < 0 ? NULL : fields_read(directory, name, length);
+}
+
+int process_open_root(struct process *process)
+{
+	int fd = process_open_file(process, "root", O_PATH);
+	return fd >= 0 ? fd : fcntl(process->root_fd, F_DUPFD_CLOEXEC, 0);
+}
+
+static int64_t start_time(const char *stat)
+{
+	struct timespec up;
+	clock_gettime(CLOCK_BOOTTIME, &up);
+	int64_t started_ns = (int64_t)(stat_field(stat, 22) * (NS_PER_S / sysconf(_SC_CLK_TCK)));
+	return g_get_real_time() * 1000 - (up.tv_sec * (int64_t)NS_PER_S + up.tv_nsec) + started_ns;
+}
+
+static int no_such_process(uint32_t pid, struct error *err)
+{
+	return error_set(err, -ESRCH, "no such process: %u; find its PID with ps or pgrep", pid);
+}
+
+static int check(struct process *process, struct error *err)
+{
+	uint32_t pid = process->pid;
+	g_autofree char *status = fields_read(process->proc_fd, "status", NULL);
+	g_autofree char *stat = fields_read(process->proc_fd, "stat", NULL);
+	if (!status || !stat)
+		return no_such_process(pid, err);
+
+	uint32_t leader = fields_number(status, "Tgid:");
+	if (leader != pid)
+		return error_set(err, -EINVAL, "%u is a thread; use its process, -p %u", pid,
+				 leader);
+	if (stat_field(stat, 9) & KERNEL_THREAD_FLAG)
+		return error_set(err, -EINVAL,
+				 "%u is a kernel thread, which has no heap; choose a user process",
+				 pid);
+	if (process->pidfd < 0 || !process_live_tid(process))
+		return error_set(err, -ESRCH, "process %u has already exited; choose a running one",
+				 pid);
+
+	/* One for each namespace, the innermost last. */
+	for (char *next = (char *)fields_find(status, "NStgid:"); next && *next && *next != '\n';)
+		process->own_pid = g_ascii_strtoull(next, &next, 10);
+	process->started_unix_ns = start_time(stat);
+	process->root_fd = process_open_file(process, "root", O_PATH);
+	if (process->root_fd == -EACCES || process->root_fd == -EPERM)
+		return error_set(
+			err, -EPERM,
+			"no permission to inspect process %u; run heapwatch as root (sudo), "
+			"with CAP_SYS_PTRACE",
+			pid);
+	return process->root_fd < 0 ? no_such_process(pid, err) : 0;
+}
+
+int process_open(uint32_t pid, struct error *err, struct process **out)
+{
+	if (pid == (uint32_t)getpid())
+		return error_set(err, -EINVAL, "%u is heapwatch itself; choose another process",
+				 pid);
+
+	g_autofree char *path = g_strdup_printf("/proc/%u", pid);
+	AUTO(process_unref) struct process *process = g_atomic_rc_box_new(struct process);
+	*process = (struct process){ .pid = pid, .own_pid = pid, .root_fd = -1 };
+	/* The directory first: if it still works afterwards, the pidfd is of the same process. */
+	process->proc_fd = open(path, O_PATH | O_CLOEXEC);
+	process->pidfd = pidfd_open((pid_t)pid, 0);
+
+	int rc = check(process, err);
+	if (rc == 0)
+		*out = MOVE(process);
+	return rc;
+}
+
+struct process *process_ref(struct process *process)
+{
+	return g_atomic_rc_box_acquire(process);
+}
+
+static void clear_process(void *data)
+{
+	const struct process *process = data;
+	auto_close(&process->pidfd);
+	auto_close(&process->proc_fd);
+	auto_close(&process->root_fd);
+}
+
+void process_unref(struct process *process)
+{
+	if (process)
+		g_atomic_rc_box_release_full(process, clear_process);
+}
+
+uint32_t process_pid(const struct process *process)
+{
+	return process->pid;
+}
+
+uint32_t process_own_pid(const struct process *process)
+{
+	return process->own_pid;
+}
+
+int process_pidfd(const struct process *process)
+{
+	return process->pidfd;
+}
+
+bool process_has_ended(const struct process *process)
+{
+	return poll(&(struct pollfd){ process->pidfd, POLLIN, 0 }, 1, 0) > 0;
+}
+
+static bool read_comm(int directory_fd, const char *name, char comm[16])
+{
+	size_t length;
+	g_autofree char *line = fields_read(directory_fd, name, &length);
+	if (line)
+		g_strlcpy(comm, line, CLAMP(length, 1, 16));
+	return line;
+}
+
+bool process_status(struct process *process, struct process_status *out)
+{
+	g_autofree char *text = process_read_file(process, "status", NULL);
+	if (!text || !fields_find(text, "VmRSS:"))
+		return false;
+
+	*out = (struct process_status){
+		.ppid = fields_number(text, "PPid:"),
+		.seccomp = fields_number(text, "Seccomp:"),
+		.rss_bytes = fields_number(text, "VmRSS:") * 1024,
+		.anon_bytes =
+			(fields_number(text, "RssAnon:") + fields_number(text, "VmSwap:")) * 1024,
+	};
+	return read_comm(process->proc_fd, "comm", out->comm);
+}
+
+char **process_cmdline(struct process *process)
+{
+	size_t length = 0;
+	g_autofree char *text = process_read_file(process, "cmdline", &length);
+	/* Servers that set their title pad it with NULs. */
+	while (length && !text[length - 1])
+		length--;
+	if (!length)
+		return NULL;
+
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	for (const char *word = text; word < text + length; word += strlen(word) + 1)
+		g_strv_builder_add(words, word);
+	return g_strv_builder_end(words);
+}
+
+bool process_cpu_time(const struct process *process, uint64_t *ns)
+{
+	clockid_t clock;
+	struct timespec used;
+	if (clock_getcpuclockid((pid_t)process->pid, &clock) || clock_gettime(clock, &used) ||
+	    faccessat(process->proc_fd, "stat", F_OK, 0))
+		return false;
+	*ns = used.tv_sec * NS_PER_S + used.tv_nsec;
+	return true;
+}
+
+int64_t process_started_unix_ns(const struct process *process)
+{
+	return process->started_unix_ns;
+}
+
+bool process_read_memory(struct process *process, uint64_t address, void *bytes, size_t length)
+{
+	AUTO(close) int fd = process_open_file(process, "mem", O_RDONLY);
+	return fd >= 0 && pread(fd, bytes, length, (off_t)address) == (ssize_t)length;
+}
+
+void process_each_thread(struct process *process,
+			 void (*visit)(uint32_t tid, const char *name, void *context),
+			 void *context)
+{
+	AUTO(closedir) DIR *threads = open_threads(process);
+
+	for (uint32_t tid; (tid = next_thread(threads));) {
+		g_autofree char *name = g_strdup_printf("%u/comm", tid);
+		char comm[16];
+		if (read_comm(dirfd(threads), name, comm))
+			visit(tid, comm, context);
+	}
+}

@@ -1,0 +1,12 @@
+/* unwind/finish.h: finishes a walk for which BPF lacked a rule, on a copy of the stack. */
+#pragma once
+#include <glib.h>
+
+#include "heapwatch/records.h"
+
+typedef struct hw_rule rule_source_fn(void *context, __u64 pc);
+
+/* Appends to the stack's frames and settles its state. `pages` holds struct hw_page_record
+ * pointers in address order, perhaps with holes. */
+void unwind_finish(struct hw_stack_record *stack, const GPtrArray *pages, rule_source_fn *rule_for,
+		   void *context);
