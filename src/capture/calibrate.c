@@ -1,0 +1,127 @@
+#include "capture/calibrate.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <math.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "capture/calibrate_x86_64.h"
+#include "heapwatch/target.h"
+#include "proc/fields.h"
+#include "proc/maps.h"
+
+#define ROUNDS 9
+#define CALLS_PER_ROUND 16
+
+/* The fastest round is the one that nothing interrupted. */
+static double time_calls(void (*function)(void))
+{
+	double fastest = INFINITY;
+
+	for (int round = 0; round < ROUNDS; round++) {
+		uint64_t began = clock_now_ns();
+		for (int i = 0; i < CALLS_PER_ROUND; i++)
+			function();
+		fastest = fmin(fastest, (double)(clock_now_ns() - began) / CALLS_PER_ROUND);
+	}
+	return fastest;
+}
+
+static void forbid_return_call(void)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, URETPROBE_SYSCALL, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+	      &(struct sock_fprog){ G_N_ELEMENTS(rules), rules });
+}
+
+__attribute__((noreturn)) static void run_child(int channel)
+{
+	char go;
+	if (read(channel, &go, 1) != 1)
+		_exit(EXIT_FAILURE);
+	prctl(PR_SET_DUMPABLE, 0);
+
+	struct calibration measured = { .emulated_ns = time_calls(emulated_function),
+					.stepped_ns = time_calls(stepped_function) };
+	measured.return_ns = fmax(time_calls(returning_function) - measured.emulated_ns, 0);
+	send(channel, &measured, sizeof(measured), MSG_NOSIGNAL);
+
+	forbid_return_call();
+	returning_function();
+	send(channel, "", 1, MSG_NOSIGNAL);
+	_exit(EXIT_SUCCESS);
+}
+
+static struct probe probe_on(const GArray *maps, void (*function)(void), enum hw_call call)
+{
+	struct probe probe = { .site.call = call };
+
+	for (guint i = 0; i < maps->len; i++) {
+		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
+		if ((uintptr_t)function >= entry->start && (uintptr_t)function < entry->end)
+			probe.file_offset = (uintptr_t)function - entry->start + entry->file_offset;
+	}
+	return probe;
+}
+
+static int probe_child(const struct heapwatch_bpf *bpf, enum link_kind kind, pid_t child,
+		       GPtrArray *links)
+{
+	AUTO(close) int executable = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	g_autofree char *text = fields_read(AT_FDCWD, "/proc/self/maps", NULL);
+	if (executable < 0 || !text)
+		return -errno;
+
+	g_autoptr(GArray) maps = maps_parse(text);
+	const struct probe probes[] = {
+		probe_on(maps, emulated_function, HW_CALL_FREE),
+		probe_on(maps, stepped_function, HW_CALL_FREE),
+		probe_on(maps, returning_function, HW_CALL_ALLOC),
+	};
+	struct link_request request = { .kind = kind,
+					.file_fd = executable,
+					.probes = probes,
+					.probe_count = G_N_ELEMENTS(probes),
+					.tid = child,
+					.slot = HW_MAX_TARGETS };
+	return links_open(bpf, &request, links);
+}
+
+int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *links,
+	      struct calibration *out)
+{
+	int ends[2];
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+		return -errno;
+
+	pid_t child = fork();
+	if (child == 0) {
+		close(ends[0]);
+		run_child(ends[1]);
+	}
+	int rc = child < 0 ? -errno : probe_child(bpf, kind, child, links);
+	close(ends[1]);
+
+	if (rc == 0) {
+		char survived;
+		send(ends[0], "", 1, MSG_NOSIGNAL);
+		if (read(ends[0], out, sizeof(*out)) != sizeof(*out))
+			rc = -ECHILD;
+		out->returns_break_seccomp = read(ends[0], &survived, 1) != 1;
+	}
+	close(ends[0]);
+	if (child > 0)
+		waitpid(child, NULL, 0);
+	return rc;
+}

@@ -1,0 +1,17 @@
+/* capture/calibrate.h: tries the probes on a throwaway child before any target gets them. */
+#pragma once
+#include "capture/links.h"
+
+struct calibration {
+	/* What the kernel takes for each, with a program that returns at once. */
+	double emulated_ns;
+	double stepped_ns;
+	double return_ns;
+	/* On x86-64 kernels 6.11 to 6.12.13 and early 6.13, a return probe makes a system call that
+	 * a seccomp filter does not expect. */
+	bool returns_break_seccomp;
+};
+
+/* Appends the links that it opened to `links`, for the caller to close at leisure. */
+int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *links,
+	      struct calibration *out);

@@ -1,0 +1,236 @@
+#include "capture/capture.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "capture/requirements.h"
+#include "heapwatch.skel.h"
+
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+#define BATCH_ENTRIES 4096
+
+static size_t map_bytes(const struct bpf_map *map)
+{
+	return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+}
+
+static void *share(const struct bpf_map *map)
+{
+	void *table =
+		mmap(NULL, map_bytes(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+	return table == MAP_FAILED ? NULL : table;
+}
+
+static uint64_t random_word(void)
+{
+	return (uint64_t)g_random_int() << 32 | g_random_int();
+}
+
+static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage,
+		      uint64_t ring_bytes)
+{
+	const char *seed = g_getenv("HEAPWATCH_SEED");
+	struct stat pid_namespace = { .st_ino = FIRST_PID_NAMESPACE };
+	stat("/proc/self/ns/pid", &pid_namespace);
+
+	bpf->rodata->ring_bytes = 1ULL << g_bit_storage(ring_bytes - 1);
+	bpf->rodata->min_size_bytes = coverage->min_size_bytes;
+	bpf->rodata->max_size_bytes = coverage->max_size_bytes;
+	bpf->rodata->sample_bytes = coverage->sample_bytes;
+	bpf->rodata->sample_seed = seed ? hw_mix(g_ascii_strtoull(seed, NULL, 10)) : random_word();
+	if (pid_namespace.st_ino != FIRST_PID_NAMESPACE)
+		bpf->rodata->pid_namespace = pid_namespace.st_ino;
+
+	bpf_map__set_max_entries(bpf->maps.ring, bpf->rodata->ring_bytes);
+	if (!coverage->sample_bytes)
+		bpf_map__set_max_entries(bpf->maps.sampled_blocks, 1);
+}
+
+static int start(struct capture *capture, struct error *err)
+{
+	int rc = heapwatch_bpf__load(capture->bpf);
+	if (rc == -ENOMEM)
+		return error_set(err, rc, "no memory for the probes' tables; lower --ring-size");
+	if (rc < 0)
+		return error_set(err, rc,
+				 "the kernel refused the probes: %s; HEAPWATCH_DEBUG=1 shows why",
+				 g_strerror(-rc));
+
+	capture->targets = share(capture->bpf->maps.targets);
+	capture->rules = share(capture->bpf->maps.rules);
+	if (!capture->targets || !capture->rules)
+		return error_errno(err, -errno, "mapping the probes' tables");
+
+	rc = calibrate(capture->bpf, capture->link_kind, capture->calibration_links,
+		       &capture->calibration);
+	if (rc == -EPERM || rc == -EACCES)
+		return error_set(err, rc,
+				 "no permission to place uprobes, which on this kernel need "
+				 "CAP_SYS_ADMIN; run heapwatch as root, with all capabilities");
+	if (rc < 0)
+		return error_errno(err, rc, "trying the probes on a child process");
+
+	rc = heapwatch_bpf__attach(capture->bpf);
+	return rc < 0 ? error_errno(err, rc, "attaching to the kernel's tracepoints") : 0;
+}
+
+int capture_load(const struct coverage *coverage, uint64_t ring_bytes, struct error *err,
+		 struct capture **out)
+{
+	/* libbpf's own messages would break the promise of one line. */
+	if (!g_getenv("HEAPWATCH_DEBUG"))
+		libbpf_set_print(NULL);
+
+	AUTO(capture_free) struct capture *capture = g_new0(struct capture, 1);
+	capture->calibration_links = g_ptr_array_new();
+	capture->closer = link_closer_new();
+
+	int rc = requirements_check(err);
+	if (rc == 0)
+		rc = link_kind_choose(err, &capture->link_kind);
+	if (rc < 0)
+		return rc;
+
+	capture->bpf = heapwatch_bpf__open();
+	if (!capture->bpf)
+		return error_errno(err, -errno, "opening the probes");
+	configure(capture->bpf, coverage, ring_bytes);
+	links_select_programs(capture->bpf, capture->link_kind);
+
+	rc = start(capture, err);
+	if (rc == 0)
+		*out = MOVE(capture);
+	return rc;
+}
+
+void capture_free(struct capture *capture)
+{
+	links_close(capture->closer, capture->calibration_links);
+	link_closer_free(capture->closer);
+	g_ptr_array_unref(capture->calibration_links);
+	if (capture->targets)
+		munmap((void *)capture->targets, map_bytes(capture->bpf->maps.targets));
+	if (capture->rules)
+		munmap(capture->rules, map_bytes(capture->bpf->maps.rules));
+	heapwatch_bpf__destroy(capture->bpf);
+	g_free(capture);
+}
+
+int capture_watch(struct capture *capture, uint32_t slot, uint32_t pid, bool follow)
+{
+	struct hw_member member = { .slot = slot, .follow = follow };
+
+	capture->targets[slot].pid = pid;
+	return bpf_map_update_elem(bpf_map__fd(capture->bpf->maps.family), &pid, &member, BPF_ANY);
+}
+
+void capture_unwatch(struct capture *capture, uint32_t slot, uint32_t pid)
+{
+	/* If BPF has seen it end, the pid may be a new descendant's by now. */
+	if (capture->targets[slot].pid)
+		bpf_map_delete_elem(bpf_map__fd(capture->bpf->maps.family), &pid);
+	capture->targets[slot].pid = 0;
+}
+
+bool capture_is_family(const struct capture *capture, uint32_t pid)
+{
+	struct hw_member member;
+	return bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.family), &pid, &member) == 0;
+}
+
+/* Appends a hash map's keys and values to the arrays. */
+static void read_map(const struct bpf_map *map, typeof(bpf_map_lookup_batch) *read_batch,
+		     GArray *keys, GArray *values)
+{
+	uint32_t position;
+
+	for (int rc = 0, first = true; rc == 0; first = false) {
+		guint held = keys->len;
+		uint32_t count = BATCH_ENTRIES;
+		g_array_set_size(keys, held + count);
+		g_array_set_size(values, held + count);
+		rc = read_batch(bpf_map__fd(map), first ? NULL : &position, &position,
+				keys->data + (size_t)held * bpf_map__key_size(map),
+				values->data + (size_t)held * bpf_map__value_size(map), &count,
+				NULL);
+		held += rc == 0 || rc == -ENOENT ? count : 0;
+		g_array_set_size(keys, held);
+		g_array_set_size(values, held);
+	}
+}
+
+static GArray *read_keys(const struct bpf_map *map)
+{
+	GArray *keys = g_array_new(FALSE, FALSE, bpf_map__key_size(map));
+	g_autoptr(GArray) values = g_array_new(FALSE, FALSE, bpf_map__value_size(map));
+	read_map(map, bpf_map_lookup_batch, keys, values);
+	return keys;
+}
+
+GArray *capture_family(const struct capture *capture)
+{
+	return read_keys(capture->bpf->maps.family);
+}
+
+GArray *capture_take_deferred_frees(struct capture *capture)
+{
+	GArray *frees = g_array_new(FALSE, FALSE, sizeof(struct deferred_free));
+	uint64_t deferred = __atomic_load_n(&capture->bpf->bss->deferred_count, __ATOMIC_ACQUIRE);
+	if (deferred == capture->deferred_taken)
+		return frees;
+	capture->deferred_taken = deferred;
+
+	g_autoptr(GArray) blocks = g_array_new(FALSE, FALSE, sizeof(struct hw_block_key));
+	g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(struct hw_deferred_free));
+	read_map(capture->bpf->maps.deferred_frees, bpf_map_lookup_and_delete_batch, blocks, calls);
+	for (guint i = 0; i < blocks->len; i++) {
+		struct deferred_free one = { g_array_index(blocks, struct hw_block_key, i),
+					     g_array_index(calls, struct hw_deferred_free, i) };
+		g_array_append_val(frees, one);
+	}
+	return frees;
+}
+
+void capture_forget_samples(const struct capture *capture, uint32_t slot, uint32_t image)
+{
+	const struct bpf_map *samples = capture->bpf->maps.sampled_blocks;
+	g_autoptr(GArray) blocks = read_keys(samples);
+
+	for (guint i = 0; i < blocks->len; i++) {
+		const struct hw_block_key *block = &g_array_index(blocks, struct hw_block_key, i);
+		if (block->slot == slot && block->image == image)
+			bpf_map_delete_elem(bpf_map__fd(samples), block);
+	}
+}
+
+struct probe_cost capture_cost(const struct capture *capture, uint32_t slot)
+{
+	const struct calibration *each = &capture->calibration;
+	int cpus = libbpf_num_possible_cpus();
+	g_autofree struct hw_cost *costs = g_new0(struct hw_cost, cpus);
+	struct probe_cost total = { 0 };
+
+	bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.costs), &slot, costs);
+	for (const struct hw_cost *cost = costs; cost < costs + cpus; cost++) {
+		total.calls += cost->hits;
+		total.ns += (double)cost->hits * each->emulated_ns +
+			    (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
+			    (double)cost->returns * each->return_ns + (double)cost->program_ns;
+	}
+	return total;
+}
+
+static uint64_t missed_runs(const struct bpf_program *program)
+{
+	struct bpf_prog_info info = { 0 };
+	uint32_t length = sizeof(info);
+	bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &length);
+	return info.recursion_misses;
+}
+
+uint64_t capture_missed_syscalls(const struct capture *capture)
+{
+	return missed_runs(capture->bpf->progs.on_syscall_exit);
+}

@@ -1,0 +1,62 @@
+/* capture/capture.h: the loaded BPF programs and their tables.
+ * Only the thread that controls the targets may call what changes them. */
+#pragma once
+#include "capture/calibrate.h"
+#include "capture/links.h"
+#include "heapwatch/target.h"
+#include "heapwatch/unwind.h"
+#include "model/snapshot.h"
+
+#define CAPTURE_MIN_RING_BYTES (256ULL << 10)
+#define CAPTURE_MAX_RING_BYTES (2ULL << 30)
+
+struct capture {
+	struct heapwatch_bpf *bpf;
+	enum link_kind link_kind;
+	struct calibration calibration;
+	GPtrArray
+		*calibration_links; /* closing them holds up attaching, so that is left for later */
+	GThreadPool *closer;
+
+	volatile struct hw_target *targets; /* HW_MAX_TARGETS of them, shared with BPF */
+	struct hw_rule_bucket *rules;
+	uint64_t deferred_taken;
+	uint32_t last_epoch;
+};
+
+/* The ring's size is rounded up to a power of two. No process is probed yet. */
+int capture_load(const struct coverage *coverage, uint64_t ring_bytes, struct error *err,
+		 struct capture **out);
+void capture_free(struct capture *capture); /* waits for links that are being closed */
+DEFINE_AUTO(struct capture, capture_free)
+
+/* Starts reporting a process's mappings, forks, execs and end. Its calls count once the slot's
+ * epoch is that of its probes. */
+int capture_watch(struct capture *capture, uint32_t slot, uint32_t pid, bool follow);
+void capture_unwatch(struct capture *capture, uint32_t slot, uint32_t pid);
+
+/* Whether it descends from a target and is alive. One that is not followed counts until exec. */
+bool capture_is_family(const struct capture *capture, uint32_t pid);
+GArray *capture_family(const struct capture *capture); /* uint32_t pids, the targets' too */
+
+struct deferred_free {
+	struct hw_block_key block;
+	struct hw_deferred_free call;
+};
+
+/* Takes the frees that did not fit in the ring. */
+GArray *capture_take_deferred_frees(struct capture *capture);
+
+/* Drops what the sampler remembers of a program that has ended. */
+void capture_forget_samples(const struct capture *capture, uint32_t slot, uint32_t image);
+
+struct probe_cost {
+	uint64_t calls;
+	double ns;
+};
+
+/* A running total for the slot. */
+struct probe_cost capture_cost(const struct capture *capture, uint32_t slot);
+
+/* A running count of system calls, of any process, that the kernel skipped our programs for. */
+uint64_t capture_missed_syscalls(const struct capture *capture);

@@ -1,0 +1,178 @@
+#include "capture/drain.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include "base/thread.h"
+#include "heapwatch.skel.h"
+
+/* While records keep coming the drain polls, so that the target pays for no wake-ups. */
+#define NAP_MS 4
+#define NAPS_BEFORE_IDLE 25
+#define IDLE_MS 500
+
+#define RECORDS_PER_TURN 16384
+#define JOBS_PER_TURN 4096
+
+struct job {
+	drain_job_fn *run;
+	void *argument;
+	uint64_t after; /* a position in the ring */
+	struct completion *completion;
+};
+
+struct drain {
+	struct ring_buffer *ring;
+	drain_record_fn *on_record;
+	void *context;
+	uint32_t records_this_turn;
+
+	/* libbpf 1.1 does not tell the positions, so their two pages are mapped again. */
+	const volatile uint64_t *consumed;
+	const volatile uint64_t *produced;
+	volatile uint32_t *sleep; /* enum hw_sleep */
+
+	GAsyncQueue *jobs;
+	struct job *next_job;
+	int wake_fd;
+	int epoll_fd;
+	bool stopping;
+	GThread *thread;
+};
+
+static int take_record(void *context, void *record, size_t bytes)
+{
+	struct drain *drain = context;
+	drain->on_record(drain->context, record, bytes);
+	/* Under a flood, only an error ends libbpf's loop. */
+	return ++drain->records_this_turn < RECORDS_PER_TURN ? 0 : -EAGAIN;
+}
+
+/* True if there is more to do at once. */
+static bool run_jobs(struct drain *drain)
+{
+	for (int i = 0; i < JOBS_PER_TURN; i++) {
+		if (!drain->next_job)
+			drain->next_job = g_async_queue_try_pop(drain->jobs);
+		struct job *job = drain->next_job;
+		if (!job || *drain->consumed < job->after)
+			return false;
+		if (job->run && !job->run(job->argument))
+			return true;
+
+		if (job->completion)
+			completion_signal(job->completion);
+		g_free(MOVE(drain->next_job));
+	}
+	return true;
+}
+
+static void rest(struct drain *drain, bool idle)
+{
+	struct epoll_event ready[2];
+
+	__atomic_store_n(drain->sleep, idle ? HW_IDLE : HW_NAPPING, __ATOMIC_SEQ_CST);
+	/* A record from just before that store woke nobody. */
+	idle = idle && *drain->consumed == *drain->produced;
+	epoll_wait(drain->epoll_fd, ready, G_N_ELEMENTS(ready), idle ? IDLE_MS : NAP_MS);
+	*drain->sleep = HW_AWAKE;
+}
+
+static void *run(void *argument)
+{
+	struct drain *drain = argument;
+	thread_raise_priority();
+
+	for (unsigned empty_turns = 0; !drain->stopping;) {
+		drain->records_this_turn = 0;
+		ring_buffer__consume(drain->ring);
+		empty_turns = drain->records_this_turn ? 0 : empty_turns + 1;
+
+		if (!run_jobs(drain) && drain->records_this_turn < RECORDS_PER_TURN &&
+		    !drain->stopping)
+			rest(drain, empty_turns > NAPS_BEFORE_IDLE);
+	}
+	return NULL;
+}
+
+static void free_drain(struct drain *drain)
+{
+	if (drain->consumed != MAP_FAILED)
+		munmap((void *)drain->consumed, HW_PAGE_BYTES);
+	if (drain->produced != MAP_FAILED)
+		munmap((void *)drain->produced, HW_PAGE_BYTES);
+	ring_buffer__free(drain->ring);
+	auto_close(&drain->wake_fd);
+	auto_close(&drain->epoll_fd);
+	g_async_queue_unref(drain->jobs);
+	g_free(drain);
+}
+DEFINE_AUTO(struct drain, free_drain)
+
+static int wake_on(const struct drain *drain, int fd)
+{
+	/* By edge, or a ring that is merely not empty would end every nap. */
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+	return epoll_ctl(drain->epoll_fd, EPOLL_CTL_ADD, fd, &event);
+}
+
+int drain_start(struct capture *capture, drain_record_fn *on_record, void *context,
+		struct error *err, struct drain **out)
+{
+	int ring_fd = bpf_map__fd(capture->bpf->maps.ring);
+	AUTO(free_drain) struct drain *drain = g_new(struct drain, 1);
+
+	*drain = (struct drain){
+		.ring = ring_buffer__new(ring_fd, take_record, drain, NULL),
+		.on_record = on_record,
+		.context = context,
+		.consumed = mmap(NULL, HW_PAGE_BYTES, PROT_READ, MAP_SHARED, ring_fd, 0),
+		.produced =
+			mmap(NULL, HW_PAGE_BYTES, PROT_READ, MAP_SHARED, ring_fd, HW_PAGE_BYTES),
+		.sleep = &capture->bpf->bss->drain_sleep,
+		.jobs = g_async_queue_new(),
+		.wake_fd = eventfd(0, EFD_CLOEXEC),
+		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
+	};
+	if (!drain->ring || drain->consumed == MAP_FAILED || drain->produced == MAP_FAILED ||
+	    wake_on(drain, ring_fd) < 0 || wake_on(drain, drain->wake_fd) < 0)
+		return error_errno(err, -errno, "opening the ring");
+
+	drain->thread = g_thread_new("drain", run, drain);
+	*out = MOVE(drain);
+	return 0;
+}
+
+static void add_job(struct drain *drain, struct job job)
+{
+	job.after = *drain->produced;
+	g_async_queue_push(drain->jobs, g_memdup2(&job, sizeof(job)));
+}
+
+void drain_post(struct drain *drain, drain_job_fn *job, void *argument)
+{
+	add_job(drain, (struct job){ .run = job, .argument = argument });
+}
+
+void drain_call(struct drain *drain, drain_job_fn *job, void *argument)
+{
+	struct completion completion = { 0 };
+	add_job(drain, (struct job){ .run = job, .argument = argument, .completion = &completion });
+	eventfd_write(drain->wake_fd, 1);
+	completion_wait(&completion);
+}
+
+static bool stop(void *argument)
+{
+	((struct drain *)argument)->stopping = true;
+	return true;
+}
+
+void drain_stop(struct drain *drain)
+{
+	drain_call(drain, stop, drain);
+	g_thread_join(drain->thread);
+	free_drain(drain);
+}
