@@ -1,0 +1,226 @@
+#include "engine/address_space.h"
+
+#include "base/clock.h"
+#include "engine/control.h"
+#include "engine/dispatch.h"
+#include "engine/modules.h"
+#include "symbols/cfi.h"
+#include "unwind/finish.h"
+#include "unwind/rule_cache.h"
+
+/* A JIT's addresses are never in a file, so looking for one is rationed. */
+#define RESCAN_INTERVAL_NS (2 * NS_PER_S)
+
+struct address_space {
+	struct engine *engine;
+	struct image *image;
+	volatile struct hw_target *shared;
+	struct code_map *code;
+	struct module *jit; /* made on first use */
+	GHashTable *copies; /* tid -> the pages so far of its unfinished stack */
+	uint64_t scanned_ns;
+	uint64_t rule_space; /* of the stack being finished */
+};
+
+struct address_space *address_space_new(struct engine *engine, struct image *image)
+{
+	struct address_space *space = g_new0(struct address_space, 1);
+	space->engine = engine;
+	space->image = image;
+	space->shared = &engine->capture->targets[image->slot];
+	space->code = code_map_new();
+	space->copies = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+	return space;
+}
+
+void address_space_free(struct address_space *space)
+{
+	code_map_free(space->code);
+	g_hash_table_unref(space->copies);
+	g_free(space);
+}
+
+static bool is_running(const struct address_space *space)
+{
+	return space->shared->image == space->image->number;
+}
+
+/* Makes BPF forget its rules and stack ids, where it could not know that they went stale. */
+static void raise_generation(const struct address_space *space)
+{
+	if (is_running(space))
+		__atomic_fetch_add(&space->shared->generation, 1, __ATOMIC_RELAXED);
+}
+
+static enum code_change add_code(struct address_space *space, const struct code_range *range)
+{
+	enum code_change change = code_map_add(space->code, range);
+	if (change == CODE_REPLACED)
+		raise_generation(space);
+	if (change != CODE_KNOWN && (range->module->plan || range->module->plan_failure))
+		control_tell(space->engine->control,
+			     &(struct news){ NEWS_ALLOCATOR, space->image, range->time_ns,
+					     .code = *range });
+	return change;
+}
+
+void address_space_add_code(struct address_space *space, const GArray *code_ranges)
+{
+	bool added = false;
+	for (guint i = 0; i < code_ranges->len; i++) {
+		const struct code_range *range = &g_array_index(code_ranges, struct code_range, i);
+		if (range->module->file.fd >= 0 || !code_map_find(space->code, range->start))
+			added |= add_code(space, range) == CODE_ADDED;
+	}
+	if (added && space->jit)
+		raise_generation(space);
+}
+
+void address_space_rescan(struct address_space *space)
+{
+	space->scanned_ns = clock_now_ns();
+	g_autoptr(GArray) ranges = modules_scan(space->engine->modules, space->image->process);
+	if (is_running(space))
+		address_space_add_code(space, ranges);
+}
+
+void address_space_poll(struct address_space *space)
+{
+	if (space->jit && perf_map_refresh(space->jit->jit))
+		raise_generation(space);
+}
+
+/* Code can also arrive by mprotect, or while the ring is full. */
+static const struct code_range *find_code(struct address_space *space, uint64_t pc)
+{
+	const struct code_range *range = code_map_find(space->code, pc);
+	if (range || clock_now_ns() - space->scanned_ns < RESCAN_INTERVAL_NS)
+		return range;
+	address_space_rescan(space);
+	return code_map_find(space->code, pc);
+}
+
+static struct hw_rule learn_rule(void *context, __u64 pc)
+{
+	struct address_space *space = context;
+	struct hw_rule_bucket *cache = space->engine->capture->rules;
+	struct hw_rule rule = rule_cache_find(cache, space->rule_space, pc);
+	if (rule.kind != HW_RULE_MISSING)
+		return rule;
+
+	const struct code_range *range = find_code(space, pc);
+	if (range) {
+		struct module *module = range->module;
+		if (!module->cfi)
+			module->cfi = cfi_open(&module->file);
+		rule = cfi_rule(module->cfi, pc - range->start + range->file_offset);
+	} else {
+		rule.kind = HW_RULE_FRAME_POINTER;
+		space->shared->has_jit_rules = true;
+	}
+	rule_cache_add(cache, space->rule_space, pc, rule);
+	return rule;
+}
+
+/* A name is taken as it is now, because a JIT reuses its addresses. */
+static struct frame jit_frame(struct address_space *space, uint64_t pc, bool *refreshed)
+{
+	if (!space->jit)
+		space->jit = modules_add_jit(space->engine->modules, space->image->process);
+	if (!*refreshed)
+		address_space_poll(space);
+	*refreshed = true;
+
+	uint32_t name = perf_map_find(space->jit->jit, pc);
+	return (struct frame){ space->jit->number, name ? name | JIT_NAMED : pc, pc };
+}
+
+static void post_stack(struct address_space *space, const struct hw_stack_record *record)
+{
+	struct frame frames[HW_MAX_FRAMES];
+	struct stack_event stack = {
+		.id = record->id,
+		.generation = record->generation,
+		.end = record->state == HW_WALK_COMPLETE ? STACK_COMPLETE
+		       : record->state == HW_WALK_CUT	 ? STACK_CUT
+							 : STACK_BROKEN,
+		.depth = record->depth,
+		.frames = frames,
+	};
+	uint32_t known_depth = 1;
+	bool refreshed = false;
+
+	for (uint32_t i = 0; i < record->depth; i++) {
+		uint64_t pc = record->frames[i];
+		const struct code_range *range = code_map_find(space->code, pc);
+		if (range) {
+			const struct module *module = range->module;
+			frames[i] = (struct frame){ module->number,
+						    pc - range->start + range->file_offset, pc };
+			stack.in_allocator |=
+				module->plan && plan_covers(module->plan, frames[i].offset);
+		} else {
+			frames[i] = jit_frame(space, pc, &refreshed);
+		}
+		if (range || frames[i].offset & JIT_NAMED)
+			known_depth = i + 1;
+	}
+	/* Where a walk by frame pointers went astray, the last words need not be code at all. */
+	if (stack.end == STACK_BROKEN)
+		stack.depth = MIN(stack.depth, known_depth);
+
+	dispatch_post(space->engine, space->image,
+		      &(struct event){ .kind = EVENT_STACK,
+				       .tid = record->header.tid,
+				       .time_ns = record->header.time_ns,
+				       .stack = stack });
+}
+
+/* Pages left from a stack whose last record was lost are dropped here. */
+static GPtrArray *pages_of(struct address_space *space, uint32_t tid, uint64_t stack_id)
+{
+	GPtrArray *pages = g_hash_table_lookup(space->copies, GUINT_TO_POINTER(tid));
+	if (!pages || ((const struct hw_page_record *)pages->pdata[0])->stack_id != stack_id) {
+		pages = g_ptr_array_new_with_free_func(g_free);
+		g_hash_table_insert(space->copies, GUINT_TO_POINTER(tid), pages);
+	}
+	return pages;
+}
+
+static void take_stack(struct address_space *space, const struct hw_stack_record *record)
+{
+	if (record->state != HW_WALK_UNFINISHED) {
+		post_stack(space, record);
+		return;
+	}
+
+	struct hw_stack_record whole;
+	memcpy(&whole, record,
+	       offsetof(struct hw_stack_record, frames) + record->depth * sizeof(*record->frames));
+	space->rule_space = hw_space(space->image->salt, record->generation);
+	unwind_finish(&whole, pages_of(space, record->header.tid, record->id), learn_rule, space);
+	g_hash_table_remove(space->copies, GUINT_TO_POINTER(record->header.tid));
+	post_stack(space, &whole);
+}
+
+void address_space_take(struct address_space *space, struct hw_header *record)
+{
+	if (record->kind == HW_STACK_PAGE) {
+		const struct hw_page_record *page = (const void *)record;
+		g_ptr_array_add(pages_of(space, record->tid, page->stack_id), record);
+		return;
+	}
+
+	if (record->kind == HW_STACK) {
+		take_stack(space, (const void *)record);
+	} else if (record->kind == HW_CODE) {
+		struct code_range range = modules_mapped(
+			space->engine->modules, space->image->process, (const void *)record);
+		add_code(space, &range);
+	} else {
+		const struct hw_unmap_record *unmap = (const void *)record;
+		code_map_remove(space->code, unmap->address, unmap->address + unmap->size_bytes,
+				record->time_ns);
+	}
+	g_free(record);
+}

@@ -1,0 +1,257 @@
+#include "engine/control.h"
+
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/thread.h"
+#include "engine/facts.h"
+#include "engine/family.h"
+#include "engine/probing.h"
+#include "engine/resolver.h"
+#include "engine/slowdown.h"
+
+#define TICK_MS 100
+#define TICKS_PER_CHECK 5
+
+struct control {
+	struct engine *engine;
+	GMainContext *context;
+	GThread *thread;
+	struct roster roster;
+	struct family *family;
+	uint64_t ticks;
+	uint64_t stop_at_ns; /* or 0 */
+	bool begun;
+	bool ended;
+	bool quitting;
+};
+
+static void end(struct control *control)
+{
+	facts_read_cgroups(&control->roster);
+	roster_remove_all(&control->roster);
+	control->ended = true;
+	eventfd_write(control->engine->source.ended_fd, 1);
+}
+
+static void end_if_idle(struct control *control)
+{
+	if (control->roster.targets->len || !control->begun || control->ended)
+		return;
+	family_catch_up(control->family);
+	if (!control->roster.targets->len)
+		end(control);
+}
+
+static void check_target(struct control *control, struct target *target)
+{
+	/* Normally its record has told of this already. */
+	if (process_has_ended(target->process)) {
+		roster_remove(&control->roster, target, END_EXITED);
+		return;
+	}
+
+	resolver_poll(control->engine->resolver, target->image);
+	slowdown_read(target);
+	if (control->ticks % TICKS_PER_CHECK)
+		return;
+	if (slowdown_judge(target))
+		probing_verify(target);
+	else
+		roster_remove(&control->roster, target, END_BUDGET);
+}
+
+static gboolean tick(void *argument)
+{
+	struct control *control = argument;
+	struct capture *capture = control->engine->capture;
+	if (control->stop_at_ns && clock_now_ns() >= control->stop_at_ns)
+		end(control);
+	if (control->ended)
+		return G_SOURCE_REMOVE;
+
+	control->ticks++;
+	links_close(capture->closer, capture->calibration_links);
+	roster_post_readings(&control->roster, READ_MEMORY);
+	for (guint i = control->roster.targets->len; i-- > 0;)
+		check_target(control, control->roster.targets->pdata[i]);
+	family_tick(control->family);
+	if (control->ticks % TICKS_PER_CHECK == 0)
+		family_catch_up(control->family);
+	end_if_idle(control);
+	return G_SOURCE_CONTINUE;
+}
+
+static gboolean stop(void *control)
+{
+	end(control);
+	return G_SOURCE_REMOVE;
+}
+
+static void *run(void *argument)
+{
+	struct control *control = argument;
+	thread_raise_priority();
+	while (!control->quitting)
+		g_main_context_iteration(control->context, TRUE);
+	return NULL;
+}
+
+struct control *control_start(struct engine *engine)
+{
+	struct control *control = g_new0(struct control, 1);
+	control->engine = engine;
+	control->context = g_main_context_new();
+	roster_init(&control->roster, engine);
+	control->family = family_new(&control->roster);
+	control->thread = g_thread_new("control", run, control);
+	return control;
+}
+
+/* A request that its sender waits for. */
+struct request {
+	struct control *control;
+	void (*serve)(struct request *request);
+	struct completion completion;
+	uint32_t pid;
+	struct error *err;
+	int rc;
+	GArray *facts;
+};
+
+static gboolean serve(void *argument)
+{
+	struct request *request = argument;
+	request->serve(request);
+	completion_signal(&request->completion);
+	return G_SOURCE_REMOVE;
+}
+
+static void ask(struct control *control, struct request *request)
+{
+	request->control = control;
+	g_main_context_invoke(control->context, serve, request);
+	completion_wait(&request->completion);
+}
+
+static void serve_add(struct request *request)
+{
+	struct roster *roster = &request->control->roster;
+	struct target *target;
+	if (!roster_find_pid(roster, request->pid))
+		request->rc =
+			roster_add(roster, request->pid, ARRIVAL_NAMED, request->err, &target);
+}
+
+int control_add(struct control *control, uint32_t pid, struct error *err)
+{
+	struct request request = { .serve = serve_add, .pid = pid, .err = err };
+	ask(control, &request);
+	return request.rc;
+}
+
+static void serve_begin(struct request *request)
+{
+	struct control *control = request->control;
+	GPtrArray *targets = control->roster.targets;
+	uint64_t duration_ns = control->engine->options->duration_ns;
+
+	for (guint i = 0, named = targets->len; i < named; i++)
+		family_add_running(control->family, targets->pdata[i]);
+	for (guint i = 0; i < targets->len; i++)
+		roster_announce(targets->pdata[i]);
+
+	facts_read_cgroups(&control->roster);
+	control->begun = true;
+	g_autoptr(GSource) timer = g_timeout_source_new(TICK_MS);
+	g_source_set_callback(timer, tick, control, NULL);
+	g_source_attach(timer, control->context);
+	if (duration_ns)
+		control->stop_at_ns = clock_now_ns() + duration_ns;
+}
+
+void control_begin(struct control *control)
+{
+	ask(control, &(struct request){ .serve = serve_begin });
+}
+
+void control_stop(struct control *control)
+{
+	g_main_context_invoke_full(control->context, G_PRIORITY_HIGH, stop, control, NULL);
+}
+
+static void serve_facts(struct request *request)
+{
+	struct control *control = request->control;
+	roster_post_readings(&control->roster, READ_THREADS);
+	request->facts = facts_gather(&control->roster, control->ended);
+}
+
+GArray *control_facts(struct control *control)
+{
+	struct request request = { .serve = serve_facts };
+	ask(control, &request);
+	return request.facts;
+}
+
+static void serve_quit(struct request *request)
+{
+	end(request->control);
+	request->control->quitting = true;
+}
+
+void control_quit(struct control *control)
+{
+	ask(control, &(struct request){ .serve = serve_quit });
+	g_thread_join(control->thread);
+}
+
+void control_free(struct control *control)
+{
+	g_main_context_unref(control->context);
+	family_free(control->family);
+	roster_clear(&control->roster);
+	g_free(control);
+}
+
+struct message {
+	struct control *control;
+	struct news news;
+};
+
+static void take_news(struct control *control, const struct news *news)
+{
+	if (news->kind == NEWS_FORK) {
+		family_add_forked(control->family, news->image, news->child, news->time_ns);
+		return;
+	}
+
+	struct target *target = roster_find_image(&control->roster, news->image);
+	if (!target)
+		return;
+
+	if (news->kind == NEWS_EXEC)
+		roster_follow_execs(&control->roster, target);
+	else if (news->kind == NEWS_EXIT)
+		roster_remove(&control->roster, target, END_EXITED);
+	else if (news->kind == NEWS_ANCHOR_EXIT)
+		probing_after_anchor_exit(target, news->time_ns);
+	else
+		probing_add(target, &news->code);
+}
+
+static gboolean read_message(void *argument)
+{
+	const struct message *message = argument;
+	if (!message->control->ended)
+		take_news(message->control, &message->news);
+	end_if_idle(message->control);
+	return G_SOURCE_REMOVE;
+}
+
+void control_tell(struct control *control, const struct news *news)
+{
+	struct message message = { control, *news };
+	g_main_context_invoke_full(control->context, G_PRIORITY_DEFAULT, read_message,
+				   g_memdup2(&message, sizeof(message)), g_free);
+}

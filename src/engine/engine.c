@@ -1,0 +1,79 @@
+#include "engine/engine.h"
+
+#include <sys/eventfd.h>
+
+#include "engine/dispatch.h"
+#include "engine/modules.h"
+#include "engine/resolver.h"
+#include "engine/snapshots.h"
+
+static int take_snapshot(struct source *source, struct error *err G_GNUC_UNUSED,
+			 struct snapshot **out)
+{
+	*out = snapshots_take((struct engine *)source);
+	return 0;
+}
+
+static void take_command(struct source *source, enum source_command command)
+{
+	if (command == SOURCE_STOP)
+		control_stop(((struct engine *)source)->control);
+}
+
+int engine_new(const struct engine_options *options, struct error *err, struct engine **out)
+{
+	AUTO(engine_free) struct engine *engine = g_new0(struct engine, 1);
+	engine->options = options;
+	engine->source = (struct source){ take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) };
+	engine->modules = modules_new(options);
+	engine->dispatch = dispatch_new(engine);
+
+	/* No record comes before the first target, so the drain may start before the others. */
+	int rc = capture_load(&options->coverage, options->ring_bytes, err, &engine->capture);
+	if (rc == 0)
+		rc = drain_start(engine->capture, dispatch_record, engine->dispatch, err,
+				 &engine->drain);
+	if (rc < 0)
+		return rc;
+
+	engine->resolver = resolver_start(engine);
+	engine->control = control_start(engine);
+	*out = MOVE(engine);
+	return 0;
+}
+
+void engine_free(struct engine *engine)
+{
+	if (engine->control) {
+		control_quit(engine->control);
+		resolver_stop(engine->resolver);
+		drain_stop(engine->drain);
+		control_free(engine->control);
+	}
+	if (engine->capture)
+		capture_free(engine->capture);
+	dispatch_free(engine->dispatch);
+	modules_free(engine->modules);
+	auto_close(&engine->source.ended_fd);
+	g_free(engine);
+}
+
+int engine_add(struct engine *engine, uint32_t pid, struct error *err)
+{
+	return control_add(engine->control, pid, err);
+}
+
+void engine_start(struct engine *engine)
+{
+	control_begin(engine->control);
+}
+
+struct source *engine_source(struct engine *engine)
+{
+	return &engine->source;
+}
+
+const struct capture *engine_capture(const struct engine *engine)
+{
+	return engine->capture;
+}

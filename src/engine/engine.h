@@ -1,0 +1,40 @@
+/* engine/engine.h: targets in, snapshots out.
+ *
+ * Three threads do the work. The drain owns the profiles. The resolver turns addresses into frames
+ * and makes unwind rules. The control thread attaches, follows the targets' lives and detaches.
+ * Names are looked up by whoever asks for a snapshot, so slow debug files hold up none of them. */
+#pragma once
+#include "model/source.h"
+#include "symbols/module_file.h"
+
+struct engine_options {
+	struct coverage coverage;
+	uint64_t ring_bytes;
+	uint64_t max_memory_bytes;
+	uint64_t duration_ns; /* 0 for no limit */
+	double budget;	      /* the slowdown at which to detach, or 0 */
+	bool follow_forks;
+	bool merge;
+	bool silent; /* no notices */
+
+	/* --allocator: probe only this file. The prefix may be NULL. */
+	const char *allocator_file;
+	const char *allocator_prefix;
+	struct debug_search debug;
+};
+
+struct engine;
+
+/* Loads the probes. The options must outlive the engine. */
+int engine_new(const struct engine_options *options, struct error *err, struct engine **out);
+void engine_free(struct engine *engine); /* returns when no probe is left */
+DEFINE_AUTO(struct engine, engine_free)
+
+/* Returns when the process's probes are live. On failure nothing is left in it. */
+int engine_add(struct engine *engine, uint32_t pid, struct error *err);
+
+/* Call it after adding the first targets. It announces them, and the engine ends when they have. */
+void engine_start(struct engine *engine);
+
+struct source *engine_source(struct engine *engine);
+const struct capture *engine_capture(const struct engine *engine);

@@ -1,0 +1,156 @@
+#include "engine/facts.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+
+#include "engine/modules.h"
+#include "engine/slowdown.h"
+#include "proc/cgroup.h"
+#include "proc/fields.h"
+
+/* Under --merge, every worker of a pool would otherwise say the same. */
+#define MEMBERS_WITH_WARNINGS 5
+
+static char *describe_children(const struct children *children, bool follow_forks)
+{
+	GString *text = g_string_new(children->count == 1 ? "Child process " : "Child processes ");
+	guint named = children->first_pids->len;
+
+	for (guint i = 0; i < named; i++)
+		g_string_append_printf(text, "%s%u", i ? ", " : "",
+				       g_array_index(children->first_pids, uint32_t, i));
+	if (children->count > named)
+		g_string_append_printf(text, " and %" PRIu64 " more", children->count - named);
+	g_string_append(text, children->count == 1 ? " was" : " were");
+	g_string_append(text, follow_forks
+				      ? " not profiled: probes could not be placed, or not in time."
+				      : " not profiled; use --follow-forks for that.");
+	return g_string_free(text, FALSE);
+}
+
+static GPtrArray *warnings_of(const struct image *image, const struct engine_options *options)
+{
+	GPtrArray *warnings =
+		g_ptr_array_copy(image->facts->warnings, (GCopyFunc)(void *)g_strdup, NULL);
+
+	if (!image->allocator)
+		g_ptr_array_add(
+			warnings,
+			g_strdup("No allocator was probed in this program: it has none that "
+				 "heapwatch supports (see --allocator), or ended first."));
+	if (image->unprofiled.count)
+		g_ptr_array_add(warnings,
+				describe_children(&image->unprofiled, options->follow_forks));
+	return warnings;
+}
+
+static void add_warnings(const struct entry *entry, const struct engine_options *options,
+			 GPtrArray *all)
+{
+	guint members = 0;
+
+	for (guint i = 0; i < entry->images->len; i++) {
+		const struct image *image = entry->images->pdata[i];
+		g_autoptr(GPtrArray) own = warnings_of(image, options);
+		if (!own->len || ++members > MEMBERS_WITH_WARNINGS)
+			continue;
+		for (guint j = 0; j < own->len; j++)
+			g_ptr_array_add(all, entry->images->len == 1
+						     ? g_strdup(own->pdata[j])
+						     : g_strdup_printf("Process %u: %s", image->pid,
+								       (char *)own->pdata[j]));
+	}
+	if (members > MEMBERS_WITH_WARNINGS)
+		g_ptr_array_add(all, g_strdup_printf("%u more processes have warnings, which a run "
+						     "without --merge shows.",
+						     members - MEMBERS_WITH_WARNINGS));
+}
+
+static void read_cgroup(const struct target *target, const char *mountinfo)
+{
+	struct memory *memory = &target->image->facts->memory;
+	g_autofree char *memberships = process_read_file(target->process, "cgroup", NULL);
+	struct cgroup_memory cgroup;
+
+	if (memberships && cgroup_memory(memberships, mountinfo, &cgroup)) {
+		memory->cgroup_limit_bytes = (int64_t)cgroup.limit_bytes;
+		memory->cgroup_used_bytes = (int64_t)cgroup.used_bytes;
+	}
+}
+
+/* Merged, they go by the first process, under the last program that it ran. */
+static struct process_snapshot *facts_of(const struct entry *entry,
+					 const struct engine_options *options)
+{
+	struct process_snapshot *facts = process_snapshot_new();
+	const struct image *lead = entry->images->pdata[0];
+	double probe_ns = 0;
+	uint64_t cpu_ns = 0;
+	bool running = false;
+
+	for (guint i = 0; i < entry->images->len; i++) {
+		const struct image *image = entry->images->pdata[i];
+		if (image->previous == lead)
+			lead = image;
+		facts->process_count += i && !image->previous;
+		probe_ns += image->probe_ns;
+		cpu_ns += image->cpu_ns;
+		running |= image->facts->end.reason == END_RUNNING;
+	}
+
+	facts->pid = lead->facts->pid;
+	facts->ppid = lead->facts->ppid;
+	facts->comm = g_strdup(lead->facts->comm);
+	facts->cmdline = g_strdupv(lead->facts->cmdline);
+	facts->allocator = g_strdup(lead->allocator ? lead->allocator->plan->allocator : "none");
+	facts->estimated_slowdown = slowdown_of(probe_ns, cpu_ns);
+	facts->memory = lead->facts->memory;
+	if (!running)
+		facts->end = lead->facts->end;
+	add_warnings(entry, options, facts->warnings);
+	return facts;
+}
+
+static void clear_entry_facts(void *data)
+{
+	process_snapshot_unref(((struct entry_facts *)data)->facts);
+}
+
+void facts_read_cgroups(const struct roster *roster)
+{
+	g_autofree char *mountinfo = fields_read(AT_FDCWD, "/proc/self/mountinfo", NULL);
+	for (guint i = 0; mountinfo && i < roster->targets->len; i++)
+		read_cgroup(roster->targets->pdata[i], mountinfo);
+}
+
+GArray *facts_gather(const struct roster *roster, bool engine_ended)
+{
+	const struct engine_options *options = roster->engine->options;
+	GArray *all = g_array_new(FALSE, FALSE, sizeof(struct entry_facts));
+	g_array_set_clear_func(all, clear_entry_facts);
+
+	facts_read_cgroups(roster);
+	for (guint i = 0; i < roster->entries->len; i++) {
+		struct entry *entry = roster->entries->pdata[i];
+		struct entry_facts one = { entry, facts_of(entry, options), engine_ended };
+		/* A merged entry may yet get another process. */
+		one.final |= one.facts->end.reason != END_RUNNING && !options->merge;
+		g_array_append_val(all, one);
+	}
+	return all;
+}
+
+void facts_apply(struct process_snapshot *facts, struct process_snapshot *process)
+{
+	process->pid = facts->pid;
+	process->ppid = facts->ppid;
+	process->process_count = facts->process_count;
+	process->comm = MOVE(facts->comm);
+	process->cmdline = MOVE(facts->cmdline);
+	process->allocator = MOVE(facts->allocator);
+	process->estimated_slowdown = facts->estimated_slowdown;
+	process->end = facts->end;
+	process->memory.cgroup_limit_bytes = facts->memory.cgroup_limit_bytes;
+	process->memory.cgroup_used_bytes = facts->memory.cgroup_used_bytes;
+	g_ptr_array_extend_and_steal(process->warnings, g_ptr_array_ref(facts->warnings));
+}

@@ -1,0 +1,149 @@
+#include "engine/family.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "engine/probing.h"
+#include "proc/select.h"
+
+#define NAMED_CHILDREN 8
+
+/* Most children exec or exit at once, and that takes the breakpoints with it. */
+#define CLEAR_AFTER_NS (20 * NS_PER_MS)
+
+struct family {
+	struct roster *roster;
+	GArray *trapping;    /* struct child, oldest first */
+	GHashTable *refused; /* pids that cannot be followed */
+};
+
+struct child {
+	const struct image *ancestor;
+	uint32_t pid;
+	uint64_t forked_ns;
+};
+
+struct family *family_new(struct roster *roster)
+{
+	struct family *family = g_new(struct family, 1);
+	*family = (struct family){ roster, g_array_new(FALSE, FALSE, sizeof(struct child)),
+				   g_hash_table_new(NULL, NULL) };
+	return family;
+}
+
+void family_free(struct family *family)
+{
+	g_array_unref(family->trapping);
+	g_hash_table_unref(family->refused);
+	g_free(family);
+}
+
+static bool follows(const struct family *family)
+{
+	return family->roster->engine->options->follow_forks;
+}
+
+static struct target *follow(struct family *family, uint32_t pid)
+{
+	struct target *target = NULL;
+	struct error err;
+
+	if (roster_add(family->roster, pid, ARRIVAL_DESCENDANT, &err, &target) < 0 &&
+	    err.code != -ESRCH) {
+		g_hash_table_add(family->refused, GUINT_TO_POINTER(pid));
+		log_notice("not following process %u: %s", pid, err.text);
+	}
+	return target;
+}
+
+static void count_unprofiled(struct image *ancestor, uint32_t child)
+{
+	if (ancestor && ancestor->unprofiled.count++ < NAMED_CHILDREN)
+		g_array_append_val(ancestor->unprofiled.first_pids, child);
+}
+
+void family_add_running(struct family *family, const struct target *ancestor)
+{
+	struct image *image = ancestor->image;
+	g_autoptr(GArray) pids = select_descendants(image->pid);
+
+	for (guint i = 0; i < pids->len; i++) {
+		uint32_t pid = g_array_index(pids, uint32_t, i);
+		if (!roster_find_pid(family->roster, pid) &&
+		    (!follows(family) || !follow(family, pid)))
+			count_unprofiled(image, pid);
+	}
+}
+
+void family_add_forked(struct family *family, struct image *ancestor, uint32_t child,
+		       uint64_t time_ns)
+{
+	if (roster_find_pid(family->roster, child))
+		return;
+	g_hash_table_remove(family->refused, GUINT_TO_POINTER(child));
+
+	/* If it is no longer family, it has ended, and its pid may be a stranger's. */
+	struct target *target = NULL;
+	if (follows(family) && capture_is_family(family->roster->engine->capture, child))
+		target = follow(family, child);
+
+	if (target) {
+		target_warn(target, "Allocations were not seen for %s after the fork.",
+			    units_time(clock_now_ns() - time_ns).text);
+		roster_announce(target);
+	} else {
+		count_unprofiled(ancestor, child);
+		g_array_append_val(family->trapping, ((struct child){ ancestor, child, time_ns }));
+	}
+}
+
+void family_catch_up(struct family *family)
+{
+	if (!follows(family))
+		return;
+	g_autoptr(GArray) pids = capture_family(family->roster->engine->capture);
+
+	for (guint i = 0; i < pids->len; i++) {
+		uint32_t pid = g_array_index(pids, uint32_t, i);
+		if (roster_find_pid(family->roster, pid) ||
+		    g_hash_table_contains(family->refused, GUINT_TO_POINTER(pid)))
+			continue;
+
+		struct target *target = follow(family, pid);
+		if (target) {
+			target_warn(target,
+				    "Allocations were not seen for a moment after the fork.");
+			roster_announce(target);
+		}
+	}
+}
+
+/* A target's probes outlast its execs, so any of its images leads to them. */
+static struct target *target_of(const struct family *family, const struct image *image)
+{
+	struct target *target = NULL;
+	for (; image && !target; image = g_atomic_pointer_get(&image->next))
+		target = roster_find_image(family->roster, image);
+	return target;
+}
+
+void family_tick(struct family *family)
+{
+	g_autoptr(GHashTable) cleared = g_hash_table_new(NULL, NULL);
+	uint64_t now = clock_now_ns();
+	guint done = 0;
+
+	for (; done < family->trapping->len; done++) {
+		const struct child *child = &g_array_index(family->trapping, struct child, done);
+		if (now - child->forked_ns < CLEAR_AFTER_NS)
+			break;
+
+		struct target *target = target_of(family, child->ancestor);
+		if (target && capture_is_family(family->roster->engine->capture, child->pid) &&
+		    g_hash_table_add(cleared, target))
+			probing_clear_children(target, child->pid);
+	}
+	g_array_remove_range(family->trapping, 0, done);
+}

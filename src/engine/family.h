@@ -1,0 +1,19 @@
+/* engine/family.h: the targets' descendants. With --follow-forks each becomes a target. Otherwise
+ * they are named, and rid of the breakpoints that they inherit. For the control thread. */
+#pragma once
+#include "engine/roster.h"
+
+struct family *family_new(struct roster *roster);
+void family_free(struct family *family);
+
+/* Those that were running before the attach. */
+void family_add_running(struct family *family, const struct target *ancestor);
+
+/* `ancestor` is the nearest that is watched, or NULL if that has ended. */
+void family_add_forked(struct family *family, struct image *ancestor, uint32_t child,
+		       uint64_t time_ns);
+
+void family_tick(struct family *family);
+
+/* Follows any whose fork has not been reported, yet or at all. */
+void family_catch_up(struct family *family);

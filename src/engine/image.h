@@ -1,0 +1,58 @@
+/* engine/image.h: one program in one process, from attach or exec to exec, exit or detach.
+ * Each thread has its own part. An image lasts as long as the engine, so a message may point to
+ * one without holding a reference. */
+#pragma once
+#include "model/profile.h"
+#include "proc/process.h"
+
+/* One of a report's processes: one image or, when merging, all of them. */
+struct entry {
+	struct profile *profile; /* the drain's; NULL once `last` is taken */
+
+	GPtrArray *images; /* the control thread's */
+
+	/* Of whoever takes snapshots. */
+	struct name_pool *names;
+	GPtrArray *locations;
+	GHashTable *code_modules;
+	struct process_snapshot *last;
+};
+
+struct image {
+	/* These never change. */
+	uint32_t pid;
+	uint32_t slot;
+	uint32_t number; /* its hw_target's `image` */
+	uint64_t salt;
+	uint64_t start_ns;
+	uint32_t member; /* tells it from the others in a merged profile */
+	struct entry *entry;
+	struct image *previous;
+	struct exec {
+		char comm[16];
+		bool by_other_thread;
+		bool reported; /* false if its record was lost */
+	} exec;		       /* what began it, if it has a `previous` */
+
+	/* The drain's. */
+	struct sink *sink;
+	bool ended;	    /* only stacks that were still being resolved come after */
+	struct image *next; /* atomic, as the control thread reads it */
+
+	/* Atomic. The exit of this thread is news to the control thread. */
+	uint32_t anchor_tid;
+
+	/* The resolver's, until it is told that the image has ended. */
+	struct process *process;
+	struct address_space *space;
+
+	/* The control thread's: who the process is, how it ended, and warnings. */
+	struct process_snapshot *facts;
+	const struct module *allocator;
+	double probe_ns;
+	uint64_t cpu_ns;
+	struct children {
+		GArray *first_pids; /* uint32_t */
+		uint64_t count;
+	} unprofiled;
+};

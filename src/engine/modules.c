@@ -1,0 +1,237 @@
+#include "engine/modules.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "proc/maps.h"
+#include "proc/root.h"
+#include "symbols/cfi.h"
+#include "symbols/names.h"
+
+struct modules {
+	const struct engine_options *options;
+	GMutex lock;
+	GPtrArray *by_number;
+	GHashTable *by_id;
+};
+
+static guint hash_id(const void *key)
+{
+	const struct hw_file_id *id = key;
+	return hw_mix(id->inode ^ id->modified_ns);
+}
+
+static gboolean same_id(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct hw_file_id)) == 0;
+}
+
+static struct hw_file_id id_from(const struct stat *status)
+{
+	return (struct hw_file_id){ status->st_ino, status->st_size,
+				    status->st_mtim.tv_sec * NS_PER_S + status->st_mtim.tv_nsec };
+}
+
+static struct hw_file_id id_of(int fd)
+{
+	struct stat status = { 0 };
+	if (fd >= 0)
+		fstat(fd, &status);
+	return id_from(&status);
+}
+
+/* Overlayfs gives a file one inode number in one place and another elsewhere. */
+static bool has_content(int fd, const struct hw_file_id *id)
+{
+	struct hw_file_id actual = id_of(fd);
+	return fd >= 0 && actual.size_bytes == id->size_bytes &&
+	       actual.modified_ns == id->modified_ns;
+}
+
+bool module_is_intact(const struct module *module)
+{
+	return has_content(module->file.fd, &module->id);
+}
+
+static void free_module(void *data)
+{
+	struct module *module = data;
+
+	cfi_close(module->cfi);
+	names_close(module->names);
+	plan_free(module->plan);
+	perf_map_free(module->jit);
+	auto_close(&module->file.fd);
+	auto_close(&module->file.root_fd);
+	g_free((char *)module->file.path);
+	g_free(module->plan_failure);
+	g_free(module);
+}
+
+struct modules *modules_new(const struct engine_options *options)
+{
+	struct modules *modules = g_new0(struct modules, 1);
+	modules->options = options;
+	modules->by_number = g_ptr_array_new_with_free_func(free_module);
+	modules->by_id = g_hash_table_new(hash_id, same_id);
+	return modules;
+}
+
+void modules_free(struct modules *modules)
+{
+	g_hash_table_unref(modules->by_id);
+	g_ptr_array_unref(modules->by_number);
+	g_free(modules);
+}
+
+struct module *modules_get(struct modules *modules, uint32_t number)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	return modules->by_number->pdata[number];
+}
+
+/* `name` is a path in the target's root or in ours, or the start of a file's name. */
+static bool is_named(const struct module *module, const char *name)
+{
+	g_autofree char *base = g_path_get_basename(module->file.path);
+	g_autofree char *versioned = g_strconcat(name, ".", NULL);
+	if (strcmp(module->file.path, name) == 0 || strcmp(base, name) == 0 ||
+	    g_str_has_prefix(base, versioned))
+		return true;
+
+	struct hw_file_id own = id_of(module->file.fd);
+	AUTO(close) int inside = root_open(module->file.root_fd, name);
+	struct stat outside = { 0 };
+	stat(name, &outside);
+	struct hw_file_id named[] = { id_of(inside), id_from(&outside) };
+	return same_id(&own, &named[0]) || same_id(&own, &named[1]);
+}
+
+static void make_plan(const struct engine_options *options, struct module *module)
+{
+	if (options->allocator_file && !is_named(module, options->allocator_file))
+		return;
+
+	struct error err;
+	int rc = plan_new(&module->file, options->allocator_prefix, &err, &module->plan);
+	if (rc == 0 && !module->plan && options->allocator_file)
+		rc = plan_new(&module->file, "", &err, &module->plan);
+	if (rc < 0)
+		module->plan_failure = g_strdup(err.text);
+}
+
+/* Takes over the descriptors. The lock is held. */
+static struct module *add(struct modules *modules, int fd, int root_fd, const char *path)
+{
+	struct module *module = g_new0(struct module, 1);
+	module->number = modules->by_number->len;
+	module->file =
+		(struct module_file){ fd, root_fd, g_strdup(path), &modules->options->debug };
+	g_ptr_array_add(modules->by_number, module);
+	return module;
+}
+
+/* Takes over the descriptor. One that could not be opened is tried afresh each time. */
+static struct module *intern(struct modules *modules, struct process *process, int fd,
+			     const char *path, struct hw_file_id id)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	struct module *module = g_hash_table_lookup(modules->by_id, &id);
+	if (module) {
+		auto_close(&fd);
+		return module;
+	}
+	if (fd < 0)
+		return add(modules, -1, -1, path);
+
+	module = add(modules, fd, process_open_root(process), path);
+	module->id = id;
+	make_plan(modules->options, module);
+	g_hash_table_insert(modules->by_id, &module->id, module);
+	return module;
+}
+
+static int open_in_root(struct process *process, const char *path)
+{
+	AUTO(close) int root_fd = process_open_root(process);
+	return root_open(root_fd, path);
+}
+
+/* The maps of a process in a chroot have that directory in front of each path. */
+static const char *within_root(const char *path, const char *root)
+{
+	size_t length = root ? strlen(root) : 0;
+	return length && g_str_has_prefix(path, root) && path[length] == '/' ? path + length : path;
+}
+
+GArray *modules_scan(struct modules *modules, struct process *process)
+{
+	uint64_t now = clock_now_ns();
+	g_autoptr(GArray) entries = maps_read(process);
+	g_autofree char *link = g_strdup_printf("/proc/%u/root", process_live_tid(process));
+	g_autofree char *root = g_file_read_link(link, NULL);
+	GArray *ranges = g_array_new(FALSE, FALSE, sizeof(struct code_range));
+
+	for (guint i = 0; i < entries->len; i++) {
+		const struct map_entry *entry = &g_array_index(entries, struct map_entry, i);
+		if (!entry->is_code)
+			continue;
+
+		const char *path = within_root(entry->path, root);
+		int fd = maps_open_file(process, entry->start, entry->end);
+		if (fd < 0) {
+			AUTO(close) int by_path = open_in_root(process, path);
+			fd = id_of(by_path).inode == entry->inode ? MOVE_FD(by_path) : -1;
+		}
+		struct code_range range = { entry->start, entry->end, entry->file_offset, now,
+					    intern(modules, process, fd, path, id_of(fd)) };
+		g_array_append_val(ranges, range);
+	}
+	return ranges;
+}
+
+static char *path_of(const struct hw_code_record *record)
+{
+	GString *path = g_string_new(NULL);
+	for (size_t at = 0; at < record->names_bytes; at += strlen(record->names + at) + 1)
+		g_string_prepend_c(g_string_prepend(path, record->names + at), '/');
+	return g_string_free(path, FALSE);
+}
+
+/* The address may hold another file by now, and so may the path. */
+static int open_reported(struct process *process, const struct hw_code_record *record,
+			 const char *path)
+{
+	AUTO(close) int mapped = maps_open_file(process, record->start, record->end);
+	struct hw_file_id id = id_of(mapped);
+	if (same_id(&id, &record->file))
+		return MOVE_FD(mapped);
+
+	AUTO(close) int by_path = open_in_root(process, path);
+	if (has_content(by_path, &record->file))
+		return MOVE_FD(by_path);
+	return has_content(mapped, &record->file) ? MOVE_FD(mapped) : -1;
+}
+
+struct code_range modules_mapped(struct modules *modules, struct process *process,
+				 const struct hw_code_record *record)
+{
+	g_autofree char *path = path_of(record);
+	int fd = open_reported(process, record, path);
+
+	return (struct code_range){
+		record->start, record->end, record->file_offset, record->header.time_ns,
+		intern(modules, process, fd, path, fd < 0 ? record->file : id_of(fd))
+	};
+}
+
+struct module *modules_add_jit(struct modules *modules, struct process *process)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	struct module *module = add(modules, -1, process_open_root(process), "[jit]");
+
+	module->jit = perf_map_new(module->file.root_fd, process_own_pid(process),
+				   process_started_unix_ns(process));
+	return module;
+}

@@ -1,0 +1,45 @@
+/* engine/modules.h: every file that a target has had mapped executable.
+ * Each stays open for the engine's life, which is how names survive the target. Thread-safe. */
+#pragma once
+#include "allocators/plan.h"
+#include "engine/engine.h"
+#include "heapwatch/records.h"
+#include "proc/process.h"
+#include "symbols/perf_map.h"
+#include "unwind/code_map.h"
+
+struct module {
+	uint32_t number; /* what frames call it */
+	struct hw_file_id id;
+	struct module_file file; /* its fd is negative if it could not be opened */
+	struct plan *plan;	 /* NULL if it has no allocator that can be probed */
+	char *plan_failure;	 /* why one that it has cannot be, or NULL */
+	struct perf_map *jit;	 /* set instead for one process's code outside any file */
+
+	struct cfi *cfi;     /* the resolver's, opened on first use */
+	struct names *names; /* likewise, of whoever takes snapshots */
+};
+
+/* In a JIT module, an offset with this bit is the number of a name in the perf map. Any other is
+ * an address that had no name yet. */
+#define JIT_NAMED (1ULL << 63)
+
+struct modules;
+
+struct modules *modules_new(const struct engine_options *options);
+void modules_free(struct modules *modules);
+DEFINE_AUTO(struct modules, modules_free)
+
+struct module *modules_get(struct modules *modules, uint32_t number);
+
+/* A struct code_range for each file that the process has mapped executable now. */
+GArray *modules_scan(struct modules *modules, struct process *process);
+
+/* The same for one that the kernel reported. The process may be gone by now. */
+struct code_range modules_mapped(struct modules *modules, struct process *process,
+				 const struct hw_code_record *record);
+
+struct module *modules_add_jit(struct modules *modules, struct process *process);
+
+/* False once the file has been written over, and no longer holds the code that ran. */
+bool module_is_intact(const struct module *module);

@@ -1,0 +1,337 @@
+#include "engine/probing.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "engine/modules.h"
+#include "engine/resolver.h"
+
+#define BREAKPOINT 0xcc
+
+struct attachment {
+	const struct module *module;
+	uint64_t first_probe_address; /* 0 while the present image does not map it */
+	enum link_kind kind;
+	GPtrArray *links;
+};
+
+/* Never 0, which a slot has while its first probes are being placed. */
+static uint32_t new_epoch(struct capture *capture)
+{
+	capture->last_epoch = capture->last_epoch % UINT16_MAX + 1;
+	return capture->last_epoch;
+}
+
+static void close_all(const struct target *target, GPtrArray *attachments)
+{
+	for (guint i = 0; i < attachments->len; i++) {
+		g_autofree struct attachment *attachment = attachments->pdata[i];
+		links_close(target->engine->capture->closer, attachment->links);
+		g_ptr_array_unref(attachment->links);
+	}
+	g_ptr_array_set_size(attachments, 0);
+}
+
+void probing_detach(struct target *target)
+{
+	close_all(target, target->attachments);
+}
+
+static struct attachment *find_attachment(const struct target *target, const struct module *module)
+{
+	for (guint i = 0; i < target->attachments->len; i++) {
+		struct attachment *attachment = target->attachments->pdata[i];
+		if (attachment->module == module)
+			return attachment;
+	}
+	return NULL;
+}
+
+/* 0 if the range does not hold that part of the file. */
+static uint64_t address_in(const struct code_range *code, uint64_t file_offset)
+{
+	uint64_t within = file_offset - code->file_offset;
+	return within < code->end - code->start ? code->start + within : 0;
+}
+
+static uint64_t first_probe_address(const struct code_range *code)
+{
+	const struct plan *plan = code->module->plan;
+	return plan && plan->probe_count ? address_in(code, plan->probes[0].file_offset) : 0;
+}
+
+/* A breakpoint written into someone else's patch would wreck it. Other breakpoints are fine. */
+static int check_unpatched(const struct target *target, const struct code_range *code,
+			   struct error *err)
+{
+	const struct plan *plan = code->module->plan;
+	AUTO(close) int memory = process_open_file(target->process, "mem", O_RDONLY);
+	if (memory == -EACCES || memory == -EPERM)
+		return error_set(
+			err, memory,
+			"no permission to read the code of process %u; run heapwatch as root "
+			"(sudo), with CAP_SYS_PTRACE",
+			target->image->pid);
+
+	for (const struct probe *probe = plan->probes; probe < plan->probes + plan->probe_count;
+	     probe++) {
+		uint8_t bytes[PROBE_CHECKED_BYTES];
+		ssize_t got = pread(memory, bytes, sizeof(bytes),
+				    (off_t)address_in(code, probe->entry_file_offset));
+		for (ssize_t i = 0; i < got; i++) {
+			if (bytes[i] != probe->entry_bytes[i] && bytes[i] != BREAKPOINT)
+				return error_set(
+					err, -EBUSY,
+					"%s in %s has been patched in process %u's memory, so "
+					"a probe there could crash it; remove the tool that "
+					"hooks it, or restart the process without",
+					probe->function, code->module->file.path,
+					target->image->pid);
+		}
+	}
+	return 0;
+}
+
+static struct link_request request_for(const struct module *module, enum link_kind kind,
+				       uint32_t tid)
+{
+	return (struct link_request){ .kind = kind,
+				      .file_fd = module->file.fd,
+				      .probes = module->plan->probes,
+				      .probe_count = module->plan->probe_count,
+				      .tid = tid,
+				      .slot = HW_MAX_TARGETS };
+}
+
+static void note_mapped(struct target *target, struct attachment *attachment,
+			const struct code_range *code)
+{
+	struct image *image = target->image;
+
+	attachment->first_probe_address = first_probe_address(code);
+	if (!image->allocator || (image->allocator->plan->is_libc && !code->module->plan->is_libc))
+		image->allocator = code->module;
+	for (char **warning = code->module->plan->warnings; warning && *warning; warning++)
+		target_warn(target, "%s", *warning);
+}
+
+static int attach_module(struct target *target, const struct code_range *code, uint32_t epoch,
+			 struct error *err)
+{
+	const struct capture *capture = target->engine->capture;
+	int rc = check_unpatched(target, code, err);
+	if (rc < 0)
+		return rc;
+
+	uint32_t tid = process_live_tid(target->process);
+	struct link_request request = request_for(
+		code->module, tid == target->image->pid ? capture->link_kind : LINK_PERF, tid);
+	request.slot = target->slot;
+	request.epoch = epoch;
+	g_atomic_int_set(&target->image->anchor_tid, tid);
+
+	struct attachment *attachment = g_new(struct attachment, 1);
+	*attachment = (struct attachment){ code->module, 0, request.kind, g_ptr_array_new() };
+	g_ptr_array_add(target->attachments, attachment);
+
+	rc = links_open(capture->bpf, &request, attachment->links);
+	if (rc == 0) {
+		note_mapped(target, attachment, code);
+		return 0;
+	}
+	/* With only some of its probes, an allocator would seem to leak. */
+	links_close(capture->closer, attachment->links);
+	if (rc == -ESRCH)
+		return error_set(err, rc, "process %u exited while heapwatch was attaching",
+				 target->image->pid);
+	return error_set(err, rc,
+			 "the kernel cannot probe %s: %s; `heapwatch doctor -p %u` may say why",
+			 code->module->file.path, g_strerror(-rc), target->image->pid);
+}
+
+int probing_attach(struct target *target, struct error *err)
+{
+	struct engine *engine = target->engine;
+	g_autoptr(GArray) ranges = modules_scan(engine->modules, target->process);
+	if (target->shared->image == target->image->number)
+		resolver_add_code(engine->resolver, target->image, ranges);
+
+	/* The old probes work until the epoch changes, and the new ones from then on. */
+	g_autoptr(GPtrArray) old = target->attachments;
+	target->attachments = g_ptr_array_new();
+	uint32_t epoch = new_epoch(engine->capture);
+	int rc = 0;
+
+	for (guint i = 0; i < ranges->len && rc == 0; i++) {
+		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
+		if (code->module->plan_failure)
+			rc = error_set(err, -ENOTSUP, "%s", code->module->plan_failure);
+		else if (first_probe_address(code) && !find_attachment(target, code->module))
+			rc = attach_module(target, code, epoch, err);
+	}
+	target->shared->epoch = epoch;
+	target->seen_live_ns = clock_now_ns();
+	close_all(target, old);
+	return rc;
+}
+
+int probing_explain_absence(struct target *target, struct error *err)
+{
+	const struct engine_options *options = target->engine->options;
+	const struct process_snapshot *facts = target->image->facts;
+	AUTO(close) int executable = process_open_file(target->process, "exe", O_RDONLY);
+	AUTO(close) int root = process_open_root(target->process);
+	unsigned char ident[EI_NIDENT] = { 0 };
+
+	if (pread(executable, ident, sizeof(ident), 0) < 0 && process_has_ended(target->process))
+		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
+				 facts->pid);
+	if (ident[EI_CLASS] == ELFCLASS32)
+		return error_set(err, -ENOTSUP,
+				 "%s (%u) is a 32-bit program, and heapwatch profiles only 64-bit "
+				 "ones; use a 64-bit build, or heaptrack",
+				 facts->comm, facts->pid);
+	if (options->allocator_file)
+		return error_set(err, -ENOENT,
+				 "%s (%u) does not map %s; give --allocator one of the files in "
+				 "/proc/%u/maps",
+				 facts->comm, facts->pid, options->allocator_file, facts->pid);
+
+	const char *why = plan_explain_absence(
+		&(struct module_file){ executable, root, "", &options->debug });
+	return error_set(
+		err, -ENOENT, "no supported allocator in %s (%u): %s", facts->comm, facts->pid,
+		why ? why
+		    : "none of its files defines malloc; if its allocator has other names, "
+		      "give --allocator FILE:PREFIX");
+}
+
+static void warn_of_gap(struct target *target, uint64_t since_ns, const char *cause)
+{
+	target_warn(target, "Allocations were not seen for %s after %s.",
+		    units_time(clock_now_ns() - since_ns).text, cause);
+}
+
+static void warn_of_failure(struct target *target, const struct error *err)
+{
+	if (err->code == -ESRCH)
+		return;
+	target_warn(target, "Some allocations are not seen: %s.", err->text);
+	target_notice(target, "is no longer fully profiled: %s", err->text);
+}
+
+static void attach_again(struct target *target, uint64_t blind_since_ns, const char *cause)
+{
+	struct error err;
+	if (probing_attach(target, &err) < 0)
+		warn_of_failure(target, &err);
+	warn_of_gap(target, blind_since_ns, cause);
+	target_doubt_blocks(target);
+}
+
+void probing_add(struct target *target, const struct code_range *code)
+{
+	struct error err;
+	if (code->module->plan_failure) {
+		error_set(&err, -ENOTSUP, "%s", code->module->plan_failure);
+		warn_of_failure(target, &err);
+		return;
+	}
+	if (!first_probe_address(code))
+		return;
+
+	/* The kernel puts probes that it already has into each new mapping of the file. */
+	struct attachment *attachment = find_attachment(target, code->module);
+	if (attachment) {
+		if (attachment->links->len)
+			note_mapped(target, attachment, code);
+		return;
+	}
+
+	if (attach_module(target, code, target->shared->epoch, &err) < 0)
+		warn_of_failure(target, &err);
+	g_autofree char *cause = g_strdup_printf("%s was loaded", code->module->file.path);
+	warn_of_gap(target, code->time_ns, cause);
+}
+
+void probing_after_exec(struct target *target)
+{
+	struct image *image = target->image;
+	uint32_t anchor = g_atomic_int_get(&image->previous->anchor_tid);
+
+	g_atomic_int_set(&image->anchor_tid, anchor);
+	for (guint i = 0; i < target->attachments->len; i++)
+		((struct attachment *)target->attachments->pdata[i])->first_probe_address = 0;
+
+	if (image->exec.by_other_thread || !image->exec.reported || anchor != image->pid)
+		attach_again(target, image->start_ns, "the exec");
+}
+
+void probing_after_anchor_exit(struct target *target, uint64_t time_ns)
+{
+	for (guint i = 0; i < target->attachments->len; i++) {
+		if (((struct attachment *)target->attachments->pdata[i])->kind == LINK_PERF) {
+			attach_again(target, time_ns,
+				     "the thread that the probes were attached through exited");
+			return;
+		}
+	}
+}
+
+static bool is_mapped(const struct target *target, const struct attachment *attachment)
+{
+	g_autoptr(GArray) ranges = modules_scan(target->engine->modules, target->process);
+
+	for (guint i = 0; i < ranges->len; i++) {
+		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
+		if (code->module == attachment->module &&
+		    first_probe_address(code) == attachment->first_probe_address)
+			return true;
+	}
+	return false;
+}
+
+static bool has_lost_breakpoint(const struct target *target, struct attachment *attachment)
+{
+	uint8_t byte;
+	if (!attachment->first_probe_address ||
+	    !process_read_memory(target->process, attachment->first_probe_address, &byte, 1) ||
+	    byte == BREAKPOINT)
+		return false;
+	if (!is_mapped(target, attachment))
+		attachment->first_probe_address = 0;
+	return attachment->first_probe_address && target->shared->image == target->image->number;
+}
+
+/* Once the main thread has left, anyone's detach from the same file takes a multi link's
+ * breakpoints out as well, and nothing reports that. */
+void probing_verify(struct target *target)
+{
+	for (guint i = 0; i < target->attachments->len; i++) {
+		if (has_lost_breakpoint(target, target->attachments->pdata[i])) {
+			attach_again(target, target->seen_live_ns, "the kernel removed the probes");
+			return;
+		}
+	}
+	target->seen_live_ns = clock_now_ns();
+}
+
+/* Closing any link on a probe makes the kernel remove its breakpoint from every process that no
+ * other link wants. A perf link's are removed at their first hit anyway. */
+void probing_clear_children(struct target *target, uint32_t one_child)
+{
+	const struct capture *capture = target->engine->capture;
+	g_autoptr(GPtrArray) links = g_ptr_array_new();
+
+	for (guint i = 0; i < target->attachments->len; i++) {
+		const struct attachment *attachment = target->attachments->pdata[i];
+		struct link_request request =
+			request_for(attachment->module, attachment->kind, one_child);
+		if (attachment->kind != LINK_PERF)
+			links_open(capture->bpf, &request, links);
+	}
+	links_close(capture->closer, links);
+}

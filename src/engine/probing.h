@@ -1,0 +1,27 @@
+/* engine/probing.h: keeps a target's allocators probed, whatever happens to its threads.
+ * Every allocator that it maps is probed: one that is not in use costs nothing. */
+#pragma once
+#include "engine/target.h"
+#include "unwind/code_map.h"
+
+/* Probes all that is mapped now, in place of any earlier probes. It is no failure to find none. */
+int probing_attach(struct target *target, struct error *err);
+void probing_detach(struct target *target);
+
+/* Why a process with no probes has none. Always returns a negative errno. */
+int probing_explain_absence(struct target *target, struct error *err);
+
+/* An allocator has been mapped. */
+void probing_add(struct target *target, const struct code_range *code);
+
+/* The target has a new image. */
+void probing_after_exec(struct target *target);
+
+/* The thread that the probes were attached through exited then. */
+void probing_after_anchor_exit(struct target *target, uint64_t time_ns);
+
+/* Attaches again if the kernel has taken the breakpoints out. */
+void probing_verify(struct target *target);
+
+/* Takes the breakpoints out of all the target's children that are not watched themselves. */
+void probing_clear_children(struct target *target, uint32_t one_child);

@@ -1,0 +1,5 @@
+/* engine/snapshots.h: puts figures, facts and names together, on the thread that asks. */
+#pragma once
+#include "engine/parts.h"
+
+struct snapshot *snapshots_take(struct engine *engine);

@@ -1,0 +1,158 @@
+#include "engine/target.h"
+
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "engine/dispatch.h"
+#include "engine/probing.h"
+#include "engine/resolver.h"
+
+/* A target that keeps losing its probes would otherwise add a sentence each time. */
+#define MAX_WARNINGS 12
+
+static void describe(struct target *target)
+{
+	const struct image *image = target->image;
+	struct process_snapshot *facts = image->facts;
+	struct process_status status = { .ppid = image->previous ? image->previous->facts->ppid
+								 : 0 };
+	g_auto(GStrv) cmdline = process_cmdline(target->process);
+
+	process_status(target->process, &status);
+	facts->pid = image->pid;
+	facts->ppid = status.ppid;
+	facts->comm = g_strdup(image->exec.reported ? image->exec.comm : status.comm);
+	/* After a further exec, /proc describes another program. */
+	facts->cmdline = cmdline && target->shared->image == image->number
+				 ? MOVE(cmdline)
+				 : g_strdupv((char *[]){ facts->comm, NULL });
+}
+
+int target_new(struct engine *engine, uint32_t slot, struct process *process, bool from_start,
+	       struct error *err, struct target **out)
+{
+	struct target *target = g_new0(struct target, 1);
+	target->engine = engine;
+	target->process = process_ref(process);
+	target->slot = slot;
+	target->attachments = g_ptr_array_new();
+
+	volatile struct hw_target *shared = target->shared = &engine->capture->targets[slot];
+	shared->salt = (uint64_t)g_random_int() << 32;
+	shared->epoch = 0;
+	shared->exit = 0;
+	shared->image++;
+	for (int i = 0; i < HW_LOSS_SETS; i++)
+		target->losses_taken[i] = shared->losses[i];
+
+	target->image = dispatch_bind(engine, slot, process, from_start);
+	int rc = capture_watch(engine->capture, slot, process_pid(process),
+			       engine->options->follow_forks);
+	describe(target);
+	*out = target;
+	if (rc < 0)
+		return error_set(err, rc,
+				 "the targets have over %d descendants, so no more can be watched; "
+				 "watch fewer at once",
+				 HW_MAX_FAMILY);
+	return 0;
+}
+
+static void end_image(const struct target *target, struct process_end end, uint64_t time_ns)
+{
+	struct image *image = target->image;
+
+	image->facts->end = end;
+	dispatch_post(target->engine, image,
+		      &(struct event){ .kind = EVENT_END, .time_ns = time_ns });
+	resolver_end(target->engine->resolver, image);
+	capture_forget_samples(target->engine->capture, image->slot, image->number);
+}
+
+bool target_follow_exec(struct target *target)
+{
+	struct image *next = g_atomic_pointer_get(&target->image->next);
+	if (!next)
+		return false;
+
+	const char *lost = "The ring was full when the process called exec, so some calls of the "
+			   "new program are counted under the old one. Raise --ring-size.";
+	if (!next->exec.reported) {
+		target_warn(target, "%s", lost);
+		target_doubt_blocks(target);
+	}
+	end_image(target, (struct process_end){ END_EXEC, -1 }, next->start_ns);
+	target->image = next;
+	describe(target);
+	if (!next->exec.reported)
+		target_warn(target, "%s", lost);
+	return true;
+}
+
+void target_stop(struct target *target)
+{
+	capture_unwatch(target->engine->capture, target->slot, target->image->pid);
+}
+
+void target_unbind(struct target *target)
+{
+	dispatch_unbind(target->engine, target->slot);
+}
+
+static struct process_end how_it_ended(const struct target *target, enum end_reason otherwise)
+{
+	uint32_t exit = target->shared->exit;
+	int status = (int)(exit & ~(HW_EXITED | HW_OOM));
+
+	if (!exit)
+		return (struct process_end){ otherwise, -1 };
+	if (WIFSIGNALED(status))
+		return (struct process_end){ exit & HW_OOM ? END_OOM : END_SIGNAL,
+					     WTERMSIG(status) };
+	return (struct process_end){ END_EXITED, WEXITSTATUS(status) };
+}
+
+void target_free(struct target *target, enum end_reason reason)
+{
+	end_image(target, how_it_ended(target, reason), clock_now_ns());
+	probing_detach(target);
+	g_ptr_array_unref(target->attachments);
+	process_unref(target->process);
+	g_free(target);
+}
+
+void target_warn(struct target *target, const char *fmt, ...)
+{
+	GPtrArray *warnings = target->image->facts->warnings;
+	va_list args;
+	va_start(args, fmt);
+	g_autofree char *sentence = g_strdup_vprintf(fmt, args);
+	va_end(args);
+
+	if (warnings->len == MAX_WARNINGS)
+		g_ptr_array_add(warnings, g_strdup("Further warnings like these are left out."));
+	if (warnings->len < MAX_WARNINGS &&
+	    !g_ptr_array_find_with_equal_func(warnings, sentence, g_str_equal, NULL))
+		g_ptr_array_add(warnings, MOVE(sentence));
+}
+
+void target_notice(const struct target *target, const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
+	va_end(args);
+
+	if (!target->engine->options->silent)
+		log_notice("%s (%u) %s", target->image->facts->comm, target->image->pid, text);
+}
+
+void target_doubt_blocks(struct target *target)
+{
+	uint64_t now = clock_now_ns();
+	dispatch_post(target->engine, target->image,
+		      &(struct event){ .kind = EVENT_LOSS,
+				       .time_ns = now,
+				       .loss.uncertain_before_ns = now });
+}
