@@ -1,0 +1,7 @@
+/* cli/commands.h: each returns heapwatch's exit status. */
+#pragma once
+#include "cli/options.h"
+
+int command_watch(const struct options *options);
+int command_doctor(const struct options *options);
+int command_help(void);

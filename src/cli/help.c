@@ -1,0 +1,37 @@
+#include "cli/commands.h"
+#include "cli/option_table.h"
+
+#define NAMES_COLUMNS 28
+
+static const char usage[] =
+	"heapwatch shows which call stacks hold a process's memory, without restarting it.\n"
+	"\n"
+	"Usage:\n"
+	"  heapwatch -p PID [options]                  attach, and report at the end\n"
+	"  heapwatch [options] -- COMMAND [ARG...]     launch, and see every allocation\n"
+	"  heapwatch --top [METRIC] [VIEW] -p PID      watch it live\n"
+	"  heapwatch doctor [-p PID]                   will it work here, and at what cost?\n";
+
+static const char notes[] =
+	"\n"
+	"A SIZE is like 4096, 512K or 1.5G (powers of 1024), and a TIME like 500ms, 30s, 5m or "
+	"2h.\n"
+	"Profiling needs root. The exit status is 0, 1 for a failure, 2 for wrong usage, or else\n"
+	"that of a launched command.\n";
+
+int command_help(void)
+{
+	fputs(usage, stdout);
+	for (const struct option_spec *spec = option_table; spec->name; spec++) {
+		if (spec->heading)
+			printf("\n%s:\n", spec->heading);
+
+		g_autofree char *letter =
+			spec->letter ? g_strdup_printf("-%c,", spec->letter) : g_strdup("");
+		g_autofree char *names = g_strdup_printf("%3s --%s %s", letter, spec->name,
+							 spec->argument ? spec->argument : "");
+		printf("  %-*s %s\n", NAMES_COLUMNS, names, spec->help);
+	}
+	fputs(notes, stdout);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,124 @@
+#include "cli/interrupt.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#define GRACE_MS 300
+
+/* sudo and timeout can pass one signal on twice. */
+#define INSISTING_AFTER_NS NS_PER_S
+
+struct interrupt {
+	struct source *source;
+	bool shares_terminal;
+	int signal_fd;
+	int done_fd;
+	int quit_fd;
+	int was_sent; /* atomic */
+	GThread *thread;
+};
+
+static sigset_t ending_signals(void)
+{
+	sigset_t set;
+	sigemptyset(&set);
+	sigaddset(&set, SIGINT);
+	sigaddset(&set, SIGTERM);
+	sigaddset(&set, SIGHUP);
+	return set;
+}
+
+sigset_t interrupt_block(void)
+{
+	sigset_t set = ending_signals();
+	sigset_t before;
+
+	sigaddset(&set, SIGCHLD);
+	/* A closed pipe or a full quota is then an error, and the files still get written. */
+	sigaddset(&set, SIGPIPE);
+	sigaddset(&set, SIGXFSZ);
+	sigprocmask(SIG_BLOCK, &set, &before);
+	return before;
+}
+
+static bool next_signal(const struct interrupt *interrupt, struct signalfd_siginfo *info)
+{
+	struct pollfd fds[] = { { interrupt->done_fd, POLLIN, 0 },
+				{ interrupt->signal_fd, POLLIN, 0 } };
+
+	while (poll(fds, G_N_ELEMENTS(fds), -1) < 0)
+		continue;
+	return !fds[0].revents && read(interrupt->signal_fd, info, sizeof(*info)) > 0;
+}
+
+static void *run(void *argument)
+{
+	struct interrupt *interrupt = argument;
+	struct source *source = interrupt->source;
+	uint64_t first_ns = 0;
+
+	for (struct signalfd_siginfo info; next_signal(interrupt, &info);) {
+		if (info.ssi_code != SI_KERNEL || info.ssi_signo != SIGINT)
+			g_atomic_int_set(&interrupt->was_sent, true);
+
+		if (!first_ns) {
+			first_ns = clock_now_ns();
+			if (interrupt->shares_terminal)
+				poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, GRACE_MS);
+			source->command(source, SOURCE_STOP);
+			eventfd_write(interrupt->quit_fd, 1);
+		} else if (clock_now_ns() - first_ns > INSISTING_AFTER_NS) {
+			log_notice("interrupted again, so the report is left unfinished");
+			_exit(EXIT_FAILURE);
+		}
+	}
+	return NULL;
+}
+
+struct interrupt *interrupt_watch(struct source *source, bool shares_terminal)
+{
+	sigset_t set = ending_signals();
+	struct interrupt *interrupt = g_new(struct interrupt, 1);
+
+	*interrupt = (struct interrupt){ .source = source,
+					 .shares_terminal = shares_terminal,
+					 .signal_fd = signalfd(-1, &set, SFD_CLOEXEC),
+					 .done_fd = eventfd(0, EFD_CLOEXEC),
+					 .quit_fd = eventfd(0, EFD_CLOEXEC) };
+	interrupt->thread = g_thread_new("interrupt", run, interrupt);
+	return interrupt;
+}
+
+void interrupt_free(struct interrupt *interrupt)
+{
+	eventfd_write(interrupt->done_fd, 1);
+	g_thread_join(interrupt->thread);
+	close(interrupt->signal_fd);
+	close(interrupt->done_fd);
+	close(interrupt->quit_fd);
+	g_free(interrupt);
+}
+
+int interrupt_fd(const struct interrupt *interrupt)
+{
+	return interrupt->quit_fd;
+}
+
+bool interrupt_was_sent(const struct interrupt *interrupt)
+{
+	return g_atomic_int_get(&interrupt->was_sent);
+}
+
+bool interrupt_wait_for_child(void)
+{
+	sigset_t set = ending_signals();
+	siginfo_t info;
+
+	sigaddset(&set, SIGCHLD);
+	int signal = sigwaitinfo(&set, &info);
+	return signal < 0 || signal == SIGCHLD || (signal == SIGINT && info.si_code == SI_KERNEL);
+}

@@ -1,0 +1,27 @@
+/* cli/interrupt.h: Ctrl-C, SIGTERM and SIGHUP. A thread of their own takes them, so that the target
+ * is let go at once, even while a large debug file is being read. */
+#pragma once
+#include <signal.h>
+#include <stdbool.h>
+
+#include "model/source.h"
+
+/* Call it before any thread starts. Returns the mask as it was. */
+sigset_t interrupt_block(void);
+
+struct interrupt;
+
+/* The first signal stops the source. One that comes much later ends heapwatch without a report.
+ * `shares_terminal`: the target gets Ctrl-C too, so it has a moment to end by itself. */
+struct interrupt *interrupt_watch(struct source *source, bool shares_terminal);
+void interrupt_free(struct interrupt *interrupt);
+DEFINE_AUTO(struct interrupt, interrupt_free)
+
+/* Readable once a signal has come. */
+int interrupt_fd(const struct interrupt *interrupt);
+
+/* Whether a process has told heapwatch to end, as opposed to a key on the terminal. */
+bool interrupt_was_sent(const struct interrupt *interrupt);
+
+/* With no watch running: waits until a child changes state. False if told to end instead. */
+bool interrupt_wait_for_child(void);

@@ -1,0 +1,36 @@
+#include <locale.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+
+static int run(const struct options *options)
+{
+	switch (options->command) {
+	case COMMAND_DOCTOR:
+		return command_doctor(options);
+	case COMMAND_HELP:
+		return command_help();
+	case COMMAND_VERSION:
+		puts("heapwatch " HEAPWATCH_VERSION);
+		return EXIT_SUCCESS;
+	default:
+		return command_watch(options);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	/* Only the character set: numbers are written the same everywhere. */
+	setlocale(LC_CTYPE, "");
+
+	struct options options;
+	struct error err;
+	int status = EXIT_USAGE;
+
+	if (options_parse(argc, argv, &err, &options) < 0)
+		log_notice("%s", err.text);
+	else
+		status = run(&options);
+	options_clear(&options);
+	return status;
+}

@@ -1,0 +1,287 @@
+#include "cli/option_table.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "capture/capture.h"
+#include "heapwatch/sampling.h"
+
+#define MIN_MEMORY_BYTES (1 << 20)
+#define MIN_INTERVAL_NS (10 * NS_PER_MS)
+
+static int set_flag(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED, void *field)
+{
+	*(bool *)field = true;
+	return 0;
+}
+
+static int set_help(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED, void *field)
+{
+	*(enum command *)field = COMMAND_HELP;
+	return 0;
+}
+
+static int set_version(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED, void *field)
+{
+	*(enum command *)field = COMMAND_VERSION;
+	return 0;
+}
+
+static int add_pids(const char *text, struct error *err, void *field)
+{
+	GArray *pids = *(GArray **)field;
+	guint before = pids->len;
+	/* As pgrep and pidof print them, too. */
+	g_auto(GStrv) words = g_strsplit_set(text, ", \t\r\n", -1);
+
+	for (char **word = words; *word; word++) {
+		guint64 number;
+		if (!**word)
+			continue;
+		if (!g_ascii_string_to_unsigned(*word, 10, 1, G_MAXINT32, &number, NULL))
+			return error_set(err, -EINVAL,
+					 "'%s' is not a PID; give a number, or use --name", *word);
+		uint32_t pid = number;
+		g_array_append_val(pids, pid);
+	}
+	if (pids->len == before)
+		return error_set(err, -EINVAL, "no PID given; give a number, or use --name");
+	return 0;
+}
+
+static int add_selection(enum selector selector, const char *text, struct error *err, void *field)
+{
+	if (!*text)
+		return error_set(err, -EINVAL, "its argument is empty; say what to watch");
+	g_array_append_val(*(GArray **)field, ((struct selection){ selector, text }));
+	return 0;
+}
+
+static int add_name(const char *text, struct error *err, void *field)
+{
+	return add_selection(SELECT_NAME, text, err, field);
+}
+
+static int add_unit(const char *text, struct error *err, void *field)
+{
+	return add_selection(SELECT_UNIT, text, err, field);
+}
+
+static int add_cgroup(const char *text, struct error *err, void *field)
+{
+	return add_selection(SELECT_CGROUP, text, err, field);
+}
+
+static int set_size(const char *text, struct error *err, void *field)
+{
+	return units_parse_size(text, err, field);
+}
+
+static int set_size_within(const char *text, uint64_t least, uint64_t most, struct error *err,
+			   uint64_t *bytes)
+{
+	int rc = units_parse_size(text, err, bytes);
+	if (rc == 0 && *bytes < least)
+		return error_set(err, -ERANGE, "'%s' is too small; give at least %s", text,
+				 units_size((int64_t)least).text);
+	if (rc == 0 && *bytes > most)
+		return error_set(err, -ERANGE, "'%s' is too large; give at most %s", text,
+				 units_size((int64_t)most).text);
+	return rc;
+}
+
+static int set_ring_size(const char *text, struct error *err, void *field)
+{
+	return set_size_within(text, CAPTURE_MIN_RING_BYTES, CAPTURE_MAX_RING_BYTES, err, field);
+}
+
+static int set_max_memory(const char *text, struct error *err, void *field)
+{
+	return set_size_within(text, MIN_MEMORY_BYTES, INT64_MAX, err, field);
+}
+
+static int set_sampling(const char *text, struct error *err, void *field)
+{
+	struct coverage *coverage = field;
+	coverage->mode = MODE_SAMPLED;
+	return set_size_within(text, 1, HW_MAX_SAMPLE_BYTES, err, &coverage->sample_bytes);
+}
+
+static int set_time(const char *text, struct error *err, void *field)
+{
+	return units_parse_time(text, err, field);
+}
+
+static int set_period(const char *text, struct error *err, void *field)
+{
+	int rc = units_parse_time(text, err, field);
+	if (rc == 0 && *(uint64_t *)field < MIN_INTERVAL_NS)
+		return error_set(err, -ERANGE, "'%s' is too short; give at least %s", text,
+				 units_time(MIN_INTERVAL_NS).text);
+	return rc;
+}
+
+static int set_budget(const char *text, struct error *err, void *field)
+{
+	int rc = units_parse_percent(text, err, field);
+	if (rc == 0 && *(double *)field <= 0)
+		return error_set(err, -ERANGE, "any probe costs something; give more than 0%%");
+	return rc;
+}
+
+static int set_limit(const char *text, struct error *err, void *field)
+{
+	guint64 rows;
+	if (!g_ascii_string_to_unsigned(text, 10, 0, G_MAXINT32, &rows, NULL))
+		return error_set(err, -EINVAL,
+				 "'%s' is not a number of rows; give one such as 20, or 0 for all",
+				 text);
+	*(size_t *)field = rows;
+	return 0;
+}
+
+static int set_metric(const char *text, struct error *err, void *field)
+{
+	return metric_by_name(text, err, field);
+}
+
+static int set_view(const char *text, struct error *err, void *field)
+{
+	return view_by_name(text, err, field);
+}
+
+static int set_format(const char *text, struct error *err, void *field)
+{
+	return report_format_by_name(text, err, field);
+}
+
+static int add_output(const char *text, struct error *err, void *field)
+{
+	const struct report_format *format;
+	g_ptr_array_add(*(GPtrArray **)field, (void *)text);
+	return report_format_by_path(text, err, &format);
+}
+
+/* Given twice, either may match. */
+static int add_pattern(const char *text, struct error *err, void *field)
+{
+	GRegex **regex = field;
+	g_autoptr(GRegex) earlier = *regex;
+	g_autofree char *pattern =
+		earlier ? g_strdup_printf("%s|%s", g_regex_get_pattern(earlier), text)
+			: g_strdup(text);
+	g_autoptr(GError) error = NULL;
+
+	*regex = g_regex_new(pattern, G_REGEX_RAW, 0, &error);
+	if (!*regex)
+		return error_set(
+			err, -EINVAL,
+			"'%s' is not a regular expression (%s); put \\ before any of ()[]*+?", text,
+			error->message);
+	return 0;
+}
+
+static int set_allocator(const char *text, struct error *err, void *field)
+{
+	struct engine_options *engine = field;
+	const char *colon = strrchr(text, ':');
+	if (!*text || colon == text)
+		return error_set(err, -EINVAL, "no file given; write FILE or FILE:PREFIX");
+
+	g_free((char *)engine->allocator_file);
+	engine->allocator_file = colon ? g_strndup(text, colon - text) : g_strdup(text);
+	engine->allocator_prefix = colon ? colon + 1 : NULL;
+	return 0;
+}
+
+static int add_directory(const char *text, struct error *err, void *field)
+{
+	char ***list = field;
+	if (!g_file_test(text, G_FILE_TEST_IS_DIR))
+		return error_set(err, -ENOTDIR, "'%s' is not a directory; check the path", text);
+
+	guint length = *list ? g_strv_length(*list) : 0;
+	*list = g_renew(char *, *list, length + 2);
+	(*list)[length] = g_strdup(text);
+	(*list)[length + 1] = NULL;
+	return 0;
+}
+
+#define FIELD(member) offsetof(struct options, member)
+
+/* clang-format off */
+const struct option_spec option_table[] = {
+	{ "What to watch",
+	  "pid", 'p', "PID[,PID...]", FOR_WATCH | FOR_DOCTOR, add_pids, FIELD(pids),
+	  "these running processes" },
+	{ NULL, "name", 0, "COMM", FOR_WATCH, add_name, FIELD(selections),
+	  "every process with this name" },
+	{ NULL, "unit", 0, "UNIT", FOR_WATCH, add_unit, FIELD(selections),
+	  "every process of this systemd unit" },
+	{ NULL, "cgroup", 0, "PATH", FOR_WATCH, add_cgroup, FIELD(selections),
+	  "every process in or below this control group" },
+	{ NULL, "follow-forks", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.follow_forks),
+	  "their descendants too, running and to come" },
+	{ NULL, "merge", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.merge),
+	  "add the processes together, as for a worker pool" },
+
+	{ "How long, and at what cost",
+	  "duration", 'd', "TIME", FOR_WATCH, set_period, FIELD(engine.duration_ns),
+	  "detach after TIME (default: at Ctrl-C or the target's end)" },
+	{ NULL, "sample-bytes", 0, "SIZE", FOR_WATCH, set_sampling, FIELD(engine.coverage),
+	  "track one byte in SIZE on average, and report estimates" },
+	{ NULL, "budget", 0, "PERCENT", FOR_WATCH, set_budget, FIELD(engine.budget),
+	  "detach if the estimated slowdown stays above PERCENT" },
+	{ NULL, "min-size", 0, "SIZE", FOR_WATCH, set_size, FIELD(engine.coverage.min_size_bytes),
+	  "track only blocks of at least SIZE" },
+	{ NULL, "max-size", 0, "SIZE", FOR_WATCH, set_size, FIELD(engine.coverage.max_size_bytes),
+	  "track only blocks of at most SIZE" },
+	{ NULL, "ring-size", 0, "SIZE", FOR_WATCH, set_ring_size, FIELD(engine.ring_bytes),
+	  "the kernel's buffer for events (default 64M)" },
+	{ NULL, "max-memory", 0, "SIZE", FOR_WATCH, set_max_memory, FIELD(engine.max_memory_bytes),
+	  "cap on heapwatch's own memory (default: half of what it may use)" },
+
+	{ "Reports",
+	  "top", 0, NULL, FOR_WATCH, set_flag, FIELD(top),
+	  "a live, full-screen view; a METRIC and a VIEW may follow" },
+	{ NULL, "interval", 'i', "TIME", FOR_WATCH, set_period, FIELD(interval_ns),
+	  "time between snapshots (default 5s, or 1s with --top)" },
+	{ NULL, "limit", 'n', "N", FOR_WATCH, set_limit, FIELD(report.limit),
+	  "rows in a printed report (default 10; 0 for all)" },
+	{ NULL, "sort", 's', "METRIC", FOR_WATCH, set_metric, FIELD(report.sort),
+	  "live (default), peak, allocs, allocated, temporary or growth" },
+	{ NULL, "view", 0, "VIEW", FOR_WATCH, set_view, FIELD(report.view),
+	  "stacks (default), functions, tree, threads, sizes, mappings or processes" },
+	{ NULL, "format", 'f', "FORMAT", FOR_WATCH, set_format, FIELD(format),
+	  "of the printed report: text (default) or json" },
+	{ NULL, "output", 'o', "FILE", FOR_WATCH, add_output, FIELD(output_paths),
+	  "also write FILE, in the format that its ending names; may be repeated" },
+	{ NULL, "quiet", 'q', NULL, FOR_WATCH, set_flag, FIELD(quiet),
+	  "print no reports, only notices and errors" },
+	{ NULL, "older-than", 0, "TIME", FOR_WATCH, set_time, FIELD(engine.coverage.older_than_ns),
+	  "count as live only blocks at least this old" },
+	{ NULL, "focus", 0, "REGEX", FOR_WATCH, add_pattern, FIELD(focus),
+	  "keep only stacks with a matching function, file or module" },
+	{ NULL, "ignore", 0, "REGEX", FOR_WATCH, add_pattern, FIELD(ignore),
+	  "drop such stacks" },
+	{ NULL, "skip-frames", 0, "REGEX", FOR_WATCH, add_pattern, FIELD(report.skip_frames),
+	  "more wrapper functions to fold away in text" },
+	{ NULL, "full-stacks", 0, NULL, FOR_WATCH, set_flag, FIELD(report.full_stacks),
+	  "fold none, and show every frame" },
+
+	{ "Allocators and symbols",
+	  "allocator", 0, "FILE[:PREFIX]", FOR_WATCH | FOR_DOCTOR, set_allocator, FIELD(engine),
+	  "probe only this file, whose functions are PREFIXmalloc and so on" },
+	{ NULL, "debug-dir", 0, "DIR", FOR_WATCH | FOR_DOCTOR, add_directory,
+	  FIELD(engine.debug.directories),
+	  "also look for debug files in DIR; may be repeated" },
+	{ NULL, "debuginfod", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.debug.debuginfod),
+	  "fetch debug files from the servers in DEBUGINFOD_URLS" },
+
+	{ "About heapwatch",
+	  "help", 'h', NULL, FOR_ALL, set_help, FIELD(command), "show this help" },
+	{ NULL, "version", 'V', NULL, FOR_ALL, set_version, FIELD(command), "show the version" },
+	{ 0 },
+};
+/* clang-format on */

@@ -1,0 +1,22 @@
+/* cli/option_table.h: every option: its names, its help, and what it sets. */
+#pragma once
+#include "cli/options.h"
+
+#define FOR_WATCH (1U << COMMAND_WATCH)
+#define FOR_DOCTOR (1U << COMMAND_DOCTOR)
+#define FOR_ALL (~0U)
+
+struct option_spec {
+	const char *heading; /* starts a group in the help, or NULL */
+	const char *name;
+	char letter;	      /* or 0 */
+	const char *argument; /* or NULL */
+	unsigned commands;
+	/* `field` is the member of struct options at `offset`. */
+	int (*set)(const char *text, struct error *err, void *field);
+	size_t offset;
+	const char *help;
+};
+
+/* Ends with a NULL name. */
+extern const struct option_spec option_table[];

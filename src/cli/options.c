@@ -1,0 +1,177 @@
+#include "cli/options.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+
+#include "base/clock.h"
+#include "cli/option_table.h"
+#include "proc/cgroup.h"
+#include "proc/fields.h"
+
+#define DEFAULT_RING_BYTES (64 << 20)
+#define DEFAULT_ROWS 10
+#define SEE_HELP "see heapwatch --help"
+
+/* What getopt returns for a word that is no option, and for the table's first long option. */
+#define WORD 1
+#define FIRST_LONG 256
+
+static uint64_t usable_memory_bytes(void)
+{
+	uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	g_autofree char *memberships = fields_read(AT_FDCWD, "/proc/self/cgroup", NULL);
+	g_autofree char *mountinfo = fields_read(AT_FDCWD, "/proc/self/mountinfo", NULL);
+	struct cgroup_memory cgroup;
+
+	if (memberships && mountinfo && cgroup_memory(memberships, mountinfo, &cgroup))
+		return MIN(bytes, cgroup.limit_bytes);
+	return bytes;
+}
+
+static const struct option_spec *find_spec(int code)
+{
+	if (code >= FIRST_LONG)
+		return &option_table[code - FIRST_LONG];
+	for (const struct option_spec *spec = option_table; spec->name; spec++) {
+		if (code && spec->letter == code)
+			return spec;
+	}
+	return NULL;
+}
+
+static int refuse_option(int code, const char *typed, struct error *err)
+{
+	const struct option_spec *spec = find_spec(optopt);
+	if (code == ':')
+		return error_set(err, -EINVAL, "%s needs its %s; " SEE_HELP, typed, spec->argument);
+	if (spec)
+		return error_set(err, -EINVAL, "--%s takes no value; " SEE_HELP, spec->name);
+	if (optopt)
+		return error_set(err, -EINVAL, "unknown option -%c; " SEE_HELP, optopt);
+	return error_set(err, -EINVAL, "unknown or ambiguous option %s; " SEE_HELP, typed);
+}
+
+static int take_option(const struct option_spec *spec, enum command command, struct error *err,
+		       struct options *options)
+{
+	if (!(spec->commands & 1U << command))
+		return error_set(err, -EINVAL, "--%s does not apply to this command; " SEE_HELP,
+				 spec->name);
+
+	struct error cause;
+	int rc = spec->set(optarg, &cause, (char *)options + spec->offset);
+	return rc < 0 ? error_set(err, rc, "--%s: %s", spec->name, cause.text) : 0;
+}
+
+static int take_word(const char *word, struct error *err, struct options *options)
+{
+	struct error unused;
+	if (options->top && (metric_by_name(word, &unused, &options->report.sort) == 0 ||
+			     view_by_name(word, &unused, &options->report.view) == 0))
+		return 0;
+
+	if (g_ascii_isdigit(*word))
+		return error_set(err, -EINVAL, "unexpected '%s'; to watch that process, use -p %s",
+				 word, word);
+	return error_set(err, -EINVAL,
+			 "unexpected '%s'%s; to launch a command, put -- before it, or " SEE_HELP,
+			 word, options->top ? ", which is no metric or view" : "");
+}
+
+static int read_arguments(int argc, char **argv, struct error *err, struct options *options)
+{
+	g_autoptr(GArray) longs = g_array_new(TRUE, TRUE, sizeof(struct option));
+	g_autoptr(GString) letters = g_string_new("-:");
+	for (const struct option_spec *spec = option_table; spec->name; spec++) {
+		struct option one = { spec->name, spec->argument ? required_argument : no_argument,
+				      NULL, FIRST_LONG + (int)longs->len };
+		g_array_append_val(longs, one);
+		if (spec->letter)
+			g_string_append_printf(letters, "%c%s", spec->letter,
+					       spec->argument ? ":" : "");
+	}
+
+	enum command command = options->command;
+	optind = 0;
+	for (int code;
+	     (code = getopt_long(argc, argv, letters->str, (void *)longs->data, NULL)) >= 0;) {
+		int rc;
+		if (code == WORD)
+			rc = take_word(optarg, err, options);
+		else if (code == '?' || code == ':')
+			rc = refuse_option(code, argv[optind - 1], err);
+		else
+			rc = take_option(find_spec(code), command, err, options);
+		if (rc < 0 || options->command != command)
+			return rc;
+	}
+	if (optind < argc)
+		options->launch = argv + optind;
+	return 0;
+}
+
+static int check_watch(struct options *options, struct error *err)
+{
+	struct coverage *coverage = &options->engine.coverage;
+	bool attaches = options->pids->len || options->selections->len;
+
+	if (!attaches && !options->launch)
+		return error_set(err, -EINVAL,
+				 "nothing to watch; give -p PID or -- COMMAND, or " SEE_HELP);
+	if (attaches && options->launch)
+		return error_set(err, -EINVAL,
+				 "heapwatch either attaches or launches a command; give only one");
+	if (coverage->min_size_bytes > coverage->max_size_bytes)
+		return error_set(
+			err, -EINVAL,
+			"--min-size is above --max-size, so no block would count; swap them");
+	if (options->top && (options->quiet || strcmp(options->format->name, "text") != 0))
+		return error_set(
+			err, -EINVAL,
+			"--top shows its own report, so -f and -q do not apply; use -o FILE");
+
+	coverage->from_start = options->launch;
+	if (!options->interval_ns)
+		options->interval_ns = (options->top ? 1 : 5) * NS_PER_S;
+	return 0;
+}
+
+int options_parse(int argc, char **argv, struct error *err, struct options *out)
+{
+	*out = (struct options){
+		.pids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+		.selections = g_array_new(FALSE, FALSE, sizeof(struct selection)),
+		.output_paths = g_ptr_array_new(),
+		.engine = { .coverage.max_size_bytes = UINT64_MAX,
+			    .ring_bytes = DEFAULT_RING_BYTES,
+			    .max_memory_bytes = usable_memory_bytes() / 2 },
+		.report.limit = DEFAULT_ROWS,
+	};
+	report_format_by_name("text", err, &out->format);
+
+	if (argc > 1 && strcmp(argv[1], "doctor") == 0) {
+		out->command = COMMAND_DOCTOR;
+		argc--;
+		argv++;
+	}
+	int rc = read_arguments(argc, argv, err, out);
+	if (rc == 0 && out->command == COMMAND_WATCH)
+		return check_watch(out, err);
+	if (rc == 0 && out->command == COMMAND_DOCTOR && out->launch)
+		return error_set(err, -EINVAL,
+				 "doctor launches nothing; start the command, and use -p");
+	return rc;
+}
+
+void options_clear(struct options *options)
+{
+	g_array_unref(options->pids);
+	g_array_unref(options->selections);
+	g_ptr_array_unref(options->output_paths);
+	g_free((char *)options->engine.allocator_file);
+	g_strfreev(options->engine.debug.directories);
+	g_clear_pointer(&options->focus, g_regex_unref);
+	g_clear_pointer(&options->ignore, g_regex_unref);
+	g_clear_pointer(&options->report.skip_frames, g_regex_unref);
+}

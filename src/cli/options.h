@@ -1,0 +1,43 @@
+/* cli/options.h: the command line, checked and converted. */
+#pragma once
+#include "engine/engine.h"
+#include "proc/select.h"
+#include "report/report.h"
+
+enum {
+	EXIT_USAGE = 2,
+};
+
+enum command {
+	COMMAND_WATCH,
+	COMMAND_DOCTOR,
+	COMMAND_HELP,
+	COMMAND_VERSION,
+};
+
+struct selection {
+	enum selector selector;
+	const char *wanted;
+};
+
+struct options {
+	enum command command;
+	GArray *pids;	    /* uint32_t */
+	GArray *selections; /* struct selection */
+	char **launch;	    /* a command and its arguments, or NULL */
+	bool top;
+
+	struct engine_options engine;
+	uint64_t interval_ns;
+
+	struct report_options report;
+	const struct report_format *format;
+	GPtrArray *output_paths;
+	bool quiet;
+	GRegex *focus;
+	GRegex *ignore;
+};
+
+/* Any failure is wrong usage. Call options_clear either way. The result points into argv. */
+int options_parse(int argc, char **argv, struct error *err, struct options *out);
+void options_clear(struct options *options);

@@ -1,0 +1,19 @@
+/* cli/output.h: report files. Each appears whole or not at all, and under sudo it belongs to the
+ * user who typed that. */
+#pragma once
+#include "report/report.h"
+
+/* Finds out before a run whether the file could be written after it. Changes nothing. */
+int output_check(const char *path, struct error *err);
+
+/* In the format that its ending names, with every row. */
+int output_write(const char *path, const struct snapshot *snapshot,
+		 const struct report_options *options, struct error *err);
+
+/* To stdout or stderr, in colour if that is a terminal. */
+int output_print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
+		 const struct report_options *options, struct error *err);
+int output_print_brief(FILE *stream, const struct snapshot *snapshot,
+		       const struct report_options *options, struct error *err);
+
+bool output_wants_color(FILE *stream);

@@ -1,0 +1,70 @@
+#include "cli/targets.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "proc/process.h"
+
+static int select_some(const struct selection *selection, struct error *err, GArray **out)
+{
+	static const char *const nothing[][2] = {
+		[SELECT_NAME] = { "is named", "check the name with ps -e" },
+		[SELECT_UNIT] = { "is in the unit", "check it with systemctl status" },
+		[SELECT_CGROUP] = { "is in the cgroup", "compare the path with /proc/PID/cgroup" },
+	};
+
+	*out = select_processes(selection->selector, selection->wanted);
+	if ((*out)->len)
+		return 0;
+	return error_set(err, -ESRCH, "no running process %s %s; %s",
+			 nothing[selection->selector][0], selection->wanted,
+			 nothing[selection->selector][1]);
+}
+
+int targets_check(const struct options *options, struct error *err)
+{
+	int rc = 0;
+
+	for (guint i = 0; i < options->pids->len && rc == 0; i++) {
+		AUTO(process_unref) struct process *process = NULL;
+		rc = process_open(g_array_index(options->pids, uint32_t, i), err, &process);
+	}
+	for (guint i = 0; i < options->selections->len && rc == 0; i++) {
+		g_autoptr(GArray) pids = NULL;
+		rc = select_some(&g_array_index(options->selections, struct selection, i), err,
+				 &pids);
+	}
+	return rc;
+}
+
+static int attach_selection(const struct selection *selection, struct engine *engine,
+			    struct error *err)
+{
+	g_autoptr(GArray) pids = NULL;
+	int rc = select_some(selection, err, &pids);
+	if (rc < 0)
+		return rc;
+
+	g_autoptr(GPtrArray) failures = g_ptr_array_new_with_free_func(g_free);
+	for (guint i = 0; i < pids->len; i++) {
+		if (engine_add(engine, g_array_index(pids, uint32_t, i), err) < 0)
+			g_ptr_array_add(failures, g_strdup(err->text));
+	}
+	if (failures->len == pids->len)
+		return err->code;
+	for (guint i = 0; i < failures->len; i++)
+		log_notice("left out: %s", (const char *)failures->pdata[i]);
+	return 0;
+}
+
+int targets_attach(const struct options *options, struct engine *engine, struct error *err)
+{
+	int rc = 0;
+
+	for (guint i = 0; i < options->pids->len && rc == 0; i++)
+		rc = engine_add(engine, g_array_index(options->pids, uint32_t, i), err);
+	for (guint i = 0; i < options->selections->len && rc == 0; i++)
+		rc = attach_selection(&g_array_index(options->selections, struct selection, i),
+				      engine, err);
+	return rc;
+}

@@ -1,0 +1,196 @@
+/* The main command: attach or launch, show how it goes, and report at the end. */
+#include <errno.h>
+#include <poll.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/filtered_source.h"
+#include "cli/interrupt.h"
+#include "cli/output.h"
+#include "cli/targets.h"
+#include "proc/launch.h"
+#include "top/top.h"
+
+struct run {
+	const struct options *options;
+	struct launch_setup setup;
+	uint32_t command_pid; /* 0 when attaching */
+	int failure_status;
+	bool told_to_end;
+	FILE *reports;
+};
+
+static int check(const struct options *options, struct error *err)
+{
+	int rc = targets_check(options, err);
+	for (guint i = 0; i < options->output_paths->len && rc == 0; i++)
+		rc = output_check(options->output_paths->pdata[i], err);
+	return rc;
+}
+
+static int launch(struct run *run, struct engine *engine, struct error *err)
+{
+	struct user user;
+	struct launch_setup setup = run->setup;
+	setup.user = user_behind_sudo(&user) ? &user : NULL;
+	setup.off_terminal = run->options->top && top_has_terminal();
+
+	uint32_t pid;
+	int rc = launch_start(run->options->launch, &setup, err, &pid, &run->failure_status);
+	if (rc < 0)
+		return rc;
+	rc = engine_add(engine, pid, err);
+	if (rc < 0) {
+		launch_abandon(pid);
+		return rc;
+	}
+	engine_start(engine);
+	launch_release(pid);
+	run->command_pid = pid;
+	return 0;
+}
+
+static int begin(struct run *run, struct engine *engine, struct error *err)
+{
+	if (run->options->launch)
+		return launch(run, engine, err);
+
+	int rc = targets_attach(run->options, engine, err);
+	if (rc == 0)
+		engine_start(engine);
+	return rc;
+}
+
+static bool wait_for_end(const struct source *source, int timeout_ms)
+{
+	return poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, timeout_ms) > 0;
+}
+
+static int print_briefs(const struct run *run, struct source *source, struct error *err)
+{
+	const struct options *options = run->options;
+	bool prints = !options->quiet && strcmp(options->format->name, "text") == 0;
+	int interval_ms = (int)MIN(options->interval_ns / NS_PER_MS, INT_MAX);
+
+	while (!wait_for_end(source, interval_ms)) {
+		if (!prints)
+			continue;
+		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
+		int rc = source->snapshot(source, err, &snapshot);
+		if (rc == 0)
+			rc = output_print_brief(run->reports, snapshot, &options->report, err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int save(const char *path, const struct snapshot *snapshot,
+		const struct report_options *options, void *context G_GNUC_UNUSED,
+		struct error *err)
+{
+	return output_write(path, snapshot, options, err);
+}
+
+static int show_top(const struct options *options, struct source *source, int quit_fd,
+		    struct error *err)
+{
+	struct top_options top = { options->report, options->interval_ns, quit_fd, save, NULL };
+	top.report.color = output_wants_color(stdout);
+	return top_run(source, &top, err);
+}
+
+static bool failed(int rc, const struct error *err)
+{
+	/* Whoever closed the pipe has read enough. */
+	if (rc < 0 && rc != -EPIPE)
+		log_notice("%s", err->text);
+	return rc < 0 && rc != -EPIPE;
+}
+
+/* One failure does not lose the other reports. */
+static bool report(const struct run *run, struct source *source, bool prints)
+{
+	const struct options *options = run->options;
+	if (!prints && !options->output_paths->len)
+		return true;
+
+	struct error err;
+	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
+	if (failed(source->snapshot(source, &err, &snapshot), &err))
+		return false;
+
+	bool ok = !prints || !failed(output_print(run->reports, options->format, snapshot,
+						  &options->report, &err),
+				     &err);
+	for (guint i = 0; i < options->output_paths->len; i++)
+		ok &= !failed(output_write(options->output_paths->pdata[i], snapshot,
+					   &options->report, &err),
+			      &err);
+	return ok;
+}
+
+static bool profile(struct run *run)
+{
+	const struct options *options = run->options;
+	struct error err;
+	AUTO(engine_free) struct engine *engine = NULL;
+
+	if (failed(check(options, &err), &err) ||
+	    failed(engine_new(&options->engine, &err, &engine), &err) ||
+	    failed(begin(run, engine, &err), &err))
+		return false;
+
+	struct filtered_source filtered =
+		filtered_source(engine_source(engine), options->focus, options->ignore);
+	struct source *source = &filtered.source;
+	AUTO(interrupt_free)
+	struct interrupt *interrupt = interrupt_watch(source, run->command_pid);
+
+	int rc = options->top ? show_top(options, source, interrupt_fd(interrupt), &err)
+			      : print_briefs(run, source, &err);
+	bool ok = !failed(rc, &err);
+	source->command(source, SOURCE_STOP);
+	while (!wait_for_end(source, -1))
+		continue;
+
+	ok &= report(run, source, rc == 0 && !options->quiet && !options->top);
+	run->told_to_end = interrupt_was_sent(interrupt);
+	return ok;
+}
+
+/* Leaving first would cut the command off from its terminal, and lose its status. */
+static int await_command(const struct run *run)
+{
+	uint32_t pid = run->command_pid;
+	int status = launch_status(pid);
+
+	if (status < 0 && !run->told_to_end) {
+		log_notice("detached; waiting for %s (%u) to end", run->options->launch[0], pid);
+		while ((status = launch_status(pid)) < 0 && interrupt_wait_for_child())
+			continue;
+	}
+	if (status < 0)
+		log_notice("%s (%u) runs on, unprofiled", run->options->launch[0], pid);
+	return MAX(status, EXIT_SUCCESS);
+}
+
+int command_watch(const struct options *options)
+{
+	struct run run = { .options = options,
+			   .setup.signal_mask = interrupt_block(),
+			   .failure_status = EXIT_FAILURE,
+			   .reports = options->launch ? stderr : stdout };
+
+	/* Every mapped file and every link holds a descriptor. */
+	getrlimit(RLIMIT_NOFILE, &run.setup.open_files);
+	rlim_t most = run.setup.open_files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
+	/* Unbuffered, a large report would take a system call for each word. */
+	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
+
+	bool ok = profile(&run);
+	int status = run.command_pid ? await_command(&run) : EXIT_SUCCESS;
+	return ok ? status : run.failure_status;
+}
