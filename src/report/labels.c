@@ -244,7 +244,7 @@ char *symbols_advice(const GPtrArray *modules)
 		g_string_append_printf(text, " and %u more", files - MAX_MODULES_ADVISED);
 	if (files)
 		g_string_append(text, ": install debug symbols (a -dbgsym or -debuginfo package), "
-				      "or build with -g and do not strip. ");
+				      "give --debug-dir DIR or --debuginfod, or build with -g. ");
 	if (has_string(modules, JIT_MODULE))
 		g_string_append(text, "Code in " JIT_MODULE " gets names if the runtime writes "
 				      "/tmp/perf-PID.map.");
