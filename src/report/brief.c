@@ -12,9 +12,9 @@ static void add_clipped(GPtrArray *lines, const char *text)
 	g_ptr_array_add(lines, styled_clip(text, TEXT_WIDTH));
 }
 
-static void add_status(GPtrArray *lines, const struct table *table)
+static void add_status(GPtrArray *lines, const struct listing *listing)
 {
-	const struct process_snapshot *process = table->process;
+	const struct process_snapshot *process = listing->process;
 	const struct memory *memory = &process->memory;
 	g_autofree char *name = summary_name(process);
 	g_autoptr(GString) line = g_string_new(NULL);
@@ -34,32 +34,32 @@ static void add_status(GPtrArray *lines, const struct table *table)
 		g_string_append(line, "  " CAUTION "rows filtered" PLAIN);
 	lines_wrap(lines, line->str, TEXT_WIDTH, 2);
 
-	g_autofree char *growth = finding_growth(table, TEXT_WIDTH);
+	g_autofree char *growth = finding_growth(listing, TEXT_WIDTH);
 	add_clipped(lines, growth);
 }
 
-static void add_first_rows(GPtrArray *lines, const struct table *table, size_t limit)
+static void add_first_rows(GPtrArray *lines, const struct listing *listing, size_t limit)
 {
 	struct layout layout = { .width = TEXT_WIDTH };
 	size_t count = 0;
 
-	for (; count < MIN(limit, table->rows->len); count++) {
-		if (count && table_row(table, count)->idle)
+	for (; count < MIN(limit, listing->rows->len); count++) {
+		if (count && listing_row(listing, count)->idle)
 			break;
-		layout_fit(&layout, table, table_row(table, count));
+		layout_fit(&layout, listing, listing_row(listing, count));
 	}
 	if (!count)
 		return;
-	layout_finish(&layout, table);
-	g_ptr_array_add(lines, table_heading(table, &layout));
+	layout_finish(&layout, listing);
+	g_ptr_array_add(lines, listing_heading(listing, &layout));
 	for (size_t i = 0; i < count; i++)
-		g_ptr_array_add(lines, table_line(table, &layout, table_row(table, i)));
+		g_ptr_array_add(lines, listing_line(listing, &layout, listing_row(listing, i)));
 }
 
 void report_brief(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
 	g_autoptr(GPtrArray) lines = lines_new();
-	struct table_request request = { .options = *options };
+	struct listing_request request = { .options = *options };
 	guint count = snapshot->processes->len;
 
 	request.options.limit = MIN(options->limit ?: SIZE_MAX, BRIEF_ROWS);
@@ -69,11 +69,11 @@ void report_brief(FILE *out, const struct snapshot *snapshot, const struct repor
 		request.options.view = VIEW_PROCESSES;
 	}
 	if (count) {
-		AUTO(table_free) struct table *table = table_new(snapshot, &request);
+		AUTO(listing_free) struct listing *listing = listing_new(snapshot, &request);
 		if (count == 1)
-			add_status(lines, table);
-		add_first_rows(lines, table,
-			       table->view->is_whole ? SIZE_MAX : request.options.limit);
+			add_status(lines, listing);
+		add_first_rows(lines, listing,
+			       listing->view->is_whole ? SIZE_MAX : request.options.limit);
 	}
 	lines_add(lines, "%s", "");
 	lines_write(out, lines, options->color);

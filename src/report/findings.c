@@ -43,21 +43,21 @@ GArray *suspects_find(const struct process_snapshot *process)
 	return suspects;
 }
 
-static char *name_suspect(const struct table *table, const struct suspect *suspect)
+static char *name_suspect(const struct listing *listing, const struct suspect *suspect)
 {
-	const struct label *label = label_of_stack(table->labeler, suspect->node);
-	g_autofree char *name = label_show(table->labeler, label, MAX_NAME_WIDTH);
+	const struct label *label = label_of_stack(listing->labeler, suspect->node);
+	g_autofree char *name = label_show(listing->labeler, label, MAX_NAME_WIDTH);
 	const struct row *row = NULL;
 
-	if (table->view == (suspect->is_mapping ? &mappings_view : &stacks_view))
-		row = table_find(table, stack_key(suspect->node, suspect->end));
+	if (listing->view == (suspect->is_mapping ? &mappings_view : &stacks_view))
+		row = listing_find(listing, stack_key(suspect->node, suspect->end));
 	if (row)
 		return g_strdup_printf("%s%u " BOLD "%s" PLAIN, suspect->is_mapping ? "M" : "#",
 				       row->number, name);
 	return g_strdup_printf("%s" BOLD "%s" PLAIN, suspect->is_mapping ? "mmap in " : "", name);
 }
 
-static char *list_suspects(const struct table *table, const GArray *suspects, guint named)
+static char *list_suspects(const struct listing *listing, const GArray *suspects, guint named)
 {
 	GString *text = g_string_new(ALERT "Growing:" PLAIN);
 	int64_t rest = 0;
@@ -68,7 +68,7 @@ static char *list_suspects(const struct table *table, const GArray *suspects, gu
 			rest += suspect->bytes_per_hour;
 			continue;
 		}
-		g_autofree char *name = name_suspect(table, suspect);
+		g_autofree char *name = name_suspect(listing, suspect);
 		g_string_append_printf(text, "%s %s, %s", i ? ";" : "", name,
 				       amount_rate(suspect->bytes_per_hour).text);
 	}
@@ -128,14 +128,14 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 				   : CALM "No stack is growing." PLAIN);
 }
 
-char *finding_growth(const struct table *table, int width)
+char *finding_growth(const struct listing *listing, int width)
 {
-	g_autoptr(GArray) suspects = suspects_find(table->process);
+	g_autoptr(GArray) suspects = suspects_find(listing->process);
 
 	if (!suspects->len)
-		return explain_no_suspects(table->process);
+		return explain_no_suspects(listing->process);
 	for (guint named = MAX_SUSPECTS_NAMED;; named--) {
-		g_autofree char *text = list_suspects(table, suspects, named);
+		g_autofree char *text = list_suspects(listing, suspects, named);
 		if (named == 1 || styled_width(text) <= width)
 			return MOVE(text);
 	}
@@ -184,14 +184,14 @@ static const struct stack_stats *largest_replacing(const struct process_snapshot
 	return largest;
 }
 
-static void add_excess(GPtrArray *sentences, const struct table *table, int64_t excess_bytes)
+static void add_excess(GPtrArray *sentences, const struct listing *listing, int64_t excess_bytes)
 {
-	const struct process_snapshot *process = table->process;
+	const struct process_snapshot *process = listing->process;
 	const struct stack_stats *cache = largest_replacing(process);
 
 	if (cache && cache->usage.live_bytes > excess_bytes / 10) {
-		g_autofree char *name =
-			name_suspect(table, &(struct suspect){ false, cache->node, cache->end, 0 });
+		g_autofree char *name = name_suspect(
+			listing, &(struct suspect){ false, cache->node, cache->end, 0 });
 		lines_add(sentences,
 			  "The heap rose more than memory did: %s is replacing blocks from before "
 			  "the attach.",
@@ -207,9 +207,9 @@ static void add_excess(GPtrArray *sentences, const struct table *table, int64_t 
 	}
 }
 
-static void add_gap(GPtrArray *sentences, const struct table *table)
+static void add_gap(GPtrArray *sentences, const struct listing *listing)
 {
-	const struct process_snapshot *process = table->process;
+	const struct process_snapshot *process = listing->process;
 	int64_t gap = unexplained_bytes(process);
 	int64_t tracked = process->totals.live_bytes + process_mapped_bytes(process);
 	int64_t error = MAX(process->live_bytes_error, 0);
@@ -217,7 +217,7 @@ static void add_gap(GPtrArray *sentences, const struct table *table)
 	if (gap == NOT_MEASURED || ABS(gap) < MAX(NOTABLE_BYTES, MAX(ABS(tracked) / 4, 3 * error)))
 		return;
 	if (gap < 0)
-		add_excess(sentences, table, -gap);
+		add_excess(sentences, listing, -gap);
 	else
 		lines_add(sentences, CAUTION "%s is unexplained:" PLAIN " %s.",
 			  units_size(gap).text, likely_cause(process, gap));
@@ -258,9 +258,9 @@ static void add_limit(GPtrArray *sentences, const struct process_snapshot *proce
 			  units_size(memory->cgroup_limit_bytes).text);
 }
 
-void findings_add(GPtrArray *sentences, const struct table *table)
+void findings_add(GPtrArray *sentences, const struct listing *listing)
 {
-	add_limit(sentences, table->process);
-	add_gap(sentences, table);
-	add_fragmentation(sentences, table->process);
+	add_limit(sentences, listing->process);
+	add_gap(sentences, listing);
+	add_fragmentation(sentences, listing->process);
 }

@@ -1,7 +1,7 @@
 /* report/findings.h: what the figures say about why a process grows, as styled sentences.
- * They speak of the table's process, and give a stack's number if the table has one for it. */
+ * They speak of the listing's process, and give a stack's number if the listing has one for it. */
 #pragma once
-#include "report/table.h"
+#include "report/listing.h"
 
 #define MAX_SUSPECTS_NAMED 3
 
@@ -17,10 +17,10 @@ GArray *suspects_find(const struct process_snapshot *process);
 
 /* What grows; or that nothing does, or why that cannot be said. It names as many as fit in
  * `width`, and at least one. */
-char *finding_growth(const struct table *table, int width);
+char *finding_growth(const struct listing *listing, int width);
 
 /* Adds any of: the gap between heap and memory, fragmentation, and the cgroup's limit. */
-void findings_add(GPtrArray *sentences, const struct table *table);
+void findings_add(GPtrArray *sentences, const struct listing *listing);
 
 /* The part of the run that verdicts cover, or NULL if there are none yet. */
 char *finding_window(const struct process_snapshot *process);

@@ -1,8 +1,8 @@
 #include "report/search.h"
 
-bool search_matches_text(const struct table *table, const char *text)
+bool search_matches_text(const struct listing *listing, const char *text)
 {
-	const char *search = table->request.search;
+	const char *search = listing->request.search;
 
 	if (!search)
 		return true;
@@ -15,29 +15,29 @@ bool search_matches_text(const struct table *table, const char *text)
 	return strcasestr(text, search + (search[0] == '"'));
 }
 
-bool search_matches_label(const struct table *table, const struct label *label)
+bool search_matches_label(const struct listing *listing, const struct label *label)
 {
-	return search_matches_text(table, label->name) ||
-	       search_matches_text(table, label->source) ||
-	       search_matches_text(table, label->module);
+	return search_matches_text(listing, label->name) ||
+	       search_matches_text(listing, label->source) ||
+	       search_matches_text(listing, label->module);
 }
 
 static bool location_matches(uint32_t location, void *context)
 {
-	const struct table *table = context;
+	const struct listing *listing = context;
 
-	for (uint32_t i = 0; i < process_location(table->process, location)->symbol_count; i++) {
-		if (search_matches_label(table, label_of_symbol(table->labeler, location, i)))
+	for (uint32_t i = 0; i < process_location(listing->process, location)->symbol_count; i++) {
+		if (search_matches_label(listing, label_of_symbol(listing->labeler, location, i)))
 			return true;
 	}
 	return false;
 }
 
-struct stack_matcher *search_stacks(const struct table *table)
+struct stack_matcher *search_stacks(const struct listing *listing)
 {
-	if (!table->request.search)
+	if (!listing->request.search)
 		return NULL;
-	return stack_matcher_new(table->process, location_matches, (void *)table);
+	return stack_matcher_new(listing->process, location_matches, (void *)listing);
 }
 
 bool search_matches_stack(const struct stack_matcher *matcher, uint32_t node)

@@ -1,11 +1,11 @@
-/* report/search.h: which rows a table's search leaves. Without a search, everything matches. */
+/* report/search.h: which rows a listing's search leaves. Without a search, everything matches. */
 #pragma once
 #include "model/filter.h"
-#include "report/table.h"
+#include "report/listing.h"
 
-bool search_matches_text(const struct table *table, const char *text);
-bool search_matches_label(const struct table *table, const struct label *label);
+bool search_matches_text(const struct listing *listing, const char *text);
+bool search_matches_label(const struct listing *listing, const struct label *label);
 
 /* A stack matches if any of its frames does. The matcher is NULL if there is no search. */
-struct stack_matcher *search_stacks(const struct table *table);
+struct stack_matcher *search_stacks(const struct listing *listing);
 bool search_matches_stack(const struct stack_matcher *matcher, uint32_t node);

@@ -52,10 +52,10 @@ char *stack_title(struct labeler *labeler, uint32_t node, int width)
 	return MOVE(title);
 }
 
-char *stack_row_title(const struct table *table, const struct row *row, int width)
+char *stack_row_title(const struct listing *listing, const struct row *row, int width)
 {
 	enum stack_end end;
-	return stack_title(table->labeler, table->view->stack(table, row, &end), width);
+	return stack_title(listing->labeler, listing->view->stack(listing, row, &end), width);
 }
 
 const char *stack_end_remark(enum stack_end end)
@@ -80,15 +80,16 @@ static guint shared_frames(const struct process_snapshot *process, uint32_t a, u
 	return count;
 }
 
-static guint first_distinct_frame(const struct table *table, const struct row *row, uint32_t node)
+static guint first_distinct_frame(const struct listing *listing, const struct row *row,
+				  uint32_t node)
 {
-	size_t position = row - table_row(table, 0);
+	size_t position = row - listing_row(listing, 0);
 	guint shared = 0;
 
 	for (size_t i = position - MIN(position, ROWS_COMPARED); i < position; i++) {
 		enum stack_end end;
-		uint32_t other = table->view->stack(table, table_row(table, i), &end);
-		shared = MAX(shared, shared_frames(table->process, node, other));
+		uint32_t other = listing->view->stack(listing, listing_row(listing, i), &end);
+		shared = MAX(shared, shared_frames(listing->process, node, other));
 	}
 	return shared;
 }
@@ -169,25 +170,25 @@ static guint flow_frames(struct flow *flow, struct labeler *labeler, const GPtrA
 	return next;
 }
 
-void stack_callers(GPtrArray *lines, const struct table *table, const struct row *row, int width,
-		   int max_lines)
+void stack_callers(GPtrArray *lines, const struct listing *listing, const struct row *row,
+		   int width, int max_lines)
 {
 	enum stack_end end;
-	uint32_t node = table->view->stack(table, row, &end);
-	g_autoptr(GPtrArray) labels = labels_of_stack(table->labeler, node);
+	uint32_t node = listing->view->stack(listing, row, &end);
+	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, node);
 	g_autoptr(GString) line = g_string_new(INDENT);
 	struct flow flow = { lines, line, width, max_lines - 1 };
 	const char *remark = node == NO_NODE ? NULL : stack_end_remark(end);
 	g_autofree char *ending =
 		remark ? g_strconcat(" " CAUTION, remark, PLAIN, NULL) : g_strdup("");
-	guint distinct = next_shown(labels, first_distinct_frame(table, row, node));
+	guint distinct = next_shown(labels, first_distinct_frame(listing, row, node));
 
-	guint next = flow_frames(&flow, table->labeler, labels,
-				 title_position(table->labeler, labels, node) + 1, distinct,
+	guint next = flow_frames(&flow, listing->labeler, labels,
+				 title_position(listing->labeler, labels, node) + 1, distinct,
 				 styled_width(ending));
 	if (next < distinct && distinct < labels->len) {
 		g_string_append(line, OMISSION);
-		next = flow_frames(&flow, table->labeler, labels, distinct, labels->len,
+		next = flow_frames(&flow, listing->labeler, labels, distinct, labels->len,
 				   styled_width(ending));
 	}
 	if (next < labels->len && !g_str_has_suffix(line->str, OMISSION))

@@ -41,9 +41,9 @@ static char *warning_text(const char *who, const char *warning)
 	return g_strdup_printf(CAUTION "Warning%s:" PLAIN " %s", who, printable);
 }
 
-void text_add_summary(GPtrArray *lines, const struct table *table, int width)
+void text_add_summary(GPtrArray *lines, const struct listing *listing, int width)
 {
-	const struct process_snapshot *process = table->process;
+	const struct process_snapshot *process = listing->process;
 
 	add_paragraph(lines, summary_header(process), width);
 	add_paragraph(lines, summary_ending(process), width);
@@ -55,22 +55,22 @@ void text_add_summary(GPtrArray *lines, const struct table *table, int width)
 	add_paragraph(lines, summary_heap(process), width);
 	add_paragraph(lines, summary_memory(process), width);
 	g_autoptr(GPtrArray) findings = lines_new();
-	findings_add(findings, table);
+	findings_add(findings, listing);
 	for (guint i = 0; i < findings->len; i++)
 		lines_wrap(lines, findings->pdata[i], width, 2);
-	add_paragraph(lines, finding_growth(table, width), width);
+	add_paragraph(lines, finding_growth(listing, width), width);
 
 	g_autofree char *window = finding_window(process);
 	if (window)
 		add_paragraph(lines, g_strconcat(DIM, window, NULL), width);
 }
 
-static struct table *open_table(const struct report *report, size_t process, enum view view)
+static struct listing *open_listing(const struct report *report, size_t process, enum view view)
 {
-	struct table_request request = { .options = *report->options, .process = process };
+	struct listing_request request = { .options = *report->options, .process = process };
 
 	request.options.view = view;
-	return table_new(report->snapshot, &request);
+	return listing_new(report->snapshot, &request);
 }
 
 static int by_position(const void *left, const void *right)
@@ -88,52 +88,52 @@ static void include_row(GPtrArray *rows, const struct row *row)
 }
 
 /* What the summary names as growing has a row, however low it ranks. */
-static void include_suspects(GPtrArray *rows, const struct table *table)
+static void include_suspects(GPtrArray *rows, const struct listing *listing)
 {
-	g_autoptr(GArray) suspects = suspects_find(table->process);
+	g_autoptr(GArray) suspects = suspects_find(listing->process);
 
 	for (guint i = 0; i < MIN(suspects->len, MAX_SUSPECTS_NAMED); i++) {
 		const struct suspect *suspect = &g_array_index(suspects, struct suspect, i);
-		if (suspect->is_mapping == (table->view == &mappings_view))
+		if (suspect->is_mapping == (listing->view == &mappings_view))
 			include_row(rows,
-				    table_find(table, stack_key(suspect->node, suspect->end)));
+				    listing_find(listing, stack_key(suspect->node, suspect->end)));
 	}
 }
 
 /* The first `limit` rows that have any of the metric, or if none has, the first `limit`. */
-static GPtrArray *choose_rows(const struct table *table, size_t limit)
+static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 {
 	GPtrArray *rows = g_ptr_array_new();
-	bool takes_all = !limit || table->view->is_whole;
+	bool takes_all = !limit || listing->view->is_whole;
 
 	for (int take_idle = takes_all; take_idle <= 1 && !rows->len; take_idle++) {
-		for (guint i = 0; i < table->rows->len && (takes_all || rows->len < limit); i++) {
-			if (take_idle || !table_row(table, i)->idle)
-				g_ptr_array_add(rows, (void *)table_row(table, i));
+		for (guint i = 0; i < listing->rows->len && (takes_all || rows->len < limit); i++) {
+			if (take_idle || !listing_row(listing, i)->idle)
+				g_ptr_array_add(rows, (void *)listing_row(listing, i));
 		}
 	}
-	if (table->view->stack)
-		include_suspects(rows, table);
+	if (listing->view->stack)
+		include_suspects(rows, listing);
 	return rows;
 }
 
-static void add_rows(struct report *report, const struct table *table, const GPtrArray *rows)
+static void add_rows(struct report *report, const struct listing *listing, const GPtrArray *rows)
 {
 	struct layout layout = { .width = TEXT_WIDTH };
 
 	for (guint i = 0; i < rows->len; i++)
-		layout_fit(&layout, table, rows->pdata[i]);
-	layout_finish(&layout, table);
+		layout_fit(&layout, listing, rows->pdata[i]);
+	layout_finish(&layout, listing);
 
 	add_gap(report->lines);
-	g_ptr_array_add(report->lines, table_heading(table, &layout));
+	g_ptr_array_add(report->lines, listing_heading(listing, &layout));
 	for (guint i = 0; i < rows->len; i++) {
-		g_ptr_array_add(report->lines, table_line(table, &layout, rows->pdata[i]));
-		if (table->view->stack)
-			stack_callers(report->lines, table, rows->pdata[i], TEXT_WIDTH,
+		g_ptr_array_add(report->lines, listing_line(listing, &layout, rows->pdata[i]));
+		if (listing->view->stack)
+			stack_callers(report->lines, listing, rows->pdata[i], TEXT_WIDTH,
 				      report->options->full_stacks ? 0 : CALLER_LINES);
 	}
-	labeler_collect_unnamed(table->labeler, report->unnamed_modules);
+	labeler_collect_unnamed(listing->labeler, report->unnamed_modules);
 }
 
 /* Memory that the program maps itself is part of the answer if it grows or rivals the heap. */
@@ -143,33 +143,33 @@ static void add_notable_mappings(struct report *report, size_t index)
 	if (!process->mappings->len)
 		return;
 
-	AUTO(table_free) struct table *table = open_table(report, index, VIEW_MAPPINGS);
+	AUTO(listing_free) struct listing *listing = open_listing(report, index, VIEW_MAPPINGS);
 	g_autoptr(GPtrArray) rows = g_ptr_array_new();
 	int64_t notable_bytes = MAX(process->totals.live_bytes / 4, 1 << 20);
 	size_t limit = MIN(report->options->limit ?: SIZE_MAX, MAPPINGS_BESIDE_STACKS);
 
-	for (guint i = 0; i < MIN(table->rows->len, limit); i++) {
-		if (process_mapping(process, table_row(table, i)->index)->live_bytes >=
+	for (guint i = 0; i < MIN(listing->rows->len, limit); i++) {
+		if (process_mapping(process, listing_row(listing, i)->index)->live_bytes >=
 		    notable_bytes)
-			include_row(rows, table_row(table, i));
+			include_row(rows, listing_row(listing, i));
 	}
-	include_suspects(rows, table);
+	include_suspects(rows, listing);
 	if (rows->len)
-		add_rows(report, table, rows);
+		add_rows(report, listing, rows);
 }
 
-static const char *next_step(const struct table *table, size_t shown)
+static const char *next_step(const struct listing *listing, size_t shown)
 {
-	const struct usage *totals = &table->process->totals;
-	const struct report_options *options = &table->request.options;
+	const struct usage *totals = &listing->process->totals;
+	const struct report_options *options = &listing->request.options;
 
 	if (options->sort == METRIC_TEMPORARY && totals->temporary == NOT_MEASURED)
 		return " Temporary blocks are not counted under sampling or size limits.";
 	if (options->view == VIEW_STACKS && options->sort == METRIC_LIVE &&
-	    totals->peak_bytes > 2 * totals->live_bytes && !table->process->is_difference)
+	    totals->peak_bytes > 2 * totals->live_bytes && !listing->process->is_difference)
 		return " Next: --sort peak shows what held the peak, --sort allocs what is "
 		       "busiest.";
-	if (shown == table->total_count)
+	if (shown == listing->total_count)
 		return "";
 	if (options->view == VIEW_STACKS)
 		return " Next: -n 0 shows all, --view functions adds them up, --focus RE picks "
@@ -177,34 +177,34 @@ static const char *next_step(const struct table *table, size_t shown)
 	return " -n 0 shows all.";
 }
 
-static void add_count(struct report *report, const struct table *table, size_t shown)
+static void add_count(struct report *report, const struct listing *listing, size_t shown)
 {
 	add_gap(report->lines);
 	add_paragraph(report->lines,
 		      g_strdup_printf(DIM "%s of %s %s shown.%s", units_count((int64_t)shown).text,
-				      units_count((int64_t)table->total_count).text,
-				      table->view->noun, next_step(table, shown)),
+				      units_count((int64_t)listing->total_count).text,
+				      listing->view->noun, next_step(listing, shown)),
 		      TEXT_WIDTH);
 }
 
 static void add_section(struct report *report, size_t index)
 {
 	enum view view = report->options->view;
-	AUTO(table_free) struct table *table = open_table(report, index, view);
-	g_autoptr(GPtrArray) rows = choose_rows(table, report->options->limit);
-	bool saw_nothing = !table->process->totals.allocs && !table->process->is_difference;
+	AUTO(listing_free) struct listing *listing = open_listing(report, index, view);
+	g_autoptr(GPtrArray) rows = choose_rows(listing, report->options->limit);
+	bool saw_nothing = !listing->process->totals.allocs && !listing->process->is_difference;
 
-	text_add_summary(report->lines, table, TEXT_WIDTH);
+	text_add_summary(report->lines, listing, TEXT_WIDTH);
 	if (rows->len) {
-		add_rows(report, table, rows);
+		add_rows(report, listing, rows);
 	} else if (!saw_nothing || view == VIEW_MAPPINGS) {
 		add_gap(report->lines);
-		lines_add(report->lines, "%s", table_why_empty(table));
+		lines_add(report->lines, "%s", listing_why_empty(listing));
 	}
 	if (view == VIEW_STACKS)
 		add_notable_mappings(report, index);
 	if (rows->len && view != VIEW_SIZES && view != VIEW_PROCESSES)
-		add_count(report, table, rows->len);
+		add_count(report, listing, rows->len);
 }
 
 /* Killed for lack of memory first, then growing, then by the metric. */
@@ -226,17 +226,17 @@ static GArray *rank_by_interest(const struct report *report)
 
 static void add_overview(struct report *report, const GArray *interest)
 {
-	AUTO(table_free) struct table *table = open_table(report, 0, VIEW_PROCESSES);
-	g_autoptr(GPtrArray) rows = choose_rows(table, report->options->limit);
+	AUTO(listing_free) struct listing *listing = open_listing(report, 0, VIEW_PROCESSES);
+	g_autoptr(GPtrArray) rows = choose_rows(listing, report->options->limit);
 
 	for (guint i = 0; i < MIN(interest->len, PROCESSES_IN_DETAIL); i++) {
 		if (rank_at(interest, i)->by[0] || rank_at(interest, i)->by[1])
-			include_row(rows, table_find(table, rank_at(interest, i)->index));
+			include_row(rows, listing_find(listing, rank_at(interest, i)->index));
 	}
 	add_paragraph(report->lines, summary_of_all(report->snapshot), TEXT_WIDTH);
-	add_rows(report, table, rows);
-	if (rows->len < table->total_count)
-		add_count(report, table, rows->len);
+	add_rows(report, listing, rows);
+	if (rows->len < listing->total_count)
+		add_count(report, listing, rows->len);
 }
 
 /* Processes that get no section still have their warnings heard, each wording once. */

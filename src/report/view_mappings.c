@@ -3,30 +3,30 @@
 #include "report/search.h"
 #include "report/stack_text.h"
 
-static void build(struct table *table)
+static void build(struct listing *listing)
 {
-	g_autoptr(GArray) ranks = rank_mappings(table->process, table->request.options.sort);
-	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(table);
+	g_autoptr(GArray) ranks = rank_mappings(listing->process, listing->request.options.sort);
+	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(listing);
 
-	table->total_count = ranks->len;
+	listing->total_count = ranks->len;
 	for (guint i = 0; i < ranks->len; i++) {
 		uint32_t index = rank_at(ranks, i)->index;
-		const struct mapping_stats *mapping = process_mapping(table->process, index);
+		const struct mapping_stats *mapping = process_mapping(listing->process, index);
 		struct row row = { .key = stack_key(mapping->node, mapping->end),
 				   .index = index,
 				   .number = i + 1,
 				   .idle = !mapping->live_bytes };
 		if (search_matches_stack(matcher, mapping->node))
-			g_array_append_val(table->rows, row);
+			g_array_append_val(listing->rows, row);
 	}
 }
 
 /* Mappings are never sampled. */
-static void cells(const struct table *table, const struct row *row, struct cells *cells)
+static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
 {
-	const struct mapping_stats *mapping = process_mapping(table->process, row->index);
-	bool by_growth = table->request.options.sort == METRIC_GROWTH;
-	bool is_change = table->process->is_difference;
+	const struct mapping_stats *mapping = process_mapping(listing->process, row->index);
+	bool by_growth = listing->request.options.sort == METRIC_GROWTH;
+	bool is_change = listing->process->is_difference;
 
 	cells_add(cells, "#", CELL_ESSENTIAL, 0, "M%u", row->number);
 	cells_add(cells, "MAPPED", by_growth ? CELL_ESSENTIAL : CELL_SORTED, 9, "%s",
@@ -37,13 +37,13 @@ static void cells(const struct table *table, const struct row *row, struct cells
 		  amount_trend(mapping->trend).text);
 }
 
-static uint32_t stack(const struct table *table, const struct row *row, enum stack_end *end)
+static uint32_t stack(const struct listing *listing, const struct row *row, enum stack_end *end)
 {
-	*end = process_mapping(table->process, row->index)->end;
-	return process_mapping(table->process, row->index)->node;
+	*end = process_mapping(listing->process, row->index)->end;
+	return process_mapping(listing->process, row->index)->node;
 }
 
-const struct table_view mappings_view = {
+const struct listing_view mappings_view = {
 	.noun = "mapping stacks",
 	.heading = "WHERE",
 	.build = build,

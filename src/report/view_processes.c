@@ -13,9 +13,9 @@ struct overview {
 	uint32_t node; /* of what grows fastest, or else has most of the metric */
 };
 
-static const struct process_snapshot *process_at(const struct table *table, uint32_t index)
+static const struct process_snapshot *process_at(const struct listing *listing, uint32_t index)
 {
-	return table->snapshot->processes->pdata[index];
+	return listing->snapshot->processes->pdata[index];
 }
 
 static void clear_overview(void *data)
@@ -23,13 +23,13 @@ static void clear_overview(void *data)
 	labeler_free(((struct overview *)data)->labeler);
 }
 
-static struct overview survey_process(const struct table *table,
+static struct overview survey_process(const struct listing *listing,
 				      const struct process_snapshot *process)
 {
-	struct overview overview = { labeler_new(process, &table->request.options),
+	struct overview overview = { labeler_new(process, &listing->request.options),
 				     process_growth_bytes_per_hour(process), false, NO_NODE };
 	enum metric metric =
-		overview.growth_bytes_per_hour ? METRIC_GROWTH : table->request.options.sort;
+		overview.growth_bytes_per_hour ? METRIC_GROWTH : listing->request.options.sort;
 	int64_t most = 0;
 
 	for (guint i = 0; i < process->stacks->len; i++) {
@@ -50,34 +50,34 @@ static struct overview survey_process(const struct table *table,
 	return overview;
 }
 
-static void build(struct table *table)
+static void build(struct listing *listing)
 {
-	g_autoptr(GArray) ranks = rank_processes(table->snapshot, table->request.options.sort);
-	GArray *overviews = table->data = g_array_new(FALSE, FALSE, sizeof(struct overview));
+	g_autoptr(GArray) ranks = rank_processes(listing->snapshot, listing->request.options.sort);
+	GArray *overviews = listing->data = g_array_new(FALSE, FALSE, sizeof(struct overview));
 
 	g_array_set_clear_func(overviews, clear_overview);
-	table->total_count = ranks->len;
+	listing->total_count = ranks->len;
 	for (guint i = 0; i < ranks->len; i++) {
-		struct overview overview = survey_process(table, process_at(table, i));
+		struct overview overview = survey_process(listing, process_at(listing, i));
 		g_array_append_val(overviews, overview);
 
 		uint32_t index = rank_at(ranks, i)->index;
 		struct row row = { .key = index, .index = index, .number = i + 1 };
-		g_autofree char *name = summary_name(process_at(table, index));
-		if (search_matches_text(table, name))
-			g_array_append_val(table->rows, row);
+		g_autofree char *name = summary_name(process_at(listing, index));
+		if (search_matches_text(listing, name))
+			g_array_append_val(listing->rows, row);
 	}
 }
 
-static const struct overview *overview_of(const struct table *table, const struct row *row)
+static const struct overview *overview_of(const struct listing *listing, const struct row *row)
 {
-	return &g_array_index((GArray *)table->data, struct overview, row->index);
+	return &g_array_index((GArray *)listing->data, struct overview, row->index);
 }
 
-static void cells(const struct table *table, const struct row *row, struct cells *cells)
+static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
 {
-	const struct process_snapshot *process = process_at(table, row->index);
-	enum metric sort = table->request.options.sort;
+	const struct process_snapshot *process = process_at(listing, row->index);
+	enum metric sort = listing->request.options.sort;
 	enum metric shown = sort == METRIC_GROWTH ? METRIC_LIVE : sort;
 	struct tally tally = { .usage = process->totals };
 	g_autofree char *comm = text_printable(process->comm ?: "?");
@@ -87,25 +87,26 @@ static void cells(const struct table *table, const struct row *row, struct cells
 	cells_add(cells, "PID", CELL_ESSENTIAL, 0, "%u", process->pid);
 	cells_add(cells, "PROCESS", CELL_LEFT | CELL_ESSENTIAL, 0, "%s%s", comm,
 		  process->warnings->len ? CAUTION " !" PLAIN : "");
-	cells_add_metric(cells, table, process, shown, metric_of_tally(shown, &tally));
-	cells_add_metric(cells, table, process, METRIC_GROWTH,
-			 overview_of(table, row)->growth_bytes_per_hour);
+	cells_add_metric(cells, listing, process, shown, metric_of_tally(shown, &tally));
+	cells_add_metric(cells, listing, process, METRIC_GROWTH,
+			 overview_of(listing, row)->growth_bytes_per_hour);
 	cells_add(cells, "STATE", CELL_LEFT, 0, "%s", state);
 	cells_add(cells, "ANON", 0, 9, "%s", amount_plain_bytes(memory->anon_bytes).text);
 }
 
-static char *title(const struct table *table, const struct row *row, int width)
+static char *title(const struct listing *listing, const struct row *row, int width)
 {
-	const struct overview *overview = overview_of(table, row);
+	const struct overview *overview = overview_of(listing, row);
 
 	if (overview->has_stack)
 		return frame_title(overview->labeler,
 				   label_of_stack(overview->labeler, overview->node), width);
-	return g_strdup(
-		process_at(table, row->index)->totals.allocs ? "" : CAUTION "no allocations seen");
+	return g_strdup(process_at(listing, row->index)->totals.allocs ? ""
+								       : CAUTION
+				"no allocations seen");
 }
 
-const struct table_view processes_view = {
+const struct listing_view processes_view = {
 	.noun = "processes",
 	.heading = "TOP STACK",
 	.build = build,

@@ -26,15 +26,15 @@ static const struct call *call_at(const struct tree *tree, uint32_t call)
 	return &g_array_index(tree->calls, struct call, call);
 }
 
-static GArray *weigh_calls(const struct table *table, const struct function_index *index)
+static GArray *weigh_calls(const struct listing *listing, const struct function_index *index)
 {
-	const struct process_snapshot *process = table->process;
-	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(table);
+	const struct process_snapshot *process = listing->process;
+	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(listing);
 	g_autofree int64_t *weights = g_new0(int64_t, process->stacks->len);
 
 	for (guint i = 0; i < process->stacks->len; i++) {
 		if (search_matches_stack(matcher, process_stack(process, i)->node))
-			weights[i] = metric_of_stack(table->request.options.sort,
+			weights[i] = metric_of_stack(listing->request.options.sort,
 						     process_stack(process, i));
 	}
 	return call_tree_new(index, weights);
@@ -117,16 +117,17 @@ static uint64_t key_of(const struct tree *tree, uint32_t call)
 	return key;
 }
 
-static enum row_fold fold_of(const struct table *table, const bool *chosen, const struct row *row)
+static enum row_fold fold_of(const struct listing *listing, const bool *chosen,
+			     const struct row *row)
 {
-	const struct tree *tree = table->data;
+	const struct tree *tree = listing->data;
 	uint32_t child = tree->branches[chain_end(tree, row->index)].first_child;
 	void *opened;
 
 	if (child == ROOT)
 		return ROW_LEAF;
-	if (table->request.opened &&
-	    g_hash_table_lookup_extended(table->request.opened, GSIZE_TO_POINTER(row->key), NULL,
+	if (listing->request.opened &&
+	    g_hash_table_lookup_extended(listing->request.opened, GSIZE_TO_POINTER(row->key), NULL,
 					 &opened))
 		return opened ? ROW_OPEN : ROW_CLOSED;
 	for (; child != ROOT; child = tree->branches[child].next_sibling) {
@@ -136,15 +137,16 @@ static enum row_fold fold_of(const struct table *table, const bool *chosen, cons
 	return ROW_CLOSED;
 }
 
-static void add_children(struct table *table, const bool *chosen, uint32_t parent, uint32_t depth)
+static void add_children(struct listing *listing, const bool *chosen, uint32_t parent,
+			 uint32_t depth)
 {
-	const struct tree *tree = table->data;
+	const struct tree *tree = listing->data;
 	g_autoptr(GArray) ranks = g_array_new(FALSE, FALSE, sizeof(struct rank));
 
 	for (uint32_t c = tree->branches[parent].first_child; c != ROOT;
 	     c = tree->branches[c].next_sibling) {
 		struct rank rank = { { call_at(tree, c)->total }, c };
-		if (chosen[c] || table->request.opened)
+		if (chosen[c] || listing->request.opened)
 			g_array_append_val(ranks, rank);
 	}
 	ranks_sort(ranks);
@@ -153,28 +155,29 @@ static void add_children(struct table *table, const bool *chosen, uint32_t paren
 		uint32_t call = rank_at(ranks, i)->index;
 		struct row row = { .key = key_of(tree, call),
 				   .index = call,
-				   .number = table->rows->len + 1,
+				   .number = listing->rows->len + 1,
 				   .depth = depth };
-		row.fold = fold_of(table, chosen, &row);
-		g_array_append_val(table->rows, row);
+		row.fold = fold_of(listing, chosen, &row);
+		g_array_append_val(listing->rows, row);
 		if (row.fold == ROW_OPEN)
-			add_children(table, chosen, chain_end(tree, call), depth + 1);
+			add_children(listing, chosen, chain_end(tree, call), depth + 1);
 	}
 }
 
-static void build(struct table *table)
+static void build(struct listing *listing)
 {
-	struct tree *tree = table->data = g_new(struct tree, 1);
+	struct tree *tree = listing->data = g_new(struct tree, 1);
 
-	tree->index = labeler_index_functions(table->labeler);
-	tree->calls = weigh_calls(table, tree->index);
+	tree->index = labeler_index_functions(listing->labeler);
+	tree->calls = weigh_calls(listing, tree->index);
 	link_branches(tree);
 	for (guint c = ROOT + 1; c < tree->calls->len; c++)
-		table->total_count += ends_chain(tree, c);
+		listing->total_count += ends_chain(tree, c);
 
-	size_t count = table->request.opened ? ROWS_OPENED_AT_FIRST : table->request.options.limit;
+	size_t count =
+		listing->request.opened ? ROWS_OPENED_AT_FIRST : listing->request.options.limit;
 	g_autofree bool *chosen = choose_rows(tree, count ?: SIZE_MAX);
-	add_children(table, chosen, ROOT, 0);
+	add_children(listing, chosen, ROOT, 0);
 }
 
 static void release(void *data)
@@ -187,55 +190,55 @@ static void release(void *data)
 	g_free(tree);
 }
 
-static void cells(const struct table *table, const struct row *row, struct cells *cells)
+static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
 {
-	const struct tree *tree = table->data;
-	enum metric sort = table->request.options.sort;
+	const struct tree *tree = listing->data;
+	enum metric sort = listing->request.options.sort;
 	int64_t total = call_at(tree, row->index)->total;
 	int64_t own = call_at(tree, chain_end(tree, row->index))->own;
 
-	cells_add_metric(cells, table, table->process, sort, total);
-	if (!table->process->is_difference)
+	cells_add_metric(cells, listing, listing->process, sort, total);
+	if (!listing->process->is_difference)
 		cells_add(cells, "%", 0, 4, DIM "%s" PLAIN,
 			  amount_share(total, call_at(tree, ROOT)->total).text);
 	cells_add(cells, "OWN", 0, 9, "%s",
-		  own ? amount_of_metric(table->process, sort, own).text : "");
+		  own ? amount_of_metric(listing->process, sort, own).text : "");
 }
 
-static const struct label *label_at(const struct table *table, uint32_t call)
+static const struct label *label_at(const struct listing *listing, uint32_t call)
 {
-	const struct tree *tree = table->data;
-	return label_of_function(table->labeler, tree->index, call_at(tree, call)->function);
+	const struct tree *tree = listing->data;
+	return label_of_function(listing->labeler, tree->index, call_at(tree, call)->function);
 }
 
-static const struct label *function(const struct table *table, const struct row *row)
+static const struct label *function(const struct listing *listing, const struct row *row)
 {
-	return label_at(table, chain_end(table->data, row->index));
+	return label_at(listing, chain_end(listing->data, row->index));
 }
 
 /* The chain's last call always shows, then its first, then as many as fit before the last. */
-static char *chain_text(const struct table *table, uint32_t first, int width)
+static char *chain_text(const struct listing *listing, uint32_t first, int width)
 {
-	const struct tree *tree = table->data;
+	const struct tree *tree = listing->data;
 	uint32_t call = chain_end(tree, first);
-	g_autofree char *last = label_show(table->labeler, label_at(table, call), width);
+	g_autofree char *last = label_show(listing->labeler, label_at(listing, call), width);
 	g_autoptr(GString) text = g_string_new(NULL);
 
 	g_string_printf(text, "%s%s" PLAIN, call_at(tree, call)->own ? BOLD : "", last);
 	if (call == first)
 		return g_strdup(text->str);
 
-	g_autofree char *head = label_show(table->labeler, label_at(table, first), width);
+	g_autofree char *head = label_show(listing->labeler, label_at(listing, first), width);
 	const char *gap = "";
 	int room = width - styled_width(head) - styled_width(LINK "..." LINK);
 	while ((call = call_at(tree, call)->parent) != first) {
-		const struct label *label = label_at(table, call);
+		const struct label *label = label_at(listing, call);
 		if (styled_width(text->str) + styled_width(label->name) + styled_width(LINK) >
 		    room) {
 			gap = DIM "..." LINK;
 			break;
 		}
-		g_autofree char *name = label_show(table->labeler, label, width);
+		g_autofree char *name = label_show(listing->labeler, label, width);
 		g_string_prepend(g_string_prepend(text, LINK), name);
 	}
 
@@ -244,7 +247,7 @@ static char *chain_text(const struct table *table, uint32_t first, int width)
 					    : g_strconcat(DIM "..." LINK, text->str, NULL);
 }
 
-static char *title(const struct table *table, const struct row *row, int width)
+static char *title(const struct listing *listing, const struct row *row, int width)
 {
 	static const char signs[] = { [ROW_LEAF] = ' ', [ROW_CLOSED] = '+', [ROW_OPEN] = '-' };
 	uint32_t deepest = width / 5;
@@ -256,11 +259,11 @@ static char *title(const struct table *table, const struct row *row, int width)
 		g_string_append_printf(margin, "%u ", row->depth);
 	g_string_append_printf(margin, ACCENT "%c " PLAIN, signs[row->fold]);
 
-	g_autofree char *chain = chain_text(table, row->index, width - styled_width(margin->str));
+	g_autofree char *chain = chain_text(listing, row->index, width - styled_width(margin->str));
 	return g_strconcat(margin->str, chain, NULL);
 }
 
-const struct table_view tree_view = {
+const struct listing_view tree_view = {
 	.noun = "branches",
 	.heading = "CALLS",
 	.is_whole = true,

@@ -86,11 +86,11 @@ static void choose_process(struct screen *screen, size_t index)
 
 static void cycle_process(struct screen *screen, int step)
 {
-	const struct table *table = screen_table(screen);
-	if (!table)
+	const struct listing *listing = screen_listing(screen);
+	if (!listing)
 		return;
 
-	size_t count = table->snapshot->processes->len;
+	size_t count = listing->snapshot->processes->len;
 	choose_process(screen, (screen->wish.request.process + count + step) % count);
 	send_new_list(screen);
 }
@@ -98,7 +98,7 @@ static void cycle_process(struct screen *screen, int step)
 static void open_stacks(struct screen *screen, const char *search)
 {
 	screen->can_go_back = true;
-	screen->previous_view = screen_table(screen)->request.options.view;
+	screen->previous_view = screen_listing(screen)->request.options.view;
 	screen->previous_selection = screen->selection;
 	g_free(screen->previous_search);
 	screen->previous_search = g_strdup(screen->wish.request.search);
@@ -110,7 +110,7 @@ static void open_stacks(struct screen *screen, const char *search)
 
 static void open_row(struct screen *screen, int unused G_GNUC_UNUSED)
 {
-	const struct table *table = screen_table(screen);
+	const struct listing *listing = screen_listing(screen);
 	const struct row *row = screen_selected(screen);
 
 	if (screen->page || !row) {
@@ -118,13 +118,13 @@ static void open_row(struct screen *screen, int unused G_GNUC_UNUSED)
 		return;
 	}
 	screen_select(screen, (int64_t)screen->selection.position);
-	if (table->view->stack) {
+	if (listing->view->stack) {
 		show_page(screen, &stack_page);
-	} else if (table->view->function) {
+	} else if (listing->view->function) {
 		g_autofree char *search =
-			g_strdup_printf("\"%s\"", table->view->function(table, row)->name);
+			g_strdup_printf("\"%s\"", listing->view->function(listing, row)->name);
 		open_stacks(screen, search);
-	} else if (table->view == &processes_view) {
+	} else if (listing->view == &processes_view) {
 		choose_process(screen, row->index);
 		open_stacks(screen, NULL);
 	}
@@ -151,7 +151,7 @@ static void select_parent(struct screen *screen)
 	size_t position = screen->selection.position;
 	uint32_t depth = screen_selected(screen)->depth;
 
-	while (depth && position && table_row(screen_table(screen), position)->depth >= depth)
+	while (depth && position && listing_row(screen_listing(screen), position)->depth >= depth)
 		position--;
 	screen_select(screen, (int64_t)position);
 }
@@ -160,7 +160,7 @@ static void select_parent(struct screen *screen)
 static void go_sideways(struct screen *screen, int inwards)
 {
 	const struct row *row = screen_selected(screen);
-	bool in_tree = !screen->page && row && screen_table(screen)->view == &tree_view;
+	bool in_tree = !screen->page && row && screen_listing(screen)->view == &tree_view;
 
 	if (in_tree && row->fold == (inwards ? ROW_CLOSED : ROW_OPEN)) {
 		g_hash_table_insert(screen->wish.request.opened, GSIZE_TO_POINTER(row->key),

@@ -104,7 +104,7 @@ void scene_free(struct scene *scene)
 {
 	if (!scene)
 		return;
-	table_free(scene->table);
+	listing_free(scene->listing);
 	reading_unref(scene->reading);
 	g_free(scene);
 }
@@ -160,17 +160,17 @@ static size_t pick_process(const struct snapshot *snapshot, const struct wish *w
 	return process->end.reason == END_EXEC ? snapshot->processes->len - 1 : current;
 }
 
-static struct table *make_table(const struct snapshot *snapshot, const struct wish *wish)
+static struct listing *make_listing(const struct snapshot *snapshot, const struct wish *wish)
 {
 	if (!snapshot->processes->len)
 		return NULL;
 
-	struct table_request request = wish->request;
+	struct listing_request request = wish->request;
 	request.process = pick_process(snapshot, wish);
 	AUTO(snapshot_unref)
 	struct snapshot *changes =
 		wish->mark ? snapshot_since(snapshot, wish->mark->snapshot) : NULL;
-	return table_new(changes ?: snapshot, &request);
+	return listing_new(changes ?: snapshot, &request);
 }
 
 static void *build_scenes(void *data)
@@ -190,12 +190,12 @@ static void *build_scenes(void *data)
 		feed->has_work = false;
 		g_mutex_unlock(&feed->lock);
 
-		scene->table = make_table(scene->reading->snapshot, &wish);
+		scene->listing = make_listing(scene->reading->snapshot, &wish);
 		wish_clear(&wish);
 
 		g_mutex_lock(&feed->lock);
-		if (scene->table && scene->wish_number == feed->wish_number)
-			feed->wish.request.process = scene->table->request.process;
+		if (scene->listing && scene->wish_number == feed->wish_number)
+			feed->wish.request.process = scene->listing->request.process;
 		scene_free(feed->ready);
 		feed->ready = scene;
 		eventfd_write(feed->wake_fd, 1);
@@ -220,7 +220,7 @@ int feed_start(struct source *source, uint64_t interval_ns, const struct wish *w
 	g_mutex_init(&feed->lock);
 	g_cond_init(&feed->changed);
 	feed->reader = g_thread_new("top-snapshots", read_snapshots, feed);
-	feed->builder = g_thread_new("top-tables", build_scenes, feed);
+	feed->builder = g_thread_new("top-listings", build_scenes, feed);
 	*out = feed;
 	return 0;
 }

@@ -1,8 +1,9 @@
 /* top/feed.h: does off the screen's thread all that takes time, so that keys never wait.
- * One thread takes snapshots. Another makes tables, so a new sort need not wait for a snapshot. */
+ * One thread takes snapshots. Another makes listings, so a new sort need not wait for a snapshot.
+ */
 #pragma once
 #include "model/source.h"
-#include "report/table.h"
+#include "report/listing.h"
 
 struct rate {
 	int64_t allocs_per_s; /* both may be NOT_MEASURED */
@@ -21,7 +22,7 @@ void reading_unref(struct reading *reading);
 
 /* What the user wants to see. */
 struct wish {
-	struct table_request request;
+	struct listing_request request;
 	bool picks_process;	/* the feed may move on from a process that has ended */
 	struct reading *frozen; /* shown instead of the latest, or NULL */
 	struct reading *mark;	/* subtracted, or NULL */
@@ -31,7 +32,7 @@ struct wish {
 struct scene {
 	uint64_t wish_number;
 	struct reading *reading;
-	struct table *table; /* NULL while there is no process */
+	struct listing *listing; /* NULL while there is no process */
 };
 
 void scene_free(struct scene *scene); /* accepts NULL */

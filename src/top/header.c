@@ -17,28 +17,29 @@ static void add_badge(GString *line, const char *text)
 
 static void add_state(GPtrArray *lines, const struct screen *screen)
 {
-	const struct table *table = screen_table(screen);
+	const struct listing *listing = screen_listing(screen);
 	g_autoptr(GString) line = g_string_new(NULL);
-	g_autofree char *ending = summary_ending(table->process);
+	g_autofree char *ending = summary_ending(listing->process);
 
 	if (screen->wish.frozen)
 		add_badge(line, "paused");
 	if (screen->scene->reading->is_last)
 		add_badge(line, "ended");
-	if (table->process->is_difference) {
+	if (listing->process->is_difference) {
 		g_autofree char *text =
 			g_strconcat("change since the mark at ",
-				    units_time(table->process->since_ns).text, NULL);
+				    units_time(listing->process->since_ns).text, NULL);
 		add_badge(line, text);
 	}
-	if (table->request.search) {
-		g_autofree char *search = text_printable(table->request.search);
+	if (listing->request.search) {
+		g_autofree char *search = text_printable(listing->request.search);
 		g_autofree char *text = g_strconcat("search: ", search, NULL);
 		add_badge(line, text);
 	}
-	if (table->snapshot->processes->len > 1)
+	if (listing->snapshot->processes->len > 1)
 		g_string_append_printf(line, "Process %zu of %u" DIM " ([ and ] switch)" PLAIN ". ",
-				       table->request.process + 1, table->snapshot->processes->len);
+				       listing->request.process + 1,
+				       listing->snapshot->processes->len);
 	g_string_append(line, ending ?: "");
 	if (line->len)
 		lines_add(lines, "%s", g_strchomp(line->str));
@@ -62,10 +63,10 @@ static void add_live(GPtrArray *lines, const struct process_snapshot *process)
 
 static void add_figures(GPtrArray *lines, const struct screen *screen)
 {
-	const struct table *table = screen_table(screen);
-	const struct process_snapshot *process = table->process;
+	const struct listing *listing = screen_listing(screen);
+	const struct process_snapshot *process = listing->process;
 	const struct memory *memory = &process->memory;
-	struct rate rate = screen->scene->reading->rates[table->request.process];
+	struct rate rate = screen->scene->reading->rates[listing->request.process];
 	const char *about = process->coverage.mode == MODE_EXACT ? "" : "~";
 
 	add_live(lines, process);
@@ -97,7 +98,7 @@ static void add_figures_and_graph(GPtrArray *lines, const struct screen *screen,
 	for (guint i = 0; i < figures->len; i++)
 		figures_width = MAX(figures_width, styled_width(figures->pdata[i]));
 	if (width - figures_width >= MIN_GRAPH_WIDTH)
-		graph_fill(graph, screen_table(screen)->process, width - figures_width,
+		graph_fill(graph, screen_listing(screen)->process, width - figures_width,
 			   (int)figures->len, terminal_has_unicode());
 	for (guint i = 0; i < figures->len; i++) {
 		GString *line = g_string_new(figures->pdata[i]);
@@ -134,17 +135,17 @@ enum {
 
 static void fill_parts(GPtrArray **parts, const struct screen *screen, int width)
 {
-	const struct table *table = screen_table(screen);
-	g_autofree char *who = summary_header(table->process);
+	const struct listing *listing = screen_listing(screen);
+	g_autofree char *who = summary_header(listing->process);
 
 	lines_wrap(parts[PART_WHO], who, width, 2);
 	add_state(parts[PART_STATE], screen);
 	if (screen->page)
 		return;
 	add_figures_and_graph(parts[PART_FIGURES], screen, width);
-	g_ptr_array_add(parts[PART_GROWTH], finding_growth(table, width));
-	findings_add(parts[PART_FINDINGS], table);
-	add_first_warning(parts[PART_WARNING], table->process->warnings);
+	g_ptr_array_add(parts[PART_GROWTH], finding_growth(listing, width));
+	findings_add(parts[PART_FINDINGS], listing);
+	add_first_warning(parts[PART_WARNING], listing->process->warnings);
 }
 
 void header_fill(GPtrArray *lines, const struct screen *screen, int width, int max_lines)
@@ -157,7 +158,7 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 	GPtrArray *parts[PART_COUNT];
 	int granted[PART_COUNT] = { 0 };
 
-	if (!screen_table(screen)) {
+	if (!screen_listing(screen)) {
 		lines_add(lines, BOLD "heapwatch" PLAIN "  %s",
 			  screen->scene ? "No process has been watched."
 					: "Taking the first snapshot.");

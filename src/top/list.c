@@ -1,4 +1,4 @@
-/* The rows of a table, and under them the callers of the selected stack. */
+/* The rows of a listing, and under them the callers of the selected stack. */
 #include "report/stack_text.h"
 #include "top/screen.h"
 
@@ -13,7 +13,7 @@ static void scroll_to_selection(struct selection *selection, size_t count, size_
 	selection->first_visible = MIN(first, selection->position);
 }
 
-static void draw_callers(const struct table *table, const struct row *row, int top, int height)
+static void draw_callers(const struct listing *listing, const struct row *row, int top, int height)
 {
 	int width = terminal_width();
 	g_autoptr(GPtrArray) lines = lines_new();
@@ -25,46 +25,46 @@ static void draw_callers(const struct table *table, const struct row *row, int t
 		g_string_append(rule, dash);
 	terminal_line(top, BAR_NONE, rule->str);
 
-	stack_callers(lines, table, row, width, height - 1);
+	stack_callers(lines, listing, row, width, height - 1);
 	for (guint i = 0; i < lines->len; i++)
 		terminal_line(top + 1 + (int)i, BAR_NONE, lines->pdata[i]);
 }
 
 void list_draw(struct screen *screen, int top, int height)
 {
-	const struct table *table = screen_table(screen);
+	const struct listing *listing = screen_listing(screen);
 	struct selection *selection = &screen->selection;
 
-	if (!table || !table->rows->len) {
+	if (!listing || !listing->rows->len) {
 		terminal_line(top, BAR_HEADING, "");
-		terminal_line(top + 1, BAR_NONE, table ? table_why_empty(table) : "");
+		terminal_line(top + 1, BAR_NONE, listing ? listing_why_empty(listing) : "");
 		return;
 	}
 
-	int callers_height = table->view->stack && height >= MIN_HEIGHT_FOR_CALLERS
+	int callers_height = listing->view->stack && height >= MIN_HEIGHT_FOR_CALLERS
 				     ? CLAMP(height / 5, 3, 5)
 				     : 0;
 	screen->body_height = MAX(height - 1 - callers_height, 1);
-	selection->position = MIN(selection->position, table->rows->len - 1);
-	scroll_to_selection(selection, table->rows->len, screen->body_height);
+	selection->position = MIN(selection->position, listing->rows->len - 1);
+	scroll_to_selection(selection, listing->rows->len, screen->body_height);
 	size_t first = selection->first_visible;
-	size_t end = MIN(first + screen->body_height, table->rows->len);
+	size_t end = MIN(first + screen->body_height, listing->rows->len);
 
 	/* Columns only widen from one screen to the next, so they do not jitter. */
 	for (size_t i = first; i < end; i++)
-		layout_fit(&screen->layout, table, table_row(table, i));
+		layout_fit(&screen->layout, listing, listing_row(listing, i));
 	struct layout layout = screen->layout;
 	layout.width = terminal_width();
-	layout_finish(&layout, table);
+	layout_finish(&layout, listing);
 
-	g_autofree char *heading = table_heading(table, &layout);
+	g_autofree char *heading = listing_heading(listing, &layout);
 	terminal_line(top, BAR_HEADING, heading);
 	for (size_t i = first; i < end; i++) {
-		g_autofree char *line = table_line(table, &layout, table_row(table, i));
+		g_autofree char *line = listing_line(listing, &layout, listing_row(listing, i));
 		terminal_line(top + 1 + (int)(i - first),
 			      i == selection->position ? BAR_SELECTED : BAR_NONE, line);
 	}
 	if (callers_height)
-		draw_callers(table, screen_selected(screen), top + height - callers_height,
+		draw_callers(listing, screen_selected(screen), top + height - callers_height,
 			     callers_height);
 }

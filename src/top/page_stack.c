@@ -143,35 +143,37 @@ static void add_advice(GPtrArray *lines, int width, struct labeler *labeler, uin
 
 static void fill(GPtrArray *lines, const struct screen *screen, int width)
 {
-	const struct table *table = screen_table(screen);
+	const struct listing *listing = screen_listing(screen);
 	const struct row *row = screen_selected(screen);
 
-	if (!row || !table->view->stack || row->key != screen->selection.key) {
+	if (!row || !listing->view->stack || row->key != screen->selection.key) {
 		lines_add(lines, "This stack is no longer in the list.");
 		return;
 	}
 
 	enum stack_end end;
-	uint32_t node = table->view->stack(table, row, &end);
-	g_ptr_array_add(lines, stack_title(table->labeler, node, width));
-	if (table->view == &mappings_view) {
-		const struct mapping_stats *mapping = process_mapping(table->process, row->index);
+	uint32_t node = listing->view->stack(listing, row, &end);
+	g_ptr_array_add(lines, stack_title(listing->labeler, node, width));
+	if (listing->view == &mappings_view) {
+		const struct mapping_stats *mapping = process_mapping(listing->process, row->index);
 		add_fact(lines, width, "Mapped", BOLD "%s" PLAIN " in %s range%s, touched or not",
-			 (table->process->is_difference ? amount_change
-							: units_size)(mapping->live_bytes)
+			 (listing->process->is_difference ? amount_change
+							  : units_size)(mapping->live_bytes)
 				 .text,
 			 units_count(mapping->count).text, plural(mapping->count));
-		add_trend(lines, width, table->process, mapping->trend);
+		add_trend(lines, width, listing->process, mapping->trend);
 	} else {
-		add_usage(lines, width, table->process, process_stack(table->process, row->index));
-		add_habits(lines, width, table->process, process_stack(table->process, row->index));
+		add_usage(lines, width, listing->process,
+			  process_stack(listing->process, row->index));
+		add_habits(lines, width, listing->process,
+			   process_stack(listing->process, row->index));
 	}
 	lines_add(lines, "%s", "");
-	add_frames(lines, width, table->labeler, node);
+	add_frames(lines, width, listing->labeler, node);
 	if (stack_end_remark(end))
 		lines_add(lines, CAUTION "    %s", stack_end_remark(end));
 	lines_add(lines, "%s", "");
-	add_advice(lines, width, table->labeler, node);
+	add_advice(lines, width, listing->labeler, node);
 }
 
 const struct page stack_page = { "Stack", fill };

@@ -17,12 +17,12 @@ static void add_command(GPtrArray *lines, char **cmdline, int width)
 
 static void fill(GPtrArray *lines, const struct screen *screen, int width)
 {
-	const struct table *table = screen_table(screen);
+	const struct listing *listing = screen_listing(screen);
 	const GPtrArray *notices = screen->notices.history;
 
-	if (table) {
-		text_add_summary(lines, table, width);
-		add_command(lines, table->process->cmdline, width);
+	if (listing) {
+		text_add_summary(lines, listing, width);
+		add_command(lines, listing->process->cmdline, width);
 	}
 	if (notices->len) {
 		lines_add(lines, "%s", "");

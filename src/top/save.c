@@ -41,13 +41,13 @@ void save_finish(struct screen *screen)
 
 static void start(struct screen *screen, const char *path)
 {
-	const struct table *table = screen_table(screen);
+	const struct listing *listing = screen_listing(screen);
 
 	save_finish(screen);
 	struct saving *saving = screen->saving = g_new(struct saving, 1);
 	*saving = (struct saving){ .options = screen->options,
-				   .report = table->request.options,
-				   .snapshot = snapshot_ref(table->snapshot),
+				   .report = listing->request.options,
+				   .snapshot = snapshot_ref(listing->snapshot),
 				   .path = g_strdup(path) };
 	saving->report.color = false;
 	screen_say(screen, "Saving.");
@@ -60,7 +60,7 @@ static bool accepted(struct screen *screen)
 	const struct report_format *format;
 	struct error err;
 
-	if (!screen_table(screen))
+	if (!screen_listing(screen))
 		return true;
 	if (report_format_by_path(path, &err, &format) < 0) {
 		screen_say(screen, CAUTION "%s", err.text);
@@ -83,9 +83,9 @@ static void edited(struct screen *screen)
 void save_ask(struct screen *screen)
 {
 	static const struct prompt prompt = { "Save as: ", edited, accepted, NULL };
-	const struct table *table = screen_table(screen);
+	const struct listing *listing = screen_listing(screen);
 
-	if (!table) {
+	if (!listing) {
 		screen_say(screen, "There is nothing to save yet.");
 	} else if (screen->saving && !g_atomic_int_get(&screen->saving->is_done)) {
 		screen_say(screen, "The last file is still being written.");
@@ -93,7 +93,7 @@ void save_ask(struct screen *screen)
 		g_autoptr(GDateTime) now = g_date_time_new_now_local();
 		g_autofree char *time = g_date_time_format(now, "%H%M%S");
 		g_autofree char *path =
-			g_strdup_printf("heapwatch-%u-%s.txt", table->process->pid, time);
+			g_strdup_printf("heapwatch-%u-%s.txt", listing->process->pid, time);
 		screen->may_overwrite = false;
 		prompt_open(screen, &prompt, path);
 		screen_say(screen, DIM "The ending chooses the format. Enter saves, Esc cancels.");

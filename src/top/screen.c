@@ -7,27 +7,27 @@
 #define MAX_MESSAGE_LINES 3
 #define MIN_HEIGHT_FOR_TABS 6
 
-const struct table *screen_table(const struct screen *screen)
+const struct listing *screen_listing(const struct screen *screen)
 {
-	return screen->scene ? screen->scene->table : NULL;
+	return screen->scene ? screen->scene->listing : NULL;
 }
 
 const struct row *screen_selected(const struct screen *screen)
 {
-	const struct table *table = screen_table(screen);
+	const struct listing *listing = screen_listing(screen);
 
-	if (!table || screen->selection.position >= table->rows->len)
+	if (!listing || screen->selection.position >= listing->rows->len)
 		return NULL;
-	return table_row(table, screen->selection.position);
+	return listing_row(listing, screen->selection.position);
 }
 
 void screen_select(struct screen *screen, int64_t position)
 {
-	const struct table *table = screen_table(screen);
-	if (!table || !table->rows->len)
+	const struct listing *listing = screen_listing(screen);
+	if (!listing || !listing->rows->len)
 		return;
 
-	screen->selection.position = CLAMP(position, 0, (int64_t)table->rows->len - 1);
+	screen->selection.position = CLAMP(position, 0, (int64_t)listing->rows->len - 1);
 	screen->selection.key = screen_selected(screen)->key;
 	screen->selection.is_held = true;
 }
@@ -38,12 +38,12 @@ void screen_send_wish(struct screen *screen)
 }
 
 /* The row keeps its place on the screen, as far as it can, and the others move around it. */
-static void follow_selection(struct selection *selection, const struct table *table)
+static void follow_selection(struct selection *selection, const struct listing *listing)
 {
-	const struct row *row = selection->is_held ? table_find(table, selection->key) : NULL;
-	size_t position = row ? (size_t)(row - table_row(table, 0)) : selection->position;
+	const struct row *row = selection->is_held ? listing_find(listing, selection->key) : NULL;
+	size_t position = row ? (size_t)(row - listing_row(listing, 0)) : selection->position;
 
-	position = MIN(position, MAX(table->rows->len, 1) - 1);
+	position = MIN(position, MAX(listing->rows->len, 1) - 1);
 	if (selection->first_visible) {
 		size_t line =
 			selection->position - MIN(selection->first_visible, selection->position);
@@ -54,7 +54,7 @@ static void follow_selection(struct selection *selection, const struct table *ta
 
 void screen_set_scene(struct screen *screen, struct scene *scene)
 {
-	const struct table *before = screen_table(screen), *table = scene->table;
+	const struct listing *before = screen_listing(screen), *listing = scene->listing;
 	bool is_current = scene->wish_number == screen->wish_number;
 
 	/* One for an earlier wish would only flash by, and take the selection with it. */
@@ -64,13 +64,13 @@ void screen_set_scene(struct screen *screen, struct scene *scene)
 	}
 	if (!before || screen->scene->wish_number != scene->wish_number)
 		screen->layout = (struct layout){ 0 };
-	if (table) {
-		if (before && screen->wish.request.process != table->request.process) {
+	if (listing) {
+		if (before && screen->wish.request.process != listing->request.process) {
 			screen->selection = (struct selection){ 0 };
 			screen->layout = (struct layout){ 0 };
 		}
-		screen->wish.request.process = table->request.process;
-		follow_selection(&screen->selection, table);
+		screen->wish.request.process = listing->request.process;
+		follow_selection(&screen->selection, listing);
 	}
 	scene_free(screen->scene);
 	screen->scene = scene;
@@ -104,13 +104,13 @@ static char *tabs_text(enum view current, bool all)
 
 static char *position_text(const struct screen *screen)
 {
-	const struct table *table = screen_table(screen);
+	const struct listing *listing = screen_listing(screen);
 
 	if (!screen->scene || screen->scene->wish_number != screen->wish_number)
 		return g_strdup("working");
 	if (!screen_selected(screen))
 		return g_strdup("");
-	return g_strdup_printf("%zu/%u", screen->selection.position + 1, table->rows->len);
+	return g_strdup_printf("%zu/%u", screen->selection.position + 1, listing->rows->len);
 }
 
 static void draw_tabs(const struct screen *screen, int y)

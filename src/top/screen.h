@@ -68,7 +68,7 @@ void screen_draw(struct screen *screen);
 void screen_set_scene(struct screen *screen, struct scene *scene); /* takes it */
 void screen_send_wish(struct screen *screen);
 void screen_say(struct screen *screen, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
-const struct table *screen_table(const struct screen *screen); /* either may be NULL */
+const struct listing *screen_listing(const struct screen *screen); /* either may be NULL */
 const struct row *screen_selected(const struct screen *screen);
 void screen_select(struct screen *screen, int64_t position); /* and holds it */
 

@@ -1,4 +1,4 @@
-#include "report/table.h"
+#include "report/listing.h"
 
 #include "report/amounts.h"
 #include "report/styled.h"
@@ -6,62 +6,62 @@
 #define GAP 2
 #define MIN_TITLE_WIDTH 28
 
-static const struct table_view *const views[VIEW_COUNT] = {
+static const struct listing_view *const views[VIEW_COUNT] = {
 	[VIEW_STACKS] = &stacks_view,	    [VIEW_FUNCTIONS] = &functions_view,
 	[VIEW_TREE] = &tree_view,	    [VIEW_THREADS] = &threads_view,
 	[VIEW_SIZES] = &sizes_view,	    [VIEW_MAPPINGS] = &mappings_view,
 	[VIEW_PROCESSES] = &processes_view,
 };
 
-struct table *table_new(const struct snapshot *snapshot, const struct table_request *request)
+struct listing *listing_new(const struct snapshot *snapshot, const struct listing_request *request)
 {
-	struct table *table = g_new(struct table, 1);
+	struct listing *listing = g_new(struct listing, 1);
 
-	*table = (struct table){
+	*listing = (struct listing){
 		.snapshot = snapshot_ref((struct snapshot *)snapshot),
 		.process = snapshot->processes->pdata[request->process],
 		.request = *request,
 		.view = views[request->options.view],
 		.rows = g_array_new(FALSE, FALSE, sizeof(struct row)),
 	};
-	table->request.search =
+	listing->request.search =
 		request->search && *request->search ? g_strdup(request->search) : NULL;
-	table->labeler = labeler_new(table->process, &table->request.options);
-	table->view->build(table);
-	table->request.opened = NULL;
-	return table;
+	listing->labeler = labeler_new(listing->process, &listing->request.options);
+	listing->view->build(listing);
+	listing->request.opened = NULL;
+	return listing;
 }
 
-void table_free(struct table *table)
+void listing_free(struct listing *listing)
 {
-	if (!table)
+	if (!listing)
 		return;
-	if (table->data)
-		table->view->release(table->data);
-	g_array_unref(table->rows);
-	labeler_free(table->labeler);
-	g_free((char *)table->request.search);
-	snapshot_unref(table->snapshot);
-	g_free(table);
+	if (listing->data)
+		listing->view->release(listing->data);
+	g_array_unref(listing->rows);
+	labeler_free(listing->labeler);
+	g_free((char *)listing->request.search);
+	snapshot_unref(listing->snapshot);
+	g_free(listing);
 }
 
-const struct row *table_find(const struct table *table, uint64_t key)
+const struct row *listing_find(const struct listing *listing, uint64_t key)
 {
-	for (guint i = 0; i < table->rows->len; i++) {
-		if (table_row(table, i)->key == key)
-			return table_row(table, i);
+	for (guint i = 0; i < listing->rows->len; i++) {
+		if (listing_row(listing, i)->key == key)
+			return listing_row(listing, i);
 	}
 	return NULL;
 }
 
-const char *table_why_empty(const struct table *table)
+const char *listing_why_empty(const struct listing *listing)
 {
-	const struct process_snapshot *process = table->process;
-	enum metric sort = table->request.options.sort;
+	const struct process_snapshot *process = listing->process;
+	enum metric sort = listing->request.options.sort;
 
-	if (table->request.search)
+	if (listing->request.search)
 		return "Nothing matches the search.";
-	if (table->view == &tree_view && process->stacks->len) {
+	if (listing->view == &tree_view && process->stacks->len) {
 		if (sort == METRIC_TEMPORARY && process->totals.temporary == NOT_MEASURED)
 			return "Temporary blocks are not counted under sampling or size limits.";
 		return "No stack has any of this metric. Try another sort.";
@@ -70,7 +70,7 @@ const char *table_why_empty(const struct table *table)
 		return "Nothing here has changed.";
 	if (process_is_filtered(process))
 		return "Nothing here passes the filter.";
-	if (table->view == &mappings_view)
+	if (listing->view == &mappings_view)
 		return "The program was not seen to map anonymous memory itself.";
 	return "No allocations were seen.";
 }
@@ -102,25 +102,25 @@ const char *metric_heading(enum metric metric)
 	return headings[metric];
 }
 
-void cells_add_metric(struct cells *cells, const struct table *table,
+void cells_add_metric(struct cells *cells, const struct listing *listing,
 		      const struct process_snapshot *process, enum metric metric, int64_t value)
 {
 	cells_add(cells, metric_heading(metric),
-		  metric == table->request.options.sort ? CELL_SORTED : 0, 9, "%s%s" PLAIN,
+		  metric == listing->request.options.sort ? CELL_SORTED : 0, 9, "%s%s" PLAIN,
 		  metric == METRIC_GROWTH && value ? ALERT : "",
 		  amount_of_metric(process, metric, value).text);
 }
 
-static struct cells cells_of(const struct table *table, const struct row *row)
+static struct cells cells_of(const struct listing *listing, const struct row *row)
 {
 	struct cells cells = { 0 };
-	table->view->cells(table, row, &cells);
+	listing->view->cells(listing, row, &cells);
 	return cells;
 }
 
-void layout_fit(struct layout *layout, const struct table *table, const struct row *row)
+void layout_fit(struct layout *layout, const struct listing *listing, const struct row *row)
 {
-	struct cells cells = cells_of(table, row);
+	struct cells cells = cells_of(listing, row);
 
 	for (int i = 0; i < cells.count; i++) {
 		const struct cell *cell = &cells.at[i];
@@ -138,9 +138,9 @@ static int title_width(const struct layout *layout)
 	return width;
 }
 
-void layout_finish(struct layout *layout, const struct table *table)
+void layout_finish(struct layout *layout, const struct listing *listing)
 {
-	struct cells cells = cells_of(table, table_row(table, 0));
+	struct cells cells = cells_of(listing, listing_row(listing, 0));
 
 	for (int i = cells.count - 1; i >= 0 && title_width(layout) < MIN_TITLE_WIDTH; i--) {
 		if (!(cells.at[i].flags & CELL_ESSENTIAL))
@@ -163,9 +163,9 @@ static char *finish_line(GString *line, const char *title, const struct layout *
 	return styled_clip(whole, layout->width);
 }
 
-char *table_heading(const struct table *table, const struct layout *layout)
+char *listing_heading(const struct listing *listing, const struct layout *layout)
 {
-	struct cells cells = cells_of(table, table_row(table, 0));
+	struct cells cells = cells_of(listing, listing_row(listing, 0));
 	GString *line = g_string_new(DIM);
 
 	for (int i = 0; i < cells.count; i++) {
@@ -175,17 +175,18 @@ char *table_heading(const struct table *table, const struct layout *layout)
 				    cell->heading, DIM, NULL);
 		append_cell(line, text, cell->flags, layout->cell_widths[i]);
 	}
-	return finish_line(line, table->view->heading, layout);
+	return finish_line(line, listing->view->heading, layout);
 }
 
-char *table_line(const struct table *table, const struct layout *layout, const struct row *row)
+char *listing_line(const struct listing *listing, const struct layout *layout,
+		   const struct row *row)
 {
-	struct cells cells = cells_of(table, row);
+	struct cells cells = cells_of(listing, row);
 	GString *line = g_string_new(NULL);
 
 	for (int i = 0; i < cells.count; i++)
 		append_cell(line, cells.at[i].text, cells.at[i].flags, layout->cell_widths[i]);
 
-	g_autofree char *title = table->view->title(table, row, MAX(title_width(layout), 1));
+	g_autofree char *title = listing->view->title(listing, row, MAX(title_width(layout), 1));
 	return finish_line(line, title, layout);
 }

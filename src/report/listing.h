@@ -1,14 +1,14 @@
-/* report/table.h: one view of a snapshot as rows, for the text report and the full screen alike.
+/* report/listing.h: one view of a snapshot as rows, for the text report and the full screen alike.
  *
- * Building a table does all the sorting and adding up. Rows are put into words only when shown,
- * which is quick however many there are. A table belongs to one thread at a time. */
+ * Building a listing does all the sorting and adding up. Rows are put into words only when shown,
+ * which is quick however many there are. A listing belongs to one thread at a time. */
 #pragma once
 #include "base/units.h"
 #include "report/labels.h"
 
 #define MAX_CELLS 10
 
-struct table_request {
+struct listing_request {
 	struct report_options options;
 	size_t process; /* index in the snapshot */
 	const char
@@ -32,11 +32,11 @@ struct row {
 	bool idle; /* has none of the metric */
 };
 
-struct table {
+struct listing {
 	struct snapshot *snapshot;
 	const struct process_snapshot *process;
-	struct table_request request;
-	const struct table_view *view;
+	struct listing_request request;
+	const struct listing_view *view;
 	struct labeler *labeler;
 	GArray *rows;	    /* struct row */
 	size_t total_count; /* of the things that could be rows */
@@ -44,19 +44,19 @@ struct table {
 };
 
 /* Keeps a reference to the snapshot, which must have the process, and copies the request. */
-struct table *table_new(const struct snapshot *snapshot, const struct table_request *request);
-void table_free(struct table *table); /* accepts NULL */
-DEFINE_AUTO(struct table, table_free)
+struct listing *listing_new(const struct snapshot *snapshot, const struct listing_request *request);
+void listing_free(struct listing *listing); /* accepts NULL */
+DEFINE_AUTO(struct listing, listing_free)
 
-static inline const struct row *table_row(const struct table *table, size_t position)
+static inline const struct row *listing_row(const struct listing *listing, size_t position)
 {
-	return &g_array_index(table->rows, struct row, position);
+	return &g_array_index(listing->rows, struct row, position);
 }
 
-const struct row *table_find(const struct table *table, uint64_t key); /* or NULL */
+const struct row *listing_find(const struct listing *listing, uint64_t key); /* or NULL */
 
 /* Why there are no rows, as a sentence. */
-const char *table_why_empty(const struct table *table);
+const char *listing_why_empty(const struct listing *listing);
 
 /* Which columns fit, and how wide they are. */
 struct layout {
@@ -65,12 +65,13 @@ struct layout {
 };
 
 /* Start from a layout with only its width, fit each row to be shown, then finish it. */
-void layout_fit(struct layout *layout, const struct table *table, const struct row *row);
-void layout_finish(struct layout *layout, const struct table *table);
+void layout_fit(struct layout *layout, const struct listing *listing, const struct row *row);
+void layout_finish(struct layout *layout, const struct listing *listing);
 
-/* Styled lines. These and layout_finish need a table that has rows. */
-char *table_heading(const struct table *table, const struct layout *layout);
-char *table_line(const struct table *table, const struct layout *layout, const struct row *row);
+/* Styled lines. These and layout_finish need a listing that has rows. */
+char *listing_heading(const struct listing *listing, const struct layout *layout);
+char *listing_line(const struct listing *listing, const struct layout *layout,
+		   const struct row *row);
 
 /* What a view provides: one file for each. */
 
@@ -90,28 +91,29 @@ struct cells {
 	} at[MAX_CELLS];
 };
 
-struct table_view {
+struct listing_view {
 	const char *noun;    /* what its rows are */
 	const char *heading; /* of the last column, which takes the width that is left */
 	bool is_whole;	     /* options.limit does not cut its rows off */
-	void (*build)(struct table *table);
+	void (*build)(struct listing *listing);
 	void (*release)(void *data);
-	void (*cells)(const struct table *table, const struct row *row, struct cells *cells);
-	char *(*title)(const struct table *table, const struct row *row, int width);
+	void (*cells)(const struct listing *listing, const struct row *row, struct cells *cells);
+	char *(*title)(const struct listing *listing, const struct row *row, int width);
 	/* Either may be NULL. The innermost node of a row that is a stack, and the function that a
 	 * row stands for. */
-	uint32_t (*stack)(const struct table *table, const struct row *row, enum stack_end *end);
-	const struct label *(*function)(const struct table *table, const struct row *row);
+	uint32_t (*stack)(const struct listing *listing, const struct row *row,
+			  enum stack_end *end);
+	const struct label *(*function)(const struct listing *listing, const struct row *row);
 };
 
-extern const struct table_view stacks_view, functions_view, tree_view, threads_view, sizes_view,
+extern const struct listing_view stacks_view, functions_view, tree_view, threads_view, sizes_view,
 	mappings_view, processes_view;
 
 void cells_add(struct cells *cells, const char *heading, int flags, int min_width, const char *fmt,
 	       ...) __attribute__((format(printf, 5, 6)));
 
-/* A column of the metric, marked if it is the one that the table is sorted by. */
-void cells_add_metric(struct cells *cells, const struct table *table,
+/* A column of the metric, marked if it is the one that the listing is sorted by. */
+void cells_add_metric(struct cells *cells, const struct listing *listing,
 		      const struct process_snapshot *process, enum metric metric, int64_t value);
 
 const char *metric_heading(enum metric metric);
