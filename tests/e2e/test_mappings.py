@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Lab, Profile, functions
+from harness import Json, Lab, Profile
 
 PAGE = 4096
 PYTHON_SCRIPT = """
@@ -16,16 +16,15 @@ input()
 """
 
 
+def own_function(mapping: Json) -> str:
+    own = [frame for frame in mapping["frames"] if frame["module"].endswith("/mapper")]
+    return str(own[0]["function"])
+
+
 def mapped(profile: Profile) -> dict[str, tuple[int, float]]:
     """Live ranges and their pages, by the program's function that mapped them."""
     live = [mapping for mapping in profile["mappings"] if mapping["count"]]
-    found = {
-        next(name for name in functions(mapping) if "mmap" not in name and "mremap" not in name): (
-            mapping["count"],
-            mapping["live_bytes"] / PAGE,
-        )
-        for mapping in live
-    }
+    found = {own_function(each): (each["count"], each["live_bytes"] / PAGE) for each in live}
     assert len(found) == len(live)
     return found
 

@@ -76,7 +76,7 @@ def test_doctor_describes_a_process_and_leaves_it_untouched(lab: Lab) -> None:
     target.step("start 1")
     doctor = lab.run(HEAPWATCH, "doctor", "-p", target.pid)
     assert doctor.wait() == 0, doctor.stdout
-    for topic in ("libjemalloc.so.2", "symbols", "slow", "--sample-bytes"):
+    for topic in ("libjemalloc.so.2", "symbols", "slowdown", "--budget"):
         assert topic in doctor.stdout
     assert changed_code(target.pid) == {}
     target.step("progress 1000", "stop")

@@ -22,11 +22,6 @@
 		}                                                                                  \
 	}
 
-FRAME static struct block block_to_resize(void)
-{
-	return TRACK(malloc(24), 24);
-}
-
 static inline void *hand_over(struct block block)
 {
 	untrack(block);
@@ -34,7 +29,7 @@ static inline void *hand_over(struct block block)
 }
 
 /* The first argument for a realloc. */
-#define OLD_BLOCK hand_over(block_to_resize())
+#define OLD_BLOCK hand_over(TRACK(malloc(24), 24))
 
 static inline void *posix_memalign_result(size_t size)
 {
