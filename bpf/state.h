@@ -88,7 +88,8 @@ static __always_inline struct thread *current_thread(void)
 				    BPF_LOCAL_STORAGE_GET_F_CREATE);
 }
 
-/* A struct pid's number in heapwatch's namespace, or 0. Global, so that it is verified once. */
+/* A struct pid's number in heapwatch's namespace, or 0. Global, so that it is verified once;
+ * its argument must then be a plain number to the verifier, as BPF_CORE_READ gives. */
 __noinline __u32 number_in_namespace(__u64 address)
 {
 	struct pid *pid = (struct pid *)address;
@@ -106,13 +107,15 @@ __noinline __u32 number_in_namespace(__u64 address)
 
 static __always_inline __u32 tid_of(struct task_struct *task)
 {
-	return pid_namespace ? number_in_namespace((__u64)task->thread_pid) : (__u32)task->pid;
+	return pid_namespace ? number_in_namespace((__u64)BPF_CORE_READ(task, thread_pid))
+			     : (__u32)task->pid;
 }
 
 static __always_inline __u32 pid_of(struct task_struct *task)
 {
-	return pid_namespace ? number_in_namespace((__u64)task->group_leader->thread_pid)
-			     : (__u32)task->tgid;
+	return pid_namespace
+		       ? number_in_namespace((__u64)BPF_CORE_READ(task, group_leader, thread_pid))
+		       : (__u32)task->tgid;
 }
 
 /* Fails unless the current process is the one being watched in that slot. */

@@ -287,7 +287,7 @@ const char *plan_explain_absence(const struct module_file *executable)
 	AUTO(elf_file_close) struct elf_file *debug = open_stripped_symbols(executable, elf, false);
 	if (!debug && !elf_file_section(elf, ".symtab"))
 		return "it is linked statically and stripped; install its debug file, or name that "
-		       "file's folder with --debug-dir";
+		       "file's folder with --debug-dir (--allocator needs its symbols too)";
 	return "it is linked statically and has no malloc; if its allocator has a prefix, name it "
 	       "with --allocator FILE:PREFIX";
 }
