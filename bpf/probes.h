@@ -58,6 +58,7 @@ static __always_inline bool run_probe(struct pt_regs *regs, bool returning,
 	cost->hits += !returning;
 	cost->stepped_hits += !returning && site.stepped;
 	cost->returns += returning;
+	cost->libc_lead += returning ? 0 : site.libc ? 1 : -1;
 	__u64 began = (cost->hits + cost->returns) % TIMED_ONE_IN ? 0 : bpf_ktime_get_ns();
 
 	bool wants_return = false;

@@ -39,7 +39,8 @@ struct hw_site {
 	__u64 innermost : 1;
 
 	/* Filled in when the probe is attached. */
-	__u64 slot : 15;  /* the process's place in the table of targets */
+	__u64 libc : 1;	  /* in a C library, and not in an allocator that may replace it */
+	__u64 slot : 14;  /* the process's place in the table of targets */
 	__u64 epoch : 16; /* probes of an earlier attach to that slot do nothing */
 };
 _Static_assert(sizeof(struct hw_site) == 8, "a site travels as the probe's cookie");

@@ -69,6 +69,7 @@ struct hw_cost {
 	__u64 hits;
 	__u64 stepped_hits;
 	__u64 returns;
+	__s64 libc_lead;  /* hits in the C library, less those in other allocators */
 	__u64 program_ns; /* in the programs themselves, from timing some of the runs */
 };
 

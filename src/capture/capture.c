@@ -215,6 +215,7 @@ struct probe_cost capture_cost(const struct capture *capture, uint32_t slot)
 	bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.costs), &slot, costs);
 	for (const struct hw_cost *cost = costs; cost < costs + cpus; cost++) {
 		total.calls += cost->hits;
+		total.libc_lead += cost->libc_lead;
 		total.ns += (double)cost->hits * each->emulated_ns +
 			    (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
 			    (double)cost->returns * each->return_ns + (double)cost->program_ns;

@@ -52,6 +52,7 @@ void capture_forget_samples(const struct capture *capture, uint32_t slot, uint32
 
 struct probe_cost {
 	uint64_t calls;
+	int64_t libc_lead; /* calls of the C library's allocator, less those of others */
 	double ns;
 };
 

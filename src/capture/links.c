@@ -129,6 +129,7 @@ static void fill_batch(const struct link_request *request, bool returns, const s
 				continue;
 
 			union cookie cookie = { probe->site };
+			cookie.site.libc = request->libc;
 			cookie.site.slot = request->slot;
 			cookie.site.epoch = request->epoch;
 			g_array_append_val(batch->offsets, probe->file_offset);

@@ -32,6 +32,7 @@ struct link_request {
 	int file_fd;
 	const struct probe *probes;
 	size_t probe_count;
+	bool libc;    /* the file is a C library */
 	uint32_t tid; /* the main thread, unless the kind is perf */
 	uint32_t slot;
 	uint32_t epoch;

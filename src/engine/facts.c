@@ -78,6 +78,13 @@ static void read_cgroup(const struct target *target, const char *mountinfo)
 	}
 }
 
+static const char *allocator_in_use(const struct image *image)
+{
+	const struct module *module =
+		image->libc && image->libc_lead > 0 ? image->libc : image->allocator;
+	return module ? module->plan->allocator : "none";
+}
+
 /* Merged, they go by the first process, under the last program that it ran. */
 static struct process_snapshot *facts_of(const struct entry *entry,
 					 const struct engine_options *options)
@@ -102,7 +109,7 @@ static struct process_snapshot *facts_of(const struct entry *entry,
 	facts->ppid = lead->facts->ppid;
 	facts->comm = g_strdup(lead->facts->comm);
 	facts->cmdline = g_strdupv(lead->facts->cmdline);
-	facts->allocator = g_strdup(lead->allocator ? lead->allocator->plan->allocator : "none");
+	facts->allocator = g_strdup(allocator_in_use(lead));
 	facts->estimated_slowdown = slowdown_of(probe_ns, cpu_ns);
 	facts->memory = lead->facts->memory;
 	if (!running)

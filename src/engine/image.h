@@ -48,7 +48,9 @@ struct image {
 
 	/* The control thread's: who the process is, how it ended, and warnings. */
 	struct process_snapshot *facts;
-	const struct module *allocator;
+	const struct module *allocator; /* the one expected to be in use */
+	const struct module *libc;
+	int64_t libc_lead; /* above 0, most calls went to `libc` all the same */
 	double probe_ns;
 	uint64_t cpu_ns;
 	struct children {

@@ -102,6 +102,7 @@ static struct link_request request_for(const struct module *module, enum link_ki
 				      .file_fd = module->file.fd,
 				      .probes = module->plan->probes,
 				      .probe_count = module->plan->probe_count,
+				      .libc = module->plan->is_libc,
 				      .tid = tid,
 				      .slot = HW_MAX_TARGETS };
 }
@@ -112,6 +113,8 @@ static void note_mapped(struct target *target, struct attachment *attachment,
 	struct image *image = target->image;
 
 	attachment->first_probe_address = first_probe_address(code);
+	if (code->module->plan->is_libc)
+		image->libc = code->module;
 	if (!image->allocator || (image->allocator->plan->is_libc && !code->module->plan->is_libc))
 		image->allocator = code->module;
 	for (char **warning = code->module->plan->warnings; warning && *warning; warning++)

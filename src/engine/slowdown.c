@@ -38,7 +38,11 @@ void slowdown_begin(struct target *target)
 void slowdown_read(struct target *target)
 {
 	struct cost_reading now;
-	if (!take_reading(target, &now))
+	bool has_cpu_time = take_reading(target, &now);
+
+	target->image->libc_lead += now.probes.libc_lead - target->last_reading.probes.libc_lead;
+	target->last_reading.probes.libc_lead = now.probes.libc_lead;
+	if (!has_cpu_time)
 		return;
 	target->image->probe_ns += now.probes.ns - target->last_reading.probes.ns;
 	target->image->cpu_ns += now.cpu_ns - target->last_reading.cpu_ns;
