@@ -6,8 +6,8 @@
 #include "report/text.h"
 
 static const struct report_format formats[] = {
-	{ "text", { ".txt" }, text_report_write },
-	{ "json", { ".json" }, json_report_write },
+	{ "text", { ".txt" }, text_report_write, false },
+	{ "json", { ".json" }, json_report_write, false },
 };
 
 static const char *const metric_names[] = {

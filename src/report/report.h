@@ -33,6 +33,12 @@ struct report_options {
 	bool color;
 	bool full_stacks;    /* fold no wrappers */
 	GRegex *skip_frames; /* more wrappers, or NULL */
+
+	/* struct snapshot *: earlier moments of the same run, oldest first, under the same filter.
+	 * There are a few dozen at most, and they include the fullest one that was seen. A node's
+	 * index means the same in all, and snapshot_counterpart pairs their processes. It is NULL
+	 * or empty for a difference, a short run, or a format that does not ask for it. */
+	const GPtrArray *history;
 };
 
 struct report_format {
@@ -41,6 +47,7 @@ struct report_format {
 	/* Errors of the stream are left for the caller to find with ferror. */
 	int (*write)(FILE *out, const struct snapshot *snapshot,
 		     const struct report_options *options, struct error *err);
+	bool wants_history;
 };
 
 /* Names and endings match in either case. An error lists those there are. */
