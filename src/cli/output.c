@@ -61,7 +61,7 @@ static int begin(const char *path, struct draft *draft)
 	draft->file = fdopen(fd, "w");
 
 	/* Some file systems have no owners to set. */
-	struct user user;
+	struct login user;
 	if (user_behind_sudo(&user) && fchown(fd, user.uid, user.gid) < 0 && errno != EPERM)
 		return -errno;
 	return 0;

@@ -31,24 +31,18 @@ static int check(const struct options *options, struct error *err)
 
 static int launch(struct run *run, struct engine *engine, struct error *err)
 {
-	struct user user;
+	struct login user;
 	struct launch_setup setup = run->setup;
 	setup.user = user_behind_sudo(&user) ? &user : NULL;
 	setup.off_terminal = run->options->top && top_has_terminal();
 
-	uint32_t pid;
-	int rc = launch_start(run->options->launch, &setup, err, &pid, &run->failure_status);
-	if (rc < 0)
-		return rc;
-	rc = engine_add(engine, pid, err);
-	if (rc < 0) {
-		launch_abandon(pid);
-		return rc;
-	}
-	engine_start(engine);
-	launch_release(pid);
-	run->command_pid = pid;
-	return 0;
+	struct launch command;
+	int rc = launch_fork(run->options->launch, &setup, err, &command);
+	if (rc == 0)
+		rc = engine_launch(engine, &command, err);
+	run->failure_status = command.failure_status;
+	run->command_pid = rc == 0 ? command.pid : 0;
+	return rc;
 }
 
 static int begin(struct run *run, struct engine *engine, struct error *err)

@@ -9,6 +9,7 @@
 #include "engine/probing.h"
 #include "engine/resolver.h"
 #include "engine/slowdown.h"
+#include "proc/hold.h"
 
 #define TICK_MS 100
 #define TICKS_PER_CHECK 5
@@ -65,6 +66,7 @@ static gboolean tick(void *argument)
 {
 	struct control *control = argument;
 	struct capture *capture = control->engine->capture;
+	hold_release_latecomers();
 	if (control->stop_at_ns && clock_now_ns() >= control->stop_at_ns)
 		end(control);
 	if (control->ended)
@@ -114,6 +116,7 @@ struct request {
 	void (*serve)(struct request *request);
 	struct completion completion;
 	uint32_t pid;
+	struct launch *launch;
 	struct error *err;
 	int rc;
 	GArray *facts;
@@ -173,6 +176,29 @@ static void serve_begin(struct request *request)
 void control_begin(struct control *control)
 {
 	ask(control, &(struct request){ .serve = serve_begin });
+}
+
+static void serve_launch(struct request *request)
+{
+	request->rc = launch_hold(request->launch, request->err);
+	if (request->rc < 0)
+		return;
+	serve_add(request);
+	if (request->rc < 0) {
+		launch_abandon(request->pid);
+		return;
+	}
+	serve_begin(request);
+	launch_release(request->pid);
+}
+
+int control_launch(struct control *control, struct launch *launch, struct error *err)
+{
+	struct request request = {
+		.serve = serve_launch, .pid = launch->pid, .launch = launch, .err = err
+	};
+	ask(control, &request);
+	return request.rc;
 }
 
 void control_stop(struct control *control)

@@ -11,6 +11,7 @@ void control_free(struct control *control); /* once nothing can tell it news */
 
 int control_add(struct control *control, uint32_t pid, struct error *err);
 void control_begin(struct control *control);
+int control_launch(struct control *control, struct launch *launch, struct error *err);
 void control_stop(struct control *control); /* does not wait */
 
 enum news_kind {

@@ -68,6 +68,11 @@ void engine_start(struct engine *engine)
 	control_begin(engine->control);
 }
 
+int engine_launch(struct engine *engine, struct launch *launch, struct error *err)
+{
+	return control_launch(engine->control, launch, err);
+}
+
 struct source *engine_source(struct engine *engine)
 {
 	return &engine->source;

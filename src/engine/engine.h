@@ -5,6 +5,7 @@
  * Names are looked up by whoever asks for a snapshot, so slow debug files hold up none of them. */
 #pragma once
 #include "model/source.h"
+#include "proc/launch.h"
 #include "symbols/module_file.h"
 
 struct engine_options {
@@ -35,6 +36,9 @@ int engine_add(struct engine *engine, uint32_t pid, struct error *err);
 
 /* Call it after adding the first targets. It announces them, and the engine ends when they have. */
 void engine_start(struct engine *engine);
+
+/* In place of those two, for a command from launch_fork. On failure the command is gone. */
+int engine_launch(struct engine *engine, struct launch *launch, struct error *err);
 
 struct source *engine_source(struct engine *engine);
 const struct capture *engine_capture(const struct engine *engine);

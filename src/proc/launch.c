@@ -29,7 +29,7 @@ static const long loader_calls[] = {
 
 static int become(const struct launch_setup *setup)
 {
-	const struct user *user = setup->user;
+	const struct login *user = setup->user;
 
 	for (int fd = 0; setup->off_terminal && fd <= STDERR_FILENO; fd++) {
 		if (isatty(fd) && dup2(open("/dev/null", O_RDWR | O_CLOEXEC), fd) < 0)
@@ -55,7 +55,7 @@ __attribute__((noreturn)) static void run_child(char **argv, char **environment,
 	_exit(STATUS_CANNOT_RUN);
 }
 
-static char **environment_for(const struct user *user)
+static char **environment_for(const struct login *user)
 {
 	char **environment = g_get_environ();
 	if (!user)
@@ -148,10 +148,10 @@ static int explain_failure(const char *command, int channel, struct error *err, 
 					  : "check that it is a program that this user may run");
 }
 
-int launch_start(char **argv, const struct launch_setup *setup, struct error *err, uint32_t *pid,
-		 int *status)
+int launch_fork(char **argv, const struct launch_setup *setup, struct error *err,
+		struct launch *launch)
 {
-	*status = EXIT_FAILURE;
+	*launch = (struct launch){ .command = argv[0], .failure_status = EXIT_FAILURE };
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_errno(err, -errno, "starting %s", argv[0]);
@@ -165,27 +165,33 @@ int launch_start(char **argv, const struct launch_setup *setup, struct error *er
 	}
 	int rc = child < 0 ? error_errno(err, -errno, "starting %s", argv[0]) : 0;
 	close(ends[1]);
-	if (rc < 0)
-		return rc;
+	if (rc == 0) {
+		launch->pid = child;
+		launch->channel = MOVE_FD(channel);
+	}
+	return rc;
+}
 
-	if (ptrace(PTRACE_SEIZE, child, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) < 0) {
-		rc = error_set(
+int launch_hold(struct launch *launch, struct error *err)
+{
+	AUTO(close) int channel = MOVE_FD(launch->channel);
+
+	if (ptrace(PTRACE_SEIZE, launch->pid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) < 0) {
+		int rc = error_set(
 			err, -errno,
 			"cannot hold %s at its start, as ptrace is not allowed here; start it "
 			"yourself and use -p",
-			argv[0]);
-		launch_abandon(child);
+			launch->command);
+		launch_abandon(launch->pid);
 		return rc;
 	}
 	send(channel, "", 1, MSG_NOSIGNAL);
 
-	int ended = run_until_loaded(child);
-	if (ended >= 0) {
-		*status = ended;
-		return explain_failure(argv[0], channel, err, status);
-	}
-	*pid = child;
-	return 0;
+	int ended = run_until_loaded((pid_t)launch->pid);
+	if (ended < 0)
+		return 0;
+	launch->failure_status = ended;
+	return explain_failure(launch->command, channel, err, &launch->failure_status);
 }
 
 void launch_release(uint32_t pid)

@@ -1,6 +1,6 @@
 /* proc/launch.h: starts a command, and holds it once its libraries are loaded and before their
  * constructors run. Nothing is written into it, so it runs on if heapwatch dies.
- * The thread that starts a command is its tracer, and must be the one to release it. */
+ * The thread that holds a command is its tracer, and must be the one to release it. */
 #pragma once
 #include <signal.h>
 #include <stdint.h>
@@ -11,15 +11,23 @@
 
 /* What the command inherits in place of heapwatch's own. */
 struct launch_setup {
-	const struct user *user; /* or NULL */
+	const struct login *user; /* or NULL */
 	sigset_t signal_mask;
 	struct rlimit open_files;
 	bool off_terminal; /* its standard streams that are the terminal go to /dev/null */
 };
 
-/* On failure, *status is the one that a shell would give. */
-int launch_start(char **argv, const struct launch_setup *setup, struct error *err, uint32_t *pid,
-		 int *status);
+struct launch {
+	const char *command;
+	uint32_t pid;
+	int channel;
+	int failure_status; /* the one that a shell would give */
+};
+
+/* Forks a child, which inherits from the calling thread and waits for launch_hold. */
+int launch_fork(char **argv, const struct launch_setup *setup, struct error *err,
+		struct launch *launch);
+int launch_hold(struct launch *launch, struct error *err); /* on failure the child is gone */
 void launch_release(uint32_t pid);
 void launch_abandon(uint32_t pid); /* ends a held command, which has run none of its own code */
 

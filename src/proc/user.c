@@ -11,14 +11,14 @@ static bool id_from(const char *variable, guint64 *id)
 	return text && g_ascii_string_to_unsigned(text, 10, 0, G_MAXUINT32 - 1, id, NULL);
 }
 
-bool user_behind_sudo(struct user *out)
+bool user_behind_sudo(struct login *out)
 {
 	guint64 uid;
 	guint64 gid;
 	if (geteuid() != 0 || !id_from("SUDO_UID", &uid) || !id_from("SUDO_GID", &gid) || uid == 0)
 		return false;
 
-	*out = (struct user){ .uid = uid, .gid = gid, .group_count = 1, .groups = { gid } };
+	*out = (struct login){ .uid = uid, .gid = gid, .group_count = 1, .groups = { gid } };
 	const struct passwd *entry = getpwuid(uid);
 	if (entry) {
 		g_strlcpy(out->name, entry->pw_name, sizeof(out->name));

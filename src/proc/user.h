@@ -5,7 +5,7 @@
 
 #define USER_MAX_GROUPS 256
 
-struct user {
+struct login {
 	uid_t uid;
 	gid_t gid;
 	int group_count;
@@ -15,4 +15,4 @@ struct user {
 };
 
 /* False unless heapwatch is root, and was started through sudo by someone else. */
-bool user_behind_sudo(struct user *out);
+bool user_behind_sudo(struct login *out);

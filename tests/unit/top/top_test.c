@@ -48,13 +48,13 @@ static struct replay replay_new(int last)
 	return (struct replay){ { .snapshot = take_snapshot, .ended_fd = eventfd(0, 0) }, 0, last };
 }
 
-struct user {
+struct login {
 	int master;
 	int quit_fd;
 	GString *seen;
 };
 
-static void watch_screen(struct user *user, int timeout_ms)
+static void watch_screen(struct login *user, int timeout_ms)
 {
 	char bytes[4096];
 
@@ -74,7 +74,7 @@ static void *press_keys_at_random(void *data)
 					    "6",       "7",	 "s",	   "o",	     "f",
 					    "[",       "]",	 "p",	   "m",	     "i",
 					    "?",       "/f1\r",	 "/\025\r" };
-	struct user *user = data;
+	struct login *user = data;
 	g_autoptr(GRand) random = g_rand_new_with_seed(2);
 
 	watch_screen(user, -1);
@@ -98,7 +98,7 @@ static void *press_keys_at_random(void *data)
 
 Test(top, any_keys_at_any_size_leave_the_terminal_as_it_was, .timeout = 120)
 {
-	struct user user = { .quit_fd = eventfd(0, 0), .seen = g_string_new(NULL) };
+	struct login user = { .quit_fd = eventfd(0, 0), .seen = g_string_new(NULL) };
 	struct termios before = { 0 }, after = { 0 };
 	int slave;
 	cr_assert_eq(openpty(&user.master, &slave, NULL, NULL, &(struct winsize){ 24, 80, 0, 0 }),

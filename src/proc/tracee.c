@@ -1,0 +1,65 @@
+#include "proc/tracee.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define KERNEL_ERESTARTNOHAND 514
+#define USER_CODE_SEGMENT_64 0x33
+
+/* When these fail with EINTR, they have done nothing. */
+static const long repeatable_calls[] = {
+	SYS_accept,	  SYS_accept4,	SYS_connect,	  SYS_epoll_pwait,     SYS_epoll_wait,
+	SYS_epoll_pwait2, SYS_read,	SYS_io_getevents, SYS_readv,	       SYS_io_uring_enter,
+	SYS_recvfrom,	  SYS_recvmmsg, SYS_recvmsg,	  SYS_rt_sigtimedwait, SYS_semop,
+	SYS_semtimedop,	  SYS_sendfile, SYS_sendmmsg,	  SYS_sendmsg,	       SYS_sendto,
+	SYS_splice,	  SYS_write,	SYS_writev,
+};
+
+enum tracee_state tracee_peek(uint32_t tid, int *signal)
+{
+	siginfo_t info = { 0 };
+	*signal = 0;
+	if (waitid(P_PID, tid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+		return TRACEE_GONE;
+	if (!info.si_pid)
+		return TRACEE_RUNNING;
+	if (info.si_code != CLD_TRAPPED)
+		return TRACEE_DEAD;
+
+	if (info.si_status >> 8 == PTRACE_EVENT_STOP)
+		return (info.si_status & 0xff) == SIGTRAP ? TRACEE_INTERRUPTED : TRACEE_JOB_STOPPED;
+	if (info.si_status >> 8 || info.si_status == (SIGTRAP | 0x80))
+		return TRACEE_AT_SYSCALL;
+	*signal = info.si_status;
+	return TRACEE_SIGNALLED;
+}
+
+void tracee_reap(uint32_t tid)
+{
+	waitpid((pid_t)tid, NULL, WNOHANG | __WALL);
+}
+
+void tracee_stop_again(uint32_t tid, int signal)
+{
+	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+	ptrace(PTRACE_CONT, tid, 0, (long)signal);
+}
+
+bool tracee_settle(uint32_t tid, struct user_regs_struct *registers)
+{
+	if (ptrace(PTRACE_GETREGS, tid, 0, registers) < 0)
+		return false;
+	if ((long)registers->rax != -EINTR || registers->cs != USER_CODE_SEGMENT_64)
+		return true;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(repeatable_calls); i++) {
+		if ((long)registers->orig_rax == repeatable_calls[i]) {
+			registers->rax = -KERNEL_ERESTARTNOHAND;
+			return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
+		}
+	}
+	return true;
+}

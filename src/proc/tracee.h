@@ -1,0 +1,29 @@
+/* proc/tracee.h: one thread that the calling thread traces. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/user.h>
+
+enum tracee_state {
+	TRACEE_RUNNING,
+	TRACEE_INTERRUPTED,
+	TRACEE_JOB_STOPPED,
+	TRACEE_AT_SYSCALL,
+	TRACEE_SIGNALLED,
+	TRACEE_DEAD, /* and waiting to be reaped */
+	TRACEE_GONE,
+};
+
+/* Never waits, and leaves the stop unreported: the kernel then still delivers its signal if
+ * heapwatch dies. *signal is 0 unless the state is TRACEE_SIGNALLED. */
+enum tracee_state tracee_peek(uint32_t tid, int *signal);
+
+void tracee_reap(uint32_t tid);
+
+/* Resumes a stopped thread with the signal, if any. It stops again before it runs an instruction.
+ */
+void tracee_stop_again(uint32_t tid, int signal);
+
+/* Reads the registers of a thread that was interrupted. A few system calls fail with EINTR after
+ * any stop; these are set to start again, unless a signal handler runs first. */
+bool tracee_settle(uint32_t tid, struct user_regs_struct *registers);
