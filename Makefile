@@ -51,6 +51,7 @@ $(BUILD)/obj/%.o: %.c
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	$(call say,BPF,$<)
 	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_CFLAGS) -S -o - $< | scripts/check-bpf-stacks
 	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
 
 # The linker drops the DWARF and keeps the BTF.

@@ -131,6 +131,13 @@ static char **write_warnings(const struct planner *planner, const char *prefix)
 	return (char **)g_ptr_array_free(sentences, FALSE);
 }
 
+/* The allocators that we know build their other functions on malloc, never the other way round. */
+static bool is_innermost(const struct planner *planner, const struct placed *placed)
+{
+	return planner->detection->allocator != &catalog_custom &&
+	       strcmp(placed->entry->point->name, "malloc") == 0;
+}
+
 static void write_probes(const struct planner *planner, struct whole_plan *whole)
 {
 	const struct placement *placement = &planner->placement;
@@ -143,6 +150,7 @@ static void write_probes(const struct planner *planner, struct whole_plan *whole
 
 		probe->function = g_string_chunk_insert_const(whole->names, placed->entry->name);
 		probe->site = placed->site;
+		probe->site.innermost = is_innermost(planner, placed);
 		elf_file_offset_of(planner->elf, placed->node->address, &probe->file_offset);
 		elf_file_offset_of(planner->elf, placed->entry->address, &probe->entry_file_offset);
 		/* Zeros follow the file's last byte, here as in the process. */
