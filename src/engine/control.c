@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "engine/dispatch.h"
 #include "engine/facts.h"
 #include "engine/family.h"
 #include "engine/probing.h"
@@ -37,7 +38,8 @@ static void end(struct control *control)
 
 static void end_if_idle(struct control *control)
 {
-	if (control->roster.targets->len || !control->begun || control->ended)
+	if (control->roster.targets->len || !control->begun || control->ended ||
+	    control->engine->options->resident)
 		return;
 	family_catch_up(control->family);
 	if (!control->roster.targets->len)
@@ -120,6 +122,7 @@ struct request {
 	struct error *err;
 	int rc;
 	GArray *facts;
+	GPtrArray *images;
 };
 
 static gboolean serve(void *argument)
@@ -151,6 +154,36 @@ int control_add(struct control *control, uint32_t pid, struct error *err)
 	struct request request = { .serve = serve_add, .pid = pid, .err = err };
 	ask(control, &request);
 	return request.rc;
+}
+
+static void serve_detach(struct request *request)
+{
+	struct roster *roster = &request->control->roster;
+	struct target *target = roster_find_pid(roster, request->pid);
+	if (target)
+		roster_remove(roster, target, END_DETACHED);
+}
+
+void control_detach(struct control *control, uint32_t pid)
+{
+	ask(control, &(struct request){ .serve = serve_detach, .pid = pid });
+}
+
+static void serve_forget(struct request *request)
+{
+	struct control *control = request->control;
+
+	for (guint i = 0; i < request->images->len; i++) {
+		struct image *image = request->images->pdata[i];
+		family_forget(control->family, image);
+		g_ptr_array_remove(control->roster.entries, image->entry);
+	}
+	dispatch_forget(control->engine, request->images);
+}
+
+void control_forget(struct control *control, GPtrArray *images)
+{
+	ask(control, &(struct request){ .serve = serve_forget, .images = images });
 }
 
 static void serve_begin(struct request *request)

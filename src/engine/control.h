@@ -10,6 +10,8 @@ void control_quit(struct control *control); /* detaches, and ends the thread */
 void control_free(struct control *control); /* once nothing can tell it news */
 
 int control_add(struct control *control, uint32_t pid, struct error *err);
+void control_detach(struct control *control, uint32_t pid);
+void control_forget(struct control *control, GPtrArray *images); /* see engine/forget.h */
 void control_begin(struct control *control);
 int control_launch(struct control *control, struct launch *launch, struct error *err);
 void control_stop(struct control *control); /* does not wait */

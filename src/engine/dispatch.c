@@ -13,6 +13,7 @@ struct dispatch {
 	struct memory_budget budget;
 	GPtrArray *images;
 	GPtrArray *entries;
+	uint32_t images_begun;
 	struct image *slots[HW_MAX_TARGETS];
 };
 
@@ -76,7 +77,8 @@ static struct entry *entry_for(struct dispatch *dispatch, bool from_start, uint6
 static struct image *begin_image(struct dispatch *dispatch, struct image image, bool from_start)
 {
 	image.pid = process_pid(process_ref(image.process));
-	image.member = dispatch->images->len + 1;
+	image.member = ++dispatch->images_begun;
+	image.module_user = image.process;
 	image.entry = entry_for(dispatch, from_start, image.start_ns);
 	image.sink = profile_sink(image.entry->profile);
 	image.facts = process_snapshot_new();
@@ -211,6 +213,29 @@ static bool clear_slot(void *argument)
 void dispatch_unbind(struct engine *engine, uint32_t slot)
 {
 	drain_call(engine->drain, clear_slot, &engine->dispatch->slots[slot]);
+}
+
+struct forgetting {
+	struct dispatch *dispatch;
+	GPtrArray *images;
+	guint done;
+};
+
+static bool forget_one(void *argument)
+{
+	struct forgetting *job = argument;
+	struct image *image = job->images->pdata[job->done++];
+
+	if (image->next)
+		image->next->previous = NULL;
+	g_ptr_array_remove_fast(job->dispatch->entries, image->entry);
+	g_ptr_array_remove_fast(job->dispatch->images, image);
+	return job->done == job->images->len;
+}
+
+void dispatch_forget(struct engine *engine, GPtrArray *images)
+{
+	drain_call(engine->drain, forget_one, &(struct forgetting){ engine->dispatch, images, 0 });
 }
 
 static struct image *find_image(struct dispatch *dispatch, const struct side_event *side)

@@ -14,6 +14,8 @@ struct image *dispatch_bind(struct engine *engine, uint32_t slot, struct process
 			    bool from_start);
 /* Returns when the slot's records so far have been handled. Later ones are ignored. */
 void dispatch_unbind(struct engine *engine, uint32_t slot);
+/* Frees the images and their entries, after all that was posted about them. */
+void dispatch_forget(struct engine *engine, GPtrArray *images);
 
 /* An event that does not come through the ring. The image goes by number, because the drain may
  * not have seen its exec yet. */

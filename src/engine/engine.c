@@ -10,7 +10,7 @@
 static int take_snapshot(struct source *source, struct error *err G_GNUC_UNUSED,
 			 struct snapshot **out)
 {
-	*out = snapshots_take((struct engine *)source);
+	*out = snapshots_take((struct engine *)source, TAKE_ALL);
 	return 0;
 }
 
@@ -25,6 +25,7 @@ int engine_new(const struct engine_options *options, struct error *err, struct e
 	AUTO(engine_free) struct engine *engine = g_new0(struct engine, 1);
 	engine->options = options;
 	engine->source = (struct source){ take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) };
+	engine->departures_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	engine->modules = modules_new(options);
 	engine->dispatch = dispatch_new(engine);
 
@@ -55,6 +56,7 @@ void engine_free(struct engine *engine)
 	dispatch_free(engine->dispatch);
 	modules_free(engine->modules);
 	auto_close(&engine->source.ended_fd);
+	auto_close(&engine->departures_fd);
 	g_free(engine);
 }
 
@@ -71,6 +73,21 @@ void engine_start(struct engine *engine)
 int engine_launch(struct engine *engine, struct launch *launch, struct error *err)
 {
 	return control_launch(engine->control, launch, err);
+}
+
+void engine_detach(struct engine *engine, uint32_t pid)
+{
+	control_detach(engine->control, pid);
+}
+
+int engine_departures_fd(const struct engine *engine)
+{
+	return engine->departures_fd;
+}
+
+struct snapshot *engine_snapshot_departed(struct engine *engine)
+{
+	return snapshots_take(engine, TAKE_DEPARTED);
 }
 
 struct source *engine_source(struct engine *engine)

@@ -17,6 +17,9 @@ struct engine_options {
 	bool follow_forks;
 	bool merge;
 	bool silent; /* no notices */
+	/* It goes on with no targets, and takes more at any time. The first snapshot that shows a
+	 * process as ended is the last to show it: the engine then forgets it. Not with `merge`. */
+	bool resident;
 
 	/* --allocator: probe only this file. The prefix may be NULL. */
 	const char *allocator_file;
@@ -39,6 +42,15 @@ void engine_start(struct engine *engine);
 
 /* In place of those two, for a command from launch_fork. On failure the command is gone. */
 int engine_launch(struct engine *engine, struct launch *launch, struct error *err);
+
+/* Lets one process go, if it is a target. It ends as `detached`. */
+void engine_detach(struct engine *engine, uint32_t pid);
+
+/* An eventfd that is added to whenever a process ends, calls exec or is detached. */
+int engine_departures_fd(const struct engine *engine);
+
+/* A snapshot of only those. It counts as a call of the source's `snapshot`. */
+struct snapshot *engine_snapshot_departed(struct engine *engine);
 
 struct source *engine_source(struct engine *engine);
 const struct capture *engine_capture(const struct engine *engine);

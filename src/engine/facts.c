@@ -11,7 +11,8 @@
 /* Under --merge, every worker of a pool would otherwise say the same. */
 #define MEMBERS_WITH_WARNINGS 5
 
-static char *describe_children(const struct children *children, bool follow_forks)
+static char *describe_children(const struct children *children,
+			       const struct engine_options *options)
 {
 	GString *text = g_string_new(children->count == 1 ? "Child process " : "Child processes ");
 	guint named = children->first_pids->len;
@@ -22,9 +23,13 @@ static char *describe_children(const struct children *children, bool follow_fork
 	if (children->count > named)
 		g_string_append_printf(text, " and %" PRIu64 " more", children->count - named);
 	g_string_append(text, children->count == 1 ? " was" : " were");
-	g_string_append(text, follow_forks
-				      ? " not profiled: probes could not be placed, or not in time."
-				      : " not profiled; use --follow-forks for that.");
+	if (options->follow_forks)
+		g_string_append(text, " not profiled: probes could not be placed, or not in time.");
+	else if (options->resident)
+		g_string_append(text,
+				" not counted here; any that a watch matches has its own report.");
+	else
+		g_string_append(text, " not profiled; use --follow-forks for that.");
 	return g_string_free(text, FALSE);
 }
 
@@ -39,8 +44,7 @@ static GPtrArray *warnings_of(const struct image *image, const struct engine_opt
 			g_strdup("No allocator was probed in this program: it has none that "
 				 "heapwatch supports (see --allocator), or ended first."));
 	if (image->unprofiled.count)
-		g_ptr_array_add(warnings,
-				describe_children(&image->unprofiled, options->follow_forks));
+		g_ptr_array_add(warnings, describe_children(&image->unprofiled, options));
 	return warnings;
 }
 

@@ -129,6 +129,15 @@ static struct target *target_of(const struct family *family, const struct image 
 	return target;
 }
 
+void family_forget(struct family *family, const struct image *image)
+{
+	for (guint i = 0; i < family->trapping->len; i++) {
+		struct child *child = &g_array_index(family->trapping, struct child, i);
+		if (child->ancestor == image)
+			child->ancestor = g_atomic_pointer_get(&image->next);
+	}
+}
+
 void family_tick(struct family *family)
 {
 	g_autoptr(GHashTable) cleared = g_hash_table_new(NULL, NULL);

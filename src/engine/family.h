@@ -13,6 +13,9 @@ void family_add_running(struct family *family, const struct target *ancestor);
 void family_add_forked(struct family *family, struct image *ancestor, uint32_t child,
 		       uint64_t time_ns);
 
+/* Its children go to the image that came after it, if any. */
+void family_forget(struct family *family, const struct image *image);
+
 void family_tick(struct family *family);
 
 /* Follows any whose fork has not been reported, yet or at all. */

@@ -1,6 +1,6 @@
 /* engine/image.h: one program in one process, from attach or exec to exec, exit or detach.
- * Each thread has its own part. An image lasts as long as the engine, so a message may point to
- * one without holding a reference. */
+ * Each thread has its own part. A message may point to an image without holding a reference:
+ * it lasts as long as the engine, or until engine/forget.h has seen every queue pass it. */
 #pragma once
 #include "model/profile.h"
 #include "proc/process.h"
@@ -10,6 +10,7 @@ struct entry {
 	struct profile *profile; /* the drain's; NULL once `last` is taken */
 
 	GPtrArray *images; /* the control thread's */
+	bool discarded;	   /* the attach failed, so it is listed only to be forgotten */
 
 	/* Of whoever takes snapshots. */
 	struct name_pool *names;
@@ -27,7 +28,8 @@ struct image {
 	uint64_t start_ns;
 	uint32_t member; /* tells it from the others in a merged profile */
 	struct entry *entry;
-	struct image *previous;
+	struct process *module_user; /* borrowed from the modules of a resident engine */
+	struct image *previous;	     /* NULL once that is forgotten */
 	struct exec {
 		char comm[16];
 		bool by_other_thread;

@@ -12,8 +12,9 @@
 struct modules {
 	const struct engine_options *options;
 	GMutex lock;
-	GPtrArray *by_number;
+	GPtrArray *by_number; /* with NULL for a number that is free */
 	GHashTable *by_id;
+	GHashTable *by_user; /* struct process -> the set of its modules */
 };
 
 static guint hash_id(const void *key)
@@ -57,6 +58,8 @@ bool module_is_intact(const struct module *module)
 static void free_module(void *data)
 {
 	struct module *module = data;
+	if (!module)
+		return;
 
 	cfi_close(module->cfi);
 	names_close(module->names);
@@ -75,14 +78,51 @@ struct modules *modules_new(const struct engine_options *options)
 	modules->options = options;
 	modules->by_number = g_ptr_array_new_with_free_func(free_module);
 	modules->by_id = g_hash_table_new(hash_id, same_id);
+	modules->by_user = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)process_unref,
+						 (GDestroyNotify)g_hash_table_unref);
 	return modules;
 }
 
 void modules_free(struct modules *modules)
 {
+	g_hash_table_unref(modules->by_user);
 	g_hash_table_unref(modules->by_id);
 	g_ptr_array_unref(modules->by_number);
 	g_free(modules);
+}
+
+void modules_add_user(struct modules *modules, struct process *process)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	g_hash_table_insert(modules->by_user, process_ref(process), g_hash_table_new(NULL, NULL));
+}
+
+void modules_remove_user(struct modules *modules, struct process *process)
+{
+	/* Closing debug information takes time, so that is done without the lock. */
+	g_autoptr(GPtrArray) unused = g_ptr_array_new_with_free_func(free_module);
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	GHashTableIter each;
+	struct module *module;
+
+	g_hash_table_iter_init(&each, g_hash_table_lookup(modules->by_user, process));
+	while (g_hash_table_iter_next(&each, (void **)&module, NULL)) {
+		if (--module->users)
+			continue;
+		if (module->file.fd >= 0)
+			g_hash_table_remove(modules->by_id, &module->id);
+		g_ptr_array_add(unused, MOVE(modules->by_number->pdata[module->number]));
+	}
+	g_hash_table_remove(modules->by_user, process);
+}
+
+/* The lock is held. */
+static struct module *used_by(struct modules *modules, struct process *process,
+			      struct module *module)
+{
+	GHashTable *used = g_hash_table_lookup(modules->by_user, process);
+	module->users += used && g_hash_table_add(used, module);
+	return module;
 }
 
 struct module *modules_get(struct modules *modules, uint32_t number)
@@ -125,10 +165,14 @@ static void make_plan(const struct engine_options *options, struct module *modul
 static struct module *add(struct modules *modules, int fd, int root_fd, const char *path)
 {
 	struct module *module = g_new0(struct module, 1);
-	module->number = modules->by_number->len;
+	if (!modules->options->resident ||
+	    !g_ptr_array_find(modules->by_number, NULL, &module->number)) {
+		module->number = modules->by_number->len;
+		g_ptr_array_add(modules->by_number, NULL);
+	}
 	module->file =
 		(struct module_file){ fd, root_fd, g_strdup(path), &modules->options->debug };
-	g_ptr_array_add(modules->by_number, module);
+	modules->by_number->pdata[module->number] = module;
 	return module;
 }
 
@@ -140,16 +184,16 @@ static struct module *intern(struct modules *modules, struct process *process, i
 	struct module *module = g_hash_table_lookup(modules->by_id, &id);
 	if (module) {
 		auto_close(&fd);
-		return module;
+		return used_by(modules, process, module);
 	}
 	if (fd < 0)
-		return add(modules, -1, -1, path);
+		return used_by(modules, process, add(modules, -1, -1, path));
 
 	module = add(modules, fd, process_open_root(process), path);
 	module->id = id;
 	make_plan(modules->options, module);
 	g_hash_table_insert(modules->by_id, &module->id, module);
-	return module;
+	return used_by(modules, process, module);
 }
 
 static int open_in_root(struct process *process, const char *path)
@@ -233,5 +277,5 @@ struct module *modules_add_jit(struct modules *modules, struct process *process)
 
 	module->jit = perf_map_new(module->file.root_fd, process_own_pid(process),
 				   process_started_unix_ns(process));
-	return module;
+	return used_by(modules, process, module);
 }

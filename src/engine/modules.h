@@ -1,5 +1,6 @@
 /* engine/modules.h: every file that a target has had mapped executable.
- * Each stays open for the engine's life, which is how names survive the target. Thread-safe. */
+ * Each stays open for the engine's life, or until its last user is removed, which is how names
+ * survive the target. Thread-safe. */
 #pragma once
 #include "allocators/plan.h"
 #include "engine/engine.h"
@@ -15,6 +16,7 @@ struct module {
 	struct plan *plan;	 /* NULL if it has no allocator that can be probed */
 	char *plan_failure;	 /* why one that it has cannot be, or NULL */
 	struct perf_map *jit;	 /* set instead for one process's code outside any file */
+	unsigned users;
 
 	struct cfi *cfi;     /* the resolver's, opened on first use */
 	struct names *names; /* likewise, of whoever takes snapshots */
@@ -29,6 +31,11 @@ struct modules;
 struct modules *modules_new(const struct engine_options *options);
 void modules_free(struct modules *modules);
 DEFINE_AUTO(struct modules, modules_free)
+
+/* A user has every module that is found through it, until it is removed. Either every process
+ * is a user or none is. A module that has lost its last user is closed, and its number reused. */
+void modules_add_user(struct modules *modules, struct process *process);
+void modules_remove_user(struct modules *modules, struct process *process);
 
 struct module *modules_get(struct modules *modules, uint32_t number);
 

@@ -12,4 +12,5 @@ struct engine {
 	struct drain *drain;
 	struct resolver *resolver;
 	struct control *control;
+	int departures_fd;
 };

@@ -113,13 +113,22 @@ static int check_seccomp(const struct engine *engine, struct process *process, s
 		process_pid(process));
 }
 
-static void discard(struct target *target)
+static void discard(struct roster *roster, struct target *target)
 {
+	struct image *first = target->image;
+
 	target_stop(target);
 	target_unbind(target);
 	while (target_follow_exec(target))
 		continue;
 	target_free(target, END_DETACHED);
+
+	if (!roster->engine->options->resident)
+		return;
+	for (struct image *image = first; image; image = image->next) {
+		image->entry->discarded = true;
+		enrol(roster, image);
+	}
 }
 
 int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct error *err,
@@ -138,6 +147,9 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 	if (rc < 0)
 		return rc;
 
+	if (engine->options->resident)
+		modules_add_user(engine->modules, process);
+
 	struct target *target;
 	bool from_start = arrival == ARRIVAL_NAMED && engine->options->coverage.from_start;
 	rc = target_new(engine, free_slot(roster), process, from_start, err, &target);
@@ -146,7 +158,7 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 	if (rc == 0 && !target->attachments->len && arrival == ARRIVAL_NAMED)
 		rc = probing_explain_absence(target, err);
 	if (rc < 0) {
-		discard(target);
+		discard(roster, target);
 		return rc;
 	}
 

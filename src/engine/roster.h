@@ -6,7 +6,7 @@
 struct roster {
 	struct engine *engine;
 	GPtrArray *targets;
-	GPtrArray *entries; /* all there have been, in order */
+	GPtrArray *entries; /* all that are not forgotten, in order */
 	uint32_t next_slot;
 	uint64_t missed_syscalls;
 };

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engine/facts.h"
+#include "engine/forget.h"
 #include "engine/modules.h"
 #include "engine/resolver.h"
 #include "model/name_pool.h"
@@ -110,7 +111,7 @@ static struct process_snapshot *take_entry(struct engine *engine, const struct e
 	return process;
 }
 
-struct snapshot *snapshots_take(struct engine *engine)
+struct snapshot *snapshots_take(struct engine *engine, enum take take)
 {
 	g_autoptr(GArray) entries = control_facts(engine->control);
 	struct snapshot *snapshot = snapshot_new();
@@ -120,8 +121,15 @@ struct snapshot *snapshots_take(struct engine *engine)
 	drain_call(engine->drain, NULL, NULL);
 	resolver_sync(engine->resolver);
 
-	for (guint i = 0; i < entries->len; i++)
-		g_ptr_array_add(snapshot->processes,
-				take_entry(engine, &g_array_index(entries, struct entry_facts, i)));
+	g_autoptr(GPtrArray) ended = g_ptr_array_new();
+	for (guint i = 0; i < entries->len; i++) {
+		const struct entry_facts *facts = &g_array_index(entries, struct entry_facts, i);
+		if (!facts->entry->discarded && (facts->final || take == TAKE_ALL))
+			g_ptr_array_add(snapshot->processes, take_entry(engine, facts));
+		if (facts->final && engine->options->resident)
+			g_ptr_array_add(ended, facts->entry->images->pdata[0]);
+	}
+	if (ended->len)
+		forget_images(engine, ended);
 	return snapshot;
 }

@@ -2,4 +2,9 @@
 #pragma once
 #include "engine/parts.h"
 
-struct snapshot *snapshots_take(struct engine *engine);
+enum take {
+	TAKE_ALL,
+	TAKE_DEPARTED,
+};
+
+struct snapshot *snapshots_take(struct engine *engine, enum take take);

@@ -1,5 +1,6 @@
 #include "engine/target.h"
 
+#include <sys/eventfd.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
@@ -68,6 +69,7 @@ static void end_image(const struct target *target, struct process_end end, uint6
 		      &(struct event){ .kind = EVENT_END, .time_ns = time_ns });
 	resolver_end(target->engine->resolver, image);
 	capture_forget_samples(target->engine->capture, image->slot, image->number);
+	eventfd_write(target->engine->departures_fd, 1);
 }
 
 bool target_follow_exec(struct target *target)
