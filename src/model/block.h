@@ -18,7 +18,7 @@ struct __attribute__((packed, aligned(4))) block {
 	uint32_t record;	    /* of its stack */
 };
 _Static_assert(sizeof(struct block) == 28,
-	       "a table that is 60% full spends under 48 bytes a block");
+	       "a table that is 70% full spends under 48 bytes a block");
 
 struct weight {
 	int64_t blocks;

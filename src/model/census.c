@@ -25,7 +25,7 @@ void census_end(struct census_taker *taker)
 static bool claim_page(struct table *pages, uint64_t page)
 {
 	bool added;
-	struct page_bits *entry = table_insert(pages, page / PAGES_PER_ENTRY + 1, &added);
+	struct page_bits *entry = table_insert(pages, page / PAGES_PER_ENTRY, &added);
 	uint64_t before = added ? 0 : entry->bits;
 
 	entry->bits = before | 1ULL << page % PAGES_PER_ENTRY;

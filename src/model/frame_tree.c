@@ -24,7 +24,7 @@ void frame_tree_destroy(struct frame_tree *tree)
 static uint32_t add_frame(struct frame_tree *tree, const struct frame *frame)
 {
 	/* A frame is wider than a key, so one whose key is taken tries the next. */
-	for (uint64_t key = (table_hash(frame->offset) + frame->module * 2ULL) | 1;; key += 2) {
+	for (uint64_t key = table_hash(frame->module) + frame->offset;; key++) {
 		bool added;
 		struct index_entry *entry = table_insert(&tree->frame_index, key, &added);
 		if (added)
@@ -42,7 +42,7 @@ uint32_t frame_tree_add(struct frame_tree *tree, const struct stack_event *stack
 
 	for (uint32_t i = stack->depth; i-- > 0;) {
 		struct stack_node node = { caller, add_frame(tree, &stack->frames[i]) };
-		uint64_t key = (uint64_t)node.caller << 32 | (node.location + 1);
+		uint64_t key = (uint64_t)node.caller << 32 | node.location;
 		bool added;
 		struct index_entry *entry = table_insert(&tree->node_index, key, &added);
 		if (added)

@@ -6,7 +6,7 @@
 
 static uint64_t stretch_key(uint64_t address)
 {
-	return address / STRETCH_BYTES + 1;
+	return address / STRETCH_BYTES;
 }
 
 static uint32_t cpu_of(const struct event *event)

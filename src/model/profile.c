@@ -180,9 +180,8 @@ static void apply(struct profile *profile, struct member *member, const struct e
 	}
 }
 
-static void deliver(struct sink *sink, const struct event *event)
+void profile_apply(struct profile *profile, const struct event *event)
 {
-	struct profile *profile = (struct profile *)sink;
 	if (event->kind == EVENT_CODE)
 		return;
 
@@ -209,7 +208,7 @@ struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
 	struct profile *profile = g_new(struct profile, 1);
 
 	*profile = (struct profile){
-		.sink.deliver = deliver,
+		.sink.deliver = intake_deliver,
 		.coverage = *coverage,
 		.start_ns = start_ns,
 		.budget = budget,

@@ -7,6 +7,7 @@
 #include "model/threads.h"
 #include "model/timeline.h"
 
+#define INTAKE_EVENTS 32
 #define REPLACED_RANGES 16
 
 /* An anonymous mapping, or what is left of one. */
@@ -62,8 +63,22 @@ struct calm {
 	int64_t checked_bytes;
 };
 
+struct intake {
+	struct queued_event {
+		enum event_kind kind;
+		uint32_t pid;
+		uint32_t tid;
+		uint32_t cpu;
+		uint64_t time_ns;
+		struct block_event block;
+	} events[INTAKE_EVENTS];
+	uint32_t added;
+	uint32_t applied;
+};
+
 struct profile {
 	struct sink sink;
+	struct intake intake;
 	struct coverage coverage;
 	uint64_t start_ns; /* on the events' clock */
 	uint64_t latest_ns;
@@ -129,6 +144,13 @@ static inline void profile_hold(struct profile *profile, struct account *account
 	account_hold(account, delta_bytes, time_ns, profile->book.peak_number);
 	series_change(&profile->held, delta_bytes, time_ns);
 }
+
+/* intake.c */
+void intake_deliver(struct sink *sink, const struct event *event);
+void intake_flush(struct profile *profile);
+
+/* profile.c */
+void profile_apply(struct profile *profile, const struct event *event);
 
 /* member.c */
 struct member *member_new(uint32_t pid, uint64_t time_ns, struct memory_budget *budget);

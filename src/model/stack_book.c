@@ -12,12 +12,6 @@ struct __attribute__((packed, aligned(4))) frames_entry {
 	uint32_t record;
 };
 
-struct named_id {
-	uint64_t key;
-	uint32_t record;
-	uint32_t generation;
-};
-
 struct pending_id {
 	uint64_t key;
 	uint64_t first_address;
@@ -115,7 +109,7 @@ const struct annex *stack_book_annex(const struct stack_book *book, uint32_t ind
 {
 	if (!stack_book_at(book, index)->has_annex)
 		return NULL;
-	return &((struct annex_entry *)table_find(&book->annexes, index + 1))->annex;
+	return &((struct annex_entry *)table_find(&book->annexes, index))->annex;
 }
 
 struct annex *stack_book_edit_annex(struct stack_book *book, uint32_t index)
@@ -125,7 +119,7 @@ struct annex *stack_book_edit_annex(struct stack_book *book, uint32_t index)
 	stack_book_touch(book, index)->has_annex = true;
 
 	bool added;
-	struct annex_entry *entry = table_insert(&book->annexes, index + 1, &added);
+	struct annex_entry *entry = table_insert(&book->annexes, index, &added);
 	if (added)
 		entry->annex = (struct annex){ 0 };
 	return &entry->annex;
@@ -143,7 +137,7 @@ struct account *stack_book_edit_mapped(struct stack_book *book, uint32_t index)
 
 static void move_annex(struct stack_book *book, uint32_t from, uint32_t to)
 {
-	struct annex_entry *entry = table_find(&book->annexes, from + 1);
+	struct annex_entry *entry = table_find(&book->annexes, from);
 	struct annex_entry moved = *entry;
 	table_remove(&book->annexes, entry);
 
@@ -178,7 +172,7 @@ static uint32_t settle(struct stack_book *book, const struct stack_event *stack,
 	enum stack_end end = node == NO_NODE ? STACK_BROKEN : stack->end;
 	bool added;
 	struct frames_entry *entry =
-		table_insert(&book->by_frames, (uint64_t)node << 32 | (end + 1), &added);
+		table_insert(&book->by_frames, (uint64_t)node << 32 | end, &added);
 
 	if (added)
 		entry->record = provisional == NO_RECORD ? add_record(book) : provisional;
@@ -193,25 +187,17 @@ static uint32_t settle(struct stack_book *book, const struct stack_event *stack,
 	return entry->record;
 }
 
-/* One-off ids are never kept, which leaves their bit to keep a key from being 0. */
-static uint64_t named_key(uint64_t id)
-{
-	return id | STACK_ID_ONE_OFF;
-}
-
 static uint64_t pending_key(uint32_t pid, uint64_t id)
 {
-	return (id ^ table_hash(pid)) ?: 1;
+	return id ^ table_hash(pid);
 }
 
 uint32_t stack_book_find(struct stack_book *book, const struct stack_ids *ids,
 			 const struct stack_use *use)
 {
-	if (!(use->id & STACK_ID_ONE_OFF)) {
-		const struct named_id *named = table_find(&ids->named, named_key(use->id));
-		if (named)
-			return named->record;
-	}
+	uint32_t named = stack_ids_find(ids, use->id);
+	if (named != NO_RECORD)
+		return named;
 
 	uint64_t key = pending_key(use->pid, use->id);
 	if (budget_is_spent(book->budget) && !table_find(&book->pending, key))
@@ -233,7 +219,7 @@ static bool is_recent(void *entry, void *context)
 static void remember(struct stack_ids *ids, const struct stack_event *stack, uint32_t record)
 {
 	bool added;
-	struct named_id *named = table_insert(&ids->named, named_key(stack->id), &added);
+	struct named_id *named = table_insert(&ids->named, stack->id, &added);
 	named->record = record;
 	named->generation = added ? stack->generation : MAX(named->generation, stack->generation);
 	ids->generation = MAX(ids->generation, stack->generation);
@@ -261,7 +247,7 @@ bool stack_book_name(struct stack_book *book, struct stack_ids *ids, uint32_t pi
 	} else if (one_off) {
 		return true;
 	} else if (budget_is_spent(book->budget)) {
-		return table_find(&ids->named, named_key(stack->id)) != NULL;
+		return stack_ids_find(ids, stack->id) != NO_RECORD;
 	}
 
 	uint32_t record = settle(book, stack, waiting.record);

@@ -39,6 +39,12 @@ struct annex {
 	int64_t left_mapped_bytes;
 };
 
+struct named_id {
+	uint64_t key;
+	uint32_t record;
+	uint32_t generation;
+};
+
 /* One process's ids. */
 struct stack_ids {
 	struct table named;
@@ -68,6 +74,12 @@ void stack_book_init(struct stack_book *book, struct memory_budget *budget);
 void stack_book_destroy(struct stack_book *book);
 void stack_ids_init(struct stack_ids *ids, struct memory_budget *budget);
 void stack_ids_destroy(struct stack_ids *ids);
+
+static inline uint32_t stack_ids_find(const struct stack_ids *ids, uint64_t id)
+{
+	const struct named_id *named = table_find(&ids->named, id);
+	return named ? named->record : NO_RECORD;
+}
 
 /* A use of a stack id. */
 struct stack_use {

@@ -60,8 +60,8 @@ static void copy_record(void *context, uint32_t index)
 	bool maps = annex && annex->mapped && !record->in_allocator;
 
 	record->survey_parity = book->survey_parity;
-	if (annex)
-		live_count_add(&survey->counts[index], &annex->left);
+	/* Even adding nothing faults the page in now, and not with thousands in one later step. */
+	live_count_add(&survey->counts[index], annex ? &annex->left : &(struct live_count){ 0 });
 
 	if (record->state == RECORD_UNUSED) {
 		survey->row_of[index] = NO_RECORD;
@@ -223,6 +223,7 @@ struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 	struct survey *survey = g_new(struct survey, 1);
 
 	g_assert(!profile->survey);
+	intake_flush(profile);
 	profile->survey = survey;
 	*survey = (struct survey){
 		.profile = profile,

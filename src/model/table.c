@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-#define MIN_SLOTS 8
+#define SMALL_GROUPS 8 /* not worth shrinking */
 #define SPLIT_COUNT 4096
 /* Keys chosen to collide make one shard large, not the directory. */
 #define MAX_DEPTH 20
@@ -12,23 +12,58 @@ void table_init(struct table *table, size_t entry_bytes, struct memory_budget *b
 	*table = (struct table){ .entry_bytes = entry_bytes, .budget = budget };
 }
 
-static char *slot_at(const struct table *table, const struct shard *shard, size_t index)
+static size_t capacity(const struct shard *shard)
 {
-	return shard->slots + index * table->entry_bytes;
+	return (size_t)shard->group_count * GROUP_SLOTS;
+}
+
+static size_t shard_bytes(const struct table *table, const struct shard *shard)
+{
+	return shard->group_count * sizeof(struct group) + capacity(shard) * table->entry_bytes;
+}
+
+static uint8_t *tag_at(const struct shard *shard, size_t index)
+{
+	return &shard->groups[index / GROUP_SLOTS].tags[index % GROUP_SLOTS];
 }
 
 static void allocate_slots(struct table *table, struct shard *shard, size_t count)
 {
-	shard->capacity = MAX(MIN_SLOTS, count * 5 / 3 + 1);
+	shard->group_count = count * 10 / 7 / GROUP_SLOTS + 1;
 	shard->count = 0;
-	shard->slots = g_malloc0_n(shard->capacity, table->entry_bytes);
-	table->budget->used_bytes += (uint64_t)shard->capacity * table->entry_bytes;
+	shard->groups = g_malloc(shard_bytes(table, shard));
+	memset(shard->groups, 0, shard->group_count * sizeof(struct group));
+	table->budget->used_bytes += shard_bytes(table, shard);
 }
 
 static void free_slots(struct table *table, const struct shard *shard)
 {
-	table->budget->used_bytes -= (uint64_t)shard->capacity * table->entry_bytes;
-	g_free(shard->slots);
+	table->budget->used_bytes -= shard_bytes(table, shard);
+	g_free(shard->groups);
+}
+
+static char *claim_slot(const struct table *table, struct shard *shard, uint64_t hash)
+{
+	for (size_t at = shard_home(shard, hash);; at = shard_next(shard, at)) {
+		struct group *group = &shard->groups[at];
+		uint64_t empty = group_match(group, 0);
+		if (empty) {
+			group->tags[match_slot(empty)] = hash_tag(hash);
+			shard->count++;
+			return table_slot(table, shard, at * GROUP_SLOTS + match_slot(empty));
+		}
+		group->overflows += group->overflows < UINT8_MAX;
+	}
+}
+
+static void vacate_slot(struct table *table, struct shard *shard, uint32_t index, uint64_t hash)
+{
+	for (size_t at = shard_home(shard, hash); at != index / GROUP_SLOTS;
+	     at = shard_next(shard, at))
+		shard->groups[at].overflows -= shard->groups[at].overflows < UINT8_MAX;
+	*tag_at(shard, index) = 0;
+	shard->count--;
+	table->count--;
 }
 
 static size_t directory_span(const struct table *table, const struct shard *shard)
@@ -51,14 +86,13 @@ void table_clear(struct table *table)
 /* Moves the entries of slots that were detached to wherever the directory now sends them. */
 static void rehome(struct table *table, const struct shard *old)
 {
-	for (size_t i = 0; i < old->capacity; i++) {
-		const char *entry = slot_at(table, old, i);
-		uint64_t key = table_key(entry);
-		if (!key)
+	for (size_t i = 0; i < capacity(old); i++) {
+		if (!*tag_at(old, i))
 			continue;
-		struct shard *shard = table_shard(table, table_hash(key));
-		memcpy(shard_probe(shard, table->entry_bytes, key), entry, table->entry_bytes);
-		shard->count++;
+		const char *entry = table_slot(table, old, i);
+		uint64_t hash = table_hash(table_key(entry));
+		memcpy(claim_slot(table, table_shard(table, hash), hash), entry,
+		       table->entry_bytes);
 	}
 	free_slots(table, old);
 }
@@ -86,9 +120,11 @@ static void split(struct table *table, uint64_t hash)
 		double_directory(table);
 
 	size_t high_count = 0;
-	for (size_t i = 0; i < old.capacity; i++) {
-		uint64_t key = table_key(slot_at(table, &old, i));
-		high_count += key && table_hash(key) << old.depth >> 63;
+	for (size_t i = 0; i < capacity(&old); i++) {
+		if (*tag_at(&old, i))
+			high_count += table_hash(table_key(table_slot(table, &old, i)))
+					      << old.depth >>
+				      63;
 	}
 
 	struct shard *high = g_new(struct shard, 1);
@@ -105,7 +141,7 @@ static void split(struct table *table, uint64_t hash)
 
 static bool is_full(const struct shard *shard)
 {
-	return shard->count >= (size_t)shard->capacity * 3 / 4;
+	return shard->count >= capacity(shard) * 5 / 6;
 }
 
 bool table_refuses(const struct table *table, uint64_t key)
@@ -114,7 +150,7 @@ bool table_refuses(const struct table *table, uint64_t key)
 	       (!table->directory || is_full(table_shard(table, table_hash(key))));
 }
 
-void *table_insert(struct table *table, uint64_t key, bool *added)
+static void make_room(struct table *table, uint64_t hash)
 {
 	if (!table->directory) {
 		table->directory = g_new(struct shard *, 1);
@@ -122,56 +158,44 @@ void *table_insert(struct table *table, uint64_t key, bool *added)
 		allocate_slots(table, table->directory[0], 0);
 	}
 
-	uint64_t hash = table_hash(key);
 	struct shard *shard = table_shard(table, hash);
-	char *slot = shard_probe(shard, table->entry_bytes, key);
-	*added = table_key(slot) == 0;
-	if (!*added)
+	if (!is_full(shard))
+		return;
+	if (shard->count >= SPLIT_COUNT && shard->depth < MAX_DEPTH)
+		split(table, hash);
+	else
+		resize(table, shard);
+}
+
+void *table_insert(struct table *table, uint64_t key, bool *added)
+{
+	char *slot = table_find(table, key);
+	*added = !slot;
+	if (slot)
 		return slot;
 
-	if (is_full(shard)) {
-		if (shard->count >= SPLIT_COUNT && shard->depth < MAX_DEPTH)
-			split(table, hash);
-		else
-			resize(table, shard);
-		shard = table_shard(table, hash);
-		slot = shard_probe(shard, table->entry_bytes, key);
-	}
+	uint64_t hash = table_hash(key);
+	make_room(table, hash);
+	slot = claim_slot(table, table_shard(table, hash), hash);
 	memcpy(slot, &key, sizeof(key));
-	shard->count++;
 	table->count++;
 	return slot;
 }
 
-static bool is_sparse(const struct shard *shard)
+static void shrink_if_sparse(struct table *table, struct shard *shard)
 {
-	return shard->capacity > 8 * MIN_SLOTS && shard->count < shard->capacity / 4;
+	if (shard->group_count > SMALL_GROUPS && shard->count < capacity(shard) / 4)
+		resize(table, shard);
 }
 
 void table_remove(struct table *table, void *entry)
 {
-	struct shard *shard = table_shard(table, table_hash(table_key(entry)));
-	size_t entry_bytes = table->entry_bytes;
-	char *end = slot_at(table, shard, shard->capacity);
-	char *gap = entry;
+	uint64_t hash = table_hash(table_key(entry));
+	struct shard *shard = table_shard(table, hash);
+	uint32_t offset = (char *)entry - table_slot(table, shard, 0);
 
-	/* Later entries of the run move up, unless that would put them before their home. */
-	for (char *next = gap + entry_bytes;; next += entry_bytes) {
-		if (next == end)
-			next = shard->slots;
-		if (!table_key(next))
-			break;
-		char *home = slot_at(table, shard, shard_home(shard, table_hash(table_key(next))));
-		if ((uintptr_t)(next - home) >= (uintptr_t)(next - gap)) {
-			memcpy(gap, next, entry_bytes);
-			gap = next;
-		}
-	}
-	memset(gap, 0, sizeof(uint64_t));
-	shard->count--;
-	table->count--;
-	if (is_sparse(shard))
-		resize(table, shard);
+	vacate_slot(table, shard, offset / table->entry_bytes, hash);
+	shrink_if_sparse(table, shard);
 }
 
 size_t table_walk(struct table *table, struct table_cursor *cursor,
@@ -184,18 +208,41 @@ size_t table_walk(struct table *table, struct table_cursor *cursor,
 
 	struct shard *shard = table_shard(table, cursor->hash);
 	size_t visited = shard->count;
-	for (size_t i = 0; i < shard->capacity; i++) {
-		char *entry = slot_at(table, shard, i);
-		if (table_key(entry) && !keep(entry, context)) {
-			memset(entry, 0, sizeof(uint64_t));
-			shard->count--;
-			table->count--;
-		}
+	for (uint32_t i = 0; i < capacity(shard); i++) {
+		char *entry = table_slot(table, shard, i);
+		if (*tag_at(shard, i) && !keep(entry, context))
+			vacate_slot(table, shard, i, table_hash(table_key(entry)));
 	}
-	if (shard->count < visited)
-		resize(table, shard);
+	shrink_if_sparse(table, shard);
 
 	cursor->hash = (cursor->hash | UINT64_MAX >> shard->depth) + 1;
 	cursor->done = cursor->hash == 0;
 	return visited;
+}
+
+void table_prefetch_group(const struct table *table, uint64_t key)
+{
+	if (table->count == 0)
+		return;
+	uint64_t hash = table_hash(key);
+	const struct shard *shard = table_shard(table, hash);
+	__builtin_prefetch(&shard->groups[shard_home(shard, hash)]);
+}
+
+void table_prefetch_entry(const struct table *table, uint64_t key)
+{
+	if (table->count == 0)
+		return;
+	uint64_t hash = table_hash(key);
+	const struct shard *shard = table_shard(table, hash);
+	size_t home = shard_home(shard, hash);
+	const struct group *group = &shard->groups[home];
+	uint64_t likely = group_match(group, hash_tag(hash)) ?: group_match(group, 0);
+
+	if (likely) {
+		const char *slot =
+			table_slot(table, shard, home * GROUP_SLOTS + match_slot(likely));
+		__builtin_prefetch(slot);
+		__builtin_prefetch(slot + table->entry_bytes - 1);
+	}
 }

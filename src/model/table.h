@@ -2,17 +2,27 @@
  * can be walked in steps while it changes.
  *
  * The top bits of a key's hash choose a shard, and a shard that is too big splits in two. Shards
- * stay 60 to 75% full while they grow. An entry starts with its 64-bit key, which is never 0.
- * Entries move: a pointer to one is good until the next insertion or removal. */
+ * stay 70 to 83% full while they grow. Within one, slots form groups, each with a byte of hash
+ * for every slot, so that a lookup reads no entry but the one it wants.
+ *
+ * An entry starts with its 64-bit key. Entries move: a pointer to one is good until the next
+ * insertion or removal. */
 #pragma once
 #include <stddef.h>
 #include <string.h>
 
 #include "model/budget.h"
 
+#define GROUP_SLOTS 15
+
+struct group {
+	uint8_t tags[GROUP_SLOTS]; /* 0 for an empty slot */
+	uint8_t overflows;	   /* entries that found it full and went on; sticks at 255 */
+};
+
 struct shard {
-	char *slots;
-	uint32_t capacity;
+	struct group *groups; /* followed by the slots, in one allocation */
+	uint32_t group_count;
 	uint32_t count;
 	uint32_t depth; /* how many top bits its hashes share */
 };
@@ -67,27 +77,64 @@ static inline struct shard *table_shard(const struct table *table, uint64_t hash
 
 static inline size_t shard_home(const struct shard *shard, uint64_t hash)
 {
-	return (hash & UINT32_MAX) * shard->capacity >> 32;
+	return (hash & UINT32_MAX) * shard->group_count >> 32;
 }
 
-/* The slot that holds the key, or the empty one where it would go. */
-static inline char *shard_probe(const struct shard *shard, size_t entry_bytes, uint64_t key)
+static inline size_t shard_next(const struct shard *shard, size_t group)
 {
-	char *end = shard->slots + shard->capacity * entry_bytes;
-	char *slot = shard->slots + shard_home(shard, table_hash(key)) * entry_bytes;
+	return group + 1 < shard->group_count ? group + 1 : 0;
+}
 
-	while (table_key(slot) != key && table_key(slot) != 0) {
-		slot += entry_bytes;
-		if (slot == end)
-			slot = shard->slots;
-	}
-	return slot;
+static inline char *table_slot(const struct table *table, const struct shard *shard, size_t index)
+{
+	return (char *)(shard->groups + shard->group_count) + index * table->entry_bytes;
+}
+
+static inline uint8_t hash_tag(uint64_t hash)
+{
+	return (uint8_t)(hash >> 32) ?: 1;
+}
+
+/* The slots that have this tag, as bits for match_slot. */
+static inline uint64_t group_match(const struct group *group, uint8_t tag)
+{
+	typedef uint8_t bytes __attribute__((vector_size(sizeof(*group))));
+	typedef uint64_t words __attribute__((vector_size(sizeof(*group))));
+	bytes tags;
+
+	memcpy(&tags, group, sizeof(tags));
+	words equal = (words)(tags == tag);
+	return (equal[0] & 0x0101010101010101) | (equal[1] & 0x0010101010101010);
+}
+
+static inline size_t match_slot(uint64_t matches)
+{
+	unsigned bit = __builtin_ctzll(matches);
+	return bit / 8 + (bit & 4) * 2;
 }
 
 static inline void *table_find(const struct table *table, uint64_t key)
 {
 	if (table->count == 0)
 		return NULL;
-	char *slot = shard_probe(table_shard(table, table_hash(key)), table->entry_bytes, key);
-	return table_key(slot) ? slot : NULL;
+
+	uint64_t hash = table_hash(key);
+	const struct shard *shard = table_shard(table, hash);
+	size_t group = shard_home(shard, hash);
+	for (size_t left = shard->group_count; left > 0; left--, group = shard_next(shard, group)) {
+		uint64_t matches = group_match(&shard->groups[group], hash_tag(hash));
+		for (; matches; matches &= matches - 1) {
+			char *slot =
+				table_slot(table, shard, group * GROUP_SLOTS + match_slot(matches));
+			if (table_key(slot) == key)
+				return slot;
+		}
+		if (!shard->groups[group].overflows)
+			break;
+	}
+	return NULL;
 }
+
+/* To find or insert a key without waiting for memory, call these in turn, well ahead. */
+void table_prefetch_group(const struct table *table, uint64_t key);
+void table_prefetch_entry(const struct table *table, uint64_t key);

@@ -181,6 +181,19 @@ static struct judgement judge(const double *means, const struct window *window,
 	return judgement;
 }
 
+/* Whether the next step may yet come, if each takes twice as long as the one before. */
+static bool steps_go_on(const struct size_steps *steps, const struct window *window)
+{
+	double gap_ns = steps->last_ns - steps->previous_ns;
+	double waited_ns = (double)window->now_ns - steps->last_ns;
+
+	/* One that was filling before the attach may not be due within the window at all. */
+	if (steps->last_ns < (double)window_start_ns(window))
+		return waited_ns <= 2.1 * gap_ns;
+	/* With no gap, the step before was not seen. */
+	return waited_ns <= 4 * gap_ns || (gap_ns == 0 && steps->count == 2);
+}
+
 /* A vector that fills at a steady rate doubles once in the latter half of its life, so its level
  * shows a single step. What tells is the run of ever larger blocks, of which it keeps the last. */
 static bool grows_in_steps(const struct account *account, const double *means,
@@ -188,22 +201,15 @@ static bool grows_in_steps(const struct account *account, const double *means,
 {
 	const struct size_steps *steps = &account->steps;
 	double largest = (double)account->max_size_bytes;
-	double end_ns = (double)((uint64_t)window->end << series_shift(window->now_ns));
 	double held = means[window->end - 1];
+	uint64_t last_interval_ns = (uint64_t)(window->end - 1) << series_shift(window->now_ns);
+	/* The means may not show the latest step yet. */
+	double least = steps->last_ns < (double)last_interval_ns ? 0.8 * largest : 0.2 * largest;
 
-	if (largest < MIN_VECTOR_BYTES || steps->count < (largest < LARGE_VECTOR_BYTES ? 3 : 2))
-		return false;
-	if (held < largest / 5 || held > largest * 8 ||
-	    setback(means, window->before, window->end) > held / 2)
-		return false;
-	if (steps->last_ns < end_ns && held < 0.8 * largest &&
-	    steps->last_ns < end_ns - (double)(1ULL << series_shift(window->now_ns)))
-		return false;
-
-	/* One that was filling before the attach may not be due again within the window. */
-	double due_ns = steps->last_ns + 2.1 * (steps->last_ns - steps->previous_ns);
-	return steps->last_ns >= (double)window_start_ns(window) ||
-	       due_ns >= (double)window->now_ns;
+	return largest >= MIN_VECTOR_BYTES &&
+	       steps->count >= (largest < LARGE_VECTOR_BYTES ? 3 : 2) && held >= least &&
+	       held <= 8 * largest && setback(means, window->before, window->end) <= held / 2 &&
+	       steps_go_on(steps, window);
 }
 
 static bool churns(const struct account *account, const double *means, const struct window *window)

@@ -1,6 +1,7 @@
 #include "model/warnings.h"
 
 #include "base/units.h"
+#include "model/figures.h"
 
 #define NOTABLE_BROKEN_SHARE 0.05
 #define NOTABLE_GROWTH_BYTES (4 << 20)
@@ -85,9 +86,7 @@ static void warn_of_unseen_growth(struct process_snapshot *process)
 		return;
 
 	int64_t growth = memory->anon_bytes - memory->anon_at_attach_bytes;
-	int64_t seen = process->totals.alloc_bytes;
-	for (guint i = 0; i < process->mappings->len; i++)
-		seen += g_array_index(process->mappings, struct mapping_stats, i).live_bytes;
+	int64_t seen = process->totals.alloc_bytes + process_mapped_bytes(process);
 	/* A few samples may be missing by chance. */
 	int64_t notable = MAX(NOTABLE_GROWTH_BYTES, 8 * (int64_t)process->coverage.sample_bytes);
 	if (growth < notable || (double)seen >= QUIET_SHARE * (double)growth)
@@ -107,8 +106,7 @@ static void warn_of_broken_stacks(struct process_snapshot *process)
 {
 	int64_t broken = 0;
 	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack =
-			&g_array_index(process->stacks, struct stack_stats, i);
+		const struct stack_stats *stack = process_stack(process, i);
 		broken += stack->end == STACK_BROKEN ? stack->usage.allocs : 0;
 	}
 

@@ -79,17 +79,22 @@ static void name_stack(struct bench *bench, uint32_t id)
 				    .stack = { .id = id, .depth = DEPTH, .frames = frames } });
 }
 
+static double cpu_seconds(void)
+{
+	return (double)clock() / CLOCKS_PER_SEC;
+}
+
 /* Frees any block and allocates it again. */
 static double churn_events_per_s(struct bench *bench)
 {
-	uint64_t began_ns = clock_now_ns();
+	double began = cpu_seconds();
 
 	for (uint32_t i = 0; i < CHURN_EVENTS / 2; i++) {
 		uint32_t block = below(bench, bench->size.blocks);
 		send_block(bench, EVENT_FREE, block, 0);
 		send_block(bench, EVENT_ALLOC, block, below(bench, bench->size.stacks));
 	}
-	return CHURN_EVENTS * 1e9 / (double)(clock_now_ns() - began_ns);
+	return CHURN_EVENTS / (cpu_seconds() - began);
 }
 
 static void time_survey(struct profile *profile, uint64_t now_ns)

@@ -17,6 +17,7 @@ enum site {
 	SAWTOOTH,
 	PLATEAU,
 	SMALL_STEP,
+	FILLED_AT_ONCE,
 	DRAINING,
 	CACHE_VALUE,
 	CACHE_KEY,
@@ -42,7 +43,7 @@ static int between(struct sim *sim, int low, int high)
 
 static struct program *program_new(struct coverage coverage, uint32_t seed)
 {
-	/* From 3 seconds to 3 weeks. */
+	/* From 3 seconds to a few weeks. */
 	static const double lengths_s[] = { 3, 5, 20, 300, 86400, 1e6 };
 	struct program *program = g_new0(struct program, 1);
 	struct sim *sim = sim_new(coverage, seed % 2 ? SIM_FIRST_FIT : SIM_SIZE_CLASSES, seed);
@@ -119,6 +120,8 @@ static void stay_level(struct program *program, int step)
 		push(program, WARM_UP, between(sim, 100, 3000));
 	if (step == 0 || step == program->step_at)
 		push(program, SMALL_STEP, step ? 8192 : 4096);
+	for (uint64_t bytes = 64; step == program->step_at && bytes <= 65536; bytes *= 2)
+		sim_realloc(sim, &program->single[FILLED_AT_ONCE], bytes, FILLED_AT_ONCE);
 
 	struct sim_block scratch = sim_alloc(sim, between(sim, 16, 4000), CHURN);
 	push(program, SAWTOOTH, 2000);
