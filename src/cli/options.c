@@ -137,6 +137,25 @@ static int check_watch(struct options *options, struct error *err)
 	return 0;
 }
 
+/* A launched command's report goes to stderr, among the notices. */
+static int check_format(const struct options *options, struct error *err)
+{
+	const struct report_format *format = options->format;
+
+	if (!format->is_binary || options->quiet)
+		return 0;
+	if (options->launch)
+		return error_set(err, -EINVAL,
+				 "%s is binary, and stdout is the command's; use -o FILE%s",
+				 format->name, format->endings[0]);
+	if (isatty(STDOUT_FILENO))
+		return error_set(err, -EINVAL,
+				 "%s is binary, and stdout is a terminal; redirect it, or use -o "
+				 "FILE%s",
+				 format->name, format->endings[0]);
+	return 0;
+}
+
 int options_parse(int argc, char **argv, struct error *err, struct options *out)
 {
 	*out = (struct options){
@@ -156,6 +175,8 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 		argv++;
 	}
 	int rc = read_arguments(argc, argv, err, out);
+	if (rc == 0)
+		rc = check_format(out, err);
 	if (rc == 0 && out->command == COMMAND_WATCH)
 		return check_watch(out, err);
 	if (rc == 0 && out->command == COMMAND_DOCTOR && out->launch)

@@ -2,12 +2,18 @@
 
 #include <errno.h>
 
+#include "report/folded.h"
 #include "report/json.h"
+#include "report/massif.h"
+#include "report/pprof.h"
 #include "report/text.h"
 
 static const struct report_format formats[] = {
-	{ "text", { ".txt" }, text_report_write, false },
-	{ "json", { ".json" }, json_report_write, false },
+	{ "text", { ".txt" }, .write = text_report_write },
+	{ "json", { ".json" }, .write = json_report_write },
+	{ "pprof", { ".pb.gz", ".pprof" }, .write = pprof_report_write, .is_binary = true },
+	{ "folded", { ".folded" }, .write = folded_report_write },
+	{ "massif", { ".massif" }, .write = massif_report_write, .wants_history = true },
 };
 
 static const char *const metric_names[] = {

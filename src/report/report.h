@@ -48,6 +48,7 @@ struct report_format {
 	int (*write)(FILE *out, const struct snapshot *snapshot,
 		     const struct report_options *options, struct error *err);
 	bool wants_history;
+	bool is_binary; /* not for a terminal, nor for a stream that notices go to */
 };
 
 /* Names and endings match in either case. An error lists those there are. */
