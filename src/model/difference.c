@@ -125,24 +125,28 @@ static void subtract_mappings(GArray *changes, const struct process_snapshot *no
 	}
 }
 
-/* An id can come back as another thread, so the first with an id pairs with the first. */
+/* An id can come back as another thread, so the first with an id pairs with the first. One that
+ * has lost its row since is now part of the row with id 0. */
 static void subtract_threads(GArray *threads, const GArray *then)
 {
-	g_autoptr(GHashTable) earlier =
+	g_autoptr(GHashTable) rows =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_queue_free);
+	struct thread_stats *others = NULL;
 
-	for (guint i = 0; i < then->len; i++) {
-		struct thread_stats *thread = &g_array_index(then, struct thread_stats, i);
-		void *tid = GUINT_TO_POINTER(thread->tid);
-		if (!g_hash_table_contains(earlier, tid))
-			g_hash_table_insert(earlier, tid, g_queue_new());
-		g_queue_push_tail(g_hash_table_lookup(earlier, tid), thread);
-	}
 	for (guint i = 0; i < threads->len; i++) {
 		struct thread_stats *thread = &g_array_index(threads, struct thread_stats, i);
-		GQueue *same_id = g_hash_table_lookup(earlier, GUINT_TO_POINTER(thread->tid));
-		const struct thread_stats *before = same_id ? g_queue_pop_head(same_id) : NULL;
-		if (before) {
+		void *tid = GUINT_TO_POINTER(thread->tid);
+		if (!g_hash_table_contains(rows, tid))
+			g_hash_table_insert(rows, tid, g_queue_new());
+		g_queue_push_tail(g_hash_table_lookup(rows, tid), thread);
+		others = thread->tid ? others : thread;
+	}
+	for (guint i = 0; i < then->len; i++) {
+		const struct thread_stats *before = &g_array_index(then, struct thread_stats, i);
+		GQueue *same_id = g_hash_table_lookup(rows, GUINT_TO_POINTER(before->tid));
+		struct thread_stats *thread =
+			(same_id ? g_queue_pop_head(same_id) : NULL) ?: others;
+		if (thread) {
 			thread->allocs -= before->allocs;
 			thread->alloc_bytes -= before->alloc_bytes;
 			thread->freed_bytes -= before->freed_bytes;

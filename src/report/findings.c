@@ -46,7 +46,11 @@ GArray *suspects_find(const struct process_snapshot *process)
 static char *name_suspect(const struct listing *listing, const struct suspect *suspect)
 {
 	const struct label *label = label_of_stack(listing->labeler, suspect->node);
-	g_autofree char *name = label_show(listing->labeler, label, MAX_NAME_WIDTH);
+	const struct label *caller = label_of_named_caller(listing->labeler, suspect->node);
+	g_autofree char *own = label_show(listing->labeler, label, MAX_NAME_WIDTH);
+	g_autofree char *outer =
+		caller ? label_show(listing->labeler, caller, MAX_NAME_WIDTH) : NULL;
+	g_autofree char *name = g_strjoin(" under ", own, outer, NULL);
 	const struct row *row = NULL;
 
 	if (listing->view == (suspect->is_mapping ? &mappings_view : &stacks_view))

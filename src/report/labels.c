@@ -45,15 +45,10 @@ static const char *without_folder(const char *path)
 	return slash ? slash + 1 : path;
 }
 
-static bool hides_helpers(struct labeler *labeler, uint32_t index)
+static bool hides_helpers(struct labeler *labeler, const struct location *location)
 {
-	const struct symbol *symbol = &process_location(labeler->process, index)->symbols[0];
-	if (!symbol->function)
-		return false;
-
-	enum wrapper kind = wrapper_kind(name_of(labeler, symbol->function), symbol->file);
-	return kind == WRAPPER_ALLOCATOR ||
-	       (kind == WRAPPER_STARTUP && strstr(symbol->function, "libc_start_main"));
+	const char *function = location->symbols[0].function;
+	return function && wrapper_kind(name_of(labeler, function), NULL) == WRAPPER_ALLOCATOR;
 }
 
 /* In a stripped library only the exported wrapper has a name, not the static functions behind it.
@@ -69,9 +64,10 @@ static void find_helpers(struct labeler *labeler)
 		    node->caller == NO_NODE)
 			continue;
 
-		uint32_t caller = process_node(process, node->caller)->location;
+		const struct location *caller =
+			process_location(process, process_node(process, node->caller)->location);
 		labeler->is_helper[node->location] =
-			process_location(process, caller)->module->path == location->module->path &&
+			caller->module->path == location->module->path &&
 			hides_helpers(labeler, caller);
 	}
 }
@@ -128,11 +124,11 @@ static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t
 							without_folder(location->module->path)),
 			       .location = location,
 			       .symbol = symbol };
-	bool is_wrapper = labeler->is_helper[index];
+	bool is_wrapper = labeler->is_helper[index] || is_runtime_module(label.module);
 
 	if (symbol->function) {
 		label.name = name_of(labeler, symbol->function);
-		is_wrapper = wrapper_kind(label.name, symbol->file) != WRAPPER_NONE;
+		is_wrapper |= wrapper_kind(label.name, symbol->file) != WRAPPER_NONE;
 	} else {
 		g_autofree char *name =
 			g_strdup_printf("%s+0x%" PRIx64, label.module, location->offset);
@@ -200,6 +196,18 @@ struct function_index *labeler_index_functions(struct labeler *labeler)
 	for (guint id = 0; id < index->functions->len; id++)
 		function_at(index, id)->folded = label_of_function(labeler, index, id)->folded;
 	return index;
+}
+
+const struct label *label_of_named_caller(struct labeler *labeler, uint32_t node)
+{
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
+
+	for (guint i = 0; i < labels->len; i++) {
+		const struct label *label = labels->pdata[i];
+		if (!label->folded && label->symbol->function)
+			return label == label_of_stack(labeler, node) ? NULL : label;
+	}
+	return NULL;
 }
 
 static bool has_string(const GPtrArray *strings, const char *string)

@@ -30,6 +30,9 @@ const struct label *label_of_function(struct labeler *labeler, const struct func
 /* The frame that titles a stack: its first that is not folded, or else its very first. */
 const struct label *label_of_stack(struct labeler *labeler, uint32_t node);
 
+/* If that frame has no name, the nearest that has one; else NULL. */
+const struct label *label_of_named_caller(struct labeler *labeler, uint32_t node);
+
 /* const struct label *, for every frame, the allocator's caller first. */
 GPtrArray *labels_of_stack(struct labeler *labeler, uint32_t node);
 

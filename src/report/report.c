@@ -32,10 +32,13 @@ static const char *const view_names[] = {
 /* "a, b or c" */
 static char *list_choices(const char *const *choices, size_t count)
 {
-	GString *list = g_string_new(choices[0]);
+	GString *list = g_string_new(NULL);
 
-	for (size_t i = 1; i < count; i++)
-		g_string_append_printf(list, "%s%s", i + 1 < count ? ", " : " or ", choices[i]);
+	for (size_t i = 0; i < count; i++) {
+		if (i)
+			g_string_append(list, i + 1 < count ? ", " : " or ");
+		g_string_append(list, choices[i]);
+	}
 	return g_string_free(list, FALSE);
 }
 

@@ -218,6 +218,7 @@ static void drop_suffixes(GString *name)
 	if (hash && strlen(hash + 3) == hash_digits &&
 	    strspn(hash + 3, "0123456789abcdef") == hash_digits)
 		g_string_truncate(name, hash - name->str);
+	g_string_replace(name, "{unnamed type}::operator()", "{lambda}", 0);
 	g_string_replace(name, "}::operator()", "}", 0);
 }
 

@@ -3,7 +3,8 @@
 #include "report/styled.h"
 
 #define INDENT "    "
-#define NAME_COLUMN_WIDTH 20
+#define NAME_COLUMN_WIDTH 23
+#define MIN_NOTE_WIDTH 12
 #define MAX_CALLER_WIDTH 48
 #define ROWS_COMPARED 16
 #define OMISSION DIM " < ..." PLAIN
@@ -11,7 +12,7 @@
 char *frame_title(struct labeler *labeler, const struct label *label, int width)
 {
 	const char *place = label->source;
-	if (!place && label->symbol && label->symbol->function)
+	if (!place && label->symbol && label->symbol->function && strstr(label->module, ".so"))
 		place = label->module;
 
 	/* A line number is worth some of a long name; a module is not. */
@@ -41,15 +42,17 @@ char *stack_title(struct labeler *labeler, uint32_t node, int width)
 	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
 	guint position = title_position(labeler, labels, node);
 	g_autofree char *title = frame_title(labeler, label_of_stack(labeler, node), width);
-	const struct label *wrapper = position ? labels->pdata[position - 1] : NULL;
+	const struct label *caller = label_of_named_caller(labeler, node);
+	const struct label *note = caller ?: position ? labels->pdata[position - 1] : NULL;
+	const char *relation = caller ? "  under " : "  via ";
+	int room = width - styled_width(title) - (int)strlen(relation);
 
-	if (wrapper && wrapper->symbol->function) {
-		g_autofree char *longer =
-			g_strdup_printf("%s" DIM "  via %s" PLAIN, title, wrapper->name);
-		if (styled_width(longer) <= width)
-			return MOVE(longer);
-	}
-	return MOVE(title);
+	if (!note || !note->symbol->function ||
+	    room < MIN(styled_width(note->name), MIN_NOTE_WIDTH))
+		return MOVE(title);
+
+	g_autofree char *name = label_show(labeler, note, room);
+	return g_strconcat(title, DIM, relation, name, PLAIN, NULL);
 }
 
 char *stack_row_title(const struct listing *listing, const struct row *row, int width)
@@ -120,52 +123,80 @@ static bool flow_add(struct flow *flow, const char *piece, int reserve)
 	return true;
 }
 
-static char *caller_piece(struct labeler *labeler, const struct label *label, guint repeats,
-			  int width)
+static const struct label *label_at(const GPtrArray *labels, guint index)
 {
-	g_autofree char *name = label_show(labeler, label, width);
-	GString *piece = g_string_new(DIM " < " PLAIN);
-
-	g_string_append(piece, name);
-	if (label->source)
-		g_string_append_printf(piece, " " DIM "%s" PLAIN, label->source);
-	if (repeats > 1)
-		g_string_append_printf(piece, " (x%u)", repeats);
-	return g_string_free(piece, FALSE);
+	return labels->pdata[index];
 }
 
 static guint next_shown(const GPtrArray *labels, guint from)
 {
-	while (from < labels->len && ((const struct label *)labels->pdata[from])->folded)
+	while (from < labels->len && label_at(labels, from)->folded)
 		from++;
 	return from;
+}
+
+/* Frames that are shown as one: the same call in a recursion, or a module's nameless ones. */
+struct run {
+	const struct label *first;
+	guint repeats;
+	guint nameless; /* after the first */
+	guint next;
+};
+
+/* A run of nameless frames stops short of `distinct`. */
+static struct run run_at(const GPtrArray *labels, guint start, guint distinct, bool joins_nameless)
+{
+	struct run run = { label_at(labels, start), 1, 0, next_shown(labels, start + 1) };
+
+	for (; run.next < labels->len; run.next = next_shown(labels, run.next + 1)) {
+		const struct label *label = label_at(labels, run.next);
+		if (joins_nameless && !run.first->symbol->function && !label->symbol->function &&
+		    run.next != distinct && g_str_equal(label->module, run.first->module))
+			run.nameless++;
+		else if (label == run.first && !run.nameless)
+			run.repeats++;
+		else
+			break;
+	}
+	return run;
+}
+
+static char *run_text(struct labeler *labeler, const struct run *run, int width)
+{
+	g_autofree char *name = label_show(labeler, run->first, width);
+	GString *text = g_string_new(DIM " < " PLAIN);
+
+	g_string_append(text, name);
+	if (run->first->source)
+		g_string_append_printf(text, " " DIM "%s" PLAIN, run->first->source);
+	if (run->repeats > 1)
+		g_string_append_printf(text, " (x%u)", run->repeats);
+	if (run->nameless)
+		g_string_append_printf(text, DIM " (and %u more)" PLAIN, run->nameless);
+	return g_string_free(text, FALSE);
 }
 
 /* Adds the frames from `next` on while they fit, and returns the first that did not. */
 static guint flow_frames(struct flow *flow, struct labeler *labeler, const GPtrArray *labels,
 			 guint next, guint distinct, int reserve)
 {
-	int name_width =
-		flow->lines_left < 0 ? flow->width * 2 / 3 : MIN(MAX_CALLER_WIDTH, flow->width / 2);
-	g_autofree char *kept =
-		distinct < labels->len
-			? caller_piece(labeler, labels->pdata[distinct], 1, name_width)
-			: g_strdup("");
+	bool is_whole = flow->lines_left < 0;
+	int name_width = is_whole ? flow->width * 2 / 3 : MIN(MAX_CALLER_WIDTH, flow->width / 2);
+	int distinct_width = 0;
 
+	if (distinct < labels->len) {
+		struct run run = run_at(labels, distinct, distinct, !is_whole);
+		g_autofree char *text = run_text(labeler, &run, name_width);
+		distinct_width = styled_width(text) + styled_width(OMISSION);
+	}
 	while ((next = next_shown(labels, next)) < labels->len) {
-		guint after = next_shown(labels, next + 1), repeats = 1;
-		for (; after < labels->len && labels->pdata[after] == labels->pdata[next];
-		     repeats++)
-			after = next_shown(labels, after + 1);
-
-		g_autofree char *piece =
-			caller_piece(labeler, labels->pdata[next], repeats, name_width);
-		int spare = reserve + (after < labels->len ? styled_width(OMISSION) : 0);
-		if (after <= distinct && *kept)
-			spare += styled_width(kept) + styled_width(OMISSION);
-		if (!flow_add(flow, piece, spare))
+		struct run run = run_at(labels, next, distinct, !is_whole);
+		g_autofree char *text = run_text(labeler, &run, name_width);
+		int spare = reserve + (run.next < labels->len ? styled_width(OMISSION) : 0) +
+			    (run.next <= distinct ? distinct_width : 0);
+		if (!flow_add(flow, text, spare))
 			break;
-		next = after;
+		next = run.next;
 	}
 	return next;
 }

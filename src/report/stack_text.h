@@ -5,7 +5,8 @@
 /* Styled: the name, and where it is if that fits. */
 char *frame_title(struct labeler *labeler, const struct label *label, int width);
 
-/* The frame that titles the stack, and the wrapper that it called if that fits too. */
+/* The frame that titles the stack, and if there is room, the wrapper that it called or, if it
+ * has no name, the nearest caller that has. */
 char *stack_title(struct labeler *labeler, uint32_t node, int width);
 
 /* The `title` of a view whose rows are stacks. */

@@ -113,11 +113,7 @@ char *summary_coverage(const struct process_snapshot *process)
 		g_string_append_printf(text, "Figures are changes since %s into the run. ",
 				       units_time(process->since_ns).text);
 	if (coverage->mode != MODE_EXACT)
-		g_string_append_printf(
-			text,
-			"Figures with ~ are estimates, from one sample per %s; +- is "
-			"one standard error. ",
-			units_size((int64_t)coverage->sample_bytes).text);
+		g_string_append(text, "Figures with ~ are estimates; +- is one standard error. ");
 	if (coverage->min_size_bytes)
 		g_string_append_printf(text, "Blocks under %s are not tracked. ",
 				       units_size((int64_t)coverage->min_size_bytes).text);

@@ -20,7 +20,7 @@ static char *title(const struct listing *listing, const struct row *row, int wid
 {
 	const struct thread_stats *thread = thread_at(listing, row->index);
 	g_autofree char *name = g_strndup(thread->name, sizeof(thread->name));
-	return text_printable(name);
+	return thread->tid ? text_printable(name) : g_strdup("(other threads, which have exited)");
 }
 
 static void build(struct listing *listing)

@@ -54,8 +54,14 @@ static const char *const libraries[] = {
 
 /* For inlined functions, whose names often come without a namespace. */
 static const char *const library_folders[] = {
-	"/include/c++/", "/library/alloc/src/", "/library/core/src/", "/library/std/src/",
+	"/include/c++/", "library/alloc/src/", "library/core/src/", "library/std/src/",
 	"/hashbrown",
+	NULL,
+};
+
+static const char *const runtime_modules[] = {
+	"libc.so*", "libc-2.*", "libpthread*", "ld-linux*", "ld-musl*", "libstdc++.so*", "libc++.so*",
+	"libc++abi.so*", "libstd-*",
 	NULL,
 };
 
@@ -85,6 +91,11 @@ static const char *undecorated(const char *name)
 bool is_library_name(const char *name)
 {
 	return is_listed(libraries, undecorated(name));
+}
+
+bool is_runtime_module(const char *file_name)
+{
+	return is_listed(runtime_modules, file_name);
 }
 
 static bool is_library_file(const char *file)

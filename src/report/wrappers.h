@@ -14,3 +14,7 @@ enum wrapper wrapper_kind(const char *name, const char *file);
 
 /* Whether a path starts in the standard library of C++ or Rust. */
 bool is_library_name(const char *name);
+
+/* Whether a file, named without its folder, is the library of C, C++ or Rust. All that is in one
+ * is a wrapper: a line of the program that calls fopen says more than the line in fopen. */
+bool is_runtime_module(const char *file_name);

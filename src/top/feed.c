@@ -246,7 +246,7 @@ void feed_stop(struct feed *feed)
 
 uint64_t feed_wish(struct feed *feed, const struct wish *wish)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&feed->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&feed->lock);
 
 	wish_clear(&feed->wish);
 	feed->wish = wish_copy(wish);
@@ -257,7 +257,7 @@ uint64_t feed_wish(struct feed *feed, const struct wish *wish)
 
 int feed_take(struct feed *feed, struct error *err, struct scene **out)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&feed->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&feed->lock);
 
 	if (feed->failure.code < 0) {
 		*err = feed->failure;

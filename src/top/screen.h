@@ -81,10 +81,10 @@ void list_draw(struct screen *screen, int top, int height);
 /* actions.c */
 struct action {
 	int keys[3];
+	int argument;	       /* for `run` */
 	const char *key_names; /* with `help`; NULL if the row above speaks for this one */
 	const char *help;
 	void (*run)(struct screen *screen, int argument);
-	int argument;
 };
 
 extern const struct action actions[]; /* ends with one that has no `run` */

@@ -31,6 +31,8 @@ Test(difference, holds_what_changed_and_adds_up_to_the_totals)
 	before->duration_ns = NS_PER_S;
 	build_stack(before, "", held(1, 3));
 	build_stack(after, "new < main", held(1, 100));
+	build_thread(before, (struct thread_stats){ 11, "exits", 30, 0, 0 });
+	build_thread(after, (struct thread_stats){ 0, "", 32, 0, 0 });
 
 	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(now, then);
 	const struct process_snapshot *change = snapshot_process(changes, 0);
@@ -44,6 +46,7 @@ Test(difference, holds_what_changed_and_adds_up_to_the_totals)
 	cr_expect_eq(process_mapped_bytes(change), 4 * 4096);
 	cr_expect_eq(g_array_index(change->threads, struct thread_stats, 0).allocs, 0);
 	cr_expect_eq(g_array_index(change->threads, struct thread_stats, 1).allocs, 4);
+	cr_expect_eq(g_array_index(change->threads, struct thread_stats, 2).allocs, 2);
 	cr_expect_eq(g_array_index(after->threads, struct thread_stats, 1).allocs, 6);
 	cr_expect_eq(change->size_classes[4].live_blocks, 3);
 	cr_expect_eq(change->memory.anon_at_attach_bytes, 2000);

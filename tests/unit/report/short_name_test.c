@@ -37,6 +37,7 @@ Test(short_name, cpp_keeps_what_tells_functions_apart)
 		{ "Matrix::operator unsigned int() const", "Matrix::operator unsigned int" },
 		{ "Log& operator<< <int>(Log&, int)", "operator<<<int>" },
 		{ "void check<(3>2)>(int)", "check<(3>2)>" },
+		{ "main::{unnamed type}::operator()", "main::{lambda}" },
 		{ "cooperator(int)", "cooperator" },
 	};
 	expect_short(cases, G_N_ELEMENTS(cases));
@@ -117,6 +118,7 @@ Test(wrappers, plumbing_is_told_from_the_programs_own_code)
 		{ "std::vector::push_back", NULL, WRAPPER_LIBRARY },
 		{ "allocate", "/usr/include/c++/12/bits/new_allocator.h", WRAPPER_LIBRARY },
 		{ "core::iter::collect", "iter.rs", WRAPPER_LIBRARY },
+		{ "[u8]::to_vec_in", "library/alloc/src/slice.rs", WRAPPER_LIBRARY },
 		{ "_start", NULL, WRAPPER_STARTUP },
 		{ "clone", "clone.S", WRAPPER_STARTUP },
 		{ "core::Engine::run", "engine.cpp", WRAPPER_NONE },

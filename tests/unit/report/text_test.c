@@ -95,10 +95,10 @@ Test(text_report, the_first_screen_tells_a_leak_from_a_cache)
 		"Trends cover the last 30s of 60s.\n"
 		"\n"
 		"#       LIVE   BLOCKS  FREED  TREND      WHERE\n"
-		"1   44.0 MiB   40,000    71%  replacing  cache_put             svc.cpp:9  via "
+		"1   44.0 MiB   40,000    71%  replacing  cache_put                svc.cpp:9  via "
 		"operator new\n"
 		"     < main svc.cpp:30\n"
-		"2    3.0 MiB    5,460     0%  +61 MiB/h  open_session          svc.cpp:11\n"
+		"2    3.0 MiB    5,460     0%  +61 MiB/h  open_session             svc.cpp:11\n"
 		"     < handle svc.cpp:13 < main svc.cpp:30\n"
 		"\n"
 		"2 of 3 stacks shown. Next: -n 0 shows all, --view functions adds them up, --focus "
@@ -203,7 +203,7 @@ Test(text_report, wrappers_fold_as_asked)
 
 	options.full_stacks = true;
 	write_report();
-	EXPECT("^1 .* strdup ");
+	EXPECT("^1 .* strdup$");
 	EXPECT("< my_copy a.c:2 < load a.c:7 < main svc.cpp:30 < __libc_start_main < _start$");
 }
 
@@ -214,11 +214,25 @@ Test(text_report, nameless_frames_get_advice_once)
 	build_stack(process, BUILT_MODULE "+0x77 < sqlite3Malloc < query", held(1, 4));
 	write_report();
 
-	EXPECT("^1 .* libdb.so\\+0x1a2b\n +< main \\[broken");
-	EXPECT("^2 .* libdb.so\\+0x99\n +< main \\[cut");
+	EXPECT("^1 .* libdb.so\\+0x1a2b  under main\n +< main \\[broken");
+	EXPECT("^2 .* libdb.so\\+0x99  under main\n +< main \\[cut");
 	EXPECT("^3 .* query");
 	EXPECT("Names are missing in libdb.so: install");
 	EXPECT_NO("(?s)Names are missing.*Names are missing");
+}
+
+Test(text_report, named_callers_show_through_a_stripped_library)
+{
+	build_stack(process,
+		    "/lib/libc.so.6+0x5 < /lib/db.so+0x1 < /lib/db.so+0x2 < /lib/db.so+0x3 < "
+		    "/lib/db.so+0x4 < query < main < /lib/libc.so.6+0x9",
+		    held(1, 8))
+		->trend = growing;
+	write_report();
+
+	EXPECT("^Growing: #1 db.so\\+0x1 under query,");
+	EXPECT("^ +< db.so\\+0x2 \\(and 2 more\\) < query < main$");
+	EXPECT_NO("libc.so");
 }
 
 Test(text_report, stacks_that_differ_far_out_show_where)
@@ -243,7 +257,7 @@ Test(text_report, estimates_are_marked_and_have_their_error)
 	process->live_bytes_error = MIB;
 	write_report();
 
-	EXPECT("estimates, from one sample per 512.0 KiB");
+	EXPECT("with ~ are estimates");
 	EXPECT("Live heap  ~10.0 MiB \\+-1.0 MiB");
 	EXPECT("^1 +~10.0 MiB +\\+-10% +~100 ");
 }
