@@ -16,7 +16,7 @@ static __always_inline void send_task(const struct caller *caller, enum hw_recor
 }
 
 SEC("tp_btf/sched_process_fork")
-int on_fork(__u64 *args)
+int on_fork(const __u64 *args)
 {
 	struct task_struct *parent = (struct task_struct *)args[0];
 	struct task_struct *child = (struct task_struct *)args[1];
@@ -71,7 +71,7 @@ static __always_inline void send_first_code(const struct caller *caller, struct 
 }
 
 SEC("tp_btf/sched_process_exec")
-int on_exec(__u64 *args)
+int on_exec(const __u64 *args)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 pid = pid_of(task);
@@ -95,7 +95,7 @@ int on_exec(__u64 *args)
 }
 
 SEC("tp_btf/sched_process_exit")
-int on_task_exit(__u64 *args __attribute__((unused)))
+int on_task_exit(const __u64 *args __attribute__((unused)))
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct signal_struct *signal = task->signal;

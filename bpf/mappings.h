@@ -28,7 +28,7 @@ static __always_inline struct thread *mapping_thread(const struct pt_regs *regs,
 }
 
 SEC("tp_btf/sys_enter")
-int on_syscall_entry(__u64 *args)
+int on_syscall_entry(const __u64 *args)
 {
 	struct caller caller;
 	struct thread *thread = mapping_thread((const struct pt_regs *)args[0], &caller);
@@ -125,7 +125,7 @@ static __always_inline void on_mremap(const struct pt_regs *regs, const struct c
 }
 
 SEC("tp_btf/sys_exit")
-int on_syscall_exit(__u64 *args)
+int on_syscall_exit(const __u64 *args)
 {
 	const struct pt_regs *regs = (const struct pt_regs *)args[0];
 	__u64 result = args[1];

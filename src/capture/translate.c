@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+/* NOLINTNEXTLINE(misc-redundant-expression) */
 _Static_assert(HW_ONE_OFF == STACK_ID_ONE_OFF, "stack ids pass through unchanged");
 
 static const enum event_kind event_kinds[] = {

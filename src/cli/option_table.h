@@ -6,6 +6,7 @@
 #define FOR_DOCTOR (1U << COMMAND_DOCTOR)
 #define FOR_ALL (~0U)
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the help shows */
 struct option_spec {
 	const char *heading; /* starts a group in the help, or NULL */
 	const char *name;

@@ -109,7 +109,8 @@ void readings_unmapped(const struct target *target, GArray *events)
 		if (entry->start > mapped_to)
 			add(&reading,
 			    (struct event){ .kind = EVENT_UNMAP,
-					    .mapping = { mapped_to, entry->start - mapped_to } });
+					    .mapping.address = mapped_to,
+					    .mapping.size_bytes = entry->start - mapped_to });
 		mapped_to = entry->end;
 	}
 	finish(&reading);
