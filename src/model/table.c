@@ -134,8 +134,9 @@ static void split(struct table *table, uint64_t hash)
 
 	size_t span = directory_span(table, high);
 	size_t first = (hash >> (64 - table->depth) & ~(span - 1)) | span;
-	for (size_t i = first; i < first + span; i++)
-		table->directory[i] = high;
+	do
+		table->directory[first + --span] = high;
+	while (span > 0);
 	rehome(table, &old);
 }
 
