@@ -18,7 +18,7 @@ say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))
 # Targets that install packages go on in a second make, which sees what they installed.
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-PACKAGES := glib-2.0 libbpf libdw libelf jansson liblzma zlib ncursesw libprotobuf-c
+PACKAGES := glib-2.0 libbpf libdw libelf jansson liblzma zlib ncursesw libprotobuf-c sqlite3 sysprof-capture-4
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -DHEAPWATCH_VERSION='"$(VERSION)"' -pthread $(WARNINGS) \
 	-Isrc -Iinclude -isystem $(BUILD)/bpf \

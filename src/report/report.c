@@ -7,10 +7,18 @@
 #include "report/massif.h"
 #include "report/pprof.h"
 #include "report/text.h"
+#include "store/writer.h"
+
+static int capture_write(FILE *out, const struct snapshot *snapshot,
+			 const struct report_options *options, struct error *err)
+{
+	return store_write_stream(out, options->history, snapshot, err);
+}
 
 static const struct report_format formats[] = {
 	{ "text", { ".txt" }, .write = text_report_write },
 	{ "json", { ".json" }, .write = json_report_write },
+	{ "capture", { ".hw" }, .write = capture_write, .wants_history = true, .is_binary = true },
 	{ "pprof", { ".pb.gz", ".pprof" }, .write = pprof_report_write, .is_binary = true },
 	{ "folded", { ".folded" }, .write = folded_report_write },
 	{ "massif", { ".massif" }, .write = massif_report_write, .wants_history = true },

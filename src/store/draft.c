@@ -1,0 +1,105 @@
+#include "store/draft.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib/gstdio.h>
+
+#include "proc/user.h"
+
+int draft_cannot_write(const char *path, int code, struct error *err)
+{
+	const char *remedy = "choose another place";
+	if (code == -ENOENT)
+		remedy = "create its directory first";
+	else if (code == -ENOSPC || code == -EDQUOT)
+		remedy = "free some space, or choose another place";
+	return error_set(err, code, "cannot write %s: %s; %s", path, g_strerror(-code), remedy);
+}
+
+void draft_discard(struct draft *draft)
+{
+	if (draft->file)
+		fclose(draft->file);
+	if (draft->temporary)
+		unlink(draft->temporary);
+	g_free(draft->temporary);
+	g_free(draft->path);
+	g_free(draft->given_path);
+	g_free(draft);
+}
+
+bool draft_is_stream(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+}
+
+static int begin(const char *path, struct draft *draft)
+{
+	if (g_file_test(path, G_FILE_TEST_IS_DIR))
+		return -EISDIR;
+	if (draft_is_stream(path)) {
+		draft->file = fopen(path, "we");
+		return draft->file ? 0 : -errno;
+	}
+
+	/* A link is written through, not replaced. */
+	draft->path = realpath(path, NULL) ?: g_strdup(path);
+	g_autofree char *directory = g_path_get_dirname(draft->path);
+	g_autofree char *temporary = g_build_filename(directory, ".heapwatch-XXXXXX", NULL);
+	int fd = g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, 0666);
+	if (fd < 0)
+		return -errno;
+	draft->temporary = MOVE(temporary);
+	draft->file = fdopen(fd, "w");
+
+	/* Some file systems have no owners to set. */
+	struct login user;
+	if (user_behind_sudo(&user) && fchown(fd, user.uid, user.gid) < 0 && errno != EPERM)
+		return -errno;
+	return 0;
+}
+
+int draft_begin(const char *path, struct error *err, struct draft **out)
+{
+	AUTO(draft_discard) struct draft *draft = g_new0(struct draft, 1);
+	draft->given_path = g_strdup(path);
+
+	int rc = begin(path, draft);
+	if (rc < 0)
+		return draft_cannot_write(path, rc, err);
+	*out = MOVE(draft);
+	return 0;
+}
+
+/* SQLite would apply the log of a capture that was never closed to the file that replaces it. */
+static void remove_side_files(const char *path)
+{
+	g_autofree char *log = g_strconcat(path, "-wal", NULL);
+	g_autofree char *index = g_strconcat(path, "-shm", NULL);
+	if (unlink(index) == 0 || g_str_has_suffix(path, ".hw"))
+		unlink(log);
+}
+
+static int publish(struct draft *draft)
+{
+	if (fflush(draft->file) != 0 || ferror(draft->file))
+		return errno ? -errno : -EIO;
+	if (!draft->temporary)
+		return 0;
+
+	/* A network file system may report a failure only when a descriptor is closed. */
+	if (close(fcntl(fileno(draft->file), F_DUPFD_CLOEXEC, 0)) < 0)
+		return -errno;
+	remove_side_files(draft->path);
+	if (rename(draft->temporary, draft->path) < 0)
+		return -errno;
+	g_free(MOVE(draft->temporary));
+	return 0;
+}
+
+int draft_publish(struct draft *draft, struct error *err)
+{
+	int rc = publish(draft);
+	return rc < 0 ? draft_cannot_write(draft->given_path, rc, err) : 0;
+}

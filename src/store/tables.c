@@ -1,0 +1,200 @@
+#include "store/tables.h"
+
+#define PLACE(member) offsetof(ROW, member), sizeof(((ROW *)0)->member)
+#define COLUMN(name, type, member)                                                                 \
+	{                                                                                          \
+		name, COLUMN_##type, PLACE(member), UINT64_MAX, false                              \
+	}
+#define FIGURE(name, member) COLUMN(name, FIGURE, member)
+#define NUMBER(name, member, most)                                                                 \
+	{                                                                                          \
+		name, COLUMN_NUMBER, PLACE(member), most, false                                    \
+	}
+/* For a new member: older captures still open, and the format's version stays. */
+#define ADDED(name, type, member, most)                                                            \
+	{                                                                                          \
+		name, COLUMN_##type, PLACE(member), most, true                                     \
+	}
+
+#define USAGE(usage)                                                                               \
+	FIGURE("allocs", usage.allocs), FIGURE("frees", usage.frees),                              \
+		FIGURE("alloc_bytes", usage.alloc_bytes),                                          \
+		FIGURE("live_blocks", usage.live_blocks), FIGURE("live_bytes", usage.live_bytes),  \
+		FIGURE("peak_bytes", usage.peak_bytes), FIGURE("temporary", usage.temporary)
+#define TREND(prefix, trend)                                                                       \
+	NUMBER(prefix "verdict", trend.verdict, VERDICT_SHRINKING),                                \
+		FIGURE(prefix "bytes_per_hour", trend.bytes_per_hour)
+
+/* Captures hold these as numbers, so new values go at the end. */
+_Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_SAMPLED == 1 && STACK_BROKEN == 2,
+	       "an enum's values are part of the capture format");
+
+#define ROW struct process_snapshot
+static const struct column process_columns[] = {
+	NUMBER("pid", pid, UINT32_MAX),
+	NUMBER("ppid", ppid, UINT32_MAX),
+	NUMBER("process_count", process_count, UINT32_MAX),
+	COLUMN("comm", TEXT, comm),
+	COLUMN("allocator", TEXT, allocator),
+	NUMBER("mode", coverage.mode, MODE_SAMPLED),
+	NUMBER("sample_bytes", coverage.sample_bytes, INT64_MAX),
+	COLUMN("min_size_bytes", NUMBER, coverage.min_size_bytes),
+	COLUMN("max_size_bytes", NUMBER, coverage.max_size_bytes),
+	COLUMN("older_than_ns", NUMBER, coverage.older_than_ns),
+	NUMBER("from_start", coverage.from_start, true),
+	COLUMN("filter_focus", TEXT, filter.focus),
+	COLUMN("filter_ignore", TEXT, filter.ignore),
+	FIGURE("hidden_mapped_bytes", filter.hidden_mapped_bytes),
+	NUMBER("is_difference", is_difference, true),
+	NUMBER("since_ns", since_ns, INT64_MAX),
+	NUMBER("duration_ns", duration_ns, INT64_MAX),
+	COLUMN("estimated_slowdown", REAL, estimated_slowdown),
+	NUMBER("end_reason", end.reason, END_BUDGET),
+	COLUMN("end_status", STATUS, end.status),
+	USAGE(totals),
+	FIGURE("reallocs", reallocs),
+	FIGURE("live_bytes_error", live_bytes_error),
+	TREND("", trend),
+	NUMBER("trend_window_ns", trend_window_ns, INT64_MAX),
+	FIGURE("dropped_allocs", quality.dropped_allocs),
+	FIGURE("dropped_frees", quality.dropped_frees),
+	FIGURE("dropped_mappings", quality.dropped_mappings),
+	FIGURE("unknown_frees", quality.unknown_frees),
+	FIGURE("uncertain_blocks", quality.uncertain_blocks),
+	FIGURE("uncertain_bytes", quality.uncertain_bytes),
+	FIGURE("incomplete_stacks", quality.incomplete_stacks),
+	NUMBER("hit_memory_limit", quality.hit_memory_limit, true),
+	FIGURE("rss_bytes", memory.rss_bytes),
+	FIGURE("anon_bytes", memory.anon_bytes),
+	FIGURE("anon_at_attach_bytes", memory.anon_at_attach_bytes),
+	FIGURE("pinned_page_bytes", memory.pinned_page_bytes),
+	FIGURE("cgroup_limit_bytes", memory.cgroup_limit_bytes),
+	FIGURE("cgroup_used_bytes", memory.cgroup_used_bytes),
+	TREND("anon_", memory.anon_trend),
+};
+#undef ROW
+
+#define ROW struct stack_stats
+static const struct column stack_columns[] = {
+	COLUMN("node", NODE, node),
+	NUMBER("stack_end", end, STACK_BROKEN),
+	USAGE(usage),
+	TREND("", trend),
+	FIGURE("live_bytes_error", live_bytes_error),
+	FIGURE("min_size_bytes", min_size_bytes),
+	FIGURE("max_size_bytes", max_size_bytes),
+	FIGURE("min_lifetime_ns", min_lifetime_ns),
+	FIGURE("mean_lifetime_ns", mean_lifetime_ns),
+	FIGURE("max_lifetime_ns", max_lifetime_ns),
+	COLUMN("oldest_live_at_ns", AGE, oldest_live_ns),
+	FIGURE("migrated_cpu", migrated_cpu),
+	FIGURE("lifetime_overlaps", lifetime_overlaps),
+	FIGURE("same_alloc_cpu", same_alloc_cpu),
+	FIGURE("same_free_cpu", same_free_cpu),
+};
+#undef ROW
+
+#define ROW struct mapping_stats
+static const struct column mapping_columns[] = {
+	COLUMN("node", NODE, node), NUMBER("stack_end", end, STACK_BROKEN),
+	FIGURE("count", count),	    FIGURE("live_bytes", live_bytes),
+	TREND("", trend),
+};
+#undef ROW
+
+#define ROW struct thread_stats
+static const struct column thread_columns[] = {
+	NUMBER("tid", tid, UINT32_MAX),	    COLUMN("name", CHARS, name),
+	FIGURE("allocs", allocs),	    FIGURE("alloc_bytes", alloc_bytes),
+	FIGURE("freed_bytes", freed_bytes),
+};
+#undef ROW
+
+#define ROW struct size_class
+static const struct column size_columns[] = {
+	FIGURE("allocs", allocs),
+	FIGURE("live_blocks", live_blocks),
+};
+#undef ROW
+
+#define ROW struct timeline_point
+static const struct column timeline_columns[] = {
+	NUMBER("time_ns", time_ns, INT64_MAX),
+	FIGURE("live_bytes", live_bytes),
+	FIGURE("rss_bytes", rss_bytes),
+};
+#undef ROW
+
+static const struct column text_columns[] = { { "text", COLUMN_TEXT, 0, sizeof(char *), 0,
+						false } };
+
+#define ROWS(columns, type) columns, G_N_ELEMENTS(columns), sizeof(type)
+#define AT(member) offsetof(struct process_snapshot, member)
+
+/* clang-format off */
+const struct table_spec store_tables[] = {
+	{ "process_rows", "processes", ROWS(process_columns, struct process_snapshot), IN_PLACE, 0, 1 },
+	{ "argument_rows", "arguments", ROWS(text_columns, char *), IN_STRV, AT(cmdline), 0 },
+	{ "warning_rows", "warnings", ROWS(text_columns, char *), IN_PTR_ARRAY, AT(warnings), 0 },
+	{ "stack_rows", "stacks", ROWS(stack_columns, struct stack_stats), IN_ARRAY, AT(stacks), 0 },
+	{ "mapping_rows", "mappings", ROWS(mapping_columns, struct mapping_stats), IN_ARRAY, AT(mappings), 0 },
+	{ "thread_rows", "threads", ROWS(thread_columns, struct thread_stats), IN_ARRAY, AT(threads), 0 },
+	{ "size_class_rows", "size_classes", ROWS(size_columns, struct size_class), IN_PLACE, AT(size_classes), SIZE_CLASSES },
+	{ "timeline_rows", "timeline", ROWS(timeline_columns, struct timeline_point), IN_ARRAY, AT(timeline), 0 },
+	{ 0 },
+};
+/* clang-format on */
+
+static void *member_of(const struct table_spec *table, const struct process_snapshot *process)
+{
+	return (char *)process + table->offset;
+}
+
+size_t table_row_count(const struct table_spec *table, const struct process_snapshot *process)
+{
+	void *member = member_of(table, process);
+
+	switch (table->container) {
+	case IN_ARRAY:
+		return (*(GArray **)member)->len;
+	case IN_PTR_ARRAY:
+		return (*(GPtrArray **)member)->len;
+	case IN_STRV:
+		return *(char ***)member ? g_strv_length(*(char ***)member) : 0;
+	default:
+		return table->fixed_rows;
+	}
+}
+
+const void *table_row(const struct table_spec *table, const struct process_snapshot *process,
+		      size_t position)
+{
+	void *rows = member_of(table, process);
+
+	if (table->container == IN_ARRAY)
+		rows = (*(GArray **)rows)->data;
+	else if (table->container == IN_PTR_ARRAY)
+		rows = (*(GPtrArray **)rows)->pdata;
+	else if (table->container == IN_STRV)
+		rows = *(char ***)rows;
+	return (char *)rows + position * table->row_bytes;
+}
+
+void *table_add_row(const struct table_spec *table, struct process_snapshot *process,
+		    size_t position)
+{
+	void *member = member_of(table, process);
+
+	if (table->container == IN_ARRAY) {
+		g_array_set_size(*(GArray **)member, position + 1);
+	} else if (table->container == IN_PTR_ARRAY) {
+		g_ptr_array_add(*(GPtrArray **)member, NULL);
+	} else if (table->container == IN_STRV) {
+		char ***words = member;
+		*words = g_renew(char *, *words, position + 2);
+		(*words)[position] = (*words)[position + 1] = NULL;
+	} else if (position >= table->fixed_rows) {
+		return NULL;
+	}
+	return (void *)table_row(table, process, position);
+}
