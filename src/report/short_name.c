@@ -257,3 +257,23 @@ char *short_name_fit(const char *name, int width)
 	g_autofree char *marked = g_strconcat(tail > name ? ".." : "", tail, NULL);
 	return styled_clip(marked, width);
 }
+
+char *short_name_gist(const char *name, int width)
+{
+	if (styled_width(name) <= width)
+		return g_strdup(name);
+
+	const char *method = NULL;
+	for (const char *colons = name; (colons = find_outside(colons, "::")); colons += 2)
+		method = colons;
+	if (!method || method == find_outside(name, "::"))
+		return NULL;
+
+	g_autofree char *class = g_strndup(name, method - name);
+	const char *tail = class;
+	for (const char *colons; styled_width(tail) > width; tail = colons + 2) {
+		if (!(colons = find_outside(tail, "::")))
+			return NULL;
+	}
+	return g_strdup(tail);
+}

@@ -9,3 +9,6 @@ char *short_name(const char *function);
 
 /* A printable name in at most `width` columns. Outer namespaces go first. */
 char *short_name_fit(const char *name, int width);
+
+/* The name if it fits, or else its class: std::map for std::map::insert. NULL if neither does. */
+char *short_name_gist(const char *name, int width);

@@ -1,10 +1,10 @@
 #include "report/stack_text.h"
 
+#include "report/short_name.h"
 #include "report/styled.h"
 
 #define INDENT "    "
 #define NAME_COLUMN_WIDTH 23
-#define MIN_NOTE_WIDTH 12
 #define MAX_CALLER_WIDTH 48
 #define ROWS_COMPARED 16
 #define OMISSION DIM " < ..." PLAIN
@@ -46,13 +46,10 @@ char *stack_title(struct labeler *labeler, uint32_t node, int width)
 	const struct label *note = caller ?: position ? labels->pdata[position - 1] : NULL;
 	const char *relation = caller ? "  under " : "  via ";
 	int room = width - styled_width(title) - (int)strlen(relation);
+	g_autofree char *gist =
+		note && note->symbol->function ? short_name_gist(note->name, room) : NULL;
 
-	if (!note || !note->symbol->function ||
-	    room < MIN(styled_width(note->name), MIN_NOTE_WIDTH))
-		return MOVE(title);
-
-	g_autofree char *name = label_show(labeler, note, room);
-	return g_strconcat(title, DIM, relation, name, PLAIN, NULL);
+	return gist ? g_strconcat(title, DIM, relation, gist, PLAIN, NULL) : MOVE(title);
 }
 
 char *stack_row_title(const struct listing *listing, const struct row *row, int width)

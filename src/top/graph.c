@@ -36,24 +36,37 @@ static void append_block(GString *line, int eighths, bool unicode)
 		g_string_append_c(line, " __..::##"[eighths]);
 }
 
+/* A slow leak on top of a large heap shows only if the scale leaves the bulk out. It always spans
+ * a tenth of the heap, so that noise does not look like a trend. */
+static int64_t choose_floor(int64_t least, int64_t most)
+{
+	return least > most / 2 ? MIN(least - (most - least) / STEPS, most - most / 10) : 0;
+}
+
 void graph_fill(GPtrArray *lines, const struct process_snapshot *process, int width, int height,
 		bool unicode)
 {
 	int count = width - SCALE_WIDTH;
 	g_autofree int64_t *columns = sample_columns(process->timeline, count);
-	int64_t most = 0;
+	int64_t least = INT64_MAX, most = 0;
 
-	for (int x = 0; x < count; x++)
+	for (int x = 0; x < count; x++) {
+		least = MIN(least, columns[x]);
 		most = MAX(most, columns[x]);
+	}
+
+	int64_t bottom = choose_floor(least, most);
 	for (int y = height - 1; y >= 0; y--) {
 		GString *line = g_string_new(NULL);
-		struct units_text scale = y ? units_size(most) : (struct units_text){ "live 0" };
+		struct units_text scale = units_size(y ? most : bottom);
+		const char *label = y == height / 2 ? "live" : "";
 		g_string_printf(line, DIM "%*s%s" CALM, SCALE_WIDTH - 1,
-				y == 0 || y == height - 1 ? scale.text : "",
+				y == 0 || y == height - 1 ? scale.text : label,
 				unicode ? "\u2502" : "|");
 		for (int x = 0; x < count; x++) {
-			int level = (int)ceil((double)columns[x] / (double)MAX(most, 1) * height *
-					      STEPS);
+			double share =
+				(double)(columns[x] - bottom) / (double)MAX(most - bottom, 1);
+			int level = (int)ceil(share * height * STEPS);
 			append_block(line, CLAMP(level - y * STEPS, 0, STEPS), unicode);
 		}
 		g_ptr_array_add(lines, g_string_free(line, FALSE));

@@ -2,6 +2,6 @@
 #pragma once
 #include "model/snapshot.h"
 
-/* Adds `height` styled lines of `width` columns, the scale included. The scale starts at 0. */
+/* Adds `height` styled lines of `width` columns, the scale included. */
 void graph_fill(GPtrArray *lines, const struct process_snapshot *process, int width, int height,
 		bool unicode);

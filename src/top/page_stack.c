@@ -5,6 +5,7 @@
 #include "top/screen.h"
 
 #define LABEL_WIDTH 11
+#define MAX_WRAPPERS_SHOWN 3
 
 __attribute__((format(printf, 4, 5))) static void add_fact(GPtrArray *lines, int width,
 							   const char *label, const char *fmt, ...)
@@ -96,32 +97,43 @@ static char *place_of(const struct label *label, int width)
 	return g_strconcat(tail > printable ? "..." : "", tail, NULL);
 }
 
+static void add_frame(GPtrArray *lines, int width, int name_width, struct labeler *labeler,
+		      const struct label *label, const char *start)
+{
+	const char *inlined = label->symbol->inlined ? " inlined" : "";
+	g_autofree char *name = label_show(labeler, label, name_width);
+	GString *line = g_string_append(g_string_new(start), name);
+
+	styled_pad(line, styled_width(start) + name_width + 2);
+	g_autofree char *place =
+		place_of(label, width - styled_width(line->str) - (int)strlen(inlined));
+	g_string_append_printf(line, "%s%s" DIM "%s",
+			       label->source && !label->folded ? ACCENT : DIM, place, inlined);
+	g_ptr_array_add(lines, g_string_free(line, FALSE));
+}
+
 static void add_frames(GPtrArray *lines, int width, struct labeler *labeler, uint32_t node)
 {
 	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
 	const struct label *title = label_of_stack(labeler, node);
+	guint position = 0;
 	int name_width = 0;
 
-	for (guint i = 0; i < labels->len; i++)
+	/* Rust's containers alone would fill the screen. */
+	g_ptr_array_find(labels, title, &position);
+	guint first = position > MAX_WRAPPERS_SHOWN ? position - 1 : 0;
+	if (first)
+		lines_add(lines, DIM "    %u frames of wrappers; f shows them", first);
+
+	for (guint i = first; i < labels->len; i++)
 		name_width = MAX(name_width,
 				 styled_width(((const struct label *)labels->pdata[i])->name));
-	name_width = MIN(name_width, width / 2);
-
-	for (guint i = 0; i < labels->len; i++) {
+	for (guint i = first; i < labels->len; i++) {
 		const struct label *label = labels->pdata[i];
-		const char *inlined = label->symbol->inlined ? " inlined" : "";
 		const char *style = label->folded ? DIM : PLAIN;
-		g_autofree char *name = label_show(labeler, label, name_width);
-		GString *line = g_string_new(NULL);
-
-		g_string_printf(line, DIM "%3u %s%s", i, label == title ? BOLD : style, name);
-		styled_pad(line, name_width + 6);
-		g_autofree char *place =
-			place_of(label, width - styled_width(line->str) - (int)strlen(inlined));
-		g_string_append_printf(line, "%s%s" DIM "%s",
-				       label->source && !label->folded ? ACCENT : DIM, place,
-				       inlined);
-		g_ptr_array_add(lines, g_string_free(line, FALSE));
+		g_autofree char *start =
+			g_strdup_printf(DIM "%3u %s", i, i == position ? BOLD : style);
+		add_frame(lines, width, MIN(name_width, width / 2), labeler, label, start);
 	}
 }
 

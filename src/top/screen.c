@@ -6,6 +6,8 @@
 #define MESSAGE_NS (8 * NS_PER_S)
 #define MAX_MESSAGE_LINES 3
 #define MIN_HEIGHT_FOR_TABS 6
+#define NARROW_WIDTH 72
+#define WIDE_WIDTH 92
 
 const struct listing *screen_listing(const struct screen *screen)
 {
@@ -87,19 +89,21 @@ void screen_say(struct screen *screen, const char *fmt, ...)
 	screen->message_until_ns = clock_now_ns() + MESSAGE_NS;
 }
 
-static char *tabs_text(enum view current, bool all)
+/* With no gap, only the current one. */
+static char *tabs_text(enum view current, int gap)
 {
 	GString *text = g_string_new(NULL);
 
 	for (int view = 0; view < VIEW_COUNT; view++) {
 		if (view == (int)current)
-			g_string_append_printf(text, BOLD "[%d %s]" PLAIN " ", view + 1,
+			g_string_append_printf(text, BOLD "[%d %s]" PLAIN, view + 1,
 					       view_name(view));
-		else if (all)
-			g_string_append_printf(text, ACCENT "%d" PLAIN " %s ", view + 1,
+		else if (gap)
+			g_string_append_printf(text, ACCENT "%d" PLAIN " %s", view + 1,
 					       view_name(view));
+		g_string_append_printf(text, "%*s", gap, "");
 	}
-	return g_string_free(text, FALSE);
+	return g_strchomp(g_string_free(text, FALSE));
 }
 
 static char *position_text(const struct screen *screen)
@@ -117,15 +121,15 @@ static void draw_tabs(const struct screen *screen, int y)
 {
 	int width = terminal_width();
 	g_autofree char *position = position_text(screen);
-	g_autofree char *all = tabs_text(screen->wish.request.options.view, true);
-	g_autofree char *one = tabs_text(screen->wish.request.options.view, false);
-	g_autoptr(GString) line = g_string_new(styled_width(all) <= width + 1 ? all : one);
+	g_autofree char *tabs = tabs_text(screen->wish.request.options.view,
+					  (width >= NARROW_WIDTH) + (width >= WIDE_WIDTH));
+	g_autoptr(GString) line = g_string_new(tabs);
 
-	if (styled_width(line->str) + styled_width(position) <= width) {
+	if (styled_width(tabs) + styled_width(position) < width) {
 		styled_pad(line, width - styled_width(position));
 		g_string_append_printf(line, DIM "%s", position);
 	}
-	terminal_line(y, BAR_NONE, g_strchomp(line->str));
+	terminal_line(y, BAR_NONE, line->str);
 }
 
 static void draw_page(struct screen *screen, int top, int height)
@@ -205,7 +209,9 @@ void screen_draw(struct screen *screen)
 	int bottom = height - (int)footer->len;
 
 	terminal_begin();
-	header_fill(header, screen, width, screen->page ? MIN(height / 4, 2) : height * 2 / 5);
+	if (screen->page != &summary_page)
+		header_fill(header, screen, width,
+			    screen->page ? MIN(height / 4, 2) : height * 2 / 5);
 	for (; top < (int)header->len; top++)
 		terminal_line(top, BAR_NONE, header->pdata[top]);
 	if (screen->page) {

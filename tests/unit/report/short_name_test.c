@@ -104,6 +104,16 @@ Test(short_name, outer_namespaces_go_before_the_class_does)
 	cr_expect_str_eq(fitted, "..Cache<a::b>::put");
 }
 
+Test(short_name, a_method_that_does_not_fit_goes_by_its_class)
+{
+	g_autofree char *with_path = short_name_gist("std::list::emplace_front", 12);
+	g_autofree char *bare = short_name_gist("alloc::vec::Vec::push", 5);
+
+	cr_expect_str_eq(with_path, "std::list");
+	cr_expect_str_eq(bare, "Vec");
+	cr_expect_null(short_name_gist("std::make_shared", 12));
+}
+
 Test(wrappers, plumbing_is_told_from_the_programs_own_code)
 {
 	static const struct {

@@ -173,5 +173,19 @@ Test(graph, a_spike_between_columns_still_shows)
 	graph_fill(lines, process, 15, 2, false);
 
 	cr_expect_str_eq(lines->pdata[0], DIM "     800 B|" CALM " #  ");
-	cr_expect_str_eq(lines->pdata[1], DIM "    live 0|" CALM " # #");
+	cr_expect_str_eq(lines->pdata[1], DIM "       0 B|" CALM " # #");
+}
+
+Test(graph, a_small_rise_on_a_large_heap_shows_and_the_scale_says_so)
+{
+	AUTO(process_snapshot_unref) struct process_snapshot *process = process_snapshot_new();
+	g_autoptr(GPtrArray) lines = lines_new();
+	for (int64_t s = 1; s <= 2; s++)
+		g_array_append_vals(process->timeline,
+				    &(struct timeline_point){ s * NS_PER_S, 900 + s * 50, 0 }, 1);
+
+	graph_fill(lines, process, 13, 2, false);
+
+	cr_expect_str_eq(lines->pdata[0], DIM "    1000 B|" CALM " #");
+	cr_expect_str_eq(lines->pdata[1], DIM "     900 B|" CALM "##");
 }
