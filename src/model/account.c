@@ -33,6 +33,10 @@ void account_count_death(struct account *account, const struct block *block, int
 		deaths->overlaps += block->born_ns < deaths->last_ns;
 		deaths->same_alloc_cpu += block->cpu == deaths->last_alloc_cpu;
 		deaths->same_free_cpu += has_cpu && death->cpu == deaths->last_free_cpu;
+	} else {
+		deaths->first_born_ns = block->born_ns;
+		deaths->first_alloc_cpu = block->cpu;
+		deaths->first_free_cpu = death->cpu;
 	}
 	if (deaths->count == 0 || lifetime_ns < deaths->min_lifetime_ns)
 		deaths->min_lifetime_ns = lifetime_ns;
@@ -46,25 +50,38 @@ void account_count_death(struct account *account, const struct block *block, int
 	deaths->last_free_cpu = death->cpu;
 }
 
+/* As if all of `later` had been freed after all of `sum`. */
+static void append_deaths(struct deaths *sum, const struct deaths *later)
+{
+	sum->min_lifetime_ns = MIN(sum->min_lifetime_ns, later->min_lifetime_ns);
+	sum->max_lifetime_ns = MAX(sum->max_lifetime_ns, later->max_lifetime_ns);
+	sum->total_lifetime_ns += later->total_lifetime_ns;
+	sum->count += later->count;
+	sum->temporary += later->temporary;
+	sum->migrated_cpu += later->migrated_cpu;
+	sum->overlaps += later->overlaps + (later->first_born_ns < sum->last_ns);
+	sum->same_alloc_cpu +=
+		later->same_alloc_cpu + (later->first_alloc_cpu == sum->last_alloc_cpu);
+	sum->same_free_cpu += later->same_free_cpu + (later->first_free_cpu != NO_CPU &&
+						      later->first_free_cpu == sum->last_free_cpu);
+	sum->last_ns = later->last_ns;
+	sum->last_alloc_cpu = later->last_alloc_cpu;
+	sum->last_free_cpu = later->last_free_cpu;
+}
+
 static void add_deaths(struct deaths *sum, const struct deaths *other)
 {
 	if (other->count == 0)
 		return;
 
-	if (sum->count == 0 || other->min_lifetime_ns < sum->min_lifetime_ns)
-		sum->min_lifetime_ns = other->min_lifetime_ns;
-	sum->max_lifetime_ns = MAX(sum->max_lifetime_ns, other->max_lifetime_ns);
-	sum->total_lifetime_ns += other->total_lifetime_ns;
-	sum->count += other->count;
-	sum->temporary += other->temporary;
-	sum->migrated_cpu += other->migrated_cpu;
-	sum->overlaps += other->overlaps;
-	sum->same_alloc_cpu += other->same_alloc_cpu;
-	sum->same_free_cpu += other->same_free_cpu;
-	if (other->last_ns >= sum->last_ns) {
-		sum->last_ns = other->last_ns;
-		sum->last_alloc_cpu = other->last_alloc_cpu;
-		sum->last_free_cpu = other->last_free_cpu;
+	if (sum->count == 0) {
+		*sum = *other;
+	} else if (other->last_ns >= sum->last_ns) {
+		append_deaths(sum, other);
+	} else {
+		struct deaths later = *sum;
+		*sum = *other;
+		append_deaths(sum, &later);
 	}
 }
 

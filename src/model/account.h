@@ -17,6 +17,10 @@ struct deaths {
 	uint64_t last_ns;
 	uint16_t last_alloc_cpu;
 	uint16_t last_free_cpu;
+	/* To compare with the last of another account, when the two turn out to be one stack's. */
+	uint64_t first_born_ns;
+	uint16_t first_alloc_cpu;
+	uint16_t first_free_cpu;
 } __attribute__((packed, aligned(4)));
 
 /* The times at which a block was much larger than any before it, as a growing vector's are. */

@@ -76,6 +76,23 @@ Test(stacks, one_off_ids_cost_no_more_than_their_blocks)
 	cr_expect_eq(rig_stack(rig, 1)->usage.live_blocks, 20000);
 }
 
+Test(stacks, blocks_freed_before_their_stack_is_named_are_compared_too)
+{
+	AUTO(rig_destroy) struct rig *rig = rig_new(RIG_EXACT);
+	for (uint64_t i = 1; i <= 3; i++)
+		rig_alloc(rig, i * 16, 8, STACK_ID_ONE_OFF | i);
+	for (uint64_t i = 1; i <= 3; i++)
+		rig_free(rig, i * 16);
+	rig_name(rig, STACK_ID_ONE_OFF | 2, 1);
+	rig_name(rig, STACK_ID_ONE_OFF | 3, 1);
+	rig_name(rig, STACK_ID_ONE_OFF | 1, 1);
+
+	rig_survey(rig);
+	cr_expect_eq(rig_stack(rig, 1)->lifetime_overlaps, 2);
+	cr_expect_eq(rig_stack(rig, 1)->same_alloc_cpu, 2);
+	cr_expect_eq(rig_stack(rig, 1)->same_free_cpu, 2);
+}
+
 Test(stacks, ids_whose_names_were_lost_do_not_pile_up)
 {
 	AUTO(rig_destroy) struct rig *rig = rig_new(RIG_EXACT);
