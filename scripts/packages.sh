@@ -41,7 +41,8 @@ if ! command -v dpkg-query >/dev/null; then
 	echo "This is not Debian: install the equivalents of what $list names." >&2
 	exit 0
 fi
-mapfile -t packages < <(missing "${@:2}")
+names=$(missing "${@:2}" | xargs)
+read -ra packages <<<"$names"
 if ((${#packages[@]} == 0)); then
 	exit 0
 elif [[ $1 == install && $EUID == 0 ]]; then

@@ -1,5 +1,5 @@
 # The same programs on other allocators and C libraries, and programs that cannot be profiled.
-JEMALLOC_ARCHIVE := $(shell $(CC) -print-file-name=libjemalloc_pic.a)
+JEMALLOC_ARCHIVE = $(shell $(CC) -print-file-name=libjemalloc_pic.a)
 JEMALLOC_EXPORTS := malloc calloc realloc free posix_memalign aligned_alloc memalign valloc \
 	mallocx rallocx xallocx sallocx dallocx sdallocx nallocx malloc_usable_size \
 	mallctl mallctlbymib mallctlnametomib malloc_stats_print

@@ -1,0 +1,74 @@
+"""Stacks are whole and true, whether user space or BPF unwound them."""
+
+import pytest
+
+from harness import Json, Lab, functions, workload_path
+
+DEPTH_LIMIT = 256
+
+
+def unwind_both_ways(lab: Lab, *commands: str) -> Json:
+    """The one stack of commands that run before their unwind rules are cached, and again after."""
+    target = lab.workload("frames")
+    watch = lab.attach(target.pid, "--interval", "100ms")
+    target.step(*commands)
+    watch.process.wait_for_stdout(r"\bleaf\b")
+    ledger = target.step(*commands * 3)
+    profile = watch.stop().profile
+    profile.assert_matches(ledger)
+    stack = profile.stack("leaf")
+    incomplete = 0 if stack["complete"] else stack["allocs"]
+    assert profile["quality"]["incomplete_stacks"] == incomplete
+    return stack
+
+
+def own_functions(stack: Json) -> list[str]:
+    """The program's real frames, without libc's and the command loop's."""
+    frames = [frame for frame in stack["frames"] if frame["module"].endswith("/frames")]
+    names = [frame["function"] for frame in frames]
+    return [name for name in names if name not in ("run_command", "serve")]
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize(
+    "commands, callers",
+    [
+        (["deep 200"], ["descend"] * 200 + ["deep"]),
+        (["in_handler"], ["handler", "interrupted", "in_handler"]),
+        (["on_signal_stack"], ["handler", "interrupted", "on_signal_stack"]),
+        (["realigned 10", "realigned 5000"], ["realigned"]),
+        (["variable 10", "variable 5000"], ["variable"]),
+        (["wide"], ["wide"]),
+        (["huge"], ["huge"]),
+    ],
+    ids=lambda words: str(words[-1]).split()[0],
+)
+def test_stack_reaches_the_start(lab: Lab, commands: list[str], callers: list[str]) -> None:
+    stack = unwind_both_ways(lab, *commands)
+    assert own_functions(stack) == ["leaf", *callers, "main", "_start"]
+    assert stack["complete"]
+
+
+@pytest.mark.vm
+def test_stack_reaches_the_start_of_a_thread(lab: Lab, links: str) -> None:
+    stack = unwind_both_ways(lab, "in_thread")
+    assert functions(stack)[:3] == ["leaf", "thread_body", "start_thread"]
+    assert "clone" in functions(stack)[-1]
+    assert stack["complete"]
+
+
+@pytest.mark.vm
+def test_a_stack_past_the_depth_limit_is_marked_as_cut(lab: Lab) -> None:
+    stack = unwind_both_ways(lab, "deep 1000")
+    assert functions(stack) == ["leaf"] + ["descend"] * (DEPTH_LIMIT - 1)
+    assert not stack["complete"]
+
+
+def test_100000_stacks_keep_their_own_bytes(lab: Lab) -> None:
+    profile = lab.launch([workload_path("frames"), "spell 100000 5"]).profile
+    profile.assert_nothing_lost()
+    spelled = [
+        (int("".join(name[-1] for name in functions(stack)[:5])), stack["alloc_bytes"])
+        for stack in profile["stacks"]
+    ]
+    assert sorted(spelled) == [(number, number + 1) for number in range(100_000)]
