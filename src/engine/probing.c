@@ -226,6 +226,12 @@ static void warn_of_failure(struct target *target, const struct error *err)
 	target_notice(target, "is no longer fully profiled: %s", err->text);
 }
 
+static void tell_of_probes(const struct target *target, const struct attachment *attachment)
+{
+	if (attachment->first_probe_address)
+		target_notice(target, "now has probes in %s", attachment->module->file.path);
+}
+
 static void attach_again(struct target *target, uint64_t blind_since_ns, const char *cause)
 {
 	struct error err;
@@ -233,6 +239,8 @@ static void attach_again(struct target *target, uint64_t blind_since_ns, const c
 		warn_of_failure(target, &err);
 	warn_of_gap(target, blind_since_ns, cause);
 	target_doubt_blocks(target);
+	for (guint i = 0; i < target->attachments->len; i++)
+		tell_of_probes(target, target->attachments->pdata[i]);
 }
 
 void probing_add(struct target *target, const struct code_range *code)
@@ -249,8 +257,11 @@ void probing_add(struct target *target, const struct code_range *code)
 	/* The kernel puts probes that it already has into each new mapping of the file. */
 	struct attachment *attachment = find_attachment(target, code->module);
 	if (attachment) {
-		if (attachment->links->len)
+		bool is_news = attachment->first_probe_address != first_probe_address(code);
+		if (attachment->links->len && is_news) {
 			note_mapped(target, attachment, code);
+			tell_of_probes(target, attachment);
+		}
 		return;
 	}
 
@@ -258,6 +269,9 @@ void probing_add(struct target *target, const struct code_range *code)
 		warn_of_failure(target, &err);
 	g_autofree char *cause = g_strdup_printf("%s was loaded", code->module->file.path);
 	warn_of_gap(target, code->time_ns, cause);
+	attachment = find_attachment(target, code->module);
+	if (attachment)
+		tell_of_probes(target, attachment);
 }
 
 void probing_after_exec(struct target *target)

@@ -1,28 +1,26 @@
 """Every way into each allocator, however it is linked."""
 
 import signal
+from pathlib import Path
 
 import pytest
 
-from harness import Lab, Workload, functions, last_ledger, workload_path
+from harness import Lab, Workload, functions, last_ledger, wait_until, workload_path
 from harness.breakpoints import changed_code
 from harness.targets import (
     assert_refused,
     private_copy,
     try_attach,
-    wait_for_probes,
+    wait_for_new_probes,
     warnings_of,
 )
 
-vm = pytest.mark.vm
 
-
-@pytest.mark.usefixtures("links")
 @pytest.mark.parametrize(
     "program, allocator",
     [
         ("all_calls", "glibc"),
-        pytest.param("all_calls-jemalloc", "jemalloc", marks=vm),
+        ("all_calls-jemalloc", "jemalloc"),
         ("all_calls-tcmalloc", "tcmalloc"),
         ("all_calls-mimalloc", "mimalloc"),
     ],
@@ -30,7 +28,7 @@ vm = pytest.mark.vm
 def test_every_entry_point_counts_once(lab: Lab, program: str, allocator: str) -> None:
     target = lab.workload(program)
     watch = lab.attach(target.pid)
-    ledger = target.step("standard", "fail_nothrow", "operators", "own")
+    ledger = target.step("standard", "operators", "own")
     result = watch.stop()
 
     result.profile.assert_totals_match(ledger)
@@ -76,30 +74,32 @@ def test_launching_a_musl_program(lab: Lab, program: str) -> None:
     result.profile.assert_totals_match(last_ledger(result.stdout))
 
 
-@pytest.mark.usefixtures("links")
-@pytest.mark.parametrize(
-    "program",
-    [
-        "all_calls",
-        "all_calls-static",
-        pytest.param("all_calls-jemalloc", marks=vm),
-        "all_calls-tcmalloc",
-    ],
-)
-def test_bad_alloc_is_caught_and_counting_goes_on(lab: Lab, program: str) -> None:
+def assert_bad_alloc_is_caught_and_counting_goes_on(lab: Lab, program: str) -> None:
     target = lab.workload(program)
+    target.step("fail 0")  # The first throw of a static program allocates tables, and keeps them.
     watch = lab.attach(target.pid)
     # More throws than the 64 returns that the kernel keeps pending for a thread.
-    ledger = target.step(*["fail 0", "fail 1"] * 10, "operators", "standard")
+    ledger = target.step(*["fail 0", "fail 1", "fail_nothrow"] * 10, "operators", "standard", "own")
     profile = watch.stop().profile
     profile.assert_matches(ledger)
     assert profile["totals"]["live_bytes"] == sum(each["live_bytes"] for each in ledger.values())
     assert target.finish() == 0
 
 
+@pytest.mark.parametrize("program", ["all_calls", "all_calls-static", "all_calls-tcmalloc"])
+def test_bad_alloc(lab: Lab, program: str) -> None:
+    assert_bad_alloc_is_caught_and_counting_goes_on(lab, program)
+
+
+@pytest.mark.vm
+@pytest.mark.usefixtures("links")
+def test_bad_alloc_under_jemalloc_whose_new_a_return_probe_would_abort(lab: Lab) -> None:
+    assert_bad_alloc_is_caught_and_counting_goes_on(lab, "all_calls-jemalloc")
+
+
 def test_failing_new_under_mimalloc_ends_as_it_does_unwatched(lab: Lab) -> None:
     """Debian builds mimalloc as C, so its `new` aborts where others throw."""
-    command = [workload_path("all_calls-mimalloc"), "operators", "fail 0"]
+    command = [workload_path("all_calls-mimalloc"), "fail_nothrow", "operators", "fail 0"]
     assert lab.run(*command).wait() == -signal.SIGABRT
     result = lab.launch(command, status=128 + signal.SIGABRT)
     result.profile.assert_matches(last_ledger(result.stdout))
@@ -166,12 +166,11 @@ def test_pure_go_program_is_refused_and_untouched(lab: Lab) -> None:
     target.wait_for_stdout("holding 2")
 
 
-@pytest.mark.usefixtures("links")
 def test_allocator_loaded_later_is_probed_and_the_gap_reported(lab: Lab) -> None:
     target = lab.workload("changing_code")
     watch = lab.attach(target.pid)
     target.step("load_allocator")
-    wait_for_probes(watch, target.pid, times=2)
+    wait_for_new_probes(watch, target.pid, "libmimalloc")
     ledger = target.step("use_allocator 1001 72")
     profile = watch.stop().profile
     assert profile.usage("use_allocator") == ledger["use_allocator"]
@@ -184,7 +183,7 @@ def test_exec_into_another_allocator(lab: Lab) -> None:
     watch = lab.attach(target.pid)
     ledger_before = target.step("keep 10 100")
     target.step("exec")
-    wait_for_probes(watch, target.pid, times=2)
+    wait_for_new_probes(watch, target.pid, "libtcmalloc")
     ledger_after = target.step("standard", "operators")
     before, after = watch.stop().profiles
 
@@ -198,8 +197,10 @@ def test_exec_into_a_program_with_no_allocator_says_so(lab: Lab) -> None:
     watch = lab.attach(target.pid)
     ledger = target.step("keep 10 100")
     target.process.send("exec")
-    watch.process.wait_for_stderr(r"\bGo\b")
+    wait_until(lambda: Path(f"/proc/{target.pid}/comm").read_text() == "pure_go\n", "the exec")
     target.process.send("")
     target.process.wait_for_stdout("holding 1")
     assert target.finish() == 0
-    watch.wait().profiles[0].assert_totals_match(ledger)
+    before, after = watch.wait().profiles
+    before.assert_totals_match(ledger)
+    assert "No allocator" in warnings_of(after)

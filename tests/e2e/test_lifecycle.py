@@ -6,13 +6,25 @@ import signal
 
 import pytest
 
-from harness import Lab, Workload, last_ledger, workload_path
+from harness import Lab, Profile, Workload, last_ledger, workload_path
 from harness.breakpoints import changed_code, wait_until_unprobed
 from harness.cgroup import Cgroup
-from harness.targets import answering_pid, fork, profiles_of, wait_for_probes, warnings_of
+from harness.targets import (
+    answering_pid,
+    fork,
+    profiles_of,
+    wait_for_new_probes,
+    wait_for_probes,
+    warnings_of,
+)
 
 on_every_link = pytest.mark.usefixtures("links")
 vm = pytest.mark.vm
+
+
+def exit_status(profile: Profile) -> int:
+    assert profile["end"]["reason"] == "exited"
+    return int(profile["end"]["status"])
 
 
 @vm
@@ -21,7 +33,7 @@ def test_main_thread_exits_after_the_attach(lab: Lab, links: str) -> None:
     watch = lab.attach(target.pid)
     target.step("keep 20 100", "leave_thread")
     if links == "perf":
-        wait_for_probes(watch, target.pid, times=2)
+        wait_for_new_probes(watch, target.pid)
     ledger = target.step("keep_later 30 200", "drop 5")
     profile = watch.stop().profile
 
@@ -60,7 +72,7 @@ def test_main_thread_exited_before_the_attach(lab: Lab) -> None:
     assert target.finish() == 0
     profile = watch.wait().profile
     profile.assert_matches(ledger)
-    assert profile["end"] == {"reason": "exited", "status": 0}
+    assert exit_status(profile) == 0
 
 
 @on_every_link
@@ -69,7 +81,7 @@ def test_the_thread_that_the_probes_hang_on_exits_too(lab: Lab) -> None:
     target.step("leave_thread")
     watch = lab.attach(target.pid)
     target.step("leave_thread")
-    wait_for_probes(watch, target.pid, times=2)
+    wait_for_new_probes(watch, target.pid)
     ledger = target.step("keep 30 200", "drop 5")
     profile = watch.stop().profile
     assert profile.usage("keep") == ledger["keep"]
@@ -83,7 +95,7 @@ def test_exec_gives_an_entry_for_each_program(lab: Lab, in_worker: int) -> None:
     watch = lab.attach(target.pid)
     ledger_before = target.step("keep 10 100")
     target.step(f"exec {in_worker}")
-    wait_for_probes(watch, target.pid, times=2)
+    wait_for_new_probes(watch, target.pid)
     ledger_after = target.step("keep_more 7 300", "drop 2")
     before, after = watch.stop().profiles
 
@@ -96,15 +108,18 @@ def test_exec_gives_an_entry_for_each_program(lab: Lab, in_worker: int) -> None:
 
 
 @vm
-@on_every_link
-def test_unfollowed_child_is_named_and_loses_its_breakpoints(lab: Lab) -> None:
+def test_unfollowed_child_is_named_and_loses_its_breakpoints(lab: Lab, links: str) -> None:
     target = lab.workload("lifecycle")
     watch = lab.attach(target.pid)
     target.step("keep 10 100")
     probed = changed_code(target.pid)
     child = fork(target)
     target.step("keep_later 5 50", "drop 8")
-    wait_until_unprobed(child, seconds=2)
+    if links == "perf":
+        # The kernel takes each out at its first hit: here those of malloc and of free.
+        assert len(changed_code(child)) == len(probed) - 2
+    else:
+        wait_until_unprobed(child, seconds=2)
     assert probed and changed_code(target.pid) == probed
 
     ledger = target.step("exit 0", "keep 1 100")
@@ -143,8 +158,8 @@ def test_followed_child_has_a_live_set_of_its_own(lab: Lab) -> None:
     child.assert_totals_match(child_ledger)
     assert child["quality"]["unknown_frees"] == 4
     assert (child["pid"], child["ppid"]) == (pid, target.pid)
-    assert child["end"] == {"reason": "exited", "status": 0}
-    assert "probes" in warnings_of(child)
+    assert exit_status(child) == 0
+    assert "not seen" in warnings_of(child)
 
 
 def test_child_that_ends_before_its_probes_are_live_is_not_passed_over(lab: Lab) -> None:
@@ -187,7 +202,7 @@ def test_a_daemon_is_followed_after_its_parents_have_gone(lab: Lab) -> None:
     watch.process.close_stdin()
     (profile,) = profiles_of(watch.wait(), daemon)
     profile.assert_totals_match(ledger)
-    assert profile["end"] == {"reason": "exited", "status": 0}
+    assert exit_status(profile) == 0
 
 
 def test_an_unfollowed_daemon_is_pointed_out_and_runs_on(lab: Lab) -> None:
@@ -222,7 +237,7 @@ def test_a_stranger_that_gets_a_watched_pid_is_left_alone(lab: Lab) -> None:
 
     (profile,) = profiles_of(watch.stop(), first.pid)
     profile.assert_totals_match(ledger)
-    assert profile["end"] == {"reason": "exited", "status": 0}
+    assert exit_status(profile) == 0
 
 
 def test_two_children_with_one_pid_get_an_entry_each(lab: Lab) -> None:
@@ -247,7 +262,7 @@ def test_end_by_exit(lab: Lab) -> None:
     target.process.send("exit 7")
     profile = watch.wait().profile
     profile.assert_totals_match(ledger)
-    assert profile["end"] == {"reason": "exited", "status": 7}
+    assert exit_status(profile) == 7
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV], ids=["KILL", "SEGV"])
@@ -258,7 +273,7 @@ def test_end_by_signal(lab: Lab, number: int) -> None:
     os.kill(target.pid, number)
     profile = watch.wait().profile
     profile.assert_totals_match(ledger)
-    assert profile["end"] == {"reason": "signal", "status": number}
+    assert (profile["end"]["reason"], profile["end"]["signal"]) == ("signal", number)
 
 
 @vm

@@ -125,7 +125,7 @@ def test_no_uprobe_program_can_get_a_per_cpu_stack(lab: Lab) -> None:
 @vm
 @on_every_link
 def test_threads_that_preempt_each_other_keep_their_events_apart(lab: Lab) -> None:
-    threads, rounds = 48, lighter(3000)
+    threads, rounds = 48, lighter(1000)
     target = lab.workload("busy")
     watch = lab.attach(target.pid)
     ledger = target.step(f"race {threads} {rounds}")

@@ -31,6 +31,11 @@ def wait_for_probes(watch: Watch, pid: int, times: int = 1) -> None:
     )
 
 
+def wait_for_new_probes(watch: Watch, pid: int, library: str = "libc.so") -> None:
+    """Until it has said so of a library, after an exec, a dlopen or the exit of a thread."""
+    watch.process.wait_for_stderr(rf"\({pid}\) now has probes in .*{re.escape(library)}")
+
+
 def profiles_of(result: Result, pid: int) -> list[Profile]:
     return [profile for profile in result.profiles if profile["pid"] == pid]
 
