@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import Lab, Workload, functions, workload_path
-from harness.targets import private_copy
+from harness.targets import private_copy, private_libc
 
 NODE_SCRIPT = """
 const held = [];
@@ -24,8 +24,8 @@ def remove_perf_map_afterwards(lab: Lab, pid: int) -> None:
 @pytest.mark.usefixtures("links")
 def test_program_and_libc_replaced_on_disk(lab: Lab) -> None:
     program = private_copy(lab, "lifecycle")
-    libc = Path(shutil.copy("/lib/x86_64-linux-gnu/libc.so.6", lab.dir))
-    target = Workload(lab.spawn(program, env={"LD_LIBRARY_PATH": str(lab.dir)}))
+    target = Workload(lab.spawn(program, env=private_libc(lab)))
+    libc = lab.dir / "libc.so.6"
     for path in (program, libc):
         path.unlink()
         shutil.copy(workload_path("all_calls-static"), path)

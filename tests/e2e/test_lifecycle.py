@@ -6,12 +6,13 @@ import signal
 
 import pytest
 
-from harness import Lab, Profile, Workload, last_ledger, workload_path
+from harness import Lab, Profile, Workload, kernel_link_kinds, last_ledger, workload_path
 from harness.breakpoints import changed_code, wait_until_unprobed
 from harness.cgroup import Cgroup
 from harness.targets import (
     answering_pid,
     fork,
+    private_libc,
     profiles_of,
     wait_for_new_probes,
     wait_for_probes,
@@ -29,7 +30,7 @@ def exit_status(profile: Profile) -> int:
 
 @vm
 def test_main_thread_exits_after_the_attach(lab: Lab, links: str) -> None:
-    target = lab.workload("lifecycle")
+    target = lab.workload("lifecycle", env=private_libc(lab))
     watch = lab.attach(target.pid)
     target.step("keep 20 100", "leave_thread")
     if links == "perf":
@@ -48,6 +49,23 @@ def test_main_thread_exits_after_the_attach(lab: Lab, links: str) -> None:
         profile.assert_matches(ledger)
     assert changed_code(target.pid) == {}
     assert target.finish() == 0
+
+
+@pytest.mark.parametrize("kind", [kind for kind in kernel_link_kinds() if kind != "perf"])
+def test_another_detach_after_the_main_thread_has_left(lab: Lab, kind: str) -> None:
+    """The kernel then takes a multi link's breakpoints out too, and tells nobody."""
+    lab.env |= private_libc(lab) | {"HEAPWATCH_LINKS": kind}
+    target, other = lab.workload("lifecycle"), lab.workload("lifecycle")
+    watch = lab.attach(target.pid)
+    target.step("keep 20 100", "leave_thread")
+    watch.process.pause()
+    lab.attach(other.pid).stop()
+    assert changed_code(target.pid) == {}
+    target.step("drop 20")
+    watch.process.resume()
+    profile = watch.stop().profile
+    assert profile.usage("keep")["live_blocks"] == 0
+    assert "not seen" in warnings_of(profile)
 
 
 @on_every_link
@@ -109,7 +127,7 @@ def test_exec_gives_an_entry_for_each_program(lab: Lab, in_worker: int) -> None:
 
 @vm
 def test_unfollowed_child_is_named_and_loses_its_breakpoints(lab: Lab, links: str) -> None:
-    target = lab.workload("lifecycle")
+    target = lab.workload("lifecycle", env=private_libc(lab))
     watch = lab.attach(target.pid)
     target.step("keep 10 100")
     probed = changed_code(target.pid)
@@ -131,7 +149,7 @@ def test_unfollowed_child_is_named_and_loses_its_breakpoints(lab: Lab, links: st
 
 @on_every_link
 def test_child_keeps_no_breakpoints_when_heapwatch_is_killed_first(lab: Lab) -> None:
-    target = lab.workload("lifecycle")
+    target = lab.workload("lifecycle", env=private_libc(lab))
     watch = lab.attach(target.pid)
     watch.process.pause()
     child = fork(target)

@@ -87,7 +87,7 @@ def test_a_patched_function_is_refused_and_left_as_it_is(lab: Lab) -> None:
     ],
 )
 def test_two_runs_on_one_process(lab: Lab, kinds: tuple[str, str]) -> None:
-    target = lab.workload("all_calls-jemalloc")
+    target = lab.workload("all_calls")
     first, second = (lab.attach(target.pid, env={"HEAPWATCH_LINKS": kind}) for kind in kinds)
     ledger = target.step("standard")
     first.stop().profile.assert_totals_match(ledger)

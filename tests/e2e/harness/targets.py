@@ -49,6 +49,12 @@ def private_copy(lab: Lab, workload: str) -> Path:
     return Path(shutil.copy(workload_path(workload), lab.dir / f"hw-{lab.dir.name[-8:]}"))
 
 
+def private_libc(lab: Lab) -> dict[str, str]:
+    """An environment that loads a copy. Probes belong to a file, so no other tracer shares its."""
+    shutil.copy("/lib/x86_64-linux-gnu/libc.so.6", lab.dir)
+    return {"LD_LIBRARY_PATH": str(lab.dir)}
+
+
 def assert_refused(run: Process, *patterns: str) -> None:
     """heapwatch failed, with a message that has all the patterns, and printed no report."""
     assert run.wait() == 1, run.stderr
