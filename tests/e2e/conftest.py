@@ -15,6 +15,9 @@ from harness import Lab, kernel_link_kinds
 def lab() -> Iterator[Lab]:
     with Lab() as opened:
         yield opened
+        # pytest shows this if the test failed.
+        for process in opened.processes:
+            print(f"$ {' '.join(process.argv)}\n{process.stdout[-2000:]}{process.stderr[-3000:]}")
 
 
 @pytest.fixture(params=kernel_link_kinds())

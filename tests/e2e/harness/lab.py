@@ -67,6 +67,7 @@ class Lab(contextlib.ExitStack):
         self.dir.chmod(0o755)
         # Nothing is inherited: not sudo's variables, and no program but the distribution's.
         self.env = {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8", "HOME": str(self.dir)}
+        self.processes: list[Process] = []
         self._names = 0
 
     def _new_path(self, suffix: str = "") -> Path:
@@ -77,14 +78,9 @@ class Lab(contextlib.ExitStack):
         """Starts any program in the lab's folder. `env` is added to the lab's own."""
         popen.setdefault("cwd", self.dir)
         process = Process(argv, self._new_path(), self.env | (env or {}), **popen)
-        self.callback(self._end, process)
+        self.callback(process.kill)
+        self.processes.append(process)
         return process
-
-    @staticmethod
-    def _end(process: Process) -> None:
-        process.kill()
-        # pytest shows this when the test has failed.
-        print(f"$ {' '.join(process.argv)}\n{process.stdout[-2000:]}{process.stderr[-3000:]}")
 
     def adopt(self, pid: int) -> None:
         """Also kills this process in the end: a daemon that left its parent's group."""

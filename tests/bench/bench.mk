@@ -1,0 +1,31 @@
+# `make bench`. BENCH passes arguments on: `make bench BENCH='pair frames --rounds 9'`.
+BENCH_DIR := $(BUILD)/bench
+
+.PHONY: bench bench-programs
+bench:
+	$(Q)scripts/packages.sh install build bench
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all bench-programs
+	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e \
+		$(PYTHON) tests/bench/bench.py $(BENCH)
+
+bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o model_bench) \
+	$(addprefix $(BENCH_DIR)/loops-,glibc jemalloc tcmalloc mimalloc) \
+	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames)
+
+$(BENCH_DIR)/loops-%: LDLIBS = -Wl,--no-as-needed -l$(patsubst glibc,c,$(*:tcmalloc=tcmalloc_minimal))
+$(BENCH_DIR)/loops-%: tests/bench/loops.cc $(WORKLOAD_HEADERS)
+	$(call build_workload,$(CXX) $(WORKLOAD_CXXFLAGS) -fsized-deallocation)
+
+$(BENCH_DIR)/floor.bpf.o: tests/bench/floor.bpf.c include/heapwatch/site.h
+	$(call build_workload,$(CLANG) $(BPF_CFLAGS) -c)
+
+$(BUILD)/obj/tests/bench/floor.o: $(SKELETONS)
+
+$(BENCH_DIR)/heapwatch.a: $(filter-out %/cli/main.o,$(OBJECTS))
+	@mkdir -p $(@D)
+	$(Q)rm -f $@ && $(AR) qcs $@ $^
+
+$(BENCH_DIR)/floor $(BENCH_DIR)/model_bench: $(BENCH_DIR)/%: $(BUILD)/obj/tests/bench/%.o \
+		$(BENCH_DIR)/heapwatch.a
+	$(call say,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
