@@ -4,7 +4,7 @@
 #include "report/styled.h"
 
 #define GAP 2
-#define MIN_TITLE_WIDTH 28
+#define MIN_TITLE_WIDTH 34
 
 static const struct listing_view *const views[VIEW_COUNT] = {
 	[VIEW_STACKS] = &stacks_view,	    [VIEW_FUNCTIONS] = &functions_view,

@@ -90,7 +90,7 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	cells_add_metric(cells, listing, process, shown, metric_of_tally(shown, &tally));
 	cells_add_metric(cells, listing, process, METRIC_GROWTH,
 			 overview_of(listing, row)->growth_bytes_per_hour);
-	cells_add(cells, "STATE", CELL_LEFT, 0, "%s", state);
+	cells_add(cells, "STATE", CELL_LEFT | CELL_ESSENTIAL, 0, "%s", state);
 	cells_add(cells, "ANON", 0, 9, "%s", amount_plain_bytes(memory->anon_bytes).text);
 }
 

@@ -8,21 +8,26 @@
 #define SCALE_WIDTH 11
 #define STEPS 8
 
-/* Each column has the highest point in its time, so that spikes show; else the last before it. */
+/* The last column is the present. Each of the others has the highest point in its time, so that
+ * spikes show, or else the last point before it. */
 static int64_t *sample_columns(const GArray *timeline, int count)
 {
 	int64_t *columns = g_new0(int64_t, count);
-	const struct timeline_point *points = (const void *)timeline->data;
-	guint next = 0;
+	if (!timeline->len)
+		return columns;
 
-	for (int x = 0; x < count && timeline->len; x++) {
-		double until_ns = (double)points[timeline->len - 1].time_ns * (x + 1) / count;
+	const struct timeline_point *points = (const void *)timeline->data;
+	const struct timeline_point *last = &points[timeline->len - 1];
+	guint next = 0;
+	for (int x = 0; x < count - 1; x++) {
+		double until_ns = (double)last->time_ns * (x + 1) / (count - 1);
 		guint first = next;
 		for (; next < timeline->len && (double)points[next].time_ns <= until_ns + 1; next++)
 			columns[x] = MAX(columns[x], points[next].live_bytes);
 		if (next == first && next)
 			columns[x] = points[next - 1].live_bytes;
 	}
+	columns[count - 1] = last->live_bytes;
 	return columns;
 }
 

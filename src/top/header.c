@@ -152,8 +152,8 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 {
 	/* Who gets room first, and for how many lines. */
 	static const int claims[][2] = {
-		{ PART_WHO, 1 },     { PART_STATE, 1 }, { PART_GROWTH, 1 },  { PART_FIGURES, 1 },
-		{ PART_WARNING, 1 }, { PART_WHO, 2 },	{ PART_FIGURES, 4 }, { PART_FINDINGS, 3 },
+		{ PART_WHO, 1 },     { PART_STATE, 1 }, { PART_GROWTH, 1 },  { PART_WARNING, 1 },
+		{ PART_FIGURES, 1 }, { PART_WHO, 2 },	{ PART_FIGURES, 4 }, { PART_FINDINGS, 3 },
 	};
 	GPtrArray *parts[PART_COUNT];
 	int granted[PART_COUNT] = { 0 };
@@ -173,6 +173,11 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 		int more = MIN(MIN(claims[i][1], (int)parts[part]->len) - granted[part], max_lines);
 		granted[part] += more;
 		max_lines -= more;
+	}
+	/* Part of a graph would mislead. */
+	if (granted[PART_FIGURES] < (int)parts[PART_FIGURES]->len) {
+		g_ptr_array_set_size(parts[PART_FIGURES], 0);
+		add_figures(parts[PART_FIGURES], screen);
 	}
 	for (int part = 0; part < PART_COUNT; part++) {
 		g_ptr_array_set_size(parts[part], granted[part]);

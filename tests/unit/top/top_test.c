@@ -170,10 +170,10 @@ Test(graph, a_spike_between_columns_still_shows)
 		g_array_append_val(process->timeline, point);
 	}
 
-	graph_fill(lines, process, 15, 2, false);
+	graph_fill(lines, process, 16, 2, false);
 
-	cr_expect_str_eq(lines->pdata[0], DIM "     800 B|" CALM " #  ");
-	cr_expect_str_eq(lines->pdata[1], DIM "       0 B|" CALM " # #");
+	cr_expect_str_eq(lines->pdata[0], DIM "     800 B|" CALM " #   ");
+	cr_expect_str_eq(lines->pdata[1], DIM "       0 B|" CALM " # ##");
 }
 
 Test(graph, a_small_rise_on_a_large_heap_shows_and_the_scale_says_so)
@@ -184,8 +184,8 @@ Test(graph, a_small_rise_on_a_large_heap_shows_and_the_scale_says_so)
 		g_array_append_vals(process->timeline,
 				    &(struct timeline_point){ s * NS_PER_S, 900 + s * 50, 0 }, 1);
 
-	graph_fill(lines, process, 13, 2, false);
+	graph_fill(lines, process, 14, 2, false);
 
-	cr_expect_str_eq(lines->pdata[0], DIM "    1000 B|" CALM " #");
-	cr_expect_str_eq(lines->pdata[1], DIM "     900 B|" CALM "##");
+	cr_expect_str_eq(lines->pdata[0], DIM "    1000 B|" CALM " ##");
+	cr_expect_str_eq(lines->pdata[1], DIM "     900 B|" CALM "###");
 }
