@@ -104,8 +104,17 @@ static int set_max_memory(const char *text, struct error *err, void *field)
 static int set_sampling(const char *text, struct error *err, void *field)
 {
 	struct coverage *coverage = field;
-	coverage->mode = MODE_SAMPLED;
+	if (coverage->mode == MODE_EXACT)
+		coverage->mode = MODE_SAMPLED;
 	return set_size_within(text, 1, HW_MAX_SAMPLE_BYTES, err, &coverage->sample_bytes);
+}
+
+static int set_inject(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED, void *field)
+{
+	struct coverage *coverage = field;
+	coverage->mode = MODE_INJECT;
+	coverage->sample_bytes = coverage->sample_bytes ?: INJECT_SAMPLE_BYTES;
+	return 0;
 }
 
 static int set_time(const char *text, struct error *err, void *field)
@@ -231,6 +240,8 @@ const struct option_spec option_table[] = {
 	  "detach after TIME (default: at Ctrl-C or the target's end)" },
 	{ NULL, "sample-bytes", 0, "SIZE", FOR_WATCH, set_sampling, FIELD(engine.coverage),
 	  "track one byte in SIZE on average, and report estimates" },
+	{ NULL, "inject", 0, NULL, FOR_WATCH, set_inject, FIELD(engine.coverage),
+	  "cheapest: sample through a gate written into the target (default SIZE 512K)" },
 	{ NULL, "budget", 0, "PERCENT", FOR_WATCH, set_budget, FIELD(engine.budget),
 	  "detach if the estimated slowdown stays above PERCENT" },
 	{ NULL, "min-size", 0, "SIZE", FOR_WATCH, set_size, FIELD(engine.coverage.min_size_bytes),

@@ -121,7 +121,7 @@ const char *verdict_name(enum verdict verdict)
 
 const char *mode_name(enum mode mode)
 {
-	return mode == MODE_SAMPLED ? "sampled" : "exact";
+	return mode == MODE_INJECT ? "inject" : mode == MODE_SAMPLED ? "sampled" : "exact";
 }
 
 const char *end_reason_name(enum end_reason reason)

@@ -141,6 +141,7 @@ struct memory {
 enum mode {
 	MODE_EXACT,
 	MODE_SAMPLED,
+	MODE_INJECT, /* sampled, by a gate in the target */
 };
 
 enum end_reason {
@@ -158,6 +159,8 @@ struct process_end {
 	int status; /* the exit status, or the signal's number; -1 if there is none or it is unknown
 		     */
 };
+
+#define INJECT_SAMPLE_BYTES (512 << 10) /* unless the user says otherwise */
 
 /* Which blocks the figures cover. */
 struct coverage {

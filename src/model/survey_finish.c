@@ -28,7 +28,7 @@ static void compact_rows(struct survey *survey)
 
 static int64_t standard_error(const struct coverage *coverage, double variance)
 {
-	return coverage->mode == MODE_SAMPLED ? llround(sqrt(variance)) : NOT_MEASURED;
+	return coverage->mode != MODE_EXACT ? llround(sqrt(variance)) : NOT_MEASURED;
 }
 
 static void add_up_stacks(struct survey *survey)

@@ -37,7 +37,7 @@ static void warn_of_drops(struct process_snapshot *process)
 		     "send fewer events with %s--sample-bytes.",
 		     quality->hit_memory_limit ? "ran out of memory or fell behind"
 					       : "fell behind the target",
-		     list->str, process->coverage.mode == MODE_SAMPLED ? "a larger " : "");
+		     list->str, process->coverage.mode != MODE_EXACT ? "a larger " : "");
 	if (quality->uncertain_blocks > 0)
 		warn(process,
 		     "Frees were lost, so %s in %s block%s may or may not be live. That memory is "
@@ -71,7 +71,7 @@ static void warn_of_silence(struct process_snapshot *process)
 	     "process "
 	     "may have been idle (watch it for longer, under load),%s%s or it may use an allocator "
 	     "that is not probed (name it with --allocator).",
-	     coverage->mode == MODE_SAMPLED
+	     coverage->mode != MODE_EXACT
 		     ? " it may allocate too little to be sampled (lower --sample-bytes),"
 		     : "",
 	     filters_sizes(coverage) ? " its blocks may lie outside --min-size and --max-size,"
@@ -124,7 +124,7 @@ static void warn_of_broken_stacks(struct process_snapshot *process)
 
 static void warn_of_sampling(struct process_snapshot *process)
 {
-	if (process->coverage.mode != MODE_SAMPLED)
+	if (process->coverage.mode == MODE_EXACT)
 		return;
 
 	g_autofree char *margin = NULL;

@@ -26,7 +26,7 @@
 		FIGURE(prefix "bytes_per_hour", trend.bytes_per_hour)
 
 /* Captures hold these as numbers, so new values go at the end. */
-_Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_SAMPLED == 1 && STACK_BROKEN == 2,
+_Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_INJECT == 2 && STACK_BROKEN == 2,
 	       "an enum's values are part of the capture format");
 
 #define ROW struct process_snapshot
@@ -36,7 +36,7 @@ static const struct column process_columns[] = {
 	NUMBER("process_count", process_count, UINT32_MAX),
 	COLUMN("comm", TEXT, comm),
 	COLUMN("allocator", TEXT, allocator),
-	NUMBER("mode", coverage.mode, MODE_SAMPLED),
+	NUMBER("mode", coverage.mode, MODE_INJECT),
 	NUMBER("sample_bytes", coverage.sample_bytes, INT64_MAX),
 	COLUMN("min_size_bytes", NUMBER, coverage.min_size_bytes),
 	COLUMN("max_size_bytes", NUMBER, coverage.max_size_bytes),
