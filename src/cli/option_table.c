@@ -265,7 +265,7 @@ const struct option_spec option_table[] = {
 	{ NULL, "view", 0, "VIEW", FOR_WATCH, set_view, FIELD(report.view),
 	  "stacks (default), functions, tree, threads, sizes, mappings or processes" },
 	{ NULL, "format", 'f', "FORMAT", FOR_WATCH, set_format, FIELD(format),
-	  "of the printed report: text (default), json, pprof, folded or massif" },
+	  "of the printed report: text (default), json, html, pprof, folded or massif" },
 	{ NULL, "output", 'o', "FILE", FOR_WATCH, add_output, FIELD(output_paths),
 	  "also write FILE, in the format that its ending names; may be repeated" },
 	{ NULL, "quiet", 'q', NULL, FOR_WATCH, set_flag, FIELD(quiet),

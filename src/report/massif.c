@@ -200,13 +200,6 @@ static void write_moment(struct writer *writer, guint number, const struct momen
 		write_detail(writer, moment);
 }
 
-static void add_moment(GArray *moments, const struct process_snapshot *process)
-{
-	struct moment moment = { process->duration_ns, process->totals.live_bytes, process,
-				 METRIC_LIVE };
-	g_array_append_val(moments, moment);
-}
-
 /* The peak's own time is not recorded, so it goes beside the fullest moment. */
 static void add_peak(GArray *moments, const struct process_snapshot *process)
 {
@@ -228,9 +221,8 @@ static int earliest_first(const void *left, const void *right)
 	return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
-static GArray *list_moments(const struct snapshot *snapshot, size_t index, const GPtrArray *history)
+static GArray *list_moments(const struct process_snapshot *process, const GPtrArray *details)
 {
-	const struct process_snapshot *process = snapshot_process(snapshot, index);
 	GArray *moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
 
 	for (guint i = 0; i < process->timeline->len; i++) {
@@ -240,13 +232,12 @@ static GArray *list_moments(const struct snapshot *snapshot, size_t index, const
 		if (point->time_ns < process->duration_ns)
 			g_array_append_val(moments, moment);
 	}
-	for (guint i = 0; history && i < history->len; i++) {
-		const struct process_snapshot *earlier =
-			snapshot_counterpart(history->pdata[i], snapshot, index);
-		if (earlier && earlier->duration_ns < process->duration_ns)
-			add_moment(moments, earlier);
+	for (guint i = 0; i < details->len; i++) {
+		const struct process_snapshot *detail = details->pdata[i];
+		struct moment moment = { detail->duration_ns, detail->totals.live_bytes, detail,
+					 METRIC_LIVE };
+		g_array_append_val(moments, moment);
 	}
-	add_moment(moments, process);
 	g_array_sort(moments, earliest_first);
 	add_peak(moments, process);
 	return moments;
@@ -292,7 +283,8 @@ int massif_report_write(FILE *out, const struct snapshot *snapshot,
 
 	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, options);
 	struct writer writer = { out, process, labeler, 0 };
-	g_autoptr(GArray) moments = list_moments(snapshot, index, options->history);
+	g_autoptr(GPtrArray) details = report_moments(snapshot, index, options);
+	g_autoptr(GArray) moments = list_moments(process, details);
 
 	write_header(out, process, snapshot->processes->len);
 	for (guint i = 0; i < moments->len; i++)

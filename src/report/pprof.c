@@ -2,21 +2,18 @@
  * encoded when it is met, as a profile that holds nothing else. */
 #include "report/pprof.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <pprof.pb-c.h>
-#include <zlib.h>
 
 #include "base/text.h"
 #include "report/caveats.h"
+#include "report/gzip.h"
 #include "report/labels.h"
 
 /* Scrapers know a location by its address, and real addresses clash between processes. So each
  * 4 GiB of a module is mapped at an address that follows from the module's name alone. */
 #define WINDOW_BYTES (UINT64_C(1) << 32)
 #define WINDOWS INT32_MAX
-
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
 enum column {
 	ALLOC_OBJECTS,
@@ -284,31 +281,13 @@ static void add_header(struct writer *writer, const struct snapshot *snapshot, e
 	}
 }
 
-static int write_gzipped(FILE *out, const GByteArray *bytes, struct error *err)
-{
-	z_stream stream = { .next_in = bytes->data, .avail_in = bytes->len };
-	if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MAX_MEM_LEVEL,
-			 Z_DEFAULT_STRATEGY) != Z_OK)
-		return error_errno(err, -ENOMEM, "cannot compress the profile");
-
-	for (int rc = Z_OK; rc == Z_OK;) {
-		uint8_t chunk[16384];
-		stream.next_out = chunk;
-		stream.avail_out = sizeof(chunk);
-		rc = deflate(&stream, Z_FINISH);
-		fwrite(chunk, 1, sizeof(chunk) - stream.avail_out, out);
-	}
-	deflateEnd(&stream);
-	return 0;
-}
-
 static GHashTable *numbers_by_text(void)
 {
 	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
 int pprof_report_write(FILE *out, const struct snapshot *snapshot,
-		       const struct report_options *options, struct error *err)
+		       const struct report_options *options, struct error *err G_GNUC_UNUSED)
 {
 	g_autoptr(GByteArray) encoded = g_byte_array_new();
 	g_autoptr(GHashTable) strings = numbers_by_text();
@@ -322,5 +301,8 @@ int pprof_report_write(FILE *out, const struct snapshot *snapshot,
 	add_header(&writer, snapshot, options->sort);
 	for (guint i = 0; i < snapshot->processes->len; i++)
 		add_samples(&writer, snapshot_process(snapshot, i), options);
-	return write_gzipped(out, encoded, err);
+
+	g_autoptr(GByteArray) packed = gzip_bytes(encoded->data, encoded->len);
+	fwrite(packed->data, 1, packed->len, out);
+	return 0;
 }

@@ -133,3 +133,18 @@ GArray *rank_processes(const struct snapshot *snapshot, enum metric metric)
 	ranks_sort(ranks);
 	return ranks;
 }
+
+GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric)
+{
+	GArray *ranks = rank_processes(snapshot, metric);
+
+	for (guint i = 0; i < ranks->len; i++) {
+		struct rank *rank = &g_array_index(ranks, struct rank, i);
+		const struct process_snapshot *process = snapshot_process(snapshot, rank->index);
+		*rank = (struct rank){ { process->end.reason == END_OOM,
+					 process_growth_bytes_per_hour(process), -(int64_t)i },
+				       rank->index };
+	}
+	ranks_sort(ranks);
+	return ranks;
+}

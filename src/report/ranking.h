@@ -26,5 +26,8 @@ GArray *rank_mappings(const struct process_snapshot *process, enum metric metric
 GArray *rank_functions(const GArray *function_totals, enum metric metric, bool by_total);
 GArray *rank_processes(const struct snapshot *snapshot, enum metric metric);
 
+/* Processes: those killed for lack of memory first, then growing ones, then by the metric. */
+GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric);
+
 /* The rate of all its growing stacks and mappings. */
 int64_t process_growth_bytes_per_hour(const struct process_snapshot *process);

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 
+#include "model/figures.h"
 #include "report/folded.h"
+#include "report/html.h"
 #include "report/json.h"
 #include "report/massif.h"
 #include "report/pprof.h"
@@ -21,6 +23,7 @@ static const struct report_format formats[] = {
 	{ "capture", { ".hw" }, .write = capture_write, .wants_history = true, .is_binary = true },
 	{ "pprof", { ".pb.gz", ".pprof" }, .write = pprof_report_write, .is_binary = true },
 	{ "folded", { ".folded" }, .write = folded_report_write },
+	{ "html", { ".html" }, .write = html_report_write, .wants_history = true },
 	{ "massif", { ".massif" }, .write = massif_report_write, .wants_history = true },
 };
 
@@ -124,4 +127,20 @@ const char *metric_name(enum metric metric)
 const char *view_name(enum view view)
 {
 	return view_names[view];
+}
+
+GPtrArray *report_moments(const struct snapshot *snapshot, size_t index,
+			  const struct report_options *options)
+{
+	const struct process_snapshot *last = snapshot_process(snapshot, index);
+	GPtrArray *moments = g_ptr_array_new();
+
+	for (guint i = 0; options->history && i < options->history->len; i++) {
+		const struct process_snapshot *earlier =
+			snapshot_counterpart(options->history->pdata[i], snapshot, index);
+		if (earlier && earlier->duration_ns < last->duration_ns)
+			g_ptr_array_add(moments, (void *)earlier);
+	}
+	g_ptr_array_add(moments, (void *)last);
+	return moments;
 }

@@ -59,5 +59,9 @@ int view_by_name(const char *name, struct error *err, enum view *out);
 const char *metric_name(enum metric metric);
 const char *view_name(enum view view);
 
+/* const struct process_snapshot *: one process in options->history, and last in the snapshot. */
+GPtrArray *report_moments(const struct snapshot *snapshot, size_t index,
+			  const struct report_options *options);
+
 /* The few lines that are printed at each interval. */
 void report_brief(FILE *out, const struct snapshot *snapshot, const struct report_options *options);

@@ -1,4 +1,5 @@
 # What the reports need generated.
+TSC ?= /usr/bin/tsc
 GENERATED := $(BUILD)/generated
 PROJECT_CFLAGS += -isystem $(GENERATED)
 # Everything that is made from src/report/$(1).c.
@@ -13,3 +14,22 @@ $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: src/report/%.proto | $(BUILD)/packa
 $(call made_from,pprof): $(GENERATED)/pprof.pb-c.h $(GENERATED)/pprof.pb-c.c
 $(BUILD)/heapwatch: $(BUILD)/obj/$(GENERATED)/pprof.pb-c.o
 $(BUILD)/asan/heapwatch.a: $(BUILD)/asan/$(GENERATED)/pprof.pb-c.o
+
+# The HTML page. Its scripts share one scope, and main.js starts them.
+PAGE_SOURCES := $(sort $(wildcard src/report/page/*.js))
+PAGE_SCRIPT := $(GENERATED)/page.js
+PROJECT_CFLAGS += -DPAGE_SCRIPT='"$(PAGE_SCRIPT)"'
+
+$(PAGE_SCRIPT): $(filter-out %/main.js,$(PAGE_SOURCES)) src/report/page/main.js
+	$(call say,JOIN,$@)
+	@mkdir -p $(@D)
+	$(Q)cat $^ >$@
+
+$(call made_from,html): $(PAGE_SCRIPT) src/report/page/body.html src/report/page/style.css
+
+lint: $(LINT)/page
+$(LINT)/page: $(PAGE_SOURCES) $(addprefix src/report/page/,types.d.ts tsconfig.json .clang-format)
+	$(call say,TSC,src/report/page)
+	$(Q)clang-format --dry-run --Werror $(filter %.js %.ts,$^)
+	$(Q)$(TSC) --project src/report/page
+	@mkdir -p $(@D) && touch $@

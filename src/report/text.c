@@ -207,23 +207,6 @@ static void add_section(struct report *report, size_t index)
 		add_count(report, listing, rows->len);
 }
 
-/* Killed for lack of memory first, then growing, then by the metric. */
-static GArray *rank_by_interest(const struct report *report)
-{
-	GArray *ranks = rank_processes(report->snapshot, report->options->sort);
-
-	for (guint i = 0; i < ranks->len; i++) {
-		struct rank *rank = &g_array_index(ranks, struct rank, i);
-		const struct process_snapshot *process =
-			snapshot_process(report->snapshot, rank->index);
-		*rank = (struct rank){ { process->end.reason == END_OOM,
-					 process_growth_bytes_per_hour(process), -(int64_t)i },
-				       rank->index };
-	}
-	ranks_sort(ranks);
-	return ranks;
-}
-
 static void add_overview(struct report *report, const GArray *interest)
 {
 	AUTO(listing_free) struct listing *listing = open_listing(report, 0, VIEW_PROCESSES);
@@ -278,7 +261,7 @@ static void add_other_warnings(struct report *report, const GArray *interest, gu
 
 static void add_processes(struct report *report)
 {
-	g_autoptr(GArray) interest = rank_by_interest(report);
+	g_autoptr(GArray) interest = rank_by_interest(report->snapshot, report->options->sort);
 	guint detailed = interest->len;
 
 	if (report->options->view == VIEW_PROCESSES)

@@ -1,0 +1,70 @@
+// Making elements. Names from the target only ever become text nodes.
+
+/**
+ * @param {string} id
+ * @return {HTMLElement}
+ */
+function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/** @param {string} id */
+function inputById(id) {
+  return /** @type {HTMLInputElement} */ (byId(id));
+}
+
+/**
+ * @param {string} tag
+ * @param {string} className
+ * @param {...(Node|string)} children
+ */
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/**
+ * @param {string} className
+ * @param {(() => void)|null} onClick
+ * @param {...(Node|string)} children
+ */
+function button(className, onClick, ...children) {
+  const made = element('button', className, ...children);
+  made.onclick = onClick;
+  return made;
+}
+
+/**
+ * A cell with a bar behind its text.
+ * @param {string} text
+ * @param {number} share
+ * @param {string} className
+ */
+function meteredCell(text, share, className = '') {
+  const cell = element('td', `metered ${className}`, text);
+  cell.style.setProperty('--share', `${Math.abs(share || 0) * 100}%`);
+  return cell;
+}
+
+/**
+ * Shows the tip near a point of the window, and inside the window.
+ * @param {number} x
+ * @param {number} y
+ * @param {Node[]} lines
+ */
+function showTip(x, y, lines) {
+  const tip = byId('tip');
+  tip.replaceChildren(...lines);
+  tip.hidden = false;
+  tip.style.left = '0';
+  const {width, height} = tip.getBoundingClientRect();
+  const right = document.documentElement.clientWidth;
+  tip.style.left = `${Math.max(4, Math.min(x + 14, right - width - 8))}px`;
+  tip.style.top = `${y + 18 + height > innerHeight ? y - height - 24 : y + 18}px`;
+}
+
+function hideTip() {
+  byId('tip').hidden = true;
+}

@@ -1,0 +1,257 @@
+// The flame graph. It is drawn on a canvas, and only the rows in sight and the calls that are a
+// pixel wide, so the number of stacks hardly matters.
+
+const FLAME_ROW = 22;
+const MIN_BOX_WIDTH = 1;
+const MAX_NAME_IN_TIP = 400;
+
+/** @typedef {{call: Call, x: number, width: number}} Box */
+
+class Flame {
+  /**
+   * @param {View} view
+   * @param {Choose} choose
+   */
+  constructor(view, choose) {
+    this.view = view;
+    this.choose = choose;
+    this.palette = new Palette(view.profile);
+    this.frame = byId('flame');
+    this.canvas = /** @type {HTMLCanvasElement} */ (byId('flame-canvas'));
+    /** @type {Box[][]} by depth, from left to right */
+    this.levels = [];
+    /** @type {Box|undefined} under the pointer, or reached by keyboard */
+    this.cursor = undefined;
+    this.width = 0;
+
+    this.canvas.onpointermove = event =>
+        this.point(this.boxAt(event), event.clientX, event.clientY);
+    this.canvas.onpointerleave = this.frame.onblur = () => this.point(undefined, 0, 0);
+    this.canvas.onclick = event => this.zoomTo(this.boxAt(event)?.call);
+    this.frame.onkeydown = event => this.onKey(event);
+    this.frame.onscroll = () => this.paint();
+    byId('unzoom').onclick = () => {
+      this.zoomTo(this.view.tree.root);
+      this.frame.focus();
+    };
+    new ResizeObserver(() => {
+      if (this.frame.clientWidth !== this.width) requestAnimationFrame(() => this.layOut());
+    }).observe(this.frame);
+  }
+
+  /** @param {View} view */
+  show(view) {
+    const hasMoved = view.zoomed !== this.view.zoomed;
+    if (view.profile !== this.view.profile) this.palette = new Palette(view.profile);
+    this.view = view;
+
+    const isEmpty = !view.tree.root.weight;
+    byId('meaning').textContent = view.metric.meaning;
+    byId('unzoom').hidden = !view.zoomed.parent;
+    byId('flame-empty').textContent = `No stack adds anything to “${view.metric.title}” here.`;
+    byId('flame-empty').hidden = !isEmpty;
+    this.frame.hidden = byId('flame-keys').hidden = byId('flame-legend').hidden = isEmpty;
+    this.showLegend();
+    this.showMatches();
+    this.layOut();
+    if (hasMoved) this.frame.scrollTop = (view.zoomed.depth - 3) * FLAME_ROW;
+  }
+
+  showLegend() {
+    const entries = this.palette.legend().map(([label, color]) => {
+      const swatch = element('i', 'swatch');
+      swatch.style.background = color;
+      return element('span', '', swatch, label);
+    });
+    if (this.view.tree.root.growingWeight)
+      entries.push(element('span', '', element('i', 'swatch growing'), 'share that is growing'));
+    byId('flame-legend').replaceChildren(...entries);
+  }
+
+  showMatches() {
+    const {found, zoomed, tree, process} = this.view;
+    const rows = found ? zoomed.rows.filter(row => found.rows[row]) : [];
+    const value = rows.reduce((sum, row) => sum + tree.values[row], 0);
+    const share = process.isDifference ? '' : ` (${formatShare(value, tree.root.value)})`;
+    const text =
+        `Found ${this.view.amount(value)}${share} in ${formatCountOf(rows.length, 'stack')}`;
+    byId('matches').textContent = !found ? '' : rows.length ? text : 'Nothing found';
+  }
+
+  layOut() {
+    const {zoomed} = this.view;
+    const width = this.width = this.frame.clientWidth;
+    const scale = width / zoomed.weight;
+    this.levels = [];
+    for (let call = /** @type {Call|null} */ (zoomed); call; call = call.parent)
+      this.levels.unshift([{call, x: 0, width}]);
+    for (;;) {
+      /** @type {Box[]} */
+      const level = [];
+      for (const parent of this.levels[this.levels.length - 1]) {
+        let x = parent.x;
+        for (const call of parent.call.children()) {
+          if (call.weight * scale < MIN_BOX_WIDTH) break;
+          level.push({call, x, width: call.weight * scale});
+          x += call.weight * scale;
+        }
+      }
+      if (!level.length) break;
+      this.levels.push(level);
+    }
+    byId('flame-extent').style.height = `${this.levels.length * FLAME_ROW}px`;
+    this.cursor = undefined;
+    this.paint();
+  }
+
+  paint() {
+    const height = this.frame.clientHeight;
+    const top = this.frame.scrollTop;
+    this.canvas.width = Math.round(this.width * devicePixelRatio);
+    this.canvas.height = Math.round(height * devicePixelRatio);
+    this.canvas.style.width = `${this.width}px`;
+    this.canvas.style.height = `${height}px`;
+
+    const context = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext('2d'));
+    const style = getComputedStyle(document.body);
+    const [text, alert, match] =
+        ['--text', '--alert', '--match'].map(name => style.getPropertyValue(name));
+    context.scale(devicePixelRatio, devicePixelRatio);
+    context.font = `12px ${style.getPropertyValue('--mono')}`;
+    context.textBaseline = 'middle';
+    const colors = {text, alert, match};
+    const letterWidth = context.measureText('m').width;
+    const inSight =
+        this.levels.slice(Math.floor(top / FLAME_ROW), Math.ceil((top + height) / FLAME_ROW));
+    for (const box of inSight.flat())
+      this.paintBox(context, box, box.call.depth * FLAME_ROW - top, colors, letterWidth);
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {Box} box
+   * @param {number} y
+   * @param {{text: string, alert: string, match: string}} colors
+   * @param {number} letterWidth
+   */
+  paintBox(context, box, y, colors, letterWidth) {
+    const {call, x} = box;
+    const {found, zoomed} = this.view;
+    const [width, height] = [Math.max(box.width - 1, .6), FLAME_ROW - 1];
+    const isMatch = found?.functions[call.fn];
+
+    context.globalAlpha = !isMatch && (found || call.depth < zoomed.depth) ? .55 : 1;
+    context.fillStyle = isMatch ? colors.match : this.palette.colorOf(call);
+    context.fillRect(x, y, width, height);
+    context.fillStyle = colors.alert;
+    context.fillRect(x, y + height - 2, width * call.growingWeight / call.weight, 2);
+
+    context.fillStyle = isMatch ? 'black' : colors.text;
+    const room = Math.floor((width - 10) / letterWidth);
+    const [name, amount] = [this.nameOf(call), room > 12 ? this.view.amount(call.value) : ''];
+    if (room >= 4) context.fillText(fitName(name, room), x + 5, y + height / 2, width - 8);
+    if (room > name.length + amount.length + 2) {
+      context.globalAlpha *= .75;
+      context.fillText(amount, x + width - 5 - amount.length * letterWidth, y + height / 2);
+    }
+    if (box !== this.cursor) return;
+    context.globalAlpha = 1;
+    context.strokeStyle = colors.text;
+    context.strokeRect(x + .5, y + .5, width - 1, height - 1);
+  }
+
+  /** @param {Call} call */
+  nameOf(call) {
+    return call.parent ? this.view.profile.functions[call.fn].name : 'all stacks';
+  }
+
+  /** @param {MouseEvent} event */
+  boxAt({offsetX, offsetY}) {
+    const level = this.levels[Math.floor((offsetY + this.frame.scrollTop) / FLAME_ROW)];
+    return level?.find(box => box.x <= offsetX && offsetX < box.x + box.width);
+  }
+
+  /**
+   * @param {Box|undefined} box
+   * @param {number} x
+   * @param {number} y
+   */
+  point(box, x, y) {
+    if (box) {
+      showTip(x, y, this.describe(box.call));
+    } else {
+      hideTip();
+    }
+    if (box === this.cursor) return;
+    this.cursor = box;
+    this.paint();
+  }
+
+  /** @param {Call} call */
+  describe(call) {
+    const {profile, process, tree} = this.view;
+    const fn = call.parent ? profile.functions[call.fn] : null;
+    const [gained, lost] = [(call.value + call.weight) / 2, (call.value - call.weight) / 2];
+    const split = gained && lost ? `${this.view.amount(gained)} and ${this.view.amount(lost)}` : '';
+    const facts = [
+      process.isDifference ? split : formatShare(call.value, tree.root.value),
+      formatCountOf(call.rows.length, 'stack'),
+      fn?.module,
+    ];
+    return [
+      element('div', 'code bold', this.nameOf(call)),
+      element('div', 'code dim', fitName(fn?.fullName ?? '', MAX_NAME_IN_TIP, false)),
+      element(
+          'div', '', element('span', 'bold', this.view.amount(call.value)),
+          ...facts.filter(Boolean).map(fact => ` · ${fact}`)),
+    ];
+  }
+
+  /** @param {Call|undefined} call */
+  zoomTo(call) {
+    if (!call) return;
+    hideTip();
+    this.choose({zoom: call.path()});
+  }
+
+  /** @param {KeyboardEvent} event */
+  onKey(event) {
+    if (event.altKey || !/^(Arrow|Enter|Escape| )/.test(event.key)) return;
+    event.preventDefault();
+    const from = this.cursor ?? this.levels[this.view.zoomed.depth][0];
+    if (!event.key.startsWith('Arrow'))
+      this.zoomTo(event.key === 'Escape' ? this.view.tree.root : from.call);
+
+    const box = this.cursor ? this.neighbour(from, event.key) ?? from :
+                              this.levels[this.view.zoomed.depth][0];
+    const y = box.call.depth * FLAME_ROW;
+    this.frame.scrollTop =
+        Math.max(Math.min(this.frame.scrollTop, y), y + FLAME_ROW - this.frame.clientHeight);
+    const {left, top} = this.frame.getBoundingClientRect();
+    this.point(box, left + box.x, top + y - this.frame.scrollTop + FLAME_ROW / 2);
+  }
+
+  /**
+   * @param {Box} from
+   * @param {string} key
+   * @return {Box|undefined}
+   */
+  neighbour(from, key) {
+    const {depth, parent} = from.call;
+    if (key === 'ArrowUp') return this.levels[depth - 1]?.find(box => box.call === parent);
+    if (key === 'ArrowDown')
+      return this.levels[depth + 1]?.find(box => box.call.parent === from.call);
+    return this.levels[depth][this.levels[depth].indexOf(from) + (key === 'ArrowLeft' ? -1 : 1)];
+  }
+}
+
+/**
+ * @param {string} name
+ * @param {number} room in letters
+ * @param {boolean} dropsScopes whether outer namespaces go first
+ */
+function fitName(name, room, dropsScopes = true) {
+  while (dropsScopes && name.length > room && /^\w+::/.test(name))
+    name = name.replace(/^\w+::/, '');
+  return name.length > room ? `${name.slice(0, room - 1)}…` : name;
+}

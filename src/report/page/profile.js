@@ -1,0 +1,159 @@
+// One process's data, unpacked so that tens of thousands of stacks can be scanned at each
+// keystroke.
+
+/** Lists of numbers, one for each row, laid end to end. */
+class Lists {
+  /**
+   * @param {number} count
+   * @param {(row: number, add: (item: number) => void) => void} fill
+   */
+  constructor(count, fill) {
+    let items = new Int32Array(1024);
+    let length = 0;
+    const add = (/** @type {number} */ item) => {
+      if (length === items.length) {
+        const grown = new Int32Array(length * 2);
+        grown.set(items);
+        items = grown;
+      }
+      items[length++] = item;
+    };
+    this.starts = new Int32Array(count + 1);
+    for (let row = 0; row < count; row++) {
+      fill(row, add);
+      this.starts[row + 1] = length;
+    }
+    this.items = items;
+  }
+
+  /** @param {number} row */
+  of(row) {
+    return this.items.subarray(this.starts[row], this.starts[row + 1]);
+  }
+}
+
+class Profile {
+  /**
+   * @param {ProcessData} data
+   * @param {string} unknownCallers
+   */
+  constructor(data, unknownCallers) {
+    this.data = data;
+    this.rowCount = data.rows.length / 2;
+    this.functions = [...data.functions, {name: unknownCallers, module: ''}];
+    this.frames = data.locations.flat();
+    this.frames.push({fn: data.functions.length, source: null, isWrapper: false, isInlined: false});
+    /** Each row's frames, innermost first. */
+    this.stacks = this.unfoldNodes();
+    this.metrics = data.figures.filter(figure => this.isOffered(figure));
+    /** @type {Map<boolean, Lists>} */
+    this.pathsByFolding = new Map();
+    /** @type {Map<string, Float64Array>} */
+    this.columns = new Map();
+    this.columnsMoment = -1;
+  }
+
+  /** @param {Figure} figure */
+  isOffered(figure) {
+    if (figure.name === 'mapped') return this.rowCount > this.data.stackCount;
+    return figure.role === 'metric' &&
+        this.data.moments[this.data.moments.length - 1].totals[figure.name] !== null;
+  }
+
+  unfoldNodes() {
+    const {locations, nodes, rows} = this.data;
+    const firstFrames = new Int32Array(locations.length + 1);
+    locations.forEach((frames, i) => firstFrames[i + 1] = firstFrames[i] + frames.length);
+    return new Lists(this.rowCount, (row, add) => {
+      for (let node = rows[2 * row]; node >= 0; node -= nodes[2 * node] || node + 1) {
+        const location = nodes[2 * node + 1];
+        for (let f = firstFrames[location]; f < firstFrames[location + 1]; f++) add(f);
+      }
+      if (rows[2 * row] < 0 || !rows[2 * row + 1]) add(this.frames.length - 1);
+    });
+  }
+
+  /**
+   * A row's frames as they are shown, innermost first. Never empty.
+   * @param {number} row
+   * @param {boolean} folds
+   */
+  framesOf(row, folds) {
+    const all = Array.from(this.stacks.of(row), frame => this.frames[frame]);
+    const kept = folds ? all.filter(frame => !frame.isWrapper) : all;
+    return kept.length ? kept : [all[0]];
+  }
+
+  /**
+   * The functions of framesOf, for every row.
+   * @param {boolean} folds
+   */
+  paths(folds) {
+    let paths = this.pathsByFolding.get(folds);
+    if (paths) return paths;
+    const {starts, items} = this.stacks;
+    const shown = Int32Array.from(this.frames, frame => folds && frame.isWrapper ? -1 : frame.fn);
+    paths = new Lists(this.rowCount, (row, add) => {
+      let isEmpty = true;
+      for (let i = starts[row]; i < starts[row + 1]; i++) {
+        if (shown[items[i]] < 0) continue;
+        add(shown[items[i]]);
+        isEmpty = false;
+      }
+      if (isEmpty) add(this.frames[items[starts[row]]].fn);
+    });
+    this.pathsByFolding.set(folds, paths);
+    return paths;
+  }
+
+  /**
+   * A figure for each row; NaN where it was not measured.
+   * @param {string} name
+   * @param {number} moment
+   */
+  column(name, moment) {
+    if (moment !== this.columnsMoment) this.columns.clear();
+    this.columnsMoment = moment;
+    let column = this.columns.get(name);
+    if (column) return column;
+    column = new Float64Array(this.rowCount);
+    for (const earlier of this.data.moments.slice(0, moment + 1)) {
+      const changes = earlier.changes[name] ?? [];
+      for (let i = 0, row = 0; i < changes.length; i += 2) {
+        row += changes[i] ?? 0;
+        column[row] = changes[i + 1] ?? NaN;
+      }
+    }
+    this.columns.set(name, column);
+    return column;
+  }
+
+  /**
+   * Which functions and rows have the text in a name, file or module, in either case.
+   * @param {string} text
+   */
+  search(text) {
+    const wanted = text.toLowerCase();
+    const has = (/** @type {string|null=} */ name) => !!name?.toLowerCase().includes(wanted);
+    const named = this.functions.map(fn => has(fn.name) || has(fn.module) || has(fn.fullName));
+    const frames = Uint8Array.from(this.frames, frame => +(named[frame.fn] || has(frame.source)));
+    const functions = new Uint8Array(this.functions.length);
+    this.frames.forEach((frame, i) => functions[frame.fn] |= frames[i]);
+
+    const {starts, items} = this.stacks;
+    const rows = new Uint8Array(this.rowCount);
+    for (let row = 0; row < this.rowCount; row++) {
+      for (let i = starts[row]; i < starts[row + 1] && !rows[row]; i++)
+        rows[row] = frames[items[i]];
+    }
+    return {functions, rows};
+  }
+
+  /**
+   * As in the text report.
+   * @param {number} row
+   */
+  numberOf(row) {
+    return row < this.data.stackCount ? `${row + 1}` : `M${row - this.data.stackCount + 1}`;
+  }
+}

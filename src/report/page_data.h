@@ -1,0 +1,5 @@
+/* report/page_data.h: what the HTML page shows, as the JSON that page/types.d.ts describes. */
+#pragma once
+#include "report/report.h"
+
+GString *page_data(const struct snapshot *snapshot, const struct report_options *options);

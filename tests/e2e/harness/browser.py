@@ -1,0 +1,82 @@
+"""Headless Chromium, on a page that heapwatch wrote."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from selenium.webdriver import ActionChains, Chrome, ChromeOptions
+from selenium.webdriver.chrome.service import Service
+
+from harness.process import wait_until
+
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --disable-dev-shm-usage --disable-smooth-scrolling "
+    "--window-size=1400,1800"
+).split()
+
+
+def program(name: str) -> str:
+    path = shutil.which(name)
+    assert path, f"{name} is not installed; run scripts/packages.sh install check"
+    return path
+
+
+class Browser:
+    def __init__(self) -> None:
+        options: Any = ChromeOptions
+        options = options()
+        options.binary_location = program("chromium")
+        for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
+            options.add_argument(flag)
+        options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+        self.driver: Any = Chrome(service=Service(program("chromedriver")), options=options)
+
+    def open(self, page: Path, scheme: str = "light") -> None:
+        """Returns once the page has drawn itself."""
+        preference = {"name": "prefers-color-scheme", "value": scheme}
+        self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [preference]})
+        self.driver.get(page.as_uri())
+
+        def is_drawn() -> bool:
+            assert self.console() == []
+            return bool(self.find("#loading").get_property("hidden"))
+
+        wait_until(is_drawn, "the page")
+
+    def console(self) -> list[str]:
+        """What was logged since the last call, breaches of the page's policy included."""
+        return [entry["message"] for entry in self.driver.get_log("browser")]
+
+    def find(self, selector: str) -> Any:
+        return self.driver.find_element("css selector", selector)
+
+    def text(self, selector: str) -> str:
+        return str(self.find(selector).text)
+
+    def each(self, selector: str, member: str = "textContent") -> list[str]:
+        script = "return [...document.querySelectorAll(arguments[0])].map(e => e[arguments[1]])"
+        return list(self.driver.execute_script(script, selector, member))
+
+    def _actions(self) -> Any:
+        chains: Any = ActionChains
+        return chains(self.driver, duration=0)
+
+    def point(self, selector: str, x: float, y: int, click: bool = False) -> None:
+        """At a share of the element's width, and y pixels from its top."""
+        box = self.driver.execute_script(
+            "arguments[0].scrollIntoView({block: 'nearest'});"
+            "return arguments[0].getBoundingClientRect()",
+            self.find(selector),
+        )
+        actions = self._actions()
+        pointer = actions.w3c_actions.pointer_action
+        pointer.move_to_location(int(box["left"] + x * box["width"]), int(box["top"] + y))
+        if click:
+            pointer.click()
+        actions.perform()
+
+    def press(self, *keys: str) -> None:
+        """To whatever has the focus."""
+        self._actions().send_keys(*keys).perform()
