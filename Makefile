@@ -18,7 +18,8 @@ say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))
 # Targets that install packages go on in a second make, which sees what they installed.
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
-PACKAGES := glib-2.0 libbpf libdw libelf jansson liblzma zlib ncursesw libprotobuf-c sqlite3 sysprof-capture-4
+PACKAGES := glib-2.0 libbpf libdw libelf jansson liblzma zlib ncursesw libprotobuf-c sqlite3 sysprof-capture-4 \
+	inih libmicrohttpd libsystemd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -DHEAPWATCH_VERSION='"$(VERSION)"' -pthread $(WARNINGS) \
 	-Isrc -Iinclude -isystem $(BUILD)/bpf \
@@ -83,5 +84,5 @@ clean:
 
 include tests/unit/unit.mk tests/workloads/workloads.mk tests/e2e/e2e.mk
 include tests/bench/bench.mk examples/demo.mk scripts/lint.mk src/report/report.mk
-include $(wildcard tests/vm/*.mk)
+include $(wildcard tests/vm/*.mk packaging/*.mk)
 -include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -41,3 +41,11 @@ uint64_t fields_number(const char *text, const char *name)
 	const char *value = fields_find(text, name);
 	return value ? g_ascii_strtoull(value, NULL, 10) : 0;
 }
+
+uint64_t fields_of_stat(const char *stat, enum stat_field number)
+{
+	const char *field = strrchr(stat, ')');
+	for (unsigned i = 2; field && i < number; i++)
+		field = strchr(field + 1, ' ');
+	return field ? g_ascii_strtoull(field, NULL, 10) : 0;
+}

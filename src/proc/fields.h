@@ -12,3 +12,14 @@ const char *fields_find(const char *text, const char *name);
 
 /* The number there, or 0. */
 uint64_t fields_number(const char *text, const char *name);
+
+/* Numbered as in proc(5). */
+enum stat_field {
+	STAT_PARENT = 4,
+	STAT_FLAGS = 9,
+	STAT_START_TICKS = 22,
+};
+#define KERNEL_THREAD_FLAG 0x00200000
+
+/* A field of a stat file, or 0. The name before them may hold anything. */
+uint64_t fields_of_stat(const char *stat, enum stat_field number);

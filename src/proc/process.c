@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "proc/fields.h"
 
-#define KERNEL_THREAD_FLAG 0x00200000
 #define EXITING_FLAG 0x4
 
 struct process {
@@ -22,15 +21,6 @@ struct process {
 };
 
 DEFINE_AUTO(DIR, closedir)
-
-/* A field of a stat file, numbered as in proc(5). The name before them may hold anything. */
-static uint64_t stat_field(const char *stat, int number)
-{
-	const char *field = strrchr(stat, ')');
-	for (int i = 2; field && i < number; i++)
-		field = strchr(field + 1, ' ');
-	return field ? g_ascii_strtoull(field, NULL, 10) : 0;
-}
 
 static DIR *open_threads(const struct process *process)
 {
@@ -54,7 +44,7 @@ uint32_t process_live_tid(struct process *process)
 	for (uint32_t tid; (tid = next_thread(threads));) {
 		g_autofree char *name = g_strdup_printf("%u/stat", tid);
 		g_autofree char *stat = fields_read(dirfd(threads), name, NULL);
-		if (stat && !(stat_field(stat, 9) & EXITING_FLAG))
+		if (stat && !(fields_of_stat(stat, STAT_FLAGS) & EXITING_FLAG))
 			return tid;
 	}
 	return 0;
@@ -96,7 +86,8 @@ static int64_t start_time(const char *stat)
 {
 	struct timespec up;
 	clock_gettime(CLOCK_BOOTTIME, &up);
-	int64_t started_ns = (int64_t)(stat_field(stat, 22) * (NS_PER_S / sysconf(_SC_CLK_TCK)));
+	int64_t started_ns = (int64_t)(fields_of_stat(stat, STAT_START_TICKS) *
+				       (NS_PER_S / sysconf(_SC_CLK_TCK)));
 	return g_get_real_time() * 1000 - (up.tv_sec * (int64_t)NS_PER_S + up.tv_nsec) + started_ns;
 }
 
@@ -117,7 +108,7 @@ static int check(struct process *process, struct error *err)
 	if (leader != pid)
 		return error_set(err, -EINVAL, "%u is a thread; use its process, -p %u", pid,
 				 leader);
-	if (stat_field(stat, 9) & KERNEL_THREAD_FLAG)
+	if (fields_of_stat(stat, STAT_FLAGS) & KERNEL_THREAD_FLAG)
 		return error_set(err, -EINVAL,
 				 "%u is a kernel thread, which has no heap; choose a user process",
 				 pid);
