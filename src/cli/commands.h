@@ -3,5 +3,6 @@
 #include "cli/options.h"
 
 int command_watch(const struct options *options);
+int command_report(const struct options *options);
 int command_doctor(const struct options *options);
 int command_help(void);

@@ -10,6 +10,8 @@ static const char usage[] =
 	"  heapwatch -p PID [options]                  attach, and report at the end\n"
 	"  heapwatch [options] -- COMMAND [ARG...]     launch, and see every allocation\n"
 	"  heapwatch --top [METRIC] [VIEW] -p PID      watch it live\n"
+	"  heapwatch report FILE... [options]          render a capture or event logs\n"
+	"  heapwatch --top [METRIC] [VIEW] FILE        browse one\n"
 	"  heapwatch doctor [-p PID]                   will it work here, and at what cost?\n";
 
 static const char notes[] =

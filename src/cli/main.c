@@ -6,6 +6,8 @@
 static int run(const struct options *options)
 {
 	switch (options->command) {
+	case COMMAND_REPORT:
+		return command_report(options);
 	case COMMAND_DOCTOR:
 		return command_doctor(options);
 	case COMMAND_HELP:

@@ -122,6 +122,25 @@ static int set_time(const char *text, struct error *err, void *field)
 	return units_parse_time(text, err, field);
 }
 
+static int set_when(const char *text, struct error *err, void *field)
+{
+	struct when *when = field;
+	struct error cause;
+
+	when->kind = g_ascii_strcasecmp(text, "peak") == 0 ? WHEN_PEAK : WHEN_TIME;
+	if (when->kind == WHEN_TIME && units_parse_time(text, &cause, &when->time_ns) < 0)
+		return error_set(err, cause.code, "%s, or 'peak'", cause.text);
+	return 0;
+}
+
+static int set_base(const char *text, struct error *err, void *field)
+{
+	if (*(const char **)field)
+		return error_set(err, -EINVAL, "given twice; a comparison has one base");
+	*(const char **)field = text;
+	return 0;
+}
+
 static int set_period(const char *text, struct error *err, void *field)
 {
 	int rc = units_parse_time(text, err, field);
@@ -222,9 +241,9 @@ static int add_directory(const char *text, struct error *err, void *field)
 /* clang-format off */
 const struct option_spec option_table[] = {
 	{ "What to watch",
-	  "pid", 'p', "PID[,PID...]", FOR_WATCH | FOR_DOCTOR, add_pids, FIELD(pids),
+	  "pid", 'p', "PID[,PID...]", FOR_WATCH | FOR_REPORT | FOR_DOCTOR, add_pids, FIELD(pids),
 	  "these running processes" },
-	{ NULL, "name", 0, "COMM", FOR_WATCH, add_name, FIELD(selections),
+	{ NULL, "name", 0, "COMM", FOR_WATCH | FOR_REPORT, add_name, FIELD(selections),
 	  "every process with this name" },
 	{ NULL, "unit", 0, "UNIT", FOR_WATCH, add_unit, FIELD(selections),
 	  "every process of this systemd unit" },
@@ -232,7 +251,7 @@ const struct option_spec option_table[] = {
 	  "every process in or below this control group" },
 	{ NULL, "follow-forks", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.follow_forks),
 	  "their descendants too, running and to come" },
-	{ NULL, "merge", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.merge),
+	{ NULL, "merge", 0, NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(engine.merge),
 	  "add the processes together, as for a worker pool" },
 
 	{ "How long, and at what cost",
@@ -244,50 +263,58 @@ const struct option_spec option_table[] = {
 	  "cheapest: sample through a gate written into the target (default SIZE 512K)" },
 	{ NULL, "budget", 0, "PERCENT", FOR_WATCH, set_budget, FIELD(engine.budget),
 	  "detach if the estimated slowdown stays above PERCENT" },
-	{ NULL, "min-size", 0, "SIZE", FOR_WATCH, set_size, FIELD(engine.coverage.min_size_bytes),
+	{ NULL, "min-size", 0, "SIZE", FOR_WATCH | FOR_REPORT, set_size, FIELD(engine.coverage.min_size_bytes),
 	  "track only blocks of at least SIZE" },
-	{ NULL, "max-size", 0, "SIZE", FOR_WATCH, set_size, FIELD(engine.coverage.max_size_bytes),
+	{ NULL, "max-size", 0, "SIZE", FOR_WATCH | FOR_REPORT, set_size, FIELD(engine.coverage.max_size_bytes),
 	  "track only blocks of at most SIZE" },
 	{ NULL, "ring-size", 0, "SIZE", FOR_WATCH, set_ring_size, FIELD(engine.ring_bytes),
 	  "the kernel's buffer for events (default 64M)" },
-	{ NULL, "max-memory", 0, "SIZE", FOR_WATCH, set_max_memory, FIELD(engine.max_memory_bytes),
+	{ NULL, "max-memory", 0, "SIZE", FOR_WATCH | FOR_REPORT, set_max_memory, FIELD(engine.max_memory_bytes),
 	  "cap on heapwatch's own memory (default: half of what it may use)" },
 
 	{ "Reports",
-	  "top", 0, NULL, FOR_WATCH, set_flag, FIELD(top),
+	  "top", 0, NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(top),
 	  "a live, full-screen view; a METRIC and a VIEW may follow" },
 	{ NULL, "interval", 'i', "TIME", FOR_WATCH, set_period, FIELD(interval_ns),
 	  "time between snapshots (default 5s, or 1s with --top)" },
-	{ NULL, "limit", 'n', "N", FOR_WATCH, set_limit, FIELD(report.limit),
+	{ NULL, "limit", 'n', "N", FOR_WATCH | FOR_REPORT, set_limit, FIELD(report.limit),
 	  "rows in a printed report (default 10; 0 for all)" },
-	{ NULL, "sort", 's', "METRIC", FOR_WATCH, set_metric, FIELD(report.sort),
+	{ NULL, "sort", 's', "METRIC", FOR_WATCH | FOR_REPORT, set_metric, FIELD(report.sort),
 	  "live (default), peak, allocs, allocated, temporary or growth" },
-	{ NULL, "view", 0, "VIEW", FOR_WATCH, set_view, FIELD(report.view),
+	{ NULL, "view", 0, "VIEW", FOR_WATCH | FOR_REPORT, set_view, FIELD(report.view),
 	  "stacks (default), functions, tree, threads, sizes, mappings or processes" },
-	{ NULL, "format", 'f', "FORMAT", FOR_WATCH, set_format, FIELD(format),
-	  "of the printed report: text (default), json, html, pprof, folded or massif" },
-	{ NULL, "output", 'o', "FILE", FOR_WATCH, add_output, FIELD(output_paths),
-	  "also write FILE, in the format that its ending names; may be repeated" },
-	{ NULL, "quiet", 'q', NULL, FOR_WATCH, set_flag, FIELD(quiet),
+	{ NULL, "format", 'f', "FORMAT", FOR_WATCH | FOR_REPORT, set_format, FIELD(format),
+	  "of the printed report: text (default), json, html, pprof, folded, massif or capture" },
+	{ NULL, "output", 'o', "FILE", FOR_WATCH | FOR_REPORT, add_output, FIELD(output_paths),
+	  "also write FILE, in the format of its ending (.hw: a capture); may be repeated" },
+	{ NULL, "quiet", 'q', NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(quiet),
 	  "print no reports, only notices and errors" },
-	{ NULL, "older-than", 0, "TIME", FOR_WATCH, set_time, FIELD(engine.coverage.older_than_ns),
+	{ NULL, "older-than", 0, "TIME", FOR_WATCH | FOR_REPORT, set_time, FIELD(engine.coverage.older_than_ns),
 	  "count as live only blocks at least this old" },
-	{ NULL, "focus", 0, "REGEX", FOR_WATCH, add_pattern, FIELD(focus),
+	{ NULL, "focus", 0, "REGEX", FOR_WATCH | FOR_REPORT, add_pattern, FIELD(focus),
 	  "keep only stacks with a matching function, file or module" },
-	{ NULL, "ignore", 0, "REGEX", FOR_WATCH, add_pattern, FIELD(ignore),
+	{ NULL, "ignore", 0, "REGEX", FOR_WATCH | FOR_REPORT, add_pattern, FIELD(ignore),
 	  "drop such stacks" },
-	{ NULL, "skip-frames", 0, "REGEX", FOR_WATCH, add_pattern, FIELD(report.skip_frames),
+	{ NULL, "skip-frames", 0, "REGEX", FOR_WATCH | FOR_REPORT, add_pattern, FIELD(report.skip_frames),
 	  "more wrapper functions to fold away in text" },
-	{ NULL, "full-stacks", 0, NULL, FOR_WATCH, set_flag, FIELD(report.full_stacks),
+	{ NULL, "full-stacks", 0, NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(report.full_stacks),
 	  "fold none, and show every frame" },
+
+	{ "Saved runs",
+	  "at", 0, "TIME|peak", FOR_REPORT, set_when, FIELD(at),
+	  "the heap that far into the run, or at its fullest (default: the end)" },
+	{ NULL, "since", 0, "TIME|peak", FOR_REPORT, set_when, FIELD(since),
+	  "what changed after that moment" },
+	{ NULL, "base", 0, "FILE", FOR_REPORT, set_base, FIELD(base),
+	  "what changed from another run, with stacks matched by name" },
 
 	{ "Allocators and symbols",
 	  "allocator", 0, "FILE[:PREFIX]", FOR_WATCH | FOR_DOCTOR, set_allocator, FIELD(engine),
 	  "probe only this file, whose functions are PREFIXmalloc and so on" },
-	{ NULL, "debug-dir", 0, "DIR", FOR_WATCH | FOR_DOCTOR, add_directory,
+	{ NULL, "debug-dir", 0, "DIR", FOR_WATCH | FOR_REPORT | FOR_DOCTOR, add_directory,
 	  FIELD(engine.debug.directories),
 	  "also look for debug files in DIR; may be repeated" },
-	{ NULL, "debuginfod", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.debug.debuginfod),
+	{ NULL, "debuginfod", 0, NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(engine.debug.debuginfod),
 	  "fetch debug files from the servers in DEBUGINFOD_URLS" },
 
 	{ "About heapwatch",

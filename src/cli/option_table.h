@@ -3,6 +3,7 @@
 #include "cli/options.h"
 
 #define FOR_WATCH (1U << COMMAND_WATCH)
+#define FOR_REPORT (1U << COMMAND_REPORT)
 #define FOR_DOCTOR (1U << COMMAND_DOCTOR)
 #define FOR_ALL (~0U)
 

@@ -55,7 +55,13 @@ static int refuse_option(int code, const char *typed, struct error *err)
 static int take_option(const struct option_spec *spec, enum command command, struct error *err,
 		       struct options *options)
 {
-	if (!(spec->commands & 1U << command))
+	unsigned either = FOR_WATCH | FOR_REPORT;
+	if ((spec->commands & either) == FOR_WATCH && !options->live_option)
+		options->live_option = spec->name;
+	if ((spec->commands & either) == FOR_REPORT && !options->file_option)
+		options->file_option = spec->name;
+
+	if (!(spec->commands & (either & 1U << command ? either : 1U << command)))
 		return error_set(err, -EINVAL, "--%s does not apply to this command; " SEE_HELP,
 				 spec->name);
 
@@ -71,6 +77,16 @@ static int take_word(const char *word, struct error *err, struct options *option
 			     view_by_name(word, &unused, &options->report.view) == 0))
 		return 0;
 
+	if (options->command == COMMAND_REPORT ||
+	    (options->top && (strpbrk(word, "./") || g_file_test(word, G_FILE_TEST_IS_REGULAR)))) {
+		g_ptr_array_add(options->files, (void *)word);
+		return 0;
+	}
+
+	if (g_str_has_suffix(word, ".hw") || g_str_has_suffix(word, ".syscap"))
+		return error_set(err, -EINVAL,
+				 "unexpected '%s'; to read it, put report or --top before it",
+				 word);
 	if (g_ascii_isdigit(*word))
 		return error_set(err, -EINVAL, "unexpected '%s'; to watch that process, use -p %s",
 				 word, word);
@@ -106,8 +122,28 @@ static int read_arguments(int argc, char **argv, struct error *err, struct optio
 		if (rc < 0 || options->command != command)
 			return rc;
 	}
+	while (command == COMMAND_REPORT && optind < argc)
+		g_ptr_array_add(options->files, argv[optind++]);
 	if (optind < argc)
 		options->launch = argv + optind;
+	return 0;
+}
+
+static int check_reports(struct options *options, struct error *err)
+{
+	const struct coverage *coverage = &options->engine.coverage;
+
+	if (coverage->min_size_bytes > coverage->max_size_bytes)
+		return error_set(
+			err, -EINVAL,
+			"--min-size is above --max-size, so no block would count; swap them");
+	if (options->top && (options->quiet || strcmp(options->format->name, "text") != 0))
+		return error_set(
+			err, -EINVAL,
+			"--top shows its own report, so -f and -q do not apply; use -o FILE");
+
+	if (!options->interval_ns)
+		options->interval_ns = (options->top ? 1 : 5) * NS_PER_S;
 	return 0;
 }
 
@@ -122,19 +158,35 @@ static int check_watch(struct options *options, struct error *err)
 	if (attaches && options->launch)
 		return error_set(err, -EINVAL,
 				 "heapwatch either attaches or launches a command; give only one");
-	if (coverage->min_size_bytes > coverage->max_size_bytes)
-		return error_set(
-			err, -EINVAL,
-			"--min-size is above --max-size, so no block would count; swap them");
-	if (options->top && (options->quiet || strcmp(options->format->name, "text") != 0))
-		return error_set(
-			err, -EINVAL,
-			"--top shows its own report, so -f and -q do not apply; use -o FILE");
+	if (options->file_option)
+		return error_set(err, -EINVAL,
+				 "--%s applies to a saved run; record with -o FILE.hw, then use "
+				 "heapwatch report",
+				 options->file_option);
 
 	coverage->from_start = options->launch;
-	if (!options->interval_ns)
-		options->interval_ns = (options->top ? 1 : 5) * NS_PER_S;
-	return 0;
+	return check_reports(options, err);
+}
+
+static int check_report(struct options *options, struct error *err)
+{
+	if (!options->files->len)
+		return error_set(err, -EINVAL,
+				 "nothing to report on; give a file made with -o FILE.hw or -o "
+				 "FILE.syscap");
+	if (options->launch)
+		return error_set(
+			err, -EINVAL,
+			"heapwatch either reads a file or launches a command; give only one");
+	if (options->live_option)
+		return error_set(err, -EINVAL,
+				 "--%s needs the running process, and a file holds only what was "
+				 "recorded; give it when recording",
+				 options->live_option);
+	if (options->base && options->since.kind != WHEN_UNSET)
+		return error_set(err, -EINVAL,
+				 "--base and --since each say what to subtract; give only one");
+	return check_reports(options, err);
 }
 
 /* A launched command's report goes to stderr, among the notices. */
@@ -161,6 +213,7 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 	*out = (struct options){
 		.pids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
 		.selections = g_array_new(FALSE, FALSE, sizeof(struct selection)),
+		.files = g_ptr_array_new(),
 		.output_paths = g_ptr_array_new(),
 		.engine = { .coverage.max_size_bytes = UINT64_MAX,
 			    .ring_bytes = DEFAULT_RING_BYTES,
@@ -173,10 +226,18 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 		out->command = COMMAND_DOCTOR;
 		argc--;
 		argv++;
+	} else if (argc > 1 && strcmp(argv[1], "report") == 0) {
+		out->command = COMMAND_REPORT;
+		argc--;
+		argv++;
 	}
 	int rc = read_arguments(argc, argv, err, out);
 	if (rc == 0)
 		rc = check_format(out, err);
+	if (out->command == COMMAND_WATCH && out->files->len)
+		out->command = COMMAND_REPORT;
+	if (rc == 0 && out->command == COMMAND_REPORT)
+		return check_report(out, err);
 	if (rc == 0 && out->command == COMMAND_WATCH)
 		return check_watch(out, err);
 	if (rc == 0 && out->command == COMMAND_DOCTOR && out->launch)
@@ -189,6 +250,7 @@ void options_clear(struct options *options)
 {
 	g_array_unref(options->pids);
 	g_array_unref(options->selections);
+	g_ptr_array_unref(options->files);
 	g_ptr_array_unref(options->output_paths);
 	g_free((char *)options->engine.allocator_file);
 	g_strfreev(options->engine.debug.directories);

@@ -10,6 +10,7 @@ enum {
 
 enum command {
 	COMMAND_WATCH,
+	COMMAND_REPORT,
 	COMMAND_DOCTOR,
 	COMMAND_HELP,
 	COMMAND_VERSION,
@@ -20,12 +21,30 @@ struct selection {
 	const char *wanted;
 };
 
+/* A moment of a saved run. */
+struct when {
+	enum {
+		WHEN_UNSET,
+		WHEN_TIME,
+		WHEN_PEAK,
+	} kind;
+	uint64_t time_ns; /* into the run */
+};
+
 struct options {
 	enum command command;
 	GArray *pids;	    /* uint32_t */
 	GArray *selections; /* struct selection */
 	char **launch;	    /* a command and its arguments, or NULL */
 	bool top;
+
+	GPtrArray *files; /* a capture, or event logs */
+	const char *base; /* or NULL */
+	struct when at;
+	struct when since;
+	/* With --top, only the last word tells a live run from a file. The first of each kind: */
+	const char *live_option;
+	const char *file_option;
 
 	struct engine_options engine;
 	uint64_t interval_ns;

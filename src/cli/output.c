@@ -2,7 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
+#include "base/log.h"
+#include "cli/progress.h"
 #include "store/draft.h"
 
 static int flush(FILE *file)
@@ -10,6 +13,19 @@ static int flush(FILE *file)
 	if (fflush(file) == 0 && !ferror(file))
 		return 0;
 	return errno ? -errno : -EIO;
+}
+
+const struct report_format *output_format(const char *path)
+{
+	struct error unused;
+	const struct report_format *format = NULL;
+	report_format_by_path(path, &unused, &format);
+	return format;
+}
+
+bool output_has_format(const char *path, const char *name)
+{
+	return strcmp(output_format(path)->name, name) == 0;
 }
 
 int output_check(const char *path, struct error *err)
@@ -46,6 +62,22 @@ int output_write(const char *path, const struct snapshot *snapshot,
 	return rc < 0 ? rc : draft_publish(draft, err);
 }
 
+bool output_failed(int rc, const struct error *err)
+{
+	/* Whoever closed the pipe has read enough. */
+	if (rc < 0 && rc != -EPIPE)
+		log_notice("%s", err->text);
+	return rc < 0 && rc != -EPIPE;
+}
+
+bool output_deliver(const char *path, const struct snapshot *snapshot,
+		    const struct report_options *options)
+{
+	struct error err;
+	AUTO(progress_end) struct progress *progress = progress_begin("writing %s", path);
+	return !output_failed(output_write(path, snapshot, options, &err), &err);
+}
+
 bool output_wants_color(FILE *stream)
 {
 	const char *no_color = g_getenv("NO_COLOR");
@@ -59,13 +91,45 @@ static int finish_printing(FILE *stream, struct error *err)
 	return rc < 0 ? error_errno(err, rc, "cannot print the report") : 0;
 }
 
+static int write_with_progress(FILE *out, const struct report_format *format,
+			       const struct snapshot *snapshot,
+			       const struct report_options *options, struct error *err)
+{
+	AUTO(progress_end) struct progress *progress = progress_begin("writing the report");
+	return format->write(out, snapshot, options, err);
+}
+
+/* Progress must be gone before a terminal or a pager shows the first line. */
+static int write_through_memory(FILE *stream, const struct report_format *format,
+				const struct snapshot *snapshot,
+				const struct report_options *options, struct error *err)
+{
+	g_autofree char *text = NULL;
+	size_t length = 0;
+	FILE *memory = open_memstream(&text, &length);
+	if (!memory)
+		return error_errno(err, -errno, "cannot print the report");
+
+	int rc = write_with_progress(memory, format, snapshot, options, err);
+	fclose(memory);
+	fwrite(text, 1, length, stream);
+	return rc;
+}
+
 int output_print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
 		 const struct report_options *options, struct error *err)
 {
 	struct report_options shown = *options;
 	shown.color = output_wants_color(stream);
 
-	int rc = format->write(stream, snapshot, &shown, err);
+	struct stat status;
+	int rc;
+	if (fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode))
+		rc = write_with_progress(stream, format, snapshot, &shown, err);
+	else if (strcmp(format->name, "text") == 0)
+		rc = write_through_memory(stream, format, snapshot, &shown, err);
+	else
+		rc = format->write(stream, snapshot, &shown, err);
 	return rc < 0 ? rc : finish_printing(stream, err);
 }
 

@@ -8,7 +8,10 @@
 #include "cli/filtered_source.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
+#include "cli/progress.h"
+#include "cli/recorder.h"
 #include "cli/targets.h"
+#include "model/figures.h"
 #include "proc/launch.h"
 #include "top/top.h"
 
@@ -61,18 +64,22 @@ static bool wait_for_end(const struct source *source, int timeout_ms)
 	return poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, timeout_ms) > 0;
 }
 
-static int print_briefs(const struct run *run, struct source *source, struct error *err)
+static int print_briefs(const struct run *run, struct recorder *recorder, struct error *err)
 {
 	const struct options *options = run->options;
+	struct source *source = recorder_source(recorder);
 	bool prints = !options->quiet && strcmp(options->format->name, "text") == 0;
+	bool records = recorder_is_active(recorder);
 	int interval_ms = (int)MIN(options->interval_ns / NS_PER_MS, INT_MAX);
 
-	while (!wait_for_end(source, interval_ms)) {
-		if (!prints)
+	/* A recording begins with the run. */
+	for (bool is_start = records; is_start || !wait_for_end(source, interval_ms);
+	     is_start = false) {
+		if (!prints && !records)
 			continue;
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 		int rc = source->snapshot(source, err, &snapshot);
-		if (rc == 0)
+		if (rc == 0 && prints && !is_start)
 			rc = output_print_brief(run->reports, snapshot, &options->report, err);
 		if (rc < 0)
 			return rc;
@@ -81,30 +88,33 @@ static int print_briefs(const struct run *run, struct source *source, struct err
 }
 
 static int save(const char *path, const struct snapshot *snapshot,
-		const struct report_options *options, void *context G_GNUC_UNUSED,
-		struct error *err)
+		const struct report_options *options, void *recorder, struct error *err)
 {
-	return output_write(path, snapshot, options, err);
+	bool is_difference =
+		snapshot->processes->len && snapshot_process(snapshot, 0)->is_difference;
+	g_autoptr(GPtrArray) history = history_before(recorder_history(recorder), snapshot);
+	struct report_options with_history = *options;
+
+	with_history.history = is_difference ? NULL : history;
+	return output_write(path, snapshot, &with_history, err);
 }
 
-static int show_top(const struct options *options, struct source *source, int quit_fd,
+static int show_top(const struct options *options, struct recorder *recorder, int quit_fd,
 		    struct error *err)
 {
-	struct top_options top = { options->report, options->interval_ns, quit_fd, save, NULL };
+	struct top_options top = { options->report, options->interval_ns, quit_fd, save, recorder };
 	top.report.color = output_wants_color(stdout);
-	return top_run(source, &top, err);
+	return top_run(recorder_source(recorder), &top, err);
 }
 
-static bool failed(int rc, const struct error *err)
+static int take_last(struct source *source, struct error *err, struct snapshot **out)
 {
-	/* Whoever closed the pipe has read enough. */
-	if (rc < 0 && rc != -EPIPE)
-		log_notice("%s", err->text);
-	return rc < 0 && rc != -EPIPE;
+	AUTO(progress_end) struct progress *progress = progress_begin("naming the stacks");
+	return source->snapshot(source, err, out);
 }
 
 /* One failure does not lose the other reports. */
-static bool report(const struct run *run, struct source *source, bool prints)
+static bool report(const struct run *run, struct recorder *recorder, bool prints)
 {
 	const struct options *options = run->options;
 	if (!prints && !options->output_paths->len)
@@ -112,17 +122,20 @@ static bool report(const struct run *run, struct source *source, bool prints)
 
 	struct error err;
 	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
-	if (failed(source->snapshot(source, &err, &snapshot), &err))
+	if (output_failed(take_last(recorder_source(recorder), &err, &snapshot), &err))
 		return false;
 
-	bool ok = !prints || !failed(output_print(run->reports, options->format, snapshot,
-						  &options->report, &err),
-				     &err);
-	for (guint i = 0; i < options->output_paths->len; i++)
-		ok &= !failed(output_write(options->output_paths->pdata[i], snapshot,
-					   &options->report, &err),
-			      &err);
-	return ok;
+	g_autoptr(GPtrArray) history = history_before(recorder_history(recorder), snapshot);
+	struct report_options report = options->report;
+	report.history = history;
+	bool ok = !prints || !output_failed(output_print(run->reports, options->format, snapshot,
+							 &report, &err),
+					    &err);
+	for (guint i = 0; i < options->output_paths->len; i++) {
+		const char *path = options->output_paths->pdata[i];
+		ok &= recorder_writes(path) || output_deliver(path, snapshot, &report);
+	}
+	return recorder_finish(recorder) && ok;
 }
 
 static bool profile(struct run *run)
@@ -131,25 +144,26 @@ static bool profile(struct run *run)
 	struct error err;
 	AUTO(engine_free) struct engine *engine = NULL;
 
-	if (failed(check(options, &err), &err) ||
-	    failed(engine_new(&options->engine, &err, &engine), &err) ||
-	    failed(begin(run, engine, &err), &err))
+	if (output_failed(check(options, &err), &err) ||
+	    output_failed(engine_new(&options->engine, &err, &engine), &err) ||
+	    output_failed(begin(run, engine, &err), &err))
 		return false;
 
 	struct filtered_source filtered =
 		filtered_source(engine_source(engine), options->focus, options->ignore);
-	struct source *source = &filtered.source;
+	AUTO(recorder_free) struct recorder *recorder = recorder_new(&filtered.source, options);
+	struct source *source = recorder_source(recorder);
 	AUTO(interrupt_free)
 	struct interrupt *interrupt = interrupt_watch(source, run->command_pid);
 
-	int rc = options->top ? show_top(options, source, interrupt_fd(interrupt), &err)
-			      : print_briefs(run, source, &err);
-	bool ok = !failed(rc, &err);
+	int rc = options->top ? show_top(options, recorder, interrupt_fd(interrupt), &err)
+			      : print_briefs(run, recorder, &err);
+	bool ok = !output_failed(rc, &err);
 	source->command(source, SOURCE_STOP);
 	while (!wait_for_end(source, -1))
 		continue;
 
-	ok &= report(run, source, rc == 0 && !options->quiet && !options->top);
+	ok &= report(run, recorder, rc == 0 && !options->quiet && !options->top);
 	run->told_to_end = interrupt_was_sent(interrupt);
 	return ok;
 }

@@ -193,6 +193,7 @@ struct process_snapshot {
 	struct coverage coverage;
 	struct stack_filter filter;
 	bool is_difference; /* figures are changes since `since_ns` into the run */
+	bool is_comparison; /* such a difference, but from another run; since_ns is 0 */
 	uint64_t since_ns;
 	uint64_t duration_ns;
 	double estimated_slowdown; /* 0.08 is 8% slower; NAN if not measured */

@@ -109,7 +109,9 @@ char *summary_coverage(const struct process_snapshot *process)
 	const struct coverage *coverage = &process->coverage;
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	if (process->is_difference)
+	if (process->is_comparison)
+		g_string_append(text, "Figures are changes from the base run. ");
+	else if (process->is_difference)
 		g_string_append_printf(text, "Figures are changes since %s into the run. ",
 				       units_time(process->since_ns).text);
 	if (coverage->mode != MODE_EXACT)

@@ -34,6 +34,12 @@ bool draft_is_stream(const char *path)
 	return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
+static char *temporary_path(const struct draft *draft)
+{
+	g_autofree char *directory = g_path_get_dirname(draft->path);
+	return g_strdup_printf("%s/.heapwatch-%08x%08x", directory, g_random_int(), g_random_int());
+}
+
 static int begin(const char *path, struct draft *draft)
 {
 	if (g_file_test(path, G_FILE_TEST_IS_DIR))
@@ -46,11 +52,16 @@ static int begin(const char *path, struct draft *draft)
 	/* A link is written through, not replaced. */
 	draft->path = realpath(path, NULL) ?: g_strdup(path);
 	g_autofree char *directory = g_path_get_dirname(draft->path);
-	g_autofree char *temporary = g_build_filename(directory, ".heapwatch-XXXXXX", NULL);
-	int fd = g_mkstemp_full(temporary, O_RDWR | O_CLOEXEC, 0666);
-	if (fd < 0)
-		return -errno;
-	draft->temporary = MOVE(temporary);
+	/* With no name, not even SIGKILL leaves it behind. NFS and FAT have no such files. */
+	int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+	draft->is_nameless = fd >= 0;
+	if (fd < 0) {
+		g_autofree char *temporary = temporary_path(draft);
+		fd = open(temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+		if (fd < 0)
+			return -errno;
+		draft->temporary = MOVE(temporary);
+	}
 	draft->file = fdopen(fd, "w");
 
 	/* Some file systems have no owners to set. */
@@ -85,8 +96,17 @@ static int publish(struct draft *draft)
 {
 	if (fflush(draft->file) != 0 || ferror(draft->file))
 		return errno ? -errno : -EIO;
-	if (!draft->temporary)
+	if (!draft->path)
 		return 0;
+
+	/* A link cannot replace a file, so it takes a rename too. */
+	if (draft->is_nameless) {
+		g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", fileno(draft->file));
+		g_autofree char *temporary = temporary_path(draft);
+		if (linkat(AT_FDCWD, self, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) < 0)
+			return -errno;
+		draft->temporary = MOVE(temporary);
+	}
 
 	/* A network file system may report a failure only when a descriptor is closed. */
 	if (close(fcntl(fileno(draft->file), F_DUPFD_CLOEXEC, 0)) < 0)

@@ -1,4 +1,4 @@
-/* store/draft.h: a file under a temporary name beside its place, so that it appears whole or not
+/* store/draft.h: a file that gets its name last, so that it appears whole or not
  * at all. Under sudo it belongs to the user who typed that. A device or a pipe is written directly.
  */
 #pragma once
@@ -11,7 +11,8 @@ struct draft {
 	FILE *file;
 	char *given_path;
 	char *path;
-	char *temporary;
+	char *temporary; /* its name meanwhile, or NULL */
+	bool is_nameless;
 };
 
 int draft_begin(const char *path, struct error *err, struct draft **out);

@@ -3,16 +3,22 @@
 #include <inttypes.h>
 
 #include "model/figures.h"
+#include "store/checksum.h"
 #include "store/moments.h"
 
 #define MOST_SNAPSHOTS 128
 /* Rows that only earlier snapshots need; about 60 bytes each. */
 #define MOST_PAST_ROWS 80000
 
+struct written_process {
+	int64_t process_id;
+	uint64_t checksum;
+};
+
 struct ledger {
 	GArray *moments;
 	struct snapshot *last;
-	GArray *process_ids; /* int64_t, for each of its processes */
+	GArray *written; /* struct written_process, for each of its processes */
 	int64_t process_count;
 	GHashTable *names; /* text -> id, from 1 */
 };
@@ -32,7 +38,7 @@ struct ledger *ledger_new(void)
 	struct ledger *ledger = g_new0(struct ledger, 1);
 	ledger->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
 	ledger->last = snapshot_new();
-	ledger->process_ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
+	ledger->written = g_array_new(FALSE, FALSE, sizeof(struct written_process));
 	ledger->names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	return ledger;
 }
@@ -41,7 +47,7 @@ void ledger_free(struct ledger *ledger)
 {
 	g_array_unref(ledger->moments);
 	snapshot_unref(ledger->last);
-	g_array_unref(ledger->process_ids);
+	g_array_unref(ledger->written);
 	g_hash_table_unref(ledger->names);
 	g_free(ledger);
 }
@@ -195,12 +201,16 @@ static int64_t add_processes(struct entry entry, const struct snapshot *snapshot
 
 	for (guint i = 0; i < ledger->last->processes->len; i++) {
 		entry.before = snapshot_process(ledger->last, i);
-		entry.process_id = g_array_index(ledger->process_ids, int64_t, i);
+		struct written_process row =
+			g_array_index(ledger->written, struct written_process, i);
+		entry.process_id = row.process_id;
 		entry.now = NULL;
 		if (ids->len < snapshot->processes->len &&
 		    continues(snapshot_process(snapshot, ids->len), entry.before)) {
 			entry.now = snapshot_process(snapshot, ids->len);
-			g_array_append_val(ids, entry.process_id);
+			if (entry.now != entry.before)
+				row.checksum = checksum_process(entry.now);
+			g_array_append_val(ids, row);
 		}
 		add_process(&entry);
 	}
@@ -208,25 +218,23 @@ static int64_t add_processes(struct entry entry, const struct snapshot *snapshot
 	while (ids->len < snapshot->processes->len) {
 		entry.now = snapshot_process(snapshot, ids->len);
 		entry.process_id = ++process_count;
-		g_array_append_val(ids, entry.process_id);
+		struct written_process row = { entry.process_id, checksum_process(entry.now) };
+		g_array_append_val(ids, row);
 		add_process(&entry);
 	}
 	return process_count;
 }
 
-static void add_moment(struct database *db, const struct moment *moment,
-		       const struct snapshot *snapshot)
+static void add_moment(struct database *db, const struct moment *moment, const GArray *ids)
 {
-	size_t row_count = 0;
-	for (guint i = 0; i < snapshot->processes->len; i++) {
-		for (const struct table_spec *table = store_tables; table->name; table++)
-			row_count += table_row_count(table, snapshot_process(snapshot, i));
-	}
+	uint64_t checksum = moment->wall_time_ns ^ moment->time_ns;
+	for (guint i = 0; i < ids->len; i++)
+		checksum += g_array_index(ids, struct written_process, i).checksum;
 	database_run(db,
 		     "INSERT INTO snapshots VALUES (%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64
-		     ",%zu)",
+		     ",%" PRId64 ")",
 		     moment->id, moment->wall_time_ns, moment->time_ns, moment->live_bytes,
-		     row_count);
+		     (int64_t)checksum);
 }
 
 static void thin(struct database *db, GArray *moments)
@@ -260,16 +268,16 @@ static gboolean is_newer(void *text G_GNUC_UNUSED, void *id, void *last_id)
 void ledger_append(struct ledger *ledger, struct database *db, const struct snapshot *snapshot)
 {
 	guint name_count = g_hash_table_size(ledger->names);
-	g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(int64_t));
+	g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(struct written_process));
 	g_autoptr(GArray) moments = g_array_copy(ledger->moments);
 	moments_add(moments, snapshot);
 	const struct moment *moment = moment_at(moments, moments->len - 1);
 
 	database_run(db, "BEGIN IMMEDIATE");
-	add_moment(db, moment, snapshot);
 	int64_t process_count = add_processes(
 		(struct entry){ .ledger = ledger, .db = db, .snapshot_id = moment->id }, snapshot,
 		ids);
+	add_moment(db, moment, ids);
 	thin(db, moments);
 	database_run(db, "COMMIT");
 
@@ -281,8 +289,8 @@ void ledger_append(struct ledger *ledger, struct database *db, const struct snap
 	ledger->process_count = process_count;
 	g_array_unref(ledger->moments);
 	ledger->moments = MOVE(moments);
-	g_array_unref(ledger->process_ids);
-	ledger->process_ids = MOVE(ids);
+	g_array_unref(ledger->written);
+	ledger->written = MOVE(ids);
 	snapshot_unref(ledger->last);
 	ledger->last = snapshot_ref((struct snapshot *)snapshot);
 }

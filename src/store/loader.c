@@ -4,6 +4,7 @@
 
 #include "model/figures.h"
 #include "model/name_pool.h"
+#include "store/checksum.h"
 
 /* Far above what a walk takes; it keeps recursion over a stack tree bounded. */
 #define MOST_FRAMES 4096
@@ -195,10 +196,14 @@ static int *find_columns(struct loader *loader, const struct table_spec *table, 
 	return indexes;
 }
 
-/* Returns the number of rows. */
-static int64_t load_table(struct loader *loader, const struct table_spec *table,
-			  int64_t snapshot_id, int64_t process_id, struct process_snapshot *process)
+static void load_table(struct loader *loader, const struct table_spec *table, int64_t snapshot_id,
+		       int64_t process_id, struct process_snapshot *process)
 {
+	if (table->optional &&
+	    !database_integer(loader->db, "SELECT count(*) FROM sqlite_schema WHERE name = '%s'",
+			      table->name))
+		return;
+
 	sqlite3_stmt *query = database_prepare(loader->db,
 					       "SELECT * FROM %s WHERE process = ?1 AND since <= "
 					       "?2 AND (until IS NULL OR ?2 < until)"
@@ -220,7 +225,6 @@ static int64_t load_table(struct loader *loader, const struct table_spec *table,
 				corrupt(loader, table->name, table->columns[i].name);
 		}
 	}
-	return count;
 }
 
 struct snapshot *loader_load(struct loader *loader, const struct moment *moment)
@@ -230,7 +234,7 @@ struct snapshot *loader_load(struct loader *loader, const struct moment *moment)
 	sqlite3_stmt *query = database_prepare(
 		db, "SELECT DISTINCT process FROM process_rows"
 		    " WHERE since <= ?1 AND (until IS NULL OR ?1 < until) ORDER BY process");
-	int64_t row_count = 0;
+	uint64_t checksum = moment->wall_time_ns ^ moment->time_ns;
 	uint64_t live_bytes = 0;
 
 	snapshot->wall_time_ns = moment->wall_time_ns;
@@ -240,13 +244,15 @@ struct snapshot *loader_load(struct loader *loader, const struct moment *moment)
 		struct process_snapshot *process = begin_process(loader, id);
 		g_ptr_array_add(snapshot->processes, process);
 		for (const struct table_spec *table = store_tables; table->name; table++)
-			row_count += load_table(loader, table, moment->id, id, process);
+			load_table(loader, table, moment->id, id, process);
 		live_bytes += process->totals.live_bytes;
+		checksum += db->failure ? 0 : checksum_process(process);
 	}
 	if (live_bytes != (uint64_t)moment->live_bytes ||
-	    row_count != database_integer(db, "SELECT row_count FROM snapshots WHERE id = %" PRId64,
-					  moment->id))
-		database_fail(db, SQLITE_CORRUPT, "the rows of snapshot %" PRId64 " do not add up",
+	    checksum !=
+		    (uint64_t)database_integer(
+			    db, "SELECT checksum FROM snapshots WHERE id = %" PRId64, moment->id))
+		database_fail(db, SQLITE_CORRUPT, "snapshot %" PRId64 " fails its checksum",
 			      moment->id);
 	return snapshot;
 }

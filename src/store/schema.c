@@ -2,7 +2,7 @@
 
 static const char fixed_tables[] =
 	"CREATE TABLE snapshots (id INTEGER PRIMARY KEY, wall_time_ns INTEGER, time_ns INTEGER,"
-	" live_bytes INTEGER, row_count INTEGER);"
+	" live_bytes INTEGER, checksum INTEGER);"
 	"CREATE TABLE names (id INTEGER PRIMARY KEY, text TEXT);"
 	"CREATE TABLE symbols (process INTEGER, location INTEGER, depth INTEGER, function INTEGER,"
 	" file INTEGER, line INTEGER, inlined INTEGER, module INTEGER, build_id INTEGER,"

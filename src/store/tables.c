@@ -10,7 +10,7 @@
 	{                                                                                          \
 		name, COLUMN_NUMBER, PLACE(member), most, false                                    \
 	}
-/* For a new member: older captures still open, and the format's version stays. */
+/* For a new member: older captures still open. */
 #define ADDED(name, type, member, most)                                                            \
 	{                                                                                          \
 		name, COLUMN_##type, PLACE(member), most, true                                     \
@@ -46,6 +46,7 @@ static const struct column process_columns[] = {
 	COLUMN("filter_ignore", TEXT, filter.ignore),
 	FIGURE("hidden_mapped_bytes", filter.hidden_mapped_bytes),
 	NUMBER("is_difference", is_difference, true),
+	NUMBER("is_comparison", is_comparison, true),
 	NUMBER("since_ns", since_ns, INT64_MAX),
 	NUMBER("duration_ns", duration_ns, INT64_MAX),
 	COLUMN("estimated_slowdown", REAL, estimated_slowdown),
@@ -133,14 +134,14 @@ static const struct column text_columns[] = { { "text", COLUMN_TEXT, 0, sizeof(c
 
 /* clang-format off */
 const struct table_spec store_tables[] = {
-	{ "process_rows", "processes", ROWS(process_columns, struct process_snapshot), IN_PLACE, 0, 1 },
-	{ "argument_rows", "arguments", ROWS(text_columns, char *), IN_STRV, AT(cmdline), 0 },
-	{ "warning_rows", "warnings", ROWS(text_columns, char *), IN_PTR_ARRAY, AT(warnings), 0 },
-	{ "stack_rows", "stacks", ROWS(stack_columns, struct stack_stats), IN_ARRAY, AT(stacks), 0 },
-	{ "mapping_rows", "mappings", ROWS(mapping_columns, struct mapping_stats), IN_ARRAY, AT(mappings), 0 },
-	{ "thread_rows", "threads", ROWS(thread_columns, struct thread_stats), IN_ARRAY, AT(threads), 0 },
-	{ "size_class_rows", "size_classes", ROWS(size_columns, struct size_class), IN_PLACE, AT(size_classes), SIZE_CLASSES },
-	{ "timeline_rows", "timeline", ROWS(timeline_columns, struct timeline_point), IN_ARRAY, AT(timeline), 0 },
+	{ "process_rows", "processes", ROWS(process_columns, struct process_snapshot), IN_PLACE, 0, 1, false },
+	{ "argument_rows", "arguments", ROWS(text_columns, char *), IN_STRV, AT(cmdline), 0, false },
+	{ "warning_rows", "warnings", ROWS(text_columns, char *), IN_PTR_ARRAY, AT(warnings), 0, false },
+	{ "stack_rows", "stacks", ROWS(stack_columns, struct stack_stats), IN_ARRAY, AT(stacks), 0, false },
+	{ "mapping_rows", "mappings", ROWS(mapping_columns, struct mapping_stats), IN_ARRAY, AT(mappings), 0, false },
+	{ "thread_rows", "threads", ROWS(thread_columns, struct thread_stats), IN_ARRAY, AT(threads), 0, false },
+	{ "size_class_rows", "size_classes", ROWS(size_columns, struct size_class), IN_PLACE, AT(size_classes), SIZE_CLASSES, false },
+	{ "timeline_rows", "timeline", ROWS(timeline_columns, struct timeline_point), IN_ARRAY, AT(timeline), 0, false },
 	{ 0 },
 };
 /* clang-format on */

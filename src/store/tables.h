@@ -40,6 +40,7 @@ struct table_spec {
 	enum container container;
 	size_t offset;
 	size_t fixed_rows;
+	bool optional; /* added since the first captures, which read as if it had no rows */
 };
 
 /* The first has the process's own row. Ends with a NULL name. */

@@ -25,7 +25,9 @@ static void add_state(GPtrArray *lines, const struct screen *screen)
 		add_badge(line, "paused");
 	if (screen->scene->reading->is_last)
 		add_badge(line, "ended");
-	if (listing->process->is_difference) {
+	if (listing->process->is_comparison) {
+		add_badge(line, "change from the base");
+	} else if (listing->process->is_difference) {
 		g_autofree char *text =
 			g_strconcat("change since the mark at ",
 				    units_time(listing->process->since_ns).text, NULL);

@@ -1,0 +1,109 @@
+#include "cli/progress.h"
+
+#include <stdbool.h>
+#include <sys/ioctl.h>
+
+#include "base/log.h"
+#include "base/text.h"
+
+#define REDRAW_US (G_USEC_PER_SEC / 4)
+#define WIPE "\r\033[K"
+/* For the prefix, the share and the time. */
+#define FRAME_COLUMNS 30
+
+struct progress {
+	char *task;
+	int percent;	 /* atomic; -1 if not known */
+	GThread *thread; /* NULL without a terminal */
+	GMutex lock;
+	GCond changed;
+	bool ended;
+};
+
+/* A line that wrapped could not be wiped. */
+static void draw(struct progress *progress, int64_t seconds)
+{
+	struct winsize size = { 0 };
+	ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+	long room = MAX((size.ws_col ?: 80) - FRAME_COLUMNS, 0);
+	g_autofree char *task =
+		g_utf8_substring(progress->task, 0, MIN(room, g_utf8_strlen(progress->task, -1)));
+	int percent = g_atomic_int_get(&progress->percent);
+	g_autofree char *share = percent < 0 ? g_strdup("") : g_strdup_printf("%d%%, ", percent);
+
+	fprintf(stderr, WIPE "heapwatch: %s... %s%" G_GINT64_FORMAT "s", task, share, seconds);
+	fflush(stderr);
+}
+
+static void *run(void *argument)
+{
+	struct progress *progress = argument;
+	int64_t began_us = g_get_monotonic_time();
+	int64_t due_us = began_us + G_USEC_PER_SEC;
+	bool drawn = false;
+
+	g_mutex_lock(&progress->lock);
+	while (!progress->ended) {
+		if (g_cond_wait_until(&progress->changed, &progress->lock, due_us))
+			continue;
+		int64_t now_us = g_get_monotonic_time();
+		due_us = now_us + REDRAW_US;
+		/* A job in the background has no business on the prompt's line. */
+		pid_t foreground = tcgetpgrp(STDERR_FILENO);
+		if (foreground > 0 && foreground != getpgrp())
+			continue;
+		draw(progress, (now_us - began_us) / G_USEC_PER_SEC);
+		drawn = true;
+	}
+	g_mutex_unlock(&progress->lock);
+
+	if (drawn)
+		fputs(WIPE, stderr);
+	fflush(stderr);
+	return NULL;
+}
+
+static void print_notice(const char *line, void *context G_GNUC_UNUSED)
+{
+	fprintf(stderr, WIPE "heapwatch: %s\n", line);
+}
+
+struct progress *progress_begin(const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	g_autofree char *task = g_strdup_vprintf(fmt, args);
+	va_end(args);
+
+	struct progress *progress = g_new0(struct progress, 1);
+	progress->task = text_printable(task);
+	progress->percent = -1;
+	g_mutex_init(&progress->lock);
+	g_cond_init(&progress->changed);
+	if (isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0) {
+		log_divert(print_notice, NULL);
+		progress->thread = g_thread_new("progress", run, progress);
+	}
+	return progress;
+}
+
+void progress_set(struct progress *progress, double share)
+{
+	g_atomic_int_set(&progress->percent, (int)(100 * share));
+}
+
+void progress_end(struct progress *progress)
+{
+	if (progress->thread) {
+		g_mutex_lock(&progress->lock);
+		progress->ended = true;
+		g_cond_signal(&progress->changed);
+		g_mutex_unlock(&progress->lock);
+		g_thread_join(progress->thread);
+		log_divert(NULL, NULL);
+	}
+	g_cond_clear(&progress->changed);
+	g_mutex_clear(&progress->lock);
+	g_free(progress->task);
+	g_free(progress);
+}

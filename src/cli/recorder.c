@@ -1,0 +1,148 @@
+#include "cli/recorder.h"
+
+#include "base/log.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "store/draft.h"
+#include "store/writer.h"
+#include "top/pace.h"
+
+struct capture_file {
+	const char *path;
+	struct store_writer *writer;
+	struct error failure; /* of the latest snapshot; its code is 0 if that was written */
+};
+
+struct recorder {
+	struct source source;
+	struct source *inner;
+	GArray *captures; /* struct capture_file */
+	struct history *history;
+	bool keeps_history;
+	struct snapshot *last; /* once the source has ended */
+};
+
+bool recorder_writes(const char *path)
+{
+	return output_has_format(path, "capture") && !draft_is_stream(path);
+}
+
+/* The run goes on, as space may come back and the other reports are still wanted. */
+static void append(struct capture_file *capture, const struct snapshot *snapshot, bool is_last)
+{
+	bool was_failing = capture->failure.code;
+
+	if (store_writer_append(capture->writer, snapshot, &capture->failure) == 0)
+		capture->failure.code = 0;
+	else if (!was_failing && !is_last)
+		log_notice("%s. Trying again at each snapshot.", capture->failure.text);
+}
+
+static int take_snapshot(struct source *source, struct error *err, struct snapshot **out)
+{
+	struct recorder *recorder = (struct recorder *)source;
+	if (recorder->last) {
+		*out = snapshot_ref(recorder->last);
+		return 0;
+	}
+
+	bool is_last = pace_has_ended(source);
+	int rc = recorder->inner->snapshot(recorder->inner, err, out);
+	if (rc < 0)
+		return rc;
+
+	for (guint i = 0; i < recorder->captures->len; i++)
+		append(&g_array_index(recorder->captures, struct capture_file, i), *out, is_last);
+	if (recorder->keeps_history)
+		history_add(recorder->history, *out);
+	if (is_last)
+		recorder->last = snapshot_ref(*out);
+	return 0;
+}
+
+static void pass_command(struct source *source, enum source_command command)
+{
+	struct source *inner = ((struct recorder *)source)->inner;
+	inner->command(inner, command);
+}
+
+/* Two writers of one file would each replace the other's. */
+static bool has_capture(const struct recorder *recorder, const char *path)
+{
+	g_autofree char *wanted = g_canonicalize_filename(path, NULL);
+
+	for (guint i = 0; i < recorder->captures->len; i++) {
+		g_autofree char *known = g_canonicalize_filename(
+			g_array_index(recorder->captures, struct capture_file, i).path, NULL);
+		if (strcmp(known, wanted) == 0)
+			return true;
+	}
+	return false;
+}
+
+struct recorder *recorder_new(struct source *inner, const struct options *options)
+{
+	struct recorder *recorder = g_new(struct recorder, 1);
+	*recorder = (struct recorder){
+		.source = { take_snapshot, pass_command, inner->ended_fd },
+		.inner = inner,
+		.captures = g_array_new(FALSE, FALSE, sizeof(struct capture_file)),
+		.history = history_new(),
+		.keeps_history =
+			options->top || (!options->quiet && options->format->wants_history),
+	};
+
+	for (guint i = 0; i < options->output_paths->len; i++) {
+		const char *path = options->output_paths->pdata[i];
+		if (!recorder_writes(path)) {
+			recorder->keeps_history |= output_format(path)->wants_history;
+		} else if (!has_capture(recorder, path)) {
+			struct capture_file capture = { path, .writer = store_writer_new(path) };
+			g_array_append_val(recorder->captures, capture);
+		}
+	}
+	return recorder;
+}
+
+struct source *recorder_source(struct recorder *recorder)
+{
+	return &recorder->source;
+}
+
+struct history *recorder_history(struct recorder *recorder)
+{
+	return recorder->history;
+}
+
+bool recorder_is_active(const struct recorder *recorder)
+{
+	return recorder->captures->len || recorder->keeps_history;
+}
+
+bool recorder_finish(struct recorder *recorder)
+{
+	bool ok = true;
+
+	for (guint i = 0; i < recorder->captures->len; i++) {
+		struct capture_file *capture =
+			&g_array_index(recorder->captures, struct capture_file, i);
+		AUTO(progress_end)
+		struct progress *progress = progress_begin("compacting %s", capture->path);
+		store_writer_close(capture->writer);
+		if (capture->failure.code)
+			log_notice("%s. The capture lacks the end of the run.",
+				   capture->failure.text);
+		ok &= !capture->failure.code;
+	}
+	g_array_set_size(recorder->captures, 0);
+	return ok;
+}
+
+void recorder_free(struct recorder *recorder)
+{
+	recorder_finish(recorder);
+	g_array_unref(recorder->captures);
+	history_free(recorder->history);
+	snapshot_unref(recorder->last);
+	g_free(recorder);
+}

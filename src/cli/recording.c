@@ -1,0 +1,80 @@
+#include "cli/recording.h"
+
+#include <errno.h>
+
+#include "cli/progress.h"
+#include "store/reader.h"
+
+struct recording {
+	const char *name;
+	struct store_reader *reader;
+};
+
+static int check_capture_options(const char *path, const struct options *options, struct error *err)
+{
+	const struct engine_options *engine = &options->engine;
+	const char *reason = NULL;
+
+	if (engine->coverage.older_than_ns)
+		reason = "does not know each block's age, so --older-than cannot apply";
+	else if (engine->coverage.min_size_bytes || engine->coverage.max_size_bytes != UINT64_MAX)
+		reason = "does not know each block's size, so --min-size and --max-size cannot "
+			 "apply";
+	else if (engine->merge)
+		reason = "does not know the peak of its processes' sum, so --merge cannot apply";
+	else if (engine->debug.directories || engine->debug.debuginfod)
+		reason = "has its names already, so --debug-dir and --debuginfod cannot apply";
+	if (!reason)
+		return 0;
+	return error_set(err, -EINVAL, "the capture %s %s; give that when recording", path, reason);
+}
+
+static int open_capture(struct recording *recording, size_t count, const struct options *options,
+			struct error *err)
+{
+	AUTO(progress_end)
+	struct progress *progress = progress_begin("opening %s", recording->name);
+
+	int rc = store_reader_open(recording->name, err, &recording->reader);
+	if (rc == 0 && count > 1)
+		return error_set(err, -EINVAL,
+				 "%s is a capture, which is read alone; to compare two, use --base",
+				 recording->name);
+	return rc < 0 ? rc : check_capture_options(recording->name, options, err);
+}
+
+int recording_open(const char *const *paths, size_t count, const struct options *options,
+		   bool with_history G_GNUC_UNUSED, struct error *err, struct recording **out)
+{
+	AUTO(recording_close) struct recording *recording = g_new0(struct recording, 1);
+	recording->name = paths[0];
+
+	int rc = open_capture(recording, count, options, err);
+	if (rc == 0)
+		*out = MOVE(recording);
+	return rc;
+}
+
+void recording_close(struct recording *recording)
+{
+	store_reader_close(recording->reader);
+	g_free(recording);
+}
+
+const char *recording_name(const struct recording *recording)
+{
+	return recording->name;
+}
+
+const GArray *recording_moments(const struct recording *recording)
+{
+	return store_reader_moments(recording->reader);
+}
+
+int recording_load(struct recording *recording, size_t index, struct error *err,
+		   struct snapshot **out)
+{
+	AUTO(progress_end)
+	struct progress *progress = progress_begin("loading %s", recording->name);
+	return store_reader_load(recording->reader, index, err, out);
+}

@@ -1,0 +1,109 @@
+/* `heapwatch report FILE` and `heapwatch --top FILE`. */
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/output.h"
+#include "cli/saved_run.h"
+#include "top/top.h"
+
+/* A source that has ended. */
+struct still_source {
+	struct source source;
+	const struct saved_run *run;
+};
+
+static bool is_same_file(const char *a, const char *b)
+{
+	struct stat first, second;
+	return a && stat(a, &first) == 0 && stat(b, &second) == 0 &&
+	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static int check_outputs(const struct options *options, struct error *err)
+{
+	int rc = 0;
+
+	for (guint i = 0; i < options->output_paths->len && rc == 0; i++) {
+		const char *path = options->output_paths->pdata[i];
+		bool is_input = is_same_file(options->base, path);
+		for (guint k = 0; k < options->files->len; k++)
+			is_input |= is_same_file(options->files->pdata[k], path);
+		rc = is_input ? error_set(err, -EINVAL,
+					  "%s is being read, so it cannot be an output too; choose "
+					  "another name",
+					  path)
+			      : output_check(path, err);
+	}
+	return rc;
+}
+
+static bool wants_history(const struct options *options)
+{
+	bool wanted = options->top || (!options->quiet && options->format->wants_history);
+
+	for (guint i = 0; i < options->output_paths->len; i++)
+		wanted |= output_format(options->output_paths->pdata[i])->wants_history;
+	return wanted;
+}
+
+static int take_snapshot(struct source *source, struct error *err G_GNUC_UNUSED,
+			 struct snapshot **out)
+{
+	*out = snapshot_ref(((struct still_source *)source)->run->snapshot);
+	return 0;
+}
+
+static void ignore_command(struct source *source G_GNUC_UNUSED,
+			   enum source_command command G_GNUC_UNUSED)
+{
+}
+
+static int save(const char *path, const struct snapshot *snapshot,
+		const struct report_options *options, void *context, struct error *err)
+{
+	const struct saved_run *run = context;
+	struct report_options with_history = *options;
+
+	with_history.history = snapshot == run->snapshot ? run->history : NULL;
+	return output_write(path, snapshot, &with_history, err);
+}
+
+static int show_top(const struct options *options, struct saved_run *run, struct error *err)
+{
+	AUTO(close) int ended_fd = eventfd(1, EFD_CLOEXEC);
+	struct still_source still = { { take_snapshot, ignore_command, ended_fd }, run };
+
+	interrupt_block();
+	AUTO(interrupt_free) struct interrupt *interrupt = interrupt_watch(&still.source, false);
+	struct top_options top = { options->report, options->interval_ns, interrupt_fd(interrupt),
+				   save, run };
+	top.report.color = output_wants_color(stdout);
+	return top_run(&still.source, &top, err);
+}
+
+int command_report(const struct options *options)
+{
+	struct error err;
+	AUTO(saved_run_free) struct saved_run *run = NULL;
+
+	/* A closed pipe or a full quota is then an error, and the other outputs still get written.
+	 */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	if (output_failed(check_outputs(options, &err), &err) ||
+	    output_failed(saved_run_load(options, wants_history(options), &err, &run), &err))
+		return EXIT_FAILURE;
+
+	bool ok = !options->top || !output_failed(show_top(options, run, &err), &err);
+	struct report_options report = options->report;
+	report.history = run->history;
+	if (!options->top && !options->quiet)
+		ok &= !output_failed(
+			output_print(stdout, options->format, run->snapshot, &report, &err), &err);
+	for (guint i = 0; i < options->output_paths->len; i++)
+		ok &= output_deliver(options->output_paths->pdata[i], run->snapshot, &report);
+	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}
