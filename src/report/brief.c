@@ -28,6 +28,10 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 			plural(process->totals.allocs));
 	if (memory->anon_bytes != NOT_MEASURED)
 		g_string_append_printf(line, "  anon %s", units_size(memory->anon_bytes).text);
+	if (process->estimated_slowdown > HIGH_SLOWDOWN) {
+		g_autofree char *slowdown = summary_slowdown(process);
+		g_string_append_printf(line, "  %s", slowdown);
+	}
 	if (process_lost_events(process))
 		g_string_append(line, "  " ALERT "inexact: events dropped" PLAIN);
 	if (process_is_filtered(process))

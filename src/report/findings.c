@@ -1,6 +1,7 @@
 #include "report/findings.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "report/amounts.h"
 #include "report/ranking.h"
 #include "report/styled.h"
@@ -9,6 +10,7 @@
 #define MAX_NAME_WIDTH 40
 #define NOTABLE_BYTES (2 << 20)
 #define TYPICAL_BLOCK_OVERHEAD_BYTES 16
+#define NOTABLE_SHARE_OF_PEAK 0.05
 #define YEAR_NS (NS_PER_S * 3600 * 24 * 365)
 
 static int faster_first(const void *left, const void *right)
@@ -24,20 +26,38 @@ static void suspect_if_growing(GArray *suspects, struct suspect suspect, struct 
 		g_array_append_val(suspects, suspect);
 }
 
+bool was_given_back(const struct process_snapshot *process, const struct usage *usage)
+{
+	return process->end.reason == END_EXITED && !process->is_difference &&
+	       !process->coverage.older_than_ns && usage->live_bytes <= usage->peak_bytes / 2;
+}
+
+/* In a program that runs to its end, hundreds of stacks grow for a phase and are then freed. */
+static bool grew_harmlessly(const struct process_snapshot *process, const struct stack_stats *stack)
+{
+	return stack->trend.verdict == VERDICT_GROWING && was_given_back(process, &stack->usage) &&
+	       (double)stack->usage.peak_bytes <
+		       NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes;
+}
+
 GArray *suspects_find(const struct process_snapshot *process)
 {
 	GArray *suspects = g_array_new(FALSE, FALSE, sizeof(struct suspect));
 
 	for (guint i = 0; i < process->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(process, i);
-		suspect_if_growing(suspects, (struct suspect){ false, stack->node, stack->end, 0 },
-				   stack->trend);
+		struct suspect suspect = { .node = stack->node,
+					   .end = stack->end,
+					   .is_freed = was_given_back(process, &stack->usage) };
+		if (!grew_harmlessly(process, stack))
+			suspect_if_growing(suspects, suspect, stack->trend);
 	}
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);
-		suspect_if_growing(suspects,
-				   (struct suspect){ true, mapping->node, mapping->end, 0 },
-				   mapping->trend);
+		struct suspect suspect = { .is_mapping = true,
+					   .node = mapping->node,
+					   .end = mapping->end };
+		suspect_if_growing(suspects, suspect, mapping->trend);
 	}
 	g_array_sort(suspects, faster_first);
 	return suspects;
@@ -73,8 +93,9 @@ static char *list_suspects(const struct listing *listing, const GArray *suspects
 			continue;
 		}
 		g_autofree char *name = name_suspect(listing, suspect);
-		g_string_append_printf(text, "%s %s, %s", i ? ";" : "", name,
-				       amount_rate(suspect->bytes_per_hour).text);
+		g_string_append_printf(text, "%s %s, %s%s", i ? ";" : "", name,
+				       amount_rate(suspect->bytes_per_hour).text,
+				       suspect->is_freed ? " until freed at the end" : "");
 	}
 	if (suspects->len > named)
 		g_string_append_printf(text, "; %s more, %s",
@@ -94,6 +115,15 @@ static bool has_verdicts(const struct process_snapshot *process)
 			return true;
 	}
 	return process->trend.verdict != VERDICT_UNKNOWN;
+}
+
+static int64_t count_harmless(const struct process_snapshot *process)
+{
+	int64_t count = 0;
+
+	for (guint i = 0; i < process->stacks->len; i++)
+		count += grew_harmlessly(process, process_stack(process, i));
+	return count;
 }
 
 static char *explain_no_suspects(const struct process_snapshot *process)
@@ -116,6 +146,12 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 		return g_strdup(process->end.reason == END_RUNNING
 					? "It is too early to tell what grows."
 					: "The run was too short to tell what grows.");
+
+	int64_t harmless = count_harmless(process);
+	if (harmless)
+		return g_strdup_printf(
+			"%s stack%s grew but shrank again by the end (see --sort growth).",
+			units_count(harmless).text, plural(harmless));
 	if (process->trend.verdict == VERDICT_GROWING)
 		return g_strdup_printf(ALERT "The heap is growing, %s," PLAIN " %s.",
 				       amount_rate(process->trend.bytes_per_hour).text,
@@ -195,7 +231,7 @@ static void add_excess(GPtrArray *sentences, const struct listing *listing, int6
 
 	if (cache && cache->usage.live_bytes > excess_bytes / 10) {
 		g_autofree char *name = name_suspect(
-			listing, &(struct suspect){ false, cache->node, cache->end, 0 });
+			listing, &(struct suspect){ .node = cache->node, .end = cache->end });
 		lines_add(sentences,
 			  "The heap rose more than memory did: %s is replacing blocks from before "
 			  "the attach.",
@@ -262,9 +298,70 @@ static void add_limit(GPtrArray *sentences, const struct process_snapshot *proce
 			  units_size(memory->cgroup_limit_bytes).text);
 }
 
+/* A function, and what the stacks that it titles held at the peak. */
+struct holder {
+	const struct label *label;
+	int64_t bytes;
+};
+
+static int larger_first(const void *left, const void *right)
+{
+	const struct holder *a = left, *b = right;
+	return (a->bytes < b->bytes) - (a->bytes > b->bytes)
+		       ?: strcmp(a->label->name, b->label->name);
+}
+
+/* struct holder, the largest first. Nameless frames count towards their nearest named caller. */
+static GList *find_peak_holders(const struct listing *listing)
+{
+	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (guint i = 0; i < listing->process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(listing->process, i);
+		if (!stack->usage.peak_bytes)
+			continue;
+		const struct label *label =
+			label_of_named_caller(listing->labeler, stack->node)
+				?: label_of_stack(listing->labeler, stack->node);
+		struct holder *holder = g_hash_table_lookup(by_name, label->name);
+		if (!holder) {
+			holder = g_new(struct holder, 1);
+			*holder = (struct holder){ label, 0 };
+			g_hash_table_insert(by_name, (void *)label->name, holder);
+		}
+		holder->bytes += stack->usage.peak_bytes;
+	}
+	return g_list_sort(g_hash_table_get_values(by_name), larger_first);
+}
+
+/* What is left after a program has cleaned up says little about why it needed its memory. */
+static void add_peak(GPtrArray *sentences, const struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+	if (!was_given_back(process, &process->totals))
+		return;
+
+	GList *holders = find_peak_holders(listing);
+	g_autoptr(GString) text = g_string_new(NULL);
+	guint named = 0;
+	for (const GList *each = holders; each && named < MAX_SUSPECTS_NAMED; each = each->next) {
+		const struct holder *holder = each->data;
+		if (named && (double)holder->bytes <
+				     NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes)
+			break;
+		g_autofree char *name = label_show(listing->labeler, holder->label, MAX_NAME_WIDTH);
+		g_string_append_printf(text, "%s %s under " BOLD "%s" PLAIN, named++ ? "," : "",
+				       amount_bytes(process, holder->bytes).text, name);
+	}
+	if (named)
+		lines_add(sentences, "Most of the peak was freed by the end. It had%s.", text->str);
+	g_list_free_full(holders, g_free);
+}
+
 void findings_add(GPtrArray *sentences, const struct listing *listing)
 {
 	add_limit(sentences, listing->process);
+	add_peak(sentences, listing);
 	add_gap(sentences, listing);
 	add_fragmentation(sentences, listing->process);
 }

@@ -8,8 +8,6 @@
 #include "report/ranking.h"
 #include "report/styled.h"
 
-#define HIGH_SLOWDOWN 0.25
-
 char *summary_name(const struct process_snapshot *process)
 {
 	g_autofree char *comm = text_printable(process->comm ?: "?");
@@ -51,16 +49,22 @@ static char *describe_losses(const struct quality *quality)
 	return g_strdup(quality->uncertain_blocks ? ALERT "inexact" PLAIN : "nothing dropped");
 }
 
-static void append_slowdown(GString *line, double slowdown)
+char *summary_slowdown(const struct process_snapshot *process)
 {
-	g_string_append(line, slowdown > HIGH_SLOWDOWN ? "  " CAUTION : "  ");
+	double slowdown = process->estimated_slowdown;
+	const char *style = slowdown > HIGH_SLOWDOWN ? CAUTION : "";
+
+	if (!isfinite(slowdown))
+		return NULL;
 	if (slowdown < 0.01)
-		g_string_append(line, "slowdown <1%");
-	else if (slowdown < 2)
-		g_string_append_printf(line, "slowdown ~%.0f%%", slowdown * 100);
-	else
-		g_string_append_printf(line, "slowdown ~%.0fx", slowdown + 1);
-	g_string_append(line, PLAIN);
+		return g_strdup("slowdown <1%");
+	if (slowdown <= 1)
+		return g_strdup_printf("%sslowdown ~%.0f%%" PLAIN, style, slowdown * 100);
+	/* The estimate leaves out what traps do to caches, which is most of so high a cost. */
+	if (slowdown < 2)
+		return g_strdup_printf("%sslowdown at least %.0f%%" PLAIN, style,
+				       floor(slowdown * 100));
+	return g_strdup_printf("%sslowdown at least %.0fx" PLAIN, style, floor(slowdown + 1));
 }
 
 char *summary_header(const struct process_snapshot *process)
@@ -68,12 +72,13 @@ char *summary_header(const struct process_snapshot *process)
 	g_autofree char *name = summary_name(process);
 	g_autofree char *allocator = text_printable(process->allocator ?: "no allocator");
 	g_autofree char *losses = describe_losses(&process->quality);
+	g_autofree char *slowdown = summary_slowdown(process);
 	GString *line = g_string_new(NULL);
 
 	g_string_printf(line, BOLD "%s" PLAIN "  %s  %s  watched %s", name, allocator,
 			mode_name(process->coverage.mode), units_time(process->duration_ns).text);
-	if (isfinite(process->estimated_slowdown))
-		append_slowdown(line, process->estimated_slowdown);
+	if (slowdown)
+		g_string_append_printf(line, "  %s", slowdown);
 	g_string_append_printf(line, "  %s", losses);
 	return g_string_free(line, FALSE);
 }

@@ -122,6 +122,50 @@ Test(text_report, what_grows_has_a_row_however_low_it_ranks)
 	EXPECT_NO("middling");
 }
 
+static struct usage freed_after_holding(int64_t bytes)
+{
+	return (struct usage){ .allocs = 1, .frees = 1, .alloc_bytes = bytes, .peak_bytes = bytes };
+}
+
+Test(text_report, after_an_exit_the_peak_is_the_answer_and_not_what_grew_for_a_phase)
+{
+	process->end = (struct process_end){ END_EXITED, 0 };
+	build_stack(process, "parse < read_a", freed_after_holding(20 * MIB))->trend = steady;
+	build_stack(process, "svc+0x10 < parse < read_b", freed_after_holding(20 * MIB));
+	build_stack(process, "optimise", freed_after_holding(30 * MIB))->trend = steady;
+	build_stack(process, "emit", freed_after_holding(MIB))->trend = growing;
+	build_stack(process, "options", held(1, 100))->trend = steady;
+	write_report();
+
+	EXPECT("freed by the end. It had 40.0 MiB under parse, 30.0 MiB under optimise\\.$");
+	EXPECT("^1 stack grew but shrank again by the end");
+	EXPECT_NO("Growing|emit");
+}
+
+Test(text_report, after_an_exit_leaks_and_large_growth_are_still_named)
+{
+	process->end = (struct process_end){ END_EXITED, 0 };
+	build_stack(process, "leak", held(1, 100))->trend = growing;
+	build_stack(process, "sessions", freed_after_holding(30 * MIB))->trend = growing;
+	write_report();
+
+	EXPECT("^Growing: #1 leak, \\+61 MiB/h; #2 sessions, \\+61 MiB/h until freed at the "
+	       "end\\.$");
+}
+
+Test(text_report, a_large_slowdown_is_a_lower_bound)
+{
+	process->estimated_slowdown = 1;
+	write_report();
+	EXPECT("slowdown ~100%");
+	process->estimated_slowdown = 1.5;
+	write_report();
+	EXPECT("slowdown at least 150%");
+	process->estimated_slowdown = 3.9;
+	write_report();
+	EXPECT("slowdown at least 4x");
+}
+
 Test(text_report, an_empty_profile_never_looks_healthy)
 {
 	process->trend = steady;
@@ -362,11 +406,12 @@ Test(text_report, the_brief_is_a_few_lines)
 		g_autofree char *name = g_strdup_printf("f%d", i);
 		build_stack(process, name, held(1, 100 - i))->trend = i == 19 ? growing : steady;
 	}
+	process->estimated_slowdown = 1.5;
 	size_t length;
 	FILE *out = open_memstream(&text, &length);
 	report_brief(out, snapshot, &options);
 	fclose(out);
 
-	EXPECT("\\A\\[60s\\] svc \\(42\\)  live 1.8 KiB in 20 blocks.*\nGrowing: #20 "
+	EXPECT("\\A\\[60s\\] svc \\(42\\)  live 1.8 KiB in 20 blocks.*at least 150%\nGrowing: #20 "
 	       "f19.*\n#.*\n(.+\n){3}\n\\z");
 }
