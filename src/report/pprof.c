@@ -72,7 +72,10 @@ static uint64_t add_function(struct writer *writer, const char *name, const stru
 {
 	Pprof__Function function = PPROF__FUNCTION__INIT;
 	function.name = add_string(writer, name);
-	function.system_name = add_string(writer, symbol->function);
+	/* If the two are equal, pprof shortens the name again, and drops all between brackets. */
+	g_autofree char *full_name = text_printable(symbol->function ?: name);
+	if (strcmp(full_name, name) != 0)
+		function.system_name = add_string(writer, full_name);
 	function.filename = add_string(writer, symbol->file);
 
 	g_autofree char *key = g_strdup_printf("%" PRId64 " %" PRId64 " %" PRId64, function.name,
