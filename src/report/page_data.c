@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "report/caveats.h"
+#include "report/findings.h"
 #include "report/json_stream.h"
 #include "report/page_figures.h"
 #include "report/ranking.h"
@@ -58,6 +59,7 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	json_stream_int(json, "warningCount", process->warnings->len);
 	json_stream_bool(json, "isEstimate", process->coverage.mode != MODE_EXACT);
 	json_stream_bool(json, "isDifference", process->is_difference);
+	json_stream_bool(json, "hasCleanedUp", was_given_back(process, &process->totals));
 	json_stream_int(json, "sinceNs", (int64_t)process->since_ns);
 }
 
@@ -72,6 +74,8 @@ static void write_functions(struct json_stream *json, struct labeler *labeler,
 		if (label->symbol->function && strcmp(label->symbol->function, label->name) != 0)
 			put_printable(json, "fullName", label->symbol->function);
 		json_stream_string(json, "module", label->module);
+		if (!label->symbol->function)
+			json_stream_bool(json, "isNameless", true);
 		json_stream_close(json, '}');
 	}
 	json_stream_close(json, ']');

@@ -47,9 +47,8 @@ function showPage(page) {
     return {profile, moment: process.moments.length - 1, zoom: []};
   };
   const first = open(0);
-  // A program that freed everything would otherwise open on an empty graph.
-  const hasAny = first.profile.column(page.metric, first.moment).some(Boolean);
-  const metric = hasAny || first.profile.data.isDifference ? page.metric : 'peak';
+  // A program that freed nearly everything would otherwise open on the leftovers.
+  const metric = page.metric === 'live' && first.profile.data.hasCleanedUp ? 'peak' : page.metric;
   let view = new View({...first, metric, folds: page.foldsWrappers, isInverted: false, search: ''});
   const stackTable = new StackTable(view);
   const parts = [new Timeline(view, choose), new Flame(view, choose), stackTable];

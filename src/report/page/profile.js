@@ -40,6 +40,7 @@ class Profile {
   constructor(data, unknownCallers) {
     this.data = data;
     this.rowCount = data.rows.length / 2;
+    /** @type {FunctionData[]} */
     this.functions = [...data.functions, {name: unknownCallers, module: ''}];
     this.frames = data.locations.flat();
     this.frames.push({fn: data.functions.length, source: null, isWrapper: false, isInlined: false});

@@ -49,13 +49,20 @@ class StackTable {
     byId(`stack-${row}`).scrollIntoView({block: 'center'});
   }
 
+  /** Columns that would be nearly all dashes leave their room to the names. */
+  metrics() {
+    const {profile, metric, moment} = this.view;
+    return profile.metrics.filter(
+        each => each === metric || (each.name !== 'mapped' && moment.totals[each.name]));
+  }
+
   /** @return {Column[]} Numbers sort highest first, and text from A. */
   columns() {
     const {profile, process, choices} = this.view;
     const {starts, items} = profile.paths(choices.folds);
     const [allocs, frees, verdicts] =
         ['allocs', 'frees', 'verdict'].map(name => this.view.column(name));
-    const metrics = profile.metrics.map(({name, title}) => {
+    const metrics = this.metrics().map(({name, title}) => {
       const values = this.view.column(name);
       return {name, title, align: '', key: (/** @type {number} */ row) => Math.abs(values[row])};
     });
@@ -81,14 +88,12 @@ class StackTable {
   /** @param {Column} column */
   sortedRows(column) {
     const {profile, zoomed, found} = this.view;
-    const [allocs, frees, mapped] =
-        ['allocs', 'frees', 'mapped'].map(name => this.view.column(name));
+    const [allocs, frees] = ['allocs', 'frees'].map(name => this.view.column(name));
     const {values} = this.view.tree;
     const candidates =
         zoomed.parent ? zoomed.rows : Array.from({length: profile.rowCount}, (_, row) => row);
     const rows = candidates.filter(
-        row => (values[row] || allocs[row] || frees[row] || mapped[row]) &&
-            (!found || found.rows[row]));
+        row => (values[row] || allocs[row] || frees[row]) && (!found || found.rows[row]));
 
     const keys = rows.map(column.key);
     const direction = (typeof keys[0] === 'string' ? 1 : -1) * (this.isReversed ? -1 : 1);
@@ -147,7 +152,11 @@ class StackTable {
         element('span', 'dim', ` ${first.source ?? ''}`));
     title.id = `stack-${row}`;
     title.setAttribute('aria-expanded', `${this.opened.has(row)}`);
-    const chain = callers.slice(0, CALLERS_SHOWN).map(frame => `‹ ${nameOf(frame)}`).join(' ');
+    const chain = callers.map(frame => profile.functions[frame.fn].isNameless ? '…' : nameOf(frame))
+                      .filter((name, i, names) => name !== '…' || names[i - 1] !== '…')
+                      .slice(0, CALLERS_SHOWN)
+                      .map(name => `‹ ${name}`)
+                      .join(' ');
     const verdict = process.verdicts[this.view.column('verdict')[row]];
     const tone = {growing: 'alert', replacing: 'caution'}[verdict] ?? 'dim';
 
@@ -155,7 +164,7 @@ class StackTable {
         'tr', this.opened.has(row) ? 'stack opened' : 'stack',
         element('td', 'dim', profile.numberOf(row)),
         element('td', 'wide', title, element('div', 'code dim', chain)),
-        ...profile.metrics.map(metric => this.cell(row, metric)),
+        ...this.metrics().map(metric => this.cell(row, metric)),
         element(
             'td', '', formatShare(this.view.column('frees')[row], this.view.column('allocs')[row])),
         element('td', `left ${tone}`, verdict === 'unknown' ? '–' : verdict));

@@ -20,6 +20,7 @@ interface ProcessData {
   warningCount: number;
   isEstimate: boolean;
   isDifference: boolean;
+  hasCleanedUp: boolean;
   sinceNs: number;
   functions: FunctionData[];
   locations: Frame[][];  // innermost first
@@ -36,6 +37,7 @@ interface FunctionData {
   name: string;
   fullName?: string;
   module: string;
+  isNameless?: true;
 }
 
 interface Frame {
