@@ -33,6 +33,12 @@ class Browser:
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         self.driver: Any = Chrome(service=Service(program("chromedriver")), options=options)
 
+    def __enter__(self) -> "Browser":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.driver.quit()
+
     def open(self, page: Path, scheme: str = "light") -> None:
         """Returns once the page has drawn itself."""
         preference = {"name": "prefers-color-scheme", "value": scheme}
@@ -58,6 +64,14 @@ class Browser:
     def each(self, selector: str, member: str = "textContent") -> list[str]:
         script = "return [...document.querySelectorAll(arguments[0])].map(e => e[arguments[1]])"
         return list(self.driver.execute_script(script, selector, member))
+
+    def pixel(self, canvas: str, x: float, y: int) -> list[int]:
+        """Red, green and blue, at a share of the width and y pixels from the top."""
+        script = """
+            const [canvas, x, y] = arguments, copy = new OffscreenCanvas(1, 1).getContext('2d');
+            copy.drawImage(canvas, -Math.round(x * canvas.width), -y);
+            return [...copy.getImageData(0, 0, 1, 1).data.slice(0, 3)];"""
+        return list(self.driver.execute_script(script, self.find(canvas), x, y))
 
     def _actions(self) -> Any:
         chains: Any = ActionChains
