@@ -10,6 +10,7 @@ from pathlib import Path
 
 import calls
 import latency
+import page
 import programs
 from harness import BUILD, HEAPWATCH
 
@@ -31,6 +32,7 @@ SECTIONS: dict[Callable[[int], None], int] = {
     programs.completeness: 1,
     latency.start_and_stop: 5,
     latency.top: 10,
+    page.page: 3,
     model: 1,
 }
 
