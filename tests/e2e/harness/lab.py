@@ -70,6 +70,10 @@ class Lab(contextlib.ExitStack):
         self.processes: list[Process] = []
         self._names = 0
 
+    def __exit__(self, *failure: Any) -> None:  # type: ignore[override]
+        """Tells the type checker that no exception is swallowed."""
+        super().__exit__(*failure)
+
     def _new_path(self, suffix: str = "") -> Path:
         self._names += 1
         return self.dir / f"run{self._names}{suffix}"
