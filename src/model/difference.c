@@ -193,6 +193,9 @@ struct snapshot *snapshot_since(const struct snapshot *now, const struct snapsho
 	for (guint i = 0; i < now->processes->len; i++) {
 		const struct process_snapshot *process = now->processes->pdata[i];
 		const struct process_snapshot *before = snapshot_counterpart(then, now, i);
+		/* A tree only grows, so a larger one is of an earlier process with this pid. */
+		if (before && before->nodes->len > process->nodes->len)
+			before = NULL;
 		g_ptr_array_add(changes->processes,
 				before ? subtract_process(process, before) : all_change(process));
 	}

@@ -67,3 +67,16 @@ Test(difference, a_program_started_by_exec_is_not_compared_with_the_one_before)
 	cr_expect_eq(snapshot_process(changes, 1)->totals.live_bytes, 520);
 	cr_expect_eq(snapshot_process(changes, 1)->totals.temporary, 0);
 }
+
+Test(difference, a_process_is_not_compared_with_a_larger_one_that_had_its_pid)
+{
+	AUTO(snapshot_unref) struct snapshot *then = snapshot_new();
+	AUTO(snapshot_unref) struct snapshot *now = snapshot_new();
+	build_moment(then, 2, 9);
+	build_stack(build_process(now, 7, "other"), "main", held(1, 100));
+
+	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(now, then);
+
+	cr_expect_eq(snapshot_process(changes, 0)->stacks->len, 1);
+	cr_expect_eq(snapshot_process(changes, 0)->totals.live_bytes, 100);
+}
