@@ -3,24 +3,26 @@
 #include "model/block.h"
 #include "model/series.h"
 
-/* What freed blocks tell. Each is compared with the one freed before it. */
+/* What freed blocks tell. Each is compared with the one freed before it. Counts that are never
+ * weighted have 48 bits, which last a year at ten million a second. */
 struct deaths {
 	int64_t count; /* those whose free was seen */
-	int64_t temporary;
 	int64_t migrated_cpu;
-	int64_t overlaps;
-	int64_t same_alloc_cpu;
-	int64_t same_free_cpu;
+	uint64_t temporary : 48;
+	uint64_t last_alloc_cpu : 16;
+	uint64_t overlaps : 48;
+	uint64_t last_free_cpu : 16;
+	/* `first` is for comparing with the last of another account, when the two turn out to be
+	 * one stack's. */
+	uint64_t same_alloc_cpu : 48;
+	uint64_t first_alloc_cpu : 16;
+	uint64_t same_free_cpu : 48;
+	uint64_t first_free_cpu : 16;
+	uint64_t first_born_ns;
+	uint64_t last_ns;
 	uint64_t min_lifetime_ns;
 	uint64_t max_lifetime_ns;
 	double total_lifetime_ns;
-	uint64_t last_ns;
-	uint16_t last_alloc_cpu;
-	uint16_t last_free_cpu;
-	/* To compare with the last of another account, when the two turn out to be one stack's. */
-	uint64_t first_born_ns;
-	uint16_t first_alloc_cpu;
-	uint16_t first_free_cpu;
 } __attribute__((packed, aligned(4)));
 
 /* The times at which a block was much larger than any before it, as a growing vector's are. */

@@ -36,18 +36,29 @@ static uint32_t add_frame(struct frame_tree *tree, const struct frame *frame)
 	}
 }
 
+/* Most nodes come straight after their caller's, and only the others need to be in the index. */
+static uint32_t add_node(struct frame_tree *tree, struct stack_node node)
+{
+	uint32_t next = node.caller == NO_NODE ? 0 : node.caller + 1;
+	if (next == tree->nodes.length)
+		return slab_append(&tree->nodes, &node);
+	if (memcmp(slab_at(&tree->nodes, next), &node, sizeof(node)) == 0)
+		return next;
+
+	bool added;
+	struct index_entry *entry = table_insert(
+		&tree->node_index, (uint64_t)node.caller << 32 | node.location, &added);
+	if (added)
+		entry->index = slab_append(&tree->nodes, &node);
+	return entry->index;
+}
+
 uint32_t frame_tree_add(struct frame_tree *tree, const struct stack_event *stack)
 {
-	uint32_t caller = NO_NODE;
+	uint32_t node = NO_NODE;
 
-	for (uint32_t i = stack->depth; i-- > 0;) {
-		struct stack_node node = { caller, add_frame(tree, &stack->frames[i]) };
-		uint64_t key = (uint64_t)node.caller << 32 | node.location;
-		bool added;
-		struct index_entry *entry = table_insert(&tree->node_index, key, &added);
-		if (added)
-			entry->index = slab_append(&tree->nodes, &node);
-		caller = entry->index;
-	}
-	return caller;
+	for (uint32_t i = stack->depth; i-- > 0;)
+		node = add_node(tree,
+				(struct stack_node){ node, add_frame(tree, &stack->frames[i]) });
+	return node;
 }

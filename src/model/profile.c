@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "model/profile_state.h"
 
-#define EVENTS_PER_SWEEP_SHARD 256
+#define EVENTS_PER_SWEEP_STEP 256
 #define SWEEP_BLOCKS_PER_TICK 32768
 #define CALM_CHECK_NS (50 * NS_PER_MS)
 #define IDLE_MEMBER_NS (30 * NS_PER_S)
@@ -197,8 +197,7 @@ void profile_apply(struct profile *profile, const struct event *event)
 	}
 	if (event->kind == EVENT_LOSS)
 		count_loss(profile, &event->loss);
-	if (profile->sweeps.length &&
-	    ++profile->events_while_sweeping % EVENTS_PER_SWEEP_SHARD == 0)
+	if (profile->sweeps.length && ++profile->events_while_sweeping % EVENTS_PER_SWEEP_STEP == 0)
 		sweep_advance(profile, 1);
 }
 

@@ -126,7 +126,8 @@ static void mark_by_memory(struct suspect *suspects, size_t count, double excess
 	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
 
 	for (struct suspect *suspect = suspects; suspect < suspects + count; suspect++) {
-		struct candidate candidate = { suspect, fabs(suspect->judgement.per_hour - excess) };
+		struct candidate candidate = { suspect,
+					       fabs(suspect->judgement.per_hour - excess) };
 		if (rises_evenly(suspect))
 			g_array_append_val(candidates, candidate);
 	}

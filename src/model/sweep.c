@@ -1,5 +1,6 @@
 /* Two events change every block of a process: a loss of frees makes them uncertain, and the
- * process's end turns them into a tally for each stack. Both are done a few shards at a time. */
+ * process's end turns them into a tally for each stack. Both are done a few thousand blocks at a
+ * time. */
 #include "model/profile_state.h"
 
 #define FIRST_BLOCKS 16384

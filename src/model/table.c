@@ -2,8 +2,11 @@
 
 #include <glib.h>
 
-#define SMALL_GROUPS 8 /* not worth shrinking */
-#define SPLIT_COUNT 4096
+#include "model/bulk.h"
+
+#define SMALL_GROUPS 8	   /* not worth shrinking */
+#define SPLIT_COUNT 131072 /* so that the live set's shards span huge pages */
+#define WALK_GROUPS 256
 /* Keys chosen to collide make one shard large, not the directory. */
 #define MAX_DEPTH 20
 
@@ -31,7 +34,7 @@ static void allocate_slots(struct table *table, struct shard *shard, size_t coun
 {
 	shard->group_count = count * 10 / 7 / GROUP_SLOTS + 1;
 	shard->count = 0;
-	shard->groups = g_malloc(shard_bytes(table, shard));
+	shard->groups = bulk_alloc(shard_bytes(table, shard));
 	memset(shard->groups, 0, shard->group_count * sizeof(struct group));
 	table->budget->used_bytes += shard_bytes(table, shard);
 }
@@ -39,7 +42,7 @@ static void allocate_slots(struct table *table, struct shard *shard, size_t coun
 static void free_slots(struct table *table, const struct shard *shard)
 {
 	table->budget->used_bytes -= shard_bytes(table, shard);
-	g_free(shard->groups);
+	bulk_free(shard->groups, shard_bytes(table, shard));
 }
 
 static char *claim_slot(const struct table *table, struct shard *shard, uint64_t hash)
@@ -199,6 +202,14 @@ void table_remove(struct table *table, void *entry)
 	shrink_if_sparse(table, shard);
 }
 
+/* The last hash of the step that begins at `first`. */
+static uint64_t step_end(const struct shard *shard, uint64_t first)
+{
+	uint64_t span = UINT64_MAX >> shard->depth;
+	uint64_t steps = shard->group_count / WALK_GROUPS + 1;
+	return first + MIN(span / steps, (first | span) - first);
+}
+
 size_t table_walk(struct table *table, struct table_cursor *cursor,
 		  bool (*keep)(void *entry, void *context), void *context)
 {
@@ -208,15 +219,32 @@ size_t table_walk(struct table *table, struct table_cursor *cursor,
 	}
 
 	struct shard *shard = table_shard(table, cursor->hash);
-	size_t visited = shard->count;
-	for (uint32_t i = 0; i < capacity(shard); i++) {
-		char *entry = table_slot(table, shard, i);
-		if (*tag_at(shard, i) && !keep(entry, context))
-			vacate_slot(table, shard, i, table_hash(table_key(entry)));
-	}
-	shrink_if_sparse(table, shard);
+	uint64_t first = cursor->hash;
+	uint64_t last = step_end(shard, first);
+	size_t at = shard_home(shard, first);
+	size_t homes = shard_home(shard, last) - at + 1;
+	size_t visited = 0;
 
-	cursor->hash = (cursor->hash | UINT64_MAX >> shard->depth) + 1;
+	for (size_t seen = 1; seen <= shard->group_count; seen++, at = shard_next(shard, at)) {
+		for (uint32_t i = at * GROUP_SLOTS; i < (at + 1) * GROUP_SLOTS; i++) {
+			if (!*tag_at(shard, i))
+				continue;
+			char *entry = table_slot(table, shard, i);
+			uint64_t hash = table_hash(table_key(entry));
+			if (hash < first || hash > last)
+				continue;
+			visited++;
+			if (!keep(entry, context))
+				vacate_slot(table, shard, i, hash);
+		}
+		if (seen >= homes && !shard->groups[at].overflows)
+			break;
+	}
+	/* Any sooner, what is left would crowd into one end of the smaller shard. */
+	if (last == (first | UINT64_MAX >> shard->depth))
+		shrink_if_sparse(table, shard);
+
+	cursor->hash = last + 1;
 	cursor->done = cursor->hash == 0;
 	return visited;
 }

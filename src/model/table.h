@@ -1,9 +1,10 @@
-/* model/table.h: a hash table that never rehashes more than a few thousand entries at once, and
- * can be walked in steps while it changes.
+/* model/table.h: a hash table that never rehashes more than a few megabytes at once, and can be
+ * walked in steps while it changes.
  *
  * The top bits of a key's hash choose a shard, and a shard that is too big splits in two. Shards
  * stay 70 to 83% full while they grow. Within one, slots form groups, each with a byte of hash
- * for every slot, so that a lookup reads no entry but the one it wants.
+ * for every slot, so that a lookup reads no entry but the one it wants. The next bits choose the
+ * group, so entries lie nearly in order of hash, and a rehash or a walk goes straight through.
  *
  * An entry starts with its 64-bit key. Entries move: a pointer to one is good until the next
  * insertion or removal. */
@@ -50,9 +51,9 @@ void *table_insert(struct table *table, uint64_t key, bool *added);
 bool table_refuses(const struct table *table, uint64_t key);
 void table_remove(struct table *table, void *entry);
 
-/* Visits one shard, and removes the entries for which `keep` returns false. `keep` does not
- * otherwise change this table. A whole walk meets once each key that is there throughout, and no
- * key twice. Returns the number visited. */
+/* Visits a few thousand entries, and removes the entries for which `keep` returns false. `keep`
+ * does not otherwise change this table. A whole walk meets once each key that is there throughout,
+ * and no key twice. Returns the number visited. */
 size_t table_walk(struct table *table, struct table_cursor *cursor,
 		  bool (*keep)(void *entry, void *context), void *context);
 
@@ -77,7 +78,7 @@ static inline struct shard *table_shard(const struct table *table, uint64_t hash
 
 static inline size_t shard_home(const struct shard *shard, uint64_t hash)
 {
-	return (hash & UINT32_MAX) * shard->group_count >> 32;
+	return (hash << shard->depth >> 32) * shard->group_count >> 32;
 }
 
 static inline size_t shard_next(const struct shard *shard, size_t group)
@@ -92,7 +93,7 @@ static inline char *table_slot(const struct table *table, const struct shard *sh
 
 static inline uint8_t hash_tag(uint64_t hash)
 {
-	return (uint8_t)(hash >> 32) ?: 1;
+	return (uint8_t)hash ?: 1;
 }
 
 /* The slots that have this tag, as bits for match_slot. */

@@ -3,7 +3,7 @@
 
 #include "model/table.h"
 
-#define KEYS 40000
+#define KEYS 200000 /* enough for shards to split */
 
 struct entry {
 	uint64_t key;
@@ -68,7 +68,7 @@ Test(table, a_walk_meets_no_key_twice_while_shards_split)
 		table_insert(&table, next++, &added);
 	for (struct table_cursor cursor = { 0 }; !cursor.done;) {
 		table_walk(&table, &cursor, count_visit, visits);
-		for (int i = 0; i < KEYS / 4 && next < 4ULL * KEYS; i++)
+		for (int i = 0; i < KEYS / 40 && next < 4ULL * KEYS; i++)
 			table_insert(&table, next++, &added);
 	}
 
@@ -76,5 +76,35 @@ Test(table, a_walk_meets_no_key_twice_while_shards_split)
 	for (uint64_t key = 0; key < next; key++)
 		wrong += key < KEYS ? visits[key] != 1 : visits[key] > 1;
 	cr_expect_eq(wrong, 0);
+	table_clear(&table);
+}
+
+static bool is_odd(void *entry, void *context G_GNUC_UNUSED)
+{
+	return ((struct entry *)entry)->key % 2;
+}
+
+Test(table, a_walk_removes_just_what_is_not_kept_in_short_steps)
+{
+	struct memory_budget budget = { .limit_bytes = UINT64_MAX };
+	struct table table;
+	size_t longest = 0, visited = 0;
+	bool added;
+
+	table_init(&table, sizeof(struct entry), &budget);
+	for (uint64_t key = 0; key < KEYS; key++)
+		table_insert(&table, key, &added);
+	for (struct table_cursor cursor = { 0 }; !cursor.done;) {
+		size_t step = table_walk(&table, &cursor, is_odd, NULL);
+		longest = MAX(longest, step);
+		visited += step;
+	}
+
+	int wrong = 0;
+	for (uint64_t key = 0; key < KEYS; key++)
+		wrong += (table_find(&table, key) != NULL) != key % 2;
+	cr_expect_eq(wrong, 0);
+	cr_expect_eq(visited, KEYS);
+	cr_expect_lt(longest, 4096);
 	table_clear(&table);
 }
