@@ -12,7 +12,11 @@ static const char usage[] =
 	"  heapwatch --top [METRIC] [VIEW] -p PID      watch it live\n"
 	"  heapwatch report FILE... [options]          render a capture or event logs\n"
 	"  heapwatch --top [METRIC] [VIEW] FILE        browse one\n"
-	"  heapwatch doctor [-p PID]                   will it work here, and at what cost?\n";
+	"  heapwatch doctor [-p PID]                   will it work here, and at what cost?\n"
+	"  heapwatch daemon [-c FILE] [--check]        the service, in the foreground\n"
+	"  heapwatch status [-f json]                  what the service is watching\n"
+	"  heapwatch snapshot [-p PID] [options]       a report from the service\n"
+	"  heapwatch --top [METRIC] [VIEW]             watch the service live\n";
 
 static const char notes[] =
 	"\n"

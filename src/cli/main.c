@@ -10,6 +10,12 @@ static int run(const struct options *options)
 		return command_report(options);
 	case COMMAND_DOCTOR:
 		return command_doctor(options);
+	case COMMAND_DAEMON:
+		return command_daemon(options);
+	case COMMAND_STATUS:
+		return command_status(options);
+	case COMMAND_SNAPSHOT:
+		return command_snapshot(options);
 	case COMMAND_HELP:
 		return command_help();
 	case COMMAND_VERSION:

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "capture/capture.h"
 #include "heapwatch/sampling.h"
+#include "service/config.h"
 
 #define MIN_MEMORY_BYTES (1 << 20)
 #define MIN_INTERVAL_NS (10 * NS_PER_MS)
@@ -14,6 +15,13 @@ static int set_flag(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_UNU
 {
 	*(bool *)field = true;
 	return 0;
+}
+
+static int set_text(const char *text, struct error *err, void *field)
+{
+	*(const char **)field = text;
+	return *text ? 0
+		     : error_set(err, -EINVAL, "its argument is empty; give one, or leave it out");
 }
 
 static int set_help(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED, void *field)
@@ -241,7 +249,7 @@ static int add_directory(const char *text, struct error *err, void *field)
 /* clang-format off */
 const struct option_spec option_table[] = {
 	{ "What to watch",
-	  "pid", 'p', "PID[,PID...]", FOR_WATCH | FOR_REPORT | FOR_DOCTOR, add_pids, FIELD(pids),
+	  "pid", 'p', "PID[,PID...]", FOR_VIEWS | FOR_DOCTOR, add_pids, FIELD(pids),
 	  "these running processes" },
 	{ NULL, "name", 0, "COMM", FOR_WATCH | FOR_REPORT, add_name, FIELD(selections),
 	  "every process with this name" },
@@ -273,31 +281,31 @@ const struct option_spec option_table[] = {
 	  "cap on heapwatch's own memory (default: half of what it may use)" },
 
 	{ "Reports",
-	  "top", 0, NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(top),
+	  "top", 0, NULL, FOR_VIEWS, set_flag, FIELD(top),
 	  "a live, full-screen view; a METRIC and a VIEW may follow" },
-	{ NULL, "interval", 'i', "TIME", FOR_WATCH, set_period, FIELD(interval_ns),
+	{ NULL, "interval", 'i', "TIME", FOR_WATCH | FOR_SNAPSHOT, set_period, FIELD(interval_ns),
 	  "time between snapshots (default 5s, or 1s with --top)" },
-	{ NULL, "limit", 'n', "N", FOR_WATCH | FOR_REPORT, set_limit, FIELD(report.limit),
+	{ NULL, "limit", 'n', "N", FOR_VIEWS, set_limit, FIELD(report.limit),
 	  "rows in a printed report (default 10; 0 for all)" },
-	{ NULL, "sort", 's', "METRIC", FOR_WATCH | FOR_REPORT, set_metric, FIELD(report.sort),
+	{ NULL, "sort", 's', "METRIC", FOR_VIEWS, set_metric, FIELD(report.sort),
 	  "live (default), peak, allocs, allocated, temporary or growth" },
-	{ NULL, "view", 0, "VIEW", FOR_WATCH | FOR_REPORT, set_view, FIELD(report.view),
+	{ NULL, "view", 0, "VIEW", FOR_VIEWS, set_view, FIELD(report.view),
 	  "stacks (default), functions, tree, threads, sizes, mappings or processes" },
-	{ NULL, "format", 'f', "FORMAT", FOR_WATCH | FOR_REPORT, set_format, FIELD(format),
+	{ NULL, "format", 'f', "FORMAT", FOR_VIEWS | FOR_STATUS, set_format, FIELD(format),
 	  "of the printed report: text (default), json, html, pprof, folded, massif or capture" },
-	{ NULL, "output", 'o', "FILE", FOR_WATCH | FOR_REPORT, add_output, FIELD(output_paths),
+	{ NULL, "output", 'o', "FILE", FOR_VIEWS, add_output, FIELD(output_paths),
 	  "also write FILE, in the format of its ending (.hw: a capture); may be repeated" },
-	{ NULL, "quiet", 'q', NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(quiet),
+	{ NULL, "quiet", 'q', NULL, FOR_VIEWS | FOR_DAEMON, set_flag, FIELD(quiet),
 	  "print no reports, only notices and errors" },
 	{ NULL, "older-than", 0, "TIME", FOR_WATCH | FOR_REPORT, set_time, FIELD(engine.coverage.older_than_ns),
 	  "count as live only blocks at least this old" },
-	{ NULL, "focus", 0, "REGEX", FOR_WATCH | FOR_REPORT, add_pattern, FIELD(focus),
+	{ NULL, "focus", 0, "REGEX", FOR_VIEWS, add_pattern, FIELD(focus),
 	  "keep only stacks with a matching function, file or module" },
-	{ NULL, "ignore", 0, "REGEX", FOR_WATCH | FOR_REPORT, add_pattern, FIELD(ignore),
+	{ NULL, "ignore", 0, "REGEX", FOR_VIEWS, add_pattern, FIELD(ignore),
 	  "drop such stacks" },
-	{ NULL, "skip-frames", 0, "REGEX", FOR_WATCH | FOR_REPORT, add_pattern, FIELD(report.skip_frames),
+	{ NULL, "skip-frames", 0, "REGEX", FOR_VIEWS, add_pattern, FIELD(report.skip_frames),
 	  "more wrapper functions to fold away in text" },
-	{ NULL, "full-stacks", 0, NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(report.full_stacks),
+	{ NULL, "full-stacks", 0, NULL, FOR_VIEWS, set_flag, FIELD(report.full_stacks),
 	  "fold none, and show every frame" },
 
 	{ "Saved runs",
@@ -316,6 +324,16 @@ const struct option_spec option_table[] = {
 	  "also look for debug files in DIR; may be repeated" },
 	{ NULL, "debuginfod", 0, NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(engine.debug.debuginfod),
 	  "fetch debug files from the servers in DEBUGINFOD_URLS" },
+
+	{ "The service",
+	  "config", 'c', "FILE", FOR_DAEMON, set_text, FIELD(service.config),
+	  "daemon: its configuration (default " CONFIG_DEFAULT_PATH ")" },
+	{ NULL, "check", 0, NULL, FOR_DAEMON, set_flag, FIELD(service.check),
+	  "daemon: only validate that, and print every setting" },
+	{ NULL, "socket", 0, "PATH", FOR_VIEWS | FOR_STATUS, set_text, FIELD(service.socket),
+	  "where to ask it (default " CONFIG_DEFAULT_SOCKET ")" },
+	{ NULL, "watch", 0, "NAME", FOR_VIEWS, set_text, FIELD(service.watch),
+	  "snapshot and --top: only the processes of this watch" },
 
 	{ "About heapwatch",
 	  "help", 'h', NULL, FOR_ALL, set_help, FIELD(command), "show this help" },

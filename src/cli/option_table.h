@@ -5,6 +5,10 @@
 #define FOR_WATCH (1U << COMMAND_WATCH)
 #define FOR_REPORT (1U << COMMAND_REPORT)
 #define FOR_DOCTOR (1U << COMMAND_DOCTOR)
+#define FOR_DAEMON (1U << COMMAND_DAEMON)
+#define FOR_STATUS (1U << COMMAND_STATUS)
+#define FOR_SNAPSHOT (1U << COMMAND_SNAPSHOT)
+#define FOR_VIEWS (FOR_WATCH | FOR_REPORT | FOR_SNAPSHOT)
 #define FOR_ALL (~0U)
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that the help shows */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "cli/option_table.h"
+#include "cli/service_options.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
 
@@ -60,6 +61,9 @@ static int take_option(const struct option_spec *spec, enum command command, str
 		options->live_option = spec->name;
 	if ((spec->commands & either) == FOR_REPORT && !options->file_option)
 		options->file_option = spec->name;
+	if (!(spec->commands & FOR_SNAPSHOT) && !options->service.foreign_option)
+		options->service.foreign_option = spec->name;
+	options->view_chosen |= spec->offset == offsetof(struct options, report.view);
 
 	if (!(spec->commands & (either & 1U << command ? either : 1U << command)))
 		return error_set(err, -EINVAL, "--%s does not apply to this command; " SEE_HELP,
@@ -73,8 +77,9 @@ static int take_option(const struct option_spec *spec, enum command command, str
 static int take_word(const char *word, struct error *err, struct options *options)
 {
 	struct error unused;
-	if (options->top && (metric_by_name(word, &unused, &options->report.sort) == 0 ||
-			     view_by_name(word, &unused, &options->report.view) == 0))
+	bool is_view = options->top && view_by_name(word, &unused, &options->report.view) == 0;
+	options->view_chosen |= is_view;
+	if (is_view || (options->top && metric_by_name(word, &unused, &options->report.sort) == 0))
 		return 0;
 
 	if (options->command == COMMAND_REPORT ||
@@ -208,6 +213,20 @@ static int check_format(const struct options *options, struct error *err)
 	return 0;
 }
 
+static enum command command_named(const char *word)
+{
+	static const char *const names[] = {
+		[COMMAND_REPORT] = "report",	 [COMMAND_DOCTOR] = "doctor",
+		[COMMAND_DAEMON] = "daemon",	 [COMMAND_STATUS] = "status",
+		[COMMAND_SNAPSHOT] = "snapshot",
+	};
+	for (enum command command = 0; command < G_N_ELEMENTS(names); command++) {
+		if (g_strcmp0(word, names[command]) == 0)
+			return command;
+	}
+	return COMMAND_WATCH;
+}
+
 int options_parse(int argc, char **argv, struct error *err, struct options *out)
 {
 	*out = (struct options){
@@ -222,12 +241,8 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 	};
 	report_format_by_name("text", err, &out->format);
 
-	if (argc > 1 && strcmp(argv[1], "doctor") == 0) {
-		out->command = COMMAND_DOCTOR;
-		argc--;
-		argv++;
-	} else if (argc > 1 && strcmp(argv[1], "report") == 0) {
-		out->command = COMMAND_REPORT;
+	out->command = command_named(argc > 1 ? argv[1] : "");
+	if (out->command != COMMAND_WATCH) {
 		argc--;
 		argv++;
 	}
@@ -236,6 +251,10 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 		rc = check_format(out, err);
 	if (out->command == COMMAND_WATCH && out->files->len)
 		out->command = COMMAND_REPORT;
+	if (rc == 0)
+		rc = service_options_check(out, err);
+	if (rc == 0 && out->command == COMMAND_SNAPSHOT)
+		return check_reports(out, err);
 	if (rc == 0 && out->command == COMMAND_REPORT)
 		return check_report(out, err);
 	if (rc == 0 && out->command == COMMAND_WATCH)

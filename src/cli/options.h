@@ -12,6 +12,9 @@ enum command {
 	COMMAND_WATCH,
 	COMMAND_REPORT,
 	COMMAND_DOCTOR,
+	COMMAND_DAEMON,
+	COMMAND_STATUS,
+	COMMAND_SNAPSHOT,
 	COMMAND_HELP,
 	COMMAND_VERSION,
 };
@@ -31,6 +34,15 @@ struct when {
 	uint64_t time_ns; /* into the run */
 };
 
+/* The strings are NULL unless given. */
+struct service_options {
+	const char *config;
+	bool check;
+	const char *socket;
+	const char *watch;
+	const char *foreign_option; /* the first that `snapshot` does not take */
+};
+
 struct options {
 	enum command command;
 	GArray *pids;	    /* uint32_t */
@@ -46,10 +58,12 @@ struct options {
 	const char *live_option;
 	const char *file_option;
 
+	struct service_options service;
 	struct engine_options engine;
 	uint64_t interval_ns;
 
 	struct report_options report;
+	bool view_chosen;
 	const struct report_format *format;
 	GPtrArray *output_paths;
 	bool quiet;

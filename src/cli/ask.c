@@ -1,0 +1,113 @@
+/* `heapwatch status`, `heapwatch snapshot`, and `heapwatch --top` with no target. */
+#include <errno.h>
+
+#include "cli/commands.h"
+#include "cli/filtered_source.h"
+#include "cli/interrupt.h"
+#include "cli/output.h"
+#include "model/filter.h"
+#include "service/client.h"
+#include "service/config.h"
+#include "service/remote.h"
+#include "top/top.h"
+
+static const char *socket_of(const struct options *options)
+{
+	return options->service.socket ?: CONFIG_DEFAULT_SOCKET;
+}
+
+int command_status(const struct options *options)
+{
+	struct service_request request = { REQUEST_STATUS,
+					   .json = strcmp(options->format->name, "json") == 0 };
+	g_autoptr(GString) status = NULL;
+	struct error err;
+
+	if (output_failed(client_ask(socket_of(options), &request, -1, &err, &status), &err))
+		return EXIT_FAILURE;
+	if (fputs(status->str, stdout) >= 0 && fflush(stdout) == 0)
+		return EXIT_SUCCESS;
+	return output_failed(error_errno(&err, -errno, "cannot print the status"), &err);
+}
+
+static struct service_request request_of(const struct options *options)
+{
+	struct service_request request = { .kind = REQUEST_SNAPSHOT };
+
+	if (options->pids->len)
+		request.pid = g_array_index(options->pids, uint32_t, 0);
+	g_strlcpy(request.watch, options->service.watch ?: "", sizeof(request.watch));
+	return request;
+}
+
+static int save(const char *path, const struct snapshot *snapshot,
+		const struct report_options *options, void *context G_GNUC_UNUSED,
+		struct error *err)
+{
+	return output_write(path, snapshot, options, err);
+}
+
+/* Gives the last snapshot that was shown. */
+static int show_top(const struct options *options, struct error *err, struct snapshot **out)
+{
+	struct service_request request = request_of(options);
+	AUTO(remote_close) struct remote *remote = NULL;
+	int rc = remote_open(socket_of(options), &request, err, &remote);
+	if (rc < 0)
+		return rc;
+
+	struct filtered_source filtered =
+		filtered_source(remote_source(remote), options->focus, options->ignore);
+	struct source *source = &filtered.source;
+	interrupt_block();
+	AUTO(interrupt_free) struct interrupt *interrupt = interrupt_watch(source, false);
+	struct top_options top = { options->report, options->interval_ns, interrupt_fd(interrupt),
+				   save, NULL };
+
+	top.report.color = output_wants_color(stdout);
+	if (!options->view_chosen && !request.pid)
+		top.report.view = VIEW_PROCESSES;
+	rc = top_run(source, &top, err);
+	source->command(source, SOURCE_STOP);
+	return rc < 0 ? rc : source->snapshot(source, err, out);
+}
+
+static int fetch(const struct options *options, struct error *err, struct snapshot **out)
+{
+	struct service_request request = request_of(options);
+	AUTO(snapshot_unref) struct snapshot *whole = NULL;
+
+	int rc = client_snapshot(socket_of(options), &request, -1, err, &whole);
+	if (rc < 0)
+		return rc;
+	if (!whole->processes->len)
+		return error_set(err, -ESRCH,
+				 "no %sprocess is being profiled; see heapwatch status",
+				 *request.watch ? "such " : "");
+	*out = snapshot_filter(whole, options->focus, options->ignore);
+	return 0;
+}
+
+int command_snapshot(const struct options *options)
+{
+	const GPtrArray *paths = options->output_paths;
+	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
+	struct error err;
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	for (guint i = 0; i < paths->len; i++) {
+		if (output_failed(output_check(paths->pdata[i], &err), &err))
+			return EXIT_FAILURE;
+	}
+	if (output_failed((options->top ? show_top : fetch)(options, &err, &snapshot), &err))
+		return EXIT_FAILURE;
+
+	bool ok = options->top || options->quiet ||
+		  !output_failed(
+			  output_print(stdout, options->format, snapshot, &options->report, &err),
+			  &err);
+	for (guint i = 0; i < paths->len; i++)
+		ok &= output_deliver(paths->pdata[i], snapshot, &options->report);
+	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+}

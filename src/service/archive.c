@@ -1,0 +1,254 @@
+#include "service/archive.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "service/dossier.h"
+#include "service/state_dir.h"
+
+/* Past this many, a job is only a note that its process has ended. */
+#define MAX_WAITING 2048
+
+#define LONGEST_PRUNE_PERIOD_NS (600 * NS_PER_S)
+
+/* Pruning reads the whole directory, so it makes some room. */
+#define PRUNE_TO_SHARE 0.9
+
+struct job {
+	char *watch;
+	uint32_t pid;
+	bool ended;
+	struct process_snapshot *process; /* or NULL */
+	int64_t wall_time_ns;
+};
+
+struct archive {
+	char *directory;
+	GThread *thread;
+	GHashTable *dossiers; /* the thread's: "watch pid" -> struct dossier */
+
+	GMutex lock; /* of the rest */
+	GCond changed;
+	GQueue jobs;
+	struct archive_state state;
+	uint64_t keep_ns;
+	int64_t prune_at_us;
+	bool stopping;
+};
+
+static void free_job(struct job *job)
+{
+	process_snapshot_unref(job->process);
+	g_free(job->watch);
+	g_free(job);
+}
+
+/* The operator hears of a spell of failures once. */
+static void note_result(struct archive *archive, const struct error *err, int64_t added_bytes)
+{
+	g_mutex_lock(&archive->lock);
+	struct archive_state *state = &archive->state;
+	bool was_failing = state->trouble.code;
+	state->trouble = *err;
+	state->failures += err->code != 0;
+	state->used_bytes = MAX((int64_t)state->used_bytes + added_bytes, 0);
+	g_mutex_unlock(&archive->lock);
+
+	if (err->code && !was_failing)
+		log_notice("%s. Profiling goes on, and `heapwatch snapshot` still works.",
+			   err->text);
+	if (!err->code && was_failing)
+		log_notice("writing to %s works again", archive->directory);
+}
+
+static void do_job(struct archive *archive, const struct job *job)
+{
+	int fd = archive->state.directory_fd;
+	g_autofree char *key = g_strdup_printf("%s %u", job->watch, job->pid);
+	struct dossier *dossier = g_hash_table_lookup(archive->dossiers, key);
+	struct error err = { 0 };
+	int64_t added_bytes = 0;
+
+	if (job->process && !dossier) {
+		g_autofree char *stem =
+			state_dir_new_stem(fd, job->watch, job->process, job->wall_time_ns);
+		dossier = dossier_new(archive->directory, job->watch, stem);
+		g_hash_table_insert(archive->dossiers, g_strdup(key), dossier);
+	}
+	if (job->process) {
+		uint64_t before = state_dir_bytes_of(fd, dossier->stem);
+		if (dossier_add(dossier, job->process, job->wall_time_ns, &err) == 0)
+			err.code = 0;
+		added_bytes = (int64_t)(state_dir_bytes_of(fd, dossier->stem) - before);
+	} else {
+		error_set(&err, -ENOBUFS,
+			  "%s is too slow, so the reports of some processes are lost",
+			  archive->directory);
+	}
+	if (job->ended)
+		g_hash_table_remove(archive->dossiers, key);
+	note_result(archive, &err, added_bytes);
+}
+
+/* Returns the bytes that this freed, or 0 if there is no capture left. */
+static uint64_t drop_largest_capture(struct archive *archive)
+{
+	int fd = archive->state.directory_fd;
+	struct dossier *largest = NULL;
+	uint64_t most = 0;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, archive->dossiers);
+	for (struct dossier *dossier; g_hash_table_iter_next(&each, NULL, (void **)&dossier);) {
+		uint64_t bytes = state_dir_bytes_of(fd, dossier->stem);
+		if (bytes > most) {
+			most = bytes;
+			largest = dossier;
+		}
+	}
+	if (largest) {
+		if (!largest->was_dropped)
+			log_notice("running captures alone exceed max_disk, so %s.hw loses its "
+				   "history; raise max_disk",
+				   largest->base_path);
+		largest->was_dropped = true;
+		dossier_close_capture(largest);
+		state_dir_remove(fd, largest->stem);
+	}
+	return most;
+}
+
+static uint64_t prune(struct archive *archive, uint64_t keep_ns, uint64_t max_bytes, bool is_full)
+{
+	g_autoptr(GHashTable) in_use = g_hash_table_new(g_str_hash, g_str_equal);
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, archive->dossiers);
+	for (struct dossier *dossier; g_hash_table_iter_next(&each, NULL, (void **)&dossier);)
+		g_hash_table_add(in_use, dossier->stem);
+
+	int64_t oldest_s = g_get_real_time() / G_USEC_PER_SEC - (int64_t)(keep_ns / NS_PER_S);
+	uint64_t goal = is_full ? (uint64_t)((double)max_bytes * PRUNE_TO_SHARE) : max_bytes;
+	uint64_t bytes = state_dir_prune(archive->state.directory_fd, oldest_s, goal, in_use);
+	for (uint64_t freed; bytes > max_bytes && (freed = drop_largest_capture(archive));)
+		bytes -= MIN(freed, bytes);
+	return bytes;
+}
+
+/* The lock is held, but not meanwhile. */
+static void prune_if_due(struct archive *archive)
+{
+	int64_t now_us = g_get_monotonic_time();
+	uint64_t keep_ns = archive->keep_ns;
+	uint64_t max_bytes = archive->state.max_bytes;
+	bool is_full = archive->state.used_bytes > max_bytes;
+	if (!is_full && now_us < archive->prune_at_us)
+		return;
+
+	archive->prune_at_us = now_us + (int64_t)MIN(keep_ns / 4, LONGEST_PRUNE_PERIOD_NS) / 1000;
+	g_mutex_unlock(&archive->lock);
+	uint64_t bytes = prune(archive, keep_ns, max_bytes, is_full);
+	g_mutex_lock(&archive->lock);
+	archive->state.used_bytes = bytes;
+}
+
+static void *run(void *argument)
+{
+	struct archive *archive = argument;
+
+	g_mutex_lock(&archive->lock);
+	for (;;) {
+		prune_if_due(archive);
+		struct job *job = g_queue_pop_head(&archive->jobs);
+		if (job) {
+			g_mutex_unlock(&archive->lock);
+			do_job(archive, job);
+			free_job(job);
+			g_mutex_lock(&archive->lock);
+		} else if (archive->stopping) {
+			break;
+		} else {
+			g_cond_wait_until(&archive->changed, &archive->lock, archive->prune_at_us);
+		}
+	}
+	g_mutex_unlock(&archive->lock);
+	return NULL;
+}
+
+int archive_start(const struct config *config, struct error *err, struct archive **out)
+{
+	int fd;
+	int rc = state_dir_open(config->state_dir, err, &fd);
+	if (rc < 0)
+		return rc;
+
+	struct archive *archive = g_new0(struct archive, 1);
+	archive->directory = g_strdup(config->state_dir);
+	archive->state.directory = archive->directory;
+	archive->state.directory_fd = fd;
+	archive->dossiers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
+						  (GDestroyNotify)dossier_free);
+	archive_set_limits(archive, config);
+	archive->thread = g_thread_new("archive", run, archive);
+	*out = archive;
+	return 0;
+}
+
+void archive_stop(struct archive *archive)
+{
+	g_mutex_lock(&archive->lock);
+	archive->stopping = true;
+	g_cond_signal(&archive->changed);
+	g_mutex_unlock(&archive->lock);
+
+	g_thread_join(archive->thread);
+	g_hash_table_unref(archive->dossiers);
+	close(archive->state.directory_fd);
+	g_free(archive->directory);
+	g_free(archive);
+}
+
+void archive_set_limits(struct archive *archive, const struct config *config)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&archive->lock);
+	archive->keep_ns = config->keep_ns;
+	archive->state.max_bytes = config->max_disk_bytes;
+	archive->prune_at_us = 0;
+	g_cond_signal(&archive->changed);
+}
+
+static struct job *waiting_job(const struct archive *archive, const char *watch, uint32_t pid)
+{
+	for (const GList *link = archive->jobs.tail; link; link = link->prev) {
+		struct job *job = link->data;
+		if (job->pid == pid && strcmp(job->watch, watch) == 0)
+			return job->ended ? NULL : job;
+	}
+	return NULL;
+}
+
+void archive_post(struct archive *archive, const char *watch, struct process_snapshot *process,
+		  int64_t wall_time_ns)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&archive->lock);
+	struct job *job = waiting_job(archive, watch, process->pid);
+
+	if (!job) {
+		job = g_new(struct job, 1);
+		*job = (struct job){ .watch = g_strdup(watch), .pid = process->pid };
+		g_queue_push_tail(&archive->jobs, job);
+	}
+	process_snapshot_unref(MOVE(job->process));
+	if (archive->jobs.length <= MAX_WAITING || process->end.reason == END_OOM)
+		job->process = process_snapshot_ref(process);
+	job->ended = process->end.reason != END_RUNNING;
+	job->wall_time_ns = wall_time_ns;
+	g_cond_signal(&archive->changed);
+}
+
+struct archive_state archive_state(struct archive *archive)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&archive->lock);
+	return archive->state;
+}

@@ -1,0 +1,283 @@
+#include "service/config.h"
+
+#include <errno.h>
+#include <ini.h>
+
+#include "base/clock.h"
+#include "service/config_keys.h"
+
+#define MAX_FILE_BYTES (256 << 10)
+#define MAX_LINE_BYTES 1024
+#define DEFAULT_PROFILE_FOR_NS (300 * NS_PER_S)
+#define BOM "\xef\xbb\xbf"
+
+struct parser {
+	const char *path;
+	char **next_line;
+	int line;
+	struct config *config;
+	struct error *err;
+	int rc;
+
+	/* The section being read. */
+	const struct config_key *keys; /* NULL before the first */
+	void *section;
+	int section_line;
+	uint32_t keys_given; /* a bit for each */
+	bool had_daemon;
+};
+
+G_GNUC_PRINTF(3, 4) static void fail(struct parser *parser, int line, const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
+	va_end(args);
+
+	if (!parser->rc)
+		parser->rc = error_set(parser->err, -EINVAL, "%s:%d: %s", parser->path, line, text);
+}
+
+static void set_defaults(const struct config_key *keys, void *section)
+{
+	struct error unused;
+	for (const struct config_key *key = keys; key->name; key++) {
+		if (key->preset)
+			key->type->read(key, key->preset, &unused, (char *)section + key->offset);
+	}
+}
+
+static void end_section(struct parser *parser)
+{
+	if (parser->keys != watch_keys)
+		return;
+
+	struct watch *watch = parser->section;
+	guint globs = 0;
+	for (int by = 0; by < CRITERIA; by++)
+		globs += watch->globs[by]->len;
+	if (!globs)
+		fail(parser, parser->section_line,
+		     "[watch %s] names no process; add unit, name, exe or cgroup", watch->name);
+	if (watch->mode == MODE_EXACT && watch->sample_bytes)
+		fail(parser, parser->section_line,
+		     "[watch %s] is exact, so sample_bytes does not apply; remove one of the two",
+		     watch->name);
+
+	if (watch->mode != MODE_EXACT && !watch->sample_bytes)
+		watch->sample_bytes = INJECT_SAMPLE_BYTES;
+	if (watch->when_growing.bytes && !watch->profile_for_ns)
+		watch->profile_for_ns = DEFAULT_PROFILE_FOR_NS;
+}
+
+/* People quote values as other formats need. */
+static char *unquoted(const char *text)
+{
+	size_t length = strlen(text);
+	bool quoted = length >= 2 && strchr("\"'", *text) && text[length - 1] == *text;
+	return g_strndup(text + quoted, length - 2 * quoted);
+}
+
+static void begin_watch(struct parser *parser, const char *name)
+{
+	GPtrArray *watches = parser->config->watches;
+
+	if (!watch_name_is_valid(name))
+		fail(parser, parser->line,
+		     "'%s' cannot name a watch; write [watch NAME] with 1 to %d letters, digits, "
+		     "'-', '_' or '.'",
+		     name, WATCH_MAX_NAME_BYTES);
+	for (guint i = 0; i < watches->len; i++) {
+		if (g_ascii_strcasecmp(((struct watch *)watches->pdata[i])->name, name) == 0)
+			fail(parser, parser->line, "there is a [watch %s] already; rename one",
+			     name);
+	}
+	if (watches->len == CONFIG_MAX_WATCHES)
+		fail(parser, parser->line, "over %d watches; give one watch several patterns",
+		     CONFIG_MAX_WATCHES);
+
+	parser->keys = watch_keys;
+	parser->section = watch_new(name);
+	set_defaults(watch_keys, parser->section);
+	g_ptr_array_add(watches, parser->section);
+}
+
+/* inih tells of a section only with its first key, and cuts its name short. */
+static void begin_section(struct parser *parser, const char *line)
+{
+	end_section(parser);
+	parser->section_line = parser->line;
+	parser->keys_given = 0;
+
+	size_t length = strcspn(line, "]");
+	const char *rest =
+		line[length] ? line + length + 1 + strspn(line + length + 1, " \t") : "]";
+	g_autofree char *title = g_strstrip(g_strndup(line + 1, length - 1));
+	size_t word = strcspn(title, " \t");
+
+	if (!strchr(";#", *rest)) {
+		fail(parser, parser->line, "put a section on a line of its own, as [watch NAME]");
+	} else if (word == strlen("watch") && g_ascii_strncasecmp(title, "watch", word) == 0) {
+		g_autofree char *name = unquoted(g_strchug(title + word));
+		begin_watch(parser, name);
+	} else if (g_ascii_strcasecmp(title, "daemon") != 0) {
+		fail(parser, parser->line, "unknown section [%s]; use [daemon] or [watch NAME]",
+		     title);
+	} else if (parser->had_daemon) {
+		fail(parser, parser->line, "there is a [daemon] already; join the two");
+	} else {
+		parser->had_daemon = true;
+		parser->keys = daemon_keys;
+		parser->section = parser->config;
+	}
+}
+
+/* Without its indent, as inih would take an indented key for more of the value above. */
+static char *give_line(char *buffer, int size, void *context)
+{
+	struct parser *parser = context;
+	if (parser->rc || !*parser->next_line)
+		return NULL;
+
+	const char *line = g_strstrip(*parser->next_line++);
+	parser->line++;
+	if (strchr(";#", *line))
+		line = "";
+	if (*line == '[')
+		begin_section(parser, line);
+	if (g_strlcpy(buffer, line, size) >= (size_t)size)
+		fail(parser, parser->line, "the line is too long; keep it under %d bytes", size);
+	return parser->rc ? NULL : buffer;
+}
+
+static const struct config_key *find_key(const struct config_key *keys, const char *name)
+{
+	g_autofree char *spelled = g_strdelimit(g_strdup(name), "-", '_');
+	for (const struct config_key *key = keys; key->name; key++) {
+		if (g_ascii_strcasecmp(key->name, spelled) == 0)
+			return key;
+	}
+	return NULL;
+}
+
+static void refuse_key(struct parser *parser, const char *name)
+{
+	bool in_watch = parser->keys == watch_keys;
+	g_autoptr(GString) known = g_string_new(NULL);
+
+	for (const struct config_key *key = parser->keys; key->name; key++)
+		g_string_append_printf(known, "%s%s", known->len ? ", " : "", key->name);
+	if (find_key(in_watch ? daemon_keys : watch_keys, name))
+		fail(parser, parser->line, "the key '%s' belongs under %s; move it there", name,
+		     in_watch ? "[daemon]" : "a [watch NAME]");
+	fail(parser, parser->line, "unknown key '%s'; this section has %s", name, known->str);
+}
+
+static void set_key(struct parser *parser, const struct config_key *key, const char *value)
+{
+	g_autofree char *text = unquoted(value);
+	uint32_t bit = 1U << (key - parser->keys);
+	struct error cause;
+
+	if (parser->keys_given & bit && !key->type->repeats)
+		fail(parser, parser->line, "%s is given twice in this section; keep one",
+		     key->name);
+	else if (!*text)
+		fail(parser, parser->line, "%s has no value; give one, or remove the line",
+		     key->name);
+	else if (key->type->read(key, text, &cause, (char *)parser->section + key->offset) < 0)
+		fail(parser, parser->line, "%s: %s", key->name, cause.text);
+	parser->keys_given |= bit;
+}
+
+static int take_pair(void *context, const char *section G_GNUC_UNUSED, const char *name,
+		     const char *value)
+{
+	struct parser *parser = context;
+	const struct config_key *key = parser->keys ? find_key(parser->keys, name) : NULL;
+
+	if (key)
+		set_key(parser, key, value);
+	else if (parser->keys)
+		refuse_key(parser, name);
+	else
+		fail(parser, parser->line,
+		     "'%s' is in no section; put [daemon] or [watch NAME] above it", name);
+	return true;
+}
+
+int config_parse(const char *path, const char *text, size_t length, struct error *err,
+		 struct config **out)
+{
+	if (memchr(text, '\0', length))
+		return error_set(err, -EINVAL, "%s: it is UTF-16, or not text; save it as UTF-8",
+				 path);
+
+	AUTO(config_free) struct config *config = g_new0(struct config, 1);
+	config->watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_unref);
+	set_defaults(daemon_keys, config);
+
+	g_autofree char *copy = g_strndup(text, length);
+	g_auto(GStrv) lines = g_regex_split_simple(
+		"\r*\n|\r", copy + (g_str_has_prefix(copy, BOM) ? strlen(BOM) : 0), G_REGEX_RAW, 0);
+	struct parser parser = { path, lines, .config = config, .err = err };
+
+	static char comment_marks[] = ";#";
+	ini_inline_comment_prefixes = comment_marks;
+	ini_max_line = MAX_LINE_BYTES;
+	ini_stop_on_first_error = true;
+	int bad_line = ini_parse_stream(give_line, &parser, take_pair, &parser);
+	if (bad_line)
+		fail(&parser, bad_line,
+		     "'%s' is not a setting; write KEY = VALUE, or ; before a comment",
+		     lines[bad_line - 1]);
+	end_section(&parser);
+
+	if (parser.rc == 0)
+		*out = MOVE(config);
+	return parser.rc;
+}
+
+int config_load(const char *path, struct error *err, struct config **out)
+{
+	AUTO(fclose) FILE *file = fopen(path, "re");
+	g_autofree char *text = g_malloc(MAX_FILE_BYTES + 1);
+	size_t length = file ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
+
+	if (!file || ferror(file))
+		return error_set(err, -errno, "%s: %s; give a configuration with -c FILE", path,
+				 g_strerror(errno));
+	if (length > MAX_FILE_BYTES)
+		return error_set(err, -EFBIG,
+				 "%s: over %d KiB, so no configuration; check the path", path,
+				 MAX_FILE_BYTES >> 10);
+	return config_parse(path, text, length, err, out);
+}
+
+void config_free(struct config *config)
+{
+	g_free(config->state_dir);
+	g_free(config->socket);
+	g_free(config->group);
+	g_ptr_array_unref(config->watches);
+	g_free(config);
+}
+
+static void describe_section(const struct config_key *keys, const void *section, GString *out)
+{
+	for (const struct config_key *key = keys; key->name; key++)
+		key->type->write(key, (const char *)section + key->offset, out);
+}
+
+char *config_describe(const struct config *config)
+{
+	GString *out = g_string_new("[daemon]\n");
+
+	describe_section(daemon_keys, config, out);
+	for (guint i = 0; i < config->watches->len; i++) {
+		const struct watch *watch = config->watches->pdata[i];
+		g_string_append_printf(out, "\n[watch %s]\n", watch->name);
+		describe_section(watch_keys, watch, out);
+	}
+	return g_string_free(out, FALSE);
+}

@@ -1,0 +1,311 @@
+#include "service/config_keys.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <netdb.h>
+#include <sys/un.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "heapwatch/sampling.h"
+#include "heapwatch/target.h"
+
+#define CGROUP_MOUNT "/sys/fs/cgroup"
+#define YEAR_NS (NS_PER_S * 86400 * 365)
+
+/* Exact, unlike units_size and units_time. */
+static struct units_text exact_size(uint64_t bytes)
+{
+	static const char *const suffixes[] = { "", "K", "M", "G" };
+	struct units_text out;
+	size_t unit = 0;
+
+	for (; bytes && bytes % 1024 == 0 && unit + 1 < G_N_ELEMENTS(suffixes); unit++)
+		bytes /= 1024;
+	snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s", bytes, suffixes[unit]);
+	return out;
+}
+
+static struct units_text exact_time(uint64_t ns)
+{
+	static const struct {
+		const char *suffix;
+		uint64_t next;
+	} units[] = { { "ms", 1000 }, { "s", 60 }, { "m", 60 }, { "h", 24 }, { "d", 0 } };
+	struct units_text out;
+	uint64_t amount = ns / NS_PER_MS;
+	size_t unit = 0;
+
+	for (; units[unit].next && amount % units[unit].next == 0; unit++)
+		amount /= units[unit].next;
+	snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s", amount, units[unit].suffix);
+	return out;
+}
+
+static void write_line(const struct config_key *key, const char *value, GString *out)
+{
+	g_string_append_printf(out, "%s = %s\n", key->name, value);
+}
+
+static int check_range(const struct config_key *key, const char *text, uint64_t value,
+		       struct units_text (*spell)(uint64_t), struct error *err)
+{
+	if (value < key->least)
+		return error_set(err, -ERANGE, "'%s' is too little; give at least %s", text,
+				 spell(key->least).text);
+	if (key->most && value > key->most)
+		return error_set(err, -ERANGE, "'%s' is too much; give at most %s", text,
+				 spell(key->most).text);
+	return 0;
+}
+
+static int read_size(const struct config_key *key, const char *text, struct error *err, void *field)
+{
+	int rc = units_parse_size(text, err, field);
+	return rc < 0 ? rc : check_range(key, text, *(uint64_t *)field, exact_size, err);
+}
+
+static void write_size(const struct config_key *key, const void *field, GString *out)
+{
+	if (*(const uint64_t *)field)
+		write_line(key, exact_size(*(const uint64_t *)field).text, out);
+}
+
+static int read_time(const struct config_key *key, const char *text, struct error *err, void *field)
+{
+	int rc = units_parse_time(text, err, field);
+	return rc < 0 ? rc : check_range(key, text, *(uint64_t *)field, exact_time, err);
+}
+
+static void write_time(const struct config_key *key, const void *field, GString *out)
+{
+	if (*(const uint64_t *)field)
+		write_line(key, exact_time(*(const uint64_t *)field).text, out);
+}
+
+static int read_count(const struct config_key *key, const char *text, struct error *err,
+		      void *field)
+{
+	guint64 count;
+	if (!g_ascii_string_to_unsigned(text, 10, key->least, key->most, &count, NULL))
+		return error_set(err, -ERANGE,
+				 "'%s' is not a whole number from %" PRIu64 " to %" PRIu64, text,
+				 key->least, key->most);
+	*(uint32_t *)field = count;
+	return 0;
+}
+
+static void write_count(const struct config_key *key, const void *field, GString *out)
+{
+	g_string_append_printf(out, "%s = %u\n", key->name, *(const uint32_t *)field);
+}
+
+static int read_text(const struct config_key *key G_GNUC_UNUSED, const char *text,
+		     struct error *err G_GNUC_UNUSED, void *field)
+{
+	g_free(*(char **)field);
+	*(char **)field = g_strdup(text);
+	return 0;
+}
+
+static void write_text(const struct config_key *key, const void *field, GString *out)
+{
+	write_line(key, *(char *const *)field, out);
+}
+
+static int read_path(const struct config_key *key, const char *text, struct error *err, void *field)
+{
+	if (*text != '/')
+		return error_set(err, -EINVAL, "'%s' is not an absolute path; start it with /",
+				 text);
+	if (strlen(text) > key->most)
+		return error_set(err, -ENAMETOOLONG,
+				 "the path is too long; keep it within %" PRIu64 " bytes",
+				 key->most);
+	return read_text(key, text, err, field);
+}
+
+static int read_listen(const struct config_key *key G_GNUC_UNUSED, const char *text,
+		       struct error *err, void *field)
+{
+	const char *colon = strrchr(text, ':');
+	bool bracketed = colon && *text == '[' && colon[-1] == ']';
+	g_autofree char *host =
+		g_strndup(text + bracketed, colon ? colon - text - 2 * bracketed : 0);
+	struct addrinfo hints = { .ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
+				  .ai_family = bracketed ? AF_INET6 : AF_INET,
+				  .ai_socktype = SOCK_STREAM };
+	struct addrinfo *found;
+
+	if (!colon || !g_ascii_string_to_unsigned(colon + 1, 10, 0, UINT16_MAX, NULL, NULL) ||
+	    getaddrinfo(g_ascii_strcasecmp(host, "localhost") ? host : "127.0.0.1", colon + 1,
+			&hints, &found))
+		return error_set(err, -EINVAL,
+				 "'%s' is not an IP address and a port; write one such as "
+				 "127.0.0.1:9464 or [::1]:9464",
+				 text);
+
+	struct listen_address *listen = field;
+	listen->length = found->ai_addrlen;
+	memcpy(&listen->address, found->ai_addr, found->ai_addrlen);
+	freeaddrinfo(found);
+	return 0;
+}
+
+char *listen_address_text(const struct listen_address *listen)
+{
+	char host[NI_MAXHOST] = "";
+	char port[NI_MAXSERV] = "";
+
+	getnameinfo((const void *)&listen->address, listen->length, host, sizeof(host), port,
+		    sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
+	return g_strdup_printf(listen->address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host,
+			       port);
+}
+
+static void write_listen(const struct config_key *key, const void *field, GString *out)
+{
+	const struct listen_address *listen = field;
+	g_autofree char *text = listen->length ? listen_address_text(listen) : NULL;
+	if (text)
+		write_line(key, text, out);
+}
+
+/* What could never match is refused, as a watch that sees nothing would go unnoticed. */
+static int read_glob(const struct config_key *key, const char *text, struct error *err, void *field)
+{
+	bool is_unit = strcmp(key->name, "unit") == 0;
+
+	if (strpbrk(text, is_unit ? ",; \t" : ",;"))
+		return error_set(err, -EINVAL,
+				 "'%s' looks like a list; put each on a `%s =` line of its own, or "
+				 "write ? for such a character",
+				 text, key->name);
+	if (is_unit && strchr(text, '/'))
+		return error_set(err, -EINVAL, "'%s' is a path; use `cgroup =` for that", text);
+	if (strcmp(key->name, "exe") == 0 && *text != '/' && *text != '*')
+		return error_set(err, -EINVAL,
+				 "'%s' is not an absolute path; give one, or use `name =`", text);
+	g_ptr_array_add(*(GPtrArray **)field, g_strdup(text));
+	return 0;
+}
+
+static int read_cgroup(const struct config_key *key, const char *text, struct error *err,
+		       void *field)
+{
+	if (g_str_has_prefix(text, CGROUP_MOUNT "/"))
+		text += strlen(CGROUP_MOUNT);
+	g_autofree char *path = g_canonicalize_filename(text, "/");
+	return read_glob(key, path, err, field);
+}
+
+static void write_globs(const struct config_key *key, const void *field, GString *out)
+{
+	const GPtrArray *globs = *(GPtrArray *const *)field;
+	for (guint i = 0; i < globs->len; i++)
+		write_line(key, globs->pdata[i], out);
+}
+
+static int read_mode(const struct config_key *key G_GNUC_UNUSED, const char *text,
+		     struct error *err, void *field)
+{
+	static const enum mode modes[] = { MODE_EXACT, MODE_SAMPLED, MODE_INJECT };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
+		if (g_ascii_strcasecmp(text, mode_name(modes[i])) == 0) {
+			*(enum mode *)field = modes[i];
+			return 0;
+		}
+	}
+	return error_set(err, -EINVAL, "'%s' is not a mode; choose exact, sampled or inject", text);
+}
+
+static void write_mode(const struct config_key *key, const void *field, GString *out)
+{
+	write_line(key, mode_name(*(const enum mode *)field), out);
+}
+
+static int read_budget(const struct config_key *key G_GNUC_UNUSED, const char *text,
+		       struct error *err, void *field)
+{
+	if (g_ascii_strcasecmp(text, "none") == 0) {
+		*(double *)field = 0;
+		return 0;
+	}
+	int rc = units_parse_percent(text, err, field);
+	if (rc == 0 && *(double *)field <= 0)
+		return error_set(err, -ERANGE,
+				 "any probe costs something; give more than 0%%, or none");
+	return rc;
+}
+
+static void write_budget(const struct config_key *key, const void *field, GString *out)
+{
+	double budget = *(const double *)field;
+	g_autofree char *text = g_strdup_printf("%.10g%%", 100 * budget);
+	write_line(key, budget ? text : "none", out);
+}
+
+static int read_growth(const struct config_key *key, const char *text, struct error *err,
+		       void *field)
+{
+	struct growth_rule *rule = field;
+	g_auto(GStrv) parts = g_strsplit(text, "/", -1);
+	if (g_strv_length(parts) != 2)
+		return error_set(err, -EINVAL,
+				 "'%s' is not a size within a time; write one such as 50M/10m",
+				 text);
+
+	int rc = read_size(&(struct config_key){ .least = 4096 }, parts[0], err, &rule->bytes);
+	return rc < 0 ? rc : read_time(key, parts[1], err, &rule->window_ns);
+}
+
+static void write_growth(const struct config_key *key, const void *field, GString *out)
+{
+	const struct growth_rule *rule = field;
+	if (rule->bytes)
+		g_string_append_printf(out, "%s = %s/%s\n", key->name, exact_size(rule->bytes).text,
+				       exact_time(rule->window_ns).text);
+}
+
+static const struct value_type a_size = { read_size, write_size, false };
+static const struct value_type a_time = { read_time, write_time, false };
+static const struct value_type a_count = { read_count, write_count, false };
+static const struct value_type a_text = { read_text, write_text, false };
+static const struct value_type a_path = { read_path, write_text, false };
+static const struct value_type an_address = { read_listen, write_listen, false };
+static const struct value_type globs = { read_glob, write_globs, true };
+static const struct value_type cgroup_globs = { read_cgroup, write_globs, true };
+static const struct value_type a_mode = { read_mode, write_mode, false };
+static const struct value_type a_budget = { read_budget, write_budget, false };
+static const struct value_type a_growth = { read_growth, write_growth, false };
+
+#define DAEMON(member) offsetof(struct config, member)
+#define WATCH(member) offsetof(struct watch, member)
+
+const struct config_key daemon_keys[] = {
+	{ "state_dir", &a_path, DAEMON(state_dir), "/var/lib/heapwatch", 0, 256 },
+	{ "socket", &a_path, DAEMON(socket), CONFIG_DEFAULT_SOCKET, 0,
+	  sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1 },
+	{ "group", &a_text, DAEMON(group), "heapwatch", 0, 0 },
+	{ "listen", &an_address, DAEMON(listen), NULL, 0, 0 },
+	{ "interval", &a_time, DAEMON(interval_ns), "10s", 100 * NS_PER_MS, 3600 * NS_PER_S },
+	{ "keep", &a_time, DAEMON(keep_ns), "7d", NS_PER_S, 100 * YEAR_NS },
+	{ "max_disk", &a_size, DAEMON(max_disk_bytes), "2G", 1 << 20, 0 },
+	{ "max_memory", &a_size, DAEMON(max_memory_bytes), "1G", 16 << 20, 0 },
+	{ 0 },
+};
+
+const struct config_key watch_keys[] = {
+	{ "unit", &globs, WATCH(globs[BY_UNIT]), NULL, 0, 0 },
+	{ "name", &globs, WATCH(globs[BY_NAME]), NULL, 0, 0 },
+	{ "exe", &globs, WATCH(globs[BY_EXE]), NULL, 0, 0 },
+	{ "cgroup", &cgroup_globs, WATCH(globs[BY_CGROUP]), NULL, 0, 0 },
+	{ "mode", &a_mode, WATCH(mode), "sampled", 0, 0 },
+	{ "sample_bytes", &a_size, WATCH(sample_bytes), NULL, 1, HW_MAX_SAMPLE_BYTES },
+	{ "budget", &a_budget, WATCH(budget), "25%", 0, 0 },
+	{ "when_growing", &a_growth, WATCH(when_growing), NULL, NS_PER_S, YEAR_NS },
+	{ "profile_for", &a_time, WATCH(profile_for_ns), NULL, 100 * NS_PER_MS, YEAR_NS },
+	{ "max_processes", &a_count, WATCH(max_processes), "100", 1, HW_MAX_TARGETS },
+	{ 0 },
+};

@@ -1,0 +1,58 @@
+#include "service/deadlines.h"
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+
+struct deadlines {
+	GMutex lock;
+	GHashTable *due_ns; /* by descriptor */
+	bool expired;
+};
+
+struct deadlines *deadlines_new(void)
+{
+	struct deadlines *deadlines = g_new0(struct deadlines, 1);
+	deadlines->due_ns = g_hash_table_new(NULL, NULL);
+	return deadlines;
+}
+
+void deadlines_free(struct deadlines *deadlines)
+{
+	g_hash_table_unref(deadlines->due_ns);
+	g_free(deadlines);
+}
+
+void deadlines_set(struct deadlines *deadlines, int fd, uint64_t allowed_ns)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&deadlines->lock);
+	g_hash_table_insert(deadlines->due_ns, GINT_TO_POINTER(fd),
+			    GSIZE_TO_POINTER(clock_now_ns() + allowed_ns));
+	if (deadlines->expired)
+		shutdown(fd, SHUT_RDWR);
+}
+
+void deadlines_clear(struct deadlines *deadlines, int fd)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&deadlines->lock);
+	g_hash_table_remove(deadlines->due_ns, GINT_TO_POINTER(fd));
+}
+
+static void hang_up_if_due(void *fd, void *due_ns, void *deadlines)
+{
+	if (((struct deadlines *)deadlines)->expired || clock_now_ns() >= GPOINTER_TO_SIZE(due_ns))
+		shutdown(GPOINTER_TO_INT(fd), SHUT_RDWR);
+}
+
+void deadlines_enforce(struct deadlines *deadlines)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&deadlines->lock);
+	g_hash_table_foreach(deadlines->due_ns, hang_up_if_due, deadlines);
+}
+
+void deadlines_expire(struct deadlines *deadlines)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&deadlines->lock);
+	deadlines->expired = true;
+	g_hash_table_foreach(deadlines->due_ns, hang_up_if_due, deadlines);
+}

@@ -1,0 +1,23 @@
+/* service/dossier.h: one process's files in the state directory, and its journal entries. */
+#pragma once
+#include "store/writer.h"
+
+struct dossier {
+	char *watch;
+	char *stem;
+	char *base_path;	     /* of the stem */
+	struct store_writer *writer; /* or NULL */
+	GHashTable *warned;
+	bool was_dropped; /* its capture has had to start again, for lack of room */
+};
+
+struct dossier *dossier_new(const char *directory, const char *watch, const char *stem);
+void dossier_free(struct dossier *dossier);
+
+/* Adds to the capture. Once the process has ended, it also writes the reports. The journal gets its
+ * entries whether or not that works. */
+int dossier_add(struct dossier *dossier, struct process_snapshot *process, int64_t wall_time_ns,
+		struct error *err);
+
+/* Lets go of the capture. The next snapshot starts a new one. */
+void dossier_close_capture(struct dossier *dossier);

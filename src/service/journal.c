@@ -1,0 +1,145 @@
+#include "service/journal.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#define SD_JOURNAL_SUPPRESS_LOCATION
+#include <systemd/sd-journal.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "report/amounts.h"
+#include "report/findings.h"
+#include "report/text.h"
+
+#define TOP_STACKS 3
+#define FRAMES_NAMED 6
+#define WARNINGS_PER_PROCESS 20
+
+/* The variable alone may be inherited from a unit whose child has redirected stderr. */
+static bool stderr_is_journal(void)
+{
+	struct stat status;
+	if (fstat(STDERR_FILENO, &status) < 0)
+		return false;
+	g_autofree char *own =
+		g_strdup_printf("%ju:%ju", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
+	return g_strcmp0(g_getenv("JOURNAL_STREAM"), own) == 0;
+}
+
+/* `details` is whole lines that are printable already. `field` is one more, or NULL. */
+static void send_entry(int priority, const char *event, const struct subject *subject,
+		       const char *text, const char *details, const char *field)
+{
+	g_autofree char *comm = text_printable(subject->comm);
+	g_autofree char *printable = text_printable(text);
+	g_autofree char *headline =
+		g_strdup_printf("[%s] %s (%u) %s", subject->watch, comm, subject->pid, printable);
+
+	if (!stderr_is_journal()) {
+		log_notice("%s", headline);
+		fputs(details, stderr);
+		return;
+	}
+	g_autofree char *message = g_strchomp(g_strjoin("\n", headline, details, NULL));
+	sd_journal_send("MESSAGE=%s", message, "PRIORITY=%d", priority,
+			"SYSLOG_IDENTIFIER=heapwatch", "HEAPWATCH_EVENT=%s", event,
+			"HEAPWATCH_WATCH=%s", subject->watch, "HEAPWATCH_PID=%u", subject->pid,
+			"HEAPWATCH_COMM=%s", comm, field ? "%s" : NULL, field, NULL);
+}
+
+void journal_say(int priority, const char *event, const struct subject *subject, const char *fmt,
+		 ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
+	va_end(args);
+	send_entry(priority, event, subject, text, "", NULL);
+}
+
+static char *how_it_ended(struct process_end end)
+{
+	switch (end.reason) {
+	case END_OOM:
+		return g_strdup("was killed for lack of memory");
+	case END_SIGNAL:
+		return g_strdup_printf("was killed by signal %d", end.status);
+	case END_EXEC:
+		return g_strdup("called exec");
+	case END_DETACHED:
+		return g_strdup("is no longer profiled");
+	case END_BUDGET:
+		return g_strdup(
+			"was detached for its slowdown budget, and is left alone from now on");
+	default:
+		return end.status < 0 ? g_strdup("exited")
+				      : g_strdup_printf("exited with status %d", end.status);
+	}
+}
+
+static char *short_report(struct process_snapshot *process)
+{
+	AUTO(snapshot_unref) struct snapshot *snapshot = snapshot_new();
+	g_ptr_array_add(snapshot->processes, process_snapshot_ref(process));
+
+	char *text = NULL;
+	size_t length;
+	FILE *out = open_memstream(&text, &length);
+	text_report_write(out, snapshot, &(struct report_options){ .limit = TOP_STACKS },
+			  &(struct error){ 0 });
+	fclose(out);
+	return text;
+}
+
+void journal_ending(const char *watch, struct process_snapshot *process, const char *report)
+{
+	enum end_reason reason = process->end.reason;
+	g_autofree char *how = how_it_ended(process->end);
+	g_autofree char *text =
+		g_strconcat(how, report ? "; report: " : "; no report was saved", report, NULL);
+	g_autofree char *details = short_report(process);
+	g_autofree char *field = g_strconcat("HEAPWATCH_REASON=", end_reason_name(reason), NULL);
+
+	send_entry(reason == END_OOM	  ? LOG_ERR
+		   : reason == END_BUDGET ? LOG_WARNING
+					  : LOG_INFO,
+		   "ended", &(struct subject){ watch, process->pid, process->comm }, text, details,
+		   field);
+}
+
+static char *name_stack(const struct process_snapshot *process, uint32_t node)
+{
+	const struct report_options options = { 0 };
+	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, &options);
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
+	GString *text = g_string_new(NULL);
+
+	for (guint i = 0, named = 0; i < labels->len && named < FRAMES_NAMED; i++) {
+		const struct label *label = labels->pdata[i];
+		if (!label->folded)
+			g_string_append_printf(text, "%s%s%s%s", named++ ? " < " : "", label->name,
+					       label->source ? " " : "", label->source ?: "");
+	}
+	if (!text->len)
+		g_string_append(text, label_of_stack(labeler, node)->name);
+	return g_string_free(text, FALSE);
+}
+
+void journal_growth(const char *watch, const struct process_snapshot *process, GHashTable *warned)
+{
+	g_autoptr(GArray) suspects = suspects_find(process);
+
+	for (guint i = 0; i < MIN(suspects->len, MAX_SUSPECTS_NAMED); i++) {
+		const struct suspect *suspect = &g_array_index(suspects, struct suspect, i);
+		if (g_hash_table_size(warned) == WARNINGS_PER_PROCESS ||
+		    !g_hash_table_add(warned, GUINT_TO_POINTER(suspect->node)))
+			continue;
+
+		g_autofree char *stack = name_stack(process, suspect->node);
+		journal_say(LOG_WARNING, "growing",
+			    &(struct subject){ watch, process->pid, process->comm },
+			    "is growing by %s, %s in %s", amount_rate(suspect->bytes_per_hour).text,
+			    suspect->is_mapping ? "mapped" : "allocated", stack);
+	}
+}

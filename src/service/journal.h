@@ -1,0 +1,20 @@
+/* service/journal.h: what the service tells its operator about a process. Under systemd each is one
+ * journal entry, with fields to search by. Elsewhere it is lines on stderr. Any thread may call. */
+#pragma once
+#include "model/snapshot.h"
+
+struct subject {
+	const char *watch;
+	uint32_t pid;
+	const char *comm;
+};
+
+/* `priority` is syslog's. The text follows the process's name, and is made printable. */
+void journal_say(int priority, const char *event, const struct subject *subject, const char *fmt,
+		 ...) G_GNUC_PRINTF(4, 5);
+
+/* Why the profile ended, and its top stacks. `report` is a path, or NULL if none was written. */
+void journal_ending(const char *watch, struct process_snapshot *process, const char *report);
+
+/* Warns of growing stacks that are not yet in the set `warned`, and adds them to it. */
+void journal_growth(const char *watch, const struct process_snapshot *process, GHashTable *warned);

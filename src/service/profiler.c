@@ -1,0 +1,345 @@
+#include "service/profiler.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "engine/engine.h"
+
+#define MIN_RING_BYTES (1ULL << 20)
+#define EXACT_RING_BYTES (64ULL << 20)
+#define SAMPLED_RING_BYTES (16ULL << 20)
+#define MEMORY_PER_RING_BYTE 8
+
+/* Processes that end together are collected together. */
+#define COLLECT_PERIOD_NS (100 * NS_PER_MS)
+
+#define NEVER UINT64_MAX
+
+struct refresh {
+	GAsyncQueue *served;
+	unsigned asked;
+};
+
+struct order {
+	enum {
+		ORDER_LIMITS,
+		ORDER_ATTACH,
+		ORDER_REFRESH,
+		ORDER_STOP,
+	} kind;
+	uint64_t interval_ns;
+	uint64_t memory_bytes;
+	struct identity identity;
+	struct refresh *refresh;
+};
+
+struct attached {
+	struct identity identity;
+	uint64_t detach_at_ns;
+};
+
+struct profiler {
+	struct watch *watch;
+	struct profiler_outlets outlets;
+	GAsyncQueue *orders;
+	int wake_fd;
+	int stopping; /* atomic */
+	GThread *thread;
+
+	/* The thread's. */
+	uint64_t interval_ns;
+	uint64_t memory_bytes;
+	struct engine_options options;
+	struct engine *engine;
+	GArray *attached; /* struct attached, oldest first, until its last snapshot is posted */
+	uint64_t snapshot_at_ns;
+	uint64_t collect_at_ns;
+};
+
+static void report(const struct profiler *profiler, struct identity identity, enum outcome outcome,
+		   const char *why)
+{
+	profiler->outlets.report(profiler->outlets.context, profiler->watch, identity, outcome,
+				 why);
+}
+
+static int load_engine(struct profiler *profiler, struct error *err)
+{
+	const struct watch *watch = profiler->watch;
+	uint64_t affordable = 1ULL
+			      << (g_bit_storage(profiler->memory_bytes / MEMORY_PER_RING_BYTE) - 1);
+	uint64_t wanted = watch->mode == MODE_EXACT ? EXACT_RING_BYTES : SAMPLED_RING_BYTES;
+
+	profiler->options = (struct engine_options){
+		.coverage = { .mode = watch->mode,
+			      .sample_bytes = watch->sample_bytes,
+			      .max_size_bytes = UINT64_MAX },
+		.ring_bytes = CLAMP(affordable, MIN_RING_BYTES, wanted),
+		.max_memory_bytes = profiler->memory_bytes,
+		.budget = watch->budget,
+		.silent = true,
+		.resident = true,
+	};
+	int rc = engine_new(&profiler->options, err, &profiler->engine);
+	if (rc < 0)
+		return rc;
+	engine_start(profiler->engine);
+	profiler->snapshot_at_ns = clock_now_ns() + profiler->interval_ns;
+	return 0;
+}
+
+static void unload_engine(struct profiler *profiler)
+{
+	engine_free(MOVE(profiler->engine));
+	profiler->snapshot_at_ns = profiler->collect_at_ns = NEVER;
+	malloc_trim(0);
+}
+
+/* The order may have waited, and the pid be a stranger's by now. */
+static bool is_there(struct identity identity)
+{
+	struct sighting now;
+	return sighting_take(identity.pid, &now) &&
+	       now.identity.start_ticks == identity.start_ticks;
+}
+
+static void attach(struct profiler *profiler, struct identity identity)
+{
+	struct error err;
+	int rc = is_there(identity) ? 0 : -ESRCH;
+
+	if (rc == 0 && !profiler->engine)
+		rc = load_engine(profiler, &err);
+	if (rc == 0)
+		rc = is_there(identity) ? engine_add(profiler->engine, identity.pid, &err) : -ESRCH;
+	if (rc == -ESRCH) {
+		report(profiler, identity, OUTCOME_GONE, NULL);
+	} else if (rc < 0) {
+		report(profiler, identity, OUTCOME_REFUSED, err.text);
+	} else {
+		uint64_t for_ns = profiler->watch->profile_for_ns;
+		struct attached attached = { identity, for_ns ? clock_now_ns() + for_ns : NEVER };
+		g_array_append_val(profiler->attached, attached);
+		report(profiler, identity, OUTCOME_ATTACHED, NULL);
+	}
+}
+
+static void release(struct profiler *profiler, const struct process_snapshot *process)
+{
+	enum end_reason reason = process->end.reason;
+
+	for (guint i = 0; i < profiler->attached->len; i++) {
+		struct identity identity =
+			g_array_index(profiler->attached, struct attached, i).identity;
+		if (identity.pid != process->pid)
+			continue;
+		g_array_remove_index(profiler->attached, i);
+		report(profiler, identity,
+		       reason == END_BUDGET	? OUTCOME_OVER_BUDGET
+		       : reason == END_DETACHED ? OUTCOME_DETACHED
+						: OUTCOME_GONE,
+		       NULL);
+		return;
+	}
+}
+
+enum scope {
+	SCOPE_DEPARTED,
+	SCOPE_BOARD,   /* running processes too, but not for their captures */
+	SCOPE_CAPTURE, /* all, for everyone */
+};
+
+static void post_snapshot(struct profiler *profiler, enum scope scope)
+{
+	struct source *source = engine_source(profiler->engine);
+	const char *watch = profiler->watch->name;
+	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
+
+	if (scope == SCOPE_DEPARTED)
+		snapshot = engine_snapshot_departed(profiler->engine);
+	else if (source->snapshot(source, &(struct error){ 0 }, &snapshot) < 0)
+		return;
+
+	board_post(profiler->outlets.board, watch, snapshot);
+	for (guint i = 0; i < snapshot->processes->len; i++) {
+		struct process_snapshot *process = snapshot->processes->pdata[i];
+		enum end_reason reason = process->end.reason;
+		if (reason != END_RUNNING || scope == SCOPE_CAPTURE)
+			archive_post(profiler->outlets.archive, watch, process,
+				     snapshot->wall_time_ns);
+		if (reason != END_RUNNING && reason != END_EXEC)
+			release(profiler, process);
+	}
+}
+
+static void finish(struct profiler *profiler)
+{
+	struct source *source = engine_source(profiler->engine);
+
+	source->command(source, SOURCE_STOP);
+	while (poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, -1) <= 0)
+		continue;
+	post_snapshot(profiler, SCOPE_DEPARTED);
+	unload_engine(profiler);
+}
+
+/* False once it has stopped. */
+static bool obey(struct profiler *profiler, const struct order *order)
+{
+	switch (order->kind) {
+	case ORDER_LIMITS:
+		profiler->interval_ns = order->interval_ns;
+		profiler->memory_bytes = order->memory_bytes;
+		if (profiler->engine)
+			profiler->snapshot_at_ns =
+				MIN(profiler->snapshot_at_ns, clock_now_ns() + order->interval_ns);
+		break;
+	case ORDER_ATTACH:
+		if (!g_atomic_int_get(&profiler->stopping))
+			attach(profiler, order->identity);
+		break;
+	case ORDER_REFRESH:
+		if (profiler->engine)
+			post_snapshot(profiler, SCOPE_BOARD);
+		g_async_queue_push(order->refresh->served, profiler);
+		break;
+	case ORDER_STOP:
+		if (profiler->engine)
+			finish(profiler);
+		return false;
+	}
+	return true;
+}
+
+/* Returns when more will be due. */
+static uint64_t do_what_is_due(struct profiler *profiler)
+{
+	uint64_t now = clock_now_ns();
+	uint64_t next = NEVER;
+	eventfd_t departures;
+
+	for (guint i = 0; i < profiler->attached->len; i++) {
+		struct attached *attached = &g_array_index(profiler->attached, struct attached, i);
+		if (now >= attached->detach_at_ns) {
+			engine_detach(profiler->engine, attached->identity.pid);
+			attached->detach_at_ns = NEVER;
+		}
+		next = MIN(next, attached->detach_at_ns);
+	}
+	if (eventfd_read(engine_departures_fd(profiler->engine), &departures) == 0)
+		profiler->collect_at_ns = MIN(profiler->collect_at_ns, now + COLLECT_PERIOD_NS);
+
+	if (now >= profiler->snapshot_at_ns) {
+		post_snapshot(profiler, SCOPE_CAPTURE);
+		/* However long snapshots take, they leave time for the rest. */
+		profiler->snapshot_at_ns =
+			MAX(now + profiler->interval_ns, 2 * clock_now_ns() - now);
+	} else if (now >= profiler->collect_at_ns) {
+		profiler->collect_at_ns = NEVER;
+		post_snapshot(profiler, SCOPE_DEPARTED);
+	}
+	return MIN(next, MIN(profiler->snapshot_at_ns, profiler->collect_at_ns));
+}
+
+static void rest(const struct profiler *profiler, uint64_t until_ns)
+{
+	struct pollfd fds[] = {
+		{ profiler->wake_fd, POLLIN, 0 },
+		{ profiler->engine ? engine_departures_fd(profiler->engine) : -1, POLLIN, 0 },
+	};
+	uint64_t left_ns = until_ns - MIN(until_ns, clock_now_ns());
+	eventfd_t count;
+
+	poll(fds, G_N_ELEMENTS(fds), (int)MIN(left_ns / NS_PER_MS + 1, INT_MAX));
+	eventfd_read(profiler->wake_fd, &count);
+}
+
+static void *run(void *argument)
+{
+	struct profiler *profiler = argument;
+
+	for (;;) {
+		uint64_t next_ns = profiler->engine ? do_what_is_due(profiler) : NEVER;
+		g_autofree struct order *order = g_async_queue_try_pop(profiler->orders);
+		if (order && !obey(profiler, order))
+			return NULL;
+		if (order)
+			continue;
+		if (profiler->engine && !profiler->attached->len)
+			unload_engine(profiler);
+		else
+			rest(profiler, next_ns);
+	}
+}
+
+struct profiler *profiler_start(struct watch *watch, const struct profiler_outlets *outlets)
+{
+	struct profiler *profiler = g_new(struct profiler, 1);
+	*profiler = (struct profiler){
+		.watch = watch_ref(watch),
+		.outlets = *outlets,
+		.orders = g_async_queue_new(),
+		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.attached = g_array_new(FALSE, FALSE, sizeof(struct attached)),
+		.collect_at_ns = NEVER,
+	};
+	profiler->thread = g_thread_new("profiler", run, profiler);
+	return profiler;
+}
+
+static void give(struct profiler *profiler, struct order order)
+{
+	g_async_queue_push(profiler->orders, g_memdup2(&order, sizeof(order)));
+	eventfd_write(profiler->wake_fd, 1);
+}
+
+void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64_t memory_bytes)
+{
+	give(profiler, (struct order){ ORDER_LIMITS, .interval_ns = interval_ns,
+				       .memory_bytes = memory_bytes });
+}
+
+void profiler_attach(struct profiler *profiler, struct identity identity)
+{
+	give(profiler, (struct order){ ORDER_ATTACH, .identity = identity });
+}
+
+struct refresh *refresh_new(void)
+{
+	struct refresh *refresh = g_new0(struct refresh, 1);
+	refresh->served = g_async_queue_new();
+	return refresh;
+}
+
+void profiler_refresh(struct profiler *profiler, struct refresh *refresh)
+{
+	refresh->asked++;
+	give(profiler, (struct order){ ORDER_REFRESH, .refresh = refresh });
+}
+
+void refresh_finish(struct refresh *refresh)
+{
+	for (; refresh->asked; refresh->asked--)
+		g_async_queue_pop(refresh->served);
+	g_async_queue_unref(refresh->served);
+	g_free(refresh);
+}
+
+void profiler_stop(struct profiler *profiler)
+{
+	g_atomic_int_set(&profiler->stopping, true);
+	give(profiler, (struct order){ .kind = ORDER_STOP });
+}
+
+void profiler_free(struct profiler *profiler)
+{
+	g_thread_join(profiler->thread);
+	g_array_unref(profiler->attached);
+	g_async_queue_unref(profiler->orders);
+	close(profiler->wake_fd);
+	watch_unref(profiler->watch);
+	g_free(profiler);
+}

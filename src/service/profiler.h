@@ -1,0 +1,42 @@
+/* service/profiler.h: the thread that profiles one watch's processes. It has an engine only while
+ * it has a target, because a loaded engine costs every system call on the host a little. */
+#pragma once
+#include "service/archive.h"
+#include "service/board.h"
+#include "service/sighting.h"
+
+enum outcome {
+	OUTCOME_ATTACHED,
+	OUTCOME_REFUSED,
+	OUTCOME_DETACHED,
+	OUTCOME_OVER_BUDGET,
+	OUTCOME_GONE,
+};
+
+struct profiler_outlets {
+	struct board *board;
+	struct archive *archive;
+	/* Called on the profiler's thread. `why` comes with a refusal. */
+	void (*report)(void *context, const struct watch *watch, struct identity identity,
+		       enum outcome outcome, const char *why);
+	void *context;
+};
+
+struct profiler;
+
+struct profiler *profiler_start(struct watch *watch, const struct profiler_outlets *outlets);
+
+/* The calls up to profiler_stop are served in order, and do not wait. */
+
+/* Comes first. The memory applies from the next time that it loads an engine. */
+void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64_t memory_bytes);
+void profiler_attach(struct profiler *profiler, struct identity identity);
+
+/* A wish for fresh snapshots on the board, which any number of profilers may serve. */
+struct refresh;
+struct refresh *refresh_new(void);
+void profiler_refresh(struct profiler *profiler, struct refresh *refresh);
+void refresh_finish(struct refresh *refresh); /* waits for them all, and frees it */
+
+void profiler_stop(struct profiler *profiler); /* detaches, and posts the last snapshots */
+void profiler_free(struct profiler *profiler); /* waits until it has stopped */

@@ -1,0 +1,104 @@
+#include "service/remote.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+
+#include "service/client.h"
+
+struct remote {
+	struct source source;
+	char *path;
+	struct service_request request;
+	struct snapshot *last;
+};
+
+static bool is_running(const struct process_snapshot *process)
+{
+	return process->end.reason == END_RUNNING;
+}
+
+/* Whether `now` is what has become of `before`. */
+static gboolean continues(const void *now_pointer, const void *before_pointer)
+{
+	const struct process_snapshot *now = now_pointer;
+	const struct process_snapshot *before = before_pointer;
+
+	if (now->pid != before->pid)
+		return false;
+	return is_running(before) ? now->duration_ns >= before->duration_ns
+				  : !is_running(now) && now->duration_ns == before->duration_ns;
+}
+
+/* Empties `fresh`. The ended come first in it, so they are paired off before their successors. */
+static struct snapshot *in_the_same_order(const struct snapshot *last, struct snapshot *fresh)
+{
+	struct snapshot *ordered = snapshot_new();
+	ordered->wall_time_ns = fresh->wall_time_ns;
+
+	for (guint i = 0; i < last->processes->len; i++) {
+		struct process_snapshot *before = last->processes->pdata[i];
+		guint index;
+		if (g_ptr_array_find_with_equal_func(fresh->processes, before, continues, &index))
+			g_ptr_array_add(ordered->processes,
+					g_ptr_array_steal_index(fresh->processes, index));
+		else if (!is_running(before))
+			g_ptr_array_add(ordered->processes, process_snapshot_ref(before));
+	}
+	while (fresh->processes->len)
+		g_ptr_array_add(ordered->processes, g_ptr_array_steal_index(fresh->processes, 0));
+	return ordered;
+}
+
+static int take_snapshot(struct source *source, struct error *err, struct snapshot **out)
+{
+	struct remote *remote = (struct remote *)source;
+	AUTO(snapshot_unref) struct snapshot *fresh = NULL;
+
+	int rc = client_snapshot(remote->path, &remote->request, source->ended_fd, err, &fresh);
+	if (rc < 0 && rc != -ECANCELED)
+		return rc;
+	if (rc == 0) {
+		AUTO(snapshot_unref) struct snapshot *last = remote->last;
+		remote->last = in_the_same_order(last, fresh);
+	}
+	*out = snapshot_ref(remote->last);
+	return 0;
+}
+
+static void take_command(struct source *source, enum source_command command)
+{
+	if (command == SOURCE_STOP)
+		eventfd_write(source->ended_fd, 1);
+}
+
+int remote_open(const char *path, const struct service_request *request, struct error *err,
+		struct remote **out)
+{
+	AUTO(remote_close) struct remote *remote = g_new(struct remote, 1);
+	*remote = (struct remote){
+		.source = { .snapshot = take_snapshot,
+			    .command = take_command,
+			    .ended_fd = eventfd(0, EFD_CLOEXEC) },
+		.path = g_strdup(path),
+		.request = *request,
+	};
+	remote->request.with_ended = true;
+
+	int rc = client_snapshot(path, &remote->request, -1, err, &remote->last);
+	if (rc == 0)
+		*out = MOVE(remote);
+	return rc;
+}
+
+void remote_close(struct remote *remote)
+{
+	snapshot_unref(remote->last);
+	close(remote->source.ended_fd);
+	g_free(remote->path);
+	g_free(remote);
+}
+
+struct source *remote_source(struct remote *remote)
+{
+	return &remote->source;
+}

@@ -1,0 +1,15 @@
+/* service/remote.h: a running service as a source of snapshots. The service forgets what has
+ * ended, but here each process keeps its place, as views expect. */
+#pragma once
+#include "model/source.h"
+#include "service/protocol.h"
+
+struct remote;
+
+/* Fails at once if the service does not answer. */
+int remote_open(const char *path, const struct service_request *request, struct error *err,
+		struct remote **out);
+void remote_close(struct remote *remote);
+DEFINE_AUTO(struct remote, remote_close)
+
+struct source *remote_source(struct remote *remote);

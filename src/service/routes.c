@@ -1,0 +1,91 @@
+#include "service/routes.h"
+
+#include <fcntl.h>
+#include <microhttpd.h>
+
+#include "base/text.h"
+#include "report/report.h"
+#include "service/metrics.h"
+#include "service/state_dir.h"
+#include "service/status.h"
+
+#define TEXT "text/plain; charset=utf-8"
+#define HTML "text/html; charset=utf-8"
+#define BYTES "application/octet-stream"
+#define REPORTS "/reports/"
+
+static const struct profile_route {
+	const char *path;
+	const char *format;
+	enum metric sort;
+	const char *content_type;
+} profile_routes[] = {
+	{ "/debug/pprof/heap", "pprof", METRIC_LIVE, BYTES },
+	{ "/debug/pprof/allocs", "pprof", METRIC_ALLOCATED, BYTES },
+	{ "/report.json", "json", METRIC_LIVE, "application/json" },
+	{ "/report.html", "html", METRIC_LIVE, HTML },
+	{ "/report.txt", "text", METRIC_LIVE, TEXT },
+};
+
+static struct page refuse(FILE *out, unsigned status, const char *why)
+{
+	g_autofree char *printable = text_printable(why);
+	fprintf(out, "%s\n", printable);
+	return (struct page){ status, TEXT, -1 };
+}
+
+static struct page profile(const struct holdings *holdings, const struct profile_route *route,
+			   const struct visit *visit, FILE *out)
+{
+	guint64 pid = 0;
+	if (visit->pid && !g_ascii_string_to_unsigned(visit->pid, 10, 1, G_MAXINT32, &pid, NULL))
+		return refuse(out, MHD_HTTP_BAD_REQUEST, "pid is not a process id; give a number");
+
+	struct error err;
+	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
+	if (holdings_snapshot(holdings, &(struct query){ visit->watch, pid, false }, &err,
+			      &snapshot) < 0)
+		return refuse(out, MHD_HTTP_NOT_FOUND, err.text);
+
+	const struct report_format *format;
+	if (report_format_by_name(route->format, &err, &format) < 0 ||
+	    format->write(out, snapshot, &(struct report_options){ .sort = route->sort }, &err) < 0)
+		return refuse(out, MHD_HTTP_INTERNAL_SERVER_ERROR, err.text);
+	return (struct page){ MHD_HTTP_OK, route->content_type, -1 };
+}
+
+static struct page saved_report(const struct holdings *holdings, const char *name, FILE *out)
+{
+	bool is_html = g_str_has_suffix(name, ".html");
+	int fd = -1;
+
+	if (state_dir_is_own(name) && (is_html || g_str_has_suffix(name, ".txt")))
+		fd = openat(archive_state(holdings->archive).directory_fd, name,
+			    O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+	if (fd < 0)
+		return refuse(out, MHD_HTTP_NOT_FOUND, "there is no such report; / lists them");
+	return (struct page){ MHD_HTTP_OK, is_html ? HTML : TEXT, fd };
+}
+
+struct page routes_answer(const struct holdings *holdings, const struct visit *visit, FILE *out)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(profile_routes); i++) {
+		if (strcmp(visit->path, profile_routes[i].path) == 0)
+			return profile(holdings, &profile_routes[i], visit, out);
+	}
+	if (g_str_has_prefix(visit->path, REPORTS))
+		return saved_report(holdings, visit->path + strlen(REPORTS), out);
+
+	bool is_index = strcmp(visit->path, "/") == 0;
+	if (!is_index && strcmp(visit->path, "/metrics") != 0)
+		return refuse(out, MHD_HTTP_NOT_FOUND,
+			      "there is no such page; try /, /metrics, /debug/pprof/heap, "
+			      "/debug/pprof/allocs or /report.json");
+
+	AUTO(overview_free) struct overview *overview = overview_take(holdings);
+	if (is_index)
+		status_write_html(out, overview);
+	else
+		metrics_write(out, overview, holdings->board);
+	return (struct page){ MHD_HTTP_OK, is_index ? HTML : METRICS_CONTENT_TYPE, -1 };
+}

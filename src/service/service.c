@@ -1,0 +1,181 @@
+#include "service/service.h"
+
+#include <glib-unix.h>
+#include <malloc.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+#include "base/log.h"
+#include "capture/requirements.h"
+#include "service/control_socket.h"
+#include "service/http.h"
+
+/* Threads come and go with engines, and each arena would keep its own free memory. */
+#define MALLOC_ARENAS 4
+
+struct service {
+	const char *config_path;
+	struct config *config;
+	struct holdings holdings;
+	struct control_socket *control;
+	struct http *http; /* or NULL */
+	bool stopping;
+};
+
+static void announce(const struct service *service, const char *what)
+{
+	guint count = service->config->watches->len;
+	g_autofree char *text = g_strdup_printf("%s: %u watch%s from %s", what, count,
+						count == 1 ? "" : "es", service->config_path);
+	log_notice("%s", text);
+	sd_notifyf(0, "READY=1\nSTATUS=%s", text);
+}
+
+/* On failure the server that was running goes on. */
+static int serve_http(struct service *service, const struct listen_address *address,
+		      struct error *err)
+{
+	struct http *fresh = NULL;
+	int rc = address->length ? http_start(address, &service->holdings, err, &fresh) : 0;
+	if (rc < 0)
+		return rc;
+	g_clear_pointer(&service->http, http_stop);
+	service->http = fresh;
+	return 0;
+}
+
+static void keep_until_restart(const char *key, const char *in_force, char **wanted)
+{
+	if (strcmp(in_force, *wanted) != 0)
+		log_notice("%s stays %s until the service is restarted", key, in_force);
+	g_free(*wanted);
+	*wanted = g_strdup(in_force);
+}
+
+static int reload(struct service *service, struct error *err)
+{
+	struct config *old = service->config;
+	AUTO(config_free) struct config *config = NULL;
+
+	int rc = config_load(service->config_path, err, &config);
+	if (rc == 0 &&
+	    (config->listen.length != old->listen.length ||
+	     memcmp(&config->listen.address, &old->listen.address, old->listen.length) != 0))
+		rc = serve_http(service, &config->listen, err);
+	if (rc < 0)
+		return rc;
+
+	keep_until_restart("state_dir", old->state_dir, &config->state_dir);
+	keep_until_restart("socket", old->socket, &config->socket);
+	keep_until_restart("group", old->group, &config->group);
+	archive_set_limits(service->holdings.archive, config);
+	tracker_configure(service->holdings.tracker, config);
+	config_free(old);
+	service->config = MOVE(config);
+	return 0;
+}
+
+static gboolean take_signal(int fd, GIOCondition condition G_GNUC_UNUSED, void *context)
+{
+	struct service *service = context;
+	struct signalfd_siginfo signal;
+	struct error err;
+
+	if (read(fd, &signal, sizeof(signal)) != sizeof(signal))
+		return G_SOURCE_CONTINUE;
+	if (signal.ssi_signo != SIGHUP)
+		service->stopping = true;
+	else if (reload(service, &err) < 0)
+		log_notice("%s. The running configuration stays in force.", err.text);
+	else
+		announce(service, "reloaded");
+	return G_SOURCE_CONTINUE;
+}
+
+static gboolean tick(void *context)
+{
+	struct service *service = context;
+
+	tracker_scan(service->holdings.tracker);
+	control_socket_tick(service->control);
+	if (service->http)
+		http_tick(service->http);
+	sd_notify(0, "WATCHDOG=1");
+	return G_SOURCE_CONTINUE;
+}
+
+static int start(struct service *service, struct error *err)
+{
+	struct holdings *holdings = &service->holdings;
+
+	int rc = config_load(service->config_path, err, &service->config);
+	if (rc == 0)
+		rc = requirements_check(err);
+	if (rc == 0)
+		rc = archive_start(service->config, err, &holdings->archive);
+	if (rc < 0)
+		return rc;
+
+	holdings->board = board_new();
+	holdings->tracker = tracker_new(holdings->board, holdings->archive);
+	tracker_configure(holdings->tracker, service->config);
+	rc = control_socket_start(service->config, holdings, err, &service->control);
+	return rc < 0 ? rc : serve_http(service, &service->config->listen, err);
+}
+
+static void stop(struct service *service)
+{
+	g_clear_pointer(&service->http, http_stop);
+	g_clear_pointer(&service->control, control_socket_stop);
+	g_clear_pointer(&service->holdings.tracker, tracker_free);
+	g_clear_pointer(&service->holdings.archive, archive_stop);
+	g_clear_pointer(&service->holdings.board, board_free);
+	g_clear_pointer(&service->config, config_free);
+}
+
+/* Returns a descriptor for the signals. */
+static int prepare_process(void)
+{
+	/* Captures are for root alone, even under sudo. */
+	umask(077);
+	unsetenv("SUDO_UID");
+	mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+
+	/* Every mapped file and every link holds a descriptor. */
+	struct rlimit files;
+	getrlimit(RLIMIT_NOFILE, &files);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+
+	sigset_t signals;
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	return signalfd(-1, &signals, SFD_CLOEXEC);
+}
+
+int service_run(const char *config_path, struct error *err)
+{
+	AUTO(close) int signal_fd = prepare_process();
+	struct service service = { .config_path = config_path };
+
+	int rc = start(&service, err);
+	if (rc == 0) {
+		guint signals = g_unix_fd_add(signal_fd, G_IO_IN, take_signal, &service);
+		guint ticks = g_timeout_add(TRACKER_SCAN_MS, tick, &service);
+		tick(&service);
+		announce(&service, "ready");
+		while (!service.stopping)
+			g_main_context_iteration(NULL, TRUE);
+		sd_notify(0, "STOPPING=1");
+		g_source_remove(ticks);
+		g_source_remove(signals);
+	}
+	stop(&service);
+	return rc;
+}

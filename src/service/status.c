@@ -1,0 +1,241 @@
+#include "service/status.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "model/figures.h"
+#include "report/amounts.h"
+#include "report/json_stream.h"
+#include "service/state_dir.h"
+
+#define REPORTS_LISTED 200
+
+enum column {
+	COLUMN_WATCH,
+	COLUMN_PID,
+	COLUMN_NAME,
+	COLUMN_STATE,
+	COLUMN_ANON,
+	COLUMN_LIVE,
+	COLUMN_GROWING,
+	COLUMN_SLOWDOWN,
+	COLUMNS
+};
+
+static const char *const titles[COLUMNS] = { "WATCH", "PID",  "NAME",	 "STATE",
+					     "ANON",  "LIVE", "GROWING", "SLOWDOWN" };
+
+static int64_t anon_bytes_of(const struct tracked_row *row, const struct process_snapshot *profile)
+{
+	return profile ? profile->memory.anon_bytes : row->anon_bytes;
+}
+
+/* Printable, and "-" for what is not known. */
+static GStrv cells_of(const struct overview *overview, const struct tracked_row *row)
+{
+	const struct process_snapshot *profile = overview_profile(overview, row);
+	int64_t growth = profile ? process_tally(profile).growth_bytes_per_hour : 0;
+	GStrv cells = g_new0(char *, COLUMNS + 1);
+
+	cells[COLUMN_WATCH] = g_strdup(overview_watch(overview, row->watch)->name);
+	cells[COLUMN_PID] = g_strdup_printf("%u", row->pid);
+	cells[COLUMN_NAME] = text_printable(profile ? profile->comm : row->comm);
+	cells[COLUMN_STATE] = g_strdup(standing_name(row->standing));
+	cells[COLUMN_ANON] = g_strdup(amount_plain_bytes(anon_bytes_of(row, profile)).text);
+	cells[COLUMN_LIVE] =
+		g_strdup(profile ? amount_bytes(profile, profile->totals.live_bytes).text : "-");
+	cells[COLUMN_GROWING] = g_strdup(growth ? amount_rate(growth).text : "-");
+	cells[COLUMN_SLOWDOWN] =
+		profile && !isnan(profile->estimated_slowdown)
+			? g_strdup_printf("~%.0f%%", 100 * profile->estimated_slowdown)
+			: g_strdup("-");
+	return cells;
+}
+
+G_GNUC_PRINTF(2, 3) static void add_remark(GPtrArray *remarks, const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
+	va_end(args);
+	g_ptr_array_add(remarks, text_printable(text));
+}
+
+static GPtrArray *remarks_of(const struct overview *overview)
+{
+	GPtrArray *remarks = g_ptr_array_new_with_free_func(g_free);
+	const struct archive_state *archive = &overview->archive;
+	guint watches = overview->listing->watches->len;
+	g_autofree bool *matches = g_new0(bool, watches);
+
+	for (guint i = 0; i < overview->listing->rows->len; i++) {
+		const struct tracked_row *row = overview_row(overview, i);
+		const struct process_snapshot *profile = overview_profile(overview, row);
+		matches[row->watch] = true;
+		if (row->why)
+			add_remark(remarks, "%u was refused: %s", row->pid, row->why);
+		if (profile && process_lost_events(profile))
+			add_remark(remarks, "%u has lost events; see heapwatch snapshot -p %u",
+				   row->pid, row->pid);
+	}
+	if (!watches)
+		add_remark(remarks, "Nothing is watched; add a [watch NAME] to the configuration, "
+				    "and reload the service.");
+	for (guint i = 0; i < watches; i++) {
+		if (!matches[i])
+			add_remark(remarks, "[watch %s] matches no process.",
+				   overview_watch(overview, i)->name);
+	}
+	add_remark(remarks, "Captures and reports: %s of %s in %s",
+		   units_size((int64_t)archive->used_bytes).text,
+		   units_size((int64_t)archive->max_bytes).text, archive->directory);
+	if (archive->trouble.code)
+		add_remark(remarks, "Saving fails: %s", archive->trouble.text);
+	return remarks;
+}
+
+static void write_table(FILE *out, const GPtrArray *lines)
+{
+	long widths[COLUMNS] = { 0 };
+
+	for (guint i = 0; i < lines->len; i++) {
+		for (int column = 0; column < COLUMNS; column++)
+			widths[column] = MAX(widths[column],
+					     g_utf8_strlen(((GStrv)lines->pdata[i])[column], -1));
+	}
+	for (guint i = 0; i < lines->len; i++) {
+		for (int column = 0; column < COLUMNS; column++) {
+			const char *cell = ((GStrv)lines->pdata[i])[column];
+			int padding = (int)(widths[column] - g_utf8_strlen(cell, -1));
+			bool is_figure = column == COLUMN_PID || column >= COLUMN_ANON;
+			fprintf(out, "%*s%s%*s%s", is_figure ? padding : 0, "", cell,
+				is_figure ? 0 : padding, "", column + 1 < COLUMNS ? "  " : "\n");
+		}
+	}
+	fputc('\n', out);
+}
+
+void status_write_text(FILE *out, const struct overview *overview)
+{
+	g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
+	g_autoptr(GPtrArray) remarks = remarks_of(overview);
+	GStrv heading = g_new0(char *, COLUMNS + 1);
+
+	for (int column = 0; column < COLUMNS; column++)
+		heading[column] = g_strdup(titles[column]);
+	g_ptr_array_add(lines, heading);
+	for (guint i = 0; i < overview->listing->rows->len; i++)
+		g_ptr_array_add(lines, cells_of(overview, overview_row(overview, i)));
+	if (lines->len > 1)
+		write_table(out, lines);
+	for (guint i = 0; i < remarks->len; i++)
+		fprintf(out, "%s\n", (char *)remarks->pdata[i]);
+}
+
+static void write_json_row(struct json_stream *json, const struct overview *overview,
+			   const struct tracked_row *row)
+{
+	const struct process_snapshot *profile = overview_profile(overview, row);
+
+	json_stream_newline(json);
+	json_stream_open(json, NULL, '{');
+	json_stream_string(json, "watch", overview_watch(overview, row->watch)->name);
+	json_stream_int(json, "pid", row->pid);
+	json_stream_string(json, "comm", profile ? profile->comm : row->comm);
+	json_stream_string(json, "state", standing_name(row->standing));
+	json_stream_string(json, "why", row->why);
+	json_stream_int(json, "anon_bytes", anon_bytes_of(row, profile));
+	json_stream_int(json, "live_bytes", profile ? profile->totals.live_bytes : NOT_MEASURED);
+	json_stream_real(json, "estimated_slowdown", profile ? profile->estimated_slowdown : NAN);
+	json_stream_close(json, '}');
+}
+
+void status_write_json(FILE *out, const struct overview *overview)
+{
+	const struct archive_state *archive = &overview->archive;
+	struct json_stream json = json_stream_start(out);
+
+	json_stream_open(&json, NULL, '{');
+	json_stream_int(&json, "schema", 1);
+	json_stream_open(&json, "state_dir", '{');
+	json_stream_string(&json, "path", archive->directory);
+	json_stream_int(&json, "used_bytes", (int64_t)archive->used_bytes);
+	json_stream_int(&json, "max_bytes", (int64_t)archive->max_bytes);
+	json_stream_string(&json, "error", archive->trouble.code ? archive->trouble.text : NULL);
+	json_stream_close(&json, '}');
+	json_stream_open(&json, "watches", '[');
+	for (guint i = 0; i < overview->listing->watches->len; i++)
+		json_stream_string(&json, NULL, overview_watch(overview, i)->name);
+	json_stream_close(&json, ']');
+	json_stream_open(&json, "processes", '[');
+	for (guint i = 0; i < overview->listing->rows->len; i++)
+		write_json_row(&json, overview, overview_row(overview, i));
+	json_stream_close(&json, ']');
+	json_stream_close(&json, '}');
+	json_stream_finish(&json);
+}
+
+static void write_element(FILE *out, const char *tag, const char *text)
+{
+	g_autofree char *escaped = g_markup_escape_text(text, -1);
+	fprintf(out, "<%s>%s</%s>", tag, escaped, tag);
+}
+
+static void write_html_row(FILE *out, const struct overview *overview,
+			   const struct tracked_row *row)
+{
+	g_auto(GStrv) cells = cells_of(overview, row);
+
+	fputs("<tr>", out);
+	for (int column = 0; column < COLUMNS; column++)
+		write_element(out, "td", cells[column]);
+	if (overview_profile(overview, row))
+		fprintf(out,
+			"<td><a href=\"report.html?pid=%1$u\">report</a> "
+			"<a href=\"report.json?pid=%1$u\">json</a> "
+			"<a href=\"debug/pprof/heap?pid=%1$u\">pprof</a></td>",
+			row->pid);
+	fputs("</tr>\n", out);
+}
+
+/* Such names have no character that needs an escape. */
+static void write_html_reports(FILE *out, int directory_fd)
+{
+	g_autoptr(GPtrArray) names = state_dir_list(directory_fd);
+	unsigned count = 0;
+
+	fputs("<h2>Ended</h2>\n<ul>\n", out);
+	for (guint i = 0; i < names->len; i++) {
+		const char *name = names->pdata[i];
+		if (g_str_has_suffix(name, ".txt") && ++count <= REPORTS_LISTED)
+			fprintf(out,
+				"<li><a href=\"reports/%1$.*2$s.html\">%1$.*2$s</a> "
+				"<a href=\"reports/%1$s\">text</a></li>\n",
+				name, (int)strcspn(name, "."));
+	}
+	fputs("</ul>\n", out);
+	if (count > REPORTS_LISTED)
+		fprintf(out, "<p>The latest %d of %u.</p>\n", REPORTS_LISTED, count);
+}
+
+void status_write_html(FILE *out, const struct overview *overview)
+{
+	g_autoptr(GPtrArray) remarks = remarks_of(overview);
+
+	fputs("<!doctype html>\n<html lang=\"en\"><meta "
+	      "charset=\"utf-8\"><title>heapwatch</title>\n"
+	      "<style>:root{color-scheme:light dark;font-family:sans-serif}"
+	      "th,td{padding:.2em 1em .2em 0;text-align:left}</style>\n"
+	      "<h1>heapwatch</h1>\n<table>\n<tr>",
+	      out);
+	for (int column = 0; column < COLUMNS; column++)
+		write_element(out, "th", titles[column]);
+	fputs("</tr>\n", out);
+	for (guint i = 0; i < overview->listing->rows->len; i++)
+		write_html_row(out, overview, overview_row(overview, i));
+	fputs("</table>\n", out);
+	for (guint i = 0; i < remarks->len; i++)
+		write_element(out, "p", remarks->pdata[i]);
+	fputs("\n<p><a href=\"metrics\">metrics</a></p>\n", out);
+	write_html_reports(out, overview->archive.directory_fd);
+}

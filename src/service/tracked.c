@@ -1,0 +1,184 @@
+#include "service/tracked.h"
+
+#include <syslog.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "service/journal.h"
+
+/* One that is caught in the middle of an exec has no allocator yet, so it gets more chances. */
+#define ATTEMPTS 3
+#define RETRY_AFTER_NS NS_PER_S
+
+#define READINGS_PER_WINDOW 8
+#define NEVER UINT64_MAX
+
+static struct subject subject_of(const struct tracked *tracked)
+{
+	return (struct subject){ tracked->duty->watch->name, tracked->sighting.identity.pid,
+				 tracked->sighting.comm };
+}
+
+#define SAY(tracked, priority, event, ...)                                                         \
+	({                                                                                         \
+		struct subject subject = subject_of(tracked);                                      \
+		journal_say(priority, event, &subject, __VA_ARGS__);                               \
+	})
+
+struct tracked *tracked_new(const struct sighting *sighting)
+{
+	struct tracked *tracked = g_new0(struct tracked, 1);
+	tracked->sighting = *sighting;
+	tracked_reset(tracked);
+	return tracked;
+}
+
+static void enter(struct tracked *tracked, enum standing standing, uint64_t due_ns)
+{
+	if (tracked->given && standing != STANDING_PROFILED) {
+		tracked->given = false;
+		tracked->duty->busy--;
+	}
+	g_free(MOVE(tracked->growth));
+	g_free(MOVE(tracked->why));
+	tracked->anon_bytes = NOT_MEASURED;
+	tracked->standing = standing;
+	tracked->due_ns = due_ns;
+	if (standing >= LISTED_STANDINGS)
+		tracked->duty = NULL;
+}
+
+void tracked_free(struct tracked *tracked)
+{
+	enter(tracked, STANDING_IGNORED, NEVER);
+	g_free(tracked);
+}
+
+void tracked_reset(struct tracked *tracked)
+{
+	bool ignored = tracked->sighting.off_limits;
+	enter(tracked, ignored ? STANDING_IGNORED : STANDING_UNMATCHED, ignored ? NEVER : 0);
+	tracked->seen_first_ns = clock_now_ns();
+	tracked->refusals = 0;
+}
+
+/* Reads its name again, and finds the first watch that matches it now. */
+static struct duty *match(struct tracked *tracked, const GPtrArray *duties)
+{
+	struct sighting now;
+	if (!sighting_take(tracked->sighting.identity.pid, &now))
+		return NULL;
+	memcpy(tracked->sighting.comm, now.comm, sizeof(now.comm));
+
+	struct candidate candidate = { .pid = now.identity.pid, .comm = now.comm };
+	struct duty *found = NULL;
+	for (guint i = 0; i < duties->len && !found; i++) {
+		struct duty *duty = duties->pdata[i];
+		found = watch_matches(duty->watch, &candidate) ? duty : NULL;
+	}
+	candidate_clear(&candidate);
+	return found;
+}
+
+/* A process mostly calls exec or changes its cgroup while it is young. */
+static void look(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
+		 uint64_t interval_ns)
+{
+	uint64_t age_ns = now_ns - MIN(now_ns, tracked->seen_first_ns);
+
+	tracked->duty = match(tracked, duties);
+	if (!tracked->duty)
+		tracked->due_ns = now_ns + MIN(age_ns, interval_ns);
+	else if (tracked->duty->watch->when_growing.bytes)
+		enter(tracked, STANDING_FOLLOWED, 0);
+	else
+		enter(tracked, STANDING_WAITING, 0);
+}
+
+static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_ns)
+{
+	struct growth_rule rule = tracked->duty->watch->when_growing;
+	uint64_t bytes;
+
+	tracked->due_ns = now_ns + MIN(rule.window_ns / READINGS_PER_WINDOW, interval_ns);
+	if (!sighting_anonymous_bytes(tracked->sighting.identity.pid, &bytes))
+		return;
+	if (!tracked->growth)
+		tracked->growth = g_new0(struct growth, 1);
+	tracked->anon_bytes = (int64_t)bytes;
+
+	uint64_t rise = growth_add(tracked->growth, rule.window_ns, now_ns, bytes);
+	if (rise < rule.bytes)
+		return;
+	SAY(tracked, LOG_NOTICE, "grew", "has grown by %s within %s, to %s",
+	    units_size((int64_t)rise).text, units_time(rule.window_ns).text,
+	    units_size((int64_t)bytes).text);
+	enter(tracked, STANDING_WAITING, 0);
+}
+
+static void hand_over(struct tracked *tracked)
+{
+	struct duty *duty = tracked->duty;
+	if (duty->busy >= duty->watch->max_processes)
+		return;
+	/* It may have waited long, and become another program. */
+	if (!match(tracked, &(GPtrArray){ (void **)&duty, 1 })) {
+		tracked_reset(tracked);
+		return;
+	}
+	duty->busy++;
+	tracked->given = true;
+	tracked->due_ns = NEVER;
+	profiler_attach(duty->profiler, tracked->sighting.identity);
+}
+
+void tracked_advance(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
+		     uint64_t interval_ns)
+{
+	if (tracked->standing == STANDING_UNMATCHED)
+		look(tracked, duties, now_ns, interval_ns);
+	if (tracked->standing == STANDING_FOLLOWED)
+		follow(tracked, now_ns, interval_ns);
+	if (tracked->standing == STANDING_WAITING)
+		hand_over(tracked);
+}
+
+static void take_refusal(struct tracked *tracked, const char *why)
+{
+	if (++tracked->refusals < ATTEMPTS) {
+		enter(tracked, STANDING_WAITING,
+		      clock_now_ns() + tracked->refusals * RETRY_AFTER_NS);
+		return;
+	}
+	SAY(tracked, LOG_WARNING, "refused", "cannot be profiled: %s", why);
+	enter(tracked, STANDING_REFUSED, NEVER);
+	tracked->why = g_strdup(why);
+}
+
+void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const char *why)
+{
+	const struct watch *watch = tracked->duty->watch;
+
+	switch (outcome) {
+	case OUTCOME_ATTACHED:
+		SAY(tracked, LOG_INFO, "attached", "is being profiled: %s", mode_name(watch->mode));
+		tracked->refusals = 0;
+		enter(tracked, STANDING_PROFILED, NEVER);
+		break;
+	case OUTCOME_REFUSED:
+		take_refusal(tracked, why);
+		break;
+	case OUTCOME_DETACHED:
+		if (watch->when_growing.bytes)
+			enter(tracked, STANDING_FOLLOWED, 0);
+		else
+			enter(tracked, STANDING_FINISHED, NEVER);
+		break;
+	case OUTCOME_OVER_BUDGET:
+		enter(tracked, STANDING_OVER_BUDGET, NEVER);
+		break;
+	case OUTCOME_GONE:
+		enter(tracked, STANDING_IGNORED, NEVER);
+		break;
+	}
+}

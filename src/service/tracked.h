@@ -1,0 +1,39 @@
+/* service/tracked.h: one process, from being seen to being profiled. The tracker's lock is held. */
+#pragma once
+#include "service/growth.h"
+#include "service/tracker.h"
+
+/* A watch in force. */
+struct duty {
+	struct watch *watch;
+	struct profiler *profiler;
+	uint32_t busy; /* processes that its profiler has been given, and has not given back */
+};
+
+struct tracked {
+	struct sighting sighting;
+	uint64_t inode; /* of its /proc directory: a new one may mean a new process */
+	uint64_t scan;	/* the last that saw it */
+	uint64_t seen_first_ns;
+	uint64_t due_ns;
+
+	enum standing standing;
+	struct duty *duty; /* NULL unless the standing is listed */
+	bool given;	   /* to the duty's profiler */
+	struct growth *growth;
+	int64_t anon_bytes;
+	unsigned refusals;
+	char *why;
+};
+
+struct tracked *tracked_new(const struct sighting *sighting);
+void tracked_free(struct tracked *tracked);
+
+/* Makes it unmatched, as if it had only just been seen. */
+void tracked_reset(struct tracked *tracked);
+
+/* Does what its standing calls for, and sets when that is next due. */
+void tracked_advance(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
+		     uint64_t interval_ns);
+
+void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const char *why);

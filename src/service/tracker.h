@@ -1,0 +1,51 @@
+/* service/tracker.h: finds the processes that the watches match, follows their memory, and decides
+ * when each is profiled. It reads only /proc, and holds nothing of a process open. */
+#pragma once
+#include "service/profiler.h"
+
+#define TRACKER_SCAN_MS 500
+
+enum standing {
+	STANDING_FOLLOWED, /* with no probes, until it grows */
+	STANDING_WAITING,  /* for its probes, or for room under max_processes */
+	STANDING_PROFILED,
+	STANDING_FINISHED, /* its profile_for is over */
+	STANDING_OVER_BUDGET,
+	STANDING_REFUSED,
+	STANDING_UNMATCHED, /* this and the next are never listed */
+	STANDING_IGNORED,
+};
+#define LISTED_STANDINGS STANDING_UNMATCHED
+
+const char *standing_name(enum standing standing);
+
+struct tracker;
+
+/* The first four are for one thread. */
+struct tracker *tracker_new(struct board *board, struct archive *archive);
+void tracker_free(struct tracker *tracker); /* once every target is detached and posted */
+
+/* A watch that has not changed goes on undisturbed. The others' processes are matched afresh. */
+void tracker_configure(struct tracker *tracker, const struct config *config);
+void tracker_scan(struct tracker *tracker);
+
+struct tracked_row {
+	uint32_t watch; /* index into the watches */
+	uint32_t pid;
+	char comm[16];
+	enum standing standing;
+	int64_t anon_bytes; /* as last followed, or NOT_MEASURED */
+	char *why;	    /* it was refused, or NULL */
+};
+
+struct tracker_listing {
+	GPtrArray *watches; /* struct watch * */
+	GArray *rows;	    /* struct tracked_row, by watch and pid */
+};
+
+struct tracker_listing *tracker_list(struct tracker *tracker);
+void tracker_listing_free(struct tracker_listing *listing);
+DEFINE_AUTO(struct tracker_listing, tracker_listing_free)
+
+/* Returns when the board has snapshots of this moment for the query. */
+void tracker_refresh(struct tracker *tracker, const struct query *query);

@@ -1,0 +1,154 @@
+#include "service/watch.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include "proc/cgroup.h"
+#include "proc/fields.h"
+
+#define COMM_BYTES 15
+#define DELETED " (deleted)"
+
+bool watch_name_is_valid(const char *name)
+{
+	size_t length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.");
+	return length && length <= WATCH_MAX_NAME_BYTES && !name[length];
+}
+
+struct watch *watch_new(const char *name)
+{
+	struct watch *watch = g_atomic_rc_box_new0(struct watch);
+	watch->name = g_strdup(name);
+	for (int by = 0; by < CRITERIA; by++)
+		watch->globs[by] = g_ptr_array_new_with_free_func(g_free);
+	return watch;
+}
+
+struct watch *watch_ref(struct watch *watch)
+{
+	return g_atomic_rc_box_acquire(watch);
+}
+
+static void clear_watch(void *data)
+{
+	struct watch *watch = data;
+	g_free(watch->name);
+	for (int by = 0; by < CRITERIA; by++)
+		g_ptr_array_unref(watch->globs[by]);
+}
+
+void watch_unref(struct watch *watch)
+{
+	g_atomic_rc_box_release_full(watch, clear_watch);
+}
+
+static bool same_globs(const GPtrArray *a, const GPtrArray *b)
+{
+	for (guint i = 0; i < MIN(a->len, b->len); i++) {
+		if (strcmp(a->pdata[i], b->pdata[i]) != 0)
+			return false;
+	}
+	return a->len == b->len;
+}
+
+bool watch_equal(const struct watch *a, const struct watch *b)
+{
+	for (int by = 0; by < CRITERIA; by++) {
+		if (!same_globs(a->globs[by], b->globs[by]))
+			return false;
+	}
+	return strcmp(a->name, b->name) == 0 && a->mode == b->mode &&
+	       a->sample_bytes == b->sample_bytes && a->budget == b->budget &&
+	       a->when_growing.bytes == b->when_growing.bytes &&
+	       a->when_growing.window_ns == b->when_growing.window_ns &&
+	       a->profile_for_ns == b->profile_for_ns && a->max_processes == b->max_processes;
+}
+
+void candidate_clear(struct candidate *candidate)
+{
+	g_free(candidate->exe);
+	g_clear_pointer(&candidate->cgroups, g_array_unref);
+}
+
+/* A program that an upgrade has replaced is still the one that the watch means. */
+static const char *exe_of(struct candidate *candidate)
+{
+	if (!candidate->exe) {
+		g_autofree char *link = g_strdup_printf("/proc/%u/exe", candidate->pid);
+		candidate->exe = g_file_read_link(link, NULL) ?: g_strdup("");
+		if (g_str_has_suffix(candidate->exe, DELETED))
+			candidate->exe[strlen(candidate->exe) - strlen(DELETED)] = '\0';
+	}
+	return candidate->exe;
+}
+
+static const GArray *cgroups_of(struct candidate *candidate)
+{
+	if (!candidate->cgroups) {
+		g_autofree char *path = g_strdup_printf("/proc/%u/cgroup", candidate->pid);
+		g_autofree char *memberships = fields_read(AT_FDCWD, path, NULL);
+		candidate->cgroups = cgroup_parse(memberships ?: "", "");
+	}
+	return candidate->cgroups;
+}
+
+/* systemd writes \x2d in the names of units, so a backslash is only itself. */
+static bool glob_matches(const char *glob, const char *text, int flags)
+{
+	return fnmatch(glob, text, flags | FNM_NOESCAPE) == 0;
+}
+
+static bool has_name(struct candidate *candidate, const char *glob)
+{
+	if (glob_matches(glob, candidate->comm, 0) ||
+	    (strlen(candidate->comm) == COMM_BYTES && g_str_has_prefix(glob, candidate->comm)))
+		return true;
+	const char *slash = strrchr(exe_of(candidate), '/');
+	return slash && glob_matches(glob, slash + 1, 0);
+}
+
+static bool is_in_unit(const char *path, const char *glob)
+{
+	g_auto(GStrv) parts = g_strsplit(path, "/", -1);
+	g_autofree char *service = g_strconcat(glob, ".service", NULL);
+
+	for (char **part = parts; *part; part++) {
+		if (**part && (glob_matches(glob, *part, 0) || glob_matches(service, *part, 0)))
+			return true;
+	}
+	return false;
+}
+
+static bool is_in_cgroup(const char *path, const char *glob)
+{
+	return strcmp(glob, "/") == 0 || glob_matches(glob, path, FNM_PATHNAME | FNM_LEADING_DIR);
+}
+
+static bool meets(struct candidate *candidate, enum criterion by, const char *glob)
+{
+	if (by == BY_NAME)
+		return has_name(candidate, glob);
+	if (by == BY_EXE)
+		return glob_matches(glob, exe_of(candidate), 0);
+
+	const GArray *cgroups = cgroups_of(candidate);
+	for (guint i = 0; i < cgroups->len; i++) {
+		const char *path = g_array_index(cgroups, struct cgroup, i).path;
+		if (by == BY_UNIT ? is_in_unit(path, glob) : is_in_cgroup(path, glob))
+			return true;
+	}
+	return false;
+}
+
+bool watch_matches(const struct watch *watch, struct candidate *candidate)
+{
+	for (int by = 0; by < CRITERIA; by++) {
+		const GPtrArray *globs = watch->globs[by];
+		bool met = !globs->len;
+		for (guint i = 0; i < globs->len && !met; i++)
+			met = meets(candidate, by, globs->pdata[i]);
+		if (!met)
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,52 @@
+/* service/watch.h: one [watch] section: which processes, and how to profile them.
+ * It never changes once it has been read, so any thread that holds a reference may use it. */
+#pragma once
+#include "model/snapshot.h"
+
+#define WATCH_MAX_NAME_BYTES 40
+
+enum criterion {
+	BY_UNIT,
+	BY_NAME,
+	BY_EXE,
+	BY_CGROUP,
+};
+#define CRITERIA (BY_CGROUP + 1)
+
+struct growth_rule {
+	uint64_t bytes; /* 0 to attach at once */
+	uint64_t window_ns;
+};
+
+struct watch {
+	char *name;
+	GPtrArray *globs[CRITERIA]; /* char *. One of each kind that has any must match. */
+	enum mode mode;
+	uint64_t sample_bytes; /* 0 in exact mode */
+	double budget;
+	struct growth_rule when_growing;
+	uint64_t profile_for_ns; /* or 0 */
+	uint32_t max_processes;
+};
+
+/* A valid name needs no escape in a request, a label or a page. Letter case does not tell names
+ * apart. */
+bool watch_name_is_valid(const char *name);
+
+struct watch *watch_new(const char *name);
+struct watch *watch_ref(struct watch *watch);
+void watch_unref(struct watch *watch);
+DEFINE_AUTO(struct watch, watch_unref)
+
+bool watch_equal(const struct watch *a, const struct watch *b);
+
+/* A process, as far as it has been read: matching reads only what a watch asks about. */
+struct candidate {
+	uint32_t pid;
+	const char *comm;
+	char *exe;
+	GArray *cgroups; /* struct cgroup */
+};
+
+void candidate_clear(struct candidate *candidate);
+bool watch_matches(const struct watch *watch, struct candidate *candidate);
