@@ -3,33 +3,36 @@
 struct function_name {
 	const char *name;
 	const char *module;
+	uint64_t offset; /* if the name is empty: a comparison has such a site from each run */
 };
 
 static guint hash_name(const void *key)
 {
-	return g_str_hash(((const struct function_name *)key)->name);
+	const struct function_name *function = key;
+	return g_str_hash(function->name) + (guint)function->offset;
 }
 
 static gboolean same_name(const void *left, const void *right)
 {
 	const struct function_name *a = left, *b = right;
-	return g_str_equal(a->name, b->name) && g_str_equal(a->module, b->module);
+	return a->offset == b->offset && g_str_equal(a->name, b->name) &&
+	       g_str_equal(a->module, b->module);
 }
 
 static uint32_t identify(struct function_index *index, GHashTable *known, struct function function)
 {
 	const struct location *location = process_location(index->process, function.location);
-	struct function_name key = { location->symbols[function.symbol].function,
-				     location->module->path };
+	const char *name = location->symbols[function.symbol].function;
+	struct function_name key = { name ?: "", location->module->path,
+				     name ? 0 : location->offset };
 	void *found;
 
-	if (key.name && g_hash_table_lookup_extended(known, &key, NULL, &found))
+	if (g_hash_table_lookup_extended(known, &key, NULL, &found))
 		return GPOINTER_TO_UINT(found);
 
 	uint32_t id = index->functions->len;
 	g_array_append_val(index->functions, function);
-	if (key.name)
-		g_hash_table_insert(known, g_memdup2(&key, sizeof(key)), GUINT_TO_POINTER(id));
+	g_hash_table_insert(known, g_memdup2(&key, sizeof(key)), GUINT_TO_POINTER(id));
 	return id;
 }
 
