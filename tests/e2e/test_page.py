@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pytest
 from selenium.webdriver import Keys
 
-from harness import Lab, samples
+from harness import Lab, samples, wait_until
 from harness.browser import Browser
 from harness.samples import AWKWARD_SHOWN, Sample
 
@@ -75,6 +75,19 @@ def test_a_click_zooms_and_the_table_follows(browser: Browser, plain: Sample) ->
 
     browser.press(Keys.DOWN, Keys.DOWN, Keys.ENTER)
     assert browser.each(TITLES) == ["keep"]
+
+
+def test_deep_stacks_appear_as_the_graph_is_scrolled(browser: Browser, lab: Lab) -> None:
+    source = "#include <stdlib.h>\nvoid *down(int n) { return n ? down(n - 1) : malloc(99); }"
+    (lab.dir / "deep.c").write_text(f"{source} int main(void) {{ return !down(100); }}")
+    assert lab.run("gcc", "deep.c", "-o", "deep").wait() == 0
+    browser.open(samples.launch(lab, "deep", ["./deep"]).file(".html"))
+    scroll = "arguments[0].scrollTop = 1e6; return arguments[0].scrollHeight"
+    rows = len(["all stacks", "main"]) + 101
+    wait_until(
+        lambda: browser.driver.execute_script(scroll, browser.find("#flame")) == rows * FLAME_ROW,
+        "the last row",
+    )
 
 
 def test_search_adds_up_what_it_finds(browser: Browser, plain: Sample) -> None:

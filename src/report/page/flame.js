@@ -2,6 +2,7 @@
 // pixel wide, so the number of stacks hardly matters.
 
 const FLAME_ROW = 22;
+const ROWS_AHEAD = 64;  // laid out below the top of the window; the rest wait for a scroll
 const MIN_BOX_WIDTH = 1;
 const MAX_NAME_IN_TIP = 400;
 
@@ -29,7 +30,7 @@ class Flame {
     this.canvas.onpointerleave = this.frame.onblur = () => this.point(undefined, 0, 0);
     this.canvas.onclick = event => this.zoomTo(this.boxAt(event)?.call);
     this.frame.onkeydown = event => this.onKey(event);
-    this.frame.onscroll = () => this.paint();
+    this.frame.onscroll = () => this.deepen();
     byId('unzoom').onclick = () => {
       this.zoomTo(this.view.tree.root);
       this.frame.focus();
@@ -81,11 +82,18 @@ class Flame {
   layOut() {
     const {zoomed} = this.view;
     const width = this.width = this.frame.clientWidth;
-    const scale = width / zoomed.weight;
     this.levels = [];
     for (let call = /** @type {Call|null} */ (zoomed); call; call = call.parent)
       this.levels.unshift([{call, x: 0, width}]);
-    for (;;) {
+    this.cursor = undefined;
+    this.deepen();
+  }
+
+  deepen() {
+    const {zoomed} = this.view;
+    const scale = this.width / zoomed.weight;
+    const wanted = Math.max(zoomed.depth, this.frame.scrollTop / FLAME_ROW) + ROWS_AHEAD;
+    while (this.levels.length < wanted) {
       /** @type {Box[]} */
       const level = [];
       for (const parent of this.levels[this.levels.length - 1]) {
@@ -100,7 +108,6 @@ class Flame {
       this.levels.push(level);
     }
     byId('flame-extent').style.height = `${this.levels.length * FLAME_ROW}px`;
-    this.cursor = undefined;
     this.paint();
   }
 

@@ -4,25 +4,11 @@
 /** Lists of numbers, one for each row, laid end to end. */
 class Lists {
   /**
-   * @param {number} count
-   * @param {(row: number, add: (item: number) => void) => void} fill
+   * @param {Int32Array} starts where each list starts in items, and where the last ends
+   * @param {Int32Array} items
    */
-  constructor(count, fill) {
-    let items = new Int32Array(1024);
-    let length = 0;
-    const add = (/** @type {number} */ item) => {
-      if (length === items.length) {
-        const grown = new Int32Array(length * 2);
-        grown.set(items);
-        items = grown;
-      }
-      items[length++] = item;
-    };
-    this.starts = new Int32Array(count + 1);
-    for (let row = 0; row < count; row++) {
-      fill(row, add);
-      this.starts[row + 1] = length;
-    }
+  constructor(starts, items) {
+    this.starts = starts;
     this.items = items;
   }
 
@@ -65,13 +51,27 @@ class Profile {
     const {locations, nodes, rows} = this.data;
     const firstFrames = new Int32Array(locations.length + 1);
     locations.forEach((frames, i) => firstFrames[i + 1] = firstFrames[i] + frames.length);
-    return new Lists(this.rowCount, (row, add) => {
+    const depths = new Int32Array(nodes.length / 2);
+    for (let node = 0; node < depths.length; node++) {
+      const back = nodes[2 * node];
+      depths[node] = (back && depths[node - back]) + locations[nodes[2 * node + 1]].length;
+    }
+    const starts = new Int32Array(this.rowCount + 1);
+    for (let row = 0; row < this.rowCount; row++) {
+      const node = rows[2 * row];
+      starts[row + 1] = starts[row] + (node < 0 ? 1 : depths[node] + 1 - rows[2 * row + 1]);
+    }
+
+    // The place that a broken stack has to spare keeps the frame for unknown callers.
+    const items = new Int32Array(starts[this.rowCount]).fill(this.frames.length - 1);
+    for (let row = 0; row < this.rowCount; row++) {
+      let length = starts[row];
       for (let node = rows[2 * row]; node >= 0; node -= nodes[2 * node] || node + 1) {
         const location = nodes[2 * node + 1];
-        for (let f = firstFrames[location]; f < firstFrames[location + 1]; f++) add(f);
+        for (let f = firstFrames[location]; f < firstFrames[location + 1]; f++) items[length++] = f;
       }
-      if (rows[2 * row] < 0 || !rows[2 * row + 1]) add(this.frames.length - 1);
-    });
+    }
+    return new Lists(starts, items);
   }
 
   /**
@@ -94,15 +94,14 @@ class Profile {
     if (paths) return paths;
     const {starts, items} = this.stacks;
     const shown = Int32Array.from(this.frames, frame => folds && frame.isWrapper ? -1 : frame.fn);
-    paths = new Lists(this.rowCount, (row, add) => {
-      let isEmpty = true;
+    paths = new Lists(new Int32Array(starts.length), new Int32Array(items.length));
+    for (let row = 0, length = 0; row < this.rowCount; row++) {
       for (let i = starts[row]; i < starts[row + 1]; i++) {
-        if (shown[items[i]] < 0) continue;
-        add(shown[items[i]]);
-        isEmpty = false;
+        if (shown[items[i]] >= 0) paths.items[length++] = shown[items[i]];
       }
-      if (isEmpty) add(this.frames[items[starts[row]]].fn);
-    });
+      if (length === paths.starts[row]) paths.items[length++] = this.frames[items[starts[row]]].fn;
+      paths.starts[row + 1] = length;
+    }
     this.pathsByFolding.set(folds, paths);
     return paths;
   }

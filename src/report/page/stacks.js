@@ -208,9 +208,10 @@ class StackTable {
           'div', '', element('dt', '', title), element('dd', '', this.view.amount(value, unit)));
     });
     const frames = profile.framesOf(row, false).map(frame => {
-      const {name, fullName, module} = profile.functions[frame.fn];
-      const place =
-          [frame.source, frame.isInlined && 'inlined', module].filter(Boolean).join(' · ');
+      const {name, fullName, module, isNameless} = profile.functions[frame.fn];
+      const place = [
+        frame.source, frame.isInlined && 'inlined', !isNameless && module
+      ].filter(Boolean).join(' · ');
       const item = element(
           'li', '', element('span', frame.isWrapper ? 'dim' : 'bold', name),
           element('span', 'dim', ` ${place}`));

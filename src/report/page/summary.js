@@ -51,10 +51,13 @@ function showSummary(process, reveal) {
   const paragraphs = lines.filter(Boolean).map(line => {
     const style = styleAtStart(line);
     const className = style === 'alert' || style === 'caution' ? `callout is-${style}` : '';
-    return element('p', className, ...styledNodes(line, reveal));
+    const typeset = line.replace(' -> ', ' → ').replace(' +- ', ' ± ');
+    return element('p', className, ...styledNodes(typeset, reveal));
   });
-  const callouts = paragraphs.filter(paragraph => paragraph.className);
-  byId('summary').replaceChildren(...callouts, ...paragraphs.filter(each => !each.className));
+  const ofClass = (/** @type {string} */ name) =>
+      paragraphs.filter(each => each.className === name);
+  byId('summary').replaceChildren(
+      ...['callout is-alert', 'callout is-caution', ''].flatMap(ofClass));
   if (process.advice) byId('summary').append(element('p', 'dim', process.advice));
 }
 
@@ -91,7 +94,9 @@ function tileRemark(view, metric) {
     return `${error}in ${view.amount(totals.blocks, 'count')} block${
         totals.blocks === 1 ? '' : 's'}`;
   }
-  const count = view.column(metric.name).reduce((sum, value) => sum + +!!value, 0);
+  const values = view.column(metric.name);
+  let count = 0;
+  for (let row = 0; row < values.length; row++) count += values[row] ? 1 : 0;
   return count ? `from ${formatCountOf(count, 'stack')}` : 'no stacks';
 }
 

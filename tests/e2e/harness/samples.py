@@ -44,8 +44,12 @@ def sampled(lab: Lab) -> Sample:
 
 
 def several(lab: Lab) -> Sample:
-    script = '"$0" "keep 10 100000" & "$0" "keep_more 20 100000"; wait'
-    return launch(lab, "several", ["sh", "-c", script, workload_path("blocks")], "--follow-forks")
+    stem = lab.dir / "several"
+    smaller, larger = lab.workload("blocks"), lab.workload("blocks")
+    watch = lab.attach(smaller.pid, "-p", larger.pid, *outputs(stem))
+    smaller.step("keep 10 100000")
+    larger.step("keep_more 20 100000")
+    return Sample(lab, watch.stop(), stem)
 
 
 def awkward(lab: Lab) -> Sample:
