@@ -8,6 +8,7 @@
 #include "report/summary.h"
 
 #define MAX_NAME_WIDTH 40
+#define MAX_HOLDER_WIDTH 60
 #define NOTABLE_BYTES (2 << 20)
 #define TYPICAL_BLOCK_OVERHEAD_BYTES 16
 #define NOTABLE_SHARE_OF_PEAK 0.05
@@ -117,13 +118,23 @@ static bool has_verdicts(const struct process_snapshot *process)
 	return process->trend.verdict != VERDICT_UNKNOWN;
 }
 
-static int64_t count_harmless(const struct process_snapshot *process)
+/* NULL if no stack grew harmlessly. */
+static char *describe_harmless(const struct process_snapshot *process, const char *noun)
 {
-	int64_t count = 0;
+	int64_t count = 0, bytes_per_hour = 0;
 
-	for (guint i = 0; i < process->stacks->len; i++)
-		count += grew_harmlessly(process, process_stack(process, i));
-	return count;
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		if (grew_harmlessly(process, stack)) {
+			count++;
+			bytes_per_hour += stack->trend.bytes_per_hour;
+		}
+	}
+	if (!count)
+		return NULL;
+	return g_strdup_printf("%s %s%s grew, %s, but shrank again by the end (see --sort growth).",
+			       units_count(count).text, noun, plural(count),
+			       amount_rate(bytes_per_hour).text);
 }
 
 static char *explain_no_suspects(const struct process_snapshot *process)
@@ -147,11 +158,9 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 					? "It is too early to tell what grows."
 					: "The run was too short to tell what grows.");
 
-	int64_t harmless = count_harmless(process);
+	char *harmless = describe_harmless(process, "stack");
 	if (harmless)
-		return g_strdup_printf(
-			"%s stack%s grew but shrank again by the end (see --sort growth).",
-			units_count(harmless).text, plural(harmless));
+		return harmless;
 	if (process->trend.verdict == VERDICT_GROWING)
 		return g_strdup_printf(ALERT "The heap is growing, %s," PLAIN " %s.",
 				       amount_rate(process->trend.bytes_per_hour).text,
@@ -179,6 +188,13 @@ char *finding_growth(const struct listing *listing, int width)
 		if (named == 1 || styled_width(text) <= width)
 			return MOVE(text);
 	}
+}
+
+char *finding_passing_growth(const struct process_snapshot *process)
+{
+	g_autoptr(GArray) suspects = suspects_find(process);
+
+	return suspects->len ? describe_harmless(process, "other stack") : NULL;
 }
 
 char *finding_window(const struct process_snapshot *process)
@@ -349,12 +365,13 @@ static void add_peak(GPtrArray *sentences, const struct listing *listing)
 		if (named && (double)holder->bytes <
 				     NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes)
 			break;
-		g_autofree char *name = label_show(listing->labeler, holder->label, MAX_NAME_WIDTH);
-		g_string_append_printf(text, "%s %s under " BOLD "%s" PLAIN, named++ ? "," : "",
-				       amount_bytes(process, holder->bytes).text, name);
+		g_autofree char *name =
+			label_show(listing->labeler, holder->label, MAX_HOLDER_WIDTH);
+		g_string_append_printf(text, "%s " BOLD "%s" PLAIN ", %s", named++ ? ";" : "", name,
+				       amount_bytes(process, holder->bytes).text);
 	}
 	if (named)
-		lines_add(sentences, "Most of the peak was freed by the end. It had%s.", text->str);
+		lines_add(sentences, "Largest at the peak:%s.", text->str);
 	g_list_free_full(holders, g_free);
 }
 

@@ -75,6 +75,9 @@ static const char *find_break(const char *text, int width)
 	const char *gap = g_strrstr_len(text, limit - text + 2, "  ");
 	if (!gap || gap - text < width / 3)
 		gap = g_strrstr_len(text, limit - text + 1, " ");
+	/* A size keeps its unit. */
+	if (gap && g_regex_match_simple("^ ([KMGT]i)?B\\b", gap, 0, 0))
+		gap = g_strrstr_len(text, gap - text, " ") ?: gap;
 	return gap && gap > text ? gap : MAX(limit, g_utf8_next_char(text));
 }
 

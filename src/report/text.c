@@ -59,6 +59,7 @@ void text_add_summary(GPtrArray *lines, const struct listing *listing, int width
 	for (guint i = 0; i < findings->len; i++)
 		lines_wrap(lines, findings->pdata[i], width, 2);
 	add_paragraph(lines, finding_growth(listing, width), width);
+	add_paragraph(lines, finding_passing_growth(process), width);
 
 	g_autofree char *window = finding_window(process);
 	if (window)

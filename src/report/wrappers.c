@@ -116,7 +116,7 @@ enum wrapper wrapper_kind(const char *name, const char *file)
 			      (!strcmp(name, "clone") && file && !g_str_has_suffix(file, ".S"));
 	if (!is_common_word && is_listed(startup, bare))
 		return WRAPPER_STARTUP;
-	if (is_listed(allocators, bare) ||
+	if (is_listed(allocators, bare) || strstr(name, "::operator new") ||
 	    (g_str_has_prefix(bare, "libc_") && is_listed(allocators, bare + strlen("libc_"))))
 		return WRAPPER_ALLOCATOR;
 	/* A C++ program's own core:: or alloc:: is not Rust's. */

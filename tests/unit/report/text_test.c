@@ -137,8 +137,8 @@ Test(text_report, after_an_exit_the_peak_is_the_answer_and_not_what_grew_for_a_p
 	build_stack(process, "options", held(1, 100))->trend = steady;
 	write_report();
 
-	EXPECT("freed by the end. It had 40.0 MiB under parse, 30.0 MiB under optimise\\.$");
-	EXPECT("^1 stack grew but shrank again by the end");
+	EXPECT("^Largest at the peak: parse, 40.0 MiB; optimise, 30.0 MiB\\.$");
+	EXPECT("^1 stack grew, \\+61 MiB/h, but shrank again by the end");
 	EXPECT_NO("Growing|emit");
 }
 
@@ -147,10 +147,42 @@ Test(text_report, after_an_exit_leaks_and_large_growth_are_still_named)
 	process->end = (struct process_end){ END_EXITED, 0 };
 	build_stack(process, "leak", held(1, 100))->trend = growing;
 	build_stack(process, "sessions", freed_after_holding(30 * MIB))->trend = growing;
+	build_stack(process, "emit", freed_after_holding(MIB))->trend = growing;
 	write_report();
 
+	EXPECT("^1 other stack grew");
 	EXPECT("^Growing: #1 leak, \\+61 MiB/h; #2 sessions, \\+61 MiB/h until freed at the "
 	       "end\\.$");
+}
+
+Test(text_report, a_class_s_own_operator_new_is_a_wrapper)
+{
+	build_stack(process, "ir::Value::operator new(unsigned long) < emit", held(1, MIB));
+	write_report();
+	EXPECT("^1 .* emit .*via .*operator new");
+}
+
+Test(text_report, a_call_site_with_no_name_is_one_function_though_two_runs_have_it)
+{
+	struct location site = { &(struct code_module){ BUILT_MODULE, NULL }, 0x10, 1,
+				 &(struct symbol){ 0 } };
+	struct location twin = site, other = site;
+	other.offset++;
+	g_ptr_array_add(process->locations, &site);
+	g_ptr_array_add(process->locations, &twin);
+	g_ptr_array_add(process->locations, &other);
+
+	AUTO(function_index_free) struct function_index *index = function_index_new(process);
+	cr_expect_eq(index->functions->len, 2);
+}
+
+Test(text_report, a_line_never_breaks_between_a_size_and_its_unit)
+{
+	g_autoptr(GPtrArray) lines = lines_new();
+
+	lines_wrap(lines, "it holds 4.5 KiB.", 14, 0);
+	cr_assert_eq(lines->len, 2);
+	cr_expect_str_eq(lines->pdata[1], "4.5 KiB.");
 }
 
 Test(text_report, a_large_slowdown_is_a_lower_bound)
