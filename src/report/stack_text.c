@@ -228,3 +228,21 @@ void stack_callers(GPtrArray *lines, const struct listing *listing, const struct
 	if (line->len >= sizeof(INDENT))
 		g_ptr_array_add(lines, styled_clip(line->str, width));
 }
+
+char *stack_nearest_callers(const struct listing *listing, const struct row *row, int width)
+{
+	enum stack_end end;
+	uint32_t node = listing->view->stack(listing, row, &end);
+	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, node);
+	GString *text = g_string_new(DIM);
+
+	for (guint i = title_position(listing->labeler, labels, node) + 1;
+	     (i = next_shown(labels, i)) < labels->len; i++) {
+		const struct label *label = label_at(labels, i);
+		width -= (int)strlen(" < ") + styled_width(label->name);
+		if (width < 0 || !label->symbol->function)
+			break;
+		g_string_append_printf(text, " < %s", label->name);
+	}
+	return g_string_free(g_string_append(text, PLAIN), FALSE);
+}

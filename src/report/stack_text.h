@@ -17,5 +17,8 @@ char *stack_row_title(const struct listing *listing, const struct row *row, int 
 void stack_callers(GPtrArray *lines, const struct listing *listing, const struct row *row,
 		   int width, int max_lines);
 
+/* Styled: as many of the nearest callers as fit whole, up to the first that has no name. */
+char *stack_nearest_callers(const struct listing *listing, const struct row *row, int width);
+
 /* How a stack that is not complete ends, or NULL. */
 const char *stack_end_remark(enum stack_end end);

@@ -13,6 +13,19 @@ static void scroll_to_selection(struct selection *selection, size_t count, size_
 	selection->first_visible = MIN(first, selection->position);
 }
 
+/* Many stacks end in the same function, so their callers fill what is left of the line. */
+static char *row_line(const struct listing *listing, const struct layout *layout,
+		      const struct row *row)
+{
+	g_autofree char *line = listing_line(listing, layout, row);
+	if (!listing->view->stack)
+		return MOVE(line);
+
+	g_autofree char *callers =
+		stack_nearest_callers(listing, row, layout->width - styled_width(line) - 1);
+	return g_strconcat(line, " ", callers, NULL);
+}
+
 static void draw_callers(const struct listing *listing, const struct row *row, int top, int height)
 {
 	int width = terminal_width();
@@ -60,7 +73,7 @@ void list_draw(struct screen *screen, int top, int height)
 	g_autofree char *heading = listing_heading(listing, &layout);
 	terminal_line(top, BAR_HEADING, heading);
 	for (size_t i = first; i < end; i++) {
-		g_autofree char *line = listing_line(listing, &layout, listing_row(listing, i));
+		g_autofree char *line = row_line(listing, &layout, listing_row(listing, i));
 		terminal_line(top + 1 + (int)(i - first),
 			      i == selection->position ? BAR_SELECTED : BAR_NONE, line);
 	}

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "model/difference.h"
 #include "model/filter.h"
+#include "report/stack_text.h"
 #include "report/styled.h"
 #include "report/text.h"
 #include "support/snapshot_builder.h"
@@ -183,6 +184,19 @@ Test(text_report, a_line_never_breaks_between_a_size_and_its_unit)
 	lines_wrap(lines, "it holds 4.5 KiB.", 14, 0);
 	cr_assert_eq(lines->len, 2);
 	cr_expect_str_eq(lines->pdata[1], "4.5 KiB.");
+}
+
+Test(text_report, the_nearest_callers_are_whole_or_left_out)
+{
+	build_stack(process, "make < xmalloc < accept < serve < svc+0x10 < main", held(1, 1));
+	AUTO(listing_free)
+	struct listing *listing =
+		listing_new(snapshot, &(struct listing_request){ .options = options });
+	g_autofree char *narrow = stack_nearest_callers(listing, listing_row(listing, 0), 16);
+	g_autofree char *wide = stack_nearest_callers(listing, listing_row(listing, 0), 80);
+
+	cr_expect_str_eq(narrow, DIM " < accept" PLAIN);
+	cr_expect_str_eq(wide, DIM " < accept < serve" PLAIN);
 }
 
 Test(text_report, a_large_slowdown_is_a_lower_bound)
