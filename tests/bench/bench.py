@@ -12,6 +12,7 @@ import calls
 import latency
 import page
 import programs
+import service
 from harness import BUILD, HEAPWATCH
 
 
@@ -34,7 +35,11 @@ SECTIONS: dict[Callable[[int], None], int] = {
     latency.top: 10,
     page.page: 3,
     model: 1,
+    service.service_footprint: 1,
+    service.service_turnover: 1,
+    service.service_soak: 20,
 }
+ONLY_WHEN_NAMED = ["service_soak"]
 
 
 def describe_machine() -> str:
@@ -51,8 +56,9 @@ def describe_machine() -> str:
 
 def main() -> None:
     names = [section.__name__ for section in SECTIONS]
+    usual = [name for name in names if name not in ONLY_WHEN_NAMED]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(names)}")
+    parser.add_argument("sections", nargs="*", help=f"default: {', '.join(usual)}")
     parser.add_argument("--rounds", type=int, help="default: a few, by section")
     args = parser.parse_args()
     if unknown := set(args.sections) - set(names):
@@ -64,7 +70,7 @@ def main() -> None:
 
     print(f"{describe_machine()}\nFigures are medians, with their range in brackets.\n")
     for section, rounds in SECTIONS.items():
-        if section.__name__ in (args.sections or names):
+        if section.__name__ in (args.sections or usual):
             print(f"### {section.__doc__}\n", flush=True)
             section(args.rounds or rounds)
 

@@ -1,0 +1,161 @@
+"""The Debian package and its unit, under a real systemd. The tests share one guest, in order."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from guest import Guest
+from harness import Json, Lab, workload_path
+
+CONFIG = "/etc/heapwatch/heapwatch.conf"
+CAPABILITIES = {"CAP_DAC_READ_SEARCH": 2, "CAP_SYS_PTRACE": 19, "CAP_SYS_ADMIN": 21}
+
+# Another user's program, in a private folder that the service's own view hides.
+LEAKY_UNIT = """
+[Service]
+ExecStart=/home/private/leaky_unit
+User=nobody
+MemoryMax=48M
+MemorySwapMax=0
+PrivateTmp=yes
+"""
+
+
+@pytest.fixture(scope="module")
+def guest() -> Iterator[Guest]:
+    package = Path(os.environ["HEAPWATCH_DEB"])
+    with Lab() as lab:
+        guest = Guest(lab, package, workload_path("leaky_unit"))
+        guest.run(
+            f"""
+            install -d -o nobody -m 700 /home/private
+            install -o nobody -m 700 /srv/leaky_unit /home/private
+            echo '{LEAKY_UNIT}' >/etc/systemd/system/leaky.service
+            dpkg -i /srv/{package.name}
+            """
+        )
+        yield guest
+        assert not re.search(r"\] (BUG:|WARNING: CPU|Oops)", guest.console.read_text())
+
+
+def watch(guest: Guest, mode: str = "sampled", then: str = "reload") -> None:
+    guest.run(
+        f"printf '[watch leaky]\\nunit = leak*.service\\nmode = {mode}\\nbudget = none\\n' >{CONFIG}"
+        f"; systemctl {then} heapwatch"
+    )
+
+
+def main_pid(guest: Guest, unit: str) -> int:
+    return int(guest.run(f"systemctl show -P MainPID {unit}"))
+
+
+def entry(guest: Guest, pid: int, event: str) -> Json:
+    """Waits for the journal's first such entry."""
+    fields = f"HEAPWATCH_PID={pid} HEAPWATCH_EVENT={event}"
+    found = guest.wait_for(f"journalctl -u heapwatch --all -o json {fields} | grep -m 1 .")
+    parsed: Json = json.loads(found)
+    return parsed
+
+
+def restart_leaky(guest: Guest) -> int:
+    guest.run("systemctl restart leaky")
+    pid = main_pid(guest, "leaky")
+    assert entry(guest, pid, "attached")["HEAPWATCH_WATCH"] == "leaky"
+    return pid
+
+
+def assert_kill_is_explained(guest: Guest, pid: int) -> None:
+    guest.run(f"kill -USR1 {pid}")
+    ending = entry(guest, pid, "ended")
+    assert guest.run("systemctl show -P Result leaky") == "oom-kill"
+    assert (ending["HEAPWATCH_REASON"], ending["PRIORITY"]) == ("oom", "3")
+    assert re.search(r"(?m)^ *1 .* open_session +leaky_unit\.c:\d+", ending["MESSAGE"]), ending
+
+    [stem] = re.findall(r"report: (/var/lib/heapwatch/.*)\.txt", ending["MESSAGE"])
+    assert "open_session" in guest.run(f"cat {stem}.txt")
+    assert "open_session" in guest.run(f"test -s {stem}.html; heapwatch report {stem}.hw")
+
+
+def test_installing_starts_the_service(guest: Guest) -> None:
+    assert guest.run("cat /proc/1/comm") == "systemd"
+    assert guest.run("systemctl is-enabled heapwatch; systemctl is-active heapwatch").split() == [
+        "enabled",
+        "active",
+    ]
+    assert guest.run("systemctl show -P StatusText heapwatch").startswith("ready: 0 watches")
+    as_nobody = "setpriv --reuid nobody --regid nogroup {} heapwatch status"
+    assert "Nothing is watched" in guest.run(as_nobody.format("--groups heapwatch"))
+    assert "only root and the group" in guest.attempt(as_nobody.format("--clear-groups"))[1]
+
+
+def test_a_killed_unit_is_explained_and_watched_again(guest: Guest) -> None:
+    watch(guest)
+    assert_kill_is_explained(guest, restart_leaky(guest))
+    pid = restart_leaky(guest)
+    guest.run(f"kill -USR2 {pid}")
+    guest.wait_for(f"heapwatch snapshot -p {pid} | grep open_session")
+
+
+def test_a_bad_file_fails_the_reload_and_changes_nothing(guest: Guest) -> None:
+    assert guest.attempt(f"echo 'colour = blue' >>{CONFIG}; systemctl reload heapwatch")[0] != 0
+    guest.wait_for(f"""journalctl -u heapwatch | grep "{CONFIG}:5: unknown key 'colour'" """)
+    assert " profiled " in guest.run(f"sed -i /colour/d {CONFIG}; heapwatch status")
+
+
+def test_it_is_confined(guest: Guest) -> None:
+    pid = main_pid(guest, "heapwatch")
+    status = dict(re.findall(r"(\w+):\s+(\S+)", guest.run(f"cat /proc/{pid}/status")))
+    assert int(status["CapEff"], 16) == sum(1 << bit for bit in CAPABILITIES.values())
+    assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+    assert "-20" in guest.run(f"cut -d ' ' -f 19 /proc/{pid}/task/*/stat").split()
+    modes = guest.run("stat -c %a /var/lib/heapwatch /var/lib/heapwatch/*").split()
+    assert (modes[0], set(modes[1:])) == ("700", {"600"})
+
+    places = "/etc /usr /var/lib /var/lib/heapwatch /proc/sys/vm/swappiness /sys/fs/cgroup"
+    look = f"""sh -c 'for path in {places}; do test -w $path && echo $path; done
+        ls -d /home/private /dev/nvme0n1 /tmp/outside 2>&-; true'"""
+    outside = guest.run(f"touch /tmp/outside; {look}").split()
+    assert len(outside) == len(places.split()) + 3
+    assert guest.run(f"nsenter -t {pid} -m {look}") == "/var/lib/heapwatch"
+
+
+def override(guest: Guest, setting: str) -> None:
+    folder = "/run/systemd/system/heapwatch.service.d"
+    guest.run(
+        f"mkdir -p {folder}; printf '[Unit]\\nStartLimitIntervalSec=0\\n[Service]\\n{setting}\\n'"
+        f" >{folder}/test.conf; systemctl daemon-reload"
+    )
+
+
+@pytest.mark.parametrize("capability", CAPABILITIES)
+def test_each_capability_is_needed(guest: Guest, capability: str) -> None:
+    override(guest, f"CapabilityBoundingSet=~{capability}\\nRestart=no")
+    if guest.attempt("systemctl start leaky; systemctl restart heapwatch")[0] == 0:
+        guest.wait_for("heapwatch status | grep -i 'was refused.*permission'")
+    else:
+        guest.wait_for("journalctl -u heapwatch | grep 'no permission to load probes'")
+
+
+def test_the_watchdog_restarts_a_service_that_hangs(guest: Guest) -> None:
+    guest.run("systemctl stop leaky")
+    override(guest, "WatchdogSec=3\\nWatchdogSignal=KILL")
+    watch(guest, then="restart")
+    pid = main_pid(guest, "heapwatch")
+    stamp = "$(systemctl show -P WatchdogTimestampMonotonic heapwatch)"
+    first = int(guest.run(f"echo {stamp}"))
+    guest.wait_for(f"(({stamp} > {first + 3_000_000}))")
+    assert main_pid(guest, "heapwatch") == pid
+
+    guest.run(f"kill -STOP {pid}")
+    guest.wait_for("journalctl -u heapwatch | grep 'Watchdog timeout'")
+    guest.wait_for("heapwatch status")
+    assert main_pid(guest, "heapwatch") != pid
+
+
+def test_purging_leaves_nothing(guest: Guest) -> None:
+    pid = main_pid(guest, "heapwatch")
+    guest.run(f"dpkg --purge heapwatch; test ! -e /proc/{pid}")
+    assert guest.run("find /etc /usr /var/lib /run/heapwatch* -name 'heapwatch*' 2>&- || true") == ""
