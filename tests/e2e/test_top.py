@@ -23,7 +23,8 @@ class Terminal:
         self.last_screen = ""
         lab.spawn("tmux", "-u", "-D", "-f", "/dev/null", "-S", self.socket)
         wait_until(self.socket.exists, "tmux to start")
-        shell = f"env PS1='{PROMPT} ' bash --norc --noediting"
+        # Without HISTFILE= it would write its history while the lab's folder is being removed.
+        shell = f"env HISTFILE= PS1='{PROMPT} ' bash --norc --noediting"
         self.tmux("new-session", "-d", "-x", "80", "-y", "24", "-c", str(lab.dir), shell)
         lab.callback(lambda: print(self.last_screen))
         self.expect(PROMPT)
