@@ -2,7 +2,7 @@
 // pixel wide, so the number of stacks hardly matters.
 
 const FLAME_ROW = 22;
-const ROWS_AHEAD = 64;  // laid out below the top of the window; the rest wait for a scroll
+const ROWS_AHEAD = 44;  // laid out below the top of the window; the rest wait for a scroll
 const MIN_BOX_WIDTH = 1;
 const MAX_NAME_IN_TIP = 400;
 

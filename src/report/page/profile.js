@@ -5,7 +5,7 @@
 class Lists {
   /**
    * @param {Int32Array} starts where each list starts in items, and where the last ends
-   * @param {Int32Array} items
+   * @param {Uint16Array|Uint32Array} items
    */
   constructor(starts, items) {
     this.starts = starts;
@@ -47,6 +47,15 @@ class Profile {
         this.data.moments[this.data.moments.length - 1].totals[figure.name] !== null;
   }
 
+  /**
+   * There are millions, and scanning them is bound by memory.
+   * @param {number} length
+   */
+  newItems(length) {
+    const isSmall = Math.max(this.frames.length, this.functions.length) <= 0xffff;
+    return isSmall ? new Uint16Array(length) : new Uint32Array(length);
+  }
+
   unfoldNodes() {
     const {locations, nodes, rows} = this.data;
     const firstFrames = new Int32Array(locations.length + 1);
@@ -63,7 +72,7 @@ class Profile {
     }
 
     // The place that a broken stack has to spare keeps the frame for unknown callers.
-    const items = new Int32Array(starts[this.rowCount]).fill(this.frames.length - 1);
+    const items = this.newItems(starts[this.rowCount]).fill(this.frames.length - 1);
     for (let row = 0; row < this.rowCount; row++) {
       let length = starts[row];
       for (let node = rows[2 * row]; node >= 0; node -= nodes[2 * node] || node + 1) {
@@ -94,7 +103,7 @@ class Profile {
     if (paths) return paths;
     const {starts, items} = this.stacks;
     const shown = Int32Array.from(this.frames, frame => folds && frame.isWrapper ? -1 : frame.fn);
-    paths = new Lists(new Int32Array(starts.length), new Int32Array(items.length));
+    paths = new Lists(new Int32Array(starts.length), this.newItems(items.length));
     for (let row = 0, length = 0; row < this.rowCount; row++) {
       for (let i = starts[row]; i < starts[row + 1]; i++) {
         if (shown[items[i]] >= 0) paths.items[length++] = shown[items[i]];
