@@ -33,6 +33,14 @@ static const char *const allocators[] = {
 	"sqlite3_malloc*", "sqlite3_realloc*", "sqlite3Malloc*", "sqlite3Realloc",
 	"sqlite3MemMalloc", "sqlite3MemRealloc", "sqlite3DbMalloc*", "sqlite3DbRealloc*",
 	"dbMallocRawFinish", "dbReallocFinish", "mallocWithAlarm",
+	/* PostgreSQL */
+	"palloc", "palloc0", "palloc_extended", "repalloc*", "pstrdup", "pnstrdup", "MemoryContextAlloc*",
+	"MemoryContextStrdup", "AllocSetAlloc*", "AllocSetRealloc",
+	/* HotSpot, V8 and Node.js */
+	"os::malloc", "os::realloc", "os::strdup*", "AllocateHeap", "ReallocateHeap", "CHeapObj*",
+	"Arena::grow", "ChunkPool::allocate", "Unsafe_AllocateMemory0", "Unsafe_ReallocateMemory0",
+	"node::NodeArrayBufferAllocator::*", "v8::internal::BackingStore::*",
+	"v8::internal::Heap::AllocateExternalBackingStore", "v8::ArrayBuffer::NewBackingStore*",
 	/* OpenSSL, Perl, Ruby, nginx, LLVM, jq */
 	"CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "CRYPTO_strdup", "Perl_safesys*",
 	"ruby_xmalloc*", "ruby_xcalloc", "ruby_xrealloc*", "objspace_xmalloc*", "ngx_alloc",
