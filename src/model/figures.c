@@ -104,3 +104,12 @@ const struct process_snapshot *snapshot_counterpart(const struct snapshot *other
 	}
 	return NULL;
 }
+
+bool process_has_growing_mappings(const struct process_snapshot *process)
+{
+	for (guint i = 0; i < process->mappings->len; i++) {
+		if (process_mapping(process, i)->trend.verdict == VERDICT_GROWING)
+			return true;
+	}
+	return false;
+}

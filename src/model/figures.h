@@ -65,6 +65,7 @@ bool process_lost_events(const struct process_snapshot *process);
 
 /* Of the whole process, whatever the filter. */
 int64_t process_mapped_bytes(const struct process_snapshot *process);
+bool process_has_growing_mappings(const struct process_snapshot *process);
 
 /* Until the cgroup's limit, if this process's memory goes on growing as it does. NOT_MEASURED if
  * there is no limit, no growth or no process any more. */

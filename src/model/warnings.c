@@ -86,7 +86,10 @@ static void warn_of_unseen_growth(struct process_snapshot *process)
 		return;
 
 	int64_t growth = memory->anon_bytes - memory->anon_at_attach_bytes;
-	int64_t seen = process->totals.alloc_bytes + process_mapped_bytes(process);
+	int64_t seen = process->totals.alloc_bytes, mapped = process_mapped_bytes(process);
+	/* Address space far beyond the growth is a reservation, and says nothing about it. */
+	if (mapped <= 2 * growth || process_has_growing_mappings(process))
+		seen += mapped;
 	/* A few samples may be missing by chance. */
 	int64_t notable = MAX(NOTABLE_GROWTH_BYTES, 8 * (int64_t)process->coverage.sample_bytes);
 	if (growth < notable || (double)seen >= QUIET_SHARE * (double)growth)
@@ -94,7 +97,8 @@ static void warn_of_unseen_growth(struct process_snapshot *process)
 
 	warn(process,
 	     "Anonymous memory grew by %s while the probes saw only %s allocated. The process may "
-	     "be filling memory that it already had,%s or using an allocator that is not probed "
+	     "be filling memory that it already had or has reserved,%s or using an allocator that "
+	     "is not probed "
 	     "(name it with --allocator).",
 	     units_size(growth).text, units_size(seen).text,
 	     filters_sizes(&process->coverage)

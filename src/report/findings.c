@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "model/figures.h"
 #include "report/amounts.h"
 #include "report/ranking.h"
 #include "report/styled.h"
@@ -216,6 +217,9 @@ static const char *likely_cause(const struct process_snapshot *process, int64_t 
 	if (coverage->min_size_bytes || coverage->max_size_bytes != UINT64_MAX ||
 	    coverage->older_than_ns)
 		return "that includes the blocks left out by size or age";
+	if (unexplained_bytes(process) == NOT_MEASURED)
+		return "look to sbrk, mappings removed before the end, thread stacks, or an "
+		       "allocator that is not probed";
 	if (totals->peak_bytes - totals->live_bytes > gap_bytes / 2)
 		return "the heap was larger at its peak, and the allocator may be keeping what was "
 		       "freed";
@@ -244,6 +248,7 @@ static void add_excess(GPtrArray *sentences, const struct listing *listing, int6
 {
 	const struct process_snapshot *process = listing->process;
 	const struct stack_stats *cache = largest_replacing(process);
+	int64_t mapped = process_mapped_bytes(process), outside_heap = mapped - excess_bytes;
 
 	if (cache && cache->usage.live_bytes > excess_bytes / 10) {
 		g_autofree char *name = name_suspect(
@@ -252,7 +257,14 @@ static void add_excess(GPtrArray *sentences, const struct listing *listing, int6
 			  "The heap rose more than memory did: %s is replacing blocks from before "
 			  "the attach.",
 			  name);
-	} else if (process_mapped_bytes(process) > excess_bytes / 2) {
+	} else if (outside_heap > MAX(NOTABLE_BYTES, process->totals.live_bytes / 4) &&
+		   !process_has_growing_mappings(process)) {
+		lines_add(sentences,
+			  CAUTION "%s of the rise is outside the heap." PLAIN
+				  " It may or may not lie in the %s that is mapped, since pages "
+				  "take no memory until they are touched.",
+			  units_size(outside_heap).text, units_size(mapped).text);
+	} else if (mapped > excess_bytes / 2) {
 		lines_add(sentences, "More is mapped than is in memory: pages take none until they "
 				     "are touched.");
 	} else if (process->totals.live_bytes > excess_bytes / 2) {
@@ -263,6 +275,23 @@ static void add_excess(GPtrArray *sentences, const struct listing *listing, int6
 	}
 }
 
+/* Memory was last read before the program cleaned up, so only the peak can be held against it.
+ * Small blocks can cost their own size again in the allocator. */
+static void add_gap_after_exit(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	const struct memory *memory = &process->memory;
+	int64_t peak = process->totals.peak_bytes;
+	int64_t gap =
+		figure_subtract(figure_subtract(memory->anon_bytes, memory->anon_at_attach_bytes),
+				peak + process_mapped_bytes(process));
+
+	if (gap == NOT_MEASURED || process->is_difference || gap < MAX(NOTABLE_BYTES, peak))
+		return;
+	lines_add(sentences,
+		  CAUTION "At least %s is unexplained," PLAIN " even by the heap's peak: %s.",
+		  units_size(gap).text, likely_cause(process, gap));
+}
+
 static void add_gap(GPtrArray *sentences, const struct listing *listing)
 {
 	const struct process_snapshot *process = listing->process;
@@ -270,6 +299,8 @@ static void add_gap(GPtrArray *sentences, const struct listing *listing)
 	int64_t tracked = process->totals.live_bytes + process_mapped_bytes(process);
 	int64_t error = MAX(process->live_bytes_error, 0);
 
+	if (process->end.reason == END_EXITED || process->end.reason == END_EXEC)
+		add_gap_after_exit(sentences, process);
 	if (gap == NOT_MEASURED || ABS(gap) < MAX(NOTABLE_BYTES, MAX(ABS(tracked) / 4, 3 * error)))
 		return;
 	if (gap < 0)

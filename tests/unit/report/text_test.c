@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "model/difference.h"
 #include "model/filter.h"
+#include "model/warnings.h"
 #include "report/stack_text.h"
 #include "report/styled.h"
 #include "report/text.h"
@@ -266,6 +267,41 @@ Test(text_report, growth_outside_the_heap_is_named)
 	write_report();
 	EXPECT("exited with status 0");
 	EXPECT_NO("unexplained|left until");
+}
+
+Test(text_report, after_an_exit_memory_far_above_the_peak_is_unexplained)
+{
+	build_stack(process, "main", held(1, MIB));
+	set_anon(MIB, 59 * MIB);
+	process->end = (struct process_end){ END_EXITED, 0 };
+	write_report();
+	EXPECT("^At least 57.0 MiB is unexplained, even by the heap's peak: look to sbrk");
+}
+
+Test(text_report, a_reservation_does_not_explain_growth)
+{
+	build_stack(process, "main", held(1, MIB));
+	build_mapping(process, "reserve", 1, 1024 * MIB)->trend = steady;
+	set_anon(MIB, 58 * MIB);
+	warnings_add(process);
+	write_report();
+	EXPECT("^56.0 MiB of the rise is outside the heap. It may or may not lie in the 1.0 GiB");
+	EXPECT("^Warning: Anonymous memory grew by 57.0 MiB while the probes saw only 1.0 MiB");
+}
+
+Test(text_report, the_allocators_of_runtimes_are_wrappers)
+{
+	build_stack(process, BUILT_MODULE "+0x10 < palloc0 < InitCatCache", held(1, 3));
+	build_stack(process, "os::malloc(unsigned long) < AllocateHeap(unsigned long) < intern",
+		    held(1, 2));
+	build_stack(process,
+		    "node::NodeArrayBufferAllocator::Allocate(unsigned long) < "
+		    "v8::internal::BackingStore::Allocate(int) < make_buffer",
+		    held(1, 1));
+	write_report();
+	EXPECT("^1 .*  InitCatCache");
+	EXPECT("^2 .*  intern");
+	EXPECT("^3 .*  make_buffer");
 }
 
 Test(text_report, the_end_is_told)
