@@ -4,8 +4,11 @@
 #include <glib.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdbool.h>
 
 #include "base/clock.h"
+
+#define DIGITS "0123456789."
 
 struct unit {
 	const char *suffix;
@@ -15,7 +18,8 @@ struct unit {
 struct quantity {
 	const char *name;
 	const char *examples;
-	const struct unit *units; /* ends with a NULL suffix */
+	const struct unit *units; /* the first has an empty suffix, and the last NULL */
+	bool adds_up;		  /* as in 1m30s */
 };
 
 #define BINARY_UNIT(letter, bits)                                                                  \
@@ -50,46 +54,66 @@ static const struct unit percent_units[] = {
 	{ 0 },
 };
 
-static int parse(const char *text, struct quantity kind, struct error *err, uint64_t *out)
+/* Reads a number and its unit, and moves past them. Negative if there are none. */
+static double parse_part(const char **text, const struct unit *units)
 {
-	g_autofree char *trimmed = g_strstrip(g_strdup(text));
-	size_t length = strspn(trimmed, "0123456789.");
-	g_autofree char *digits = g_strndup(trimmed, length);
-	const char *suffix = g_strchug(trimmed + length);
+	size_t length = strspn(*text, DIGITS);
+	g_autofree char *digits = g_strndup(*text, length);
+	size_t suffix_length = strcspn(*text + length, DIGITS);
+	g_autofree char *suffix = g_strstrip(g_strndup(*text + length, suffix_length));
+	*text += length + suffix_length;
 
 	char *end;
 	double number = g_ascii_strtod(digits, &end);
-	for (const struct unit *unit = kind.units; length && !*end && unit->suffix; unit++) {
-		if (g_ascii_strcasecmp(suffix, unit->suffix))
-			continue;
-		double value = round(number * (double)unit->scale);
-		if (value >= 0x1p63)
-			return error_set(err, -ERANGE, "'%s' is too large; write a %s such as %s",
-					 text, kind.name, kind.examples);
-		*out = (uint64_t)value;
-		return 0;
+	for (; length && !*end && units->suffix; units++) {
+		if (g_ascii_strcasecmp(suffix, units->suffix) == 0)
+			return round(number * (double)units->scale);
 	}
-	return error_set(err, -EINVAL, "'%s' is not a %s; write one such as %s", text, kind.name,
-			 kind.examples);
+	return -1;
+}
+
+static int parse(const char *text, struct quantity kind, struct error *err, uint64_t *out)
+{
+	g_autofree char *trimmed = g_strstrip(g_strdup(text));
+	const char *rest = trimmed;
+	double value = parse_part(&rest, kind.units);
+
+	while (value >= 0 && *rest) {
+		/* A bare number stands only on its own. */
+		const char *before = rest - 1 - (rest[-1] == ' ');
+		double part = kind.adds_up && g_ascii_isalpha(*before)
+				      ? parse_part(&rest, kind.units + 1)
+				      : -1;
+		value = part < 0 ? part : value + part;
+	}
+	if (value < 0)
+		return error_set(err, -EINVAL, "'%s' is not a %s; write one such as %s", text,
+				 kind.name, kind.examples);
+	if (value >= 0x1p63)
+		return error_set(err, -ERANGE, "'%s' is too large; write a %s such as %s", text,
+				 kind.name, kind.examples);
+	*out = (uint64_t)value;
+	return 0;
 }
 
 int units_parse_size(const char *text, struct error *err, uint64_t *bytes)
 {
-	return parse(text, (struct quantity){ "size", "4096, 512K or 1.5G", size_units }, err,
-		     bytes);
+	return parse(text, (struct quantity){ "size", "4096, 512K or 1.5G", size_units, false },
+		     err, bytes);
 }
 
 int units_parse_time(const char *text, struct error *err, uint64_t *ns)
 {
-	return parse(text, (struct quantity){ "time", "500ms, 30s, 5m, 2h or 7d", time_units }, err,
+	return parse(text,
+		     (struct quantity){ "time", "500ms, 30s, 5m, 2h or 7d", time_units, true }, err,
 		     ns);
 }
 
 int units_parse_percent(const char *text, struct error *err, double *share)
 {
 	uint64_t parts = 0;
-	int rc = parse(text, (struct quantity){ "percentage", "10 or 2.5%", percent_units }, err,
-		       &parts);
+	int rc = parse(text, (struct quantity){ "percentage", "10 or 2.5%", percent_units, false },
+		       err, &parts);
 	if (rc == 0)
 		*share = (double)parts / (100 * PARTS_PER_PERCENT);
 	return rc;

@@ -28,6 +28,18 @@ Test(units, a_bare_time_is_seconds)
 	cr_expect_eq(parsed(units_parse_time, "7d"), 604800 * NS_PER_S);
 }
 
+Test(units, times_add_up_as_reports_write_them)
+{
+	struct error err;
+	uint64_t value;
+
+	cr_expect_eq(parsed(units_parse_time, "1m30s"), 90 * NS_PER_S);
+	cr_expect_eq(parsed(units_parse_time, "1h 5 min"), 3900 * NS_PER_S);
+	cr_expect_eq(units_parse_time("1h30", &err, &value), -EINVAL);
+	cr_expect_eq(units_parse_time("1 30s", &err, &value), -EINVAL);
+	cr_expect_eq(units_parse_size("1M512K", &err, &value), -EINVAL);
+}
+
 Test(units, what_is_not_a_size_is_quoted_with_an_example)
 {
 	const char *bad[] = { "", "k", "-1", "1e3", "0x10", "1.2.3", "1,5G", "12Q", "nan", "." };
