@@ -27,11 +27,33 @@ static char *read_of(uint32_t pid, const char *name)
 	return fields_read(AT_FDCWD, path, NULL);
 }
 
+static bool names_file(const char *path, const char *name)
+{
+	const char *slash = strrchr(path, '/');
+	return strcmp(slash ? slash + 1 : path, name) == 0;
+}
+
+/* The program, or the script that it interprets. */
+static bool has_argument(uint32_t pid, const char *name)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/cmdline", pid);
+	size_t length = 0;
+	g_autofree char *words = fields_read(AT_FDCWD, path, &length);
+
+	for (size_t at = 0; at < length; at += strlen(words + at) + 1) {
+		if (names_file(words + at, name))
+			return true;
+	}
+	return false;
+}
+
 static bool has_name(uint32_t pid, const char *name)
 {
 	g_autofree char *comm = read_of(pid, "comm");
 	g_autofree char *cut_name = g_strdup_printf("%.*s\n", COMM_BYTES, name);
-	if (g_strcmp0(comm, cut_name) == 0)
+	/* The kernel cuts names short, and other programs may begin alike. */
+	if (g_strcmp0(comm, cut_name) == 0 &&
+	    (strlen(name) <= COMM_BYTES || has_argument(pid, name)))
 		return true;
 
 	g_autofree char *link = g_strdup_printf("/proc/%u/exe", pid);

@@ -39,6 +39,15 @@ def test_by_name(lab: Lab) -> None:
     assert_watches_only(lab.watch("--name", program.name), [first, second], bystander)
 
 
+def test_by_a_name_longer_than_the_kernel_keeps(lab: Lab) -> None:
+    program = private_copy(lab, "lifecycle")
+    wanted, similar = (program.with_name(f"{program.name}-worker-{end}") for end in "ab")
+    wanted.symlink_to(program)
+    similar.symlink_to(program)
+    target, bystander = Workload(lab.spawn(wanted)), Workload(lab.spawn(similar))
+    assert_watches_only(lab.watch("--name", wanted.name), [target], bystander)
+
+
 def test_by_cgroup_with_those_below_it(lab: Lab) -> None:
     group = Cgroup.unified(lab)
     below = Cgroup(lab, group.path / "below")
