@@ -17,15 +17,21 @@ struct modules {
 	GHashTable *by_user; /* struct process -> the set of its modules */
 };
 
-static guint hash_id(const void *key)
+static guint hash_key(const void *key)
 {
-	const struct hw_file_id *id = key;
+	const struct hw_file_id *id = &((const struct module_key *)key)->id;
 	return hw_mix(id->inode ^ id->modified_ns);
 }
 
-static gboolean same_id(const void *a, const void *b)
+static bool same_id(const struct hw_file_id *a, const struct hw_file_id *b)
 {
-	return memcmp(a, b, sizeof(struct hw_file_id)) == 0;
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static gboolean keys_match(const void *left, const void *right)
+{
+	const struct module_key *a = left, *b = right;
+	return same_id(&a->id, &b->id) && (a->device == b->device || !a->device || !b->device);
 }
 
 static struct hw_file_id id_from(const struct stat *status)
@@ -34,12 +40,17 @@ static struct hw_file_id id_from(const struct stat *status)
 				    status->st_mtim.tv_sec * NS_PER_S + status->st_mtim.tv_nsec };
 }
 
-static struct hw_file_id id_of(int fd)
+static struct module_key key_of(int fd, bool by_mapping)
 {
 	struct stat status = { 0 };
 	if (fd >= 0)
 		fstat(fd, &status);
-	return id_from(&status);
+	return (struct module_key){ id_from(&status), by_mapping ? status.st_dev : 0 };
+}
+
+static struct hw_file_id id_of(int fd)
+{
+	return key_of(fd, false).id;
 }
 
 /* Overlayfs gives a file one inode number in one place and another elsewhere. */
@@ -52,7 +63,7 @@ static bool has_content(int fd, const struct hw_file_id *id)
 
 bool module_is_intact(const struct module *module)
 {
-	return has_content(module->file.fd, &module->id);
+	return has_content(module->file.fd, &module->key.id);
 }
 
 static void free_module(void *data)
@@ -77,7 +88,7 @@ struct modules *modules_new(const struct engine_options *options)
 	struct modules *modules = g_new0(struct modules, 1);
 	modules->options = options;
 	modules->by_number = g_ptr_array_new_with_free_func(free_module);
-	modules->by_id = g_hash_table_new(hash_id, same_id);
+	modules->by_id = g_hash_table_new(hash_key, keys_match);
 	modules->by_user = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)process_unref,
 						 (GDestroyNotify)g_hash_table_unref);
 	return modules;
@@ -110,7 +121,7 @@ void modules_remove_user(struct modules *modules, struct process *process)
 		if (--module->users)
 			continue;
 		if (module->file.fd >= 0)
-			g_hash_table_remove(modules->by_id, &module->id);
+			g_hash_table_remove(modules->by_id, &module->key);
 		g_ptr_array_add(unused, MOVE(modules->by_number->pdata[module->number]));
 	}
 	g_hash_table_remove(modules->by_user, process);
@@ -178,10 +189,10 @@ static struct module *add(struct modules *modules, int fd, int root_fd, const ch
 
 /* Takes over the descriptor. One that could not be opened is tried afresh each time. */
 static struct module *intern(struct modules *modules, struct process *process, int fd,
-			     const char *path, struct hw_file_id id)
+			     const char *path, struct module_key key)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
-	struct module *module = g_hash_table_lookup(modules->by_id, &id);
+	struct module *module = g_hash_table_lookup(modules->by_id, &key);
 	if (module) {
 		auto_close(&fd);
 		return used_by(modules, process, module);
@@ -190,9 +201,9 @@ static struct module *intern(struct modules *modules, struct process *process, i
 		return used_by(modules, process, add(modules, -1, -1, path));
 
 	module = add(modules, fd, process_open_root(process), path);
-	module->id = id;
+	module->key = key;
 	make_plan(modules->options, module);
-	g_hash_table_insert(modules->by_id, &module->id, module);
+	g_hash_table_insert(modules->by_id, &module->key, module);
 	return used_by(modules, process, module);
 }
 
@@ -224,12 +235,14 @@ GArray *modules_scan(struct modules *modules, struct process *process)
 
 		const char *path = within_root(entry->path, root);
 		int fd = maps_open_file(process, entry->start, entry->end);
-		if (fd < 0) {
+		bool by_mapping = fd >= 0;
+		if (!by_mapping) {
 			AUTO(close) int by_path = open_in_root(process, path);
 			fd = id_of(by_path).inode == entry->inode ? MOVE_FD(by_path) : -1;
 		}
 		struct code_range range = { entry->start, entry->end, entry->file_offset, now,
-					    intern(modules, process, fd, path, id_of(fd)) };
+					    intern(modules, process, fd, path,
+						   key_of(fd, by_mapping)) };
 		g_array_append_val(ranges, range);
 	}
 	return ranges;
@@ -245,11 +258,12 @@ static char *path_of(const struct hw_code_record *record)
 
 /* The address may hold another file by now, and so may the path. */
 static int open_reported(struct process *process, const struct hw_code_record *record,
-			 const char *path)
+			 const char *path, bool *by_mapping)
 {
 	AUTO(close) int mapped = maps_open_file(process, record->start, record->end);
 	struct hw_file_id id = id_of(mapped);
-	if (same_id(&id, &record->file))
+	*by_mapping = same_id(&id, &record->file);
+	if (*by_mapping)
 		return MOVE_FD(mapped);
 
 	AUTO(close) int by_path = open_in_root(process, path);
@@ -262,12 +276,14 @@ struct code_range modules_mapped(struct modules *modules, struct process *proces
 				 const struct hw_code_record *record)
 {
 	g_autofree char *path = path_of(record);
-	int fd = open_reported(process, record, path);
+	bool by_mapping;
+	int fd = open_reported(process, record, path, &by_mapping);
+	struct module_key key =
+		fd < 0 ? (struct module_key){ .id = record->file } : key_of(fd, by_mapping);
 
-	return (struct code_range){
-		record->start, record->end, record->file_offset, record->header.time_ns,
-		intern(modules, process, fd, path, fd < 0 ? record->file : id_of(fd))
-	};
+	return (struct code_range){ record->start, record->end, record->file_offset,
+				    record->header.time_ns,
+				    intern(modules, process, fd, path, key) };
 }
 
 struct module *modules_add_jit(struct modules *modules, struct process *process)

@@ -9,9 +9,16 @@
 #include "symbols/perf_map.h"
 #include "unwind/code_map.h"
 
+/* Snapshots and clones of a file system differ only in their device. But overlayfs gives a file
+ * one device by its path and another by its mapping, so only the latter's counts. */
+struct module_key {
+	struct hw_file_id id;
+	dev_t device; /* 0 matches any */
+};
+
 struct module {
 	uint32_t number; /* what frames call it */
-	struct hw_file_id id;
+	struct module_key key;
 	struct module_file file; /* its fd is negative if it could not be opened */
 	struct plan *plan;	 /* NULL if it has no allocator that can be probed */
 	char *plan_failure;	 /* why one that it has cannot be, or NULL */

@@ -150,3 +150,15 @@ def test_heapwatch_in_a_pid_namespace_with_its_target(lab: Lab) -> None:
     child.assert_totals_match(child_ledger)
     assert (parent["pid"], child["pid"], child["ppid"]) == (1, child_pid, 1)
     assert [thread["tid"] for thread in child["threads"]] == [child_pid]
+
+
+def test_files_that_differ_only_in_their_device_are_each_probed(lab: Lab) -> None:
+    """As on snapshots of one file system."""
+    script = f"mount -t tmpfs x $0; cp -p {LIBRARIES[0]} $0; LD_LIBRARY_PATH=$0 exec $1"
+    (lab.dir / "lib").mkdir()
+    command = ("unshare", "--mount", "sh", "-ec", script, "lib", workload_path("blocks"))
+    targets = [Workload(lab.spawn(*command)) for _ in range(2)]
+    watch = lab.watch("-p", ",".join(str(target.pid) for target in targets))
+    ledgers = [target.step("keep 10 100") for target in targets]
+    for profile, ledger in zip(watch.stop().profiles, ledgers, strict=True):
+        profile.assert_totals_match(ledger)
