@@ -1,6 +1,7 @@
 /* The main command: attach or launch, show how it goes, and report at the end. */
 #include <errno.h>
 #include <poll.h>
+#include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -14,6 +15,8 @@
 #include "model/figures.h"
 #include "proc/launch.h"
 #include "top/top.h"
+
+#define TIDY_MS 250
 
 struct run {
 	const struct options *options;
@@ -64,16 +67,34 @@ static bool wait_for_end(const struct source *source, int timeout_ms)
 	return poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, timeout_ms) > 0;
 }
 
-static int print_briefs(const struct run *run, struct recorder *recorder, struct error *err)
+/* False at the end of the run. A process's profile is freed only by its last snapshot, so with many
+ * short-lived children that cannot wait for the next report. */
+static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
+{
+	uint64_t until_ns = clock_now_ns() + interval_ns;
+
+	for (uint64_t now_ns; (now_ns = clock_now_ns()) < until_ns;) {
+		uint64_t wait_ms = (until_ns - now_ns + NS_PER_MS - 1) / NS_PER_MS;
+		if (wait_for_end(engine_source(engine), (int)MIN(wait_ms, TIDY_MS)))
+			return false;
+
+		eventfd_t departures;
+		if (eventfd_read(engine_departures_fd(engine), &departures) == 0)
+			snapshot_unref(engine_snapshot_departed(engine));
+	}
+	return true;
+}
+
+static int print_briefs(const struct run *run, struct engine *engine, struct recorder *recorder,
+			struct error *err)
 {
 	const struct options *options = run->options;
 	struct source *source = recorder_source(recorder);
 	bool prints = !options->quiet && strcmp(options->format->name, "text") == 0;
 	bool records = recorder_is_active(recorder);
-	int interval_ms = (int)MIN(options->interval_ns / NS_PER_MS, INT_MAX);
 
 	/* A recording begins with the run. */
-	for (bool is_start = records; is_start || !wait_for_end(source, interval_ms);
+	for (bool is_start = records; is_start || wait_for_interval(engine, options->interval_ns);
 	     is_start = false) {
 		if (!prints && !records)
 			continue;
@@ -157,7 +178,7 @@ static bool profile(struct run *run)
 	struct interrupt *interrupt = interrupt_watch(source, run->command_pid);
 
 	int rc = options->top ? show_top(options, recorder, interrupt_fd(interrupt), &err)
-			      : print_briefs(run, recorder, &err);
+			      : print_briefs(run, engine, recorder, &err);
 	bool ok = !output_failed(rc, &err);
 	source->command(source, SOURCE_STOP);
 	while (!wait_for_end(source, -1))
@@ -188,6 +209,7 @@ int command_watch(const struct options *options)
 {
 	struct run run = { .options = options,
 			   .setup.signal_mask = interrupt_block(),
+			   .setup.ignored_signals = launch_prepare(),
 			   .failure_status = EXIT_FAILURE,
 			   .reports = options->launch ? stderr : stdout };
 

@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "proc/fields.h"
 #include "proc/process.h"
 
 #define STATUS_NOT_FOUND 127
@@ -27,6 +28,23 @@ static const long loader_calls[] = {
 	SYS_writev, SYS_set_tid_address, SYS_exit_group,
 };
 
+uint64_t launch_prepare(void)
+{
+	g_autofree char *status = fields_read(AT_FDCWD, "/proc/self/status", NULL);
+	(void)signal(SIGCHLD, SIG_DFL);
+	return g_ascii_strtoull(fields_find(status, "SigIgn:") ?: "", NULL, 16);
+}
+
+/* By the bare system call, since libc keeps two signals to itself. */
+static void ignore_signals(uint64_t signals)
+{
+	const uintptr_t action[4] = { (uintptr_t)SIG_IGN };
+
+	for (; signals; signals &= signals - 1)
+		syscall(SYS_rt_sigaction, __builtin_ctzll(signals) + 1, action, NULL,
+			sizeof(signals));
+}
+
 static int become(const struct launch_setup *setup)
 {
 	const struct login *user = setup->user;
@@ -38,6 +56,7 @@ static int become(const struct launch_setup *setup)
 	if (user &&
 	    (setgroups(user->group_count, user->groups) || setgid(user->gid) || setuid(user->uid)))
 		return -1;
+	ignore_signals(setup->ignored_signals);
 	return setrlimit(RLIMIT_NOFILE, &setup->open_files) ||
 	       sigprocmask(SIG_SETMASK, &setup->signal_mask, NULL);
 }

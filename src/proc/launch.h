@@ -13,6 +13,7 @@
 struct launch_setup {
 	const struct login *user; /* or NULL */
 	sigset_t signal_mask;
+	uint64_t ignored_signals; /* from launch_prepare */
 	struct rlimit open_files;
 	bool off_terminal; /* its standard streams that are the terminal go to /dev/null */
 };
@@ -23,6 +24,10 @@ struct launch {
 	int channel;
 	int failure_status; /* the one that a shell would give */
 };
+
+/* Call it before any thread starts. It returns the signals that were ignored, and stops ignoring
+ * SIGCHLD, which would lose the command's status. */
+uint64_t launch_prepare(void);
 
 /* Forks a child, which inherits from the calling thread and waits for launch_hold. */
 int launch_fork(char **argv, const struct launch_setup *setup, struct error *err,

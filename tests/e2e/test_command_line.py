@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from collections.abc import Callable
 
 import pytest
 
@@ -32,6 +33,10 @@ def test_help_and_version(lab: Lab) -> None:
     assert (usage.wait(), usage.stderr) == (0, "")
     for option in ("duration", "interval", "limit", "sort", "output", "format", "quiet", "top"):
         assert f"--{option}" in usage.stdout
+
+
+def ignoring(number: int) -> Callable[[], object]:
+    return lambda: signal.signal(number, signal.SIG_IGN)
 
 
 def test_the_attached_line_names_process_allocator_and_mode(lab: Lab) -> None:
@@ -159,3 +164,19 @@ def test_the_demo_finds_its_leak(lab: Lab) -> None:
     assert growing == [result.profile.stack("open_session")]
     assert growing[0]["live_blocks"] == 1000
     assert re.search(r"^Growing: #2\b", result.stderr, re.M)
+
+
+def test_under_nohup_a_hangup_does_not_end_the_run(lab: Lab) -> None:
+    target = lab.workload("blocks")
+    watch = lab.attach(target.pid, "-i", "100ms", preexec_fn=ignoring(signal.SIGHUP))
+    watch.process.signal(signal.SIGHUP)
+    printed = len(watch.process.stdout.splitlines())
+    watch.process.wait_for(lambda: len(watch.process.stdout.splitlines()) > printed + 6, "reports")
+    ledger = target.step("keep 10 100")
+    watch.stop().profile.assert_totals_match(ledger)
+
+
+def test_a_command_gives_its_status_and_still_ignores_sigchld(lab: Lab) -> None:
+    script = "import signal as s; raise SystemExit(7 if s.getsignal(s.SIGCHLD) == s.SIG_IGN else 1)"
+    command = ["python3", "-IS", "-c", script]
+    lab.launch(command, "-q", status=7, preexec_fn=ignoring(signal.SIGCHLD))

@@ -309,3 +309,12 @@ def test_end_for_lack_of_memory(lab: Lab) -> None:
     # The kill comes while it fills a block that it has not yet reported.
     reported = last_ledger(target.process.stdout)["hog"]["live_blocks"]
     assert result.profile.usage("hog")["live_blocks"] in (reported, reported + 1)
+
+
+def test_children_that_have_ended_give_back_their_memory(lab: Lab) -> None:
+    """Each profile takes over 10 KiB, and half of the limit is for profiles."""
+    loop = "for i in $(seq 150); do sleep 0.02; done"
+    options = ("-q", "--follow-forks", "--max-memory", "4M", "--interval", "1h")
+    profiles = lab.launch(["sh", "-c", loop], *options).profiles
+    assert len(profiles) > 100
+    assert sum(profile["quality"]["dropped_allocs"] for profile in profiles) == 0
