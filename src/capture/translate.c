@@ -55,6 +55,7 @@ bool translate_record(const struct hw_header *record, struct event *event)
 		break;
 	case HW_THREAD_EXIT:
 		event->thread.exited = true;
+		event->thread.alone = ((const struct hw_task_record *)record)->alone;
 		memcpy(event->thread.name, ((const struct hw_task_record *)record)->name,
 		       sizeof(event->thread.name));
 		break;

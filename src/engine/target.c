@@ -66,7 +66,10 @@ static void end_image(const struct target *target, struct process_end end, uint6
 
 	image->facts->end = end;
 	dispatch_post(target->engine, image,
-		      &(struct event){ .kind = EVENT_END, .time_ns = time_ns });
+		      &(struct event){ .kind = EVENT_END,
+				       .time_ns = time_ns,
+				       .end.lives_on = end.reason == END_DETACHED ||
+						       end.reason == END_BUDGET });
 	resolver_end(target->engine->resolver, image);
 	capture_forget_samples(target->engine->capture, image->slot, image->number);
 	eventfd_write(target->engine->departures_fd, 1);

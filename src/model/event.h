@@ -52,7 +52,7 @@ enum event_kind {
 	EVENT_THREAD, /* thread */
 	EVENT_LOSS,   /* loss */
 	EVENT_TICK,   /* memory; about ten a second while the process lives, and once at first */
-	EVENT_END,    /* the process ended, or is no longer watched */
+	EVENT_END,    /* end: the process ended, or is no longer watched */
 };
 
 struct block_event {
@@ -95,6 +95,7 @@ struct code_event {
 struct thread_event {
 	char name[16];
 	bool exited; /* the tid may then come back as another thread */
+	bool alone;  /* it exited, and the process goes on */
 };
 
 /* Counts are since the last such event. */
@@ -112,6 +113,10 @@ struct memory_event {
 	uint64_t anon_bytes; /* resident or swapped */
 };
 
+struct end_event {
+	bool lives_on;
+};
+
 struct event {
 	enum event_kind kind;
 	uint32_t pid;
@@ -126,6 +131,7 @@ struct event {
 		struct thread_event thread;
 		struct loss_event loss;
 		struct memory_event memory;
+		struct end_event end;
 	};
 };
 

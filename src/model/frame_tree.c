@@ -46,8 +46,8 @@ static uint32_t add_node(struct frame_tree *tree, struct stack_node node)
 		return next;
 
 	bool added;
-	struct index_entry *entry = table_insert(
-		&tree->node_index, (uint64_t)node.caller << 32 | node.location, &added);
+	struct index_entry *entry =
+		table_insert(&tree->node_index, node.caller * (1ULL << 32) + node.location, &added);
 	if (added)
 		entry->index = slab_append(&tree->nodes, &node);
 	return entry->index;

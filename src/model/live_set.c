@@ -4,6 +4,9 @@
 /* An unknown free does not tell its size, so it vacates the whole stretch that it lies in. */
 #define STRETCH_BYTES 16384
 
+/* The most that glibc caches for a thread, and the cache itself. */
+#define THREAD_CACHE_BLOCKS (64 * 7 + 1)
+
 static uint64_t stretch_key(uint64_t address)
 {
 	return address / STRETCH_BYTES;
@@ -123,6 +126,7 @@ static void allocate(struct profile *profile, struct member *member, struct thre
 
 	if (!block.address)
 		return;
+	thread->last_unknown_frees = 0;
 	thread->last_address = block.address;
 	thread->last_born_ns = block.born_ns;
 	if (!table_refuses(&member->blocks, block.address))
@@ -156,6 +160,7 @@ static bool take(struct profile *profile, struct member *member, struct thread *
 
 	*weight = count_free(profile, member, block, death->time_ns);
 	thread->stats.freed_bytes += weight->bytes;
+	thread->last_unknown_frees = 0;
 	death->temporary =
 		thread->last_address == address && thread->last_born_ns == block->born_ns;
 	*out = *block;
@@ -188,11 +193,23 @@ static void free_untracked(struct profile *profile, struct member *member, struc
 		return;
 
 	count_unknown_frees(profile, 1, time_ns);
+	thread->last_unknown_frees += thread->last_unknown_frees < THREAD_CACHE_BLOCKS;
 	if (!profile->coverage.from_start && coverage_is_whole(&profile->coverage) &&
 	    !table_refuses(&member->vacated, stretch_key(address))) {
 		bool added;
 		table_insert(&member->vacated, stretch_key(address), &added);
 	}
+}
+
+/* glibc passes an exiting thread's cache through free a second time. That makes no room for
+ * anything, so it must not excuse a leak. After an attach, some of those frees may be real. */
+void live_set_discount_thread_cache(struct profile *profile, struct thread *thread)
+{
+	int64_t count = thread->last_unknown_frees;
+
+	series_change(&profile->vacancies, -count, profile->latest_ns);
+	if (profile->coverage.from_start && !profile->quality.dropped_allocs)
+		profile->quality.unknown_frees -= MIN(count, profile->quality.unknown_frees);
 }
 
 void live_set_close_resize(struct profile *profile, struct member *member, struct thread *thread)

@@ -83,6 +83,8 @@ void member_see_thread(struct profile *profile, struct member *member, const str
 		memcpy(name, event->thread.name, sizeof(event->thread.name) - 1);
 	if (event->thread.exited) {
 		struct thread_entry *entry = table_find(&member->threads, event->tid);
+		if (event->thread.alone)
+			live_set_discount_thread_cache(profile, entry->thread);
 		retire(entry, &(struct retirement){ profile, member });
 		table_remove(&member->threads, entry);
 	}

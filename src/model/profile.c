@@ -52,8 +52,17 @@ static void record_anon(struct profile *profile, uint64_t time_ns)
 static void end_member(struct profile *profile, struct member *member, uint64_t time_ns)
 {
 	member_retire_threads(profile, member);
-	profile->at_end = (struct timeline_point){ profile->latest_ns, profile->held.level,
+	/* Processes that are let go together end with what they all held. */
+	profile->at_end = (struct timeline_point){ profile->latest_ns,
+						   profile->letting_go ? profile->at_end.live_bytes
+								       : profile->held.level,
 						   profile->ticked.rss_bytes };
+	if (member->lives_on && !profile->has_survivor && profile->member_count > 1) {
+		stack_book_forget_left(&profile->book);
+		profile->left = (struct census){ 0 };
+	}
+	profile->has_survivor |= member->lives_on;
+	profile->letting_go |= member->lives_on;
 	profile->running_count--;
 	sum_memory(profile, member, -1);
 	record_anon(profile, time_ns);
@@ -103,6 +112,7 @@ static void tick(struct profile *profile, struct member *member, const struct me
 	member->has_memory = true;
 	sum_memory(profile, member, 1);
 	profile->ticked = profile->memory;
+	profile->letting_go = false;
 	record_anon(profile, time_ns);
 
 	tidy(profile);
@@ -172,6 +182,7 @@ static void apply(struct profile *profile, struct member *member, const struct e
 		tick(profile, member, &event->memory, time_ns);
 		break;
 	case EVENT_END:
+		member->lives_on = event->end.lives_on;
 		end_member(profile, member, time_ns);
 		break;
 	case EVENT_STACK:

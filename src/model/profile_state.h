@@ -23,6 +23,7 @@ struct member {
 	uint32_t pid;
 	bool running;	   /* not while all that it has had are names */
 	uint64_t since_ns; /* when it was made */
+	bool lives_on;	   /* after it is no longer watched */
 	bool follows_end;  /* of an earlier process with this pid, at since_ns */
 
 	struct table blocks;
@@ -91,6 +92,8 @@ struct profile {
 	uint32_t running_count;
 	uint64_t pruned_ns;
 	struct timeline_point at_end; /* of the last process to end */
+	bool has_survivor;	      /* one was let go while it lived */
+	bool letting_go;	      /* and no tick has come since */
 
 	struct stack_book book;
 	struct threads threads;
@@ -124,6 +127,18 @@ static inline uint64_t profile_time(const struct profile *profile, uint64_t cloc
 static inline bool profile_has_ended(const struct profile *profile)
 {
 	return profile->member_count > 0 && profile->running_count == 0;
+}
+
+/* What a process held at its end counts as live only if none outlives it: it is of interest when a
+ * whole job has run, but would bury the workers of a pool under those that were recycled. */
+static inline bool profile_keeps_remains(const struct profile *profile, const struct member *member)
+{
+	return member->lives_on || !profile->has_survivor;
+}
+
+static inline bool profile_shows_remains(const struct profile *profile)
+{
+	return profile->running_count == 0 || profile->has_survivor;
 }
 
 /* Call it after the heap grew. Until sweeps are done, `held` has bytes that no longer count. */
@@ -163,6 +178,7 @@ void member_retire_threads(struct profile *profile, struct member *member);
 void live_set_apply(struct profile *profile, struct member *member, const struct event *event);
 /* Takes the thread's open resize, if any, to have succeeded. */
 void live_set_close_resize(struct profile *profile, struct member *member, struct thread *thread);
+void live_set_discount_thread_cache(struct profile *profile, struct thread *thread);
 void live_set_forward(struct profile *profile, struct member *member,
 		      const struct forwarding *forwarding);
 

@@ -155,7 +155,12 @@ void ranges_leave(struct profile *profile, struct member *member, uint64_t time_
 		series_change(&mapped->held, -bytes, time_ns);
 		if (profile->running_count)
 			account_pass(mapped, bytes, range->born_ns, time_ns);
-		stack_book_edit_annex(&profile->book, range->record)->left_mapped_bytes += bytes;
+		if (profile_keeps_remains(profile, member)) {
+			struct annex *annex = stack_book_edit_annex(&profile->book, range->record);
+			annex->left_mapped.bytes += bytes;
+			annex->left_mapped.count++;
+		}
+		mapped->frees++;
 		erase(profile, member, range);
 	}
 }

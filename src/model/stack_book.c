@@ -135,6 +135,21 @@ struct account *stack_book_edit_mapped(struct stack_book *book, uint32_t index)
 	return annex->mapped;
 }
 
+static bool forget_left(void *data, void *book)
+{
+	struct annex_entry *entry = data;
+
+	stack_book_touch(book, entry->key);
+	entry->annex = (struct annex){ .mapped = entry->annex.mapped };
+	return true;
+}
+
+void stack_book_forget_left(struct stack_book *book)
+{
+	for (struct table_cursor cursor = { 0 }; !cursor.done;)
+		table_walk(&book->annexes, &cursor, forget_left, book);
+}
+
 static void move_annex(struct stack_book *book, uint32_t from, uint32_t to)
 {
 	struct annex_entry *entry = table_find(&book->annexes, from);
@@ -143,7 +158,8 @@ static void move_annex(struct stack_book *book, uint32_t from, uint32_t to)
 
 	struct annex *annex = stack_book_edit_annex(book, to);
 	live_count_add(&annex->left, &moved.annex.left);
-	annex->left_mapped_bytes += moved.annex.left_mapped_bytes;
+	annex->left_mapped.count += moved.annex.left_mapped.count;
+	annex->left_mapped.bytes += moved.annex.left_mapped.bytes;
 	if (moved.annex.mapped)
 		account_add(stack_book_edit_mapped(book, to), moved.annex.mapped, 0);
 	free_mapped(&moved, book);

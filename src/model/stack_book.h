@@ -32,11 +32,16 @@ struct record {
 	uint32_t survey_parity : 1;
 };
 
+struct range_count {
+	int64_t count;
+	int64_t bytes;
+};
+
 /* What few stacks need. */
 struct annex {
 	struct live_count left; /* the blocks that were live when their processes ended */
 	struct account *mapped; /* or NULL; its blocks are ranges */
-	int64_t left_mapped_bytes;
+	struct range_count left_mapped;
 };
 
 struct named_id {
@@ -136,3 +141,5 @@ const struct annex *stack_book_annex(const struct stack_book *book, uint32_t ind
 /* Both follow a forwarding record, and make what is missing. */
 struct annex *stack_book_edit_annex(struct stack_book *book, uint32_t index);
 struct account *stack_book_edit_mapped(struct stack_book *book, uint32_t index);
+/* Empties `left` and `left_mapped` in every annex. */
+void stack_book_forget_left(struct stack_book *book);

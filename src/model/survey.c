@@ -7,14 +7,14 @@
 #define ITEMS_PER_STEP 65536
 
 static void add_mapping_row(struct survey *survey, const struct record *record,
-			    const struct account *mapped, int64_t left_bytes)
+			    const struct account *mapped, struct range_count left)
 {
 	static const struct coverage never_sampled = { .mode = MODE_EXACT };
 	struct mapping_stats stats = {
 		.node = record->node,
 		.end = record->end,
-		.count = mapped->allocs - mapped->frees,
-		.live_bytes = mapped->held.level + left_bytes,
+		.count = mapped->allocs - mapped->frees + left.count,
+		.live_bytes = mapped->held.level + left.bytes,
 		.trend = trend_of(
 			verdict_of_account(mapped, &survey->mapping_window, &never_sampled)),
 	};
@@ -58,10 +58,11 @@ static void copy_record(void *context, uint32_t index)
 	struct record *record = stack_book_at(book, index);
 	const struct annex *annex = stack_book_annex(book, index);
 	bool maps = annex && annex->mapped && !record->in_allocator;
+	const struct annex *remains = annex && survey->shows_remains ? annex : &(struct annex){ 0 };
 
 	record->survey_parity = book->survey_parity;
 	/* Even adding nothing faults the page in now, and not with thousands in one later step. */
-	live_count_add(&survey->counts[index], annex ? &annex->left : &(struct live_count){ 0 });
+	live_count_add(&survey->counts[index], &remains->left);
 
 	if (record->state == RECORD_UNUSED) {
 		survey->row_of[index] = NO_RECORD;
@@ -71,14 +72,15 @@ static void copy_record(void *context, uint32_t index)
 	} else if (record->state == RECORD_NAMED && record->node != NO_NODE) {
 		fill_row(survey, index, record);
 		if (maps)
-			add_mapping_row(survey, record, annex->mapped, annex->left_mapped_bytes);
+			add_mapping_row(survey, record, annex->mapped, remains->left_mapped);
 	} else {
 		survey->row_of[index] = survey->record_count;
 		survey->unnamed.doubted |= record->doubted;
 		account_add(&survey->unnamed.account, &record->account, survey->peak_number);
 		if (maps) {
 			account_add(&survey->unnamed_mapped, annex->mapped, 0);
-			survey->unnamed_left_mapped_bytes += annex->left_mapped_bytes;
+			survey->unnamed_left_mapped.count += remains->left_mapped.count;
+			survey->unnamed_left_mapped.bytes += remains->left_mapped.bytes;
 		}
 	}
 }
@@ -147,7 +149,9 @@ static void freeze_totals(struct survey *survey)
 	threads_report(&profile->threads, process->threads);
 	timeline_report(&profile->timeline, profile_has_ended(profile) ? profile->at_end : now,
 			process->timeline);
-	survey->census = profile->left;
+	survey->shows_remains = profile_shows_remains(profile);
+	if (survey->shows_remains)
+		survey->census = profile->left;
 	survey->peak_number = profile->book.peak_number;
 }
 
@@ -284,7 +288,7 @@ static void conclude(struct survey *survey)
 	fill_row(survey, survey->record_count, &survey->unnamed);
 	if (survey->unnamed_mapped.allocs)
 		add_mapping_row(survey, &survey->unnamed, &survey->unnamed_mapped,
-				survey->unnamed_left_mapped_bytes);
+				survey->unnamed_left_mapped);
 	survey->judgement = verdict_of_account(&survey->whole, &survey->doubted_window,
 					       &survey->process->coverage);
 	survey_detach(survey);

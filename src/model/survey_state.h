@@ -33,7 +33,8 @@ struct survey {
 
 	struct record unnamed;
 	struct account unnamed_mapped;
-	int64_t unnamed_left_mapped_bytes;
+	struct range_count unnamed_left_mapped;
+	bool shows_remains;   /* of processes that have ended */
 	struct account whole; /* enough of the sum of all stacks for a verdict */
 	struct judgement judgement;
 };

@@ -41,8 +41,9 @@ static bool leave_block(void *entry, void *context)
 	struct profile *profile = sweep->profile;
 
 	profile_touch_block(profile, sweep->member, block);
-	census_count(&sweep->taker, block,
-		     &stack_book_edit_annex(&profile->book, block->record)->left);
+	if (profile_keeps_remains(profile, sweep->member))
+		census_count(&sweep->taker, block,
+			     &stack_book_edit_annex(&profile->book, block->record)->left);
 	if (!block->uncertain) {
 		struct account *account = &stack_book_edit(&profile->book, block->record)->account;
 		int64_t bytes = block_weight(&profile->coverage, block).bytes;

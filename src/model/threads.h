@@ -18,6 +18,7 @@ struct thread {
 	struct thread_stats stats;
 	uint64_t last_address; /* of its latest allocation */
 	uint64_t last_born_ns;
+	uint32_t last_unknown_frees; /* since it did anything else */
 	struct resize resize;
 	GList link;
 };

@@ -84,3 +84,11 @@ def test_a_short_run_gives_no_verdict(lab: Lab) -> None:
     target.begin("keep 100 100000")
     target.process.close_stdin()
     assert watch.wait().profile.stack("keep")["trend"]["verdict"] == "unknown"
+
+
+def test_the_caches_of_exiting_threads_do_not_excuse_a_leak(lab: Lab) -> None:
+    target = lab.workload("requests")
+    target.step("peak")
+    watch = lab.attach(target.pid)
+    target.step("handle 1000 3000")
+    assert watch.stop().profile.stack("leak")["trend"]["verdict"] == "growing"

@@ -134,9 +134,11 @@ Test(process, merged_processes_share_stacks_but_not_addresses_or_ids)
 	cr_expect_eq(rig_stack(rig, 2)->usage.live_bytes, 10);
 }
 
-Test(process, recycled_workers_stay_live_but_raise_neither_peak_nor_verdict)
+/* Process 100 holds 7 bytes, and 20 workers each end with 100,000 bytes and a mapping. */
+static void recycle_workers(struct rig *rig)
 {
-	AUTO(rig_destroy) struct rig *rig = rig_new(RIG_EXACT);
+	rig_name_sites(rig, 2);
+	rig_alloc(rig, 16, 7, 2);
 	rig_tick(rig, 0);
 	rig->pid = 101;
 	for (int worker = 0; worker < 20; worker++) {
@@ -146,16 +148,59 @@ Test(process, recycled_workers_stay_live_but_raise_neither_peak_nor_verdict)
 			rig_alloc(rig, i * 1024, 1000, 1);
 			rig_tick(rig, i * 1000);
 		}
+		rig_send(rig, (struct event){ .kind = EVENT_MAP,
+					      .mapping = { .address = 1 << 20,
+							   .size_bytes = 4096,
+							   .stack_id = 1 } });
 		rig_end(rig);
 		send_thread(rig, "late", true);
 	}
+	rig->pid = 100;
+	rig->departed_blocks = 2000;
+}
+
+Test(process, recycled_workers_are_not_live_and_raise_neither_peak_nor_verdict)
+{
+	AUTO(rig_destroy) struct rig *rig = rig_new(RIG_EXACT);
+	recycle_workers(rig);
 
 	const struct process_snapshot *process = rig_survey(rig);
 	cr_expect_eq(process->process_count, 21);
-	cr_expect_eq(process->totals.live_bytes, 2000000);
-	cr_expect_eq(process->totals.peak_bytes, 100000);
+	cr_expect_eq(process->totals.live_bytes, 7);
+	cr_expect_eq(process->totals.peak_bytes, 100007);
 	cr_expect_eq(process->trend.verdict, VERDICT_STEADY);
 	cr_expect_eq(rig_stack(rig, 1)->trend.verdict, VERDICT_STEADY);
+	cr_expect_eq(rig_mapping(rig, 1)->count, 0);
+
+	rig_send(rig, (struct event){ .kind = EVENT_END, .end.lives_on = true });
+	cr_expect_eq(rig_survey(rig)->totals.live_bytes, 7);
+	cr_expect_eq(process_mapped_bytes(rig->process), 0);
+}
+
+Test(process, once_all_have_ended_what_each_held_at_its_end_is_live)
+{
+	AUTO(rig_destroy) struct rig *rig = rig_new(RIG_EXACT);
+	recycle_workers(rig);
+	rig_end(rig);
+	rig->departed_blocks = 0;
+
+	cr_expect_eq(rig_survey(rig)->totals.live_bytes, 2000007);
+	cr_expect_eq(rig_mapping(rig, 1)->count, 20);
+	cr_expect_eq(process_mapped_bytes(rig->process), 20 * 4096);
+}
+
+Test(process, the_timeline_of_processes_let_go_together_ends_with_their_sum)
+{
+	AUTO(rig_destroy) struct rig *rig = rig_new(RIG_EXACT);
+	for (rig->pid = 100; rig->pid < 103; rig->pid++)
+		rig_alloc(rig, 16, 1000, 1);
+	for (rig->pid = 100; rig->pid < 103; rig->pid++)
+		rig_send(rig, (struct event){ .kind = EVENT_END, .end.lives_on = true });
+
+	const GArray *timeline = rig_survey(rig)->timeline;
+	cr_expect_eq(rig->process->totals.live_bytes, 3000);
+	cr_expect_eq(g_array_index(timeline, struct timeline_point, timeline->len - 1).live_bytes,
+		     3000);
 }
 
 Test(process, a_large_worker_that_ended_is_not_in_the_next_ones_peak)

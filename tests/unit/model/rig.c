@@ -88,7 +88,7 @@ void rig_end(struct rig *rig)
 	rig_send(rig, (struct event){ .kind = EVENT_END });
 }
 
-static void check_consistency(const struct process_snapshot *process)
+static void check_consistency(const struct process_snapshot *process, int64_t departed_blocks)
 {
 	const struct usage *totals = &process->totals;
 	int64_t class_allocs = 0;
@@ -113,14 +113,15 @@ static void check_consistency(const struct process_snapshot *process)
 	cr_assert_eq(highest, totals->peak_bytes);
 	if (!process->coverage.older_than_ns)
 		cr_assert_eq(totals->allocs - totals->frees,
-			     totals->live_blocks + process->quality.uncertain_blocks);
+			     totals->live_blocks + process->quality.uncertain_blocks +
+				     departed_blocks);
 }
 
 const struct process_snapshot *rig_finish(struct rig *rig, struct survey *survey)
 {
 	drop_snapshot(rig);
 	rig->process = survey_finish(survey, &rig->frames);
-	check_consistency(rig->process);
+	check_consistency(rig->process, rig->departed_blocks);
 	return rig->process;
 }
 

@@ -20,7 +20,8 @@ struct rig {
 	uint32_t pid;
 	uint32_t tid;
 	uint32_t cpu;
-	uint64_t now_ns; /* since the start */
+	uint64_t now_ns;	 /* since the start */
+	int64_t departed_blocks; /* expected to be neither freed nor live */
 	/* The latest survey's. */
 	struct process_snapshot *process;
 	GArray *frames;

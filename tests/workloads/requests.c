@@ -1,0 +1,61 @@
+/* A thread for each request, which leaks into room that an earlier peak left free. */
+#include <pthread.h>
+
+#include "workload.h"
+
+#define BLOCK_BYTES 2000
+#define PEAK_BLOCKS 5000
+
+static void in_thread(void *(*work)(void *))
+{
+	pthread_t thread;
+	REQUIRE(pthread_create(&thread, NULL, work, NULL) == 0);
+	REQUIRE(pthread_join(thread, NULL) == 0);
+}
+
+FRAME static void leak(void)
+{
+	memset(TRACK(malloc(BLOCK_BYTES), BLOCK_BYTES).address, 1, BLOCK_BYTES);
+}
+
+FRAME static void *reach_peak(void *unused)
+{
+	static struct block blocks[PEAK_BLOCKS];
+
+	for (size_t i = 0; i < LENGTH(blocks); i++) {
+		blocks[i] = TRACK(malloc(BLOCK_BYTES), BLOCK_BYTES);
+		memset(blocks[i].address, 1, BLOCK_BYTES);
+	}
+	leak(); /* keeps the heap from shrinking */
+	for (size_t i = 0; i < LENGTH(blocks); i++)
+		release(blocks[i]);
+	return unused;
+}
+
+FRAME static void *handle_request(void *unused)
+{
+	release(TRACK(malloc(64), 64));
+	leak();
+	return unused;
+}
+
+static void peak(const long *args)
+{
+	(void)args;
+	in_thread(reach_peak);
+}
+
+/* handle COUNT PAUSE_US */
+static void handle(const long *args)
+{
+	for (long i = 0; i < args[0]; i++) {
+		in_thread(handle_request);
+		usleep(args[1]);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	static const struct command commands[] = { { "peak", peak }, { "handle", handle } };
+	return serve(commands, LENGTH(commands), argc, argv);
+}
