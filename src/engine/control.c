@@ -48,9 +48,10 @@ static void end_if_idle(struct control *control)
 
 static void check_target(struct control *control, struct target *target)
 {
-	/* Normally its record has told of this already. */
+	/* Its record tells of this, after any earlier news, unless the ring was full. */
 	if (process_has_ended(target->process)) {
-		roster_remove(&control->roster, target, END_EXITED);
+		if (target->ticks_since_end++)
+			roster_remove(&control->roster, target, END_EXITED);
 		return;
 	}
 
@@ -304,6 +305,8 @@ static gboolean read_message(void *argument)
 	const struct message *message = argument;
 	if (!message->control->ended)
 		take_news(message->control, &message->news);
+	else if (message->news.kind == NEWS_FORK)
+		family_miss(message->news.image, message->news.child);
 	end_if_idle(message->control);
 	return G_SOURCE_REMOVE;
 }

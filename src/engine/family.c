@@ -58,7 +58,7 @@ static struct target *follow(struct family *family, uint32_t pid)
 	return target;
 }
 
-static void count_unprofiled(struct image *ancestor, uint32_t child)
+void family_miss(struct image *ancestor, uint32_t child)
 {
 	if (ancestor && ancestor->unprofiled.count++ < NAMED_CHILDREN)
 		g_array_append_val(ancestor->unprofiled.first_pids, child);
@@ -73,7 +73,7 @@ void family_add_running(struct family *family, const struct target *ancestor)
 		uint32_t pid = g_array_index(pids, uint32_t, i);
 		if (!roster_find_pid(family->roster, pid) &&
 		    (!follows(family) || !follow(family, pid)))
-			count_unprofiled(image, pid);
+			family_miss(image, pid);
 	}
 }
 
@@ -94,7 +94,7 @@ void family_add_forked(struct family *family, struct image *ancestor, uint32_t c
 			    units_time(clock_now_ns() - time_ns).text);
 		roster_announce(target);
 	} else {
-		count_unprofiled(ancestor, child);
+		family_miss(ancestor, child);
 		g_array_append_val(family->trapping, ((struct child){ ancestor, child, time_ns }));
 	}
 }

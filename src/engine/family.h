@@ -20,3 +20,6 @@ void family_tick(struct family *family);
 
 /* Follows any whose fork has not been reported, yet or at all. */
 void family_catch_up(struct family *family);
+
+/* A child goes unprofiled, which its ancestor's report will say. The ancestor may be NULL. */
+void family_miss(struct image *ancestor, uint32_t child);

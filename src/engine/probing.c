@@ -11,6 +11,9 @@
 
 #define BREAKPOINT 0xcc
 
+#define ANCHOR_EXITED "the thread that the probes were attached through exited"
+#define PROBES_REMOVED "the kernel removed the probes"
+
 struct attachment {
 	const struct module *module;
 	uint64_t first_probe_address; /* 0 while the present image does not map it */
@@ -291,8 +294,7 @@ void probing_after_anchor_exit(struct target *target, uint64_t time_ns)
 {
 	for (guint i = 0; i < target->attachments->len; i++) {
 		if (((struct attachment *)target->attachments->pdata[i])->kind == LINK_PERF) {
-			attach_again(target, time_ns,
-				     "the thread that the probes were attached through exited");
+			attach_again(target, time_ns, ANCHOR_EXITED);
 			return;
 		}
 	}
@@ -323,17 +325,37 @@ static bool has_lost_breakpoint(const struct target *target, struct attachment *
 	return attachment->first_probe_address && target->shared->image == target->image->number;
 }
 
+static bool has_lost_anchor(const struct target *target, const struct attachment *attachment)
+{
+	uint32_t tid = attachment->kind == LINK_PERF ? process_live_tid(target->process) : 0;
+	return tid && tid != (uint32_t)g_atomic_int_get(&target->image->anchor_tid);
+}
+
 /* Once the main thread has left, anyone's detach from the same file takes a multi link's
  * breakpoints out as well, and nothing reports that. */
 void probing_verify(struct target *target)
 {
 	for (guint i = 0; i < target->attachments->len; i++) {
 		if (has_lost_breakpoint(target, target->attachments->pdata[i])) {
-			attach_again(target, target->seen_live_ns, "the kernel removed the probes");
+			attach_again(target, target->seen_live_ns, PROBES_REMOVED);
 			return;
 		}
 	}
 	target->seen_live_ns = clock_now_ns();
+}
+
+void probing_verify_at_end(struct target *target)
+{
+	for (guint i = 0; i < target->attachments->len; i++) {
+		struct attachment *attachment = target->attachments->pdata[i];
+		bool lost_anchor = has_lost_anchor(target, attachment);
+		if (lost_anchor || has_lost_breakpoint(target, attachment)) {
+			warn_of_gap(target, target->seen_live_ns,
+				    lost_anchor ? ANCHOR_EXITED : PROBES_REMOVED);
+			target_doubt_blocks(target);
+			return;
+		}
+	}
 }
 
 /* Closing any link on a probe makes the kernel remove its breakpoint from every process that no

@@ -219,6 +219,7 @@ static void stop(struct target *target)
 	slowdown_read(target);
 	target_stop(target);
 	if (!target->shared->exit) {
+		probing_verify_at_end(target);
 		readings_memory(target, events);
 		readings_thread_names(target, events);
 	}

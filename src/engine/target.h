@@ -20,6 +20,8 @@ struct target {
 	GPtrArray *attachments;
 	uint64_t seen_live_ns; /* when its probes were last known to be in place */
 
+	unsigned ticks_since_end;
+
 	struct hw_losses losses_taken[HW_LOSS_SETS];
 	struct cost_reading last_reading;
 	struct cost_reading window_start;
