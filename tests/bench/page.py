@@ -36,6 +36,7 @@ def page(rounds: int) -> None:
             ms["writing it from a capture"].append((time.monotonic() - began) * 1000)
             # A new browser has no compiled script to reuse.
             with Browser() as browser:
+                time.sleep(2)  # it is still starting itself, which is not the page's doing
                 began = time.monotonic()
                 browser.open(path)
                 browser.driver.execute_async_script(TIMED % "")

@@ -84,10 +84,11 @@ def test_deep_stacks_appear_as_the_graph_is_scrolled(browser: Browser, lab: Lab)
     browser.open(samples.launch(lab, "deep", ["./deep"]).file(".html"))
     scroll = "arguments[0].scrollTop = 1e6; return arguments[0].scrollHeight"
     rows = len(["all stacks", "main"]) + 101
-    wait_until(
-        lambda: browser.driver.execute_script(scroll, browser.find("#flame")) == rows * FLAME_ROW,
-        "the last row",
-    )
+
+    def height() -> int:
+        return int(browser.driver.execute_script(scroll, browser.find("#flame")))
+
+    wait_until(lambda: height() == rows * FLAME_ROW, "the last row")
 
 
 def test_search_adds_up_what_it_finds(browser: Browser, plain: Sample) -> None:
