@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "cli/option_table.h"
+#include "cli/output.h"
 #include "cli/service_options.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
@@ -198,6 +199,18 @@ static int check_report(struct options *options, struct error *err)
 static int check_format(const struct options *options, struct error *err)
 {
 	const struct report_format *format = options->format;
+
+	guint logs = 0;
+	for (guint i = 0; i < options->output_paths->len; i++)
+		logs += output_has_format(options->output_paths->pdata[i], "sysprof");
+	if (logs > 1 || strcmp(format->name, "sysprof") == 0 || (logs && options->files->len))
+		return error_set(err, -EINVAL,
+				 "an event log is written while recording, to one file; give -o "
+				 "FILE.syscap then");
+	if (logs && options->engine.coverage.mode != MODE_EXACT)
+		return error_set(err, -EINVAL,
+				 "an event log has no weights, so it needs exact mode; leave out "
+				 "--sample-bytes and --inject, or use -o FILE.hw");
 
 	if (!format->is_binary || options->quiet)
 		return 0;

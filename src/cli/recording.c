@@ -4,10 +4,15 @@
 
 #include "cli/progress.h"
 #include "store/reader.h"
+#include "store/replay.h"
+
+#define REPLAY_STEPS 15
 
 struct recording {
 	const char *name;
-	struct store_reader *reader;
+	struct store_reader *reader; /* NULL for event logs, which have these: */
+	GPtrArray *snapshots;
+	GArray *moments;
 };
 
 static int check_capture_options(const char *path, const struct options *options, struct error *err)
@@ -43,13 +48,43 @@ static int open_capture(struct recording *recording, size_t count, const struct 
 	return rc < 0 ? rc : check_capture_options(recording->name, options, err);
 }
 
+static void show_share(void *progress, double share)
+{
+	progress_set(progress, share);
+}
+
+static int open_logs(struct recording *recording, const char *const *paths, size_t count,
+		     const struct options *options, bool with_history, struct error *err)
+{
+	AUTO(progress_end) struct progress *progress = progress_begin("replaying %s", paths[0]);
+	bool seeks_peak = options->at.kind == WHEN_PEAK || options->since.kind == WHEN_PEAK;
+	struct replay_options replay = {
+		.coverage = options->engine.coverage,
+		.merge = options->engine.merge,
+		.max_memory_bytes = options->engine.max_memory_bytes,
+		.debug = options->engine.debug,
+		.stops_ns = { options->at.time_ns, options->since.time_ns },
+		.steps = with_history || seeks_peak ? REPLAY_STEPS : 0,
+		.progress = show_share,
+		.context = progress,
+	};
+
+	return replay_logs(paths, count, &replay, err, recording->snapshots, recording->moments);
+}
+
 int recording_open(const char *const *paths, size_t count, const struct options *options,
-		   bool with_history G_GNUC_UNUSED, struct error *err, struct recording **out)
+		   bool with_history, struct error *err, struct recording **out)
 {
 	AUTO(recording_close) struct recording *recording = g_new0(struct recording, 1);
-	recording->name = paths[0];
+	size_t logs = 0;
+	while (logs < count && replay_recognises(paths[logs]))
+		logs++;
+	recording->name = paths[logs % count];
+	recording->snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
+	recording->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
 
-	int rc = open_capture(recording, count, options, err);
+	int rc = logs == count ? open_logs(recording, paths, count, options, with_history, err)
+			       : open_capture(recording, count, options, err);
 	if (rc == 0)
 		*out = MOVE(recording);
 	return rc;
@@ -58,6 +93,8 @@ int recording_open(const char *const *paths, size_t count, const struct options 
 void recording_close(struct recording *recording)
 {
 	store_reader_close(recording->reader);
+	g_ptr_array_unref(recording->snapshots);
+	g_array_unref(recording->moments);
 	g_free(recording);
 }
 
@@ -68,7 +105,7 @@ const char *recording_name(const struct recording *recording)
 
 const GArray *recording_moments(const struct recording *recording)
 {
-	return store_reader_moments(recording->reader);
+	return recording->reader ? store_reader_moments(recording->reader) : recording->moments;
 }
 
 int recording_load(struct recording *recording, size_t index, struct error *err,
@@ -76,5 +113,9 @@ int recording_load(struct recording *recording, size_t index, struct error *err,
 {
 	AUTO(progress_end)
 	struct progress *progress = progress_begin("loading %s", recording->name);
+	if (!recording->reader) {
+		*out = snapshot_ref(recording->snapshots->pdata[index]);
+		return 0;
+	}
 	return store_reader_load(recording->reader, index, err, out);
 }

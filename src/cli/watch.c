@@ -14,9 +14,11 @@
 #include "cli/targets.h"
 #include "model/figures.h"
 #include "proc/launch.h"
+#include "store/event_log.h"
 #include "top/top.h"
 
 #define TIDY_MS 250
+#define LOG_BUFFER_BYTES (256 << 20)
 
 struct run {
 	const struct options *options;
@@ -154,19 +156,45 @@ static bool report(const struct run *run, struct recorder *recorder, bool prints
 					    &err);
 	for (guint i = 0; i < options->output_paths->len; i++) {
 		const char *path = options->output_paths->pdata[i];
-		ok &= recorder_writes(path) || output_deliver(path, snapshot, &report);
+		ok &= recorder_writes(path) || output_has_format(path, "sysprof") ||
+		      output_deliver(path, snapshot, &report);
 	}
 	return recorder_finish(recorder) && ok;
+}
+
+static int open_log(const struct options *options, struct error *err, struct event_log **out)
+{
+	for (guint i = 0; i < options->output_paths->len; i++) {
+		const char *path = options->output_paths->pdata[i];
+		if (output_has_format(path, "sysprof"))
+			return event_log_open(
+				path, &options->engine.coverage,
+				MIN(LOG_BUFFER_BYTES, options->engine.max_memory_bytes / 4), err,
+				out);
+	}
+	return 0;
+}
+
+static bool finish_log(struct event_log *log)
+{
+	struct error err;
+	AUTO(progress_end) struct progress *progress = progress_begin("writing the event log");
+	return !output_failed(event_log_finish(log, &err), &err);
 }
 
 static bool profile(struct run *run)
 {
 	const struct options *options = run->options;
 	struct error err;
+	AUTO(event_log_free) struct event_log *log = NULL;
+	struct engine_options engine_options = options->engine;
 	AUTO(engine_free) struct engine *engine = NULL;
 
 	if (output_failed(check(options, &err), &err) ||
-	    output_failed(engine_new(&options->engine, &err, &engine), &err) ||
+	    output_failed(open_log(options, &err, &log), &err))
+		return false;
+	engine_options.log = log;
+	if (output_failed(engine_new(&engine_options, &err, &engine), &err) ||
 	    output_failed(begin(run, engine, &err), &err))
 		return false;
 
@@ -185,6 +213,7 @@ static bool profile(struct run *run)
 		continue;
 
 	ok &= report(run, recorder, rc == 0 && !options->quiet && !options->top);
+	ok &= !log || finish_log(log);
 	run->told_to_end = interrupt_was_sent(interrupt);
 	return ok;
 }

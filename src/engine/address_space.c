@@ -4,7 +4,9 @@
 #include "engine/control.h"
 #include "engine/dispatch.h"
 #include "engine/modules.h"
+#include "store/event_log.h"
 #include "symbols/cfi.h"
+#include "symbols/elf_file.h"
 #include "unwind/finish.h"
 #include "unwind/rule_cache.h"
 
@@ -30,6 +32,11 @@ struct address_space *address_space_new(struct engine *engine, struct image *ima
 	space->shared = &engine->capture->targets[image->slot];
 	space->code = code_map_new();
 	space->copies = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+	if (image->log) {
+		g_auto(GStrv) words = process_cmdline(image->process);
+		g_autofree char *cmdline = words ? g_strjoinv(" ", words) : NULL;
+		event_log_name(image->log, image->member, cmdline ?: "");
+	}
 	return space;
 }
 
@@ -52,9 +59,21 @@ static void raise_generation(const struct address_space *space)
 		__atomic_fetch_add(&space->shared->generation, 1, __ATOMIC_RELAXED);
 }
 
+static void log_code(const struct image *image, const struct code_range *range)
+{
+	const struct module *module = range->module;
+	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(&module->file);
+	struct code_event code = { range->start, range->end, range->file_offset, module->id.inode,
+				   module->file.path };
+
+	event_log_code(image->log, image->member, &code, elf ? elf_file_build_id(elf) : NULL);
+}
+
 static enum code_change add_code(struct address_space *space, const struct code_range *range)
 {
 	enum code_change change = code_map_add(space->code, range);
+	if (change != CODE_KNOWN && space->image->log)
+		log_code(space->image, range);
 	if (change == CODE_REPLACED)
 		raise_generation(space);
 	if (change != CODE_KNOWN && (range->module->plan || range->module->plan_failure))

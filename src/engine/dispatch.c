@@ -5,6 +5,7 @@
 #include "engine/control.h"
 #include "engine/resolver.h"
 #include "model/name_pool.h"
+#include "store/event_log.h"
 
 #define SIDE_EVENTS_PER_STEP 8192
 
@@ -81,6 +82,9 @@ static struct image *begin_image(struct dispatch *dispatch, struct image image, 
 	image.module_user = image.process;
 	image.entry = entry_for(dispatch, from_start, image.start_ns);
 	image.sink = profile_sink(image.entry->profile);
+	image.log = dispatch->engine->options->log;
+	if (image.log)
+		event_log_begin(image.log, image.member, image.pid, image.start_ns, from_start);
 	image.facts = process_snapshot_new();
 	image.unprofiled.first_pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 
@@ -111,6 +115,8 @@ static void deliver(struct image *image, struct event *event)
 {
 	event->pid = image->member;
 	image->sink->deliver(image->sink, event);
+	if (image->log)
+		event_log_add(image->log, event, image->facts);
 }
 
 static void take_task_record(struct dispatch *dispatch, struct image *image,

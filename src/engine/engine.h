@@ -21,6 +21,8 @@ struct engine_options {
 	 * process as ended is the last to show it: the engine then forgets it. Not with `merge`. */
 	bool resident;
 
+	struct event_log *log; /* gets every event too, or NULL; not with `resident` */
+
 	/* --allocator: probe only this file. The prefix may be NULL. */
 	const char *allocator_file;
 	const char *allocator_prefix;

@@ -28,6 +28,7 @@ struct image {
 	uint64_t start_ns;
 	uint32_t member; /* tells it from the others in a merged profile */
 	struct entry *entry;
+	struct event_log *log;	     /* or NULL */
 	struct process *module_user; /* borrowed from the modules of a resident engine */
 	struct image *previous;	     /* NULL once that is forgotten */
 	struct exec {

@@ -17,6 +17,14 @@ static int capture_write(FILE *out, const struct snapshot *snapshot,
 	return store_write_stream(out, options->history, snapshot, err);
 }
 
+static int refuse_log(FILE *out G_GNUC_UNUSED, const struct snapshot *snapshot G_GNUC_UNUSED,
+		      const struct report_options *options G_GNUC_UNUSED, struct error *err)
+{
+	return error_set(err, -EINVAL,
+			 "an event log cannot be made from a snapshot; give -o FILE.syscap when "
+			 "recording");
+}
+
 static const struct report_format formats[] = {
 	{ "text", { ".txt" }, .write = text_report_write },
 	{ "json", { ".json" }, .write = json_report_write },
@@ -24,6 +32,7 @@ static const struct report_format formats[] = {
 	{ "pprof", { ".pb.gz", ".pprof" }, .write = pprof_report_write, .is_binary = true },
 	{ "folded", { ".folded" }, .write = folded_report_write },
 	{ "html", { ".html" }, .write = html_report_write, .wants_history = true },
+	{ "sysprof", { ".syscap" }, .write = refuse_log, .is_binary = true },
 	{ "massif", { ".massif" }, .write = massif_report_write, .wants_history = true },
 };
 

@@ -1,0 +1,126 @@
+#include "store/log_file.h"
+
+#include <errno.h>
+
+#include "store/log_format.h"
+#include "store/replay.h"
+
+#define FORMAT_VERSION 1
+#define LATEST_NS (INT64_MAX / 4)
+
+bool replay_recognises(const char *path)
+{
+	uint32_t magic = 0;
+	AUTO(fclose)
+	FILE *file = g_file_test(path, G_FILE_TEST_IS_REGULAR) ? fopen(path, "re") : NULL;
+	return file && fread(&magic, sizeof(magic), 1, file) == 1 && magic == SYSPROF_CAPTURE_MAGIC;
+}
+
+bool log_frame_is(const SysprofCaptureFrame *frame, const char *metadata_id)
+{
+	const SysprofCaptureMetadata *metadata = (const void *)frame;
+	return frame->type == SYSPROF_CAPTURE_FRAME_METADATA &&
+	       strncmp(metadata->id, metadata_id, sizeof(metadata->id)) == 0;
+}
+
+static bool has_text_after(const SysprofCaptureFrame *frame, size_t bytes)
+{
+	return frame->len > bytes && memchr((const char *)frame + bytes, 0, frame->len - bytes);
+}
+
+static bool is_sound(const SysprofCaptureFrame *frame)
+{
+	const SysprofCaptureAllocation *allocation = (const void *)frame;
+
+	switch (frame->type) {
+	case SYSPROF_CAPTURE_FRAME_ALLOCATION:
+		return frame->len >= sizeof(*allocation) && frame->time >= 0 &&
+		       frame->time < LATEST_NS &&
+		       frame->len >= sizeof(*allocation) + allocation->n_addrs * sizeof(uint64_t);
+	case SYSPROF_CAPTURE_FRAME_MAP:
+		return has_text_after(frame, sizeof(SysprofCaptureMap));
+	case SYSPROF_CAPTURE_FRAME_PROCESS:
+		return has_text_after(frame, sizeof(SysprofCaptureProcess));
+	case SYSPROF_CAPTURE_FRAME_METADATA:
+		return has_text_after(frame, sizeof(SysprofCaptureMetadata)) &&
+		       frame->time < LATEST_NS;
+	default:
+		return frame->type != 0;
+	}
+}
+
+static int cut(const char *path, struct error *err)
+{
+	return error_set(err, -EBADMSG, "%s is cut short; copy it again", path);
+}
+
+static int newer(const char *path, struct error *err)
+{
+	return error_set(err, -ENOTSUP,
+			 "%s is a newer version of the event log; upgrade to read it", path);
+}
+
+static int scan(const char *path, struct error *err, struct log_file *file)
+{
+	bool finished = false;
+
+	for (const SysprofCaptureFrame *frame = file->first; frame != file->end;
+	     frame = log_frame_next(frame)) {
+		size_t left = (const char *)file->end - (const char *)frame;
+		if (left < sizeof(*frame) || left < frame->len)
+			return cut(path, err);
+		if (frame->len < sizeof(*frame) || frame->len % SYSPROF_CAPTURE_ALIGN ||
+		    !is_sound(frame))
+			return error_set(
+				err, -EBADMSG,
+				"%s is corrupt (at byte %zu); copy it again, or record again", path,
+				g_mapped_file_get_length(file->mapping) - left);
+
+		if (log_frame_is(frame, LOG_BEGIN)) {
+			file->is_ours = true;
+			if (strcmp(((const SysprofCaptureMetadata *)frame)->metadata,
+				   "0 " G_STRINGIFY(LOG_VERSION)) != 0)
+				return newer(path, err);
+		}
+		finished = log_frame_is(frame, LOG_FINISH);
+		if (frame->type == SYSPROF_CAPTURE_FRAME_ALLOCATION ||
+		    log_frame_is(frame, LOG_PROGRAM) || log_frame_is(frame, LOG_END)) {
+			file->start_ns = MIN(file->start_ns, (uint64_t)MAX(frame->time, 0));
+			file->end_ns = MAX(file->end_ns, (uint64_t)MAX(frame->time, 0));
+		}
+	}
+	if (file->is_ours && !finished)
+		return cut(path, err);
+	if (file->start_ns > file->end_ns)
+		return error_set(err, -ENODATA,
+				 "%s has no allocations; record with Sysprof's memory profiler "
+				 "(--memprof), or heapwatch -o FILE.syscap",
+				 path);
+	return 0;
+}
+
+int log_file_open(const char *path, struct error *err, struct log_file *file)
+{
+	g_autoptr(GError) error = NULL;
+	*file = (struct log_file){ g_mapped_file_new(path, FALSE, &error), .start_ns = UINT64_MAX };
+	if (!file->mapping)
+		return error_set(err, -EIO, "cannot read %s: %s", path, error->message);
+
+	const SysprofCaptureFileHeader *header = (void *)g_mapped_file_get_contents(file->mapping);
+	size_t length = g_mapped_file_get_length(file->mapping);
+	if (length < sizeof(*header))
+		return cut(path, err);
+	if (header->magic != SYSPROF_CAPTURE_MAGIC || !header->little_endian)
+		return error_set(err, -EINVAL, "%s is not an event log of a little-endian machine",
+				 path);
+	if (header->version > FORMAT_VERSION)
+		return newer(path, err);
+
+	g_autofree char *date = g_strndup(header->capture_time, sizeof(header->capture_time));
+	g_autoptr(GDateTime) began = g_date_time_new_from_iso8601(date, NULL);
+	file->wall_time_ns =
+		began ? CLAMP(g_date_time_to_unix(began), 0, UINT32_MAX) * 1000000000 : 0;
+	file->first = (const void *)(header + 1);
+	file->end = (const char *)header + length;
+	return scan(path, err, file);
+}
