@@ -63,8 +63,8 @@ static void log_code(const struct image *image, const struct code_range *range)
 {
 	const struct module *module = range->module;
 	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(&module->file);
-	struct code_event code = { range->start, range->end, range->file_offset, module->id.inode,
-				   module->file.path };
+	struct code_event code = { range->start, range->end, range->file_offset,
+				   module->key.id.inode, module->file.path };
 
 	event_log_code(image->log, image->member, &code, elf ? elf_file_build_id(elf) : NULL);
 }
