@@ -2,11 +2,17 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
 #include "service/status.h"
 #include "store/writer.h"
 
+/* A profiler may be reading a large debug file. Status then makes do with the last interval. */
+#define STATUS_PATIENCE_NS (2 * NS_PER_S)
+#define SNAPSHOT_PATIENCE_NS (240 * NS_PER_S)
+
 static void answer_status(const struct holdings *holdings, bool json, FILE *out)
 {
+	tracker_refresh(holdings->tracker, &(struct query){ 0 }, STATUS_PATIENCE_NS);
 	AUTO(overview_free) struct overview *overview = overview_take(holdings);
 	(json ? status_write_json : status_write_text)(out, overview);
 }
@@ -17,11 +23,13 @@ int answer_request(const struct holdings *holdings, const struct service_request
 	struct query query = { *request->watch ? request->watch : NULL, request->pid,
 			       request->with_ended };
 
-	tracker_refresh(holdings->tracker, &query);
 	if (request->kind == REQUEST_STATUS) {
 		answer_status(holdings, request->json, out);
 		return 0;
 	}
+	if (!tracker_refresh(holdings->tracker, &query, SNAPSHOT_PATIENCE_NS))
+		return error_set(err, -ETIMEDOUT,
+				 "the service is still naming stacks; try again later");
 
 	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 	int rc = holdings_snapshot(holdings, &query, err, &snapshot);

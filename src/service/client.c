@@ -82,7 +82,7 @@ int client_snapshot(const char *path, const struct service_request *request, int
 {
 	g_autoptr(GString) capture = NULL;
 	int rc = client_ask(path, request, cancel_fd, err, &capture);
-	if (rc < 0)
+	if (!capture)
 		return rc;
 
 	/* The reader takes a file. */

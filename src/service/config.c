@@ -10,6 +10,7 @@
 #define MAX_LINE_BYTES 1024
 #define DEFAULT_PROFILE_FOR_NS (300 * NS_PER_S)
 #define BOM "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0" /* as pasted from a web page */
 
 struct parser {
 	const char *path;
@@ -217,9 +218,10 @@ int config_parse(const char *path, const char *text, size_t length, struct error
 	config->watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_unref);
 	set_defaults(daemon_keys, config);
 
-	g_autofree char *copy = g_strndup(text, length);
-	g_auto(GStrv) lines = g_regex_split_simple(
-		"\r*\n|\r", copy + (g_str_has_prefix(copy, BOM) ? strlen(BOM) : 0), G_REGEX_RAW, 0);
+	g_autoptr(GString) copy = g_string_new_len(text, (gssize)length);
+	g_string_replace(copy, BOM, "", 0);
+	g_string_replace(copy, NO_BREAK_SPACE, " ", 0);
+	g_auto(GStrv) lines = g_regex_split_simple("\r*\n|\r", copy->str, G_REGEX_RAW, 0);
 	struct parser parser = { path, lines, .config = config, .err = err };
 
 	static char comment_marks[] = ";#";

@@ -16,6 +16,9 @@
 /* Processes that end together are collected together. */
 #define COLLECT_PERIOD_NS (100 * NS_PER_MS)
 
+/* A unit that restarts, or a process that gets another chance, finds the engine still loaded. */
+#define LINGER_NS (5 * NS_PER_S)
+
 #define NEVER UINT64_MAX
 
 struct refresh {
@@ -33,7 +36,7 @@ struct order {
 	uint64_t interval_ns;
 	uint64_t memory_bytes;
 	struct identity identity;
-	struct refresh *refresh;
+	GAsyncQueue *served; /* a reference, as the wait may be over by then */
 };
 
 struct attached {
@@ -57,6 +60,7 @@ struct profiler {
 	GArray *attached; /* struct attached, oldest first, until its last snapshot is posted */
 	uint64_t snapshot_at_ns;
 	uint64_t collect_at_ns;
+	uint64_t unload_at_ns; /* if nothing is attached by then */
 };
 
 static void report(const struct profiler *profiler, struct identity identity, enum outcome outcome,
@@ -115,6 +119,7 @@ static void attach(struct profiler *profiler, struct identity identity)
 		rc = load_engine(profiler, &err);
 	if (rc == 0)
 		rc = is_there(identity) ? engine_add(profiler->engine, identity.pid, &err) : -ESRCH;
+	profiler->unload_at_ns = clock_now_ns() + LINGER_NS;
 	if (rc == -ESRCH) {
 		report(profiler, identity, OUTCOME_GONE, NULL);
 	} else if (rc < 0) {
@@ -137,6 +142,7 @@ static void release(struct profiler *profiler, const struct process_snapshot *pr
 		if (identity.pid != process->pid)
 			continue;
 		g_array_remove_index(profiler->attached, i);
+		profiler->unload_at_ns = clock_now_ns() + LINGER_NS;
 		report(profiler, identity,
 		       reason == END_BUDGET	? OUTCOME_OVER_BUDGET
 		       : reason == END_DETACHED ? OUTCOME_DETACHED
@@ -204,7 +210,8 @@ static bool obey(struct profiler *profiler, const struct order *order)
 	case ORDER_REFRESH:
 		if (profiler->engine)
 			post_snapshot(profiler, SCOPE_BOARD);
-		g_async_queue_push(order->refresh->served, profiler);
+		g_async_queue_push(order->served, profiler);
+		g_async_queue_unref(order->served);
 		break;
 	case ORDER_STOP:
 		if (profiler->engine)
@@ -268,10 +275,12 @@ static void *run(void *argument)
 			return NULL;
 		if (order)
 			continue;
-		if (profiler->engine && !profiler->attached->len)
-			unload_engine(profiler);
-		else
+		if (!profiler->engine || profiler->attached->len)
 			rest(profiler, next_ns);
+		else if (clock_now_ns() < profiler->unload_at_ns)
+			rest(profiler, MIN(next_ns, profiler->unload_at_ns));
+		else
+			unload_engine(profiler);
 	}
 }
 
@@ -317,15 +326,22 @@ struct refresh *refresh_new(void)
 void profiler_refresh(struct profiler *profiler, struct refresh *refresh)
 {
 	refresh->asked++;
-	give(profiler, (struct order){ ORDER_REFRESH, .refresh = refresh });
+	give(profiler,
+	     (struct order){ ORDER_REFRESH, .served = g_async_queue_ref(refresh->served) });
 }
 
-void refresh_finish(struct refresh *refresh)
+bool refresh_finish(struct refresh *refresh, uint64_t patience_ns)
 {
-	for (; refresh->asked; refresh->asked--)
-		g_async_queue_pop(refresh->served);
+	uint64_t until_ns = clock_now_ns() + patience_ns;
+	bool whole = true;
+
+	for (; refresh->asked && whole; refresh->asked--) {
+		uint64_t left_ns = until_ns - MIN(until_ns, clock_now_ns());
+		whole = g_async_queue_timeout_pop(refresh->served, left_ns / 1000);
+	}
 	g_async_queue_unref(refresh->served);
 	g_free(refresh);
+	return whole;
 }
 
 void profiler_stop(struct profiler *profiler)

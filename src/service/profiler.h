@@ -36,7 +36,8 @@ void profiler_attach(struct profiler *profiler, struct identity identity);
 struct refresh;
 struct refresh *refresh_new(void);
 void profiler_refresh(struct profiler *profiler, struct refresh *refresh);
-void refresh_finish(struct refresh *refresh); /* waits for them all, and frees it */
+/* Waits for them all, and frees it. False if one took too long. */
+bool refresh_finish(struct refresh *refresh, uint64_t patience_ns);
 
 void profiler_stop(struct profiler *profiler); /* detaches, and posts the last snapshots */
 void profiler_free(struct profiler *profiler); /* waits until it has stopped */

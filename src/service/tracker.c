@@ -191,7 +191,7 @@ void tracker_listing_free(struct tracker_listing *listing)
 	g_free(listing);
 }
 
-void tracker_refresh(struct tracker *tracker, const struct query *query)
+bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_t patience_ns)
 {
 	struct refresh *refresh = refresh_new();
 
@@ -205,5 +205,5 @@ void tracker_refresh(struct tracker *tracker, const struct query *query)
 			profiler_refresh(duty->profiler, refresh);
 	}
 	g_mutex_unlock(&tracker->lock);
-	refresh_finish(refresh);
+	return refresh_finish(refresh, patience_ns);
 }

@@ -47,5 +47,6 @@ struct tracker_listing *tracker_list(struct tracker *tracker);
 void tracker_listing_free(struct tracker_listing *listing);
 DEFINE_AUTO(struct tracker_listing, tracker_listing_free)
 
-/* Returns when the board has snapshots of this moment for the query. */
-void tracker_refresh(struct tracker *tracker, const struct query *query);
+/* Returns when the board has snapshots of this moment for the query, or false if that
+ * takes too long. */
+bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_t patience_ns);

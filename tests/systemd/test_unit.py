@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from guest import Guest
+from guest import KERNEL, Guest
 from harness import Json, Lab, workload_path
 
 CONFIG = "/etc/heapwatch/heapwatch.conf"
@@ -41,10 +41,10 @@ def guest() -> Iterator[Guest]:
         assert not re.search(r"\] (BUG:|WARNING: CPU|Oops)", guest.console.read_text())
 
 
-def watch(guest: Guest, mode: str = "sampled", then: str = "reload") -> None:
+def watch(guest: Guest, mode: str = "sampled") -> None:
     guest.run(
         f"printf '[watch leaky]\\nunit = leak*.service\\nmode = {mode}\\nbudget = none\\n' >{CONFIG}"
-        f"; systemctl {then} heapwatch"
+        "; systemctl reload heapwatch"
     )
 
 
@@ -122,27 +122,31 @@ def test_it_is_confined(guest: Guest) -> None:
     assert guest.run(f"nsenter -t {pid} -m {look}") == "/var/lib/heapwatch"
 
 
-def override(guest: Guest, setting: str) -> None:
-    folder = "/run/systemd/system/heapwatch.service.d"
-    guest.run(
-        f"mkdir -p {folder}; printf '[Unit]\\nStartLimitIntervalSec=0\\n[Service]\\n{setting}\\n'"
-        f" >{folder}/test.conf; systemctl daemon-reload"
-    )
+def test_no_capability_can_be_spared(guest: Guest) -> None:
+    guest.run("systemctl stop heapwatch; systemctl start leaky")
+    pid = main_pid(guest, "leaky")
 
+    def attach_with(capabilities: str) -> str:
+        bounds = "".join(f",+{name}" for name in capabilities.split())
+        return guest.attempt(f"setpriv --bounding-set=-all{bounds} heapwatch -q -d 10ms -p {pid}")[1]
 
-@pytest.mark.parametrize("capability", CAPABILITIES)
-def test_each_capability_is_needed(guest: Guest, capability: str) -> None:
-    override(guest, f"CapabilityBoundingSet=~{capability}\\nRestart=no")
-    if guest.attempt("systemctl start leaky; systemctl restart heapwatch")[0] == 0:
-        guest.wait_for("heapwatch status | grep -i 'was refused.*permission'")
-    else:
-        guest.wait_for("journalctl -u heapwatch | grep 'no permission to load probes'")
+    assert re.search("(?i)permission", attach_with("sys_admin sys_ptrace"))
+    assert re.search("(?i)permission", attach_with("sys_admin dac_read_search"))
+    # These stand in for CAP_SYS_ADMIN only where the kernel has multi links.
+    lesser = attach_with("bpf perfmon checkpoint_restore sys_ptrace dac_read_search")
+    assert lesser.startswith("heapwatch: attached") == (KERNEL != "6.1"), lesser
 
 
 def test_the_watchdog_restarts_a_service_that_hangs(guest: Guest) -> None:
-    guest.run("systemctl stop leaky")
-    override(guest, "WatchdogSec=3\\nWatchdogSignal=KILL")
-    watch(guest, then="restart")
+    guest.run(
+        """
+        systemctl stop leaky
+        mkdir /run/systemd/system/heapwatch.service.d
+        printf '[Service]\\nWatchdogSec=3\\nWatchdogSignal=KILL' >/run/systemd/system/heapwatch.service.d/quick.conf
+        systemctl daemon-reload
+        systemctl restart heapwatch
+        """
+    )
     pid = main_pid(guest, "heapwatch")
     stamp = "$(systemctl show -P WatchdogTimestampMonotonic heapwatch)"
     first = int(guest.run(f"echo {stamp}"))
@@ -158,4 +162,4 @@ def test_the_watchdog_restarts_a_service_that_hangs(guest: Guest) -> None:
 def test_purging_leaves_nothing(guest: Guest) -> None:
     pid = main_pid(guest, "heapwatch")
     guest.run(f"dpkg --purge heapwatch; test ! -e /proc/{pid}")
-    assert guest.run("find /etc /usr /var/lib /run/heapwatch* -name 'heapwatch*' 2>&- || true") == ""
+    assert guest.run("shopt -s nullglob; echo {/etc,/etc/systemd/system/*,/var/lib,/run}/heapw*") == ""

@@ -94,9 +94,9 @@ class Service:
         return Path(self.process.wait_for_stderr(rf"\({pid}\) {how}.*; report: (.*)")[1])
 
     def saved(self, capture: Path) -> Profile:
-        [process] = json.loads(self.lab.run(HEAPWATCH, "report", capture, "-f", "json").stdout)[
-            "processes"
-        ]
+        report = self.lab.run(HEAPWATCH, "report", capture, "-f", "json")
+        assert report.wait() == 0, report.stderr
+        [process] = json.loads(report.stdout)["processes"]
         return Profile(process)
 
     @property

@@ -50,7 +50,7 @@ Test(config, reads_the_same_as_people_save_it)
 		"unit = api.service\r\nmode = inject\r\nbudget = 10%\r\nwhen_growing = 50M/10m",
 		"[DAEMON]\nLISTEN = LocalHost:9464\nMax-Disk = 3g\n[Watch api]\nUnit = "
 		"api.service\n"
-		"MODE = Inject\nBudget = 10%\nWHEN_GROWING = 50m/10M\n",
+		"MODE =\xc2\xa0Inject\nBudget = 10%\nWHEN_GROWING = 50m/10M\n",
 		"# top\n\n  [ daemon ] ; why\n\tlisten=127.0.0.1:9464 # here\n    max_disk : 3 GB  "
 		"\n"
 		"; unit = other\n[watch  \"api\"]\n  unit = \"api.service\"\n  mode = 'inject' ; "
