@@ -4,7 +4,7 @@ LINT := $(BUILD)/lint
 find_files = $(sort $(shell find $(wildcard .ci bpf examples include scripts src tests vmlinux) \
 	-type f \( $(1) \)))
 C_FILES := $(call find_files,-name '*.[ch]' -o -name '*.cc' -o -name '*.cpp')
-SHELL_FILES := $(sort $(shell grep -rIlE '^.!/.*sh$$' .ci scripts tests))
+SHELL_FILES := $(sort $(shell grep -rIlE '^.!/.*sh$$|^. shellcheck shell' .ci packaging scripts tests))
 PYTHON_FILES := $(call find_files,-name '*.py')
 TIDY_STAMPS := $(patsubst %,$(LINT)/%.tidy,$(filter-out %.h,$(C_FILES)))
 
