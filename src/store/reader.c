@@ -1,11 +1,13 @@
 #include "store/reader.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "store/loader.h"
 
 #define HEADER_BYTES 100
+#define LOG_HEADER_BYTES 32
 #define PAGE_SIZE_OFFSET 16
 #define PAGE_COUNT_OFFSET 28
 #define VERSION_OFFSET 60
@@ -36,11 +38,31 @@ static int explain(const struct store_reader *reader, struct error *err)
 			 reader->path, db->cause);
 }
 
-static bool has_side_file(const char *path, const char *ending)
+static char *side_file(const char *path, const char *ending)
 {
 	g_autofree char *real = realpath(path, NULL);
-	g_autofree char *side = g_strconcat(real ?: path, ending, NULL);
+	return g_strconcat(real ?: path, ending, NULL);
+}
+
+static bool has_side_file(const char *path, const char *ending)
+{
+	g_autofree char *side = side_file(path, ending);
 	return g_file_test(side, G_FILE_TEST_IS_REGULAR);
+}
+
+/* A writer that was killed may leave a log with only its header. SQLite cannot read that through a
+ * read-only index, unless a live writer holds the index locked. */
+static bool is_left_with_bare_log(const char *path)
+{
+	g_autofree char *log = side_file(path, "-wal");
+	g_autofree char *index = side_file(path, "-shm");
+	struct stat status;
+	if (stat(log, &status) < 0 || status.st_size != LOG_HEADER_BYTES)
+		return false;
+
+	AUTO(close) int fd = open(index, O_RDONLY | O_CLOEXEC);
+	struct flock lock = { .l_type = F_WRLCK };
+	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
 /* Each way makes no file and changes none. A writer has a log for as long as it is open. */
@@ -48,10 +70,10 @@ static struct database *open_untouched(const char *path, bool has_log)
 {
 	if (!has_log)
 		return database_open(path, "mode=ro&immutable=1");
-	if (has_side_file(path, "-shm"))
+	if (has_side_file(path, "-shm") && !is_left_with_bare_log(path))
 		return database_open(path, "mode=ro&readonly_shm=1");
 
-	/* A copy without the log's index, which SQLite then builds in memory. */
+	/* Without a usable index of the log, which SQLite then builds in memory. */
 	struct database *db = database_open(path, "mode=ro&vfs=unix-none");
 	database_run(db, "PRAGMA locking_mode = EXCLUSIVE");
 	return db;

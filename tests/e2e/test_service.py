@@ -176,6 +176,20 @@ def test_sigkill_loses_one_interval_and_harms_nothing(lab: Lab) -> None:
     Service(lab, watch_section(lab)).wait_for_state("profiled", target.pid)
 
 
+def test_a_capture_is_readable_after_a_kill_just_as_its_log_began(lab: Lab) -> None:
+    target = start_target(lab)
+    service = Service(lab, watch_section(lab))
+    service.wait_for_state("profiled", target.pid)
+    ledger = target.step("keep 100 48")
+    service.stop()
+
+    [capture] = service.state.glob("*.hw")
+    killed = "PRAGMA journal_mode = WAL; CREATE TABLE lost (x);", ".system kill -KILL $PPID"
+    assert lab.run("sqlite3", capture, *killed).wait() == -signal.SIGKILL
+    os.truncate(f"{capture}-wal", 32)
+    service.saved(capture).assert_totals_match(ledger)
+
+
 def test_a_full_disk_stops_no_profiling(lab: Lab) -> None:
     state = lab.dir / "state"
     state.mkdir()
