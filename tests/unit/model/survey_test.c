@@ -3,6 +3,20 @@
 #define SITES 5000
 #define ADDRESSES 60000
 
+/* The process whose block is at each address, or 0. */
+static uint32_t owners[ADDRESSES];
+
+static int64_t disown(uint32_t pid)
+{
+	int64_t count = 0;
+
+	for (int i = 0; i < ADDRESSES; i++) {
+		count += owners[i] == pid;
+		owners[i] = owners[i] == pid ? 0 : owners[i];
+	}
+	return count;
+}
+
 /* Ids above SITES stand for the same frames as those below, and are named at random times. */
 static void stir(struct rig *rig, GRand *random, int events)
 {
@@ -12,6 +26,8 @@ static void stir(struct rig *rig, GRand *random, int events)
 		int choice = g_rand_int_range(random, 0, 10);
 
 		rig->pid = rig->tid = 100 + (address / 64 % 8 == 0);
+		if (choice < 9)
+			owners[address / 64] = choice < 6 ? rig->pid : 0;
 		if (choice < 6)
 			rig_alloc(rig, address, id % 64, id);
 		else if (choice < 9)
@@ -48,13 +64,17 @@ Test(survey, events_between_its_steps_do_not_change_what_it_shows)
 
 		struct survey *survey = survey_begin(rig->profile, RIG_START_NS + rig->now_ns);
 		int steps = 0;
+		int64_t departed = 0;
 		do {
 			stir(rig, random, 2000);
-			if (++steps == 2 + round)
+			if (++steps == 2 + round) {
 				(round % 2 ? rig_end : rig_lose_frees)(rig);
+				departed = round % 2 ? disown(rig->pid) : 0;
+			}
 		} while (!survey_step(survey));
 		cr_expect_gt(steps, 5);
 		expect_same(rig_finish(rig, survey), undisturbed);
+		rig->departed_blocks += departed;
 	}
 }
 
