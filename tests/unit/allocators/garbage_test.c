@@ -43,43 +43,6 @@ static GByteArray *random_library(GRand *random)
 	return tiny_library(functions);
 }
 
-/* As the kernel decides it: a push takes only the REX for r8 to r15, and a branch any prefix. */
-static bool is_emulated(const uint8_t *code)
-{
-	if (*code == 0x90 || (code[*code == 0x41] & 0xf8) == 0x50)
-		return true;
-
-	while ((*code & 0xf0) == 0x40 || (*code & 0xfc) == 0x64 || (*code & 0xfe) == 0xf2)
-		code++;
-	return (*code & 0xf0) == 0x70 || *code == 0xe8 || *code == 0xe9 || *code == 0xeb ||
-	       (*code == 0x0f && (code[1] & 0xf0) == 0x80);
-}
-
-static const char *fault_of(const struct plan *plan, size_t index, const GByteArray *image)
-{
-	const struct probe *probe = &plan->probes[index];
-	struct hw_site site = probe->site;
-	bool has_return_probe = site.call < HW_CALL_FREE;
-
-	if (probe->file_offset >= image->len)
-		return "is outside the file";
-	if (memcmp(probe->entry_bytes, image->data + probe->entry_file_offset, 1) != 0)
-		return "has the wrong entry bytes";
-	if (site.stepped == is_emulated(image->data + probe->file_offset))
-		return "is wrong about stepping";
-	if (has_return_probe && (site.stack_words || site.condition != HW_ALWAYS))
-		return "cannot take a return probe";
-	if (has_return_probe && g_str_has_prefix(probe->function, "_Zn"))
-		return "is a return probe on operator new";
-	if (site.size == HW_NO_REGISTER && site.pointer == HW_NO_REGISTER)
-		return "reads nothing";
-	for (size_t i = 0; i < index; i++) {
-		if (plan->probes[i].file_offset == probe->file_offset)
-			return "shares its instruction";
-	}
-	return NULL;
-}
-
 /* Returns how many probes it checked. */
 static size_t check(const GByteArray *image, unsigned seed)
 {
@@ -89,7 +52,7 @@ static size_t check(const GByteArray *image, unsigned seed)
 		return 0;
 
 	for (size_t i = 0; i < plan->probe_count; i++) {
-		const char *fault = fault_of(plan, i, image);
+		const char *fault = probe_fault(plan, i, image->data, image->len);
 		if (fault)
 			cr_expect_fail("seed %u: a probe of %s %s", seed, plan->probes[i].function,
 				       fault);

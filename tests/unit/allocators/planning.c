@@ -1,6 +1,5 @@
 #include "allocators/planning.h"
 
-#include <criterion/criterion.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -19,7 +18,8 @@ int plan_path(const char *path, const char *prefix, struct error *err, struct pl
 {
 	g_autofree char *absolute = g_canonicalize_filename(path, NULL);
 	AUTO(close) int fd = open(absolute, O_RDONLY);
-	cr_assert_geq(fd, 0, "cannot open %s", path);
+	if (fd < 0)
+		g_error("cannot open %s", path);
 	return plan_fd(fd, absolute, prefix, err, out);
 }
 
@@ -27,7 +27,8 @@ struct plan *must_plan_path(const char *path)
 {
 	struct error err = { 0 };
 	struct plan *plan = NULL;
-	cr_assert_eq(plan_path(path, NULL, &err, &plan), 0, "%s", err.text);
+	if (plan_path(path, NULL, &err, &plan) < 0)
+		g_error("%s", err.text);
 	return plan;
 }
 
@@ -35,7 +36,8 @@ const char *explain_path(const char *path)
 {
 	AUTO(close) int fd = open(path, O_RDONLY);
 	AUTO(close) int root = open("/", O_PATH);
-	cr_assert_geq(fd, 0, "cannot open %s", path);
+	if (fd < 0)
+		g_error("cannot open %s", path);
 	return plan_explain_absence(&(struct module_file){ fd, root, path, &no_search });
 }
 
@@ -43,7 +45,7 @@ int plan_image(const GByteArray *image, const char *prefix, struct error *err, s
 {
 	AUTO(close) int fd = memfd_create("tiny", 0);
 	if (write(fd, image->data, image->len) != (ssize_t)image->len)
-		cr_assert_fail("cannot write a tiny library");
+		g_error("cannot write a tiny library");
 	return plan_fd(fd, "/tiny.so", prefix, err, out);
 }
 
@@ -165,4 +167,41 @@ char *describe_plan(const struct function *functions, const char *prefix)
 	for (char **warning = plan->warnings; *warning; warning++)
 		g_string_append_printf(text, " | %s", *warning);
 	return g_string_free(text, FALSE);
+}
+
+/* As the kernel decides it: a push takes only the REX for r8 to r15, and a branch any prefix. */
+static bool is_emulated(const uint8_t *code)
+{
+	if (*code == 0x90 || (code[*code == 0x41] & 0xf8) == 0x50)
+		return true;
+
+	while ((*code & 0xf0) == 0x40 || (*code & 0xfc) == 0x64 || (*code & 0xfe) == 0xf2)
+		code++;
+	return (*code & 0xf0) == 0x70 || *code == 0xe8 || *code == 0xe9 || *code == 0xeb ||
+	       (*code == 0x0f && (code[1] & 0xf0) == 0x80);
+}
+
+const char *probe_fault(const struct plan *plan, size_t index, const uint8_t *image, size_t size)
+{
+	const struct probe *probe = &plan->probes[index];
+	struct hw_site site = probe->site;
+	bool has_return_probe = site.call < HW_CALL_FREE;
+
+	if (probe->file_offset >= size)
+		return "is outside the file";
+	if (memcmp(probe->entry_bytes, image + probe->entry_file_offset, 1) != 0)
+		return "has the wrong entry bytes";
+	if (site.stepped == is_emulated(image + probe->file_offset))
+		return "is wrong about stepping";
+	if (has_return_probe && (site.stack_words || site.condition != HW_ALWAYS))
+		return "cannot take a return probe";
+	if (has_return_probe && g_str_has_prefix(probe->function, "_Zn"))
+		return "is a return probe on operator new";
+	if (site.size == HW_NO_REGISTER && site.pointer == HW_NO_REGISTER)
+		return "reads nothing";
+	for (size_t i = 0; i < index; i++) {
+		if (plan->probes[i].file_offset == probe->file_offset)
+			return "shares its instruction";
+	}
+	return NULL;
 }

@@ -27,6 +27,9 @@ int plan_image(const GByteArray *image, const char *prefix, struct error *err, s
  * stepped", then its warnings after " | ". Or the error, or "none". Release it with g_free. */
 char *describe_plan(const struct function *functions, const char *prefix);
 
+/* What is wrong with one probe of the plan for this image, or NULL. */
+const char *probe_fault(const struct plan *plan, size_t index, const uint8_t *image, size_t size);
+
 #define FUNCTIONS(...) ((const struct function[]){ __VA_ARGS__, { 0 } })
 
 #define EXPECT_PLAN(prefix, expected, ...)                                                         \

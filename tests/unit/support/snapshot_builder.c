@@ -1,7 +1,5 @@
 #include "support/snapshot_builder.h"
 
-#include <criterion/criterion.h>
-
 #include "base/clock.h"
 #include "model/figures.h"
 #include "model/name_pool.h"
@@ -144,12 +142,14 @@ char *render(const char *format, const struct snapshot *snapshot, struct report_
 {
 	struct error err;
 	const struct report_format *found;
-	cr_assert_eq(report_format_by_name(format, &err, &found), 0, "%s", err.text);
+	if (report_format_by_name(format, &err, &found) < 0)
+		g_error("%s", err.text);
 
 	char *text;
 	size_t length;
 	FILE *out = open_memstream(&text, &length);
-	cr_assert_eq(found->write(out, snapshot, &options, &err), 0, "%s", err.text);
+	if (found->write(out, snapshot, &options, &err) < 0)
+		g_error("%s", err.text);
 	fclose(out);
 	return text;
 }
