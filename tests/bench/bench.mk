@@ -8,7 +8,7 @@ bench:
 	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e \
 		$(PYTHON) tests/bench/bench.py $(BENCH)
 
-bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o model_bench) \
+bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o ring ring.bpf.o model_bench) \
 	$(addprefix $(BENCH_DIR)/loops-,glibc jemalloc tcmalloc mimalloc) \
 	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames)
 
@@ -16,7 +16,7 @@ $(BENCH_DIR)/loops-%: LDLIBS = -Wl,--no-as-needed -l$(patsubst glibc,c,$(*:tcmal
 $(BENCH_DIR)/loops-%: tests/bench/loops.cc $(WORKLOAD_HEADERS)
 	$(call build_workload,$(CXX) $(WORKLOAD_CXXFLAGS) -fsized-deallocation)
 
-$(BENCH_DIR)/floor.bpf.o: tests/bench/floor.bpf.c include/heapwatch/site.h
+$(BENCH_DIR)/%.bpf.o: tests/bench/%.bpf.c $(wildcard include/heapwatch/*.h)
 	$(call build_workload,$(CLANG) $(BPF_CFLAGS) -c)
 
 $(BUILD)/obj/tests/bench/floor.o: $(SKELETONS)
@@ -25,7 +25,7 @@ $(BENCH_DIR)/heapwatch.a: $(filter-out %/cli/main.o,$(OBJECTS))
 	@mkdir -p $(@D)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-$(BENCH_DIR)/floor $(BENCH_DIR)/model_bench: $(BENCH_DIR)/%: $(BUILD)/obj/tests/bench/%.o \
+$(addprefix $(BENCH_DIR)/,floor ring model_bench): $(BENCH_DIR)/%: $(BUILD)/obj/tests/bench/%.o \
 		$(BENCH_DIR)/heapwatch.a
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

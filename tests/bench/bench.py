@@ -28,6 +28,7 @@ SECTIONS: dict[Callable[[int], None], int] = {
     calls.frames: 3,
     calls.allocators: 3,
     calls.bystander: 5,
+    calls.ring: 5,
     programs.programs: 3,
     programs.footprint: 1,
     programs.completeness: 1,

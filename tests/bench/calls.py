@@ -1,5 +1,7 @@
 """What one call costs."""
 
+import os
+import subprocess
 from itertools import product
 
 from figures import interleave, number, print_table, ratio
@@ -68,4 +70,26 @@ def bystander(rounds: int) -> None:
     print_table(
         ["", "ns per call", "added"],
         [["no heapwatch", ns[False], ""], ["heapwatch on another process", ns[True], added]],
+    )
+
+
+def ring(rounds: int) -> None:
+    """Where one ring's lock becomes the limit"""
+
+    def millions_a_second(threads: int) -> float:
+        if not threads:
+            return 2 / time_loop(EXACT, "pair") * 1000
+        command = [BUILD / "bench/ring", BUILD / "bench/ring.bpf.o", str(threads)]
+        return float(subprocess.check_output(list(map(str, command)))) / 1e6
+
+    cores = len(os.sched_getaffinity(0))
+    rates = interleave(rounds, (0, *sorted({1, min(2, cores), cores})), millions_a_second)
+    probed = rates.pop(0)
+    print_table(
+        ["", "M records/s", "such threads that it would take"],
+        [["a thread that only calls malloc and free, under heapwatch", probed, ""]]
+        + [
+            [f"the ring alone, from {n} of {cores} cores", r, number(r.median / probed.median)]
+            for n, r in rates.items()
+        ],
     )
