@@ -1,0 +1,210 @@
+/* Saved captures. Random bytes would exercise only SQLite, so the input is a list of edits to a
+ * good capture: of its cells and rows, and then of its bytes. */
+#include <sqlite3.h>
+
+#include "base/clock.h"
+#include "store/reader.h"
+#include "store/writer.h"
+#include "support/fuzz.h"
+#include "support/reports.h"
+#include "support/snapshot_builder.h"
+
+#define MOST_EDITS 16
+
+enum edit_kind {
+	EDIT_SMALL,
+	EDIT_INTEGER,
+	EDIT_REAL,
+	EDIT_TEXT,
+	EDIT_NULL,
+	EDIT_DELETE,
+	EDIT_BYTES,
+	EDIT_CUT,
+	EDIT_KINDS,
+};
+
+struct edit {
+	uint8_t kind;
+	uint8_t column; /* among those of all tables */
+	uint8_t row;	/* in order of the table's first two columns; past the last, all */
+	char value[8];
+};
+
+static char *good;
+static size_t good_bytes;
+static GPtrArray *columns; /* of each, its table, its name and the table's first two columns */
+
+/* A forged capture can have a right checksum, so here every one is right. The link renames it. */
+uint64_t real_checksum(const struct process_snapshot *process) __asm__("__real_checksum_process");
+uint64_t no_checksum(const struct process_snapshot *process) __asm__("__wrap_checksum_process");
+
+uint64_t no_checksum(const struct process_snapshot *process)
+{
+	real_checksum(process);
+	return 0;
+}
+
+static const char reseal[] =
+	"UPDATE snapshots SET checksum = (wall_time_ns | time_ns) - (wall_time_ns & time_ns),"
+	" live_bytes = (SELECT sum(live_bytes) FROM processes WHERE snapshot = id)";
+
+/* An edit that SQLite refuses, such as one that repeats a key, is left out. */
+static void edit_cells(sqlite3 *db, const struct edit *edit)
+{
+	char **column = columns->pdata[edit->column % columns->len];
+	g_autofree char *action =
+		edit->kind == EDIT_DELETE
+			? g_strdup_printf("DELETE FROM %s", column[0])
+			: g_strdup_printf("UPDATE %s SET %s = ?", column[0], column[1]);
+	g_autofree char *sql = g_strdup_printf(
+		"%s WHERE coalesce((%s) = (SELECT %s FROM %s LIMIT 1 OFFSET %u), true)", action,
+		column[2], column[2], column[0], edit->row % 32U);
+	sqlite3_stmt *statement;
+	int64_t integer;
+	double real;
+
+	memcpy(&integer, edit->value, sizeof(integer));
+	memcpy(&real, edit->value, sizeof(real));
+	g_assert_cmpint(sqlite3_prepare_v2(db, sql, -1, &statement, NULL), ==, SQLITE_OK);
+	if (edit->kind == EDIT_SMALL || edit->kind == EDIT_INTEGER)
+		sqlite3_bind_int64(statement, 1, edit->kind == EDIT_SMALL ? integer % 8 : integer);
+	else if (edit->kind == EDIT_REAL)
+		sqlite3_bind_double(statement, 1, real);
+	else if (edit->kind == EDIT_TEXT)
+		sqlite3_bind_text(statement, 1, edit->value, sizeof(edit->value), SQLITE_STATIC);
+	sqlite3_step(statement);
+	sqlite3_finalize(statement);
+}
+
+static sqlite3 *open_good(void)
+{
+	sqlite3 *db;
+	unsigned char *copy = memcpy(sqlite3_malloc64(good_bytes), good, good_bytes);
+
+	sqlite3_open(":memory:", &db);
+	sqlite3_deserialize(db, "main", copy, good_bytes, good_bytes,
+			    SQLITE_DESERIALIZE_FREEONCLOSE | SQLITE_DESERIALIZE_RESIZEABLE);
+	return db;
+}
+
+static const char *write_edited(const struct edit *edits, size_t count)
+{
+	sqlite3 *db = open_good();
+	sqlite3_int64 size;
+
+	for (size_t i = 0; i < count; i++) {
+		if (edits[i].kind < EDIT_BYTES)
+			edit_cells(db, &edits[i]);
+	}
+	sqlite3_exec(db, reseal, NULL, NULL, NULL);
+
+	unsigned char *bytes = sqlite3_serialize(db, "main", &size, SQLITE_SERIALIZE_NOCOPY);
+	for (size_t i = 0; i < count && size > 0; i++) {
+		uint32_t offset;
+		memcpy(&offset, edits[i].value, sizeof(offset));
+		if (edits[i].kind == EDIT_BYTES)
+			bytes[offset % size] = edits[i].column;
+		else if (edits[i].kind == EDIT_CUT)
+			size = offset % size;
+	}
+	const char *path = scratch_write("edited.hw", bytes, size);
+	sqlite3_close(db);
+	return path;
+}
+
+bool fuzz_one(const uint8_t *data, size_t size)
+{
+	uint8_t variant = TAKE(uint8_t, data, size);
+	struct edit edits[MOST_EDITS];
+	size_t count = 0;
+
+	for (; size && count < MOST_EDITS; count++) {
+		edits[count] = TAKE(struct edit, data, size);
+		edits[count].kind %= EDIT_KINDS;
+	}
+
+	AUTO(store_reader_close) struct store_reader *reader = NULL;
+	AUTO(snapshot_unref) struct snapshot *first = NULL, *last = NULL;
+	struct error err;
+	int rc = store_reader_open(write_edited(edits, count), &err, &reader);
+	if (rc == 0)
+		rc = store_reader_load(reader, 0, &err, &first);
+	if (rc == 0)
+		rc = store_reader_load(reader, store_reader_moments(reader)->len - 1, &err, &last);
+	if (rc < 0)
+		check_refusal(rc, &err);
+	else
+		check_report(last, first, variant);
+	return rc == 0;
+}
+
+static struct snapshot *snapshot_after(int64_t minutes)
+{
+	struct snapshot *snapshot = snapshot_new();
+	struct process_snapshot *process = build_process(snapshot, 42, "svc -x");
+	struct timeline_point point = { NS_PER_S, 4096, 8192 };
+
+	snapshot->wall_time_ns = minutes * 60 * NS_PER_S;
+	process->duration_ns *= minutes;
+	process->memory = (struct memory){
+		9 << 20, 8 << 20, 1 << 20, 4096, 1 << 30, 1 << 24, { VERDICT_GROWING, 1 << 20 }
+	};
+	build_stack(process, "inner@a.h:3 | put@a.c:9 < main", held(minutes, minutes << 20))
+		->trend = process->trend = (struct trend){ VERDICT_GROWING, 60 << 20 };
+	build_stack(process, "/lib/x.so+0x10 < main", held(2, 64));
+	build_mapping(process, "grow < main", 1, minutes << 20);
+	build_thread(process, (struct thread_stats){ 42, "svc", 3, 4096, 64 });
+	process->size_classes[6] = (struct size_class){ 2, 2 };
+	g_array_append_val(process->timeline, point);
+	g_ptr_array_add(process->warnings, g_strdup("Something was missed."));
+	build_stack(build_process(snapshot, 43, "child"), "", held(1, 8));
+	return snapshot;
+}
+
+static int add_column(void *context G_GNUC_UNUSED, int count, char **values,
+		      char **names G_GNUC_UNUSED)
+{
+	char **column = g_new0(char *, count);
+
+	for (int i = 0; i < count; i++)
+		column[i] = g_strdup(values[i]);
+	g_ptr_array_add(columns, column);
+	return SQLITE_OK;
+}
+
+static void make_good(void)
+{
+	g_autoptr(GPtrArray) earlier = g_ptr_array_new();
+	AUTO(snapshot_unref) struct snapshot *first = snapshot_after(1), *last = snapshot_after(2);
+	FILE *out = open_memstream(&good, &good_bytes);
+	struct error err;
+
+	g_ptr_array_add(earlier, first);
+	g_assert_cmpint(store_write_stream(out, earlier, last, &err), ==, 0);
+	fclose(out);
+
+	sqlite3 *db = open_good();
+	columns = g_ptr_array_new();
+	sqlite3_exec(
+		db,
+		"SELECT t.name, c.name, (SELECT group_concat(name) FROM pragma_table_info(t.name)"
+		" WHERE cid < 2) FROM sqlite_schema t, pragma_table_info(t.name) c"
+		" WHERE t.type = 'table'",
+		add_column, NULL, NULL);
+	sqlite3_close(db);
+	g_assert_cmpuint(columns->len, >, 0);
+	g_assert_cmpuint(columns->len, <=, UINT8_MAX + 1);
+}
+
+void fuzz_seeds(void)
+{
+	make_good();
+	/* The one edit renames a function. */
+	for (unsigned i = 0; i < REPORT_VARIANTS; i++) {
+		struct {
+			uint8_t variant;
+			struct edit edit;
+		} input = { i * (REPORT_VARIANTS + 1), { EDIT_TEXT, 6, 1, "\033[2J<a>;" } };
+		seed(&input, sizeof(input));
+	}
+}

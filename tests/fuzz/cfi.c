@@ -1,0 +1,52 @@
+/* ELF headers, .eh_frame and .debug_frame, to unwind rules. */
+#include "symbols/cfi.h"
+
+#include "support/fuzz.h"
+#include "symbols/elf_file.h"
+
+#define MOST_FUNCTIONS 16
+#define MOST_BYTES_EACH 24
+
+/* BPF and the unwinder switch on these, and read no offset that the kind has no use for. */
+static bool check_rule(struct hw_rule rule)
+{
+	bool has_cfa =
+		rule.kind == HW_RULE_SP || rule.kind == HW_RULE_BP || rule.kind == HW_RULE_AT_BP;
+
+	g_assert_true(rule.kind != HW_RULE_MISSING && rule.kind <= HW_RULE_UNSUPPORTED);
+	g_assert_cmpuint(rule.saved_bp, <=, HW_BP_AT_BP);
+	g_assert_true(has_cfa || (!rule.cfa_offset && !rule.bp_offset && !rule.saved_bp));
+	return has_cfa;
+}
+
+bool fuzz_one(const uint8_t *data, size_t size)
+{
+	const struct module_file *file = scratch_module(data, size);
+	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(file);
+	AUTO(cfi_close) struct cfi *cfi = cfi_open(file);
+	struct hw_rule first = cfi_rule(cfi, size / 2);
+	struct elf_function function;
+	size_t cursor = 0;
+	bool found = false;
+
+	for (int i = 0;
+	     elf && i < MOST_FUNCTIONS && elf_file_next_function(elf, &cursor, &function); i++) {
+		uint64_t offset = 0;
+		elf_file_offset_of(elf, function.address, &offset);
+		for (uint64_t at = 0; at <= MIN(function.size, MOST_BYTES_EACH); at++)
+			found |= check_rule(cfi_rule(cfi, offset + at));
+	}
+
+	/* Rules are cached, so one must not depend on which were asked for before it. */
+	struct hw_rule again = cfi_rule(cfi, size / 2);
+	check_rule(first);
+	g_assert_cmpmem(&first, sizeof(first), &again, sizeof(again));
+	return found;
+}
+
+void fuzz_seeds(void)
+{
+	seed_file(FUZZ_FIXTURES "frames.so");
+	seed_file(FUZZ_FIXTURES "realigned.so");
+	seed_file(FUZZ_FIXTURES "debug-frame.so");
+}

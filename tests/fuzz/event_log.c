@@ -1,0 +1,155 @@
+/* Event logs, heapwatch's and Sysprof's, replayed through the model into a report. */
+#include "store/event_log.h"
+
+#include "base/clock.h"
+#include "model/figures.h"
+#include "store/log_file.h"
+#include "store/log_format.h"
+#include "store/moments.h"
+#include "store/replay.h"
+#include "support/fuzz.h"
+#include "support/reports.h"
+
+#define PROGRAM 1
+
+/* These replace GLib's, because ASan does not see a read past a mapped file. */
+GMappedFile *g_mapped_file_new(const char *filename, gboolean writable G_GNUC_UNUSED,
+			       GError **error)
+{
+	g_autofree char *contents = NULL;
+	size_t size;
+	return g_file_get_contents(filename, &contents, &size, error)
+		       ? (void *)g_bytes_new(contents, size)
+		       : NULL;
+}
+
+char *g_mapped_file_get_contents(GMappedFile *file)
+{
+	return (char *)g_bytes_get_data((void *)file, NULL);
+}
+
+gsize g_mapped_file_get_length(GMappedFile *file)
+{
+	return g_bytes_get_size((void *)file);
+}
+
+void g_mapped_file_unref(GMappedFile *file)
+{
+	g_bytes_unref((void *)file);
+}
+
+/* Whatever the events are, and in any order, the books balance. */
+static void check_balance(const struct process_snapshot *process)
+{
+	struct usage sum = process_tally(process).usage;
+
+	g_assert_cmpint(sum.live_bytes, ==, process->totals.live_bytes);
+	g_assert_cmpint(sum.allocs, ==, process->totals.allocs);
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct usage *usage = &process_stack(process, i)->usage;
+		g_assert_true(usage->live_blocks >= 0 && usage->live_blocks <= usage->allocs);
+		g_assert_true(usage->live_bytes >= 0 && usage->live_bytes <= usage->alloc_bytes);
+	}
+}
+
+/* The last two bytes are options, and the rest is the file. */
+bool fuzz_one(const uint8_t *data, size_t size)
+{
+	if (size < 2)
+		return false;
+	const char *path = scratch_write("log.syscap", data, size - 2);
+	uint8_t flags = data[size - 2];
+	struct replay_options options = {
+		.coverage = { .max_size_bytes = UINT64_MAX,
+			      .older_than_ns = flags & 1 ? NS_PER_S : 0 },
+		.merge = flags & 2,
+		.max_memory_bytes = 256 << 20,
+		.steps = 1,
+	};
+	g_autoptr(GPtrArray) snapshots =
+		g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
+	g_autoptr(GArray) moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
+	struct error err;
+
+	int rc = replay_logs((const char *[]){ path, path }, flags & 4 ? 2 : 1, &options, &err,
+			     snapshots, moments);
+	if (rc < 0) {
+		check_refusal(rc, &err);
+		return false;
+	}
+	struct snapshot *last = snapshots->pdata[snapshots->len - 1];
+	for (guint i = 0; i < last->processes->len; i++)
+		check_balance(snapshot_process(last, i));
+	check_report(last, snapshots->pdata[snapshots->len / 2], data[size - 1]);
+	return last->processes->len && snapshot_process(last, 0)->totals.allocs;
+}
+
+static void write_good(const char *path)
+{
+	static const struct frame frames[] = { { .address = 0x1010 }, { .address = 0x9000 } };
+	static const struct event events[] = {
+		{ EVENT_STACK, .stack = { .id = 7, .depth = 2, .frames = frames } },
+		{ EVENT_THREAD, .thread = { "main", false } },
+		{ EVENT_ALLOC, .block = { 0x100, 64, 7 } },
+		{ EVENT_ALLOC, .block = { 0x200, 4096, 7 } },
+		{ EVENT_TICK, .memory = { 1 << 20, 1 << 19 } },
+		{ EVENT_FREE, .block = { .address = 0x100 } },
+		{ EVENT_LOSS, .loss = { 1, 1, 0, 1 } },
+		{ EVENT_ALLOC, .block = { 0x100, 32, 7 } },
+		{ EVENT_DEFERRED_FREE, .block = { .address = 0x200 } },
+		{ .kind = EVENT_END },
+	};
+	AUTO(process_snapshot_unref) struct process_snapshot *facts = process_snapshot_new();
+	AUTO(event_log_free) struct event_log *log = NULL;
+	struct error err;
+
+	g_assert_cmpint(event_log_open(path, &(struct coverage){ .max_size_bytes = UINT64_MAX },
+				       1 << 20, &err, &log),
+			==, 0);
+	event_log_begin(log, PROGRAM, 42, NS_PER_S, true);
+	event_log_name(log, PROGRAM, "svc -x");
+	event_log_code(log, PROGRAM, &(struct code_event){ 0x1000, 0x2000, 0, 0, "/no/such.so" },
+		       "ab12");
+	for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
+		struct event event = events[i];
+		event.pid = PROGRAM;
+		event.tid = 42;
+		event.time_ns = (i + 1) * NS_PER_S;
+		event_log_add(log, &event, facts);
+	}
+	g_assert_cmpint(event_log_finish(log, &err), ==, 0);
+}
+
+/* Without its first frame, the log passes for one of Sysprof's own. */
+static void seed_from(const struct log_file *file, const SysprofCaptureFrame *first,
+		      uint8_t variant)
+{
+	g_autoptr(GByteArray) input = g_byte_array_new();
+	SysprofCaptureFileHeader header = ((const SysprofCaptureFileHeader *)file->first)[-1];
+
+	/* Whatever tells when it was made would keep a run from being repeatable. */
+	g_strlcpy(header.capture_time, "2024-01-01T00:00:00Z", sizeof(header.capture_time));
+	header.time = header.end_time = 0;
+	g_byte_array_append(input, (const uint8_t *)&header, sizeof(header));
+	for (const SysprofCaptureFrame *frame = first; frame != file->end;
+	     frame = log_frame_next(frame)) {
+		g_byte_array_append(input, (const uint8_t *)frame, frame->len);
+		if (log_frame_is(frame, LOG_BEGIN) || log_frame_is(frame, LOG_FINISH))
+			((SysprofCaptureFrame *)(input->data + input->len - frame->len))->time = 0;
+	}
+	g_byte_array_append(input, (const uint8_t[]){ 0, variant }, 2);
+	seed(input->data, input->len);
+}
+
+void fuzz_seeds(void)
+{
+	const char *path = scratch_path("good.syscap");
+	struct log_file file;
+	struct error err;
+
+	write_good(path);
+	g_assert_cmpint(log_file_open(path, &err, &file), ==, 0);
+	seed_from(&file, file.first, 0);
+	seed_from(&file, log_frame_next(file.first), REPORT_VARIANTS - 1);
+	g_mapped_file_unref(file.mapping);
+}

@@ -1,0 +1,73 @@
+# libFuzzer targets, one for each tests/fuzz/NAME.c. `make fuzz [FUZZ=NAME] [FUZZ_SECONDS=N]` keeps
+# what it learns in build/fuzz/NAME.corpus. `make fuzz-check` is short, and starts from the seeds.
+FUZZ_OUT := $(BUILD)/fuzz
+FUZZERS := $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ ?= $(FUZZERS)
+FUZZ_SECONDS ?= 60
+
+# Only these are instrumented. Whatever else a target needs comes from heapwatch's own objects.
+FUZZED_SOURCES := $(filter-out %/file_view.c,$(wildcard $(addprefix src/,$(addsuffix .c, \
+	base/* symbols/* allocators/* store/* model/* report/* leaks/suppressions \
+	gate/relocate gate/seccomp service/config service/config_keys service/protocol))))
+FUZZ_SUPPORT := $(wildcard tests/fuzz/support/*.c) tests/unit/support/snapshot_builder.c \
+	tests/unit/allocators/planning.c
+FUZZ_CFLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
+FUZZ_INCLUDES := -Itests/fuzz -Itests/unit -DFUZZ_FIXTURES='"$(FUZZ_OUT)/fixtures/"'
+$(BUILD)/lint/tests/fuzz/%: PROJECT_CFLAGS += $(FUZZ_INCLUDES)
+
+# Waiting for the plain object brings in whatever the file needs generated.
+$(FUZZ_OUT)/src/%.o: src/%.c | $(BUILD)/obj/src/%.o
+	$(call say,CC,"$< (fuzzed)")
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(PROJECT_CFLAGS) -w $(FUZZ_CFLAGS) -fsanitize=fuzzer -MMD -MP -c -o $@ $<
+
+$(FUZZ_OUT)/tests/%.o: tests/%.c
+	$(call say,CC,$<)
+	@mkdir -p $(@D)
+	$(Q)$(CLANG) $(PROJECT_CFLAGS) -Wno-missing-field-initializers $(FUZZ_INCLUDES) $(FUZZ_CFLAGS) -MMD -MP -c -o $@ $<
+
+FUZZ_PLAIN := $(filter-out $(FUZZED_SOURCES) %/main.c %/file_view.c,$(SOURCES)) \
+	$(BUILD)/generated/pprof.pb-c.c
+$(FUZZ_OUT)/heapwatch.a: $(patsubst %.c,$(FUZZ_OUT)/%.o,$(FUZZ_SUPPORT) $(FUZZED_SOURCES)) \
+		$(FUZZ_PLAIN:%.c=$(BUILD)/obj/%.o)
+	$(Q)rm -f $@ && $(AR) qcsT $@ $^
+
+$(FUZZ_OUT)/capture: FUZZ_LDFLAGS := -Wl,--wrap=checksum_process
+$(FUZZERS:%=$(FUZZ_OUT)/%): $(FUZZ_OUT)/%: $(FUZZ_OUT)/tests/fuzz/%.o $(FUZZ_OUT)/heapwatch.a
+	$(call say,LINK,$@)
+	$(Q)$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer $(FUZZ_LDFLAGS) -o $@ $^ $(LIBS)
+
+# Seeds without padding, so that most mutations land on something that is read.
+# $(call fuzz_fixture,NAME,SOURCE,FLAGS)
+define fuzz_fixture
+FUZZ_FIXTURES += $(FUZZ_OUT)/fixtures/$(1)
+$(FUZZ_OUT)/fixtures/$(1): $(2)
+	@mkdir -p $$(@D)
+	$$(Q)gcc -O2 -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro \
+		-Wl,-z,max-page-size=16,-z,common-page-size=16 $(3) -o $$@ $$<
+endef
+$(eval $(call fuzz_fixture,frames.so,$(SYMBOLS_IN)/frames.s,-s -e no_cfi))
+$(eval $(call fuzz_fixture,realigned.so,$(SYMBOLS_IN)/realigned.c,-s -Xlinker --no-eh-frame-hdr))
+$(eval $(call fuzz_fixture,debug-frame.so,$(SYMBOLS_IN)/calls.c,-g -fno-asynchronous-unwind-tables))
+$(eval $(call fuzz_fixture,classes.so,$(SYMBOLS_IN)/classes.cc,-g1 -gdwarf-4 -gz))
+$(eval $(call fuzz_fixture,allocator.so,tests/fuzz/fixtures/allocator.c,-s -fno-builtin))
+
+# $(call run_fuzzer,NAME,CORPUS,OPTIONS) prints one line, or the log's end if an input fails.
+run_fuzzer = rm -rf $(FUZZ_OUT)/$(1).seeds && mkdir -p $(2) && \
+	G_SLICE=always-malloc $(FUZZ_OUT)/$(1) -timeout=20 -artifact_prefix=$(FUZZ_OUT)/$(1).failed- \
+		$(3) $(2) $(FUZZ_OUT)/$(1).seeds >$(FUZZ_OUT)/$(1).log 2>&1 || \
+	{ grep -v '^\#[0-9]' $(FUZZ_OUT)/$(1).log | tail -n 80; exit 1; }; \
+	awk '/INITED/ { seeds = $$4 } /DONE/ { printf "  FUZZ    $(1): %s runs, %s edges (%s from seeds)\n", \
+		substr($$1, 2), $$4, seeds }' $(FUZZ_OUT)/$(1).log
+
+.PHONY: fuzz fuzz-check
+fuzz: $(FUZZ:%=fuzz-long-%)
+fuzz-check: $(FUZZ:%=fuzz-short-%)
+
+fuzz-long-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
+	$(Q)$(call run_fuzzer,$*,$<.corpus,-max_total_time=$(FUZZ_SECONDS) -use_value_profile=1)
+
+FUZZ_RUNS := 5000
+fuzz-short-capture: FUZZ_RUNS := 500
+fuzz-short-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
+	$(Q)rm -rf $<.short && $(call run_fuzzer,$*,$<.short,-seed=1 -runs=$(FUZZ_RUNS))
