@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/filtered_source.h"
 #include "cli/interrupt.h"
+#include "cli/leak_verdict.h"
 #include "cli/output.h"
 #include "model/filter.h"
 #include "service/client.h"
@@ -32,7 +33,8 @@ int command_status(const struct options *options)
 
 static struct service_request request_of(const struct options *options)
 {
-	struct service_request request = { .kind = REQUEST_SNAPSHOT };
+	struct service_request request = { .kind = REQUEST_SNAPSHOT,
+					   .scans_leaks = options->engine.leaks };
 
 	if (options->pids->len)
 		request.pid = g_array_index(options->pids, uint32_t, 0);
@@ -109,5 +111,5 @@ int command_snapshot(const struct options *options)
 			  &err);
 	for (guint i = 0; i < paths->len; i++)
 		ok &= output_deliver(paths->pdata[i], snapshot, &options->report);
-	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+	return leak_verdict_or(leak_verdict(snapshot, options), ok ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -22,8 +22,8 @@ static const char notes[] =
 	"\n"
 	"A SIZE is like 4096, 512K or 1.5G (powers of 1024), and a TIME like 500ms, 30s, 5m or "
 	"2h.\n"
-	"Profiling needs root. The exit status is 0, 1 for a failure, 2 for wrong usage, or else\n"
-	"that of a launched command.\n";
+	"Profiling needs root. The exit status is 0, 1 for a failure, 2 for wrong usage, 23 for\n"
+	"--fail-on-leak, or else that of a launched command.\n";
 
 int command_help(void)
 {
@@ -34,7 +34,8 @@ int command_help(void)
 
 		g_autofree char *letter =
 			spec->letter ? g_strdup_printf("-%c,", spec->letter) : g_strdup("");
-		g_autofree char *names = g_strdup_printf("%3s --%s %s", letter, spec->name,
+		g_autofree char *names = g_strdup_printf("%3s --%s%s%s", letter, spec->name,
+							 option_may_lack_argument(spec) ? "" : " ",
 							 spec->argument ? spec->argument : "");
 		printf("  %-*s %s\n", NAMES_COLUMNS, names, spec->help);
 	}

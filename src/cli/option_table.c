@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "capture/capture.h"
 #include "heapwatch/sampling.h"
+#include "leaks/suppressions.h"
 #include "service/config.h"
 
 #define MIN_MEMORY_BYTES (1 << 20)
@@ -244,6 +245,20 @@ static int add_directory(const char *text, struct error *err, void *field)
 	return 0;
 }
 
+static int set_leak_limit(const char *text, struct error *err, void *field)
+{
+	struct leak_limit *limit = field;
+	*limit = (struct leak_limit){ .is_set = true };
+	return text ? units_parse_size(text, err, &limit->bytes) : 0;
+}
+
+static int add_suppressions(const char *text, struct error *err, void *field)
+{
+	GPtrArray **patterns = field;
+	*patterns = *patterns ?: g_ptr_array_new_with_free_func(g_free);
+	return suppressions_load(text, err, *patterns);
+}
+
 #define FIELD(member) offsetof(struct options, member)
 
 /* clang-format off */
@@ -290,7 +305,7 @@ const struct option_spec option_table[] = {
 	{ NULL, "sort", 's', "METRIC", FOR_VIEWS, set_metric, FIELD(report.sort),
 	  "live (default), peak, allocs, allocated, temporary or growth" },
 	{ NULL, "view", 0, "VIEW", FOR_VIEWS, set_view, FIELD(report.view),
-	  "stacks (default), functions, tree, threads, sizes, mappings or processes" },
+	  "stacks (default), functions, tree, threads, sizes, mappings, processes or leaks" },
 	{ NULL, "format", 'f', "FORMAT", FOR_VIEWS | FOR_STATUS, set_format, FIELD(format),
 	  "of the printed report: text (default), json, html, pprof, folded, massif or capture" },
 	{ NULL, "output", 'o', "FILE", FOR_VIEWS, add_output, FIELD(output_paths),
@@ -307,6 +322,14 @@ const struct option_spec option_table[] = {
 	  "more wrapper functions to fold away in text" },
 	{ NULL, "full-stacks", 0, NULL, FOR_VIEWS, set_flag, FIELD(report.full_stacks),
 	  "fold none, and show every frame" },
+
+	{ "Leaks",
+	  "leaks", 0, NULL, FOR_WATCH | FOR_SNAPSHOT, set_flag, FIELD(engine.leaks),
+	  "at the end, stop the target briefly and find blocks that nothing points to" },
+	{ NULL, "fail-on-leak", 0, "[=SIZE]", FOR_VIEWS, set_leak_limit, FIELD(leak_limit),
+	  "the same, and exit with 23 if more than SIZE leaked (default 0)" },
+	{ NULL, "suppressions", 0, "FILE", FOR_WATCH, add_suppressions, FIELD(engine.suppressions),
+	  "leaks to excuse, as leak:PATTERN lines; may be repeated" },
 
 	{ "Saved runs",
 	  "at", 0, "TIME|peak", FOR_REPORT, set_when, FIELD(at),

@@ -16,7 +16,7 @@ struct option_spec {
 	const char *heading; /* starts a group in the help, or NULL */
 	const char *name;
 	char letter;	      /* or 0 */
-	const char *argument; /* or NULL */
+	const char *argument; /* or NULL; like "[=SIZE]" if it may be left out */
 	unsigned commands;
 	/* `field` is the member of struct options at `offset`. */
 	int (*set)(const char *text, struct error *err, void *field);
@@ -26,3 +26,8 @@ struct option_spec {
 
 /* Ends with a NULL name. */
 extern const struct option_spec option_table[];
+
+static inline bool option_may_lack_argument(const struct option_spec *spec)
+{
+	return spec->argument && *spec->argument == '[';
+}

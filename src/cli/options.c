@@ -93,6 +93,9 @@ static int take_word(const char *word, struct error *err, struct options *option
 		return error_set(err, -EINVAL,
 				 "unexpected '%s'; to read it, put report or --top before it",
 				 word);
+	if (g_ascii_isdigit(*word) && options->leak_limit.is_set && !options->leak_limit.bytes)
+		return error_set(err, -EINVAL,
+				 "unexpected '%s'; write --fail-on-leak=%s, or -p PID", word, word);
 	if (g_ascii_isdigit(*word))
 		return error_set(err, -EINVAL, "unexpected '%s'; to watch that process, use -p %s",
 				 word, word);
@@ -106,7 +109,10 @@ static int read_arguments(int argc, char **argv, struct error *err, struct optio
 	g_autoptr(GArray) longs = g_array_new(TRUE, TRUE, sizeof(struct option));
 	g_autoptr(GString) letters = g_string_new("-:");
 	for (const struct option_spec *spec = option_table; spec->name; spec++) {
-		struct option one = { spec->name, spec->argument ? required_argument : no_argument,
+		struct option one = { spec->name,
+				      option_may_lack_argument(spec) ? optional_argument
+				      : spec->argument		     ? required_argument
+								     : no_argument,
 				      NULL, FIRST_LONG + (int)longs->len };
 		g_array_append_val(longs, one);
 		if (spec->letter)
@@ -148,6 +154,14 @@ static int check_reports(struct options *options, struct error *err)
 			err, -EINVAL,
 			"--top shows its own report, so -f and -q do not apply; use -o FILE");
 
+	options->engine.leaks |= options->leak_limit.is_set && options->command != COMMAND_REPORT;
+	if (options->engine.suppressions && !options->engine.leaks && !options->top)
+		return error_set(err, -EINVAL,
+				 "--suppressions applies to a scan for leaks; add --leaks or "
+				 "--fail-on-leak");
+
+	options->report.prefers_leaks =
+		!options->view_chosen && !options->top && options->report.sort == METRIC_LIVE;
 	if (!options->interval_ns)
 		options->interval_ns = (options->top ? 1 : 5) * NS_PER_S;
 	return 0;
@@ -286,6 +300,7 @@ void options_clear(struct options *options)
 	g_ptr_array_unref(options->output_paths);
 	g_free((char *)options->engine.allocator_file);
 	g_strfreev(options->engine.debug.directories);
+	g_clear_pointer(&options->engine.suppressions, g_ptr_array_unref);
 	g_clear_pointer(&options->focus, g_regex_unref);
 	g_clear_pointer(&options->ignore, g_regex_unref);
 	g_clear_pointer(&options->report.skip_frames, g_regex_unref);

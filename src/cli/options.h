@@ -6,6 +6,7 @@
 
 enum {
 	EXIT_USAGE = 2,
+	EXIT_LEAKED = 23,
 };
 
 enum command {
@@ -43,6 +44,12 @@ struct service_options {
 	const char *foreign_option; /* the first that `snapshot` does not take */
 };
 
+/* --fail-on-leak */
+struct leak_limit {
+	bool is_set;
+	uint64_t bytes;
+};
+
 struct options {
 	enum command command;
 	GArray *pids;	    /* uint32_t */
@@ -61,6 +68,7 @@ struct options {
 	struct service_options service;
 	struct engine_options engine;
 	uint64_t interval_ns;
+	struct leak_limit leak_limit;
 
 	struct report_options report;
 	bool view_chosen;

@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "cli/leak_verdict.h"
 #include "cli/output.h"
 #include "cli/saved_run.h"
 #include "top/top.h"
@@ -105,5 +106,6 @@ int command_report(const struct options *options)
 			output_print(stdout, options->format, run->snapshot, &report, &err), &err);
 	for (guint i = 0; i < options->output_paths->len; i++)
 		ok &= output_deliver(options->output_paths->pdata[i], run->snapshot, &report);
-	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+	return leak_verdict_or(leak_verdict(run->snapshot, options),
+			       ok ? EXIT_SUCCESS : EXIT_FAILURE);
 }

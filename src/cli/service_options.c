@@ -18,6 +18,10 @@ static int check_snapshot(const struct options *options, struct error *err)
 		return error_set(
 			err, -EINVAL,
 			"snapshot reads no file; use heapwatch report, or -o to write one");
+	if (options->top && (options->engine.leaks || options->leak_limit.is_set))
+		return error_set(err, -EINVAL,
+				 "the service has no end to scan at; press c in --top, or use "
+				 "heapwatch snapshot --leaks");
 	if (options->pids->len > 1)
 		return error_set(err, -EINVAL, "snapshot takes one PID; for several, use --watch");
 	if (watch && !watch_name_is_valid(watch))

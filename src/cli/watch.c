@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/filtered_source.h"
 #include "cli/interrupt.h"
+#include "cli/leak_verdict.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/recorder.h"
@@ -25,6 +26,7 @@ struct run {
 	struct launch_setup setup;
 	uint32_t command_pid; /* 0 when attaching */
 	int failure_status;
+	int leak_verdict;
 	bool told_to_end;
 	FILE *reports;
 };
@@ -137,10 +139,10 @@ static int take_last(struct source *source, struct error *err, struct snapshot *
 }
 
 /* One failure does not lose the other reports. */
-static bool report(const struct run *run, struct recorder *recorder, bool prints)
+static bool report(struct run *run, struct recorder *recorder, bool prints)
 {
 	const struct options *options = run->options;
-	if (!prints && !options->output_paths->len)
+	if (!prints && !options->output_paths->len && !options->engine.leaks)
 		return true;
 
 	struct error err;
@@ -159,6 +161,7 @@ static bool report(const struct run *run, struct recorder *recorder, bool prints
 		ok &= recorder_writes(path) || output_has_format(path, "sysprof") ||
 		      output_deliver(path, snapshot, &report);
 	}
+	run->leak_verdict = leak_verdict(snapshot, options);
 	return recorder_finish(recorder) && ok;
 }
 
@@ -251,5 +254,5 @@ int command_watch(const struct options *options)
 
 	bool ok = profile(&run);
 	int status = run.command_pid ? await_command(&run) : EXIT_SUCCESS;
-	return ok ? status : run.failure_status;
+	return leak_verdict_or(run.leak_verdict, ok ? status : run.failure_status);
 }

@@ -5,12 +5,14 @@
 #include "base/clock.h"
 #include "base/thread.h"
 #include "engine/dispatch.h"
+#include "engine/exit_watch.h"
 #include "engine/facts.h"
 #include "engine/family.h"
+#include "engine/leak_check.h"
 #include "engine/probing.h"
 #include "engine/resolver.h"
 #include "engine/slowdown.h"
-#include "proc/hold.h"
+#include "proc/latecomers.h"
 
 #define TICK_MS 100
 #define TICKS_PER_CHECK 5
@@ -21,6 +23,7 @@ struct control {
 	GThread *thread;
 	struct roster roster;
 	struct family *family;
+	struct exit_watch *exit_watch; /* or NULL */
 	uint64_t ticks;
 	uint64_t stop_at_ns; /* or 0 */
 	bool begun;
@@ -28,8 +31,19 @@ struct control {
 	bool quitting;
 };
 
+static void scan_leaks(struct control *control, uint32_t pid, bool is_last)
+{
+	for (guint i = 0; i < control->roster.targets->len; i++) {
+		struct target *target = control->roster.targets->pdata[i];
+		if (!pid || target->image->pid == pid)
+			leak_check_run(&control->roster, target, is_last);
+	}
+}
+
 static void end(struct control *control)
 {
+	if (control->engine->options->leaks && !control->quitting)
+		scan_leaks(control, 0, true);
 	facts_read_cgroups(&control->roster);
 	roster_remove_all(&control->roster);
 	control->ended = true;
@@ -59,17 +73,21 @@ static void check_target(struct control *control, struct target *target)
 	slowdown_read(target);
 	if (control->ticks % TICKS_PER_CHECK)
 		return;
-	if (slowdown_judge(target))
+	if (slowdown_judge(target)) {
 		probing_verify(target);
-	else
-		roster_remove(&control->roster, target, END_BUDGET);
+		return;
+	}
+	if (control->engine->options->leaks)
+		leak_check_run(&control->roster, target, true);
+	roster_remove(&control->roster, target, END_BUDGET);
 }
 
 static gboolean tick(void *argument)
 {
 	struct control *control = argument;
 	struct capture *capture = control->engine->capture;
-	hold_release_latecomers();
+	latecomers_release();
+	exit_watch_tick(control->exit_watch);
 	if (control->stop_at_ns && clock_now_ns() >= control->stop_at_ns)
 		end(control);
 	if (control->ended)
@@ -223,7 +241,13 @@ static void serve_launch(struct request *request)
 		return;
 	}
 	serve_begin(request);
-	launch_release(request->pid);
+
+	struct control *control = request->control;
+	if (control->engine->options->leaks)
+		control->exit_watch = exit_watch_new(&control->roster, control->family,
+						     control->context, request->pid);
+	else
+		launch_release(request->pid);
 }
 
 int control_launch(struct control *control, struct launch *launch, struct error *err)
@@ -238,6 +262,27 @@ int control_launch(struct control *control, struct launch *launch, struct error 
 void control_stop(struct control *control)
 {
 	g_main_context_invoke_full(control->context, G_PRIORITY_HIGH, stop, control, NULL);
+}
+
+static void serve_scan(struct request *request)
+{
+	scan_leaks(request->control, request->pid, false);
+}
+
+void control_scan_leaks(struct control *control, uint32_t pid)
+{
+	ask(control, &(struct request){ .serve = serve_scan, .pid = pid });
+}
+
+static gboolean scan_all(void *control)
+{
+	scan_leaks(control, 0, false);
+	return G_SOURCE_REMOVE;
+}
+
+void control_scan_leaks_soon(struct control *control)
+{
+	g_main_context_invoke(control->context, scan_all, control);
 }
 
 static void serve_facts(struct request *request)
@@ -256,8 +301,8 @@ GArray *control_facts(struct control *control)
 
 static void serve_quit(struct request *request)
 {
-	end(request->control);
 	request->control->quitting = true;
+	end(request->control);
 }
 
 void control_quit(struct control *control)
@@ -269,6 +314,7 @@ void control_quit(struct control *control)
 void control_free(struct control *control)
 {
 	g_main_context_unref(control->context);
+	exit_watch_free(control->exit_watch);
 	family_free(control->family);
 	roster_clear(&control->roster);
 	g_free(control);

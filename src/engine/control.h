@@ -14,7 +14,9 @@ void control_detach(struct control *control, uint32_t pid);
 void control_forget(struct control *control, GPtrArray *images); /* see engine/forget.h */
 void control_begin(struct control *control);
 int control_launch(struct control *control, struct launch *launch, struct error *err);
-void control_stop(struct control *control); /* does not wait */
+void control_stop(struct control *control);			/* does not wait */
+void control_scan_leaks(struct control *control, uint32_t pid); /* 0 for all */
+void control_scan_leaks_soon(struct control *control);		/* all, and does not wait */
 
 enum news_kind {
 	NEWS_FORK,

@@ -3,7 +3,10 @@
 #include "base/clock.h"
 #include "capture/translate.h"
 #include "engine/control.h"
+#include "engine/leak_check.h"
 #include "engine/resolver.h"
+#include "leaks/footprint.h"
+#include "model/account.h"
 #include "model/name_pool.h"
 #include "store/event_log.h"
 
@@ -22,6 +25,8 @@ static void free_image(void *data)
 {
 	struct image *image = data;
 	process_snapshot_unref(image->facts);
+	leak_outcome_unref(image->leak_outcome);
+	footprint_free(image->footprint);
 	g_array_unref(image->unprofiled.first_pids);
 	g_free(image);
 }
@@ -80,11 +85,15 @@ static struct image *begin_image(struct dispatch *dispatch, struct image image, 
 	image.pid = process_pid(process_ref(image.process));
 	image.member = ++dispatch->images_begun;
 	image.module_user = image.process;
+	image.from_start = from_start;
 	image.entry = entry_for(dispatch, from_start, image.start_ns);
 	image.sink = profile_sink(image.entry->profile);
 	image.log = dispatch->engine->options->log;
 	if (image.log)
 		event_log_begin(image.log, image.member, image.pid, image.start_ns, from_start);
+	if (dispatch->engine->options->leaks &&
+	    coverage_is_whole(&dispatch->engine->options->coverage))
+		image.footprint = footprint_new(&dispatch->budget, image.had_threads);
 	image.facts = process_snapshot_new();
 	image.unprofiled.first_pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 
@@ -117,6 +126,8 @@ static void deliver(struct image *image, struct event *event)
 	image->sink->deliver(image->sink, event);
 	if (image->log)
 		event_log_add(image->log, event, image->facts);
+	if (image->footprint)
+		footprint_see(image->footprint, event);
 }
 
 static void take_task_record(struct dispatch *dispatch, struct image *image,
@@ -197,11 +208,14 @@ struct image *dispatch_bind(struct engine *engine, uint32_t slot, struct process
 			    bool from_start)
 {
 	const volatile struct hw_target *shared = &engine->capture->targets[slot];
+	struct process_status status = { 0 };
+	process_status(process, &status);
 	struct binding binding = { engine->dispatch,
 				   { .slot = slot,
 				     .number = shared->image,
 				     .salt = shared->salt,
 				     .start_ns = clock_now_ns(),
+				     .had_threads = status.threads != 1,
 				     .process = process },
 				   from_start,
 				   NULL };

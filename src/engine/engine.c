@@ -18,6 +18,8 @@ static void take_command(struct source *source, enum source_command command)
 {
 	if (command == SOURCE_STOP)
 		control_stop(((struct engine *)source)->control);
+	else
+		control_scan_leaks_soon(((struct engine *)source)->control);
 }
 
 int engine_new(const struct engine_options *options, struct error *err, struct engine **out)
@@ -78,6 +80,11 @@ int engine_launch(struct engine *engine, struct launch *launch, struct error *er
 void engine_detach(struct engine *engine, uint32_t pid)
 {
 	control_detach(engine->control, pid);
+}
+
+void engine_scan_leaks(struct engine *engine, uint32_t pid)
+{
+	control_scan_leaks(engine->control, pid);
 }
 
 int engine_departures_fd(const struct engine *engine)

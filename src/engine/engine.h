@@ -23,6 +23,11 @@ struct engine_options {
 
 	struct event_log *log; /* gets every event too, or NULL; not with `resident` */
 
+	/* Each target is scanned for leaks at its end. For a launch, every thread must have SIGCHLD
+	 * blocked. */
+	bool leaks;
+	GPtrArray *suppressions; /* see leaks/suppressions.h; or NULL */
+
 	/* --allocator: probe only this file. The prefix may be NULL. */
 	const char *allocator_file;
 	const char *allocator_prefix;
@@ -47,6 +52,9 @@ int engine_launch(struct engine *engine, struct launch *launch, struct error *er
 
 /* Lets one process go, if it is a target. It ends as `detached`. */
 void engine_detach(struct engine *engine, uint32_t pid);
+
+/* Scans one process for leaks, or all for pid 0. Later snapshots have the result. */
+void engine_scan_leaks(struct engine *engine, uint32_t pid);
 
 /* An eventfd that is added to whenever a process ends, calls exec or is detached. */
 int engine_departures_fd(const struct engine *engine);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "engine/leak_check.h"
 #include "engine/modules.h"
 #include "engine/slowdown.h"
 #include "proc/cgroup.h"
@@ -124,7 +125,9 @@ static struct process_snapshot *facts_of(const struct entry *entry,
 
 static void clear_entry_facts(void *data)
 {
-	process_snapshot_unref(((struct entry_facts *)data)->facts);
+	struct entry_facts *facts = data;
+	process_snapshot_unref(facts->facts);
+	g_clear_pointer(&facts->leak_outcomes, g_ptr_array_unref);
 }
 
 void facts_read_cgroups(const struct roster *roster)
@@ -143,7 +146,8 @@ GArray *facts_gather(const struct roster *roster, bool engine_ended)
 	facts_read_cgroups(roster);
 	for (guint i = 0; i < roster->entries->len; i++) {
 		struct entry *entry = roster->entries->pdata[i];
-		struct entry_facts one = { entry, facts_of(entry, options), engine_ended };
+		struct entry_facts one = { entry, facts_of(entry, options), engine_ended,
+					   leak_check_outcomes(entry, options) };
 		/* A merged entry may yet get another process. */
 		one.final |= one.facts->end.reason != END_RUNNING && !options->merge;
 		g_array_append_val(all, one);

@@ -7,6 +7,7 @@ struct entry_facts {
 	/* Who it is, how it ended, its slowdown and cgroup, and warnings. Its figures are empty. */
 	struct process_snapshot *facts;
 	bool final;
+	GPtrArray *leak_outcomes; /* see engine/leak_check.h; or NULL */
 };
 
 /* Notes each target's memory limit, which cannot be read once it has ended. */

@@ -45,6 +45,13 @@ static bool follows(const struct family *family)
 	return family->roster->engine->options->follow_forks;
 }
 
+/* See engine/exit_watch.h. */
+static bool holds_children(const struct family *family)
+{
+	const struct engine_options *options = family->roster->engine->options;
+	return options->leaks && options->coverage.from_start;
+}
+
 static struct target *follow(struct family *family, uint32_t pid)
 {
 	struct target *target = NULL;
@@ -90,13 +97,25 @@ void family_add_forked(struct family *family, struct image *ancestor, uint32_t c
 		target = follow(family, child);
 
 	if (target) {
-		target_warn(target, "Allocations were not seen for %s after the fork.",
-			    units_time(clock_now_ns() - time_ns).text);
+		if (!holds_children(family))
+			target_warn(target, "Allocations were not seen for %s after the fork.",
+				    units_time(clock_now_ns() - time_ns).text);
 		roster_announce(target);
 	} else {
 		family_miss(ancestor, child);
 		g_array_append_val(family->trapping, ((struct child){ ancestor, child, time_ns }));
 	}
+}
+
+void family_add_held(struct family *family, uint32_t child)
+{
+	struct target *target =
+		follows(family) && !roster_find_pid(family->roster, child) &&
+				!g_hash_table_contains(family->refused, GUINT_TO_POINTER(child))
+			? follow(family, child)
+			: NULL;
+	if (target)
+		roster_announce(target);
 }
 
 void family_catch_up(struct family *family)
@@ -113,8 +132,10 @@ void family_catch_up(struct family *family)
 
 		struct target *target = follow(family, pid);
 		if (target) {
-			target_warn(target,
-				    "Allocations were not seen for a moment after the fork.");
+			if (!holds_children(family))
+				target_warn(
+					target,
+					"Allocations were not seen for a moment after the fork.");
 			roster_announce(target);
 		}
 	}

@@ -13,6 +13,9 @@ void family_add_running(struct family *family, const struct target *ancestor);
 void family_add_forked(struct family *family, struct image *ancestor, uint32_t child,
 		       uint64_t time_ns);
 
+/* One that has not run yet, and whose fork may not have been reported. */
+void family_add_held(struct family *family, uint32_t child);
+
 /* Its children go to the image that came after it, if any. */
 void family_forget(struct family *family, const struct image *image);
 

@@ -26,7 +26,9 @@ struct image {
 	uint32_t number; /* its hw_target's `image` */
 	uint64_t salt;
 	uint64_t start_ns;
-	uint32_t member; /* tells it from the others in a merged profile */
+	bool from_start;
+	bool had_threads; /* more than one, at the attach */
+	uint32_t member;  /* tells it from the others in a merged profile */
 	struct entry *entry;
 	struct event_log *log;	     /* or NULL */
 	struct process *module_user; /* borrowed from the modules of a resident engine */
@@ -39,8 +41,9 @@ struct image {
 
 	/* The drain's. */
 	struct sink *sink;
-	bool ended;	    /* only stacks that were still being resolved come after */
-	struct image *next; /* atomic, as the control thread reads it */
+	struct footprint *footprint; /* NULL unless a leak scan could use it */
+	bool ended;		     /* only stacks that were still being resolved come after */
+	struct image *next;	     /* atomic, as the control thread reads it */
 
 	/* Atomic. The exit of this thread is news to the control thread. */
 	uint32_t anchor_tid;
@@ -51,7 +54,8 @@ struct image {
 
 	/* The control thread's: who the process is, how it ended, and warnings. */
 	struct process_snapshot *facts;
-	const struct module *allocator; /* the one expected to be in use */
+	struct leak_outcome *leak_outcome; /* of the latest scan, or NULL */
+	const struct module *allocator;	   /* the one expected to be in use */
 	const struct module *libc;
 	int64_t libc_lead; /* above 0, most calls went to `libc` all the same */
 	double probe_ns;

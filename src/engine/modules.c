@@ -295,3 +295,10 @@ struct module *modules_add_jit(struct modules *modules, struct process *process)
 				   process_started_unix_ns(process));
 	return used_by(modules, process, module);
 }
+
+struct names *module_names(struct module *module)
+{
+	if (!module->names && module_is_intact(module))
+		module->names = names_open(&module->file);
+	return module->names;
+}

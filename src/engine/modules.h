@@ -57,3 +57,6 @@ struct module *modules_add_jit(struct modules *modules, struct process *process)
 
 /* False once the file has been written over, and no longer holds the code that ran. */
 bool module_is_intact(const struct module *module);
+
+/* For whoever takes snapshots. NULL if the file was written over before it was needed. */
+struct names *module_names(struct module *module);

@@ -162,6 +162,7 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 		return rc;
 	}
 
+	target->is_named = arrival == ARRIVAL_NAMED;
 	slowdown_begin(target);
 	post_memory(target);
 	enrol(roster, target->image);

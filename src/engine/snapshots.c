@@ -3,24 +3,18 @@
 #include "base/clock.h"
 #include "engine/facts.h"
 #include "engine/forget.h"
+#include "engine/leak_report.h"
 #include "engine/modules.h"
 #include "engine/resolver.h"
 #include "model/name_pool.h"
 #include "model/warnings.h"
 #include "symbols/names.h"
 
-static struct names *names_of(struct module *module)
-{
-	if (!module->names && module_is_intact(module))
-		module->names = names_open(&module->file);
-	return module->names;
-}
-
 static const struct code_module *code_module_of(struct entry *entry, struct module *module)
 {
 	const struct code_module *known = g_hash_table_lookup(entry->code_modules, module);
 	if (!known) {
-		const struct names *names = names_of(module);
+		const struct names *names = module_names(module);
 		struct code_module described = { module->file.path,
 						 names ? names_build_id(names) : NULL };
 		known = name_pool_add_module(entry->names, &described);
@@ -47,7 +41,7 @@ static const struct location *name_frame(struct entry *entry, struct module *mod
 	if (module->jit) {
 		location.offset = frame->address;
 		symbol.function = jit_name(module->jit, frame->offset);
-	} else if (names_of(module) && module_is_intact(module)) {
+	} else if (module_names(module) && module_is_intact(module)) {
 		location = names_lookup(module->names, frame->offset);
 	}
 	location.module = code_module_of(entry, module);
@@ -105,6 +99,8 @@ static struct process_snapshot *take_entry(struct engine *engine, const struct e
 	struct process_snapshot *process = survey_finish(job.survey, &frames);
 	facts_apply(facts->facts, process);
 	name_frames(engine, entry, frames, process);
+	if (facts->leak_outcomes)
+		leak_report_add(facts->leak_outcomes, engine->options->suppressions, process);
 	warnings_add(process);
 	if (facts->final)
 		entry->last = process_snapshot_ref(process);

@@ -8,6 +8,7 @@
 #include "engine/dispatch.h"
 #include "engine/probing.h"
 #include "engine/resolver.h"
+#include "proc/escort.h"
 
 /* A target that keeps losing its probes would otherwise add a sentence each time. */
 #define MAX_WARNINGS 12
@@ -121,6 +122,7 @@ static struct process_end how_it_ended(const struct target *target, enum end_rea
 void target_free(struct target *target, enum end_reason reason)
 {
 	end_image(target, how_it_ended(target, reason), clock_now_ns());
+	escort_end(target->image->pid);
 	probing_detach(target);
 	g_ptr_array_unref(target->attachments);
 	process_unref(target->process);

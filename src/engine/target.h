@@ -14,6 +14,7 @@ struct target {
 	struct engine *engine;
 	struct process *process;
 	uint32_t slot;
+	bool is_named; /* by the user, and not a descendant */
 	volatile struct hw_target *shared;
 	struct image *image; /* the latest that the control thread knows of */
 

@@ -5,6 +5,7 @@
 
 #include "model/difference.h"
 #include "model/figures.h"
+#include "model/leaks.h"
 #include "model/name_pool.h"
 
 #define NO_PATH 0
@@ -246,6 +247,7 @@ static struct process_snapshot *restate(struct matching *matching,
 	struct side side = side_new(matching, process);
 	struct process_snapshot *restated = process_snapshot_derive(process);
 
+	g_clear_pointer(&restated->leaks, leak_scan_unref);
 	g_array_unref(restated->nodes);
 	g_ptr_array_unref(restated->locations);
 	name_pool_unref(restated->names);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "model/figures.h"
+#include "model/leaks.h"
 
 static struct usage subtract_usage(const struct usage *now, const struct usage *then)
 {
@@ -159,6 +160,7 @@ static struct process_snapshot *subtract_process(const struct process_snapshot *
 {
 	struct process_snapshot *change = process_snapshot_derive(now);
 
+	g_clear_pointer(&change->leaks, leak_scan_unref);
 	change->is_difference = true;
 	change->since_ns = then->duration_ns;
 	change->totals = subtract_usage(&now->totals, &then->totals);

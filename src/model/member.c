@@ -1,11 +1,6 @@
 /* One process of a profile, and its threads. */
 #include "model/profile_state.h"
 
-struct thread_entry {
-	uint64_t tid;
-	struct thread *thread;
-};
-
 struct member *member_new(uint32_t pid, uint64_t time_ns, struct memory_budget *budget)
 {
 	struct member *member = g_rc_box_new0(struct member);

@@ -18,6 +18,11 @@ struct range {
 	uint32_t record;
 };
 
+struct thread_entry {
+	uint64_t tid;
+	struct thread *thread;
+};
+
 /* One process, from its first event to its end. Reference-counted with g_rc_box. */
 struct member {
 	uint32_t pid;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "model/leaks.h"
 #include "model/name_pool.h"
 
 struct process_snapshot *process_snapshot_new(void)
@@ -52,6 +53,8 @@ struct process_snapshot *process_snapshot_derive(const struct process_snapshot *
 	g_ptr_array_ref(process->locations);
 	if (process->names)
 		name_pool_ref(process->names);
+	if (process->leaks)
+		leak_scan_ref(process->leaks);
 	return process;
 }
 
@@ -77,6 +80,7 @@ static void clear_process(void *data)
 	g_array_unref(process->nodes);
 	g_ptr_array_unref(process->locations);
 	name_pool_unref(process->names);
+	leak_scan_unref(process->leaks);
 }
 
 void process_snapshot_unref(struct process_snapshot *process)

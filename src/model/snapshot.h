@@ -182,6 +182,8 @@ struct stack_filter {
 /* Owns locations, modules and their strings; see model/name_pool.h. */
 struct name_pool;
 
+struct leak_scan; /* see model/leaks.h */
+
 /* One program in one process, or several added together. It owns all that it points to. */
 struct process_snapshot {
 	uint32_t pid;
@@ -208,6 +210,7 @@ struct process_snapshot {
 	GPtrArray *warnings; /* char *: whole sentences, which every format shows */
 	struct memory memory;
 	struct size_class size_classes[SIZE_CLASSES];
+	struct leak_scan *leaks; /* the latest, or NULL; one reference */
 
 	GArray *stacks;	  /* struct stack_stats */
 	GArray *mappings; /* struct mapping_stats */

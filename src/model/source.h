@@ -4,7 +4,9 @@
 #include "model/snapshot.h"
 
 enum source_command {
-	SOURCE_STOP, /* stop watching; snapshots then stay as they were at that moment */
+	SOURCE_STOP,	   /* stop watching; snapshots then stay as they were at that moment */
+	SOURCE_SCAN_LEAKS, /* later snapshots have the result; a source that cannot scan ignores it
+			    */
 };
 
 struct source {

@@ -8,7 +8,9 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "proc/escort.h"
 #include "proc/fields.h"
+#include "proc/latecomers.h"
 #include "proc/tracee.h"
 
 #define POLL_US 30
@@ -18,19 +20,11 @@ struct hold {
 	struct process *process;
 	uint32_t pid;
 	bool is_our_child; /* so its exit status is for others to collect */
-	bool is_launching;
+	bool stays_traced;
 	GArray *threads;  /* struct held_thread */
 	GArray *stopping; /* tids that are traced, and have not stopped yet */
 	GHashTable *traced;
 };
-
-struct latecomer {
-	uint32_t tid;
-	bool may_reap;
-};
-
-/* Like tracees, these belong to the thread. */
-static __thread GArray *latecomers;
 
 DEFINE_AUTO(DIR, closedir)
 
@@ -70,33 +64,7 @@ static bool may_reap(const struct hold *hold, uint32_t tid)
 
 static void let_go_later(const struct hold *hold, uint32_t tid)
 {
-	if (!latecomers)
-		latecomers = g_array_new(FALSE, FALSE, sizeof(struct latecomer));
-	g_array_append_val(latecomers, ((struct latecomer){ tid, may_reap(hold, tid) }));
-}
-
-static bool let_go(const struct latecomer *thread)
-{
-	int signal;
-	struct user_regs_struct registers;
-	enum tracee_state state = tracee_peek(thread->tid, &signal);
-
-	if (state == TRACEE_DEAD && thread->may_reap)
-		tracee_reap(thread->tid);
-	if (state == TRACEE_INTERRUPTED)
-		tracee_settle(thread->tid, &registers);
-	return state == TRACEE_DEAD || state == TRACEE_GONE ||
-	       (state != TRACEE_RUNNING && !ptrace(PTRACE_DETACH, thread->tid, 0, (long)signal));
-}
-
-void hold_release_latecomers(void)
-{
-	for (guint i = latecomers ? latecomers->len : 0; i-- > 0;) {
-		if (let_go(&g_array_index(latecomers, struct latecomer, i)))
-			g_array_remove_index_fast(latecomers, i);
-	}
-	if (latecomers && !latecomers->len)
-		g_array_unref(MOVE(latecomers));
+	latecomers_add(tid, may_reap(hold, tid));
 }
 
 /* Returns 1 if the thread is now ours, and 0 if it has exited. */
@@ -240,7 +208,7 @@ static void *reap_until_told(void *argument)
 
 int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out)
 {
-	hold_release_latecomers();
+	latecomers_release();
 	uint32_t pid = process_pid(process);
 	g_autofree char *status = read_status(pid);
 	AUTO(hold_end) struct hold *hold = g_new(struct hold, 1);
@@ -253,16 +221,24 @@ int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, 
 		.traced = g_hash_table_new(NULL, NULL),
 	};
 
+	hold->stays_traced = escort_has(pid);
+	int rc = hold->stays_traced ? escort_stop(pid, timeout_ns, err) : 0;
+	if (rc == 0 && escort_exit_status(pid) >= 0)
+		rc = error_set(err, -ESRCH, "process %u is exiting", pid);
+	if (rc < 0)
+		return rc;
+
 	/* This works only on a thread of ours that is stopped already. */
 	unsigned long message;
-	hold->is_launching = ptrace(PTRACE_GETEVENTMSG, pid, 0, &message) == 0;
-	if (hold->is_launching)
+	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &message) == 0) {
+		hold->stays_traced = true;
 		tracee_stop_again(pid, 0);
+	}
 
 	g_autoptr(GAsyncQueue) quit = g_async_queue_new();
 	struct reaper reaper = { hold, quit };
 	GThread *thread = g_thread_new("reaper", reap_until_told, &reaper);
-	int rc = stop_all(hold, timeout_ns, err);
+	rc = stop_all(hold, timeout_ns, err);
 	g_async_queue_push(quit, hold);
 	g_thread_join(thread);
 
@@ -273,14 +249,15 @@ int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, 
 
 void hold_end(struct hold *hold)
 {
-	for (guint i = 0; i < hold->threads->len && !hold->is_launching; i++) {
+	for (guint i = 0; i < hold->threads->len && !hold->stays_traced; i++) {
 		uint32_t tid = hold_thread(hold, i)->tid;
 		if (ptrace(PTRACE_DETACH, tid, 0, 0) < 0)
 			let_go_later(hold, tid);
 	}
 	for (guint i = 0; i < hold->stopping->len; i++)
 		let_go_later(hold, g_array_index(hold->stopping, uint32_t, i));
-	hold_release_latecomers();
+	latecomers_release();
+	escort_resume(hold->pid);
 
 	g_array_unref(hold->threads);
 	g_array_unref(hold->stopping);

@@ -18,14 +18,11 @@ struct hold;
 
 /* Fails with -EBUSY if the process is traced already, -ETIMEDOUT if a thread has not stopped in
  * time, and -ESRCH if it has gone. A command that this thread holds at its launch may be held too,
- * and is still held afterwards. */
+ * and is still held afterwards; one with an escort keeps it. A thread that has not stopped in time
+ * becomes one of proc/latecomers.h. */
 int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out);
 void hold_end(struct hold *hold);
 DEFINE_AUTO(struct hold, hold_end)
 
 size_t hold_thread_count(const struct hold *hold); /* at least 1 */
 struct held_thread *hold_thread(const struct hold *hold, size_t index);
-
-/* A thread can be let go only once it has stopped. Call this now and then, for those that a hold
- * gave up on. */
-void hold_release_latecomers(void);

@@ -90,9 +90,9 @@ static char **environment_for(const struct login *user)
 	return environment;
 }
 
-static bool has_loader(pid_t pid)
+bool launch_has_loader(uint32_t pid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%d/auxv", pid);
+	g_autofree char *path = g_strdup_printf("/proc/%u/auxv", pid);
 	g_autofree uint64_t *words = NULL;
 	size_t bytes = 0;
 
@@ -105,7 +105,7 @@ static bool has_loader(pid_t pid)
 }
 
 /* A loader makes relocated data read-only when everything is mapped, and before any constructor. */
-static bool is_still_loading(pid_t pid)
+bool launch_is_still_loading(uint32_t pid)
 {
 	struct __ptrace_syscall_info call;
 	if (ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(call), &call) < 0 ||
@@ -138,11 +138,11 @@ static int run_until_loaded(pid_t pid)
 
 		long signal = 0;
 		if (status >> 16 == PTRACE_EVENT_EXEC) {
-			if (!has_loader(pid))
+			if (!launch_has_loader(pid))
 				return -1;
 			resume = PTRACE_SYSCALL;
 		} else if (WSTOPSIG(status) == (SIGTRAP | 0x80)) {
-			if (!is_still_loading(pid))
+			if (!launch_is_still_loading(pid))
 				return -1;
 		} else if (status >> 16 == 0) {
 			signal = WSTOPSIG(status);

@@ -205,6 +205,7 @@ bool process_status(struct process *process, struct process_status *out)
 
 	*out = (struct process_status){
 		.ppid = fields_number(text, "PPid:"),
+		.threads = fields_number(text, "Threads:"),
 		.seccomp = fields_number(text, "Seccomp:"),
 		.rss_bytes = fields_number(text, "VmRSS:") * 1024,
 		.anon_bytes =

@@ -35,6 +35,7 @@ int process_open_root(struct process *process);
 struct process_status {
 	char comm[16];
 	uint32_t ppid;
+	uint32_t threads;
 	bool seccomp;
 	uint64_t rss_bytes;
 	uint64_t anon_bytes; /* resident or swapped */

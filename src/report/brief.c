@@ -67,6 +67,8 @@ void report_brief(FILE *out, const struct snapshot *snapshot, const struct repor
 	guint count = snapshot->processes->len;
 
 	request.options.limit = MIN(options->limit ?: SIZE_MAX, BRIEF_ROWS);
+	if (options->view == VIEW_LEAKS)
+		request.options.view = VIEW_STACKS; /* the scan comes at the end */
 	if (count != 1) {
 		g_autofree char *all = summary_of_all(snapshot);
 		add_clipped(lines, all);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "model/figures.h"
 #include "report/amounts.h"
+#include "report/leak_text.h"
 #include "report/ranking.h"
 #include "report/styled.h"
 #include "report/summary.h"
@@ -75,7 +76,7 @@ static char *name_suspect(const struct listing *listing, const struct suspect *s
 	g_autofree char *name = g_strjoin(" under ", own, outer, NULL);
 	const struct row *row = NULL;
 
-	if (listing->view == (suspect->is_mapping ? &mappings_view : &stacks_view))
+	if (listing->view->stack && suspect->is_mapping == (listing->view == &mappings_view))
 		row = listing_find(listing, stack_key(suspect->node, suspect->end));
 	if (row)
 		return g_strdup_printf("%s%u " BOLD "%s" PLAIN, suspect->is_mapping ? "M" : "#",
@@ -408,6 +409,7 @@ static void add_peak(GPtrArray *sentences, const struct listing *listing)
 
 void findings_add(GPtrArray *sentences, const struct listing *listing)
 {
+	leak_text_add_findings(sentences, listing->process);
 	add_limit(sentences, listing->process);
 	add_peak(sentences, listing);
 	add_gap(sentences, listing);

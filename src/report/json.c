@@ -1,5 +1,6 @@
 #include "report/json.h"
 
+#include "model/leaks.h"
 #include "report/json_stream.h"
 #include "report/ranking.h"
 
@@ -84,6 +85,60 @@ static void open_line(struct json_stream *json, const char *key, char bracket)
 	json_stream_open(json, key, bracket);
 }
 
+static void write_blocks(struct json_stream *json, const char *key, int64_t blocks, int64_t bytes)
+{
+	json_stream_open(json, key, '{');
+	json_stream_int(json, "blocks", blocks);
+	json_stream_int(json, "bytes", bytes);
+	json_stream_close(json, '}');
+}
+
+static void write_leaks(struct json_stream *json, const struct stack_leaks *leaks)
+{
+	json_stream_open(json, "leaked", '{');
+	json_stream_int(json, "blocks", leaks->leaked.blocks);
+	json_stream_int(json, "bytes", leaks->leaked.bytes);
+	json_stream_int(json, "indirect_blocks", leaks->leaked.indirect_blocks);
+	json_stream_int(json, "indirect_bytes", leaks->leaked.indirect_bytes);
+	json_stream_close(json, '}');
+	write_blocks(json, "suppressed", leaks->suppressed_blocks, leaks->suppressed_bytes);
+	write_blocks(json, "reachable", leaks->reachable_blocks, leaks->reachable_bytes);
+}
+
+static void write_holder(struct json_stream *json, struct frame_cache *cache,
+			 const struct leak_holder *holder)
+{
+	if (!holder->root)
+		return;
+	json_stream_open(json, "held_by", '{');
+	json_stream_string(json, "root", root_kind_name(holder->root));
+	json_stream_string(json, "name", holder->global);
+	json_stream_string(json, "module", holder->module);
+	json_stream_int(json, "tid", holder->tid ?: NOT_MEASURED);
+	if (holder->via_node != NO_NODE) {
+		json_stream_open(json, "through", '{');
+		write_frames(json, cache, holder->via_node, holder->via_end);
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, '}');
+}
+
+static void write_scan(struct json_stream *json, const struct process_snapshot *process)
+{
+	const struct leak_scan *scan = process->leaks;
+
+	open_line(json, "leak_scan", '{');
+	json_stream_string(json, "state", scan_state_name(scan->state));
+	if (process_was_scanned(process)) {
+		struct stack_leaks totals = process_leak_totals(process);
+		json_stream_int(json, "time_ns", (int64_t)scan->time_ns);
+		json_stream_int(json, "held_ns", (int64_t)scan->held_ns);
+		json_stream_int(json, "read_bytes", scan->read_bytes);
+		write_leaks(json, &totals);
+	}
+	json_stream_close(json, '}');
+}
+
 static void write_stack(struct json_stream *json, struct frame_cache *cache,
 			const struct stack_stats *stack)
 {
@@ -106,6 +161,11 @@ static void write_stack(struct json_stream *json, struct frame_cache *cache,
 	json_stream_int(json, "same_alloc_cpu", stack->same_alloc_cpu);
 	json_stream_int(json, "same_free_cpu", stack->same_free_cpu);
 	write_trend(json, "trend", stack->trend);
+	if (process_was_scanned(cache->process)) {
+		const struct stack_leaks *leaks = process_stack_leaks(cache->process, stack);
+		write_leaks(json, leaks);
+		write_holder(json, cache, &leaks->holder);
+	}
 	json_stream_close(json, '}');
 }
 
@@ -352,6 +412,8 @@ static void write_process(struct json_stream *json, const struct process_snapsho
 		write_filter(json, process);
 	write_quality(json, process);
 	write_memory(json, process);
+	if (process->leaks)
+		write_scan(json, process);
 	write_stacks_and_mappings(json, process, sort);
 	write_functions(json, process, sort);
 	write_threads(json, process->threads);

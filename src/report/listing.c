@@ -1,5 +1,6 @@
 #include "report/listing.h"
 
+#include "model/leaks.h"
 #include "report/amounts.h"
 #include "report/styled.h"
 
@@ -10,7 +11,7 @@ static const struct listing_view *const views[VIEW_COUNT] = {
 	[VIEW_STACKS] = &stacks_view,	    [VIEW_FUNCTIONS] = &functions_view,
 	[VIEW_TREE] = &tree_view,	    [VIEW_THREADS] = &threads_view,
 	[VIEW_SIZES] = &sizes_view,	    [VIEW_MAPPINGS] = &mappings_view,
-	[VIEW_PROCESSES] = &processes_view,
+	[VIEW_PROCESSES] = &processes_view, [VIEW_LEAKS] = &leaks_view,
 };
 
 struct listing *listing_new(const struct snapshot *snapshot, const struct listing_request *request)
@@ -61,6 +62,15 @@ const char *listing_why_empty(const struct listing *listing)
 
 	if (listing->request.search)
 		return "Nothing matches the search.";
+	if (listing->view == &leaks_view && !process->leaks)
+		return process->is_difference
+			       ? "A scan for leaks is of one moment, and not of a change."
+			       : "There has been no scan for leaks. Give --leaks, or press c in "
+				 "--top.";
+	if (listing->view == &leaks_view)
+		return process_was_scanned(process)
+			       ? "No tracked block here was live at the scan."
+			       : "The scan for leaks failed; see the warnings.";
 	if (listing->view == &tree_view && process->stacks->len) {
 		if (sort == METRIC_TEMPORARY && process->totals.temporary == NOT_MEASURED)
 			return "Temporary blocks are not counted under sampling or size limits.";

@@ -107,7 +107,7 @@ struct listing_view {
 };
 
 extern const struct listing_view stacks_view, functions_view, tree_view, threads_view, sizes_view,
-	mappings_view, processes_view;
+	mappings_view, processes_view, leaks_view;
 
 void cells_add(struct cells *cells, const char *heading, int flags, int min_width, const char *fmt,
 	       ...) __attribute__((format(printf, 5, 6)));

@@ -5,6 +5,7 @@
 #include "report/caveats.h"
 #include "report/findings.h"
 #include "report/json_stream.h"
+#include "report/leak_text.h"
 #include "report/page_figures.h"
 #include "report/ranking.h"
 #include "report/styled.h"
@@ -129,6 +130,18 @@ static void write_timeline(struct json_stream *json, const GArray *timeline)
 	json_stream_close(json, ']');
 }
 
+/* The page's first rows are the listing's. */
+static void write_leak_remarks(struct json_stream *json, const struct listing *listing)
+{
+	json_stream_open(json, "leakRemarks", '[');
+	for (guint i = 0; listing->process->leaks && i < listing->rows->len; i++)
+		put_styled(json, NULL,
+			   leak_text_of_stack(listing->labeler, listing->process,
+					      process_stack(listing->process,
+							    listing_row(listing, i)->index)));
+	json_stream_close(json, ']');
+}
+
 static void write_process(struct json_stream *json, const struct snapshot *snapshot, size_t index,
 			  const struct report_options *options)
 {
@@ -146,6 +159,7 @@ static void write_process(struct json_stream *json, const struct snapshot *snaps
 	write_summary(json, listing);
 	write_functions(json, listing->labeler, functions);
 	write_locations(json, listing->labeler, functions);
+	write_leak_remarks(json, listing);
 	write_nodes(json, listing->process);
 	write_timeline(json, listing->process->timeline);
 	page_figures_write(json, moments, options->sort);

@@ -1,6 +1,7 @@
 #include "report/page_figures.h"
 
 #include "base/text.h"
+#include "model/leaks.h"
 #include "report/ranking.h"
 
 /* What the page knows of a stack, a mapping's stack or the whole process at one moment. */
@@ -9,6 +10,7 @@ struct values {
 	int64_t growth_bytes_per_hour;
 	int64_t mapped_bytes;
 	int64_t verdict;
+	int64_t leaked_bytes;
 };
 
 enum role {
@@ -34,6 +36,8 @@ struct figure {
 static const struct figure figures[] = {
 	{ "live", AT(stack.usage.live_bytes), ROLE_METRIC, "bytes", "Live",
 	  "Bytes allocated and not yet freed" },
+	{ "leaked", AT(leaked_bytes), ROLE_METRIC, "size", "Leaked",
+	  "Bytes that the program could no longer reach at the scan" },
 	{ "peak", AT(stack.usage.peak_bytes), ROLE_METRIC, "bytes", "Peak",
 	  "Bytes held when the heap was at its largest" },
 	{ "growth", AT(growth_bytes_per_hour), ROLE_METRIC, "rate", "Growth",
@@ -70,13 +74,15 @@ static struct values values_of_process(const struct process_snapshot *process)
 		.growth_bytes_per_hour = process_growth_bytes_per_hour(process),
 		.mapped_bytes = process_mapped_bytes(process),
 		.verdict = process->trend.verdict,
+		.leaked_bytes =
+			process_was_scanned(process) ? process_leaked_bytes(process) : NOT_MEASURED,
 	};
 }
 
 static struct values values_of_stack(const struct stack_stats *stack)
 {
 	return (struct values){ *stack, metric_of_stack(METRIC_GROWTH, stack), 0,
-				stack->trend.verdict };
+				stack->trend.verdict, 0 };
 }
 
 static struct values values_of_mapping(const struct mapping_stats *mapping)
@@ -170,7 +176,9 @@ static struct values *values_by_row(GHashTable *rows, const struct process_snaps
 
 	for (guint i = 0; i < process->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(process, i);
-		values[row_of(rows, stack->node, stack->end, false)] = values_of_stack(stack);
+		struct values *row = &values[row_of(rows, stack->node, stack->end, false)];
+		*row = values_of_stack(stack);
+		row->leaked_bytes = leaked_bytes(&process_stack_leaks(process, stack)->leaked);
 	}
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);

@@ -1,5 +1,7 @@
 #include "report/ranking.h"
 
+#include "model/leaks.h"
+
 static int64_t or_zero(int64_t figure)
 {
 	return figure == NOT_MEASURED ? 0 : figure;
@@ -75,6 +77,23 @@ GArray *rank_stacks(const struct process_snapshot *process, enum metric metric)
 	return ranks;
 }
 
+GArray *rank_leaks(const struct process_snapshot *process)
+{
+	GArray *ranks = ranks_new(0);
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_leaks *leaks =
+			process_stack_leaks(process, process_stack(process, i));
+		struct rank rank = { { leaked_bytes(&leaks->leaked), leaked_blocks(&leaks->leaked),
+				       leaks->reachable_bytes },
+				     i };
+		if (rank.by[1] || leaks->reachable_blocks || leaks->suppressed_blocks)
+			g_array_append_val(ranks, rank);
+	}
+	ranks_sort(ranks);
+	return ranks;
+}
+
 GArray *rank_mappings(const struct process_snapshot *process, enum metric metric)
 {
 	GArray *ranks = ranks_new(process->mappings->len);
@@ -141,7 +160,9 @@ GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric)
 	for (guint i = 0; i < ranks->len; i++) {
 		struct rank *rank = &g_array_index(ranks, struct rank, i);
 		const struct process_snapshot *process = snapshot_process(snapshot, rank->index);
-		*rank = (struct rank){ { process->end.reason == END_OOM,
+		*rank = (struct rank){ { process->end.reason == END_OOM
+						 ? INT64_MAX
+						 : process_leaked_bytes(process),
 					 process_growth_bytes_per_hour(process), -(int64_t)i },
 				       rank->index };
 	}

@@ -46,7 +46,7 @@ static const char *const view_names[] = {
 	[VIEW_STACKS] = "stacks",	[VIEW_FUNCTIONS] = "functions",
 	[VIEW_TREE] = "tree",		[VIEW_THREADS] = "threads",
 	[VIEW_SIZES] = "sizes",		[VIEW_MAPPINGS] = "mappings",
-	[VIEW_PROCESSES] = "processes",
+	[VIEW_PROCESSES] = "processes", [VIEW_LEAKS] = "leaks",
 };
 
 /* "a, b or c" */

@@ -23,13 +23,15 @@ enum view {
 	VIEW_SIZES,
 	VIEW_MAPPINGS,
 	VIEW_PROCESSES,
+	VIEW_LEAKS,
 };
-#define VIEW_COUNT (VIEW_PROCESSES + 1)
+#define VIEW_COUNT (VIEW_LEAKS + 1)
 
 struct report_options {
 	enum metric sort;
 	enum view view;
-	size_t limit; /* rows in text; 0 for all */
+	bool prefers_leaks; /* in text, that view for a process that was scanned */
+	size_t limit;	    /* rows in text; 0 for all */
 	bool color;
 	bool full_stacks;    /* fold no wrappers */
 	GRegex *skip_frames; /* more wrappers, or NULL */

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "model/figures.h"
+#include "model/leaks.h"
 #include "report/amounts.h"
 #include "report/ranking.h"
 #include "report/styled.h"
@@ -205,7 +206,7 @@ char *summary_memory(const struct process_snapshot *process)
 
 char *summary_of_all(const struct snapshot *snapshot)
 {
-	guint count = snapshot->processes->len, running = 0, growing = 0;
+	guint count = snapshot->processes->len, running = 0, growing = 0, leaking = 0;
 	int64_t live_bytes = 0;
 	struct quality lost = { 0 };
 
@@ -217,6 +218,7 @@ char *summary_of_all(const struct snapshot *snapshot)
 		const struct process_snapshot *process = snapshot_process(snapshot, i);
 		running += process->end.reason == END_RUNNING;
 		growing += process_growth_bytes_per_hour(process) > 0;
+		leaking += process_leaked_bytes(process) > 0;
 		live_bytes += process->totals.live_bytes;
 		lost.dropped_allocs += process->quality.dropped_allocs;
 		lost.dropped_frees += process->quality.dropped_frees;
@@ -229,6 +231,8 @@ char *summary_of_all(const struct snapshot *snapshot)
 	g_string_printf(line, BOLD "%u processes" PLAIN, count);
 	if (running)
 		g_string_append_printf(line, "  %u running", running);
+	if (leaking)
+		g_string_append_printf(line, "  " ALERT "%u leaking" PLAIN, leaking);
 	if (growing)
 		g_string_append_printf(line, "  " ALERT "%u growing" PLAIN, growing);
 	g_string_append_printf(line, "  %s live in all  %s",

@@ -1,14 +1,17 @@
 #include "report/text.h"
 
 #include "base/text.h"
+#include "model/leaks.h"
 #include "report/amounts.h"
 #include "report/findings.h"
+#include "report/leak_text.h"
 #include "report/ranking.h"
 #include "report/stack_text.h"
 #include "report/styled.h"
 #include "report/summary.h"
 
 #define CALLER_LINES 2
+#define REMARK_INDENT 5
 #define MAPPINGS_BESIDE_STACKS 3
 #define FEW_PROCESSES 5	      /* each gets a section */
 #define PROCESSES_IN_DETAIL 3 /* when there are more */
@@ -118,6 +121,18 @@ static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 	return rows;
 }
 
+static void add_leak_remark(GPtrArray *lines, const struct listing *listing, const struct row *row)
+{
+	g_autofree char *remark = leak_text_of_stack(listing->labeler, listing->process,
+						     process_stack(listing->process, row->index));
+	g_autoptr(GPtrArray) wrapped = lines_new();
+
+	if (remark)
+		lines_wrap(wrapped, remark, TEXT_WIDTH - REMARK_INDENT, 2);
+	for (guint i = 0; i < wrapped->len; i++)
+		lines_add(lines, "%*s%s", REMARK_INDENT, "", (const char *)wrapped->pdata[i]);
+}
+
 static void add_rows(struct report *report, const struct listing *listing, const GPtrArray *rows)
 {
 	struct layout layout = { .width = TEXT_WIDTH };
@@ -133,6 +148,8 @@ static void add_rows(struct report *report, const struct listing *listing, const
 		if (listing->view->stack)
 			stack_callers(report->lines, listing, rows->pdata[i], TEXT_WIDTH,
 				      report->options->full_stacks ? 0 : CALLER_LINES);
+		if (listing->view == &leaks_view)
+			add_leak_remark(report->lines, listing, rows->pdata[i]);
 	}
 	labeler_collect_unnamed(listing->labeler, report->unnamed_modules);
 }
@@ -170,6 +187,11 @@ static const char *next_step(const struct listing *listing, size_t shown)
 	    totals->peak_bytes > 2 * totals->live_bytes && !listing->process->is_difference)
 		return " Next: --sort peak shows what held the peak, --sort allocs what is "
 		       "busiest.";
+	if (options->view == VIEW_STACKS && process_was_scanned(listing->process))
+		return " Next: --view leaks shows what leaked, and what holds the rest.";
+	if (options->view == VIEW_STACKS && !listing->process->leaks &&
+	    process_tally(listing->process).growth_bytes_per_hour)
+		return " Next: --leaks tells whether anything still points to what grows.";
 	if (shown == listing->total_count)
 		return "";
 	if (options->view == VIEW_STACKS)
@@ -190,7 +212,9 @@ static void add_count(struct report *report, const struct listing *listing, size
 
 static void add_section(struct report *report, size_t index)
 {
-	enum view view = report->options->view;
+	bool shows_leaks = report->options->prefers_leaks &&
+			   process_was_scanned(snapshot_process(report->snapshot, index));
+	enum view view = shows_leaks ? VIEW_LEAKS : report->options->view;
 	AUTO(listing_free) struct listing *listing = open_listing(report, index, view);
 	g_autoptr(GPtrArray) rows = choose_rows(listing, report->options->limit);
 	bool saw_nothing = !listing->process->totals.allocs && !listing->process->is_difference;
@@ -202,7 +226,7 @@ static void add_section(struct report *report, size_t index)
 		add_gap(report->lines);
 		lines_add(report->lines, "%s", listing_why_empty(listing));
 	}
-	if (view == VIEW_STACKS)
+	if (view == VIEW_STACKS || shows_leaks)
 		add_notable_mappings(report, index);
 	if (rows->len && view != VIEW_SIZES && view != VIEW_PROCESSES)
 		add_count(report, listing, rows->len);

@@ -27,6 +27,8 @@ int answer_request(const struct holdings *holdings, const struct service_request
 		answer_status(holdings, request->json, out);
 		return 0;
 	}
+	if (request->scans_leaks)
+		tracker_scan_leaks(holdings->tracker, &query);
 	if (!tracker_refresh(holdings->tracker, &query, SNAPSHOT_PATIENCE_NS))
 		return error_set(err, -ETIMEDOUT,
 				 "the service is still naming stacks; try again later");

@@ -30,6 +30,7 @@ struct order {
 	enum {
 		ORDER_LIMITS,
 		ORDER_ATTACH,
+		ORDER_SCAN_LEAKS,
 		ORDER_REFRESH,
 		ORDER_STOP,
 	} kind;
@@ -207,6 +208,10 @@ static bool obey(struct profiler *profiler, const struct order *order)
 		if (!g_atomic_int_get(&profiler->stopping))
 			attach(profiler, order->identity);
 		break;
+	case ORDER_SCAN_LEAKS:
+		if (profiler->engine)
+			engine_scan_leaks(profiler->engine, order->identity.pid);
+		break;
 	case ORDER_REFRESH:
 		if (profiler->engine)
 			post_snapshot(profiler, SCOPE_BOARD);
@@ -314,6 +319,11 @@ void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64
 void profiler_attach(struct profiler *profiler, struct identity identity)
 {
 	give(profiler, (struct order){ ORDER_ATTACH, .identity = identity });
+}
+
+void profiler_scan_leaks(struct profiler *profiler, uint32_t pid)
+{
+	give(profiler, (struct order){ ORDER_SCAN_LEAKS, .identity.pid = pid });
 }
 
 struct refresh *refresh_new(void)

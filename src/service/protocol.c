@@ -16,6 +16,8 @@ char *protocol_format_request(const struct service_request *request)
 		g_string_append_printf(line, " watch=%s", request->watch);
 	if (request->with_ended)
 		g_string_append(line, " ended");
+	if (request->scans_leaks)
+		g_string_append(line, " leaks");
 	return g_string_free(g_string_append_c(line, '\n'), FALSE);
 }
 
@@ -38,6 +40,8 @@ static bool take_word(const char *word, struct service_request *request)
 		g_strlcpy(request->watch, watch, sizeof(request->watch));
 	else if (strcmp(word, "ended") == 0)
 		request->with_ended = true;
+	else if (strcmp(word, "leaks") == 0)
+		request->scans_leaks = true;
 	else
 		return false;
 	return true;

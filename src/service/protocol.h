@@ -1,8 +1,8 @@
 /* service/protocol.h: what is said on the control socket. It does no I/O.
  *
- * The client sends one line: `status [json]`, or `snapshot [pid=N] [watch=NAME] [ended]`. The
- * service answers `ok LENGTH`, a newline and that many bytes, or `error TEXT`, and hangs up.
- * A snapshot travels as a .hw capture. */
+ * The client sends one line: `status [json]`, or `snapshot [pid=N] [watch=NAME] [ended] [leaks]`.
+ * The service answers `ok LENGTH`, a newline and that many bytes, or `error TEXT`, and hangs up. A
+ * snapshot travels as a .hw capture. */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -24,6 +24,7 @@ struct service_request {
 	uint32_t pid;			      /* or 0 for any */
 	char watch[WATCH_MAX_NAME_BYTES + 1]; /* or empty for any */
 	bool with_ended;
+	bool scans_leaks;
 };
 
 /* With its newline. Release it with g_free. */

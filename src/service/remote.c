@@ -10,6 +10,7 @@ struct remote {
 	char *path;
 	struct service_request request;
 	struct snapshot *last;
+	int wants_scan; /* atomic */
 };
 
 static bool is_running(const struct process_snapshot *process)
@@ -54,6 +55,7 @@ static int take_snapshot(struct source *source, struct error *err, struct snapsh
 	struct remote *remote = (struct remote *)source;
 	AUTO(snapshot_unref) struct snapshot *fresh = NULL;
 
+	remote->request.scans_leaks = g_atomic_int_exchange(&remote->wants_scan, false);
 	int rc = client_snapshot(remote->path, &remote->request, source->ended_fd, err, &fresh);
 	if (rc < 0 && rc != -ECANCELED)
 		return rc;
@@ -69,6 +71,8 @@ static void take_command(struct source *source, enum source_command command)
 {
 	if (command == SOURCE_STOP)
 		eventfd_write(source->ended_fd, 1);
+	else
+		g_atomic_int_set(&((struct remote *)source)->wants_scan, true);
 }
 
 int remote_open(const char *path, const struct service_request *request, struct error *err,

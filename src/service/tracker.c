@@ -191,17 +191,34 @@ void tracker_listing_free(struct tracker_listing *listing)
 	g_free(listing);
 }
 
+/* With the lock held. */
+static bool concerns(struct tracker *tracker, const struct duty *duty, const struct query *query)
+{
+	const struct tracked *tracked =
+		g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(query->pid));
+	return (!query->watch || g_ascii_strcasecmp(query->watch, duty->watch->name) == 0) &&
+	       (!tracked || !tracked->duty || tracked->duty == duty);
+}
+
+void tracker_scan_leaks(struct tracker *tracker, const struct query *query)
+{
+	g_mutex_lock(&tracker->lock);
+	for (guint i = 0; i < tracker->duties->len; i++) {
+		const struct duty *duty = tracker->duties->pdata[i];
+		if (concerns(tracker, duty, query))
+			profiler_scan_leaks(duty->profiler, query->pid);
+	}
+	g_mutex_unlock(&tracker->lock);
+}
+
 bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_t patience_ns)
 {
 	struct refresh *refresh = refresh_new();
 
 	g_mutex_lock(&tracker->lock);
-	const struct tracked *tracked =
-		g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(query->pid));
 	for (guint i = 0; i < tracker->duties->len; i++) {
 		const struct duty *duty = tracker->duties->pdata[i];
-		if ((!query->watch || g_ascii_strcasecmp(query->watch, duty->watch->name) == 0) &&
-		    (!tracked || !tracked->duty || tracked->duty == duty))
+		if (concerns(tracker, duty, query))
 			profiler_refresh(duty->profiler, refresh);
 	}
 	g_mutex_unlock(&tracker->lock);

@@ -50,3 +50,6 @@ DEFINE_AUTO(struct tracker_listing, tracker_listing_free)
 /* Returns when the board has snapshots of this moment for the query, or false if that
  * takes too long. */
 bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_t patience_ns);
+
+/* Does not wait. The next refresh has the results. */
+void tracker_scan_leaks(struct tracker *tracker, const struct query *query);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "model/leaks.h"
+
 static const struct cell null = { .type = SQLITE_NULL };
 
 struct cell cell_of_integer(int64_t value)
@@ -51,6 +53,7 @@ struct cell cell_of_member(const struct column *column, const void *row,
 			       ? null
 			       : (struct cell){ SQLITE_FLOAT, .real = *(const double *)member };
 	case COLUMN_TEXT:
+	case COLUMN_HOLDER:
 		return cell_of_text(*(char *const *)member);
 	case COLUMN_CHARS:
 		return text_within(member, column->size);
@@ -144,6 +147,11 @@ bool cell_to_member(const struct cell *cell, const struct column *column,
 	case COLUMN_TEXT:
 		*(char **)member = g_strndup(cell->text, cell->length);
 		return cell->type == SQLITE_TEXT || (is_null && column->most);
+	case COLUMN_HOLDER:
+		*(char **)member =
+			cell->text ? g_string_chunk_insert_const(process->leaks->names, cell->text)
+				   : NULL;
+		return is_null || cell->type == SQLITE_TEXT;
 	case COLUMN_CHARS:
 		if (cell->type != SQLITE_TEXT || cell->length > column->size)
 			return false;

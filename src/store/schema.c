@@ -20,7 +20,7 @@ static const char fixed_tables[] =
 
 static const char *type_name(enum column_type type)
 {
-	if (type == COLUMN_TEXT || type == COLUMN_CHARS)
+	if (type == COLUMN_TEXT || type == COLUMN_CHARS || type == COLUMN_HOLDER)
 		return "TEXT";
 	return type == COLUMN_REAL ? "REAL" : "INTEGER";
 }

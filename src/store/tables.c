@@ -1,5 +1,7 @@
 #include "store/tables.h"
 
+#include "model/leaks.h"
+
 #define PLACE(member) offsetof(ROW, member), sizeof(((ROW *)0)->member)
 #define COLUMN(name, type, member)                                                                 \
 	{                                                                                          \
@@ -26,7 +28,8 @@
 		FIGURE(prefix "bytes_per_hour", trend.bytes_per_hour)
 
 /* Captures hold these as numbers, so new values go at the end. */
-_Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_INJECT == 2 && STACK_BROKEN == 2,
+_Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_INJECT == 2 && STACK_BROKEN == 2 &&
+		       SCAN_FAILED == 3 && ROOT_REGISTER == 5,
 	       "an enum's values are part of the capture format");
 
 #define ROW struct process_snapshot
@@ -126,6 +129,35 @@ static const struct column timeline_columns[] = {
 };
 #undef ROW
 
+#define ROW struct leak_scan
+static const struct column scan_columns[] = {
+	NUMBER("state", state, SCAN_FAILED),	     NUMBER("processes", processes, UINT32_MAX),
+	NUMBER("time_ns", time_ns, INT64_MAX),	     NUMBER("held_ns", held_ns, INT64_MAX),
+	NUMBER("read_bytes", read_bytes, INT64_MAX),
+};
+#undef ROW
+
+#define ROW struct stack_leaks
+static const struct column leak_columns[] = {
+	COLUMN("node", NODE, node),
+	NUMBER("stack_end", end, STACK_BROKEN),
+	FIGURE("blocks", leaked.blocks),
+	FIGURE("bytes", leaked.bytes),
+	FIGURE("indirect_blocks", leaked.indirect_blocks),
+	FIGURE("indirect_bytes", leaked.indirect_bytes),
+	FIGURE("suppressed_blocks", suppressed_blocks),
+	FIGURE("suppressed_bytes", suppressed_bytes),
+	FIGURE("reachable_blocks", reachable_blocks),
+	FIGURE("reachable_bytes", reachable_bytes),
+	NUMBER("root", holder.root, ROOT_REGISTER),
+	NUMBER("root_tid", holder.tid, UINT32_MAX),
+	COLUMN("root_name", HOLDER, holder.global),
+	COLUMN("root_module", HOLDER, holder.module),
+	COLUMN("via_node", NODE, holder.via_node),
+	NUMBER("via_stack_end", holder.via_end, STACK_BROKEN),
+};
+#undef ROW
+
 static const struct column text_columns[] = { { "text", COLUMN_TEXT, 0, sizeof(char *), 0,
 						false } };
 
@@ -142,6 +174,8 @@ const struct table_spec store_tables[] = {
 	{ "thread_rows", "threads", ROWS(thread_columns, struct thread_stats), IN_ARRAY, AT(threads), 0, false },
 	{ "size_class_rows", "size_classes", ROWS(size_columns, struct size_class), IN_PLACE, AT(size_classes), SIZE_CLASSES, false },
 	{ "timeline_rows", "timeline", ROWS(timeline_columns, struct timeline_point), IN_ARRAY, AT(timeline), 0, false },
+	{ "leak_scan_rows", "leak_scans", ROWS(scan_columns, struct leak_scan), IN_SCAN, AT(leaks), 1, true },
+	{ "leak_rows", "leaks", ROWS(leak_columns, struct stack_leaks), IN_SCAN_STACKS, AT(leaks), 0, true },
 	{ 0 },
 };
 /* clang-format on */
@@ -162,6 +196,10 @@ size_t table_row_count(const struct table_spec *table, const struct process_snap
 		return (*(GPtrArray **)member)->len;
 	case IN_STRV:
 		return *(char ***)member ? g_strv_length(*(char ***)member) : 0;
+	case IN_SCAN:
+		return process->leaks != NULL;
+	case IN_SCAN_STACKS:
+		return process->leaks ? process->leaks->stacks->len : 0;
 	default:
 		return table->fixed_rows;
 	}
@@ -178,6 +216,10 @@ const void *table_row(const struct table_spec *table, const struct process_snaps
 		rows = (*(GPtrArray **)rows)->pdata;
 	else if (table->container == IN_STRV)
 		rows = *(char ***)rows;
+	else if (table->container == IN_SCAN)
+		rows = process->leaks;
+	else if (table->container == IN_SCAN_STACKS)
+		rows = process->leaks->stacks->data;
 	return (char *)rows + position * table->row_bytes;
 }
 
@@ -194,6 +236,10 @@ void *table_add_row(const struct table_spec *table, struct process_snapshot *pro
 		char ***words = member;
 		*words = g_renew(char *, *words, position + 2);
 		(*words)[position] = (*words)[position + 1] = NULL;
+	} else if (table->container == IN_SCAN && !process->leaks) {
+		process->leaks = leak_scan_new();
+	} else if (table->container == IN_SCAN_STACKS && process->leaks) {
+		g_array_set_size(process->leaks->stacks, position + 1);
 	} else if (position >= table->fixed_rows) {
 		return NULL;
 	}

@@ -12,6 +12,7 @@ enum column_type {
 	COLUMN_REAL,   /* double; NULL is NAN */
 	COLUMN_TEXT,   /* char *, which the snapshot owns; never NULL if `most` is 0 */
 	COLUMN_CHARS,  /* char[] */
+	COLUMN_HOLDER, /* char *, among the names of the leak scan; or NULL */
 };
 
 struct column {
@@ -29,6 +30,8 @@ enum container {
 	IN_ARRAY,     /* GArray * */
 	IN_PTR_ARRAY, /* GPtrArray * of strings */
 	IN_STRV,
+	IN_SCAN, /* the leak scan itself, if there is one */
+	IN_SCAN_STACKS,
 };
 
 struct table_spec {

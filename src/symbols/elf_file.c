@@ -238,7 +238,8 @@ struct bytes elf_file_section_bytes(const struct elf_file *elf, const Elf64_Shdr
 	return bytes_slice(elf->image, section->sh_offset, section->sh_size);
 }
 
-bool elf_file_next_function(const struct elf_file *elf, size_t *cursor, struct elf_function *out)
+static bool next_symbol(const struct elf_file *elf, unsigned types, size_t *cursor,
+			struct elf_function *out)
 {
 	while (*cursor < elf->dynsym.count + elf->symtab.count) {
 		size_t index = (*cursor)++;
@@ -250,8 +251,8 @@ bool elf_file_next_function(const struct elf_file *elf, size_t *cursor, struct e
 		Elf64_Sym symbol;
 		memcpy(&symbol, table->symbols.data + index * sizeof(symbol), sizeof(symbol));
 		uint8_t type = ELF64_ST_TYPE(symbol.st_info);
-		if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol.st_shndx == SHN_UNDEF ||
-		    symbol.st_name == 0 || symbol.st_name >= table->strings.size)
+		if (!(types & 1U << type) || symbol.st_shndx == SHN_UNDEF || symbol.st_name == 0 ||
+		    symbol.st_name >= table->strings.size)
 			continue;
 
 		*out = (struct elf_function){
@@ -263,6 +264,26 @@ bool elf_file_next_function(const struct elf_file *elf, size_t *cursor, struct e
 			.dynamic = dynamic,
 		};
 		return true;
+	}
+	return false;
+}
+
+bool elf_file_next_function(const struct elf_file *elf, size_t *cursor, struct elf_function *out)
+{
+	return next_symbol(elf, 1U << STT_FUNC | 1U << STT_GNU_IFUNC, cursor, out);
+}
+
+bool elf_file_next_variable(const struct elf_file *elf, size_t *cursor, struct elf_function *out)
+{
+	return next_symbol(elf, 1U << STT_OBJECT, cursor, out);
+}
+
+bool elf_file_loads(const struct elf_file *elf, uint64_t address)
+{
+	for (size_t i = 0; i < elf->segment_count; i++) {
+		const Elf64_Phdr *segment = &elf->segments[i];
+		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
+			return true;
 	}
 	return false;
 }

@@ -30,6 +30,8 @@ char *elf_build_id_text(struct bytes id);
 bool elf_file_address_of(const struct elf_file *elf, uint64_t file_offset, uint64_t *address);
 bool elf_file_offset_of(const struct elf_file *elf, uint64_t address, uint64_t *file_offset);
 
+bool elf_file_loads(const struct elf_file *elf, uint64_t address); /* zeroed memory too */
+
 /* From an address to the end of its segment; empty if the file has nothing there. */
 struct bytes elf_file_bytes_at(const struct elf_file *elf, uint64_t address);
 
@@ -52,3 +54,6 @@ struct elf_function {
 /* Yields the defined functions of .dynsym and then of .symtab, so one in both comes twice. Start
  * with *cursor at 0. For a stripped file's other functions, see symbols/debug_file.h. */
 bool elf_file_next_function(const struct elf_file *elf, size_t *cursor, struct elf_function *out);
+
+/* The same for variables, of type STT_OBJECT. */
+bool elf_file_next_variable(const struct elf_file *elf, size_t *cursor, struct elf_function *out);

@@ -18,6 +18,7 @@ struct names {
 	struct elf_file *files[FILE_ROLES]; /* any may be NULL */
 	struct elf_file *alt;
 	struct symbol_table *symbol_table; /* NULL until the first lookup */
+	struct symbol_table *variables;	   /* likewise */
 	struct source_index *source_index; /* or NULL */
 	GArray *result;			   /* of struct symbol */
 	GStringChunk *result_strings;
@@ -39,6 +40,7 @@ void names_close(struct names *names)
 		return;
 	source_index_close(names->source_index);
 	symbol_table_free(names->symbol_table);
+	symbol_table_free(names->variables);
 	elf_file_close(names->alt);
 	for (int role = 0; role < FILE_ROLES; role++)
 		elf_file_close(names->files[role]);
@@ -104,4 +106,28 @@ struct location names_lookup(struct names *names, uint64_t file_offset)
 		.symbol_count = names->result->len,
 		.symbols = &g_array_index(names->result, struct symbol, 0),
 	};
+}
+
+bool names_lookup_variable(struct names *names, uint64_t file_offset, uint64_t distance,
+			   char **name)
+{
+	const struct elf_file *elf = names->files[FILE_MODULE];
+	uint64_t address;
+
+	/* A mapping's first page may begin with the end of another segment, or end before its own.
+	 */
+	if (!elf || (!elf_file_address_of(elf, file_offset + 4095, &address) &&
+		     !elf_file_address_of(elf, file_offset, &address)))
+		return false;
+	address = (address & -4096ULL) + distance;
+	if (!elf_file_loads(elf, address))
+		return false;
+
+	if (!names->symbol_table)
+		load(names);
+	if (!names->variables)
+		names->variables = symbol_table_of_variables(names->files, FILE_ROLES);
+	const char *symbol = symbol_table_find(names->variables, address);
+	*name = symbol ? demangle(symbol) : NULL;
+	return true;
 }

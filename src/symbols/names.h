@@ -18,3 +18,8 @@ const char *names_build_id(const struct names *names); /* in hex, or NULL */
 /* Names the instruction that covers file_offset. The result has no `module`, and what it points
  * to is valid until the next call. */
 struct location names_lookup(struct names *names, uint64_t file_offset);
+
+/* Names the variable that lies `distance` past the start of a mapping of file_offset. False if the
+ * module has no memory there. *name may be NULL; release it with g_free. */
+bool names_lookup_variable(struct names *names, uint64_t file_offset, uint64_t distance,
+			   char **name);

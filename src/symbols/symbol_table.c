@@ -34,13 +34,15 @@ static uint32_t obscurity_of(const struct elf_function *function)
 	return (function->binding == STB_LOCAL) << 16 | underscores << 8 | length;
 }
 
-static void add_candidates(GArray *candidates, const struct elf_file *elf)
+static void add_candidates(GArray *candidates, const struct elf_file *elf, bool variables)
 {
+	__auto_type next = variables ? elf_file_next_variable : elf_file_next_function;
 	struct elf_function function;
 
-	for (size_t cursor = 0; elf && elf_file_next_function(elf, &cursor, &function);) {
+	for (size_t cursor = 0; elf && next(elf, &cursor, &function);) {
 		/* An indirect function's symbol covers its resolver, not the function. */
-		if (function.type != STT_FUNC || function.size == 0 || function.size > UINT32_MAX)
+		if (function.type == STT_GNU_IFUNC || function.size == 0 ||
+		    function.size > UINT32_MAX)
 			continue;
 		struct candidate candidate = { function.name, function.address, function.size,
 					       obscurity_of(&function) };
@@ -63,11 +65,12 @@ static int compare_candidates(const void *left, const void *right)
 	return strncmp(b->name, a->name, RANKED_BYTES);
 }
 
-struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count)
+static struct symbol_table *make_table(struct elf_file *const *files, size_t file_count,
+				       bool variables)
 {
 	GArray *candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
 	for (size_t i = 0; i < file_count; i++)
-		add_candidates(candidates, files[i]);
+		add_candidates(candidates, files[i], variables);
 	g_array_sort(candidates, compare_candidates);
 
 	struct symbol_table *table = g_new0(struct symbol_table, 1);
@@ -81,6 +84,16 @@ struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file
 	g_array_unref(candidates);
 	address_map_seal(table->map);
 	return table;
+}
+
+struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count)
+{
+	return make_table(files, file_count, false);
+}
+
+struct symbol_table *symbol_table_of_variables(struct elf_file *const *files, size_t file_count)
+{
+	return make_table(files, file_count, true);
 }
 
 void symbol_table_free(struct symbol_table *table)

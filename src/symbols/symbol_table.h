@@ -6,6 +6,7 @@ struct symbol_table;
 
 /* Merges the symbols of one module's files, which it borrows. Any of them may be NULL. */
 struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count);
+struct symbol_table *symbol_table_of_variables(struct elf_file *const *files, size_t file_count);
 void symbol_table_free(struct symbol_table *table); /* accepts NULL */
 
 /* The best known of the function's names, still mangled. NULL outside every symbol's size: in a

@@ -237,6 +237,14 @@ static void toggle_total(struct screen *screen, int unused G_GNUC_UNUSED)
 	show_view(screen, VIEW_FUNCTIONS);
 }
 
+static void scan_leaks(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	show_view(screen, VIEW_LEAKS);
+	screen_say(screen, feed_scan_leaks(screen->feed)
+				   ? "Scanning for leaks."
+				   : "The run has ended, so there is nothing to scan.");
+}
+
 static void save(struct screen *screen, int unused G_GNUC_UNUSED)
 {
 	save_ask(screen);
@@ -268,7 +276,7 @@ const struct action actions[] = {
 	{ { KEYBOARD_LEFT }, false, "Left Right",
 	  "close or open a branch of the tree", go_sideways },
 	{ { KEYBOARD_RIGHT }, true, NULL, NULL, go_sideways },
-	{ { '\t' }, 1, "1 to 7, Tab", "choose the view", cycle_view },
+	{ { '\t' }, 1, "1 to 8, Tab", "choose the view", cycle_view },
 	{ { KEYBOARD_BACK_TAB }, -1, NULL, NULL, cycle_view },
 	{ { '1' }, VIEW_STACKS, NULL, NULL, show_view },
 	{ { '2' }, VIEW_FUNCTIONS, NULL, NULL, show_view },
@@ -277,6 +285,7 @@ const struct action actions[] = {
 	{ { '5' }, VIEW_SIZES, NULL, NULL, show_view },
 	{ { '6' }, VIEW_MAPPINGS, NULL, NULL, show_view },
 	{ { '7' }, VIEW_PROCESSES, NULL, NULL, show_view },
+	{ { '8' }, VIEW_LEAKS, NULL, NULL, show_view },
 	{ { 's', '>' }, 1, "s S", "sort by the next or the previous metric", cycle_sort },
 	{ { 'S', '<' }, -1, NULL, NULL, cycle_sort },
 	{ { 'L' }, METRIC_LIVE, "L P A B T G",
@@ -294,6 +303,7 @@ const struct action actions[] = {
 	{ { '[' }, -1, NULL, NULL, cycle_process },
 	{ { 'p', ' ' }, 0, "p Space", "pause the screen; profiling goes on", toggle_pause },
 	{ { 'm' }, 0, "m", "mark this moment and show what changes; again to clear", toggle_mark },
+	{ { 'c' }, 0, "c", "check for leaks, which stops the target briefly", scan_leaks },
 	{ { 'w' }, 0, "w", "save a report", save },
 	{ { 'i' }, 0, "i", "the whole summary, with warnings and notices", show_summary },
 	{ { '?', 'h', KEYBOARD_F1 }, 0, "? h F1", "this help", show_help },

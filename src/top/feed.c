@@ -255,6 +255,12 @@ uint64_t feed_wish(struct feed *feed, const struct wish *wish)
 	return ++feed->wish_number;
 }
 
+bool feed_scan_leaks(struct feed *feed)
+{
+	feed->source->command(feed->source, SOURCE_SCAN_LEAKS);
+	return !pace_has_ended(feed->source);
+}
+
 int feed_take(struct feed *feed, struct error *err, struct scene **out)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&feed->lock);

@@ -47,5 +47,8 @@ void feed_stop(struct feed *feed); /* waits for a snapshot that is being taken *
 /* Copies the wish, and returns its number. Wishes that were not yet begun are forgotten. */
 uint64_t feed_wish(struct feed *feed, const struct wish *wish);
 
+/* A later scene has the result. False if the source has ended. */
+bool feed_scan_leaks(struct feed *feed);
+
 /* The newest scene, once, or NULL. Fails if the source did. */
 int feed_take(struct feed *feed, struct error *err, struct scene **out);

@@ -1,6 +1,7 @@
 /* Everything about the selected stack. */
 #include "base/text.h"
 #include "report/amounts.h"
+#include "report/leak_text.h"
 #include "report/stack_text.h"
 #include "top/screen.h"
 
@@ -179,6 +180,11 @@ static void fill(GPtrArray *lines, const struct screen *screen, int width)
 			  process_stack(listing->process, row->index));
 		add_habits(lines, width, listing->process,
 			   process_stack(listing->process, row->index));
+		g_autofree char *leaks =
+			leak_text_of_stack(listing->labeler, listing->process,
+					   process_stack(listing->process, row->index));
+		if (leaks)
+			add_fact(lines, width, "Scan", "%s", leaks);
 	}
 	lines_add(lines, "%s", "");
 	add_frames(lines, width, listing->labeler, node);

@@ -48,7 +48,9 @@ function showPage(page) {
   };
   const first = open(0);
   // A program that freed nearly everything would otherwise open on the leftovers.
-  const metric = page.metric === 'live' && first.profile.data.hasCleanedUp ? 'peak' : page.metric;
+  const {moments, hasCleanedUp} = first.profile.data;
+  const telling = moments[first.moment].totals.leaked ? 'leaked' : hasCleanedUp ? 'peak' : 'live';
+  const metric = page.metric === 'live' ? telling : page.metric;
   let view = new View({...first, metric, folds: page.foldsWrappers, isInverted: false, search: ''});
   const stackTable = new StackTable(view);
   const parts = [new Timeline(view, choose), new Flame(view, choose), stackTable];

@@ -159,11 +159,13 @@ class StackTable {
                       .join(' ');
     const verdict = process.verdicts[this.view.column('verdict')[row]];
     const tone = {growing: 'alert', replacing: 'caution'}[verdict] ?? 'dim';
+    const remark = this.view.isAtEnd && process.leakRemarks[row];
+    const remarks = remark ? [element('div', '', ...styledNodes(remark))] : [];
 
     const line = element(
         'tr', this.opened.has(row) ? 'stack opened' : 'stack',
         element('td', 'dim', profile.numberOf(row)),
-        element('td', 'wide', title, element('div', 'code dim', chain)),
+        element('td', 'wide', title, element('div', 'code dim', chain), ...remarks),
         ...this.metrics().map(metric => this.cell(row, metric)),
         element(
             'td', '', formatShare(this.view.column('frees')[row], this.view.column('allocs')[row])),

@@ -28,6 +28,7 @@ interface ProcessData {
   rows: number[];        // pairs: the innermost node, or -1; 1 if the stack is complete
   stackCount: number;    // the rows after these are mappings
   timeline: Array<[timeNs: number, liveBytes: number, rssBytes: number|null]>;
+  leakRemarks: Array<string|null>;  // styled, by row; empty without a scan
   figures: Figure[];
   verdicts: string[];
   moments: Moment[];

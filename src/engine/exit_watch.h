@@ -1,0 +1,10 @@
+/* engine/exit_watch.h: scans a launched command for leaks as it exits, and its descendants if they
+ * are followed. For the control thread. Every thread of heapwatch must have SIGCHLD blocked. */
+#pragma once
+#include "engine/family.h"
+
+/* Resumes the command, which is held at its launch. */
+struct exit_watch *exit_watch_new(struct roster *roster, struct family *family,
+				  GMainContext *context, uint32_t pid);
+void exit_watch_free(struct exit_watch *watch); /* accepts NULL; once the context is gone */
+void exit_watch_tick(struct exit_watch *watch); /* accepts NULL */

@@ -1,0 +1,292 @@
+#include "engine/leak_check.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "engine/modules.h"
+#include "engine/probing.h"
+#include "engine/resolver.h"
+#include "engine/slowdown.h"
+#include "leaks/scan.h"
+#include "model/account.h"
+#include "proc/escort.h"
+#include "proc/hold.h"
+
+#define STOP_TIMEOUT_NS (5 * NS_PER_S)
+#define ATTEMPTS 4
+#define BETWEEN_ATTEMPTS_US 1000
+/* Another attempt lists the blocks again, and the target waits for that. */
+#define MOST_BLOCKS_TO_RETRY 1000000
+
+struct check {
+	struct roster *roster;
+	struct target *target;
+	struct leak_outcome *outcome;
+	struct hold *hold; /* NULL if the process has an escort */
+	GArray *threads;
+	struct block_list list;
+	struct graph graph;
+	bool knew_free_memory;
+};
+
+static struct leak_outcome *outcome_new(uint32_t pid)
+{
+	struct leak_outcome *outcome = g_atomic_rc_box_new0(struct leak_outcome);
+	outcome->pid = pid;
+	outcome->notes = g_ptr_array_new_with_free_func(g_free);
+	return outcome;
+}
+
+static void clear_outcome(void *data)
+{
+	struct leak_outcome *outcome = data;
+	g_ptr_array_unref(outcome->notes);
+	reach_free(outcome->reach);
+	g_clear_pointer(&outcome->code, g_array_unref);
+}
+
+void leak_outcome_unref(struct leak_outcome *outcome)
+{
+	if (outcome)
+		g_atomic_rc_box_release_full(outcome, clear_outcome);
+}
+
+/* Takes the sentence. */
+static void note(struct leak_outcome *outcome, enum scan_state state, char *sentence)
+{
+	outcome->state = MAX(outcome->state, state);
+	g_ptr_array_add(outcome->notes, sentence);
+}
+
+static void fail(struct leak_outcome *outcome, const char *cause)
+{
+	note(outcome, SCAN_FAILED, g_strdup_printf("Not scanned for leaks: %s.", cause));
+}
+
+static int stop(struct check *check, struct error *err)
+{
+	uint32_t pid = check->target->image->pid;
+
+	if (!escort_has(pid)) {
+		int rc = hold_begin(check->target->process, STOP_TIMEOUT_NS, err, &check->hold);
+		check->threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread));
+		for (size_t i = 0; rc == 0 && i < hold_thread_count(check->hold); i++)
+			g_array_append_vals(check->threads, hold_thread(check->hold, i), 1);
+		return rc;
+	}
+
+	int rc = escort_stop(pid, STOP_TIMEOUT_NS, err);
+	check->threads = escort_threads(pid);
+	/* Whoever sends that wants it gone now, and the kernel may be taking its memory. */
+	if (escort_exit_status(pid) == SIGKILL)
+		return error_set(err, -ESRCH, "it was killed with SIGKILL");
+	if (rc == 0 && !check->threads->len)
+		return error_set(err, -ESRCH, "it ended first");
+	return rc;
+}
+
+static void resume(struct check *check)
+{
+	g_clear_pointer(&check->hold, hold_end);
+	g_clear_pointer(&check->threads, g_array_unref);
+	if (escort_exit_status(check->outcome->pid) >= 0 && check->outcome->is_last)
+		escort_end(check->outcome->pid);
+	else
+		escort_resume(check->outcome->pid);
+}
+
+static void settle_stacks(struct engine *engine)
+{
+	drain_call(engine->drain, NULL, NULL);
+	resolver_sync(engine->resolver);
+}
+
+static bool list_blocks(void *argument)
+{
+	struct check *check = argument;
+	const struct image *image = check->target->image;
+	return block_list_step(&check->list, image->entry->profile, image->member, clock_now_ns());
+}
+
+/* Perf links see nothing once the thread that they were attached through has gone. */
+static bool may_be_blind(const struct check *check)
+{
+	const struct image *image = check->target->image;
+	uint32_t anchor = g_atomic_int_get(&image->anchor_tid);
+
+	if (anchor == image->pid && check->target->engine->capture->link_kind != LINK_PERF)
+		return false;
+	for (guint i = 0; i < check->threads->len; i++) {
+		if (g_array_index(check->threads, struct held_thread, i).tid == anchor)
+			return false;
+	}
+	return escort_exit_status(image->pid) < 0;
+}
+
+static bool has_blind_spots(const struct module *allocator)
+{
+	return allocator && allocator->plan->warnings && *allocator->plan->warnings;
+}
+
+/* Only then is memory that holds no listed block certainly free. */
+static bool sees_every_block(const struct check *check)
+{
+	const struct image *image = check->target->image;
+	const struct block_list *list = &check->list;
+
+	return image->footprint && !list->lost_events && !list->lost_mappings &&
+	       !list->was_ever_blind && !has_blind_spots(image->allocator) &&
+	       !(image->from_start && list->unknown_frees && image->entry->images->len == 1);
+}
+
+/* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */
+static int scan_stopped(struct check *check, bool may_retry, struct error *err)
+{
+	struct target *target = check->target;
+	struct engine *engine = target->engine;
+	const struct image *image = target->image;
+
+	if (target->shared->image != image->number)
+		return error_set(err, -ESRCH, "it had just called exec; try again");
+	if (may_be_blind(check))
+		return error_set(err, -ESRCH, "its probes were being placed anew; try again");
+
+	roster_post_readings(check->roster, READ_LOSSES);
+	settle_stacks(engine);
+	drain_call(engine->drain, list_blocks, check);
+	bool is_whole = sees_every_block(check);
+	if (is_whole && check->list.resize_is_open && may_retry &&
+	    check->list.count <= MOST_BLOCKS_TO_RETRY && escort_exit_status(image->pid) < 0)
+		return -EAGAIN;
+
+	const struct module *allocator =
+		image->libc_lead > 0 && image->libc ? image->libc : image->allocator;
+	struct scan scan = {
+		.threads = check->threads,
+		.list = &check->list,
+		/* The drain owns it, but a stopped process gives it nothing to add. */
+		.footprint = is_whole && !check->list.resize_is_open ? image->footprint : NULL,
+		.glibc = g_str_equal(allocator->plan->allocator, "glibc"),
+		.max_memory_bytes = engine->options->max_memory_bytes / 2,
+	};
+	check->outcome->code = modules_scan(engine->modules, target->process);
+	int rc = scan_run(&scan, err, &check->graph);
+	check->outcome->read_bytes = scan.read_bytes;
+	check->knew_free_memory = scan.footprint;
+	return rc;
+}
+
+static int stop_and_scan(struct check *check, struct error *err)
+{
+	int rc = -EAGAIN;
+
+	for (int attempt = 1; rc == -EAGAIN && attempt <= ATTEMPTS; attempt++) {
+		if (attempt > 1)
+			g_usleep(BETWEEN_ATTEMPTS_US);
+		block_list_clear(&check->list);
+		/* Most of the wait for the drain and the resolver need not be the target's. */
+		settle_stacks(check->target->engine);
+
+		uint64_t began_ns = clock_now_ns();
+		rc = stop(check, err);
+		if (rc == 0)
+			rc = scan_stopped(check, attempt < ATTEMPTS, err);
+		resume(check);
+		check->outcome->held_ns += clock_now_ns() - began_ns;
+	}
+	return rc;
+}
+
+static void add_caveats(const struct check *check)
+{
+	const struct coverage *coverage = &check->target->engine->options->coverage;
+	struct leak_outcome *outcome = check->outcome;
+	const struct block_list *list = &check->list;
+
+	if (coverage->mode != MODE_EXACT)
+		note(outcome, SCAN_SUBSET,
+		     g_strdup(
+			     "Only sampled blocks were judged, and they are counted as they are, "
+			     "so far more may have leaked. A block that an unsampled one points to "
+			     "counts as reachable."));
+	else if (!coverage_is_whole(coverage))
+		note(outcome, SCAN_SUBSET,
+		     g_strdup("Only blocks within the size limits were judged. A block that any "
+			      "other points to counts as reachable."));
+
+	if (list->lost_events || list->was_ever_blind)
+		note(outcome, SCAN_DEGRADED,
+		     g_strdup("Some calls were not seen, so some blocks could not be judged. The "
+			      "leaks shown are certain, but there may be more."));
+	if (list->left_out)
+		note(outcome, SCAN_DEGRADED,
+		     g_strdup_printf("%s of the blocks may have been freed unseen, and were left "
+				     "out.",
+				     units_count((int64_t)list->left_out).text));
+	if (outcome->state == SCAN_WHOLE && !check->knew_free_memory)
+		note(outcome, SCAN_WHOLE,
+		     g_strdup("Freed memory could not be told from untracked blocks, so a stale "
+			      "pointer in it may hide a leak."));
+}
+
+void leak_check_run(struct roster *roster, struct target *target, bool is_last)
+{
+	roster_follow_execs(roster, target);
+	probing_verify(target);
+	slowdown_read(target);
+
+	struct image *image = target->image;
+	struct check check = { .roster = roster,
+			       .target = target,
+			       .outcome = outcome_new(image->pid) };
+	struct error err;
+	check.outcome->is_last = is_last;
+
+	if (!image->allocator) {
+		fail(check.outcome, "no allocator was probed in it");
+		/* A build runs programs of all kinds, and only the command itself has to have one.
+		 */
+		if (!target->is_named)
+			check.outcome->state = SCAN_SUBSET;
+	} else if (stop_and_scan(&check, &err) < 0) {
+		fail(check.outcome, err.text);
+	} else {
+		uint64_t now_ns = check.list.now_ns;
+		uint64_t age_ns = target->engine->options->coverage.older_than_ns;
+		check.outcome->reach =
+			reach_new(&check.graph, check.list.stacks, now_ns - MIN(age_ns, now_ns));
+		check.outcome->time_ns = now_ns;
+		add_caveats(&check);
+	}
+	graph_clear(&check.graph);
+	block_list_clear(&check.list);
+	leak_outcome_unref(image->leak_outcome);
+	image->leak_outcome = check.outcome;
+}
+
+GPtrArray *leak_check_outcomes(const struct entry *entry, const struct engine_options *options)
+{
+	g_autoptr(GPtrArray) outcomes =
+		g_ptr_array_new_with_free_func((GDestroyNotify)leak_outcome_unref);
+
+	for (guint i = 0; i < entry->images->len; i++) {
+		const struct image *image = entry->images->pdata[i];
+		struct leak_outcome *last = image->leak_outcome;
+		enum end_reason reason = image->facts->end.reason;
+
+		if (last)
+			g_ptr_array_add(outcomes, g_atomic_rc_box_acquire(last));
+		if (options->leaks && reason != END_RUNNING && reason != END_EXEC &&
+		    !(last && last->is_last)) {
+			g_ptr_array_add(outcomes, outcome_new(image->pid));
+			fail(outcomes->pdata[outcomes->len - 1],
+			     options->coverage.from_start
+				     ? "it ended without stopping for heapwatch"
+				     : "it ended first; stop heapwatch before it, or launch it "
+				       "with --");
+		}
+	}
+	return outcomes->len ? MOVE(outcomes) : NULL;
+}

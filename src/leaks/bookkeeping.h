@@ -1,0 +1,18 @@
+/* leaks/bookkeeping.h: tells an allocator's own pointers from the program's.
+ * Each kind of structure is known by its shape, so no symbols are needed. One that is not
+ * recognised counts as the program's, which can hide a leak but not invent one. */
+#pragma once
+#include "leaks/memory.h"
+#include "model/block_list.h"
+
+/* Where the memory ends that malloc_usable_size would let the program use. */
+uint64_t bookkeeping_usable_end(const struct memory_view *memory, const struct listed_block *block,
+				bool glibc);
+
+/* Whether this pointer, outside any block, is glibc's to the chunk that follows the block. */
+bool bookkeeping_is_chunk_link(const struct memory_view *memory, uint64_t source, uint64_t pointer,
+			       const struct listed_block *block);
+
+/* struct span, in address order: jemalloc's records of extents, and the caches of these
+ * struct held_thread. */
+GArray *bookkeeping_find_jemalloc(const struct memory_view *memory, const GArray *threads);

@@ -1,0 +1,18 @@
+/* leaks/footprint.h: the memory that has held a tracked block since it was mapped.
+ * If every allocation is tracked, whatever part of it holds no live block is free, and the
+ * pointers left there are stale. Not thread-safe. */
+#pragma once
+#include "base/cleanup.h"
+#include "model/budget.h"
+#include "model/event.h"
+
+struct footprint;
+
+/* `calls_under_way`: a thread may have been inside the allocator when the probes went live. Its
+ * block is untracked, and may lie where an early tracked one did. */
+struct footprint *footprint_new(struct memory_budget *budget, bool calls_under_way);
+void footprint_free(struct footprint *footprint); /* accepts NULL */
+DEFINE_AUTO(struct footprint, footprint_free)
+
+void footprint_see(struct footprint *footprint, const struct event *event);
+bool footprint_has(const struct footprint *footprint, uint64_t address);

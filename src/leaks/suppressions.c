@@ -1,0 +1,131 @@
+#include "leaks/suppressions.h"
+
+#include <errno.h>
+
+#define UTF8_MARK "\xef\xbb\xbf"
+#define KIND "leak"
+
+/* Windows tools save UTF-16, with a mark that gives its byte order. */
+static char *decode(const char *text, size_t length)
+{
+	g_autofree char *converted = NULL;
+
+	if (length >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2))) {
+		converted = g_convert(text, (gssize)length, "UTF-8", "UTF-16", NULL, &length, NULL);
+		text = converted;
+	}
+	return text && !memchr(text, 0, length) ? g_strndup(text, length) : NULL;
+}
+
+static int parse_line(char *line, unsigned number, struct error *err, GPtrArray *patterns)
+{
+	/* Files that were joined have a mark at the start of each. */
+	if (g_str_has_prefix(line, UTF8_MARK))
+		line += strlen(UTF8_MARK);
+	if (!*g_strstrip(line) || *line == '#')
+		return 0;
+
+	/* No name has a # after a blank; a lambda's has one after a bracket. */
+	for (char *at = line + 1; (at = strchr(at, '#')); at++) {
+		if (g_ascii_isspace(at[-1])) {
+			*at = '\0';
+			break;
+		}
+	}
+	if (*line == '{')
+		return error_set(
+			err, -EINVAL,
+			"line %u begins one of Valgrind's suppressions; write leak:FUNCTION "
+			"instead",
+			number);
+
+	g_auto(GStrv) parts = g_strsplit(line, ":", 2);
+	if (!parts[1] || g_ascii_strcasecmp(g_strstrip(parts[0]), KIND) != 0)
+		return error_set(err, -EINVAL,
+				 "line %u is '%.60s'; write leak:PATTERN, or # before a comment",
+				 number, line);
+	if (!*g_strstrip(parts[1]))
+		return error_set(err, -EINVAL,
+				 "line %u has no pattern; name a function, source file or library",
+				 number);
+	g_ptr_array_add(patterns, g_strdup(parts[1]));
+	return 0;
+}
+
+int suppressions_parse(const char *text, size_t length, struct error *err, GPtrArray *patterns)
+{
+	g_autofree char *decoded = decode(length ? text : "", length);
+	if (!decoded)
+		return error_set(err, -EINVAL, "it is not text; save it as UTF-8");
+
+	guint before = patterns->len;
+	unsigned number = 1;
+	for (char *line = decoded; *line; number++) {
+		char *end = line + strcspn(line, "\r\n");
+		char *next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
+		*end = '\0';
+		int rc = parse_line(line, number, err, patterns);
+		if (rc < 0) {
+			g_ptr_array_set_size(patterns, (int)before);
+			return rc;
+		}
+		line = next;
+	}
+	return 0;
+}
+
+int suppressions_load(const char *path, struct error *err, GPtrArray *patterns)
+{
+	AUTO(fclose) FILE *file = fopen(path, "re");
+	g_autofree char *text = g_malloc(SUPPRESSIONS_MAX_BYTES + 1);
+	size_t length = file ? fread(text, 1, SUPPRESSIONS_MAX_BYTES + 1, file) : 0;
+	if (!file || ferror(file))
+		return error_set(err, -errno, "cannot read %s: %s; check the path", path,
+				 g_strerror(errno));
+	if (length > SUPPRESSIONS_MAX_BYTES)
+		return error_set(err, -EFBIG, "%s is over 1 MiB; check that it is the right file",
+				 path);
+
+	struct error cause;
+	int rc = suppressions_parse(text, length, &cause, patterns);
+	return rc < 0 ? error_set(err, rc, "%s: %s", path, cause.text) : 0;
+}
+
+bool suppression_matches(const char *pattern, const char *name)
+{
+	if (!name || !*name)
+		return false;
+	bool floats = *pattern != '^';
+	pattern += !floats;
+
+	for (;; floats = true) {
+		size_t length = strcspn(pattern, "*");
+		size_t left = strlen(name);
+		if (length && !pattern[length] && pattern[length - 1] == '$') {
+			length--;
+			return (floats ? left >= length : left == length) &&
+			       memcmp(name + left - length, pattern, length) == 0;
+		}
+		const char *found =
+			memmem(name, floats ? left : MIN(left, length), pattern, length);
+		if (!found || !pattern[length])
+			return found;
+		name = found + length;
+		pattern += length + 1;
+	}
+}
+
+bool suppressions_cover(const GPtrArray *patterns, const struct location *location)
+{
+	for (guint i = 0; i < patterns->len; i++) {
+		const char *pattern = patterns->pdata[i];
+		for (uint32_t s = 0; s < location->symbol_count; s++) {
+			if (suppression_matches(pattern, location->symbols[s].function) ||
+			    suppression_matches(pattern, location->symbols[s].file))
+				return true;
+		}
+		if (suppression_matches(pattern, location->module->path))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,107 @@
+#include "model/block_list.h"
+
+#include "model/profile_state.h"
+
+#define BLOCKS_PER_STEP 32768
+#define MAX_LISTED_BYTES ((1ULL << 40) - 1)
+#define MAX_LISTED_STACKS (1U << 24)
+
+struct walk {
+	struct block_list *list;
+	const struct profile *profile;
+	const struct member *member;
+};
+
+static bool see_thread(void *entry, void *context)
+{
+	struct block_list *list = context;
+	const struct thread *thread = ((const struct thread_entry *)entry)->thread;
+	list->resize_is_open |= thread->resize.address != 0;
+	return true;
+}
+
+static void begin(struct block_list *list, const struct profile *profile, struct member *member)
+{
+	const struct quality *quality = &profile->quality;
+
+	list->lost_events =
+		quality->dropped_allocs || quality->dropped_frees || quality->hit_memory_limit;
+	list->lost_mappings = quality->dropped_mappings;
+	list->unknown_frees = quality->unknown_frees > 0;
+	list->was_ever_blind = member->uncertain_before_ns;
+	for (struct table_cursor cursor = { 0 }; !cursor.done;)
+		table_walk(&member->threads, &cursor, see_thread, list);
+
+	list->room = member->blocks.count;
+	list->blocks = g_new(struct listed_block, list->room);
+	list->record_count = profile->book.records.length;
+	list->stack_of_record = g_new0(uint32_t, list->record_count);
+}
+
+static uint32_t stack_of(struct block_list *list, const struct stack_book *book, uint32_t index)
+{
+	const struct record *record = stack_book_at(book, index);
+	if (record->state == RECORD_FORWARDING) {
+		index = record->next;
+		record = stack_book_at(book, index);
+	}
+	if (record->state != RECORD_NAMED || record->node == NO_NODE || index >= list->record_count)
+		return 0;
+
+	if (!list->stack_of_record[index]) {
+		list->stack_of_record[index] = list->stacks->len;
+		g_array_append_val(list->stacks,
+				   ((struct listed_stack){ record->node, record->end }));
+	}
+	return list->stack_of_record[index];
+}
+
+static bool copy_block(void *entry, void *context)
+{
+	const struct block *block = entry;
+	const struct walk *walk = context;
+	struct block_list *list = walk->list;
+
+	/* Its flag may still be waiting for a sweep. */
+	if (block->uncertain || block->born_ns < walk->member->uncertain_before_ns ||
+	    block->size_bytes > MAX_LISTED_BYTES || list->stacks->len == MAX_LISTED_STACKS ||
+	    list->count == list->room) {
+		list->left_out++;
+		return true;
+	}
+	list->blocks[list->count++] =
+		(struct listed_block){ block->address, block->born_ns, block->size_bytes,
+				       stack_of(list, &walk->profile->book, block->record) };
+	return true;
+}
+
+bool block_list_step(struct block_list *list, struct profile *profile, uint32_t pid,
+		     uint64_t now_ns)
+{
+	intake_flush(profile);
+	struct member *member = g_hash_table_lookup(profile->members, GUINT_TO_POINTER(pid));
+
+	if (!list->stacks) {
+		list->now_ns = profile_time(profile, now_ns);
+		list->stacks = g_array_new(FALSE, FALSE, sizeof(struct listed_stack));
+		g_array_append_val(list->stacks, ((struct listed_stack){ NO_NODE, STACK_BROKEN }));
+		if (member)
+			begin(list, profile, member);
+	}
+	if (!member)
+		return true;
+
+	struct walk walk = { list, profile, member };
+	for (size_t visited = 0; visited < BLOCKS_PER_STEP && !list->cursor.done; visited++)
+		visited += table_walk(&member->blocks, &list->cursor, copy_block, &walk);
+	return list->cursor.done;
+}
+
+void block_list_clear(struct block_list *list)
+{
+	g_free(list->blocks);
+	g_free(list->stack_of_record);
+	if (list->stacks)
+		g_array_unref(list->stacks);
+	*list = (struct block_list){ 0 };
+}

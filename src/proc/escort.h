@@ -1,0 +1,37 @@
+/* proc/escort.h: stays the tracer of a process for its whole life, so as to stop it at its exit
+ * while its memory is still there. Signals and job control pass through, and system calls are not
+ * traced. If heapwatch dies, the process runs on.
+ * Escorts belong to the calling thread, which calls escort_next at every SIGCHLD. */
+#pragma once
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* Resumes a process whose only thread is a stopped tracee: a command at its launch, or a child. */
+void escort_begin(uint32_t pid, bool meets_children);
+void escort_end(uint32_t pid); /* accepts any pid */
+bool escort_has(uint32_t pid);
+
+/* Each leaves the process stopped. */
+enum escort_news {
+	ESCORT_NOTHING,
+	ESCORT_CHILD,	/* has not run yet; call escort_begin or escort_decline at once */
+	ESCORT_LOADED,	/* a new program, like a launch, until escort_proceed */
+	ESCORT_EXITING, /* until escort_end */
+};
+
+/* Passes on what the threads have stopped for, until there is news. */
+enum escort_news escort_next(uint32_t *pid);
+void escort_decline(uint32_t child);
+void escort_proceed(uint32_t pid);
+void escort_reap(void); /* now and then, for threads that died without stopping */
+
+/* Stops every thread until escort_resume, which is due even on failure. */
+int escort_stop(uint32_t pid, uint64_t timeout_ns, struct error *err);
+void escort_resume(uint32_t pid);
+GArray *escort_threads(uint32_t pid); /* struct held_thread, once they are stopped */
+
+/* The wait status that it is about to end with, or -1 if it is not exiting. */
+int escort_exit_status(uint32_t pid);
