@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "engine/modules.h"
 #include "engine/resolver.h"
+#include "proc/escort.h"
 
 #define BREAKPOINT 0xcc
 
@@ -271,7 +272,8 @@ void probing_add(struct target *target, const struct code_range *code)
 	if (attach_module(target, code, target->shared->epoch, &err) < 0)
 		warn_of_failure(target, &err);
 	g_autofree char *cause = g_strdup_printf("%s was loaded", code->module->file.path);
-	warn_of_gap(target, code->time_ns, cause);
+	if (!escort_is_loading(target->image->pid))
+		warn_of_gap(target, code->time_ns, cause);
 	attachment = find_attachment(target, code->module);
 	if (attachment)
 		tell_of_probes(target, attachment);

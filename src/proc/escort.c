@@ -49,6 +49,12 @@ bool escort_has(uint32_t pid)
 	return find(pid);
 }
 
+bool escort_is_loading(uint32_t pid)
+{
+	const struct escort *escort = find(pid);
+	return escort && (escort->is_loading || escort->is_loaded);
+}
+
 static char *read_file(uint32_t tid, const char *name)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/%s", tid, name);

@@ -13,6 +13,7 @@
 void escort_begin(uint32_t pid, bool meets_children);
 void escort_end(uint32_t pid); /* accepts any pid */
 bool escort_has(uint32_t pid);
+bool escort_is_loading(uint32_t pid); /* a new program, of which only the loader has run */
 
 /* Each leaves the process stopped. */
 enum escort_news {
