@@ -128,6 +128,9 @@ static int read_path(const struct config_key *key, const char *text, struct erro
 static int read_listen(const struct config_key *key G_GNUC_UNUSED, const char *text,
 		       struct error *err, void *field)
 {
+	if (g_ascii_strcasecmp(text, "off") == 0)
+		return 0;
+
 	const char *colon = strrchr(text, ':');
 	bool bracketed = colon && *text == '[' && colon[-1] == ']';
 	g_autofree char *host =

@@ -30,6 +30,7 @@ struct order {
 	enum {
 		ORDER_LIMITS,
 		ORDER_ATTACH,
+		ORDER_DETACH,
 		ORDER_SCAN_LEAKS,
 		ORDER_REFRESH,
 		ORDER_STOP,
@@ -208,6 +209,10 @@ static bool obey(struct profiler *profiler, const struct order *order)
 		if (!g_atomic_int_get(&profiler->stopping))
 			attach(profiler, order->identity);
 		break;
+	case ORDER_DETACH:
+		if (profiler->engine && is_there(order->identity))
+			engine_detach(profiler->engine, order->identity.pid);
+		break;
 	case ORDER_SCAN_LEAKS:
 		if (profiler->engine)
 			engine_scan_leaks(profiler->engine, order->identity.pid);
@@ -319,6 +324,11 @@ void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64
 void profiler_attach(struct profiler *profiler, struct identity identity)
 {
 	give(profiler, (struct order){ ORDER_ATTACH, .identity = identity });
+}
+
+void profiler_detach(struct profiler *profiler, struct identity identity)
+{
+	give(profiler, (struct order){ ORDER_DETACH, .identity = identity });
 }
 
 void profiler_scan_leaks(struct profiler *profiler, uint32_t pid)

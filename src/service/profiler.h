@@ -31,7 +31,8 @@ struct profiler *profiler_start(struct watch *watch, const struct profiler_outle
 /* Comes first. The memory applies from the next time that it loads an engine. */
 void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64_t memory_bytes);
 void profiler_attach(struct profiler *profiler, struct identity identity);
-void profiler_scan_leaks(struct profiler *profiler, uint32_t pid); /* 0 for all */
+void profiler_detach(struct profiler *profiler, struct identity identity); /* if it is attached */
+void profiler_scan_leaks(struct profiler *profiler, uint32_t pid);	   /* 0 for all */
 
 /* A wish for fresh snapshots on the board, which any number of profilers may serve. */
 struct refresh;

@@ -8,6 +8,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "capture/requirements.h"
 #include "service/control_socket.h"
 #include "service/http.h"
@@ -33,17 +34,36 @@ static void announce(const struct service *service, const char *what)
 	sd_notifyf(0, "READY=1\nSTATUS=%s", text);
 }
 
-/* On failure the server that was running goes on. */
+static void announce_bad_file(const struct error *err)
+{
+	g_autofree char *text = text_printable(err->text);
+	log_notice("%s. The running configuration stays in force.", err->text);
+	sd_notifyf(0, "STATUS=not reloaded: %s", text);
+}
+
+/* The old server goes first, as the new address may have the same port. */
 static int serve_http(struct service *service, const struct listen_address *address,
 		      struct error *err)
 {
-	struct http *fresh = NULL;
-	int rc = address->length ? http_start(address, &service->holdings, err, &fresh) : 0;
-	if (rc < 0)
-		return rc;
 	g_clear_pointer(&service->http, http_stop);
-	service->http = fresh;
-	return 0;
+	return address->length ? http_start(address, &service->holdings, err, &service->http) : 0;
+}
+
+static int move_http(struct service *service, const struct listen_address *wanted,
+		     struct error *err)
+{
+	const struct listen_address *old = &service->config->listen;
+	if (wanted->length == old->length &&
+	    memcmp(&wanted->address, &old->address, old->length) == 0)
+		return 0;
+
+	struct error second;
+	int rc = serve_http(service, wanted, err);
+	if (rc < 0 && serve_http(service, old, &second) < 0) {
+		log_notice("%s", second.text);
+		service->config->listen.length = 0;
+	}
+	return rc;
 }
 
 static void keep_until_restart(const char *key, const char *in_force, char **wanted)
@@ -60,10 +80,8 @@ static int reload(struct service *service, struct error *err)
 	AUTO(config_free) struct config *config = NULL;
 
 	int rc = config_load(service->config_path, err, &config);
-	if (rc == 0 &&
-	    (config->listen.length != old->listen.length ||
-	     memcmp(&config->listen.address, &old->listen.address, old->listen.length) != 0))
-		rc = serve_http(service, &config->listen, err);
+	if (rc == 0)
+		rc = move_http(service, &config->listen, err);
 	if (rc < 0)
 		return rc;
 
@@ -88,7 +106,7 @@ static gboolean take_signal(int fd, GIOCondition condition G_GNUC_UNUSED, void *
 	if (signal.ssi_signo != SIGHUP)
 		service->stopping = true;
 	else if (reload(service, &err) < 0)
-		log_notice("%s. The running configuration stays in force.", err.text);
+		announce_bad_file(&err);
 	else
 		announce(service, "reloaded");
 	return G_SOURCE_CONTINUE;

@@ -83,8 +83,9 @@ static GPtrArray *remarks_of(const struct overview *overview)
 				    "and reload the service.");
 	for (guint i = 0; i < watches; i++) {
 		if (!matches[i])
-			add_remark(remarks, "[watch %s] matches no process.",
-				   overview_watch(overview, i)->name);
+			add_remark(remarks, "[watch %s] matches no process%s.",
+				   overview_watch(overview, i)->name,
+				   i ? " that an earlier watch has not taken" : "");
 	}
 	add_remark(remarks, "Captures and reports: %s of %s in %s",
 		   units_size((int64_t)archive->used_bytes).text,

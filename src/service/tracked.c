@@ -57,7 +57,8 @@ void tracked_free(struct tracked *tracked)
 void tracked_reset(struct tracked *tracked)
 {
 	bool ignored = tracked->sighting.off_limits;
-	enter(tracked, ignored ? STANDING_IGNORED : STANDING_UNMATCHED, ignored ? NEVER : 0);
+	enter(tracked, ignored ? STANDING_IGNORED : STANDING_UNMATCHED, NEVER);
+	tracked->look_ns = 0;
 	tracked->seen_first_ns = clock_now_ns();
 	tracked->refusals = 0;
 }
@@ -80,19 +81,39 @@ static struct duty *match(struct tracked *tracked, const GPtrArray *duties)
 	return found;
 }
 
+static void assign(struct tracked *tracked, struct duty *duty)
+{
+	enter(tracked, STANDING_UNMATCHED, NEVER);
+	tracked->refusals = 0;
+	tracked->duty = duty;
+	if (duty)
+		enter(tracked,
+		      duty->watch->when_growing.bytes ? STANDING_FOLLOWED : STANDING_WAITING, 0);
+}
+
+/* A profile is worth more than a new name, so only an earlier watch ends it or begins another. */
+static bool has_had_probes(const struct tracked *tracked)
+{
+	return tracked->given || tracked->standing == STANDING_FINISHED ||
+	       tracked->standing == STANDING_OVER_BUDGET;
+}
+
 /* A process mostly calls exec or changes its cgroup while it is young. */
 static void look(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
 		 uint64_t interval_ns)
 {
 	uint64_t age_ns = now_ns - MIN(now_ns, tracked->seen_first_ns);
+	struct sighting before = tracked->sighting;
+	struct duty *first = match(tracked, duties);
+	bool renamed = strcmp(before.comm, tracked->sighting.comm) != 0;
 
-	tracked->duty = match(tracked, duties);
-	if (!tracked->duty)
-		tracked->due_ns = now_ns + MIN(age_ns, interval_ns);
-	else if (tracked->duty->watch->when_growing.bytes)
-		enter(tracked, STANDING_FOLLOWED, 0);
-	else
-		enter(tracked, STANDING_WAITING, 0);
+	tracked->look_ns = now_ns + MIN(age_ns, interval_ns);
+	if (has_had_probes(tracked) && (!first || first->rank >= tracked->duty->rank))
+		return;
+	if (tracked->given)
+		profiler_detach(tracked->duty->profiler, tracked->sighting.identity);
+	else if (first != tracked->duty || (renamed && tracked->standing == STANDING_REFUSED))
+		assign(tracked, first);
 }
 
 static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_ns)
@@ -135,8 +156,10 @@ static void hand_over(struct tracked *tracked)
 void tracked_advance(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
 		     uint64_t interval_ns)
 {
-	if (tracked->standing == STANDING_UNMATCHED)
+	if (tracked->standing != STANDING_IGNORED && now_ns >= tracked->look_ns)
 		look(tracked, duties, now_ns, interval_ns);
+	if (now_ns < tracked->due_ns)
+		return;
 	if (tracked->standing == STANDING_FOLLOWED)
 		follow(tracked, now_ns, interval_ns);
 	if (tracked->standing == STANDING_WAITING)
@@ -169,6 +192,7 @@ void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const c
 		take_refusal(tracked, why);
 		break;
 	case OUTCOME_DETACHED:
+		tracked->look_ns = 0;
 		if (watch->when_growing.bytes)
 			enter(tracked, STANDING_FOLLOWED, 0);
 		else

@@ -7,6 +7,7 @@
 struct duty {
 	struct watch *watch;
 	struct profiler *profiler;
+	uint32_t rank; /* in the configuration */
 	uint32_t busy; /* processes that its profiler has been given, and has not given back */
 };
 
@@ -15,7 +16,8 @@ struct tracked {
 	uint64_t inode; /* of its /proc directory: a new one may mean a new process */
 	uint64_t scan;	/* the last that saw it */
 	uint64_t seen_first_ns;
-	uint64_t due_ns;
+	uint64_t look_ns; /* when it is next matched against the watches */
+	uint64_t due_ns;  /* when its standing next calls for something */
 
 	enum standing standing;
 	struct duty *duty; /* NULL unless the standing is listed */
@@ -32,7 +34,7 @@ void tracked_free(struct tracked *tracked);
 /* Makes it unmatched, as if it had only just been seen. */
 void tracked_reset(struct tracked *tracked);
 
-/* Does what its standing calls for, and sets when that is next due. */
+/* Does whatever is due. */
 void tracked_advance(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
 		     uint64_t interval_ns);
 

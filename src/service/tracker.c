@@ -56,15 +56,15 @@ static struct duty *duty_for(struct tracker *tracker, GPtrArray *old, struct wat
 			return g_ptr_array_remove_index(old, i);
 	}
 	struct duty *duty = g_new(struct duty, 1);
-	*duty = (struct duty){ watch, profiler_start(watch, &tracker->outlets), 0 };
+	*duty = (struct duty){ watch, .profiler = profiler_start(watch, &tracker->outlets) };
 	return duty;
 }
 
 static void reconsider(void *pid G_GNUC_UNUSED, void *value, void *retired)
 {
 	struct tracked *tracked = value;
-	if (tracked->standing == STANDING_UNMATCHED ||
-	    g_ptr_array_find(retired, tracked->duty, NULL))
+	tracked->look_ns = 0;
+	if (tracked->standing == STANDING_REFUSED || g_ptr_array_find(retired, tracked->duty, NULL))
 		tracked_reset(tracked);
 }
 
@@ -76,6 +76,7 @@ void tracker_configure(struct tracker *tracker, const struct config *config)
 	tracker->interval_ns = config->interval_ns;
 	for (guint i = 0; i < config->watches->len; i++) {
 		struct duty *duty = duty_for(tracker, retired, config->watches->pdata[i]);
+		duty->rank = i;
 		profiler_set_limits(duty->profiler, config->interval_ns,
 				    config->max_memory_bytes / config->watches->len);
 		g_ptr_array_add(tracker->duties, duty);
@@ -138,8 +139,7 @@ void tracker_scan(struct tracker *tracker)
 		if (!tracked)
 			continue;
 		tracked->scan = tracker->scan;
-		if (now >= tracked->due_ns)
-			tracked_advance(tracked, tracker->duties, now, tracker->interval_ns);
+		tracked_advance(tracked, tracker->duties, now, tracker->interval_ns);
 	}
 	g_hash_table_foreach_remove(tracker->by_pid, is_gone, tracker);
 }
@@ -171,11 +171,12 @@ struct tracker_listing *tracker_list(struct tracker *tracker)
 	g_array_set_clear_func(listing->rows, clear_row);
 	g_hash_table_iter_init(&each, tracker->by_pid);
 	for (struct tracked *tracked; g_hash_table_iter_next(&each, NULL, (void **)&tracked);) {
-		struct tracked_row row = { .pid = tracked->sighting.identity.pid,
+		if (!tracked->duty)
+			continue;
+		struct tracked_row row = { .watch = tracked->duty->rank,
+					   .pid = tracked->sighting.identity.pid,
 					   .standing = tracked->standing,
 					   .anon_bytes = tracked->anon_bytes };
-		if (!g_ptr_array_find(tracker->duties, tracked->duty, &row.watch))
-			continue;
 		memcpy(row.comm, tracked->sighting.comm, sizeof(row.comm));
 		row.why = g_strdup(tracked->why);
 		g_array_append_val(listing->rows, row);

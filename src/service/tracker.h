@@ -25,7 +25,8 @@ struct tracker;
 struct tracker *tracker_new(struct board *board, struct archive *archive);
 void tracker_free(struct tracker *tracker); /* once every target is detached and posted */
 
-/* A watch that has not changed goes on undisturbed. The others' processes are matched afresh. */
+/* A watch that has not changed keeps its profiles, but for those that an earlier one now matches.
+ * Whatever was refused gets another chance. */
 void tracker_configure(struct tracker *tracker, const struct config *config);
 void tracker_scan(struct tracker *tracker);
 

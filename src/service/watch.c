@@ -5,6 +5,7 @@
 
 #include "proc/cgroup.h"
 #include "proc/fields.h"
+#include "proc/process.h"
 
 #define COMM_BYTES 15
 #define DELETED " (deleted)"
@@ -70,12 +71,27 @@ void candidate_clear(struct candidate *candidate)
 	g_clear_pointer(&candidate->cgroups, g_array_unref);
 }
 
+static char *read_exe(uint32_t tid)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%u/exe", tid);
+	return g_file_read_link(link, NULL);
+}
+
+/* Once the main thread has left, only another one tells. */
+static char *read_exe_by_thread(uint32_t pid)
+{
+	AUTO(process_unref) struct process *process = NULL;
+	if (process_open(pid, &(struct error){ 0 }, &process) < 0)
+		return NULL;
+	return read_exe(process_live_tid(process));
+}
+
 /* A program that an upgrade has replaced is still the one that the watch means. */
 static const char *exe_of(struct candidate *candidate)
 {
 	if (!candidate->exe) {
-		g_autofree char *link = g_strdup_printf("/proc/%u/exe", candidate->pid);
-		candidate->exe = g_file_read_link(link, NULL) ?: g_strdup("");
+		uint32_t pid = candidate->pid;
+		candidate->exe = read_exe(pid) ?: read_exe_by_thread(pid) ?: g_strdup("");
 		if (g_str_has_suffix(candidate->exe, DELETED))
 			candidate->exe[strlen(candidate->exe) - strlen(DELETED)] = '\0';
 	}
@@ -107,6 +123,20 @@ static bool has_name(struct candidate *candidate, const char *glob)
 	return slash && glob_matches(glob, slash + 1, 0);
 }
 
+/* The kernel gives the path with links resolved, and people give one like /usr/bin/python3. */
+static bool has_exe(struct candidate *candidate, const char *glob)
+{
+	if (glob_matches(glob, exe_of(candidate), 0))
+		return true;
+
+	const char *wildcard = strpbrk(glob, "*?[");
+	const char *rest = wildcard ? g_strrstr_len(glob, wildcard - glob, "/") : strchr(glob, 0);
+	g_autofree char *plain = g_strndup(glob, rest ? rest - glob : 0);
+	g_autofree char *real = realpath(plain, NULL);
+	return real && g_str_has_prefix(exe_of(candidate), real) &&
+	       glob_matches(rest, exe_of(candidate) + strlen(real), 0);
+}
+
 static bool is_in_unit(const char *path, const char *glob)
 {
 	g_auto(GStrv) parts = g_strsplit(path, "/", -1);
@@ -129,7 +159,7 @@ static bool meets(struct candidate *candidate, enum criterion by, const char *gl
 	if (by == BY_NAME)
 		return has_name(candidate, glob);
 	if (by == BY_EXE)
-		return glob_matches(glob, exe_of(candidate), 0);
+		return has_exe(candidate, glob);
 
 	const GArray *cgroups = cgroups_of(candidate);
 	for (guint i = 0; i < cgroups->len; i++) {

@@ -2,13 +2,12 @@
 
 import os
 import re
-import socket
 import time
 from pathlib import Path
 
 from figures import number, print_table
 from harness import Lab, Process
-from harness.service import Service, private_copy, watch_section
+from harness.service import Service, private_copy, unused_port, watch_section
 
 MB = 1e6
 
@@ -75,8 +74,7 @@ def service_soak(minutes: int) -> None:
     """The service over Redis under load, against Redis's own count (--rounds is minutes)"""
     mode = os.environ.get("SOAK_MODE", "sampled")
     with Lab() as lab:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = unused_port()
         program = private_copy(lab, Path("/usr/bin/redis-server"), "app-redis")
         redis = lab.spawn(program, "--bind", "127.0.0.1", "--port", port, "--save", "")
         redis.wait_for_stdout("Ready to accept connections")

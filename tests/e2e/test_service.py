@@ -11,6 +11,7 @@ from harness import HEAPWATCH, Lab, Workload, workload_path
 from harness.breakpoints import changed_code, wait_until_unprobed
 from harness.cgroup import Cgroup
 from harness.service import Service, private_copy, section, start_target, watch_section
+from harness.targets import fork
 
 
 def test_running_and_restarted_processes_leave_reports(lab: Lab) -> None:
@@ -130,6 +131,57 @@ def test_limits_refusals_and_exec(lab: Lab) -> None:
 
     service.wait_for_state("refused", go.pid)
     assert f"{go.pid} was refused: " in service.ask("status").stdout
+    go.send(str(private_copy(lab, workload_path("blocks"), "gone-on")))
+    service.wait_for_state("profiled", go.pid)
+
+
+@pytest.mark.parametrize("state, keys", [("profiled", {}), ("followed", {"when_growing": "1G/1m"})])
+def test_an_earlier_watch_takes_over(lab: Lab, state: str, keys: dict[str, str]) -> None:
+    resident = start_target(lab, "app-resident")
+    shell = lab.spawn(private_copy(lab, Path("/bin/dash"), "app-shell"))
+    general, server = watch_section(lab, **keys), watch_section(lab, "app-server")
+    service = Service(lab, server, general)
+    service.wait_for_state(state, resident.pid, shell.pid)
+
+    shell.send(f"exec {private_copy(lab, workload_path('blocks'), 'app-server')}")
+    service.process.wait_for_stderr(rf"\[app-server\] .*\({shell.pid}\) is being profiled")
+
+    service.configure(server, general, watch_section(lab, "app-resident"))
+    service.reload()
+    assert "no process that an earlier watch has not taken" in service.ask("status").stdout
+    service.configure(server, watch_section(lab, "app-resident"), general)
+    service.reload()
+    service.process.wait_for_stderr(r"\[app-resident\] .* is being profiled")
+    ledger = resident.step("keep 100 48")
+    service.profile(resident.pid).assert_totals_match(ledger)
+
+
+def test_exe_matches_through_links_and_without_a_main_thread(lab: Lab) -> None:
+    linked, in_linked = start_target(lab, "v1"), start_target(lab, "worker-1")
+    headless = start_target(lab, workload="lifecycle")
+    headless.step("leave_thread")
+    (lab.dir / "current").symlink_to("bin/v1")
+    (lab.dir / "release").symlink_to("bin")
+    service = Service(
+        lab,
+        watch_section(lab, "file", exe=lab.dir / "current", when_growing="1G/1m"),
+        watch_section(lab, "folder", exe=lab.dir / "release/worker-*", when_growing="1G/1m"),
+        watch_section(lab, when_growing="1G/1m"),
+    )
+    watches = {row["pid"]: row["watch"] for row in service.ask_json("status")["processes"]}
+    assert watches == {linked.pid: "file", in_linked.pid: "folder", headless.pid: "app"}
+
+
+def test_each_worker_of_a_forking_server_has_its_own_profile(lab: Lab) -> None:
+    parent = start_target(lab, workload="lifecycle")
+    service = Service(lab, watch_section(lab))
+    service.wait_for_state("profiled", parent.pid)
+    ledger = parent.step("keep 10 100")
+    worker = fork(parent)
+    service.wait_for_state("profiled", worker)
+    workers_ledger = parent.step("keep_later 5 50")
+    service.profile(worker).assert_totals_match(workers_ledger)
+    service.profile(parent.pid).assert_totals_match(ledger)
 
 
 def test_reloading(lab: Lab) -> None:

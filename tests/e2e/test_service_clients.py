@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from harness import HEAPWATCH, ROOT, Lab, Workload, functions, scaled
 from harness.process import PATIENCE_SECONDS
-from harness.service import Service, private_copy, start_target, watch_section
+from harness.service import Service, private_copy, start_target, unused_port, watch_section
 from test_top import Terminal
 
 EXAMPLES = ROOT / "examples/service"
@@ -178,6 +178,24 @@ def test_there_is_no_http_unless_configured(lab: Lab) -> None:
     assert descriptors.count("socket:") == 1
 
 
+def test_a_reload_moves_http_or_leaves_it_serving(lab: Lab) -> None:
+    # The kernel takes these two for one address.
+    port = unused_port()
+    service = Service(lab, listen=f"[::ffff:127.0.0.1]:{port}")
+    service.configure(listen=f"127.0.0.1:{port}")
+    assert "reloaded" in service.reload()
+
+    taken = lab.enter_context(socket.create_server(("127.0.0.1", 0)))
+    service.configure(listen=f"127.0.0.1:{taken.getsockname()[1]}")
+    assert "Address already in use" in service.reload()
+    assert (service.port, service.get("/")[0]) == (port, 200)
+
+    service.configure(listen="Off")
+    assert "reloaded" in service.reload()
+    with pytest.raises(ConnectionRefusedError):
+        service.get("/")
+
+
 def test_go_tool_pprof_reads_the_url(lab: Lab) -> None:
     service, target = profiled(lab)
     target.step("churn 10 1000")
@@ -200,8 +218,7 @@ def test_prometheus_scrapes_it_with_the_example_configuration(lab: Lab) -> None:
         example.replace(":9464", f":{service.port}").replace("30s", "200ms")
     )
     (lab.dir / "alerts.yml").symlink_to(EXAMPLES / "alerts.yml")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    address = f"127.0.0.1:{unused_port()}"
     prometheus = lab.spawn(
         "prometheus",
         "--config.file=prometheus.yml",

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,11 @@ def watch_section(lab: Lab, name: str = "app", **keys: Word) -> str:
 
 def section(title: str, keys: dict[str, Word]) -> str:
     return f"[{title}]\n" + "".join(f"{key} = {value}\n" for key, value in keys.items())
+
+
+def unused_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 class Service:

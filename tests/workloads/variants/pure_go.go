@@ -1,15 +1,20 @@
 // Allocates from Go's own heap for each line on stdin, and prints how many blocks it holds.
+// A line that is not empty names a program to execute, as a launcher would.
 package main
 
 import (
 	"bufio"
 	"fmt"
 	"os"
+	"syscall"
 )
 
 func main() {
 	var held [][]byte
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		if program := lines.Text(); program != "" {
+			panic(syscall.Exec(program, []string{program}, os.Environ()))
+		}
 		held = append(held, make([]byte, 1<<16))
 		fmt.Println("holding", len(held))
 	}
