@@ -32,11 +32,6 @@ struct address_space *address_space_new(struct engine *engine, struct image *ima
 	space->shared = &engine->capture->targets[image->slot];
 	space->code = code_map_new();
 	space->copies = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
-	if (image->log) {
-		g_auto(GStrv) words = process_cmdline(image->process);
-		g_autofree char *cmdline = words ? g_strjoinv(" ", words) : NULL;
-		event_log_name(image->log, image->member, cmdline ?: "");
-	}
 	return space;
 }
 
@@ -66,7 +61,8 @@ static void log_code(const struct image *image, const struct code_range *range)
 	struct code_event code = { range->start, range->end, range->file_offset,
 				   module->key.id.inode, module->file.path };
 
-	event_log_code(image->log, image->member, &code, elf ? elf_file_build_id(elf) : NULL);
+	event_log_code(image->log, image->member, module->number, &code,
+		       elf ? elf_file_build_id(elf) : NULL);
 }
 
 static enum code_change add_code(struct address_space *space, const struct code_range *range)

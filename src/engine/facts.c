@@ -34,7 +34,7 @@ static char *describe_children(const struct children *children,
 	return g_string_free(text, FALSE);
 }
 
-static GPtrArray *warnings_of(const struct image *image, const struct engine_options *options)
+GPtrArray *facts_warnings(const struct image *image, const struct engine_options *options)
 {
 	GPtrArray *warnings =
 		g_ptr_array_copy(image->facts->warnings, (GCopyFunc)(void *)g_strdup, NULL);
@@ -56,7 +56,7 @@ static void add_warnings(const struct entry *entry, const struct engine_options 
 
 	for (guint i = 0; i < entry->images->len; i++) {
 		const struct image *image = entry->images->pdata[i];
-		g_autoptr(GPtrArray) own = warnings_of(image, options);
+		g_autoptr(GPtrArray) own = facts_warnings(image, options);
 		if (!own->len || ++members > MEMBERS_WITH_WARNINGS)
 			continue;
 		for (guint j = 0; j < own->len; j++)

@@ -18,3 +18,6 @@ GArray *facts_gather(const struct roster *roster, bool engine_ended);
 
 /* Moves the facts into a snapshot that has the figures. */
 void facts_apply(struct process_snapshot *facts, struct process_snapshot *process);
+
+/* The sentences about one program. Call it in the control thread. */
+GPtrArray *facts_warnings(const struct image *image, const struct engine_options *options);

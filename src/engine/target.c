@@ -6,9 +6,11 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "engine/dispatch.h"
+#include "engine/facts.h"
 #include "engine/probing.h"
 #include "engine/resolver.h"
 #include "proc/escort.h"
+#include "store/event_log.h"
 
 /* A target that keeps losing its probes would otherwise add a sentence each time. */
 #define MAX_WARNINGS 12
@@ -29,6 +31,8 @@ static void describe(struct target *target)
 	facts->cmdline = cmdline && target->shared->image == image->number
 				 ? MOVE(cmdline)
 				 : g_strdupv((char *[]){ facts->comm, NULL });
+	if (image->log)
+		event_log_name(image->log, image->member, facts);
 }
 
 int target_new(struct engine *engine, uint32_t slot, struct process *process, bool from_start,
@@ -66,6 +70,11 @@ static void end_image(const struct target *target, struct process_end end, uint6
 	struct image *image = target->image;
 
 	image->facts->end = end;
+	if (image->log) {
+		g_autoptr(GPtrArray) warnings = facts_warnings(image, target->engine->options);
+		for (guint i = 0; i < warnings->len; i++)
+			event_log_warn(image->log, image->member, warnings->pdata[i], time_ns);
+	}
 	dispatch_post(target->engine, image,
 		      &(struct event){ .kind = EVENT_END,
 				       .time_ns = time_ns,

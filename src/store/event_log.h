@@ -19,10 +19,14 @@ DEFINE_AUTO(struct event_log, event_log_free)
 void event_log_begin(struct event_log *log, uint32_t program, uint32_t pid, uint64_t time_ns,
 		     bool from_start);
 
-/* Both come before the stacks that need them. */
-void event_log_name(struct event_log *log, uint32_t program, const char *cmdline);
-void event_log_code(struct event_log *log, uint32_t program, const struct code_event *code,
-		    const char *build_id);
+/* Its ppid, comm and command line. The program's events wait for this. */
+void event_log_name(struct event_log *log, uint32_t program, const struct process_snapshot *facts);
+void event_log_warn(struct event_log *log, uint32_t program, const char *sentence,
+		    uint64_t time_ns);
+
+/* Before the stacks that need it. */
+void event_log_code(struct event_log *log, uint32_t program, uint32_t module,
+		    const struct code_event *code, const char *build_id);
 
 /* The event's pid is the program. `facts` says how it ended, and is read only for EVENT_END. */
 void event_log_add(struct event_log *log, const struct event *event,

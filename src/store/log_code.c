@@ -86,12 +86,23 @@ struct frame log_code_frame(const GArray *ranges, uint64_t address)
 	return (struct frame){ NO_FILE, address, address };
 }
 
+bool log_code_is_collector(const struct log_code *code, const struct frame *frame)
+{
+	const struct binary *binary = code->binaries->pdata[frame->module];
+	return strstr(binary->file.path, "/libsysprof-memory-");
+}
+
 /* Another build would give names that look right and are not. */
 static struct names *names_of(struct binary *binary)
 {
-	const char *path = binary->file.path;
+	if (binary->opened)
+		return binary->names;
 
-	if (!binary->opened && path[0] == '/' && g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
+	/* The path is as /proc/PID/maps spells it. */
+	g_autoptr(GString) spelled = g_string_new(binary->file.path);
+	g_string_replace(spelled, "\\012", "\n", 0);
+	const char *path = spelled->str;
+	if (path[0] == '/' && g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
 		binary->file.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 		AUTO(elf_file_close) struct elf_file *elf = elf_file_open_fd(binary->file.fd);
 		const char *wanted = binary->module->build_id;

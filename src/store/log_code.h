@@ -21,6 +21,9 @@ struct log_range log_code_add(struct log_code *code, const SysprofCaptureMap *ma
 /* Later ranges hide earlier ones. */
 struct frame log_code_frame(const GArray *ranges, uint64_t address);
 
+/* Whether it is in the library that Sysprof preloads, which is part of the allocator. */
+bool log_code_is_collector(const struct log_code *code, const struct frame *frame);
+
 /* Sets the process's locations and names, and warns of binaries that are missing or changed.
  * `known` keeps the locations between snapshots of one profile. */
 void log_code_name(struct log_code *code, const GArray *frames, GPtrArray *known,

@@ -60,13 +60,38 @@ static int newer(const char *path, struct error *err)
 			 "%s is a newer version of the event log; upgrade to read it", path);
 }
 
+static void keep(struct log_file *file, const SysprofCaptureFrame *frame)
+{
+	void *pid = GINT_TO_POINTER(frame->pid);
+	bool describes = frame->type == SYSPROF_CAPTURE_FRAME_MAP ||
+			 frame->type == SYSPROF_CAPTURE_FRAME_PROCESS ||
+			 frame->type == SYSPROF_CAPTURE_FRAME_EXIT;
+
+	if (frame->type == SYSPROF_CAPTURE_FRAME_ALLOCATION ||
+	    (file->is_ours && (describes || frame->type == SYSPROF_CAPTURE_FRAME_METADATA))) {
+		g_ptr_array_add(file->frames, (void *)frame);
+	} else if (describes) {
+		if (!g_hash_table_contains(file->descriptions, pid))
+			g_hash_table_insert(file->descriptions, pid, g_ptr_array_new());
+		g_ptr_array_add(g_hash_table_lookup(file->descriptions, pid), (void *)frame);
+	}
+}
+
+static int by_time(const void *a, const void *b)
+{
+	const SysprofCaptureFrame *const *first = a, *const *second = b;
+	return ((*first)->time > (*second)->time) - ((*first)->time < (*second)->time);
+}
+
 static int scan(const char *path, struct error *err, struct log_file *file)
 {
+	const char *bytes = g_mapped_file_get_contents(file->mapping);
+	size_t length = g_mapped_file_get_length(file->mapping);
 	bool finished = false;
 
-	for (const SysprofCaptureFrame *frame = file->first; frame != file->end;
-	     frame = log_frame_next(frame)) {
-		size_t left = (const char *)file->end - (const char *)frame;
+	for (size_t at = sizeof(SysprofCaptureFileHeader); at < length;) {
+		const SysprofCaptureFrame *frame = (const void *)(bytes + at);
+		size_t left = length - at;
 		if (left < sizeof(*frame) || left < frame->len)
 			return cut(path, err);
 		if (frame->len < sizeof(*frame) || frame->len % SYSPROF_CAPTURE_ALIGN ||
@@ -74,7 +99,8 @@ static int scan(const char *path, struct error *err, struct log_file *file)
 			return error_set(
 				err, -EBADMSG,
 				"%s is corrupt (at byte %zu); copy it again, or record again", path,
-				g_mapped_file_get_length(file->mapping) - left);
+				at);
+		at += frame->len;
 
 		if (log_frame_is(frame, LOG_BEGIN)) {
 			file->is_ours = true;
@@ -82,6 +108,7 @@ static int scan(const char *path, struct error *err, struct log_file *file)
 				   "0 " G_STRINGIFY(LOG_VERSION)) != 0)
 				return newer(path, err);
 		}
+		keep(file, frame);
 		finished = log_frame_is(frame, LOG_FINISH);
 		if (frame->type == SYSPROF_CAPTURE_FRAME_ALLOCATION ||
 		    log_frame_is(frame, LOG_PROGRAM) || log_frame_is(frame, LOG_END)) {
@@ -96,13 +123,21 @@ static int scan(const char *path, struct error *err, struct log_file *file)
 				 "%s has no allocations; record with Sysprof's memory profiler "
 				 "(--memprof), or heapwatch -o FILE.syscap",
 				 path);
+	/* Sysprof writes each thread's events in turn. */
+	if (!file->is_ours)
+		g_ptr_array_sort(file->frames, by_time);
 	return 0;
 }
 
 int log_file_open(const char *path, struct error *err, struct log_file *file)
 {
 	g_autoptr(GError) error = NULL;
-	*file = (struct log_file){ g_mapped_file_new(path, FALSE, &error), .start_ns = UINT64_MAX };
+	*file = (struct log_file){
+		g_mapped_file_new(path, FALSE, &error),
+		g_ptr_array_new(),
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref),
+		.start_ns = UINT64_MAX,
+	};
 	if (!file->mapping)
 		return error_set(err, -EIO, "cannot read %s: %s", path, error->message);
 
@@ -120,7 +155,17 @@ int log_file_open(const char *path, struct error *err, struct log_file *file)
 	g_autoptr(GDateTime) began = g_date_time_new_from_iso8601(date, NULL);
 	file->wall_time_ns =
 		began ? CLAMP(g_date_time_to_unix(began), 0, UINT32_MAX) * 1000000000 : 0;
-	file->first = (const void *)(header + 1);
-	file->end = (const char *)header + length;
 	return scan(path, err, file);
+}
+
+void log_file_close(struct log_file *file)
+{
+	g_clear_pointer(&file->mapping, g_mapped_file_unref);
+	g_ptr_array_unref(file->frames);
+	g_hash_table_unref(file->descriptions);
+}
+
+const GPtrArray *log_file_descriptions(const struct log_file *file, int32_t pid)
+{
+	return g_hash_table_lookup(file->descriptions, GINT_TO_POINTER(pid));
 }

@@ -8,20 +8,20 @@
 
 struct log_file {
 	GMappedFile *mapping;
-	const SysprofCaptureFrame *first;
-	const void *end;
+	GPtrArray *frames;	  /* those to replay, in the order for that */
+	GHashTable *descriptions; /* by pid */
 	bool is_ours;
 	uint64_t start_ns; /* of the frames that a replay uses */
 	uint64_t end_ns;
 	int64_t wall_time_ns; /* at the start */
 };
 
-/* Whether or not it fails, release `mapping` if it is set. */
+/* Close it whether or not this fails. */
 int log_file_open(const char *path, struct error *err, struct log_file *file);
+void log_file_close(struct log_file *file);
 
-static inline const SysprofCaptureFrame *log_frame_next(const SysprofCaptureFrame *frame)
-{
-	return (const void *)((const char *)frame + frame->len);
-}
+/* In a log of Sysprof's, a process's map, process and exit frames are here, and not among `frames`.
+ * NULL if it has none. */
+const GPtrArray *log_file_descriptions(const struct log_file *file, int32_t pid);
 
 bool log_frame_is(const SysprofCaptureFrame *frame, const char *metadata_id);

@@ -22,7 +22,7 @@ size_t moments_fullest(const GArray *moments);
 size_t moments_nearest(const GArray *moments, uint64_t time_ns);
 
 /* The one that would be missed least; never the first, the fullest or the last, so there have to
- * be more than MOMENTS_ALWAYS_KEPT. Those left cover the whole run, more densely towards its end. */
+ * be more than MOMENTS_ALWAYS_KEPT. Those left cover the whole run, more densely at its end. */
 #define MOMENTS_ALWAYS_KEPT 3
 size_t moments_most_dispensable(const GArray *moments);
 

@@ -17,10 +17,12 @@ struct subject {
 	struct profile *profile;
 	struct process_snapshot *facts;
 	GPtrArray *locations;
+	bool exits; /* by a log of Sysprof's, which has no more to say of how */
 };
 
 struct program {
 	uint32_t member;
+	bool leads; /* it gives its subject a name and an end */
 	struct subject *subject;
 	GArray *ranges;	    /* struct log_range */
 	GHashTable *stacks; /* the ids that the profile knows */
@@ -28,7 +30,7 @@ struct program {
 
 struct track {
 	struct log_file file;
-	const SysprofCaptureFrame *next;
+	guint next; /* in file.frames */
 	GHashTable *by_pid;
 	GHashTable *by_number;
 	const char *build_id; /* of the next map */
@@ -63,7 +65,7 @@ static void free_program(void *data)
 static void clear_track(void *data)
 {
 	struct track *track = data;
-	g_clear_pointer(&track->file.mapping, g_mapped_file_unref);
+	log_file_close(&track->file);
 	g_hash_table_unref(track->by_pid);
 	g_hash_table_unref(track->by_number);
 }
@@ -79,18 +81,15 @@ static struct subject *subject_for(struct replay *replay, uint32_t pid, struct c
 {
 	const struct coverage *asked = &replay->options->coverage;
 
-	if (replay->options->merge && replay->subjects->len) {
-		struct subject *all = replay->subjects->pdata[0];
-		all->facts->process_count += pid != all->facts->pid;
-		return all;
-	}
+	if (replay->options->merge && replay->subjects->len)
+		return replay->subjects->pdata[0];
 	coverage.min_size_bytes = MAX(coverage.min_size_bytes, asked->min_size_bytes);
 	coverage.max_size_bytes = MIN(coverage.max_size_bytes, asked->max_size_bytes);
 	coverage.older_than_ns = asked->older_than_ns;
 
 	struct subject *subject = g_new(struct subject, 1);
 	*subject = (struct subject){ profile_new(&coverage, time_ns, &replay->budget),
-				     process_snapshot_new(), g_ptr_array_new() };
+				     process_snapshot_new(), g_ptr_array_new(), false };
 	subject->facts->pid = pid;
 	g_ptr_array_add(replay->subjects, subject);
 	return subject;
@@ -103,11 +102,17 @@ static struct program *begin_program(struct replay *replay, struct track *track,
 
 	*program = (struct program){
 		replay->programs->len + 1,
+		!replay->options->merge || !replay->programs->len,
 		subject_for(replay, frame->pid, coverage, moved(track, frame->time)),
 		g_array_new(FALSE, FALSE, sizeof(struct log_range)),
 		g_hash_table_new(NULL, NULL),
 	};
 	g_ptr_array_add(replay->programs, program);
+
+	const struct program *before =
+		g_hash_table_lookup(track->by_pid, GINT_TO_POINTER(frame->pid));
+	program->subject->facts->process_count += !program->leads && !before;
+	program->leads |= before && before->leads;
 	g_hash_table_insert(track->by_pid, GINT_TO_POINTER(frame->pid), program);
 	return program;
 }
@@ -128,13 +133,15 @@ static void describe(struct replay *replay, struct track *track, struct program 
 		struct log_range range =
 			log_code_add(replay->code, (const void *)frame, MOVE(track->build_id));
 		g_array_append_val(program->ranges, range);
-	} else if (frame->type == SYSPROF_CAPTURE_FRAME_PROCESS &&
-		   (uint32_t)frame->pid == facts->pid) {
+	} else if (frame->type == SYSPROF_CAPTURE_FRAME_PROCESS && program->leads) {
+		const char *line = ((const SysprofCaptureProcess *)frame)->cmdline;
 		g_strfreev(facts->cmdline);
-		g_free(facts->comm);
-		facts->cmdline =
-			g_strsplit(((const SysprofCaptureProcess *)frame)->cmdline, " ", -1);
-		facts->comm = facts->cmdline[0] ? g_path_get_basename(facts->cmdline[0]) : NULL;
+		if (!track->file.is_ours || !g_shell_parse_argv(line, NULL, &facts->cmdline, NULL))
+			facts->cmdline = g_strsplit(line, " ", -1);
+		if (!track->file.is_ours && facts->cmdline[0]) {
+			g_free(facts->comm);
+			facts->comm = g_path_get_basename(facts->cmdline[0]);
+		}
 	}
 }
 
@@ -145,37 +152,45 @@ static struct program *begin_foreign(struct replay *replay, struct track *track,
 	struct program *program = begin_program(
 		replay, track, first,
 		(struct coverage){ .max_size_bytes = UINT64_MAX, .from_start = true });
+	const GPtrArray *frames = log_file_descriptions(&track->file, first->pid);
 
-	for (const SysprofCaptureFrame *frame = track->file.first; frame != track->file.end;
-	     frame = log_frame_next(frame)) {
-		if (frame->pid == first->pid)
-			describe(replay, track, program, frame);
+	for (guint i = 0; frames && i < frames->len; i++) {
+		const SysprofCaptureFrame *frame = frames->pdata[i];
+		describe(replay, track, program, frame);
+		program->subject->exits |=
+			program->leads && frame->type == SYSPROF_CAPTURE_FRAME_EXIT;
 	}
+	if (program->leads)
+		g_ptr_array_add(program->subject->facts->warnings,
+				g_strdup("Sysprof recorded this log. It misses direct mmap, "
+					 "blocks of no bytes, and resizes in place."));
 	return program;
 }
 
-static uint64_t stack_of(struct program *program, const SysprofCaptureAllocation *allocation)
+static uint64_t stack_of(const struct replay *replay, struct program *program,
+			 const uint64_t *words, uint32_t depth, bool in_allocator)
 {
-	uint32_t depth = allocation->n_addrs;
 	uint64_t id = hw_mix(program->ranges->len + 1);
 
 	for (uint32_t i = 0; i < depth; i++)
-		id = hw_mix(id * 31 + allocation->addrs[i]);
+		id = hw_mix(id * 31 + words[i]);
 	id = (id & ~STACK_ID_ONE_OFF) | 1;
-	if (!g_hash_table_add(program->stacks, GSIZE_TO_POINTER(id)))
+	if (!in_allocator && g_hash_table_contains(program->stacks, GSIZE_TO_POINTER(id)))
 		return id;
+	g_hash_table_add(program->stacks, GSIZE_TO_POINTER(id));
 
 	struct frame frames[MOST_FRAMES];
-	struct stack_event stack = { .id = id, .frames = frames };
+	struct stack_event stack = { .id = id, .in_allocator = in_allocator, .frames = frames };
 	if (!depth)
 		stack.end = STACK_BROKEN;
-	else if (allocation->addrs[depth - 1] <= STACK_BROKEN)
-		stack.end = allocation->addrs[--depth];
+	else if (words[depth - 1] <= STACK_BROKEN)
+		stack.end = words[--depth];
 	if (depth > MOST_FRAMES)
 		stack.end = STACK_CUT;
-	for (; stack.depth < MIN(depth, MOST_FRAMES); stack.depth++)
-		frames[stack.depth] =
-			log_code_frame(program->ranges, allocation->addrs[stack.depth] - 1);
+	for (uint32_t i = 0; i < MIN(depth, MOST_FRAMES); i++) {
+		frames[stack.depth] = log_code_frame(program->ranges, words[i] - 1);
+		stack.depth += stack.depth || !log_code_is_collector(replay->code, &frames[0]);
+	}
 	deliver(program, (struct event){ EVENT_STACK, .stack = stack });
 	return id;
 }
@@ -197,7 +212,8 @@ static void take_allocation(const struct replay *replay, const struct track *tra
 		    event.block.size_bytes > asked->max_size_bytes)
 			return;
 		event.kind = EVENT_ALLOC;
-		event.block.stack_id = stack_of(program, allocation);
+		event.block.stack_id =
+			stack_of(replay, program, allocation->addrs, allocation->n_addrs, false);
 	}
 	deliver(program, event);
 }
@@ -211,17 +227,53 @@ static uint64_t next_number(const char **text)
 	return number;
 }
 
-static void take_end(const struct program *program, uint32_t pid, const char *text)
+static void take_program(struct replay *replay, struct track *track,
+			 const SysprofCaptureFrame *frame, void *number, const char *text)
 {
+	struct coverage coverage = { .from_start = next_number(&text) };
+	coverage.min_size_bytes = next_number(&text);
+	coverage.max_size_bytes = next_number(&text);
+	struct program *program = begin_program(replay, track, frame, coverage);
 	struct process_snapshot *facts = program->subject->facts;
+
+	g_hash_table_insert(track->by_number, number, program);
+	if (program->leads) {
+		facts->ppid = next_number(&text);
+		g_free(facts->comm);
+		facts->comm = g_strdup(text);
+	}
+}
+
+static void read_mapping(const struct replay *replay, const struct track *track,
+			 struct program *program, const char *text, struct event *event)
+{
+	struct mapping_event *mapping = &event->mapping;
+	uint64_t words[MOST_FRAMES + 1];
+	uint32_t depth = 0;
+
+	event->kind = EVENT_MAP + next_number(&text) % 3;
+	event->tid = next_number(&text);
+	mapping->address = next_number(&text);
+	mapping->size_bytes = next_number(&text);
+	mapping->old_address = next_number(&text);
+	mapping->old_size_bytes = next_number(&text);
+	mapping->old_time_ns = moved(track, next_number(&text));
+	bool in_allocator = next_number(&text);
+	while (*text && depth < G_N_ELEMENTS(words))
+		words[depth++] = next_number(&text);
+	if (event->kind != EVENT_UNMAP)
+		mapping->stack_id = stack_of(replay, program, words, depth, in_allocator);
+}
+
+static void read_end(const struct program *program, const char *text, struct event *event)
+{
 	uint64_t reason = next_number(&text);
 	uint64_t status = next_number(&text);
 
-	if (pid != facts->pid || reason > END_BUDGET || status > UINT8_MAX + 1)
-		return;
-	facts->end = (struct process_end){ reason, (int)status - 1 };
-	g_free(facts->comm);
-	facts->comm = g_strdup(text);
+	event->kind = EVENT_END;
+	event->end.lives_on = reason == END_DETACHED || reason == END_BUDGET;
+	if (program->leads && reason <= END_BUDGET && status <= UINT8_MAX + 1)
+		program->subject->facts->end = (struct process_end){ reason, (int)status - 1 };
 }
 
 static void take_fact(struct replay *replay, struct track *track, const SysprofCaptureFrame *frame)
@@ -231,23 +283,18 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 	struct program *program = g_hash_table_lookup(track->by_number, number);
 	struct event event = { .time_ns = moved(track, frame->time) };
 
-	if (log_frame_is(frame, LOG_PROGRAM)) {
-		struct coverage coverage = { .from_start = next_number(&text) };
-		coverage.min_size_bytes = next_number(&text);
-		coverage.max_size_bytes = next_number(&text);
-		g_hash_table_insert(track->by_number, number,
-				    begin_program(replay, track, frame, coverage));
-		return;
-	}
-	if (log_frame_is(frame, LOG_BUILD)) {
+	if (log_frame_is(frame, LOG_PROGRAM))
+		take_program(replay, track, frame, number, text);
+	else if (log_frame_is(frame, LOG_BUILD))
 		track->build_id = *text ? text : NULL;
+	if (!program)
 		return;
-	}
 
 	if (log_frame_is(frame, LOG_THREAD)) {
 		event.kind = EVENT_THREAD;
 		event.tid = next_number(&text);
 		event.thread.exited = next_number(&text);
+		event.thread.alone = next_number(&text);
 		g_strlcpy(event.thread.name, text, sizeof(event.thread.name));
 	} else if (log_frame_is(frame, LOG_MEMORY)) {
 		event.kind = EVENT_TICK;
@@ -257,16 +304,22 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 		event.kind = EVENT_LOSS;
 		event.loss = (struct loss_event){ .dropped_allocs = next_number(&text) };
 		event.loss.dropped_frees = next_number(&text);
+		event.loss.dropped_mappings = next_number(&text);
 		uint64_t before_ns = next_number(&text);
 		event.loss.uncertain_before_ns = before_ns ? moved(track, before_ns) : 0;
-	} else if (program && log_frame_is(frame, LOG_END)) {
-		event.kind = EVENT_END;
-		take_end(program, frame->pid, text);
+	} else if (log_frame_is(frame, LOG_MAPPING)) {
+		read_mapping(replay, track, program, text, &event);
+	} else if (log_frame_is(frame, LOG_END)) {
+		read_end(program, text, &event);
 	} else {
+		if (log_frame_is(frame, LOG_WARNING))
+			g_ptr_array_add(program->subject->facts->warnings,
+					replay->options->merge ? g_strdup_printf("Process %d: %s",
+										 frame->pid, text)
+							       : g_strdup(text));
 		return;
 	}
-	if (program)
-		deliver(program, event);
+	deliver(program, event);
 }
 
 static void take_frame(struct replay *replay, struct track *track, const SysprofCaptureFrame *frame)
@@ -276,10 +329,15 @@ static void take_frame(struct replay *replay, struct track *track, const Sysprof
 	if (frame->type == SYSPROF_CAPTURE_FRAME_ALLOCATION)
 		take_allocation(replay, track, program ?: begin_foreign(replay, track, frame),
 				(const void *)frame);
-	else if (track->file.is_ours && frame->type == SYSPROF_CAPTURE_FRAME_METADATA)
+	else if (frame->type == SYSPROF_CAPTURE_FRAME_METADATA)
 		take_fact(replay, track, frame);
-	else if (track->file.is_ours && program)
+	else if (program)
 		describe(replay, track, program, frame);
+}
+
+static const SysprofCaptureFrame *next_frame(const struct track *track)
+{
+	return track->file.frames->pdata[track->next];
 }
 
 /* The one whose next frame is earliest, unless that is after `until_ns`. */
@@ -289,11 +347,9 @@ static struct track *next_track(struct replay *replay, uint64_t until_ns)
 
 	for (guint i = 0; i < replay->tracks->len; i++) {
 		struct track *track = &g_array_index(replay->tracks, struct track, i);
-		if (track->next == track->file.end)
+		if (track->next == track->file.frames->len)
 			continue;
-		bool is_timed = track->file.is_ours ||
-				track->next->type == SYSPROF_CAPTURE_FRAME_ALLOCATION;
-		uint64_t time_ns = is_timed ? moved(track, track->next->time) : 0;
+		uint64_t time_ns = moved(track, next_frame(track)->time);
 		if (time_ns <= until_ns) {
 			until_ns = time_ns;
 			earliest = track;
@@ -312,18 +368,20 @@ static struct process_snapshot *survey_subject(struct replay *replay, struct sub
 	g_autoptr(GArray) frames = NULL;
 	struct process_snapshot *process = survey_finish(survey, &frames);
 	process->pid = subject->facts->pid;
+	process->ppid = subject->facts->ppid;
 	process->process_count = subject->facts->process_count;
 	process->comm = g_strdup(subject->facts->comm ?: "?");
 	process->cmdline = g_strdupv(subject->facts->cmdline);
 	process->allocator = g_strdup("replayed");
 	process->end = subject->facts->end;
 	if (is_last && process->end.reason == END_RUNNING)
-		process->end.reason = END_DETACHED;
+		process->end =
+			(struct process_end){ subject->exits ? END_EXITED : END_DETACHED, -1 };
 	process->reallocs = NOT_MEASURED;
 	log_code_name(replay->code, frames, subject->locations, process);
+	g_ptr_array_extend(process->warnings, subject->facts->warnings, (GCopyFunc)(void *)g_strdup,
+			   NULL);
 	warnings_add(process);
-	g_ptr_array_add(process->warnings,
-			g_strdup("Replayed from an event log, which does not record direct mmap."));
 	return process;
 }
 
@@ -350,14 +408,13 @@ static void play(struct replay *replay, uint64_t end_ns, GPtrArray *snapshots, G
 		bool is_last = stop_ns == end_ns;
 		for (struct track *track;
 		     (track = next_track(replay, ORIGIN_NS + stop_ns - !is_last));) {
-			if (options->progress &&
-			    track->next->type == SYSPROF_CAPTURE_FRAME_ALLOCATION)
-				options->progress(
-					options->context,
-					(double)(moved(track, track->next->time) - ORIGIN_NS) /
-						(double)(end_ns + 1));
-			take_frame(replay, track, track->next);
-			track->next = log_frame_next(track->next);
+			const SysprofCaptureFrame *frame = next_frame(track);
+			if (options->progress)
+				options->progress(options->context,
+						  (double)(moved(track, frame->time) - ORIGIN_NS) /
+							  (double)(end_ns + 1));
+			take_frame(replay, track, frame);
+			track->next++;
 		}
 
 		struct snapshot *snapshot = snapshot_new();
@@ -385,7 +442,6 @@ int replay_logs(const char *const *paths, size_t count, const struct replay_opti
 		struct track track = { .by_pid = g_hash_table_new(NULL, NULL),
 				       .by_number = g_hash_table_new(NULL, NULL) };
 		int rc = log_file_open(paths[i], err, &track.file);
-		track.next = track.file.first;
 		g_array_append_val(tracks, track);
 		if (rc < 0)
 			return rc;
