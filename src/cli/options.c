@@ -5,13 +5,14 @@
 #include <getopt.h>
 
 #include "base/clock.h"
+#include "capture/capture.h"
 #include "cli/option_table.h"
 #include "cli/output.h"
 #include "cli/service_options.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
 
-#define DEFAULT_RING_BYTES (64 << 20)
+#define DEFAULT_RING_BYTES (64UL << 20)
 #define DEFAULT_ROWS 10
 #define SEE_HELP "see heapwatch --help"
 
@@ -256,14 +257,18 @@ static enum command command_named(const char *word)
 
 int options_parse(int argc, char **argv, struct error *err, struct options *out)
 {
+	uint64_t usable_bytes = usable_memory_bytes();
+	/* The ring is charged to heapwatch's cgroup too. */
+	uint64_t ring_bytes = CLAMP(usable_bytes / 8, CAPTURE_MIN_RING_BYTES, DEFAULT_RING_BYTES);
+
 	*out = (struct options){
 		.pids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
 		.selections = g_array_new(FALSE, FALSE, sizeof(struct selection)),
 		.files = g_ptr_array_new(),
 		.output_paths = g_ptr_array_new(),
 		.engine = { .coverage.max_size_bytes = UINT64_MAX,
-			    .ring_bytes = DEFAULT_RING_BYTES,
-			    .max_memory_bytes = usable_memory_bytes() / 2 },
+			    .ring_bytes = 1ULL << (g_bit_storage(ring_bytes) - 1),
+			    .max_memory_bytes = usable_bytes / 2 },
 		.report.limit = DEFAULT_ROWS,
 	};
 	report_format_by_name("text", err, &out->format);

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 
 #define MAX_USERS 0xffffff
+/* A stack's rows in snapshots and reports take more than its record, and are charged with it. */
+#define REPORTING_BYTES 640
 #define GENERATIONS_KEPT 8
 #define PENDING_KEPT 4096
 #define PENDING_PATIENCE_NS (60 * NS_PER_S)
@@ -51,6 +53,7 @@ void stack_book_destroy(struct stack_book *book)
 	table_clear(&book->annexes);
 	table_clear(&book->pending);
 	table_clear(&book->by_frames);
+	book->budget->used_bytes -= (uint64_t)book->records.length * REPORTING_BYTES;
 	slab_destroy(&book->records);
 	frame_tree_destroy(&book->tree);
 }
@@ -70,8 +73,10 @@ static uint32_t add_record(struct stack_book *book)
 {
 	struct record fresh = { .state = RECORD_PROVISIONAL, .survey_parity = book->survey_parity };
 	uint32_t index = book->first_unused;
-	if (index == NO_RECORD)
+	if (index == NO_RECORD) {
+		book->budget->used_bytes += REPORTING_BYTES;
 		return slab_append(&book->records, &fresh);
+	}
 
 	struct record *record = stack_book_touch(book, index);
 	book->first_unused = record->next;

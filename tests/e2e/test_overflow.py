@@ -1,10 +1,12 @@
 """When events come faster than heapwatch takes them, it says so and invents no leak."""
 
+import os
 import signal
 
 import pytest
 
 from harness import Lab, Result, Watch, Workload, lighter
+from harness.cgroup import Cgroup
 
 OVERFLOW_TABLE_FREES = 262_144
 SURVIVORS = 200
@@ -91,4 +93,21 @@ def test_max_memory_stops_tracking_and_says_so(lab: Lab) -> None:
     assert profile["totals"]["live_blocks"] == 1000
     assert profile["quality"]["dropped_allocs"] > 0
     assert profile["totals"]["allocs"] + profile["quality"]["dropped_allocs"] == 701_000
+    assert any("--max-memory" in warning for warning in profile["quality"]["warnings"])
+
+
+@pytest.mark.parametrize(
+    "program, command", [("blocks", "keep 800000 8"), ("frames", "spell 60000 8")]
+)
+def test_it_lives_within_the_limit_of_its_own_cgroup(lab: Lab, program: str, command: str) -> None:
+    group = Cgroup.with_memory_limit(lab, 80 << 20)
+    target = lab.workload(program)
+    outputs = ("-o", "out.hw", "-o", "out.html", "--interval", "500ms")
+    watch = lab.attach(target.pid, *outputs, preexec_fn=lambda: group.add(os.getpid()))
+    target.step(command)
+    profile = watch.stop().profile
+
+    assert profile["totals"]["allocs"] > 10_000
+    made = int(command.split()[1])
+    assert profile["totals"]["allocs"] + profile["quality"]["dropped_allocs"] == made
     assert any("--max-memory" in warning for warning in profile["quality"]["warnings"])
