@@ -84,5 +84,6 @@ clean:
 
 include tests/unit/unit.mk tests/workloads/workloads.mk tests/e2e/e2e.mk tests/fuzz/fuzz.mk
 include tests/bench/bench.mk examples/demo.mk scripts/lint.mk src/report/report.mk
+include src/gate/gate.mk
 include $(wildcard tests/vm/*.mk packaging/*.mk)
 -include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -138,6 +138,16 @@ static __always_inline __u64 result_of(const struct call *call, __u64 returned)
 	}
 }
 
+/* After a release, when there is no new block to report.
+ * Without a record the old block counts as freed, which can only undercount. */
+static __always_inline void end_resize(const struct caller *caller, __u64 old, bool failed)
+{
+	if (!failed)
+		send_address(caller, HW_RESIZED_AWAY, old);
+	else if (!remember_block(caller, old) || !send_address(caller, HW_RESIZE_FAILED, old))
+		count(&losses(caller)->dropped_allocs);
+}
+
 static __always_inline void on_return(const struct pt_regs *regs, const struct caller *caller,
 				      struct hw_site site)
 {
@@ -162,12 +172,6 @@ static __always_inline void on_return(const struct pt_regs *regs, const struct c
 				 call->size_bytes))
 			return;
 	}
-	if (!call->released)
-		return;
-	/* Without a record the old block counts as freed, which can only undercount. */
-	if (address || !call->size_bytes)
-		send_address(caller, HW_RESIZED_AWAY, call->pointer);
-	else if (!remember_block(caller, call->pointer) ||
-		 !send_address(caller, HW_RESIZE_FAILED, call->pointer))
-		count(&losses(caller)->dropped_allocs);
+	if (call->released)
+		end_resize(caller, call->pointer, !address && call->size_bytes);
 }

@@ -3,6 +3,7 @@
 #pragma once
 #include "calls.h"
 #include "code.h"
+#include "heapwatch/gate.h"
 
 static __always_inline __u64 whole_pages(__u64 bytes)
 {
@@ -82,7 +83,7 @@ static __always_inline void on_mmap(const struct pt_regs *regs, const struct cal
 	}
 
 	if (regs->r10 & MAP_ANONYMOUS) {
-		if (is_inside(&thread->call, regs->sp))
+		if (is_inside(&thread->call, regs->sp) || regs->r9 == HW_GATE_MAP_OFFSET)
 			return;
 		start_walk(thread, regs->ip, regs->sp, regs->bp);
 		if (!send_block(caller, thread, HW_MAP, address, size_bytes))

@@ -1,6 +1,7 @@
 /* probes.h: the uprobe programs, for each kind of link, and what they cost the target. */
 #pragma once
 #include "calls.h"
+#include "gate.h"
 
 /* Prime, so that it keeps no step with the pattern of a program's calls. */
 #define TIMED_ONE_IN 61
@@ -62,7 +63,9 @@ static __always_inline bool run_probe(struct pt_regs *regs, bool returning,
 	__u64 began = (cost->hits + cost->returns) % TIMED_ONE_IN ? 0 : bpf_ktime_get_ns();
 
 	bool wants_return = false;
-	if (returning)
+	if (injects)
+		on_gate(regs, &caller, cost);
+	else if (returning)
 		on_return(regs, &caller, site);
 	else
 		wants_return = on_entry(regs, &caller, site);

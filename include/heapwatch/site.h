@@ -15,6 +15,8 @@ enum hw_call {
 	 * them already reported is not reported again. */
 	HW_CALL_NEW,
 	HW_CALL_NEW_EXIT, /* `pointer` is the result; ignored unless a HW_CALL_NEW is pending */
+
+	HW_CALL_GATE, /* not in an allocator: see heapwatch/gate.h */
 };
 
 /* Registers go by their number in instruction encodings: rax 0, rcx 1, rdx 2, rbx 3, rsp 4,

@@ -31,7 +31,8 @@ struct hw_target {
 	__u32 has_jit_rules;
 	__u32 exit; /* 0 until the process ends; then HW_EXITED, the wait status and perhaps HW_OOM
 		     */
-	__u64 apart[4]; /* every probe reads the above, so the counters keep off its cache line */
+	__u64 gate_session; /* under --inject, only a gate that reports this counts */
+	__u64 apart[3]; /* every probe reads the above, so the counters keep off its cache line */
 
 	struct hw_losses losses[HW_LOSS_SETS]; /* by image */
 };
@@ -69,8 +70,9 @@ struct hw_cost {
 	__u64 hits;
 	__u64 stepped_hits;
 	__u64 returns;
-	__s64 libc_lead;  /* hits in the C library, less those in other allocators */
-	__u64 program_ns; /* in the programs themselves, from timing some of the runs */
+	__u64 gated_calls; /* an estimate of those that stayed on the gate's fast path */
+	__s64 libc_lead;   /* hits in the C library, less those in other allocators */
+	__u64 program_ns;  /* in the programs themselves, from timing some of the runs */
 };
 
 /* How soundly the drain sleeps. A wake-up costs the target an interrupt, so most records wait. */

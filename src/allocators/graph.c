@@ -183,6 +183,11 @@ struct node *graph_entry(const struct graph *graph, const struct entry *entry)
 	return find_node(graph, entry->address);
 }
 
+const struct node *graph_find(const struct graph *graph, uint64_t address)
+{
+	return find_node(graph, address);
+}
+
 GArray *graph_spans(const struct graph *graph)
 {
 	GArray *spans = g_array_new(FALSE, FALSE, sizeof(struct span));

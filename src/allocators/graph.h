@@ -25,6 +25,7 @@ void graph_free(struct graph *graph);
 DEFINE_AUTO(struct graph, graph_free)
 
 struct node *graph_entry(const struct graph *graph, const struct entry *entry);
+const struct node *graph_find(const struct graph *graph, uint64_t address); /* or NULL */
 
 /* The addresses of all of its instructions, as struct span, in order. */
 GArray *graph_spans(const struct graph *graph);

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <string.h>
 
+#include "allocators/fate.h"
 #include "allocators/placement.h"
+#include "allocators/redirect.h"
 #include "symbols/debug_file.h"
 
 #define MAX_DYNAMIC_TAGS 4096
@@ -34,6 +36,7 @@ static const char *const gap_sentences[GAP_KINDS][2] = {
 struct planner {
 	const struct module_file *file;
 	const struct elf_file *elf;
+	const struct code *code;
 	const struct detection *detection;
 	struct placement placement;
 	GPtrArray *gaps[GAP_KINDS]; /* struct entry */
@@ -132,10 +135,10 @@ static char **write_warnings(const struct planner *planner, const char *prefix)
 }
 
 /* The allocators that we know build their other functions on malloc, never the other way round. */
-static bool is_innermost(const struct planner *planner, const struct placed *placed)
+static bool is_innermost(const struct planner *planner, const struct entry *entry)
 {
 	return planner->detection->allocator != &catalog_custom &&
-	       strcmp(placed->entry->point->name, "malloc") == 0;
+	       strcmp(entry->point->name, "malloc") == 0;
 }
 
 static void write_probes(const struct planner *planner, struct whole_plan *whole)
@@ -150,13 +153,49 @@ static void write_probes(const struct planner *planner, struct whole_plan *whole
 
 		probe->function = g_string_chunk_insert_const(whole->names, placed->entry->name);
 		probe->site = placed->site;
-		probe->site.innermost = is_innermost(planner, placed);
+		probe->site.innermost = is_innermost(planner, placed->entry);
 		elf_file_offset_of(planner->elf, placed->node->address, &probe->file_offset);
 		elf_file_offset_of(planner->elf, placed->entry->address, &probe->entry_file_offset);
 		/* Zeros follow the file's last byte, here as in the process. */
 		memcpy(probe->entry_bytes,
 		       elf_file_image(planner->elf).data + probe->entry_file_offset,
 		       sizeof(probe->entry_bytes));
+	}
+}
+
+static bool may_nest(const struct planner *planner, const struct entry *entry)
+{
+	struct graph *graph = planner->placement.graph;
+
+	if (entry->point->call == HW_CALL_FREE || entry->point->call == HW_CALL_NEW)
+		return false;
+	return !is_innermost(planner, entry) ||
+	       fate_of(graph, entry, graph_entry(graph, entry), values_on_entry(entry->point))
+		       .uses_kin;
+}
+
+/* The functions that have a probe are those that do not just forward. */
+static void write_redirects(const struct planner *planner, struct whole_plan *whole)
+{
+	const struct placement *placement = &planner->placement;
+	struct plan *plan = &whole->plan;
+	g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
+	plan->redirects = g_new0(struct redirect, placement->count);
+	plan->springboard = springboard_find(planner->elf);
+
+	for (size_t i = 0; i < placement->count && !plan->redirect_failure; i++) {
+		const struct entry *entry = placement->probes[i].entry;
+		if (!g_hash_table_add(done, (void *)entry))
+			continue;
+
+		struct redirect *redirect = &plan->redirects[plan->redirect_count++];
+		const char *why = redirect_entry(placement->graph, planner->code, planner->elf,
+						 entry, redirect);
+		redirect->function = g_string_chunk_insert_const(whole->names, entry->name);
+		redirect->nests = may_nest(planner, entry);
+		if (why)
+			plan->redirect_failure = g_strdup_printf(REDIRECT_FAILURE, entry->name,
+								 planner->file->path, why);
 	}
 }
 
@@ -196,6 +235,7 @@ static struct plan *write_plan(const struct planner *planner, const char *prefix
 	whole->plan.is_libc = planner->detection->allocator->is_libc;
 	whole->plan.warnings = write_warnings(planner, prefix);
 	write_probes(planner, whole);
+	write_redirects(planner, whole);
 	write_cover(planner, whole);
 	return &whole->plan;
 }
@@ -222,6 +262,7 @@ static int plan_module(const struct module_file *file, const struct elf_file *el
 	AUTO(planner_free) struct planner *planner = g_new0(struct planner, 1);
 	planner->file = file;
 	planner->elf = elf;
+	planner->code = code;
 	planner->detection = detection;
 	planner->placement.graph = graph;
 	for (enum gap gap = 0; gap < GAP_KINDS; gap++)
@@ -267,6 +308,8 @@ void plan_free(struct plan *plan)
 
 	struct whole_plan *whole = (struct whole_plan *)plan;
 	g_free(plan->probes);
+	g_free(plan->redirects);
+	g_free(plan->redirect_failure);
 	g_strfreev(plan->warnings);
 	g_string_chunk_free(whole->names);
 	g_array_unref(whole->spans);

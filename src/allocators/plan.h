@@ -22,6 +22,29 @@ struct probe {
 	uint8_t entry_bytes[PROBE_CHECKED_BYTES];
 };
 
+#define REDIRECT_JUMP_BYTES 5
+#define REDIRECT_FAILURE "cannot redirect %s in %s to the gate: %s; leave out --inject"
+
+/* A function that --inject starts with a jump. Nothing else leads into the bytes that it covers. */
+struct redirect {
+	const char *function;
+	uint64_t file_offset;
+	enum hw_call call;
+	uint8_t size, count, pointer; /* which argument each is, from 1; 0 for none */
+	bool nests;		      /* it may allocate through another redirected function */
+	uint8_t moved_bytes; /* whole instructions; fewer than the jump's if padding follows */
+	uint8_t bytes[REDIRECT_JUMP_BYTES - 1 + 15];
+};
+
+/* A `ret` in the file that an unwinder, meeting it as a return address, takes for a frame of
+ * `frame_bytes` with nothing to restore. A return to it goes on to the first word of that frame,
+ * and an exception skips the frame. So code with no unwind tables can call what throws. */
+struct springboard {
+	uint64_t file_offset;
+	uint8_t frame_bytes; /* 24 to 104, or 0 if there is none */
+	bool uses_bp;	     /* bp must point to its saved value, in the frame's last word */
+};
+
 struct plan {
 	const char
 		*allocator; /* "glibc", "jemalloc"...; with two in one file, not the C library's */
@@ -29,6 +52,11 @@ struct plan {
 	struct probe *probes; /* no two have the same offset */
 	size_t probe_count;
 	char **warnings; /* sentences on what cannot be seen in this module; ends with NULL */
+
+	struct redirect *redirects;
+	size_t redirect_count;
+	char *redirect_failure; /* why --inject cannot be used, or NULL */
+	struct springboard springboard;
 };
 
 /* Looks for allocators in a module. Sets *out to NULL, and returns 0, if there is none.

@@ -11,6 +11,9 @@
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 #define BATCH_ENTRIES 4096
 
+/* What the fast path of --inject adds to a call. It is too little to calibrate in passing. */
+#define GATED_CALL_NS 1.0
+
 static size_t map_bytes(const struct bpf_map *map)
 {
 	return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
@@ -39,6 +42,7 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 	bpf->rodata->min_size_bytes = coverage->min_size_bytes;
 	bpf->rodata->max_size_bytes = coverage->max_size_bytes;
 	bpf->rodata->sample_bytes = coverage->sample_bytes;
+	bpf->rodata->injects = coverage->mode == MODE_INJECT;
 	bpf->rodata->sample_seed = seed ? hw_mix(g_ascii_strtoull(seed, NULL, 10)) : random_word();
 	if (pid_namespace.st_ino != FIRST_PID_NAMESPACE)
 		bpf->rodata->pid_namespace = pid_namespace.st_ino;
@@ -97,6 +101,7 @@ int capture_load(const struct coverage *coverage, uint64_t ring_bytes, struct er
 	if (!capture->bpf)
 		return error_errno(err, -errno, "opening the probes");
 	configure(capture->bpf, coverage, ring_bytes);
+	capture->sample_seed = capture->bpf->rodata->sample_seed;
 	links_select_programs(capture->bpf, capture->link_kind);
 
 	rc = start(capture, err);
@@ -214,11 +219,12 @@ struct probe_cost capture_cost(const struct capture *capture, uint32_t slot)
 
 	bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.costs), &slot, costs);
 	for (const struct hw_cost *cost = costs; cost < costs + cpus; cost++) {
-		total.calls += cost->hits;
+		total.calls += cost->hits + cost->gated_calls;
 		total.libc_lead += cost->libc_lead;
 		total.ns += (double)cost->hits * each->emulated_ns +
 			    (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
-			    (double)cost->returns * each->return_ns + (double)cost->program_ns;
+			    (double)cost->returns * each->return_ns + (double)cost->program_ns +
+			    (double)cost->gated_calls * GATED_CALL_NS;
 	}
 	return total;
 }

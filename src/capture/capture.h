@@ -21,6 +21,7 @@ struct capture {
 	volatile struct hw_target *targets; /* HW_MAX_TARGETS of them, shared with BPF */
 	struct hw_rule_bucket *rules;
 	uint64_t deferred_taken;
+	uint64_t sample_seed;
 	uint32_t last_epoch;
 };
 

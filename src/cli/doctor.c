@@ -9,6 +9,7 @@
 #include "capture/capture.h"
 #include "capture/requirements.h"
 #include "cli/commands.h"
+#include "engine/gating.h"
 #include "engine/modules.h"
 
 #define LOOK_NS (200 * NS_PER_MS)
@@ -107,6 +108,21 @@ static void check_plan(struct checkup *checkup, const struct module *module)
 		    "these are single-stepped, so each call costs more:%s", stepped->str);
 }
 
+static void check_gate(struct checkup *checkup, struct process *process, const GArray *ranges)
+{
+	struct error err;
+	g_autoptr(GArray) modules = gating_modules(ranges);
+	AUTO(gates_free) struct gates *gates = NULL;
+
+	if (!modules->len)
+		return;
+	if (gates_new(process, &(struct gate_settings){ 0 }, &err, &gates) < 0 ||
+	    gates_check(gates, modules, &err) < 0)
+		say(checkup, NOTE, "inject", "--inject would be refused: %s", err.text);
+	else
+		say(checkup, FINE, "inject", "--inject can put its gate into it");
+}
+
 static void check_allocators(struct checkup *checkup, const struct options *options,
 			     struct process *process)
 {
@@ -119,6 +135,7 @@ static void check_allocators(struct checkup *checkup, const struct options *opti
 		if (module->plan && g_hash_table_add(seen, (void *)module))
 			check_plan(checkup, module);
 	}
+	check_gate(checkup, process, ranges);
 }
 
 static void check_symbols(struct checkup *checkup, const struct process_snapshot *process)
@@ -164,7 +181,9 @@ static void check_cost(struct checkup *checkup, const struct process_snapshot *p
 	    "%s allocations a second while probed; expect a slowdown of about %.0f%%%s",
 	    units_count((int64_t)((double)calls * NS_PER_S / (double)process->duration_ns)).text,
 	    100 * slowdown,
-	    slowdown > NOTABLE_SLOWDOWN ? "; keep the run short with -d, and set --budget" : "");
+	    slowdown > NOTABLE_SLOWDOWN
+		    ? "; use --inject, or keep the run short with -d and set --budget"
+		    : "");
 }
 
 /* Attaching for a moment runs every check that a real run would. */

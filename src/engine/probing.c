@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "engine/gating.h"
 #include "engine/modules.h"
 #include "engine/resolver.h"
 #include "proc/escort.h"
@@ -20,7 +21,18 @@ struct attachment {
 	uint64_t first_probe_address; /* 0 while the present image does not map it */
 	enum link_kind kind;
 	GPtrArray *links;
+	const struct gate *gate; /* under --inject, what the links are on */
 };
+
+static bool injects(const struct target *target)
+{
+	return target->engine->options->coverage.mode == MODE_INJECT;
+}
+
+static void auto_gates_unlock(const int *lock)
+{
+	gates_unlock(*lock);
+}
 
 /* Never 0, which a slot has while its first probes are being placed. */
 static uint32_t new_epoch(struct capture *capture)
@@ -41,6 +53,7 @@ static void close_all(const struct target *target, GPtrArray *attachments)
 
 void probing_detach(struct target *target)
 {
+	gating_remove(target);
 	close_all(target, target->attachments);
 }
 
@@ -73,12 +86,6 @@ static int check_unpatched(const struct target *target, const struct code_range 
 {
 	const struct plan *plan = code->module->plan;
 	AUTO(close) int memory = process_open_file(target->process, "mem", O_RDONLY);
-	if (memory == -EACCES || memory == -EPERM)
-		return error_set(
-			err, memory,
-			"no permission to read the code of process %u; run heapwatch as root "
-			"(sudo), with CAP_SYS_PTRACE",
-			target->image->pid);
 
 	for (const struct probe *probe = plan->probes; probe < plan->probes + plan->probe_count;
 	     probe++) {
@@ -97,6 +104,15 @@ static int check_unpatched(const struct target *target, const struct code_range 
 		}
 	}
 	return 0;
+}
+
+/* The patch may be a gate whose heapwatch was killed. */
+static int make_way_for_probes(const struct target *target, const struct code_range *code,
+			       struct error *err)
+{
+	if (check_unpatched(target, code, err) == 0)
+		return 0;
+	return gating_remove_stale(target, err) ?: check_unpatched(target, code, err);
 }
 
 static struct link_request request_for(const struct module *module, enum link_kind kind,
@@ -129,8 +145,9 @@ static int attach_module(struct target *target, const struct code_range *code, u
 			 struct error *err)
 {
 	const struct capture *capture = target->engine->capture;
-	int rc = check_unpatched(target, code, err);
-	if (rc < 0)
+	const struct gate *gate = gating_find(target, code);
+	int rc = injects(target) ? 0 : make_way_for_probes(target, code, err);
+	if (rc < 0 || (injects(target) && !gate))
 		return rc;
 
 	uint32_t tid = process_live_tid(target->process);
@@ -138,10 +155,17 @@ static int attach_module(struct target *target, const struct code_range *code, u
 		code->module, tid == target->image->pid ? capture->link_kind : LINK_PERF, tid);
 	request.slot = target->slot;
 	request.epoch = epoch;
+	struct probe trap = { .file_offset = gate ? gate->trap_offset : 0,
+			      .site.call = HW_CALL_GATE };
+	if (gate) {
+		request.file_fd = gate->fd;
+		request.probes = &trap;
+		request.probe_count = 1;
+	}
 	g_atomic_int_set(&target->image->anchor_tid, tid);
 
 	struct attachment *attachment = g_new(struct attachment, 1);
-	*attachment = (struct attachment){ code->module, 0, request.kind, g_ptr_array_new() };
+	*attachment = (struct attachment){ code->module, 0, request.kind, g_ptr_array_new(), gate };
 	g_ptr_array_add(target->attachments, attachment);
 
 	rc = links_open(capture->bpf, &request, attachment->links);
@@ -159,6 +183,16 @@ static int attach_module(struct target *target, const struct code_range *code, u
 			 code->module->file.path, g_strerror(-rc), target->image->pid);
 }
 
+static int check_plans(const GArray *ranges, struct error *err)
+{
+	for (guint i = 0; i < ranges->len; i++) {
+		const struct module *module = g_array_index(ranges, struct code_range, i).module;
+		if (module->plan_failure)
+			return error_set(err, -ENOTSUP, "%s", module->plan_failure);
+	}
+	return 0;
+}
+
 int probing_attach(struct target *target, struct error *err)
 {
 	struct engine *engine = target->engine;
@@ -170,13 +204,14 @@ int probing_attach(struct target *target, struct error *err)
 	g_autoptr(GPtrArray) old = target->attachments;
 	target->attachments = g_ptr_array_new();
 	uint32_t epoch = new_epoch(engine->capture);
-	int rc = 0;
+	AUTO(gates_unlock) int lock = gates_lock(target->process, err);
+	int rc = lock < 0 ? lock : check_plans(ranges, err);
+	if (rc == 0 && injects(target))
+		rc = gating_install(target, err);
 
 	for (guint i = 0; i < ranges->len && rc == 0; i++) {
 		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
-		if (code->module->plan_failure)
-			rc = error_set(err, -ENOTSUP, "%s", code->module->plan_failure);
-		else if (first_probe_address(code) && !find_attachment(target, code->module))
+		if (first_probe_address(code) && !find_attachment(target, code->module))
 			rc = attach_module(target, code, epoch, err);
 	}
 	target->shared->epoch = epoch;
@@ -247,6 +282,19 @@ static void attach_again(struct target *target, uint64_t blind_since_ns, const c
 		tell_of_probes(target, target->attachments->pdata[i]);
 }
 
+static bool is_mapped(const struct target *target, const struct module *module,
+		      uint64_t probe_address)
+{
+	g_autoptr(GArray) ranges = modules_scan(target->engine->modules, target->process);
+
+	for (guint i = 0; i < ranges->len; i++) {
+		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
+		if (code->module == module && first_probe_address(code) == probe_address)
+			return true;
+	}
+	return false;
+}
+
 void probing_add(struct target *target, const struct code_range *code)
 {
 	struct error err;
@@ -260,6 +308,12 @@ void probing_add(struct target *target, const struct code_range *code)
 
 	/* The kernel puts probes that it already has into each new mapping of the file. */
 	struct attachment *attachment = find_attachment(target, code->module);
+	if (attachment && attachment->gate) {
+		if (!gating_find(target, code) &&
+		    is_mapped(target, code->module, first_probe_address(code)))
+			attach_again(target, code->time_ns, "an allocator was loaded again");
+		return;
+	}
 	if (attachment) {
 		bool is_news = attachment->first_probe_address != first_probe_address(code);
 		if (attachment->links->len && is_news) {
@@ -269,7 +323,9 @@ void probing_add(struct target *target, const struct code_range *code)
 		return;
 	}
 
-	if (attach_module(target, code, target->shared->epoch, &err) < 0)
+	AUTO(gates_unlock) int lock = gates_lock(target->process, &err);
+	if (lock < 0 || (injects(target) && gating_install(target, &err) < 0) ||
+	    attach_module(target, code, target->shared->epoch, &err) < 0)
 		warn_of_failure(target, &err);
 	g_autofree char *cause = g_strdup_printf("%s was loaded", code->module->file.path);
 	if (!escort_is_loading(target->image->pid))
@@ -285,6 +341,13 @@ void probing_after_exec(struct target *target)
 	uint32_t anchor = g_atomic_int_get(&image->previous->anchor_tid);
 
 	g_atomic_int_set(&image->anchor_tid, anchor);
+	if (injects(target)) {
+		/* The gates went with the old program. Each new allocator will be news. */
+		probing_detach(target);
+		if (!image->exec.reported)
+			attach_again(target, image->start_ns, "the exec");
+		return;
+	}
 	for (guint i = 0; i < target->attachments->len; i++)
 		((struct attachment *)target->attachments->pdata[i])->first_probe_address = 0;
 
@@ -302,27 +365,17 @@ void probing_after_anchor_exit(struct target *target, uint64_t time_ns)
 	}
 }
 
-static bool is_mapped(const struct target *target, const struct attachment *attachment)
-{
-	g_autoptr(GArray) ranges = modules_scan(target->engine->modules, target->process);
-
-	for (guint i = 0; i < ranges->len; i++) {
-		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
-		if (code->module == attachment->module &&
-		    first_probe_address(code) == attachment->first_probe_address)
-			return true;
-	}
-	return false;
-}
-
 static bool has_lost_breakpoint(const struct target *target, struct attachment *attachment)
 {
+	const struct gate *gate = attachment->gate;
+	uint64_t address =
+		gate ? gate->address + gate->trap_offset : attachment->first_probe_address;
 	uint8_t byte;
 	if (!attachment->first_probe_address ||
-	    !process_read_memory(target->process, attachment->first_probe_address, &byte, 1) ||
-	    byte == BREAKPOINT)
+	    !process_read_memory(target->process, address, &byte, 1) ||
+	    (byte == BREAKPOINT && (!gate || gates_find(target->gates, gate->module_start))))
 		return false;
-	if (!is_mapped(target, attachment))
+	if (!is_mapped(target, attachment->module, attachment->first_probe_address))
 		attachment->first_probe_address = 0;
 	return attachment->first_probe_address && target->shared->image == target->image->number;
 }
@@ -361,7 +414,8 @@ void probing_verify_at_end(struct target *target)
 }
 
 /* Closing any link on a probe makes the kernel remove its breakpoint from every process that no
- * other link wants. A perf link's are removed at their first hit anyway. */
+ * other link wants. A perf link's are removed at their first hit anyway, and a child's gate samples
+ * nothing. */
 void probing_clear_children(struct target *target, uint32_t one_child)
 {
 	const struct capture *capture = target->engine->capture;
@@ -371,7 +425,7 @@ void probing_clear_children(struct target *target, uint32_t one_child)
 		const struct attachment *attachment = target->attachments->pdata[i];
 		struct link_request request =
 			request_for(attachment->module, attachment->kind, one_child);
-		if (attachment->kind != LINK_PERF)
+		if (attachment->kind != LINK_PERF && !attachment->gate)
 			links_open(capture->bpf, &request, links);
 	}
 	links_close(capture->closer, links);

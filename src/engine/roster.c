@@ -103,6 +103,7 @@ static int check_seccomp(const struct engine *engine, struct process *process, s
 {
 	struct process_status status;
 	if (!engine->capture->calibration.returns_break_seccomp ||
+	    engine->options->coverage.mode == MODE_INJECT ||
 	    (process_status(process, &status) && !status.seccomp &&
 	     !engine->options->coverage.from_start))
 		return 0;
@@ -181,7 +182,8 @@ void roster_announce(const struct target *target)
 				 : g_strdup("no allocator loaded yet");
 	g_autofree char *mode =
 		options->coverage.sample_bytes
-			? g_strdup_printf("sampled, one byte in %s",
+			? g_strdup_printf("sampled%s, one byte in %s",
+					  options->coverage.mode == MODE_INJECT ? " by a gate" : "",
 					  units_size((int64_t)options->coverage.sample_bytes).text)
 			: g_strdup("exact");
 

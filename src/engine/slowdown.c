@@ -51,10 +51,14 @@ void slowdown_read(struct target *target)
 
 static void tell(const struct target *target, double slowdown, double calls_per_s)
 {
-	const char *cheaper =
-		target->engine->options->coverage.sample_bytes
-			? "sampling does not save the trap on each call, so use -d for a short look"
-			: "--sample-bytes 512K is cheaper, -d keeps it short";
+	static const char *const remedies[] = {
+		[MODE_EXACT] =
+			"--inject is far cheaper, --sample-bytes 512K a little, -d keeps it short",
+		[MODE_SAMPLED] = "sampling does not save the trap on each call, but --inject does",
+		[MODE_INJECT] = "a larger --sample-bytes is cheaper",
+	};
+	const char *cheaper = remedies[target->engine->options->coverage.mode];
+
 	target_notice(
 		target,
 		"has an estimated slowdown of %.0f%%, at %s allocator calls a second; %s, and "

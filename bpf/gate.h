@@ -1,0 +1,53 @@
+/* gate.h: turns what the gate of --inject reports into records. It has done the sampling. */
+#pragma once
+#include "calls.h"
+#include "heapwatch/gate.h"
+
+static __always_inline bool on_gate_block(const struct pt_regs *regs, const struct caller *caller,
+					  struct thread *thread, struct hw_cost *cost)
+{
+	__u64 size_bytes = regs->dx;
+
+	/* About as many allocations as the sample stands for, and as many frees. */
+	cost->gated_calls += 2 * (1 + sample_bytes / (size_bytes ?: 1));
+	start_walk(thread, 0, regs->cx + 8, regs->r8);
+	thread->stack.regs.pc = read_stack(thread, regs->cx) - 1;
+	return report_block(caller, thread, (__u32)regs->di == HW_ALLOC ? HW_ALLOC : HW_RESIZED,
+			    regs->si, size_bytes);
+}
+
+static __always_inline void on_gate(const struct pt_regs *regs, const struct caller *caller,
+				    struct hw_cost *cost)
+{
+	__u32 kind = regs->di;
+	__u64 address = regs->si, old = regs->r9;
+
+	/* A thread can be on its way here since an earlier run, whose tables are gone. */
+	if (regs->di >> 32 != caller->target->gate_session)
+		return;
+
+	struct thread *thread = kind == HW_FREE ? NULL : current_thread();
+	if (!thread || kind == HW_GATE_DROPPED) {
+		if (kind == HW_FREE || kind == HW_RELEASE)
+			on_free(caller, address);
+		else
+			count(&losses(caller)->dropped_allocs);
+		return;
+	}
+
+	struct call *call = &thread->call;
+	if (kind == HW_RELEASE) {
+		call->pointer = address;
+		call->released =
+			forget_block(caller, address) && send_free(caller, HW_RELEASE, address);
+		return;
+	}
+
+	bool released = old && call->released && call->pointer == old;
+	if (released)
+		call->released = false;
+	if ((kind == HW_ALLOC || kind == HW_RESIZED) && on_gate_block(regs, caller, thread, cost))
+		return;
+	if (released)
+		end_resize(caller, old, kind == HW_RESIZE_FAILED);
+}

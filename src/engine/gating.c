@@ -1,0 +1,87 @@
+#include "engine/gating.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "engine/modules.h"
+
+GArray *gating_modules(const GArray *ranges)
+{
+	GArray *modules = g_array_new(FALSE, FALSE, sizeof(struct gate_module));
+
+	for (guint i = 0; i < ranges->len; i++) {
+		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
+		const struct plan *plan = code->module->plan;
+		struct gate_module module = { plan, code->module->file.path, code->start, code->end,
+					      code->file_offset };
+		if (plan && plan->probe_count &&
+		    plan->probes[0].file_offset - code->file_offset < code->end - code->start)
+			g_array_append_val(modules, module);
+	}
+	return modules;
+}
+
+static struct gate_settings settings_for(const struct target *target)
+{
+	const struct coverage *coverage = &target->engine->options->coverage;
+	return (struct gate_settings){
+		.sample_bytes = coverage->sample_bytes,
+		.min_size_bytes = coverage->min_size_bytes,
+		.max_size_bytes = coverage->max_size_bytes,
+		/* A forked child must not sample in step with its parent. */
+		.seed = hw_mix(target->engine->capture->sample_seed + target->slot),
+		.session = g_random_int_range(1, G_MAXINT32),
+	};
+}
+
+static void show_pause(const struct target *target, const char *purpose)
+{
+	if (g_getenv("HEAPWATCH_DEBUG") && gates_pause_ns(target->gates))
+		log_notice("held process %u for %.2f ms to %s the gate", target->image->pid,
+			   (double)gates_pause_ns(target->gates) / 1e6, purpose);
+}
+
+int gating_install(struct target *target, struct error *err)
+{
+	if (!target->gates) {
+		struct gate_settings settings = settings_for(target);
+		int rc = gates_new(target->process, &settings, err, &target->gates);
+		if (rc < 0)
+			return rc == -EXDEV && target->engine->options->follow_forks ? 0 : rc;
+		target->shared->gate_session = settings.session;
+	}
+
+	g_autoptr(GArray) ranges = modules_scan(target->engine->modules, target->process);
+	g_autoptr(GArray) modules = gating_modules(ranges);
+	if (target->shared->image != target->image->number)
+		return 0;
+	int rc = gates_install(target->gates, modules, err);
+	show_pause(target, "install");
+	return rc == -ESTALE || target->shared->image != target->image->number ? 0 : rc;
+}
+
+const struct gate *gating_find(const struct target *target, const struct code_range *code)
+{
+	return target->gates ? gates_find(target->gates, code->start) : NULL;
+}
+
+void gating_remove(struct target *target)
+{
+	struct error err;
+	if (!target->gates)
+		return;
+
+	if (gates_remove(target->gates, &err) < 0)
+		target_notice(target,
+			      "keeps an idle gate until heapwatch next attaches to it, because %s",
+			      err.text);
+	show_pause(target, "remove");
+	g_clear_pointer(&target->gates, gates_free);
+}
+
+int gating_remove_stale(const struct target *target, struct error *err)
+{
+	AUTO(gates_free) struct gates *gates = NULL;
+	return gates_new(target->process, &(struct gate_settings){ 0 }, err, &gates)
+		       ?: gates_remove_stale(gates, err);
+}

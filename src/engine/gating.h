@@ -1,0 +1,19 @@
+/* engine/gating.h: a target's gates under --inject, and those that other runs have left in it.
+ * Hold gates_lock around all but gating_remove. */
+#pragma once
+#include "engine/target.h"
+#include "gate/gates.h"
+#include "unwind/code_map.h"
+
+/* Of these struct code_range, those that hold an allocator, as struct gate_module. */
+GArray *gating_modules(const GArray *ranges);
+
+/* Gates every allocator that is mapped and has no gate. It is no failure if the process is about to
+ * call exec, or has just done so: news of the next program follows. */
+int gating_install(struct target *target, struct error *err);
+
+/* The module's gate, or NULL. */
+const struct gate *gating_find(const struct target *target, const struct code_range *code);
+
+void gating_remove(struct target *target);
+int gating_remove_stale(const struct target *target, struct error *err);

@@ -1,0 +1,236 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/kcmp.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "gate/memory.h"
+#include "gate/parts.h"
+#include "gate/resume.h"
+
+#define HOLD_TIMEOUT_NS NS_PER_S
+#define LOCK_TIMEOUT_NS (10 * NS_PER_S)
+#define LOCK_POLL_US 2000
+#define REMOVAL_TRIES 3
+#define REMOVAL_RETRY_US 100000
+
+static int open_memory(struct process *process, int flags, struct error *err)
+{
+	int memory = process_open_file(process, "mem", flags);
+	if (memory == -EACCES || memory == -EPERM)
+		return error_set(
+			err, memory,
+			"no permission to %s the code of process %u; run heapwatch as root "
+			"(sudo), with CAP_SYS_PTRACE%s",
+			flags == O_RDONLY ? "read" : "change", process_pid(process),
+			flags == O_RDONLY ? "" : " and CAP_DAC_OVERRIDE");
+	if (memory == -ESRCH || memory == -ENOENT)
+		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
+				 process_pid(process));
+	if (memory < 0)
+		return error_errno(err, memory, "opening the memory of process %u",
+				   process_pid(process));
+	return memory;
+}
+
+int gates_lock(struct process *process, struct error *err)
+{
+	AUTO(close) int lock = open_memory(process, O_RDONLY, err);
+	uint64_t deadline_ns = clock_now_ns() + LOCK_TIMEOUT_NS;
+
+	while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0) {
+		if (clock_now_ns() > deadline_ns)
+			return error_set(err, -EBUSY,
+					 "another heapwatch is stuck attaching to process %u, and "
+					 "has locked /proc/%u/mem; resume or end it",
+					 process_pid(process), process_pid(process));
+		g_usleep(LOCK_POLL_US);
+	}
+	return MOVE_FD(lock);
+}
+
+/* A child of ours may have a copy of the descriptor. */
+void gates_unlock(int lock)
+{
+	if (lock < 0)
+		return;
+	flock(lock, LOCK_UN);
+	close(lock);
+}
+
+static void free_gate(void *data)
+{
+	struct gate *gate = data;
+	auto_close(&gate->fd);
+	g_array_unref(gate->patches);
+	g_free(gate);
+}
+
+int gates_new(struct process *process, const struct gate_settings *settings, struct error *err,
+	      struct gates **out)
+{
+	/* Holding it would not hold its parent's threads. This comes first, as an exec ends it. */
+	struct process_status status;
+	if (process_status(process, &status) &&
+	    syscall(SYS_kcmp, process_pid(process), status.ppid, KCMP_VM, 0, 0) == 0)
+		return error_set(err, -EXDEV,
+				 "process %u shares its parent's memory; leave out --inject",
+				 process_pid(process));
+
+	int memory = open_memory(process, O_RDWR, err);
+	if (memory < 0)
+		return memory;
+	*out = g_new(struct gates, 1);
+	**out = (struct gates){ .process = process_ref(process),
+				.pid = process_pid(process),
+				.memory = memory,
+				.settings = *settings,
+				.installed = g_ptr_array_new_with_free_func(free_gate) };
+	return 0;
+}
+
+void gates_free(struct gates *gates)
+{
+	g_ptr_array_unref(gates->installed);
+	close(gates->memory);
+	process_unref(gates->process);
+	g_free(gates);
+}
+
+const struct gate *gates_find(const struct gates *gates, uint64_t module_start)
+{
+	for (guint i = gates->installed->len; i-- > 0;) {
+		const struct gate *gate = gates->installed->pdata[i];
+		if (gate->module_start == module_start &&
+		    gate_patch_is_applied(&g_array_index(gate->patches, struct gate_patch, 0),
+					  gates->memory))
+			return gate;
+	}
+	return NULL;
+}
+
+uint64_t gates_pause_ns(const struct gates *gates)
+{
+	return gates->pause_ns;
+}
+
+struct visit *visit_begin(struct gates *gates)
+{
+	struct visit *visit = g_new0(struct visit, 1);
+	visit->gates = gates;
+	room_read(gates->process, &visit->room);
+	gate_survey(gates->process, gates->memory, &visit->room, &visit->survey);
+	visit->caves = room_for_script(&visit->room, gates->process, gates->memory);
+	return visit;
+}
+
+void visit_end(struct visit *visit)
+{
+	if (visit->hold) {
+		hold_end(visit->hold);
+		visit->gates->pause_ns = clock_now_ns() - visit->held_since_ns;
+	}
+	g_clear_pointer(&visit->remote, remote_free);
+	g_clear_pointer(&visit->resume_points, g_array_unref);
+	g_array_unref(visit->caves);
+	gate_survey_clear(&visit->survey);
+	room_clear(&visit->room);
+	g_free(visit);
+}
+
+int visit_hold(struct visit *visit, struct error *err)
+{
+	visit->held_since_ns = clock_now_ns();
+	return hold_begin(visit->gates->process, HOLD_TIMEOUT_NS, err, &visit->hold);
+}
+
+int visit_prepare_calls(struct visit *visit, struct error *err)
+{
+	visit->resume_points = resume_points(visit->hold);
+	return remote_new(visit->gates->process, visit->hold, visit->gates->memory, visit->caves,
+			  visit->resume_points, err, &visit->remote);
+}
+
+int visit_check_owner(const struct visit *visit, struct error *err)
+{
+	if (!visit->survey.session || visit->gates->tables)
+		return 0;
+	return error_set(err, -EBUSY,
+			 "another heapwatch is profiling process %u with --inject; wait for it to "
+			 "end, or stop it",
+			 visit->gates->pid);
+}
+
+bool visit_undo_patches(const struct visit *visit)
+{
+	bool all = true;
+	for (guint i = 0; i < visit->survey.gates->len; i++) {
+		const struct found_gate *gate = visit->survey.gates->pdata[i];
+		all &= gate_patches_undo(gate->patches, visit->gates->memory);
+	}
+	return all;
+}
+
+struct remote_script script_to_empty(uint64_t tables)
+{
+	return (struct remote_script){
+		{ { "madvise",
+		    SYS_madvise,
+		    3,
+		    { tables, sizeof(struct gate_tables), MADV_DONTNEED } } }
+	};
+}
+
+/* Also false once the process has ended or called exec. */
+static bool stop_sampling(const struct gates *gates, uint64_t tables)
+{
+	return memory_write(gates->memory, tables + offsetof(struct gate_settings, sample_bytes),
+			    &(uint64_t){ 0 }, sizeof(uint64_t));
+}
+
+static int remove_found(struct visit *visit, struct error *err)
+{
+	uint64_t tables = visit->survey.tables;
+	if (!tables || !stop_sampling(visit->gates, tables))
+		return 0;
+	int rc = visit_hold(visit, err);
+	if (rc < 0)
+		return rc == -ESRCH ? 0 : rc;
+	if (!stop_sampling(visit->gates, tables))
+		return 0;
+	if (!visit_undo_patches(visit))
+		return error_set(err, -EIO, "the code of process %u cannot be written",
+				 visit->gates->pid);
+
+	/* If this cannot be done, the tables keep their memory until the next --inject. */
+	struct error unused;
+	struct remote_script script = script_to_empty(tables);
+	if (visit_prepare_calls(visit, &unused) == 0)
+		remote_run(visit->remote, &script, &unused, &(int64_t){ 0 });
+	return 0;
+}
+
+int gates_remove(struct gates *gates, struct error *err)
+{
+	int rc = 0;
+	if (!gates->tables || !stop_sampling(gates, gates->tables))
+		return 0;
+
+	for (int try = 0; try < REMOVAL_TRIES; try++) {
+		if (try)
+			g_usleep(REMOVAL_RETRY_US);
+		AUTO(visit_end) struct visit *visit = visit_begin(gates);
+		rc = remove_found(visit, err);
+		if (rc == 0)
+			break;
+	}
+	return rc;
+}
+
+int gates_remove_stale(struct gates *gates, struct error *err)
+{
+	AUTO(visit_end) struct visit *visit = visit_begin(gates);
+	return visit_check_owner(visit, err) ?: remove_found(visit, err);
+}

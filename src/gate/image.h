@@ -1,0 +1,38 @@
+/* gate/image.h: the bytes of one gate, for the address that it will have. */
+#pragma once
+#include <glib.h>
+
+#include "allocators/plan.h"
+#include "gate/layout.h"
+
+#define GATE_NO_ROOM "there is no room for the gate within 2 GiB of %s; leave out --inject"
+
+/* An allocator's code, as a process has it mapped. */
+struct gate_module {
+	const struct plan *plan;
+	const char *path;
+	uint64_t start, end, file_offset;
+};
+
+static inline uint64_t gate_module_address(const struct gate_module *module, uint64_t file_offset)
+{
+	return module->start + file_offset - module->file_offset;
+}
+
+/* An instruction that a jump covers, and its copy in the gate. */
+struct moved_instruction {
+	uint64_t from, to;
+};
+
+struct gate_image {
+	GByteArray *bytes;
+	GArray *patches; /* struct gate_patch */
+	GArray *moved;	 /* struct moved_instruction */
+};
+
+/* `lender` has the springboard, and may be NULL if no function throws.
+ * Fails with -ERANGE if another `address` might do, and otherwise with -ENOTSUP. */
+int gate_image_new(const struct gate_module *module, const struct gate_module *lender,
+		   uint64_t address, uint64_t tables, struct error *err, struct gate_image **out);
+void gate_image_free(struct gate_image *image);
+DEFINE_AUTO(struct gate_image, gate_image_free)

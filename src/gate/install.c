@@ -1,0 +1,433 @@
+/* The steps are in an order that leaves a working process after each: first whatever can refuse,
+ * then mappings that nothing leads to, then threads out of the way, and last the jumps. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "gate/memory.h"
+#include "gate/parts.h"
+#include "gate/resume.h"
+#include "heapwatch/gate.h"
+#include "proc/fields.h"
+
+#define BREAKPOINT 0xcc
+/* The process may map something between our look at its addresses and its pause. */
+#define TRIES 4
+/* The table of sampled blocks is sized for a heap this large. */
+#define PLANNED_HEAP_BYTES (64ULL << 30)
+
+/* One module's gate to be. */
+struct job {
+	const struct gate_module *module, *lender;
+	uint64_t address;
+	const struct found_gate *reused; /* or NULL */
+	struct gate_image *image;
+	int fd;
+	bool is_loose; /* mapped, but not yet a gate that a later run would find */
+};
+
+static void clear_job(void *data)
+{
+	struct job *job = data;
+	g_clear_pointer(&job->image, gate_image_free);
+	auto_close(&job->fd);
+}
+
+static struct remote_script script_to_map_code(uint64_t address)
+{
+	return (struct remote_script){ {
+		{ "memfd_create", SYS_memfd_create, 2, { REMOTE_NAME, MFD_CLOEXEC } },
+		{ "mmap",
+		  SYS_mmap,
+		  6,
+		  { address, GATE_CODE_BYTES, PROT_READ | PROT_EXEC,
+		    MAP_PRIVATE | MAP_FIXED_NOREPLACE, REMOTE_FIRST_RESULT, 0 } },
+		{ "close", SYS_close, 1, { REMOTE_FIRST_RESULT } },
+	} };
+}
+
+static struct remote_script script_to_map_tables(void)
+{
+	return (struct remote_script){ {
+		{ "mmap",
+		  SYS_mmap,
+		  6,
+		  { 0, sizeof(struct gate_tables), PROT_READ | PROT_WRITE,
+		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, HW_GATE_MAP_OFFSET } },
+		{ "madvise",
+		  SYS_madvise,
+		  3,
+		  { REMOTE_FIRST_RESULT, sizeof(struct gate_tables), MADV_WIPEONFORK } },
+	} };
+}
+
+static void unmap(const struct visit *visit, uint64_t address, uint64_t bytes)
+{
+	struct remote_script script = { { { "munmap", SYS_munmap, 2, { address, bytes } } } };
+	remote_run(visit->remote, &script, &(struct error){ 0 }, &(int64_t){ 0 });
+}
+
+/* A launched program turns its shadow stack on only after it has been gated. */
+static bool may_have_shadow_stack(struct process *process, const char *status)
+{
+	const char *features = fields_find(status, "x86_Thread_features:");
+	if (features && g_str_has_prefix(features, "shstk"))
+		return true;
+
+	size_t length = 0;
+	g_autofree char *environment = process_read_file(process, "environ", &length);
+	for (size_t at = 0; at < length; at += strlen(environment + at) + 1) {
+		const char *setting = environment + at;
+		if (g_str_has_prefix(setting, "GLIBC_TUNABLES=") && strstr(setting, "SHSTK") &&
+		    !strstr(setting, "-SHSTK"))
+			return true;
+	}
+	return false;
+}
+
+static int check_process(const struct visit *visit, const char *status, struct error *err)
+{
+	const struct gates *gates = visit->gates;
+	uint32_t tracer = fields_number(status, "TracerPid:");
+
+	int rc = visit_check_owner(visit, err);
+	if (rc < 0)
+		return rc;
+	if (tracer && tracer != (uint32_t)gettid())
+		return error_set(err, -EBUSY,
+				 "process %u is already traced by %u; detach that debugger or "
+				 "tracer first, or leave out --inject",
+				 gates->pid, tracer);
+	if (may_have_shadow_stack(gates->process, status))
+		return error_set(err, -ENOTSUP,
+				 "process %u uses a shadow stack, which the gate's returns would "
+				 "violate; leave out --inject",
+				 gates->pid);
+	return 0;
+}
+
+/* Reads the process's code as it will be without the gates that earlier runs left. */
+static bool read_ungated(const struct visit *visit, uint64_t address, uint8_t *bytes, size_t length)
+{
+	if (!memory_read(visit->gates->memory, address, bytes, length))
+		return false;
+
+	for (guint i = 0; i < visit->survey.gates->len; i++) {
+		const GArray *patches =
+			((struct found_gate *)visit->survey.gates->pdata[i])->patches;
+		for (guint j = 0; j < patches->len; j++) {
+			const struct gate_patch *patch =
+				&g_array_index(patches, struct gate_patch, j);
+			uint64_t at = patch->address - address;
+			if (at < length && at + GATE_JUMP_BYTES <= length &&
+			    memcmp(bytes + at, patch->jump, GATE_JUMP_BYTES) == 0)
+				memcpy(bytes + at, patch->original, GATE_JUMP_BYTES);
+		}
+	}
+	return true;
+}
+
+static int refuse_code(const struct visit *visit, const struct gate_module *module,
+		       const char *function, bool probed, struct error *err)
+{
+	return error_set(
+		err, -EBUSY, "%s in %s has %s in process %u; %s", function, module->path,
+		probed ? "another tracer's breakpoint" : "been patched", visit->gates->pid,
+		probed ? "wait until that tracer or heapwatch has ended, or leave out --inject"
+		       : "remove the tool that hooks it, or restart the process without");
+}
+
+/* A probe further in would survive the jump, but its owner's stacks would end in the gate. */
+static int check_code(const struct visit *visit, const struct gate_module *module,
+		      struct error *err)
+{
+	const struct plan *plan = module->plan;
+
+	for (size_t i = 0; i < plan->redirect_count; i++) {
+		const struct redirect *function = &plan->redirects[i];
+		size_t length = MAX(function->moved_bytes, GATE_JUMP_BYTES);
+		uint8_t now[sizeof(function->bytes)];
+		if (!read_ungated(visit, gate_module_address(module, function->file_offset), now,
+				  length))
+			return error_set(err, -ESTALE,
+					 "process %u dropped %s while heapwatch was attaching",
+					 visit->gates->pid, module->path);
+		if (memcmp(now, function->bytes, length) != 0)
+			return refuse_code(visit, module, function->function,
+					   memchr(now, BREAKPOINT, length), err);
+	}
+	for (size_t i = 0; i < plan->probe_count; i++) {
+		uint8_t byte = 0;
+		memory_read(visit->gates->memory,
+			    gate_module_address(module, plan->probes[i].file_offset), &byte, 1);
+		if (byte == BREAKPOINT)
+			return refuse_code(visit, module, plan->probes[i].function, true, err);
+	}
+	return 0;
+}
+
+static int check_all_code(const struct visit *visit, const GArray *jobs, struct error *err)
+{
+	int rc = 0;
+	for (guint i = 0; i < jobs->len && rc == 0; i++)
+		rc = check_code(visit, g_array_index(jobs, struct job, i).module, err);
+	return rc;
+}
+
+/* Another file will do only if it is never unloaded. */
+static const struct gate_module *find_lender(const GArray *modules, const struct gate_module *own)
+{
+	if (own->plan->springboard.frame_bytes)
+		return own;
+	for (guint i = 0; i < modules->len; i++) {
+		const struct gate_module *other = &g_array_index(modules, struct gate_module, i);
+		if (other->plan->is_libc && other->plan->springboard.frame_bytes)
+			return other;
+	}
+	return NULL;
+}
+
+static int build(struct job *job, uint64_t address, uint64_t tables, struct error *err)
+{
+	g_clear_pointer(&job->image, gate_image_free);
+	job->address = address;
+	return gate_image_new(job->module, job->lender, address, tables, err, &job->image);
+}
+
+/* Threads may still be inside an old gate, so it is never unmapped or changed. */
+static int choose_address(struct visit *visit, struct job *job, struct error *err)
+{
+	for (guint i = 0; i < visit->survey.gates->len; i++) {
+		const struct found_gate *found = visit->survey.gates->pdata[i];
+		if (build(job, found->address, visit->survey.tables, err) < 0)
+			continue;
+		g_autoptr(GBytes) wanted =
+			g_bytes_new_static(job->image->bytes->data, job->image->bytes->len);
+		if (g_bytes_equal(wanted, found->bytes)) {
+			job->reused = found;
+			return 0;
+		}
+	}
+
+	uint64_t near = gate_module_address(job->module, job->module->plan->probes[0].file_offset);
+	g_autoptr(GArray) addresses = room_for_gate(&visit->room, near);
+	int rc = error_set(err, -ERANGE, GATE_NO_ROOM, job->module->path);
+	for (guint i = 0; i < addresses->len && rc == -ERANGE; i++)
+		rc = build(job, g_array_index(addresses, uint64_t, i), 0, err);
+	if (rc == 0)
+		room_take(&visit->room, job->address);
+	return rc;
+}
+
+static int plan_jobs(struct visit *visit, const GArray *modules, struct error *err, GArray *jobs)
+{
+	int rc = 0;
+
+	for (guint i = 0; i < modules->len && rc == 0; i++) {
+		const struct gate_module *module = &g_array_index(modules, struct gate_module, i);
+		if (gates_find(visit->gates, module->start))
+			continue;
+		struct job job = { .module = module,
+				   .lender = find_lender(modules, module),
+				   .fd = -1 };
+		rc = choose_address(visit, &job, err);
+		g_array_append_val(jobs, job);
+	}
+	return rc ?: check_all_code(visit, jobs, err);
+}
+
+static struct remote_script script_for_tables(const struct visit *visit)
+{
+	if (visit->gates->tables)
+		return (struct remote_script){ 0 };
+	return visit->survey.tables ? script_to_empty(visit->survey.tables)
+				    : script_to_map_tables();
+}
+
+static int check_calls(const struct visit *visit, const GArray *jobs, struct error *err)
+{
+	struct remote_script script = script_for_tables(visit);
+	int rc = remote_check(visit->remote, &script, err);
+
+	for (guint i = 0; i < jobs->len && rc == 0; i++) {
+		const struct job *job = &g_array_index(jobs, struct job, i);
+		script = script_to_map_code(job->address);
+		rc = job->reused ? 0 : remote_check(visit->remote, &script, err);
+	}
+	return rc;
+}
+
+static int map_code(const struct visit *visit, struct job *job, struct error *err)
+{
+	if (job->reused) {
+		job->fd = fcntl(job->reused->fd, F_DUPFD_CLOEXEC, 0);
+	} else {
+		struct remote_script script = script_to_map_code(job->address);
+		int rc = remote_run(visit->remote, &script, err, &(int64_t){ 0 });
+		if (rc < 0)
+			return rc;
+		g_autofree char *name =
+			g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, job->address,
+					job->address + GATE_CODE_BYTES);
+		job->is_loose = true;
+		job->fd = process_open_file(visit->gates->process, name, O_RDWR);
+	}
+	if (job->fd < 0 || !gate_claim(job->fd, visit->gates->settings.session))
+		return error_set(
+			err, -EPERM,
+			"cannot open the gate's file in process %u; run heapwatch as root, "
+			"with CAP_SYS_ADMIN",
+			visit->gates->pid);
+	return 0;
+}
+
+static int map_tables(const struct visit *visit, struct error *err, uint64_t *tables)
+{
+	struct remote_script script = script_for_tables(visit);
+	int64_t mapped = 0;
+	int rc = script.calls[0].name ? remote_run(visit->remote, &script, err, &mapped) : 0;
+
+	*tables = visit->gates->tables ?: visit->survey.tables ?: (uint64_t)mapped;
+	if (rc < 0 && mapped > 0)
+		unmap(visit, mapped, sizeof(struct gate_tables));
+	return rc;
+}
+
+static int write_code(struct job *job, uint64_t tables, struct error *err)
+{
+	int rc = job->reused ? 0 : build(job, job->address, tables, err);
+	if (rc < 0 || job->reused)
+		return rc;
+	if (!memory_write(job->fd, 0, job->image->bytes->data, job->image->bytes->len))
+		return error_errno(err, -errno, "writing the gate's code");
+	job->is_loose = false;
+	return 0;
+}
+
+static int map_all(const struct visit *visit, GArray *jobs, struct error *err, uint64_t *tables)
+{
+	int rc = 0;
+
+	for (guint i = 0; i < jobs->len && rc == 0; i++)
+		rc = map_code(visit, &g_array_index(jobs, struct job, i), err);
+	if (rc == 0)
+		rc = map_tables(visit, err, tables);
+	for (guint i = 0; i < jobs->len && rc == 0; i++)
+		rc = write_code(&g_array_index(jobs, struct job, i), *tables, err);
+
+	for (guint i = 0; i < jobs->len && rc != -ETIMEDOUT; i++) {
+		const struct job *job = &g_array_index(jobs, struct job, i);
+		if (job->is_loose)
+			unmap(visit, job->address, GATE_CODE_BYTES);
+	}
+	return rc;
+}
+
+static bool move_threads(const struct visit *visit, const GArray *moved)
+{
+	for (guint i = 0; i < visit->resume_points->len; i++) {
+		struct resume_point *point =
+			&g_array_index(visit->resume_points, struct resume_point, i);
+		uint64_t pc = point->thread ? point->thread->registers.rip : point->pc;
+
+		for (guint j = 0; j < moved->len; j++) {
+			struct moved_instruction one =
+				g_array_index(moved, struct moved_instruction, j);
+			if (pc == one.from && !resume_move(point, visit->gates->memory, one.to))
+				return false;
+		}
+	}
+	return true;
+}
+
+static bool redirect(const struct visit *visit, struct job *job)
+{
+	const GArray *patches = job->image->patches;
+	struct gate_header header;
+	memcpy(&header, job->image->bytes->data, sizeof(header));
+
+	struct gate *gate = g_new(struct gate, 1);
+	*gate = (struct gate){ job->module->start, MOVE_FD(job->fd), header.trap, job->address,
+			       g_array_ref(job->image->patches) };
+	g_ptr_array_add(visit->gates->installed, gate);
+
+	bool done = move_threads(visit, job->image->moved);
+	for (guint i = 0; i < patches->len && done; i++) {
+		const struct gate_patch *patch = &g_array_index(patches, struct gate_patch, i);
+		done = memory_write(visit->gates->memory, patch->address, patch->jump,
+				    GATE_JUMP_BYTES);
+	}
+	/* With only some of its functions gated, an allocator would seem to leak. */
+	if (!done)
+		gate_patches_undo(patches, visit->gates->memory);
+	return done;
+}
+
+static bool take_over(const struct visit *visit, uint64_t tables)
+{
+	struct gates *gates = visit->gates;
+	struct gate_settings settings = gates->settings;
+	settings.block_bits = CLAMP(g_bit_storage(PLANNED_HEAP_BYTES / settings.sample_bytes),
+				    GATE_MIN_BLOCK_BITS, GATE_MAX_BLOCK_BITS);
+
+	gates->tables = tables;
+	return visit_undo_patches(visit) &&
+	       memory_write(gates->memory, tables, &settings, sizeof(settings));
+}
+
+static int carry_out(const struct visit *visit, GArray *jobs, struct error *err)
+{
+	uint64_t tables = 0;
+	int rc = map_all(visit, jobs, err, &tables);
+	if (rc < 0)
+		return rc;
+
+	bool done = visit->gates->tables || take_over(visit, tables);
+	for (guint i = 0; i < jobs->len && done; i++)
+		done = redirect(visit, &g_array_index(jobs, struct job, i));
+	if (done)
+		return 0;
+	return error_set(err, process_has_ended(visit->gates->process) ? -ESRCH : -EIO,
+			 "process %u ended, or its code cannot be written; leave out --inject",
+			 visit->gates->pid);
+}
+
+static int try_once(struct gates *gates, const GArray *modules, bool in_earnest, struct error *err)
+{
+	AUTO(visit_end) struct visit *visit = visit_begin(gates);
+	g_autofree char *status = process_read_file(gates->process, "status", NULL) ?: g_strdup("");
+	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct job));
+	g_array_set_clear_func(jobs, clear_job);
+	if (!visit->room.maps->len)
+		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
+				 gates->pid);
+
+	int rc = check_process(visit, status, err) ?: plan_jobs(visit, modules, err, jobs);
+	if (rc < 0 || !jobs->len ||
+	    (!in_earnest && visit->caves->len && !fields_number(status, "Seccomp:")))
+		return rc;
+
+	rc = visit_hold(visit, err);
+	if (rc == 0)
+		rc = check_all_code(visit, jobs, err);
+	if (rc == 0)
+		rc = visit_prepare_calls(visit, err);
+	if (rc == 0)
+		rc = check_calls(visit, jobs, err);
+	return rc == 0 && in_earnest ? carry_out(visit, jobs, err) : rc;
+}
+
+int gates_install(struct gates *gates, const GArray *modules, struct error *err)
+{
+	int rc = -EEXIST;
+	for (int try = 0; try < TRIES && rc == -EEXIST; try++)
+		rc = try_once(gates, modules, true, err);
+	return rc;
+}
+
+int gates_check(struct gates *gates, const GArray *modules, struct error *err)
+{
+	return try_once(gates, modules, false, err);
+}

@@ -1,0 +1,88 @@
+/* gate/layout.h: what the gate's code, its stubs and its installer agree on.
+ *
+ * Each allocator's file gets one mapping of code: the header, the code of inside/, a stub for each
+ * function, and the list of patches. All of a process's gates share one mapping of tables, which
+ * are valid when they are all zero: a forked child gets them so, and a detach leaves them so. */
+#pragma once
+#include <stdint.h>
+
+#define GATE_NAME "heapwatch-gate"
+#define GATE_MAGIC 0x3165746167776800 /* changes with this file's structures */
+#define GATE_CODE_BYTES (64 << 10)
+#define GATE_JUMP_BYTES 5
+
+struct gate_header {
+	uint64_t magic;
+	uint32_t before, after, trap; /* offsets of the routines in inside/entry.S */
+	uint32_t patches, patch_count;
+	uint32_t padding;
+	uint64_t tables, counters, filter; /* addresses */
+};
+
+struct gate_patch {
+	uint64_t address;
+	uint8_t original[GATE_JUMP_BYTES];
+	uint8_t jump[GATE_JUMP_BYTES];
+};
+
+struct gate_settings {
+	uint64_t sample_bytes; /* 0 samples nothing */
+	uint64_t min_size_bytes, max_size_bytes;
+	uint64_t seed;
+	uint32_t session; /* never 0 while a run uses the gate */
+	uint32_t block_bits;
+};
+
+/* The gate has no TLS, so a counter belongs to a stretch of stack, and thereby to a thread.
+ * Gaps between samples have no memory, so it does not matter which counter a call meets. */
+#define GATE_STACK_SHIFT 16
+#define GATE_STACK_FACTOR 0x9e3779b1U
+#define GATE_COUNTER_BITS 14
+#define GATE_COUNTER_SHIFT 6
+
+struct gate_counter {
+	uint64_t bytes_left; /* the call that takes it to 0 is sampled; 0 is not drawn yet */
+	uint64_t outer_sp;   /* of a call under way that may make others, or 0 */
+	uint64_t slow_sp;    /* of the latest call that left the fast path */
+	uint64_t random;
+	uint64_t apart[4];
+};
+_Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache line each");
+
+/* The filter counts sampled blocks by the low bits of their address, so that blocks that are near
+ * in the heap are near in the cache. */
+#define GATE_FILTER_SHIFT 4
+#define GATE_FILTER_BYTES (1U << 22)
+
+#define GATE_MIN_BLOCK_BITS 18
+#define GATE_MAX_BLOCK_BITS 21
+#define GATE_WINDOW 32 /* a block is within this many places of its hash */
+
+struct gate_tables {
+	struct gate_settings settings;
+	_Alignas(64) uint64_t streams;
+	_Alignas(4096) struct gate_counter counters[1 << GATE_COUNTER_BITS];
+	uint8_t filter[GATE_FILTER_BYTES];
+	/* Complemented, or a search for leaks would find a pointer to every sampled block. */
+	uint64_t blocks[(1 << GATE_MAX_BLOCK_BITS) + GATE_WINDOW];
+};
+
+/* What a stub says of its function. Arguments count from 1, and 0 is none. */
+union gate_call {
+	struct {
+		uint32_t kind : 3; /* enum hw_call */
+		uint32_t size : 3, count : 3, pointer : 3;
+		uint32_t nests : 1;	  /* it may call others, which must not be sampled again */
+		uint32_t counted : 1;	  /* the stub has taken the size from the counter */
+		uint32_t frame_words : 8; /* from struct gate_pending to the return address */
+	};
+	uint32_t word;
+};
+
+/* On the stack during a call whose result the gate wants. Operator new has only the first two. */
+struct gate_pending {
+	uint64_t stub_word;
+	uint64_t size_bytes;
+	uint64_t pointer;
+	uint64_t sampled, released;
+};

@@ -1,0 +1,42 @@
+/* gate/remote.h: system calls that a held thread makes for us.
+ *
+ * They are written into a cave as a script, which ends by restoring the thread's signal mask and
+ * registers and going back to where it was. heapwatch stops the thread before that end and does it
+ * more exactly; but if heapwatch dies at any moment, the thread finds its own way back. */
+#pragma once
+#include "gate/room.h"
+#include "proc/hold.h"
+
+#define REMOTE_MAX_CALLS 3
+
+/* Arguments that stand for something else. */
+#define REMOTE_NAME 0xfffffffffffffff1	       /* the address of GATE_NAME */
+#define REMOTE_FIRST_RESULT 0xfffffffffffffff2 /* what the script's first call returned */
+
+struct remote_call {
+	const char *name; /* NULL ends a script */
+	uint32_t number;
+	unsigned argument_count;
+	uint64_t arguments[6];
+};
+
+struct remote_script {
+	struct remote_call calls[REMOTE_MAX_CALLS + 1];
+};
+
+struct remote;
+
+/* Chooses a thread and one of the caves, and changes nothing. The arguments must outlive it. */
+int remote_new(struct process *process, const struct hold *hold, int memory, const GArray *caves,
+	       const GArray *resume_points, struct error *err, struct remote **out);
+void remote_free(struct remote *remote);
+DEFINE_AUTO(struct remote, remote_free)
+
+/* Fails unless the thread's seccomp filters allow every call. */
+int remote_check(const struct remote *remote, const struct remote_script *script,
+		 struct error *err);
+
+/* Checks likewise, and makes every call, even after one has failed. That is a failure too, with the
+ * call's errno. After -ETIMEDOUT the thread is not held any more, so end the hold at once. */
+int remote_run(struct remote *remote, const struct remote_script *script, struct error *err,
+	       int64_t *first_result);

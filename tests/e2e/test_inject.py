@@ -1,0 +1,206 @@
+"""What --inject reports. With one sample in every byte, its figures have to be exact."""
+
+import shutil
+
+import pytest
+from test_containers import Container
+from test_mappings import mapped
+from test_sampling import standard_error
+
+from harness import Lab, Ledger, Profile, functions, last_ledger, lighter, workload_path
+from harness.targets import fork, profiles_of, wait_for_new_probes, wait_for_probes
+
+EVERY_BLOCK = ("--inject", "--sample-bytes", "1")
+
+
+def assert_estimates(profile: Profile, ledger: Ledger) -> None:
+    profile.assert_nothing_lost()
+    assert ledger
+    for function, exact in ledger.items():
+        size = exact["alloc_bytes"] // exact["allocs"]
+        for blocks, total in (("allocs", "alloc_bytes"), ("live_blocks", "live_bytes")):
+            margin = 3 * standard_error(exact[blocks], size, profile["sample_bytes"])
+            assert profile.usage(function)[total] == pytest.approx(exact[total], abs=margin)
+
+
+@pytest.mark.parametrize(
+    "program, allocator",
+    [
+        ("all_calls", "glibc"),
+        pytest.param("all_calls-jemalloc", "jemalloc", marks=pytest.mark.vm),
+        ("all_calls-tcmalloc", "tcmalloc"),
+        ("all_calls-mimalloc", "mimalloc"),
+        ("all_calls-static", "glibc"),
+        ("all_calls-static-jemalloc", "jemalloc"),
+        ("c_calls-musl", "musl"),
+        ("c_calls-static-musl", "musl"),
+    ],
+)
+def test_every_entry_point_counts_once_and_new_still_throws(
+    lab: Lab, program: str, allocator: str
+) -> None:
+    has_new = program.startswith("all_calls")
+    # Debian builds mimalloc as C, so its `new` aborts where others throw.
+    throws = ["fail 0", "fail 1", "fail_nothrow"] if has_new and allocator != "mimalloc" else []
+    target = lab.workload(program)
+    target.step(*throws)
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    ledger = target.step(*throws, "standard", *(["operators", "own"] if has_new else []))
+    profile = watch.stop().profile
+
+    profile.assert_matches(ledger)
+    assert profile["totals"]["live_bytes"] == sum(each["live_bytes"] for each in ledger.values())
+    assert (profile["allocator"], profile["mode"]) == (allocator, "inject")
+    for function in ledger:
+        for stack in profile.stacks(function):
+            # musl has no unwind tables, so its stacks are broken in every mode.
+            assert allocator == "musl" or (stack["complete"] and "main" in functions(stack))
+            assert not any("memfd" in frame["module"] for frame in stack["frames"])
+    target.assert_untouched()
+    assert target.finish() == 0
+
+
+@pytest.mark.parametrize("which, prefix", [(0, "calling_"), (1, "branching_")])
+def test_calls_branches_and_short_functions_are_moved(lab: Lab, which: int, prefix: str) -> None:
+    program = workload_path("odd_prologues")
+    command = [program, f"use {which} 101 48"]
+    result = lab.launch(command, *EVERY_BLOCK, "--allocator", f"{program}:{prefix}")
+    result.profile.assert_totals_match(last_ledger(result.stdout))
+
+
+def test_failed_and_moving_resizes(lab: Lab) -> None:
+    result = lab.launch([workload_path("calls"), "failures", "resizes"], *EVERY_BLOCK)
+    result.profile.assert_totals_match(last_ledger(result.stdout))
+
+
+@pytest.mark.parametrize(
+    "pairs, small, large, interval",
+    [(1_000_000, 24, 0, 16384), (4000, 0, 100_000, 0), (50_000, 192, 8000, 8192)],
+    ids=["small", "default", "alternating"],
+)
+def test_estimates_are_within_three_standard_errors(
+    lab: Lab, pairs: int, small: int, large: int, interval: int
+) -> None:
+    lab.env["HEAPWATCH_SEED"] = "1"
+    command = [workload_path("patterns"), f"alternate {pairs} {small} {large}"]
+    result = lab.launch(command, "--inject", *(["--sample-bytes", interval] if interval else []))
+    assert result.profile["sample_bytes"] == (interval or 512 << 10)
+    assert_estimates(result.profile, last_ledger(result.stdout))
+
+
+@pytest.mark.parametrize("library", ["", "libmimalloc.so.2"], ids=["glibc", "mimalloc"])
+def test_a_nested_call_has_no_second_chance(lab: Lab, library: str) -> None:
+    lab.env["HEAPWATCH_SEED"] = "1"
+    target = lab.workload("gated", env={"LD_PRELOAD": library})
+    watch = lab.attach(target.pid, "--inject", "--sample-bytes", "64k")
+    ledger = target.step("nest 100000 2048")
+    assert_estimates(watch.stop().profile, ledger)
+
+
+@pytest.mark.vm
+@pytest.mark.usefixtures("links")
+def test_threads_that_free_and_move_each_others_blocks_end_at_zero(lab: Lab) -> None:
+    target = lab.workload("gated", env={"LD_PRELOAD": "libjemalloc.so.2"})
+    watch = lab.attach(target.pid, "--inject", "--sample-bytes", "4k")
+    target.step("start", *["progress"] * lighter(30), "stop")
+    profile = watch.stop().profile
+    profile.assert_nothing_lost()
+    assert profile.usage("trade")["allocs"] > 1000
+    assert profile.usage("trade")["live_bytes"] == 0
+
+
+def test_no_free_is_missed_among_100000_sampled_blocks(lab: Lab) -> None:
+    target = lab.workload("blocks")
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    ledger = target.step("keep 100000 1008", "churn 1000 64", "drop 99999")
+    watch.stop().profile.assert_totals_match(ledger)
+
+
+def test_size_limits_apply(lab: Lab) -> None:
+    command = [workload_path("blocks"), "keep 10 100", "keep_more 7 500", "churn 3 900"]
+    profile = lab.launch(command, *EVERY_BLOCK, "--min-size", "101", "--max-size", "899").profile
+    assert profile["totals"]["alloc_bytes"] == 3500
+
+
+def test_mappings_are_the_programs_own_and_no_others(lab: Lab) -> None:
+    target = lab.workload("mapper")
+    watch = lab.attach(target.pid, "--inject")
+    ledger = target.step("big_blocks", "map 0 12")
+    profile = watch.stop().profile
+    profile.assert_totals_match(ledger)
+    assert mapped(profile) == {"map_region": (1, 12)}
+
+
+@pytest.mark.vm
+def test_a_followed_child_is_counted_on_its_own(lab: Lab) -> None:
+    target = lab.workload("lifecycle")
+    watch = lab.attach(target.pid, *EVERY_BLOCK, "--follow-forks")
+    target.step("keep 10 100")
+    child = fork(target)
+    wait_for_probes(watch, child)
+    of_child = target.step("drop 4", "keep_later 30 200", "drop 5")
+    of_parent = target.step("exit 0", "drop 3")
+    result = watch.stop()
+    profiles_of(result, child)[0].assert_totals_match(of_child)
+    profiles_of(result, target.pid)[0].assert_totals_match(of_parent)
+
+
+def test_a_child_that_is_not_followed_leaves_its_parents_blocks_alone(lab: Lab) -> None:
+    target = lab.workload("lifecycle")
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    target.step("keep 10 100")
+    fork(target)
+    ledger = target.step("drop 10", "keep_later 30 200", "exit 0", "drop 3")
+    watch.stop().profile.assert_totals_match(ledger)
+
+
+def test_exec_into_another_allocator(lab: Lab) -> None:
+    successor = workload_path("all_calls-tcmalloc")
+    target = lab.workload("lifecycle", env={"NEXT_PROGRAM": str(successor)})
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    ledger_before = target.step("keep 10 100")
+    target.step("exec")
+    wait_for_new_probes(watch, target.pid, "libtcmalloc")
+    ledger_after = target.step("standard", "operators")
+    before, after = watch.stop().profiles
+    before.assert_totals_match(ledger_before)
+    after.assert_matches(ledger_after)
+    target.assert_untouched()
+
+
+def test_allocator_loaded_later(lab: Lab) -> None:
+    target = lab.workload("changing_code")
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    target.step("load_allocator")
+    wait_for_new_probes(watch, target.pid, "libmimalloc")
+    ledger = target.step("use_allocator 1001 72")
+    assert watch.stop().profile.usage("use_allocator") == ledger["use_allocator"]
+    target.assert_untouched()
+
+
+def test_main_thread_that_leaves(lab: Lab) -> None:
+    target = lab.workload("lifecycle")
+    target.step("leave_thread")
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    ledger = target.step("keep 10 100", "drop 3")
+    watch.stop().profile.assert_totals_match(ledger)
+    target.assert_untouched()
+
+
+def test_container(lab: Lab) -> None:
+    container = Container(lab, "blocks")
+    shutil.copy(container.debug_file, container.debug_path)
+    target, pid = container.start()
+    watch = lab.attach(pid, *EVERY_BLOCK)
+    ledger = target.step("keep 10 100", "drop 3")
+    watch.stop().profile.assert_totals_match(ledger)
+
+
+def test_the_estimated_slowdown_is_a_fraction_of_that_of_probes(lab: Lab) -> None:
+    target = lab.workload("busy")
+    target.step("start 1")
+    watch = lab.attach(target.pid)
+    watch.process.wait_for_stderr("slowdown.*--inject")
+    probed = watch.stop().profile["estimated_slowdown"]
+    gated = lab.attach(target.pid, "--inject", "-d", "0.3").wait().profile["estimated_slowdown"]
+    assert 0 < gated < probed / 10
