@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "service/config_keys.h"
+#include "service/value_text.h"
 
 #define MAX_FILE_BYTES (256 << 10)
 #define MAX_LINE_BYTES 1024
@@ -71,14 +72,6 @@ static void end_section(struct parser *parser)
 		watch->profile_for_ns = DEFAULT_PROFILE_FOR_NS;
 }
 
-/* People quote values as other formats need. */
-static char *unquoted(const char *text)
-{
-	size_t length = strlen(text);
-	bool quoted = length >= 2 && strchr("\"'", *text) && text[length - 1] == *text;
-	return g_strndup(text + quoted, length - 2 * quoted);
-}
-
 static void begin_watch(struct parser *parser, const char *name)
 {
 	GPtrArray *watches = parser->config->watches;
@@ -119,8 +112,8 @@ static void begin_section(struct parser *parser, const char *line)
 	if (!strchr(";#", *rest)) {
 		fail(parser, parser->line, "put a section on a line of its own, as [watch NAME]");
 	} else if (word == strlen("watch") && g_ascii_strncasecmp(title, "watch", word) == 0) {
-		g_autofree char *name = unquoted(g_strchug(title + word));
-		begin_watch(parser, name);
+		g_autofree char *name = value_text_read(g_strchug(title + word));
+		begin_watch(parser, name ?: title + word);
 	} else if (g_ascii_strcasecmp(title, "daemon") != 0) {
 		fail(parser, parser->line, "unknown section [%s]; use [daemon] or [watch NAME]",
 		     title);
@@ -176,12 +169,16 @@ static void refuse_key(struct parser *parser, const char *name)
 
 static void set_key(struct parser *parser, const struct config_key *key, const char *value)
 {
-	g_autofree char *text = unquoted(value);
+	g_autofree char *text = value_text_read(value);
 	uint32_t bit = 1U << (key - parser->keys);
 	struct error cause;
 
 	if (parser->keys_given & bit && !key->type->repeats)
 		fail(parser, parser->line, "%s is given twice in this section; keep one",
+		     key->name);
+	else if (!text)
+		fail(parser, parser->line,
+		     "%s: a quote is left open, or has text after it; quote the whole value",
 		     key->name);
 	else if (!*text)
 		fail(parser, parser->line, "%s has no value; give one, or remove the line",
@@ -224,8 +221,7 @@ int config_parse(const char *path, const char *text, size_t length, struct error
 	g_auto(GStrv) lines = g_regex_split_simple("\r*\n|\r", copy->str, G_REGEX_RAW, 0);
 	struct parser parser = { path, lines, .config = config, .err = err };
 
-	static char comment_marks[] = ";#";
-	ini_inline_comment_prefixes = comment_marks;
+	ini_allow_inline_comments = false; /* it would find them inside quotes too */
 	ini_max_line = MAX_LINE_BYTES;
 	ini_stop_on_first_error = true;
 	int bad_line = ini_parse_stream(give_line, &parser, take_pair, &parser);

@@ -9,8 +9,10 @@
 #include "base/units.h"
 #include "heapwatch/sampling.h"
 #include "heapwatch/target.h"
+#include "service/value_text.h"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
+#define MOST_BUDGET 100 /* no estimate of the slowdown is as high */
 #define YEAR_NS (NS_PER_S * 86400 * 365)
 
 /* Exact, unlike units_size and units_time. */
@@ -44,7 +46,8 @@ static struct units_text exact_time(uint64_t ns)
 
 static void write_line(const struct config_key *key, const char *value, GString *out)
 {
-	g_string_append_printf(out, "%s = %s\n", key->name, value);
+	g_autofree char *text = value_text_write(value);
+	g_string_append_printf(out, "%s = %s\n", key->name, text);
 }
 
 static int check_range(const struct config_key *key, const char *text, uint64_t value,
@@ -73,8 +76,12 @@ static void write_size(const struct config_key *key, const void *field, GString 
 
 static int read_time(const struct config_key *key, const char *text, struct error *err, void *field)
 {
-	int rc = units_parse_time(text, err, field);
-	return rc < 0 ? rc : check_range(key, text, *(uint64_t *)field, exact_time, err);
+	uint64_t *ns = field;
+	int rc = units_parse_time(text, err, ns);
+	if (rc < 0)
+		return rc;
+	*ns = (*ns + NS_PER_MS / 2) / NS_PER_MS * NS_PER_MS; /* as exact_time shows it */
+	return check_range(key, text, *ns, exact_time, err);
 }
 
 static void write_time(const struct config_key *key, const void *field, GString *out)
@@ -239,13 +246,16 @@ static int read_budget(const struct config_key *key G_GNUC_UNUSED, const char *t
 	if (rc == 0 && *(double *)field <= 0)
 		return error_set(err, -ERANGE,
 				 "any probe costs something; give more than 0%%, or none");
+	if (rc == 0 && *(double *)field > MOST_BUDGET)
+		return error_set(err, -ERANGE, "'%s' is too much; give at most %d%%, or none", text,
+				 100 * MOST_BUDGET);
 	return rc;
 }
 
 static void write_budget(const struct config_key *key, const void *field, GString *out)
 {
 	double budget = *(const double *)field;
-	g_autofree char *text = g_strdup_printf("%.10g%%", 100 * budget);
+	g_autofree char *text = g_strdup_printf("%.15g%%", 100 * budget);
 	write_line(key, budget ? text : "none", out);
 }
 

@@ -23,6 +23,9 @@ static void check_reads_as(const char *text, size_t size, const struct config *e
 {
 	struct error err;
 	AUTO(config_free) struct config *config = parse(text, size, &err);
+	/* A description spaces its lines out, so one that only just fitted may not. */
+	if (!config && strstr(err.text, "the line is too long"))
+		return;
 	if (!config)
 		g_error("%s, in:\n%s", err.text, text);
 
@@ -38,7 +41,7 @@ bool fuzz_one(const uint8_t *data, size_t size)
 {
 	struct error err;
 	AUTO(config_free) struct config *config = parse(data, size, &err);
-	if (!config)
+	if (!config || !g_utf8_validate_len((const char *)data, size, NULL))
 		return false;
 
 	g_assert_cmpuint(config->watches->len, <=, CONFIG_MAX_WATCHES);

@@ -65,6 +65,22 @@ Test(config, reads_the_same_as_people_save_it)
 	}
 }
 
+Test(config, quotes_keep_blanks_and_comment_marks)
+{
+	static const char *const cases[][2] = {
+		{ "name = \"Worker #2\" # why", "\nname = \"Worker #2\"\n" },
+		{ "name = 'a '", "\nname = \"a \"\n" },
+		{ "name = '\"a\" #b'", "\nname = '\"a\" #b'\n" },
+		{ "name = it's ; why", "\nname = it's\n" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_autofree char *text = g_strconcat("[watch a]\n", cases[i][0], NULL);
+		g_autofree char *reading = reading_of(text);
+		cr_expect(strstr(reading, cases[i][1]), "%s", reading);
+	}
+}
+
 Test(config, an_error_names_its_line_and_cause)
 {
 	static const char *const cases[][2] = {
@@ -75,6 +91,9 @@ Test(config, an_error_names_its_line_and_cause)
 		{ "[daemon", "f:1: put a section on a line of its own" },
 		{ "[daemon]\nkeep", "f:2: 'keep' is not a setting" },
 		{ "[daemon]\nkeep =", "f:2: keep has no value" },
+		{ "[daemon]\ngroup = ; why", "f:2: group has no value" },
+		{ "[daemon]\ngroup = \"a ; b", "f:2: group: a quote is left open" },
+		{ "[watch a]\nbudget = 99999999999", "f:2: budget: '99999999999' is too much" },
 		{ "[daemon]\nkeep = 1d\nkeep = 2d", "f:3: keep is given twice" },
 		{ "[daemon]\ninterval = 1ms", "f:2: interval: '1ms' is too little" },
 		{ "[daemon]\nstate_dir = here", "f:2: state_dir: 'here' is not an absolute path" },
