@@ -2,12 +2,19 @@
 
 #include <glib.h>
 
+#define CUT "..."
+
 int error_set(struct error *err, int code, const char *fmt, ...)
 {
 	va_list args;
 	va_start(args, fmt);
-	g_vsnprintf(err->text, sizeof(err->text), fmt, args);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
 	va_end(args);
+
+	size_t length = g_strlcpy(err->text, text, sizeof(err->text));
+	size_t half = sizeof(err->text) / 2;
+	if (length >= sizeof(err->text))
+		g_snprintf(err->text + half, half, CUT "%s", text + length - (half - sizeof(CUT)));
 	return err->code = code;
 }
 

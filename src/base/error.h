@@ -6,7 +6,7 @@ struct error {
 	char text[512]; /* what failed, on what, and the remedy if we know one */
 };
 
-/* Sets the text as given, and returns code. */
+/* Sets the text, and returns code. One that is too long loses its middle, and keeps its remedy. */
 int error_set(struct error *err, int code, const char *fmt, ...)
 	__attribute__((format(printf, 3, 4)));
 
