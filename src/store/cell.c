@@ -39,6 +39,8 @@ struct cell cell_of_member(const struct column *column, const void *row,
 
 	switch (column->type) {
 	case COLUMN_FIGURE:
+	case COLUMN_RATE:
+	case COLUMN_LEVEL:
 		return integer_unless(*(const int64_t *)member, NOT_MEASURED);
 	case COLUMN_STATUS:
 		return integer_unless(*(const int *)member, -1);
@@ -122,6 +124,20 @@ static bool set_number(const struct cell *cell, const struct column *column, voi
 	return true;
 }
 
+static bool is_figure(const struct cell *cell)
+{
+	return cell->type == SQLITE_INTEGER && cell->integer > -CELL_FIGURE_LIMIT &&
+	       cell->integer < CELL_FIGURE_LIMIT;
+}
+
+static bool may_be_unmeasured(const struct column *column, const char *member)
+{
+	if (column->type != COLUMN_RATE)
+		return column->most || column->optional;
+	const struct trend *trend = (const void *)(member - offsetof(struct trend, bytes_per_hour));
+	return trend->verdict != VERDICT_GROWING;
+}
+
 bool cell_to_member(const struct cell *cell, const struct column *column,
 		    const struct process_snapshot *process, void *row)
 {
@@ -130,11 +146,13 @@ bool cell_to_member(const struct cell *cell, const struct column *column,
 
 	switch (column->type) {
 	case COLUMN_FIGURE:
+	case COLUMN_RATE:
+	case COLUMN_LEVEL:
 		*(int64_t *)member = is_null ? NOT_MEASURED : cell->integer;
-		return is_null || cell->type == SQLITE_INTEGER;
+		return is_null ? may_be_unmeasured(column, member) : is_figure(cell);
 	case COLUMN_AGE:
 		*(int64_t *)member = is_null ? NOT_MEASURED : count_back(process, cell->integer);
-		return is_null || cell->type == SQLITE_INTEGER;
+		return is_null || is_figure(cell);
 	case COLUMN_STATUS:
 		*(int *)member = is_null ? -1 : (int)cell->integer;
 		return is_null || cell_is_below(cell, UINT8_MAX + 1);

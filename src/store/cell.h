@@ -4,6 +4,9 @@
 
 #include "store/tables.h"
 
+/* Every figure is nearer to 0 than this, so that the difference of two always fits. */
+#define CELL_FIGURE_LIMIT (1LL << 62)
+
 struct cell {
 	int type; /* SQLITE_NULL, SQLITE_INTEGER, SQLITE_FLOAT or SQLITE_TEXT */
 	int64_t integer;

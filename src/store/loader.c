@@ -1,6 +1,7 @@
 #include "store/loader.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "model/figures.h"
 #include "model/name_pool.h"
@@ -8,6 +9,7 @@
 
 /* Far above what a walk takes; it keeps recursion over a stack tree bounded. */
 #define MOST_FRAMES 4096
+#define MOST_SUM (1ULL << 60)
 
 enum {
 	KEY_PROCESS,
@@ -18,6 +20,7 @@ enum {
 struct loader {
 	struct database *db;
 	GPtrArray *names;  /* by id */
+	GHashTable *sums;  /* column -> the sum of its magnitudes, in the snapshot being loaded */
 	GHashTable *trees; /* process id -> a process_snapshot with only its nodes and locations */
 };
 
@@ -43,9 +46,10 @@ static void load_names(struct loader *loader)
 struct loader *loader_new(struct database *db)
 {
 	struct loader *loader = g_new(struct loader, 1);
-	*loader = (struct loader){ db, g_ptr_array_new_with_free_func(g_free),
-				   g_hash_table_new_full(NULL, NULL, NULL,
-							 (GDestroyNotify)process_snapshot_unref) };
+	*loader = (struct loader){
+		db, g_ptr_array_new_with_free_func(g_free), g_hash_table_new(NULL, NULL),
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)process_snapshot_unref)
+	};
 	load_names(loader);
 	return loader;
 }
@@ -55,6 +59,7 @@ void loader_free(struct loader *loader)
 	if (!loader)
 		return;
 	g_ptr_array_unref(loader->names);
+	g_hash_table_unref(loader->sums);
 	g_hash_table_unref(loader->trees);
 	g_free(loader);
 }
@@ -196,6 +201,21 @@ static int *find_columns(struct loader *loader, const struct table_spec *table, 
 	return indexes;
 }
 
+/* Reports add up any of a column's rows, in any processes, without a check for overflow. */
+static void check_sums(struct loader *loader, const struct table_spec *table, const double *sums)
+{
+	for (size_t i = 0; i < table->column_count; i++) {
+		const struct column *column = &table->columns[i];
+		if (column->type != COLUMN_FIGURE && column->type != COLUMN_RATE)
+			continue;
+		size_t sum = GPOINTER_TO_SIZE(g_hash_table_lookup(loader->sums, column)) +
+			     (size_t)MIN(sums[i], 2.0 * MOST_SUM);
+		if (sum > MOST_SUM)
+			corrupt(loader, table->name, column->name);
+		g_hash_table_insert(loader->sums, (void *)column, GSIZE_TO_POINTER(sum));
+	}
+}
+
 static void load_table(struct loader *loader, const struct table_spec *table, int64_t snapshot_id,
 		       int64_t process_id, struct process_snapshot *process)
 {
@@ -210,6 +230,7 @@ static void load_table(struct loader *loader, const struct table_spec *table, in
 					       " ORDER BY position",
 					       table->name);
 	g_autofree int *indexes = find_columns(loader, table, query);
+	g_autofree double *sums = g_new0(double, table->column_count);
 	int64_t count = 0;
 
 	DATABASE_BIND(query, cell_of_integer(process_id), cell_of_integer(snapshot_id));
@@ -223,8 +244,10 @@ static void load_table(struct loader *loader, const struct table_spec *table, in
 							  : cell_of_result(query, indexes[i]);
 			if (!cell_to_member(&cell, &table->columns[i], process, row))
 				corrupt(loader, table->name, table->columns[i].name);
+			sums[i] += fabs((double)cell.integer);
 		}
 	}
+	check_sums(loader, table, sums);
 }
 
 struct snapshot *loader_load(struct loader *loader, const struct moment *moment)
@@ -237,6 +260,7 @@ struct snapshot *loader_load(struct loader *loader, const struct moment *moment)
 	uint64_t checksum = moment->wall_time_ns ^ moment->time_ns;
 	uint64_t live_bytes = 0;
 
+	g_hash_table_remove_all(loader->sums);
 	snapshot->wall_time_ns = moment->wall_time_ns;
 	DATABASE_BIND(query, cell_of_integer(moment->id));
 	while (database_step(db, query)) {

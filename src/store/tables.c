@@ -7,7 +7,12 @@
 	{                                                                                          \
 		name, COLUMN_##type, PLACE(member), UINT64_MAX, false                              \
 	}
-#define FIGURE(name, member) COLUMN(name, FIGURE, member)
+#define FIGURE(name, member)                                                                       \
+	{                                                                                          \
+		name, COLUMN_FIGURE, PLACE(member), 0, false                                       \
+	}
+#define MAYBE(name, member) COLUMN(name, FIGURE, member)
+#define LEVEL(name, member) COLUMN(name, LEVEL, member)
 #define NUMBER(name, member, most)                                                                 \
 	{                                                                                          \
 		name, COLUMN_NUMBER, PLACE(member), most, false                                    \
@@ -22,10 +27,10 @@
 	FIGURE("allocs", usage.allocs), FIGURE("frees", usage.frees),                              \
 		FIGURE("alloc_bytes", usage.alloc_bytes),                                          \
 		FIGURE("live_blocks", usage.live_blocks), FIGURE("live_bytes", usage.live_bytes),  \
-		FIGURE("peak_bytes", usage.peak_bytes), FIGURE("temporary", usage.temporary)
+		FIGURE("peak_bytes", usage.peak_bytes), MAYBE("temporary", usage.temporary)
 #define TREND(prefix, trend)                                                                       \
 	NUMBER(prefix "verdict", trend.verdict, VERDICT_SHRINKING),                                \
-		FIGURE(prefix "bytes_per_hour", trend.bytes_per_hour)
+		COLUMN(prefix "bytes_per_hour", RATE, trend.bytes_per_hour)
 
 /* Captures hold these as numbers, so new values go at the end. */
 _Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_INJECT == 2 && STACK_BROKEN == 2 &&
@@ -56,24 +61,24 @@ static const struct column process_columns[] = {
 	NUMBER("end_reason", end.reason, END_BUDGET),
 	COLUMN("end_status", STATUS, end.status),
 	USAGE(totals),
-	FIGURE("reallocs", reallocs),
-	FIGURE("live_bytes_error", live_bytes_error),
+	MAYBE("reallocs", reallocs),
+	MAYBE("live_bytes_error", live_bytes_error),
 	TREND("", trend),
 	NUMBER("trend_window_ns", trend_window_ns, INT64_MAX),
 	FIGURE("dropped_allocs", quality.dropped_allocs),
 	FIGURE("dropped_frees", quality.dropped_frees),
 	FIGURE("dropped_mappings", quality.dropped_mappings),
-	FIGURE("unknown_frees", quality.unknown_frees),
+	MAYBE("unknown_frees", quality.unknown_frees),
 	FIGURE("uncertain_blocks", quality.uncertain_blocks),
 	FIGURE("uncertain_bytes", quality.uncertain_bytes),
 	FIGURE("incomplete_stacks", quality.incomplete_stacks),
 	NUMBER("hit_memory_limit", quality.hit_memory_limit, true),
-	FIGURE("rss_bytes", memory.rss_bytes),
-	FIGURE("anon_bytes", memory.anon_bytes),
-	FIGURE("anon_at_attach_bytes", memory.anon_at_attach_bytes),
-	FIGURE("pinned_page_bytes", memory.pinned_page_bytes),
-	FIGURE("cgroup_limit_bytes", memory.cgroup_limit_bytes),
-	FIGURE("cgroup_used_bytes", memory.cgroup_used_bytes),
+	MAYBE("rss_bytes", memory.rss_bytes),
+	MAYBE("anon_bytes", memory.anon_bytes),
+	MAYBE("anon_at_attach_bytes", memory.anon_at_attach_bytes),
+	MAYBE("pinned_page_bytes", memory.pinned_page_bytes),
+	LEVEL("cgroup_limit_bytes", memory.cgroup_limit_bytes),
+	LEVEL("cgroup_used_bytes", memory.cgroup_used_bytes),
 	TREND("anon_", memory.anon_trend),
 };
 #undef ROW
@@ -84,17 +89,17 @@ static const struct column stack_columns[] = {
 	NUMBER("stack_end", end, STACK_BROKEN),
 	USAGE(usage),
 	TREND("", trend),
-	FIGURE("live_bytes_error", live_bytes_error),
-	FIGURE("min_size_bytes", min_size_bytes),
-	FIGURE("max_size_bytes", max_size_bytes),
-	FIGURE("min_lifetime_ns", min_lifetime_ns),
-	FIGURE("mean_lifetime_ns", mean_lifetime_ns),
-	FIGURE("max_lifetime_ns", max_lifetime_ns),
+	MAYBE("live_bytes_error", live_bytes_error),
+	LEVEL("min_size_bytes", min_size_bytes),
+	LEVEL("max_size_bytes", max_size_bytes),
+	LEVEL("min_lifetime_ns", min_lifetime_ns),
+	LEVEL("mean_lifetime_ns", mean_lifetime_ns),
+	LEVEL("max_lifetime_ns", max_lifetime_ns),
 	COLUMN("oldest_live_at_ns", AGE, oldest_live_ns),
-	FIGURE("migrated_cpu", migrated_cpu),
-	FIGURE("lifetime_overlaps", lifetime_overlaps),
-	FIGURE("same_alloc_cpu", same_alloc_cpu),
-	FIGURE("same_free_cpu", same_free_cpu),
+	MAYBE("migrated_cpu", migrated_cpu),
+	MAYBE("lifetime_overlaps", lifetime_overlaps),
+	MAYBE("same_alloc_cpu", same_alloc_cpu),
+	MAYBE("same_free_cpu", same_free_cpu),
 };
 #undef ROW
 
@@ -125,7 +130,7 @@ static const struct column size_columns[] = {
 static const struct column timeline_columns[] = {
 	NUMBER("time_ns", time_ns, INT64_MAX),
 	FIGURE("live_bytes", live_bytes),
-	FIGURE("rss_bytes", rss_bytes),
+	MAYBE("rss_bytes", rss_bytes),
 };
 #undef ROW
 

@@ -4,7 +4,9 @@
 #include "model/snapshot.h"
 
 enum column_type {
-	COLUMN_FIGURE, /* int64_t; NULL is NOT_MEASURED */
+	COLUMN_FIGURE, /* int64_t, which reports add up; NULL is NOT_MEASURED, unless `most` is 0 */
+	COLUMN_RATE,   /* the same, in a struct trend; never NULL while that is growing */
+	COLUMN_LEVEL,  /* int64_t, which is never added up; NULL is NOT_MEASURED */
 	COLUMN_NUMBER, /* unsigned, bool or enum, up to `most` */
 	COLUMN_STATUS, /* int; NULL is -1 */
 	COLUMN_NODE,   /* NULL is NO_NODE */

@@ -3,6 +3,8 @@
 #include <sqlite3.h>
 
 #include "base/clock.h"
+#include "model/figures.h"
+#include "model/leaks.h"
 #include "store/reader.h"
 #include "store/writer.h"
 #include "support/fuzz.h"
@@ -114,7 +116,7 @@ static const char *write_edited(const struct edit *edits, size_t count)
 
 bool fuzz_one(const uint8_t *data, size_t size)
 {
-	uint8_t variant = TAKE(uint8_t, data, size);
+	uint16_t variant = TAKE(uint16_t, data, size);
 	struct edit edits[MOST_EDITS];
 	size_t count = 0;
 
@@ -138,6 +140,23 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	return rc == 0;
 }
 
+static struct leak_scan *scan_of(const struct process_snapshot *process)
+{
+	struct leak_scan *scan = leak_scan_new();
+	struct stack_leaks leaks = {
+		.node = process_stack(process, 0)->node,
+		.leaked = { 1, 64, 1, 32 },
+		.reachable_blocks = 1,
+		.reachable_bytes = 4096,
+		.holder = { ROOT_GLOBAL, 0, "cache", BUILT_MODULE,
+			    process_stack(process, 1)->node },
+	};
+
+	scan->processes = 1;
+	g_array_append_val(scan->stacks, leaks);
+	return scan;
+}
+
 static struct snapshot *snapshot_after(int64_t minutes)
 {
 	struct snapshot *snapshot = snapshot_new();
@@ -157,6 +176,7 @@ static struct snapshot *snapshot_after(int64_t minutes)
 	process->size_classes[6] = (struct size_class){ 2, 2 };
 	g_array_append_val(process->timeline, point);
 	g_ptr_array_add(process->warnings, g_strdup("Something was missed."));
+	process->leaks = scan_of(process);
 	build_stack(build_process(snapshot, 43, "child"), "", held(1, 8));
 	return snapshot;
 }
@@ -201,10 +221,10 @@ void fuzz_seeds(void)
 	make_good();
 	/* The one edit renames a function. */
 	for (unsigned i = 0; i < REPORT_VARIANTS; i++) {
-		struct {
-			uint8_t variant;
+		struct __attribute__((packed)) {
+			uint16_t variant;
 			struct edit edit;
-		} input = { i * (REPORT_VARIANTS + 1), { EDIT_TEXT, 6, 1, "\033[2J<a>;" } };
+		} input = { i * (3 * REPORT_VARIANTS + 1), { EDIT_TEXT, 6, 1, "\033[2J<a>;" } };
 		seed(&input, sizeof(input));
 	}
 }

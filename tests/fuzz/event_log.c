@@ -11,6 +11,7 @@
 #include "support/reports.h"
 
 #define PROGRAM 1
+#define WIDE 1000000000000000000 /* in a log's text, it leaves room for the digits of any other */
 
 /* These replace GLib's, because ASan does not see a read past a mapped file. */
 GMappedFile *g_mapped_file_new(const char *filename, gboolean writable G_GNUC_UNUSED,
@@ -80,7 +81,7 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	struct snapshot *last = snapshots->pdata[snapshots->len - 1];
 	for (guint i = 0; i < last->processes->len; i++)
 		check_balance(snapshot_process(last, i));
-	check_report(last, snapshots->pdata[snapshots->len / 2], data[size - 1]);
+	check_report(last, snapshots->pdata[snapshots->len / 2], data[size - 1] + (flags & 8) * 32);
 	return last->processes->len && snapshot_process(last, 0)->totals.allocs;
 }
 
@@ -92,9 +93,9 @@ static void write_good(const char *path)
 		{ EVENT_THREAD, .thread = { "main", false } },
 		{ EVENT_ALLOC, .block = { 0x100, 64, 7 } },
 		{ EVENT_ALLOC, .block = { 0x200, 4096, 7 } },
-		{ EVENT_TICK, .memory = { 1 << 20, 1 << 19 } },
+		{ EVENT_TICK, .memory = { WIDE, WIDE } },
 		{ EVENT_FREE, .block = { .address = 0x100 } },
-		{ EVENT_LOSS, .loss = { 1, 1, 0, 1 } },
+		{ EVENT_LOSS, .loss = { WIDE, WIDE, 0, 1 } },
 		{ EVENT_ALLOC, .block = { 0x100, 32, 7 } },
 		{ EVENT_DEFERRED_FREE, .block = { .address = 0x200 } },
 		{ .kind = EVENT_END },

@@ -56,7 +56,7 @@ $(eval $(call fuzz_fixture,allocator.so,tests/fuzz/fixtures/allocator.c,-s -fno-
 run_fuzzer = rm -rf $(FUZZ_OUT)/$(1).seeds && mkdir -p $(2) && \
 	G_SLICE=always-malloc $(FUZZ_OUT)/$(1) -timeout=20 -artifact_prefix=$(FUZZ_OUT)/$(1).failed- \
 		$(3) $(2) $(FUZZ_OUT)/$(1).seeds >$(FUZZ_OUT)/$(1).log 2>&1 || \
-	{ grep -v '^\#[0-9]' $(FUZZ_OUT)/$(1).log | tail -n 80; exit 1; }; \
+	{ grep -avE '^\#[0-9]|NEW_FUNC' $(FUZZ_OUT)/$(1).log | tail -n 80; exit 1; }; \
 	awk '/INITED/ { seeds = $$4 } /DONE/ { printf "  FUZZ    $(1): %s runs, %s edges (%s from seeds)\n", \
 		substr($$1, 2), $$4, seeds }' $(FUZZ_OUT)/$(1).log
 

@@ -51,7 +51,8 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	check_printed_size(bytes);
 	g_assert_true(g_ascii_isdigit(*units_time(ns).text));
 	g_assert_true(share >= 0 && isfinite(share));
-	if (g_ascii_string_to_unsigned(text, 10, 0, 1ULL << 53, &plain, NULL))
+	if (g_ascii_isdigit(*text) &&
+	    g_ascii_string_to_unsigned(text, 10, 0, 1ULL << 53, &plain, NULL))
 		g_assert_true(is_size && bytes == plain);
 	return is_size || is_time || is_percent;
 }

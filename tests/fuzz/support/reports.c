@@ -5,7 +5,6 @@
 #include "model/comparison.h"
 #include "model/difference.h"
 #include "model/figures.h"
-#include "report/report.h"
 #include "support/fuzz.h"
 
 static const char *const other_formats[] = {
@@ -53,11 +52,11 @@ static bool has_difference(const struct snapshot *snapshot)
 	return snapshot->processes->len && snapshot_process(snapshot, 0)->is_difference;
 }
 
-void check_report(struct snapshot *snapshot, struct snapshot *earlier, uint8_t variant)
+void check_report(struct snapshot *snapshot, struct snapshot *earlier, uint16_t variant)
 {
 	unsigned form = variant % REPORT_VARIANTS;
 	unsigned metric = variant / REPORT_VARIANTS % METRIC_COUNT;
-	unsigned subtraction = variant / REPORT_VARIANTS / METRIC_COUNT;
+	unsigned subtraction = variant / REPORT_VARIANTS / METRIC_COUNT % 3;
 	const char *format = form < VIEW_COUNT ? "text" : other_formats[form - VIEW_COUNT];
 	g_autoptr(GPtrArray) history = g_ptr_array_new();
 	AUTO(snapshot_unref) struct snapshot *difference = NULL;
