@@ -52,7 +52,7 @@ def several(lab: Lab) -> Sample:
     return Sample(lab, watch.stop(), stem)
 
 
-def awkward(lab: Lab) -> Sample:
+def awkward(lab: Lab, *options: Word) -> Sample:
     """The function `keep` has an awkward name, and so has the program."""
     program = lab.dir / AWKWARD
     program.parent.mkdir()
@@ -60,7 +60,7 @@ def awkward(lab: Lab) -> Sample:
         "objcopy", "--strip-debug", f"--redefine-sym=keep={AWKWARD}", workload_path("blocks"), program
     )
     assert copy.wait() == 0, copy.stderr
-    return launch(lab, "awkward", [program, *STEPS])
+    return launch(lab, "awkward", [program, *STEPS], *options)
 
 
 def comparison(lab: Lab) -> Sample:
