@@ -7,7 +7,7 @@ from harness.lab import Lab, Result
 from harness.machine import HEAPWATCH, workload_path
 from harness.process import Word
 
-ENDINGS = (".pb.gz", ".folded", ".massif", ".html")
+ENDINGS = (".hw", ".pb.gz", ".folded", ".massif", ".html")
 
 # What ends a name, a line or an element in one format or another, and a byte that is not UTF-8.
 AWKWARD = "</script><img src=x>\"'&amp;a;b#c\nn0: 9\x1b[31m\udcff 77"
