@@ -309,7 +309,7 @@ const struct option_spec option_table[] = {
 	{ NULL, "format", 'f', "FORMAT", FOR_VIEWS | FOR_STATUS, set_format, FIELD(format),
 	  "of the printed report: text (default), json, html, pprof, folded, massif or capture" },
 	{ NULL, "output", 'o', "FILE", FOR_VIEWS, add_output, FIELD(output_paths),
-	  "also write FILE, in the format of its ending (.hw: a capture); may be repeated" },
+	  "also write FILE, by its ending (.hw: a capture, .syscap: every event); may be repeated" },
 	{ NULL, "quiet", 'q', NULL, FOR_VIEWS | FOR_DAEMON, set_flag, FIELD(quiet),
 	  "print no reports, only notices and errors" },
 	{ NULL, "older-than", 0, "TIME", FOR_WATCH | FOR_REPORT, set_time, FIELD(engine.coverage.older_than_ns),

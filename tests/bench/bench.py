@@ -12,6 +12,7 @@ import calls
 import latency
 import page
 import programs
+import saved
 import service
 from harness import BUILD, HEAPWATCH
 
@@ -34,6 +35,8 @@ SECTIONS: dict[Callable[[int], None], int] = {
     programs.completeness: 1,
     latency.start_and_stop: 5,
     latency.top: 10,
+    saved.capture: 3,
+    saved.event_log: 1,
     page.page: 3,
     model: 1,
     service.service_footprint: 1,

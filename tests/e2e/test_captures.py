@@ -39,8 +39,8 @@ def sql(lab: Lab, capture: Path, query: str) -> list[Json]:
 
 def wait_for_snapshot(lab: Lab, watch: Watch, capture: Path, condition: str) -> Json:
     query = f"SELECT * FROM snapshots WHERE {condition}"
-    rows = watch.process.wait_for(lambda: capture.exists() and sql(lab, capture, query), condition)
-    return rows[0]
+    watch.process.wait_for(capture.exists, "the capture")
+    return watch.process.wait_for(lambda: sql(lab, capture, query), condition)[0]
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def test_every_report_equals_the_live_one(lab: Lab, run: Callable[[Lab], Sample]
 
 def test_at_chooses_a_snapshot(lab: Lab, phases: tuple[Path, str]) -> None:
     capture, early = phases
-    for options, blocks in ([], 50), (["--at", early], 100), (["--at", "peak"], 300):
+    for options, blocks in [([], 50), (["--at", early], 100), (["--at", "peak"], 300)]:
         assert report(lab, capture, *options).profile.usage("keep")["live_blocks"] == blocks
     assert "ends at" in refusal(lab, "report", capture, "--at", "1h")
 

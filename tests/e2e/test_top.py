@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import HEAPWATCH, Lab, Profile, Workload, wait_until
+from harness import HEAPWATCH, Lab, Profile, Workload, wait_until, workload_path
 
 PROMPT = "shell>"
 COLOR = re.compile(r"\x1b\[(\d+;)*[34][0-7]m")
@@ -184,6 +184,21 @@ def test_the_last_state_stays_when_the_target_ends(lab: Lab, terminal: Terminal)
     terminal.expect(r"\[ended\] .*killed by SIGKILL")
     terminal.press("A")
     terminal.expect(r"^1 +5,000 .* greet")
+    terminal.press("q")
+    terminal.expect_shell(0)
+
+
+@pytest.mark.parametrize("name", ["shop.hw", "shop.syscap"])
+def test_a_saved_run_is_shown_and_saved_again(lab: Lab, terminal: Terminal, name: str) -> None:
+    live = lab.launch([workload_path("shop"), "stock 10 102400", "greet 5000"], "-o", name)
+    terminal.type(f"{HEAPWATCH} --top allocs {name}")
+    terminal.expect(r"^1 +5,000 .* greet")
+    terminal.press("w", "C-u")
+    terminal.type("again.json")
+    wait_until((lab.dir / "again.json").exists, "the file")
+    [saved] = json.loads((lab.dir / "again.json").read_bytes())["processes"]
+    assert Profile(saved).usage("add_stock") == live.profile.usage("add_stock")
+    assert Profile(saved).usage("add_stock")["live_bytes"] == 1_024_000
     terminal.press("q")
     terminal.expect_shell(0)
 
