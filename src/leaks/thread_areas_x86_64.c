@@ -60,10 +60,16 @@ static void add_area(GArray *areas, uint64_t start, uint64_t end, uint32_t tid)
 		g_array_append_val(areas, ((struct thread_area){ { start, end }, tid }));
 }
 
+static bool called_exit(const struct held_thread *thread)
+{
+	return thread->registers.orig_rax == SYS_exit_group ||
+	       thread->registers.orig_rax == SYS_exit;
+}
+
 static void add_thread(GArray *areas, const struct memory_view *memory,
 		       const struct held_thread *thread)
 {
-	uint64_t live = thread->registers.rsp - RED_ZONE_BYTES;
+	uint64_t live = thread->registers.rsp - (called_exit(thread) ? 0 : RED_ZONE_BYTES);
 	uint64_t record = thread->registers.fs_base;
 	uint64_t record_end = record + RECORD_WORDS * sizeof(uint64_t);
 	const struct region *stack = spans_find(memory->regions, thread->registers.rsp);
@@ -155,7 +161,7 @@ bool thread_read_registers(const struct held_thread *thread, GArray *words)
 	const struct user_regs_struct *r = &thread->registers;
 
 	/* Of a thread that called exit, only what its callers had put by can matter. */
-	if (r->orig_rax == SYS_exit_group || r->orig_rax == SYS_exit) {
+	if (called_exit(thread)) {
 		uint64_t kept[] = { r->rbx, r->rbp, r->r12,	r->r13,	   r->r14,
 				    r->r15, r->rsp, r->fs_base, r->gs_base };
 		g_array_append_vals(words, kept, G_N_ELEMENTS(kept));

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pytest
 from selenium.webdriver import Keys
 
-from harness import Lab, samples, wait_until
+from harness import Lab, samples, wait_until, workload_path
 from harness.browser import Browser
 from harness.samples import AWKWARD_SHOWN, Sample
 
@@ -189,3 +189,15 @@ def test_dropped_events_are_admitted(browser: Browser, lab: Lab) -> None:
     assert "events dropped" in browser.text("#facts")
     for warning in sample.result.profile["quality"]["warnings"]:
         assert f"Warning: {warning}" in browser.each("#summary .callout")
+
+
+def test_it_opens_on_leaks_and_names_holders(browser: Browser, lab: Lab) -> None:
+    command = [workload_path("reach"), "lose", "fill 10 1000"]
+    leaked = lab.launch(command, "--leaks", "-o", "leaks.html").profile["leak_scan"]["leaked"]
+    browser.open(lab.dir / "leaks.html")
+    assert total(browser, "leaked") == leaked["bytes"] + leaked["indirect_bytes"]
+    assert browser.find("#metric-leaked input").is_selected()
+    assert browser.each(TITLES)[:3] == ["lose_single", "lose_resized", "lose_list"]
+    assert "9 blocks leaked indirectly" in browser.text("#stacks")
+    browser.find("#metric-live").click()
+    assert "10 blocks held by the global cache" in browser.text("#stacks")

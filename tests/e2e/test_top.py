@@ -285,3 +285,17 @@ def test_without_a_terminal_it_prints_plain_snapshots(lab: Lab) -> None:
     assert "exited with status 0" in last
     assert re.search(r"^ +15 .* greet", last, re.M)
     assert "\x1b" not in output
+
+
+def test_a_key_scans_for_leaks(lab: Lab) -> None:
+    target = lab.workload("reach")
+    terminal = Terminal(lab)
+    terminal.start_top(target.pid)
+    target.step("abandon", "fill 10 1000")
+    terminal.press("8")
+    terminal.expect("no scan for leaks")
+    terminal.press("c")
+    assert "Leaked: 600 B in 1 block" in terminal.expect(r"^ *1 +600 B .* lose_with_thread")
+    terminal.press("Down", "Enter")
+    terminal.expect("10 blocks held by the global cache")
+    assert target.finish() == 0

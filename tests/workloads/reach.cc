@@ -331,7 +331,6 @@ static void keep(const long *)
 	keep_in_mapping();
 	keep_in_early_block();
 	keep_by_key();
-	keep_empty_array();
 	start_thread(keep_on_stack);
 	start_thread(keep_in_thread_tls);
 	start_waiter(wait_with_register);
@@ -344,6 +343,7 @@ static void keep_oddly(const long *)
 	start_waiter(wait_with_vector_register);
 	start_thread(handle_on_inner_stack);
 	keep_in_epoll();
+	keep_empty_array();
 	map_over_freed_block();
 	keep_roomy_block();
 	scrub();
