@@ -10,7 +10,7 @@ bench:
 
 bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o ring ring.bpf.o model_bench) \
 	$(addprefix $(BENCH_DIR)/loops-,glibc jemalloc tcmalloc mimalloc) \
-	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames)
+	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames reach)
 
 $(BENCH_DIR)/loops-%: LDLIBS = -Wl,--no-as-needed -l$(patsubst glibc,c,$(*:tcmalloc=tcmalloc_minimal))
 $(BENCH_DIR)/loops-%: tests/bench/loops.cc $(WORKLOAD_HEADERS)

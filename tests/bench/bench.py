@@ -10,6 +10,7 @@ from pathlib import Path
 
 import calls
 import latency
+import leaks
 import page
 import programs
 import saved
@@ -38,6 +39,7 @@ SECTIONS: dict[Callable[[int], None], int] = {
     saved.capture: 3,
     saved.event_log: 1,
     page.page: 3,
+    leaks.leaks: 3,
     model: 1,
     service.service_footprint: 1,
     service.service_turnover: 1,

@@ -51,8 +51,8 @@ def test_no_scan_is_no_pass(lab: Lab) -> None:
 
 def test_a_constructors_leak_is_found_though_the_command_exits_at_once(lab: Lab) -> None:
     profile = lab.launch([workload_path("early")], "--leaks").profile
-    leaked = [stack for stack in profile["stacks"] if stack["leaked"]["blocks"]]
-    assert [stack["frames"][0]["function"] for stack in leaked] == ["EARLY"]
+    assert profile.stack("library_constructor")["leaked"]["bytes"] == 1111
+    assert profile.stack("program_constructor")["leaked"]["bytes"] == 2222
 
 
 @pytest.mark.parametrize("merge", [[], ["--merge"]])

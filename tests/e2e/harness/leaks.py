@@ -37,6 +37,8 @@ def valgrind_leaks(lab: Lab, command: Sequence[Word], **spawn: Any) -> Leaks:
     """What it finds definitely or indirectly lost."""
     path = lab.dir / "valgrind.xml"
     options = ["--show-leak-kinds=definite,indirect", "--undef-value-errors=no", "--xml=yes"]
+    # At its usual low addresses, ordinary numbers pass for pointers into large blocks.
+    options.append("--aspace-minaddr=0x200000000")
     run = lab.run("valgrind", *options, f"--xml-file={path}", *command, **spawn)
     assert run.wait() == 0, run.stderr
 
