@@ -36,7 +36,7 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 		const struct process_snapshot *process = snapshot_process(snapshot, i);
 		bytes += process_leaked_bytes(process);
 		has_scan |= process_was_scanned(process);
-		if (!doubtful && state_of(process) >= (limit->is_set ? SCAN_DEGRADED : SCAN_FAILED))
+		if (!doubtful && state_of(process) >= SCAN_DEGRADED)
 			doubtful = process;
 	}
 
@@ -45,9 +45,11 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 			   limit->bytes ? units_size((int64_t)limit->bytes).text : "none");
 		return EXIT_LEAKED;
 	}
+	if (has_scan && !(doubtful && limit->is_set))
+		return EXIT_SUCCESS;
 	if (doubtful)
 		explain(doubtful, options);
-	else if (!has_scan)
+	else
 		log_notice("no process was scanned for leaks");
-	return doubtful || !has_scan ? EXIT_FAILURE : EXIT_SUCCESS;
+	return EXIT_FAILURE;
 }

@@ -2,8 +2,8 @@
 #pragma once
 #include "cli/options.h"
 
-/* EXIT_LEAKED if over the limit. Else EXIT_FAILURE if a scan that was asked for is missing or,
- * with a limit, was partial against the user's will. It says why on stderr. */
+/* EXIT_LEAKED if over the limit. Else EXIT_FAILURE if no process was scanned or, with a limit, if
+ * any scan failed or was degraded. It says why on stderr. */
 int leak_verdict(const struct snapshot *snapshot, const struct options *options);
 
 /* A leak outranks a failure, which outranks a scan that proved nothing. */

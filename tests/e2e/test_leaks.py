@@ -165,6 +165,9 @@ def test_real_programs_leak_no_more_than_valgrind_says(lab: Lab, command: list[s
     env = {"PYTHONMALLOC": "malloc"}
     profile = lab.launch(command, "--leaks", env=env).profile
     assert profile["totals"]["allocs"] > 1000 and profile["leak_scan"]["state"] == "whole"
+    scan = profile["leak_scan"]
+    judged = scan["reachable"]["blocks"] + scan["leaked"]["blocks"]
+    assert judged + scan["leaked"]["indirect_blocks"] == profile["totals"]["live_blocks"]
     assert leaks_of(profile) <= valgrind_leaks(lab, command, env=env)
 
 
