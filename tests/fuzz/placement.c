@@ -2,6 +2,27 @@
 #include "allocators/planning.h"
 #include "support/fuzz.h"
 
+#define RET 0xc3
+
+/* The gate saves and overwrites these bytes, so they must be the file's, and each one's own. */
+static void check_redirects(const struct plan *plan, const uint8_t *image, size_t size)
+{
+	for (size_t i = 0; i < plan->redirect_count; i++) {
+		const struct redirect *redirect = &plan->redirects[i];
+		size_t covered = MAX(redirect->moved_bytes, REDIRECT_JUMP_BYTES);
+
+		g_assert_cmpuint(redirect->file_offset + covered, <=, size);
+		g_assert_cmpmem(redirect->bytes, covered, image + redirect->file_offset, covered);
+		for (size_t k = 0; k < plan->redirect_count; k++)
+			g_assert_true(k == i ||
+				      plan->redirects[k].file_offset - redirect->file_offset >=
+					      REDIRECT_JUMP_BYTES);
+	}
+	if (plan->springboard.frame_bytes)
+		g_assert_true(plan->springboard.file_offset < size &&
+			      image[plan->springboard.file_offset] == RET);
+}
+
 bool fuzz_one(const uint8_t *data, size_t size)
 {
 	const struct module_file *file = scratch_module(data, size);
@@ -17,6 +38,8 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	}
 	for (size_t i = 0; i < plan->probe_count; i++)
 		g_assert_cmpstr(probe_fault(plan, i, data, size), ==, NULL);
+	if (!plan->redirect_failure)
+		check_redirects(plan, data, size);
 	return plan->probe_count > 0;
 }
 
