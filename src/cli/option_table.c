@@ -221,15 +221,7 @@ static int add_pattern(const char *text, struct error *err, void *field)
 
 static int set_allocator(const char *text, struct error *err, void *field)
 {
-	struct engine_options *engine = field;
-	const char *colon = strrchr(text, ':');
-	if (!*text || colon == text)
-		return error_set(err, -EINVAL, "no file given; write FILE or FILE:PREFIX");
-
-	g_free((char *)engine->allocator_file);
-	engine->allocator_file = colon ? g_strndup(text, colon - text) : g_strdup(text);
-	engine->allocator_prefix = colon ? colon + 1 : NULL;
-	return 0;
+	return engine_options_set_allocator(field, text, err);
 }
 
 static int add_directory(const char *text, struct error *err, void *field)

@@ -34,6 +34,10 @@ struct engine_options {
 	struct debug_search debug;
 };
 
+/* From FILE or FILE:PREFIX. The prefix stays in `text`, and the caller frees `allocator_file`. */
+int engine_options_set_allocator(struct engine_options *options, const char *text,
+				 struct error *err);
+
 struct engine;
 
 /* Loads the probes. The options must outlive the engine. */

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "engine/engine.h"
 #include "heapwatch/sampling.h"
 #include "heapwatch/target.h"
 #include "service/value_text.h"
@@ -117,7 +118,8 @@ static int read_text(const struct config_key *key G_GNUC_UNUSED, const char *tex
 
 static void write_text(const struct config_key *key, const void *field, GString *out)
 {
-	write_line(key, *(char *const *)field, out);
+	if (*(char *const *)field)
+		write_line(key, *(char *const *)field, out);
 }
 
 static int read_path(const struct config_key *key, const char *text, struct error *err, void *field)
@@ -130,6 +132,24 @@ static int read_path(const struct config_key *key, const char *text, struct erro
 				 "the path is too long; keep it within %" PRIu64 " bytes",
 				 key->most);
 	return read_text(key, text, err, field);
+}
+
+static int add_path(const struct config_key *key, const char *text, struct error *err, void *field)
+{
+	char *path = NULL;
+	int rc = read_path(key, text, err, &path);
+	if (path)
+		g_ptr_array_add(*(GPtrArray **)field, path);
+	return rc;
+}
+
+static int read_allocator(const struct config_key *key, const char *text, struct error *err,
+			  void *field)
+{
+	struct engine_options trial = { 0 };
+	int rc = engine_options_set_allocator(&trial, text, err);
+	g_free((char *)trial.allocator_file);
+	return rc < 0 ? rc : read_text(key, text, err, field);
 }
 
 static int read_listen(const struct config_key *key G_GNUC_UNUSED, const char *text,
@@ -209,11 +229,11 @@ static int read_cgroup(const struct config_key *key, const char *text, struct er
 	return read_glob(key, path, err, field);
 }
 
-static void write_globs(const struct config_key *key, const void *field, GString *out)
+static void write_texts(const struct config_key *key, const void *field, GString *out)
 {
-	const GPtrArray *globs = *(GPtrArray *const *)field;
-	for (guint i = 0; i < globs->len; i++)
-		write_line(key, globs->pdata[i], out);
+	const GPtrArray *texts = *(GPtrArray *const *)field;
+	for (guint i = 0; i < texts->len; i++)
+		write_line(key, texts->pdata[i], out);
 }
 
 static int read_mode(const struct config_key *key G_GNUC_UNUSED, const char *text,
@@ -286,9 +306,11 @@ static const struct value_type a_time = { read_time, write_time, false };
 static const struct value_type a_count = { read_count, write_count, false };
 static const struct value_type a_text = { read_text, write_text, false };
 static const struct value_type a_path = { read_path, write_text, false };
+static const struct value_type paths = { add_path, write_texts, true };
+static const struct value_type an_allocator = { read_allocator, write_text, false };
 static const struct value_type an_address = { read_listen, write_listen, false };
-static const struct value_type globs = { read_glob, write_globs, true };
-static const struct value_type cgroup_globs = { read_cgroup, write_globs, true };
+static const struct value_type globs = { read_glob, write_texts, true };
+static const struct value_type cgroup_globs = { read_cgroup, write_texts, true };
 static const struct value_type a_mode = { read_mode, write_mode, false };
 static const struct value_type a_budget = { read_budget, write_budget, false };
 static const struct value_type a_growth = { read_growth, write_growth, false };
@@ -320,5 +342,7 @@ const struct config_key watch_keys[] = {
 	{ "when_growing", &a_growth, WATCH(when_growing), NULL, NS_PER_S, YEAR_NS },
 	{ "profile_for", &a_time, WATCH(profile_for_ns), NULL, 100 * NS_PER_MS, YEAR_NS },
 	{ "max_processes", &a_count, WATCH(max_processes), "100", 1, HW_MAX_TARGETS },
+	{ "allocator", &an_allocator, WATCH(allocator), NULL, 0, 0 },
+	{ "debug_dir", &paths, WATCH(debug_dirs), NULL, 0, PATH_MAX },
 	{ 0 },
 };

@@ -79,6 +79,7 @@ static int load_engine(struct profiler *profiler, struct error *err)
 			      << (g_bit_storage(profiler->memory_bytes / MEMORY_PER_RING_BYTE) - 1);
 	uint64_t wanted = watch->mode == MODE_EXACT ? EXACT_RING_BYTES : SAMPLED_RING_BYTES;
 
+	g_free((char *)profiler->options.allocator_file);
 	profiler->options = (struct engine_options){
 		.coverage = { .mode = watch->mode,
 			      .sample_bytes = watch->sample_bytes,
@@ -88,8 +89,13 @@ static int load_engine(struct profiler *profiler, struct error *err)
 		.budget = watch->budget,
 		.silent = true,
 		.resident = true,
+		.debug.directories = (char **)watch->debug_dirs->pdata,
 	};
-	int rc = engine_new(&profiler->options, err, &profiler->engine);
+	int rc = 0;
+	if (watch->allocator)
+		rc = engine_options_set_allocator(&profiler->options, watch->allocator, err);
+	if (rc == 0)
+		rc = engine_new(&profiler->options, err, &profiler->engine);
 	if (rc < 0)
 		return rc;
 	engine_start(profiler->engine);
@@ -373,6 +379,7 @@ void profiler_stop(struct profiler *profiler)
 void profiler_free(struct profiler *profiler)
 {
 	g_thread_join(profiler->thread);
+	g_free((char *)profiler->options.allocator_file);
 	g_array_unref(profiler->attached);
 	g_async_queue_unref(profiler->orders);
 	close(profiler->wake_fd);

@@ -85,7 +85,7 @@ static GPtrArray *remarks_of(const struct overview *overview)
 		if (!matches[i])
 			add_remark(remarks, "[watch %s] matches no process%s.",
 				   overview_watch(overview, i)->name,
-				   i ? " that an earlier watch has not taken" : "");
+				   i ? ", or only those of earlier watches" : "");
 	}
 	add_remark(remarks, "Captures and reports: %s of %s in %s",
 		   units_size((int64_t)archive->used_bytes).text,

@@ -20,6 +20,7 @@ struct watch *watch_new(const char *name)
 {
 	struct watch *watch = g_atomic_rc_box_new0(struct watch);
 	watch->name = g_strdup(name);
+	watch->debug_dirs = g_ptr_array_new_null_terminated(0, g_free, TRUE);
 	for (int by = 0; by < CRITERIA; by++)
 		watch->globs[by] = g_ptr_array_new_with_free_func(g_free);
 	return watch;
@@ -34,6 +35,8 @@ static void clear_watch(void *data)
 {
 	struct watch *watch = data;
 	g_free(watch->name);
+	g_free(watch->allocator);
+	g_ptr_array_unref(watch->debug_dirs);
 	for (int by = 0; by < CRITERIA; by++)
 		g_ptr_array_unref(watch->globs[by]);
 }
@@ -43,7 +46,7 @@ void watch_unref(struct watch *watch)
 	g_atomic_rc_box_release_full(watch, clear_watch);
 }
 
-static bool same_globs(const GPtrArray *a, const GPtrArray *b)
+static bool same_texts(const GPtrArray *a, const GPtrArray *b)
 {
 	for (guint i = 0; i < MIN(a->len, b->len); i++) {
 		if (strcmp(a->pdata[i], b->pdata[i]) != 0)
@@ -55,14 +58,16 @@ static bool same_globs(const GPtrArray *a, const GPtrArray *b)
 bool watch_equal(const struct watch *a, const struct watch *b)
 {
 	for (int by = 0; by < CRITERIA; by++) {
-		if (!same_globs(a->globs[by], b->globs[by]))
+		if (!same_texts(a->globs[by], b->globs[by]))
 			return false;
 	}
 	return strcmp(a->name, b->name) == 0 && a->mode == b->mode &&
 	       a->sample_bytes == b->sample_bytes && a->budget == b->budget &&
 	       a->when_growing.bytes == b->when_growing.bytes &&
 	       a->when_growing.window_ns == b->when_growing.window_ns &&
-	       a->profile_for_ns == b->profile_for_ns && a->max_processes == b->max_processes;
+	       a->profile_for_ns == b->profile_for_ns && a->max_processes == b->max_processes &&
+	       g_strcmp0(a->allocator, b->allocator) == 0 &&
+	       same_texts(a->debug_dirs, b->debug_dirs);
 }
 
 void candidate_clear(struct candidate *candidate)

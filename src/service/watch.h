@@ -27,6 +27,8 @@ struct watch {
 	struct growth_rule when_growing;
 	uint64_t profile_for_ns; /* or 0 */
 	uint32_t max_processes;
+	char *allocator;       /* FILE[:PREFIX], or NULL */
+	GPtrArray *debug_dirs; /* char *, and a NULL after them */
 };
 
 /* A valid name needs no escape in a request, a label or a page. Letter case does not tell names

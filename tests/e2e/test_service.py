@@ -148,7 +148,7 @@ def test_an_earlier_watch_takes_over(lab: Lab, state: str, keys: dict[str, str])
 
     service.configure(server, general, watch_section(lab, "app-resident"))
     service.reload()
-    assert "no process that an earlier watch has not taken" in service.ask("status").stdout
+    assert "or only those of earlier watches" in service.ask("status").stdout
     service.configure(server, watch_section(lab, "app-resident"), general)
     service.reload()
     service.process.wait_for_stderr(r"\[app-resident\] .* is being profiled")
@@ -182,6 +182,28 @@ def test_each_worker_of_a_forking_server_has_its_own_profile(lab: Lab) -> None:
     workers_ledger = parent.step("keep_later 5 50")
     service.profile(worker).assert_totals_match(workers_ledger)
     service.profile(parent.pid).assert_totals_match(ledger)
+
+
+def test_a_watch_names_its_allocator_and_its_debug_files(lab: Lab) -> None:
+    pooled = start_target(lab, "pooled", "own_allocator")
+    program = private_copy(lab, workload_path("blocks"), "app")
+    symbols = lab.dir / "symbols"
+    symbols.mkdir()
+    for words in (
+        ("--only-keep-debug", program, symbols / "app.debug"),
+        ("--strip-all", f"--add-gnu-debuglink={symbols}/app.debug", program),
+    ):
+        assert lab.run("objcopy", *words).wait() == 0
+    stripped = start_target(lab)
+    service = Service(
+        lab,
+        watch_section(lab, "pooled", allocator="pooled:pool_"),
+        watch_section(lab, debug_dir=symbols),
+    )
+    service.wait_for_state("profiled", pooled.pid, stripped.pid)
+    for target, command in (pooled, "use 101 40"), (stripped, "keep 100 48"):
+        ledger = target.step(command)
+        service.profile(target.pid).assert_totals_match(ledger)
 
 
 def test_reloading(lab: Lab) -> None:
@@ -226,6 +248,26 @@ def test_sigkill_loses_one_interval_and_harms_nothing(lab: Lab) -> None:
 
     # Its socket and its lock are in no successor's way.
     Service(lab, watch_section(lab)).wait_for_state("profiled", target.pid)
+
+
+def test_gates_go_into_workers_and_outlast_a_killed_service(lab: Lab) -> None:
+    target = start_target(lab, workload="lifecycle")
+    watch = watch_section(lab, mode="inject", sample_bytes=1)
+    killed = Service(lab, watch)
+    killed.wait_for_state("profiled", target.pid)
+    worker = fork(target)
+    killed.wait_for_state("profiled", worker)
+    killed.process.signal(signal.SIGKILL)
+    killed.process.wait()
+
+    service = Service(lab, watch)
+    service.wait_for_state("profiled", target.pid, worker)
+    ledger = target.step("keep 100 48")
+    service.profile(worker).assert_totals_match(ledger)
+    service.stop()
+    assert changed_code(target.pid) == changed_code(worker) == {}
+    target.step("exit 0")
+    assert target.finish() == 0
 
 
 def test_a_capture_is_readable_after_a_kill_just_as_its_log_began(lab: Lab) -> None:

@@ -104,6 +104,8 @@ Test(config, an_error_names_its_line_and_cause)
 		{ "[watch a]\nname = x\n[watch A]", "f:3: there is a [watch A] already" },
 		{ "[watch a]\nunit = x, y", "f:2: unit: 'x, y' looks like a list" },
 		{ "[watch a]\nexe = x", "f:2: exe: 'x' is not an absolute path" },
+		{ "[watch a]\nallocator = :je_", "f:2: allocator: no file given" },
+		{ "[watch a]\ndebug_dir = x", "f:2: debug_dir: 'x' is not an absolute path" },
 		{ "[watch a]\nmode = fast", "f:2: mode: 'fast' is not a mode" },
 		{ "[watch a]\nbudget = 0", "f:2: budget: any probe costs something" },
 		{ "[watch a]\nwhen_growing = 50M",
