@@ -73,7 +73,8 @@ def test_every_report_equals_the_live_one(lab: Lab, run: Callable[[Lab], Sample]
 
 def test_at_chooses_a_snapshot(lab: Lab, phases: tuple[Path, str]) -> None:
     capture, early = phases
-    for options, blocks in [([], 50), (["--at", early], 100), (["--at", "peak"], 300)]:
+    for at, blocks in (None, 50), (early, 100), ("peak", 300):
+        options = ["--at", at] if at else []
         assert report(lab, capture, *options).profile.usage("keep")["live_blocks"] == blocks
     assert "ends at" in refusal(lab, "report", capture, "--at", "1h")
 
