@@ -80,7 +80,7 @@ static __noinline void send_code(const struct caller *caller, struct thread *thr
 
 	__u64 used = code->names_bytes;
 	if (used > sizeof(code->names) ||
-	    bpf_ringbuf_output(&ring, code, offsetof(struct hw_code_record, names) + used,
+	    bpf_ringbuf_output(own_ring(), code, offsetof(struct hw_code_record, names) + used,
 			       wake_if(HW_NAPPING)))
 		count(&losses(caller)->dropped_mappings);
 }

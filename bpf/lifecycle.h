@@ -12,7 +12,7 @@ static __always_inline void send_task(const struct caller *caller, enum hw_recor
 	};
 	bpf_get_current_comm(record.name, sizeof(record.name));
 	/* If this is lost, user space finds out from the tables a moment later. */
-	bpf_ringbuf_output(&ring, &record, sizeof(record), wake_if(HW_NAPPING));
+	bpf_ringbuf_output(own_ring(), &record, sizeof(record), wake_if(HW_NAPPING));
 }
 
 SEC("tp_btf/sched_process_fork")

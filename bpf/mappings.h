@@ -55,7 +55,7 @@ static __noinline void send_unmap(const struct caller *caller, struct thread *th
 	if (record.had_code)
 		raise_generation(caller->target);
 	if ((!record.had_code && !has_room(SHARE_FREES)) ||
-	    bpf_ringbuf_output(&ring, &record, sizeof(record), wake_if(HW_IDLE)))
+	    bpf_ringbuf_output(own_ring(), &record, sizeof(record), wake_if(HW_IDLE)))
 		count(&losses(caller)->dropped_mappings);
 }
 
@@ -109,7 +109,7 @@ static __always_inline void on_mremap(const struct pt_regs *regs, const struct c
 	walk_stack(caller, thread, now);
 
 	struct hw_remap_record *record =
-		has_room(SHARE_FREES) ? bpf_ringbuf_reserve(&ring, sizeof(*record), 0) : NULL;
+		has_room(SHARE_FREES) ? bpf_ringbuf_reserve(own_ring(), sizeof(*record), 0) : NULL;
 	if (!record) {
 		count(&losses(caller)->dropped_mappings);
 		return;

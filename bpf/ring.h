@@ -2,9 +2,17 @@
 #pragma once
 #include "state.h"
 
-struct {
+struct ring {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-} ring SEC(".maps");
+	__uint(max_entries, HW_PAGE_BYTES);
+} first_ring SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+	__uint(max_entries, HW_MAX_RINGS);
+	__type(key, __u32);
+	__array(values, struct ring);
+} other_rings SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -26,9 +34,19 @@ enum share {
 	SHARE_FREES = 15,
 };
 
+/* By thread, not by CPU, so that a thread's records stay in order. */
+static __always_inline void *own_ring(void)
+{
+	if (ring_count == 1)
+		return &first_ring;
+
+	__u32 index = (__u32)bpf_get_current_pid_tgid() % ring_count;
+	return bpf_map_lookup_elem(&other_rings, &index) ?: &first_ring;
+}
+
 static __always_inline bool has_room(enum share share)
 {
-	return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) < ring_bytes / 16 * share;
+	return bpf_ringbuf_query(own_ring(), BPF_RB_AVAIL_DATA) < ring_bytes / 16 * share;
 }
 
 static __always_inline __u64 wake_if(enum hw_sleep at_least)
@@ -62,7 +80,7 @@ static __always_inline bool send_address(const struct caller *caller, enum hw_re
 	__u64 now = bpf_ktime_get_ns();
 	if (!has_room(SHARE_FREES))
 		return false;
-	struct hw_address_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	struct hw_address_record *record = bpf_ringbuf_reserve(own_ring(), sizeof(*record), 0);
 	if (!record)
 		return false;
 

@@ -114,7 +114,7 @@ static long send_page(__u32 index, struct walker *walker)
 		return 0;
 	if (walker->pages_sent++ >= MAX_COPIED_PAGES || !has_room(SHARE_STACK_PAGES))
 		return 1;
-	struct hw_page_record *page = bpf_ringbuf_reserve(&ring, sizeof(*page), 0);
+	struct hw_page_record *page = bpf_ringbuf_reserve(own_ring(), sizeof(*page), 0);
 	if (!page)
 		return 1;
 
@@ -161,7 +161,7 @@ static __always_inline bool send_frames(struct thread *thread, enum hw_sleep wak
 	__u64 depth = thread->stack.depth;
 	if (depth > HW_MAX_FRAMES)
 		return false;
-	return bpf_ringbuf_output(&ring, &thread->stack,
+	return bpf_ringbuf_output(own_ring(), &thread->stack,
 				  offsetof(struct hw_stack_record, frames) + depth * 8,
 				  wake_if(wake)) == 0;
 }
@@ -202,7 +202,7 @@ static __noinline bool send_block(const struct caller *caller, struct thread *th
 		return false;
 	walk_stack(caller, thread, now);
 
-	struct hw_block_record *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
+	struct hw_block_record *record = bpf_ringbuf_reserve(own_ring(), sizeof(*record), 0);
 	if (!record)
 		return false;
 	record->header = header_for(caller, kind, now);

@@ -9,12 +9,13 @@
 #include "heapwatch/site.h"
 #include "heapwatch/target.h"
 
-const volatile __u64 ring_bytes;
+const volatile __u64 ring_bytes; /* of each */
+const volatile __u32 ring_count;
 const volatile __u64 min_size_bytes;
 const volatile __u64 max_size_bytes;
 const volatile __u64 sample_bytes; /* 0 tracks every block */
 const volatile __u64 sample_seed;
-const volatile bool injects; /* then the only probes in a target are on gates */
+const volatile bool injects;	    /* then the only probes in a target are on gates */
 const volatile __u32 pid_namespace; /* heapwatch's, or 0 if that is the first one */
 
 #define WINDOW_BYTES 2048

@@ -5,6 +5,7 @@
 #define HW_MAX_FRAMES 256
 #define HW_PAGE_BYTES 4096
 #define HW_MAX_PATH 1024
+#define HW_MAX_RINGS 8
 
 /* Such an id names one unfinished stack, and is never used again. */
 #define HW_ONE_OFF (1ULL << 63)

@@ -10,6 +10,8 @@
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 #define BATCH_ENTRIES 4096
+/* One ring's lock is full at about twice this many threads that do nothing but allocate. */
+#define CORES_PER_RING 8
 
 /* What the fast path of --inject adds to a call. It is too little to calibrate in passing. */
 #define GATED_CALL_NS 1.0
@@ -31,14 +33,26 @@ static uint64_t random_word(void)
 	return (uint64_t)g_random_int() << 32 | g_random_int();
 }
 
+/* Samples are too few to crowd one lock. */
+static uint32_t rings_wanted(const struct coverage *coverage, uint64_t affordable)
+{
+	const char *forced = g_getenv("HEAPWATCH_RINGS");
+	uint64_t cores = coverage->sample_bytes ? 1 : sysconf(_SC_NPROCESSORS_ONLN);
+	uint64_t count = forced ? g_ascii_strtoull(forced, NULL, 10)
+				: MIN(cores / CORES_PER_RING, affordable);
+
+	return CLAMP(count, 1, HW_MAX_RINGS);
+}
+
 static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage,
-		      uint64_t ring_bytes)
+		      uint64_t ring_bytes, uint64_t all_rings_bytes)
 {
 	const char *seed = g_getenv("HEAPWATCH_SEED");
 	struct stat pid_namespace = { .st_ino = FIRST_PID_NAMESPACE };
 	stat("/proc/self/ns/pid", &pid_namespace);
 
 	bpf->rodata->ring_bytes = 1ULL << g_bit_storage(ring_bytes - 1);
+	bpf->rodata->ring_count = rings_wanted(coverage, all_rings_bytes / bpf->rodata->ring_bytes);
 	bpf->rodata->min_size_bytes = coverage->min_size_bytes;
 	bpf->rodata->max_size_bytes = coverage->max_size_bytes;
 	bpf->rodata->sample_bytes = coverage->sample_bytes;
@@ -47,14 +61,32 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 	if (pid_namespace.st_ino != FIRST_PID_NAMESPACE)
 		bpf->rodata->pid_namespace = pid_namespace.st_ino;
 
-	bpf_map__set_max_entries(bpf->maps.ring, bpf->rodata->ring_bytes);
+	bpf_map__set_max_entries(bpf->maps.first_ring, bpf->rodata->ring_bytes);
 	if (!coverage->sample_bytes)
 		bpf_map__set_max_entries(bpf->maps.sampled_blocks, 1);
 }
 
+static int add_rings(struct capture *capture)
+{
+	const struct heapwatch_bpf *bpf = capture->bpf;
+
+	capture->ring_fds[capture->ring_count++] = bpf_map__fd(bpf->maps.first_ring);
+	for (uint32_t index = 1; index < bpf->rodata->ring_count; index++) {
+		int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, bpf->rodata->ring_bytes,
+					NULL);
+		if (fd < 0)
+			return fd;
+		capture->ring_fds[capture->ring_count++] = fd;
+		int rc = bpf_map_update_elem(bpf_map__fd(bpf->maps.other_rings), &index, &fd, 0);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
 static int start(struct capture *capture, struct error *err)
 {
-	int rc = heapwatch_bpf__load(capture->bpf);
+	int rc = heapwatch_bpf__load(capture->bpf) ?: add_rings(capture);
 	if (rc == -ENOMEM)
 		return error_set(err, rc, "no memory for the probes' tables; lower --ring-size");
 	if (rc < 0)
@@ -80,8 +112,8 @@ static int start(struct capture *capture, struct error *err)
 	return rc < 0 ? error_errno(err, rc, "attaching to the kernel's tracepoints") : 0;
 }
 
-int capture_load(const struct coverage *coverage, uint64_t ring_bytes, struct error *err,
-		 struct capture **out)
+int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t all_rings_bytes,
+		 struct error *err, struct capture **out)
 {
 	/* libbpf's own messages would break the promise of one line. */
 	if (!g_getenv("HEAPWATCH_DEBUG"))
@@ -100,7 +132,7 @@ int capture_load(const struct coverage *coverage, uint64_t ring_bytes, struct er
 	capture->bpf = heapwatch_bpf__open();
 	if (!capture->bpf)
 		return error_errno(err, -errno, "opening the probes");
-	configure(capture->bpf, coverage, ring_bytes);
+	configure(capture->bpf, coverage, ring_bytes, all_rings_bytes);
 	capture->sample_seed = capture->bpf->rodata->sample_seed;
 	links_select_programs(capture->bpf, capture->link_kind);
 
@@ -119,6 +151,8 @@ void capture_free(struct capture *capture)
 		munmap((void *)capture->targets, map_bytes(capture->bpf->maps.targets));
 	if (capture->rules)
 		munmap(capture->rules, map_bytes(capture->bpf->maps.rules));
+	for (uint32_t i = 1; i < capture->ring_count; i++)
+		close(capture->ring_fds[i]);
 	heapwatch_bpf__destroy(capture->bpf);
 	g_free(capture);
 }

@@ -3,8 +3,8 @@
 #pragma once
 #include "capture/calibrate.h"
 #include "capture/links.h"
+#include "heapwatch/records.h"
 #include "heapwatch/target.h"
-#include "heapwatch/unwind.h"
 #include "model/snapshot.h"
 
 #define CAPTURE_MIN_RING_BYTES (256ULL << 10)
@@ -14,9 +14,11 @@ struct capture {
 	struct heapwatch_bpf *bpf;
 	enum link_kind link_kind;
 	struct calibration calibration;
-	GPtrArray
-		*calibration_links; /* closing them holds up attaching, so that is left for later */
+	GPtrArray *calibration_links; /* closed late, since that holds up attaching */
 	GThreadPool *closer;
+
+	int ring_fds[HW_MAX_RINGS]; /* the first is the skeleton's */
+	uint32_t ring_count;
 
 	volatile struct hw_target *targets; /* HW_MAX_TARGETS of them, shared with BPF */
 	struct hw_rule_bucket *rules;
@@ -25,9 +27,10 @@ struct capture {
 	uint32_t last_epoch;
 };
 
-/* The ring's size is rounded up to a power of two. No process is probed yet. */
-int capture_load(const struct coverage *coverage, uint64_t ring_bytes, struct error *err,
-		 struct capture **out);
+/* A ring's size is rounded up to a power of two. A host with many cores gets more rings, as far as
+ * they fit in `all_rings_bytes`. No process is probed yet. */
+int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t all_rings_bytes,
+		 struct error *err, struct capture **out);
 void capture_free(struct capture *capture); /* waits for links that are being closed */
 DEFINE_AUTO(struct capture, capture_free)
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 
 #include "base/thread.h"
 #include "heapwatch.skel.h"
@@ -19,19 +18,14 @@
 struct job {
 	drain_job_fn *run;
 	void *argument;
-	uint64_t after; /* a position in the ring */
+	struct rings_mark after;
 	struct completion *completion;
 };
 
 struct drain {
-	struct ring_buffer *ring;
-	drain_record_fn *on_record;
+	struct rings *rings;
+	record_fn *on_record;
 	void *context;
-	uint32_t records_this_turn;
-
-	/* libbpf 1.1 does not tell the positions, so their two pages are mapped again. */
-	const volatile uint64_t *consumed;
-	const volatile uint64_t *produced;
 	volatile uint32_t *sleep; /* enum hw_sleep */
 
 	GAsyncQueue *jobs;
@@ -42,14 +36,6 @@ struct drain {
 	GThread *thread;
 };
 
-static int take_record(void *context, void *record, size_t bytes)
-{
-	struct drain *drain = context;
-	drain->on_record(drain->context, record, bytes);
-	/* Under a flood, only an error ends libbpf's loop. */
-	return ++drain->records_this_turn < RECORDS_PER_TURN ? 0 : -EAGAIN;
-}
-
 /* True if there is more to do at once. */
 static bool run_jobs(struct drain *drain)
 {
@@ -57,7 +43,7 @@ static bool run_jobs(struct drain *drain)
 		if (!drain->next_job)
 			drain->next_job = g_async_queue_try_pop(drain->jobs);
 		struct job *job = drain->next_job;
-		if (!job || *drain->consumed < job->after)
+		if (!job || !rings_have_passed(drain->rings, &job->after))
 			return false;
 		if (job->run && !job->run(job->argument))
 			return true;
@@ -71,11 +57,12 @@ static bool run_jobs(struct drain *drain)
 
 static void rest(struct drain *drain, bool idle)
 {
-	struct epoll_event ready[2];
+	struct epoll_event ready[HW_MAX_RINGS + 1];
 
 	__atomic_store_n(drain->sleep, idle ? HW_IDLE : HW_NAPPING, __ATOMIC_SEQ_CST);
 	/* A record from just before that store woke nobody. */
-	idle = idle && *drain->consumed == *drain->produced;
+	struct rings_mark now = rings_mark(drain->rings);
+	idle = idle && rings_have_passed(drain->rings, &now);
 	epoll_wait(drain->epoll_fd, ready, G_N_ELEMENTS(ready), idle ? IDLE_MS : NAP_MS);
 	*drain->sleep = HW_AWAKE;
 }
@@ -86,12 +73,11 @@ static void *run(void *argument)
 	thread_raise_priority();
 
 	for (unsigned empty_turns = 0; !drain->stopping;) {
-		drain->records_this_turn = 0;
-		ring_buffer__consume(drain->ring);
-		empty_turns = drain->records_this_turn ? 0 : empty_turns + 1;
+		uint32_t taken = rings_read(drain->rings, RECORDS_PER_TURN, drain->on_record,
+					    drain->context);
+		empty_turns = taken ? 0 : empty_turns + 1;
 
-		if (!run_jobs(drain) && drain->records_this_turn < RECORDS_PER_TURN &&
-		    !drain->stopping)
+		if (!run_jobs(drain) && taken < RECORDS_PER_TURN && !drain->stopping)
 			rest(drain, empty_turns > NAPS_BEFORE_IDLE);
 	}
 	return NULL;
@@ -99,11 +85,8 @@ static void *run(void *argument)
 
 static void free_drain(struct drain *drain)
 {
-	if (drain->consumed != MAP_FAILED)
-		munmap((void *)drain->consumed, HW_PAGE_BYTES);
-	if (drain->produced != MAP_FAILED)
-		munmap((void *)drain->produced, HW_PAGE_BYTES);
-	ring_buffer__free(drain->ring);
+	if (drain->rings)
+		rings_free(drain->rings);
 	auto_close(&drain->wake_fd);
 	auto_close(&drain->epoll_fd);
 	g_async_queue_unref(drain->jobs);
@@ -118,26 +101,25 @@ static int wake_on(const struct drain *drain, int fd)
 	return epoll_ctl(drain->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
-int drain_start(struct capture *capture, drain_record_fn *on_record, void *context,
-		struct error *err, struct drain **out)
+int drain_start(struct capture *capture, record_fn *on_record, void *context, struct error *err,
+		struct drain **out)
 {
-	int ring_fd = bpf_map__fd(capture->bpf->maps.ring);
 	AUTO(free_drain) struct drain *drain = g_new(struct drain, 1);
 
 	*drain = (struct drain){
-		.ring = ring_buffer__new(ring_fd, take_record, drain, NULL),
+		.rings = rings_map(capture->ring_fds, capture->ring_count,
+				   capture->bpf->rodata->ring_bytes),
 		.on_record = on_record,
 		.context = context,
-		.consumed = mmap(NULL, HW_PAGE_BYTES, PROT_READ, MAP_SHARED, ring_fd, 0),
-		.produced =
-			mmap(NULL, HW_PAGE_BYTES, PROT_READ, MAP_SHARED, ring_fd, HW_PAGE_BYTES),
 		.sleep = &capture->bpf->bss->drain_sleep,
 		.jobs = g_async_queue_new(),
 		.wake_fd = eventfd(0, EFD_CLOEXEC),
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 	};
-	if (!drain->ring || drain->consumed == MAP_FAILED || drain->produced == MAP_FAILED ||
-	    wake_on(drain, ring_fd) < 0 || wake_on(drain, drain->wake_fd) < 0)
+	bool ready = drain->rings && wake_on(drain, drain->wake_fd) == 0;
+	for (uint32_t i = 0; i < capture->ring_count; i++)
+		ready = ready && wake_on(drain, capture->ring_fds[i]) == 0;
+	if (!ready)
 		return error_errno(err, -errno, "opening the ring");
 
 	drain->thread = g_thread_new("drain", run, drain);
@@ -147,7 +129,7 @@ int drain_start(struct capture *capture, drain_record_fn *on_record, void *conte
 
 static void add_job(struct drain *drain, struct job job)
 {
-	job.after = *drain->produced;
+	job.after = rings_mark(drain->rings);
 	g_async_queue_push(drain->jobs, g_memdup2(&job, sizeof(job)));
 }
 

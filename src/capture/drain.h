@@ -1,15 +1,13 @@
-/* capture/drain.h: the thread that empties the ring. What it feeds is its own, so other threads
+/* capture/drain.h: the thread that empties the rings. What it feeds is its own, so other threads
  * reach that through jobs. Nothing that runs on it may wait for anything. */
 #pragma once
 #include "capture/capture.h"
-#include "heapwatch/records.h"
+#include "capture/rings.h"
 
 struct drain;
 
-typedef void drain_record_fn(void *context, const struct hw_header *record, size_t bytes);
-
-int drain_start(struct capture *capture, drain_record_fn *on_record, void *context,
-		struct error *err, struct drain **out);
+int drain_start(struct capture *capture, record_fn *on_record, void *context, struct error *err,
+		struct drain **out);
 void drain_stop(struct drain *drain); /* runs the jobs that are left, and frees it */
 
 /* Returns false to be called again, after the ring has had another turn. */

@@ -80,7 +80,7 @@ static void check_machine(struct checkup *checkup, const struct options *options
 	}
 
 	AUTO(capture_free) struct capture *capture = NULL;
-	if (capture_load(&options->engine.coverage, CAPTURE_MIN_RING_BYTES, &err, &capture) < 0)
+	if (capture_load(&options->engine.coverage, CAPTURE_MIN_RING_BYTES, 0, &err, &capture) < 0)
 		say(checkup, FAIL, "probes", "%s", err.text);
 	else
 		check_probes(checkup, capture);

@@ -7,7 +7,7 @@
 struct dispatch *dispatch_new(struct engine *engine);
 void dispatch_free(struct dispatch *dispatch); /* with all the images and entries */
 
-drain_record_fn dispatch_record; /* its context is the dispatch */
+record_fn dispatch_record; /* its context is the dispatch */
 
 /* Makes the first image of a process, and sends it the slot's records from now on. */
 struct image *dispatch_bind(struct engine *engine, uint32_t slot, struct process *process,

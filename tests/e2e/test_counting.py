@@ -46,6 +46,18 @@ def test_threads_that_share_addresses_are_counted_exactly(lab: Lab, command: str
     watch.stop().profile.assert_matches(ledger)
 
 
+def test_several_rings_are_merged_in_order(lab: Lab) -> None:
+    target = lab.workload("contention")
+    watch = lab.attach(target.pid, env={"HEAPWATCH_RINGS": "3"})
+    target.step(f"relay {lighter(1000)}")
+    watch.process.pause()
+    ledger = target.step("relay 100")
+    watch.process.resume()
+    profile = watch.stop().profile
+    profile.assert_matches(ledger)
+    assert 50_000 <= profile["totals"]["peak_bytes"] < 100_000
+
+
 def test_constructors_are_seen_though_the_program_exits_at_once(lab: Lab) -> None:
     profile = lab.launch([workload_path("early")]).profile
     assert profile.stack("library_constructor")["live_bytes"] == 1111

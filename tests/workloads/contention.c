@@ -132,6 +132,37 @@ static void hand_over(const long *args)
 	run_threads(&bodies[1], 1, 1);
 }
 
+#define RUNNERS 4
+
+FRAME static void *runner(void *index)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+	static pthread_cond_t passed = PTHREAD_COND_INITIALIZER;
+	static struct block baton;
+	static long turn;
+
+	pthread_mutex_lock(&lock);
+	for (long i = 0; i < rounds; i++, turn++) {
+		while (turn % RUNNERS != (long)index)
+			pthread_cond_wait(&passed, &lock);
+		if (baton.address)
+			release(baton);
+		baton = TRACK(malloc(50000), 50000);
+		pthread_cond_broadcast(&passed);
+	}
+	pthread_mutex_unlock(&lock);
+	return NULL;
+}
+
+/* relay ROUNDS: threads take turns to free one block of 50,000 bytes and allocate the next. */
+static void relay(const long *args)
+{
+	static void *(*const body)(void *) = runner;
+
+	rounds = args[0];
+	run_threads(&body, 1, RUNNERS);
+}
+
 FRAME static void *flooder(void *unused)
 {
 	for (;;)
@@ -151,10 +182,8 @@ static void flood(const long *args)
 int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
-		{ "trade", trade },
-		{ "race", race },
-		{ "hand_over", hand_over },
-		{ "flood", flood },
+		{ "trade", trade }, { "race", race },	{ "hand_over", hand_over },
+		{ "relay", relay }, { "flood", flood },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }
