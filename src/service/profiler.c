@@ -19,6 +19,9 @@
 /* A unit that restarts, or a process that gets another chance, finds the engine still loaded. */
 #define LINGER_NS (5 * NS_PER_S)
 
+/* After an exec, the loader has this long to map an allocator. */
+#define LOADING_NS NS_PER_S
+
 #define NEVER UINT64_MAX
 
 struct refresh {
@@ -44,6 +47,7 @@ struct order {
 struct attached {
 	struct identity identity;
 	uint64_t detach_at_ns;
+	bool unprobed; /* since an exec */
 };
 
 struct profiler {
@@ -134,29 +138,54 @@ static void attach(struct profiler *profiler, struct identity identity)
 		report(profiler, identity, OUTCOME_REFUSED, err.text);
 	} else {
 		uint64_t for_ns = profiler->watch->profile_for_ns;
-		struct attached attached = { identity, for_ns ? clock_now_ns() + for_ns : NEVER };
+		struct attached attached = { identity, for_ns ? clock_now_ns() + for_ns : NEVER,
+					     false };
 		g_array_append_val(profiler->attached, attached);
 		report(profiler, identity, OUTCOME_ATTACHED, NULL);
 	}
 }
 
+static struct attached *find_attached(const struct profiler *profiler, uint32_t pid)
+{
+	for (guint i = 0; i < profiler->attached->len; i++) {
+		struct attached *attached = &g_array_index(profiler->attached, struct attached, i);
+		if (attached->identity.pid == pid)
+			return attached;
+	}
+	return NULL;
+}
+
 static void release(struct profiler *profiler, const struct process_snapshot *process)
 {
-	enum end_reason reason = process->end.reason;
-
-	for (guint i = 0; i < profiler->attached->len; i++) {
-		struct identity identity =
-			g_array_index(profiler->attached, struct attached, i).identity;
-		if (identity.pid != process->pid)
-			continue;
-		g_array_remove_index(profiler->attached, i);
-		profiler->unload_at_ns = clock_now_ns() + LINGER_NS;
-		report(profiler, identity,
-		       reason == END_BUDGET	? OUTCOME_OVER_BUDGET
-		       : reason == END_DETACHED ? OUTCOME_DETACHED
-						: OUTCOME_GONE,
-		       NULL);
+	const struct attached *found = find_attached(profiler, process->pid);
+	if (!found)
 		return;
+
+	struct attached attached = *found;
+	g_array_remove_index(profiler->attached,
+			     found - (struct attached *)profiler->attached->data);
+	profiler->unload_at_ns = clock_now_ns() + LINGER_NS;
+	if (process->end.reason == END_BUDGET)
+		report(profiler, attached.identity, OUTCOME_OVER_BUDGET, NULL);
+	else if (process->end.reason != END_DETACHED)
+		report(profiler, attached.identity, OUTCOME_GONE, NULL);
+	else if (attached.unprobed)
+		report(profiler, attached.identity, OUTCOME_REFUSED,
+		       "its new program has no probes");
+	else
+		report(profiler, attached.identity, OUTCOME_DETACHED, NULL);
+}
+
+/* It would pass for a profiled process with an empty heap. The next attempt will tell the cause. */
+static void drop_if_unprobed(struct profiler *profiler, const struct process_snapshot *process)
+{
+	if (strcmp(process->allocator, "none") != 0 || (uint64_t)process->duration_ns < LOADING_NS)
+		return;
+
+	struct attached *attached = find_attached(profiler, process->pid);
+	if (attached) {
+		attached->unprobed = true;
+		engine_detach(profiler->engine, process->pid);
 	}
 }
 
@@ -184,7 +213,9 @@ static void post_snapshot(struct profiler *profiler, enum scope scope)
 		if (reason != END_RUNNING || scope == SCOPE_CAPTURE)
 			archive_post(profiler->outlets.archive, watch, process,
 				     snapshot->wall_time_ns);
-		if (reason != END_RUNNING && reason != END_EXEC)
+		if (reason == END_RUNNING)
+			drop_if_unprobed(profiler, process);
+		else if (reason != END_EXEC)
 			release(profiler, process);
 	}
 }

@@ -175,6 +175,13 @@ static bool meets(struct candidate *candidate, enum criterion by, const char *gl
 	return false;
 }
 
+/* systemd puts its child into the unit, and calls it "(program)" until it has made that ready. */
+static bool is_not_started_yet(struct candidate *candidate)
+{
+	return glob_matches("(*)", candidate->comm, 0) &&
+	       glob_matches("*/systemd*", exe_of(candidate), 0);
+}
+
 bool watch_matches(const struct watch *watch, struct candidate *candidate)
 {
 	for (int by = 0; by < CRITERIA; by++) {
@@ -185,5 +192,5 @@ bool watch_matches(const struct watch *watch, struct candidate *candidate)
 		if (!met)
 			return false;
 	}
-	return true;
+	return !is_not_started_yet(candidate);
 }

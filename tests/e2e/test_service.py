@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -114,10 +115,11 @@ def test_a_process_over_its_budget_is_left_alone(lab: Lab) -> None:
 
 
 def test_limits_refusals_and_exec(lab: Lab) -> None:
-    go = lab.spawn(private_copy(lab, workload_path("pure_go"), "go"))
+    go = lab.spawn(private_copy(lab, Path("/bin/dash"), "go-script"))
     shell = lab.spawn(private_copy(lab, Path("/bin/dash"), "app-shell"))
     service = Service(lab, watch_section(lab, max_processes=1), watch_section(lab, "go"))
-    service.wait_for_state("profiled", shell.pid)
+    service.wait_for_state("profiled", shell.pid, go.pid)
+    go.send(f"exec {private_copy(lab, workload_path('pure_go'), 'go')}")
     queued = start_target(lab)
     service.wait_for_state("waiting", queued.pid)
 
@@ -130,7 +132,7 @@ def test_limits_refusals_and_exec(lab: Lab) -> None:
     service.wait_for_state("profiled", queued.pid)
 
     service.wait_for_state("refused", go.pid)
-    assert f"{go.pid} was refused: " in service.ask("status").stdout
+    assert re.search(rf"{go.pid} was refused: .*\bGo\b", service.ask("status").stdout)
     go.send(str(private_copy(lab, workload_path("blocks"), "gone-on")))
     service.wait_for_state("profiled", go.pid)
 
@@ -170,6 +172,16 @@ def test_exe_matches_through_links_and_without_a_main_thread(lab: Lab) -> None:
     )
     watches = {row["pid"]: row["watch"] for row in service.ask_json("status")["processes"]}
     assert watches == {linked.pid: "file", in_linked.pid: "folder", headless.pid: "app"}
+
+
+def test_systemds_child_is_left_alone_until_it_is_the_program(lab: Lab) -> None:
+    child = lab.spawn(private_copy(lab, Path("/bin/dash"), "systemd"))
+    child.send("printf '(app)' > /proc/self/comm; echo renamed")
+    child.wait_for_stdout("renamed")
+    service = Service(lab, watch_section(lab, exe=lab.dir / "bin/*"))
+    assert service.states() == {}
+    child.send(f"exec {private_copy(lab, workload_path('blocks'), 'app')}")
+    service.wait_for_state("profiled", child.pid)
 
 
 def test_each_worker_of_a_forking_server_has_its_own_profile(lab: Lab) -> None:
