@@ -117,7 +117,6 @@ def test_options_that_need_the_blocks_are_refused(lab: Lab, phases: tuple[Path, 
     assert "cannot be an output too" in refusal(lab, "report", phases[0], "-o", phases[0])
 
 
-@pytest.mark.vm
 def test_it_survives_sigkill(lab: Lab) -> None:
     (lab.dir / "saved").mkdir()
     capture, target = lab.dir / "saved/killed.hw", lab.workload("blocks")
