@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "heapwatch/target.h"
 #include "proc/process.h"
 
 static int select_some(const struct selection *selection, struct error *err, GArray **out)
@@ -21,18 +22,34 @@ static int select_some(const struct selection *selection, struct error *err, GAr
 			 nothing[selection->selector][1]);
 }
 
+static void add_all(GHashTable *set, const GArray *pids)
+{
+	for (guint i = 0; i < pids->len; i++)
+		g_hash_table_add(set, GUINT_TO_POINTER(g_array_index(pids, uint32_t, i)));
+}
+
 int targets_check(const struct options *options, struct error *err)
 {
+	g_autoptr(GHashTable) chosen = g_hash_table_new(NULL, NULL);
 	int rc = 0;
 
-	for (guint i = 0; i < options->pids->len && rc == 0; i++) {
-		AUTO(process_unref) struct process *process = NULL;
-		rc = process_open(g_array_index(options->pids, uint32_t, i), err, &process);
-	}
+	add_all(chosen, options->pids);
 	for (guint i = 0; i < options->selections->len && rc == 0; i++) {
 		g_autoptr(GArray) pids = NULL;
 		rc = select_some(&g_array_index(options->selections, struct selection, i), err,
 				 &pids);
+		add_all(chosen, pids);
+	}
+	/* The engine would find this only after minutes of attaching to the others. */
+	if (rc == 0 && g_hash_table_size(chosen) > HW_MAX_TARGETS)
+		return error_set(err, -E2BIG,
+				 "%u processes are chosen, and heapwatch watches at most %d at "
+				 "once; choose fewer",
+				 g_hash_table_size(chosen), HW_MAX_TARGETS);
+
+	for (guint i = 0; i < options->pids->len && rc == 0; i++) {
+		AUTO(process_unref) struct process *process = NULL;
+		rc = process_open(g_array_index(options->pids, uint32_t, i), err, &process);
 	}
 	return rc;
 }
