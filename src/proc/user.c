@@ -23,9 +23,9 @@ bool user_behind_sudo(struct login *out)
 	if (entry) {
 		g_strlcpy(out->name, entry->pw_name, sizeof(out->name));
 		g_strlcpy(out->home, entry->pw_dir, sizeof(out->home));
-		out->group_count = USER_MAX_GROUPS;
+		out->group_count = NGROUPS_MAX;
 		getgrouplist(out->name, out->gid, out->groups, &out->group_count);
-		out->group_count = MIN(out->group_count, USER_MAX_GROUPS);
+		out->group_count = MIN(out->group_count, NGROUPS_MAX);
 	}
 	return true;
 }

@@ -1,17 +1,16 @@
 /* proc/user.h: the user who typed sudo. */
 #pragma once
+#include <limits.h>
 #include <stdbool.h>
 #include <sys/types.h>
-
-#define USER_MAX_GROUPS 256
 
 struct login {
 	uid_t uid;
 	gid_t gid;
 	int group_count;
-	gid_t groups[USER_MAX_GROUPS];
-	char name[64]; /* both empty if the user has no entry */
-	char home[256];
+	gid_t groups[NGROUPS_MAX];
+	char name[LOGIN_NAME_MAX]; /* both empty if the user has no entry */
+	char home[PATH_MAX];
 };
 
 /* False unless heapwatch is root, and was started through sudo by someone else. */
