@@ -3,7 +3,7 @@
 #pragma once
 #include "ring.h"
 
-#define MAX_PATH_PARTS 64
+#define MAX_PATH_PARTS HW_MAX_PATH /* so many that the bytes run out first */
 
 struct path_walk {
 	struct hw_code_record *code;

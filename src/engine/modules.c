@@ -253,6 +253,9 @@ static char *path_of(const struct hw_code_record *record)
 	GString *path = g_string_new(NULL);
 	for (size_t at = 0; at < record->names_bytes; at += strlen(record->names + at) + 1)
 		g_string_prepend_c(g_string_prepend(path, record->names + at), '/');
+	/* Its start did not fit, and the rest must not pass for some other file's whole path. */
+	if (record->names_bytes >= HW_MAX_PATH)
+		g_string_prepend(path, "...");
 	return g_string_free(path, FALSE);
 }
 

@@ -9,6 +9,8 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
+#include "base/log.h"
+#include "base/units.h"
 #include "proc/root.h"
 #include "symbols/debuginfod.h"
 
@@ -30,8 +32,12 @@ static bool is_wanted(const struct search *search, const struct elf_file *candid
 		return g_strcmp0(search->build_id, elf_file_build_id(candidate)) == 0;
 
 	struct bytes image = elf_file_image(candidate);
-	return image.size <= MAX_CHECKSUM_BYTES &&
-	       crc32_z(0, image.data, image.size) == search->crc;
+	if (image.size <= MAX_CHECKSUM_BYTES)
+		return crc32_z(0, image.data, image.size) == search->crc;
+	log_notice("the debug file of %s is over %s, too large to match by checksum, so it is not "
+		   "used; link with --build-id",
+		   search->module->path, units_size(MAX_CHECKSUM_BYTES).text);
+	return false;
 }
 
 static bool is_same_file(int one_fd, int other_fd)

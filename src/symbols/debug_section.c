@@ -3,6 +3,8 @@
 #include <glib.h>
 #include <zlib.h>
 
+#include "base/log.h"
+#include "base/units.h"
 #include "symbols/byte_reader.h"
 
 #define MAX_INFLATED_BYTES (1ULL << 30)
@@ -15,9 +17,18 @@ static const Elf64_Shdr *find_section(const struct elf_file *elf, const char *pr
 	return elf_file_section_bytes(elf, section).data ? section : NULL;
 }
 
-static struct debug_section inflate_section(struct bytes packed, uint64_t size)
+static struct debug_section inflate_section(const struct elf_file *elf, const char *name,
+					    struct bytes packed, uint64_t size)
 {
-	uint8_t *data = size <= MAX_INFLATED_BYTES ? g_try_malloc(size + 1) : NULL;
+	if (size > MAX_INFLATED_BYTES) {
+		log_notice(".debug_%s of build %s inflates to over %s, so it is not used; store it "
+			   "uncompressed (objcopy --decompress-debug-sections)",
+			   name, elf_file_build_id(elf) ?: "(no id)",
+			   units_size(MAX_INFLATED_BYTES).text);
+		return (struct debug_section){ 0 };
+	}
+
+	uint8_t *data = g_try_malloc(size + 1);
 	uLongf inflated_size = size;
 
 	if (!data || uncompress(data, &inflated_size, packed.data, packed.size) != Z_OK) {
@@ -37,7 +48,8 @@ static struct debug_section read_zdebug(const struct elf_file *elf, const char *
 	};
 	read_bytes(&reader, strlen("ZLIB"));
 	uint64_t size = __builtin_bswap64(read_fixed(&reader, sizeof(size)));
-	return reader.failed ? (struct debug_section){ 0 } : inflate_section(reader.rest, size);
+	return reader.failed ? (struct debug_section){ 0 }
+			     : inflate_section(elf, name, reader.rest, size);
 }
 
 struct debug_section debug_section_read(const struct elf_file *elf, const char *name)
@@ -54,7 +66,7 @@ struct debug_section debug_section_read(const struct elf_file *elf, const char *
 	memcpy(&header, stored.data, MIN(stored.size, sizeof(header)));
 	if (header.ch_type != ELFCOMPRESS_ZLIB)
 		return (struct debug_section){ 0 };
-	return inflate_section(bytes_from(stored, sizeof(header)), header.ch_size);
+	return inflate_section(elf, name, bytes_from(stored, sizeof(header)), header.ch_size);
 }
 
 bool debug_section_exists(const struct elf_file *elf, const char *name)

@@ -9,6 +9,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/log.h"
+#include "base/units.h"
+
 #define PAGE_BYTES 4096UL
 #define MAX_FILE_BYTES (16LL << 30)
 
@@ -80,11 +83,27 @@ static void guard(struct bytes view)
 	g_mutex_unlock(&slots_lock);
 }
 
+/* Once, though a module is opened for its probes, its unwind rules and its names. */
+static void mention_size(int fd, ino_t inode)
+{
+	static _Atomic ino_t mentioned;
+	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+	g_autofree char *path = g_file_read_link(link, NULL);
+
+	if (atomic_exchange(&mentioned, inode) != inode)
+		log_notice("%s is over %s, so it is neither probed nor named; strip it", path,
+			   units_size(MAX_FILE_BYTES).text);
+}
+
 struct bytes file_view_open(int fd)
 {
 	struct stat status;
-	if (fstat(fd, &status) < 0 || status.st_size <= 0 || status.st_size > MAX_FILE_BYTES)
+	if (fstat(fd, &status) < 0 || status.st_size <= 0)
 		return (struct bytes){ 0 };
+	if (status.st_size > MAX_FILE_BYTES) {
+		mention_size(fd, status.st_ino);
+		return (struct bytes){ 0 };
+	}
 
 	size_t size = status.st_size;
 	void *start = mmap(NULL, size + PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
