@@ -76,7 +76,7 @@ $(BUILD)/packages: scripts/packages.txt
 check:
 	$(Q)scripts/packages.sh install build check
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 all workloads lint
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 unit
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 unit fuzz-check
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 e2e
 
 clean:
