@@ -8,7 +8,7 @@ bench:
 	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e \
 		$(PYTHON) tests/bench/bench.py $(BENCH)
 
-bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o ring ring.bpf.o model_bench) \
+bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o libstopwatch.so ring ring.bpf.o model_bench) \
 	$(addprefix $(BENCH_DIR)/loops-,glibc jemalloc tcmalloc mimalloc) \
 	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames reach)
 
@@ -29,3 +29,6 @@ $(addprefix $(BENCH_DIR)/,floor ring model_bench): $(BENCH_DIR)/%: $(BUILD)/obj/
 		$(BENCH_DIR)/heapwatch.a
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(BENCH_DIR)/libstopwatch.so: tests/bench/libstopwatch.c
+	$(call build_workload,$(CC) $(WORKLOAD_CFLAGS) -shared -fPIC)

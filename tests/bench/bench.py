@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import calls
+import inject
 import latency
 import leaks
 import page
@@ -34,6 +35,9 @@ SECTIONS: dict[Callable[[int], None], int] = {
     programs.programs: 3,
     programs.footprint: 1,
     programs.completeness: 1,
+    inject.inject_call: 5,
+    inject.inject_programs: 5,
+    inject.inject_pause: 9,
     latency.start_and_stop: 5,
     latency.top: 10,
     saved.capture: 3,
