@@ -213,6 +213,19 @@ GArray *capture_family(const struct capture *capture)
 	return read_keys(capture->bpf->maps.family);
 }
 
+GArray *capture_descendants(const struct capture *capture, uint32_t slot)
+{
+	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct hw_member));
+	read_map(capture->bpf->maps.family, bpf_map_lookup_batch, pids, members);
+
+	for (guint i = pids->len; i-- > 0;) {
+		if (g_array_index(members, struct hw_member, i).slot != slot)
+			g_array_remove_index_fast(pids, i);
+	}
+	return pids;
+}
+
 GArray *capture_take_deferred_frees(struct capture *capture)
 {
 	GArray *frees = g_array_new(FALSE, FALSE, sizeof(struct deferred_free));

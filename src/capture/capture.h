@@ -42,6 +42,8 @@ void capture_unwatch(struct capture *capture, uint32_t slot, uint32_t pid);
 /* Whether it descends from a target and is alive. One that is not followed counts until exec. */
 bool capture_is_family(const struct capture *capture, uint32_t pid);
 GArray *capture_family(const struct capture *capture); /* uint32_t pids, the targets' too */
+/* Those of them whose nearest watched ancestor is or was in the slot. */
+GArray *capture_descendants(const struct capture *capture, uint32_t slot);
 
 struct deferred_free {
 	struct hw_block_key block;

@@ -65,6 +65,33 @@ const struct gate *gating_find(const struct target *target, const struct code_ra
 	return target->gates ? gates_find(target->gates, code->start) : NULL;
 }
 
+void gating_discount(const struct target *target, struct process_status *status)
+{
+	if (!target->gates)
+		return;
+	struct gate_footprint own = gates_footprint(target->gates);
+	status->rss_bytes -= MIN(status->rss_bytes, own.resident_bytes);
+	status->anon_bytes -= MIN(status->anon_bytes, own.resident_bytes + own.swapped_bytes);
+}
+
+int gating_remove_stale(struct process *process, struct error *err)
+{
+	AUTO(gates_free) struct gates *gates = NULL;
+	return gates_new(process, &(struct gate_settings){ 0 }, err, &gates)
+		       ?: gates_remove_stale(gates, err);
+}
+
+static int remove_inherited(uint32_t pid, struct error *err)
+{
+	AUTO(process_unref) struct process *process = NULL;
+	if (process_open(pid, err, &process) < 0)
+		return 0;
+	AUTO(gates_unlock) int lock = gates_lock(process, err);
+	int rc = lock < 0 ? lock : gating_remove_stale(process, err);
+	/* It has ended, or is about to call exec. */
+	return rc == -ESRCH || rc == -EXDEV ? 0 : rc;
+}
+
 void gating_remove(struct target *target)
 {
 	struct error err;
@@ -77,11 +104,12 @@ void gating_remove(struct target *target)
 			      err.text);
 	show_pause(target, "remove");
 	g_clear_pointer(&target->gates, gates_free);
-}
 
-int gating_remove_stale(const struct target *target, struct error *err)
-{
-	AUTO(gates_free) struct gates *gates = NULL;
-	return gates_new(target->process, &(struct gate_settings){ 0 }, err, &gates)
-		       ?: gates_remove_stale(gates, err);
+	g_autoptr(GArray) heirs = capture_descendants(target->engine->capture, target->slot);
+	for (guint i = 0; i < heirs->len; i++) {
+		uint32_t pid = g_array_index(heirs, uint32_t, i);
+		if (pid != target->image->pid && remove_inherited(pid, &err) < 0)
+			target_notice(target, "may leave an idle gate in its child %u, because %s",
+				      pid, err.text);
+	}
 }

@@ -1,5 +1,5 @@
 /* engine/gating.h: a target's gates under --inject, and those that other runs have left in it.
- * Hold gates_lock around all but gating_remove. */
+ * Hold gates_lock around gating_install and gating_remove_stale. */
 #pragma once
 #include "engine/target.h"
 #include "gate/gates.h"
@@ -15,5 +15,9 @@ int gating_install(struct target *target, struct error *err);
 /* The module's gate, or NULL. */
 const struct gate *gating_find(const struct target *target, const struct code_range *code);
 
+/* Takes the gate's tables out of the process's memory, or they would pass for its growth. */
+void gating_discount(const struct target *target, struct process_status *status);
+
+/* Also from the descendants that inherited them and are not watched themselves. */
 void gating_remove(struct target *target);
-int gating_remove_stale(const struct target *target, struct error *err);
+int gating_remove_stale(struct process *process, struct error *err);

@@ -29,11 +29,6 @@ static bool injects(const struct target *target)
 	return target->engine->options->coverage.mode == MODE_INJECT;
 }
 
-static void auto_gates_unlock(const int *lock)
-{
-	gates_unlock(*lock);
-}
-
 /* Never 0, which a slot has while its first probes are being placed. */
 static uint32_t new_epoch(struct capture *capture)
 {
@@ -112,7 +107,7 @@ static int make_way_for_probes(const struct target *target, const struct code_ra
 {
 	if (check_unpatched(target, code, err) == 0)
 		return 0;
-	return gating_remove_stale(target, err) ?: check_unpatched(target, code, err);
+	return gating_remove_stale(target->process, err) ?: check_unpatched(target, code, err);
 }
 
 static struct link_request request_for(const struct module *module, enum link_kind kind,

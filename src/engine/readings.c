@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "engine/dispatch.h"
+#include "engine/gating.h"
 #include "proc/maps.h"
 
 /* Events for the program that the target was running before it was read. */
@@ -78,9 +79,11 @@ void readings_memory(const struct target *target, GArray *events)
 	struct reading reading = begin(target, events);
 	struct process_status status;
 
-	if (process_status(target->process, &status))
+	if (process_status(target->process, &status)) {
+		gating_discount(target, &status);
 		add(&reading, (struct event){ .kind = EVENT_TICK,
 					      .memory = { status.rss_bytes, status.anon_bytes } });
+	}
 	finish(&reading);
 }
 

@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/kcmp.h>
+#include <sched.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -16,6 +17,12 @@
 #define REMOVAL_TRIES 3
 #define REMOVAL_RETRY_US 100000
 
+#define PAGE_BYTES 4096
+/* Bits of an entry in /proc/PID/pagemap. A page that was only read is the kernel's page of zeros,
+ * which is present but not exclusive. */
+#define PAGE_IS_EXCLUSIVE (1ULL << 56)
+#define PAGE_IS_SWAPPED (1ULL << 62)
+
 static int open_memory(struct process *process, int flags, struct error *err)
 {
 	int memory = process_open_file(process, "mem", flags);
@@ -25,7 +32,7 @@ static int open_memory(struct process *process, int flags, struct error *err)
 			"no permission to %s the code of process %u; run heapwatch as root "
 			"(sudo), with CAP_SYS_PTRACE%s",
 			flags == O_RDONLY ? "read" : "change", process_pid(process),
-			flags == O_RDONLY ? "" : " and CAP_DAC_OVERRIDE");
+			flags == O_RDONLY ? "" : " and CAP_DAC_OVERRIDE" GATE_SERVICE_HINT);
 	if (memory == -ESRCH || memory == -ENOENT)
 		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
 				 process_pid(process));
@@ -116,6 +123,23 @@ uint64_t gates_pause_ns(const struct gates *gates)
 	return gates->pause_ns;
 }
 
+struct gate_footprint gates_footprint(const struct gates *gates)
+{
+	struct gate_footprint footprint = { 0 };
+	size_t pages = sizeof(struct gate_tables) / PAGE_BYTES;
+	g_autofree uint64_t *entries = g_new(uint64_t, pages);
+	AUTO(close) int pagemap = process_open_file(gates->process, "pagemap", O_RDONLY);
+
+	if (!gates->tables || !memory_read(pagemap, gates->tables / PAGE_BYTES * sizeof(*entries),
+					   entries, pages * sizeof(*entries)))
+		return footprint;
+	for (size_t i = 0; i < pages; i++) {
+		footprint.resident_bytes += entries[i] & PAGE_IS_EXCLUSIVE ? PAGE_BYTES : 0;
+		footprint.swapped_bytes += entries[i] & PAGE_IS_SWAPPED ? PAGE_BYTES : 0;
+	}
+	return footprint;
+}
+
 struct visit *visit_begin(struct gates *gates)
 {
 	struct visit *visit = g_new0(struct visit, 1);
@@ -132,6 +156,8 @@ void visit_end(struct visit *visit)
 		hold_end(visit->hold);
 		visit->gates->pause_ns = clock_now_ns() - visit->held_since_ns;
 	}
+	if (visit->hurries)
+		sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
 	g_clear_pointer(&visit->remote, remote_free);
 	g_clear_pointer(&visit->resume_points, g_array_unref);
 	g_array_unref(visit->caves);
@@ -142,6 +168,10 @@ void visit_end(struct visit *visit)
 
 int visit_hold(struct visit *visit, struct error *err)
 {
+	/* Otherwise each thread that is let go may take our CPU while the rest are still held.
+	 * A nice value is no help against another session or control group. */
+	visit->hurries = sched_getscheduler(0) == SCHED_OTHER &&
+			 sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) == 0;
 	visit->held_since_ns = clock_now_ns();
 	return hold_begin(visit->gates->process, HOLD_TIMEOUT_NS, err, &visit->hold);
 }
@@ -179,7 +209,7 @@ struct remote_script script_to_empty(uint64_t tables)
 		{ { "madvise",
 		    SYS_madvise,
 		    3,
-		    { tables, sizeof(struct gate_tables), MADV_DONTNEED } } }
+		    { tables, sizeof(struct gate_tables), MADV_DONTNEED_LOCKED } } }
 	};
 }
 

@@ -10,6 +10,11 @@
 int gates_lock(struct process *process, struct error *err);
 void gates_unlock(int lock); /* accepts a negative one */
 
+static inline void auto_gates_unlock(const int *lock)
+{
+	gates_unlock(*lock);
+}
+
 struct gates;
 
 /* Changes nothing yet. Fails with -EXDEV if the process shares its parent's memory, as it does
@@ -44,5 +49,12 @@ int gates_remove(struct gates *gates, struct error *err);
 
 /* The same for gates that another run has left. Fails with -EBUSY if that run is still going. */
 int gates_remove_stale(struct gates *gates, struct error *err);
+
+struct gate_footprint {
+	uint64_t resident_bytes, swapped_bytes;
+};
+
+/* How much of the process's anonymous memory is the tables. */
+struct gate_footprint gates_footprint(const struct gates *gates);
 
 uint64_t gates_pause_ns(const struct gates *gates); /* the latest for which they held the process */

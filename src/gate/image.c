@@ -152,7 +152,7 @@ static bool emit_stub(struct builder *builder, const struct redirect *function, 
 {
 	struct emitter *out = &builder->out;
 	bool frees = function->call == HW_CALL_FREE;
-	guint maybe_sampled = 0, run_out = 0;
+	guint maybe_sampled = 0, run_out = 0, overdrawn = 0;
 
 	if (function->pointer && function->call != HW_CALL_ALLOC_INTO) {
 		if (frees)
@@ -167,6 +167,10 @@ static bool emit_stub(struct builder *builder, const struct redirect *function, 
 		emit_countdown(out, function);
 		EMIT(out, 0x0f, 0x86); /* jbe */
 		run_out = emit_forward(out);
+		/* Threads that share a counter can leave it below zero, where it would never run
+		 * out again. */
+		EMIT(out, 0x0f, 0x88); /* js */
+		overdrawn = emit_forward(out);
 	}
 	if (function->nests)
 		emit_marked_call(out);
@@ -174,10 +178,11 @@ static bool emit_stub(struct builder *builder, const struct redirect *function, 
 	uint64_t original = emit_address(out);
 	if (!relocate(out, function, address, moved))
 		return false;
-	if (maybe_sampled) {
+	if (maybe_sampled)
 		emit_arrive(out, maybe_sampled);
-		emit_slow_path(builder, function, original, false);
-	}
+	if (overdrawn)
+		emit_arrive(out, overdrawn);
+	emit_slow_path(builder, function, original, false);
 	if (run_out) {
 		emit_arrive(out, run_out);
 		emit_slow_path(builder, function, original, true);

@@ -23,6 +23,7 @@ struct visit {
 	GArray *caves;
 
 	uint64_t held_since_ns;
+	bool hurries; /* at real-time priority */
 	struct hold *hold;
 	GArray *resume_points;
 	struct remote *remote;

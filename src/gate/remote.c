@@ -98,8 +98,8 @@ static int read_filters(struct remote *remote, struct error *err)
 	if (!remote->filters)
 		return error_set(err, -ENOTSUP,
 				 "process %u runs under seccomp, and heapwatch cannot tell what it "
-				 "allows; leave out --inject or, unless that is strict mode, run "
-				 "heapwatch with CAP_SYS_ADMIN and no seccomp filter of its own",
+				 "allows; leave out --inject, or run heapwatch with CAP_SYS_ADMIN "
+				 "and no seccomp filter of its own" GATE_SERVICE_HINT,
 				 remote->pid);
 	return 0;
 }

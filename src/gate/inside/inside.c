@@ -116,8 +116,9 @@ static bool is_due(volatile struct gate_counter *counter, uint64_t size_bytes, b
 
 	size_bytes += !size_bytes;
 	uint64_t left = counter->bytes_left + (counted ? size_bytes : 0);
-	bool due = counted && left;
-	if (!left)
+	bool is_drawn = (int64_t)left > 0;
+	bool due = counted && is_drawn;
+	if (!is_drawn)
 		left = draw_gap(counter, mean_bytes);
 	due |= size_bytes >= left;
 	counter->bytes_left = due ? draw_gap(counter, mean_bytes) : left - size_bytes;
