@@ -8,7 +8,10 @@ from test_mappings import mapped
 from test_sampling import standard_error
 
 from harness import Lab, Ledger, Profile, functions, last_ledger, lighter, workload_path
-from harness.targets import fork, profiles_of, wait_for_new_probes, wait_for_probes
+from harness.breakpoints import changed_code
+from harness.leaks import leaks_of
+from harness.service import Service, start_target, watch_section
+from harness.targets import answering_pid, fork, profiles_of, wait_for_new_probes, wait_for_probes
 
 EVERY_BLOCK = ("--inject", "--sample-bytes", "1")
 
@@ -60,6 +63,18 @@ def test_every_entry_point_counts_once_and_new_still_throws(
     assert target.finish() == 0
 
 
+@pytest.mark.parametrize(
+    "program", ["all_calls", "all_calls-jemalloc", "all_calls-mimalloc", "all_calls-static"]
+)
+def test_stacks_are_those_that_probes_give(lab: Lab, program: str) -> None:
+    def stacks(*options: str) -> set[tuple[str, ...]]:
+        result = lab.launch([workload_path(program), "standard", "operators"], *options)
+        ledger = last_ledger(result.stdout)
+        return {tuple(functions(s)) for name in ledger for s in result.profile.stacks(name)}
+
+    assert stacks(*EVERY_BLOCK) == stacks()
+
+
 @pytest.mark.parametrize("which, prefix", [(0, "calling_"), (1, "branching_")])
 def test_calls_branches_and_short_functions_are_moved(lab: Lab, which: int, prefix: str) -> None:
     program = workload_path("odd_prologues")
@@ -97,7 +112,23 @@ def test_a_nested_call_has_no_second_chance(lab: Lab, library: str) -> None:
     assert_estimates(watch.stop().profile, ledger)
 
 
-@pytest.mark.vm
+def test_threads_that_share_a_counter_go_on_being_sampled(lab: Lab) -> None:
+    """They overwrite some of each other's counts, so the estimate is only rough."""
+    result = lab.launch([workload_path("gated"), "share 5000000"], "--inject", "--sample-bytes=16k")
+    assert 10**7 / 3 < result.profile.usage("share_counter")["allocs"] < 10**7 * 3
+
+
+def test_the_gates_tables_do_not_count_as_growth(lab: Lab) -> None:
+    def growth(*options: str) -> int:
+        target = lab.workload("blocks")
+        watch = lab.attach(target.pid, *options)
+        target.step("keep 3000 1000")
+        memory = watch.stop().profile["memory"]
+        return int(memory["anon_bytes"] - memory["anon_at_attach_bytes"])
+
+    assert growth(*EVERY_BLOCK) == pytest.approx(growth(), abs=1 << 20)
+
+
 @pytest.mark.usefixtures("links")
 def test_threads_that_free_and_move_each_others_blocks_end_at_zero(lab: Lab) -> None:
     target = lab.workload("gated", env={"LD_PRELOAD": "libjemalloc.so.2"})
@@ -131,7 +162,6 @@ def test_mappings_are_the_programs_own_and_no_others(lab: Lab) -> None:
     assert mapped(profile) == {"map_region": (1, 12)}
 
 
-@pytest.mark.vm
 def test_a_followed_child_is_counted_on_its_own(lab: Lab) -> None:
     target = lab.workload("lifecycle")
     watch = lab.attach(target.pid, *EVERY_BLOCK, "--follow-forks")
@@ -152,6 +182,19 @@ def test_a_child_that_is_not_followed_leaves_its_parents_blocks_alone(lab: Lab) 
     fork(target)
     ledger = target.step("drop 10", "keep_later 30 200", "exit 0", "drop 3")
     watch.stop().profile.assert_totals_match(ledger)
+
+
+@pytest.mark.parametrize("way", ["fork", "daemonise"])
+def test_a_descendant_loses_the_gate_that_it_inherited(lab: Lab, way: str) -> None:
+    target = lab.workload("lifecycle")
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    target.step(way)
+    heir = answering_pid(target)
+    lab.adopt(heir)
+    assert heir != target.pid
+    watch.stop() if way == "fork" else watch.wait()
+    assert changed_code(heir) == {}
+    target.step("keep 10 100")
 
 
 def test_exec_into_another_allocator(lab: Lab) -> None:
@@ -194,6 +237,31 @@ def test_container(lab: Lab) -> None:
     watch = lab.attach(pid, *EVERY_BLOCK)
     ledger = target.step("keep 10 100", "drop 3")
     watch.stop().profile.assert_totals_match(ledger)
+
+
+def test_the_service(lab: Lab) -> None:
+    target = start_target(lab)
+    service = Service(lab, watch_section(lab, mode="inject", sample_bytes=1))
+    service.wait_for_state("profiled", target.pid)
+    ledger = target.step("keep 100 48", "drop 15")
+    profile = service.profile(target.pid)
+    profile.assert_totals_match(ledger)
+    assert profile["mode"] == "inject"
+    service.stop()
+    target.assert_untouched()
+
+
+def test_the_gates_tables_hide_no_leak(lab: Lab) -> None:
+    command = [workload_path("reach"), "keep", "lose"]
+    expected = leaks_of(lab.launch(command, "--leaks").profile)
+    assert expected
+    assert leaks_of(lab.launch(command, "--leaks", *EVERY_BLOCK).profile) == expected
+
+
+def test_a_launch_that_is_held_for_leaks_gates_its_next_program(lab: Lab) -> None:
+    command = ["env", workload_path("all_calls-jemalloc"), "standard"]
+    result = lab.launch(command, "--leaks", *EVERY_BLOCK)
+    result.profiles[-1].assert_matches(last_ledger(result.stdout))
 
 
 def test_the_estimated_slowdown_is_a_fraction_of_that_of_probes(lab: Lab) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import HEAPWATCH, Lab, Workload, workload_path
+from harness import HEAPWATCH, Lab, Process, Workload, workload_path
 from harness.breakpoints import changed_code
 from harness.targets import assert_refused, private_libc, try_attach
 
@@ -64,17 +64,18 @@ def test_rounds_of_attaching_detaching_and_being_killed(lab: Lab, library: str) 
     assert target.finish() == 0
 
 
-@pytest.mark.vm
-def test_killed_during_the_system_calls_that_map_the_gate(lab: Lab) -> None:
-    """With HEAPWATCH_ROUNDS at 70 or more, before every step of an installation."""
-    steps = range(1, 70)
+def test_killed_during_a_first_installation(lab: Lab) -> None:
+    """With HEAPWATCH_ROUNDS at 130 or more, before every one of its steps."""
+    steps = range(1, 130)
     for step in random.Random(1).sample(steps, min(ROUNDS, len(steps))):
-        target = lab.workload("blocks")
+        target = lab.workload("gated")
+        target.step("start")
         descriptors = os.listdir(f"/proc/{target.pid}/fd")
+        target.begin("toil")
         assert kill_at(lab, target, step)
-        target.step("churn 10000 100")
+        target.step("progress")
         assert os.listdir(f"/proc/{target.pid}/fd") == descriptors
-        assert "SigBlk:\t0000000000000000" in Path(f"/proc/{target.pid}/status").read_text()
+        target.step("stop")
         assert target.finish() == 0
 
 
@@ -97,8 +98,9 @@ def test_a_stopped_process_stays_stopped(lab: Lab) -> None:
     watch.stop().profile.assert_totals_match(ledger)
 
 
-@pytest.mark.vm
-@pytest.mark.parametrize("options", [(), EVERY_BLOCK], ids=["uprobes", "inject"])
+@pytest.mark.parametrize(
+    "options", [pytest.param((), marks=pytest.mark.vm), EVERY_BLOCK], ids=["uprobes", "inject"]
+)
 def test_a_gate_that_was_left_is_removed_or_used_again(lab: Lab, options: tuple[str, ...]) -> None:
     target = lab.workload("blocks")
     leave_a_gate(lab, target)
@@ -107,13 +109,12 @@ def test_a_gate_that_was_left_is_removed_or_used_again(lab: Lab, options: tuple[
     assert maps(target).count("heapwatch-gate") == 1
 
 
-@pytest.mark.vm
 @pytest.mark.parametrize(
     "first, second, reason",
     [
-        (EVERY_BLOCK, (), "another heapwatch.*--inject"),
+        pytest.param(EVERY_BLOCK, (), "another heapwatch.*--inject", marks=pytest.mark.vm),
         (EVERY_BLOCK, EVERY_BLOCK, "another heapwatch.*--inject"),
-        ((), EVERY_BLOCK, "another tracer's breakpoint"),
+        pytest.param((), EVERY_BLOCK, "another tracer's breakpoint", marks=pytest.mark.vm),
     ],
     ids=["inject-uprobes", "inject-inject", "uprobes-inject"],
 )
@@ -183,12 +184,45 @@ def test_a_request_for_a_shadow_stack_is_refused(lab: Lab) -> None:
     assert_refused_and_foretold(lab, target, "shadow stack")
 
 
-def test_a_traced_process_is_refused(lab: Lab) -> None:
-    target = lab.workload("blocks")
+def trace(lab: Lab, target: Workload) -> Process:
     seize = f"import ctypes; print(ctypes.CDLL(None).ptrace(0x4206, {target.pid}, 0, 0)); input()"
     tracer = lab.spawn("/usr/bin/python3", "-uc", seize)
     tracer.wait_for_stdout("^0$")
-    assert_refused_and_foretold(lab, target, f"traced by {tracer.pid}")
+    return tracer
+
+
+def test_a_traced_process_is_refused(lab: Lab) -> None:
+    target = lab.workload("blocks")
+    assert_refused_and_foretold(lab, target, f"traced by {trace(lab, target).pid}")
+
+
+def test_a_debugger_that_comes_meanwhile_leaves_the_gate_for_later(lab: Lab) -> None:
+    target = lab.workload("blocks")
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    tracer = trace(lab, target)
+    assert "idle gate until heapwatch next attaches" in watch.stop().stderr
+    target.step("churn 1000 100")
+    tracer.kill()
+    assert_counts_exactly(lab, target)
+
+
+def test_a_call_that_fails_in_the_target_changes_nothing(lab: Lab) -> None:
+    target = lab.workload("gated")
+    target.step("use_up")
+    before = maps(target)
+    assert_refused(try_attach(lab, target.pid, "--inject"), "memfd_create.*Too many open files")
+    assert maps(target) == before
+    target.assert_untouched()
+    target.step("nest 10 100")
+
+
+def test_locked_memory_is_gated_again(lab: Lab) -> None:
+    target = lab.workload("gated")
+    target.step("lock")
+    for _ in range(2):
+        watch = lab.attach(target.pid, *EVERY_BLOCK)
+        target.step("nest 10 100")
+        assert watch.stop().profile["totals"]["allocs"] == 30
 
 
 def test_a_filter_that_allows_what_is_needed_is_no_obstacle(lab: Lab) -> None:

@@ -14,6 +14,7 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
@@ -257,6 +258,41 @@ void nest(const long *args)
 			way(args[1]);
 }
 
+FRAME void *share_counter(void *count)
+{
+	for (long i = 0; i < (long)count; i++)
+		free(malloc(64));
+	return nullptr;
+}
+
+/* share COUNT: two threads on stacks so close that the gate has one counter for both. */
+void share(const long *args)
+{
+	alignas(1 << 16) static char stacks[2][1 << 15];
+	pthread_t threads[LENGTH(stacks)];
+
+	for (size_t i = 0; i < LENGTH(stacks); i++) {
+		pthread_attr_t attributes;
+		pthread_attr_init(&attributes);
+		pthread_attr_setstack(&attributes, stacks[i], sizeof(stacks[i]));
+		REQUIRE(!pthread_create(&threads[i], &attributes, share_counter, (void *)args[0]));
+	}
+	for (pthread_t thread : threads)
+		pthread_join(thread, nullptr);
+}
+
+void lock_memory(const long *)
+{
+	REQUIRE(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
+}
+
+/* use_up: leaves no descriptor free. */
+void use_up(const long *)
+{
+	rlimit three = { 3, 3 };
+	REQUIRE(setrlimit(RLIMIT_NOFILE, &three) == 0);
+}
+
 void on_step(int, siginfo_t *, void *context)
 {
 	greg_t *saved = static_cast<ucontext_t *>(context)->uc_mcontext.gregs;
@@ -312,9 +348,10 @@ void forbid(const long *args)
 int main(int argc, char **argv)
 {
 	static const command commands[] = {
-		{ "start", start }, { "toil", toil },	  { "progress", progress },
-		{ "stop", stop },   { "nest", nest },	  { "interrupt", interrupt },
-		{ "crowd", crowd }, { "forbid", forbid },
+		{ "start", start },	 { "toil", toil },     { "progress", progress },
+		{ "stop", stop },	 { "nest", nest },     { "interrupt", interrupt },
+		{ "crowd", crowd },	 { "forbid", forbid }, { "share", share },
+		{ "lock", lock_memory }, { "use_up", use_up },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }
