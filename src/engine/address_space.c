@@ -159,7 +159,6 @@ static void post_stack(struct address_space *space, const struct hw_stack_record
 		.end = record->state == HW_WALK_COMPLETE ? STACK_COMPLETE
 		       : record->state == HW_WALK_CUT	 ? STACK_CUT
 							 : STACK_BROKEN,
-		.depth = record->depth,
 		.frames = frames,
 	};
 	uint32_t known_depth = 1;
@@ -168,17 +167,22 @@ static void post_stack(struct address_space *space, const struct hw_stack_record
 	for (uint32_t i = 0; i < record->depth; i++) {
 		uint64_t pc = record->frames[i];
 		const struct code_range *range = code_map_find(space->code, pc);
+		struct frame frame;
 		if (range) {
-			const struct module *module = range->module;
-			frames[i] = (struct frame){ module->number,
-						    pc - range->start + range->file_offset, pc };
-			stack.in_allocator |=
-				module->plan && plan_covers(module->plan, frames[i].offset);
+			const struct plan *plan = range->module->plan;
+			frame = (struct frame){ range->module->number,
+						pc - range->start + range->file_offset, pc };
+			/* The gate only borrows this frame. No call returns there. */
+			if (plan && plan->springboard.frame_bytes &&
+			    frame.offset + 1 == plan->springboard.file_offset)
+				continue;
+			stack.in_allocator |= plan && plan_covers(plan, frame.offset);
 		} else {
-			frames[i] = jit_frame(space, pc, &refreshed);
+			frame = jit_frame(space, pc, &refreshed);
 		}
-		if (range || frames[i].offset & JIT_NAMED)
-			known_depth = i + 1;
+		frames[stack.depth++] = frame;
+		if (range || frame.offset & JIT_NAMED)
+			known_depth = stack.depth;
 	}
 	/* Where a walk by frame pointers went astray, the last words need not be code at all. */
 	if (stack.end == STACK_BROKEN)

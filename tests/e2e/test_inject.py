@@ -253,7 +253,7 @@ def test_the_service(lab: Lab) -> None:
 
 def test_the_gates_tables_hide_no_leak(lab: Lab) -> None:
     command = [workload_path("reach"), "keep", "lose"]
-    expected = leaks_of(lab.launch(command, "--leaks").profile)
+    expected = leaks_of(lab.launch(command, "--leaks", "--sample-bytes", "1").profile)
     assert expected
     assert leaks_of(lab.launch(command, "--leaks", *EVERY_BLOCK).profile) == expected
 
