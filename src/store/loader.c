@@ -185,7 +185,7 @@ static struct process_snapshot *begin_process(struct loader *loader, int64_t id)
 /* Where each of the table's columns is in the query; -1 if the capture is from before it. */
 static int *find_columns(struct loader *loader, const struct table_spec *table, sqlite3_stmt *query)
 {
-	int *indexes = g_new(int, table->column_count);
+	int *indexes = g_new0(int, table->column_count);
 
 	for (size_t i = 0; i < table->column_count; i++) {
 		const struct column *column = &table->columns[i];

@@ -44,7 +44,7 @@ def test_an_option_past_its_limit(lab: Lab, options: str, limit: str) -> None:
         ("[watch a]\nmax_processes = 1025", "1 to 1024"),
         ("".join(f"[watch w{n}]\nname = x\n" for n in range(65)), "over 64 watches"),
     ],
-    ids=lambda text: text[-16:].strip(),
+    ids=lambda text: str(text)[-16:].strip(),
 )
 def test_a_configuration_past_its_limit(lab: Lab, text: str, limit: str) -> None:
     (lab.dir / "conf").write_text(text)

@@ -148,8 +148,8 @@ static struct leak_scan *scan_of(const struct process_snapshot *process)
 		.leaked = { 1, 64, 1, 32 },
 		.reachable_blocks = 1,
 		.reachable_bytes = 4096,
-		.holder = { ROOT_GLOBAL, 0, "cache", BUILT_MODULE,
-			    process_stack(process, 1)->node },
+		.holder = { ROOT_GLOBAL, 0, "cache", BUILT_MODULE, process_stack(process, 1)->node,
+			    STACK_COMPLETE },
 	};
 
 	scan->processes = 1;

@@ -11,6 +11,7 @@
 #include "support/reports.h"
 
 #define PROGRAM 1
+#define MODULE 1
 #define WIDE 1000000000000000000 /* in a log's text, it leaves room for the digits of any other */
 
 /* These replace GLib's, because ASan does not see a read past a mapped file. */
@@ -87,10 +88,10 @@ bool fuzz_one(const uint8_t *data, size_t size)
 
 static void write_good(const char *path)
 {
-	static const struct frame frames[] = { { .address = 0x1010 }, { .address = 0x9000 } };
+	static const struct frame frames[] = { { MODULE, 0x10, 0x1010 }, { .address = 0x9000 } };
 	static const struct event events[] = {
 		{ EVENT_STACK, .stack = { .id = 7, .depth = 2, .frames = frames } },
-		{ EVENT_THREAD, .thread = { "main", false } },
+		{ EVENT_THREAD, .thread = { .name = "main" } },
 		{ EVENT_ALLOC, .block = { 0x100, 64, 7 } },
 		{ EVENT_ALLOC, .block = { 0x200, 4096, 7 } },
 		{ EVENT_TICK, .memory = { WIDE, WIDE } },
@@ -98,6 +99,10 @@ static void write_good(const char *path)
 		{ EVENT_LOSS, .loss = { WIDE, WIDE, 0, 1 } },
 		{ EVENT_ALLOC, .block = { 0x100, 32, 7 } },
 		{ EVENT_DEFERRED_FREE, .block = { .address = 0x200 } },
+		{ EVENT_MAP,
+		  .mapping = { .address = 0x10000, .size_bytes = 0x40000, .stack_id = 7 } },
+		{ EVENT_UNMAP, .mapping = { .address = 0x20000, .size_bytes = 0x1000 } },
+		{ EVENT_REMAP, .mapping = { 0x80000, 0x2000, 7, 0x10000, 0x1000, 11 * NS_PER_S } },
 		{ .kind = EVENT_END },
 	};
 	AUTO(process_snapshot_unref) struct process_snapshot *facts = process_snapshot_new();
@@ -108,9 +113,12 @@ static void write_good(const char *path)
 				       1 << 20, &err, &log),
 			==, 0);
 	event_log_begin(log, PROGRAM, 42, NS_PER_S, true);
-	event_log_name(log, PROGRAM, "svc -x");
-	event_log_code(log, PROGRAM, &(struct code_event){ 0x1000, 0x2000, 0, 0, "/no/such.so" },
-		       "ab12");
+	facts->comm = g_strdup("svc");
+	facts->cmdline = g_strsplit("svc -x", " ", -1);
+	event_log_name(log, PROGRAM, facts);
+	event_log_warn(log, PROGRAM, "Something was missed.", NS_PER_S);
+	event_log_code(log, PROGRAM, MODULE,
+		       &(struct code_event){ 0x1000, 0x2000, 0, 0, "/no/such.so" }, "ab12");
 	for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
 		struct event event = events[i];
 		event.pid = PROGRAM;
@@ -121,36 +129,38 @@ static void write_good(const char *path)
 	g_assert_cmpint(event_log_finish(log, &err), ==, 0);
 }
 
-/* Without its first frame, the log passes for one of Sysprof's own. */
-static void seed_from(const struct log_file *file, const SysprofCaptureFrame *first,
-		      uint8_t variant)
+static void seed_frames(const GByteArray *log, size_t skipped_bytes, uint8_t variant)
 {
 	g_autoptr(GByteArray) input = g_byte_array_new();
-	SysprofCaptureFileHeader header = ((const SysprofCaptureFileHeader *)file->first)[-1];
 
-	/* Whatever tells when it was made would keep a run from being repeatable. */
-	g_strlcpy(header.capture_time, "2024-01-01T00:00:00Z", sizeof(header.capture_time));
-	header.time = header.end_time = 0;
-	g_byte_array_append(input, (const uint8_t *)&header, sizeof(header));
-	for (const SysprofCaptureFrame *frame = first; frame != file->end;
-	     frame = log_frame_next(frame)) {
-		g_byte_array_append(input, (const uint8_t *)frame, frame->len);
-		if (log_frame_is(frame, LOG_BEGIN) || log_frame_is(frame, LOG_FINISH))
-			((SysprofCaptureFrame *)(input->data + input->len - frame->len))->time = 0;
-	}
+	g_byte_array_append(input, log->data, log->len);
 	g_byte_array_append(input, (const uint8_t[]){ 0, variant }, 2);
+	g_byte_array_remove_range(input, sizeof(SysprofCaptureFileHeader), skipped_bytes);
 	seed(input->data, input->len);
 }
 
 void fuzz_seeds(void)
 {
 	const char *path = scratch_path("good.syscap");
-	struct log_file file;
-	struct error err;
+	char *bytes;
+	size_t size;
 
 	write_good(path);
-	g_assert_cmpint(log_file_open(path, &err, &file), ==, 0);
-	seed_from(&file, file.first, 0);
-	seed_from(&file, log_frame_next(file.first), REPORT_VARIANTS - 1);
-	g_mapped_file_unref(file.mapping);
+	g_assert_true(g_file_get_contents(path, &bytes, &size, NULL));
+	g_autoptr(GByteArray) log = g_byte_array_new_take((uint8_t *)bytes, size);
+	SysprofCaptureFileHeader *header = (void *)bytes;
+	SysprofCaptureFrame *first = (void *)(header + 1);
+
+	/* Whatever tells when it was made would keep a run from being repeatable. */
+	strncpy(header->capture_time, "2024-01-01T00:00:00Z", sizeof(header->capture_time));
+	header->time = header->end_time = 0;
+	for (SysprofCaptureFrame *frame = first; (char *)frame < bytes + size;
+	     frame = (void *)((char *)frame + frame->len)) {
+		if (log_frame_is(frame, LOG_BEGIN) || log_frame_is(frame, LOG_FINISH))
+			frame->time = 0;
+	}
+
+	seed_frames(log, 0, 0);
+	/* Without its first frame, it passes for one of Sysprof's own. */
+	seed_frames(log, first->len, VIEW_COUNT);
 }

@@ -24,7 +24,7 @@ $(FUZZ_OUT)/src/%.o: src/%.c | $(BUILD)/obj/src/%.o
 $(FUZZ_OUT)/tests/%.o: tests/%.c
 	$(call say,CC,$<)
 	@mkdir -p $(@D)
-	$(Q)$(CLANG) $(PROJECT_CFLAGS) -Wno-missing-field-initializers $(FUZZ_INCLUDES) $(FUZZ_CFLAGS) -MMD -MP -c -o $@ $<
+	$(Q)$(CLANG) $(PROJECT_CFLAGS) $(FUZZ_INCLUDES) $(FUZZ_CFLAGS) -MMD -MP -c -o $@ $<
 
 FUZZ_PLAIN := $(filter-out $(FUZZED_SOURCES) %/main.c %/file_view.c,$(SOURCES)) \
 	$(BUILD)/generated/pprof.pb-c.c
