@@ -11,7 +11,8 @@ from guest import KERNEL, Guest
 from harness import Json, Lab, workload_path
 
 CONFIG = "/etc/heapwatch/heapwatch.conf"
-CAPABILITIES = {"CAP_DAC_READ_SEARCH": 2, "CAP_SYS_PTRACE": 19, "CAP_SYS_ADMIN": 21}
+DROP_INS = "/run/systemd/system/heapwatch.service.d"
+CAPABILITIES = {"CAP_DAC_OVERRIDE": 1, "CAP_SYS_PTRACE": 19, "CAP_SYS_ADMIN": 21}
 
 # Another user's program, in a private folder that the service's own view hides.
 LEAKY_UNIT = """
@@ -79,6 +80,15 @@ def assert_kill_is_explained(guest: Guest, pid: int) -> None:
     assert "open_session" in guest.run(f"test -s {stem}.html; heapwatch report {stem}.hw")
 
 
+def assert_leaks_are_found(guest: Guest, pid: int, mode: str) -> None:
+    guest.run(f"kill -USR2 {pid}")
+    guest.wait_for(f"heapwatch snapshot -p {pid} | grep open_session")
+    [process] = json.loads(guest.run(f"heapwatch snapshot -p {pid} --leaks -f json"))["processes"]
+    stack = process["stacks"][0]
+    assert (process["mode"], stack["frames"][0]["function"]) == (mode, "open_session")
+    assert stack["leaked"]["bytes"] > 0
+
+
 def test_installing_starts_the_service(guest: Guest) -> None:
     assert guest.run("cat /proc/1/comm") == "systemd"
     assert guest.run("systemctl is-enabled heapwatch; systemctl is-active heapwatch").split() == [
@@ -94,9 +104,14 @@ def test_installing_starts_the_service(guest: Guest) -> None:
 def test_a_killed_unit_is_explained_and_watched_again(guest: Guest) -> None:
     watch(guest)
     assert_kill_is_explained(guest, restart_leaky(guest))
-    pid = restart_leaky(guest)
-    guest.run(f"kill -USR2 {pid}")
-    guest.wait_for(f"heapwatch snapshot -p {pid} | grep open_session")
+    assert_leaks_are_found(guest, restart_leaky(guest), "sampled")
+
+
+def test_it_can_inject_and_scan_for_leaks(guest: Guest) -> None:
+    pid = main_pid(guest, "leaky")
+    watch(guest, "inject")
+    guest.wait_for(f"journalctl HEAPWATCH_PID={pid} | grep 'being profiled: inject'")
+    assert_leaks_are_found(guest, pid, "inject")
 
 
 def test_a_bad_file_fails_the_reload_and_changes_nothing(guest: Guest) -> None:
@@ -122,27 +137,50 @@ def test_it_is_confined(guest: Guest) -> None:
     assert guest.run(f"nsenter -t {pid} -m {look}") == "/var/lib/heapwatch"
 
 
+def test_injecting_under_seccomp_takes_the_example_drop_in(guest: Guest) -> None:
+    guest.run(
+        """
+        echo SystemCallFilter=@system-service >>/etc/systemd/system/leaky.service
+        systemctl daemon-reload
+        systemctl restart leaky
+        """
+    )
+    pid = main_pid(guest, "leaky")
+    assert "no seccomp filter of its own" in entry(guest, pid, "refused")["MESSAGE"]
+    guest.run(
+        f"""
+        install -D -t {DROP_INS} /usr/share/doc/heapwatch/examples/no-seccomp.conf
+        systemctl daemon-reload
+        systemctl restart heapwatch
+        rm {DROP_INS}/no-seccomp.conf
+        """
+    )
+    assert entry(guest, pid, "attached")["MESSAGE"].endswith("is being profiled: inject")
+
+
 def test_no_capability_can_be_spared(guest: Guest) -> None:
     guest.run("systemctl stop heapwatch; systemctl start leaky")
     pid = main_pid(guest, "leaky")
 
-    def attach_with(capabilities: str) -> str:
+    def attach_with(capabilities: str, option: str = "") -> str:
         bounds = "".join(f",+{name}" for name in capabilities.split())
-        return guest.attempt(f"setpriv --bounding-set=-all{bounds} heapwatch -q -d 10ms -p {pid}")[1]
+        attach = f"heapwatch -q -d 10ms -p {pid} {option}"
+        return guest.attempt(f"setpriv --bounding-set=-all{bounds} {attach}")[1]
 
     assert re.search("(?i)permission", attach_with("sys_admin sys_ptrace"))
-    assert re.search("(?i)permission", attach_with("sys_admin dac_read_search"))
+    assert re.search("(?i)permission", attach_with("sys_admin dac_override"))
+    assert "CAP_DAC_OVERRIDE" in attach_with("sys_admin sys_ptrace dac_read_search", "--inject")
     # These stand in for CAP_SYS_ADMIN only where the kernel has multi links.
-    lesser = attach_with("bpf perfmon checkpoint_restore sys_ptrace dac_read_search")
+    lesser = attach_with("bpf perfmon checkpoint_restore sys_ptrace dac_override")
     assert lesser.startswith("heapwatch: attached") == (KERNEL != "6.1"), lesser
 
 
 def test_the_watchdog_restarts_a_service_that_hangs(guest: Guest) -> None:
     guest.run(
-        """
+        f"""
         systemctl stop leaky
-        mkdir /run/systemd/system/heapwatch.service.d
-        printf '[Service]\\nWatchdogSec=3\\nWatchdogSignal=KILL' >/run/systemd/system/heapwatch.service.d/quick.conf
+        mkdir -p {DROP_INS}
+        printf '[Service]\\nWatchdogSec=3\\nWatchdogSignal=KILL' >{DROP_INS}/quick.conf
         systemctl daemon-reload
         systemctl restart heapwatch
         """
