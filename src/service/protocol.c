@@ -79,7 +79,7 @@ int protocol_parse_reply(const char *reply, size_t length, struct error *err, si
 	const char *size = after(head, "ok ");
 	guint64 body_bytes = 0;
 
-	if (refusal)
+	if (refusal && *refusal)
 		return error_set(err, -EREMOTEIO, "%s", refusal);
 	if (length &&
 	    !(size && g_ascii_string_to_unsigned(size, 10, 0, G_MAXINT64, &body_bytes, NULL)))

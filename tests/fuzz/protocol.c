@@ -19,7 +19,8 @@ static bool try_request(const char *line, size_t size)
 	g_autofree char *said = protocol_format_request(&request);
 	g_assert_cmpint(protocol_parse_request(said, strlen(said) - 1, &err, &again), ==, 0);
 	g_assert_true(again.kind == request.kind && again.json == request.json &&
-		      again.pid == request.pid && again.with_ended == request.with_ended);
+		      again.pid == request.pid && again.with_ended == request.with_ended &&
+		      again.scans_leaks == request.scans_leaks);
 	g_assert_cmpstr(again.watch, ==, request.watch);
 	return true;
 }
@@ -50,6 +51,7 @@ bool fuzz_one(const uint8_t *data, size_t size)
 void fuzz_seeds(void)
 {
 	seed_text("status json");
-	seed_text("snapshot pid=42 watch=web ended");
+	seed_text("snapshot pid=42 watch=web ended leaks");
 	seed_text("ok 5\nhello");
+	refused("error \n", strlen("error \n"));
 }

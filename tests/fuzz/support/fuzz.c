@@ -51,14 +51,24 @@ static const char *write_file(const char *path, const void *data, size_t size)
 	return path;
 }
 
-void seed(const void *data, size_t size)
+static void add_seed(const void *data, size_t size, bool is_good)
 {
 	static unsigned count;
 	g_autofree char *name = g_strdup_printf("%u", ++count);
 	const char *path = write_file(own_path("seeds", name), data, size);
 
-	if (!fuzz_one(data, size))
-		g_error("the seed %s is refused", path);
+	if (fuzz_one(data, size) != is_good)
+		g_error("the seed %s is %s", path, is_good ? "refused" : "accepted");
+}
+
+void seed(const void *data, size_t size)
+{
+	add_seed(data, size, true);
+}
+
+void refused(const void *data, size_t size)
+{
+	add_seed(data, size, false);
 }
 
 void seed_text(const char *text)

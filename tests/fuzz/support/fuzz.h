@@ -19,6 +19,9 @@ void seed(const void *data, size_t size);
 void seed_text(const char *text);
 void seed_file(const char *path);
 
+/* For an input that once did harm, and is now refused. It becomes a seed too. */
+void refused(const void *data, size_t size);
+
 /* Takes `size` bytes off the front of the input, with zeros for those that it lacks. */
 void take_bytes(const uint8_t **data, size_t *left, void *out, size_t size);
 #define TAKE(type, data, left)                                                                     \
