@@ -2,11 +2,13 @@
 
 #include <errno.h>
 
+#include "model/block.h"
 #include "store/log_format.h"
 #include "store/replay.h"
 
 #define FORMAT_VERSION 1
 #define LATEST_NS (INT64_MAX / 4)
+#define MOST_SUM (1ULL << 60)
 
 bool replay_recognises(const char *path)
 {
@@ -49,6 +51,32 @@ static bool is_sound(const SysprofCaptureFrame *frame)
 	}
 }
 
+/* Of a fact's numbers, after that of its program. */
+static uint64_t number_at(const SysprofCaptureFrame *frame, unsigned index)
+{
+	char *text = (char *)((const SysprofCaptureMetadata *)frame)->metadata;
+
+	for (unsigned i = 0; i <= index; i++)
+		g_ascii_strtoull(text, &text, 10);
+	return g_ascii_strtoull(text, NULL, 10);
+}
+
+/* The model adds up sizes and counts without a check for overflow. Adds a sound frame's to `sum`.
+ */
+static bool adds_up(const SysprofCaptureFrame *frame, unsigned __int128 *sum)
+{
+	const SysprofCaptureAllocation *allocation = (const void *)frame;
+
+	if (frame->type == SYSPROF_CAPTURE_FRAME_ALLOCATION)
+		*sum += CLAMP(allocation->alloc_size, 0, (int64_t)BLOCK_MAX_BYTES);
+	else if (log_frame_is(frame, LOG_LOSS))
+		*sum += (unsigned __int128)number_at(frame, 0) + number_at(frame, 1) +
+			number_at(frame, 2);
+	else if (log_frame_is(frame, LOG_MEMORY))
+		return MAX(number_at(frame, 0), number_at(frame, 1)) <= BLOCK_MAX_BYTES;
+	return *sum <= MOST_SUM;
+}
+
 static int cut(const char *path, struct error *err)
 {
 	return error_set(err, -EBADMSG, "%s is cut short; copy it again", path);
@@ -87,6 +115,7 @@ static int scan(const char *path, struct error *err, struct log_file *file)
 {
 	const char *bytes = g_mapped_file_get_contents(file->mapping);
 	size_t length = g_mapped_file_get_length(file->mapping);
+	unsigned __int128 sum = 0;
 	bool finished = false;
 
 	for (size_t at = sizeof(SysprofCaptureFileHeader); at < length;) {
@@ -95,7 +124,7 @@ static int scan(const char *path, struct error *err, struct log_file *file)
 		if (left < sizeof(*frame) || left < frame->len)
 			return cut(path, err);
 		if (frame->len < sizeof(*frame) || frame->len % SYSPROF_CAPTURE_ALIGN ||
-		    !is_sound(frame))
+		    !is_sound(frame) || !adds_up(frame, &sum))
 			return error_set(
 				err, -EBADMSG,
 				"%s is corrupt (at byte %zu); copy it again, or record again", path,

@@ -216,15 +216,42 @@ static void make_good(void)
 	g_assert_cmpuint(columns->len, <=, UINT8_MAX + 1);
 }
 
+struct __attribute__((packed)) input {
+	uint16_t variant;
+	struct edit edit;
+};
+
+/* An edit of every row. */
+static struct input input_of(enum edit_kind kind, const char *table, const char *name,
+			     const void *value)
+{
+	struct input input = { .edit = { .kind = kind, .row = UINT8_MAX } };
+
+	for (guint i = 0; i < columns->len; i++) {
+		char **column = columns->pdata[i];
+		if (strcmp(column[0], table) == 0 && strcmp(column[1], name) == 0)
+			input.edit.column = i;
+	}
+	g_assert_cmpuint(input.edit.column, >, 0);
+	memcpy(input.edit.value, value, sizeof(input.edit.value));
+	return input;
+}
+
 void fuzz_seeds(void)
 {
 	make_good();
-	/* The one edit renames a function. */
+	const struct input impossible[] = {
+		input_of(EDIT_NULL, "stack_rows", "live_bytes", &(int64_t){ 0 }),
+		input_of(EDIT_NULL, "stack_rows", "bytes_per_hour", &(int64_t){ 0 }),
+		input_of(EDIT_INTEGER, "stack_rows", "allocs", &(int64_t){ 1LL << 59 }),
+		input_of(EDIT_INTEGER, "stack_rows", "max_size_bytes", &(int64_t){ INT64_MIN }),
+	};
+	struct input renamed = input_of(EDIT_TEXT, "names", "text", "\033[2J<a>;");
+
+	for (size_t i = 0; i < G_N_ELEMENTS(impossible); i++)
+		refused(&impossible[i], sizeof(*impossible));
 	for (unsigned i = 0; i < REPORT_VARIANTS; i++) {
-		struct __attribute__((packed)) {
-			uint16_t variant;
-			struct edit edit;
-		} input = { i * (3 * REPORT_VARIANTS + 1), { EDIT_TEXT, 6, 1, "\033[2J<a>;" } };
-		seed(&input, sizeof(input));
+		renamed.variant = i * (3 * REPORT_VARIANTS + 1);
+		seed(&renamed, sizeof(renamed));
 	}
 }

@@ -12,7 +12,9 @@
 
 #define PROGRAM 1
 #define MODULE 1
-#define WIDE 1000000000000000000 /* in a log's text, it leaves room for the digits of any other */
+/* In a log's text, these leave room for the digits of a larger number. */
+#define MEMORY_BYTES 100000000000000
+#define DROPS 100000000000000000
 
 /* These replace GLib's, because ASan does not see a read past a mapped file. */
 GMappedFile *g_mapped_file_new(const char *filename, gboolean writable G_GNUC_UNUSED,
@@ -86,17 +88,19 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	return last->processes->len && snapshot_process(last, 0)->totals.allocs;
 }
 
-static void write_good(const char *path)
+static void write_log(const char *path, uint64_t anon_bytes, uint64_t drops)
 {
 	static const struct frame frames[] = { { MODULE, 0x10, 0x1010 }, { .address = 0x9000 } };
-	static const struct event events[] = {
+	const struct event events[] = {
 		{ EVENT_STACK, .stack = { .id = 7, .depth = 2, .frames = frames } },
 		{ EVENT_THREAD, .thread = { .name = "main" } },
 		{ EVENT_ALLOC, .block = { 0x100, 64, 7 } },
 		{ EVENT_ALLOC, .block = { 0x200, 4096, 7 } },
-		{ EVENT_TICK, .memory = { WIDE, WIDE } },
+		{ EVENT_TICK, .memory = { MEMORY_BYTES, anon_bytes } },
+		{ EVENT_TICK, .memory = { 0, 0 } },
+		{ EVENT_LOSS, .loss = { drops, 0, 0, 0 } },
 		{ EVENT_FREE, .block = { .address = 0x100 } },
-		{ EVENT_LOSS, .loss = { WIDE, WIDE, 0, 1 } },
+		{ EVENT_LOSS, .loss = { drops, drops, 0, 1 } },
 		{ EVENT_ALLOC, .block = { 0x100, 32, 7 } },
 		{ EVENT_DEFERRED_FREE, .block = { .address = 0x200 } },
 		{ EVENT_MAP,
@@ -129,25 +133,16 @@ static void write_good(const char *path)
 	g_assert_cmpint(event_log_finish(log, &err), ==, 0);
 }
 
-static void seed_frames(const GByteArray *log, size_t skipped_bytes, uint8_t variant)
+/* With its two bytes of options. */
+static GByteArray *log_with(uint64_t anon_bytes, uint64_t drops)
 {
-	g_autoptr(GByteArray) input = g_byte_array_new();
-
-	g_byte_array_append(input, log->data, log->len);
-	g_byte_array_append(input, (const uint8_t[]){ 0, variant }, 2);
-	g_byte_array_remove_range(input, sizeof(SysprofCaptureFileHeader), skipped_bytes);
-	seed(input->data, input->len);
-}
-
-void fuzz_seeds(void)
-{
-	const char *path = scratch_path("good.syscap");
+	const char *path = scratch_path("seed.syscap");
 	char *bytes;
 	size_t size;
 
-	write_good(path);
+	write_log(path, anon_bytes, drops);
 	g_assert_true(g_file_get_contents(path, &bytes, &size, NULL));
-	g_autoptr(GByteArray) log = g_byte_array_new_take((uint8_t *)bytes, size);
+	GByteArray *log = g_byte_array_new_take((uint8_t *)bytes, size);
 	SysprofCaptureFileHeader *header = (void *)bytes;
 	SysprofCaptureFrame *first = (void *)(header + 1);
 
@@ -160,7 +155,21 @@ void fuzz_seeds(void)
 			frame->time = 0;
 	}
 
-	seed_frames(log, 0, 0);
+	return g_byte_array_append(log, (const uint8_t[]){ 0, 0 }, 2);
+}
+
+void fuzz_seeds(void)
+{
+	g_autoptr(GByteArray) log = log_with(MEMORY_BYTES, DROPS);
+	g_autoptr(GByteArray) too_large = log_with(1ULL << 63, DROPS);
+	g_autoptr(GByteArray) too_many = log_with(MEMORY_BYTES, 1ULL << 62);
+	size_t header_bytes = sizeof(SysprofCaptureFileHeader);
+
+	refused(too_large->data, too_large->len);
+	refused(too_many->data, too_many->len);
+	seed(log->data, log->len);
 	/* Without its first frame, it passes for one of Sysprof's own. */
-	seed_frames(log, first->len, VIEW_COUNT);
+	g_byte_array_remove_range(log, header_bytes,
+				  ((SysprofCaptureFrame *)(log->data + header_bytes))->len);
+	seed(log->data, log->len);
 }

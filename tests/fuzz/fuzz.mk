@@ -67,7 +67,8 @@ fuzz-check: $(FUZZ:%=fuzz-short-%)
 fuzz-long-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
 	$(Q)$(call run_fuzzer,$*,$<.corpus,-max_total_time=$(FUZZ_SECONDS) -use_value_profile=1)
 
+# Operands of comparisons include addresses, so with -use_cmp no two runs would be alike.
 FUZZ_RUNS := 5000
 fuzz-short-capture: FUZZ_RUNS := 500
 fuzz-short-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
-	$(Q)rm -rf $<.short && $(call run_fuzzer,$*,$<.short,-seed=1 -runs=$(FUZZ_RUNS))
+	$(Q)rm -rf $<.short && $(call run_fuzzer,$*,$<.short,-seed=1 -use_cmp=0 -runs=$(FUZZ_RUNS))
