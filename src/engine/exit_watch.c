@@ -92,8 +92,6 @@ struct exit_watch *exit_watch_new(struct roster *roster, struct family *family,
 	sigset_t set;
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
-	/* If heapwatch inherited it as ignored, the kernel would send none. */
-	signal(SIGCHLD, SIG_DFL);
 
 	struct exit_watch *watch = g_new(struct exit_watch, 1);
 	*watch = (struct exit_watch){ roster, family, context,

@@ -130,15 +130,24 @@ static bool has_blind_spots(const struct module *allocator)
 	return allocator && allocator->plan->warnings && *allocator->plan->warnings;
 }
 
+static bool uses_glibc(const struct image *image)
+{
+	const struct module *allocator =
+		image->libc_lead > 0 && image->libc ? image->libc : image->allocator;
+	return g_str_equal(allocator->plan->allocator, "glibc");
+}
+
 /* Only then is memory that holds no listed block certainly free. */
 static bool sees_every_block(const struct check *check)
 {
 	const struct image *image = check->target->image;
 	const struct block_list *list = &check->list;
+	/* In glibc they come from the cache of a thread that exits, and not from a hidden entry. */
+	bool has_odd_frees = image->from_start && list->unknown_frees &&
+			     image->entry->images->len == 1 && !uses_glibc(image);
 
 	return image->footprint && !list->lost_events && !list->lost_mappings &&
-	       !list->was_ever_blind && !has_blind_spots(image->allocator) &&
-	       !(image->from_start && list->unknown_frees && image->entry->images->len == 1);
+	       !list->was_ever_blind && !has_blind_spots(image->allocator) && !has_odd_frees;
 }
 
 /* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */
@@ -161,14 +170,12 @@ static int scan_stopped(struct check *check, bool may_retry, struct error *err)
 	    check->list.count <= MOST_BLOCKS_TO_RETRY && escort_exit_status(image->pid) < 0)
 		return -EAGAIN;
 
-	const struct module *allocator =
-		image->libc_lead > 0 && image->libc ? image->libc : image->allocator;
 	struct scan scan = {
 		.threads = check->threads,
 		.list = &check->list,
 		/* The drain owns it, but a stopped process gives it nothing to add. */
 		.footprint = is_whole && !check->list.resize_is_open ? image->footprint : NULL,
-		.glibc = g_str_equal(allocator->plan->allocator, "glibc"),
+		.glibc = uses_glibc(image),
 		.max_memory_bytes = engine->options->max_memory_bytes / 2,
 	};
 	check->outcome->code = modules_scan(engine->modules, target->process);

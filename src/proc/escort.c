@@ -67,12 +67,6 @@ static void let_go(const struct escort *escort, uint32_t tid)
 		latecomers_add(tid, tid != escort->pid || !escort->is_our_child);
 }
 
-/* So that waitid shows it no more. Only for stops that carry no signal. */
-static void consume_stop(uint32_t tid)
-{
-	waitid(P_PID, tid, &(siginfo_t){ 0 }, WSTOPPED | WNOHANG | __WALL);
-}
-
 static int event_of(uint32_t tid, unsigned long *message)
 {
 	siginfo_t info;
@@ -92,7 +86,7 @@ static void see_exit(struct escort *escort, uint32_t tid, int status)
 		let_go(escort, tid);
 		return;
 	}
-	consume_stop(tid);
+	tracee_consume_stop(tid);
 	g_hash_table_add(escort->parked, key(tid));
 	escort->exit_status = status;
 	escort->exit_is_certain |= status || registers.orig_rax == SYS_exit_group;
@@ -104,6 +98,8 @@ static bool see_event(struct escort *escort, uint32_t tid)
 	unsigned long message;
 	int signal;
 
+	if (event_of(tid, &message) < 0)
+		tracee_consume_stop(tid);
 	switch (event_of(tid, &message)) {
 	case PTRACE_EVENT_EXIT:
 		see_exit(escort, tid, (int)message);
@@ -152,7 +148,7 @@ static void pass_on(struct escort *escort, uint32_t tid)
 	if (state == TRACEE_JOB_STOPPED) {
 		ptrace(PTRACE_LISTEN, tid, 0, 0);
 	} else if (escort->is_loaded && !signal) {
-		consume_stop(tid);
+		tracee_consume_stop(tid);
 	} else if (state != TRACEE_RUNNING) {
 		/* A tracee is woken even by a signal that it ignores. */
 		if (state != TRACEE_AT_SYSCALL)

@@ -37,6 +37,8 @@ static bool let_go(const struct latecomer *thread)
 
 	if (state == TRACEE_DEAD && thread->may_reap)
 		tracee_reap(thread->tid);
+	if (state == TRACEE_AT_SYSCALL)
+		tracee_consume_stop(thread->tid);
 	if (state == TRACEE_INTERRUPTED)
 		tracee_settle(thread->tid, &registers);
 	return state == TRACEE_DEAD || state == TRACEE_GONE ||

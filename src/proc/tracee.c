@@ -42,6 +42,11 @@ void tracee_reap(uint32_t tid)
 	waitpid((pid_t)tid, NULL, WNOHANG | __WALL);
 }
 
+void tracee_consume_stop(uint32_t tid)
+{
+	waitid(P_PID, tid, &(siginfo_t){ 0 }, WSTOPPED | WNOHANG | __WALL);
+}
+
 void tracee_stop_again(uint32_t tid, int signal)
 {
 	ptrace(PTRACE_INTERRUPT, tid, 0, 0);

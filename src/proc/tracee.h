@@ -20,6 +20,10 @@ enum tracee_state tracee_peek(uint32_t tid, int *signal);
 
 void tracee_reap(uint32_t tid);
 
+/* So that a peek shows it no more. Only for stops that carry no signal. After an exec by a thread
+ * other than the main one, the kernel refuses every request until this is done. */
+void tracee_consume_stop(uint32_t tid);
+
 /* Resumes a stopped thread with the signal, if any. It stops again before it runs an instruction.
  */
 void tracee_stop_again(uint32_t tid, int signal);

@@ -66,6 +66,16 @@ def test_a_scripts_children_are_scanned_each_at_its_exit(lab: Lab, merge: list[s
     assert not any("not seen" in warnings_of(profile) for profile in result.profiles)
 
 
+@pytest.mark.vm
+@pytest.mark.parametrize("commands", [["exec 1"], ["leave_thread", "exec 0"]], ids=" ".join)
+def test_the_scan_awaits_a_program_that_a_worker_starts(lab: Lab, commands: list[str]) -> None:
+    env = {"NEXT_PROGRAM": str(REACH)}
+    watch = lab.watch("--fail-on-leak", "--", workload_path("lifecycle"), env=env)
+    Workload(watch.process).step(*commands, "keep", "abandon")
+    watch.process.close_stdin()
+    assert culprits(watch.wait(LEAKED).profiles[-1]) == {"lose_with_thread"}
+
+
 def test_a_command_awaiting_its_scan_takes_signals_and_outlives_heapwatch(lab: Lab) -> None:
     watch = lab.watch("--leaks", "--", REACH)
     target = Workload(watch.process)

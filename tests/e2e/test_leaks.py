@@ -171,6 +171,17 @@ def test_real_programs_leak_no_more_than_valgrind_says(lab: Lab, command: list[s
     assert leaks_of(profile) <= valgrind_leaks(lab, command, env=env)
 
 
+def test_threads_that_come_and_go_do_not_weaken_the_scan(lab: Lab) -> None:
+    script = """
+import sqlite3, threading
+threads = [threading.Thread(target=sqlite3.connect, args=[":memory:"]) for _ in range(50)]
+for step in ("start", "join"):
+    [getattr(thread, step)() for thread in threads]
+"""
+    profile = lab.launch(["python3", "-c", script], "--fail-on-leak").profile
+    assert "Freed memory" not in warnings_of(profile)
+
+
 def test_a_busy_redis_leaks_nothing(lab: Lab) -> None:
     socket = lab.dir / "redis.sock"
     redis = lab.spawn("redis-server", "--port", 0, "--unixsocket", socket, "--save", "")
