@@ -32,7 +32,6 @@ struct program {
 	uint32_t pid;
 	uint64_t start_ns;
 	bool from_start;
-	bool announced;
 	bool exited; /* its pid may be another program's now */
 	char *name;  /* as in ENTRY_NAME */
 	GPtrArray *code;
@@ -266,7 +265,6 @@ static void announce(struct log_writer *writer, struct program *program)
 
 	put_exit(writer, g_hash_table_lookup(writer->by_pid, pid), program->start_ns);
 	g_hash_table_insert(writer->by_pid, pid, program);
-	program->announced = true;
 	put_fact(writer, program, program->start_ns, LOG_PROGRAM, "%d %" PRIu64 " %" PRIu64 " %s",
 		 program->from_start, writer->coverage.min_size_bytes,
 		 writer->coverage.max_size_bytes, program->name ?: "");
@@ -359,7 +357,9 @@ static void put_event(struct log_writer *writer, struct program *program,
 	static const struct backtrace none;
 	const struct event *event = &entry->event;
 
-	if (entry->kind == ENTRY_WARNING) {
+	if (entry->kind == ENTRY_BEGIN) {
+		announce(writer, program);
+	} else if (entry->kind == ENTRY_WARNING) {
 		put_fact(writer, program, event->time_ns, LOG_WARNING, "%s", (char *)entry->data);
 	} else if (event->kind <= EVENT_RESIZED || log_event_maps(event)) {
 		if (program->exited) {
@@ -390,8 +390,8 @@ static void put_event(struct log_writer *writer, struct program *program,
 static bool put(struct log_writer *writer, const struct log_entry *entry, uint64_t due_ns)
 {
 	const struct event *event = &entry->event;
-	if ((entry->kind != ENTRY_EVENT && entry->kind != ENTRY_WARNING) ||
-	    event->kind == EVENT_CODE || event->kind == EVENT_STACK)
+	if (entry->kind == ENTRY_NAME || entry->kind == ENTRY_VOID || event->kind == EVENT_CODE ||
+	    event->kind == EVENT_STACK)
 		return true;
 
 	struct program *program = program_of(writer, entry);
@@ -404,8 +404,6 @@ static bool put(struct log_writer *writer, const struct log_entry *entry, uint64
 
 	if (entry->undecided)
 		g_hash_table_remove(program->releases, GUINT_TO_POINTER(event->tid));
-	if (!writer->failure && !program->announced)
-		announce(writer, program);
 	if (!writer->failure)
 		put_event(writer, program, entry, backtrace);
 	if (stack_id & STACK_ID_ONE_OFF) {

@@ -12,6 +12,7 @@ import pytest
 from harness import Json, Lab, Profile, Result, Workload, functions, last_ledger, workload_path
 from harness import samples, sysprof
 from harness.saved import refusal, refusal_of, report, small_disk
+from harness.targets import fork, wait_for_new_probes, wait_for_probes
 
 BLOCKS = workload_path("blocks")
 LOG = "run.syscap"
@@ -116,10 +117,24 @@ def test_mappings_are_replayed_without_the_allocators(lab: Lab) -> None:
 
 @pytest.mark.parametrize("options", [[], ["--merge"]], ids=["apart", "merged"])
 def test_forks_and_execs(lab: Lab, options: list[str]) -> None:
-    script = '"$0" "keep 10 100" && exec "$0" "keep_more 20 100"'
-    live = lab.launch(["sh", "-c", script, BLOCKS], "--follow-forks", "-o", LOG, *options)
-    assert len(live.profiles) == 1 if options else len(live.profiles) >= 3
+    target = lab.workload("lifecycle", env={"NEXT_PROGRAM": str(BLOCKS)})
+    watch = lab.attach(target.pid, "--follow-forks", "-o", LOG, *options)
+    target.step("keep 10 100")
+    wait_for_probes(watch, fork(target))
+    target.step("drop 4", "keep_later 5 100", "exit 0", "exec 0")
+    wait_for_new_probes(watch, target.pid)
+    target.step("keep_more 20 100")
+    live = watch.stop()
+    assert len(live.profiles) == (1 if options else 3)
     assert_replays_alike(lab, live, *options)
+
+
+def test_children_that_exec_at_once_lose_nothing(lab: Lab) -> None:
+    script = 'for n in $(seq 15); do "$0" "keep 10 100"; done'
+    live = lab.launch(["sh", "-c", script, BLOCKS], "--follow-forks", "--merge", "-o", LOG)
+    replayed = report(lab, LOG, "--merge").profile
+    assert counts(replayed)["totals"] == counts(live.profile)["totals"]
+    assert replayed["quality"]["dropped_mappings"] == 0
 
 
 def test_lost_events_and_warnings_are_replayed(lab: Lab) -> None:
