@@ -80,10 +80,15 @@ def test_a_long_path_is_whole_or_marked(lab: Lab, depth: int, width: int, cut: b
     folder.mkdir(parents=True)
     libc = shutil.copy("/lib/x86_64-linux-gnu/libc.so.6", folder)
     command = ["env", f"LD_PRELOAD={libc}", str(workload_path("blocks"))]
-    # Once a process has gone, a cut path is no way to its file.
     watch = lab.watch("-i", "50ms", "--", *command)
-    Workload(watch.process).step("keep 1 48")
-    watch.process.wait_for_stderr("keep")
+    target = Workload(watch.process)
+
+    # Probes follow an exec a little later, and a cut path is no way to an ended process's file.
+    def is_named() -> bool:
+        target.step("keep 1 48")
+        return "blocks.c:" in watch.process.stderr
+
+    watch.process.wait_for(is_named, "a named stack")
     watch.process.close_stdin()
     stacks = watch.wait().profiles[-1]["stacks"]
     modules = {frame["module"] for stack in stacks for frame in stack["frames"]}
