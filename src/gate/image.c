@@ -33,9 +33,7 @@ static void emit_filter_test(struct emitter *out, const struct redirect *functio
 {
 	EMIT(out, 0x89, 0xc0 | argument(function->pointer) << 3); /* mov pointer, %eax */
 	EMIT(out, 0xc1, 0xe8, GATE_FILTER_SHIFT);		  /* shr $, %eax */
-	EMIT(out, 0x25);					  /* and $, %eax */
-	emit_32(out, GATE_FILTER_BYTES - 1);
-	EMIT(out, 0x48, 0x03, 0x05); /* add filter(%rip), %rax */
+	EMIT(out, 0x48, 0x03, 0x05);				  /* add filter(%rip), %rax */
 	emit_distance(out, out->base + offsetof(struct gate_header, filter));
 	EMIT(out, 0x80, 0x38, 0x00); /* cmpb $0, (%rax) */
 }
@@ -49,9 +47,9 @@ static void emit_countdown(struct emitter *out, const struct redirect *function)
 	EMIT(out, 0x48, 0xc1, 0xe8, GATE_STACK_SHIFT); /* shr $, %rax */
 	EMIT(out, 0x69, 0xc0);			       /* imul $, %eax, %eax */
 	emit_32(out, GATE_STACK_FACTOR);
-	EMIT(out, 0xc1, 0xe8, 32 - GATE_COUNTER_BITS); /* shr $, %eax */
-	EMIT(out, 0xc1, 0xe0, GATE_COUNTER_SHIFT);     /* shl $, %eax */
-	EMIT(out, 0x48, 0x03, 0x05);		       /* add counters(%rip), %rax */
+	EMIT(out, 0x25); /* and $, %eax */
+	emit_32(out, GATE_COUNTER_MASK);
+	EMIT(out, 0x48, 0x03, 0x05); /* add counters(%rip), %rax */
 	emit_distance(out, out->base + offsetof(struct gate_header, counters));
 
 	if (function->count) /* push size; imul count, size */

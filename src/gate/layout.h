@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define GATE_NAME "heapwatch-gate"
-#define GATE_MAGIC 0x3165746167776800 /* changes with this file's structures */
+#define GATE_MAGIC 0x3265746167776800 /* changes with this file's structures */
 #define GATE_CODE_BYTES (64 << 10)
 #define GATE_JUMP_BYTES 5
 
@@ -36,9 +36,11 @@ struct gate_settings {
 /* The gate has no TLS, so a counter belongs to a stretch of stack, and thereby to a thread.
  * Gaps between samples have no memory, so it does not matter which counter a call meets. */
 #define GATE_STACK_SHIFT 16
-#define GATE_STACK_FACTOR 0x9e3779b1U
 #define GATE_COUNTER_BITS 14
 #define GATE_COUNTER_SHIFT 6
+/* Fibonacci hashing in a word of 20 bits, whose top 14 are a counter's offset as they stand. */
+#define GATE_STACK_FACTOR 648055U
+#define GATE_COUNTER_MASK (((1U << GATE_COUNTER_BITS) - 1) << GATE_COUNTER_SHIFT)
 
 struct gate_counter {
 	uint64_t bytes_left; /* the call that takes it to 0 is sampled; 0 is not drawn yet */
@@ -49,10 +51,10 @@ struct gate_counter {
 };
 _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache line each");
 
-/* The filter counts sampled blocks by the low bits of their address, so that blocks that are near
- * in the heap are near in the cache. */
-#define GATE_FILTER_SHIFT 4
-#define GATE_FILTER_BYTES (1U << 22)
+/* The filter counts sampled blocks by the KiB that they start in, modulo 4 GiB. So the part that
+ * a heap uses is a thousandth of its size, and stays in the caches. */
+#define GATE_FILTER_SHIFT 10
+#define GATE_FILTER_BYTES (1U << (32 - GATE_FILTER_SHIFT))
 
 #define GATE_MIN_BLOCK_BITS 18
 #define GATE_MAX_BLOCK_BITS 21

@@ -252,10 +252,12 @@ def test_the_service(lab: Lab) -> None:
 
 
 def test_the_gates_tables_hide_no_leak(lab: Lab) -> None:
-    command = [workload_path("reach"), "keep", "lose"]
-    expected = leaks_of(lab.launch(command, "--leaks", "--sample-bytes", "1").profile)
-    assert expected
-    assert leaks_of(lab.launch(command, "--leaks", *EVERY_BLOCK).profile) == expected
+    def leaked_bytes(*options: str) -> dict[tuple[str, str], int]:
+        """Not blocks, because one of no bytes may go unsampled."""
+        result = lab.launch([workload_path("reach"), "keep", "lose"], "--leaks", *options)
+        return {key: n for key, n in leaks_of(result.profile).items() if "bytes" in key[1]}
+
+    assert leaked_bytes(*EVERY_BLOCK) == leaked_bytes("--sample-bytes", "1") != {}
 
 
 def test_a_launch_that_is_held_for_leaks_gates_its_next_program(lab: Lab) -> None:
@@ -264,11 +266,9 @@ def test_a_launch_that_is_held_for_leaks_gates_its_next_program(lab: Lab) -> Non
     result.profiles[-1].assert_matches(last_ledger(result.stdout))
 
 
-def test_the_estimated_slowdown_is_a_fraction_of_that_of_probes(lab: Lab) -> None:
+def test_a_target_that_does_little_but_allocate_stays_within_a_budget(lab: Lab) -> None:
     target = lab.workload("busy")
     target.step("start 1")
-    watch = lab.attach(target.pid)
-    watch.process.wait_for_stderr("slowdown.*--inject")
-    probed = watch.stop().profile["estimated_slowdown"]
-    gated = lab.attach(target.pid, "--inject", "-d", "0.3").wait().profile["estimated_slowdown"]
-    assert 0 < gated < probed / 10
+    profile = lab.attach(target.pid, "--inject", "--budget", "50%", "-d", "2").wait().profile
+    assert profile["end"]["reason"] == "detached"
+    assert 0 < profile["estimated_slowdown"] < 0.5

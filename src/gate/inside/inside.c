@@ -38,7 +38,7 @@ static volatile struct gate_tables *tables(void)
 static volatile struct gate_counter *counter_at(uint64_t sp)
 {
 	uint32_t hash = (uint32_t)(sp >> GATE_STACK_SHIFT) * GATE_STACK_FACTOR;
-	return &tables()->counters[hash >> (32 - GATE_COUNTER_BITS)];
+	return &tables()->counters[(hash & GATE_COUNTER_MASK) >> GATE_COUNTER_SHIFT];
 }
 
 static volatile uint64_t *window_of(uint64_t address)
