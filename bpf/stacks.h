@@ -34,7 +34,6 @@ struct walker {
 	struct thread *thread;
 	const struct caller *caller;
 	__u64 first_page;
-	__u64 pages_sent;
 };
 
 /* A read costs much the same whatever its size, so the stack is read in windows. One ends with
@@ -112,7 +111,7 @@ static long send_page(__u32 index, struct walker *walker)
 	/* Even a discarded record takes room in the ring, so a hole is found out first. */
 	if (bpf_probe_read_user(&byte, 1, (const void *)address))
 		return 0;
-	if (walker->pages_sent++ >= MAX_COPIED_PAGES || !has_room(SHARE_STACK_PAGES))
+	if (walker->thread->pages_sent++ >= MAX_COPIED_PAGES || !has_room(SHARE_STACK_PAGES))
 		return 1;
 	struct hw_page_record *page = bpf_ringbuf_reserve(own_ring(), sizeof(*page), 0);
 	if (!page)
@@ -147,6 +146,7 @@ static __always_inline void send_rest_of_stack(const struct caller *caller, stru
 	__u64 thread_top = task->thread.fsbase;
 	__u64 top = main_top - sp < thread_top - sp ? main_top : thread_top;
 
+	thread->pages_sent = 0;
 	/* On a signal stack, it is not yet known how deep the interrupted one was. */
 	if (sp - task->sas_ss_sp < task->sas_ss_size) {
 		send_pages(&walker, sp, task->sas_ss_sp + task->sas_ss_size - 1);

@@ -44,6 +44,7 @@ struct thread {
 	__u64 syscall_began_ns;
 	__u64 code_pages_before;
 
+	__u64 pages_sent; /* on the stack, 6.12's verifier would follow each of its values */
 	__u64 space;
 	__u64 window_start;
 	__u64 window_bytes;
