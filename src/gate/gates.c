@@ -206,10 +206,8 @@ bool visit_undo_patches(const struct visit *visit)
 struct remote_script script_to_empty(uint64_t tables)
 {
 	return (struct remote_script){
-		{ { "madvise",
-		    SYS_madvise,
-		    3,
-		    { tables, sizeof(struct gate_tables), MADV_DONTNEED_LOCKED } } }
+		{ { "madvise", SYS_madvise, 3,
+		    .arguments = { tables, sizeof(struct gate_tables), MADV_DONTNEED_LOCKED } } }
 	};
 }
 

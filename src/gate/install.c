@@ -15,8 +15,6 @@
 #define BREAKPOINT 0xcc
 /* The process may map something between our look at its addresses and its pause. */
 #define TRIES 4
-/* The table of sampled blocks is sized for a heap this large. */
-#define PLANNED_HEAP_BYTES (64ULL << 30)
 
 /* One module's gate to be. */
 struct job {
@@ -38,34 +36,35 @@ static void clear_job(void *data)
 static struct remote_script script_to_map_code(uint64_t address)
 {
 	return (struct remote_script){ {
-		{ "memfd_create", SYS_memfd_create, 2, { REMOTE_NAME, MFD_CLOEXEC } },
-		{ "mmap",
-		  SYS_mmap,
-		  6,
-		  { address, GATE_CODE_BYTES, PROT_READ | PROT_EXEC,
-		    MAP_PRIVATE | MAP_FIXED_NOREPLACE, REMOTE_FIRST_RESULT, 0 } },
-		{ "close", SYS_close, 1, { REMOTE_FIRST_RESULT } },
+		{ "memfd_create", SYS_memfd_create, 2, .arguments = { REMOTE_NAME, MFD_CLOEXEC } },
+		{ "mmap", SYS_mmap, 6,
+		  .arguments = { address, GATE_CODE_BYTES, PROT_READ | PROT_EXEC,
+				 MAP_PRIVATE | MAP_FIXED_NOREPLACE, REMOTE_FIRST_RESULT, 0 } },
+		{ "close", SYS_close, 1, .arguments = { REMOTE_FIRST_RESULT } },
 	} };
 }
 
 static struct remote_script script_to_map_tables(void)
 {
 	return (struct remote_script){ {
-		{ "mmap",
-		  SYS_mmap,
-		  6,
-		  { 0, sizeof(struct gate_tables), PROT_READ | PROT_WRITE,
-		    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, HW_GATE_MAP_OFFSET } },
-		{ "madvise",
-		  SYS_madvise,
-		  3,
-		  { REMOTE_FIRST_RESULT, sizeof(struct gate_tables), MADV_WIPEONFORK } },
+		{ "mmap", SYS_mmap, 6,
+		  .arguments = { 0, sizeof(struct gate_tables), PROT_READ | PROT_WRITE,
+				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
+				 HW_GATE_MAP_OFFSET } },
+		{ "madvise", SYS_madvise, 3,
+		  .arguments = { REMOTE_FIRST_RESULT, sizeof(struct gate_tables),
+				 MADV_WIPEONFORK } },
+		/* Huge pages would fill in what is sparse. A kernel without them refuses. */
+		{ "madvise", SYS_madvise, 3,
+		  .arguments = { REMOTE_FIRST_RESULT, sizeof(struct gate_tables), MADV_NOHUGEPAGE },
+		  .may_fail = true },
 	} };
 }
 
 static void unmap(const struct visit *visit, uint64_t address, uint64_t bytes)
 {
-	struct remote_script script = { { { "munmap", SYS_munmap, 2, { address, bytes } } } };
+	struct remote_script script = { { { "munmap", SYS_munmap, 2,
+					    .arguments = { address, bytes } } } };
 	remote_run(visit->remote, &script, &(struct error){ 0 }, &(int64_t){ 0 });
 }
 
@@ -369,8 +368,7 @@ static bool take_over(const struct visit *visit, uint64_t tables)
 {
 	struct gates *gates = visit->gates;
 	struct gate_settings settings = gates->settings;
-	settings.block_bits = CLAMP(g_bit_storage(PLANNED_HEAP_BYTES / settings.sample_bytes),
-				    GATE_MIN_BLOCK_BITS, GATE_MAX_BLOCK_BITS);
+	settings.block_shift = g_bit_storage(settings.sample_bytes >> GATE_SPARE_BITS) - 1;
 
 	gates->tables = tables;
 	return visit_undo_patches(visit) &&

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define GATE_NAME "heapwatch-gate"
-#define GATE_MAGIC 0x3265746167776800 /* changes with this file's structures */
+#define GATE_MAGIC 0x3365746167776800 /* changes with this file's structures */
 #define GATE_CODE_BYTES (64 << 10)
 #define GATE_JUMP_BYTES 5
 
@@ -29,8 +29,8 @@ struct gate_settings {
 	uint64_t sample_bytes; /* 0 samples nothing */
 	uint64_t min_size_bytes, max_size_bytes;
 	uint64_t seed;
-	uint32_t session; /* never 0 while a run uses the gate */
-	uint32_t block_bits;
+	uint32_t session;     /* never 0 while a run uses the gate */
+	uint32_t block_shift; /* the table has a place for each 2^this bytes of addresses */
 };
 
 /* The gate has no TLS, so a counter belongs to a stretch of stack, and thereby to a thread.
@@ -56,9 +56,12 @@ _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache 
 #define GATE_FILTER_SHIFT 10
 #define GATE_FILTER_BYTES (1U << (32 - GATE_FILTER_SHIFT))
 
-#define GATE_MIN_BLOCK_BITS 18
-#define GATE_MAX_BLOCK_BITS 21
-#define GATE_WINDOW 32 /* a block is within this many places of its hash */
+/* The table of sampled blocks keeps runs of places in the order of their addresses, so that a
+ * small heap touches few of its pages. It has 2^GATE_SPARE_BITS places for each expected sample. */
+#define GATE_BLOCK_BITS 21
+#define GATE_RUN_BITS 12
+#define GATE_SPARE_BITS 3
+#define GATE_WINDOW 32 /* a block is within this many places of its own */
 
 struct gate_tables {
 	struct gate_settings settings;
@@ -66,7 +69,7 @@ struct gate_tables {
 	_Alignas(4096) struct gate_counter counters[1 << GATE_COUNTER_BITS];
 	uint8_t filter[GATE_FILTER_BYTES];
 	/* Complemented, or a search for leaks would find a pointer to every sampled block. */
-	uint64_t blocks[(1 << GATE_MAX_BLOCK_BITS) + GATE_WINDOW];
+	uint64_t blocks[(1 << GATE_BLOCK_BITS) + GATE_WINDOW];
 };
 
 /* What a stub says of its function. Arguments count from 1, and 0 is none. */

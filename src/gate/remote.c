@@ -144,9 +144,8 @@ void remote_free(struct remote *remote)
 static struct remote_call unblocking_call(const struct remote *remote)
 {
 	uint64_t mask = remote->cave->address + offsetof(struct preamble, signal_mask);
-	return (struct remote_call){
-		"rt_sigprocmask", SYS_rt_sigprocmask, 4, { SIG_SETMASK, mask, 0, sizeof(mask) }
-	};
+	return (struct remote_call){ "rt_sigprocmask", SYS_rt_sigprocmask, 4,
+				     .arguments = { SIG_SETMASK, mask, 0, sizeof(mask) } };
 }
 
 static int check_call(const struct remote *remote, const struct remote_call *call,
@@ -360,7 +359,7 @@ int remote_run(struct remote *remote, const struct remote_script *script, struct
 
 	*first_result = results[0];
 	for (size_t i = 0; i < count; i++) {
-		if (results[i] < 0 && results[i] >= -MAX_ERRNO)
+		if (results[i] < 0 && results[i] >= -MAX_ERRNO && !script->calls[i].may_fail)
 			return error_set(
 				err, (int)results[i],
 				"%s, which the gate needs, failed in process %u: %s; raise "

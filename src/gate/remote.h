@@ -20,6 +20,7 @@ struct remote_call {
 	uint32_t number;
 	unsigned argument_count;
 	uint64_t arguments[6];
+	bool may_fail;
 };
 
 struct remote_script {

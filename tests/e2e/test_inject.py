@@ -1,13 +1,15 @@
 """What --inject reports. With one sample in every byte, its figures have to be exact."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 from test_containers import Container
 from test_mappings import mapped
 from test_sampling import standard_error
 
-from harness import Lab, Ledger, Profile, functions, last_ledger, lighter, workload_path
+from harness import Lab, Ledger, Profile, functions, last_ledger, lighter, wait_until, workload_path
 from harness.breakpoints import changed_code
 from harness.leaks import leaks_of
 from harness.service import Service, start_target, watch_section
@@ -147,6 +149,23 @@ def test_no_free_is_missed_among_100000_sampled_blocks(lab: Lab) -> None:
     watch.stop().profile.assert_totals_match(ledger)
 
 
+@pytest.mark.parametrize("library", ["", "libjemalloc.so.2"], ids=["glibc", "jemalloc"])
+def test_tiny_and_evenly_spaced_blocks_all_find_a_place(lab: Lab, library: str) -> None:
+    target = lab.workload("blocks", env={"LD_PRELOAD": library})
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    target.step("keep 50000 8", f"keep_more 2000 {1 << 20}")
+    watch.stop().profile.assert_nothing_lost()
+
+
+def test_the_tables_of_a_small_heap_are_small(lab: Lab) -> None:
+    target = lab.workload("blocks")
+    lab.attach(target.pid, "--inject", "--sample-bytes", "64k")
+    target.step("keep 80000 1000")
+    smaps = Path(f"/proc/{target.pid}/smaps").read_text()
+    [kib] = re.findall(r"^Rss: +(\d+) kB\n(?:[A-Z].*\n)*?VmFlags:.* wf", smaps, re.M)
+    assert 0 < int(kib) < 400
+
+
 def test_size_limits_apply(lab: Lab) -> None:
     command = [workload_path("blocks"), "keep 10 100", "keep_more 7 500", "churn 3 900"]
     profile = lab.launch(command, *EVERY_BLOCK, "--min-size", "101", "--max-size", "899").profile
@@ -188,13 +207,12 @@ def test_a_child_that_is_not_followed_leaves_its_parents_blocks_alone(lab: Lab) 
 def test_a_descendant_loses_the_gate_that_it_inherited(lab: Lab, way: str) -> None:
     target = lab.workload("lifecycle")
     watch = lab.attach(target.pid, *EVERY_BLOCK)
-    target.step(way)
+    target.begin(way)
+    wait_until(lambda: answering_pid(target) != target.pid, "the descendant's reply")
     heir = answering_pid(target)
     lab.adopt(heir)
-    assert heir != target.pid
     watch.stop() if way == "fork" else watch.wait()
     assert changed_code(heir) == {}
-    target.step("keep 10 100")
 
 
 def test_exec_into_another_allocator(lab: Lab) -> None:

@@ -43,8 +43,8 @@ static volatile struct gate_counter *counter_at(uint64_t sp)
 
 static volatile uint64_t *window_of(uint64_t address)
 {
-	uint64_t place = hw_mix(address) & ((1ULL << tables()->settings.block_bits) - 1);
-	return &tables()->blocks[place % (1 << GATE_MAX_BLOCK_BITS)];
+	uint64_t place = address >> tables()->settings.block_shift % 64;
+	return &tables()->blocks[(place + hw_mix(place >> GATE_RUN_BITS)) % (1 << GATE_BLOCK_BITS)];
 }
 
 /* A count that has reached its limit stays there, so it can only err towards a look at the table.
