@@ -32,7 +32,7 @@ static int open_memory(struct process *process, int flags, struct error *err)
 			"no permission to %s the code of process %u; run heapwatch as root "
 			"(sudo), with CAP_SYS_PTRACE%s",
 			flags == O_RDONLY ? "read" : "change", process_pid(process),
-			flags == O_RDONLY ? "" : " and CAP_DAC_OVERRIDE" GATE_SERVICE_HINT);
+			flags == O_RDONLY ? "" : " and CAP_DAC_OVERRIDE");
 	if (memory == -ESRCH || memory == -ENOENT)
 		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
 				 process_pid(process));

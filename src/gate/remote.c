@@ -99,7 +99,8 @@ static int read_filters(struct remote *remote, struct error *err)
 		return error_set(err, -ENOTSUP,
 				 "process %u runs under seccomp, and heapwatch cannot tell what it "
 				 "allows; leave out --inject, or run heapwatch with CAP_SYS_ADMIN "
-				 "and no seccomp filter of its own" GATE_SERVICE_HINT,
+				 "and no seccomp filter of its own (for the service, install the "
+				 "drop-in no-seccomp.conf)",
 				 remote->pid);
 	return 0;
 }

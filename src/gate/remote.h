@@ -9,8 +9,6 @@
 
 #define REMOTE_MAX_CALLS 3
 
-#define GATE_SERVICE_HINT " (for the service, install the drop-in inject.conf)"
-
 /* Arguments that stand for something else. */
 #define REMOTE_NAME 0xfffffffffffffff1	       /* the address of GATE_NAME */
 #define REMOTE_FIRST_RESULT 0xfffffffffffffff2 /* what the script's first call returned */

@@ -108,6 +108,7 @@ def seconds_of(program: str, allocator: str, way: str) -> float:
             return redis_seconds(lab, way)
         library = " libjemalloc.so.2" if allocator == "jemalloc" else ""
         lab.env["LD_PRELOAD"] = f"{BUILD}/bench/libstopwatch.so{library}"
+        lab.env["PYTHONHASHSEED"] = "1"
         (lab.dir / program).touch()
         finish(way, WAYS[way](lab, PROGRAMS[program]))
         return float((lab.dir / program).read_text())
