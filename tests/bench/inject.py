@@ -8,9 +8,9 @@ from itertools import product
 from calls import ALLOCATORS, LOOP_MS
 from figures import Samples, interleave, number, print_table
 from harness import BUILD, Lab, Workload
+from harness.service import unused_port
 from profilers import ALONE, Command, Run, alone, heaptrack, heapwatch
 from programs import PROGRAMS, program_lab
-from test_servers import free_port
 
 INJECT, HEAPTRACK, OWN = "heapwatch --inject", "heaptrack", "jemalloc's own profiler"
 LIVE_SAMPLES = 100_000
@@ -85,7 +85,7 @@ def inject_call(rounds: int) -> None:
 
 def redis_seconds(lab: Lab, way: str) -> float:
     """The server's CPU time, because the client is the slower of the two and would hide a cost."""
-    port = free_port()
+    port = unused_port()
     run = WAYS[way](lab, ["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""])
     run.process.wait_for_stdout("Ready to accept connections")
 

@@ -28,6 +28,7 @@ def kill_at(lab: Lab, target: Workload, step: int) -> bool:
     options = ["--inject", "--sample-bytes", "8k", "--ring-size", "1M", "-d", "10ms", "-q"]
     run = lab.run(HEAPWATCH, "-p", target.pid, *options, env=env)
     assert run.wait() in (0, -signal.SIGKILL), run.stderr
+    lab.processes.remove(run)  # a failure would print every round
     return run.wait() != 0
 
 
@@ -54,8 +55,9 @@ def test_rounds_of_attaching_detaching_and_being_killed(lab: Lab, library: str) 
     target.step("start")
 
     for number in range(ROUNDS):
-        target.begin("toil")
-        kill_at(lab, target, chance.randrange(1, MOST_STEPS) if number % 2 else 0)
+        kills = number % 2
+        target.begin(f"toil {kills}")
+        kill_at(lab, target, chance.randrange(1, MOST_STEPS) if kills else 0)
         target.step("progress")
     assert not kill_at(lab, target, 0)
 
@@ -71,7 +73,7 @@ def test_killed_during_a_first_installation(lab: Lab) -> None:
         target = lab.workload("gated")
         target.step("start")
         descriptors = os.listdir(f"/proc/{target.pid}/fd")
-        target.begin("toil")
+        target.begin("toil 1")
         assert kill_at(lab, target, step)
         target.step("progress")
         assert os.listdir(f"/proc/{target.pid}/fd") == descriptors

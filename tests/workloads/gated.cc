@@ -190,9 +190,11 @@ void check_registers()
 	REQUIRE(!wrong);
 }
 
-/* toil: heapwatch borrows the main thread, so that works too, until the next command comes. */
-void toil(const long *)
+/* toil KILLS: heapwatch borrows the main thread, so that works too, until the next command comes.
+ * Any stop fails epoll_wait with EINTR, and a heapwatch that is killed just then cannot undo it. */
+void toil(const long *args)
 {
+	long kills = args[0];
 	int waiting = epoll_create1(0);
 	epoll_event event;
 	sigset_t mask;
@@ -200,7 +202,7 @@ void toil(const long *)
 	for (pollfd input = { STDIN_FILENO, POLLIN, 0 }; !input.revents;) {
 		check_registers();
 		sleep_exactly(1000000);
-		REQUIRE(epoll_wait(waiting, &event, 1, 1) == 0);
+		REQUIRE(epoll_wait(waiting, &event, 1, 1) == 0 || (errno == EINTR && kills--));
 		REQUIRE(poll(&input, 1, 1) >= 0);
 		pthread_sigmask(SIG_SETMASK, nullptr, &mask);
 		REQUIRE(sigismember(&mask, SIGALRM) && !sigismember(&mask, SIGTERM));
