@@ -27,7 +27,7 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 {
 	const struct leak_limit *limit = &options->leak_limit;
 	const struct process_snapshot *doubtful = NULL;
-	bool has_scan = false;
+	bool has_scan = false, saw_blocks = false;
 	int64_t bytes = 0;
 
 	if (!limit->is_set && !options->engine.leaks)
@@ -36,6 +36,7 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 		const struct process_snapshot *process = snapshot_process(snapshot, i);
 		bytes += process_leaked_bytes(process);
 		has_scan |= process_was_scanned(process);
+		saw_blocks |= process_was_scanned(process) && process->totals.allocs;
 		if (!doubtful && state_of(process) >= SCAN_DEGRADED)
 			doubtful = process;
 	}
@@ -45,10 +46,13 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 			   limit->bytes ? units_size((int64_t)limit->bytes).text : "none");
 		return EXIT_LEAKED;
 	}
-	if (has_scan && !(doubtful && limit->is_set))
+	if (limit->is_set ? saw_blocks && !doubtful : has_scan)
 		return EXIT_SUCCESS;
 	if (doubtful)
 		explain(doubtful, options);
+	else if (has_scan)
+		log_notice("no allocations were seen, so the scan for leaks proves nothing; put "
+			   "the target under load, or add --follow-forks");
 	else
 		log_notice("no process was scanned for leaks");
 	return EXIT_FAILURE;

@@ -66,7 +66,6 @@ def test_a_scripts_children_are_scanned_each_at_its_exit(lab: Lab, merge: list[s
     assert not any("not seen" in warnings_of(profile) for profile in result.profiles)
 
 
-@pytest.mark.vm
 @pytest.mark.parametrize("commands", [["exec 1"], ["leave_thread", "exec 0"]], ids=" ".join)
 def test_the_scan_awaits_a_program_that_a_worker_starts(lab: Lab, commands: list[str]) -> None:
     env = {"NEXT_PROGRAM": str(REACH)}
@@ -153,6 +152,9 @@ def test_the_service_scans_on_request(lab: Lab) -> None:
     [process] = service.ask_json("snapshot", "--leaks", "-p", target.pid)["processes"]
     assert culprits(Profile(process)) == {"lose_with_thread"}
     assert "leak_scan" not in service.profile(other.pid).json
+    idle = service.ask("snapshot", "--fail-on-leak", "-p", other.pid)
+    assert idle.wait() == 1 and "no allocations were seen" in idle.stderr
+    other.step("keep")
     assert service.ask("snapshot", "--fail-on-leak", "-p", other.pid).wait() == 0
     assert service.ask("snapshot", "--fail-on-leak").wait() == LEAKED
     assert target.finish() == 0

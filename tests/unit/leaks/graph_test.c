@@ -98,13 +98,16 @@ Test(footprint, memory_is_in_it_from_a_block_until_it_is_mapped_anew)
 	struct memory_budget budget = { .limit_bytes = 1 << 20 };
 	struct footprint *footprint = footprint_new(&budget, false);
 
-	footprint_see(footprint, &(struct event){ .kind = EVENT_ALLOC, .block = { start, bytes } });
-	footprint_see(footprint, &(struct event){ .kind = EVENT_MAP, .mapping = { hole, 4096 } });
+	footprint_see(footprint,
+		      &(struct event){ .kind = EVENT_ALLOC, .block = { start, bytes, 0 } });
+	footprint_see(footprint,
+		      &(struct event){ .kind = EVENT_MAP,
+				       .mapping = { .address = hole, .size_bytes = 4096 } });
 	for (uint64_t at = start - 48; at < start + bytes + 4096; at += 8)
 		cr_assert_eq(footprint_has(footprint, at), at - start < bytes && at - hole >= 4096);
 
-	footprint_see(footprint,
-		      &(struct event){ .kind = EVENT_UNMAP, .mapping = { 0, 1ULL << 46 } });
+	footprint_see(footprint, &(struct event){ .kind = EVENT_UNMAP,
+						  .mapping = { .size_bytes = 1ULL << 46 } });
 	cr_expect_not(footprint_has(footprint, start));
 	cr_expect_eq(budget.used_bytes, 0);
 	footprint_free(footprint);
