@@ -7,7 +7,7 @@
 #define MAX_MESSAGE_LINES 3
 #define MIN_HEIGHT_FOR_TABS 6
 #define NARROW_WIDTH 72
-#define WIDE_WIDTH 92
+#define WIDE_WIDTH 100
 
 const struct listing *screen_listing(const struct screen *screen)
 {
@@ -89,9 +89,12 @@ void screen_say(struct screen *screen, const char *fmt, ...)
 	screen->message_until_ns = clock_now_ns() + MESSAGE_NS;
 }
 
-/* With no gap, only the current one. */
+/* With no gap, only the current one; with a gap of 1, the others have short names. */
 static char *tabs_text(enum view current, int gap)
 {
+	static const char *const short_names[VIEW_COUNT] = {
+		[VIEW_FUNCTIONS] = "funcs", [VIEW_MAPPINGS] = "maps", [VIEW_PROCESSES] = "procs"
+	};
 	GString *text = g_string_new(NULL);
 
 	for (int view = 0; view < VIEW_COUNT; view++) {
@@ -100,7 +103,8 @@ static char *tabs_text(enum view current, int gap)
 					       view_name(view));
 		else if (gap)
 			g_string_append_printf(text, ACCENT "%d" PLAIN " %s", view + 1,
-					       view_name(view));
+					       gap == 1 && short_names[view] ? short_names[view]
+									     : view_name(view));
 		g_string_append_printf(text, "%*s", gap, "");
 	}
 	return g_strchomp(g_string_free(text, FALSE));
