@@ -128,5 +128,5 @@ char *demangle(const char *symbol)
 		return *plain ? g_steal_pointer(&plain) : NULL;
 
 	struct output out = { .length = 0 };
-	return decode_in_time(plain, &out) ? g_strndup(out.text, out.length) : NULL;
+	return decode_in_time(plain, &out) && out.length ? g_strndup(out.text, out.length) : NULL;
 }

@@ -105,7 +105,7 @@ static void prepend_name(GString *name, const char *part)
 static char *qualified_name(struct source_index *index, Dwarf_Die die)
 {
 	const char *own_name = dwarf_diename(&die);
-	if (!own_name)
+	if (!own_name || !*own_name)
 		return NULL;
 
 	GString *name = g_string_new(NULL);
@@ -116,7 +116,7 @@ static char *qualified_name(struct source_index *index, Dwarf_Die die)
 			break;
 
 		const char *part = dwarf_diename(&die);
-		if (!part)
+		if (!part || !*part)
 			part = dwarf_tag(&die) == DW_TAG_namespace ? "(anonymous namespace)"
 								   : "{unnamed type}";
 		prepend_name(name, "::");
@@ -140,7 +140,7 @@ static const char *function_name(struct source_index *index, Dwarf_Die *die, GSt
 
 static struct symbol position(const char *file, uint64_t line, GStringChunk *strings)
 {
-	if (!file)
+	if (!file || !*file)
 		return (struct symbol){ 0 };
 	return (struct symbol){
 		.file = g_string_chunk_insert_len(strings, file, strnlen(file, PATH_MAX)),

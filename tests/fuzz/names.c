@@ -14,6 +14,7 @@ static bool check_location(struct location location)
 		const struct symbol *symbol = &location.symbols[i];
 		g_assert_true(symbol->inlined == (i + 1 < location.symbol_count));
 		g_assert_true(!symbol->function || strlen(symbol->function) > 0);
+		g_assert_true(!symbol->file || strlen(symbol->file) > 0);
 	}
 	return location.symbols->function && location.symbols->line;
 }
@@ -38,8 +39,20 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	return found;
 }
 
+static void seed_with_empty_name(const char *path, const char *name)
+{
+	g_autofree char *image = NULL;
+	size_t size;
+
+	g_assert_true(g_file_get_contents(path, &image, &size, NULL));
+	for (char *found; (found = memmem(image, size, name, strlen(name) + 1));)
+		*found = '\0';
+	seed(image, size);
+}
+
 void fuzz_seeds(void)
 {
+	seed_with_empty_name(FUZZ_FIXTURES "debug-frame.so", "exported");
 	seed_file(FUZZ_FIXTURES "debug-frame.so");
 	seed_file(FUZZ_FIXTURES "classes.so");
 }
