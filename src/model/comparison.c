@@ -15,7 +15,7 @@ struct matching {
 	GHashTable *shared_builds;
 	GHashTable *keys;  /* text -> number, from 1 */
 	GHashTable *paths; /* caller's path << 32 | key -> number, from 1 */
-	bool by_function;  /* some frame was matched so */
+	bool by_function;  /* each run has code that the other lacks, so it may have been rebuilt */
 
 	struct process_snapshot *tree; /* the nodes and locations that both sides end up with */
 	GHashTable *shown;	       /* path -> its node in the tree, plus 1 */
@@ -39,6 +39,16 @@ static GHashTable *builds_of(const struct process_snapshot *process, GHashTable 
 			g_hash_table_add(builds, (void *)id);
 	}
 	return builds;
+}
+
+static bool has_other_code(const struct process_snapshot *process, GHashTable *builds)
+{
+	for (guint i = 0; i < process->locations->len; i++) {
+		const char *id = process_location(process, i)->module->build_id;
+		if (!id || !g_hash_table_contains(builds, id))
+			return true;
+	}
+	return false;
 }
 
 static guint hash_step(const void *step)
@@ -79,7 +89,8 @@ static void add_keys(struct matching *matching, const struct location *location,
 {
 	const struct code_module *module = location->module;
 	bool is_shared = module->build_id &&
-			 g_hash_table_contains(matching->shared_builds, module->build_id);
+			 (!matching->by_function ||
+			  g_hash_table_contains(matching->shared_builds, module->build_id));
 
 	for (uint32_t i = is_shared ? 1 : location->symbol_count; i-- > 0;) {
 		const char *function = is_shared ? NULL : location->symbols[i].function;
@@ -90,7 +101,6 @@ static void add_keys(struct matching *matching, const struct location *location,
 							location->offset);
 		uint32_t key = number_of(matching->keys, text, g_free);
 		g_array_append_val(keys, key);
-		matching->by_function |= !is_shared;
 	}
 }
 
@@ -347,14 +357,18 @@ static struct process_snapshot *compare(const struct process_snapshot *now,
 	g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) modules = g_hash_table_new(NULL, NULL);
 	AUTO(process_snapshot_unref) struct process_snapshot *tree = process_snapshot_new();
-	struct matching matching = { shared_builds, keys, paths, false, tree, shown, modules };
+	bool by_function =
+		has_other_code(now, shared_builds) && has_other_code(base, shared_builds);
+	struct matching matching = {
+		shared_builds, keys, paths, by_function, tree, shown, modules
+	};
 
 	tree->names = name_pool_new();
 	AUTO(process_snapshot_unref) struct process_snapshot *later = restate(&matching, now);
 	AUTO(process_snapshot_unref) struct process_snapshot *earlier = restate(&matching, base);
 	pair_threads(later->threads, earlier->threads);
 	inherit_doubts(later, earlier);
-	if (matching.by_function && now->stacks->len && base->stacks->len)
+	if (by_function && now->stacks->len && base->stacks->len)
 		warn(later,
 		     "Some code is not of the same build in both runs. Its frames are matched "
 		     "by function, so a row may add up calls from several lines, and frames "
@@ -389,22 +403,34 @@ static struct process_snapshot *compare_alone(const struct process_snapshot *pro
 	return change;
 }
 
+const struct process_snapshot *snapshot_partner(const struct snapshot *now, size_t index,
+						const struct snapshot *base)
+{
+	const char *name = snapshot_process(now, index)->comm;
+	size_t earlier = 0;
+
+	if (now->processes->len == 1 && base->processes->len == 1)
+		return snapshot_process(base, 0);
+	for (size_t i = 0; i < index; i++)
+		earlier += g_strcmp0(snapshot_process(now, i)->comm, name) == 0;
+	for (guint i = 0; i < base->processes->len; i++) {
+		if (g_strcmp0(snapshot_process(base, i)->comm, name) == 0 && earlier-- == 0)
+			return snapshot_process(base, i);
+	}
+	return NULL;
+}
+
 struct snapshot *snapshot_compare(const struct snapshot *now, const struct snapshot *base)
 {
 	struct snapshot *changes = snapshot_new();
 	g_autoptr(GPtrArray) unpaired = g_ptr_array_new();
-	bool one_each = now->processes->len == 1 && base->processes->len == 1;
 
 	changes->wall_time_ns = now->wall_time_ns;
 	g_ptr_array_extend(unpaired, base->processes, NULL, NULL);
 	for (guint i = 0; i < now->processes->len; i++) {
 		const struct process_snapshot *process = snapshot_process(now, i);
-		const struct process_snapshot *before = NULL;
-		for (guint k = 0; k < unpaired->len && !before; k++) {
-			const struct process_snapshot *other = unpaired->pdata[k];
-			if (one_each || g_strcmp0(other->comm, process->comm) == 0)
-				before = g_ptr_array_remove_index(unpaired, k);
-		}
+		const struct process_snapshot *before = snapshot_partner(now, i, base);
+		g_ptr_array_remove(unpaired, (void *)before);
 		g_ptr_array_add(changes->processes,
 				before ? compare(process, before) : compare_alone(process, false));
 	}

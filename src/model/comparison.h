@@ -2,6 +2,10 @@
 #pragma once
 #include "model/snapshot.h"
 
+/* The process of `base` that the one at `index` of `now` is compared with, or NULL. */
+const struct process_snapshot *snapshot_partner(const struct snapshot *now, size_t index,
+						const struct snapshot *base);
+
 /* `now` minus `base`, in the form of snapshot_since. Neither may be a difference.
  * Processes pair up by name, in order, and so do threads. In a module that both runs have in the
  * same build, frames match by address. Elsewhere they match by function, so the calls from one
