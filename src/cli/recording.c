@@ -119,3 +119,10 @@ int recording_load(struct recording *recording, size_t index, struct error *err,
 	}
 	return store_reader_load(recording->reader, index, err, out);
 }
+
+int recording_outline(struct recording *recording, size_t index, struct error *err,
+		      struct snapshot **out)
+{
+	return recording->reader ? store_reader_outline(recording->reader, index, err, out)
+				 : recording_load(recording, index, err, out);
+}

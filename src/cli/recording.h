@@ -17,3 +17,7 @@ const char *recording_name(const struct recording *recording);
 const GArray *recording_moments(const struct recording *recording);
 int recording_load(struct recording *recording, size_t index, struct error *err,
 		   struct snapshot **out);
+
+/* Quicker, and may have only each process's own figures. */
+int recording_outline(struct recording *recording, size_t index, struct error *err,
+		      struct snapshot **out);

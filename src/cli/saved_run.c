@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "cli/progress.h"
 #include "cli/recording.h"
 #include "model/comparison.h"
 #include "model/difference.h"
@@ -13,74 +14,115 @@
 /* A snapshot this close to what was asked for needs no notice. */
 #define CLOSE_SHARE 0.01
 
-static bool is_chosen(const struct process_snapshot *process, const struct options *options)
-{
-	bool chosen = !options->pids->len && !options->selections->len;
+/* What -p and --name ask for. With neither, it is every process. */
+struct choice {
+	const GArray *pids;
+	const GArray *names; /* struct selection */
+};
 
-	for (guint i = 0; i < options->pids->len; i++)
-		chosen |= g_array_index(options->pids, uint32_t, i) == process->pid;
-	for (guint i = 0; i < options->selections->len && process->comm; i++) {
-		const char *name = g_array_index(options->selections, struct selection, i).wanted;
-		/* The kernel keeps the first 15 bytes of a name. */
-		chosen |= strncmp(name, process->comm, 15) == 0 ||
-			  g_pattern_match_simple(name, process->comm);
-	}
+static struct choice choice_of(const struct options *options)
+{
+	return (struct choice){ options->pids, options->selections };
+}
+
+static bool is_all(struct choice choice)
+{
+	return !choice.pids->len && !choice.names->len;
+}
+
+static bool has_name(const struct process_snapshot *process, const char *name)
+{
+	/* The kernel keeps the first 15 bytes of a name. */
+	return process->comm && (strncmp(name, process->comm, 15) == 0 ||
+				 g_pattern_match_simple(name, process->comm));
+}
+
+static bool is_chosen(const struct process_snapshot *process, struct choice choice)
+{
+	bool chosen = is_all(choice);
+
+	for (guint i = 0; i < choice.pids->len; i++)
+		chosen |= g_array_index(choice.pids, uint32_t, i) == process->pid;
+	for (guint i = 0; i < choice.names->len; i++)
+		chosen |=
+			has_name(process, g_array_index(choice.names, struct selection, i).wanted);
 	return chosen;
 }
 
-/* Takes the reference. */
-static struct snapshot *choose_processes(struct snapshot *all, const struct options *options)
+static void replace(struct snapshot **snapshot, struct snapshot *with)
 {
+	snapshot_unref(*snapshot);
+	*snapshot = with;
+}
+
+static void keep_chosen(struct snapshot **snapshot, struct choice choice)
+{
+	const struct snapshot *all = *snapshot;
 	struct snapshot *chosen = snapshot_new();
 
 	chosen->wall_time_ns = all->wall_time_ns;
 	for (guint i = 0; i < all->processes->len; i++) {
-		if (is_chosen(snapshot_process(all, i), options))
+		if (is_chosen(snapshot_process(all, i), choice))
 			g_ptr_array_add(chosen->processes,
 					process_snapshot_ref(all->processes->pdata[i]));
 	}
-	snapshot_unref(all);
-	return chosen;
+	replace(snapshot, chosen);
 }
 
-static int load(struct recording *recording, size_t index, const struct options *options,
-		struct error *err, struct snapshot **out)
+static int outline_last(struct recording *recording, struct error *err, struct snapshot **out)
 {
-	int rc = recording_load(recording, index, err, out);
-	if (rc == 0 && options)
-		*out = choose_processes(*out, options);
-	return rc;
+	return recording_outline(recording, recording_moments(recording)->len - 1, err, out);
 }
 
-/* A peak can come and go between two snapshots. */
-static int mention_missed_peak(struct recording *recording, const struct moment *fullest,
-			       struct error *err)
+static int find_fullest(struct recording *recording, struct choice choice, struct error *err,
+			size_t *index)
 {
-	AUTO(snapshot_unref) struct snapshot *last = NULL;
-	int rc = recording_load(recording, recording_moments(recording)->len - 1, err, &last);
-	int64_t peak_bytes = 0;
+	AUTO(progress_end) struct progress *progress = progress_begin("finding the peak");
+	const GArray *moments = recording_moments(recording);
+	size_t fullest_in_all = moments_fullest(moments);
+	int64_t most_bytes = INT64_MIN, peak_bytes = 0;
 
-	for (guint i = 0; rc == 0 && i < last->processes->len; i++)
-		peak_bytes = MAX(peak_bytes, snapshot_process(last, i)->totals.peak_bytes);
-	if ((double)fullest->live_bytes < (1 - CLOSE_SHARE) * (double)peak_bytes)
+	for (guint at = 0; at < moments->len; at++) {
+		/* The last snapshot has the true peaks. */
+		if (is_all(choice) && at != fullest_in_all && at + 1 < moments->len)
+			continue;
+		AUTO(snapshot_unref) struct snapshot *outline = NULL;
+		int rc = recording_outline(recording, at, err, &outline);
+		if (rc < 0)
+			return rc;
+
+		int64_t live_bytes = 0;
+		keep_chosen(&outline, choice);
+		for (guint i = 0; i < outline->processes->len; i++) {
+			live_bytes += snapshot_process(outline, i)->totals.live_bytes;
+			peak_bytes =
+				MAX(peak_bytes, snapshot_process(outline, i)->totals.peak_bytes);
+		}
+		if (live_bytes >= most_bytes) {
+			most_bytes = live_bytes;
+			*index = at;
+		}
+	}
+	/* A peak can come and go between two snapshots. */
+	if ((double)most_bytes < (1 - CLOSE_SHARE) * (double)peak_bytes)
 		log_notice(
 			"the fullest snapshot of %s, at %s, holds %s, but the peak between "
 			"snapshots was %s; --sort peak without --at ranks the stacks as they were "
 			"then",
-			recording_name(recording), units_time(fullest->time_ns).text,
-			units_size(fullest->live_bytes).text, units_size(peak_bytes).text);
-	return rc;
+			recording_name(recording),
+			units_time(moment_at(moments, *index)->time_ns).text,
+			units_size(most_bytes).text, units_size(peak_bytes).text);
+	return 0;
 }
 
-static int find(struct recording *recording, struct when when, struct error *err, size_t *index)
+static int find(struct recording *recording, struct when when, struct choice choice,
+		struct error *err, size_t *index)
 {
 	const GArray *moments = recording_moments(recording);
 	uint64_t end_ns = moment_at(moments, moments->len - 1)->time_ns;
 
-	if (when.kind == WHEN_PEAK) {
-		*index = moments_fullest(moments);
-		return mention_missed_peak(recording, moment_at(moments, *index), err);
-	}
+	if (when.kind == WHEN_PEAK)
+		return find_fullest(recording, choice, err, index);
 	*index = when.kind == WHEN_TIME ? moments_nearest(moments, when.time_ns) : moments->len - 1;
 	if (when.kind == WHEN_UNSET)
 		return 0;
@@ -99,19 +141,84 @@ static int find(struct recording *recording, struct when when, struct error *err
 	return 0;
 }
 
-static int refuse_difference(const struct recording *recording, const struct snapshot *snapshot,
-			     struct error *err)
+/* Nothing else tells a run that was killed, or a copy made too early, from a whole one. */
+static void mention_if_unfinished(const struct recording *recording, size_t index,
+				  const struct snapshot *snapshot)
 {
-	if (!snapshot->processes->len || !snapshot_process(snapshot, 0)->is_difference)
-		return 0;
-	return error_set(err, -EINVAL, "%s is a difference already; compare the original files",
-			 recording_name(recording));
+	const GArray *moments = recording_moments(recording);
+	bool is_unfinished = false;
+
+	for (guint i = 0; i < snapshot->processes->len; i++)
+		is_unfinished |= snapshot_process(snapshot, i)->end.reason == END_RUNNING;
+	if (is_unfinished && index + 1 == moments->len)
+		log_notice("%s stops at %s, while the run was still going on",
+			   recording_name(recording),
+			   units_time(moment_at(moments, index)->time_ns).text);
 }
 
-static void replace(struct snapshot **snapshot, struct snapshot *with)
+/* The snapshot that --at names, with all its processes. */
+static int load_at(struct recording *recording, const struct options *options, struct choice choice,
+		   struct error *err, size_t *index, struct snapshot **out)
 {
-	snapshot_unref(*snapshot);
-	*snapshot = with;
+	int rc = find(recording, options->at, choice, err, index);
+	if (rc == 0)
+		rc = recording_load(recording, *index, err, out);
+	if (rc < 0)
+		return rc;
+
+	if ((options->base || options->since.kind != WHEN_UNSET) && (*out)->processes->len &&
+	    snapshot_process(*out, 0)->is_difference)
+		return error_set(err, -EINVAL,
+				 "%s is a difference already; compare the original files",
+				 recording_name(recording));
+	mention_if_unfinished(recording, *index, *out);
+	return 0;
+}
+
+static bool has_process(const struct snapshot *snapshot, uint32_t pid, const char *name)
+{
+	for (guint i = 0; i < snapshot->processes->len; i++) {
+		const struct process_snapshot *process = snapshot_process(snapshot, i);
+		if (name ? has_name(process, name) : process->pid == pid)
+			return true;
+	}
+	return false;
+}
+
+/* By its name, or by its pid if that is NULL. */
+static int require_process(struct recording *recording, const struct snapshot *shown, uint32_t pid,
+			   const char *name, struct error *err)
+{
+	if (has_process(shown, pid, name))
+		return 0;
+
+	AUTO(snapshot_unref) struct snapshot *last = NULL;
+	int rc = outline_last(recording, err, &last);
+	if (rc < 0)
+		return rc;
+
+	g_autofree char *wanted = name ? g_strdup(name) : g_strdup_printf("%u", pid);
+	if (has_process(last, pid, name))
+		return error_set(err, -ESRCH,
+				 "in %s, process %s had not started by then; give a later --at",
+				 recording_name(recording), wanted);
+	return error_set(err, -ESRCH,
+			 "%s has no process %s; --view processes lists those that it has",
+			 recording_name(recording), wanted);
+}
+
+static int require_chosen(struct recording *recording, const struct snapshot *shown,
+			  struct choice choice, struct error *err)
+{
+	int rc = 0;
+
+	for (guint i = 0; i < choice.pids->len && rc == 0; i++)
+		rc = require_process(recording, shown, g_array_index(choice.pids, uint32_t, i),
+				     NULL, err);
+	for (guint i = 0; i < choice.names->len && rc == 0; i++)
+		rc = require_process(recording, shown, 0,
+				     g_array_index(choice.names, struct selection, i).wanted, err);
+	return rc;
 }
 
 static int subtract_earlier(struct recording *recording, size_t index,
@@ -120,7 +227,7 @@ static int subtract_earlier(struct recording *recording, size_t index,
 {
 	AUTO(snapshot_unref) struct snapshot *then = NULL;
 	size_t since = 0;
-	int rc = find(recording, options->since, err, &since);
+	int rc = find(recording, options->since, choice_of(options), err, &since);
 	if (rc < 0)
 		return rc;
 	if (since >= index)
@@ -130,23 +237,27 @@ static int subtract_earlier(struct recording *recording, size_t index,
 			"time, or record with a shorter -i",
 			units_time(moment_at(recording_moments(recording), index)->time_ns).text);
 
-	rc = load(recording, since, options, err, &then);
+	rc = recording_load(recording, since, err, &then);
 	if (rc == 0)
 		replace(snapshot, snapshot_since(*snapshot, then));
 	return rc;
 }
 
-/* The other run has other pids, so with -p it goes by the names of the processes chosen. */
-static void keep_namesakes(struct snapshot *base, const struct snapshot *chosen)
+/* The other run has other pids: these are of the processes that the chosen ones pair up with. */
+static int find_partners(struct recording *base, const struct snapshot *now, struct choice choice,
+			 struct error *err, GArray *pids)
 {
-	for (guint i = base->processes->len; i-- > 0;) {
-		bool has_namesake = false;
-		for (guint k = 0; k < chosen->processes->len; k++)
-			has_namesake |= g_strcmp0(snapshot_process(chosen, k)->comm,
-						  snapshot_process(base, i)->comm) == 0;
-		if (!has_namesake)
-			g_ptr_array_remove_index(base->processes, i);
+	AUTO(snapshot_unref) struct snapshot *last = NULL;
+	int rc = outline_last(base, err, &last);
+
+	for (guint i = 0; rc == 0 && i < now->processes->len; i++) {
+		const struct process_snapshot *partner = is_chosen(snapshot_process(now, i), choice)
+								 ? snapshot_partner(now, i, last)
+								 : NULL;
+		if (partner)
+			g_array_append_val(pids, partner->pid);
 	}
+	return rc;
 }
 
 static int subtract_base(const struct options *options, struct error *err,
@@ -154,22 +265,18 @@ static int subtract_base(const struct options *options, struct error *err,
 {
 	AUTO(recording_close) struct recording *recording = NULL;
 	AUTO(snapshot_unref) struct snapshot *base = NULL;
+	g_autoptr(GArray) partners = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	size_t index = 0;
 
 	int rc = recording_open(&options->base, 1, options, false, err, &recording);
+	if (rc == 0 && options->pids->len)
+		rc = find_partners(recording, *snapshot, choice_of(options), err, partners);
 	if (rc == 0)
-		rc = find(recording, options->at, err, &index);
+		rc = load_at(recording, options, (struct choice){ partners, options->selections },
+			     err, &index, &base);
 	if (rc == 0)
-		rc = load(recording, index, NULL, err, &base);
-	if (rc == 0)
-		rc = refuse_difference(recording, base, err);
-	if (rc < 0)
-		return rc;
-
-	if (options->pids->len || options->selections->len)
-		keep_namesakes(base, *snapshot);
-	replace(snapshot, snapshot_compare(*snapshot, base));
-	return 0;
+		replace(snapshot, snapshot_compare(*snapshot, base));
+	return rc;
 }
 
 static int load_history(struct recording *recording, size_t index, const struct options *options,
@@ -186,9 +293,10 @@ static int load_history(struct recording *recording, size_t index, const struct 
 		if (moment_at(moments, i)->id != moment_at(kept, run->history->len)->id)
 			continue;
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
-		int rc = load(recording, i, options, err, &snapshot);
+		int rc = recording_load(recording, i, err, &snapshot);
 		if (rc < 0)
 			return rc;
+		keep_chosen(&snapshot, choice_of(options));
 		g_ptr_array_add(run->history,
 				snapshot_filter(snapshot, options->focus, options->ignore));
 	}
@@ -207,16 +315,9 @@ int saved_run_load(const struct options *options, bool with_history, struct erro
 	int rc = recording_open((const char *const *)options->files->pdata, options->files->len,
 				options, with_history && !subtracts, err, &recording);
 	if (rc == 0)
-		rc = find(recording, options->at, err, &index);
+		rc = load_at(recording, options, choice_of(options), err, &index, &run->snapshot);
 	if (rc == 0)
-		rc = load(recording, index, options, err, &run->snapshot);
-	if (rc == 0 && !run->snapshot->processes->len &&
-	    (options->pids->len || options->selections->len))
-		rc = error_set(err, -ESRCH,
-			       "%s has no such process; --view processes lists those that it has",
-			       recording_name(recording));
-	if (rc == 0 && subtracts)
-		rc = refuse_difference(recording, run->snapshot, err);
+		rc = require_chosen(recording, run->snapshot, choice_of(options), err);
 	if (rc < 0)
 		return rc;
 
@@ -224,7 +325,9 @@ int saved_run_load(const struct options *options, bool with_history, struct erro
 		rc = subtract_base(options, err, &run->snapshot);
 	else if (subtracts)
 		rc = subtract_earlier(recording, index, options, err, &run->snapshot);
-	else if (with_history)
+	/* Only now, so that the choice does not change which processes pair up. */
+	keep_chosen(&run->snapshot, choice_of(options));
+	if (with_history && !subtracts)
 		rc = load_history(recording, index, options, err, run);
 	if (rc < 0)
 		return rc;

@@ -250,7 +250,8 @@ static void load_table(struct loader *loader, const struct table_spec *table, in
 	check_sums(loader, table, sums);
 }
 
-struct snapshot *loader_load(struct loader *loader, const struct moment *moment)
+struct snapshot *loader_load(struct loader *loader, const struct moment *moment,
+			     enum snapshot_detail detail)
 {
 	struct database *db = loader->db;
 	struct snapshot *snapshot = snapshot_new();
@@ -259,23 +260,28 @@ struct snapshot *loader_load(struct loader *loader, const struct moment *moment)
 		    " WHERE since <= ?1 AND (until IS NULL OR ?1 < until) ORDER BY process");
 	uint64_t checksum = moment->wall_time_ns ^ moment->time_ns;
 	uint64_t live_bytes = 0;
+	bool is_whole = detail == SNAPSHOT_WHOLE;
 
 	g_hash_table_remove_all(loader->sums);
 	snapshot->wall_time_ns = moment->wall_time_ns;
 	DATABASE_BIND(query, cell_of_integer(moment->id));
 	while (database_step(db, query)) {
 		int64_t id = sqlite3_column_int64(query, KEY_PROCESS);
-		struct process_snapshot *process = begin_process(loader, id);
+		struct process_snapshot *process =
+			is_whole ? begin_process(loader, id) : process_snapshot_new();
 		g_ptr_array_add(snapshot->processes, process);
-		for (const struct table_spec *table = store_tables; table->name; table++)
+		load_table(loader, store_tables, moment->id, id, process);
+		for (const struct table_spec *table = store_tables + 1; is_whole && table->name;
+		     table++)
 			load_table(loader, table, moment->id, id, process);
 		live_bytes += process->totals.live_bytes;
-		checksum += db->failure ? 0 : checksum_process(process);
+		checksum += is_whole && !db->failure ? checksum_process(process) : 0;
 	}
 	if (live_bytes != (uint64_t)moment->live_bytes ||
-	    checksum !=
-		    (uint64_t)database_integer(
-			    db, "SELECT checksum FROM snapshots WHERE id = %" PRId64, moment->id))
+	    (is_whole &&
+	     checksum !=
+		     (uint64_t)database_integer(
+			     db, "SELECT checksum FROM snapshots WHERE id = %" PRId64, moment->id)))
 		database_fail(db, SQLITE_CORRUPT, "snapshot %" PRId64 " fails its checksum",
 			      moment->id);
 	return snapshot;

@@ -10,5 +10,11 @@ struct loader;
 struct loader *loader_new(struct database *db);
 void loader_free(struct loader *loader); /* accepts NULL */
 
+enum snapshot_detail {
+	SNAPSHOT_WHOLE,
+	SNAPSHOT_OUTLINE
+};
+
 /* Good only if the database has not failed. */
-struct snapshot *loader_load(struct loader *loader, const struct moment *moment);
+struct snapshot *loader_load(struct loader *loader, const struct moment *moment,
+			     enum snapshot_detail detail);

@@ -16,6 +16,7 @@
 #define WRITER_WAIT_MS 5000
 
 static const char magic[] = "SQLite format 3";
+static const uint8_t gzip_magic[] = { 0x1f, 0x8b };
 
 struct store_reader {
 	char *path;
@@ -50,19 +51,22 @@ static bool has_side_file(const char *path, const char *ending)
 	return g_file_test(side, G_FILE_TEST_IS_REGULAR);
 }
 
+bool store_is_in_use(const char *path)
+{
+	g_autofree char *index = side_file(path, "-shm");
+	AUTO(close) int fd = open(index, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	struct flock lock = { .l_type = F_WRLCK };
+	return fd >= 0 && fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 /* A writer that was killed may leave a log with only its header. SQLite cannot read that through a
  * read-only index, unless a live writer holds the index locked. */
 static bool is_left_with_bare_log(const char *path)
 {
 	g_autofree char *log = side_file(path, "-wal");
-	g_autofree char *index = side_file(path, "-shm");
 	struct stat status;
-	if (stat(log, &status) < 0 || status.st_size != LOG_HEADER_BYTES)
-		return false;
-
-	AUTO(close) int fd = open(index, O_RDONLY | O_CLOEXEC);
-	struct flock lock = { .l_type = F_WRLCK };
-	return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+	return stat(log, &status) == 0 && status.st_size == LOG_HEADER_BYTES &&
+	       !store_is_in_use(path);
 }
 
 /* Each way makes no file and changes none. A writer has a log for as long as it is open. */
@@ -107,6 +111,10 @@ static int check_header(const struct store_reader *reader, uint64_t size_bytes, 
 	sqlite3_file_control(reader->db->handle, "main", SQLITE_FCNTL_FILE_POINTER, &file);
 	file->pMethods->xRead(file, header, sizeof(header), 0);
 
+	if (memcmp(header, gzip_magic, sizeof(gzip_magic)) == 0 &&
+	    !g_str_has_suffix(reader->path, ".pb.gz") && !g_str_has_suffix(reader->path, ".pprof"))
+		return error_set(err, -EINVAL, "%s is compressed; unpack it with gunzip first",
+				 reader->path);
 	if (memcmp(header, magic, MIN(size_bytes, sizeof(magic))) != 0)
 		return error_set(
 			err, -EINVAL,
@@ -164,7 +172,9 @@ int store_reader_open(const char *path, struct error *err, struct store_reader *
 	if (stat(path, &status) < 0)
 		return error_errno(err, -errno, "cannot read %s", path);
 	if (!S_ISREG(status.st_mode))
-		return error_set(err, -EINVAL, "%s is not a regular file; give a saved capture",
+		return error_set(err, -EINVAL,
+				 "%s is not a regular file; give a saved one, as a folder or a "
+				 "pipe cannot be read",
 				 path);
 	if (!status.st_size)
 		return error_set(err, -ENODATA, "%s is empty; copy it again, or make a new capture",
@@ -207,11 +217,12 @@ const GArray *store_reader_moments(const struct store_reader *reader)
 	return reader->moments;
 }
 
-int store_reader_load(struct store_reader *reader, size_t index, struct error *err,
-		      struct snapshot **out)
+static int load(struct store_reader *reader, size_t index, enum snapshot_detail detail,
+		struct error *err, struct snapshot **out)
 {
 	AUTO(snapshot_unref)
-	struct snapshot *snapshot = loader_load(reader->loader, moment_at(reader->moments, index));
+	struct snapshot *snapshot =
+		loader_load(reader->loader, moment_at(reader->moments, index), detail);
 
 	if (reader->db->failure)
 		return explain(reader, err);
@@ -219,9 +230,21 @@ int store_reader_load(struct store_reader *reader, size_t index, struct error *e
 	return 0;
 }
 
+int store_reader_load(struct store_reader *reader, size_t index, struct error *err,
+		      struct snapshot **out)
+{
+	return load(reader, index, SNAPSHOT_WHOLE, err, out);
+}
+
+int store_reader_outline(struct store_reader *reader, size_t index, struct error *err,
+			 struct snapshot **out)
+{
+	return load(reader, index, SNAPSHOT_OUTLINE, err, out);
+}
+
 int store_read_last(const char *path, struct error *err, struct snapshot **out)
 {
 	AUTO(store_reader_close) struct store_reader *reader = NULL;
 	int rc = store_reader_open(path, err, &reader);
-	return rc < 0 ? rc : store_reader_load(reader, reader->moments->len - 1, err, out);
+	return reader ? store_reader_load(reader, reader->moments->len - 1, err, out) : rc;
 }
