@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "cli/progress.h"
 #include "store/draft.h"
+#include "store/reader.h"
 
 static int flush(FILE *file)
 {
@@ -25,11 +26,18 @@ const struct report_format *output_format(const char *path)
 
 bool output_has_format(const char *path, const char *name)
 {
-	return strcmp(output_format(path)->name, name) == 0;
+	const struct report_format *format = output_format(path);
+	return format && strcmp(format->name, name) == 0;
 }
 
 int output_check(const char *path, struct error *err)
 {
+	if (store_is_in_use(path))
+		return error_set(
+			err, -EBUSY,
+			"cannot write %s: another program is still writing it; choose another name",
+			path);
+
 	AUTO(draft_discard) struct draft *draft = NULL;
 	int rc = draft_is_stream(path) ? 0 : draft_begin(path, err, &draft);
 	if (rc < 0)

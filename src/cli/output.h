@@ -3,7 +3,7 @@
 #pragma once
 #include "report/report.h"
 
-/* Of a path that -o has accepted. */
+/* NULL if the ending names none; -o accepts no such path. */
 const struct report_format *output_format(const char *path);
 bool output_has_format(const char *path, const char *name);
 

@@ -1,5 +1,7 @@
 #include "cli/recorder.h"
 
+#include <errno.h>
+
 #include "base/log.h"
 #include "cli/output.h"
 #include "cli/progress.h"
@@ -27,12 +29,30 @@ bool recorder_writes(const char *path)
 	return output_has_format(path, "capture") && !draft_is_stream(path);
 }
 
+/* Every snapshot has the totals of the whole run, so a new capture lacks only the earlier moments.
+ */
+static int restore(struct capture_file *capture)
+{
+	if (!store_writer_lost_file(capture->writer))
+		return 0;
+	if (g_file_test(capture->path, G_FILE_TEST_EXISTS))
+		return error_set(&capture->failure, -EEXIST,
+				 "another file has replaced %s; move that away", capture->path);
+
+	log_notice("%s was deleted; starting it again, without the earlier snapshots",
+		   capture->path);
+	store_writer_close(capture->writer);
+	capture->writer = store_writer_new(capture->path);
+	return 0;
+}
+
 /* The run goes on, as space may come back and the other reports are still wanted. */
 static void append(struct capture_file *capture, const struct snapshot *snapshot, bool is_last)
 {
 	bool was_failing = capture->failure.code;
 
-	if (store_writer_append(capture->writer, snapshot, &capture->failure) == 0)
+	if (restore(capture) == 0 &&
+	    store_writer_append(capture->writer, snapshot, &capture->failure) == 0)
 		capture->failure.code = 0;
 	else if (!was_failing && !is_last)
 		log_notice("%s. Trying again at each snapshot.", capture->failure.text);
@@ -66,14 +86,23 @@ static void pass_command(struct source *source, enum source_command command)
 	inner->command(inner, command);
 }
 
+/* Through links, though the file may not exist yet. */
+static char *resolved(const char *path)
+{
+	g_autofree char *folder = g_path_get_dirname(path);
+	g_autofree char *real_folder = realpath(folder, NULL);
+	g_autofree char *name = g_path_get_basename(path);
+	return realpath(path, NULL) ?: g_build_filename(real_folder ?: folder, name, NULL);
+}
+
 /* Two writers of one file would each replace the other's. */
 static bool has_capture(const struct recorder *recorder, const char *path)
 {
-	g_autofree char *wanted = g_canonicalize_filename(path, NULL);
+	g_autofree char *wanted = resolved(path);
 
 	for (guint i = 0; i < recorder->captures->len; i++) {
-		g_autofree char *known = g_canonicalize_filename(
-			g_array_index(recorder->captures, struct capture_file, i).path, NULL);
+		g_autofree char *known =
+			resolved(g_array_index(recorder->captures, struct capture_file, i).path);
 		if (strcmp(known, wanted) == 0)
 			return true;
 	}

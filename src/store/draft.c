@@ -28,10 +28,22 @@ void draft_discard(struct draft *draft)
 	g_free(draft);
 }
 
+static bool is_open_as(int fd, const struct stat *file)
+{
+	struct stat status;
+	return fstat(fd, &status) == 0 && status.st_dev == file->st_dev &&
+	       status.st_ino == file->st_ino;
+}
+
 bool draft_is_stream(const char *path)
 {
 	struct stat status;
-	return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+	if (stat(path, &status) < 0 || S_ISDIR(status.st_mode))
+		return false;
+	/* A link to /dev/stdout must not replace the log that the shell has pointed that at. */
+	return !S_ISREG(status.st_mode) ||
+	       (g_file_test(path, G_FILE_TEST_IS_SYMLINK) &&
+		(is_open_as(STDOUT_FILENO, &status) || is_open_as(STDERR_FILENO, &status)));
 }
 
 static char *temporary_path(const struct draft *draft)
@@ -42,10 +54,15 @@ static char *temporary_path(const struct draft *draft)
 
 static int begin(const char *path, struct draft *draft)
 {
-	if (g_file_test(path, G_FILE_TEST_IS_DIR))
+	struct stat old;
+	bool replaces = stat(path, &old) == 0;
+
+	if (!replaces && errno != ENOENT)
+		return -errno;
+	if (replaces && S_ISDIR(old.st_mode))
 		return -EISDIR;
 	if (draft_is_stream(path)) {
-		draft->file = fopen(path, "we");
+		draft->file = fopen(path, "ae");
 		return draft->file ? 0 : -errno;
 	}
 
@@ -64,7 +81,10 @@ static int begin(const char *path, struct draft *draft)
 	}
 	draft->file = fdopen(fd, "w");
 
-	/* Some file systems have no owners to set. */
+	/* Some file systems have no modes or owners to set. */
+	if (replaces && fchmod(fd, old.st_mode & ACCESSPERMS) < 0 && errno != EPERM &&
+	    errno != ENOTSUP)
+		return -errno;
 	struct login user;
 	if (user_behind_sudo(&user) && fchown(fd, user.uid, user.gid) < 0 && errno != EPERM)
 		return -errno;
@@ -88,7 +108,8 @@ static void remove_side_files(const char *path)
 {
 	g_autofree char *log = g_strconcat(path, "-wal", NULL);
 	g_autofree char *index = g_strconcat(path, "-shm", NULL);
-	if (unlink(index) == 0 || g_str_has_suffix(path, ".hw"))
+	g_autofree char *lower = g_ascii_strdown(path, -1);
+	if (unlink(index) == 0 || g_str_has_suffix(lower, ".hw"))
 		unlink(log);
 }
 

@@ -1,6 +1,8 @@
 #include "store/writer.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 
 #include "store/draft.h"
 #include "store/ledger.h"
@@ -15,6 +17,7 @@ struct store_writer {
 	char *path;
 	struct ledger *ledger; /* NULL until the file is there */
 	struct database *db;
+	int file_fd; /* O_PATH, the one kind that can be closed without a loss of locks */
 };
 
 static struct database *open_in_memory(void)
@@ -63,6 +66,7 @@ struct store_writer *store_writer_new(const char *path)
 /* The read makes the log, by which readers know that the file may change under them. */
 static void open_file(struct store_writer *writer)
 {
+	writer->file_fd = open(writer->path, O_PATH | O_CLOEXEC);
 	writer->db = database_open(writer->path, "mode=rw");
 	database_run(writer->db, "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
 				 "SELECT count(*) FROM snapshots");
@@ -109,6 +113,12 @@ int store_writer_append(struct store_writer *writer, const struct snapshot *snap
 	return 0;
 }
 
+bool store_writer_lost_file(const struct store_writer *writer)
+{
+	struct stat status;
+	return writer->ledger && fstat(writer->file_fd, &status) == 0 && !status.st_nlink;
+}
+
 void store_writer_close(struct store_writer *writer)
 {
 	if (!writer)
@@ -123,6 +133,7 @@ void store_writer_close(struct store_writer *writer)
 			     NULL, NULL);
 		database_close(writer->db);
 		ledger_free(writer->ledger);
+		auto_close(&writer->file_fd);
 	}
 	g_free(writer->path);
 	g_free(writer);

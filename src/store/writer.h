@@ -22,3 +22,6 @@ DEFINE_AUTO(struct store_writer, store_writer_close)
 /* A whole capture at once. `earlier` has struct snapshot *, oldest first, or is NULL. */
 int store_write_stream(FILE *out, const GPtrArray *earlier, const struct snapshot *last,
 		       struct error *err);
+
+/* Whether its file was deleted or replaced, so that what it appends is lost. */
+bool store_writer_lost_file(const struct store_writer *writer);
