@@ -196,6 +196,8 @@ static int set_format(const char *text, struct error *err, void *field)
 static int add_output(const char *text, struct error *err, void *field)
 {
 	const struct report_format *format;
+	if (strcmp(text, "-") == 0 || strcmp(text, "/dev/stdout") == 0)
+		return error_set(err, -EINVAL, "to print a report, use -f FORMAT instead");
 	g_ptr_array_add(*(GPtrArray **)field, (void *)text);
 	return report_format_by_path(text, err, &format);
 }

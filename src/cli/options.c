@@ -90,7 +90,7 @@ static int take_word(const char *word, struct error *err, struct options *option
 		return 0;
 	}
 
-	if (g_str_has_suffix(word, ".hw") || g_str_has_suffix(word, ".syscap"))
+	if (output_has_format(word, "capture") || output_has_format(word, "sysprof"))
 		return error_set(err, -EINVAL,
 				 "unexpected '%s'; to read it, put report or --top before it",
 				 word);

@@ -23,6 +23,20 @@ static bool is_same_file(const char *a, const char *b)
 	       first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+static int check_inputs(const GPtrArray *files, struct error *err)
+{
+	for (guint i = 0; i < files->len; i++) {
+		for (guint k = 0; k < i; k++) {
+			if (is_same_file(files->pdata[k], files->pdata[i]))
+				return error_set(
+					err, -EINVAL,
+					"%s is given twice, so it would count twice; give it once",
+					(char *)files->pdata[i]);
+		}
+	}
+	return 0;
+}
+
 static int check_outputs(const struct options *options, struct error *err)
 {
 	int rc = 0;
@@ -94,7 +108,8 @@ int command_report(const struct options *options)
 	 */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	if (output_failed(check_outputs(options, &err), &err) ||
+	if (output_failed(check_inputs(options->files, &err), &err) ||
+	    output_failed(check_outputs(options, &err), &err) ||
 	    output_failed(saved_run_load(options, wants_history(options), &err, &run), &err))
 		return EXIT_FAILURE;
 

@@ -31,12 +31,14 @@ static void disarm(GString *line)
 		*line->str = '_';
 }
 
-static void write_process(FILE *out, const struct process_snapshot *process,
-			  const struct report_options *options, const char *root)
+/* Returns the number of lines. */
+static size_t write_process(FILE *out, const struct process_snapshot *process,
+			    const struct report_options *options, const char *root)
 {
 	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, options);
 	g_autoptr(GArray) ranks = rank_stacks(process, options->sort);
 	g_autoptr(GString) line = g_string_new(NULL);
+	size_t lines = 0;
 
 	for (guint i = 0; i < ranks->len; i++) {
 		const struct stack_stats *stack = process_stack(process, rank_at(ranks, i)->index);
@@ -53,6 +55,7 @@ static void write_process(FILE *out, const struct process_snapshot *process,
 		for (guint f = labels->len; f-- > 0;)
 			append_frame(line, ((const struct label *)labels->pdata[f])->name);
 		disarm(line);
+		lines++;
 
 		/* Values cannot be negative, so a change is a pair: before and after. */
 		if (process->is_difference)
@@ -61,6 +64,7 @@ static void write_process(FILE *out, const struct process_snapshot *process,
 		else
 			fprintf(out, "%s %" PRId64 "\n", line->str, value);
 	}
+	return lines;
 }
 
 int folded_report_write(FILE *out, const struct snapshot *snapshot,
@@ -79,10 +83,15 @@ int folded_report_write(FILE *out, const struct snapshot *snapshot,
 	for (guint i = 0; i < caveats->len; i++)
 		log_notice("folded stacks: %s", (char *)caveats->pdata[i]);
 
+	size_t lines = 0;
 	for (guint i = 0; i < count; i++) {
 		const struct process_snapshot *process = snapshot_process(snapshot, i);
 		g_autofree char *root = count > 1 ? summary_name(process) : NULL;
-		write_process(out, process, options, root);
+		lines += write_process(out, process, options, root);
 	}
+	if (!lines)
+		log_notice("folded stacks: there are none, as every stack's %s figure is 0; --sort "
+			   "chooses another",
+			   metric_name(options->sort));
 	return 0;
 }

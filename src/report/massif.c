@@ -252,7 +252,8 @@ static void write_header(FILE *out, const struct process_snapshot *process, guin
 	if (process_count > 1) {
 		lines_add(sentences,
 			  "A Massif file holds one process: this is %s, which has the highest peak "
-			  "of %u. --merge adds them together.",
+			  "of %u. -p picks another from a capture, and recording with --merge adds "
+			  "them together.",
 			  name, process_count);
 		log_notice("%s", (char *)sentences->pdata[1]);
 	}

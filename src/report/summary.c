@@ -184,8 +184,10 @@ char *summary_memory(const struct process_snapshot *process)
 		return NULL;
 	if (unexplained == NOT_MEASURED)
 		return g_strdup_printf(
-			"Anonymous memory  %s at first, %s when last read   direct mmap %s",
-			units_size(before).text, units_size(now).text, amount_change(mapped).text);
+			"Anonymous memory  %s %s, %s when last read   direct mmap %s",
+			units_size(before).text,
+			process->is_comparison ? "in the base" : "at first", units_size(now).text,
+			amount_change(mapped).text);
 
 	bool is_small = MAX(MAX(now, before), MAX(mapped, process->totals.live_bytes)) < 1 << 20;
 	double unit = is_small ? 1 << 10 : 1 << 20;

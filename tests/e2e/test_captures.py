@@ -105,6 +105,82 @@ def test_base_matches_the_stacks_of_another_run(lab: Lab, build: str) -> None:
     assert change["totals"]["live_bytes"] == 100_000
 
 
+def test_base_warns_of_no_rebuild_when_a_run_merely_used_less_code(lab: Lab) -> None:
+    lab.launch([BLOCKS, "keep 100 1000"], "-o", "busy.hw")
+    idle = lab.attach(lab.workload("blocks").pid, "-o", "idle.hw")
+    idle.stop()
+    for now, base in ("busy.hw", "idle.hw"), ("idle.hw", "busy.hw"):
+        assert "same build" not in report(lab, now, "--base", base).stdout
+
+
+def two_peaks(lab: Lab, name: str, blocks: int) -> list[int]:
+    """The first process peaks at 900 blocks; later the second does, at `blocks`."""
+    capture, targets = lab.dir / name, [lab.workload("blocks") for _ in range(2)]
+    watch = lab.attach(targets[0].pid, "-p", targets[1].pid, "-q", "-i", "20ms", "-o", capture)
+    for target, count in zip(targets, (900, blocks)):
+        target.step(f"keep {count} 1000")
+        wait_for_snapshot(lab, watch, capture, f"live_bytes = {count * 1000}")
+        target.step(f"drop {count}")
+    watch.stop()
+    return [target.pid for target in targets]
+
+
+def test_a_chosen_process_has_its_own_peak_and_its_own_partner(lab: Lab) -> None:
+    two_peaks(lab, "old.hw", 100)
+    second = str(two_peaks(lab, "new.hw", 250)[1])
+
+    def totals(*options: str) -> Json:
+        [profile] = report(lab, "new.hw", "-p", second, *options).profiles
+        return dict(profile["totals"])
+
+    assert totals("--at", "peak")["live_bytes"] == 250_000
+    assert totals("--base", "old.hw")["allocs"] == 150
+    assert totals("--base", "old.hw", "--at", "peak")["live_bytes"] == 150_000
+    assert "has no process 1;" in refusal(lab, "report", "new.hw", "-p", f"{second},1")
+
+
+def test_a_capture_in_the_making_is_not_lost_in_silence(lab: Lab) -> None:
+    capture, target = lab.dir / "busy.hw", lab.workload("blocks")
+    (lab.dir / "here").symlink_to(".")
+    watch = lab.attach(target.pid, "-q", "-i", "20ms", "-o", capture, "-o", "here/busy.hw")
+    ledger = target.step("keep 100 1000")
+    wait_for_snapshot(lab, watch, capture, "live_bytes = 100000")
+    assert "while the run was still going on" in report(lab, capture).stderr
+    assert "still writing it" in refusal(lab, "report", VERSION_1, "-o", capture)
+
+    (lab.dir / "other").write_text("mine")
+    (lab.dir / "other").replace(capture)
+    watch.process.wait_for_stderr("another file has replaced")
+    assert capture.read_text() == "mine"
+    capture.unlink()
+    watch.process.wait_for_stderr("starting it again")
+    watch.stop()
+    saved = report(lab, capture)
+    saved.profile.assert_totals_match(ledger)
+    assert saved.stderr == ""
+
+
+@unprivileged
+def test_an_output_keeps_what_was_private_or_already_logged(lab: Lab) -> None:
+    private, log = lab.dir / "private.json", lab.dir / "log"
+    private.touch(0o600)
+    log.write_text("earlier\n")
+    (lab.dir / "stdout.json").symlink_to("/dev/stdout")
+    with log.open("a") as stdout:
+        options = "-q", "-o", private.name, "-o", "stdout.json"
+        assert lab.spawn(HEAPWATCH, "report", VERSION_1, *options, stdout=stdout).wait() == 0
+    assert private.stat().st_mode & 0o777 == 0o600
+    assert log.read_text() == "earlier\n" + private.read_text()
+
+
+@unprivileged
+def test_a_slip_gets_its_remedy(lab: Lab) -> None:
+    assert "use -f FORMAT" in refusal(lab, "report", VERSION_1, "-o", "/dev/stdout", status=2)
+    assert "put report or --top" in refusal(lab, "RUN.HW", status=2)
+    assert "given twice" in refusal(lab, "report", VERSION_1, VERSION_1)
+    assert "there are none" in report(lab, VERSION_1, "-ffolded", "--focus=nowhere").stderr
+
+
 def test_anyone_can_read_it_where_they_cannot_write(lab: Lab, phases: tuple[Path, str]) -> None:
     heapwatch, capture = shutil.copy(HEAPWATCH, lab.dir), shutil.copy(phases[0], lab.dir)
     run = lab.run(heapwatch, "report", capture, user=NOBODY, group=NOBODY, extra_groups=[])
@@ -254,7 +330,7 @@ def test_each_kind_of_bad_file_is_named(lab: Lab) -> None:
         ("is cut short", data[:4096]),
         ("is cut short", data[:-1]),
         ("is not a heapwatch capture;", b'{"schema": 1}'),
-        ("is not a heapwatch capture;", gzip.compress(data)),
+        ("is compressed", gzip.compress(data)),
         ("another program's SQLite database", after("CREATE TABLE t (a)", Path(os.devnull))),
         ("is from a newer heapwatch", after("PRAGMA user_version = 2")),
         ("is corrupt", data[:4096] + bytes(len(data) - 4096)),
