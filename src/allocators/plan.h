@@ -10,7 +10,7 @@
 #include "heapwatch/site.h"
 #include "symbols/module_file.h"
 
-#define PROBE_CHECKED_BYTES 8
+#define PROBE_CHECKED_BYTES 16
 
 struct probe {
 	const char *function; /* one of the names of the entry point that it serves */
@@ -23,6 +23,7 @@ struct probe {
 };
 
 #define REDIRECT_JUMP_BYTES 5
+#define REDIRECT_KEPT_BYTES (PROBE_CHECKED_BYTES - REDIRECT_JUMP_BYTES)
 #define REDIRECT_FAILURE "cannot redirect %s in %s to the gate: %s; leave out --inject"
 
 /* A function that --inject starts with a jump. Nothing else leads into the bytes that it covers. */
@@ -32,9 +33,23 @@ struct redirect {
 	enum hw_call call;
 	uint8_t size, count, pointer; /* which argument each is, from 1; 0 for none */
 	bool nests;		      /* it may allocate through another redirected function */
-	uint8_t moved_bytes; /* whole instructions; fewer than the jump's if padding follows */
-	uint8_t bytes[REDIRECT_JUMP_BYTES - 1 + 15];
+
+	/* Other tracers put their breakpoint on the first instruction, and older kernels would
+	 * write it into a jump there. So where the gate can undo that instruction and run it again,
+	 * it stays, and the jump follows it. */
+	uint8_t kept_bytes;
+	uint32_t kept_stack_growth;
+
+	uint8_t moved_bytes; /* whole instructions, the kept one too; padding may complete the jump
+			      */
+	uint8_t bytes[REDIRECT_KEPT_BYTES + REDIRECT_JUMP_BYTES - 1 + 15];
 };
+
+static inline size_t redirect_length(const struct redirect *redirect) /* of its `bytes` */
+{
+	size_t covered = redirect->kept_bytes + REDIRECT_JUMP_BYTES;
+	return redirect->moved_bytes > covered ? redirect->moved_bytes : covered;
+}
 
 /* A `ret` in the file that an unwinder, meeting it as a return address, takes for a frame of
  * `frame_bytes` with nothing to restore. A return to it goes on to the first word of that frame,

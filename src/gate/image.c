@@ -152,6 +152,10 @@ static bool emit_stub(struct builder *builder, const struct redirect *function, 
 	bool frees = function->call == HW_CALL_FREE;
 	guint maybe_sampled = 0, run_out = 0, overdrawn = 0;
 
+	if (function->kept_stack_growth) {
+		EMIT(out, 0x48, 0x81, 0xc4); /* add $, %rsp */
+		emit_32(out, function->kept_stack_growth);
+	}
 	if (function->pointer && function->call != HW_CALL_ALLOC_INTO) {
 		if (frees)
 			EMIT(out, 0x50); /* push %rax */
@@ -204,7 +208,7 @@ static struct gate_patch start_stub(struct emitter *out, const struct redirect *
 	memset(&patch, 0, sizeof(patch));
 	patch.address = address;
 	patch.jump[0] = 0xe9;
-	memcpy(patch.original, function->bytes, GATE_JUMP_BYTES);
+	memcpy(patch.original, function->bytes + function->kept_bytes, GATE_JUMP_BYTES);
 
 	for (align(out);; EMIT(out, 0xf4)) {
 		int64_t distance = (int64_t)(emit_address(out) - address - GATE_JUMP_BYTES);
@@ -227,8 +231,9 @@ static int emit_stubs(struct builder *builder, const struct gate_module *module,
 		uint64_t address = gate_module_address(module, function->file_offset);
 		const char *why = NULL;
 
-		struct gate_patch patch = start_stub(&builder->out, function, address);
-		if (address < module->start || address + GATE_JUMP_BYTES > module->end)
+		struct gate_patch patch =
+			start_stub(&builder->out, function, address + function->kept_bytes);
+		if (address < module->start || address + redirect_length(function) > module->end)
 			why = "it is not mapped with the rest of the allocator";
 		else if (function->call == HW_CALL_NEW && !builder->lender)
 			why = "no unwind table offers a way for its exceptions to pass the gate";

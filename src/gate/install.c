@@ -146,7 +146,7 @@ static int check_code(const struct visit *visit, const struct gate_module *modul
 
 	for (size_t i = 0; i < plan->redirect_count; i++) {
 		const struct redirect *function = &plan->redirects[i];
-		size_t length = MAX(function->moved_bytes, GATE_JUMP_BYTES);
+		size_t length = redirect_length(function);
 		uint8_t now[sizeof(function->bytes)];
 		if (!read_ungated(visit, gate_module_address(module, function->file_offset), now,
 				  length))

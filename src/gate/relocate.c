@@ -69,7 +69,7 @@ bool relocate(struct emitter *out, const struct redirect *redirect, uint64_t add
 		insn = machine_decode(code, one.from);
 		if (!emit_moved(out, &insn, code, one.from + insn.length))
 			return false;
-		if (at)
+		if (at > redirect->kept_bytes)
 			g_array_append_val(moved, one);
 	}
 	if (insn.flow == FLOW_NEXT || insn.flow == FLOW_BRANCH) {

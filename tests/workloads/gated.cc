@@ -300,14 +300,14 @@ void on_step(int, siginfo_t *, void *context)
 	greg_t *saved = static_cast<ucontext_t *>(context)->uc_mcontext.gregs;
 	char line[16];
 
-	if ((uintptr_t)saved[REG_RIP] - (uintptr_t)malloc - 1 < 4) {
+	if ((uintptr_t)saved[REG_RIP] - (uintptr_t)malloc - 3 < 4) {
 		saved[REG_EFL] &= ~trap_flag;
 		print_ledger();
 		read_line(line, sizeof(line));
 	}
 }
 
-/* interrupt: answers from a handler that will return into malloc's first five bytes. It does so
+/* interrupt: answers from a handler that will return into the middle of malloc's jump. It does so
  * at the next line of input, and answers again. */
 void interrupt(const long *)
 {
