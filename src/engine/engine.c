@@ -1,6 +1,5 @@
 #include "engine/engine.h"
 
-#include <errno.h>
 #include <sys/eventfd.h>
 
 #include "engine/dispatch.h"
@@ -21,19 +20,6 @@ static void take_command(struct source *source, enum source_command command)
 		control_stop(((struct engine *)source)->control);
 	else
 		control_scan_leaks_soon(((struct engine *)source)->control);
-}
-
-int engine_options_set_allocator(struct engine_options *options, const char *text,
-				 struct error *err)
-{
-	const char *colon = strrchr(text, ':');
-	if (!*text || colon == text)
-		return error_set(err, -EINVAL, "no file given; write FILE or FILE:PREFIX");
-
-	g_free((char *)options->allocator_file);
-	options->allocator_file = colon ? g_strndup(text, colon - text) : g_strdup(text);
-	options->allocator_prefix = colon ? colon + 1 : NULL;
-	return 0;
 }
 
 int engine_new(const struct engine_options *options, struct error *err, struct engine **out)

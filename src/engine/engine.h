@@ -4,6 +4,8 @@
  * and makes unwind rules. The control thread attaches, follows the targets' lives and detaches.
  * Names are looked up by whoever asks for a snapshot, so slow debug files hold up none of them. */
 #pragma once
+#include <errno.h>
+
 #include "model/source.h"
 #include "proc/launch.h"
 #include "symbols/module_file.h"
@@ -34,9 +36,20 @@ struct engine_options {
 	struct debug_search debug;
 };
 
-/* From FILE or FILE:PREFIX. The prefix stays in `text`, and the caller frees `allocator_file`. */
-int engine_options_set_allocator(struct engine_options *options, const char *text,
-				 struct error *err);
+/* From FILE or FILE:PREFIX. The prefix stays in `text`, and the caller frees `allocator_file`.
+ * Inline, so that whatever only reads settings links without the engine. */
+static inline int engine_options_set_allocator(struct engine_options *options, const char *text,
+					       struct error *err)
+{
+	const char *colon = strrchr(text, ':');
+	if (!*text || colon == text)
+		return error_set(err, -EINVAL, "no file given; write FILE or FILE:PREFIX");
+
+	g_free((char *)options->allocator_file);
+	options->allocator_file = colon ? g_strndup(text, colon - text) : g_strdup(text);
+	options->allocator_prefix = colon ? colon + 1 : NULL;
+	return 0;
+}
 
 struct engine;
 
