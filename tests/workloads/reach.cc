@@ -304,7 +304,7 @@ static void lose(const long *)
 {
 	lose_single(24);
 	lose_single(0);
-	lose_single(LARGE_BYTES);
+	lose_single(256 << 10); /* mapped by glibc, yet too small for a stray word to hit */
 	lose_list(10);
 	lose_parent();
 	lose_cycle(1);

@@ -103,8 +103,8 @@ Test(text_report, the_first_screen_tells_a_leak_from_a_cache)
 		"2    3.0 MiB    5,460     0%  +61 MiB/h  open_session             svc.cpp:11\n"
 		"     < handle svc.cpp:13 < main svc.cpp:30\n"
 		"\n"
-		"2 of 3 stacks shown. Next: -n 0 shows all, --view functions adds them up, --focus "
-		"RE picks some.\n",
+		"2 of 3 stacks shown. Next: --leaks tells whether anything still points to what "
+		"grows.\n",
 		"%s", text);
 }
 
