@@ -161,8 +161,9 @@ static int load_at(struct recording *recording, const struct options *options, s
 		   struct error *err, size_t *index, struct snapshot **out)
 {
 	int rc = find(recording, options->at, choice, err, index);
-	if (rc == 0)
-		rc = recording_load(recording, *index, err, out);
+	if (rc < 0)
+		return rc;
+	rc = recording_load(recording, *index, err, out);
 	if (rc < 0)
 		return rc;
 
@@ -289,16 +290,18 @@ static int load_history(struct recording *recording, size_t index, const struct 
 	while (kept->len > moments_affordable(run->snapshot))
 		g_array_remove_index(kept, moments_most_dispensable(kept));
 
-	for (size_t i = 0; i < index; i++) {
-		if (moment_at(moments, i)->id != moment_at(kept, run->history->len)->id)
+	for (size_t i = 0, next = 0; i < index; i++) {
+		if (moment_at(moments, i)->id != moment_at(kept, next)->id)
 			continue;
+		next++;
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 		int rc = recording_load(recording, i, err, &snapshot);
 		if (rc < 0)
 			return rc;
 		keep_chosen(&snapshot, choice_of(options));
-		g_ptr_array_add(run->history,
-				snapshot_filter(snapshot, options->focus, options->ignore));
+		if (snapshot->processes->len || is_all(choice_of(options)))
+			g_ptr_array_add(run->history,
+					snapshot_filter(snapshot, options->focus, options->ignore));
 	}
 	return 0;
 }
@@ -318,7 +321,7 @@ int saved_run_load(const struct options *options, bool with_history, struct erro
 		rc = load_at(recording, options, choice_of(options), err, &index, &run->snapshot);
 	if (rc == 0)
 		rc = require_chosen(recording, run->snapshot, choice_of(options), err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 
 	if (options->base)

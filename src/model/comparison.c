@@ -324,6 +324,11 @@ static void inherit_doubts(struct process_snapshot *now, const struct process_sn
 		warn(now,
 		     "The two runs do not cover the same blocks: one was launched and one "
 		     "attached to, or their filters differ. Part of the change is due to that.");
+	if (now->process_count != base->process_count)
+		g_ptr_array_add(now->warnings,
+				g_strdup_printf("The runs add up different numbers of processes "
+						"(--merge): %u here, and %u in the base.",
+						now->process_count, base->process_count));
 	if (now->coverage.mode == MODE_EXACT) {
 		now->coverage.mode = base->coverage.mode;
 		now->coverage.sample_bytes = base->coverage.sample_bytes;
@@ -382,6 +387,7 @@ static struct process_snapshot *absent(const struct process_snapshot *other)
 	struct process_snapshot *nothing = process_snapshot_new();
 
 	nothing->pid = other->pid;
+	nothing->process_count = other->process_count;
 	nothing->comm = g_strdup(other->comm);
 	nothing->cmdline = g_strdupv(other->cmdline);
 	nothing->allocator = g_strdup(other->allocator);

@@ -101,8 +101,9 @@ static char *title(const struct listing *listing, const struct row *row, int wid
 	if (overview->has_stack)
 		return frame_title(overview->labeler,
 				   label_of_stack(overview->labeler, overview->node), width);
-	return g_strdup(process_at(listing, row->index)->totals.allocs ? ""
-								       : CAUTION
+	const struct process_snapshot *process = process_at(listing, row->index);
+	return g_strdup(process->totals.allocs || process->is_difference ? ""
+									 : CAUTION
 				"no allocations seen");
 }
 

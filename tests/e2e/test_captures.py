@@ -139,6 +139,15 @@ def test_a_chosen_process_has_its_own_peak_and_its_own_partner(lab: Lab) -> None
     assert "has no process 1;" in refusal(lab, "report", "new.hw", "-p", f"{second},1")
 
 
+def test_a_comparison_of_several_processes_claims_nothing_false(lab: Lab) -> None:
+    first, second = lab.workload("blocks"), lab.workload("blocks")
+    lab.attach(first.pid, "-p", second.pid, "--merge", "-o", "merged.hw").stop()
+    apart = samples.several(lab).file(".hw")
+    assert "no allocations seen" not in report(lab, apart, "--base", apart).stdout
+    warnings = report(lab, "merged.hw", "--base", apart).profiles[0]["quality"]["warnings"]
+    assert any("2 here, and 1 in the base" in warning for warning in warnings)
+
+
 def test_a_capture_in_the_making_is_not_lost_in_silence(lab: Lab) -> None:
     capture, target = lab.dir / "busy.hw", lab.workload("blocks")
     (lab.dir / "here").symlink_to(".")
