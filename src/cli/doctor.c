@@ -43,8 +43,7 @@ static void say(struct checkup *checkup, enum grade grade, const char *topic, co
 static void check_probes(struct checkup *checkup, const struct capture *capture)
 {
 	static const char *const links[] = {
-		[LINK_PERF] = "perf uprobes, which take a second or more to detach; Linux 6.10 "
-			      "and later are quicker",
+		[LINK_PERF] = "perf uprobes, which are slow to detach; Linux 6.10 has quicker ones",
 		[LINK_MULTI] = "uprobe_multi links",
 		[LINK_SESSION] = "uprobe_multi session links, so unsampled calls skip their return",
 	};

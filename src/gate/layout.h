@@ -63,6 +63,7 @@ _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache 
 #define GATE_SPARE_BITS 3
 #define GATE_WINDOW 32 /* a block is within this many places of its own */
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart */
 struct gate_tables {
 	struct gate_settings settings;
 	_Alignas(64) uint64_t streams;
