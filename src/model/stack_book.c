@@ -52,8 +52,8 @@ void stack_book_destroy(struct stack_book *book)
 		table_walk(&book->annexes, &cursor, free_mapped, book);
 	table_clear(&book->annexes);
 	table_clear(&book->pending);
+	book->budget->used_bytes -= book->by_frames.count * REPORTING_BYTES;
 	table_clear(&book->by_frames);
-	book->budget->used_bytes -= (uint64_t)book->records.length * REPORTING_BYTES;
 	slab_destroy(&book->records);
 	frame_tree_destroy(&book->tree);
 }
@@ -73,10 +73,8 @@ static uint32_t add_record(struct stack_book *book)
 {
 	struct record fresh = { .state = RECORD_PROVISIONAL, .survey_parity = book->survey_parity };
 	uint32_t index = book->first_unused;
-	if (index == NO_RECORD) {
-		book->budget->used_bytes += REPORTING_BYTES;
+	if (index == NO_RECORD)
 		return slab_append(&book->records, &fresh);
-	}
 
 	struct record *record = stack_book_touch(book, index);
 	book->first_unused = record->next;
@@ -195,6 +193,7 @@ static uint32_t settle(struct stack_book *book, const struct stack_event *stack,
 	struct frames_entry *entry =
 		table_insert(&book->by_frames, (uint64_t)node << 32 | end, &added);
 
+	book->budget->used_bytes += added ? REPORTING_BYTES : 0;
 	if (added)
 		entry->record = provisional == NO_RECORD ? add_record(book) : provisional;
 	else if (provisional != NO_RECORD)
