@@ -160,7 +160,9 @@ static bool take(struct profile *profile, struct member *member, struct thread *
 
 	*weight = count_free(profile, member, block, death->time_ns);
 	thread->stats.freed_bytes += weight->bytes;
-	thread->last_unknown_frees = 0;
+	/* A detached thread may free other threads' stacks after its own cache. */
+	if (!profile->coverage.from_start)
+		thread->last_unknown_frees = 0;
 	death->temporary =
 		thread->last_address == address && thread->last_born_ns == block->born_ns;
 	*out = *block;

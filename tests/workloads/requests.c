@@ -1,5 +1,6 @@
 /* A thread for each request, which leaks into room that an earlier peak left free. */
 #include <pthread.h>
+#include <sys/stat.h>
 
 #include "workload.h"
 
@@ -54,8 +55,36 @@ static void handle(const long *args)
 	}
 }
 
+static pthread_barrier_t all_started;
+
+FRAME static void *handle_detached(void *unused)
+{
+	pthread_detach(pthread_self());
+	release(TRACK(malloc(64), 64));
+	pthread_barrier_wait(&all_started);
+	return unused;
+}
+
+/* burst COUNT: more detached threads end than glibc keeps stacks for. */
+static void burst(const long *args)
+{
+	struct stat tasks;
+
+	pthread_barrier_init(&all_started, NULL, args[0]);
+	for (long i = 0; i < args[0]; i++) {
+		pthread_t thread;
+		REQUIRE(pthread_create(&thread, NULL, handle_detached, NULL) == 0);
+	}
+	while (stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 3)
+		usleep(1000);
+}
+
 int main(int argc, char **argv)
 {
-	static const struct command commands[] = { { "peak", peak }, { "handle", handle } };
+	static const struct command commands[] = {
+		{ "peak", peak },
+		{ "handle", handle },
+		{ "burst", burst },
+	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }
