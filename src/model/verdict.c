@@ -14,6 +14,9 @@
 #define MAX_JUMP_SHARE 0.7
 #define MIN_ANON_RISE_BYTES (128 << 10)
 
+/* With this many samples in the window, a leak would have shown above their noise. */
+#define AMPLE_SAMPLES 30
+
 #define MIN_VECTOR_BYTES 4096
 #define LARGE_VECTOR_BYTES (1 << 20)
 
@@ -222,6 +225,17 @@ static bool churns(const struct account *account, const double *means, const str
 	       kept <= allocated * MIN(MAX_CHURN_KEPT, (double)NS_PER_S / (double)window->now_ns);
 }
 
+/* Whether the samples are too few to rule out a leak that built the level at an even pace. */
+static bool may_hide_a_leak(const double *means, const struct window *window,
+			    const struct noise *noise)
+{
+	double due = means[window->end - 1] * (window->end - 1 - window->first) / window->end;
+	double seen = means[window->end - 1] - means[window->first];
+
+	return due > 0 && due < AMPLE_SAMPLES * noise->sample_bytes &&
+	       seen > due - 2 * sqrt(noise->sample_bytes * due);
+}
+
 static struct noise noise_of(const struct account *account, const struct window *window,
 			     const struct coverage *coverage)
 {
@@ -262,6 +276,8 @@ struct judgement verdict_of_account(const struct account *account, const struct 
 	}
 	if (churns(account, means, window))
 		judgement.verdict = VERDICT_CHURN;
+	else if (may_hide_a_leak(means, window, &noise))
+		judgement.verdict = VERDICT_UNKNOWN;
 	return judgement;
 }
 

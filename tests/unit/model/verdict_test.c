@@ -385,3 +385,25 @@ Test(verdict, there_is_none_too_early_or_from_uncertain_blocks)
 	rig_survey(rig);
 	cr_expect_eq(rig_stack(rig, 1)->trend.verdict, VERDICT_STEADY);
 }
+
+Test(verdict, a_leak_of_few_samples_is_seldom_called_steady)
+{
+	struct coverage coverage = RIG_EXACT;
+	int steady = 0;
+
+	coverage.mode = MODE_SAMPLED;
+	coverage.sample_bytes = 512 << 10;
+	for (uint32_t seed = 1; seed <= 40; seed++) {
+		AUTO(sim_destroy) struct sim *sim = sim_new(coverage, SIM_SIZE_CLASSES, seed);
+		sim->attached = true;
+		rig_name_sites(sim->rig, LEAK);
+		for (uint32_t i = 0; i < 2000 + seed * 100; i++) {
+			sim->rig->now_ns += 2 * NS_PER_MS;
+			sim_alloc(sim, 2000, LEAK);
+		}
+		sim_tick(sim);
+		rig_survey(sim->rig);
+		steady += rig_stack(sim->rig, LEAK)->trend.verdict == VERDICT_STEADY;
+	}
+	cr_expect_leq(steady, 2);
+}
