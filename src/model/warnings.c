@@ -42,17 +42,14 @@ static void warn_of_drops(struct process_snapshot *process)
 		warn(process,
 		     "Frees were lost, so %s in %s block%s may or may not be live. That memory is "
 		     "counted as uncertain, and is in no live figure or verdict. Raise "
-		     "--ring-size, "
-		     "or send fewer events with --sample-bytes.",
+		     "--ring-size, or send fewer events with --sample-bytes.",
 		     units_size(quality->uncertain_bytes).text,
 		     units_count(quality->uncertain_blocks).text,
 		     quality->uncertain_blocks == 1 ? "" : "s");
 	if (quality->hit_memory_limit)
 		warn(process, "heapwatch reached its memory limit and stopped taking new blocks "
-			      "and stacks, so "
-			      "the figures are inexact and too low. Raise --max-memory, or track "
-			      "fewer blocks "
-			      "with --sample-bytes.");
+			      "and stacks, so the figures are inexact and too low. Raise "
+			      "--max-memory, or track fewer blocks with --sample-bytes.");
 }
 
 static bool filters_sizes(const struct coverage *coverage)
@@ -68,9 +65,8 @@ static void warn_of_silence(struct process_snapshot *process)
 		return;
 	warn(process,
 	     "No allocations were seen, so this report cannot tell whether memory leaks. The "
-	     "process "
-	     "may have been idle (watch it for longer, under load),%s%s or it may use an allocator "
-	     "that is not probed (name it with --allocator).",
+	     "process may have been idle (watch it for longer, under load),%s%s or it may use an "
+	     "allocator that is not probed (name it with --allocator).",
 	     coverage->mode != MODE_EXACT
 		     ? " it may allocate too little to be sampled (lower --sample-bytes),"
 		     : "",
@@ -98,8 +94,7 @@ static void warn_of_unseen_growth(struct process_snapshot *process)
 	warn(process,
 	     "Anonymous memory grew by %s while the probes saw only %s allocated. The process may "
 	     "be filling memory that it already had or has reserved,%s or using an allocator that "
-	     "is not probed "
-	     "(name it with --allocator).",
+	     "is not probed (name it with --allocator).",
 	     units_size(growth).text, units_size(seen).text,
 	     filters_sizes(&process->coverage)
 		     ? " allocating blocks outside --min-size and --max-size,"
@@ -118,11 +113,9 @@ static void warn_of_broken_stacks(struct process_snapshot *process)
 	if (share >= NOTABLE_BROKEN_SHARE)
 		warn(process,
 		     "%.0f%% of allocations have a stack that stops early, so their outer callers "
-		     "are "
-		     "missing. The usual cause is code with neither unwind tables nor frame "
-		     "pointers: "
-		     "build it with -fasynchronous-unwind-tables, or have its JIT keep frame "
-		     "pointers.",
+		     "are missing. The usual cause is code with neither unwind tables nor frame "
+		     "pointers: build it with -fasynchronous-unwind-tables, or have its JIT keep "
+		     "frame pointers.",
 		     100 * share);
 }
 
@@ -133,15 +126,12 @@ static void warn_of_sampling(struct process_snapshot *process)
 
 	g_autofree char *margin = NULL;
 	if (process->live_bytes_error > 0 && process->totals.live_bytes > 0)
-		margin =
-			g_strdup_printf(" The live total of %s is within %s of the truth, 19 times "
-					"out of 20; smaller figures are less sure.",
-					units_size(process->totals.live_bytes).text,
-					units_size(2 * process->live_bytes_error).text);
+		margin = g_strdup_printf(" The live total of %s is within %s, 19 times in 20.",
+					 units_size(process->totals.live_bytes).text,
+					 units_size(2 * process->live_bytes_error).text);
 	warn(process,
-	     "The figures are estimates, from one sample in every %s allocated.%s A stack that "
-	     "holds "
-	     "less than one sample's worth may not show. Lower --sample-bytes for closer figures.",
+	     "The figures are estimates, from one sample in every %s allocated; a stack that holds "
+	     "less may not show.%s Lower --sample-bytes for closer figures.",
 	     units_size((int64_t)process->coverage.sample_bytes).text, margin ?: "");
 }
 

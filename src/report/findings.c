@@ -120,6 +120,17 @@ static bool has_verdicts(const struct process_snapshot *process)
 	return process->trend.verdict != VERDICT_UNKNOWN;
 }
 
+static int64_t count_unjudged(const struct process_snapshot *process)
+{
+	int64_t count = 0;
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		count += stack->trend.verdict == VERDICT_UNKNOWN && stack->usage.live_bytes > 0;
+	}
+	return count;
+}
+
 /* NULL if no stack grew harmlessly. */
 static char *describe_harmless(const struct process_snapshot *process, const char *noun)
 {
@@ -155,7 +166,11 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 			CAUTION
 			"No allocations were seen, so this says nothing about leaks." PLAIN);
 	}
-	if (!has_verdicts(process))
+	/* Anonymous memory has a verdict as soon as the run is long enough for one. */
+	bool rests_on_samples = coverage->mode != MODE_EXACT && anon->verdict != VERDICT_UNKNOWN &&
+				!process->is_difference;
+	int64_t unjudged = rests_on_samples ? count_unjudged(process) : 0;
+	if (!has_verdicts(process) && !unjudged)
 		return g_strdup(process->end.reason == END_RUNNING
 					? "It is too early to tell what grows."
 					: "The run was too short to tell what grows.");
@@ -175,6 +190,10 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 				       amount_rate(anon->bytes_per_hour).text);
 	if (process_lost_events(process))
 		return g_strdup(CAUTION "No stack is seen to grow, but events were lost." PLAIN);
+	if (unjudged)
+		return g_strdup_printf("No stack is seen to grow, but the samples of %s are too "
+				       "few to tell; watch for longer, or lower --sample-bytes.",
+				       units_count(unjudged).text);
 	return g_strdup(is_partial ? "None of the stacks covered here is growing."
 				   : CALM "No stack is growing." PLAIN);
 }
@@ -228,8 +247,7 @@ static const char *likely_cause(const struct process_snapshot *process, int64_t 
 		return "so many small blocks cost about that in the allocator's headers and "
 		       "rounding";
 	return "look to the allocator's caches, thread stacks, older memory first touched now, or "
-	       "an "
-	       "allocator that is not probed";
+	       "an allocator that is not probed";
 }
 
 static const struct stack_stats *largest_replacing(const struct process_snapshot *process)

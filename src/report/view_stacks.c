@@ -29,12 +29,13 @@ static void add_metric(struct cells *cells, const struct listing *listing,
 		       const struct stack_stats *stack, enum metric metric)
 {
 	const struct process_snapshot *process = listing->process;
+	struct units_text error =
+		amount_share(stack->live_bytes_error, ABS(stack->usage.live_bytes));
 
 	cells_add_metric(cells, listing, process, metric, metric_of_stack(metric, stack));
 	if (metric == METRIC_LIVE && process->coverage.mode != MODE_EXACT)
 		cells_add(cells, "ERROR", CELL_ESSENTIAL, 0, DIM "%s%s" PLAIN,
-			  stack->usage.live_bytes ? "+-" : "",
-			  amount_share(stack->live_bytes_error, ABS(stack->usage.live_bytes)).text);
+			  g_ascii_isdigit(*error.text) ? "+-" : "", error.text);
 }
 
 static void cells(const struct listing *listing, const struct row *row, struct cells *cells)

@@ -388,6 +388,16 @@ Test(text_report, estimates_are_marked_and_have_their_error)
 	EXPECT("^1 +~10.0 MiB +\\+-10% +~100 ");
 }
 
+Test(text_report, too_few_samples_give_no_all_clear)
+{
+	build_stack(process, "f", held(1, MIB))->trend.verdict = VERDICT_UNKNOWN;
+	process->coverage.mode = MODE_SAMPLED;
+	process->memory.anon_trend.verdict = VERDICT_STEADY;
+	write_report();
+
+	EXPECT("the samples of 1 are too few to tell");
+}
+
 Test(text_report, functions_and_the_tree_add_stacks_up)
 {
 	build_stack(process, "xmalloc < put@a.c:1 < handle < serve < " MAIN, held(1, 600));
