@@ -48,6 +48,30 @@ sigset_t interrupt_block(void)
 	return before;
 }
 
+/* The signal is left pending, so that a SIGCONT meanwhile cancels it. */
+static void *suspend_late(void *set)
+{
+	struct pollfd pending = { signalfd(-1, set, SFD_CLOEXEC), POLLIN, 0 };
+
+	for (;;) {
+		if (poll(&pending, 1, -1) < 0)
+			continue;
+		g_usleep(GRACE_MS * G_TIME_SPAN_MILLISECOND);
+		pthread_sigmask(SIG_UNBLOCK, set, NULL);
+		pthread_sigmask(SIG_BLOCK, set, NULL);
+	}
+	return NULL;
+}
+
+void interrupt_delay_suspending(void)
+{
+	static sigset_t set;
+
+	sigaddset(&set, SIGTSTP);
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	g_thread_unref(g_thread_new("suspend", suspend_late, &set));
+}
+
 static bool next_signal(const struct interrupt *interrupt, struct signalfd_siginfo *info)
 {
 	struct pollfd fds[] = { { interrupt->done_fd, POLLIN, 0 },

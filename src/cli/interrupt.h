@@ -9,6 +9,11 @@
 /* Call it before any thread starts. Returns the mask as it was. */
 sigset_t interrupt_block(void);
 
+/* Makes Ctrl-Z stop heapwatch a moment late. A traced command gets its own SIGTSTP only through
+ * heapwatch, and a handler that ran after `fg` would stop it again, for good.
+ * Call it after interrupt_block, and before any other thread starts. */
+void interrupt_delay_suspending(void);
+
 struct interrupt;
 
 /* The first signal stops the source. One that comes much later ends heapwatch without a report.

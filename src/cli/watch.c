@@ -245,6 +245,8 @@ int command_watch(const struct options *options)
 			   .failure_status = EXIT_FAILURE,
 			   .reports = options->launch ? stderr : stdout };
 
+	if (options->launch && options->engine.leaks && !options->top)
+		interrupt_delay_suspending();
 	/* Every mapped file and every link holds a descriptor. */
 	getrlimit(RLIMIT_NOFILE, &run.setup.open_files);
 	rlim_t most = run.setup.open_files.rlim_max;
