@@ -273,6 +273,13 @@ void leak_check_run(struct roster *roster, struct target *target, bool is_last)
 	image->leak_outcome = check.outcome;
 }
 
+static struct leak_outcome *add_outcome(GPtrArray *outcomes, const struct image *image)
+{
+	struct leak_outcome *outcome = outcome_new(image->pid);
+	g_ptr_array_add(outcomes, outcome);
+	return outcome;
+}
+
 GPtrArray *leak_check_outcomes(const struct entry *entry, const struct engine_options *options)
 {
 	g_autoptr(GPtrArray) outcomes =
@@ -285,15 +292,19 @@ GPtrArray *leak_check_outcomes(const struct entry *entry, const struct engine_op
 
 		if (last)
 			g_ptr_array_add(outcomes, g_atomic_rc_box_acquire(last));
-		if (options->leaks && reason != END_RUNNING && reason != END_EXEC &&
-		    !(last && last->is_last)) {
-			g_ptr_array_add(outcomes, outcome_new(image->pid));
-			fail(outcomes->pdata[outcomes->len - 1],
+		if (!options->leaks || reason == END_RUNNING)
+			continue;
+		if (reason != END_EXEC && !(last && last->is_last))
+			fail(add_outcome(outcomes, image),
 			     options->coverage.from_start
 				     ? "it ended without stopping for heapwatch"
 				     : "it ended first; stop heapwatch before it, or launch it "
 				       "with --");
-		}
+		/* The command may be only a wrapper, such as make, of the program that matters. */
+		if (options->coverage.from_start && image->unprofiled.count)
+			note(add_outcome(outcomes, image), SCAN_DEGRADED,
+			     g_strdup("Children that were not profiled were not scanned for "
+				      "leaks."));
 	}
 	return outcomes->len ? MOVE(outcomes) : NULL;
 }

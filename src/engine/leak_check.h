@@ -23,5 +23,6 @@ void leak_outcome_unref(struct leak_outcome *outcome); /* accepts NULL */
 void leak_check_run(struct roster *roster, struct target *target, bool is_last);
 
 /* The outcomes of the entry's images, with a failure for each that ended without the scan that
- * was asked for. NULL if there are none. */
+ * was asked for, and a doubt for each of a launch whose children had none. NULL if there are none.
+ */
 GPtrArray *leak_check_outcomes(const struct entry *entry, const struct engine_options *options);

@@ -163,9 +163,10 @@ void leak_report_add(const GPtrArray *outcomes, const GPtrArray *suppressions,
 		scan->state = MAX(scan->state, outcome->state);
 		if (outcome->reach)
 			add_figures(scan, rows, outcome, excused);
-		if (outcome->reach || ++failures <= FAILURES_NAMED)
+		bool is_missing = !outcome->reach && outcome->state != SCAN_DEGRADED;
+		if (!is_missing || ++failures <= FAILURES_NAMED)
 			add_notes(process->warnings, outcome,
-				  !outcome->reach && process->process_count > 1);
+				  is_missing && process->process_count > 1);
 	}
 	if (failures > FAILURES_NAMED)
 		g_ptr_array_add(process->warnings,
