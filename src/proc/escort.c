@@ -12,6 +12,7 @@
 #include "proc/hold.h"
 #include "proc/latecomers.h"
 #include "proc/launch.h"
+#include "proc/timeouts.h"
 #include "proc/tracee.h"
 
 #define POLL_US 30
@@ -24,6 +25,7 @@ struct escort {
 	bool is_our_child;   /* so its exit status is for others to collect */
 	GHashTable *running; /* tids */
 	GHashTable *parked;  /* those stopped at the end of the process, or for another's exec */
+	GHashTable *timeouts;
 	int exit_status;
 	bool exit_is_certain;
 	bool exit_is_told;
@@ -153,11 +155,11 @@ static void pass_on(struct escort *escort, uint32_t tid)
 		/* A tracee is woken even by a signal that it ignores. */
 		if (state != TRACEE_AT_SYSCALL)
 			tracee_settle(tid, &registers);
+		bool follows_calls = escort->is_loading || timeouts_follow(escort->timeouts, tid);
 		if (escort->is_loaded)
 			tracee_stop_again(tid, signal);
 		else
-			ptrace(escort->is_loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0,
-			       (long)signal);
+			ptrace(follows_calls ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, (long)signal);
 	}
 }
 
@@ -314,7 +316,8 @@ void escort_begin(uint32_t pid, bool meets_children)
 				   .is_our_child =
 					   fields_number(status, "PPid:") == (uint64_t)getpid(),
 				   .running = g_hash_table_new(NULL, NULL),
-				   .parked = g_hash_table_new(NULL, NULL) };
+				   .parked = g_hash_table_new(NULL, NULL),
+				   .timeouts = timeouts_new() };
 
 	if (!escorts)
 		escorts = g_hash_table_new(NULL, NULL);
@@ -354,6 +357,7 @@ void escort_end(uint32_t pid)
 		g_hash_table_unref(MOVE(escorts));
 	g_hash_table_unref(escort->running);
 	g_hash_table_unref(escort->parked);
+	g_hash_table_unref(escort->timeouts);
 	g_free(escort);
 }
 

@@ -6,9 +6,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define KERNEL_ERESTARTNOHAND 514
-#define USER_CODE_SEGMENT_64 0x33
-
 /* When these fail with EINTR, they have done nothing. */
 static const long repeatable_calls[] = {
 	SYS_accept,	  SYS_accept4,	SYS_connect,	  SYS_epoll_pwait,     SYS_epoll_wait,

@@ -4,6 +4,9 @@
 #include <stdint.h>
 #include <sys/user.h>
 
+#define KERNEL_ERESTARTNOHAND 514
+#define USER_CODE_SEGMENT_64 0x33
+
 enum tracee_state {
 	TRACEE_RUNNING,
 	TRACEE_INTERRUPTED,

@@ -16,6 +16,10 @@ REACH = workload_path("reach")
 LEAKED = 23
 
 
+def state_of(pid: int) -> str:
+    return Path(f"/proc/{pid}/stat").read_text().split()[2]
+
+
 @pytest.mark.parametrize(
     "option, commands, status",
     [
@@ -47,6 +51,13 @@ def test_no_scan_is_no_pass(lab: Lab) -> None:
     for profile in (killed.profile, ended.profile):
         assert profile["leak_scan"] == {"state": "failed"}
         assert not any("leaked" in stack for stack in profile["stacks"])
+
+
+@pytest.mark.parametrize("last", ["true", f"exec {REACH} keep"], ids=["exit", "exec"])
+def test_nor_is_a_scan_of_only_the_wrapper(lab: Lab, last: str) -> None:
+    command = ["sh", "-c", f"{REACH} abandon; {last}"]
+    result = lab.launch(command, "--fail-on-leak", "-q", status=1)
+    assert "use --follow-forks" in result.stderr
 
 
 def test_a_constructors_leak_is_found_though_the_command_exits_at_once(lab: Lab) -> None:
@@ -81,11 +92,8 @@ def test_a_command_awaiting_its_scan_takes_signals_and_outlives_heapwatch(lab: L
     lab.adopt(target.pid)
     target.step("keep")
 
-    def state() -> str:
-        return Path(f"/proc/{target.pid}/stat").read_text().split()[2]
-
     os.kill(target.pid, signal.SIGSTOP)
-    wait_until(lambda: state() in "tT", "it to stop")
+    wait_until(lambda: state_of(target.pid) in "tT", "it to stop")
     os.kill(target.pid, signal.SIGCONT)
     target.step(f"raise {signal.SIGWINCH:d}")
 
@@ -94,6 +102,34 @@ def test_a_command_awaiting_its_scan_takes_signals_and_outlives_heapwatch(lab: L
     lines = watch.process.stdout.count("\n")
     watch.process.send("lose")
     wait_until(lambda: watch.process.stdout.count("\n") > lines, "its reply")
+
+
+def test_ctrl_z_reaches_the_commands_handler_before_heapwatch_stops(lab: Lab) -> None:
+    # In a session's first process group, the kernel discards SIGTSTP.
+    shell = ["bash", "-c", 'set -m; "$@" <&0 & echo job $!; exec sleep 600', "-"]
+    script = "$| = 1; $SIG{TSTP} = sub { print qq(handled\\n) }; print qq(ready\\n); sleep while 1"
+    run = lab.spawn(*shell, HEAPWATCH, "--leaks", "--", "perl", "-e", script)
+    job = int(run.wait_for_stdout(r"^job (\d+)$")[1])
+    lab.callback(os.killpg, job, signal.SIGKILL)
+    run.wait_for_stdout("^ready")
+
+    os.killpg(job, signal.SIGTSTP)
+    wait_until(lambda: state_of(job) == "T", "heapwatch to stop")
+    run.wait_for_stdout("^handled")
+
+
+def test_ignored_signals_neither_fail_a_wait_nor_keep_it_from_timing_out(lab: Lab) -> None:
+    watch = lab.watch("--leaks", "--", REACH)
+    target = Workload(watch.process)
+
+    def is_over_despite_a_signal() -> bool:
+        os.kill(target.pid, signal.SIGWINCH)
+        return watch.process.stdout.count("\n") > 1
+
+    target.begin("time_out 100")
+    watch.process.wait_for(is_over_despite_a_signal, "the timeouts")
+    watch.process.close_stdin()
+    watch.wait()
 
 
 def test_suppressions_excuse_a_stack_and_what_it_points_to(lab: Lab) -> None:

@@ -168,7 +168,8 @@ def test_real_programs_leak_no_more_than_valgrind_says(lab: Lab, command: list[s
     scan = profile["leak_scan"]
     judged = scan["reachable"]["blocks"] + scan["leaked"]["blocks"]
     assert judged + scan["leaked"]["indirect_blocks"] == profile["totals"]["live_blocks"]
-    assert leaks_of(profile) <= valgrind_leaks(lab, command, env=env)
+    if leaks := leaks_of(profile):  # Valgrind is slow, and cannot find fewer than none
+        assert leaks <= valgrind_leaks(lab, command, env=env)
 
 
 def test_threads_that_come_and_go_do_not_weaken_the_scan(lab: Lab) -> None:

@@ -8,6 +8,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <cerrno>
+#include <chrono>
 #include <memory>
 #include <string>
 
@@ -449,6 +451,19 @@ static void reserve(const long *args)
 	scrub();
 }
 
+/* MILLISECONDS, in each of two calls that the kernel does not start again by itself. */
+static void time_out(const long *args)
+{
+	epoll_event event;
+	sigset_t none = {};
+	timespec length = { 0, args[0] * 1000000 };
+	auto due = std::chrono::steady_clock::now() + std::chrono::milliseconds(2 * args[0]);
+
+	REQUIRE(epoll_wait(epoll_create1(0), &event, 1, static_cast<int>(args[0])) == 0);
+	REQUIRE(sigtimedwait(&none, nullptr, &length) < 0 && errno == EAGAIN);
+	REQUIRE(std::chrono::steady_clock::now() >= due);
+}
+
 static void quit(const long *args)
 {
 	exit(static_cast<int>(args[0]));
@@ -462,11 +477,12 @@ static void die(const long *args)
 int main(int argc, char **argv)
 {
 	static const command commands[] = {
-		{ "lose", lose },	{ "keep", keep },
-		{ "abandon", abandon }, { "keep_oddly", keep_oddly },
-		{ "fill", fill },	{ "plant", plant },
-		{ "spin", spin },	{ "reserve", reserve },
-		{ "exit", quit },	{ "raise", die },
+		{ "lose", lose },	  { "keep", keep },
+		{ "abandon", abandon },	  { "keep_oddly", keep_oddly },
+		{ "fill", fill },	  { "plant", plant },
+		{ "spin", spin },	  { "reserve", reserve },
+		{ "exit", quit },	  { "raise", die },
+		{ "time_out", time_out },
 	};
 
 	sem_init(&ready, 0, 0);
