@@ -60,7 +60,9 @@ static __always_inline bool run_probe(struct pt_regs *regs, bool returning,
 	cost->stepped_hits += !returning && site.stepped;
 	cost->returns += returning;
 	cost->libc_lead += returning ? 0 : site.libc ? 1 : -1;
-	__u64 began = (cost->hits + cost->returns) % TIMED_ONE_IN ? 0 : bpf_ktime_get_ns();
+	/* A gate's traps are too few for a sample of them to say much. */
+	__u64 one_in = injects ? 1 : TIMED_ONE_IN;
+	__u64 began = (cost->hits + cost->returns) % one_in ? 0 : bpf_ktime_get_ns();
 
 	bool wants_return = false;
 	if (injects)
@@ -72,7 +74,7 @@ static __always_inline bool run_probe(struct pt_regs *regs, bool returning,
 
 	if (began) {
 		__u64 took = bpf_ktime_get_ns() - began;
-		cost->program_ns += (took < LONGEST_RUN_NS ? took : LONGEST_RUN_NS) * TIMED_ONE_IN;
+		cost->program_ns += (took < LONGEST_RUN_NS ? took : LONGEST_RUN_NS) * one_in;
 	}
 	return wants_return;
 }

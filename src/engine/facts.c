@@ -39,7 +39,11 @@ GPtrArray *facts_warnings(const struct image *image, const struct engine_options
 	GPtrArray *warnings =
 		g_ptr_array_copy(image->facts->warnings, (GCopyFunc)(void *)g_strdup, NULL);
 
-	if (!image->allocator)
+	if (!image->allocator && options->coverage.mode == MODE_INJECT)
+		g_ptr_array_add(warnings,
+				g_strdup("This program had no gate: it ended or called exec before "
+					 "one could be put in, or has no supported allocator."));
+	else if (!image->allocator)
 		g_ptr_array_add(
 			warnings,
 			g_strdup("No allocator was probed in this program: it has none that "
