@@ -90,21 +90,42 @@ static int compare_with_cluster(const void *key, const void *element)
 	return (address >= cluster->end) - (address < cluster->start);
 }
 
-uint32_t block_index_find(struct block_index *index, uint64_t address)
+/* The first block of the address's slice, followed by that of the next; or NULL. */
+static const uint32_t *find_slice(struct block_index *index, uint64_t address)
 {
 	const struct cluster *cluster = index->recent;
 	if (compare_with_cluster(&address, cluster)) {
 		if (address - index->start >= index->span)
-			return NO_BLOCK;
+			return NULL;
 		cluster = bsearch(&address, index->clusters->data, index->clusters->len,
 				  sizeof(*cluster), compare_with_cluster);
 		if (!cluster)
-			return NO_BLOCK;
+			return NULL;
 		index->recent = cluster;
 	}
+	return &cluster->first[(address - cluster->start) >> cluster->shift];
+}
 
-	size_t slice = (address - cluster->start) >> cluster->shift;
-	uint32_t low = cluster->first[slice], high = cluster->first[slice + 1];
+void block_index_prefetch(struct block_index *index, const uint64_t *addresses, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		__builtin_prefetch(find_slice(index, addresses[i]));
+	for (size_t i = 0; i < count; i++) {
+		const uint32_t *slice = find_slice(index, addresses[i]);
+		if (slice) {
+			__builtin_prefetch(&index->blocks[slice[0]]);
+			__builtin_prefetch(&index->blocks[slice[1]]);
+		}
+	}
+}
+
+uint32_t block_index_find(struct block_index *index, uint64_t address)
+{
+	const uint32_t *slice = find_slice(index, address);
+	if (!slice)
+		return NO_BLOCK;
+
+	uint32_t low = slice[0], high = slice[1];
 	while (low < high) {
 		uint32_t middle = low + (high - low) / 2;
 		if (block_end(&index->blocks[middle]) <= address)

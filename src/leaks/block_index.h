@@ -33,3 +33,6 @@ void block_index_init(struct block_index *index, const struct block_list *list);
 void block_index_clear(struct block_index *index);
 
 uint32_t block_index_find(struct block_index *index, uint64_t address); /* or NO_BLOCK */
+
+/* For addresses that are about to be looked up, so that their cache misses overlap. */
+void block_index_prefetch(struct block_index *index, const uint64_t *addresses, size_t count);

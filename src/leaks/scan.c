@@ -13,6 +13,7 @@
 
 /* Runtimes keep tags in the bits above. */
 #define ADDRESS_MASK ((1ULL << 48) - 1)
+#define BATCH_WORDS 64
 #define BYTES_PER_BLOCK 64 /* in the graph, the index and the floods */
 
 struct pass {
@@ -173,22 +174,36 @@ static void see_pointer(struct pass *pass, uint64_t source, uint64_t pointer, ui
 		add_edge(pass, to);
 }
 
+static void see_word(struct pass *pass, uint64_t source, uint64_t pointer)
+{
+	uint32_t to = block_index_find(&pass->index, pointer);
+	if (to != NO_BLOCK)
+		see_pointer(pass, source, pointer, to);
+	if (pass->has_single_words && (to = empty_array_before(pass, pointer, to)) != NO_BLOCK)
+		see_pointer(pass, source, pointer, to);
+}
+
 static void search_buffer(struct pass *pass)
 {
 	const struct span span = pass->memory->buffered;
 	const uint64_t *words = pass->memory->buffer;
 	const uint64_t lowest = pass->index.start, range = pass->index.span;
+	const size_t word_count = (span.end - span.start) / 8;
 
-	for (size_t i = 0; i < (span.end - span.start) / 8; i++) {
-		uint64_t pointer = words[i] & ADDRESS_MASK;
-		if (G_LIKELY(pointer - lowest >= range))
-			continue;
-		uint32_t to = block_index_find(&pass->index, pointer);
-		if (to != NO_BLOCK)
-			see_pointer(pass, span.start + i * 8, pointer, to);
-		if (pass->has_single_words &&
-		    (to = empty_array_before(pass, pointer, to)) != NO_BLOCK)
-			see_pointer(pass, span.start + i * 8, pointer, to);
+	for (size_t i = 0; i < word_count;) {
+		uint64_t sources[BATCH_WORDS], pointers[BATCH_WORDS];
+		size_t count = 0;
+		for (; i < word_count; i++) {
+			if (G_LIKELY((words[i] & ADDRESS_MASK) - lowest >= range))
+				continue;
+			if (count == BATCH_WORDS)
+				break;
+			sources[count] = span.start + i * 8;
+			pointers[count++] = words[i] & ADDRESS_MASK;
+		}
+		block_index_prefetch(&pass->index, pointers, count);
+		for (size_t k = 0; k < count; k++)
+			see_word(pass, sources[k], pointers[k]);
 	}
 	pass->scan->read_bytes += (int64_t)(span.end - span.start);
 }
