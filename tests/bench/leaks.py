@@ -4,7 +4,7 @@ from figures import Samples, number, print_table
 from harness import Lab, Profile
 from harness.leaks import JEMALLOC, leaks_of
 
-PLANTED = 100_000
+PLANTED = 20_000
 # Each block also points to another at random, so the cache misses are real.
 HEAPS = {
     "100,000 blocks of 100 B": "fill 100000 100",
@@ -30,8 +30,9 @@ def leaks(rounds: int) -> None:
     """--leaks"""
     rows: list[list[object]] = []
     for name, command in HEAPS.items():
-        # Making the largest under probes takes most of a minute.
-        scans = [scan(command)["leak_scan"] for _ in range(1 if "ten" in name else rounds)]
+        # Making ten million blocks under probes takes most of a minute.
+        count = 1 if "million of 100 B" in name else rounds
+        scans = [scan(command)["leak_scan"] for _ in range(count)]
         assert not any(each["leaked"]["blocks"] for each in scans)
         held_ms = Samples(each["held_ns"] / 1e6 for each in scans)
         rows.append([name, number(scans[0]["read_bytes"] / 2**20), held_ms])
