@@ -5,6 +5,7 @@
 
 /* Prime, so that it keeps no step with the pattern of a program's calls. */
 #define TIMED_ONE_IN 61
+#define ALL_TIMED_RUNS 4096
 /* A longer run was preempted. */
 #define LONGEST_RUN_NS 50000
 
@@ -60,9 +61,10 @@ static __always_inline bool run_probe(struct pt_regs *regs, bool returning,
 	cost->stepped_hits += !returning && site.stepped;
 	cost->returns += returning;
 	cost->libc_lead += returning ? 0 : site.libc ? 1 : -1;
-	/* A gate's traps are too few for a sample of them to say much. */
-	__u64 one_in = injects ? 1 : TIMED_ONE_IN;
-	__u64 began = (cost->hits + cost->returns) % one_in ? 0 : bpf_ktime_get_ns();
+	/* A sample says little of a few runs, such as a gate's or an idle process's. */
+	__u64 runs = cost->hits + cost->returns;
+	__u64 one_in = injects || runs < ALL_TIMED_RUNS ? 1 : TIMED_ONE_IN;
+	__u64 began = runs % one_in ? 0 : bpf_ktime_get_ns();
 
 	bool wants_return = false;
 	if (injects)
