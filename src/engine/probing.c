@@ -11,8 +11,6 @@
 #include "engine/resolver.h"
 #include "proc/escort.h"
 
-#define BREAKPOINT 0xcc
-
 #define ANCHOR_EXITED "the thread that the probes were attached through exited"
 #define PROBES_REMOVED "the kernel removed the probes"
 
@@ -88,7 +86,7 @@ static int check_unpatched(const struct target *target, const struct code_range 
 		ssize_t got = pread(memory, bytes, sizeof(bytes),
 				    (off_t)address_in(code, probe->entry_file_offset));
 		for (ssize_t i = 0; i < got; i++) {
-			if (bytes[i] != probe->entry_bytes[i] && bytes[i] != BREAKPOINT)
+			if (bytes[i] != probe->entry_bytes[i] && bytes[i] != GATE_BREAKPOINT)
 				return error_set(
 					err, -EBUSY,
 					"%s in %s has been patched in process %u's memory, so "
@@ -368,7 +366,7 @@ static bool has_lost_breakpoint(const struct target *target, struct attachment *
 	uint8_t byte;
 	if (!attachment->first_probe_address ||
 	    !process_read_memory(target->process, address, &byte, 1) ||
-	    (byte == BREAKPOINT && (!gate || gates_find(target->gates, gate->module_start))))
+	    (byte == GATE_BREAKPOINT && (!gate || gates_find(target->gates, gate->module_start))))
 		return false;
 	if (!is_mapped(target, attachment->module, attachment->first_probe_address))
 		attachment->first_probe_address = 0;

@@ -7,7 +7,6 @@
 #include "allocators/machine.h"
 #include "gate/relocate.h"
 
-#define BREAKPOINT 0xcc
 #define STUB_ALIGNMENT 64
 
 _Static_assert(GATE_JUMP_BYTES == REDIRECT_JUMP_BYTES, "the plan leaves room for the jump");
@@ -214,10 +213,10 @@ static struct gate_patch start_stub(struct emitter *out, const struct redirect *
 		int64_t distance = (int64_t)(emit_address(out) - address - GATE_JUMP_BYTES);
 		memcpy(patch.jump + 1, &distance, sizeof(int32_t));
 		out->out_of_reach |= distance != (int32_t)distance;
-		if (!memchr(patch.jump + 1, BREAKPOINT, 2))
+		if (!memchr(patch.jump + 1, GATE_BREAKPOINT, 2))
 			break;
 	}
-	out->out_of_reach |= memchr(patch.jump, BREAKPOINT, GATE_JUMP_BYTES) != NULL;
+	out->out_of_reach |= memchr(patch.jump, GATE_BREAKPOINT, GATE_JUMP_BYTES) != NULL;
 	return patch;
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "gate/memory.h"
@@ -12,7 +13,6 @@
 #include "heapwatch/gate.h"
 #include "proc/fields.h"
 
-#define BREAKPOINT 0xcc
 /* The process may map something between our look at its addresses and its pause. */
 #define TRIES 4
 
@@ -99,6 +99,9 @@ static int check_process(const struct visit *visit, const char *status, struct e
 				 "process %u is already traced by %u; detach that debugger or "
 				 "tracer first, or leave out --inject",
 				 gates->pid, tracer);
+	/* Even the stop can make a call that the filter forbids; see tracee_settle. */
+	if (fields_number(status, "Seccomp:") && prctl(PR_GET_SECCOMP) != 0)
+		return error_set(err, -ENOTSUP, REMOTE_UNKNOWN_FILTER, gates->pid);
 	if (may_have_shadow_stack(gates->process, status))
 		return error_set(err, -ENOTSUP,
 				 "process %u uses a shadow stack, which the gate's returns would "
@@ -155,13 +158,13 @@ static int check_code(const struct visit *visit, const struct gate_module *modul
 					 visit->gates->pid, module->path);
 		if (memcmp(now, function->bytes, length) != 0)
 			return refuse_code(visit, module, function->function,
-					   memchr(now, BREAKPOINT, length), err);
+					   memchr(now, GATE_BREAKPOINT, length), err);
 	}
 	for (size_t i = 0; i < plan->probe_count; i++) {
 		uint8_t byte = 0;
 		memory_read(visit->gates->memory,
 			    gate_module_address(module, plan->probes[i].file_offset), &byte, 1);
-		if (byte == BREAKPOINT)
+		if (byte == GATE_BREAKPOINT)
 			return refuse_code(visit, module, plan->probes[i].function, true, err);
 	}
 	return 0;

@@ -10,6 +10,7 @@
 #define GATE_MAGIC 0x3365746167776800 /* changes with this file's structures */
 #define GATE_CODE_BYTES (64 << 10)
 #define GATE_JUMP_BYTES 5
+#define GATE_BREAKPOINT 0xcc /* what a uprobe writes */
 
 struct gate_header {
 	uint64_t magic;

@@ -12,20 +12,14 @@
 #include "gate/layout.h"
 #include "gate/memory.h"
 #include "gate/resume.h"
-#include "gate/seccomp.h"
 #include "proc/fields.h"
+#include "proc/seccomp.h"
 #include "proc/tracee.h"
 
-#define PATIENCE_NS (2 * NS_PER_S)
+#define PATIENCE_NS NS_PER_S
 #define POLL_US 10
-#define USER_CODE_SEGMENT_64 0x33
 #define SYSCALL_BYTES 2
 #define MAX_ERRNO 4095
-
-/* The kernel's own, for a call that it is going to start again. */
-#define ERESTARTSYS 512
-#define ERESTARTNOHAND 514
-#define ERESTART_RESTARTBLOCK 516
 
 #define GET_SYSCALL_USER_DISPATCH 0x4211 /* a request of ptrace, since Linux 6.4 */
 
@@ -95,14 +89,7 @@ static int read_filters(struct remote *remote, struct error *err)
 
 	remote->filters = status && !fields_number(status, "Seccomp:") ? g_ptr_array_new()
 								       : seccomp_read_filters(tid);
-	if (!remote->filters)
-		return error_set(err, -ENOTSUP,
-				 "process %u runs under seccomp, and heapwatch cannot tell what it "
-				 "allows; leave out --inject, or run heapwatch with CAP_SYS_ADMIN "
-				 "and no seccomp filter of its own (for the service, install the "
-				 "drop-in no-seccomp.conf)",
-				 remote->pid);
-	return 0;
+	return remote->filters ? 0 : error_set(err, -ENOTSUP, REMOTE_UNKNOWN_FILTER, remote->pid);
 }
 
 int remote_new(struct process *process, const struct hold *hold, int memory, const GArray *caves,
@@ -159,15 +146,12 @@ static int check_call(const struct remote *remote, const struct remote_call *cal
 			question.known |= 1U << i;
 	}
 
-	for (guint i = 0; i < remote->filters->len; i++) {
-		if (!seccomp_allows(remote->filters->pdata[i], &question))
-			return error_set(
-				err, -ENOTSUP,
-				"process %u has a seccomp filter that may forbid %s, which "
-				"the gate needs; allow that call, or leave out --inject",
-				remote->pid, call->name);
-	}
-	return 0;
+	if (seccomp_all_allow(remote->filters, &question))
+		return 0;
+	return error_set(err, -ENOTSUP,
+			 "process %u has a seccomp filter that may forbid %s, which the gate "
+			 "needs; allow that call, or leave out --inject",
+			 remote->pid, call->name);
 }
 
 int remote_check(const struct remote *remote, const struct remote_script *script, struct error *err)
@@ -213,11 +197,11 @@ static struct user_regs_struct resumed(const struct held_thread *thread)
 {
 	struct user_regs_struct registers = thread->registers;
 	int64_t error = -(int64_t)registers.rax;
+	bool goes_on = error == KERNEL_ERESTART_RESTARTBLOCK;
 
 	if (is_in_system_call(thread) &&
-	    ((error >= ERESTARTSYS && error <= ERESTARTNOHAND) || error == ERESTART_RESTARTBLOCK)) {
-		registers.rax =
-			error == ERESTART_RESTARTBLOCK ? SYS_restart_syscall : registers.orig_rax;
+	    (goes_on || (error >= KERNEL_ERESTARTSYS && error <= KERNEL_ERESTARTNOHAND))) {
+		registers.rax = goes_on ? SYS_restart_syscall : registers.orig_rax;
 		registers.rip -= SYSCALL_BYTES;
 	}
 	return registers;
@@ -305,6 +289,18 @@ static int follow_calls(uint32_t tid, size_t count, int64_t *results)
 	}
 }
 
+/* A thread of a frozen control group stops for ptrace, but runs no instruction. */
+static bool catch_before_start(uint32_t tid, uint64_t start)
+{
+	struct user_regs_struct now;
+	int signal;
+
+	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+	enum tracee_state state = await_stop(tid, clock_now_ns() + PATIENCE_NS, &signal);
+	return (state == TRACEE_INTERRUPTED || state == TRACEE_JOB_STOPPED) &&
+	       ptrace(PTRACE_GETREGS, tid, 0, &now) == 0 && now.rip == start;
+}
+
 /* Each step leaves a thread that can run on: signals are blocked only while its script would
  * unblock them. */
 static int run_script(struct remote *remote, const struct remote_script *script, size_t count,
@@ -328,13 +324,13 @@ static int run_script(struct remote *remote, const struct remote_script *script,
 		return -errno;
 
 	int rc = follow_calls(thread->tid, count, results);
-	if (rc < 0)
+	if (rc < 0 && !(rc == -ETIMEDOUT && catch_before_start(thread->tid, registers.rip)))
 		return rc;
 	if (ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), &mask) < 0 ||
 	    ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->registers) < 0)
 		return -errno;
 	memory_write(remote->memory, cave->address, cave->original, CAVE_BYTES);
-	return 0;
+	return rc;
 }
 
 int remote_run(struct remote *remote, const struct remote_script *script, struct error *err,
@@ -353,6 +349,11 @@ int remote_run(struct remote *remote, const struct remote_script *script, struct
 		return error_set(err, rc,
 				 "the kernel lets nobody write to the code of process %u, as with "
 				 "proc_mem.force_override=never; leave out --inject",
+				 remote->pid);
+	if (rc == -ETIMEDOUT)
+		return error_set(err, rc,
+				 "process %u does not run, as when its container is paused; resume "
+				 "it and try again, or leave out --inject",
 				 remote->pid);
 	if (rc < 0)
 		return error_errno(err, rc, "having process %u call %s", remote->pid,

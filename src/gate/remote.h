@@ -13,6 +13,11 @@
 #define REMOTE_NAME 0xfffffffffffffff1	       /* the address of GATE_NAME */
 #define REMOTE_FIRST_RESULT 0xfffffffffffffff2 /* what the script's first call returned */
 
+#define REMOTE_UNKNOWN_FILTER                                                                      \
+	"process %u runs under seccomp, and heapwatch cannot tell what it allows; leave out "      \
+	"--inject, or run heapwatch with CAP_SYS_ADMIN and no seccomp filter of its own (for the " \
+	"service, install the drop-in no-seccomp.conf)"
+
 struct remote_call {
 	const char *name; /* NULL ends a script */
 	uint32_t number;
@@ -38,6 +43,6 @@ int remote_check(const struct remote *remote, const struct remote_script *script
 		 struct error *err);
 
 /* Checks likewise, and makes every call, even after one has failed. That is a failure too, with the
- * call's errno. After -ETIMEDOUT the thread is not held any more, so end the hold at once. */
+ * call's errno. After -ETIMEDOUT the thread may not be held any more, so end the hold at once. */
 int remote_run(struct remote *remote, const struct remote_script *script, struct error *err,
 	       int64_t *first_result);

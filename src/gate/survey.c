@@ -5,8 +5,6 @@
 #include "gate/memory.h"
 #include "proc/maps.h"
 
-#define BREAKPOINT 0xcc
-
 static void free_gate(void *data)
 {
 	struct found_gate *gate = data;
@@ -102,7 +100,7 @@ static bool read_jump(const struct gate_patch *patch, int memory, uint8_t *now)
 
 	for (size_t i = 0; i < GATE_JUMP_BYTES; i++) {
 		same += now[i] == patch->jump[i];
-		breakpoints += now[i] == BREAKPOINT;
+		breakpoints += now[i] == GATE_BREAKPOINT;
 	}
 	return same + breakpoints == GATE_JUMP_BYTES && same > breakpoints;
 }
@@ -123,7 +121,8 @@ bool gate_patches_undo(const GArray *patches, int memory)
 		if (!read_jump(patch, memory, bytes))
 			continue;
 		for (size_t at = 0; at < sizeof(bytes); at++)
-			bytes[at] = bytes[at] == BREAKPOINT ? BREAKPOINT : patch->original[at];
+			bytes[at] = bytes[at] == GATE_BREAKPOINT ? GATE_BREAKPOINT
+								 : patch->original[at];
 		all &= memory_write(memory, patch->address, bytes, sizeof(bytes));
 	}
 	return all;

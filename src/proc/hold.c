@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 
@@ -206,6 +207,38 @@ static void *reap_until_told(void *argument)
 	return NULL;
 }
 
+/* If Ctrl-Z stopped heapwatch during a hold, the target would stand still until `fg`. Any of our
+ * threads may take the signal, so a mask would not do. */
+static struct {
+	GMutex lock;
+	unsigned holds;
+	struct sigaction usual;
+	int is_owed; /* atomic */
+} suspension;
+
+static void owe_suspension(int signal)
+{
+	g_atomic_int_set(&suspension.is_owed, signal);
+}
+
+static void put_off_suspension(void)
+{
+	struct sigaction note = { .sa_handler = owe_suspension, .sa_flags = SA_RESTART };
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&suspension.lock);
+	if (suspension.holds++ == 0)
+		sigaction(SIGTSTP, &note, &suspension.usual);
+}
+
+static void allow_suspension(void)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&suspension.lock);
+	if (--suspension.holds)
+		return;
+	sigaction(SIGTSTP, &suspension.usual, NULL);
+	if (g_atomic_int_exchange(&suspension.is_owed, 0))
+		kill(getpid(), SIGTSTP);
+}
+
 int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out)
 {
 	latecomers_release();
@@ -221,6 +254,7 @@ int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, 
 		.traced = g_hash_table_new(NULL, NULL),
 	};
 
+	put_off_suspension();
 	hold->stays_traced = escort_has(pid);
 	int rc = hold->stays_traced ? escort_stop(pid, timeout_ns, err) : 0;
 	if (rc == 0 && escort_exit_status(pid) >= 0)
@@ -258,6 +292,7 @@ void hold_end(struct hold *hold)
 		let_go_later(hold, g_array_index(hold->stopping, uint32_t, i));
 	latecomers_release();
 	escort_resume(hold->pid);
+	allow_suspension();
 
 	g_array_unref(hold->threads);
 	g_array_unref(hold->stopping);

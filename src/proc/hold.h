@@ -1,7 +1,7 @@
 /* proc/hold.h: stops every thread of a process with ptrace, and lets them go again.
  *
  * Signals are passed on, interrupted system calls start again, and a process that was stopped stays
- * stopped. If heapwatch dies, the threads resume by themselves.
+ * stopped. If heapwatch dies, the threads resume by themselves. Ctrl-Z waits for the end.
  * The kernel ties a tracee to one thread, so one thread makes all these calls. */
 #pragma once
 #include <sys/user.h>

@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "proc/seccomp.h"
+
 /* When these fail with EINTR, they have done nothing. */
 static const long repeatable_calls[] = {
 	SYS_accept,	  SYS_accept4,	SYS_connect,	  SYS_epoll_pwait,     SYS_epoll_wait,
@@ -50,18 +52,27 @@ void tracee_stop_again(uint32_t tid, int signal)
 	ptrace(PTRACE_CONT, tid, 0, (long)signal);
 }
 
+static bool must_start_afresh(uint32_t tid, const struct user_regs_struct *call)
+{
+	if ((long)call->rax == -KERNEL_ERESTART_RESTARTBLOCK && (long)call->orig_rax >= 0) {
+		g_autoptr(GPtrArray) filters = seccomp_read_filters(tid);
+		struct seccomp_question restart = { .number = SYS_restart_syscall };
+		return filters && !seccomp_all_allow(filters, &restart);
+	}
+	for (size_t i = 0; i < G_N_ELEMENTS(repeatable_calls); i++) {
+		if ((long)call->orig_rax == repeatable_calls[i])
+			return (long)call->rax == -EINTR;
+	}
+	return false;
+}
+
 bool tracee_settle(uint32_t tid, struct user_regs_struct *registers)
 {
 	if (ptrace(PTRACE_GETREGS, tid, 0, registers) < 0)
 		return false;
-	if ((long)registers->rax != -EINTR || registers->cs != USER_CODE_SEGMENT_64)
+	if (registers->cs != USER_CODE_SEGMENT_64 || !must_start_afresh(tid, registers))
 		return true;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(repeatable_calls); i++) {
-		if ((long)registers->orig_rax == repeatable_calls[i]) {
-			registers->rax = -KERNEL_ERESTARTNOHAND;
-			return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
-		}
-	}
-	return true;
+	registers->rax = -KERNEL_ERESTARTNOHAND;
+	return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
 }

@@ -4,7 +4,11 @@
 #include <stdint.h>
 #include <sys/user.h>
 
+/* The kernel's own results, for a call that it is going to start again. */
+#define KERNEL_ERESTARTSYS 512
 #define KERNEL_ERESTARTNOHAND 514
+#define KERNEL_ERESTART_RESTARTBLOCK 516
+
 #define USER_CODE_SEGMENT_64 0x33
 
 enum tracee_state {
@@ -32,5 +36,7 @@ void tracee_consume_stop(uint32_t tid);
 void tracee_stop_again(uint32_t tid, int signal);
 
 /* Reads the registers of a thread that was interrupted. A few system calls fail with EINTR after
- * any stop; these are set to start again, unless a signal handler runs first. */
+ * any stop; these are set to start again, unless a signal handler runs first. So is a timed wait
+ * that would go on through restart_syscall, if a seccomp filter that we can read may forbid that.
+ */
 bool tracee_settle(uint32_t tid, struct user_regs_struct *registers);

@@ -11,11 +11,12 @@ import pytest
 
 from harness import HEAPWATCH, Lab, Process, Workload, workload_path
 from harness.breakpoints import changed_code
+from harness.cgroup import Cgroup
 from harness.targets import assert_refused, private_libc, try_attach
 
 ROUNDS = int(os.environ.get("HEAPWATCH_ROUNDS", 6))
 EVERY_BLOCK = ("--inject", "--sample-bytes", "1")
-SYS_MEMFD_CREATE, SYS_MADVISE, SYS_REBOOT = 319, 28, 169
+SYS_MEMFD_CREATE, SYS_MADVISE, SYS_REBOOT, SYS_RESTART_SYSCALL, SYS_POLL = 319, 28, 169, 219, 7
 # More than an attach and a detach of `gated` take; see libkill_at.c.
 MOST_STEPS = 260
 
@@ -267,3 +268,53 @@ def test_a_filter_that_allows_what_is_needed_is_no_obstacle(lab: Lab) -> None:
     assert watch.stop().profile["totals"]["allocs"] == sum(a["allocs"] for a in ledger.values())
     target.assert_untouched()
     assert target.finish() == 0
+
+
+def test_a_timed_wait_survives_a_filter_that_forbids_resuming_it(lab: Lab) -> None:
+    target = lab.workload("gated")
+    target.step(f"forbid {SYS_RESTART_SYSCALL}")
+    target.begin("doze")
+    call = Path(f"/proc/{target.pid}/syscall")
+    target.process.wait_for(lambda: call.read_text().startswith(f"{SYS_POLL} "), "its wait")
+
+    lab.run(HEAPWATCH, "doctor", "-p", target.pid).wait_for_stdout("^ok +inject ")
+    lab.attach(target.pid, "--inject").stop()
+    assert target.finish() == 0
+
+
+def test_ctrl_z_waits_until_the_target_runs_again(lab: Lab) -> None:
+    target = lab.workload("blocks")
+    env = {
+        "LD_PRELOAD": str(workload_path("libkill_at.so")),
+        "KILL_AT": "8",
+        "KILL_WITH": str(signal.SIGTSTP.value),
+    }
+    # The kernel drops the signal unless the process group has a parent in its session.
+    job = "import subprocess as s, sys; p = s.Popen(sys.argv[1:], process_group=0); print(p.pid)"
+    options = ["--inject", "-q", "-d", "10ms", "-p", str(target.pid)]
+    settings = [f"{name}={value}" for name, value in env.items()]
+    shell = lab.spawn(
+        "/usr/bin/python3", "-uc", f"{job}; p.wait()", "env", *settings, HEAPWATCH, *options
+    )
+    pid = int(shell.wait_for_stdout(r"^\d+$")[0])
+    lab.adopt(pid)
+    shell.wait_for(lambda: "(stopped)" in Path(f"/proc/{pid}/status").read_text(), "its stop")
+
+    assert "TracerPid:\t0\n" in Path(f"/proc/{target.pid}/status").read_text()
+    target.step("churn 1000 100")
+    os.kill(pid, signal.SIGCONT)
+    shell.wait()
+    target.assert_untouched()
+
+
+def test_a_frozen_process_is_refused_and_left_as_it_was(lab: Lab) -> None:
+    group = Cgroup.unified(lab)
+    target = lab.workload("blocks")
+    group.add(target.pid)
+    (group.path / "cgroup.freeze").write_text("1")
+    assert_refused(try_attach(lab, target.pid, "--inject"), "does not run.*paused")
+
+    (group.path / "cgroup.freeze").write_text("0")
+    target.step("churn 5 100")
+    assert "heapwatch-gate" not in maps(target)
+    target.assert_untouched()

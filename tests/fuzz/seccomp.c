@@ -1,5 +1,5 @@
 /* A target's seccomp filters. A wrong "yes" would have the gate's installer kill the target. */
-#include "gate/seccomp.h"
+#include "proc/seccomp.h"
 
 #include <linux/audit.h>
 #include <linux/filter.h>

@@ -347,13 +347,20 @@ void forbid(const long *args)
 	REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
+/* Waits for the next command in a call that the kernel resumes through restart_syscall. */
+void doze(const long *)
+{
+	pollfd input = { STDIN_FILENO, POLLIN, 0 };
+	REQUIRE(poll(&input, 1, 600000) == 1);
+}
+
 int main(int argc, char **argv)
 {
 	static const command commands[] = {
 		{ "start", start },	 { "toil", toil },     { "progress", progress },
 		{ "stop", stop },	 { "nest", nest },     { "interrupt", interrupt },
 		{ "crowd", crowd },	 { "forbid", forbid }, { "share", share },
-		{ "lock", lock_memory }, { "use_up", use_up },
+		{ "lock", lock_memory }, { "use_up", use_up }, { "doze", doze },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

@@ -1,5 +1,5 @@
 /* Preloaded into heapwatch: kills it just before its Nth step that may change another process,
- * with N in KILL_AT. */
+ * with N in KILL_AT. KILL_WITH may give another signal's number. */
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -8,10 +8,10 @@
 static void step(void)
 {
 	static long steps;
-	const char *last = getenv("KILL_AT");
+	const char *last = getenv("KILL_AT"), *with = getenv("KILL_WITH");
 
 	if (last && __atomic_add_fetch(&steps, 1, __ATOMIC_RELAXED) == strtol(last, NULL, 10))
-		kill(getpid(), SIGKILL);
+		kill(getpid(), with ? (int)strtol(with, NULL, 10) : SIGKILL);
 }
 
 long ptrace(long request, long tid, long address, long data);

@@ -1,4 +1,4 @@
-#include "gate/seccomp.h"
+#include "proc/seccomp.h"
 
 #include <errno.h>
 #include <linux/audit.h>
@@ -161,4 +161,13 @@ bool seccomp_allows(GBytes *program, const struct seccomp_question *question)
 		g_array_set_size(pending, pending->len - 1);
 	}
 	return false;
+}
+
+bool seccomp_all_allow(const GPtrArray *programs, const struct seccomp_question *question)
+{
+	for (guint i = 0; i < programs->len; i++) {
+		if (!seccomp_allows(programs->pdata[i], question))
+			return false;
+	}
+	return true;
 }

@@ -1,4 +1,4 @@
-/* gate/seccomp.h: what a thread's seccomp filters would do with a system call. */
+/* proc/seccomp.h: what a thread's seccomp filters would do with a system call. */
 #pragma once
 #include <glib.h>
 #include <stdbool.h>
@@ -12,6 +12,9 @@ struct seccomp_question {
 
 /* The programs of a thread that we hold, as GBytes, or NULL if they cannot be read. */
 GPtrArray *seccomp_read_filters(uint32_t tid);
+
+/* Whether each of those certainly lets the call through. */
+bool seccomp_all_allow(const GPtrArray *programs, const struct seccomp_question *question);
 
 /* Whether one program certainly lets the call through. */
 bool seccomp_allows(GBytes *program, const struct seccomp_question *question);
