@@ -16,7 +16,7 @@ struct {
 	__type(value, struct hw_cost);
 } costs SEC(".maps");
 
-/* Always empty. There are two, because programs that share one must have the same attach type. */
+/* Always empty. There are three, because programs that share one must have the same attach type. */
 struct no_programs {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
 	__uint(max_entries, 1);
@@ -25,6 +25,7 @@ struct no_programs {
 };
 struct no_programs no_perf_programs SEC(".maps");
 struct no_programs no_multi_programs SEC(".maps");
+struct no_programs no_session_programs SEC(".maps");
 
 union cookie {
 	__u64 word;
@@ -114,5 +115,5 @@ int multi_return(struct pt_regs *regs)
 SEC("uprobe")
 int session(struct pt_regs *regs)
 {
-	return !run_probe(regs, regs->ip != bpf_get_func_ip(regs), &no_multi_programs);
+	return !run_probe(regs, regs->ip != bpf_get_func_ip(regs), &no_session_programs);
 }

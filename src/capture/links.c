@@ -98,15 +98,20 @@ int link_kind_choose(struct error *err, enum link_kind *out)
 
 void links_select_programs(struct heapwatch_bpf *bpf, enum link_kind kind)
 {
-	struct bpf_program *multi[] = { bpf->progs.multi_entry, bpf->progs.multi_return };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(multi); i++) {
-		bpf_program__set_autoload(multi[i], kind == LINK_MULTI);
-		bpf_program__set_expected_attach_type(multi[i], ATTACH_UPROBE_MULTI);
-	}
+	bpf_program__set_autoload(bpf->progs.multi_entry, kind != LINK_PERF);
+	bpf_program__set_expected_attach_type(bpf->progs.multi_entry, ATTACH_UPROBE_MULTI);
+	bpf_program__set_autoload(bpf->progs.multi_return, kind == LINK_MULTI);
+	bpf_program__set_expected_attach_type(bpf->progs.multi_return, ATTACH_UPROBE_MULTI);
 	bpf_program__set_autoload(bpf->progs.session, kind == LINK_SESSION);
 	bpf_program__set_expected_attach_type(bpf->progs.session, ATTACH_UPROBE_SESSION);
 }
+
+/* Which probes go into a link, by whether their call has a return probe. */
+enum sites {
+	SITES_RETURNING = 1,
+	SITES_OTHER = 2,
+	SITES_ALL = SITES_RETURNING | SITES_OTHER,
+};
 
 struct batch {
 	GArray *offsets;
@@ -119,13 +124,15 @@ static int attach_order(enum hw_call call)
 	return call == HW_CALL_FREE ? 0 : call == HW_CALL_RESIZE ? 1 : 2;
 }
 
-static void fill_batch(const struct link_request *request, bool returns, const struct batch *batch)
+static void fill_batch(const struct link_request *request, enum sites sites,
+		       const struct batch *batch)
 {
 	for (int order = 0; order <= attach_order(HW_CALL_ALLOC); order++) {
 		for (size_t i = 0; i < request->probe_count; i++) {
 			const struct probe *probe = &request->probes[i];
-			if (attach_order(probe->site.call) != order ||
-			    (returns && probe->site.call >= HW_CALL_FREE))
+			enum sites own =
+				probe->site.call < HW_CALL_FREE ? SITES_RETURNING : SITES_OTHER;
+			if (attach_order(probe->site.call) != order || !(sites & own))
 				continue;
 
 			union cookie cookie = { probe->site };
@@ -144,17 +151,19 @@ static void keep(GPtrArray *links, struct link link)
 }
 
 static int open_batch(const struct bpf_program *program, const struct link_request *request,
-		      bool returns, GPtrArray *links)
+		      enum sites sites, GPtrArray *links)
 {
+	uint32_t type = bpf_program__expected_attach_type(program);
+	bool returns = sites == SITES_RETURNING && type != ATTACH_UPROBE_SESSION;
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", request->file_fd);
 	g_autoptr(GArray) offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	g_autoptr(GArray) cookies = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	fill_batch(request, returns, &(struct batch){ offsets, cookies });
+	fill_batch(request, sites, &(struct batch){ offsets, cookies });
 
 	if (request->kind != LINK_PERF && offsets->len) {
 		int fd = create_multi_link(&(struct multi_link_attr){
 			.program_fd = bpf_program__fd(program),
-			.attach_type = attach_type(request->kind),
+			.attach_type = type,
 			.path = path,
 			.offsets = (const void *)offsets->data,
 			.cookies = (const void *)cookies->data,
@@ -188,15 +197,19 @@ int links_open(const struct heapwatch_bpf *bpf, const struct link_request *reque
 	/* To the kernel, 0 would mean every process on the host. */
 	if (!request->tid)
 		return -ESRCH;
+	/* In another process that hits the same breakpoint, the kernel skips a session's program
+	 * and sets the return probe. Inside a function, that overwrites whatever is on top of the
+	 * stack. */
 	if (request->kind == LINK_SESSION)
-		return open_batch(bpf->progs.session, request, false, links);
+		return open_batch(bpf->progs.multi_entry, request, SITES_OTHER, links)
+			       ?: open_batch(bpf->progs.session, request, SITES_RETURNING, links);
 
 	bool perf = request->kind == LINK_PERF;
-	int rc = open_batch(perf ? bpf->progs.perf_return : bpf->progs.multi_return, request, true,
-			    links);
+	int rc = open_batch(perf ? bpf->progs.perf_return : bpf->progs.multi_return, request,
+			    SITES_RETURNING, links);
 	if (rc < 0)
 		return rc;
-	return open_batch(perf ? bpf->progs.perf_entry : bpf->progs.multi_entry, request, false,
+	return open_batch(perf ? bpf->progs.perf_entry : bpf->progs.multi_entry, request, SITES_ALL,
 			  links);
 }
 

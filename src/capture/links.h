@@ -5,7 +5,8 @@
  *   attached through exits.
  * - multi: detaches at once, but sees nothing if the main thread has already left, and forked
  *   children keep trapping on the breakpoints that they inherit.
- * - session: as multi, and each call can decline its return probe.
+ * - session: as multi, and each call can decline its return probe. Probes that never want one
+ *   still go into a multi link.
  * All go blind when a thread other than the main one calls exec. */
 #pragma once
 #include <glib.h>

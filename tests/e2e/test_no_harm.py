@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -106,6 +107,19 @@ def test_two_runs_on_processes_that_share_libc(lab: Lab) -> None:
     assert changed_code(one.pid) == {}
     ledger = other.step("keep_later 3 30", "drop 1")
     on_other.stop().profile.assert_totals_match(ledger)
+
+
+@on_every_link
+def test_one_processs_probes_put_no_return_probe_into_anothers_new(lab: Lab) -> None:
+    shutil.copy("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2", lab.dir)
+    env = {"LD_LIBRARY_PATH": str(lab.dir)}
+    idle, busy = (lab.workload("all_calls-jemalloc", env=env) for _ in range(2))
+    busy.step("fail 0")
+    lab.attach(idle.pid)
+    watch = lab.attach(busy.pid)
+    ledger = busy.step("fail 0", "operators")
+    watch.stop().profile.assert_matches(ledger)
+    assert busy.finish() == 0
 
 
 @on_every_link
