@@ -46,7 +46,8 @@ def test_program_and_libc_replaced_on_disk(lab: Lab) -> None:
 )
 def test_a_library_loaded_where_another_was(lab: Lab, paused: bool) -> None:
     target = lab.workload("changing_code")
-    watch = lab.attach(target.pid)
+    # While heapwatch is paused each call sends a copy of the stack, of one or two pages by chance.
+    watch = lab.attach(target.pid, "--ring-size", "256M" if paused else "64M")
     if paused:
         watch.process.pause()
     ledger = target.step("plugin 0 3000 10", "plugin 1 2000 20", "plugin 0 1000 30")
