@@ -224,14 +224,14 @@ static void owe_suspension(int signal)
 static void put_off_suspension(void)
 {
 	struct sigaction note = { .sa_handler = owe_suspension, .sa_flags = SA_RESTART };
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&suspension.lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&suspension.lock);
 	if (suspension.holds++ == 0)
 		sigaction(SIGTSTP, &note, &suspension.usual);
 }
 
 static void allow_suspension(void)
 {
-	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&suspension.lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&suspension.lock);
 	if (--suspension.holds)
 		return;
 	sigaction(SIGTSTP, &suspension.usual, NULL);
