@@ -79,7 +79,7 @@ int recording_open(const char *const *paths, size_t count, const struct options 
 	size_t logs = 0;
 	while (logs < count && replay_recognises(paths[logs]))
 		logs++;
-	recording->name = paths[logs % count];
+	recording->name = paths[logs < count ? logs : 0];
 	recording->snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
 	recording->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
 

@@ -258,7 +258,7 @@ struct judgement verdict_of_account(const struct account *account, const struct 
 				    const struct coverage *coverage)
 {
 	if (window->first == window->end)
-		return (struct judgement){ VERDICT_UNKNOWN };
+		return (struct judgement){ .verdict = VERDICT_UNKNOWN };
 
 	double means[SERIES_INTERVALS];
 	read_means(&account->held, window, means);
@@ -284,7 +284,7 @@ struct judgement verdict_of_account(const struct account *account, const struct 
 struct judgement verdict_of_memory(const struct series *anon, const struct window *window)
 {
 	if (window->first == window->end)
-		return (struct judgement){ VERDICT_UNKNOWN };
+		return (struct judgement){ .verdict = VERDICT_UNKNOWN };
 
 	double means[SERIES_INTERVALS];
 	read_means(anon, window, means);

@@ -60,7 +60,7 @@ static uint64_t of_cell(const struct cell *cell)
 static uint64_t of_table(const struct table_spec *table, const struct process_snapshot *process,
 			 const uint64_t *nodes)
 {
-	g_autofree uint64_t *salts = g_new(uint64_t, table->column_count);
+	g_autofree uint64_t *salts = g_new0(uint64_t, table->column_count);
 	size_t row_count = table_row_count(table, process);
 	uint64_t sum = row_count * of_text(table->name);
 
