@@ -35,7 +35,7 @@ BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SKELETONS := $(BPF_OBJECTS:.bpf.o=.skel.h)
 
 .DELETE_ON_ERROR:
-.PHONY: all check clean
+.PHONY: all check in-background clean
 
 all: $(BUILD)/heapwatch
 
@@ -75,9 +75,12 @@ $(BUILD)/packages: scripts/packages.txt
 
 check:
 	$(Q)scripts/packages.sh install build check
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 all workloads lint
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 unit fuzz-check
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 e2e
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 all workloads
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 --keep-going --output-sync e2e in-background
+
+# The end-to-end tests mostly wait, so the rest takes the time that they leave.
+in-background:
+	$(Q)nice -n 19 $(MAKE) $(SUBMAKE_FLAGS) lint unit fuzz-check
 
 clean:
 	rm -rf $(BUILD)

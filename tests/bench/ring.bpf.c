@@ -9,7 +9,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 } ring SEC(".maps");
 
-static long send_record(__u32 index, __u64 *ring_bytes)
+static long send_record(__u32 index, const __u64 *ring_bytes)
 {
 	if (bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) >= *ring_bytes)
 		return 1;

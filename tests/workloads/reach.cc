@@ -21,7 +21,7 @@ struct node {
 	char payload[32];
 };
 
-#define NEW(bytes) static_cast<node *>(calloc(1, bytes))
+#define NEW(bytes) (static_cast<node *>(calloc(1, bytes)))
 #define LARGE_BYTES (16 << 20)
 
 node *volatile global;

@@ -4,15 +4,16 @@
 
 static void map(struct rig *rig, uint64_t page, uint64_t pages, uint64_t stack_id)
 {
-	rig_send(rig, (struct event){ .kind = EVENT_MAP,
-				      .mapping = { page * PAGE, pages * PAGE, stack_id } });
+	rig_send(rig,
+		 (struct event){ .kind = EVENT_MAP,
+				 .mapping = { page * PAGE, pages * PAGE, .stack_id = stack_id } });
 }
 
 static void unmap(struct rig *rig, uint64_t page, uint64_t pages, uint64_t began_ns)
 {
 	rig_send(rig, (struct event){ .kind = EVENT_UNMAP,
 				      .time_ns = RIG_START_NS + began_ns,
-				      .mapping = { page * PAGE, pages * PAGE } });
+				      .mapping = { page * PAGE, .size_bytes = pages * PAGE } });
 }
 
 /* Of two pages, to four, by stack 2. */

@@ -82,7 +82,8 @@ Test(survey, it_can_be_finished_after_its_profile_is_freed)
 {
 	AUTO(rig_destroy) struct rig *rig = rig_new(RIG_EXACT);
 	rig_alloc(rig, 0x1000, 10, 1);
-	rig_send(rig, (struct event){ .kind = EVENT_MAP, .mapping = { 0x8000, 0x1000, 2 } });
+	rig_send(rig,
+		 (struct event){ .kind = EVENT_MAP, .mapping = { 0x8000, 0x1000, .stack_id = 2 } });
 
 	struct survey *survey = survey_begin(rig->profile, RIG_START_NS);
 	g_clear_pointer(&rig->profile, profile_free);

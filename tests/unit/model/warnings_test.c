@@ -30,7 +30,8 @@ Test(warnings, drops_are_listed_by_kind)
 {
 	AUTO(rig_destroy) struct rig *rig = healthy(RIG_EXACT);
 	cr_expect_null(only_warning(rig));
-	rig_send(rig, (struct event){ .kind = EVENT_LOSS, .loss = { 1200, 0, 1 } });
+	rig_send(rig,
+		 (struct event){ .kind = EVENT_LOSS, .loss = { 1200, .dropped_mappings = 1 } });
 	expect_warning(rig, "inexact", "--ring-size");
 	expect_warning(rig, "1,200 allocations, 1 mapping change.", "--sample-bytes");
 }
@@ -63,7 +64,8 @@ Test(warnings, growth_that_the_probes_miss_is_named_unless_mappings_explain_it)
 	AUTO(rig_destroy) struct rig *rig = healthy(RIG_EXACT);
 	rig_tick(rig, 51 << 20);
 	expect_warning(rig, "grew by 50.0 MiB", "--allocator");
-	rig_send(rig, (struct event){ .kind = EVENT_MAP, .mapping = { 1 << 30, 50 << 20, 1 } });
+	rig_send(rig, (struct event){ .kind = EVENT_MAP,
+				      .mapping = { 1 << 30, 50 << 20, .stack_id = 1 } });
 	cr_expect_null(only_warning(rig));
 }
 
