@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define PAGE_BYTES 4096
+#include "base/page.h"
 
 /* A jump to the entry's landing pad for indirect branches must still find one. */
 static const struct node *past_landing_pad(const struct elf_file *elf, const struct node *node)

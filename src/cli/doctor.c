@@ -160,8 +160,7 @@ static void check_symbols(struct checkup *checkup, const struct process_snapshot
 	else
 		say(checkup, NOTE, "symbols",
 		    "%u of %u call sites seen have names; install debug symbols (or use "
-		    "--debug-dir "
-		    "or --debuginfod, or a JIT's perf map) for:%s",
+		    "--debug-dir or --debuginfod, or a JIT's perf map) for:%s",
 		    named, process->locations->len, files->str);
 }
 

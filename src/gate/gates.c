@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "base/page.h"
 #include "gate/memory.h"
 #include "gate/parts.h"
 #include "gate/resume.h"
@@ -17,7 +18,6 @@
 #define REMOVAL_TRIES 3
 #define REMOVAL_RETRY_US 100000
 
-#define PAGE_BYTES 4096
 /* Bits of an entry in /proc/PID/pagemap. A page that was only read is the kernel's page of zeros,
  * which is present but not exclusive. */
 #define PAGE_IS_EXCLUSIVE (1ULL << 56)

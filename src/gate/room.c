@@ -2,11 +2,11 @@
 
 #include <elf.h>
 
+#include "base/page.h"
 #include "gate/layout.h"
 #include "gate/memory.h"
 #include "proc/maps.h"
 
-#define PAGE_BYTES 4096
 #define LOWEST_ADDRESS 0x10000
 #define REACH_BYTES (2ULL << 30)
 /* The kernel leaves the stack at least this, whatever its limit, and a random amount more. */

@@ -3,9 +3,9 @@
 #include <glib.h>
 
 #include "base/clock.h"
+#include "base/page.h"
 
 #define WORD_BYTES 8ULL
-#define PAGE_BYTES 4096ULL
 #define TRACT_BYTES (2ULL << 20)
 #define WORD_BITS_BYTES (TRACT_BYTES / WORD_BYTES / 8)
 #define SETTLING_NS (200 * NS_PER_MS)

@@ -7,8 +7,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-
-#define PAGE_BYTES 4096ULL
+#include "base/page.h"
 
 struct span {
 	uint64_t start;

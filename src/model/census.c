@@ -1,8 +1,8 @@
 #include "model/census.h"
 
+#include "base/page.h"
 #include "model/account.h"
 
-#define PAGE_BYTES 4096
 #define PAGES_PER_ENTRY 64
 
 struct page_bits {

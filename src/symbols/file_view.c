@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/page.h"
 #include "base/units.h"
 
-#define PAGE_BYTES 4096UL
 #define MAX_FILE_BYTES (16LL << 30)
 
 /* The signal handler walks these without a lock, so they are reused and never freed. */

@@ -1,5 +1,6 @@
 #include "symbols/names.h"
 
+#include "base/page.h"
 #include "symbols/debug_file.h"
 #include "symbols/debug_section.h"
 #include "symbols/demangle.h"
@@ -114,12 +115,11 @@ bool names_lookup_variable(struct names *names, uint64_t file_offset, uint64_t d
 	const struct elf_file *elf = names->files[FILE_MODULE];
 	uint64_t address;
 
-	/* A mapping's first page may begin with the end of another segment, or end before its own.
-	 */
-	if (!elf || (!elf_file_address_of(elf, file_offset + 4095, &address) &&
+	/* A mapping's first page may begin in another segment, or end before its own begins. */
+	if (!elf || (!elf_file_address_of(elf, file_offset + PAGE_BYTES - 1, &address) &&
 		     !elf_file_address_of(elf, file_offset, &address)))
 		return false;
-	address = (address & -4096ULL) + distance;
+	address = (address & -PAGE_BYTES) + distance;
 	if (!elf_file_loads(elf, address))
 		return false;
 
