@@ -67,8 +67,17 @@ static struct target *follow(struct family *family, uint32_t pid)
 
 void family_miss(struct image *ancestor, uint32_t child)
 {
-	if (ancestor && ancestor->unprofiled.count++ < NAMED_CHILDREN)
-		g_array_append_val(ancestor->unprofiled.first_pids, child);
+	if (!ancestor)
+		return;
+
+	/* One that is forked during the attach is both found and reported. */
+	GArray *named = ancestor->unprofiled.first_pids;
+	for (guint i = 0; i < named->len; i++) {
+		if (g_array_index(named, uint32_t, i) == child)
+			return;
+	}
+	if (ancestor->unprofiled.count++ < NAMED_CHILDREN)
+		g_array_append_val(named, child);
 }
 
 void family_add_running(struct family *family, const struct target *ancestor)
