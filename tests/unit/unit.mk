@@ -13,6 +13,7 @@ $(BUILD)/asan/heapwatch.a: $(TESTED_SOURCES:%.c=$(BUILD)/asan/%.o)
 
 .PHONY: unit
 unit: $(UNIT_SOURCES:%.c=$(BUILD)/asan/%.o) $(BUILD)/asan/heapwatch.a
+	$(if $(wildcard tests/unit/$(UNIT)/*_test.c),,$(error tests/unit/$(UNIT) has no tests))
 	$(Q)$(CC) $(SANITIZE) -o $(BUILD)/unit-tests $(filter %.o,$^) $(filter %.a,$^) $(LIBS) -lcriterion
 	$(Q)G_SLICE=always-malloc $(BUILD)/unit-tests
 
