@@ -1,10 +1,13 @@
 #include "proc/seccomp.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/ptrace.h>
+
+#include "proc/fields.h"
 
 #include "base/cleanup.h"
 
@@ -170,4 +173,17 @@ bool seccomp_all_allow(const GPtrArray *programs, const struct seccomp_question 
 			return false;
 	}
 	return true;
+}
+
+bool seccomp_may_forbid(uint32_t tid, uint32_t number)
+{
+	g_autoptr(GPtrArray) filters = seccomp_read_filters(tid);
+	if (filters)
+		return !seccomp_all_allow(filters, &(struct seccomp_question){ .number = number });
+	if (errno == EINVAL)
+		return false; /* it has none */
+
+	g_autofree char *path = g_strdup_printf("/proc/%u/status", tid);
+	g_autofree char *status = fields_read(AT_FDCWD, path, NULL);
+	return status && fields_number(status, "Seccomp:");
 }

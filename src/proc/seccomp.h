@@ -18,3 +18,6 @@ bool seccomp_all_allow(const GPtrArray *programs, const struct seccomp_question 
 
 /* Whether one program certainly lets the call through. */
 bool seccomp_allows(GBytes *program, const struct seccomp_question *question);
+
+/* Whether a thread that we hold has a filter that forbids the call, or one that cannot be read. */
+bool seccomp_may_forbid(uint32_t tid, uint32_t number);

@@ -54,11 +54,8 @@ void tracee_stop_again(uint32_t tid, int signal)
 
 static bool must_start_afresh(uint32_t tid, const struct user_regs_struct *call)
 {
-	if ((long)call->rax == -KERNEL_ERESTART_RESTARTBLOCK && (long)call->orig_rax >= 0) {
-		g_autoptr(GPtrArray) filters = seccomp_read_filters(tid);
-		struct seccomp_question restart = { .number = SYS_restart_syscall };
-		return filters && !seccomp_all_allow(filters, &restart);
-	}
+	if ((long)call->rax == -KERNEL_ERESTART_RESTARTBLOCK && (long)call->orig_rax >= 0)
+		return seccomp_may_forbid(tid, SYS_restart_syscall);
 	for (size_t i = 0; i < G_N_ELEMENTS(repeatable_calls); i++) {
 		if ((long)call->orig_rax == repeatable_calls[i])
 			return (long)call->rax == -EINTR;

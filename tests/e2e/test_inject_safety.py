@@ -1,10 +1,12 @@
 """--inject never harms the target: not when it is refused, repeated, killed or in company."""
 
+import ctypes
 import os
 import random
 import re
 import shutil
 import signal
+import struct
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from harness.targets import assert_refused, private_libc, try_attach
 
 ROUNDS = int(os.environ.get("HEAPWATCH_ROUNDS", 6))
 EVERY_BLOCK = ("--inject", "--sample-bytes", "1")
+PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 22, 2
 SYS_MEMFD_CREATE, SYS_MADVISE, SYS_REBOOT, SYS_RESTART_SYSCALL, SYS_POLL = 319, 28, 169, 219, 7
 # More than an attach and a detach of `gated` take; see libkill_at.c.
 MOST_STEPS = 260
@@ -270,6 +273,12 @@ def test_a_filter_that_allows_what_is_needed_is_no_obstacle(lab: Lab) -> None:
     assert target.finish() == 0
 
 
+def take_a_filter_that_allows_everything() -> None:
+    allow = ctypes.create_string_buffer(struct.pack("HBBI", 0x06, 0, 0, 0x7FFF0000))
+    program = struct.pack("HP", 1, ctypes.addressof(allow))
+    assert ctypes.CDLL(None).prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, program) == 0
+
+
 def test_a_timed_wait_survives_a_filter_that_forbids_resuming_it(lab: Lab) -> None:
     target = lab.workload("gated")
     target.step(f"forbid {SYS_RESTART_SYSCALL}")
@@ -279,6 +288,13 @@ def test_a_timed_wait_survives_a_filter_that_forbids_resuming_it(lab: Lab) -> No
 
     lab.run(HEAPWATCH, "doctor", "-p", target.pid).wait_for_stdout("^ok +inject ")
     lab.attach(target.pid, "--inject").stop()
+
+    # With a filter of its own, heapwatch cannot read the target's.
+    filtered = take_a_filter_that_allows_everything
+    refusal = lab.run(HEAPWATCH, "--inject", "-p", target.pid, preexec_fn=filtered)
+    assert refusal.wait() == 1 and "seccomp filter of its own" in refusal.stderr
+    scan = lab.attach(target.pid, "--leaks", preexec_fn=filtered).stop().profile["leak_scan"]
+    assert scan["state"] == "whole"
     assert target.finish() == 0
 
 
