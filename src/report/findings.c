@@ -191,9 +191,10 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 	if (process_lost_events(process))
 		return g_strdup(CAUTION "No stack is seen to grow, but events were lost." PLAIN);
 	if (unjudged)
-		return g_strdup_printf("No stack is seen to grow, but the samples of %s are too "
-				       "few to tell; watch for longer, or lower --sample-bytes.",
-				       units_count(unjudged).text);
+		return g_strdup_printf(
+			"No stack is seen to grow, but for %s stack%s the samples are too few to "
+			"tell; watch for longer, or lower --sample-bytes.",
+			units_count(unjudged).text, plural(unjudged));
 	return g_strdup(is_partial ? "None of the stacks covered here is growing."
 				   : CALM "No stack is growing." PLAIN);
 }

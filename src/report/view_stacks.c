@@ -66,7 +66,9 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 		add_metric(cells, listing, stack, METRIC_ALLOCATED);
 		break;
 	}
-	cells_add(cells, "FREED", 0, 0, "%s", amount_share(usage->frees, usage->allocs).text);
+	if (!listing->process->is_difference)
+		cells_add(cells, "FREED", 0, 0, "%s",
+			  amount_share(usage->frees, usage->allocs).text);
 	cells_add(cells, "TREND",
 		  CELL_LEFT | (sort == METRIC_GROWTH ? CELL_SORTED : CELL_ESSENTIAL), 0, "%s",
 		  amount_trend(stack->trend).text);

@@ -60,8 +60,9 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 		  amount_count(process, thread->allocs).text);
 	cells_add(cells, "ALLOCATED", by_count(listing) ? 0 : CELL_SORTED, 9, "%s",
 		  amount_bytes(process, thread->alloc_bytes).text);
-	cells_add(cells, "%", 0, 4, DIM "%s" PLAIN,
-		  amount_share(thread->alloc_bytes, process->totals.alloc_bytes).text);
+	if (!process->is_difference)
+		cells_add(cells, "%", 0, 4, DIM "%s" PLAIN,
+			  amount_share(thread->alloc_bytes, process->totals.alloc_bytes).text);
 	cells_add(cells, "FREED", 0, 9, "%s", amount_bytes(process, thread->freed_bytes).text);
 }
 

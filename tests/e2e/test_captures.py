@@ -103,6 +103,7 @@ def test_base_matches_the_stacks_of_another_run(lab: Lab, build: str) -> None:
     changed = [(functions(s)[0], s["live_bytes"]) for s in change["stacks"] if s["allocs"]]
     assert sorted(changed) == [("keep", 200_000), ("keep_more", -100_000)]
     assert change["totals"]["live_bytes"] == 100_000
+    assert "FREED" not in report(lab, "new.hw", "--base", "old.hw").stdout
 
 
 def test_base_warns_of_no_rebuild_when_a_run_merely_used_less_code(lab: Lab) -> None:

@@ -79,7 +79,7 @@ class StackTable {
         name: 'freed',
         title: 'Freed',
         align: '',
-        key: row => allocs[row] ? frees[row] / allocs[row] : -1
+        key: row => allocs[row] && !process.isDifference ? frees[row] / allocs[row] : -1
       },
       {name: 'trend', title: 'Trend', align: 'left', key: row => process.verdicts[verdicts[row]]},
     ];
@@ -161,14 +161,16 @@ class StackTable {
     const tone = {growing: 'alert', replacing: 'caution'}[verdict] ?? 'dim';
     const remark = this.view.isAtEnd && process.leakRemarks[row];
     const remarks = remark ? [element('div', '', ...styledNodes(remark))] : [];
+    // A ratio of two differences means nothing.
+    const freed = process.isDifference ?
+        '–' :
+        formatShare(this.view.column('frees')[row], this.view.column('allocs')[row]);
 
     const line = element(
         'tr', this.opened.has(row) ? 'stack opened' : 'stack',
         element('td', 'dim', profile.numberOf(row)),
         element('td', 'wide', title, element('div', 'code dim', chain), ...remarks),
-        ...this.metrics().map(metric => this.cell(row, metric)),
-        element(
-            'td', '', formatShare(this.view.column('frees')[row], this.view.column('allocs')[row])),
+        ...this.metrics().map(metric => this.cell(row, metric)), element('td', '', freed),
         element('td', `left ${tone}`, verdict === 'unknown' ? '–' : verdict));
     line.onclick = () => {
       if (!this.opened.delete(row)) this.opened.add(row);

@@ -395,7 +395,7 @@ Test(text_report, too_few_samples_give_no_all_clear)
 	process->memory.anon_trend.verdict = VERDICT_STEADY;
 	write_report();
 
-	EXPECT("the samples of 1 are too few to tell");
+	EXPECT("for 1 stack the samples are too few");
 }
 
 Test(text_report, functions_and_the_tree_add_stacks_up)
