@@ -8,9 +8,12 @@ check-kernels:
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) all workloads
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) --keep-going --output-sync $(KERNEL_CHECKS)
 
+# 6.1 has only perf links, so 6.12 leaves those to it.
+check-kernel-6.12: KINDS := -k 'not perf or perf_map'
+
 # Debian's default, voluntary preemption, would hide races between runs of a BPF program.
 $(KERNEL_CHECKS): check-kernel-%: $(BUILD)/heapwatch workloads
 	$(call say,VM,"Linux $*")
 	$(Q)VM_APPEND=preempt=full scripts/vm-run $* \
 		env CI=$(CI) HEAPWATCH_BUILD=$(abspath $(BUILD)) HEAPWATCH_TIME_SCALE=10 \
-		HEAPWATCH_ROUNDS=2 $(PYTHON) -m pytest tests/e2e -m 'vm or vm_only' $(E2E)
+		HEAPWATCH_ROUNDS=2 $(PYTHON) -m pytest tests/e2e -m 'vm or vm_only' $(KINDS) $(E2E)
