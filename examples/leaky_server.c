@@ -49,7 +49,7 @@ static void handle_request(int request)
 
 	free(user);
 	if (strcmp(session->user, "guest") == 0)
-		return; /* NOLINT(clang-analyzer-unix.Malloc): the leak */
+		return; /* the leak */
 	cache_put(request, render_page(request));
 	free(session);
 }
