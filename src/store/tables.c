@@ -23,6 +23,7 @@
 		name, COLUMN_##type, PLACE(member), most, true                                     \
 	}
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): offsetof takes no parentheses around a member */
 #define USAGE(usage)                                                                               \
 	FIGURE("allocs", usage.allocs), FIGURE("frees", usage.frees),                              \
 		FIGURE("alloc_bytes", usage.alloc_bytes),                                          \
@@ -31,6 +32,7 @@
 #define TREND(prefix, trend)                                                                       \
 	NUMBER(prefix "verdict", trend.verdict, VERDICT_SHRINKING),                                \
 		COLUMN(prefix "bytes_per_hour", RATE, trend.bytes_per_hour)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Captures hold these as numbers, so new values go at the end. */
 _Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_INJECT == 2 && STACK_BROKEN == 2 &&
@@ -223,7 +225,7 @@ const void *table_row(const struct table_spec *table, const struct process_snaps
 		rows = *(char ***)rows;
 	else if (table->container == IN_SCAN)
 		rows = process->leaks;
-	else if (table->container == IN_SCAN_STACKS)
+	else if (table->container == IN_SCAN_STACKS && process->leaks)
 		rows = process->leaks->stacks->data;
 	return (char *)rows + position * table->row_bytes;
 }

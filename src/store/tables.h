@@ -17,6 +17,7 @@ enum column_type {
 	COLUMN_HOLDER, /* char *, among the names of the leak scan; or NULL */
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): few, and in the order they are read */
 struct column {
 	const char *name;
 	enum column_type type;
@@ -36,6 +37,7 @@ enum container {
 	IN_SCAN_STACKS,
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): likewise */
 struct table_spec {
 	const char *name;
 	const char *view;
