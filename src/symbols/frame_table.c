@@ -3,7 +3,9 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <glib.h>
+#include <sys/mman.h>
 
+#include "base/page.h"
 #include "symbols/address_map.h"
 #include "symbols/byte_reader.h"
 #include "symbols/debug_section.h"
@@ -12,6 +14,7 @@
 #define MAX_CIE_BYTES 1024
 #define MAX_FDE_BYTES (1U << 20)
 
+#define READ_AHEAD_BYTES (16U << 20)
 #define FORMAT_MASK 0x0f
 
 /* A row of .eh_frame_hdr. Both fields are relative to that section's address. */
@@ -152,6 +155,14 @@ static void build_index(struct frame_table *table)
 	address_map_seal(table->index);
 }
 
+/* Lookups jump about, and while one waits for the disk the target fills the ring with copies of
+ * its stack. */
+static void read_ahead(struct bytes part)
+{
+	size_t lead = (uintptr_t)part.data % PAGE_BYTES;
+	madvise((void *)(part.data - lead), lead + MIN(part.size, READ_AHEAD_BYTES), MADV_WILLNEED);
+}
+
 static bool use_header(struct frame_table *table, const struct elf_file *elf)
 {
 	const Elf64_Phdr *segment = elf_file_segment(elf, PT_GNU_EH_FRAME);
@@ -173,6 +184,8 @@ static bool use_header(struct frame_table *table, const struct elf_file *elf)
 	table->section.bytes = elf_file_bytes_at(elf, section_address);
 	table->section_address = section_address;
 	table->rows = rows;
+	read_ahead(rows);
+	read_ahead(table->section.bytes);
 	table->header_address = segment->p_vaddr;
 	return true;
 }

@@ -26,6 +26,7 @@ def test_jq_agrees_with_valgrind(lab: Lab) -> None:
         assert measured == pytest.approx(int(expected.replace(",", "")), rel=0.001), figure
 
 
+@pytest.mark.last
 @pytest.mark.parametrize(
     "command, least_allocs",
     [

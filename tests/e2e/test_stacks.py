@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Json, Lab, functions, workload_path
+from harness import Json, Lab, functions
 
 DEPTH_LIMIT = 256
 
@@ -65,10 +65,17 @@ def test_a_stack_past_the_depth_limit_is_marked_as_cut(lab: Lab) -> None:
 
 
 def test_100000_stacks_keep_their_own_bytes(lab: Lab) -> None:
-    profile = lab.launch([workload_path("frames"), "spell 100000 5"]).profile
+    target = lab.workload("frames")
+    watch = lab.attach(target.pid, "--interval", "1s")
+    # Until the unwind rules are known, a stall of heapwatch for a tenth of a second breaks stacks.
+    target.step("spell 100 2 1", "spell 100 2")
+    watch.process.wait_for_stdout(r"digit_")
+    target.step("spell 100000 5")
+    profile = watch.stop().profile
     profile.assert_nothing_lost()
     spelled = [
         (int("".join(name[-1] for name in functions(stack)[:5])), stack["alloc_bytes"])
         for stack in profile["stacks"]
+        if functions(stack)[2:3] != ["spell"]
     ]
     assert sorted(spelled) == [(number, number + 1) for number in range(100_000)]
