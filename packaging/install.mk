@@ -31,6 +31,6 @@ install: $(BUILD)/heapwatch $(BUILD)/heapwatch.1.in
 
 deb: $(BUILD)/heapwatch
 	$(Q)rm -rf $(BUILD)/deb
-	$(Q)$(MAKE) --no-print-directory install DESTDIR=$(BUILD)/deb PREFIX=/usr SYSCONFDIR=/etc
+	$(Q)$(MAKE) --no-print-directory -o $< install DESTDIR=$(BUILD)/deb PREFIX=/usr SYSCONFDIR=/etc
 	$(call say,DEB,$(DEB))
 	$(Q)packaging/make-deb $(BUILD)/deb $(VERSION) $(DEB)
