@@ -1,5 +1,6 @@
 #include "capture/requirements.h"
 
+#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -8,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/cleanup.h"
 #include "proc/fields.h"
 
 static int check_privileges(struct error *err)
@@ -47,9 +49,21 @@ static int check_version(struct error *err)
 	return error_set(err, -ENOTSUP, "this kernel's BPF is too old; use Linux 6.1 or later");
 }
 
+/* libbpf 1.1's own test of a helper goes by the verifier's wording, which has since changed. */
 static int check_lockdown(struct error *err)
 {
-	if (libbpf_probe_bpf_helper(BPF_PROG_TYPE_KPROBE, BPF_FUNC_probe_read_kernel, NULL) == 1)
+	const struct bpf_insn read_nothing[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_X, .dst_reg = 1, .src_reg = 10 },
+		{ .code = BPF_ALU64 | BPF_ADD | BPF_K, .dst_reg = 1, .imm = -8 },
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = 2, .imm = 8 },
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K, .dst_reg = 3 },
+		{ .code = BPF_JMP | BPF_CALL, .imm = BPF_FUNC_probe_read_kernel },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	AUTO(close)
+	int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", read_nothing,
+				    G_N_ELEMENTS(read_nothing), NULL);
+	if (program >= 0)
 		return 0;
 	return error_set(err, -EPERM,
 			 "kernel lockdown (confidentiality) forbids BPF tracing; boot with "
