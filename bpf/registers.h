@@ -10,10 +10,16 @@
 	 WORD_OF(r11, 11) | WORD_OF(r12, 12) | WORD_OF(r13, 13) | WORD_OF(r14, 14) |               \
 	 WORD_OF(r15, 15))
 
-/* The verifier allows only constant offsets into the context, hence the helper. */
+#define NUMBER_OF_DI 7
+
+/* The verifier allows only constant offsets into the context, hence the helper. Most probes want
+ * the first argument, where it was passed. */
 static __always_inline __u64 read_register(const struct pt_regs *regs, __u32 number)
 {
-	__u64 value;
+	__u64 value = regs->di;
+	if (number == NUMBER_OF_DI)
+		return value;
+
 	bpf_probe_read_kernel(&value, sizeof(value),
 			      (const __u64 *)regs + (REGISTER_WORDS >> 4 * number % 64 & 15));
 	return value;
