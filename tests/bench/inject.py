@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
 from itertools import product
 
 from calls import ALLOCATORS, LOOP_MS
@@ -125,7 +124,12 @@ def inject_programs(rounds: int) -> None:
 
     def cells(program: str, allocator: str) -> list[object]:
         base = seconds[program, allocator, ALONE]
-        added = partial(paired, base=base, compare=lambda a, b: 100 * (a / b - 1))
+
+        def added(samples: Samples) -> str:
+            """A neighbour on the host only ever slows a round, so the fastest say most."""
+            each = paired(samples, base, lambda a, b: 100 * (a / b - 1))
+            return f"{each}; fastest {100 * (min(samples) / min(base) - 1):.1f}"
+
         taken = (seconds.get((program, allocator, way)) for way in (INJECT, OWN, HEAPTRACK))
         return [f"{program} on {allocator}", base, *(added(s) if s else "" for s in taken)]
 
