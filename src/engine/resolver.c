@@ -3,7 +3,8 @@
 #include "base/thread.h"
 #include "engine/address_space.h"
 
-#define MAX_QUEUED_BYTES (64 << 20)
+/* A compiler meets new code for seconds on end, and a copy that is turned away breaks a stack. */
+#define MAX_QUEUED_BYTES (512 << 20)
 
 enum work_kind {
 	WORK_RECORD,
