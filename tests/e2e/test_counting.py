@@ -74,6 +74,6 @@ def test_an_allocator_without_pvalloc(lab: Lab) -> None:
 
 
 def test_the_caches_of_exiting_threads_are_not_unknown_frees(lab: Lab) -> None:
-    profile = lab.launch([workload_path("requests"), "handle 10 0", "burst 30"]).profile
+    profile = lab.launch([workload_path("requests"), "handle 10 0"]).profile
     assert profile.usage("handle_request")["frees"] == 10
     assert profile["quality"]["unknown_frees"] == 0

@@ -112,3 +112,9 @@ def test_the_timeline_follows_the_heap(lab: Lab) -> None:
     assert times == sorted(times) and times[-1] <= profile["duration_ns"]
     assert (max(levels), levels[-1]) == (5550, 100)
     assert any(point["rss_bytes"] for point in profile["timeline"])
+
+
+def test_the_caches_of_detached_threads_are_not_unknown_frees(lab: Lab) -> None:
+    profile = lab.launch([workload_path("requests"), "burst 30"]).profile
+    assert profile.usage("handle_detached")["frees"] == 30
+    assert profile["quality"]["unknown_frees"] == 0
