@@ -20,13 +20,18 @@ int on_fork(const __u64 *args)
 {
 	struct task_struct *parent = (struct task_struct *)args[0];
 	struct task_struct *child = (struct task_struct *)args[1];
-	if (child->pid != child->tgid)
-		return 0;
-
 	__u32 pid = pid_of(parent);
 	const struct hw_member *member = bpf_map_lookup_elem(&family, &pid);
 	if (!member)
 		return 0;
+
+	/* If a probe is preempted while it makes a thread's scratch space, Linux 6.12 makes none
+	 * for other threads on that CPU, and their calls are dropped. Nothing preempts this. */
+	if (child->pid != child->tgid) {
+		if (early_scratch)
+			bpf_task_storage_get(&threads, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
+		return 0;
+	}
 
 	struct hw_member descendant = { .slot = member->slot, .follow = member->follow };
 	struct caller caller = { .slot = member->slot, .tid = tid_of(parent) };

@@ -11,6 +11,7 @@
 
 const volatile __u64 ring_bytes; /* of each */
 const volatile __u32 ring_count;
+const volatile bool early_scratch; /* see on_fork */
 const volatile __u64 min_size_bytes;
 const volatile __u64 max_size_bytes;
 const volatile __u64 sample_bytes; /* 0 tracks every block */
