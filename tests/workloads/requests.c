@@ -40,6 +40,15 @@ FRAME static void *handle_request(void *unused)
 	return unused;
 }
 
+/* A join returns before the kernel has finished with the thread. */
+static void wait_until_alone(void)
+{
+	struct stat tasks;
+
+	while (stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 3)
+		usleep(1000);
+}
+
 static void peak(const long *args)
 {
 	(void)args;
@@ -53,6 +62,7 @@ static void handle(const long *args)
 		in_thread(handle_request);
 		usleep(args[1]);
 	}
+	wait_until_alone();
 }
 
 static pthread_barrier_t all_started;
@@ -68,15 +78,12 @@ FRAME static void *handle_detached(void *unused)
 /* burst COUNT: more detached threads end than glibc keeps stacks for. */
 static void burst(const long *args)
 {
-	struct stat tasks;
-
 	pthread_barrier_init(&all_started, NULL, args[0]);
 	for (long i = 0; i < args[0]; i++) {
 		pthread_t thread;
 		REQUIRE(pthread_create(&thread, NULL, handle_detached, NULL) == 0);
 	}
-	while (stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 3)
-		usleep(1000);
+	wait_until_alone();
 }
 
 int main(int argc, char **argv)
