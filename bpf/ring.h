@@ -29,7 +29,7 @@ volatile __u32 drain_sleep; /* enum hw_sleep */
  * a leak, so as the ring fills it refuses the less important first. The rest is for the life of
  * the process and its code. */
 enum share {
-	SHARE_STACK_PAGES = 8,
+	SHARE_STACK_COPIES = 8,
 	SHARE_ALLOCS = 12,
 	SHARE_FREES = 15,
 };

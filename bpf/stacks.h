@@ -1,11 +1,6 @@
 /* stacks.h: walks the current thread's stack, and tells user space of each new one. */
 #pragma once
-#include "ring.h"
-
-/* Enough for the deepest stacks seen in compilers. A longer one is learnt over several calls. */
-#define MAX_COPIED_PAGES 128
-/* A stack of the usual 8 MiB. Large frames are mostly untouched pages, which are not copied. */
-#define MAX_SPANNED_PAGES 2048
+#include "copies.h"
 
 #define SENT_BUCKET_BITS 17
 #define SENT_WAYS 4
@@ -30,10 +25,9 @@ struct {
 	__type(value, struct sent_bucket);
 } sent_stacks SEC(".maps");
 
+/* What bpf_loop passes on must be on the stack. */
 struct walker {
 	struct thread *thread;
-	const struct caller *caller;
-	__u64 first_page;
 };
 
 /* A read costs much the same whatever its size, so the stack is read in windows. One ends with
@@ -73,7 +67,7 @@ static long walk_frame(__u32 depth, struct walker *walker)
 
 	stack->frames[depth % HW_MAX_FRAMES] = pc;
 	stack->depth = depth + 1;
-	stack->id = (stack->id ^ stack->id >> 32 ^ pc) * HW_GOLDEN;
+	stack->id = hw_chain(stack->id, pc);
 
 	enum hw_walk state = hw_unwind_step(&stack->regs, rule, read_stack, thread);
 	if (state == HW_WALK_ON)
@@ -103,59 +97,6 @@ static __noinline void walk_stack(const struct caller *caller, struct thread *th
 		stack->id = hw_mix(stack->id + stack->state) & ~HW_ONE_OFF;
 }
 
-static long send_page(__u32 index, struct walker *walker)
-{
-	__u64 address = walker->first_page + (__u64)index * HW_PAGE_BYTES;
-	__u8 byte;
-
-	/* Even a discarded record takes room in the ring, so a hole is found out first. */
-	if (bpf_probe_read_user(&byte, 1, (const void *)address))
-		return 0;
-	if (walker->thread->pages_sent++ >= MAX_COPIED_PAGES || !has_room(SHARE_STACK_PAGES))
-		return 1;
-	struct hw_page_record *page = bpf_ringbuf_reserve(own_ring(), sizeof(*page), 0);
-	if (!page)
-		return 1;
-
-	page->header = header_for(walker->caller, HW_STACK_PAGE, 0);
-	page->stack_id = walker->thread->stack.id;
-	page->address = address;
-	if (bpf_probe_read_user(page->words, sizeof(page->words), (const void *)address))
-		bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
-	else
-		bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
-	return 0;
-}
-
-static __always_inline void send_pages(struct walker *walker, __u64 bottom, __u64 top)
-{
-	walker->first_page = bottom & -HW_PAGE_BYTES;
-	__u64 last = (top - walker->first_page) / HW_PAGE_BYTES;
-
-	/* With no top in reach, this is a stack that the program made itself. */
-	bpf_loop(last < MAX_SPANNED_PAGES ? last + 1 : MAX_COPIED_PAGES, send_page, walker, 0);
-}
-
-/* The main thread's stack ends at start_stack, and another's at its thread control block. */
-static __always_inline void send_rest_of_stack(const struct caller *caller, struct thread *thread)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct walker walker = { .thread = thread, .caller = caller };
-	__u64 sp = thread->stack.regs.sp;
-	__u64 main_top = task->mm->start_stack;
-	__u64 thread_top = task->thread.fsbase;
-	__u64 top = main_top - sp < thread_top - sp ? main_top : thread_top;
-
-	thread->pages_sent = 0;
-	/* On a signal stack, it is not yet known how deep the interrupted one was. */
-	if (sp - task->sas_ss_sp < task->sas_ss_size) {
-		send_pages(&walker, sp, task->sas_ss_sp + task->sas_ss_size - 1);
-		top = task->pid == task->tgid ? main_top : thread_top;
-		sp = top - MAX_COPIED_PAGES / 2 * HW_PAGE_BYTES;
-	}
-	send_pages(&walker, sp, top);
-}
-
 static __always_inline bool send_frames(struct thread *thread, enum hw_sleep wake)
 {
 	__u64 depth = thread->stack.depth;
@@ -172,8 +113,8 @@ static __noinline void send_stack(const struct caller *caller, struct thread *th
 	__u64 id = thread->stack.id;
 
 	if (id & HW_ONE_OFF) {
-		send_rest_of_stack(caller, thread);
-		/* Until user space has added the rule, every call from here sends a copy. */
+		send_copy(caller, thread);
+		/* The sooner user space adds the rule, the fewer copies follow. */
 		send_frames(thread, HW_NAPPING);
 		return;
 	}

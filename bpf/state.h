@@ -31,6 +31,16 @@ struct call {
 	bool released; /* a resize whose old block the model was told about */
 };
 
+/* A copy of the stack being sent. On BPF's stack, 6.12's verifier would follow each value. */
+struct copy {
+	__u64 base_id;	/* of the last copy, which this one may refer to */
+	__u64 whole_ns; /* when one last referred to none */
+	__u64 next;
+	__u64 top;
+	__u64 bytes;
+	struct hw_unchanged_record unchanged;
+};
+
 /* Uprobe programs can be preempted, so scratch space is the thread's and not the CPU's. */
 struct thread {
 	struct call call;
@@ -45,11 +55,14 @@ struct thread {
 	__u64 syscall_began_ns;
 	__u64 code_pages_before;
 
-	__u64 pages_sent; /* on the stack, 6.12's verifier would follow each of its values */
+	struct copy copy;
 	__u64 space;
 	__u64 window_start;
 	__u64 window_bytes;
-	__u64 window[WINDOW_BYTES / 8];
+	union {
+		__u64 window[WINDOW_BYTES / 8];
+		struct hw_chunk_record chunk;
+	};
 	union {
 		struct hw_stack_record stack;
 		struct hw_code_record code;

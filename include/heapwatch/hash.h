@@ -13,3 +13,9 @@ HW_INLINE __u64 hw_mix(__u64 x)
 	x = (x ^ x >> 29) * HW_GOLDEN;
 	return x ^ x >> 32;
 }
+
+/* Adds a word to the hash of a sequence, which hw_mix finishes. */
+HW_INLINE __u64 hw_chain(__u64 hash, __u64 word)
+{
+	return (hash ^ hash >> 32 ^ word) * HW_GOLDEN;
+}

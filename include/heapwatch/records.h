@@ -4,26 +4,31 @@
 
 #define HW_MAX_FRAMES 256
 #define HW_PAGE_BYTES 4096
+#define HW_CHUNK_BYTES 512
 #define HW_MAX_PATH 1024
 #define HW_MAX_RINGS 8
 
 /* Such an id names one unfinished stack, and is never used again. */
 #define HW_ONE_OFF (1ULL << 63)
 
+/* A thread's copy of its stack refers to earlier ones for no longer than this. */
+#define HW_WHOLE_COPY_NS 100000000ULL
+
 enum hw_record_kind {
-	HW_ALLOC,	  /* hw_block_record */
-	HW_RESIZED,	  /* hw_block_record */
-	HW_FREE,	  /* hw_address_record */
-	HW_RELEASE,	  /* hw_address_record */
-	HW_RESIZED_AWAY,  /* hw_address_record */
-	HW_RESIZE_FAILED, /* hw_address_record */
-	HW_MAP,		  /* hw_block_record */
-	HW_UNMAP,	  /* hw_unmap_record */
-	HW_REMAP,	  /* hw_remap_record */
-	HW_STACK_PAGE,	  /* hw_page_record; before the unfinished stack that it belongs to */
-	HW_STACK,	  /* hw_stack_record; after the first record that uses its id */
-	HW_CODE,	  /* hw_code_record */
-	HW_FORK,	  /* hw_task_record, as are the rest */
+	HW_ALLOC,	    /* hw_block_record */
+	HW_RESIZED,	    /* hw_block_record */
+	HW_FREE,	    /* hw_address_record */
+	HW_RELEASE,	    /* hw_address_record */
+	HW_RESIZED_AWAY,    /* hw_address_record */
+	HW_RESIZE_FAILED,   /* hw_address_record */
+	HW_MAP,		    /* hw_block_record */
+	HW_UNMAP,	    /* hw_unmap_record */
+	HW_REMAP,	    /* hw_remap_record */
+	HW_STACK_CHUNK,	    /* hw_chunk_record; before the unfinished stack that it belongs to */
+	HW_STACK_UNCHANGED, /* hw_unchanged_record; in place of such chunks */
+	HW_STACK,	    /* hw_stack_record; after the first record that uses its id */
+	HW_CODE,	    /* hw_code_record */
+	HW_FORK,	    /* hw_task_record, as are the rest */
 	HW_EXEC,
 	HW_THREAD_EXIT,
 	HW_EXIT,
@@ -64,11 +69,21 @@ struct hw_remap_record {
 	__u64 old_time_ns;
 };
 
-struct hw_page_record {
+struct hw_chunk_record {
 	struct hw_header header;
 	__u64 stack_id;
 	__u64 address;
-	__u64 words[HW_PAGE_BYTES / 8];
+	__u64 hash;
+	__u64 words[HW_CHUNK_BYTES / 8];
+};
+
+/* Adjacent chunks that are as they were in the thread's last copy. */
+struct hw_unchanged_record {
+	struct hw_header header;
+	__u64 stack_id;
+	__u64 end;
+	__u64 chunks;
+	__u64 hash_sum;
 };
 
 /* Only `depth` frames are sent. */

@@ -7,11 +7,14 @@
 #include "store/event_log.h"
 #include "symbols/cfi.h"
 #include "symbols/elf_file.h"
+#include "unwind/copies.h"
 #include "unwind/finish.h"
 #include "unwind/rule_cache.h"
 
 /* A JIT's addresses are never in a file, so looking for one is rationed. */
 #define RESCAN_INTERVAL_NS (2 * NS_PER_S)
+/* Far longer than HW_WHOLE_COPY_NS, since the drain may be behind the polls. */
+#define COPY_LIFE_POLLS 20
 
 struct address_space {
 	struct engine *engine;
@@ -19,7 +22,7 @@ struct address_space {
 	volatile struct hw_target *shared;
 	struct code_map *code;
 	struct module *jit; /* made on first use */
-	GHashTable *copies; /* tid -> the pages so far of its unfinished stack */
+	struct stack_copies *copies;
 	uint64_t scanned_ns;
 	uint64_t rule_space; /* of the stack being finished */
 };
@@ -31,14 +34,14 @@ struct address_space *address_space_new(struct engine *engine, struct image *ima
 	space->image = image;
 	space->shared = &engine->capture->targets[image->slot];
 	space->code = code_map_new();
-	space->copies = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+	space->copies = stack_copies_new();
 	return space;
 }
 
 void address_space_free(struct address_space *space)
 {
 	code_map_free(space->code);
-	g_hash_table_unref(space->copies);
+	stack_copies_free(space->copies);
 	g_free(space);
 }
 
@@ -99,10 +102,16 @@ void address_space_rescan(struct address_space *space)
 		address_space_add_code(space, ranges);
 }
 
-void address_space_poll(struct address_space *space)
+static void refresh_jit(struct address_space *space)
 {
 	if (space->jit && perf_map_refresh(space->jit->jit))
 		raise_generation(space);
+}
+
+void address_space_poll(struct address_space *space)
+{
+	refresh_jit(space);
+	stack_copies_age(space->copies, COPY_LIFE_POLLS);
 }
 
 /* Code can also arrive by mprotect, or while the ring is full. */
@@ -143,7 +152,7 @@ static struct frame jit_frame(struct address_space *space, uint64_t pc, bool *re
 	if (!space->jit)
 		space->jit = modules_add_jit(space->engine->modules, space->image->process);
 	if (!*refreshed)
-		address_space_poll(space);
+		refresh_jit(space);
 	*refreshed = true;
 
 	uint32_t name = perf_map_find(space->jit->jit, pc);
@@ -195,17 +204,6 @@ static void post_stack(struct address_space *space, const struct hw_stack_record
 				       .stack = stack });
 }
 
-/* Pages left from a stack whose last record was lost are dropped here. */
-static GPtrArray *pages_of(struct address_space *space, uint32_t tid, uint64_t stack_id)
-{
-	GPtrArray *pages = g_hash_table_lookup(space->copies, GUINT_TO_POINTER(tid));
-	if (!pages || ((const struct hw_page_record *)pages->pdata[0])->stack_id != stack_id) {
-		pages = g_ptr_array_new_with_free_func(g_free);
-		g_hash_table_insert(space->copies, GUINT_TO_POINTER(tid), pages);
-	}
-	return pages;
-}
-
 static void take_stack(struct address_space *space, const struct hw_stack_record *record)
 {
 	if (record->state != HW_WALK_UNFINISHED) {
@@ -217,20 +215,20 @@ static void take_stack(struct address_space *space, const struct hw_stack_record
 	memcpy(&whole, record,
 	       offsetof(struct hw_stack_record, frames) + record->depth * sizeof(*record->frames));
 	space->rule_space = hw_space(space->image->salt, record->generation);
-	unwind_finish(&whole, pages_of(space, record->header.tid, record->id), learn_rule, space);
-	g_hash_table_remove(space->copies, GUINT_TO_POINTER(record->header.tid));
+	unwind_finish(&whole, stack_copies_of(space->copies, record), learn_rule, space);
 	post_stack(space, &whole);
 }
 
 void address_space_take(struct address_space *space, struct hw_header *record)
 {
-	if (record->kind == HW_STACK_PAGE) {
-		const struct hw_page_record *page = (const void *)record;
-		g_ptr_array_add(pages_of(space, record->tid, page->stack_id), record);
+	if (record->kind == HW_STACK_CHUNK) {
+		stack_copies_add(space->copies, (void *)record);
 		return;
 	}
 
-	if (record->kind == HW_STACK) {
+	if (record->kind == HW_STACK_UNCHANGED) {
+		stack_copies_keep(space->copies, (const void *)record);
+	} else if (record->kind == HW_STACK) {
 		take_stack(space, (const void *)record);
 	} else if (record->kind == HW_CODE) {
 		struct code_range range = modules_mapped(

@@ -175,7 +175,8 @@ void dispatch_record(void *context, const struct hw_header *record, size_t bytes
 		if (((const struct hw_unmap_record *)record)->had_code)
 			resolver_take(engine->resolver, image, record, bytes);
 		break;
-	case HW_STACK_PAGE:
+	case HW_STACK_CHUNK:
+	case HW_STACK_UNCHANGED:
 	case HW_STACK:
 	case HW_CODE:
 		resolver_take(engine->resolver, image, record, bytes);

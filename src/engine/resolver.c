@@ -106,7 +106,7 @@ void resolver_stop(struct resolver *resolver)
 void resolver_take(struct resolver *resolver, struct image *image, const struct hw_header *record,
 		   size_t bytes)
 {
-	if (record->kind == HW_STACK_PAGE &&
+	if (record->kind == HW_STACK_CHUNK &&
 	    __atomic_load_n(&resolver->queued_bytes, __ATOMIC_RELAXED) > resolver->max_queued_bytes)
 		return;
 	__atomic_fetch_add(&resolver->queued_bytes, bytes, __ATOMIC_RELAXED);

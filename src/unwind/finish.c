@@ -1,29 +1,29 @@
 #include "unwind/finish.h"
 
 struct stack_copy {
-	const GPtrArray *pages;
+	const GPtrArray *chunks;
 	guint last_used;
 };
 
 static __u64 read_copy(void *stack, __u64 address)
 {
 	struct stack_copy *copy = stack;
-	guint count = copy->pages->len;
+	guint count = copy->chunks->len;
 
 	/* Reads go upwards, so the search nearly always ends at once. */
 	for (guint tried = 0; tried < count; tried++) {
-		const struct hw_page_record *page = copy->pages->pdata[copy->last_used];
-		if (address - page->address < HW_PAGE_BYTES)
-			return page->words[(address - page->address) / 8];
+		const struct hw_chunk_record *chunk = copy->chunks->pdata[copy->last_used];
+		if (address - chunk->address < HW_CHUNK_BYTES)
+			return chunk->words[(address - chunk->address) / 8];
 		copy->last_used = (copy->last_used + 1) % count;
 	}
 	return 0;
 }
 
-void unwind_finish(struct hw_stack_record *stack, const GPtrArray *pages, rule_source_fn *rule_for,
+void unwind_finish(struct hw_stack_record *stack, const GPtrArray *chunks, rule_source_fn *rule_for,
 		   void *context)
 {
-	struct stack_copy copy = { .pages = pages };
+	struct stack_copy copy = { .chunks = chunks };
 	enum hw_walk state = HW_WALK_ON;
 
 	while (state == HW_WALK_ON && stack->depth < HW_MAX_FRAMES) {

@@ -6,7 +6,7 @@
 
 typedef struct hw_rule rule_source_fn(void *context, __u64 pc);
 
-/* Appends to the stack's frames and settles its state. `pages` holds struct hw_page_record
+/* Appends to the stack's frames and settles its state. `chunks` holds struct hw_chunk_record
  * pointers in address order, perhaps with holes. */
-void unwind_finish(struct hw_stack_record *stack, const GPtrArray *pages, rule_source_fn *rule_for,
+void unwind_finish(struct hw_stack_record *stack, const GPtrArray *chunks, rule_source_fn *rule_for,
 		   void *context);

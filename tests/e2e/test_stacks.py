@@ -29,6 +29,14 @@ def own_functions(stack: Json) -> list[str]:
     return [name for name in names if name not in ("run_command", "serve")]
 
 
+def spelled(stacks: list[Json], places: int) -> list[tuple[int, int]]:
+    """The numbers that the stacks' innermost frames spell, in order, each with its bytes."""
+    return sorted(
+        (int("".join(name[-1] for name in functions(stack)[:places])), stack["alloc_bytes"])
+        for stack in stacks
+    )
+
+
 @pytest.mark.vm
 @pytest.mark.parametrize(
     "commands, callers",
@@ -64,6 +72,20 @@ def test_a_stack_past_the_depth_limit_is_marked_as_cut(lab: Lab) -> None:
     assert not stack["complete"]
 
 
+@pytest.mark.vm
+def test_new_stacks_stay_whole_while_heapwatch_stalls(lab: Lab) -> None:
+    target = lab.workload("frames")
+    watch = lab.attach(target.pid, "--ring-size", "16M")
+    watch.process.pause()
+    # No rule is known, so each is copied. Whole copies would come to twice the ring.
+    target.step("spell_below 500 3")
+    watch.process.resume()
+    profile = watch.stop().profile
+    profile.assert_nothing_lost()
+    assert profile["quality"]["incomplete_stacks"] == 0
+    assert spelled(profile["stacks"], 3) == [(number, number + 1) for number in range(500)]
+
+
 def test_100000_stacks_keep_their_own_bytes(lab: Lab) -> None:
     target = lab.workload("frames")
     watch = lab.attach(target.pid, "--interval", "1s")
@@ -73,9 +95,5 @@ def test_100000_stacks_keep_their_own_bytes(lab: Lab) -> None:
     target.step("spell 100000 5")
     profile = watch.stop().profile
     profile.assert_nothing_lost()
-    spelled = [
-        (int("".join(name[-1] for name in functions(stack)[:5])), stack["alloc_bytes"])
-        for stack in profile["stacks"]
-        if functions(stack)[2:3] != ["spell"]
-    ]
-    assert sorted(spelled) == [(number, number + 1) for number in range(100_000)]
+    stacks = [stack for stack in profile["stacks"] if functions(stack)[2:3] != ["spell"]]
+    assert spelled(stacks, 5) == [(number, number + 1) for number in range(100_000)]

@@ -143,6 +143,15 @@ static void spell(const long *args)
 		digits[number % 10](number, number, (int)args[1]);
 }
 
+/* spell_below COUNT PLACES: under a large frame that is in use. */
+FRAME static void spell_below(const long *args)
+{
+	char buffer[1 << 16] = { 0 };
+
+	keep_on_stack(buffer);
+	spell(args);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
@@ -155,6 +164,7 @@ int main(int argc, char **argv)
 		{ "huge", huge },
 		{ "in_thread", in_thread },
 		{ "spell", spell },
+		{ "spell_below", spell_below },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

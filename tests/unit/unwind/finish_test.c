@@ -37,14 +37,22 @@ static struct hw_rule rule_for(void *context G_GNUC_UNUSED, __u64 pc)
 	}
 }
 
-static struct hw_stack_record walk(struct hw_page_record *page, struct hw_regs regs)
+struct page {
+	__u64 words[HW_PAGE_BYTES / 8];
+};
+
+static struct hw_stack_record walk(const struct page *page, struct hw_regs regs)
 {
-	g_autoptr(GPtrArray) pages = g_ptr_array_new();
+	g_autoptr(GPtrArray) chunks = g_ptr_array_new_with_free_func(g_free);
 	struct hw_stack_record stack = { .regs = regs };
 
-	page->address = PAGE;
-	g_ptr_array_add(pages, page);
-	unwind_finish(&stack, pages, rule_for, NULL);
+	for (size_t offset = 0; offset < HW_PAGE_BYTES; offset += HW_CHUNK_BYTES) {
+		struct hw_chunk_record *chunk = g_new0(struct hw_chunk_record, 1);
+		chunk->address = PAGE + offset;
+		memcpy(chunk->words, &page->words[offset / 8], HW_CHUNK_BYTES);
+		g_ptr_array_add(chunks, chunk);
+	}
+	unwind_finish(&stack, chunks, rule_for, NULL);
 	return stack;
 }
 
@@ -52,18 +60,18 @@ static struct hw_stack_record walk(struct hw_page_record *page, struct hw_regs r
 
 Test(finish, every_kind_of_rule_leads_to_the_caller)
 {
-	struct hw_page_record page = { .words = {
-					       [2] = AT(10),
-					       [3] = HAS_FRAME + 5,
-					       [10] = AT(20),
-					       [11] = REALIGNS + 5,
-					       [19] = AT(30),
-					       [20] = AT(34),
-					       [29] = NO_CFI + 5,
-					       [35] = RESTORER + 1,
-					       [36 + HW_SIGNAL_SP / 8] = AT(100),
-					       [36 + HW_SIGNAL_PC / 8] = START,
-				       } };
+	struct page page = { .words = {
+				     [2] = AT(10),
+				     [3] = HAS_FRAME + 5,
+				     [10] = AT(20),
+				     [11] = REALIGNS + 5,
+				     [19] = AT(30),
+				     [20] = AT(34),
+				     [29] = NO_CFI + 5,
+				     [35] = RESTORER + 1,
+				     [36 + HW_SIGNAL_SP / 8] = AT(100),
+				     [36 + HW_SIGNAL_PC / 8] = START,
+			     } };
 	struct hw_stack_record stack = walk(&page, (struct hw_regs){ PUSHES, AT(0), 0 });
 
 	/* An interrupted instruction is no return address, so nothing is taken off it. */
@@ -77,7 +85,7 @@ Test(finish, every_kind_of_rule_leads_to_the_caller)
 
 Test(finish, a_bp_that_is_no_frame_pointer_breaks_the_stack)
 {
-	struct hw_page_record page = { .words = { [1] = START + 1 } };
+	struct page page = { .words = { [1] = START + 1 } };
 	struct hw_stack_record stack = walk(&page, (struct hw_regs){ NO_CFI, AT(4), AT(0) });
 
 	cr_expect_eq(stack.state, HW_WALK_BROKEN);
@@ -86,7 +94,7 @@ Test(finish, a_bp_that_is_no_frame_pointer_breaks_the_stack)
 
 Test(finish, running_off_the_copy_is_broken_and_past_the_limit_is_cut)
 {
-	struct hw_page_record page = { 0 };
+	struct page page = { 0 };
 	for (size_t i = 0; i < G_N_ELEMENTS(page.words); i++)
 		page.words[i] = RECURSES + 1;
 

@@ -1,0 +1,133 @@
+/* copies.h: sends the part of a stack that BPF had no rules to walk.
+ * Until user space adds the rules, every call from there sends a copy, and whole ones would fill
+ * the ring in milliseconds. But outer frames seldom change, so only chunks that did are sent. */
+#pragma once
+#include "ring.h"
+
+/* Enough for the deepest stacks seen in compilers. A longer one is learnt over several calls. */
+#define MAX_COPIED_BYTES (512 << 10)
+/* The usual size of a stack. Large frames are mostly untouched pages, which are not copied. */
+#define MAX_SPANNED_BYTES (8 << 20)
+
+#define SENT_CHUNKS (1 << 14)
+
+/* A chunk's hash, xor the id of the last copy that it was part of. Threads that share a slot
+ * only send more. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, SENT_CHUNKS);
+	__type(key, __u32);
+	__type(value, __u64);
+} sent_chunks SEC(".maps");
+
+struct copier {
+	struct thread *thread;
+	const struct caller *caller;
+};
+
+/* Global, so that its loop is verified once. */
+__noinline __u64 hash_chunk(const struct hw_chunk_record *chunk, __u64 space)
+{
+	if (!chunk)
+		return 0;
+
+	__u64 hash = space ^ chunk->address;
+	for (int i = 0; i < HW_CHUNK_BYTES / 8; i++)
+		hash = hw_chain(hash, chunk->words[i]);
+	return hw_mix(hash);
+}
+
+static __always_inline bool send_part(struct copy *copy, void *record, __u64 bytes)
+{
+	if (has_room(SHARE_STACK_COPIES) &&
+	    bpf_ringbuf_output(own_ring(), record, bytes, BPF_RB_NO_WAKEUP) == 0)
+		return true;
+	copy->whole_ns = 0;
+	return false;
+}
+
+static __always_inline bool send_unchanged(struct copy *copy)
+{
+	bool sent = !copy->unchanged.chunks ||
+		    send_part(copy, &copy->unchanged, sizeof(copy->unchanged));
+	copy->unchanged.chunks = 0;
+	copy->unchanged.hash_sum = 0;
+	return sent;
+}
+
+static long copy_chunk(__u32 step __attribute__((unused)), struct copier *copier)
+{
+	struct thread *thread = copier->thread;
+	struct copy *copy = &thread->copy;
+	struct hw_chunk_record *chunk = &thread->chunk;
+
+	chunk->address = copy->next;
+	if (chunk->address > copy->top || copy->bytes >= MAX_COPIED_BYTES)
+		return 1;
+	if (bpf_probe_read_user(chunk->words, HW_CHUNK_BYTES, (const void *)chunk->address)) {
+		copy->next = (chunk->address | (HW_PAGE_BYTES - 1)) + 1;
+		return !send_unchanged(copy);
+	}
+	copy->next += HW_CHUNK_BYTES;
+	copy->bytes += HW_CHUNK_BYTES;
+	chunk->hash = hash_chunk(chunk, thread->space);
+
+	__u32 slot = (chunk->address / HW_CHUNK_BYTES + hw_mix(copier->caller->tid)) % SENT_CHUNKS;
+	__u64 *sent = bpf_map_lookup_elem(&sent_chunks, &slot);
+	if (!sent)
+		return 1;
+	bool changed = *sent != (chunk->hash ^ copy->base_id);
+	*sent = chunk->hash ^ chunk->stack_id;
+	if (changed)
+		return !send_unchanged(copy) || !send_part(copy, chunk, sizeof(*chunk));
+
+	copy->unchanged.end = copy->next;
+	copy->unchanged.chunks++;
+	copy->unchanged.hash_sum += chunk->hash;
+	return 0;
+}
+
+static __always_inline void copy_span(struct copier *copier, __u64 bottom, __u64 top)
+{
+	struct copy *copy = &copier->thread->copy;
+
+	copy->next = bottom & -HW_CHUNK_BYTES;
+	/* With no top in reach, this is a stack that the program made itself. */
+	copy->top = top - bottom < MAX_SPANNED_BYTES ? top : bottom + MAX_COPIED_BYTES;
+	bpf_loop(MAX_SPANNED_BYTES / HW_CHUNK_BYTES, copy_chunk, copier, 0);
+	send_unchanged(copy);
+}
+
+/* Copies upwards from where thread->stack stopped, and overwrites the window.
+ * The main thread's stack ends at start_stack, and another's at its thread control block. */
+static __always_inline void send_copy(const struct caller *caller, struct thread *thread)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct copier copier = { thread, caller };
+	struct copy *copy = &thread->copy;
+	__u64 now = thread->stack.header.time_ns;
+	__u64 sp = thread->stack.regs.sp;
+	__u64 main_top = task->mm->start_stack;
+	__u64 thread_top = task->thread.fsbase;
+	__u64 top = main_top - sp < thread_top - sp ? main_top : thread_top;
+
+	if (now - copy->whole_ns > HW_WHOLE_COPY_NS) {
+		copy->whole_ns = now;
+		copy->base_id = 0;
+	}
+	copy->bytes = 0;
+	copy->unchanged.header = header_for(caller, HW_STACK_UNCHANGED, now);
+	copy->unchanged.stack_id = thread->stack.id;
+	thread->window_bytes = 0;
+	thread->chunk.header = header_for(caller, HW_STACK_CHUNK, now);
+	thread->chunk.stack_id = thread->stack.id;
+
+	/* On a signal stack, it is not yet known how deep the interrupted one was. */
+	if (sp - task->sas_ss_sp < task->sas_ss_size) {
+		copy_span(&copier, sp, task->sas_ss_sp + task->sas_ss_size - 1);
+		top = task->pid == task->tgid ? main_top : thread_top;
+		sp = top - MAX_COPIED_BYTES / 2;
+	}
+	copy_span(&copier, sp, top);
+	copy->base_id = thread->stack.id;
+}
