@@ -24,7 +24,7 @@ class Guest:
         own, its = socket.socketpair()
         lab.spawn(
             *"qemu-system-x86_64 -nodefaults -display none -nic none -no-reboot".split(),
-            *"-accel tcg,thread=multi -cpu Nehalem -smp 2 -m 1G".split(),
+            *"-accel tcg,thread=single -cpu Nehalem -smp 2 -m 1G".split(),
             *("-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe"),
             *("-device", "nvme,drive=disk,serial=root"),
             *("-serial", f"file:{self.console}"),
