@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "base/file.h"
+
 #define UTF8_MARK "\xef\xbb\xbf"
 #define KIND "leak"
 
@@ -76,18 +78,18 @@ int suppressions_parse(const char *text, size_t length, struct error *err, GPtrA
 
 int suppressions_load(const char *path, struct error *err, GPtrArray *patterns)
 {
-	AUTO(fclose) FILE *file = fopen(path, "re");
-	g_autofree char *text = g_malloc(SUPPRESSIONS_MAX_BYTES + 1);
-	size_t length = file ? fread(text, 1, SUPPRESSIONS_MAX_BYTES + 1, file) : 0;
-	if (!file || ferror(file))
-		return error_set(err, -errno, "cannot read %s: %s; check the path", path,
-				 g_strerror(errno));
-	if (length > SUPPRESSIONS_MAX_BYTES)
-		return error_set(err, -EFBIG, "%s is over 1 MiB; check that it is the right file",
+	g_autofree char *text = NULL;
+	size_t length = 0;
+	int rc = file_read(path, SUPPRESSIONS_MAX_BYTES, &text, &length);
+	if (rc == -EFBIG)
+		return error_set(err, rc, "%s is over 1 MiB; check that it is the right file",
 				 path);
+	if (rc < 0)
+		return error_set(err, rc, "cannot read %s: %s; check the path", path,
+				 g_strerror(-rc));
 
 	struct error cause;
-	int rc = suppressions_parse(text, length, &cause, patterns);
+	rc = suppressions_parse(text, length, &cause, patterns);
 	return rc < 0 ? error_set(err, rc, "%s: %s", path, cause.text) : 0;
 }
 

@@ -4,6 +4,7 @@
 #include <ini.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "service/config_keys.h"
 #include "service/value_text.h"
 
@@ -238,17 +239,16 @@ int config_parse(const char *path, const char *text, size_t length, struct error
 
 int config_load(const char *path, struct error *err, struct config **out)
 {
-	AUTO(fclose) FILE *file = fopen(path, "re");
-	g_autofree char *text = g_malloc(MAX_FILE_BYTES + 1);
-	size_t length = file ? fread(text, 1, MAX_FILE_BYTES + 1, file) : 0;
+	g_autofree char *text = NULL;
+	size_t length = 0;
+	int rc = file_read(path, MAX_FILE_BYTES, &text, &length);
 
-	if (!file || ferror(file))
-		return error_set(err, -errno, "%s: %s; give a configuration with -c FILE", path,
-				 g_strerror(errno));
-	if (length > MAX_FILE_BYTES)
-		return error_set(err, -EFBIG,
-				 "%s: over %d KiB, so no configuration; check the path", path,
-				 MAX_FILE_BYTES >> 10);
+	if (rc == -EFBIG)
+		return error_set(err, rc, "%s: over %d KiB, so no configuration; check the path",
+				 path, MAX_FILE_BYTES >> 10);
+	if (rc < 0)
+		return error_set(err, rc, "%s: %s; give a configuration with -c FILE", path,
+				 g_strerror(-rc));
 	return config_parse(path, text, length, err, out);
 }
 
