@@ -9,6 +9,9 @@
 /* The usual size of a stack. Large frames are mostly untouched pages, which are not copied. */
 #define MAX_SPANNED_BYTES (8 << 20)
 
+/* A function that a signal interrupted may have saved rbp this far below its rsp. */
+#define RED_ZONE_BYTES 128
+
 #define SENT_CHUNKS (1 << 14)
 
 /* A chunk's hash, xor the id of the last copy that it was part of. Threads that share a slot
@@ -91,7 +94,7 @@ static __always_inline void copy_span(struct copier *copier, __u64 bottom, __u64
 {
 	struct copy *copy = &copier->thread->copy;
 
-	copy->next = bottom & -HW_CHUNK_BYTES;
+	copy->next = (bottom - RED_ZONE_BYTES) & -HW_CHUNK_BYTES;
 	/* With no top in reach, this is a stack that the program made itself. */
 	copy->top = top - bottom < MAX_SPANNED_BYTES ? top : bottom + MAX_COPIED_BYTES;
 	bpf_loop(MAX_SPANNED_BYTES / HW_CHUNK_BYTES, copy_chunk, copier, 0);

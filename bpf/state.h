@@ -34,7 +34,7 @@ struct call {
 /* A copy of the stack being sent. On BPF's stack, 6.12's verifier would follow each value. */
 struct copy {
 	__u64 base_id;	/* of the last copy, which this one may refer to */
-	__u64 whole_ns; /* when one last referred to none */
+	__u64 whole_ns; /* when the last whole copy was sent; 0 forces one */
 	__u64 next;
 	__u64 top;
 	__u64 bytes;

@@ -34,7 +34,7 @@ struct address_space *address_space_new(struct engine *engine, struct image *ima
 	space->image = image;
 	space->shared = &engine->capture->targets[image->slot];
 	space->code = code_map_new();
-	space->copies = stack_copies_new();
+	space->copies = stack_copies_new(engine->options->max_memory_bytes / 16);
 	return space;
 }
 
@@ -216,6 +216,7 @@ static void take_stack(struct address_space *space, const struct hw_stack_record
 	       offsetof(struct hw_stack_record, frames) + record->depth * sizeof(*record->frames));
 	space->rule_space = hw_space(space->image->salt, record->generation);
 	unwind_finish(&whole, stack_copies_of(space->copies, record), learn_rule, space);
+	stack_copies_finish(space->copies, record);
 	post_stack(space, &whole);
 }
 

@@ -7,7 +7,7 @@ struct resolver *resolver_start(struct engine *engine);
 void resolver_stop(struct resolver *resolver);
 
 /* Copies a record about stacks or code. If the resolver is far behind, chunks of stacks are
- * dropped, and those stacks end early. */
+ * dropped, and the stacks that need them end early. */
 void resolver_take(struct resolver *resolver, struct image *image, const struct hw_header *record,
 		   size_t bytes);
 

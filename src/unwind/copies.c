@@ -3,27 +3,33 @@
 #include <stdbool.h>
 
 struct copy {
+	struct stack_copies *owner;
 	__u64 stack_id;
 	GPtrArray *chunks;
-	GPtrArray *base; /* the chunks of the copy before; NULL where one was moved to this one */
+	GPtrArray *base;   /* the chunks of the copy before; NULL where one was moved to this one */
+	size_t kept_bytes; /* as of the last finish */
 	unsigned age;
 };
 
 struct stack_copies {
 	GHashTable *by_tid;
+	size_t kept_bytes;
+	size_t max_bytes;
 };
 
 static void free_copy(void *data)
 {
 	struct copy *copy = data;
+	copy->owner->kept_bytes -= copy->kept_bytes;
 	g_ptr_array_unref(copy->chunks);
 	g_ptr_array_unref(copy->base);
 	g_free(copy);
 }
 
-struct stack_copies *stack_copies_new(void)
+struct stack_copies *stack_copies_new(size_t max_bytes)
 {
-	struct stack_copies *copies = g_new(struct stack_copies, 1);
+	struct stack_copies *copies = g_new0(struct stack_copies, 1);
+	copies->max_bytes = max_bytes;
 	copies->by_tid = g_hash_table_new_full(NULL, NULL, NULL, free_copy);
 	return copies;
 }
@@ -39,6 +45,7 @@ static struct copy *copy_of(struct stack_copies *copies, guint tid, __u64 stack_
 	struct copy *copy = g_hash_table_lookup(copies->by_tid, GUINT_TO_POINTER(tid));
 	if (!copy) {
 		copy = g_new0(struct copy, 1);
+		copy->owner = copies;
 		copy->chunks = g_ptr_array_new_with_free_func(g_free);
 		copy->base = g_ptr_array_new_with_free_func(g_free);
 		g_hash_table_insert(copies->by_tid, GUINT_TO_POINTER(tid), copy);
@@ -46,9 +53,10 @@ static struct copy *copy_of(struct stack_copies *copies, guint tid, __u64 stack_
 	if (copy->stack_id != stack_id) {
 		GPtrArray *spare = copy->base;
 		g_ptr_array_set_size(spare, 0);
-		*copy = (struct copy){ .stack_id = stack_id,
-				       .chunks = spare,
-				       .base = copy->chunks };
+		copy->base = copy->chunks;
+		copy->chunks = spare;
+		copy->stack_id = stack_id;
+		copy->age = 0;
 	}
 	return copy;
 }
@@ -88,6 +96,18 @@ void stack_copies_keep(struct stack_copies *copies, const struct hw_unchanged_re
 const GPtrArray *stack_copies_of(struct stack_copies *copies, const struct hw_stack_record *stack)
 {
 	return copy_of(copies, stack->header.tid, stack->id)->chunks;
+}
+
+void stack_copies_finish(struct stack_copies *copies, const struct hw_stack_record *stack)
+{
+	struct copy *copy = copy_of(copies, stack->header.tid, stack->id);
+
+	g_ptr_array_set_size(copy->base, 0);
+	copies->kept_bytes -= copy->kept_bytes;
+	copy->kept_bytes = copy->chunks->len * sizeof(struct hw_chunk_record);
+	copies->kept_bytes += copy->kept_bytes;
+	if (copies->kept_bytes > copies->max_bytes)
+		g_hash_table_remove(copies->by_tid, GUINT_TO_POINTER(stack->header.tid));
 }
 
 static gboolean grows_too_old(void *tid G_GNUC_UNUSED, void *data, void *calls)

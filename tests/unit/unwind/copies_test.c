@@ -9,7 +9,7 @@ static struct stack_copies *copies;
 
 static void set_up(void)
 {
-	copies = stack_copies_new();
+	copies = stack_copies_new(4 * sizeof(struct hw_chunk_record));
 }
 
 static void tear_down(void)
@@ -48,6 +48,7 @@ static void expect_copy(guint tid, __u64 stack_id, const char *expected)
 		const struct hw_chunk_record *chunk = chunks->pdata[i];
 		letters[(chunk->address - AT(0)) / HW_CHUNK_BYTES] = (char)chunk->words[0];
 	}
+	stack_copies_finish(copies, &stack);
 	cr_expect_str_eq(letters, expected);
 }
 
@@ -99,4 +100,18 @@ Test(copies, only_an_idle_thread_is_forgotten)
 	stack_copies_age(copies, 1);
 	keep(6, 0, "ab");
 	expect_copy(TID, 6, "....");
+}
+
+Test(copies, a_copy_past_the_limit_serves_once_and_leaves_its_room)
+{
+	send(1, 0, "abcd");
+	send(1, 0, "a");
+	expect_copy(TID, 1, "abcd");
+	keep(2, 1, "bcd");
+	expect_copy(TID, 2, "....");
+
+	send(3, 0, "abcd");
+	expect_copy(TID, 3, "abcd");
+	keep(4, 0, "abcd");
+	expect_copy(TID, 4, "abcd");
 }
