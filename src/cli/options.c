@@ -13,6 +13,8 @@
 #include "proc/fields.h"
 
 #define DEFAULT_RING_BYTES (64UL << 20)
+/* BPF's tables and programs, and what an idle heapwatch holds. */
+#define FIXED_BYTES (20UL << 20)
 #define DEFAULT_ROWS 10
 #define SEE_HELP "see heapwatch --help"
 
@@ -258,8 +260,9 @@ static enum command command_named(const char *word)
 int options_parse(int argc, char **argv, struct error *err, struct options *out)
 {
 	uint64_t usable_bytes = usable_memory_bytes();
-	/* The ring is charged to heapwatch's cgroup too. */
+	/* Kernel memory is charged to heapwatch's cgroup too. */
 	uint64_t ring_bytes = CLAMP(usable_bytes / 8, CAPTURE_MIN_RING_BYTES, DEFAULT_RING_BYTES);
+	uint64_t spare_bytes = usable_bytes - MIN(FIXED_BYTES + ring_bytes, usable_bytes * 7 / 8);
 
 	*out = (struct options){
 		.pids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
@@ -268,7 +271,7 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 		.output_paths = g_ptr_array_new(),
 		.engine = { .coverage.max_size_bytes = UINT64_MAX,
 			    .ring_bytes = 1ULL << (g_bit_storage(ring_bytes) - 1),
-			    .max_memory_bytes = usable_bytes / 2 },
+			    .max_memory_bytes = spare_bytes / 2 },
 		.report.limit = DEFAULT_ROWS,
 	};
 	report_format_by_name("text", err, &out->format);

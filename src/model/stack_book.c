@@ -3,7 +3,8 @@
 #include "base/clock.h"
 
 #define MAX_USERS 0xffffff
-/* A stack's rows in snapshots and reports take more than its record, and are charged with it. */
+/* A stack's rows in snapshots and reports take more than its record, and are charged with it.
+ * So are those of an id that is not named yet, or a burst of them would overshoot the budget. */
 #define REPORTING_BYTES 640
 #define GENERATIONS_KEPT 8
 #define PENDING_KEPT 4096
@@ -51,8 +52,8 @@ void stack_book_destroy(struct stack_book *book)
 	for (struct table_cursor cursor = { 0 }; !cursor.done;)
 		table_walk(&book->annexes, &cursor, free_mapped, book);
 	table_clear(&book->annexes);
+	book->budget->used_bytes -= (book->pending.count + book->by_frames.count) * REPORTING_BYTES;
 	table_clear(&book->pending);
-	book->budget->used_bytes -= book->by_frames.count * REPORTING_BYTES;
 	table_clear(&book->by_frames);
 	slab_destroy(&book->records);
 	frame_tree_destroy(&book->tree);
@@ -225,8 +226,10 @@ uint32_t stack_book_find(struct stack_book *book, const struct stack_ids *ids,
 
 	bool added;
 	struct pending_id *pending = table_insert(&book->pending, key, &added);
-	if (added)
+	if (added) {
 		*pending = (struct pending_id){ key, use->address, use->time_ns, add_record(book) };
+		book->budget->used_bytes += REPORTING_BYTES;
+	}
 	return pending->record;
 }
 
@@ -264,6 +267,7 @@ bool stack_book_name(struct stack_book *book, struct stack_ids *ids, uint32_t pi
 		/* Blocks that were taken get their stack, whatever the budget. */
 		waiting = *pending;
 		table_remove(&book->pending, pending);
+		book->budget->used_bytes -= REPORTING_BYTES;
 	} else if (one_off) {
 		return true;
 	} else if (budget_is_spent(book->budget)) {
@@ -291,6 +295,7 @@ static bool is_still_awaited(void *entry, void *context)
 	if (time_between(pending->first_ns, expiry->now_ns) < PENDING_PATIENCE_NS)
 		return true;
 	settle(expiry->book, &(struct stack_event){ 0 }, pending->record);
+	expiry->book->budget->used_bytes -= REPORTING_BYTES;
 	return false;
 }
 
