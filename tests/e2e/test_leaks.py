@@ -131,8 +131,11 @@ def test_a_subset_is_counted_as_it_is(lab: Lab, options: str, warning: str) -> N
 def test_dropped_events_invent_no_leak_and_pass_no_gate(lab: Lab, env: dict[str, str]) -> None:
     target = lab.workload("reach", env=env)
     watch = lab.attach(target.pid, "--fail-on-leak=1G", "--ring-size=256K", "-i", "100ms")
-    target.step("plant 100", "fill 1000 100")
+    # So small a ring is sure to hold only the first calls of a step.
+    target.step("fill 1000 100")
     watch.process.wait_for_stdout("keep_entry")
+    target.step("plant 100")
+    watch.process.wait_for_stdout("lose_planted")
     watch.process.pause()
     target.step("plant 5000", "keep")
     watch.process.resume()
