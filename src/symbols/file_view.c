@@ -109,7 +109,10 @@ struct bytes file_view_open(int fd)
 	void *start = mmap(NULL, size + PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (start == MAP_FAILED)
 		return (struct bytes){ 0 };
-	if (mmap(start, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) == MAP_FAILED) {
+	/* The kernel would write other tracers' breakpoints into a private read-only mapping, and
+	 * some file systems refuse shared ones. */
+	if (mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
+		 0) == MAP_FAILED) {
 		munmap(start, size + PAGE_BYTES);
 		return (struct bytes){ 0 };
 	}

@@ -1,4 +1,4 @@
-/* symbols/file_view.h: a read-only mapping of a file that someone else may change or truncate.
+/* symbols/file_view.h: a mapping, for reading, of a file that someone else may change or truncate.
  *
  * What the file loses reads as zeros instead of raising SIGBUS, provided that the reading thread
  * does not block that signal. Zeros also follow the last byte, so a string always ends. */

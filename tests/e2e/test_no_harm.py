@@ -10,7 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from harness import HEAPWATCH, Lab, functions, kernel_link_kinds, lighter, wait_until, workload_path
+from harness import (
+    HEAPWATCH,
+    Lab,
+    Result,
+    functions,
+    kernel_link_kinds,
+    lighter,
+    wait_until,
+    workload_path,
+)
 from harness.breakpoints import changed_code, wait_until_unprobed
 from harness.private_stack import program_with_a_large_frame, uprobe_programs
 from harness.targets import assert_refused, try_attach
@@ -107,6 +116,13 @@ def test_two_runs_on_processes_that_share_libc(lab: Lab) -> None:
     assert changed_code(one.pid) == {}
     ledger = other.step("keep_later 3 30", "drop 1")
     on_other.stop().profile.assert_totals_match(ledger)
+
+
+def test_breakpoints_in_heapwatch_itself_are_not_taken_for_code(lab: Lab) -> None:
+    """A tracer of all processes puts them there too."""
+    inner = lab.dir / "inner.json"
+    lab.launch([HEAPWATCH, "-o", inner, "--", workload_path("blocks"), "keep 5 100"])
+    assert Result(0, "", "", inner).profile.usage("keep")["live_bytes"] == 500
 
 
 @on_every_link
