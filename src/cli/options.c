@@ -14,7 +14,7 @@
 
 #define DEFAULT_RING_BYTES (64UL << 20)
 /* BPF's tables and programs, and what an idle heapwatch holds. */
-#define FIXED_BYTES (20UL << 20)
+#define FIXED_BYTES (24UL << 20)
 #define DEFAULT_ROWS 10
 #define SEE_HELP "see heapwatch --help"
 

@@ -116,7 +116,7 @@ struct recorder *recorder_new(struct source *inner, const struct options *option
 		.source = { take_snapshot, pass_command, inner->ended_fd },
 		.inner = inner,
 		.captures = g_array_new(FALSE, FALSE, sizeof(struct capture_file)),
-		.history = history_new(),
+		.history = history_new(options->engine.max_memory_bytes),
 		.keeps_history =
 			options->top || (!options->quiet && options->format->wants_history),
 	};

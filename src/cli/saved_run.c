@@ -287,7 +287,7 @@ static int load_history(struct recording *recording, size_t index, const struct 
 	g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(struct moment));
 
 	g_array_append_vals(kept, moments->data, index + 1);
-	while (kept->len > moments_affordable(run->snapshot))
+	while (kept->len > moments_affordable(run->snapshot, options->engine.max_memory_bytes))
 		g_array_remove_index(kept, moments_most_dispensable(kept));
 
 	for (size_t i = 0, next = 0; i < index; i++) {

@@ -7,7 +7,7 @@
  * So are those of an id that is not named yet, or a burst of them would overshoot the budget. */
 #define REPORTING_BYTES 640
 #define GENERATIONS_KEPT 8
-#define PENDING_KEPT 4096
+#define PENDING_KEPT 1024
 #define PENDING_PATIENCE_NS (60 * NS_PER_S)
 
 struct __attribute__((packed, aligned(4))) frames_entry {

@@ -4,14 +4,16 @@
 
 struct history {
 	GMutex lock;
+	uint64_t max_memory_bytes;
 	GArray *moments;
 	GPtrArray *snapshots; /* one for each moment */
 };
 
-struct history *history_new(void)
+struct history *history_new(uint64_t max_memory_bytes)
 {
 	struct history *history = g_new(struct history, 1);
 	g_mutex_init(&history->lock);
+	history->max_memory_bytes = max_memory_bytes;
 	history->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
 	history->snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
 	return history;
@@ -31,7 +33,7 @@ void history_add(struct history *history, const struct snapshot *snapshot)
 
 	moments_add(history->moments, snapshot);
 	g_ptr_array_add(history->snapshots, snapshot_ref((struct snapshot *)snapshot));
-	while (history->moments->len > moments_affordable(snapshot)) {
+	while (history->moments->len > moments_affordable(snapshot, history->max_memory_bytes)) {
 		size_t index = moments_most_dispensable(history->moments);
 		g_array_remove_index(history->moments, index);
 		g_ptr_array_remove_index(history->snapshots, index);

@@ -5,7 +5,7 @@
 
 struct history;
 
-struct history *history_new(void);
+struct history *history_new(uint64_t max_memory_bytes);
 void history_free(struct history *history);
 DEFINE_AUTO(struct history, history_free)
 

@@ -80,10 +80,11 @@ size_t moments_most_dispensable(const GArray *moments)
 	return chosen;
 }
 
-size_t moments_affordable(const struct snapshot *snapshot)
+size_t moments_affordable(const struct snapshot *snapshot, uint64_t max_memory_bytes)
 {
+	size_t room = MIN(STACKS_IN_MEMORY, max_memory_bytes / 4 / sizeof(struct stack_stats));
 	size_t stacks = 1;
 	for (guint i = 0; i < snapshot->processes->len; i++)
 		stacks += snapshot_process(snapshot, i)->stacks->len;
-	return CLAMP(STACKS_IN_MEMORY / stacks, MOMENTS_ALWAYS_KEPT + 1, MOST_IN_MEMORY);
+	return CLAMP(room / stacks, MOMENTS_ALWAYS_KEPT + 1, MOST_IN_MEMORY);
 }

@@ -27,4 +27,4 @@ size_t moments_nearest(const GArray *moments, uint64_t time_ns);
 size_t moments_most_dispensable(const GArray *moments);
 
 /* How many snapshots like this one to hold in memory for a report that shows several. */
-size_t moments_affordable(const struct snapshot *snapshot);
+size_t moments_affordable(const struct snapshot *snapshot, uint64_t max_memory_bytes);
