@@ -37,6 +37,7 @@ SECTIONS: dict[Callable[[int], None], int] = {
     programs.completeness: 1,
     inject.inject_call: 5,
     inject.inject_programs: 5,
+    inject.inject_instructions: 1,
     inject.inject_pause: 9,
     latency.start_and_stop: 5,
     latency.top: 10,

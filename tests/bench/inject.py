@@ -15,6 +15,9 @@ INJECT, HEAPTRACK, OWN = "heapwatch --inject", "heaptrack", "jemalloc's own prof
 LIVE_SAMPLES = 100_000
 THREADS = 64
 REDIS = "Redis"
+SAMPLE_BYTES = 512 << 10  # the default
+CALLGRIND_SECONDS = 900
+ENTRY_POINTS = "malloc|calloc|realloc|free|memalign|aligned_alloc|posix_memalign"
 
 
 def injected(lab: Lab, command: Command) -> Run:
@@ -54,6 +57,10 @@ def loop(way: str, allocator: str, *commands: str) -> float:
         return float(run.process.wait_for_stdout(r"^(?:ns|instructions) (\S+)")[1])
 
 
+def instructions_per_call(way: str, allocator: str) -> float:
+    return (loop(way, allocator, "instructions") - loop(ALONE, allocator, "instructions")) / 2
+
+
 def inject_call(rounds: int) -> None:
     """What --inject adds to a call, its samples included"""
     pair, turnover = f"pair {LOOP_MS}", f"turnover {LOOP_MS}"
@@ -73,8 +80,8 @@ def inject_call(rounds: int) -> None:
 
     def cells(way: str, allocator: str, *commands: str) -> list[object]:
         base, profiled = (ns[(each, allocator, *commands)] for each in (ALONE, way))
-        steps = loop(way, allocator, "instructions") - loop(ALONE, allocator, "instructions")
-        return [base, profiled, paired(profiled, base, lambda a, b: (a - b) / 2), number(steps / 2)]
+        steps = instructions_per_call(way, allocator)
+        return [base, profiled, paired(profiled, base, lambda a, b: (a - b) / 2), number(steps)]
 
     print_table(
         ["", "ns per pair alone", "profiled", "ns added per call", "instructions added per call"],
@@ -134,6 +141,29 @@ def inject_programs(rounds: int) -> None:
         return [f"{program} on {allocator}", base, *(added(s) if s else "" for s in taken)]
 
     print_table(["", ALONE, INJECT, OWN, HEAPTRACK], [cells(*row) for row in rows])
+
+
+def inject_instructions(_rounds: int) -> None:
+    """The instructions that --inject adds to those programs on glibc, samples aside"""
+    per_call = instructions_per_call(INJECT, "glibc")
+    callgrind = ["valgrind", "--tool=callgrind", "--callgrind-out-file=counts"]
+    callgrind += ["--compress-strings=no", "--separate-recs=1"]
+
+    def cells(command: Command) -> list[object]:
+        with program_lab() as lab:
+            lab.env["PYTHONHASHSEED"] = "1"
+            assert lab.spawn(*callgrind, *command).wait(CALLGRIND_SECONDS) == 0
+            counts = (lab.dir / "counts").read_text()
+            samples = lab.launch(command).profile["totals"]["alloc_bytes"] / SAMPLE_BYTES
+        [total] = map(int, re.findall(r"^totals: (\d+)", counts, re.M))
+        calls = sum(map(int, re.findall(rf"^cfn=(?:{ENTRY_POINTS})\ncalls=(\d+)", counts, re.M)))
+        assert calls, "callgrind has other names for the allocator's functions"
+        return [number(total / 1e6), number(calls), f"{calls * per_call / total:.2%}", number(samples)]
+
+    print_table(
+        ["", "M instructions alone", "allocator calls", "added", "samples, at most"],
+        [[name, *cells(command)] for name, command in PROGRAMS.items()],
+    )
 
 
 def inject_pause(rounds: int) -> None:
