@@ -12,6 +12,7 @@
 #define GO_END "runtime.etext"
 #define LOADER_MARKER "_dl_allocate_tls"
 #define PROGRAM_MARKER "__libc_start_main"
+#define LEAK_CHECKER_MARKER "__lsan_do_leak_check"
 
 static const char *const mappers[] = { "mmap", "mmap64", "munmap", "mremap" };
 
@@ -125,6 +126,7 @@ static void want_everything(struct search *search, const char *named_prefix)
 	want(search, "", GO_END);
 	want(search, "", LOADER_MARKER);
 	want(search, "", PROGRAM_MARKER);
+	want(search, "", LEAK_CHECKER_MARKER);
 }
 
 static void record(struct search *search, const struct elf_function *function)
@@ -310,6 +312,7 @@ int detect_allocators(const struct elf_file *elf, const struct elf_file *debug, 
 	else if (!found->allocator && has_custom(&search))
 		add_allocator(&search, &catalog_custom);
 	add_mappers(&search);
+	found->checks_leaks = lookup(&search, "", LEAK_CHECKER_MARKER);
 
 	*out = found->entries->len ? MOVE(found) : NULL;
 	return 0;

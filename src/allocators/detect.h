@@ -28,6 +28,7 @@ struct detection {
 	GPtrArray *entries;		   /* struct entry; one for each address */
 	GArray *mappers;		   /* struct span: mmap and its kin, where defined */
 	bool named_lacks_free;
+	bool checks_leaks; /* it is LeakSanitizer, alone or within AddressSanitizer */
 };
 
 /* Sets *out to NULL, and returns 0, if there is none. `debug` and `prefix` may be NULL. Fails only

@@ -256,6 +256,13 @@ static int plan_module(const struct module_file *file, const struct elf_file *el
 	int rc = detect_allocators(elf, debug, prefix, file->path, err, &detection);
 	if (rc < 0 || !detection)
 		return rc;
+	if (detection->checks_leaks && !prefix)
+		return error_set(
+			err, -ENOTSUP,
+			"%s holds AddressSanitizer or LeakSanitizer, which cannot see malloc's "
+			"caller through a probe and may then fail the program; profile a build "
+			"without it, or take that risk by giving the file to --allocator",
+			file->path);
 
 	AUTO(code_free) struct code *code = code_new(elf, debug);
 	AUTO(graph_free) struct graph *graph = graph_new(code, detection);
@@ -334,6 +341,9 @@ const char *plan_explain_absence(const struct module_file *executable)
 		       "that";
 	if (elf_file_segment(elf, PT_INTERP))
 		return NULL;
+	if (!is_executable(elf))
+		return "it is a dynamic loader, and has mapped none yet; launch the program "
+		       "without it, or start both yourself and use -p";
 
 	AUTO(elf_file_close) struct elf_file *debug = open_stripped_symbols(executable, elf, false);
 	if (!debug && !elf_file_section(elf, ".symtab"))

@@ -166,7 +166,7 @@ static void make_plan(const struct engine_options *options, struct module *modul
 
 	struct error err;
 	int rc = plan_new(&module->file, options->allocator_prefix, &err, &module->plan);
-	if (rc == 0 && !module->plan && options->allocator_file)
+	if (!module->plan && options->allocator_file && !options->allocator_prefix)
 		rc = plan_new(&module->file, "", &err, &module->plan);
 	if (rc < 0)
 		module->plan_failure = g_strdup(err.text);

@@ -7,7 +7,8 @@ JEMALLOC_EXPORTS := malloc calloc realloc free posix_memalign aligned_alloc mema
 ON_ALLOCATORS := $(addprefix $(WORKLOAD_DIR)/all_calls-,jemalloc tcmalloc mimalloc)
 PREFIXED := $(addprefix $(WORKLOAD_DIR)/c_calls-prefix-,je_ _rjem_)
 PLUGINS := $(addprefix $(WORKLOAD_DIR)/libplugin_,one.so two.so)
-WORKLOADS += $(ON_ALLOCATORS) $(PREFIXED) $(PLUGINS) $(addprefix $(WORKLOAD_DIR)/, \
+SANITIZED := $(addprefix $(WORKLOAD_DIR)/blocks-,address leak)
+WORKLOADS += $(ON_ALLOCATORS) $(PREFIXED) $(PLUGINS) $(SANITIZED) $(addprefix $(WORKLOAD_DIR)/, \
 	all_calls-static all_calls-static-jemalloc c_calls-musl c_calls-static-musl pure_go sleeper32)
 
 $(ON_ALLOCATORS): $(WORKLOAD_DIR)/all_calls-%: tests/workloads/all_calls.cc $(WORKLOAD_HEADERS)
@@ -38,6 +39,9 @@ $(PLUGINS): $(WORKLOAD_DIR)/lib%.so: tests/workloads/variants/plugin.c
 	$(call build_workload,$(CC) $(WORKLOAD_CFLAGS) -shared -fPIC -DNAME=$* \
 		-DFRAME_BYTES=$(if $(filter %one,$*),256,512))
 $(WORKLOAD_DIR)/changing_code: LDLIBS = -Wl,-rpath,'$$ORIGIN'
+
+$(SANITIZED): $(WORKLOAD_DIR)/blocks-%: tests/workloads/blocks.c $(WORKLOAD_HEADERS)
+	$(call build_workload,$(CC) $(WORKLOAD_CFLAGS) -fsanitize=$*)
 
 $(WORKLOAD_DIR)/sleeper32: tests/workloads/variants/sleeper32.c
 	$(call build_workload,$(CC) -m32 -static -nostdlib -e wait_forever)
