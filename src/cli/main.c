@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <locale.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "cli/commands.h"
@@ -26,8 +28,19 @@ static int run(const struct options *options)
 	}
 }
 
+/* A file that got a closed stream's number would have our messages written into it. A launched
+ * command still finds the stream closed. */
+static void fill_closed_streams(void)
+{
+	for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR | O_CLOEXEC);
+	}
+}
+
 int main(int argc, char **argv)
 {
+	fill_closed_streams();
 	/* Only the character set: numbers are written the same everywhere. */
 	setlocale(LC_CTYPE, "");
 

@@ -105,3 +105,11 @@ def test_a_report_that_cannot_be_printed_is_a_failure(lab: Lab) -> None:
     run = lab.run(HEAPWATCH, "-p", lab.workload("blocks").pid, "-d", "100ms", stdout=full)
     assert run.wait() == FAILURE
     assert "No space left" in run.stderr
+
+
+def test_closed_streams_spoil_no_file_and_stay_closed_for_the_command(lab: Lab) -> None:
+    command = ["sh", "-c", "! [ -e /proc/$$/fd/0 ] && ! [ -e /proc/$$/fd/2 ]"]
+    watch = [str(HEAPWATCH), "-o", "run.syscap", "-o", "run.hw", "--", *command]
+    assert lab.run("sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *watch).wait() == 0
+    for saved in ("run.syscap", "run.hw"):
+        assert lab.run(HEAPWATCH, "report", saved).wait() == 0
