@@ -6,11 +6,40 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <linux/capability.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/cleanup.h"
 #include "proc/fields.h"
+
+/* Below these, heapwatch cannot even start, and would fail wherever the limit was first felt. */
+static int check_limits(struct error *err)
+{
+	static const struct {
+		int resource;
+		char option;
+		unsigned least, unit; /* as ulimit counts */
+		const char *what;
+	} needs[] = {
+		{ RLIMIT_NOFILE, 'n', 128, 1, "open files" },
+		{ RLIMIT_AS, 'v', 1 << 20, 1024, "address space" },
+		{ RLIMIT_DATA, 'd', 256 << 10, 1024, "data" },
+		{ RLIMIT_STACK, 's', 1 << 10, 1024, "stack" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(needs); i++) {
+		struct rlimit limit;
+		getrlimit(needs[i].resource, &limit);
+		if (limit.rlim_cur / needs[i].unit < needs[i].least)
+			return error_set(
+				err, -ENOMEM,
+				"the limit on %s is too low; raise `ulimit -%c` to at least %u, "
+				"and use prlimit to limit only the target",
+				needs[i].what, needs[i].option, needs[i].least);
+	}
+	return 0;
+}
 
 static int check_privileges(struct error *err)
 {
@@ -89,6 +118,7 @@ static int check_uprobes(struct error *err)
 }
 
 const struct requirement requirements[] = {
+	{ "limits", "leave room to start", check_limits },
 	{ "privileges", "may load BPF tracing programs", check_privileges },
 	{ "BPF", "has the features of Linux 6.1", check_version },
 	{ "lockdown", "allows tracing", check_lockdown },

@@ -41,9 +41,9 @@ static int check(const struct options *options, struct error *err)
 
 static int launch(struct run *run, struct engine *engine, struct error *err)
 {
-	struct login user;
+	g_autofree struct login *user = user_behind_sudo();
 	struct launch_setup setup = run->setup;
-	setup.user = user_behind_sudo(&user) ? &user : NULL;
+	setup.user = user;
 	setup.off_terminal = run->options->top && top_has_terminal();
 
 	struct launch command;

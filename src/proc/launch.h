@@ -3,6 +3,7 @@
  * The thread that holds a command is its tracer, and must be the one to release it. */
 #pragma once
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/resource.h>
 

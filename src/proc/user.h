@@ -1,7 +1,6 @@
 /* proc/user.h: the user who typed sudo. */
 #pragma once
 #include <limits.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 struct login {
@@ -13,5 +12,6 @@ struct login {
 	char home[PATH_MAX];
 };
 
-/* False unless heapwatch is root, and was started through sudo by someone else. */
-bool user_behind_sudo(struct login *out);
+/* NULL unless heapwatch is root, and was started through sudo by someone else. The caller frees it:
+ * with all those groups, it is too large for a stack. */
+struct login *user_behind_sudo(void);

@@ -85,8 +85,8 @@ static int begin(const char *path, struct draft *draft)
 	if (replaces && fchmod(fd, old.st_mode & ACCESSPERMS) < 0 && errno != EPERM &&
 	    errno != ENOTSUP)
 		return -errno;
-	struct login user;
-	if (user_behind_sudo(&user) && fchown(fd, user.uid, user.gid) < 0 && errno != EPERM)
+	g_autofree struct login *user = user_behind_sudo();
+	if (user && fchown(fd, user->uid, user->gid) < 0 && errno != EPERM)
 		return -errno;
 	return 0;
 }

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import HEAPWATCH, Lab, Workload, workload_path
+from harness import HEAPWATCH, Lab, Process, Workload, workload_path
+from harness.targets import assert_refused
 
 NOBODY = 65534
 
@@ -57,6 +58,19 @@ def test_too_many_processes_are_refused_before_any_is_touched(lab: Lab) -> None:
     no_process = int(Path("/proc/sys/kernel/pid_max").read_text())
     run = lab.run(HEAPWATCH, "-p", ",".join(str(no_process + n) for n in range(1025)))
     assert run.wait() != 0 and "at most 1024 at once" in run.stderr
+
+
+@pytest.mark.parametrize(
+    "option, least", [("-n", 128), ("-v", 1 << 20), ("-d", 256 << 10), ("-s", 1024)]
+)
+def test_the_least_ulimit_is_enough(lab: Lab, option: str, least: int) -> None:
+    def launch_under(limit: int) -> Process:
+        command = [HEAPWATCH, "--leaks", "-o", "run.hw", "--", workload_path("blocks"), "keep 9 48"]
+        return lab.run("sh", "-c", f'ulimit {option} {limit} && exec "$@"', "sh", *command)
+
+    assert_refused(launch_under(least // 8), f"`ulimit {option}` to at least {least}")
+    enough = launch_under(least)
+    assert enough.wait() == 0 and "blocks.c:" in enough.stderr
 
 
 def test_a_file_that_is_too_large_is_named(lab: Lab) -> None:
