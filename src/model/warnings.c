@@ -129,6 +129,11 @@ static void warn_of_sampling(struct process_snapshot *process)
 		margin = g_strdup_printf(" The live total of %s is within %s, 19 times in 20.",
 					 units_size(process->totals.live_bytes).text,
 					 units_size(2 * process->live_bytes_error).text);
+	/* Three intervals escape every sample with a chance of e^-3. */
+	else if (process->totals.live_blocks == 0 && !process_lost_events(process))
+		margin = g_strdup_printf(
+			" No sample is live, so the live total is under %s, 19 times in 20.",
+			units_size(3 * (int64_t)process->coverage.sample_bytes).text);
 	warn(process,
 	     "The figures are estimates, from one sample in every %s allocated; a stack that holds "
 	     "less may not show.%s Lower --sample-bytes for closer figures.",

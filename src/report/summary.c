@@ -141,7 +141,8 @@ char *summary_heap(const struct process_snapshot *process)
 
 	g_string_printf(line, "Live heap  " BOLD "%s" PLAIN,
 			amount_bytes(process, totals->live_bytes).text);
-	if (process->live_bytes_error != NOT_MEASURED)
+	if (process->live_bytes_error != NOT_MEASURED &&
+	    (process->live_bytes_error || totals->live_bytes))
 		g_string_append_printf(line, " +-%s", units_size(process->live_bytes_error).text);
 	g_string_append_printf(line, " in %s block%s   peak %s   allocated %s in %s call%s",
 			       amount_count(process, totals->live_blocks).text,

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from harness import Lab, first_screen, last_ledger, workload_path
+from harness.targets import warnings_of
 
 
 def standard_error(blocks: int, size: int, interval: int) -> float:
@@ -50,6 +51,8 @@ def test_freeing_everything_leaves_exactly_nothing(lab: Lab, links: str) -> None
     totals = result.profile["totals"]
     assert totals["allocs"] == totals["frees"] > 0
     assert totals["live_blocks"] == totals["live_bytes"] == 0
+    assert "+-0 B" not in result.stderr
+    assert "the live total is under 12.0 KiB" in warnings_of(result.profile)
 
 
 def test_estimates_are_labelled_and_the_unmeasured_is_absent(lab: Lab) -> None:
