@@ -162,6 +162,7 @@ static int scan_stopped(struct check *check, bool may_retry, struct error *err)
 	if (may_be_blind(check))
 		return error_set(err, -ESRCH, "its probes were being placed anew; try again");
 
+	roster_post_memory(target);
 	roster_post_readings(check->roster, READ_LOSSES);
 	settle_stacks(engine);
 	drain_call(engine->drain, list_blocks, check);

@@ -77,7 +77,7 @@ void roster_post_readings(struct roster *roster, unsigned readings)
 	dispatch_post_all(engine, events);
 }
 
-static void post_memory(const struct target *target)
+void roster_post_memory(const struct target *target)
 {
 	GArray *events = new_events();
 	readings_memory(target, events);
@@ -165,7 +165,7 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 
 	target->is_named = arrival == ARRIVAL_NAMED;
 	slowdown_begin(target);
-	post_memory(target);
+	roster_post_memory(target);
 	enrol(roster, target->image);
 	g_ptr_array_add(roster->targets, target);
 	*out = target;
@@ -201,7 +201,7 @@ void roster_follow_execs(struct roster *roster, struct target *target)
 		enrol(roster, target->image);
 		if (target->shared->pid) {
 			probing_after_exec(target);
-			post_memory(target);
+			roster_post_memory(target);
 		}
 	}
 }

@@ -40,3 +40,4 @@ enum readings {
 	READ_THREADS = 2,
 };
 void roster_post_readings(struct roster *roster, unsigned readings);
+void roster_post_memory(const struct target *target);
