@@ -10,17 +10,22 @@
 #define CLEAR_RBP "\x48\x31\xed"
 #define RSP_TO_RDI "\x48\x89\xe7"
 #define MUSL_THREAD_START "\x31\xed\x5f\x41\xff\xd1" /* xor ebp, ebp; pop rdi; call r9 */
+#define CONTEXT_START "\x48\x89\xdc\x48\x8b\x3c\x24" /* mov rsp, rbx; mov rdi, [rsp] */
 #define RT_SIGRETURN "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"
 
 #define BEGINS_WITH(code, literal)                                                                 \
 	((code).size >= sizeof(literal) - 1 &&                                                     \
 	 memcmp((code).data, literal, sizeof(literal) - 1) == 0)
 
+static struct bytes past_endbr(struct bytes code)
+{
+	return BEGINS_WITH(code, ENDBR64) ? bytes_from(code, strlen(ENDBR64)) : code;
+}
+
 /* A library's entry point is often just its first function, which does have a caller. */
 static bool starts_a_process(struct bytes code)
 {
-	if (BEGINS_WITH(code, ENDBR64))
-		code = bytes_from(code, strlen(ENDBR64));
+	code = past_endbr(code);
 	return BEGINS_WITH(code, CLEAR_EBP) || BEGINS_WITH(code, CLEAR_RBP) ||
 	       BEGINS_WITH(code, RSP_TO_RDI);
 }
@@ -58,6 +63,14 @@ static bool is_thread_start(const struct elf_file *elf, uint64_t address)
 	return BEGINS_WITH(code, MUSL_THREAD_START);
 }
 
+/* glibc's makecontext has a coroutine return to the first byte of a function, so the address that
+ * is looked up lies in the padding before it. */
+static bool is_coroutine_start(const struct elf_file *elf, uint64_t address)
+{
+	struct bytes code = past_endbr(elf_file_bytes_at(elf, address + 1));
+	return BEGINS_WITH(code, CONTEXT_START);
+}
+
 /* A return address is looked up one byte early, and an interrupted one exactly. */
 static bool is_signal_return(const struct elf_file *elf, uint64_t address)
 {
@@ -68,7 +81,8 @@ static bool is_signal_return(const struct elf_file *elf, uint64_t address)
 
 struct hw_rule bare_code_rule(const struct elf_file *elf, uint64_t address)
 {
-	if (is_start_code(elf, address) || is_thread_start(elf, address))
+	if (is_start_code(elf, address) || is_thread_start(elf, address) ||
+	    is_coroutine_start(elf, address))
 		return (struct hw_rule){ .kind = HW_RULE_OUTERMOST };
 	if (is_signal_return(elf, address))
 		return (struct hw_rule){ .kind = HW_RULE_SIGNAL };

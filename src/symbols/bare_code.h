@@ -3,6 +3,6 @@
 #include "heapwatch/rule.h"
 #include "symbols/elf_file.h"
 
-/* Recognises the start of a program or thread, and a signal handler's return, by their code.
- * Anything else is left to the frame pointer. */
+/* Recognises the start of a program, thread or coroutine, and a signal handler's return, by their
+ * code. Anything else is left to the frame pointer. */
 struct hw_rule bare_code_rule(const struct elf_file *elf, uint64_t address);

@@ -65,6 +65,12 @@ def test_stack_reaches_the_start_of_a_thread(lab: Lab, links: str) -> None:
     assert stack["complete"]
 
 
+def test_stack_reaches_the_start_of_a_coroutine(lab: Lab) -> None:
+    stack = unwind_both_ways(lab, "in_coroutine")
+    assert functions(stack)[:-1] == ["leaf", "coroutine_body"]
+    assert stack["complete"]
+
+
 @pytest.mark.vm
 def test_a_stack_past_the_depth_limit_is_marked_as_cut(lab: Lab) -> None:
     stack = unwind_both_ways(lab, "deep 1000")

@@ -2,6 +2,7 @@
 #include <alloca.h>
 #include <pthread.h>
 #include <signal.h>
+#include <ucontext.h>
 
 #include "workload.h"
 
@@ -104,6 +105,24 @@ static void in_thread(const long *args)
 	pthread_join(thread, NULL);
 }
 
+FRAME static void coroutine_body(void)
+{
+	leaf();
+}
+
+static void in_coroutine(const long *args)
+{
+	static char memory[1 << 16];
+	ucontext_t caller, coroutine;
+
+	(void)args;
+	REQUIRE(getcontext(&coroutine) == 0);
+	coroutine.uc_stack = (stack_t){ .ss_sp = memory, .ss_size = sizeof(memory) };
+	coroutine.uc_link = &caller;
+	makecontext(&coroutine, coroutine_body, 0);
+	REQUIRE(swapcontext(&caller, &coroutine) == 0);
+}
+
 /* A stack of digit_N frames spells a number, units outermost, and allocates one byte more. */
 static void (*const digits[10])(long number, long rest, int places);
 static long leaks_per_stack;
@@ -163,6 +182,7 @@ int main(int argc, char **argv)
 		{ "wide", wide },
 		{ "huge", huge },
 		{ "in_thread", in_thread },
+		{ "in_coroutine", in_coroutine },
 		{ "spell", spell },
 		{ "spell_below", spell_below },
 	};
