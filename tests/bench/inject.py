@@ -158,7 +158,8 @@ def inject_instructions(_rounds: int) -> None:
         [total] = map(int, re.findall(r"^totals: (\d+)", counts, re.M))
         calls = sum(map(int, re.findall(rf"^cfn=(?:{ENTRY_POINTS})\ncalls=(\d+)", counts, re.M)))
         assert calls, "callgrind has other names for the allocator's functions"
-        return [number(total / 1e6), number(calls), f"{calls * per_call / total:.2%}", number(samples)]
+        added = f"{calls * per_call / total:.2%}"
+        return [number(total / 1e6), number(calls), added, number(samples)]
 
     print_table(
         ["", "M instructions alone", "allocator calls", "added", "samples, at most"],
