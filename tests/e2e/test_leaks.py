@@ -208,13 +208,13 @@ def memory_kilobytes(pid: int) -> dict[str, int]:
     return {key: int(value) for key, value in re.findall(r"(RssAnon|VmPTE):\s*(\d+)", status)}
 
 
-@pytest.mark.vm
 def test_the_memory_figure_is_that_of_the_scan(lab: Lab) -> None:
     # Each block's header touches a page, and the program ends before the first periodic reading.
     memory = lab.launch([workload_path("blocks"), "keep 2000 4096"], "--leaks").profile["memory"]
     assert memory["anon_bytes"] - memory["anon_at_attach_bytes"] >= 1900 * 4096
 
 
+@pytest.mark.vm
 def test_a_reservation_stays_untouched(lab: Lab) -> None:
     target = lab.workload("reach")
     watch = lab.attach(target.pid, "--leaks")
