@@ -22,16 +22,8 @@ int on_fork(const __u64 *args)
 	struct task_struct *child = (struct task_struct *)args[1];
 	__u32 pid = pid_of(parent);
 	const struct hw_member *member = bpf_map_lookup_elem(&family, &pid);
-	if (!member)
+	if (!member || child->pid != child->tgid)
 		return 0;
-
-	/* If a probe is preempted while it makes a thread's scratch space, Linux 6.12 makes none
-	 * for other threads on that CPU, and their calls are dropped. Nothing preempts this. */
-	if (child->pid != child->tgid) {
-		if (early_scratch)
-			bpf_task_storage_get(&threads, child, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
-		return 0;
-	}
 
 	struct hw_member descendant = { .slot = member->slot, .follow = member->follow };
 	struct caller caller = { .slot = member->slot, .tid = tid_of(parent) };
@@ -102,6 +94,8 @@ int on_exec(const __u64 *args)
 SEC("tp_btf/sched_process_exit")
 int on_task_exit(const __u64 *args __attribute__((unused)))
 {
+	forget_thread();
+
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct signal_struct *signal = task->signal;
 	__u32 pid = pid_of(task);

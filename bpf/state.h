@@ -11,7 +11,6 @@
 
 const volatile __u64 ring_bytes; /* of each */
 const volatile __u32 ring_count;
-const volatile bool early_scratch; /* see on_fork */
 const volatile __u64 min_size_bytes;
 const volatile __u64 max_size_bytes;
 const volatile __u64 sample_bytes; /* 0 tracks every block */
@@ -91,18 +90,34 @@ struct {
 	__type(value, struct hw_member);
 } family SEC(".maps");
 
+/* By the task's address, which an exec does not change. Task storage will not do: while one thread
+ * is preempted in a lookup, Linux 6.12 makes none for the other threads on that CPU. */
 struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
+	__uint(max_entries, HW_MAX_THREADS);
+	__type(key, __u64);
 	__type(value, struct thread);
 } threads SEC(".maps");
 
-/* NULL when the kernel is short of memory or, before 6.2, when another lookup was preempted. */
+/* NULL when the table is full, or the kernel is short of memory. */
 static __always_inline struct thread *current_thread(void)
 {
-	return bpf_task_storage_get(&threads, bpf_get_current_task_btf(), 0,
-				    BPF_LOCAL_STORAGE_GET_F_CREATE);
+	static const struct thread blank;
+	__u64 task = bpf_get_current_task();
+
+	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
+	if (thread)
+		return thread;
+	bpf_map_update_elem(&threads, &task, &blank, BPF_NOEXIST);
+	return bpf_map_lookup_elem(&threads, &task);
+}
+
+/* For every task that exits, since its process may have been let go after its last call. */
+static __always_inline void forget_thread(void)
+{
+	__u64 task = bpf_get_current_task();
+	bpf_map_delete_elem(&threads, &task);
 }
 
 /* A struct pid's number in heapwatch's namespace, or 0. Global, so that it is verified once;

@@ -134,8 +134,6 @@ int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t 
 		return error_errno(err, -errno, "opening the probes");
 	configure(capture->bpf, coverage, ring_bytes, all_rings_bytes);
 	capture->sample_seed = capture->bpf->rodata->sample_seed;
-	/* Linux 6.1, which has only perf links, runs their programs one at a time on each CPU. */
-	capture->bpf->rodata->early_scratch = capture->link_kind != LINK_PERF;
 	links_select_programs(capture->bpf, capture->link_kind);
 
 	rc = start(capture, err);

@@ -1,14 +1,17 @@
 """Past a limit of docs/limits.md there is a refusal or a notice. Other files test the rest."""
 
+import json
 import os
 import shutil
 import struct
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from harness import HEAPWATCH, Lab, Process, Workload, workload_path
+from harness.private_stack import held_ids
 from harness.targets import assert_refused
 
 NOBODY = 65534
@@ -71,6 +74,20 @@ def test_the_least_ulimit_is_enough(lab: Lab, option: str, least: int) -> None:
     assert_refused(launch_under(least // 8), f"`ulimit {option}` to at least {least}")
     enough = launch_under(least)
     assert enough.wait() == 0 and "blocks.c:" in enough.stderr
+
+
+def test_threads_that_have_ended_do_not_count_towards_the_limit(lab: Lab) -> None:
+    target = lab.workload("requests")
+    watch = lab.attach(target.pid)
+    target.step("burst 200")
+
+    def bpftool(action: str, map_id: str) -> Any:
+        command = ["/usr/sbin/bpftool", "-j", "map", action, "id", map_id]
+        return json.loads(subprocess.check_output(command))
+
+    maps = {bpftool("show", id).get("name"): id for id in held_ids(watch.process.pid, "map")}
+    assert len(bpftool("dump", maps["threads"])) == 1
+    watch.stop().profile.assert_nothing_lost()
 
 
 def test_a_file_that_is_too_large_is_named(lab: Lab) -> None:

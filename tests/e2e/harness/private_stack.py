@@ -53,12 +53,18 @@ def read_program(fd: int) -> Program:
     return Program(kind, machine.raw[:machine_length], verified.raw[:verified_length])
 
 
-def uprobe_programs(pid: int) -> list[Program]:
-    """Those that the process has loaded."""
+def held_ids(pid: int, kind: str) -> set[str]:
+    """Of the BPF objects that the process has open; `kind` is prog or map."""
     ids = set()
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            ids.update(re.findall(r"^prog_id:\s+(\d+)", path.read_text(), re.M))
+            ids.update(re.findall(rf"^{kind}_id:\s+(\d+)", path.read_text(), re.M))
+    return ids
+
+
+def uprobe_programs(pid: int) -> list[Program]:
+    """Those that the process has loaded."""
+    ids = held_ids(pid, "prog")
     programs = [read_program(bpf(PROG_GET_FD_BY_ID, struct.pack("I", int(id)))) for id in ids]
     return [program for program in programs if program.kind == TYPE_UPROBE]
 
