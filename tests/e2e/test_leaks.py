@@ -133,9 +133,9 @@ def test_dropped_events_invent_no_leak_and_pass_no_gate(lab: Lab, env: dict[str,
     watch = lab.attach(target.pid, "--fail-on-leak=1G", "--ring-size=256K", "-i", "100ms")
     # So small a ring is sure to hold only the first calls of a step.
     target.step("fill 1000 100")
-    watch.process.wait_for_stdout("keep_entry")
+    watch.catch_up()
     target.step("plant 100")
-    watch.process.wait_for_stdout("lose_planted")
+    watch.catch_up()
     watch.process.pause()
     target.step("plant 5000", "keep")
     watch.process.resume()

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import tempfile
 from collections.abc import Sequence
@@ -52,6 +53,16 @@ class Watch:
         """Waits for it to end by itself, with this status."""
         assert self.process.wait(seconds) == status, self.process.stderr
         return Result(status, self.process.stdout, self.process.stderr, self.json_path)
+
+    def catch_up(self) -> None:
+        """Waits until the ring has been read up to now. The run needs a short --interval."""
+
+        def briefs() -> int:
+            return len(re.findall(r"^\[\d", self.process.stdout, re.M))
+
+        # The next one may be under way already.
+        due = briefs() + 2
+        self.process.wait_for(lambda: briefs() >= due, "two more intervals")
 
     def stop(self, number: int = signal.SIGINT) -> Result:
         self.process.signal(number)
