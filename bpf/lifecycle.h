@@ -25,10 +25,14 @@ int on_fork(const __u64 *args)
 	if (!member || child->pid != child->tgid)
 		return 0;
 
-	struct hw_member descendant = { .slot = member->slot, .follow = member->follow };
-	struct caller caller = { .slot = member->slot, .tid = tid_of(parent) };
+	struct hw_member descendant = *member;
+	struct caller caller = { .slot = descendant.slot, .tid = tid_of(parent) };
 	pid = pid_of(child);
 	bpf_map_update_elem(&family, &pid, &descendant, BPF_ANY);
+
+	struct hw_target *ancestor = bpf_map_lookup_elem(&targets, &caller.slot);
+	if (ancestor && !descendant.is_restored)
+		count(&ancestor->unrestored_forks);
 	send_task(&caller, HW_FORK, pid, false);
 	return 0;
 }

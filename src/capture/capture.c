@@ -165,12 +165,24 @@ int capture_watch(struct capture *capture, uint32_t slot, uint32_t pid, bool fol
 	return bpf_map_update_elem(bpf_map__fd(capture->bpf->maps.family), &pid, &member, BPF_ANY);
 }
 
-void capture_unwatch(struct capture *capture, uint32_t slot, uint32_t pid)
+void capture_unwatch(struct capture *capture, uint32_t slot)
 {
-	/* If BPF has seen it end, the pid may be a new descendant's by now. */
-	if (capture->targets[slot].pid)
-		bpf_map_delete_elem(bpf_map__fd(capture->bpf->maps.family), &pid);
 	capture->targets[slot].pid = 0;
+}
+
+void capture_leave_family(struct capture *capture, uint32_t pid)
+{
+	bpf_map_delete_elem(bpf_map__fd(capture->bpf->maps.family), &pid);
+}
+
+void capture_set_restored(struct capture *capture, uint32_t pid, bool is_restored)
+{
+	int family = bpf_map__fd(capture->bpf->maps.family);
+	struct hw_member member;
+	if (bpf_map_lookup_elem(family, &pid, &member) < 0 || member.is_restored == is_restored)
+		return;
+	member.is_restored = is_restored;
+	bpf_map_update_elem(family, &pid, &member, BPF_EXIST);
 }
 
 bool capture_is_family(const struct capture *capture, uint32_t pid)
@@ -213,14 +225,15 @@ GArray *capture_family(const struct capture *capture)
 	return read_keys(capture->bpf->maps.family);
 }
 
-GArray *capture_descendants(const struct capture *capture, uint32_t slot)
+GArray *capture_unrestored(const struct capture *capture, uint32_t slot)
 {
 	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 	g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct hw_member));
 	read_map(capture->bpf->maps.family, bpf_map_lookup_batch, pids, members);
 
 	for (guint i = pids->len; i-- > 0;) {
-		if (g_array_index(members, struct hw_member, i).slot != slot)
+		const struct hw_member *member = &g_array_index(members, struct hw_member, i);
+		if (member->slot != slot || member->is_restored)
 			g_array_remove_index_fast(pids, i);
 	}
 	return pids;

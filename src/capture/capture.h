@@ -37,13 +37,16 @@ DEFINE_AUTO(struct capture, capture_free)
 /* Starts reporting a process's mappings, forks, execs and end. Its calls count once the slot's
  * epoch is that of its probes. */
 int capture_watch(struct capture *capture, uint32_t slot, uint32_t pid, bool follow);
-void capture_unwatch(struct capture *capture, uint32_t slot, uint32_t pid);
+/* Its forks are still reported, until it leaves the family. */
+void capture_unwatch(struct capture *capture, uint32_t slot);
+void capture_leave_family(struct capture *capture, uint32_t pid);
 
 /* Whether it descends from a target and is alive. One that is not followed counts until exec. */
 bool capture_is_family(const struct capture *capture, uint32_t pid);
 GArray *capture_family(const struct capture *capture); /* uint32_t pids, the targets' too */
-/* Those of them whose nearest watched ancestor is or was in the slot. */
-GArray *capture_descendants(const struct capture *capture, uint32_t slot);
+/* Those that belong to the slot, by themselves or by an ancestor, and may have a gate. */
+GArray *capture_unrestored(const struct capture *capture, uint32_t slot);
+void capture_set_restored(struct capture *capture, uint32_t pid, bool is_restored);
 
 struct deferred_free {
 	struct hw_block_key block;

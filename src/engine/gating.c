@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "engine/modules.h"
 
+#define MAX_SWEEPS 1000
+
 GArray *gating_modules(const GArray *ranges)
 {
 	GArray *modules = g_array_new(FALSE, FALSE, sizeof(struct gate_module));
@@ -55,6 +57,7 @@ int gating_install(struct target *target, struct error *err)
 	g_autoptr(GArray) modules = gating_modules(ranges);
 	if (target->shared->image != target->image->number)
 		return 0;
+	capture_set_restored(target->engine->capture, target->image->pid, false);
 	int rc = gates_install(target->gates, modules, err);
 	show_pause(target, "install");
 	return rc == -ESTALE || target->shared->image != target->image->number ? 0 : rc;
@@ -92,24 +95,51 @@ static int remove_inherited(uint32_t pid, struct error *err)
 	return rc == -ESRCH || rc == -EXDEV ? 0 : rc;
 }
 
+static void warn_of_idle_gate(const struct target *target, uint32_t pid, const struct error *err)
+{
+	if (pid == target->image->pid)
+		target_notice(target,
+			      "keeps an idle gate until heapwatch next attaches to it, because %s",
+			      err->text);
+	else
+		target_notice(target, "may leave an idle gate in its child %u, because %s", pid,
+			      err->text);
+}
+
+/* False if one of them forked before its turn, and so may have passed the gate on. */
+static bool sweep_family(const struct target *target)
+{
+	struct capture *capture = target->engine->capture;
+	uint64_t forks = target->shared->unrestored_forks;
+	g_autoptr(GArray) heirs = capture_unrestored(capture, target->slot);
+
+	for (guint i = 0; i < heirs->len; i++) {
+		uint32_t pid = g_array_index(heirs, uint32_t, i);
+		struct error err;
+		if (remove_inherited(pid, &err) < 0)
+			warn_of_idle_gate(target, pid, &err);
+		capture_set_restored(capture, pid, true);
+	}
+	return target->shared->unrestored_forks == forks;
+}
+
 void gating_remove(struct target *target)
 {
 	struct error err;
-	if (!target->gates)
-		return;
-
-	if (gates_remove(target->gates, &err) < 0)
-		target_notice(target,
-			      "keeps an idle gate until heapwatch next attaches to it, because %s",
-			      err.text);
-	show_pause(target, "remove");
-	g_clear_pointer(&target->gates, gates_free);
-
-	g_autoptr(GArray) heirs = capture_descendants(target->engine->capture, target->slot);
-	for (guint i = 0; i < heirs->len; i++) {
-		uint32_t pid = g_array_index(heirs, uint32_t, i);
-		if (pid != target->image->pid && remove_inherited(pid, &err) < 0)
-			target_notice(target, "may leave an idle gate in its child %u, because %s",
-				      pid, err.text);
+	if (target->gates) {
+		if (gates_remove(target->gates, &err) < 0)
+			warn_of_idle_gate(target, target->image->pid, &err);
+		show_pause(target, "remove");
+		g_clear_pointer(&target->gates, gates_free);
 	}
+
+	/* A child that was refused a gate of its own still has its parent's. */
+	if (target->is_named || target->attachments->len)
+		capture_set_restored(target->engine->capture, target->image->pid, true);
+	for (int sweep = 0; sweep < MAX_SWEEPS; sweep++) {
+		if (sweep_family(target))
+			return;
+	}
+	target_notice(target, "may leave an idle gate in a descendant, because they keep forking "
+			      "and exiting before they can be stopped");
 }

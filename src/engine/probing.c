@@ -46,7 +46,8 @@ static void close_all(const struct target *target, GPtrArray *attachments)
 
 void probing_detach(struct target *target)
 {
-	gating_remove(target);
+	if (injects(target))
+		gating_remove(target);
 	close_all(target, target->attachments);
 }
 

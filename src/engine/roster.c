@@ -154,6 +154,7 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 	struct target *target;
 	bool from_start = arrival == ARRIVAL_NAMED && engine->options->coverage.from_start;
 	rc = target_new(engine, free_slot(roster), process, from_start, err, &target);
+	target->is_named = arrival == ARRIVAL_NAMED;
 	if (rc == 0)
 		rc = probing_attach(target, err);
 	if (rc == 0 && !target->attachments->len && arrival == ARRIVAL_NAMED)
@@ -163,7 +164,6 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 		return rc;
 	}
 
-	target->is_named = arrival == ARRIVAL_NAMED;
 	slowdown_begin(target);
 	roster_post_memory(target);
 	enrol(roster, target->image);

@@ -107,7 +107,7 @@ bool target_follow_exec(struct target *target)
 
 void target_stop(struct target *target)
 {
-	capture_unwatch(target->engine->capture, target->slot, target->image->pid);
+	capture_unwatch(target->engine->capture, target->slot);
 }
 
 void target_unbind(struct target *target)
@@ -133,6 +133,10 @@ void target_free(struct target *target, enum end_reason reason)
 	end_image(target, how_it_ended(target, reason), clock_now_ns());
 	escort_end(target->image->pid);
 	probing_detach(target);
+	/* Not sooner, as its children inherit its gate. If BPF has seen it end, the pid may be a
+	 * new descendant's by now. */
+	if (!target->shared->exit)
+		capture_leave_family(target->engine->capture, target->image->pid);
 	g_ptr_array_unref(target->attachments);
 	process_unref(target->process);
 	g_free(target);

@@ -203,7 +203,7 @@ def test_a_child_that_is_not_followed_leaves_its_parents_blocks_alone(lab: Lab) 
     watch.stop().profile.assert_totals_match(ledger)
 
 
-@pytest.mark.parametrize("way", ["fork", "daemonise"])
+@pytest.mark.parametrize("way", ["fork", "daemonise", "daemonise 300"])
 def test_a_descendant_loses_the_gate_that_it_inherited(lab: Lab, way: str) -> None:
     target = lab.workload("lifecycle")
     watch = lab.attach(target.pid, *EVERY_BLOCK)
@@ -213,6 +213,36 @@ def test_a_descendant_loses_the_gate_that_it_inherited(lab: Lab, way: str) -> No
     lab.adopt(heir)
     watch.stop() if way == "fork" else watch.wait()
     assert changed_code(heir) == {}
+    assert "idle gate" not in watch.process.stderr
+
+
+def test_children_forked_during_the_detach_lose_the_gate(lab: Lab) -> None:
+    target = lab.workload("lifecycle")
+    children = Path(f"/proc/{target.pid}/task/{target.pid}/children")
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    target.begin("breed 200")
+    wait_until(children.read_text, "the first child")
+    watch.stop()
+    target.reply()
+    pids = [int(pid) for pid in children.read_text().split()]
+    assert len(pids) == 200
+    assert [pid for pid in pids if changed_code(pid)] == []
+    assert "idle gate" not in watch.process.stderr
+
+
+def test_a_child_that_cannot_be_followed_loses_the_gate(lab: Lab) -> None:
+    target = lab.workload("lifecycle")
+    watch = lab.attach(target.pid, *EVERY_BLOCK, "--follow-forks")
+    watch.process.pause()
+    child = fork(target)
+    target.step("seccomp")
+    watch.process.resume()
+    watch.process.wait_for(
+        lambda: f"not following process {child}" in watch.process.stderr, "the refusal"
+    )
+    watch.stop()
+    assert changed_code(child) == {}
+    target.step("keep 10 100")
 
 
 def test_exec_into_another_allocator(lab: Lab) -> None:

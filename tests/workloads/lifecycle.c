@@ -94,16 +94,30 @@ static void fork_child(const long *args)
 		await_success(child);
 }
 
-/* daemonise: the grandchild takes the commands, in a session of its own. */
+/* daemonise [MORE]: the grandchild takes the commands, in a session of its own, or its descendant
+ * that many generations on. */
 static void daemonise(const long *args)
 {
-	(void)args;
 	if (fork() != 0)
 		_exit(0);
 	REQUIRE(setsid() > 0);
-	if (fork() != 0)
-		_exit(0);
+	for (long i = 0; i <= args[0]; i++) {
+		if (fork() != 0)
+			_exit(0);
+	}
 	start_empty_ledger();
+}
+
+/* breed COUNT: forks a child each millisecond, which only waits to be killed. */
+static void breed(const long *args)
+{
+	for (long i = 0; i < args[0]; i++) {
+		pid_t child = fork();
+		REQUIRE(child >= 0);
+		while (child == 0)
+			pause();
+		usleep(1000);
+	}
 }
 
 static void *serve_after(void *thread)
@@ -192,17 +206,12 @@ static void leave(const long *args)
 static int serve_commands(int argc, char **argv)
 {
 	static const struct command commands[] = {
-		{ "keep", keep },
-		{ "keep_later", keep_later },
-		{ "drop", drop },
-		{ "hog", hog },
-		{ "fork", fork_child },
-		{ "daemonise", daemonise },
-		{ "leave_thread", leave_thread },
-		{ "exec", exec },
-		{ "seccomp", enter_seccomp },
-		{ "patch", patch_malloc },
-		{ "exit", leave },
+		{ "keep", keep },	   { "keep_later", keep_later },
+		{ "drop", drop },	   { "hog", hog },
+		{ "fork", fork_child },	   { "daemonise", daemonise },
+		{ "breed", breed },	   { "leave_thread", leave_thread },
+		{ "exec", exec },	   { "seccomp", enter_seccomp },
+		{ "patch", patch_malloc }, { "exit", leave },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }
