@@ -114,8 +114,10 @@ static void breed(const long *args)
 	for (long i = 0; i < args[0]; i++) {
 		pid_t child = fork();
 		REQUIRE(child >= 0);
-		while (child == 0)
-			pause();
+		if (child == 0) {
+			for (;;)
+				pause();
+		}
 		usleep(1000);
 	}
 }
