@@ -18,6 +18,12 @@ static __always_inline bool is_inside(const struct call *outer, __u64 sp)
 	       return_address == bpf_get_current_task_btf()->mm->uprobes_state.xol_area->vaddr;
 }
 
+static __always_inline bool is_in_allocator(const struct caller *caller __attribute__((unused)),
+					    struct thread *thread, __u64 sp)
+{
+	return is_inside(&thread->call, sp);
+}
+
 static __always_inline __u64 return_slot(const struct pt_regs *regs, struct hw_site site)
 {
 	return regs->sp + (__u64)site.stack_words * 8;

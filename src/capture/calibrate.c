@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "capture/calibrate_x86_64.h"
-#include "heapwatch/target.h"
 #include "proc/fields.h"
 #include "proc/maps.h"
 
@@ -124,4 +123,11 @@ int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *l
 	if (child > 0)
 		waitpid(child, NULL, 0);
 	return rc;
+}
+
+double calibration_ns(const struct calibration *each, const struct hw_cost *cost)
+{
+	return (double)cost->hits * each->emulated_ns +
+	       (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
+	       (double)cost->returns * each->return_ns + (double)cost->program_ns;
 }

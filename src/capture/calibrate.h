@@ -1,6 +1,7 @@
 /* capture/calibrate.h: tries the probes on a throwaway child before any target gets them. */
 #pragma once
 #include "capture/links.h"
+#include "heapwatch/target.h"
 
 struct calibration {
 	/* What the kernel takes for each, with a program that returns at once. */
@@ -11,6 +12,9 @@ struct calibration {
 	 * a seccomp filter does not expect. */
 	bool returns_break_seccomp;
 };
+
+/* What the traps and programs in `cost` took. */
+double calibration_ns(const struct calibration *each, const struct hw_cost *cost);
 
 /* Appends the links that it opened to `links`, for the caller to close at leisure. */
 int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *links,
