@@ -51,11 +51,14 @@ void probing_detach(struct target *target)
 	close_all(target, target->attachments);
 }
 
-static struct attachment *find_attachment(const struct target *target, const struct module *module)
+/* Probes serve every mapping of a file. A gate serves one, and dlmopen makes more. */
+static struct attachment *find_attachment(const struct target *target,
+					  const struct code_range *code)
 {
 	for (guint i = 0; i < target->attachments->len; i++) {
 		struct attachment *attachment = target->attachments->pdata[i];
-		if (attachment->module == module)
+		if (attachment->module == code->module &&
+		    (!attachment->gate || attachment->gate->module_start == code->start))
 			return attachment;
 	}
 	return NULL;
@@ -205,7 +208,7 @@ int probing_attach(struct target *target, struct error *err)
 
 	for (guint i = 0; i < ranges->len && rc == 0; i++) {
 		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
-		if (first_probe_address(code) && !find_attachment(target, code->module))
+		if (first_probe_address(code) && !find_attachment(target, code))
 			rc = attach_module(target, code, epoch, err);
 	}
 	target->shared->epoch = epoch;
@@ -301,7 +304,7 @@ void probing_add(struct target *target, const struct code_range *code)
 		return;
 
 	/* The kernel puts probes that it already has into each new mapping of the file. */
-	struct attachment *attachment = find_attachment(target, code->module);
+	struct attachment *attachment = find_attachment(target, code);
 	if (attachment && attachment->gate) {
 		if (!gating_find(target, code) &&
 		    is_mapped(target, code->module, first_probe_address(code)))
@@ -324,7 +327,7 @@ void probing_add(struct target *target, const struct code_range *code)
 	g_autofree char *cause = g_strdup_printf("%s was loaded", code->module->file.path);
 	if (!escort_is_loading(target->image->pid))
 		warn_of_gap(target, code->time_ns, cause);
-	attachment = find_attachment(target, code->module);
+	attachment = find_attachment(target, code);
 	if (attachment)
 		tell_of_probes(target, attachment);
 }
