@@ -163,6 +163,24 @@ static void pass_on(struct escort *escort, uint32_t tid)
 	}
 }
 
+bool escort_take_event(uint32_t pid, uint32_t tid)
+{
+	struct escort *escort = find(pid);
+	int signal;
+	enum tracee_state state = tracee_peek(tid, &signal);
+
+	forget_if_dead(escort, tid, state);
+	if (state != TRACEE_AT_SYSCALL)
+		return state >= TRACEE_DEAD;
+	if (!see_event(escort, tid))
+		return true;
+	if (escort->is_loaded)
+		tracee_stop_again(tid, 0);
+	else
+		ptrace(escort->is_loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, 0);
+	return false;
+}
+
 static bool is_in_exec(uint32_t tid)
 {
 	g_autofree char *call = read_file(tid, "syscall");

@@ -34,5 +34,9 @@ int escort_stop(uint32_t pid, uint64_t timeout_ns, struct error *err);
 void escort_resume(uint32_t pid);
 GArray *escort_threads(uint32_t pid); /* struct held_thread, once they are stopped */
 
+/* For whoever holds the process, when a thread is dead or stops for an event. The thread goes on,
+ * or else the result is true: it has left, or is parked at the exit. */
+bool escort_take_event(uint32_t pid, uint32_t tid);
+
 /* The wait status that it is about to end with, or -1 if it is not exiting. */
 int escort_exit_status(uint32_t pid);
