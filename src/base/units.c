@@ -119,6 +119,31 @@ int units_parse_percent(const char *text, struct error *err, double *share)
 	return rc;
 }
 
+int units_parse_budget(const char *text, struct error *err, double *share)
+{
+	struct error cause;
+
+	if (g_ascii_strcasecmp(text, "none") == 0) {
+		*share = 0;
+		return 0;
+	}
+	if (units_parse_percent(text, &cause, share) < 0)
+		return error_set(err, cause.code, "%s, or none", cause.text);
+	if (*share <= 0)
+		return error_set(err, -ERANGE,
+				 "any probe costs something; give more than 0%%, or none");
+	return 0;
+}
+
+struct units_text units_percent(double share)
+{
+	struct units_text out = { "<0.1%" };
+
+	if (share >= 0.001)
+		g_snprintf(out.text, sizeof(out.text), "%.*f%%", share < 0.0995, 100 * share);
+	return out;
+}
+
 struct units_text units_size(int64_t bytes)
 {
 	static const char *const names[] = { "B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };

@@ -11,9 +11,9 @@
 #include "cli/commands.h"
 #include "engine/gating.h"
 #include "engine/modules.h"
+#include "model/cost.h"
 
 #define LOOK_NS (200 * NS_PER_MS)
-#define NOTABLE_SLOWDOWN 0.25
 #define NAMED_FILES 4
 
 enum grade {
@@ -175,13 +175,23 @@ static void check_cost(struct checkup *checkup, const struct process_snapshot *p
 		    units_time(process->duration_ns).text);
 		return;
 	}
-	say(checkup, slowdown > NOTABLE_SLOWDOWN ? NOTE : FINE, "cost",
-	    "%s allocations a second while probed; expect a slowdown of about %.0f%%%s",
-	    units_count((int64_t)((double)calls * NS_PER_S / (double)process->duration_ns)).text,
-	    100 * slowdown,
-	    slowdown > NOTABLE_SLOWDOWN
-		    ? "; use --inject, or keep the run short with -d and set --budget"
-		    : "");
+
+	struct units_text rate =
+		units_count((int64_t)((double)calls * NS_PER_S / (double)process->duration_ns));
+	struct units_text cores = units_percent(process->probe_cores);
+	if (process->probe_cores < COST_FLOOR_CORES) {
+		say(checkup, FINE, "cost", "%s allocations a second; the probes take %s of a core",
+		    rate.text, cores.text);
+		return;
+	}
+	say(checkup, slowdown > COST_HIGH_SLOWDOWN ? NOTE : FINE, "cost",
+	    "%s allocations a second while probed; the probes take %s of a core, so expect a "
+	    "slowdown of about %.0f%%%s",
+	    rate.text, cores.text, 100 * slowdown,
+	    slowdown > COST_DEFAULT_BUDGET
+		    ? "; that is over the default budget, so use --inject, or --budget none with -d"
+	    : slowdown > COST_HIGH_SLOWDOWN ? "; --inject is cheaper, and --budget sets a limit"
+					    : "");
 }
 
 /* Attaching for a moment runs every check that a real run would. */

@@ -161,10 +161,9 @@ static int set_period(const char *text, struct error *err, void *field)
 
 static int set_budget(const char *text, struct error *err, void *field)
 {
-	int rc = units_parse_percent(text, err, field);
-	if (rc == 0 && *(double *)field <= 0)
-		return error_set(err, -ERANGE, "any probe costs something; give more than 0%%");
-	return rc;
+	struct engine_options *engine = field;
+	engine->budget_is_default = false;
+	return units_parse_budget(text, err, &engine->budget);
 }
 
 static int set_limit(const char *text, struct error *err, void *field)
@@ -278,8 +277,8 @@ const struct option_spec option_table[] = {
 	  "track one byte in SIZE on average, and report estimates" },
 	{ NULL, "inject", 0, NULL, FOR_WATCH, set_inject, FIELD(engine.coverage),
 	  "cheapest: sample through a gate written into the target (default SIZE 512K)" },
-	{ NULL, "budget", 0, "PERCENT", FOR_WATCH, set_budget, FIELD(engine.budget),
-	  "detach if the estimated slowdown stays above PERCENT" },
+	{ NULL, "budget", 0, "PERCENT|none", FOR_WATCH, set_budget, FIELD(engine),
+	  "detach if the estimated slowdown stays above this (default: 100 when attaching)" },
 	{ NULL, "min-size", 0, "SIZE", FOR_WATCH | FOR_REPORT, set_size, FIELD(engine.coverage.min_size_bytes),
 	  "track only blocks of at least SIZE" },
 	{ NULL, "max-size", 0, "SIZE", FOR_WATCH | FOR_REPORT, set_size, FIELD(engine.coverage.max_size_bytes),

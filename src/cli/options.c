@@ -9,6 +9,7 @@
 #include "cli/option_table.h"
 #include "cli/output.h"
 #include "cli/service_options.h"
+#include "model/cost.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
 
@@ -188,6 +189,10 @@ static int check_watch(struct options *options, struct error *err)
 				 options->file_option);
 
 	coverage->from_start = options->launch;
+	/* A command that is launched, or a check for leaks, is a test that has to run to its end.
+	 */
+	if (options->engine.budget_is_default && attaches && !options->leak_limit.is_set)
+		options->engine.budget = COST_DEFAULT_BUDGET;
 	return check_reports(options, err);
 }
 
@@ -270,6 +275,7 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 		.files = g_ptr_array_new(),
 		.output_paths = g_ptr_array_new(),
 		.engine = { .coverage.max_size_bytes = UINT64_MAX,
+			    .budget_is_default = true,
 			    .ring_bytes = 1ULL << (g_bit_storage(ring_bytes) - 1),
 			    .max_memory_bytes = spare_bytes / 2 },
 		.report.limit = DEFAULT_ROWS,

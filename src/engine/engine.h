@@ -16,6 +16,7 @@ struct engine_options {
 	uint64_t max_memory_bytes;
 	uint64_t duration_ns; /* 0 for no limit */
 	double budget;	      /* the slowdown at which to detach, or 0 */
+	bool budget_is_default;
 	bool follow_forks;
 	bool merge;
 	bool silent; /* no notices */

@@ -5,7 +5,7 @@
 
 #include "engine/leak_check.h"
 #include "engine/modules.h"
-#include "engine/slowdown.h"
+#include "model/cost.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
 
@@ -100,8 +100,8 @@ static struct process_snapshot *facts_of(const struct entry *entry,
 {
 	struct process_snapshot *facts = process_snapshot_new();
 	const struct image *lead = entry->images->pdata[0];
-	double probe_ns = 0;
-	uint64_t cpu_ns = 0;
+	struct cost cost = { 0 };
+	uint64_t first_ns = lead->start_ns, last_ns = 0;
 	bool running = false;
 
 	for (guint i = 0; i < entry->images->len; i++) {
@@ -109,8 +109,9 @@ static struct process_snapshot *facts_of(const struct entry *entry,
 		if (image->previous == lead)
 			lead = image;
 		facts->process_count += i && !image->previous;
-		probe_ns += image->probe_ns;
-		cpu_ns += image->cpu_ns;
+		cost.probe_ns += image->probe_ns;
+		cost.cpu_ns += image->cpu_ns;
+		last_ns = MAX(last_ns, image->start_ns + image->facts->duration_ns);
 		running |= image->facts->end.reason == END_RUNNING;
 	}
 
@@ -119,7 +120,9 @@ static struct process_snapshot *facts_of(const struct entry *entry,
 	facts->comm = g_strdup(lead->facts->comm);
 	facts->cmdline = g_strdupv(lead->facts->cmdline);
 	facts->allocator = g_strdup(allocator_in_use(lead));
-	facts->estimated_slowdown = slowdown_of(probe_ns, cpu_ns);
+	facts->estimated_slowdown = cost_slowdown(cost);
+	cost.elapsed_ns = MAX(last_ns, first_ns) - first_ns;
+	facts->probe_cores = cost_cores(cost);
 	facts->memory = lead->facts->memory;
 	if (!running)
 		facts->end = lead->facts->end;
@@ -168,6 +171,7 @@ void facts_apply(struct process_snapshot *facts, struct process_snapshot *proces
 	process->cmdline = MOVE(facts->cmdline);
 	process->allocator = MOVE(facts->allocator);
 	process->estimated_slowdown = facts->estimated_slowdown;
+	process->probe_cores = facts->probe_cores;
 	process->end = facts->end;
 	process->memory.cgroup_limit_bytes = facts->memory.cgroup_limit_bytes;
 	process->memory.cgroup_used_bytes = facts->memory.cgroup_used_bytes;

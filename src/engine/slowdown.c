@@ -1,26 +1,11 @@
 #include "engine/slowdown.h"
 
-#include <math.h>
-
 #include "base/clock.h"
 #include "base/units.h"
-
-/* Closer to 1, the error of the estimate decides the result. */
-#define MAX_SHARE 0.99
-
-#define WORTH_A_NOTICE 0.25
-#define WINDOWS_TO_DETACH 3
+#include "model/cost.h"
 
 /* A process that wakes for a moment says nothing about its speed. */
 #define MIN_CPU_NS (2 * NS_PER_MS)
-
-double slowdown_of(double probe_ns, uint64_t cpu_ns)
-{
-	if (!cpu_ns)
-		return NAN;
-	double share = fmin(probe_ns / (double)cpu_ns, MAX_SHARE);
-	return share / (1 - share);
-}
 
 static bool take_reading(const struct target *target, struct cost_reading *out)
 {
@@ -46,52 +31,77 @@ void slowdown_read(struct target *target)
 		return;
 	target->image->probe_ns += now.probes.ns - target->last_reading.probes.ns;
 	target->image->cpu_ns += now.cpu_ns - target->last_reading.cpu_ns;
+	target->image->facts->duration_ns = now.time_ns - MIN(target->image->start_ns, now.time_ns);
 	target->last_reading = now;
 }
 
-static void tell(const struct target *target, double slowdown, double calls_per_s)
+/* NULL where only exact mode gives what was asked for. */
+static const char *cheaper_way(const struct engine_options *options)
 {
-	static const char *const remedies[] = {
-		[MODE_EXACT] =
-			"--inject is far cheaper, --sample-bytes 512K a little, -d keeps it short",
-		[MODE_SAMPLED] = "sampling does not save the trap on each call, but --inject does",
-		[MODE_INJECT] = "a larger --sample-bytes is cheaper",
-	};
-	const char *cheaper = remedies[target->engine->options->coverage.mode];
+	if (options->coverage.mode == MODE_INJECT)
+		return "a larger --sample-bytes is cheaper";
+	if (options->coverage.mode == MODE_SAMPLED)
+		return "sampling does not save the trap on each call, but --inject does";
+	return options->leaks || options->log ? NULL : "--inject is far cheaper";
+}
 
-	target_notice(
-		target,
-		"has an estimated slowdown of %.0f%%, at %s allocator calls a second; %s, and "
-		"--budget sets a limit",
-		100 * slowdown, units_count((int64_t)calls_per_s).text, cheaper);
+static char *describe(struct cost window, uint64_t calls)
+{
+	return g_strdup_printf(
+		"the probes take %s of a core at %s allocator calls a second, an estimated "
+		"slowdown of %.0f%%",
+		units_percent(cost_cores(window)).text,
+		units_count((int64_t)((double)calls * NS_PER_S / (double)window.elapsed_ns)).text,
+		100 * cost_slowdown(window));
+}
+
+static void tell_of_detach(struct target *target, const char *cost)
+{
+	const struct engine_options *options = target->engine->options;
+	const char *cheaper = cheaper_way(options);
+	g_autofree char *reason =
+		options->budget_is_default
+			? g_strdup_printf(
+				  "%s, above the default budget of %g%%; %s, and --budget none "
+				  "goes on at any cost",
+				  cost, 100 * options->budget,
+				  cheaper ?: "--inject is far cheaper but only samples")
+			: g_strdup_printf("%s, above the budget of %g%%", cost,
+					  100 * options->budget);
+
+	target_notice(target, "is being detached: %s", reason);
+	target_warn(target, "heapwatch detached early: %s.", reason);
+}
+
+static void tell_of_slowdown(const struct target *target, const char *cost)
+{
+	const char *cheaper = cheaper_way(target->engine->options);
+
+	target_notice(target, "is slowed down: %s; %s%s--budget sets a limit", cost, cheaper ?: "",
+		      cheaper ? ", and " : "");
 }
 
 bool slowdown_judge(struct target *target)
 {
 	const struct cost_reading from = target->window_start;
 	const struct cost_reading to = target->last_reading;
-	if (to.cpu_ns - from.cpu_ns < MIN_CPU_NS)
+	struct cost window = { to.probes.ns - from.probes.ns, to.cpu_ns - from.cpu_ns,
+			       to.time_ns - from.time_ns };
+	if (window.cpu_ns < MIN_CPU_NS)
 		return true;
 	target->window_start = to;
 
-	double slowdown = slowdown_of(to.probes.ns - from.probes.ns, to.cpu_ns - from.cpu_ns);
-	if (slowdown > WORTH_A_NOTICE && !target->told_of_slowdown) {
-		target->told_of_slowdown = true;
-		tell(target, slowdown,
-		     (double)(to.probes.calls - from.probes.calls) * NS_PER_S /
-			     (double)(to.time_ns - from.time_ns));
-	}
-
-	double budget = target->engine->options->budget;
-	target->windows_over_budget =
-		budget && slowdown > budget ? target->windows_over_budget + 1 : 0;
-	if (target->windows_over_budget < WINDOWS_TO_DETACH)
+	bool is_over = cost_stays_above(window, target->engine->options->budget,
+					&target->windows_over_budget);
+	bool is_slow = cost_stays_above(window, COST_HIGH_SLOWDOWN, &target->slow_windows);
+	if (!is_over && (!is_slow || target->told_of_slowdown))
 		return true;
 
-	g_autofree char *reason =
-		g_strdup_printf("its estimated slowdown, %.0f%%, stayed above the budget of %g%%",
-				100 * slowdown, 100 * budget);
-	target_notice(target, "is being detached: %s", reason);
-	target_warn(target, "heapwatch detached early: %s.", reason);
-	return false;
+	g_autofree char *cost = describe(window, to.probes.calls - from.probes.calls);
+	if (is_over)
+		tell_of_detach(target, cost);
+	else
+		tell_of_slowdown(target, cost);
+	target->told_of_slowdown = true;
+	return !is_over;
 }

@@ -28,6 +28,7 @@ struct target {
 	struct cost_reading last_reading;
 	struct cost_reading window_start;
 	unsigned windows_over_budget;
+	unsigned slow_windows;
 	bool told_of_slowdown;
 };
 

@@ -14,6 +14,7 @@ struct process_snapshot *process_snapshot_new(void)
 		.process_count = 1,
 		.coverage.max_size_bytes = UINT64_MAX,
 		.estimated_slowdown = NAN,
+		.probe_cores = NAN,
 		.end = { END_RUNNING, -1 },
 		.totals.temporary = NOT_MEASURED,
 		.live_bytes_error = NOT_MEASURED,

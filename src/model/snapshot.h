@@ -125,6 +125,7 @@ struct quality {
 	int64_t uncertain_bytes;
 	int64_t incomplete_stacks; /* allocations whose stack is cut or broken */
 	bool hit_memory_limit;
+	bool hit_thread_limit; /* only chooses a warning, so it is not stored */
 };
 
 /* Each may be NOT_MEASURED. For a process that has ended, they are the last seen. */
@@ -199,6 +200,7 @@ struct process_snapshot {
 	uint64_t since_ns;
 	uint64_t duration_ns;
 	double estimated_slowdown; /* 0.08 is 8% slower; NAN if not measured */
+	double probe_cores;	   /* the probes' time, in cores; NAN if not measured */
 	struct process_end end;
 
 	struct usage totals;

@@ -28,7 +28,7 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 			plural(process->totals.allocs));
 	if (memory->anon_bytes != NOT_MEASURED)
 		g_string_append_printf(line, "  anon %s", units_size(memory->anon_bytes).text);
-	if (process->estimated_slowdown > HIGH_SLOWDOWN) {
+	if (summary_cost_is_high(process)) {
 		g_autofree char *slowdown = summary_slowdown(process);
 		g_string_append_printf(line, "  %s", slowdown);
 	}

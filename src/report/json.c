@@ -331,6 +331,7 @@ static void write_run(struct json_stream *json, const struct process_snapshot *p
 	if (process->is_difference)
 		json_stream_int(json, "since_ns", (int64_t)process->since_ns);
 	json_stream_real(json, "estimated_slowdown", process->estimated_slowdown);
+	json_stream_real(json, "probe_cores", process->probe_cores);
 	json_stream_open(json, "end", '{');
 	json_stream_string(json, "reason", end_reason_name(end.reason));
 	json_stream_int(json, "status", end.reason == END_EXITED ? status : NOT_MEASURED);

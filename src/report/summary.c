@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "model/cost.h"
 #include "model/figures.h"
 #include "model/leaks.h"
 #include "report/amounts.h"
@@ -50,12 +51,17 @@ static char *describe_losses(const struct quality *quality)
 	return g_strdup(quality->uncertain_blocks ? ALERT "inexact" PLAIN : "nothing dropped");
 }
 
+bool summary_cost_is_high(const struct process_snapshot *process)
+{
+	return cost_exceeds(process->estimated_slowdown, process->probe_cores, COST_HIGH_SLOWDOWN);
+}
+
 char *summary_slowdown(const struct process_snapshot *process)
 {
 	double slowdown = process->estimated_slowdown;
-	const char *style = slowdown > HIGH_SLOWDOWN ? CAUTION : "";
+	const char *style = summary_cost_is_high(process) ? CAUTION : "";
 
-	if (!isfinite(slowdown))
+	if (!isfinite(slowdown) || process->probe_cores < COST_FLOOR_CORES)
 		return NULL;
 	if (slowdown < 0.01)
 		return g_strdup("slowdown <1%");
@@ -68,7 +74,7 @@ char *summary_slowdown(const struct process_snapshot *process)
 	return g_strdup_printf("%sslowdown at least %.0fx" PLAIN, style, floor(slowdown + 1));
 }
 
-char *summary_header(const struct process_snapshot *process)
+static char *header_with(const struct process_snapshot *process, bool is_terse)
 {
 	g_autofree char *name = summary_name(process);
 	g_autofree char *allocator = text_printable(process->allocator ?: "no allocator");
@@ -78,10 +84,19 @@ char *summary_header(const struct process_snapshot *process)
 
 	g_string_printf(line, BOLD "%s" PLAIN "  %s  %s  watched %s", name, allocator,
 			mode_name(process->coverage.mode), units_time(process->duration_ns).text);
+	if (isfinite(process->probe_cores) && !(is_terse && slowdown))
+		g_string_append_printf(line, "  %s %s of a core", is_terse ? "cost" : "probes took",
+				       units_percent(process->probe_cores).text);
 	if (slowdown)
 		g_string_append_printf(line, "  %s", slowdown);
 	g_string_append_printf(line, "  %s", losses);
 	return g_string_free(line, FALSE);
+}
+
+char *summary_header(const struct process_snapshot *process, int width)
+{
+	g_autofree char *whole = header_with(process, false);
+	return styled_width(whole) <= width ? MOVE(whole) : header_with(process, true);
 }
 
 char *summary_ending(const struct process_snapshot *process)

@@ -48,7 +48,7 @@ void text_add_summary(GPtrArray *lines, const struct listing *listing, int width
 {
 	const struct process_snapshot *process = listing->process;
 
-	add_paragraph(lines, summary_header(process), width);
+	add_paragraph(lines, summary_header(process, width), width);
 	add_paragraph(lines, summary_ending(process), width);
 	add_paragraph(lines, summary_coverage(process), width);
 	for (guint i = 0; i < process->warnings->len; i++)

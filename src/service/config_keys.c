@@ -258,14 +258,7 @@ static void write_mode(const struct config_key *key, const void *field, GString 
 static int read_budget(const struct config_key *key G_GNUC_UNUSED, const char *text,
 		       struct error *err, void *field)
 {
-	if (g_ascii_strcasecmp(text, "none") == 0) {
-		*(double *)field = 0;
-		return 0;
-	}
-	int rc = units_parse_percent(text, err, field);
-	if (rc == 0 && *(double *)field <= 0)
-		return error_set(err, -ERANGE,
-				 "any probe costs something; give more than 0%%, or none");
+	int rc = units_parse_budget(text, err, field);
 	if (rc == 0 && *(double *)field > MOST_BUDGET)
 		return error_set(err, -ERANGE, "'%s' is too much; give at most %d%%, or none", text,
 				 100 * MOST_BUDGET);

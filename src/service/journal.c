@@ -70,8 +70,7 @@ static char *how_it_ended(struct process_end end)
 	case END_DETACHED:
 		return g_strdup("is no longer profiled");
 	case END_BUDGET:
-		return g_strdup(
-			"was detached for its slowdown budget, and is left alone from now on");
+		return g_strdup("was detached for its slowdown budget, and is tried again later");
 	default:
 		return end.status < 0 ? g_strdup("exited")
 				      : g_strdup_printf("exited with status %d", end.status);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "model/figures.h"
+#include "report/ranking.h"
 
 /* What was not measured has no sample. */
 static double measured(int64_t figure)
@@ -21,12 +22,8 @@ static double dropped_events(const struct process_snapshot *process)
 
 static double growth(const struct process_snapshot *process)
 {
-	int64_t bytes_per_hour = process_tally(process).growth_bytes_per_hour;
+	int64_t bytes_per_hour = process_growth_bytes_per_hour(process);
 
-	for (guint i = 0; i < process->mappings->len; i++) {
-		struct trend trend = process_mapping(process, i)->trend;
-		bytes_per_hour += trend.verdict == VERDICT_GROWING ? trend.bytes_per_hour : 0;
-	}
 	if (!bytes_per_hour && process->trend.verdict == VERDICT_UNKNOWN)
 		return NAN;
 	return (double)bytes_per_hour / 3600;
@@ -45,6 +42,11 @@ static double time_left(const struct process_snapshot *process)
 static double slowdown(const struct process_snapshot *process)
 {
 	return process->estimated_slowdown;
+}
+
+static double cores(const struct process_snapshot *process)
+{
+	return process->probe_cores;
 }
 
 struct family {
@@ -68,6 +70,7 @@ static const struct family families[] = {
 	{ "growing_bytes_per_second", 0, growth, "The rise of the stacks that are growing." },
 	{ "time_to_limit_seconds", 0, time_left, "Until the cgroup's limit, if growth goes on." },
 	{ "slowdown_ratio", 0, slowdown, "The estimated cost of the probes: 0.08 is 8% slower." },
+	{ "probe_cores", 0, cores, "The time in the probes since the attach, in cores." },
 	{ "sample_bytes", FIGURE(coverage.sample_bytes),
 	  "The mean sampling interval. Unless it is 0, heap figures are estimates." },
 	{ "dropped_events_total", 0, dropped_events, "Events that were lost." },

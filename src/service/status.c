@@ -3,9 +3,11 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "model/cost.h"
 #include "model/figures.h"
 #include "report/amounts.h"
 #include "report/json_stream.h"
+#include "report/ranking.h"
 #include "service/state_dir.h"
 
 #define REPORTS_LISTED 200
@@ -18,12 +20,13 @@ enum column {
 	COLUMN_ANON,
 	COLUMN_LIVE,
 	COLUMN_GROWING,
+	COLUMN_CORE,
 	COLUMN_SLOWDOWN,
 	COLUMNS
 };
 
-static const char *const titles[COLUMNS] = { "WATCH", "PID",  "NAME",	 "STATE",
-					     "ANON",  "LIVE", "GROWING", "SLOWDOWN" };
+static const char *const titles[COLUMNS] = { "WATCH", "PID",	 "NAME", "STATE",   "ANON",
+					     "LIVE",  "GROWING", "CORE", "SLOWDOWN" };
 
 static int64_t anon_bytes_of(const struct tracked_row *row, const struct process_snapshot *profile)
 {
@@ -34,7 +37,7 @@ static int64_t anon_bytes_of(const struct tracked_row *row, const struct process
 static GStrv cells_of(const struct overview *overview, const struct tracked_row *row)
 {
 	const struct process_snapshot *profile = overview_profile(overview, row);
-	int64_t growth = profile ? process_tally(profile).growth_bytes_per_hour : 0;
+	int64_t growth = profile ? process_growth_bytes_per_hour(profile) : 0;
 	GStrv cells = g_new0(char *, COLUMNS + 1);
 
 	cells[COLUMN_WATCH] = g_strdup(overview_watch(overview, row->watch)->name);
@@ -45,8 +48,11 @@ static GStrv cells_of(const struct overview *overview, const struct tracked_row 
 	cells[COLUMN_LIVE] =
 		g_strdup(profile ? amount_bytes(profile, profile->totals.live_bytes).text : "-");
 	cells[COLUMN_GROWING] = g_strdup(growth ? amount_rate(growth).text : "-");
+	cells[COLUMN_CORE] = g_strdup(profile && !isnan(profile->probe_cores)
+					      ? units_percent(profile->probe_cores).text
+					      : "-");
 	cells[COLUMN_SLOWDOWN] =
-		profile && !isnan(profile->estimated_slowdown)
+		profile && cost_exceeds(profile->estimated_slowdown, profile->probe_cores, 0)
 			? g_strdup_printf("~%.0f%%", 100 * profile->estimated_slowdown)
 			: g_strdup("-");
 	return cells;
@@ -148,6 +154,7 @@ static void write_json_row(struct json_stream *json, const struct overview *over
 	json_stream_int(json, "anon_bytes", anon_bytes_of(row, profile));
 	json_stream_int(json, "live_bytes", profile ? profile->totals.live_bytes : NOT_MEASURED);
 	json_stream_real(json, "estimated_slowdown", profile ? profile->estimated_slowdown : NAN);
+	json_stream_real(json, "probe_cores", profile ? profile->probe_cores : NAN);
 	json_stream_close(json, '}');
 }
 

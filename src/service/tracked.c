@@ -10,6 +10,10 @@
 #define ATTEMPTS 3
 #define RETRY_AFTER_NS NS_PER_S
 
+/* The load that broke the budget may pass. The wait doubles each time that it has not. */
+#define INTERVALS_AFTER_BUDGET 30
+#define MOST_DOUBLINGS 4
+
 #define READINGS_PER_WINDOW 8
 #define NEVER UINT64_MAX
 
@@ -160,6 +164,8 @@ void tracked_advance(struct tracked *tracked, const GPtrArray *duties, uint64_t 
 		look(tracked, duties, now_ns, interval_ns);
 	if (now_ns < tracked->due_ns)
 		return;
+	if (tracked->standing == STANDING_OVER_BUDGET)
+		assign(tracked, match(tracked, duties));
 	if (tracked->standing == STANDING_FOLLOWED)
 		follow(tracked, now_ns, interval_ns);
 	if (tracked->standing == STANDING_WAITING)
@@ -178,7 +184,8 @@ static void take_refusal(struct tracked *tracked, const char *why)
 	tracked->why = g_strdup(why);
 }
 
-void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const char *why)
+void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const char *why,
+			  uint64_t interval_ns)
 {
 	const struct watch *watch = tracked->duty->watch;
 
@@ -199,7 +206,10 @@ void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const c
 			enter(tracked, STANDING_FINISHED, NEVER);
 		break;
 	case OUTCOME_OVER_BUDGET:
-		enter(tracked, STANDING_OVER_BUDGET, NEVER);
+		enter(tracked, STANDING_OVER_BUDGET,
+		      clock_now_ns() + (INTERVALS_AFTER_BUDGET * interval_ns
+					<< MIN(tracked->times_over_budget, MOST_DOUBLINGS)));
+		tracked->times_over_budget++;
 		break;
 	case OUTCOME_GONE:
 		enter(tracked, STANDING_IGNORED, NEVER);

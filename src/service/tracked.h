@@ -25,6 +25,7 @@ struct tracked {
 	struct growth *growth;
 	int64_t anon_bytes;
 	unsigned refusals;
+	unsigned times_over_budget;
 	char *why;
 };
 
@@ -38,4 +39,5 @@ void tracked_reset(struct tracked *tracked);
 void tracked_advance(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
 		     uint64_t interval_ns);
 
-void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const char *why);
+void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const char *why,
+			  uint64_t interval_ns);

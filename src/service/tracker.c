@@ -37,7 +37,7 @@ static void take_outcome(void *context, const struct watch *watch, struct identi
 
 	if (tracked && tracked->given && tracked->duty->watch == watch &&
 	    tracked->sighting.identity.start_ticks == identity.start_ticks)
-		tracked_take_outcome(tracked, outcome, why);
+		tracked_take_outcome(tracked, outcome, why, tracker->interval_ns);
 }
 
 struct tracker *tracker_new(struct board *board, struct archive *archive)

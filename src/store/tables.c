@@ -60,6 +60,7 @@ static const struct column process_columns[] = {
 	NUMBER("since_ns", since_ns, INT64_MAX),
 	NUMBER("duration_ns", duration_ns, INT64_MAX),
 	COLUMN("estimated_slowdown", REAL, estimated_slowdown),
+	ADDED("probe_cores", REAL, probe_cores, UINT64_MAX),
 	NUMBER("end_reason", end.reason, END_BUDGET),
 	COLUMN("end_status", STATUS, end.status),
 	USAGE(totals),

@@ -138,7 +138,7 @@ enum {
 static void fill_parts(GPtrArray **parts, const struct screen *screen, int width)
 {
 	const struct listing *listing = screen_listing(screen);
-	g_autofree char *who = summary_header(listing->process);
+	g_autofree char *who = summary_header(listing->process, width);
 
 	lines_wrap(parts[PART_WHO], who, width, 2);
 	add_state(parts[PART_STATE], screen);

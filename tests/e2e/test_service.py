@@ -104,14 +104,17 @@ def test_a_growing_stack_is_warned_of_once(lab: Lab) -> None:
     assert service.process.stderr.count("allocated in leak ") == 1
 
 
-def test_a_process_over_its_budget_is_left_alone(lab: Lab) -> None:
+def test_a_process_over_its_budget_is_let_go_and_tried_again_later(lab: Lab) -> None:
     target = start_target(lab)
     service = Service(lab, watch_section(lab, budget="5%"))
     service.wait_for_state("profiled", target.pid)
     target.begin("churn 100000000000 64")
     service.wait_for_report(target.pid, "was detached for its slowdown budget")
-    assert service.states() == {target.pid: "over_budget"}
+    service.wait_for_state("over_budget", target.pid)
     wait_until_unprobed(target.pid)
+
+    target.process.pause()
+    service.wait_for_state("profiled", target.pid)
 
 
 def test_limits_refusals_and_exec(lab: Lab) -> None:

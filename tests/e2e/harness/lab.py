@@ -118,10 +118,14 @@ class Lab(contextlib.ExitStack):
         """Starts a program of tests/workloads, and returns once it waits for commands."""
         return Workload(self.spawn(workload_path(name), **spawn))
 
-    def watch(self, *args: Word, **spawn: Any) -> Watch:
-        """Starts heapwatch with any arguments, and returns once its probes are live."""
+    def watch(self, *args: Word, default_budget: bool = False, **spawn: Any) -> Watch:
+        """Starts heapwatch with any arguments, and returns once its probes are live.
+
+        Most workloads do nothing but allocate, so there is no budget unless the test gives one.
+        """
         json_path = self._new_path(".json")
-        process = self.spawn(HEAPWATCH, "-o", json_path, *args, **spawn)
+        budget = [] if default_budget else ["--budget", "none"]
+        process = self.spawn(HEAPWATCH, "-o", json_path, *budget, *args, **spawn)
         process.wait_for_stderr("^heapwatch: attached")
         return Watch(process, json_path)
 

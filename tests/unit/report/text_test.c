@@ -492,6 +492,17 @@ Test(text_report, colour_changes_nothing_else)
 	cr_expect_str_eq(stripped, text);
 }
 
+Test(text_report, a_process_that_hardly_runs_has_a_share_of_a_core_and_no_slowdown)
+{
+	process->estimated_slowdown = 0.98;
+	process->probe_cores = 0.004;
+	write_report();
+	EXPECT("watched 60s  probes took 0.4% of a core  nothing dropped\n");
+	process->probe_cores = 0.31;
+	write_report();
+	EXPECT("watched 60s  probes took 31% of a core  slowdown ~98%  nothing dropped\n");
+}
+
 Test(text_report, the_brief_is_a_few_lines)
 {
 	for (int i = 0; i < 20; i++) {
