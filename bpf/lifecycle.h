@@ -58,8 +58,6 @@ static __always_inline void send_first_code(const struct caller *caller, struct 
 	struct exec_mapping found = { .thread = current_thread() };
 	if (!found.thread)
 		return;
-	found.thread->call.return_slot = 0;
-	found.thread->new_call.return_slot = 0;
 
 	/* On overlayfs only exe_file has the path that the process sees. */
 	if (bpf_find_vma(task, task->mm->start_code, take_mapping, &found, 0) == 0)

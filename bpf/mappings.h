@@ -83,7 +83,7 @@ static __always_inline void on_mmap(const struct pt_regs *regs, const struct cal
 	}
 
 	if (regs->r10 & MAP_ANONYMOUS) {
-		if (is_inside(&thread->call, regs->sp) || regs->r9 == HW_GATE_MAP_OFFSET)
+		if (is_in_allocator(caller, thread, regs->sp) || regs->r9 == HW_GATE_MAP_OFFSET)
 			return;
 		start_walk(thread, regs->ip, regs->sp, regs->bp);
 		if (!send_block(caller, thread, HW_MAP, address, size_bytes))
@@ -101,7 +101,7 @@ static __always_inline void on_mmap(const struct pt_regs *regs, const struct cal
 static __always_inline void on_mremap(const struct pt_regs *regs, const struct caller *caller,
 				      struct thread *thread, __u64 address)
 {
-	if (is_inside(&thread->call, regs->sp))
+	if (is_in_allocator(caller, thread, regs->sp))
 		return;
 
 	__u64 now = bpf_ktime_get_ns();

@@ -281,10 +281,7 @@ struct probe_cost capture_cost(const struct capture *capture, uint32_t slot)
 	for (const struct hw_cost *cost = costs; cost < costs + cpus; cost++) {
 		total.calls += cost->hits + cost->gated_calls;
 		total.libc_lead += cost->libc_lead;
-		total.ns += (double)cost->hits * each->emulated_ns +
-			    (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
-			    (double)cost->returns * each->return_ns + (double)cost->program_ns +
-			    (double)cost->gated_calls * GATED_CALL_NS;
+		total.ns += calibration_ns(each, cost) + (double)cost->gated_calls * GATED_CALL_NS;
 	}
 	return total;
 }
