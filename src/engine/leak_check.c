@@ -13,6 +13,7 @@
 #include "model/account.h"
 #include "proc/escort.h"
 #include "proc/hold.h"
+#include "proc/tracee.h"
 
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
 #define ATTEMPTS 4
@@ -180,7 +181,17 @@ static int scan_stopped(struct check *check, bool may_retry, struct error *err)
 		.max_memory_bytes = engine->options->max_memory_bytes / 2,
 	};
 	check->outcome->code = modules_scan(engine->modules, target->process);
+	g_autoptr(GPtrArray) vectors = g_ptr_array_new_with_free_func((void *)g_bytes_unref);
+	for (guint i = 0; i < check->threads->len; i++) {
+		struct held_thread *thread = &g_array_index(check->threads, struct held_thread, i);
+		thread->vector_registers = tracee_read_vectors(thread->tid) ?: g_bytes_new(NULL, 0);
+		g_ptr_array_add(vectors, thread->vector_registers);
+	}
 	int rc = scan_run(&scan, err, &check->graph);
+	g_autoptr(GBytes) still =
+		tracee_read_vectors(g_array_index(check->threads, struct held_thread, 0).tid);
+	if (!still)
+		rc = error_set(err, -ESRCH, "it was killed during the scan");
 	check->outcome->read_bytes = scan.read_bytes;
 	check->knew_free_memory = scan.footprint;
 	return rc;

@@ -12,6 +12,7 @@ struct held_thread {
 	uint32_t tid;
 	bool was_stopped; /* by job control */
 	struct user_regs_struct registers;
+	GBytes *vector_registers; /* for a leak scan, in no set layout */
 };
 
 struct hold;

@@ -1,12 +1,15 @@
 #include "proc/tracee.h"
 
+#include <elf.h>
 #include <errno.h>
-#include <glib.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "proc/seccomp.h"
+
+#define EXTENDED_STATE_BYTES 16384
 
 /* When these fail with EINTR, they have done nothing. */
 static const long repeatable_calls[] = {
@@ -39,6 +42,17 @@ enum tracee_state tracee_peek(uint32_t tid, int *signal)
 void tracee_reap(uint32_t tid)
 {
 	waitpid((pid_t)tid, NULL, WNOHANG | __WALL);
+}
+
+GBytes *tracee_read_vectors(uint32_t tid)
+{
+	uint8_t state[EXTENDED_STATE_BYTES];
+	struct iovec vector = { state, sizeof(state) };
+
+	if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &vector) < 0 &&
+	    ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &vector) < 0)
+		return NULL;
+	return g_bytes_new(state, vector.iov_len);
 }
 
 void tracee_consume_stop(uint32_t tid)

@@ -1,5 +1,6 @@
 /* proc/tracee.h: one thread that the calling thread traces. */
 #pragma once
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/user.h>
@@ -26,6 +27,9 @@ enum tracee_state {
 enum tracee_state tracee_peek(uint32_t tid, int *signal);
 
 void tracee_reap(uint32_t tid);
+
+/* The vector and floating-point registers of a thread, or NULL if it is not stopped. */
+GBytes *tracee_read_vectors(uint32_t tid);
 
 /* So that a peek shows it no more. Only for stops that carry no signal. After an exec by a thread
  * other than the main one, the kernel refuses every request until this is done. */
