@@ -16,6 +16,13 @@ static char *skip_field(char *text)
 	return text + strspn(text, " ");
 }
 
+/* The kernel backs these with a file of its own. A memfd may hold a real program. */
+static bool names_anonymous_memory(const char *path)
+{
+	return g_str_equal(path, "/anon_hugepage") || g_str_equal(path, "/dev/zero") ||
+	       (g_str_has_prefix(path, "/SYSV") && strlen(path) == strlen("/SYSV00000000"));
+}
+
 static struct map_entry parse_line(char *line)
 {
 	struct map_entry entry = { .start = g_ascii_strtoull(line, &line, 16) };
@@ -27,12 +34,15 @@ static struct map_entry parse_line(char *line)
 	char *path = skip_field(inode);
 	entry.inode = g_ascii_strtoull(inode, NULL, 10);
 	entry.file_offset = g_ascii_strtoull(offset, NULL, 16);
-	entry.is_code = *path == '/' && permissions[2] == 'x';
-	if (entry.is_code) {
+	entry.is_writable = permissions[1] == 'w';
+	entry.is_executable = permissions[2] == 'x';
+	entry.is_shared = permissions[3] == 's';
+	if (*path == '/') {
 		const char *deleted = " (deleted)";
 		entry.path = g_strndup(
 			path,
 			strlen(path) - (g_str_has_suffix(path, deleted) ? strlen(deleted) : 0));
+		entry.is_code = entry.is_executable && !names_anonymous_memory(entry.path);
 	}
 	return entry;
 }

@@ -7,8 +7,11 @@ struct map_entry {
 	uint64_t end;
 	uint64_t file_offset;
 	uint64_t inode;
-	bool is_code; /* executable, and backed by a file */
-	char *path;   /* NULL unless is_code; as heapwatch sees it, without " (deleted)" */
+	bool is_writable;
+	bool is_executable;
+	bool is_shared;
+	bool is_code; /* executable, and backed by a file that may be a program */
+	char *path;   /* or NULL; as heapwatch sees it, without " (deleted)" */
 };
 
 /* struct map_entry, in address order. Empty if the process is gone. */
