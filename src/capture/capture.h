@@ -24,7 +24,7 @@ struct capture {
 	struct hw_rule_bucket *rules;
 	uint64_t deferred_taken;
 	uint64_t sample_seed;
-	uint32_t last_epoch;
+	uint8_t last_epochs[HW_MAX_TARGETS];
 };
 
 /* A ring's size is rounded up to a power of two. A host with many cores gets more rings, as far as

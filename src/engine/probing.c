@@ -28,10 +28,10 @@ static bool injects(const struct target *target)
 }
 
 /* Never 0, which a slot has while its first probes are being placed. */
-static uint32_t new_epoch(struct capture *capture)
+static uint32_t new_epoch(struct capture *capture, uint32_t slot)
 {
-	capture->last_epoch = capture->last_epoch % UINT16_MAX + 1;
-	return capture->last_epoch;
+	uint8_t *last = &capture->last_epochs[slot];
+	return *last = *last % UINT8_MAX + 1;
 }
 
 static void close_all(const struct target *target, GPtrArray *attachments)
@@ -200,7 +200,7 @@ int probing_attach(struct target *target, struct error *err)
 	/* The old probes work until the epoch changes, and the new ones from then on. */
 	g_autoptr(GPtrArray) old = target->attachments;
 	target->attachments = g_ptr_array_new();
-	uint32_t epoch = new_epoch(engine->capture);
+	uint32_t epoch = new_epoch(engine->capture, target->slot);
 	AUTO(gates_unlock) int lock = gates_lock(target->process, err);
 	int rc = lock < 0 ? lock : check_plans(ranges, err);
 	if (rc == 0 && injects(target))
