@@ -8,6 +8,9 @@
 
 #include "base/clock.h"
 #include "proc/fields.h"
+#include "proc/maps.h"
+
+#define HUGE_PAGE_BYTES (2 << 20)
 
 #define EXITING_FLAG 0x4
 
@@ -197,19 +200,37 @@ static bool read_comm(int directory_fd, const char *name, char comm[16])
 	return line;
 }
 
+/* The kernel's count of hugetlb pages includes shared ones. Only smaps tells those apart, and
+ * reading that walks every page table. */
+static uint64_t private_huge_bytes(struct process *process, uint64_t huge_bytes)
+{
+	g_autoptr(GArray) entries = huge_bytes ? maps_read(process) : NULL;
+	uint64_t room_bytes = 0;
+
+	for (guint i = 0; entries && i < entries->len; i++) {
+		const struct map_entry *entry = &g_array_index(entries, struct map_entry, i);
+		if (entry->path && entry->is_writable && !entry->is_shared &&
+		    (entry->start | entry->end) % HUGE_PAGE_BYTES == 0)
+			room_bytes += entry->end - entry->start;
+	}
+	return MIN(huge_bytes, room_bytes);
+}
+
 bool process_status(struct process *process, struct process_status *out)
 {
 	g_autofree char *text = process_read_file(process, "status", NULL);
 	if (!text || !fields_find(text, "VmRSS:"))
 		return false;
 
+	uint64_t huge_bytes = fields_number(text, "HugetlbPages:") * 1024;
 	*out = (struct process_status){
 		.ppid = fields_number(text, "PPid:"),
 		.threads = fields_number(text, "Threads:"),
 		.seccomp = fields_number(text, "Seccomp:"),
-		.rss_bytes = fields_number(text, "VmRSS:") * 1024,
+		.rss_bytes = fields_number(text, "VmRSS:") * 1024 + huge_bytes,
 		.anon_bytes =
-			(fields_number(text, "RssAnon:") + fields_number(text, "VmSwap:")) * 1024,
+			(fields_number(text, "RssAnon:") + fields_number(text, "VmSwap:")) * 1024 +
+			private_huge_bytes(process, huge_bytes),
 	};
 	return read_comm(process->proc_fd, "comm", out->comm);
 }

@@ -35,13 +35,13 @@ bool sighting_take(uint32_t pid, struct sighting *out)
 bool sighting_anonymous_bytes(uint32_t pid, uint64_t *out)
 {
 	g_autofree char *status = read_of(pid, "status");
-	if (fields_find(status, "RssAnon:")) {
+	if (fields_find(status, "RssAnon:") && !fields_number(status, "HugetlbPages:")) {
 		*out = (fields_number(status, "RssAnon:") + fields_number(status, "VmSwap:")) *
 		       1024;
 		return true;
 	}
 
-	/* Once the main thread has left, only another one tells. */
+	/* Once the main thread has left, only another one tells. Huge pages need its maps. */
 	AUTO(process_unref) struct process *process = NULL;
 	struct process_status slow;
 	if (!status || process_open(pid, &(struct error){ 0 }, &process) < 0 ||
