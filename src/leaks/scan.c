@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/ptrace.h>
 
 #include "base/units.h"
 #include "leaks/block_index.h"
@@ -226,20 +225,18 @@ static bool search_memory(struct pass *pass)
 	return true;
 }
 
-static bool search_registers(struct pass *pass)
+static void search_registers(struct pass *pass)
 {
 	const GArray *threads = pass->scan->threads;
 
 	for (guint i = 0; i < threads->len; i++) {
 		const struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
 		g_autoptr(GArray) words = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-		if (!thread_read_registers(thread, words))
-			return false;
+		thread_read_registers(thread, words);
 		for (guint w = 0; w < words->len; w++)
 			add_root_word(pass, g_array_index(words, uint64_t, w),
 				      root_make(ROOT_REGISTER, thread->tid));
 	}
-	return true;
 }
 
 /* A server may leave its only pointer to a connection with the kernel, as epoll's user data. */
@@ -311,11 +308,7 @@ int scan_run(struct scan *scan, struct error *err, struct graph *out)
 	begin(&pass);
 	bool is_read = search_memory(&pass);
 	search_epolls(&pass);
-
-	/* Last, because the kernel takes pages away from a process that it kills for memory. */
-	unsigned long message;
-	if (!search_registers(&pass) || ptrace(PTRACE_GETEVENTMSG, tid, 0, &message) < 0)
-		return error_set(err, -ESRCH, "it was killed during the scan");
+	search_registers(&pass);
 	if (!is_read)
 		return error_set(err, -EIO, "its memory at %#" G_GINT64_MODIFIER "x cannot be read",
 				 memory->buffered.start);

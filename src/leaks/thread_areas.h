@@ -12,5 +12,5 @@ struct thread_area {
  * it is certainly a stack: a coroutine's may have anything below it. */
 GArray *thread_areas_find(const struct memory_view *memory, const GArray *threads);
 
-/* Appends the thread's registers as uint64_t. False if it is no longer stopped. */
-bool thread_read_registers(const struct held_thread *thread, GArray *words);
+/* Appends the thread's registers as uint64_t. */
+void thread_read_registers(const struct held_thread *thread, GArray *words);

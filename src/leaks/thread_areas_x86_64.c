@@ -1,14 +1,10 @@
-#include <elf.h>
-#include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include "leaks/thread_areas.h"
 
 #define RED_ZONE_BYTES 128
 #define LEAST_STACK_BYTES 2048
 #define MOST_SEARCHED_BYTES (8 << 20)
-#define EXTENDED_STATE_BYTES 16384
 
 /* The thread pointer points to the C library's record of the thread, which starts with its own
  * address. Thread-local variables lie just below. */
@@ -156,7 +152,7 @@ GArray *thread_areas_find(const struct memory_view *memory, const GArray *thread
 	return areas;
 }
 
-bool thread_read_registers(const struct held_thread *thread, GArray *words)
+void thread_read_registers(const struct held_thread *thread, GArray *words)
 {
 	const struct user_regs_struct *r = &thread->registers;
 
@@ -165,15 +161,11 @@ bool thread_read_registers(const struct held_thread *thread, GArray *words)
 		uint64_t kept[] = { r->rbx, r->rbp, r->r12,	r->r13,	   r->r14,
 				    r->r15, r->rsp, r->fs_base, r->gs_base };
 		g_array_append_vals(words, kept, G_N_ELEMENTS(kept));
-		return true;
+		return;
 	}
 	g_array_append_vals(words, r, sizeof(*r) / sizeof(uint64_t));
 
-	uint64_t state[EXTENDED_STATE_BYTES / 8];
-	struct iovec vector = { state, sizeof(state) };
-	if (ptrace(PTRACE_GETREGSET, thread->tid, NT_X86_XSTATE, &vector) < 0 &&
-	    ptrace(PTRACE_GETREGSET, thread->tid, NT_PRFPREG, &vector) < 0)
-		return false;
-	g_array_append_vals(words, state, vector.iov_len / 8);
-	return true;
+	size_t bytes;
+	const void *vectors = g_bytes_get_data(thread->vector_registers, &bytes);
+	g_array_append_vals(words, vectors, bytes / 8);
 }
