@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #define NR_MMAP 9
+#define NR_MPROTECT 10
 #define NR_MUNMAP 11
 #define NR_MREMAP 25
 
@@ -13,6 +14,8 @@
 #define PROT_EXEC 0x4
 #define MAP_FIXED 0x10
 #define MAP_ANONYMOUS 0x20
+#define MREMAP_FIXED 0x2
+#define SIGSTOP 19
 #define MAX_ERRNO 4095
 #define SIGNAL_GROUP_EXIT 0x4
 
@@ -33,6 +36,7 @@ struct timespec64 {
 
 struct inode {
 	unsigned long i_ino;
+	__u32 i_rdev;
 	__s64 i_size;
 	__s64 i_mtime_sec;
 	__u32 i_mtime_nsec;
@@ -156,6 +160,9 @@ struct task_struct {
 	struct fs_struct *fs;
 	struct files_struct *files;
 	struct signal_struct *signal;
+	struct {
+		unsigned long sig[1];
+	} blocked;
 	unsigned long sas_ss_sp;
 	unsigned long sas_ss_size;
 	struct thread_struct thread;
