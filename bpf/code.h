@@ -1,7 +1,7 @@
 /* code.h: reports each file that a target maps executable. The path goes with it, because the
  * process may be gone before user space looks. */
 #pragma once
-#include "ring.h"
+#include "guard.h"
 
 #define MAX_PATH_PARTS HW_MAX_PATH /* so many that the bytes run out first */
 
@@ -75,6 +75,7 @@ static __noinline void send_code(const struct caller *caller, struct thread *thr
 	code->file.inode = BPF_CORE_READ(inode, i_ino);
 	code->file.size_bytes = BPF_CORE_READ(inode, i_size);
 	code->file.modified_ns = modified_ns(inode);
+	guard_mapping(caller->target->pid, code);
 	code->names_bytes = 0;
 	bpf_loop(MAX_PATH_PARTS, climb, &walk, 0);
 

@@ -1,6 +1,9 @@
 /* lifecycle.h: fork, exec and exit of the targets and their descendants. */
 #pragma once
 #include "code.h"
+#include "spares.h"
+
+__u64 unlisted_children; /* that the table of the family had no room for */
 
 static __always_inline void send_task(const struct caller *caller, enum hw_record_kind kind,
 				      __u32 number, bool alone)
@@ -15,8 +18,7 @@ static __always_inline void send_task(const struct caller *caller, enum hw_recor
 	bpf_ringbuf_output(own_ring(), &record, sizeof(record), wake_if(HW_NAPPING));
 }
 
-SEC("tp_btf/sched_process_fork")
-int on_fork(const __u64 *args)
+static __always_inline int take_fork(const __u64 *args)
 {
 	struct task_struct *parent = (struct task_struct *)args[0];
 	struct task_struct *child = (struct task_struct *)args[1];
@@ -27,8 +29,12 @@ int on_fork(const __u64 *args)
 
 	struct hw_member descendant = *member;
 	struct caller caller = { .slot = descendant.slot, .tid = tid_of(parent) };
+	__u32 parent_pid = pid;
 	pid = pid_of(child);
-	bpf_map_update_elem(&family, &pid, &descendant, BPF_ANY);
+	if (bpf_map_update_elem(&family, &pid, &descendant, BPF_ANY))
+		count(&unlisted_children);
+	else
+		inherit_guards(parent_pid, pid);
 
 	struct hw_target *ancestor = bpf_map_lookup_elem(&targets, &caller.slot);
 	if (ancestor && !descendant.is_restored)
@@ -69,8 +75,7 @@ static __always_inline void send_first_code(const struct caller *caller, struct 
 		send_code(caller, found.thread, found.file);
 }
 
-SEC("tp_btf/sched_process_exec")
-int on_exec(const __u64 *args)
+static __always_inline int take_exec(const __u64 *args)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 pid = pid_of(task);
@@ -79,6 +84,7 @@ int on_exec(const __u64 *args)
 		return 0;
 
 	struct caller caller;
+	bpf_map_delete_elem(&guards, &pid);
 	if (!identify(&caller, member->slot)) {
 		/* Its inherited breakpoints went with its old address space. */
 		if (!member->follow)
@@ -93,8 +99,7 @@ int on_exec(const __u64 *args)
 	return 0;
 }
 
-SEC("tp_btf/sched_process_exit")
-int on_task_exit(const __u64 *args __attribute__((unused)))
+static __always_inline int take_exit(void)
 {
 	forget_thread();
 
@@ -114,6 +119,7 @@ int on_task_exit(const __u64 *args __attribute__((unused)))
 		return 0;
 
 	bpf_map_delete_elem(&family, &pid);
+	bpf_map_delete_elem(&guards, &pid);
 	if (watched) {
 		/* The next process to get this pid is not the target. */
 		caller.target->pid = 0;
@@ -122,4 +128,52 @@ int on_task_exit(const __u64 *args __attribute__((unused)))
 		send_task(&caller, HW_EXIT, 0, false);
 	}
 	return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork(const __u64 *args)
+{
+	return is_my_turn(false, HW_TASK_FORK, ((struct task_struct *)args[1])->pid)
+		       ? take_fork(args)
+		       : 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int on_fork_spare(const __u64 *args)
+{
+	return is_my_turn(true, HW_TASK_FORK, ((struct task_struct *)args[1])->pid)
+		       ? take_fork(args)
+		       : 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(const __u64 *args)
+{
+	return is_my_turn(false, HW_TASK_EXEC,
+			  BPF_CORE_READ((struct task_struct *)args[0], mm, start_stack))
+		       ? take_exec(args)
+		       : 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec_spare(const __u64 *args)
+{
+	return is_my_turn(true, HW_TASK_EXEC,
+			  BPF_CORE_READ((struct task_struct *)args[0], mm, start_stack))
+		       ? take_exec(args)
+		       : 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_task_exit(const __u64 *args)
+{
+	return is_my_turn(false, HW_TASK_EXIT, ((struct task_struct *)args[0])->pid) ? take_exit()
+										     : 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_task_exit_spare(const __u64 *args)
+{
+	return is_my_turn(true, HW_TASK_EXIT, ((struct task_struct *)args[0])->pid) ? take_exit()
+										    : 0;
 }

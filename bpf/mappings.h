@@ -5,6 +5,16 @@
 #include "code.h"
 #include "heapwatch/gate.h"
 
+/* In place of the time at which a thread's call began, once its end has been dealt with. */
+#define CALL_ENDED 1
+
+static __always_inline bool changes_memory(const struct pt_regs *regs)
+{
+	__u64 number = regs->orig_ax;
+	return number == NR_MMAP || number == NR_MUNMAP || number == NR_MREMAP ||
+	       number == NR_MPROTECT;
+}
+
 static __always_inline __u64 whole_pages(__u64 bytes)
 {
 	return (bytes + HW_PAGE_BYTES - 1) & -HW_PAGE_BYTES;
@@ -13,8 +23,7 @@ static __always_inline __u64 whole_pages(__u64 bytes)
 static __always_inline struct thread *mapping_thread(const struct pt_regs *regs,
 						     struct caller *caller)
 {
-	__u64 number = regs->orig_ax;
-	if (number != NR_MMAP && number != NR_MUNMAP && number != NR_MREMAP)
+	if (regs->orig_ax == NR_MPROTECT)
 		return NULL;
 
 	__u32 pid = pid_of(bpf_get_current_task_btf());
@@ -31,12 +40,20 @@ static __always_inline struct thread *mapping_thread(const struct pt_regs *regs,
 SEC("tp_btf/sys_enter")
 int on_syscall_entry(const __u64 *args)
 {
+	const struct pt_regs *regs = (const struct pt_regs *)args[0];
+	if (!changes_memory(regs))
+		return 0;
+	guard_call(regs, 0);
+
 	struct caller caller;
-	struct thread *thread = mapping_thread((const struct pt_regs *)args[0], &caller);
-	if (thread) {
-		thread->syscall_began_ns = bpf_ktime_get_ns();
-		thread->code_pages_before = bpf_get_current_task_btf()->mm->exec_vm;
-	}
+	struct thread *thread = mapping_thread(regs, &caller);
+	if (!thread)
+		return 0;
+	/* The kernel skipped the end of the thread's last call. */
+	if (thread->syscall_began_ns > CALL_ENDED)
+		count(&losses(&caller)->dropped_mappings);
+	thread->syscall_began_ns = bpf_ktime_get_ns();
+	thread->code_pages_before = bpf_get_current_task_btf()->mm->exec_vm;
 	return 0;
 }
 
@@ -48,8 +65,10 @@ static __noinline void send_unmap(const struct caller *caller, struct thread *th
 		.header = header_for(caller, HW_UNMAP, thread->syscall_began_ns),
 		.address = address,
 		.size_bytes = size_bytes,
+		/* A program can only replace its own code by a copy, which keeps its names. */
 		.had_code = bpf_get_current_task_btf()->mm->exec_vm <
-			    thread->code_pages_before + code_bytes / HW_PAGE_BYTES,
+				    thread->code_pages_before + code_bytes / HW_PAGE_BYTES &&
+			    !touches_program(address, address + size_bytes),
 	};
 
 	if (record.had_code)
@@ -70,6 +89,12 @@ static __always_inline struct file *file_of(__u32 fd)
 	return file;
 }
 
+/* Older and portable programs map it for anonymous memory. */
+static __always_inline bool is_dev_zero(struct file *file)
+{
+	return BPF_CORE_READ(file, f_inode, i_rdev) == (1 << 20 | 5);
+}
+
 static __always_inline void on_mmap(const struct pt_regs *regs, const struct caller *caller,
 				    struct thread *thread, __u64 address)
 {
@@ -82,7 +107,7 @@ static __always_inline void on_mmap(const struct pt_regs *regs, const struct cal
 		send_unmap(caller, thread, address, size_bytes, counts_as_code ? size_bytes : 0);
 	}
 
-	if (regs->r10 & MAP_ANONYMOUS) {
+	if (regs->r10 & MAP_ANONYMOUS || is_dev_zero(file_of(regs->r8))) {
 		if (is_in_allocator(caller, thread, regs->sp) || regs->r9 == HW_GATE_MAP_OFFSET)
 			return;
 		start_walk(thread, regs->ip, regs->sp, regs->bp);
@@ -125,20 +150,22 @@ static __always_inline void on_mremap(const struct pt_regs *regs, const struct c
 	send_stack(caller, thread);
 }
 
-SEC("tp_btf/sys_exit")
-int on_syscall_exit(const __u64 *args)
+static __always_inline int end_call(const struct pt_regs *regs, __u64 result, bool is_spare)
 {
-	const struct pt_regs *regs = (const struct pt_regs *)args[0];
-	__u64 result = args[1];
 	struct caller caller;
 	struct thread *thread = mapping_thread(regs, &caller);
 	if (!thread)
 		return 0;
 
-	/* The entry is missed if the call was under way at the attach. */
-	if (!thread->syscall_began_ns) {
+	if (is_spare && thread->syscall_began_ns == CALL_ENDED) {
+		thread->syscall_began_ns = 0;
+		return 0;
+	}
+
+	/* Its entry was skipped, or came before the attach. So it may have unmapped code. */
+	if (thread->syscall_began_ns <= CALL_ENDED) {
 		thread->syscall_began_ns = bpf_ktime_get_ns();
-		thread->code_pages_before = 0;
+		thread->code_pages_before = 1ULL << 62;
 	}
 	if (result < -(__u64)MAX_ERRNO) {
 		if (regs->orig_ax == NR_MMAP)
@@ -148,6 +175,24 @@ int on_syscall_exit(const __u64 *args)
 		else
 			send_unmap(&caller, thread, regs->di, whole_pages(regs->si), 0);
 	}
-	thread->syscall_began_ns = 0;
+	thread->syscall_began_ns = is_spare ? 0 : CALL_ENDED;
 	return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int on_syscall_exit(const __u64 *args)
+{
+	const struct pt_regs *regs = (const struct pt_regs *)args[0];
+	if (!changes_memory(regs))
+		return 0;
+	guard_call(regs, args[1]);
+	return end_call(regs, args[1], false);
+}
+
+/* See spares.h. The thread's own state tells whether the first program ran. */
+SEC("tp_btf/sys_exit")
+int on_syscall_exit_spare(const __u64 *args)
+{
+	const struct pt_regs *regs = (const struct pt_regs *)args[0];
+	return changes_memory(regs) ? end_call(regs, args[1], true) : 0;
 }

@@ -28,10 +28,19 @@ enum hw_record_kind {
 	HW_STACK_UNCHANGED, /* hw_unchanged_record; in place of such chunks */
 	HW_STACK,	    /* hw_stack_record; after the first record that uses its id */
 	HW_CODE,	    /* hw_code_record */
+	HW_HALT,	    /* a bare hw_header, with no slot; see heapwatch/guard.h */
 	HW_FORK,	    /* hw_task_record, as are the rest */
 	HW_EXEC,
 	HW_THREAD_EXIT,
 	HW_EXIT,
+};
+
+/* The tracepoints of a task's life. */
+enum hw_task_event {
+	HW_TASK_FORK,
+	HW_TASK_EXEC,
+	HW_TASK_EXIT,
+	HW_TASK_EVENTS,
 };
 
 struct hw_header {

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "capture/misses.h"
 #include "capture/requirements.h"
 #include "heapwatch.skel.h"
 
@@ -135,6 +136,7 @@ int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t 
 	configure(capture->bpf, coverage, ring_bytes, all_rings_bytes);
 	capture->sample_seed = capture->bpf->rodata->sample_seed;
 	links_select_programs(capture->bpf, capture->link_kind);
+	misses_select_programs(capture->bpf);
 
 	rc = start(capture, err);
 	if (rc == 0)
@@ -173,6 +175,33 @@ void capture_unwatch(struct capture *capture, uint32_t slot)
 void capture_leave_family(struct capture *capture, uint32_t pid)
 {
 	bpf_map_delete_elem(bpf_map__fd(capture->bpf->maps.family), &pid);
+	bpf_map_delete_elem(bpf_map__fd(capture->bpf->maps.guards), &pid);
+}
+
+bool capture_adopt(struct capture *capture, uint32_t parent, uint32_t child)
+{
+	int family = bpf_map__fd(capture->bpf->maps.family);
+	int guards = bpf_map__fd(capture->bpf->maps.guards);
+	struct hw_member member;
+	struct hw_guards inherited;
+
+	if (bpf_map_lookup_elem(family, &parent, &member) < 0 ||
+	    bpf_map_update_elem(family, &child, &member, BPF_NOEXIST) < 0)
+		return false;
+	if (bpf_map_lookup_elem(guards, &parent, &inherited) == 0)
+		bpf_map_update_elem(guards, &child, &inherited, BPF_ANY);
+	return true;
+}
+
+bool capture_is_out_of_threads(const struct capture *capture)
+{
+	static const uint64_t no_task;
+	const struct bpf_map *threads = capture->bpf->maps.threads;
+	g_autofree void *blank = g_malloc0(bpf_map__value_size(threads));
+
+	int rc = bpf_map_update_elem(bpf_map__fd(threads), &no_task, blank, BPF_ANY);
+	bpf_map_delete_elem(bpf_map__fd(threads), &no_task);
+	return rc == -E2BIG;
 }
 
 void capture_set_restored(struct capture *capture, uint32_t pid, bool is_restored)
@@ -284,17 +313,4 @@ struct probe_cost capture_cost(const struct capture *capture, uint32_t slot)
 		total.ns += calibration_ns(each, cost) + (double)cost->gated_calls * GATED_CALL_NS;
 	}
 	return total;
-}
-
-static uint64_t missed_runs(const struct bpf_program *program)
-{
-	struct bpf_prog_info info = { 0 };
-	uint32_t length = sizeof(info);
-	bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &length);
-	return info.recursion_misses;
-}
-
-uint64_t capture_missed_syscalls(const struct capture *capture)
-{
-	return missed_runs(capture->bpf->progs.on_syscall_exit);
 }

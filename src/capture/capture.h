@@ -3,6 +3,7 @@
 #pragma once
 #include "capture/calibrate.h"
 #include "capture/links.h"
+#include "heapwatch/guard.h"
 #include "heapwatch/records.h"
 #include "heapwatch/target.h"
 #include "model/snapshot.h"
@@ -23,6 +24,7 @@ struct capture {
 	volatile struct hw_target *targets; /* HW_MAX_TARGETS of them, shared with BPF */
 	struct hw_rule_bucket *rules;
 	uint64_t deferred_taken;
+	uint64_t halts_taken;
 	uint64_t sample_seed;
 	uint8_t last_epochs[HW_MAX_TARGETS];
 };
@@ -40,6 +42,10 @@ int capture_watch(struct capture *capture, uint32_t slot, uint32_t pid, bool fol
 /* Its forks are still reported, until it leaves the family. */
 void capture_unwatch(struct capture *capture, uint32_t slot);
 void capture_leave_family(struct capture *capture, uint32_t pid);
+/* Does what BPF would have at a fork. False if the child is family already, or cannot be. */
+bool capture_adopt(struct capture *capture, uint32_t parent, uint32_t child);
+
+bool capture_is_out_of_threads(const struct capture *capture);
 
 /* Whether it descends from a target and is alive. One that is not followed counts until exec. */
 bool capture_is_family(const struct capture *capture, uint32_t pid);
@@ -68,5 +74,5 @@ struct probe_cost {
 /* A running total for the slot. */
 struct probe_cost capture_cost(const struct capture *capture, uint32_t slot);
 
-/* A running count of system calls, of any process, that the kernel skipped our programs for. */
+/* A running count of system calls, of any process, whose end our programs may have missed. */
 uint64_t capture_missed_syscalls(const struct capture *capture);

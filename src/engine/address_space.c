@@ -4,6 +4,7 @@
 #include "engine/control.h"
 #include "engine/dispatch.h"
 #include "engine/modules.h"
+#include "engine/moved_code.h"
 #include "store/event_log.h"
 #include "symbols/cfi.h"
 #include "symbols/elf_file.h"
@@ -220,6 +221,25 @@ static void take_stack(struct address_space *space, const struct hw_stack_record
 	post_stack(space, &whole);
 }
 
+/* A file with no ELF header, where code is or just was, is a copy of that code in a memfd or in
+ * huge pages. A scan tells which. */
+static void take_code(struct address_space *space, const struct hw_code_record *record)
+{
+	struct code_range range =
+		modules_mapped(space->engine->modules, space->image->process, record);
+	bool is_known = code_map_find(space->code, range.start);
+	char magic[SELFMAG] = { 0 };
+
+	if (is_known || !space->scanned_ns) {
+		bool is_elf = pread(range.module->file.fd, magic, SELFMAG, 0) == SELFMAG &&
+			      memcmp(magic, ELFMAG, SELFMAG) == 0;
+		struct map_entry entry = { .path = (char *)range.module->file.path };
+		if (!is_elf && moved_code_may_be_in(&entry))
+			return;
+	}
+	add_code(space, &range);
+}
+
 void address_space_take(struct address_space *space, struct hw_header *record)
 {
 	if (record->kind == HW_STACK_CHUNK) {
@@ -232,13 +252,13 @@ void address_space_take(struct address_space *space, struct hw_header *record)
 	} else if (record->kind == HW_STACK) {
 		take_stack(space, (const void *)record);
 	} else if (record->kind == HW_CODE) {
-		struct code_range range = modules_mapped(
-			space->engine->modules, space->image->process, (const void *)record);
-		add_code(space, &range);
+		take_code(space, (const void *)record);
 	} else {
 		const struct hw_unmap_record *unmap = (const void *)record;
 		code_map_remove(space->code, unmap->address, unmap->address + unmap->size_bytes,
 				record->time_ns);
+		/* A copy of the code may take its place. */
+		space->scanned_ns = 0;
 	}
 	g_free(record);
 }

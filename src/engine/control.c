@@ -8,7 +8,9 @@
 #include "engine/exit_watch.h"
 #include "engine/facts.h"
 #include "engine/family.h"
+#include "engine/halts.h"
 #include "engine/leak_check.h"
+#include "engine/missed_events.h"
 #include "engine/probing.h"
 #include "engine/resolver.h"
 #include "engine/slowdown.h"
@@ -23,6 +25,7 @@ struct control {
 	GThread *thread;
 	struct roster roster;
 	struct family *family;
+	struct missed_events *missed;
 	struct exit_watch *exit_watch; /* or NULL */
 	uint64_t ticks;
 	uint64_t stop_at_ns; /* or 0 */
@@ -42,6 +45,8 @@ static void scan_leaks(struct control *control, uint32_t pid, bool is_last)
 
 static void end(struct control *control)
 {
+	halts_serve(&control->roster);
+	missed_events_check(control->missed);
 	if (control->engine->options->leaks && !control->quitting)
 		scan_leaks(control, 0, true);
 	facts_read_cgroups(&control->roster);
@@ -94,6 +99,8 @@ static gboolean tick(void *argument)
 		return G_SOURCE_REMOVE;
 
 	control->ticks++;
+	halts_serve(&control->roster);
+	missed_events_check(control->missed);
 	links_close(capture->closer, capture->calibration_links);
 	roster_post_readings(&control->roster, READ_MEMORY);
 	for (guint i = control->roster.targets->len; i-- > 0;)
@@ -127,6 +134,7 @@ struct control *control_start(struct engine *engine)
 	control->context = g_main_context_new();
 	roster_init(&control->roster, engine);
 	control->family = family_new(&control->roster);
+	control->missed = missed_events_new(&control->roster, control->family);
 	control->thread = g_thread_new("control", run, control);
 	return control;
 }
@@ -303,6 +311,7 @@ static void serve_quit(struct request *request)
 {
 	request->control->quitting = true;
 	end(request->control);
+	halts_end(&request->control->roster);
 }
 
 void control_quit(struct control *control)
@@ -315,6 +324,7 @@ void control_free(struct control *control)
 {
 	g_main_context_unref(control->context);
 	exit_watch_free(control->exit_watch);
+	missed_events_free(control->missed);
 	family_free(control->family);
 	roster_clear(&control->roster);
 	g_free(control);
@@ -336,6 +346,9 @@ static void take_news(struct control *control, const struct news *news)
 	if (!target)
 		return;
 
+	if (news->kind == NEWS_EXIT)
+		missed_events_check(control->missed);
+
 	if (news->kind == NEWS_EXEC)
 		roster_follow_execs(&control->roster, target);
 	else if (news->kind == NEWS_EXIT)
@@ -349,7 +362,9 @@ static void take_news(struct control *control, const struct news *news)
 static gboolean read_message(void *argument)
 {
 	const struct message *message = argument;
-	if (!message->control->ended)
+	if (message->news.kind == NEWS_HALT)
+		halts_serve(&message->control->roster);
+	else if (!message->control->ended)
 		take_news(message->control, &message->news);
 	else if (message->news.kind == NEWS_FORK)
 		family_miss(message->news.image, message->news.child);

@@ -24,6 +24,7 @@ enum news_kind {
 	NEWS_EXIT,
 	NEWS_ANCHOR_EXIT,
 	NEWS_ALLOCATOR,
+	NEWS_HALT, /* of no image */
 };
 
 struct news {

@@ -163,6 +163,10 @@ void dispatch_record(void *context, const struct hw_header *record, size_t bytes
 		control_tell(engine->control, &news);
 		return;
 	}
+	if (record->kind == HW_HALT) {
+		control_tell(engine->control, &(struct news){ .kind = NEWS_HALT });
+		return;
+	}
 	if (!image)
 		return;
 

@@ -4,7 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "proc/maps.h"
+#include "engine/moved_code.h"
+#include "engine/probed_code.h"
 #include "proc/root.h"
 #include "symbols/cfi.h"
 #include "symbols/names.h"
@@ -220,6 +221,42 @@ static const char *within_root(const char *path, const char *root)
 	return length && g_str_has_prefix(path, root) && path[length] == '/' ? path + length : path;
 }
 
+static struct module *module_of(struct modules *modules, struct process *process,
+				const struct map_entry *entry, const char *root)
+{
+	const char *path = within_root(entry->path, root);
+	int fd = maps_open_file(process, entry->start, entry->end);
+	bool by_mapping = fd >= 0;
+
+	if (!by_mapping) {
+		AUTO(close) int by_path = open_in_root(process, path);
+		fd = id_of(by_path).inode == entry->inode ? MOVE_FD(by_path) : -1;
+	}
+	return intern(modules, process, fd, path, key_of(fd, by_mapping));
+}
+
+static struct module *program_of(struct modules *modules, struct process *process, const char *root)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%u/exe", process_live_tid(process));
+	g_autofree char *path = g_file_read_link(link, NULL);
+	int fd = process_open_file(process, "exe", O_RDONLY);
+
+	return intern(modules, process, fd, within_root(path ?: "", root), key_of(fd, false));
+}
+
+/* A file's code is in pieces once some of its pages have been moved or protected otherwise. */
+static void append_range(GArray *ranges, struct code_range range)
+{
+	struct code_range *last =
+		ranges->len ? &g_array_index(ranges, struct code_range, ranges->len - 1) : NULL;
+
+	if (last && last->module == range.module && last->end == range.start &&
+	    last->start - last->file_offset == range.start - range.file_offset)
+		last->end = range.end;
+	else
+		g_array_append_val(ranges, range);
+}
+
 GArray *modules_scan(struct modules *modules, struct process *process)
 {
 	uint64_t now = clock_now_ns();
@@ -230,22 +267,32 @@ GArray *modules_scan(struct modules *modules, struct process *process)
 
 	for (guint i = 0; i < entries->len; i++) {
 		const struct map_entry *entry = &g_array_index(entries, struct map_entry, i);
-		if (!entry->is_code)
+		struct moved_code code = { entry->start, entry->end, entry->file_offset, entry };
+		struct moved_code moved;
+		if (moved_code_find(process, entries, i, &moved))
+			code = moved;
+		else if (!entry->is_code)
 			continue;
 
-		const char *path = within_root(entry->path, root);
-		int fd = maps_open_file(process, entry->start, entry->end);
-		bool by_mapping = fd >= 0;
-		if (!by_mapping) {
-			AUTO(close) int by_path = open_in_root(process, path);
-			fd = id_of(by_path).inode == entry->inode ? MOVE_FD(by_path) : -1;
-		}
-		struct code_range range = { entry->start, entry->end, entry->file_offset, now,
-					    intern(modules, process, fd, path,
-						   key_of(fd, by_mapping)) };
-		g_array_append_val(ranges, range);
+		struct module *module = code.home ? module_of(modules, process, code.home, root)
+						  : program_of(modules, process, root);
+		append_range(ranges, (struct code_range){ code.start, code.end, code.file_offset,
+							  now, module });
 	}
 	return ranges;
+}
+
+struct probed_code *modules_guarded(struct modules *modules, const struct hw_guard *guard)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+
+	for (guint i = 0; i < modules->by_number->len; i++) {
+		const struct module *module = modules->by_number->pdata[i];
+		if (module && module->plan && module->key.id.size_bytes == guard->file.size_bytes &&
+		    module->key.id.modified_ns == guard->file.modified_ns)
+			return probed_code_new(module, guard->base);
+	}
+	return NULL;
 }
 
 static char *path_of(const struct hw_code_record *record)

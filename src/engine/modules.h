@@ -4,6 +4,7 @@
 #pragma once
 #include "allocators/plan.h"
 #include "engine/engine.h"
+#include "heapwatch/guard.h"
 #include "heapwatch/records.h"
 #include "proc/process.h"
 #include "symbols/perf_map.h"
@@ -46,12 +47,16 @@ void modules_remove_user(struct modules *modules, struct process *process);
 
 struct module *modules_get(struct modules *modules, uint32_t number);
 
-/* A struct code_range for each file that the process has mapped executable now. */
+/* A struct code_range for each file that the process has mapped executable now, or has replaced by
+ * a copy at the same address. */
 GArray *modules_scan(struct modules *modules, struct process *process);
 
 /* The same for one that the kernel reported. The process may be gone by now. */
 struct code_range modules_mapped(struct modules *modules, struct process *process,
 				 const struct hw_code_record *record);
+
+/* The caller's own copy of what a guard is for, or NULL if no such file is open. */
+struct probed_code *modules_guarded(struct modules *modules, const struct hw_guard *guard);
 
 struct module *modules_add_jit(struct modules *modules, struct process *process);
 

@@ -6,13 +6,21 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "capture/guards.h"
 #include "engine/gating.h"
-#include "engine/modules.h"
+#include "engine/halts.h"
+#include "engine/probed_code.h"
 #include "engine/resolver.h"
 #include "proc/escort.h"
+#include "proc/maps.h"
 
 #define ANCHOR_EXITED "the thread that the probes were attached through exited"
 #define PROBES_REMOVED "the kernel removed the probes"
+#define WITHDRAWN "Allocations and frees are no longer seen"
+
+/* A library can be unloaded and loaded again between a look at the maps and one at its code. So
+ * something is wrong with it only if that is seen so many times in a row. */
+#define LOOKS 16
 
 struct attachment {
 	const struct module *module;
@@ -49,6 +57,12 @@ void probing_detach(struct target *target)
 	if (injects(target))
 		gating_remove(target);
 	close_all(target, target->attachments);
+	halts_mend_before_detach(target);
+}
+
+static bool is_withdrawn(const struct target *target)
+{
+	return !target->shared->epoch;
 }
 
 /* Probes serve every mapping of a file. A gate serves one, and dlmopen makes more. */
@@ -103,13 +117,58 @@ static int check_unpatched(const struct target *target, const struct code_range 
 	return 0;
 }
 
-/* The patch may be a gate whose heapwatch was killed. */
+static int check_pages(const struct target *target, const struct probed_code *probed,
+		       struct error *err)
+{
+	g_autoptr(GArray) maps = maps_read(target->process);
+	if (probed_code_pages(probed, maps).state == PAGES_OWN)
+		return 0;
+	return error_set(
+		err, -EFAULT,
+		"process %u has moved the allocator's code in %s to other memory, or made it "
+		"writable, where the kernel places no probe; use --inject, or start the "
+		"program under heapwatch",
+		target->image->pid, probed->path);
+}
+
+static bool is_mapped(const struct target *target, const struct module *module,
+		      uint64_t probe_address)
+{
+	g_autoptr(GArray) ranges = modules_scan(target->engine->modules, target->process);
+
+	for (guint i = 0; i < ranges->len; i++) {
+		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
+		if (code->module == module && first_probe_address(code) == probe_address)
+			return true;
+	}
+	return false;
+}
+
+/* A file that has been unloaded passes, so that its probes are there for its next time. */
 static int make_way_for_probes(const struct target *target, const struct code_range *code,
 			       struct error *err)
 {
-	if (check_unpatched(target, code, err) == 0)
-		return 0;
-	return gating_remove_stale(target->process, err) ?: check_unpatched(target, code, err);
+	struct capture *capture = target->engine->capture;
+	AUTO(probed_code_free)
+	struct probed_code *probed = probed_code_new(code->module, code->start - code->file_offset);
+	struct hw_guard guard = probed_code_guard(probed);
+
+	/* First, so that a move is either seen by the check or halted. */
+	guards_add(capture, target->image->pid, &guard);
+	for (int look = 0;; look++) {
+		int rc = check_unpatched(target, code, err) ?: check_pages(target, probed, err);
+		if (rc == 0)
+			return 0;
+		if (!is_mapped(target, code->module, first_probe_address(code))) {
+			guards_remove(capture, target->image->pid, guard.base);
+			return 0;
+		}
+		/* The patch may be a gate whose heapwatch was killed. */
+		if (look == LOOKS)
+			return gating_remove_stale(target->process, err)
+				       ?: check_unpatched(target, code, err)
+				       ?: check_pages(target, probed, err);
+	}
 }
 
 static struct link_request request_for(const struct module *module, enum link_kind kind,
@@ -175,6 +234,14 @@ static int attach_module(struct target *target, const struct code_range *code, u
 	if (rc == -ESRCH)
 		return error_set(err, rc, "process %u exited while heapwatch was attaching",
 				 target->image->pid);
+	/* The kernel keeps one probe for each place in a file, and one semaphore for each probe. */
+	if (rc == -EINVAL)
+		return error_set(
+			err, rc,
+			"the kernel cannot probe %s: another tracer has a probe with a "
+			"semaphore (USDT) on one of the same instructions, as `dmesg` will "
+			"show; end that tracer, or use --inject",
+			code->module->file.path);
 	return error_set(err, rc,
 			 "the kernel cannot probe %s: %s; `heapwatch doctor -p %u` may say why",
 			 code->module->file.path, g_strerror(-rc), target->image->pid);
@@ -268,28 +335,69 @@ static void tell_of_probes(const struct target *target, const struct attachment 
 		target_notice(target, "now has probes in %s", attachment->module->file.path);
 }
 
+static void withdraw(struct target *target, const char *cause)
+{
+	if (is_withdrawn(target))
+		return;
+	target->shared->epoch = 0;
+	target->seen_live_ns = clock_now_ns();
+	close_all(target, target->attachments);
+	target_doubt_blocks(target);
+	target_warn(target, WITHDRAWN ": %s.", cause);
+	target_notice(target, "is no longer profiled: %s", cause);
+}
+
+static void forget_withdrawal(const struct target *target)
+{
+	GPtrArray *warnings = target->image->facts->warnings;
+
+	for (guint i = warnings->len; i-- > 0;) {
+		if (g_str_has_prefix(warnings->pdata[i], WITHDRAWN))
+			g_ptr_array_remove_index(warnings, i);
+	}
+}
+
+/* The allocator that failed may be the one that frees the others' blocks. */
+static void fail_to_attach(struct target *target, const struct error *err)
+{
+	if (injects(target) || err->code == -ESRCH)
+		warn_of_failure(target, err);
+	else
+		withdraw(target, err->text);
+}
+
 static void attach_again(struct target *target, uint64_t blind_since_ns, const char *cause)
 {
 	struct error err;
+	forget_withdrawal(target);
 	if (probing_attach(target, &err) < 0)
-		warn_of_failure(target, &err);
+		fail_to_attach(target, &err);
+	if (is_withdrawn(target))
+		return;
+
 	warn_of_gap(target, blind_since_ns, cause);
 	target_doubt_blocks(target);
 	for (guint i = 0; i < target->attachments->len; i++)
 		tell_of_probes(target, target->attachments->pdata[i]);
 }
 
-static bool is_mapped(const struct target *target, const struct module *module,
-		      uint64_t probe_address)
+void probing_withdraw(struct target *target, const char *path)
 {
-	g_autoptr(GArray) ranges = modules_scan(target->engine->modules, target->process);
+	g_autofree char *cause =
+		g_strdup_printf("the process has moved the allocator's code in %s to other memory, "
+				"or made it writable, where the kernel places no probe",
+				path);
+	withdraw(target, cause);
+}
 
-	for (guint i = 0; i < ranges->len; i++) {
-		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
-		if (code->module == module && first_probe_address(code) == probe_address)
-			return true;
-	}
-	return false;
+void probing_restore(struct target *target)
+{
+	struct error err;
+
+	if (is_withdrawn(target))
+		attach_again(target, target->seen_live_ns, "the allocator's code was changed");
+	else if (probing_attach(target, &err) < 0)
+		fail_to_attach(target, &err);
 }
 
 void probing_add(struct target *target, const struct code_range *code)
@@ -300,7 +408,7 @@ void probing_add(struct target *target, const struct code_range *code)
 		warn_of_failure(target, &err);
 		return;
 	}
-	if (!first_probe_address(code))
+	if (!first_probe_address(code) || is_withdrawn(target))
 		return;
 
 	/* The kernel puts probes that it already has into each new mapping of the file. */
@@ -322,8 +430,13 @@ void probing_add(struct target *target, const struct code_range *code)
 
 	AUTO(gates_unlock) int lock = gates_lock(target->process, &err);
 	if (lock < 0 || (injects(target) && gating_install(target, &err) < 0) ||
-	    attach_module(target, code, target->shared->epoch, &err) < 0)
+	    attach_module(target, code, target->shared->epoch, &err) < 0) {
+		if (err.code == -EFAULT) {
+			fail_to_attach(target, &err);
+			return;
+		}
 		warn_of_failure(target, &err);
+	}
 	g_autofree char *cause = g_strdup_printf("%s was loaded", code->module->file.path);
 	if (!escort_is_loading(target->image->pid))
 		warn_of_gap(target, code->time_ns, cause);
@@ -348,7 +461,8 @@ void probing_after_exec(struct target *target)
 	for (guint i = 0; i < target->attachments->len; i++)
 		((struct attachment *)target->attachments->pdata[i])->first_probe_address = 0;
 
-	if (image->exec.by_other_thread || !image->exec.reported || anchor != image->pid)
+	if (image->exec.by_other_thread || !image->exec.reported || anchor != image->pid ||
+	    is_withdrawn(target))
 		attach_again(target, image->start_ns, "the exec");
 }
 
@@ -362,7 +476,7 @@ void probing_after_anchor_exit(struct target *target, uint64_t time_ns)
 	}
 }
 
-static bool has_lost_breakpoint(const struct target *target, struct attachment *attachment)
+static bool lacks_breakpoint(const struct target *target, struct attachment *attachment)
 {
 	const struct gate *gate = attachment->gate;
 	uint64_t address =
@@ -377,6 +491,15 @@ static bool has_lost_breakpoint(const struct target *target, struct attachment *
 	return attachment->first_probe_address && target->shared->image == target->image->number;
 }
 
+static bool has_lost_breakpoint(const struct target *target, struct attachment *attachment)
+{
+	for (int look = 0; look < LOOKS; look++) {
+		if (!lacks_breakpoint(target, attachment))
+			return false;
+	}
+	return true;
+}
+
 static bool has_lost_anchor(const struct target *target, const struct attachment *attachment)
 {
 	uint32_t tid = attachment->kind == LINK_PERF ? process_live_tid(target->process) : 0;
@@ -387,6 +510,8 @@ static bool has_lost_anchor(const struct target *target, const struct attachment
  * breakpoints out as well, and nothing reports that. */
 void probing_verify(struct target *target)
 {
+	if (is_withdrawn(target))
+		return;
 	for (guint i = 0; i < target->attachments->len; i++) {
 		if (has_lost_breakpoint(target, target->attachments->pdata[i])) {
 			attach_again(target, target->seen_live_ns, PROBES_REMOVED);

@@ -20,6 +20,12 @@ void probing_after_exec(struct target *target);
 /* The thread that the probes were attached through exited then. */
 void probing_after_anchor_exit(struct target *target, uint64_t time_ns);
 
+/* The process has moved or unprotected the code of the allocator in that file, where the kernel
+ * places no probe. With some frees unseen, blocks would seem to leak, so all probes go. */
+void probing_withdraw(struct target *target, const char *path);
+/* Its allocators' pages are their files' again, and it is stopped. */
+void probing_restore(struct target *target);
+
 /* Attaches again if the kernel has taken the breakpoints out. */
 void probing_verify(struct target *target);
 /* The same check when it is too late for that, so that the report at least says so. */

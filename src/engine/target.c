@@ -91,8 +91,9 @@ bool target_follow_exec(struct target *target)
 	if (!next)
 		return false;
 
-	const char *lost = "The ring was full when the process called exec, so some calls of the "
-			   "new program are counted under the old one. Raise --ring-size.";
+	const char *lost =
+		"The process's exec was noticed late, so some calls of the new program are "
+		"counted under the old one. If events were dropped, raise --ring-size.";
 	if (!next->exec.reported) {
 		target_warn(target, "%s", lost);
 		target_doubt_blocks(target);
