@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "engine/leak_judge.h"
 #include "engine/modules.h"
 #include "engine/probing.h"
 #include "engine/resolver.h"
@@ -45,6 +46,7 @@ static void clear_outcome(void *data)
 	struct leak_outcome *outcome = data;
 	g_ptr_array_unref(outcome->notes);
 	reach_free(outcome->reach);
+	g_clear_pointer(&outcome->suppressions, g_ptr_array_unref);
 	g_clear_pointer(&outcome->code, g_array_unref);
 }
 
@@ -201,6 +203,7 @@ static int stop_and_scan(struct check *check, struct error *err)
 {
 	int rc = -EAGAIN;
 
+	scan_prepare();
 	for (int attempt = 1; rc == -EAGAIN && attempt <= ATTEMPTS; attempt++) {
 		if (attempt > 1)
 			g_usleep(BETWEEN_ATTEMPTS_US);
@@ -274,8 +277,8 @@ void leak_check_run(struct roster *roster, struct target *target, bool is_last)
 	} else {
 		uint64_t now_ns = check.list.now_ns;
 		uint64_t age_ns = target->engine->options->coverage.older_than_ns;
-		check.outcome->reach =
-			reach_new(&check.graph, check.list.stacks, now_ns - MIN(age_ns, now_ns));
+		leak_judge(check.outcome, &check.graph, check.list.stacks,
+			   now_ns - MIN(age_ns, now_ns));
 		check.outcome->time_ns = now_ns;
 		add_caveats(&check);
 	}

@@ -10,8 +10,9 @@ struct leak_outcome {
 	enum scan_state state;
 	GPtrArray *notes;
 
-	struct reach *reach; /* NULL if there are no figures */
-	GArray *code;	     /* struct code_range, to name globals by */
+	struct reach *reach;	 /* NULL if there are no figures */
+	GArray *code;		 /* struct code_range, to name globals by */
+	GPtrArray *suppressions; /* the program's own, if there is a reach */
 	uint64_t time_ns;
 	uint64_t held_ns;
 	int64_t read_bytes;

@@ -1,25 +1,13 @@
 #include "engine/leak_report.h"
 
+#include "base/units.h"
+#include "engine/leak_excuses.h"
 #include "engine/modules.h"
-#include "leaks/suppressions.h"
 #include "model/figures.h"
-#include "model/filter.h"
 #include "symbols/names.h"
 #include "unwind/code_map.h"
 
 #define FAILURES_NAMED 5
-
-struct excuses {
-	const GPtrArray *patterns;
-	const struct process_snapshot *process;
-};
-
-static bool is_excused(uint32_t location, void *context)
-{
-	const struct excuses *excuses = context;
-	return excuses->patterns &&
-	       suppressions_cover(excuses->patterns, process_location(excuses->process, location));
-}
 
 static struct stack_leaks *stack_at(const GArray *stacks, size_t index)
 {
@@ -110,15 +98,36 @@ static void merge_stack(struct leak_scan *scan, GHashTable *rows, const struct s
 	stack_leaks_add(sum, stack);
 }
 
+/* Any block that seems lost may be one that a missing root leads to. */
+static void withdraw_leaks(struct leak_scan *scan, GArray *stacks,
+			   const struct leak_outcome *outcome, GPtrArray *warnings)
+{
+	int64_t blocks = 0;
+
+	for (guint i = 0; i < stacks->len; i++) {
+		blocks += leaked_blocks(&stack_at(stacks, i)->leaked);
+		stack_at(stacks, i)->leaked = (struct leaked){ 0 };
+	}
+	if (!blocks)
+		return;
+	scan->state = MAX(scan->state, SCAN_DEGRADED);
+	g_ptr_array_add(
+		warnings,
+		g_strdup_printf("No pointer was found to %s of the blocks of process %u, but "
+				"they were not judged, because %s. Scan it again.",
+				units_count(blocks).text, outcome->pid, outcome->reach->doubt));
+}
+
 static void add_figures(struct leak_scan *scan, GHashTable *rows,
-			const struct leak_outcome *outcome, const struct stack_matcher *excused)
+			const struct leak_outcome *outcome, const GPtrArray *suppressions,
+			struct process_snapshot *process)
 {
 	const struct reach *reach = outcome->reach;
-	g_autofree bool *suppressed = g_new(bool, reach->stacks->len);
-	for (guint i = 0; i < reach->stacks->len; i++)
-		suppressed[i] = stack_matches(excused, stack_at(reach->stacks, i)->node);
-
+	g_autofree bool *suppressed = leak_excuses_find(outcome, suppressions, process);
 	g_autoptr(GArray) stacks = reach_tally(reach, suppressed);
+
+	if (reach->doubt)
+		withdraw_leaks(scan, stacks, outcome, process->warnings);
 	for (guint i = 0; i < reach->samples->len; i++) {
 		const struct holder_samples *samples =
 			&g_array_index(reach->samples, struct holder_samples, i);
@@ -153,16 +162,13 @@ void leak_report_add(const GPtrArray *outcomes, const GPtrArray *suppressions,
 {
 	struct leak_scan *scan = leak_scan_new();
 	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
-	AUTO(stack_matcher_free)
-	struct stack_matcher *excused =
-		stack_matcher_new(process, is_excused, &(struct excuses){ suppressions, process });
 	unsigned failures = 0;
 
 	for (guint i = 0; i < outcomes->len; i++) {
 		const struct leak_outcome *outcome = outcomes->pdata[i];
 		scan->state = MAX(scan->state, outcome->state);
 		if (outcome->reach)
-			add_figures(scan, rows, outcome, excused);
+			add_figures(scan, rows, outcome, suppressions, process);
 		bool is_missing = !outcome->reach && outcome->state != SCAN_DEGRADED;
 		if (!is_missing || ++failures <= FAILURES_NAMED)
 			add_notes(process->warnings, outcome,

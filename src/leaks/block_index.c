@@ -33,8 +33,8 @@ void blocks_sort(struct block_list *list)
 static void add_cluster(struct block_index *index, uint32_t first, uint32_t last)
 {
 	const struct listed_block *blocks = index->blocks;
-	struct cluster cluster = { .start = blocks[first].address,
-				   .end = block_end(&blocks[last]) };
+	struct cluster cluster = { .start = blocks[first].address - BLOCK_MARGIN_BYTES,
+				   .end = block_end(&blocks[last]) + 1 };
 	uint64_t bytes = cluster.end - cluster.start;
 
 	while (bytes >> cluster.shift > 2 * (uint64_t)(last - first + 1))
@@ -73,7 +73,7 @@ void block_index_init(struct block_index *index, const struct block_list *list)
 		}
 	}
 	if (list->count) {
-		index->start = blocks[0].address;
+		index->start = blocks[0].address - BLOCK_MARGIN_BYTES;
 		index->span = block_end(&blocks[list->count - 1]) - index->start + 1;
 	}
 }
@@ -119,7 +119,8 @@ void block_index_prefetch(struct block_index *index, const uint64_t *addresses, 
 	}
 }
 
-uint32_t block_index_find(struct block_index *index, uint64_t address)
+/* The first block of the address's cluster that ends past it, or else the last. */
+static uint32_t find_from(struct block_index *index, uint64_t address)
 {
 	const uint32_t *slice = find_slice(index, address);
 	if (!slice)
@@ -133,5 +134,25 @@ uint32_t block_index_find(struct block_index *index, uint64_t address)
 		else
 			high = middle;
 	}
-	return index->blocks[low].address <= address ? low : NO_BLOCK;
+	return low;
+}
+
+uint32_t block_index_find(struct block_index *index, uint64_t address)
+{
+	uint32_t found = find_from(index, address);
+	return found != NO_BLOCK && index->blocks[found].address <= address &&
+			       address < block_end(&index->blocks[found])
+		       ? found
+		       : NO_BLOCK;
+}
+
+uint32_t block_index_find_beside(struct block_index *index, uint64_t address)
+{
+	uint32_t next = find_from(index, address);
+
+	if (next == NO_BLOCK || block_end(&index->blocks[next]) == address)
+		return next;
+	if (next && block_end(&index->blocks[next - 1]) == address)
+		return next - 1;
+	return index->blocks[next].address - address <= BLOCK_MARGIN_BYTES ? next : NO_BLOCK;
 }

@@ -1,8 +1,8 @@
 /* leaks/block_index.h: from any address to the block that holds it, in constant time. */
 #pragma once
-#include "model/block_list.h"
+#include "leaks/graph.h"
 
-#define NO_BLOCK UINT32_MAX
+#define BLOCK_MARGIN_BYTES 8
 
 /* Blocks that lie close together, cut into slices with about one block each. */
 struct cluster {
@@ -16,8 +16,8 @@ struct block_index {
 	const struct listed_block *blocks;
 	GArray *clusters;
 	const struct cluster *recent;
-	uint64_t start; /* of all blocks */
-	uint64_t span;	/* with a byte to spare */
+	uint64_t start; /* of all blocks and their margins */
+	uint64_t span;
 };
 
 /* A block of no bytes has an address all the same. */
@@ -33,6 +33,10 @@ void block_index_init(struct block_index *index, const struct block_list *list);
 void block_index_clear(struct block_index *index);
 
 uint32_t block_index_find(struct block_index *index, uint64_t address); /* or NO_BLOCK */
+
+/* For an address in no block: the one that ends there, or else starts within the margin after it.
+ */
+uint32_t block_index_find_beside(struct block_index *index, uint64_t address);
 
 /* For addresses that are about to be looked up, so that their cache misses overlap. */
 void block_index_prefetch(struct block_index *index, const uint64_t *addresses, size_t count);

@@ -26,6 +26,19 @@ static uint64_t round_up(uint64_t bytes, uint64_t unit)
 	return (bytes + unit - 1) & -unit;
 }
 
+/* For allocators with four size classes to each doubling. Some have more. */
+static uint64_t class_bytes(uint64_t size)
+{
+	uint64_t step = size <= 8 ? 8 : MAX(16, (1ULL << g_bit_storage(size - 1)) / 8);
+	return round_up(MAX(size, 1), step);
+}
+
+bool bookkeeping_may_adjoin(const struct listed_block *block, bool glibc, bool jemalloc)
+{
+	uint64_t size = block->size_bytes;
+	return !glibc && (size == class_bytes(size) || (!jemalloc && size % 16 == 0));
+}
+
 uint64_t bookkeeping_usable_end(const struct memory_view *memory, const struct listed_block *block,
 				bool glibc)
 {
@@ -38,9 +51,7 @@ uint64_t bookkeeping_usable_end(const struct memory_view *memory, const struct l
 		if (usable >= size && (mapped || usable - size <= CHUNK_MAX_SLACK))
 			return block->address + usable;
 	}
-	/* The others have four size classes to each doubling, or more. */
-	uint64_t step = size <= 8 ? 8 : MAX(16, (1ULL << g_bit_storage(size - 1)) / 8);
-	return block->address + round_up(MAX(size, 1), step);
+	return block->address + class_bytes(size);
 }
 
 /* An empty bin is two links to a chunk that would start just before them. */

@@ -9,6 +9,10 @@
 uint64_t bookkeeping_usable_end(const struct memory_view *memory, const struct listed_block *block,
 				bool glibc);
 
+/* Whether the allocator may put another block right at this one's end. It has pointers to that
+ * place while it is free, and so do programs that have freed it. */
+bool bookkeeping_may_adjoin(const struct listed_block *block, bool glibc, bool jemalloc);
+
 /* Whether this pointer, outside any block, is glibc's to the chunk that follows the block. */
 bool bookkeeping_is_chunk_link(const struct memory_view *memory, uint64_t source, uint64_t pointer,
 			       const struct listed_block *block);

@@ -8,6 +8,9 @@ void graph_clear(struct graph *graph)
 	g_free(graph->first_edge);
 	g_free(graph->edges);
 	g_free(graph->roots);
+	g_free(graph->doubt);
+	if (graph->rest)
+		graph->free_rest(graph->rest);
 	*graph = (struct graph){ 0 };
 }
 
@@ -66,13 +69,26 @@ static void spread_from_roots(struct flood *flood)
 {
 	const struct graph *graph = flood->graph;
 
-	for (enum root_kind kind = ROOT_GLOBAL; kind <= ROOT_REGISTER; kind++) {
+	for (enum root_kind kind = ROOT_GLOBAL; kind <= ROOT_KERNEL; kind++) {
 		for (uint32_t i = 0; i < graph->count; i++) {
 			if (root_kind(graph->roots[i]) == kind && flood_add(flood, i))
 				flood->via[i] = NO_STACK;
 		}
 		flood_spread(flood);
 	}
+}
+
+bool graph_has_lost(const struct graph *graph)
+{
+	struct flood flood = flood_begin(graph);
+
+	for (uint32_t i = 0; i < graph->count; i++) {
+		if (graph->roots[i] != NO_ROOT)
+			flood_add(&flood, i);
+	}
+	flood_spread(&flood);
+	flood_end(&flood);
+	return flood.added < graph->count;
 }
 
 static struct stack_leaks *stack_at(GArray *stacks, uint32_t index)
@@ -199,6 +215,7 @@ struct reach *reach_new(struct graph *graph, const GArray *stacks, uint64_t born
 {
 	struct reach *reach = g_new0(struct reach, 1);
 	reach->born_by_ns = born_by_ns;
+	reach->doubt = g_strdup(graph->doubt);
 	reach->stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_leaks));
 	reach->samples = g_array_new(FALSE, TRUE, sizeof(struct holder_samples));
 	for (guint i = 0; i < stacks->len; i++) {
@@ -234,6 +251,7 @@ void reach_free(struct reach *reach)
 	g_array_unref(reach->samples);
 	graph_clear(&reach->lost);
 	g_free(reach->is_direct);
+	g_free(reach->doubt);
 	g_free(reach);
 }
 

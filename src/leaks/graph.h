@@ -28,9 +28,22 @@ struct graph {
 	uint32_t *first_edge; /* for each block and one more */
 	uint32_t *edges;      /* the blocks pointed to */
 	uint64_t *roots;      /* for each block, the best that points straight to it */
+
+	char *doubt;		/* why some roots may be missing, as a clause; or NULL */
+	struct scan_rest *rest; /* leaks/scan.c's, between its two steps */
+	GDestroyNotify free_rest;
 };
 
+#define NO_BLOCK UINT32_MAX
+
+static inline void graph_add_root(struct graph *graph, uint32_t block, uint64_t root)
+{
+	if (block != NO_BLOCK)
+		graph->roots[block] = MIN(graph->roots[block], root);
+}
+
 void graph_clear(struct graph *graph);
+bool graph_has_lost(const struct graph *graph); /* any block that no root leads to */
 
 #define HOLDER_SAMPLES 15
 #define NO_STACK UINT32_MAX
@@ -49,6 +62,7 @@ struct reach {
 	GArray *samples; /* struct holder_samples, for the largest stacks */
 	struct graph lost; /* the blocks that no root leads to, oldest first, and with no roots */
 	bool *is_direct;   /* for each of those */
+	char *doubt;	   /* the graph's. With one, no block is known to be leaked. */
 	uint64_t born_by_ns;
 };
 

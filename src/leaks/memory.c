@@ -7,12 +7,14 @@
 #include "proc/fields.h"
 
 #define BUFFER_BYTES (256 << 10)
+#define SPARE_BYTES 128
 #define GATE_NAME "/memfd:heapwatch"
+#define HUGE_PAGES_NAME "/anon_hugepage (deleted)"
+#define AIO_RING_NAME "/[aio]"
 
 #define PAGEMAP_PRESENT (1ULL << 63)
 #define PAGEMAP_SWAPPED (1ULL << 62)
 #define PAGEMAP_FILE (1ULL << 61)
-#define PAGEMAP_GUARD (1ULL << 58)
 
 /* PAGEMAP_SCAN, of Linux 6.7, is newer than Debian 12's headers. */
 struct page_query {
@@ -50,8 +52,10 @@ static struct region parse_region(const char *text)
 	const char *access = skip_fields(text, 1);
 	const char *name = skip_fields(text, 5);
 	region.is_shared = strlen(access) > 3 && access[3] == 's';
-	region.is_file = *name == '/';
-	region.is_guard = !region.is_file && g_str_has_prefix(access, "---p");
+	region.is_writable = strlen(access) > 3 && access[1] == 'w';
+	region.is_executable = strlen(access) > 3 && access[2] == 'x';
+	region.is_file = *name == '/' && !g_str_has_prefix(name, HUGE_PAGES_NAME);
+	region.file_offset = g_ascii_strtoull(skip_fields(text, 2), NULL, 16);
 	region.is_main_stack = g_str_has_prefix(name, "[stack]");
 
 	/* A private page that was never written is still the file's, and points nowhere. */
@@ -63,9 +67,12 @@ static struct region parse_region(const char *text)
 	bool is_device = strstr(flags, "io") || strstr(flags, "pf") || strstr(flags, "mm") ||
 			 (g_str_has_prefix(name, "/dev/") && !g_str_has_prefix(name, "/dev/zero") &&
 			  !g_str_has_prefix(name, "/dev/shm/") && !strstr(flags, "ht"));
-	if (!is_device && !g_str_has_prefix(name, GATE_NAME) &&
-	    (!region.is_shared || strstr(flags, "mw")))
-		region.written_bytes = kilobytes * 1024;
+	if (is_device || g_str_has_prefix(name, GATE_NAME) ||
+	    g_str_has_prefix(name, AIO_RING_NAME) || (region.is_shared && !strstr(flags, "mw")))
+		return region;
+	region.written_bytes = kilobytes * 1024;
+	region.may_be_partly_mapped =
+		region.is_shared && (*name == '/' || g_str_has_prefix(name, "[anon_shmem:"));
 	return region;
 }
 
@@ -88,10 +95,10 @@ GArray *regions_parse(const char *smaps)
 	return regions;
 }
 
-static void add_run(GArray *runs, const struct region *region, struct span pages)
+static void add_run(GArray *runs, struct span pages, bool may_join)
 {
 	struct span *last = runs->len ? &g_array_index(runs, struct span, runs->len - 1) : NULL;
-	if (last && last->end == pages.start && pages.start != region->span.start)
+	if (may_join && last && last->end == pages.start)
 		last->end = pages.end;
 	else
 		g_array_append_val(runs, pages);
@@ -116,7 +123,7 @@ static bool query_runs(struct memory_view *memory, const struct region *region)
 		if (count < 0)
 			return false;
 		for (int i = 0; i < count; i++)
-			add_run(memory->runs, region, found[i].span);
+			add_run(memory->runs, found[i].span, false);
 		/* Some kernels give a `walk_end` that lies before what they have reported. */
 		if (count)
 			query.walk_end = MAX(query.walk_end, found[count - 1].span.end);
@@ -128,6 +135,7 @@ static bool query_runs(struct memory_view *memory, const struct region *region)
 static bool read_runs(struct memory_view *memory, const struct region *region)
 {
 	uint64_t *entries = memory->buffer;
+	uint64_t last_state = 0;
 
 	for (uint64_t page = region->span.start; page < region->span.end;) {
 		size_t bytes = MIN(BUFFER_BYTES, (region->span.end - page) / PAGE_BYTES * 8);
@@ -136,10 +144,11 @@ static bool read_runs(struct memory_view *memory, const struct region *region)
 		if (got <= 0)
 			return false;
 		for (ssize_t i = 0; i < got / 8; i++, page += PAGE_BYTES) {
-			if (entries[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED) &&
-			    (region->is_shared || !(entries[i] & PAGEMAP_FILE)))
-				add_run(memory->runs, region,
-					(struct span){ page, page + PAGE_BYTES });
+			uint64_t state = entries[i] & (PAGEMAP_PRESENT | PAGEMAP_SWAPPED);
+			if (state && (region->is_shared || !(entries[i] & PAGEMAP_FILE)))
+				add_run(memory->runs, (struct span){ page, page + PAGE_BYTES },
+					state == last_state);
+			last_state = state;
 		}
 	}
 	return true;
@@ -154,7 +163,7 @@ int memory_open(uint32_t tid, struct error *err, struct memory_view **out)
 	/* Unlike process_vm_readv, this does not unshare the pages of a process that has forked. */
 	memory->memory_fd = openat(memory->directory_fd, "mem", O_RDONLY | O_CLOEXEC);
 	memory->pagemap_fd = openat(memory->directory_fd, "pagemap", O_RDONLY | O_CLOEXEC);
-	memory->buffer = g_malloc(BUFFER_BYTES);
+	memory->buffer = g_malloc0(BUFFER_BYTES + SPARE_BYTES);
 	memory->runs = g_array_new(FALSE, FALSE, sizeof(struct span));
 
 	g_autofree char *smaps = fields_read(memory->directory_fd, "smaps", NULL);
@@ -202,23 +211,26 @@ const void *spans_find(GArray *spans, uint64_t address)
 			  : NULL;
 }
 
-/* A guard page inside a mapping passes for swapped, and holds nothing. */
-static bool is_guard_page(const struct memory_view *memory, uint64_t page)
+/* A guard page inside a mapping passes for swapped, and before Linux 6.15 has no mark of its own.
+ * But what the kernel cannot bring back for us, it cannot for the program either. */
+static bool is_absent(const struct memory_view *memory, uint64_t page)
 {
 	uint64_t entry;
 	return pread(memory->pagemap_fd, &entry, 8, (off_t)(page / PAGE_BYTES * 8)) == 8 &&
-	       entry & PAGEMAP_GUARD;
+	       !(entry & PAGEMAP_PRESENT);
 }
 
 bool memory_buffer(struct memory_view *memory, uint64_t start, uint64_t end)
 {
 	ssize_t got = pread(memory->memory_fd, memory->buffer, MIN(end - start, BUFFER_BYTES),
 			    (off_t)start);
-	if (got < 0 && is_guard_page(memory, start)) {
+	if (got < 0 && is_absent(memory, start)) {
 		got = PAGE_BYTES;
 		memset(memory->buffer, 0, PAGE_BYTES);
 	}
 	memory->buffered = (struct span){ start, start + MAX(got, 0) };
+	if (got > 0)
+		memory->buffer[got / 8] = memory_word(memory, memory->buffered.end);
 	return got > 0;
 }
 
@@ -234,9 +246,11 @@ void memory_read(const struct memory_view *memory, uint64_t address, uint64_t *w
 	for (uint64_t at = address; at < end;) {
 		const struct span *run = spans_find(memory->runs, at);
 		uint64_t to = MIN(end, run ? run->end : (at | (PAGE_BYTES - 1)) + 1);
-		if (to < at || (run && pread(memory->memory_fd, words + (at - address) / 8, to - at,
-					     (off_t)at) < 0))
+		if (to < at)
 			return;
+		if (run &&
+		    pread(memory->memory_fd, words + (at - address) / 8, to - at, (off_t)at) < 0)
+			to = MIN(to, (at | (PAGE_BYTES - 1)) + 1);
 		at = to;
 	}
 }

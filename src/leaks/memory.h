@@ -17,9 +17,12 @@ struct span {
 struct region {
 	struct span span;
 	uint64_t written_bytes; /* at most this much can hold pointers; 0 if it is not to be read */
+	uint64_t file_offset;
 	bool is_shared;
 	bool is_file;
-	bool is_guard; /* anonymous, with no access */
+	bool may_be_partly_mapped; /* shared, with pages that are not in the page table */
+	bool is_writable;
+	bool is_executable;
 	bool is_main_stack;
 };
 
@@ -28,10 +31,11 @@ struct memory_view {
 	int memory_fd;
 	int pagemap_fd;
 	GArray *regions; /* struct region, in address order */
-	GArray *runs;	 /* struct span, likewise: the pages to read. None crosses regions. */
+	GArray *runs;	 /* struct span, likewise: the pages to read. None crosses regions,
+			  * and a guard page ends one. */
 
 	struct span buffered;
-	uint64_t *buffer;
+	uint64_t *buffer; /* followed by the next word of memory, and room to spare */
 };
 
 int memory_open(uint32_t tid, struct error *err, struct memory_view **out);

@@ -1,19 +1,25 @@
 #include "leaks/scan.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 
 #include "base/units.h"
-#include "leaks/block_index.h"
+#include "capture/kernel_view.h"
 #include "leaks/bookkeeping.h"
+#include "leaks/kernel_roots.h"
+#include "leaks/shared_pages.h"
 #include "leaks/thread_areas.h"
-#include "proc/fields.h"
+#include "leaks/words.h"
 
-/* Runtimes keep tags in the bits above. */
-#define ADDRESS_MASK ((1ULL << 48) - 1)
-#define BATCH_WORDS 64
+#define MOST_STACK_SLOTS (1 << 18)
+#define MOST_COPIED_BYTES (8 << 20) /* of all stacks */
+#define MOST_COPIED_STACK_BYTES (256 << 10)
 #define BYTES_PER_BLOCK 64 /* in the graph, the index and the floods */
+
+struct scan_rest {
+	GPtrArray *stacks; /* struct stack_copy */
+	GArray *regions;
+	struct shared_pages *shared_pages;
+};
 
 struct pass {
 	struct scan *scan;
@@ -21,6 +27,8 @@ struct pass {
 	struct block_index index;
 	GArray *thread_areas;
 	GArray *bookkeeping;
+	GHashTable *stacks; /* struct stack_copy, by struct held_thread */
+	size_t slot_count;
 
 	struct graph graph;
 	size_t edge_count;
@@ -30,17 +38,17 @@ struct pass {
 	bool has_single_words; /* blocks of that size */
 
 	const struct region *region; /* being read */
+	bool is_heap;		     /* it may be */
 	uint32_t passed;	     /* blocks that start at or before the word being read */
 	uint64_t usable_end;	     /* of the last of those, or 0 until it is needed */
 };
-
-DEFINE_AUTO(DIR, closedir)
 
 static void clear_pass(struct pass *pass)
 {
 	block_index_clear(&pass->index);
 	g_array_unref(pass->thread_areas);
 	g_array_unref(pass->bookkeeping);
+	g_hash_table_unref(pass->stacks);
 	graph_clear(&pass->graph);
 }
 
@@ -80,17 +88,28 @@ static uint32_t empty_array_before(struct pass *pass, uint64_t pointer, uint32_t
 	return is_empty_array ? before : NO_BLOCK;
 }
 
-static void add_root(struct pass *pass, uint32_t block, uint64_t root)
+/* A program may keep only a pointer to the end of an array, or one that counts from 1. */
+static uint32_t block_beside(struct pass *pass, uint64_t pointer)
 {
-	if (block != NO_BLOCK)
-		pass->graph.roots[block] = MIN(pass->graph.roots[block], root);
+	uint32_t found = block_index_find_beside(&pass->index, pointer);
+	const struct listed_block *block = found == NO_BLOCK ? NULL : &pass->graph.blocks[found];
+
+	return block && pointer > block->address &&
+			       bookkeeping_may_adjoin(block, pass->scan->glibc,
+						      pass->bookkeeping->len)
+		       ? NO_BLOCK
+		       : found;
 }
 
-static void add_root_word(struct pass *pass, uint64_t word, uint64_t root)
+static void add_root_words(struct pass *pass, const GArray *words, uint64_t root)
 {
-	uint32_t hit = block_index_find(&pass->index, word & ADDRESS_MASK);
-	add_root(pass, hit, root);
-	add_root(pass, empty_array_before(pass, word & ADDRESS_MASK, hit), root);
+	for (guint i = 0; i < words->len; i++) {
+		uint64_t pointer = g_array_index(words, uint64_t, i) & ADDRESS_MASK;
+		uint32_t hit = block_index_find(&pass->index, pointer);
+		graph_add_root(&pass->graph, hit == NO_BLOCK ? block_beside(pass, pointer) : hit,
+			       root);
+		graph_add_root(&pass->graph, empty_array_before(pass, pointer, hit), root);
+	}
 }
 
 static void add_edge(struct pass *pass, uint32_t to)
@@ -130,23 +149,48 @@ static bool may_be_global(const struct pass *pass)
 	return !region->is_shared && (region->is_file || follows_file);
 }
 
+/* Leaves it to leaks/stacks.h. False if there is no room. */
+static bool add_slot(struct pass *pass, const struct held_thread *thread, struct stack_slot slot)
+{
+	if (pass->slot_count == MOST_STACK_SLOTS)
+		return false;
+
+	struct stack_copy *stack = g_hash_table_lookup(pass->stacks, thread);
+	if (!stack) {
+		stack = g_new0(struct stack_copy, 1);
+		stack->slots = g_array_new(FALSE, FALSE, sizeof(struct stack_slot));
+		g_hash_table_insert(pass->stacks, (void *)thread, stack);
+		g_ptr_array_add(pass->graph.rest->stacks, stack);
+	}
+	g_array_append_val(stack->slots, slot);
+	pass->slot_count++;
+	return true;
+}
+
 static void see_outside_blocks(struct pass *pass, uint64_t source, uint64_t pointer, uint32_t to)
 {
 	const struct thread_area *area = spans_find(pass->thread_areas, source);
-	uint64_t root =
-		area ? root_make(ROOT_THREAD, area->tid)
-		     : root_make(may_be_global(pass) ? ROOT_GLOBAL : ROOT_UNTRACKED, source);
+	if (area && !area->thread)
+		return;
 
-	if (root >= pass->graph.roots[to] || (area && !area->tid) ||
-	    spans_find(pass->bookkeeping, source) ||
+	uint64_t root =
+		area ? root_make(ROOT_THREAD, area->thread->tid)
+		     : root_make(may_be_global(pass) ? ROOT_GLOBAL : ROOT_UNTRACKED, source);
+	if (root >= pass->graph.roots[to] || spans_find(pass->bookkeeping, source) ||
 	    bookkeeping_is_chunk_link(pass->memory, source, pointer, &pass->graph.blocks[to]))
 		return;
-	add_root(pass, to, root);
+
+	struct stack_slot slot = { source, to };
+	if (area && area->is_dead)
+		add_slot(pass, area->thread, slot);
+	else if (!area || !thread_called_exit(area->thread) ||
+		 source < area->thread->registers.rsp || !add_slot(pass, area->thread, slot))
+		graph_add_root(&pass->graph, to, root);
 }
 
 static bool is_free(const struct pass *pass, uint64_t address)
 {
-	return pass->scan->footprint && !pass->region->is_file &&
+	return pass->scan->footprint && pass->is_heap &&
 	       footprint_has(pass->scan->footprint, address);
 }
 
@@ -175,36 +219,46 @@ static void see_pointer(struct pass *pass, uint64_t source, uint64_t pointer, ui
 
 static void see_word(struct pass *pass, uint64_t source, uint64_t pointer)
 {
-	uint32_t to = block_index_find(&pass->index, pointer);
+	if (source % 8) {
+		uint32_t to = words_find_unaligned(&pass->index, pointer);
+		if (to != NO_BLOCK)
+			see_pointer(pass, source, pointer, to);
+		return;
+	}
+
+	uint32_t hit = block_index_find(&pass->index, pointer);
+	uint32_t to = hit == NO_BLOCK ? block_beside(pass, pointer) : hit;
 	if (to != NO_BLOCK)
 		see_pointer(pass, source, pointer, to);
-	if (pass->has_single_words && (to = empty_array_before(pass, pointer, to)) != NO_BLOCK)
+	if (pass->has_single_words && (to = empty_array_before(pass, pointer, hit)) != NO_BLOCK)
 		see_pointer(pass, source, pointer, to);
 }
 
 static void search_buffer(struct pass *pass)
 {
 	const struct span span = pass->memory->buffered;
-	const uint64_t *words = pass->memory->buffer;
-	const uint64_t lowest = pass->index.start, range = pass->index.span;
-	const size_t word_count = (span.end - span.start) / 8;
+	struct words words = { .buffer = (const uint8_t *)pass->memory->buffer,
+			       .size_bytes = span.end - span.start };
 
-	for (size_t i = 0; i < word_count;) {
-		uint64_t sources[BATCH_WORDS], pointers[BATCH_WORDS];
-		size_t count = 0;
-		for (; i < word_count; i++) {
-			if (G_LIKELY((words[i] & ADDRESS_MASK) - lowest >= range))
-				continue;
-			if (count == BATCH_WORDS)
-				break;
-			sources[count] = span.start + i * 8;
-			pointers[count++] = words[i] & ADDRESS_MASK;
-		}
-		block_index_prefetch(&pass->index, pointers, count);
-		for (size_t k = 0; k < count; k++)
-			see_word(pass, sources[k], pointers[k]);
+	while (words_next(&words, &pass->index)) {
+		block_index_prefetch(&pass->index, words.pointers, words.count);
+		for (size_t i = 0; i < words.count; i++)
+			see_word(pass, span.start + words.offsets[i], words.pointers[i]);
 	}
-	pass->scan->read_bytes += (int64_t)(span.end - span.start);
+	pass->scan->read_bytes += (int64_t)words.size_bytes;
+}
+
+/* No event tells when a file is mapped where a heap was, so its footprint may be out of date. But
+ * a heap may itself be in a file, such as a memfd or one of huge pages. */
+static void enter_region(struct pass *pass, const struct region *region)
+{
+	const struct graph *graph = &pass->graph;
+
+	advance(pass, region->span.start - 1);
+	pass->region = region;
+	pass->is_heap =
+		!region->is_file || (pass->passed < graph->count &&
+				     graph->blocks[pass->passed].address < region->span.end);
 }
 
 static bool search_memory(struct pass *pass)
@@ -213,7 +267,8 @@ static bool search_memory(struct pass *pass)
 
 	for (guint i = 0; i < memory->runs->len && !pass->is_full; i++) {
 		struct span run = g_array_index(memory->runs, struct span, i);
-		pass->region = spans_find(memory->regions, run.start);
+		if (!pass->region || run.start >= pass->region->span.end)
+			enter_region(pass, spans_find(memory->regions, run.start));
 		for (; run.start < run.end; run.start = memory->buffered.end) {
 			if (!memory_buffer(memory, run.start, run.end))
 				return false;
@@ -233,31 +288,39 @@ static void search_registers(struct pass *pass)
 		const struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
 		g_autoptr(GArray) words = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 		thread_read_registers(thread, words);
-		for (guint w = 0; w < words->len; w++)
-			add_root_word(pass, g_array_index(words, uint64_t, w),
-				      root_make(ROOT_REGISTER, thread->tid));
+		add_root_words(pass, words, root_make(ROOT_REGISTER, thread->tid));
 	}
 }
 
-/* A server may leave its only pointer to a connection with the kernel, as epoll's user data. */
-static void search_epolls(struct pass *pass)
+static void search_kernel(struct pass *pass)
 {
-	int process = pass->memory->directory_fd;
-	AUTO(closedir) DIR *files = fdopendir(openat(process, "fd", O_RDONLY | O_CLOEXEC));
+	struct kernel_roots roots = kernel_roots_find(pass->memory);
 
-	for (const struct dirent *file; files && (file = readdir(files));) {
-		char link[32] = "";
-		if (readlinkat(dirfd(files), file->d_name, link, sizeof(link) - 1) < 0 ||
-		    strcmp(link, "anon_inode:[eventpoll]") != 0)
-			continue;
+	add_root_words(pass, roots.of_epolls, root_make(ROOT_EPOLL, 0));
+	add_root_words(pass, roots.others, root_make(ROOT_KERNEL, 0));
+	pass->graph.doubt = MOVE(roots.doubt);
+	kernel_roots_clear(&roots);
+}
 
-		g_autofree char *name = g_strconcat("fdinfo/", file->d_name, NULL);
-		g_autofree char *info = fields_read(process, name, NULL);
-		for (char *at = info; at && (at = strstr(at, " data:"));) {
-			uint64_t data = g_ascii_strtoull(at + strlen(" data:"), &at, 16);
-			add_root_word(pass, data, root_make(ROOT_EPOLL, 0));
-		}
-	}
+static void copy_stacks(struct pass *pass)
+{
+	size_t share_bytes = MOST_COPIED_BYTES / MAX(g_hash_table_size(pass->stacks), 1) & -8UL;
+	GHashTableIter each;
+	void *thread, *stack;
+
+	g_hash_table_iter_init(&each, pass->stacks);
+	while (g_hash_table_iter_next(&each, &thread, &stack))
+		thread_copy_stack(pass->memory, pass->thread_areas, thread,
+				  MIN(share_bytes, MOST_COPIED_STACK_BYTES), stack);
+}
+
+static void free_rest(void *data)
+{
+	struct scan_rest *rest = data;
+	g_ptr_array_unref(rest->stacks);
+	g_array_unref(rest->regions);
+	shared_pages_free(rest->shared_pages);
+	g_free(rest);
 }
 
 static void begin(struct pass *pass)
@@ -279,12 +342,25 @@ static void begin(struct pass *pass)
 				      .first_edge = g_new(uint32_t, list->count + 1),
 				      .roots = g_new(uint64_t, list->count + 1) };
 	memset(pass->graph.roots, 0xff, list->count * sizeof(uint64_t));
+	pass->stacks = g_hash_table_new(NULL, NULL);
+	pass->graph.free_rest = free_rest;
+	pass->graph.rest = g_new(struct scan_rest, 1);
+	*pass->graph.rest = (struct scan_rest){
+		.stacks = g_ptr_array_new_with_free_func((GDestroyNotify)stack_copy_free),
+		.regions = g_array_ref(pass->memory->regions),
+		.shared_pages = shared_pages_find(pass->memory),
+	};
 }
 
 static int refuse_size(const struct scan *scan, struct error *err)
 {
 	return error_set(err, -ENOMEM, "its blocks and pointers need over %s; raise --max-memory",
 			 units_size((int64_t)scan->max_memory_bytes).text);
+}
+
+void scan_prepare(void)
+{
+	kernel_view_prepare();
 }
 
 int scan_run(struct scan *scan, struct error *err, struct graph *out)
@@ -306,8 +382,9 @@ int scan_run(struct scan *scan, struct error *err, struct graph *out)
 			MIN((scan->max_memory_bytes - block_bytes) / sizeof(uint32_t), UINT32_MAX),
 	};
 	begin(&pass);
+	search_kernel(&pass);
 	bool is_read = search_memory(&pass);
-	search_epolls(&pass);
+	copy_stacks(&pass);
 	search_registers(&pass);
 	if (!is_read)
 		return error_set(err, -EIO, "its memory at %#" G_GINT64_MODIFIER "x cannot be read",
@@ -317,4 +394,14 @@ int scan_run(struct scan *scan, struct error *err, struct graph *out)
 	*out = pass.graph;
 	pass.graph = (struct graph){ 0 };
 	return 0;
+}
+
+int64_t scan_finish(struct graph *graph, GArray *code)
+{
+	const struct scan_rest *rest = graph->rest;
+
+	stacks_add_roots(rest->stacks, code, rest->regions, graph);
+	return shared_pages_exist(rest->shared_pages) && graph_has_lost(graph)
+		       ? shared_pages_add_roots(rest->shared_pages, graph)
+		       : 0;
 }

@@ -1,5 +1,5 @@
 /* leaks/scan.h: finds every pointer to a tracked block, in one pass over a stopped process.
- * Any aligned word that points into a block counts. Contents are neither kept nor shown. */
+ * Any word that points into a block counts. Contents are neither kept nor shown. */
 #pragma once
 #include "base/error.h"
 #include "leaks/footprint.h"
@@ -15,4 +15,11 @@ struct scan {
 	int64_t read_bytes;
 };
 
+void scan_prepare(void); /* does before the stop what the process need not wait for */
+
+/* Reads no file outside /proc. The graph lacks some roots until scan_finish. */
 int scan_run(struct scan *scan, struct error *err, struct graph *out);
+
+/* Adds the roots that take files to find, once the process has been let go. `code` has a struct
+ * mapped_code for each of its files, in address order. Returns the further bytes read. */
+int64_t scan_finish(struct graph *graph, GArray *code);

@@ -3,9 +3,13 @@
 #include <errno.h>
 
 #include "base/file.h"
+#include "leaks/constant.h"
 
 #define UTF8_MARK "\xef\xbb\xbf"
 #define KIND "leak"
+#define OWN_FUNCTION "__lsan_default_suppressions"
+#define MOST_OWN_BYTES (64 << 10)
+#define MOST_OWN_PATTERNS 4096 /* of all modules, since each is tried on every frame */
 
 /* Windows tools save UTF-16, with a mark that gives its byte order. */
 static char *decode(const char *text, size_t length)
@@ -93,6 +97,45 @@ int suppressions_load(const char *path, struct error *err, GPtrArray *patterns)
 	return rc < 0 ? error_set(err, rc, "%s: %s", path, cause.text) : 0;
 }
 
+static bool find_own_function(const struct elf_file *elf, uint64_t *address)
+{
+	struct elf_function function;
+
+	for (size_t cursor = 0; elf_file_next_function(elf, &cursor, &function);) {
+		if (strcmp(function.name, OWN_FUNCTION) == 0) {
+			*address = function.address;
+			return true;
+		}
+	}
+	return false;
+}
+
+int suppressions_of_module(const struct module_file *file, struct error *err, GPtrArray *patterns)
+{
+	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(file);
+	uint64_t function, address;
+	if (!elf || !find_own_function(elf, &function))
+		return 0;
+
+	struct bytes bytes = constant_result(elf, function, &address)
+				     ? elf_file_bytes_at(elf, address)
+				     : (struct bytes){ 0 };
+	if (!bytes.data)
+		return error_set(err, -EINVAL,
+				 OWN_FUNCTION " does not just return a fixed string; put them in a "
+					      "file for --suppressions");
+
+	/* The file may change, so it is read only once. */
+	g_autofree char *text =
+		g_strndup((const char *)bytes.data, MIN(bytes.size, MOST_OWN_BYTES));
+	guint before = patterns->len;
+	int rc = suppressions_parse(text, strlen(text), err, patterns);
+	if (strlen(text) < MOST_OWN_BYTES && patterns->len <= MOST_OWN_PATTERNS)
+		return rc;
+	g_ptr_array_set_size(patterns, (int)before);
+	return error_set(err, -EFBIG, "there are too many; put them in a file for --suppressions");
+}
+
 bool suppression_matches(const char *pattern, const char *name)
 {
 	if (!name || !*name)
@@ -117,17 +160,46 @@ bool suppression_matches(const char *pattern, const char *name)
 	}
 }
 
+static bool covers(const char *pattern, const struct location *location)
+{
+	for (uint32_t s = 0; s < location->symbol_count; s++) {
+		if (suppression_matches(pattern, location->symbols[s].function) ||
+		    suppression_matches(pattern, location->symbols[s].file))
+			return true;
+	}
+	return suppression_matches(pattern, location->module->path);
+}
+
 bool suppressions_cover(const GPtrArray *patterns, const struct location *location)
 {
 	for (guint i = 0; i < patterns->len; i++) {
-		const char *pattern = patterns->pdata[i];
-		for (uint32_t s = 0; s < location->symbol_count; s++) {
-			if (suppression_matches(pattern, location->symbols[s].function) ||
-			    suppression_matches(pattern, location->symbols[s].file))
-				return true;
-		}
-		if (suppression_matches(pattern, location->module->path))
+		if (covers(patterns->pdata[i], location))
 			return true;
 	}
 	return false;
+}
+
+bool suppressions_cover_any(const GPtrArray *patterns, const GPtrArray *names)
+{
+	for (guint i = 0; i < patterns->len; i++) {
+		for (guint n = 0; n < names->len; n++) {
+			if (suppression_matches(patterns->pdata[i], names->pdata[n]))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Some versions of glibc lose the thread-local storage of libraries. */
+bool suppressions_built_in_cover(const struct location *location)
+{
+	return covers("*tls_get_addr*", location);
+}
+
+/* Whatever glibc's loader allocates. Before 2.34 its file is named for the version. */
+bool suppressions_cover_caller(const struct location *location)
+{
+	g_autofree char *file = g_path_get_basename(location->module->path);
+	return suppression_matches("^ld-linux*.so", file) ||
+	       suppression_matches("^ld-2.*.so$", file);
 }

@@ -1,16 +1,25 @@
 /* leaks/thread_areas.h: the threads' stacks and thread-local storage, and which parts are dead. */
 #pragma once
 #include "leaks/memory.h"
+#include "leaks/stacks.h"
 #include "proc/hold.h"
 
 struct thread_area {
 	struct span span;
-	uint32_t tid; /* 0 for dead stack */
+	const struct held_thread *thread; /* NULL if it has ended */
+	bool is_dead;			  /* it has ended, or this is below its stack pointer */
 };
 
 /* struct thread_area, in address order, from struct held_thread. Memory is called dead only where
  * it is certainly a stack: a coroutine's may have anything below it. */
 GArray *thread_areas_find(const struct memory_view *memory, const GArray *threads);
+
+bool thread_called_exit(const struct held_thread *thread);
+
+/* Fills in all but its `slots`. `areas` is from thread_areas_find. */
+void thread_copy_stack(const struct memory_view *memory, GArray *areas,
+		       const struct held_thread *thread, size_t most_bytes,
+		       struct stack_copy *copy);
 
 /* Appends the thread's registers as uint64_t. */
 void thread_read_registers(const struct held_thread *thread, GArray *words);

@@ -4,6 +4,8 @@
 
 #define RED_ZONE_BYTES 128
 #define LEAST_STACK_BYTES 2048
+#define MOST_STACK_BYTES (64ULL << 30)
+#define MOST_BYTES_ABOVE_RECORD (4 * PAGE_BYTES)
 #define MOST_SEARCHED_BYTES (8 << 20)
 
 /* The thread pointer points to the C library's record of the thread, which starts with its own
@@ -12,24 +14,26 @@
 #define RECORD_ALIGNMENT 64
 #define GLIBC_SELF_WORD 2
 #define GLIBC_TID_WORD 90
+#define GLIBC_UNWIND_WORD 96 /* where pthread_exit jumps to */
 #define LIKELY_TLS_BYTES (64 << 10)
 
-/* The record of a thread whose stack the C library mapped says where that mapping begins. */
-static bool owns_stack(const struct memory_view *memory, const struct region *region,
-		       uint64_t record)
-{
-	const struct region *guard = spans_find(memory->regions, region->span.start - 1);
-	uint64_t words[RECORD_WORDS];
+struct own_stack {
+	struct span span; /* empty if the record has none */
+	uint64_t guard_bytes;
+};
 
-	if (!guard || !guard->is_guard || record < region->span.start || record >= region->span.end)
-		return false;
-	memory_read(memory, record, words, RECORD_WORDS);
-	for (size_t i = 0; i < RECORD_WORDS; i++) {
-		if (words[i] >= guard->span.start && words[i] < guard->span.end &&
-		    words[i] % PAGE_BYTES == 0)
-			return true;
+/* The record lies at the top of the memory that holds the thread's stack, and has that memory's
+ * start and size side by side, though not in the same place in every version. The mappings do not
+ * tell: from glibc 2.42 the guard page is inside one, and neighbouring stacks merge. */
+static struct own_stack find_own_stack(const uint64_t *words, uint64_t record)
+{
+	for (size_t i = 0; i + 2 < RECORD_WORDS; i++) {
+		uint64_t start = words[i], end = start + words[i + 1];
+		if (start >= PAGE_BYTES && start < record - LEAST_STACK_BYTES && end > record &&
+		    end - record <= MOST_BYTES_ABOVE_RECORD && end - start <= MOST_STACK_BYTES)
+			return (struct own_stack){ { start, end }, words[i + 2] };
 	}
-	return false;
+	return (struct own_stack){ 0 };
 }
 
 /* A signal handler or a coroutine may be running on an array in some frame of the thread's stack.
@@ -50,64 +54,76 @@ static bool runs_on_inner_stack(const struct memory_view *memory, uint64_t start
 	return false;
 }
 
-static void add_area(GArray *areas, uint64_t start, uint64_t end, uint32_t tid)
+static void add_area(GArray *areas, struct thread_area area)
 {
-	if (start < end)
-		g_array_append_val(areas, ((struct thread_area){ { start, end }, tid }));
+	if (area.span.start < area.span.end)
+		g_array_append_val(areas, area);
 }
 
-static bool called_exit(const struct held_thread *thread)
+bool thread_called_exit(const struct held_thread *thread)
 {
 	return thread->registers.orig_rax == SYS_exit_group ||
 	       thread->registers.orig_rax == SYS_exit;
 }
 
+static void add_stack(GArray *areas, const struct memory_view *memory,
+		      const struct held_thread *thread, struct span stack)
+{
+	uint64_t pointer = thread->registers.rsp;
+	uint64_t live =
+		MAX(stack.start, pointer - (thread_called_exit(thread) ? 0 : RED_ZONE_BYTES));
+
+	if (runs_on_inner_stack(memory, stack.start, pointer, stack.end))
+		live = stack.start;
+	add_area(areas, (struct thread_area){ { stack.start, live }, thread, true });
+	add_area(areas, (struct thread_area){ { live, stack.end }, thread, false });
+}
+
 static void add_thread(GArray *areas, const struct memory_view *memory,
 		       const struct held_thread *thread)
 {
-	uint64_t live = thread->registers.rsp - (called_exit(thread) ? 0 : RED_ZONE_BYTES);
-	uint64_t record = thread->registers.fs_base;
-	uint64_t record_end = record + RECORD_WORDS * sizeof(uint64_t);
-	const struct region *stack = spans_find(memory->regions, thread->registers.rsp);
+	uint64_t pointer = thread->registers.rsp, record = thread->registers.fs_base;
+	uint64_t words[RECORD_WORDS];
+	const struct region *stack = spans_find(memory->regions, pointer);
 	const struct region *storage = spans_find(memory->regions, record);
-	bool is_mapped_for_it = stack && live < record && owns_stack(memory, stack, record);
 
-	if ((is_mapped_for_it || (stack && stack->is_main_stack)) &&
-	    runs_on_inner_stack(memory, stack->span.start, thread->registers.rsp,
-				is_mapped_for_it ? record : stack->span.end))
-		live = stack->span.start;
-	if (is_mapped_for_it) {
-		add_area(areas, stack->span.start, live, 0);
-		add_area(areas, live, record_end, thread->tid);
+	memory_read(memory, record, words, RECORD_WORDS);
+	struct span own = find_own_stack(words, record).span;
+	if (stack && stack->is_main_stack) {
+		add_stack(areas, memory, thread, stack->span);
+	} else if (own.end && pointer > own.start && pointer < record) {
+		add_stack(areas, memory, thread, own);
 		return;
 	}
-	if (stack && stack->is_main_stack) {
-		add_area(areas, stack->span.start, live, 0);
-		add_area(areas, live, stack->span.end, thread->tid);
-	}
-	if (storage && !storage->is_file)
+	if (storage && !storage->is_file) {
+		uint64_t start =
+			MAX(storage->span.start + LIKELY_TLS_BYTES, record) - LIKELY_TLS_BYTES;
 		add_area(areas,
-			 MAX(storage->span.start + LIKELY_TLS_BYTES, record) - LIKELY_TLS_BYTES,
-			 record_end, thread->tid);
+			 (struct thread_area){ { start, record + sizeof(words) }, thread, false });
+	}
 }
 
-/* glibc keeps the stacks of threads that have ended. Only the record at the top is still in use. */
-static void add_if_abandoned(GArray *areas, const struct memory_view *memory,
-			     const struct region *region)
+/* glibc keeps the stacks of threads that have ended. Only the record at the top is still in use.
+ * A stack with no guard may be the program's own memory, which it can put to another use. */
+static void add_if_abandoned(GArray *areas, const struct memory_view *memory, uint64_t end)
 {
 	uint64_t top[PAGE_BYTES / 8];
-	uint64_t base = region->span.end - PAGE_BYTES;
+	uint64_t base = end - PAGE_BYTES;
 
 	memory_read(memory, base, top, G_N_ELEMENTS(top));
 	for (size_t i = 0; i + RECORD_WORDS <= G_N_ELEMENTS(top); i += RECORD_ALIGNMENT / 8) {
 		uint64_t record = base + i * 8;
-		if (top[i] == record && top[i + GLIBC_SELF_WORD] == record &&
-		    (int32_t)top[i + GLIBC_TID_WORD] <= 0 && owns_stack(memory, region, record))
-			add_area(areas, region->span.start, record, 0);
+		if (top[i] != record || top[i + GLIBC_SELF_WORD] != record ||
+		    (int32_t)top[i + GLIBC_TID_WORD] > 0)
+			continue;
+		struct own_stack own = find_own_stack(top + i, record);
+		if (own.span.end == end && own.guard_bytes && own.guard_bytes % PAGE_BYTES == 0)
+			add_area(areas,
+				 (struct thread_area){ { own.span.start, record }, NULL, true });
 	}
 }
 
-/* Where two claim the same memory, as stacks with no guard between them do, neither is dead. */
+/* Where two claim the same memory, neither is dead. */
 static void settle_overlaps(GArray *areas)
 {
 	guint kept = 0;
@@ -119,10 +135,10 @@ static void settle_overlaps(GArray *areas)
 			kept ? &g_array_index(areas, struct thread_area, kept - 1) : NULL;
 		if (!last || last->span.end <= area.span.start) {
 			g_array_index(areas, struct thread_area, kept++) = area;
-		} else if (last->tid) {
+		} else if (!last->is_dead) {
 			last->span.end =
-				area.tid ? MAX(last->span.end, area.span.end) : last->span.end;
-		} else if (area.tid) {
+				area.is_dead ? last->span.end : MAX(last->span.end, area.span.end);
+		} else if (!area.is_dead) {
 			*last = area;
 		}
 	}
@@ -132,24 +148,44 @@ static void settle_overlaps(GArray *areas)
 GArray *thread_areas_find(const struct memory_view *memory, const GArray *threads)
 {
 	GArray *areas = g_array_new(FALSE, FALSE, sizeof(struct thread_area));
-	g_autoptr(GHashTable) in_use = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) in_use = g_hash_table_new(NULL, NULL); /* pages of records */
 
 	for (guint i = 0; i < threads->len; i++) {
 		const struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
 		add_thread(areas, memory, thread);
-		g_hash_table_add(in_use,
-				 (void *)spans_find(memory->regions, thread->registers.rsp));
-		g_hash_table_add(in_use,
-				 (void *)spans_find(memory->regions, thread->registers.fs_base));
+		g_hash_table_add(in_use, GSIZE_TO_POINTER(thread->registers.fs_base & -PAGE_BYTES));
 	}
-	for (guint i = 1; i < memory->regions->len; i++) {
-		const struct region *region = &g_array_index(memory->regions, struct region, i);
-		if (region[-1].is_guard && !region->is_file &&
-		    !g_hash_table_contains(in_use, region))
-			add_if_abandoned(areas, memory, region);
+	for (guint i = 0; i < memory->runs->len; i++) {
+		uint64_t end = g_array_index(memory->runs, struct span, i).end;
+		const struct region *region = spans_find(memory->regions, end - 1);
+		if (!region->is_file &&
+		    !g_hash_table_contains(in_use, GSIZE_TO_POINTER(end - PAGE_BYTES)))
+			add_if_abandoned(areas, memory, end);
 	}
 	settle_overlaps(areas);
 	return areas;
+}
+
+void thread_copy_stack(const struct memory_view *memory, GArray *areas,
+		       const struct held_thread *thread, size_t most_bytes, struct stack_copy *copy)
+{
+	const struct user_regs_struct *r = &thread->registers;
+	const struct thread_area *area = spans_find(areas, r->rsp);
+	uint64_t start = r->rsp & -8ULL, end = area ? area->span.end & -8ULL : start;
+	uint64_t record[GLIBC_UNWIND_WORD + 1];
+
+	copy->tid = thread->tid;
+	copy->regs = (struct hw_regs){ r->rip - ((int64_t)r->orig_rax >= 0), r->rsp, r->rbp };
+	copy->called_exit = thread_called_exit(thread);
+	copy->is_cut = end - start > most_bytes;
+	copy->span = (struct span){ start, MIN(end, start + most_bytes) };
+	copy->words = g_new(uint64_t, (copy->span.end - start) / 8 + 1);
+	memory_read(memory, start, copy->words, (copy->span.end - start) / 8);
+
+	memory_read(memory, r->fs_base, record, G_N_ELEMENTS(record));
+	if (record[GLIBC_SELF_WORD] == r->fs_base &&
+	    record[GLIBC_UNWIND_WORD] - start < end - start)
+		copy->outer_frame = record[GLIBC_UNWIND_WORD];
 }
 
 void thread_read_registers(const struct held_thread *thread, GArray *words)
@@ -157,7 +193,7 @@ void thread_read_registers(const struct held_thread *thread, GArray *words)
 	const struct user_regs_struct *r = &thread->registers;
 
 	/* Of a thread that called exit, only what its callers had put by can matter. */
-	if (called_exit(thread)) {
+	if (thread_called_exit(thread)) {
 		uint64_t kept[] = { r->rbx, r->rbp, r->r12,	r->r13,	   r->r14,
 				    r->r15, r->rsp, r->fs_base, r->gs_base };
 		g_array_append_vals(words, kept, G_N_ELEMENTS(kept));

@@ -90,6 +90,7 @@ const char *root_kind_name(enum root_kind kind)
 		[ROOT_NONE] = "none",		[ROOT_GLOBAL] = "global",
 		[ROOT_THREAD] = "thread",	[ROOT_EPOLL] = "epoll",
 		[ROOT_UNTRACKED] = "untracked", [ROOT_REGISTER] = "register",
+		[ROOT_KERNEL] = "kernel",
 	};
 	return names[kind];
 }

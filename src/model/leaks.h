@@ -21,6 +21,7 @@ enum root_kind {
 	ROOT_EPOLL,
 	ROOT_UNTRACKED, /* a direct mapping, or a block that is not tracked */
 	ROOT_REGISTER,
+	ROOT_KERNEL, /* other than for epoll */
 };
 
 /* What holds most of a stack's reachable bytes. */

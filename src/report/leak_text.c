@@ -86,6 +86,8 @@ static void append_holder(GString *text, struct labeler *labeler, const struct l
 		g_string_append_printf(text, "the stack or TLS of thread %u", holder->tid);
 	else if (holder->root == ROOT_REGISTER)
 		g_string_append_printf(text, "a register of thread %u", holder->tid);
+	else if (holder->root == ROOT_KERNEL)
+		g_string_append(text, "the kernel");
 	else
 		g_string_append(text, holder->root == ROOT_EPOLL
 					      ? "an epoll instance"

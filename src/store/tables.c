@@ -36,7 +36,7 @@
 
 /* Captures hold these as numbers, so new values go at the end. */
 _Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_INJECT == 2 && STACK_BROKEN == 2 &&
-		       SCAN_FAILED == 3 && ROOT_REGISTER == 5,
+		       SCAN_FAILED == 3 && ROOT_KERNEL == 6,
 	       "an enum's values are part of the capture format");
 
 #define ROW struct process_snapshot
@@ -157,7 +157,7 @@ static const struct column leak_columns[] = {
 	FIGURE("suppressed_bytes", suppressed_bytes),
 	FIGURE("reachable_blocks", reachable_blocks),
 	FIGURE("reachable_bytes", reachable_bytes),
-	NUMBER("root", holder.root, ROOT_REGISTER),
+	NUMBER("root", holder.root, ROOT_KERNEL),
 	NUMBER("root_tid", holder.tid, UINT32_MAX),
 	COLUMN("root_name", HOLDER, holder.global),
 	COLUMN("root_module", HOLDER, holder.module),

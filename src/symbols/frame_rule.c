@@ -47,10 +47,16 @@ struct machine {
 	struct row initial;
 	struct row remembered[MAX_REMEMBERED];
 	size_t remembered_count;
+	uint64_t saved_bytes;
 };
 
 static void set_place(struct machine *m, uint64_t number, struct place place)
 {
+	if (place.kind == PLACE_AT_CFA)
+		m->saved_bytes = -place.offset > m->saved_bytes ? -place.offset : m->saved_bytes;
+	else if (place.kind == PLACE_AT_EXPRESSION)
+		m->saved_bytes = UINT64_MAX;
+
 	if (number == REGISTER_BP)
 		m->row.bp = place;
 	else if (number == REGISTER_IP)
@@ -284,15 +290,26 @@ static struct hw_rule translate(const struct row *row, uint64_t address)
 	return (struct hw_rule){ .kind = HW_RULE_UNSUPPORTED };
 }
 
+static bool run_entry(struct machine *m, uint64_t address)
+{
+	bool valid = run_until(m, m->entry->initial_instructions, address);
+	m->initial = m->row;
+	return valid && run_until(m, m->entry->instructions, address);
+}
+
 struct hw_rule frame_rule_at(const struct frame_entry *entry, uint64_t address)
 {
 	if (entry->is_signal_frame)
 		return (struct hw_rule){ .kind = HW_RULE_SIGNAL };
 
 	struct machine m = { .entry = entry, .location = entry->start };
-	bool valid = run_until(&m, entry->initial_instructions, address);
-	m.initial = m.row;
-	if (!valid || !run_until(&m, entry->instructions, address))
+	if (!run_entry(&m, address))
 		return (struct hw_rule){ .kind = HW_RULE_UNSUPPORTED };
 	return translate(&m.row, address);
+}
+
+uint64_t frame_saved_bytes(const struct frame_entry *entry, uint64_t address)
+{
+	struct machine m = { .entry = entry, .location = entry->start };
+	return run_entry(&m, address) ? m.saved_bytes : UINT64_MAX;
 }

@@ -230,14 +230,17 @@ def test_the_target_resumes_if_heapwatch_is_killed_during_the_scan(lab: Lab) -> 
     target = lab.workload("reach")
     target.step("keep", "fill 400 1000000")
 
+    def is_held() -> bool:
+        return "TracerPid:\t0\n" not in Path(f"/proc/{target.pid}/status").read_text()
+
     def stop_heapwatch_mid_scan() -> bool:
         heapwatch = lab.attach(target.pid, "--leaks").process
         heapwatch.signal(signal.SIGINT)
-        while heapwatch.running and target.process.state != "t":
+        while heapwatch.running and not is_held():
             pass
         if heapwatch.running:
             heapwatch.pause()
-        was_held = target.process.state == "t"
+        was_held = is_held()
         heapwatch.kill()
         return was_held
 

@@ -13,7 +13,7 @@
 #include <memory>
 #include <string>
 
-#include "workload.h"
+#include "scrub.h"
 
 struct node {
 	node *next;
@@ -31,17 +31,6 @@ static thread_local node *volatile in_tls;
 static node *volatile early_block;
 static node *volatile *volatile mapping;
 static sem_t ready;
-
-/* Stale copies of a pointer would hide its block from any scanner. */
-FRAME static void scrub()
-{
-	char stack[32768];
-	explicit_bzero(stack, sizeof(stack));
-	asm volatile(
-		".irp r,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n pxor %%xmm\\r, %%xmm\\r\n.endr\n"
-		".irp r,rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11\n xor %%\\r, %%\\r\n.endr" ::
-			: "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "memory");
-}
 
 static void *pause_for_ever()
 {

@@ -1,0 +1,235 @@
+#include "leaks/kernel_roots.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/aio_abi.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "leaks/uring_roots.h"
+#include "proc/fields.h"
+
+#define MQUEUE_MAGIC 0x19800202
+#define COOKIE_WORDS 4
+#define MOST_AIO_CONTEXTS (1 << 16)
+#define AIO_OWN_USES 2 /* that a context has with no request */
+#define PER_CPU_FLAGS 3ULL
+#define DEVICE_WAIT_NS (100 * NS_PER_MS)
+#define DEVICE_POLL_US 2000
+
+struct search {
+	const struct memory_view *memory;
+	struct kernel_roots *roots;
+	struct kernel_view *view;
+	uint64_t task;
+	GArray *ring_files; /* of io_uring */
+};
+
+DEFINE_AUTO(DIR, closedir)
+
+static void add_word(struct search *search, uint64_t word)
+{
+	g_array_append_val(search->roots->others, word);
+}
+
+static void add_epoll(struct search *search, const char *fd)
+{
+	g_autofree char *name = g_strconcat("fdinfo/", fd, NULL);
+	g_autofree char *info = fields_read(search->memory->directory_fd, name, NULL);
+
+	for (char *at = info; at && (at = strstr(at, " data:"));) {
+		uint64_t data = g_ascii_strtoull(at + strlen(" data:"), &at, 16);
+		g_array_append_val(search->roots->of_epolls, data);
+	}
+}
+
+/* For SIGEV_THREAD, the C library puts its function and value in a cookie. */
+static void add_if_message_queue(struct search *search, uint64_t file)
+{
+	struct kernel_view *view = search->view;
+	uint64_t inode = kernel_get(view, file, K_FILE_INODE);
+	uint64_t queue = kernel_around(inode, K_MQUEUE_INODE);
+
+	if (kernel_get(view, kernel_get(view, inode, K_INODE_SUPER), K_SUPER_MAGIC) !=
+		    MQUEUE_MAGIC ||
+	    !kernel_get(view, queue, K_MQUEUE_OWNER))
+		return;
+	if (kernel_get32(view, queue, K_MQUEUE_HOW) != SIGEV_THREAD) {
+		add_word(search, kernel_get(view, queue, K_MQUEUE_VALUE));
+		return;
+	}
+	uint64_t cookie[COOKIE_WORDS];
+	kernel_read(view, kernel_get(view, kernel_get(view, queue, K_MQUEUE_COOKIE), K_PACKET_DATA),
+		    cookie, sizeof(cookie));
+	g_array_append_vals(search->roots->others, cookie, COOKIE_WORDS);
+}
+
+static void add_files(struct search *search)
+{
+	int process = search->memory->directory_fd;
+	AUTO(closedir) DIR *files = fdopendir(openat(process, "fd", O_RDONLY | O_CLOEXEC));
+
+	for (const struct dirent *entry; files && (entry = readdir(files));) {
+		uint32_t fd = g_ascii_strtoull(entry->d_name, NULL, 10);
+		char link[32] = "";
+		if (readlinkat(dirfd(files), entry->d_name, link, sizeof(link) - 1) < 0)
+			continue;
+
+		if (strcmp(link, "anon_inode:[eventpoll]") == 0) {
+			add_epoll(search, entry->d_name);
+		} else if (strcmp(link, "anon_inode:[io_uring]") == 0) {
+			uint64_t file = kernel_file(search->view, search->task, fd);
+			g_array_append_val(search->ring_files, file);
+		} else if (*link == '/') {
+			add_if_message_queue(search, kernel_file(search->view, search->task, fd));
+		}
+	}
+}
+
+/* Each has a line such as "signal: 10/000055d0c0de12a0". */
+static void add_timers(struct search *search)
+{
+	g_autofree char *timers = fields_read(search->memory->directory_fd, "timers", NULL);
+
+	for (char *at = timers; at && (at = strstr(at, "signal: ")) && (at = strchr(at, '/'));)
+		add_word(search, g_ascii_strtoull(at + 1, &at, 16));
+}
+
+static void add_signal(struct search *search, uint64_t info)
+{
+	if (info)
+		add_word(search, kernel_word(search->view, info + offsetof(siginfo_t, si_value)));
+}
+
+static void add_signals(struct search *search, uint64_t head)
+{
+	g_autoptr(GArray) queued = kernel_list(search->view, head, K_QUEUED_LINK);
+	for (guint i = 0; i < queued->len; i++)
+		add_signal(search, kernel_at(g_array_index(queued, uint64_t, i), K_QUEUED_INFO));
+}
+
+static void add_thread(struct search *search, uint64_t task)
+{
+	add_signals(search, kernel_at(task, K_TASK_PENDING));
+	add_signal(search, kernel_get(search->view, task, K_TASK_DELIVERING));
+	add_word(search, kernel_get(search->view, task, K_TASK_SIGNAL_STACK));
+	add_word(search, kernel_get(search->view, task, K_TASK_ROBUST_LIST));
+	add_word(search, kernel_get(search->view, task, K_TASK_TID_ADDRESS));
+}
+
+static void add_aio_event(struct search *search, const struct io_event *event)
+{
+	add_word(search, event->data);
+	add_word(search, event->obj);
+}
+
+/* The ring is mapped in the process, with a header in the place of one event. */
+static void add_aio_completed(struct search *search, uint64_t context)
+{
+	struct {
+		uint32_t id, entries, head, tail;
+	} header;
+	struct io_event event;
+	int fd = search->memory->memory_fd;
+	uint64_t ring = kernel_get(search->view, context, K_AIO_RING);
+	uint64_t room = kernel_get(search->view, context, K_AIO_RING_BYTES) / sizeof(event);
+
+	if (pread(fd, &header, sizeof(header), (off_t)ring) != sizeof(header) ||
+	    header.entries >= room || header.tail >= header.entries)
+		return;
+	for (uint32_t i = header.head % header.entries; i != header.tail;
+	     i = (i + 1) % header.entries) {
+		if (pread(fd, &event, sizeof(event), (off_t)(ring + (i + 1) * sizeof(event))) > 0)
+			add_aio_event(search, &event);
+	}
+}
+
+/* Returns how many requests are on no list. The count of uses has a bias in its top bit. */
+static uint64_t add_aio_context(struct search *search, uint64_t context)
+{
+	struct kernel_view *view = search->view;
+	uint64_t per_cpu = kernel_get(view, context, K_AIO_USES_PER_CPU) & ~PER_CPU_FLAGS;
+	uint64_t uses = kernel_get(view, kernel_get(view, context, K_AIO_USES), K_USES_COUNT) +
+			kernel_sum(view, per_cpu, sizeof(uint64_t));
+	g_autoptr(GArray) active =
+		kernel_list(view, kernel_at(context, K_AIO_ACTIVE), K_AIO_REQUEST_LINK);
+
+	for (guint i = 0; i < active->len; i++) {
+		struct io_event event;
+		kernel_read(view,
+			    kernel_at(g_array_index(active, uint64_t, i), K_AIO_REQUEST_EVENT),
+			    &event, sizeof(event));
+		add_aio_event(search, &event);
+	}
+	add_aio_completed(search, context);
+	return per_cpu ? MAX((int32_t)(uses - AIO_OWN_USES - active->len), 0) : 1;
+}
+
+static uint64_t add_aio(struct search *search)
+{
+	struct kernel_view *view = search->view;
+	uint64_t table =
+		kernel_get(view, kernel_get(view, search->task, K_TASK_MEMORY), K_MEMORY_AIO);
+	uint32_t count = kernel_get32(view, table, K_AIO_TABLE_COUNT);
+	uint64_t unfound = 0;
+
+	for (uint64_t i = 0; i < MIN(count, MOST_AIO_CONTEXTS); i++) {
+		uint64_t context = kernel_word(view, kernel_at(table, K_AIO_TABLE) + i * 8);
+		unfound += context ? add_aio_context(search, context) : 0;
+	}
+	return unfound;
+}
+
+/* What a device is working on cannot be found, but is soon done. */
+static void add_requests(struct search *search, const GArray *tasks)
+{
+	GArray *words = search->roots->others;
+	const guint before = words->len;
+
+	for (uint64_t began_ns = clock_now_ns();; g_usleep(DEVICE_POLL_US)) {
+		g_array_set_size(words, before);
+		uint64_t unfound = add_aio(search) +
+				   uring_roots_find(search->view, tasks, search->ring_files, words);
+		if (!unfound)
+			return;
+		if (clock_now_ns() - began_ns > DEVICE_WAIT_NS) {
+			search->roots->doubt =
+				g_strdup_printf("the kernel has %" G_GUINT64_FORMAT
+						" request%s for I/O whose data cannot be read",
+						unfound, unfound == 1 ? "" : "s");
+			return;
+		}
+	}
+}
+
+struct kernel_roots kernel_roots_find(const struct memory_view *memory)
+{
+	struct kernel_roots roots = { .of_epolls = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+				      .others = g_array_new(FALSE, FALSE, sizeof(uint64_t)) };
+	AUTO(kernel_view_close) struct kernel_view *view = kernel_view_open();
+	g_autoptr(GArray) ring_files = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	struct search search = { memory, &roots, view,
+				 view ? kernel_task(view, memory->directory_fd) : 0, ring_files };
+
+	uint64_t signal = kernel_get(view, search.task, K_TASK_SIGNAL);
+	g_autoptr(GArray) tasks =
+		kernel_list(view, kernel_at(signal, K_SIGNAL_THREADS), K_TASK_THREAD_LINK);
+	if (!tasks->len) {
+		roots.doubt = g_strdup("the pointers that the kernel holds could not be read");
+		return roots;
+	}
+	add_files(&search);
+	add_timers(&search);
+	add_signals(&search, kernel_at(signal, K_SIGNAL_PENDING));
+	for (guint i = 0; i < tasks->len; i++)
+		add_thread(&search, g_array_index(tasks, uint64_t, i));
+	add_requests(&search, tasks);
+	return roots;
+}
+
+void kernel_roots_clear(struct kernel_roots *roots)
+{
+	g_array_unref(roots->of_epolls);
+	g_array_unref(roots->others);
+	g_free(roots->doubt);
+}

@@ -1,0 +1,39 @@
+/* leaks/stacks.h: settles which pointers in a stack are stale, where only unwinding can tell.
+ * That reads files, so it works on a copy, after the process has been let go. */
+#pragma once
+#include "heapwatch/unwind.h"
+#include "leaks/graph.h"
+#include "leaks/memory.h"
+#include "symbols/module_file.h"
+
+struct stack_slot {
+	uint64_t address;
+	uint32_t block; /* that it points to */
+};
+
+struct stack_copy {
+	uint32_t tid;
+	struct hw_regs regs;
+	bool called_exit;
+	uint64_t outer_frame; /* an address in one of the thread's outermost frames, or 0 */
+
+	struct span span; /* from the stack pointer up */
+	uint64_t *words;
+	bool is_cut; /* short of the stack's end */
+
+	/* struct stack_slot: those below the stack pointer and, if it called exit, the rest too. */
+	GArray *slots;
+};
+
+void stack_copy_free(struct stack_copy *copy);
+
+/* Where a file is mapped executable. */
+struct mapped_code {
+	struct span span;
+	uint64_t file_offset;
+	const struct module_file *file;
+};
+
+/* Makes a root of each slot that is, or may be, in use. `code` has struct mapped_code and
+ * `regions` struct region, both in address order. */
+void stacks_add_roots(const GPtrArray *copies, GArray *code, GArray *regions, struct graph *graph);

@@ -1,0 +1,146 @@
+"""A scan for leaks sees every pointer that the program can use, and none that it cannot."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import Lab, Profile, workload_path
+from harness.leaks import JEMALLOC, culprit
+from harness.report import functions
+from harness.targets import warnings_of
+
+OVERLOOKED = workload_path("overlooked")
+
+
+def judged(profile: Profile) -> tuple[dict[str, int], dict[str, int]]:
+    """The blocks of each keep_* and lose_* function that are reachable, and those that leaked."""
+    assert profile["leak_scan"]["state"] == "whole", warnings_of(profile)
+    reachable, leaked = Counter[str](), Counter[str]()
+    for stack in profile["stacks"]:
+        name = culprit(functions(stack))
+        reachable[name] += stack["reachable"]["blocks"] if name else 0
+        leaked[name] += stack["leaked"]["blocks"] + stack["leaked"]["indirect_blocks"]
+    return dict(+reachable), dict(+leaked)
+
+
+def each(count: int, names: str) -> dict[str, int]:
+    return dict.fromkeys(names.split(), count)
+
+
+@pytest.mark.parametrize("program", ["at_exit", "at_exit-static"])
+@pytest.mark.parametrize(
+    "ending, kept, lost",
+    [
+        ("return", {}, {"lose_late": 24}),
+        ("exit", {}, {"lose_late": 24}),
+        ("quick_exit", {}, {"lose_late": 24}),
+        ("constructor", {}, {"lose_early": 24}),
+        ("frame", {"keep_in_frame": 24}, {}),
+        ("handler", {"keep_in_frame": 24}, {}),
+        ("thread", {"keep_in_frame": 48}, {}),
+        ("registers", {"keep_in_saved_register": 2}, {}),
+    ],
+)
+def test_at_exit_only_live_frames_count(
+    lab: Lab, program: str, ending: str, kept: dict[str, int], lost: dict[str, int]
+) -> None:
+    profile = lab.launch([workload_path(program), ending], "--leaks").profile
+    assert judged(profile) == (kept, lost)
+
+
+@pytest.mark.parametrize(
+    "step",
+    ["threads 0 1", "threads 0 0", pytest.param("threads 1 1", marks=pytest.mark.vm)],
+    ids=["asleep", "unguarded", "ended"],
+)
+def test_dead_stack_is_known_with_no_mapping_for_its_guard(lab: Lab, step: str) -> None:
+    target = lab.workload("overlooked")
+    watch = lab.attach(target.pid, "--leaks")
+    target.step(step)
+    assert judged(watch.stop().profile) == ({}, {"lose_in_thread": 8})
+
+
+def test_frames_below_a_coroutine_in_the_same_stack_are_live(lab: Lab) -> None:
+    profile = lab.launch([OVERLOOKED, "coroutines"], "--leaks").profile
+    assert judged(profile) == ({"keep_below_coroutine": 2}, {})
+
+
+@pytest.fixture
+def huge_pages() -> Iterator[None]:
+    pool = Path("/proc/sys/vm/nr_hugepages")
+    before = pool.read_text()
+    pool.write_text("8")
+    yield
+    pool.write_text(before)
+
+
+@pytest.mark.vm
+@pytest.mark.vm_only
+@pytest.mark.usefixtures("huge_pages")
+def test_a_heap_of_huge_pages_is_memory_like_any_other(lab: Lab) -> None:
+    command = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=2", OVERLOOKED, "freed"]
+    profile = lab.launch(command, "--leaks").report["processes"][-1]
+    assert profile["leak_scan"]["leaked"]["blocks"] == 100
+    assert 2 << 20 <= profile["memory"]["anon_bytes"] <= profile["memory"]["rss_bytes"]
+
+
+@pytest.mark.parametrize(
+    "program, env", [("overlooked", {}), ("overlooked", JEMALLOC), ("overlooked-fixed", {})]
+)
+def test_packed_pointers_count(lab: Lab, program: str, env: dict[str, str]) -> None:
+    profile = lab.launch([workload_path(program), "packed"], "--leaks", env=env).profile
+    assert judged(profile) == (each(100, "keep_packed keep_across_pages"), {"lose_packed": 100})
+    assert profile.stack("lose_packed")["leaked"]["indirect_blocks"] == 99
+
+
+@pytest.mark.parametrize("step, env", [("beside 8", {}), ("beside 16", JEMALLOC)])
+def test_pointers_just_outside_a_block_count(lab: Lab, step: str, env: dict[str, str]) -> None:
+    profile = lab.launch([OVERLOOKED, step], "--leaks", env=env).profile
+    assert judged(profile) == (each(100, "keep_by_end keep_from_one"), {})
+
+
+@pytest.mark.vm
+def test_shared_pages_count_when_they_are_not_mapped(lab: Lab) -> None:
+    target = lab.workload("overlooked")
+    watch = lab.attach(target.pid, "--leaks")
+    target.step("shared")
+    profile = watch.stop().profile
+    kept = "keep_in_shared keep_in_memfd keep_in_system_v keep_in_file"
+    assert judged(profile) == (each(100, kept), {})
+    assert profile["leak_scan"]["read_bytes"] < 16 << 20
+    assert "RssShmem:\t       0 kB" in Path(f"/proc/{target.pid}/status").read_text()
+
+
+LENT_STEPS = ["timers", "signals", "queues", "thread", "aio", "uring"]
+LENT = each(1, "keep_as_signal_stack keep_as_robust_list") | each(
+    20,
+    "keep_in_timer keep_in_signal keep_in_thread_signal keep_in_queue keep_in_queue_for_thread"
+    " keep_in_aio keep_in_aio_ring keep_in_read keep_in_link keep_in_timeout"
+    " keep_in_deferred_work keep_in_completion keep_in_submission",
+)
+GIVEN_BACK = each(20, "lose_with_timer lose_from_aio lose_from_ring")
+
+
+@pytest.mark.vm
+def test_pointers_that_the_kernel_holds_count(lab: Lab) -> None:
+    target = lab.workload("lent")
+    watch = lab.attach(target.pid, "--leaks", "-n", 0)
+    target.step(*LENT_STEPS, "worker")
+    result = watch.stop()
+    assert judged(result.profile) == (LENT | {"keep_in_worker": 20}, GIVEN_BACK)
+    assert result.profile.stack("keep_in_read")["held_by"]["root"] == "kernel"
+    assert "20 blocks held by the kernel" in result.stdout
+
+
+def test_and_so_they_do_at_exit(lab: Lab) -> None:
+    profile = lab.launch([workload_path("lent"), *LENT_STEPS, "worker"], "--leaks").profile
+    assert judged(profile) == (LENT | {"keep_in_worker": 20}, GIVEN_BACK)
+
+
+def test_requests_that_cannot_be_read_neither_leak_nor_pass(lab: Lab) -> None:
+    profile = lab.launch([workload_path("lent"), "closed_ring"], "--fail-on-leak", status=1).profile
+    assert profile["leak_scan"]["state"] == "degraded"
+    assert not any(profile["leak_scan"]["leaked"].values())
+    assert "the kernel has 20 requests for I/O" in warnings_of(profile)
