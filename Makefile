@@ -61,7 +61,9 @@ $(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(Q)$(BPFTOOL) gen object $(<:.o=.linked.o) $<
 	$(Q)$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf >$@
 
-$(filter $(BUILD)/obj/src/capture/%,$(OBJECTS)): $(SKELETONS)
+# The compiler's own lists of dependencies leave out generated headers.
+SKELETON_USERS := $(shell grep -l '\.skel\.h' $(SOURCES)) $(wildcard src/capture/*.c)
+$(SKELETON_USERS:%.c=$(BUILD)/obj/%.o) $(SKELETON_USERS:%.c=$(BUILD)/asan/%.o): $(SKELETONS)
 
 $(OBJECTS) $(BPF_OBJECTS): $(if $(WERROR),$(BUILD)/werror) | $(BUILD)/packages
 
@@ -86,7 +88,6 @@ clean:
 	rm -rf $(BUILD)
 
 include tests/unit/unit.mk tests/workloads/workloads.mk tests/e2e/e2e.mk tests/fuzz/fuzz.mk
-include tests/bench/bench.mk examples/demo.mk scripts/lint.mk src/report/report.mk
-include src/gate/gate.mk
+include tests/bench/bench.mk examples/demo.mk scripts/lint.mk $(wildcard src/*/*.mk)
 include $(wildcard tests/vm/*.mk packaging/*.mk)
 -include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)
