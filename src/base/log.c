@@ -1,13 +1,26 @@
 #include "base/log.h"
 
 #include <glib.h>
-#include <stdio.h>
+#include <unistd.h>
 
+#include "base/console.h"
 #include "base/text.h"
 
 static GMutex lock;
 static void (*receiver)(const char *line, void *context);
 static void *receiver_context;
+static unsigned left_out;
+
+static void print_line(const char *line)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	if (left_out)
+		g_string_printf(text, "heapwatch: %u notices are left out, as nothing read them\n",
+				left_out);
+	g_string_append_printf(text, "heapwatch: %s\n", line);
+	left_out = console_print(STDERR_FILENO, text->str, text->len) ? 0 : left_out + 1;
+}
 
 void log_notice(const char *fmt, ...)
 {
@@ -21,7 +34,7 @@ void log_notice(const char *fmt, ...)
 	if (receiver)
 		receiver(line, receiver_context);
 	else
-		fprintf(stderr, "heapwatch: %s\n", line);
+		print_line(line);
 	g_mutex_unlock(&lock);
 }
 

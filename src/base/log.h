@@ -1,4 +1,5 @@
-/* base/log.h: notices and errors, one line each on stderr. Any thread may log. */
+/* base/log.h: notices and errors, one line each on stderr. Any thread may log, and none
+ * waits for the stream; see base/console.h. */
 #pragma once
 
 /* Prints "heapwatch: " and the text, made printable. */

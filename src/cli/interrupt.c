@@ -5,6 +5,7 @@
 #include <sys/signalfd.h>
 
 #include "base/clock.h"
+#include "base/console.h"
 #include "base/log.h"
 
 #define GRACE_MS 300
@@ -100,6 +101,7 @@ static void *run(void *argument)
 			eventfd_write(interrupt->quit_fd, 1);
 		} else if (clock_now_ns() - first_ns > INSISTING_AFTER_NS) {
 			log_notice("interrupted again, so the report is left unfinished");
+			console_wait(STDERR_FILENO, CONSOLE_PATIENCE_MS);
 			_exit(EXIT_FAILURE);
 		}
 	}
@@ -138,6 +140,17 @@ int interrupt_fd(const struct interrupt *interrupt)
 bool interrupt_was_sent(const struct interrupt *interrupt)
 {
 	return g_atomic_int_get(&interrupt->was_sent);
+}
+
+bool interrupt_wait_for_output(int fd)
+{
+	sigset_t set = ending_signals();
+
+	while (!console_wait(fd, CONSOLE_PATIENCE_MS)) {
+		if (sigtimedwait(&set, NULL, &(struct timespec){ 0 }) > 0)
+			return false;
+	}
+	return true;
 }
 
 bool interrupt_wait_for_child(void)

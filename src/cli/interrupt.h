@@ -30,3 +30,6 @@ bool interrupt_was_sent(const struct interrupt *interrupt);
 
 /* With no watch running: waits until a child changes state. False if told to end instead. */
 bool interrupt_wait_for_child(void);
+
+/* Waits until base/console.h has written all for that stream. False if a signal came first. */
+bool interrupt_wait_for_output(int fd);

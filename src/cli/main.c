@@ -4,6 +4,8 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/output.h"
 
 static int run(const struct options *options)
 {
@@ -38,6 +40,15 @@ static void fill_closed_streams(void)
 	}
 }
 
+/* False if a signal cut the wait short, or a report could not be printed. */
+static bool finish_output(void)
+{
+	if (!interrupt_wait_for_output(STDOUT_FILENO))
+		return false;
+	bool ok = output_was_printed(stdout);
+	return interrupt_wait_for_output(STDERR_FILENO) && ok;
+}
+
 int main(int argc, char **argv)
 {
 	fill_closed_streams();
@@ -53,5 +64,5 @@ int main(int argc, char **argv)
 	else
 		status = run(&options);
 	options_clear(&options);
-	return status;
+	return finish_output() ? status : status ?: EXIT_FAILURE;
 }

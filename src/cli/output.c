@@ -4,10 +4,14 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/console.h"
 #include "base/log.h"
 #include "cli/progress.h"
 #include "store/draft.h"
 #include "store/reader.h"
+
+/* So that a reader who has left is noticed now, and not an interval later. */
+#define BRIEF_PATIENCE_MS 100
 
 static int flush(FILE *file)
 {
@@ -108,9 +112,9 @@ static int write_with_progress(FILE *out, const struct report_format *format,
 }
 
 /* Progress must be gone before a terminal or a pager shows the first line. */
-static int write_through_memory(FILE *stream, const struct report_format *format,
-				const struct snapshot *snapshot,
-				const struct report_options *options, struct error *err)
+static int print_text(FILE *stream, const struct report_format *format,
+		      const struct snapshot *snapshot, const struct report_options *options,
+		      struct error *err)
 {
 	g_autofree char *text = NULL;
 	size_t length = 0;
@@ -120,8 +124,16 @@ static int write_through_memory(FILE *stream, const struct report_format *format
 
 	int rc = write_with_progress(memory, format, snapshot, options, err);
 	fclose(memory);
-	fwrite(text, 1, length, stream);
+	console_wait(STDERR_FILENO, CONSOLE_PATIENCE_MS);
+	while (!console_print(fileno(stream), text, length))
+		console_wait(fileno(stream), CONSOLE_PATIENCE_MS);
+	console_wait(fileno(stream), CONSOLE_PATIENCE_MS);
 	return rc;
+}
+
+bool output_print_may_wait(const struct report_format *format)
+{
+	return strcmp(format->name, "text") != 0;
 }
 
 int output_print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
@@ -131,22 +143,37 @@ int output_print(FILE *stream, const struct report_format *format, const struct 
 	shown.color = output_wants_color(stream);
 
 	struct stat status;
-	int rc;
-	if (fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode))
-		rc = write_with_progress(stream, format, snapshot, &shown, err);
-	else if (strcmp(format->name, "text") == 0)
-		rc = write_through_memory(stream, format, snapshot, &shown, err);
-	else
-		rc = format->write(stream, snapshot, &shown, err);
+	bool is_file = fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode);
+	if (!is_file && !output_print_may_wait(format))
+		return print_text(stream, format, snapshot, &shown, err);
+
+	while (!console_wait(fileno(stream), CONSOLE_PATIENCE_MS))
+		continue;
+	int rc = is_file ? write_with_progress(stream, format, snapshot, &shown, err)
+			 : format->write(stream, snapshot, &shown, err);
 	return rc < 0 ? rc : finish_printing(stream, err);
 }
 
-int output_print_brief(FILE *stream, const struct snapshot *snapshot,
-		       const struct report_options *options, struct error *err)
+void output_print_brief(FILE *stream, const struct snapshot *snapshot,
+			const struct report_options *options)
 {
 	struct report_options shown = *options;
 	shown.color = output_wants_color(stream);
 
-	report_brief(stream, snapshot, &shown);
-	return finish_printing(stream, err);
+	g_autofree char *text = NULL;
+	size_t length = 0;
+	FILE *memory = console_wait(fileno(stream), 0) ? open_memstream(&text, &length) : NULL;
+	if (!memory)
+		return;
+	report_brief(memory, snapshot, &shown);
+	fclose(memory);
+	console_print(fileno(stream), text, length);
+	console_wait(fileno(stream), BRIEF_PATIENCE_MS);
+}
+
+bool output_was_printed(FILE *stream)
+{
+	struct error err;
+	int rc = console_error(fileno(stream));
+	return rc == 0 || !output_failed(error_errno(&err, rc, "cannot print the report"), &err);
 }

@@ -21,10 +21,18 @@ bool output_deliver(const char *path, const struct snapshot *snapshot,
 /* Whether rc is a failure, which it then logs. */
 bool output_failed(int rc, const struct error *err);
 
-/* To stdout or stderr, in colour if that is a terminal. */
+/* To stdout or stderr, in colour if that is a terminal. Text goes through base/console.h, so a
+ * failure to write it shows only in output_was_printed. Other formats are too large for that. */
 int output_print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
 		 const struct report_options *options, struct error *err);
-int output_print_brief(FILE *stream, const struct snapshot *snapshot,
-		       const struct report_options *options, struct error *err);
+bool output_print_may_wait(
+	const struct report_format *format); /* for as long as the reader likes */
+
+/* It is left out if the reader has not taken the last one yet. */
+void output_print_brief(FILE *stream, const struct snapshot *snapshot,
+			const struct report_options *options);
+
+/* False, with a notice, if a write has failed for any cause but a reader that left. */
+bool output_was_printed(FILE *stream);
 
 bool output_wants_color(FILE *stream);

@@ -3,6 +3,7 @@
 #include <stdbool.h>
 #include <sys/ioctl.h>
 
+#include "base/console.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -20,6 +21,11 @@ struct progress {
 	bool ended;
 };
 
+static void print(const char *text)
+{
+	console_print(STDERR_FILENO, text, strlen(text));
+}
+
 /* A line that wrapped could not be wiped. */
 static void draw(struct progress *progress, int64_t seconds)
 {
@@ -31,8 +37,10 @@ static void draw(struct progress *progress, int64_t seconds)
 	int percent = g_atomic_int_get(&progress->percent);
 	g_autofree char *share = percent < 0 ? g_strdup("") : g_strdup_printf("%d%%, ", percent);
 
-	fprintf(stderr, WIPE "heapwatch: %s... %s%" G_GINT64_FORMAT "s", task, share, seconds);
-	fflush(stderr);
+	g_autofree char *line = g_strdup_printf(WIPE "heapwatch: %s... %s%" G_GINT64_FORMAT "s",
+						task, share, seconds);
+	if (console_wait(STDERR_FILENO, 0))
+		print(line);
 }
 
 static void *run(void *argument)
@@ -58,14 +66,14 @@ static void *run(void *argument)
 	g_mutex_unlock(&progress->lock);
 
 	if (drawn)
-		fputs(WIPE, stderr);
-	fflush(stderr);
+		print(WIPE);
 	return NULL;
 }
 
 static void print_notice(const char *line, void *context G_GNUC_UNUSED)
 {
-	fprintf(stderr, WIPE "heapwatch: %s\n", line);
+	g_autofree char *text = g_strdup_printf(WIPE "heapwatch: %s\n", line);
+	print(text);
 }
 
 struct progress *progress_begin(const char *fmt, ...)

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/console.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/filtered_source.h"
@@ -89,25 +90,34 @@ static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
 	return true;
 }
 
+/* A reader that has left ends the run, unless that has more to give than what it prints. */
+static bool is_pointless(const struct run *run, FILE *stream)
+{
+	return console_error(fileno(stream)) && !run->options->output_paths->len &&
+	       !run->options->leak_limit.is_set;
+}
+
 static int print_briefs(const struct run *run, struct engine *engine, struct recorder *recorder,
 			struct error *err)
 {
 	const struct options *options = run->options;
 	struct source *source = recorder_source(recorder);
-	bool prints = !options->quiet && strcmp(options->format->name, "text") == 0;
+	bool has_briefs =
+		!options->quiet && !options->top && strcmp(options->format->name, "text") == 0;
 	bool records = recorder_is_active(recorder);
 
 	/* A recording begins with the run. */
 	for (bool is_start = records; is_start || wait_for_interval(engine, options->interval_ns);
 	     is_start = false) {
-		if (!prints && !records)
-			continue;
+		bool prints = has_briefs && !is_start && !console_error(fileno(run->reports));
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
-		int rc = source->snapshot(source, err, &snapshot);
-		if (rc == 0 && prints && !is_start)
-			rc = output_print_brief(run->reports, snapshot, &options->report, err);
+		int rc = prints || records ? source->snapshot(source, err, &snapshot) : 0;
 		if (rc < 0)
 			return rc;
+		if (prints)
+			output_print_brief(run->reports, snapshot, &options->report);
+		if (has_briefs && is_pointless(run, run->reports))
+			break;
 	}
 	return 0;
 }
@@ -138,8 +148,23 @@ static int take_last(struct source *source, struct error *err, struct snapshot *
 	return source->snapshot(source, err, out);
 }
 
-/* One failure does not lose the other reports. */
-static bool report(struct run *run, struct recorder *recorder, bool prints)
+static bool finish_log(struct event_log *log)
+{
+	struct error err;
+	AUTO(progress_end) struct progress *progress = progress_begin("writing the event log");
+	return !output_failed(event_log_finish(log, &err), &err);
+}
+
+static bool print_report(const struct run *run, const struct snapshot *snapshot,
+			 const struct report_options *report)
+{
+	struct error err;
+	return !output_failed(
+		output_print(run->reports, run->options->format, snapshot, report, &err), &err);
+}
+
+/* One failure does not lose the other reports, and no file waits for a reader. */
+static bool report(struct run *run, struct recorder *recorder, struct event_log *log, bool prints)
 {
 	const struct options *options = run->options;
 	if (!prints && !options->output_paths->len && !options->engine.leaks)
@@ -153,16 +178,18 @@ static bool report(struct run *run, struct recorder *recorder, bool prints)
 	g_autoptr(GPtrArray) history = history_before(recorder_history(recorder), snapshot);
 	struct report_options report = options->report;
 	report.history = history;
-	bool ok = !prints || !output_failed(output_print(run->reports, options->format, snapshot,
-							 &report, &err),
-					    &err);
+	bool prints_last = prints && output_print_may_wait(options->format);
+	bool ok = !prints || prints_last || print_report(run, snapshot, &report);
 	for (guint i = 0; i < options->output_paths->len; i++) {
 		const char *path = options->output_paths->pdata[i];
 		ok &= recorder_writes(path) || output_has_format(path, "sysprof") ||
 		      output_deliver(path, snapshot, &report);
 	}
+	ok &= recorder_finish(recorder);
+	ok &= !log || finish_log(log);
+	ok &= !prints_last || print_report(run, snapshot, &report);
 	run->leak_verdict = leak_verdict(snapshot, options);
-	return recorder_finish(recorder) && ok;
+	return ok;
 }
 
 static int open_log(const struct options *options, struct error *err, struct event_log **out)
@@ -176,13 +203,6 @@ static int open_log(const struct options *options, struct error *err, struct eve
 				out);
 	}
 	return 0;
-}
-
-static bool finish_log(struct event_log *log)
-{
-	struct error err;
-	AUTO(progress_end) struct progress *progress = progress_begin("writing the event log");
-	return !output_failed(event_log_finish(log, &err), &err);
 }
 
 static bool profile(struct run *run)
@@ -210,13 +230,14 @@ static bool profile(struct run *run)
 
 	int rc = options->top ? show_top(options, recorder, interrupt_fd(interrupt), &err)
 			      : print_briefs(run, engine, recorder, &err);
+	if (rc == 0 && options->top && console_error(STDOUT_FILENO) && !is_pointless(run, stdout))
+		rc = print_briefs(run, engine, recorder, &err);
 	bool ok = !output_failed(rc, &err);
 	source->command(source, SOURCE_STOP);
 	while (!wait_for_end(source, -1))
 		continue;
 
-	ok &= report(run, recorder, rc == 0 && !options->quiet && !options->top);
-	ok &= !log || finish_log(log);
+	ok &= report(run, recorder, log, rc == 0 && !options->quiet && !options->top);
 	run->told_to_end = interrupt_was_sent(interrupt);
 	return ok;
 }
@@ -243,6 +264,7 @@ int command_watch(const struct options *options)
 			   .setup.signal_mask = interrupt_block(),
 			   .setup.ignored_signals = launch_prepare(),
 			   .failure_status = EXIT_FAILURE,
+			   .leak_verdict = options->engine.leaks ? EXIT_FAILURE : EXIT_SUCCESS,
 			   .reports = options->launch ? stderr : stdout };
 
 	if (options->launch && options->engine.leaks && !options->top)
@@ -255,6 +277,7 @@ int command_watch(const struct options *options)
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 
 	bool ok = profile(&run);
+	ok &= run.reports == stdout || options->quiet || output_was_printed(stderr);
 	int status = run.command_pid ? await_command(&run) : EXIT_SUCCESS;
 	return leak_verdict_or(run.leak_verdict, ok ? status : run.failure_status);
 }

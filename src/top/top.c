@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/console.h"
 #include "base/log.h"
 #include "report/text.h"
 #include "top/pace.h"
@@ -15,23 +16,40 @@ bool top_has_terminal(void)
 	return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
 }
 
+static int print_snapshot(const struct snapshot *snapshot, const struct report_options *options,
+			  bool is_last, struct error *err)
+{
+	g_autofree char *text = NULL;
+	size_t length = 0;
+	FILE *memory = open_memstream(&text, &length);
+	if (!memory)
+		return error_errno(err, -errno, "printing a snapshot");
+
+	int rc = text_report_write(memory, snapshot, options, err);
+	if (!is_last)
+		fputc('\n', memory);
+	fclose(memory);
+	while (!console_print(STDOUT_FILENO, text, length))
+		console_wait(STDOUT_FILENO, CONSOLE_PATIENCE_MS);
+	if (is_last)
+		console_wait(STDOUT_FILENO, CONSOLE_PATIENCE_MS);
+	return rc;
+}
+
+/* A reader that lags misses some. It stops early if they cannot be written. */
 static int print_snapshots(struct source *source, const struct top_options *options,
 			   struct error *err)
 {
-	for (bool is_last = false; !is_last;) {
+	for (bool is_last = false; !is_last && !console_error(STDOUT_FILENO);) {
 		is_last = pace_wait(source, options->quit_fd, options->interval_ns) ||
 			  pace_has_ended(source);
 
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 		int rc = source->snapshot(source, err, &snapshot);
-		if (rc == 0)
-			rc = text_report_write(stdout, snapshot, &options->report, err);
+		if (rc == 0 && (is_last || console_wait(STDOUT_FILENO, 0)))
+			rc = print_snapshot(snapshot, &options->report, is_last, err);
 		if (rc < 0)
 			return rc;
-		if (!is_last)
-			putchar('\n');
-		if (fflush(stdout) || ferror(stdout))
-			return errno == EPIPE ? 0 : error_errno(err, -errno, "printing a snapshot");
 	}
 	return 0;
 }
@@ -125,6 +143,7 @@ int top_run(struct source *source, const struct top_options *options, struct err
 	if (!top_has_terminal())
 		return print_snapshots(source, options, err);
 
+	console_wait(STDERR_FILENO, CONSOLE_PATIENCE_MS);
 	AUTO(close) int wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	if (wake_fd < 0)
 		return error_errno(err, -errno, "starting the full-screen view");
