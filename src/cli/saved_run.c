@@ -10,6 +10,7 @@
 #include "model/difference.h"
 #include "model/figures.h"
 #include "model/filter.h"
+#include "proc/match.h"
 
 /* A snapshot this close to what was asked for needs no notice. */
 #define CLOSE_SHARE 0.01
@@ -32,9 +33,9 @@ static bool is_all(struct choice choice)
 
 static bool has_name(const struct process_snapshot *process, const char *name)
 {
-	/* The kernel keeps the first 15 bytes of a name. */
-	return process->comm && (strncmp(name, process->comm, 15) == 0 ||
-				 g_pattern_match_simple(name, process->comm));
+	/* A saved run does not have the executable's path, and the first argument is closest. */
+	const char *executable = process->cmdline ? process->cmdline[0] : NULL;
+	return process->comm && match_name(name, process->comm, executable, process->cmdline);
 }
 
 static bool is_chosen(const struct process_snapshot *process, struct choice choice)

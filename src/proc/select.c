@@ -5,8 +5,7 @@
 #include "base/cleanup.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
-
-#define COMM_BYTES 15
+#include "proc/match.h"
 
 static GArray *all_pids(void)
 {
@@ -27,54 +26,13 @@ static char *read_of(uint32_t pid, const char *name)
 	return fields_read(AT_FDCWD, path, NULL);
 }
 
-static bool names_file(const char *path, const char *name)
-{
-	const char *slash = strrchr(path, '/');
-	return strcmp(slash ? slash + 1 : path, name) == 0;
-}
-
-/* The program, or the script that it interprets. */
-static bool has_argument(uint32_t pid, const char *name)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%u/cmdline", pid);
-	size_t length = 0;
-	g_autofree char *words = fields_read(AT_FDCWD, path, &length);
-
-	for (size_t at = 0; at < length; at += strlen(words + at) + 1) {
-		if (names_file(words + at, name))
-			return true;
-	}
-	return false;
-}
-
 static bool has_name(uint32_t pid, const char *name)
 {
 	g_autofree char *comm = read_of(pid, "comm");
-	g_autofree char *cut_name = g_strdup_printf("%.*s\n", COMM_BYTES, name);
-	/* The kernel cuts names short, and other programs may begin alike. */
-	if (g_strcmp0(comm, cut_name) == 0 &&
-	    (strlen(name) <= COMM_BYTES || has_argument(pid, name)))
-		return true;
-
-	g_autofree char *link = g_strdup_printf("/proc/%u/exe", pid);
-	g_autofree char *executable = g_file_read_link(link, NULL);
-	g_autofree char *ending = g_strconcat("/", name, NULL);
-	return executable && g_str_has_suffix(executable, ending);
-}
-
-static bool is_within(const char *path, const char *group)
-{
-	g_autofree char *inner = g_build_filename("/", path, "/", NULL);
-	g_autofree char *outer = g_build_filename("/", group, "/", NULL);
-	return g_str_has_prefix(inner, outer);
-}
-
-static bool is_unit(const char *path, const char *unit)
-{
-	g_auto(GStrv) parts = g_strsplit(path, "/", -1);
-	g_autofree char *service = g_strconcat(unit, ".service", NULL);
-	return g_strv_contains((const char *const *)parts, unit) ||
-	       g_strv_contains((const char *const *)parts, service);
+	if (!comm || !*comm)
+		return false;
+	comm[strlen(comm) - 1] = '\0';
+	return match_running_name(name, pid, comm);
 }
 
 static bool is_in_group(uint32_t pid, enum selector selector, const char *wanted,
@@ -85,10 +43,10 @@ static bool is_in_group(uint32_t pid, enum selector selector, const char *wanted
 
 	for (guint i = 0; i < cgroups->len; i++) {
 		const struct cgroup *cgroup = &g_array_index(cgroups, struct cgroup, i);
-		if (selector == SELECT_UNIT
-			    ? is_unit(cgroup->path, wanted)
-			    : is_within(cgroup->path, wanted) ||
-				      (cgroup->directory && is_within(cgroup->directory, wanted)))
+		if (selector == SELECT_UNIT ? match_unit(wanted, cgroup->path)
+					    : match_cgroup(wanted, cgroup->path) ||
+						      (cgroup->directory &&
+						       match_cgroup(wanted, cgroup->directory)))
 			return true;
 	}
 	return false;

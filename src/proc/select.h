@@ -1,5 +1,5 @@
 /* proc/select.h: finds running processes. Results are arrays of uint32_t pids, in rising order,
- * and never include heapwatch itself. */
+ * and never include heapwatch itself. proc/match.h has the rules. */
 #pragma once
 #include <glib.h>
 #include <stdint.h>

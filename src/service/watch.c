@@ -1,14 +1,10 @@
 #include "service/watch.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 
 #include "proc/cgroup.h"
 #include "proc/fields.h"
-#include "proc/process.h"
-
-#define COMM_BYTES 15
-#define DELETED " (deleted)"
+#include "proc/match.h"
 
 bool watch_name_is_valid(const char *name)
 {
@@ -76,30 +72,10 @@ void candidate_clear(struct candidate *candidate)
 	g_clear_pointer(&candidate->cgroups, g_array_unref);
 }
 
-static char *read_exe(uint32_t tid)
-{
-	g_autofree char *link = g_strdup_printf("/proc/%u/exe", tid);
-	return g_file_read_link(link, NULL);
-}
-
-/* Once the main thread has left, only another one tells. */
-static char *read_exe_by_thread(uint32_t pid)
-{
-	AUTO(process_unref) struct process *process = NULL;
-	if (process_open(pid, &(struct error){ 0 }, &process) < 0)
-		return NULL;
-	return read_exe(process_live_tid(process));
-}
-
-/* A program that an upgrade has replaced is still the one that the watch means. */
 static const char *exe_of(struct candidate *candidate)
 {
-	if (!candidate->exe) {
-		uint32_t pid = candidate->pid;
-		candidate->exe = read_exe(pid) ?: read_exe_by_thread(pid) ?: g_strdup("");
-		if (g_str_has_suffix(candidate->exe, DELETED))
-			candidate->exe[strlen(candidate->exe) - strlen(DELETED)] = '\0';
-	}
+	if (!candidate->exe)
+		candidate->exe = match_read_executable(candidate->pid);
 	return candidate->exe;
 }
 
@@ -113,25 +89,10 @@ static const GArray *cgroups_of(struct candidate *candidate)
 	return candidate->cgroups;
 }
 
-/* systemd writes \x2d in the names of units, so a backslash is only itself. */
-static bool glob_matches(const char *glob, const char *text, int flags)
-{
-	return fnmatch(glob, text, flags | FNM_NOESCAPE) == 0;
-}
-
-static bool has_name(struct candidate *candidate, const char *glob)
-{
-	if (glob_matches(glob, candidate->comm, 0) ||
-	    (strlen(candidate->comm) == COMM_BYTES && g_str_has_prefix(glob, candidate->comm)))
-		return true;
-	const char *slash = strrchr(exe_of(candidate), '/');
-	return slash && glob_matches(glob, slash + 1, 0);
-}
-
 /* The kernel gives the path with links resolved, and people give one like /usr/bin/python3. */
 static bool has_exe(struct candidate *candidate, const char *glob)
 {
-	if (glob_matches(glob, exe_of(candidate), 0))
+	if (match_glob(glob, exe_of(candidate)))
 		return true;
 
 	const char *wildcard = strpbrk(glob, "*?[");
@@ -139,37 +100,20 @@ static bool has_exe(struct candidate *candidate, const char *glob)
 	g_autofree char *plain = g_strndup(glob, rest ? rest - glob : 0);
 	g_autofree char *real = realpath(plain, NULL);
 	return real && g_str_has_prefix(exe_of(candidate), real) &&
-	       glob_matches(rest, exe_of(candidate) + strlen(real), 0);
-}
-
-static bool is_in_unit(const char *path, const char *glob)
-{
-	g_auto(GStrv) parts = g_strsplit(path, "/", -1);
-	g_autofree char *service = g_strconcat(glob, ".service", NULL);
-
-	for (char **part = parts; *part; part++) {
-		if (**part && (glob_matches(glob, *part, 0) || glob_matches(service, *part, 0)))
-			return true;
-	}
-	return false;
-}
-
-static bool is_in_cgroup(const char *path, const char *glob)
-{
-	return strcmp(glob, "/") == 0 || glob_matches(glob, path, FNM_PATHNAME | FNM_LEADING_DIR);
+	       match_glob(rest, exe_of(candidate) + strlen(real));
 }
 
 static bool meets(struct candidate *candidate, enum criterion by, const char *glob)
 {
 	if (by == BY_NAME)
-		return has_name(candidate, glob);
+		return match_running_name(glob, candidate->pid, candidate->comm);
 	if (by == BY_EXE)
 		return has_exe(candidate, glob);
 
 	const GArray *cgroups = cgroups_of(candidate);
 	for (guint i = 0; i < cgroups->len; i++) {
 		const char *path = g_array_index(cgroups, struct cgroup, i).path;
-		if (by == BY_UNIT ? is_in_unit(path, glob) : is_in_cgroup(path, glob))
+		if (by == BY_UNIT ? match_unit(glob, path) : match_cgroup(glob, path))
 			return true;
 	}
 	return false;
@@ -178,8 +122,7 @@ static bool meets(struct candidate *candidate, enum criterion by, const char *gl
 /* systemd puts its child into the unit, and calls it "(program)" until it has made that ready. */
 static bool is_not_started_yet(struct candidate *candidate)
 {
-	return glob_matches("(*)", candidate->comm, 0) &&
-	       glob_matches("*/systemd*", exe_of(candidate), 0);
+	return match_glob("(*)", candidate->comm) && match_glob("*/systemd*", exe_of(candidate));
 }
 
 bool watch_matches(const struct watch *watch, struct candidate *candidate)

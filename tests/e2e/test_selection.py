@@ -1,10 +1,13 @@
 """Choosing several processes, and adding them together."""
 
+import json
+
 import pytest
 
 from harness import HEAPWATCH, Lab, Watch, Workload
 from harness.breakpoints import changed_code
 from harness.cgroup import CGROUPS, Cgroup
+from harness.service import Service, section
 from harness.targets import assert_refused, private_copy, wait_for_probes
 
 
@@ -37,6 +40,26 @@ def test_by_name(lab: Lab) -> None:
     similar.hardlink_to(program)
     first, second, bystander = (Workload(lab.spawn(path)) for path in (program, program, similar))
     assert_watches_only(lab.watch("--name", program.name), [first, second], bystander)
+
+
+def test_a_glob_means_the_same_in_a_run_a_report_and_the_service(lab: Lab) -> None:
+    program = private_copy(lab, "lifecycle")
+    names = [program.with_name(f"{program.name}-worker-{end}") for end in "abc"]
+    for name in names:
+        name.symlink_to(program)
+    first, second, bystander = (Workload(lab.spawn(name)) for name in names)
+    glob = f"{program.name}*-[ab]"
+    assert_watches_only(lab.watch("--name", glob), [first, second], bystander)
+
+    lab.watch("--name", f"{program.name}*", "-o", "all.hw").stop()
+    report = lab.run(HEAPWATCH, "report", "all.hw", "--name", glob, "-f", "json")
+    assert [each["pid"] for each in json.loads(report.stdout)["processes"]] == sorted(
+        [first.pid, second.pid]
+    )
+
+    service = Service(lab, section("watch workers", {"name": glob}))
+    service.wait_for_state("profiled", first.pid, second.pid)
+    assert bystander.pid not in service.states()
 
 
 def test_by_a_name_longer_than_the_kernel_keeps(lab: Lab) -> None:

@@ -1,0 +1,108 @@
+#include "proc/match.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include "proc/fields.h"
+#include "proc/process.h"
+
+#define COMM_BYTES 15
+#define DELETED " (deleted)"
+
+/* systemd writes \x2d in the names of units, so a backslash is only itself. */
+bool match_glob(const char *pattern, const char *text)
+{
+	return strcmp(pattern, text) == 0 || fnmatch(pattern, text, FNM_NOESCAPE) == 0;
+}
+
+static const char *file_name(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+/* The whole name is that of the program, or of the script that it interprets. */
+static bool matches_cut_name(const char *pattern, const char *comm, char *const *arguments)
+{
+	for (; arguments && *arguments; arguments++) {
+		if (g_str_has_prefix(file_name(*arguments), comm))
+			return match_glob(pattern, file_name(*arguments));
+	}
+	return g_str_has_prefix(pattern, comm);
+}
+
+bool match_name(const char *pattern, const char *comm, const char *executable,
+		char *const *arguments)
+{
+	if (match_glob(pattern, comm))
+		return true;
+	if (executable && *executable && match_glob(pattern, file_name(executable)))
+		return true;
+	return strlen(comm) == COMM_BYTES && matches_cut_name(pattern, comm, arguments);
+}
+
+static GStrv read_arguments(uint32_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/cmdline", pid);
+	size_t length = 0;
+	g_autofree char *words = fields_read(AT_FDCWD, path, &length);
+	g_autoptr(GStrvBuilder) arguments = g_strv_builder_new();
+
+	for (size_t at = 0; at < length; at += strlen(words + at) + 1)
+		g_strv_builder_add(arguments, words + at);
+	return g_strv_builder_end(arguments);
+}
+
+bool match_running_name(const char *pattern, uint32_t pid, const char *comm)
+{
+	g_autofree char *executable = match_read_executable(pid);
+	g_auto(GStrv) arguments = strlen(comm) == COMM_BYTES ? read_arguments(pid) : NULL;
+
+	return match_name(pattern, comm, executable, arguments);
+}
+
+static char *read_link(uint32_t tid)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%u/exe", tid);
+	return g_file_read_link(link, NULL);
+}
+
+/* Once the main thread has left, only another one tells. */
+static char *read_link_by_thread(uint32_t pid)
+{
+	AUTO(process_unref) struct process *process = NULL;
+	if (process_open(pid, &(struct error){ 0 }, &process) < 0)
+		return NULL;
+	return read_link(process_live_tid(process));
+}
+
+char *match_read_executable(uint32_t pid)
+{
+	char *path = read_link(pid) ?: read_link_by_thread(pid) ?: g_strdup("");
+
+	if (g_str_has_suffix(path, DELETED))
+		path[strlen(path) - strlen(DELETED)] = '\0';
+	return path;
+}
+
+bool match_unit(const char *pattern, const char *path)
+{
+	g_auto(GStrv) parts = g_strsplit(path, "/", -1);
+	g_autofree char *service = g_strconcat(pattern, ".service", NULL);
+
+	for (char **part = parts; *part; part++) {
+		if (**part && (match_glob(pattern, *part) || match_glob(service, *part)))
+			return true;
+	}
+	return false;
+}
+
+bool match_cgroup(const char *pattern, const char *path)
+{
+	g_autofree char *group = g_canonicalize_filename(pattern, "/");
+	g_autofree char *inner = g_build_filename("/", path, "/", NULL);
+	g_autofree char *outer = g_build_filename(group, "/", NULL);
+
+	return g_str_has_prefix(inner, outer) ||
+	       fnmatch(group, path, FNM_NOESCAPE | FNM_PATHNAME | FNM_LEADING_DIR) == 0;
+}
