@@ -18,15 +18,40 @@ static struct usage subtract_usage(const struct usage *now, const struct usage *
 	};
 }
 
-/* An upper bound: blocks that were live at both moments add no error to the difference. */
-static int64_t combine_errors(int64_t now, int64_t then)
+/* A sampled figure at one moment. */
+struct estimate {
+	const struct usage *usage;
+	int64_t error_bytes;
+};
+
+/* Samples that were live at both moments cancel, and leave the variance of those that came and of
+ * those that went. That is the change in variance, plus twice that of those that went. Which
+ * samples were freed is not stored, so as many as can be are taken to be old ones. A freed byte
+ * takes at most the sampling interval with it. */
+static int64_t error_of_change(struct estimate now, struct estimate then,
+			       const struct coverage *coverage)
 {
-	if (now == NOT_MEASURED || then == NOT_MEASURED)
-		return now == NOT_MEASURED ? then : now;
-	return llround(hypot((double)now, (double)then));
+	if (now.error_bytes == NOT_MEASURED || then.error_bytes == NOT_MEASURED)
+		return now.error_bytes == NOT_MEASURED ? then.error_bytes : now.error_bytes;
+
+	struct usage change = subtract_usage(now.usage, then.usage);
+	double before = pow((double)then.error_bytes, 2), after = pow((double)now.error_bytes, 2);
+	double freed_bytes = coverage->older_than_ns && change.frees
+				     ? INFINITY
+				     : (double)change.alloc_bytes - (double)change.live_bytes;
+	double went = fmin(before, fmax(freed_bytes * (double)coverage->sample_bytes,
+					fmax(before - after, 0)));
+	return llround(sqrt(fmax(after - before + 2 * went, 0)));
 }
 
-static void add_stack_change(GArray *changes, const struct stack_stats *now,
+/* Allocations wait in the row with no frames until they are unwound, and then move to their own.
+ * Those that were waiting at the earlier moment count as made after it, which is moments out. */
+static bool has_moved_on(const struct stack_stats *now, const struct stack_stats *then)
+{
+	return now->node == NO_NODE && now->usage.allocs < then->usage.allocs;
+}
+
+static void add_stack_change(struct process_snapshot *process, const struct stack_stats *now,
 			     const struct stack_stats *then)
 {
 	struct stack_stats change = {
@@ -34,7 +59,10 @@ static void add_stack_change(GArray *changes, const struct stack_stats *now,
 		.end = now->end,
 		.usage = subtract_usage(&now->usage, &then->usage),
 		.trend = now->trend,
-		.live_bytes_error = combine_errors(now->live_bytes_error, then->live_bytes_error),
+		.live_bytes_error =
+			error_of_change((struct estimate){ &now->usage, now->live_bytes_error },
+					(struct estimate){ &then->usage, then->live_bytes_error },
+					&process->coverage),
 		.min_size_bytes = NOT_MEASURED,
 		.max_size_bytes = NOT_MEASURED,
 		.min_lifetime_ns = NOT_MEASURED,
@@ -49,9 +77,11 @@ static void add_stack_change(GArray *changes, const struct stack_stats *now,
 	};
 	const struct usage *usage = &change.usage;
 
-	if (usage->allocs || usage->frees || usage->live_blocks || usage->live_bytes ||
-	    usage->peak_bytes)
-		g_array_append_val(changes, change);
+	if (has_moved_on(now, then))
+		process->totals = subtract_usage(&process->totals, usage);
+	else if (usage->allocs || usage->frees || usage->live_blocks || usage->live_bytes ||
+		 usage->peak_bytes)
+		g_array_append_val(process->stacks, change);
 }
 
 static void *key_of(uint32_t node, enum stack_end end)
@@ -67,7 +97,7 @@ static const void *take(GHashTable *earlier, uint32_t node, enum stack_end end)
 	return record;
 }
 
-static void subtract_stacks(GArray *changes, const struct process_snapshot *now,
+static void subtract_stacks(struct process_snapshot *change, const struct process_snapshot *now,
 			    const struct process_snapshot *then)
 {
 	struct stack_stats none = { .trend = { VERDICT_UNKNOWN, NOT_MEASURED },
@@ -81,14 +111,14 @@ static void subtract_stacks(GArray *changes, const struct process_snapshot *now,
 	}
 	for (guint i = 0; i < now->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(now, i);
-		add_stack_change(changes, stack, take(earlier, stack->node, stack->end) ?: &none);
+		add_stack_change(change, stack, take(earlier, stack->node, stack->end) ?: &none);
 	}
 	for (guint i = 0; i < then->stacks->len && g_hash_table_size(earlier); i++) {
 		const struct stack_stats *stack = process_stack(then, i);
 		none.node = stack->node;
 		none.end = stack->end;
 		if (take(earlier, stack->node, stack->end))
-			add_stack_change(changes, &none, stack);
+			add_stack_change(change, &none, stack);
 	}
 }
 
@@ -121,7 +151,8 @@ static void subtract_mappings(GArray *changes, const struct process_snapshot *no
 		struct mapping_stats none = { .node = mapping->node,
 					      .end = mapping->end,
 					      .trend = { VERDICT_UNKNOWN, NOT_MEASURED } };
-		if (take(earlier, mapping->node, mapping->end))
+		/* A row with no frames goes only when its mappings have been unwound. */
+		if (take(earlier, mapping->node, mapping->end) && mapping->node != NO_NODE)
 			add_mapping_change(changes, none, mapping);
 	}
 }
@@ -155,6 +186,34 @@ static void subtract_threads(GArray *threads, const GArray *then)
 	}
 }
 
+static double cores_since(const struct process_snapshot *now, const struct process_snapshot *then)
+{
+	double before_ns = then->duration_ns ? then->probe_cores * (double)then->duration_ns : 0;
+	double spent_ns = now->probe_cores * (double)now->duration_ns - before_ns;
+
+	if (isnan(spent_ns) || now->duration_ns <= then->duration_ns)
+		return now->probe_cores;
+	return fmax(spent_ns, 0) / (double)(now->duration_ns - then->duration_ns);
+}
+
+/* The stacks say whose frees they were, and so bound it more closely, if all of them are there. */
+static int64_t error_of_process(const struct process_snapshot *change,
+				const struct process_snapshot *now,
+				const struct process_snapshot *then)
+{
+	int64_t whole = error_of_change((struct estimate){ &now->totals, now->live_bytes_error },
+					(struct estimate){ &then->totals, then->live_bytes_error },
+					&now->coverage);
+	if (whole == NOT_MEASURED || process_is_filtered(now) || !change->stacks->len)
+		return whole;
+
+	double variance = 0;
+	for (guint i = 0; i < change->stacks->len; i++)
+		variance += pow((double)MAX(process_stack(change, i)->live_bytes_error, 0), 2);
+	/* With no live sample, the process has a bound that no stack shares. */
+	return now->totals.live_bytes ? MIN(whole, llround(sqrt(variance))) : whole;
+}
+
 static struct process_snapshot *subtract_process(const struct process_snapshot *now,
 						 const struct process_snapshot *then)
 {
@@ -165,14 +224,15 @@ static struct process_snapshot *subtract_process(const struct process_snapshot *
 	change->since_ns = then->duration_ns;
 	change->totals = subtract_usage(&now->totals, &then->totals);
 	change->reallocs = figure_subtract(now->reallocs, then->reallocs);
-	change->live_bytes_error = combine_errors(now->live_bytes_error, then->live_bytes_error);
+	change->probe_cores = cores_since(now, then);
 	change->filter.hidden_mapped_bytes -= then->filter.hidden_mapped_bytes;
 	change->memory.anon_at_attach_bytes = then->memory.anon_bytes;
 	for (int c = 0; c < SIZE_CLASSES; c++) {
 		change->size_classes[c].allocs -= then->size_classes[c].allocs;
 		change->size_classes[c].live_blocks -= then->size_classes[c].live_blocks;
 	}
-	subtract_stacks(change->stacks, now, then);
+	subtract_stacks(change, now, then);
+	change->live_bytes_error = error_of_process(change, now, then);
 	subtract_mappings(change->mappings, now, then);
 	subtract_threads(change->threads, then->threads);
 	return change;

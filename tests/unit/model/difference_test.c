@@ -1,4 +1,5 @@
 #include <criterion/criterion.h>
+#include <math.h>
 
 #include "base/clock.h"
 #include "model/difference.h"
@@ -36,12 +37,12 @@ Test(difference, holds_what_changed_and_adds_up_to_the_totals)
 
 	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(now, then);
 	const struct process_snapshot *change = snapshot_process(changes, 0);
-	const int64_t expected[] = { 40, -10, 100, -3 };
+	const int64_t expected[] = { 40, -10, 100 };
 
 	cr_assert_eq(change->stacks->len, G_N_ELEMENTS(expected));
 	for (size_t i = 0; i < G_N_ELEMENTS(expected); i++)
 		cr_expect_eq(process_stack(change, i)->usage.live_bytes, expected[i]);
-	cr_expect_eq(change->totals.live_bytes, 127);
+	cr_expect_eq(change->totals.live_bytes, 130);
 	cr_expect_eq(process_stack(change, 0)->max_size_bytes, NOT_MEASURED);
 	cr_expect_eq(process_mapped_bytes(change), 4 * 4096);
 	cr_expect_eq(g_array_index(change->threads, struct thread_stats, 0).allocs, 0);
@@ -79,4 +80,68 @@ Test(difference, a_process_is_not_compared_with_a_larger_one_that_had_its_pid)
 
 	cr_expect_eq(snapshot_process(changes, 0)->stacks->len, 1);
 	cr_expect_eq(snapshot_process(changes, 0)->totals.live_bytes, 100);
+}
+
+Test(difference, allocations_that_were_waiting_for_their_stack_leave_no_row)
+{
+	AUTO(snapshot_unref) struct snapshot *then = snapshot_new();
+	AUTO(snapshot_unref) struct snapshot *now = snapshot_new();
+	struct process_snapshot *before = build_process(then, 7, "svc");
+	struct process_snapshot *after = build_process(now, 7, "svc");
+	build_stack(before, "", held(9, 90));
+	build_mapping(before, "", 1, 4096);
+	build_stack(after, "", held(2, 20));
+	build_stack(after, "late < main", held(10, 100));
+
+	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(now, then);
+	const struct process_snapshot *change = snapshot_process(changes, 0);
+
+	cr_assert_eq(change->stacks->len, 1);
+	cr_expect_eq(process_stack(change, 0)->usage.allocs, 10);
+	cr_expect_eq(change->totals.allocs, 10);
+	cr_expect_eq(change->mappings->len, 0);
+}
+
+#define INTERVAL 10000
+
+/* Of small blocks, each sample stands for INTERVAL bytes, and adds its square to the variance. */
+static void build_sampled(struct process_snapshot *process, const char *stack, int64_t taken,
+			  int64_t freed)
+{
+	struct usage usage = held(taken - freed, (taken - freed) * INTERVAL);
+	usage.allocs = taken;
+	usage.frees = freed;
+	usage.alloc_bytes = taken * INTERVAL;
+
+	build_stack(process, stack, usage)->live_bytes_error =
+		llround(sqrt((double)(taken - freed)) * INTERVAL);
+	process->coverage.mode = MODE_SAMPLED;
+	process->coverage.sample_bytes = INTERVAL;
+	process->live_bytes_error = llround(sqrt((double)process->totals.live_blocks) * INTERVAL);
+}
+
+Test(difference, has_the_margin_of_the_samples_that_came_and_went)
+{
+	AUTO(snapshot_unref) struct snapshot *then = snapshot_new();
+	AUTO(snapshot_unref) struct snapshot *now = snapshot_new();
+	struct process_snapshot *before = build_process(then, 7, "svc");
+	struct process_snapshot *after = build_process(now, 7, "svc");
+	build_sampled(before, "level", 10000, 0);
+	build_sampled(after, "level", 10000, 0);
+	build_sampled(before, "leak", 10000, 0);
+	build_sampled(after, "leak", 10009, 0);
+	build_sampled(before, "drain", 10000, 0);
+	build_sampled(after, "drain", 10000, 16);
+	build_sampled(before, "cache", 72, 0);
+	build_sampled(after, "cache", 5072, 5000);
+
+	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(now, then);
+	const struct process_snapshot *change = snapshot_process(changes, 0);
+	const int64_t roots_of_samples[] = { 3, 4, 12 };
+
+	cr_assert_eq(change->stacks->len, G_N_ELEMENTS(roots_of_samples));
+	for (size_t i = 0; i < G_N_ELEMENTS(roots_of_samples); i++)
+		cr_expect_float_eq(process_stack(change, i)->live_bytes_error,
+				   roots_of_samples[i] * INTERVAL, 50);
+	cr_expect_float_eq(change->live_bytes_error, 13 * INTERVAL, 50);
 }
