@@ -12,6 +12,12 @@
 
 #define LONGEST_PRUNE_PERIOD_NS (600 * NS_PER_S)
 
+#define RETRY_PERIOD_US (2 * G_USEC_PER_SEC)
+
+/* Of max_memory, for ended processes that wait for room on the disk. */
+#define UNSAVED_SHARE 8
+#define NAMED_LOCATION_BYTES 256
+
 /* Pruning reads the whole directory, so it makes some room. */
 #define PRUNE_TO_SHARE 0.9
 
@@ -27,12 +33,15 @@ struct archive {
 	char *directory;
 	GThread *thread;
 	GHashTable *dossiers; /* the thread's: "watch pid" -> struct dossier */
+	GQueue unsaved;	      /* the thread's: those of ended processes, oldest first */
+	int64_t retry_at_us;  /* the thread's */
 
 	GMutex lock; /* of the rest */
 	GCond changed;
 	GQueue jobs;
 	struct archive_state state;
 	uint64_t keep_ns;
+	uint64_t max_unsaved_bytes;
 	int64_t prune_at_us;
 	bool stopping;
 };
@@ -50,7 +59,8 @@ static void note_result(struct archive *archive, const struct error *err, int64_
 	g_mutex_lock(&archive->lock);
 	struct archive_state *state = &archive->state;
 	bool was_failing = state->trouble.code;
-	state->trouble = *err;
+	if (err->code || !archive->unsaved.length)
+		state->trouble = *err;
 	state->failures += err->code != 0;
 	state->used_bytes = MAX((int64_t)state->used_bytes + added_bytes, 0);
 	g_mutex_unlock(&archive->lock);
@@ -58,8 +68,105 @@ static void note_result(struct archive *archive, const struct error *err, int64_
 	if (err->code && !was_failing)
 		log_notice("%s. Profiling goes on, and `heapwatch snapshot` still works.",
 			   err->text);
-	if (!err->code && was_failing)
+	if (!err->code && was_failing && !archive->unsaved.length)
 		log_notice("writing to %s works again", archive->directory);
+}
+
+static GHashTable *stems_in_use(const struct archive *archive)
+{
+	GHashTable *stems = g_hash_table_new(g_str_hash, g_str_equal);
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, archive->dossiers);
+	for (struct dossier *dossier; g_hash_table_iter_next(&each, NULL, (void **)&dossier);)
+		g_hash_table_add(stems, dossier->stem);
+	for (const GList *link = archive->unsaved.head; link; link = link->next)
+		g_hash_table_add(stems, ((struct dossier *)link->data)->stem);
+	return stems;
+}
+
+/* The directory may have been deleted or moved, and the open captures with it. */
+static int restore_directory(struct archive *archive, struct error *err)
+{
+	int rc = state_dir_restore(archive->directory, archive->state.directory_fd, err);
+	if (rc <= 0)
+		return rc;
+
+	GHashTableIter each;
+	g_hash_table_iter_init(&each, archive->dossiers);
+	for (struct dossier *dossier; g_hash_table_iter_next(&each, NULL, (void **)&dossier);)
+		dossier_close_capture(dossier);
+	log_notice("%s was removed; starting it again", archive->directory);
+
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&archive->lock);
+	archive->prune_at_us = 0;
+	return 0;
+}
+
+static const struct process_snapshot *unsaved_process(const GList *link)
+{
+	return ((const struct dossier *)link->data)->unsaved->processes->pdata[0];
+}
+
+static uint64_t memory_of(const struct process_snapshot *process)
+{
+	return process->stacks->len * sizeof(struct stack_stats) +
+	       process->nodes->len * sizeof(struct stack_node) +
+	       process->timeline->len * sizeof(struct timeline_point) +
+	       process->locations->len * (uint64_t)NAMED_LOCATION_BYTES;
+}
+
+static bool has_too_much_unsaved(struct archive *archive)
+{
+	uint64_t bytes = 0;
+	for (const GList *link = archive->unsaved.head; link; link = link->next)
+		bytes += memory_of(unsaved_process(link));
+
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&archive->lock);
+	return bytes > archive->max_unsaved_bytes || archive->unsaved.length > MAX_WAITING;
+}
+
+static void give_up(struct archive *archive, GList *link)
+{
+	struct dossier *dossier = link->data;
+
+	log_notice("giving up on %s.*, which could not be written in time", dossier->base_path);
+	g_queue_delete_link(&archive->unsaved, link);
+	dossier_free(dossier);
+}
+
+/* The oldest go first, and an out-of-memory kill last. One is always kept. */
+static void keep_unsaved(struct archive *archive, struct dossier *dossier)
+{
+	g_queue_push_tail(&archive->unsaved, dossier);
+	while (archive->unsaved.length > 1 && has_too_much_unsaved(archive)) {
+		GList *link = archive->unsaved.head;
+		while (link && unsaved_process(link)->end.reason == END_OOM)
+			link = link->next;
+		give_up(archive, link ?: archive->unsaved.head);
+	}
+}
+
+static void save_unsaved(struct archive *archive)
+{
+	int fd = archive->state.directory_fd;
+	struct error err = { 0 };
+
+	while (archive->unsaved.length && !err.code) {
+		struct dossier *dossier = g_queue_pop_head(&archive->unsaved);
+		restore_directory(archive, &(struct error){ 0 });
+		uint64_t before = state_dir_bytes_of(fd, dossier->stem);
+		err.code = dossier_save_again(dossier, &err);
+		int64_t added_bytes = (int64_t)(state_dir_bytes_of(fd, dossier->stem) - before);
+
+		/* To the back, so that one that never fits does not hold up the others. */
+		if (err.code)
+			g_queue_push_tail(&archive->unsaved, dossier);
+		else
+			dossier_free(dossier);
+		note_result(archive, &err, added_bytes);
+	}
+	archive->retry_at_us = g_get_monotonic_time() + RETRY_PERIOD_US;
 }
 
 static void do_job(struct archive *archive, const struct job *job)
@@ -69,10 +176,13 @@ static void do_job(struct archive *archive, const struct job *job)
 	struct dossier *dossier = g_hash_table_lookup(archive->dossiers, key);
 	struct error err = { 0 };
 	int64_t added_bytes = 0;
+	struct error lost_directory = { 0 };
 
+	restore_directory(archive, &lost_directory);
 	if (job->process && !dossier) {
+		g_autoptr(GHashTable) in_use = stems_in_use(archive);
 		g_autofree char *stem =
-			state_dir_new_stem(fd, job->watch, job->process, job->wall_time_ns);
+			state_dir_new_stem(fd, job->watch, job->process, job->wall_time_ns, in_use);
 		dossier = dossier_new(archive->directory, job->watch, stem);
 		g_hash_table_insert(archive->dossiers, g_strdup(key), dossier);
 	}
@@ -88,7 +198,11 @@ static void do_job(struct archive *archive, const struct job *job)
 	}
 	if (job->ended)
 		g_hash_table_remove(archive->dossiers, key);
-	note_result(archive, &err, added_bytes);
+	if (job->ended && dossier && dossier->unsaved)
+		keep_unsaved(archive, dossier);
+	else if (job->ended && dossier)
+		dossier_free(dossier);
+	note_result(archive, lost_directory.code ? &lost_directory : &err, added_bytes);
 }
 
 /* Returns the bytes that this freed, or 0 if there is no capture left. */
@@ -121,13 +235,7 @@ static uint64_t drop_largest_capture(struct archive *archive)
 
 static uint64_t prune(struct archive *archive, uint64_t keep_ns, uint64_t max_bytes, bool is_full)
 {
-	g_autoptr(GHashTable) in_use = g_hash_table_new(g_str_hash, g_str_equal);
-	GHashTableIter each;
-
-	g_hash_table_iter_init(&each, archive->dossiers);
-	for (struct dossier *dossier; g_hash_table_iter_next(&each, NULL, (void **)&dossier);)
-		g_hash_table_add(in_use, dossier->stem);
-
+	g_autoptr(GHashTable) in_use = stems_in_use(archive);
 	int64_t oldest_s = g_get_real_time() / G_USEC_PER_SEC - (int64_t)(keep_ns / NS_PER_S);
 	uint64_t goal = is_full ? (uint64_t)((double)max_bytes * PRUNE_TO_SHARE) : max_bytes;
 	uint64_t bytes = state_dir_prune(archive->state.directory_fd, oldest_s, goal, in_use);
@@ -160,6 +268,11 @@ static void *run(void *argument)
 	g_mutex_lock(&archive->lock);
 	for (;;) {
 		prune_if_due(archive);
+		if (archive->unsaved.length && g_get_monotonic_time() >= archive->retry_at_us) {
+			g_mutex_unlock(&archive->lock);
+			save_unsaved(archive);
+			g_mutex_lock(&archive->lock);
+		}
 		struct job *job = g_queue_pop_head(&archive->jobs);
 		if (job) {
 			g_mutex_unlock(&archive->lock);
@@ -169,10 +282,17 @@ static void *run(void *argument)
 		} else if (archive->stopping) {
 			break;
 		} else {
-			g_cond_wait_until(&archive->changed, &archive->lock, archive->prune_at_us);
+			int64_t retry_at_us =
+				archive->unsaved.length ? archive->retry_at_us : INT64_MAX;
+			g_cond_wait_until(&archive->changed, &archive->lock,
+					  MIN(archive->prune_at_us, retry_at_us));
 		}
 	}
 	g_mutex_unlock(&archive->lock);
+
+	save_unsaved(archive);
+	while (archive->unsaved.length)
+		give_up(archive, archive->unsaved.head);
 	return NULL;
 }
 
@@ -187,8 +307,7 @@ int archive_start(const struct config *config, struct error *err, struct archive
 	archive->directory = g_strdup(config->state_dir);
 	archive->state.directory = archive->directory;
 	archive->state.directory_fd = fd;
-	archive->dossiers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
-						  (GDestroyNotify)dossier_free);
+	archive->dossiers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	archive_set_limits(archive, config);
 	archive->thread = g_thread_new("archive", run, archive);
 	*out = archive;
@@ -203,6 +322,7 @@ void archive_stop(struct archive *archive)
 	g_mutex_unlock(&archive->lock);
 
 	g_thread_join(archive->thread);
+	g_list_free_full(g_hash_table_get_values(archive->dossiers), (GDestroyNotify)dossier_free);
 	g_hash_table_unref(archive->dossiers);
 	close(archive->state.directory_fd);
 	g_free(archive->directory);
@@ -214,6 +334,7 @@ void archive_set_limits(struct archive *archive, const struct config *config)
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&archive->lock);
 	archive->keep_ns = config->keep_ns;
 	archive->state.max_bytes = config->max_disk_bytes;
+	archive->max_unsaved_bytes = config->max_memory_bytes / UNSAVED_SHARE;
 	archive->prune_at_us = 0;
 	g_cond_signal(&archive->changed);
 }

@@ -1,5 +1,8 @@
 #include "service/dossier.h"
 
+#include <syslog.h>
+
+#include "base/log.h"
 #include "report/report.h"
 #include "service/journal.h"
 #include "store/draft.h"
@@ -7,12 +10,10 @@
 struct dossier *dossier_new(const char *directory, const char *watch, const char *stem)
 {
 	struct dossier *dossier = g_new(struct dossier, 1);
-	*dossier = (struct dossier){ g_strdup(watch),
-				     g_strdup(stem),
-				     g_build_filename(directory, stem, NULL),
-				     NULL,
-				     g_hash_table_new(NULL, NULL),
-				     false };
+	*dossier = (struct dossier){ .watch = g_strdup(watch),
+				     .stem = g_strdup(stem),
+				     .base_path = g_build_filename(directory, stem, NULL),
+				     .warned = g_hash_table_new(NULL, NULL) };
 	return dossier;
 }
 
@@ -24,6 +25,7 @@ void dossier_close_capture(struct dossier *dossier)
 void dossier_free(struct dossier *dossier)
 {
 	dossier_close_capture(dossier);
+	snapshot_unref(dossier->unsaved);
 	g_hash_table_unref(dossier->warned);
 	g_free(dossier->base_path);
 	g_free(dossier->stem);
@@ -54,22 +56,56 @@ static int write_report(const struct dossier *dossier, const char *ending,
 static int append(struct dossier *dossier, const struct snapshot *snapshot, struct error *err)
 {
 	g_autofree char *path = path_of(dossier, ".hw");
+
+	/* Every snapshot has the totals of the whole run, so only earlier moments are lost. */
+	if (dossier->writer && store_writer_lost_file(dossier->writer)) {
+		log_notice("%s was deleted; starting it again, without the earlier snapshots",
+			   path);
+		dossier_close_capture(dossier);
+	}
 	if (!dossier->writer)
 		dossier->writer = store_writer_new(path);
 	return store_writer_append(dossier->writer, snapshot, err);
 }
 
 /* The smallest and most wanted file goes first, in case there is room for only one. */
-static int conclude(struct dossier *dossier, const struct snapshot *snapshot, struct error *err)
+static int save_missing(struct dossier *dossier, struct error *err)
 {
-	int text_rc = write_report(dossier, ".txt", snapshot, err);
-	int capture_rc = append(dossier, snapshot, err);
-	dossier_close_capture(dossier);
-	int page_rc = write_report(dossier, ".html", snapshot, err);
+	const struct snapshot *last = dossier->unsaved;
 
-	g_autofree char *report = text_rc == 0 ? path_of(dossier, ".txt") : NULL;
+	dossier->has_text = dossier->has_text || write_report(dossier, ".txt", last, err) == 0;
+	dossier->has_capture = dossier->has_capture || append(dossier, last, err) == 0;
+	if (dossier->has_capture)
+		dossier_close_capture(dossier);
+	dossier->has_page = dossier->has_page || write_report(dossier, ".html", last, err) == 0;
+
+	if (!dossier->has_text || !dossier->has_capture || !dossier->has_page)
+		return err->code;
+	snapshot_unref(MOVE(dossier->unsaved));
+	return 0;
+}
+
+static int conclude(struct dossier *dossier, struct snapshot *snapshot, struct error *err)
+{
+	dossier->unsaved = snapshot_ref(snapshot);
+	int rc = save_missing(dossier, err);
+
+	g_autofree char *report = dossier->has_text ? path_of(dossier, ".txt") : NULL;
 	journal_ending(dossier->watch, snapshot->processes->pdata[0], report);
-	return page_rc ?: capture_rc ?: text_rc;
+	return rc;
+}
+
+int dossier_save_again(struct dossier *dossier, struct error *err)
+{
+	AUTO(snapshot_unref) struct snapshot *last = snapshot_ref(dossier->unsaved);
+	const struct process_snapshot *process = last->processes->pdata[0];
+
+	int rc = save_missing(dossier, err);
+	if (rc == 0)
+		journal_say(LOG_INFO, "saved",
+			    &(struct subject){ dossier->watch, process->pid, process->comm },
+			    "has its files now; report: %s.txt", dossier->base_path);
+	return rc;
 }
 
 int dossier_add(struct dossier *dossier, struct process_snapshot *process, int64_t wall_time_ns,

@@ -8,6 +8,13 @@ struct dossier {
 	char *base_path;	     /* of the stem */
 	struct store_writer *writer; /* or NULL */
 	GHashTable *warned;
+
+	/* The ended process, until all three of its files are written. */
+	struct snapshot *unsaved;
+	bool has_text;
+	bool has_capture;
+	bool has_page;
+
 	bool was_dropped; /* its capture has had to start again, for lack of room */
 };
 
@@ -18,6 +25,9 @@ void dossier_free(struct dossier *dossier);
  * entries whether or not that works. */
 int dossier_add(struct dossier *dossier, struct process_snapshot *process, int64_t wall_time_ns,
 		struct error *err);
+
+/* Writes what is still missing of an `unsaved` one. */
+int dossier_save_again(struct dossier *dossier, struct error *err);
 
 /* Lets go of the capture. The next snapshot starts a new one. */
 void dossier_close_capture(struct dossier *dossier);

@@ -6,6 +6,7 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
+#include "base/console.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "report/amounts.h"
@@ -15,6 +16,10 @@
 #define TOP_STACKS 3
 #define FRAMES_NAMED 6
 #define WARNINGS_PER_PROCESS 20
+#define MAX_WAITING_ENTRIES 1024
+
+/* A journal that stalls must not hold up a profiler. NULL outside systemd. */
+static GThreadPool *sender;
 
 /* The variable alone may be inherited from a unit whose child has redirected stderr. */
 static bool stderr_is_journal(void)
@@ -27,6 +32,28 @@ static bool stderr_is_journal(void)
 	return g_strcmp0(g_getenv("JOURNAL_STREAM"), own) == 0;
 }
 
+static void send_fields(void *entry, void *unused G_GNUC_UNUSED)
+{
+	g_autoptr(GPtrArray) fields = entry;
+	g_autofree struct iovec *parts = g_new(struct iovec, fields->len);
+
+	for (guint i = 0; i < fields->len; i++)
+		parts[i] = (struct iovec){ fields->pdata[i], strlen(fields->pdata[i]) };
+	sd_journal_sendv(parts, (int)fields->len);
+}
+
+void journal_open(void)
+{
+	if (stderr_is_journal())
+		sender = g_thread_pool_new(send_fields, NULL, 1, TRUE, NULL);
+}
+
+void journal_close(void)
+{
+	if (sender)
+		g_thread_pool_free(MOVE(sender), FALSE, TRUE);
+}
+
 /* `details` is whole lines that are printable already. `field` is one more, or NULL. */
 static void send_entry(int priority, const char *event, const struct subject *subject,
 		       const char *text, const char *details, const char *field)
@@ -36,16 +63,27 @@ static void send_entry(int priority, const char *event, const struct subject *su
 	g_autofree char *headline =
 		g_strdup_printf("[%s] %s (%u) %s", subject->watch, comm, subject->pid, printable);
 
-	if (!stderr_is_journal()) {
+	if (!sender) {
 		log_notice("%s", headline);
-		fputs(details, stderr);
+		console_print(STDERR_FILENO, details, strlen(details));
+		return;
+	}
+	if (g_thread_pool_unprocessed(sender) >= MAX_WAITING_ENTRIES) {
+		log_notice("%s", headline);
 		return;
 	}
 	g_autofree char *message = g_strchomp(g_strjoin("\n", headline, details, NULL));
-	sd_journal_send("MESSAGE=%s", message, "PRIORITY=%d", priority,
-			"SYSLOG_IDENTIFIER=heapwatch", "HEAPWATCH_EVENT=%s", event,
-			"HEAPWATCH_WATCH=%s", subject->watch, "HEAPWATCH_PID=%u", subject->pid,
-			"HEAPWATCH_COMM=%s", comm, field ? "%s" : NULL, field, NULL);
+	GPtrArray *fields = g_ptr_array_new_with_free_func(g_free);
+	g_ptr_array_add(fields, g_strconcat("MESSAGE=", message, NULL));
+	g_ptr_array_add(fields, g_strdup_printf("PRIORITY=%d", priority));
+	g_ptr_array_add(fields, g_strdup("SYSLOG_IDENTIFIER=heapwatch"));
+	g_ptr_array_add(fields, g_strconcat("HEAPWATCH_EVENT=", event, NULL));
+	g_ptr_array_add(fields, g_strconcat("HEAPWATCH_WATCH=", subject->watch, NULL));
+	g_ptr_array_add(fields, g_strdup_printf("HEAPWATCH_PID=%u", subject->pid));
+	g_ptr_array_add(fields, g_strconcat("HEAPWATCH_COMM=", comm, NULL));
+	if (field)
+		g_ptr_array_add(fields, g_strdup(field));
+	g_thread_pool_push(sender, fields, NULL);
 }
 
 void journal_say(int priority, const char *event, const struct subject *subject, const char *fmt,
@@ -95,8 +133,8 @@ void journal_ending(const char *watch, struct process_snapshot *process, const c
 {
 	enum end_reason reason = process->end.reason;
 	g_autofree char *how = how_it_ended(process->end);
-	g_autofree char *text =
-		g_strconcat(how, report ? "; report: " : "; no report was saved", report, NULL);
+	g_autofree char *text = g_strconcat(
+		how, report ? "; report: " : "; its report is not saved yet", report, NULL);
 	g_autofree char *details = short_report(process);
 	g_autofree char *field = g_strconcat("HEAPWATCH_REASON=", end_reason_name(reason), NULL);
 

@@ -9,6 +9,10 @@ struct subject {
 	const char *comm;
 };
 
+/* Around all other calls. Entries are sent by a thread, and closing waits for it. */
+void journal_open(void);
+void journal_close(void);
+
 /* `priority` is syslog's. The text follows the process's name, and is made printable. */
 void journal_say(int priority, const char *event, const struct subject *subject, const char *fmt,
 		 ...) G_GNUC_PRINTF(4, 5);

@@ -12,6 +12,7 @@
 #include "capture/requirements.h"
 #include "service/control_socket.h"
 #include "service/http.h"
+#include "service/journal.h"
 
 /* Threads come and go with engines, and each arena would keep its own free memory. */
 #define MALLOC_ARENAS 4
@@ -23,6 +24,12 @@ struct service {
 	struct control_socket *control;
 	struct http *http; /* or NULL */
 	bool stopping;
+
+	/* A reload waits for profilers and clients, for longer than the watchdog would. So it has a
+	 * thread, which owns the configuration, the HTTP server and the tracker's scans meanwhile.
+	 */
+	GThread *reloader;
+	bool reload_again;
 };
 
 static void announce(const struct service *service, const char *what)
@@ -95,20 +102,49 @@ static int reload(struct service *service, struct error *err)
 	return 0;
 }
 
+static void begin_reload(struct service *service);
+
+static gboolean end_reload(void *context)
+{
+	struct service *service = context;
+
+	g_thread_join(MOVE(service->reloader));
+	if (service->reload_again && !service->stopping)
+		begin_reload(service);
+	return G_SOURCE_REMOVE;
+}
+
+static void *run_reload(void *context)
+{
+	struct service *service = context;
+	struct error err;
+
+	if (reload(service, &err) < 0)
+		announce_bad_file(&err);
+	else
+		announce(service, "reloaded");
+	g_idle_add_full(G_PRIORITY_DEFAULT, end_reload, service, NULL);
+	return NULL;
+}
+
+static void begin_reload(struct service *service)
+{
+	service->reload_again = service->reloader;
+	if (!service->reloader)
+		service->reloader = g_thread_new("reload", run_reload, service);
+}
+
 static gboolean take_signal(int fd, GIOCondition condition G_GNUC_UNUSED, void *context)
 {
 	struct service *service = context;
 	struct signalfd_siginfo signal;
-	struct error err;
 
 	if (read(fd, &signal, sizeof(signal)) != sizeof(signal))
 		return G_SOURCE_CONTINUE;
-	if (signal.ssi_signo != SIGHUP)
-		service->stopping = true;
-	else if (reload(service, &err) < 0)
-		announce_bad_file(&err);
+	if (signal.ssi_signo == SIGHUP)
+		begin_reload(service);
 	else
-		announce(service, "reloaded");
+		service->stopping = true;
 	return G_SOURCE_CONTINUE;
 }
 
@@ -116,9 +152,10 @@ static gboolean tick(void *context)
 {
 	struct service *service = context;
 
-	tracker_scan(service->holdings.tracker);
+	if (!service->reloader)
+		tracker_scan(service->holdings.tracker);
 	control_socket_tick(service->control);
-	if (service->http)
+	if (!service->reloader && service->http)
 		http_tick(service->http);
 	sd_notify(0, "WATCHDOG=1");
 	return G_SOURCE_CONTINUE;
@@ -182,18 +219,20 @@ int service_run(const char *config_path, struct error *err)
 	AUTO(close) int signal_fd = prepare_process();
 	struct service service = { .config_path = config_path };
 
+	journal_open();
 	int rc = start(&service, err);
 	if (rc == 0) {
 		guint signals = g_unix_fd_add(signal_fd, G_IO_IN, take_signal, &service);
 		guint ticks = g_timeout_add(TRACKER_SCAN_MS, tick, &service);
 		tick(&service);
 		announce(&service, "ready");
-		while (!service.stopping)
+		while (!service.stopping || service.reloader)
 			g_main_context_iteration(NULL, TRUE);
 		sd_notify(0, "STOPPING=1");
 		g_source_remove(ticks);
 		g_source_remove(signals);
 	}
 	stop(&service);
+	journal_close();
 	return rc;
 }

@@ -49,6 +49,24 @@ int state_dir_open(const char *path, struct error *err, int *fd)
 	return 0;
 }
 
+int state_dir_restore(const char *path, int fd, struct error *err)
+{
+	struct stat held, named;
+	if (fstat(fd, &held) == 0 && held.st_nlink && stat(path, &named) == 0 &&
+	    held.st_dev == named.st_dev && held.st_ino == named.st_ino)
+		return 0;
+
+	AUTO(close) int fresh = -1;
+	int rc = state_dir_open(path, err, &fresh);
+	/* Under systemd the directory is a mount of the unit's own, which only a start makes. */
+	if (rc == -EROFS)
+		return error_set(err, rc, "%s was removed; restart the service", path);
+	if (rc < 0)
+		return rc;
+	return dup3(fresh, fd, O_CLOEXEC) < 0 ? error_errno(err, -errno, "cannot open %s", path)
+					      : 1;
+}
+
 bool state_dir_is_own(const char *name)
 {
 	for (size_t i = 0; TIME_FORM[i]; i++) {
@@ -94,7 +112,7 @@ uint64_t state_dir_bytes_of(int fd, const char *stem)
 }
 
 char *state_dir_new_stem(int fd, const char *watch, const struct process_snapshot *process,
-			 int64_t wall_time_ns)
+			 int64_t wall_time_ns, GHashTable *in_use)
 {
 	g_autoptr(GDateTime) start = g_date_time_new_from_unix_utc(
 		(wall_time_ns - (int64_t)process->duration_ns) / (int64_t)NS_PER_S);
@@ -104,7 +122,8 @@ char *state_dir_new_stem(int fd, const char *watch, const struct process_snapsho
 			   STEM_CHARACTERS, '_');
 	char *stem = g_strdup(first);
 
-	for (unsigned again = 2; files_of(fd, stem).written_ns; again++) {
+	for (unsigned again = 2;
+	     files_of(fd, stem).written_ns || g_hash_table_contains(in_use, stem); again++) {
 		g_free(stem);
 		stem = g_strdup_printf("%s_%u", first, again);
 	}

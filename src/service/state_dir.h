@@ -7,9 +7,14 @@
 /* Creates it, for its owner only, and locks it against a second service. */
 int state_dir_open(const char *path, struct error *err, int *fd);
 
-/* "20260131T093000Z-api-redis_server-4242", which no file has yet. Endings follow a stem. */
+/* If the path no longer leads to the directory, does the same again, under the same number. It
+ * returns 1 then, and 0 if there was no need. */
+int state_dir_restore(const char *path, int fd, struct error *err);
+
+/* "20260131T093000Z-api-redis_server-4242", which no file has yet, and which is not `in_use`.
+ * Endings follow a stem. */
 char *state_dir_new_stem(int fd, const char *watch, const struct process_snapshot *process,
-			 int64_t wall_time_ns);
+			 int64_t wall_time_ns, GHashTable *in_use);
 
 bool state_dir_is_own(const char *name);
 GPtrArray *state_dir_list(int fd); /* names, the latest start first */

@@ -21,7 +21,7 @@ const char *standing_name(enum standing standing);
 
 struct tracker;
 
-/* The first four are for one thread. */
+/* The first four are for one thread at a time. */
 struct tracker *tracker_new(struct board *board, struct archive *archive);
 void tracker_free(struct tracker *tracker); /* once every target is detached and posted */
 

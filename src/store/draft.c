@@ -113,12 +113,24 @@ static void remove_side_files(const char *path)
 		unlink(log);
 }
 
+/* The file is whole whether or not this works, and some file systems refuse it. */
+static void sync_directory_of(const char *path)
+{
+	g_autofree char *name = g_path_get_dirname(path);
+	AUTO(close) int directory = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	fsync(directory);
+}
+
 static int publish(struct draft *draft)
 {
 	if (fflush(draft->file) != 0 || ferror(draft->file))
 		return errno ? -errno : -EIO;
 	if (!draft->path)
 		return 0;
+
+	/* Or a power cut could leave the name on an empty file. */
+	if (fsync(fileno(draft->file)) < 0)
+		return -errno;
 
 	/* A link cannot replace a file, so it takes a rename too. */
 	if (draft->is_nameless) {
@@ -129,13 +141,11 @@ static int publish(struct draft *draft)
 		draft->temporary = MOVE(temporary);
 	}
 
-	/* A network file system may report a failure only when a descriptor is closed. */
-	if (close(fcntl(fileno(draft->file), F_DUPFD_CLOEXEC, 0)) < 0)
-		return -errno;
 	remove_side_files(draft->path);
 	if (rename(draft->temporary, draft->path) < 0)
 		return -errno;
 	g_free(MOVE(draft->temporary));
+	sync_directory_of(draft->path);
 	return 0;
 }
 

@@ -1,6 +1,6 @@
 /* store/draft.h: a file that gets its name last, so that it appears whole or not
- * at all. Under sudo it belongs to the user who typed that. It takes the permissions of a
- * file that it replaces. A device or a pipe is written directly. */
+ * at all, even after a power cut. Under sudo it belongs to the user who typed that. It takes the
+ * permissions of a file that it replaces. A device or a pipe is written directly. */
 #pragma once
 #include <stdbool.h>
 
