@@ -56,7 +56,7 @@ class Terminal:
         wait_until(lambda: not re.search(pattern, self.screen(), re.M), f"{pattern!r} to go")
 
     def start_top(self, pid: int, words: str = "", env: str = "") -> None:
-        self.type(f"{env} {HEAPWATCH} --top {words} -i 100ms -p {pid}")
+        self.type(f"{env} {HEAPWATCH} --top {words} --budget none -i 100ms -p {pid}")
         self.expect(rf"\({pid}\)  glibc  exact")
         self.lab.adopt(self.heapwatch_pid())
 
@@ -259,15 +259,17 @@ def test_names_stay_text_on_any_terminal(
 
 def test_a_hundred_thousand_stacks_and_a_million_blocks(lab: Lab, terminal: Terminal) -> None:
     shop = lab.workload("shop")
-    terminal.start_top(shop.pid)
+    # With the unwind rules made first, this ring holds every record even if nothing reads it.
+    terminal.start_top(shop.pid, "--ring-size 256M")
+    shop.step("spread 4 10")
+    terminal.expect(r"(?s) 1/4$.* walk ")
     shop.begin("spread 100000 10")
-    terminal.expect(r" walk ")
     for key, tab in [("3", "tree"), ("2", "functions"), ("1", "stacks")]:
         terminal.press(key)
         terminal.expect(rf"\[{key} {tab}\] .*\d$")
     shop.reply()
 
-    terminal.expect(r"(?s)nothing dropped.*in 1,000,000 blocks.* 1/100000$")
+    terminal.expect(r"(?s)nothing dropped.*in 1,000,040 blocks.* 1/100000$")
     terminal.press("End")
     terminal.expect(r"^100000 +80 B +10 ")
 

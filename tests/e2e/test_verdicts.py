@@ -1,16 +1,16 @@
 """Of a leak, a warm-up, a full cache, a doubling vector and churn, two are growing."""
 
 import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from typing import NamedTuple
 
 import pytest
 
-from harness import Lab, Result, first_screen, rows
+from harness import Lab, first_screen, rows
+from harness.schedule import Recording
 
-RUN_MS = 8000  # 8,000 new cache entries
+RUN_SECONDS = 8
+TICKS = 4000  # 8,000 new cache entries
+STEPS = 80  # as many readings of memory as a live run takes
 
 
 class Service(NamedTuple):
@@ -31,28 +31,14 @@ SERVICES = [
 ]
 
 
-def watch_service(lab: Lab, service: Service) -> Result:
+@pytest.mark.parametrize("service", SERVICES, ids=lambda s: f"shape{s.shape}-seed{s.seed}")
+def test_only_the_leak_and_the_vector_grow(lab: Lab, service: Service) -> None:
     target = lab.workload("service")
     target.step(f"prepare {service.shape} {service.seed} {service.cache_slots}")
-    watch = lab.attach(target.pid, "--interval", "1h")
-    target.step(f"work {RUN_MS}")
-    return watch.stop()
+    steps = [f"advance {TICKS // STEPS} {TICKS}"] * STEPS
+    result = Recording(lab, target, steps).replay(RUN_SECONDS)
 
-
-@pytest.fixture(scope="module")
-def results() -> Iterator[dict[Service, Result]]:
-    """The services mostly sleep, so they all run at once."""
-    with ExitStack() as stack:
-        labs = [stack.enter_context(Lab()) for _ in SERVICES]
-        pool = stack.enter_context(ThreadPoolExecutor(len(SERVICES)))
-        yield dict(zip(SERVICES, pool.map(watch_service, labs, SERVICES)))
-
-
-@pytest.mark.parametrize("service", SERVICES, ids=lambda s: f"shape{s.shape}-seed{s.seed}")
-def test_only_the_leak_and_the_vector_grow(
-    results: dict[Service, Result], service: Service
-) -> None:
-    profile = results[service].profile
+    profile = result.profile
     expected = {
         "leak": "growing",
         "vector_push": "growing",
@@ -62,10 +48,10 @@ def test_only_the_leak_and_the_vector_grow(
     }
     assert {name: profile.stack(name)["trend"]["verdict"] for name in expected} == expected
     leak = profile.stack("leak")
-    leaked_per_hour = leak["live_bytes"] * 3_600_000 / RUN_MS
+    leaked_per_hour = leak["live_bytes"] * 3600 / RUN_SECONDS
     assert leak["trend"]["bytes_per_hour"] == pytest.approx(leaked_per_hour, rel=0.35)
 
-    screen = first_screen(results[service].stdout)
+    screen = first_screen(result.stdout)
     row_of = {
         name: number
         for number, row in rows(screen).items()
@@ -79,16 +65,13 @@ def test_only_the_leak_and_the_vector_grow(
 
 
 def test_a_short_run_gives_no_verdict(lab: Lab) -> None:
-    target = lab.workload("blocks")
-    watch = lab.attach(target.pid)
-    target.begin("keep 100 100000")
-    target.process.close_stdin()
-    assert watch.wait().profile.stack("keep")["trend"]["verdict"] == "unknown"
+    recording = Recording(lab, lab.workload("blocks"), ["keep 5 100000"] * 20)
+    verdicts = [recording.replay(s).profile.stack("keep")["trend"]["verdict"] for s in (1.9, 3)]
+    assert verdicts == ["unknown", "growing"]
 
 
 def test_the_caches_of_exiting_threads_do_not_excuse_a_leak(lab: Lab) -> None:
     target = lab.workload("requests")
     target.step("peak")
-    watch = lab.attach(target.pid)
-    target.step("handle 1000 3000")
-    assert watch.stop().profile.stack("leak")["trend"]["verdict"] == "growing"
+    profile = Recording(lab, target, ["handle 25 0"] * 40).replay(4).profile
+    assert profile.stack("leak")["trend"]["verdict"] == "growing"

@@ -105,17 +105,17 @@ static void await_tick(struct timespec *due)
 	clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, due, NULL);
 }
 
-/* work MS: keeps to the clock, so that a busy machine does not bend the curves. */
-static void work(const long *args)
+/* advance TICKS OF_ALL: the next so many of a run, at once. */
+FRAME static void advance(const long *args)
 {
-	long ticks = args[0] * 1000000 / TICK_NS;
-	volatile long warm_ticks = between(ticks / 8, ticks / 3);
+	static long tick;
+	static volatile long warm_ticks;
+	static size_t oldest;
 	volatile int puts = 2, churns = 5;
-	size_t oldest = 0;
-	struct timespec due;
 
-	clock_gettime(CLOCK_MONOTONIC, &due);
-	for (long tick = 0; tick < ticks; tick++) {
+	if (!tick)
+		warm_ticks = between(args[1] / 8, args[1] / 3);
+	for (long end = tick + args[0]; tick < end; tick++) {
 		leak(tick);
 		if (tick < warm_ticks)
 			warm_up();
@@ -125,12 +125,28 @@ static void work(const long *args)
 		vector_push();
 		for (int i = 0; i < churns; i++)
 			churn();
+	}
+}
+
+/* work MS: keeps to the clock, so that a busy machine does not bend the curves. */
+static void work(const long *args)
+{
+	long ticks = args[0] * 1000000 / TICK_NS;
+	struct timespec due;
+
+	clock_gettime(CLOCK_MONOTONIC, &due);
+	for (long tick = 0; tick < ticks; tick++) {
+		advance((const long[]){ 1, ticks });
 		await_tick(&due);
 	}
 }
 
 int main(int argc, char **argv)
 {
-	static const struct command commands[] = { { "prepare", prepare }, { "work", work } };
+	static const struct command commands[] = {
+		{ "prepare", prepare },
+		{ "advance", advance },
+		{ "work", work },
+	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }
