@@ -14,6 +14,7 @@
 	FIELD(TASK_DELIVERING, "task_struct", "last_siginfo")                                      \
 	FIELD(TASK_SIGNAL_STACK, "task_struct", "sas_ss_sp")                                       \
 	FIELD(TASK_ROBUST_LIST, "task_struct", "robust_list")                                      \
+	FIELD(TASK_FUTEX_ROBUST_LIST, "task_struct", "futex.robust_list")                          \
 	FIELD(TASK_TID_ADDRESS, "task_struct", "clear_child_tid")                                  \
 	FIELD(TASK_URING, "task_struct", "io_uring")                                               \
 	FIELD(TASK_WORKER, "task_struct", "worker_private")                                        \

@@ -95,6 +95,11 @@ void kernel_view_close(struct kernel_view *view)
 	g_free(view);
 }
 
+bool kernel_has(enum kernel_field field)
+{
+	return offsets[field] >= 0;
+}
+
 uint64_t kernel_size(enum kernel_field field)
 {
 	return MAX(offsets[field], 0);
@@ -102,12 +107,12 @@ uint64_t kernel_size(enum kernel_field field)
 
 uint64_t kernel_at(uint64_t object, enum kernel_field field)
 {
-	return object && offsets[field] >= 0 ? object + offsets[field] : 0;
+	return object && kernel_has(field) ? object + offsets[field] : 0;
 }
 
 uint64_t kernel_around(uint64_t address, enum kernel_field field)
 {
-	return address && offsets[field] >= 0 ? address - offsets[field] : 0;
+	return address && kernel_has(field) ? address - offsets[field] : 0;
 }
 
 static bool run(const struct bpf_program *program)

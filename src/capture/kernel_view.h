@@ -20,6 +20,7 @@ struct kernel_view *kernel_view_open(void); /* NULL if BPF refuses */
 void kernel_view_close(struct kernel_view *view);
 DEFINE_AUTO(struct kernel_view, kernel_view_close)
 
+bool kernel_has(enum kernel_field field);
 uint64_t kernel_size(enum kernel_field field);
 uint64_t kernel_at(uint64_t object, enum kernel_field field);	   /* the field's address */
 uint64_t kernel_around(uint64_t address, enum kernel_field field); /* the reverse */

@@ -114,6 +114,7 @@ static void add_thread(struct search *search, uint64_t task)
 	add_signal(search, kernel_get(search->view, task, K_TASK_DELIVERING));
 	add_word(search, kernel_get(search->view, task, K_TASK_SIGNAL_STACK));
 	add_word(search, kernel_get(search->view, task, K_TASK_ROBUST_LIST));
+	add_word(search, kernel_get(search->view, task, K_TASK_FUTEX_ROBUST_LIST));
 	add_word(search, kernel_get(search->view, task, K_TASK_TID_ADDRESS));
 }
 
@@ -214,7 +215,8 @@ struct kernel_roots kernel_roots_find(const struct memory_view *memory)
 	uint64_t signal = kernel_get(view, search.task, K_TASK_SIGNAL);
 	g_autoptr(GArray) tasks =
 		kernel_list(view, kernel_at(signal, K_SIGNAL_THREADS), K_TASK_THREAD_LINK);
-	if (!tasks->len) {
+	if (!tasks->len || !kernel_has(K_TASK_PENDING) || !kernel_has(K_SIGNAL_PENDING) ||
+	    !kernel_has(K_QUEUED_INFO) || !kernel_has(K_TASK_SIGNAL_STACK)) {
 		roots.doubt = g_strdup("the pointers that the kernel holds could not be read");
 		return roots;
 	}

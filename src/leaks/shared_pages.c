@@ -13,7 +13,7 @@
 #define BUFFER_BYTES (256 << 10)
 #define SPARE_BYTES 64
 
-/* A larger file is a database, not a place for pointers, and reading it would take minutes. */
+/* In all. More is a database, not a place for pointers, and reading it could take minutes. */
 #define MOST_DISK_BYTES (256 << 20)
 
 struct shared_file {
@@ -31,6 +31,7 @@ struct reader {
 	struct block_index index;
 	uint8_t *buffer;
 	int64_t read_bytes;
+	int64_t disk_bytes_left;
 };
 
 static void clear_file(void *data)
@@ -114,9 +115,9 @@ static void search_buffer(struct reader *reader, size_t size_bytes)
 	reader->read_bytes += (int64_t)size_bytes;
 }
 
-static bool search_gap(struct reader *reader, int fd, struct span gap)
+static bool search_gap(struct reader *reader, int fd, struct span gap, bool is_on_disk)
 {
-	while (gap.start < gap.end) {
+	while (gap.start < gap.end && (!is_on_disk || reader->disk_bytes_left > 0)) {
 		off_t data = lseek(fd, (off_t)gap.start, SEEK_DATA);
 		if (data < 0 || (uint64_t)data >= gap.end)
 			return data >= 0 || errno == ENXIO;
@@ -129,6 +130,7 @@ static bool search_gap(struct reader *reader, int fd, struct span gap)
 			return got == 0;
 		search_buffer(reader, bytes);
 		gap.start += bytes;
+		reader->disk_bytes_left -= is_on_disk ? got : 0;
 	}
 	return true;
 }
@@ -140,24 +142,24 @@ static bool search_file(struct reader *reader, const struct shared_file *file)
 	if (fstatfs(file->path_fd, &system) < 0 || fstat(file->path_fd, &status) < 0)
 		return false;
 
-	bool is_memory = system.f_type == TMPFS_MAGIC;
-	bool is_small =
-		status.st_blocks <= MOST_DISK_BYTES / 512 || status.st_size <= MOST_DISK_BYTES;
+	bool is_on_disk = system.f_type != TMPFS_MAGIC;
 	if (!S_ISREG(status.st_mode) || !status.st_size || system.f_type == SECRETMEM_MAGIC ||
-	    (!is_memory && !(file->is_writable && is_small)))
+	    (is_on_disk && (!file->is_writable || status.st_blocks > MOST_DISK_BYTES / S_BLKSIZE)))
 		return true;
 
 	AUTO(close) int fd = root_reopen(file->path_fd);
 	bool ok = fd >= 0;
 	for (guint i = 0; ok && i < file->gaps->len; i++)
-		ok = search_gap(reader, fd, g_array_index(file->gaps, struct span, i));
+		ok = search_gap(reader, fd, g_array_index(file->gaps, struct span, i), is_on_disk);
 	return ok;
 }
 
 int64_t shared_pages_add_roots(const struct shared_pages *pages, struct graph *graph)
 {
 	g_autofree uint8_t *buffer = g_malloc(BUFFER_BYTES + SPARE_BYTES);
-	struct reader reader = { .graph = graph, .buffer = buffer };
+	struct reader reader = { .graph = graph,
+				 .buffer = buffer,
+				 .disk_bytes_left = MOST_DISK_BYTES };
 
 	block_index_init(&reader.index,
 			 &(struct block_list){ .blocks = graph->blocks, .count = graph->count });

@@ -210,6 +210,8 @@ uint64_t uring_roots_find(struct kernel_view *view, const GArray *tasks, const G
 	g_autoptr(GHashTable) requests = g_hash_table_new(NULL, NULL);
 	struct search search = { view, words, owners, rings, requests, 0 };
 
+	if (files->len && !kernel_has(K_TASK_URING))
+		return files->len;
 	for (guint i = 0; i < files->len; i++)
 		add_ring(&search, g_array_index(files, uint64_t, i));
 	for (guint i = 0; i < tasks->len; i++)

@@ -86,8 +86,11 @@ Test(block_index, every_byte_of_a_block_finds_it_and_no_other_byte_does)
 		cr_assert_eq(block_index_find(&index, list.blocks[i].address), i);
 		cr_assert_eq(block_index_find(&index, end - 1), i);
 		cr_assert_eq(block_index_find(&index, end), touches_next ? i + 1 : NO_BLOCK);
+		cr_assert(touches_next || block_index_find_beside(&index, end) == i);
 	}
 	cr_expect_eq(block_index_find(&index, 4095), NO_BLOCK);
+	cr_expect_eq(block_index_find_beside(&index, 4088), 0);
+	cr_expect_eq(block_index_find_beside(&index, 4087), NO_BLOCK);
 	block_index_clear(&index);
 	block_list_clear(&list);
 }
