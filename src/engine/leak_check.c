@@ -14,6 +14,7 @@
 #include "model/account.h"
 #include "proc/escort.h"
 #include "proc/hold.h"
+#include "proc/maps.h"
 #include "proc/tracee.h"
 
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
@@ -26,10 +27,11 @@ struct check {
 	struct roster *roster;
 	struct target *target;
 	struct leak_outcome *outcome;
-	struct hold *hold; /* NULL if the process has an escort */
+	struct hold *hold; /* NULL if its escort has it at its exit */
 	GArray *threads;
 	struct block_list list;
 	struct graph graph;
+	bool has_new_code;
 	bool knew_free_memory;
 };
 
@@ -71,23 +73,38 @@ static void fail(struct leak_outcome *outcome, const char *cause)
 static int stop(struct check *check, struct error *err)
 {
 	uint32_t pid = check->target->image->pid;
+	int rc = hold_begin(check->target->process, STOP_TIMEOUT_NS, err, &check->hold);
 
-	if (!escort_has(pid)) {
-		int rc = hold_begin(check->target->process, STOP_TIMEOUT_NS, err, &check->hold);
+	if (rc == 0) {
+		hold_read_vectors(check->hold);
 		check->threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread));
-		for (size_t i = 0; rc == 0 && i < hold_thread_count(check->hold); i++)
+		for (size_t i = 0; i < hold_thread_count(check->hold); i++)
 			g_array_append_vals(check->threads, hold_thread(check->hold, i), 1);
-		return rc;
+		return 0;
 	}
-
-	int rc = escort_stop(pid, STOP_TIMEOUT_NS, err);
-	check->threads = escort_threads(pid);
+	if (escort_exit_status(pid) < 0)
+		return rc;
 	/* Whoever sends that wants it gone now, and the kernel may be taking its memory. */
 	if (escort_exit_status(pid) == SIGKILL)
 		return error_set(err, -ESRCH, "it was killed with SIGKILL");
-	if (rc == 0 && !check->threads->len)
-		return error_set(err, -ESRCH, "it ended first");
-	return rc;
+
+	check->threads = escort_threads(pid);
+	g_array_set_clear_func(check->threads, held_thread_clear);
+	for (guint i = 0; i < check->threads->len; i++) {
+		struct held_thread *thread = &g_array_index(check->threads, struct held_thread, i);
+		thread->vector_registers = tracee_read_vectors(thread->tid) ?: g_bytes_new(NULL, 0);
+	}
+	return 0;
+}
+
+/* The kernel takes pages away from a process that it kills for memory. */
+static bool stood_still(const struct check *check)
+{
+	if (check->hold)
+		return hold_is_intact(check->hold);
+	g_autoptr(GBytes) answer =
+		tracee_read_vectors(g_array_index(check->threads, struct held_thread, 0).tid);
+	return answer;
 }
 
 static void resume(struct check *check)
@@ -113,12 +130,40 @@ static bool list_blocks(void *argument)
 	return block_list_step(&check->list, image->entry->profile, image->member, clock_now_ns());
 }
 
+/* This opens files too. A process that has gone keeps the list that it had. */
+static void list_code(const struct check *check)
+{
+	g_autoptr(GArray) code =
+		modules_scan(check->target->engine->modules, check->target->process);
+	if (code->len || !check->outcome->code) {
+		g_clear_pointer(&check->outcome->code, g_array_unref);
+		check->outcome->code = MOVE(code);
+	}
+}
+
+static bool has_other_code(struct process *process, const GArray *code)
+{
+	g_autoptr(GArray) maps = maps_read(process);
+	guint known = 0;
+
+	for (guint i = 0; i < maps->len; i++) {
+		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
+		if (entry->is_code &&
+		    (known == code->len ||
+		     g_array_index(code, struct code_range, known++).start != entry->start))
+			return true;
+	}
+	return known != code->len;
+}
+
 /* Perf links see nothing once the thread that they were attached through has gone. */
 static bool may_be_blind(const struct check *check)
 {
 	const struct image *image = check->target->image;
 	uint32_t anchor = g_atomic_int_get(&image->anchor_tid);
 
+	if (check->target->deferral)
+		return false;
 	if (anchor == image->pid && check->target->engine->capture->link_kind != LINK_PERF)
 		return false;
 	for (guint i = 0; i < check->threads->len; i++) {
@@ -182,17 +227,9 @@ static int scan_stopped(struct check *check, bool may_retry, struct error *err)
 		.glibc = uses_glibc(image),
 		.max_memory_bytes = engine->options->max_memory_bytes / 2,
 	};
-	check->outcome->code = modules_scan(engine->modules, target->process);
-	g_autoptr(GPtrArray) vectors = g_ptr_array_new_with_free_func((void *)g_bytes_unref);
-	for (guint i = 0; i < check->threads->len; i++) {
-		struct held_thread *thread = &g_array_index(check->threads, struct held_thread, i);
-		thread->vector_registers = tracee_read_vectors(thread->tid) ?: g_bytes_new(NULL, 0);
-		g_ptr_array_add(vectors, thread->vector_registers);
-	}
+	check->has_new_code = has_other_code(target->process, check->outcome->code);
 	int rc = scan_run(&scan, err, &check->graph);
-	g_autoptr(GBytes) still =
-		tracee_read_vectors(g_array_index(check->threads, struct held_thread, 0).tid);
-	if (!still)
+	if (!stood_still(check))
 		rc = error_set(err, -ESRCH, "it was killed during the scan");
 	check->outcome->read_bytes = scan.read_bytes;
 	check->knew_free_memory = scan.footprint;
@@ -208,9 +245,11 @@ static int stop_and_scan(struct check *check, struct error *err)
 		if (attempt > 1)
 			g_usleep(BETWEEN_ATTEMPTS_US);
 		block_list_clear(&check->list);
-		/* Most of the wait for the drain and the resolver need not be the target's. */
+		/* Most of the wait for the drain need not be the target's. */
 		settle_stacks(check->target->engine);
+		list_code(check);
 
+		hold_prepare();
 		uint64_t began_ns = clock_now_ns();
 		rc = stop(check, err);
 		if (rc == 0)
@@ -218,6 +257,8 @@ static int stop_and_scan(struct check *check, struct error *err)
 		resume(check);
 		check->outcome->held_ns += clock_now_ns() - began_ns;
 	}
+	if (rc == 0 && check->has_new_code)
+		list_code(check);
 	return rc;
 }
 

@@ -19,8 +19,9 @@ struct target {
 	struct image *image; /* the latest that the control thread knows of */
 
 	GPtrArray *attachments;
-	struct gates *gates;   /* of its present image, under --inject; or NULL */
-	uint64_t seen_live_ns; /* when its probes were last known to be in place */
+	struct gates *gates;	   /* of its present image, under --inject; or NULL */
+	struct deferral *deferral; /* while its gates wait for a thread to wake; or NULL */
+	uint64_t seen_live_ns;	   /* when its probes were last known to be in place */
 
 	unsigned ticks_since_end;
 

@@ -1,7 +1,6 @@
 #include "gate/remote.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/rseq.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -12,11 +11,11 @@
 #include "gate/layout.h"
 #include "gate/memory.h"
 #include "gate/resume.h"
-#include "proc/fields.h"
 #include "proc/seccomp.h"
 #include "proc/tracee.h"
 
 #define PATIENCE_NS NS_PER_S
+#define WAKE_PATIENCE_NS (200 * NS_PER_MS)
 #define POLL_US 10
 #define SYSCALL_BYTES 2
 #define MAX_ERRNO 4095
@@ -45,10 +44,12 @@ struct preamble {
 
 struct remote {
 	uint32_t pid;
+	struct hold *hold;
 	int memory;
 	struct held_thread *thread;
 	const struct cave *cave;
 	GPtrArray *filters;
+	bool intercepts_calls;
 };
 
 static bool is_in_system_call(const struct held_thread *thread)
@@ -73,51 +74,54 @@ static bool may_use(const struct cave *cave, int memory, const GArray *points)
 	return true;
 }
 
-static int read_filters(struct remote *remote, struct error *err)
+static void inspect_thread(void *argument)
 {
+	struct remote *remote = argument;
 	uint32_t tid = remote->thread->tid;
-	g_autofree char *path = g_strdup_printf("/proc/%u/status", tid);
-	g_autofree char *status = fields_read(AT_FDCWD, path, NULL);
 	uint64_t dispatch[4] = { 0 };
 
 	ptrace(GET_SYSCALL_USER_DISPATCH, tid, sizeof(dispatch), dispatch);
-	if (dispatch[0])
+	remote->intercepts_calls = dispatch[0];
+	remote->filters =
+		remote->thread->is_filtered ? seccomp_read_filters(tid) : g_ptr_array_new();
+}
+
+static int borrow_thread(struct remote *remote, struct error *err)
+{
+	remote->thread = hold_borrow_thread(remote->hold, WAKE_PATIENCE_NS);
+	if (!remote->thread)
+		return error_set(
+			err, -EINPROGRESS,
+			"every thread of process %u sleeps in a call that a stop would cut "
+			"short; try again when it is at work",
+			remote->pid);
+
+	hold_call(remote->hold, inspect_thread, remote);
+	if (remote->intercepts_calls)
 		return error_set(err, -ENOTSUP,
 				 "process %u intercepts its own system calls, so it cannot map the "
 				 "gate; leave out --inject",
 				 remote->pid);
-
-	remote->filters = status && !fields_number(status, "Seccomp:") ? g_ptr_array_new()
-								       : seccomp_read_filters(tid);
 	return remote->filters ? 0 : error_set(err, -ENOTSUP, REMOTE_UNKNOWN_FILTER, remote->pid);
 }
 
-int remote_new(struct process *process, const struct hold *hold, int memory, const GArray *caves,
+int remote_new(struct process *process, struct hold *hold, int memory, const GArray *caves,
 	       const GArray *resume_points, struct error *err, struct remote **out)
 {
-	AUTO(remote_free) struct remote *remote = g_new0(struct remote, 1);
-	remote->pid = process_pid(process);
-	remote->memory = memory;
+	AUTO(remote_free) struct remote *remote = g_new(struct remote, 1);
+	*remote = (struct remote){ .pid = process_pid(process), .hold = hold, .memory = memory };
 
-	/* The oldest, which is the least likely to have been given a tighter filter. */
-	for (size_t i = 0; i < hold_thread_count(hold); i++) {
-		struct held_thread *thread = hold_thread(hold, i);
-		if (thread->registers.cs == USER_CODE_SEGMENT_64 &&
-		    (!remote->thread ||
-		     thread->tid - remote->pid < remote->thread->tid - remote->pid))
-			remote->thread = thread;
-	}
 	for (guint i = 0; i < caves->len && !remote->cave; i++) {
 		if (may_use(&g_array_index(caves, struct cave, i), memory, resume_points))
 			remote->cave = &g_array_index(caves, struct cave, i);
 	}
-	if (!remote->thread || !remote->cave)
+	if (!remote->cave)
 		return error_set(err, -ENOSPC,
 				 "process %u has no %d unused bytes of code from which to map the "
 				 "gate; leave out --inject",
 				 remote->pid, CAVE_BYTES);
 
-	int rc = read_filters(remote, err);
+	int rc = borrow_thread(remote, err);
 	if (rc == 0)
 		*out = MOVE(remote);
 	return rc;
@@ -333,6 +337,20 @@ static int run_script(struct remote *remote, const struct remote_script *script,
 	return rc;
 }
 
+struct run {
+	struct remote *remote;
+	const struct remote_script *script;
+	size_t count;
+	int64_t *results;
+	int rc;
+};
+
+static void run_as_tracer(void *argument)
+{
+	struct run *run = argument;
+	run->rc = run_script(run->remote, run->script, run->count, run->results);
+}
+
 int remote_run(struct remote *remote, const struct remote_script *script, struct error *err,
 	       int64_t *first_result)
 {
@@ -344,7 +362,9 @@ int remote_run(struct remote *remote, const struct remote_script *script, struct
 	int rc = remote_check(remote, script, err);
 	if (rc < 0)
 		return rc;
-	rc = run_script(remote, script, count, results);
+	struct run run = { remote, script, count, results, 0 };
+	hold_call(remote->hold, run_as_tracer, &run);
+	rc = run.rc;
 	if (rc == -EIO)
 		return error_set(err, rc,
 				 "the kernel lets nobody write to the code of process %u, as with "

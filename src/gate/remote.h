@@ -32,8 +32,9 @@ struct remote_script {
 
 struct remote;
 
-/* Chooses a thread and one of the caves, and changes nothing. The arguments must outlive it. */
-int remote_new(struct process *process, const struct hold *hold, int memory, const GArray *caves,
+/* Chooses a thread and one of the caves, and changes nothing. The arguments must outlive it.
+ * Fails with -EINPROGRESS if every thread is asleep in a call that must not be disturbed. */
+int remote_new(struct process *process, struct hold *hold, int memory, const GArray *caves,
 	       const GArray *resume_points, struct error *err, struct remote **out);
 void remote_free(struct remote *remote);
 DEFINE_AUTO(struct remote, remote_free)

@@ -30,7 +30,7 @@ static void search_stacks(uint32_t tid, uint64_t sp, uint64_t *words, GArray *po
 				continue;
 			const uint64_t *saved = &words[i - REG_CSGSFS];
 			struct resume_point point = { saved[REG_RIP], NULL,
-						      start + (&saved[REG_RIP] - words) * 8 };
+						      start + (&saved[REG_RIP] - words) * 8, NULL };
 			g_array_append_val(points, point);
 			if (saved[REG_RSP] - start >= (uint64_t)bytes && stacks < MAX_STACKS)
 				starts[stacks++] = saved[REG_RSP];
@@ -38,18 +38,24 @@ static void search_stacks(uint32_t tid, uint64_t sp, uint64_t *words, GArray *po
 	}
 }
 
-GArray *resume_points(const struct hold *hold)
+GArray *resume_points(struct hold *hold)
 {
 	GArray *points = g_array_new(FALSE, FALSE, sizeof(struct resume_point));
 	g_autofree uint64_t *words = g_malloc(SEARCHED_BYTES);
 
 	for (size_t i = 0; i < hold_thread_count(hold); i++) {
 		struct held_thread *thread = hold_thread(hold, i);
-		g_array_append_val(points,
-				   ((struct resume_point){ thread->registers.rip, thread, 0 }));
+		g_array_append_val(
+			points, ((struct resume_point){ thread->registers.rip, thread, 0, hold }));
 		search_stacks(thread->tid, thread->registers.rsp, words, points);
 	}
 	return points;
+}
+
+static void set_registers(void *argument)
+{
+	struct held_thread *thread = argument;
+	ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->registers);
 }
 
 bool resume_move(struct resume_point *point, int memory, uint64_t pc)
@@ -58,5 +64,6 @@ bool resume_move(struct resume_point *point, int memory, uint64_t pc)
 	if (!point->thread)
 		return memory_write(memory, point->saved_at, &pc, sizeof(pc));
 	point->thread->registers.rip = pc;
-	return ptrace(PTRACE_SETREGS, point->thread->tid, 0, &point->thread->registers) == 0;
+	hold_call(point->hold, set_registers, point->thread);
+	return !point->thread->is_asleep;
 }

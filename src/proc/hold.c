@@ -1,303 +1,204 @@
 #include "proc/hold.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/ptrace.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/units.h"
 #include "proc/escort.h"
 #include "proc/fields.h"
-#include "proc/latecomers.h"
+#include "proc/sleeps.h"
+#include "proc/stopper.h"
+#include "proc/suspension.h"
 #include "proc/tracee.h"
+#include "proc/tracer.h"
+#include "proc/tripwire.h"
 
-#define POLL_US 30
-#define REAP_EVERY_US 20000
+#define POLL_US 200
+/* How long a thread that has woken waits for someone to take the hold up. */
+#define LAPSE_NS (5 * NS_PER_S)
+
+enum use {
+	IN_USE,
+	WAITING, /* so the tracer may end it */
+	LAPSED,
+};
 
 struct hold {
-	struct process *process;
 	uint32_t pid;
-	bool is_our_child; /* so its exit status is for others to collect */
-	bool stays_traced;
-	GArray *threads;  /* struct held_thread */
-	GArray *stopping; /* tids that are traced, and have not stopped yet */
-	GHashTable *traced;
+	unsigned references;
+	uint64_t timeout_ns;
+	struct stopper *stopper; /* NULL once the threads are free */
+	struct tracer *tracer;	 /* NULL if the calling thread traces the process already */
+	GArray *threads;	 /* struct held_thread */
+
+	int use; /* atomic */
+	void (*woke)(void *context);
+	void *woke_context;
+	uint64_t woke_ns; /* the tracer's */
 };
 
-DEFINE_AUTO(DIR, closedir)
+/* The calling thread's holds that have been given to hold_until_woken. */
+static __thread GSList *waiting_holds;
 
-static char *read_status(uint32_t tid)
+/* A step that the tracer takes for the calling thread. */
+struct step {
+	struct hold *hold;
+	struct error *err;
+	uint64_t patience_ns;
+	uint32_t tid;
+	int result;
+};
+
+static void call(struct hold *hold, tracer_job_fn *job, tracer_job_fn *meanwhile, void *argument)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/status", tid);
-	return fields_read(AT_FDCWD, path, NULL);
+	if (hold->tracer)
+		tracer_call(hold->tracer, job, meanwhile, argument);
+	else
+		job(argument);
 }
 
-static bool is_dead(const char *status)
+void hold_call(struct hold *hold, void (*job)(void *argument), void *argument)
 {
-	const char *state = status ? fields_find(status, "State:") : NULL;
-	return !state || *state == 'Z' || *state == 'X';
+	call(hold, job, NULL, argument);
 }
 
-/* *count is how many the kernel has: a listing can skip one while another exits. */
-static GArray *list_threads(struct process *process, size_t *count)
+static void stop_threads(void *argument)
 {
-	GArray *tids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-	int fd = process_open_file(process, "task", O_RDONLY | O_DIRECTORY);
-	AUTO(closedir) DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-
-	for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-		uint32_t tid = g_ascii_strtoull(entry->d_name, NULL, 10);
-		if (tid)
-			g_array_append_val(tids, tid);
-	}
-	struct stat links;
-	*count = directory && fstat(fd, &links) == 0 ? links.st_nlink - 2 : 0;
-	return tids;
+	struct step *step = argument;
+	struct hold *hold = step->hold;
+	step->result = stopper_stop(hold->stopper, hold->timeout_ns, step->err, hold->threads);
 }
 
-static bool may_reap(const struct hold *hold, uint32_t tid)
+static void reap_threads(void *step)
 {
-	return tid != hold->pid || !hold->is_our_child;
+	stopper_reap(((struct step *)step)->hold->stopper);
 }
 
-static void let_go_later(const struct hold *hold, uint32_t tid)
+static bool lapse(struct hold *hold)
 {
-	latecomers_add(tid, may_reap(hold, tid));
+	return g_atomic_int_compare_and_exchange(&hold->use, WAITING, LAPSED);
 }
 
-/* Returns 1 if the thread is now ours, and 0 if it has exited. */
-static int seize(struct hold *hold, uint32_t tid, struct error *err)
+static bool mind_threads(void *argument)
 {
-	if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) < 0) {
-		g_autofree char *status = read_status(tid);
-		if (is_dead(status))
-			return 0;
-		uint32_t tracer = fields_number(status, "TracerPid:");
-		if (!tracer)
-			return error_set(err, -EPERM,
-					 "no permission to stop process %u with ptrace; run "
-					 "heapwatch as root, with CAP_SYS_PTRACE, and check "
-					 "kernel.yama.ptrace_scope",
-					 hold->pid);
-		if (tracer != (uint32_t)gettid())
-			return error_set(err, -EBUSY,
-					 "process %u is already traced by %u; detach that debugger "
-					 "or tracer first",
-					 hold->pid, tracer);
-	}
-	ptrace(PTRACE_INTERRUPT, tid, 0, 0);
-	g_array_append_val(hold->stopping, tid);
-	g_hash_table_add(hold->traced, GUINT_TO_POINTER(tid));
-	return 1;
-}
-
-/* Returns how many threads may have been running. */
-static int seize_new_threads(struct hold *hold, struct error *err)
-{
-	size_t count;
-	g_autoptr(GArray) tids = list_threads(hold->process, &count);
-	int running = count != tids->len;
-
-	for (guint i = 0; i < tids->len; i++) {
-		uint32_t tid = g_array_index(tids, uint32_t, i);
-		if (g_hash_table_contains(hold->traced, GUINT_TO_POINTER(tid)))
-			continue;
-		int rc = seize(hold, tid, err);
-		if (rc < 0)
-			return rc;
-		running += rc;
-	}
-	return running;
-}
-
-/* False while the thread has still to stop. */
-static bool collect(struct hold *hold, uint32_t tid, bool is_slow)
-{
-	int signal;
-	enum tracee_state state = tracee_peek(tid, &signal);
-	struct held_thread thread = { .tid = tid, .was_stopped = state == TRACEE_JOB_STOPPED };
-
-	if (state == TRACEE_INTERRUPTED || state == TRACEE_JOB_STOPPED) {
-		if (thread.was_stopped ? ptrace(PTRACE_GETREGS, tid, 0, &thread.registers) < 0
-				       : !tracee_settle(tid, &thread.registers))
-			return false;
-		g_array_append_val(hold->threads, thread);
+	struct hold *hold = argument;
+	bool has_woken = stopper_poll(hold->stopper);
+	if (g_atomic_int_get(&hold->use) != WAITING)
 		return true;
+
+	bool is_late = hold->woke_ns && clock_now_ns() > hold->woke_ns + LAPSE_NS;
+	bool lapses = (is_late || suspension_is_owed()) && lapse(hold);
+	if (lapses)
+		stopper_finish(hold->stopper);
+	if ((has_woken || lapses) && !hold->woke_ns) {
+		hold->woke_ns = clock_now_ns();
+		hold->woke(hold->woke_context);
 	}
-	if (state == TRACEE_SIGNALLED || state == TRACEE_AT_SYSCALL) {
-		tracee_stop_again(tid, signal);
-		return false;
-	}
-	if (state == TRACEE_RUNNING) {
-		/* The kernel does not report a main thread's exit while others live. */
-		g_autofree char *status = is_slow && tid == hold->pid ? read_status(tid) : NULL;
-		if (!status || !is_dead(status))
-			return false;
-		let_go_later(hold, tid);
-	}
-	if (state == TRACEE_DEAD && may_reap(hold, tid))
-		tracee_reap(tid);
-	g_hash_table_remove(hold->traced, GUINT_TO_POINTER(tid));
-	return true;
+	return !lapses;
 }
 
-static void await_stops(struct hold *hold, uint64_t deadline_ns)
+static void finish(void *stopper)
 {
-	for (unsigned round = 0; hold->stopping->len && clock_now_ns() < deadline_ns; round++) {
-		if (round)
-			g_usleep(POLL_US);
-		for (guint i = hold->stopping->len; i-- > 0;) {
-			if (collect(hold, g_array_index(hold->stopping, uint32_t, i), round > 20))
-				g_array_remove_index_fast(hold->stopping, i);
-		}
-	}
+	stopper_finish(stopper);
 }
 
-static int stop_all(struct hold *hold, uint64_t timeout_ns, struct error *err)
+static void let_go(struct hold *hold)
 {
-	uint64_t deadline_ns = clock_now_ns() + timeout_ns;
-	int running;
-
-	while ((running = seize_new_threads(hold, err))) {
-		await_stops(hold, deadline_ns);
-		if (running < 0)
-			return running;
-		if (hold->stopping->len || clock_now_ns() >= deadline_ns)
-			return error_set(err, -ETIMEDOUT,
-					 "a thread of process %u did not stop within %s, as when "
-					 "it waits for a disk or is frozen; try again",
-					 hold->pid, units_time(timeout_ns).text);
-	}
-	/* An exec or a kill ends even threads that are held. */
-	for (guint i = 0; i < hold->threads->len; i++) {
-		int signal;
-		if (tracee_peek(hold_thread(hold, i)->tid, &signal) >= TRACEE_DEAD)
-			running = -1;
-	}
-	if (running < 0 || !hold->threads->len)
-		return error_set(err, -ESRCH, "process %u ended while heapwatch was stopping it",
-				 hold->pid);
-	return 0;
-}
-
-/* A thread that calls exec waits for its traced siblings to be reaped, and holds a lock meanwhile
- * that PTRACE_SEIZE needs. Only a second thread of ours can end that deadlock. */
-struct reaper {
-	const struct hold *hold;
-	GAsyncQueue *quit;
-};
-
-static void *reap_until_told(void *argument)
-{
-	const struct reaper *reaper = argument;
-
-	while (!g_async_queue_timeout_pop(reaper->quit, REAP_EVERY_US)) {
-		size_t count;
-		g_autoptr(GArray) tids = list_threads(reaper->hold->process, &count);
-		for (guint i = 0; i < tids->len; i++) {
-			uint32_t tid = g_array_index(tids, uint32_t, i);
-			int signal;
-			if (tid != reaper->hold->pid && tracee_peek(tid, &signal) == TRACEE_DEAD)
-				tracee_reap(tid);
-		}
-	}
-	return NULL;
-}
-
-/* If Ctrl-Z stopped heapwatch during a hold, the target would stand still until `fg`. Any of our
- * threads may take the signal, so a mask would not do. */
-static struct {
-	GMutex lock;
-	unsigned holds;
-	struct sigaction usual;
-	int is_owed; /* atomic */
-} suspension;
-
-static void owe_suspension(int signal)
-{
-	g_atomic_int_set(&suspension.is_owed, signal);
-}
-
-static void put_off_suspension(void)
-{
-	struct sigaction note = { .sa_handler = owe_suspension, .sa_flags = SA_RESTART };
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&suspension.lock);
-	if (suspension.holds++ == 0)
-		sigaction(SIGTSTP, &note, &suspension.usual);
-}
-
-static void allow_suspension(void)
-{
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&suspension.lock);
-	if (--suspension.holds)
+	if (!hold->stopper)
 		return;
-	sigaction(SIGTSTP, &suspension.usual, NULL);
-	if (g_atomic_int_exchange(&suspension.is_owed, 0))
-		kill(getpid(), SIGTSTP);
+	if (hold->tracer) {
+		tracer_finish(MOVE(hold->tracer), finish, hold->stopper);
+	} else {
+		stopper_finish(hold->stopper);
+		escort_resume(hold->pid);
+	}
+	g_atomic_int_set(&hold->use, LAPSED);
+	stopper_free(MOVE(hold->stopper));
+	suspension_allow();
 }
 
-int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out)
+/* Also clears the way, of the holds that have lapsed or are about to. */
+static struct hold *take_up_waiting(uint32_t pid)
 {
-	latecomers_release();
-	uint32_t pid = process_pid(process);
-	g_autofree char *status = read_status(pid);
-	AUTO(hold_end) struct hold *hold = g_new(struct hold, 1);
-	*hold = (struct hold){
-		.process = process_ref(process),
-		.pid = pid,
-		.is_our_child = status && fields_number(status, "PPid:") == (uint64_t)getpid(),
-		.threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread)),
-		.stopping = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-		.traced = g_hash_table_new(NULL, NULL),
-	};
+	struct hold *found = NULL;
+	bool must_suspend = suspension_is_owed();
 
-	put_off_suspension();
-	hold->stays_traced = escort_has(pid);
-	int rc = hold->stays_traced ? escort_stop(pid, timeout_ns, err) : 0;
-	if (rc == 0 && escort_exit_status(pid) >= 0)
-		rc = error_set(err, -ESRCH, "process %u is exiting", pid);
+	for (const GSList *link = waiting_holds; link; link = link->next) {
+		struct hold *hold = link->data;
+		if (hold->pid == pid && !must_suspend &&
+		    g_atomic_int_compare_and_exchange(&hold->use, WAITING, IN_USE))
+			found = hold_ref(hold);
+		while (must_suspend && hold->tracer && g_atomic_int_get(&hold->use) == WAITING &&
+		       suspension_is_owed())
+			g_usleep(POLL_US);
+		if (hold_has_lapsed(hold))
+			let_go(hold);
+	}
+	return found;
+}
+
+void held_thread_clear(void *thread)
+{
+	g_clear_pointer(&((struct held_thread *)thread)->vector_registers, g_bytes_unref);
+}
+
+static int hold_new(struct process *process, struct error *err, struct hold **out)
+{
+	g_autofree char *status = process_read_file(process, "status", NULL);
+	bool is_traced = status && fields_number(status, "TracerPid:") == (uint64_t)gettid();
+	AUTO(hold_end) struct hold *hold = g_new(struct hold, 1);
+	*hold = (struct hold){ .pid = process_pid(process),
+			       .references = 1,
+			       .threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread)) };
+	g_array_set_clear_func(hold->threads, held_thread_clear);
+	if (!status || escort_exit_status(hold->pid) >= 0)
+		return error_set(err, -ESRCH, "process %u is exiting", hold->pid);
+
+	int rc = stopper_new(hold->pid, is_traced, err, &hold->stopper);
 	if (rc < 0)
 		return rc;
-
-	/* This works only on a thread of ours that is stopped already. */
-	unsigned long message;
-	if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &message) == 0) {
-		hold->stays_traced = true;
-		tracee_stop_again(pid, 0);
-	}
-
-	g_autoptr(GAsyncQueue) quit = g_async_queue_new();
-	struct reaper reaper = { hold, quit };
-	GThread *thread = g_thread_new("reaper", reap_until_told, &reaper);
-	rc = stop_all(hold, timeout_ns, err);
-	g_async_queue_push(quit, hold);
-	g_thread_join(thread);
-
+	suspension_put_off();
+	rc = is_traced ? 0 : tracer_start(mind_threads, hold, err, &hold->tracer);
 	if (rc == 0)
 		*out = MOVE(hold);
 	return rc;
 }
 
+void hold_prepare(void)
+{
+	tripwire_prepare();
+}
+
+int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out)
+{
+	AUTO(hold_end) struct hold *hold = take_up_waiting(process_pid(process));
+	int rc = hold ? 0 : hold_new(process, err, &hold);
+	if (rc < 0)
+		return rc;
+
+	struct step step = { .hold = hold, .err = err };
+	hold->timeout_ns = timeout_ns;
+	call(hold, stop_threads, reap_threads, &step);
+	if (step.result == 0)
+		*out = MOVE(hold);
+	return step.result;
+}
+
+struct hold *hold_ref(struct hold *hold)
+{
+	hold->references++;
+	return hold;
+}
+
 void hold_end(struct hold *hold)
 {
-	for (guint i = 0; i < hold->threads->len && !hold->stays_traced; i++) {
-		uint32_t tid = hold_thread(hold, i)->tid;
-		if (ptrace(PTRACE_DETACH, tid, 0, 0) < 0)
-			let_go_later(hold, tid);
-	}
-	for (guint i = 0; i < hold->stopping->len; i++)
-		let_go_later(hold, g_array_index(hold->stopping, uint32_t, i));
-	latecomers_release();
-	escort_resume(hold->pid);
-	allow_suspension();
+	if (--hold->references == 1 && hold->woke)
+		g_atomic_int_compare_and_exchange(&hold->use, IN_USE, WAITING);
+	if (hold->references)
+		return;
 
+	waiting_holds = g_slist_remove(waiting_holds, hold);
+	let_go(hold);
 	g_array_unref(hold->threads);
-	g_array_unref(hold->stopping);
-	g_hash_table_unref(hold->traced);
-	process_unref(hold->process);
 	g_free(hold);
 }
 
@@ -309,4 +210,92 @@ size_t hold_thread_count(const struct hold *hold)
 struct held_thread *hold_thread(const struct hold *hold, size_t index)
 {
 	return &g_array_index(hold->threads, struct held_thread, index);
+}
+
+static void read_vectors(void *argument)
+{
+	struct hold *hold = argument;
+	stopper_read_vectors(hold->stopper, hold->threads);
+}
+
+void hold_read_vectors(struct hold *hold)
+{
+	hold_call(hold, read_vectors, hold);
+}
+
+static void check_threads(void *argument)
+{
+	struct step *step = argument;
+	step->result = stopper_is_intact(step->hold->stopper);
+}
+
+bool hold_is_intact(struct hold *hold)
+{
+	struct step step = { .hold = hold };
+	hold_call(hold, check_threads, &step);
+	return step.result;
+}
+
+/* Lower is better. The oldest thread is the least likely to have been given a tighter filter. */
+static uint64_t cost_of_borrowing(const struct hold *hold, const struct held_thread *thread)
+{
+	uint64_t age = thread->tid - hold->pid;
+	return age | (uint64_t)(thread->is_filtered ? 2 : thread->is_asleep) << 32;
+}
+
+static struct held_thread *choose_thread(const struct hold *hold, bool may_wake)
+{
+	struct held_thread *best = NULL;
+
+	for (size_t i = 0; i < hold_thread_count(hold); i++) {
+		struct held_thread *thread = hold_thread(hold, i);
+		if (thread->registers.cs == USER_CODE_SEGMENT_64 &&
+		    (!best || cost_of_borrowing(hold, thread) < cost_of_borrowing(hold, best)) &&
+		    (!thread->is_asleep ||
+		     (may_wake &&
+		      sleep_resumes_exactly(thread->tid, &thread->registers, thread->is_filtered))))
+			best = thread;
+	}
+	return best;
+}
+
+static void get_a_stopped_thread(void *argument)
+{
+	struct step *step = argument;
+	struct stopper *stopper = step->hold->stopper;
+	uint64_t deadline_ns = clock_now_ns() + step->patience_ns;
+
+	if (step->tid)
+		stopper_wake(stopper, step->tid);
+	while (!stopper_poll(stopper) && clock_now_ns() < deadline_ns)
+		g_usleep(POLL_US);
+	stop_threads(step);
+}
+
+struct held_thread *hold_borrow_thread(struct hold *hold, uint64_t patience_ns)
+{
+	struct held_thread *thread = choose_thread(hold, true);
+	if (thread && !thread->is_asleep)
+		return thread;
+
+	struct step step = { hold, &(struct error){ 0 }, patience_ns,
+			     .tid = thread ? thread->tid : 0 };
+	hold_call(hold, get_a_stopped_thread, &step);
+	return step.result < 0 ? NULL : choose_thread(hold, false);
+}
+
+void hold_until_woken(struct hold *hold, void (*woke)(void *context), void *context)
+{
+	if (!hold->woke)
+		waiting_holds = g_slist_prepend(waiting_holds, hold);
+	hold->woke = woke;
+	hold->woke_context = context;
+	hold->woke_ns = 0;
+	if (hold->references == 1)
+		g_atomic_int_compare_and_exchange(&hold->use, IN_USE, WAITING);
+}
+
+bool hold_has_lapsed(const struct hold *hold)
+{
+	return g_atomic_int_get(&hold->use) == LAPSED;
 }
