@@ -4,6 +4,7 @@
 #include "calls.h"
 #include "code.h"
 #include "heapwatch/gate.h"
+#include "spares.h"
 
 /* In place of the time at which a thread's call began, once its end has been dealt with. */
 #define CALL_ENDED 1
@@ -41,6 +42,7 @@ SEC("tp_btf/sys_enter")
 int on_syscall_entry(const __u64 *args)
 {
 	const struct pt_regs *regs = (const struct pt_regs *)args[0];
+	witness_clone(regs);
 	if (!changes_memory(regs))
 		return 0;
 	guard_call(regs, 0);
@@ -183,6 +185,7 @@ SEC("tp_btf/sys_exit")
 int on_syscall_exit(const __u64 *args)
 {
 	const struct pt_regs *regs = (const struct pt_regs *)args[0];
+	witness_clone(regs);
 	if (!changes_memory(regs))
 		return 0;
 	guard_call(regs, args[1]);

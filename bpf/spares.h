@@ -19,6 +19,21 @@ struct {
 /* Of any process. Less these, the first program's misses are what both have missed. */
 __u64 taken_by_spare[HW_TASK_EVENTS];
 
+/* Rises at both ends of the family's calls that make a task. While it stands still, a fork that
+ * both programs missed was a stranger's. */
+__u64 family_clone_calls;
+
+static __always_inline void witness_clone(const struct pt_regs *regs)
+{
+	__u64 number = regs->orig_ax;
+	if ((number < NR_CLONE || number > NR_VFORK) && number != NR_CLONE3)
+		return;
+
+	__u32 pid = pid_of(bpf_get_current_task_btf());
+	if (bpf_map_lookup_elem(&family, &pid))
+		count(&family_clone_calls);
+}
+
 /* `subject` tells the event from the task's others of that kind. */
 static __always_inline bool is_my_turn(bool is_spare, enum hw_task_event kind, __u64 subject)
 {

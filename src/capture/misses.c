@@ -57,6 +57,7 @@ struct misses misses_read(const struct capture *capture)
 					 &taken[HW_TASK_EXEC]),
 			   skipped_twice(bpf->progs.on_task_exit, bpf->progs.on_task_exit_spare,
 					 &taken[HW_TASK_EXIT]) },
+		.clone_calls = __atomic_load_n(&bpf->bss->family_clone_calls, __ATOMIC_RELAXED),
 		.unlisted_children =
 			__atomic_load_n(&bpf->bss->unlisted_children, __ATOMIC_RELAXED),
 	};

@@ -6,6 +6,7 @@
 struct misses {
 	uint64_t tasks[HW_TASK_EVENTS];
 	uint64_t probe_hits;
+	uint64_t clone_calls; /* not missed: it rises whenever a target or a descendant forks */
 	uint64_t unlisted_children; /* seen, but the table of the family was full */
 };
 

@@ -21,6 +21,7 @@ struct missed_events {
 	struct roster *roster;
 	struct family *family;
 	struct misses taken;
+	uint64_t older_clone_calls; /* from the check before, since a call can span one */
 	uint64_t checked_ticks; /* in the units of a process's start time */
 	struct layout_mark marks[HW_MAX_TARGETS];
 };
@@ -113,7 +114,8 @@ static void check_target(struct missed_events *missed, struct target *target,
 	const struct misses *taken = &missed->taken;
 
 	check_for_exec(missed, target, now->tasks[HW_TASK_EXEC] > taken->tasks[HW_TASK_EXEC]);
-	if (now->tasks[HW_TASK_FORK] > taken->tasks[HW_TASK_FORK]) {
+	if (now->tasks[HW_TASK_FORK] > taken->tasks[HW_TASK_FORK] &&
+ now->clone_calls > missed->older_clone_calls) {
 		adopt_children(missed, target);
 		target_warn(target, "The kernel skipped heapwatch at some forks on this host, so a "
 				    "child that ended at once may be missing from this report.");
@@ -140,6 +142,7 @@ void missed_events_check(struct missed_events *missed)
 		check_target(missed, targets->pdata[i], &now);
 	if (now.tasks[HW_TASK_EXIT] > missed->taken.tasks[HW_TASK_EXIT])
 		forget_the_dead(capture);
+	missed->older_clone_calls = missed->taken.clone_calls;
 	missed->taken = now;
 	missed->checked_ticks = ticks;
 }

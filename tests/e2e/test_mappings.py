@@ -39,12 +39,14 @@ def test_maps_remaps_and_partial_unmaps(lab: Lab) -> None:
     target.step("map 1 8", "fail 1", "remap 1 8 3000", "remap 1 3000 1000")
     target.step("map 2 16", "unmap 2 0 16")
     target.step("map 3 30", "cover 3 0 7", "cover_with_file 3 28 2")  # 21 stay
+    target.step("map_zero 4 9")
     profile = watch.stop().profile
 
     assert mapped(profile) == {
         "map_region": (3, 30 + 35 + 21),
         "remap_region": (1, 1000),
         "cover_region": (1, 7),
+        "map_zero": (1, 9),
     }
     assert profile["totals"]["alloc_bytes"] == 0
 

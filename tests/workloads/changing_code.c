@@ -35,6 +35,19 @@ static void load_allocator(const long *args)
 	late_free = dlsym(library, "mi_free");
 }
 
+/* swap_heap SECOND: loads a library with an allocator, at the addresses of the last one. */
+static void swap_heap(const long *args)
+{
+	static void *library, *earlier_address;
+	REQUIRE(!library || dlclose(library) == 0);
+	library = dlopen(args[0] ? "libheap_two.so" : "libheap_one.so", RTLD_NOW);
+	REQUIRE(library);
+
+	void *page = (void *)((uintptr_t)dlsym(library, "malloc") & -4096UL);
+	REQUIRE(!earlier_address || earlier_address == page);
+	earlier_address = page;
+}
+
 /* use_allocator COUNT SIZE: frees every other block. */
 FRAME static void use_allocator(const long *args)
 {
@@ -87,6 +100,7 @@ int main(int argc, char **argv)
 		{ "plugin", use_plugin },	    { "load_allocator", load_allocator },
 		{ "use_allocator", use_allocator }, { "compile", compile },
 		{ "announce", announce },	    { "run_jit", run_jit },
+{ "swap_heap", swap_heap },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

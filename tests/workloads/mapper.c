@@ -17,6 +17,14 @@ FRAME static void map_region(const long *args)
 	REQUIRE(regions[args[0]] != MAP_FAILED);
 }
 
+/* map_zero REGION PAGES */
+FRAME static void map_zero(const long *args)
+{
+	int fd = open("/dev/zero", O_RDWR);
+	regions[args[0]] = mmap(NULL, args[1] * PAGE, READ_WRITE, MAP_PRIVATE, fd, 0);
+	REQUIRE(regions[args[0]] != MAP_FAILED && close(fd) == 0);
+}
+
 /* cover REGION OFFSET PAGES: new memory in place of part of a region. */
 FRAME static void cover_region(const long *args)
 {
@@ -68,6 +76,7 @@ int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
 		{ "map", map_region },
+		{ "map_zero", map_zero },
 		{ "cover", cover_region },
 		{ "cover_with_file", cover_with_file },
 		{ "remap", remap_region },

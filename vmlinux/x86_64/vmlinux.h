@@ -9,6 +9,9 @@
 #define NR_MPROTECT 10
 #define NR_MUNMAP 11
 #define NR_MREMAP 25
+#define NR_CLONE 56
+#define NR_VFORK 58 /* and fork is between them */
+#define NR_CLONE3 435
 
 #define PROT_WRITE 0x2
 #define PROT_EXEC 0x4

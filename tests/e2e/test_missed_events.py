@@ -1,0 +1,50 @@
+"""Since Linux 7.0 the kernel skips a tracepoint's program while another task is preempted in it."""
+
+import re
+
+import pytest
+
+from harness import Lab, Profile
+from harness.process import lighter
+from harness.targets import warnings_of
+
+ROUNDS = lighter(3000)
+SKIPPED = "kernel skipped"
+
+
+def children_named(profile: Profile) -> int:
+    found = re.search(r"Child processes ([\d, ]+) and (\d+) more", warnings_of(profile))
+    assert found
+    return len(found[1].split(",")) + int(found[2])
+
+
+def beside_a_busy_stranger(lab: Lab, command: str) -> Profile:
+    lab.workload("forker").step("bustle")
+    target = lab.workload("forker")
+    watch = lab.attach(target.pid)
+    target.step(f"{command} {ROUNDS}")
+    return watch.stop().profile
+
+
+@pytest.mark.parametrize("spares", ["1", "0"], ids=["with spare programs", "without"])
+def test_every_child_is_counted_or_the_report_says_so(lab: Lab, spares: str) -> None:
+    lab.env["HEAPWATCH_SPARES"] = spares
+    profile = beside_a_busy_stranger(lab, "children")
+    assert children_named(profile) == ROUNDS or (
+        children_named(profile) < ROUNDS and SKIPPED in warnings_of(profile)
+    )
+
+
+def test_every_mapping_is_counted_once_or_as_dropped(lab: Lab) -> None:
+    profile = beside_a_busy_stranger(lab, "map")
+    counted = sum(mapping["live_bytes"] for mapping in profile["mappings"]) // 4096
+    assert counted + profile["quality"]["dropped_mappings"] == ROUNDS
+
+
+def test_a_strangers_skipped_events_leave_a_run_clean(lab: Lab) -> None:
+    lab.env["HEAPWATCH_SPARES"] = "0"
+    lab.workload("forker").step("bustle")
+    target, stranger = lab.workload("blocks"), lab.workload("forker")
+    watch = lab.attach(target.pid)
+    stranger.step(f"children {ROUNDS}")
+    assert SKIPPED not in warnings_of(watch.stop().profile)

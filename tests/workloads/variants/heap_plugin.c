@@ -1,0 +1,19 @@
+/* A library with an allocator, which can be unloaded. Each build of it has other code. */
+#include <stdlib.h>
+
+static char pool[1 << 16];
+static size_t used;
+static void *volatile last_freed;
+
+void *malloc(size_t size)
+{
+	if (size > sizeof(pool) - used)
+		return NULL;
+	used += size;
+	return &pool[used - size];
+}
+
+void free(void *address)
+{
+	last_freed = address;
+}
