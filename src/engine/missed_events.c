@@ -22,7 +22,7 @@ struct missed_events {
 	struct family *family;
 	struct misses taken;
 	uint64_t older_clone_calls; /* from the check before, since a call can span one */
-	uint64_t checked_ticks; /* in the units of a process's start time */
+	uint64_t checked_ticks;	    /* in the units of a process's start time */
 	struct layout_mark marks[HW_MAX_TARGETS];
 };
 
@@ -115,7 +115,7 @@ static void check_target(struct missed_events *missed, struct target *target,
 
 	check_for_exec(missed, target, now->tasks[HW_TASK_EXEC] > taken->tasks[HW_TASK_EXEC]);
 	if (now->tasks[HW_TASK_FORK] > taken->tasks[HW_TASK_FORK] &&
- now->clone_calls > missed->older_clone_calls) {
+	    now->clone_calls > missed->older_clone_calls) {
 		adopt_children(missed, target);
 		target_warn(target, "The kernel skipped heapwatch at some forks on this host, so a "
 				    "child that ended at once may be missing from this report.");

@@ -100,7 +100,7 @@ int main(int argc, char **argv)
 		{ "plugin", use_plugin },	    { "load_allocator", load_allocator },
 		{ "use_allocator", use_allocator }, { "compile", compile },
 		{ "announce", announce },	    { "run_jit", run_jit },
-{ "swap_heap", swap_heap },
+		{ "swap_heap", swap_heap },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

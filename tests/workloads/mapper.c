@@ -75,14 +75,10 @@ FRAME static void big_blocks(const long *args)
 int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
-		{ "map", map_region },
-		{ "map_zero", map_zero },
-		{ "cover", cover_region },
-		{ "cover_with_file", cover_with_file },
-		{ "remap", remap_region },
-		{ "unmap", unmap },
-		{ "fail", fail },
-		{ "big_blocks", big_blocks },
+		{ "map", map_region },	   { "map_zero", map_zero },
+		{ "cover", cover_region }, { "cover_with_file", cover_with_file },
+		{ "remap", remap_region }, { "unmap", unmap },
+		{ "fail", fail },	   { "big_blocks", big_blocks },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

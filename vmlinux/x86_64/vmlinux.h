@@ -106,6 +106,16 @@ struct xol_area {
 	unsigned long vaddr;
 };
 
+struct return_instance {
+	unsigned long stack;
+	unsigned long orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	struct return_instance *return_instances;
+};
+
 struct uprobes_state {
 	struct xol_area *xol_area;
 };
@@ -166,6 +176,7 @@ struct task_struct {
 	struct {
 		unsigned long sig[1];
 	} blocked;
+	struct uprobe_task *utask;
 	unsigned long sas_ss_sp;
 	unsigned long sas_ss_size;
 	struct thread_struct thread;
