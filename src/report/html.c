@@ -24,13 +24,38 @@ static char *policy_hash(const char *text)
 	return g_base64_encode(digest, length);
 }
 
-/* In base64 no name can end its element, whatever it holds. */
-static char *encode_data(const struct snapshot *snapshot, const struct report_options *options)
-{
-	g_autoptr(GString) json = page_data(snapshot, options);
-	g_autoptr(GByteArray) packed = gzip_bytes(json->str, json->len);
+#define BASE64_STEP_BYTES 3072
 
-	return g_base64_encode(packed->data, packed->len);
+struct base64 {
+	FILE *out;
+	int state;
+	int saved;
+};
+
+static void write_base64(const void *bytes, size_t length, void *context)
+{
+	struct base64 *base64 = context;
+	char text[BASE64_STEP_BYTES / 3 * 4 + 8];
+
+	for (size_t done = 0; done < length; done += BASE64_STEP_BYTES) {
+		size_t made = g_base64_encode_step((const guchar *)bytes + done,
+						   MIN(length - done, BASE64_STEP_BYTES), FALSE,
+						   text, &base64->state, &base64->saved);
+		fwrite(text, 1, made, base64->out);
+	}
+}
+
+/* In base64 no name can end its element, whatever it holds. */
+static void write_data(FILE *out, const struct snapshot *snapshot,
+		       const struct report_options *options)
+{
+	struct base64 base64 = { .out = out };
+	FILE *gzip = gzip_open(write_base64, &base64);
+	char rest[8];
+
+	page_data_write(gzip, snapshot, options);
+	fclose(gzip);
+	fwrite(rest, 1, g_base64_encode_close(FALSE, rest, &base64.state, &base64.saved), out);
 }
 
 int html_report_write(FILE *out, const struct snapshot *snapshot,
@@ -38,7 +63,6 @@ int html_report_write(FILE *out, const struct snapshot *snapshot,
 {
 	g_autofree char *style_hash = policy_hash(page_style);
 	g_autofree char *script_hash = policy_hash(page_script);
-	g_autofree char *data = encode_data(snapshot, options);
 
 	fprintf(out,
 		"<!DOCTYPE html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
@@ -48,8 +72,9 @@ int html_report_write(FILE *out, const struct snapshot *snapshot,
 		"<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
 		"<link rel=\"icon\" href=\"data:,\">\n"
 		"<title>heapwatch</title>\n<style>%s</style>\n</head>\n<body>\n%s"
-		"<script id=\"data\" type=\"application/gzip\">%s</script>\n"
-		"<script>%s</script>\n</body>\n</html>\n",
-		style_hash, script_hash, page_style, page_body, data, page_script);
+		"<script id=\"data\" type=\"application/gzip\">",
+		style_hash, script_hash, page_style, page_body);
+	write_data(out, snapshot, options);
+	fprintf(out, "</script>\n<script>%s</script>\n</body>\n</html>\n", page_script);
 	return 0;
 }

@@ -166,9 +166,10 @@ static void write_process(struct json_stream *json, const struct snapshot *snaps
 	json_stream_close(json, '}');
 }
 
-GString *page_data(const struct snapshot *snapshot, const struct report_options *options)
+void page_data_write(FILE *out, const struct snapshot *snapshot,
+		     const struct report_options *options)
 {
-	struct json_stream json = json_stream_start(NULL);
+	struct json_stream json = json_stream_start(out);
 	g_autoptr(GArray) ranks = rank_by_interest(snapshot, options->sort);
 
 	json_stream_open(&json, NULL, '{');
@@ -183,5 +184,5 @@ GString *page_data(const struct snapshot *snapshot, const struct report_options 
 		write_process(&json, snapshot, rank_at(ranks, i)->index, options);
 	json_stream_close(&json, ']');
 	json_stream_close(&json, '}');
-	return json.pending;
+	json_stream_finish(&json);
 }

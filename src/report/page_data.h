@@ -2,4 +2,5 @@
 #pragma once
 #include "report/report.h"
 
-GString *page_data(const struct snapshot *snapshot, const struct report_options *options);
+void page_data_write(FILE *out, const struct snapshot *snapshot,
+		     const struct report_options *options);

@@ -24,13 +24,20 @@ enum column {
 };
 
 struct writer {
-	GByteArray *encoded;
-	/* Each of these three gives a number for a text that it owns. */
+	FILE *out;
+	GByteArray *encoded; /* one part at a time */
+	/* Each of these two gives a number for a text that it owns. */
 	GHashTable *strings;
 	GHashTable *functions;
-	GHashTable *mappings;
-	GHashTable *windows;   /* the set of mapping ids in use */
+	GHashTable *mappings;  /* text -> struct window */
+	GHashTable *windows;   /* the set of their numbers */
 	GHashTable *locations; /* address -> struct placed */
+};
+
+/* Parca wants ids to count from 1, so they cannot be the numbers of the windows. */
+struct window {
+	uint64_t mapping_id;
+	uint64_t start;
 };
 
 struct placed {
@@ -40,10 +47,9 @@ struct placed {
 
 static void append(struct writer *writer, const Pprof__Profile *part)
 {
-	guint start = writer->encoded->len;
-
-	g_byte_array_set_size(writer->encoded, start + pprof__profile__get_packed_size(part));
-	pprof__profile__pack(part, writer->encoded->data + start);
+	g_byte_array_set_size(writer->encoded, pprof__profile__get_packed_size(part));
+	pprof__profile__pack(part, writer->encoded->data);
+	fwrite(writer->encoded->data, 1, writer->encoded->len, writer->out);
 }
 
 #define APPEND_ONE(writer, field, element)                                                         \
@@ -89,26 +95,26 @@ static uint64_t add_function(struct writer *writer, const char *name, const stru
 	return function.id;
 }
 
-/* A mapping's id is also the number of its window. */
-static uint64_t add_mapping(struct writer *writer, const struct location *location)
+static struct window add_mapping(struct writer *writer, const struct location *location)
 {
 	const struct code_module *module = location->module;
 	uint64_t first_offset = location->offset & -WINDOW_BYTES;
 	g_autofree char *key = g_strdup_printf("%" PRIx64 " %s %s", first_offset,
 					       module->build_id ?: "", module->path);
-	guint id = GPOINTER_TO_UINT(g_hash_table_lookup(writer->mappings, key));
-	if (id)
-		return id;
+	const struct window *known = g_hash_table_lookup(writer->mappings, key);
+	if (known)
+		return *known;
 
-	id = g_str_hash(key);
+	guint number = g_str_hash(key);
 	do
-		id = id % (WINDOWS - 1) + 1;
-	while (!g_hash_table_add(writer->windows, GUINT_TO_POINTER(id)));
-	g_hash_table_insert(writer->mappings, MOVE(key), GUINT_TO_POINTER(id));
+		number = number % (WINDOWS - 1) + 1;
+	while (!g_hash_table_add(writer->windows, GUINT_TO_POINTER(number)));
+	struct window window = { g_hash_table_size(writer->mappings) + 1, number * WINDOW_BYTES };
+	g_hash_table_insert(writer->mappings, MOVE(key), g_memdup2(&window, sizeof(window)));
 
 	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-	mapping.id = id;
-	mapping.memory_start = id * WINDOW_BYTES;
+	mapping.id = window.mapping_id;
+	mapping.memory_start = window.start;
 	mapping.memory_limit = mapping.memory_start + WINDOW_BYTES;
 	mapping.file_offset = first_offset;
 	mapping.filename = add_string(writer, module->path);
@@ -117,7 +123,7 @@ static uint64_t add_mapping(struct writer *writer, const struct location *locati
 	mapping.has_functions = mapping.has_filenames = true;
 	mapping.has_line_numbers = mapping.has_inline_frames = true;
 	APPEND_ONE(writer, mapping, &mapping);
-	return id;
+	return window;
 }
 
 /* `names` has one for each symbol. */
@@ -133,8 +139,9 @@ static uint64_t add_location(struct writer *writer, const struct location *site,
 	}
 
 	Pprof__Location location = PPROF__LOCATION__INIT;
-	location.mapping_id = add_mapping(writer, site);
-	location.address = location.mapping_id * WINDOW_BYTES + site->offset % WINDOW_BYTES;
+	struct window window = add_mapping(writer, site);
+	location.mapping_id = window.mapping_id;
+	location.address = window.start + site->offset % WINDOW_BYTES;
 	/* Generated code can have several functions at one place. Later ones move along. */
 	for (const struct placed *known;
 	     (known = g_hash_table_lookup(writer->locations, GSIZE_TO_POINTER(location.address)));
@@ -251,7 +258,8 @@ static enum column column_of(enum metric metric)
 	return metric == METRIC_ALLOCATED ? ALLOC_SPACE : INUSE_SPACE;
 }
 
-static void add_header(struct writer *writer, const struct snapshot *snapshot, enum metric sort)
+static void add_header(struct writer *writer, const struct snapshot *snapshot,
+		       const struct report_options *options)
 {
 	static const char *const columns[COLUMNS][2] = {
 		[ALLOC_OBJECTS] = { "alloc_objects", "count" },
@@ -266,13 +274,16 @@ static void add_header(struct writer *writer, const struct snapshot *snapshot, e
 
 	Pprof__ValueType period_type = make_type(writer, "space", "bytes");
 	Pprof__Profile header = PPROF__PROFILE__INIT;
-	header.default_sample_type = add_string(writer, columns[column_of(sort)][0]);
+	header.default_sample_type = add_string(writer, columns[column_of(options->sort)][0]);
 	header.time_nanos = snapshot->wall_time_ns;
 	header.period_type = &period_type;
 	header.period = 1;
 	for (guint i = 0; i < snapshot->processes->len; i++) {
 		const struct process_snapshot *process = snapshot_process(snapshot, i);
-		header.duration_nanos = MAX(header.duration_nanos, (int64_t)process->duration_ns);
+		/* Parca takes a profile that has a duration for the change during that time. */
+		if (!options->is_scrape)
+			header.duration_nanos =
+				MAX(header.duration_nanos, (int64_t)process->duration_ns);
 		header.period = MAX(header.period, (int64_t)process->coverage.sample_bytes);
 	}
 	append(writer, &header);
@@ -289,23 +300,27 @@ static GHashTable *numbers_by_text(void)
 	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 }
 
+static void write_packed(const void *packed, size_t length, void *out)
+{
+	fwrite(packed, 1, length, out);
+}
+
 int pprof_report_write(FILE *out, const struct snapshot *snapshot,
 		       const struct report_options *options, struct error *err G_GNUC_UNUSED)
 {
 	g_autoptr(GByteArray) encoded = g_byte_array_new();
 	g_autoptr(GHashTable) strings = numbers_by_text();
 	g_autoptr(GHashTable) functions = numbers_by_text();
-	g_autoptr(GHashTable) mappings = numbers_by_text();
+	g_autoptr(GHashTable) mappings =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_autoptr(GHashTable) windows = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) locations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	struct writer writer = { encoded, strings, functions, mappings, windows, locations };
+	AUTO(fclose) FILE *gzip = gzip_open(write_packed, out);
+	struct writer writer = { gzip, encoded, strings, functions, mappings, windows, locations };
 
 	add_string(&writer, "");
-	add_header(&writer, snapshot, options->sort);
+	add_header(&writer, snapshot, options);
 	for (guint i = 0; i < snapshot->processes->len; i++)
 		add_samples(&writer, snapshot_process(snapshot, i), options);
-
-	g_autoptr(GByteArray) packed = gzip_bytes(encoded->data, encoded->len);
-	fwrite(packed->data, 1, packed->len, out);
 	return 0;
 }

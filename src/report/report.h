@@ -33,6 +33,7 @@ struct report_options {
 	bool prefers_leaks; /* in text, that view for a process that was scanned */
 	size_t limit;	    /* rows in text; 0 for all */
 	bool color;
+	bool is_scrape;	     /* one of a series, each of which has the totals so far */
 	bool full_stacks;    /* fold no wrappers */
 	GRegex *skip_frames; /* more wrappers, or NULL */
 
