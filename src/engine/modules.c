@@ -341,8 +341,9 @@ struct module *modules_add_jit(struct modules *modules, struct process *process)
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
 	struct module *module = add(modules, -1, process_open_root(process), "[jit]");
 
-	module->jit = perf_map_new(module->file.root_fd, process_own_pid(process),
-				   process_started_unix_ns(process));
+	module->jit =
+		perf_map_new(module->file.root_fd, process_own_pid(process),
+			     process_started_unix_ns(process), module_file_quota(&module->file));
 	return used_by(modules, process, module);
 }
 

@@ -5,6 +5,10 @@
 
 #define ADDRESS_UNMAPPED UINT32_MAX
 
+/* The most that a range takes, which is while the map is sealed; and what it takes afterwards. */
+#define RANGE_PEAK_BYTES 80
+#define RANGE_KEPT_BYTES 24
+
 struct address_map;
 
 struct address_map *address_map_new(void);

@@ -1,5 +1,6 @@
 #include "symbols/debug_file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <limits.h>
@@ -16,6 +17,7 @@
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 #define MAX_CHECKSUM_BYTES (2ULL << 30)
+#define CHECKSUM_STEP_BYTES (1U << 20)
 #define MAX_EMBEDDED_BYTES (128U << 20)
 
 struct search {
@@ -26,6 +28,17 @@ struct search {
 	struct elf_file *found;
 };
 
+static uint32_t checksum_of(struct bytes image)
+{
+	uint32_t crc = 0;
+
+	for (size_t done = 0; done < image.size; done += CHECKSUM_STEP_BYTES) {
+		crc = crc32_z(crc, image.data + done, MIN(image.size - done, CHECKSUM_STEP_BYTES));
+		file_view_drop_pages(image);
+	}
+	return crc;
+}
+
 static bool is_wanted(const struct search *search, const struct elf_file *candidate)
 {
 	if (search->build_id)
@@ -33,7 +46,7 @@ static bool is_wanted(const struct search *search, const struct elf_file *candid
 
 	struct bytes image = elf_file_image(candidate);
 	if (image.size <= MAX_CHECKSUM_BYTES)
-		return crc32_z(0, image.data, image.size) == search->crc;
+		return checksum_of(image) == search->crc;
 	log_notice("the debug file of %s is over %s, too large to match by checksum, so it is not "
 		   "used; link with --build-id",
 		   search->module->path, units_size(MAX_CHECKSUM_BYTES).text);
@@ -48,13 +61,21 @@ static bool is_same_file(int one_fd, int other_fd)
 	       one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
+static struct elf_file *open_for(const struct module_file *module, int fd)
+{
+	struct module_file file = *module;
+
+	file.fd = fd;
+	return elf_file_open(&file);
+}
+
 static void try_fd(struct search *search, int fd)
 {
 	/* A debug file often has its module's name, and the module has the right build id too. */
 	if (fd < 0 || is_same_file(fd, search->module->fd))
 		return;
 
-	AUTO(elf_file_close) struct elf_file *candidate = elf_file_open_fd(fd);
+	AUTO(elf_file_close) struct elf_file *candidate = open_for(search->module, fd);
 	if (candidate && is_wanted(search, candidate))
 		search->found = MOVE(candidate);
 }
@@ -178,33 +199,65 @@ struct elf_file *debug_file_fetch_alt(const struct module_file *file, const stru
 	return build_id ? run_search(&search, true) : NULL;
 }
 
-static bool unpack_xz(struct bytes packed, int fd)
+static int unpack_xz(struct bytes packed, int fd, struct claim *claim)
 {
 	lzma_stream stream = LZMA_STREAM_INIT;
-	lzma_ret rc = lzma_stream_decoder(&stream, MAX_EMBEDDED_BYTES, 0);
+	lzma_ret state = lzma_stream_decoder(&stream, MAX_EMBEDDED_BYTES, 0);
+	int rc = 0;
 
 	stream.next_in = packed.data;
 	stream.avail_in = packed.size;
-	while (rc == LZMA_OK && stream.total_out < MAX_EMBEDDED_BYTES) {
+	while (state == LZMA_OK && rc == 0) {
 		uint8_t chunk[16384];
 		stream.next_out = chunk;
 		stream.avail_out = sizeof(chunk);
-		rc = lzma_code(&stream, LZMA_FINISH);
+		state = lzma_code(&stream, LZMA_FINISH);
 
+		/* The decoder's dictionary holds a second copy. */
 		ssize_t size = stream.next_out - chunk;
-		if (write(fd, chunk, size) != size)
-			rc = LZMA_MEM_ERROR;
+		if (stream.total_out > MAX_EMBEDDED_BYTES)
+			rc = -EFBIG;
+		else if (!claim_grow(claim, 2 * size) || write(fd, chunk, size) != size)
+			rc = -ENOMEM;
 	}
 	lzma_end(&stream);
-	return rc == LZMA_STREAM_END;
+	claim_shrink(claim, claim->bytes / 2);
+	return rc ?: state == LZMA_STREAM_END ? 0 : -EINVAL;
+}
+
+struct elf_file *debug_file_unpack(const struct elf_file *elf, const struct claim *terms,
+				   struct error *err)
+{
+	struct bytes packed = elf_file_section_bytes(elf, elf_file_section(elf, ".gnu_debugdata"));
+	err->code = 0;
+	if (!packed.data)
+		return NULL;
+
+	struct claim claim = claim_like(terms);
+	AUTO(close) int fd = memfd_create("minidebuginfo", MFD_CLOEXEC);
+	int rc = unpack_xz(packed, fd, &claim);
+	struct elf_file *embedded = rc == 0 ? open_for(elf_file_module(elf), fd) : NULL;
+	if (embedded)
+		elf_file_take_claim(embedded, &claim);
+	else if (rc == -ENOMEM)
+		error_set(err, rc, "its MiniDebugInfo does not fit in memory; " RAISE_MEMORY_CAP);
+	else if (rc == -EFBIG)
+		error_set(err, rc, "its MiniDebugInfo inflates to over %s; install its debug file",
+			  units_size(MAX_EMBEDDED_BYTES).text);
+	else
+		error_set(err, -EINVAL, "its MiniDebugInfo is damaged; install its debug file");
+	claim_release(&claim);
+	return embedded;
 }
 
 struct elf_file *debug_file_open_embedded(const struct elf_file *elf)
 {
-	struct bytes packed = elf_file_section_bytes(elf, elf_file_section(elf, ".gnu_debugdata"));
-	if (!packed.data)
-		return NULL;
+	struct claim terms = { .quota = module_file_quota(elf_file_module(elf)) };
+	struct error err;
+	struct elf_file *embedded = debug_file_unpack(elf, &terms, &err);
 
-	AUTO(close) int fd = memfd_create("minidebuginfo", MFD_CLOEXEC);
-	return unpack_xz(packed, fd) ? elf_file_open_fd(fd) : NULL;
+	if (err.code)
+		log_notice("functions of %s cannot be found: %s", elf_file_module(elf)->path,
+			   err.text);
+	return embedded;
 }

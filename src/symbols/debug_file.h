@@ -5,6 +5,7 @@
  * Each function returns NULL if there is no such file. Only addresses carry over from a debug file
  * to its module: take bytes and file offsets from the module itself. */
 #pragma once
+#include "base/error.h"
 #include "symbols/elf_file.h"
 
 /* The separate debug file of `elf`, which was opened from `file`. Never uses the network. */
@@ -16,5 +17,10 @@ struct elf_file *debug_file_fetch(const struct module_file *file, const struct e
 /* The file into which dwz moved what `dwarf` shares with other debug files. May take as long. */
 struct elf_file *debug_file_fetch_alt(const struct module_file *file, const struct elf_file *dwarf);
 
-/* MiniDebugInfo: a compressed symbol table within the module. */
+/* MiniDebugInfo: a compressed symbol table within the module. One that cannot be read gets a
+ * notice. */
 struct elf_file *debug_file_open_embedded(const struct elf_file *elf);
+
+/* The same, with memory on these terms, and no notice. err->code is 0 unless it cannot be read. */
+struct elf_file *debug_file_unpack(const struct elf_file *elf, const struct claim *terms,
+				   struct error *err);

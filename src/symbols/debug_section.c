@@ -1,75 +1,135 @@
 #include "symbols/debug_section.h"
 
+#include <errno.h>
 #include <glib.h>
+#include <sys/mman.h>
 #include <zlib.h>
 
-#include "base/log.h"
 #include "base/units.h"
 #include "symbols/byte_reader.h"
 
 #define MAX_INFLATED_BYTES (1ULL << 30)
+#define DECOMPRESS "store it uncompressed (objcopy --decompress-debug-sections)"
+
+enum storage {
+	STORED_NOT,
+	STORED_PLAIN,
+	STORED_ZLIB,
+	STORED_OTHERWISE,
+	STORED_DAMAGED,
+};
+
+struct stored_section {
+	enum storage storage;
+	struct bytes bytes;
+	uint64_t inflated_bytes;
+};
 
 static const Elf64_Shdr *find_section(const struct elf_file *elf, const char *prefix,
 				      const char *name)
 {
 	g_autofree char *full_name = g_strconcat(prefix, name, NULL);
 	const Elf64_Shdr *section = elf_file_section(elf, full_name);
-	return elf_file_section_bytes(elf, section).data ? section : NULL;
-}
-
-static struct debug_section inflate_section(const struct elf_file *elf, const char *name,
-					    struct bytes packed, uint64_t size)
-{
-	if (size > MAX_INFLATED_BYTES) {
-		log_notice(".debug_%s of build %s inflates to over %s, so it is not used; store it "
-			   "uncompressed (objcopy --decompress-debug-sections)",
-			   name, elf_file_build_id(elf) ?: "(no id)",
-			   units_size(MAX_INFLATED_BYTES).text);
-		return (struct debug_section){ 0 };
-	}
-
-	uint8_t *data = g_try_malloc(size + 1);
-	uLongf inflated_size = size;
-
-	if (!data || uncompress(data, &inflated_size, packed.data, packed.size) != Z_OK) {
-		g_free(data);
-		return (struct debug_section){ 0 };
-	}
-
-	data[inflated_size] = '\0'; /* as in a file_view, the last string ends */
-	return (struct debug_section){ { data, inflated_size }, data };
+	return section && section->sh_type != SHT_NOBITS && section->sh_size ? section : NULL;
 }
 
 /* The older GNU form: "ZLIB", then a big-endian size. */
-static struct debug_section read_zdebug(const struct elf_file *elf, const char *name)
+static struct stored_section locate_zdebug(const struct elf_file *elf, const char *name)
 {
-	struct byte_reader reader = {
-		.rest = elf_file_section_bytes(elf, find_section(elf, ".zdebug_", name)),
-	};
+	const Elf64_Shdr *section = find_section(elf, ".zdebug_", name);
+	if (!section)
+		return (struct stored_section){ .storage = STORED_NOT };
+
+	struct byte_reader reader = { .rest = elf_file_section_bytes(elf, section) };
 	read_bytes(&reader, strlen("ZLIB"));
 	uint64_t size = __builtin_bswap64(read_fixed(&reader, sizeof(size)));
-	return reader.failed ? (struct debug_section){ 0 }
-			     : inflate_section(elf, name, reader.rest, size);
+	return (struct stored_section){ reader.failed ? STORED_DAMAGED : STORED_ZLIB, reader.rest,
+					size };
 }
 
-struct debug_section debug_section_read(const struct elf_file *elf, const char *name)
+static struct stored_section locate(const struct elf_file *elf, const char *name)
 {
 	const Elf64_Shdr *section = find_section(elf, ".debug_", name);
 	if (!section)
-		return read_zdebug(elf, name);
+		return locate_zdebug(elf, name);
 
-	struct bytes stored = elf_file_section_bytes(elf, section);
+	struct bytes bytes = elf_file_section_bytes(elf, section);
+	if (!bytes.data)
+		return (struct stored_section){ .storage = STORED_DAMAGED };
 	if (!(section->sh_flags & SHF_COMPRESSED))
-		return (struct debug_section){ .bytes = stored };
+		return (struct stored_section){ STORED_PLAIN, bytes, 0 };
 
 	Elf64_Chdr header = { 0 };
-	memcpy(&header, stored.data, MIN(stored.size, sizeof(header)));
-	if (header.ch_type != ELFCOMPRESS_ZLIB)
-		return (struct debug_section){ 0 };
-	return inflate_section(elf, name, bytes_from(stored, sizeof(header)), header.ch_size);
+	memcpy(&header, bytes.data, MIN(bytes.size, sizeof(header)));
+	return (struct stored_section){ header.ch_type == ELFCOMPRESS_ZLIB ? STORED_ZLIB
+									   : STORED_OTHERWISE,
+					bytes_from(bytes, sizeof(header)), header.ch_size };
 }
 
 bool debug_section_exists(const struct elf_file *elf, const char *name)
 {
 	return find_section(elf, ".debug_", name) || find_section(elf, ".zdebug_", name);
+}
+
+uint64_t debug_section_cost_bytes(const struct elf_file *elf, const char *name)
+{
+	struct stored_section stored = locate(elf, name);
+	bool inflates =
+		stored.storage == STORED_ZLIB && stored.inflated_bytes <= MAX_INFLATED_BYTES;
+	return inflates ? stored.inflated_bytes : 0;
+}
+
+/* Into a mapping, which unlike malloc's heap is sure to go back to the system. As in a file_view,
+ * a zero follows, so the last string ends. */
+static int inflate_section(struct stored_section stored, struct debug_section *out)
+{
+	uLongf size = stored.inflated_bytes;
+	uint8_t *data =
+		mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (data == MAP_FAILED)
+		return -ENOMEM;
+
+	if (uncompress(data, &size, stored.bytes.data, stored.bytes.size) != Z_OK ||
+	    size != stored.inflated_bytes) {
+		munmap(data, stored.inflated_bytes + 1);
+		return -EINVAL;
+	}
+	*out = (struct debug_section){ { data, size }, true };
+	return 0;
+}
+
+int debug_section_read(const struct elf_file *elf, const char *name, struct error *err,
+		       struct debug_section *out)
+{
+	struct stored_section stored = locate(elf, name);
+
+	if (stored.storage == STORED_NOT || stored.storage == STORED_PLAIN) {
+		*out = (struct debug_section){ .bytes = stored.bytes };
+		return 0;
+	}
+	if (stored.storage == STORED_OTHERWISE)
+		return error_set(
+			err, -ENOTSUP,
+			".debug_%s is compressed with zstd or another method than zlib; %s", name,
+			DECOMPRESS);
+	if (stored.storage == STORED_ZLIB && stored.inflated_bytes > MAX_INFLATED_BYTES)
+		return error_set(err, -EFBIG, ".debug_%s of build %s inflates to over %s; %s", name,
+				 elf_file_build_id(elf) ?: "(no id)",
+				 units_size(MAX_INFLATED_BYTES).text, DECOMPRESS);
+
+	int rc = stored.storage == STORED_ZLIB ? inflate_section(stored, out) : -EINVAL;
+	if (rc == -ENOMEM)
+		return error_set(err, rc, "the system has no memory to inflate .debug_%s; %s", name,
+				 DECOMPRESS);
+	if (rc < 0)
+		return error_set(err, rc, ".debug_%s is damaged; install or build the file again",
+				 name);
+	return 0;
+}
+
+void debug_section_close(struct debug_section *section)
+{
+	if (section->is_inflated)
+		munmap((void *)section->bytes.data, section->bytes.size + 1);
+	*section = (struct debug_section){ 0 };
 }

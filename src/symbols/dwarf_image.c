@@ -1,99 +1,146 @@
 #include "symbols/dwarf_image.h"
 
-#include <fcntl.h>
-#include <gelf.h>
+#include <errno.h>
 #include <glib.h>
 
 #include "symbols/debug_section.h"
 
 static const char *const needed[] = {
-	"info", "abbrev", "line", "line_str", "str", "str_offsets", "addr", "ranges", "rnglists",
+	"line", "info", "abbrev", "line_str", "str", "str_offsets", "addr", "ranges", "rnglists",
+};
+#define NEEDED G_N_ELEMENTS(needed)
+#define LINE_SECTION 0
+
+/* The sections of the image. */
+enum {
+	SECTION_NAMES = 1,
+	SECTION_FRAME, /* a dwz file may hold only strings, which libdw refuses without frames */
+	SECTION_FIRST_NEEDED,
+	SECTIONS = SECTION_FIRST_NEEDED + NEEDED,
 };
 
-/* An ELF file under construction, never written, whose sections point at the real contents. */
+/* A whole ELF file, in which each debug section is one byte until it is pointed at its contents. */
+struct headers {
+	Elf64_Ehdr file;
+	Elf64_Shdr sections[SECTIONS];
+	char names[SECTIONS * sizeof(".debug_str_offsets")];
+};
+
 struct dwarf_image {
-	int fd; /* libelf insists on one */
+	struct headers headers;
 	Elf *elf;
-	GString *section_names;
-	void *inflated[G_N_ELEMENTS(needed)];
-	Dwarf *dwarf;
+	struct debug_section contents[NEEDED];
 };
 
-static Elf_Scn *add_section(Elf *elf, uint32_t type, size_t name_offset, struct bytes contents)
+static void describe_section(struct headers *headers, size_t index, const char *name)
 {
-	Elf_Scn *section = elf_newscn(elf);
-	Elf_Data *data = elf_newdata(section);
-	Elf64_Shdr *header = elf64_getshdr(section);
-	if (!data || !header)
-		return NULL;
+	Elf64_Shdr *names = &headers->sections[SECTION_NAMES];
 
-	data->d_buf = (void *)contents.data;
-	data->d_size = contents.size;
-	header->sh_type = type;
-	header->sh_name = name_offset;
-	header->sh_size = contents.size;
-	return section;
+	headers->sections[index] = (Elf64_Shdr){ .sh_name = names->sh_size,
+						 .sh_type = SHT_PROGBITS,
+						 .sh_offset = offsetof(struct headers, names),
+						 .sh_size = 1 };
+	names->sh_size += g_snprintf(headers->names + names->sh_size,
+				     sizeof(headers->names) - names->sh_size, ".debug_%s", name) +
+			  1;
 }
 
-static void add_debug_section(struct dwarf_image *image, const char *name, struct bytes contents)
+static void describe(struct dwarf_image *image)
 {
-	add_section(image->elf, SHT_PROGBITS, image->section_names->len, contents);
-	g_string_append_printf(image->section_names, ".debug_%s", name);
-	g_string_append_c(image->section_names, '\0');
-}
+	struct headers *headers = &image->headers;
 
-static bool build_elf(struct dwarf_image *image, const struct elf_file *source)
-{
-	Elf64_Ehdr *header = elf64_newehdr(image->elf);
-	if (!header)
-		return false;
-	header->e_ident[EI_CLASS] = ELFCLASS64;
-	header->e_ident[EI_DATA] = ELFDATA2LSB;
-	header->e_machine = EM_X86_64;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(needed); i++) {
-		struct debug_section section = debug_section_read(source, needed[i]);
-		image->inflated[i] = section.inflated;
-		if (section.bytes.data)
-			add_debug_section(image, needed[i], section.bytes);
+	headers->file = (Elf64_Ehdr){
+		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
+			     EV_CURRENT },
+		.e_machine = EM_X86_64,
+		.e_version = EV_CURRENT,
+		.e_shoff = offsetof(struct headers, sections),
+		.e_ehsize = sizeof(Elf64_Ehdr),
+		.e_shentsize = sizeof(Elf64_Shdr),
+		.e_shnum = SECTIONS,
+		.e_shstrndx = SECTION_NAMES,
+	};
+	headers->sections[SECTION_NAMES] = (Elf64_Shdr){
+		.sh_type = SHT_STRTAB, .sh_offset = offsetof(struct headers, names), .sh_size = 1
+	};
+	describe_section(headers, SECTION_FRAME, "frame");
+	for (size_t i = 0; i < NEEDED; i++) {
+		if (image->contents[i].bytes.size)
+			describe_section(headers, SECTION_FIRST_NEEDED + i, needed[i]);
 	}
-	/* A dwz file may hold only strings, which libdw refuses unless it also sees frames. */
-	add_debug_section(image, "frame", (struct bytes){ (const uint8_t *)"", 1 });
+}
 
-	struct bytes names = { (uint8_t *)image->section_names->str, image->section_names->len };
-	header->e_shstrndx = elf_ndxscn(add_section(image->elf, SHT_STRTAB, names.size - 1, names));
+/* libdw reads a section with elf_getdata up to version 0.188, and with elf_rawdata after that. */
+static bool point_at(Elf_Scn *section, struct bytes contents)
+{
+	Elf_Data *raw = elf_rawdata(section, NULL);
+	Elf_Data *converted = elf_getdata(section, NULL);
+	if (!raw || !converted)
+		return false;
+
+	raw->d_buf = converted->d_buf = (void *)contents.data;
+	raw->d_size = converted->d_size = contents.size;
 	return true;
 }
 
-struct dwarf_image *dwarf_image_open(const struct elf_file *elf)
+static bool make_elf(struct dwarf_image *image)
+{
+	describe(image);
+	elf_version(EV_CURRENT);
+	image->elf = elf_memory((char *)&image->headers, sizeof(image->headers));
+
+	for (size_t i = 0; image->elf && i < NEEDED; i++) {
+		struct bytes contents = image->contents[i].bytes;
+		if (contents.size &&
+		    !point_at(elf_getscn(image->elf, SECTION_FIRST_NEEDED + i), contents))
+			return false;
+	}
+	return image->elf != NULL;
+}
+
+uint64_t dwarf_image_cost_bytes(const struct elf_file *elf)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < NEEDED; i++)
+		bytes += debug_section_cost_bytes(elf, needed[i]);
+	return bytes;
+}
+
+int dwarf_image_open(const struct elf_file *elf, struct error *err, struct dwarf_image **out)
 {
 	struct dwarf_image *image = g_new0(struct dwarf_image, 1);
+	int rc = 0;
 
-	elf_version(EV_CURRENT);
-	image->fd = open("/", O_PATH | O_CLOEXEC);
-	image->elf = elf_begin(image->fd, ELF_C_WRITE, NULL);
-	image->section_names = g_string_new(NULL);
-	if (build_elf(image, elf))
-		image->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
-	if (!image->dwarf)
-		g_clear_pointer(&image, dwarf_image_close);
-	return image;
+	for (size_t i = 0; i < NEEDED && rc == 0; i++)
+		rc = debug_section_read(elf, needed[i], err, &image->contents[i]);
+	if (rc == 0 && !make_elf(image))
+		rc = error_set(err, -EINVAL,
+			       "libelf refuses it (%s); try another version of elfutils",
+			       elf_errmsg(-1));
+	if (rc < 0)
+		dwarf_image_close(image);
+	else
+		*out = image;
+	return rc;
 }
 
 void dwarf_image_close(struct dwarf_image *image)
 {
 	if (!image)
 		return;
-	dwarf_end(image->dwarf);
 	elf_end(image->elf);
-	auto_close(&image->fd);
-	for (size_t i = 0; i < G_N_ELEMENTS(needed); i++)
-		g_free(image->inflated[i]);
-	g_string_free(image->section_names, TRUE);
+	for (size_t i = 0; i < NEEDED; i++)
+		debug_section_close(&image->contents[i]);
 	g_free(image);
 }
 
-Dwarf *dwarf_image_handle(const struct dwarf_image *image)
+Dwarf *dwarf_image_begin(const struct dwarf_image *image)
 {
-	return image->dwarf;
+	return dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+}
+
+struct bytes dwarf_image_lines(const struct dwarf_image *image)
+{
+	return image->contents[LINE_SECTION].bytes;
 }

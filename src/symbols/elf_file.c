@@ -16,6 +16,8 @@ struct symbol_section {
 };
 
 struct elf_file {
+	struct module_file module;
+	struct claim claim;
 	struct bytes image;
 	uint64_t entry;
 	Elf64_Phdr *segments;
@@ -118,9 +120,9 @@ char *elf_build_id_text(struct bytes id)
 	return g_string_free(text, FALSE);
 }
 
-struct elf_file *elf_file_open_fd(int fd)
+struct elf_file *elf_file_open(const struct module_file *file)
 {
-	struct bytes image = file_view_open(fd);
+	struct bytes image = file_view_open(file->fd);
 	Elf64_Ehdr header;
 	if (!read_header(image, &header)) {
 		file_view_close(image);
@@ -128,6 +130,8 @@ struct elf_file *elf_file_open_fd(int fd)
 	}
 
 	struct elf_file *elf = g_new0(struct elf_file, 1);
+	elf->module = *file;
+	elf->module.fd = -1;
 	elf->image = image;
 	elf->entry = header.e_entry;
 	elf->segment_count = header.e_phnum;
@@ -141,9 +145,9 @@ struct elf_file *elf_file_open_fd(int fd)
 	return elf;
 }
 
-struct elf_file *elf_file_open(const struct module_file *file)
+struct elf_file *elf_file_open_fd(int fd)
 {
-	return elf_file_open_fd(file->fd);
+	return elf_file_open(&(struct module_file){ .fd = fd, .root_fd = -1, .path = "a file" });
 }
 
 void elf_file_close(struct elf_file *elf)
@@ -151,10 +155,22 @@ void elf_file_close(struct elf_file *elf)
 	if (!elf)
 		return;
 	file_view_close(elf->image);
+	claim_release(&elf->claim);
 	g_free(elf->segments);
 	g_free(elf->sections);
 	g_free(elf->build_id);
 	g_free(elf);
+}
+
+const struct module_file *elf_file_module(const struct elf_file *elf)
+{
+	return &elf->module;
+}
+
+void elf_file_take_claim(struct elf_file *elf, struct claim *claim)
+{
+	elf->claim = *claim;
+	claim->bytes = 0;
 }
 
 struct bytes elf_file_image(const struct elf_file *elf)

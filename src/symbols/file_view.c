@@ -84,15 +84,21 @@ static void guard(struct bytes view)
 }
 
 /* Once, though a module is opened for its probes, its unwind rules and its names. */
-static void mention_size(int fd, ino_t inode)
+static void mention(int fd, ino_t inode, const char *cause, const char *remedy)
 {
 	static _Atomic ino_t mentioned;
 	g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
 	g_autofree char *path = g_file_read_link(link, NULL);
 
 	if (atomic_exchange(&mentioned, inode) != inode)
-		log_notice("%s is over %s, so it is neither probed nor named; strip it", path,
-			   units_size(MAX_FILE_BYTES).text);
+		log_notice("%s %s, so it is neither probed nor named; %s", path, cause, remedy);
+}
+
+/* Other failures are of what is no ordinary file, and so no module. */
+static void mention_failure(int fd, ino_t inode)
+{
+	if (errno == ENOMEM)
+		mention(fd, inode, "cannot be mapped", "raise `ulimit -v` and `-d`");
 }
 
 struct bytes file_view_open(int fd)
@@ -101,18 +107,23 @@ struct bytes file_view_open(int fd)
 	if (fstat(fd, &status) < 0 || status.st_size <= 0)
 		return (struct bytes){ 0 };
 	if (status.st_size > MAX_FILE_BYTES) {
-		mention_size(fd, status.st_ino);
+		g_autofree char *cause =
+			g_strconcat("is over ", units_size(MAX_FILE_BYTES).text, NULL);
+		mention(fd, status.st_ino, cause, "strip it");
 		return (struct bytes){ 0 };
 	}
 
 	size_t size = status.st_size;
 	void *start = mmap(NULL, size + PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (start == MAP_FAILED)
+	if (start == MAP_FAILED) {
+		mention_failure(fd, status.st_ino);
 		return (struct bytes){ 0 };
+	}
 	/* The kernel would write other tracers' breakpoints into a private read-only mapping, and
 	 * some file systems refuse shared ones. */
 	if (mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
 		 0) == MAP_FAILED) {
+		mention_failure(fd, status.st_ino);
 		munmap(start, size + PAGE_BYTES);
 		return (struct bytes){ 0 };
 	}
@@ -120,6 +131,11 @@ struct bytes file_view_open(int fd)
 	struct bytes view = { start, size };
 	guard(view);
 	return view;
+}
+
+void file_view_drop_pages(struct bytes view)
+{
+	madvise((void *)view.data, view.size, MADV_DONTNEED);
 }
 
 void file_view_close(struct bytes view)

@@ -15,6 +15,9 @@ struct bytes {
 struct bytes file_view_open(int fd);
 void file_view_close(struct bytes view); /* accepts an empty view */
 
+/* Takes the pages that were read out of heapwatch's resident set. The view stays valid. */
+void file_view_drop_pages(struct bytes view);
+
 /* Empty unless all of the part lies within the whole. */
 static inline struct bytes bytes_slice(struct bytes whole, uint64_t offset, uint64_t size)
 {

@@ -5,6 +5,7 @@
 #include <glib.h>
 #include <sys/mman.h>
 
+#include "base/log.h"
 #include "base/page.h"
 #include "symbols/address_map.h"
 #include "symbols/byte_reader.h"
@@ -30,6 +31,7 @@ struct frame_table {
 	struct bytes rows;
 	uint64_t header_address;
 	struct address_map *index; /* to section offsets, when there are no rows */
+	struct claim claim;
 };
 
 struct augmentation {
@@ -137,22 +139,36 @@ static bool decode_entry(const struct frame_table *table, const Dwarf_CFI_Entry 
 	return !reader.failed;
 }
 
-static void build_index(struct frame_table *table)
+static void mention_loss(const struct elf_file *elf, const char *why)
+{
+	log_notice("stacks may be incomplete in %s: %s", elf_file_module(elf)->path, why);
+}
+
+/* An index that is cut short is right as far as it goes. */
+static void build_index(struct frame_table *table, const struct elf_file *elf)
 {
 	Dwarf_CFI_Entry raw;
 	Dwarf_Off next;
+	uint64_t entries = 0;
 
 	table->index = address_map_new();
 	for (uint64_t offset = 0;
-	     offset < ADDRESS_UNMAPPED && read_raw(table, offset, MAX_FDE_BYTES, &next, &raw);
+	     offset < ADDRESS_UNMAPPED && read_raw(table, offset, MAX_FDE_BYTES, &next, &raw) &&
+	     claim_grow(&table->claim, RANGE_PEAK_BYTES);
 	     offset = next) {
 		struct frame_entry entry;
+		entries++;
 		/* The linker leaves the entries of discarded functions at address 0. */
 		if (decode_entry(table, &raw, &entry) && entry.start != 0)
 			address_map_add(table->index, entry.start, entry.start + entry.size,
 					offset);
 	}
 	address_map_seal(table->index);
+	claim_shrink(&table->claim, entries * (RANGE_PEAK_BYTES - RANGE_KEPT_BYTES));
+	if (table->claim.was_refused)
+		mention_loss(
+			elf,
+			"its call frame information does not fit in memory; " RAISE_MEMORY_CAP);
 }
 
 /* Lookups jump about, and while one waits for the disk the target fills the ring with copies of
@@ -193,6 +209,7 @@ static bool use_header(struct frame_table *table, const struct elf_file *elf)
 struct frame_table *frame_table_open_eh(const struct elf_file *elf)
 {
 	struct frame_table *table = g_new0(struct frame_table, 1);
+	table->claim.quota = module_file_quota(elf_file_module(elf));
 	table->is_eh = true;
 	if (use_header(table, elf))
 		return table;
@@ -200,15 +217,22 @@ struct frame_table *frame_table_open_eh(const struct elf_file *elf)
 	const Elf64_Shdr *section = elf_file_section(elf, ".eh_frame");
 	table->section.bytes = elf_file_section_bytes(elf, section);
 	table->section_address = section ? section->sh_addr : 0;
-	build_index(table);
+	build_index(table, elf);
 	return table;
 }
 
 struct frame_table *frame_table_open_debug(const struct elf_file *elf)
 {
 	struct frame_table *table = g_new0(struct frame_table, 1);
-	table->section = debug_section_read(elf, "frame");
-	build_index(table);
+	struct error err;
+
+	table->claim.quota = module_file_quota(elf_file_module(elf));
+	if (claim_grow(&table->claim, debug_section_cost_bytes(elf, "frame")) &&
+	    debug_section_read(elf, "frame", &err, &table->section) < 0) {
+		mention_loss(elf, err.text);
+		claim_release(&table->claim);
+	}
+	build_index(table, elf);
 	return table;
 }
 
@@ -217,7 +241,8 @@ void frame_table_close(struct frame_table *table)
 	if (!table)
 		return;
 	address_map_free(table->index);
-	g_free(table->section.inflated);
+	debug_section_close(&table->section);
+	claim_release(&table->claim);
 	g_free(table);
 }
 

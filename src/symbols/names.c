@@ -1,11 +1,17 @@
 #include "symbols/names.h"
 
+#include <errno.h>
+#include <malloc.h>
+
+#include "base/log.h"
 #include "base/page.h"
 #include "symbols/debug_file.h"
 #include "symbols/debug_section.h"
 #include "symbols/demangle.h"
 #include "symbols/source_index.h"
 #include "symbols/symbol_table.h"
+
+#define PARTLY_NAMED "may lack files, lines or inlined calls"
 
 enum file_role {
 	FILE_MODULE,
@@ -18,9 +24,11 @@ struct names {
 	struct module_file module;
 	struct elf_file *files[FILE_ROLES]; /* any may be NULL */
 	struct elf_file *alt;
-	struct symbol_table *symbol_table; /* NULL until the first lookup */
-	struct symbol_table *variables;	   /* likewise */
+	struct symbol_table *symbol_table; /* NULL unless it is loaded */
+	struct symbol_table *variables;	   /* NULL until it is needed */
 	struct source_index *source_index; /* or NULL */
+	GList link;			   /* in the memory's queue while it is loaded */
+	GArray *mentioned;		   /* the codes of the failures that have had a notice */
 	GArray *result;			   /* of struct symbol */
 	GStringChunk *result_strings;
 };
@@ -29,22 +37,39 @@ struct names *names_open(const struct module_file *file)
 {
 	struct names *names = g_new0(struct names, 1);
 	names->module = *file;
+	names->link.data = names;
 	names->files[FILE_MODULE] = elf_file_open(file);
+	names->mentioned = g_array_new(FALSE, FALSE, sizeof(int));
 	names->result = g_array_new(FALSE, TRUE, sizeof(struct symbol));
 	names->result_strings = g_string_chunk_new(512);
 	return names;
+}
+
+static struct symbol_memory *memory_of(const struct names *names)
+{
+	return names->module.search ? names->module.search->memory : NULL;
+}
+
+/* The debug files stay open, as they may not be found again. */
+static void unload(struct names *names)
+{
+	if (names->symbol_table && memory_of(names))
+		g_queue_unlink(&memory_of(names)->loaded, &names->link);
+	source_index_close(MOVE(names->source_index));
+	symbol_table_free(MOVE(names->symbol_table));
+	symbol_table_free(MOVE(names->variables));
+	elf_file_close(MOVE(names->files[FILE_EMBEDDED]));
 }
 
 void names_close(struct names *names)
 {
 	if (!names)
 		return;
-	source_index_close(names->source_index);
-	symbol_table_free(names->symbol_table);
-	symbol_table_free(names->variables);
+	unload(names);
 	elf_file_close(names->alt);
-	for (int role = 0; role < FILE_ROLES; role++)
-		elf_file_close(names->files[role]);
+	elf_file_close(names->files[FILE_DEBUG]);
+	elf_file_close(names->files[FILE_MODULE]);
+	g_array_unref(names->mentioned);
 	g_array_unref(names->result);
 	g_string_chunk_free(names->result_strings);
 	g_free(names);
@@ -56,30 +81,109 @@ const char *names_build_id(const struct names *names)
 	return elf ? elf_file_build_id(elf) : NULL;
 }
 
+/* Never the one in use, which is `spared`. */
+static bool unload_oldest(struct symbol_memory *memory, const struct names *spared)
+{
+	struct names *oldest = g_queue_peek_head(&memory->loaded);
+	if (!oldest || oldest == spared)
+		return false;
+
+	unload(oldest);
+	/* Or libdw's small blocks would stay resident beside the next module's mappings. */
+	malloc_trim(0);
+	return true;
+}
+
+static bool make_room(void *names)
+{
+	return unload_oldest(memory_of(names), names);
+}
+
+void names_set_memory_limit(struct symbol_memory *memory, uint64_t limit_bytes)
+{
+	while (memory->quota.used_bytes > quota_optional_bytes(limit_bytes) &&
+	       unload_oldest(memory, NULL))
+		continue;
+	memory->quota.limit_bytes = limit_bytes;
+}
+
+/* All of this can be read again, unlike the tables that unwind stacks. */
+static struct claim terms_of(struct names *names)
+{
+	return (struct claim){ .quota = module_file_quota(&names->module),
+			       .is_optional = true,
+			       .make_room = make_room,
+			       .context = names };
+}
+
+/* Once for each kind of failure. */
+static void mention(struct names *names, const char *loss, const struct error *err)
+{
+	for (guint i = 0; i < names->mentioned->len; i++) {
+		if (g_array_index(names->mentioned, int, i) == err->code)
+			return;
+	}
+	g_array_append_val(names->mentioned, err->code);
+	log_notice("frames in %s %s: %s", names->module.path, loss, err->text);
+}
+
+static void load_sources(struct names *names, const struct elf_file *dwarf)
+{
+	struct claim terms = terms_of(names);
+	struct error err;
+
+	if (!names->alt)
+		names->alt = debug_file_fetch_alt(&names->module, dwarf);
+	if (source_index_open(dwarf, names->alt, &terms, &err, &names->source_index) < 0) {
+		mention(names, "have symbols only, and no files, lines or inlined calls", &err);
+	} else if (!names->alt && elf_file_section(dwarf, ".gnu_debugaltlink")) {
+		error_set(&err, -ENOENT,
+			  "the file that its .gnu_debugaltlink names was not found; install it, or "
+			  "give --debug-dir");
+		mention(names, PARTLY_NAMED, &err);
+	}
+}
+
 static void load(struct names *names)
 {
 	const struct elf_file *elf = names->files[FILE_MODULE];
+	struct claim terms = terms_of(names);
+	struct error err = { 0 };
 
-	if (!debug_section_exists(elf, "info"))
+	if (!names->files[FILE_DEBUG] && !debug_section_exists(elf, "info"))
 		names->files[FILE_DEBUG] = debug_file_fetch(&names->module, elf);
 	if (!names->files[FILE_DEBUG])
-		names->files[FILE_EMBEDDED] = debug_file_open_embedded(elf);
-	names->symbol_table = symbol_table_new(names->files, FILE_ROLES);
+		names->files[FILE_EMBEDDED] = debug_file_unpack(elf, &terms, &err);
+	if (err.code)
+		mention(names, "may have no names", &err);
+	names->symbol_table = symbol_table_new(names->files, FILE_ROLES, &terms);
 
 	const struct elf_file *dwarf = names->files[FILE_DEBUG] ?: elf;
-	if (debug_section_exists(dwarf, "info")) {
-		names->alt = debug_file_fetch_alt(&names->module, dwarf);
-		names->source_index = source_index_open(dwarf, names->alt);
-	}
+	if (debug_section_exists(dwarf, "info"))
+		load_sources(names, dwarf);
+}
+
+static void use(struct names *names)
+{
+	struct symbol_memory *memory = memory_of(names);
+
+	if (!names->symbol_table)
+		load(names);
+	else if (memory)
+		g_queue_unlink(&memory->loaded, &names->link);
+	if (memory)
+		g_queue_push_tail_link(&memory->loaded, &names->link);
 }
 
 static void name_address(struct names *names, uint64_t address)
 {
-	if (!names->symbol_table)
-		load(names);
-	if (names->source_index)
-		source_index_lookup(names->source_index, address, names->result_strings,
-				    names->result);
+	struct error err;
+
+	use(names);
+	if (names->source_index &&
+	    source_index_lookup(names->source_index, address, names->result_strings, names->result,
+				&err) < 0)
+		mention(names, PARTLY_NAMED, &err);
 
 	/* DWARF has the name that a library uses inside, such as _IO_new_fopen for fopen. */
 	const char *symbol = symbol_table_find(names->symbol_table, address);
@@ -123,10 +227,11 @@ bool names_lookup_variable(struct names *names, uint64_t file_offset, uint64_t d
 	if (!elf_file_loads(elf, address))
 		return false;
 
-	if (!names->symbol_table)
-		load(names);
-	if (!names->variables)
-		names->variables = symbol_table_of_variables(names->files, FILE_ROLES);
+	use(names);
+	if (!names->variables) {
+		struct claim terms = terms_of(names);
+		names->variables = symbol_table_of_variables(names->files, FILE_ROLES, &terms);
+	}
 	const char *symbol = symbol_table_find(names->variables, address);
 	*name = symbol ? demangle(symbol) : NULL;
 	return true;

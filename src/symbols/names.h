@@ -1,5 +1,7 @@
 /* symbols/names.h: function, file and line for places in one module.
- * A handle belongs to one thread at a time. */
+ * A handle belongs to one thread at a time, and all that share a struct symbol_memory to the same:
+ * a lookup may unload the others, so group lookups by module. Debug information that cannot be
+ * read, or does not fit, gets a notice. */
 #pragma once
 #include <stdint.h>
 
@@ -12,6 +14,9 @@ struct names;
 struct names *names_open(const struct module_file *file);
 void names_close(struct names *names); /* accepts NULL */
 DEFINE_AUTO(struct names, names_close)
+
+/* Unloads as many handles as a lower limit calls for. */
+void names_set_memory_limit(struct symbol_memory *memory, uint64_t limit_bytes);
 
 const char *names_build_id(const struct names *names); /* in hex, or NULL */
 

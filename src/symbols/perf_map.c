@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "proc/root.h"
 #include "symbols/jit_ranges.h"
+#include "symbols/module_file.h"
 
 #define MAX_FILE_MIB 256
 #define MAX_NAMES_MIB 64
@@ -16,6 +17,8 @@
 #define MAX_NAME_BYTES 1024
 #define MAX_LINE_BYTES 65536
 #define NAME_OVERHEAD_BYTES 48
+/* A range and its node in a tree. */
+#define ENTRY_BYTES 80
 #define FINGERPRINT_BYTES 1024
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -38,15 +41,17 @@ struct perf_map {
 	GPtrArray *names;    /* by number; the first is NULL */
 	GHashTable *numbers; /* by name */
 	size_t name_bytes;
+	struct claim claim;
 	GHashTable
 		*answers; /* for each address that was ever named, its number when last checked */
 	bool answers_in_doubt;
 };
 
-struct perf_map *perf_map_new(int root_fd, uint32_t pid, int64_t not_before_ns)
+struct perf_map *perf_map_new(int root_fd, uint32_t pid, int64_t not_before_ns, struct quota *quota)
 {
 	struct perf_map *map = g_new0(struct perf_map, 1);
 	g_mutex_init(&map->lock);
+	map->claim.quota = quota;
 	map->root_fd = root_fd;
 	map->path = g_strdup_printf("/tmp/perf-%u.map", pid);
 	map->not_before_ns = not_before_ns;
@@ -66,6 +71,7 @@ void perf_map_free(struct perf_map *map)
 	g_hash_table_unref(map->numbers);
 	g_ptr_array_unref(map->names);
 	jit_ranges_free(map->ranges);
+	claim_release(&map->claim);
 	g_free(map->path);
 	g_mutex_clear(&map->lock);
 	g_free(map);
@@ -130,9 +136,19 @@ static size_t read_lines(struct perf_map *map, char *text, size_t size)
 	return size;
 }
 
+static void update_claim(struct perf_map *map)
+{
+	uint64_t bytes = map->name_bytes + jit_ranges_count(map->ranges) * ENTRY_BYTES;
+
+	if (bytes > map->claim.bytes)
+		claim_grow(&map->claim, bytes - map->claim.bytes);
+	else
+		claim_shrink(&map->claim, map->claim.bytes - bytes);
+}
+
 static bool is_within_limits(const struct perf_map *map)
 {
-	return map->progress.status.st_size <= MAX_FILE_MIB << 20 &&
+	return !map->claim.was_refused && map->progress.status.st_size <= MAX_FILE_MIB << 20 &&
 	       map->name_bytes <= MAX_NAMES_MIB << 20 &&
 	       jit_ranges_count(map->ranges) <= MAX_RANGES;
 }
@@ -148,6 +164,7 @@ static void read_new_lines(struct perf_map *map, int fd)
 		if (done == 0)
 			break;
 		progress->offset += done;
+		update_claim(map);
 	}
 }
 
@@ -202,11 +219,18 @@ static bool read_file(struct perf_map *map)
 /* What was read so far goes too: the unread lines may have overridden it. */
 static void refuse(struct perf_map *map)
 {
-	log_notice(
-		"%s is past the limit of %d MiB, %d entries or %d MiB of names, so new JIT frames "
-		"stay unnamed; have the runtime list less (node: --perf-basic-prof-only-functions)",
-		map->path, MAX_FILE_MIB, MAX_RANGES, MAX_NAMES_MIB);
+	if (map->claim.was_refused)
+		log_notice("%s does not fit in memory, so new JIT frames stay "
+			   "unnamed; " RAISE_MEMORY_CAP,
+			   map->path);
+	else
+		log_notice("%s is past the limit of %d MiB, %d entries or %d MiB of names, so new "
+			   "JIT frames "
+			   "stay unnamed; have the runtime list less (node: "
+			   "--perf-basic-prof-only-functions)",
+			   map->path, MAX_FILE_MIB, MAX_RANGES, MAX_NAMES_MIB);
 	start_over(map);
+	update_claim(map);
 	map->refused = true;
 }
 

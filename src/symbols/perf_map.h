@@ -4,12 +4,15 @@
 #include <stdint.h>
 
 #include "base/cleanup.h"
+#include "base/quota.h"
 
 struct perf_map;
 
 /* root_fd is borrowed, and pid is the process's id in its own namespace. The file need not exist
- * yet. One last written before not_before_ns (Unix time) is a dead process's, and is ignored. */
-struct perf_map *perf_map_new(int root_fd, uint32_t pid, int64_t not_before_ns);
+ * yet. One last written before not_before_ns (Unix time) is a dead process's, and is ignored.
+ * `quota` may be NULL. */
+struct perf_map *perf_map_new(int root_fd, uint32_t pid, int64_t not_before_ns,
+			      struct quota *quota);
 void perf_map_free(struct perf_map *map); /* accepts NULL */
 DEFINE_AUTO(struct perf_map, perf_map_free)
 

@@ -19,6 +19,8 @@ struct scope_tree {
 	struct address_map *code; /* to indexes of `scopes` */
 	uint64_t discarded_end;
 	Dwarf_Off walked_to;
+	bool is_damaged;
+	struct claim *claim; /* while it is made */
 };
 
 struct position {
@@ -27,7 +29,7 @@ struct position {
 	bool in_linked_function;
 };
 
-bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map)
+bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map, struct claim *claim)
 {
 	Dwarf_Addr base;
 	Dwarf_Addr start;
@@ -37,9 +39,9 @@ bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map)
 
 	for (unsigned i = 0; i < MAX_RANGES_PER_ENTRY; i++) {
 		cursor = dwarf_ranges(die, cursor, &base, &start, &end);
-		if (cursor <= 0)
+		if (cursor <= 0 || claim->was_refused)
 			break;
-		if (start != 0 && start < end) {
+		if (start != 0 && start < end && claim_grow(claim, RANGE_PEAK_BYTES)) {
 			address_map_add(map, start, end, value);
 			mapped = true;
 		}
@@ -50,6 +52,7 @@ bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map)
 static uint32_t add_scope(struct scope_tree *tree, Dwarf_Die *die, uint32_t parent)
 {
 	struct scope scope = { dwarf_cuoffset(die), parent };
+	claim_grow(tree->claim, 2 * sizeof(scope));
 	g_array_append_val(tree->scopes, scope);
 	return tree->scopes->len - 1;
 }
@@ -68,7 +71,7 @@ static bool enter(struct scope_tree *tree, Dwarf_Die *die, struct position *at)
 	switch (dwarf_tag(die)) {
 	case DW_TAG_subprogram:
 		at->scope = add_scope(tree, die, at->scope);
-		at->in_linked_function = map_code_of(die, at->scope, tree->code);
+		at->in_linked_function = map_code_of(die, at->scope, tree->code, tree->claim);
 		if (!at->in_linked_function)
 			note_discarded(tree, die);
 		return true;
@@ -76,7 +79,7 @@ static bool enter(struct scope_tree *tree, Dwarf_Die *die, struct position *at)
 		if (!at->in_linked_function)
 			return false;
 		at->scope = add_scope(tree, die, at->scope);
-		map_code_of(die, at->scope, tree->code);
+		map_code_of(die, at->scope, tree->code, tree->claim);
 		return true;
 	case DW_TAG_namespace:
 	case DW_TAG_module:
@@ -98,10 +101,11 @@ static bool enter(struct scope_tree *tree, Dwarf_Die *die, struct position *at)
 static void walk_children(struct scope_tree *tree, Dwarf_Die *parent, struct position at)
 {
 	Dwarf_Die die;
-	if (++at.depth > MAX_DEPTH || dwarf_child(parent, &die) != 0)
+	if (++at.depth > MAX_DEPTH)
 		return;
 
-	do {
+	int rc = dwarf_child(parent, &die);
+	for (; rc == 0 && !tree->claim->was_refused; rc = dwarf_siblingof(&die, &die)) {
 		/* A false sibling link could lead through the same entries again and again. */
 		if (dwarf_cuoffset(&die) <= tree->walked_to)
 			return;
@@ -110,17 +114,24 @@ static void walk_children(struct scope_tree *tree, Dwarf_Die *parent, struct pos
 		struct position inside = at;
 		if (enter(tree, &die, &inside))
 			walk_children(tree, &die, inside);
-	} while (dwarf_siblingof(&die, &die) == 0);
+	}
+	tree->is_damaged |= rc < 0;
 }
 
-struct scope_tree *scope_tree_new(Dwarf_Die *unit)
+struct scope_tree *scope_tree_new(Dwarf_Die *unit, struct claim *claim)
 {
 	struct scope_tree *tree = g_new0(struct scope_tree, 1);
 	tree->dwarf = dwarf_cu_getdwarf(unit->cu);
 	tree->unit_offset = dwarf_dieoffset(unit) - dwarf_cuoffset(unit);
 	tree->scopes = g_array_new(FALSE, FALSE, sizeof(struct scope));
 	tree->code = address_map_new();
+	tree->claim = claim;
 	walk_children(tree, unit, (struct position){ .scope = NO_SCOPE });
+	tree->claim = NULL;
+	if (claim->was_refused) {
+		scope_tree_free(tree);
+		return NULL;
+	}
 	address_map_seal(tree->code);
 	return tree;
 }
@@ -130,6 +141,11 @@ void scope_tree_free(struct scope_tree *tree)
 	g_array_unref(tree->scopes);
 	address_map_free(tree->code);
 	g_free(tree);
+}
+
+bool scope_tree_is_damaged(const struct scope_tree *tree)
+{
+	return tree->is_damaged;
 }
 
 static bool die_of(const struct scope_tree *tree, uint32_t index, Dwarf_Die *out)

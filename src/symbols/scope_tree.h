@@ -5,12 +5,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/quota.h"
 #include "symbols/address_map.h"
 
 struct scope_tree;
 
-struct scope_tree *scope_tree_new(Dwarf_Die *unit);
+/* NULL if the claim is refused. What it grew by stays with the caller either way. */
+struct scope_tree *scope_tree_new(Dwarf_Die *unit, struct claim *claim);
 void scope_tree_free(struct scope_tree *tree);
+
+bool scope_tree_is_damaged(const struct scope_tree *tree); /* so it lacks some scopes */
 
 /* The innermost function or inlined call at the address. */
 bool scope_tree_find(const struct scope_tree *tree, uint64_t address, Dwarf_Die *out);
@@ -22,5 +26,6 @@ bool scope_tree_parent(const struct scope_tree *tree, Dwarf_Die *inner, Dwarf_Di
  * those of the real code that they reach over. */
 bool scope_tree_is_overlaid(const struct scope_tree *tree, uint64_t address);
 
-/* Maps the entry's code to `value`, leaving discarded code out. False if that left nothing. */
-bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map);
+/* Maps the entry's code to `value`, leaving discarded code out. False if that left nothing.
+ * Check the claim afterwards: once it is refused, ranges are missing. */
+bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map, struct claim *claim);

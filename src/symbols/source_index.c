@@ -1,85 +1,209 @@
 #include "symbols/source_index.h"
 
 #include <dwarf.h>
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
 
+#include "base/units.h"
 #include "model/snapshot.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf_image.h"
+#include "symbols/line_cost.h"
 #include "symbols/scope_tree.h"
 
 #define MAX_REFERENCES 16
 #define MAX_QUALIFIERS 32
 
+/* libdw cannot say what it holds. It keeps a record for each unit that it has passed, and each
+ * unit's abbreviations up to the last that it needed. */
+#define UNIT_BYTES 1024
+#define ABBREVIATION_BYTES 96
+#define ABBREVIATIONS_OF_A_UNIT 256
+
+#define UNITS_BETWEEN_PAGE_DROPS 32
+#define REINSTALL "install or build the file again"
+
 struct source_index {
+	const struct elf_file *elf;
 	struct dwarf_image *image;
 	struct dwarf_image *alt_image;
-	GPtrArray *units;	  /* of Dwarf_CU */
+	GArray *units;		  /* the Dwarf_Off of each one's first entry */
 	struct address_map *code; /* to indexes of `units` */
-	GHashTable *trees;	  /* Dwarf_CU to scope_tree */
+	bool lacks_units;	  /* some could not be read */
+	uint32_t oversized_unit;  /* the last that did not fit by itself, or ADDRESS_UNMAPPED */
+	struct claim claim;
+
+	/* What has been read of the units. It is dropped when there is no room for another. */
+	Dwarf *dwarf;
+	Dwarf *alt_dwarf;
+	GHashTable *trees;	/* Dwarf_CU to scope_tree */
+	GHashTable *with_lines; /* the set of Dwarf_CU whose line table is claimed */
+	struct claim read_claim;
 };
+
+static void end_reading(struct source_index *index)
+{
+	g_hash_table_remove_all(index->trees);
+	g_hash_table_remove_all(index->with_lines);
+	dwarf_end(MOVE(index->dwarf));
+	dwarf_end(MOVE(index->alt_dwarf));
+	claim_release(&index->read_claim);
+}
+
+static int begin_reading(struct source_index *index, struct error *err)
+{
+	index->dwarf = dwarf_image_begin(index->image);
+	if (index->dwarf && index->alt_image)
+		index->alt_dwarf = dwarf_image_begin(index->alt_image);
+	if (!index->dwarf || (index->alt_image && !index->alt_dwarf))
+		return error_set(err, -EINVAL,
+				 "libdw refuses it (%s); try another version of elfutils",
+				 dwarf_errmsg(-1));
+	if (index->alt_dwarf)
+		dwarf_setalt(index->dwarf, index->alt_dwarf);
+	return 0;
+}
+
+static uint64_t unit_cost_bytes(Dwarf_Die *unit)
+{
+	/* This makes libdw read the abbreviation. */
+	if (!unit->addr || dwarf_tag(unit) == DW_TAG_invalid)
+		return UNIT_BYTES;
+	return UNIT_BYTES + (uint64_t)dwarf_getabbrevcode(unit->abbrev) * ABBREVIATION_BYTES;
+}
 
 /* .debug_aranges would be quicker, but clang omits it and a mixed binary has only part of it. */
 static void index_units(struct source_index *index)
 {
-	Dwarf *dwarf = dwarf_image_handle(index->image);
 	Dwarf_CU *unit = NULL;
 	Dwarf_Die die;
 
-	while (dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0) {
-		if (die.addr && map_code_of(&die, index->units->len, index->code))
-			g_ptr_array_add(index->units, unit);
+	for (unsigned passed = 1; !index->claim.was_refused; passed++) {
+		int rc = dwarf_get_units(index->dwarf, unit, &unit, NULL, NULL, &die, NULL);
+		index->lacks_units |= rc < 0;
+		if (rc != 0)
+			break;
+
+		claim_grow(&index->claim, unit_cost_bytes(&die));
+		if (!die.addr || dwarf_tag(&die) == DW_TAG_invalid)
+			index->lacks_units = true;
+		else if (map_code_of(&die, index->units->len, index->code, &index->claim))
+			g_array_append_vals(index->units, &(Dwarf_Off){ dwarf_dieoffset(&die) }, 1);
+		if (passed % UNITS_BETWEEN_PAGE_DROPS == 0)
+			file_view_drop_pages(elf_file_image(index->elf));
 	}
+	for (unit = NULL;
+	     index->alt_dwarf && !index->claim.was_refused &&
+	     dwarf_get_units(index->alt_dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
+		claim_grow(&index->claim, unit_cost_bytes(&die));
 	address_map_seal(index->code);
 }
 
-struct source_index *source_index_open(const struct elf_file *elf, const struct elf_file *alt)
+static int does_not_fit(struct error *err)
 {
-	struct dwarf_image *image = dwarf_image_open(elf);
-	if (!image)
-		return NULL;
+	return error_set(err, -ENOMEM,
+			 "its debug information does not fit in memory; " RAISE_MEMORY_CAP);
+}
 
-	struct source_index *index = g_new0(struct source_index, 1);
-	index->image = image;
-	index->alt_image = alt ? dwarf_image_open(alt) : NULL;
-	if (index->alt_image)
-		dwarf_setalt(dwarf_image_handle(image), dwarf_image_handle(index->alt_image));
-	index->units = g_ptr_array_new();
-	index->code = address_map_new();
-	index->trees = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)scope_tree_free);
+static int read_index(struct source_index *index, const struct elf_file *alt, struct error *err)
+{
+	uint64_t bytes =
+		dwarf_image_cost_bytes(index->elf) + (alt ? dwarf_image_cost_bytes(alt) : 0);
+	if (!claim_grow(&index->claim, bytes))
+		return error_set(err, -ENOMEM,
+				 "its debug information inflates to %s, which does not fit in "
+				 "memory; " RAISE_MEMORY_CAP,
+				 units_size((int64_t)bytes).text);
+
+	int rc = dwarf_image_open(index->elf, err, &index->image);
+	if (rc == 0 && alt)
+		rc = dwarf_image_open(alt, err, &index->alt_image);
+	if (rc == 0)
+		rc = begin_reading(index, err);
+	if (rc < 0)
+		return rc;
 	index_units(index);
-	return index;
+	return index->claim.was_refused ? does_not_fit(err) : 0;
+}
+
+int source_index_open(const struct elf_file *elf, const struct elf_file *alt,
+		      const struct claim *terms, struct error *err, struct source_index **out)
+{
+	struct source_index *index = g_new(struct source_index, 1);
+	*index = (struct source_index){
+		.elf = elf,
+		.units = g_array_new(FALSE, FALSE, sizeof(Dwarf_Off)),
+		.code = address_map_new(),
+		.oversized_unit = ADDRESS_UNMAPPED,
+		.claim = claim_like(terms),
+		.trees = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)scope_tree_free),
+		.with_lines = g_hash_table_new(NULL, NULL),
+		.read_claim = claim_like(terms),
+	};
+
+	int rc = read_index(index, alt, err);
+	file_view_drop_pages(elf_file_image(elf));
+	if (rc < 0)
+		source_index_close(index);
+	else
+		*out = index;
+	return rc;
 }
 
 void source_index_close(struct source_index *index)
 {
 	if (!index)
 		return;
+	end_reading(index);
 	g_hash_table_unref(index->trees);
+	g_hash_table_unref(index->with_lines);
 	address_map_free(index->code);
-	g_ptr_array_unref(index->units);
+	g_array_unref(index->units);
 	dwarf_image_close(index->image);
 	dwarf_image_close(index->alt_image);
+	claim_release(&index->claim);
 	g_free(index);
 }
 
-static Dwarf_Die first_entry(Dwarf_CU *unit)
-{
-	Dwarf_Die die;
-	dwarf_cu_die(unit, &die, NULL, NULL, NULL, NULL, NULL, NULL);
-	return die;
-}
-
+/* NULL if there is no room for it. */
 static const struct scope_tree *tree_of(struct source_index *index, Dwarf_CU *unit)
 {
 	struct scope_tree *tree = g_hash_table_lookup(index->trees, unit);
-	if (!tree) {
-		Dwarf_Die die = first_entry(unit);
-		tree = scope_tree_new(&die);
+	if (tree ||
+	    !claim_grow(&index->read_claim, (uint64_t)ABBREVIATIONS_OF_A_UNIT * ABBREVIATION_BYTES))
+		return tree;
+
+	Dwarf_Die die;
+	dwarf_cu_die(unit, &die, NULL, NULL, NULL, NULL, NULL, NULL);
+	tree = scope_tree_new(&die, &index->read_claim);
+	if (tree)
 		g_hash_table_insert(index->trees, unit, tree);
-	}
+	file_view_drop_pages(elf_file_image(index->elf));
 	return tree;
+}
+
+/* -ENOMEM if there is no room for them, and -EINVAL if they are damaged. */
+static int read_lines(struct source_index *index, Dwarf_Die *unit)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word offset;
+	if (!dwarf_attr(unit, DW_AT_stmt_list, &attribute))
+		return 0;
+
+	struct line_cost cost = { 0 };
+	if (!g_hash_table_contains(index->with_lines, unit->cu) &&
+	    dwarf_formudata(&attribute, &offset) == 0)
+		cost = line_cost_of(bytes_from(dwarf_image_lines(index->image), offset));
+	if (!claim_grow(&index->read_claim, cost.kept_bytes + cost.passing_bytes))
+		return -ENOMEM;
+	g_hash_table_add(index->with_lines, unit->cu);
+
+	Dwarf_Lines *lines;
+	size_t count;
+	int rc = dwarf_getsrclines(unit, &lines, &count);
+	claim_shrink(&index->read_claim, cost.passing_bytes);
+	return rc == 0 ? 0 : -EINVAL;
 }
 
 static void move_to_declaration(Dwarf_Die *die)
@@ -112,7 +236,8 @@ static char *qualified_name(struct source_index *index, Dwarf_Die die)
 	prepend_name(name, own_name);
 	for (int i = 0; i < MAX_QUALIFIERS; i++) {
 		move_to_declaration(&die);
-		if (!scope_tree_parent(tree_of(index, die.cu), &die, &die))
+		const struct scope_tree *tree = tree_of(index, die.cu);
+		if (!tree || !scope_tree_parent(tree, &die, &die))
 			break;
 
 		const char *part = dwarf_diename(&die);
@@ -171,15 +296,31 @@ static struct symbol position_of_call(Dwarf_Die *unit, Dwarf_Die *call, GStringC
 	return position(dwarf_filesrc(files, file, NULL, NULL), line, strings);
 }
 
-void source_index_lookup(struct source_index *index, uint64_t address, GStringChunk *strings,
-			 GArray *symbols)
+static int damaged(struct error *err)
 {
-	uint32_t number = address_map_find(index->code, address);
-	if (number == ADDRESS_UNMAPPED)
-		return;
+	return error_set(err, -EINVAL,
+			 "part of its DWARF is damaged, or too new for libdw; " REINSTALL);
+}
 
-	Dwarf_Die unit = first_entry(g_ptr_array_index(index->units, number));
+static bool is_skeleton(Dwarf_Die *unit)
+{
+	uint8_t type = 0;
+	dwarf_cu_info(unit->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+	return type == DW_UT_skeleton;
+}
+
+static int look_in_unit(struct source_index *index, Dwarf_Off offset, uint64_t address,
+			GStringChunk *strings, GArray *symbols, struct error *err)
+{
+	Dwarf_Die unit;
+	if (!dwarf_offdie(index->dwarf, offset, &unit))
+		return damaged(err);
 	const struct scope_tree *tree = tree_of(index, unit.cu);
+	int lines_rc = tree ? read_lines(index, &unit) : -ENOMEM;
+	if (lines_rc == -ENOMEM)
+		return does_not_fit(err);
+
+	guint known = symbols->len;
 	struct symbol symbol = { 0 };
 	if (!scope_tree_is_overlaid(tree, address))
 		symbol = position_of_address(&unit, address, strings);
@@ -195,4 +336,40 @@ void source_index_lookup(struct source_index *index, uint64_t address, GStringCh
 		symbol = position_of_call(&unit, &scope, strings);
 	}
 	g_array_append_val(symbols, symbol);
+
+	/* A name may lack its qualifiers. */
+	if (index->read_claim.was_refused) {
+		g_array_set_size(symbols, known);
+		return does_not_fit(err);
+	}
+	if (is_skeleton(&unit))
+		return error_set(err, -ENOTSUP,
+				 "its inlined calls are in .dwo files, which are not read; build "
+				 "without -gsplit-dwarf");
+	return lines_rc < 0 || scope_tree_is_damaged(tree) ? damaged(err) : 0;
+}
+
+int source_index_lookup(struct source_index *index, uint64_t address, GStringChunk *strings,
+			GArray *symbols, struct error *err)
+{
+	uint32_t number = address_map_find(index->code, address);
+	if (number == ADDRESS_UNMAPPED)
+		return index->lacks_units ? damaged(err) : 0;
+	if (number == index->oversized_unit)
+		return does_not_fit(err);
+
+	Dwarf_Off offset = g_array_index(index->units, Dwarf_Off, number);
+	for (;;) {
+		bool has_other_units = index->read_claim.bytes > 0;
+		int rc = index->dwarf ? 0 : begin_reading(index, err);
+		if (rc == 0)
+			rc = look_in_unit(index, offset, address, strings, symbols, err);
+		if (rc != -ENOMEM)
+			return rc;
+		end_reading(index);
+		if (!has_other_units) {
+			index->oversized_unit = number;
+			return rc;
+		}
+	}
 }

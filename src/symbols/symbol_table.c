@@ -7,9 +7,17 @@
 
 #define RANKED_BYTES 255
 
+#define SYMBOL_KEPT_BYTES (RANGE_KEPT_BYTES + sizeof(char *))
+#define SYMBOL_PEAK_BYTES (RANGE_PEAK_BYTES + sizeof(char *))
+#define SYMBOLS_BETWEEN_PAGE_DROPS 65536
+
 struct symbol_table {
-	struct address_map *map; /* to indexes of `names` */
+	struct elf_file *const *files;
+	size_t file_count;
+	bool of_variables;
+	struct address_map *map; /* to indexes of `names`; NULL if there was no room */
 	GPtrArray *names;
+	struct claim claim;
 };
 
 struct candidate {
@@ -34,20 +42,35 @@ static uint32_t obscurity_of(const struct elf_function *function)
 	return (function->binding == STB_LOCAL) << 16 | underscores << 8 | length;
 }
 
-static void add_candidates(GArray *candidates, const struct elf_file *elf, bool variables)
-{
-	__auto_type next = variables ? elf_file_next_variable : elf_file_next_function;
-	struct elf_function function;
+struct cursor {
+	size_t file;
+	size_t symbol;
+	size_t yielded;
+};
 
-	for (size_t cursor = 0; elf && next(elf, &cursor, &function);) {
-		/* An indirect function's symbol covers its resolver, not the function. */
-		if (function.type == STT_GNU_IFUNC || function.size == 0 ||
-		    function.size > UINT32_MAX)
-			continue;
-		struct candidate candidate = { function.name, function.address, function.size,
-					       obscurity_of(&function) };
-		g_array_append_val(candidates, candidate);
+static bool next_sized(const struct symbol_table *table, struct cursor *cursor,
+		       struct elf_function *out)
+{
+	__auto_type next = table->of_variables ? elf_file_next_variable : elf_file_next_function;
+
+	for (; cursor->file < table->file_count; cursor->file++, cursor->symbol = 0) {
+		const struct elf_file *elf = table->files[cursor->file];
+		while (elf && next(elf, &cursor->symbol, out)) {
+			/* An indirect function's symbol covers its resolver, not the function. */
+			if (out->type == STT_GNU_IFUNC || out->size == 0 || out->size > UINT32_MAX)
+				continue;
+			if (++cursor->yielded % SYMBOLS_BETWEEN_PAGE_DROPS == 0)
+				file_view_drop_pages(elf_file_image(elf));
+			return true;
+		}
 	}
+	return false;
+}
+
+static struct candidate candidate_of(const struct elf_function *function)
+{
+	return (struct candidate){ function->name, function->address, function->size,
+				   obscurity_of(function) };
 }
 
 /* Whatever should win an address comes last: the inner of two functions, then the better name. */
@@ -65,15 +88,17 @@ static int compare_candidates(const void *left, const void *right)
 	return strncmp(b->name, a->name, RANKED_BYTES);
 }
 
-static struct symbol_table *make_table(struct elf_file *const *files, size_t file_count,
-				       bool variables)
+static void build_map(struct symbol_table *table, size_t count)
 {
-	GArray *candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
-	for (size_t i = 0; i < file_count; i++)
-		add_candidates(candidates, files[i], variables);
+	GArray *candidates = g_array_sized_new(FALSE, FALSE, sizeof(struct candidate), count);
+	struct elf_function function;
+	for (struct cursor cursor = { 0 };
+	     candidates->len < count && next_sized(table, &cursor, &function);) {
+		struct candidate candidate = candidate_of(&function);
+		g_array_append_val(candidates, candidate);
+	}
 	g_array_sort(candidates, compare_candidates);
 
-	struct symbol_table *table = g_new0(struct symbol_table, 1);
 	table->map = address_map_new();
 	table->names = g_ptr_array_sized_new(candidates->len);
 	for (uint32_t i = 0; i < candidates->len; i++) {
@@ -83,17 +108,35 @@ static struct symbol_table *make_table(struct elf_file *const *files, size_t fil
 	}
 	g_array_unref(candidates);
 	address_map_seal(table->map);
+}
+
+static struct symbol_table *make_table(struct elf_file *const *files, size_t file_count,
+				       bool variables, const struct claim *terms)
+{
+	struct symbol_table *table = g_new(struct symbol_table, 1);
+	*table = (struct symbol_table){ files, file_count, variables, .claim = claim_like(terms) };
+
+	struct cursor all = { 0 };
+	struct elf_function function;
+	while (next_sized(table, &all, &function))
+		continue;
+	if (claim_grow(&table->claim, all.yielded * SYMBOL_PEAK_BYTES)) {
+		build_map(table, all.yielded);
+		claim_shrink(&table->claim, all.yielded * (SYMBOL_PEAK_BYTES - SYMBOL_KEPT_BYTES));
+	}
 	return table;
 }
 
-struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count)
+struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count,
+				      const struct claim *terms)
 {
-	return make_table(files, file_count, false);
+	return make_table(files, file_count, false, terms);
 }
 
-struct symbol_table *symbol_table_of_variables(struct elf_file *const *files, size_t file_count)
+struct symbol_table *symbol_table_of_variables(struct elf_file *const *files, size_t file_count,
+					       const struct claim *terms)
 {
-	return make_table(files, file_count, true);
+	return make_table(files, file_count, true, terms);
 }
 
 void symbol_table_free(struct symbol_table *table)
@@ -101,12 +144,31 @@ void symbol_table_free(struct symbol_table *table)
 	if (!table)
 		return;
 	address_map_free(table->map);
-	g_ptr_array_unref(table->names);
+	g_clear_pointer(&table->names, g_ptr_array_unref);
+	claim_release(&table->claim);
 	g_free(table);
+}
+
+static const char *search_files(const struct symbol_table *table, uint64_t address)
+{
+	struct candidate best = { 0 };
+	struct elf_function function;
+
+	for (struct cursor cursor = { 0 }; next_sized(table, &cursor, &function);) {
+		if (address < function.address || address >= function.address + function.size)
+			continue;
+		struct candidate candidate = candidate_of(&function);
+		if (!best.name || compare_candidates(&candidate, &best) > 0)
+			best = candidate;
+	}
+	return best.name;
 }
 
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address)
 {
+	if (!table->map)
+		return search_files(table, address);
+
 	uint32_t index = address_map_find(table->map, address);
 	return index == ADDRESS_UNMAPPED ? NULL : g_ptr_array_index(table->names, index);
 }

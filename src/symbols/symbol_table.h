@@ -4,9 +4,13 @@
 
 struct symbol_table;
 
-/* Merges the symbols of one module's files, which it borrows. Any of them may be NULL. */
-struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count);
-struct symbol_table *symbol_table_of_variables(struct elf_file *const *files, size_t file_count);
+/* Merges the symbols of one module's files, which it borrows. Any of them may be NULL.
+ * If the memory cannot be had on these terms, the answers are the same, but each takes a pass over
+ * the files. */
+struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count,
+				      const struct claim *terms);
+struct symbol_table *symbol_table_of_variables(struct elf_file *const *files, size_t file_count,
+					       const struct claim *terms);
 void symbol_table_free(struct symbol_table *table); /* accepts NULL */
 
 /* The best known of the function's names, still mangled. NULL outside every symbol's size: in a

@@ -12,7 +12,7 @@
 
 static struct perf_map *read_map(int root_fd, const void *text, size_t size)
 {
-	struct perf_map *map = perf_map_new(root_fd, 1, 0);
+	struct perf_map *map = perf_map_new(root_fd, 1, 0, NULL);
 
 	scratch_write(MAP_NAME, text, size);
 	perf_map_refresh(map);

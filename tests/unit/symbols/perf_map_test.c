@@ -15,7 +15,7 @@ static void set_up(void)
 {
 	set_deadline();
 	root = scratch_root_new();
-	map = perf_map_new(root->fd, 7, 1000 * NS_PER_S);
+	map = perf_map_new(root->fd, 7, 1000 * NS_PER_S, NULL);
 }
 
 static void tear_down(void)
