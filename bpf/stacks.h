@@ -2,13 +2,15 @@
 #pragma once
 #include "copies.h"
 
-#define SENT_BUCKET_BITS 17
 #define SENT_WAYS 4
+
+/* Of each of the two caches below: a power of two, which the loader also sizes them by. */
+const volatile __u32 cache_buckets;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
-	__uint(max_entries, 1 << HW_RULE_BUCKET_BITS);
+	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, struct hw_rule_bucket);
 } rules SEC(".maps");
@@ -20,7 +22,7 @@ struct sent_bucket {
 /* The ids whose frames user space has. Forgetting one only means sending them again. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1 << SENT_BUCKET_BITS);
+	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, struct sent_bucket);
 } sent_stacks SEC(".maps");
@@ -56,7 +58,7 @@ static long walk_frame(__u32 depth, struct walker *walker)
 	struct hw_stack_record *stack = &thread->stack;
 	__u64 pc = stack->regs.pc;
 	__u64 tag = hw_rule_tag(thread->space, pc);
-	__u32 index = hw_rule_bucket_index(tag);
+	__u32 index = hw_rule_bucket_index(tag, cache_buckets);
 
 	const struct hw_rule_bucket *bucket = bpf_map_lookup_elem(&rules, &index);
 	struct hw_rule rule = bucket ? hw_rule_find(bucket, tag) : (struct hw_rule){ 0 };
@@ -119,7 +121,7 @@ static __noinline void send_stack(const struct caller *caller, struct thread *th
 		return;
 	}
 
-	__u32 index = id % (1 << SENT_BUCKET_BITS);
+	__u32 index = id & (cache_buckets - 1);
 	struct sent_bucket *sent = bpf_map_lookup_elem(&sent_stacks, &index);
 	if (!sent)
 		return;

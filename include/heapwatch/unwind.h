@@ -73,7 +73,7 @@ HW_INLINE enum hw_walk hw_unwind_step(struct hw_regs *regs, struct hw_rule rule,
 
 /* The rule cache is an array that user space maps and fills, so a lookup calls no helper and an
  * update makes no system call. Entries of past generations are simply written over. */
-#define HW_RULE_BUCKET_BITS 17
+#define HW_RULE_BUCKET_BITS 17 /* at most */
 #define HW_RULE_WAYS 4
 
 struct hw_rule_entry {
@@ -95,9 +95,9 @@ HW_INLINE __u64 hw_rule_tag(__u64 space, __u64 pc)
 	return (space ^ pc) * HW_GOLDEN;
 }
 
-HW_INLINE __u32 hw_rule_bucket_index(__u64 tag)
+HW_INLINE __u32 hw_rule_bucket_index(__u64 tag, __u32 bucket_count)
 {
-	return tag >> (64 - HW_RULE_BUCKET_BITS);
+	return tag >> (64 - HW_RULE_BUCKET_BITS) & (bucket_count - 1);
 }
 
 HW_INLINE struct hw_rule hw_rule_find(const volatile struct hw_rule_bucket *bucket, __u64 tag)

@@ -8,6 +8,7 @@
 #include "capture/misses.h"
 #include "capture/requirements.h"
 #include "heapwatch.skel.h"
+#include "model/memory_shares.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU
 #define BATCH_ENTRIES 4096
@@ -46,14 +47,17 @@ static uint32_t rings_wanted(const struct coverage *coverage, uint64_t affordabl
 }
 
 static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage,
-		      uint64_t ring_bytes, uint64_t all_rings_bytes)
+		      uint64_t ring_bytes, uint64_t max_memory_bytes)
 {
+	struct memory_shares shares = memory_shares_of(max_memory_bytes, coverage->sample_bytes);
 	const char *seed = g_getenv("HEAPWATCH_SEED");
 	struct stat pid_namespace = { .st_ino = FIRST_PID_NAMESPACE };
 	stat("/proc/self/ns/pid", &pid_namespace);
 
 	bpf->rodata->ring_bytes = 1ULL << g_bit_storage(ring_bytes - 1);
-	bpf->rodata->ring_count = rings_wanted(coverage, all_rings_bytes / bpf->rodata->ring_bytes);
+	bpf->rodata->ring_count =
+		rings_wanted(coverage, shares.all_rings_bytes / bpf->rodata->ring_bytes);
+	bpf->rodata->cache_buckets = shares.cache_buckets;
 	bpf->rodata->min_size_bytes = coverage->min_size_bytes;
 	bpf->rodata->max_size_bytes = coverage->max_size_bytes;
 	bpf->rodata->sample_bytes = coverage->sample_bytes;
@@ -63,8 +67,10 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 		bpf->rodata->pid_namespace = pid_namespace.st_ino;
 
 	bpf_map__set_max_entries(bpf->maps.first_ring, bpf->rodata->ring_bytes);
-	if (!coverage->sample_bytes)
-		bpf_map__set_max_entries(bpf->maps.sampled_blocks, 1);
+	bpf_map__set_max_entries(bpf->maps.rules, shares.cache_buckets);
+	bpf_map__set_max_entries(bpf->maps.sent_stacks, shares.cache_buckets);
+	bpf_map__set_max_entries(bpf->maps.deferred_frees, shares.deferred_frees);
+	bpf_map__set_max_entries(bpf->maps.sampled_blocks, shares.sampled_blocks);
 }
 
 static int add_rings(struct capture *capture)
@@ -96,8 +102,9 @@ static int start(struct capture *capture, struct error *err)
 				 g_strerror(-rc));
 
 	capture->targets = share(capture->bpf->maps.targets);
-	capture->rules = share(capture->bpf->maps.rules);
-	if (!capture->targets || !capture->rules)
+	capture->rules = (struct rule_cache){ share(capture->bpf->maps.rules),
+					      capture->bpf->rodata->cache_buckets };
+	if (!capture->targets || !capture->rules.buckets)
 		return error_errno(err, -errno, "mapping the probes' tables");
 
 	rc = calibrate(capture->bpf, capture->link_kind, capture->calibration_links,
@@ -113,7 +120,7 @@ static int start(struct capture *capture, struct error *err)
 	return rc < 0 ? error_errno(err, rc, "attaching to the kernel's tracepoints") : 0;
 }
 
-int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t all_rings_bytes,
+int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max_memory_bytes,
 		 struct error *err, struct capture **out)
 {
 	/* libbpf's own messages would break the promise of one line. */
@@ -133,7 +140,7 @@ int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t 
 	capture->bpf = heapwatch_bpf__open();
 	if (!capture->bpf)
 		return error_errno(err, -errno, "opening the probes");
-	configure(capture->bpf, coverage, ring_bytes, all_rings_bytes);
+	configure(capture->bpf, coverage, ring_bytes, max_memory_bytes);
 	capture->sample_seed = capture->bpf->rodata->sample_seed;
 	links_select_programs(capture->bpf, capture->link_kind);
 	misses_select_programs(capture->bpf);
@@ -151,8 +158,8 @@ void capture_free(struct capture *capture)
 	g_ptr_array_unref(capture->calibration_links);
 	if (capture->targets)
 		munmap((void *)capture->targets, map_bytes(capture->bpf->maps.targets));
-	if (capture->rules)
-		munmap(capture->rules, map_bytes(capture->bpf->maps.rules));
+	if (capture->rules.buckets)
+		munmap(capture->rules.buckets, map_bytes(capture->bpf->maps.rules));
 	for (uint32_t i = 1; i < capture->ring_count; i++)
 		close(capture->ring_fds[i]);
 	heapwatch_bpf__destroy(capture->bpf);

@@ -7,6 +7,7 @@
 #include "heapwatch/records.h"
 #include "heapwatch/target.h"
 #include "model/snapshot.h"
+#include "unwind/rule_cache.h"
 
 #define CAPTURE_MIN_RING_BYTES (256ULL << 10)
 #define CAPTURE_MAX_RING_BYTES (2ULL << 30)
@@ -22,16 +23,16 @@ struct capture {
 	uint32_t ring_count;
 
 	volatile struct hw_target *targets; /* HW_MAX_TARGETS of them, shared with BPF */
-	struct hw_rule_bucket *rules;
+	struct rule_cache rules;
 	uint64_t deferred_taken;
 	uint64_t halts_taken;
 	uint64_t sample_seed;
 	uint8_t last_epochs[HW_MAX_TARGETS];
 };
 
-/* A ring's size is rounded up to a power of two. A host with many cores gets more rings, as far as
- * they fit in `all_rings_bytes`. No process is probed yet. */
-int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t all_rings_bytes,
+/* A ring's size is rounded up to a power of two. The tables are sized by the memory cap, and so is
+ * the number of rings on a host with many cores. No process is probed yet. */
+int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max_memory_bytes,
 		 struct error *err, struct capture **out);
 void capture_free(struct capture *capture); /* waits for links that are being closed */
 DEFINE_AUTO(struct capture, capture_free)

@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
+#include "proc/own_memory.h"
 
 static int run(const struct options *options)
 {
@@ -52,6 +53,7 @@ static bool finish_output(void)
 int main(int argc, char **argv)
 {
 	fill_closed_streams();
+	own_memory_prepare();
 	/* Only the character set: numbers are written the same everywhere. */
 	setlocale(LC_CTYPE, "");
 

@@ -1,39 +1,22 @@
 #include "cli/options.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
 
 #include "base/clock.h"
-#include "capture/capture.h"
 #include "cli/option_table.h"
 #include "cli/output.h"
 #include "cli/service_options.h"
 #include "model/cost.h"
-#include "proc/cgroup.h"
-#include "proc/fields.h"
+#include "model/memory_shares.h"
+#include "proc/own_memory.h"
 
-#define DEFAULT_RING_BYTES (64UL << 20)
-/* BPF's tables and programs, and what an idle heapwatch holds. */
-#define FIXED_BYTES (24UL << 20)
 #define DEFAULT_ROWS 10
 #define SEE_HELP "see heapwatch --help"
 
 /* What getopt returns for a word that is no option, and for the table's first long option. */
 #define WORD 1
 #define FIRST_LONG 256
-
-static uint64_t usable_memory_bytes(void)
-{
-	uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-	g_autofree char *memberships = fields_read(AT_FDCWD, "/proc/self/cgroup", NULL);
-	g_autofree char *mountinfo = fields_read(AT_FDCWD, "/proc/self/mountinfo", NULL);
-	struct cgroup_memory cgroup;
-
-	if (memberships && mountinfo && cgroup_memory(memberships, mountinfo, &cgroup))
-		return MIN(bytes, cgroup.limit_bytes);
-	return bytes;
-}
 
 static const struct option_spec *find_spec(int code)
 {
@@ -188,6 +171,11 @@ static int check_watch(struct options *options, struct error *err)
 				 "heapwatch report",
 				 options->file_option);
 
+	options->engine.max_memory_bytes = own_memory_fit_cap(options->engine.max_memory_bytes);
+	if (!options->engine.ring_bytes)
+		options->engine.ring_bytes =
+			memory_shares_of(options->engine.max_memory_bytes, coverage->sample_bytes)
+				.ring_bytes;
 	coverage->from_start = options->launch;
 	/* A command that is launched, or a check for leaks, is a test that has to run to its end.
 	 */
@@ -264,11 +252,6 @@ static enum command command_named(const char *word)
 
 int options_parse(int argc, char **argv, struct error *err, struct options *out)
 {
-	uint64_t usable_bytes = usable_memory_bytes();
-	/* Kernel memory is charged to heapwatch's cgroup too. */
-	uint64_t ring_bytes = CLAMP(usable_bytes / 8, CAPTURE_MIN_RING_BYTES, DEFAULT_RING_BYTES);
-	uint64_t spare_bytes = usable_bytes - MIN(FIXED_BYTES + ring_bytes, usable_bytes * 7 / 8);
-
 	*out = (struct options){
 		.pids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
 		.selections = g_array_new(FALSE, FALSE, sizeof(struct selection)),
@@ -276,8 +259,7 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 		.output_paths = g_ptr_array_new(),
 		.engine = { .coverage.max_size_bytes = UINT64_MAX,
 			    .budget_is_default = true,
-			    .ring_bytes = 1ULL << (g_bit_storage(ring_bytes) - 1),
-			    .max_memory_bytes = spare_bytes / 2 },
+			    .max_memory_bytes = own_memory_default_cap() },
 		.report.limit = DEFAULT_ROWS,
 	};
 	report_format_by_name("text", err, &out->format);

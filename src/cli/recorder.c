@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "model/memory_shares.h"
 #include "store/draft.h"
 #include "store/writer.h"
 #include "top/pace.h"
@@ -111,12 +112,14 @@ static bool has_capture(const struct recorder *recorder, const char *path)
 
 struct recorder *recorder_new(struct source *inner, const struct options *options)
 {
+	struct memory_shares shares = memory_shares_of(options->engine.max_memory_bytes,
+						       options->engine.coverage.sample_bytes);
 	struct recorder *recorder = g_new(struct recorder, 1);
 	*recorder = (struct recorder){
 		.source = { take_snapshot, pass_command, inner->ended_fd },
 		.inner = inner,
 		.captures = g_array_new(FALSE, FALSE, sizeof(struct capture_file)),
-		.history = history_new(options->engine.max_memory_bytes),
+		.history = history_new(shares.working_bytes),
 		.keeps_history =
 			options->top || (!options->quiet && options->format->wants_history),
 	};

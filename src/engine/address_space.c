@@ -35,7 +35,7 @@ struct address_space *address_space_new(struct engine *engine, struct image *ima
 	space->image = image;
 	space->shared = &engine->capture->targets[image->slot];
 	space->code = code_map_new();
-	space->copies = stack_copies_new(engine->options->max_memory_bytes / 16);
+	space->copies = stack_copies_new(&engine->memory.kept_copies);
 	return space;
 }
 
@@ -128,7 +128,7 @@ static const struct code_range *find_code(struct address_space *space, uint64_t 
 static struct hw_rule learn_rule(void *context, __u64 pc)
 {
 	struct address_space *space = context;
-	struct hw_rule_bucket *cache = space->engine->capture->rules;
+	struct rule_cache cache = space->engine->capture->rules;
 	struct hw_rule rule = rule_cache_find(cache, space->rule_space, pc);
 	if (rule.kind != HW_RULE_MISSING)
 		return rule;

@@ -3,18 +3,17 @@
 #include "base/clock.h"
 #include "capture/translate.h"
 #include "engine/control.h"
+#include "engine/frame_names.h"
 #include "engine/leak_check.h"
 #include "engine/resolver.h"
 #include "leaks/footprint.h"
 #include "model/account.h"
-#include "model/name_pool.h"
 #include "store/event_log.h"
 
 #define SIDE_EVENTS_PER_STEP 8192
 
 struct dispatch {
 	struct engine *engine;
-	struct memory_budget budget;
 	GPtrArray *images;
 	GPtrArray *entries;
 	uint32_t images_begun;
@@ -36,9 +35,8 @@ static void free_entry(void *data)
 	struct entry *entry = data;
 	profile_free(entry->profile);
 	g_ptr_array_unref(entry->images);
-	name_pool_unref(entry->names);
+	frame_names_unref(entry->names);
 	g_ptr_array_unref(entry->locations);
-	g_hash_table_unref(entry->code_modules);
 	process_snapshot_unref(entry->last);
 	g_free(entry);
 }
@@ -47,8 +45,6 @@ struct dispatch *dispatch_new(struct engine *engine)
 {
 	struct dispatch *dispatch = g_new0(struct dispatch, 1);
 	dispatch->engine = engine;
-	/* The other half is for snapshots and names. */
-	dispatch->budget.limit_bytes = engine->options->max_memory_bytes / 2;
 	dispatch->images = g_ptr_array_new_with_free_func(free_image);
 	dispatch->entries = g_ptr_array_new_with_free_func(free_entry);
 	return dispatch;
@@ -70,11 +66,9 @@ static struct entry *entry_for(struct dispatch *dispatch, bool from_start, uint6
 	struct coverage coverage = options->coverage;
 	coverage.from_start = from_start;
 	struct entry *entry = g_new0(struct entry, 1);
-	entry->profile = profile_new(&coverage, start_ns, &dispatch->budget);
+	entry->profile = profile_new(&coverage, start_ns, &dispatch->engine->memory.profiles);
 	entry->images = g_ptr_array_new();
-	entry->names = name_pool_new();
 	entry->locations = g_ptr_array_new();
-	entry->code_modules = g_hash_table_new(NULL, NULL);
 	g_ptr_array_add(dispatch->entries, entry);
 	return entry;
 }
@@ -93,7 +87,8 @@ static struct image *begin_image(struct dispatch *dispatch, struct image image, 
 		event_log_begin(image.log, image.member, image.pid, image.start_ns, from_start);
 	if (dispatch->engine->options->leaks &&
 	    coverage_is_whole(&dispatch->engine->options->coverage))
-		image.footprint = footprint_new(&dispatch->budget, image.had_threads);
+		image.footprint =
+			footprint_new(&dispatch->engine->memory.profiles, image.had_threads);
 	image.facts = process_snapshot_new();
 	image.unprofiled.first_pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 

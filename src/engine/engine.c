@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 
 #include "engine/dispatch.h"
+#include "engine/frame_names.h"
 #include "engine/modules.h"
 #include "engine/resolver.h"
 #include "engine/snapshots.h"
@@ -25,15 +26,19 @@ static void take_command(struct source *source, enum source_command command)
 int engine_new(const struct engine_options *options, struct error *err, struct engine **out)
 {
 	AUTO(engine_free) struct engine *engine = g_new0(struct engine, 1);
-	engine->options = options;
+	engine->own_options = *options;
+	engine->own_options.debug.memory = &engine->memory.symbols;
+	engine->options = &engine->own_options;
 	engine->source = (struct source){ take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) };
 	engine->departures_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	engine->modules = modules_new(options);
+	memory_use_init(&engine->memory, options->max_memory_bytes, options->coverage.sample_bytes);
+	engine->names = options->resident ? NULL : frame_names_new();
+	engine->modules = modules_new(engine->options);
 	engine->dispatch = dispatch_new(engine);
 
 	/* No record comes before the first target, so the drain may start before the others. */
-	int rc = capture_load(&options->coverage, options->ring_bytes,
-			      options->max_memory_bytes / 8, err, &engine->capture);
+	int rc = capture_load(&options->coverage, options->ring_bytes, options->max_memory_bytes,
+			      err, &engine->capture);
 	if (rc == 0)
 		rc = drain_start(engine->capture, dispatch_record, engine->dispatch, err,
 				 &engine->drain);
@@ -57,6 +62,7 @@ void engine_free(struct engine *engine)
 	if (engine->capture)
 		capture_free(engine->capture);
 	dispatch_free(engine->dispatch);
+	frame_names_unref(engine->names);
 	modules_free(engine->modules);
 	auto_close(&engine->source.ended_fd);
 	auto_close(&engine->departures_fd);

@@ -24,7 +24,10 @@ static char *describe_children(const struct children *children,
 	if (children->count > named)
 		g_string_append_printf(text, " and %" PRIu64 " more", children->count - named);
 	g_string_append(text, children->count == 1 ? " was" : " were");
-	if (options->follow_forks)
+	if (children->lacked_memory)
+		g_string_append(text, " not profiled: heapwatch reached its memory limit. Raise "
+				      "--max-memory, or use --merge.");
+	else if (options->follow_forks)
 		g_string_append(text, " not profiled: probes could not be placed, or not in time.");
 	else if (options->resident)
 		g_string_append(text,
@@ -112,6 +115,7 @@ static struct process_snapshot *facts_of(const struct entry *entry,
 		cost.probe_ns += image->probe_ns;
 		cost.cpu_ns += image->cpu_ns;
 		last_ns = MAX(last_ns, image->start_ns + image->facts->duration_ns);
+		facts->quality.hit_memory_limit |= image->unprofiled.lacked_memory;
 		running |= image->facts->end.reason == END_RUNNING;
 	}
 

@@ -17,6 +17,7 @@ struct family {
 	struct roster *roster;
 	GArray *trapping;    /* struct child, oldest first */
 	GHashTable *refused; /* pids that cannot be followed */
+	bool told_of_memory;
 };
 
 struct child {
@@ -29,7 +30,7 @@ struct family *family_new(struct roster *roster)
 {
 	struct family *family = g_new(struct family, 1);
 	*family = (struct family){ roster, g_array_new(FALSE, FALSE, sizeof(struct child)),
-				   g_hash_table_new(NULL, NULL) };
+				   g_hash_table_new(NULL, NULL), false };
 	return family;
 }
 
@@ -52,17 +53,26 @@ static bool holds_children(const struct family *family)
 	return options->leaks && options->coverage.from_start;
 }
 
-static struct target *follow(struct family *family, uint32_t pid)
+/* `ancestor` is the image that counts the process if it is missed, or NULL. */
+static struct target *follow(struct family *family, struct image *ancestor, uint32_t pid)
 {
 	struct target *target = NULL;
 	struct error err;
 
-	if (roster_add(family->roster, pid, ARRIVAL_DESCENDANT, &err, &target) < 0 &&
-	    err.code != -ESRCH) {
-		g_hash_table_add(family->refused, GUINT_TO_POINTER(pid));
+	int rc = roster_add(family->roster, pid, ARRIVAL_DESCENDANT, &err, &target);
+	if (rc == 0 || rc == -ESRCH)
+		return target;
+
+	g_hash_table_add(family->refused, GUINT_TO_POINTER(pid));
+	if (rc != -ENOBUFS)
 		log_notice("not following process %u: %s", pid, err.text);
-	}
-	return target;
+	else if (!family->told_of_memory)
+		log_notice("not following process %u, and maybe more, which the report counts: %s",
+			   pid, err.text);
+	family->told_of_memory |= rc == -ENOBUFS;
+	if (ancestor)
+		ancestor->unprofiled.lacked_memory |= rc == -ENOBUFS;
+	return NULL;
 }
 
 void family_miss(struct image *ancestor, uint32_t child)
@@ -88,7 +98,7 @@ void family_add_running(struct family *family, const struct target *ancestor)
 	for (guint i = 0; i < pids->len; i++) {
 		uint32_t pid = g_array_index(pids, uint32_t, i);
 		if (!roster_find_pid(family->roster, pid) &&
-		    (!follows(family) || !follow(family, pid)))
+		    (!follows(family) || !follow(family, image, pid)))
 			family_miss(image, pid);
 	}
 }
@@ -103,7 +113,7 @@ void family_add_forked(struct family *family, struct image *ancestor, uint32_t c
 	/* If it is no longer family, it has ended, and its pid may be a stranger's. */
 	struct target *target = NULL;
 	if (follows(family) && capture_is_family(family->roster->engine->capture, child))
-		target = follow(family, child);
+		target = follow(family, ancestor, child);
 
 	if (target) {
 		if (!holds_children(family))
@@ -121,10 +131,22 @@ void family_add_held(struct family *family, uint32_t child)
 	struct target *target =
 		follows(family) && !roster_find_pid(family->roster, child) &&
 				!g_hash_table_contains(family->refused, GUINT_TO_POINTER(child))
-			? follow(family, child)
+			? follow(family, NULL, child)
 			: NULL;
 	if (target)
 		roster_announce(target);
+}
+
+static void forget_ended_refusals(struct family *family, const GArray *living)
+{
+	g_autoptr(GHashTable) before = family->refused;
+
+	family->refused = g_hash_table_new(NULL, NULL);
+	for (guint i = 0; i < living->len; i++) {
+		void *pid = GUINT_TO_POINTER(g_array_index(living, uint32_t, i));
+		if (g_hash_table_contains(before, pid))
+			g_hash_table_add(family->refused, pid);
+	}
 }
 
 void family_catch_up(struct family *family)
@@ -132,6 +154,7 @@ void family_catch_up(struct family *family)
 	if (!follows(family))
 		return;
 	g_autoptr(GArray) pids = capture_family(family->roster->engine->capture);
+	forget_ended_refusals(family, pids);
 
 	for (guint i = 0; i < pids->len; i++) {
 		uint32_t pid = g_array_index(pids, uint32_t, i);
@@ -139,7 +162,7 @@ void family_catch_up(struct family *family)
 		    g_hash_table_contains(family->refused, GUINT_TO_POINTER(pid)))
 			continue;
 
-		struct target *target = follow(family, pid);
+		struct target *target = follow(family, NULL, pid);
 		if (target) {
 			if (!holds_children(family))
 				target_warn(

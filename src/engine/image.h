@@ -13,10 +13,10 @@ struct entry {
 	bool discarded;	   /* the attach failed, so it is listed only to be forgotten */
 
 	/* Of whoever takes snapshots. */
-	struct name_pool *names;
+	struct frame_names *names; /* NULL until the first */
 	GPtrArray *locations;
-	GHashTable *code_modules;
 	struct process_snapshot *last;
+	int64_t snapshot_bytes; /* what those have been charged at */
 };
 
 struct image {
@@ -60,8 +60,10 @@ struct image {
 	int64_t libc_lead; /* above 0, most calls went to `libc` all the same */
 	double probe_ns;
 	uint64_t cpu_ns;
+	int64_t charged_bytes; /* see engine/memory_use.h */
 	struct children {
 		GArray *first_pids; /* uint32_t */
 		uint64_t count;
+		bool lacked_memory; /* for some of them */
 	} unprofiled;
 };

@@ -2,10 +2,14 @@
 #pragma once
 #include "capture/drain.h"
 #include "engine/engine.h"
+#include "engine/memory_use.h"
 
 struct engine {
 	struct source source;
-	const struct engine_options *options;
+	const struct engine_options *options; /* points to the next */
+	struct engine_options own_options; /* the caller's, with this engine's memory for symbols */
+	struct memory_use memory;
+	struct frame_names *names; /* shared by all entries, or NULL */
 	struct capture *capture;
 	struct modules *modules;
 	struct dispatch *dispatch;

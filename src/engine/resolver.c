@@ -3,9 +3,6 @@
 #include "base/thread.h"
 #include "engine/address_space.h"
 
-/* A compiler meets new code for seconds on end, and a copy that is turned away breaks a stack. */
-#define MAX_QUEUED_BYTES (512 << 20)
-
 enum work_kind {
 	WORK_RECORD,
 	WORK_CODE,
@@ -90,7 +87,7 @@ struct resolver *resolver_start(struct engine *engine)
 	struct resolver *resolver = g_new0(struct resolver, 1);
 	resolver->engine = engine;
 	resolver->queue = g_async_queue_new();
-	resolver->max_queued_bytes = MIN(MAX_QUEUED_BYTES, engine->options->max_memory_bytes / 4);
+	resolver->max_queued_bytes = engine->memory.shares.waiting_copy_bytes;
 	resolver->thread = g_thread_new("resolver", run, resolver);
 	return resolver;
 }

@@ -1,14 +1,19 @@
 #include "model/name_pool.h"
 
+/* What malloc adds to a record, and its place in an array or a table. */
+#define OVERHEAD_BYTES 40
+
 struct name_pool {
-	GStringChunk *strings;
+	GHashTable *strings;
+	uint64_t bytes;
 	GPtrArray *records;
 };
 
 struct name_pool *name_pool_new(void)
 {
 	struct name_pool *pool = g_atomic_rc_box_new(struct name_pool);
-	pool->strings = g_string_chunk_new(16384);
+	pool->strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	pool->bytes = 0;
 	pool->records = g_ptr_array_new_with_free_func(g_free);
 	return pool;
 }
@@ -21,7 +26,7 @@ struct name_pool *name_pool_ref(struct name_pool *pool)
 static void clear_pool(void *data)
 {
 	struct name_pool *pool = data;
-	g_string_chunk_free(pool->strings);
+	g_hash_table_unref(pool->strings);
 	g_ptr_array_unref(pool->records);
 }
 
@@ -33,7 +38,21 @@ void name_pool_unref(struct name_pool *pool)
 
 static const char *intern(struct name_pool *pool, const char *text)
 {
-	return text ? g_string_chunk_insert_const(pool->strings, text) : NULL;
+	if (!text)
+		return NULL;
+
+	char *known = g_hash_table_lookup(pool->strings, text);
+	if (!known) {
+		known = g_strdup(text);
+		g_hash_table_add(pool->strings, known);
+		pool->bytes += OVERHEAD_BYTES + strlen(text);
+	}
+	return known;
+}
+
+uint64_t name_pool_bytes(const struct name_pool *pool)
+{
+	return pool->bytes;
 }
 
 const struct code_module *name_pool_add_module(struct name_pool *pool,
@@ -43,6 +62,7 @@ const struct code_module *name_pool_add_module(struct name_pool *pool,
 	copy->path = intern(pool, module->path);
 	copy->build_id = intern(pool, module->build_id);
 	g_ptr_array_add(pool->records, copy);
+	pool->bytes += OVERHEAD_BYTES + sizeof(*copy);
 	return copy;
 }
 
@@ -62,5 +82,7 @@ const struct location *name_pool_add_location(struct name_pool *pool,
 		copy->symbols[i].file = intern(pool, location->symbols[i].file);
 	}
 	g_ptr_array_add(pool->records, copy);
+	pool->bytes +=
+		OVERHEAD_BYTES + sizeof(*copy) + location->symbol_count * sizeof(struct symbol);
 	return &copy->location;
 }

@@ -8,6 +8,8 @@ struct name_pool *name_pool_ref(struct name_pool *pool);
 void name_pool_unref(struct name_pool *pool); /* accepts NULL */
 DEFINE_AUTO(struct name_pool, name_pool_unref)
 
+uint64_t name_pool_bytes(const struct name_pool *pool); /* about; for the thread that adds */
+
 /* Both copy their argument and its strings. Within a pool, equal strings have equal pointers.
  * A location's module must already be the pool's. */
 const struct code_module *name_pool_add_module(struct name_pool *pool,

@@ -10,30 +10,66 @@
 #define STATUS_PATIENCE_NS (2 * NS_PER_S)
 #define SNAPSHOT_PATIENCE_NS (240 * NS_PER_S)
 
-static void answer_status(const struct holdings *holdings, bool json, FILE *out)
+struct question {
+	const struct holdings *holdings;
+	struct query query;
+	bool json;
+};
+
+static struct reply_head write_status(const void *context, FILE *out)
 {
-	tracker_refresh(holdings->tracker, &(struct query){ 0 }, STATUS_PATIENCE_NS);
-	AUTO(overview_free) struct overview *overview = overview_take(holdings);
-	(json ? status_write_json : status_write_text)(out, overview);
+	const struct question *question = context;
+	AUTO(overview_free) struct overview *overview = overview_take(question->holdings);
+
+	(question->json ? status_write_json : status_write_text)(out, overview);
+	return (struct reply_head){ 0 };
+}
+
+/* The status is an errno. After a failure the body is its text. */
+static struct reply_head write_capture(const void *context, FILE *out)
+{
+	const struct question *question = context;
+	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
+	struct error err;
+
+	int rc = holdings_snapshot(question->holdings, &question->query, &err, &snapshot);
+	if (rc == 0)
+		rc = store_write_stream(out, NULL, snapshot, &err);
+	if (rc < 0)
+		fputs(err.text, out);
+	return (struct reply_head){ .status = rc };
 }
 
 int answer_request(const struct holdings *holdings, const struct service_request *request,
-		   FILE *out, struct error *err)
+		   int client_fd, struct error *err, struct reply **out)
 {
-	struct query query = { *request->watch ? request->watch : NULL, request->pid,
-			       request->with_ended };
+	struct question question = { holdings,
+				     { *request->watch ? request->watch : NULL, request->pid,
+				       request->with_ended },
+				     request->json };
 
 	if (request->kind == REQUEST_STATUS) {
-		answer_status(holdings, request->json, out);
+		tracker_refresh(holdings->tracker, &(struct query){ 0 }, STATUS_PATIENCE_NS);
+		*out = reply_make(holdings->replies, write_status, &question);
 		return 0;
 	}
 	if (request->scans_leaks)
-		tracker_scan_leaks(holdings->tracker, &query);
-	if (!tracker_refresh(holdings->tracker, &query, SNAPSHOT_PATIENCE_NS))
+		tracker_scan_leaks(holdings->tracker, &question.query);
+	if (!tracker_refresh(holdings->tracker, &question.query, SNAPSHOT_PATIENCE_NS))
 		return error_set(err, -ETIMEDOUT,
 				 "the service is still naming stacks; try again later");
 
-	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
-	int rc = holdings_snapshot(holdings, &query, err, &snapshot);
-	return rc < 0 ? rc : store_write_stream(out, NULL, snapshot, err);
+	g_autofree char *key = protocol_format_request(request);
+	AUTO(reply_free)
+	struct reply *reply =
+		reply_await(holdings->replies, key, client_fd, write_capture, &question);
+	if (!reply)
+		return error_set(err, -ECANCELED, "the service is busy or stopping; try again");
+	if (reply_head(reply).status < 0) {
+		char text[sizeof(err->text)] = "";
+		reply_read(reply, text, sizeof(text) - 1);
+		return error_set(err, reply_head(reply).status, "%s", text);
+	}
+	*out = MOVE(reply);
+	return 0;
 }

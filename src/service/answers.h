@@ -3,6 +3,7 @@
 #include "service/holdings.h"
 #include "service/protocol.h"
 
-/* Writes the reply's body. It waits for the profilers, so that the figures are of this moment. */
+/* It waits for the profilers, so that the figures are of this moment. It gives up if the client's
+ * socket is shut down. */
 int answer_request(const struct holdings *holdings, const struct service_request *request,
-		   FILE *out, struct error *err);
+		   int client_fd, struct error *err, struct reply **out);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glib-unix.h>
 #include <grp.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/text.h"
@@ -11,6 +12,7 @@
 #include "service/deadlines.h"
 
 #define MAX_CLIENTS 16
+#define PART_BYTES (32 << 10)
 
 struct control_socket {
 	char *path;
@@ -23,12 +25,13 @@ struct control_socket {
 	int clients; /* atomic */
 };
 
-static void send_all(int fd, const char *bytes, size_t length)
+static bool send_all(int fd, const char *bytes, size_t length)
 {
 	for (ssize_t sent; length && (sent = send(fd, bytes, length, MSG_NOSIGNAL)) > 0;) {
 		bytes += sent;
 		length -= sent;
 	}
+	return length == 0;
 }
 
 /* A line always fits in a new socket's buffer, so this does not wait. */
@@ -55,31 +58,38 @@ static int read_request(int fd, struct error *err, struct service_request *out)
 	return protocol_parse_request(line, end ? (size_t)(end - line) : length, err, out);
 }
 
+static void send_reply(const struct control_socket *control, int fd, struct reply *reply)
+{
+	char part[PART_BYTES];
+	size_t length =
+		g_snprintf(part, sizeof(part), "ok %" PRIu64 "\n", reply_head(reply).body_bytes);
+
+	for (uint64_t sent_bytes = 0; length && send_all(fd, part, length);) {
+		deadlines_advance(control->deadlines, fd, sent_bytes, length);
+		sent_bytes += length;
+		length = reply_read(reply, part, sizeof(part));
+	}
+}
+
 static void serve(void *client, void *context)
 {
 	struct control_socket *control = context;
 	AUTO(close) int fd = GPOINTER_TO_INT(client) - 1;
+	AUTO(reply_free) struct reply *reply = NULL;
 	struct service_request request;
 	struct error err;
-	g_autofree char *body = NULL;
-	size_t length = 0;
 
 	deadlines_set(control->deadlines, fd, DEADLINE_REQUEST_NS);
 	int rc = read_request(fd, &err, &request);
-	deadlines_clear(control->deadlines, fd);
-	if (rc == 0) {
-		AUTO(fclose) FILE *out = open_memstream(&body, &length);
-		rc = answer_request(control->holdings, &request, out, &err);
-	}
+	deadlines_set(control->deadlines, fd, DEADLINE_ANSWER_NS);
+	if (rc == 0)
+		rc = answer_request(control->holdings, &request, fd, &err, &reply);
 
 	deadlines_set(control->deadlines, fd, DEADLINE_REPLY_NS);
-	if (rc < 0) {
+	if (rc < 0)
 		refuse(fd, err.text);
-	} else {
-		g_autofree char *head = g_strdup_printf("ok %zu\n", length);
-		send_all(fd, head, strlen(head));
-		send_all(fd, body, length);
-	}
+	else
+		send_reply(control, fd, reply);
 	deadlines_clear(control->deadlines, fd);
 	g_atomic_int_add(&control->clients, -1);
 }

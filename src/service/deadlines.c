@@ -38,6 +38,12 @@ void deadlines_clear(struct deadlines *deadlines, int fd)
 	g_hash_table_remove(deadlines->due_ns, GINT_TO_POINTER(fd));
 }
 
+void deadlines_advance(struct deadlines *deadlines, int fd, uint64_t sent_bytes, size_t part_bytes)
+{
+	if ((sent_bytes + part_bytes) / REPLY_STEP_BYTES > sent_bytes / REPLY_STEP_BYTES)
+		deadlines_set(deadlines, fd, DEADLINE_REPLY_NS);
+}
+
 static void hang_up_if_due(void *fd, void *due_ns, void *deadlines)
 {
 	if (((struct deadlines *)deadlines)->expired || clock_now_ns() >= GPOINTER_TO_SIZE(due_ns))

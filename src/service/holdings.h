@@ -1,11 +1,13 @@
 /* service/holdings.h: what clients are answered from. Any thread may use it. */
 #pragma once
+#include "service/replies.h"
 #include "service/tracker.h"
 
 struct holdings {
 	struct board *board;
 	struct archive *archive;
 	struct tracker *tracker;
+	struct replies *replies;
 };
 
 /* From the board. It is an error to name a watch or a process that is not there, but a snapshot

@@ -27,15 +27,15 @@ static const struct profile_route {
 	{ "/report.txt", "text", METRIC_LIVE, TEXT },
 };
 
-static struct page refuse(FILE *out, unsigned status, const char *why)
+static struct reply_head refuse(FILE *out, int status, const char *why)
 {
 	g_autofree char *printable = text_printable(why);
 	fprintf(out, "%s\n", printable);
-	return (struct page){ status, TEXT, -1 };
+	return (struct reply_head){ status, TEXT, 0 };
 }
 
-static struct page profile(const struct holdings *holdings, const struct profile_route *route,
-			   const struct visit *visit, FILE *out)
+static struct reply_head profile(const struct holdings *holdings, const struct profile_route *route,
+				 const struct visit *visit, FILE *out)
 {
 	guint64 pid = 0;
 	if (visit->pid && !g_ascii_string_to_unsigned(visit->pid, 10, 1, G_MAXINT32, &pid, NULL))
@@ -49,32 +49,49 @@ static struct page profile(const struct holdings *holdings, const struct profile
 
 	const struct report_format *format;
 	if (report_format_by_name(route->format, &err, &format) < 0 ||
-	    format->write(out, snapshot, &(struct report_options){ .sort = route->sort }, &err) < 0)
+	    format->write(out, snapshot,
+			  &(struct report_options){ .sort = route->sort, .is_scrape = true },
+			  &err) < 0)
 		return refuse(out, MHD_HTTP_INTERNAL_SERVER_ERROR, err.text);
-	return (struct page){ MHD_HTTP_OK, route->content_type, -1 };
+	return (struct reply_head){ MHD_HTTP_OK, route->content_type, 0 };
 }
 
-static struct page saved_report(const struct holdings *holdings, const char *name, FILE *out)
+int routes_open_file(const struct holdings *holdings, const struct visit *visit,
+		     const char **content_type)
 {
-	bool is_html = g_str_has_suffix(name, ".html");
-	int fd = -1;
+	if (!g_str_has_prefix(visit->path, REPORTS))
+		return -1;
 
-	if (state_dir_is_own(name) && (is_html || g_str_has_suffix(name, ".txt")))
-		fd = openat(archive_state(holdings->archive).directory_fd, name,
-			    O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
-	if (fd < 0)
-		return refuse(out, MHD_HTTP_NOT_FOUND, "there is no such report; / lists them");
-	return (struct page){ MHD_HTTP_OK, is_html ? HTML : TEXT, fd };
+	const char *name = visit->path + strlen(REPORTS);
+	bool is_html = g_str_has_suffix(name, ".html");
+	if (!state_dir_is_own(name) || !(is_html || g_str_has_suffix(name, ".txt")))
+		return -1;
+	*content_type = is_html ? HTML : TEXT;
+	return openat(archive_state(holdings->archive).directory_fd, name,
+		      O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 }
 
-struct page routes_answer(const struct holdings *holdings, const struct visit *visit, FILE *out)
+static const struct profile_route *find_profile_route(const struct visit *visit)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(profile_routes); i++) {
 		if (strcmp(visit->path, profile_routes[i].path) == 0)
-			return profile(holdings, &profile_routes[i], visit, out);
+			return &profile_routes[i];
 	}
+	return NULL;
+}
+
+bool routes_is_report(const struct visit *visit)
+{
+	return find_profile_route(visit) != NULL;
+}
+
+struct reply_head routes_answer(const struct holdings *holdings, const struct visit *visit,
+				FILE *out)
+{
+	if (routes_is_report(visit))
+		return profile(holdings, find_profile_route(visit), visit, out);
 	if (g_str_has_prefix(visit->path, REPORTS))
-		return saved_report(holdings, visit->path + strlen(REPORTS), out);
+		return refuse(out, MHD_HTTP_NOT_FOUND, "there is no such report; / lists them");
 
 	bool is_index = strcmp(visit->path, "/") == 0;
 	if (!is_index && strcmp(visit->path, "/metrics") != 0)
@@ -87,5 +104,5 @@ struct page routes_answer(const struct holdings *holdings, const struct visit *v
 		status_write_html(out, overview);
 	else
 		metrics_write(out, overview, holdings->board);
-	return (struct page){ MHD_HTTP_OK, is_index ? HTML : METRICS_CONTENT_TYPE, -1 };
+	return (struct reply_head){ MHD_HTTP_OK, is_index ? HTML : METRICS_CONTENT_TYPE, 0 };
 }

@@ -9,10 +9,13 @@ struct visit {
 	const char *watch;
 };
 
-struct page {
-	unsigned status;
-	const char *content_type;
-	int file_fd; /* the body, for the caller to close; or -1 if that was written to `out` */
-};
+/* Whether the answer takes time and memory in proportion to the stacks. */
+bool routes_is_report(const struct visit *visit);
 
-struct page routes_answer(const struct holdings *holdings, const struct visit *visit, FILE *out);
+/* A descriptor of the saved report that the visit names, or -1 if the answer is not a file. */
+int routes_open_file(const struct holdings *holdings, const struct visit *visit,
+		     const char **content_type);
+
+/* Any other answer. Its status is HTTP's. */
+struct reply_head routes_answer(const struct holdings *holdings, const struct visit *visit,
+				FILE *out);

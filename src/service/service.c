@@ -1,7 +1,7 @@
 #include "service/service.h"
+#include "proc/own_memory.h"
 
 #include <glib-unix.h>
-#include <malloc.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -13,9 +13,6 @@
 #include "service/control_socket.h"
 #include "service/http.h"
 #include "service/journal.h"
-
-/* Threads come and go with engines, and each arena would keep its own free memory. */
-#define MALLOC_ARENAS 4
 
 struct service {
 	const char *config_path;
@@ -95,7 +92,9 @@ static int reload(struct service *service, struct error *err)
 	keep_until_restart("state_dir", old->state_dir, &config->state_dir);
 	keep_until_restart("socket", old->socket, &config->socket);
 	keep_until_restart("group", old->group, &config->group);
+	config->max_memory_bytes = own_memory_fit_cap(config->max_memory_bytes);
 	archive_set_limits(service->holdings.archive, config);
+	replies_set_memory_cap(service->holdings.replies, config->max_memory_bytes);
 	tracker_configure(service->holdings.tracker, config);
 	config_free(old);
 	service->config = MOVE(config);
@@ -173,6 +172,9 @@ static int start(struct service *service, struct error *err)
 	if (rc < 0)
 		return rc;
 
+	service->config->max_memory_bytes = own_memory_fit_cap(service->config->max_memory_bytes);
+	holdings->replies = replies_new();
+	replies_set_memory_cap(holdings->replies, service->config->max_memory_bytes);
 	holdings->board = board_new();
 	holdings->tracker = tracker_new(holdings->board, holdings->archive);
 	tracker_configure(holdings->tracker, service->config);
@@ -184,6 +186,7 @@ static void stop(struct service *service)
 {
 	g_clear_pointer(&service->http, http_stop);
 	g_clear_pointer(&service->control, control_socket_stop);
+	g_clear_pointer(&service->holdings.replies, replies_free);
 	g_clear_pointer(&service->holdings.tracker, tracker_free);
 	g_clear_pointer(&service->holdings.archive, archive_stop);
 	g_clear_pointer(&service->holdings.board, board_free);
@@ -196,7 +199,6 @@ static int prepare_process(void)
 	/* Captures are for root alone, even under sudo. */
 	umask(077);
 	unsetenv("SUDO_UID");
-	mallopt(M_ARENA_MAX, MALLOC_ARENAS);
 
 	/* Every mapped file and every link holds a descriptor. */
 	struct rlimit files;

@@ -1,6 +1,7 @@
 #include "store/moments.h"
 
 #include "model/figures.h"
+#include "model/snapshot_size.h"
 
 #define MOST_IN_MEMORY 32
 #define STACKS_IN_MEMORY 400000
@@ -82,9 +83,13 @@ size_t moments_most_dispensable(const GArray *moments)
 
 size_t moments_affordable(const struct snapshot *snapshot, uint64_t max_memory_bytes)
 {
-	size_t room = MIN(STACKS_IN_MEMORY, max_memory_bytes / 4 / sizeof(struct stack_stats));
-	size_t stacks = 1;
-	for (guint i = 0; i < snapshot->processes->len; i++)
+	uint64_t stacks = 1;
+	uint64_t bytes = 1;
+
+	for (guint i = 0; i < snapshot->processes->len; i++) {
 		stacks += snapshot_process(snapshot, i)->stacks->len;
-	return CLAMP(room / stacks, MOMENTS_ALWAYS_KEPT + 1, MOST_IN_MEMORY);
+		bytes += process_snapshot_bytes(snapshot_process(snapshot, i));
+	}
+	uint64_t count = MIN(STACKS_IN_MEMORY / stacks, max_memory_bytes / 4 / bytes);
+	return CLAMP(count, MOMENTS_ALWAYS_KEPT + 1, MOST_IN_MEMORY);
 }

@@ -3,33 +3,31 @@
 #include <stdbool.h>
 
 struct copy {
-	struct stack_copies *owner;
 	__u64 stack_id;
 	GPtrArray *chunks;
-	GPtrArray *base;   /* the chunks of the copy before; NULL where one was moved to this one */
-	size_t kept_bytes; /* as of the last finish */
+	GPtrArray *base; /* the chunks of the copy before; NULL where one was moved to this one */
+	struct claim claim; /* as of the last finish */
 	unsigned age;
 };
 
 struct stack_copies {
 	GHashTable *by_tid;
-	size_t kept_bytes;
-	size_t max_bytes;
+	struct quota *quota;
 };
 
 static void free_copy(void *data)
 {
 	struct copy *copy = data;
-	copy->owner->kept_bytes -= copy->kept_bytes;
+	claim_release(&copy->claim);
 	g_ptr_array_unref(copy->chunks);
 	g_ptr_array_unref(copy->base);
 	g_free(copy);
 }
 
-struct stack_copies *stack_copies_new(size_t max_bytes)
+struct stack_copies *stack_copies_new(struct quota *quota)
 {
 	struct stack_copies *copies = g_new0(struct stack_copies, 1);
-	copies->max_bytes = max_bytes;
+	copies->quota = quota;
 	copies->by_tid = g_hash_table_new_full(NULL, NULL, NULL, free_copy);
 	return copies;
 }
@@ -45,7 +43,7 @@ static struct copy *copy_of(struct stack_copies *copies, guint tid, __u64 stack_
 	struct copy *copy = g_hash_table_lookup(copies->by_tid, GUINT_TO_POINTER(tid));
 	if (!copy) {
 		copy = g_new0(struct copy, 1);
-		copy->owner = copies;
+		copy->claim.quota = copies->quota;
 		copy->chunks = g_ptr_array_new_with_free_func(g_free);
 		copy->base = g_ptr_array_new_with_free_func(g_free);
 		g_hash_table_insert(copies->by_tid, GUINT_TO_POINTER(tid), copy);
@@ -103,10 +101,8 @@ void stack_copies_finish(struct stack_copies *copies, const struct hw_stack_reco
 	struct copy *copy = copy_of(copies, stack->header.tid, stack->id);
 
 	g_ptr_array_set_size(copy->base, 0);
-	copies->kept_bytes -= copy->kept_bytes;
-	copy->kept_bytes = copy->chunks->len * sizeof(struct hw_chunk_record);
-	copies->kept_bytes += copy->kept_bytes;
-	if (copies->kept_bytes > copies->max_bytes)
+	claim_release(&copy->claim);
+	if (!claim_grow(&copy->claim, copy->chunks->len * sizeof(struct hw_chunk_record)))
 		g_hash_table_remove(copies->by_tid, GUINT_TO_POINTER(stack->header.tid));
 }
 

@@ -3,10 +3,11 @@
 #pragma once
 #include <glib.h>
 
+#include "base/quota.h"
 #include "heapwatch/records.h"
 
-/* A finished copy that would take those kept past `max_bytes` is forgotten. */
-struct stack_copies *stack_copies_new(size_t max_bytes);
+/* A finished copy for which the quota has no room is forgotten. */
+struct stack_copies *stack_copies_new(struct quota *quota);
 void stack_copies_free(struct stack_copies *copies);
 
 /* Takes over the record, which g_malloc made. */

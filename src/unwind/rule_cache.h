@@ -3,6 +3,11 @@
 #pragma once
 #include "heapwatch/unwind.h"
 
-/* `cache` has 2^HW_RULE_BUCKET_BITS buckets. `space` is from hw_space(). */
-struct hw_rule rule_cache_find(const struct hw_rule_bucket *cache, __u64 space, __u64 pc);
-void rule_cache_add(struct hw_rule_bucket *cache, __u64 space, __u64 pc, struct hw_rule rule);
+struct rule_cache {
+	struct hw_rule_bucket *buckets;
+	__u32 bucket_count; /* a power of two */
+};
+
+/* `space` is from hw_space(). */
+struct hw_rule rule_cache_find(struct rule_cache cache, __u64 space, __u64 pc);
+void rule_cache_add(struct rule_cache cache, __u64 space, __u64 pc, struct hw_rule rule);

@@ -37,15 +37,18 @@ class Cgroup:
     def with_memory_limit(cls, lab: Lab, limit_bytes: int) -> "Cgroup":
         if parent := own_group("memory"):
             group = cls(lab, parent / lab.dir.name)
-            limits = {"memory.limit_in_bytes": limit_bytes, "memory.swappiness": 0}
+            (group.path / "memory.swappiness").write_text("0")
         else:
             # Only the root may both hold processes and hand a controller down.
             (CGROUPS / "cgroup.subtree_control").write_text("+memory")
             group = cls(lab, CGROUPS / lab.dir.name)
-            limits = {"memory.max": limit_bytes, "memory.swap.max": 0}
-        for name, value in limits.items():
-            (group.path / name).write_text(str(value))
+            (group.path / "memory.swap.max").write_text("0")
+        group.set_memory_limit(limit_bytes)
         return group
+
+    def set_memory_limit(self, limit_bytes: int) -> None:
+        name = "memory.limit_in_bytes" if own_group("memory") else "memory.max"
+        (self.path / name).write_text(str(limit_bytes))
 
     def add(self, pid: int) -> None:
         (self.path / "cgroup.procs").write_text(str(pid))

@@ -1,5 +1,6 @@
 #include <criterion/criterion.h>
 
+#include "model/snapshot_size.h"
 #include "store/history.h"
 #include "support/snapshot_builder.h"
 
@@ -23,8 +24,11 @@ static guint kept_within(uint64_t max_memory_bytes)
 
 Test(history, takes_a_quarter_of_the_memory_cap_within_its_bounds)
 {
-	uint64_t snapshot_bytes = (STACKS + 1) * sizeof(struct stack_stats);
+	AUTO(snapshot_unref) struct snapshot *snapshot = snapshot_new();
+	g_array_set_size(build_process(snapshot, 42, "svc")->stacks, STACKS);
+	uint64_t snapshot_bytes = process_snapshot_bytes(snapshot_process(snapshot, 0)) + 1;
 
+	cr_expect_gt(snapshot_bytes, STACKS * sizeof(struct stack_stats));
 	cr_expect_eq(kept_within(UINT64_MAX), 32);
 	cr_expect_eq(kept_within(40 * snapshot_bytes), 10);
 	cr_expect_eq(kept_within(1), 4);

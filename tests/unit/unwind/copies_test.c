@@ -9,7 +9,8 @@ static struct stack_copies *copies;
 
 static void set_up(void)
 {
-	copies = stack_copies_new(4 * sizeof(struct hw_chunk_record));
+	static struct quota quota = { .limit_bytes = 4 * sizeof(struct hw_chunk_record) };
+	copies = stack_copies_new(&quota);
 }
 
 static void tear_down(void)

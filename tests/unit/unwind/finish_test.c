@@ -109,8 +109,9 @@ Test(finish, running_off_the_copy_is_broken_and_past_the_limit_is_cut)
 
 Test(rule_cache, a_large_program_fits_and_another_generation_sees_none_of_it)
 {
-	g_autofree struct hw_rule_bucket *cache =
+	g_autofree struct hw_rule_bucket *buckets =
 		g_new0(struct hw_rule_bucket, 1 << HW_RULE_BUCKET_BITS);
+	struct rule_cache cache = { buckets, 1 << HW_RULE_BUCKET_BITS };
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	static __u64 pcs[20000];
 
