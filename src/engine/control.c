@@ -240,20 +240,23 @@ void control_begin(struct control *control)
 
 static void serve_launch(struct request *request)
 {
+	struct control *control = request->control;
+
 	request->rc = launch_hold(request->launch, request->err);
 	if (request->rc < 0)
 		return;
-	serve_add(request);
+	if (control->engine->options->leaks)
+		request->rc = exit_watch_new(&control->roster, control->family, control->context,
+					     request->err, &control->exit_watch);
+	if (request->rc == 0)
+		serve_add(request);
 	if (request->rc < 0) {
 		launch_abandon(request->pid);
 		return;
 	}
 	serve_begin(request);
-
-	struct control *control = request->control;
-	if (control->engine->options->leaks)
-		control->exit_watch = exit_watch_new(&control->roster, control->family,
-						     control->context, request->pid);
+	if (control->exit_watch)
+		exit_watch_begin(control->exit_watch, request->pid);
 	else
 		launch_release(request->pid);
 }

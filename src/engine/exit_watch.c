@@ -4,6 +4,7 @@
 #include <sys/signalfd.h>
 
 #include "base/clock.h"
+#include "capture/wakeups.h"
 #include "engine/leak_check.h"
 #include "engine/resolver.h"
 #include "proc/escort.h"
@@ -12,6 +13,7 @@ struct exit_watch {
 	struct roster *roster;
 	struct family *family;
 	GMainContext *context;
+	struct wakeups *wakeups;
 	int signal_fd;
 };
 
@@ -29,7 +31,7 @@ static gboolean run_errand(void *argument)
 	struct roster *roster = errand->watch->roster;
 	struct target *target = roster_find_pid(roster, errand->pid);
 
-	if (errand->news == ESCORT_LOADED) {
+	if (errand->news == ESCORT_LOADED && target) {
 		escort_proceed(errand->pid);
 	} else {
 		if (target)
@@ -58,7 +60,7 @@ static void meet_child(struct exit_watch *watch, uint32_t pid)
 	if (watch->roster->targets->len)
 		family_add_held(watch->family, pid);
 	if (roster_find_pid(watch->roster, pid))
-		escort_begin(pid, true);
+		escort_begin(pid, true, wakeups_latest_calls(watch->wakeups));
 	else
 		escort_decline(pid);
 }
@@ -86,28 +88,63 @@ static gboolean take_signal(int fd, GIOCondition condition G_GNUC_UNUSED, void *
 	return G_SOURCE_CONTINUE;
 }
 
-struct exit_watch *exit_watch_new(struct roster *roster, struct family *family,
-				  GMainContext *context, uint32_t pid)
+/* Whoever resumes a thread may set an alarm, so this asks before every wait. */
+static gboolean alarm_is_due(GSource *source G_GNUC_UNUSED, int *timeout_ms)
 {
+	uint64_t alarm_ns = escort_next_alarm_ns(), now_ns = clock_now_ns();
+
+	*timeout_ms = -1;
+	if (alarm_ns > now_ns && alarm_ns != UINT64_MAX)
+		*timeout_ms = (int)MIN((alarm_ns - now_ns + NS_PER_MS - 1) / NS_PER_MS, INT_MAX);
+	return alarm_ns <= now_ns;
+}
+
+static gboolean take_alarm(GSource *source G_GNUC_UNUSED, GSourceFunc callback G_GNUC_UNUSED,
+			   void *watch)
+{
+	serve(watch);
+	return G_SOURCE_CONTINUE;
+}
+
+int exit_watch_new(struct roster *roster, struct family *family, GMainContext *context,
+		   struct error *err, struct exit_watch **out)
+{
+	struct wakeups *wakeups;
+	int rc = wakeups_load(err, &wakeups);
+	if (rc < 0)
+		return rc;
+
+	*out = g_new(struct exit_watch, 1);
+	**out = (struct exit_watch){ roster, family, context, wakeups, -1 };
+	return 0;
+}
+
+void exit_watch_begin(struct exit_watch *watch, uint32_t pid)
+{
+	static GSourceFuncs alarm_functions = { .prepare = alarm_is_due, .dispatch = take_alarm };
 	sigset_t set;
 	sigemptyset(&set);
 	sigaddset(&set, SIGCHLD);
 
-	struct exit_watch *watch = g_new(struct exit_watch, 1);
-	*watch = (struct exit_watch){ roster, family, context,
-				      signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK) };
-	g_autoptr(GSource) source = g_unix_fd_source_new(watch->signal_fd, G_IO_IN);
-	g_source_set_callback(source, G_SOURCE_FUNC(take_signal), watch, NULL);
-	g_source_attach(source, context);
+	watch->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+	g_autoptr(GSource) signals = g_unix_fd_source_new(watch->signal_fd, G_IO_IN);
+	g_source_set_callback(signals, G_SOURCE_FUNC(take_signal), watch, NULL);
+	g_source_attach(signals, watch->context);
 
-	escort_begin(pid, roster->engine->options->follow_forks);
-	return watch;
+	g_autoptr(GSource) alarms = g_source_new(&alarm_functions, sizeof(GSource));
+	g_source_set_callback(alarms, NULL, watch, NULL);
+	g_source_attach(alarms, watch->context);
+
+	escort_begin(pid, watch->roster->engine->options->follow_forks,
+		     wakeups_latest_calls(watch->wakeups));
 }
 
 void exit_watch_free(struct exit_watch *watch)
 {
-	if (watch)
-		auto_close(&watch->signal_fd);
+	if (!watch)
+		return;
+	auto_close(&watch->signal_fd);
+	wakeups_free(watch->wakeups);
 	g_free(watch);
 }
 

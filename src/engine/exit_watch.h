@@ -3,8 +3,11 @@
 #pragma once
 #include "engine/family.h"
 
+struct exit_watch;
+
+int exit_watch_new(struct roster *roster, struct family *family, GMainContext *context,
+		   struct error *err, struct exit_watch **out);
 /* Resumes the command, which is held at its launch. */
-struct exit_watch *exit_watch_new(struct roster *roster, struct family *family,
-				  GMainContext *context, uint32_t pid);
+void exit_watch_begin(struct exit_watch *watch, uint32_t pid);
 void exit_watch_free(struct exit_watch *watch); /* accepts NULL; once the context is gone */
 void exit_watch_tick(struct exit_watch *watch); /* accepts NULL */

@@ -2,39 +2,60 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "proc/continuation.h"
 #include "proc/fields.h"
 #include "proc/hold.h"
 #include "proc/latecomers.h"
-#include "proc/launch.h"
-#include "proc/timeouts.h"
+#include "proc/loading.h"
 #include "proc/tracee.h"
 
 #define POLL_US 30
 #define QUICK_ROUNDS 10
 #define EXIT_TIMEOUT_NS (5 * NS_PER_S)
 #define STOPS_PER_CALL 4096
+#define KERNEL_ERESTARTNOINTR 513
 
 struct escort {
 	uint32_t pid;
 	bool is_our_child;   /* so its exit status is for others to collect */
 	GHashTable *running; /* tids */
 	GHashTable *parked;  /* those stopped at the end of the process, or for another's exec */
-	GHashTable *timeouts;
+	const volatile struct hw_latest_call *latest_calls;
+	GHashTable *alarms;	 /* by tid, when to interrupt it; see continuation_begin */
+	struct loading *loading; /* of a new program, or NULL */
 	int exit_status;
 	bool exit_is_certain;
 	bool exit_is_told;
-	bool is_loading;
 	bool is_loaded; /* and waiting to proceed */
 	bool load_is_told;
+	bool must_make_way; /* for a tracer of the program's own */
 };
 
-static __thread GHashTable *escorts;
+static void free_escort(void *data)
+{
+	struct escort *escort = data;
+	g_hash_table_unref(escort->running);
+	g_hash_table_unref(escort->parked);
+	g_hash_table_unref(escort->alarms);
+	loading_free(escort->loading);
+	g_free(escort);
+}
+
+/* Of the calling thread, by pid. */
+static GHashTable *escorts(void)
+{
+	static GPrivate own = G_PRIVATE_INIT((GDestroyNotify)g_hash_table_unref);
+	if (!g_private_get(&own))
+		g_private_set(&own, g_hash_table_new_full(NULL, NULL, NULL, free_escort));
+	return g_private_get(&own);
+}
 
 static void *key(uint32_t id)
 {
@@ -43,7 +64,7 @@ static void *key(uint32_t id)
 
 static struct escort *find(uint32_t pid)
 {
-	return escorts ? g_hash_table_lookup(escorts, key(pid)) : NULL;
+	return g_hash_table_lookup(escorts(), key(pid));
 }
 
 bool escort_has(uint32_t pid)
@@ -54,7 +75,7 @@ bool escort_has(uint32_t pid)
 bool escort_is_loading(uint32_t pid)
 {
 	const struct escort *escort = find(pid);
-	return escort && (escort->is_loading || escort->is_loaded);
+	return escort && (escort->loading || escort->is_loaded);
 }
 
 static char *read_file(uint32_t tid, const char *name)
@@ -116,12 +137,13 @@ static bool see_event(struct escort *escort, uint32_t tid)
 	case PTRACE_EVENT_EXEC:
 		if (message != tid)
 			g_hash_table_remove(escort->running, key(message));
-		escort->is_loading = launch_has_loader(tid);
-		escort->is_loaded = !escort->is_loading;
+		loading_free(escort->loading);
+		escort->loading = loading_begin(tid);
+		escort->is_loaded = !escort->loading;
 		return true;
 	case 0:
-		if (escort->is_loading && !launch_is_still_loading(tid)) {
-			escort->is_loading = false;
+		if (escort->loading && tid == escort->pid && loading_is_done(escort->loading)) {
+			loading_free(MOVE(escort->loading));
 			escort->is_loaded = true;
 		}
 		return true;
@@ -138,28 +160,63 @@ static void forget_if_dead(struct escort *escort, uint32_t tid, enum tracee_stat
 		g_hash_table_remove(escort->running, key(tid));
 }
 
+/* LeakSanitizer and crash handlers start a child that traces them, and a debugger's child asks to
+ * be traced. */
+static bool wants_other_tracer(const struct escort *escort, uint32_t tid)
+{
+	struct user_regs_struct call = { 0 };
+
+	ptrace(PTRACE_GETREGS, tid, 0, &call);
+	if (call.orig_rax == SYS_ptrace && call.rdi == PTRACE_TRACEME && (long)call.rax == -EPERM) {
+		call.rax = -KERNEL_ERESTARTNOINTR;
+		return ptrace(PTRACE_SETREGS, tid, 0, &call) == 0;
+	}
+	if (call.orig_rax != SYS_prctl || call.rdi != PR_SET_PTRACER)
+		return false;
+	g_autofree char *status = read_file(call.rsi, "status");
+	return fields_number(status, "PPid:") == escort->pid;
+}
+
+/* For a stop that may have cut a call short. Returns the signal to pass on, or 0. */
+static int mend_call(struct escort *escort, uint32_t tid, int signal)
+{
+	g_hash_table_remove(escort->alarms, key(tid));
+	escort->must_make_way |= wants_other_tracer(escort, tid);
+	if (signal && !continuation_signal_is_ignored(tid, signal)) {
+		continuation_cancel(tid);
+		return signal;
+	}
+
+	struct hw_latest_call latest = escort->latest_calls[tid % HW_LATEST_CALLS];
+	uint64_t alarm_ns =
+		continuation_begin(escort->pid, tid, latest.tid == tid ? &latest : NULL);
+	if (alarm_ns)
+		g_hash_table_insert(escort->alarms, key(tid),
+				    GSIZE_TO_POINTER(MAX(alarm_ns, clock_now_ns() + NS_PER_MS)));
+	return 0;
+}
+
 static void pass_on(struct escort *escort, uint32_t tid)
 {
 	int signal;
-	struct user_regs_struct registers;
 	enum tracee_state state = tracee_peek(tid, &signal);
 
 	forget_if_dead(escort, tid, state);
 	if (state >= TRACEE_DEAD || (state == TRACEE_AT_SYSCALL && !see_event(escort, tid)))
 		return;
 	if (state == TRACEE_JOB_STOPPED) {
+		continuation_cancel_for_good(tid);
 		ptrace(PTRACE_LISTEN, tid, 0, 0);
 	} else if (escort->is_loaded && !signal) {
 		tracee_consume_stop(tid);
 	} else if (state != TRACEE_RUNNING) {
-		/* A tracee is woken even by a signal that it ignores. */
 		if (state != TRACEE_AT_SYSCALL)
-			tracee_settle(tid, &registers);
-		bool follows_calls = escort->is_loading || timeouts_follow(escort->timeouts, tid);
-		if (escort->is_loaded)
+			signal = mend_call(escort, tid, signal);
+		if (escort->is_loaded || escort->must_make_way)
 			tracee_stop_again(tid, signal);
 		else
-			ptrace(follows_calls ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, (long)signal);
+			ptrace(escort->loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0,
+			       (long)signal);
 	}
 }
 
@@ -177,7 +234,7 @@ bool escort_take_event(uint32_t pid, uint32_t tid)
 	if (escort->is_loaded)
 		tracee_stop_again(tid, 0);
 	else
-		ptrace(escort->is_loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, 0);
+		ptrace(escort->loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, 0);
 	return false;
 }
 
@@ -218,8 +275,10 @@ static bool bring_to_stop(struct escort *escort, uint32_t tid, bool is_slow)
 	enum tracee_state state = tracee_peek(tid, &signal);
 
 	forget_if_dead(escort, tid, state);
-	if (state == TRACEE_SIGNALLED || (state == TRACEE_AT_SYSCALL && see_event(escort, tid)))
-		tracee_stop_again(tid, signal);
+	if (state == TRACEE_SIGNALLED)
+		tracee_stop_again(tid, mend_call(escort, tid, signal));
+	else if (state == TRACEE_AT_SYSCALL && see_event(escort, tid))
+		tracee_stop_again(tid, 0);
 	else if (state == TRACEE_RUNNING && is_slow)
 		see_slow(escort, tid);
 
@@ -326,7 +385,8 @@ void escort_proceed(uint32_t pid)
 		go_on(escort);
 }
 
-void escort_begin(uint32_t pid, bool meets_children)
+void escort_begin(uint32_t pid, bool meets_children,
+		  const volatile struct hw_latest_call *latest_calls)
 {
 	g_autofree char *status = read_file(pid, "status");
 	struct escort *escort = g_new(struct escort, 1);
@@ -335,11 +395,10 @@ void escort_begin(uint32_t pid, bool meets_children)
 					   fields_number(status, "PPid:") == (uint64_t)getpid(),
 				   .running = g_hash_table_new(NULL, NULL),
 				   .parked = g_hash_table_new(NULL, NULL),
-				   .timeouts = timeouts_new() };
+				   .latest_calls = latest_calls,
+				   .alarms = g_hash_table_new(NULL, NULL) };
 
-	if (!escorts)
-		escorts = g_hash_table_new(NULL, NULL);
-	g_hash_table_insert(escorts, key(pid), escort);
+	g_hash_table_insert(escorts(), key(pid), escort);
 	g_hash_table_add(escort->running, key(pid));
 	ptrace(PTRACE_SETOPTIONS, pid, 0,
 	       (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXIT | PTRACE_O_TRACECLONE |
@@ -354,29 +413,47 @@ void escort_decline(uint32_t child)
 	latecomers_release();
 }
 
-void escort_end(uint32_t pid)
+/* Only a thread that is stopped can be detached. */
+static void release(struct escort *escort)
 {
-	struct escort *escort = find(pid);
 	struct error unused;
-	if (!escort)
-		return;
 
-	escort_stop(pid, EXIT_TIMEOUT_NS, &unused);
+	escort_stop(escort->pid, EXIT_TIMEOUT_NS, &unused);
 	g_autoptr(GList) tids = g_hash_table_get_keys(escort->running);
 	for (const GList *link = tids; link; link = link->next) {
-		struct user_regs_struct registers;
-		tracee_settle(GPOINTER_TO_UINT(link->data), &registers);
+		mend_call(escort, GPOINTER_TO_UINT(link->data), 0);
 		let_go(escort, GPOINTER_TO_UINT(link->data));
 	}
 	unpark(escort);
+	g_hash_table_remove(escorts(), key(escort->pid));
+}
 
-	g_hash_table_remove(escorts, key(pid));
-	if (!g_hash_table_size(escorts))
-		g_hash_table_unref(MOVE(escorts));
-	g_hash_table_unref(escort->running);
-	g_hash_table_unref(escort->parked);
-	g_hash_table_unref(escort->timeouts);
-	g_free(escort);
+/* True if no thread is left. */
+static gboolean reap_threads(void *pid G_GNUC_UNUSED, void *value, void *unused G_GNUC_UNUSED)
+{
+	struct escort *escort = value;
+	g_autoptr(GList) tids = g_hash_table_get_keys(escort->running);
+
+	for (const GList *link = tids; link; link = link->next) {
+		int signal;
+		uint32_t tid = GPOINTER_TO_UINT(link->data);
+		forget_if_dead(escort, tid, tracee_peek(tid, &signal));
+	}
+	return !g_hash_table_size(escort->running) && !g_hash_table_size(escort->parked);
+}
+
+void escort_reap(void)
+{
+	g_hash_table_foreach_remove(escorts(), reap_threads, NULL);
+}
+
+void escort_end(uint32_t pid)
+{
+	struct escort *escort = find(pid);
+
+	if (escort && (reap_threads(NULL, escort, NULL) || g_hash_table_size(escort->parked) ||
+		       escort->is_loaded))
+		release(escort);
 }
 
 static gboolean has_thread(void *pid G_GNUC_UNUSED, void *escort, void *tid)
@@ -394,7 +471,7 @@ static gboolean has_news(void *pid G_GNUC_UNUSED, void *value, void *unused G_GN
 /* True if the stop is of a new process. */
 static bool serve(uint32_t tid)
 {
-	struct escort *escort = escorts ? g_hash_table_find(escorts, has_thread, key(tid)) : NULL;
+	struct escort *escort = g_hash_table_find(escorts(), has_thread, key(tid));
 
 	if (!escort) {
 		/* A new thread may stop before its parent does. */
@@ -412,14 +489,46 @@ static bool serve(uint32_t tid)
 	pass_on(escort, tid);
 	if (g_hash_table_size(escort->parked) && !await_stops(escort, EXIT_TIMEOUT_NS, true))
 		unpark(escort);
+	if (escort->must_make_way && !g_hash_table_size(escort->parked))
+		release(escort);
 	return false;
+}
+
+struct alarm_check {
+	uint64_t due_ns; /* those until then go off */
+	uint64_t next_ns;
+};
+
+static gboolean check_alarm(void *tid, void *value, void *argument)
+{
+	struct alarm_check *check = argument;
+	uint64_t time_ns = GPOINTER_TO_SIZE(value);
+
+	if (time_ns > check->due_ns)
+		check->next_ns = MIN(check->next_ns, time_ns);
+	else
+		ptrace(PTRACE_INTERRUPT, GPOINTER_TO_UINT(tid), 0, 0);
+	return time_ns <= check->due_ns;
+}
+
+static void check_alarms(void *pid G_GNUC_UNUSED, void *escort, void *check)
+{
+	g_hash_table_foreach_remove(((struct escort *)escort)->alarms, check_alarm, check);
+}
+
+uint64_t escort_next_alarm_ns(void)
+{
+	struct alarm_check check = { 0, UINT64_MAX };
+	g_hash_table_foreach(escorts(), check_alarms, &check);
+	return check.next_ns;
 }
 
 enum escort_news escort_next(uint32_t *pid)
 {
 	latecomers_release();
+	g_hash_table_foreach(escorts(), check_alarms, &(struct alarm_check){ clock_now_ns(), 0 });
 	for (int i = 0; i < STOPS_PER_CALL; i++) {
-		struct escort *escort = escorts ? g_hash_table_find(escorts, has_news, NULL) : NULL;
+		struct escort *escort = g_hash_table_find(escorts(), has_news, NULL);
 		if (escort) {
 			*pid = escort->pid;
 			*(is_exiting(escort) ? &escort->exit_is_told : &escort->load_is_told) =
@@ -436,22 +545,4 @@ enum escort_news escort_next(uint32_t *pid)
 			return ESCORT_CHILD;
 	}
 	return ESCORT_NOTHING;
-}
-
-static void reap_threads(void *pid G_GNUC_UNUSED, void *value, void *unused G_GNUC_UNUSED)
-{
-	struct escort *escort = value;
-	g_autoptr(GList) tids = g_hash_table_get_keys(escort->running);
-
-	for (const GList *link = tids; link; link = link->next) {
-		int signal;
-		uint32_t tid = GPOINTER_TO_UINT(link->data);
-		forget_if_dead(escort, tid, tracee_peek(tid, &signal));
-	}
-}
-
-void escort_reap(void)
-{
-	if (escorts)
-		g_hash_table_foreach(escorts, reap_threads, NULL);
 }

@@ -1,32 +1,21 @@
 #include "proc/launch.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <grp.h>
-#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "proc/fields.h"
+#include "proc/loading.h"
 #include "proc/process.h"
 
 #define STATUS_NOT_FOUND 127
 #define STATUS_CANNOT_RUN 126
 #define STATUS_SIGNAL_BASE 128
-
-/* What glibc's and musl's loaders do while they map libraries. */
-static const long loader_calls[] = {
-	SYS_access, SYS_arch_prctl,	 SYS_brk,	 SYS_close,
-	SYS_fcntl,  SYS_fstat,		 SYS_getcwd,	 SYS_mmap,
-	SYS_munmap, SYS_newfstatat,	 SYS_open,	 SYS_openat,
-	SYS_read,   SYS_pread64,	 SYS_readlink,	 SYS_readlinkat,
-	SYS_rseq,   SYS_set_robust_list, SYS_stat,	 SYS_uname,
-	SYS_writev, SYS_set_tid_address, SYS_exit_group,
-};
 
 uint64_t launch_prepare(void)
 {
@@ -90,37 +79,6 @@ static char **environment_for(const struct login *user)
 	return environment;
 }
 
-bool launch_has_loader(uint32_t pid)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%u/auxv", pid);
-	g_autofree uint64_t *words = NULL;
-	size_t bytes = 0;
-
-	g_file_get_contents(path, (char **)&words, &bytes, NULL);
-	for (size_t i = 0; i + 1 < bytes / sizeof(*words); i += 2) {
-		if (words[i] == AT_BASE)
-			return words[i + 1];
-	}
-	return false;
-}
-
-/* A loader makes relocated data read-only when everything is mapped, and before any constructor. */
-bool launch_is_still_loading(uint32_t pid)
-{
-	struct __ptrace_syscall_info call;
-	if (ptrace(PTRACE_GET_SYSCALL_INFO, pid, sizeof(call), &call) < 0 ||
-	    call.op != PTRACE_SYSCALL_INFO_ENTRY)
-		return true;
-
-	if (call.entry.nr == SYS_mprotect)
-		return call.entry.args[2] != PROT_READ;
-	for (size_t i = 0; i < G_N_ELEMENTS(loader_calls); i++) {
-		if (call.entry.nr == (uint64_t)loader_calls[i])
-			return true;
-	}
-	return false;
-}
-
 static int shell_status(int wait_status)
 {
 	return WIFEXITED(wait_status) ? WEXITSTATUS(wait_status)
@@ -130,7 +88,7 @@ static int shell_status(int wait_status)
 /* Returns -1 once the command is held, or its status if it ended first. */
 static int run_until_loaded(pid_t pid)
 {
-	enum __ptrace_request resume = PTRACE_CONT;
+	AUTO(loading_free) struct loading *loading = NULL;
 
 	for (int status; waitpid(pid, &status, 0) == pid;) {
 		if (!WIFSTOPPED(status))
@@ -138,16 +96,17 @@ static int run_until_loaded(pid_t pid)
 
 		long signal = 0;
 		if (status >> 16 == PTRACE_EVENT_EXEC) {
-			if (!launch_has_loader(pid))
+			loading_free(loading);
+			loading = loading_begin(pid);
+			if (!loading)
 				return -1;
-			resume = PTRACE_SYSCALL;
 		} else if (WSTOPSIG(status) == (SIGTRAP | 0x80)) {
-			if (!launch_is_still_loading(pid))
+			if (loading_is_done(loading))
 				return -1;
 		} else if (status >> 16 == 0) {
 			signal = WSTOPSIG(status);
 		}
-		ptrace(resume, pid, 0, signal);
+		ptrace(loading ? PTRACE_SYSCALL : PTRACE_CONT, pid, 0, signal);
 	}
 	return EXIT_FAILURE;
 }

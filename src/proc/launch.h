@@ -37,9 +37,5 @@ int launch_hold(struct launch *launch, struct error *err); /* on failure the chi
 void launch_release(uint32_t pid);
 void launch_abandon(uint32_t pid); /* ends a held command, which has run none of its own code */
 
-/* For a tracee that has called exec, and at each of its system calls from then on. */
-bool launch_has_loader(uint32_t pid);
-bool launch_is_still_loading(uint32_t pid);
-
 /* The command's status, as a shell would give it, or -1 while it runs. */
 int launch_status(uint32_t pid);
