@@ -89,6 +89,8 @@ static void enrol(struct roster *roster, struct image *image)
 	if (!image->entry->images->len)
 		g_ptr_array_add(roster->entries, image->entry);
 	g_ptr_array_add(image->entry->images, image);
+	image->charged_bytes = memory_use_of_image(image);
+	memory_use_charge(roster->engine, image->charged_bytes);
 }
 
 /* Slots go round, so that news of a process that has left seldom meets its successor. */
@@ -97,21 +99,6 @@ static uint32_t free_slot(struct roster *roster)
 	while (find_slot(roster, roster->next_slot % HW_MAX_TARGETS))
 		roster->next_slot++;
 	return roster->next_slot++ % HW_MAX_TARGETS;
-}
-
-static int check_seccomp(const struct engine *engine, struct process *process, struct error *err)
-{
-	struct process_status status;
-	if (!engine->capture->calibration.returns_break_seccomp ||
-	    engine->options->coverage.mode == MODE_INJECT ||
-	    (process_status(process, &status) && !status.seccomp &&
-	     !engine->options->coverage.from_start))
-		return 0;
-	return error_set(
-		err, -ENOTSUP,
-		"on this kernel a return probe kills a process under seccomp, which %u is or "
-		"may come to be; use Linux 6.12.14 or later",
-		process_pid(process));
 }
 
 static void discard(struct roster *roster, struct target *target)
@@ -144,7 +131,7 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 	AUTO(process_unref) struct process *process = NULL;
 	int rc = process_open(pid, err, &process);
 	if (rc == 0)
-		rc = check_seccomp(engine, process, err);
+		rc = memory_use_admit(engine, arrival == ARRIVAL_DESCENDANT, err);
 	if (rc < 0)
 		return rc;
 
@@ -168,6 +155,7 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 	roster_post_memory(target);
 	enrol(roster, target->image);
 	g_ptr_array_add(roster->targets, target);
+	memory_use_charge(engine, memory_use_of_target(engine));
 	*out = target;
 	return 0;
 }
@@ -212,6 +200,7 @@ static void release(struct roster *roster, struct target *target, enum end_reaso
 	target_unbind(target);
 	roster_follow_execs(roster, target);
 	g_ptr_array_remove(roster->targets, target);
+	memory_use_charge(roster->engine, -memory_use_of_target(roster->engine));
 	target_free(target, reason);
 }
 
