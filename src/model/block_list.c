@@ -12,12 +12,10 @@ struct walk {
 	const struct member *member;
 };
 
-static bool see_thread(void *entry, void *context)
+static void see_thread(struct thread *thread, void *context)
 {
 	struct block_list *list = context;
-	const struct thread *thread = ((const struct thread_entry *)entry)->thread;
 	list->resize_is_open |= thread->resize.address != 0;
-	return true;
 }
 
 static void begin(struct block_list *list, const struct profile *profile, struct member *member)
@@ -29,8 +27,7 @@ static void begin(struct block_list *list, const struct profile *profile, struct
 	list->lost_mappings = quality->dropped_mappings;
 	list->unknown_frees = quality->unknown_frees > 0;
 	list->was_ever_blind = member->uncertain_before_ns;
-	for (struct table_cursor cursor = { 0 }; !cursor.done;)
-		table_walk(&member->threads, &cursor, see_thread, list);
+	member_each_thread(member, see_thread, list);
 
 	list->room = member->blocks.count;
 	list->blocks = g_new(struct listed_block, list->room);

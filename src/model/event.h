@@ -29,10 +29,11 @@ enum event_kind {
 	EVENT_DEFERRED_FREE,
 
 	/* A resize is a release when the call begins, and then one of three results from the same
-	 * thread. A free of the released address in between is the allocator's own doing, and no
-	 * second free, but the block does not come back after it. If the result is lost, the block
-	 * counts as freed. If the release was deferred or the old block is not tracked, a result
-	 * arrives alone. */
+	 * thread. The block is live until then, even if its address is already another's. A free of
+	 * the released address in between is the allocator's own doing, and no second free, but the
+	 * block does not come back after it. A lost result is among the dropped allocations, and
+	 * its block counts as freed. If the release was deferred or the old block is not tracked, a
+	 * result arrives alone. */
 	EVENT_RELEASE,	     /* block.address */
 	EVENT_RESIZED,	     /* block: the new one */
 	EVENT_RESIZED_AWAY,  /* the old block is gone, and there is no new one to track */
@@ -106,6 +107,8 @@ struct loss_event {
 	/* If not 0, frees up to this time may have been missed: blocks from before it that are
 	 * still live become uncertain, until their free is seen after all. */
 	uint64_t uncertain_before_ns;
+	uint64_t uncertain_address; /* if not 0, the free of the block there may have been missed */
+	bool threads_full; /* the table of threads had no room, which a larger ring does not mend */
 };
 
 struct memory_event {

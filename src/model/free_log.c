@@ -34,14 +34,24 @@ bool free_log_has_later(const struct free_log *log, uint64_t address, uint64_t t
 	return false;
 }
 
-bool free_log_await(struct free_log *log, uint64_t address, int64_t bytes, uint64_t now_ns)
+static bool match_recent(struct free_log *log, uint64_t address, enum free_state state)
 {
 	for (struct recent_free *entry = log->recent; entry < log->recent + RECENT_FREES; entry++) {
-		if (entry->address == address && entry->unknown) {
-			entry->unknown = false;
+		if (entry->address == address && entry->state == state) {
+			entry->state = FREE_MATCHED;
 			return true;
 		}
 	}
+	return false;
+}
+
+bool free_log_await(struct free_log *log, uint64_t address, int64_t bytes, uint64_t now_ns)
+{
+	log->disorder_ns = now_ns;
+	if (match_recent(log, address, FREE_REPEATED))
+		return false;
+	if (match_recent(log, address, FREE_UNKNOWN))
+		return true;
 
 	if (log->awaited[0].count >= AWAITED_LIMIT) {
 		table_clear(&log->awaited[1]);

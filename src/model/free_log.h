@@ -8,16 +8,23 @@
 
 #define RECENT_FREES 128
 
+enum free_state {
+	FREE_MATCHED,
+	FREE_UNKNOWN,
+	FREE_REPEATED, /* of what its thread had just freed; not counted */
+};
+
 struct recent_free {
 	uint64_t address;
 	uint64_t time_ns;
-	uint64_t latest_ns : 63; /* of this free and all before it */
-	uint64_t unknown : 1;
+	uint64_t latest_ns : 62; /* of this free and all before it */
+	uint64_t state : 2;	 /* enum free_state */
 };
 
 struct free_log {
 	struct recent_free recent[RECENT_FREES];
 	uint32_t newest;
+	uint64_t disorder_ns;	 /* when a block last ended without its free */
 	struct table awaited[2]; /* the second is older; a lost free is not awaited for ever */
 };
 
@@ -25,14 +32,14 @@ void free_log_init(struct free_log *log, struct memory_budget *budget);
 void free_log_destroy(struct free_log *log);
 
 static inline void free_log_add(struct free_log *log, uint64_t address, uint64_t time_ns,
-				bool unknown)
+				enum free_state state)
 {
 	uint64_t latest_ns = log->recent[log->newest].latest_ns;
 
 	log->newest = (log->newest + 1) % RECENT_FREES;
 	log->recent[log->newest] =
 		(struct recent_free){ address, time_ns, time_ns > latest_ns ? time_ns : latest_ns,
-				      unknown };
+				      state };
 }
 
 /* Whether a recent free at this address is stamped after `time_ns`. */

@@ -23,12 +23,10 @@ static void count_unknown_frees(struct profile *profile, int64_t count, uint64_t
 	series_change(&profile->vacancies, count, time_ns);
 }
 
-/* Takes a block of the live set out of its stack's live figures. Its record stays retained. */
-static struct weight count_free(struct profile *profile, struct member *member, struct block *block,
+/* Takes a block out of its stack's live figures. Its record stays retained. */
+static struct weight count_free(struct profile *profile, const struct block *block,
 				uint64_t time_ns)
 {
-	profile_touch_block(profile, member, block);
-
 	struct weight weight = block_weight(&profile->coverage, block);
 	struct account *account = &stack_book_edit(&profile->book, block->record)->account;
 	account->frees += weight.blocks;
@@ -39,18 +37,22 @@ static struct weight count_free(struct profile *profile, struct member *member, 
 	return weight;
 }
 
-static void count_death(struct profile *profile, const struct block *block, struct weight weight,
-			const struct death *death)
+/* Counts a block that was taken out of the live set as freed by this thread. */
+static void count_death(struct profile *profile, struct thread *thread, const struct block *block,
+			const struct death *death, uint64_t time_ns)
 {
+	struct weight weight = count_free(profile, block, time_ns);
 	struct record *record = stack_book_edit(&profile->book, block->record);
+
+	thread->stats.freed_bytes += weight.bytes;
 	account_count_death(&record->account, block, weight.blocks, death);
 	stack_book_release(&profile->book, block->record);
 }
 
-static void await_free(struct profile *profile, struct member *member, uint64_t address,
+static void await_free(struct profile *profile, struct member *member, const struct block *block,
 		       int64_t bytes)
 {
-	if (free_log_await(&member->frees, address, bytes, profile->latest_ns))
+	if (free_log_await(&member->frees, block->address, bytes, profile->latest_ns))
 		count_unknown_frees(profile, -1, profile->latest_ns);
 }
 
@@ -58,9 +60,11 @@ static void await_free(struct profile *profile, struct member *member, uint64_t 
 static void displace(struct profile *profile, struct member *member, struct block *block,
 		     uint64_t time_ns)
 {
-	struct weight weight = count_free(profile, member, block, time_ns);
+	profile_touch_block(profile, member, block);
+
+	struct weight weight = count_free(profile, block, time_ns);
 	stack_book_release(&profile->book, block->record);
-	await_free(profile, member, block->address, weight.bytes);
+	await_free(profile, member, block, weight.bytes);
 }
 
 /* Makes a block live, unless its address has already moved on. */
@@ -75,7 +79,7 @@ static void place(struct profile *profile, struct member *member, const struct b
 		slot = table_insert(&member->blocks, block->address, &added);
 	if (!slot || (!added && slot->born_ns > block->born_ns)) {
 		record->account.frees += weight.blocks;
-		await_free(profile, member, block->address, weight.bytes);
+		await_free(profile, member, block, weight.bytes);
 		return;
 	}
 	if (!added)
@@ -150,16 +154,16 @@ static void allocate(struct profile *profile, struct member *member, struct thre
 	place(profile, member, &block, weight, block.born_ns);
 }
 
-/* Takes out the block that a free at this time is of. False if it is not in the live set. */
+/* Takes out the block that a free at this time is of, which still counts as live. False if it is
+ * not in the live set. */
 static bool take(struct profile *profile, struct member *member, struct thread *thread,
-		 uint64_t address, struct death *death, struct block *out, struct weight *weight)
+		 uint64_t address, struct death *death, struct block *out)
 {
 	struct block *block = table_find(&member->blocks, address);
 	if (!block || block->born_ns > death->time_ns)
 		return false;
 
-	*weight = count_free(profile, member, block, death->time_ns);
-	thread->stats.freed_bytes += weight->bytes;
+	profile_touch_block(profile, member, block);
 	/* A detached thread may free other threads' stacks after its own cache. */
 	if (!profile->coverage.from_start)
 		thread->last_unknown_frees = 0;
@@ -174,24 +178,25 @@ static bool free_tracked(struct profile *profile, struct member *member, struct 
 			 uint64_t address, struct death death)
 {
 	struct block block;
-	struct weight weight;
 
-	if (!take(profile, member, thread, address, &death, &block, &weight))
+	if (!take(profile, member, thread, address, &death, &block))
 		return false;
-	count_death(profile, &block, weight, &death);
-	free_log_add(&member->frees, address, death.time_ns, false);
+	count_death(profile, thread, &block, &death, death.time_ns);
+	free_log_add(&member->frees, address, death.time_ns, FREE_MATCHED);
 	return true;
 }
 
+/* `unmatched` is what it counts as if no block awaits it. */
 static void free_untracked(struct profile *profile, struct member *member, struct thread *thread,
-			   uint64_t address, uint64_t time_ns)
+			   uint64_t address, uint64_t time_ns, enum free_state unmatched)
 {
 	int64_t bytes = 0;
-	bool unknown = !free_log_claim(&member->frees, address, time_ns, &bytes);
+	enum free_state state =
+		free_log_claim(&member->frees, address, time_ns, &bytes) ? FREE_MATCHED : unmatched;
 
 	thread->stats.freed_bytes += bytes;
-	free_log_add(&member->frees, address, time_ns, unknown);
-	if (!unknown)
+	free_log_add(&member->frees, address, time_ns, state);
+	if (state != FREE_UNKNOWN)
 		return;
 
 	count_unknown_frees(profile, 1, time_ns);
@@ -214,7 +219,8 @@ void live_set_discount_thread_cache(struct profile *profile, struct thread *thre
 		profile->quality.unknown_frees -= MIN(count, profile->quality.unknown_frees);
 }
 
-void live_set_close_resize(struct profile *profile, struct member *member, struct thread *thread)
+void live_set_close_resize(struct profile *profile, struct member *member, struct thread *thread,
+			   uint64_t time_ns)
 {
 	struct resize *resize = &thread->resize;
 	uint64_t address = resize->address;
@@ -223,45 +229,45 @@ void live_set_close_resize(struct profile *profile, struct member *member, struc
 
 	resize->address = 0;
 	if (resize->tracked) {
-		count_death(profile, &resize->block,
-			    block_weight(&profile->coverage, &resize->block), &resize->death);
+		count_death(profile, thread, &resize->block, &resize->death, time_ns);
 		evict_older(profile, member, address, resize->death.time_ns);
-		free_log_add(&member->frees, address, resize->death.time_ns, false);
+		free_log_add(&member->frees, address, resize->death.time_ns, FREE_MATCHED);
 	} else if (!free_tracked(profile, member, thread, address, resize->death)) {
-		free_untracked(profile, member, thread, address, resize->death.time_ns);
+		free_untracked(profile, member, thread, address, resize->death.time_ns,
+			       FREE_UNKNOWN);
 	}
 }
 
-/* The block counts as freed at once, so that a lost result leaves no false leak. */
+/* The block counts as live until the result, but leaves the table: another thread may get its
+ * address before then. */
 static void open_resize(struct profile *profile, struct member *member, struct thread *thread,
 			uint64_t address, struct death death)
 {
 	struct resize *resize = &thread->resize;
-	struct weight weight;
 
 	*resize = (struct resize){ .address = address, .death = death };
-	resize->tracked =
-		take(profile, member, thread, address, &resize->death, &resize->block, &weight);
+	resize->tracked = take(profile, member, thread, address, &resize->death, &resize->block);
 }
 
-static void undo_resize(struct profile *profile, struct member *member, struct thread *thread,
-			uint64_t time_ns)
+void live_set_undo_resize(struct profile *profile, struct member *member, struct thread *thread,
+			  uint64_t time_ns)
 {
 	struct resize *resize = &thread->resize;
+	const struct block *block = &resize->block;
 
 	if (resize->address && resize->tracked) {
-		struct weight weight = block_weight(&profile->coverage, &resize->block);
-		stack_book_edit(&profile->book, resize->block.record)->account.frees -=
-			weight.blocks;
-		thread->stats.freed_bytes -= weight.bytes;
-		place(profile, member, &resize->block, weight, time_ns);
-		stack_book_release(&profile->book, resize->block.record);
+		struct weight weight = block_weight(&profile->coverage, block);
+		struct account *account = &stack_book_edit(&profile->book, block->record)->account;
+		if (!block->uncertain)
+			profile_hold(profile, account, -weight.bytes, time_ns);
+		place(profile, member, block, weight, time_ns);
+		stack_book_release(&profile->book, block->record);
 	}
 	resize->address = 0;
 }
 
 static void free_block(struct profile *profile, struct member *member, struct thread *thread,
-		       uint64_t address, struct death death)
+		       uint64_t address, struct death death, enum free_state unmatched)
 {
 	if (!address || free_tracked(profile, member, thread, address, death))
 		return;
@@ -270,29 +276,42 @@ static void free_block(struct profile *profile, struct member *member, struct th
 	if (address == resize->address && !resize->freed && death.time_ns >= resize->death.time_ns)
 		resize->freed = true;
 	else
-		free_untracked(profile, member, thread, address, death.time_ns);
+		free_untracked(profile, member, thread, address, death.time_ns, unmatched);
 }
 
 void live_set_apply(struct profile *profile, struct member *member, const struct event *event)
 {
 	struct thread *thread = member_thread(profile, member, event->tid);
 	struct death death = { profile_time(profile, event->time_ns), cpu_of(event), false };
+	uint64_t address = event->block.address;
 
-	if (event->kind == EVENT_FREE || event->kind == EVENT_DEFERRED_FREE) {
+	if (event->kind == EVENT_DEFERRED_FREE) {
+		free_block(profile, member, thread, address, death, FREE_UNKNOWN);
+		return;
+	}
+
+	/* A free that passes its block on through a pointer meets the next free's probe too. While
+	 * events come out of turn, two such frees may be of two blocks. */
+	bool repeats =
+		address == thread->just_freed && thread->just_freed_ns > member->frees.disorder_ns;
+	thread->just_freed = event->kind == EVENT_FREE ? address : 0;
+	thread->just_freed_ns = death.time_ns;
+	if (event->kind == EVENT_FREE) {
 		/* A thread that has moved on shows that its resize's result was lost. */
-		if (event->kind == EVENT_FREE && event->block.address != thread->resize.address)
-			live_set_close_resize(profile, member, thread);
-		free_block(profile, member, thread, event->block.address, death);
+		if (address != thread->resize.address)
+			live_set_close_resize(profile, member, thread, death.time_ns);
+		free_block(profile, member, thread, address, death,
+			   repeats ? FREE_REPEATED : FREE_UNKNOWN);
 		return;
 	}
 	if (event->kind == EVENT_RESIZE_FAILED && !thread->resize.freed) {
-		undo_resize(profile, member, thread, death.time_ns);
+		live_set_undo_resize(profile, member, thread, death.time_ns);
 		return;
 	}
 
-	live_set_close_resize(profile, member, thread);
+	live_set_close_resize(profile, member, thread, death.time_ns);
 	if (event->kind == EVENT_RELEASE)
-		open_resize(profile, member, thread, event->block.address, death);
+		open_resize(profile, member, thread, address, death);
 	else if (event->kind == EVENT_ALLOC || event->kind == EVENT_RESIZED)
 		allocate(profile, member, thread, event);
 }

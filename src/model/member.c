@@ -52,20 +52,52 @@ struct thread *member_thread(struct profile *profile, struct member *member, uin
 	return entry->thread;
 }
 
-struct retirement {
+struct visit {
+	void (*call)(struct thread *thread, void *context);
+	void *context;
+};
+
+static bool visit_entry(void *entry, void *context)
+{
+	const struct visit *visit = context;
+	visit->call(((struct thread_entry *)entry)->thread, visit->context);
+	return true;
+}
+
+void member_each_thread(struct member *member, void (*visit)(struct thread *thread, void *context),
+			void *context)
+{
+	for (struct table_cursor cursor = { 0 }; !cursor.done;)
+		table_walk(&member->threads, &cursor, visit_entry,
+			   &(struct visit){ visit, context });
+}
+
+struct scope {
 	struct profile *profile;
 	struct member *member;
 };
 
-static bool retire(void *entry, void *context)
+static void close_resize(struct thread *thread, void *context)
 {
-	struct thread *thread = ((struct thread_entry *)entry)->thread;
-	const struct retirement *retirement = context;
+	const struct scope *scope = context;
+	live_set_close_resize(scope->profile, scope->member, thread, scope->profile->latest_ns);
+}
 
-	live_set_close_resize(retirement->profile, retirement->member, thread);
-	threads_retire(&retirement->profile->threads, thread);
-	retirement->member->last_thread = NULL;
-	return false;
+/* A block that waited for a lost result would look like a leak. */
+void member_see_loss(struct profile *profile, struct member *member, const struct loss_event *loss)
+{
+	if (loss->dropped_allocs || loss->uncertain_before_ns)
+		member_each_thread(member, close_resize, &(struct scope){ profile, member });
+}
+
+/* A resize that the end of the process or of the run cuts short has not happened. */
+static void retire(struct thread *thread, void *context)
+{
+	const struct scope *scope = context;
+
+	live_set_undo_resize(scope->profile, scope->member, thread, scope->profile->latest_ns);
+	threads_retire(&scope->profile->threads, thread);
+	scope->member->last_thread = NULL;
 }
 
 void member_see_thread(struct profile *profile, struct member *member, const struct event *event)
@@ -78,16 +110,18 @@ void member_see_thread(struct profile *profile, struct member *member, const str
 		memcpy(name, event->thread.name, sizeof(event->thread.name) - 1);
 	if (event->thread.exited) {
 		struct thread_entry *entry = table_find(&member->threads, event->tid);
-		if (event->thread.alone)
+		struct scope scope = { profile, member };
+		if (event->thread.alone) {
 			live_set_discount_thread_cache(profile, entry->thread);
-		retire(entry, &(struct retirement){ profile, member });
+			close_resize(entry->thread, &scope);
+		}
+		retire(entry->thread, &scope);
 		table_remove(&member->threads, entry);
 	}
 }
 
 void member_retire_threads(struct profile *profile, struct member *member)
 {
-	for (struct table_cursor cursor = { 0 }; !cursor.done;)
-		table_walk(&member->threads, &cursor, retire,
-			   &(struct retirement){ profile, member });
+	member_each_thread(member, retire, &(struct scope){ profile, member });
+	table_clear(&member->threads);
 }

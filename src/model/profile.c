@@ -176,6 +176,7 @@ static void apply(struct profile *profile, struct member *member, const struct e
 		member_see_thread(profile, member, event);
 		break;
 	case EVENT_LOSS:
+		member_see_loss(profile, member, &event->loss);
 		doubt_blocks(profile, member, event->loss.uncertain_before_ns, time_ns);
 		break;
 	case EVENT_TICK:

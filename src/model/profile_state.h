@@ -177,12 +177,19 @@ struct member *member_new(uint32_t pid, uint64_t time_ns, struct memory_budget *
 void member_unref(struct member *member);
 struct thread *member_thread(struct profile *profile, struct member *member, uint32_t tid);
 void member_see_thread(struct profile *profile, struct member *member, const struct event *event);
+void member_see_loss(struct profile *profile, struct member *member, const struct loss_event *loss);
+void member_each_thread(struct member *member, void (*visit)(struct thread *thread, void *context),
+			void *context);
 void member_retire_threads(struct profile *profile, struct member *member);
 
 /* live_set.c: the events about blocks. */
 void live_set_apply(struct profile *profile, struct member *member, const struct event *event);
 /* Takes the thread's open resize, if any, to have succeeded. */
-void live_set_close_resize(struct profile *profile, struct member *member, struct thread *thread);
+void live_set_close_resize(struct profile *profile, struct member *member, struct thread *thread,
+			   uint64_t time_ns);
+/* Or to have left its block as it was. */
+void live_set_undo_resize(struct profile *profile, struct member *member, struct thread *thread,
+			  uint64_t time_ns);
 void live_set_discount_thread_cache(struct profile *profile, struct thread *thread);
 void live_set_forward(struct profile *profile, struct member *member,
 		      const struct forwarding *forwarding);

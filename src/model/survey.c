@@ -155,6 +155,18 @@ static void freeze_totals(struct survey *survey)
 	survey->peak_number = profile->book.peak_number;
 }
 
+static struct member *current_member(const struct survey *survey)
+{
+	return survey->members->pdata[survey->members->len - 1];
+}
+
+static void count_resized_block(struct thread *thread, void *context)
+{
+	struct survey *survey = context;
+	if (thread->resize.address && thread->resize.tracked)
+		survey_count_block(survey, current_member(survey), &thread->resize.block);
+}
+
 static void add_member(void *pid G_GNUC_UNUSED, void *value, void *context)
 {
 	struct member *member = value;
@@ -163,6 +175,7 @@ static void add_member(void *pid G_GNUC_UNUSED, void *value, void *context)
 	census_begin(&member->survey_taker, &survey->process->coverage, survey->now_ns,
 		     survey->profile->budget, &survey->census);
 	g_ptr_array_add(survey->members, g_rc_box_acquire(member));
+	member_each_thread(member, count_resized_block, survey);
 }
 
 static void drop_member(void *data)
@@ -201,12 +214,12 @@ static void freeze(struct survey *survey)
 						    : MAX(survey->now_ns, profile->latest_ns);
 	freeze_totals(survey);
 	freeze_trends(survey);
-	g_hash_table_foreach(profile->members, add_member, survey);
 
 	survey->record_count = book->records.length;
 	survey->node_count = book->tree.nodes.length;
 	survey->frame_count = book->tree.frames.length;
 	allocate_rows(survey);
+	g_hash_table_foreach(profile->members, add_member, survey);
 	reserve(&survey->process->nodes, survey->node_count);
 	reserve(&survey->frames, survey->frame_count);
 
@@ -242,11 +255,6 @@ struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 	if (can_freeze(survey))
 		freeze(survey);
 	return survey;
-}
-
-static struct member *current_member(const struct survey *survey)
-{
-	return survey->members->pdata[survey->members->len - 1];
 }
 
 static bool visit_block(void *block, void *context)

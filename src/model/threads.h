@@ -9,7 +9,7 @@
 struct resize {
 	uint64_t address; /* 0 if there is none */
 	struct death death;
-	bool tracked; /* then `block` was taken out of the live set */
+	bool tracked; /* then `block` has left the member's table, and still counts as live */
 	bool freed;   /* by the allocator itself, so it cannot come back */
 	struct block block;
 };
@@ -18,6 +18,8 @@ struct thread {
 	struct thread_stats stats;
 	uint64_t last_address; /* of its latest allocation */
 	uint64_t last_born_ns;
+	uint64_t just_freed; /* the address, if its latest event was a free */
+	uint64_t just_freed_ns;
 	uint32_t last_unknown_frees; /* since it did anything else */
 	struct resize resize;
 	GList link;

@@ -13,3 +13,6 @@
 #define LOG_WARNING "heapwatch.warning"
 #define LOG_END "heapwatch.end"
 #define LOG_VERSION 1
+
+/* The whole backtrace of a free that begins a resize. */
+#define LOG_RESIZING 3

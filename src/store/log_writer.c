@@ -116,6 +116,8 @@ static void note_block(struct program *program, struct log_entry *entry)
 	} else if (release) {
 		if (event->kind == EVENT_RESIZE_FAILED && !release->gone)
 			release->kind = ENTRY_VOID;
+		else if (event->kind != EVENT_RESIZED)
+			release->event.kind = EVENT_FREE;
 		release->undecided = false;
 		g_hash_table_remove(program->releases, tid);
 	}
@@ -321,13 +323,16 @@ struct loss_event log_loss_of(const struct event *event)
 static void put_block(struct log_writer *writer, const struct program *program,
 		      const struct event *event, const struct backtrace *backtrace)
 {
+	static const uint64_t resizing = LOG_RESIZING;
+	bool releases = event->kind == EVENT_RELEASE;
+
 	check(writer,
 	      sysprof_capture_writer_add_allocation_copy(
 		      writer->frames, (int64_t)event->time_ns,
 		      event->kind == EVENT_DEFERRED_FREE ? -1 : (int)event->cpu,
 		      (int32_t)program->pid, (int32_t)event->tid, event->block.address,
 		      log_event_allocates(event) ? (int64_t)MAX(event->block.size_bytes, 1) : 0,
-		      backtrace->words, backtrace->length));
+		      releases ? &resizing : backtrace->words, releases ? 1 : backtrace->length));
 }
 
 static void put_mapping(struct log_writer *writer, const struct program *program,

@@ -207,10 +207,13 @@ static void take_allocation(const struct replay *replay, const struct track *tra
 		.block = { allocation->alloc_addr, allocation->alloc_size, 0 },
 	};
 
-	if (allocation->alloc_size > 0) {
-		if (event.block.size_bytes < asked->min_size_bytes ||
-		    event.block.size_bytes > asked->max_size_bytes)
-			return;
+	if (allocation->alloc_size <= 0) {
+		if (allocation->n_addrs == 1 && allocation->addrs[0] == LOG_RESIZING)
+			event.kind = EVENT_RELEASE;
+	} else if (event.block.size_bytes < asked->min_size_bytes ||
+		   event.block.size_bytes > asked->max_size_bytes) {
+		event.kind = EVENT_RESIZED_AWAY; /* in case it is the result of one */
+	} else {
 		event.kind = EVENT_ALLOC;
 		event.block.stack_id =
 			stack_of(replay, program, allocation->addrs, allocation->n_addrs, false);

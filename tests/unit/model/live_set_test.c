@@ -95,12 +95,58 @@ Test(live_set, a_failed_resize_changes_nothing)
 	cr_expect_eq(rig_thread(rig, 100)->freed_bytes, 0);
 }
 
-Test(live_set, a_released_block_stays_freed_if_the_result_is_lost_or_the_allocator_freed_it)
+Test(live_set, a_block_is_live_throughout_its_resize_even_once_its_address_is_reused)
+{
+	AUTO(rig_destroy) struct rig *rig = rig_with_sites();
+	rig_alloc(rig, A, 64, 1);
+	rig_block(rig, EVENT_RELEASE, A, 0, 0);
+	cr_expect_eq(rig_survey(rig)->totals.live_bytes, 64);
+	cr_expect_eq(rig->process->totals.frees, 0);
+
+	rig_free(rig, A);
+	rig->tid++;
+	rig_alloc(rig, A, 8, 2);
+	cr_expect_eq(rig_survey(rig)->totals.live_bytes, 72);
+
+	rig->tid--;
+	struct survey *survey = survey_begin(rig->profile, RIG_START_NS + rig->now_ns);
+	rig_block(rig, EVENT_RESIZED, B, 32, 3);
+	while (!survey_step(survey))
+		continue;
+	cr_expect_eq(rig_finish(rig, survey)->totals.live_bytes, 72);
+	cr_expect_eq(rig_survey(rig)->totals.live_bytes, 40);
+	cr_expect_eq(rig->process->totals.peak_bytes, 72);
+	cr_expect_eq(rig->process->quality.unknown_frees, 0);
+}
+
+Test(live_set, a_run_that_ends_inside_a_resize_keeps_the_block)
+{
+	AUTO(rig_destroy) struct rig *rig = rig_with_sites();
+	rig_alloc(rig, A, 64, 1);
+	rig_block(rig, EVENT_RELEASE, A, 0, 0);
+	rig_end(rig);
+	cr_expect_eq(rig_survey(rig)->totals.live_bytes, 64);
+}
+
+Test(live_set, a_free_that_passes_two_probes_is_one_free)
+{
+	AUTO(rig_destroy) struct rig *rig = rig_with_sites();
+	rig_alloc(rig, A, 64, 1);
+	rig_free(rig, A);
+	rig_free(rig, A);
+	rig_free(rig, B);
+	rig_free(rig, B);
+	cr_expect_eq(rig_survey(rig)->totals.frees, 1);
+	cr_expect_eq(rig->process->quality.unknown_frees, 1);
+}
+
+Test(live_set, a_released_block_is_freed_if_the_result_is_lost_or_the_allocator_freed_it)
 {
 	AUTO(rig_destroy) struct rig *rig = rig_with_sites();
 	rig_alloc(rig, A, 64, 1);
 	rig_alloc(rig, B, 32, 1);
 	rig_block(rig, EVENT_RELEASE, A, 0, 0);
+	rig_send(rig, (struct event){ .kind = EVENT_LOSS, .loss.dropped_allocs = 1 });
 	cr_expect_eq(rig_survey(rig)->totals.live_bytes, 32);
 
 	rig_block(rig, EVENT_RELEASE, B, 0, 0);
