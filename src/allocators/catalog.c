@@ -1,5 +1,6 @@
 #include "allocators/catalog.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #define ALLOC(size_) .call = HW_CALL_ALLOC, .size = (size_)
@@ -112,6 +113,36 @@ static const struct entry_point google_tcmalloc[] = {
 	{ 0 },
 };
 
+/* From mimalloc 3.2, a theap is one thread's part of a heap. */
+/* clang-format off */
+#define MIMALLOC_HEAP_CALLS(kind) \
+	{ kind "malloc", ALLOC(2) }, \
+	{ kind "malloc_small", ALLOC(2) }, \
+	{ kind "malloc_aligned", ALLOC(2) }, \
+	{ kind "malloc_aligned_at", ALLOC(2) }, \
+	{ kind "zalloc", ALLOC(2) }, \
+	{ kind "zalloc_small", ALLOC(2) }, \
+	{ kind "zalloc_aligned", ALLOC(2) }, \
+	{ kind "zalloc_aligned_at", ALLOC(2) }, \
+	{ kind "mallocn", ALLOC(3), .count = 2 }, \
+	{ kind "calloc", ALLOC(3), .count = 2 }, \
+	{ kind "calloc_aligned", ALLOC(3), .count = 2 }, \
+	{ kind "calloc_aligned_at", ALLOC(3), .count = 2 }, \
+	{ kind "realloc", RESIZE(2, 3) }, \
+	{ kind "realloc_aligned", RESIZE(2, 3) }, \
+	{ kind "realloc_aligned_at", RESIZE(2, 3) }, \
+	{ kind "reallocf", RESIZE(2, 3), .wraps = true }, \
+	{ kind "rezalloc", RESIZE(2, 3) }, \
+	{ kind "rezalloc_aligned", RESIZE(2, 3) }, \
+	{ kind "rezalloc_aligned_at", RESIZE(2, 3) }, \
+	{ kind "reallocn", RESIZE(2, 4), .count = 3 }, \
+	{ kind "recalloc", RESIZE(2, 4), .count = 3 }, \
+	{ kind "recalloc_aligned", RESIZE(2, 4), .count = 3 }, \
+	{ kind "recalloc_aligned_at", RESIZE(2, 4), .count = 3 }, \
+	{ kind "alloc_new", NEW(2) }, \
+	{ kind "alloc_new_n", NEW(3), .count = 2 }
+/* clang-format on */
+
 static const struct entry_point mimalloc[] = {
 	{ "malloc_small", ALLOC(1) },
 	{ "malloc_aligned", ALLOC(1) },
@@ -136,6 +167,15 @@ static const struct entry_point mimalloc[] = {
 	{ "aligned_offset_recalloc", RESIZE(1, 3), .count = 2 },
 	{ "expand", RESIZE_IN_PLACE }, /* returns the block, whose address exceeds any size */
 	{ "_expand", RESIZE_IN_PLACE, .wraps = true },
+	{ "umalloc", ALLOC(1) },
+	{ "umalloc_small", ALLOC(1) },
+	{ "umalloc_aligned", ALLOC(1) },
+	{ "uzalloc_small", ALLOC(1) },
+	{ "uzalloc_aligned", ALLOC(1) },
+	{ "ucalloc", ALLOC(2), .count = 1 },
+	{ "urealloc", RESIZE(1, 2) },
+	{ "ufree", FREE },
+	{ "free_small", FREE },
 	{ "free_size", FREE },
 	{ "free_aligned", FREE },
 	{ "free_size_aligned", FREE },
@@ -145,30 +185,8 @@ static const struct entry_point mimalloc[] = {
 	{ "new_aligned_nothrow", NEW(1) },
 	{ "new_n", NEW(2), .count = 1 },
 
-	{ "heap_malloc", ALLOC(2) },
-	{ "heap_malloc_small", ALLOC(2) },
-	{ "heap_malloc_aligned", ALLOC(2) },
-	{ "heap_malloc_aligned_at", ALLOC(2) },
-	{ "heap_zalloc", ALLOC(2) },
-	{ "heap_zalloc_aligned", ALLOC(2) },
-	{ "heap_zalloc_aligned_at", ALLOC(2) },
-	{ "heap_mallocn", ALLOC(3), .count = 2 },
-	{ "heap_calloc", ALLOC(3), .count = 2 },
-	{ "heap_calloc_aligned", ALLOC(3), .count = 2 },
-	{ "heap_calloc_aligned_at", ALLOC(3), .count = 2 },
-	{ "heap_realloc", RESIZE(2, 3) },
-	{ "heap_realloc_aligned", RESIZE(2, 3) },
-	{ "heap_realloc_aligned_at", RESIZE(2, 3) },
-	{ "heap_reallocf", RESIZE(2, 3), .wraps = true },
-	{ "heap_rezalloc", RESIZE(2, 3) },
-	{ "heap_rezalloc_aligned", RESIZE(2, 3) },
-	{ "heap_rezalloc_aligned_at", RESIZE(2, 3) },
-	{ "heap_reallocn", RESIZE(2, 4), .count = 3 },
-	{ "heap_recalloc", RESIZE(2, 4), .count = 3 },
-	{ "heap_recalloc_aligned", RESIZE(2, 4), .count = 3 },
-	{ "heap_recalloc_aligned_at", RESIZE(2, 4), .count = 3 },
-	{ "heap_alloc_new", NEW(2) },
-	{ "heap_alloc_new_n", NEW(3), .count = 2 },
+	MIMALLOC_HEAP_CALLS("heap_"),
+	MIMALLOC_HEAP_CALLS("theap_"),
 
 	/* These resize and may throw, or take no size or block as an argument. */
 	{ "new_realloc", UNSEEN_WRAPPER(HW_CALL_RESIZE) },
@@ -183,12 +201,72 @@ static const struct entry_point mimalloc[] = {
 	{ 0 },
 };
 
+/* Later releases add functions. A name tells what one does, but seldom which argument is which. */
+static const struct entry_point unknown_free = { "", FREE, .unseen = true };
+static const struct entry_point unknown_alloc = { "", UNSEEN_WRAPPER(HW_CALL_ALLOC) };
+static const struct entry_point plain_free = { "", FREE };
+static const struct entry_point plain_alloc = { "", ALLOC(1) };
+
+static const struct name_rule jemalloc_rules[] = {
+	{ "*_default", NULL },
+	{ "*_noflags", NULL },
+	{ "sallocx", NULL },
+	{ "nallocx", NULL },
+	{ "free*", &unknown_free },
+	{ "*dallocx*", &unknown_free },
+	{ "rallocx*", &unknown_free },
+	{ "realloc*", &unknown_free },
+	{ "*allocx*", &unknown_alloc },
+	{ "alloc_*", &unknown_alloc },
+	{ "aligned_alloc*", &unknown_alloc },
+	{ 0 },
+};
+
+static const struct name_rule gperftools_rules[] = {
+	{ "malloc_*size", NULL },
+	{ "malloc_stats", NULL },
+	{ "nallocx", NULL },
+	{ "*free*", &unknown_free },
+	{ "delete*", &unknown_free },
+	{ "*dallocx*", &unknown_free },
+	{ "*realloc*", &unknown_free },
+	{ "*alloc*", &unknown_alloc },
+	{ "new*", &unknown_alloc },
+	{ 0 },
+};
+
+static const struct name_rule google_tcmalloc_rules[] = {
+	{ "free_*", &unknown_free },
+	{ "*dallocx*", &unknown_free },
+	{ "realloc*", &unknown_free },
+	{ "*alloc_at_least*", &unknown_alloc },
+	{ "*size_returning_*", &unknown_alloc },
+	{ 0 },
+};
+
+static const struct name_rule mimalloc_rules[] = {
+	{ "register_*", NULL },
+	{ "malloc_size", NULL },
+	{ "*_good_size", NULL },
+	{ "*_usable_size", NULL },
+	{ "free_small_*", &plain_free },
+	{ "*free*", &unknown_free },
+	{ "*realloc*", &unknown_free },
+	{ "*recalloc*", &unknown_free },
+	{ "*rezalloc*", &unknown_free },
+	{ "*heap_*destroy*", &unknown_free },
+	{ "umalloc_*", &plain_alloc },
+	{ "*alloc*", &unknown_alloc },
+	{ 0 },
+};
+
 const struct allocator catalog_allocators[] = {
 	{
 		.name = "jemalloc",
 		.markers = { "mallctl", "je_malloc", "je_malloc_default", "_rjem_malloc" },
 		.prefixes = { "", "je_", "_rjem_" },
 		.own = jemalloc,
+		.rules = jemalloc_rules,
 		.prefixed_markers = { "mallocx", "dallocx", "sdallocx" },
 		.library = "libjemalloc",
 	},
@@ -197,6 +275,7 @@ const struct allocator catalog_allocators[] = {
 		.markers = { "tc_new", "tc_malloc_size" },
 		.prefixes = { "tc_" },
 		.own = gperftools,
+		.rules = gperftools_rules,
 		.library = "libtcmalloc",
 	},
 	{
@@ -204,6 +283,7 @@ const struct allocator catalog_allocators[] = {
 		.markers = { "TCMallocInternalMalloc" },
 		.prefixes = { "" },
 		.own = google_tcmalloc,
+		.rules = google_tcmalloc_rules,
 		.library = "libtcmalloc",
 		.restarts = true,
 	},
@@ -213,6 +293,7 @@ const struct allocator catalog_allocators[] = {
 			     "_mi_malloc_generic" },
 		.prefixes = { "mi_" },
 		.own = mimalloc,
+		.rules = mimalloc_rules,
 		.library = "libmimalloc",
 	},
 	{
@@ -235,6 +316,17 @@ static const struct entry_point *find_in(const struct entry_point *list, const c
 	for (; list->name; list++) {
 		if (strcmp(list->name, name) == 0)
 			return list;
+	}
+	return NULL;
+}
+
+const struct entry_point *catalog_guess(const struct allocator *allocator, const char *name)
+{
+	if (find_in(catalog_standard, name) || find_in(allocator->own, name))
+		return NULL;
+	for (const struct name_rule *rule = allocator->rules; rule->pattern; rule++) {
+		if (fnmatch(rule->pattern, name, 0) == 0)
+			return rule->point;
 	}
 	return NULL;
 }

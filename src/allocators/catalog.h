@@ -16,6 +16,12 @@ struct entry_point {
 	bool unseen; /* no site can describe it, so it gets a warning for a probe */
 };
 
+/* What a function that no list has is taken for. The first rule that matches decides. */
+struct name_rule {
+	const char *pattern;		 /* as in a shell, without the prefix; NULL ends a list */
+	const struct entry_point *point; /* NULL if it neither allocates nor frees */
+};
+
 struct allocator {
 	const char *name;	/* NULL ends the list */
 	const char *markers[8]; /* a module that defines any of these functions has it */
@@ -23,6 +29,7 @@ struct allocator {
 	/* It offers the standard entry points and its own under each of these. */
 	const char *prefixes[4];
 	const struct entry_point *own;
+	const struct name_rule *rules;
 
 	/* If it can be built with any prefix: a prefix is its own when the first of these
 	 * functions has it, and one of the others. */
@@ -40,6 +47,9 @@ extern const struct allocator catalog_allocators[];
 extern const struct allocator catalog_custom; /* any other that defines malloc and free */
 extern const struct entry_point catalog_standard[];
 extern const struct entry_point catalog_operators[]; /* C++'s, which take no prefix */
+
+/* For a name without its prefix. NULL if a list has it, or it neither allocates nor frees. */
+const struct entry_point *catalog_guess(const struct allocator *allocator, const char *name);
 
 /* The standard function or operator that an imported name stands for, or NULL. */
 const struct entry_point *catalog_import(const char *name);

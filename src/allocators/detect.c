@@ -1,5 +1,6 @@
 /* A module may have millions of symbols, chosen by the target, so they are never indexed. One
- * pass looks for prefixes, and a second for the few hundred names that could matter. */
+ * pass looks for prefixes, a second for the few hundred names that could matter, and a third for
+ * functions that have an allocator's prefix and are not in the catalog. */
 #include "allocators/detect.h"
 
 #include <errno.h>
@@ -7,6 +8,7 @@
 
 #define MAX_NAME_BYTES 128
 #define MAX_PREFIXES 8
+#define MAX_ENTRIES 1024
 
 #define GO_START "runtime.text"
 #define GO_END "runtime.etext"
@@ -24,11 +26,13 @@ struct guess {
 
 struct search {
 	const struct elf_file *files[2]; /* the second may be NULL */
+	const char *path;
 	bool has_candidate;
 	struct guess guesses[MAX_PREFIXES];
 	size_t guess_count;
 	GHashTable *wanted; /* name to struct elf_function, whose address is 0 until found */
 	struct detection *found;
+	GArray *families; /* struct guess: the prefixes that were found */
 };
 
 static void for_each_function(struct search *search,
@@ -156,15 +160,19 @@ static bool has_any(const struct search *search, const char *prefix, const char 
 }
 
 /* Go moves its stacks, and dies of the address that a return probe leaves on one. */
+static bool is_go(const struct search *search, const struct elf_function *function)
+{
+	const struct elf_function *start = lookup(search, "", GO_START);
+	const struct elf_function *end = lookup(search, "", GO_END);
+	return start && end && function->address >= start->address &&
+	       function->address < end->address;
+}
+
 static const struct elf_function *lookup_c_function(const struct search *search, const char *prefix,
 						    const char *name)
 {
 	const struct elf_function *function = lookup(search, prefix, name);
-	const struct elf_function *start = lookup(search, "", GO_START);
-	const struct elf_function *end = lookup(search, "", GO_END);
-	bool is_go = function && start && end && function->address >= start->address &&
-		     function->address < end->address;
-	return is_go ? NULL : function;
+	return function && !is_go(search, function) ? function : NULL;
 }
 
 static struct entry *entry_at(const struct detection *found, uint64_t address)
@@ -177,6 +185,21 @@ static struct entry *entry_at(const struct detection *found, uint64_t address)
 	return NULL;
 }
 
+/* Takes the name. */
+static void add_entry(struct search *search, char *name, const struct entry_point *point,
+		      const struct elf_function *function)
+{
+	struct entry *entry = g_new(struct entry, 1);
+	*entry = (struct entry){
+		.name = name,
+		.point = point,
+		.address = function->address,
+		.size = function->size,
+		.is_indirect = function->type == STT_GNU_IFUNC,
+	};
+	g_ptr_array_add(search->found->entries, entry);
+}
+
 static void add_list(struct search *search, const char *prefix, const struct entry_point *list)
 {
 	for (const struct entry_point *point = list; point && point->name; point++) {
@@ -186,22 +209,11 @@ static void add_list(struct search *search, const char *prefix, const struct ent
 			continue;
 
 		struct entry *entry = entry_at(search->found, function->address);
-		if (entry) {
-			/* What may throw under one name must get no return probe under another. */
-			if (point->call == HW_CALL_NEW && entry->point->call == HW_CALL_ALLOC)
-				entry->point = point;
-			continue;
-		}
-
-		entry = g_new(struct entry, 1);
-		*entry = (struct entry){
-			.name = g_strconcat(prefix, point->name, NULL),
-			.point = point,
-			.address = function->address,
-			.size = function->size,
-			.is_indirect = function->type == STT_GNU_IFUNC,
-		};
-		g_ptr_array_add(search->found->entries, entry);
+		if (!entry)
+			add_entry(search, g_strconcat(prefix, point->name, NULL), point, function);
+		/* What may throw under one name must get no return probe under another. */
+		else if (point->call == HW_CALL_NEW && entry->point->call == HW_CALL_ALLOC)
+			entry->point = point;
 	}
 }
 
@@ -222,6 +234,33 @@ static void add_prefixed(struct search *search, const struct allocator *allocato
 {
 	add_list(search, prefix, catalog_standard);
 	add_list(search, prefix, allocator->own);
+
+	/* With no prefix, only its own library tells its functions from the program's. */
+	g_autofree char *file = g_path_get_basename(search->path);
+	struct guess family = { .allocator = allocator };
+	g_strlcpy(family.prefix, prefix, sizeof(family.prefix));
+	if (*prefix || g_str_has_prefix(file, allocator->library))
+		g_array_append_val(search->families, family);
+}
+
+static void add_if_unlisted(struct search *search, const struct elf_function *function)
+{
+	/* A dot marks a part or a copy that the compiler made, and _Z a name in C++. */
+	if (function->binding == STB_LOCAL || strchr(function->name, '.') ||
+	    g_str_has_prefix(function->name, "_Z") || search->found->entries->len >= MAX_ENTRIES)
+		return;
+
+	for (guint i = 0; i < search->families->len; i++) {
+		const struct guess *family = &g_array_index(search->families, struct guess, i);
+		if (!g_str_has_prefix(function->name, family->prefix))
+			continue;
+
+		const struct entry_point *point =
+			catalog_guess(family->allocator, function->name + strlen(family->prefix));
+		if (point && !entry_at(search->found, function->address) &&
+		    !is_go(search, function))
+			add_entry(search, g_strdup(function->name), point, function);
+	}
 }
 
 static void add_known(struct search *search)
@@ -282,7 +321,7 @@ static void entry_free(void *entry)
 int detect_allocators(const struct elf_file *elf, const struct elf_file *debug, const char *prefix,
 		      const char *path, struct error *err, struct detection **out)
 {
-	struct search search = { .files = { elf, debug } };
+	struct search search = { .files = { elf, debug }, .path = path };
 	for_each_function(&search, survey);
 	if (!search.has_candidate && !prefix) {
 		*out = NULL;
@@ -306,7 +345,11 @@ int detect_allocators(const struct elf_file *elf, const struct elf_file *debug, 
 	found->mappers = g_array_new(FALSE, FALSE, sizeof(struct span));
 	search.found = found;
 
+	g_autoptr(GArray) families = g_array_new(FALSE, FALSE, sizeof(struct guess));
+	search.families = families;
 	add_known(&search);
+	if (families->len)
+		for_each_function(&search, add_if_unlisted);
 	if (prefix)
 		add_named(&search, prefix);
 	else if (!found->allocator && has_custom(&search))
