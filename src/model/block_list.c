@@ -18,10 +18,11 @@ static void see_thread(struct thread *thread, void *context)
 	list->resize_is_open |= thread->resize.address != 0;
 }
 
-static void begin(struct block_list *list, const struct profile *profile, struct member *member)
+static void begin(struct block_list *list, struct profile *profile, struct member *member)
 {
 	const struct quality *quality = &profile->quality;
 
+	member_check_frees(profile, member, true);
 	list->lost_events =
 		quality->dropped_allocs || quality->dropped_frees || quality->hit_memory_limit;
 	list->lost_mappings = quality->dropped_mappings;

@@ -62,6 +62,7 @@ bool free_log_await(struct free_log *log, uint64_t address, int64_t bytes, uint6
 	bool added;
 	struct awaited *awaited = table_insert(&log->awaited[0], address, &added);
 	uint64_t count = added ? 1 : awaited->count + (awaited->count < UINT16_MAX);
+	log->awaited_count++;
 	*awaited = (struct awaited){ address, now_ns, bytes, count };
 	return false;
 }
@@ -73,6 +74,7 @@ bool free_log_claim(struct free_log *log, uint64_t address, uint64_t time_ns, in
 		if (!awaited || time_ns > awaited->before_ns)
 			continue;
 		*bytes = awaited->bytes;
+		log->awaited_count--;
 		if (--awaited->count == 0)
 			table_remove(table, awaited);
 		return true;

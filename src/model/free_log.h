@@ -24,6 +24,7 @@ struct recent_free {
 struct free_log {
 	struct recent_free recent[RECENT_FREES];
 	uint32_t newest;
+	uint64_t awaited_count;	 /* with those that were given up on */
 	uint64_t disorder_ns;	 /* when a block last ended without its free */
 	struct table awaited[2]; /* the second is older; a lost free is not awaited for ever */
 };

@@ -90,6 +90,8 @@ static void place(struct profile *profile, struct member *member, const struct b
 	stack_book_retain(&profile->book, block->record);
 	if (block->born_ns < member->uncertain_before_ns) {
 		slot->uncertain = true;
+		record->doubted = true;
+		profile->doubted_ns = profile->latest_ns;
 		return;
 	}
 	profile_hold(profile, &record->account, weight.bytes, time_ns);

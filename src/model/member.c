@@ -1,5 +1,10 @@
 /* One process of a profile, and its threads. */
+#include "base/clock.h"
 #include "model/profile_state.h"
+
+/* Fewer may be a pool's first blocks, at the addresses of the chunks that it took from malloc. */
+#define MANY_MISSING_FREES 8
+#define LATEST_FREE_NS NS_PER_S
 
 struct member *member_new(uint32_t pid, uint64_t time_ns, struct memory_budget *budget)
 {
@@ -83,11 +88,35 @@ static void close_resize(struct thread *thread, void *context)
 	live_set_close_resize(scope->profile, scope->member, thread, scope->profile->latest_ns);
 }
 
-/* A block that waited for a lost result would look like a leak. */
-void member_see_loss(struct profile *profile, struct member *member, const struct loss_event *loss)
+void member_see_loss(struct profile *profile, struct member *member, const struct loss_event *loss,
+		     uint64_t time_ns)
 {
+	struct block *block = table_find(&member->blocks, loss->uncertain_address);
+	if (block && block->born_ns <= time_ns)
+		sweep_doubt_block(profile, member, block, time_ns);
+
+	/* A block that waited for a lost result would look like a leak. */
 	if (loss->dropped_allocs || loss->uncertain_before_ns)
 		member_each_thread(member, close_resize, &(struct scope){ profile, member });
+	sweep_uncertain(profile, member, profile_time(profile, loss->uncertain_before_ns), time_ns);
+}
+
+/* If addresses are given out again that were never seen freed, and no loss explains it, the program
+ * has a way to free that is not probed, such as an inlined copy. Any block may have gone that way.
+ */
+void member_check_frees(struct profile *profile, struct member *member, bool is_settled)
+{
+	const struct quality *quality = &profile->quality;
+
+	if (member->frees.awaited_count < MANY_MISSING_FREES || member->uncertain_before_ns ||
+	    quality->dropped_allocs || quality->dropped_frees) {
+		member->frees_missing_since_ns = 0;
+		return;
+	}
+	if (!member->frees_missing_since_ns)
+		member->frees_missing_since_ns = profile->latest_ns;
+	if (is_settled || profile->latest_ns - member->frees_missing_since_ns > LATEST_FREE_NS)
+		sweep_uncertain(profile, member, UINT64_MAX, profile->latest_ns);
 }
 
 /* A resize that the end of the process or of the run cuts short has not happened. */

@@ -52,6 +52,7 @@ static void record_anon(struct profile *profile, uint64_t time_ns)
 static void end_member(struct profile *profile, struct member *member, uint64_t time_ns)
 {
 	member_retire_threads(profile, member);
+	member_check_frees(profile, member, true);
 	/* Processes that are let go together end with what they all held. */
 	profile->at_end = (struct timeline_point){ profile->latest_ns,
 						   profile->letting_go ? profile->at_end.live_bytes
@@ -115,6 +116,7 @@ static void tick(struct profile *profile, struct member *member, const struct me
 	profile->letting_go = false;
 	record_anon(profile, time_ns);
 
+	member_check_frees(profile, member, false);
 	tidy(profile);
 	check_calm(&profile->calm, time_ns, profile->held.level);
 	if (!profile->sweeps.length)
@@ -131,16 +133,6 @@ static void count_loss(struct profile *profile, const struct loss_event *loss)
 	series_change(&profile->vacancies, -(int64_t)loss->dropped_allocs, profile->latest_ns);
 	if (loss->dropped_mappings)
 		profile->mappings_doubted_ns = profile->latest_ns;
-}
-
-static void doubt_blocks(struct profile *profile, struct member *member, uint64_t clock_ns,
-			 uint64_t time_ns)
-{
-	uint64_t before_ns = profile_time(profile, clock_ns);
-	if (before_ns > member->uncertain_before_ns) {
-		member->uncertain_before_ns = before_ns;
-		sweep_uncertain(profile, member, time_ns);
-	}
 }
 
 static void name_stack(struct profile *profile, struct member *member,
@@ -176,8 +168,7 @@ static void apply(struct profile *profile, struct member *member, const struct e
 		member_see_thread(profile, member, event);
 		break;
 	case EVENT_LOSS:
-		member_see_loss(profile, member, &event->loss);
-		doubt_blocks(profile, member, event->loss.uncertain_before_ns, time_ns);
+		member_see_loss(profile, member, &event->loss, time_ns);
 		break;
 	case EVENT_TICK:
 		tick(profile, member, &event->memory, time_ns);

@@ -52,6 +52,7 @@ struct member {
 
 	struct census_taker survey_taker;
 	struct free_log frees;
+	uint64_t frees_missing_since_ns; /* or 0 */
 };
 
 /* The sums over running processes. */
@@ -177,7 +178,10 @@ struct member *member_new(uint32_t pid, uint64_t time_ns, struct memory_budget *
 void member_unref(struct member *member);
 struct thread *member_thread(struct profile *profile, struct member *member, uint32_t tid);
 void member_see_thread(struct profile *profile, struct member *member, const struct event *event);
-void member_see_loss(struct profile *profile, struct member *member, const struct loss_event *loss);
+void member_see_loss(struct profile *profile, struct member *member, const struct loss_event *loss,
+		     uint64_t time_ns);
+/* Looks for signs of frees that no probe sees. `is_settled` if no free can still be on its way. */
+void member_check_frees(struct profile *profile, struct member *member, bool is_settled);
 void member_each_thread(struct member *member, void (*visit)(struct thread *thread, void *context),
 			void *context);
 void member_retire_threads(struct profile *profile, struct member *member);
@@ -200,7 +204,10 @@ void ranges_apply(struct profile *profile, struct member *member, const struct e
 void ranges_leave(struct profile *profile, struct member *member, uint64_t time_ns);
 
 /* sweep.c: changes to all of a process's blocks, made a few at a time. */
-void sweep_uncertain(struct profile *profile, struct member *member, uint64_t time_ns);
+void sweep_uncertain(struct profile *profile, struct member *member, uint64_t before_ns,
+		     uint64_t time_ns);
+void sweep_doubt_block(struct profile *profile, struct member *member, struct block *block,
+		       uint64_t time_ns); /* that one alone, and at once */
 void sweep_ended(struct profile *profile, struct member *member, uint64_t time_ns);
 /* Works through about this many blocks, or to the end of a sweep. */
 void sweep_advance(struct profile *profile, size_t blocks);

@@ -15,22 +15,28 @@ struct sweep {
 	struct census_taker taker;
 };
 
-static bool doubt_block(void *entry, void *context)
+void sweep_doubt_block(struct profile *profile, struct member *member, struct block *block,
+		       uint64_t time_ns)
 {
-	struct block *block = entry;
-	const struct sweep *sweep = context;
-	struct profile *profile = sweep->profile;
+	if (block->uncertain)
+		return;
 
-	if (block->uncertain || block->born_ns >= sweep->member->uncertain_before_ns)
-		return true;
-
-	profile_touch_block(profile, sweep->member, block);
+	profile_touch_block(profile, member, block);
 	block->uncertain = true;
 	struct record *record = stack_book_edit(&profile->book, block->record);
 	record->doubted = true;
 	profile_hold(profile, &record->account, -block_weight(&profile->coverage, block).bytes,
-		     sweep->time_ns);
+		     time_ns);
 	profile->doubted_ns = profile->latest_ns;
+}
+
+static bool doubt_block(void *entry, void *context)
+{
+	struct block *block = entry;
+	const struct sweep *sweep = context;
+
+	if (block->born_ns < sweep->member->uncertain_before_ns)
+		sweep_doubt_block(sweep->profile, sweep->member, block, sweep->time_ns);
 	return true;
 }
 
@@ -72,8 +78,13 @@ static void enqueue(struct profile *profile, struct member *member, uint64_t tim
 	sweep_advance(profile, FIRST_BLOCKS);
 }
 
-void sweep_uncertain(struct profile *profile, struct member *member, uint64_t time_ns)
+void sweep_uncertain(struct profile *profile, struct member *member, uint64_t before_ns,
+		     uint64_t time_ns)
 {
+	if (before_ns <= member->uncertain_before_ns)
+		return;
+	member->uncertain_before_ns = before_ns;
+
 	/* One that has not begun will use the new time. */
 	for (const GList *link = profile->sweeps.head; link; link = link->next) {
 		const struct sweep *sweep = link->data;

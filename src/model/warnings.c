@@ -40,12 +40,19 @@ static void warn_of_drops(struct process_snapshot *process)
 		     list->str, process->coverage.mode != MODE_EXACT ? "a larger " : "");
 	if (quality->uncertain_blocks > 0)
 		warn(process,
-		     "Frees were lost, so %s in %s block%s may or may not be live. That memory is "
-		     "counted as uncertain, and is in no live figure or verdict. Raise "
-		     "--ring-size, or send fewer events with --sample-bytes.",
+		     "%s, so %s in %s block%s may or may not be live. That memory is counted as "
+		     "uncertain, and is in no live figure or verdict. %s",
+		     quality->dropped_frees ? "Frees were lost" : "Some frees could not be seen",
 		     units_size(quality->uncertain_bytes).text,
 		     units_count(quality->uncertain_blocks).text,
-		     quality->uncertain_blocks == 1 ? "" : "s");
+		     quality->uncertain_blocks == 1 ? "" : "s",
+		     quality->dropped_frees
+			     ? "Raise --ring-size, or send fewer events with --sample-bytes."
+			     : "The probes were off for a time, a heap from before the attach was "
+			       "destroyed (launch the program under heapwatch), or it frees "
+			       "through "
+			       "code that is not probed (build it without inlining its "
+			       "allocator).");
 	if (quality->hit_memory_limit)
 		warn(process, "heapwatch reached its memory limit and stopped taking new blocks "
 			      "and stacks, so the figures are inexact and too low. Raise "

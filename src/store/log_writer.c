@@ -306,9 +306,10 @@ static void put_code(struct log_writer *writer, struct program *program,
 static void put_loss(struct log_writer *writer, const struct program *program, uint64_t time_ns,
 		     struct loss_event loss)
 {
-	put_fact(writer, program, time_ns, LOG_LOSS, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64,
-		 loss.dropped_allocs, loss.dropped_frees, loss.dropped_mappings,
-		 loss.uncertain_before_ns);
+	put_fact(writer, program, time_ns, LOG_LOSS,
+		 "%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64, loss.dropped_allocs,
+		 loss.dropped_frees, loss.dropped_mappings, loss.uncertain_before_ns,
+		 loss.uncertain_address);
 }
 
 struct loss_event log_loss_of(const struct event *event)

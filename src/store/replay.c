@@ -310,6 +310,7 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 		event.loss.dropped_mappings = next_number(&text);
 		uint64_t before_ns = next_number(&text);
 		event.loss.uncertain_before_ns = before_ns ? moved(track, before_ns) : 0;
+		event.loss.uncertain_address = next_number(&text);
 	} else if (log_frame_is(frame, LOG_MAPPING)) {
 		read_mapping(replay, track, program, text, &event);
 	} else if (log_frame_is(frame, LOG_END)) {

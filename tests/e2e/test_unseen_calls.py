@@ -5,7 +5,9 @@ import re
 import pytest
 
 from harness import Lab, workload_path
+from harness.leaks import leaks_of
 from harness.saved import report
+from harness.targets import warnings_of
 
 # At one byte, a block of any size here is certain to be sampled, and stands for itself alone.
 MODES = {
@@ -58,3 +60,22 @@ def test_preloaded_free_that_forwards_through_a_pointer_counts_once(lab: Lab) ->
     profile = watch.stop().profile
     profile.assert_totals_match(ledger)
     assert profile["quality"]["unknown_frees"] == 0
+
+
+@in_every_mode
+def test_mimallocs_newer_entry_points_are_counted(lab: Lab, mode: list[str]) -> None:
+    target = lab.workload("newer_calls")
+    watch = lab.attach(target.pid, *mode)
+    ledger = target.step("newer")
+    profile = watch.stop().profile
+    profile.assert_totals_match(ledger)
+    assert "mi_novel_alloc" in warnings_of(profile)
+
+
+def test_blocks_that_an_inlined_free_may_have_taken_are_not_leaks(lab: Lab) -> None:
+    program = workload_path("inlined_free")
+    options = ["--allocator", f"{program}:pool_", "--leaks"]
+    profile = lab.launch([program, "use 100", "use 100"], *options).profile
+    assert profile["totals"]["live_bytes"] == 0
+    assert profile["quality"]["uncertain_blocks"] == 100
+    assert (profile["leak_scan"]["state"], leaks_of(profile)) == ("degraded", {})

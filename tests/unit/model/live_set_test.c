@@ -237,3 +237,19 @@ Test(live_set, a_block_costs_at_most_48_bytes_at_every_size)
 	}
 	cr_expect_leq(worst, 48);
 }
+
+Test(live_set, addresses_that_come_again_with_no_free_make_every_block_uncertain)
+{
+	AUTO(rig_destroy) struct rig *rig = rig_with_sites();
+	rig_alloc(rig, B, 32, 2);
+	for (int i = 0; i < 100; i++)
+		rig_alloc(rig, A, 64, 1);
+	rig_tick(rig, 0);
+	cr_expect_eq(rig_survey(rig)->quality.uncertain_blocks, 0, "the frees may yet come");
+
+	rig->now_ns += 2 * NS_PER_S;
+	rig_tick(rig, 0);
+	rig_alloc(rig, B + 64, 32, 2);
+	cr_expect_eq(rig_survey(rig)->quality.uncertain_blocks, 3);
+	cr_expect_eq(rig->process->totals.live_bytes, 0);
+}

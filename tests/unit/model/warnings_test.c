@@ -41,7 +41,13 @@ Test(warnings, uncertain_blocks_are_explained)
 	AUTO(rig_destroy) struct rig *rig = healthy(RIG_EXACT);
 	rig_send(rig, (struct event){ .kind = EVENT_LOSS,
 				      .loss.uncertain_before_ns = RIG_START_NS + rig->now_ns });
-	expect_warning(rig, "100 B in 1 block may", "--ring-size");
+	expect_warning(rig, "100 B in 1 block may", "The probes were off");
+
+	rig_lose_frees(rig);
+	rig_survey(rig);
+	warnings_add(rig->process);
+	const char *warning = rig->process->warnings->pdata[1];
+	cr_expect(strstr(warning, "100 B in 1 block may") && strstr(warning, "--ring-size"));
 }
 
 Test(warnings, the_memory_limit_names_its_option)
