@@ -1,32 +1,21 @@
 /* calls.h: turns probe hits into one record for each call that the program made. */
 #pragma once
+#include "pending.h"
 #include "registers.h"
 #include "sampler.h"
 #include "stacks.h"
 
-/* While a return probe is pending, the kernel's trampoline stands in for the return address.
- * That proves the outer call has not ended, where a depth count would outlast a longjmp. */
-static __always_inline bool is_inside(const struct call *outer, __u64 sp)
+static __always_inline bool is_in_allocator(const struct caller *caller, struct thread *thread,
+					    __u64 sp)
 {
-	if (sp > outer->return_slot)
-		return false;
-
-	__u64 return_address;
-	bpf_probe_read_user(&return_address, sizeof(return_address),
-			    (const void *)outer->return_slot);
-	return return_address &&
-	       return_address == bpf_get_current_task_btf()->mm->uprobes_state.xol_area->vaddr;
-}
-
-static __always_inline bool is_in_allocator(const struct caller *caller __attribute__((unused)),
-					    struct thread *thread, __u64 sp)
-{
-	return is_inside(&thread->call, sp);
+	const struct call *call =
+		call_at(find_outer(key_owner(caller), sp, thread->latest_call, &thread->callers));
+	return call && !call->left;
 }
 
 static __always_inline __u64 return_slot(const struct pt_regs *regs, struct hw_site site)
 {
-	return regs->sp + (__u64)site.stack_words * 8;
+	return regs->sp + hw_site_words(site) * 8;
 }
 
 static __always_inline __u64 requested_bytes(const struct pt_regs *regs, struct hw_site site)
@@ -57,86 +46,148 @@ static __always_inline void on_free(const struct caller *caller, __u64 address)
 		send_free(caller, HW_FREE, address);
 }
 
-static __always_inline void on_new_exit(const struct pt_regs *regs, const struct caller *caller,
-					struct thread *thread, struct hw_site site)
+/* After a release, when there is no new block to report. */
+static __always_inline void end_resize(const struct caller *caller, __u64 old, bool failed)
 {
-	struct call *call = &thread->new_call;
-	__u64 slot = return_slot(regs, site);
-	if (slot != call->return_slot || call->site.epoch != site.epoch)
-		return;
-	call->return_slot = 0;
-
-	__u64 address = read_register(regs, site.pointer);
-	if (!address || address == thread->inner_result || !is_wanted(thread, call->size_bytes))
-		return;
-	start_walk(thread, 0, slot + 8, thread->new_bp);
-	thread->stack.regs.pc = read_stack(thread, slot) - 1;
-	report_block(caller, thread, HW_ALLOC, address, call->size_bytes);
+	if ((failed && !remember_block(caller, old)) ||
+	    !send_address(caller, failed ? HW_RESIZE_FAILED : HW_RESIZED_AWAY, old))
+		count(&losses(caller)->dropped_allocs);
 }
 
-/* Returns whether the call's return has to be seen. */
-static __always_inline bool on_entry(const struct pt_regs *regs, const struct caller *caller,
-				     struct hw_site site)
+/* For a call that ended with no exit seen. One that was thrown out of gave no block. But what
+ * became of a resize is not known, nor what code with no probes returned; but an old glibc's hook
+ * comes back to the same entry. */
+static __always_inline void abandon(const struct caller *caller, const struct call *call)
 {
-	if (site.condition != HW_ALWAYS && !meets_condition(regs, site.condition))
-		return false;
-
-	__u64 pointer = site.pointer == HW_NO_REGISTER ? 0 : read_register(regs, site.pointer);
-	if (site.call == HW_CALL_FREE) {
-		on_free(caller, pointer);
-		return false;
-	}
-
-	struct thread *thread = current_thread();
-	if (!thread) {
-		if (site.call == HW_CALL_RESIZE)
-			on_free(caller, pointer);
+	if (call->released || (call->left && !call->site.libc))
 		count(&losses(caller)->dropped_allocs);
-		return false;
-	}
-	if (is_inside(&thread->call, regs->sp))
-		return false;
-	if (site.call == HW_CALL_NEW_EXIT) {
-		on_new_exit(regs, caller, thread, site);
-		return false;
-	}
+}
 
-	struct call *call = site.call == HW_CALL_NEW ? &thread->new_call : &thread->call;
-	*call = (struct call){
-		.return_slot = return_slot(regs, site),
-		.size_bytes = requested_bytes(regs, site),
-		.pointer = pointer,
-		.site = site,
-	};
-	if (site.call == HW_CALL_NEW) {
-		thread->new_bp = regs->bp;
-		thread->inner_result = 0;
+/* Whether a call that begins is part of the pending one around it. If that one has left for code
+ * whose exits have no probes, this one counts in its place, and `released` is what it released. */
+static __always_inline bool is_nested(const struct caller *caller, struct thread *thread,
+				      const struct call *call, __u64 *released)
+{
+	__u32 index = find_outer(key_owner(caller), call->return_slot, thread->latest_call,
+				 &thread->callers);
+	struct call *outer = call_at(index);
+	if (!outer)
 		return false;
-	}
 
-	call->wanted = is_wanted(thread, call->size_bytes);
-	if (site.call == HW_CALL_RESIZE || site.call == HW_CALL_RESIZE_IN_PLACE) {
-		if (pointer && forget_block(caller, pointer))
-			call->released = send_free(caller, HW_RELEASE, pointer);
+	/* A tail call, whose exit will end the outer one; or the same call made again. */
+	if (outer->return_slot == call->return_slot) {
+		if (outer->entry == call->entry)
+			return false;
+		outer->left = call->left;
 		return true;
 	}
-	/* A call that may make others stays pending, or they would get a second chance of being
-	 * sampled. So does one inside operator new, which needs to know its result. */
-	if (call->wanted || !site.innermost || regs->sp <= thread->new_call.return_slot)
+	if (!outer->left)
 		return true;
-	call->return_slot = 0;
+	*released = outer->released ? outer->pointer : 0;
+	close_call(index);
 	return false;
 }
 
-static __always_inline __u64 result_of(const struct call *call, __u64 returned)
+static __always_inline __u32 find_outer_new(const struct caller *caller, struct thread *thread,
+					    const struct call *call)
 {
-	__u64 address = 0;
+	__u32 index = find_outer(key_owner(caller) | KEY_NEW, call->return_slot, thread->latest_new,
+				 &thread->callers);
+	const struct call *outer = call_at(index);
+	if (!outer)
+		return NO_CALL;
+
+	bool shares_slot = outer->return_slot == call->return_slot;
+	if (shares_slot && outer->entry == call->entry)
+		return NO_CALL;
+	if (!shares_slot && !outer->left)
+		return index;
+	close_call(index);
+	return NO_CALL;
+}
+
+/* NULL if there is no room for it. */
+static __always_inline struct call *enter(const struct caller *caller, struct thread *thread,
+					  const struct call *call)
+{
+	bool is_new = call->site.call == HW_CALL_NEW;
+	__u64 key = call_key(key_owner(caller) | (is_new ? KEY_NEW : 0), call->return_slot);
+	struct call *entered = call_at(find_call(key));
+
+	if (entered)
+		abandon(caller, entered);
+	else
+		entered = call_at(open_call(key, caller->slot));
+	if (!entered)
+		return NULL;
+
+	*entered = *call;
+	entered->callers = hash_callers(call->return_slot, &thread->callers);
+	entered->return_address = thread->callers.words[0];
+	entered->blocked_signals = hash_blocked_signals();
+	if (is_new)
+		thread->latest_new = call->return_slot;
+	else
+		thread->latest_call = call->return_slot;
+	return entered;
+}
+
+static __always_inline void on_entry(const struct pt_regs *regs, const struct caller *caller,
+				     struct thread *thread, struct hw_site site)
+{
+	bool resizes = site.call == HW_CALL_RESIZE || site.call == HW_CALL_RESIZE_IN_PLACE;
+	bool has_pointer = resizes || site.call == HW_CALL_ALLOC_INTO;
+	__u64 released = 0;
+	struct call *call = &thread->call;
+	*call = (struct call){
+		.return_slot = return_slot(regs, site),
+		.size_bytes = requested_bytes(regs, site),
+		.pointer = has_pointer ? read_register(regs, site.pointer) : 0,
+		.bp = regs->bp,
+		.site = site,
+		.entry = regs->ip,
+		.left = site.leaves,
+	};
+	if (is_nested(caller, thread, call, &released))
+		return;
+	call->outer_new = find_outer_new(caller, thread, call);
+
+	__u64 old = resizes ? call->pointer : 0;
+	if (released && released != old)
+		end_resize(caller, released, false);
+
+	struct call *entered = enter(caller, thread, call);
+	if (!entered) {
+		on_free(caller, old);
+		count(&losses(caller)->dropped_allocs);
+	} else if (old) {
+		entered->released = old == released || (forget_block(caller, old) &&
+							send_free(caller, HW_RELEASE, old));
+	}
+}
+
+/* The block that the call gives, or 0. */
+static __always_inline __u64 result_of(const struct pt_regs *regs, struct hw_site exit,
+				       const struct call *call)
+{
+	bool stores = exit.form == HW_RESULT_STORE ||
+		      (exit.form == HW_RESULT_EITHER && meets_condition(regs, exit.condition));
+	bool gives_zero =
+		exit.pointer == HW_NO_REGISTER || (stores && exit.form == HW_RESULT_EITHER);
+	__u64 returned = gives_zero ? 0 : read_register(regs, exit.pointer);
+
+	if (exit.form == HW_RESULT_SUM || exit.form == HW_RESULT_LOAD)
+		returned += (__u64)exit.size * 8;
+	if (exit.form == HW_RESULT_LOAD)
+		returned = read_word(returned);
 
 	switch (call->site.call) {
 	case HW_CALL_ALLOC_INTO:
-		if ((int)returned == 0)
-			bpf_probe_read_user(&address, sizeof(address), (const void *)call->pointer);
-		return address;
+		if ((int)returned)
+			return 0;
+		if (stores && read_register(regs, exit.count) == call->pointer)
+			return exit.size == HW_NO_REGISTER ? 0 : read_register(regs, exit.size);
+		return read_word(call->pointer);
 	case HW_CALL_RESIZE_IN_PLACE:
 		return returned >= call->size_bytes ? call->pointer : 0;
 	default:
@@ -144,40 +195,109 @@ static __always_inline __u64 result_of(const struct call *call, __u64 returned)
 	}
 }
 
-/* After a release, when there is no new block to report.
- * Without a record the old block counts as freed, which can only undercount. */
-static __always_inline void end_resize(const struct caller *caller, __u64 old, bool failed)
+static __always_inline __u32 find_at_slot(const struct caller *caller, __u64 slot)
 {
-	if (!failed)
-		send_address(caller, HW_RESIZED_AWAY, old);
-	else if (!remember_block(caller, old) || !send_address(caller, HW_RESIZE_FAILED, old))
-		count(&losses(caller)->dropped_allocs);
+	__u64 key = call_key(key_owner(caller), slot);
+	__u32 index = find_call(key);
+	const struct call *call = call_at(index);
+	if (call && call->return_slot == slot)
+		return index;
+
+	index = find_call(key | KEY_NEW);
+	call = call_at(index);
+	return call && call->return_slot == slot ? index : NO_CALL;
 }
 
-static __always_inline void on_return(const struct pt_regs *regs, const struct caller *caller,
-				      struct hw_site site)
+static __always_inline void on_leave(const struct pt_regs *regs, const struct caller *caller,
+				     struct hw_site site)
 {
+	struct call *call = call_at(find_at_slot(caller, return_slot(regs, site)));
+	if (call)
+		call->left = true;
+}
+
+static __always_inline void tell_outer_new(const struct call *call, __u64 address)
+{
+	struct call *outer = call_at(call->outer_new);
+	if (outer && outer->site.call == HW_CALL_NEW && outer->site.slot == call->site.slot &&
+	    outer->return_slot - call->return_slot <= (__u64)HW_NEAR_BYTES << outer->site.form)
+		outer->pointer = address;
+}
+
+static __always_inline void on_exit(const struct pt_regs *regs, const struct caller *caller,
+				    struct thread *thread, struct hw_site site)
+{
+	__u64 slot = return_slot(regs, site);
+	__u32 index = find_at_slot(caller, slot);
+	const struct call *pending = call_at(index);
+	if (!pending)
+		return;
+
+	struct call *call = &thread->call;
+	*call = *pending;
+	close_call(index);
+	if (thread->latest_call == slot)
+		thread->latest_call = 0;
+	if (thread->latest_new == slot)
+		thread->latest_new = 0;
+
+	start_walk(thread, 0, slot + 8, call->bp);
+	__u64 return_address =
+		return_address_in(slot, sample_bytes ? read_word(slot) : read_stack(thread, slot));
+	thread->stack.regs.pc = return_address - 1;
+	/* Functions share their ends, so this may be another's return, where a call was left. */
+	if ((__u32)return_address != call->return_address) {
+		abandon(caller, call);
+		return;
+	}
+
+	__u64 address = result_of(regs, site, call);
+	tell_outer_new(call, address);
+	if (call->site.call == HW_CALL_NEW && address == call->pointer)
+		return;
+
+	bool resizes = call->pointer && (call->site.call == HW_CALL_RESIZE ||
+					 call->site.call == HW_CALL_RESIZE_IN_PLACE);
+	if (address && is_wanted(thread, call->size_bytes) &&
+	    report_block(caller, thread, resizes ? HW_RESIZED : HW_ALLOC, address,
+			 call->size_bytes))
+		return;
+	if (call->released)
+		end_resize(caller, call->pointer, !address && call->size_bytes);
+}
+
+static __always_inline void on_site(const struct pt_regs *regs, const struct caller *caller,
+				    struct hw_site site)
+{
+	bool is_met = site.condition == HW_ALWAYS || meets_condition(regs, site.condition);
+	bool is_exit = site.call == HW_CALL_EXIT;
+
+	if (site.call == HW_CALL_FREE) {
+		if (is_met)
+			on_free(caller, read_register(regs, site.pointer));
+		return;
+	}
+	if (site.call == HW_CALL_LEAVE) {
+		if (is_met)
+			on_leave(regs, caller, site);
+		return;
+	}
+	if (is_exit && !is_met && site.form != HW_RESULT_EITHER)
+		return;
+
 	struct thread *thread = current_thread();
 	if (!thread) {
+		if (site.call == HW_CALL_RESIZE)
+			on_free(caller, read_register(regs, site.pointer));
 		count(&losses(caller)->dropped_allocs);
 		return;
 	}
-	/* Calls made inside the pending one return too, and after a tail call, twice at once. */
-	struct call *call = &thread->call;
-	if (regs->sp - 8 != call->return_slot || call->site.epoch != site.epoch)
-		return;
-	call->return_slot = 0;
-
-	__u64 address = result_of(call, regs->ax);
-	bool resizes = call->pointer && call->site.call != HW_CALL_ALLOC_INTO;
-	thread->inner_result = address;
-
-	if (address && call->wanted) {
-		start_walk(thread, regs->ip, regs->sp, regs->bp);
-		if (report_block(caller, thread, resizes ? HW_RESIZED : HW_ALLOC, address,
-				 call->size_bytes))
+	if (!is_exit) {
+		on_entry(regs, caller, thread, site);
+		if (!is_met || !hw_site_is_whole(site))
 			return;
+		site.form = HW_RESULT_SUM;
+		site.size = 0;
 	}
-	if (call->released)
-		end_resize(caller, call->pointer, !address && call->size_bytes);
+	on_exit(regs, caller, thread, site);
 }

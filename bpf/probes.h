@@ -16,7 +16,7 @@ struct {
 	__type(value, struct hw_cost);
 } costs SEC(".maps");
 
-/* Always empty. There are three, because programs that share one must have the same attach type. */
+/* Always empty. There are two, because programs that share one must have the same attach type. */
 struct no_programs {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
 	__uint(max_entries, 1);
@@ -25,7 +25,6 @@ struct no_programs {
 };
 struct no_programs no_perf_programs SEC(".maps");
 struct no_programs no_multi_programs SEC(".maps");
-struct no_programs no_session_programs SEC(".maps");
 
 union cookie {
 	__u64 word;
@@ -40,80 +39,53 @@ static __always_inline void keep_ordinary_stack(struct pt_regs *regs, struct no_
 	bpf_tail_call(regs, empty, 0);
 }
 
-/* Returns whether the call's return has to be seen. */
-static __always_inline bool run_probe(struct pt_regs *regs, bool returning,
-				      struct no_programs *empty)
+static __always_inline void run_probe(struct pt_regs *regs, struct no_programs *empty)
 {
 	struct hw_site site = ((union cookie){ bpf_get_attach_cookie(regs) }).site;
 	struct caller caller;
 
-	/* Links let other processes through: a perf return probe all of them, and any probe a
-	 * child that shares the address space. Calibration times this way out. */
+	/* Links let a child through that shares the address space. Calibration times this way out.
+	 */
 	if (!identify(&caller, site.slot) || caller.target->epoch != site.epoch) {
 		keep_ordinary_stack(regs, empty);
-		return site.call < HW_CALL_FREE;
+		return;
 	}
 
 	struct hw_cost *cost = bpf_map_lookup_elem(&costs, &caller.slot);
 	if (!cost)
-		return false;
+		return;
 	/* Preemption can lose an increment, which an estimate can bear. */
-	cost->hits += !returning;
-	cost->stepped_hits += !returning && site.stepped;
-	cost->returns += returning;
-	cost->libc_lead += returning ? 0 : site.libc ? 1 : -1;
+	bool ends = site.call == HW_CALL_EXIT || site.call == HW_CALL_LEAVE;
+	cost->hits += !ends;
+	cost->exit_hits += ends;
+	cost->stepped_hits += site.stepped;
+	cost->libc_lead += ends ? 0 : site.libc ? 1 : -1;
 	/* A sample says little of a few runs, such as a gate's or an idle process's. */
-	__u64 runs = cost->hits + cost->returns;
+	__u64 runs = cost->hits + cost->exit_hits;
 	__u64 one_in = injects || runs < ALL_TIMED_RUNS ? 1 : TIMED_ONE_IN;
 	__u64 began = runs % one_in ? 0 : bpf_ktime_get_ns();
 
-	bool wants_return = false;
 	if (injects)
 		on_gate(regs, &caller, cost);
-	else if (returning)
-		on_return(regs, &caller, site);
 	else
-		wants_return = on_entry(regs, &caller, site);
+		on_site(regs, &caller, site);
 
 	if (began) {
 		__u64 took = bpf_ktime_get_ns() - began;
 		cost->program_ns += (took < LONGEST_RUN_NS ? took : LONGEST_RUN_NS) * one_in;
 	}
-	return wants_return;
 }
 
 SEC("uprobe")
 int perf_entry(struct pt_regs *regs)
 {
-	run_probe(regs, false, &no_perf_programs);
-	return 0;
-}
-
-SEC("uprobe")
-int perf_return(struct pt_regs *regs)
-{
-	run_probe(regs, true, &no_perf_programs);
+	run_probe(regs, &no_perf_programs);
 	return 0;
 }
 
 SEC("uprobe")
 int multi_entry(struct pt_regs *regs)
 {
-	run_probe(regs, false, &no_multi_programs);
+	run_probe(regs, &no_multi_programs);
 	return 0;
-}
-
-SEC("uprobe")
-int multi_return(struct pt_regs *regs)
-{
-	run_probe(regs, true, &no_multi_programs);
-	return 0;
-}
-
-/* Runs at both ends of a call, and a nonzero result at the entry saves the return's trap. The
- * kfunc that tells the ends apart changed its signature in 7.0; the addresses tell as well. */
-SEC("uprobe")
-int session(struct pt_regs *regs)
-{
-	return !run_probe(regs, regs->ip != bpf_get_func_ip(regs), &no_session_programs);
 }

@@ -24,10 +24,23 @@ const volatile __u32 pid_namespace; /* heapwatch's, or 0 if that is the first on
 struct call {
 	__u64 return_slot; /* where its return address is on the stack; 0 if there is no call */
 	__u64 size_bytes;
-	__u64 pointer;
+	__u64 pointer; /* for operator new, the block that a call inside it gave */
+	__u64 bp;      /* the caller's */
 	struct hw_site site;
-	bool wanted;   /* passed the size filter and the sampler */
-	bool released; /* a resize whose old block the model was told about */
+
+	/* Low halves and hashes, which are only compared. */
+	__u32 entry;
+	__u32 return_address;
+	__u32 callers;
+	__u32 blocked_signals;
+
+	__u32 outer_new; /* the index of the operator new that it runs inside */
+	bool released;	 /* a resize whose old block the model was told about */
+	bool left;	 /* it has jumped through a pointer, and reached no probe since */
+};
+
+struct callers {
+	__u64 words[32];
 };
 
 /* A copy of the stack being sent. On BPF's stack, 6.12's verifier would follow each value. */
@@ -42,11 +55,11 @@ struct copy {
 
 /* Uprobe programs can be preempted, so scratch space is the thread's and not the CPU's. */
 struct thread {
-	struct call call;
+	struct call call; /* the one at hand; under --inject, the resize under way */
 
-	struct call new_call; /* operator new, which calls made inside it do not displace */
-	__u64 new_bp;
-	__u64 inner_result;
+	/* The slots of the latest call and of the latest operator new, until they end here. */
+	__u64 latest_call;
+	__u64 latest_new;
 
 	__u64 random;
 	__u64 bytes_to_sample;
@@ -61,6 +74,7 @@ struct thread {
 	union {
 		__u64 window[WINDOW_BYTES / 8];
 		struct hw_chunk_record chunk;
+		struct callers callers;
 	};
 	union {
 		struct hw_stack_record stack;

@@ -72,12 +72,12 @@ struct hw_deferred_free {
 
 /* What the probes have cost one target on one CPU. */
 struct hw_cost {
-	__u64 hits;
-	__u64 stepped_hits;
-	__u64 returns;
-	__u64 gated_calls; /* an estimate of those that stayed on the gate's fast path */
-	__s64 libc_lead;   /* hits in the C library, less those in other allocators */
-	__u64 program_ns;  /* in the programs themselves, from timing some of the runs */
+	__u64 hits;	    /* where calls begin */
+	__u64 exit_hits;    /* on their ways out */
+	__u64 stepped_hits; /* of both */
+	__u64 gated_calls;  /* an estimate of those that stayed on the gate's fast path */
+	__s64 libc_lead;    /* hits in the C library, less those in other allocators */
+	__u64 program_ns;   /* in the programs themselves, from timing some of the runs */
 };
 
 /* How soundly the drain sleeps. A wake-up costs the target an interrupt, so most records wait. */

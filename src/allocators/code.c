@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define MAX_RELOCATIONS (8U << 20)
+#define MAX_FATAL_BYTES 128 /* a longer function is taken to return */
 
 struct slot {
 	uint64_t address; /* first, so that slots sort as addresses do */
@@ -14,6 +15,7 @@ struct slot {
 struct code {
 	const struct elf_file *elf;
 	GArray *starts; /* of functions with symbols, sorted */
+	GArray *copies; /* those of memset and its kin, sorted */
 	GArray *slots;	/* sorted */
 
 	/* .eh_frame_hdr's sorted table, which also knows the functions of a stripped file. */
@@ -39,11 +41,20 @@ static const void *find_address(GArray *sorted, uint64_t address)
 		       compare_addresses);
 }
 
+static bool is_copy(const char *name)
+{
+	static const char *const names[] = { "memset", "memcpy", "memmove", "strcpy", NULL };
+	return g_strv_contains(names, name);
+}
+
 static void read_starts(struct code *code, const struct elf_file *symbols)
 {
 	struct elf_function function;
-	for (size_t cursor = 0; elf_file_next_function(symbols, &cursor, &function);)
+	for (size_t cursor = 0; elf_file_next_function(symbols, &cursor, &function);) {
 		g_array_append_val(code->starts, function.address);
+		if (is_copy(function.name))
+			g_array_append_val(code->copies, function.address);
+	}
 }
 
 static void find_frames(struct code *code)
@@ -87,6 +98,12 @@ static void read_slots(struct code *code, const char *section)
 		Elf64_Sym symbol;
 		memcpy(&relocation, relocations.data + i * sizeof(relocation), sizeof(relocation));
 		uint32_t type = ELF64_R_TYPE(relocation.r_info);
+		if (type == machine.chosen_relocation &&
+		    find_address(code->copies, relocation.r_addend)) {
+			struct slot slot = { relocation.r_offset, { .import = "memset" } };
+			g_array_append_val(code->slots, slot);
+		}
+
 		struct bytes stored = bytes_slice(
 			symbols, ELF64_R_SYM(relocation.r_info) * sizeof(symbol), sizeof(symbol));
 		if (!stored.data ||
@@ -111,10 +128,12 @@ struct code *code_new(const struct elf_file *elf, const struct elf_file *debug)
 	find_frames(code);
 
 	code->starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	code->copies = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	read_starts(code, elf);
 	if (debug)
 		read_starts(code, debug);
 	g_array_sort(code->starts, compare_addresses);
+	g_array_sort(code->copies, compare_addresses);
 
 	code->slots = g_array_new(FALSE, FALSE, sizeof(struct slot));
 	read_slots(code, ".rela.plt");
@@ -126,6 +145,7 @@ struct code *code_new(const struct elf_file *elf, const struct elf_file *debug)
 void code_free(struct code *code)
 {
 	g_array_unref(code->starts);
+	g_array_unref(code->copies);
 	g_array_unref(code->slots);
 	g_free(code);
 }
@@ -143,6 +163,48 @@ bool code_starts_function(const struct code *code, uint64_t address)
 	return find_address(code->starts, address) ||
 	       (rows && bsearch(&relative, code->frames.data, rows, sizeof(struct frame_row),
 				compare_to_frame_row));
+}
+
+static uint64_t symbol_start(const struct code *code, size_t index)
+{
+	return g_array_index(code->starts, uint64_t, index);
+}
+
+static uint64_t frame_start(const struct code *code, size_t index)
+{
+	struct frame_row row;
+	memcpy(&row, code->frames.data + index * sizeof(row), sizeof(row));
+	return code->frames_base + row.function;
+}
+
+/* Narrows `around` to the two neighbours of `address` in a sorted list. */
+static void narrow(const struct code *code, typeof(frame_start) *start_of, size_t count,
+		   uint64_t address, struct span *around)
+{
+	for (size_t low = 0, high = count; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		uint64_t start = start_of(code, middle);
+		if (start <= address) {
+			around->start = MAX(around->start, start);
+			low = middle + 1;
+		} else {
+			around->end = MIN(around->end, start);
+			high = middle;
+		}
+	}
+}
+
+struct span code_function_at(const struct code *code, uint64_t address)
+{
+	struct span around = { 0, UINT64_MAX };
+	narrow(code, symbol_start, code->starts->len, address, &around);
+	narrow(code, frame_start, code->frames.size / sizeof(struct frame_row), address, &around);
+	return around.start && around.end != UINT64_MAX ? around : (struct span){ 0 };
+}
+
+struct bytes code_data(const struct code *code, uint64_t address)
+{
+	return elf_file_bytes_at(code->elf, address);
 }
 
 static struct destination slot_destination(const struct code *code, uint64_t address)
@@ -165,4 +227,77 @@ struct destination code_destination(const struct code *code, const struct instru
 			return slot_destination(code, stub.target_slot);
 	}
 	return (struct destination){ .address = insn->target };
+}
+
+bool code_leads_to_copy(const struct code *code, const struct instruction *insn)
+{
+	struct destination to = code_destination(code, insn);
+	return to.import ? is_copy(to.import)
+			 : to.address && find_address(code->copies, to.address);
+}
+
+static bool is_fatal(const char *name)
+{
+	static const char *const names[] = {
+		"abort",
+		"exit",
+		"_exit",
+		"__assert_fail",
+		"__stack_chk_fail",
+		"__cxa_throw",
+		"__cxa_rethrow",
+		"longjmp",
+		"siglongjmp",
+		"__longjmp_chk",
+		"_Unwind_Resume",
+		"_ZSt17__throw_bad_allocv",
+		NULL,
+	};
+	return g_strv_contains(names, name);
+}
+
+bool code_may_return(const struct code *code, const struct instruction *call)
+{
+	struct destination to = code_destination(code, call);
+	if (to.import)
+		return !is_fatal(to.import);
+
+	struct span function = code_function_at(code, to.address);
+	uint64_t size = function.end - function.start;
+	bool ends_in_call = false;
+	if (function.start != to.address || size > MAX_FATAL_BYTES)
+		return true;
+
+	for (uint64_t at = function.start; at < function.end;) {
+		struct instruction insn = code_decode(code, at);
+		bool jumps = insn.flow == FLOW_JUMP || insn.flow == FLOW_BRANCH;
+		if (insn.flow == FLOW_RETURN || insn.flow == FLOW_UNKNOWN ||
+		    (jumps && insn.target - function.start >= size))
+			return true;
+		if (!insn.is_padding)
+			ends_in_call = insn.flow == FLOW_CALL;
+		at += insn.length;
+	}
+	return !ends_in_call;
+}
+
+uint64_t code_first_value(const struct code *code, uint64_t variable)
+{
+	struct bytes relocations = section_bytes(code->elf, ".rela.dyn");
+	struct bytes stored = bytes_slice(code_data(code, variable), 0, sizeof(uint64_t));
+	uint64_t value = 0;
+	if (stored.data)
+		memcpy(&value, stored.data, sizeof(value));
+
+	for (size_t i = 0;
+	     !value && i < MIN(relocations.size / sizeof(Elf64_Rela), MAX_RELOCATIONS); i++) {
+		Elf64_Rela relocation;
+		memcpy(&relocation, relocations.data + i * sizeof(relocation), sizeof(relocation));
+		if (relocation.r_offset != variable)
+			continue;
+		if (ELF64_R_TYPE(relocation.r_info) == machine.own_relocation)
+			value = relocation.r_addend;
+		break;
+	}
+	return value ?: slot_destination(code, variable).address;
 }

@@ -1,6 +1,7 @@
 /* allocators/code.h: a module's instructions, where its functions start, and where its calls
  * through the PLT and GOT lead. Addresses are the file's own. */
 #pragma once
+#include "allocators/detect.h"
 #include "allocators/machine.h"
 #include "symbols/elf_file.h"
 
@@ -14,6 +15,11 @@ DEFINE_AUTO(struct code, code_free)
 struct instruction code_decode(const struct code *code, uint64_t address);
 bool code_starts_function(const struct code *code, uint64_t address);
 
+/* The function around an address, as far as its neighbours show. Empty if there is none. */
+struct span code_function_at(const struct code *code, uint64_t address);
+
+struct bytes code_data(const struct code *code, uint64_t address);
+
 /* At most one of these is set. */
 struct destination {
 	uint64_t address;   /* in this module */
@@ -22,3 +28,12 @@ struct destination {
 
 /* Where a jump, branch or call leads, past any PLT stub. */
 struct destination code_destination(const struct code *code, const struct instruction *insn);
+
+/* Whether it leads to memset or its kin, which return their first argument. */
+bool code_leads_to_copy(const struct code *code, const struct instruction *insn);
+
+/* False only where that is certain of the function that it calls. */
+bool code_may_return(const struct code *code, const struct instruction *call);
+
+/* The address in this module that a variable starts with, or 0. */
+uint64_t code_first_value(const struct code *code, uint64_t variable);

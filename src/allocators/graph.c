@@ -1,17 +1,25 @@
 #include "allocators/graph.h"
 
+#include <string.h>
+
 /* Debian's jemalloc, the largest that we know, needs under a tenth of each. */
 #define MAX_NODES 200000
 #define MAX_STEPS 2000000
 
 #define MAX_FUNCTION_BYTES (64 * 1024)
 #define MAX_PADDING_BYTES 64
+#define MAX_GUESSES 64
+#define MAX_GUESS_NODES 32
+#define MAX_GUESS_LOADS 3
+#define MAX_TABLE_ENTRIES 1024
+#define MAX_STRAYS 32 /* entries in a row that name no node */
 
 struct graph {
 	const struct code *code;
 	const struct detection *detection;
 	GPtrArray *nodes;  /* owns them; those from `linked` on have no edges yet */
 	GTree *by_address; /* all but the code that we do not follow */
+	GPtrArray *computed_jumps;
 	size_t linked;
 	size_t steps_left;
 };
@@ -78,10 +86,12 @@ static bool is_mapper(const struct graph *graph, uint64_t address)
 	return false;
 }
 
-static struct node *jump_target(struct graph *graph, const struct node *jump)
+static struct node *jump_target(struct graph *graph, struct node *jump)
 {
 	struct destination to = code_destination(graph->code, &jump->insn);
-	if (!to.address || is_mapper(graph, to.address))
+	if (!to.address && !to.import)
+		g_ptr_array_add(graph->computed_jumps, jump);
+	if (!to.address || jump->copies || is_mapper(graph, to.address))
 		return outside_node(graph, point_at(graph, to));
 	return node_at(graph, to.address);
 }
@@ -111,12 +121,15 @@ static void link_node(struct graph *graph, struct node *node)
 	enum flow flow = node->insn.flow;
 	uint64_t end = node->address + node->insn.length;
 
+	node->copies = (node->insn.target || node->insn.target_slot) &&
+		       code_leads_to_copy(graph->code, &node->insn);
 	if (flow == FLOW_JUMP || flow == FLOW_BRANCH)
 		node->target = add_edge(node, jump_target(graph, node));
 	if (flow == FLOW_CALL)
 		node->callee = point_at(graph, code_destination(graph->code, &node->insn));
 	if (flow == FLOW_NEXT || flow == FLOW_BRANCH ||
-	    (flow == FLOW_CALL && !ends_function(graph, end)))
+	    (flow == FLOW_CALL && !ends_function(graph, end) &&
+	     code_may_return(graph->code, &node->insn)))
 		node->next = add_edge(node, node_at(graph, end));
 }
 
@@ -127,26 +140,122 @@ static void link_pending(struct graph *graph)
 }
 
 /* Finds the parts of a function that only a jump table or an exception leads to. */
-static void sweep(struct graph *graph, const struct entry *entry)
+static void sweep(struct graph *graph, struct span function)
 {
-	uint64_t size = MIN(entry->size, MAX_FUNCTION_BYTES);
+	struct node *owner = find_node(graph, function.start);
+	uint64_t size = MIN(function.end - function.start, MAX_FUNCTION_BYTES);
 
-	for (uint64_t at = entry->address; at - entry->address < size && graph_spend(graph);) {
+	for (uint64_t at = function.start; at - function.start < size && graph_spend(graph);) {
 		const struct node *known = find_node(graph, at);
 		struct instruction insn = known ? known->insn : code_decode(graph->code, at);
 		if (insn.length == 0)
 			return;
 		if (!known && !insn.is_padding) {
-			node_at(graph, at)->is_open = true;
+			struct node *part = node_at(graph, at);
+			part->is_open = true;
+			owner->parts = g_slist_prepend(owner->parts, part);
 			link_pending(graph);
 		}
 		at += insn.length;
 	}
 }
 
+/* Where a table ends is not known, so an entry is believed only if it names a node: a probe in the
+ * middle of an instruction would wreck it. */
+static void read_table(struct graph *graph, struct node *jump, struct span function, uint64_t table,
+		       size_t entry_bytes)
+{
+	struct bytes entries = code_data(graph->code, table);
+	size_t count = MIN(entries.size / entry_bytes, MAX_TABLE_ENTRIES);
+
+	for (size_t i = 0, strays = 0; i < count && strays < MAX_STRAYS && graph_spend(graph);
+	     i++) {
+		int32_t offset;
+		uint64_t address = 0;
+		memcpy(&offset, entries.data + i * entry_bytes, sizeof(offset));
+		memcpy(&address, entries.data + i * entry_bytes, entry_bytes);
+		if (entry_bytes == sizeof(offset))
+			address = table + offset;
+
+		struct node *to = find_node(graph, address);
+		strays = to ? 0 : strays + 1;
+		if (!to || code_starts_function(graph->code, address))
+			continue;
+		to->is_open = true;
+		jump->parts = g_slist_prepend(jump->parts, to);
+		jump->uses_table |= address > function.start && address < function.end;
+	}
+}
+
+/* Tries each address that the jump's function names as the start of its table. */
+static void follow_table(struct graph *graph, struct node *jump)
+{
+	struct span function = code_function_at(graph->code, jump->address);
+	const struct node *start = find_node(graph, function.start);
+	if (!start || jump->insn.target_slot)
+		return;
+	if (!start->point)
+		sweep(graph, function);
+
+	for (GTreeNode *at =
+		     g_tree_lookup_node(graph->by_address, GSIZE_TO_POINTER(function.start));
+	     at && graph_spend(graph); at = g_tree_node_next(at)) {
+		const struct node *node = g_tree_node_value(at);
+		if (node->address >= function.end)
+			break;
+		if (node->insn.named) {
+			read_table(graph, jump, function, node->insn.named, sizeof(int32_t));
+			read_table(graph, jump, function, node->insn.named, sizeof(uint64_t));
+		}
+	}
+}
+
+/* What a register holds before `node` runs, if every variable still has its first value; or 0. */
+static uint64_t guess_register(const struct graph *graph, const struct node *node, uint8_t number,
+			       unsigned loads)
+{
+	for (int i = 0; i < MAX_GUESS_NODES && node->predecessors; i++) {
+		node = node->predecessors->data;
+		const struct instruction *insn = &node->insn;
+		if (!(insn->written & REGISTER_BIT(number)))
+			continue;
+		if (insn->copied != HW_NO_REGISTER) {
+			number = insn->copied;
+			continue;
+		}
+		if (insn->loaded_slot)
+			return code_first_value(graph->code, insn->loaded_slot);
+		if (insn->flow != FLOW_NEXT || insn->operand.use != OPERAND_LOADED || !loads)
+			return insn->named;
+
+		uint64_t base = guess_register(graph, node, insn->operand.base, loads - 1);
+		return base ? code_first_value(graph->code, base + insn->operand.offset) : 0;
+	}
+	return 0;
+}
+
+/* A pointer that is never changed leads to a function whose exits can be probed. If it is changed,
+ * those probes are only idle. */
+static void follow_pointer(struct graph *graph, struct node *jump)
+{
+	const struct operand *operand = &jump->insn.operand;
+	uint64_t address = jump->insn.target_slot;
+
+	if (operand->use != OPERAND_OTHER)
+		address = guess_register(graph, jump, operand->base, MAX_GUESS_LOADS);
+	if (address && operand->use != OPERAND_SUMMED)
+		address = code_first_value(graph->code, address + operand->offset);
+	if (!address || !code_starts_function(graph->code, address))
+		return;
+
+	jump->parts = g_slist_prepend(jump->parts, node_at(graph, address));
+	link_pending(graph);
+}
+
 static void node_free(void *node)
 {
 	g_slist_free(((struct node *)node)->predecessors);
+	g_slist_free(((struct node *)node)->parts);
 	g_free(node);
 }
 
@@ -158,6 +267,7 @@ struct graph *graph_new(const struct code *code, const struct detection *detecti
 		.detection = detection,
 		.nodes = g_ptr_array_new_with_free_func(node_free),
 		.by_address = g_tree_new(compare_keys),
+		.computed_jumps = g_ptr_array_new(),
 		.steps_left = MAX_STEPS,
 	};
 
@@ -166,14 +276,22 @@ struct graph *graph_new(const struct code *code, const struct detection *detecti
 		node_at(graph, entry->address)->point = entry->point;
 	}
 	link_pending(graph);
-	for (size_t i = 0; i < detection->entries->len; i++)
-		sweep(graph, detection->entries->pdata[i]);
+	for (size_t i = 0; i < detection->entries->len; i++) {
+		const struct entry *entry = detection->entries->pdata[i];
+		sweep(graph, (struct span){ entry->address, entry->address + entry->size });
+	}
+	for (size_t i = 0; i < graph->computed_jumps->len; i++) {
+		follow_table(graph, graph->computed_jumps->pdata[i]);
+		if (i < MAX_GUESSES && !detection->allocator->is_libc)
+			follow_pointer(graph, graph->computed_jumps->pdata[i]);
+	}
 	return graph;
 }
 
 void graph_free(struct graph *graph)
 {
 	g_tree_unref(graph->by_address);
+	g_ptr_array_unref(graph->computed_jumps);
 	g_ptr_array_unref(graph->nodes);
 	g_free(graph);
 }
@@ -186,6 +304,28 @@ struct node *graph_entry(const struct graph *graph, const struct entry *entry)
 const struct node *graph_find(const struct graph *graph, uint64_t address)
 {
 	return find_node(graph, address);
+}
+
+static void reach(GHashTable *seen, GPtrArray *nodes, struct node *node)
+{
+	if (node && g_hash_table_add(seen, node))
+		g_ptr_array_add(nodes, node);
+}
+
+GPtrArray *graph_reach(struct graph *graph, struct node *start)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	GPtrArray *nodes = g_ptr_array_new();
+
+	reach(seen, nodes, start);
+	for (guint i = 0; i < nodes->len && graph_spend(graph); i++) {
+		const struct node *node = nodes->pdata[i];
+		reach(seen, nodes, node->next);
+		reach(seen, nodes, node->target);
+		for (const GSList *part = node->parts; part; part = part->next)
+			reach(seen, nodes, part->data);
+	}
+	return nodes;
 }
 
 GArray *graph_spans(const struct graph *graph)

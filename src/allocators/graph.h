@@ -11,7 +11,11 @@ struct node {
 	struct node *next;   /* what follows when no jump is taken; NULL if nothing does */
 	struct node *target; /* of a jump or branch */
 	GSList *predecessors;
-	bool is_open; /* it may be reached in ways that the graph does not show */
+	GSList *parts; /* open nodes that a pointer, a table or an exception may lead to after this
+			  one */
+	bool is_open;  /* it may be reached in ways that the graph does not show */
+	bool uses_table; /* a switch: it jumps to open nodes of its own function */
+	bool copies;	 /* it calls or jumps to memset or its kin, which the graph leaves out */
 
 	const struct entry_point *point;  /* the entry point, maybe imported, that begins here */
 	const struct entry_point *callee; /* the one that this instruction calls */
@@ -26,6 +30,9 @@ DEFINE_AUTO(struct graph, graph_free)
 
 struct node *graph_entry(const struct graph *graph, const struct entry *entry);
 const struct node *graph_find(const struct graph *graph, uint64_t address); /* or NULL */
+
+/* Every struct node that a call may come to from `start` before it returns. */
+GPtrArray *graph_reach(struct graph *graph, struct node *start);
 
 /* The addresses of all of its instructions, as struct span, in order. */
 GArray *graph_spans(const struct graph *graph);

@@ -27,11 +27,27 @@ enum probe_cost {
 	PROBE_EMULATED,
 };
 
+/* An address of the form register plus constant, off the stack, and the one thing that is done with
+ * it. */
+struct operand {
+	enum {
+		OPERAND_OTHER,
+		OPERAND_SUMMED, /* it goes into the register that is written */
+		OPERAND_LOADED, /* the word there does */
+		OPERAND_STORED, /* `value`, a register, goes there */
+	} use;
+	uint8_t base, value;
+	int32_t offset;
+};
+
 struct instruction {
-	uint64_t target;      /* of a direct jump, branch or call; otherwise 0 */
-	uint64_t target_slot; /* the fixed address that an indirect one reads; otherwise 0 */
-	int32_t stack_growth; /* bytes, or STACK_CHANGE_UNKNOWN; a call leaves it as it was */
-	uint32_t written;     /* registers, as bits; for a call, all that the callee may change */
+	uint64_t target;	/* of a direct jump, branch or call; otherwise 0 */
+	uint64_t target_slot;	/* the fixed address that an indirect one reads; otherwise 0 */
+	uint64_t loaded_slot;	/* the one that a word is read from into a register */
+	uint64_t named;		/* a fixed address that it computes, or indexes; otherwise 0 */
+	struct operand operand; /* an indirect jump's is that of the address that it goes to */
+	int32_t stack_growth;	/* bytes, or STACK_CHANGE_UNKNOWN; a call leaves it as it was */
+	uint32_t written;	/* registers, as bits; for a call, all that the callee may change */
 	enum flow flow;
 	enum probe_cost cost;
 	uint8_t length;
@@ -39,11 +55,13 @@ struct instruction {
 
 	/* Each is a register or HW_NO_REGISTER. */
 	uint8_t copied; /* whole, into the one that is written */
+	uint8_t half_copied;
 	uint8_t zeroed;
 	uint8_t tested; /* against zero, which sets machine.zero_condition */
 
 	bool is_repeatable; /* twice is the same as once, if `stack_growth` is undone between */
 	bool changes_flags;
+	bool writes_memory;
 	bool stores;	 /* to memory other than the stack */
 	bool is_padding; /* does nothing, or only fills a gap */
 };
@@ -54,6 +72,8 @@ struct machine {
 	uint8_t frame_pointer;
 	uint8_t zero_condition;
 	uint32_t slot_relocations[2]; /* those that bind a call to a function's name */
+	uint32_t chosen_relocation;   /* the one that binds it to what an IFUNC picks */
+	uint32_t own_relocation;      /* and the one for an address in the same file */
 };
 
 extern const struct machine machine;

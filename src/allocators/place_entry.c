@@ -48,16 +48,10 @@ static bool advance_straight(struct cursor *at)
 	return node->insn.flow != FLOW_BRANCH && advance(at, node->next ?: node->target);
 }
 
+/* The walk of the stack starts in the caller. */
 static bool frame_suits(const struct cursor *at)
 {
-	switch (at->entry->point->call) {
-	case HW_CALL_FREE:
-		return true;
-	case HW_CALL_NEW:
-		return !at->frame_pointer_changed;
-	default:
-		return at->stack_bytes == 0; /* for the return probe */
-	}
+	return at->entry->point->call == HW_CALL_FREE || !at->frame_pointer_changed;
 }
 
 static bool place_here(const struct cursor *at, uint8_t condition)

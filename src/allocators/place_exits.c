@@ -1,136 +1,240 @@
-/* A return is stepped, so its probe moves back to the last emulated instruction on each way
- * there, for as long as the result is in a register and the stack's depth is known. */
+/* A return is stepped, so each way into the settled part of a function gets its probe on the first
+ * emulated instruction there, or else on the branch that leads in. */
+#include "allocators/ending.h"
 #include "allocators/placement.h"
 
-#define MAX_DISTANCE 32 /* instructions before the return */
+#define MAX_LOOP_NODES 64
+#define MAX_FORKS 16
 
 struct exits {
 	struct placement *placement;
-	GHashTable *owners; /* each node that a pending NEW can reach, to the entry of one */
-	GPtrArray *returns;
+	const struct allocator *allocator;
+	struct endings *endings;
+	GHashTable *chosen; /* settled nodes that are to have a probe */
 	GPtrArray *incomplete;
 };
 
-/* Just before `node` runs, on the way to a return. */
-struct approach {
-	const struct node *node;
-	uint8_t result; /* the register that holds what will be returned */
-	int64_t stack_bytes;
-	unsigned distance;
+/* From a node that is not settled, or from nowhere that the graph shows, to one that is. */
+struct way_in {
+	const struct node *from, *to;
 };
 
-static void mark_incomplete(struct exits *exits, const struct entry *entry)
+static void mark_incomplete(const struct exits *exits, const struct entry *entry)
 {
 	if (!g_ptr_array_find(exits->incomplete, entry, NULL))
 		g_ptr_array_add(exits->incomplete, (void *)entry);
 }
 
-static void find_returns(struct exits *exits, const struct entry *entry)
+static void add_entry(const struct exits *exits, struct placed *probe)
 {
-	const struct node *root = graph_entry(exits->placement->graph, entry);
-	g_autoptr(GPtrArray) pending = g_ptr_array_new();
-	g_ptr_array_add(pending, (void *)root);
+	struct graph *graph = exits->placement->graph;
+	g_autoptr(GPtrArray) nodes = graph_reach(graph, graph_entry(graph, probe->entry));
+	bool returns = false, leaves = false;
 
-	while (pending->len) {
-		struct node *node = g_ptr_array_steal_index(pending, pending->len - 1);
-		bool has_own_probes = node && node->point && node != root;
-		if (!node || has_own_probes || g_hash_table_contains(exits->owners, node))
-			continue;
-
-		g_hash_table_insert(exits->owners, node, (void *)entry);
-		if (node->insn.flow == FLOW_RETURN)
-			g_ptr_array_add(exits->returns, node);
-		if (node->insn.flow == FLOW_UNKNOWN)
-			mark_incomplete(exits, entry);
-		g_ptr_array_add(pending, node->next);
-		g_ptr_array_add(pending, node->target);
+	for (guint i = 0; i < nodes->len; i++) {
+		const struct node *node = nodes->pdata[i];
+		returns |= node_returns(node);
+		leaves |= node_leaves(node);
+		if (node->address && node->insn.flow == FLOW_UNKNOWN)
+			mark_incomplete(exits, probe->entry);
 	}
+	if (returns)
+		endings_add(exits->endings, probe->entry, nodes);
+	else
+		probe->site.leaves = leaves;
 }
 
-static bool place_at(struct exits *exits, const struct approach *at, uint8_t condition)
+static GArray *find_ways_in(const struct endings *endings)
 {
-	struct hw_site site = {
-		.call = HW_CALL_NEW_EXIT,
-		.size = HW_NO_REGISTER,
-		.count = HW_NO_REGISTER,
-		.pointer = at->result,
-		.condition = condition,
-	};
-	return placement_add(exits->placement, at->node,
-			     g_hash_table_lookup(exits->owners, at->node), site, at->stack_bytes);
+	const GPtrArray *nodes = endings_nodes(endings);
+	GArray *ways = g_array_new(FALSE, FALSE, sizeof(struct way_in));
+
+	for (guint i = 0; i < nodes->len; i++) {
+		struct way_in way = { .to = nodes->pdata[i] };
+		if (!endings_at(endings, way.to))
+			continue;
+		if (way.to->is_open && way.to->address)
+			g_array_append_val(ways, way);
+		for (const GSList *from = way.to->predecessors; from; from = from->next) {
+			way.from = from->data;
+			if (endings_owner(endings, way.from) && !endings_at(endings, way.from))
+				g_array_append_val(ways, way);
+		}
+	}
+	return ways;
 }
 
-static bool step_back(struct approach *at, const struct node *to)
+typedef bool node_test(const struct exits *exits, const struct node *node);
+
+/* Whether every way on from a settled node passes one that meets the test. Adds those to `met`. */
+static bool always_meets(const struct exits *exits, const struct node *start, node_test *test,
+			 GPtrArray *met)
 {
-	const struct instruction *insn = &to->insn;
-	if (insn->flow == FLOW_CALL || insn->stack_growth == STACK_CHANGE_UNKNOWN)
+	const struct node *pending[MAX_FORKS] = { start };
+	size_t count = 1;
+
+	while (count && graph_spend(exits->placement->graph)) {
+		const struct node *node = pending[--count];
+		if (test(exits, node)) {
+			if (met)
+				g_ptr_array_add(met, (void *)node);
+			continue;
+		}
+		if (node_returns(node) || node_leaves(node) || count + 2 > MAX_FORKS)
+			return false;
+		if (endings_at(exits->endings, node->next))
+			pending[count++] = node->next;
+		if (endings_at(exits->endings, node->target))
+			pending[count++] = node->target;
+	}
+	return true;
+}
+
+static bool is_chosen(const struct exits *exits, const struct node *node)
+{
+	return g_hash_table_contains(exits->chosen, node);
+}
+
+static bool takes_probe(const struct exits *exits, const struct node *node)
+{
+	const struct ending *ending = endings_at(exits->endings, node);
+	return placement_fits(node, ending->site, ending->stack_bytes);
+}
+
+static bool takes_emulated_probe(const struct exits *exits, const struct node *node)
+{
+	return node->insn.cost == PROBE_EMULATED && takes_probe(exits, node);
+}
+
+static bool choose_first(const struct exits *exits, const struct node *start, node_test *test)
+{
+	g_autoptr(GPtrArray) met = g_ptr_array_new();
+	if (!always_meets(exits, start, test, met))
 		return false;
-
-	if (insn->written & REGISTER_BIT(at->result))
-		at->result = insn->copied;
-	at->stack_bytes -= insn->stack_growth;
-	at->distance++;
-	at->node = to;
-	return at->result != HW_NO_REGISTER;
+	for (guint i = 0; i < met->len; i++)
+		g_hash_table_add(exits->chosen, met->pdata[i]);
+	return true;
 }
 
-static bool place_before(struct exits *exits, const struct approach *at);
-
-static bool place_on_way(struct exits *exits, struct approach at, const struct node *from)
+/* One that calls is taken for a retry, which is rare. */
+static bool is_in_loop(const struct node *branch)
 {
-	const struct instruction *insn = &from->insn;
-	uint8_t condition = from->target == at.node ? insn->taken_when : insn->not_taken_when;
+	g_autoptr(GPtrArray) reached = g_ptr_array_new();
+	g_ptr_array_add(reached, (void *)branch);
 
-	if (!step_back(&at, from))
-		return false;
-	if (insn->flow != FLOW_NEXT || insn->cost == PROBE_EMULATED)
-		return place_at(exits, &at, condition);
-	return place_before(exits, &at) || place_at(exits, &at, HW_ALWAYS);
-}
-
-static bool any_emulated_since(const struct placement *placement, size_t first)
-{
-	for (size_t i = first; i < placement->count; i++) {
-		if (!placement->probes[i].site.stepped)
-			return true;
+	for (guint i = 0; i < reached->len && i < MAX_LOOP_NODES; i++) {
+		const struct node *node = reached->pdata[i];
+		struct node *ways[] = { node->next, node->target };
+		for (size_t k = 0; k < G_N_ELEMENTS(ways) && node->insn.flow != FLOW_CALL; k++) {
+			if (ways[k] == branch)
+				return true;
+			if (ways[k] && !g_ptr_array_find(reached, ways[k], NULL))
+				g_ptr_array_add(reached, ways[k]);
+		}
 	}
 	return false;
 }
 
-/* Probes every way to `at`, or none. It is worth it if one of them is spared a step. */
-static bool place_before(struct exits *exits, const struct approach *at)
+/* A probe traps whichever way its branch goes. So it is better to step on a way that is rare, as a
+ * failure is, or a hook of an allocator that we know. */
+static bool suits_branch(const struct exits *exits, struct way_in way)
 {
-	struct placement *placement = exits->placement;
-	size_t before = placement->count;
-	bool covered = !at->node->is_open && at->distance < MAX_DISTANCE;
-
-	for (const GSList *way = at->node->predecessors; covered && way; way = way->next) {
-		covered = graph_spend(placement->graph) &&
-			  (!g_hash_table_contains(exits->owners, way->data) ||
-			   place_on_way(exits, *at, way->data));
-	}
-	if (covered && any_emulated_since(placement, before))
+	if (!way.from || way.from->insn.cost != PROBE_EMULATED)
+		return false;
+	if (!way.to->address)
 		return true;
 
-	placement->count = before;
-	return false;
+	bool is_hook = endings_at(exits->endings, way.to)->site.call == HW_CALL_LEAVE &&
+		       exits->allocator != &catalog_custom;
+	return !exits->allocator->restarts && !is_hook && !endings_fails(exits->endings, way.to) &&
+	       !is_in_loop(way.from);
 }
 
-void place_exits(struct placement *placement, bool only_on_returns, GPtrArray *incomplete)
+static bool place_on_branch(const struct exits *exits, struct way_in way)
 {
-	g_autoptr(GHashTable) owners = g_hash_table_new(NULL, NULL);
-	g_autoptr(GPtrArray) returns = g_ptr_array_new();
-	struct exits exits = { placement, owners, returns, incomplete };
+	const struct instruction *insn = &way.from->insn;
+	struct ending ending;
+	if (!endings_before(exits->endings, way.from, way.to, &ending))
+		return false;
+
+	if (way.from->next != way.from->target)
+		ending.site.condition =
+			way.from->target == way.to ? insn->taken_when : insn->not_taken_when;
+	return placement_add(exits->placement, way.from, endings_owner(exits->endings, way.from),
+			     ending.site, ending.stack_bytes);
+}
+
+static void choose_stepped(const struct exits *exits, struct way_in way)
+{
+	if (!choose_first(exits, way.to, takes_probe))
+		mark_incomplete(exits, endings_owner(exits->endings, way.to));
+}
+
+static void choose_probes(const struct exits *exits)
+{
+	g_autoptr(GArray) ways = find_ways_in(exits->endings);
+	g_autoptr(GArray) branches = g_array_new(FALSE, FALSE, sizeof(struct way_in));
+
+	for (guint i = 0; i < ways->len; i++) {
+		struct way_in way = g_array_index(ways, struct way_in, i);
+		if (choose_first(exits, way.to, takes_emulated_probe))
+			continue;
+		if (suits_branch(exits, way))
+			g_array_append_val(branches, way);
+		else
+			choose_stepped(exits, way);
+	}
+	for (guint i = 0; i < branches->len; i++) {
+		struct way_in way = g_array_index(branches, struct way_in, i);
+		if (!always_meets(exits, way.to, is_chosen, NULL) && !place_on_branch(exits, way))
+			choose_stepped(exits, way);
+	}
+}
+
+static bool is_followed_by_chosen(const struct exits *exits, const struct node *node)
+{
+	const struct node *ways[] = { node->next, node->target };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(ways); i++) {
+		if (endings_at(exits->endings, ways[i]) &&
+		    !always_meets(exits, ways[i], is_chosen, NULL))
+			return false;
+	}
+	return !node_returns(node);
+}
+
+static void place_chosen(const struct exits *exits)
+{
+	const GPtrArray *nodes = endings_nodes(exits->endings);
+
+	for (guint i = 0; i < nodes->len; i++) {
+		const struct node *node = nodes->pdata[i];
+		if (!is_chosen(exits, node) || is_followed_by_chosen(exits, node))
+			continue;
+
+		const struct ending *ending = endings_at(exits->endings, node);
+		const struct entry *owner = endings_owner(exits->endings, node);
+		if (!placement_add(exits->placement, node, owner, ending->site,
+				   ending->stack_bytes))
+			mark_incomplete(exits, owner);
+	}
+}
+
+void place_exits(struct placement *placement, const struct allocator *allocator,
+		 GPtrArray *incomplete)
+{
+	AUTO(endings_free) struct endings *endings = endings_new(placement->graph, allocator);
+	g_autoptr(GHashTable) probed = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) chosen = g_hash_table_new(NULL, NULL);
+	struct exits exits = { placement, allocator, endings, chosen, incomplete };
 
 	for (size_t i = 0; i < placement->count; i++) {
-		if (placement->probes[i].site.call == HW_CALL_NEW)
-			find_returns(&exits, placement->probes[i].entry);
+		g_hash_table_add(probed, (void *)placement->probes[i].node);
+		if (placement->probes[i].site.call != HW_CALL_FREE)
+			add_entry(&exits, &placement->probes[i]);
 	}
-
-	for (size_t i = 0; i < returns->len; i++) {
-		struct approach at = { .node = returns->pdata[i], .result = machine.result };
-		bool moved = !only_on_returns && place_before(&exits, &at);
-		if (!moved && !place_at(&exits, &at, HW_ALWAYS))
-			mark_incomplete(&exits, g_hash_table_lookup(owners, at.node));
-	}
+	endings_solve(endings, probed);
+	choose_probes(&exits);
+	place_chosen(&exits);
+	placement_merge(placement);
 }

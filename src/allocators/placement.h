@@ -17,10 +17,16 @@ struct placement {
 	size_t count; /* lowering it takes the latest ones back */
 };
 
+/* Whether the instruction can take a probe that is this far below the return address. */
+bool placement_fits(const struct node *node, struct hw_site site, int64_t stack_bytes);
+
 /* Adds a probe `stack_bytes` below the return address, and sets the site's stack_words and stepped.
- * False if the instruction cannot take it, or has one already. */
+ * False if the instruction cannot take it, or has one already that this cannot be merged with. */
 bool placement_add(struct placement *placement, const struct node *node, const struct entry *entry,
 		   struct hw_site site, int64_t stack_bytes);
+
+/* Leaves one probe on each instruction. None can be taken back afterwards. */
+void placement_merge(struct placement *placement);
 
 enum entry_outcome {
 	ENTRY_PROBED,
@@ -33,6 +39,7 @@ enum entry_outcome {
 /* Places the probes that see a call's arguments. */
 enum entry_outcome place_entry(struct placement *placement, const struct entry *entry);
 
-/* Places the exits of every HW_CALL_NEW, so call it last. With `only_on_returns`, none is moved
- * to an earlier instruction. Adds to `incomplete` each entry with a way out that has no probe. */
-void place_exits(struct placement *placement, bool only_on_returns, GPtrArray *incomplete);
+/* Places the exits of every call but a free, so call it last. Adds to `incomplete` each entry with
+ * a way out that has no probe. */
+void place_exits(struct placement *placement, const struct allocator *allocator,
+		 GPtrArray *incomplete);

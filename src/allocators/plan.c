@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "allocators/fate.h"
+#include "allocators/measure.h"
 #include "allocators/placement.h"
 #include "allocators/redirect.h"
 #include "symbols/debug_file.h"
@@ -69,6 +70,19 @@ static struct elf_file *open_stripped_symbols(const struct module_file *file,
 	return debug_file_open(file, elf) ?: debug_file_open_embedded(elf);
 }
 
+/* The allocators that we know call their own entry points from small frames. */
+static void measure_entries(struct planner *planner)
+{
+	struct placement *placement = &planner->placement;
+
+	for (size_t i = 0; i < placement->count; i++) {
+		struct placed *probe = &placement->probes[i];
+		if (planner->detection->allocator == &catalog_custom &&
+		    probe->site.call != HW_CALL_FREE)
+			measure_entry(placement->graph, planner->code, probe);
+	}
+}
+
 static int place_all(struct planner *planner, struct error *err)
 {
 	const struct detection *detection = planner->detection;
@@ -87,8 +101,8 @@ static int place_all(struct planner *planner, struct error *err)
 		else if (outcome == ENTRY_MAY_REPEAT)
 			g_ptr_array_add(planner->gaps[GAP_REPEATS], entry);
 	}
-	place_exits(&planner->placement, detection->allocator->restarts,
-		    planner->gaps[GAP_RESULTS]);
+	measure_entries(planner);
+	place_exits(&planner->placement, detection->allocator, planner->gaps[GAP_RESULTS]);
 
 	if (!graph_spend(planner->placement.graph))
 		return error_set(
@@ -153,7 +167,6 @@ static void write_probes(const struct planner *planner, struct whole_plan *whole
 
 		probe->function = g_string_chunk_insert_const(whole->names, placed->entry->name);
 		probe->site = placed->site;
-		probe->site.innermost = is_innermost(planner, placed->entry);
 		elf_file_offset_of(planner->elf, placed->node->address, &probe->file_offset);
 		elf_file_offset_of(planner->elf, placed->entry->address, &probe->entry_file_offset);
 		/* Zeros follow the file's last byte, here as in the process. */
@@ -256,13 +269,6 @@ static int plan_module(const struct module_file *file, const struct elf_file *el
 	int rc = detect_allocators(elf, debug, prefix, file->path, err, &detection);
 	if (rc < 0 || !detection)
 		return rc;
-	if (detection->checks_leaks && !prefix)
-		return error_set(
-			err, -ENOTSUP,
-			"%s holds AddressSanitizer or LeakSanitizer, which cannot see malloc's "
-			"caller through a probe and may then fail the program; profile a build "
-			"without it, or take that risk by giving the file to --allocator",
-			file->path);
 
 	AUTO(code_free) struct code *code = code_new(elf, debug);
 	AUTO(graph_free) struct graph *graph = graph_new(code, detection);

@@ -31,6 +31,8 @@ const struct machine machine = {
 	.frame_pointer = RBP,
 	.zero_condition = 4,
 	.slot_relocations = { R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT },
+	.chosen_relocation = R_X86_64_IRELATIVE,
+	.own_relocation = R_X86_64_RELATIVE,
 };
 
 struct decoded {
@@ -94,11 +96,29 @@ static enum flow flow_of(const struct decoded *d)
 	}
 }
 
+static struct operand operand_at(const struct decoded *d, const ZydisDecodedOperand *memory,
+				 int use)
+{
+	const ZydisDecodedOperandMem *at = &memory->mem;
+	if (memory->type != ZYDIS_OPERAND_TYPE_MEMORY || at->index != ZYDIS_REGISTER_NONE ||
+	    ZydisRegisterGetClass(at->base) != ZYDIS_REGCLASS_GPR64 ||
+	    at->base == ZYDIS_REGISTER_RSP || d->info.attributes & ZYDIS_ATTRIB_HAS_SEGMENT)
+		return (struct operand){ 0 };
+	return (struct operand){ .use = use,
+				 .base = ZydisRegisterGetId(at->base),
+				 .value = whole_register(&d->operands[1]),
+				 .offset = (int32_t)at->disp.value };
+}
+
 static void find_target(const struct decoded *d, uint64_t address, struct instruction *out)
 {
 	const ZydisDecodedOperand *operand = &d->operands[0];
 	ZyanU64 absolute = 0;
 
+	out->operand = operand_at(d, operand, OPERAND_LOADED);
+	if (whole_register(operand) != HW_NO_REGISTER)
+		out->operand =
+			(struct operand){ .use = OPERAND_SUMMED, .base = whole_register(operand) };
 	if (!ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(&d->info, operand, address, &absolute)))
 		return;
 	if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
@@ -108,7 +128,8 @@ static void find_target(const struct decoded *d, uint64_t address, struct instru
 }
 
 /* Errs towards refusing: it also names what some kernels get wrong, such as `xchg r8, rax`,
- * which they take for a nop, and what no allocator begins with. */
+ * which they take for a nop, and what no allocator begins with. A call that the kernel emulates
+ * or steps leaves a shadow stack without its return address, and the return then kills. */
 static bool is_refused(const struct decoded *d, enum flow flow)
 {
 	static const uint8_t prefixes[] = { 0xf0, 0x26, 0x2e, 0x36, 0x3e };
@@ -131,8 +152,8 @@ static bool is_refused(const struct decoded *d, enum flow flow)
 	bool is_long_nop_opcode = d->info.opcode_map == ZYDIS_OPCODE_MAP_DEFAULT &&
 				  d->info.opcode == 0x90 && d->info.length > 1;
 	return d->info.encoding != ZYDIS_INSTRUCTION_ENCODING_LEGACY || is_long_nop_opcode ||
-	       flow == FLOW_TRAP || flow == FLOW_UNKNOWN || (flow == FLOW_BRANCH && !is_jcc(d)) ||
-	       (flow != FLOW_NEXT && has_prefix(d, 0x66));
+	       flow == FLOW_CALL || flow == FLOW_TRAP || flow == FLOW_UNKNOWN ||
+	       (flow == FLOW_BRANCH && !is_jcc(d)) || (flow != FLOW_NEXT && has_prefix(d, 0x66));
 }
 
 static enum probe_cost cost_of(const struct decoded *d, const struct instruction *insn)
@@ -157,6 +178,7 @@ static void find_writes(const struct decoded *d, struct instruction *out)
 			continue;
 
 		uint8_t number = enclosing_register(operand);
+		out->writes_memory |= operand->type == ZYDIS_OPERAND_TYPE_MEMORY;
 		if (number != HW_NO_REGISTER)
 			out->written |= REGISTER_BIT(number);
 		else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
@@ -167,7 +189,7 @@ static void find_writes(const struct decoded *d, struct instruction *out)
 
 	if (out->flow == FLOW_CALL || d->info.meta.category == ZYDIS_CATEGORY_SYSCALL) {
 		out->written = CALL_CLOBBERS;
-		out->stores = true;
+		out->writes_memory = out->stores = true;
 		out->changes_flags = true;
 	}
 }
@@ -191,6 +213,49 @@ static int32_t stack_growth_of(const struct decoded *d)
 	return STACK_CHANGE_UNKNOWN;
 }
 
+static struct operand operand_of(const struct decoded *d)
+{
+	const ZydisDecodedOperand *to = &d->operands[0], *from = &d->operands[1];
+	ZydisMnemonic name = d->info.mnemonic;
+
+	if (name == ZYDIS_MNEMONIC_MOV && whole_register(from) != HW_NO_REGISTER)
+		return operand_at(d, to, OPERAND_STORED);
+	if (whole_register(to) == HW_NO_REGISTER)
+		return (struct operand){ 0 };
+	if (name == ZYDIS_MNEMONIC_MOV || name == ZYDIS_MNEMONIC_LEA)
+		return operand_at(d, from,
+				  name == ZYDIS_MNEMONIC_MOV ? OPERAND_LOADED : OPERAND_SUMMED);
+	if (name == ZYDIS_MNEMONIC_ADD && from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
+		return (struct operand){ .use = OPERAND_SUMMED,
+					 .base = whole_register(to),
+					 .offset = (int32_t)from->imm.value.s };
+	return (struct operand){ 0 };
+}
+
+static uint64_t address_named(const struct decoded *d, uint64_t address)
+{
+	for (unsigned i = 0; i < d->info.operand_count_visible; i++) {
+		const ZydisDecodedOperandMem *at = &d->operands[i].mem;
+		if (d->operands[i].type != ZYDIS_OPERAND_TYPE_MEMORY)
+			continue;
+		if (at->base == ZYDIS_REGISTER_NONE && at->index != ZYDIS_REGISTER_NONE)
+			return at->disp.value;
+		if (at->base == ZYDIS_REGISTER_RIP && d->info.mnemonic == ZYDIS_MNEMONIC_LEA)
+			return address + d->info.length + at->disp.value;
+	}
+	return 0;
+}
+
+static uint64_t slot_loaded(const struct decoded *d, uint64_t address)
+{
+	const ZydisDecodedOperand *from = &d->operands[1];
+	bool loads = d->info.mnemonic == ZYDIS_MNEMONIC_MOV &&
+		     whole_register(&d->operands[0]) != HW_NO_REGISTER &&
+		     from->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		     from->mem.base == ZYDIS_REGISTER_RIP;
+	return loads ? address + d->info.length + from->mem.disp.value : 0;
+}
+
 static void find_idioms(const struct decoded *d, struct instruction *out)
 {
 	if (d->info.operand_count_visible != 2)
@@ -201,8 +266,11 @@ static void find_idioms(const struct decoded *d, struct instruction *out)
 	bool with_zero = from->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && from->imm.value.u == 0;
 	bool with_itself = enclosing_register(to) == enclosing_register(from);
 
+	out->operand = operand_of(d);
 	if (name == ZYDIS_MNEMONIC_MOV && whole_register(to) != HW_NO_REGISTER)
 		out->copied = whole_register(from);
+	if (name == ZYDIS_MNEMONIC_MOV && to->size == 32)
+		out->half_copied = enclosing_register(from);
 	if ((name == ZYDIS_MNEMONIC_MOV && with_zero) ||
 	    (name == ZYDIS_MNEMONIC_XOR && with_itself))
 		out->zeroed = to->size >= 32 ? enclosing_register(to) : HW_NO_REGISTER;
@@ -244,6 +312,7 @@ struct instruction machine_decode(struct bytes code, uint64_t address)
 		.taken_when = HW_ALWAYS,
 		.not_taken_when = HW_ALWAYS,
 		.copied = HW_NO_REGISTER,
+		.half_copied = HW_NO_REGISTER,
 		.zeroed = HW_NO_REGISTER,
 		.tested = HW_NO_REGISTER,
 	};
@@ -268,6 +337,8 @@ struct instruction machine_decode(struct bytes code, uint64_t address)
 			  d.info.mnemonic == ZYDIS_MNEMONIC_INT3 ||
 			  d.info.mnemonic == ZYDIS_MNEMONIC_ENDBR64;
 
+	insn.named = address_named(&d, address);
+	insn.loaded_slot = slot_loaded(&d, address);
 	find_writes(&d, &insn);
 	find_idioms(&d, &insn);
 	if (insn.written & REGISTER_BIT(RSP))

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <math.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -31,19 +29,6 @@ static double time_calls(void (*function)(void))
 	return fastest;
 }
 
-static void forbid_return_call(void)
-{
-	struct sock_filter rules[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, URETPROBE_SYSCALL, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-	prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-	      &(struct sock_fprog){ G_N_ELEMENTS(rules), rules });
-}
-
 __attribute__((noreturn)) static void run_child(int channel)
 {
 	char go;
@@ -53,18 +38,13 @@ __attribute__((noreturn)) static void run_child(int channel)
 
 	struct calibration measured = { .emulated_ns = time_calls(emulated_function),
 					.stepped_ns = time_calls(stepped_function) };
-	measured.return_ns = fmax(time_calls(returning_function) - measured.emulated_ns, 0);
 	send(channel, &measured, sizeof(measured), MSG_NOSIGNAL);
-
-	forbid_return_call();
-	returning_function();
-	send(channel, "", 1, MSG_NOSIGNAL);
 	_exit(EXIT_SUCCESS);
 }
 
-static struct probe probe_on(const GArray *maps, void (*function)(void), enum hw_call call)
+static struct probe probe_on(const GArray *maps, void (*function)(void))
 {
-	struct probe probe = { .site.call = call };
+	struct probe probe = { .site.call = HW_CALL_FREE };
 
 	for (guint i = 0; i < maps->len; i++) {
 		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
@@ -84,9 +64,8 @@ static int probe_child(const struct heapwatch_bpf *bpf, enum link_kind kind, pid
 
 	g_autoptr(GArray) maps = maps_parse(text);
 	const struct probe probes[] = {
-		probe_on(maps, emulated_function, HW_CALL_FREE),
-		probe_on(maps, stepped_function, HW_CALL_FREE),
-		probe_on(maps, returning_function, HW_CALL_ALLOC),
+		probe_on(maps, emulated_function),
+		probe_on(maps, stepped_function),
 	};
 	struct link_request request = { .kind = kind,
 					.file_fd = executable,
@@ -113,11 +92,9 @@ int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *l
 	close(ends[1]);
 
 	if (rc == 0) {
-		char survived;
 		send(ends[0], "", 1, MSG_NOSIGNAL);
 		if (read(ends[0], out, sizeof(*out)) != sizeof(*out))
 			rc = -ECHILD;
-		out->returns_break_seccomp = read(ends[0], &survived, 1) != 1;
 	}
 	close(ends[0]);
 	if (child > 0)
@@ -127,7 +104,7 @@ int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *l
 
 double calibration_ns(const struct calibration *each, const struct hw_cost *cost)
 {
-	return (double)cost->hits * each->emulated_ns +
+	return (double)(cost->hits + cost->exit_hits) * each->emulated_ns +
 	       (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
-	       (double)cost->returns * each->return_ns + (double)cost->program_ns;
+	       (double)cost->program_ns;
 }

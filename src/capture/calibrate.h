@@ -7,10 +7,6 @@ struct calibration {
 	/* What the kernel takes for each, with a program that returns at once. */
 	double emulated_ns;
 	double stepped_ns;
-	double return_ns;
-	/* On x86-64 kernels 6.11 to 6.12.13 and early 6.13, a return probe makes a system call that
-	 * a seccomp filter does not expect. */
-	bool returns_break_seccomp;
 };
 
 /* What the traps and programs in `cost` took. */

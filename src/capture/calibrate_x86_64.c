@@ -6,4 +6,3 @@
 
 FUNCTION(emulated_function, "push %rbx\npop %rbx");
 FUNCTION(stepped_function, "test %rdi, %rdi");
-FUNCTION(returning_function, "push %rbx\npop %rbx");

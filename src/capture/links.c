@@ -8,8 +8,6 @@
 
 /* Newer than libbpf 1.1 and the headers that go with it. */
 #define ATTACH_UPROBE_MULTI 48
-#define ATTACH_UPROBE_SESSION 57
-#define UPROBE_MULTI_RETURN 1
 
 struct multi_link_attr {
 	uint32_t program_fd;
@@ -44,24 +42,19 @@ static int create_multi_link(const struct multi_link_attr *attr)
 	return fd < 0 ? -errno : fd;
 }
 
-static uint32_t attach_type(enum link_kind kind)
-{
-	return kind == LINK_SESSION ? ATTACH_UPROBE_SESSION : ATTACH_UPROBE_MULTI;
-}
-
 /* "/" is no file, so neither try attaches anything. A kernel that has the link gets as far as the
  * path. One whose pid filter covers whole processes also rejects a negative pid before that. */
-static bool kernel_has(enum link_kind kind)
+static bool kernel_has_multi(void)
 {
 	const struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
 					    { .code = BPF_JMP | BPF_EXIT } };
 	struct bpf_prog_load_opts options = { .sz = sizeof(options),
-					      .expected_attach_type = attach_type(kind) };
+					      .expected_attach_type = ATTACH_UPROBE_MULTI };
 	AUTO(close)
 	int program = bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", nothing,
 				    G_N_ELEMENTS(nothing), &options);
 	struct multi_link_attr attr = { .program_fd = program,
-					.attach_type = attach_type(kind),
+					.attach_type = ATTACH_UPROBE_MULTI,
 					.path = "/",
 					.offsets = &(uint64_t){ 0 },
 					.count = 1,
@@ -74,73 +67,57 @@ static bool kernel_has(enum link_kind kind)
 
 const char *link_kind_name(enum link_kind kind)
 {
-	static const char *const names[] = { "perf", "multi", "session" };
-	return names[kind];
+	return kind == LINK_PERF ? "perf" : "multi";
 }
 
 int link_kind_choose(struct error *err, enum link_kind *out)
 {
-	const char *wanted = g_getenv("HEAPWATCH_LINKS");
+	g_autofree char *wanted = g_ascii_strdown(g_getenv("HEAPWATCH_LINKS") ?: "", -1);
+	bool allows_multi =
+		g_strv_contains((const char *[]){ "", "multi", "session", NULL }, wanted);
 
-	for (int kind = LINK_SESSION; kind >= LINK_PERF; kind--) {
-		if (wanted && *wanted && g_ascii_strcasecmp(wanted, link_kind_name(kind)) != 0)
-			continue;
-		if (kind == LINK_PERF || kernel_has(kind)) {
-			*out = kind;
-			return 0;
-		}
-	}
-	return error_set(err, -ENOTSUP,
-			 "HEAPWATCH_LINKS=%s is no kind of link that this kernel has; unset it, or "
-			 "try perf, multi or session",
-			 wanted);
+	if (allows_multi && kernel_has_multi())
+		*out = LINK_MULTI;
+	else if (!*wanted || g_str_equal(wanted, "perf"))
+		*out = LINK_PERF;
+	else
+		return error_set(
+			err, -ENOTSUP,
+			"HEAPWATCH_LINKS=%s is no kind of link that this kernel has; unset "
+			"it, or try perf or multi",
+			wanted);
+	return 0;
 }
 
 void links_select_programs(struct heapwatch_bpf *bpf, enum link_kind kind)
 {
-	bpf_program__set_autoload(bpf->progs.multi_entry, kind != LINK_PERF);
+	bpf_program__set_autoload(bpf->progs.multi_entry, kind == LINK_MULTI);
 	bpf_program__set_expected_attach_type(bpf->progs.multi_entry, ATTACH_UPROBE_MULTI);
-	bpf_program__set_autoload(bpf->progs.multi_return, kind == LINK_MULTI);
-	bpf_program__set_expected_attach_type(bpf->progs.multi_return, ATTACH_UPROBE_MULTI);
-	bpf_program__set_autoload(bpf->progs.session, kind == LINK_SESSION);
-	bpf_program__set_expected_attach_type(bpf->progs.session, ATTACH_UPROBE_SESSION);
 }
 
-/* Which probes go into a link, by whether their call has a return probe. */
-enum sites {
-	SITES_RETURNING = 1,
-	SITES_OTHER = 2,
-	SITES_ALL = SITES_RETURNING | SITES_OTHER,
-};
-
-struct batch {
-	GArray *offsets;
-	GArray *cookies;
-};
-
-/* Probes go live one by one. A block must not be seen allocated before its free could be. */
+/* Probes go live one by one. A call must not be seen to begin before its end could be, nor a block
+ * be seen allocated before its free could. */
 static int attach_order(enum hw_call call)
 {
-	return call == HW_CALL_FREE ? 0 : call == HW_CALL_RESIZE ? 1 : 2;
+	if (call == HW_CALL_FREE || call == HW_CALL_EXIT || call == HW_CALL_LEAVE)
+		return 0;
+	return call == HW_CALL_RESIZE ? 1 : 2;
 }
 
-static void fill_batch(const struct link_request *request, enum sites sites,
-		       const struct batch *batch)
+static void fill_batch(const struct link_request *request, GArray *offsets, GArray *cookies)
 {
 	for (int order = 0; order <= attach_order(HW_CALL_ALLOC); order++) {
 		for (size_t i = 0; i < request->probe_count; i++) {
 			const struct probe *probe = &request->probes[i];
-			enum sites own =
-				probe->site.call < HW_CALL_FREE ? SITES_RETURNING : SITES_OTHER;
-			if (attach_order(probe->site.call) != order || !(sites & own))
+			if (attach_order(probe->site.call) != order)
 				continue;
 
 			union cookie cookie = { probe->site };
 			cookie.site.libc = request->libc;
 			cookie.site.slot = request->slot;
 			cookie.site.epoch = request->epoch;
-			g_array_append_val(batch->offsets, probe->file_offset);
-			g_array_append_val(batch->cookies, cookie.word);
+			g_array_append_val(offsets, probe->file_offset);
+			g_array_append_val(cookies, cookie.word);
 		}
 	}
 }
@@ -150,25 +127,26 @@ static void keep(GPtrArray *links, struct link link)
 	g_ptr_array_add(links, g_memdup2(&link, sizeof(link)));
 }
 
-static int open_batch(const struct bpf_program *program, const struct link_request *request,
-		      enum sites sites, GPtrArray *links)
+int links_open(const struct heapwatch_bpf *bpf, const struct link_request *request,
+	       GPtrArray *links)
 {
-	uint32_t type = bpf_program__expected_attach_type(program);
-	bool returns = sites == SITES_RETURNING && type != ATTACH_UPROBE_SESSION;
+	/* To the kernel, 0 would mean every process on the host. */
+	if (!request->tid)
+		return -ESRCH;
+
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", request->file_fd);
 	g_autoptr(GArray) offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	g_autoptr(GArray) cookies = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	fill_batch(request, sites, &(struct batch){ offsets, cookies });
+	fill_batch(request, offsets, cookies);
 
-	if (request->kind != LINK_PERF && offsets->len) {
+	if (request->kind == LINK_MULTI && offsets->len) {
 		int fd = create_multi_link(&(struct multi_link_attr){
-			.program_fd = bpf_program__fd(program),
-			.attach_type = type,
+			.program_fd = bpf_program__fd(bpf->progs.multi_entry),
+			.attach_type = ATTACH_UPROBE_MULTI,
 			.path = path,
 			.offsets = (const void *)offsets->data,
 			.cookies = (const void *)cookies->data,
 			.count = offsets->len,
-			.flags = returns ? UPROBE_MULTI_RETURN : 0,
 			.pid = (int32_t)request->tid,
 		});
 		if (fd >= 0)
@@ -179,38 +157,15 @@ static int open_batch(const struct bpf_program *program, const struct link_reque
 	for (guint i = 0; i < offsets->len; i++) {
 		struct bpf_uprobe_opts options = { .sz = sizeof(options),
 						   .bpf_cookie =
-							   g_array_index(cookies, uint64_t, i),
-						   .retprobe = returns };
+							   g_array_index(cookies, uint64_t, i) };
 		struct bpf_link *link = bpf_program__attach_uprobe_opts(
-			program, (pid_t)request->tid, path, g_array_index(offsets, uint64_t, i),
-			&options);
+			bpf->progs.perf_entry, (pid_t)request->tid, path,
+			g_array_index(offsets, uint64_t, i), &options);
 		if (!link)
 			return -errno;
 		keep(links, (struct link){ .perf = link });
 	}
 	return 0;
-}
-
-int links_open(const struct heapwatch_bpf *bpf, const struct link_request *request,
-	       GPtrArray *links)
-{
-	/* To the kernel, 0 would mean every process on the host. */
-	if (!request->tid)
-		return -ESRCH;
-	/* In another process that hits the same breakpoint, the kernel skips a session's program
-	 * and sets the return probe. Inside a function, that overwrites whatever is on top of the
-	 * stack. */
-	if (request->kind == LINK_SESSION)
-		return open_batch(bpf->progs.multi_entry, request, SITES_OTHER, links)
-			       ?: open_batch(bpf->progs.session, request, SITES_RETURNING, links);
-
-	bool perf = request->kind == LINK_PERF;
-	int rc = open_batch(perf ? bpf->progs.perf_return : bpf->progs.multi_return, request,
-			    SITES_RETURNING, links);
-	if (rc < 0)
-		return rc;
-	return open_batch(perf ? bpf->progs.perf_entry : bpf->progs.multi_entry, request, SITES_ALL,
-			  links);
 }
 
 static void close_link(void *data, void *unused G_GNUC_UNUSED)

@@ -1,13 +1,11 @@
 /* capture/links.h: uprobes on one file, for one process.
  *
- * The kernel offers three ways, and none is right everywhere:
+ * The kernel offers two ways, and neither is right everywhere:
  * - perf: every kernel has it. It is slow to detach, and goes blind when the thread that it was
  *   attached through exits.
  * - multi: detaches at once, but sees nothing if the main thread has already left, and forked
  *   children keep trapping on the breakpoints that they inherit.
- * - session: as multi, and each call can decline its return probe. Probes that never want one
- *   still go into a multi link.
- * All go blind when a thread other than the main one calls exec. */
+ * Both go blind when a thread other than the main one calls exec. */
 #pragma once
 #include <glib.h>
 
@@ -16,7 +14,6 @@
 enum link_kind {
 	LINK_PERF,
 	LINK_MULTI,
-	LINK_SESSION,
 };
 
 /* The best that the kernel has, or the one that HEAPWATCH_LINKS names. */

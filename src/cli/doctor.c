@@ -45,21 +45,14 @@ static void check_probes(struct checkup *checkup, const struct capture *capture)
 	static const char *const links[] = {
 		[LINK_PERF] = "perf uprobes, which are slow to detach; Linux 6.10 has quicker ones",
 		[LINK_MULTI] = "uprobe_multi links",
-		[LINK_SESSION] = "uprobe_multi session links, so unsampled calls skip their return",
 	};
 	const struct calibration *costs = &capture->calibration;
 
 	say(checkup, capture->link_kind == LINK_PERF ? NOTE : FINE, "links", "%s",
 	    links[capture->link_kind]);
 	say(checkup, FINE, "probe cost",
-	    "%.0f ns on an emulated instruction, %.0f ns on a stepped one, %.0f ns for a return",
-	    costs->emulated_ns, costs->stepped_ns, costs->return_ns);
-	if (costs->returns_break_seccomp)
-		say(checkup, NOTE, "seccomp",
-		    "return probes kill filtered processes on this kernel, so heapwatch refuses "
-		    "those, and launching; use Linux 6.12.14 or later");
-	else
-		say(checkup, FINE, "seccomp", "return probes are safe in filtered processes");
+	    "%.0f ns on an emulated instruction, %.0f ns on a stepped one", costs->emulated_ns,
+	    costs->stepped_ns);
 }
 
 static void check_machine(struct checkup *checkup, const struct options *options)
@@ -95,8 +88,9 @@ static void check_plan(struct checkup *checkup, const struct module *module)
 	for (size_t i = 0; i < plan->probe_count; i++) {
 		const struct probe *probe = &plan->probes[i];
 		emulated += !probe->site.stepped;
-		/* Those of operator new are on its rare ways out. */
-		if (probe->site.stepped && probe->site.call != HW_CALL_NEW_EXIT &&
+		/* Stepped exits are on the rare ways out, such as a failure's. */
+		if (probe->site.stepped && probe->site.call != HW_CALL_EXIT &&
+		    probe->site.call != HW_CALL_LEAVE &&
 		    g_hash_table_add(named, (void *)probe->function))
 			g_string_append_printf(stepped, " %s", probe->function);
 	}

@@ -1,6 +1,6 @@
-/* floor OBJECT PID LIBRARY MALLOC_OFFSET FREE_OFFSET
+/* floor OBJECT PID LIBRARY MALLOC_OFFSET EXIT_OFFSET FREE_OFFSET
  *
- * Puts empty probes on one process's malloc, its return, and free, until stdin ends. They are
+ * Puts empty probes on one process's malloc, a way out of it, and free, until stdin ends. They are
  * attached by heapwatch's own code, so that only the programs differ. */
 #include <err.h>
 #include <fcntl.h>
@@ -15,10 +15,7 @@ static void load(const char *path, enum link_kind kind, struct heapwatch_bpf *bp
 	if (!bpf->obj)
 		err(1, "opening %s", path);
 	bpf->progs.perf_entry = bpf_object__find_program_by_name(bpf->obj, "perf_entry");
-	bpf->progs.perf_return = bpf_object__find_program_by_name(bpf->obj, "perf_return");
 	bpf->progs.multi_entry = bpf_object__find_program_by_name(bpf->obj, "multi_entry");
-	bpf->progs.multi_return = bpf_object__find_program_by_name(bpf->obj, "multi_return");
-	bpf->progs.session = bpf_object__find_program_by_name(bpf->obj, "session");
 	links_select_programs(bpf, kind);
 	if (bpf_object__load(bpf->obj) < 0)
 		err(1, "loading %s", path);
@@ -26,12 +23,13 @@ static void load(const char *path, enum link_kind kind, struct heapwatch_bpf *bp
 
 int main(int argc, char **argv)
 {
-	if (argc != 6)
-		errx(2, "usage: floor OBJECT PID LIBRARY MALLOC_OFFSET FREE_OFFSET");
+	if (argc != 7)
+		errx(2, "usage: floor OBJECT PID LIBRARY MALLOC_OFFSET EXIT_OFFSET FREE_OFFSET");
 
 	const struct probe probes[] = {
 		{ .file_offset = strtoull(argv[4], NULL, 0), .site.call = HW_CALL_ALLOC },
-		{ .file_offset = strtoull(argv[5], NULL, 0), .site.call = HW_CALL_FREE },
+		{ .file_offset = strtoull(argv[5], NULL, 0), .site.call = HW_CALL_EXIT },
+		{ .file_offset = strtoull(argv[6], NULL, 0), .site.call = HW_CALL_FREE },
 	};
 	struct link_request request = {
 		.file_fd = open(argv[3], O_RDONLY),

@@ -55,17 +55,18 @@ def held(attach: Callable[[Lab, int], None], lab: Lab, command: Command) -> Run:
 
 
 @cache
-def first_emulated_instruction(function: str) -> int:
-    """Its offset in libc, found without heapwatch's help."""
+def emulated_instructions(function: str) -> list[int]:
+    """The offsets in libc of its first few, found without heapwatch's help."""
     symbols = subprocess.check_output(["nm", "-D", LIBC], text=True)
     [address] = re.findall(rf"^(\w+) T {function}@@", symbols, re.M)
     span = [f"--start-address=0x{address}", f"--stop-address={int(address, 16) + 32}"]
     listing = subprocess.check_output(["objdump", "-d", *span, LIBC], text=True)
-    return int(re.findall(r"^ *(\w+):.*\t(?:push +%|j\w+ +\w)", listing, re.M)[0], 16)
+    return [int(at, 16) for at in re.findall(r"^ *(\w+):.*\t(?:push +%|j\w+ +\w)", listing, re.M)]
 
 
 def attach_floor(lab: Lab, pid: int) -> None:
-    offsets = map(first_emulated_instruction, ("malloc", "free"))
+    # The second in malloc stands for its exit: every call passes it, and it costs the same.
+    offsets = [*emulated_instructions("malloc")[:2], emulated_instructions("free")[0]]
     floor = lab.spawn(BUILD / "bench/floor", BUILD / "bench/floor.bpf.o", pid, LIBC, *offsets)
     floor.wait_for_stdout("^attached")
 

@@ -42,6 +42,16 @@ def test_target_under_seccomp_lives(lab: Lab) -> None:
     assert target.finish() == 0
 
 
+@vm
+@on_every_link
+def test_a_filter_installed_after_the_attach_meets_no_new_system_call(lab: Lab) -> None:
+    target = lab.workload("lifecycle")
+    watch = lab.attach(target.pid)
+    ledger = target.step("seccomp", "keep 10 100", "drop 3")
+    watch.stop().profile.assert_totals_match(ledger)
+    assert target.finish() == 0
+
+
 def test_a_stopped_target_stays_stopped(lab: Lab) -> None:
     target = lab.workload("lifecycle")
     target.process.pause()
@@ -126,7 +136,7 @@ def test_breakpoints_in_heapwatch_itself_are_not_taken_for_code(lab: Lab) -> Non
 
 
 @on_every_link
-def test_one_processs_probes_put_no_return_probe_into_anothers_new(lab: Lab) -> None:
+def test_one_processs_probes_do_not_disturb_anothers_new(lab: Lab) -> None:
     shutil.copy("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2", lab.dir)
     env = {"LD_LIBRARY_PATH": str(lab.dir)}
     idle, busy = (lab.workload("all_calls-jemalloc", env=env) for _ in range(2))

@@ -57,18 +57,6 @@ def test_a_32_bit_target(lab: Lab) -> None:
     assert target.running and changed_code(target.pid) == {}
 
 
-@pytest.mark.parametrize("program", ["blocks-address", "blocks-leak"])
-def test_a_sanitizer_is_probed_only_when_named(lab: Lab, program: str) -> None:
-    target = lab.workload(program)
-    assert_both_object(lab, [HEAPWATCH], target.pid, "LeakSanitizer", "--allocator")
-    assert changed_code(target.pid) == {}
-
-    file = try_attach(lab, target.pid).stderr.split()[1]
-    watch = lab.attach(target.pid, "--allocator", file)
-    ledger = target.step("keep 10 100")
-    watch.stop().profile.assert_totals_match(ledger)
-
-
 def test_a_launch_through_the_loader(lab: Lab) -> None:
     run = lab.run(HEAPWATCH, "--", "/lib64/ld-linux-x86-64.so.2", "/bin/true")
     assert_refused(run, "dynamic loader", "-p")

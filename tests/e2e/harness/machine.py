@@ -18,5 +18,4 @@ def kernel_link_kinds() -> list[str]:
     """Asks the kernel's own type information, so that a fault in heapwatch cannot hide a kind."""
     btf = Path("/sys/kernel/btf/vmlinux")
     names = btf.read_bytes() if btf.exists() else b""
-    newer = {"multi": b"\0BPF_TRACE_UPROBE_MULTI\0", "session": b"\0BPF_TRACE_UPROBE_SESSION\0"}
-    return ["perf"] + [kind for kind, name in newer.items() if name in names]
+    return ["perf", "multi"] if b"\0BPF_TRACE_UPROBE_MULTI\0" in names else ["perf"]

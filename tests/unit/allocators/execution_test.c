@@ -12,7 +12,6 @@
 #include "allocators/programs/calls.h"
 
 #define INT3 0xcc
-#define TRAMPOLINE 0x10 /* returning here faults, and an exception cannot get past it */
 
 struct breakpoint {
 	struct hw_site site;
@@ -22,11 +21,11 @@ struct breakpoint {
 struct call {
 	struct hw_site site;
 	uint64_t return_slot; /* 0 unless it is pending */
-	uint64_t return_address, size_bytes, pointer;
+	uint64_t size_bytes, pointer;
 };
 
 struct tally {
-	unsigned blocks, frees, steps;
+	unsigned blocks, frees, traps, steps;
 	uint64_t block, size_bytes, freed;
 };
 
@@ -115,60 +114,92 @@ static void note_free(struct tracer *t, uint64_t block)
 	}
 }
 
+static uint64_t read_word(const struct tracer *t, uint64_t address)
+{
+	uint64_t word;
+	peek(t, address, &word, sizeof(word));
+	return word;
+}
+
+static uint64_t result_of(const struct tracer *t, struct hw_site exit, const struct call *call)
+{
+	bool is_either = exit.form == HW_RESULT_EITHER;
+	bool stores = exit.form == HW_RESULT_STORE ||
+		      (is_either && flags_meet(t->regs.eflags, exit.condition));
+	uint64_t returned = is_either && stores ? 0 : read_register(t, exit.pointer);
+
+	if (exit.form < HW_RESULT_STORE)
+		returned += 8 * exit.size;
+	if (exit.form == HW_RESULT_LOAD)
+		returned = read_word(t, returned);
+
+	if (call->site.call == HW_CALL_RESIZE_IN_PLACE)
+		return returned >= call->size_bytes ? call->pointer : 0;
+	if (call->site.call != HW_CALL_ALLOC_INTO)
+		return returned;
+	if ((int)returned)
+		return 0;
+	return stores && read_register(t, exit.count) == call->pointer
+		       ? read_register(t, exit.size)
+		       : read_word(t, call->pointer);
+}
+
+static void on_way_out(struct tracer *t, struct hw_site exit, uint64_t slot)
+{
+	struct call *call = slot == t->call.return_slot ? &t->call : &t->new_call;
+	if (slot != call->return_slot)
+		return;
+
+	uint64_t block = result_of(t, exit, call);
+	bool resizes =
+		call->site.call == HW_CALL_RESIZE || call->site.call == HW_CALL_RESIZE_IN_PLACE;
+	if (resizes && (block || call->size_bytes == 0))
+		note_free(t, call->pointer);
+	if (call == &t->call || block != t->tally.block)
+		note_block(t, block, call->size_bytes);
+	call->return_slot = 0;
+}
+
 static void on_site(struct tracer *t, struct hw_site site)
 {
-	struct call call = {
-		.site = site,
-		.return_slot = t->regs.rsp + 8 * site.stack_words,
-		.size_bytes = read_register(t, site.size),
-		.pointer = read_register(t, site.pointer),
-	};
+	uint64_t slot = t->regs.rsp + 8 * hw_site_words(site);
+	bool is_met = flags_meet(t->regs.eflags, site.condition);
+
+	t->tally.traps++;
+	t->tally.steps += site.stepped;
+	if (site.call == HW_CALL_EXIT && (is_met || site.form == HW_RESULT_EITHER))
+		on_way_out(t, site, slot);
+	if (site.call == HW_CALL_EXIT || site.call == HW_CALL_LEAVE)
+		return;
+
+	struct call call = { site, slot, read_register(t, site.size),
+			     read_register(t, site.pointer) };
 	if (site.count != HW_NO_REGISTER &&
 	    __builtin_mul_overflow(call.size_bytes, read_register(t, site.count), &call.size_bytes))
 		call.size_bytes = UINT64_MAX;
 
-	t->tally.steps += site.stepped;
-	if (!flags_meet(t->regs.eflags, site.condition))
-		return;
-
 	bool is_nested = t->call.return_slot;
 	if (site.call == HW_CALL_FREE) {
-		if (!is_nested || t->call.site.call != HW_CALL_RESIZE ||
-		    t->call.pointer != call.pointer)
+		if (is_met && (!is_nested || t->call.site.call != HW_CALL_RESIZE ||
+			       t->call.pointer != call.pointer))
 			note_free(t, call.pointer);
-	} else if (is_nested) {
 		return;
-	} else if (site.call == HW_CALL_NEW) {
-		t->new_call = call;
-	} else if (site.call != HW_CALL_NEW_EXIT) {
-		peek(t, call.return_slot, &call.return_address, 8);
-		poke(t, call.return_slot, &(uint64_t){ TRAMPOLINE }, 8);
-		t->call = call;
-	} else if (call.return_slot == t->new_call.return_slot) {
-		if (call.pointer != t->tally.block)
-			note_block(t, call.pointer, t->new_call.size_bytes);
-		t->new_call.return_slot = 0;
 	}
+	/* BPF takes only a call this near for a nested one. */
+	if (is_nested)
+		cr_expect_leq(t->call.return_slot - slot, HW_NEAR_BYTES);
+	else
+		*(site.call == HW_CALL_NEW ? &t->new_call : &t->call) = call;
+	if (is_met && hw_site_is_whole(site))
+		on_way_out(t, (struct hw_site){ .pointer = site.pointer }, slot);
 }
 
-static void on_return(struct tracer *t)
+/* Failures, and mimalloc's aligned resize, which ends with a call of its free. */
+static bool may_step(const struct claim *claim)
 {
-	struct call *call = &t->call;
-	uint64_t block = t->regs.rax;
-
-	if (call->site.call == HW_CALL_ALLOC_INTO) {
-		peek(t, call->pointer, &block, 8);
-		block = (int)t->regs.rax == 0 ? block : 0;
-	} else if (call->site.call == HW_CALL_RESIZE_IN_PLACE) {
-		block = t->regs.rax >= call->size_bytes ? call->pointer : 0;
-	}
-	if (call->site.call != HW_CALL_ALLOC_INTO && (block || call->size_bytes == 0))
-		note_free(t, call->pointer);
-	note_block(t, block, call->size_bytes);
-
-	call->return_slot = 0;
-	t->regs.rip = call->return_address;
-	ptrace(PTRACE_SETREGS, t->pid, NULL, &t->regs);
+	return (!claim->block && !claim->freed) ||
+	       (claim->block && claim->freed && g_str_has_prefix(claim->text, "mi_") &&
+		strstr(claim->text, "aligned"));
 }
 
 static void check_claim(struct tracer *t)
@@ -178,9 +209,13 @@ static void check_claim(struct tracer *t)
 	peek(t, t->regs.rdi, &claim, sizeof(claim));
 
 	t->claims++;
+	cr_expect_eq(t->call.return_slot, 0, "%s passed no exit", claim.text);
+	/* Entry and exit; the first call of a size may pass a branch that it does not leave by. */
+	if (g_str_has_prefix(claim.text, "malloc(") || g_str_has_prefix(claim.text, "free("))
+		cr_expect_leq(seen->traps, claim.block ? 3 : 2, "%s", claim.text);
 	if (seen->blocks != (claim.block != 0) || seen->frees != (claim.freed != 0) ||
 	    seen->block != claim.block || seen->size_bytes != claim.size_bytes ||
-	    seen->freed != claim.freed || seen->steps)
+	    seen->freed != claim.freed || (seen->steps && !may_step(&claim)))
 		cr_expect_fail("%s gave %" PRIx64 " of %" PRIu64 " and freed %" PRIx64
 			       "; probes saw %u times %" PRIx64 " of %" PRIu64
 			       ", %u frees of %" PRIx64 ", and took %u steps",
@@ -204,9 +239,7 @@ static void on_stop(struct tracer *t, int signal)
 	const struct breakpoint *breakpoint =
 		g_hash_table_lookup(t->breakpoints, GSIZE_TO_POINTER(t->regs.rip - 1));
 
-	if (t->regs.rip == TRAMPOLINE) {
-		on_return(t);
-	} else if (signal != SIGTRAP) {
+	if (signal != SIGTRAP) {
 		cr_assert_fail("the program got %s", strsignal(signal));
 	} else if (breakpoint) {
 		t->regs.rip--;
@@ -248,7 +281,7 @@ static void trace(const char *program)
 }
 
 #define EXECUTION_TEST(name, program)                                                              \
-	Test(execution, name##_is_seen_exactly_and_never_stepped)                                  \
+	Test(execution, name##_is_seen_exactly_and_seldom_stepped)                                 \
 	{                                                                                          \
 		trace(FIXTURES program);                                                           \
 	}

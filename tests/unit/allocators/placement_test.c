@@ -42,7 +42,14 @@
 		    { "malloc", PLAIN })
 #define EXPECT_FREE(code, expected)                                                                \
 	EXPECT_PLAN(NULL, expected "; " MALLOC, { "free", code }, { "malloc", PLAIN })
-#define EXPECT_NEW(code, expected) EXPECT_BESIDE("_Znwm", code, expected "; ", "")
+#define EXPECT_FIRST(expected, ...)                                                                \
+	do {                                                                                       \
+		g_autofree char *described_ = describe_first(FUNCTIONS(__VA_ARGS__));              \
+		cr_expect_str_eq(described_, expected, "got: %s", described_);                     \
+	} while (0)
+#define EXPECT_EXITS(name, code, expected)                                                         \
+	EXPECT_FIRST(expected, { name, code }, { "free", PLAIN }, { "malloc", PLAIN })
+#define EXPECT_NEW(code, expected) EXPECT_EXITS("_Znwm", code, expected)
 
 Test(placement, moves_to_the_first_emulated_instruction)
 {
@@ -50,7 +57,12 @@ Test(placement, moves_to_the_first_emulated_instruction)
 	EXPECT_MALLOC(ENDBR64 "41 54 41 5c " RET, "malloc+4 alloc size=rdi");
 	EXPECT_MALLOC(TEST_RDI JE(00) RET, "malloc+3 alloc size=rdi");
 	EXPECT_MALLOC(ENDBR64 "90 " RET, "malloc+4 alloc size=rdi");
-	EXPECT_MALLOC(ENDBR64 CALL_FORWARD(00) RET, "malloc+4 alloc size=rdi");
+}
+
+Test(placement, no_probe_is_on_a_call_which_would_skip_a_shadow_stack)
+{
+	EXPECT_MALLOC(ENDBR64 CALL_FORWARD(00) RET, MALLOC " stepped");
+	EXPECT_FREE(SUB_RSP_8 CALL_FORWARD(00) ADD_RSP_8 RET, FREE " stepped");
 }
 
 Test(placement, passes_what_old_kernels_step_or_get_wrong)
@@ -73,12 +85,12 @@ Test(placement, stays_on_the_entry_when_an_argument_is_lost)
 	EXPECT_MALLOC(MOV_ESI_EDI LOAD_RDI PLAIN, MALLOC " stepped");
 	EXPECT_MALLOC("48 0f 44 fe " PLAIN, MALLOC " stepped"); /* cmove rdi, rsi */
 	EXPECT_MALLOC("aa " PLAIN, MALLOC " stepped");		/* stosb moves rdi */
-	EXPECT_MALLOC(CALL_RDX PLAIN, MALLOC " stepped");
+	EXPECT_MALLOC(ENDBR64 CALL_RDX PLAIN, MALLOC " stepped");
 }
 
-Test(placement, only_a_return_probe_needs_an_untouched_stack)
+Test(placement, the_depth_of_the_stack_has_to_be_known)
 {
-	EXPECT_MALLOC(SUB_RSP_8 PLAIN, MALLOC " stepped");
+	EXPECT_MALLOC(SUB_RSP_8 PLAIN, "malloc+4 alloc size=rdi words=1");
 	EXPECT_MALLOC("48 83 e4 f0 " PLAIN, MALLOC " stepped"); /* and rsp, -16 */
 	EXPECT_FREE(SUB_RSP_8 PLAIN, "free+4 free pointer=rdi words=1");
 }
@@ -169,73 +181,129 @@ Test(placement, a_realloc_that_returns_null_may_have_freed)
 		    { "je_malloc_default", RET });
 }
 
-Test(placement, what_may_throw_under_any_name_gets_no_return_probe)
+Test(placement, what_is_operator_new_under_any_name_is_so_under_all)
 {
-	EXPECT_PLAN(NULL, "malloc+0 new size=rdi; malloc+4 exit pointer=rax stepped; " FREE,
-		    { "malloc _Znwm", PUSH_RBX CALL_RDX POP_RBX RET }, { "free", PLAIN });
+	EXPECT_FIRST("malloc+0 new size=rdi; malloc+3 exit pointer=rax words=1 stepped",
+		     { "malloc _Znwm", PUSH_RBX CALL_RDX POP_RBX RET }, { "free", PLAIN });
 }
 
-Test(placement, new_is_probed_while_the_frame_pointer_is_the_callers)
+Test(placement, an_entry_is_probed_while_the_frame_pointer_is_the_callers)
 {
-	EXPECT_NEW(SUB_RSP_8 PUSH_RBX LOAD_RAX POP_RBX ADD_RSP_8 RET,
-		   "_Znwm+4 new size=rdi words=1; _Znwm+13 exit pointer=rax stepped");
-	EXPECT_NEW("48 89 fd " PUSH_RBX LOAD_RAX POP_RBX RET, /* mov rbp, rdi */
-		   "_Znwm+0 new size=rdi stepped; _Znwm+8 exit pointer=rax stepped");
+	EXPECT_MALLOC("48 89 fd " PLAIN, MALLOC " stepped"); /* mov rbp, rdi */
 }
+
+#define NEW "_Znwm+0 new size=rdi"
+#define VALLOC "valloc+0 alloc size=rdi"
+#define TRAP "0f 0b "
+#define LOAD_EAX "8b 02 "
+#define EXPECT_VALLOC(code, expected) EXPECT_EXITS("valloc", code, VALLOC "; " expected)
 
 Test(placement, an_exit_moves_back_to_a_branch)
 {
-	EXPECT_NEW(PUSH_RBX TEST_RSI JE(05) MOV_RAX_RDX POP_RBX RET "0f 0b",
-		   "_Znwm+0 new size=rdi; _Znwm+4 exit pointer=rdx if=5 words=1");
-	EXPECT_NEW(PUSH_RBX TEST_RSI JE(02) "0f 0b " POP_RBX RET,
-		   "_Znwm+0 new size=rdi; _Znwm+4 exit pointer=rax if=4 words=1");
+	EXPECT_NEW(PUSH_RBX TEST_RSI JE(05) MOV_RAX_RDX POP_RBX RET TRAP,
+		   NEW "; _Znwm+4 exit pointer=rdx if=5 words=1");
+	EXPECT_NEW(PUSH_RBX TEST_RSI JE(02) TRAP POP_RBX RET,
+		   NEW "; _Znwm+4 exit pointer=rax if=4 words=1");
 }
 
-Test(placement, each_way_to_a_shared_return_gets_an_exit)
+Test(placement, an_exit_computes_a_result_that_is_an_offset_or_a_load_away)
 {
-	EXPECT_NEW(PUSH_RBX TEST_RSI JE(06) LOAD_RAX MOV_RSI_RDI POP_RBX RET,
-		   "_Znwm+0 new size=rdi; _Znwm+4 exit pointer=rax if=4 words=1; "
-		   "_Znwm+9 exit pointer=rax words=1 stepped");
+	EXPECT_VALLOC(PUSH_RBX "90 48 8d 42 10 " POP_RBX RET, /* lea rax, [rdx + 16] */
+		      "valloc+1 exit pointer=rdx+16 words=1");
+	EXPECT_VALLOC(PUSH_RBX "90 " LOAD_RAX POP_RBX RET,
+		      "valloc+1 exit pointer=rdx load words=1");
+	EXPECT_VALLOC(PUSH_RBX "90 " STORE_RDI LOAD_RAX POP_RBX RET,
+		      "valloc+5 exit pointer=rdx load words=1 stepped");
 }
 
-Test(placement, an_exit_never_shares_an_instruction)
+Test(placement, ways_that_agree_share_an_exit_and_others_get_one_each)
 {
-	EXPECT_NEW(TEST_RSI JE(01) RET RET,
-		   "_Znwm+3 new size=rdi; _Znwm+5 exit pointer=rax stepped; "
-		   "_Znwm+6 exit pointer=rax stepped");
+	EXPECT_VALLOC(PUSH_RBX TEST_RSI JE(05) TEST_RAX JE(00) POP_RBX RET,
+		      "valloc+4 exit pointer=rax words=1");
+	EXPECT_VALLOC(PUSH_RBX TEST_RSI JE(04) CALL_RDX JMP(03) MOV_RAX_RDX POP_RBX RET,
+		      "valloc+4 exit pointer=rdx if=4 words=1; valloc+8 exit pointer=rax words=1");
+}
+
+Test(placement, a_failure_is_stepped_so_that_a_success_passes_no_extra_probe)
+{
+	EXPECT_VALLOC(PUSH_RBX TEST_RSI JE(05) CALL_RDX "90 " POP_RBX RET ZERO_RAX POP_RBX RET,
+		      "valloc+8 exit pointer=rax words=1; valloc+11 exit words=1 stepped");
+}
+
+Test(placement, an_exit_keeps_out_of_a_loop)
+{
+	EXPECT_VALLOC(PUSH_RBX STORE_RDI JNE(fb) POP_RBX RET,
+		      "valloc+6 exit pointer=rax words=1 stepped");
+}
+
+Test(placement, an_only_branch_is_both_entry_and_exit)
+{
+	EXPECT_EXITS("valloc", TEST_RSI JE(04) MOV_RAX_RDX RET TRAP,
+		     "valloc+3 alloc size=rdi pointer=rdx if=5");
+}
+
+Test(placement, an_exit_before_a_store_names_what_is_stored)
+{
+	EXPECT_EXITS("posix_memalign", PUSH_RBX TEST_RSI JE(05) STORE_RDI ZERO_RAX POP_RBX RET,
+		     "posix_memalign+0 into size=rdx pointer=rdi; "
+		     "posix_memalign+4 exit size=rdi count=rdx pointer=rax either if=5 words=1");
 }
 
 Test(placement, exits_follow_a_tail_jump_into_a_function_with_no_name)
 {
-	EXPECT_PLAN(
-		NULL, "_Znwm+0 new size=rdi; _Znwm+67 exit pointer=rax stepped; " FREE "; " MALLOC,
-		{ "_Znwm", JMP(3e) }, { "", LOAD_RAX RET }, { "free", PLAIN }, { "malloc", PLAIN });
+	EXPECT_FIRST(NEW "; _Znwm+66 exit pointer=rax stepped", { "_Znwm", JMP(3e) },
+		     { "", LOAD_EAX RET }, { "free", PLAIN }, { "malloc", PLAIN });
 }
 
-Test(placement, a_call_that_never_returns_does_not_lead_into_the_next_function)
+Test(placement, a_jump_to_memset_is_an_exit_and_memset_gets_no_probe)
+{
+	EXPECT_FIRST(VALLOC "; valloc+4 exit pointer=rdi",
+		     { "valloc", PUSH_RBX CALL_RDX POP_RBX JMP(3a) }, { "memset", LOAD_EAX RET },
+		     { "free", PLAIN }, { "malloc", PLAIN });
+}
+
+Test(placement, a_call_that_never_returns_leads_nowhere)
 {
 	EXPECT_NEW(PUSH_RBX TEST_RSI JE(02) POP_RBX RET CALL_RDX "90",
-		   "_Znwm+0 new size=rdi; _Znwm+4 exit pointer=rax if=5 words=1");
+		   NEW "; _Znwm+4 exit pointer=rax if=5 words=1");
+	EXPECT_FIRST(NEW "; _Znwm+4 exit pointer=rax if=4 words=1",
+		     { "_Znwm", PUSH_RBX TEST_RSI JE(05) CALL_FORWARD(35) POP_RBX RET },
+		     { "fail", PUSH_RBX CALL_RDX }, { "free", PLAIN }, { "malloc", PLAIN });
 }
 
-Test(placement, a_way_out_that_cannot_be_followed_is_a_warning)
+Test(placement, a_jump_through_a_pointer_is_marked)
 {
-	EXPECT_BESIDE("_Znwm", PUSH_RBX POP_RBX JMP_RDX, "_Znwm+0 new size=rdi; ",
-		      " | Some blocks allocated by _Znwm may not be seen.");
+	EXPECT_NEW(PUSH_RBX POP_RBX JMP_RDX, NEW " leaves");
+	EXPECT_VALLOC(PUSH_RBX POP_RBX TEST_RSI JE(02) JMP_RDX CALL_RDX RET,
+		      "valloc+5 leave if=5; valloc+11 exit pointer=rax stepped");
+}
+
+/* The table, at +0x40, leads to the pop, which the first case also falls into. */
+Test(placement, each_case_of_a_switch_passes_an_exit)
+{
+	EXPECT_FIRST(VALLOC "; valloc+16 exit pointer=rax words=1 stepped",
+		     { "valloc",
+		       PUSH_RBX "48 8d 15 38 00 00 00 " TEST_RSI JE(02) JMP_RDX "90 " POP_RBX RET },
+		     { "", "d0 ff ff ff" }, { "free", PLAIN }, { "malloc", PLAIN });
+}
+
+Test(placement, a_way_out_that_cannot_be_read_is_a_warning)
+{
+	EXPECT_NEW(PUSH_RBX "06", NEW " | Some blocks allocated by _Znwm may not be seen.");
 }
 
 Test(placement, a_new_that_returns_what_malloc_gave_has_no_probe)
 {
 	EXPECT_BESIDE("_Znwm", PUSH_RBP CALL_FORWARD(7a) POP_RBP RET, "", "");
-	EXPECT_NEW(PUSH_RBP CALL_FORWARD(7a) LOAD_RAX POP_RBP RET,
-		   "_Znwm+0 new size=rdi; _Znwm+10 exit pointer=rax stepped");
+	EXPECT_NEW(PUSH_RBP CALL_FORWARD(7a) LOAD_EAX POP_RBP RET,
+		   NEW "; _Znwm+8 exit pointer=rax words=1 stepped");
 }
 
 Test(placement, exits_stay_on_returns_where_code_may_restart)
 {
-	EXPECT_PLAN(NULL, "_Znwm+0 new size=rdi; _Znwm+7 exit pointer=rax stepped; " MALLOC,
-		    { "_Znwm", PUSH_RBX TEST_RSI JE(02) POP_RBX RET "0f 0b" },
-		    { "malloc TCMallocInternalMalloc", PLAIN });
+	EXPECT_FIRST(NEW "; _Znwm+7 exit pointer=rax stepped",
+		     { "_Znwm", PUSH_RBX TEST_RSI JE(02) POP_RBX RET TRAP },
+		     { "malloc TCMallocInternalMalloc", PLAIN });
 }
 
 Test(placement, a_free_that_cannot_be_probed_is_an_error_and_an_allocation_a_warning)

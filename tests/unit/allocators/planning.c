@@ -125,15 +125,23 @@ static void describe_register(GString *text, const char *role, unsigned number)
 static void describe_probe(GString *text, const struct probe *probe)
 {
 	static const char *const calls[] = { "alloc", "into", "resize", "in-place",
-					     "free",  "new",  "exit" };
+					     "free",  "new",  "exit",	"leave" };
 	struct hw_site site = probe->site;
 
 	g_string_append_printf(text, "%s%s%+d %s", text->len ? "; " : "", probe->function,
 			       (int)(probe->file_offset - probe->entry_file_offset),
 			       calls[site.call]);
-	describe_register(text, "size", site.size);
+	if (site.call < HW_CALL_EXIT || site.form >= HW_RESULT_STORE)
+		describe_register(text, "size", site.size);
 	describe_register(text, "count", site.count);
 	describe_register(text, "pointer", site.pointer);
+	if (site.call == HW_CALL_EXIT && site.form < HW_RESULT_STORE && site.size)
+		g_string_append_printf(text, "+%u", site.size * 8U);
+	if (site.call == HW_CALL_EXIT && site.form)
+		g_string_append(text,
+				(const char *[]){ "", " load", " store", " either" }[site.form]);
+	if (site.leaves)
+		g_string_append(text, " leaves");
 	if (site.condition != HW_ALWAYS)
 		g_string_append_printf(text, " if=%u", (unsigned)site.condition);
 	if (site.stack_words)
@@ -148,7 +156,19 @@ static int by_offset(const void *left, const void *right)
 	return (int)(a->file_offset - b->file_offset);
 }
 
-char *describe_plan(const struct function *functions, const char *prefix)
+static void describe_entry(GString *text, struct probe probe)
+{
+	if (hw_site_is_whole(probe.site)) {
+		probe.site.pointer = HW_NO_REGISTER;
+		probe.site.condition = HW_ALWAYS;
+	}
+	probe.site.leaves = false;
+	if (probe.site.call != HW_CALL_EXIT && probe.site.call != HW_CALL_LEAVE)
+		describe_probe(text, &probe);
+}
+
+/* All the probes of one function, or with NULL the entries of all. */
+static char *describe(const struct function *functions, const char *prefix, const char *only)
 {
 	g_autoptr(GByteArray) image = tiny_library(functions);
 	AUTO(plan_free) struct plan *plan = NULL;
@@ -162,11 +182,26 @@ char *describe_plan(const struct function *functions, const char *prefix)
 	GString *text = g_string_new(NULL);
 	if (plan->probe_count)
 		qsort(plan->probes, plan->probe_count, sizeof(struct probe), by_offset);
-	for (size_t i = 0; i < plan->probe_count; i++)
-		describe_probe(text, &plan->probes[i]);
+	for (size_t i = 0; i < plan->probe_count; i++) {
+		if (!only)
+			describe_entry(text, plan->probes[i]);
+		else if (g_str_equal(plan->probes[i].function, only))
+			describe_probe(text, &plan->probes[i]);
+	}
 	for (char **warning = plan->warnings; *warning; warning++)
 		g_string_append_printf(text, " | %s", *warning);
 	return g_string_free(text, FALSE);
+}
+
+char *describe_plan(const struct function *functions, const char *prefix)
+{
+	return describe(functions, prefix, NULL);
+}
+
+char *describe_first(const struct function *functions)
+{
+	g_autofree char *name = g_strndup(functions->names, strcspn(functions->names, " "));
+	return describe(functions, NULL, name);
 }
 
 /* As the kernel decides it: a push takes only the REX for r8 to r15, and a branch any prefix. */
@@ -181,11 +216,17 @@ static bool is_emulated(const uint8_t *code)
 	       (*code == 0x0f && (code[1] & 0xf0) == 0x80);
 }
 
+static bool is_call(const uint8_t *code)
+{
+	while ((*code & 0xf0) == 0x40 || (*code & 0xfc) == 0x64 || (*code & 0xfe) == 0xf2)
+		code++;
+	return *code == 0xe8 || (*code == 0xff && (code[1] & 0x30) == 0x10);
+}
+
 const char *probe_fault(const struct plan *plan, size_t index, const uint8_t *image, size_t size)
 {
 	const struct probe *probe = &plan->probes[index];
 	struct hw_site site = probe->site;
-	bool has_return_probe = site.call < HW_CALL_FREE;
 
 	if (probe->file_offset >= size)
 		return "is outside the file";
@@ -193,11 +234,10 @@ const char *probe_fault(const struct plan *plan, size_t index, const uint8_t *im
 		return "has the wrong entry bytes";
 	if (site.stepped == is_emulated(image + probe->file_offset))
 		return "is wrong about stepping";
-	if (has_return_probe && (site.stack_words || site.condition != HW_ALWAYS))
-		return "cannot take a return probe";
-	if (has_return_probe && g_str_has_prefix(probe->function, "_Zn"))
-		return "is a return probe on operator new";
-	if (site.size == HW_NO_REGISTER && site.pointer == HW_NO_REGISTER)
+	if (is_call(image + probe->file_offset))
+		return "is on a call, which a shadow stack would not survive";
+	if (site.call < HW_CALL_EXIT && site.size == HW_NO_REGISTER &&
+	    site.pointer == HW_NO_REGISTER)
 		return "reads nothing";
 	for (size_t i = 0; i < index; i++) {
 		if (plan->probes[i].file_offset == probe->file_offset)

@@ -23,9 +23,12 @@ struct function {
 GByteArray *tiny_library(const struct function *functions);
 int plan_image(const GByteArray *image, const char *prefix, struct error *err, struct plan **out);
 
-/* A plan's probes in order of offset, as "malloc+3 alloc size=rsi; free+0 free pointer=rdi
+/* A plan's entries in order of offset, as "malloc+3 alloc size=rsi; free+0 free pointer=rdi
  * stepped", then its warnings after " | ". Or the error, or "none". Release it with g_free. */
 char *describe_plan(const struct function *functions, const char *prefix);
+
+/* The same for all the probes of the first function, with its exits. */
+char *describe_first(const struct function *functions);
 
 /* What is wrong with one probe of the plan for this image, or NULL. */
 const char *probe_fault(const struct plan *plan, size_t index, const uint8_t *image, size_t size);
