@@ -31,6 +31,7 @@ struct check {
 	GArray *threads;
 	struct block_list list;
 	struct graph graph;
+	GArray *stack_owners; /* see block_list_name */
 	bool has_new_code;
 	bool knew_free_memory;
 };
@@ -130,6 +131,27 @@ static bool list_blocks(void *argument)
 	return block_list_step(&check->list, image->entry->profile, image->member, clock_now_ns());
 }
 
+static bool name_stacks(void *argument)
+{
+	struct check *check = argument;
+	check->stack_owners = block_list_name(&check->list, check->target->image->entry->profile);
+	return true;
+}
+
+/* The resolver reads files, so a stopped process must not wait for it. */
+static void name_late_stacks(struct check *check)
+{
+	if (!check->list.unnamed)
+		return;
+	settle_stacks(check->target->engine);
+	drain_call(check->target->engine->drain, name_stacks, check);
+
+	g_autoptr(GArray) owners = MOVE(check->stack_owners);
+	for (size_t i = 0; i < check->graph.count; i++)
+		check->graph.blocks[i].stack =
+			g_array_index(owners, uint32_t, check->graph.blocks[i].stack);
+}
+
 /* This opens files too. A process that has gone keeps the list that it had. */
 static void list_code(const struct check *check)
 {
@@ -212,7 +234,6 @@ static int scan_stopped(struct check *check, bool may_retry, struct error *err)
 
 	roster_post_memory(target);
 	roster_post_readings(check->roster, READ_LOSSES);
-	settle_stacks(engine);
 	drain_call(engine->drain, list_blocks, check);
 	bool is_whole = sees_every_block(check);
 	if (is_whole && check->list.resize_is_open && may_retry &&
@@ -256,6 +277,7 @@ static int stop_and_scan(struct check *check, struct error *err)
 			rc = scan_stopped(check, attempt < ATTEMPTS, err);
 		resume(check);
 		check->outcome->held_ns += clock_now_ns() - began_ns;
+		name_late_stacks(check);
 	}
 	if (rc == 0 && check->has_new_code)
 		list_code(check);

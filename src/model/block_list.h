@@ -29,6 +29,7 @@ struct block_list {
 	bool resize_is_open; /* a block is being moved, so neither copy is listed */
 	bool was_ever_blind; /* frees may have been missed at some time */
 
+	GArray *unnamed; /* the provisional records that some of `stacks` stand for; or NULL */
 	struct table_cursor cursor;
 	uint32_t *stack_of_record; /* 0 until it has one; stack 0 is for those with no name */
 	uint32_t record_count;
@@ -38,4 +39,10 @@ struct block_list {
 /* Start with a list of zeros. True when there is no step left. */
 bool block_list_step(struct block_list *list, struct profile *profile, uint32_t pid,
 		     uint64_t now_ns);
+
+/* Names the stacks that had no name yet when they were listed, and is due after every listing.
+ * Some prove to be the same as others. Returns NULL, or a uint32_t for each stack: the one that
+ * its blocks belong to. */
+GArray *block_list_name(struct block_list *list, struct profile *profile);
+
 void block_list_clear(struct block_list *list);
