@@ -16,7 +16,6 @@
 
 #define PATIENCE_NS NS_PER_S
 #define WAKE_PATIENCE_NS (200 * NS_PER_MS)
-#define POLL_US 10
 #define SYSCALL_BYTES 2
 #define MAX_ERRNO 4095
 
@@ -261,8 +260,10 @@ static void abort_sequence(const struct remote *remote)
 static enum tracee_state await_stop(uint32_t tid, uint64_t deadline_ns, int *signal)
 {
 	enum tracee_state state;
-	while ((state = tracee_peek(tid, signal)) == TRACEE_RUNNING && clock_now_ns() < deadline_ns)
-		g_usleep(POLL_US);
+	for (unsigned round = 0;
+	     (state = tracee_peek(tid, signal)) == TRACEE_RUNNING && clock_now_ns() < deadline_ns;
+	     round++)
+		tracee_pause(round);
 	return state;
 }
 

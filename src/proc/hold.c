@@ -12,7 +12,7 @@
 #include "proc/tracer.h"
 #include "proc/tripwire.h"
 
-#define POLL_US 200
+#define POLL_US 1000
 /* How long a thread that has woken waits for someone to take the hold up. */
 #define LAPSE_NS (5 * NS_PER_S)
 
@@ -267,8 +267,8 @@ static void get_a_stopped_thread(void *argument)
 
 	if (step->tid)
 		stopper_wake(stopper, step->tid);
-	while (!stopper_poll(stopper) && clock_now_ns() < deadline_ns)
-		g_usleep(POLL_US);
+	for (unsigned round = 0; !stopper_poll(stopper) && clock_now_ns() < deadline_ns; round++)
+		tracee_pause(round);
 	stop_threads(step);
 }
 

@@ -7,15 +7,13 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "proc/continuation.h"
 #include "proc/escort.h"
 #include "proc/fields.h"
 #include "proc/sleeps.h"
 #include "proc/tracee.h"
 #include "proc/tripwire.h"
 
-#define POLL_US 30
-#define SLOW_POLL_US 1000
-#define QUICK_ROUNDS 200
 /* The C library blocks every signal for a moment here and there. */
 #define SIGSTOP_AFTER_NS (250 * NS_PER_MS)
 #define FINISH_TIMEOUT_NS (5 * NS_PER_S)
@@ -34,9 +32,11 @@ struct thread {
 	bool has_tripped; /* and its signal is yet to be taken */
 	bool may_use_sigstop;
 	bool is_interrupted;
+	bool was_signalled; /* by someone else */
 	int timer;
 	uint64_t since_ns;
-	unsigned round; /* in which it was last seen */
+	uint64_t asleep_since_ns; /* as far as we know; or 0 */
+	unsigned round;		  /* in which it was last seen */
 	struct user_regs_struct registers;
 };
 
@@ -87,6 +87,19 @@ void stopper_free(struct stopper *stopper)
 	g_free(stopper);
 }
 
+static char *read_status(uint32_t tid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/status", tid);
+	return fields_read(AT_FDCWD, path, NULL);
+}
+
+static struct user_regs_struct registers_of(const struct hw_thread *seen)
+{
+	struct user_regs_struct registers = { .fs_base = seen->fs_base, .gs_base = seen->gs_base };
+	memcpy(&registers, seen->registers, sizeof(seen->registers));
+	return registers;
+}
+
 static int refuse_ended(const struct stopper *stopper, struct error *err)
 {
 	return error_set(err, -ESRCH, "process %u ended while heapwatch was stopping it",
@@ -99,8 +112,7 @@ static int seize(const struct stopper *stopper, uint32_t tid, struct error *err)
 	if (stopper->is_traced || ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) == 0)
 		return 1;
 
-	g_autofree char *path = g_strdup_printf("/proc/%u/status", tid);
-	g_autofree char *status = fields_read(AT_FDCWD, path, NULL);
+	g_autofree char *status = read_status(tid);
 	const char *state = status ? fields_find(status, "State:") : NULL;
 	if (!state || *state == 'Z' || *state == 'X')
 		return 0;
@@ -156,10 +168,38 @@ static void take_signal(struct thread *thread, int signal)
 	bool is_ours = thread->has_tripped && tripwire_sent(thread->seen.tid, signal);
 
 	thread->has_tripped &= !is_ours;
+	thread->was_signalled |= !is_ours;
+	if (!is_ours && !continuation_signal_is_ignored(thread->seen.tid, signal))
+		continuation_cancel(thread->seen.tid);
 	tracee_stop_again(thread->seen.tid, is_ours ? 0 : signal);
 }
 
-static enum phase take_stop(struct thread *thread, enum tracee_state state)
+static uint64_t signal_set(const char *status, const char *name)
+{
+	return g_ascii_strtoull(fields_find(status, name) ?: "", NULL, 16);
+}
+
+static bool has_signal_pending(uint32_t tid)
+{
+	g_autofree char *status = read_status(tid);
+	return status && (signal_set(status, "SigPnd:") | signal_set(status, "ShdPnd:")) &
+				 ~signal_set(status, "SigBlk:");
+}
+
+/* A signal may have woken the thread only because it is traced, or because the thread that would
+ * have taken it is stopped. The call goes on unless this thread runs a handler. */
+static void carry_call_on(const struct stopper *stopper, const struct thread *thread)
+{
+	struct hw_latest_call call = { .number = registers_of(&thread->seen).orig_rax,
+				       .began_ns = thread->asleep_since_ns,
+				       .sleeps = 1 };
+
+	if (thread->was_signalled || has_signal_pending(thread->seen.tid))
+		continuation_begin(stopper->pid, thread->seen.tid, &call);
+}
+
+static enum phase take_stop(const struct stopper *stopper, struct thread *thread,
+			    enum tracee_state state)
 {
 	uint32_t tid = thread->seen.tid;
 
@@ -168,6 +208,8 @@ static enum phase take_stop(struct thread *thread, enum tracee_state state)
 		return PHASE_LOOSE;
 	}
 	thread->has_tripped = false;
+	if (state == TRACEE_INTERRUPTED && !escort_has(stopper->pid))
+		carry_call_on(stopper, thread);
 	bool is_read = state == TRACEE_JOB_STOPPED
 			       ? ptrace(PTRACE_GETREGS, tid, 0, &thread->registers) == 0
 			       : tracee_settle(tid, &thread->registers);
@@ -190,7 +232,7 @@ static bool collect(const struct stopper *stopper, struct thread *thread)
 	thread->phase = PHASE_LOOSE;
 	if (is_trapped) {
 		disarm(thread);
-		thread->phase = take_stop(thread, state);
+		thread->phase = take_stop(stopper, thread, state);
 	} else if (state == TRACEE_SIGNALLED) {
 		disarm(thread);
 		take_signal(thread, signal);
@@ -205,13 +247,6 @@ static bool collect(const struct stopper *stopper, struct thread *thread)
 		thread->phase = PHASE_LEFT;
 	}
 	return true;
-}
-
-static struct user_regs_struct registers_of(const struct hw_thread *seen)
-{
-	struct user_regs_struct registers = { .fs_base = seen->fs_base, .gs_base = seen->gs_base };
-	memcpy(&registers, seen->registers, sizeof(seen->registers));
-	return registers;
 }
 
 static void interrupt(struct thread *thread)
@@ -240,6 +275,7 @@ static void pursue(struct stopper *stopper, struct thread *thread, bool has_esca
 	bool sleeps = flags & HW_THREAD_ASLEEP && !sleep_involves_memory(&thread->registers);
 	if (can_trip && (sleeps || was_asleep)) {
 		thread->phase = PHASE_ASLEEP;
+		thread->asleep_since_ns = was_asleep ? thread->asleep_since_ns : clock_now_ns();
 	} else if (!can_trip && (sleeps || clock_now_ns() > thread->since_ns + SIGSTOP_AFTER_NS)) {
 		tripwire_allow_sigstop(stopper->tripwire, thread->seen.kernel_tid);
 		thread->may_use_sigstop = true;
@@ -334,7 +370,7 @@ int stopper_stop(struct stopper *stopper, uint64_t timeout_ns, struct error *err
 					 "it is in vfork or is frozen; try again",
 					 stopper->pid, units_time(timeout_ns).text);
 		if (!rc && round)
-			g_usleep(round < QUICK_ROUNDS ? POLL_US : SLOW_POLL_US);
+			tracee_pause(round - 1);
 	}
 	g_array_set_size(threads, 0);
 	list_threads(stopper, threads);
@@ -427,8 +463,8 @@ void stopper_finish(struct stopper *stopper)
 {
 	uint64_t deadline_ns = clock_now_ns() + FINISH_TIMEOUT_NS;
 
-	while (any_has_tripped(stopper) && clock_now_ns() < deadline_ns)
-		g_usleep(POLL_US);
+	for (unsigned round = 0; any_has_tripped(stopper) && clock_now_ns() < deadline_ns; round++)
+		tracee_pause(round);
 }
 
 void stopper_reap(const struct stopper *stopper)

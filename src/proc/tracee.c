@@ -9,6 +9,8 @@
 
 #include "proc/seccomp.h"
 
+#define PAUSE_STEP_US 30
+#define LONGEST_PAUSE_STEPS 32
 #define EXTENDED_STATE_BYTES 16384
 
 /* When these fail with EINTR, they have done nothing. */
@@ -37,6 +39,11 @@ enum tracee_state tracee_peek(uint32_t tid, int *signal)
 		return TRACEE_AT_SYSCALL;
 	*signal = info.si_status;
 	return TRACEE_SIGNALLED;
+}
+
+void tracee_pause(unsigned round)
+{
+	g_usleep((gulong)MIN(round + 1, LONGEST_PAUSE_STEPS) * PAUSE_STEP_US);
 }
 
 void tracee_reap(uint32_t tid)

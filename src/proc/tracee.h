@@ -26,6 +26,10 @@ enum tracee_state {
  * heapwatch dies. *signal is 0 unless the state is TRACEE_SIGNALLED. */
 enum tracee_state tracee_peek(uint32_t tid, int *signal);
 
+/* Between two peeks; `round` counts from 0. The pause grows, because a tracer at real-time priority
+ * that polled fast would keep the CPU from the very thread that it waits for. */
+void tracee_pause(unsigned round);
+
 void tracee_reap(uint32_t tid);
 
 /* The vector and floating-point registers of a thread, or NULL if it is not stopped. */

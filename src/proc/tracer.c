@@ -5,9 +5,10 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "proc/tracee.h"
+
 #define IDLE_EVERY_US 4000
 #define MEANWHILE_EVERY_US 20000
-#define EXIT_POLL_US 10
 
 struct job {
 	tracer_job_fn *run;
@@ -83,7 +84,7 @@ void tracer_finish(struct tracer *tracer, tracer_job_fn *job, void *argument)
 	g_async_queue_push(tracer->jobs, &call);
 	g_thread_join(tracer->thread);
 	/* A thread can be joined a moment before the kernel lets its tracees go. */
-	while (tgkill(getpid(), tracer->tid, 0) == 0)
-		g_usleep(EXIT_POLL_US);
+	for (unsigned round = 0; tgkill(getpid(), tracer->tid, 0) == 0; round++)
+		tracee_pause(round);
 	tracer_free(tracer);
 }
