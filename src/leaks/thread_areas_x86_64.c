@@ -13,8 +13,11 @@
 #define RECORD_WORDS 288
 #define RECORD_ALIGNMENT 64
 #define GLIBC_SELF_WORD 2
+#define GLIBC_LIST_WORD 88
 #define GLIBC_TID_WORD 90
 #define GLIBC_UNWIND_WORD 96 /* where pthread_exit jumps to */
+#define GLIBC_LISTS 3	     /* of threads: with a stack of its own, of the program's, and spare */
+#define MOST_RECORDS (1 << 18)
 #define LIKELY_TLS_BYTES (64 << 10)
 
 struct own_stack {
@@ -103,21 +106,81 @@ static void add_thread(GArray *areas, const struct memory_view *memory,
 	}
 }
 
-/* glibc keeps the stacks of threads that have ended. Only the record at the top is still in use.
- * A stack with no guard may be the program's own memory, which it can put to another use. */
-static void add_if_abandoned(GArray *areas, const struct memory_view *memory, uint64_t end)
+/* glibc's records of threads, running or not. */
+struct records {
+	const struct memory_view *memory;
+	GHashTable *seen;
+	GArray *found; /* uint64_t; those of the threads that are held come first */
+};
+
+static bool add_record(struct records *records, uint64_t record)
+{
+	uint64_t words[GLIBC_SELF_WORD + 1];
+
+	if (record % RECORD_ALIGNMENT || records->found->len == MOST_RECORDS)
+		return false;
+	memory_read(records->memory, record, words, G_N_ELEMENTS(words));
+	if (!record || words[0] != record || words[GLIBC_SELF_WORD] != record)
+		return false;
+	if (g_hash_table_add(records->seen, GSIZE_TO_POINTER(record)))
+		g_array_append_val(records->found, record);
+	return true;
+}
+
+/* A record is at the top of a stack, which before glibc 2.42 usually ends a mapping. */
+static void add_records_before(struct records *records, uint64_t end)
 {
 	uint64_t top[PAGE_BYTES / 8];
 	uint64_t base = end - PAGE_BYTES;
 
-	memory_read(memory, base, top, G_N_ELEMENTS(top));
-	for (size_t i = 0; i + RECORD_WORDS <= G_N_ELEMENTS(top); i += RECORD_ALIGNMENT / 8) {
-		uint64_t record = base + i * 8;
-		if (top[i] != record || top[i + GLIBC_SELF_WORD] != record ||
-		    (int32_t)top[i + GLIBC_TID_WORD] > 0)
-			continue;
-		struct own_stack own = find_own_stack(top + i, record);
-		if (own.span.end == end && own.guard_bytes && own.guard_bytes % PAGE_BYTES == 0)
+	memory_read(records->memory, base, top, G_N_ELEMENTS(top));
+	for (size_t i = 0; i < G_N_ELEMENTS(top); i += RECORD_ALIGNMENT / 8) {
+		if (top[i] == base + i * 8)
+			add_record(records, top[i]);
+	}
+}
+
+/* The rest are on lists, whose heads lie side by side. */
+static void follow_link(struct records *records, uint64_t link)
+{
+	const uint64_t link_offset = GLIBC_LIST_WORD * sizeof(uint64_t);
+	uint64_t heads[2 * (2 * GLIBC_LISTS - 1)];
+
+	if (link % 8 || add_record(records, link - link_offset))
+		return;
+	memory_read(records->memory, link - 2 * sizeof(uint64_t) * (GLIBC_LISTS - 1), heads,
+		    G_N_ELEMENTS(heads));
+	for (size_t i = 0; i < G_N_ELEMENTS(heads); i++)
+		add_record(records, heads[i] - link_offset);
+}
+
+/* glibc keeps the stacks of threads that have ended. Only the record at the top is still in use.
+ * A stack with no guard may be the program's own memory, which it can put to another use. */
+static void add_abandoned(GArray *areas, const struct memory_view *memory, const GArray *threads)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	struct records records = { memory, seen, found };
+
+	for (guint i = 0; i < threads->len; i++)
+		add_record(&records,
+			   g_array_index(threads, struct held_thread, i).registers.fs_base);
+	const guint held = found->len;
+	for (guint i = 0; i < memory->runs->len; i++) {
+		uint64_t end = g_array_index(memory->runs, struct span, i).end;
+		const struct region *region = spans_find(memory->regions, end - 1);
+		if (!region->is_file && region->span.end == end)
+			add_records_before(&records, end);
+	}
+
+	for (guint i = 0; i < found->len; i++) {
+		uint64_t record = g_array_index(found, uint64_t, i), words[RECORD_WORDS];
+		memory_read(memory, record, words, RECORD_WORDS);
+		follow_link(&records, words[GLIBC_LIST_WORD]);
+
+		struct own_stack own = find_own_stack(words, record);
+		if (i >= held && (int32_t)words[GLIBC_TID_WORD] <= 0 && own.guard_bytes &&
+		    own.guard_bytes % PAGE_BYTES == 0)
 			add_area(areas,
 				 (struct thread_area){ { own.span.start, record }, NULL, true });
 	}
@@ -148,20 +211,10 @@ static void settle_overlaps(GArray *areas)
 GArray *thread_areas_find(const struct memory_view *memory, const GArray *threads)
 {
 	GArray *areas = g_array_new(FALSE, FALSE, sizeof(struct thread_area));
-	g_autoptr(GHashTable) in_use = g_hash_table_new(NULL, NULL); /* pages of records */
 
-	for (guint i = 0; i < threads->len; i++) {
-		const struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
-		add_thread(areas, memory, thread);
-		g_hash_table_add(in_use, GSIZE_TO_POINTER(thread->registers.fs_base & -PAGE_BYTES));
-	}
-	for (guint i = 0; i < memory->runs->len; i++) {
-		uint64_t end = g_array_index(memory->runs, struct span, i).end;
-		const struct region *region = spans_find(memory->regions, end - 1);
-		if (!region->is_file &&
-		    !g_hash_table_contains(in_use, GSIZE_TO_POINTER(end - PAGE_BYTES)))
-			add_if_abandoned(areas, memory, end);
-	}
+	for (guint i = 0; i < threads->len; i++)
+		add_thread(areas, memory, &g_array_index(threads, struct held_thread, i));
+	add_abandoned(areas, memory, threads);
 	settle_overlaps(areas);
 	return areas;
 }

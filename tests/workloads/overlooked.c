@@ -127,7 +127,7 @@ static void wait_for_ever(void)
 		pause();
 }
 
-FRAME static void enter_context(char *stack, size_t bytes)
+FRAME static void enter_context(void *stack, size_t bytes)
 {
 	static ucontext_t caller, coroutine;
 	char *volatile local = keep_below_coroutine(200);
@@ -140,12 +140,12 @@ FRAME static void enter_context(char *stack, size_t bytes)
 	REQUIRE(local);
 }
 
-FRAME static void enter_by_hand(char *stack, size_t bytes)
+FRAME static void enter_by_hand(void *stack, size_t bytes)
 {
 	char *volatile local = keep_below_coroutine(200);
 
 	scrub();
-	__asm__ volatile("mov %0, %%rsp\n push $0\n jmp *%1" ::"r"(stack + bytes),
+	__asm__ volatile("mov %0, %%rsp\n push $0\n jmp *%1" ::"r"((char *)stack + bytes),
 			 "r"(wait_for_ever));
 	REQUIRE(local);
 }
