@@ -193,7 +193,9 @@ static void write_redirects(const struct planner *planner, struct whole_plan *wh
 	const struct placement *placement = &planner->placement;
 	struct plan *plan = &whole->plan;
 	g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
-	plan->redirects = g_new0(struct redirect, placement->count);
+	GArray *redirects = g_array_new(FALSE, FALSE, sizeof(struct redirect));
+	struct redirect_source source = { placement->graph, planner->code, planner->elf, false };
+	plan->needs_tls = source.needs_tls = redirect_needs_tls(&source, planner->detection);
 	plan->springboard = springboard_find(planner->elf);
 
 	for (size_t i = 0; i < placement->count && !plan->redirect_failure; i++) {
@@ -201,15 +203,15 @@ static void write_redirects(const struct planner *planner, struct whole_plan *wh
 		if (!g_hash_table_add(done, (void *)entry))
 			continue;
 
-		struct redirect *redirect = &plan->redirects[plan->redirect_count++];
-		const char *why = redirect_entry(placement->graph, planner->code, planner->elf,
-						 entry, redirect);
-		redirect->function = g_string_chunk_insert_const(whole->names, entry->name);
-		redirect->nests = may_nest(planner, entry);
+		const char *name = g_string_chunk_insert_const(whole->names, entry->name);
+		const char *why =
+			redirect_entry(&source, entry, name, may_nest(planner, entry), redirects);
 		if (why)
 			plan->redirect_failure = g_strdup_printf(REDIRECT_FAILURE, entry->name,
 								 planner->file->path, why);
 	}
+	plan->redirect_count = redirects->len;
+	plan->redirects = (struct redirect *)g_array_free(redirects, FALSE);
 }
 
 /* Those that overlap are equal, which lets a search find the span around a place. */

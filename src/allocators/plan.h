@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "allocators/redirect.h"
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "heapwatch/site.h"
@@ -22,44 +23,6 @@ struct probe {
 	uint8_t entry_bytes[PROBE_CHECKED_BYTES];
 };
 
-#define REDIRECT_JUMP_BYTES 5
-#define REDIRECT_KEPT_BYTES (PROBE_CHECKED_BYTES - REDIRECT_JUMP_BYTES)
-#define REDIRECT_FAILURE "cannot redirect %s in %s to the gate: %s; leave out --inject"
-
-/* A function that --inject starts with a jump. Nothing else leads into the bytes that it covers. */
-struct redirect {
-	const char *function;
-	uint64_t file_offset;
-	enum hw_call call;
-	uint8_t size, count, pointer; /* which argument each is, from 1; 0 for none */
-	bool nests;		      /* it may allocate through another redirected function */
-
-	/* Other tracers put their breakpoint on the first instruction, and older kernels would
-	 * write it into a jump there. So where the gate can undo that instruction and run it again,
-	 * it stays, and the jump follows it. */
-	uint8_t kept_bytes;
-	uint32_t kept_stack_growth;
-
-	uint8_t moved_bytes; /* whole instructions, the kept one too; padding may complete the jump
-			      */
-	uint8_t bytes[REDIRECT_KEPT_BYTES + REDIRECT_JUMP_BYTES - 1 + 15];
-};
-
-static inline size_t redirect_length(const struct redirect *redirect) /* of its `bytes` */
-{
-	size_t covered = redirect->kept_bytes + REDIRECT_JUMP_BYTES;
-	return redirect->moved_bytes > covered ? redirect->moved_bytes : covered;
-}
-
-/* A `ret` in the file that an unwinder, meeting it as a return address, takes for a frame of
- * `frame_bytes` with nothing to restore. A return to it goes on to the first word of that frame,
- * and an exception skips the frame. So code with no unwind tables can call what throws. */
-struct springboard {
-	uint64_t file_offset;
-	uint8_t frame_bytes; /* 24 to 104, or 0 if there is none */
-	bool uses_bp;	     /* bp must point to its saved value, in the frame's last word */
-};
-
 struct plan {
 	const char
 		*allocator; /* "glibc", "jemalloc"...; with two in one file, not the C library's */
@@ -72,6 +35,7 @@ struct plan {
 	size_t redirect_count;
 	char *redirect_failure; /* why --inject cannot be used, or NULL */
 	struct springboard springboard;
+	bool needs_tls; /* so each thread that calls it has a valid thread pointer */
 };
 
 /* Looks for allocators in a module. Sets *out to NULL, and returns 0, if there is none.

@@ -2,94 +2,317 @@
 
 #include <string.h>
 
+#include "allocators/islands.h"
+#include "allocators/prologue.h"
 #include "base/page.h"
 
-/* A jump to the entry's landing pad for indirect branches must still find one. */
-static const struct node *past_landing_pad(const struct elf_file *elf, const struct node *node)
-{
-	static const uint8_t endbr64[] = { 0xf3, 0x0f, 0x1e, 0xfa };
-	struct bytes first = bytes_slice(elf_file_bytes_at(elf, node->address), 0, sizeof(endbr64));
+#define MAX_SITES 8 /* in one function */
+#define MAX_FUNCTION_BYTES (64 * 1024)
+#define MAX_FAILURE_STEPS 16
+#define NEGATIVE_CONDITION 8
 
-	return first.data && memcmp(first.data, endbr64, sizeof(endbr64)) == 0 && node->next &&
-			       node_is_private(node->next)
-		       ? node->next
-		       : node;
+struct search {
+	struct prologue prologue;
+	struct redirect blank;
+	bool may_use_entry, may_use_padding;
+	bool has_jump_table;
+	const struct node *join; /* where an earlier branch comes back to the way, or NULL */
+	GArray *redirects;
+	guint first; /* of this function's */
+};
+
+static bool is_prefix(uint8_t byte)
+{
+	return (byte & 0xf0) == 0x40 || byte == 0x2e || byte == 0x3e || byte == 0x64 ||
+	       byte == 0xf2 || byte == 0xf3;
 }
 
-static bool is_unused(const struct graph *graph, const struct code *code, uint64_t from,
-		      uint64_t to)
+static bool is_long_branch(const struct node *node, const uint8_t *bytes)
 {
-	for (uint64_t at = from; at < to;) {
-		struct instruction insn = code_decode(code, at);
-		if (!insn.is_padding || graph_find(graph, at) || code_starts_function(code, at))
-			return false;
-		at += insn.length;
+	return node->insn.flow == FLOW_BRANCH && bytes[0] == 0x0f;
+}
+
+static const uint8_t *bytes_of(const struct search *search, const struct node *node)
+{
+	return elf_file_bytes_at(search->prologue.source->elf, node->address).data;
+}
+
+/* The gate runs a copy of the site's instruction. */
+static bool can_be_copied(const struct prologue_step *step)
+{
+	const struct instruction *insn = &step->node->insn;
+	return insn->flow != FLOW_UNKNOWN && insn->flow != FLOW_TRAP &&
+	       step->effects.read != UINT32_MAX &&
+	       (insn->flow != FLOW_CALL || insn->target || insn->target_slot) &&
+	       (insn->flow != FLOW_BRANCH || insn->taken_when != HW_ALWAYS);
+}
+
+static enum redirect_form long_form(const struct search *search)
+{
+	const struct prologue *prologue = &search->prologue;
+	const struct node *node = prologue_last(prologue)->node;
+	const uint8_t *bytes = bytes_of(search, node);
+	int flags = prologue_flags_step(prologue);
+
+	if (is_prefix(bytes[0]) && node->insn.length > REDIRECT_JUMP_BYTES)
+		return REDIRECT_PREFIXED;
+	if (bytes[0] == 0xe8 || bytes[0] == 0xe9)
+		return REDIRECT_RETARGET;
+	if (bytes[0] == 0xff && node->insn.target_slot)
+		return REDIRECT_SLOT;
+	if (is_long_branch(node, bytes) && flags >= 0 &&
+	    prologue->steps[flags].effects.clears_overflow)
+		return REDIRECT_FORCED;
+	return REDIRECT_NONE;
+}
+
+static enum redirect_form padded_form(const struct search *search)
+{
+	const struct node *node = prologue_last(&search->prologue)->node;
+	uint8_t first = bytes_of(search, node)[0];
+
+	if (first == 0xeb || (is_prefix(first) && node->insn.length > REDIRECT_SHORT_JUMP_BYTES))
+		return REDIRECT_ISLAND;
+	return first == 0xc3 && islands_follow_return(search->prologue.source, node->address,
+						      search->redirects)
+		       ? REDIRECT_RETURN
+		       : REDIRECT_NONE;
+}
+
+/* For only those calls that take the branch. */
+static enum redirect_form taken_form(const struct search *search)
+{
+	const struct node *branch = prologue_last(&search->prologue)->node;
+
+	if (is_long_branch(branch, bytes_of(search, branch)))
+		return REDIRECT_RETARGET;
+	return branch->insn.length == REDIRECT_SHORT_JUMP_BYTES ? REDIRECT_ISLAND : REDIRECT_NONE;
+}
+
+/* At the last step. */
+static bool add_site(struct search *search, enum redirect_form form)
+{
+	const struct prologue *prologue = &search->prologue;
+	const struct node *node = prologue_last(prologue)->node;
+	struct redirect site = search->blank;
+	site.form = form;
+
+	if (!form || (prologue->count == 1 && !search->may_use_entry) ||
+	    (form >= REDIRECT_ISLAND && !search->may_use_padding) ||
+	    search->redirects->len - search->first == MAX_SITES ||
+	    !can_be_copied(prologue_last(prologue)))
+		return false;
+	/* A write to one page is whole or nothing, even if heapwatch is killed during it. */
+	if (node->address % PAGE_BYTES + REDIRECT_JUMP_BYTES >= PAGE_BYTES ||
+	    !prologue_describe(prologue, &site))
+		return false;
+
+	const uint8_t *bytes = bytes_of(search, node);
+	uint64_t short_end = node->address + is_prefix(bytes[0]) + REDIRECT_SHORT_JUMP_BYTES;
+	if (form == REDIRECT_ISLAND &&
+	    !islands_find(prologue->source, short_end, search->redirects, &site))
+		return false;
+	if (form == REDIRECT_RETURN) {
+		struct redirect_step *step = &site.steps[site.step_count - 1];
+		step->length = REDIRECT_JUMP_BYTES;
+		memcpy(step->bytes, bytes, step->length);
 	}
+	g_array_append_val(search->redirects, site);
 	return true;
 }
 
-/* Whether a jump can go at the node. Returns NULL, and the end of what it displaces, or why not. */
-static const char *fit_jump(const struct graph *graph, const struct code *code,
-			    const struct node *node, uint64_t *end)
+/* Whether the way returns at once, having stored nothing. Sets *is_null if it returns that. */
+static bool returns_unchanged(const struct node *node, bool *is_null)
 {
-	uint64_t start = node->address, covered = start + REDIRECT_JUMP_BYTES;
-
-	for (; node->next && node->next->address < covered; node = node->next) {
-		if (!node_is_private(node->next))
-			return "other code jumps into its first five bytes";
+	for (int steps = 0; node && steps < MAX_FAILURE_STEPS; steps++) {
+		enum flow flow = node->insn.flow;
+		if (node->insn.stores || (flow != FLOW_NEXT && flow != FLOW_JUMP))
+			return flow == FLOW_RETURN;
+		if (node->insn.written & REGISTER_BIT(machine.result))
+			*is_null = node->insn.zeroed == machine.result;
+		node = node->next ?: node->target;
 	}
-	for (uint64_t at = start + 1; at < covered; at++) {
-		const struct node *inner = graph_find(graph, at);
-		if (inner && (!node_is_private(inner) ||
-			      ((const struct node *)inner->predecessors->data)->next != inner))
-			return "other code jumps into its first five bytes";
-	}
-	*end = node->address + node->insn.length;
-	if (!is_unused(graph, code, *end, covered))
-		return "it is shorter than a jump, and other code follows at once";
-	/* A write to one page is whole or nothing, even if heapwatch is killed during it. */
-	if (start / PAGE_BYTES != (covered - 1) / PAGE_BYTES)
-		return "its first five bytes lie in two pages";
-	return NULL;
+	return false;
 }
 
-static bool may_keep(const struct node *first, const struct entry_point *point)
+/* Whether a call that goes this way from the last step, a branch, has no block to show. */
+static bool is_idle_way(const struct search *search, bool taken)
 {
-	const uint8_t needed[] = { point->size, point->count, point->pointer };
+	const struct prologue *prologue = &search->prologue;
+	const struct entry_point *point = prologue->entry->point;
+	const struct node *branch = prologue_last(prologue)->node;
+	uint8_t condition = taken ? branch->insn.taken_when : branch->insn.not_taken_when;
+	bool is_null = false;
+	bool returns = returns_unchanged(taken ? branch->target : branch->next, &is_null);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(needed); i++) {
-		if (needed[i] &&
-		    first->insn.written & REGISTER_BIT(machine.arguments[needed[i] - 1]))
-			return false;
+	switch (point->call) {
+	case HW_CALL_FREE:
+		return condition == machine.zero_condition &&
+		       prologue_has_tested(prologue, point->pointer);
+	case HW_CALL_ALLOC_INTO:
+		return returns;
+	case HW_CALL_ALLOC: /* Nobody is given half of all addresses. */
+		return (returns && is_null) || (!point->count && condition == NEGATIVE_CONDITION &&
+						prologue_has_tested(prologue, point->size));
+	default:
+		return false;
 	}
-	return first->insn.is_repeatable && first->insn.length <= REDIRECT_KEPT_BYTES &&
-	       first->next && node_is_private(first->next);
 }
 
-const char *redirect_entry(const struct graph *graph, const struct code *code,
-			   const struct elf_file *elf, const struct entry *entry,
-			   struct redirect *out)
+static bool cover(struct search *search, const struct node *node);
+
+/* By the branch that skips the latest steps, and by those. */
+static bool is_only_joined(const struct prologue *prologue, const struct node *node)
+{
+	guint ways = 0;
+
+	for (unsigned i = prologue->count; i-- > 0;) {
+		const struct node *from = prologue->steps[i].node;
+		ways += (from->next == node) + (from->target == node);
+		if (!prologue->steps[i].is_optional)
+			break;
+	}
+	return !node->is_open && ways == g_slist_length(node->predecessors);
+}
+
+/* `join` is the search's from there on. What lies outside the function may be one with no name,
+ * which others call. */
+static bool cover_way(struct search *search, bool taken, const struct node *join)
+{
+	const struct node *from = prologue_last(&search->prologue)->node;
+	const struct node *to = taken ? from->target : from->next, *outer_join = search->join;
+
+	if (!to || (taken && !entry_holds(search->prologue.entry, to->address)) ||
+	    !(to == join ? is_only_joined(&search->prologue, to) : node_is_private(to)))
+		return false;
+	search->join = to == join ? NULL : join;
+	bool done = cover(search, to);
+	search->join = outer_join;
+	return done;
+}
+
+static bool cover_both_ways(struct search *search)
+{
+	guint before = search->redirects->len;
+	enum redirect_form form = taken_form(search);
+
+	if (cover_way(search, false, search->join) &&
+	    ((form == REDIRECT_RETARGET && add_site(search, form)) ||
+	     cover_way(search, true, NULL) || add_site(search, form)))
+		return true;
+	g_array_set_size(search->redirects, before);
+	return false;
+}
+
+static bool cover_branch(struct search *search)
+{
+	const struct node *target = prologue_last(&search->prologue)->node->target;
+
+	if (target == search->join)
+		return cover_way(search, false, target);
+	for (int taken = 0; taken <= 1; taken++) {
+		if (is_idle_way(search, taken))
+			return cover_way(search, !taken, search->join);
+	}
+	/* A table may lead to either way, unknown to the graph. */
+	return !search->has_jump_table &&
+	       ((!search->join && !node_is_private(target) && cover_way(search, false, target)) ||
+		cover_both_ways(search));
+}
+
+static unsigned count_islands(const struct search *search, guint from)
+{
+	unsigned count = 0;
+	for (guint i = from; i < search->redirects->len; i++)
+		count += g_array_index(search->redirects, struct redirect, i).island_count;
+	return count;
+}
+
+static GArray *take_sites(struct search *search, guint from)
+{
+	GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct redirect));
+	for (guint i = from; i < search->redirects->len; i++)
+		g_array_append_val(sites, g_array_index(search->redirects, struct redirect, i));
+	g_array_set_size(search->redirects, from);
+	return sites;
+}
+
+/* Adds sites so that every call that comes to the node passes one, or adds none. */
+static bool cover(struct search *search, const struct node *node)
+{
+	guint before = search->redirects->len;
+	if (!prologue_add(&search->prologue, node, search->join))
+		return false;
+
+	bool done = !search->join && add_site(search, long_form(search));
+	if (!done && prologue_may_pass(&search->prologue))
+		done = node->insn.flow == FLOW_BRANCH
+			       ? cover_branch(search)
+			       : cover_way(search, node->insn.flow == FLOW_JUMP, search->join);
+	/* Padding is scarce. */
+	if (!search->join && (!done || count_islands(search, before) > 1)) {
+		g_autoptr(GArray) further = take_sites(search, before);
+		if (add_site(search, padded_form(search)))
+			done = true;
+		else if (done)
+			g_array_append_vals(search->redirects, further->data, further->len);
+	}
+	search->prologue.count--;
+	return done;
+}
+
+static bool has_jump_table(const struct redirect_source *source, const struct entry *entry)
+{
+	for (uint64_t at = 0; at < MIN(entry->size, MAX_FUNCTION_BYTES);) {
+		const struct node *node = graph_find(source->graph, entry->address + at);
+		if (!graph_spend(source->graph) || (node && node->insn.flow == FLOW_JUMP &&
+						    !node->insn.target && !node->insn.target_slot))
+			return true;
+		at += node && node->insn.length ? node->insn.length : 1;
+	}
+	return false;
+}
+
+const char *redirect_entry(const struct redirect_source *source, const struct entry *entry,
+			   const char *name, bool nests, GArray *redirects)
 {
 	const struct entry_point *point = entry->point;
-	const struct node *first = past_landing_pad(elf, graph_entry(graph, entry));
-	uint64_t start = first->address, end = 0;
+	struct search search = { .prologue = { .source = source, .entry = entry },
+				 .blank = { .function = name,
+					    .call = point->call,
+					    .size = point->size,
+					    .count = point->count,
+					    .pointer = point->pointer,
+					    .nests = nests },
+				 .has_jump_table = has_jump_table(source, entry),
+				 .redirects = redirects,
+				 .first = redirects->len };
 
-	bool keeps = start == entry->address && may_keep(first, point) &&
-		     !fit_jump(graph, code, first->next, &end);
-	const char *why = keeps ? NULL : fit_jump(graph, code, first, &end);
-	if (why)
-		return why;
+	/* Other tracers probe the entry, and calls would miss a site there meanwhile. */
+	for (int try = 0; try < 4; try++) {
+		search.may_use_padding = try % 2;
+		search.may_use_entry = try / 2;
+		if (cover(&search, graph_entry(source->graph, entry)))
+			return NULL;
+	}
+	return "none of its first instructions can safely become a jump, or other code jumps into "
+	       "them";
+}
 
-	*out = (struct redirect){ .call = point->call,
-				  .size = point->size,
-				  .count = point->count,
-				  .pointer = point->pointer,
-				  .kept_bytes = keeps ? first->insn.length : 0,
-				  .kept_stack_growth = keeps ? first->insn.stack_growth : 0,
-				  .moved_bytes = end - start };
-	struct bytes bytes = bytes_slice(elf_file_bytes_at(elf, start), 0, redirect_length(out));
-	if (!bytes.data || !elf_file_offset_of(elf, start, &out->file_offset))
-		return "it lies at the very end of the file's code";
-	memcpy(out->bytes, bytes.data, bytes.size);
-	return NULL;
+bool redirect_needs_tls(const struct redirect_source *source, const struct detection *detection)
+{
+	if (detection->allocator == &catalog_custom || !strcmp(detection->allocator->name, "musl"))
+		return false;
+
+	/* A static program has its C library's name even if it brings its own malloc. */
+	g_autoptr(GArray) spans = graph_spans(source->graph);
+	for (guint i = 0; i < spans->len; i++) {
+		struct span span = g_array_index(spans, struct span, i);
+		for (uint64_t at = span.start; at < span.end;
+		     at += code_decode(source->code, at).length ?: 1) {
+			if (effects_decode(elf_file_bytes_at(source->elf, at)).uses_tls)
+				return true;
+		}
+	}
+	return false;
 }

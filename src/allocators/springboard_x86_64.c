@@ -1,9 +1,11 @@
-/* Reads just enough of .eh_frame to find a springboard (see plan.h): a `ret` that ends the plainest
- * of epilogues, in a function with no handlers and no saved register but the frame pointer. */
+/* Reads just enough of .eh_frame to find a springboard (see redirect.h): a `ret` that ends the
+ * plainest of epilogues, in a function with no handlers and no saved register but the frame
+ * pointer. */
 #include <dwarf.h>
 #include <string.h>
 
 #include "allocators/redirect.h"
+#include "symbols/elf_file.h"
 
 #define RET 0xc3
 #define DWARF_RBP 6

@@ -68,6 +68,30 @@ const struct gate *gating_find(const struct target *target, const struct code_ra
 	return target->gates ? gates_find(target->gates, code->start) : NULL;
 }
 
+bool gating_may_be_in(struct process *process, const struct code_range *code)
+{
+	const struct plan *plan = code->module->plan;
+
+	for (size_t i = 0; i < plan->redirect_count; i++) {
+		const struct redirect_step *site = redirect_site(&plan->redirects[i]);
+		uint64_t address = code->start + site->file_offset - code->file_offset;
+		uint8_t now[sizeof(site->bytes)];
+		if (process_read_memory(process, address, now, site->length) &&
+		    memcmp(now + 1, site->bytes + 1, site->length - 1) != 0)
+			return true;
+	}
+	return false;
+}
+
+void gating_verify(struct target *target)
+{
+	if (!target->gates || !gates_are_bypassed(target->gates))
+		return;
+	target_warn(target, "Some calls were not seen while another tracer had a probe in the "
+			    "allocator.");
+	target_doubt_blocks(target);
+}
+
 void gating_discount(const struct target *target, struct process_status *status)
 {
 	if (!target->gates)

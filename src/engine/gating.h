@@ -15,6 +15,12 @@ int gating_install(struct target *target, struct error *err);
 /* The module's gate, or NULL. */
 const struct gate *gating_find(const struct target *target, const struct code_range *code);
 
+/* Whether a gate of any run may be in use in this code. */
+bool gating_may_be_in(struct process *process, const struct code_range *code);
+
+/* Warns, and doubts the live blocks, if calls are missing a gate now. */
+void gating_verify(struct target *target);
+
 /* Takes the gate's tables out of the process's memory, or they would pass for its growth. */
 void gating_discount(const struct target *target, struct process_status *status);
 

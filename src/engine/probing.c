@@ -156,8 +156,8 @@ static int make_way_for_probes(const struct target *target, const struct code_ra
 	/* First, so that a move is either seen by the check or halted. */
 	guards_add(capture, target->image->pid, &guard);
 	for (int look = 0;; look++) {
-		int rc = check_unpatched(target, code, err) ?: check_pages(target, probed, err);
-		if (rc == 0)
+		if (!gating_may_be_in(target->process, code) &&
+		    !check_unpatched(target, code, err) && !check_pages(target, probed, err))
 			return 0;
 		if (!is_mapped(target, code->module, first_probe_address(code))) {
 			guards_remove(capture, target->image->pid, guard.base);
@@ -510,6 +510,7 @@ static bool has_lost_anchor(const struct target *target, const struct attachment
  * breakpoints out as well, and nothing reports that. */
 void probing_verify(struct target *target)
 {
+	gating_verify(target);
 	if (is_withdrawn(target))
 		return;
 	for (guint i = 0; i < target->attachments->len; i++) {
@@ -523,6 +524,7 @@ void probing_verify(struct target *target)
 
 void probing_verify_at_end(struct target *target)
 {
+	gating_verify(target);
 	for (guint i = 0; i < target->attachments->len; i++) {
 		struct attachment *attachment = target->attachments->pdata[i];
 		bool lost_anchor = has_lost_anchor(target, attachment);

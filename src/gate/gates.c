@@ -10,7 +10,9 @@
 #include "base/page.h"
 #include "gate/memory.h"
 #include "gate/parts.h"
+#include "gate/patch.h"
 #include "gate/resume.h"
+#include "gate/sharers.h"
 
 #define HOLD_TIMEOUT_NS NS_PER_S
 #define LOCK_TIMEOUT_NS (10 * NS_PER_S)
@@ -111,11 +113,20 @@ const struct gate *gates_find(const struct gates *gates, uint64_t module_start)
 	for (guint i = gates->installed->len; i-- > 0;) {
 		const struct gate *gate = gates->installed->pdata[i];
 		if (gate->module_start == module_start &&
-		    gate_patch_is_applied(&g_array_index(gate->patches, struct gate_patch, 0),
-					  gates->memory))
+		    patches_are_applied(gate->patches, gates->memory))
 			return gate;
 	}
 	return NULL;
+}
+
+bool gates_are_bypassed(const struct gates *gates)
+{
+	for (guint i = 0; i < gates->installed->len; i++) {
+		const struct gate *gate = gates->installed->pdata[i];
+		if (patches_are_bypassed(gate->patches, gates->memory))
+			return true;
+	}
+	return false;
 }
 
 uint64_t gates_pause_ns(const struct gates *gates)
@@ -168,12 +179,18 @@ void visit_end(struct visit *visit)
 
 int visit_hold(struct visit *visit, struct error *err)
 {
+	int rc = sharers_check(visit->gates->process, &visit->newest_pid, err);
+	if (rc < 0)
+		return rc;
+
+	hold_prepare();
 	/* Otherwise each thread that is let go may take our CPU while the rest are still held.
 	 * A nice value is no help against another session or control group. */
 	visit->hurries = sched_getscheduler(0) == SCHED_OTHER &&
 			 sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) == 0;
 	visit->held_since_ns = clock_now_ns();
-	return hold_begin(visit->gates->process, HOLD_TIMEOUT_NS, err, &visit->hold);
+	return hold_begin(visit->gates->process, HOLD_TIMEOUT_NS, err, &visit->hold)
+		       ?: sharers_check(visit->gates->process, &visit->newest_pid, err);
 }
 
 int visit_prepare_calls(struct visit *visit, struct error *err)
@@ -193,12 +210,29 @@ int visit_check_owner(const struct visit *visit, struct error *err)
 			 visit->gates->pid);
 }
 
+/* Only islands need these: a thread is never halfway through a site. */
+static GArray *find_pcs(const struct visit *visit, const GPtrArray *gates)
+{
+	GArray *pcs = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	bool has_islands = false;
+
+	for (guint i = 0; i < gates->len; i++)
+		has_islands |=
+			patches_have_islands(((struct found_gate *)gates->pdata[i])->patches);
+	g_autoptr(GArray) points = has_islands ? resume_points(visit->hold) : NULL;
+	for (guint i = 0; points && i < points->len; i++)
+		g_array_append_val(pcs, g_array_index(points, struct resume_point, i).pc);
+	return pcs;
+}
+
 bool visit_undo_patches(const struct visit *visit)
 {
+	g_autoptr(GArray) pcs = find_pcs(visit, visit->survey.gates);
 	bool all = true;
+
 	for (guint i = 0; i < visit->survey.gates->len; i++) {
 		const struct found_gate *gate = visit->survey.gates->pdata[i];
-		all &= gate_patches_undo(gate->patches, visit->gates->memory);
+		all &= patches_undo(gate->patches, visit->gates->memory, pcs);
 	}
 	return all;
 }

@@ -43,6 +43,9 @@ struct gate {
 /* NULL unless the module's functions lead to a gate of ours now. */
 const struct gate *gates_find(const struct gates *gates, uint64_t module_start);
 
+/* Whether calls miss a gate now, because another tracer has a probe on one of its sites. */
+bool gates_are_bypassed(const struct gates *gates);
+
 /* Restores the code and empties the tables. If the process cannot be held, it only stops the
  * sampling, and fails. */
 int gates_remove(struct gates *gates, struct error *err);

@@ -19,20 +19,19 @@ static inline uint64_t gate_module_address(const struct gate_module *module, uin
 	return module->start + file_offset - module->file_offset;
 }
 
-/* An instruction that a jump covers, and its copy in the gate. */
-struct moved_instruction {
-	uint64_t from, to;
+struct gate_design {
+	const struct gate_module *module;
+	const struct gate_module *lender; /* has the springboard; may be NULL if nothing throws */
+	enum gate_thread_source thread_source;
 };
 
 struct gate_image {
 	GByteArray *bytes;
 	GArray *patches; /* struct gate_patch */
-	GArray *moved;	 /* struct moved_instruction */
 };
 
-/* `lender` has the springboard, and may be NULL if no function throws.
- * Fails with -ERANGE if another `address` might do, and otherwise with -ENOTSUP. */
-int gate_image_new(const struct gate_module *module, const struct gate_module *lender,
-		   uint64_t address, uint64_t tables, struct error *err, struct gate_image **out);
+/* Fails with -ERANGE if another `address` might do, and otherwise with -ENOTSUP. */
+int gate_image_new(const struct gate_design *design, uint64_t address, uint64_t tables,
+		   struct error *err, struct gate_image **out);
 void gate_image_free(struct gate_image *image);
 DEFINE_AUTO(struct gate_image, gate_image_free)

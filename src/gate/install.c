@@ -1,24 +1,30 @@
 /* The steps are in an order that leaves a working process after each: first whatever can refuse,
- * then mappings that nothing leads to, then threads out of the way, and last the jumps. */
+ * then mappings that nothing leads to, and last the patches. */
+#include <asm/hwcap2.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
+#include <signal.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "gate/file.h"
+#include "gate/headroom.h"
 #include "gate/memory.h"
 #include "gate/parts.h"
-#include "gate/resume.h"
+#include "gate/patch.h"
+#include "gate/sharers.h"
 #include "heapwatch/gate.h"
 #include "proc/fields.h"
 
 /* The process may map something between our look at its addresses and its pause. */
 #define TRIES 4
+#define USUAL_SAMPLE_BYTES (512 << 10) /* for a check with no settings */
 
 /* One module's gate to be. */
 struct job {
-	const struct gate_module *module, *lender;
+	struct gate_design design;
 	uint64_t address;
 	const struct found_gate *reused; /* or NULL */
 	struct gate_image *image;
@@ -94,12 +100,12 @@ static int check_process(const struct visit *visit, const char *status, struct e
 	int rc = visit_check_owner(visit, err);
 	if (rc < 0)
 		return rc;
-	if (tracer && tracer != (uint32_t)gettid())
+	if (tracer && tgkill(getpid(), (pid_t)tracer, 0) < 0)
 		return error_set(err, -EBUSY,
 				 "process %u is already traced by %u; detach that debugger or "
 				 "tracer first, or leave out --inject",
 				 gates->pid, tracer);
-	/* Even the stop can make a call that the filter forbids; see tracee_settle. */
+	/* Only a process with no filter of its own can read another's. */
 	if (fields_number(status, "Seccomp:") && prctl(PR_GET_SECCOMP) != 0)
 		return error_set(err, -ENOTSUP, REMOTE_UNKNOWN_FILTER, gates->pid);
 	if (may_have_shadow_stack(gates->process, status))
@@ -108,27 +114,6 @@ static int check_process(const struct visit *visit, const char *status, struct e
 				 "violate; leave out --inject",
 				 gates->pid);
 	return 0;
-}
-
-/* Reads the process's code as it will be without the gates that earlier runs left. */
-static bool read_ungated(const struct visit *visit, uint64_t address, uint8_t *bytes, size_t length)
-{
-	if (!memory_read(visit->gates->memory, address, bytes, length))
-		return false;
-
-	for (guint i = 0; i < visit->survey.gates->len; i++) {
-		const GArray *patches =
-			((struct found_gate *)visit->survey.gates->pdata[i])->patches;
-		for (guint j = 0; j < patches->len; j++) {
-			const struct gate_patch *patch =
-				&g_array_index(patches, struct gate_patch, j);
-			uint64_t at = patch->address - address;
-			if (at < length && at + GATE_JUMP_BYTES <= length &&
-			    memcmp(bytes + at, patch->jump, GATE_JUMP_BYTES) == 0)
-				memcpy(bytes + at, patch->original, GATE_JUMP_BYTES);
-		}
-	}
-	return true;
 }
 
 static int refuse_code(const struct visit *visit, const struct gate_module *module,
@@ -141,24 +126,41 @@ static int refuse_code(const struct visit *visit, const struct gate_module *modu
 		       : "remove the tool that hooks it, or restart the process without");
 }
 
-/* A probe further in would survive the jump, but its owner's stacks would end in the gate. */
+/* Compares them with the process's code as it will be without the gates that earlier runs left. */
+static int check_steps(const struct visit *visit, const struct gate_module *module,
+		       const char *function, const struct redirect_step *steps, size_t count,
+		       struct error *err)
+{
+	for (const struct redirect_step *step = steps; step < steps + count; step++) {
+		uint64_t address = gate_module_address(module, step->file_offset);
+		uint8_t now[sizeof(step->bytes)];
+		if (!memory_read(visit->gates->memory, address, now, step->length))
+			return error_set(err, -ESTALE,
+					 "process %u dropped %s while heapwatch was attaching",
+					 visit->gates->pid, module->path);
+		for (guint i = 0; i < visit->survey.gates->len; i++)
+			patches_hide(((struct found_gate *)visit->survey.gates->pdata[i])->patches,
+				     address, now, step->length);
+		if (memcmp(now, step->bytes, step->length) != 0)
+			return refuse_code(visit, module, function, now[0] == GATE_BREAKPOINT, err);
+	}
+	return 0;
+}
+
+/* A probe further in would survive the patch, but its owner's stacks would end in the gate. */
 static int check_code(const struct visit *visit, const struct gate_module *module,
 		      struct error *err)
 {
 	const struct plan *plan = module->plan;
 
 	for (size_t i = 0; i < plan->redirect_count; i++) {
-		const struct redirect *function = &plan->redirects[i];
-		size_t length = redirect_length(function);
-		uint8_t now[sizeof(function->bytes)];
-		if (!read_ungated(visit, gate_module_address(module, function->file_offset), now,
-				  length))
-			return error_set(err, -ESTALE,
-					 "process %u dropped %s while heapwatch was attaching",
-					 visit->gates->pid, module->path);
-		if (memcmp(now, function->bytes, length) != 0)
-			return refuse_code(visit, module, function->function,
-					   memchr(now, GATE_BREAKPOINT, length), err);
+		const struct redirect *site = &plan->redirects[i];
+		int rc = check_steps(visit, module, site->function, site->steps, site->step_count,
+				     err)
+				 ?: check_steps(visit, module, site->function, site->islands,
+						site->island_count, err);
+		if (rc < 0)
+			return rc;
 	}
 	for (size_t i = 0; i < plan->probe_count; i++) {
 		uint8_t byte = 0;
@@ -174,28 +176,49 @@ static int check_all_code(const struct visit *visit, const GArray *jobs, struct 
 {
 	int rc = 0;
 	for (guint i = 0; i < jobs->len && rc == 0; i++)
-		rc = check_code(visit, g_array_index(jobs, struct job, i).module, err);
+		rc = check_code(visit, g_array_index(jobs, struct job, i).design.module, err);
 	return rc;
 }
 
-/* Another file will do only if it is never unloaded. */
-static const struct gate_module *find_lender(const GArray *modules, const struct gate_module *own)
+/* Another file will do only if it is never unloaded. Of several copies of the C library, that is
+ * the one that came first, and so lies nearest to what the kernel mapped. */
+static const struct gate_module *find_lender(const struct room *room, const GArray *modules,
+					     const struct gate_module *own)
 {
+	const struct gate_module *lender = NULL;
+	uint64_t nearest = UINT64_MAX;
+
 	if (own->plan->springboard.frame_bytes)
 		return own;
 	for (guint i = 0; i < modules->len; i++) {
 		const struct gate_module *other = &g_array_index(modules, struct gate_module, i);
-		if (other->plan->is_libc && other->plan->springboard.frame_bytes)
-			return other;
+		uint64_t distance = llabs((int64_t)(other->start - room->vdso_start));
+		if (other->plan->is_libc && other->plan->springboard.frame_bytes &&
+		    distance < nearest) {
+			lender = other;
+			nearest = distance;
+		}
 	}
-	return NULL;
+	return lender;
+}
+
+/* Nested calls must find the same counter, so all gates go by the thread pointer or none does. */
+static enum gate_thread_source choose_thread_source(const GArray *modules, const struct plan *own)
+{
+	if (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE)
+		return own->needs_tls ? GATE_THREAD_IN_TLS : GATE_THREAD_IN_REGISTER;
+	for (guint i = 0; i < modules->len; i++) {
+		if (!g_array_index(modules, struct gate_module, i).plan->needs_tls)
+			return GATE_THREAD_UNKNOWN;
+	}
+	return GATE_THREAD_IN_TLS;
 }
 
 static int build(struct job *job, uint64_t address, uint64_t tables, struct error *err)
 {
 	g_clear_pointer(&job->image, gate_image_free);
 	job->address = address;
-	return gate_image_new(job->module, job->lender, address, tables, err, &job->image);
+	return gate_image_new(&job->design, address, tables, err, &job->image);
 }
 
 /* Threads may still be inside an old gate, so it is never unmapped or changed. */
@@ -213,9 +236,10 @@ static int choose_address(struct visit *visit, struct job *job, struct error *er
 		}
 	}
 
-	uint64_t near = gate_module_address(job->module, job->module->plan->probes[0].file_offset);
+	const struct gate_module *module = job->design.module;
+	uint64_t near = gate_module_address(module, module->plan->probes[0].file_offset);
 	g_autoptr(GArray) addresses = room_for_gate(&visit->room, near);
-	int rc = error_set(err, -ERANGE, GATE_NO_ROOM, job->module->path);
+	int rc = error_set(err, -ERANGE, GATE_NO_ROOM, module->path);
 	for (guint i = 0; i < addresses->len && rc == -ERANGE; i++)
 		rc = build(job, g_array_index(addresses, uint64_t, i), 0, err);
 	if (rc == 0)
@@ -231,8 +255,8 @@ static int plan_jobs(struct visit *visit, const GArray *modules, struct error *e
 		const struct gate_module *module = &g_array_index(modules, struct gate_module, i);
 		if (gates_find(visit->gates, module->start))
 			continue;
-		struct job job = { .module = module,
-				   .lender = find_lender(modules, module),
+		struct job job = { .design = { module, find_lender(&visit->room, modules, module),
+					       choose_thread_source(modules, module->plan) },
 				   .fd = -1 };
 		rc = choose_address(visit, &job, err);
 		g_array_append_val(jobs, job);
@@ -246,6 +270,20 @@ static struct remote_script script_for_tables(const struct visit *visit)
 		return (struct remote_script){ 0 };
 	return visit->survey.tables ? script_to_empty(visit->survey.tables)
 				    : script_to_map_tables();
+}
+
+static int check_headroom(const struct visit *visit, const GArray *jobs, bool is_locked,
+			  struct error *err)
+{
+	const struct gates *gates = visit->gates;
+	struct gate_needs needs = { .maps_tables = !gates->tables && !visit->survey.tables,
+				    .sample_bytes =
+					    gates->settings.sample_bytes ?: USUAL_SAMPLE_BYTES,
+				    .is_locked = is_locked };
+
+	for (guint i = 0; i < jobs->len; i++)
+		needs.code_mappings += !g_array_index(jobs, struct job, i).reused;
+	return headroom_check(gates->process, visit->room.maps->len, &needs, err);
 }
 
 static int check_calls(const struct visit *visit, const GArray *jobs, struct error *err)
@@ -270,12 +308,14 @@ static int map_code(const struct visit *visit, struct job *job, struct error *er
 		int rc = remote_run(visit->remote, &script, err, &(int64_t){ 0 });
 		if (rc < 0)
 			return rc;
-		g_autofree char *name =
-			g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, job->address,
-					job->address + GATE_CODE_BYTES);
 		job->is_loose = true;
-		job->fd = process_open_file(visit->gates->process, name, O_RDWR);
+		job->fd = gate_file_open_new(visit->gates->process, job->address);
 	}
+	if (job->fd == -EMEDIUMTYPE)
+		return error_set(err, job->fd,
+				 "process %u mapped another file in place of the gate's; leave out "
+				 "--inject",
+				 visit->gates->pid);
 	if (job->fd < 0 || !gate_claim(job->fd, visit->gates->settings.session))
 		return error_set(
 			err, -EPERM,
@@ -310,10 +350,14 @@ static int write_code(struct job *job, uint64_t tables, struct error *err)
 
 static int map_all(const struct visit *visit, GArray *jobs, struct error *err, uint64_t *tables)
 {
+	uint64_t locked_bytes = headroom_locked_bytes(visit->gates->process);
 	int rc = 0;
 
 	for (guint i = 0; i < jobs->len && rc == 0; i++)
 		rc = map_code(visit, &g_array_index(jobs, struct job, i), err);
+	/* Nothing else shows that a process has called mlockall with only MCL_FUTURE. */
+	if (rc == 0 && headroom_locked_bytes(visit->gates->process) > locked_bytes)
+		rc = check_headroom(visit, jobs, true, err);
 	if (rc == 0)
 		rc = map_tables(visit, err, tables);
 	for (guint i = 0; i < jobs->len && rc == 0; i++)
@@ -327,23 +371,6 @@ static int map_all(const struct visit *visit, GArray *jobs, struct error *err, u
 	return rc;
 }
 
-static bool move_threads(const struct visit *visit, const GArray *moved)
-{
-	for (guint i = 0; i < visit->resume_points->len; i++) {
-		struct resume_point *point =
-			&g_array_index(visit->resume_points, struct resume_point, i);
-		uint64_t pc = point->thread ? point->thread->registers.rip : point->pc;
-
-		for (guint j = 0; j < moved->len; j++) {
-			struct moved_instruction one =
-				g_array_index(moved, struct moved_instruction, j);
-			if (pc == one.from && !resume_move(point, visit->gates->memory, one.to))
-				return false;
-		}
-	}
-	return true;
-}
-
 static bool redirect(const struct visit *visit, struct job *job)
 {
 	const GArray *patches = job->image->patches;
@@ -351,20 +378,16 @@ static bool redirect(const struct visit *visit, struct job *job)
 	memcpy(&header, job->image->bytes->data, sizeof(header));
 
 	struct gate *gate = g_new(struct gate, 1);
-	*gate = (struct gate){ job->module->start, MOVE_FD(job->fd), header.trap, job->address,
-			       g_array_ref(job->image->patches) };
+	*gate = (struct gate){ job->design.module->start, MOVE_FD(job->fd), header.trap,
+			       job->address, g_array_ref(job->image->patches) };
 	g_ptr_array_add(visit->gates->installed, gate);
 
-	bool done = move_threads(visit, job->image->moved);
-	for (guint i = 0; i < patches->len && done; i++) {
-		const struct gate_patch *patch = &g_array_index(patches, struct gate_patch, i);
-		done = memory_write(visit->gates->memory, patch->address, patch->jump,
-				    GATE_JUMP_BYTES);
-	}
+	if (patches_apply(patches, visit->gates->memory))
+		return true;
 	/* With only some of its functions gated, an allocator would seem to leak. */
-	if (!done)
-		gate_patches_undo(patches, visit->gates->memory);
-	return done;
+	g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	patches_undo(patches, visit->gates->memory, none);
+	return false;
 }
 
 static bool take_over(const struct visit *visit, uint64_t tables)
@@ -406,8 +429,11 @@ static int try_once(struct gates *gates, const GArray *modules, bool in_earnest,
 				 gates->pid);
 
 	int rc = check_process(visit, status, err) ?: plan_jobs(visit, modules, err, jobs);
-	if (rc < 0 || !jobs->len ||
-	    (!in_earnest && visit->caves->len && !fields_number(status, "Seccomp:")))
+	if (rc < 0 || !jobs->len)
+		return rc;
+	rc = check_headroom(visit, jobs, false, err)
+		     ?: sharers_check(gates->process, &visit->newest_pid, err);
+	if (rc < 0 || (!in_earnest && visit->caves->len && !fields_number(status, "Seccomp:")))
 		return rc;
 
 	rc = visit_hold(visit, err);
@@ -430,5 +456,6 @@ int gates_install(struct gates *gates, const GArray *modules, struct error *err)
 
 int gates_check(struct gates *gates, const GArray *modules, struct error *err)
 {
-	return try_once(gates, modules, false, err);
+	int rc = try_once(gates, modules, false, err);
+	return rc == -EINPROGRESS ? 0 : rc;
 }

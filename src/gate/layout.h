@@ -1,29 +1,40 @@
 /* gate/layout.h: what the gate's code, its stubs and its installer agree on.
  *
  * Each allocator's file gets one mapping of code: the header, the code of inside/, a stub for each
- * function, and the list of patches. All of a process's gates share one mapping of tables, which
+ * site, and the list of patches. All of a process's gates share one mapping of tables, which
  * are valid when they are all zero: a forked child gets them so, and a detach leaves them so. */
 #pragma once
 #include <stdint.h>
 
 #define GATE_NAME "heapwatch-gate"
-#define GATE_MAGIC 0x3365746167776800 /* changes with this file's structures */
+#define GATE_MAGIC 0x3465746167776800 /* changes with this file's structures */
 #define GATE_CODE_BYTES (64 << 10)
-#define GATE_JUMP_BYTES 5
+#define GATE_PATCH_BYTES 6
 #define GATE_BREAKPOINT 0xcc /* what a uprobe writes */
+
+/* How the gate reads the thread pointer. */
+enum gate_thread_source {
+	GATE_THREAD_UNKNOWN,	 /* every allocation takes the slow path */
+	GATE_THREAD_IN_TLS,	 /* the cheapest, but it faults in a thread that has none */
+	GATE_THREAD_IN_REGISTER, /* with rdfsbase */
+};
 
 struct gate_header {
 	uint64_t magic;
 	uint32_t before, after, trap; /* offsets of the routines in inside/entry.S */
 	uint32_t patches, patch_count;
-	uint32_t padding;
+	uint32_t thread_source;
 	uint64_t tables, counters, filter; /* addresses */
 };
 
+/* The islands of a site come before it, and each before the one that leads to it. */
 struct gate_patch {
 	uint64_t address;
-	uint8_t original[GATE_JUMP_BYTES];
-	uint8_t jump[GATE_JUMP_BYTES];
+	uint8_t length;
+	uint8_t is_site; /* so its first byte is where a uprobe can be; otherwise an island */
+	uint8_t original[GATE_PATCH_BYTES];
+	uint8_t jump[GATE_PATCH_BYTES];
+	uint8_t padding[2];
 };
 
 struct gate_settings {
@@ -34,21 +45,20 @@ struct gate_settings {
 	uint32_t block_shift; /* the table has a place for each 2^this bytes of addresses */
 };
 
-/* The gate has no TLS, so a counter belongs to a stretch of stack, and thereby to a thread.
- * Gaps between samples have no memory, so it does not matter which counter a call meets. */
-#define GATE_STACK_SHIFT 16
+/* The gate has no TLS, so a thread's counter is in a hash table, under its thread pointer. The top
+ * bits of the product of that and this factor are its home. */
 #define GATE_COUNTER_BITS 14
 #define GATE_COUNTER_SHIFT 6
-/* Fibonacci hashing in a word of 20 bits, whose top 14 are a counter's offset as they stand. */
-#define GATE_STACK_FACTOR 648055U
-#define GATE_COUNTER_MASK (((1U << GATE_COUNTER_BITS) - 1) << GATE_COUNTER_SHIFT)
+#define GATE_THREAD_FACTOR 0x9e3779b1U
 
 struct gate_counter {
 	uint64_t bytes_left; /* the call that takes it to 0 is sampled; 0 is not drawn yet */
+	uint64_t owner;	     /* a thread pointer, or see inside/counters.h; 0 is none */
 	uint64_t outer_sp;   /* of a call under way that may make others, or 0 */
 	uint64_t slow_sp;    /* of the latest call that left the fast path */
 	uint64_t random;
-	uint64_t apart[4];
+	uint64_t detours, left_at_home; /* of an owner whose home another has */
+	uint64_t unused;
 };
 _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache line each");
 
@@ -67,7 +77,7 @@ _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart */
 struct gate_tables {
 	struct gate_settings settings;
-	_Alignas(64) uint64_t streams;
+	_Alignas(64) uint64_t streams, turns;
 	_Alignas(4096) struct gate_counter counters[1 << GATE_COUNTER_BITS];
 	uint8_t filter[GATE_FILTER_BYTES];
 	/* Complemented, or a search for leaks would find a pointer to every sampled block. */

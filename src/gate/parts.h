@@ -21,6 +21,7 @@ struct visit {
 	struct room room;
 	struct survey_of_gates survey;
 	GArray *caves;
+	uint32_t newest_pid; /* for sharers_check */
 
 	uint64_t held_since_ns;
 	bool hurries; /* at real-time priority */

@@ -3,17 +3,19 @@
 #include <Zydis/Zydis.h>
 
 #include "allocators/machine.h"
-#include "gate/image.h"
 
 /* The callee returns straight to the function, whose unwind tables know the place. */
-static void emit_call(struct emitter *out, uint64_t target, uint64_t return_address)
+static void emit_call(struct emitter *out, const struct instruction *call, uint64_t return_address)
 {
 	EMIT(out, 0x68); /* push $low */
 	emit_32(out, return_address);
 	EMIT(out, 0xc7, 0x44, 0x24, 0x04); /* movl $high, 4(%rsp) */
 	emit_32(out, return_address >> 32);
-	EMIT(out, 0xe9); /* jmp */
-	emit_distance(out, target);
+	if (call->target)
+		EMIT(out, 0xe9); /* jmp */
+	else
+		EMIT(out, 0xff, 0x25); /* jmp *slot(%rip) */
+	emit_distance(out, call->target ?: call->target_slot);
 }
 
 static bool emit_copy(struct emitter *out, struct bytes code, uint64_t end)
@@ -38,19 +40,16 @@ static bool emit_copy(struct emitter *out, struct bytes code, uint64_t end)
 	return info.address_width == 64;
 }
 
-static bool emit_moved(struct emitter *out, const struct instruction *insn, struct bytes code,
-		       uint64_t end)
+static bool emit_instruction(struct emitter *out, const struct instruction *insn, struct bytes code,
+			     uint64_t end)
 {
-	if (insn->flow == FLOW_UNKNOWN || (insn->flow == FLOW_CALL && !insn->target) ||
-	    (insn->flow == FLOW_BRANCH && insn->taken_when == HW_ALWAYS))
-		return false;
-	if (!insn->target)
-		return emit_copy(out, code, end);
-
 	if (insn->flow == FLOW_CALL) {
-		emit_call(out, insn->target, end);
-		return true;
+		emit_call(out, insn, end);
+		return insn->target || insn->target_slot;
 	}
+	if (!insn->target)
+		return insn->flow != FLOW_UNKNOWN && emit_copy(out, code, end);
+
 	if (insn->flow == FLOW_BRANCH)
 		EMIT(out, 0x0f, 0x80 | insn->taken_when);
 	else
@@ -59,22 +58,46 @@ static bool emit_moved(struct emitter *out, const struct instruction *insn, stru
 	return true;
 }
 
-bool relocate(struct emitter *out, const struct redirect *redirect, uint64_t address, GArray *moved)
+bool relocate(struct emitter *out, const struct redirect *redirect, uint64_t file_address,
+	      unsigned first)
 {
+	struct {
+		uint64_t target;
+		guint end;
+	} branches[REDIRECT_MAX_STEPS] = { 0 };
 	struct instruction insn = { 0 };
+	uint64_t end = 0;
 
-	for (size_t at = 0; at < redirect->moved_bytes; at += insn.length) {
-		struct bytes code = { redirect->bytes + at, redirect->moved_bytes - at };
-		struct moved_instruction one = { address + at, emit_address(out) };
-		insn = machine_decode(code, one.from);
-		if (!emit_moved(out, &insn, code, one.from + insn.length))
+	for (unsigned i = first; i < redirect->step_count; i++) {
+		const struct redirect_step *step = &redirect->steps[i];
+		struct bytes code = { step->bytes, step->length };
+		uint64_t address = file_address + step->file_offset;
+
+		/* A branch that skips steps stays in the copy, or it would meet the site. */
+		for (unsigned k = first; k < i; k++) {
+			if (branches[k].end && branches[k].target == address)
+				emit_arrive(out, branches[k].end);
+		}
+		insn = machine_decode(code, address);
+		end = address + insn.length;
+		if (insn.flow == FLOW_BRANCH && insn.taken_when == HW_ALWAYS)
 			return false;
-		if (at > redirect->kept_bytes)
-			g_array_append_val(moved, one);
+		if (step->is_taken && insn.flow == FLOW_JUMP)
+			continue;
+		if (step->is_taken) {
+			insn.taken_when = insn.not_taken_when;
+			insn.target = end;
+		}
+		if (!emit_instruction(out, &insn, code, end))
+			return false;
+		if (insn.flow == FLOW_BRANCH) {
+			branches[i].target = insn.target;
+			branches[i].end = out->bytes->len;
+		}
 	}
 	if (insn.flow == FLOW_NEXT || insn.flow == FLOW_BRANCH) {
 		EMIT(out, 0xe9);
-		emit_distance(out, address + redirect->moved_bytes);
+		emit_distance(out, end);
 	}
-	return redirect->moved_bytes > 0;
+	return true;
 }

@@ -1,10 +1,9 @@
-/* gate/relocate.h: moves the instructions that a jump will cover. */
+/* gate/relocate.h: copies of a function's first instructions, which run in the gate. */
 #pragma once
-#include "allocators/plan.h"
+#include "allocators/redirect.h"
 #include "gate/emit.h"
 
-/* Emits code that does what the function at `address` did, by going on in it past the jump.
- * Appends a struct moved_instruction for each that starts inside the jump. False if one cannot be
- * moved. */
-bool relocate(struct emitter *out, const struct redirect *redirect, uint64_t address,
-	      GArray *moved);
+/* Emits code that does what the steps do, from `first` to the site, and goes on in the function.
+ * `file_address` is where the file's start would be. False if a step cannot be copied. */
+bool relocate(struct emitter *out, const struct redirect *redirect, uint64_t file_address,
+	      unsigned first);

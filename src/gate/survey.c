@@ -2,8 +2,12 @@
 
 #include <fcntl.h>
 
+#include "base/page.h"
+#include "gate/file.h"
 #include "gate/memory.h"
 #include "proc/maps.h"
+
+_Static_assert(sizeof(struct gate_tables) % PAGE_BYTES == 0, "they fill their mapping");
 
 static void free_gate(void *data)
 {
@@ -14,35 +18,53 @@ static void free_gate(void *data)
 	g_free(gate);
 }
 
-static bool is_mapped_anonymously(const struct room *room, uint64_t start, uint64_t end)
+/* The program may have unmapped them and put its own data there. Their flags keep the kernel from
+ * merging them with anything but other tables, so the bounds tell. */
+static bool has_tables_at(const struct room *room, uint64_t start)
 {
-	for (guint i = 0; i < room->maps->len && start < end; i++) {
+	const uint64_t bytes = sizeof(struct gate_tables);
+
+	for (guint i = 0; i < room->maps->len; i++) {
 		const struct map_entry *entry = &g_array_index(room->maps, struct map_entry, i);
-		if (entry->start <= start && start < entry->end && !entry->inode)
-			start = entry->end;
+		if (entry->start <= start && start < entry->end)
+			return !entry->inode && (start - entry->start) % bytes == 0 &&
+			       (entry->end - start) % bytes == 0;
 	}
-	return start >= end;
+	return false;
+}
+
+static bool are_whole(const GArray *patches)
+{
+	for (guint i = 0; i < patches->len; i++) {
+		uint8_t length = g_array_index(patches, struct gate_patch, i).length;
+		if (length < 2 || length > GATE_PATCH_BYTES)
+			return false;
+	}
+	return true;
 }
 
 /* NULL unless it is whole: heapwatch may have been killed before it wrote the file. */
 static struct found_gate *read_gate(struct process *process, const struct room *room,
 				    const struct map_entry *entry)
 {
-	AUTO(close) int fd = maps_open_file(process, entry->start, entry->end);
+	AUTO(close) int fd = gate_file_open_old(process, entry->start);
 	g_autofree uint8_t *bytes = g_malloc0(GATE_CODE_BYTES);
 	ssize_t length = pread(fd, bytes, GATE_CODE_BYTES, 0);
 	struct gate_header header;
 	memcpy(&header, bytes, sizeof(header));
 
-	if (header.magic != GATE_MAGIC ||
+	if (header.magic != GATE_MAGIC || entry->file_offset ||
 	    header.patches + header.patch_count * sizeof(struct gate_patch) != (size_t)length ||
-	    !is_mapped_anonymously(room, header.tables, header.tables + sizeof(struct gate_tables)))
+	    !has_tables_at(room, header.tables))
+		return NULL;
+	g_autoptr(GArray) patches = g_array_new(FALSE, FALSE, sizeof(struct gate_patch));
+	g_array_append_vals(patches, bytes + header.patches, header.patch_count);
+	if (!are_whole(patches))
 		return NULL;
 
 	struct found_gate *gate = g_new(struct found_gate, 1);
 	*gate = (struct found_gate){ entry->start, MOVE_FD(fd), g_bytes_new(bytes, length), header,
-				     g_array_new(FALSE, FALSE, sizeof(struct gate_patch)) };
-	g_array_append_vals(gate->patches, bytes + header.patches, header.patch_count);
+				     MOVE(patches) };
 	return gate;
 }
 
@@ -90,40 +112,4 @@ void gate_survey(struct process *process, int memory, const struct room *room,
 void gate_survey_clear(struct survey_of_gates *survey)
 {
 	g_clear_pointer(&survey->gates, g_ptr_array_unref);
-}
-
-static bool read_jump(const struct gate_patch *patch, int memory, uint8_t *now)
-{
-	size_t same = 0, breakpoints = 0;
-	if (!memory_read(memory, patch->address, now, GATE_JUMP_BYTES))
-		return false;
-
-	for (size_t i = 0; i < GATE_JUMP_BYTES; i++) {
-		same += now[i] == patch->jump[i];
-		breakpoints += now[i] == GATE_BREAKPOINT;
-	}
-	return same + breakpoints == GATE_JUMP_BYTES && same > breakpoints;
-}
-
-bool gate_patch_is_applied(const struct gate_patch *patch, int memory)
-{
-	uint8_t now[GATE_JUMP_BYTES];
-	return read_jump(patch, memory, now);
-}
-
-bool gate_patches_undo(const GArray *patches, int memory)
-{
-	bool all = true;
-
-	for (guint i = 0; i < patches->len; i++) {
-		const struct gate_patch *patch = &g_array_index(patches, struct gate_patch, i);
-		uint8_t bytes[GATE_JUMP_BYTES];
-		if (!read_jump(patch, memory, bytes))
-			continue;
-		for (size_t at = 0; at < sizeof(bytes); at++)
-			bytes[at] = bytes[at] == GATE_BREAKPOINT ? GATE_BREAKPOINT
-								 : patch->original[at];
-		all &= memory_write(memory, patch->address, bytes, sizeof(bytes));
-	}
-	return all;
 }

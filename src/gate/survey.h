@@ -23,9 +23,3 @@ void gate_survey_clear(struct survey_of_gates *survey);
 
 /* Shows a session as running for as long as this descriptor of a gate's file is open. */
 bool gate_claim(int fd, uint32_t session);
-
-/* Whether the jump is in place. Another tracer may have put breakpoints in it. */
-bool gate_patch_is_applied(const struct gate_patch *patch, int memory);
-
-/* Puts back the file's bytes wherever one of these jumps is. Every thread must be held. */
-bool gate_patches_undo(const GArray *patches, int memory);

@@ -114,12 +114,6 @@ def test_a_nested_call_has_no_second_chance(lab: Lab, library: str) -> None:
     assert_estimates(watch.stop().profile, ledger)
 
 
-def test_threads_that_share_a_counter_go_on_being_sampled(lab: Lab) -> None:
-    """They overwrite some of each other's counts, so the estimate is only rough."""
-    result = lab.launch([workload_path("gated"), "share 5000000"], "--inject", "--sample-bytes=16k")
-    assert 10**7 / 3 < result.profile.usage("share_counter")["allocs"] < 10**7 * 3
-
-
 def test_the_gates_tables_do_not_count_as_growth(lab: Lab) -> None:
     def growth(*options: str) -> int:
         target = lab.workload("blocks")
@@ -267,6 +261,33 @@ def test_allocator_loaded_later(lab: Lab) -> None:
     ledger = target.step("use_allocator 1001 72")
     assert watch.stop().profile.usage("use_allocator") == ledger["use_allocator"]
     target.assert_untouched()
+
+
+@pytest.mark.parametrize("options", [EVERY_BLOCK, ()], ids=["inject", "uprobes"])
+@pytest.mark.parametrize("is_late", [False, True], ids=["before", "after"])
+def test_two_copies_of_the_c_library(lab: Lab, options: tuple[str, ...], is_late: bool) -> None:
+    target = lab.workload("two_libcs")
+    if not is_late:
+        target.step("load")
+    watch = lab.attach(target.pid, *options)
+    if is_late:
+        target.step("load")
+        wait_for_new_probes(watch, target.pid, "libc.so")
+    ledger = target.step("use_first 100 4000", "use_second 70 300")
+    profile = watch.stop().profile
+    assert {name: profile.usage(name) for name in ledger} == ledger
+    target.assert_untouched()
+
+
+@pytest.mark.parametrize("move", ["mremap", "copy_back 1 0"])
+def test_a_program_that_moves_its_gated_code(lab: Lab, move: str) -> None:
+    target = lab.workload("code_mover-static")
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    ledger = target.step("keep 20 100", "copy 1", move, "drop 5", "keep_later 30 200")
+    profile = watch.stop().profile
+    profile.assert_totals_match(ledger)
+    assert profile["quality"]["uncertain_blocks"] == 0
+    target.step("keep 1 1", "drop 1")
 
 
 def test_main_thread_that_leaves(lab: Lab) -> None:

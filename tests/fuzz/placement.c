@@ -4,19 +4,25 @@
 
 #define RET 0xc3
 
+static void claim_bytes(const struct redirect_step *step, const uint8_t *image, size_t size,
+			GHashTable *claimed)
+{
+	g_assert_cmpuint(step->file_offset + step->length, <=, size);
+	g_assert_cmpmem(step->bytes, step->length, image + step->file_offset, step->length);
+	for (size_t i = 0; i < step->length; i++)
+		g_assert_true(g_hash_table_add(claimed, GSIZE_TO_POINTER(step->file_offset + i)));
+}
+
 /* The gate saves and overwrites these bytes, so they must be the file's, and each one's own. */
 static void check_redirects(const struct plan *plan, const uint8_t *image, size_t size)
 {
+	g_autoptr(GHashTable) claimed = g_hash_table_new(NULL, NULL);
+
 	for (size_t i = 0; i < plan->redirect_count; i++) {
 		const struct redirect *redirect = &plan->redirects[i];
-		size_t covered = MAX(redirect->moved_bytes, REDIRECT_JUMP_BYTES);
-
-		g_assert_cmpuint(redirect->file_offset + covered, <=, size);
-		g_assert_cmpmem(redirect->bytes, covered, image + redirect->file_offset, covered);
-		for (size_t k = 0; k < plan->redirect_count; k++)
-			g_assert_true(k == i ||
-				      plan->redirects[k].file_offset - redirect->file_offset >=
-					      REDIRECT_JUMP_BYTES);
+		claim_bytes(redirect_site(redirect), image, size, claimed);
+		for (size_t k = 0; k < redirect->island_count; k++)
+			claim_bytes(&redirect->islands[k], image, size, claimed);
 	}
 	if (plan->springboard.frame_bytes)
 		g_assert_true(plan->springboard.file_offset < size &&

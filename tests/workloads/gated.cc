@@ -190,11 +190,9 @@ void check_registers()
 	REQUIRE(!wrong);
 }
 
-/* toil KILLS: heapwatch borrows the main thread, so that works too, until the next command comes.
- * Any stop fails epoll_wait with EINTR, and a heapwatch that is killed just then cannot undo it. */
-void toil(const long *args)
+/* toil: heapwatch borrows the main thread, so that works too, until the next command comes. */
+void toil(const long *)
 {
-	long kills = args[0];
 	int waiting = epoll_create1(0);
 	epoll_event event;
 	sigset_t mask;
@@ -202,7 +200,7 @@ void toil(const long *args)
 	for (pollfd input = { STDIN_FILENO, POLLIN, 0 }; !input.revents;) {
 		check_registers();
 		sleep_exactly(1000000);
-		REQUIRE(epoll_wait(waiting, &event, 1, 1) == 0 || (errno == EINTR && kills--));
+		REQUIRE(epoll_wait(waiting, &event, 1, 1) == 0);
 		REQUIRE(poll(&input, 1, 1) >= 0);
 		pthread_sigmask(SIG_SETMASK, nullptr, &mask);
 		REQUIRE(sigismember(&mask, SIGALRM) && !sigismember(&mask, SIGTERM));
@@ -258,29 +256,6 @@ void nest(const long *args)
 	for (auto *way : { by_realloc, by_aligned_alloc, by_new })
 		for (long i = 0; i < args[0]; i++)
 			way(args[1]);
-}
-
-FRAME void *share_counter(void *count)
-{
-	for (long i = 0; i < (long)count; i++)
-		free(malloc(64));
-	return nullptr;
-}
-
-/* share COUNT: two threads on stacks so close that the gate has one counter for both. */
-void share(const long *args)
-{
-	alignas(1 << 16) static char stacks[2][1 << 15];
-	pthread_t threads[LENGTH(stacks)];
-
-	for (size_t i = 0; i < LENGTH(stacks); i++) {
-		pthread_attr_t attributes;
-		pthread_attr_init(&attributes);
-		pthread_attr_setstack(&attributes, stacks[i], sizeof(stacks[i]));
-		REQUIRE(!pthread_create(&threads[i], &attributes, share_counter, (void *)args[0]));
-	}
-	for (pthread_t thread : threads)
-		pthread_join(thread, nullptr);
 }
 
 void lock_memory(const long *)
@@ -357,10 +332,10 @@ void doze(const long *)
 int main(int argc, char **argv)
 {
 	static const command commands[] = {
-		{ "start", start },	 { "toil", toil },     { "progress", progress },
-		{ "stop", stop },	 { "nest", nest },     { "interrupt", interrupt },
-		{ "crowd", crowd },	 { "forbid", forbid }, { "share", share },
-		{ "lock", lock_memory }, { "use_up", use_up }, { "doze", doze },
+		{ "start", start },   { "toil", toil },	    { "progress", progress },
+		{ "stop", stop },     { "nest", nest },	    { "interrupt", interrupt },
+		{ "crowd", crowd },   { "forbid", forbid }, { "lock", lock_memory },
+		{ "use_up", use_up }, { "doze", doze },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

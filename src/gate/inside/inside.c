@@ -1,16 +1,11 @@
 /* The gate's slow path, which runs inside the target. It makes no system call, takes no lock and
- * touches no vector register, and its tables may turn to zeros between any two instructions. */
-#include <stdbool.h>
-#include <stddef.h>
-
-#include "gate/layout.h"
+ * touches no vector register. */
+#include "gate/inside/counters.h"
 #include "heapwatch/gate.h"
 #include "heapwatch/records.h"
 #include "heapwatch/sampling.h"
 #include "heapwatch/site.h"
 
-/* How far below an allocator's entry the calls that it makes itself can be. */
-#define NESTING_BYTES 8192
 #define IDLE_BYTES (64 << 20)
 
 /* As entry.S and a stub leave the stack. */
@@ -23,23 +18,11 @@ struct frame {
 };
 
 #pragma GCC visibility push(hidden)
-extern const struct gate_header gate_header;
 void gate_trap(uint64_t what, uint64_t address, uint64_t size_bytes, uint64_t sp, uint64_t bp,
 	       uint64_t old);
 bool gate_before(struct frame *frame); /* whether gate_after must see the result */
 void gate_after(struct frame *frame);
 #pragma GCC visibility pop
-
-static volatile struct gate_tables *tables(void)
-{
-	return (struct gate_tables *)gate_header.tables;
-}
-
-static volatile struct gate_counter *counter_at(uint64_t sp)
-{
-	uint32_t hash = (uint32_t)(sp >> GATE_STACK_SHIFT) * GATE_STACK_FACTOR;
-	return &tables()->counters[(hash & GATE_COUNTER_MASK) >> GATE_COUNTER_SHIFT];
-}
 
 static volatile uint64_t *window_of(uint64_t address)
 {
@@ -130,28 +113,28 @@ static bool is_just_below(uint64_t inner_sp, uint64_t outer_sp)
 	return outer_sp - inner_sp - 1 < NESTING_BYTES;
 }
 
-static bool is_nested(uint64_t sp)
+static bool is_nested(uint64_t thread, uint64_t sp)
 {
-	return is_just_below(sp, counter_at(sp)->outer_sp) ||
-	       is_just_below(sp, counter_at(sp + NESTING_BYTES)->outer_sp);
+	return is_just_below(sp, counter_of(thread, sp)->outer_sp) ||
+	       is_just_below(sp, counter_of(thread, sp + NESTING_BYTES)->outer_sp);
 }
 
 /* Operator new may throw, so it cannot leave a mark for its inner calls and take it away again.
  * Those get the one chance instead: a sampled new sends them off the fast path, and yields if it
  * finds that there was one. */
-static void watch_for_inner_calls(uint64_t sp)
+static void watch_for_inner_calls(uint64_t thread, uint64_t sp)
 {
 	for (uint64_t below = 0; below <= NESTING_BYTES; below += NESTING_BYTES) {
-		counter_at(sp - below)->bytes_left = 0;
-		counter_at(sp - below)->slow_sp = 0;
+		counter_of(thread, sp - below)->bytes_left = 0;
+		counter_of(thread, sp - below)->slow_sp = 0;
 	}
 }
 
-static bool had_inner_call(uint64_t sp)
+static bool had_inner_call(uint64_t thread, uint64_t sp)
 {
-	bool had = is_just_below(counter_at(sp)->slow_sp, sp) ||
-		   is_just_below(counter_at(sp - NESTING_BYTES)->slow_sp, sp);
-	counter_at(sp)->slow_sp = sp;
+	bool had = is_just_below(counter_of(thread, sp)->slow_sp, sp) ||
+		   is_just_below(counter_of(thread, sp - NESTING_BYTES)->slow_sp, sp);
+	counter_of(thread, sp)->slow_sp = sp;
 	return had;
 }
 
@@ -193,10 +176,12 @@ bool gate_before(struct frame *frame)
 	if (frees)
 		return false;
 
-	volatile struct gate_counter *counter = counter_at(sp);
+	bool counted = settle_counter(call.counted);
+	uint64_t thread = this_thread();
+	volatile struct gate_counter *counter = counter_of(thread, sp);
 	uint64_t size_bytes = requested_bytes(frame);
-	bool nested = is_nested(sp);
-	bool sampled = is_due(counter, size_bytes, call.counted) && !nested &&
+	bool nested = is_nested(thread, sp);
+	bool sampled = is_due(counter, size_bytes, counted) && !nested &&
 		       size_bytes >= settings->min_size_bytes &&
 		       size_bytes <= settings->max_size_bytes;
 
@@ -207,7 +192,7 @@ bool gate_before(struct frame *frame)
 						       frame->arguments[call.count - 1];
 	if (call.kind == HW_CALL_NEW) {
 		if (sampled)
-			watch_for_inner_calls(sp);
+			watch_for_inner_calls(thread, sp);
 		return sampled;
 	}
 
@@ -237,12 +222,13 @@ void gate_after(struct frame *frame)
 	union gate_call call = frame->call;
 	uint32_t session = tables()->settings.session;
 	uint64_t sp = entry_sp(frame);
+	uint64_t thread = this_thread();
 	uint64_t address = result_of(frame);
 	uint64_t old = is_resize(call) ? pending->pointer : 0;
-	bool sampled = call.kind == HW_CALL_NEW ? !had_inner_call(sp) : pending->sampled;
+	bool sampled = call.kind == HW_CALL_NEW ? !had_inner_call(thread, sp) : pending->sampled;
 
 	if (call.nests)
-		counter_at(sp)->outer_sp = 0;
+		counter_of(thread, sp)->outer_sp = 0;
 	if (!session)
 		return;
 
