@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "engine/deferral.h"
 #include "engine/modules.h"
 
 #define MAX_SWEEPS 1000
@@ -60,6 +61,8 @@ int gating_install(struct target *target, struct error *err)
 	capture_set_restored(target->engine->capture, target->image->pid, false);
 	int rc = gates_install(target->gates, modules, err);
 	show_pause(target, "install");
+	if (rc == -EINPROGRESS)
+		rc = deferral_begin(target, err);
 	return rc == -ESTALE || target->shared->image != target->image->number ? 0 : rc;
 }
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "capture/guards.h"
+#include "engine/deferral.h"
 #include "engine/gating.h"
 #include "engine/halts.h"
 #include "engine/probed_code.h"
@@ -54,6 +55,7 @@ static void close_all(const struct target *target, GPtrArray *attachments)
 
 void probing_detach(struct target *target)
 {
+	deferral_end(MOVE(target->deferral));
 	if (injects(target))
 		gating_remove(target);
 	close_all(target, target->attachments);
@@ -203,6 +205,8 @@ static int attach_module(struct target *target, const struct code_range *code, u
 	const struct capture *capture = target->engine->capture;
 	const struct gate *gate = gating_find(target, code);
 	int rc = injects(target) ? 0 : make_way_for_probes(target, code, err);
+	if (!gate && target->deferral)
+		note_mapped(target, &(struct attachment){ 0 }, code);
 	if (rc < 0 || (injects(target) && !gate))
 		return rc;
 
@@ -292,6 +296,8 @@ int probing_explain_absence(struct target *target, struct error *err)
 	AUTO(close) int root = process_open_root(target->process);
 	unsigned char ident[EI_NIDENT] = { 0 };
 
+	if (target->deferral)
+		return 0;
 	if (pread(executable, ident, sizeof(ident), 0) < 0 && process_has_ended(target->process))
 		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
 				 facts->pid);
@@ -408,7 +414,7 @@ void probing_add(struct target *target, const struct code_range *code)
 		warn_of_failure(target, &err);
 		return;
 	}
-	if (!first_probe_address(code) || is_withdrawn(target))
+	if (!first_probe_address(code) || is_withdrawn(target) || target->deferral)
 		return;
 
 	/* The kernel puts probes that it already has into each new mapping of the file. */
@@ -464,6 +470,22 @@ void probing_after_exec(struct target *target)
 	if (image->exec.by_other_thread || !image->exec.reported || anchor != image->pid ||
 	    is_withdrawn(target))
 		attach_again(target, image->start_ns, "the exec");
+}
+
+void probing_after_wake(struct target *target, uint64_t time_ns)
+{
+	struct deferral *deferral = MOVE(target->deferral);
+	struct error err;
+
+	if (probing_attach(target, &err) < 0) {
+		warn_of_failure(target, &err);
+		if (!target->attachments->len)
+			target->image->allocator = NULL;
+	}
+	if (!deferral_end(deferral)) {
+		warn_of_gap(target, time_ns, "a thread woke");
+		target_doubt_blocks(target);
+	}
 }
 
 void probing_after_anchor_exit(struct target *target, uint64_t time_ns)

@@ -8,7 +8,7 @@
 int probing_attach(struct target *target, struct error *err);
 void probing_detach(struct target *target);
 
-/* Why a process with no probes has none. Always returns a negative errno. */
+/* Why a process with no probes has none. Returns a negative errno, or 0 for a deferral. */
 int probing_explain_absence(struct target *target, struct error *err);
 
 /* An allocator has been mapped. */
@@ -16,6 +16,9 @@ void probing_add(struct target *target, const struct code_range *code);
 
 /* The target has a new image. */
 void probing_after_exec(struct target *target);
+
+/* A thread of a target with a deferral woke then. */
+void probing_after_wake(struct target *target, uint64_t time_ns);
 
 /* The thread that the probes were attached through exited then. */
 void probing_after_anchor_exit(struct target *target, uint64_t time_ns);
