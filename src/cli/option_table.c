@@ -284,7 +284,7 @@ const struct option_spec option_table[] = {
 	{ NULL, "max-size", 0, "SIZE", FOR_WATCH | FOR_REPORT, set_size, FIELD(engine.coverage.max_size_bytes),
 	  "track only blocks of at most SIZE" },
 	{ NULL, "ring-size", 0, "SIZE", FOR_WATCH, set_ring_size, FIELD(engine.ring_bytes),
-	  "the kernel's buffer for events (default 64M)" },
+	  "the kernel's buffer for events (default 64M, less under a small cap)" },
 	{ NULL, "max-memory", 0, "SIZE", FOR_WATCH | FOR_REPORT, set_max_memory, FIELD(engine.max_memory_bytes),
 	  "cap on heapwatch's own memory (default: half of what it may use)" },
 

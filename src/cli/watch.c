@@ -15,12 +15,12 @@
 #include "cli/recorder.h"
 #include "cli/targets.h"
 #include "model/figures.h"
+#include "model/memory_shares.h"
 #include "proc/launch.h"
 #include "store/event_log.h"
 #include "top/top.h"
 
 #define TIDY_MS 250
-#define LOG_BUFFER_BYTES (256 << 20)
 
 struct run {
 	const struct options *options;
@@ -199,7 +199,7 @@ static int open_log(const struct options *options, struct error *err, struct eve
 		if (output_has_format(path, "sysprof"))
 			return event_log_open(
 				path, &options->engine.coverage,
-				MIN(LOG_BUFFER_BYTES, options->engine.max_memory_bytes / 4), err,
+				memory_shares_of(options->engine.max_memory_bytes, false).log_bytes, err,
 				out);
 	}
 	return 0;

@@ -15,6 +15,7 @@
 #define MOST_RING_BYTES (64ULL << 20)
 /* A compiler meets new code for seconds on end, and a copy that is turned away breaks a stack. */
 #define MOST_WAITING_COPY_BYTES (512ULL << 20)
+#define MOST_LOG_BYTES (256ULL << 20)
 #define LEAST_TABLE_ENTRIES 8192
 /* A bucket of each of the two caches; or a hash table's bucket and its entry. */
 #define TABLE_ENTRY_BYTES 96
@@ -49,5 +50,6 @@ struct memory_shares memory_shares_of(uint64_t max_memory_bytes, bool is_sampled
 	shares.symbol_bytes = shares.working_bytes / 4;
 	shares.waiting_copy_bytes = MIN(shares.working_bytes / 8, MOST_WAITING_COPY_BYTES);
 	shares.kept_copy_bytes = shares.working_bytes / 16;
+	shares.log_bytes = MIN(shares.working_bytes / 8, MOST_LOG_BYTES);
 	return shares;
 }

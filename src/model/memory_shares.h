@@ -17,6 +17,7 @@ struct memory_shares {
 	uint64_t symbol_bytes;	/* between snapshots; see engine/memory_use.h */
 	uint64_t waiting_copy_bytes;
 	uint64_t kept_copy_bytes;
+	uint64_t log_bytes; /* events waiting for an event log */
 };
 
 struct memory_shares memory_shares_of(uint64_t max_memory_bytes, bool is_sampled);

@@ -110,7 +110,7 @@ def test_debug_information_that_does_not_fit_leaves_symbols_and_a_notice(lab: La
 
     frame = result.profile.stack("keep")["frames"][0]
     assert (frame["function"], frame["file"]) == ("keep", None)
-    notice = f"frames in {program} have symbols only.* inflates to 400 MiB.*raise --max-memory"
+    notice = f"frames in {program} have symbols only.* inflates to 400.0 MiB.*raise --max-memory"
     assert len(re.findall(notice, result.stderr)) == 1
 
 

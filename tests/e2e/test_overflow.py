@@ -85,7 +85,7 @@ def test_a_flood_does_not_keep_heapwatch_from_stopping(lab: Lab, number: int) ->
 
 def test_max_memory_stops_tracking_and_says_so(lab: Lab) -> None:
     target = lab.workload("blocks")
-    watch = lab.attach(target.pid, "--max-memory", "32M")
+    watch = lab.attach(target.pid, "--max-memory", "32M", "--ring-size", "64M")
     ledger = target.step("keep 1000 100", "keep_more 700000 8", "drop 700000")
     profile = watch.stop().profile
 
@@ -97,17 +97,28 @@ def test_max_memory_stops_tracking_and_says_so(lab: Lab) -> None:
 
 
 @pytest.mark.parametrize(
-    "program, command", [("blocks", "keep 800000 8"), ("frames", "spell 60000 8")]
+    "program, paced, flood",
+    [
+        ("blocks", ["keep 40000 8"] * 10, "keep 400000 8"),
+        ("frames", ["spell 5000 8", "spell 10000 8", "spell 15000 8"], "spell 60000 8"),
+    ],
 )
-def test_it_lives_within_the_limit_of_its_own_cgroup(lab: Lab, program: str, command: str) -> None:
+def test_it_lives_within_the_limit_of_its_own_cgroup(
+    lab: Lab, program: str, paced: list[str], flood: str
+) -> None:
+    """Each paced step fits in the ring, so it is the cap that ends the counting, however late the
+    drain runs. Together they pass the cap."""
     group = Cgroup.with_memory_limit(lab, 80 << 20)
     target = lab.workload(program)
-    outputs = ("-o", "out.hw", "-o", "out.html", "--interval", "500ms")
+    outputs = ("-o", "out.hw", "-o", "out.html", "--interval", "100ms")
     watch = lab.attach(target.pid, *outputs, preexec_fn=lambda: group.add(os.getpid()))
-    target.step(command)
+    for command in paced:
+        target.step(command)
+        watch.catch_up()
+    target.step(flood)
     profile = watch.stop().profile
 
-    assert profile["totals"]["allocs"] > 10_000
-    made = int(command.split()[1])
+    assert profile["totals"]["live_blocks"] + len(profile["stacks"]) > 10_000
+    made = sum(int(command.split()[1]) for command in [*paced, flood])
     assert profile["totals"]["allocs"] + profile["quality"]["dropped_allocs"] == made
     assert any("--max-memory" in warning for warning in profile["quality"]["warnings"])

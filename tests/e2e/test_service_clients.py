@@ -1,6 +1,7 @@
 """The daemon's control socket and HTTP server, with the clients that a fleet has."""
 
 import grp
+import gzip
 import json
 import re
 import socket
@@ -10,7 +11,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from harness import HEAPWATCH, ROOT, Lab, Workload, functions, scaled
+from harness import HEAPWATCH, ROOT, Lab, Workload, functions, pprof, scaled
 from harness.process import PATIENCE_SECONDS
 from harness.service import Service, private_copy, start_target, unused_port, watch_section
 from test_top import Terminal
@@ -209,6 +210,31 @@ def test_go_tool_pprof_reads_the_url(lab: Lab) -> None:
 
     assert re.search(r"(?s)Type: inuse_space.*\n +4800B +100% .* keep\n", top("heap"))
     assert re.search(r"(?s)Type: alloc_space.*\n +10000B .* churn\n", top(f"allocs?pid={target.pid}"))
+
+
+@pytest.mark.parametrize("route", ["heap", "allocs"])
+def test_profiles_keep_the_rules_of_parca(lab: Lab, route: str) -> None:
+    """Those of its ValidatePprofProfile; and it takes a profile with a duration for a rate."""
+    service, _ = profiled(lab)
+    profile = pprof.fields(gzip.decompress(service.get(f"/debug/pprof/{route}")[1]))
+    types, samples, mappings, locations, functions_ = (
+        [pprof.fields(message) for message in profile[number]] for number in range(1, 6)
+    )
+    strings = profile[6]
+
+    assert not profile[pprof.DURATION] and strings[0] == b"" and len(mappings) > 1 and samples
+    for table in mappings, locations, functions_:
+        assert [row[1] for row in table] == [[id] for id in range(1, len(table) + 1)]
+    assert all(index < len(strings) for row in mappings for index in row[5] + row[6])
+    assert all(index < len(strings) for row in functions_ for index in row[2] + row[3] + row[4])
+    for location in locations:
+        assert 1 <= location[2][0] <= len(mappings)
+        assert all(1 <= pprof.fields(line)[1][0] <= len(functions_) for line in location[4])
+    for sample in samples:
+        assert all(1 <= id <= len(locations) for id in pprof.numbers(sample[1]))
+        assert len(pprof.numbers(sample[2])) == len(types)
+        for label in map(pprof.fields, sample[3]):
+            assert 0 < label[1][0] < len(strings) and label[2][0] < len(strings)
 
 
 def test_prometheus_scrapes_it_with_the_example_configuration(lab: Lab) -> None:
