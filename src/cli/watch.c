@@ -199,8 +199,8 @@ static int open_log(const struct options *options, struct error *err, struct eve
 		if (output_has_format(path, "sysprof"))
 			return event_log_open(
 				path, &options->engine.coverage,
-				memory_shares_of(options->engine.max_memory_bytes, false).log_bytes, err,
-				out);
+				memory_shares_of(options->engine.max_memory_bytes, false).log_bytes,
+				err, out);
 	}
 	return 0;
 }

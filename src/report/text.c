@@ -16,11 +16,13 @@
 #define FEW_PROCESSES 5	      /* each gets a section */
 #define PROCESSES_IN_DETAIL 3 /* when there are more */
 #define MAX_OTHER_WARNINGS 5
+#define MAX_WAITING_LINES 1024
 
 struct report {
 	const struct snapshot *snapshot;
 	const struct report_options *options;
-	GPtrArray *lines;
+	FILE *out;
+	GPtrArray *lines; /* not written yet */
 	GPtrArray *unnamed_modules;
 };
 
@@ -36,6 +38,19 @@ static void add_gap(GPtrArray *lines)
 {
 	if (lines->len && *(char *)lines->pdata[lines->len - 1])
 		lines_add(lines, "%s", "");
+}
+
+/* A report of every stack would take more memory than the profile. The last line stays for
+ * add_gap. */
+static void write_if_many(struct report *report)
+{
+	if (report->lines->len < MAX_WAITING_LINES)
+		return;
+
+	char *last = g_ptr_array_steal_index(report->lines, report->lines->len - 1);
+	lines_write(report->out, report->lines, report->options->color);
+	g_ptr_array_set_size(report->lines, 0);
+	g_ptr_array_add(report->lines, last);
 }
 
 static char *warning_text(const char *who, const char *warning)
@@ -150,6 +165,7 @@ static void add_rows(struct report *report, const struct listing *listing, const
 				      report->options->full_stacks ? 0 : CALLER_LINES);
 		if (listing->view == &leaks_view)
 			add_leak_remark(report->lines, listing, rows->pdata[i]);
+		write_if_many(report);
 	}
 	labeler_collect_unnamed(listing->labeler, report->unnamed_modules);
 }
@@ -316,7 +332,7 @@ int text_report_write(FILE *out, const struct snapshot *snapshot,
 {
 	g_autoptr(GPtrArray) lines = lines_new();
 	g_autoptr(GPtrArray) unnamed_modules = g_ptr_array_new_with_free_func(g_free);
-	struct report report = { snapshot, options, lines, unnamed_modules };
+	struct report report = { snapshot, options, out, lines, unnamed_modules };
 
 	if (snapshot->processes->len == 1)
 		add_section(&report, 0);
