@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "engine/leak_judge.h"
+#include "engine/memory_use.h"
 #include "engine/modules.h"
 #include "engine/probing.h"
 #include "engine/resolver.h"
@@ -246,7 +247,7 @@ static int scan_stopped(struct check *check, bool may_retry, struct error *err)
 		/* The drain owns it, but a stopped process gives it nothing to add. */
 		.footprint = is_whole && !check->list.resize_is_open ? image->footprint : NULL,
 		.glibc = uses_glibc(image),
-		.max_memory_bytes = engine->options->max_memory_bytes / 2,
+		.max_memory_bytes = memory_use_spare_bytes(engine),
 	};
 	check->has_new_code = has_other_code(target->process, check->outcome->code);
 	int rc = scan_run(&scan, err, &check->graph);
