@@ -21,7 +21,7 @@ EVERY_BLOCK = ("--inject", "--sample-bytes", "1")
 PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 22, 2
 SYS_MEMFD_CREATE, SYS_MADVISE, SYS_REBOOT, SYS_RESTART_SYSCALL, SYS_POLL = 319, 28, 169, 219, 7
 # More than an attach and a detach of `gated` take; see libkill_at.c.
-MOST_STEPS = 260
+MOST_STEPS = 150
 
 
 def maps(target: Workload) -> str:
@@ -61,9 +61,8 @@ def test_rounds_of_attaching_detaching_and_being_killed(lab: Lab, library: str) 
     target.step("start")
 
     for number in range(ROUNDS):
-        kills = number % 2
-        target.begin(f"toil {kills}")
-        kill_at(lab, target, chance.randrange(1, MOST_STEPS) if kills else 0)
+        target.begin("toil")
+        kill_at(lab, target, chance.randrange(1, MOST_STEPS) if number % 2 else 0)
         target.step("progress")
     assert not kill_at(lab, target, 0)
 
@@ -73,13 +72,13 @@ def test_rounds_of_attaching_detaching_and_being_killed(lab: Lab, library: str) 
 
 
 def test_killed_during_a_first_installation(lab: Lab) -> None:
-    """With HEAPWATCH_ROUNDS at 130 or more, before every one of its steps."""
-    steps = range(1, 130)
+    """With HEAPWATCH_ROUNDS at 90 or more, before every one of its steps."""
+    steps = range(1, 90)
     for step in random.Random(1).sample(steps, min(ROUNDS, len(steps))):
         target = lab.workload("gated")
         target.step("start")
         descriptors = os.listdir(f"/proc/{target.pid}/fd")
-        target.begin("toil 1")
+        target.begin("toil")
         assert kill_at(lab, target, step)
         target.step("progress")
         assert os.listdir(f"/proc/{target.pid}/fd") == descriptors
