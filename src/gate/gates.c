@@ -213,16 +213,13 @@ int visit_check_owner(const struct visit *visit, struct error *err)
 /* Only islands need these: a thread is never halfway through a site. */
 static GArray *find_pcs(const struct visit *visit, const GPtrArray *gates)
 {
-	GArray *pcs = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	bool has_islands = false;
 
 	for (guint i = 0; i < gates->len; i++)
 		has_islands |=
 			patches_have_islands(((struct found_gate *)gates->pdata[i])->patches);
-	g_autoptr(GArray) points = has_islands ? resume_points(visit->hold) : NULL;
-	for (guint i = 0; points && i < points->len; i++)
-		g_array_append_val(pcs, g_array_index(points, struct resume_point, i).pc);
-	return pcs;
+	return has_islands ? resume_points(visit->hold)
+			   : g_array_new(FALSE, FALSE, sizeof(uint64_t));
 }
 
 bool visit_undo_patches(const struct visit *visit)

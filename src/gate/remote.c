@@ -67,7 +67,7 @@ static bool may_use(const struct cave *cave, int memory, const GArray *points)
 
 	/* A thread may still be on its way out of the script of a heapwatch that was killed. */
 	for (guint i = 0; i < points->len; i++) {
-		if (g_array_index(points, struct resume_point, i).pc - cave->address < CAVE_BYTES)
+		if (g_array_index(points, uint64_t, i) - cave->address < CAVE_BYTES)
 			return false;
 	}
 	return true;
