@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/units.h"
 #include "proc/continuation.h"
 #include "proc/fields.h"
 #include "proc/hold.h"
@@ -292,9 +292,9 @@ static bool bring_to_stop(struct escort *escort, uint32_t tid, bool is_slow)
 }
 
 /* With `only_for_exit`, it gives up once the parked threads prove to have made way for an exec. */
-static bool await_stops(struct escort *escort, uint64_t timeout_ns, bool only_for_exit)
+static bool await_stops(struct escort *escort, bool only_for_exit)
 {
-	uint64_t deadline_ns = clock_now_ns() + timeout_ns;
+	uint64_t deadline_ns = clock_now_ns() + EXIT_TIMEOUT_NS;
 
 	for (unsigned round = 0; clock_now_ns() < deadline_ns; round++) {
 		g_autoptr(GList) tids = g_hash_table_get_keys(escort->running);
@@ -321,21 +321,6 @@ int escort_exit_status(uint32_t pid)
 {
 	const struct escort *escort = find(pid);
 	return escort && is_exiting(escort) ? escort->exit_status : -1;
-}
-
-int escort_stop(uint32_t pid, uint64_t timeout_ns, struct error *err)
-{
-	struct escort *escort = find(pid);
-	g_autoptr(GList) tids = g_hash_table_get_keys(escort->running);
-
-	for (const GList *tid = tids; tid; tid = tid->next)
-		ptrace(PTRACE_INTERRUPT, GPOINTER_TO_UINT(tid->data), 0, 0);
-	if (!await_stops(escort, timeout_ns, false))
-		return error_set(err, -ETIMEDOUT,
-				 "a thread of process %u did not stop within %s, as when it waits "
-				 "for a disk or is frozen; try again",
-				 pid, units_time(timeout_ns).text);
-	return 0;
 }
 
 void escort_resume(uint32_t pid)
@@ -416,9 +401,11 @@ void escort_decline(uint32_t child)
 /* Only a thread that is stopped can be detached. */
 static void release(struct escort *escort)
 {
-	struct error unused;
+	g_autoptr(GList) running = g_hash_table_get_keys(escort->running);
+	for (const GList *link = running; link; link = link->next)
+		ptrace(PTRACE_INTERRUPT, GPOINTER_TO_UINT(link->data), 0, 0);
+	await_stops(escort, false);
 
-	escort_stop(escort->pid, EXIT_TIMEOUT_NS, &unused);
 	g_autoptr(GList) tids = g_hash_table_get_keys(escort->running);
 	for (const GList *link = tids; link; link = link->next) {
 		mend_call(escort, GPOINTER_TO_UINT(link->data), 0);
@@ -487,7 +474,7 @@ static bool serve(uint32_t tid)
 		g_hash_table_add(escort->running, key(tid));
 	}
 	pass_on(escort, tid);
-	if (g_hash_table_size(escort->parked) && !await_stops(escort, EXIT_TIMEOUT_NS, true))
+	if (g_hash_table_size(escort->parked) && !await_stops(escort, true))
 		unpark(escort);
 	if (escort->must_make_way && !g_hash_table_size(escort->parked))
 		release(escort);

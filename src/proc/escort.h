@@ -8,7 +8,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/error.h"
 #include "heapwatch/wakeup.h"
 
 /* Resumes a process whose only thread is a stopped tracee: a command at its launch, or a child.
@@ -38,9 +37,7 @@ void escort_decline(uint32_t child);
 void escort_proceed(uint32_t pid);
 void escort_reap(void); /* now and then, for threads that died without stopping */
 
-/* Stops every thread until escort_resume, which is due even on failure. */
-int escort_stop(uint32_t pid, uint64_t timeout_ns, struct error *err);
-void escort_resume(uint32_t pid);
+void escort_resume(uint32_t pid);     /* at the end of a hold; accepts any pid */
 GArray *escort_threads(uint32_t pid); /* struct held_thread, once they are stopped */
 
 /* For whoever holds the process, when a thread is dead or stops for an event. The thread goes on,
