@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "model/figures.h"
+#include "model/leak_proof.h"
 #include "model/leaks.h"
 
 /* A program that calls exec takes its heap with it, so there is nothing to scan. */
@@ -23,11 +24,31 @@ static void explain(const struct process_snapshot *process, const struct options
 		log_notice("%s", (const char *)process->warnings->pdata[i]);
 }
 
+/* It says why not. */
+static bool is_proof(const struct snapshot *snapshot, uint64_t limit_bytes)
+{
+	g_autofree char *gap = leak_proof_gap(snapshot, limit_bytes);
+	if (gap) {
+		log_notice("the scan for leaks proves nothing, as %s", gap);
+		return false;
+	}
+
+	for (guint i = 0; i < snapshot->processes->len; i++) {
+		const struct process_snapshot *process = snapshot_process(snapshot, i);
+		gap = leak_proof_gap_in(process, limit_bytes);
+		if (gap) {
+			log_notice("process %u may have leaked unseen, as %s", process->pid, gap);
+			return false;
+		}
+	}
+	return true;
+}
+
 int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 {
 	const struct leak_limit *limit = &options->leak_limit;
 	const struct process_snapshot *doubtful = NULL;
-	bool has_scan = false, saw_blocks = false;
+	bool has_scan = false;
 	int64_t bytes = 0;
 
 	if (!limit->is_set && !options->engine.leaks)
@@ -36,7 +57,6 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 		const struct process_snapshot *process = snapshot_process(snapshot, i);
 		bytes += process_leaked_bytes(process);
 		has_scan |= process_was_scanned(process);
-		saw_blocks |= process_was_scanned(process) && process->totals.allocs;
 		if (!doubtful && state_of(process) >= SCAN_DEGRADED)
 			doubtful = process;
 	}
@@ -46,13 +66,12 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 			   limit->bytes ? units_size((int64_t)limit->bytes).text : "none");
 		return EXIT_LEAKED;
 	}
-	if (limit->is_set ? saw_blocks && !doubtful : has_scan)
+	if (has_scan && !limit->is_set)
 		return EXIT_SUCCESS;
+	if (has_scan && !doubtful)
+		return is_proof(snapshot, limit->bytes) ? EXIT_SUCCESS : EXIT_FAILURE;
 	if (doubtful)
 		explain(doubtful, options);
-	else if (has_scan)
-		log_notice("no allocations were seen, so the scan for leaks proves nothing; put "
-			   "the target under load, or add --follow-forks");
 	else
 		log_notice("no process was scanned for leaks");
 	return EXIT_FAILURE;
