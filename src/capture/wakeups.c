@@ -41,7 +41,8 @@ static int start(struct wakeups *wakeups)
 	if (!bpf)
 		return -errno;
 
-	uint64_t greeting = bpf->rodata->greeting = (uint64_t)g_random_int() << 32 | 1;
+	/* No real list is at an odd address, but the kernel wants one in user space. */
+	uint64_t greeting = bpf->rodata->greeting = (uint64_t)g_random_int() << 8 | 1;
 	int rc = wakeups_bpf__load(bpf) ?: wakeups_bpf__attach(bpf);
 	if (rc < 0)
 		return rc;

@@ -10,7 +10,7 @@ unsigned la_version(unsigned version)
 }
 
 unsigned la_objopen(struct link_map *map __attribute__((unused)),
-		    Lmid_t space __attribute__((unused)), uintptr_t *cookie __attribute__((unused)))
+		    Lmid_t lmid __attribute__((unused)), uintptr_t *cookie __attribute__((unused)))
 {
 	getppid();
 	return 0;

@@ -509,7 +509,8 @@ static void *run(void *argument)
 
 static void start(struct trial *trial)
 {
-	trial->tid = trial->is_over = 0;
+	trial->tid = 0;
+	trial->is_over = false;
 	trial->open(trial);
 	REQUIRE(pthread_create(&trial->thread, NULL, run, trial) == 0);
 }
