@@ -88,6 +88,7 @@ clean:
 	rm -rf $(BUILD)
 
 include tests/unit/unit.mk tests/workloads/workloads.mk tests/e2e/e2e.mk tests/fuzz/fuzz.mk
+include tests/sanitizers/sanitizers.mk
 include tests/bench/bench.mk examples/demo.mk scripts/lint.mk $(wildcard src/*/*.mk)
 include $(wildcard tests/vm/*.mk packaging/*.mk)
 -include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)
