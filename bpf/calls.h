@@ -1,5 +1,6 @@
 /* calls.h: turns probe hits into one record for each call that the program made. */
 #pragma once
+#include "heaps.h"
 #include "pending.h"
 #include "registers.h"
 #include "sampler.h"
@@ -59,7 +60,8 @@ static __always_inline void end_resize(const struct caller *caller, __u64 old, b
  * comes back to the same entry. */
 static __always_inline void abandon(const struct caller *caller, const struct call *call)
 {
-	if (call->released || (call->left && !call->site.libc))
+	if (call->released ||
+	    (call->left && !call->site.libc && call->site.call != HW_CALL_HEAP_QUERY))
 		count(&losses(caller)->dropped_allocs);
 }
 
@@ -110,7 +112,7 @@ static __always_inline __u32 find_outer_new(const struct caller *caller, struct 
 static __always_inline struct call *enter(const struct caller *caller, struct thread *thread,
 					  const struct call *call)
 {
-	bool is_new = call->site.call == HW_CALL_NEW;
+	bool is_new = call->site.call == HW_CALL_NEW || call->site.call == HW_CALL_HEAP_QUERY;
 	__u64 key = call_key(key_owner(caller) | (is_new ? KEY_NEW : 0), call->return_slot);
 	struct call *entered = call_at(find_call(key));
 
@@ -136,7 +138,10 @@ static __always_inline void on_entry(const struct pt_regs *regs, const struct ca
 				     struct thread *thread, struct hw_site site)
 {
 	bool resizes = site.call == HW_CALL_RESIZE || site.call == HW_CALL_RESIZE_IN_PLACE;
-	bool has_pointer = resizes || site.call == HW_CALL_ALLOC_INTO;
+	bool has_pointer =
+		resizes || site.call == HW_CALL_ALLOC_INTO || site.call == HW_CALL_HEAP_QUERY;
+	bool names_heap =
+		site.call != HW_CALL_HEAP_QUERY && site.heap && site.heap <= HW_NO_REGISTER;
 	__u64 released = 0;
 	struct call *call = &thread->call;
 	*call = (struct call){
@@ -144,11 +149,21 @@ static __always_inline void on_entry(const struct pt_regs *regs, const struct ca
 		.size_bytes = requested_bytes(regs, site),
 		.pointer = has_pointer ? read_register(regs, site.pointer) : 0,
 		.bp = regs->bp,
+		.heap = names_heap ? read_register(regs, site.heap - 1) : 0,
 		.site = site,
 		.entry = regs->ip,
 		.left = site.leaves,
 	};
+	if (site.call == HW_CALL_COPY_STRING) {
+		call->pointer = read_register(regs, site.size);
+		call->size_bytes =
+			site.count == HW_NO_REGISTER ? ~0ULL : read_register(regs, site.count);
+	}
 	if (is_nested(caller, thread, call, &released))
+		return;
+	if (site.call == HW_CALL_HEAP_QUERY &&
+	    !on_heap_query(caller, thread, site.heap, call->pointer, read_register(regs, site.size),
+			   read_register(regs, site.count)))
 		return;
 	call->outer_new = find_outer_new(caller, thread, call);
 
@@ -252,13 +267,23 @@ static __always_inline void on_exit(const struct pt_regs *regs, const struct cal
 	}
 
 	__u64 address = result_of(regs, site, call);
+	if (call->site.call == HW_CALL_HEAP_QUERY) {
+		on_heap_answer(caller, thread, call->site.heap, call->pointer, address);
+		return;
+	}
+	if (address && call->site.call == HW_CALL_COPY_STRING)
+		call->size_bytes = string_bytes(thread, call->pointer, call->size_bytes);
 	tell_outer_new(call, address);
 	if (call->site.call == HW_CALL_NEW && address == call->pointer)
 		return;
 
 	bool resizes = call->pointer && (call->site.call == HW_CALL_RESIZE ||
 					 call->site.call == HW_CALL_RESIZE_IN_PLACE);
+	enum hw_heaps heaps =
+		call->site.heap ? HW_HEAPS_BY_POINTER + call->site.arenas : HW_HEAPS_NONE;
 	if (address && is_wanted(thread, call->size_bytes) &&
+	    announce_heap(caller, thread, heaps, call->heap, address,
+			  resizes && address == call->pointer && !call->released) &&
 	    report_block(caller, thread, resizes ? HW_RESIZED : HW_ALLOC, address,
 			 call->size_bytes))
 		return;
@@ -290,6 +315,10 @@ static __always_inline void on_site(const struct pt_regs *regs, const struct cal
 		if (site.call == HW_CALL_RESIZE)
 			on_free(caller, read_register(regs, site.pointer));
 		count(&losses(caller)->dropped_allocs);
+		return;
+	}
+	if (site.call == HW_CALL_HEAP_ORDER) {
+		on_heap_order(caller, thread, site.heap, read_register(regs, site.pointer));
 		return;
 	}
 	if (!is_exit) {

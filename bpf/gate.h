@@ -12,14 +12,39 @@ static __always_inline bool on_gate_block(const struct pt_regs *regs, const stru
 	cost->gated_calls += 2 * (1 + sample_bytes / (size_bytes ?: 1));
 	start_walk(thread, 0, regs->cx + 8, regs->r8);
 	thread->stack.regs.pc = read_stack(thread, regs->cx) - 1;
-	return report_block(caller, thread, (__u32)regs->di == HW_ALLOC ? HW_ALLOC : HW_RESIZED,
+	return report_block(caller, thread, (__u8)regs->di == HW_ALLOC ? HW_ALLOC : HW_RESIZED,
 			    regs->si, size_bytes);
+}
+
+static __always_inline __u8 gate_detail(const struct pt_regs *regs)
+{
+	return regs->di >> HW_GATE_DETAIL_SHIFT;
+}
+
+static __always_inline void on_gate_heap(const struct pt_regs *regs, const struct caller *caller,
+					 struct thread *thread, __u8 kind)
+{
+	enum hw_heap_call call = gate_detail(regs);
+
+	if (kind == HW_GATE_IN_HEAP) {
+		thread->heaps.gate_heap = regs->si;
+		thread->heaps.gate_sp = regs->cx;
+	} else if (kind == HW_GATE_EVICTED) {
+		forget_block(caller, regs->si);
+		send_heap(caller, HW_HEAP_EVICTED, 0, regs->si);
+	} else if (kind == HW_GATE_HEAP_RESULT) {
+		on_heap_answer(caller, thread, call, regs->si, regs->r9);
+	} else if (call >= HW_HEAP_CALL_SET_DEFAULT) {
+		on_heap_order(caller, thread, call, regs->si);
+	} else {
+		on_heap_query(caller, thread, call, regs->si, regs->dx, regs->r9);
+	}
 }
 
 static __always_inline void on_gate(const struct pt_regs *regs, const struct caller *caller,
 				    struct hw_cost *cost)
 {
-	__u32 kind = regs->di;
+	__u8 kind = regs->di;
 	__u64 address = regs->si, old = regs->r9;
 
 	/* A thread can be on its way here since an earlier run, whose tables are gone. */
@@ -35,6 +60,11 @@ static __always_inline void on_gate(const struct pt_regs *regs, const struct cal
 		return;
 	}
 
+	if (kind >= HW_GATE_EVICTED) {
+		on_gate_heap(regs, caller, thread, kind);
+		return;
+	}
+
 	struct call *call = &thread->call;
 	if (kind == HW_RELEASE) {
 		call->pointer = address;
@@ -46,7 +76,12 @@ static __always_inline void on_gate(const struct pt_regs *regs, const struct cal
 	bool released = old && call->released && call->pointer == old;
 	if (released)
 		call->released = false;
-	if ((kind == HW_ALLOC || kind == HW_RESIZED) && on_gate_block(regs, caller, thread, cost))
+	__u64 heap = thread->heaps.gate_sp == regs->cx ? thread->heaps.gate_heap : 0;
+	thread->heaps.gate_sp = 0;
+	if ((kind == HW_ALLOC || kind == HW_RESIZED) &&
+	    announce_heap(caller, thread, gate_detail(regs), heap, address,
+			  address == old && !released) &&
+	    on_gate_block(regs, caller, thread, cost))
 		return;
 	if (released)
 		end_resize(caller, old, kind == HW_RESIZE_FAILED);

@@ -5,6 +5,7 @@
 #include <bpf/bpf_core_read.h>
 #include <bpf/bpf_helpers.h>
 
+#include "heapwatch/heaps.h"
 #include "heapwatch/records.h"
 #include "heapwatch/site.h"
 #include "heapwatch/target.h"
@@ -26,6 +27,7 @@ struct call {
 	__u64 size_bytes;
 	__u64 pointer; /* for operator new, the block that a call inside it gave */
 	__u64 bp;      /* the caller's */
+	__u64 heap;    /* the argument that names one, or 0 */
 	struct hw_site site;
 
 	/* Low halves and hashes, which are only compared. */
@@ -41,6 +43,21 @@ struct call {
 
 struct callers {
 	__u64 words[32];
+};
+
+/* For heaps.h. */
+struct heap_state {
+	__u64 program; /* that `by_default` is of */
+	__u64 by_default;
+
+	/* The mallctl under way. */
+	__u64 name, second, new_value;
+	__u64 control;
+	__u64 arena; /* the one that it empties, or the default heap that it replaces */
+
+	__u64 gate_heap, gate_sp; /* what the gate said of the call at that place */
+	__u64 string_end, string_limit;
+	__u64 words[16];
 };
 
 /* A copy of the stack being sent. On BPF's stack, 6.12's verifier would follow each value. */
@@ -60,6 +77,8 @@ struct thread {
 	/* The slots of the latest call and of the latest operator new, until they end here. */
 	__u64 latest_call;
 	__u64 latest_new;
+
+	struct heap_state heaps;
 
 	__u64 random;
 	__u64 bytes_to_sample;

@@ -24,6 +24,7 @@ enum hw_record_kind {
 	HW_MAP,		    /* hw_block_record */
 	HW_UNMAP,	    /* hw_unmap_record */
 	HW_REMAP,	    /* hw_remap_record */
+	HW_HEAP,	    /* hw_heap_record */
 	HW_STACK_CHUNK,	    /* hw_chunk_record; before the unfinished stack that it belongs to */
 	HW_STACK_UNCHANGED, /* hw_unchanged_record; in place of such chunks */
 	HW_STACK,	    /* hw_stack_record; after the first record that uses its id */
@@ -76,6 +77,13 @@ struct hw_remap_record {
 	__u64 old_address;
 	__u64 old_size_bytes;
 	__u64 old_time_ns;
+};
+
+struct hw_heap_record {
+	struct hw_header header;
+	__u64 change; /* enum hw_heap_change */
+	__u64 heap;
+	__u64 other;
 };
 
 struct hw_chunk_record {

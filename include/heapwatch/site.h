@@ -17,6 +17,12 @@ enum hw_call {
 	 * program's own, and a result that one of them gave is not reported again. */
 	HW_CALL_NEW,
 
+	/* About whole heaps: see enum hw_heap_call. The calls that they make are not hidden. */
+	HW_CALL_HEAP_ORDER, /* `pointer` is the heap; it has no exits */
+	HW_CALL_HEAP_QUERY,
+
+	HW_CALL_COPY_STRING, /* `size` is the string, and `count` the most characters to copy */
+
 	/* Both are ignored unless a call is pending at their slot. */
 	HW_CALL_EXIT,  /* the function is sure to return: see enum hw_result */
 	HW_CALL_LEAVE, /* it is sure to jump through a pointer, maybe to code with no probes */
@@ -61,12 +67,27 @@ struct hw_site {
 	__u64 length : 3; /* if not 0, an entry's function ends within HW_SHORT_BYTES << length */
 	__u64 leaves : 1; /* an entry that stands for a HW_CALL_LEAVE too */
 
+	/* If the allocator has heaps, 1 + the register that names one, which may be HW_NO_REGISTER.
+	 * For a call about whole heaps, its enum hw_heap_call. */
+	__u64 heap : 5;
+	__u64 arenas : 1; /* it names them HW_HEAPS_BY_FLAGS */
+
 	/* Filled in when the probe is attached. */
 	__u64 libc : 1;	 /* in a C library, and not in an allocator that may replace it */
 	__u64 slot : 11; /* the process's place in the table of targets */
 	__u64 epoch : 8; /* probes of an earlier attach to that slot do nothing */
 };
 _Static_assert(sizeof(struct hw_site) == 8, "a site travels as the probe's cookie");
+
+HW_INLINE int hw_call_has_exits(enum hw_call call)
+{
+	return call != HW_CALL_FREE && call != HW_CALL_HEAP_ORDER;
+}
+
+HW_INLINE int hw_call_is_about_heaps(enum hw_call call)
+{
+	return call == HW_CALL_HEAP_ORDER || call == HW_CALL_HEAP_QUERY;
+}
 
 /* A function with only one branch has no second instruction for a probe. Then its entry counts
  * always, and is also an exit that returns `pointer` when the condition is met. */

@@ -10,6 +10,9 @@
 #define RESIZE_IN_PLACE .call = HW_CALL_RESIZE_IN_PLACE, .pointer = 1, .size = 2
 #define FREE .call = HW_CALL_FREE, .pointer = 1
 #define NEW(size_) .call = HW_CALL_NEW, .size = (size_)
+#define COPY_STRING(string) ALLOC(string), .copies_string = true
+#define HEAP_ORDER(what) .call = HW_CALL_HEAP_ORDER, .heap_call = HW_HEAP_CALL_##what, .pointer = 1
+#define HEAP_QUERY(what) .call = HW_CALL_HEAP_QUERY, .heap_call = HW_HEAP_CALL_##what
 #define UNSEEN_WRAPPER(call_) .call = (call_), .wraps = true, .unseen = true
 
 const struct entry_point catalog_standard[] = {
@@ -64,8 +67,14 @@ const struct entry_point catalog_operators[] = {
 };
 
 static const struct entry_point jemalloc[] = {
-	{ "mallocx", ALLOC(1) }, { "rallocx", RESIZE(1, 2) }, { "xallocx", RESIZE_IN_PLACE },
-	{ "dallocx", FREE },	 { "sdallocx", FREE },	      { 0 },
+	{ "mallocx", ALLOC(1), .heap = 2 },
+	{ "rallocx", RESIZE(1, 2), .heap = 3 },
+	{ "xallocx", RESIZE_IN_PLACE },
+	{ "dallocx", FREE },
+	{ "sdallocx", FREE },
+	{ "mallctl", HEAP_QUERY(MALLCTL), .pointer = 1, .size = 2, .count = 4 },
+	{ "mallctlbymib", HEAP_QUERY(MALLCTL_BY_MIB), .pointer = 1, .size = 2, .count = 5 },
+	{ 0 },
 };
 
 static const struct entry_point gperftools[] = {
@@ -116,31 +125,31 @@ static const struct entry_point google_tcmalloc[] = {
 /* From mimalloc 3.2, a theap is one thread's part of a heap. */
 /* clang-format off */
 #define MIMALLOC_HEAP_CALLS(kind) \
-	{ kind "malloc", ALLOC(2) }, \
-	{ kind "malloc_small", ALLOC(2) }, \
-	{ kind "malloc_aligned", ALLOC(2) }, \
-	{ kind "malloc_aligned_at", ALLOC(2) }, \
-	{ kind "zalloc", ALLOC(2) }, \
-	{ kind "zalloc_small", ALLOC(2) }, \
-	{ kind "zalloc_aligned", ALLOC(2) }, \
-	{ kind "zalloc_aligned_at", ALLOC(2) }, \
-	{ kind "mallocn", ALLOC(3), .count = 2 }, \
-	{ kind "calloc", ALLOC(3), .count = 2 }, \
-	{ kind "calloc_aligned", ALLOC(3), .count = 2 }, \
-	{ kind "calloc_aligned_at", ALLOC(3), .count = 2 }, \
-	{ kind "realloc", RESIZE(2, 3) }, \
-	{ kind "realloc_aligned", RESIZE(2, 3) }, \
-	{ kind "realloc_aligned_at", RESIZE(2, 3) }, \
-	{ kind "reallocf", RESIZE(2, 3), .wraps = true }, \
-	{ kind "rezalloc", RESIZE(2, 3) }, \
-	{ kind "rezalloc_aligned", RESIZE(2, 3) }, \
-	{ kind "rezalloc_aligned_at", RESIZE(2, 3) }, \
-	{ kind "reallocn", RESIZE(2, 4), .count = 3 }, \
-	{ kind "recalloc", RESIZE(2, 4), .count = 3 }, \
-	{ kind "recalloc_aligned", RESIZE(2, 4), .count = 3 }, \
-	{ kind "recalloc_aligned_at", RESIZE(2, 4), .count = 3 }, \
-	{ kind "alloc_new", NEW(2) }, \
-	{ kind "alloc_new_n", NEW(3), .count = 2 }
+	{ kind "malloc", ALLOC(2), .heap = 1 }, \
+	{ kind "malloc_small", ALLOC(2), .heap = 1 }, \
+	{ kind "malloc_aligned", ALLOC(2), .heap = 1 }, \
+	{ kind "malloc_aligned_at", ALLOC(2), .heap = 1 }, \
+	{ kind "zalloc", ALLOC(2), .heap = 1 }, \
+	{ kind "zalloc_small", ALLOC(2), .heap = 1 }, \
+	{ kind "zalloc_aligned", ALLOC(2), .heap = 1 }, \
+	{ kind "zalloc_aligned_at", ALLOC(2), .heap = 1 }, \
+	{ kind "mallocn", ALLOC(3), .count = 2, .heap = 1 }, \
+	{ kind "calloc", ALLOC(3), .count = 2, .heap = 1 }, \
+	{ kind "calloc_aligned", ALLOC(3), .count = 2, .heap = 1 }, \
+	{ kind "calloc_aligned_at", ALLOC(3), .count = 2, .heap = 1 }, \
+	{ kind "realloc", RESIZE(2, 3), .heap = 1 }, \
+	{ kind "realloc_aligned", RESIZE(2, 3), .heap = 1 }, \
+	{ kind "realloc_aligned_at", RESIZE(2, 3), .heap = 1 }, \
+	{ kind "reallocf", RESIZE(2, 3), .wraps = true, .heap = 1 }, \
+	{ kind "rezalloc", RESIZE(2, 3), .heap = 1 }, \
+	{ kind "rezalloc_aligned", RESIZE(2, 3), .heap = 1 }, \
+	{ kind "rezalloc_aligned_at", RESIZE(2, 3), .heap = 1 }, \
+	{ kind "reallocn", RESIZE(2, 4), .count = 3, .heap = 1 }, \
+	{ kind "recalloc", RESIZE(2, 4), .count = 3, .heap = 1 }, \
+	{ kind "recalloc_aligned", RESIZE(2, 4), .count = 3, .heap = 1 }, \
+	{ kind "recalloc_aligned_at", RESIZE(2, 4), .count = 3, .heap = 1 }, \
+	{ kind "alloc_new", NEW(2), .heap = 1 }, \
+	{ kind "alloc_new_n", NEW(3), .count = 2, .heap = 1 }
 /* clang-format on */
 
 static const struct entry_point mimalloc[] = {
@@ -188,16 +197,26 @@ static const struct entry_point mimalloc[] = {
 	MIMALLOC_HEAP_CALLS("heap_"),
 	MIMALLOC_HEAP_CALLS("theap_"),
 
+	{ "strdup", COPY_STRING(1) },
+	{ "strndup", COPY_STRING(1), .count = 2 },
+	{ "heap_strdup", COPY_STRING(2), .heap = 1 },
+	{ "heap_strndup", COPY_STRING(2), .count = 3, .heap = 1 },
+
+	{ "heap_new", HEAP_QUERY(NEW) },
+	{ "heap_new_ex", HEAP_QUERY(NEW) },
+	{ "heap_new_in_arena", HEAP_QUERY(NEW) },
+	{ "heap_theap", HEAP_QUERY(THEAP), .pointer = 1 },
+	{ "heap_set_default", HEAP_ORDER(SET_DEFAULT) },
+	{ "theap_set_default", HEAP_ORDER(SET_DEFAULT) },
+	{ "heap_delete", HEAP_ORDER(DELETE) },
+	{ "heap_destroy", HEAP_ORDER(DESTROY) },
+	{ "subproc_destroy", HEAP_ORDER(UNKNOWN_FREE) },
+
 	/* These resize and may throw, or take no size or block as an argument. */
 	{ "new_realloc", UNSEEN_WRAPPER(HW_CALL_RESIZE) },
 	{ "new_reallocn", UNSEEN_WRAPPER(HW_CALL_RESIZE) },
 	{ "reallocarr", UNSEEN_WRAPPER(HW_CALL_RESIZE) },
-	{ "strdup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
-	{ "strndup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
 	{ "wcsdup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
-	{ "heap_strdup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
-	{ "heap_strndup", UNSEEN_WRAPPER(HW_CALL_ALLOC) },
-	{ "heap_destroy", .call = HW_CALL_FREE, .unseen = true },
 	{ 0 },
 };
 
@@ -267,7 +286,9 @@ const struct allocator catalog_allocators[] = {
 		.prefixes = { "", "je_", "_rjem_" },
 		.own = jemalloc,
 		.rules = jemalloc_rules,
+		.heaps = HW_HEAPS_BY_FLAGS,
 		.prefixed_markers = { "mallocx", "dallocx", "sdallocx" },
+		.slow_frees = { "je_free_default", "je_sdallocx_default" },
 		.library = "libjemalloc",
 	},
 	{
@@ -294,6 +315,8 @@ const struct allocator catalog_allocators[] = {
 		.prefixes = { "mi_" },
 		.own = mimalloc,
 		.rules = mimalloc_rules,
+		.heaps = HW_HEAPS_BY_POINTER,
+		.slow_frees = { "mi_free_generic", "_mi_page_retire" },
 		.library = "libmimalloc",
 	},
 	{
@@ -308,6 +331,8 @@ const struct allocator catalog_allocators[] = {
 	},
 	{ 0 },
 };
+
+const struct entry_point catalog_unknown_free = { "", HEAP_ORDER(UNKNOWN_FREE) };
 
 const struct allocator catalog_custom = { .name = "custom" };
 

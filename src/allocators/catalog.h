@@ -3,17 +3,21 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "heapwatch/heaps.h"
 #include "heapwatch/site.h"
 
 struct entry_point {
 	const char *name; /* without the allocator's prefix; NULL ends a list */
 	enum hw_call call;
 	uint8_t size, count, pointer; /* which argument each is, from 1; 0 for none */
+	uint8_t heap;		      /* likewise: the one that names a heap */
+	enum hw_heap_call heap_call;  /* for the kinds of call that are about heaps */
 
 	/* It does its work through another entry point of its kind, unless that was inlined. Then
 	 * the other's probe tells more exactly what happened, and this needs none. */
 	bool wraps;
-	bool unseen; /* no site can describe it, so it gets a warning for a probe */
+	bool copies_string; /* `size` is the string, and `count` the most characters to copy */
+	bool unseen;	    /* no site can describe its arguments, so it gets a warning */
 };
 
 /* What a function that no list has is taken for. The first rule that matches decides. */
@@ -35,8 +39,12 @@ struct allocator {
 	 * functions has it, and one of the others. */
 	const char *prefixed_markers[4];
 
+	/* Parts of the names of functions that its free calls when the fast path fails. */
+	const char *slow_frees[4];
+
 	const char *library; /* how the name of a file that holds nothing else begins */
 	bool is_libc;
+	enum hw_heaps heaps;
 
 	/* It has restartable sequences, which the kernel may run again after a probe inside one
 	 * has read the result. */
@@ -44,7 +52,8 @@ struct allocator {
 };
 
 extern const struct allocator catalog_allocators[];
-extern const struct allocator catalog_custom; /* any other that defines malloc and free */
+extern const struct allocator catalog_custom;	      /* any other that defines malloc and free */
+extern const struct entry_point catalog_unknown_free; /* stands in for an unseen one that frees */
 extern const struct entry_point catalog_standard[];
 extern const struct entry_point catalog_operators[]; /* C++'s, which take no prefix */
 

@@ -12,9 +12,10 @@
 
 #define GO_START "runtime.text"
 #define GO_END "runtime.etext"
+#define GLIBC_MALLOC_MARKER "_int_malloc"
+#define MUSL_MALLOC_MARKER "__libc_malloc_impl"
 #define LOADER_MARKER "_dl_allocate_tls"
 #define PROGRAM_MARKER "__libc_start_main"
-#define LEAK_CHECKER_MARKER "__lsan_do_leak_check"
 
 static const char *const mappers[] = { "mmap", "mmap64", "munmap", "mremap" };
 
@@ -126,11 +127,12 @@ static void want_everything(struct search *search, const char *named_prefix)
 	want_list(search, "", catalog_operators);
 	for (size_t i = 0; i < G_N_ELEMENTS(mappers); i++)
 		want(search, "", mappers[i]);
+	want(search, "", GLIBC_MALLOC_MARKER);
+	want(search, "", MUSL_MALLOC_MARKER);
 	want(search, "", GO_START);
 	want(search, "", GO_END);
 	want(search, "", LOADER_MARKER);
 	want(search, "", PROGRAM_MARKER);
-	want(search, "", LEAK_CHECKER_MARKER);
 }
 
 static void record(struct search *search, const struct elf_function *function)
@@ -159,7 +161,7 @@ static bool has_any(const struct search *search, const char *prefix, const char 
 	return *names != NULL;
 }
 
-/* Go moves its stacks, and dies of the address that a return probe leaves on one. */
+/* Go's functions have their own calling convention. */
 static bool is_go(const struct search *search, const struct elf_function *function)
 {
 	const struct elf_function *start = lookup(search, "", GO_START);
@@ -186,8 +188,8 @@ static struct entry *entry_at(const struct detection *found, uint64_t address)
 }
 
 /* Takes the name. */
-static void add_entry(struct search *search, char *name, const struct entry_point *point,
-		      const struct elf_function *function)
+static struct entry *add_entry(struct search *search, char *name, const struct entry_point *point,
+			       const struct elf_function *function)
 {
 	struct entry *entry = g_new(struct entry, 1);
 	*entry = (struct entry){
@@ -198,9 +200,11 @@ static void add_entry(struct search *search, char *name, const struct entry_poin
 		.is_indirect = function->type == STT_GNU_IFUNC,
 	};
 	g_ptr_array_add(search->found->entries, entry);
+	return entry;
 }
 
-static void add_list(struct search *search, const char *prefix, const struct entry_point *list)
+static void add_list(struct search *search, const char *prefix, const struct entry_point *list,
+		     enum hw_heaps heaps)
 {
 	for (const struct entry_point *point = list; point && point->name; point++) {
 		const struct elf_function *function =
@@ -210,11 +214,18 @@ static void add_list(struct search *search, const char *prefix, const struct ent
 
 		struct entry *entry = entry_at(search->found, function->address);
 		if (!entry)
-			add_entry(search, g_strconcat(prefix, point->name, NULL), point, function);
-		/* What may throw under one name must get no return probe under another. */
-		else if (point->call == HW_CALL_NEW && entry->point->call == HW_CALL_ALLOC)
+			entry = add_entry(search, g_strconcat(prefix, point->name, NULL), point,
+					  function);
+		entry->heaps = entry->heaps ?: heaps;
+		/* What may run the new_handler under one name does under all. */
+		if (point->call == HW_CALL_NEW && entry->point->call == HW_CALL_ALLOC)
 			entry->point = point;
 	}
+}
+
+static bool has_libc(const struct search *search)
+{
+	return lookup(search, "", GLIBC_MALLOC_MARKER) || lookup(search, "", MUSL_MALLOC_MARKER);
 }
 
 /* The names without a prefix belong to whichever allocator overrides the others. */
@@ -224,16 +235,18 @@ static void add_allocator(struct search *search, const struct allocator *allocat
 	if (!found->allocator || found->allocator->is_libc)
 		found->allocator = allocator;
 
-	add_list(search, "", catalog_standard);
+	/* In a static program, they may be the C library's after all. */
+	enum hw_heaps heaps = has_libc(search) ? HW_HEAPS_NONE : allocator->heaps;
+	add_list(search, "", catalog_standard, heaps);
 	if (!allocator->is_libc)
-		add_list(search, "", catalog_operators);
+		add_list(search, "", catalog_operators, heaps);
 }
 
 static void add_prefixed(struct search *search, const struct allocator *allocator,
 			 const char *prefix)
 {
-	add_list(search, prefix, catalog_standard);
-	add_list(search, prefix, allocator->own);
+	add_list(search, prefix, catalog_standard, allocator->heaps);
+	add_list(search, prefix, allocator->own, allocator->heaps);
 
 	/* With no prefix, only its own library tells its functions from the program's. */
 	g_autofree char *file = g_path_get_basename(search->path);
@@ -259,7 +272,8 @@ static void add_if_unlisted(struct search *search, const struct elf_function *fu
 			catalog_guess(family->allocator, function->name + strlen(family->prefix));
 		if (point && !entry_at(search->found, function->address) &&
 		    !is_go(search, function))
-			add_entry(search, g_strdup(function->name), point, function);
+			add_entry(search, g_strdup(function->name), point, function)->heaps =
+				family->allocator->heaps;
 	}
 }
 
@@ -295,7 +309,7 @@ static void add_named(struct search *search, const char *prefix)
 		add_allocator(search, &catalog_custom);
 
 	size_t known = search->found->entries->len;
-	add_list(search, prefix, catalog_standard);
+	add_list(search, prefix, catalog_standard, HW_HEAPS_NONE);
 	search->found->named_lacks_free =
 		search->found->entries->len > known && !lookup(search, prefix, "free");
 }
@@ -355,7 +369,6 @@ int detect_allocators(const struct elf_file *elf, const struct elf_file *debug, 
 	else if (!found->allocator && has_custom(&search))
 		add_allocator(&search, &catalog_custom);
 	add_mappers(&search);
-	found->checks_leaks = lookup(&search, "", LEAK_CHECKER_MARKER);
 
 	*out = found->entries->len ? MOVE(found) : NULL;
 	return 0;

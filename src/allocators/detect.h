@@ -10,8 +10,9 @@ struct entry {
 	char *name;
 	const struct entry_point *point;
 	uint64_t address;
-	uint64_t size;	  /* 0 if not known */
-	bool is_indirect; /* an IFUNC: the address is only that of the code that picks it */
+	uint64_t size;	     /* 0 if not known */
+	enum hw_heaps heaps; /* of the allocator that it belongs to */
+	bool is_indirect;    /* an IFUNC: the address is only that of the code that picks it */
 };
 
 static inline bool entry_holds(const struct entry *entry, uint64_t address)
@@ -28,7 +29,6 @@ struct detection {
 	GPtrArray *entries;		   /* struct entry; one for each address */
 	GArray *mappers;		   /* struct span: mmap and its kin, where defined */
 	bool named_lacks_free;
-	bool checks_leaks; /* it is LeakSanitizer, alone or within AddressSanitizer */
 };
 
 /* Sets *out to NULL, and returns 0, if there is none. `debug` and `prefix` may be NULL. Fails only

@@ -27,15 +27,18 @@ static bool passes(const struct values *values, enum value value, uint8_t argume
 static bool hands_over(const struct entry_point *own, const struct entry_point *other,
 		       const struct values *values)
 {
-	if (other->unseen || !is_kin(own, other))
+	if (other->unseen || !is_kin(own, other) || own->copies_string != other->copies_string)
 		return false;
 
 	/* Only its own exits could close a NEW, and this path reaches none. */
 	if (own->call == HW_CALL_NEW)
 		return true;
 
+	if (own->heap && !(other->heap && passes(values, VALUE_HEAP, other->heap)))
+		return false;
+
 	/* From a count and a size to a size alone, the size is taken to be their product. */
-	bool multiplies = own->count && !other->count;
+	bool multiplies = own->count && !other->count && !own->copies_string;
 	return passes(values, VALUE_POINTER, other->pointer) &&
 	       passes(values, VALUE_COUNT, other->count) &&
 	       (multiplies ||

@@ -51,20 +51,28 @@ static bool advance_straight(struct cursor *at)
 /* The walk of the stack starts in the caller. */
 static bool frame_suits(const struct cursor *at)
 {
-	return at->entry->point->call == HW_CALL_FREE || !at->frame_pointer_changed;
+	return !hw_call_has_exits(at->entry->point->call) || !at->frame_pointer_changed;
 }
 
 static bool place_here(const struct cursor *at, uint8_t condition)
 {
 	const struct entry_point *point = at->entry->point;
 	struct hw_site site = {
-		.call = point->call,
+		.call = point->copies_string ? HW_CALL_COPY_STRING : point->call,
 		.size = values_holder(&at->values, VALUE_SIZE),
 		.count = values_holder(&at->values, VALUE_COUNT),
 		.pointer = values_holder(&at->values, VALUE_POINTER),
 		.condition = condition,
 	};
-	bool has_arguments = (!point->size || site.size != HW_NO_REGISTER) &&
+	uint8_t heap = values_holder(&at->values, VALUE_HEAP);
+	if (hw_call_is_about_heaps(point->call)) {
+		site.heap = point->heap_call;
+	} else if (at->entry->heaps && point->call != HW_CALL_FREE) {
+		site.heap = heap + 1;
+		site.arenas = at->entry->heaps == HW_HEAPS_BY_FLAGS;
+	}
+	bool has_arguments = (!point->heap || heap != HW_NO_REGISTER) &&
+			     (!point->size || site.size != HW_NO_REGISTER) &&
 			     (!point->count || site.count != HW_NO_REGISTER) &&
 			     (!point->pointer || site.pointer != HW_NO_REGISTER);
 

@@ -230,7 +230,7 @@ void place_exits(struct placement *placement, const struct allocator *allocator,
 
 	for (size_t i = 0; i < placement->count; i++) {
 		g_hash_table_add(probed, (void *)placement->probes[i].node);
-		if (placement->probes[i].site.call != HW_CALL_FREE)
+		if (hw_call_has_exits(placement->probes[i].site.call))
 			add_entry(&exits, &placement->probes[i]);
 	}
 	endings_solve(endings, probed);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "allocators/fate.h"
+#include "allocators/inlining.h"
 #include "allocators/measure.h"
 #include "allocators/placement.h"
 #include "allocators/redirect.h"
@@ -29,7 +30,8 @@ enum gap {
 /* Each goes around a list of functions. */
 static const char *const gap_sentences[GAP_KINDS][2] = {
 	[GAP_ALLOCATIONS] = { "Blocks allocated by ", " are not seen." },
-	[GAP_FREES] = { "If the program calls ", ", the blocks freed there still count as live." },
+	[GAP_FREES] = { "If the program calls ",
+			", the blocks that it holds then become uncertain." },
 	[GAP_RESULTS] = { "Some blocks allocated by ", " may not be seen." },
 	[GAP_REPEATS] = { "Some calls of ", " also count as unknown frees." },
 };
@@ -90,10 +92,15 @@ static int place_all(struct planner *planner, struct error *err)
 
 	for (size_t i = 0; i < detection->entries->len; i++) {
 		struct entry *entry = detection->entries->pdata[i];
-		bool frees =
-			entry->point->call == HW_CALL_FREE || entry->point->call == HW_CALL_RESIZE;
+		bool frees = !hw_call_has_exits(entry->point->call) ||
+			     entry->point->call == HW_CALL_RESIZE;
 		enum entry_outcome outcome = place_entry(&planner->placement, entry);
 
+		if (outcome == ENTRY_UNSEEN && frees) {
+			entry->point = &catalog_unknown_free;
+			if (place_entry(&planner->placement, entry) == ENTRY_FAILED)
+				outcome = ENTRY_FAILED;
+		}
 		if (outcome == ENTRY_FAILED && frees)
 			missed_free = entry;
 		else if (outcome == ENTRY_FAILED || outcome == ENTRY_UNSEEN)
@@ -180,7 +187,8 @@ static bool may_nest(const struct planner *planner, const struct entry *entry)
 {
 	struct graph *graph = planner->placement.graph;
 
-	if (entry->point->call == HW_CALL_FREE || entry->point->call == HW_CALL_NEW)
+	if (entry->point->call == HW_CALL_FREE || entry->point->call == HW_CALL_NEW ||
+	    hw_call_is_about_heaps(entry->point->call))
 		return false;
 	return !is_innermost(planner, entry) ||
 	       fate_of(graph, entry, graph_entry(graph, entry), values_on_entry(entry->point))
@@ -273,6 +281,14 @@ static int plan_module(const struct module_file *file, const struct elf_file *el
 		return rc;
 
 	AUTO(code_free) struct code *code = code_new(elf, debug);
+	g_autofree char *inliner =
+		prefix ? NULL : inlining_find_free(elf, debug, code, detection->allocator);
+	if (inliner)
+		return error_set(err, -ENOTSUP,
+				 "%s has %s's free inlined, as in %s, so freed blocks would look "
+				 "like leaks; compile the allocator without -flto",
+				 file->path, detection->allocator->name, inliner);
+
 	AUTO(graph_free) struct graph *graph = graph_new(code, detection);
 	AUTO(planner_free) struct planner *planner = g_new0(struct planner, 1);
 	planner->file = file;

@@ -154,7 +154,7 @@ static uint32_t live_at(const struct prologue *prologue, const struct node *node
 static uint32_t find_inputs(const struct prologue *prologue)
 {
 	const struct entry_point *point = prologue->entry->point;
-	const uint8_t counted[] = { point->size, point->count, point->pointer };
+	const uint8_t counted[] = { point->size, point->count, point->pointer, point->heap };
 	uint32_t inputs = CALLEE_SAVED, open = ARGUMENTS;
 	bool has_loaded = false;
 
@@ -274,7 +274,8 @@ static unsigned choose_resume(const struct prologue *prologue, struct redirect *
 
 	/* A mark is made at the entry, and the fast path's pushes could meet what was stored. */
 	for (unsigned i = 0; i < step; i++) {
-		if (out->nests || prologue->steps[i].effects.stored_at != HW_NO_REGISTER)
+		if (out->nests || !redirect_has_fast_path(out) ||
+		    prologue->steps[i].effects.stored_at != HW_NO_REGISTER)
 			return 0;
 	}
 	if (step && live_at(prologue, prologue->steps[step].node) & FLAGS_BIT)

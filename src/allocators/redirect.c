@@ -149,11 +149,15 @@ static bool is_idle_way(const struct search *search, bool taken)
 	case HW_CALL_FREE:
 		return condition == machine.zero_condition &&
 		       prologue_has_tested(prologue, point->pointer);
+	case HW_CALL_HEAP_ORDER:
+		return returns && condition == machine.zero_condition &&
+		       prologue_has_tested(prologue, point->pointer);
 	case HW_CALL_ALLOC_INTO:
 		return returns;
 	case HW_CALL_ALLOC: /* Nobody is given half of all addresses. */
-		return (returns && is_null) || (!point->count && condition == NEGATIVE_CONDITION &&
-						prologue_has_tested(prologue, point->size));
+		return (returns && is_null) ||
+		       (!point->copies_string && !point->count && condition == NEGATIVE_CONDITION &&
+			prologue_has_tested(prologue, point->size));
 	default:
 		return false;
 	}
@@ -280,9 +284,13 @@ const char *redirect_entry(const struct redirect_source *source, const struct en
 	struct search search = { .prologue = { .source = source, .entry = entry },
 				 .blank = { .function = name,
 					    .call = point->call,
-					    .size = point->size,
-					    .count = point->count,
+					    .size = point->copies_string ? 0 : point->size,
+					    .count = point->copies_string ? 0 : point->count,
 					    .pointer = point->pointer,
+					    .heap = point->heap,
+					    .detail = hw_call_is_about_heaps(point->call)
+							      ? (int)point->heap_call
+							      : (int)entry->heaps,
 					    .nests = nests },
 				 .has_jump_table = has_jump_table(source, entry),
 				 .redirects = redirects,

@@ -54,7 +54,9 @@ struct redirect {
 	const char *function;
 	enum hw_call call;
 	uint8_t size, count, pointer; /* which argument each is, from 1; 0 for none */
-	bool nests;		      /* it may allocate through another redirected function */
+	uint8_t heap;		      /* the argument that names one */
+	uint8_t detail; /* its enum hw_heap_call, or else its allocator's enum hw_heaps */
+	bool nests;	/* it may allocate through another redirected function */
 
 	enum redirect_form form;
 	struct redirect_step islands[REDIRECT_MAX_ISLANDS]; /* each leads to the next */
@@ -113,3 +115,11 @@ const char *redirect_entry(const struct redirect_source *source, const struct en
 
 /* Its `frame_bytes` is 0 if the file has none. */
 struct springboard springboard_find(const struct elf_file *elf);
+
+/* Whether it has a size that a stub can count down, or a block that it can look up. A function
+ * that copies a string has no `size`. */
+static inline bool redirect_has_fast_path(const struct redirect *redirect)
+{
+	return !hw_call_is_about_heaps(redirect->call) &&
+	       (redirect->size || redirect->call == HW_CALL_FREE);
+}

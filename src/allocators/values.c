@@ -11,6 +11,7 @@ struct values values_on_entry(const struct entry_point *point)
 	values.holders[VALUE_SIZE] = argument_bit(point->size);
 	values.holders[VALUE_COUNT] = argument_bit(point->count);
 	values.holders[VALUE_POINTER] = argument_bit(point->pointer);
+	values.holders[VALUE_HEAP] = argument_bit(point->heap);
 	return values;
 }
 

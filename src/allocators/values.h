@@ -7,6 +7,7 @@ enum value {
 	VALUE_SIZE,
 	VALUE_COUNT,
 	VALUE_POINTER,
+	VALUE_HEAP,
 	VALUE_SETTLED, /* a result that needs no report: NULL, or one that a callee reported */
 	VALUE_KINDS,
 };

@@ -99,7 +99,8 @@ void links_select_programs(struct heapwatch_bpf *bpf, enum link_kind kind)
  * be seen allocated before its free could. */
 static int attach_order(enum hw_call call)
 {
-	if (call == HW_CALL_FREE || call == HW_CALL_EXIT || call == HW_CALL_LEAVE)
+	if (call == HW_CALL_FREE || hw_call_is_about_heaps(call) || call == HW_CALL_EXIT ||
+	    call == HW_CALL_LEAVE)
 		return 0;
 	return call == HW_CALL_RESIZE ? 1 : 2;
 }

@@ -69,3 +69,10 @@ bool translate_record(const struct hw_header *record, struct event *event)
 	event->time_ns = record->time_ns;
 	return true;
 }
+
+struct heap_event translate_heap_record(const struct hw_heap_record *record)
+{
+	const struct hw_header *header = &record->header;
+	return (struct heap_event){ record->change,  header->tid,  header->cpu,
+				    header->time_ns, record->heap, record->other };
+}

@@ -26,6 +26,7 @@ static void free_image(void *data)
 	process_snapshot_unref(image->facts);
 	leak_outcome_unref(image->leak_outcome);
 	footprint_free(image->footprint);
+	heaps_free(image->heaps);
 	g_array_unref(image->unprofiled.first_pids);
 	g_free(image);
 }
@@ -73,6 +74,18 @@ static struct entry *entry_for(struct dispatch *dispatch, bool from_start, uint6
 	return entry;
 }
 
+static void tell_sinks(void *context, struct event *event)
+{
+	struct image *image = context;
+
+	event->pid = image->member;
+	image->sink->deliver(image->sink, event);
+	if (image->log)
+		event_log_add(image->log, event, image->facts);
+	if (image->footprint)
+		footprint_see(image->footprint, event);
+}
+
 /* `image` has what tells it from others filled in. */
 static struct image *begin_image(struct dispatch *dispatch, struct image image, bool from_start)
 {
@@ -93,6 +106,9 @@ static struct image *begin_image(struct dispatch *dispatch, struct image image, 
 	image.unprofiled.first_pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 
 	struct image *begun = g_memdup2(&image, sizeof(image));
+	struct coverage coverage = dispatch->engine->options->coverage;
+	coverage.from_start = from_start;
+	begun->heaps = heaps_new(&coverage, &dispatch->engine->memory.profiles, tell_sinks, begun);
 	g_ptr_array_add(dispatch->images, begun);
 	dispatch->slots[image.slot] = begun;
 	return begun;
@@ -117,12 +133,8 @@ static struct image *begin_exec(struct dispatch *dispatch, struct image *old, ui
 
 static void deliver(struct image *image, struct event *event)
 {
-	event->pid = image->member;
-	image->sink->deliver(image->sink, event);
-	if (image->log)
-		event_log_add(image->log, event, image->facts);
-	if (image->footprint)
-		footprint_see(image->footprint, event);
+	heaps_see(image->heaps, event);
+	tell_sinks(image, event);
 }
 
 static void take_task_record(struct dispatch *dispatch, struct image *image,
@@ -170,6 +182,11 @@ void dispatch_record(void *context, const struct hw_header *record, size_t bytes
 		deliver(image, &event);
 
 	switch (record->kind) {
+	case HW_HEAP: {
+		struct heap_event change = translate_heap_record((const void *)record);
+		heaps_change(image->heaps, &change);
+		break;
+	}
 	case HW_UNMAP:
 		if (((const struct hw_unmap_record *)record)->had_code)
 			resolver_take(engine->resolver, image, record, bytes);

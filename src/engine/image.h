@@ -41,6 +41,7 @@ struct image {
 
 	/* The drain's. */
 	struct sink *sink;
+	struct heaps *heaps;
 	struct footprint *footprint; /* NULL unless a leak scan could use it */
 	bool ended;		     /* only stacks that were still being resolved come after */
 	struct image *next;	     /* atomic, as the control thread reads it */

@@ -13,6 +13,7 @@
 #include "engine/slowdown.h"
 #include "leaks/scan.h"
 #include "model/account.h"
+#include "model/heaps.h"
 #include "proc/escort.h"
 #include "proc/hold.h"
 #include "proc/maps.h"
@@ -129,7 +130,10 @@ static bool list_blocks(void *argument)
 {
 	struct check *check = argument;
 	const struct image *image = check->target->image;
-	return block_list_step(&check->list, image->entry->profile, image->member, clock_now_ns());
+	if (!block_list_step(&check->list, image->entry->profile, image->member, clock_now_ns()))
+		return false;
+	heaps_leave_out_emptying(image->heaps, &check->list);
+	return true;
 }
 
 static bool name_stacks(void *argument)

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define GATE_NAME "heapwatch-gate"
-#define GATE_MAGIC 0x3465746167776800 /* changes with this file's structures */
+#define GATE_MAGIC 0x3565746167776800 /* changes with this file's structures */
 #define GATE_CODE_BYTES (64 << 10)
 #define GATE_PATCH_BYTES 6
 #define GATE_BREAKPOINT 0xcc /* what a uprobe writes */
@@ -77,10 +77,11 @@ _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart */
 struct gate_tables {
 	struct gate_settings settings;
-	_Alignas(64) uint64_t streams, turns;
+	_Alignas(64) uint64_t streams, turns, heap_calls;
 	_Alignas(4096) struct gate_counter counters[1 << GATE_COUNTER_BITS];
 	uint8_t filter[GATE_FILTER_BYTES];
-	/* Complemented, or a search for leaks would find a pointer to every sampled block. */
+	/* Complemented, or a search for leaks would find a pointer to every sampled block.
+	 * One from a heap that the call named has another top byte, which follows `heap_calls`. */
 	uint64_t blocks[(1 << GATE_BLOCK_BITS) + GATE_WINDOW];
 };
 
@@ -89,8 +90,10 @@ union gate_call {
 	struct {
 		uint32_t kind : 3; /* enum hw_call */
 		uint32_t size : 3, count : 3, pointer : 3;
-		uint32_t nests : 1;	  /* it may call others, which must not be sampled again */
-		uint32_t counted : 1;	  /* the stub has taken the size from the counter */
+		uint32_t nests : 1;   /* it may call others, which must not be sampled again */
+		uint32_t counted : 1; /* the stub has taken the size from the counter */
+		uint32_t heap : 3;
+		uint32_t detail : 3;	  /* see HW_GATE_DETAIL_SHIFT */
 		uint32_t frame_words : 8; /* from struct gate_pending to the return address */
 	};
 	uint32_t word;
@@ -101,5 +104,6 @@ struct gate_pending {
 	uint64_t stub_word;
 	uint64_t size_bytes;
 	uint64_t pointer;
-	uint64_t sampled, released;
+	uint64_t heap;
+	uint32_t sampled, released;
 };

@@ -246,6 +246,8 @@ static void emit_slow_path(struct stub_writer *writer, const struct redirect *fu
 	call.size = function->size;
 	call.count = function->count;
 	call.pointer = function->pointer;
+	call.heap = function->heap;
+	call.detail = function->detail;
 	call.nests = function->nests;
 	call.counted = counted;
 	call.frame_words = frame / 8;
@@ -297,6 +299,22 @@ static void emit_exits(struct stub_writer *writer, const struct redirect *functi
 	}
 }
 
+static void emit_fast_path(struct stub_writer *writer, const struct redirect *function,
+			   struct exits *exits)
+{
+	struct emitter *out = &writer->out;
+
+	if (function->pointer_in != HW_NO_REGISTER)
+		emit_filter_test(out, function, exits);
+	if (function->call != HW_CALL_FREE)
+		emit_countdown(writer, function, exits);
+	if (function->nests) {
+		g_assert(!function->resume && function->scratch[0] == RAX &&
+			 !function->must_save[0]);
+		emit_marked_call(out);
+	}
+}
+
 bool stub_emit(struct stub_writer *writer, const struct redirect *function)
 {
 	struct emitter *out = &writer->out;
@@ -306,14 +324,11 @@ bool stub_emit(struct stub_writer *writer, const struct redirect *function)
 		emit_on_memory(out, LOAD_ADDRESS, RSP, RSP, WORD_BYTES);
 	if (!function->resume)
 		emit_undo(out, function);
-	if (function->pointer_in != HW_NO_REGISTER)
-		emit_filter_test(out, function, &exits);
-	if (function->call != HW_CALL_FREE)
-		emit_countdown(writer, function, &exits);
-	if (function->nests) {
-		g_assert(!function->resume && function->scratch[0] == RAX &&
-			 !function->must_save[0]);
-		emit_marked_call(out);
+	if (redirect_has_fast_path(function)) {
+		emit_fast_path(writer, function, &exits);
+	} else {
+		EMIT(out, 0xe9); /* jmp */
+		exits.maybe_sampled = emit_forward(out);
 	}
 	if (function->resume && !relocate(out, function, writer->file_address, function->resume))
 		return false;

@@ -105,7 +105,8 @@ void frame_names_add_aliases(const struct frame_names *names, uint64_t address, 
 static void add_callee(const char *symbol, bool is_called, GPtrArray *out)
 {
 	const struct entry_point *entry = catalog_import(symbol);
-	bool allocates = entry && entry->call != HW_CALL_FREE;
+	bool allocates =
+		entry && entry->call != HW_CALL_FREE && !hw_call_is_about_heaps(entry->call);
 
 	if (allocates || is_called)
 		add_name(symbol, out);

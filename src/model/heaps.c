@@ -259,13 +259,10 @@ static void add_alias(struct heaps *heaps, struct thread_state *thread, struct h
 void heaps_change(struct heaps *heaps, const struct heap_event *event)
 {
 	struct thread_state *thread = thread_of(heaps, event->tid);
-	struct heap *heap = find_heap(heaps, event->heap);
+	struct heap *heap = NULL;
 
-	/* mimalloc deletes a heap that it may not destroy. Anything else shows the call to be past
-	 * failing, even if its end is never seen. */
-	bool is_kept = event->change == HW_HEAP_KEPT ||
-		       (event->change == HW_HEAP_DELETED && heap == thread->emptying);
-	end_emptying(heaps, thread, !is_kept);
+	/* Any other change shows the call to be past failing, even if its end is never seen. */
+	end_emptying(heaps, thread, event->change != HW_HEAP_KEPT);
 
 	switch (event->change) {
 	case HW_HEAP_HOLDS:
@@ -283,10 +280,19 @@ void heaps_change(struct heaps *heaps, const struct heap_event *event)
 		add_alias(heaps, thread, heap_named(heaps, event->heap), event->other);
 		break;
 	case HW_HEAP_EMPTYING:
+	case HW_HEAP_DESTROYED:
 		thread->emptying = heap_named(heaps, event->heap);
 		thread->emptying->references++;
 		thread->emptying_ns = event->time_ns;
 		thread->emptying_cpu = event->cpu;
+		if (event->change == HW_HEAP_DESTROYED)
+			end_emptying(heaps, thread, true);
+		break;
+	case HW_HEAP_EVICTED:
+		forget_block(heaps, event->other, event->time_ns);
+		heaps->emit(heaps->context,
+			    &(struct event){ EVENT_LOSS, .time_ns = event->time_ns,
+					     .loss.uncertain_address = event->other });
 		break;
 	case HW_HEAP_UNKNOWN_FREE:
 		doubt_all(heaps, event->time_ns);

@@ -130,6 +130,7 @@ static void count_loss(struct profile *profile, const struct loss_event *loss)
 	profile->quality.dropped_allocs += (int64_t)loss->dropped_allocs;
 	profile->quality.dropped_frees += (int64_t)loss->dropped_frees;
 	profile->quality.dropped_mappings += (int64_t)loss->dropped_mappings;
+	profile->quality.hit_thread_limit |= loss->threads_full;
 	series_change(&profile->vacancies, -(int64_t)loss->dropped_allocs, profile->latest_ns);
 	if (loss->dropped_mappings)
 		profile->mappings_doubted_ns = profile->latest_ns;

@@ -31,7 +31,13 @@ static void warn_of_drops(struct process_snapshot *process)
 	list_drops(list, quality->dropped_allocs, "allocation");
 	list_drops(list, quality->dropped_frees, "free");
 	list_drops(list, quality->dropped_mappings, "mapping change");
-	if (list->len)
+	if (list->len && quality->hit_thread_limit)
+		warn(process,
+		     "The figures are inexact: the targets have more threads than heapwatch's "
+		     "table "
+		     "holds, so it dropped %s. Watch fewer processes at once.",
+		     list->str);
+	else if (list->len)
 		warn(process,
 		     "The figures are inexact: heapwatch %s and dropped %s. Raise --ring-size, or "
 		     "send fewer events with %s--sample-bytes.",

@@ -78,7 +78,6 @@ def assert_bad_alloc_is_caught_and_counting_goes_on(lab: Lab, program: str) -> N
     target = lab.workload(program)
     target.step("fail 0")  # The first throw of a static program allocates tables, and keeps them.
     watch = lab.attach(target.pid)
-    # More throws than the 64 returns that the kernel keeps pending for a thread.
     ledger = target.step(*["fail 0", "fail 1", "fail_nothrow"] * 10, "operators", "standard", "own")
     profile = watch.stop().profile
     profile.assert_matches(ledger)
@@ -93,7 +92,7 @@ def test_bad_alloc(lab: Lab, program: str) -> None:
 
 @pytest.mark.vm
 @pytest.mark.usefixtures("links")
-def test_bad_alloc_under_jemalloc_whose_new_a_return_probe_would_abort(lab: Lab) -> None:
+def test_bad_alloc_under_jemalloc(lab: Lab) -> None:
     assert_bad_alloc_is_caught_and_counting_goes_on(lab, "all_calls-jemalloc")
 
 

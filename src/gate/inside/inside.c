@@ -2,11 +2,14 @@
  * touches no vector register. */
 #include "gate/inside/counters.h"
 #include "heapwatch/gate.h"
+#include "heapwatch/heaps.h"
 #include "heapwatch/records.h"
 #include "heapwatch/sampling.h"
 #include "heapwatch/site.h"
 
 #define IDLE_BYTES (64 << 20)
+#define TAG_SHIFT 56
+#define NO_TAG 0xffULL
 
 /* As entry.S and a stub leave the stack. */
 struct frame {
@@ -47,20 +50,28 @@ static volatile uint64_t *find_block(uint64_t address)
 {
 	volatile uint64_t *window = window_of(address);
 	for (int i = 0; i < GATE_WINDOW; i++) {
-		if (window[i] == ~address)
+		if ((window[i] | NO_TAG << TAG_SHIFT) == ~address)
 			return &window[i];
 	}
 	return NULL;
 }
 
-static bool remember_block(uint64_t address)
+static uint64_t current_tag(void)
 {
-	volatile uint64_t *window = window_of(address);
-	if (find_block(address))
-		return true;
+	return tables()->heap_calls % NO_TAG;
+}
 
+static bool remember_block(uint64_t address, bool in_heap)
+{
+	volatile uint64_t *window = window_of(address), *place = find_block(address);
+	uint64_t word = ~address ^ (in_heap ? NO_TAG ^ current_tag() : 0) << TAG_SHIFT;
+	uint64_t seen = place ? *place : 0;
+
+	if ((seen | NO_TAG << TAG_SHIFT) == ~address &&
+	    __sync_bool_compare_and_swap(place, seen, word))
+		return true;
 	for (int i = 0; i < GATE_WINDOW; i++) {
-		if (!window[i] && __sync_bool_compare_and_swap(&window[i], 0, ~address)) {
+		if (!window[i] && __sync_bool_compare_and_swap(&window[i], 0, word)) {
 			adjust_filter(address, 1);
 			return true;
 		}
@@ -73,10 +84,30 @@ static bool forget_block(uint64_t address)
 	if (!tables()->filter[(address >> GATE_FILTER_SHIFT) % GATE_FILTER_BYTES])
 		return false;
 	volatile uint64_t *place = find_block(address);
-	if (!place || !__sync_bool_compare_and_swap(place, ~address, 0))
+	uint64_t seen = place ? *place : 0;
+	if ((seen | NO_TAG << TAG_SHIFT) != ~address ||
+	    !__sync_bool_compare_and_swap(place, seen, 0))
 		return false;
 	adjust_filter(address, -1);
 	return true;
+}
+
+/* A heap's blocks stay in the table when it is destroyed. This forgets the one near the address
+ * that is likeliest to have gone so, and returns it; or 0. */
+static uint64_t evict_block(uint64_t address)
+{
+	volatile uint64_t *window = window_of(address);
+	uint64_t oldest = 0, oldest_age = 0;
+
+	for (int i = 0; i < GATE_WINDOW; i++) {
+		uint64_t word = window[i], tag = word >> TAG_SHIFT;
+		uint64_t age = word && tag != NO_TAG ? (current_tag() + NO_TAG - tag) % NO_TAG : 0;
+		if (age > oldest_age) {
+			oldest = ~(word | NO_TAG << TAG_SHIFT);
+			oldest_age = age;
+		}
+	}
+	return oldest && forget_block(oldest) ? oldest : 0;
 }
 
 static uint64_t draw_gap(volatile struct gate_counter *counter, uint64_t mean_bytes)
@@ -146,14 +177,100 @@ static uint64_t entry_sp(const struct frame *frame)
 static void report(const struct frame *frame, uint32_t session, uint32_t kind, uint64_t address,
 		   uint64_t old)
 {
+	kind |= frame->call.detail << HW_GATE_DETAIL_SHIFT;
 	gate_trap((uint64_t)session << 32 | kind, address, frame->pending.size_bytes,
 		  entry_sp(frame), frame->bp, old);
 }
 
+static uint64_t argument(const struct frame *frame, unsigned number)
+{
+	return number ? frame->arguments[number - 1] : 0;
+}
+
 static uint64_t requested_bytes(const struct frame *frame)
 {
-	uint64_t size = frame->arguments[frame->call.size - 1];
-	return frame->call.count ? size * frame->arguments[frame->call.count - 1] : size;
+	uint64_t size = argument(frame, frame->call.size);
+	return frame->call.count ? size * argument(frame, frame->call.count) : size;
+}
+
+/* The argument that names a heap, or 0 if it names none. */
+static uint64_t named_heap(const struct frame *frame)
+{
+	uint64_t heap = argument(frame, frame->call.heap);
+	return frame->call.detail != HW_HEAPS_BY_FLAGS || (uint32_t)heap >> HW_ARENA_SHIFT ? heap
+											   : 0;
+}
+
+static bool is_within_limits(uint64_t size_bytes)
+{
+	const volatile struct gate_settings *settings = &tables()->settings;
+	return size_bytes >= settings->min_size_bytes && size_bytes <= settings->max_size_bytes;
+}
+
+/* Some programs read jemalloc's statistics for each block, which is worth no trap. */
+static bool may_be_about_arenas(const struct frame *frame)
+{
+	const char *name = (const char *)frame->arguments[0];
+
+	if (frame->call.detail == HW_HEAP_CALL_MALLCTL)
+		return name && (*name == 'a' || *name == 't');
+	return frame->call.detail != HW_HEAP_CALL_MALLCTL_BY_MIB || frame->arguments[1] <= 3;
+}
+
+static bool before_heap_call(struct frame *frame, uint32_t session)
+{
+	union gate_call call = frame->call;
+	if (!session || !may_be_about_arenas(frame))
+		return false;
+
+	tables()->heap_calls += call.detail != HW_HEAP_CALL_THEAP;
+	frame->pending.pointer = argument(frame, call.pointer);
+	frame->pending.size_bytes = argument(frame, call.size);
+	report(frame, session, HW_GATE_HEAP_CALL, frame->pending.pointer,
+	       argument(frame, call.count));
+	return call.kind == HW_CALL_HEAP_QUERY;
+}
+
+/* A string's size is known only from the result. Until then, `sampled` says that it may be. */
+static bool before_string(struct frame *frame)
+{
+	uint64_t sp = entry_sp(frame), thread = this_thread();
+
+	frame->pending.pointer = 0;
+	frame->pending.heap = named_heap(frame);
+	frame->pending.sampled = !is_nested(thread, sp);
+	counter_of(thread, sp)->slow_sp = sp;
+	counter_of(thread, sp)->outer_sp = sp;
+	return true;
+}
+
+static bool samples_string(struct frame *frame, uint32_t session)
+{
+	struct gate_pending *pending = &frame->pending;
+	const volatile char *text = (const char *)frame->result;
+	if (!text || !pending->sampled)
+		return false;
+
+	for (pending->size_bytes = 1; *text; text++)
+		pending->size_bytes++;
+	if (!is_due(counter_of(this_thread(), entry_sp(frame)), pending->size_bytes, false) ||
+	    !is_within_limits(pending->size_bytes))
+		return false;
+	if (pending->heap)
+		report(frame, session, HW_GATE_IN_HEAP, pending->heap, 0);
+	return true;
+}
+
+static bool track_block(const struct frame *frame, uint32_t session, uint64_t address)
+{
+	bool in_heap = frame->call.kind == HW_CALL_NEW ? frame->call.heap : frame->pending.heap;
+	if (remember_block(address, in_heap))
+		return true;
+
+	uint64_t evicted = evict_block(address);
+	if (evicted)
+		report(frame, session, HW_GATE_EVICTED, evicted, 0);
+	return evicted && remember_block(address, in_heap);
 }
 
 static bool is_resize(union gate_call call)
@@ -169,6 +286,11 @@ bool gate_before(struct frame *frame)
 	uint64_t sp = entry_sp(frame);
 	uint64_t pointer = call.pointer ? frame->arguments[call.pointer - 1] : 0;
 
+	if (hw_call_is_about_heaps(call.kind))
+		return before_heap_call(frame, session);
+	if (call.kind == HW_CALL_ALLOC && !call.size)
+		return before_string(frame);
+
 	bool frees = call.kind == HW_CALL_FREE;
 	bool released = (frees || is_resize(call)) && pointer && forget_block(pointer);
 	if (released)
@@ -181,9 +303,11 @@ bool gate_before(struct frame *frame)
 	volatile struct gate_counter *counter = counter_of(thread, sp);
 	uint64_t size_bytes = requested_bytes(frame);
 	bool nested = is_nested(thread, sp);
-	bool sampled = is_due(counter, size_bytes, counted) && !nested &&
-		       size_bytes >= settings->min_size_bytes &&
-		       size_bytes <= settings->max_size_bytes;
+	bool sampled =
+		is_due(counter, size_bytes, counted) && !nested && is_within_limits(size_bytes);
+	uint64_t heap = named_heap(frame);
+	if (sampled && heap)
+		report(frame, session, HW_GATE_IN_HEAP, heap, 0);
 
 	counter->slow_sp = sp;
 	/* A product that overflows fails, and must not pass for the zero that frees a block. */
@@ -197,6 +321,7 @@ bool gate_before(struct frame *frame)
 	}
 
 	frame->pending.pointer = pointer;
+	frame->pending.heap = heap;
 	frame->pending.sampled = sampled;
 	frame->pending.released = released;
 	if (call.nests)
@@ -231,16 +356,22 @@ void gate_after(struct frame *frame)
 		counter_of(thread, sp)->outer_sp = 0;
 	if (!session)
 		return;
+	if (call.kind == HW_CALL_HEAP_QUERY) {
+		report(frame, session, HW_GATE_HEAP_RESULT, pending->pointer, frame->result);
+		return;
+	}
+	if (call.kind == HW_CALL_ALLOC && !call.size)
+		sampled = samples_string(frame, session);
 
 	if (address && sampled) {
-		if (remember_block(address)) {
+		if (track_block(frame, session, address)) {
 			report(frame, session, old ? HW_RESIZED : HW_ALLOC, address, old);
 			return;
 		}
 		report(frame, session, HW_GATE_DROPPED, 0, 0);
 	}
 	if (old && pending->released) {
-		bool stays = !address && pending->size_bytes && remember_block(old);
+		bool stays = !address && pending->size_bytes && remember_block(old, false);
 		report(frame, session, stays ? HW_RESIZE_FAILED : HW_RESIZED_AWAY, 0, old);
 	}
 }

@@ -15,8 +15,7 @@ static void expect_allocator(const char *path, const char *name, bool is_libc)
 	cr_assert_not_null(plan, "%s", path);
 	cr_expect_str_eq(plan->allocator, name, "%s is %s", path, plan->allocator);
 	cr_expect_eq(plan->is_libc, is_libc, "%s", path);
-	if (strcmp(name, "mimalloc") != 0)
-		cr_expect_null(plan->warnings[0], "%s: %s", path, plan->warnings[0]);
+	cr_expect_null(plan->warnings[0], "%s: %s", path, plan->warnings[0]);
 }
 
 Test(detect, names_each_allocator_shared_or_static)
@@ -121,6 +120,22 @@ Test(detect, a_named_allocator_that_is_absent_is_an_error)
 	cr_expect(strstr(err.text, "my_malloc") && strstr(err.text, "--allocator"), "%s", err.text);
 	cr_expect_eq(plan_path("Makefile", "", &err, &plan), -ENOEXEC);
 	cr_expect_null(plan);
+}
+
+/* The call in the last function leads to the one before it. */
+Test(detect, a_program_that_holds_a_copy_of_free_is_refused)
+{
+	g_autofree char *copied = describe_plan(FUNCTIONS({ "mi_malloc_aligned", PLAIN },
+							  { "mi_free_generic.lto_priv.0", PLAIN },
+							  { "main", "e8 bb ff ff ff c3" }),
+						NULL);
+	g_autofree char *called = describe_plan(FUNCTIONS({ "mi_malloc_aligned", PLAIN },
+							  { "mi_free_generic.lto_priv.0", PLAIN },
+							  { "mi_collect", "e8 bb ff ff ff c3" }),
+						NULL);
+
+	cr_expect(strstr(copied, "inlined, as in main") && strstr(copied, "-flto"), "%s", copied);
+	cr_expect(g_str_has_prefix(called, "mi_malloc_aligned+"), "%s", called);
 }
 
 static bool covers(const char *path, const char *name)

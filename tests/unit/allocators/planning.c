@@ -124,8 +124,8 @@ static void describe_register(GString *text, const char *role, unsigned number)
 
 static void describe_probe(GString *text, const struct probe *probe)
 {
-	static const char *const calls[] = { "alloc", "into", "resize", "in-place",
-					     "free",  "new",  "exit",	"leave" };
+	static const char *const calls[] = { "alloc", "into",  "resize", "in-place", "free", "new",
+					     "order", "query", "string", "exit",     "leave" };
 	struct hw_site site = probe->site;
 
 	g_string_append_printf(text, "%s%s%+d %s", text->len ? "; " : "", probe->function,

@@ -23,15 +23,16 @@ static int control(const char *name, bool by_mib, void *old, void *new)
 	return mallctlbymib(mib, length, old, old_size, new, new_size);
 }
 
+/* A thread's cache would mix the arenas' blocks. */
 static void make_heap(void)
 {
+	REQUIRE(mallctl("thread.tcache.enabled", NULL, NULL, &(bool){ false }, sizeof(bool)) == 0);
 	REQUIRE(control("arenas.create", false, &heap, NULL) == 0);
 }
 
 static void set_default(bool is_heap, bool by_mib)
 {
 	unsigned arena = is_heap ? heap : 0;
-	REQUIRE(control("thread.tcache.flush", false, NULL, NULL) == 0);
 	REQUIRE(control("thread.arena", by_mib, NULL, &arena) == 0);
 }
 
@@ -173,11 +174,11 @@ FRAME static void copy_strings(const long *args)
 
 	(void)args;
 	memset(text, 'x', sizeof(text) - 1);
-	TRACK(mi_strdup(""), 1);
+	const char *tail = text + sizeof(text) - 41;
 	TRACK(mi_strdup(text), sizeof(text));
-	TRACK(mi_strndup(text, 10), 11);
-	TRACK(mi_strndup("short", 100), 6);
-	release(TRACK(mi_heap_strdup(heap, "freed"), 6));
+	TRACK(mi_strndup(text, 50), 51);
+	TRACK(mi_strndup(tail, 100), 41);
+	release(TRACK(mi_heap_strdup(heap, tail), 41));
 	note(TRACK(mi_heap_strndup(heap, text, 500), 501));
 	REQUIRE(!mi_strdup(NULL));
 }

@@ -1,0 +1,94 @@
+/* A copy of free's fast path still calls its slow path, which only the allocator should know. */
+#include "allocators/inlining.h"
+
+#include <string.h>
+
+#define MAX_SLOW_PATHS 16
+#define MAX_NAME_BYTES 256
+
+struct slow_paths {
+	uint64_t addresses[MAX_SLOW_PATHS];
+	size_t count;
+};
+
+static bool has_any_part(const char *name, const char *const *parts)
+{
+	size_t length = strnlen(name, MAX_NAME_BYTES);
+	while (*parts && !memmem(name, length, *parts, strlen(*parts)))
+		parts++;
+	return *parts != NULL;
+}
+
+/* Errs towards yes: a program with copies has them in many functions. */
+static bool may_be_the_allocators(const char *name)
+{
+	static const char *const parts[] = { "mi_", "je_",    "alloc",	"free", "_Zd",
+					     "_Zn", "Delete", "dupenv", NULL };
+	return has_any_part(name, parts);
+}
+
+static bool is_slow_path(const struct slow_paths *paths, uint64_t address)
+{
+	for (size_t i = 0; i < paths->count; i++) {
+		if (paths->addresses[i] == address)
+			return true;
+	}
+	return false;
+}
+
+/* Decoding a whole program would take seconds, so first look for a distance that would lead there.
+ */
+static bool may_lead_to(struct bytes body, uint64_t address, const struct slow_paths *paths)
+{
+	int32_t distance;
+
+	for (size_t end = sizeof(distance) + 1; end <= body.size; end++) {
+		uint8_t opcode = body.data[end - sizeof(distance) - 1];
+		if ((opcode & 0xfe) != 0xe8 && (opcode & 0xf0) != 0x80)
+			continue;
+		memcpy(&distance, body.data + end - sizeof(distance), sizeof(distance));
+		if (is_slow_path(paths, address + end + distance))
+			return true;
+	}
+	return false;
+}
+
+static bool leads_to(const struct code *code, const struct elf_function *function,
+		     const struct slow_paths *paths)
+{
+	for (uint64_t at = 0; at < function->size;) {
+		struct instruction insn = code_decode(code, function->address + at);
+		if (!insn.length)
+			break;
+		if (is_slow_path(paths, insn.target))
+			return true;
+		at += insn.length;
+	}
+	return false;
+}
+
+char *inlining_find_free(const struct elf_file *elf, const struct elf_file *debug,
+			 const struct code *code, const struct allocator *allocator)
+{
+	const struct elf_file *symbols = debug ?: elf;
+	struct slow_paths paths = { 0 };
+	struct elf_function function;
+
+	for (size_t at = 0; *allocator->slow_frees && paths.count < MAX_SLOW_PATHS &&
+			    elf_file_next_function(symbols, &at, &function);) {
+		if (has_any_part(function.name, allocator->slow_frees))
+			paths.addresses[paths.count++] = function.address;
+	}
+
+	/* The target chooses the symbols, and they may overlap. */
+	size_t bytes_left = paths.count ? 2 * elf_file_image(elf).size : 0;
+	for (size_t at = 0; bytes_left && elf_file_next_function(symbols, &at, &function);) {
+		struct bytes body =
+			bytes_slice(elf_file_bytes_at(elf, function.address), 0, function.size);
+		bytes_left -= MIN(body.size, bytes_left);
+		if (may_lead_to(body, function.address, &paths) &&
+		    !may_be_the_allocators(function.name) && leads_to(code, &function, &paths))
+			return g_strndup(function.name, MAX_NAME_BYTES / 4);
+	}
+	return NULL;
+}
