@@ -63,6 +63,8 @@ bool readings_losses(struct target *target, GArray *events)
 			.dropped_frees = now.dropped_frees - taken->dropped_frees,
 			.dropped_mappings = now.dropped_mappings - taken->dropped_mappings,
 		};
+		loss.threads_full = (loss.dropped_allocs || loss.dropped_mappings) &&
+				    capture_is_out_of_threads(target->engine->capture);
 		if (now.last_dropped_free_ns != taken->last_dropped_free_ns)
 			loss.uncertain_before_ns = now.last_dropped_free_ns;
 

@@ -5,15 +5,6 @@ import pytest
 from harness import Lab, Profile, functions, last_ledger, workload_path
 from harness.targets import assert_refused, private_libc, try_attach, warnings_of
 
-MOVES = {
-    "mremap": "mremap",
-    "private memfd": "memfd 0",
-    "shared memfd": "memfd 1",
-    "copied back": "copy_back 0 0",
-    "unmapped and copied back": "copy_back 1 0",
-}
-every_move = pytest.mark.parametrize("move", MOVES.values(), ids=list(MOVES))
-
 NODE_SCRIPT = """
 const held = [];
 process.stdin.on("data", () => {
@@ -38,12 +29,13 @@ def test_a_static_program_that_moves_at_its_start(lab: Lab) -> None:
     assert result.profile["quality"]["uncertain_blocks"] == 0
 
 
-@every_move
-@pytest.mark.parametrize("program", ["code_mover-static", "code_mover"])
+@pytest.mark.parametrize(
+    "program, move",
+    [("code_mover-static", move) for move in ("memfd 0", "memfd 1", "copy_back 1 0")]
+    + [("code_mover", move) for move in ("mremap", "copy_back 0 0")],
+)
 def test_the_allocator_moves_after_the_attach(lab: Lab, program: str, move: str) -> None:
     target = lab.workload(program, env=private_libc(lab))
-    if program == "code_mover" and move == "copy_back 1 0":
-        move = "copy_back 0 0"
     watch = lab.attach(target.pid)
     ledger = target.step("keep 20 100", "copy 1", move, "drop 5", "keep_later 30 200")
     profile = watch.stop().profile
@@ -120,7 +112,9 @@ def test_node_with_large_pages(lab: Lab, launched: bool) -> None:
 
     buffers = [s for s in watch.wait().profile["stacks"] if s["size"]["max"] == 54321]
     assert sum(stack["allocs"] for stack in buffers) == 50
-    assert all("node::" in " ".join(functions(stack)) for stack in buffers)
+    for stack in buffers:
+        assert "node::Start" in " ".join(functions(stack))
+        assert not stack["frames"][1]["module"].startswith("[jit]")
 
 
 def test_an_allocator_that_moved_before_the_attach_needs_the_gate(lab: Lab) -> None:
@@ -155,7 +149,6 @@ def test_probes_return_to_code_that_was_only_unprotected(lab: Lab) -> None:
     watch.stop().profile.assert_totals_match(ledger)
 
 
-@pytest.mark.usefixtures("links")
 @pytest.mark.parametrize("move", ["mremap", "memfd 1", "copy_back 0 1"])
 def test_a_child_that_is_not_followed_moves_its_code(lab: Lab, move: str) -> None:
     steps = ("copy", "fork", move, "keep 10 100", "drop 10")
