@@ -6,7 +6,8 @@ import pytest
 
 from harness import Lab, Profile
 from harness.process import lighter
-from harness.targets import warnings_of
+from harness.tables import fill_table
+from harness.targets import fork, warnings_of
 
 ROUNDS = lighter(3000)
 SKIPPED = "kernel skipped"
@@ -48,3 +49,23 @@ def test_a_strangers_skipped_events_leave_a_run_clean(lab: Lab) -> None:
     watch = lab.attach(target.pid)
     stranger.step(f"children {ROUNDS}")
     assert SKIPPED not in warnings_of(watch.stop().profile)
+
+
+def test_a_descendant_that_finds_no_room_is_reported(lab: Lab) -> None:
+    target = lab.workload("lifecycle")
+    watch = lab.attach(target.pid)
+    fill_table(watch.process.pid, "family", 16_383)
+    fork(target)
+    assert "over 16384 descendants" in warnings_of(watch.stop().profile)
+
+
+def test_a_full_table_of_threads_is_not_blamed_on_the_ring(lab: Lab) -> None:
+    target = lab.workload("blocks")
+    watch = lab.attach(target.pid)
+    fill_table(watch.process.pid, "threads", 65_536)
+    target.step("keep 10 100")
+    profile = watch.stop().profile
+
+    assert profile["quality"]["dropped_allocs"] >= 10
+    assert "more threads" in warnings_of(profile)
+    assert "--ring-size" not in warnings_of(profile)
