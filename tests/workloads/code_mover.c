@@ -10,6 +10,7 @@
 #define PAGE 4096UL
 #define CODE (PROT_READ | PROT_EXEC)
 #define DATA (PROT_READ | PROT_WRITE)
+#define BOTH (PROT_READ | PROT_WRITE | PROT_EXEC)
 #define ANONYMOUS (MAP_PRIVATE | MAP_ANONYMOUS)
 
 static struct block blocks[2000];
@@ -117,7 +118,7 @@ static void by_memfd(const long *args)
 /* copy_back UNMAPS_FIRST EXECUTABLE_AT_ONCE STAYS_WRITABLE */
 static void by_copying_back(const long *args)
 {
-	copy_back(args[0], args[1] ? CODE | DATA : DATA, !args[2]);
+	copy_back(args[0], args[1] ? BOTH : DATA, !args[2]);
 	REQUIRE(munmap(copy, code_bytes) == 0);
 }
 
@@ -148,7 +149,7 @@ __asm__(".pushsection allocator, \"ax\"\n"
 	".balign 4096\n"
 	".popsection\n");
 
-void free(void *address)
+void free(void *address) /* NOLINT: the header names it with underscores */
 {
 	__libc_free(address);
 }
@@ -173,11 +174,11 @@ static void hook(const long *args)
 	int32_t distance = (int32_t)((char *)hook_of_malloc - rest);
 
 	if (args[0])
-		protect_malloc(CODE | DATA);
+		protect_malloc(BOTH);
 	memcpy(mempcpy(mempcpy(trampoline, start, HOOKED_BYTES), far_jump, sizeof(far_jump)), &rest,
 	       sizeof(rest));
 	if (!args[0])
-		protect_malloc(CODE | DATA);
+		protect_malloc(BOTH);
 	*start = (char)0xe9;
 	memcpy(start + 1, &distance, sizeof(distance));
 	protect_malloc(CODE);
@@ -192,7 +193,7 @@ static void hook(const long *args)
 static void unprotect_briefly(const long *args)
 {
 	(void)args;
-	protect_malloc(CODE | DATA);
+	protect_malloc(BOTH);
 	protect_malloc(CODE);
 }
 #endif

@@ -1,5 +1,8 @@
 /* A library with an allocator, which can be unloaded. Each build of it has other code. */
-#include <stdlib.h>
+#include <stddef.h>
+
+void *malloc(size_t size);
+void free(void *address);
 
 static char pool[1 << 16];
 static size_t used;
