@@ -17,6 +17,8 @@ enum chunk_field {
 #define ARENA_WORDS 268 /* up to the last of its 127 bins, which is always empty */
 #define FEWEST_EMPTY_BINS 8
 
+#define MOST_RESERVE_BYTES (1 << 20)
+
 #define BASE_ALIGNMENT (2ULL << 20)
 #define FEWEST_CACHE_BINS 24
 #define SEARCHED_TLS_WORDS 8192
@@ -85,6 +87,22 @@ bool bookkeeping_is_chunk_link(const struct memory_view *memory, uint64_t source
 	       source == memory_word(memory, pointer + CHUNK_PREVIOUS) + CHUNK_NEXT ||
 	       source == memory_word(memory, pointer + CHUNK_NEXT_SIZE) + CHUNK_PREVIOUS_SIZE ||
 	       source == memory_word(memory, pointer + CHUNK_PREVIOUS_SIZE) + CHUNK_NEXT_SIZE;
+}
+
+/* The end of the pages that it has in reserve is kept next to it. */
+bool bookkeeping_is_frontier(const struct memory_view *memory, uint64_t source, uint64_t pointer,
+			     const struct listed_block *block)
+{
+	uint64_t words[3];
+
+	if (pointer != block->address + block->size_bytes || source % 8)
+		return false;
+	memory_read(memory, source - 8, words, G_N_ELEMENTS(words));
+	for (size_t i = 0; i < G_N_ELEMENTS(words); i += 2) {
+		if (words[i] % PAGE_BYTES == 0 && words[i] - pointer <= MOST_RESERVE_BYTES)
+			return true;
+	}
+	return false;
 }
 
 /* jemalloc takes its records from "base" blocks. Each begins with its size, the next one, and a

@@ -17,6 +17,11 @@ bool bookkeeping_may_adjoin(const struct listed_block *block, bool glibc, bool j
 bool bookkeeping_is_chunk_link(const struct memory_view *memory, uint64_t source, uint64_t pointer,
 			       const struct listed_block *block);
 
+/* Whether it is where an allocator that never frees, as musl's in a static program may, will put
+ * the next block. */
+bool bookkeeping_is_frontier(const struct memory_view *memory, uint64_t source, uint64_t pointer,
+			     const struct listed_block *block);
+
 /* struct span, in address order: jemalloc's records of extents, and the caches of these
  * struct held_thread. */
 GArray *bookkeeping_find_jemalloc(const struct memory_view *memory, const GArray *threads);

@@ -173,11 +173,13 @@ static void see_outside_blocks(struct pass *pass, uint64_t source, uint64_t poin
 	if (area && !area->thread)
 		return;
 
+	const struct listed_block *block = &pass->graph.blocks[to];
 	uint64_t root =
 		area ? root_make(ROOT_THREAD, area->thread->tid)
 		     : root_make(may_be_global(pass) ? ROOT_GLOBAL : ROOT_UNTRACKED, source);
 	if (root >= pass->graph.roots[to] || spans_find(pass->bookkeeping, source) ||
-	    bookkeeping_is_chunk_link(pass->memory, source, pointer, &pass->graph.blocks[to]))
+	    bookkeeping_is_chunk_link(pass->memory, source, pointer, block) ||
+	    (!pass->scan->glibc && bookkeeping_is_frontier(pass->memory, source, pointer, block)))
 		return;
 
 	struct stack_slot slot = { source, to };

@@ -101,6 +101,11 @@ def test_pointers_just_outside_a_block_count(lab: Lab, step: str, env: dict[str,
     assert judged(profile) == (each(100, "keep_by_end keep_from_one"), {})
 
 
+def test_but_not_an_allocators_own_to_the_end_of_its_last(lab: Lab) -> None:
+    profile = lab.launch([workload_path("never_frees")], "--leaks").profile
+    assert profile["leak_scan"]["leaked"]["bytes"] == 4
+
+
 @pytest.mark.vm
 def test_shared_pages_count_when_they_are_not_mapped(lab: Lab) -> None:
     target = lab.workload("overlooked")

@@ -7,6 +7,7 @@ $(WORKLOAD_DIR)/$(1): tests/workloads/$(2) $(WORKLOAD_HEADERS)
 endef
 $(eval $(call leak_workload,at_exit,leaks/at_exit.cc,$(CXX) $(WORKLOAD_CXXFLAGS) -O0))
 $(eval $(call leak_workload,at_exit-static,leaks/at_exit.cc,$(CXX) $(WORKLOAD_CXXFLAGS) -static))
+$(eval $(call leak_workload,never_frees,leaks/never_frees.c,musl-gcc -g -static))
 $(eval $(call leak_workload,overlooked-fixed,overlooked.c,$(CC) $(WORKLOAD_CFLAGS) -fno-pie -no-pie))
 $(eval $(call leak_workload,excused,leaks/excused.cc,$(CXX) $(WORKLOAD_CXXFLAGS) -DLITERAL))
 $(eval $(call leak_workload,excused-got,leaks/excused.cc,$(CXX) $(WORKLOAD_CXXFLAGS) -fPIC -fno-plt))
