@@ -82,28 +82,42 @@ static void add_stack(GArray *areas, const struct memory_view *memory,
 	add_area(areas, (struct thread_area){ { live, stack.end }, thread, false });
 }
 
-static void add_thread(GArray *areas, const struct memory_view *memory,
+/* True if that took in its thread-local storage. */
+static bool add_thread(GArray *areas, const struct memory_view *memory,
 		       const struct held_thread *thread)
 {
 	uint64_t pointer = thread->registers.rsp, record = thread->registers.fs_base;
 	uint64_t words[RECORD_WORDS];
 	const struct region *stack = spans_find(memory->regions, pointer);
-	const struct region *storage = spans_find(memory->regions, record);
 
-	memory_read(memory, record, words, RECORD_WORDS);
-	struct span own = find_own_stack(words, record).span;
 	if (stack && stack->is_main_stack) {
 		add_stack(areas, memory, thread, stack->span);
-	} else if (own.end && pointer > own.start && pointer < record) {
-		add_stack(areas, memory, thread, own);
+		return false;
+	}
+	memory_read(memory, record, words, RECORD_WORDS);
+	struct span own = find_own_stack(words, record).span;
+	if (!own.end || pointer <= own.start || pointer >= record)
+		return false;
+	add_stack(areas, memory, thread, own);
+	return true;
+}
+
+/* Its size is a guess, which gives way to a stack that the kernel has merged with its mapping. */
+static void add_storage(GArray *areas, const struct memory_view *memory,
+			const struct held_thread *thread)
+{
+	uint64_t record = thread->registers.fs_base;
+	const struct region *region = spans_find(memory->regions, record);
+	if (!region || region->is_file)
 		return;
+
+	struct span span = { MAX(region->span.start + LIKELY_TLS_BYTES, record) - LIKELY_TLS_BYTES,
+			     record + RECORD_WORDS * sizeof(uint64_t) };
+	for (guint i = 0; i < areas->len; i++) {
+		uint64_t end = g_array_index(areas, struct thread_area, i).span.end;
+		span.start = end < record ? MAX(span.start, end) : span.start;
 	}
-	if (storage && !storage->is_file) {
-		uint64_t start =
-			MAX(storage->span.start + LIKELY_TLS_BYTES, record) - LIKELY_TLS_BYTES;
-		add_area(areas,
-			 (struct thread_area){ { start, record + sizeof(words) }, thread, false });
-	}
+	add_area(areas, (struct thread_area){ span, thread, false });
 }
 
 /* glibc's records of threads, running or not. */
@@ -211,10 +225,16 @@ static void settle_overlaps(GArray *areas)
 GArray *thread_areas_find(const struct memory_view *memory, const GArray *threads)
 {
 	GArray *areas = g_array_new(FALSE, FALSE, sizeof(struct thread_area));
+	g_autoptr(GPtrArray) storage_apart = g_ptr_array_new();
 
-	for (guint i = 0; i < threads->len; i++)
-		add_thread(areas, memory, &g_array_index(threads, struct held_thread, i));
+	for (guint i = 0; i < threads->len; i++) {
+		struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
+		if (!add_thread(areas, memory, thread))
+			g_ptr_array_add(storage_apart, thread);
+	}
 	add_abandoned(areas, memory, threads);
+	for (guint i = 0; i < storage_apart->len; i++)
+		add_storage(areas, memory, storage_apart->pdata[i]);
 	settle_overlaps(areas);
 	return areas;
 }
