@@ -71,7 +71,7 @@ def test_frames_below_a_coroutine_in_the_same_stack_are_live(lab: Lab) -> None:
 def huge_pages() -> Iterator[None]:
     pool = Path("/proc/sys/vm/nr_hugepages")
     before = pool.read_text()
-    pool.write_text("128")  # heapwatch inherits the setting, and takes some too
+    pool.write_text("8")
     yield
     pool.write_text(before)
 
@@ -80,8 +80,8 @@ def huge_pages() -> Iterator[None]:
 @pytest.mark.vm_only
 @pytest.mark.usefixtures("huge_pages")
 def test_a_heap_of_huge_pages_is_memory_like_any_other(lab: Lab) -> None:
-    env = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=2"}
-    profile = lab.launch([OVERLOOKED, "freed"], "--leaks", env=env).profile
+    command = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=2", str(OVERLOOKED), "freed"]
+    profile = lab.launch(command, "--leaks").profiles[-1]
     assert judged(profile) == ({}, {"lose_from_freed": 100})
     assert 2 << 20 <= profile["memory"]["anon_bytes"] <= profile["memory"]["rss_bytes"]
 
