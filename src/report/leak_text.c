@@ -1,6 +1,7 @@
 #include "report/leak_text.h"
 
 #include "base/text.h"
+#include "model/leak_proof.h"
 #include "model/leaks.h"
 #include "report/amounts.h"
 #include "report/styled.h"
@@ -21,7 +22,8 @@ static char *describe_leaked(const struct process_snapshot *process, const struc
 	if (!leaked_blocks(&all->leaked)) {
 		if (!all->reachable_blocks && !all->suppressed_blocks && !process->totals.allocs)
 			return g_strdup(CAUTION "The scan for leaks had no blocks to judge." PLAIN);
-		if (!is_whole)
+		g_autofree char *gap = leak_proof_gap_in(process, 0);
+		if (!is_whole || gap)
 			return g_strdup(CAUTION "No leaks among the blocks that were judged," PLAIN
 						" which are not all.");
 		return g_strdup(process->coverage.from_start ? CALM "No leaks found." PLAIN
