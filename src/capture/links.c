@@ -25,10 +25,19 @@ struct multi_link_attr {
 };
 
 #define CLOSING_THREADS 32
+#define LONGEST_TURN_US G_USEC_PER_SEC
 
 struct link {
 	struct bpf_link *perf; /* or NULL, and then */
 	int multi_fd;
+	bool is_busy;
+};
+
+/* The kernel takes perf links off one at a time, so the busy ones must not queue behind others. */
+struct turns {
+	GMutex lock;
+	GCond busy_closed;
+	unsigned busy_links; /* being closed, or waiting for a thread */
 };
 
 union cookie {
@@ -105,7 +114,16 @@ static int attach_order(enum hw_call call)
 	return call == HW_CALL_RESIZE ? 1 : 2;
 }
 
-static void fill_batch(const struct link_request *request, GArray *offsets, GArray *cookies)
+/* Whether it is in one of the functions that take nearly all of a program's calls. */
+static bool is_busy(const struct probe *probe)
+{
+	const char *name = probe->function ?: "";
+	return g_str_has_suffix(name, "malloc") || probe->site.call == HW_CALL_FREE ||
+	       g_str_equal(name, "_Znwm");
+}
+
+static void fill_batch(const struct link_request *request, GArray *offsets, GArray *cookies,
+		       GPtrArray *probes)
 {
 	for (int order = 0; order <= attach_order(HW_CALL_ALLOC); order++) {
 		for (size_t i = 0; i < request->probe_count; i++) {
@@ -119,6 +137,7 @@ static void fill_batch(const struct link_request *request, GArray *offsets, GArr
 			cookie.site.epoch = request->epoch;
 			g_array_append_val(offsets, probe->file_offset);
 			g_array_append_val(cookies, cookie.word);
+			g_ptr_array_add(probes, (void *)probe);
 		}
 	}
 }
@@ -138,7 +157,8 @@ int links_open(const struct heapwatch_bpf *bpf, const struct link_request *reque
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", request->file_fd);
 	g_autoptr(GArray) offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	g_autoptr(GArray) cookies = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	fill_batch(request, offsets, cookies);
+	g_autoptr(GPtrArray) probes = g_ptr_array_new();
+	fill_batch(request, offsets, cookies, probes);
 
 	if (request->kind == LINK_MULTI && offsets->len) {
 		int fd = create_multi_link(&(struct multi_link_attr){
@@ -164,32 +184,69 @@ int links_open(const struct heapwatch_bpf *bpf, const struct link_request *reque
 			g_array_index(offsets, uint64_t, i), &options);
 		if (!link)
 			return -errno;
-		keep(links, (struct link){ .perf = link });
+		keep(links, (struct link){ .perf = link, .is_busy = is_busy(probes->pdata[i]) });
 	}
 	return 0;
 }
 
-static void close_link(void *data, void *unused G_GNUC_UNUSED)
+static void count_busy(struct turns *turns, int change)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&turns->lock);
+	turns->busy_links += change;
+	g_cond_broadcast(&turns->busy_closed);
+}
+
+/* Not for ever: the busy ones may be a later run's, and wait for this very thread. */
+static void wait_for_turn(struct turns *turns)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&turns->lock);
+	gint64 deadline_us = g_get_monotonic_time() + LONGEST_TURN_US;
+	while (turns->busy_links &&
+	       g_cond_wait_until(&turns->busy_closed, &turns->lock, deadline_us))
+		continue;
+}
+
+static void close_link(void *data, void *turns)
 {
 	g_autofree struct link *link = data;
-	if (link->perf)
-		bpf_link__destroy(link->perf);
-	else
+	if (!link->perf) {
 		close(link->multi_fd);
+		return;
+	}
+
+	if (!link->is_busy)
+		wait_for_turn(turns);
+	bpf_link__destroy(link->perf);
+	if (link->is_busy)
+		count_busy(turns, -1);
 }
 
 GThreadPool *link_closer_new(void)
 {
-	return g_thread_pool_new(close_link, NULL, CLOSING_THREADS, FALSE, NULL);
+	struct turns *turns = g_new0(struct turns, 1);
+	g_mutex_init(&turns->lock);
+	g_cond_init(&turns->busy_closed);
+	return g_thread_pool_new(close_link, turns, CLOSING_THREADS, FALSE, NULL);
 }
 
 void link_closer_free(GThreadPool *closer)
 {
+	g_autofree struct turns *turns = closer->user_data;
 	g_thread_pool_free(closer, FALSE, TRUE);
+	g_cond_clear(&turns->busy_closed);
+	g_mutex_clear(&turns->lock);
 }
 
 void links_close(GThreadPool *closer, GPtrArray *links)
 {
+	for (guint i = 0; i < links->len;) {
+		if (!((struct link *)links->pdata[i])->is_busy) {
+			i++;
+			continue;
+		}
+		count_busy(closer->user_data, 1);
+		g_thread_pool_push(closer, g_ptr_array_steal_index(links, i), NULL);
+	}
 	for (guint i = 0; i < links->len; i++)
 		g_thread_pool_push(closer, links->pdata[i], NULL);
 	g_ptr_array_set_size(links, 0);
