@@ -152,7 +152,7 @@ static __always_inline void on_entry(const struct pt_regs *regs, const struct ca
 		.heap = names_heap ? read_register(regs, site.heap - 1) : 0,
 		.site = site,
 		.entry = regs->ip,
-		.left = site.leaves,
+		.left = site.leaves && meets_condition(regs, site.condition),
 	};
 	if (site.call == HW_CALL_COPY_STRING) {
 		call->pointer = read_register(regs, site.size);

@@ -65,7 +65,7 @@ struct hw_site {
 	 * At an exit, an enum hw_result. */
 	__u64 form : 3;
 	__u64 length : 3; /* if not 0, an entry's function ends within HW_SHORT_BYTES << length */
-	__u64 leaves : 1; /* an entry that stands for a HW_CALL_LEAVE too */
+	__u64 leaves : 1; /* an entry that stands for a HW_CALL_LEAVE too, on that condition */
 
 	/* If the allocator has heaps, 1 + the register that names one, which may be HW_NO_REGISTER.
 	 * For a call about whole heaps, its enum hw_heap_call. */

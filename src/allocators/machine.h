@@ -59,7 +59,6 @@ struct instruction {
 	uint8_t zeroed;
 	uint8_t tested; /* against zero, which sets machine.zero_condition */
 
-	bool is_repeatable; /* twice is the same as once, if `stack_growth` is undone between */
 	bool changes_flags;
 	bool writes_memory;
 	bool stores;	 /* to memory other than the stack */

@@ -139,10 +139,10 @@ static bool is_in_loop(const struct node *branch)
  * failure is, or a hook of an allocator that we know. */
 static bool suits_branch(const struct exits *exits, struct way_in way)
 {
-	if (!way.from || way.from->insn.cost != PROBE_EMULATED)
-		return false;
 	if (!way.to->address)
 		return true;
+	if (!way.from || way.from->insn.cost != PROBE_EMULATED)
+		return false;
 
 	bool is_hook = endings_at(exits->endings, way.to)->site.call == HW_CALL_LEAVE &&
 		       exits->allocator != &catalog_custom;

@@ -21,6 +21,8 @@ static bool are_alike(struct hw_site a, struct hw_site b)
 static bool merge_sites(struct hw_site first, struct hw_site later, struct hw_site *out)
 {
 	bool gives_block = first.call == HW_CALL_ALLOC || first.call == HW_CALL_NEW;
+	bool is_entry = first.call != HW_CALL_FREE && first.call != HW_CALL_EXIT &&
+			first.call != HW_CALL_LEAVE;
 	bool is_other_way = first.condition == (later.condition ^ 1);
 	if (hw_site_words(first) != hw_site_words(later))
 		return false;
@@ -28,6 +30,10 @@ static bool merge_sites(struct hw_site first, struct hw_site later, struct hw_si
 	if (gives_block && is_plain_exit(later) && later.pointer != HW_NO_REGISTER) {
 		*out = first;
 		out->pointer = later.pointer;
+		out->condition = later.condition;
+	} else if (is_entry && later.call == HW_CALL_LEAVE) {
+		*out = first;
+		out->leaves = true;
 		out->condition = later.condition;
 	} else if (is_other_way && are_alike(first, later)) {
 		*out = first;

@@ -279,31 +279,6 @@ static void find_idioms(const struct decoded *d, struct instruction *out)
 		out->tested = whole_register(to);
 }
 
-static bool is_repeatable(const struct decoded *d, const struct instruction *insn)
-{
-	const ZydisDecodedOperand *to = &d->operands[0], *from = &d->operands[1];
-	uint8_t written = enclosing_register(to);
-	ZydisRegister whole = ZydisRegisterEncode(ZYDIS_REGCLASS_GPR64, written);
-
-	switch (d->info.mnemonic) {
-	case ZYDIS_MNEMONIC_CMP:
-	case ZYDIS_MNEMONIC_TEST:
-		return true;
-	case ZYDIS_MNEMONIC_PUSH:
-	case ZYDIS_MNEMONIC_SUB:
-		return insn->stack_growth > 0 && to->type == ZYDIS_OPERAND_TYPE_REGISTER;
-	case ZYDIS_MNEMONIC_MOV:
-	case ZYDIS_MNEMONIC_LEA:
-		if (written == HW_NO_REGISTER || written == RSP || d->info.address_width != 64)
-			return false;
-		return from->type == ZYDIS_OPERAND_TYPE_MEMORY
-			       ? from->mem.base != whole && from->mem.index != whole
-			       : enclosing_register(from) != written;
-	default:
-		return false;
-	}
-}
-
 struct instruction machine_decode(struct bytes code, uint64_t address)
 {
 	struct instruction insn = {
@@ -343,6 +318,5 @@ struct instruction machine_decode(struct bytes code, uint64_t address)
 	find_idioms(&d, &insn);
 	if (insn.written & REGISTER_BIT(RSP))
 		insn.stack_growth = stack_growth_of(&d);
-	insn.is_repeatable = is_repeatable(&d, &insn);
 	return insn;
 }

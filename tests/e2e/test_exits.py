@@ -52,6 +52,28 @@ def test_wrappers_that_jump_through_pointers(lab: Lab) -> None:
     watch.stop().profile.assert_totals_match(ledger)
 
 
+def test_blocks_from_code_that_no_probe_can_follow_count_as_dropped(lab: Lab) -> None:
+    env = {"LD_PRELOAD": str(workload_path("libforward.so")), "CHOOSE_AT_RUN_TIME": "1"}
+    target = lab.workload("c_calls", env=env)
+    watch = lab.attach(target.pid)
+    ledger = target.step("standard")
+    profile = watch.stop().profile
+    assert profile.usage("by_valloc")["allocs"] == 0
+    # A call shows that the one before it was lost, so nothing shows the last.
+    assert profile["quality"]["dropped_allocs"] == ledger["by_valloc"]["allocs"] - 1
+
+
+def test_another_tracers_return_probe_on_malloc_loses_no_call(lab: Lab) -> None:
+    target = lab.workload("calls")
+    libc = "/usr/lib/x86_64-linux-gnu/libc.so.6"
+    offsets = re.findall(r"(?m)^(\w+) T (?:m|re)alloc@@", lab.run("nm", "-D", libc).stdout)
+    returns = [f"{offset}%return" for offset in offsets]
+    lab.spawn(workload_path("other_tracer"), target.pid, libc, *returns).wait_for_stdout("attached")
+    watch = lab.attach(target.pid)
+    ledger = target.step("entry_points", "resizes")
+    watch.stop().profile.assert_totals_match(ledger)
+
+
 @pytest.mark.parametrize("program", ["blocks-address", "blocks-leak"])
 def test_a_sanitizer_is_profiled_and_still_knows_the_callers(lab: Lab, program: str) -> None:
     """Its suppression names malloc's caller, and the program fails if that does not match."""

@@ -21,14 +21,23 @@ FRAME static void *take_from_pool(size_t size)
 	return used <= sizeof(pool) ? pool + sizeof(pool) - used : NULL;
 }
 
+FRAME static void *take_unaligned(size_t size)
+{
+	static size_t used;
+	used += size;
+	return used <= sizeof(pool) ? pool + used - size : NULL;
+}
+
 static void *(*volatile chosen_calloc)(size_t, size_t) = clear_block;
 static void *(*volatile chosen_valloc)(size_t) = take_from_pool;
 
-static void look_up(void)
+__attribute__((constructor)) static void look_up(void)
 {
 	next_malloc = dlsym(RTLD_NEXT, "malloc");
 	next_realloc = dlsym(RTLD_NEXT, "realloc");
 	next_free = dlsym(RTLD_NEXT, "free");
+	if (getenv("CHOOSE_AT_RUN_TIME"))
+		chosen_valloc = take_unaligned;
 }
 
 void *malloc(size_t size)

@@ -1,5 +1,6 @@
 /* other_tracer PID FILE OFFSET...: counts hits of uprobes as other tools place them, without a look
- * at the process's code. Prints the counts at the end of its input. Offsets are hexadecimal. */
+ * at the process's code. Prints the counts at the end of its input. Offsets are hexadecimal,
+ * and end with %return for a return probe. */
 #include <linux/perf_event.h>
 #include <sys/syscall.h>
 
@@ -20,6 +21,7 @@ int main(int argc, char **argv)
 	for (int i = FIRST_OFFSET; i < argc; i++) {
 		struct perf_event_attr probe = { .type = strtol(line, NULL, 10),
 						 .size = sizeof(probe),
+						 .config = strstr(argv[i], "%return") != NULL,
 						 .uprobe_path = (uintptr_t)argv[2],
 						 .probe_offset = strtol(argv[i], NULL, 16) };
 		events[i - FIRST_OFFSET] =

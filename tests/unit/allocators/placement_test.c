@@ -274,6 +274,8 @@ Test(placement, a_call_that_never_returns_leads_nowhere)
 Test(placement, a_jump_through_a_pointer_is_marked)
 {
 	EXPECT_NEW(PUSH_RBX POP_RBX JMP_RDX, NEW " leaves");
+	EXPECT_EXITS("valloc", TEST_RSI JE(02) JMP_RDX CALL_RDX RET,
+		     "valloc+3 alloc size=rdi leaves if=5; valloc+9 exit pointer=rax stepped");
 	EXPECT_VALLOC(PUSH_RBX POP_RBX TEST_RSI JE(02) JMP_RDX CALL_RDX RET,
 		      "valloc+5 leave if=5; valloc+11 exit pointer=rax stepped");
 }
