@@ -266,7 +266,8 @@ static int remove_found(struct visit *visit, struct error *err)
 	/* If this cannot be done, the tables keep their memory until the next --inject. */
 	struct error unused;
 	struct remote_script script = script_to_empty(tables);
-	if (visit_prepare_calls(visit, &unused) == 0)
+	if ((visit->gates->tables || hold_borrow_thread(visit->hold, 0)) &&
+	    visit_prepare_calls(visit, &unused) == 0)
 		remote_run(visit->remote, &script, &unused, &(int64_t){ 0 });
 	return 0;
 }
