@@ -11,6 +11,7 @@ struct effects {
 	uint8_t stored_at; /* the base register of a plain store, or HW_NO_REGISTER */
 	uint8_t stored;	   /* the whole register that it stores, likewise */
 	uint8_t tested_at; /* the base register of a word that is compared with zero, likewise */
+	uint8_t factor;	   /* the whole register that another is multiplied by, likewise */
 	int32_t offset;	   /* from either base */
 	int32_t added;	   /* to the whole register that is written; or 0 */
 

@@ -117,7 +117,8 @@ struct effects effects_decode(struct bytes code)
 	struct effects out = { .pushed = HW_NO_REGISTER,
 			       .stored_at = HW_NO_REGISTER,
 			       .stored = HW_NO_REGISTER,
-			       .tested_at = HW_NO_REGISTER };
+			       .tested_at = HW_NO_REGISTER,
+			       .factor = HW_NO_REGISTER };
 	ZydisDecoder decoder;
 	ZydisDecodedInstruction info;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT] = { 0 };
@@ -141,6 +142,9 @@ struct effects effects_decode(struct bytes code)
 		else if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
 			add_memory(&operands[i], info.mnemonic == ZYDIS_MNEMONIC_MOV, &out);
 	}
+	if (info.mnemonic == ZYDIS_MNEMONIC_IMUL && info.operand_count_visible == 2 &&
+	    operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER && operands[1].size == 64)
+		out.factor = number_of(operands[1].reg.value);
 	add_flags(&info, &operands[1], &out);
 	add_idioms(info.mnemonic, &operands[0], &operands[1], &out);
 

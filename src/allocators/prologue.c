@@ -30,6 +30,7 @@ enum {
 	 REGISTER_BIT(R8) | REGISTER_BIT(R9))
 #define EVERYTHING (2 * FLAGS_BIT - 1)
 
+#define OVERFLOW_CONDITION 0
 #define LOOKAHEAD_STEPS 96
 #define MAX_FRAME_BYTES (1 << 20)
 
@@ -155,7 +156,7 @@ static uint32_t find_inputs(const struct prologue *prologue)
 {
 	const struct entry_point *point = prologue->entry->point;
 	const uint8_t counted[] = { point->size, point->count, point->pointer, point->heap };
-	uint32_t inputs = CALLEE_SAVED, open = ARGUMENTS;
+	uint32_t inputs = CALLEE_SAVED, open = ARGUMENTS, replaced = 0;
 	bool has_loaded = false;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(counted); i++)
@@ -163,9 +164,12 @@ static uint32_t find_inputs(const struct prologue *prologue)
 	for (unsigned i = 0; i < prologue->count; i++) {
 		const struct prologue_step *step = &prologue->steps[i];
 		/* Memory may have changed by then, so that a branch goes the other way. */
-		if (i + 1 == prologue->count ||
-		    (has_loaded && step->node->insn.flow == FLOW_BRANCH))
+		if (has_loaded && step->node->insn.flow == FLOW_BRANCH)
 			inputs |= open & live_at(prologue, step->node);
+		/* What an optional step replaces is either intact or replaced again. */
+		if (i + 1 == prologue->count)
+			inputs |= open & ~replaced & live_at(prologue, step->node);
+		replaced |= step->effects.replaced;
 		inputs |= open & step->effects.read;
 		open &= step->is_optional ? open : ~step->effects.replaced;
 		bool reads_frame =
@@ -219,6 +223,29 @@ static bool find_inverse(const struct prologue *prologue, unsigned step, uint32_
 	return lost & REGISTER_BIT(out->to);
 }
 
+/* calloc(a, b) is calloc(1, a * b) once it has found no overflow, and musl's keeps only the product
+ * until its first call. If the step makes that, returns the registers that held a or b. */
+static uint32_t find_factors(const struct prologue *prologue, unsigned step)
+{
+	const struct entry_point *point = prologue->entry->point;
+	const struct prologue_step *product = &prologue->steps[step];
+	bool is_checked = false;
+
+	if (point->call != HW_CALL_ALLOC || !point->count || product->is_optional ||
+	    product->effects.factor == HW_NO_REGISTER)
+		return 0;
+	for (unsigned i = 0; i < step; i++) {
+		const struct node *node = prologue->steps[i].node;
+		is_checked |= node->insn.taken_when == OVERFLOW_CONDITION &&
+			      prologue->steps[i + 1].node == node->next;
+	}
+	uint32_t sizes = holders_of(prologue, step, point->size);
+	uint32_t counts = holders_of(prologue, step, point->count);
+	return is_checked && product->effects.read & sizes && product->effects.read & counts
+		       ? sizes | counts
+		       : 0;
+}
+
 static void free_stack(int32_t *bytes, struct redirect *out)
 {
 	if (*bytes)
@@ -237,7 +264,15 @@ static bool plan_undo(const struct prologue *prologue, uint32_t inputs, uint32_t
 		const struct instruction *insn = &prologue->steps[i].node->insn;
 		struct redirect_undo undo;
 		bool restores = find_inverse(prologue, i, lost, &undo);
+		uint32_t factors = lost & insn->written ? 0 : find_factors(prologue, i);
 
+		if (factors & lost) {
+			uint8_t factor = prologue->steps[i].effects.factor;
+			out->undo[out->undo_count++] =
+				(struct redirect_undo){ UNDO_ONE, factor, HW_NO_REGISTER, 0 };
+			lost = (lost | factors) & ~(insn->written | REGISTER_BIT(factor));
+			continue;
+		}
 		lost |= insn->written & ~REGISTER_BIT(RSP);
 		if (!restores) {
 			stack_bytes += insn->stack_growth;

@@ -42,6 +42,7 @@ struct redirect_step {
 struct redirect_undo {
 	enum {
 		UNDO_POP,
+		UNDO_ONE,
 		UNDO_SUM,  /* to another plus the offset */
 		UNDO_LOAD, /* to the word at that address */
 	} kind : 8;

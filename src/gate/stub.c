@@ -20,6 +20,7 @@ enum opcode {
 	LOAD = 0x8b,
 	LOAD_ADDRESS = 0x8d,
 	SHIFT = 0xc1,
+	SET_CONSTANT = 0xc7,
 };
 
 /* In the place of a register, for the opcodes that take a constant. */
@@ -97,11 +98,15 @@ static void emit_undo(struct emitter *out, const struct redirect *function)
 {
 	for (unsigned i = 0; i < function->undo_count; i++) {
 		struct redirect_undo undo = function->undo[i];
-		if (undo.kind == UNDO_POP)
+		if (undo.kind == UNDO_POP) {
 			emit_pop(out, undo.to);
-		else
+		} else if (undo.kind == UNDO_ONE) {
+			emit_on_register(out, false, SET_CONSTANT, 0, undo.to);
+			emit_32(out, 1);
+		} else {
 			emit_on_memory(out, undo.kind == UNDO_LOAD ? LOAD : LOAD_ADDRESS, undo.to,
 				       undo.from, undo.offset);
+		}
 	}
 }
 
