@@ -216,9 +216,11 @@ static enum gate_thread_source choose_thread_source(const GArray *modules, const
 
 static int build(struct job *job, uint64_t address, uint64_t tables, struct error *err)
 {
+	const struct gate_design design = job->design;
+
 	g_clear_pointer(&job->image, gate_image_free);
 	job->address = address;
-	return gate_image_new(&job->design, address, tables, err, &job->image);
+	return gate_image_new(&design, address, tables, err, &job->image);
 }
 
 /* Threads may still be inside an old gate, so it is never unmapped or changed. */

@@ -67,7 +67,9 @@ def test_probes_on_the_patched_instructions_do_no_harm(lab: Lab, name: str) -> N
     tracer = start_tracer(lab, target, library, offsets)
     target.step("churn 5 100")
     profile = watch.stop().profile
-    assert profile.usage("keep") == ledger["keep"]
+    # Blocks whose frees may have been missed are no longer called live.
+    doubted = {"live_blocks": 0, "live_bytes": 0} if was_hit else {}
+    assert profile.usage("keep") == ledger["keep"] | doubted
     target.step("churn 5 100")
     end_tracer(tracer)
     assert ("another tracer had a probe" in warnings_of(profile)) == was_hit
