@@ -51,8 +51,9 @@ class Recording:
         # Before the first step, and after each.
         self._times_ns: list[int] = []
         self._statuses: list[str] = []
-        for step in ([], *([step] for step in steps)):
-            target.step(*step)
+        for step in (None, *steps):
+            if step:
+                target.step(step)
             self._statuses.append(Path(f"/proc/{target.pid}/status").read_text())
             self._times_ns.append(time.monotonic_ns())
         watch.stop().profile.assert_nothing_lost()
