@@ -370,7 +370,8 @@ static gboolean read_message(void *argument)
 	else if (!message->control->ended)
 		take_news(message->control, &message->news);
 	else if (message->news.kind == NEWS_FORK)
-		family_miss(message->news.image, message->news.child);
+		family_add_late(message->control->family, message->news.image, message->news.child,
+				message->news.time_ns);
 	end_if_idle(message->control);
 	return G_SOURCE_REMOVE;
 }

@@ -15,8 +15,9 @@
 
 struct family {
 	struct roster *roster;
-	GArray *trapping;    /* struct child, oldest first */
-	GHashTable *refused; /* pids that cannot be followed */
+	GArray *trapping;	/* struct child, oldest first */
+	GHashTable *refused;	/* pids that cannot be followed */
+	GHashTable *unreported; /* pid -> when it was followed, until its fork is reported */
 	bool told_of_memory;
 };
 
@@ -30,7 +31,8 @@ struct family *family_new(struct roster *roster)
 {
 	struct family *family = g_new(struct family, 1);
 	*family = (struct family){ roster, g_array_new(FALSE, FALSE, sizeof(struct child)),
-				   g_hash_table_new(NULL, NULL), false };
+				   g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
+				   false };
 	return family;
 }
 
@@ -38,6 +40,7 @@ void family_free(struct family *family)
 {
 	g_array_unref(family->trapping);
 	g_hash_table_unref(family->refused);
+	g_hash_table_unref(family->unreported);
 	g_free(family);
 }
 
@@ -60,6 +63,9 @@ static struct target *follow(struct family *family, struct image *ancestor, uint
 	struct error err;
 
 	int rc = roster_add(family->roster, pid, ARRIVAL_DESCENDANT, &err, &target);
+	if (rc == 0)
+		g_hash_table_insert(family->unreported, GUINT_TO_POINTER(pid),
+				    GSIZE_TO_POINTER(clock_now_ns()));
 	if (rc == 0 || rc == -ESRCH)
 		return target;
 
@@ -75,7 +81,7 @@ static struct target *follow(struct family *family, struct image *ancestor, uint
 	return NULL;
 }
 
-void family_miss(struct image *ancestor, uint32_t child)
+static void miss(struct image *ancestor, uint32_t child)
 {
 	if (!ancestor)
 		return;
@@ -99,14 +105,31 @@ void family_add_running(struct family *family, const struct target *ancestor)
 		uint32_t pid = g_array_index(pids, uint32_t, i);
 		if (!roster_find_pid(family->roster, pid) &&
 		    (!follows(family) || !follow(family, image, pid)))
-			family_miss(image, pid);
+			miss(image, pid);
 	}
+}
+
+/* A child can be found, followed and gone before the news of its fork is read. */
+static bool was_followed(struct family *family, uint32_t child, uint64_t forked_ns)
+{
+	void *followed_ns = NULL;
+
+	g_hash_table_steal_extended(family->unreported, GUINT_TO_POINTER(child), NULL,
+				    &followed_ns);
+	return GPOINTER_TO_SIZE(followed_ns) > forked_ns;
+}
+
+void family_add_late(struct family *family, struct image *ancestor, uint32_t child,
+		     uint64_t time_ns)
+{
+	if (!was_followed(family, child, time_ns))
+		miss(ancestor, child);
 }
 
 void family_add_forked(struct family *family, struct image *ancestor, uint32_t child,
 		       uint64_t time_ns)
 {
-	if (roster_find_pid(family->roster, child))
+	if (was_followed(family, child, time_ns) || roster_find_pid(family->roster, child))
 		return;
 	g_hash_table_remove(family->refused, GUINT_TO_POINTER(child));
 
@@ -114,6 +137,7 @@ void family_add_forked(struct family *family, struct image *ancestor, uint32_t c
 	struct target *target = NULL;
 	if (follows(family) && capture_is_family(family->roster->engine->capture, child))
 		target = follow(family, ancestor, child);
+	g_hash_table_remove(family->unreported, GUINT_TO_POINTER(child));
 
 	if (target) {
 		if (!holds_children(family))
@@ -121,7 +145,7 @@ void family_add_forked(struct family *family, struct image *ancestor, uint32_t c
 				    units_time(clock_now_ns() - time_ns).text);
 		roster_announce(target);
 	} else {
-		family_miss(ancestor, child);
+		miss(ancestor, child);
 		g_array_append_val(family->trapping, ((struct child){ ancestor, child, time_ns }));
 	}
 }

@@ -24,5 +24,7 @@ void family_tick(struct family *family);
 /* Follows any whose fork has not been reported, yet or at all. */
 void family_catch_up(struct family *family);
 
-/* A child goes unprofiled, which its ancestor's report will say. The ancestor may be NULL. */
-void family_miss(struct image *ancestor, uint32_t child);
+/* A fork that is reported after the end. Unless the child was followed all the same, its ancestor's
+ * report will say that it was not. */
+void family_add_late(struct family *family, struct image *ancestor, uint32_t child,
+		     uint64_t time_ns);
