@@ -68,7 +68,9 @@ static int open_logs(struct recording *recording, const char *const *paths, size
 		.progress = show_share,
 		.context = progress,
 	};
+	struct symbol_memory symbols = { .quota.limit_bytes = replay.max_memory_bytes / 2 };
 
+	replay.debug.memory = &symbols;
 	return replay_logs(paths, count, &replay, err, recording->snapshots, recording->moments);
 }
 

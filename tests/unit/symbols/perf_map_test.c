@@ -159,3 +159,23 @@ Test(perf_map, a_file_past_the_limit_is_refused_with_one_notice)
 	cr_expect_str_eq(name_at(0x1000), "");
 	cr_expect(g_regex_match_simple("\\A.*limit of 256 MiB.*\\n\\z", notices->str, 0, 0));
 }
+
+Test(perf_map, a_file_that_outgrows_the_quota_is_refused_with_one_notice)
+{
+	static struct quota quota = { .limit_bytes = 4096 };
+	g_autoptr(GString) notices = g_string_new(NULL);
+	g_autoptr(GString) many = g_string_new(NULL);
+	log_divert(keep_notice, notices);
+	perf_map_free(map);
+	map = perf_map_new(root->fd, 7, 1000 * NS_PER_S, &quota);
+	write_and_refresh(O_APPEND, "1000 10 one\n");
+	cr_expect_str_eq(name_at(0x1000), "one");
+
+	for (unsigned i = 0; i < 100; i++)
+		g_string_append_printf(many, "%x 10 other\n", 0x2000 + 16 * i);
+	cr_expect(write_and_refresh(O_APPEND, many->str));
+	cr_expect_str_eq(name_at(0x1000), "");
+	cr_expect(g_regex_match_simple("\\A.*does not fit in memory.*\\n\\z", notices->str, 0, 0));
+	perf_map_free(MOVE(map));
+	cr_expect_eq(quota.used_bytes, 0);
+}
