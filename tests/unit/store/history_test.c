@@ -1,5 +1,6 @@
 #include <criterion/criterion.h>
 
+#include "model/figures.h"
 #include "model/snapshot_size.h"
 #include "store/history.h"
 #include "support/snapshot_builder.h"

@@ -2,13 +2,24 @@
 #include <signal.h>
 #include <sys/mman.h>
 
+#include "base/log.h"
 #include "proc/deadline.h"
 #include "symbols/cfi.h"
 #include "symbols/specimen.h"
 
 #define ROUNDS 400
 
-TestSuite(damage, .init = set_deadline);
+static void ignore_notice(const char *line G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+{
+}
+
+static void set_up(void)
+{
+	set_deadline();
+	log_divert(ignore_notice, NULL);
+}
+
+TestSuite(damage, .init = set_up);
 
 /* Returns how many places had a name. */
 static unsigned query(struct names *names, struct cfi *cfi, uint64_t site)
