@@ -129,6 +129,7 @@ static const struct entry_point google_tcmalloc[] = {
 	{ kind "malloc_small", ALLOC(2), .heap = 1 }, \
 	{ kind "malloc_aligned", ALLOC(2), .heap = 1 }, \
 	{ kind "malloc_aligned_at", ALLOC(2), .heap = 1 }, \
+	{ kind "umalloc", ALLOC(2), .heap = 1 }, \
 	{ kind "zalloc", ALLOC(2), .heap = 1 }, \
 	{ kind "zalloc_small", ALLOC(2), .heap = 1 }, \
 	{ kind "zalloc_aligned", ALLOC(2), .heap = 1 }, \
@@ -179,6 +180,7 @@ static const struct entry_point mimalloc[] = {
 	{ "umalloc", ALLOC(1) },
 	{ "umalloc_small", ALLOC(1) },
 	{ "umalloc_aligned", ALLOC(1) },
+	{ "uzalloc", ALLOC(1) },
 	{ "uzalloc_small", ALLOC(1) },
 	{ "uzalloc_aligned", ALLOC(1) },
 	{ "ucalloc", ALLOC(2), .count = 1 },
@@ -334,7 +336,11 @@ const struct allocator catalog_allocators[] = {
 
 const struct entry_point catalog_unknown_free = { "", HEAP_ORDER(UNKNOWN_FREE) };
 
-const struct allocator catalog_custom = { .name = "custom" };
+/* Link-time optimisation can leave an allocator that we know with none of its markers. */
+const struct allocator catalog_custom = {
+	.name = "custom",
+	.slow_frees = { "mi_free_generic", "_mi_page_retire", "je_free_default" },
+};
 
 static const struct entry_point *find_in(const struct entry_point *list, const char *name)
 {

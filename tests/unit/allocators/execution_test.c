@@ -195,7 +195,7 @@ static void on_site(struct tracer *t, struct hw_site site)
 }
 
 /* Failures, and mimalloc's aligned resize, which ends with a call of its free. */
-static bool may_step(const struct claim *claim)
+static bool may_step(const struct call_claim *claim)
 {
 	return (!claim->block && !claim->freed) ||
 	       (claim->block && claim->freed && g_str_has_prefix(claim->text, "mi_") &&
@@ -205,7 +205,7 @@ static bool may_step(const struct claim *claim)
 static void check_claim(struct tracer *t)
 {
 	const struct tally *seen = &t->tally;
-	struct claim claim;
+	struct call_claim claim;
 	peek(t, t->regs.rdi, &claim, sizeof(claim));
 
 	t->claims++;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void stop(const struct claim *claim)
+static void stop(const struct call_claim *claim)
 {
 	__asm__ volatile("int3" : : "D"(claim) : "memory");
 }
@@ -17,7 +17,7 @@ void before_call(void)
 
 void after_call(const char *text, uintptr_t block, size_t size_bytes, uintptr_t freed)
 {
-	static struct claim claim;
+	static struct call_claim claim;
 
 	claim.block = block;
 	claim.size_bytes = block ? size_bytes : 0;

@@ -5,7 +5,7 @@
 
 /* The program stops at a breakpoint before a call, with rdi 0, and after it, with rdi pointing to
  * one of these. */
-struct claim {
+struct call_claim {
 	char text[96];
 	uint64_t block, size_bytes; /* what the call returned, if anything */
 	uint64_t freed;
