@@ -312,7 +312,8 @@ static gboolean has_vanished(void *tid G_GNUC_UNUSED, void *thread, void *stoppe
 {
 	const struct stopper *owner = stopper;
 	const struct thread *one = thread;
-	return one->round != owner->round && tgkill((pid_t)owner->pid, (pid_t)one->seen.tid, 0) < 0;
+	return one->round != owner->round &&
+	       tgkill((pid_t)owner->pid, (pid_t)one->seen.tid, 0) < 0 && errno == ESRCH;
 }
 
 /* Returns 1 if every thread is held. */

@@ -11,7 +11,7 @@
 
 #include "tripwire.skel.h"
 
-#define TIMER_PERIOD_NS 100000
+#define TIMER_PERIOD_NS 250000
 #define KEEP_ATTACHED_US 1000000
 #define READ_BYTES 32768
 #define PEEKED_SIGNALS 32

@@ -110,7 +110,7 @@ def test_a_sleeper_outlives_a_heapwatch_that_waits_for_it(lab: Lab) -> None:
 
 @pytest.mark.parametrize(
     "commands",
-    [pytest.param(["start"], marks=pytest.mark.vm), ["block", "start"], ["block 1", "start 1"]],
+    [["start"], ["block", "start"], ["block 1", "start 1"]],
     ids=["plain", "signals-blocked", "libc-signals-blocked"],
 )
 def test_threads_that_keep_entering_calls(lab: Lab, commands: list[str]) -> None:
