@@ -172,7 +172,7 @@ int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, 
 {
 	AUTO(hold_end) struct hold *hold = take_up_waiting(process_pid(process));
 	int rc = hold ? 0 : hold_new(process, err, &hold);
-	if (rc < 0)
+	if (!hold)
 		return rc;
 
 	struct step step = { .hold = hold, .err = err };

@@ -43,8 +43,9 @@ void tracee_consume_stop(uint32_t tid);
  */
 void tracee_stop_again(uint32_t tid, int signal);
 
-/* Reads the registers of a thread that was interrupted. A few system calls fail with EINTR after
- * any stop; these are set to start again, unless a signal handler runs first. So is a timed wait
- * that would go on through restart_syscall, if a seccomp filter that we can read may forbid that.
+/* Reads the registers of a thread that was interrupted. A few system calls fail with EINTR when a
+ * signal wakes them; these are set to start again, unless a signal handler runs first. So is a
+ * timed wait that would go on through restart_syscall, if a seccomp filter that we can read may
+ * forbid that.
  */
 bool tracee_settle(uint32_t tid, struct user_regs_struct *registers);
