@@ -28,7 +28,7 @@ FRAME static uintptr_t keep_in_saved_register()
 
 #define FILL(slots, source)                                                                        \
 	int *volatile slots[SLOTS];                                                                \
-	for (auto &slot : slots)                                                                   \
+	for (auto &slot : (slots))                                                                 \
 	slot = source()
 
 __attribute__((constructor)) static void start_up(int, char **argv)

@@ -21,7 +21,7 @@ extern "C" const char *__lsan_default_suppressions() // NOLINT: LeakSanitizer's 
 }
 
 /* When optimised, it jumps to the allocator and is in no stack. */
-__attribute__((noipa)) static void *allocate_aligned()
+__attribute__((noinline)) static void *allocate_aligned()
 {
 	return aligned_alloc(64, 64);
 }
