@@ -81,7 +81,8 @@ def huge_pages() -> Iterator[None]:
 @pytest.mark.usefixtures("huge_pages")
 def test_a_heap_of_huge_pages_is_memory_like_any_other(lab: Lab) -> None:
     command = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=2", str(OVERLOOKED), "freed"]
-    profile = lab.launch(command, "--leaks").profiles[-1]
+    profiles = lab.launch(command, "--leaks").profiles
+    profile = next(one for one in profiles if one["comm"] == "overlooked")
     assert judged(profile) == ({}, {"lose_from_freed": 100})
     assert 2 << 20 <= profile["memory"]["anon_bytes"] <= profile["memory"]["rss_bytes"]
 
