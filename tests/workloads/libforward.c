@@ -3,6 +3,8 @@
 
 #include "workload.h"
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
+
 static void *(*next_malloc)(size_t), *(*next_realloc)(void *, size_t);
 static void (*next_free)(void *);
 
@@ -71,3 +73,4 @@ void free(void *block)
 	if ((uintptr_t)block - (uintptr_t)pool >= sizeof(pool))
 		next_free(block);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

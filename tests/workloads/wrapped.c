@@ -7,6 +7,8 @@
 
 #include "workload.h"
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
+
 /* With a header, a block that is counted at the wrong level has the wrong size and address. */
 #define HEADER_BYTES 16
 
@@ -56,22 +58,25 @@ FRAME void free(void *block)
 		real_free((char *)block - HEADER_BYTES);
 }
 
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
 static long rounds;
 
 #define MAX_FIBERS 2048
 #define FIBER_STACK_BYTES 8192
 
 static struct fiber {
-	ucontext_t context, *home;
+	ucontext_t context;
 	bool is_done;
 } fibers[MAX_FIBERS];
 static long fiber_count;
+static ucontext_t home;
 static struct fiber *volatile running; /* one at a time, in whichever thread */
 
 static void yield(void)
 {
 	if (running)
-		swapcontext(&running->context, running->home);
+		swapcontext(&running->context, &home);
 }
 
 FRAME static void keep_in_fiber(void)
@@ -95,10 +100,7 @@ FRAME static void churn_in_fiber(void)
 
 static void *resume_each(void *unused)
 {
-	ucontext_t home;
-
 	for (struct fiber *fiber = fibers; fiber < fibers + fiber_count; fiber++) {
-		fiber->home = &home;
 		running = fiber;
 		if (!fiber->is_done)
 			swapcontext(&home, &fiber->context);
