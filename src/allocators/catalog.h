@@ -43,8 +43,8 @@ struct allocator {
 	const char *slow_frees[4];
 
 	const char *library; /* how the name of a file that holds nothing else begins */
-	bool is_libc;
 	enum hw_heaps heaps;
+	bool is_libc;
 
 	/* It has restartable sequences, which the kernel may run again after a probe inside one
 	 * has read the result. */

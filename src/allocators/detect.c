@@ -187,13 +187,12 @@ static struct entry *entry_at(const struct detection *found, uint64_t address)
 	return NULL;
 }
 
-/* Takes the name. */
-static struct entry *add_entry(struct search *search, char *name, const struct entry_point *point,
-			       const struct elf_function *function)
+static struct entry *add_entry(struct search *search, const char *prefix, const char *name,
+			       const struct entry_point *point, const struct elf_function *function)
 {
 	struct entry *entry = g_new(struct entry, 1);
 	*entry = (struct entry){
-		.name = name,
+		.name = g_strconcat(prefix, name, NULL),
 		.point = point,
 		.address = function->address,
 		.size = function->size,
@@ -214,8 +213,7 @@ static void add_list(struct search *search, const char *prefix, const struct ent
 
 		struct entry *entry = entry_at(search->found, function->address);
 		if (!entry)
-			entry = add_entry(search, g_strconcat(prefix, point->name, NULL), point,
-					  function);
+			entry = add_entry(search, prefix, point->name, point, function);
 		entry->heaps = entry->heaps ?: heaps;
 		/* What may run the new_handler under one name does under all. */
 		if (point->call == HW_CALL_NEW && entry->point->call == HW_CALL_ALLOC)
@@ -272,7 +270,7 @@ static void add_if_unlisted(struct search *search, const struct elf_function *fu
 			catalog_guess(family->allocator, function->name + strlen(family->prefix));
 		if (point && !entry_at(search->found, function->address) &&
 		    !is_go(search, function))
-			add_entry(search, g_strdup(function->name), point, function)->heaps =
+			add_entry(search, "", function->name, point, function)->heaps =
 				family->allocator->heaps;
 	}
 }

@@ -1,6 +1,9 @@
 /* To preload: passes malloc and free on through pointers, as tracing and checking libraries do. */
 #include <dlfcn.h>
-#include <stdlib.h>
+#include <stddef.h>
+
+void *malloc(size_t size);
+void free(void *address);
 
 static void *(*next_malloc)(size_t size);
 static void (*next_free)(void *address);

@@ -2,7 +2,11 @@
 #include "variants/newer_mimalloc.h"
 
 #define GRAIN 64
+#ifdef __clang__
+#define OWN __attribute__((noinline))
+#else
 #define OWN __attribute__((noipa))
+#endif
 
 struct mi_theap {
 	size_t calls;

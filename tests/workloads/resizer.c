@@ -64,7 +64,7 @@ int main(int argc, char **argv)
 {
 	static const struct command commands[] = { { "begin", begin }, { "finish", finish } };
 
-	signal(SIGSEGV, on_fault);
+	REQUIRE(sigaction(SIGSEGV, &(struct sigaction){ .sa_handler = on_fault }, NULL) == 0);
 	REQUIRE(pthread_create(&resizer, NULL, grow, NULL) == 0);
 	return serve(commands, LENGTH(commands), argc, argv);
 }

@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include "heapwatch/heaps.h"
+
 static const struct debug_search no_search;
 
 static int plan_fd(int fd, const char *path, const char *prefix, struct error *err,
@@ -236,7 +238,8 @@ const char *probe_fault(const struct plan *plan, size_t index, const uint8_t *im
 		return "is wrong about stepping";
 	if (is_call(image + probe->file_offset))
 		return "is on a call, which a shadow stack would not survive";
-	if (site.call < HW_CALL_EXIT && site.size == HW_NO_REGISTER &&
+	bool makes_heap = site.call == HW_CALL_HEAP_QUERY && site.heap == HW_HEAP_CALL_NEW;
+	if (!makes_heap && site.call < HW_CALL_EXIT && site.size == HW_NO_REGISTER &&
 	    site.pointer == HW_NO_REGISTER)
 		return "reads nothing";
 	for (size_t i = 0; i < index; i++) {
