@@ -4,16 +4,18 @@
  * go on in another thread. And no probe sees a longjmp or an exception, so a call in the table may
  * be long gone. */
 #pragma once
+#include "heapwatch/pending.h"
 #include "state.h"
 
-#define CALL_BUCKET_BITS 13
-#define CALL_WAYS 8
-#define MAX_CALLS (CALL_WAYS << CALL_BUCKET_BITS)
-#define NO_CALL MAX_CALLS
+#define CALL_WAYS HW_CALL_WAYS
+#define NO_CALL (CALL_WAYS << HW_CALL_BUCKET_BITS)
 #define MAX_PROBED_RETURNS 8
 
 /* How far apart two return addresses in one library are taken to be. */
 #define LIBRARY_BYTES (1 << 20)
+
+/* A power of two, which the loader also sizes the two tables by. */
+const volatile __u32 call_buckets;
 
 struct call_keys {
 	__u64 ways[CALL_WAYS]; /* 0 is free */
@@ -21,14 +23,14 @@ struct call_keys {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1 << CALL_BUCKET_BITS);
+	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, struct call_keys);
 } call_keys SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, MAX_CALLS);
+	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, struct call);
 } calls SEC(".maps");
@@ -50,7 +52,7 @@ static __always_inline __u64 call_key(__u64 owner, __u64 slot)
 
 static __always_inline __u32 bucket_of(__u64 key)
 {
-	return hw_mix(key / 2) >> (64 - CALL_BUCKET_BITS);
+	return hw_mix(key / 2) >> (64 - HW_CALL_BUCKET_BITS) & (call_buckets - 1);
 }
 
 static __always_inline __u64 read_word(__u64 address)

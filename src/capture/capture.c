@@ -8,6 +8,7 @@
 #include "capture/misses.h"
 #include "capture/requirements.h"
 #include "heapwatch.skel.h"
+#include "heapwatch/pending.h"
 #include "model/memory_shares.h"
 
 #define FIRST_PID_NAMESPACE 0xeffffffcU
@@ -57,6 +58,7 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 	bpf->rodata->ring_bytes = 1ULL << g_bit_storage(ring_bytes - 1);
 	bpf->rodata->ring_count =
 		rings_wanted(coverage, shares.all_rings_bytes / bpf->rodata->ring_bytes);
+	bpf->rodata->call_buckets = shares.call_buckets;
 	bpf->rodata->cache_buckets = shares.cache_buckets;
 	bpf->rodata->min_size_bytes = coverage->min_size_bytes;
 	bpf->rodata->max_size_bytes = coverage->max_size_bytes;
@@ -67,6 +69,8 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 		bpf->rodata->pid_namespace = pid_namespace.st_ino;
 
 	bpf_map__set_max_entries(bpf->maps.first_ring, bpf->rodata->ring_bytes);
+	bpf_map__set_max_entries(bpf->maps.call_keys, shares.call_buckets);
+	bpf_map__set_max_entries(bpf->maps.calls, shares.call_buckets * HW_CALL_WAYS);
 	bpf_map__set_max_entries(bpf->maps.rules, shares.cache_buckets);
 	bpf_map__set_max_entries(bpf->maps.sent_stacks, shares.cache_buckets);
 	bpf_map__set_max_entries(bpf->maps.deferred_frees, shares.deferred_frees);

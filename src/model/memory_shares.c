@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include "heapwatch/pending.h"
 #include "heapwatch/records.h"
 #include "heapwatch/target.h"
 #include "heapwatch/unwind.h"
@@ -35,13 +36,16 @@ struct memory_shares memory_shares_of(uint64_t max_memory_bytes, bool is_sampled
 						       HW_MAX_RINGS * MOST_RING_BYTES),
 		.cache_buckets =
 			power_of_two_within(kib / 2, LEAST_TABLE_ENTRIES, 1 << HW_RULE_BUCKET_BITS),
+		.call_buckets = power_of_two_within(kib / 16, LEAST_TABLE_ENTRIES / HW_CALL_WAYS,
+						    1 << HW_CALL_BUCKET_BITS),
 		.deferred_frees =
 			power_of_two_within(kib / 2, LEAST_TABLE_ENTRIES, HW_MAX_DEFERRED_FREES),
 		.sampled_blocks = is_sampled ? power_of_two_within(kib, LEAST_TABLE_ENTRIES,
 								   HW_MAX_SAMPLED_BLOCKS)
 					     : 1,
 	};
-	uint64_t entries = shares.cache_buckets + shares.deferred_frees + shares.sampled_blocks;
+	uint64_t entries = shares.cache_buckets + shares.call_buckets * HW_CALL_WAYS +
+			   shares.deferred_frees + shares.sampled_blocks;
 	uint64_t taken_bytes = FIXED_BYTES + shares.all_rings_bytes + entries * TABLE_ENTRY_BYTES;
 
 	shares.working_bytes = MAX(max_memory_bytes - MIN(taken_bytes, max_memory_bytes),

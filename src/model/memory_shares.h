@@ -8,6 +8,7 @@ struct memory_shares {
 	uint64_t ring_bytes; /* unless the user chose one */
 	uint64_t all_rings_bytes;
 	uint32_t cache_buckets; /* of the rule cache, and as many of the stack ids that were sent */
+	uint32_t call_buckets;
 	uint32_t deferred_frees;
 	uint32_t sampled_blocks;
 

@@ -26,7 +26,7 @@ static uint64_t count_rows(struct bytes program, uint8_t opcode_base, struct byt
 						  extended.data[0] == DW_LNE_define_file);
 		} else if (opcode == DW_LNS_fixed_advance_pc) {
 			read_fixed(&reader, 2);
-		} else {
+		} else if (operand_counts.data) {
 			for (uint8_t i = operand_counts.data[opcode - 1]; i > 0; i--)
 				read_uleb(&reader);
 		}

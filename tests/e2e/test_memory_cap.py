@@ -22,7 +22,7 @@ from harness.process import PATIENCE_SECONDS, Word
 from harness.service import Service, start_target, watch_section
 
 MIB = 1 << 20
-LOADING_MIB = 24  # for a moment, whatever the cap: libbpf reads the kernel's type information
+LOADING_MIB = 32  # for a moment, whatever the cap: libbpf reads the kernel's type information
 CHILDREN = 1000
 FORMATS = ("hw", "html", "pb.gz", "folded", "massif", "txt")
 

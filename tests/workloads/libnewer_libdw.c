@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 Elf_Data *elf_getdata(Elf_Scn *section, Elf_Data *previous)
 {
 	Dl_info caller;

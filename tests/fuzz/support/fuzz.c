@@ -137,7 +137,7 @@ void check_refusal(int rc, const struct error *err)
 	g_assert_cmpuint(strlen(err->text), >, 0);
 }
 
-/* These two replace symbols/file_view.c, because ASan does not see a read past a mapped file. */
+/* These three replace symbols/file_view.c, because ASan does not see a read past a mapped file. */
 struct bytes file_view_open(int fd)
 {
 	off_t size = lseek(fd, 0, SEEK_END);
@@ -147,6 +147,10 @@ struct bytes file_view_open(int fd)
 	uint8_t *data = g_malloc0(size + 1);
 	g_assert_cmpint(pread(fd, data, size, 0), ==, size);
 	return (struct bytes){ data, size };
+}
+
+void file_view_drop_pages(struct bytes view G_GNUC_UNUSED)
+{
 }
 
 void file_view_close(struct bytes view)
