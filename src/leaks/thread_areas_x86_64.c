@@ -16,7 +16,9 @@
 #define GLIBC_LIST_WORD 88
 #define GLIBC_TID_WORD 90
 #define GLIBC_UNWIND_WORD 96 /* where pthread_exit jumps to */
-#define GLIBC_LISTS 3	     /* of threads: with a stack of its own, of the program's, and spare */
+#define GLIBC_STATE_WORD 97
+#define GLIBC_RELEASED 0x30 /* in the state: it has ended, and was joined or detached */
+#define GLIBC_LISTS 3	    /* of threads: with a stack of its own, of the program's, and spare */
 #define MOST_RECORDS (1 << 18)
 #define LIKELY_TLS_BYTES (64 << 10)
 
@@ -193,10 +195,15 @@ static void add_abandoned(GArray *areas, const struct memory_view *memory, const
 		follow_link(&records, words[GLIBC_LIST_WORD]);
 
 		struct own_stack own = find_own_stack(words, record);
-		if (i >= held && (int32_t)words[GLIBC_TID_WORD] <= 0 && own.guard_bytes &&
-		    own.guard_bytes % PAGE_BYTES == 0)
-			add_area(areas,
-				 (struct thread_area){ { own.span.start, record }, NULL, true });
+		if (i < held || (int32_t)words[GLIBC_TID_WORD] > 0 || !own.guard_bytes ||
+		    own.guard_bytes % PAGE_BYTES)
+			continue;
+		add_area(areas, (struct thread_area){ { own.span.start, record }, NULL, true });
+
+		/* A released record keeps its table of storage, but not its argument or result. */
+		struct span rest = { record + GLIBC_SELF_WORD * sizeof(uint64_t), own.span.end };
+		if ((words[GLIBC_STATE_WORD] & GLIBC_RELEASED) == GLIBC_RELEASED)
+			add_area(areas, (struct thread_area){ rest, NULL, true });
 	}
 }
 

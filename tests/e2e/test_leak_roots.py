@@ -62,6 +62,11 @@ def test_dead_stack_is_known_with_no_mapping_for_its_guard(lab: Lab, step: str) 
     assert judged(watch.stop().profile) == ({}, {"lose_in_thread": 8})
 
 
+def test_a_joined_thread_holds_neither_its_argument_nor_its_result(lab: Lab) -> None:
+    profile = lab.launch([OVERLOOKED, "joined"], "--leaks").profile
+    assert judged(profile) == ({"keep_as_result": 1}, each(8, "lose_as_argument lose_as_result"))
+
+
 def test_frames_below_a_coroutine_in_the_same_stack_are_live(lab: Lab) -> None:
     profile = lab.launch([OVERLOOKED, "coroutines"], "--leaks").profile
     assert judged(profile) == ({"keep_below_coroutine": 2}, {})

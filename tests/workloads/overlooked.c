@@ -29,6 +29,9 @@ SOURCE(keep_in_system_v)
 SOURCE(keep_in_file)
 SOURCE(keep_below_coroutine)
 SOURCE(lose_in_thread)
+SOURCE(lose_as_argument)
+SOURCE(lose_as_result)
+SOURCE(keep_as_result)
 SOURCE(lose_from_freed)
 
 struct __attribute__((packed)) link {
@@ -222,6 +225,34 @@ static void threads(const long *args)
 		pthread_join(started[i], NULL);
 }
 
+static void *give_back(void *argument)
+{
+	return argument;
+}
+
+static void *give_another(void *argument __attribute__((unused)))
+{
+	return lose_as_result(56);
+}
+
+/* The first thread is never joined, so its result can still be had. */
+FRAME static void hand_over(void)
+{
+	pthread_t unjoined, started[THREADS];
+
+	REQUIRE(pthread_create(&unjoined, NULL, give_back, keep_as_result(56)) == 0);
+	for (int i = 0; i < THREADS; i++)
+		REQUIRE(pthread_create(&started[i], NULL, give_another, lose_as_argument(56)) == 0);
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(started[i], NULL);
+}
+
+static void joined(const long *args __attribute__((unused)))
+{
+	hand_over();
+	scrub();
+}
+
 static void freed(const long *args __attribute__((unused)))
 {
 	char *volatile *list = malloc(8192);
@@ -236,6 +267,7 @@ int main(int argc, char **argv)
 	static const struct command commands[] = {
 		{ "packed", packed },	      { "beside", beside },   { "shared", shared },
 		{ "coroutines", coroutines }, { "threads", threads }, { "freed", freed },
+		{ "joined", joined },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }
