@@ -117,6 +117,11 @@ int64_t process_unjudged_bytes(const struct process_snapshot *process)
 	int64_t in_mappings =
 		if_notable(MIN(growth, mapped[MAKER_UNNAMED]), seen, NOTABLE_UNNAMED_BYTES)
 			?: if_notable(MIN(growth, mapped[MAKER_ALLOCATOR]), seen, NOTABLE_BYTES);
+	/* Nor need it dwarf the heap, once it is large: a library may use much of the C library's.
+	 */
+	int64_t unnamed = MIN(growth - seen, mapped[MAKER_UNNAMED]);
+	if (!in_mappings && unnamed >= MAX(seen, NOTABLE_BYTES))
+		return unnamed;
 	if (in_mappings || !process->stacks->len)
 		return in_mappings;
 

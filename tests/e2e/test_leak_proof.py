@@ -77,6 +77,11 @@ def test_an_allocator_that_is_not_probed(lab: Lab, program: str, pool: str) -> N
     assert "No leaks found" not in result.stderr
 
 
+def test_one_beside_a_large_heap_that_is_probed(lab: Lab) -> None:
+    result = lab.launch([STRIPPED, "churn 1 8000000", "pool 40 0"], "--fail-on-leak", status=1)
+    assert "outside the heap that was judged" in result.stderr
+
+
 def test_one_that_had_its_memory_before_the_attach(lab: Lab) -> None:
     target = lab.workload("pools-stripped")
     target.step("pool 1 0")
