@@ -134,6 +134,8 @@ static void attach(struct profiler *profiler, struct identity identity)
 	profiler->unload_at_ns = clock_now_ns() + LINGER_NS;
 	if (rc == -ESRCH) {
 		report(profiler, identity, OUTCOME_GONE, NULL);
+	} else if (rc == -ENOBUFS) {
+		report(profiler, identity, OUTCOME_NO_MEMORY, NULL);
 	} else if (rc < 0) {
 		report(profiler, identity, OUTCOME_REFUSED, err.text);
 	} else {

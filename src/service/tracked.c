@@ -198,6 +198,9 @@ void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const c
 	case OUTCOME_REFUSED:
 		take_refusal(tracked, why);
 		break;
+	case OUTCOME_NO_MEMORY:
+		enter(tracked, STANDING_WAITING, clock_now_ns() + interval_ns);
+		break;
 	case OUTCOME_DETACHED:
 		tracked->look_ns = 0;
 		if (watch->when_growing.bytes)

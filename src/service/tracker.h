@@ -7,7 +7,7 @@
 
 enum standing {
 	STANDING_FOLLOWED, /* with no probes, until it grows */
-	STANDING_WAITING,  /* for its probes, or for room under max_processes */
+	STANDING_WAITING,  /* for its probes, or for room under max_processes or max_memory */
 	STANDING_PROFILED,
 	STANDING_FINISHED, /* its profile_for is over */
 	STANDING_OVER_BUDGET,

@@ -19,7 +19,7 @@ from harness import HEAPWATCH, Lab, Workload, workload_path
 from harness.cgroup import Cgroup
 from harness.lab import Result, Watch
 from harness.process import PATIENCE_SECONDS, Word
-from harness.service import Service, start_target, watch_section
+from harness.service import Service, private_copy, start_target, watch_section
 
 MIB = 1 << 20
 LOADING_MIB = 32  # for a moment, whatever the cap: libbpf reads the kernel's type information
@@ -208,3 +208,21 @@ def test_a_cap_is_lowered_to_fit_a_ulimit(lab: Lab, option: str, kib: int) -> No
     command = [HEAPWATCH, "--max-memory", "4G", "--", workload_path("blocks"), "keep 9 48"]
     run = lab.run("sh", "-c", f'ulimit {option} {kib} && exec "$@"', "sh", *command)
     assert run.wait() == 0 and re.search(r"the memory cap is [\d.]+ MiB, not 4.0 GiB", run.stderr)
+
+
+def test_the_service_takes_on_a_process_once_there_is_memory_for_it(lab: Lab) -> None:
+    service = Service(lab, watch_section(lab), max_memory="16M")
+    sleep = private_copy(lab, Path("/bin/sleep"), "app")
+    crowd = [lab.spawn(sleep, 600)]
+    service.wait_for_state("profiled", crowd[0].pid)
+    crowd += [lab.spawn(sleep, 600) for _ in range(60)]
+    service.process.wait_for(lambda: len(service.states()) == len(crowd), "all to be seen")
+    last = start_target(lab, "app-last")
+    # By then the attempts that any refused process gets are over.
+    service.process.wait_for(lambda: service.profile(crowd[0].pid)["duration_ns"] > 6e9, "6 s")
+    assert service.states()[last.pid] == "waiting"
+
+    for process in crowd:
+        process.kill()
+    service.wait_for_state("profiled", last.pid)
+    assert "cannot be profiled" not in service.process.stderr
