@@ -342,13 +342,13 @@ static struct process_snapshot *subtract(struct process_snapshot *now,
 	AUTO(snapshot_unref) struct snapshot *earlier = snapshot_new();
 
 	base->pid = now->pid;
+	now->is_comparison = true;
 	g_ptr_array_add(later->processes, process_snapshot_ref(now));
 	g_ptr_array_add(earlier->processes, process_snapshot_ref(base));
 	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(later, earlier);
 
 	struct process_snapshot *change = process_snapshot_ref(changes->processes->pdata[0]);
 	change->since_ns = 0;
-	change->is_comparison = true;
 	return change;
 }
 

@@ -4,6 +4,7 @@
 
 #include "model/figures.h"
 #include "model/leaks.h"
+#include "model/warnings.h"
 
 static struct usage subtract_usage(const struct usage *now, const struct usage *then)
 {
@@ -27,12 +28,16 @@ struct estimate {
 /* Samples that were live at both moments cancel, and leave the variance of those that came and of
  * those that went. That is the change in variance, plus twice that of those that went. Which
  * samples were freed is not stored, so as many as can be are taken to be old ones. A freed byte
- * takes at most the sampling interval with it. */
+ * takes at most the sampling interval with it. Two runs share no sample, so nothing cancels. */
 static int64_t error_of_change(struct estimate now, struct estimate then,
-			       const struct coverage *coverage)
+			       const struct process_snapshot *process)
 {
+	const struct coverage *coverage = &process->coverage;
+
 	if (now.error_bytes == NOT_MEASURED || then.error_bytes == NOT_MEASURED)
 		return now.error_bytes == NOT_MEASURED ? then.error_bytes : now.error_bytes;
+	if (process->is_comparison)
+		return llround(hypot((double)now.error_bytes, (double)then.error_bytes));
 
 	struct usage change = subtract_usage(now.usage, then.usage);
 	double before = pow((double)then.error_bytes, 2), after = pow((double)now.error_bytes, 2);
@@ -59,10 +64,9 @@ static void add_stack_change(struct process_snapshot *process, const struct stac
 		.end = now->end,
 		.usage = subtract_usage(&now->usage, &then->usage),
 		.trend = now->trend,
-		.live_bytes_error =
-			error_of_change((struct estimate){ &now->usage, now->live_bytes_error },
-					(struct estimate){ &then->usage, then->live_bytes_error },
-					&process->coverage),
+		.live_bytes_error = error_of_change(
+			(struct estimate){ &now->usage, now->live_bytes_error },
+			(struct estimate){ &then->usage, then->live_bytes_error }, process),
 		.min_size_bytes = NOT_MEASURED,
 		.max_size_bytes = NOT_MEASURED,
 		.min_lifetime_ns = NOT_MEASURED,
@@ -201,10 +205,11 @@ static int64_t error_of_process(const struct process_snapshot *change,
 				const struct process_snapshot *now,
 				const struct process_snapshot *then)
 {
-	int64_t whole = error_of_change((struct estimate){ &now->totals, now->live_bytes_error },
-					(struct estimate){ &then->totals, then->live_bytes_error },
-					&now->coverage);
-	if (whole == NOT_MEASURED || process_is_filtered(now) || !change->stacks->len)
+	int64_t whole =
+		error_of_change((struct estimate){ &now->totals, now->live_bytes_error },
+				(struct estimate){ &then->totals, then->live_bytes_error }, now);
+	if (whole == NOT_MEASURED || now->is_comparison || process_is_filtered(now) ||
+	    !change->stacks->len)
 		return whole;
 
 	double variance = 0;
@@ -233,6 +238,7 @@ static struct process_snapshot *subtract_process(const struct process_snapshot *
 	}
 	subtract_stacks(change, now, then);
 	change->live_bytes_error = error_of_process(change, now, then);
+	warnings_restate_margin(change);
 	subtract_mappings(change->mappings, now, then);
 	subtract_threads(change->threads, then->threads);
 	return change;

@@ -7,6 +7,7 @@
 #define NOTABLE_GROWTH_BYTES (4 << 20)
 /* The probes are quiet if all they saw allocated is less than this share of the growth. */
 #define QUIET_SHARE 0.1
+#define ESTIMATES "The figures are estimates"
 
 G_GNUC_PRINTF(2, 3) static void warn(struct process_snapshot *process, const char *fmt, ...)
 {
@@ -138,18 +139,23 @@ static void warn_of_sampling(struct process_snapshot *process)
 		return;
 
 	g_autofree char *margin = NULL;
-	if (process->live_bytes_error > 0 && process->totals.live_bytes > 0)
+	if (process->live_bytes_error > 0 && process->is_difference)
+		margin = g_strdup_printf(
+			" The change in the live total is within %s, 19 times in 20.",
+			units_size(2 * process->live_bytes_error).text);
+	else if (process->live_bytes_error > 0 && process->totals.live_bytes > 0)
 		margin = g_strdup_printf(" The live total of %s is within %s, 19 times in 20.",
 					 units_size(process->totals.live_bytes).text,
 					 units_size(2 * process->live_bytes_error).text);
 	/* Three intervals escape every sample with a chance of e^-3. */
-	else if (process->totals.live_blocks == 0 && !process_lost_events(process))
+	else if (!process->is_difference && process->totals.live_blocks == 0 &&
+		 !process_lost_events(process))
 		margin = g_strdup_printf(
 			" No sample is live, so the live total is under %s, 19 times in 20.",
 			units_size(3 * (int64_t)process->coverage.sample_bytes).text);
 	warn(process,
-	     "The figures are estimates, from one sample in every %s allocated; a stack that holds "
-	     "less may not show.%s Lower --sample-bytes for closer figures.",
+	     ESTIMATES ", from one sample in every %s allocated; a stack that holds "
+		       "less may not show.%s Lower --sample-bytes for closer figures.",
 	     units_size((int64_t)process->coverage.sample_bytes).text, margin ?: "");
 }
 
@@ -160,4 +166,15 @@ void warnings_add(struct process_snapshot *process)
 	warn_of_unseen_growth(process);
 	warn_of_broken_stacks(process);
 	warn_of_sampling(process);
+}
+
+void warnings_restate_margin(struct process_snapshot *change)
+{
+	for (guint i = 0; i < change->warnings->len; i++) {
+		if (g_str_has_prefix(change->warnings->pdata[i], ESTIMATES)) {
+			g_ptr_array_remove_index(change->warnings, i);
+			warn_of_sampling(change);
+			return;
+		}
+	}
 }

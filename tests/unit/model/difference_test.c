@@ -2,8 +2,10 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "model/comparison.h"
 #include "model/difference.h"
 #include "model/figures.h"
+#include "model/warnings.h"
 #include "support/snapshot_builder.h"
 
 /* The same stacks in the same order, so that their nodes agree as they do within a run. */
@@ -134,6 +136,7 @@ Test(difference, has_the_margin_of_the_samples_that_came_and_went)
 	build_sampled(after, "drain", 10000, 16);
 	build_sampled(before, "cache", 72, 0);
 	build_sampled(after, "cache", 5072, 5000);
+	warnings_add(after);
 
 	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(now, then);
 	const struct process_snapshot *change = snapshot_process(changes, 0);
@@ -143,5 +146,27 @@ Test(difference, has_the_margin_of_the_samples_that_came_and_went)
 	for (size_t i = 0; i < G_N_ELEMENTS(roots_of_samples); i++)
 		cr_expect_float_eq(process_stack(change, i)->live_bytes_error,
 				   roots_of_samples[i] * INTERVAL, 50);
+	cr_expect_float_eq(change->live_bytes_error, 13 * INTERVAL, 50);
+	cr_assert_eq(change->warnings->len, 1);
+	cr_expect(
+		strstr(change->warnings->pdata[0], "change in the live total is within 253.9 KiB"));
+}
+
+Test(difference, between_two_runs_has_the_margins_of_both)
+{
+	AUTO(snapshot_unref) struct snapshot *base = snapshot_new();
+	AUTO(snapshot_unref) struct snapshot *now = snapshot_new();
+	struct process_snapshot *before = build_process(base, 7, "svc");
+	struct process_snapshot *after = build_process(now, 8, "svc");
+	build_sampled(before, "level", 72, 0);
+	build_sampled(after, "level", 72, 0);
+	build_sampled(before, "leak", 9, 0);
+	build_sampled(after, "leak", 16, 0);
+
+	AUTO(snapshot_unref) struct snapshot *changes = snapshot_compare(now, base);
+	const struct process_snapshot *change = snapshot_process(changes, 0);
+
+	cr_assert_eq(change->stacks->len, 1);
+	cr_expect_float_eq(process_stack(change, 0)->live_bytes_error, 5 * INTERVAL, 50);
 	cr_expect_float_eq(change->live_bytes_error, 13 * INTERVAL, 50);
 }
