@@ -9,9 +9,11 @@
 /* Block i has stack i and was born at time i. Bit j of leads[i] is set if i leads to j. */
 static struct graph random_graph(GRand *random, uint32_t *leads)
 {
-	struct graph graph = { g_new(struct listed_block, BLOCKS), BLOCKS,
-			       g_new0(uint32_t, BLOCKS + 1), g_new(uint32_t, 2UL * BLOCKS),
-			       g_new(uint64_t, BLOCKS) };
+	struct graph graph = { .blocks = g_new(struct listed_block, BLOCKS),
+			       .count = BLOCKS,
+			       .first_edge = g_new0(uint32_t, BLOCKS + 1),
+			       .edges = g_new(uint32_t, 2UL * BLOCKS),
+			       .roots = g_new(uint64_t, BLOCKS) };
 
 	for (uint32_t i = 0, edges = 0; i < BLOCKS; i++) {
 		graph.blocks[i] =
