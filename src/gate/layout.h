@@ -51,10 +51,14 @@ struct gate_settings {
 #define GATE_COUNTER_SHIFT 6
 #define GATE_THREAD_FACTOR 0x9e3779b1U
 
+/* A call that may make others leaves its stack pointer as a mark, at the home of that stretch of
+ * stack. It cannot be the thread's, since a fiber may be put aside within the call. */
+#define GATE_STRETCH_SHIFT 13
+
 struct gate_counter {
 	uint64_t bytes_left; /* the call that takes it to 0 is sampled; 0 is not drawn yet */
 	uint64_t owner;	     /* a thread pointer, or see inside/counters.h; 0 is none */
-	uint64_t outer_sp;   /* of a call under way that may make others, or 0 */
+	uint64_t outer_sp;   /* not the owner's: see GATE_STRETCH_SHIFT */
 	uint64_t slow_sp;    /* of the latest call that left the fast path */
 	uint64_t random;
 	uint64_t detours, left_at_home; /* of an owner whose home another has */

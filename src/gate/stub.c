@@ -132,6 +132,17 @@ static void emit_filter_test(struct emitter *out, const struct redirect *functio
 	exits->maybe_sampled = emit_forward(out);
 }
 
+static void emit_home(struct emitter *out, uint8_t counter, uint8_t key)
+{
+	emit_on_register(out, false, MULTIPLY_BY_CONSTANT, counter, key);
+	emit_32(out, GATE_THREAD_FACTOR);
+	emit_on_register(out, false, SHIFT, RIGHT, counter);
+	EMIT(out, 32 - GATE_COUNTER_BITS);
+	emit_on_register(out, false, SHIFT, LEFT, counter);
+	EMIT(out, GATE_COUNTER_SHIFT);
+	emit_header_sum(out, counter, offsetof(struct gate_header, counters));
+}
+
 /* Leaves its address in the first scratch register, and the zero flag set if it is the thread's. */
 static void emit_home_counter(struct stub_writer *writer, const struct redirect *function)
 {
@@ -147,13 +158,7 @@ static void emit_home_counter(struct stub_writer *writer, const struct redirect 
 		emit_prefix(out, true, 0, thread);
 		EMIT(out, 0x0f, 0xae, operands(3, 0, thread)); /* rdfsbase thread */
 	}
-	emit_on_register(out, false, MULTIPLY_BY_CONSTANT, counter, thread);
-	emit_32(out, GATE_THREAD_FACTOR);
-	emit_on_register(out, false, SHIFT, RIGHT, counter);
-	EMIT(out, 32 - GATE_COUNTER_BITS);
-	emit_on_register(out, false, SHIFT, LEFT, counter);
-	EMIT(out, GATE_COUNTER_SHIFT);
-	emit_header_sum(out, counter, offsetof(struct gate_header, counters));
+	emit_home(out, counter, thread);
 	emit_on_memory(out, COMPARE, thread, counter, offsetof(struct gate_counter, owner));
 }
 
@@ -197,6 +202,10 @@ static void emit_marked_call(struct emitter *out)
 	enum {
 		MARK = offsetof(struct gate_counter, outer_sp)
 	};
+	emit_on_register(out, true, LOAD, RAX, RSP);
+	emit_on_register(out, true, SHIFT, RIGHT, RAX);
+	EMIT(out, GATE_STRETCH_SHIFT);
+	emit_home(out, RAX, RAX);
 	EMIT(out, 0x48, 0x89, 0x60, MARK); /* mov %rsp, MARK(%rax) */
 	EMIT(out, 0x50, 0xe8);		   /* push %rax; call */
 	guint function = emit_forward(out);

@@ -56,3 +56,10 @@ def test_such_a_process_that_comes_meanwhile_keeps_the_code_as_it_is(lab: Lab) -
     target.step("share")
     assert "idle gate" in watch.stop().stderr
     target.step(f"pair 1000 {16 << 10}")
+
+
+@pytest.mark.parametrize("migrates", [0, 1], ids=["one-thread", "migrating"])
+def test_a_malloc_that_switches_fiber_is_counted_once(lab: Lab, migrates: int) -> None:
+    result = lab.launch([workload_path("wrapped"), f"fibers 6 20 {migrates} 7"], *EVERY_BLOCK)
+    result.profile.assert_matches(last_ledger(result.stdout))
+    assert result.profile.usage("malloc")["allocs"] == 0

@@ -109,19 +109,20 @@ static void *resume_each(void *unused)
 	return unused;
 }
 
-/* fibers COUNT ROUNDS MIGRATE: each yields inside the allocator; with MIGRATE, to go on in a new
- * thread every time. */
+/* fibers COUNT ROUNDS MIGRATE GAP: each yields inside the allocator; with MIGRATE, to go on in a
+ * new thread every time. GAP unused stacks lie between two of theirs. */
 static void run_fibers(const long *args)
 {
 	static char stacks[MAX_FIBERS][FIBER_STACK_BYTES];
 
 	fiber_count = args[0];
 	rounds = args[1];
-	REQUIRE(fiber_count >= 2 && fiber_count <= MAX_FIBERS);
+	REQUIRE(fiber_count >= 2 && fiber_count * (1 + args[3]) <= MAX_FIBERS);
 	for (long i = 0; i < fiber_count; i++) {
 		fibers[i].is_done = false;
 		getcontext(&fibers[i].context);
-		fibers[i].context.uc_stack = (stack_t){ stacks[i], 0, FIBER_STACK_BYTES };
+		fibers[i].context.uc_stack =
+			(stack_t){ stacks[i * (1 + args[3])], 0, FIBER_STACK_BYTES };
 		makecontext(&fibers[i].context, i % 2 ? churn_in_fiber : keep_in_fiber, 0);
 	}
 

@@ -3,7 +3,7 @@
 #include "gate/inside/tables.h"
 
 /* How far below an allocator's entry the calls that it makes itself can be. */
-#define NESTING_BYTES 8192
+#define NESTING_BYTES (1 << GATE_STRETCH_SHIFT)
 
 #define COUNTER_WINDOW 8  /* a thread's counter is within this many places of its home */
 #define IDLE_DETOURS 1024 /* calls of one thread, during which another has made none */
@@ -28,6 +28,11 @@ static volatile struct gate_counter *counter_near_home(uint64_t key, unsigned di
 	return &tables()->counters[(home + distance) % (1 << GATE_COUNTER_BITS)];
 }
 
+static volatile uint64_t *mark_at(uint64_t sp)
+{
+	return &counter_near_home(sp >> GATE_STRETCH_SHIFT, 0)->outer_sp;
+}
+
 /* Gaps between samples have no memory, so what the last owner left of one serves the next. Nothing
  * tells of a thread's end, so when all are taken, one of them changes hands. */
 static volatile struct gate_counter *claim_counter(uint64_t key)
@@ -47,7 +52,6 @@ static volatile struct gate_counter *claim_counter(uint64_t key)
 	counter =
 		counter_near_home(key, __sync_fetch_and_add(&tables()->turns, 1) % COUNTER_WINDOW);
 	counter->owner = key;
-	counter->outer_sp = 0;
 	return counter;
 }
 
@@ -67,7 +71,7 @@ static volatile struct gate_counter *counter_of(uint64_t thread, uint64_t sp)
 static void seek_home(uint64_t thread, volatile struct gate_counter *home)
 {
 	volatile struct gate_counter *own = claim_counter(thread);
-	if (own == home || own->owner != thread || ++own->detours % IDLE_DETOURS || own->outer_sp)
+	if (own == home || own->owner != thread || ++own->detours % IDLE_DETOURS)
 		return;
 
 	bool is_idle = home->bytes_left == own->left_at_home;
@@ -75,7 +79,6 @@ static void seek_home(uint64_t thread, volatile struct gate_counter *home)
 	if (!is_idle)
 		return;
 	home->owner = thread;
-	home->outer_sp = 0;
 	home->bytes_left = own->bytes_left;
 	own->bytes_left = 0;
 	own->owner = 0;

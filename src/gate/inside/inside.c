@@ -144,10 +144,17 @@ static bool is_just_below(uint64_t inner_sp, uint64_t outer_sp)
 	return outer_sp - inner_sp - 1 < NESTING_BYTES;
 }
 
-static bool is_nested(uint64_t thread, uint64_t sp)
+static bool is_nested(uint64_t sp)
 {
-	return is_just_below(sp, counter_of(thread, sp)->outer_sp) ||
-	       is_just_below(sp, counter_of(thread, sp + NESTING_BYTES)->outer_sp);
+	return is_just_below(sp, *mark_at(sp)) || is_just_below(sp, *mark_at(sp + NESTING_BYTES));
+}
+
+/* One in the stretch above may have been left by a longjmp, and would hide calls for good. */
+static void clear_marks(uint64_t sp)
+{
+	*mark_at(sp) = 0;
+	if (is_just_below(sp, *mark_at(sp + NESTING_BYTES)))
+		*mark_at(sp + NESTING_BYTES) = 0;
 }
 
 /* Operator new may throw, so it cannot leave a mark for its inner calls and take it away again.
@@ -238,9 +245,9 @@ static bool before_string(struct frame *frame)
 
 	frame->pending.pointer = 0;
 	frame->pending.heap = named_heap(frame);
-	frame->pending.sampled = !is_nested(thread, sp);
+	frame->pending.sampled = !is_nested(sp);
 	counter_of(thread, sp)->slow_sp = sp;
-	counter_of(thread, sp)->outer_sp = sp;
+	*mark_at(sp) = sp;
 	return true;
 }
 
@@ -302,7 +309,7 @@ bool gate_before(struct frame *frame)
 	uint64_t thread = this_thread();
 	volatile struct gate_counter *counter = counter_of(thread, sp);
 	uint64_t size_bytes = requested_bytes(frame);
-	bool nested = is_nested(thread, sp);
+	bool nested = is_nested(sp);
 	bool sampled =
 		is_due(counter, size_bytes, counted) && !nested && is_within_limits(size_bytes);
 	uint64_t heap = named_heap(frame);
@@ -325,7 +332,7 @@ bool gate_before(struct frame *frame)
 	frame->pending.sampled = sampled;
 	frame->pending.released = released;
 	if (call.nests)
-		counter->outer_sp = sp;
+		*mark_at(sp) = sp;
 	return sampled || released || call.nests;
 }
 
@@ -353,7 +360,7 @@ void gate_after(struct frame *frame)
 	bool sampled = call.kind == HW_CALL_NEW ? !had_inner_call(thread, sp) : pending->sampled;
 
 	if (call.nests)
-		counter_of(thread, sp)->outer_sp = 0;
+		clear_marks(sp);
 	if (!session)
 		return;
 	if (call.kind == HW_CALL_HEAP_QUERY) {
