@@ -212,6 +212,15 @@ static bool uses_glibc(const struct image *image)
 	return g_str_equal(allocator->plan->allocator, "glibc");
 }
 
+static bool can_free(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->probe_count; i++) {
+		if (plan->probes[i].site.call == HW_CALL_FREE)
+			return true;
+	}
+	return false;
+}
+
 /* Only then is memory that holds no listed block certainly free. */
 static bool sees_every_block(const struct check *check)
 {
@@ -251,6 +260,7 @@ static int scan_stopped(struct check *check, bool may_retry, struct error *err)
 		/* The drain owns it, but a stopped process gives it nothing to add. */
 		.footprint = is_whole && !check->list.resize_is_open ? image->footprint : NULL,
 		.glibc = uses_glibc(image),
+		.never_frees = !can_free(image->allocator->plan),
 		.max_memory_bytes = memory_use_spare_bytes(engine),
 	};
 	check->has_new_code = has_other_code(target->process, check->outcome->code);

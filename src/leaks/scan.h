@@ -10,6 +10,7 @@ struct scan {
 	struct block_list *list; /* gives up its blocks, and adds to `left_out` */
 	const struct footprint *footprint; /* NULL unless every block is listed */
 	bool glibc;			   /* is the allocator in use */
+	bool never_frees;		   /* the allocator has no such function */
 	uint64_t max_memory_bytes;	   /* for the graph */
 
 	int64_t read_bytes;

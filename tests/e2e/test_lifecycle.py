@@ -134,8 +134,8 @@ def test_unfollowed_child_is_named_and_loses_its_breakpoints(lab: Lab, links: st
     child = fork(target)
     target.step("keep_later 5 50", "drop 8")
     if links == "perf":
-        # The kernel takes each out at its first hit: here those of malloc and of free.
-        assert len(changed_code(child)) == len(probed) - 2
+        # The kernel takes each out at its first hit: here malloc's entry and exit, and free's.
+        assert len(changed_code(child)) == len(probed) - 3
     else:
         wait_until_unprobed(child, seconds=2)
     assert probed and changed_code(target.pid) == probed

@@ -219,7 +219,7 @@ def test_the_service_takes_on_a_process_once_there_is_memory_for_it(lab: Lab) ->
     service.process.wait_for(lambda: len(service.states()) == len(crowd), "all to be seen")
     last = start_target(lab, "app-last")
     # By then the attempts that any refused process gets are over.
-    service.process.wait_for(lambda: service.profile(crowd[0].pid)["duration_ns"] > 6e9, "6 s")
+    service.process.wait_for(lambda: int(service.profile(crowd[0].pid)["duration_ns"]) > 6e9, "6 s")
     assert service.states()[last.pid] == "waiting"
 
     for process in crowd:
