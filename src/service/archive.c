@@ -126,12 +126,10 @@ static bool has_too_much_unsaved(struct archive *archive)
 	return bytes > archive->max_unsaved_bytes || archive->unsaved.length > MAX_WAITING;
 }
 
-static void give_up(struct archive *archive, GList *link)
+static void give_up(struct archive *archive, struct dossier *dossier)
 {
-	struct dossier *dossier = link->data;
-
 	log_notice("giving up on %s.*, which could not be written in time", dossier->base_path);
-	g_queue_delete_link(&archive->unsaved, link);
+	g_queue_remove(&archive->unsaved, dossier);
 	dossier_free(dossier);
 }
 
@@ -143,7 +141,7 @@ static void keep_unsaved(struct archive *archive, struct dossier *dossier)
 		GList *link = archive->unsaved.head;
 		while (link && unsaved_process(link)->end.reason == END_OOM)
 			link = link->next;
-		give_up(archive, link ?: archive->unsaved.head);
+		give_up(archive, link ? link->data : g_queue_peek_head(&archive->unsaved));
 	}
 }
 
@@ -292,7 +290,7 @@ static void *run(void *argument)
 
 	save_unsaved(archive);
 	while (archive->unsaved.length)
-		give_up(archive, archive->unsaved.head);
+		give_up(archive, g_queue_peek_head(&archive->unsaved));
 	return NULL;
 }
 

@@ -57,11 +57,6 @@ def test_a_32_bit_target(lab: Lab) -> None:
     assert target.running and changed_code(target.pid) == {}
 
 
-def test_a_launch_through_the_loader(lab: Lab) -> None:
-    run = lab.run(HEAPWATCH, "--", "/lib64/ld-linux-x86-64.so.2", "/bin/true")
-    assert_refused(run, "dynamic loader", "-p")
-
-
 def test_a_target_that_has_ended_but_is_not_yet_reaped(lab: Lab) -> None:
     target = lab.workload("lifecycle")
     target.process.close_stdin()

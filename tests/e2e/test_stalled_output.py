@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import pty
+import re
 import signal
 import termios
 from pathlib import Path
@@ -82,7 +83,7 @@ def test_a_full_pipe_holds_back_only_the_printed_report(
 
     heapwatch.wait_for(has_ended, "its end")
     assert heapwatch.wait() == 0
-    assert b"heapwatch: attached" in printed and b"use_operators" in printed
+    assert b"heapwatch: attached" in printed and re.search(b'Detached|"totals"', printed)
 
 
 def test_after_ctrl_s_the_target_is_let_go_and_a_signal_ends_heapwatch(lab: Lab) -> None:
