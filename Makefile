@@ -78,9 +78,11 @@ $(BUILD)/packages: scripts/packages.txt
 check:
 	$(Q)scripts/packages.sh install build check
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 all workloads
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 --keep-going --output-sync e2e in-background
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 --keep-going --output-sync e2e in-background \
+		E2E='-n 2 --dist loadfile -m "not vm_only and not last"'
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 e2e E2E='-m "last and not vm_only"'
 
-# The end-to-end tests mostly wait, so the rest takes the time that they leave.
+# The end-to-end tests mostly wait, so two run at once, and the rest takes the time that they leave.
 in-background:
 	$(Q)nice -n 19 $(MAKE) $(SUBMAKE_FLAGS) lint unit fuzz-check
 

@@ -49,19 +49,22 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 	const struct leak_limit *limit = &options->leak_limit;
 	const struct process_snapshot *doubtful = NULL;
 	bool has_scan = false;
-	int64_t bytes = 0;
+	int64_t bytes = 0, blocks = 0;
 
 	if (!limit->is_set && !options->engine.leaks)
 		return EXIT_SUCCESS;
 	for (guint i = 0; i < snapshot->processes->len; i++) {
 		const struct process_snapshot *process = snapshot_process(snapshot, i);
-		bytes += process_leaked_bytes(process);
+		struct leaked leaked = process_leak_totals(process).leaked;
+		bytes += leaked_bytes(&leaked);
+		blocks += leaked_blocks(&leaked);
 		has_scan |= process_was_scanned(process);
 		if (!doubtful && state_of(process) >= SCAN_DEGRADED)
 			doubtful = process;
 	}
 
-	if (limit->is_set && (uint64_t)bytes > limit->bytes) {
+	/* A block of no bytes takes memory too. */
+	if (limit->is_set && (limit->bytes ? (uint64_t)bytes > limit->bytes : blocks > 0)) {
 		log_notice("%s leaked, and --fail-on-leak allows %s", units_size(bytes).text,
 			   limit->bytes ? units_size((int64_t)limit->bytes).text : "none");
 		return EXIT_LEAKED;

@@ -35,6 +35,11 @@ def test_nor_does_a_full_disk_give_a_pass(lab: Lab, command: str, status: int) -
     watch.wait(status)
 
 
+def test_blocks_of_no_bytes_are_leaks_too(lab: Lab) -> None:
+    leaked = lab.launch([POOLS, "lose 9 0"], "--fail-on-leak", status=LEAKED).profile["leak_scan"]
+    assert leaked["leaked"]["blocks"] > 0 == leaked["leaked"]["bytes"]
+
+
 @pytest.mark.parametrize(
     "options, reason",
     [

@@ -22,5 +22,6 @@ $(SANITIZER_CHECKS): check-%: workloads
 	$(Q)$(MAKE) --no-print-directory all BUILD=$(BUILD)/$* CFLAGS='$(SANITIZER_FLAGS)' \
 		LDFLAGS='$(shell pkg-config --cflags glib-2.0) -DFINDINGS=$(FINDINGS) \
 			tests/sanitizers/options.c $(SANITIZER_LINK)'
-	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)/$*) $(PYTHON) -m pytest $(SANITIZED_TESTS) $(E2E); \
+	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)/$*) $(PYTHON) -m pytest $(SANITIZED_TESTS) \
+		-k 'not perf' $(E2E); \
 		status=$$?; ! find $(FINDINGS) -type f -exec cat {} + | grep '' && exit $$status
