@@ -179,7 +179,8 @@ static void see_outside_blocks(struct pass *pass, uint64_t source, uint64_t poin
 		     : root_make(may_be_global(pass) ? ROOT_GLOBAL : ROOT_UNTRACKED, source);
 	if (root >= pass->graph.roots[to] || spans_find(pass->bookkeeping, source) ||
 	    bookkeeping_is_chunk_link(pass->memory, source, pointer, block) ||
-	    (pass->scan->never_frees && bookkeeping_is_frontier(pass->memory, source, pointer, block)))
+	    (pass->scan->never_frees &&
+	     bookkeeping_is_frontier(pass->memory, source, pointer, block)))
 		return;
 
 	struct stack_slot slot = { source, to };

@@ -3,6 +3,7 @@
  * sanitizers.mk has the linker wrap each function that a WRAP line names. */
 #include <glib.h>
 #include <sanitizer/tsan_interface.h>
+#include <stdatomic.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses): the linker's names */
 #define WRAP(type, name, parameters)                                                               \
@@ -128,24 +129,39 @@ WRAP(void, g_main_context_invoke, (GMainContext * context, GSourceFunc function,
 /* All pools share one order, which can hide a race between two of them but cannot invent one. */
 static char pools;
 
-struct pool_work {
-	GFunc function;
-	void *context;
-};
+/* A pool's owner may read its context back, so each function gets a runner of its own instead. */
+static _Atomic GFunc pool_functions[4];
 
-static void run_pool_work(void *item, void *data)
+#define POOL_RUNNER(slot)                                                                          \
+	static void run_pool_##slot(void *item, void *context)                                     \
+	{                                                                                          \
+		__tsan_acquire(&pools);                                                            \
+		pool_functions[slot](item, context);                                               \
+		__tsan_release(&pools);                                                            \
+	}
+
+POOL_RUNNER(0)
+POOL_RUNNER(1)
+POOL_RUNNER(2)
+POOL_RUNNER(3)
+
+static GFunc runner_of(GFunc function)
 {
-	__tsan_acquire(&pools);
-	const struct pool_work *work = data;
-	work->function(item, work->context);
-	__tsan_release(&pools);
+	static const GFunc runners[] = { run_pool_0, run_pool_1, run_pool_2, run_pool_3 };
+
+	for (size_t slot = 0; slot < G_N_ELEMENTS(runners); slot++) {
+		GFunc taken = NULL;
+		if (atomic_compare_exchange_strong(&pool_functions[slot], &taken, function) ||
+		    taken == function)
+			return runners[slot];
+	}
+	g_error("add a POOL_RUNNER");
 }
 
 WRAP(GThreadPool *, g_thread_pool_new,
      (GFunc function, void *context, int threads, gboolean exclusive, GError **error))
 {
-	void *work = g_memdup2(&(struct pool_work){ function, context }, sizeof(struct pool_work));
-	return __real_g_thread_pool_new(run_pool_work, work, threads, exclusive, error);
+	return __real_g_thread_pool_new(runner_of(function), context, threads, exclusive, error);
 }
 
 WRAP(gboolean, g_thread_pool_push, (GThreadPool * pool, void *item, GError **error))

@@ -9,9 +9,10 @@ const char *__ubsan_default_options(void);
 const char *__tsan_default_options(void);
 const char *__tsan_default_suppressions(void);
 
+/* Some tests preload a library, for the command that heapwatch launches. */
 const char *__asan_default_options(void)
 {
-	return LOG_PATH;
+	return LOG_PATH ":verify_asan_link_order=0";
 }
 
 const char *__ubsan_default_options(void)

@@ -9,7 +9,7 @@ HEAPWATCH = BUILD / "heapwatch"
 
 
 def workload_path(name: str) -> Path:
-    path = BUILD / "workloads" / name
+    path = (BUILD / "workloads").resolve() / name
     assert path.exists(), f"{path} is missing; run `make workloads`"
     return path
 
