@@ -487,22 +487,24 @@ static struct trial trials[] = {
 #define EACH(trial)                                                                                \
 	for (struct trial * (trial) = trials; (trial) < trials + LENGTH(trials); (trial)++)
 
-static long now_ms(void)
+static long now_ms(clockid_t clock)
 {
 	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
+	clock_gettime(clock, &now);
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
 static void *run(void *argument)
 {
 	struct trial *trial = argument;
-	long began_ms = now_ms();
+	/* Many timeouts count from the kernel's last tick, which lags on a starved virtual machine.
+	 */
+	long began_ms = now_ms(CLOCK_MONOTONIC_COARSE);
 
 	trial->tid = gettid();
 	trial->result = trial->call(trial);
 	trial->result = trial->result < 0 ? -errno : trial->result;
-	trial->took_ms = now_ms() - began_ms;
+	trial->took_ms = now_ms(CLOCK_MONOTONIC) - began_ms;
 	trial->is_over = true;
 	return NULL;
 }
