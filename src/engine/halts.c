@@ -1,8 +1,6 @@
 #include "engine/halts.h"
 
 #include <fcntl.h>
-#include <signal.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "capture/guards.h"
@@ -101,7 +99,7 @@ void halts_serve(struct roster *roster)
 		}
 		guards_release(capture, halt->pid);
 		if (process)
-			syscall(SYS_pidfd_send_signal, process_pidfd(process), SIGCONT, NULL, 0);
+			process_continue(process);
 	}
 }
 

@@ -130,6 +130,13 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 
 	AUTO(process_unref) struct process *process = NULL;
 	int rc = process_open(pid, err, &process);
+	/* BPF halts a process that copies probed code; see engine/halts.h. */
+	if (rc == 0 && !process_can_continue(process))
+		rc = error_set(
+			err, -EPERM,
+			"no permission to signal process %u; run heapwatch as root, or grant "
+			"CAP_KILL",
+			pid);
 	if (rc == 0)
 		rc = memory_use_admit(engine, arrival == ARRIVAL_DESCENDANT, err);
 	if (rc < 0)

@@ -181,9 +181,26 @@ uint32_t process_own_pid(const struct process *process)
 	return process->own_pid;
 }
 
-int process_pidfd(const struct process *process)
+bool process_can_continue(const struct process *process)
 {
-	return process->pidfd;
+	return geteuid() == 0 || pidfd_send_signal(process->pidfd, 0, NULL, 0) == 0 ||
+	       errno != EPERM;
+}
+
+void process_continue(const struct process *process)
+{
+	int ends[2];
+	if (pidfd_send_signal(process->pidfd, SIGCONT, NULL, 0) == 0 || errno != EPERM ||
+	    pipe2(ends, O_CLOEXEC) < 0)
+		return;
+
+	/* Root needs no CAP_KILL, which the service lacks, to have a pipe signal its owner. */
+	fcntl(ends[0], F_SETOWN, process_pid(process));
+	fcntl(ends[0], F_SETSIG, SIGCONT);
+	if (!process_has_ended(process))
+		fcntl(ends[0], F_SETFL, O_ASYNC);
+	close(ends[1]);
+	close(ends[0]);
 }
 
 bool process_has_ended(const struct process *process)

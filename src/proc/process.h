@@ -18,8 +18,11 @@ DEFINE_AUTO(struct process, process_unref)
 
 uint32_t process_pid(const struct process *process);
 uint32_t process_own_pid(const struct process *process); /* in its own namespace */
-int process_pidfd(const struct process *process);	 /* borrowed; readable once it has ended */
 bool process_has_ended(const struct process *process);
+
+/* Sends SIGCONT. */
+void process_continue(const struct process *process);
+bool process_can_continue(const struct process *process);
 
 /* The main thread or, once that has left, the oldest other one. 0 if there is none. */
 uint32_t process_live_tid(struct process *process);

@@ -1,8 +1,10 @@
 """Programs that copy their code, breakpoints and all, and run the copy."""
 
+import shutil
+
 import pytest
 
-from harness import Lab, Profile, functions, last_ledger, workload_path
+from harness import HEAPWATCH, Lab, Profile, Watch, Workload, functions, last_ledger, workload_path
 from harness.targets import assert_refused, private_libc, try_attach, warnings_of
 
 NODE_SCRIPT = """
@@ -44,6 +46,18 @@ def test_the_allocator_moves_after_the_attach(lab: Lab, program: str, move: str)
     assert_named(profile, "keep_later")
     assert "not seen" not in warnings_of(profile)
     target.step("keep 1 1", "drop 1")
+
+
+def test_another_users_program_goes_on_though_heapwatch_may_not_kill_it(lab: Lab) -> None:
+    """As under the service's unit."""
+    program = shutil.copy(workload_path("code_mover-static"), lab.dir)
+    target = Workload(lab.spawn(program, user=65534))
+    report = lab.dir / "report.json"
+    argv = ["setpriv", "--bounding-set=-kill", HEAPWATCH, "-p", target.pid, "-o", report]
+    watch = Watch(lab.spawn(*argv, "--budget", "none"), report)
+    watch.process.wait_for_stderr("^heapwatch: attached")
+    ledger = target.step("copy", "mremap", "keep 20 100")
+    assert watch.stop().profile.usage("keep") == ledger["keep"]
 
 
 def test_blocks_are_uncertain_if_moved_code_could_run_unprobed(lab: Lab) -> None:

@@ -31,6 +31,13 @@ def test_not_root(lab: Lab) -> None:
     assert_both_object(lab, [*NOBODY, shutil.copy(HEAPWATCH, lab.dir)], target.pid, "sudo|as root")
 
 
+def test_a_user_who_could_not_let_a_halted_process_go_on(lab: Lab) -> None:
+    granted = "+sys_admin,+sys_ptrace,+dac_override"
+    user = [*NOBODY, f"--inh-caps={granted}", f"--ambient-caps={granted}"]
+    target = lab.workload("lifecycle")
+    assert_both_object(lab, [*user, shutil.copy(HEAPWATCH, lab.dir)], target.pid, "CAP_KILL")
+
+
 @pytest.mark.parametrize(
     "dropped, named",
     [
