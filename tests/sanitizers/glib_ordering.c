@@ -136,7 +136,7 @@ static _Atomic GFunc pool_functions[4];
 	static void run_pool_##slot(void *item, void *context)                                     \
 	{                                                                                          \
 		__tsan_acquire(&pools);                                                            \
-		pool_functions[slot](item, context);                                               \
+		atomic_load (&pool_functions[slot])(item, context);                                \
 		__tsan_release(&pools);                                                            \
 	}
 
