@@ -116,7 +116,7 @@ int store_writer_append(struct store_writer *writer, const struct snapshot *snap
 bool store_writer_lost_file(const struct store_writer *writer)
 {
 	struct stat status;
-	return writer->ledger && fstat(writer->file_fd, &status) == 0 && !status.st_nlink;
+	return writer->ledger && (fstat(writer->file_fd, &status) < 0 || !status.st_nlink);
 }
 
 void store_writer_close(struct store_writer *writer)

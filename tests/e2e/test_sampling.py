@@ -41,7 +41,10 @@ def test_estimates_are_within_three_standard_errors(
         for blocks, total in (("allocs", "alloc_bytes"), ("live_blocks", "live_bytes")):
             margin = 3 * standard_error(exact[blocks], size, interval)
             assert estimate[total] == pytest.approx(exact[total], abs=margin)
-            assert estimate[blocks] == pytest.approx(exact[blocks], abs=margin / size)
+            # The seed fixes the samples. Each counts as a whole number of blocks, rounded up or
+            # down by its time and address, with a standard deviation of at most a half.
+            samples = estimate[total] / size * -math.expm1(-size / interval)
+            assert estimate[blocks] == pytest.approx(estimate[total] / size, abs=3 * samples**0.5)
 
 
 @pytest.mark.vm

@@ -2,6 +2,8 @@
 # a part of the end-to-end tests against each. `make check-thread E2E='-k exec'` takes one build.
 SANITIZER_CHECKS := check-address check-thread
 SANITIZED_TESTS ?= $(addprefix tests/e2e/,$(shell grep '^test' tests/sanitizers/tests.txt))
+# Perf links only take long. `env1` preloads jemalloc, which replaces a sanitizer's allocator.
+UNSANITIZED := not perf and not env1
 .PHONY: check-sanitizers $(SANITIZER_CHECKS)
 
 check-address: SANITIZER_FLAGS := $(SANITIZE)
@@ -23,5 +25,5 @@ $(SANITIZER_CHECKS): check-%: workloads
 		LDFLAGS='$(shell pkg-config --cflags glib-2.0) -DFINDINGS=$(FINDINGS) \
 			tests/sanitizers/options.c $(SANITIZER_LINK)'
 	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)/$*) $(PYTHON) -m pytest $(SANITIZED_TESTS) \
-		-k 'not perf' $(E2E); \
+		-k '$(UNSANITIZED)' $(E2E); \
 		status=$$?; ! find $(FINDINGS) -type f -exec cat {} + | grep '' && exit $$status

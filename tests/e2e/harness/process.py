@@ -118,7 +118,9 @@ class Process:
 
     def kill(self) -> None:
         """Ends it and whatever is left in its group."""
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self.pid, signal.SIGKILL)
+        # Once it is reaped and its group is empty, the id may come to be a stranger's.
+        if self.popen.returncode is None or not Path(f"/proc/{self.pid}").exists():
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.pid, signal.SIGKILL)
         self.close_stdin()
         self.wait()
