@@ -98,6 +98,11 @@ bool console_wait(int fd, unsigned timeout_ms)
 	return !stream->texts.length;
 }
 
+bool console_lags(int fd)
+{
+	return !console_wait(fd, 0) && poll(&(struct pollfd){ fd, POLLOUT, 0 }, 1, 0) == 0;
+}
+
 int console_error(int fd)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&streams[fd].lock);

@@ -19,5 +19,8 @@ bool console_print(int fd, const char *text, size_t length);
 /* True once all that was printed has been written, or has failed. */
 bool console_wait(int fd, unsigned timeout_ms);
 
+/* True while text waits for a reader that takes no more. A writer that is merely late is no lag. */
+bool console_lags(int fd);
+
 /* Of the first write that failed: a negative errno, or 0. */
 int console_error(int fd);

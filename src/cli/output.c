@@ -162,7 +162,7 @@ void output_print_brief(FILE *stream, const struct snapshot *snapshot,
 
 	g_autofree char *text = NULL;
 	size_t length = 0;
-	FILE *memory = console_wait(fileno(stream), 0) ? open_memstream(&text, &length) : NULL;
+	FILE *memory = console_lags(fileno(stream)) ? NULL : open_memstream(&text, &length);
 	if (!memory)
 		return;
 	report_brief(memory, snapshot, &shown);

@@ -39,7 +39,7 @@ static void draw(struct progress *progress, int64_t seconds)
 
 	g_autofree char *line = g_strdup_printf(WIPE "heapwatch: %s... %s%" G_GINT64_FORMAT "s",
 						task, share, seconds);
-	if (console_wait(STDERR_FILENO, 0))
+	if (!console_lags(STDERR_FILENO))
 		print(line);
 }
 

@@ -29,7 +29,7 @@ static int print_snapshot(const struct snapshot *snapshot, const struct report_o
 	if (!is_last)
 		fputc('\n', memory);
 	fclose(memory);
-	while (!console_print(STDOUT_FILENO, text, length))
+	while (!console_print(STDOUT_FILENO, text, length) && is_last)
 		console_wait(STDOUT_FILENO, CONSOLE_PATIENCE_MS);
 	if (is_last)
 		console_wait(STDOUT_FILENO, CONSOLE_PATIENCE_MS);
@@ -46,7 +46,7 @@ static int print_snapshots(struct source *source, const struct top_options *opti
 
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 		int rc = source->snapshot(source, err, &snapshot);
-		if (rc == 0 && (is_last || console_wait(STDOUT_FILENO, 0)))
+		if (rc == 0 && (is_last || !console_lags(STDOUT_FILENO)))
 			rc = print_snapshot(snapshot, &options->report, is_last, err);
 		if (rc < 0)
 			return rc;

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "base/console.h"
 #include "support/snapshot_builder.h"
 #include "top/graph.h"
 #include "top/screen.h"
@@ -136,6 +137,8 @@ Test(top, without_a_terminal_it_prints_reports_until_the_source_ends)
 	struct top_options options = { .interval_ns = NS_PER_MS, .quit_fd = -1 };
 	struct error err;
 	cr_assert_eq(top_run(&replay.source, &options, &err), 0, "%s", err.text);
+	while (!console_wait(STDOUT_FILENO, CONSOLE_PATIENCE_MS))
+		continue;
 
 	char text[16384] = "";
 	cr_assert_gt(pread(fileno(file), text, sizeof(text) - 1, 0), 0);
