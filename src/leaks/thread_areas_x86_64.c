@@ -170,8 +170,21 @@ static void follow_link(struct records *records, uint64_t link)
 		add_record(records, heads[i] - link_offset);
 }
 
-/* glibc keeps the stacks of threads that have ended. Only the record at the top is still in use.
- * A stack with no guard may be the program's own memory, which it can put to another use. */
+/* A stack with no guard may be the program's own memory, which it can put to another use once
+ * glibc has taken the record off its lists. */
+static bool is_glibcs(const struct memory_view *memory, uint64_t record, const uint64_t *words,
+		      uint64_t guard_bytes)
+{
+	uint64_t link = record + GLIBC_LIST_WORD * sizeof(uint64_t);
+	uint64_t next = words[GLIBC_LIST_WORD], previous = words[GLIBC_LIST_WORD + 1];
+
+	if (guard_bytes)
+		return guard_bytes % PAGE_BYTES == 0;
+	return (next | previous) % 8 == 0 && memory_word(memory, previous) == link &&
+	       memory_word(memory, next + sizeof(uint64_t)) == link;
+}
+
+/* glibc keeps the stacks of threads that have ended. Only the record at the top is still in use. */
 static void add_abandoned(GArray *areas, const struct memory_view *memory, const GArray *threads)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
@@ -195,8 +208,8 @@ static void add_abandoned(GArray *areas, const struct memory_view *memory, const
 		follow_link(&records, words[GLIBC_LIST_WORD]);
 
 		struct own_stack own = find_own_stack(words, record);
-		if (i < held || (int32_t)words[GLIBC_TID_WORD] > 0 || !own.guard_bytes ||
-		    own.guard_bytes % PAGE_BYTES)
+		if (i < held || (int32_t)words[GLIBC_TID_WORD] > 0 || !own.span.end ||
+		    !is_glibcs(memory, record, words, own.guard_bytes))
 			continue;
 		add_area(areas, (struct thread_area){ { own.span.start, record }, NULL, true });
 

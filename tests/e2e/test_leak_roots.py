@@ -52,14 +52,19 @@ def test_at_exit_only_live_frames_count(
 
 @pytest.mark.parametrize(
     "step",
-    ["threads 0 1", "threads 0 0", pytest.param("threads 1 1", marks=pytest.mark.vm)],
-    ids=["asleep", "unguarded", "ended"],
+    ["threads 0 1", "threads 0 0", pytest.param("threads 1 1", marks=pytest.mark.vm), "threads 1 0"],
+    ids=["asleep", "unguarded", "ended", "ended_unguarded"],
 )
 def test_dead_stack_is_known_with_no_mapping_for_its_guard(lab: Lab, step: str) -> None:
     target = lab.workload("overlooked")
     watch = lab.attach(target.pid, "--leaks")
     target.step(step)
     assert judged(watch.stop().profile) == ({}, {"lose_in_thread": 8})
+
+
+def test_a_stack_that_the_program_gave_is_its_own_again_after_the_join(lab: Lab) -> None:
+    profile = lab.launch([OVERLOOKED, "former_stacks"], "--leaks").profile
+    assert judged(profile) == ({"keep_in_former_stack": 8}, {})
 
 
 def test_a_joined_thread_holds_neither_its_argument_nor_its_result(lab: Lab) -> None:

@@ -28,6 +28,7 @@ SOURCE(keep_in_memfd)
 SOURCE(keep_in_system_v)
 SOURCE(keep_in_file)
 SOURCE(keep_below_coroutine)
+SOURCE(keep_in_former_stack)
 SOURCE(lose_in_thread)
 SOURCE(lose_as_argument)
 SOURCE(lose_as_result)
@@ -253,6 +254,28 @@ static void joined(const long *args __attribute__((unused)))
 	scrub();
 }
 
+/* The threads' records stay at the top of memory that is the program's again. */
+static void former_stacks(const long *args __attribute__((unused)))
+{
+	const size_t bytes = 64 * PAGE_BYTES;
+	pthread_t started[THREADS];
+	char *stacks[THREADS];
+	pthread_attr_t attributes;
+
+	pthread_attr_init(&attributes);
+	for (int i = 0; i < THREADS; i++) {
+		stacks[i] = map(bytes + PAGE_BYTES, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+		REQUIRE(mprotect(stacks[i] + bytes, PAGE_BYTES, PROT_NONE) == 0);
+		pthread_attr_setstack(&attributes, stacks[i], bytes);
+		REQUIRE(pthread_create(&started[i], &attributes, give_back, NULL) == 0);
+	}
+	for (int i = 0; i < THREADS; i++) {
+		pthread_join(started[i], NULL);
+		*(char **)stacks[i] = keep_in_former_stack(56);
+	}
+	scrub();
+}
+
 static void freed(const long *args __attribute__((unused)))
 {
 	char *volatile *list = malloc(8192);
@@ -265,9 +288,10 @@ static void freed(const long *args __attribute__((unused)))
 int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
-		{ "packed", packed },	      { "beside", beside },   { "shared", shared },
-		{ "coroutines", coroutines }, { "threads", threads }, { "freed", freed },
-		{ "joined", joined },
+		{ "packed", packed },	{ "beside", beside },
+		{ "shared", shared },	{ "coroutines", coroutines },
+		{ "threads", threads }, { "freed", freed },
+		{ "joined", joined },	{ "former_stacks", former_stacks },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }
