@@ -3,24 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-	RAX,
-	RCX,
-	RDX,
-	RBX,
-	RSP,
-	RBP,
-	RSI,
-	RDI,
-	R8,
-	R9,
-	R10,
-	R11,
-	R12,
-	R13,
-	R14,
-	R15
-};
+#include "allocators/x86_64.h"
 
 #define CALLEE_SAVED                                                                               \
 	(REGISTER_BIT(RBX) | REGISTER_BIT(RBP) | REGISTER_BIT(R12) | REGISTER_BIT(R13) |           \

@@ -3,22 +3,8 @@
 #include <Zydis/Zydis.h>
 #include <elf.h>
 
+#include "allocators/x86_64.h"
 #include "heapwatch/site.h"
-
-enum {
-	RAX,
-	RCX,
-	RDX,
-	RBX,
-	RSP,
-	RBP,
-	RSI,
-	RDI,
-	R8,
-	R9,
-	R10,
-	R11
-};
 
 #define CALL_CLOBBERS                                                                              \
 	(REGISTER_BIT(RAX) | REGISTER_BIT(RCX) | REGISTER_BIT(RDX) | REGISTER_BIT(RSI) |           \

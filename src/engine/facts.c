@@ -114,7 +114,7 @@ static struct process_snapshot *facts_of(const struct entry *entry,
 		facts->process_count += i && !image->previous;
 		cost.probe_ns += image->probe_ns;
 		cost.cpu_ns += image->cpu_ns;
-		last_ns = MAX(last_ns, image->start_ns + image->facts->duration_ns);
+		last_ns = MAX(last_ns, MAX(image->start_ns, image->cost_read_ns));
 		facts->quality.hit_memory_limit |= image->unprofiled.lacked_memory;
 		running |= image->facts->end.reason == END_RUNNING;
 	}

@@ -61,6 +61,7 @@ struct image {
 	int64_t libc_lead; /* above 0, most calls went to `libc` all the same */
 	double probe_ns;
 	uint64_t cpu_ns;
+	uint64_t cost_read_ns; /* when those two were last brought up to date, or 0 */
 	int64_t charged_bytes; /* see engine/memory_use.h */
 	struct children {
 		GArray *first_pids; /* uint32_t */

@@ -31,7 +31,7 @@ void slowdown_read(struct target *target)
 		return;
 	target->image->probe_ns += now.probes.ns - target->last_reading.probes.ns;
 	target->image->cpu_ns += now.cpu_ns - target->last_reading.cpu_ns;
-	target->image->facts->duration_ns = now.time_ns - MIN(target->image->start_ns, now.time_ns);
+	target->image->cost_read_ns = now.time_ns;
 	target->last_reading = now;
 }
 

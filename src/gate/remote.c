@@ -6,6 +6,7 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "allocators/x86_64.h"
 #include "base/clock.h"
 #include "gate/emit.h"
 #include "gate/layout.h"
@@ -20,19 +21,6 @@
 #define MAX_ERRNO 4095
 
 #define GET_SYSCALL_USER_DISPATCH 0x4211 /* a request of ptrace, since Linux 6.4 */
-
-enum {
-	RAX = 0,
-	RCX = 1,
-	RDX = 2,
-	RBX = 3,
-	RSI = 6,
-	RDI = 7,
-	R8,
-	R9,
-	R10,
-	R11
-};
 
 /* A script's data, at the start of the cave. The name also shows that the script is ours. */
 struct preamble {

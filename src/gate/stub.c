@@ -3,10 +3,8 @@
 #include "gate/stub.h"
 
 #include "allocators/machine.h"
+#include "allocators/x86_64.h"
 #include "gate/relocate.h"
-
-#define RAX 0
-#define RSP 4
 
 _Static_assert(sizeof(struct gate_pending) % 16 == 8, "with a return address, it keeps alignment");
 

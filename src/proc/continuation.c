@@ -7,7 +7,6 @@
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include "base/clock.h"
 #include "proc/auxv.h"
@@ -84,17 +83,10 @@ __asm__(".pushsection .rodata\n"
 /* clang-format on */
 extern const uint8_t continuation_stub[STUB_BYTES];
 
-static bool copy_memory(typeof(process_vm_readv) *copy, uint32_t tid, uint64_t address, void *bytes,
-			size_t length)
-{
-	struct iovec here = { bytes, length }, there = { GSIZE_TO_POINTER(address), length };
-	return copy((pid_t)tid, &here, 1, &there, 1, 0) == (ssize_t)length;
-}
-
 static bool is_stub(uint32_t tid, uint64_t address)
 {
 	uint8_t code[STUB_BYTES];
-	return copy_memory(process_vm_readv, tid, address, code, sizeof(code)) &&
+	return tracee_read(tid, address, code, sizeof(code)) &&
 	       memcmp(code, continuation_stub, sizeof(code)) == 0;
 }
 
@@ -104,7 +96,7 @@ static uint64_t place_stub(uint32_t tid)
 {
 	uint64_t vdso = auxv_find(tid, AT_SYSINFO_EHDR);
 	Elf64_Ehdr image;
-	if (!copy_memory(process_vm_readv, tid, vdso, &image, sizeof(image)) ||
+	if (!tracee_read(tid, vdso, &image, sizeof(image)) ||
 	    memcmp(image.e_ident, ELFMAG, SELFMAG) != 0)
 		return 0;
 
@@ -169,7 +161,7 @@ static bool leave_stub(uint32_t tid, struct user_regs_struct *registers, struct 
 	long result = has_called ? (long)registers->rax : -EINTR;
 
 	if (!is_stub(tid, registers->rip - (has_called ? SYSCALL_BYTES : 0)) ||
-	    !copy_memory(process_vm_readv, tid, registers->rsp, frame, sizeof(*frame)))
+	    !tracee_read(tid, registers->rsp, frame, sizeof(*frame)))
 		return false;
 
 	*last_result = result;
@@ -187,7 +179,7 @@ static bool write_frame(uint32_t tid, uint64_t address, struct frame *frame)
 {
 	/* Only this kind of access makes a stack grow. */
 	ptrace(PTRACE_PEEKDATA, tid, address, 0);
-	return copy_memory(process_vm_writev, tid, address, frame, sizeof(*frame));
+	return tracee_write(tid, address, frame, sizeof(*frame));
 }
 
 /* The kernel makes the first call when it finds no handler to run. */

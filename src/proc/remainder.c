@@ -32,16 +32,9 @@ struct work {
 	struct remainder *rest;
 };
 
-static bool copy_memory(typeof(process_vm_readv) *copy, const struct work *work, uint64_t address,
-			void *bytes, size_t length)
-{
-	struct iovec here = { bytes, length }, there = { GSIZE_TO_POINTER(address), length };
-	return copy((pid_t)work->cut->tid, &here, 1, &there, 1, 0) == (ssize_t)length;
-}
-
 static bool peek(const struct work *work, uint64_t address, void *bytes, size_t length)
 {
-	return copy_memory(process_vm_readv, work, address, bytes, length);
+	return tracee_read(work->cut->tid, address, bytes, length);
 }
 
 static bool did_nothing(long result)
@@ -109,7 +102,7 @@ static enum remainder_kind shorten_in_place(const struct work *work, int index, 
 	uint64_t left =
 		(time_left_ns(work, work->cut->ended_ns, timeout_ns) + unit_ns - 1) / unit_ns;
 	uint64_t time[] = { left / (NS_PER_S / unit_ns), left % (NS_PER_S / unit_ns) };
-	copy_memory(process_vm_writev, work, work->args[index], time, sizeof(time));
+	tracee_write(work->cut->tid, work->args[index], time, sizeof(time));
 	return REMAINDER_CALLS;
 }
 

@@ -51,6 +51,19 @@ void tracee_reap(uint32_t tid)
 	waitpid((pid_t)tid, NULL, WNOHANG | __WALL);
 }
 
+bool tracee_read(uint32_t tid, uint64_t address, void *bytes, size_t length)
+{
+	struct iovec here = { bytes, length }, there = { GSIZE_TO_POINTER(address), length };
+	return process_vm_readv((pid_t)tid, &here, 1, &there, 1, 0) == (ssize_t)length;
+}
+
+bool tracee_write(uint32_t tid, uint64_t address, const void *bytes, size_t length)
+{
+	struct iovec here = { (void *)bytes, length },
+		     there = { GSIZE_TO_POINTER(address), length };
+	return process_vm_writev((pid_t)tid, &here, 1, &there, 1, 0) == (ssize_t)length;
+}
+
 GBytes *tracee_read_vectors(uint32_t tid)
 {
 	uint8_t state[EXTENDED_STATE_BYTES];

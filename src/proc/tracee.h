@@ -32,6 +32,10 @@ void tracee_pause(unsigned round);
 
 void tracee_reap(uint32_t tid);
 
+/* All of it, or false. They heed the pages' protection, as the thread itself would. */
+bool tracee_read(uint32_t tid, uint64_t address, void *bytes, size_t length);
+bool tracee_write(uint32_t tid, uint64_t address, const void *bytes, size_t length);
+
 /* The vector and floating-point registers of a thread, or NULL if it is not stopped. */
 GBytes *tracee_read_vectors(uint32_t tid);
 

@@ -3,8 +3,6 @@
 import ctypes
 import os
 import random
-import re
-import shutil
 import signal
 import struct
 from pathlib import Path
@@ -154,33 +152,6 @@ def test_probes_on_the_same_file_in_another_process(lab: Lab) -> None:
     assert_counts_exactly(lab, probed)
     ledger = gated.step("keep 10 100")
     watch.stop().profile.assert_totals_match(ledger)
-
-
-@pytest.mark.parametrize(
-    "library",
-    [
-        pytest.param("libc.so.6", marks=pytest.mark.vm),
-        "libjemalloc.so.2",
-        "libtcmalloc_minimal.so.4",
-        "libmimalloc.so.2",
-    ],
-)
-def test_another_tracers_probes_at_the_entries_do_no_harm(lab: Lab, library: str) -> None:
-    copy = Path(shutil.copy(f"/usr/lib/x86_64-linux-gnu/{library}", lab.dir))
-    target = lab.workload("blocks", env={"LD_PRELOAD": str(copy)})
-    watch = lab.attach(target.pid, *EVERY_BLOCK)
-    symbols = lab.run("nm", "-D", copy).stdout
-    entries = re.findall(r"^(\w+) [TW] (?:malloc|free)\b", symbols, re.M)
-    tracer = lab.spawn(workload_path("other_tracer"), target.pid, copy, *entries)
-    tracer.wait_for_stdout("^attached")
-
-    ledger = target.step("keep 10 100", "drop 3")
-    watch.stop().profile.assert_totals_match(ledger)
-    target.step("churn 5 100")
-    tracer.close_stdin()
-    assert tracer.wait() == 0
-    assert sorted(tracer.stdout.split()[1:]) == ["15", "8"]
-    target.assert_untouched()
 
 
 def assert_refused_and_foretold(lab: Lab, target: Workload, reason: str, *options: str) -> None:

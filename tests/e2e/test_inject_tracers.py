@@ -12,6 +12,12 @@ from harness.breakpoints import changed_code
 from harness.targets import warnings_of
 
 SEARCHED_BYTES = 160
+ALLOCATORS = [
+    pytest.param("libc.so.6", marks=pytest.mark.vm),
+    "libjemalloc.so.2",
+    "libtcmalloc_minimal.so.4",
+    "libmimalloc.so.2",
+]
 
 
 def patched_instructions(lab: Lab, target: Workload, library: Path) -> list[str]:
@@ -44,15 +50,7 @@ def end_tracer(tracer: Process) -> bool:
     return any(int(hits) for hits in tracer.stdout.split()[1:])
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param("libc.so.6", marks=pytest.mark.vm),
-        "libjemalloc.so.2",
-        "libtcmalloc_minimal.so.4",
-        "libmimalloc.so.2",
-    ],
-)
+@pytest.mark.parametrize("name", ALLOCATORS)
 def test_probes_on_the_patched_instructions_do_no_harm(lab: Lab, name: str) -> None:
     library = Path(shutil.copy(f"/usr/lib/x86_64-linux-gnu/{name}", lab.dir))
     target = lab.workload("blocks", env={"LD_PRELOAD": str(library)})
@@ -75,4 +73,22 @@ def test_probes_on_the_patched_instructions_do_no_harm(lab: Lab, name: str) -> N
     assert ("another tracer had a probe" in warnings_of(profile)) == was_hit
     assert was_hit or profile.usage("churn")["allocs"] == 10
     target.step("churn 5 100")
+    target.assert_untouched()
+
+
+@pytest.mark.parametrize("library", ALLOCATORS)
+def test_probes_at_the_entries_do_no_harm(lab: Lab, library: str) -> None:
+    copy = Path(shutil.copy(f"/usr/lib/x86_64-linux-gnu/{library}", lab.dir))
+    target = lab.workload("blocks", env={"LD_PRELOAD": str(copy)})
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    symbols = lab.run("nm", "-D", copy).stdout
+    entries = re.findall(r"^(\w+) [TW] (?:malloc|free)\b", symbols, re.M)
+    tracer = start_tracer(lab, target, copy, entries)
+
+    ledger = target.step("keep 10 100", "drop 3")
+    watch.stop().profile.assert_totals_match(ledger)
+    target.step("churn 5 100")
+    tracer.close_stdin()
+    assert tracer.wait() == 0
+    assert sorted(tracer.stdout.split()[1:]) == ["15", "8"]
     target.assert_untouched()
