@@ -14,30 +14,44 @@
 
 #define ROUNDS 9
 #define CALLS_PER_ROUND 16
+#define MOST_BYSTANDERS 32
 
-/* The fastest round is the one that nothing interrupted. */
-static double time_calls(void (*function)(void))
+/* Each perf link takes long to close. */
+static unsigned bystander_count(enum link_kind kind)
 {
-	double fastest = INFINITY;
-
-	for (int round = 0; round < ROUNDS; round++) {
-		uint64_t began = clock_now_ns();
-		for (int i = 0; i < CALLS_PER_ROUND; i++)
-			function();
-		fastest = fmin(fastest, (double)(clock_now_ns() - began) / CALLS_PER_ROUND);
-	}
-	return fastest;
+	return kind == LINK_PERF ? 4 : MOST_BYSTANDERS;
 }
 
-__attribute__((noreturn)) static void run_child(int channel)
+static double time_calls(void (*function)(void))
+{
+	uint64_t began = clock_now_ns();
+	for (int i = 0; i < CALLS_PER_ROUND; i++)
+		function();
+	return (double)(clock_now_ns() - began) / CALLS_PER_ROUND;
+}
+
+/* The fastest round is the one that nothing interrupted. */
+static struct calibration measure(unsigned bystanders)
+{
+	double emulated_ns = INFINITY, stepped_ns = INFINITY, shared_ns = INFINITY;
+
+	for (int round = 0; round < ROUNDS; round++) {
+		emulated_ns = fmin(emulated_ns, time_calls(emulated_function));
+		shared_ns = fmin(shared_ns, time_calls(shared_function));
+		stepped_ns = fmin(stepped_ns, time_calls(stepped_function));
+	}
+	return (struct calibration){ emulated_ns, stepped_ns,
+				     fmax(shared_ns - emulated_ns, 0) / bystanders };
+}
+
+__attribute__((noreturn)) static void run_child(int channel, unsigned bystanders)
 {
 	char go;
 	if (read(channel, &go, 1) != 1)
 		_exit(EXIT_FAILURE);
 	prctl(PR_SET_DUMPABLE, 0);
 
-	struct calibration measured = { .emulated_ns = time_calls(emulated_function),
-					.stepped_ns = time_calls(stepped_function) };
+	struct calibration measured = measure(bystanders);
 	send(channel, &measured, sizeof(measured), MSG_NOSIGNAL);
 	_exit(EXIT_SUCCESS);
 }
@@ -66,6 +80,7 @@ static int probe_child(const struct heapwatch_bpf *bpf, enum link_kind kind, pid
 	const struct probe probes[] = {
 		probe_on(maps, emulated_function),
 		probe_on(maps, stepped_function),
+		probe_on(maps, shared_function),
 	};
 	struct link_request request = { .kind = kind,
 					.file_fd = executable,
@@ -73,6 +88,17 @@ static int probe_child(const struct heapwatch_bpf *bpf, enum link_kind kind, pid
 					.probe_count = G_N_ELEMENTS(probes),
 					.tid = child,
 					.slot = HW_MAX_TARGETS };
+	int rc = links_open(bpf, &request, links);
+	if (rc < 0)
+		return rc;
+
+	/* heapwatch itself is the other process. It never calls the function. */
+	struct probe bystanders[MOST_BYSTANDERS];
+	for (size_t i = 0; i < MOST_BYSTANDERS; i++)
+		bystanders[i] = probe_on(maps, shared_function);
+	request.probes = bystanders;
+	request.probe_count = bystander_count(kind);
+	request.tid = getpid();
 	return links_open(bpf, &request, links);
 }
 
@@ -86,7 +112,7 @@ int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *l
 	pid_t child = fork();
 	if (child == 0) {
 		close(ends[0]);
-		run_child(ends[1]);
+		run_child(ends[1], bystander_count(kind));
 	}
 	int rc = child < 0 ? -errno : probe_child(bpf, kind, child, links);
 	close(ends[1]);

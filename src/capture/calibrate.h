@@ -7,6 +7,8 @@ struct calibration {
 	/* What the kernel takes for each, with a program that returns at once. */
 	double emulated_ns;
 	double stepped_ns;
+	/* At every hit it also passes over the probes that other processes have in that place. */
+	double bystander_ns;
 };
 
 /* What the traps and programs in `cost` took. */

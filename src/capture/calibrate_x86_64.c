@@ -5,4 +5,5 @@
 		":\n" body "\nret\n.size " #name ", . - " #name "\n.popsection")
 
 FUNCTION(emulated_function, "push %rbx\npop %rbx");
+FUNCTION(shared_function, "push %rbx\npop %rbx");
 FUNCTION(stepped_function, "test %rdi, %rdi");

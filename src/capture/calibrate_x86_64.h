@@ -3,3 +3,4 @@
 
 void emulated_function(void);
 void stepped_function(void);
+void shared_function(void); /* the same as the emulated one */

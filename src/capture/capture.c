@@ -320,6 +320,7 @@ struct probe_cost capture_cost(const struct capture *capture, uint32_t slot)
 	bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.costs), &slot, costs);
 	for (const struct hw_cost *cost = costs; cost < costs + cpus; cost++) {
 		total.calls += cost->hits + cost->gated_calls;
+		total.hits += cost->hits + cost->exit_hits;
 		total.libc_lead += cost->libc_lead;
 		total.ns += calibration_ns(each, cost) + (double)cost->gated_calls * GATED_CALL_NS;
 	}

@@ -68,8 +68,9 @@ void capture_forget_samples(const struct capture *capture, uint32_t slot, uint32
 
 struct probe_cost {
 	uint64_t calls;
+	uint64_t hits;
 	int64_t libc_lead; /* calls of the C library's allocator, less those of others */
-	double ns;
+	double ns;	   /* if no other process had probes in those places */
 };
 
 /* A running total for the slot. */

@@ -51,8 +51,9 @@ static void check_probes(struct checkup *checkup, const struct capture *capture)
 	say(checkup, capture->link_kind == LINK_PERF ? NOTE : FINE, "links", "%s",
 	    links[capture->link_kind]);
 	say(checkup, FINE, "probe cost",
-	    "%.0f ns on an emulated instruction, %.0f ns on a stepped one", costs->emulated_ns,
-	    costs->stepped_ns);
+	    "%.0f ns on an emulated instruction, %.0f ns on a stepped one, %.0f ns more for "
+	    "each other process with probes there",
+	    costs->emulated_ns, costs->stepped_ns, costs->bystander_ns);
 }
 
 static void check_machine(struct checkup *checkup, const struct options *options)

@@ -75,7 +75,7 @@ static void check_target(struct control *control, struct target *target)
 	}
 
 	resolver_poll(control->engine->resolver, target->image);
-	slowdown_read(target);
+	slowdown_read(&control->roster, target);
 	if (control->ticks % TICKS_PER_CHECK)
 		return;
 	if (slowdown_judge(target)) {

@@ -335,7 +335,7 @@ void leak_check_run(struct roster *roster, struct target *target, bool is_last)
 {
 	roster_follow_execs(roster, target);
 	probing_verify(target);
-	slowdown_read(target);
+	slowdown_read(roster, target);
 
 	struct image *image = target->image;
 	struct check check = { .roster = roster,

@@ -191,7 +191,7 @@ void roster_follow_execs(struct roster *roster, struct target *target)
 {
 	while (g_atomic_pointer_get(&target->image->next)) {
 		roster_post_readings(roster, READ_LOSSES);
-		slowdown_read(target);
+		slowdown_read(roster, target);
 		target_follow_exec(target);
 		enrol(roster, target->image);
 		if (target->shared->pid) {
@@ -211,11 +211,11 @@ static void release(struct roster *roster, struct target *target, enum end_reaso
 	target_free(target, reason);
 }
 
-static void stop(struct target *target)
+static void stop(const struct roster *roster, struct target *target)
 {
 	GArray *events = new_events();
 
-	slowdown_read(target);
+	slowdown_read(roster, target);
 	target_stop(target);
 	if (!target->shared->exit) {
 		probing_verify_at_end(target);
@@ -227,7 +227,7 @@ static void stop(struct target *target)
 
 void roster_remove(struct roster *roster, struct target *target, enum end_reason reason)
 {
-	stop(target);
+	stop(roster, target);
 	roster_post_readings(roster, READ_LOSSES);
 	release(roster, target, reason);
 }
@@ -235,7 +235,7 @@ void roster_remove(struct roster *roster, struct target *target, enum end_reason
 void roster_remove_all(struct roster *roster)
 {
 	for (guint i = 0; i < roster->targets->len; i++)
-		stop(roster->targets->pdata[i]);
+		stop(roster, roster->targets->pdata[i]);
 	roster_post_readings(roster, READ_LOSSES);
 	while (roster->targets->len)
 		release(roster, roster->targets->pdata[0], END_DETACHED);

@@ -20,16 +20,43 @@ void slowdown_begin(struct target *target)
 	target->window_start = target->last_reading;
 }
 
-void slowdown_read(struct target *target)
+/* The other targets that have probes in the file of this one's allocator. Gates share none. */
+static unsigned count_bystanders(const struct roster *roster, const struct target *target)
 {
-	struct cost_reading now;
+	const struct image *image = target->image;
+	const struct module *file = image->libc_lead > 0 ? image->libc : image->allocator;
+	unsigned count = 0;
+
+	if (!file || target->engine->options->coverage.mode == MODE_INJECT)
+		return 0;
+	for (guint i = 0; i < roster->targets->len; i++) {
+		const struct target *other = roster->targets->pdata[i];
+		count += other != target && other->attachments->len &&
+			 (other->image->allocator == file || other->image->libc == file);
+	}
+	return count;
+}
+
+static double probe_ns_between(const struct cost_reading *from, const struct cost_reading *to)
+{
+	return to->probes.ns - from->probes.ns + to->bystanders_ns - from->bystanders_ns;
+}
+
+void slowdown_read(const struct roster *roster, struct target *target)
+{
+	struct cost_reading now = target->last_reading;
 	bool has_cpu_time = take_reading(target, &now);
 
 	target->image->libc_lead += now.probes.libc_lead - target->last_reading.probes.libc_lead;
 	target->last_reading.probes.libc_lead = now.probes.libc_lead;
 	if (!has_cpu_time)
 		return;
-	target->image->probe_ns += now.probes.ns - target->last_reading.probes.ns;
+
+	uint64_t hits = now.probes.hits - target->last_reading.probes.hits;
+	if (hits)
+		now.bystanders_ns += (double)hits * count_bystanders(roster, target) *
+				     target->engine->capture->calibration.bystander_ns;
+	target->image->probe_ns += probe_ns_between(&target->last_reading, &now);
 	target->image->cpu_ns += now.cpu_ns - target->last_reading.cpu_ns;
 	target->image->cost_read_ns = now.time_ns;
 	target->last_reading = now;
@@ -85,7 +112,7 @@ bool slowdown_judge(struct target *target)
 {
 	const struct cost_reading from = target->window_start;
 	const struct cost_reading to = target->last_reading;
-	struct cost window = { to.probes.ns - from.probes.ns, to.cpu_ns - from.cpu_ns,
+	struct cost window = { probe_ns_between(&from, &to), to.cpu_ns - from.cpu_ns,
 			       to.time_ns - from.time_ns };
 	if (window.cpu_ns < MIN_CPU_NS)
 		return true;

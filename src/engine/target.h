@@ -6,6 +6,7 @@
 /* What the probes had cost, and the process had run, by some moment. */
 struct cost_reading {
 	struct probe_cost probes;
+	double bystanders_ns; /* what the probes of other targets have added */
 	uint64_t cpu_ns;
 	uint64_t time_ns;
 };

@@ -5,18 +5,22 @@ allocate, or hardly allocates at all, so the speed of the machine cannot change 
 """
 
 import re
+import shutil
 
 import pytest
 from harness import HEAPWATCH, Lab, Workload, workload_path
 from harness.breakpoints import changed_code
 from harness.service import Service, start_target, watch_section
+from harness.targets import private_libc
 
 NOTICE = r"^heapwatch: .* is slowed down: the probes take \d.*% of a core .* slowdown of \d"
 ANY_WORD_OF_COST = "slow|budget|--inject"
 
 
 def busy_target(lab: Lab) -> Workload:
-    target = lab.workload("busy")
+    """On libraries of its own: another tracer's probes there would cost it more than we can see."""
+    shutil.copy("/usr/lib/x86_64-linux-gnu/libstdc++.so.6", lab.dir)
+    target = lab.workload("busy", env=private_libc(lab))
     target.step("start 1")
     return target
 
@@ -50,6 +54,18 @@ def test_an_attach_has_a_budget_by_default(lab: Lab) -> None:
     assert re.search("default budget of 100%; --inject .* --budget none", result.stderr)
     assert changed_code(target.pid) == {}
     target.step("progress 1000", "stop")
+
+
+def test_the_probes_of_other_targets_count_against_the_budget(lab: Lab) -> None:
+    """The kernel passes over them all at every hit, which then is most of its cost."""
+    target = busy_target(lab)
+    idle = [lab.workload("blocks", env={"LD_LIBRARY_PATH": str(lab.dir)}) for _ in range(100)]
+    others = [word for other in idle for word in ("-p", other.pid)]
+    watch = lab.attach(idle[0].pid, *others[2:], "-p", target.pid, default_budget=True)
+    watch.process.wait_for_stderr(rf"busy \({target.pid}\) is being detached")
+
+    ends = [(profile["pid"], profile["end"]["reason"]) for profile in watch.stop().profiles]
+    assert [end for end in ends if end[1] != "detached"] == [(target.pid, "budget")]
 
 
 def test_a_launch_has_no_budget(lab: Lab) -> None:
