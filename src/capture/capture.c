@@ -99,7 +99,10 @@ static int start(struct capture *capture, struct error *err)
 {
 	int rc = heapwatch_bpf__load(capture->bpf) ?: add_rings(capture);
 	if (rc == -ENOMEM)
-		return error_set(err, rc, "no memory for the probes' tables; lower --ring-size");
+		return error_set(
+			err, rc,
+			"no memory to load the probes, which takes about 20M and the ring; raise "
+			"the memory limit of heapwatch's cgroup, or lower --ring-size");
 	if (rc < 0)
 		return error_set(err, rc,
 				 "the kernel refused the probes: %s; HEAPWATCH_DEBUG=1 shows why",
