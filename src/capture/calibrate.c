@@ -1,16 +1,14 @@
 #include "capture/calibrate.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
 #include "capture/calibrate_x86_64.h"
-#include "proc/fields.h"
-#include "proc/maps.h"
 
 #define ROUNDS 9
 #define CALLS_PER_ROUND 16
@@ -22,8 +20,9 @@ static unsigned bystander_count(enum link_kind kind)
 	return kind == LINK_PERF ? 4 : MOST_BYSTANDERS;
 }
 
-static double time_calls(void (*function)(void))
+static double time_calls(const uint8_t *code)
 {
+	void (*function)(void) = (void (*)(void))code;
 	uint64_t began = clock_now_ns();
 	for (int i = 0; i < CALLS_PER_ROUND; i++)
 		function();
@@ -31,59 +30,47 @@ static double time_calls(void (*function)(void))
 }
 
 /* The fastest round is the one that nothing interrupted. */
-static struct calibration measure(unsigned bystanders)
+static struct calibration measure(const struct idle_code *code, unsigned bystanders)
 {
 	double emulated_ns = INFINITY, stepped_ns = INFINITY, shared_ns = INFINITY;
 
 	for (int round = 0; round < ROUNDS; round++) {
-		emulated_ns = fmin(emulated_ns, time_calls(emulated_function));
-		shared_ns = fmin(shared_ns, time_calls(shared_function));
-		stepped_ns = fmin(stepped_ns, time_calls(stepped_function));
+		emulated_ns = fmin(emulated_ns, time_calls(code->emulated));
+		shared_ns = fmin(shared_ns, time_calls(code->shared));
+		stepped_ns = fmin(stepped_ns, time_calls(code->stepped));
 	}
 	return (struct calibration){ emulated_ns, stepped_ns,
 				     fmax(shared_ns - emulated_ns, 0) / bystanders };
 }
 
-__attribute__((noreturn)) static void run_child(int channel, unsigned bystanders)
+__attribute__((noreturn)) static void run_child(int channel, const struct idle_code *code,
+						unsigned bystanders)
 {
 	char go;
 	if (read(channel, &go, 1) != 1)
 		_exit(EXIT_FAILURE);
 	prctl(PR_SET_DUMPABLE, 0);
 
-	struct calibration measured = measure(bystanders);
+	struct calibration measured = measure(code, bystanders);
 	send(channel, &measured, sizeof(measured), MSG_NOSIGNAL);
 	_exit(EXIT_SUCCESS);
 }
 
-static struct probe probe_on(const GArray *maps, void (*function)(void))
+static struct probe probe_at(size_t offset)
 {
-	struct probe probe = { .site.call = HW_CALL_FREE };
-
-	for (guint i = 0; i < maps->len; i++) {
-		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
-		if ((uintptr_t)function >= entry->start && (uintptr_t)function < entry->end)
-			probe.file_offset = (uintptr_t)function - entry->start + entry->file_offset;
-	}
-	return probe;
+	return (struct probe){ .site.call = HW_CALL_FREE, .file_offset = offset };
 }
 
-static int probe_child(const struct heapwatch_bpf *bpf, enum link_kind kind, pid_t child,
-		       GPtrArray *links)
+static int probe_child(const struct heapwatch_bpf *bpf, enum link_kind kind, int code_fd,
+		       pid_t child, GPtrArray *links)
 {
-	AUTO(close) int executable = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-	g_autofree char *text = fields_read(AT_FDCWD, "/proc/self/maps", NULL);
-	if (executable < 0 || !text)
-		return -errno;
-
-	g_autoptr(GArray) maps = maps_parse(text);
 	const struct probe probes[] = {
-		probe_on(maps, emulated_function),
-		probe_on(maps, stepped_function),
-		probe_on(maps, shared_function),
+		probe_at(offsetof(struct idle_code, emulated)),
+		probe_at(offsetof(struct idle_code, stepped)),
+		probe_at(offsetof(struct idle_code, shared)),
 	};
 	struct link_request request = { .kind = kind,
-					.file_fd = executable,
+					.file_fd = code_fd,
 					.probes = probes,
 					.probe_count = G_N_ELEMENTS(probes),
 					.tid = child,
@@ -95,15 +82,15 @@ static int probe_child(const struct heapwatch_bpf *bpf, enum link_kind kind, pid
 	/* heapwatch itself is the other process. It never calls the function. */
 	struct probe bystanders[MOST_BYSTANDERS];
 	for (size_t i = 0; i < MOST_BYSTANDERS; i++)
-		bystanders[i] = probe_on(maps, shared_function);
+		bystanders[i] = probe_at(offsetof(struct idle_code, shared));
 	request.probes = bystanders;
 	request.probe_count = bystander_count(kind);
 	request.tid = getpid();
 	return links_open(bpf, &request, links);
 }
 
-int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *links,
-	      struct calibration *out)
+static int time_in_child(const struct heapwatch_bpf *bpf, enum link_kind kind, int code_fd,
+			 const struct idle_code *code, GPtrArray *links, struct calibration *out)
 {
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -112,9 +99,9 @@ int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *l
 	pid_t child = fork();
 	if (child == 0) {
 		close(ends[0]);
-		run_child(ends[1], bystander_count(kind));
+		run_child(ends[1], code, bystander_count(kind));
 	}
-	int rc = child < 0 ? -errno : probe_child(bpf, kind, child, links);
+	int rc = child < 0 ? -errno : probe_child(bpf, kind, code_fd, child, links);
 	close(ends[1]);
 
 	if (rc == 0) {
@@ -125,6 +112,23 @@ int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *l
 	close(ends[0]);
 	if (child > 0)
 		waitpid(child, NULL, 0);
+	return rc;
+}
+
+/* The code gets a file of its own. In heapwatch's executable, the probes of every calibration under
+ * way would add to each other's times. */
+int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *links,
+	      struct calibration *out)
+{
+	AUTO(close) int fd = memfd_create("heapwatch-calibration", MFD_CLOEXEC);
+	if (fd < 0 || write(fd, &idle_code, sizeof(idle_code)) < 0)
+		return -errno;
+	void *code = mmap(NULL, sizeof(idle_code), PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+	if (code == MAP_FAILED)
+		return -errno;
+
+	int rc = time_in_child(bpf, kind, fd, code, links, out);
+	munmap(code, sizeof(idle_code));
 	return rc;
 }
 
