@@ -16,10 +16,10 @@ from typing import Any
 
 import pytest
 
-from harness import HEAPWATCH, ROOT, Json, Lab, Profile, Watch, functions, samples, workload_path
+from harness import HEAPWATCH, ROOT, Json, Lab, Profile, functions, samples, workload_path
 from harness.process import PATIENCE_SECONDS
 from harness.samples import Sample
-from harness.saved import contents, refusal, refusal_of, report, small_disk
+from harness.saved import contents, refusal, refusal_of, report, small_disk, sql, wait_for_snapshot
 
 BLOCKS = workload_path("blocks")
 KEPT = ROOT / "tests/e2e/captures"
@@ -29,18 +29,6 @@ MOST_SNAPSHOTS = 128
 NOBODY = 65534
 
 unprivileged = pytest.mark.unprivileged
-
-
-def sql(lab: Lab, capture: Path, query: str) -> list[Json]:
-    run = lab.run("sqlite3", "-readonly", "-json", "-cmd", ".timeout 60000", capture, query)
-    assert (run.wait(), run.stderr) == (0, "")
-    return list(json.loads(run.stdout or "[]"))
-
-
-def wait_for_snapshot(lab: Lab, watch: Watch, capture: Path, condition: str) -> Json:
-    query = f"SELECT * FROM snapshots WHERE {condition}"
-    watch.process.wait_for(capture.exists, "the capture")
-    return watch.process.wait_for(lambda: sql(lab, capture, query), condition)[0]
 
 
 @pytest.fixture(scope="module")

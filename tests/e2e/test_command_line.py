@@ -9,6 +9,8 @@ from collections.abc import Callable
 import pytest
 
 from harness import BUILD, HEAPWATCH, Lab, Process, Workload, last_ledger, rows, workload_path
+from harness.saved import wait_for_snapshot
+from harness.schedule import Recording
 
 USER, GROUP = 65534, 65533
 # `keep` holds the most, `keep_more` held the most, and `churn` allocates the most.
@@ -60,11 +62,11 @@ def test_json_describes_the_process(lab: Lab) -> None:
 
 def test_duration_detaches_and_interval_reports_meanwhile(lab: Lab) -> None:
     target = lab.workload("blocks")
-    watch = lab.attach(target.pid, "-d", "1500ms", "-i", "100ms")
+    watch = lab.attach(target.pid, "-d", "4500ms", "-i", "300ms")
     target.step("keep 10 100")
     result = watch.wait()
     assert result.profile["end"]["reason"] == "detached"
-    assert result.profile["duration_ns"] >= 1.5e9
+    assert result.profile["duration_ns"] >= 4.5e9
     assert 3 <= len(re.findall(r"\bkeep\b", result.stdout)) <= 25
     target.assert_untouched()
 
@@ -100,9 +102,10 @@ def test_each_output_file_has_the_format_of_its_ending(lab: Lab) -> None:
 
 def test_quiet_prints_only_notices(lab: Lab) -> None:
     target = lab.workload("blocks")
-    watch = lab.attach(target.pid, "-q", "-i", "100ms", "-d", "500ms")
+    watch = lab.attach(target.pid, "-q", "-i", "100ms", "-o", "run.hw")
     ledger = target.step("keep 10 100")
-    result = watch.wait()
+    wait_for_snapshot(lab, watch, lab.dir / "run.hw", "live_bytes = 1000")
+    result = watch.stop()
     assert result.stdout == ""
     assert all(line.startswith("heapwatch: ") for line in result.stderr.splitlines())
     result.profile.assert_totals_match(ledger)
@@ -110,9 +113,10 @@ def test_quiet_prints_only_notices(lab: Lab) -> None:
 
 def test_format_json_prints_one_document(lab: Lab) -> None:
     target = lab.workload("blocks")
-    watch = lab.attach(target.pid, "-f", "json", "-i", "100ms", "-d", "500ms")
+    watch = lab.attach(target.pid, "-f", "json", "-i", "100ms", "-o", "run.hw")
     target.step("keep 10 100")
-    assert json.loads(watch.wait().stdout)["processes"][0]["totals"]["live_bytes"] == 1000
+    wait_for_snapshot(lab, watch, lab.dir / "run.hw", "live_bytes = 1000")
+    assert json.loads(watch.stop().stdout)["processes"][0]["totals"]["live_bytes"] == 1000
 
 
 def test_a_launched_command_keeps_its_streams_and_environment(lab: Lab) -> None:
@@ -159,11 +163,11 @@ def test_under_sudo_the_command_and_the_files_are_the_users(lab: Lab) -> None:
 
 
 def test_the_demo_finds_its_leak(lab: Lab) -> None:
-    result = lab.launch([BUILD / "examples/leaky_server"], "-i", "1m")
+    result = Recording.of_command(lab, BUILD / "examples/leaky_server").replay(5)
     growing = [s for s in result.profile["stacks"] if s["trend"]["verdict"] == "growing"]
     assert growing == [result.profile.stack("open_session")]
     assert growing[0]["live_blocks"] == 1000
-    assert re.search(r"^Growing: #2\b", result.stderr, re.M)
+    assert re.search(r"^Growing: #2\b", result.stdout, re.M)
 
 
 def test_under_nohup_a_hangup_does_not_end_the_run(lab: Lab) -> None:

@@ -312,9 +312,12 @@ def test_end_for_lack_of_memory(lab: Lab) -> None:
 
 
 def test_children_that_have_ended_give_back_their_memory(lab: Lab) -> None:
-    """Each profile takes over 10 KiB, and half of the limit is for profiles."""
-    loop = "for i in $(seq 150); do sleep 0.02; done"
+    """Far fewer fit at once. One that ends too soon, or comes before there is room, is left out."""
+    loop = "until [ -e enough ]; do sleep 0.02; done"
     options = ("-q", "--follow-forks", "--max-memory", "4M", "--interval", "1h")
-    profiles = lab.launch(["sh", "-c", loop], *options).profiles
-    assert len(profiles) > 100
+    watch = lab.watch(*options, "--", "sh", "-c", loop)
+    watch.process.wait_for(lambda: watch.process.stderr.count(": attached") > 70, "70 children")
+    (lab.dir / "enough").touch()
+    profiles = watch.wait().profiles
+    assert len({profile["pid"] for profile in profiles}) > 70
     assert sum(profile["quality"]["dropped_allocs"] for profile in profiles) == 0

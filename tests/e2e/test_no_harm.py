@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 import shutil
 import signal
 import time
@@ -21,7 +20,7 @@ from harness import (
     workload_path,
 )
 from harness.breakpoints import changed_code, wait_until_unprobed
-from harness.private_stack import program_with_a_large_frame, uprobe_programs
+from harness.private_stack import descriptor_fields, program_with_a_large_frame, uprobe_programs
 from harness.targets import assert_refused, try_attach
 
 on_every_link = pytest.mark.usefixtures("links")
@@ -82,8 +81,7 @@ def test_multi_links_hold_many_probes_each(lab: Lab, kind: str) -> None:
     """Closing a link waits for the kernel once, so few links are what makes a detach quick."""
     target = lab.workload("all_calls-jemalloc")
     watch = lab.attach(target.pid, env={"HEAPWATCH_LINKS": kind})
-    files = Path(f"/proc/{watch.process.pid}/fdinfo").iterdir()
-    links = re.findall(r"^link_type:\s+(\w+)", "".join(f.read_text() for f in files), re.M)
+    links = descriptor_fields(watch.process.pid, "link_type")
     multi = [link for link in links if link.endswith("probe_multi")]
     assert "perf" not in links
     assert 0 < len(multi) <= 6 < len(changed_code(target.pid))
@@ -198,7 +196,7 @@ def test_rounds_of_attaching_to_a_busy_target(lab: Lab, library: str) -> None:
             target.step("progress 300")
             assert watch.stop().profile.usage("use_operators")["allocs"] > 0
         else:
-            doomed = lab.spawn(HEAPWATCH, "-q", "-p", target.pid, env=env)
+            doomed = lab.spawn(HEAPWATCH, "-q", "--budget", "none", "-p", target.pid, env=env)
             time.sleep(attach_seconds * rng.uniform(0.5, 1.5))
             doomed.signal(signal.SIGKILL)
             assert doomed.wait() == -signal.SIGKILL

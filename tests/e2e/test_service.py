@@ -78,7 +78,7 @@ def cgroup_of(lab: Lab, group: Cgroup) -> str:
 
 def test_only_what_grows_is_probed_and_then_let_go(lab: Lab) -> None:
     grower, idler = start_target(lab), start_target(lab)
-    service = Service(lab, watch_section(lab, when_growing="20M/1m", profile_for="2s"))
+    service = Service(lab, watch_section(lab, when_growing="20M/1m", profile_for="5s"))
     service.wait_for_state("followed", grower.pid, idler.pid)
     idler.step("keep 1000 1000")
     grower.assert_untouched()

@@ -1,5 +1,6 @@
 """The daemon's control socket and HTTP server, with the clients that a fleet has."""
 
+import contextlib
 import grp
 import gzip
 import json
@@ -125,6 +126,10 @@ def test_requests_and_connections_are_limited(lab: Lab) -> None:
         client = dial(service, http=False)
         client.sendall(request)
         assert cause in client.recv(1000)
+        # Its place is free once it is hung up on.
+        with contextlib.suppress(ConnectionResetError):
+            while client.recv(1000):
+                pass
     assert service.get("/" + "x" * 20_000)[0] == 414
 
     idle = service.descriptors()

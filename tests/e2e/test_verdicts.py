@@ -36,7 +36,7 @@ def test_only_the_leak_and_the_vector_grow(lab: Lab, service: Service) -> None:
     target = lab.workload("service")
     target.step(f"prepare {service.shape} {service.seed} {service.cache_slots}")
     steps = [f"advance {TICKS // STEPS} {TICKS}"] * STEPS
-    result = Recording(lab, target, steps).replay(RUN_SECONDS)
+    result = Recording.of_steps(lab, target, steps).replay(RUN_SECONDS)
 
     profile = result.profile
     expected = {
@@ -65,7 +65,7 @@ def test_only_the_leak_and_the_vector_grow(lab: Lab, service: Service) -> None:
 
 
 def test_a_short_run_gives_no_verdict(lab: Lab) -> None:
-    recording = Recording(lab, lab.workload("blocks"), ["keep 5 100000"] * 20)
+    recording = Recording.of_steps(lab, lab.workload("blocks"), ["keep 5 100000"] * 20)
     verdicts = [recording.replay(s).profile.stack("keep")["trend"]["verdict"] for s in (1.9, 3)]
     assert verdicts == ["unknown", "growing"]
 
@@ -73,5 +73,5 @@ def test_a_short_run_gives_no_verdict(lab: Lab) -> None:
 def test_the_caches_of_exiting_threads_do_not_excuse_a_leak(lab: Lab) -> None:
     target = lab.workload("requests")
     target.step("peak")
-    profile = Recording(lab, target, ["handle 25 0"] * 40).replay(4).profile
+    profile = Recording.of_steps(lab, target, ["handle 25 0"] * 40).replay(4).profile
     assert profile.stack("leak")["trend"]["verdict"] == "growing"

@@ -53,13 +53,18 @@ def read_program(fd: int) -> Program:
     return Program(kind, machine.raw[:machine_length], verified.raw[:verified_length])
 
 
-def held_ids(pid: int, kind: str) -> set[str]:
-    """Of the BPF objects that the process has open; `kind` is prog or map."""
-    ids = set()
+def descriptor_fields(pid: int, name: str) -> list[str]:
+    """That field of each descriptor that has it. Some may be closed meanwhile."""
+    values = []
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            ids.update(re.findall(rf"^{kind}_id:\s+(\d+)", path.read_text(), re.M))
-    return ids
+            values += re.findall(rf"^{name}:\s+(\w+)", path.read_text(), re.M)
+    return values
+
+
+def held_ids(pid: int, kind: str) -> set[str]:
+    """Of the BPF objects that the process has open; `kind` is prog or map."""
+    return set(descriptor_fields(pid, f"{kind}_id"))
 
 
 def uprobe_programs(pid: int) -> list[Program]:

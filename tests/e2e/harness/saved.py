@@ -1,12 +1,26 @@
 """Reports from captures and event logs."""
 
+import json
 import subprocess
 from pathlib import Path
 from typing import Any
 
-from harness.lab import Lab, Result
+from harness.lab import Lab, Result, Watch
 from harness.machine import HEAPWATCH
 from harness.process import Word
+from harness.report import Json
+
+
+def sql(lab: Lab, capture: Path, query: str) -> list[Json]:
+    run = lab.run("sqlite3", "-readonly", "-json", "-cmd", ".timeout 60000", capture, query)
+    assert (run.wait(), run.stderr) == (0, "")
+    return list(json.loads(run.stdout or "[]"))
+
+
+def wait_for_snapshot(lab: Lab, watch: Watch, capture: Path, condition: str) -> Json:
+    query = f"SELECT * FROM snapshots WHERE {condition}"
+    watch.process.wait_for(capture.exists, "the capture")
+    return watch.process.wait_for(lambda: sql(lab, capture, query), condition)[0]
 
 
 def report(lab: Lab, *args: Word, heapwatch: Word = HEAPWATCH, **spawn: Any) -> Result:

@@ -11,6 +11,7 @@ from harness.lab import Lab, Result
 from harness.machine import HEAPWATCH
 from harness.workload import Workload
 
+LOG_NAME = "recorded.syscap"
 FILE_HEADER_BYTES = 256
 FRAME = struct.Struct("<HhiqI4x")  # length, cpu, pid, time, type
 METADATA_ID_BYTES = 40
@@ -42,23 +43,30 @@ def memory_frame(program: bytes, status: str) -> bytes:
 
 
 class Recording:
-    """The event log of an attach, during which the target took these steps."""
+    """An event log, with the times and the target's status before its first step and after each."""
 
-    def __init__(self, lab: Lab, target: Workload, steps: Sequence[str]) -> None:
-        self.lab = lab
-        log = lab.dir / "recorded.syscap"
-        watch = lab.attach(target.pid, "--interval", "1h", "-o", log)
-        # Before the first step, and after each.
-        self._times_ns: list[int] = []
-        self._statuses: list[str] = []
+    @classmethod
+    def of_steps(cls, lab: Lab, target: Workload, steps: Sequence[str]) -> "Recording":
+        watch = lab.attach(target.pid, "--interval", "1h", "-o", LOG_NAME)
+        times_ns, statuses = [], []
         for step in (None, *steps):
             if step:
                 target.step(step)
-            self._statuses.append(Path(f"/proc/{target.pid}/status").read_text())
-            self._times_ns.append(time.monotonic_ns())
+            statuses.append(Path(f"/proc/{target.pid}/status").read_text())
+            times_ns.append(time.monotonic_ns())
         watch.stop().profile.assert_nothing_lost()
+        return cls(lab, times_ns, statuses)
 
-        data = log.read_bytes()
+    @classmethod
+    def of_command(cls, lab: Lab, program: Path) -> "Recording":
+        """Its whole run is one step, with no readings of memory."""
+        began_ns = time.monotonic_ns()
+        lab.launch([program], "--interval", "1h", "-o", LOG_NAME).profile.assert_nothing_lost()
+        return cls(lab, [began_ns, time.monotonic_ns()], [])
+
+    def __init__(self, lab: Lab, times_ns: list[int], statuses: list[str]) -> None:
+        self.lab, self._times_ns, self._statuses = lab, times_ns, statuses
+        data = (lab.dir / LOG_NAME).read_bytes()
         self._header, self._frames, at = data[:FILE_HEADER_BYTES], [], FILE_HEADER_BYTES
         while at < len(data):
             length = FRAME.unpack_from(data, at)[0]

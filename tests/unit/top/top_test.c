@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/console.h"
+#include "proc/deadline.h"
 #include "support/snapshot_builder.h"
 #include "top/graph.h"
 #include "top/screen.h"
@@ -78,7 +79,8 @@ static void *press_keys_at_random(void *data)
 	struct login *user = data;
 	g_autoptr(GRand) random = g_rand_new_with_seed(2);
 
-	watch_screen(user, -1);
+	while (!strstr(user->seen->str, "svc"))
+		watch_screen(user, -1);
 	for (int i = 0; i < 800; i++) {
 		const char *key = keys[g_rand_int_range(random, 0, G_N_ELEMENTS(keys))];
 		if (write(user->master, key, strlen(key)) < 0)
@@ -97,7 +99,7 @@ static void *press_keys_at_random(void *data)
 	return NULL;
 }
 
-Test(top, any_keys_at_any_size_leave_the_terminal_as_it_was, .timeout = 120)
+Test(top, any_keys_at_any_size_leave_the_terminal_as_it_was, .init = set_deadline)
 {
 	struct login user = { .quit_fd = eventfd(0, 0), .seen = g_string_new(NULL) };
 	struct termios before = { 0 }, after = { 0 };
