@@ -8,7 +8,6 @@
 #include "cli/output.h"
 #include "cli/service_options.h"
 #include "model/cost.h"
-#include "model/memory_shares.h"
 #include "proc/own_memory.h"
 
 #define DEFAULT_ROWS 10
@@ -172,10 +171,6 @@ static int check_watch(struct options *options, struct error *err)
 				 options->file_option);
 
 	options->engine.max_memory_bytes = own_memory_fit_cap(options->engine.max_memory_bytes);
-	if (!options->engine.ring_bytes)
-		options->engine.ring_bytes =
-			memory_shares_of(options->engine.max_memory_bytes, coverage->sample_bytes)
-				.ring_bytes;
 	coverage->from_start = options->launch;
 	/* A command that is launched, or a check for leaks, is a test that has to run to its end.
 	 */

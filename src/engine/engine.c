@@ -37,8 +37,9 @@ int engine_new(const struct engine_options *options, struct error *err, struct e
 	engine->dispatch = dispatch_new(engine);
 
 	/* No record comes before the first target, so the drain may start before the others. */
-	int rc = capture_load(&options->coverage, options->ring_bytes, options->max_memory_bytes,
-			      err, &engine->capture);
+	int rc = capture_load(&options->coverage,
+			      options->ring_bytes ?: engine->memory.shares.ring_bytes,
+			      options->max_memory_bytes, err, &engine->capture);
 	if (rc == 0)
 		rc = drain_start(engine->capture, dispatch_record, engine->dispatch, err,
 				 &engine->drain);

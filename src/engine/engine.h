@@ -12,7 +12,7 @@
 
 struct engine_options {
 	struct coverage coverage;
-	uint64_t ring_bytes;
+	uint64_t ring_bytes; /* 0 for its share of the memory */
 	uint64_t max_memory_bytes;
 	uint64_t duration_ns; /* 0 for no limit */
 	double budget;	      /* the slowdown at which to detach, or 0 */

@@ -85,6 +85,7 @@ def test_doctor_describes_a_process_and_leaves_it_untouched(lab: Lab) -> None:
     assert doctor.wait() == 0, doctor.stdout
     for topic in ("libjemalloc.so.2", "symbols", "slowdown", "--budget"):
         assert topic in doctor.stdout
+    assert re.search(r"symbols +(all|\d+ of) \d+ call sites seen have names", doctor.stdout)
     assert changed_code(target.pid) == {}
     target.step("progress 1000", "stop")
 
