@@ -78,7 +78,7 @@ def footprint(rounds: int) -> None:
 
     memory = interleave(rounds, PROGRAMS, take)
     print_table(
-        ["", "peak anonymous memory, MB", "from the program's exit to the report, ms"],
+        ["", "peak anonymous memory, MB", "from the program's exit to heapwatch's, ms"],
         [[program, memory[program], delays[program]] for program in PROGRAMS],
     )
 
