@@ -103,6 +103,12 @@ bool console_lags(int fd)
 	return !console_wait(fd, 0) && poll(&(struct pollfd){ fd, POLLOUT, 0 }, 1, 0) == 0;
 }
 
+void console_settle(int fd)
+{
+	while (!console_wait(fd, CONSOLE_PATIENCE_MS) && !console_lags(fd))
+		continue;
+}
+
 int console_error(int fd)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&streams[fd].lock);

@@ -10,6 +10,7 @@ static GMutex lock;
 static void (*receiver)(const char *line, void *context);
 static void *receiver_context;
 static unsigned left_out;
+static _Thread_local bool keeps_order;
 
 static void print_line(const char *line)
 {
@@ -36,6 +37,13 @@ void log_notice(const char *fmt, ...)
 	else
 		print_line(line);
 	g_mutex_unlock(&lock);
+	if (keeps_order)
+		console_settle(STDERR_FILENO);
+}
+
+void log_keep_order(bool keeps)
+{
+	keeps_order = keeps;
 }
 
 void log_divert(void (*receive)(const char *line, void *context), void *context)

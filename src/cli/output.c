@@ -149,8 +149,11 @@ int output_print(FILE *stream, const struct report_format *format, const struct 
 
 	while (!console_wait(fileno(stream), CONSOLE_PATIENCE_MS))
 		continue;
+	console_settle(STDERR_FILENO);
+	log_keep_order(true);
 	int rc = is_file ? write_with_progress(stream, format, snapshot, &shown, err)
 			 : format->write(stream, snapshot, &shown, err);
+	log_keep_order(false);
 	return rc < 0 ? rc : finish_printing(stream, err);
 }
 

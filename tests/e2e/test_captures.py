@@ -10,6 +10,7 @@ import re
 import select
 import shutil
 import signal
+import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from typing import Any
 import pytest
 
 from harness import HEAPWATCH, ROOT, Json, Lab, Profile, functions, samples, workload_path
-from harness.process import PATIENCE_SECONDS
+from harness.process import PATIENCE_SECONDS, Word
 from harness.samples import Sample
 from harness.saved import contents, refusal, refusal_of, report, small_disk, sql, wait_for_snapshot
 
@@ -65,6 +66,16 @@ def test_at_chooses_a_snapshot(lab: Lab, phases: tuple[Path, str]) -> None:
         options = ["--at", at] if at else []
         assert report(lab, capture, *options).profile.usage("keep")["live_blocks"] == blocks
     assert "ends at" in refusal(lab, "report", capture, "--at", "1h")
+
+
+@pytest.mark.parametrize("form", ["text", "json", "folded"])
+def test_notices_come_before_the_report_in_one_file(lab: Lab, form: str) -> None:
+    # It has no snapshot at that time, and a filter gives folded stacks a notice of their own.
+    argv: list[Word] = [HEAPWATCH, "report", VERSION_1, "--at", "3s", "--focus", ".", "-f", form]
+    apart = lab.run(*argv)
+    assert apart.wait() == 0 and apart.stderr and apart.stdout
+    for _ in range(20):
+        assert lab.run(*argv, stderr=subprocess.STDOUT).stdout == apart.stderr + apart.stdout
 
 
 def test_since_subtracts_one(lab: Lab, phases: tuple[Path, str]) -> None:
