@@ -54,7 +54,7 @@ $(eval $(call fuzz_fixture,allocator.so,tests/fuzz/fixtures/allocator.c,-s -fno-
 
 # $(call run_fuzzer,NAME,CORPUS,OPTIONS) prints one line, or the log's end if an input fails.
 run_fuzzer = rm -rf $(FUZZ_OUT)/$(1).seeds && mkdir -p $(2) && \
-	G_SLICE=always-malloc $(FUZZ_OUT)/$(1) -artifact_prefix=$(FUZZ_OUT)/$(1).failed- \
+	G_SLICE=always-malloc $(FUZZ_OUT)/$(1) -timeout=20 -artifact_prefix=$(FUZZ_OUT)/$(1).failed- \
 		$(3) $(2) $(FUZZ_OUT)/$(1).seeds >$(FUZZ_OUT)/$(1).log 2>&1 || \
 	{ grep -avE '^\#[0-9]|NEW_FUNC' $(FUZZ_OUT)/$(1).log | tail -n 80; exit 1; }; \
 	awk '/INITED/ { seeds = $$4 } /DONE/ { printf "  FUZZ    $(1): %s runs, %s edges (%s from seeds)\n", \
@@ -65,11 +65,10 @@ fuzz: $(FUZZ:%=fuzz-long-%)
 fuzz-check: $(FUZZ:%=fuzz-short-%)
 
 fuzz-long-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
-	$(Q)$(call run_fuzzer,$*,$<.corpus,-timeout=20 -max_total_time=$(FUZZ_SECONDS) -use_value_profile=1)
+	$(Q)$(call run_fuzzer,$*,$<.corpus,-max_total_time=$(FUZZ_SECONDS) -use_value_profile=1)
 
 # Operands of comparisons include addresses, so with -use_cmp no two runs would be alike.
-# The timeout is by the clock, and `make check` runs these at nice 19.
 FUZZ_RUNS := 5000
 fuzz-short-capture: FUZZ_RUNS := 500
 fuzz-short-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
-	$(Q)rm -rf $<.short && $(call run_fuzzer,$*,$<.short,-timeout=300 -seed=1 -use_cmp=0 -runs=$(FUZZ_RUNS))
+	$(Q)rm -rf $<.short && $(call run_fuzzer,$*,$<.short,-seed=1 -use_cmp=0 -runs=$(FUZZ_RUNS))
