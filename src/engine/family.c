@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "engine/probing.h"
+#include "engine/attachments.h"
 #include "proc/select.h"
 
 #define NAMED_CHILDREN 8
@@ -229,7 +229,7 @@ void family_tick(struct family *family)
 		struct target *target = target_of(family, child->ancestor);
 		if (target && capture_is_family(family->roster->engine->capture, child->pid) &&
 		    g_hash_table_add(cleared, target))
-			probing_clear_children(target, child->pid);
+			attachments_clear_children(target, child->pid);
 	}
 	g_array_remove_range(family->trapping, 0, done);
 }

@@ -33,6 +33,3 @@ void probing_restore(struct target *target);
 void probing_verify(struct target *target);
 /* The same check when it is too late for that, so that the report at least says so. */
 void probing_verify_at_end(struct target *target);
-
-/* Takes the breakpoints out of all the target's children that are not watched themselves. */
-void probing_clear_children(struct target *target, uint32_t one_child);

@@ -27,7 +27,7 @@ static unsigned count_bystanders(const struct roster *roster, const struct targe
 	const struct module *file = image->libc_lead > 0 ? image->libc : image->allocator;
 	unsigned count = 0;
 
-	if (!file || target->engine->options->coverage.mode == MODE_INJECT)
+	if (!file || target_injects(target))
 		return 0;
 	for (guint i = 0; i < roster->targets->len; i++) {
 		const struct target *other = roster->targets->pdata[i];

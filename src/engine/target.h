@@ -57,3 +57,8 @@ void target_notice(const struct target *target, const char *fmt, ...) G_GNUC_PRI
 
 /* Frees up to now may have been missed. */
 void target_doubt_blocks(struct target *target);
+
+static inline bool target_injects(const struct target *target)
+{
+	return target->engine->options->coverage.mode == MODE_INJECT;
+}
