@@ -193,9 +193,10 @@ int show_vectors(struct bpf_iter__task *context)
 
 	const struct fpstate___thread *state = vectors_of(task);
 	__u32 size = BPF_CORE_READ(state, size);
-	__u64 tid = tid_for_reader(task);
+	__u32 tid = tid_for_reader(task);
 
 	bpf_seq_write(context->meta->seq, &tid, sizeof(tid));
+	bpf_seq_write(context->meta->seq, &size, sizeof(size));
 	for (__u32 at = 0; at < HW_VECTOR_BYTES; at += CHUNK_BYTES) {
 		__u8 chunk[CHUNK_BYTES] = { 0 };
 		__u64 length = at < size ? size - at : 0;

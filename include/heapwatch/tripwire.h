@@ -40,6 +40,7 @@ struct hw_thread {
 _Static_assert(sizeof(struct hw_thread) == 208, "no padding");
 
 struct hw_vectors {
-	__u64 tid;
+	__u32 tid;
+	__u32 size_bytes; /* of the kernel's save area, which may be more or less than fits here */
 	__u8 bytes[HW_VECTOR_BYTES];
 };

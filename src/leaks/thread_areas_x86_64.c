@@ -1,6 +1,7 @@
 #include <sys/syscall.h>
 
 #include "leaks/thread_areas.h"
+#include "leaks/xsave.h"
 
 #define RED_ZONE_BYTES 128
 #define LEAST_STACK_BYTES 2048
@@ -293,8 +294,5 @@ void thread_read_registers(const struct held_thread *thread, GArray *words)
 		return;
 	}
 	g_array_append_vals(words, r, sizeof(*r) / sizeof(uint64_t));
-
-	size_t bytes;
-	const void *vectors = g_bytes_get_data(thread->vector_registers, &bytes);
-	g_array_append_vals(words, vectors, bytes / 8);
+	xsave_read_registers(xsave_components_of_cpu(), thread->vector_registers, words);
 }

@@ -14,7 +14,7 @@ struct held_thread {
 	bool is_asleep;	  /* so no ptrace request works on it */
 	bool is_filtered; /* by seccomp */
 	struct user_regs_struct registers;
-	GBytes *vector_registers; /* after hold_read_vectors, in no set layout */
+	GBytes *vector_registers; /* after hold_read_vectors; an XSAVE or FXSAVE area */
 };
 
 void held_thread_clear(void *thread);

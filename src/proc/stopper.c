@@ -433,15 +433,17 @@ void stopper_read_vectors(struct stopper *stopper, GArray *threads)
 
 	for (guint i = 0; i < saved->len; i++) {
 		struct hw_vectors *one = &g_array_index(saved, struct hw_vectors, i);
-		g_hash_table_insert(by_tid, GUINT_TO_POINTER(one->tid), one->bytes);
+		g_hash_table_insert(by_tid, GUINT_TO_POINTER(one->tid), one);
 	}
 	for (guint i = 0; i < threads->len; i++) {
 		struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
-		const void *bytes = g_hash_table_lookup(by_tid, GUINT_TO_POINTER(thread->tid));
-		/* ptrace is better where it works: it clears the registers that are not in use. */
+		const struct hw_vectors *one =
+			g_hash_table_lookup(by_tid, GUINT_TO_POINTER(thread->tid));
+		/* ptrace is better where it works: it waits until the kernel has saved them. */
 		thread->vector_registers =
 			tracee_read_vectors(thread->tid)
-				?: g_bytes_new(bytes, bytes ? HW_VECTOR_BYTES : 0);
+				?: g_bytes_new(one ? one->bytes : NULL,
+					       one ? MIN(one->size_bytes, HW_VECTOR_BYTES) : 0);
 	}
 }
 

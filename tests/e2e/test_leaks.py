@@ -77,6 +77,17 @@ def test_it_names_what_holds_the_rest(lab: Lab) -> None:
     assert re.search(r"held the process for [\d.]+ ?[mu]?s", text)
 
 
+def test_a_sleeping_threads_vector_registers_count_only_while_in_use(lab: Lab) -> None:
+    if "avx" not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip("the processor has no AVX")
+    target = lab.workload("reach")
+    watch = lab.attach(target.pid, "--leaks")
+    target.step("use_wide_registers")
+    profile = watch.stop().profile
+    assert culprits(profile) == {"lose_from_vector_register"}
+    assert profile.stack("keep_in_upper_half")["held_by"]["root"] == "register"
+
+
 def test_odd_pointers_count_under_jemalloc_too(lab: Lab) -> None:
     profile = lab.launch([REACH, "keep_oddly"], "--fail-on-leak", env=JEMALLOC).profile
     assert profile.stack("keep_in_slack")["reachable"]["blocks"] == 1

@@ -221,6 +221,43 @@ static void *wait_with_vector_register(void *)
 	return nullptr;
 }
 
+FRAME static uintptr_t keep_in_upper_half()
+{
+	return ~reinterpret_cast<uintptr_t>(NEW(1950));
+}
+
+static void *wait_with_upper_half(void *)
+{
+	sem_post(&ready);
+	WAIT_WITH(keep_in_upper_half(), "vmovq %%r12, %%xmm8\n xor %%r12, %%r12\n"
+					"vinsertf128 $1, %%xmm8, %%ymm9, %%ymm9\n"
+					"vpxor %%xmm8, %%xmm8, %%xmm8");
+	return nullptr;
+}
+
+FRAME static uintptr_t lose_from_vector_register()
+{
+	return ~reinterpret_cast<uintptr_t>(NEW(700));
+}
+
+/* The sleep makes the kernel save both halves of a register. It need not save them again once they
+ * are unused, so its copy keeps the pointer. */
+static void *wait_after_clearing(void *)
+{
+	static const timespec moment = { 0, 5000000 };
+	uintptr_t disguised = lose_from_vector_register();
+	long call = SYS_nanosleep;
+
+	sem_post(&ready);
+	asm volatile("not %0\n vmovq %0, %%xmm9\n xor %0, %0\n"
+		     "vinsertf128 $1, %%xmm9, %%ymm9, %%ymm9\n syscall"
+		     : "+r"(disguised), "+a"(call)
+		     : "D"(&moment), "S"(nullptr)
+		     : "rcx", "r11", "xmm9");
+	WAIT_WITH(UINTPTR_MAX, "");
+	return nullptr;
+}
+
 static void start_waiter(void *(*run)(void *))
 {
 	is_waiting = false;
@@ -338,6 +375,13 @@ static void keep_oddly(const long *)
 	map_over_freed_block();
 	keep_roomy_block();
 	scrub();
+}
+
+/* Needs AVX. */
+static void use_wide_registers(const long *)
+{
+	start_waiter(wait_with_upper_half);
+	start_waiter(wait_after_clearing);
 }
 
 FRAME static void keep_table(long count)
@@ -471,7 +515,7 @@ int main(int argc, char **argv)
 		{ "fill", fill },	  { "plant", plant },
 		{ "spin", spin },	  { "reserve", reserve },
 		{ "exit", quit },	  { "raise", die },
-		{ "time_out", time_out },
+		{ "time_out", time_out }, { "use_wide_registers", use_wide_registers },
 	};
 
 	sem_init(&ready, 0, 0);
