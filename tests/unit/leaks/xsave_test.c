@@ -23,12 +23,9 @@ enum {
 
 /* As Intel's Sapphire Rapids reports them. */
 static const struct xsave_component server[XSAVE_COMPONENTS] = {
-	[AVX] = { 256, 576 },
-	[OPMASK] = { 64, 1088 },
-	[ZMM_UPPER] = { 512, 1152 },
-	[ZMM_HIGH] = { 1024, 1664 },
-	[PKRU] = { 8, 2688 },
-	[PASID] = { 8, 0 },
+	[AVX] = { 256, 576, false },	    [OPMASK] = { 64, 1088, false },
+	[ZMM_UPPER] = { 512, 1152, false }, [ZMM_HIGH] = { 1024, 1664, false },
+	[PKRU] = { 8, 2688, false },	    [PASID] = { 8, 0, false },
 	[TILE_CONFIG] = { 64, 2752, true },
 };
 #define SERVER_COMPACTED                                                                           \
