@@ -193,16 +193,18 @@ int show_vectors(struct bpf_iter__task *context)
 
 	const struct fpstate___thread *state = vectors_of(task);
 	__u32 size = BPF_CORE_READ(state, size);
-	__u32 tid = tid_for_reader(task);
+	struct hw_vectors header = { tid_for_reader(task),
+				     size < HW_MOST_VECTOR_BYTES ? size : HW_MOST_VECTOR_BYTES };
 
-	bpf_seq_write(context->meta->seq, &tid, sizeof(tid));
-	bpf_seq_write(context->meta->seq, &size, sizeof(size));
-	for (__u32 at = 0; at < HW_VECTOR_BYTES; at += CHUNK_BYTES) {
+	bpf_seq_write(context->meta->seq, &header, sizeof(header));
+	for (__u32 at = 0; at < HW_MOST_VECTOR_BYTES && at < size; at += CHUNK_BYTES) {
 		__u8 chunk[CHUNK_BYTES] = { 0 };
-		__u64 length = at < size ? size - at : 0;
-		bpf_probe_read_kernel(chunk, length < CHUNK_BYTES ? length : CHUNK_BYTES,
-				      (const char *)&state->regs + at);
-		bpf_seq_write(context->meta->seq, chunk, sizeof(chunk));
+		__u64 length = size - at;
+		barrier_var(length); /* or Linux 6.1 sees the bound only on a copy */
+		if (length > CHUNK_BYTES)
+			length = CHUNK_BYTES;
+		bpf_probe_read_kernel(chunk, length, (const char *)&state->regs + at);
+		bpf_seq_write(context->meta->seq, chunk, length);
 	}
 	return 0;
 }

@@ -7,7 +7,7 @@
 #define HW_LIBC_SIGNAL 33
 
 #define HW_GENERAL_REGISTERS 21
-#define HW_VECTOR_BYTES 2816 /* as far as the last of AVX-512 */
+#define HW_MOST_VECTOR_BYTES 16384 /* with AMX, an XSAVE area has about 11,000 */
 
 /* Of an armed thread, by its id in the first PID namespace. It is deleted as the thread trips. */
 struct hw_wire {
@@ -39,8 +39,8 @@ struct hw_thread {
 };
 _Static_assert(sizeof(struct hw_thread) == 208, "no padding");
 
+/* The area in which the kernel saves the thread's vector registers follows this. */
 struct hw_vectors {
 	__u32 tid;
-	__u32 size_bytes; /* of the kernel's save area, which may be more or less than fits here */
-	__u8 bytes[HW_VECTOR_BYTES];
+	__u32 size_bytes;
 };

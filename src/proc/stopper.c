@@ -428,22 +428,16 @@ bool stopper_is_intact(struct stopper *stopper)
 
 void stopper_read_vectors(struct stopper *stopper, GArray *threads)
 {
-	g_autoptr(GArray) saved = tripwire_read_vectors(stopper->tripwire);
-	g_autoptr(GHashTable) by_tid = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) by_tid = tripwire_read_vectors(stopper->tripwire);
 
-	for (guint i = 0; i < saved->len; i++) {
-		struct hw_vectors *one = &g_array_index(saved, struct hw_vectors, i);
-		g_hash_table_insert(by_tid, GUINT_TO_POINTER(one->tid), one);
-	}
 	for (guint i = 0; i < threads->len; i++) {
 		struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
-		const struct hw_vectors *one =
-			g_hash_table_lookup(by_tid, GUINT_TO_POINTER(thread->tid));
+		GBytes *saved = g_hash_table_lookup(by_tid, GUINT_TO_POINTER(thread->tid));
 		/* ptrace is better where it works: it waits until the kernel has saved them. */
-		thread->vector_registers =
-			tracee_read_vectors(thread->tid)
-				?: g_bytes_new(one ? one->bytes : NULL,
-					       one ? MIN(one->size_bytes, HW_VECTOR_BYTES) : 0);
+		thread->vector_registers = tracee_read_vectors(thread->tid);
+		if (!thread->vector_registers)
+			thread->vector_registers =
+				saved ? g_bytes_ref(saved) : g_bytes_new(NULL, 0);
 	}
 }
 

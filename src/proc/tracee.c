@@ -7,11 +7,11 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include "heapwatch/tripwire.h"
 #include "proc/seccomp.h"
 
 #define PAUSE_STEP_US 30
 #define LONGEST_PAUSE_STEPS 32
-#define EXTENDED_STATE_BYTES 16384
 
 /* When these fail with EINTR, they have done nothing. */
 static const long repeatable_calls[] = {
@@ -66,7 +66,7 @@ bool tracee_write(uint32_t tid, uint64_t address, const void *bytes, size_t leng
 
 GBytes *tracee_read_vectors(uint32_t tid)
 {
-	uint8_t state[EXTENDED_STATE_BYTES];
+	uint8_t state[HW_MOST_VECTOR_BYTES];
 	struct iovec vector = { state, sizeof(state) };
 
 	if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &vector) < 0 &&

@@ -150,26 +150,38 @@ void tripwire_free(struct tripwire *tripwire)
 	leave_programs();
 }
 
-static GArray *read_records(int link, size_t record_bytes)
+static GByteArray *read_iterator(int link)
 {
 	AUTO(close) int iterator = bpf_iter_create(link);
-	g_autoptr(GByteArray) bytes = g_byte_array_new();
+	GByteArray *bytes = g_byte_array_new();
 	uint8_t buffer[READ_BYTES];
 
 	for (ssize_t length; (length = read(iterator, buffer, sizeof(buffer))) > 0;)
 		g_byte_array_append(bytes, buffer, length);
-	return g_array_append_vals(g_array_new(FALSE, FALSE, record_bytes), bytes->data,
-				   bytes->len / record_bytes);
+	return bytes;
 }
 
 GArray *tripwire_look(const struct tripwire *tripwire)
 {
-	return read_records(tripwire->threads, sizeof(struct hw_thread));
+	g_autoptr(GByteArray) bytes = read_iterator(tripwire->threads);
+	return g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(struct hw_thread)), bytes->data,
+				   bytes->len / sizeof(struct hw_thread));
 }
 
-GArray *tripwire_read_vectors(const struct tripwire *tripwire)
+GHashTable *tripwire_read_vectors(const struct tripwire *tripwire)
 {
-	return read_records(tripwire->vectors, sizeof(struct hw_vectors));
+	g_autoptr(GBytes) all = g_byte_array_free_to_bytes(read_iterator(tripwire->vectors));
+	GHashTable *by_tid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
+	const struct hw_vectors *header;
+
+	for (size_t at = 0; (header = g_bytes_get_region(all, sizeof(*header), at, 1));
+	     at += header->size_bytes) {
+		at += sizeof(*header);
+		if (header->size_bytes <= g_bytes_get_size(all) - at)
+			g_hash_table_insert(by_tid, GUINT_TO_POINTER(header->tid),
+					    g_bytes_new_from_bytes(all, at, header->size_bytes));
+	}
+	return by_tid;
 }
 
 static int wires(void)

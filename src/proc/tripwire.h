@@ -21,7 +21,7 @@ DEFINE_AUTO(struct tripwire, tripwire_free)
 
 /* A struct hw_thread for each thread. Some may be missing, if others are exiting. Thread-safe. */
 GArray *tripwire_look(const struct tripwire *tripwire);
-GArray *tripwire_read_vectors(const struct tripwire *tripwire); /* struct hw_vectors */
+GHashTable *tripwire_read_vectors(const struct tripwire *tripwire); /* GBytes, by tid */
 
 bool tripwire_arm(uint32_t kernel_tid);
 bool tripwire_disarm(uint32_t kernel_tid); /* false if it has tripped */
