@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/param.h>
 
 #include "base/page.h"
 #include "gate/memory.h"
@@ -69,8 +70,8 @@ static bool find_with_bias(const struct question *question, uint64_t bias, struc
 		const Elf64_Phdr *segment = &question->layout.segments[i];
 		uint64_t address = bias + segment->p_vaddr;
 		out->start = MAX(question->entry->start, address & -PAGE_BYTES);
-		out->end = MIN(question->entry->end,
-			       (address + segment->p_filesz + PAGE_BYTES - 1) & -PAGE_BYTES);
+		out->end =
+			MIN(question->entry->end, roundup(address + segment->p_filesz, PAGE_BYTES));
 		out->file_offset = segment->p_offset + (out->start - address);
 		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
 		    out->start < out->end && has_same_bytes(question->process, question->file, out))

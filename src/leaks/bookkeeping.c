@@ -1,5 +1,7 @@
 #include "leaks/bookkeeping.h"
 
+#include <sys/param.h>
+
 #include "proc/hold.h"
 
 /* A glibc chunk is two words of header, then the block or, when free, its links. The header's
@@ -23,16 +25,11 @@ enum chunk_field {
 #define FEWEST_CACHE_BINS 24
 #define SEARCHED_TLS_WORDS 8192
 
-static uint64_t round_up(uint64_t bytes, uint64_t unit)
-{
-	return (bytes + unit - 1) & -unit;
-}
-
 /* For allocators with four size classes to each doubling. Some have more. */
 static uint64_t class_bytes(uint64_t size)
 {
 	uint64_t step = size <= 8 ? 8 : MAX(16, (1ULL << g_bit_storage(size - 1)) / 8);
-	return round_up(MAX(size, 1), step);
+	return roundup(MAX(size, 1), step);
 }
 
 bool bookkeeping_may_adjoin(const struct listed_block *block, bool glibc, bool jemalloc)
@@ -72,7 +69,8 @@ static bool is_in_arena(const struct memory_view *memory, uint64_t source)
 bool bookkeeping_is_chunk_link(const struct memory_view *memory, uint64_t source, uint64_t pointer,
 			       const struct listed_block *block)
 {
-	uint64_t chunk_bytes = MAX(2 * CHUNK_HEADER_BYTES, round_up(block->size_bytes + 8, 16));
+	uint64_t chunk_bytes =
+		MAX(2 * CHUNK_HEADER_BYTES, roundup((uint64_t)block->size_bytes + 8, 16));
 	if (pointer != block->address + chunk_bytes - CHUNK_HEADER_BYTES)
 		return false;
 
@@ -124,7 +122,7 @@ static void add_bases(GArray *spans, const struct memory_view *memory)
 {
 	for (guint i = 0; i < memory->runs->len; i++) {
 		const struct span *run = &g_array_index(memory->runs, struct span, i);
-		for (uint64_t at = round_up(run->start, BASE_ALIGNMENT); at < run->end;
+		for (uint64_t at = roundup(run->start, BASE_ALIGNMENT); at < run->end;
 		     at += BASE_ALIGNMENT) {
 			struct span base = { at, at + base_bytes(memory, at) };
 			if (base.end > at)

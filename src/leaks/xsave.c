@@ -2,6 +2,7 @@
 
 #include <cpuid.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define CPUID_XSAVE_LEAF 0xd
 #define CPUID_IS_ALIGNED 2
@@ -69,9 +70,8 @@ void xsave_read_registers(const struct xsave_component *components, GBytes *area
 	for (unsigned i = FIRST_EXTENDED_COMPONENT; i < XSAVE_COMPONENTS; i++) {
 		size_t offset = components[i].offset;
 		if (header.compacted >> i & 1) {
-			offset = components[i].is_aligned
-					 ? (next + COMPACTED_ALIGNMENT - 1) & -COMPACTED_ALIGNMENT
-					 : next;
+			offset = components[i].is_aligned ? roundup(next, COMPACTED_ALIGNMENT)
+							  : next;
 			next = offset + components[i].size_bytes;
 		}
 		if (header.in_use >> i & 1)

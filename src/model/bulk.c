@@ -2,6 +2,7 @@
 
 #include <glib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 /* Arrays are replaced by slightly larger ones, which would leave holes all over malloc's heap. */
 #define MAPPED_BYTES (64UL << 10)
@@ -9,8 +10,7 @@
 /* Recent kernels align a mapping of whole huge pages. What is never touched costs nothing. */
 static size_t mapped_length(size_t bytes)
 {
-	return bytes < HUGE_PAGE_BYTES ? bytes
-				       : (bytes + HUGE_PAGE_BYTES - 1) & ~(HUGE_PAGE_BYTES - 1);
+	return bytes < HUGE_PAGE_BYTES ? bytes : roundup(bytes, HUGE_PAGE_BYTES);
 }
 
 void *bulk_alloc(size_t bytes)

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <glib.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
@@ -101,7 +102,7 @@ static uint64_t place_stub(uint32_t tid)
 		return 0;
 
 	uint64_t used = image.e_shoff + image.e_shnum * sizeof(Elf64_Shdr);
-	uint64_t size = (used + PAGE_BYTES - 1) & -PAGE_BYTES;
+	uint64_t size = roundup(used, PAGE_BYTES);
 	uint64_t offset = MIN(used, size - GATE_SCRIPT_BYTES - STUB_BYTES);
 	if (offset < image.e_shoff)
 		return 0;
