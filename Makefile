@@ -21,15 +21,21 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell 
 PACKAGES := glib-2.0 libbpf libdw libelf jansson liblzma zlib ncursesw libprotobuf-c sqlite3 sysprof-capture-4 \
 	inih libmicrohttpd libsystemd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
+# A folder under arch/$(ARCH) is that machine's part of the folder of the same name.
+SHARED_INCLUDES := -Iinclude -Iinclude/arch/$(ARCH)
+INCLUDES := -Isrc -Isrc/arch/$(ARCH) $(SHARED_INCLUDES)
 PROJECT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -DHEAPWATCH_VERSION='"$(VERSION)"' -pthread $(WARNINGS) \
-	-Isrc -Iinclude -isystem $(BUILD)/bpf \
+	$(INCLUDES) -isystem $(BUILD)/bpf \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES) 2>/dev/null))
 LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lZydis -liberty -lm -pthread
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra $(if $(WERROR),-Werror) \
-	-D__TARGET_ARCH_x86 -Iinclude -Ivmlinux/$(ARCH) -idirafter /usr/include/$(ARCH)-linux-gnu
+	-D__TARGET_ARCH_x86 $(SHARED_INCLUDES) -Ibpf -Ibpf/arch/$(ARCH) -Ivmlinux/$(ARCH) \
+	-idirafter /usr/include/$(ARCH)-linux-gnu
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-SOURCES := $(wildcard src/*/*.c)
+# The gate's inside runs in the target, and gate.mk builds it.
+SOURCES := $(sort $(shell find src/* -name '*.c' ! -path '*/inside/*' \
+	\( ! -path 'src/arch/*' -o -path 'src/arch/$(ARCH)/*' \)))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SKELETONS := $(BPF_OBJECTS:.bpf.o=.skel.h)
@@ -62,7 +68,7 @@ $(BUILD)/bpf/%.skel.h: $(BUILD)/bpf/%.bpf.o
 	$(Q)$(BPFTOOL) gen skeleton $(<:.o=.linked.o) name $*_bpf >$@
 
 # The compiler's own lists of dependencies leave out generated headers.
-SKELETON_USERS := $(shell grep -l '\.skel\.h' $(SOURCES)) $(wildcard src/capture/*.c)
+SKELETON_USERS := $(shell grep -l '\.skel\.h' $(SOURCES)) $(filter src/collect/%,$(SOURCES))
 $(SKELETON_USERS:%.c=$(BUILD)/obj/%.o) $(SKELETON_USERS:%.c=$(BUILD)/asan/%.o): $(SKELETONS)
 
 $(OBJECTS) $(BPF_OBJECTS): $(if $(WERROR),$(BUILD)/werror) | $(BUILD)/packages
@@ -91,6 +97,7 @@ clean:
 
 include tests/unit/unit.mk tests/workloads/workloads.mk tests/e2e/e2e.mk tests/fuzz/fuzz.mk
 include tests/sanitizers/sanitizers.mk
-include tests/bench/bench.mk examples/demo.mk scripts/lint.mk $(wildcard src/*/*.mk)
+include tests/bench/bench.mk examples/demo.mk scripts/lint.mk
+include $(wildcard src/*/*.mk src/arch/$(ARCH)/*/*.mk)
 include $(wildcard tests/vm/*.mk packaging/*.mk)
 -include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)

@@ -1,4 +1,4 @@
-/* Reads kernel memory for capture/kernel_view.c. These programs are attached to nothing: each runs
+/* Reads kernel memory for memory/kernel_view.c. These programs are attached to nothing: each runs
  * only when heapwatch calls it. */
 #include "vmlinux.h"
 

@@ -1,5 +1,5 @@
 /* tripwire.bpf.c: makes a traced thread signal itself where that cuts no system call short, and
- * shows the threads of a process without waking them. See proc/tripwire.h. */
+ * shows the threads of a process without waking them. See ptrace/tripwire.h. */
 #include "threads.h"
 
 #include <bpf/bpf_core_read.h>

@@ -1,4 +1,4 @@
-/* heapwatch/tripwire.h: what bpf/tripwire.bpf.c and proc/tripwire.c share. */
+/* heapwatch/tripwire.h: what bpf/tripwire.bpf.c and ptrace/tripwire.c share. */
 #pragma once
 #include <linux/types.h>
 

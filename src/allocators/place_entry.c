@@ -1,6 +1,6 @@
 /* A probe may move from a function's entry along instructions that nothing else leads to: each
  * call then passes it exactly once. */
-#include "allocators/fate.h"
+#include "allocators/forwarding.h"
 #include "allocators/placement.h"
 
 #define MAX_DISTANCE 64 /* instructions from the entry */

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "allocators/fate.h"
+#include "allocators/forwarding.h"
 #include "allocators/inlining.h"
 #include "allocators/measure.h"
 #include "allocators/placement.h"

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "allocators/x86_64.h"
+#include "machine/registers.h"
 
 #define CALLEE_SAVED                                                                               \
 	(REGISTER_BIT(RBX) | REGISTER_BIT(RBP) | REGISTER_BIT(R12) | REGISTER_BIT(R13) |           \

@@ -6,10 +6,10 @@
 #include "cli/interrupt.h"
 #include "cli/leak_verdict.h"
 #include "cli/output.h"
-#include "model/filter.h"
 #include "service/client.h"
 #include "service/config.h"
 #include "service/remote.h"
+#include "snapshot/filter.h"
 #include "top/top.h"
 
 static const char *socket_of(const struct options *options)

@@ -6,12 +6,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/capture.h"
-#include "capture/requirements.h"
 #include "cli/commands.h"
+#include "collect/ebpf.h"
+#include "collect/requirements.h"
 #include "engine/gating.h"
 #include "engine/modules.h"
-#include "model/cost.h"
+#include "snapshot/cost.h"
 
 #define LOOK_NS (200 * NS_PER_MS)
 #define NAMED_FILES 4

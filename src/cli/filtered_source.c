@@ -1,6 +1,6 @@
 #include "cli/filtered_source.h"
 
-#include "model/filter.h"
+#include "snapshot/filter.h"
 
 static int take_snapshot(struct source *source, struct error *err, struct snapshot **out)
 {

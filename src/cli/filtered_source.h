@@ -1,6 +1,6 @@
 /* cli/filtered_source.h: another source's snapshots, after --focus and --ignore. */
 #pragma once
-#include "model/source.h"
+#include "snapshot/source.h"
 
 struct filtered_source {
 	struct source source;

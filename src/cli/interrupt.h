@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdbool.h>
 
-#include "model/source.h"
+#include "snapshot/source.h"
 
 /* Call it before any thread starts. Returns the mask as it was. */
 sigset_t interrupt_block(void);

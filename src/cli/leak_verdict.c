@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "model/figures.h"
-#include "model/leak_proof.h"
-#include "model/leaks.h"
+#include "snapshot/figures.h"
+#include "snapshot/leak_proof.h"
+#include "snapshot/leaks.h"
 
 /* A program that calls exec takes its heap with it, so there is nothing to scan. */
 static enum scan_state state_of(const struct process_snapshot *process)

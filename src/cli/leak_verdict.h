@@ -3,7 +3,7 @@
 #include "cli/options.h"
 
 /* EXIT_LEAKED if over the limit. Else EXIT_FAILURE if no process was scanned or, with a limit, if
- * any scan failed, was degraded or is no proof (model/leak_proof.h). It says why on stderr. */
+ * any scan failed, was degraded or is no proof (snapshot/leak_proof.h). It says why on stderr. */
 int leak_verdict(const struct snapshot *snapshot, const struct options *options);
 
 /* A leak outranks a failure, which outranks a scan that proved nothing. */

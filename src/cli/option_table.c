@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "capture/capture.h"
+#include "collect/ebpf.h"
 #include "heapwatch/sampling.h"
 #include "leaks/suppressions.h"
 #include "service/config.h"

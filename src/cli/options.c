@@ -7,8 +7,8 @@
 #include "cli/option_table.h"
 #include "cli/output.h"
 #include "cli/service_options.h"
-#include "model/cost.h"
 #include "proc/own_memory.h"
+#include "snapshot/cost.h"
 
 #define DEFAULT_ROWS 10
 #define SEE_HELP "see heapwatch --help"

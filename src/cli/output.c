@@ -4,11 +4,11 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/atomic_file.h"
 #include "base/console.h"
 #include "base/log.h"
+#include "capture/reader.h"
 #include "cli/progress.h"
-#include "store/draft.h"
-#include "store/reader.h"
 
 /* So that a reader who has left is noticed now, and not an interval later. */
 #define BRIEF_PATIENCE_MS 100

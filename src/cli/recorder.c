@@ -2,12 +2,12 @@
 
 #include <errno.h>
 
+#include "base/atomic_file.h"
 #include "base/log.h"
+#include "capture/writer.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "model/memory_shares.h"
-#include "store/draft.h"
-#include "store/writer.h"
+#include "collect/memory_shares.h"
 #include "top/pace.h"
 
 struct capture_file {

@@ -2,7 +2,7 @@
  * and to the history. That happens on the thread that asks for the snapshot. */
 #pragma once
 #include "cli/options.h"
-#include "store/history.h"
+#include "snapshot/history.h"
 
 struct recorder;
 

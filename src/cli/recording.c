@@ -2,9 +2,9 @@
 
 #include <errno.h>
 
+#include "capture/reader.h"
 #include "cli/progress.h"
-#include "store/reader.h"
-#include "store/replay.h"
+#include "event_log/replay.h"
 
 #define REPLAY_STEPS 15
 

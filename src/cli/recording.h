@@ -1,7 +1,7 @@
 /* cli/recording.h: the snapshots of a capture, or of event logs that are replayed together. */
 #pragma once
 #include "cli/options.h"
-#include "store/moments.h"
+#include "snapshot/moments.h"
 
 struct recording;
 

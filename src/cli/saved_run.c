@@ -6,11 +6,11 @@
 #include "base/units.h"
 #include "cli/progress.h"
 #include "cli/recording.h"
-#include "model/comparison.h"
-#include "model/difference.h"
-#include "model/figures.h"
-#include "model/filter.h"
 #include "proc/match.h"
+#include "snapshot/comparison.h"
+#include "snapshot/difference.h"
+#include "snapshot/figures.h"
+#include "snapshot/filter.h"
 
 /* A snapshot this close to what was asked for needs no notice. */
 #define CLOSE_SHARE 0.01

@@ -14,10 +14,10 @@
 #include "cli/progress.h"
 #include "cli/recorder.h"
 #include "cli/targets.h"
-#include "model/figures.h"
-#include "model/memory_shares.h"
-#include "proc/launch.h"
-#include "store/event_log.h"
+#include "collect/memory_shares.h"
+#include "event_log/event_log.h"
+#include "ptrace/launch.h"
+#include "snapshot/figures.h"
 #include "top/top.h"
 
 #define TIDY_MS 250

@@ -5,7 +5,7 @@
 #include "engine/dispatch.h"
 #include "engine/modules.h"
 #include "engine/moved_code.h"
-#include "store/event_log.h"
+#include "event_log/event_log.h"
 #include "symbols/cfi.h"
 #include "symbols/elf_file.h"
 #include "unwind/copies.h"

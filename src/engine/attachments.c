@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "capture/guards.h"
+#include "collect/guards.h"
 #include "engine/gating.h"
 #include "engine/probed_code.h"
-#include "proc/maps.h"
+#include "memory/maps.h"
 
 /* A library can be unloaded and loaded again between a look at the maps and one at its code. So
  * something is wrong with it only if that is seen so many times in a row. */

@@ -1,7 +1,7 @@
 /* engine/attachments.h: the links on each of a target's allocators: placing them safely, and seeing
  * whether they still hold. engine/probing.h decides when. */
 #pragma once
-#include "capture/links.h"
+#include "collect/links.h"
 #include "engine/target.h"
 #include "unwind/code_map.h"
 

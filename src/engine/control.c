@@ -14,7 +14,7 @@
 #include "engine/probing.h"
 #include "engine/resolver.h"
 #include "engine/slowdown.h"
-#include "proc/latecomers.h"
+#include "ptrace/pending_detach.h"
 
 #define TICK_MS 100
 #define TICKS_PER_CHECK 5

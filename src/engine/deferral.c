@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "engine/probing.h"
-#include "proc/escort.h"
-#include "proc/hold.h"
+#include "ptrace/exit_tracer.h"
+#include "ptrace/hold.h"
 
 #define HOLD_TIMEOUT_NS NS_PER_S
 

@@ -1,14 +1,14 @@
 #include "engine/dispatch.h"
 
 #include "base/clock.h"
-#include "capture/translate.h"
+#include "collect/translate.h"
 #include "engine/control.h"
 #include "engine/frame_names.h"
 #include "engine/leak_check.h"
 #include "engine/resolver.h"
+#include "event_log/event_log.h"
 #include "leaks/footprint.h"
-#include "model/account.h"
-#include "store/event_log.h"
+#include "profile/account.h"
 
 #define SIDE_EVENTS_PER_STEP 8192
 

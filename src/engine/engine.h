@@ -6,8 +6,8 @@
 #pragma once
 #include <errno.h>
 
-#include "model/source.h"
-#include "proc/launch.h"
+#include "ptrace/launch.h"
+#include "snapshot/source.h"
 #include "symbols/module_file.h"
 
 struct engine_options {

@@ -4,10 +4,10 @@
 #include <sys/signalfd.h>
 
 #include "base/clock.h"
-#include "capture/wakeups.h"
 #include "engine/leak_check.h"
 #include "engine/resolver.h"
-#include "proc/escort.h"
+#include "ptrace/exit_tracer.h"
+#include "ptrace/wakeups.h"
 
 struct exit_watch {
 	struct roster *roster;

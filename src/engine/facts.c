@@ -5,9 +5,9 @@
 
 #include "engine/leak_check.h"
 #include "engine/modules.h"
-#include "model/cost.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
+#include "snapshot/cost.h"
 
 /* Under --merge, every worker of a pool would otherwise say the same. */
 #define MEMBERS_WITH_WARNINGS 5

@@ -1,6 +1,6 @@
 /* engine/facts.h: what the control thread knows about each entry, and a profile does not. */
 #pragma once
-#include "engine/roster.h"
+#include "engine/target_list.h"
 
 struct entry_facts {
 	struct entry *entry;

@@ -1,7 +1,7 @@
 /* engine/family.h: the targets' descendants. With --follow-forks each becomes a target. Otherwise
  * they are named, and rid of the breakpoints that they inherit. For the control thread. */
 #pragma once
-#include "engine/roster.h"
+#include "engine/target_list.h"
 
 struct family *family_new(struct roster *roster);
 void family_free(struct family *family);

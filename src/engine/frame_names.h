@@ -4,7 +4,7 @@
  * a resident engine have one each, which goes when they are forgotten. */
 #pragma once
 #include "engine/modules.h"
-#include "model/name_pool.h"
+#include "snapshot/name_pool.h"
 
 struct frame_names;
 

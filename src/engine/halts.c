@@ -3,11 +3,11 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
-#include "capture/guards.h"
+#include "collect/guards.h"
 #include "engine/probing.h"
 #include "engine/stray_breakpoints.h"
+#include "memory/maps.h"
 #include "proc/fields.h"
-#include "proc/maps.h"
 
 #define STOP_TIMEOUT_NS (2 * NS_PER_S)
 #define POLL_US 200

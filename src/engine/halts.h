@@ -2,7 +2,7 @@
  * unprotected probed code (bpf/guard.h). Its copies lose their breakpoints, its probes come back if
  * they can, and it goes on. For the control thread. */
 #pragma once
-#include "engine/roster.h"
+#include "engine/target_list.h"
 
 void halts_serve(struct roster *roster);
 

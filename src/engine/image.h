@@ -2,8 +2,8 @@
  * Each thread has its own part. A message may point to an image without holding a reference:
  * it lasts as long as the engine, or until engine/forget.h has seen every queue pass it. */
 #pragma once
-#include "model/profile.h"
 #include "proc/process.h"
+#include "profile/profile.h"
 
 /* One of a report's processes: one image or, when merging, all of them. */
 struct entry {

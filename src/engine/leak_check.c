@@ -12,12 +12,12 @@
 #include "engine/resolver.h"
 #include "engine/slowdown.h"
 #include "leaks/scan.h"
-#include "model/account.h"
-#include "model/heaps.h"
-#include "proc/escort.h"
-#include "proc/hold.h"
-#include "proc/maps.h"
-#include "proc/tracee.h"
+#include "memory/maps.h"
+#include "profile/account.h"
+#include "profile/heaps.h"
+#include "ptrace/exit_tracer.h"
+#include "ptrace/hold.h"
+#include "ptrace/tracee.h"
 
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
 #define ATTEMPTS 4

@@ -1,6 +1,6 @@
 /* engine/leak_check.h: stops a target and scans it for leaks. For the control thread. */
 #pragma once
-#include "engine/roster.h"
+#include "engine/target_list.h"
 #include "leaks/graph.h"
 
 /* Of one scan of one image. It never changes, and is counted with g_atomic_rc_box. */

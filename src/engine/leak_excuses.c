@@ -3,7 +3,7 @@
 #include "engine/modules.h"
 #include "leaks/frame_names.h"
 #include "leaks/suppressions.h"
-#include "model/figures.h"
+#include "snapshot/figures.h"
 
 struct matcher {
 	const struct process_snapshot *process;

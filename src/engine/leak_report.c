@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "engine/leak_excuses.h"
 #include "engine/modules.h"
-#include "model/figures.h"
+#include "snapshot/figures.h"
 #include "symbols/names.h"
 #include "unwind/code_map.h"
 

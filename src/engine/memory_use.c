@@ -2,7 +2,7 @@
 
 #include "engine/image.h"
 #include "engine/parts.h"
-#include "model/snapshot_size.h"
+#include "snapshot/snapshot_size.h"
 #include "symbols/names.h"
 
 /* Its links, descriptors and first thread in the kernel, its map of code, and its timeline at full

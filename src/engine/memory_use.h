@@ -3,9 +3,9 @@
  * The profiles' share also pays for each process and for what is kept of it once it has ended, so
  * a process is taken on only while that share has room. */
 #pragma once
+#include "base/budget.h"
 #include "base/error.h"
-#include "model/budget.h"
-#include "model/memory_shares.h"
+#include "collect/memory_shares.h"
 #include "symbols/module_file.h"
 
 struct engine;

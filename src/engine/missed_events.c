@@ -5,8 +5,8 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "capture/guards.h"
-#include "capture/misses.h"
+#include "collect/guards.h"
+#include "collect/misses.h"
 #include "engine/probing.h"
 #include "proc/fields.h"
 #include "proc/select.h"

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "base/page.h"
-#include "gate/memory.h"
+#include "memory/mem_file.h"
 
 #define MAX_SEGMENTS 32
 /* How far the rest of a file can be from its code: segments are aligned to a huge page at most. */

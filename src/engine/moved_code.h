@@ -1,7 +1,7 @@
 /* engine/moved_code.h: recognises a file's code that a process has replaced by a copy, as
  * huge-page loaders do. The file's other segments stay, and tell where its code belongs. */
 #pragma once
-#include "proc/maps.h"
+#include "memory/maps.h"
 
 /* Anonymous memory, a memfd or huge pages. */
 bool moved_code_may_be_in(const struct map_entry *entry);

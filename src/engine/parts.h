@@ -1,6 +1,6 @@
 /* engine/parts.h: what the engine's threads share. Private to this folder. */
 #pragma once
-#include "capture/drain.h"
+#include "collect/drain.h"
 #include "engine/engine.h"
 #include "engine/memory_use.h"
 

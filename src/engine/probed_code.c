@@ -10,10 +10,10 @@
 #include "base/page.h"
 #include "engine/moved_code.h"
 #include "gate/layout.h"
-#include "gate/memory.h"
 #include "gate/remote.h"
-#include "gate/resume.h"
+#include "memory/mem_file.h"
 #include "proc/root.h"
+#include "ptrace/resume.h"
 
 #define HUGE_PAGE_BYTES (2ULL << 20)
 #define HOLD_TIMEOUT_NS (2 * NS_PER_S)

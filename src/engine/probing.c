@@ -12,7 +12,7 @@
 #include "engine/halts.h"
 #include "engine/modules.h"
 #include "engine/resolver.h"
-#include "proc/escort.h"
+#include "ptrace/exit_tracer.h"
 
 #define ANCHOR_EXITED "the thread that the probes were attached through exited"
 #define PROBES_REMOVED "the kernel removed the probes"

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "engine/dispatch.h"
 #include "engine/gating.h"
-#include "proc/maps.h"
+#include "memory/maps.h"
 
 /* Events for the program that the target was running before it was read. */
 struct reading {

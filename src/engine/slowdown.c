@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "model/cost.h"
+#include "snapshot/cost.h"
 
 /* A process that wakes for a moment says nothing about its speed. */
 #define MIN_CPU_NS (2 * NS_PER_MS)

@@ -1,6 +1,6 @@
 /* engine/slowdown.h: reads what the probes cost a target, and holds that to the budget. */
 #pragma once
-#include "engine/roster.h"
+#include "engine/target_list.h"
 
 void slowdown_begin(struct target *target);
 

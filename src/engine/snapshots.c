@@ -6,8 +6,8 @@
 #include "engine/frame_names.h"
 #include "engine/leak_report.h"
 #include "engine/resolver.h"
-#include "model/snapshot_size.h"
-#include "model/warnings.h"
+#include "snapshot/snapshot_size.h"
+#include "snapshot/warnings.h"
 
 /* A frame of an entry that has yet to be looked up. */
 struct unnamed {

@@ -5,7 +5,7 @@
 #include "base/page.h"
 #include "engine/moved_code.h"
 #include "gate/layout.h"
-#include "gate/memory.h"
+#include "memory/mem_file.h"
 
 /* So many bytes on each side of a breakpoint show that it is in a copy of the code. */
 #define CONTEXT_BYTES 24

@@ -9,8 +9,8 @@
 #include "engine/facts.h"
 #include "engine/probing.h"
 #include "engine/resolver.h"
-#include "proc/escort.h"
-#include "store/event_log.h"
+#include "event_log/event_log.h"
+#include "ptrace/exit_tracer.h"
 
 /* A target that keeps losing its probes would otherwise add a sentence each time. */
 #define MAX_WARNINGS 12

@@ -8,11 +8,11 @@
 
 #include "base/clock.h"
 #include "base/page.h"
-#include "gate/memory.h"
 #include "gate/parts.h"
 #include "gate/patch.h"
-#include "gate/resume.h"
 #include "gate/sharers.h"
+#include "memory/mem_file.h"
+#include "ptrace/resume.h"
 
 #define HOLD_TIMEOUT_NS NS_PER_S
 #define LOCK_TIMEOUT_NS (10 * NS_PER_S)

@@ -11,11 +11,11 @@
 
 #include "gate/file.h"
 #include "gate/headroom.h"
-#include "gate/memory.h"
 #include "gate/parts.h"
 #include "gate/patch.h"
 #include "gate/sharers.h"
 #include "heapwatch/gate.h"
+#include "memory/mem_file.h"
 #include "proc/fields.h"
 
 /* The process may map something between our look at its addresses and its pause. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "gate/memory.h"
+#include "memory/mem_file.h"
 
 static const struct gate_patch *patch_at(const GArray *patches, guint index)
 {

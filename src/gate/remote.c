@@ -6,14 +6,14 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "allocators/x86_64.h"
 #include "base/clock.h"
 #include "gate/emit.h"
 #include "gate/layout.h"
-#include "gate/memory.h"
-#include "gate/resume.h"
-#include "proc/seccomp.h"
-#include "proc/tracee.h"
+#include "machine/registers.h"
+#include "memory/mem_file.h"
+#include "ptrace/resume.h"
+#include "ptrace/seccomp.h"
+#include "ptrace/tracee.h"
 
 #define PATIENCE_NS NS_PER_S
 #define WAKE_PATIENCE_NS (200 * NS_PER_MS)

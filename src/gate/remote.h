@@ -5,7 +5,7 @@
  * more exactly; but if heapwatch dies at any moment, the thread finds its own way back. */
 #pragma once
 #include "gate/room.h"
-#include "proc/hold.h"
+#include "ptrace/hold.h"
 
 #define REMOTE_MAX_CALLS 3
 

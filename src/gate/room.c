@@ -4,8 +4,8 @@
 
 #include "base/page.h"
 #include "gate/layout.h"
-#include "gate/memory.h"
-#include "proc/maps.h"
+#include "memory/maps.h"
+#include "memory/mem_file.h"
 
 #define LOWEST_ADDRESS 0x10000
 #define REACH_BYTES (2ULL << 30)

@@ -4,8 +4,8 @@
 
 #include "base/page.h"
 #include "gate/file.h"
-#include "gate/memory.h"
-#include "proc/maps.h"
+#include "memory/maps.h"
+#include "memory/mem_file.h"
 
 _Static_assert(sizeof(struct gate_tables) % PAGE_BYTES == 0, "they fill their mapping");
 

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "proc/hold.h"
+#include "ptrace/hold.h"
 
 /* A glibc chunk is two words of header, then the block or, when free, its links. The header's
  * first word doubles as the last of the block before. */

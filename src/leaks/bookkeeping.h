@@ -2,8 +2,8 @@
  * Each kind of structure is known by its shape, so no symbols are needed. One that is not
  * recognised counts as the program's, which can hide a leak but not invent one. */
 #pragma once
-#include "leaks/memory.h"
-#include "model/block_list.h"
+#include "memory/memory.h"
+#include "profile/block_list.h"
 
 /* Where the memory ends that malloc_usable_size would let the program use. */
 uint64_t bookkeeping_usable_end(const struct memory_view *memory, const struct listed_block *block,

@@ -2,9 +2,9 @@
  * If every allocation is tracked, whatever part of it holds no live block is free, and the
  * pointers left there are stale. Not thread-safe. */
 #pragma once
+#include "base/budget.h"
 #include "base/cleanup.h"
-#include "model/budget.h"
-#include "model/event.h"
+#include "profile/event.h"
 
 struct footprint;
 

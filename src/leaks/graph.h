@@ -1,8 +1,8 @@
 /* leaks/graph.h: which blocks point to which, and what follows from that. It does no I/O, so the
  * target runs on meanwhile. */
 #pragma once
-#include "model/block_list.h"
-#include "model/leaks.h"
+#include "profile/block_list.h"
+#include "snapshot/leaks.h"
 
 /* A kind, and the pointer's address or the thread's id. The lower of two is the better answer. */
 #define NO_ROOT UINT64_MAX

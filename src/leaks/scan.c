@@ -3,12 +3,12 @@
 #include <errno.h>
 
 #include "base/units.h"
-#include "capture/kernel_view.h"
 #include "leaks/bookkeeping.h"
 #include "leaks/kernel_roots.h"
-#include "leaks/shared_pages.h"
 #include "leaks/thread_areas.h"
 #include "leaks/words.h"
+#include "memory/kernel_view.h"
+#include "memory/shared_pages.h"
 
 #define MOST_STACK_SLOTS (1 << 18)
 #define MOST_COPIED_BYTES (8 << 20) /* of all stacks */

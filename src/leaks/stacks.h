@@ -3,7 +3,7 @@
 #pragma once
 #include "heapwatch/unwind.h"
 #include "leaks/graph.h"
-#include "leaks/memory.h"
+#include "memory/memory.h"
 #include "symbols/module_file.h"
 
 struct stack_slot {

@@ -2,7 +2,7 @@
  * A list of them is a GPtrArray that owns its patterns. */
 #pragma once
 #include "base/error.h"
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 #include "symbols/module_file.h"
 
 #define SUPPRESSIONS_MAX_BYTES (1 << 20)

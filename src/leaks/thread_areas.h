@@ -1,8 +1,8 @@
 /* leaks/thread_areas.h: the threads' stacks and thread-local storage, and which parts are dead. */
 #pragma once
-#include "leaks/memory.h"
 #include "leaks/stacks.h"
-#include "proc/hold.h"
+#include "memory/memory.h"
+#include "ptrace/hold.h"
 
 struct thread_area {
 	struct span span;

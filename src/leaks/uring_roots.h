@@ -1,6 +1,6 @@
 /* leaks/uring_roots.h: the user data of a stopped process's io_uring requests. */
 #pragma once
-#include "capture/kernel_view.h"
+#include "memory/kernel_view.h"
 
 /* Appends to `words`, and returns how many requests are in flight but on no list, as those that a
  * device is working on are. `tasks` has all its threads, and `files` the rings that it has open.

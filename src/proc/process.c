@@ -7,8 +7,8 @@
 #include <sys/pidfd.h>
 
 #include "base/clock.h"
+#include "memory/maps.h"
 #include "proc/fields.h"
-#include "proc/maps.h"
 
 #define HUGE_PAGE_BYTES (2 << 20)
 

@@ -1,6 +1,6 @@
 #include "report/ranking.h"
 
-#include "model/leaks.h"
+#include "snapshot/leaks.h"
 
 static int64_t or_zero(int64_t figure)
 {

@@ -1,7 +1,7 @@
 /* report/ranking.h: the order that every format and view lists things in. */
 #pragma once
-#include "model/functions.h"
 #include "report/report.h"
+#include "snapshot/functions.h"
 
 /* 0 for what was not measured. */
 int64_t metric_of_stack(enum metric metric, const struct stack_stats *stack);

@@ -2,14 +2,14 @@
 
 #include <errno.h>
 
-#include "model/figures.h"
-#include "report/folded.h"
-#include "report/html.h"
-#include "report/json.h"
-#include "report/massif.h"
-#include "report/pprof.h"
-#include "report/text.h"
-#include "store/writer.h"
+#include "capture/writer.h"
+#include "report/formats/folded.h"
+#include "report/formats/json.h"
+#include "report/formats/massif.h"
+#include "report/formats/pprof.h"
+#include "report/html/html.h"
+#include "report/text/text.h"
+#include "snapshot/figures.h"
 
 static int capture_write(FILE *out, const struct snapshot *snapshot,
 			 const struct report_options *options, struct error *err)

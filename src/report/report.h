@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 enum metric {
 	METRIC_LIVE,

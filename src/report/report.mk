@@ -6,30 +6,30 @@ PROJECT_CFLAGS += -isystem $(GENERATED)
 made_from = $(BUILD)/obj/src/report/$(1).o $(BUILD)/asan/src/report/$(1).o \
 	$(LINT)/src/report/$(1).c.tidy
 
-$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: src/report/%.proto | $(BUILD)/packages
+$(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: src/report/formats/%.proto | $(BUILD)/packages
 	$(call say,PROTO,$<)
 	@mkdir -p $(@D)
 	$(Q)protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
-$(call made_from,pprof): $(GENERATED)/pprof.pb-c.h $(GENERATED)/pprof.pb-c.c
+$(call made_from,formats/pprof): $(GENERATED)/pprof.pb-c.h $(GENERATED)/pprof.pb-c.c
 $(BUILD)/heapwatch: $(BUILD)/obj/$(GENERATED)/pprof.pb-c.o
 $(BUILD)/asan/heapwatch.a: $(BUILD)/asan/$(GENERATED)/pprof.pb-c.o
 
 # The HTML page. Its scripts share one scope, and main.js starts them.
-PAGE_SOURCES := $(sort $(wildcard src/report/page/*.js))
+PAGE_SOURCES := $(sort $(wildcard src/report/html/page/*.js))
 PAGE_SCRIPT := $(GENERATED)/page.js
 PROJECT_CFLAGS += -DPAGE_SCRIPT='"$(PAGE_SCRIPT)"'
 
-$(PAGE_SCRIPT): $(filter-out %/main.js,$(PAGE_SOURCES)) src/report/page/main.js
+$(PAGE_SCRIPT): $(filter-out %/main.js,$(PAGE_SOURCES)) src/report/html/page/main.js
 	$(call say,JOIN,$@)
 	@mkdir -p $(@D)
 	$(Q)cat $^ >$@
 
-$(call made_from,html): $(PAGE_SCRIPT) src/report/page/body.html src/report/page/style.css
+$(call made_from,html/html): $(PAGE_SCRIPT) src/report/html/page/body.html src/report/html/page/style.css
 
 lint: $(LINT)/page
-$(LINT)/page: $(PAGE_SOURCES) $(addprefix src/report/page/,types.d.ts tsconfig.json .clang-format)
-	$(call say,TSC,src/report/page)
+$(LINT)/page: $(PAGE_SOURCES) $(addprefix src/report/html/page/,types.d.ts tsconfig.json .clang-format)
+	$(call say,TSC,src/report/html/page)
 	$(Q)clang-format --dry-run --Werror $(filter %.js %.ts,$^)
-	$(Q)$(TSC) --project src/report/page
+	$(Q)$(TSC) --project src/report/html/page
 	@mkdir -p $(@D) && touch $@

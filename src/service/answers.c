@@ -3,8 +3,8 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "capture/writer.h"
 #include "service/status.h"
-#include "store/writer.h"
 
 /* A profiler may be reading a large debug file. Status then makes do with the last interval. */
 #define STATUS_PATIENCE_NS (2 * NS_PER_S)

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "service/dossier.h"
+#include "service/process_files.h"
 #include "service/state_dir.h"
 
 /* Past this many, a job is only a note that its process has ended. */

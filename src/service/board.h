@@ -1,7 +1,7 @@
 /* service/board.h: the latest snapshot of each profiled process, for whoever asks. Thread-safe,
  * and nothing slow happens under its lock, so no reader holds up a profiler. */
 #pragma once
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 #define END_REASONS (END_BUDGET + 1)
 

@@ -4,7 +4,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "store/reader.h"
+#include "capture/reader.h"
 
 /* Enough for the service to read the largest debug files. */
 #define PATIENCE_S 300

@@ -1,7 +1,7 @@
 /* service/journal.h: what the service tells its operator about a process. Under systemd each is one
  * journal entry, with fields to search by. Elsewhere it is lines on stderr. Any thread may call. */
 #pragma once
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 struct subject {
 	const char *watch;

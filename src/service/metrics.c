@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "model/figures.h"
 #include "report/ranking.h"
+#include "snapshot/figures.h"
 
 /* What was not measured has no sample. */
 static double measured(int64_t figure)

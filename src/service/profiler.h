@@ -1,9 +1,9 @@
 /* service/profiler.h: the thread that profiles one watch's processes. It has an engine only while
  * it has a target, because a loaded engine costs every system call on the host a little. */
 #pragma once
+#include "proc/proc_stat.h"
 #include "service/archive.h"
 #include "service/board.h"
-#include "service/sighting.h"
 
 enum outcome {
 	OUTCOME_ATTACHED,

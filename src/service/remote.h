@@ -1,8 +1,8 @@
 /* service/remote.h: a running service as a source of snapshots. The service forgets what has
  * ended, but here each process keeps its place, as views expect. */
 #pragma once
-#include "model/source.h"
 #include "service/protocol.h"
+#include "snapshot/source.h"
 
 struct remote;
 

@@ -7,7 +7,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "report/gzip.h"
+#include "base/gzip.h"
 
 #define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define MEMORY_PER_UNREAD_BYTE 16

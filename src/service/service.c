@@ -9,7 +9,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "capture/requirements.h"
+#include "collect/requirements.h"
 #include "service/control_socket.h"
 #include "service/http.h"
 #include "service/journal.h"

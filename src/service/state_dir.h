@@ -2,7 +2,7 @@
  * A file whose name is not of that form is never listed, counted or removed. */
 #pragma once
 #include "base/error.h"
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 /* Creates it, for its owner only, and locks it against a second service. */
 int state_dir_open(const char *path, struct error *err, int *fd);

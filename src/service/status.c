@@ -3,12 +3,12 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "model/cost.h"
-#include "model/figures.h"
-#include "report/amounts.h"
-#include "report/json_stream.h"
+#include "report/formats/json_stream.h"
 #include "report/ranking.h"
+#include "report/text/amounts.h"
 #include "service/state_dir.h"
+#include "snapshot/cost.h"
+#include "snapshot/figures.h"
 
 #define REPORTS_LISTED 200
 

@@ -1,7 +1,7 @@
 /* service/watch.h: one [watch] section: which processes, and how to profile them.
  * It never changes once it has been read, so any thread that holds a reference may use it. */
 #pragma once
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 #define WATCH_MAX_NAME_BYTES 40
 

@@ -5,7 +5,7 @@
 #pragma once
 #include <stdint.h>
 
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 #include "symbols/module_file.h"
 
 struct names;

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf_image.h"
 #include "symbols/line_cost.h"

@@ -4,8 +4,8 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "model/difference.h"
 #include "report/ranking.h"
+#include "snapshot/difference.h"
 #include "top/pace.h"
 
 /* The first snapshot of a live run is all but empty, so the second comes soon. */

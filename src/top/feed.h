@@ -2,8 +2,8 @@
  * One thread takes snapshots. Another makes listings, so a new sort need not wait for a snapshot.
  */
 #pragma once
-#include "model/source.h"
-#include "report/listing.h"
+#include "report/views/listing.h"
+#include "snapshot/source.h"
 
 struct rate {
 	int64_t allocs_per_s; /* both may be NOT_MEASURED */

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "report/styled.h"
+#include "report/text/styled.h"
 
 #define SCALE_WIDTH 11
 #define STEPS 8

@@ -1,6 +1,6 @@
 /* top/pace.h: the wait between one snapshot and the next. */
 #pragma once
-#include "model/source.h"
+#include "snapshot/source.h"
 
 bool pace_has_ended(const struct source *source);
 

@@ -1,8 +1,8 @@
 /* Everything about the selected stack. */
 #include "base/text.h"
-#include "report/amounts.h"
-#include "report/leak_text.h"
-#include "report/stack_text.h"
+#include "report/text/amounts.h"
+#include "report/text/leak_text.h"
+#include "report/text/stack_text.h"
 #include "top/screen.h"
 
 #define LABEL_WIDTH 11

@@ -1,6 +1,6 @@
 /* top/screen.h: the state of the full-screen view, and the parts that draw and change it. */
 #pragma once
-#include "report/styled.h"
+#include "report/text/styled.h"
 #include "top/feed.h"
 #include "top/notices.h"
 #include "top/terminal.h"

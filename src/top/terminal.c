@@ -12,7 +12,7 @@
 #include <unistd.h>
 #include <wchar.h>
 
-#include "report/styled.h"
+#include "report/text/styled.h"
 
 #define ESCAPE_DELAY_MS 25
 

@@ -1,7 +1,7 @@
 /* top/top.h: the full-screen view. */
 #pragma once
-#include "model/source.h"
 #include "report/report.h"
+#include "snapshot/source.h"
 
 struct top_options {
 	struct report_options report; /* the first sort and view; `limit` is for plain snapshots */

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "capture/links.h"
+#include "collect/links.h"
 #include "heapwatch.skel.h"
 
 static void load(const char *path, enum link_kind kind, struct heapwatch_bpf *bpf)

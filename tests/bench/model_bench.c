@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "model/profile.h"
+#include "profile/profile.h"
 
 #define CHURN_EVENTS 10000000
 #define BATCH_EVENTS 64

@@ -1,6 +1,6 @@
 """The estimate of what the probes cost, its notice, and --budget.
 
-The arithmetic of a budget is in tests/unit/model/cost_test.c. Here a target either does nothing but
+The arithmetic of a budget is in tests/unit/snapshot/cost_test.c. Here a target either does nothing but
 allocate, or hardly allocates at all, so the speed of the machine cannot change a result.
 """
 

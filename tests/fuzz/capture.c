@@ -3,10 +3,10 @@
 #include <sqlite3.h>
 
 #include "base/clock.h"
-#include "model/figures.h"
-#include "model/leaks.h"
-#include "store/reader.h"
-#include "store/writer.h"
+#include "capture/reader.h"
+#include "capture/writer.h"
+#include "snapshot/figures.h"
+#include "snapshot/leaks.h"
 #include "support/fuzz.h"
 #include "support/reports.h"
 #include "support/snapshot_builder.h"

@@ -1,12 +1,12 @@
 /* Event logs, heapwatch's and Sysprof's, replayed through the model into a report. */
-#include "store/event_log.h"
+#include "event_log/event_log.h"
 
 #include "base/clock.h"
-#include "model/figures.h"
-#include "store/log_file.h"
-#include "store/log_format.h"
-#include "store/moments.h"
-#include "store/replay.h"
+#include "event_log/log_file.h"
+#include "event_log/log_format.h"
+#include "event_log/replay.h"
+#include "snapshot/figures.h"
+#include "snapshot/moments.h"
 #include "support/fuzz.h"
 #include "support/reports.h"
 

@@ -6,9 +6,10 @@ FUZZ ?= $(FUZZERS)
 FUZZ_SECONDS ?= 60
 
 # Only these are instrumented. Whatever else a target needs comes from heapwatch's own objects.
-FUZZED_SOURCES := $(filter-out %/file_view.c,$(wildcard $(addprefix src/,$(addsuffix .c, \
-	base/* symbols/* allocators/* store/* model/* report/* leaks/suppressions \
-	gate/relocate proc/seccomp service/config service/config_keys service/protocol))))
+FUZZED_SOURCES := $(filter-out %/file_view.c,$(filter $(foreach part, \
+	base/% symbols/% allocators/% capture/% event_log/% profile/% snapshot/% report/% \
+	leaks/suppressions gate/relocate ptrace/seccomp service/config% service/protocol, \
+	src/$(part).c src/arch/$(ARCH)/$(part).c),$(SOURCES)))
 FUZZ_SUPPORT := $(wildcard tests/fuzz/support/*.c) tests/unit/support/snapshot_builder.c \
 	tests/unit/allocators/planning.c
 FUZZ_CFLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all

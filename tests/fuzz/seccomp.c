@@ -1,5 +1,5 @@
 /* A target's seccomp filters. A wrong "yes" would have the gate's installer kill the target. */
-#include "proc/seccomp.h"
+#include "ptrace/seccomp.h"
 
 #include <linux/audit.h>
 #include <linux/filter.h>

@@ -1,8 +1,8 @@
 /* From a symbol to the name in a report's column. */
-#include "report/short_name.h"
+#include "report/text/short_name.h"
 
 #include "base/text.h"
-#include "report/styled.h"
+#include "report/text/styled.h"
 #include "support/fuzz.h"
 #include "symbols/demangle.h"
 

@@ -1,7 +1,7 @@
-# Unit tests. `make unit UNIT=model` builds and runs one folder of them.
+# Unit tests. `make unit UNIT=profile` builds and runs one folder of them.
 UNIT ?= *
 UNIT_SOURCES := $(sort $(wildcard tests/unit/$(UNIT)/*.c tests/unit/support/*.c))
-TESTED_SOURCES := $(filter-out src/capture/% src/engine/% src/cli/main.c,$(SOURCES))
+TESTED_SOURCES := $(filter-out src/cli/main.c,$(SOURCES))
 
 $(BUILD)/asan/%.o: %.c
 	$(call say,CC,"$< (sanitized)")

@@ -2,9 +2,9 @@
 
 #include <jansson.h>
 
-#include "model/comparison.h"
-#include "model/difference.h"
-#include "model/figures.h"
+#include "snapshot/comparison.h"
+#include "snapshot/difference.h"
+#include "snapshot/figures.h"
 #include "support/fuzz.h"
 
 static const char *const other_formats[] = {

@@ -1,8 +1,8 @@
 #include <errno.h>
 
-#include "proc/deadline.h"
 #include "proc/root.h"
-#include "proc/scratch_root.h"
+#include "support/deadline.h"
+#include "support/scratch_root.h"
 
 TestSuite(root, .init = set_deadline);
 

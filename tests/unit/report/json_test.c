@@ -3,7 +3,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "model/filter.h"
+#include "snapshot/filter.h"
 #include "support/snapshot_builder.h"
 
 static struct snapshot *snapshot;

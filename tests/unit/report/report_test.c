@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
-#include "report/amounts.h"
 #include "report/report.h"
+#include "report/text/amounts.h"
 
 Test(report, names_and_endings_match_in_either_case)
 {

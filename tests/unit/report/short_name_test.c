@@ -1,8 +1,8 @@
 #include <criterion/criterion.h>
 
-#include "report/short_name.h"
-#include "report/styled.h"
-#include "report/wrappers.h"
+#include "report/text/short_name.h"
+#include "report/text/styled.h"
+#include "report/text/wrappers.h"
 
 static void expect_short(const char *const (*cases)[2], size_t count)
 {

@@ -2,12 +2,12 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "model/difference.h"
-#include "model/filter.h"
-#include "model/warnings.h"
-#include "report/stack_text.h"
-#include "report/styled.h"
-#include "report/text.h"
+#include "report/text/stack_text.h"
+#include "report/text/styled.h"
+#include "report/text/text.h"
+#include "snapshot/difference.h"
+#include "snapshot/filter.h"
+#include "snapshot/warnings.h"
 #include "support/snapshot_builder.h"
 
 #define MIB (INT64_C(1) << 20)

@@ -1,8 +1,8 @@
 #include "support/snapshot_builder.h"
 
 #include "base/clock.h"
-#include "model/figures.h"
-#include "model/name_pool.h"
+#include "snapshot/figures.h"
+#include "snapshot/name_pool.h"
 
 struct process_snapshot *build_process(struct snapshot *snapshot, uint32_t pid, const char *comm)
 {

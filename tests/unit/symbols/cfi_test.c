@@ -1,4 +1,4 @@
-#include "proc/deadline.h"
+#include "support/deadline.h"
 #include "symbols/cfi.h"
 #include "symbols/specimen.h"
 

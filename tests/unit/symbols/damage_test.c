@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/log.h"
-#include "proc/deadline.h"
+#include "support/deadline.h"
 #include "symbols/cfi.h"
 #include "symbols/specimen.h"
 

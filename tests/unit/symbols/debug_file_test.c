@@ -2,7 +2,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include "proc/deadline.h"
+#include "support/deadline.h"
 #include "symbols/debug_file.h"
 #include "symbols/specimen.h"
 

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 #include <glib.h>
 
-#include "proc/deadline.h"
+#include "support/deadline.h"
 #include "symbols/demangle.h"
 
 TestSuite(demangle, .init = set_deadline);

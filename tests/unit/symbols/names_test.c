@@ -1,6 +1,6 @@
 #include <sys/inotify.h>
 
-#include "proc/deadline.h"
+#include "support/deadline.h"
 #include "symbols/specimen.h"
 
 TestSuite(names, .init = set_deadline);

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "proc/deadline.h"
-#include "proc/scratch_root.h"
+#include "support/deadline.h"
+#include "support/scratch_root.h"
 #include "symbols/perf_map.h"
 
 #define MAP_PATH "/tmp/perf-7.map"

@@ -1,6 +1,6 @@
 /* The fixtures and system files that the symbol tests read. */
 #pragma once
-#include "proc/scratch_root.h"
+#include "support/scratch_root.h"
 #include "symbols/elf_file.h"
 #include "symbols/names.h"
 

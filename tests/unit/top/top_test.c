@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/console.h"
-#include "proc/deadline.h"
+#include "support/deadline.h"
 #include "support/snapshot_builder.h"
 #include "top/graph.h"
 #include "top/screen.h"

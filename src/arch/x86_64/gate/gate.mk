@@ -1,0 +1,16 @@
+# The code that --inject copies into a target, as a list of bytes. CFLAGS does not apply to it.
+GATE_BYTES := $(BUILD)/bpf/gate_inside.inc
+GATE_DIR := src/arch/x86_64/gate/inside
+GATE_INSIDE := $(addprefix $(GATE_DIR)/,entry.S inside.c)
+GATE_CFLAGS := -std=gnu11 -O2 $(WARNINGS) $(INCLUDES) -ffreestanding -fpie -nostdlib -static \
+	-mgeneral-regs-only -fno-stack-protector -fno-jump-tables -fcf-protection=none \
+	-fno-asynchronous-unwind-tables -Wl,-T,$(GATE_DIR)/link.ld,--oformat=binary,--build-id=none
+
+$(GATE_BYTES): $(wildcard $(GATE_DIR)/* include/heapwatch/*.h) src/gate/layout.h
+	$(call say,GATE,$@)
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(GATE_CFLAGS) -o $(@:.inc=.bin) $(GATE_INSIDE)
+	$(Q)od -An -v -tu1 $(@:.inc=.bin) | sed -E 's/[0-9]+/&,/g' >$@
+
+$(addprefix $(BUILD)/,obj/src/gate/image.o asan/src/gate/image.o lint/src/gate/image.c.tidy): \
+	$(GATE_BYTES)

@@ -1,0 +1,353 @@
+/* A stub is the fast path of one site. It changes only the flags and the registers that the plan
+ * offers. Its slow path starts from the registers and the stack as they were at the entry. */
+#include "gate/stub.h"
+
+#include "allocators/machine.h"
+#include "gate/relocate.h"
+#include "machine/registers.h"
+
+_Static_assert(sizeof(struct gate_pending) % 16 == 8, "with a return address, it keeps alignment");
+
+enum opcode {
+	ADD_FROM = 0x03,
+	SUBTRACT_WITH_BORROW = 0x19,
+	COMPARE = 0x39,
+	MULTIPLY_BY_CONSTANT = 0x69,
+	BYTE_AND_CONSTANT = 0x80,
+	WORD_AND_BYTE_CONSTANT = 0x83,
+	LOAD = 0x8b,
+	LOAD_ADDRESS = 0x8d,
+	SHIFT = 0xc1,
+	SET_CONSTANT = 0xc7,
+};
+
+/* In the place of a register, for the opcodes that take a constant. */
+enum {
+	LEFT = 4,
+	RIGHT = 5,
+	COMPARING = 7
+};
+
+static void emit_prefix(struct emitter *out, bool is_wide, uint8_t reg, uint8_t base)
+{
+	if (is_wide || (reg | base) >> 3)
+		EMIT(out, 0x40 | is_wide << 3 | reg >> 3 << 2 | base >> 3);
+}
+
+static uint8_t operands(uint8_t mode, uint8_t reg, uint8_t base)
+{
+	return mode << 6 | (reg & 7) << 3 | (base & 7);
+}
+
+static void emit_on_register(struct emitter *out, bool is_wide, enum opcode opcode, uint8_t reg,
+			     uint8_t other)
+{
+	emit_prefix(out, is_wide, reg, other);
+	EMIT(out, opcode, operands(3, reg, other));
+}
+
+static void emit_on_memory(struct emitter *out, enum opcode opcode, uint8_t reg, uint8_t base,
+			   int32_t offset)
+{
+	bool is_near = offset == (int8_t)offset;
+
+	emit_prefix(out, opcode != BYTE_AND_CONSTANT, reg, base);
+	EMIT(out, opcode, operands(is_near ? 1 : 2, reg, base));
+	if ((base & 7) == RSP)
+		EMIT(out, 0x24);
+	if (is_near)
+		EMIT(out, offset);
+	else
+		emit_32(out, offset);
+}
+
+static void emit_header_sum(struct emitter *out, uint8_t reg, size_t field)
+{
+	emit_prefix(out, true, reg, 0);
+	EMIT(out, ADD_FROM, operands(0, reg, 5));
+	emit_distance(out, out->base + field);
+}
+
+static void emit_pop(struct emitter *out, uint8_t reg)
+{
+	emit_prefix(out, false, 0, reg);
+	EMIT(out, 0x58 | (reg & 7));
+}
+
+static void save_scratch(struct emitter *out, const struct redirect *function, int count)
+{
+	for (int i = 0; i < count; i++) {
+		if (!function->must_save[i])
+			continue;
+		emit_prefix(out, false, 0, function->scratch[i]);
+		EMIT(out, 0x50 | (function->scratch[i] & 7));
+	}
+}
+
+static void restore_scratch(struct emitter *out, const struct redirect *function, int count)
+{
+	while (count--) {
+		if (function->must_save[count])
+			emit_pop(out, function->scratch[count]);
+	}
+}
+
+static void emit_undo(struct emitter *out, const struct redirect *function)
+{
+	for (unsigned i = 0; i < function->undo_count; i++) {
+		struct redirect_undo undo = function->undo[i];
+		if (undo.kind == UNDO_POP) {
+			emit_pop(out, undo.to);
+		} else if (undo.kind == UNDO_ONE) {
+			emit_on_register(out, false, SET_CONSTANT, 0, undo.to);
+			emit_32(out, 1);
+		} else {
+			emit_on_memory(out, undo.kind == UNDO_LOAD ? LOAD : LOAD_ADDRESS, undo.to,
+				       undo.from, undo.offset);
+		}
+	}
+}
+
+/* The jumps that leave the fast path; 0 for those that a stub does not have. */
+struct exits {
+	guint maybe_sampled, not_home, run_out, overdrawn;
+};
+
+static void emit_filter_test(struct emitter *out, const struct redirect *function,
+			     struct exits *exits)
+{
+	uint8_t place = function->scratch[0];
+
+	save_scratch(out, function, 1);
+	emit_on_register(out, false, LOAD, place, function->pointer_in);
+	emit_on_register(out, false, SHIFT, RIGHT, place);
+	EMIT(out, GATE_FILTER_SHIFT);
+	emit_header_sum(out, place, offsetof(struct gate_header, filter));
+	emit_on_memory(out, BYTE_AND_CONSTANT, COMPARING, place, 0);
+	EMIT(out, 0);
+	restore_scratch(out, function, 1);
+	EMIT(out, 0x0f, 0x85); /* jnz */
+	exits->maybe_sampled = emit_forward(out);
+}
+
+static void emit_home(struct emitter *out, uint8_t counter, uint8_t key)
+{
+	emit_on_register(out, false, MULTIPLY_BY_CONSTANT, counter, key);
+	emit_32(out, GATE_THREAD_FACTOR);
+	emit_on_register(out, false, SHIFT, RIGHT, counter);
+	EMIT(out, 32 - GATE_COUNTER_BITS);
+	emit_on_register(out, false, SHIFT, LEFT, counter);
+	EMIT(out, GATE_COUNTER_SHIFT);
+	emit_header_sum(out, counter, offsetof(struct gate_header, counters));
+}
+
+/* Leaves its address in the first scratch register, and the zero flag set if it is the thread's. */
+static void emit_home_counter(struct stub_writer *writer, const struct redirect *function)
+{
+	struct emitter *out = &writer->out;
+	uint8_t counter = function->scratch[0], thread = function->scratch[1];
+
+	if (writer->header.thread_source == GATE_THREAD_IN_TLS) {
+		EMIT(out, 0x64);
+		emit_prefix(out, true, thread, 0);
+		EMIT(out, LOAD, operands(0, thread, RSP), 0x25, 0, 0, 0, 0); /* mov %fs:0, thread */
+	} else {
+		EMIT(out, 0xf3);
+		emit_prefix(out, true, 0, thread);
+		EMIT(out, 0x0f, 0xae, operands(3, 0, thread)); /* rdfsbase thread */
+	}
+	emit_home(out, counter, thread);
+	emit_on_memory(out, COMPARE, thread, counter, offsetof(struct gate_counter, owner));
+}
+
+static void emit_countdown(struct stub_writer *writer, const struct redirect *function,
+			   struct exits *exits)
+{
+	struct emitter *out = &writer->out;
+	uint8_t size = function->count ? function->scratch[1] : function->size_in;
+
+	save_scratch(out, function, 2);
+	if (writer->header.thread_source == GATE_THREAD_UNKNOWN) {
+		EMIT(out, 0xe9); /* jmp */
+		exits->not_home = emit_forward(out);
+		return;
+	}
+	emit_home_counter(writer, function);
+	EMIT(out, 0x0f, 0x85); /* jne */
+	exits->not_home = emit_forward(out);
+
+	if (function->count) {
+		emit_on_register(out, true, LOAD, size, function->size_in);
+		emit_prefix(out, true, size, function->count_in);
+		EMIT(out, 0x0f, 0xaf, operands(3, size, function->count_in)); /* imul */
+	}
+	/* The borrow makes an empty block count as a byte. */
+	emit_on_register(out, true, WORD_AND_BYTE_CONSTANT, COMPARING, size);
+	EMIT(out, 1);
+	emit_on_memory(out, SUBTRACT_WITH_BORROW, size, function->scratch[0],
+		       offsetof(struct gate_counter, bytes_left));
+	restore_scratch(out, function, 2);
+	EMIT(out, 0x0f, 0x86); /* jbe */
+	exits->run_out = emit_forward(out);
+	EMIT(out, 0x0f, 0x88); /* js: it had run out already, so another thread has it too */
+	exits->overdrawn = emit_forward(out);
+}
+
+/* Calls the function, which must follow, with a mark that tells its inner calls from the
+ * program's. */
+static void emit_marked_call(struct emitter *out)
+{
+	enum {
+		MARK = offsetof(struct gate_counter, outer_sp)
+	};
+	emit_on_register(out, true, LOAD, RAX, RSP);
+	emit_on_register(out, true, SHIFT, RIGHT, RAX);
+	EMIT(out, GATE_STRETCH_SHIFT);
+	emit_home(out, RAX, RAX);
+	EMIT(out, 0x48, 0x89, 0x60, MARK); /* mov %rsp, MARK(%rax) */
+	EMIT(out, 0x50, 0xe8);		   /* push %rax; call */
+	guint function = emit_forward(out);
+	EMIT(out, 0x48, 0x89, 0x44, 0x24, 0xf8);       /* mov %rax, -8(%rsp) */
+	EMIT(out, 0x48, 0x8b, 0x04, 0x24);	       /* mov (%rsp), %rax */
+	EMIT(out, 0x48, 0xc7, 0x40, MARK, 0, 0, 0, 0); /* movq $0, MARK(%rax) */
+	EMIT(out, 0x48, 0x8b, 0x44, 0x24, 0xf8);       /* mov -8(%rsp), %rax */
+	EMIT(out, 0x48, 0x83, 0xc4, 0x08, 0xc3);       /* add $8, %rsp; ret */
+	emit_arrive(out, function);
+}
+
+/* Calls with the springboard as the return address. An exception passes from there to the program,
+ * and a return comes back here. */
+static void emit_throwing_call(struct stub_writer *writer, uint64_t function)
+{
+	struct emitter *out = &writer->out;
+	const struct springboard *board = writer->springboard;
+	uint8_t top = board->frame_bytes - 8;
+
+	EMIT(out, 0x48, 0x89, 0x6c, 0x24, top); /* mov %rbp, top(%rsp) */
+	if (board->uses_bp)
+		EMIT(out, 0x48, 0x8d, 0x6c, 0x24, top); /* lea top(%rsp), %rbp */
+	EMIT(out, 0x48, 0x8d, 0x05);			/* lea back(%rip), %rax */
+	guint back = emit_forward(out);
+	EMIT(out, 0x48, 0x89, 0x04, 0x24); /* mov %rax, (%rsp) */
+	EMIT(out, 0x48, 0xb8);		   /* mov $springboard, %rax */
+	emit_64(out, writer->springboard_address);
+	EMIT(out, 0x50, 0xe9); /* push %rax; jmp */
+	emit_distance(out, function);
+
+	emit_arrive(out, back);
+	EMIT(out, 0x50);			/* push %rax, for the word that `ret` took */
+	EMIT(out, 0x48, 0x8b, 0x6c, 0x24, top); /* mov top(%rsp), %rbp */
+}
+
+static void emit_routine_call(struct emitter *out, uint32_t routine, union gate_call call)
+{
+	EMIT(out, 0x68); /* push $ */
+	emit_32(out, call.word);
+	EMIT(out, 0xe8); /* call */
+	emit_distance(out, out->base + routine);
+}
+
+static void emit_slow_path(struct stub_writer *writer, const struct redirect *function,
+			   uint64_t original, bool counted)
+{
+	struct emitter *out = &writer->out;
+	bool throws = function->call == HW_CALL_NEW;
+	uint8_t frame = throws ? writer->springboard->frame_bytes : sizeof(struct gate_pending);
+	union gate_call call = { .word = 0 };
+	call.kind = function->call;
+	call.size = function->size;
+	call.count = function->count;
+	call.pointer = function->pointer;
+	call.heap = function->heap;
+	call.detail = function->detail;
+	call.nests = function->nests;
+	call.counted = counted;
+	call.frame_words = frame / 8;
+
+	EMIT(out, 0x48, 0x83, 0xec, frame); /* sub $, %rsp */
+	emit_routine_call(out, writer->header.before, call);
+	EMIT(out, 0x0f, 0x85); /* jnz */
+	guint wanted = emit_forward(out);
+	EMIT(out, 0x48, 0x83, 0xc4, frame, 0xe9); /* add $, %rsp; jmp */
+	emit_distance(out, original);
+
+	emit_arrive(out, wanted);
+	if (throws) {
+		emit_throwing_call(writer, original);
+	} else {
+		EMIT(out, 0xe8); /* call */
+		emit_distance(out, original);
+	}
+	emit_routine_call(out, writer->header.after, call);
+	EMIT(out, 0x48, 0x83, 0xc4, frame, 0xc3); /* add $, %rsp; ret */
+}
+
+static bool is_called(const struct redirect *function)
+{
+	const struct redirect_step *site = redirect_site(function);
+	return (function->form == REDIRECT_RETARGET || function->form == REDIRECT_SLOT) &&
+	       machine_decode((struct bytes){ site->bytes, site->length }, 0).flow == FLOW_CALL;
+}
+
+static void emit_exits(struct stub_writer *writer, const struct redirect *function,
+		       const struct exits *exits, uint64_t original)
+{
+	struct emitter *out = &writer->out;
+
+	if (exits->not_home) {
+		emit_arrive(out, exits->not_home);
+		restore_scratch(out, function, 2);
+	}
+	if (exits->maybe_sampled)
+		emit_arrive(out, exits->maybe_sampled);
+	if (exits->overdrawn)
+		emit_arrive(out, exits->overdrawn);
+	for (int counted = 0; counted <= (exits->run_out != 0); counted++) {
+		if (counted)
+			emit_arrive(out, exits->run_out);
+		if (function->resume)
+			emit_undo(out, function);
+		emit_slow_path(writer, function, original, counted);
+	}
+}
+
+static void emit_fast_path(struct stub_writer *writer, const struct redirect *function,
+			   struct exits *exits)
+{
+	struct emitter *out = &writer->out;
+
+	if (function->pointer_in != HW_NO_REGISTER)
+		emit_filter_test(out, function, exits);
+	if (function->call != HW_CALL_FREE)
+		emit_countdown(writer, function, exits);
+	if (function->nests) {
+		g_assert(!function->resume && function->scratch[0] == RAX &&
+			 !function->must_save[0]);
+		emit_marked_call(out);
+	}
+}
+
+bool stub_emit(struct stub_writer *writer, const struct redirect *function)
+{
+	struct emitter *out = &writer->out;
+	struct exits exits = { 0 };
+
+	if (is_called(function))
+		emit_on_memory(out, LOAD_ADDRESS, RSP, RSP, WORD_BYTES);
+	if (!function->resume)
+		emit_undo(out, function);
+	if (redirect_has_fast_path(function)) {
+		emit_fast_path(writer, function, &exits);
+	} else {
+		EMIT(out, 0xe9); /* jmp */
+		exits.maybe_sampled = emit_forward(out);
+	}
+	if (function->resume && !relocate(out, function, writer->file_address, function->resume))
+		return false;
+
+	uint64_t original = emit_address(out);
+	if (!relocate(out, function, writer->file_address, 0))
+		return false;
+	emit_exits(writer, function, &exits, original);
+	return true;
+}

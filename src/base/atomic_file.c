@@ -1,0 +1,156 @@
+#include "base/atomic_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib/gstdio.h>
+
+#include "base/sudo_user.h"
+
+int draft_cannot_write(const char *path, int code, struct error *err)
+{
+	const char *remedy = "choose another place";
+	if (code == -ENOENT)
+		remedy = "create its directory first";
+	else if (code == -ENOSPC || code == -EDQUOT)
+		remedy = "free some space, or choose another place";
+	return error_set(err, code, "cannot write %s: %s; %s", path, g_strerror(-code), remedy);
+}
+
+void draft_discard(struct draft *draft)
+{
+	if (draft->file)
+		fclose(draft->file);
+	if (draft->temporary)
+		unlink(draft->temporary);
+	g_free(draft->temporary);
+	g_free(draft->path);
+	g_free(draft->given_path);
+	g_free(draft);
+}
+
+static bool is_open_as(int fd, const struct stat *file)
+{
+	struct stat status;
+	return fstat(fd, &status) == 0 && status.st_dev == file->st_dev &&
+	       status.st_ino == file->st_ino;
+}
+
+bool draft_is_stream(const char *path)
+{
+	struct stat status;
+	if (stat(path, &status) < 0 || S_ISDIR(status.st_mode))
+		return false;
+	/* A link to /dev/stdout must not replace the log that the shell has pointed that at. */
+	return !S_ISREG(status.st_mode) ||
+	       (g_file_test(path, G_FILE_TEST_IS_SYMLINK) &&
+		(is_open_as(STDOUT_FILENO, &status) || is_open_as(STDERR_FILENO, &status)));
+}
+
+static char *temporary_path(const struct draft *draft)
+{
+	g_autofree char *directory = g_path_get_dirname(draft->path);
+	return g_strdup_printf("%s/.heapwatch-%08x%08x", directory, g_random_int(), g_random_int());
+}
+
+static int begin(const char *path, struct draft *draft)
+{
+	struct stat old;
+	bool replaces = stat(path, &old) == 0;
+
+	if (!replaces && errno != ENOENT)
+		return -errno;
+	if (replaces && S_ISDIR(old.st_mode))
+		return -EISDIR;
+	if (draft_is_stream(path)) {
+		draft->file = fopen(path, "ae");
+		return draft->file ? 0 : -errno;
+	}
+
+	/* A link is written through, not replaced. */
+	draft->path = realpath(path, NULL) ?: g_strdup(path);
+	g_autofree char *directory = g_path_get_dirname(draft->path);
+	/* With no name, not even SIGKILL leaves it behind. NFS and FAT have no such files. */
+	int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+	draft->is_nameless = fd >= 0;
+	if (fd < 0) {
+		g_autofree char *temporary = temporary_path(draft);
+		fd = open(temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+		if (fd < 0)
+			return -errno;
+		draft->temporary = MOVE(temporary);
+	}
+	draft->file = fdopen(fd, "w");
+
+	/* Some file systems have no modes or owners to set. */
+	if (replaces && fchmod(fd, old.st_mode & ACCESSPERMS) < 0 && errno != EPERM &&
+	    errno != ENOTSUP)
+		return -errno;
+	g_autofree struct login *user = user_behind_sudo();
+	if (user && fchown(fd, user->uid, user->gid) < 0 && errno != EPERM)
+		return -errno;
+	return 0;
+}
+
+int draft_begin(const char *path, struct error *err, struct draft **out)
+{
+	AUTO(draft_discard) struct draft *draft = g_new0(struct draft, 1);
+	draft->given_path = g_strdup(path);
+
+	int rc = begin(path, draft);
+	if (rc < 0)
+		return draft_cannot_write(path, rc, err);
+	*out = MOVE(draft);
+	return 0;
+}
+
+/* SQLite would apply the log of a capture that was never closed to the file that replaces it. */
+static void remove_side_files(const char *path)
+{
+	g_autofree char *log = g_strconcat(path, "-wal", NULL);
+	g_autofree char *index = g_strconcat(path, "-shm", NULL);
+	g_autofree char *lower = g_ascii_strdown(path, -1);
+	if (unlink(index) == 0 || g_str_has_suffix(lower, ".hw"))
+		unlink(log);
+}
+
+/* The file is whole whether or not this works, and some file systems refuse it. */
+static void sync_directory_of(const char *path)
+{
+	g_autofree char *name = g_path_get_dirname(path);
+	AUTO(close) int directory = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	fsync(directory);
+}
+
+static int publish(struct draft *draft)
+{
+	if (fflush(draft->file) != 0 || ferror(draft->file))
+		return errno ? -errno : -EIO;
+	if (!draft->path)
+		return 0;
+
+	/* Or a power cut could leave the name on an empty file. */
+	if (fsync(fileno(draft->file)) < 0)
+		return -errno;
+
+	/* A link cannot replace a file, so it takes a rename too. */
+	if (draft->is_nameless) {
+		g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", fileno(draft->file));
+		g_autofree char *temporary = temporary_path(draft);
+		if (linkat(AT_FDCWD, self, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) < 0)
+			return -errno;
+		draft->temporary = MOVE(temporary);
+	}
+
+	remove_side_files(draft->path);
+	if (rename(draft->temporary, draft->path) < 0)
+		return -errno;
+	g_free(MOVE(draft->temporary));
+	sync_directory_of(draft->path);
+	return 0;
+}
+
+int draft_publish(struct draft *draft, struct error *err)
+{
+	int rc = publish(draft);
+	return rc < 0 ? draft_cannot_write(draft->given_path, rc, err) : 0;
+}

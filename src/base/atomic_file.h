@@ -1,0 +1,30 @@
+/* base/atomic_file.h: a file that gets its name last, so that it appears whole or not
+ * at all, even after a power cut. Under sudo it belongs to the user who typed that. It takes the
+ * permissions of a file that it replaces. A device or a pipe is written directly. */
+#pragma once
+#include <stdbool.h>
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+struct draft {
+	FILE *file;
+	char *given_path;
+	char *path;
+	char *temporary; /* its name meanwhile, or NULL */
+	bool is_nameless;
+};
+
+int draft_begin(const char *path, struct error *err, struct draft **out);
+
+/* Puts it in its place. The file stays open for more. */
+int draft_publish(struct draft *draft, struct error *err);
+
+/* Closes it, and removes it unless it was published. */
+void draft_discard(struct draft *draft);
+DEFINE_AUTO(struct draft, draft_discard)
+
+bool draft_is_stream(const char *path);
+
+/* Words a failure to write, with its remedy, and returns code. */
+int draft_cannot_write(const char *path, int code, struct error *err);

@@ -1,0 +1,90 @@
+#include "capture/checksum.h"
+
+#include <zlib.h>
+
+#include "capture/cell.h"
+#include "snapshot/figures.h"
+
+static uint64_t mix(uint64_t state, uint64_t value)
+{
+	state = (state * 31 + value + 1) * 0x9e3779b97f4a7c15ULL;
+	return state ^ state >> 29;
+}
+
+static uint64_t of_text(const char *text)
+{
+	return text ? crc32_z(0, (const Bytef *)text, strlen(text)) : 0;
+}
+
+/* JIT code can get its name after a snapshot is written. */
+static uint64_t of_location(const struct location *location)
+{
+	bool is_file = location->module->path[0] != '[';
+	uint64_t sum = mix(mix(of_text(location->module->path), location->offset),
+			   of_text(location->module->build_id));
+
+	for (uint32_t i = 0; is_file && i < location->symbol_count; i++) {
+		const struct symbol *symbol = &location->symbols[i];
+		sum = mix(mix(sum, of_text(symbol->function)), of_text(symbol->file));
+		sum = mix(mix(sum, symbol->line), symbol->inlined);
+	}
+	return sum;
+}
+
+/* For each node, of the frames from it outwards. */
+static uint64_t *of_nodes(const struct process_snapshot *process)
+{
+	g_autofree uint64_t *locations = g_new(uint64_t, process->locations->len);
+	uint64_t *nodes = g_new0(uint64_t, process->nodes->len + 1);
+
+	for (guint i = 0; i < process->locations->len; i++)
+		locations[i] = of_location(process_location(process, i));
+	for (guint i = 0; i < process->nodes->len; i++) {
+		const struct stack_node *node = process_node(process, i);
+		nodes[i] = mix(node->caller == NO_NODE ? 0 : nodes[node->caller],
+			       locations[node->location]);
+	}
+	return nodes;
+}
+
+static uint64_t of_cell(const struct cell *cell)
+{
+	uint64_t bits = cell->integer;
+	if (cell->type == SQLITE_TEXT)
+		bits = crc32_z(0, (const Bytef *)cell->text, cell->length);
+	else if (cell->type == SQLITE_FLOAT && cell->real != 0)
+		memcpy(&bits, &cell->real, sizeof(bits));
+	return bits;
+}
+
+static uint64_t of_table(const struct table_spec *table, const struct process_snapshot *process,
+			 const uint64_t *nodes)
+{
+	g_autofree uint64_t *salts = g_new0(uint64_t, table->column_count);
+	size_t row_count = table_row_count(table, process);
+	uint64_t sum = row_count * of_text(table->name);
+
+	for (size_t i = 0; i < table->column_count; i++)
+		salts[i] = mix(of_text(table->name), of_text(table->columns[i].name));
+	for (size_t position = 0; position < row_count; position++) {
+		const void *row = table_row(table, process, position);
+		for (size_t i = 0; i < table->column_count; i++) {
+			struct cell cell = cell_of_member(&table->columns[i], row, process);
+			bool is_node = table->columns[i].type == COLUMN_NODE &&
+				       cell.type == SQLITE_INTEGER;
+			uint64_t value = is_node ? nodes[cell.integer] : of_cell(&cell);
+			sum += value ? mix(mix(salts[i], position), value) : 0;
+		}
+	}
+	return sum;
+}
+
+uint64_t checksum_process(const struct process_snapshot *process)
+{
+	g_autofree uint64_t *nodes = of_nodes(process);
+	uint64_t sum = 0;
+
+	for (const struct table_spec *table = store_tables; table->name; table++)
+		sum += of_table(table, process, nodes);
+	return sum;
+}

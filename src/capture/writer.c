@@ -1,0 +1,140 @@
+#include "capture/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/atomic_file.h"
+#include "capture/ledger.h"
+#include "capture/schema.h"
+
+/* The two bytes of SQLite's header that say that the file has a write-ahead log. */
+#define JOURNAL_MODE_OFFSET 18
+#define JOURNAL_MODE_WAL 2
+#define READER_WAIT_MS 2000
+
+struct store_writer {
+	char *path;
+	struct ledger *ledger; /* NULL until the file is there */
+	struct database *db;
+	int file_fd; /* O_PATH, the one kind that can be closed without a loss of locks */
+};
+
+static struct database *open_in_memory(void)
+{
+	struct database *db = database_open("/", "mode=memory");
+	schema_create(db);
+	return db;
+}
+
+static int write_image(struct database *db, bool with_log, FILE *out, struct error *err)
+{
+	sqlite3_int64 size;
+	unsigned char *image = db->failure ? NULL : sqlite3_serialize(db->handle, "main", &size, 0);
+	if (!image)
+		return error_set(err, -ENOMEM, "cannot make the capture: %s",
+				 db->failure ? db->cause : g_strerror(ENOMEM));
+
+	/* A pragma would make this change under a rollback journal, which a kill could leave. */
+	if (with_log)
+		memset(image + JOURNAL_MODE_OFFSET, JOURNAL_MODE_WAL, 2);
+	fwrite(image, 1, size, out);
+	sqlite3_free(image);
+	return 0;
+}
+
+int store_write_stream(FILE *out, const GPtrArray *earlier, const struct snapshot *last,
+		       struct error *err)
+{
+	AUTO(database_close) struct database *db = open_in_memory();
+	AUTO(ledger_free) struct ledger *ledger = ledger_new();
+	for (guint i = 0; earlier && i < earlier->len; i++)
+		ledger_append(ledger, db, earlier->pdata[i]);
+	ledger_append(ledger, db, last);
+	if (earlier && earlier->len)
+		database_run(db, "PRAGMA temp_store = MEMORY; VACUUM");
+	return write_image(db, false, out, err);
+}
+
+struct store_writer *store_writer_new(const char *path)
+{
+	struct store_writer *writer = g_new0(struct store_writer, 1);
+	writer->path = g_strdup(path);
+	return writer;
+}
+
+/* The read makes the log, by which readers know that the file may change under them. */
+static void open_file(struct store_writer *writer)
+{
+	writer->file_fd = open(writer->path, O_PATH | O_CLOEXEC);
+	writer->db = database_open(writer->path, "mode=rw");
+	database_run(writer->db, "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
+				 "SELECT count(*) FROM snapshots");
+}
+
+static int create(struct store_writer *writer, const struct snapshot *snapshot, struct error *err)
+{
+	AUTO(database_close) struct database *db = open_in_memory();
+	AUTO(ledger_free) struct ledger *ledger = ledger_new();
+	AUTO(draft_discard) struct draft *draft = NULL;
+
+	ledger_append(ledger, db, snapshot);
+	int rc = draft_begin(writer->path, err, &draft);
+	if (rc == 0)
+		rc = write_image(db, true, draft->file, err);
+	if (rc == 0)
+		rc = draft_publish(draft, err);
+	if (rc < 0)
+		return rc;
+
+	/* First, because closing any descriptor of a file drops the process's locks on it. */
+	draft_discard(MOVE(draft));
+	writer->ledger = MOVE(ledger);
+	open_file(writer);
+	return 0;
+}
+
+int store_writer_append(struct store_writer *writer, const struct snapshot *snapshot,
+			struct error *err)
+{
+	if (!writer->ledger)
+		return create(writer, snapshot, err);
+
+	struct database *db = writer->db;
+	db->failure = db->system_errno = 0;
+	ledger_append(writer->ledger, db, snapshot);
+	if (db->failure && db->system_errno)
+		return draft_cannot_write(writer->path, -db->system_errno, err);
+	if (db->failure)
+		return error_set(err, -EIO, "cannot add to %s: %s", writer->path, db->cause);
+
+	/* So that a copy of the file alone is up to date. If this fails, the log has the rest. */
+	sqlite3_wal_checkpoint_v2(db->handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+	return 0;
+}
+
+bool store_writer_lost_file(const struct store_writer *writer)
+{
+	struct stat status;
+	return writer->ledger && (fstat(writer->file_fd, &status) < 0 || !status.st_nlink);
+}
+
+void store_writer_close(struct store_writer *writer)
+{
+	if (!writer)
+		return;
+	if (writer->ledger) {
+		sqlite3 *handle = writer->db->handle;
+		sqlite3_busy_timeout(handle, READER_WAIT_MS);
+		/* Neither is needed for a valid capture, so neither can fail it. */
+		sqlite3_exec(handle, "VACUUM", NULL, NULL, NULL);
+		sqlite3_exec(handle,
+			     "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode = MEMORY", NULL,
+			     NULL, NULL);
+		database_close(writer->db);
+		ledger_free(writer->ledger);
+		auto_close(&writer->file_fd);
+	}
+	g_free(writer->path);
+	g_free(writer);
+}

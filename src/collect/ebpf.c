@@ -1,0 +1,331 @@
+#include "collect/ebpf.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "collect/memory_shares.h"
+#include "collect/misses.h"
+#include "collect/requirements.h"
+#include "heapwatch.skel.h"
+#include "heapwatch/pending.h"
+
+#define FIRST_PID_NAMESPACE 0xeffffffcU
+#define BATCH_ENTRIES 4096
+/* One ring's lock is full at about twice this many threads that do nothing but allocate. */
+#define CORES_PER_RING 8
+
+/* What the fast path of --inject adds to a call. It is too little to calibrate in passing. */
+#define GATED_CALL_NS 1.0
+
+static size_t map_bytes(const struct bpf_map *map)
+{
+	return (size_t)bpf_map__value_size(map) * bpf_map__max_entries(map);
+}
+
+static void *share(const struct bpf_map *map)
+{
+	void *table =
+		mmap(NULL, map_bytes(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+	return table == MAP_FAILED ? NULL : table;
+}
+
+static uint64_t random_word(void)
+{
+	return (uint64_t)g_random_int() << 32 | g_random_int();
+}
+
+/* Samples are too few to crowd one lock. */
+static uint32_t rings_wanted(const struct coverage *coverage, uint64_t affordable)
+{
+	const char *forced = g_getenv("HEAPWATCH_RINGS");
+	uint64_t cores = coverage->sample_bytes ? 1 : sysconf(_SC_NPROCESSORS_ONLN);
+	uint64_t count = forced ? g_ascii_strtoull(forced, NULL, 10)
+				: MIN(cores / CORES_PER_RING, affordable);
+
+	return CLAMP(count, 1, HW_MAX_RINGS);
+}
+
+static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage,
+		      uint64_t ring_bytes, uint64_t max_memory_bytes)
+{
+	struct memory_shares shares = memory_shares_of(max_memory_bytes, coverage->sample_bytes);
+	const char *seed = g_getenv("HEAPWATCH_SEED");
+	struct stat pid_namespace = { .st_ino = FIRST_PID_NAMESPACE };
+	stat("/proc/self/ns/pid", &pid_namespace);
+
+	bpf->rodata->ring_bytes = 1ULL << g_bit_storage(ring_bytes - 1);
+	bpf->rodata->ring_count =
+		rings_wanted(coverage, shares.all_rings_bytes / bpf->rodata->ring_bytes);
+	bpf->rodata->call_buckets = shares.call_buckets;
+	bpf->rodata->cache_buckets = shares.cache_buckets;
+	bpf->rodata->min_size_bytes = coverage->min_size_bytes;
+	bpf->rodata->max_size_bytes = coverage->max_size_bytes;
+	bpf->rodata->sample_bytes = coverage->sample_bytes;
+	bpf->rodata->injects = coverage->mode == MODE_INJECT;
+	bpf->rodata->sample_seed = seed ? hw_mix(g_ascii_strtoull(seed, NULL, 10)) : random_word();
+	if (pid_namespace.st_ino != FIRST_PID_NAMESPACE)
+		bpf->rodata->pid_namespace = pid_namespace.st_ino;
+
+	bpf_map__set_max_entries(bpf->maps.first_ring, bpf->rodata->ring_bytes);
+	bpf_map__set_max_entries(bpf->maps.call_keys, shares.call_buckets);
+	bpf_map__set_max_entries(bpf->maps.calls, shares.call_buckets * HW_CALL_WAYS);
+	bpf_map__set_max_entries(bpf->maps.rules, shares.cache_buckets);
+	bpf_map__set_max_entries(bpf->maps.sent_stacks, shares.cache_buckets);
+	bpf_map__set_max_entries(bpf->maps.deferred_frees, shares.deferred_frees);
+	bpf_map__set_max_entries(bpf->maps.sampled_blocks, shares.sampled_blocks);
+}
+
+static int add_rings(struct capture *capture)
+{
+	const struct heapwatch_bpf *bpf = capture->bpf;
+
+	capture->ring_fds[capture->ring_count++] = bpf_map__fd(bpf->maps.first_ring);
+	for (uint32_t index = 1; index < bpf->rodata->ring_count; index++) {
+		int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, bpf->rodata->ring_bytes,
+					NULL);
+		if (fd < 0)
+			return fd;
+		capture->ring_fds[capture->ring_count++] = fd;
+		int rc = bpf_map_update_elem(bpf_map__fd(bpf->maps.other_rings), &index, &fd, 0);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int start(struct capture *capture, struct error *err)
+{
+	int rc = heapwatch_bpf__load(capture->bpf) ?: add_rings(capture);
+	if (rc == -ENOMEM)
+		return error_set(
+			err, rc,
+			"no memory to load the probes, which takes about 20M and the ring; raise "
+			"the memory limit of heapwatch's cgroup, or lower --ring-size");
+	if (rc < 0)
+		return error_set(err, rc,
+				 "the kernel refused the probes: %s; HEAPWATCH_DEBUG=1 shows why",
+				 g_strerror(-rc));
+
+	capture->targets = share(capture->bpf->maps.targets);
+	capture->rules = (struct rule_cache){ share(capture->bpf->maps.rules),
+					      capture->bpf->rodata->cache_buckets };
+	if (!capture->targets || !capture->rules.buckets)
+		return error_errno(err, -errno, "mapping the probes' tables");
+
+	rc = calibrate(capture->bpf, capture->link_kind, capture->calibration_links,
+		       &capture->calibration);
+	if (rc == -EPERM || rc == -EACCES)
+		return error_set(err, rc,
+				 "no permission to place uprobes, which on this kernel need "
+				 "CAP_SYS_ADMIN; run heapwatch as root, with all capabilities");
+	if (rc < 0)
+		return error_errno(err, rc, "trying the probes on a child process");
+
+	rc = heapwatch_bpf__attach(capture->bpf);
+	return rc < 0 ? error_errno(err, rc, "attaching to the kernel's tracepoints") : 0;
+}
+
+int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max_memory_bytes,
+		 struct error *err, struct capture **out)
+{
+	/* libbpf's own messages would break the promise of one line. */
+	if (!g_getenv("HEAPWATCH_DEBUG"))
+		libbpf_set_print(NULL);
+
+	AUTO(capture_free) struct capture *capture = g_new0(struct capture, 1);
+	capture->calibration_links = g_ptr_array_new();
+	capture->closer = link_closer_new();
+
+	int rc = requirements_check(err);
+	if (rc == 0)
+		rc = link_kind_choose(err, &capture->link_kind);
+	if (rc < 0)
+		return rc;
+
+	capture->bpf = heapwatch_bpf__open();
+	if (!capture->bpf)
+		return error_errno(err, -errno, "opening the probes");
+	configure(capture->bpf, coverage, ring_bytes, max_memory_bytes);
+	capture->sample_seed = capture->bpf->rodata->sample_seed;
+	links_select_programs(capture->bpf, capture->link_kind);
+	misses_select_programs(capture->bpf);
+
+	rc = start(capture, err);
+	if (rc == 0)
+		*out = MOVE(capture);
+	return rc;
+}
+
+void capture_free(struct capture *capture)
+{
+	links_close(capture->closer, capture->calibration_links);
+	link_closer_free(capture->closer);
+	g_ptr_array_unref(capture->calibration_links);
+	if (capture->targets)
+		munmap((void *)capture->targets, map_bytes(capture->bpf->maps.targets));
+	if (capture->rules.buckets)
+		munmap(capture->rules.buckets, map_bytes(capture->bpf->maps.rules));
+	for (uint32_t i = 1; i < capture->ring_count; i++)
+		close(capture->ring_fds[i]);
+	heapwatch_bpf__destroy(capture->bpf);
+	g_free(capture);
+}
+
+int capture_watch(struct capture *capture, uint32_t slot, uint32_t pid, bool follow)
+{
+	struct hw_member member = { .slot = slot, .follow = follow };
+
+	capture->targets[slot].pid = pid;
+	return bpf_map_update_elem(bpf_map__fd(capture->bpf->maps.family), &pid, &member, BPF_ANY);
+}
+
+void capture_unwatch(struct capture *capture, uint32_t slot)
+{
+	capture->targets[slot].pid = 0;
+}
+
+void capture_leave_family(struct capture *capture, uint32_t pid)
+{
+	bpf_map_delete_elem(bpf_map__fd(capture->bpf->maps.family), &pid);
+	bpf_map_delete_elem(bpf_map__fd(capture->bpf->maps.guards), &pid);
+}
+
+bool capture_adopt(struct capture *capture, uint32_t parent, uint32_t child)
+{
+	int family = bpf_map__fd(capture->bpf->maps.family);
+	int guards = bpf_map__fd(capture->bpf->maps.guards);
+	struct hw_member member;
+	struct hw_guards inherited;
+
+	if (bpf_map_lookup_elem(family, &parent, &member) < 0 ||
+	    bpf_map_update_elem(family, &child, &member, BPF_NOEXIST) < 0)
+		return false;
+	if (bpf_map_lookup_elem(guards, &parent, &inherited) == 0)
+		bpf_map_update_elem(guards, &child, &inherited, BPF_ANY);
+	return true;
+}
+
+bool capture_is_out_of_threads(const struct capture *capture)
+{
+	static const uint64_t no_task;
+	const struct bpf_map *threads = capture->bpf->maps.threads;
+	g_autofree void *blank = g_malloc0(bpf_map__value_size(threads));
+
+	int rc = bpf_map_update_elem(bpf_map__fd(threads), &no_task, blank, BPF_ANY);
+	bpf_map_delete_elem(bpf_map__fd(threads), &no_task);
+	return rc == -E2BIG;
+}
+
+void capture_set_restored(struct capture *capture, uint32_t pid, bool is_restored)
+{
+	int family = bpf_map__fd(capture->bpf->maps.family);
+	struct hw_member member;
+	if (bpf_map_lookup_elem(family, &pid, &member) < 0 || member.is_restored == is_restored)
+		return;
+	member.is_restored = is_restored;
+	bpf_map_update_elem(family, &pid, &member, BPF_EXIST);
+}
+
+bool capture_is_family(const struct capture *capture, uint32_t pid)
+{
+	struct hw_member member;
+	return bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.family), &pid, &member) == 0;
+}
+
+/* Appends a hash map's keys and values to the arrays. */
+static void read_map(const struct bpf_map *map, typeof(bpf_map_lookup_batch) *read_batch,
+		     GArray *keys, GArray *values)
+{
+	uint32_t position;
+
+	for (int rc = 0, first = true; rc == 0; first = false) {
+		guint held = keys->len;
+		uint32_t count = BATCH_ENTRIES;
+		g_array_set_size(keys, held + count);
+		g_array_set_size(values, held + count);
+		rc = read_batch(bpf_map__fd(map), first ? NULL : &position, &position,
+				keys->data + (size_t)held * bpf_map__key_size(map),
+				values->data + (size_t)held * bpf_map__value_size(map), &count,
+				NULL);
+		held += rc == 0 || rc == -ENOENT ? count : 0;
+		g_array_set_size(keys, held);
+		g_array_set_size(values, held);
+	}
+}
+
+static GArray *read_keys(const struct bpf_map *map)
+{
+	GArray *keys = g_array_new(FALSE, FALSE, bpf_map__key_size(map));
+	g_autoptr(GArray) values = g_array_new(FALSE, FALSE, bpf_map__value_size(map));
+	read_map(map, bpf_map_lookup_batch, keys, values);
+	return keys;
+}
+
+GArray *capture_family(const struct capture *capture)
+{
+	return read_keys(capture->bpf->maps.family);
+}
+
+GArray *capture_unrestored(const struct capture *capture, uint32_t slot)
+{
+	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct hw_member));
+	read_map(capture->bpf->maps.family, bpf_map_lookup_batch, pids, members);
+
+	for (guint i = pids->len; i-- > 0;) {
+		const struct hw_member *member = &g_array_index(members, struct hw_member, i);
+		if (member->slot != slot || member->is_restored)
+			g_array_remove_index_fast(pids, i);
+	}
+	return pids;
+}
+
+GArray *capture_take_deferred_frees(struct capture *capture)
+{
+	GArray *frees = g_array_new(FALSE, FALSE, sizeof(struct deferred_free));
+	uint64_t deferred = __atomic_load_n(&capture->bpf->bss->deferred_count, __ATOMIC_ACQUIRE);
+	if (deferred == capture->deferred_taken)
+		return frees;
+	capture->deferred_taken = deferred;
+
+	g_autoptr(GArray) blocks = g_array_new(FALSE, FALSE, sizeof(struct hw_block_key));
+	g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(struct hw_deferred_free));
+	read_map(capture->bpf->maps.deferred_frees, bpf_map_lookup_and_delete_batch, blocks, calls);
+	for (guint i = 0; i < blocks->len; i++) {
+		struct deferred_free one = { g_array_index(blocks, struct hw_block_key, i),
+					     g_array_index(calls, struct hw_deferred_free, i) };
+		g_array_append_val(frees, one);
+	}
+	return frees;
+}
+
+void capture_forget_samples(const struct capture *capture, uint32_t slot, uint32_t image)
+{
+	const struct bpf_map *samples = capture->bpf->maps.sampled_blocks;
+	g_autoptr(GArray) blocks = read_keys(samples);
+
+	for (guint i = 0; i < blocks->len; i++) {
+		const struct hw_block_key *block = &g_array_index(blocks, struct hw_block_key, i);
+		if (block->slot == slot && block->image == image)
+			bpf_map_delete_elem(bpf_map__fd(samples), block);
+	}
+}
+
+struct probe_cost capture_cost(const struct capture *capture, uint32_t slot)
+{
+	const struct calibration *each = &capture->calibration;
+	int cpus = libbpf_num_possible_cpus();
+	g_autofree struct hw_cost *costs = g_new0(struct hw_cost, cpus);
+	struct probe_cost total = { 0 };
+
+	bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.costs), &slot, costs);
+	for (const struct hw_cost *cost = costs; cost < costs + cpus; cost++) {
+		total.calls += cost->hits + cost->gated_calls;
+		total.hits += cost->hits + cost->exit_hits;
+		total.libc_lead += cost->libc_lead;
+		total.ns += calibration_ns(each, cost) + (double)cost->gated_calls * GATED_CALL_NS;
+	}
+	return total;
+}

@@ -1,0 +1,80 @@
+/* collect/ebpf.h: the loaded BPF programs and their tables.
+ * Only the thread that controls the targets may call what changes them. */
+#pragma once
+#include "collect/calibrate.h"
+#include "collect/links.h"
+#include "heapwatch/guard.h"
+#include "heapwatch/records.h"
+#include "heapwatch/target.h"
+#include "snapshot/snapshot.h"
+#include "unwind/rule_cache.h"
+
+#define CAPTURE_MIN_RING_BYTES (256ULL << 10)
+#define CAPTURE_MAX_RING_BYTES (2ULL << 30)
+
+struct capture {
+	struct heapwatch_bpf *bpf;
+	enum link_kind link_kind;
+	struct calibration calibration;
+	GPtrArray *calibration_links; /* closed late, since that holds up attaching */
+	GThreadPool *closer;
+
+	int ring_fds[HW_MAX_RINGS]; /* the first is the skeleton's */
+	uint32_t ring_count;
+
+	volatile struct hw_target *targets; /* HW_MAX_TARGETS of them, shared with BPF */
+	struct rule_cache rules;
+	uint64_t deferred_taken;
+	uint64_t halts_taken;
+	uint64_t sample_seed;
+	uint8_t last_epochs[HW_MAX_TARGETS];
+};
+
+/* A ring's size is rounded up to a power of two. The tables are sized by the memory cap, and so is
+ * the number of rings on a host with many cores. No process is probed yet. */
+int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max_memory_bytes,
+		 struct error *err, struct capture **out);
+void capture_free(struct capture *capture); /* waits for links that are being closed */
+DEFINE_AUTO(struct capture, capture_free)
+
+/* Starts reporting a process's mappings, forks, execs and end. Its calls count once the slot's
+ * epoch is that of its probes. */
+int capture_watch(struct capture *capture, uint32_t slot, uint32_t pid, bool follow);
+/* Its forks are still reported, until it leaves the family. */
+void capture_unwatch(struct capture *capture, uint32_t slot);
+void capture_leave_family(struct capture *capture, uint32_t pid);
+/* Does what BPF would have at a fork. False if the child is family already, or cannot be. */
+bool capture_adopt(struct capture *capture, uint32_t parent, uint32_t child);
+
+bool capture_is_out_of_threads(const struct capture *capture);
+
+/* Whether it descends from a target and is alive. One that is not followed counts until exec. */
+bool capture_is_family(const struct capture *capture, uint32_t pid);
+GArray *capture_family(const struct capture *capture); /* uint32_t pids, the targets' too */
+/* Those that belong to the slot, by themselves or by an ancestor, and may have a gate. */
+GArray *capture_unrestored(const struct capture *capture, uint32_t slot);
+void capture_set_restored(struct capture *capture, uint32_t pid, bool is_restored);
+
+struct deferred_free {
+	struct hw_block_key block;
+	struct hw_deferred_free call;
+};
+
+/* Takes the frees that did not fit in the ring. */
+GArray *capture_take_deferred_frees(struct capture *capture);
+
+/* Drops what the sampler remembers of a program that has ended. */
+void capture_forget_samples(const struct capture *capture, uint32_t slot, uint32_t image);
+
+struct probe_cost {
+	uint64_t calls;
+	uint64_t hits;
+	int64_t libc_lead; /* calls of the C library's allocator, less those of others */
+	double ns;	   /* if no other process had probes in those places */
+};
+
+/* A running total for the slot. */
+struct probe_cost capture_cost(const struct capture *capture, uint32_t slot);
+
+/* A running count of system calls, of any process, whose end our programs may have missed. */
+uint64_t capture_missed_syscalls(const struct capture *capture);

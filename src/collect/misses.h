@@ -1,0 +1,16 @@
+/* collect/misses.h: what the kernel ran none of our programs for; see bpf/spares.h. */
+#pragma once
+#include "collect/ebpf.h"
+
+/* Running counts. The kernel does not say whose events they were. */
+struct misses {
+	uint64_t tasks[HW_TASK_EVENTS];
+	uint64_t probe_hits;
+	uint64_t clone_calls; /* not missed: it rises whenever a target or a descendant forks */
+	uint64_t unlisted_children; /* seen, but the table of the family was full */
+};
+
+/* Before loading: leaves out the spare programs on a kernel that has no need of them. */
+void misses_select_programs(struct heapwatch_bpf *bpf);
+
+struct misses misses_read(const struct capture *capture);

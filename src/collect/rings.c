@@ -1,0 +1,134 @@
+/* libbpf cannot look at a record without taking it, which merging needs. */
+#include "collect/rings.h"
+
+#include <glib.h>
+#include <linux/bpf.h>
+#include <sys/mman.h>
+
+/* The producers read the consumer's position, so each store of it costs the target a cache miss. */
+#define PUBLISH_BYTES 8192
+
+struct ring {
+	uint64_t position;
+	uint64_t *published;	  /* a page of its own */
+	const uint64_t *produced; /* a page, and then the data, twice over so that nothing wraps */
+};
+
+struct rings {
+	uint32_t count;
+	uint64_t bytes_each;
+	struct ring each[HW_MAX_RINGS];
+};
+
+static size_t readable_bytes(const struct rings *rings)
+{
+	return HW_PAGE_BYTES + 2 * rings->bytes_each;
+}
+
+struct rings *rings_map(const int *fds, uint32_t count, uint64_t bytes_each)
+{
+	struct rings *rings = g_new0(struct rings, 1);
+
+	rings->bytes_each = bytes_each;
+	for (; rings->count < count; fds++) {
+		struct ring *ring = &rings->each[rings->count++];
+		ring->published =
+			mmap(NULL, HW_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, *fds, 0);
+		ring->produced = mmap(NULL, readable_bytes(rings), PROT_READ, MAP_SHARED, *fds,
+				      HW_PAGE_BYTES);
+		if (ring->published == MAP_FAILED || ring->produced == MAP_FAILED) {
+			rings_free(rings);
+			return NULL;
+		}
+	}
+	return rings;
+}
+
+void rings_free(struct rings *rings)
+{
+	for (const struct ring *ring = rings->each; ring < rings->each + rings->count; ring++) {
+		if (ring->published != MAP_FAILED)
+			munmap(ring->published, HW_PAGE_BYTES);
+		if (ring->produced != MAP_FAILED)
+			munmap((void *)ring->produced, readable_bytes(rings));
+	}
+	g_free(rings);
+}
+
+struct rings_mark rings_mark(const struct rings *rings)
+{
+	struct rings_mark mark = { 0 };
+
+	for (uint32_t i = 0; i < rings->count; i++)
+		mark.positions[i] = __atomic_load_n(rings->each[i].produced, __ATOMIC_ACQUIRE);
+	return mark;
+}
+
+bool rings_have_passed(const struct rings *rings, const struct rings_mark *mark)
+{
+	for (uint32_t i = 0; i < rings->count; i++) {
+		if (rings->each[i].position < mark->positions[i])
+			return false;
+	}
+	return true;
+}
+
+struct head {
+	struct ring *ring;
+	const struct hw_header *record;
+	uint32_t length; /* with the kernel's flags */
+};
+
+/* The earliest record before `limit`. There is none while any ring's next is still being written,
+ * since an earlier one may lie behind that. */
+static struct head earliest(struct rings *rings, const struct rings_mark *limit)
+{
+	struct head best = { 0 };
+
+	for (uint32_t i = 0; i < rings->count; i++) {
+		struct ring *ring = &rings->each[i];
+		if (ring->position == limit->positions[i])
+			continue;
+
+		const char *start = (const char *)ring->produced + HW_PAGE_BYTES +
+				    (ring->position & (rings->bytes_each - 1));
+		struct head head = { ring, (const void *)(start + BPF_RINGBUF_HDR_SZ),
+				     __atomic_load_n((const uint32_t *)start, __ATOMIC_ACQUIRE) };
+		if (head.length & BPF_RINGBUF_BUSY_BIT)
+			return (struct head){ 0 };
+		if (head.length & BPF_RINGBUF_DISCARD_BIT)
+			return head;
+		if (!best.ring || head.record->time_ns < best.record->time_ns)
+			best = head;
+	}
+	return best;
+}
+
+static void publish(struct ring *ring)
+{
+	__atomic_store_n(ring->published, ring->position, __ATOMIC_RELEASE);
+}
+
+uint32_t rings_read(struct rings *rings, uint32_t most, record_fn *on_record, void *context)
+{
+	/* Whatever led to a record before the first mark is before the second. */
+	struct rings_mark goal = rings_mark(rings);
+	struct rings_mark limit = rings_mark(rings);
+	uint32_t taken = 0;
+
+	for (; taken < most && !rings_have_passed(rings, &goal); taken++) {
+		struct head head = earliest(rings, &limit);
+		if (!head.ring)
+			break;
+
+		uint32_t bytes = head.length & ~BPF_RINGBUF_DISCARD_BIT;
+		if (bytes == head.length)
+			on_record(context, head.record, bytes);
+		head.ring->position += BPF_RINGBUF_HDR_SZ + (bytes + 7) / 8 * 8;
+		if (head.ring->position - *head.ring->published >= PUBLISH_BYTES)
+			publish(head.ring);
+	}
+	for (uint32_t i = 0; taken && i < rings->count; i++)
+		publish(&rings->each[i]);
+	return taken;
+}

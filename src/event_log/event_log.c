@@ -1,0 +1,215 @@
+#include "event_log/event_log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/atomic_file.h"
+#include "base/clock.h"
+#include "event_log/log_writer.h"
+
+#define BATCH_US 20000
+/* How long an event waits for its backtrace or its result. */
+#define PATIENCE_NS (10 * NS_PER_S)
+#define LONGEST_TEXT 4096
+
+struct event_log {
+	GMutex lock;
+	GArray *incoming;
+	GHashTable *drops; /* program -> struct loss_event */
+	size_t buffer_bytes;
+	size_t held_bytes;
+	bool closing;
+
+	/* The thread's. */
+	GThread *thread;
+	struct draft *draft;
+	struct log_writer *writer;
+};
+
+/* The lock is held. */
+static void append(struct event_log *log, const struct log_entry *entry)
+{
+	log->held_bytes += log_entry_bytes(entry);
+	g_array_append_vals(log->incoming, entry, 1);
+}
+
+static gboolean admit_drops(void *program, void *loss, void *log)
+{
+	append(log, &(struct log_entry){ .event = { EVENT_LOSS, GPOINTER_TO_UINT(program),
+						    .time_ns = clock_now_ns(),
+						    .loss = *(struct loss_event *)loss } });
+	return TRUE;
+}
+
+static void *run(void *argument)
+{
+	struct event_log *log = argument;
+
+	for (bool closing = false; !closing;) {
+		g_usleep(BATCH_US);
+		g_mutex_lock(&log->lock);
+		g_hash_table_foreach_remove(log->drops, admit_drops, log);
+		GArray *batch = log->incoming;
+		log->incoming = log_entries_new();
+		closing = log->closing;
+		g_mutex_unlock(&log->lock);
+
+		uint64_t due_ns = MAX(clock_now_ns(), PATIENCE_NS) - PATIENCE_NS;
+		size_t bytes = log_writer_add(log->writer, batch, closing ? UINT64_MAX : due_ns);
+
+		g_mutex_lock(&log->lock);
+		log->held_bytes -= bytes;
+		g_mutex_unlock(&log->lock);
+	}
+	return NULL;
+}
+
+static void drop(struct event_log *log, const struct event *event)
+{
+	struct loss_event *sum = g_hash_table_lookup(log->drops, GUINT_TO_POINTER(event->pid));
+	struct loss_event loss = log_loss_of(event);
+
+	if (!sum) {
+		sum = g_new0(struct loss_event, 1);
+		g_hash_table_insert(log->drops, GUINT_TO_POINTER(event->pid), sum);
+	}
+	sum->dropped_allocs += loss.dropped_allocs;
+	sum->dropped_frees += loss.dropped_frees;
+	sum->dropped_mappings += loss.dropped_mappings;
+	sum->uncertain_before_ns = MAX(sum->uncertain_before_ns, loss.uncertain_before_ns);
+}
+
+/* Stacks have room of their own, as the entries that fill the buffer may be waiting for them. */
+static void push(struct event_log *log, struct log_entry entry)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&log->lock);
+	enum event_kind kind = entry.event.kind;
+
+	if (entry.kind == ENTRY_EVENT && (kind <= EVENT_RESIZED || log_event_maps(&entry.event)) &&
+	    log->held_bytes > log->buffer_bytes / 2) {
+		drop(log, &entry.event);
+	} else if (log->closing || (kind == EVENT_STACK && log->held_bytes > log->buffer_bytes)) {
+		g_free(entry.data);
+	} else {
+		if (kind == EVENT_END)
+			g_hash_table_foreach_remove(log->drops, admit_drops, log);
+		append(log, &entry);
+	}
+}
+
+void event_log_begin(struct event_log *log, uint32_t program, uint32_t pid, uint64_t time_ns,
+		     bool from_start)
+{
+	push(log, (struct log_entry){ ENTRY_BEGIN, .event = { .pid = program,
+							      .time_ns = time_ns,
+							      .block = { pid, from_start, 0 } } });
+}
+
+/* As a shell would take it, so that a replay gets the same words back. */
+static char *command_line(char **words)
+{
+	GString *line = g_string_new(NULL);
+
+	for (char **word = words; *word; word++) {
+		bool is_plain = **word && !strpbrk(*word, " \t\n\"'\\#");
+		g_autofree char *quoted = is_plain ? NULL : g_shell_quote(*word);
+		g_string_append_printf(line, "%s%s", word == words ? "" : " ", quoted ?: *word);
+	}
+	return g_string_free(line, FALSE);
+}
+
+void event_log_name(struct event_log *log, uint32_t program, const struct process_snapshot *facts)
+{
+	g_autofree char *line = command_line(facts->cmdline);
+	push(log,
+	     (struct log_entry){ ENTRY_NAME, .event.pid = program,
+				 .data = g_strdup_printf("%u %s%c%.*s", facts->ppid, facts->comm, 0,
+							 LONGEST_TEXT, line) });
+}
+
+void event_log_warn(struct event_log *log, uint32_t program, const char *sentence, uint64_t time_ns)
+{
+	push(log,
+	     (struct log_entry){ ENTRY_WARNING, .event = { .pid = program, .time_ns = time_ns },
+				 .data = g_strndup(sentence, LONGEST_TEXT) });
+}
+
+void event_log_code(struct event_log *log, uint32_t program, uint32_t module,
+		    const struct code_event *code, const char *build_id)
+{
+	push(log, (struct log_entry){ .module = module,
+				      .event = { EVENT_CODE, program, .code = *code },
+				      .data = g_strdup_printf("%s %.*s", build_id ?: "",
+							      LONGEST_TEXT, code->path) });
+}
+
+void event_log_add(struct event_log *log, const struct event *event,
+		   const struct process_snapshot *facts)
+{
+	struct log_entry entry = { .event = *event };
+
+	if (event->kind == EVENT_STACK)
+		entry.data =
+			g_memdup2(event->stack.frames, event->stack.depth * sizeof(struct frame));
+	else if (event->kind == EVENT_END)
+		entry.data = g_strdup_printf("%d %d", facts->end.reason, facts->end.status + 1);
+	push(log, entry);
+}
+
+int event_log_open(const char *path, const struct coverage *coverage, size_t buffer_bytes,
+		   struct error *err, struct event_log **out)
+{
+	AUTO(draft_discard) struct draft *draft = NULL;
+	if (draft_is_stream(path))
+		return error_set(err, -ESPIPE, "%s is a pipe or device; an event log needs a file",
+				 path);
+	int rc = draft_begin(path, err, &draft);
+	if (rc < 0)
+		return rc;
+
+	struct log_writer *writer =
+		log_writer_new(fcntl(fileno(draft->file), F_DUPFD_CLOEXEC, 0), coverage);
+	if (!writer)
+		return draft_cannot_write(path, errno ? -errno : -EIO, err);
+
+	struct event_log *log = g_new(struct event_log, 1);
+	*log = (struct event_log){
+		.incoming = log_entries_new(),
+		.drops = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		.buffer_bytes = buffer_bytes,
+		.draft = MOVE(draft),
+		.writer = writer,
+	};
+	g_mutex_init(&log->lock);
+	log->thread = g_thread_new("event-log", run, log);
+	*out = log;
+	return 0;
+}
+
+static void stop(struct event_log *log)
+{
+	g_mutex_lock(&log->lock);
+	log->closing = true;
+	g_mutex_unlock(&log->lock);
+	if (log->thread)
+		g_thread_join(MOVE(log->thread));
+}
+
+int event_log_finish(struct event_log *log, struct error *err)
+{
+	stop(log);
+	int rc = log_writer_finish(log->writer);
+	return rc < 0 ? draft_cannot_write(log->draft->given_path, rc, err)
+		      : draft_publish(log->draft, err);
+}
+
+void event_log_free(struct event_log *log)
+{
+	stop(log);
+	log_writer_free(log->writer);
+	draft_discard(log->draft);
+	g_array_unref(log->incoming);
+	g_hash_table_unref(log->drops);
+	g_mutex_clear(&log->lock);
+	g_free(log);
+}

@@ -1,0 +1,27 @@
+/* event_log/log_file.h: a file in Sysprof's format, with every frame checked to be whole.
+ * libsysprof-capture's reader cannot tell a cut file from a whole one. Private to this folder. */
+#pragma once
+#include <sysprof-capture.h>
+
+#include "base/error.h"
+#include "snapshot/snapshot.h"
+
+struct log_file {
+	GMappedFile *mapping;
+	GPtrArray *frames;	  /* those to replay, in the order for that */
+	GHashTable *descriptions; /* by pid */
+	bool is_ours;
+	uint64_t start_ns; /* of the frames that a replay uses */
+	uint64_t end_ns;
+	int64_t wall_time_ns; /* at the start */
+};
+
+/* Close it whether or not this fails. */
+int log_file_open(const char *path, struct error *err, struct log_file *file);
+void log_file_close(struct log_file *file);
+
+/* In a log of Sysprof's, a process's map, process and exit frames are here, and not among `frames`.
+ * NULL if it has none. */
+const GPtrArray *log_file_descriptions(const struct log_file *file, int32_t pid);
+
+bool log_frame_is(const SysprofCaptureFrame *frame, const char *metadata_id);

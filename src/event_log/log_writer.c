@@ -1,0 +1,480 @@
+/* A frame needs its backtrace, which may come later, and a release is a free only if its resize
+ * succeeds. So each entry is noted when it arrives, and written once that much is known. */
+#include "event_log/log_writer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sysprof-capture.h>
+
+#include "base/clock.h"
+#include "event_log/log_format.h"
+
+#define WRITE_BUFFER_BYTES (1 << 20)
+
+struct code {
+	uint32_t module;
+	struct code_event range; /* its path is in `text` */
+	char *text;		 /* the build id */
+	bool shown;		 /* its map frame is written, and no later one overlaps it */
+};
+
+struct backtrace {
+	uint64_t id;
+	GPtrArray *code;  /* what its frames lie in */
+	guint checked_at; /* the program's map_count when all that was last shown */
+	bool in_allocator;
+	uint32_t length;
+	uint64_t words[];
+};
+
+struct program {
+	uint32_t number;
+	uint32_t pid;
+	uint64_t start_ns;
+	bool from_start;
+	bool exited; /* its pid may be another program's now */
+	char *name;  /* as in ENTRY_NAME */
+	GPtrArray *code;
+	guint map_count;
+	GHashTable *backtraces;
+	GHashTable *one_offs; /* the ids whose events wait for a backtrace */
+	GHashTable *releases; /* tid -> its undecided entry */
+};
+
+struct log_writer {
+	struct coverage coverage;
+	SysprofCaptureWriter *frames;
+	int failure;
+	GQueue batches;
+	guint written; /* of the first batch */
+	GHashTable *programs;
+	GHashTable *by_pid;
+};
+
+static void clear_entry(void *entry)
+{
+	g_free(((struct log_entry *)entry)->data);
+}
+
+GArray *log_entries_new(void)
+{
+	GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct log_entry));
+	g_array_set_clear_func(entries, clear_entry);
+	return entries;
+}
+
+static void free_code(void *code)
+{
+	g_free(((struct code *)code)->text);
+	g_free(code);
+}
+
+static void free_backtrace(void *backtrace)
+{
+	g_ptr_array_unref(((struct backtrace *)backtrace)->code);
+	g_free(backtrace);
+}
+
+static void free_program(void *data)
+{
+	struct program *program = data;
+	g_free(program->name);
+	g_ptr_array_unref(program->code);
+	g_hash_table_unref(program->backtraces);
+	g_hash_table_unref(program->one_offs);
+	g_hash_table_unref(program->releases);
+	g_free(program);
+}
+
+static void begin_program(struct log_writer *writer, const struct event *event)
+{
+	struct program *program = g_new(struct program, 1);
+	*program = (struct program){
+		.number = event->pid,
+		.pid = event->block.address,
+		.start_ns = event->time_ns,
+		.from_start = event->block.size_bytes,
+		.code = g_ptr_array_new_with_free_func(free_code),
+		.backtraces =
+			g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_backtrace),
+		.one_offs = g_hash_table_new(NULL, NULL),
+		.releases = g_hash_table_new(NULL, NULL),
+	};
+	g_hash_table_insert(writer->programs, GUINT_TO_POINTER(program->number), program);
+}
+
+static void note_block(struct program *program, struct log_entry *entry)
+{
+	const struct event *event = &entry->event;
+	void *tid = GUINT_TO_POINTER(event->tid);
+	struct log_entry *release = g_hash_table_lookup(program->releases, tid);
+
+	if (release && event->kind == EVENT_FREE &&
+	    event->block.address == release->event.block.address) {
+		release->gone = true;
+		entry->kind = ENTRY_VOID;
+	} else if (release) {
+		if (event->kind == EVENT_RESIZE_FAILED && !release->gone)
+			release->kind = ENTRY_VOID;
+		else if (event->kind != EVENT_RESIZED)
+			release->event.kind = EVENT_FREE;
+		release->undecided = false;
+		g_hash_table_remove(program->releases, tid);
+	}
+	entry->undecided = event->kind == EVENT_RELEASE;
+	if (entry->undecided)
+		g_hash_table_insert(program->releases, tid, entry);
+}
+
+static struct program *program_of(const struct log_writer *writer, const struct log_entry *entry)
+{
+	return g_hash_table_lookup(writer->programs, GUINT_TO_POINTER(entry->event.pid));
+}
+
+/* 0 if it has none. */
+static uint64_t stack_id_of(const struct event *event)
+{
+	if (log_event_allocates(event))
+		return event->block.stack_id;
+	return event->kind == EVENT_MAP || event->kind == EVENT_REMAP ? event->mapping.stack_id : 0;
+}
+
+/* Takes the text. */
+static struct code *add_code(struct program *program, uint32_t module, struct code_event range,
+			     char *text)
+{
+	struct code *code = g_new(struct code, 1);
+	char *space = strchr(text, ' ');
+
+	*space = 0;
+	range.path = space + 1;
+	*code = (struct code){ module, range, text, false };
+	g_ptr_array_add(program->code, code);
+	return code;
+}
+
+/* Code of no file needs a map only where a file has been, whose names it would otherwise get. */
+static struct code *code_of(struct program *program, const struct frame *frame)
+{
+	bool is_covered = false;
+
+	for (guint i = program->code->len; i-- > 0;) {
+		struct code *code = program->code->pdata[i];
+		if (frame->address < code->range.start || frame->address >= code->range.end)
+			continue;
+		if (code->module == frame->module &&
+		    frame->address - code->range.start + code->range.file_offset == frame->offset)
+			return code;
+		is_covered = true;
+	}
+	if (!is_covered)
+		return NULL;
+	struct code_event byte = { frame->address, frame->address + 1,
+				   .file_offset = frame->offset };
+	return add_code(program, frame->module, byte, g_strdup(" [unknown]"));
+}
+
+/* It has return addresses, and then, if it is incomplete, its enum stack_end. */
+static void note_stack(struct program *program, const struct stack_event *stack,
+		       const struct frame *frames)
+{
+	if (stack->id & STACK_ID_ONE_OFF &&
+	    !g_hash_table_contains(program->one_offs, GSIZE_TO_POINTER(stack->id)))
+		return;
+
+	struct backtrace *backtrace =
+		g_malloc(sizeof(*backtrace) + (stack->depth + 1) * sizeof(uint64_t));
+	*backtrace =
+		(struct backtrace){ stack->id, g_ptr_array_new(), G_MAXUINT, stack->in_allocator,
+				    stack->depth + (stack->end != STACK_COMPLETE) };
+	for (uint32_t i = 0; i < stack->depth; i++) {
+		struct code *code = code_of(program, &frames[i]);
+		if (code && !g_ptr_array_find(backtrace->code, code, NULL))
+			g_ptr_array_add(backtrace->code, code);
+		backtrace->words[i] = frames[i].address + 1;
+	}
+	backtrace->words[stack->depth] = stack->end;
+	g_hash_table_replace(program->backtraces, &backtrace->id, backtrace);
+}
+
+static gboolean decide(void *tid G_GNUC_UNUSED, void *release, void *context G_GNUC_UNUSED)
+{
+	((struct log_entry *)release)->undecided = false;
+	return TRUE;
+}
+
+static void note(struct log_writer *writer, struct log_entry *entry)
+{
+	struct program *program = program_of(writer, entry);
+	enum event_kind kind = entry->event.kind;
+
+	if (entry->kind == ENTRY_BEGIN) {
+		begin_program(writer, &entry->event);
+	} else if (entry->kind == ENTRY_NAME) {
+		g_free(program->name);
+		program->name = MOVE(entry->data);
+	} else if (entry->kind == ENTRY_WARNING) {
+		return;
+	} else if (kind == EVENT_CODE) {
+		add_code(program, entry->module, entry->event.code, MOVE(entry->data));
+	} else if (kind == EVENT_STACK) {
+		note_stack(program, &entry->event.stack, entry->data);
+		g_free(MOVE(entry->data));
+	} else if (kind == EVENT_END || (kind == EVENT_LOSS && entry->event.loss.dropped_allocs)) {
+		/* Their results may never come, and all that follows would wait for them. */
+		g_hash_table_foreach_remove(program->releases, decide, NULL);
+	} else if (kind <= EVENT_RESIZE_FAILED && kind != EVENT_DEFERRED_FREE) {
+		note_block(program, entry);
+	}
+	if (stack_id_of(&entry->event) & STACK_ID_ONE_OFF)
+		g_hash_table_add(program->one_offs, GSIZE_TO_POINTER(stack_id_of(&entry->event)));
+}
+
+static void check(struct log_writer *writer, bool written)
+{
+	if (!written && !writer->failure)
+		writer->failure = errno ? -errno : -EIO;
+}
+
+G_GNUC_PRINTF(5, 6)
+static void put_fact(struct log_writer *writer, const struct program *program, uint64_t time_ns,
+		     const char *id, const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	g_autofree char *rest = g_strdup_vprintf(fmt, args);
+	va_end(args);
+	g_autofree char *text = g_strdup_printf("%u %s", program ? program->number : 0, rest);
+
+	check(writer, sysprof_capture_writer_add_metadata(writer->frames, (int64_t)time_ns, -1,
+							  program ? (int32_t)program->pid : -1, id,
+							  text, -1));
+}
+
+static void put_exit(struct log_writer *writer, struct program *program, uint64_t time_ns)
+{
+	if (!program || program->exited)
+		return;
+	program->exited = true;
+	g_hash_table_remove(writer->by_pid, GUINT_TO_POINTER(program->pid));
+	check(writer, sysprof_capture_writer_add_exit(writer->frames, (int64_t)time_ns, -1,
+						      (int32_t)program->pid));
+}
+
+static void announce(struct log_writer *writer, struct program *program)
+{
+	void *pid = GUINT_TO_POINTER(program->pid);
+
+	put_exit(writer, g_hash_table_lookup(writer->by_pid, pid), program->start_ns);
+	g_hash_table_insert(writer->by_pid, pid, program);
+	put_fact(writer, program, program->start_ns, LOG_PROGRAM, "%d %" PRIu64 " %" PRIu64 " %s",
+		 program->from_start, writer->coverage.min_size_bytes,
+		 writer->coverage.max_size_bytes, program->name ?: "");
+	check(writer, sysprof_capture_writer_add_process(
+			      writer->frames, (int64_t)program->start_ns, -1, (int32_t)program->pid,
+			      program->name ? strchr(program->name, 0) + 1 : ""));
+}
+
+/* A library can be loaded where another was, and word of that need not come in step with the
+ * allocations. So a map frame goes just before a backtrace that needs it, again if need be. */
+static void put_code(struct log_writer *writer, struct program *program,
+		     struct backtrace *backtrace, uint64_t time_ns)
+{
+	for (guint i = 0; backtrace->checked_at != program->map_count && i < backtrace->code->len;
+	     i++) {
+		struct code *code = backtrace->code->pdata[i];
+		const struct code_event *range = &code->range;
+		if (code->shown)
+			continue;
+
+		for (guint k = 0; k < program->code->len; k++) {
+			struct code *other = program->code->pdata[k];
+			other->shown &= other->range.end <= range->start ||
+					other->range.start >= range->end;
+		}
+		code->shown = true;
+		program->map_count++;
+		put_fact(writer, program, time_ns, LOG_BUILD, "%s", code->text);
+		check(writer, sysprof_capture_writer_add_map(writer->frames, (int64_t)time_ns, -1,
+							     (int32_t)program->pid, range->start,
+							     range->end, range->file_offset,
+							     range->inode, range->path));
+	}
+	backtrace->checked_at = program->map_count;
+}
+
+static void put_loss(struct log_writer *writer, const struct program *program, uint64_t time_ns,
+		     struct loss_event loss)
+{
+	put_fact(writer, program, time_ns, LOG_LOSS,
+		 "%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64, loss.dropped_allocs,
+		 loss.dropped_frees, loss.dropped_mappings, loss.uncertain_before_ns,
+		 loss.uncertain_address);
+}
+
+struct loss_event log_loss_of(const struct event *event)
+{
+	if (log_event_maps(event))
+		return (struct loss_event){ .dropped_mappings = 1 };
+	if (log_event_allocates(event))
+		return (struct loss_event){ .dropped_allocs = 1 };
+	return (struct loss_event){ .dropped_frees = 1, .uncertain_before_ns = event->time_ns };
+}
+
+static void put_block(struct log_writer *writer, const struct program *program,
+		      const struct event *event, const struct backtrace *backtrace)
+{
+	static const uint64_t resizing = LOG_RESIZING;
+	bool releases = event->kind == EVENT_RELEASE;
+
+	check(writer,
+	      sysprof_capture_writer_add_allocation_copy(
+		      writer->frames, (int64_t)event->time_ns,
+		      event->kind == EVENT_DEFERRED_FREE ? -1 : (int)event->cpu,
+		      (int32_t)program->pid, (int32_t)event->tid, event->block.address,
+		      log_event_allocates(event) ? (int64_t)MAX(event->block.size_bytes, 1) : 0,
+		      releases ? &resizing : backtrace->words, releases ? 1 : backtrace->length));
+}
+
+static void put_mapping(struct log_writer *writer, const struct program *program,
+			const struct event *event, const struct backtrace *backtrace)
+{
+	const struct mapping_event *mapping = &event->mapping;
+	uint64_t numbers[] = { event->tid,
+			       mapping->address,
+			       mapping->size_bytes,
+			       mapping->old_address,
+			       mapping->old_size_bytes,
+			       mapping->old_time_ns,
+			       backtrace->in_allocator };
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
+		g_string_append_printf(text, " %" PRIu64, numbers[i]);
+	for (uint32_t i = 0; i < backtrace->length; i++)
+		g_string_append_printf(text, " %" PRIu64, backtrace->words[i]);
+	put_fact(writer, program, event->time_ns, LOG_MAPPING, "%d%s", event->kind - EVENT_MAP,
+		 text->str);
+}
+
+static void put_event(struct log_writer *writer, struct program *program,
+		      const struct log_entry *entry, struct backtrace *backtrace)
+{
+	static const struct backtrace none;
+	const struct event *event = &entry->event;
+
+	if (entry->kind == ENTRY_BEGIN) {
+		announce(writer, program);
+	} else if (entry->kind == ENTRY_WARNING) {
+		put_fact(writer, program, event->time_ns, LOG_WARNING, "%s", (char *)entry->data);
+	} else if (event->kind <= EVENT_RESIZED || log_event_maps(event)) {
+		if (program->exited) {
+			put_loss(writer, program, event->time_ns, log_loss_of(event));
+			return;
+		}
+		if (backtrace)
+			put_code(writer, program, backtrace, event->time_ns);
+		(log_event_maps(event) ? put_mapping : put_block)(writer, program, event,
+								  backtrace ?: &none);
+	} else if (event->kind == EVENT_LOSS) {
+		put_loss(writer, program, event->time_ns, event->loss);
+	} else if (event->kind == EVENT_THREAD) {
+		put_fact(writer, program, event->time_ns, LOG_THREAD, "%u %d %d %.15s", event->tid,
+			 event->thread.exited, event->thread.alone, event->thread.name);
+	} else if (event->kind == EVENT_TICK) {
+		put_fact(writer, program, event->time_ns, LOG_MEMORY, "%" PRIu64 " %" PRIu64,
+			 event->memory.rss_bytes, event->memory.anon_bytes);
+	} else if (event->kind == EVENT_END) {
+		put_fact(writer, program, event->time_ns, LOG_END, "%s", (char *)entry->data);
+		if (!event->end.lives_on)
+			put_exit(writer, program, event->time_ns);
+		g_hash_table_remove_all(program->backtraces);
+	}
+}
+
+/* False if it has to wait. */
+static bool put(struct log_writer *writer, const struct log_entry *entry, uint64_t due_ns)
+{
+	const struct event *event = &entry->event;
+	if (entry->kind == ENTRY_NAME || entry->kind == ENTRY_VOID || event->kind == EVENT_CODE ||
+	    event->kind == EVENT_STACK)
+		return true;
+
+	struct program *program = program_of(writer, entry);
+	uint64_t stack_id = stack_id_of(event);
+	struct backtrace *backtrace =
+		stack_id ? g_hash_table_lookup(program->backtraces, &stack_id) : NULL;
+	if (event->time_ns > due_ns &&
+	    (entry->undecided || (stack_id && !backtrace) || !program->name))
+		return false;
+
+	if (entry->undecided)
+		g_hash_table_remove(program->releases, GUINT_TO_POINTER(event->tid));
+	if (!writer->failure)
+		put_event(writer, program, entry, backtrace);
+	if (stack_id & STACK_ID_ONE_OFF) {
+		g_hash_table_remove(program->one_offs, GSIZE_TO_POINTER(stack_id));
+		g_hash_table_remove(program->backtraces, &stack_id);
+	}
+	return true;
+}
+
+size_t log_entry_bytes(const struct log_entry *entry)
+{
+	bool is_stack = entry->kind != ENTRY_VOID && entry->event.kind == EVENT_STACK;
+	return sizeof(*entry) + (is_stack ? entry->event.stack.depth * sizeof(struct frame) : 0);
+}
+
+size_t log_writer_add(struct log_writer *writer, GArray *batch, uint64_t due_ns)
+{
+	size_t bytes = 0;
+
+	for (guint i = 0; i < batch->len; i++)
+		note(writer, &g_array_index(batch, struct log_entry, i));
+	g_queue_push_tail(&writer->batches, batch);
+
+	while ((batch = g_queue_peek_head(&writer->batches))) {
+		for (; writer->written < batch->len; writer->written++) {
+			const struct log_entry *entry =
+				&g_array_index(batch, struct log_entry, writer->written);
+			if (!put(writer, entry, due_ns))
+				return bytes;
+			bytes += log_entry_bytes(entry);
+		}
+		g_array_unref(g_queue_pop_head(&writer->batches));
+		writer->written = 0;
+	}
+	return bytes;
+}
+
+struct log_writer *log_writer_new(int fd, const struct coverage *coverage)
+{
+	SysprofCaptureWriter *frames = sysprof_capture_writer_new_from_fd(fd, WRITE_BUFFER_BYTES);
+	if (!frames)
+		return NULL;
+
+	struct log_writer *writer = g_new(struct log_writer, 1);
+	*writer = (struct log_writer){
+		.coverage = *coverage,
+		.frames = frames,
+		.programs = g_hash_table_new_full(NULL, NULL, NULL, free_program),
+		.by_pid = g_hash_table_new(NULL, NULL),
+	};
+	put_fact(writer, NULL, clock_now_ns(), LOG_BEGIN, "%d", LOG_VERSION);
+	return writer;
+}
+
+int log_writer_finish(struct log_writer *writer)
+{
+	put_fact(writer, NULL, clock_now_ns(), LOG_FINISH, "%s", "");
+	check(writer, sysprof_capture_writer_flush(writer->frames));
+	return writer->failure;
+}
+
+void log_writer_free(struct log_writer *writer)
+{
+	sysprof_capture_writer_unref(writer->frames);
+	g_hash_table_unref(writer->programs);
+	g_hash_table_unref(writer->by_pid);
+	g_free(writer);
+}

@@ -1,0 +1,173 @@
+#include "memory/shared_pages.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include "leaks/words.h"
+#include "proc/root.h"
+
+#define BUFFER_BYTES (256 << 10)
+#define SPARE_BYTES 64
+
+/* In all. More is a database, not a place for pointers, and reading it could take minutes. */
+#define MOST_DISK_BYTES (256 << 20)
+
+struct shared_file {
+	int path_fd; /* O_PATH, or a negative errno */
+	bool is_writable;
+	GArray *gaps; /* struct span, of offsets in the file */
+};
+
+struct shared_pages {
+	GArray *files;
+};
+
+struct reader {
+	struct graph *graph;
+	struct block_index index;
+	uint8_t *buffer;
+	int64_t read_bytes;
+	int64_t disk_bytes_left;
+};
+
+static void clear_file(void *data)
+{
+	struct shared_file *file = data;
+	auto_close(&file->path_fd);
+	g_array_unref(file->gaps);
+}
+
+static void add_gap(GArray *gaps, const struct region *region, uint64_t start, uint64_t end)
+{
+	uint64_t shift = region->file_offset - region->span.start;
+	if (start < end)
+		g_array_append_val(gaps, ((struct span){ start + shift, end + shift }));
+}
+
+/* `next_run` is the first that may lie in the region, and is moved past it. */
+static GArray *find_gaps(const GArray *runs, const struct region *region, guint *next_run)
+{
+	GArray *gaps = g_array_new(FALSE, FALSE, sizeof(struct span));
+	uint64_t covered_to = region->span.start;
+
+	for (; *next_run < runs->len; ++*next_run) {
+		struct span run = g_array_index(runs, struct span, *next_run);
+		if (run.start >= region->span.end)
+			break;
+		add_gap(gaps, region, covered_to, run.start);
+		covered_to = MAX(covered_to, run.end);
+	}
+	add_gap(gaps, region, covered_to, region->span.end);
+	return gaps;
+}
+
+struct shared_pages *shared_pages_find(const struct memory_view *memory)
+{
+	struct shared_pages *pages = g_new(struct shared_pages, 1);
+	pages->files = g_array_new(FALSE, FALSE, sizeof(struct shared_file));
+	g_array_set_clear_func(pages->files, clear_file);
+
+	for (guint i = 0, next_run = 0; i < memory->regions->len; i++) {
+		const struct region *region = &g_array_index(memory->regions, struct region, i);
+		g_autoptr(GArray) gaps = region->may_be_partly_mapped
+						 ? find_gaps(memory->runs, region, &next_run)
+						 : NULL;
+		if (!gaps || !gaps->len)
+			continue;
+
+		g_autofree char *name = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64,
+							region->span.start, region->span.end);
+		int fd = openat(memory->directory_fd, name, O_PATH | O_CLOEXEC);
+		struct shared_file file = { fd < 0 ? -errno : fd, region->is_writable, MOVE(gaps) };
+		g_array_append_val(pages->files, file);
+	}
+	return pages;
+}
+
+void shared_pages_free(struct shared_pages *pages)
+{
+	g_array_unref(pages->files);
+	g_free(pages);
+}
+
+bool shared_pages_exist(const struct shared_pages *pages)
+{
+	return pages->files->len;
+}
+
+static void search_buffer(struct reader *reader, size_t size_bytes)
+{
+	struct words words = { .buffer = reader->buffer, .size_bytes = size_bytes };
+
+	while (words_next(&words, &reader->index)) {
+		for (size_t i = 0; i < words.count; i++) {
+			uint32_t block =
+				words.offsets[i] % 8
+					? words_find_unaligned(&reader->index, words.pointers[i])
+					: block_index_find(&reader->index, words.pointers[i]);
+			graph_add_root(reader->graph, block, root_make(ROOT_UNTRACKED, 0));
+		}
+	}
+	reader->read_bytes += (int64_t)size_bytes;
+}
+
+static bool search_gap(struct reader *reader, int fd, struct span gap, bool is_on_disk)
+{
+	while (gap.start < gap.end && (!is_on_disk || reader->disk_bytes_left > 0)) {
+		off_t data = lseek(fd, (off_t)gap.start, SEEK_DATA);
+		if (data < 0 || (uint64_t)data >= gap.end)
+			return data >= 0 || errno == ENXIO;
+
+		gap.start = MAX(gap.start, data & -PAGE_BYTES);
+		size_t bytes = MIN(gap.end - gap.start, BUFFER_BYTES);
+		memset(reader->buffer, 0, bytes + SPARE_BYTES);
+		ssize_t got = pread(fd, reader->buffer, bytes + sizeof(uint64_t), (off_t)gap.start);
+		if (got <= 0)
+			return got == 0;
+		search_buffer(reader, bytes);
+		gap.start += bytes;
+		reader->disk_bytes_left -= is_on_disk ? got : 0;
+	}
+	return true;
+}
+
+static bool search_file(struct reader *reader, const struct shared_file *file)
+{
+	struct statfs system;
+	struct stat status;
+	if (fstatfs(file->path_fd, &system) < 0 || fstat(file->path_fd, &status) < 0)
+		return false;
+
+	bool is_on_disk = system.f_type != TMPFS_MAGIC;
+	if (!S_ISREG(status.st_mode) || !status.st_size || system.f_type == SECRETMEM_MAGIC ||
+	    (is_on_disk && (!file->is_writable || status.st_blocks > MOST_DISK_BYTES / S_BLKSIZE)))
+		return true;
+
+	AUTO(close) int fd = root_reopen(file->path_fd);
+	bool ok = fd >= 0;
+	for (guint i = 0; ok && i < file->gaps->len; i++)
+		ok = search_gap(reader, fd, g_array_index(file->gaps, struct span, i), is_on_disk);
+	return ok;
+}
+
+int64_t shared_pages_add_roots(const struct shared_pages *pages, struct graph *graph)
+{
+	g_autofree uint8_t *buffer = g_malloc(BUFFER_BYTES + SPARE_BYTES);
+	struct reader reader = { .graph = graph,
+				 .buffer = buffer,
+				 .disk_bytes_left = MOST_DISK_BYTES };
+
+	block_index_init(&reader.index,
+			 &(struct block_list){ .blocks = graph->blocks, .count = graph->count });
+	for (guint i = 0; i < pages->files->len; i++) {
+		if (!search_file(&reader, &g_array_index(pages->files, struct shared_file, i)) &&
+		    !graph->doubt)
+			graph->doubt = g_strdup("some of its shared memory could not be read");
+	}
+	block_index_clear(&reader.index);
+	return reader.read_bytes;
+}

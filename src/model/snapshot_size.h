@@ -1,5 +1,0 @@
-/* model/snapshot_size.h: about how much memory a snapshot takes, apart from its pool of names. */
-#pragma once
-#include "model/snapshot.h"
-
-uint64_t process_snapshot_bytes(const struct process_snapshot *process);

@@ -1,9 +1,0 @@
-/* proc/latecomers.h: tracees that could not be let go yet, because they had not stopped.
- * Like tracees, they belong to the calling thread. */
-#pragma once
-#include <stdbool.h>
-#include <stdint.h>
-
-void latecomers_add(uint32_t tid, bool may_reap);
-bool latecomers_have(uint32_t tid);
-void latecomers_release(void); /* call it now and then */

@@ -1,0 +1,20 @@
+/* proc/proc_stat.h: a quick look at a process, which holds nothing open. */
+#pragma once
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A pid comes round again, but not with the same start. */
+struct identity {
+	uint32_t pid;
+	uint64_t start_ticks;
+};
+
+struct sighting {
+	struct identity identity;
+	char comm[16];
+	bool off_limits; /* a kernel thread, heapwatch, or a child that it tries its probes on */
+};
+
+/* Both are false if the process is gone. */
+bool sighting_take(uint32_t pid, struct sighting *out);
+bool sighting_anonymous_bytes(uint32_t pid, uint64_t *out); /* resident or swapped */

@@ -1,0 +1,100 @@
+/* profile/account.h: the running figures of one stack, which can be added to another's. */
+#pragma once
+#include "profile/block.h"
+#include "profile/series.h"
+
+/* What freed blocks tell. Each is compared with the one freed before it. Counts that are never
+ * weighted have 48 bits, which last a year at ten million a second. */
+struct deaths {
+	int64_t count; /* those whose free was seen */
+	int64_t migrated_cpu;
+	uint64_t temporary : 48;
+	uint64_t last_alloc_cpu : 16;
+	uint64_t overlaps : 48;
+	uint64_t last_free_cpu : 16;
+	/* `first` is for comparing with the last of another account, when the two turn out to be
+	 * one stack's. */
+	uint64_t same_alloc_cpu : 48;
+	uint64_t first_alloc_cpu : 16;
+	uint64_t same_free_cpu : 48;
+	uint64_t first_free_cpu : 16;
+	uint64_t first_born_ns;
+	uint64_t last_ns;
+	uint64_t min_lifetime_ns;
+	uint64_t max_lifetime_ns;
+	double total_lifetime_ns;
+} __attribute__((packed, aligned(4)));
+
+/* The times at which a block was much larger than any before it, as a growing vector's are. */
+struct size_steps {
+	float last_ns;
+	float previous_ns;
+	uint32_t count;
+};
+
+/* All zeros is a stack that has done nothing. */
+struct account {
+	struct series held; /* bytes that are neither uncertain nor in a process that has ended */
+	uint32_t peak_number;
+	int64_t peak_bytes; /* `held` at the peak with that number */
+	int64_t allocs;
+	int64_t frees;
+	int64_t alloc_bytes;
+	int64_t reused_bytes; /* allocated near where blocks from before the attach were freed */
+	uint64_t min_size_bytes;
+	uint64_t max_size_bytes;
+	double passed_area; /* byte-nanoseconds that blocks now gone were held for */
+	struct deaths deaths;
+	struct size_steps steps;
+};
+
+/* Peaks are numbered. A stack that has not changed since the latest still holds what it did then,
+ * so a new peak costs nothing for each stack. */
+static inline int64_t account_peak(const struct account *account, uint32_t peak_number)
+{
+	return account->peak_number == peak_number ? account->peak_bytes : account->held.level;
+}
+
+static inline void account_hold(struct account *account, int64_t delta_bytes, uint64_t time_ns,
+				uint32_t peak_number)
+{
+	account->peak_bytes = account_peak(account, peak_number);
+	account->peak_number = peak_number;
+	series_change(&account->held, delta_bytes, time_ns);
+}
+
+static inline uint64_t time_between(uint64_t from_ns, uint64_t to_ns)
+{
+	return to_ns > from_ns ? to_ns - from_ns : 0;
+}
+
+static inline void account_pass(struct account *account, int64_t bytes, uint64_t born_ns,
+				uint64_t time_ns)
+{
+	account->passed_area += (double)bytes * (double)(int64_t)time_between(born_ns, time_ns);
+}
+
+void account_count_alloc(struct account *account, uint64_t size_bytes, struct weight weight,
+			 uint64_t time_ns, bool resized);
+
+struct death {
+	uint64_t time_ns;
+	uint32_t cpu; /* or NO_CPU */
+	bool temporary;
+};
+
+void account_count_death(struct account *account, const struct block *block, int64_t weight,
+			 const struct death *death);
+
+void account_add(struct account *sum, const struct account *other, uint32_t peak_number);
+
+/* Fills in all but the stack's identity, its trend and what its live blocks tell. */
+void account_report(const struct account *account, const struct coverage *coverage,
+		    uint32_t peak_number, struct stack_stats *stats);
+
+/* Whether every block is tracked, so that temporary blocks and unknown frees can be told. */
+static inline bool coverage_is_whole(const struct coverage *coverage)
+{
+	return coverage->mode == MODE_EXACT && coverage->min_size_bytes == 0 &&
+	       coverage->max_size_bytes == UINT64_MAX;
+}

@@ -1,0 +1,154 @@
+#include "profile/block_list.h"
+
+#include "profile/profile_state.h"
+
+#define BLOCKS_PER_STEP 32768
+#define MAX_LISTED_BYTES ((1ULL << 40) - 1)
+#define MAX_LISTED_STACKS (1U << 24)
+
+struct walk {
+	struct block_list *list;
+	struct profile *profile;
+	const struct member *member;
+};
+
+struct unnamed_stack {
+	uint32_t stack;
+	uint32_t record; /* retained */
+};
+
+static void see_thread(struct thread *thread, void *context)
+{
+	struct block_list *list = context;
+	list->resize_is_open |= thread->resize.address != 0;
+}
+
+static void begin(struct block_list *list, struct profile *profile, struct member *member)
+{
+	const struct quality *quality = &profile->quality;
+
+	member_check_frees(profile, member, true);
+	list->lost_events =
+		quality->dropped_allocs || quality->dropped_frees || quality->hit_memory_limit;
+	list->lost_mappings = quality->dropped_mappings;
+	list->unknown_frees = quality->unknown_frees > 0;
+	list->was_ever_blind = member->uncertain_before_ns;
+	member_each_thread(member, see_thread, list);
+
+	list->room = member->blocks.count;
+	list->blocks = g_new(struct listed_block, list->room);
+	list->record_count = profile->book.records.length;
+	list->stack_of_record = g_new0(uint32_t, list->record_count);
+}
+
+static uint32_t follow(const struct stack_book *book, uint32_t index)
+{
+	const struct record *record = stack_book_at(book, index);
+	return record->state == RECORD_FORWARDING ? record->next : index;
+}
+
+static struct listed_stack name_of(const struct record *record)
+{
+	return record->state == RECORD_NAMED ? (struct listed_stack){ record->node, record->end }
+					     : (struct listed_stack){ NO_NODE, STACK_BROKEN };
+}
+
+static uint32_t stack_of(struct block_list *list, struct stack_book *book, uint32_t index)
+{
+	index = follow(book, index);
+	if (index >= list->record_count)
+		return 0;
+	if (list->stack_of_record[index])
+		return list->stack_of_record[index];
+
+	const struct record *record = stack_book_at(book, index);
+	struct listed_stack name = name_of(record);
+	if (record->state == RECORD_PROVISIONAL) {
+		stack_book_retain(book, index);
+		list->unnamed =
+			list->unnamed ?: g_array_new(FALSE, FALSE, sizeof(struct unnamed_stack));
+		g_array_append_val(list->unnamed,
+				   ((struct unnamed_stack){ list->stacks->len, index }));
+	} else if (name.node == NO_NODE) {
+		return 0;
+	}
+	g_array_append_val(list->stacks, name);
+	return list->stack_of_record[index] = list->stacks->len - 1;
+}
+
+static bool copy_block(void *entry, void *context)
+{
+	const struct block *block = entry;
+	const struct walk *walk = context;
+	struct block_list *list = walk->list;
+
+	/* Its flag may still be waiting for a sweep. */
+	if (block->uncertain || block->born_ns < walk->member->uncertain_before_ns ||
+	    block->size_bytes > MAX_LISTED_BYTES || list->stacks->len == MAX_LISTED_STACKS ||
+	    list->count == list->room) {
+		list->left_out++;
+		return true;
+	}
+	list->blocks[list->count++] =
+		(struct listed_block){ block->address, block->born_ns, block->size_bytes,
+				       stack_of(list, &walk->profile->book, block->record) };
+	return true;
+}
+
+bool block_list_step(struct block_list *list, struct profile *profile, uint32_t pid,
+		     uint64_t now_ns)
+{
+	intake_flush(profile);
+	struct member *member = g_hash_table_lookup(profile->members, GUINT_TO_POINTER(pid));
+
+	if (!list->stacks) {
+		list->now_ns = profile_time(profile, now_ns);
+		list->stacks = g_array_new(FALSE, FALSE, sizeof(struct listed_stack));
+		g_array_append_val(list->stacks, ((struct listed_stack){ NO_NODE, STACK_BROKEN }));
+		if (member)
+			begin(list, profile, member);
+	}
+	if (!member)
+		return true;
+
+	struct walk walk = { list, profile, member };
+	for (size_t visited = 0; visited < BLOCKS_PER_STEP && !list->cursor.done; visited++)
+		visited += table_walk(&member->blocks, &list->cursor, copy_block, &walk);
+	return list->cursor.done;
+}
+
+GArray *block_list_name(struct block_list *list, struct profile *profile)
+{
+	g_autoptr(GArray) unnamed = MOVE(list->unnamed);
+	if (!unnamed)
+		return NULL;
+
+	intake_flush(profile);
+	for (guint i = 0; i < unnamed->len; i++) {
+		struct unnamed_stack one = g_array_index(unnamed, struct unnamed_stack, i);
+		g_array_index(list->stacks, struct listed_stack, one.stack) =
+			name_of(stack_book_at(&profile->book, follow(&profile->book, one.record)));
+		stack_book_release(&profile->book, one.record);
+	}
+
+	GArray *owners = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), list->stacks->len);
+	g_autoptr(GHashTable) by_name = g_hash_table_new(NULL, NULL);
+	for (guint i = 0; i < list->stacks->len; i++) {
+		struct listed_stack name = g_array_index(list->stacks, struct listed_stack, i);
+		void *key = GSIZE_TO_POINTER((uint64_t)name.end << 32 | name.node);
+		if (!g_hash_table_contains(by_name, key))
+			g_hash_table_insert(by_name, key, GUINT_TO_POINTER(i));
+		uint32_t owner = GPOINTER_TO_UINT(g_hash_table_lookup(by_name, key));
+		g_array_append_val(owners, owner);
+	}
+	return owners;
+}
+
+void block_list_clear(struct block_list *list)
+{
+	g_free(list->blocks);
+	g_free(list->stack_of_record);
+	if (list->stacks)
+		g_array_unref(list->stacks);
+	*list = (struct block_list){ 0 };
+}

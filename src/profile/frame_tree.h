@@ -1,0 +1,18 @@
+/* profile/frame_tree.h: stacks as a prefix tree that only grows. */
+#pragma once
+#include "base/slab.h"
+#include "base/table.h"
+#include "snapshot/snapshot.h"
+
+struct frame_tree {
+	struct slab frames; /* struct frame, by location index */
+	struct slab nodes;  /* struct stack_node */
+	struct table frame_index;
+	struct table node_index;
+};
+
+void frame_tree_init(struct frame_tree *tree, struct memory_budget *budget);
+void frame_tree_destroy(struct frame_tree *tree);
+
+/* The node of the stack's innermost frame, or NO_NODE if it has no frames. */
+uint32_t frame_tree_add(struct frame_tree *tree, const struct stack_event *stack);

@@ -1,0 +1,106 @@
+/* The profile's sink. Most of what a block's event costs is waiting for memory, so such events
+ * wait in a short queue while what they will need is loaded. */
+#include "profile/profile_state.h"
+
+#define CACHE_LINE_BYTES 64
+/* Fewer blocks or records than this stay in the cache. */
+#define CACHED_ITEMS 4096
+
+static bool is_about_a_block(const struct event *event)
+{
+	return event->kind <= EVENT_RESIZE_FAILED;
+}
+
+static bool allocates(const struct queued_event *event)
+{
+	return event->kind == EVENT_ALLOC || event->kind == EVENT_RESIZED;
+}
+
+static struct queued_event *queued(struct intake *intake, uint32_t number)
+{
+	return &intake->events[number % INTAKE_EVENTS];
+}
+
+static void prefetch_record(const struct profile *profile, const struct member *member,
+			    const struct queued_event *event)
+{
+	uint32_t index = NO_RECORD;
+
+	if (allocates(event)) {
+		index = stack_ids_find(&member->ids, event->block.stack_id);
+	} else {
+		const struct block *block = table_find(&member->blocks, event->block.address);
+		index = block ? block->record : NO_RECORD;
+	}
+	if (index == NO_RECORD)
+		return;
+
+	const char *record = (const char *)stack_book_at(&profile->book, index);
+	for (size_t at = 0; at < sizeof(struct record) + CACHE_LINE_BYTES; at += CACHE_LINE_BYTES) {
+		__builtin_prefetch(record + at);
+		/* GCC deletes a loop that does nothing but prefetch. */
+		__asm__ volatile("");
+	}
+}
+
+/* Each load gives the address of the next, so each is for an event further along the queue.
+ * It guesses that they are all of the process that was seen last. */
+static void prefetch(struct profile *profile)
+{
+	struct intake *intake = &profile->intake;
+	const struct queued_event *first = queued(intake, intake->added - 1);
+	const struct queued_event *second = queued(intake, intake->added - INTAKE_EVENTS / 4);
+	const struct queued_event *third = queued(intake, intake->added - INTAKE_EVENTS * 5 / 8);
+	const struct member *member = profile->last_member;
+
+	if (!member || member->blocks.count + profile->book.records.length < CACHED_ITEMS)
+		return;
+	table_prefetch_group(&member->blocks, first->block.address);
+	table_prefetch_entry(&member->blocks, second->block.address);
+	if (profile->book.records.length < CACHED_ITEMS)
+		return;
+	if (allocates(first))
+		table_prefetch_group(&member->ids.named, first->block.stack_id);
+	if (allocates(second))
+		table_prefetch_entry(&member->ids.named, second->block.stack_id);
+	prefetch_record(profile, member, third);
+}
+
+static void apply_oldest(struct profile *profile)
+{
+	const struct queued_event *oldest = queued(&profile->intake, profile->intake.applied++);
+	struct event event;
+
+	event.kind = oldest->kind;
+	event.pid = oldest->pid;
+	event.tid = oldest->tid;
+	event.cpu = oldest->cpu;
+	event.time_ns = oldest->time_ns;
+	event.block = oldest->block;
+	profile_apply(profile, &event);
+}
+
+void intake_flush(struct profile *profile)
+{
+	while (profile->intake.applied != profile->intake.added)
+		apply_oldest(profile);
+}
+
+void intake_deliver(struct sink *sink, const struct event *event)
+{
+	struct profile *profile = (struct profile *)sink;
+	struct intake *intake = &profile->intake;
+
+	if (!is_about_a_block(event)) {
+		intake_flush(profile);
+		profile_apply(profile, event);
+		return;
+	}
+
+	if (intake->added - intake->applied == INTAKE_EVENTS)
+		apply_oldest(profile);
+	struct queued_event *newest = queued(intake, intake->added++);
+	*newest = (struct queued_event){ event->kind, event->pid,     event->tid,
+					 event->cpu,  event->time_ns, event->block };
+	prefetch(profile);
+}

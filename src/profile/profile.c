@@ -1,0 +1,254 @@
+/* Sends each event to its process, and follows the processes as they come and go. */
+#include "base/clock.h"
+#include "profile/profile_state.h"
+
+#define EVENTS_PER_SWEEP_STEP 256
+#define SWEEP_BLOCKS_PER_TICK 32768
+#define CALM_CHECK_NS (50 * NS_PER_MS)
+#define IDLE_MEMBER_NS (30 * NS_PER_S)
+
+static struct member *put_member(struct profile *profile, uint32_t pid, uint64_t time_ns)
+{
+	profile->last_member = member_new(pid, time_ns, profile->budget);
+	g_hash_table_insert(profile->members, GUINT_TO_POINTER(pid), profile->last_member);
+	return profile->last_member;
+}
+
+static struct member *find_member(struct profile *profile, uint32_t pid, uint64_t time_ns)
+{
+	if (!profile->last_member || profile->last_member->pid != pid)
+		profile->last_member = g_hash_table_lookup(profile->members, GUINT_TO_POINTER(pid));
+	return profile->last_member ?: put_member(profile, pid, time_ns);
+}
+
+/* False for what trails after a process's end, and does not mean that its pid is back. */
+static bool start_member(struct profile *profile, struct member *member, const struct event *event)
+{
+	if (member->follows_end) {
+		bool is_exit = event->kind == EVENT_THREAD && event->thread.exited;
+		if (is_exit || event->kind == EVENT_END || event->kind == EVENT_LOSS ||
+		    profile_time(profile, event->time_ns) < member->since_ns)
+			return false;
+	}
+	if (profile->member_count++ == 0)
+		profile->first_pid = member->pid;
+	profile->running_count++;
+	member->running = true;
+	return true;
+}
+
+static void sum_memory(struct profile *profile, const struct member *member, int64_t sign)
+{
+	profile->memory.rss_bytes += sign * (int64_t)member->memory.rss_bytes;
+	profile->memory.anon_bytes += sign * (int64_t)member->memory.anon_bytes;
+	profile->memory.first_anon_bytes += sign * (int64_t)member->first_anon_bytes;
+}
+
+static void record_anon(struct profile *profile, uint64_t time_ns)
+{
+	series_change(&profile->anon, profile->memory.anon_bytes - profile->anon.level, time_ns);
+}
+
+static void end_member(struct profile *profile, struct member *member, uint64_t time_ns)
+{
+	member_retire_threads(profile, member);
+	member_check_frees(profile, member, true);
+	/* Processes that are let go together end with what they all held. */
+	profile->at_end = (struct timeline_point){ profile->latest_ns,
+						   profile->letting_go ? profile->at_end.live_bytes
+								       : profile->held.level,
+						   profile->ticked.rss_bytes };
+	if (member->lives_on && !profile->has_survivor && profile->member_count > 1) {
+		stack_book_forget_left(&profile->book);
+		profile->left = (struct census){ 0 };
+	}
+	profile->has_survivor |= member->lives_on;
+	profile->letting_go |= member->lives_on;
+	profile->running_count--;
+	sum_memory(profile, member, -1);
+	record_anon(profile, time_ns);
+	ranges_leave(profile, member, time_ns);
+	sweep_ended(profile, member, time_ns);
+	put_member(profile, member->pid, time_ns)->follows_end = true;
+}
+
+static gboolean is_idle(void *pid G_GNUC_UNUSED, void *value, void *context)
+{
+	const struct member *member = value;
+	const struct profile *profile = context;
+	return !member->running &&
+	       time_between(member->since_ns, profile->latest_ns) > IDLE_MEMBER_NS;
+}
+
+static void tidy(struct profile *profile)
+{
+	sweep_advance(profile, SWEEP_BLOCKS_PER_TICK);
+	stack_book_expire(&profile->book, profile->latest_ns);
+	if (profile->latest_ns - profile->pruned_ns > IDLE_MEMBER_NS) {
+		profile->pruned_ns = profile->latest_ns;
+		profile->last_member = NULL;
+		g_hash_table_foreach_remove(profile->members, is_idle, profile);
+	}
+}
+
+static void check_calm(struct calm *calm, uint64_t time_ns, int64_t bytes)
+{
+	if (time_between(calm->checked_ns, time_ns) < CALM_CHECK_NS)
+		return;
+	if (bytes >= calm->checked_bytes) {
+		calm->time_ns = time_ns;
+		calm->bytes = bytes;
+	}
+	calm->checked_ns = time_ns;
+	calm->checked_bytes = bytes;
+}
+
+static void tick(struct profile *profile, struct member *member, const struct memory_event *memory,
+		 uint64_t time_ns)
+{
+	sum_memory(profile, member, -1);
+	member->memory = *memory;
+	if (!member->has_memory)
+		member->first_anon_bytes = memory->anon_bytes;
+	member->has_memory = true;
+	sum_memory(profile, member, 1);
+	profile->ticked = profile->memory;
+	profile->letting_go = false;
+	record_anon(profile, time_ns);
+
+	member_check_frees(profile, member, false);
+	tidy(profile);
+	check_calm(&profile->calm, time_ns, profile->held.level);
+	if (!profile->sweeps.length)
+		timeline_mark(&profile->timeline,
+			      (struct timeline_point){ time_ns, profile->held.level,
+						       profile->memory.rss_bytes });
+}
+
+static void count_loss(struct profile *profile, const struct loss_event *loss)
+{
+	profile->quality.dropped_allocs += (int64_t)loss->dropped_allocs;
+	profile->quality.dropped_frees += (int64_t)loss->dropped_frees;
+	profile->quality.dropped_mappings += (int64_t)loss->dropped_mappings;
+	profile->quality.hit_thread_limit |= loss->threads_full;
+	series_change(&profile->vacancies, -(int64_t)loss->dropped_allocs, profile->latest_ns);
+	if (loss->dropped_mappings)
+		profile->mappings_doubted_ns = profile->latest_ns;
+}
+
+static void name_stack(struct profile *profile, struct member *member,
+		       const struct stack_event *stack)
+{
+	struct forwarding forwarding;
+
+	if (!stack_book_name(&profile->book, &member->ids, member->pid, stack, &forwarding))
+		profile->quality.hit_memory_limit = true;
+	if (forwarding.from != NO_RECORD)
+		live_set_forward(profile, member, &forwarding);
+}
+
+static void apply(struct profile *profile, struct member *member, const struct event *event,
+		  uint64_t time_ns)
+{
+	switch (event->kind) {
+	case EVENT_ALLOC:
+	case EVENT_FREE:
+	case EVENT_DEFERRED_FREE:
+	case EVENT_RELEASE:
+	case EVENT_RESIZED:
+	case EVENT_RESIZED_AWAY:
+	case EVENT_RESIZE_FAILED:
+		live_set_apply(profile, member, event);
+		break;
+	case EVENT_MAP:
+	case EVENT_UNMAP:
+	case EVENT_REMAP:
+		ranges_apply(profile, member, event);
+		break;
+	case EVENT_THREAD:
+		member_see_thread(profile, member, event);
+		break;
+	case EVENT_LOSS:
+		member_see_loss(profile, member, &event->loss, time_ns);
+		break;
+	case EVENT_TICK:
+		tick(profile, member, &event->memory, time_ns);
+		break;
+	case EVENT_END:
+		member->lives_on = event->end.lives_on;
+		end_member(profile, member, time_ns);
+		break;
+	case EVENT_STACK:
+	case EVENT_CODE:
+		break;
+	}
+}
+
+void profile_apply(struct profile *profile, const struct event *event)
+{
+	if (event->kind == EVENT_CODE)
+		return;
+
+	struct member *member = find_member(profile, event->pid, profile->latest_ns);
+	if (event->kind == EVENT_STACK) {
+		name_stack(profile, member, &event->stack);
+		return;
+	}
+	if (member->running || start_member(profile, member, event)) {
+		uint64_t time_ns = profile_time(profile, event->time_ns);
+		profile->latest_ns = MAX(profile->latest_ns, time_ns);
+		apply(profile, member, event, time_ns);
+	}
+	if (event->kind == EVENT_LOSS)
+		count_loss(profile, &event->loss);
+	if (profile->sweeps.length && ++profile->events_while_sweeping % EVENTS_PER_SWEEP_STEP == 0)
+		sweep_advance(profile, 1);
+}
+
+struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
+			    struct memory_budget *budget)
+{
+	struct profile *profile = g_new(struct profile, 1);
+
+	*profile = (struct profile){
+		.sink.deliver = intake_deliver,
+		.coverage = *coverage,
+		.start_ns = start_ns,
+		.budget = budget,
+		.members = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)member_unref),
+		.ticked = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED },
+	};
+	budget->used_bytes += sizeof(*profile);
+	stack_book_init(&profile->book, budget);
+	threads_init(&profile->threads, budget);
+	timeline_init(&profile->timeline);
+	return profile;
+}
+
+static void leave_ranges(void *pid G_GNUC_UNUSED, void *member, void *context)
+{
+	struct profile *profile = context;
+	ranges_leave(profile, member, profile->latest_ns);
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+
+	g_hash_table_foreach(profile->members, leave_ranges, profile);
+	if (profile->survey)
+		survey_detach(profile->survey);
+	sweep_cancel_all(profile);
+	g_hash_table_unref(profile->members);
+	stack_book_destroy(&profile->book);
+	threads_destroy(&profile->threads);
+	timeline_destroy(&profile->timeline);
+	profile->budget->used_bytes -= sizeof(*profile);
+	g_free(profile);
+}
+
+struct sink *profile_sink(struct profile *profile)
+{
+	return &profile->sink;
+}

@@ -1,0 +1,33 @@
+/* profile/profile.h: the sink that keeps the live set and the figures for each stack.
+ *
+ * A profile covers one program in one process. Given events with several pids it adds those
+ * processes together: each has its own addresses, and they share stacks.
+ * A process's EVENT_END comes after all its other events, except that stacks may still be named.
+ * It does no I/O and reads no clock. Not thread-safe: only the drain calls it. */
+#pragma once
+#include "base/budget.h"
+#include "profile/event.h"
+#include "snapshot/snapshot.h"
+
+struct profile;
+
+/* The budget must outlive the profile. */
+struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
+			    struct memory_budget *budget);
+void profile_free(struct profile *profile); /* accepts NULL */
+DEFINE_AUTO(struct profile, profile_free)
+
+struct sink *profile_sink(struct profile *profile);
+
+/* Takes a snapshot in steps of a few milliseconds at most. Events may be delivered between steps.
+ * The snapshot is of one moment all the same. A profile has one survey at a time, which is
+ * stepped to its end unless the profile is freed first. */
+struct survey;
+
+struct survey *survey_begin(struct profile *profile, uint64_t now_ns);
+bool survey_step(struct survey *survey); /* true when there is no step left */
+
+/* Frees the survey. It no longer touches the profile, so any thread may call it.
+ * The snapshot lacks what a profile cannot know: who the process is, how it ended, its cgroup,
+ * the slowdown, warnings and names. `frames` gets the struct frame behind each location index. */
+struct process_snapshot *survey_finish(struct survey *survey, GArray **frames);

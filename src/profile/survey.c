@@ -1,0 +1,335 @@
+/* The steps of a survey. It is of one moment however long it takes, because a record or a block
+ * that is about to change is counted first. */
+#include "profile/survey_state.h"
+
+#define BLOCKS_PER_STEP 16384
+#define RECORDS_PER_STEP 2048
+#define ITEMS_PER_STEP 65536
+
+static void add_mapping_row(struct survey *survey, const struct record *record,
+			    const struct account *mapped, struct range_count left)
+{
+	static const struct coverage never_sampled = { .mode = MODE_EXACT };
+	struct mapping_stats stats = {
+		.node = record->node,
+		.end = record->end,
+		.count = mapped->allocs - mapped->frees + left.count,
+		.live_bytes = mapped->held.level + left.bytes,
+		.trend = trend_of(
+			verdict_of_account(mapped, &survey->mapping_window, &never_sampled)),
+	};
+	g_array_append_val(survey->process->mappings, stats);
+}
+
+static void fill_row(struct survey *survey, uint32_t row, const struct record *record)
+{
+	const struct account *account = &record->account;
+	const struct coverage *coverage = &survey->process->coverage;
+	struct stack_stats *stats =
+		&g_array_index(survey->process->stacks, struct stack_stats, row);
+
+	survey->row_of[row] = account->allocs ? row : NO_RECORD;
+	if (!account->allocs)
+		return;
+
+	stats->node = record->node;
+	stats->end = record->end;
+	account_report(account, coverage, survey->peak_number, stats);
+	survey->suspects[row] = (struct suspect){
+		.judgement = verdict_of_account(
+			account, record->doubted ? &survey->doubted_window : &survey->window,
+			coverage),
+		.reused_share = (float)account->reused_bytes / (float)MAX(account->alloc_bytes, 1),
+		.block_bytes = (float)account->alloc_bytes / (float)account->allocs,
+		.sizes_vary = account->min_size_bytes != account->max_size_bytes,
+	};
+
+	struct account *whole = &survey->whole;
+	whole->allocs += account->allocs;
+	whole->alloc_bytes += account->alloc_bytes;
+	whole->passed_area += account->passed_area;
+	whole->deaths.last_ns = MAX(whole->deaths.last_ns, account->deaths.last_ns);
+}
+
+static void copy_record(void *context, uint32_t index)
+{
+	struct survey *survey = context;
+	struct stack_book *book = &survey->profile->book;
+	struct record *record = stack_book_at(book, index);
+	const struct annex *annex = stack_book_annex(book, index);
+	bool maps = annex && annex->mapped && !record->in_allocator;
+	const struct annex *remains = annex && survey->shows_remains ? annex : &(struct annex){ 0 };
+
+	record->survey_parity = book->survey_parity;
+	/* Even adding nothing faults the page in now, and not with thousands in one later step. */
+	live_count_add(&survey->counts[index], &remains->left);
+
+	if (record->state == RECORD_UNUSED) {
+		survey->row_of[index] = NO_RECORD;
+	} else if (record->state == RECORD_FORWARDING) {
+		bool named = stack_book_at(book, record->next)->node != NO_NODE;
+		survey->row_of[index] = named ? record->next : survey->record_count;
+	} else if (record->state == RECORD_NAMED && record->node != NO_NODE) {
+		fill_row(survey, index, record);
+		if (maps)
+			add_mapping_row(survey, record, annex->mapped, remains->left_mapped);
+	} else {
+		survey->row_of[index] = survey->record_count;
+		survey->unnamed.doubted |= record->doubted;
+		account_add(&survey->unnamed.account, &record->account, survey->peak_number);
+		if (maps) {
+			account_add(&survey->unnamed_mapped, annex->mapped, 0);
+			survey->unnamed_left_mapped.count += remains->left_mapped.count;
+			survey->unnamed_left_mapped.bytes += remains->left_mapped.bytes;
+		}
+	}
+}
+
+void survey_count_block(struct survey *survey, struct member *member, struct block *block)
+{
+	block->survey_parity = survey->profile->book.survey_parity;
+	census_count(&member->survey_taker, block, &survey->counts[block->record]);
+}
+
+/* A program that exits frees what it held, which says nothing about how it ran. */
+static uint64_t time_before_clean_up(const struct profile *profile, uint64_t end_ns)
+{
+	uint64_t until_ns = end_ns - end_ns / 20;
+	const struct calm *calm = &profile->calm;
+
+	if (profile->at_end.live_bytes < calm->bytes / 2 && calm->time_ns >= end_ns / 10 * 6)
+		return MIN(until_ns, calm->time_ns);
+	return until_ns;
+}
+
+static void freeze_trends(struct survey *survey)
+{
+	const struct profile *profile = survey->profile;
+	uint64_t now_ns = survey->now_ns;
+	bool ticked = profile->ticked.anon_bytes != NOT_MEASURED;
+	struct window window = window_choose(now_ns, profile_has_ended(profile)
+							     ? time_before_clean_up(profile, now_ns)
+							     : now_ns);
+
+	survey->window = window;
+	survey->doubted_window = window_after(window, profile->doubted_ns);
+	survey->mapping_window = window_after(window, profile->mappings_doubted_ns);
+	survey->whole.held = profile->held;
+	survey->clues = (struct replacement_clues){
+		.window_hours = window_hours(&window),
+		.unknown_frees_per_hour = coverage_is_whole(&profile->coverage)
+						  ? series_per_hour(&profile->vacancies, &window)
+						  : NAN,
+		.anon_per_hour = ticked ? series_per_hour(&profile->anon, &window) : NAN,
+	};
+	survey->process->trend_window_ns =
+		window.first < window.end ? now_ns - window_start_ns(&window) : now_ns / 2;
+	if (ticked)
+		survey->process->memory.anon_trend =
+			trend_of(verdict_of_memory(&profile->anon, &window));
+}
+
+static void freeze_totals(struct survey *survey)
+{
+	const struct profile *profile = survey->profile;
+	struct process_snapshot *process = survey->process;
+	struct timeline_point now = { survey->now_ns, profile->held.level,
+				      profile->ticked.rss_bytes };
+
+	process->pid = profile->first_pid;
+	process->process_count = MAX(profile->member_count, 1);
+	process->duration_ns = survey->now_ns;
+	process->reallocs = profile->reallocs;
+	process->quality = profile->quality;
+	process->memory.rss_bytes = profile->ticked.rss_bytes;
+	process->memory.anon_bytes = profile->ticked.anon_bytes;
+	process->memory.anon_at_attach_bytes = profile->ticked.first_anon_bytes;
+	for (size_t i = 0; i < SIZE_CLASSES; i++)
+		process->size_classes[i].allocs = profile->class_allocs[i];
+	threads_report(&profile->threads, process->threads);
+	timeline_report(&profile->timeline, profile_has_ended(profile) ? profile->at_end : now,
+			process->timeline);
+	survey->shows_remains = profile_shows_remains(profile);
+	if (survey->shows_remains)
+		survey->census = profile->left;
+	survey->peak_number = profile->book.peak_number;
+}
+
+static struct member *current_member(const struct survey *survey)
+{
+	return survey->members->pdata[survey->members->len - 1];
+}
+
+static void count_resized_block(struct thread *thread, void *context)
+{
+	struct survey *survey = context;
+	if (thread->resize.address && thread->resize.tracked)
+		survey_count_block(survey, current_member(survey), &thread->resize.block);
+}
+
+static void add_member(void *pid G_GNUC_UNUSED, void *value, void *context)
+{
+	struct member *member = value;
+	struct survey *survey = context;
+
+	census_begin(&member->survey_taker, &survey->process->coverage, survey->now_ns,
+		     survey->profile->budget, &survey->census);
+	g_ptr_array_add(survey->members, g_rc_box_acquire(member));
+	member_each_thread(member, count_resized_block, survey);
+}
+
+static void drop_member(void *data)
+{
+	struct member *member = data;
+	census_end(&member->survey_taker);
+	member_unref(member);
+}
+
+/* Replaces an empty array by one with this much room, none of it touched yet. */
+static void reserve(GArray **array, uint32_t length)
+{
+	guint item_bytes = g_array_get_element_size(*array);
+	g_array_unref(*array);
+	*array = g_array_sized_new(FALSE, FALSE, item_bytes, length);
+}
+
+static void allocate_rows(struct survey *survey)
+{
+	size_t rows = survey->record_count + 1;
+
+	reserve(&survey->process->stacks, rows);
+	g_array_set_size(survey->process->stacks, rows);
+	survey->row_of = g_new0(uint32_t, rows);
+	survey->counts = g_new0(struct live_count, rows);
+	survey->suspects = g_new0(struct suspect, rows);
+}
+
+static void freeze(struct survey *survey)
+{
+	struct profile *profile = survey->profile;
+	struct stack_book *book = &profile->book;
+
+	survey->frozen = true;
+	survey->now_ns = profile_has_ended(profile) ? profile->at_end.time_ns
+						    : MAX(survey->now_ns, profile->latest_ns);
+	freeze_totals(survey);
+	freeze_trends(survey);
+
+	survey->record_count = book->records.length;
+	survey->node_count = book->tree.nodes.length;
+	survey->frame_count = book->tree.frames.length;
+	allocate_rows(survey);
+	g_hash_table_foreach(profile->members, add_member, survey);
+	reserve(&survey->process->nodes, survey->node_count);
+	reserve(&survey->frames, survey->frame_count);
+
+	book->survey_parity = !book->survey_parity;
+	book->before_change = copy_record;
+	book->survey = survey;
+}
+
+/* Losses may keep coming, so it waits only for those that were known when it began. */
+static bool can_freeze(const struct survey *survey)
+{
+	return survey->profile->sweeps_done >= survey->sweeps_awaited &&
+	       !sweep_has_ended_member(survey->profile);
+}
+
+struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
+{
+	struct survey *survey = g_new(struct survey, 1);
+
+	g_assert(!profile->survey);
+	intake_flush(profile);
+	profile->survey = survey;
+	*survey = (struct survey){
+		.profile = profile,
+		.now_ns = profile_time(profile, now_ns),
+		.sweeps_awaited = profile->sweeps_done + profile->sweeps.length,
+		.members = g_ptr_array_new_with_free_func(drop_member),
+		.process = process_snapshot_new(),
+		.frames = g_array_new(FALSE, FALSE, sizeof(struct frame)),
+		.unnamed = { .node = NO_NODE, .end = STACK_BROKEN },
+	};
+	survey->process->coverage = profile->coverage;
+	if (can_freeze(survey))
+		freeze(survey);
+	return survey;
+}
+
+static bool visit_block(void *block, void *context)
+{
+	struct survey *survey = context;
+	profile_touch_block(survey->profile, current_member(survey), block);
+	return true;
+}
+
+static void count_blocks(struct survey *survey)
+{
+	for (size_t visited = 0; visited < BLOCKS_PER_STEP && survey->members->len; visited++) {
+		visited += table_walk(&current_member(survey)->blocks, &survey->cursor, visit_block,
+				      survey);
+		if (survey->cursor.done) {
+			g_ptr_array_remove_index(survey->members, survey->members->len - 1);
+			survey->cursor = (struct table_cursor){ 0 };
+		}
+	}
+}
+
+static void copy_records(struct survey *survey)
+{
+	uint32_t end = MIN(survey->record_count, survey->records_copied + RECORDS_PER_STEP);
+	while (survey->records_copied < end)
+		stack_book_touch(&survey->profile->book, survey->records_copied++);
+}
+
+static void copy_items(GArray *out, const struct slab *slab, uint32_t count)
+{
+	uint32_t end = MIN(count, out->len + ITEMS_PER_STEP);
+	while (out->len < end)
+		g_array_append_vals(out, slab_at(slab, out->len),
+				    MIN(SLAB_CHUNK_ITEMS, end - out->len));
+}
+
+static void conclude(struct survey *survey)
+{
+	fill_row(survey, survey->record_count, &survey->unnamed);
+	if (survey->unnamed_mapped.allocs)
+		add_mapping_row(survey, &survey->unnamed, &survey->unnamed_mapped,
+				survey->unnamed_left_mapped);
+	survey->judgement = verdict_of_account(&survey->whole, &survey->doubted_window,
+					       &survey->process->coverage);
+	survey_detach(survey);
+}
+
+bool survey_step(struct survey *survey)
+{
+	struct profile *profile = survey->profile;
+	if (!profile)
+		return true;
+
+	if (!survey->frozen) {
+		sweep_advance(profile, BLOCKS_PER_STEP);
+		if (can_freeze(survey))
+			freeze(survey);
+	} else if (survey->records_copied < survey->record_count) {
+		copy_records(survey);
+	} else if (survey->members->len) {
+		count_blocks(survey);
+	} else if (survey->process->nodes->len < survey->node_count) {
+		copy_items(survey->process->nodes, &profile->book.tree.nodes, survey->node_count);
+	} else if (survey->frames->len < survey->frame_count) {
+		copy_items(survey->frames, &profile->book.tree.frames, survey->frame_count);
+	} else {
+		conclude(survey);
+		survey->complete = true;
+	}
+	return survey->complete;
+}
+
+void survey_detach(struct survey *survey)
+{
+	g_clear_pointer(&survey->members, g_ptr_array_unref);
+	survey->profile->survey = NULL;
+	survey->profile = NULL;
+}

@@ -1,0 +1,301 @@
+#include "ptrace/hold.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "proc/fields.h"
+#include "ptrace/exit_tracer.h"
+#include "ptrace/sleeps.h"
+#include "ptrace/stopper.h"
+#include "ptrace/suspension.h"
+#include "ptrace/tracee.h"
+#include "ptrace/tracer.h"
+#include "ptrace/tripwire.h"
+
+#define POLL_US 1000
+/* How long a thread that has woken waits for someone to take the hold up. */
+#define LAPSE_NS (5 * NS_PER_S)
+
+enum use {
+	IN_USE,
+	WAITING, /* so the tracer may end it */
+	LAPSED,
+};
+
+struct hold {
+	uint32_t pid;
+	unsigned references;
+	uint64_t timeout_ns;
+	struct stopper *stopper; /* NULL once the threads are free */
+	struct tracer *tracer;	 /* NULL if the calling thread traces the process already */
+	GArray *threads;	 /* struct held_thread */
+
+	int use; /* atomic */
+	void (*woke)(void *context);
+	void *woke_context;
+	uint64_t woke_ns; /* the tracer's */
+};
+
+/* The calling thread's holds that have been given to hold_until_woken. */
+static __thread GSList *waiting_holds;
+
+/* A step that the tracer takes for the calling thread. */
+struct step {
+	struct hold *hold;
+	struct error *err;
+	uint64_t patience_ns;
+	uint32_t tid;
+	int result;
+};
+
+static void call(struct hold *hold, tracer_job_fn *job, tracer_job_fn *meanwhile, void *argument)
+{
+	if (hold->tracer)
+		tracer_call(hold->tracer, job, meanwhile, argument);
+	else
+		job(argument);
+}
+
+void hold_call(struct hold *hold, void (*job)(void *argument), void *argument)
+{
+	call(hold, job, NULL, argument);
+}
+
+static void stop_threads(void *argument)
+{
+	struct step *step = argument;
+	struct hold *hold = step->hold;
+	step->result = stopper_stop(hold->stopper, hold->timeout_ns, step->err, hold->threads);
+}
+
+static void reap_threads(void *step)
+{
+	stopper_reap(((struct step *)step)->hold->stopper);
+}
+
+static bool lapse(struct hold *hold)
+{
+	return g_atomic_int_compare_and_exchange(&hold->use, WAITING, LAPSED);
+}
+
+static bool mind_threads(void *argument)
+{
+	struct hold *hold = argument;
+	bool has_woken = stopper_poll(hold->stopper);
+	if (g_atomic_int_get(&hold->use) != WAITING)
+		return true;
+
+	bool is_late = hold->woke_ns && clock_now_ns() > hold->woke_ns + LAPSE_NS;
+	bool lapses = (is_late || suspension_is_owed()) && lapse(hold);
+	if (lapses)
+		stopper_finish(hold->stopper);
+	if ((has_woken || lapses) && !hold->woke_ns) {
+		hold->woke_ns = clock_now_ns();
+		hold->woke(hold->woke_context);
+	}
+	return !lapses;
+}
+
+static void finish(void *stopper)
+{
+	stopper_finish(stopper);
+}
+
+static void let_go(struct hold *hold)
+{
+	if (!hold->stopper)
+		return;
+	if (hold->tracer) {
+		tracer_finish(MOVE(hold->tracer), finish, hold->stopper);
+	} else {
+		stopper_finish(hold->stopper);
+		escort_resume(hold->pid);
+	}
+	g_atomic_int_set(&hold->use, LAPSED);
+	stopper_free(MOVE(hold->stopper));
+	suspension_allow();
+}
+
+/* Also clears the way, of the holds that have lapsed or are about to. */
+static struct hold *take_up_waiting(uint32_t pid)
+{
+	struct hold *found = NULL;
+	bool must_suspend = suspension_is_owed();
+
+	for (const GSList *link = waiting_holds; link; link = link->next) {
+		struct hold *hold = link->data;
+		if (hold->pid == pid && !must_suspend &&
+		    g_atomic_int_compare_and_exchange(&hold->use, WAITING, IN_USE))
+			found = hold_ref(hold);
+		while (must_suspend && hold->tracer && g_atomic_int_get(&hold->use) == WAITING &&
+		       suspension_is_owed())
+			g_usleep(POLL_US);
+		if (hold_has_lapsed(hold))
+			let_go(hold);
+	}
+	return found;
+}
+
+void held_thread_clear(void *thread)
+{
+	g_clear_pointer(&((struct held_thread *)thread)->vector_registers, g_bytes_unref);
+}
+
+static int hold_new(struct process *process, struct error *err, struct hold **out)
+{
+	g_autofree char *status = process_read_file(process, "status", NULL);
+	bool is_traced = status && fields_number(status, "TracerPid:") == (uint64_t)gettid();
+	AUTO(hold_end) struct hold *hold = g_new(struct hold, 1);
+	*hold = (struct hold){ .pid = process_pid(process),
+			       .references = 1,
+			       .threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread)) };
+	g_array_set_clear_func(hold->threads, held_thread_clear);
+	if (!status || escort_exit_status(hold->pid) >= 0)
+		return error_set(err, -ESRCH, "process %u is exiting", hold->pid);
+
+	int rc = stopper_new(hold->pid, is_traced, err, &hold->stopper);
+	if (rc < 0)
+		return rc;
+	suspension_put_off();
+	rc = is_traced ? 0 : tracer_start(mind_threads, hold, err, &hold->tracer);
+	if (rc == 0)
+		*out = MOVE(hold);
+	return rc;
+}
+
+void hold_prepare(void)
+{
+	tripwire_prepare();
+}
+
+int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out)
+{
+	AUTO(hold_end) struct hold *hold = take_up_waiting(process_pid(process));
+	int rc = hold ? 0 : hold_new(process, err, &hold);
+	if (!hold)
+		return rc;
+
+	struct step step = { .hold = hold, .err = err };
+	hold->timeout_ns = timeout_ns;
+	call(hold, stop_threads, reap_threads, &step);
+	if (step.result == 0)
+		*out = MOVE(hold);
+	return step.result;
+}
+
+struct hold *hold_ref(struct hold *hold)
+{
+	hold->references++;
+	return hold;
+}
+
+void hold_end(struct hold *hold)
+{
+	if (--hold->references == 1 && hold->woke)
+		g_atomic_int_compare_and_exchange(&hold->use, IN_USE, WAITING);
+	if (hold->references)
+		return;
+
+	waiting_holds = g_slist_remove(waiting_holds, hold);
+	let_go(hold);
+	g_array_unref(hold->threads);
+	g_free(hold);
+}
+
+size_t hold_thread_count(const struct hold *hold)
+{
+	return hold->threads->len;
+}
+
+struct held_thread *hold_thread(const struct hold *hold, size_t index)
+{
+	return &g_array_index(hold->threads, struct held_thread, index);
+}
+
+static void read_vectors(void *argument)
+{
+	struct hold *hold = argument;
+	stopper_read_vectors(hold->stopper, hold->threads);
+}
+
+void hold_read_vectors(struct hold *hold)
+{
+	hold_call(hold, read_vectors, hold);
+}
+
+static void check_threads(void *argument)
+{
+	struct step *step = argument;
+	step->result = stopper_is_intact(step->hold->stopper);
+}
+
+bool hold_is_intact(struct hold *hold)
+{
+	struct step step = { .hold = hold };
+	hold_call(hold, check_threads, &step);
+	return step.result;
+}
+
+/* Lower is better. The oldest thread is the least likely to have been given a tighter filter. */
+static uint64_t cost_of_borrowing(const struct hold *hold, const struct held_thread *thread)
+{
+	uint64_t age = thread->tid - hold->pid;
+	return age | (uint64_t)(thread->is_filtered ? 2 : thread->is_asleep) << 32;
+}
+
+static struct held_thread *choose_thread(const struct hold *hold, bool may_wake)
+{
+	struct held_thread *best = NULL;
+
+	for (size_t i = 0; i < hold_thread_count(hold); i++) {
+		struct held_thread *thread = hold_thread(hold, i);
+		if (thread->registers.cs == USER_CODE_SEGMENT_64 &&
+		    (!best || cost_of_borrowing(hold, thread) < cost_of_borrowing(hold, best)) &&
+		    (!thread->is_asleep ||
+		     (may_wake &&
+		      sleep_resumes_exactly(thread->tid, &thread->registers, thread->is_filtered))))
+			best = thread;
+	}
+	return best;
+}
+
+static void get_a_stopped_thread(void *argument)
+{
+	struct step *step = argument;
+	struct stopper *stopper = step->hold->stopper;
+	uint64_t deadline_ns = clock_now_ns() + step->patience_ns;
+
+	if (step->tid)
+		stopper_wake(stopper, step->tid);
+	for (unsigned round = 0; !stopper_poll(stopper) && clock_now_ns() < deadline_ns; round++)
+		tracee_pause(round);
+	stop_threads(step);
+}
+
+struct held_thread *hold_borrow_thread(struct hold *hold, uint64_t patience_ns)
+{
+	struct held_thread *thread = choose_thread(hold, true);
+	if (thread && !thread->is_asleep)
+		return thread;
+
+	struct step step = { hold, &(struct error){ 0 }, patience_ns,
+			     .tid = thread ? thread->tid : 0 };
+	hold_call(hold, get_a_stopped_thread, &step);
+	return step.result < 0 ? NULL : choose_thread(hold, false);
+}
+
+void hold_until_woken(struct hold *hold, void (*woke)(void *context), void *context)
+{
+	if (!hold->woke)
+		waiting_holds = g_slist_prepend(waiting_holds, hold);
+	hold->woke = woke;
+	hold->woke_context = context;
+	hold->woke_ns = 0;
+	if (hold->references == 1)
+		g_atomic_int_compare_and_exchange(&hold->use, IN_USE, WAITING);
+}
+
+bool hold_has_lapsed(const struct hold *hold)
+{
+	return g_atomic_int_get(&hold->use) == LAPSED;
+}

@@ -1,0 +1,54 @@
+/* ptrace/hold.h: keeps every thread of a process from running its code, and lets them go again.
+ *
+ * No system call is cut short: a thread that sleeps in one is left asleep, and stops if the call
+ * returns. Signals are passed on, and a process that was stopped stays stopped. If heapwatch dies,
+ * the threads resume by themselves. Ctrl-Z waits for the end. docs/stops.md has the rest.
+ * One thread makes all the calls for a hold, and makes ptrace requests only through hold_call. */
+#pragma once
+#include <sys/user.h>
+
+#include "proc/process.h"
+
+struct held_thread {
+	uint32_t tid;
+	bool is_asleep;	  /* so no ptrace request works on it */
+	bool is_filtered; /* by seccomp */
+	struct user_regs_struct registers;
+	GBytes *vector_registers; /* after hold_read_vectors; an XSAVE or FXSAVE area */
+};
+
+void held_thread_clear(void *thread);
+
+struct hold;
+
+/* The first hold takes a while before it touches the process. This does that part ahead. */
+void hold_prepare(void);
+
+/* Fails with -EBUSY if the process is traced already, -ETIMEDOUT if a thread has not stopped in
+ * time, and -ESRCH if it has gone. A command that this thread holds at its launch may be held too,
+ * and is still held afterwards; one with an escort keeps it. */
+int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out);
+struct hold *hold_ref(struct hold *hold);
+void hold_end(struct hold *hold); /* with the last reference, lets the threads go */
+DEFINE_AUTO(struct hold, hold_end)
+
+size_t hold_thread_count(const struct hold *hold);			/* at least 1 */
+struct held_thread *hold_thread(const struct hold *hold, size_t index); /* in order of tid */
+void hold_read_vectors(struct hold *hold);
+
+/* False if the process has been killed, or a thread has run after all. */
+bool hold_is_intact(struct hold *hold);
+
+/* A 64-bit thread that is stopped, and so can be made to run code. A sleeper is woken for this only
+ * if its call resumes exactly. NULL if there is no such thread, and none has woken in time. */
+struct held_thread *hold_borrow_thread(struct hold *hold, uint64_t patience_ns);
+
+/* Runs the function on the thread that is the tracer. */
+void hold_call(struct hold *hold, void (*job)(void *argument), void *argument);
+
+/* For a hold whose threads are all asleep, and which costs the process nothing while they are.
+ * Calls `woke` once, on any thread, when that changes. The next hold_begin for the process then
+ * shares this hold. If that takes long, or Ctrl-Z is pressed, the hold lapses: the threads go free.
+ */
+void hold_until_woken(struct hold *hold, void (*woke)(void *context), void *context);
+bool hold_has_lapsed(const struct hold *hold);

@@ -1,0 +1,137 @@
+#include "ptrace/loading.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <glib.h>
+#include <linux/audit.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "base/cleanup.h"
+#include "memory/maps.h"
+#include "proc/auxv.h"
+#include "proc/fields.h"
+
+#define MOST_DYNAMIC_ENTRIES 256
+/* More than any LD_AUDIT module needs. It bounds the wait for a loader that protects nothing. */
+#define MOST_FOREIGN_CALLS 20000
+
+struct loading {
+	uint32_t pid;
+	GArray *first_maps;	/* struct map_entry: the kernel's */
+	uint64_t inode;		/* of the loader */
+	unsigned foreign_calls; /* that may yet come from other code */
+};
+
+/* What an ELF image in memory says of itself. */
+struct image_facts {
+	bool is_library;
+	bool has_relro;
+};
+
+static bool read_at(int memory, uint64_t address, void *bytes, size_t length)
+{
+	return pread(memory, bytes, length, (off_t)address) == (ssize_t)length;
+}
+
+/* A position-independent program has the same ELF type as a library. */
+static bool is_marked_as_program(int memory, uint64_t dynamic)
+{
+	Elf64_Dyn entry;
+
+	for (size_t i = 0; i < MOST_DYNAMIC_ENTRIES &&
+			   read_at(memory, dynamic + i * sizeof(entry), &entry, sizeof(entry)) &&
+			   entry.d_tag != DT_NULL;
+	     i++) {
+		if (entry.d_tag == DT_DEBUG ||
+		    (entry.d_tag == DT_FLAGS_1 && entry.d_un.d_val & DF_1_PIE))
+			return true;
+	}
+	return false;
+}
+
+static struct image_facts read_image(uint32_t pid, uint64_t base)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/mem", pid);
+	AUTO(close) int memory = open(path, O_RDONLY | O_CLOEXEC);
+	struct image_facts facts = { 0 };
+	Elf64_Ehdr file;
+	Elf64_Phdr segment;
+
+	if (!read_at(memory, base, &file, sizeof(file)) || file.e_ident[EI_CLASS] != ELFCLASS64 ||
+	    file.e_type != ET_DYN)
+		return facts;
+	for (size_t i = 0;
+	     i < file.e_phnum &&
+	     read_at(memory, base + file.e_phoff + i * sizeof(segment), &segment, sizeof(segment));
+	     i++) {
+		facts.has_relro |= segment.p_type == PT_GNU_RELRO;
+		if (segment.p_type == PT_DYNAMIC)
+			facts.is_library = !is_marked_as_program(memory, base + segment.p_vaddr);
+	}
+	return facts;
+}
+
+static struct map_entry *file_mapping_at(const GArray *maps, uint64_t address)
+{
+	for (guint i = 0; i < maps->len; i++) {
+		struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
+		if (entry->inode && address >= entry->start && address < entry->end)
+			return entry;
+	}
+	return NULL;
+}
+
+static uint64_t start_of_file(const GArray *maps, const struct map_entry *code)
+{
+	const struct map_entry *first = code;
+	while (first->file_offset && first > (const struct map_entry *)maps->data)
+		first--;
+	return first->start;
+}
+
+struct loading *loading_begin(uint32_t pid)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/maps", pid);
+	g_autofree char *text = fields_read(AT_FDCWD, path, NULL);
+	g_autoptr(GArray) maps = maps_parse(text ?: "");
+	uint64_t base = auxv_find(pid, AT_BASE);
+	const struct map_entry *start = file_mapping_at(maps, base ?: auxv_find(pid, AT_ENTRY));
+	if (!start)
+		return NULL;
+
+	/* With no interpreter, the program may itself be a loader, run as a command. */
+	struct image_facts facts = read_image(pid, start_of_file(maps, start));
+	if (!base && !facts.is_library)
+		return NULL;
+
+	struct loading *loading = g_new(struct loading, 1);
+	*loading = (struct loading){ pid, MOVE(maps), start->inode,
+				     facts.has_relro ? MOST_FOREIGN_CALLS : 0 };
+	return loading;
+}
+
+void loading_free(struct loading *loading)
+{
+	if (loading)
+		g_array_unref(loading->first_maps);
+	g_free(loading);
+}
+
+bool loading_is_done(struct loading *loading)
+{
+	struct __ptrace_syscall_info call;
+	if (ptrace(PTRACE_GET_SYSCALL_INFO, loading->pid, sizeof(call), &call) < 0 ||
+	    call.op != PTRACE_SYSCALL_INFO_ENTRY)
+		return false;
+	if (call.arch != AUDIT_ARCH_X86_64)
+		return true;
+
+	const struct map_entry *caller =
+		file_mapping_at(loading->first_maps, call.instruction_pointer);
+	if (!caller || caller->inode != loading->inode)
+		return loading->foreign_calls-- == 0;
+	return call.entry.nr == SYS_mprotect && call.entry.args[2] == PROT_READ &&
+	       file_mapping_at(loading->first_maps, call.entry.args[0]);
+}

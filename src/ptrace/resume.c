@@ -1,0 +1,74 @@
+#include "ptrace/resume.h"
+
+#include <fcntl.h>
+#include <sys/ucontext.h>
+#include <sys/uio.h>
+
+#include "base/page.h"
+#include "memory/mem_file.h"
+
+/* How far above a stack pointer the frame of the handler that it is in can be. */
+#define SEARCHED_BYTES (256 << 10)
+/* A handler on a signal stack leads to another stack, and the frames on that. */
+#define MAX_STACKS 4
+
+/* The segment registers, as the kernel saves them for 64-bit code. */
+#define SAVED_SEGMENTS 0x002b000000000033
+
+#define PAGES (SEARCHED_BYTES / PAGE_BYTES)
+#define PAGE_IS_PRESENT_OR_SWAPPED (3ULL << 62)
+
+/* Other pages are left as zeros: one that is missing may be for a held thread to supply, through
+ * userfaultfd, and a read would wait for ever. */
+static void read_stack(uint32_t tid, int pagemap, uint64_t start, uint8_t *bytes)
+{
+	uint64_t entries[PAGES] = { 0 };
+	struct iovec here[PAGES], there[PAGES];
+	size_t count = 0;
+
+	memory_read(pagemap, start / PAGE_BYTES * sizeof(*entries), entries, sizeof(entries));
+	memset(bytes, 0, SEARCHED_BYTES);
+	for (size_t i = 0; i < PAGES; i++) {
+		if (!(entries[i] & PAGE_IS_PRESENT_OR_SWAPPED))
+			continue;
+		here[count] = (struct iovec){ bytes + i * PAGE_BYTES, PAGE_BYTES };
+		there[count++] = (struct iovec){ (void *)(start + i * PAGE_BYTES), PAGE_BYTES };
+	}
+	process_vm_readv((pid_t)tid, here, count, there, count, 0);
+}
+
+static void search_stacks(const struct held_thread *thread, int pagemap, uint64_t *words,
+			  GArray *points)
+{
+	uint64_t pointers[MAX_STACKS] = { thread->registers.rsp };
+
+	for (size_t stack = 0, stacks = 1; stack < stacks; stack++) {
+		uint64_t start = pointers[stack] / PAGE_BYTES * PAGE_BYTES;
+		read_stack(thread->tid, pagemap, start, (uint8_t *)words);
+
+		for (size_t i = (pointers[stack] - start) / 8 + REG_CSGSFS; i < SEARCHED_BYTES / 8;
+		     i++) {
+			if (words[i] != SAVED_SEGMENTS)
+				continue;
+			const uint64_t *saved = &words[i - REG_CSGSFS];
+			g_array_append_vals(points, &saved[REG_RIP], 1);
+			if (saved[REG_RSP] - start >= SEARCHED_BYTES && stacks < MAX_STACKS)
+				pointers[stacks++] = saved[REG_RSP];
+		}
+	}
+}
+
+GArray *resume_points(const struct hold *hold)
+{
+	GArray *points = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	g_autofree uint64_t *words = g_malloc(SEARCHED_BYTES);
+	g_autofree char *path = g_strdup_printf("/proc/%u/pagemap", hold_thread(hold, 0)->tid);
+	AUTO(close) int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+
+	for (size_t i = 0; i < hold_thread_count(hold); i++) {
+		const struct held_thread *thread = hold_thread(hold, i);
+		g_array_append_vals(points, &thread->registers.rip, 1);
+		search_stacks(thread, pagemap, words, points);
+	}
+	return points;
+}

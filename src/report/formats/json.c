@@ -1,0 +1,442 @@
+#include "report/formats/json.h"
+
+#include "report/formats/json_stream.h"
+#include "report/ranking.h"
+#include "snapshot/leaks.h"
+
+#define SCHEMA_VERSION 1
+
+/* Each location is encoded once, though it may be in thousands of stacks. */
+struct frame_cache {
+	const struct process_snapshot *process;
+	struct json_stream encoded;
+	struct span {
+		size_t start;
+		size_t length; /* 0 until it is encoded */
+	} * spans;
+};
+
+static struct span encode_location(struct json_stream *json, const struct location *location)
+{
+	size_t start = json->pending->len;
+
+	json->needs_comma = false;
+	for (uint32_t i = 0; i < location->symbol_count; i++) {
+		const struct symbol *symbol = &location->symbols[i];
+		json_stream_open(json, NULL, '{');
+		json_stream_string(json, "function", symbol->function);
+		json_stream_string(json, "file", symbol->file);
+		json_stream_int(json, "line", symbol->line ?: NOT_MEASURED);
+		json_stream_bool(json, "inlined", symbol->inlined);
+		json_stream_string(json, "module", location->module->path);
+		json_stream_int(json, "offset", (int64_t)location->offset);
+		json_stream_close(json, '}');
+	}
+	return (struct span){ start, json->pending->len - start };
+}
+
+static void write_frames(struct json_stream *json, struct frame_cache *cache, uint32_t node,
+			 enum stack_end end)
+{
+	static const char *const ends[] = {
+		[STACK_COMPLETE] = "complete", [STACK_CUT] = "cut", [STACK_BROKEN] = "broken"
+	};
+
+	json_stream_open(json, "frames", '[');
+	for (uint32_t n = node; n != NO_NODE; n = process_node(cache->process, n)->caller) {
+		uint32_t location = process_node(cache->process, n)->location;
+		struct span *span = &cache->spans[location];
+		if (!span->length)
+			*span = encode_location(&cache->encoded,
+						process_location(cache->process, location));
+		json_stream_raw(json, NULL, cache->encoded.pending->str + span->start,
+				span->length);
+	}
+	json_stream_close(json, ']');
+	if (node == NO_NODE)
+		end = STACK_BROKEN;
+	json_stream_bool(json, "complete", end == STACK_COMPLETE);
+	json_stream_string(json, "stack_end", ends[end]);
+}
+
+static void write_usage(struct json_stream *json, const struct usage *usage)
+{
+	json_stream_int(json, "allocs", usage->allocs);
+	json_stream_int(json, "frees", usage->frees);
+	json_stream_int(json, "alloc_bytes", usage->alloc_bytes);
+	json_stream_int(json, "live_blocks", usage->live_blocks);
+	json_stream_int(json, "live_bytes", usage->live_bytes);
+	json_stream_int(json, "peak_bytes", usage->peak_bytes);
+	json_stream_int(json, "temporary", usage->temporary);
+}
+
+static void write_trend(struct json_stream *json, const char *key, struct trend trend)
+{
+	json_stream_open(json, key, '{');
+	json_stream_string(json, "verdict", verdict_name(trend.verdict));
+	json_stream_int(json, "bytes_per_hour", trend.bytes_per_hour);
+	json_stream_close(json, '}');
+}
+
+/* Each element of the long arrays, and each section, has a line of its own. */
+static void open_line(struct json_stream *json, const char *key, char bracket)
+{
+	json_stream_newline(json);
+	json_stream_open(json, key, bracket);
+}
+
+static void write_blocks(struct json_stream *json, const char *key, int64_t blocks, int64_t bytes)
+{
+	json_stream_open(json, key, '{');
+	json_stream_int(json, "blocks", blocks);
+	json_stream_int(json, "bytes", bytes);
+	json_stream_close(json, '}');
+}
+
+static void write_leaks(struct json_stream *json, const struct stack_leaks *leaks)
+{
+	json_stream_open(json, "leaked", '{');
+	json_stream_int(json, "blocks", leaks->leaked.blocks);
+	json_stream_int(json, "bytes", leaks->leaked.bytes);
+	json_stream_int(json, "indirect_blocks", leaks->leaked.indirect_blocks);
+	json_stream_int(json, "indirect_bytes", leaks->leaked.indirect_bytes);
+	json_stream_close(json, '}');
+	write_blocks(json, "suppressed", leaks->suppressed_blocks, leaks->suppressed_bytes);
+	write_blocks(json, "reachable", leaks->reachable_blocks, leaks->reachable_bytes);
+}
+
+static void write_holder(struct json_stream *json, struct frame_cache *cache,
+			 const struct leak_holder *holder)
+{
+	if (!holder->root)
+		return;
+	json_stream_open(json, "held_by", '{');
+	json_stream_string(json, "root", root_kind_name(holder->root));
+	json_stream_string(json, "name", holder->global);
+	json_stream_string(json, "module", holder->module);
+	json_stream_int(json, "tid", holder->tid ?: NOT_MEASURED);
+	if (holder->via_node != NO_NODE) {
+		json_stream_open(json, "through", '{');
+		write_frames(json, cache, holder->via_node, holder->via_end);
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, '}');
+}
+
+static void write_scan(struct json_stream *json, const struct process_snapshot *process)
+{
+	const struct leak_scan *scan = process->leaks;
+
+	open_line(json, "leak_scan", '{');
+	json_stream_string(json, "state", scan_state_name(scan->state));
+	if (process_was_scanned(process)) {
+		struct stack_leaks totals = process_leak_totals(process);
+		json_stream_int(json, "time_ns", (int64_t)scan->time_ns);
+		json_stream_int(json, "held_ns", (int64_t)scan->held_ns);
+		json_stream_int(json, "read_bytes", scan->read_bytes);
+		write_leaks(json, &totals);
+	}
+	json_stream_close(json, '}');
+}
+
+static void write_stack(struct json_stream *json, struct frame_cache *cache,
+			const struct stack_stats *stack)
+{
+	open_line(json, NULL, '{');
+	write_frames(json, cache, stack->node, stack->end);
+	write_usage(json, &stack->usage);
+	json_stream_int(json, "live_bytes_error", stack->live_bytes_error);
+	json_stream_open(json, "size", '{');
+	json_stream_int(json, "min", stack->min_size_bytes);
+	json_stream_int(json, "max", stack->max_size_bytes);
+	json_stream_close(json, '}');
+	json_stream_open(json, "lifetime_ns", '{');
+	json_stream_int(json, "min", stack->min_lifetime_ns);
+	json_stream_int(json, "mean", stack->mean_lifetime_ns);
+	json_stream_int(json, "max", stack->max_lifetime_ns);
+	json_stream_close(json, '}');
+	json_stream_int(json, "oldest_live_ns", stack->oldest_live_ns);
+	json_stream_int(json, "migrated_cpu", stack->migrated_cpu);
+	json_stream_int(json, "lifetime_overlaps", stack->lifetime_overlaps);
+	json_stream_int(json, "same_alloc_cpu", stack->same_alloc_cpu);
+	json_stream_int(json, "same_free_cpu", stack->same_free_cpu);
+	write_trend(json, "trend", stack->trend);
+	if (process_was_scanned(cache->process)) {
+		const struct stack_leaks *leaks = process_stack_leaks(cache->process, stack);
+		write_leaks(json, leaks);
+		write_holder(json, cache, &leaks->holder);
+	}
+	json_stream_close(json, '}');
+}
+
+static void write_mapping(struct json_stream *json, struct frame_cache *cache,
+			  const struct mapping_stats *mapping)
+{
+	open_line(json, NULL, '{');
+	write_frames(json, cache, mapping->node, mapping->end);
+	json_stream_int(json, "count", mapping->count);
+	json_stream_int(json, "live_bytes", mapping->live_bytes);
+	write_trend(json, "trend", mapping->trend);
+	json_stream_close(json, '}');
+}
+
+static void write_stacks_and_mappings(struct json_stream *json,
+				      const struct process_snapshot *process, enum metric sort)
+{
+	g_autofree struct span *spans = g_new0(struct span, process->locations->len);
+	struct frame_cache cache = { process, json_stream_start(NULL), spans };
+
+	g_autoptr(GArray) stacks = rank_stacks(process, sort);
+	open_line(json, "stacks", '[');
+	for (guint i = 0; i < stacks->len; i++)
+		write_stack(json, &cache, process_stack(process, rank_at(stacks, i)->index));
+	json_stream_close(json, ']');
+
+	g_autoptr(GArray) mappings = rank_mappings(process, sort);
+	open_line(json, "mappings", '[');
+	for (guint i = 0; i < mappings->len; i++)
+		write_mapping(json, &cache, process_mapping(process, rank_at(mappings, i)->index));
+	json_stream_close(json, ']');
+
+	g_string_free(cache.encoded.pending, TRUE);
+}
+
+static void write_function(struct json_stream *json, const struct function_index *index,
+			   const struct function_totals *totals)
+{
+	const struct function *function = function_at(index, totals->function);
+	const struct location *location = process_location(index->process, function->location);
+	const char *name = location->symbols[function->symbol].function;
+
+	open_line(json, NULL, '{');
+	json_stream_string(json, "function", name);
+	json_stream_string(json, "module", location->module->path);
+	json_stream_int(json, "offset", name ? NOT_MEASURED : (int64_t)location->offset);
+	json_stream_int(json, "own_bytes", totals->own.usage.alloc_bytes);
+	json_stream_int(json, "total_bytes", totals->total.usage.alloc_bytes);
+	json_stream_int(json, "own_allocs", totals->own.usage.allocs);
+	json_stream_int(json, "total_allocs", totals->total.usage.allocs);
+	json_stream_int(json, "own_live_bytes", totals->own.usage.live_bytes);
+	json_stream_int(json, "total_live_bytes", totals->total.usage.live_bytes);
+	json_stream_close(json, '}');
+}
+
+static void write_functions(struct json_stream *json, const struct process_snapshot *process,
+			    enum metric sort)
+{
+	AUTO(function_index_free) struct function_index *index = function_index_new(process);
+	g_autoptr(GArray) totals = function_totals_new(index);
+	g_autoptr(GArray) ranks = rank_functions(totals, sort, false);
+
+	open_line(json, "functions", '[');
+	for (guint i = 0; i < ranks->len; i++) {
+		const struct function_totals *entry =
+			&g_array_index(totals, struct function_totals, rank_at(ranks, i)->index);
+		if (entry->function != NO_FUNCTION)
+			write_function(json, index, entry);
+	}
+	json_stream_close(json, ']');
+}
+
+static void write_threads(struct json_stream *json, const GArray *threads)
+{
+	open_line(json, "threads", '[');
+	for (guint i = 0; i < threads->len; i++) {
+		const struct thread_stats *thread = &g_array_index(threads, struct thread_stats, i);
+		g_autofree char *name = g_strndup(thread->name, sizeof(thread->name));
+		open_line(json, NULL, '{');
+		json_stream_int(json, "tid", thread->tid);
+		json_stream_string(json, "name", *name ? name : NULL);
+		json_stream_int(json, "allocs", thread->allocs);
+		json_stream_int(json, "alloc_bytes", thread->alloc_bytes);
+		json_stream_int(json, "freed_bytes", thread->freed_bytes);
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, ']');
+}
+
+static void write_size_classes(struct json_stream *json, const struct process_snapshot *process)
+{
+	open_line(json, "size_classes", '[');
+	for (int c = 0; c < SIZE_CLASSES; c++) {
+		open_line(json, NULL, '{');
+		json_stream_int(json, "min", size_class_min_bytes(c));
+		json_stream_int(json, "max", size_class_max_bytes(c));
+		json_stream_int(json, "allocs", process->size_classes[c].allocs);
+		json_stream_int(json, "live_blocks", process->size_classes[c].live_blocks);
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, ']');
+
+	int busiest = process_busiest_size_class(process);
+	json_stream_int(json, "busiest_size_class", busiest < 0 ? NOT_MEASURED : busiest);
+}
+
+static void write_timeline(struct json_stream *json, const GArray *timeline)
+{
+	open_line(json, "timeline", '[');
+	for (guint i = 0; i < timeline->len; i++) {
+		const struct timeline_point *point =
+			&g_array_index(timeline, struct timeline_point, i);
+		open_line(json, NULL, '{');
+		json_stream_int(json, "time_ns", (int64_t)point->time_ns);
+		json_stream_int(json, "live_bytes", point->live_bytes);
+		json_stream_int(json, "rss_bytes", point->rss_bytes);
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, ']');
+}
+
+static int64_t unless(uint64_t value, uint64_t unset)
+{
+	return value == unset ? NOT_MEASURED : (int64_t)value;
+}
+
+static void write_identity(struct json_stream *json, const struct process_snapshot *process)
+{
+	json_stream_int(json, "pid", process->pid);
+	json_stream_int(json, "ppid", process->ppid);
+	json_stream_int(json, "process_count", process->process_count);
+	json_stream_string(json, "comm", process->comm);
+	json_stream_open(json, "cmdline", '[');
+	for (char **word = process->cmdline; word && *word; word++)
+		json_stream_string(json, NULL, *word);
+	json_stream_close(json, ']');
+	json_stream_string(json, "allocator", process->allocator);
+}
+
+static void write_coverage(struct json_stream *json, const struct coverage *coverage)
+{
+	json_stream_newline(json);
+	json_stream_string(json, "mode", mode_name(coverage->mode));
+	json_stream_int(json, "sample_bytes",
+			coverage->mode == MODE_EXACT ? NOT_MEASURED
+						     : (int64_t)coverage->sample_bytes);
+	json_stream_open(json, "coverage", '{');
+	json_stream_bool(json, "from_start", coverage->from_start);
+	json_stream_int(json, "min_size_bytes", unless(coverage->min_size_bytes, 0));
+	json_stream_int(json, "max_size_bytes", unless(coverage->max_size_bytes, UINT64_MAX));
+	json_stream_int(json, "older_than_ns", unless(coverage->older_than_ns, 0));
+	json_stream_close(json, '}');
+}
+
+static void write_run(struct json_stream *json, const struct process_snapshot *process)
+{
+	struct process_end end = process->end;
+	int64_t status = end.status < 0 ? NOT_MEASURED : end.status;
+	bool killed = end.reason == END_SIGNAL || end.reason == END_OOM;
+
+	json_stream_newline(json);
+	json_stream_int(json, "duration_ns", (int64_t)process->duration_ns);
+	if (process->is_difference)
+		json_stream_int(json, "since_ns", (int64_t)process->since_ns);
+	json_stream_real(json, "estimated_slowdown", process->estimated_slowdown);
+	json_stream_real(json, "probe_cores", process->probe_cores);
+	json_stream_open(json, "end", '{');
+	json_stream_string(json, "reason", end_reason_name(end.reason));
+	json_stream_int(json, "status", end.reason == END_EXITED ? status : NOT_MEASURED);
+	json_stream_int(json, "signal", killed ? status : NOT_MEASURED);
+	json_stream_close(json, '}');
+}
+
+static void write_totals(struct json_stream *json, const struct process_snapshot *process)
+{
+	open_line(json, "totals", '{');
+	write_usage(json, &process->totals);
+	json_stream_int(json, "reallocs", process->reallocs);
+	json_stream_int(json, "live_bytes_error", process->live_bytes_error);
+	json_stream_close(json, '}');
+	json_stream_newline(json);
+	write_trend(json, "trend", process->trend);
+	json_stream_int(json, "trend_window_ns", (int64_t)process->trend_window_ns);
+}
+
+static void write_filter(struct json_stream *json, const struct process_snapshot *process)
+{
+	struct tally kept = process_tally(process);
+
+	open_line(json, "filter", '{');
+	json_stream_string(json, "focus", process->filter.focus);
+	json_stream_string(json, "ignore", process->filter.ignore);
+	json_stream_open(json, "totals", '{');
+	write_usage(json, &kept.usage);
+	json_stream_close(json, '}');
+	json_stream_close(json, '}');
+}
+
+static void write_quality(struct json_stream *json, const struct process_snapshot *process)
+{
+	const struct quality *quality = &process->quality;
+
+	open_line(json, "quality", '{');
+	json_stream_int(json, "dropped_allocs", quality->dropped_allocs);
+	json_stream_int(json, "dropped_frees", quality->dropped_frees);
+	json_stream_int(json, "dropped_mappings", quality->dropped_mappings);
+	json_stream_int(json, "unknown_frees", quality->unknown_frees);
+	json_stream_int(json, "uncertain_blocks", quality->uncertain_blocks);
+	json_stream_int(json, "uncertain_bytes", quality->uncertain_bytes);
+	json_stream_int(json, "incomplete_stacks", quality->incomplete_stacks);
+	json_stream_bool(json, "hit_memory_limit", quality->hit_memory_limit);
+	json_stream_open(json, "warnings", '[');
+	for (guint i = 0; i < process->warnings->len; i++)
+		json_stream_string(json, NULL, process->warnings->pdata[i]);
+	json_stream_close(json, ']');
+	json_stream_close(json, '}');
+}
+
+static void write_memory(struct json_stream *json, const struct process_snapshot *process)
+{
+	const struct memory *memory = &process->memory;
+
+	open_line(json, "memory", '{');
+	json_stream_int(json, "rss_bytes", memory->rss_bytes);
+	json_stream_int(json, "anon_bytes", memory->anon_bytes);
+	json_stream_int(json, "anon_at_attach_bytes", memory->anon_at_attach_bytes);
+	json_stream_int(json, "pinned_page_bytes", memory->pinned_page_bytes);
+	json_stream_int(json, "mapped_bytes", process_mapped_bytes(process));
+	write_trend(json, "anon_trend", memory->anon_trend);
+	json_stream_int(json, "cgroup_limit_bytes", memory->cgroup_limit_bytes);
+	json_stream_int(json, "cgroup_used_bytes", memory->cgroup_used_bytes);
+	json_stream_int(json, "time_to_limit_ns", process_time_left_ns(process));
+	json_stream_close(json, '}');
+}
+
+static void write_process(struct json_stream *json, const struct process_snapshot *process,
+			  enum metric sort)
+{
+	open_line(json, NULL, '{');
+	write_identity(json, process);
+	write_coverage(json, &process->coverage);
+	write_run(json, process);
+	write_totals(json, process);
+	if (process_is_filtered(process))
+		write_filter(json, process);
+	write_quality(json, process);
+	write_memory(json, process);
+	if (process->leaks)
+		write_scan(json, process);
+	write_stacks_and_mappings(json, process, sort);
+	write_functions(json, process, sort);
+	write_threads(json, process->threads);
+	write_size_classes(json, process);
+	write_timeline(json, process->timeline);
+	json_stream_close(json, '}');
+}
+
+int json_report_write(FILE *out, const struct snapshot *snapshot,
+		      const struct report_options *options, struct error *err G_GNUC_UNUSED)
+{
+	struct json_stream json = json_stream_start(out);
+
+	json_stream_open(&json, NULL, '{');
+	json_stream_int(&json, "schema", SCHEMA_VERSION);
+	json_stream_string(&json, "heapwatch_version", HEAPWATCH_VERSION);
+	json_stream_int(&json, "wall_time_ns", snapshot->wall_time_ns);
+	json_stream_open(&json, "processes", '[');
+	for (guint i = 0; i < snapshot->processes->len; i++)
+		write_process(&json, snapshot->processes->pdata[i], options->sort);
+	json_stream_close(&json, ']');
+	json_stream_close(&json, '}');
+	json_stream_finish(&json);
+	return 0;
+}

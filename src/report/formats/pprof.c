@@ -1,0 +1,326 @@
+/* Protocol buffers that follow one another read as one, so each sample, location and string is
+ * encoded when it is met, as a profile that holds nothing else. */
+#include "report/formats/pprof.h"
+
+#include <inttypes.h>
+#include <pprof.pb-c.h>
+
+#include "base/gzip.h"
+#include "base/text.h"
+#include "report/formats/caveats.h"
+#include "report/text/labels.h"
+
+/* Scrapers know a location by its address, and real addresses clash between processes. So each
+ * 4 GiB of a module is mapped at an address that follows from the module's name alone. */
+#define WINDOW_BYTES (UINT64_C(1) << 32)
+#define WINDOWS INT32_MAX
+
+enum column {
+	ALLOC_OBJECTS,
+	ALLOC_SPACE,
+	INUSE_OBJECTS,
+	INUSE_SPACE,
+	COLUMNS,
+};
+
+struct writer {
+	FILE *out;
+	GByteArray *encoded; /* one part at a time */
+	/* Each of these two gives a number for a text that it owns. */
+	GHashTable *strings;
+	GHashTable *functions;
+	GHashTable *mappings;  /* text -> struct window */
+	GHashTable *windows;   /* the set of their numbers */
+	GHashTable *locations; /* address -> struct placed */
+};
+
+/* Parca wants ids to count from 1, so they cannot be the numbers of the windows. */
+struct window {
+	uint64_t mapping_id;
+	uint64_t start;
+};
+
+struct placed {
+	uint64_t id;
+	uint64_t function_id; /* the innermost */
+};
+
+static void append(struct writer *writer, const Pprof__Profile *part)
+{
+	g_byte_array_set_size(writer->encoded, pprof__profile__get_packed_size(part));
+	pprof__profile__pack(part, writer->encoded->data);
+	fwrite(writer->encoded->data, 1, writer->encoded->len, writer->out);
+}
+
+#define APPEND_ONE(writer, field, element)                                                         \
+	do {                                                                                       \
+		Pprof__Profile part = PPROF__PROFILE__INIT;                                        \
+		part.n_##field = 1;                                                                \
+		part.field = (typeof(element)[]){ element };                                       \
+		append(writer, &part);                                                             \
+	} while (0)
+
+static int64_t add_string(struct writer *writer, const char *text)
+{
+	void *index;
+
+	text = text ?: "";
+	if (!g_hash_table_lookup_extended(writer->strings, text, NULL, &index)) {
+		g_autofree char *printable = text_printable(text);
+		APPEND_ONE(writer, string_table, printable);
+		index = GUINT_TO_POINTER(g_hash_table_size(writer->strings));
+		g_hash_table_insert(writer->strings, g_strdup(text), index);
+	}
+	return GPOINTER_TO_UINT(index);
+}
+
+static uint64_t add_function(struct writer *writer, const char *name, const struct symbol *symbol)
+{
+	Pprof__Function function = PPROF__FUNCTION__INIT;
+	function.name = add_string(writer, name);
+	/* If the two are equal, pprof shortens the name again, and drops all between brackets. */
+	g_autofree char *full_name = text_printable(symbol->function ?: name);
+	if (strcmp(full_name, name) != 0)
+		function.system_name = add_string(writer, full_name);
+	function.filename = add_string(writer, symbol->file);
+
+	g_autofree char *key = g_strdup_printf("%" PRId64 " %" PRId64 " %" PRId64, function.name,
+					       function.system_name, function.filename);
+	function.id = GPOINTER_TO_UINT(g_hash_table_lookup(writer->functions, key));
+	if (!function.id) {
+		function.id = g_hash_table_size(writer->functions) + 1;
+		g_hash_table_insert(writer->functions, MOVE(key), GUINT_TO_POINTER(function.id));
+		APPEND_ONE(writer, function, &function);
+	}
+	return function.id;
+}
+
+static struct window add_mapping(struct writer *writer, const struct location *location)
+{
+	const struct code_module *module = location->module;
+	uint64_t first_offset = location->offset & -WINDOW_BYTES;
+	g_autofree char *key = g_strdup_printf("%" PRIx64 " %s %s", first_offset,
+					       module->build_id ?: "", module->path);
+	const struct window *known = g_hash_table_lookup(writer->mappings, key);
+	if (known)
+		return *known;
+
+	guint number = g_str_hash(key);
+	do
+		number = number % (WINDOWS - 1) + 1;
+	while (!g_hash_table_add(writer->windows, GUINT_TO_POINTER(number)));
+	struct window window = { g_hash_table_size(writer->mappings) + 1, number * WINDOW_BYTES };
+	g_hash_table_insert(writer->mappings, MOVE(key), g_memdup2(&window, sizeof(window)));
+
+	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
+	mapping.id = window.mapping_id;
+	mapping.memory_start = window.start;
+	mapping.memory_limit = mapping.memory_start + WINDOW_BYTES;
+	mapping.file_offset = first_offset;
+	mapping.filename = add_string(writer, module->path);
+	mapping.build_id = add_string(writer, module->build_id);
+	/* Or else pprof would look for names in whatever file has that path on its own machine. */
+	mapping.has_functions = mapping.has_filenames = true;
+	mapping.has_line_numbers = mapping.has_inline_frames = true;
+	APPEND_ONE(writer, mapping, &mapping);
+	return window;
+}
+
+/* `names` has one for each symbol. */
+static uint64_t add_location(struct writer *writer, const struct location *site,
+			     const char *const *names)
+{
+	g_autofree Pprof__Line *lines = g_new(Pprof__Line, site->symbol_count);
+	g_autofree Pprof__Line **line_list = g_new(Pprof__Line *, site->symbol_count);
+	for (uint32_t i = 0; i < site->symbol_count; i++) {
+		pprof__line__init(line_list[i] = &lines[i]);
+		lines[i].function_id = add_function(writer, names[i], &site->symbols[i]);
+		lines[i].line = site->symbols[i].line;
+	}
+
+	Pprof__Location location = PPROF__LOCATION__INIT;
+	struct window window = add_mapping(writer, site);
+	location.mapping_id = window.mapping_id;
+	location.address = window.start + site->offset % WINDOW_BYTES;
+	/* Generated code can have several functions at one place. Later ones move along. */
+	for (const struct placed *known;
+	     (known = g_hash_table_lookup(writer->locations, GSIZE_TO_POINTER(location.address)));
+	     location.address++) {
+		if (known->function_id == lines[0].function_id)
+			return known->id;
+	}
+	location.id = g_hash_table_size(writer->locations) + 1;
+	location.n_line = site->symbol_count;
+	location.line = line_list;
+	APPEND_ONE(writer, location, &location);
+
+	struct placed placed = { location.id, lines[0].function_id };
+	g_hash_table_insert(writer->locations, GSIZE_TO_POINTER(location.address),
+			    g_memdup2(&placed, sizeof(placed)));
+	return location.id;
+}
+
+static uint64_t add_unknown_callers(struct writer *writer)
+{
+	const struct code_module module = { "[unknown]", NULL };
+	const struct location site = { &module, 0, 1, &(struct symbol){ 0 } };
+
+	return add_location(writer, &site, &(const char *){ UNKNOWN_CALLERS });
+}
+
+/* pprof takes the first mapping for the program's. */
+static void add_program(struct writer *writer, const struct process_snapshot *process)
+{
+	for (guint i = 0; i < process->locations->len; i++) {
+		const char *path = process_location(process, i)->module->path;
+		if (*path != '[' && !strstr(path, ".so.") && !g_str_has_suffix(path, ".so")) {
+			add_mapping(writer, process_location(process, i));
+			return;
+		}
+	}
+}
+
+/* The id of each of the process's locations. */
+static uint64_t *add_locations(struct writer *writer, const struct process_snapshot *process,
+			       const struct report_options *options)
+{
+	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, options);
+	uint64_t *ids = g_new(uint64_t, process->locations->len);
+
+	add_program(writer, process);
+	for (guint i = 0; i < process->locations->len; i++) {
+		const struct location *site = process_location(process, i);
+		g_autofree const char **names = g_new(const char *, site->symbol_count);
+		for (uint32_t s = 0; s < site->symbol_count; s++)
+			names[s] = label_of_symbol(labeler, i, s)->name;
+		ids[i] = add_location(writer, site, names);
+	}
+	return ids;
+}
+
+static Pprof__Label make_label(struct writer *writer, const char *key, const char *value)
+{
+	Pprof__Label label = PPROF__LABEL__INIT;
+
+	label.key = add_string(writer, key);
+	label.str = add_string(writer, value);
+	return label;
+}
+
+static void add_samples(struct writer *writer, const struct process_snapshot *process,
+			const struct report_options *options)
+{
+	g_autofree uint64_t *location_ids = add_locations(writer, process, options);
+	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	g_autofree char *pid_text = g_strdup_printf("%u", process->pid);
+	Pprof__Label pid = make_label(writer, "pid", pid_text);
+	Pprof__Label comm = make_label(writer, "comm", process->comm ?: "?");
+	Pprof__Label *labels[] = { &pid, &comm };
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		int64_t values[COLUMNS] = { [ALLOC_OBJECTS] = stack->usage.allocs,
+					    [ALLOC_SPACE] = stack->usage.alloc_bytes,
+					    [INUSE_OBJECTS] = stack->usage.live_blocks,
+					    [INUSE_SPACE] = stack->usage.live_bytes };
+
+		g_array_set_size(frames, 0);
+		for (uint32_t n = stack->node; n != NO_NODE; n = process_node(process, n)->caller)
+			g_array_append_val(frames,
+					   location_ids[process_node(process, n)->location]);
+		if (!frames->len || stack->end != STACK_COMPLETE)
+			g_array_append_vals(frames, &(uint64_t){ add_unknown_callers(writer) }, 1);
+
+		Pprof__Sample sample = PPROF__SAMPLE__INIT;
+		sample.n_location_id = frames->len;
+		sample.location_id = &g_array_index(frames, uint64_t, 0);
+		sample.n_value = COLUMNS;
+		sample.value = values;
+		sample.n_label = G_N_ELEMENTS(labels);
+		sample.label = labels;
+		APPEND_ONE(writer, sample, &sample);
+	}
+}
+
+static Pprof__ValueType make_type(struct writer *writer, const char *name, const char *unit)
+{
+	Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
+
+	type.type = add_string(writer, name);
+	type.unit = add_string(writer, unit);
+	return type;
+}
+
+static enum column column_of(enum metric metric)
+{
+	if (metric == METRIC_ALLOCS)
+		return ALLOC_OBJECTS;
+	return metric == METRIC_ALLOCATED ? ALLOC_SPACE : INUSE_SPACE;
+}
+
+static void add_header(struct writer *writer, const struct snapshot *snapshot,
+		       const struct report_options *options)
+{
+	static const char *const columns[COLUMNS][2] = {
+		[ALLOC_OBJECTS] = { "alloc_objects", "count" },
+		[ALLOC_SPACE] = { "alloc_space", "bytes" },
+		[INUSE_OBJECTS] = { "inuse_objects", "count" },
+		[INUSE_SPACE] = { "inuse_space", "bytes" },
+	};
+	for (int c = 0; c < COLUMNS; c++) {
+		Pprof__ValueType type = make_type(writer, columns[c][0], columns[c][1]);
+		APPEND_ONE(writer, sample_type, &type);
+	}
+
+	Pprof__ValueType period_type = make_type(writer, "space", "bytes");
+	Pprof__Profile header = PPROF__PROFILE__INIT;
+	header.default_sample_type = add_string(writer, columns[column_of(options->sort)][0]);
+	header.time_nanos = snapshot->wall_time_ns;
+	header.period_type = &period_type;
+	header.period = 1;
+	for (guint i = 0; i < snapshot->processes->len; i++) {
+		const struct process_snapshot *process = snapshot_process(snapshot, i);
+		/* Parca takes a profile that has a duration for the change during that time. */
+		if (!options->is_scrape)
+			header.duration_nanos =
+				MAX(header.duration_nanos, (int64_t)process->duration_ns);
+		header.period = MAX(header.period, (int64_t)process->coverage.sample_bytes);
+	}
+	append(writer, &header);
+
+	g_autoptr(GPtrArray) caveats = caveats_of_snapshot(snapshot);
+	for (guint i = 0; i < caveats->len; i++) {
+		int64_t comment = add_string(writer, caveats->pdata[i]);
+		APPEND_ONE(writer, comment, comment);
+	}
+}
+
+static GHashTable *numbers_by_text(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
+static void write_packed(const void *packed, size_t length, void *out)
+{
+	fwrite(packed, 1, length, out);
+}
+
+int pprof_report_write(FILE *out, const struct snapshot *snapshot,
+		       const struct report_options *options, struct error *err G_GNUC_UNUSED)
+{
+	g_autoptr(GByteArray) encoded = g_byte_array_new();
+	g_autoptr(GHashTable) strings = numbers_by_text();
+	g_autoptr(GHashTable) functions = numbers_by_text();
+	g_autoptr(GHashTable) mappings =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	g_autoptr(GHashTable) windows = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) locations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	AUTO(fclose) FILE *gzip = gzip_open(write_packed, out);
+	struct writer writer = { gzip, encoded, strings, functions, mappings, windows, locations };
+
+	add_string(&writer, "");
+	add_header(&writer, snapshot, options);
+	for (guint i = 0; i < snapshot->processes->len; i++)
+		add_samples(&writer, snapshot_process(snapshot, i), options);
+	return 0;
+}

@@ -1,0 +1,188 @@
+#include "report/html/page_data.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "report/formats/caveats.h"
+#include "report/formats/json_stream.h"
+#include "report/html/page_figures.h"
+#include "report/ranking.h"
+#include "report/text/findings.h"
+#include "report/text/leak_text.h"
+#include "report/text/styled.h"
+#include "report/text/summary.h"
+#include "report/text/text.h"
+
+#define UNWRAPPED 100000 /* columns */
+#define ROWS_ADVISED 10
+
+static void put_printable(struct json_stream *json, const char *key, const char *untrusted)
+{
+	g_autofree char *text = untrusted ? text_printable(untrusted) : NULL;
+	json_stream_string(json, key, text);
+}
+
+/* Takes the text, which may be NULL. */
+static void put_styled(struct json_stream *json, const char *key, char *text)
+{
+	json_stream_string(json, key, text);
+	g_free(text);
+}
+
+static char *advise_on_symbols(const struct listing *listing)
+{
+	g_autoptr(GPtrArray) modules = g_ptr_array_new_with_free_func(g_free);
+
+	for (guint i = 0; i < MIN(listing->rows->len, ROWS_ADVISED); i++)
+		g_free(listing->view->title(listing, listing_row(listing, i), UNWRAPPED));
+	labeler_collect_unnamed(listing->labeler, modules);
+	return symbols_advice(modules);
+}
+
+static void write_summary(struct json_stream *json, const struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+	g_autoptr(GPtrArray) lines = lines_new();
+	g_autofree char *heap = summary_heap(process);
+	g_autofree char *command = process->cmdline ? g_strjoinv(" ", process->cmdline) : NULL;
+
+	put_styled(json, "name", summary_name(process));
+	put_styled(json, "state", summary_state(process));
+	put_printable(json, "command", command);
+	text_add_summary(lines, listing, UNWRAPPED);
+	json_stream_open(json, "summary", '[');
+	for (guint i = 0; i < lines->len; i++) {
+		/* The page has a tile for each figure of that line. */
+		if (strcmp(lines->pdata[i], heap) != 0)
+			json_stream_string(json, NULL, lines->pdata[i]);
+	}
+	json_stream_close(json, ']');
+	put_styled(json, "advice", advise_on_symbols(listing));
+	json_stream_int(json, "warningCount", process->warnings->len);
+	json_stream_bool(json, "isEstimate", process->coverage.mode != MODE_EXACT);
+	json_stream_bool(json, "isDifference", process->is_difference);
+	json_stream_bool(json, "hasCleanedUp", was_given_back(process, &process->totals));
+	json_stream_int(json, "sinceNs", (int64_t)process->since_ns);
+}
+
+static void write_functions(struct json_stream *json, struct labeler *labeler,
+			    const struct function_index *index)
+{
+	json_stream_open(json, "functions", '[');
+	for (guint id = 0; id < index->functions->len; id++) {
+		const struct label *label = label_of_function(labeler, index, id);
+		json_stream_open(json, NULL, '{');
+		json_stream_string(json, "name", label->name);
+		if (label->symbol->function && strcmp(label->symbol->function, label->name) != 0)
+			put_printable(json, "fullName", label->symbol->function);
+		json_stream_string(json, "module", label->module);
+		if (!label->symbol->function)
+			json_stream_bool(json, "isNameless", true);
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, ']');
+}
+
+static void write_locations(struct json_stream *json, struct labeler *labeler,
+			    const struct function_index *index)
+{
+	json_stream_open(json, "locations", '[');
+	for (guint l = 0; l < index->process->locations->len; l++) {
+		uint32_t count;
+		const uint32_t *ids = function_ids(index, l, &count);
+		json_stream_open(json, NULL, '[');
+		for (uint32_t s = 0; s < count; s++) {
+			const struct label *label = label_of_symbol(labeler, l, s);
+			json_stream_open(json, NULL, '{');
+			json_stream_int(json, "fn", ids[s]);
+			json_stream_string(json, "source", label->source);
+			json_stream_bool(json, "isWrapper", label->folded);
+			json_stream_bool(json, "isInlined", label->symbol->inlined);
+			json_stream_close(json, '}');
+		}
+		json_stream_close(json, ']');
+	}
+	json_stream_close(json, ']');
+}
+
+static void write_nodes(struct json_stream *json, const struct process_snapshot *process)
+{
+	json_stream_open(json, "nodes", '[');
+	for (guint n = 0; n < process->nodes->len; n++) {
+		const struct stack_node *node = process_node(process, n);
+		json_stream_int(json, NULL, node->caller == NO_NODE ? 0 : n - node->caller);
+		json_stream_int(json, NULL, node->location);
+	}
+	json_stream_close(json, ']');
+}
+
+static void write_timeline(struct json_stream *json, const GArray *timeline)
+{
+	json_stream_open(json, "timeline", '[');
+	for (guint i = 0; i < timeline->len; i++) {
+		const struct timeline_point *point =
+			&g_array_index(timeline, struct timeline_point, i);
+		json_stream_open(json, NULL, '[');
+		json_stream_int(json, NULL, (int64_t)point->time_ns);
+		json_stream_int(json, NULL, point->live_bytes);
+		json_stream_int(json, NULL, point->rss_bytes);
+		json_stream_close(json, ']');
+	}
+	json_stream_close(json, ']');
+}
+
+/* The page's first rows are the listing's. */
+static void write_leak_remarks(struct json_stream *json, const struct listing *listing)
+{
+	json_stream_open(json, "leakRemarks", '[');
+	for (guint i = 0; listing->process->leaks && i < listing->rows->len; i++)
+		put_styled(json, NULL,
+			   leak_text_of_stack(listing->labeler, listing->process,
+					      process_stack(listing->process,
+							    listing_row(listing, i)->index)));
+	json_stream_close(json, ']');
+}
+
+static void write_process(struct json_stream *json, const struct snapshot *snapshot, size_t index,
+			  const struct report_options *options)
+{
+	/* The page folds wrappers itself, so it needs to know them even if it starts unfolded. */
+	struct listing_request request = { .options = *options, .process = index };
+	request.options.view = VIEW_STACKS;
+	request.options.full_stacks = false;
+
+	AUTO(listing_free) struct listing *listing = listing_new(snapshot, &request);
+	AUTO(function_index_free)
+	struct function_index *functions = function_index_new(listing->process);
+	g_autoptr(GPtrArray) moments = report_moments(snapshot, index, options);
+
+	json_stream_open(json, NULL, '{');
+	write_summary(json, listing);
+	write_functions(json, listing->labeler, functions);
+	write_locations(json, listing->labeler, functions);
+	write_leak_remarks(json, listing);
+	write_nodes(json, listing->process);
+	write_timeline(json, listing->process->timeline);
+	page_figures_write(json, moments, options->sort);
+	json_stream_close(json, '}');
+}
+
+void page_data_write(FILE *out, const struct snapshot *snapshot,
+		     const struct report_options *options)
+{
+	struct json_stream json = json_stream_start(out);
+	g_autoptr(GArray) ranks = rank_by_interest(snapshot, options->sort);
+
+	json_stream_open(&json, NULL, '{');
+	json_stream_string(&json, "version", HEAPWATCH_VERSION);
+	json_stream_int(&json, "wallTimeMs", snapshot->wall_time_ns / (int64_t)NS_PER_MS);
+	json_stream_string(&json, "metric", metric_name(options->sort));
+	json_stream_bool(&json, "foldsWrappers", !options->full_stacks);
+	json_stream_string(&json, "unknownCallers", UNKNOWN_CALLERS);
+	put_styled(&json, "overview", ranks->len == 1 ? NULL : summary_of_all(snapshot));
+	json_stream_open(&json, "processes", '[');
+	for (guint i = 0; i < ranks->len; i++)
+		write_process(&json, snapshot, rank_at(ranks, i)->index, options);
+	json_stream_close(&json, ']');
+	json_stream_close(&json, '}');
+	json_stream_finish(&json);
+}

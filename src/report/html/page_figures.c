@@ -1,0 +1,276 @@
+#include "report/html/page_figures.h"
+
+#include "base/text.h"
+#include "report/ranking.h"
+#include "snapshot/leaks.h"
+
+/* What the page knows of a stack, a mapping's stack or the whole process at one moment. */
+struct values {
+	struct stack_stats stack;
+	int64_t growth_bytes_per_hour;
+	int64_t mapped_bytes;
+	int64_t verdict;
+	int64_t leaked_bytes;
+};
+
+enum role {
+	ROLE_METRIC, /* has a tile, a flame graph and a column */
+	ROLE_PART,   /* the script uses it by name */
+	ROLE_DETAIL, /* shown in an opened row, for the last moment only */
+};
+
+struct figure {
+	const char *name;
+	size_t offset; /* of an int64_t in struct values */
+	enum role role;
+	const char *unit;
+	const char *title;
+	const char *meaning;
+};
+
+#define AT(member) offsetof(struct values, member)
+
+/* A new metric needs a line here and its total in values_of_process. The script needs nothing.
+ * A metric whose total is NOT_MEASURED is left out. */
+/* clang-format off */
+static const struct figure figures[] = {
+	{ "live", AT(stack.usage.live_bytes), ROLE_METRIC, "bytes", "Live",
+	  "Bytes allocated and not yet freed" },
+	{ "leaked", AT(leaked_bytes), ROLE_METRIC, "size", "Leaked",
+	  "Bytes that the program could no longer reach at the scan" },
+	{ "peak", AT(stack.usage.peak_bytes), ROLE_METRIC, "bytes", "Peak",
+	  "Bytes held when the heap was at its largest" },
+	{ "growth", AT(growth_bytes_per_hour), ROLE_METRIC, "rate", "Growth",
+	  "The rate of the stacks that keep growing" },
+	{ "allocs", AT(stack.usage.allocs), ROLE_METRIC, "count", "Allocations",
+	  "Calls that returned a block" },
+	{ "allocated", AT(stack.usage.alloc_bytes), ROLE_METRIC, "bytes", "Allocated",
+	  "Bytes asked for, whether freed since or not" },
+	{ "temporary", AT(stack.usage.temporary), ROLE_METRIC, "count", "Temporary",
+	  "Blocks freed before their thread allocated another" },
+	{ "mapped", AT(mapped_bytes), ROLE_METRIC, "bytes", "Mapped",
+	  "Anonymous memory that the program mapped itself" },
+	{ "blocks", AT(stack.usage.live_blocks), ROLE_PART, "count", "Live blocks", NULL },
+	{ "frees", AT(stack.usage.frees), ROLE_PART, "count", "Frees", NULL },
+	{ "error", AT(stack.live_bytes_error), ROLE_PART, "size", "Standard error", NULL },
+	{ "verdict", AT(verdict), ROLE_PART, "count", "Trend", NULL },
+	{ "smallest", AT(stack.min_size_bytes), ROLE_DETAIL, "size", "Smallest block", NULL },
+	{ "largest", AT(stack.max_size_bytes), ROLE_DETAIL, "size", "Largest block", NULL },
+	{ "lifetime", AT(stack.mean_lifetime_ns), ROLE_DETAIL, "time", "Mean lifetime", NULL },
+	{ "oldest", AT(stack.oldest_live_ns), ROLE_DETAIL, "time", "Oldest live block", NULL },
+};
+/* clang-format on */
+
+static int64_t value_of(const struct figure *figure, const struct values *values)
+{
+	return *(const int64_t *)((const char *)values + figure->offset);
+}
+
+static struct values values_of_process(const struct process_snapshot *process)
+{
+	return (struct values){
+		.stack = { .usage = process->totals,
+			   .live_bytes_error = process->live_bytes_error },
+		.growth_bytes_per_hour = process_growth_bytes_per_hour(process),
+		.mapped_bytes = process_mapped_bytes(process),
+		.verdict = process->trend.verdict,
+		.leaked_bytes =
+			process_was_scanned(process) ? process_leaked_bytes(process) : NOT_MEASURED,
+	};
+}
+
+static struct values values_of_stack(const struct stack_stats *stack)
+{
+	return (struct values){ *stack, metric_of_stack(METRIC_GROWTH, stack), 0,
+				stack->trend.verdict, 0 };
+}
+
+static struct values values_of_mapping(const struct mapping_stats *mapping)
+{
+	struct values values = values_of_stack(&(struct stack_stats){ .trend = mapping->trend });
+
+	values.mapped_bytes = mapping->live_bytes;
+	return values;
+}
+
+static void write_figures(struct json_stream *json)
+{
+	static const char *const roles[] = {
+		[ROLE_METRIC] = "metric", [ROLE_PART] = "part", [ROLE_DETAIL] = "detail"
+	};
+
+	json_stream_open(json, "figures", '[');
+	for (const struct figure *figure = figures; figure < figures + G_N_ELEMENTS(figures);
+	     figure++) {
+		json_stream_open(json, NULL, '{');
+		json_stream_string(json, "name", figure->name);
+		json_stream_string(json, "role", roles[figure->role]);
+		json_stream_string(json, "unit", figure->unit);
+		json_stream_string(json, "title", figure->title);
+		json_stream_string(json, "meaning", figure->meaning);
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, ']');
+
+	json_stream_open(json, "verdicts", '[');
+	for (enum verdict verdict = VERDICT_UNKNOWN; verdict <= VERDICT_SHRINKING; verdict++)
+		json_stream_string(json, NULL, verdict_name(verdict));
+	json_stream_close(json, ']');
+}
+
+static void *row_key(uint32_t node, enum stack_end end, bool is_mapping)
+{
+	return GSIZE_TO_POINTER(stack_key(node, end) << 1 | is_mapping);
+}
+
+static guint row_of(GHashTable *rows, uint32_t node, enum stack_end end, bool is_mapping)
+{
+	return GPOINTER_TO_UINT(g_hash_table_lookup(rows, row_key(node, end, is_mapping)));
+}
+
+static void add_row(struct json_stream *json, GHashTable *rows, uint32_t node, enum stack_end end,
+		    bool is_mapping)
+{
+	if (g_hash_table_contains(rows, row_key(node, end, is_mapping)))
+		return;
+	g_hash_table_insert(rows, row_key(node, end, is_mapping),
+			    GUINT_TO_POINTER(g_hash_table_size(rows)));
+	json_stream_int(json, NULL, node == NO_NODE ? -1 : (int64_t)node);
+	json_stream_int(json, NULL, end == STACK_COMPLETE);
+}
+
+/* The last moment's come first and in order; an earlier one may have a few that are gone. */
+static GHashTable *write_rows(struct json_stream *json, const GPtrArray *moments, enum metric sort)
+{
+	GHashTable *rows = g_hash_table_new(NULL, NULL);
+	const struct process_snapshot *last = moments->pdata[moments->len - 1];
+	g_autoptr(GArray) stacks = rank_stacks(last, sort);
+	g_autoptr(GArray) mappings = rank_mappings(last, sort);
+
+	json_stream_open(json, "rows", '[');
+	for (guint m = moments->len; m-- > 0;) {
+		const struct process_snapshot *process = moments->pdata[m];
+		for (guint i = 0; i < process->stacks->len; i++) {
+			const struct stack_stats *stack = process_stack(
+				process, process == last ? rank_at(stacks, i)->index : i);
+			add_row(json, rows, stack->node, stack->end, false);
+		}
+	}
+	guint stack_count = g_hash_table_size(rows);
+	for (guint m = moments->len; m-- > 0;) {
+		const struct process_snapshot *process = moments->pdata[m];
+		for (guint i = 0; i < process->mappings->len; i++) {
+			const struct mapping_stats *mapping = process_mapping(
+				process, process == last ? rank_at(mappings, i)->index : i);
+			add_row(json, rows, mapping->node, mapping->end, true);
+		}
+	}
+	json_stream_close(json, ']');
+	json_stream_int(json, "stackCount", stack_count);
+	return rows;
+}
+
+static struct values *values_by_row(GHashTable *rows, const struct process_snapshot *process)
+{
+	struct values *values = g_new0(struct values, g_hash_table_size(rows));
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		struct values *row = &values[row_of(rows, stack->node, stack->end, false)];
+		*row = values_of_stack(stack);
+		row->leaked_bytes = leaked_bytes(&process_stack_leaks(process, stack)->leaked);
+	}
+	for (guint i = 0; i < process->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(process, i);
+		values[row_of(rows, mapping->node, mapping->end, true)] =
+			values_of_mapping(mapping);
+	}
+	return values;
+}
+
+/* Most stacks stand still between two moments, so only the others are written. Details are not
+ * compared with `before`, which the page was never told. */
+static void write_changes(struct json_stream *json, const struct figure *figure,
+			  const struct values *before, const struct values *now, guint count)
+{
+	json_stream_open(json, figure->name, '[');
+	for (guint row = 0, previous = 0; row < count; row++) {
+		int64_t value = value_of(figure, &now[row]);
+		bool is_known = before && figure->role != ROLE_DETAIL;
+		if (value == (is_known ? value_of(figure, &before[row]) : 0))
+			continue;
+		json_stream_int(json, NULL, row - previous);
+		json_stream_int(json, NULL, value);
+		previous = row;
+	}
+	json_stream_close(json, ']');
+}
+
+static void write_totals(struct json_stream *json, const struct process_snapshot *process)
+{
+	struct values totals = values_of_process(process);
+
+	json_stream_int(json, "timeNs", (int64_t)process->duration_ns);
+	json_stream_open(json, "totals", '{');
+	for (size_t f = 0; f < G_N_ELEMENTS(figures); f++) {
+		if (figures[f].role != ROLE_DETAIL)
+			json_stream_int(json, figures[f].name, value_of(&figures[f], &totals));
+	}
+	json_stream_close(json, '}');
+}
+
+static void write_sizes_and_threads(struct json_stream *json,
+				    const struct process_snapshot *process)
+{
+	json_stream_open(json, "sizes", '[');
+	for (int c = 0; c < SIZE_CLASSES; c++) {
+		json_stream_open(json, NULL, '[');
+		json_stream_int(json, NULL, size_class_min_bytes(c));
+		json_stream_int(json, NULL, process->size_classes[c].allocs);
+		json_stream_int(json, NULL, process->size_classes[c].live_blocks);
+		json_stream_close(json, ']');
+	}
+	json_stream_close(json, ']');
+
+	json_stream_open(json, "threads", '[');
+	for (guint i = 0; i < process->threads->len; i++) {
+		const struct thread_stats *thread =
+			&g_array_index(process->threads, struct thread_stats, i);
+		g_autofree char *name = g_strndup(thread->name, sizeof(thread->name));
+		g_autofree char *printable = text_printable(name);
+		json_stream_open(json, NULL, '[');
+		json_stream_int(json, NULL, thread->tid);
+		json_stream_string(json, NULL, printable);
+		json_stream_int(json, NULL, thread->allocs);
+		json_stream_int(json, NULL, thread->alloc_bytes);
+		json_stream_int(json, NULL, thread->freed_bytes);
+		json_stream_close(json, ']');
+	}
+	json_stream_close(json, ']');
+}
+
+void page_figures_write(struct json_stream *json, const GPtrArray *moments, enum metric sort)
+{
+	write_figures(json);
+	g_autoptr(GHashTable) rows = write_rows(json, moments, sort);
+	g_autofree struct values *before = NULL;
+
+	json_stream_open(json, "moments", '[');
+	for (guint m = 0; m < moments->len; m++) {
+		struct values *now = values_by_row(rows, moments->pdata[m]);
+		json_stream_open(json, NULL, '{');
+		write_totals(json, moments->pdata[m]);
+		write_sizes_and_threads(json, moments->pdata[m]);
+		json_stream_open(json, "changes", '{');
+		for (size_t f = 0; f < G_N_ELEMENTS(figures); f++) {
+			if (figures[f].role != ROLE_DETAIL || m == moments->len - 1)
+				write_changes(json, &figures[f], before, now,
+					      g_hash_table_size(rows));
+		}
+		json_stream_close(json, '}');
+		json_stream_close(json, '}');
+		g_free(before);
+		before = now;
+	}
+	json_stream_close(json, ']');
+}

@@ -1,0 +1,86 @@
+/* The few lines at each interval. */
+#include "report/text/amounts.h"
+#include "report/text/findings.h"
+#include "report/text/styled.h"
+#include "report/text/summary.h"
+#include "report/text/text.h"
+
+#define BRIEF_ROWS 3
+
+static void add_clipped(GPtrArray *lines, const char *text)
+{
+	g_ptr_array_add(lines, styled_clip(text, TEXT_WIDTH));
+}
+
+static void add_status(GPtrArray *lines, const struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+	const struct memory *memory = &process->memory;
+	g_autofree char *name = summary_name(process);
+	g_autoptr(GString) line = g_string_new(NULL);
+
+	g_string_printf(line, BOLD "[%s] %s" PLAIN "  live %s in %s block%s  %s alloc%s",
+			units_time(process->duration_ns).text, name,
+			amount_bytes(process, process->totals.live_bytes).text,
+			amount_count(process, process->totals.live_blocks).text,
+			plural(process->totals.live_blocks),
+			amount_count(process, process->totals.allocs).text,
+			plural(process->totals.allocs));
+	if (memory->anon_bytes != NOT_MEASURED)
+		g_string_append_printf(line, "  anon %s", units_size(memory->anon_bytes).text);
+	if (summary_cost_is_high(process)) {
+		g_autofree char *slowdown = summary_slowdown(process);
+		g_string_append_printf(line, "  %s", slowdown);
+	}
+	if (process_lost_events(process))
+		g_string_append(line, "  " ALERT "inexact: events dropped" PLAIN);
+	if (process_is_filtered(process))
+		g_string_append(line, "  " CAUTION "rows filtered" PLAIN);
+	lines_wrap(lines, line->str, TEXT_WIDTH, 2);
+
+	g_autofree char *growth = finding_growth(listing, TEXT_WIDTH);
+	add_clipped(lines, growth);
+}
+
+static void add_first_rows(GPtrArray *lines, const struct listing *listing, size_t limit)
+{
+	struct layout layout = { .width = TEXT_WIDTH };
+	size_t count = 0;
+
+	for (; count < MIN(limit, listing->rows->len); count++) {
+		if (count && listing_row(listing, count)->idle)
+			break;
+		layout_fit(&layout, listing, listing_row(listing, count));
+	}
+	if (!count)
+		return;
+	layout_finish(&layout, listing);
+	g_ptr_array_add(lines, listing_heading(listing, &layout));
+	for (size_t i = 0; i < count; i++)
+		g_ptr_array_add(lines, listing_line(listing, &layout, listing_row(listing, i)));
+}
+
+void report_brief(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
+{
+	g_autoptr(GPtrArray) lines = lines_new();
+	struct listing_request request = { .options = *options };
+	guint count = snapshot->processes->len;
+
+	request.options.limit = MIN(options->limit ?: SIZE_MAX, BRIEF_ROWS);
+	if (options->view == VIEW_LEAKS)
+		request.options.view = VIEW_STACKS; /* the scan comes at the end */
+	if (count != 1) {
+		g_autofree char *all = summary_of_all(snapshot);
+		add_clipped(lines, all);
+		request.options.view = VIEW_PROCESSES;
+	}
+	if (count) {
+		AUTO(listing_free) struct listing *listing = listing_new(snapshot, &request);
+		if (count == 1)
+			add_status(lines, listing);
+		add_first_rows(lines, listing,
+			       listing->view->is_whole ? SIZE_MAX : request.options.limit);
+	}
+	lines_add(lines, "%s", "");
+	lines_write(out, lines, options->color);
+}

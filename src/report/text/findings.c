@@ -1,0 +1,436 @@
+#include "report/text/findings.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "report/ranking.h"
+#include "report/text/amounts.h"
+#include "report/text/leak_text.h"
+#include "report/text/styled.h"
+#include "report/text/summary.h"
+#include "snapshot/figures.h"
+
+#define MAX_NAME_WIDTH 40
+#define MAX_HOLDER_WIDTH 60
+#define NOTABLE_BYTES (2 << 20)
+#define TYPICAL_BLOCK_OVERHEAD_BYTES 16
+#define NOTABLE_SHARE_OF_PEAK 0.05
+#define YEAR_NS (NS_PER_S * 3600 * 24 * 365)
+
+static int faster_first(const void *left, const void *right)
+{
+	const struct suspect *a = left, *b = right;
+	return (a->bytes_per_hour < b->bytes_per_hour) - (a->bytes_per_hour > b->bytes_per_hour);
+}
+
+static void suspect_if_growing(GArray *suspects, struct suspect suspect, struct trend trend)
+{
+	suspect.bytes_per_hour = trend.bytes_per_hour;
+	if (trend.verdict == VERDICT_GROWING)
+		g_array_append_val(suspects, suspect);
+}
+
+bool was_given_back(const struct process_snapshot *process, const struct usage *usage)
+{
+	return process->end.reason == END_EXITED && !process->is_difference &&
+	       !process->coverage.older_than_ns && usage->live_bytes <= usage->peak_bytes / 2;
+}
+
+/* In a program that runs to its end, hundreds of stacks grow for a phase and are then freed. */
+static bool grew_harmlessly(const struct process_snapshot *process, const struct stack_stats *stack)
+{
+	return stack->trend.verdict == VERDICT_GROWING && was_given_back(process, &stack->usage) &&
+	       (double)stack->usage.peak_bytes <
+		       NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes;
+}
+
+GArray *suspects_find(const struct process_snapshot *process)
+{
+	GArray *suspects = g_array_new(FALSE, FALSE, sizeof(struct suspect));
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		struct suspect suspect = { .node = stack->node,
+					   .end = stack->end,
+					   .is_freed = was_given_back(process, &stack->usage) };
+		if (!grew_harmlessly(process, stack))
+			suspect_if_growing(suspects, suspect, stack->trend);
+	}
+	for (guint i = 0; i < process->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(process, i);
+		struct suspect suspect = { .is_mapping = true,
+					   .node = mapping->node,
+					   .end = mapping->end };
+		suspect_if_growing(suspects, suspect, mapping->trend);
+	}
+	g_array_sort(suspects, faster_first);
+	return suspects;
+}
+
+static char *name_suspect(const struct listing *listing, const struct suspect *suspect)
+{
+	const struct label *label = label_of_stack(listing->labeler, suspect->node);
+	const struct label *caller = label_of_named_caller(listing->labeler, suspect->node);
+	g_autofree char *own = label_show(listing->labeler, label, MAX_NAME_WIDTH);
+	g_autofree char *outer =
+		caller ? label_show(listing->labeler, caller, MAX_NAME_WIDTH) : NULL;
+	g_autofree char *name = g_strjoin(" under ", own, outer, NULL);
+	const struct row *row = NULL;
+
+	if (listing->view->stack && suspect->is_mapping == (listing->view == &mappings_view))
+		row = listing_find(listing, stack_key(suspect->node, suspect->end));
+	if (row)
+		return g_strdup_printf("%s%u " BOLD "%s" PLAIN, suspect->is_mapping ? "M" : "#",
+				       row->number, name);
+	return g_strdup_printf("%s" BOLD "%s" PLAIN, suspect->is_mapping ? "mmap in " : "", name);
+}
+
+static char *list_suspects(const struct listing *listing, const GArray *suspects, guint named)
+{
+	GString *text = g_string_new(ALERT "Growing:" PLAIN);
+	int64_t rest = 0;
+
+	for (guint i = 0; i < suspects->len; i++) {
+		const struct suspect *suspect = &g_array_index(suspects, struct suspect, i);
+		if (i >= named) {
+			rest += suspect->bytes_per_hour;
+			continue;
+		}
+		g_autofree char *name = name_suspect(listing, suspect);
+		g_string_append_printf(text, "%s %s, %s%s", i ? ";" : "", name,
+				       amount_rate(suspect->bytes_per_hour).text,
+				       suspect->is_freed ? " until freed at the end" : "");
+	}
+	if (suspects->len > named)
+		g_string_append_printf(text, "; %s more, %s",
+				       units_count(suspects->len - named).text,
+				       amount_rate(rest).text);
+	return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
+static bool has_verdicts(const struct process_snapshot *process)
+{
+	for (guint i = 0; i < process->stacks->len; i++) {
+		if (process_stack(process, i)->trend.verdict != VERDICT_UNKNOWN)
+			return true;
+	}
+	for (guint i = 0; i < process->mappings->len; i++) {
+		if (process_mapping(process, i)->trend.verdict != VERDICT_UNKNOWN)
+			return true;
+	}
+	return process->trend.verdict != VERDICT_UNKNOWN;
+}
+
+static int64_t count_unjudged(const struct process_snapshot *process)
+{
+	int64_t count = 0;
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		count += stack->trend.verdict == VERDICT_UNKNOWN && stack->usage.live_bytes > 0;
+	}
+	return count;
+}
+
+/* NULL if no stack grew harmlessly. */
+static char *describe_harmless(const struct process_snapshot *process, const char *noun)
+{
+	int64_t count = 0, bytes_per_hour = 0;
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		if (grew_harmlessly(process, stack)) {
+			count++;
+			bytes_per_hour += stack->trend.bytes_per_hour;
+		}
+	}
+	if (!count)
+		return NULL;
+	return g_strdup_printf("%s %s%s grew, %s, but shrank again by the end (see --sort growth).",
+			       units_count(count).text, noun, plural(count),
+			       amount_rate(bytes_per_hour).text);
+}
+
+static char *explain_no_suspects(const struct process_snapshot *process)
+{
+	const struct trend *anon = &process->memory.anon_trend;
+	const struct coverage *coverage = &process->coverage;
+	bool is_partial = process_is_filtered(process) || process->is_difference ||
+			  coverage->min_size_bytes || coverage->max_size_bytes != UINT64_MAX;
+
+	if (!process->totals.allocs && !process->stacks->len && !process->is_difference) {
+		if (anon->verdict == VERDICT_GROWING)
+			return g_strdup_printf(
+				ALERT "No allocations were seen, yet memory is growing, %s." PLAIN,
+				amount_rate(anon->bytes_per_hour).text);
+		return g_strdup(
+			CAUTION
+			"No allocations were seen, so this says nothing about leaks." PLAIN);
+	}
+	/* Anonymous memory has a verdict as soon as the run is long enough for one. */
+	bool rests_on_samples = coverage->mode != MODE_EXACT && anon->verdict != VERDICT_UNKNOWN &&
+				!process->is_difference;
+	int64_t unjudged = rests_on_samples ? count_unjudged(process) : 0;
+	if (!has_verdicts(process) && !unjudged)
+		return g_strdup(process->end.reason == END_RUNNING
+					? "It is too early to tell what grows."
+					: "The run was too short to tell what grows.");
+
+	char *harmless = describe_harmless(process, "stack");
+	if (harmless)
+		return harmless;
+	if (process->trend.verdict == VERDICT_GROWING)
+		return g_strdup_printf(ALERT "The heap is growing, %s," PLAIN " %s.",
+				       amount_rate(process->trend.bytes_per_hour).text,
+				       process_is_filtered(process)
+					       ? "but no stack that passes the filter is"
+					       : "though no one stack stands out");
+	if (anon->verdict == VERDICT_GROWING)
+		return g_strdup_printf(ALERT "Memory is growing, %s," PLAIN
+					     " but no tracked stack is.",
+				       amount_rate(anon->bytes_per_hour).text);
+	if (process_lost_events(process))
+		return g_strdup(CAUTION "No stack is seen to grow, but events were lost." PLAIN);
+	if (unjudged)
+		return g_strdup_printf(
+			"No stack is seen to grow, but for %s stack%s the samples are too few to "
+			"tell; watch for longer, or lower --sample-bytes.",
+			units_count(unjudged).text, plural(unjudged));
+	return g_strdup(is_partial ? "None of the stacks covered here is growing."
+				   : CALM "No stack is growing." PLAIN);
+}
+
+char *finding_growth(const struct listing *listing, int width)
+{
+	g_autoptr(GArray) suspects = suspects_find(listing->process);
+
+	if (!suspects->len)
+		return explain_no_suspects(listing->process);
+	for (guint named = MAX_SUSPECTS_NAMED;; named--) {
+		g_autofree char *text = list_suspects(listing, suspects, named);
+		if (named == 1 || styled_width(text) <= width)
+			return MOVE(text);
+	}
+}
+
+char *finding_passing_growth(const struct process_snapshot *process)
+{
+	g_autoptr(GArray) suspects = suspects_find(process);
+
+	return suspects->len ? describe_harmless(process, "other stack") : NULL;
+}
+
+char *finding_window(const struct process_snapshot *process)
+{
+	if (!has_verdicts(process) || !process->trend_window_ns)
+		return NULL;
+	return g_strdup_printf("Trends cover the last %s of %s.",
+			       units_time(process->trend_window_ns).text,
+			       units_time(process->duration_ns).text);
+}
+
+static const char *likely_cause(const struct process_snapshot *process, int64_t gap_bytes)
+{
+	const struct coverage *coverage = &process->coverage;
+	const struct usage *totals = &process->totals;
+
+	if (process_lost_events(process))
+		return "events were lost, so some blocks are missing here";
+	if (coverage->min_size_bytes || coverage->max_size_bytes != UINT64_MAX ||
+	    coverage->older_than_ns)
+		return "that includes the blocks left out by size or age";
+	if (unexplained_bytes(process) == NOT_MEASURED)
+		return "look to sbrk, mappings removed before the end, thread stacks, or an "
+		       "allocator that is not probed";
+	if (totals->peak_bytes - totals->live_bytes > gap_bytes / 2)
+		return "the heap was larger at its peak, and the allocator may be keeping what was "
+		       "freed";
+	if (totals->live_blocks * TYPICAL_BLOCK_OVERHEAD_BYTES > gap_bytes / 2)
+		return "so many small blocks cost about that in the allocator's headers and "
+		       "rounding";
+	return "look to the allocator's caches, thread stacks, older memory first touched now, or "
+	       "an allocator that is not probed";
+}
+
+static const struct stack_stats *largest_replacing(const struct process_snapshot *process)
+{
+	const struct stack_stats *largest = NULL;
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		if (stack->trend.verdict == VERDICT_REPLACING &&
+		    (!largest || stack->usage.live_bytes > largest->usage.live_bytes))
+			largest = stack;
+	}
+	return largest;
+}
+
+static void add_excess(GPtrArray *sentences, const struct listing *listing, int64_t excess_bytes)
+{
+	const struct process_snapshot *process = listing->process;
+	const struct stack_stats *cache = largest_replacing(process);
+	int64_t mapped = process_mapped_bytes(process), outside_heap = mapped - excess_bytes;
+
+	if (cache && cache->usage.live_bytes > excess_bytes / 10) {
+		g_autofree char *name = name_suspect(
+			listing, &(struct suspect){ .node = cache->node, .end = cache->end });
+		lines_add(sentences,
+			  "The heap rose more than memory did: %s is replacing blocks from before "
+			  "the attach.",
+			  name);
+	} else if (outside_heap > MAX(NOTABLE_BYTES, process->totals.live_bytes / 4) &&
+		   !process_has_growing_mappings(process)) {
+		lines_add(sentences,
+			  CAUTION "%s of the rise is outside the heap." PLAIN
+				  " It may or may not lie in the %s that is mapped, since pages "
+				  "take no memory until they are touched.",
+			  units_size(outside_heap).text, units_size(mapped).text);
+	} else if (mapped > excess_bytes / 2) {
+		lines_add(sentences, "More is mapped than is in memory: pages take none until they "
+				     "are touched.");
+	} else if (process->totals.live_bytes > excess_bytes / 2) {
+		lines_add(sentences, "The heap rose more than memory did: %s.",
+			  process->coverage.from_start && !process->is_difference
+				  ? "pages take none until they are touched"
+				  : "its blocks reuse freed memory, or are not yet touched");
+	}
+}
+
+/* Memory was last read before the program cleaned up, so only the peak can be held against it.
+ * Small blocks can cost their own size again in the allocator. */
+static void add_gap_after_exit(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	const struct memory *memory = &process->memory;
+	int64_t peak = process->totals.peak_bytes;
+	int64_t gap =
+		figure_subtract(figure_subtract(memory->anon_bytes, memory->anon_at_attach_bytes),
+				peak + process_mapped_bytes(process));
+
+	if (gap == NOT_MEASURED || process->is_difference || gap < MAX(NOTABLE_BYTES, peak))
+		return;
+	lines_add(sentences,
+		  CAUTION "At least %s is unexplained," PLAIN " even by the heap's peak: %s.",
+		  units_size(gap).text, likely_cause(process, gap));
+}
+
+static void add_gap(GPtrArray *sentences, const struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+	int64_t gap = unexplained_bytes(process);
+	int64_t tracked = process->totals.live_bytes + process_mapped_bytes(process);
+	int64_t error = MAX(process->live_bytes_error, 0);
+
+	if (process->end.reason == END_EXITED || process->end.reason == END_EXEC)
+		add_gap_after_exit(sentences, process);
+	if (gap == NOT_MEASURED || ABS(gap) < MAX(NOTABLE_BYTES, MAX(ABS(tracked) / 4, 3 * error)))
+		return;
+	if (gap < 0)
+		add_excess(sentences, listing, -gap);
+	else
+		lines_add(sentences, CAUTION "%s is unexplained:" PLAIN " %s.",
+			  units_size(gap).text, likely_cause(process, gap));
+}
+
+static void add_fragmentation(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	int64_t pinned = process->memory.pinned_page_bytes, live = process->totals.live_bytes;
+
+	if (pinned == NOT_MEASURED || process->is_difference || process->coverage.older_than_ns ||
+	    pinned < 2 * live + NOTABLE_BYTES)
+		return;
+	lines_add(sentences,
+		  CAUTION "Fragmentation:" PLAIN " %s of live blocks keep %s of pages in use%s.",
+		  units_size(live).text, units_size(pinned).text,
+		  process->coverage.from_start ? "" : ", which older blocks may share");
+}
+
+static void add_limit(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	const struct memory *memory = &process->memory;
+	int64_t left_ns = process_time_left_ns(process);
+
+	if (memory->cgroup_limit_bytes == NOT_MEASURED || memory->cgroup_used_bytes == NOT_MEASURED)
+		return;
+	if (left_ns != NOT_MEASURED && (uint64_t)left_ns < YEAR_NS)
+		lines_add(sentences,
+			  ALERT "About %s left" PLAIN
+				" until the cgroup's limit of %s: %s is used, and "
+				"memory grows %s.",
+			  units_time(left_ns).text, units_size(memory->cgroup_limit_bytes).text,
+			  units_size(memory->cgroup_used_bytes).text,
+			  amount_rate(memory->anon_trend.bytes_per_hour).text);
+	else if (process->end.reason == END_OOM ||
+		 memory->cgroup_used_bytes > memory->cgroup_limit_bytes / 2)
+		lines_add(sentences, "Its cgroup was using %s of a limit of %s.",
+			  units_size(memory->cgroup_used_bytes).text,
+			  units_size(memory->cgroup_limit_bytes).text);
+}
+
+/* A function, and what the stacks that it titles held at the peak. */
+struct holder {
+	const struct label *label;
+	int64_t bytes;
+};
+
+static int larger_first(const void *left, const void *right)
+{
+	const struct holder *a = left, *b = right;
+	return (a->bytes < b->bytes) - (a->bytes > b->bytes)
+		       ?: strcmp(a->label->name, b->label->name);
+}
+
+/* struct holder, the largest first. Nameless frames count towards their nearest named caller. */
+static GList *find_peak_holders(const struct listing *listing)
+{
+	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (guint i = 0; i < listing->process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(listing->process, i);
+		if (!stack->usage.peak_bytes)
+			continue;
+		const struct label *label =
+			label_of_named_caller(listing->labeler, stack->node)
+				?: label_of_stack(listing->labeler, stack->node);
+		struct holder *holder = g_hash_table_lookup(by_name, label->name);
+		if (!holder) {
+			holder = g_new(struct holder, 1);
+			*holder = (struct holder){ label, 0 };
+			g_hash_table_insert(by_name, (void *)label->name, holder);
+		}
+		holder->bytes += stack->usage.peak_bytes;
+	}
+	return g_list_sort(g_hash_table_get_values(by_name), larger_first);
+}
+
+/* What is left after a program has cleaned up says little about why it needed its memory. */
+static void add_peak(GPtrArray *sentences, const struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+	if (!was_given_back(process, &process->totals))
+		return;
+
+	GList *holders = find_peak_holders(listing);
+	g_autoptr(GString) text = g_string_new(NULL);
+	guint named = 0;
+	for (const GList *each = holders; each && named < MAX_SUSPECTS_NAMED; each = each->next) {
+		const struct holder *holder = each->data;
+		if (named && (double)holder->bytes <
+				     NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes)
+			break;
+		g_autofree char *name =
+			label_show(listing->labeler, holder->label, MAX_HOLDER_WIDTH);
+		g_string_append_printf(text, "%s " BOLD "%s" PLAIN ", %s", named++ ? ";" : "", name,
+				       amount_bytes(process, holder->bytes).text);
+	}
+	if (named)
+		lines_add(sentences, "Largest at the peak:%s.", text->str);
+	g_list_free_full(holders, g_free);
+}
+
+void findings_add(GPtrArray *sentences, const struct listing *listing)
+{
+	leak_text_add_findings(sentences, listing->process);
+	add_limit(sentences, listing->process);
+	add_peak(sentences, listing);
+	add_gap(sentences, listing);
+	add_fragmentation(sentences, listing->process);
+}

@@ -1,0 +1,36 @@
+/* report/text/findings.h: what the figures say about why a process grows, as styled sentences.
+ * They speak of the listing's process, and give a stack's number if the listing has one for it. */
+#pragma once
+#include "report/views/listing.h"
+
+#define MAX_SUSPECTS_NAMED 3
+
+struct suspect {
+	bool is_mapping;
+	bool is_freed; /* as the program ended */
+	uint32_t node;
+	enum stack_end end;
+	int64_t bytes_per_hour;
+};
+
+/* Whether the program exited with at most half of what the stack, or the process, held at the peak.
+ * Verdicts leave out that cleaning up, so a stack can be growing and hold nothing. */
+bool was_given_back(const struct process_snapshot *process, const struct usage *usage);
+
+/* struct suspect: the stacks and mappings that are growing, the fastest first. After an exit,
+ * those that were freed count only if they were a notable part of the peak. */
+GArray *suspects_find(const struct process_snapshot *process);
+
+/* What grows; or that nothing does, or why that cannot be said. It names as many as fit in
+ * `width`, and at least one. */
+char *finding_growth(const struct listing *listing, int width);
+
+/* What grew too, but was freed before the exit; NULL if finding_growth has said it all. */
+char *finding_passing_growth(const struct process_snapshot *process);
+
+/* Adds any of: leaks, the cgroup's limit, what held a peak that is over, the gap between heap and
+ * memory, and fragmentation. */
+void findings_add(GPtrArray *sentences, const struct listing *listing);
+
+/* The part of the run that verdicts cover, or NULL if there are none yet. */
+char *finding_window(const struct process_snapshot *process);

@@ -1,0 +1,261 @@
+#include "report/text/labels.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "report/text/short_name.h"
+#include "report/text/wrappers.h"
+
+#define JIT_MODULE "[jit]"
+#define MAX_MODULES_ADVISED 3
+
+struct labeler {
+	const struct process_snapshot *process;
+	const struct report_options *options;
+	struct label **labels; /* for each location: one for each symbol, or NULL */
+	bool *is_helper;       /* for each location: nameless, and part of a wrapper */
+	GHashTable *names;     /* short and printable, by the address of the full name */
+	GStringChunk *strings;
+	GPtrArray *unnamed_modules;
+};
+
+static const struct label unknown_stack = { .name = "(stack unknown)", .module = "" };
+
+static const char *keep_printable(struct labeler *labeler, const char *text)
+{
+	g_autofree char *printable = text_printable(text);
+	return g_string_chunk_insert(labeler->strings, printable);
+}
+
+static const char *name_of(struct labeler *labeler, const char *function)
+{
+	const char *name = g_hash_table_lookup(labeler->names, function);
+
+	if (!name) {
+		g_autofree char *shortened = short_name(function);
+		name = keep_printable(labeler, shortened);
+		g_hash_table_insert(labeler->names, (void *)function, (void *)name);
+	}
+	return name;
+}
+
+static const char *without_folder(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? slash + 1 : path;
+}
+
+static bool hides_helpers(struct labeler *labeler, const struct location *location)
+{
+	const char *function = location->symbols[0].function;
+	return function && wrapper_kind(name_of(labeler, function), NULL) == WRAPPER_ALLOCATOR;
+}
+
+/* In a stripped library only the exported wrapper has a name, not the static functions behind it.
+ */
+static void find_helpers(struct labeler *labeler)
+{
+	const struct process_snapshot *process = labeler->process;
+
+	for (guint n = 0; n < process->nodes->len; n++) {
+		const struct stack_node *node = process_node(process, n);
+		const struct location *location = process_location(process, node->location);
+		if (location->symbols[0].function || labeler->is_helper[node->location] ||
+		    node->caller == NO_NODE)
+			continue;
+
+		const struct location *caller =
+			process_location(process, process_node(process, node->caller)->location);
+		labeler->is_helper[node->location] =
+			caller->module->path == location->module->path &&
+			hides_helpers(labeler, caller);
+	}
+}
+
+struct labeler *labeler_new(const struct process_snapshot *process,
+			    const struct report_options *options)
+{
+	struct labeler *labeler = g_new(struct labeler, 1);
+
+	*labeler = (struct labeler){
+		.process = process,
+		.options = options,
+		.labels = g_new0(struct label *, process->locations->len),
+		.is_helper = g_new0(bool, process->locations->len),
+		.names = g_hash_table_new(NULL, NULL),
+		.strings = g_string_chunk_new(16384),
+		.unnamed_modules = g_ptr_array_new(),
+	};
+	find_helpers(labeler);
+	return labeler;
+}
+
+void labeler_free(struct labeler *labeler)
+{
+	if (!labeler)
+		return;
+	for (guint i = 0; i < labeler->process->locations->len; i++)
+		g_free(labeler->labels[i]);
+	g_free(labeler->labels);
+	g_free(labeler->is_helper);
+	g_hash_table_unref(labeler->names);
+	g_string_chunk_free(labeler->strings);
+	g_ptr_array_unref(labeler->unnamed_modules);
+	g_free(labeler);
+}
+
+static bool is_skipped(const GRegex *skip_frames, const struct label *label)
+{
+	const char *names[] = { label->name, label->symbol->function, label->symbol->file,
+				label->location->module->path };
+
+	for (size_t i = 0; skip_frames && i < G_N_ELEMENTS(names); i++) {
+		if (names[i] && g_regex_match(skip_frames, names[i], 0, NULL))
+			return true;
+	}
+	return false;
+}
+
+static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t symbol_index)
+{
+	const struct location *location = process_location(labeler->process, index);
+	const struct symbol *symbol = &location->symbols[symbol_index];
+	struct label label = { .module = keep_printable(labeler,
+							without_folder(location->module->path)),
+			       .location = location,
+			       .symbol = symbol };
+	bool is_wrapper = labeler->is_helper[index] || is_runtime_module(label.module);
+
+	if (symbol->function) {
+		label.name = name_of(labeler, symbol->function);
+		is_wrapper |= wrapper_kind(label.name, symbol->file) != WRAPPER_NONE;
+	} else {
+		g_autofree char *name =
+			g_strdup_printf("%s+0x%" PRIx64, label.module, location->offset);
+		label.name = g_string_chunk_insert(labeler->strings, name);
+	}
+	if (symbol->file) {
+		g_autofree char *source = g_strdup_printf(
+			symbol->line ? "%s:%u" : "%s", without_folder(symbol->file), symbol->line);
+		label.source = keep_printable(labeler, source);
+	}
+	label.folded = !labeler->options->full_stacks &&
+		       (is_wrapper || is_skipped(labeler->options->skip_frames, &label));
+	return label;
+}
+
+const struct label *label_of_symbol(struct labeler *labeler, uint32_t location, uint32_t symbol)
+{
+	if (!labeler->labels[location]) {
+		uint32_t count = process_location(labeler->process, location)->symbol_count;
+		labeler->labels[location] = g_new(struct label, count);
+		for (uint32_t i = 0; i < count; i++)
+			labeler->labels[location][i] = make_label(labeler, location, i);
+	}
+	return &labeler->labels[location][symbol];
+}
+
+const struct label *label_of_function(struct labeler *labeler, const struct function_index *index,
+				      uint32_t function)
+{
+	if (function == NO_FUNCTION)
+		return &unknown_stack;
+	return label_of_symbol(labeler, function_at(index, function)->location,
+			       function_at(index, function)->symbol);
+}
+
+GPtrArray *labels_of_stack(struct labeler *labeler, uint32_t node)
+{
+	const struct process_snapshot *process = labeler->process;
+	GPtrArray *labels = g_ptr_array_new();
+
+	for (; node != NO_NODE; node = process_node(process, node)->caller) {
+		uint32_t location = process_node(process, node)->location;
+		for (uint32_t i = 0; i < process_location(process, location)->symbol_count; i++)
+			g_ptr_array_add(labels, (void *)label_of_symbol(labeler, location, i));
+	}
+	return labels;
+}
+
+const struct label *label_of_stack(struct labeler *labeler, uint32_t node)
+{
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
+
+	for (guint i = 0; i < labels->len; i++) {
+		const struct label *label = labels->pdata[i];
+		if (!label->folded)
+			return label;
+	}
+	return labels->len ? labels->pdata[0] : &unknown_stack;
+}
+
+struct function_index *labeler_index_functions(struct labeler *labeler)
+{
+	struct function_index *index = function_index_new(labeler->process);
+
+	for (guint id = 0; id < index->functions->len; id++)
+		function_at(index, id)->folded = label_of_function(labeler, index, id)->folded;
+	return index;
+}
+
+const struct label *label_of_named_caller(struct labeler *labeler, uint32_t node)
+{
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
+
+	for (guint i = 0; i < labels->len; i++) {
+		const struct label *label = labels->pdata[i];
+		if (!label->folded && label->symbol->function)
+			return label == label_of_stack(labeler, node) ? NULL : label;
+	}
+	return NULL;
+}
+
+static bool has_string(const GPtrArray *strings, const char *string)
+{
+	return g_ptr_array_find_with_equal_func((GPtrArray *)strings, string, g_str_equal, NULL);
+}
+
+char *label_show(struct labeler *labeler, const struct label *label, int width)
+{
+	if (!label->symbol || label->symbol->function)
+		return short_name_fit(label->name, width);
+
+	if (!has_string(labeler->unnamed_modules, label->module))
+		g_ptr_array_add(labeler->unnamed_modules, (void *)label->module);
+
+	/* The offset is what tells one such frame from the next. */
+	const char *offset = strrchr(label->name, '+');
+	g_autofree char *module = short_name_fit(label->module, width - (int)strlen(offset));
+	return g_strconcat(module, offset, NULL);
+}
+
+void labeler_collect_unnamed(const struct labeler *labeler, GPtrArray *modules)
+{
+	for (guint i = 0; i < labeler->unnamed_modules->len; i++) {
+		if (!has_string(modules, labeler->unnamed_modules->pdata[i]))
+			g_ptr_array_add(modules, g_strdup(labeler->unnamed_modules->pdata[i]));
+	}
+}
+
+char *symbols_advice(const GPtrArray *modules)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	guint files = 0;
+
+	for (guint i = 0; i < modules->len; i++) {
+		const char *module = modules->pdata[i];
+		if (*module != '[' && files++ < MAX_MODULES_ADVISED)
+			g_string_append_printf(text, "%s%s",
+					       files > 1 ? ", " : "Names are missing in ", module);
+	}
+	if (files > MAX_MODULES_ADVISED)
+		g_string_append_printf(text, " and %u more", files - MAX_MODULES_ADVISED);
+	if (files)
+		g_string_append(text, ": install debug symbols (a -dbgsym or -debuginfo package), "
+				      "give --debug-dir DIR or --debuginfod, or build with -g. ");
+	if (has_string(modules, JIT_MODULE))
+		g_string_append(text, "Code in " JIT_MODULE " gets names if the runtime writes "
+				      "/tmp/perf-PID.map: run jcmd PID Compiler.perfmap for Java, "
+				      "and start node with --perf-basic-prof.");
+	return text->len ? g_strdup(g_strchomp(text->str)) : NULL;
+}

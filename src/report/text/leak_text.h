@@ -1,0 +1,11 @@
+/* report/text/leak_text.h: what a scan for leaks found, as styled sentences. */
+#pragma once
+#include "report/text/labels.h"
+
+/* Adds what leaked, what did not, and what the scan cost; nothing if there was none. */
+void leak_text_add_findings(GPtrArray *sentences, const struct process_snapshot *process);
+
+/* A stack's leaked and suppressed blocks, and what holds the rest. NULL if there is nothing to say.
+ */
+char *leak_text_of_stack(struct labeler *labeler, const struct process_snapshot *process,
+			 const struct stack_stats *stack);

@@ -1,0 +1,248 @@
+#include "report/text/stack_text.h"
+
+#include "report/text/short_name.h"
+#include "report/text/styled.h"
+
+#define INDENT "    "
+#define NAME_COLUMN_WIDTH 23
+#define MAX_CALLER_WIDTH 48
+#define ROWS_COMPARED 16
+#define OMISSION DIM " < ..." PLAIN
+
+char *frame_title(struct labeler *labeler, const struct label *label, int width)
+{
+	const char *place = label->source;
+	if (!place && label->symbol && label->symbol->function && strstr(label->module, ".so"))
+		place = label->module;
+
+	/* A line number is worth some of a long name; a module is not. */
+	int place_width = place ? styled_width(place) + 2 : 0;
+	bool makes_room = label->source && width - place_width >= NAME_COLUMN_WIDTH;
+	g_autofree char *name =
+		label_show(labeler, label, makes_room ? width - place_width : width);
+	GString *title = g_string_new(NULL);
+
+	g_string_printf(title, BOLD "%s" PLAIN, name);
+	if (place && styled_width(name) + place_width <= width) {
+		styled_pad(title, MIN(NAME_COLUMN_WIDTH, width - place_width));
+		g_string_append_printf(title, "  %s%s" PLAIN, label->source ? ACCENT : DIM, place);
+	}
+	return g_string_free(title, FALSE);
+}
+
+static guint title_position(struct labeler *labeler, GPtrArray *labels, uint32_t node)
+{
+	guint position = 0;
+	g_ptr_array_find(labels, label_of_stack(labeler, node), &position);
+	return position;
+}
+
+char *stack_title(struct labeler *labeler, uint32_t node, int width)
+{
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
+	guint position = title_position(labeler, labels, node);
+	g_autofree char *title = frame_title(labeler, label_of_stack(labeler, node), width);
+	const struct label *caller = label_of_named_caller(labeler, node);
+	const struct label *note = caller ?: position ? labels->pdata[position - 1] : NULL;
+	const char *relation = caller ? "  under " : "  via ";
+	int room = width - styled_width(title) - (int)strlen(relation);
+	g_autofree char *gist =
+		note && note->symbol->function ? short_name_gist(note->name, room) : NULL;
+
+	return gist ? g_strconcat(title, DIM, relation, gist, PLAIN, NULL) : MOVE(title);
+}
+
+char *stack_row_title(const struct listing *listing, const struct row *row, int width)
+{
+	enum stack_end end;
+	return stack_title(listing->labeler, listing->view->stack(listing, row, &end), width);
+}
+
+const char *stack_end_remark(enum stack_end end)
+{
+	if (end == STACK_COMPLETE)
+		return NULL;
+	return end == STACK_CUT ? "[cut: too deep]" : "[broken: callers unknown]";
+}
+
+/* How many frames two stacks share, from the allocator outwards. */
+static guint shared_frames(const struct process_snapshot *process, uint32_t a, uint32_t b)
+{
+	guint count = 0;
+
+	while (a != NO_NODE && b != NO_NODE &&
+	       process_node(process, a)->location == process_node(process, b)->location) {
+		count +=
+			process_location(process, process_node(process, a)->location)->symbol_count;
+		a = process_node(process, a)->caller;
+		b = process_node(process, b)->caller;
+	}
+	return count;
+}
+
+static guint first_distinct_frame(const struct listing *listing, const struct row *row,
+				  uint32_t node)
+{
+	size_t position = row - listing_row(listing, 0);
+	guint shared = 0;
+
+	for (size_t i = position - MIN(position, ROWS_COMPARED); i < position; i++) {
+		enum stack_end end;
+		uint32_t other = listing->view->stack(listing, listing_row(listing, i), &end);
+		shared = MAX(shared, shared_frames(listing->process, node, other));
+	}
+	return shared;
+}
+
+struct flow {
+	GPtrArray *lines;
+	GString *line;
+	int width;
+	int lines_left; /* after this one */
+};
+
+/* False if it does not fit, with `reserve` columns to spare on the last line. */
+static bool flow_add(struct flow *flow, const char *piece, int reserve)
+{
+	int piece_width = styled_width(piece);
+	bool is_empty = flow->line->len < sizeof(INDENT);
+
+	if (!is_empty && flow->lines_left &&
+	    styled_width(flow->line->str) + piece_width > flow->width) {
+		g_ptr_array_add(flow->lines, styled_clip(flow->line->str, flow->width));
+		g_string_assign(flow->line, INDENT);
+		flow->lines_left--;
+	}
+	if (!is_empty && !flow->lines_left &&
+	    styled_width(flow->line->str) + piece_width + reserve > flow->width)
+		return false;
+	g_string_append(flow->line, piece);
+	return true;
+}
+
+static const struct label *label_at(const GPtrArray *labels, guint index)
+{
+	return labels->pdata[index];
+}
+
+static guint next_shown(const GPtrArray *labels, guint from)
+{
+	while (from < labels->len && label_at(labels, from)->folded)
+		from++;
+	return from;
+}
+
+/* Frames that are shown as one: the same call in a recursion, or a module's nameless ones. */
+struct run {
+	const struct label *first;
+	guint repeats;
+	guint nameless; /* after the first */
+	guint next;
+};
+
+/* A run of nameless frames stops short of `distinct`. */
+static struct run run_at(const GPtrArray *labels, guint start, guint distinct, bool joins_nameless)
+{
+	struct run run = { label_at(labels, start), 1, 0, next_shown(labels, start + 1) };
+
+	for (; run.next < labels->len; run.next = next_shown(labels, run.next + 1)) {
+		const struct label *label = label_at(labels, run.next);
+		if (joins_nameless && !run.first->symbol->function && !label->symbol->function &&
+		    run.next != distinct && g_str_equal(label->module, run.first->module))
+			run.nameless++;
+		else if (label == run.first && !run.nameless)
+			run.repeats++;
+		else
+			break;
+	}
+	return run;
+}
+
+static char *run_text(struct labeler *labeler, const struct run *run, int width)
+{
+	g_autofree char *name = label_show(labeler, run->first, width);
+	GString *text = g_string_new(DIM " < " PLAIN);
+
+	g_string_append(text, name);
+	if (run->first->source)
+		g_string_append_printf(text, " " DIM "%s" PLAIN, run->first->source);
+	if (run->repeats > 1)
+		g_string_append_printf(text, " (x%u)", run->repeats);
+	if (run->nameless)
+		g_string_append_printf(text, DIM " (and %u more)" PLAIN, run->nameless);
+	return g_string_free(text, FALSE);
+}
+
+/* Adds the frames from `next` on while they fit, and returns the first that did not. */
+static guint flow_frames(struct flow *flow, struct labeler *labeler, const GPtrArray *labels,
+			 guint next, guint distinct, int reserve)
+{
+	bool is_whole = flow->lines_left < 0;
+	int name_width = is_whole ? flow->width * 2 / 3 : MIN(MAX_CALLER_WIDTH, flow->width / 2);
+	int distinct_width = 0;
+
+	if (distinct < labels->len) {
+		struct run run = run_at(labels, distinct, distinct, !is_whole);
+		g_autofree char *text = run_text(labeler, &run, name_width);
+		distinct_width = styled_width(text) + styled_width(OMISSION);
+	}
+	while ((next = next_shown(labels, next)) < labels->len) {
+		struct run run = run_at(labels, next, distinct, !is_whole);
+		g_autofree char *text = run_text(labeler, &run, name_width);
+		int spare = reserve + (run.next < labels->len ? styled_width(OMISSION) : 0) +
+			    (run.next <= distinct ? distinct_width : 0);
+		if (!flow_add(flow, text, spare))
+			break;
+		next = run.next;
+	}
+	return next;
+}
+
+void stack_callers(GPtrArray *lines, const struct listing *listing, const struct row *row,
+		   int width, int max_lines)
+{
+	enum stack_end end;
+	uint32_t node = listing->view->stack(listing, row, &end);
+	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, node);
+	g_autoptr(GString) line = g_string_new(INDENT);
+	struct flow flow = { lines, line, width, max_lines - 1 };
+	const char *remark = node == NO_NODE ? NULL : stack_end_remark(end);
+	g_autofree char *ending =
+		remark ? g_strconcat(" " CAUTION, remark, PLAIN, NULL) : g_strdup("");
+	guint distinct = next_shown(labels, first_distinct_frame(listing, row, node));
+
+	guint next = flow_frames(&flow, listing->labeler, labels,
+				 title_position(listing->labeler, labels, node) + 1, distinct,
+				 styled_width(ending));
+	if (next < distinct && distinct < labels->len) {
+		g_string_append(line, OMISSION);
+		next = flow_frames(&flow, listing->labeler, labels, distinct, labels->len,
+				   styled_width(ending));
+	}
+	if (next < labels->len && !g_str_has_suffix(line->str, OMISSION))
+		g_string_append(line, OMISSION);
+	if (remark && !flow_add(&flow, ending, 0)) {
+		g_autofree char *clipped = styled_clip(line->str, width - styled_width(ending));
+		g_string_printf(line, "%s%s", clipped, ending);
+	}
+	if (line->len >= sizeof(INDENT))
+		g_ptr_array_add(lines, styled_clip(line->str, width));
+}
+
+char *stack_nearest_callers(const struct listing *listing, const struct row *row, int width)
+{
+	enum stack_end end;
+	uint32_t node = listing->view->stack(listing, row, &end);
+	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, node);
+	GString *text = g_string_new(DIM);
+
+	for (guint i = title_position(listing->labeler, labels, node) + 1;
+	     (i = next_shown(labels, i)) < labels->len; i++) {
+		const struct label *label = label_at(labels, i);
+		width -= (int)strlen(" < ") + styled_width(label->name);
+		if (width < 0 || !label->symbol->function)
+			break;
+		g_string_append_printf(text, " < %s", label->name);
+	}
+	return g_string_free(g_string_append(text, PLAIN), FALSE);
+}

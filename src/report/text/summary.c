@@ -1,0 +1,260 @@
+#include "report/text/summary.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "report/ranking.h"
+#include "report/text/amounts.h"
+#include "report/text/styled.h"
+#include "snapshot/cost.h"
+#include "snapshot/figures.h"
+#include "snapshot/leaks.h"
+
+char *summary_name(const struct process_snapshot *process)
+{
+	g_autofree char *comm = text_printable(process->comm ?: "?");
+
+	if (process->process_count > 1)
+		return g_strdup_printf("%s (%u and %u more)", comm, process->pid,
+				       process->process_count - 1);
+	return g_strdup_printf("%s (%u)", comm, process->pid);
+}
+
+static char *signal_name(int number)
+{
+	const char *abbreviation = number > 0 ? sigabbrev_np(number) : NULL;
+
+	if (abbreviation)
+		return g_strconcat("SIG", abbreviation, NULL);
+	return number > 0 ? g_strdup_printf("signal %d", number) : g_strdup("a signal");
+}
+
+char *summary_state(const struct process_snapshot *process)
+{
+	struct process_end end = process->end;
+
+	if (end.reason == END_EXITED && end.status >= 0)
+		return g_strdup_printf("exit %d", end.status);
+	if (end.reason == END_SIGNAL)
+		return signal_name(end.status);
+	return g_strdup(end.reason == END_OOM ? ALERT "oom" PLAIN : end_reason_name(end.reason));
+}
+
+static char *describe_losses(const struct quality *quality)
+{
+	int64_t dropped =
+		quality->dropped_allocs + quality->dropped_frees + quality->dropped_mappings;
+
+	if (dropped)
+		return g_strdup_printf(ALERT "inexact: %s event%s dropped" PLAIN,
+				       units_count(dropped).text, plural(dropped));
+	return g_strdup(quality->uncertain_blocks ? ALERT "inexact" PLAIN : "nothing dropped");
+}
+
+bool summary_cost_is_high(const struct process_snapshot *process)
+{
+	return cost_exceeds(process->estimated_slowdown, process->probe_cores, COST_HIGH_SLOWDOWN);
+}
+
+char *summary_slowdown(const struct process_snapshot *process)
+{
+	double slowdown = process->estimated_slowdown;
+	const char *style = summary_cost_is_high(process) ? CAUTION : "";
+
+	if (!isfinite(slowdown) || process->probe_cores < COST_FLOOR_CORES)
+		return NULL;
+	if (slowdown < 0.01)
+		return g_strdup("slowdown <1%");
+	if (slowdown <= 1)
+		return g_strdup_printf("%sslowdown ~%.0f%%" PLAIN, style, slowdown * 100);
+	/* The estimate leaves out what traps do to caches, which is most of so high a cost. */
+	if (slowdown < 2)
+		return g_strdup_printf("%sslowdown at least %.0f%%" PLAIN, style,
+				       floor(slowdown * 100));
+	return g_strdup_printf("%sslowdown at least %.0fx" PLAIN, style, floor(slowdown + 1));
+}
+
+static char *header_with(const struct process_snapshot *process, bool is_terse)
+{
+	g_autofree char *name = summary_name(process);
+	g_autofree char *allocator = text_printable(process->allocator ?: "no allocator");
+	g_autofree char *losses = describe_losses(&process->quality);
+	g_autofree char *slowdown = summary_slowdown(process);
+	GString *line = g_string_new(NULL);
+
+	g_string_printf(line, BOLD "%s" PLAIN "  %s  %s  watched %s", name, allocator,
+			mode_name(process->coverage.mode), units_time(process->duration_ns).text);
+	if (isfinite(process->probe_cores) && !(is_terse && slowdown))
+		g_string_append_printf(line, "  %s %s of a core", is_terse ? "cost" : "probes took",
+				       units_percent(process->probe_cores).text);
+	if (slowdown)
+		g_string_append_printf(line, "  %s", slowdown);
+	g_string_append_printf(line, "  %s", losses);
+	return g_string_free(line, FALSE);
+}
+
+char *summary_header(const struct process_snapshot *process, int width)
+{
+	g_autofree char *whole = header_with(process, false);
+	return styled_width(whole) <= width ? MOVE(whole) : header_with(process, true);
+}
+
+char *summary_ending(const struct process_snapshot *process)
+{
+	struct process_end end = process->end;
+	g_autofree char *signal = signal_name(end.status);
+
+	switch (end.reason) {
+	case END_EXITED:
+		return end.status < 0
+			       ? g_strdup("The process exited.")
+			       : g_strdup_printf("The process exited with status %d.", end.status);
+	case END_SIGNAL:
+		return g_strdup_printf(CAUTION "The process was killed by %s." PLAIN, signal);
+	case END_OOM:
+		return g_strdup(ALERT "The kernel killed the process: out of memory." PLAIN);
+	case END_EXEC:
+		return g_strdup("The process went on to exec another program.");
+	case END_DETACHED:
+		return g_strdup("Detached; the process was still running.");
+	case END_BUDGET:
+		return g_strdup(CAUTION "Detached early: the slowdown was over the budget." PLAIN);
+	case END_RUNNING:
+		break;
+	}
+	return NULL;
+}
+
+char *summary_coverage(const struct process_snapshot *process)
+{
+	const struct coverage *coverage = &process->coverage;
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	if (process->is_comparison)
+		g_string_append(text, "Figures are changes from the base run. ");
+	else if (process->is_difference)
+		g_string_append_printf(text, "Figures are changes since %s into the run. ",
+				       units_time(process->since_ns).text);
+	if (coverage->mode != MODE_EXACT)
+		g_string_append(text, "Figures with ~ are estimates; +- is one standard error. ");
+	if (coverage->min_size_bytes)
+		g_string_append_printf(text, "Blocks under %s are not tracked. ",
+				       units_size((int64_t)coverage->min_size_bytes).text);
+	if (coverage->max_size_bytes != UINT64_MAX)
+		g_string_append_printf(text, "Blocks over %s are not tracked. ",
+				       units_size((int64_t)coverage->max_size_bytes).text);
+	if (coverage->older_than_ns)
+		g_string_append_printf(text, "Only blocks at least %s old count as live. ",
+				       units_time(coverage->older_than_ns).text);
+	return text->len ? g_strdup(g_strchomp(text->str)) : NULL;
+}
+
+char *summary_heap(const struct process_snapshot *process)
+{
+	const struct usage *totals = &process->totals;
+	GString *line = g_string_new(NULL);
+
+	g_string_printf(line, "Live heap  " BOLD "%s" PLAIN,
+			amount_bytes(process, totals->live_bytes).text);
+	if (process->live_bytes_error != NOT_MEASURED &&
+	    (process->live_bytes_error || totals->live_bytes))
+		g_string_append_printf(line, " +-%s", units_size(process->live_bytes_error).text);
+	g_string_append_printf(line, " in %s block%s   peak %s   allocated %s in %s call%s",
+			       amount_count(process, totals->live_blocks).text,
+			       plural(totals->live_blocks),
+			       amount_bytes(process, totals->peak_bytes).text,
+			       amount_bytes(process, totals->alloc_bytes).text,
+			       amount_count(process, totals->allocs).text, plural(totals->allocs));
+	return g_string_free(line, FALSE);
+}
+
+int64_t unexplained_bytes(const struct process_snapshot *process)
+{
+	const struct memory *memory = &process->memory;
+
+	if (process->end.reason == END_EXITED || process->end.reason == END_EXEC)
+		return NOT_MEASURED;
+	return figure_subtract(figure_subtract(memory->anon_bytes, memory->anon_at_attach_bytes),
+			       process->totals.live_bytes + process_mapped_bytes(process));
+}
+
+/* All on the line are in one unit, so that they can be added up at a glance. */
+static struct units_text in_unit(int64_t bytes, double unit, bool with_sign)
+{
+	struct units_text out;
+	double value = round((double)bytes / unit * 10) / 10;
+
+	if (value == 0)
+		g_strlcpy(out.text, with_sign ? "+0" : "0", sizeof(out.text));
+	else
+		g_snprintf(out.text, sizeof(out.text), with_sign ? "%+.1f" : "%.1f", value);
+	return out;
+}
+
+char *summary_memory(const struct process_snapshot *process)
+{
+	int64_t now = process->memory.anon_bytes, before = process->memory.anon_at_attach_bytes;
+	int64_t mapped = process_mapped_bytes(process), unexplained = unexplained_bytes(process);
+
+	if (now == NOT_MEASURED || before == NOT_MEASURED)
+		return NULL;
+	if (unexplained == NOT_MEASURED)
+		return g_strdup_printf(
+			"Anonymous memory  %s %s, %s when last read   direct mmap %s",
+			units_size(before).text,
+			process->is_comparison ? "in the base" : "at first", units_size(now).text,
+			amount_change(mapped).text);
+
+	bool is_small = MAX(MAX(now, before), MAX(mapped, process->totals.live_bytes)) < 1 << 20;
+	double unit = is_small ? 1 << 10 : 1 << 20;
+	GString *line = g_string_new(NULL);
+	g_string_printf(line,
+			"Anonymous memory  %s -> " BOLD "%s %s" PLAIN
+			" (%s)   tracked heap %s%s   direct mmap %s",
+			in_unit(before, unit, false).text, in_unit(now, unit, false).text,
+			is_small ? "KiB" : "MiB", in_unit(now - before, unit, true).text,
+			process->coverage.mode == MODE_EXACT ? "" : "~",
+			in_unit(process->totals.live_bytes, unit, true).text,
+			in_unit(mapped, unit, true).text);
+	if (unexplained > 0)
+		g_string_append_printf(line, "   unexplained %s",
+				       in_unit(unexplained, unit, true).text);
+	return g_string_free(line, FALSE);
+}
+
+char *summary_of_all(const struct snapshot *snapshot)
+{
+	guint count = snapshot->processes->len, running = 0, growing = 0, leaking = 0;
+	int64_t live_bytes = 0;
+	struct quality lost = { 0 };
+
+	if (!count)
+		return g_strdup(
+			CAUTION
+			"No process has been watched, so there is nothing to report." PLAIN);
+	for (guint i = 0; i < count; i++) {
+		const struct process_snapshot *process = snapshot_process(snapshot, i);
+		running += process->end.reason == END_RUNNING;
+		growing += process_growth_bytes_per_hour(process) > 0;
+		leaking += process_leaked_bytes(process) > 0;
+		live_bytes += process->totals.live_bytes;
+		lost.dropped_allocs += process->quality.dropped_allocs;
+		lost.dropped_frees += process->quality.dropped_frees;
+		lost.dropped_mappings += process->quality.dropped_mappings;
+		lost.uncertain_blocks += process->quality.uncertain_blocks;
+	}
+
+	g_autofree char *losses = describe_losses(&lost);
+	GString *line = g_string_new(NULL);
+	g_string_printf(line, BOLD "%u processes" PLAIN, count);
+	if (running)
+		g_string_append_printf(line, "  %u running", running);
+	if (leaking)
+		g_string_append_printf(line, "  " ALERT "%u leaking" PLAIN, leaking);
+	if (growing)
+		g_string_append_printf(line, "  " ALERT "%u growing" PLAIN, growing);
+	g_string_append_printf(line, "  %s live in all  %s",
+			       amount_bytes(snapshot_process(snapshot, 0), live_bytes).text,
+			       losses);
+	return g_string_free(line, FALSE);
+}

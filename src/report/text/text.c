@@ -1,0 +1,346 @@
+#include "report/text/text.h"
+
+#include "base/text.h"
+#include "report/ranking.h"
+#include "report/text/amounts.h"
+#include "report/text/findings.h"
+#include "report/text/leak_text.h"
+#include "report/text/stack_text.h"
+#include "report/text/styled.h"
+#include "report/text/summary.h"
+#include "snapshot/leaks.h"
+
+#define CALLER_LINES 2
+#define REMARK_INDENT 5
+#define MAPPINGS_BESIDE_STACKS 3
+#define FEW_PROCESSES 5	      /* each gets a section */
+#define PROCESSES_IN_DETAIL 3 /* when there are more */
+#define MAX_OTHER_WARNINGS 5
+#define MAX_WAITING_LINES 1024
+
+struct report {
+	const struct snapshot *snapshot;
+	const struct report_options *options;
+	FILE *out;
+	GPtrArray *lines; /* not written yet */
+	GPtrArray *unnamed_modules;
+};
+
+/* Takes the text, which may be NULL. */
+static void add_paragraph(GPtrArray *lines, char *text, int width)
+{
+	if (text)
+		lines_wrap(lines, text, width, 2);
+	g_free(text);
+}
+
+static void add_gap(GPtrArray *lines)
+{
+	if (lines->len && *(char *)lines->pdata[lines->len - 1])
+		lines_add(lines, "%s", "");
+}
+
+/* A report of every stack would take more memory than the profile. The last line stays for
+ * add_gap. */
+static void write_if_many(struct report *report)
+{
+	if (report->lines->len < MAX_WAITING_LINES)
+		return;
+
+	char *last = g_ptr_array_steal_index(report->lines, report->lines->len - 1);
+	lines_write(report->out, report->lines, report->options->color);
+	g_ptr_array_set_size(report->lines, 0);
+	g_ptr_array_add(report->lines, last);
+}
+
+static char *warning_text(const char *who, const char *warning)
+{
+	g_autofree char *printable = text_printable(warning);
+	return g_strdup_printf(CAUTION "Warning%s:" PLAIN " %s", who, printable);
+}
+
+void text_add_summary(GPtrArray *lines, const struct listing *listing, int width)
+{
+	const struct process_snapshot *process = listing->process;
+
+	add_paragraph(lines, summary_header(process, width), width);
+	add_paragraph(lines, summary_ending(process), width);
+	add_paragraph(lines, summary_coverage(process), width);
+	for (guint i = 0; i < process->warnings->len; i++)
+		add_paragraph(lines, warning_text("", process->warnings->pdata[i]), width);
+	add_gap(lines);
+
+	add_paragraph(lines, summary_heap(process), width);
+	add_paragraph(lines, summary_memory(process), width);
+	g_autoptr(GPtrArray) findings = lines_new();
+	findings_add(findings, listing);
+	for (guint i = 0; i < findings->len; i++)
+		lines_wrap(lines, findings->pdata[i], width, 2);
+	add_paragraph(lines, finding_growth(listing, width), width);
+	add_paragraph(lines, finding_passing_growth(process), width);
+
+	g_autofree char *window = finding_window(process);
+	if (window)
+		add_paragraph(lines, g_strconcat(DIM, window, NULL), width);
+}
+
+static struct listing *open_listing(const struct report *report, size_t process, enum view view)
+{
+	struct listing_request request = { .options = *report->options, .process = process };
+
+	request.options.view = view;
+	return listing_new(report->snapshot, &request);
+}
+
+static int by_position(const void *left, const void *right)
+{
+	const struct row *a = *(const struct row *const *)left,
+			 *b = *(const struct row *const *)right;
+	return (a > b) - (a < b);
+}
+
+static void include_row(GPtrArray *rows, const struct row *row)
+{
+	if (row && !g_ptr_array_find(rows, row, NULL))
+		g_ptr_array_add(rows, (void *)row);
+	g_ptr_array_sort(rows, by_position);
+}
+
+/* What the summary names as growing has a row, however low it ranks. */
+static void include_suspects(GPtrArray *rows, const struct listing *listing)
+{
+	g_autoptr(GArray) suspects = suspects_find(listing->process);
+
+	for (guint i = 0; i < MIN(suspects->len, MAX_SUSPECTS_NAMED); i++) {
+		const struct suspect *suspect = &g_array_index(suspects, struct suspect, i);
+		if (suspect->is_mapping == (listing->view == &mappings_view))
+			include_row(rows,
+				    listing_find(listing, stack_key(suspect->node, suspect->end)));
+	}
+}
+
+/* The first `limit` rows that have any of the metric, or if none has, the first `limit`. */
+static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
+{
+	GPtrArray *rows = g_ptr_array_new();
+	bool takes_all = !limit || listing->view->is_whole;
+
+	for (int take_idle = takes_all; take_idle <= 1 && !rows->len; take_idle++) {
+		for (guint i = 0; i < listing->rows->len && (takes_all || rows->len < limit); i++) {
+			if (take_idle || !listing_row(listing, i)->idle)
+				g_ptr_array_add(rows, (void *)listing_row(listing, i));
+		}
+	}
+	if (listing->view->stack)
+		include_suspects(rows, listing);
+	return rows;
+}
+
+static void add_leak_remark(GPtrArray *lines, const struct listing *listing, const struct row *row)
+{
+	g_autofree char *remark = leak_text_of_stack(listing->labeler, listing->process,
+						     process_stack(listing->process, row->index));
+	g_autoptr(GPtrArray) wrapped = lines_new();
+
+	if (remark)
+		lines_wrap(wrapped, remark, TEXT_WIDTH - REMARK_INDENT, 2);
+	for (guint i = 0; i < wrapped->len; i++)
+		lines_add(lines, "%*s%s", REMARK_INDENT, "", (const char *)wrapped->pdata[i]);
+}
+
+static void add_rows(struct report *report, const struct listing *listing, const GPtrArray *rows)
+{
+	struct layout layout = { .width = TEXT_WIDTH };
+
+	for (guint i = 0; i < rows->len; i++)
+		layout_fit(&layout, listing, rows->pdata[i]);
+	layout_finish(&layout, listing);
+
+	add_gap(report->lines);
+	g_ptr_array_add(report->lines, listing_heading(listing, &layout));
+	for (guint i = 0; i < rows->len; i++) {
+		g_ptr_array_add(report->lines, listing_line(listing, &layout, rows->pdata[i]));
+		if (listing->view->stack)
+			stack_callers(report->lines, listing, rows->pdata[i], TEXT_WIDTH,
+				      report->options->full_stacks ? 0 : CALLER_LINES);
+		if (listing->view == &leaks_view)
+			add_leak_remark(report->lines, listing, rows->pdata[i]);
+		write_if_many(report);
+	}
+	labeler_collect_unnamed(listing->labeler, report->unnamed_modules);
+}
+
+/* Memory that the program maps itself is part of the answer if it grows or rivals the heap. */
+static void add_notable_mappings(struct report *report, size_t index)
+{
+	const struct process_snapshot *process = snapshot_process(report->snapshot, index);
+	if (!process->mappings->len)
+		return;
+
+	AUTO(listing_free) struct listing *listing = open_listing(report, index, VIEW_MAPPINGS);
+	g_autoptr(GPtrArray) rows = g_ptr_array_new();
+	int64_t notable_bytes = MAX(process->totals.live_bytes / 4, 1 << 20);
+	size_t limit = MIN(report->options->limit ?: SIZE_MAX, MAPPINGS_BESIDE_STACKS);
+
+	for (guint i = 0; i < MIN(listing->rows->len, limit); i++) {
+		if (process_mapping(process, listing_row(listing, i)->index)->live_bytes >=
+		    notable_bytes)
+			include_row(rows, listing_row(listing, i));
+	}
+	include_suspects(rows, listing);
+	if (rows->len)
+		add_rows(report, listing, rows);
+}
+
+static const char *next_step(const struct listing *listing, size_t shown)
+{
+	const struct usage *totals = &listing->process->totals;
+	const struct report_options *options = &listing->request.options;
+
+	if (options->sort == METRIC_TEMPORARY && totals->temporary == NOT_MEASURED)
+		return " Temporary blocks are not counted under sampling or size limits.";
+	if (options->view == VIEW_STACKS && options->sort == METRIC_LIVE &&
+	    totals->peak_bytes > 2 * totals->live_bytes && !listing->process->is_difference)
+		return " Next: --sort peak shows what held the peak, --sort allocs what is "
+		       "busiest.";
+	if (options->view == VIEW_STACKS && process_was_scanned(listing->process))
+		return " Next: --view leaks shows what leaked, and what holds the rest.";
+	if (options->view == VIEW_STACKS && !listing->process->leaks &&
+	    process_tally(listing->process).growth_bytes_per_hour)
+		return " Next: --leaks tells whether anything still points to what grows.";
+	if (shown == listing->total_count)
+		return "";
+	if (options->view == VIEW_STACKS)
+		return " Next: -n 0 shows all, --view functions adds them up, --focus RE picks "
+		       "some.";
+	return " -n 0 shows all.";
+}
+
+static void add_count(struct report *report, const struct listing *listing, size_t shown)
+{
+	add_gap(report->lines);
+	add_paragraph(report->lines,
+		      g_strdup_printf(DIM "%s of %s %s shown.%s", units_count((int64_t)shown).text,
+				      units_count((int64_t)listing->total_count).text,
+				      listing->view->noun, next_step(listing, shown)),
+		      TEXT_WIDTH);
+}
+
+static void add_section(struct report *report, size_t index)
+{
+	bool shows_leaks = report->options->prefers_leaks &&
+			   process_was_scanned(snapshot_process(report->snapshot, index));
+	enum view view = shows_leaks ? VIEW_LEAKS : report->options->view;
+	AUTO(listing_free) struct listing *listing = open_listing(report, index, view);
+	g_autoptr(GPtrArray) rows = choose_rows(listing, report->options->limit);
+	bool saw_nothing = !listing->process->totals.allocs && !listing->process->is_difference;
+
+	text_add_summary(report->lines, listing, TEXT_WIDTH);
+	if (rows->len) {
+		add_rows(report, listing, rows);
+	} else if (!saw_nothing || view == VIEW_MAPPINGS) {
+		add_gap(report->lines);
+		lines_add(report->lines, "%s", listing_why_empty(listing));
+	}
+	if (view == VIEW_STACKS || shows_leaks)
+		add_notable_mappings(report, index);
+	if (rows->len && view != VIEW_SIZES && view != VIEW_PROCESSES)
+		add_count(report, listing, rows->len);
+}
+
+static void add_overview(struct report *report, const GArray *interest)
+{
+	AUTO(listing_free) struct listing *listing = open_listing(report, 0, VIEW_PROCESSES);
+	g_autoptr(GPtrArray) rows = choose_rows(listing, report->options->limit);
+
+	for (guint i = 0; i < MIN(interest->len, PROCESSES_IN_DETAIL); i++) {
+		if (rank_at(interest, i)->by[0] || rank_at(interest, i)->by[1])
+			include_row(rows, listing_find(listing, rank_at(interest, i)->index));
+	}
+	add_paragraph(report->lines, summary_of_all(report->snapshot), TEXT_WIDTH);
+	add_rows(report, listing, rows);
+	if (rows->len < listing->total_count)
+		add_count(report, listing, rows->len);
+}
+
+/* Processes that get no section still have their warnings heard, each wording once. */
+static void add_other_warnings(struct report *report, const GArray *interest, guint first)
+{
+	g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
+	guint said = 0;
+
+	for (guint i = first; i < interest->len; i++) {
+		const struct process_snapshot *process =
+			snapshot_process(report->snapshot, rank_at(interest, i)->index);
+		for (guint w = 0; w < process->warnings->len; w++) {
+			char *warning = process->warnings->pdata[w];
+			guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, warning));
+			g_hash_table_insert(counts, warning, GUINT_TO_POINTER(count + 1));
+		}
+	}
+	add_gap(report->lines);
+	for (guint i = first; i < interest->len; i++) {
+		const struct process_snapshot *process =
+			snapshot_process(report->snapshot, rank_at(interest, i)->index);
+		for (guint w = 0; w < process->warnings->len && said < MAX_OTHER_WARNINGS; w++) {
+			const char *warning = process->warnings->pdata[w];
+			guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, warning));
+			if (!g_hash_table_remove(counts, warning))
+				continue;
+			g_autofree char *who = count > 1 ? g_strdup_printf(" for %u and %u more",
+									   process->pid, count - 1)
+							 : g_strdup_printf(" for %u", process->pid);
+			add_paragraph(report->lines, warning_text(who, warning), TEXT_WIDTH);
+			said++;
+		}
+	}
+	if (g_hash_table_size(counts))
+		lines_add(report->lines,
+			  CAUTION "%u more warnings" PLAIN " are in the JSON report.",
+			  g_hash_table_size(counts));
+}
+
+static void add_processes(struct report *report)
+{
+	g_autoptr(GArray) interest = rank_by_interest(report->snapshot, report->options->sort);
+	guint detailed = interest->len;
+
+	if (report->options->view == VIEW_PROCESSES)
+		detailed = 0;
+	else if (report->options->limit && interest->len > FEW_PROCESSES)
+		detailed = PROCESSES_IN_DETAIL;
+
+	add_overview(report, interest);
+	add_other_warnings(report, interest, detailed);
+	for (guint i = 0; i < detailed; i++) {
+		g_autofree char *rule = g_strnfill(TEXT_WIDTH, '-');
+		add_gap(report->lines);
+		lines_add(report->lines, DIM "%s", rule);
+		add_section(report, rank_at(interest, i)->index);
+	}
+	if (detailed && detailed < interest->len) {
+		add_gap(report->lines);
+		lines_add(report->lines,
+			  DIM "%u of %u processes shown in detail. -n 0 shows all, --merge adds "
+			      "them together.",
+			  detailed, interest->len);
+	}
+}
+
+int text_report_write(FILE *out, const struct snapshot *snapshot,
+		      const struct report_options *options, struct error *err G_GNUC_UNUSED)
+{
+	g_autoptr(GPtrArray) lines = lines_new();
+	g_autoptr(GPtrArray) unnamed_modules = g_ptr_array_new_with_free_func(g_free);
+	struct report report = { snapshot, options, out, lines, unnamed_modules };
+
+	if (snapshot->processes->len == 1)
+		add_section(&report, 0);
+	else if (snapshot->processes->len)
+		add_processes(&report);
+	else
+		add_paragraph(lines, summary_of_all(snapshot), TEXT_WIDTH);
+	add_paragraph(lines, symbols_advice(unnamed_modules), TEXT_WIDTH);
+	lines_write(out, lines, options->color);
+	return 0;
+}

@@ -1,0 +1,202 @@
+#include "report/views/listing.h"
+
+#include "report/text/amounts.h"
+#include "report/text/styled.h"
+#include "snapshot/leaks.h"
+
+#define GAP 2
+#define MIN_TITLE_WIDTH 34
+
+static const struct listing_view *const views[VIEW_COUNT] = {
+	[VIEW_STACKS] = &stacks_view,	    [VIEW_FUNCTIONS] = &functions_view,
+	[VIEW_TREE] = &tree_view,	    [VIEW_THREADS] = &threads_view,
+	[VIEW_SIZES] = &sizes_view,	    [VIEW_MAPPINGS] = &mappings_view,
+	[VIEW_PROCESSES] = &processes_view, [VIEW_LEAKS] = &leaks_view,
+};
+
+struct listing *listing_new(const struct snapshot *snapshot, const struct listing_request *request)
+{
+	struct listing *listing = g_new(struct listing, 1);
+
+	*listing = (struct listing){
+		.snapshot = snapshot_ref((struct snapshot *)snapshot),
+		.process = snapshot->processes->pdata[request->process],
+		.request = *request,
+		.view = views[request->options.view],
+		.rows = g_array_new(FALSE, FALSE, sizeof(struct row)),
+	};
+	listing->request.search =
+		request->search && *request->search ? g_strdup(request->search) : NULL;
+	listing->labeler = labeler_new(listing->process, &listing->request.options);
+	listing->view->build(listing);
+	listing->request.opened = NULL;
+	return listing;
+}
+
+void listing_free(struct listing *listing)
+{
+	if (!listing)
+		return;
+	if (listing->data)
+		listing->view->release(listing->data);
+	g_array_unref(listing->rows);
+	labeler_free(listing->labeler);
+	g_free((char *)listing->request.search);
+	snapshot_unref(listing->snapshot);
+	g_free(listing);
+}
+
+const struct row *listing_find(const struct listing *listing, uint64_t key)
+{
+	for (guint i = 0; i < listing->rows->len; i++) {
+		if (listing_row(listing, i)->key == key)
+			return listing_row(listing, i);
+	}
+	return NULL;
+}
+
+const char *listing_why_empty(const struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+	enum metric sort = listing->request.options.sort;
+
+	if (listing->request.search)
+		return "Nothing matches the search.";
+	if (listing->view == &leaks_view && !process->leaks)
+		return process->is_difference
+			       ? "A scan for leaks is of one moment, and not of a change."
+			       : "There has been no scan for leaks. Give --leaks, or press c in "
+				 "--top.";
+	if (listing->view == &leaks_view)
+		return process_was_scanned(process)
+			       ? "No tracked block here was live at the scan."
+			       : "The scan for leaks failed; see the warnings.";
+	if (listing->view == &tree_view && process->stacks->len) {
+		if (sort == METRIC_TEMPORARY && process->totals.temporary == NOT_MEASURED)
+			return "Temporary blocks are not counted under sampling or size limits.";
+		return "No stack has any of this metric. Try another sort.";
+	}
+	if (process->is_difference)
+		return "Nothing here has changed.";
+	if (process_is_filtered(process))
+		return "Nothing here passes the filter.";
+	if (listing->view == &mappings_view)
+		return "The program was not seen to map anonymous memory itself.";
+	return "No allocations were seen.";
+}
+
+void cells_add(struct cells *cells, const char *heading, int flags, int min_width, const char *fmt,
+	       ...)
+{
+	g_assert(cells->count < MAX_CELLS);
+	struct cell *cell = &cells->at[cells->count++];
+	*cell = (struct cell){ .heading = heading, .flags = flags, .min_width = min_width };
+
+	va_list args;
+	va_start(args, fmt);
+	g_vsnprintf(cell->text, sizeof(cell->text), fmt, args);
+	va_end(args);
+
+	const char *whole_end;
+	g_utf8_validate(cell->text, -1, &whole_end);
+	cell->text[whole_end - cell->text] = '\0';
+}
+
+const char *metric_heading(enum metric metric)
+{
+	static const char *const headings[METRIC_COUNT] = {
+		[METRIC_LIVE] = "LIVE",		  [METRIC_PEAK] = "PEAK",
+		[METRIC_ALLOCS] = "ALLOCS",	  [METRIC_ALLOCATED] = "ALLOCATED",
+		[METRIC_TEMPORARY] = "TEMPORARY", [METRIC_GROWTH] = "GROWTH",
+	};
+	return headings[metric];
+}
+
+void cells_add_metric(struct cells *cells, const struct listing *listing,
+		      const struct process_snapshot *process, enum metric metric, int64_t value)
+{
+	cells_add(cells, metric_heading(metric),
+		  metric == listing->request.options.sort ? CELL_SORTED : 0, 9, "%s%s" PLAIN,
+		  metric == METRIC_GROWTH && value ? ALERT : "",
+		  amount_of_metric(process, metric, value).text);
+}
+
+static struct cells cells_of(const struct listing *listing, const struct row *row)
+{
+	struct cells cells = { 0 };
+	listing->view->cells(listing, row, &cells);
+	return cells;
+}
+
+void layout_fit(struct layout *layout, const struct listing *listing, const struct row *row)
+{
+	struct cells cells = cells_of(listing, row);
+
+	for (int i = 0; i < cells.count; i++) {
+		const struct cell *cell = &cells.at[i];
+		int needed = MAX(styled_width(cell->text), (int)strlen(cell->heading));
+		layout->cell_widths[i] = MAX(layout->cell_widths[i], MAX(needed, cell->min_width));
+	}
+}
+
+static int title_width(const struct layout *layout)
+{
+	int width = layout->width;
+
+	for (int i = 0; i < MAX_CELLS; i++)
+		width -= layout->cell_widths[i] ? layout->cell_widths[i] + GAP : 0;
+	return width;
+}
+
+void layout_finish(struct layout *layout, const struct listing *listing)
+{
+	struct cells cells = cells_of(listing, listing_row(listing, 0));
+
+	for (int i = cells.count - 1; i >= 0 && title_width(layout) < MIN_TITLE_WIDTH; i--) {
+		if (!(cells.at[i].flags & CELL_ESSENTIAL))
+			layout->cell_widths[i] = 0;
+	}
+}
+
+static void append_cell(GString *line, const char *text, int flags, int width)
+{
+	int room = MAX(width - styled_width(text), 0);
+	int before = flags & CELL_LEFT ? 0 : room;
+
+	if (width)
+		g_string_append_printf(line, "%*s%s%*s", before, "", text, room - before + GAP, "");
+}
+
+static char *finish_line(GString *line, const char *title, const struct layout *layout)
+{
+	g_autofree char *whole = g_string_free(g_string_append(line, title), FALSE);
+	return styled_clip(whole, layout->width);
+}
+
+char *listing_heading(const struct listing *listing, const struct layout *layout)
+{
+	struct cells cells = cells_of(listing, listing_row(listing, 0));
+	GString *line = g_string_new(DIM);
+
+	for (int i = 0; i < cells.count; i++) {
+		const struct cell *cell = &cells.at[i];
+		g_autofree char *text =
+			g_strconcat((cell->flags & CELL_SORTED) == CELL_SORTED ? BOLD : "",
+				    cell->heading, DIM, NULL);
+		append_cell(line, text, cell->flags, layout->cell_widths[i]);
+	}
+	return finish_line(line, listing->view->heading, layout);
+}
+
+char *listing_line(const struct listing *listing, const struct layout *layout,
+		   const struct row *row)
+{
+	struct cells cells = cells_of(listing, row);
+	GString *line = g_string_new(NULL);
+
+	for (int i = 0; i < cells.count; i++)
+		append_cell(line, cells.at[i].text, cells.at[i].flags, layout->cell_widths[i]);
+
+	g_autofree char *title = listing->view->title(listing, row, MAX(title_width(layout), 1));
+	return finish_line(line, title, layout);
+}

@@ -1,0 +1,120 @@
+/* report/views/listing.h: one view of a snapshot as rows, for the text report and the full screen
+ * alike.
+ *
+ * Building a listing does all the sorting and adding up. Rows are put into words only when shown,
+ * which is quick however many there are. A listing belongs to one thread at a time. */
+#pragma once
+#include "base/units.h"
+#include "report/text/labels.h"
+
+#define MAX_CELLS 10
+
+struct listing_request {
+	struct report_options options;
+	size_t process; /* index in the snapshot */
+	const char
+		*search; /* or NULL. Any part of a name, in either case; in quotes, a whole one */
+	bool by_total;	 /* functions: rank by total, not by their own share */
+	GHashTable *opened; /* tree: row key -> whether it is open. NULL keeps to options.limit. */
+};
+
+enum row_fold {
+	ROW_LEAF,
+	ROW_CLOSED,
+	ROW_OPEN,
+};
+
+struct row {
+	uint64_t key;	 /* the same for the same thing in every snapshot of a run */
+	uint32_t index;	 /* in the view's own array */
+	uint32_t number; /* its rank, from 1, whatever the search */
+	uint32_t depth;	 /* in the tree */
+	enum row_fold fold;
+	bool idle; /* has none of the metric */
+};
+
+struct listing {
+	struct snapshot *snapshot;
+	const struct process_snapshot *process;
+	struct listing_request request;
+	const struct listing_view *view;
+	struct labeler *labeler;
+	GArray *rows;	    /* struct row */
+	size_t total_count; /* of the things that could be rows */
+	void *data;	    /* the view's */
+};
+
+/* Keeps a reference to the snapshot, which must have the process, and copies the request. */
+struct listing *listing_new(const struct snapshot *snapshot, const struct listing_request *request);
+void listing_free(struct listing *listing); /* accepts NULL */
+DEFINE_AUTO(struct listing, listing_free)
+
+static inline const struct row *listing_row(const struct listing *listing, size_t position)
+{
+	return &g_array_index(listing->rows, struct row, position);
+}
+
+const struct row *listing_find(const struct listing *listing, uint64_t key); /* or NULL */
+
+/* Why there are no rows, as a sentence. */
+const char *listing_why_empty(const struct listing *listing);
+
+/* Which columns fit, and how wide they are. */
+struct layout {
+	int width;
+	int cell_widths[MAX_CELLS]; /* 0 for one that is left out */
+};
+
+/* Start from a layout with only its width, fit each row to be shown, then finish it. */
+void layout_fit(struct layout *layout, const struct listing *listing, const struct row *row);
+void layout_finish(struct layout *layout, const struct listing *listing);
+
+/* Styled lines. These and layout_finish need a listing that has rows. */
+char *listing_heading(const struct listing *listing, const struct layout *layout);
+char *listing_line(const struct listing *listing, const struct layout *layout,
+		   const struct row *row);
+
+/* What a view provides: one file for each. */
+
+enum cell_flags {
+	CELL_LEFT = 1,
+	CELL_ESSENTIAL = 2, /* stays however narrow the screen */
+	CELL_SORTED = 4 | CELL_ESSENTIAL,
+};
+
+struct cells {
+	int count;
+	struct cell {
+		const char *heading;
+		int flags;
+		int min_width; /* keeps columns still as figures change */
+		char text[96];
+	} at[MAX_CELLS];
+};
+
+struct listing_view {
+	const char *noun;    /* what its rows are */
+	const char *heading; /* of the last column, which takes the width that is left */
+	bool is_whole;	     /* options.limit does not cut its rows off */
+	void (*build)(struct listing *listing);
+	void (*release)(void *data);
+	void (*cells)(const struct listing *listing, const struct row *row, struct cells *cells);
+	char *(*title)(const struct listing *listing, const struct row *row, int width);
+	/* Either may be NULL. The innermost node of a row that is a stack, and the function that a
+	 * row stands for. */
+	uint32_t (*stack)(const struct listing *listing, const struct row *row,
+			  enum stack_end *end);
+	const struct label *(*function)(const struct listing *listing, const struct row *row);
+};
+
+extern const struct listing_view stacks_view, functions_view, tree_view, threads_view, sizes_view,
+	mappings_view, processes_view, leaks_view;
+
+void cells_add(struct cells *cells, const char *heading, int flags, int min_width, const char *fmt,
+	       ...) __attribute__((format(printf, 5, 6)));
+
+/* A column of the metric, marked if it is the one that the listing is sorted by. */
+void cells_add_metric(struct cells *cells, const struct listing *listing,
+		      const struct process_snapshot *process, enum metric metric, int64_t value);
+
+const char *metric_heading(enum metric metric);

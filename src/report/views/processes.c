@@ -1,0 +1,117 @@
+#include "base/text.h"
+#include "report/ranking.h"
+#include "report/text/amounts.h"
+#include "report/text/stack_text.h"
+#include "report/text/styled.h"
+#include "report/text/summary.h"
+#include "report/views/search.h"
+
+struct overview {
+	struct labeler *labeler;
+	int64_t growth_bytes_per_hour;
+	bool has_stack;
+	uint32_t node; /* of what grows fastest, or else has most of the metric */
+};
+
+static const struct process_snapshot *process_at(const struct listing *listing, uint32_t index)
+{
+	return listing->snapshot->processes->pdata[index];
+}
+
+static void clear_overview(void *data)
+{
+	labeler_free(((struct overview *)data)->labeler);
+}
+
+static struct overview survey_process(const struct listing *listing,
+				      const struct process_snapshot *process)
+{
+	struct overview overview = { labeler_new(process, &listing->request.options),
+				     process_growth_bytes_per_hour(process), false, NO_NODE };
+	enum metric metric =
+		overview.growth_bytes_per_hour ? METRIC_GROWTH : listing->request.options.sort;
+	int64_t most = 0;
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		if (metric_of_stack(metric, process_stack(process, i)) > most) {
+			most = metric_of_stack(metric, process_stack(process, i));
+			overview.node = process_stack(process, i)->node;
+		}
+	}
+	for (guint i = 0; i < process->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(process, i);
+		if (mapping->trend.verdict == VERDICT_GROWING &&
+		    mapping->trend.bytes_per_hour > most) {
+			most = mapping->trend.bytes_per_hour;
+			overview.node = mapping->node;
+		}
+	}
+	overview.has_stack = most > 0;
+	return overview;
+}
+
+static void build(struct listing *listing)
+{
+	g_autoptr(GArray) ranks = rank_processes(listing->snapshot, listing->request.options.sort);
+	GArray *overviews = listing->data = g_array_new(FALSE, FALSE, sizeof(struct overview));
+
+	g_array_set_clear_func(overviews, clear_overview);
+	listing->total_count = ranks->len;
+	for (guint i = 0; i < ranks->len; i++) {
+		struct overview overview = survey_process(listing, process_at(listing, i));
+		g_array_append_val(overviews, overview);
+
+		uint32_t index = rank_at(ranks, i)->index;
+		struct row row = { .key = index, .index = index, .number = i + 1 };
+		g_autofree char *name = summary_name(process_at(listing, index));
+		if (search_matches_text(listing, name))
+			g_array_append_val(listing->rows, row);
+	}
+}
+
+static const struct overview *overview_of(const struct listing *listing, const struct row *row)
+{
+	return &g_array_index((GArray *)listing->data, struct overview, row->index);
+}
+
+static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
+{
+	const struct process_snapshot *process = process_at(listing, row->index);
+	enum metric sort = listing->request.options.sort;
+	enum metric shown = sort == METRIC_GROWTH ? METRIC_LIVE : sort;
+	struct tally tally = { .usage = process->totals };
+	g_autofree char *comm = text_printable(process->comm ?: "?");
+	g_autofree char *state = summary_state(process);
+	const struct memory *memory = &process->memory;
+
+	cells_add(cells, "PID", CELL_ESSENTIAL, 0, "%u", process->pid);
+	cells_add(cells, "PROCESS", CELL_LEFT | CELL_ESSENTIAL, 0, "%s%s", comm,
+		  process->warnings->len ? CAUTION " !" PLAIN : "");
+	cells_add_metric(cells, listing, process, shown, metric_of_tally(shown, &tally));
+	cells_add_metric(cells, listing, process, METRIC_GROWTH,
+			 overview_of(listing, row)->growth_bytes_per_hour);
+	cells_add(cells, "STATE", CELL_LEFT | CELL_ESSENTIAL, 0, "%s", state);
+	cells_add(cells, "ANON", 0, 9, "%s", amount_plain_bytes(memory->anon_bytes).text);
+}
+
+static char *title(const struct listing *listing, const struct row *row, int width)
+{
+	const struct overview *overview = overview_of(listing, row);
+
+	if (overview->has_stack)
+		return frame_title(overview->labeler,
+				   label_of_stack(overview->labeler, overview->node), width);
+	const struct process_snapshot *process = process_at(listing, row->index);
+	return g_strdup(process->totals.allocs || process->is_difference ? ""
+									 : CAUTION
+				"no allocations seen");
+}
+
+const struct listing_view processes_view = {
+	.noun = "processes",
+	.heading = "TOP STACK",
+	.build = build,
+	.release = (GDestroyNotify)g_array_unref,
+	.cells = cells,
+	.title = title,
+};

@@ -1,0 +1,275 @@
+#include "report/ranking.h"
+#include "report/text/amounts.h"
+#include "report/text/styled.h"
+#include "report/views/search.h"
+#include "snapshot/call_tree.h"
+
+#define ROOT 0
+#define ROWS_OPENED_AT_FIRST 16
+#define LINK DIM " > " PLAIN
+
+/* A row is a chain of calls that do not branch, and goes by the first of them. */
+struct branch {
+	uint32_t first_child; /* ROOT for none */
+	uint32_t next_sibling;
+	int64_t weight; /* the largest change at or below it, as gains and losses may cancel */
+};
+
+struct tree {
+	struct function_index *index;
+	GArray *calls;
+	struct branch *branches;
+};
+
+static const struct call *call_at(const struct tree *tree, uint32_t call)
+{
+	return &g_array_index(tree->calls, struct call, call);
+}
+
+static GArray *weigh_calls(const struct listing *listing, const struct function_index *index)
+{
+	const struct process_snapshot *process = listing->process;
+	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(listing);
+	g_autofree int64_t *weights = g_new0(int64_t, process->stacks->len);
+
+	for (guint i = 0; i < process->stacks->len; i++) {
+		if (search_matches_stack(matcher, process_stack(process, i)->node))
+			weights[i] = metric_of_stack(listing->request.options.sort,
+						     process_stack(process, i));
+	}
+	return call_tree_new(index, weights);
+}
+
+static void link_branches(struct tree *tree)
+{
+	tree->branches = g_new0(struct branch, tree->calls->len);
+	for (guint c = tree->calls->len - 1; c > ROOT; c--) {
+		struct branch *branch = &tree->branches[c];
+		struct branch *parent = &tree->branches[call_at(tree, c)->parent];
+		branch->weight = MAX(branch->weight, ABS(call_at(tree, c)->total));
+		branch->next_sibling = parent->first_child;
+		parent->first_child = c;
+		parent->weight = MAX(parent->weight, branch->weight);
+	}
+}
+
+static bool ends_chain(const struct tree *tree, uint32_t call)
+{
+	uint32_t child = tree->branches[call].first_child;
+	return child == ROOT || tree->branches[child].next_sibling != ROOT ||
+	       call_at(tree, call)->own;
+}
+
+static uint32_t chain_end(const struct tree *tree, uint32_t call)
+{
+	while (!ends_chain(tree, call))
+		call = tree->branches[call].first_child;
+	return call;
+}
+
+static int heavier_first(const void *left, const void *right, void *context)
+{
+	const struct tree *tree = context;
+	uint32_t a = GPOINTER_TO_UINT(left), b = GPOINTER_TO_UINT(right);
+
+	if (tree->branches[a].weight != tree->branches[b].weight)
+		return tree->branches[a].weight > tree->branches[b].weight ? -1 : 1;
+	/* Among equals, finishing one path says more than starting another. */
+	return (a < b) - (a > b);
+}
+
+static void offer_children(GSequence *offered, struct tree *tree, uint32_t call)
+{
+	for (uint32_t c = tree->branches[call].first_child; c != ROOT;
+	     c = tree->branches[c].next_sibling)
+		g_sequence_insert_sorted(offered, GUINT_TO_POINTER(c), heavier_first, tree);
+}
+
+/* Marks the heaviest rows; a row is never lighter than one below it. */
+static bool *choose_rows(struct tree *tree, size_t count)
+{
+	bool *chosen = g_new0(bool, tree->calls->len);
+	g_autoptr(GSequence) offered = g_sequence_new(NULL);
+
+	offer_children(offered, tree, ROOT);
+	for (; count && !g_sequence_is_empty(offered); count--) {
+		GSequenceIter *first = g_sequence_get_begin_iter(offered);
+		uint32_t call = GPOINTER_TO_UINT(g_sequence_get(first));
+		g_sequence_remove(first);
+		chosen[call] = true;
+		offer_children(offered, tree, chain_end(tree, call));
+	}
+	return chosen;
+}
+
+static uint64_t extend_key(uint64_t key, uint32_t function)
+{
+	key = (key ^ function) * UINT64_C(0x9e3779b97f4a7c15);
+	return (key ^ key >> 29) + 1;
+}
+
+static uint64_t key_of(const struct tree *tree, uint32_t call)
+{
+	uint64_t key = 0;
+
+	for (; call != ROOT; call = call_at(tree, call)->parent)
+		key = extend_key(key, call_at(tree, call)->function);
+	return key;
+}
+
+static enum row_fold fold_of(const struct listing *listing, const bool *chosen,
+			     const struct row *row)
+{
+	const struct tree *tree = listing->data;
+	uint32_t child = tree->branches[chain_end(tree, row->index)].first_child;
+	void *opened;
+
+	if (child == ROOT)
+		return ROW_LEAF;
+	if (listing->request.opened &&
+	    g_hash_table_lookup_extended(listing->request.opened, GSIZE_TO_POINTER(row->key), NULL,
+					 &opened))
+		return opened ? ROW_OPEN : ROW_CLOSED;
+	for (; child != ROOT; child = tree->branches[child].next_sibling) {
+		if (chosen[child])
+			return ROW_OPEN;
+	}
+	return ROW_CLOSED;
+}
+
+static void add_children(struct listing *listing, const bool *chosen, uint32_t parent,
+			 uint32_t depth)
+{
+	const struct tree *tree = listing->data;
+	g_autoptr(GArray) ranks = g_array_new(FALSE, FALSE, sizeof(struct rank));
+
+	for (uint32_t c = tree->branches[parent].first_child; c != ROOT;
+	     c = tree->branches[c].next_sibling) {
+		struct rank rank = { { call_at(tree, c)->total }, c };
+		if (chosen[c] || listing->request.opened)
+			g_array_append_val(ranks, rank);
+	}
+	ranks_sort(ranks);
+
+	for (guint i = 0; i < ranks->len; i++) {
+		uint32_t call = rank_at(ranks, i)->index;
+		struct row row = { .key = key_of(tree, call),
+				   .index = call,
+				   .number = listing->rows->len + 1,
+				   .depth = depth };
+		row.fold = fold_of(listing, chosen, &row);
+		g_array_append_val(listing->rows, row);
+		if (row.fold == ROW_OPEN)
+			add_children(listing, chosen, chain_end(tree, call), depth + 1);
+	}
+}
+
+static void build(struct listing *listing)
+{
+	struct tree *tree = listing->data = g_new(struct tree, 1);
+
+	tree->index = labeler_index_functions(listing->labeler);
+	tree->calls = weigh_calls(listing, tree->index);
+	link_branches(tree);
+	for (guint c = ROOT + 1; c < tree->calls->len; c++)
+		listing->total_count += ends_chain(tree, c);
+
+	size_t count =
+		listing->request.opened ? ROWS_OPENED_AT_FIRST : listing->request.options.limit;
+	g_autofree bool *chosen = choose_rows(tree, count ?: SIZE_MAX);
+	add_children(listing, chosen, ROOT, 0);
+}
+
+static void release(void *data)
+{
+	struct tree *tree = data;
+
+	g_free(tree->branches);
+	g_array_unref(tree->calls);
+	function_index_free(tree->index);
+	g_free(tree);
+}
+
+static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
+{
+	const struct tree *tree = listing->data;
+	enum metric sort = listing->request.options.sort;
+	int64_t total = call_at(tree, row->index)->total;
+	int64_t own = call_at(tree, chain_end(tree, row->index))->own;
+
+	cells_add_metric(cells, listing, listing->process, sort, total);
+	if (!listing->process->is_difference)
+		cells_add(cells, "%", 0, 4, DIM "%s" PLAIN,
+			  amount_share(total, call_at(tree, ROOT)->total).text);
+	cells_add(cells, "OWN", 0, 9, "%s",
+		  own ? amount_of_metric(listing->process, sort, own).text : "");
+}
+
+static const struct label *label_at(const struct listing *listing, uint32_t call)
+{
+	const struct tree *tree = listing->data;
+	return label_of_function(listing->labeler, tree->index, call_at(tree, call)->function);
+}
+
+static const struct label *function(const struct listing *listing, const struct row *row)
+{
+	return label_at(listing, chain_end(listing->data, row->index));
+}
+
+/* The chain's last call always shows, then its first, then as many as fit before the last. */
+static char *chain_text(const struct listing *listing, uint32_t first, int width)
+{
+	const struct tree *tree = listing->data;
+	uint32_t call = chain_end(tree, first);
+	g_autofree char *last = label_show(listing->labeler, label_at(listing, call), width);
+	g_autoptr(GString) text = g_string_new(NULL);
+
+	g_string_printf(text, "%s%s" PLAIN, call_at(tree, call)->own ? BOLD : "", last);
+	if (call == first)
+		return g_strdup(text->str);
+
+	g_autofree char *head = label_show(listing->labeler, label_at(listing, first), width);
+	const char *gap = "";
+	int room = width - styled_width(head) - styled_width(LINK "..." LINK);
+	while ((call = call_at(tree, call)->parent) != first) {
+		const struct label *label = label_at(listing, call);
+		if (styled_width(text->str) + styled_width(label->name) + styled_width(LINK) >
+		    room) {
+			gap = DIM "..." LINK;
+			break;
+		}
+		g_autofree char *name = label_show(listing->labeler, label, width);
+		g_string_prepend(g_string_prepend(text, LINK), name);
+	}
+
+	g_autofree char *whole = g_strconcat(head, LINK, gap, text->str, NULL);
+	return styled_width(whole) <= width ? MOVE(whole)
+					    : g_strconcat(DIM "..." LINK, text->str, NULL);
+}
+
+static char *title(const struct listing *listing, const struct row *row, int width)
+{
+	static const char signs[] = { [ROW_LEAF] = ' ', [ROW_CLOSED] = '+', [ROW_OPEN] = '-' };
+	uint32_t deepest = width / 5;
+	g_autoptr(GString) margin = g_string_new(DIM);
+
+	for (uint32_t i = 0; i < MIN(row->depth, deepest); i++)
+		g_string_append(margin, "| ");
+	if (row->depth > deepest)
+		g_string_append_printf(margin, "%u ", row->depth);
+	g_string_append_printf(margin, ACCENT "%c " PLAIN, signs[row->fold]);
+
+	g_autofree char *chain = chain_text(listing, row->index, width - styled_width(margin->str));
+	return g_strconcat(margin->str, chain, NULL);
+}
+
+const struct listing_view tree_view = {
+	.noun = "branches",
+	.heading = "CALLS",
+	.is_whole = true,
+	.build = build,
+	.release = release,
+	.cells = cells,
+	.title = title,
+	.function = function,
+};

@@ -1,0 +1,271 @@
+#include "snapshot/difference.h"
+
+#include <math.h>
+
+#include "snapshot/figures.h"
+#include "snapshot/leaks.h"
+#include "snapshot/warnings.h"
+
+static struct usage subtract_usage(const struct usage *now, const struct usage *then)
+{
+	return (struct usage){
+		.allocs = now->allocs - then->allocs,
+		.frees = now->frees - then->frees,
+		.alloc_bytes = now->alloc_bytes - then->alloc_bytes,
+		.live_blocks = now->live_blocks - then->live_blocks,
+		.live_bytes = now->live_bytes - then->live_bytes,
+		.peak_bytes = now->peak_bytes - then->peak_bytes,
+		.temporary = figure_subtract(now->temporary, then->temporary),
+	};
+}
+
+/* A sampled figure at one moment. */
+struct estimate {
+	const struct usage *usage;
+	int64_t error_bytes;
+};
+
+/* Samples that were live at both moments cancel, and leave the variance of those that came and of
+ * those that went. That is the change in variance, plus twice that of those that went. Which
+ * samples were freed is not stored, so as many as can be are taken to be old ones. A freed byte
+ * takes at most the sampling interval with it. Two runs share no sample, so nothing cancels. */
+static int64_t error_of_change(struct estimate now, struct estimate then,
+			       const struct process_snapshot *process)
+{
+	const struct coverage *coverage = &process->coverage;
+
+	if (now.error_bytes == NOT_MEASURED || then.error_bytes == NOT_MEASURED)
+		return now.error_bytes == NOT_MEASURED ? then.error_bytes : now.error_bytes;
+	if (process->is_comparison)
+		return llround(hypot((double)now.error_bytes, (double)then.error_bytes));
+
+	struct usage change = subtract_usage(now.usage, then.usage);
+	double before = pow((double)then.error_bytes, 2), after = pow((double)now.error_bytes, 2);
+	double freed_bytes = coverage->older_than_ns && change.frees
+				     ? INFINITY
+				     : (double)change.alloc_bytes - (double)change.live_bytes;
+	double went = fmin(before, fmax(freed_bytes * (double)coverage->sample_bytes,
+					fmax(before - after, 0)));
+	return llround(sqrt(fmax(after - before + 2 * went, 0)));
+}
+
+/* Allocations wait in the row with no frames until they are unwound, and then move to their own.
+ * Those that were waiting at the earlier moment count as made after it, which is moments out. */
+static bool has_moved_on(const struct stack_stats *now, const struct stack_stats *then)
+{
+	return now->node == NO_NODE && now->usage.allocs < then->usage.allocs;
+}
+
+static void add_stack_change(struct process_snapshot *process, const struct stack_stats *now,
+			     const struct stack_stats *then)
+{
+	struct stack_stats change = {
+		.node = now->node,
+		.end = now->end,
+		.usage = subtract_usage(&now->usage, &then->usage),
+		.trend = now->trend,
+		.live_bytes_error = error_of_change(
+			(struct estimate){ &now->usage, now->live_bytes_error },
+			(struct estimate){ &then->usage, then->live_bytes_error }, process),
+		.min_size_bytes = NOT_MEASURED,
+		.max_size_bytes = NOT_MEASURED,
+		.min_lifetime_ns = NOT_MEASURED,
+		.mean_lifetime_ns = NOT_MEASURED,
+		.max_lifetime_ns = NOT_MEASURED,
+		.oldest_live_ns = now->oldest_live_ns,
+		.migrated_cpu = figure_subtract(now->migrated_cpu, then->migrated_cpu),
+		.lifetime_overlaps =
+			figure_subtract(now->lifetime_overlaps, then->lifetime_overlaps),
+		.same_alloc_cpu = figure_subtract(now->same_alloc_cpu, then->same_alloc_cpu),
+		.same_free_cpu = figure_subtract(now->same_free_cpu, then->same_free_cpu),
+	};
+	const struct usage *usage = &change.usage;
+
+	if (has_moved_on(now, then))
+		process->totals = subtract_usage(&process->totals, usage);
+	else if (usage->allocs || usage->frees || usage->live_blocks || usage->live_bytes ||
+		 usage->peak_bytes)
+		g_array_append_val(process->stacks, change);
+}
+
+static void *key_of(uint32_t node, enum stack_end end)
+{
+	return GSIZE_TO_POINTER(stack_key(node, end));
+}
+
+/* Removes the record, so that those left over are the ones that have gone. */
+static const void *take(GHashTable *earlier, uint32_t node, enum stack_end end)
+{
+	void *record = NULL;
+	g_hash_table_steal_extended(earlier, key_of(node, end), NULL, &record);
+	return record;
+}
+
+static void subtract_stacks(struct process_snapshot *change, const struct process_snapshot *now,
+			    const struct process_snapshot *then)
+{
+	struct stack_stats none = { .trend = { VERDICT_UNKNOWN, NOT_MEASURED },
+				    .live_bytes_error = NOT_MEASURED,
+				    .oldest_live_ns = NOT_MEASURED };
+	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < then->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(then, i);
+		g_hash_table_insert(earlier, key_of(stack->node, stack->end), (void *)stack);
+	}
+	for (guint i = 0; i < now->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(now, i);
+		add_stack_change(change, stack, take(earlier, stack->node, stack->end) ?: &none);
+	}
+	for (guint i = 0; i < then->stacks->len && g_hash_table_size(earlier); i++) {
+		const struct stack_stats *stack = process_stack(then, i);
+		none.node = stack->node;
+		none.end = stack->end;
+		if (take(earlier, stack->node, stack->end))
+			add_stack_change(change, &none, stack);
+	}
+}
+
+static void add_mapping_change(GArray *changes, struct mapping_stats change,
+			       const struct mapping_stats *then)
+{
+	if (then) {
+		change.count -= then->count;
+		change.live_bytes -= then->live_bytes;
+	}
+	if (change.count || change.live_bytes)
+		g_array_append_val(changes, change);
+}
+
+static void subtract_mappings(GArray *changes, const struct process_snapshot *now,
+			      const struct process_snapshot *then)
+{
+	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < then->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(then, i);
+		g_hash_table_insert(earlier, key_of(mapping->node, mapping->end), (void *)mapping);
+	}
+	for (guint i = 0; i < now->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(now, i);
+		add_mapping_change(changes, *mapping, take(earlier, mapping->node, mapping->end));
+	}
+	for (guint i = 0; i < then->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(then, i);
+		struct mapping_stats none = { .node = mapping->node,
+					      .end = mapping->end,
+					      .trend = { VERDICT_UNKNOWN, NOT_MEASURED } };
+		/* A row with no frames goes only when its mappings have been unwound. */
+		if (take(earlier, mapping->node, mapping->end) && mapping->node != NO_NODE)
+			add_mapping_change(changes, none, mapping);
+	}
+}
+
+/* An id can come back as another thread, so the first with an id pairs with the first. One that
+ * has lost its row since is now part of the row with id 0. */
+static void subtract_threads(GArray *threads, const GArray *then)
+{
+	g_autoptr(GHashTable) rows =
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_queue_free);
+	struct thread_stats *others = NULL;
+
+	for (guint i = 0; i < threads->len; i++) {
+		struct thread_stats *thread = &g_array_index(threads, struct thread_stats, i);
+		void *tid = GUINT_TO_POINTER(thread->tid);
+		if (!g_hash_table_contains(rows, tid))
+			g_hash_table_insert(rows, tid, g_queue_new());
+		g_queue_push_tail(g_hash_table_lookup(rows, tid), thread);
+		others = thread->tid ? others : thread;
+	}
+	for (guint i = 0; i < then->len; i++) {
+		const struct thread_stats *before = &g_array_index(then, struct thread_stats, i);
+		GQueue *same_id = g_hash_table_lookup(rows, GUINT_TO_POINTER(before->tid));
+		struct thread_stats *thread =
+			(same_id ? g_queue_pop_head(same_id) : NULL) ?: others;
+		if (thread) {
+			thread->allocs -= before->allocs;
+			thread->alloc_bytes -= before->alloc_bytes;
+			thread->freed_bytes -= before->freed_bytes;
+		}
+	}
+}
+
+static double cores_since(const struct process_snapshot *now, const struct process_snapshot *then)
+{
+	double before_ns = then->duration_ns ? then->probe_cores * (double)then->duration_ns : 0;
+	double spent_ns = now->probe_cores * (double)now->duration_ns - before_ns;
+
+	if (isnan(spent_ns) || now->duration_ns <= then->duration_ns)
+		return now->probe_cores;
+	return fmax(spent_ns, 0) / (double)(now->duration_ns - then->duration_ns);
+}
+
+/* The stacks say whose frees they were, and so bound it more closely, if all of them are there. */
+static int64_t error_of_process(const struct process_snapshot *change,
+				const struct process_snapshot *now,
+				const struct process_snapshot *then)
+{
+	int64_t whole =
+		error_of_change((struct estimate){ &now->totals, now->live_bytes_error },
+				(struct estimate){ &then->totals, then->live_bytes_error }, now);
+	if (whole == NOT_MEASURED || now->is_comparison || process_is_filtered(now) ||
+	    !change->stacks->len)
+		return whole;
+
+	double variance = 0;
+	for (guint i = 0; i < change->stacks->len; i++)
+		variance += pow((double)MAX(process_stack(change, i)->live_bytes_error, 0), 2);
+	/* With no live sample, the process has a bound that no stack shares. */
+	return now->totals.live_bytes ? MIN(whole, llround(sqrt(variance))) : whole;
+}
+
+static struct process_snapshot *subtract_process(const struct process_snapshot *now,
+						 const struct process_snapshot *then)
+{
+	struct process_snapshot *change = process_snapshot_derive(now);
+
+	g_clear_pointer(&change->leaks, leak_scan_unref);
+	change->is_difference = true;
+	change->since_ns = then->duration_ns;
+	change->totals = subtract_usage(&now->totals, &then->totals);
+	change->reallocs = figure_subtract(now->reallocs, then->reallocs);
+	change->probe_cores = cores_since(now, then);
+	change->filter.hidden_mapped_bytes -= then->filter.hidden_mapped_bytes;
+	change->memory.anon_at_attach_bytes = then->memory.anon_bytes;
+	for (int c = 0; c < SIZE_CLASSES; c++) {
+		change->size_classes[c].allocs -= then->size_classes[c].allocs;
+		change->size_classes[c].live_blocks -= then->size_classes[c].live_blocks;
+	}
+	subtract_stacks(change, now, then);
+	change->live_bytes_error = error_of_process(change, now, then);
+	warnings_restate_margin(change);
+	subtract_mappings(change->mappings, now, then);
+	subtract_threads(change->threads, then->threads);
+	return change;
+}
+
+static struct process_snapshot *all_change(const struct process_snapshot *now)
+{
+	AUTO(process_snapshot_unref) struct process_snapshot *nothing = process_snapshot_new();
+
+	nothing->totals.temporary = 0;
+	nothing->memory.anon_bytes = now->memory.anon_at_attach_bytes;
+	return subtract_process(now, nothing);
+}
+
+struct snapshot *snapshot_since(const struct snapshot *now, const struct snapshot *then)
+{
+	struct snapshot *changes = snapshot_new();
+
+	changes->wall_time_ns = now->wall_time_ns;
+	for (guint i = 0; i < now->processes->len; i++) {
+		const struct process_snapshot *process = now->processes->pdata[i];
+		const struct process_snapshot *before = snapshot_counterpart(then, now, i);
+		/* A tree only grows, so a larger one is of an earlier process with this pid. */
+		if (before && before->nodes->len > process->nodes->len)
+			before = NULL;
+		g_ptr_array_add(changes->processes,
+				before ? subtract_process(process, before) : all_change(process));
+	}
+	return changes;
+}

@@ -1,0 +1,82 @@
+/* snapshot/figures.h: ways into a finished snapshot, and figures that follow from it. */
+#pragma once
+#include "snapshot/snapshot.h"
+
+static inline const struct process_snapshot *snapshot_process(const struct snapshot *snapshot,
+							      size_t index)
+{
+	return snapshot->processes->pdata[index];
+}
+
+static inline const struct stack_stats *process_stack(const struct process_snapshot *process,
+						      size_t index)
+{
+	return &g_array_index(process->stacks, struct stack_stats, index);
+}
+
+static inline const struct mapping_stats *process_mapping(const struct process_snapshot *process,
+							  size_t index)
+{
+	return &g_array_index(process->mappings, struct mapping_stats, index);
+}
+
+static inline const struct stack_node *process_node(const struct process_snapshot *process,
+						    uint32_t node)
+{
+	return &g_array_index(process->nodes, struct stack_node, node);
+}
+
+static inline const struct location *process_location(const struct process_snapshot *process,
+						      uint32_t index)
+{
+	return process->locations->pdata[index];
+}
+
+/* Identifies a stack or a mapping's stack in every snapshot of one run. */
+static inline uint64_t stack_key(uint32_t node, enum stack_end end)
+{
+	return (uint64_t)end << 32 | node;
+}
+
+/* NOT_MEASURED if either is. */
+static inline int64_t figure_add(int64_t a, int64_t b)
+{
+	return a == NOT_MEASURED || b == NOT_MEASURED ? NOT_MEASURED : a + b;
+}
+
+static inline int64_t figure_subtract(int64_t a, int64_t b)
+{
+	return a == NOT_MEASURED || b == NOT_MEASURED ? NOT_MEASURED : a - b;
+}
+
+/* The figures of several stacks together. */
+struct tally {
+	struct usage usage;
+	int64_t growth_bytes_per_hour; /* of those that are growing */
+};
+
+void tally_add(struct tally *tally, const struct stack_stats *stack);
+
+/* Of the stacks that are there, which under a filter is less than the process's totals. */
+struct tally process_tally(const struct process_snapshot *process);
+
+bool process_is_filtered(const struct process_snapshot *process);
+bool process_lost_events(const struct process_snapshot *process);
+
+/* Of the whole process, whatever the filter. */
+int64_t process_mapped_bytes(const struct process_snapshot *process);
+bool process_has_growing_mappings(const struct process_snapshot *process);
+
+/* Until the cgroup's limit, if this process's memory goes on growing as it does. NOT_MEASURED if
+ * there is no limit, no growth or no process any more. */
+int64_t process_time_left_ns(const struct process_snapshot *process);
+
+/* The class with the most live blocks, or -1 if none are live. */
+int process_busiest_size_class(const struct process_snapshot *process);
+
+int64_t size_class_min_bytes(int size_class);
+int64_t size_class_max_bytes(int size_class); /* NOT_MEASURED for the last */
+
+/* What `other`, of the same run, has for the process at `index` in `snapshot`; or NULL. */
+const struct process_snapshot *snapshot_counterpart(const struct snapshot *other,
+						    const struct snapshot *snapshot, size_t index);

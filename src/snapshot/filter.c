@@ -1,0 +1,145 @@
+#include "snapshot/filter.h"
+
+#include "base/units.h"
+#include "snapshot/figures.h"
+
+struct stack_matcher {
+	uint32_t node_count;
+	bool matches[]; /* the node, or one of its callers */
+};
+
+struct stack_matcher *stack_matcher_new(const struct process_snapshot *process,
+					bool (*test)(uint32_t location, void *context),
+					void *context)
+{
+	g_autofree bool *passes = g_new(bool, process->locations->len);
+	for (guint i = 0; i < process->locations->len; i++)
+		passes[i] = test(i, context);
+
+	struct stack_matcher *matcher = g_malloc0(sizeof(*matcher) + process->nodes->len);
+	matcher->node_count = process->nodes->len;
+	for (guint i = 0; i < process->nodes->len; i++) {
+		const struct stack_node *node = process_node(process, i);
+		matcher->matches[i] =
+			passes[node->location] || stack_matches(matcher, node->caller);
+	}
+	return matcher;
+}
+
+void stack_matcher_free(struct stack_matcher *matcher)
+{
+	g_free(matcher);
+}
+
+bool stack_matches(const struct stack_matcher *matcher, uint32_t node)
+{
+	return node < matcher->node_count && matcher->matches[node];
+}
+
+struct pattern {
+	const struct process_snapshot *process;
+	GRegex *regex;
+	GHashTable *results; /* by a name's address: many locations share each */
+};
+
+static bool name_matches(struct pattern *pattern, const char *name)
+{
+	void *result = NULL;
+
+	if (name && !g_hash_table_lookup_extended(pattern->results, name, NULL, &result)) {
+		result = g_regex_match(pattern->regex, name, 0, NULL) ? pattern : NULL;
+		g_hash_table_insert(pattern->results, (void *)name, result);
+	}
+	return result;
+}
+
+static bool location_matches(uint32_t index, void *context)
+{
+	struct pattern *pattern = context;
+	const struct location *location = process_location(pattern->process, index);
+
+	for (uint32_t i = 0; i < location->symbol_count; i++) {
+		if (name_matches(pattern, location->symbols[i].function) ||
+		    name_matches(pattern, location->symbols[i].file))
+			return true;
+	}
+	return name_matches(pattern, location->module->path);
+}
+
+static struct stack_matcher *match_regex(const struct process_snapshot *process, GRegex *regex)
+{
+	if (!regex)
+		return NULL;
+
+	g_autoptr(GHashTable) results = g_hash_table_new(NULL, NULL);
+	struct pattern pattern = { process, regex, results };
+	return stack_matcher_new(process, location_matches, &pattern);
+}
+
+static bool is_kept(const struct stack_matcher *focus, const struct stack_matcher *ignore,
+		    uint32_t node)
+{
+	return (!focus || stack_matches(focus, node)) && !(ignore && stack_matches(ignore, node));
+}
+
+static char *describe(const struct process_snapshot *kept, const struct process_snapshot *all)
+{
+	GString *text = g_string_new("Filtered by");
+
+	if (kept->filter.focus)
+		g_string_append_printf(text, " --focus '%s'", kept->filter.focus);
+	if (kept->filter.ignore)
+		g_string_append_printf(text, " --ignore '%s'", kept->filter.ignore);
+	g_string_append_printf(text,
+			       ": %s of %s stacks remain, with %s live. Totals, memory, threads, "
+			       "sizes and the timeline still cover the whole process.",
+			       units_count(kept->stacks->len).text,
+			       units_count(all->stacks->len).text,
+			       units_size(process_tally(kept).usage.live_bytes).text);
+	return g_string_free(text, FALSE);
+}
+
+static void note_pattern(char **note, GRegex *regex)
+{
+	if (regex) {
+		g_free(*note);
+		*note = g_strdup(g_regex_get_pattern(regex));
+	}
+}
+
+static struct process_snapshot *filter_process(const struct process_snapshot *all, GRegex *focus,
+					       GRegex *ignore)
+{
+	AUTO(stack_matcher_free) struct stack_matcher *focused = match_regex(all, focus);
+	AUTO(stack_matcher_free) struct stack_matcher *ignored = match_regex(all, ignore);
+	struct process_snapshot *kept = process_snapshot_derive(all);
+
+	for (guint i = 0; i < all->stacks->len; i++) {
+		if (is_kept(focused, ignored, process_stack(all, i)->node))
+			g_array_append_vals(kept->stacks, process_stack(all, i), 1);
+	}
+	for (guint i = 0; i < all->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(all, i);
+		if (is_kept(focused, ignored, mapping->node))
+			g_array_append_vals(kept->mappings, mapping, 1);
+		else
+			kept->filter.hidden_mapped_bytes += mapping->live_bytes;
+	}
+	note_pattern(&kept->filter.focus, focus);
+	note_pattern(&kept->filter.ignore, ignore);
+	g_ptr_array_add(kept->warnings, describe(kept, all));
+	return kept;
+}
+
+struct snapshot *snapshot_filter(const struct snapshot *snapshot, GRegex *focus, GRegex *ignore)
+{
+	if (!focus && !ignore)
+		return snapshot_ref((struct snapshot *)snapshot);
+
+	struct snapshot *filtered = snapshot_new();
+	filtered->wall_time_ns = snapshot->wall_time_ns;
+	for (guint i = 0; i < snapshot->processes->len; i++)
+		g_ptr_array_add(filtered->processes,
+				filter_process(snapshot->processes->pdata[i], focus, ignore));
+	return filtered;
+}

@@ -1,0 +1,20 @@
+/* snapshot/filter.h: keeps or drops stacks by the frames that they pass through. */
+#pragma once
+#include "snapshot/snapshot.h"
+
+/* A new reference to a snapshot with only the stacks and mappings that have a frame matching
+ * `focus` and none matching `ignore`, by function, file or module. Either may be NULL. Compile
+ * them with G_REGEX_RAW, as names need not be UTF-8. Every other figure still covers the whole
+ * process, and a warning says so. */
+struct snapshot *snapshot_filter(const struct snapshot *snapshot, GRegex *focus, GRegex *ignore);
+
+/* Tells which stacks have a location that passes a test, which it applies once to each. */
+struct stack_matcher;
+
+struct stack_matcher *stack_matcher_new(const struct process_snapshot *process,
+					bool (*test)(uint32_t location, void *context),
+					void *context);
+void stack_matcher_free(struct stack_matcher *matcher); /* accepts NULL */
+DEFINE_AUTO(struct stack_matcher, stack_matcher_free)
+
+bool stack_matches(const struct stack_matcher *matcher, uint32_t node);

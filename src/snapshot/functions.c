@@ -1,0 +1,125 @@
+#include "snapshot/functions.h"
+
+struct function_name {
+	const char *name;
+	const char *module;
+	uint64_t offset; /* if the name is empty: a comparison has such a site from each run */
+};
+
+static guint hash_name(const void *key)
+{
+	const struct function_name *function = key;
+	return g_str_hash(function->name) + (guint)function->offset;
+}
+
+static gboolean same_name(const void *left, const void *right)
+{
+	const struct function_name *a = left, *b = right;
+	return a->offset == b->offset && g_str_equal(a->name, b->name) &&
+	       g_str_equal(a->module, b->module);
+}
+
+static uint32_t identify(struct function_index *index, GHashTable *known, struct function function)
+{
+	const struct location *location = process_location(index->process, function.location);
+	const char *name = location->symbols[function.symbol].function;
+	struct function_name key = { name ?: "", location->module->path,
+				     name ? 0 : location->offset };
+	void *found;
+
+	if (g_hash_table_lookup_extended(known, &key, NULL, &found))
+		return GPOINTER_TO_UINT(found);
+
+	uint32_t id = index->functions->len;
+	g_array_append_val(index->functions, function);
+	g_hash_table_insert(known, g_memdup2(&key, sizeof(key)), GUINT_TO_POINTER(id));
+	return id;
+}
+
+struct function_index *function_index_new(const struct process_snapshot *process)
+{
+	g_autoptr(GHashTable) known = g_hash_table_new_full(hash_name, same_name, g_free, NULL);
+	struct function_index *index = g_new(struct function_index, 1);
+
+	*index = (struct function_index){
+		.process = process,
+		.functions = g_array_new(FALSE, FALSE, sizeof(struct function)),
+		.first_id = g_new0(uint32_t, process->locations->len + 1),
+		.ids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+	};
+	for (guint l = 0; l < process->locations->len; l++) {
+		for (uint32_t s = 0; s < process_location(process, l)->symbol_count; s++) {
+			uint32_t id = identify(index, known, (struct function){ l, s, false });
+			g_array_append_val(index->ids, id);
+		}
+		index->first_id[l + 1] = index->ids->len;
+	}
+	return index;
+}
+
+void function_index_free(struct function_index *index)
+{
+	if (!index)
+		return;
+	g_array_unref(index->functions);
+	g_free(index->first_id);
+	g_array_unref(index->ids);
+	g_free(index);
+}
+
+struct account {
+	const struct stack_stats *last_stack; /* so that a stack counts once */
+	struct tally own;
+	struct tally total;
+};
+
+static void charge(struct account *account, const struct stack_stats *stack)
+{
+	if (account->last_stack != stack)
+		tally_add(&account->total, stack);
+	account->last_stack = stack;
+}
+
+/* Returns the account of the function that owns the stack. */
+static struct account *charge_callers(const struct function_index *index, struct account *accounts,
+				      const struct stack_stats *stack)
+{
+	struct account *innermost = NULL, *owner = NULL;
+
+	for (uint32_t n = stack->node; n != NO_NODE; n = process_node(index->process, n)->caller) {
+		uint32_t count;
+		const uint32_t *ids =
+			function_ids(index, process_node(index->process, n)->location, &count);
+		for (uint32_t i = 0; i < count; i++) {
+			struct account *account = &accounts[ids[i]];
+			innermost = innermost ?: account;
+			if (function_at(index, ids[i])->folded)
+				continue;
+			owner = owner ?: account;
+			charge(account, stack);
+		}
+	}
+	return owner ?: innermost ?: &accounts[index->functions->len];
+}
+
+GArray *function_totals_new(const struct function_index *index)
+{
+	uint32_t count = index->functions->len;
+	g_autofree struct account *accounts = g_new0(struct account, count + 1);
+
+	for (guint i = 0; i < index->process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(index->process, i);
+		struct account *owner = charge_callers(index, accounts, stack);
+		charge(owner, stack);
+		tally_add(&owner->own, stack);
+	}
+
+	GArray *totals = g_array_new(FALSE, FALSE, sizeof(struct function_totals));
+	for (uint32_t id = 0; id <= count; id++) {
+		struct function_totals entry = { id < count ? id : NO_FUNCTION, accounts[id].own,
+						 accounts[id].total };
+		if (accounts[id].last_stack)
+			g_array_append_val(totals, entry);
+	}
+	return totals;
+}

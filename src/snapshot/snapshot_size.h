@@ -1,0 +1,6 @@
+/* snapshot/snapshot_size.h: about how much memory a snapshot takes, apart from its pool of names.
+ */
+#pragma once
+#include "snapshot/snapshot.h"
+
+uint64_t process_snapshot_bytes(const struct process_snapshot *process);

@@ -1,0 +1,23 @@
+/* snapshot/source.h: where snapshots come from: a live run, or a file. Embed one to provide them.
+ */
+#pragma once
+#include "base/error.h"
+#include "snapshot/snapshot.h"
+
+enum source_command {
+	SOURCE_STOP,	   /* stop watching; snapshots then stay as they were at that moment */
+	SOURCE_SCAN_LEAKS, /* later snapshots have the result; a source that cannot scan ignores it
+			    */
+};
+
+struct source {
+	/* The present state. It may take long, as new frames get their names here, so a view that
+	 * must stay responsive calls it on another thread. One call at a time. */
+	int (*snapshot)(struct source *source, struct error *err, struct snapshot **out);
+
+	/* Any thread may call it, at any time. */
+	void (*command)(struct source *source, enum source_command command);
+
+	/* Becomes readable, and stays so, once no later snapshot can differ. Never read it. */
+	int ended_fd;
+};

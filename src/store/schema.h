@@ -1,5 +1,0 @@
-/* store/schema.h: makes an empty capture. Private to this folder. */
-#pragma once
-#include "store/database.h"
-
-void schema_create(struct database *db);
