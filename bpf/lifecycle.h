@@ -23,11 +23,11 @@ static __always_inline int take_fork(const __u64 *args)
 	struct task_struct *parent = (struct task_struct *)args[0];
 	struct task_struct *child = (struct task_struct *)args[1];
 	__u32 pid = pid_of(parent);
-	const struct hw_member *member = bpf_map_lookup_elem(&family, &pid);
+	const struct hw_relative *member = bpf_map_lookup_elem(&family, &pid);
 	if (!member || child->pid != child->tgid)
 		return 0;
 
-	struct hw_member descendant = *member;
+	struct hw_relative descendant = *member;
 	struct caller caller = { .slot = descendant.slot, .tid = tid_of(parent) };
 	__u32 parent_pid = pid;
 	pid = pid_of(child);
@@ -79,7 +79,7 @@ static __always_inline int take_exec(const __u64 *args)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 pid = pid_of(task);
-	const struct hw_member *member = bpf_map_lookup_elem(&family, &pid);
+	const struct hw_relative *member = bpf_map_lookup_elem(&family, &pid);
 	if (!member)
 		return 0;
 
@@ -106,7 +106,7 @@ static __always_inline int take_exit(void)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct signal_struct *signal = task->signal;
 	__u32 pid = pid_of(task);
-	const struct hw_member *member = bpf_map_lookup_elem(&family, &pid);
+	const struct hw_relative *member = bpf_map_lookup_elem(&family, &pid);
 	if (!member)
 		return 0;
 

@@ -28,7 +28,7 @@ static __always_inline struct thread *mapping_thread(const struct pt_regs *regs,
 		return NULL;
 
 	__u32 pid = pid_of(bpf_get_current_task_btf());
-	const struct hw_member *member = bpf_map_lookup_elem(&family, &pid);
+	const struct hw_relative *member = bpf_map_lookup_elem(&family, &pid);
 	if (!member || !identify(caller, member->slot))
 		return NULL;
 

@@ -120,7 +120,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, HW_MAX_FAMILY);
 	__type(key, __u32);
-	__type(value, struct hw_member);
+	__type(value, struct hw_relative);
 } family SEC(".maps");
 
 /* By the task's address, which an exec does not change. Task storage will not do: while one thread

@@ -1,5 +1,5 @@
-/* wakeups.bpf.c: what an escort needs to know of its threads' system calls, without stopping them
- * at each. See ptrace/continuation.h. These programs run for every system call on the host. */
+/* wakeups.bpf.c: what an exit tracer needs to know of its threads' system calls, without stopping
+ * them at each. See ptrace/continuation.h. These programs run for every system call on the host. */
 #include "vmlinux.h"
 
 #include <asm/unistd.h>

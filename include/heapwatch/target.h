@@ -33,7 +33,7 @@ struct hw_target {
 	__u32 exit; /* 0 until the process ends; then HW_EXITED, the wait status and perhaps HW_OOM
 		     */
 	__u64 gate_session;	/* under --inject, only a gate that reports this counts */
-	__u64 unrestored_forks; /* see hw_member */
+	__u64 unrestored_forks; /* see hw_relative */
 	__u64 apart[2]; /* every probe reads the above, so the counters keep off its cache line */
 
 	struct hw_losses losses[HW_LOSS_SETS]; /* by image */
@@ -51,7 +51,7 @@ HW_INLINE __u64 hw_space(__u64 salt, __u32 generation)
 
 /* A target or one of its descendants, by pid. BPF adds descendants itself, so that a chain of
  * quick forks cannot outrun user space. */
-struct hw_member {
+struct hw_relative {
 	__u16 slot;   /* its own, or else its nearest watched ancestor's */
 	__u16 follow; /* descendants are still of interest after they exec */
 	/* Set by user space once it has no gate to pass on, and inherited. A fork without it counts

@@ -1,4 +1,4 @@
-/* heapwatch/wakeup.h: the latest system call of each thread that an escort traces. */
+/* heapwatch/wakeup.h: the latest system call of each thread that an exit tracer traces. */
 #pragma once
 #include <linux/types.h>
 

@@ -6,7 +6,7 @@
 
 #include "base/sudo_user.h"
 
-int draft_cannot_write(const char *path, int code, struct error *err)
+int atomic_file_cannot_write(const char *path, int code, struct error *err)
 {
 	const char *remedy = "choose another place";
 	if (code == -ENOENT)
@@ -16,7 +16,7 @@ int draft_cannot_write(const char *path, int code, struct error *err)
 	return error_set(err, code, "cannot write %s: %s; %s", path, g_strerror(-code), remedy);
 }
 
-void draft_discard(struct draft *draft)
+void atomic_file_discard(struct atomic_file *draft)
 {
 	if (draft->file)
 		fclose(draft->file);
@@ -35,7 +35,7 @@ static bool is_open_as(int fd, const struct stat *file)
 	       status.st_ino == file->st_ino;
 }
 
-bool draft_is_stream(const char *path)
+bool atomic_file_is_stream(const char *path)
 {
 	struct stat status;
 	if (stat(path, &status) < 0 || S_ISDIR(status.st_mode))
@@ -46,13 +46,13 @@ bool draft_is_stream(const char *path)
 		(is_open_as(STDOUT_FILENO, &status) || is_open_as(STDERR_FILENO, &status)));
 }
 
-static char *temporary_path(const struct draft *draft)
+static char *temporary_path(const struct atomic_file *draft)
 {
 	g_autofree char *directory = g_path_get_dirname(draft->path);
 	return g_strdup_printf("%s/.heapwatch-%08x%08x", directory, g_random_int(), g_random_int());
 }
 
-static int begin(const char *path, struct draft *draft)
+static int begin(const char *path, struct atomic_file *draft)
 {
 	struct stat old;
 	bool replaces = stat(path, &old) == 0;
@@ -61,7 +61,7 @@ static int begin(const char *path, struct draft *draft)
 		return -errno;
 	if (replaces && S_ISDIR(old.st_mode))
 		return -EISDIR;
-	if (draft_is_stream(path)) {
+	if (atomic_file_is_stream(path)) {
 		draft->file = fopen(path, "ae");
 		return draft->file ? 0 : -errno;
 	}
@@ -91,14 +91,14 @@ static int begin(const char *path, struct draft *draft)
 	return 0;
 }
 
-int draft_begin(const char *path, struct error *err, struct draft **out)
+int atomic_file_begin(const char *path, struct error *err, struct atomic_file **out)
 {
-	AUTO(draft_discard) struct draft *draft = g_new0(struct draft, 1);
+	AUTO(atomic_file_discard) struct atomic_file *draft = g_new0(struct atomic_file, 1);
 	draft->given_path = g_strdup(path);
 
 	int rc = begin(path, draft);
 	if (rc < 0)
-		return draft_cannot_write(path, rc, err);
+		return atomic_file_cannot_write(path, rc, err);
 	*out = MOVE(draft);
 	return 0;
 }
@@ -121,7 +121,7 @@ static void sync_directory_of(const char *path)
 	fsync(directory);
 }
 
-static int publish(struct draft *draft)
+static int publish(struct atomic_file *draft)
 {
 	if (fflush(draft->file) != 0 || ferror(draft->file))
 		return errno ? -errno : -EIO;
@@ -149,8 +149,8 @@ static int publish(struct draft *draft)
 	return 0;
 }
 
-int draft_publish(struct draft *draft, struct error *err)
+int atomic_file_publish(struct atomic_file *draft, struct error *err)
 {
 	int rc = publish(draft);
-	return rc < 0 ? draft_cannot_write(draft->given_path, rc, err) : 0;
+	return rc < 0 ? atomic_file_cannot_write(draft->given_path, rc, err) : 0;
 }

@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 
-struct draft {
+struct atomic_file {
 	FILE *file;
 	char *given_path;
 	char *path;
@@ -15,16 +15,16 @@ struct draft {
 	bool is_nameless;
 };
 
-int draft_begin(const char *path, struct error *err, struct draft **out);
+int atomic_file_begin(const char *path, struct error *err, struct atomic_file **out);
 
 /* Puts it in its place. The file stays open for more. */
-int draft_publish(struct draft *draft, struct error *err);
+int atomic_file_publish(struct atomic_file *draft, struct error *err);
 
 /* Closes it, and removes it unless it was published. */
-void draft_discard(struct draft *draft);
-DEFINE_AUTO(struct draft, draft_discard)
+void atomic_file_discard(struct atomic_file *draft);
+DEFINE_AUTO(struct atomic_file, atomic_file_discard)
 
-bool draft_is_stream(const char *path);
+bool atomic_file_is_stream(const char *path);
 
 /* Words a failure to write, with its remedy, and returns code. */
-int draft_cannot_write(const char *path, int code, struct error *err);
+int atomic_file_cannot_write(const char *path, int code, struct error *err);

@@ -1,11 +1,11 @@
 #include "base/slab.h"
 
-void slab_init(struct slab *slab, size_t item_bytes, struct memory_budget *budget)
+void slab_init(struct slab *slab, size_t item_bytes, struct allowance *allowance)
 {
 	*slab = (struct slab){
 		.chunks = g_ptr_array_new_with_free_func(g_free),
 		.item_bytes = item_bytes,
-		.budget = budget,
+		.allowance = allowance,
 	};
 }
 
@@ -16,7 +16,7 @@ static size_t chunk_bytes(const struct slab *slab)
 
 void slab_destroy(struct slab *slab)
 {
-	slab->budget->used_bytes -= slab->chunks->len * chunk_bytes(slab);
+	slab->allowance->used_bytes -= slab->chunks->len * chunk_bytes(slab);
 	g_ptr_array_unref(slab->chunks);
 }
 
@@ -24,7 +24,7 @@ uint32_t slab_append(struct slab *slab, const void *item)
 {
 	if (slab->length % SLAB_CHUNK_ITEMS == 0) {
 		g_ptr_array_add(slab->chunks, g_malloc(chunk_bytes(slab)));
-		slab->budget->used_bytes += chunk_bytes(slab);
+		slab->allowance->used_bytes += chunk_bytes(slab);
 	}
 	memcpy(slab_at(slab, slab->length), item, slab->item_bytes);
 	return slab->length++;

@@ -2,7 +2,7 @@
 #pragma once
 #include <glib.h>
 
-#include "base/budget.h"
+#include "base/allowance.h"
 
 #define SLAB_CHUNK_ITEMS 64
 
@@ -10,10 +10,10 @@ struct slab {
 	GPtrArray *chunks;
 	uint32_t item_bytes;
 	uint32_t length;
-	struct memory_budget *budget;
+	struct allowance *allowance;
 };
 
-void slab_init(struct slab *slab, size_t item_bytes, struct memory_budget *budget);
+void slab_init(struct slab *slab, size_t item_bytes, struct allowance *allowance);
 void slab_destroy(struct slab *slab);
 uint32_t slab_append(struct slab *slab, const void *item); /* returns its index */
 

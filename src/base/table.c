@@ -10,9 +10,9 @@
 /* Keys chosen to collide make one shard large, not the directory. */
 #define MAX_DEPTH 20
 
-void table_init(struct table *table, size_t entry_bytes, struct memory_budget *budget)
+void table_init(struct table *table, size_t entry_bytes, struct allowance *allowance)
 {
-	*table = (struct table){ .entry_bytes = entry_bytes, .budget = budget };
+	*table = (struct table){ .entry_bytes = entry_bytes, .allowance = allowance };
 }
 
 static size_t capacity(const struct shard *shard)
@@ -36,12 +36,12 @@ static void allocate_slots(struct table *table, struct shard *shard, size_t coun
 	shard->count = 0;
 	shard->groups = bulk_alloc(shard_bytes(table, shard));
 	memset(shard->groups, 0, shard->group_count * sizeof(struct group));
-	table->budget->used_bytes += shard_bytes(table, shard);
+	table->allowance->used_bytes += shard_bytes(table, shard);
 }
 
 static void free_slots(struct table *table, const struct shard *shard)
 {
-	table->budget->used_bytes -= shard_bytes(table, shard);
+	table->allowance->used_bytes -= shard_bytes(table, shard);
 	bulk_free(shard->groups, shard_bytes(table, shard));
 }
 
@@ -83,7 +83,7 @@ void table_clear(struct table *table)
 		g_free(shard);
 	}
 	g_free(table->directory);
-	table_init(table, table->entry_bytes, table->budget);
+	table_init(table, table->entry_bytes, table->allowance);
 }
 
 /* Moves the entries of slots that were detached to wherever the directory now sends them. */
@@ -150,7 +150,7 @@ static bool is_full(const struct shard *shard)
 
 bool table_refuses(const struct table *table, uint64_t key)
 {
-	return budget_is_spent(table->budget) && !table_find(table, key) &&
+	return allowance_is_spent(table->allowance) && !table_find(table, key) &&
 	       (!table->directory || is_full(table_shard(table, table_hash(key))));
 }
 

@@ -12,7 +12,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "base/budget.h"
+#include "base/allowance.h"
 
 #define GROUP_SLOTS 15
 
@@ -33,7 +33,7 @@ struct table {
 	uint32_t depth;
 	uint32_t entry_bytes;
 	uint64_t count;
-	struct memory_budget *budget;
+	struct allowance *allowance;
 };
 
 /* Start at zero. */
@@ -42,12 +42,12 @@ struct table_cursor {
 	bool done;
 };
 
-void table_init(struct table *table, size_t entry_bytes, struct memory_budget *budget);
+void table_init(struct table *table, size_t entry_bytes, struct allowance *allowance);
 void table_clear(struct table *table); /* leaves it empty and usable */
 
 /* The entry with this key. If `added`, it is new and only its key is set. */
 void *table_insert(struct table *table, uint64_t key, bool *added);
-/* Whether inserting this key would need memory that the budget does not have. */
+/* Whether inserting this key would need memory that the allowance does not have. */
 bool table_refuses(const struct table *table, uint64_t key);
 void table_remove(struct table *table, void *entry);
 

@@ -3,8 +3,8 @@
 #pragma once
 #include "capture/cell.h"
 
-#define STORE_APPLICATION_ID 0x48706357 /* "HpcW" */
-#define STORE_VERSION 1
+#define CAPTURE_APPLICATION_ID 0x48706357 /* "HpcW" */
+#define CAPTURE_VERSION 1
 
 struct database {
 	sqlite3 *handle;

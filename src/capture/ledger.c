@@ -179,7 +179,7 @@ static void add_process(const struct entry *entry)
 		add_locations(entry);
 		add_nodes(entry);
 	}
-	for (const struct table_spec *table = store_tables; table->name; table++)
+	for (const struct table_spec *table = capture_tables; table->name; table++)
 		update_table(entry, table);
 }
 
@@ -240,7 +240,7 @@ static void add_moment(struct database *db, const struct moment *moment, const G
 static void thin(struct database *db, GArray *moments)
 {
 	int64_t past_rows = 0;
-	for (const struct table_spec *table = store_tables; table->name; table++)
+	for (const struct table_spec *table = capture_tables; table->name; table++)
 		past_rows += database_integer(db, "SELECT count(until) FROM %s", table->name);
 
 	while (moments->len > MOST_SNAPSHOTS ||
@@ -248,7 +248,7 @@ static void thin(struct database *db, GArray *moments)
 		size_t index = moments_most_dispensable(moments);
 		database_run(db, "DELETE FROM snapshots WHERE id = %" PRId64,
 			     moment_at(moments, index)->id);
-		for (const struct table_spec *table = store_tables; table->name; table++) {
+		for (const struct table_spec *table = capture_tables; table->name; table++) {
 			database_run(db,
 				     "DELETE FROM %s WHERE since > %" PRId64
 				     " AND until <= %" PRId64,

@@ -270,8 +270,8 @@ struct snapshot *loader_load(struct loader *loader, const struct moment *moment,
 		struct process_snapshot *process =
 			is_whole ? begin_process(loader, id) : process_snapshot_new();
 		g_ptr_array_add(snapshot->processes, process);
-		load_table(loader, store_tables, moment->id, id, process);
-		for (const struct table_spec *table = store_tables + 1; is_whole && table->name;
+		load_table(loader, capture_tables, moment->id, id, process);
+		for (const struct table_spec *table = capture_tables + 1; is_whole && table->name;
 		     table++)
 			load_table(loader, table, moment->id, id, process);
 		live_bytes += process->totals.live_bytes;

@@ -18,14 +18,14 @@
 static const char magic[] = "SQLite format 3";
 static const uint8_t gzip_magic[] = { 0x1f, 0x8b };
 
-struct store_reader {
+struct capture_reader {
 	char *path;
 	struct database *db;
 	GArray *moments;
 	struct loader *loader;
 };
 
-static int explain(const struct store_reader *reader, struct error *err)
+static int explain(const struct capture_reader *reader, struct error *err)
 {
 	const struct database *db = reader->db;
 
@@ -51,7 +51,7 @@ static bool has_side_file(const char *path, const char *ending)
 	return g_file_test(side, G_FILE_TEST_IS_REGULAR);
 }
 
-bool store_is_in_use(const char *path)
+bool capture_is_in_use(const char *path)
 {
 	g_autofree char *index = side_file(path, "-shm");
 	AUTO(close) int fd = open(index, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -66,7 +66,7 @@ static bool is_left_with_bare_log(const char *path)
 	g_autofree char *log = side_file(path, "-wal");
 	struct stat status;
 	return stat(log, &status) == 0 && status.st_size == LOG_HEADER_BYTES &&
-	       !store_is_in_use(path);
+	       !capture_is_in_use(path);
 }
 
 /* Each way makes no file and changes none. A writer has a log for as long as it is open. */
@@ -103,7 +103,7 @@ static uint32_t big_endian(const uint8_t *bytes)
 }
 
 /* Through SQLite's descriptor: closing one of our own would drop a writer's locks. */
-static int check_header(const struct store_reader *reader, uint64_t size_bytes, bool has_log,
+static int check_header(const struct capture_reader *reader, uint64_t size_bytes, bool has_log,
 			struct error *err)
 {
 	uint8_t header[HEADER_BYTES] = { 0 };
@@ -122,19 +122,19 @@ static int check_header(const struct store_reader *reader, uint64_t size_bytes, 
 			"-o FILE.syscap",
 			reader->path);
 	if (size_bytes >= HEADER_BYTES &&
-	    big_endian(header + APPLICATION_ID_OFFSET) != STORE_APPLICATION_ID)
+	    big_endian(header + APPLICATION_ID_OFFSET) != CAPTURE_APPLICATION_ID)
 		return error_set(
 			err, -EINVAL,
 			"%s is not a heapwatch capture, but another program's SQLite database",
 			reader->path);
 
 	uint32_t version = big_endian(header + VERSION_OFFSET);
-	if (size_bytes >= HEADER_BYTES && version > STORE_VERSION)
+	if (size_bytes >= HEADER_BYTES && version > CAPTURE_VERSION)
 		return error_set(
 			err, -ENOTSUP,
 			"%s is from a newer heapwatch (capture version %u, and this one reads "
 			"%d); upgrade to read it",
-			reader->path, version, STORE_VERSION);
+			reader->path, version, CAPTURE_VERSION);
 
 	uint64_t whole_bytes = (uint64_t)(big_endian(header + PAGE_SIZE_OFFSET) >> 16) *
 			       big_endian(header + PAGE_COUNT_OFFSET);
@@ -145,7 +145,7 @@ static int check_header(const struct store_reader *reader, uint64_t size_bytes, 
 	return 0;
 }
 
-static void load_moments(struct store_reader *reader)
+static void load_moments(struct capture_reader *reader)
 {
 	struct database *db = reader->db;
 	sqlite3_stmt *query = database_prepare(
@@ -166,7 +166,7 @@ static void load_moments(struct store_reader *reader)
 		database_fail(db, SQLITE_CORRUPT, "it has no snapshots");
 }
 
-int store_reader_open(const char *path, struct error *err, struct store_reader **out)
+int capture_reader_open(const char *path, struct error *err, struct capture_reader **out)
 {
 	struct stat status;
 	if (stat(path, &status) < 0)
@@ -181,7 +181,7 @@ int store_reader_open(const char *path, struct error *err, struct store_reader *
 				 path);
 
 	bool has_log = has_side_file(path, "-wal");
-	AUTO(store_reader_close) struct store_reader *reader = g_new0(struct store_reader, 1);
+	AUTO(capture_reader_close) struct capture_reader *reader = g_new0(struct capture_reader, 1);
 	reader->path = g_strdup(path);
 	reader->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
 	reader->db = open_untouched(path, has_log);
@@ -201,7 +201,7 @@ int store_reader_open(const char *path, struct error *err, struct store_reader *
 	return 0;
 }
 
-void store_reader_close(struct store_reader *reader)
+void capture_reader_close(struct capture_reader *reader)
 {
 	if (!reader)
 		return;
@@ -212,12 +212,12 @@ void store_reader_close(struct store_reader *reader)
 	g_free(reader);
 }
 
-const GArray *store_reader_moments(const struct store_reader *reader)
+const GArray *capture_reader_moments(const struct capture_reader *reader)
 {
 	return reader->moments;
 }
 
-static int load(struct store_reader *reader, size_t index, enum snapshot_detail detail,
+static int load(struct capture_reader *reader, size_t index, enum snapshot_detail detail,
 		struct error *err, struct snapshot **out)
 {
 	AUTO(snapshot_unref)
@@ -230,21 +230,21 @@ static int load(struct store_reader *reader, size_t index, enum snapshot_detail 
 	return 0;
 }
 
-int store_reader_load(struct store_reader *reader, size_t index, struct error *err,
-		      struct snapshot **out)
+int capture_reader_load(struct capture_reader *reader, size_t index, struct error *err,
+			struct snapshot **out)
 {
 	return load(reader, index, SNAPSHOT_WHOLE, err, out);
 }
 
-int store_reader_outline(struct store_reader *reader, size_t index, struct error *err,
-			 struct snapshot **out)
+int capture_reader_outline(struct capture_reader *reader, size_t index, struct error *err,
+			   struct snapshot **out)
 {
 	return load(reader, index, SNAPSHOT_OUTLINE, err, out);
 }
 
-int store_read_last(const char *path, struct error *err, struct snapshot **out)
+int capture_read_last(const char *path, struct error *err, struct snapshot **out)
 {
-	AUTO(store_reader_close) struct store_reader *reader = NULL;
-	int rc = store_reader_open(path, err, &reader);
-	return reader ? store_reader_load(reader, reader->moments->len - 1, err, out) : rc;
+	AUTO(capture_reader_close) struct capture_reader *reader = NULL;
+	int rc = capture_reader_open(path, err, &reader);
+	return reader ? capture_reader_load(reader, reader->moments->len - 1, err, out) : rc;
 }

@@ -6,26 +6,26 @@
 #include "snapshot/moments.h"
 #include "snapshot/snapshot.h"
 
-struct store_reader;
+struct capture_reader;
 
 /* An error says whether the file is empty, cut, foreign, corrupt or of a newer version. */
-int store_reader_open(const char *path, struct error *err, struct store_reader **out);
-void store_reader_close(struct store_reader *reader); /* accepts NULL */
-DEFINE_AUTO(struct store_reader, store_reader_close)
+int capture_reader_open(const char *path, struct error *err, struct capture_reader **out);
+void capture_reader_close(struct capture_reader *reader); /* accepts NULL */
+DEFINE_AUTO(struct capture_reader, capture_reader_close)
 
 /* struct moment: one for each snapshot, oldest first. Never empty. */
-const GArray *store_reader_moments(const struct store_reader *reader);
+const GArray *capture_reader_moments(const struct capture_reader *reader);
 
 /* The snapshot at an index of the moments. It may outlive the reader. An outline is quick to load:
  * it has each process's own figures but no stacks, so its checksum goes unchecked. */
-int store_reader_load(struct store_reader *reader, size_t index, struct error *err,
-		      struct snapshot **out);
-int store_reader_outline(struct store_reader *reader, size_t index, struct error *err,
-			 struct snapshot **out);
+int capture_reader_load(struct capture_reader *reader, size_t index, struct error *err,
+			struct snapshot **out);
+int capture_reader_outline(struct capture_reader *reader, size_t index, struct error *err,
+			   struct snapshot **out);
 
 /* Whether a program has the capture at `path` open while it is unfinished. Not for one that this
  * process is writing, which would lose its locks. */
-bool store_is_in_use(const char *path);
+bool capture_is_in_use(const char *path);
 
 /* The last snapshot of the capture at `path`. */
-int store_read_last(const char *path, struct error *err, struct snapshot **out);
+int capture_read_last(const char *path, struct error *err, struct snapshot **out);

@@ -51,7 +51,7 @@ static void create_table(struct database *db, const struct table_spec *table)
 void schema_create(struct database *db)
 {
 	database_run(db, "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
-		     STORE_APPLICATION_ID, STORE_VERSION, fixed_tables);
-	for (const struct table_spec *table = store_tables; table->name; table++)
+		     CAPTURE_APPLICATION_ID, CAPTURE_VERSION, fixed_tables);
+	for (const struct table_spec *table = capture_tables; table->name; table++)
 		create_table(db, table);
 }

@@ -173,7 +173,7 @@ static const struct column text_columns[] = { { "text", COLUMN_TEXT, 0, sizeof(c
 #define AT(member) offsetof(struct process_snapshot, member)
 
 /* clang-format off */
-const struct table_spec store_tables[] = {
+const struct table_spec capture_tables[] = {
 	{ "process_rows", "processes", ROWS(process_columns, struct process_snapshot), IN_PLACE, 0, 1, false },
 	{ "argument_rows", "arguments", ROWS(text_columns, char *), IN_STRV, AT(cmdline), 0, false },
 	{ "warning_rows", "warnings", ROWS(text_columns, char *), IN_PTR_ARRAY, AT(warnings), 0, false },

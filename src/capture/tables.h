@@ -51,7 +51,7 @@ struct table_spec {
 };
 
 /* The first has the process's own row. Ends with a NULL name. */
-extern const struct table_spec store_tables[];
+extern const struct table_spec capture_tables[];
 
 size_t table_row_count(const struct table_spec *table, const struct process_snapshot *process);
 const void *table_row(const struct table_spec *table, const struct process_snapshot *process,

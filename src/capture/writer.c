@@ -13,7 +13,7 @@
 #define JOURNAL_MODE_WAL 2
 #define READER_WAIT_MS 2000
 
-struct store_writer {
+struct capture_writer {
 	char *path;
 	struct ledger *ledger; /* NULL until the file is there */
 	struct database *db;
@@ -43,8 +43,8 @@ static int write_image(struct database *db, bool with_log, FILE *out, struct err
 	return 0;
 }
 
-int store_write_stream(FILE *out, const GPtrArray *earlier, const struct snapshot *last,
-		       struct error *err)
+int capture_write_stream(FILE *out, const GPtrArray *earlier, const struct snapshot *last,
+			 struct error *err)
 {
 	AUTO(database_close) struct database *db = open_in_memory();
 	AUTO(ledger_free) struct ledger *ledger = ledger_new();
@@ -56,15 +56,15 @@ int store_write_stream(FILE *out, const GPtrArray *earlier, const struct snapsho
 	return write_image(db, false, out, err);
 }
 
-struct store_writer *store_writer_new(const char *path)
+struct capture_writer *capture_writer_new(const char *path)
 {
-	struct store_writer *writer = g_new0(struct store_writer, 1);
+	struct capture_writer *writer = g_new0(struct capture_writer, 1);
 	writer->path = g_strdup(path);
 	return writer;
 }
 
 /* The read makes the log, by which readers know that the file may change under them. */
-static void open_file(struct store_writer *writer)
+static void open_file(struct capture_writer *writer)
 {
 	writer->file_fd = open(writer->path, O_PATH | O_CLOEXEC);
 	writer->db = database_open(writer->path, "mode=rw");
@@ -72,30 +72,30 @@ static void open_file(struct store_writer *writer)
 				 "SELECT count(*) FROM snapshots");
 }
 
-static int create(struct store_writer *writer, const struct snapshot *snapshot, struct error *err)
+static int create(struct capture_writer *writer, const struct snapshot *snapshot, struct error *err)
 {
 	AUTO(database_close) struct database *db = open_in_memory();
 	AUTO(ledger_free) struct ledger *ledger = ledger_new();
-	AUTO(draft_discard) struct draft *draft = NULL;
+	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
 
 	ledger_append(ledger, db, snapshot);
-	int rc = draft_begin(writer->path, err, &draft);
+	int rc = atomic_file_begin(writer->path, err, &draft);
 	if (rc == 0)
 		rc = write_image(db, true, draft->file, err);
 	if (rc == 0)
-		rc = draft_publish(draft, err);
+		rc = atomic_file_publish(draft, err);
 	if (rc < 0)
 		return rc;
 
 	/* First, because closing any descriptor of a file drops the process's locks on it. */
-	draft_discard(MOVE(draft));
+	atomic_file_discard(MOVE(draft));
 	writer->ledger = MOVE(ledger);
 	open_file(writer);
 	return 0;
 }
 
-int store_writer_append(struct store_writer *writer, const struct snapshot *snapshot,
-			struct error *err)
+int capture_writer_append(struct capture_writer *writer, const struct snapshot *snapshot,
+			  struct error *err)
 {
 	if (!writer->ledger)
 		return create(writer, snapshot, err);
@@ -104,7 +104,7 @@ int store_writer_append(struct store_writer *writer, const struct snapshot *snap
 	db->failure = db->system_errno = 0;
 	ledger_append(writer->ledger, db, snapshot);
 	if (db->failure && db->system_errno)
-		return draft_cannot_write(writer->path, -db->system_errno, err);
+		return atomic_file_cannot_write(writer->path, -db->system_errno, err);
 	if (db->failure)
 		return error_set(err, -EIO, "cannot add to %s: %s", writer->path, db->cause);
 
@@ -113,13 +113,13 @@ int store_writer_append(struct store_writer *writer, const struct snapshot *snap
 	return 0;
 }
 
-bool store_writer_lost_file(const struct store_writer *writer)
+bool capture_writer_lost_file(const struct capture_writer *writer)
 {
 	struct stat status;
 	return writer->ledger && (fstat(writer->file_fd, &status) < 0 || !status.st_nlink);
 }
 
-void store_writer_close(struct store_writer *writer)
+void capture_writer_close(struct capture_writer *writer)
 {
 	if (!writer)
 		return;

@@ -4,24 +4,24 @@
 #include "base/error.h"
 #include "snapshot/snapshot.h"
 
-struct store_writer;
+struct capture_writer;
 
 /* Touches no file: the first snapshot replaces whatever is at the path. Under sudo the capture
  * belongs to the user who typed that. */
-struct store_writer *store_writer_new(const char *path);
+struct capture_writer *capture_writer_new(const char *path);
 
 /* Adds the run's next snapshot, and thins the older ones. The capture can be read meanwhile.
  * After a failure it holds what it held before, and the next call may succeed. */
-int store_writer_append(struct store_writer *writer, const struct snapshot *snapshot,
-			struct error *err);
+int capture_writer_append(struct capture_writer *writer, const struct snapshot *snapshot,
+			  struct error *err);
 
 /* Compacts the capture and removes SQLite's side files, unless a reader still has it open. */
-void store_writer_close(struct store_writer *writer); /* accepts NULL */
-DEFINE_AUTO(struct store_writer, store_writer_close)
+void capture_writer_close(struct capture_writer *writer); /* accepts NULL */
+DEFINE_AUTO(struct capture_writer, capture_writer_close)
 
 /* A whole capture at once. `earlier` has struct snapshot *, oldest first, or is NULL. */
-int store_write_stream(FILE *out, const GPtrArray *earlier, const struct snapshot *last,
-		       struct error *err);
+int capture_write_stream(FILE *out, const GPtrArray *earlier, const struct snapshot *last,
+			 struct error *err);
 
 /* Whether its file was deleted or replaced, so that what it appends is lost. */
-bool store_writer_lost_file(const struct store_writer *writer);
+bool capture_writer_lost_file(const struct capture_writer *writer);

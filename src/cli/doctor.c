@@ -40,16 +40,16 @@ static void say(struct checkup *checkup, enum grade grade, const char *topic, co
 	checkup->failed |= grade == FAIL;
 }
 
-static void check_probes(struct checkup *checkup, const struct capture *capture)
+static void check_probes(struct checkup *checkup, const struct ebpf *ebpf)
 {
 	static const char *const links[] = {
 		[LINK_PERF] = "perf uprobes, which are slow to detach; Linux 6.10 has quicker ones",
 		[LINK_MULTI] = "uprobe_multi links",
 	};
-	const struct calibration *costs = &capture->calibration;
+	const struct calibration *costs = &ebpf->calibration;
 
-	say(checkup, capture->link_kind == LINK_PERF ? NOTE : FINE, "links", "%s",
-	    links[capture->link_kind]);
+	say(checkup, ebpf->link_kind == LINK_PERF ? NOTE : FINE, "links", "%s",
+	    links[ebpf->link_kind]);
 	say(checkup, FINE, "probe cost",
 	    "%.0f ns on an emulated instruction, %.0f ns on a stepped one, %.0f ns more for "
 	    "each other process with probes there",
@@ -72,11 +72,11 @@ static void check_machine(struct checkup *checkup, const struct options *options
 		say(checkup, FINE, each->name, "%s", each->when_met);
 	}
 
-	AUTO(capture_free) struct capture *capture = NULL;
-	if (capture_load(&options->engine.coverage, CAPTURE_MIN_RING_BYTES, 0, &err, &capture) < 0)
+	AUTO(ebpf_free) struct ebpf *ebpf = NULL;
+	if (ebpf_load(&options->engine.coverage, MIN_RING_BYTES, 0, &err, &ebpf) < 0)
 		say(checkup, FAIL, "probes", "%s", err.text);
 	else
-		check_probes(checkup, capture);
+		check_probes(checkup, ebpf);
 }
 
 static void check_plan(struct checkup *checkup, const struct module *module)

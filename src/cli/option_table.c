@@ -102,7 +102,7 @@ static int set_size_within(const char *text, uint64_t least, uint64_t most, stru
 
 static int set_ring_size(const char *text, struct error *err, void *field)
 {
-	return set_size_within(text, CAPTURE_MIN_RING_BYTES, CAPTURE_MAX_RING_BYTES, err, field);
+	return set_size_within(text, MIN_RING_BYTES, MAX_RING_BYTES, err, field);
 }
 
 static int set_max_memory(const char *text, struct error *err, void *field)

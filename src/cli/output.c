@@ -36,14 +36,14 @@ bool output_has_format(const char *path, const char *name)
 
 int output_check(const char *path, struct error *err)
 {
-	if (store_is_in_use(path))
+	if (capture_is_in_use(path))
 		return error_set(
 			err, -EBUSY,
 			"cannot write %s: another program is still writing it; choose another name",
 			path);
 
-	AUTO(draft_discard) struct draft *draft = NULL;
-	int rc = draft_is_stream(path) ? 0 : draft_begin(path, err, &draft);
+	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
+	int rc = atomic_file_is_stream(path) ? 0 : atomic_file_begin(path, err, &draft);
 	if (rc < 0)
 		return rc;
 
@@ -51,7 +51,7 @@ int output_check(const char *path, struct error *err)
 		rc = -posix_fallocate(fileno(draft->file), 0, 1);
 	if (rc == 0 && access(path, W_OK) < 0 && errno != ENOENT)
 		rc = -errno;
-	return rc < 0 ? draft_cannot_write(path, rc, err) : 0;
+	return rc < 0 ? atomic_file_cannot_write(path, rc, err) : 0;
 }
 
 int output_write(const char *path, const struct snapshot *snapshot,
@@ -62,8 +62,8 @@ int output_write(const char *path, const struct snapshot *snapshot,
 	if (rc < 0)
 		return rc;
 
-	AUTO(draft_discard) struct draft *draft = NULL;
-	rc = draft_begin(path, err, &draft);
+	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
+	rc = atomic_file_begin(path, err, &draft);
 	if (rc < 0)
 		return rc;
 
@@ -71,7 +71,7 @@ int output_write(const char *path, const struct snapshot *snapshot,
 	whole.limit = 0;
 	whole.color = false;
 	rc = format->write(draft->file, snapshot, &whole, err);
-	return rc < 0 ? rc : draft_publish(draft, err);
+	return rc < 0 ? rc : atomic_file_publish(draft, err);
 }
 
 bool output_failed(int rc, const struct error *err)

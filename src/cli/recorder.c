@@ -12,7 +12,7 @@
 
 struct capture_file {
 	const char *path;
-	struct store_writer *writer;
+	struct capture_writer *writer;
 	struct error failure; /* of the latest snapshot; its code is 0 if that was written */
 };
 
@@ -27,14 +27,14 @@ struct recorder {
 
 bool recorder_writes(const char *path)
 {
-	return output_has_format(path, "capture") && !draft_is_stream(path);
+	return output_has_format(path, "capture") && !atomic_file_is_stream(path);
 }
 
 /* Every snapshot has the totals of the whole run, so a new capture lacks only the earlier moments.
  */
 static int restore(struct capture_file *capture)
 {
-	if (!store_writer_lost_file(capture->writer))
+	if (!capture_writer_lost_file(capture->writer))
 		return 0;
 	if (g_file_test(capture->path, G_FILE_TEST_EXISTS))
 		return error_set(&capture->failure, -EEXIST,
@@ -42,8 +42,8 @@ static int restore(struct capture_file *capture)
 
 	log_notice("%s was deleted; starting it again, without the earlier snapshots",
 		   capture->path);
-	store_writer_close(capture->writer);
-	capture->writer = store_writer_new(capture->path);
+	capture_writer_close(capture->writer);
+	capture->writer = capture_writer_new(capture->path);
 	return 0;
 }
 
@@ -53,7 +53,7 @@ static void append(struct capture_file *capture, const struct snapshot *snapshot
 	bool was_failing = capture->failure.code;
 
 	if (restore(capture) == 0 &&
-	    store_writer_append(capture->writer, snapshot, &capture->failure) == 0)
+	    capture_writer_append(capture->writer, snapshot, &capture->failure) == 0)
 		capture->failure.code = 0;
 	else if (!was_failing && !is_last)
 		log_notice("%s. Trying again at each snapshot.", capture->failure.text);
@@ -129,7 +129,7 @@ struct recorder *recorder_new(struct source *inner, const struct options *option
 		if (!recorder_writes(path)) {
 			recorder->keeps_history |= output_format(path)->wants_history;
 		} else if (!has_capture(recorder, path)) {
-			struct capture_file capture = { path, .writer = store_writer_new(path) };
+			struct capture_file capture = { path, .writer = capture_writer_new(path) };
 			g_array_append_val(recorder->captures, capture);
 		}
 	}
@@ -160,7 +160,7 @@ bool recorder_finish(struct recorder *recorder)
 			&g_array_index(recorder->captures, struct capture_file, i);
 		AUTO(progress_end)
 		struct progress *progress = progress_begin("compacting %s", capture->path);
-		store_writer_close(capture->writer);
+		capture_writer_close(capture->writer);
 		if (capture->failure.code)
 			log_notice("%s. The capture lacks the end of the run.",
 				   capture->failure.text);

@@ -10,7 +10,7 @@
 
 struct recording {
 	const char *name;
-	struct store_reader *reader; /* NULL for event logs, which have these: */
+	struct capture_reader *reader; /* NULL for event logs, which have these: */
 	GPtrArray *snapshots;
 	GArray *moments;
 };
@@ -40,7 +40,7 @@ static int open_capture(struct recording *recording, size_t count, const struct 
 	AUTO(progress_end)
 	struct progress *progress = progress_begin("opening %s", recording->name);
 
-	int rc = store_reader_open(recording->name, err, &recording->reader);
+	int rc = capture_reader_open(recording->name, err, &recording->reader);
 	if (rc == 0 && count > 1)
 		return error_set(err, -EINVAL,
 				 "%s is a capture, which is read alone; to compare two, use --base",
@@ -94,7 +94,7 @@ int recording_open(const char *const *paths, size_t count, const struct options 
 
 void recording_close(struct recording *recording)
 {
-	store_reader_close(recording->reader);
+	capture_reader_close(recording->reader);
 	g_ptr_array_unref(recording->snapshots);
 	g_array_unref(recording->moments);
 	g_free(recording);
@@ -107,7 +107,7 @@ const char *recording_name(const struct recording *recording)
 
 const GArray *recording_moments(const struct recording *recording)
 {
-	return recording->reader ? store_reader_moments(recording->reader) : recording->moments;
+	return recording->reader ? capture_reader_moments(recording->reader) : recording->moments;
 }
 
 int recording_load(struct recording *recording, size_t index, struct error *err,
@@ -119,12 +119,12 @@ int recording_load(struct recording *recording, size_t index, struct error *err,
 		*out = snapshot_ref(recording->snapshots->pdata[index]);
 		return 0;
 	}
-	return store_reader_load(recording->reader, index, err, out);
+	return capture_reader_load(recording->reader, index, err, out);
 }
 
 int recording_outline(struct recording *recording, size_t index, struct error *err,
 		      struct snapshot **out)
 {
-	return recording->reader ? store_reader_outline(recording->reader, index, err, out)
+	return recording->reader ? capture_reader_outline(recording->reader, index, err, out)
 				 : recording_load(recording, index, err, out);
 }

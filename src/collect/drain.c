@@ -101,24 +101,23 @@ static int wake_on(const struct drain *drain, int fd)
 	return epoll_ctl(drain->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }
 
-int drain_start(struct capture *capture, record_fn *on_record, void *context, struct error *err,
+int drain_start(struct ebpf *ebpf, record_fn *on_record, void *context, struct error *err,
 		struct drain **out)
 {
 	AUTO(free_drain) struct drain *drain = g_new(struct drain, 1);
 
 	*drain = (struct drain){
-		.rings = rings_map(capture->ring_fds, capture->ring_count,
-				   capture->bpf->rodata->ring_bytes),
+		.rings = rings_map(ebpf->ring_fds, ebpf->ring_count, ebpf->bpf->rodata->ring_bytes),
 		.on_record = on_record,
 		.context = context,
-		.sleep = &capture->bpf->bss->drain_sleep,
+		.sleep = &ebpf->bpf->bss->drain_sleep,
 		.jobs = g_async_queue_new(),
 		.wake_fd = eventfd(0, EFD_CLOEXEC),
 		.epoll_fd = epoll_create1(EPOLL_CLOEXEC),
 	};
 	bool ready = drain->rings && wake_on(drain, drain->wake_fd) == 0;
-	for (uint32_t i = 0; i < capture->ring_count; i++)
-		ready = ready && wake_on(drain, capture->ring_fds[i]) == 0;
+	for (uint32_t i = 0; i < ebpf->ring_count; i++)
+		ready = ready && wake_on(drain, ebpf->ring_fds[i]) == 0;
 	if (!ready)
 		return error_errno(err, -errno, "opening the ring");
 

@@ -6,7 +6,7 @@
 
 struct drain;
 
-int drain_start(struct capture *capture, record_fn *on_record, void *context, struct error *err,
+int drain_start(struct ebpf *ebpf, record_fn *on_record, void *context, struct error *err,
 		struct drain **out);
 void drain_stop(struct drain *drain); /* runs the jobs that are left, and frees it */
 

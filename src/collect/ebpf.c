@@ -77,17 +77,17 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 	bpf_map__set_max_entries(bpf->maps.sampled_blocks, shares.sampled_blocks);
 }
 
-static int add_rings(struct capture *capture)
+static int add_rings(struct ebpf *ebpf)
 {
-	const struct heapwatch_bpf *bpf = capture->bpf;
+	const struct heapwatch_bpf *bpf = ebpf->bpf;
 
-	capture->ring_fds[capture->ring_count++] = bpf_map__fd(bpf->maps.first_ring);
+	ebpf->ring_fds[ebpf->ring_count++] = bpf_map__fd(bpf->maps.first_ring);
 	for (uint32_t index = 1; index < bpf->rodata->ring_count; index++) {
 		int fd = bpf_map_create(BPF_MAP_TYPE_RINGBUF, "ring", 0, 0, bpf->rodata->ring_bytes,
 					NULL);
 		if (fd < 0)
 			return fd;
-		capture->ring_fds[capture->ring_count++] = fd;
+		ebpf->ring_fds[ebpf->ring_count++] = fd;
 		int rc = bpf_map_update_elem(bpf_map__fd(bpf->maps.other_rings), &index, &fd, 0);
 		if (rc < 0)
 			return rc;
@@ -95,9 +95,9 @@ static int add_rings(struct capture *capture)
 	return 0;
 }
 
-static int start(struct capture *capture, struct error *err)
+static int start(struct ebpf *ebpf, struct error *err)
 {
-	int rc = heapwatch_bpf__load(capture->bpf) ?: add_rings(capture);
+	int rc = heapwatch_bpf__load(ebpf->bpf) ?: add_rings(ebpf);
 	if (rc == -ENOMEM)
 		return error_set(
 			err, rc,
@@ -108,14 +108,13 @@ static int start(struct capture *capture, struct error *err)
 				 "the kernel refused the probes: %s; HEAPWATCH_DEBUG=1 shows why",
 				 g_strerror(-rc));
 
-	capture->targets = share(capture->bpf->maps.targets);
-	capture->rules = (struct rule_cache){ share(capture->bpf->maps.rules),
-					      capture->bpf->rodata->cache_buckets };
-	if (!capture->targets || !capture->rules.buckets)
+	ebpf->targets = share(ebpf->bpf->maps.targets);
+	ebpf->rules = (struct rule_cache){ share(ebpf->bpf->maps.rules),
+					   ebpf->bpf->rodata->cache_buckets };
+	if (!ebpf->targets || !ebpf->rules.buckets)
 		return error_errno(err, -errno, "mapping the probes' tables");
 
-	rc = calibrate(capture->bpf, capture->link_kind, capture->calibration_links,
-		       &capture->calibration);
+	rc = calibrate(ebpf->bpf, ebpf->link_kind, ebpf->calibration_links, &ebpf->calibration);
 	if (rc == -EPERM || rc == -EACCES)
 		return error_set(err, rc,
 				 "no permission to place uprobes, which on this kernel need "
@@ -123,80 +122,80 @@ static int start(struct capture *capture, struct error *err)
 	if (rc < 0)
 		return error_errno(err, rc, "trying the probes on a child process");
 
-	rc = heapwatch_bpf__attach(capture->bpf);
+	rc = heapwatch_bpf__attach(ebpf->bpf);
 	return rc < 0 ? error_errno(err, rc, "attaching to the kernel's tracepoints") : 0;
 }
 
-int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max_memory_bytes,
-		 struct error *err, struct capture **out)
+int ebpf_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max_memory_bytes,
+	      struct error *err, struct ebpf **out)
 {
 	/* libbpf's own messages would break the promise of one line. */
 	if (!g_getenv("HEAPWATCH_DEBUG"))
 		libbpf_set_print(NULL);
 
-	AUTO(capture_free) struct capture *capture = g_new0(struct capture, 1);
-	capture->calibration_links = g_ptr_array_new();
-	capture->closer = link_closer_new();
+	AUTO(ebpf_free) struct ebpf *ebpf = g_new0(struct ebpf, 1);
+	ebpf->calibration_links = g_ptr_array_new();
+	ebpf->closer = link_closer_new();
 
 	int rc = requirements_check(err);
 	if (rc == 0)
-		rc = link_kind_choose(err, &capture->link_kind);
+		rc = link_kind_choose(err, &ebpf->link_kind);
 	if (rc < 0)
 		return rc;
 
-	capture->bpf = heapwatch_bpf__open();
-	if (!capture->bpf)
+	ebpf->bpf = heapwatch_bpf__open();
+	if (!ebpf->bpf)
 		return error_errno(err, -errno, "opening the probes");
-	configure(capture->bpf, coverage, ring_bytes, max_memory_bytes);
-	capture->sample_seed = capture->bpf->rodata->sample_seed;
-	links_select_programs(capture->bpf, capture->link_kind);
-	misses_select_programs(capture->bpf);
+	configure(ebpf->bpf, coverage, ring_bytes, max_memory_bytes);
+	ebpf->sample_seed = ebpf->bpf->rodata->sample_seed;
+	links_select_programs(ebpf->bpf, ebpf->link_kind);
+	misses_select_programs(ebpf->bpf);
 
-	rc = start(capture, err);
+	rc = start(ebpf, err);
 	if (rc == 0)
-		*out = MOVE(capture);
+		*out = MOVE(ebpf);
 	return rc;
 }
 
-void capture_free(struct capture *capture)
+void ebpf_free(struct ebpf *ebpf)
 {
-	links_close(capture->closer, capture->calibration_links);
-	link_closer_free(capture->closer);
-	g_ptr_array_unref(capture->calibration_links);
-	if (capture->targets)
-		munmap((void *)capture->targets, map_bytes(capture->bpf->maps.targets));
-	if (capture->rules.buckets)
-		munmap(capture->rules.buckets, map_bytes(capture->bpf->maps.rules));
-	for (uint32_t i = 1; i < capture->ring_count; i++)
-		close(capture->ring_fds[i]);
-	heapwatch_bpf__destroy(capture->bpf);
-	g_free(capture);
+	links_close(ebpf->closer, ebpf->calibration_links);
+	link_closer_free(ebpf->closer);
+	g_ptr_array_unref(ebpf->calibration_links);
+	if (ebpf->targets)
+		munmap((void *)ebpf->targets, map_bytes(ebpf->bpf->maps.targets));
+	if (ebpf->rules.buckets)
+		munmap(ebpf->rules.buckets, map_bytes(ebpf->bpf->maps.rules));
+	for (uint32_t i = 1; i < ebpf->ring_count; i++)
+		close(ebpf->ring_fds[i]);
+	heapwatch_bpf__destroy(ebpf->bpf);
+	g_free(ebpf);
 }
 
-int capture_watch(struct capture *capture, uint32_t slot, uint32_t pid, bool follow)
+int ebpf_watch(struct ebpf *ebpf, uint32_t slot, uint32_t pid, bool follow)
 {
-	struct hw_member member = { .slot = slot, .follow = follow };
+	struct hw_relative member = { .slot = slot, .follow = follow };
 
-	capture->targets[slot].pid = pid;
-	return bpf_map_update_elem(bpf_map__fd(capture->bpf->maps.family), &pid, &member, BPF_ANY);
+	ebpf->targets[slot].pid = pid;
+	return bpf_map_update_elem(bpf_map__fd(ebpf->bpf->maps.family), &pid, &member, BPF_ANY);
 }
 
-void capture_unwatch(struct capture *capture, uint32_t slot)
+void ebpf_unwatch(struct ebpf *ebpf, uint32_t slot)
 {
-	capture->targets[slot].pid = 0;
+	ebpf->targets[slot].pid = 0;
 }
 
-void capture_leave_family(struct capture *capture, uint32_t pid)
+void ebpf_leave_family(struct ebpf *ebpf, uint32_t pid)
 {
-	bpf_map_delete_elem(bpf_map__fd(capture->bpf->maps.family), &pid);
-	bpf_map_delete_elem(bpf_map__fd(capture->bpf->maps.guards), &pid);
+	bpf_map_delete_elem(bpf_map__fd(ebpf->bpf->maps.family), &pid);
+	bpf_map_delete_elem(bpf_map__fd(ebpf->bpf->maps.guards), &pid);
 }
 
-bool capture_adopt(struct capture *capture, uint32_t parent, uint32_t child)
+bool ebpf_adopt(struct ebpf *ebpf, uint32_t parent, uint32_t child)
 {
-	int family = bpf_map__fd(capture->bpf->maps.family);
-	int guards = bpf_map__fd(capture->bpf->maps.guards);
-	struct hw_member member;
+	int family = bpf_map__fd(ebpf->bpf->maps.family);
+	int guards = bpf_map__fd(ebpf->bpf->maps.guards);
+	struct hw_relative member;
 	struct hw_guards inherited;
 
 	if (bpf_map_lookup_elem(family, &parent, &member) < 0 ||
@@ -207,10 +206,10 @@ bool capture_adopt(struct capture *capture, uint32_t parent, uint32_t child)
 	return true;
 }
 
-bool capture_is_out_of_threads(const struct capture *capture)
+bool ebpf_is_out_of_threads(const struct ebpf *ebpf)
 {
 	static const uint64_t no_task;
-	const struct bpf_map *threads = capture->bpf->maps.threads;
+	const struct bpf_map *threads = ebpf->bpf->maps.threads;
 	g_autofree void *blank = g_malloc0(bpf_map__value_size(threads));
 
 	int rc = bpf_map_update_elem(bpf_map__fd(threads), &no_task, blank, BPF_ANY);
@@ -218,20 +217,20 @@ bool capture_is_out_of_threads(const struct capture *capture)
 	return rc == -E2BIG;
 }
 
-void capture_set_restored(struct capture *capture, uint32_t pid, bool is_restored)
+void ebpf_set_restored(struct ebpf *ebpf, uint32_t pid, bool is_restored)
 {
-	int family = bpf_map__fd(capture->bpf->maps.family);
-	struct hw_member member;
+	int family = bpf_map__fd(ebpf->bpf->maps.family);
+	struct hw_relative member;
 	if (bpf_map_lookup_elem(family, &pid, &member) < 0 || member.is_restored == is_restored)
 		return;
 	member.is_restored = is_restored;
 	bpf_map_update_elem(family, &pid, &member, BPF_EXIST);
 }
 
-bool capture_is_family(const struct capture *capture, uint32_t pid)
+bool ebpf_is_family(const struct ebpf *ebpf, uint32_t pid)
 {
-	struct hw_member member;
-	return bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.family), &pid, &member) == 0;
+	struct hw_relative member;
+	return bpf_map_lookup_elem(bpf_map__fd(ebpf->bpf->maps.family), &pid, &member) == 0;
 }
 
 /* Appends a hash map's keys and values to the arrays. */
@@ -263,36 +262,36 @@ static GArray *read_keys(const struct bpf_map *map)
 	return keys;
 }
 
-GArray *capture_family(const struct capture *capture)
+GArray *ebpf_family(const struct ebpf *ebpf)
 {
-	return read_keys(capture->bpf->maps.family);
+	return read_keys(ebpf->bpf->maps.family);
 }
 
-GArray *capture_unrestored(const struct capture *capture, uint32_t slot)
+GArray *ebpf_unrestored(const struct ebpf *ebpf, uint32_t slot)
 {
 	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-	g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct hw_member));
-	read_map(capture->bpf->maps.family, bpf_map_lookup_batch, pids, members);
+	g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct hw_relative));
+	read_map(ebpf->bpf->maps.family, bpf_map_lookup_batch, pids, members);
 
 	for (guint i = pids->len; i-- > 0;) {
-		const struct hw_member *member = &g_array_index(members, struct hw_member, i);
+		const struct hw_relative *member = &g_array_index(members, struct hw_relative, i);
 		if (member->slot != slot || member->is_restored)
 			g_array_remove_index_fast(pids, i);
 	}
 	return pids;
 }
 
-GArray *capture_take_deferred_frees(struct capture *capture)
+GArray *ebpf_take_deferred_frees(struct ebpf *ebpf)
 {
 	GArray *frees = g_array_new(FALSE, FALSE, sizeof(struct deferred_free));
-	uint64_t deferred = __atomic_load_n(&capture->bpf->bss->deferred_count, __ATOMIC_ACQUIRE);
-	if (deferred == capture->deferred_taken)
+	uint64_t deferred = __atomic_load_n(&ebpf->bpf->bss->deferred_count, __ATOMIC_ACQUIRE);
+	if (deferred == ebpf->deferred_taken)
 		return frees;
-	capture->deferred_taken = deferred;
+	ebpf->deferred_taken = deferred;
 
 	g_autoptr(GArray) blocks = g_array_new(FALSE, FALSE, sizeof(struct hw_block_key));
 	g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(struct hw_deferred_free));
-	read_map(capture->bpf->maps.deferred_frees, bpf_map_lookup_and_delete_batch, blocks, calls);
+	read_map(ebpf->bpf->maps.deferred_frees, bpf_map_lookup_and_delete_batch, blocks, calls);
 	for (guint i = 0; i < blocks->len; i++) {
 		struct deferred_free one = { g_array_index(blocks, struct hw_block_key, i),
 					     g_array_index(calls, struct hw_deferred_free, i) };
@@ -301,9 +300,9 @@ GArray *capture_take_deferred_frees(struct capture *capture)
 	return frees;
 }
 
-void capture_forget_samples(const struct capture *capture, uint32_t slot, uint32_t image)
+void ebpf_forget_samples(const struct ebpf *ebpf, uint32_t slot, uint32_t image)
 {
-	const struct bpf_map *samples = capture->bpf->maps.sampled_blocks;
+	const struct bpf_map *samples = ebpf->bpf->maps.sampled_blocks;
 	g_autoptr(GArray) blocks = read_keys(samples);
 
 	for (guint i = 0; i < blocks->len; i++) {
@@ -313,14 +312,14 @@ void capture_forget_samples(const struct capture *capture, uint32_t slot, uint32
 	}
 }
 
-struct probe_cost capture_cost(const struct capture *capture, uint32_t slot)
+struct probe_cost ebpf_cost(const struct ebpf *ebpf, uint32_t slot)
 {
-	const struct calibration *each = &capture->calibration;
+	const struct calibration *each = &ebpf->calibration;
 	int cpus = libbpf_num_possible_cpus();
 	g_autofree struct hw_cost *costs = g_new0(struct hw_cost, cpus);
 	struct probe_cost total = { 0 };
 
-	bpf_map_lookup_elem(bpf_map__fd(capture->bpf->maps.costs), &slot, costs);
+	bpf_map_lookup_elem(bpf_map__fd(ebpf->bpf->maps.costs), &slot, costs);
 	for (const struct hw_cost *cost = costs; cost < costs + cpus; cost++) {
 		total.calls += cost->hits + cost->gated_calls;
 		total.hits += cost->hits + cost->exit_hits;

@@ -9,10 +9,10 @@
 #include "snapshot/snapshot.h"
 #include "unwind/rule_cache.h"
 
-#define CAPTURE_MIN_RING_BYTES (256ULL << 10)
-#define CAPTURE_MAX_RING_BYTES (2ULL << 30)
+#define MIN_RING_BYTES (256ULL << 10)
+#define MAX_RING_BYTES (2ULL << 30)
 
-struct capture {
+struct ebpf {
 	struct heapwatch_bpf *bpf;
 	enum link_kind link_kind;
 	struct calibration calibration;
@@ -32,28 +32,28 @@ struct capture {
 
 /* A ring's size is rounded up to a power of two. The tables are sized by the memory cap, and so is
  * the number of rings on a host with many cores. No process is probed yet. */
-int capture_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max_memory_bytes,
-		 struct error *err, struct capture **out);
-void capture_free(struct capture *capture); /* waits for links that are being closed */
-DEFINE_AUTO(struct capture, capture_free)
+int ebpf_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max_memory_bytes,
+	      struct error *err, struct ebpf **out);
+void ebpf_free(struct ebpf *ebpf); /* waits for links that are being closed */
+DEFINE_AUTO(struct ebpf, ebpf_free)
 
 /* Starts reporting a process's mappings, forks, execs and end. Its calls count once the slot's
  * epoch is that of its probes. */
-int capture_watch(struct capture *capture, uint32_t slot, uint32_t pid, bool follow);
+int ebpf_watch(struct ebpf *ebpf, uint32_t slot, uint32_t pid, bool follow);
 /* Its forks are still reported, until it leaves the family. */
-void capture_unwatch(struct capture *capture, uint32_t slot);
-void capture_leave_family(struct capture *capture, uint32_t pid);
+void ebpf_unwatch(struct ebpf *ebpf, uint32_t slot);
+void ebpf_leave_family(struct ebpf *ebpf, uint32_t pid);
 /* Does what BPF would have at a fork. False if the child is family already, or cannot be. */
-bool capture_adopt(struct capture *capture, uint32_t parent, uint32_t child);
+bool ebpf_adopt(struct ebpf *ebpf, uint32_t parent, uint32_t child);
 
-bool capture_is_out_of_threads(const struct capture *capture);
+bool ebpf_is_out_of_threads(const struct ebpf *ebpf);
 
 /* Whether it descends from a target and is alive. One that is not followed counts until exec. */
-bool capture_is_family(const struct capture *capture, uint32_t pid);
-GArray *capture_family(const struct capture *capture); /* uint32_t pids, the targets' too */
+bool ebpf_is_family(const struct ebpf *ebpf, uint32_t pid);
+GArray *ebpf_family(const struct ebpf *ebpf); /* uint32_t pids, the targets' too */
 /* Those that belong to the slot, by themselves or by an ancestor, and may have a gate. */
-GArray *capture_unrestored(const struct capture *capture, uint32_t slot);
-void capture_set_restored(struct capture *capture, uint32_t pid, bool is_restored);
+GArray *ebpf_unrestored(const struct ebpf *ebpf, uint32_t slot);
+void ebpf_set_restored(struct ebpf *ebpf, uint32_t pid, bool is_restored);
 
 struct deferred_free {
 	struct hw_block_key block;
@@ -61,10 +61,10 @@ struct deferred_free {
 };
 
 /* Takes the frees that did not fit in the ring. */
-GArray *capture_take_deferred_frees(struct capture *capture);
+GArray *ebpf_take_deferred_frees(struct ebpf *ebpf);
 
 /* Drops what the sampler remembers of a program that has ended. */
-void capture_forget_samples(const struct capture *capture, uint32_t slot, uint32_t image);
+void ebpf_forget_samples(const struct ebpf *ebpf, uint32_t slot, uint32_t image);
 
 struct probe_cost {
 	uint64_t calls;
@@ -74,7 +74,7 @@ struct probe_cost {
 };
 
 /* A running total for the slot. */
-struct probe_cost capture_cost(const struct capture *capture, uint32_t slot);
+struct probe_cost ebpf_cost(const struct ebpf *ebpf, uint32_t slot);
 
 /* A running count of system calls, of any process, whose end our programs may have missed. */
-uint64_t capture_missed_syscalls(const struct capture *capture);
+uint64_t ebpf_missed_syscalls(const struct ebpf *ebpf);

@@ -46,9 +46,9 @@ static uint64_t skipped_twice(const struct bpf_program *first, const struct bpf_
 	return MIN(count - MIN(count, stood_in), most);
 }
 
-struct misses misses_read(const struct capture *capture)
+struct misses misses_read(const struct ebpf *ebpf)
 {
-	const struct heapwatch_bpf *bpf = capture->bpf;
+	const struct heapwatch_bpf *bpf = ebpf->bpf;
 	const __u64 *taken = bpf->bss->taken_by_spare;
 	struct misses misses = {
 		.tasks = { skipped_twice(bpf->progs.on_fork, bpf->progs.on_fork_spare,
@@ -71,8 +71,8 @@ struct misses misses_read(const struct capture *capture)
 	return misses;
 }
 
-uint64_t capture_missed_syscalls(const struct capture *capture)
+uint64_t ebpf_missed_syscalls(const struct ebpf *ebpf)
 {
-	const struct heapwatch_bpf *bpf = capture->bpf;
+	const struct heapwatch_bpf *bpf = ebpf->bpf;
 	return skipped_twice(bpf->progs.on_syscall_exit, bpf->progs.on_syscall_exit_spare, NULL);
 }

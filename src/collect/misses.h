@@ -13,4 +13,4 @@ struct misses {
 /* Before loading: leaves out the spare programs on a kernel that has no need of them. */
 void misses_select_programs(struct heapwatch_bpf *bpf);
 
-struct misses misses_read(const struct capture *capture);
+struct misses misses_read(const struct ebpf *ebpf);

@@ -33,7 +33,7 @@ struct address_space *address_space_new(struct engine *engine, struct image *ima
 	struct address_space *space = g_new0(struct address_space, 1);
 	space->engine = engine;
 	space->image = image;
-	space->shared = &engine->capture->targets[image->slot];
+	space->shared = &engine->ebpf->targets[image->slot];
 	space->code = code_map_new();
 	space->copies = stack_copies_new(&engine->memory.kept_copies);
 	return space;
@@ -128,7 +128,7 @@ static const struct code_range *find_code(struct address_space *space, uint64_t 
 static struct hw_rule learn_rule(void *context, __u64 pc)
 {
 	struct address_space *space = context;
-	struct rule_cache cache = space->engine->capture->rules;
+	struct rule_cache cache = space->engine->ebpf->rules;
 	struct hw_rule rule = rule_cache_find(cache, space->rule_space, pc);
 	if (rule.kind != HW_RULE_MISSING)
 		return rule;

@@ -16,7 +16,7 @@ void attachments_close(const struct target *target, GPtrArray *attachments)
 {
 	for (guint i = 0; i < attachments->len; i++) {
 		g_autofree struct attachment *attachment = attachments->pdata[i];
-		links_close(target->engine->capture->closer, attachment->links);
+		links_close(target->engine->ebpf->closer, attachment->links);
 		g_ptr_array_unref(attachment->links);
 	}
 	g_ptr_array_set_size(attachments, 0);
@@ -104,19 +104,19 @@ bool attachments_file_is_mapped(const struct target *target, const struct module
 static int make_way_for_probes(const struct target *target, const struct code_range *code,
 			       struct error *err)
 {
-	struct capture *capture = target->engine->capture;
+	struct ebpf *ebpf = target->engine->ebpf;
 	AUTO(probed_code_free)
 	struct probed_code *probed = probed_code_new(code->module, code->start - code->file_offset);
 	struct hw_guard guard = probed_code_guard(probed);
 
 	/* First, so that a move is either seen by the check or halted. */
-	guards_add(capture, target->image->pid, &guard);
+	guards_add(ebpf, target->image->pid, &guard);
 	for (int look = 0;; look++) {
 		if (!gating_may_be_in(target->process, code) &&
 		    !check_unpatched(target, code, err) && !check_pages(target, probed, err))
 			return 0;
 		if (!attachments_file_is_mapped(target, code->module, first_probe_address(code))) {
-			guards_remove(capture, target->image->pid, guard.base);
+			guards_remove(ebpf, target->image->pid, guard.base);
 			return 0;
 		}
 		/* The patch may be a gate whose heapwatch was killed. */
@@ -156,7 +156,7 @@ void attachment_note_mapped(struct target *target, struct attachment *attachment
 int attachments_add(struct target *target, const struct code_range *code, uint32_t epoch,
 		    struct error *err)
 {
-	const struct capture *capture = target->engine->capture;
+	const struct ebpf *ebpf = target->engine->ebpf;
 	const struct gate *gate = gating_find(target, code);
 	int rc = target_injects(target) ? 0 : make_way_for_probes(target, code, err);
 	if (!gate && target->deferral)
@@ -166,7 +166,7 @@ int attachments_add(struct target *target, const struct code_range *code, uint32
 
 	uint32_t tid = process_live_tid(target->process);
 	struct link_request request = request_for(
-		code->module, tid == target->image->pid ? capture->link_kind : LINK_PERF, tid);
+		code->module, tid == target->image->pid ? ebpf->link_kind : LINK_PERF, tid);
 	request.slot = target->slot;
 	request.epoch = epoch;
 	struct probe trap = { .file_offset = gate ? gate->trap_offset : 0,
@@ -182,13 +182,13 @@ int attachments_add(struct target *target, const struct code_range *code, uint32
 	*attachment = (struct attachment){ code->module, 0, request.kind, g_ptr_array_new(), gate };
 	g_ptr_array_add(target->attachments, attachment);
 
-	rc = links_open(capture->bpf, &request, attachment->links);
+	rc = links_open(ebpf->bpf, &request, attachment->links);
 	if (rc == 0) {
 		attachment_note_mapped(target, attachment, code);
 		return 0;
 	}
 	/* With only some of its probes, an allocator would seem to leak. */
-	links_close(capture->closer, attachment->links);
+	links_close(ebpf->closer, attachment->links);
 	if (rc == -ESRCH)
 		return error_set(err, rc, "process %u exited while heapwatch was attaching",
 				 target->image->pid);
@@ -241,7 +241,7 @@ bool attachment_has_lost_anchor(const struct target *target, const struct attach
  * nothing. */
 void attachments_clear_children(struct target *target, uint32_t one_child)
 {
-	const struct capture *capture = target->engine->capture;
+	const struct ebpf *ebpf = target->engine->ebpf;
 	g_autoptr(GPtrArray) links = g_ptr_array_new();
 
 	for (guint i = 0; i < target->attachments->len; i++) {
@@ -249,7 +249,7 @@ void attachments_clear_children(struct target *target, uint32_t one_child)
 		struct link_request request =
 			request_for(attachment->module, attachment->kind, one_child);
 		if (attachment->kind != LINK_PERF && !attachment->gate)
-			links_open(capture->bpf, &request, links);
+			links_open(ebpf->bpf, &request, links);
 	}
-	links_close(capture->closer, links);
+	links_close(ebpf->closer, links);
 }

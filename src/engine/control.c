@@ -90,8 +90,8 @@ static void check_target(struct control *control, struct target *target)
 static gboolean tick(void *argument)
 {
 	struct control *control = argument;
-	struct capture *capture = control->engine->capture;
-	latecomers_release();
+	struct ebpf *ebpf = control->engine->ebpf;
+	pending_detach_release();
 	exit_watch_tick(control->exit_watch);
 	if (control->stop_at_ns && clock_now_ns() >= control->stop_at_ns)
 		end(control);
@@ -101,7 +101,7 @@ static gboolean tick(void *argument)
 	control->ticks++;
 	halts_serve(&control->roster);
 	missed_events_check(control->missed);
-	links_close(capture->closer, capture->calibration_links);
+	links_close(ebpf->closer, ebpf->calibration_links);
 	roster_post_readings(&control->roster, READ_MEMORY);
 	for (guint i = control->roster.targets->len; i-- > 0;)
 		check_target(control, control->roster.targets->pdata[i]);

@@ -32,7 +32,7 @@ static GSourceFuncs wake_source = { .dispatch = serve_wake };
 
 int deferral_begin(struct target *target, struct error *err)
 {
-	if (escort_has(target->image->pid))
+	if (exit_tracer_has(target->image->pid))
 		return error_set(err, -EINPROGRESS,
 				 "process %u sleeps in a call that the gate would cut short; leave "
 				 "out --inject or --leaks",

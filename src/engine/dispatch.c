@@ -224,7 +224,7 @@ static bool bind_slot(void *argument)
 struct image *dispatch_bind(struct engine *engine, uint32_t slot, struct process *process,
 			    bool from_start)
 {
-	const volatile struct hw_target *shared = &engine->capture->targets[slot];
+	const volatile struct hw_target *shared = &engine->ebpf->targets[slot];
 	struct process_status status = { 0 };
 	process_status(process, &status);
 	struct binding binding = { engine->dispatch,

@@ -37,11 +37,11 @@ int engine_new(const struct engine_options *options, struct error *err, struct e
 	engine->dispatch = dispatch_new(engine);
 
 	/* No record comes before the first target, so the drain may start before the others. */
-	int rc = capture_load(&options->coverage,
-			      options->ring_bytes ?: engine->memory.shares.ring_bytes,
-			      options->max_memory_bytes, err, &engine->capture);
+	int rc = ebpf_load(&options->coverage,
+			   options->ring_bytes ?: engine->memory.shares.ring_bytes,
+			   options->max_memory_bytes, err, &engine->ebpf);
 	if (rc == 0)
-		rc = drain_start(engine->capture, dispatch_record, engine->dispatch, err,
+		rc = drain_start(engine->ebpf, dispatch_record, engine->dispatch, err,
 				 &engine->drain);
 	if (rc < 0)
 		return rc;
@@ -60,8 +60,8 @@ void engine_free(struct engine *engine)
 		drain_stop(engine->drain);
 		control_free(engine->control);
 	}
-	if (engine->capture)
-		capture_free(engine->capture);
+	if (engine->ebpf)
+		ebpf_free(engine->ebpf);
 	dispatch_free(engine->dispatch);
 	frame_names_unref(engine->names);
 	modules_free(engine->modules);
@@ -108,9 +108,4 @@ struct snapshot *engine_snapshot_departed(struct engine *engine)
 struct source *engine_source(struct engine *engine)
 {
 	return &engine->source;
-}
-
-const struct capture *engine_capture(const struct engine *engine)
-{
-	return engine->capture;
 }

@@ -81,4 +81,3 @@ int engine_departures_fd(const struct engine *engine);
 struct snapshot *engine_snapshot_departed(struct engine *engine);
 
 struct source *engine_source(struct engine *engine);
-const struct capture *engine_capture(const struct engine *engine);

@@ -19,7 +19,7 @@ struct exit_watch {
 
 struct errand {
 	struct exit_watch *watch;
-	enum escort_news news;
+	enum exit_tracer_event news;
 	uint32_t pid;
 };
 
@@ -31,12 +31,12 @@ static gboolean run_errand(void *argument)
 	struct roster *roster = errand->watch->roster;
 	struct target *target = roster_find_pid(roster, errand->pid);
 
-	if (errand->news == ESCORT_LOADED && target) {
-		escort_proceed(errand->pid);
+	if (errand->news == TRACEE_LOADED && target) {
+		exit_tracer_proceed(errand->pid);
 	} else {
 		if (target)
 			leak_check_run(roster, target, true);
-		escort_end(errand->pid);
+		exit_tracer_end(errand->pid);
 	}
 	serve(errand->watch);
 	return G_SOURCE_REMOVE;
@@ -60,17 +60,17 @@ static void meet_child(struct exit_watch *watch, uint32_t pid)
 	if (watch->roster->targets->len)
 		family_add_held(watch->family, pid);
 	if (roster_find_pid(watch->roster, pid))
-		escort_begin(pid, true, wakeups_latest_calls(watch->wakeups));
+		exit_tracer_begin(pid, true, wakeups_latest_calls(watch->wakeups));
 	else
-		escort_decline(pid);
+		exit_tracer_decline(pid);
 }
 
 static void serve(struct exit_watch *watch)
 {
 	uint32_t pid;
 
-	for (enum escort_news news; (news = escort_next(&pid));) {
-		if (news == ESCORT_CHILD)
+	for (enum exit_tracer_event news; (news = exit_tracer_next(&pid));) {
+		if (news == TRACEE_CHILD)
 			meet_child(watch, pid);
 		else
 			run_after_news((struct errand){ watch, news, pid });
@@ -83,7 +83,7 @@ static gboolean take_signal(int fd, GIOCondition condition G_GNUC_UNUSED, void *
 
 	if (read(fd, &info, sizeof(info)) > 0 && info.ssi_code != CLD_TRAPPED &&
 	    info.ssi_code != CLD_STOPPED)
-		escort_reap();
+		exit_tracer_reap();
 	serve(watch);
 	return G_SOURCE_CONTINUE;
 }
@@ -91,7 +91,7 @@ static gboolean take_signal(int fd, GIOCondition condition G_GNUC_UNUSED, void *
 /* Whoever resumes a thread may set an alarm, so this asks before every wait. */
 static gboolean alarm_is_due(GSource *source G_GNUC_UNUSED, int *timeout_ms)
 {
-	uint64_t alarm_ns = escort_next_alarm_ns(), now_ns = clock_now_ns();
+	uint64_t alarm_ns = exit_tracer_next_alarm_ns(), now_ns = clock_now_ns();
 
 	*timeout_ms = -1;
 	if (alarm_ns > now_ns && alarm_ns != UINT64_MAX)
@@ -135,8 +135,8 @@ void exit_watch_begin(struct exit_watch *watch, uint32_t pid)
 	g_source_set_callback(alarms, NULL, watch, NULL);
 	g_source_attach(alarms, watch->context);
 
-	escort_begin(pid, watch->roster->engine->options->follow_forks,
-		     wakeups_latest_calls(watch->wakeups));
+	exit_tracer_begin(pid, watch->roster->engine->options->follow_forks,
+			  wakeups_latest_calls(watch->wakeups));
 }
 
 void exit_watch_free(struct exit_watch *watch)
@@ -152,6 +152,6 @@ void exit_watch_tick(struct exit_watch *watch)
 {
 	if (!watch)
 		return;
-	escort_reap();
+	exit_tracer_reap();
 	serve(watch);
 }

@@ -135,7 +135,7 @@ void family_add_forked(struct family *family, struct image *ancestor, uint32_t c
 
 	/* If it is no longer family, it has ended, and its pid may be a stranger's. */
 	struct target *target = NULL;
-	if (follows(family) && capture_is_family(family->roster->engine->capture, child))
+	if (follows(family) && ebpf_is_family(family->roster->engine->ebpf, child))
 		target = follow(family, ancestor, child);
 	g_hash_table_remove(family->unreported, GUINT_TO_POINTER(child));
 
@@ -177,7 +177,7 @@ void family_catch_up(struct family *family)
 {
 	if (!follows(family))
 		return;
-	g_autoptr(GArray) pids = capture_family(family->roster->engine->capture);
+	g_autoptr(GArray) pids = ebpf_family(family->roster->engine->ebpf);
 	forget_ended_refusals(family, pids);
 
 	for (guint i = 0; i < pids->len; i++) {
@@ -227,7 +227,7 @@ void family_tick(struct family *family)
 			break;
 
 		struct target *target = target_of(family, child->ancestor);
-		if (target && capture_is_family(family->roster->engine->capture, child->pid) &&
+		if (target && ebpf_is_family(family->roster->engine->ebpf, child->pid) &&
 		    g_hash_table_add(cleared, target))
 			attachments_clear_children(target, child->pid);
 	}

@@ -32,7 +32,7 @@ static struct gate_settings settings_for(const struct target *target)
 		.min_size_bytes = coverage->min_size_bytes,
 		.max_size_bytes = coverage->max_size_bytes,
 		/* A forked child must not sample in step with its parent. */
-		.seed = hw_mix(target->engine->capture->sample_seed + target->slot),
+		.seed = hw_mix(target->engine->ebpf->sample_seed + target->slot),
 		.session = g_random_int_range(1, G_MAXINT32),
 	};
 }
@@ -58,7 +58,7 @@ int gating_install(struct target *target, struct error *err)
 	g_autoptr(GArray) modules = gating_modules(ranges);
 	if (target->shared->image != target->image->number)
 		return 0;
-	capture_set_restored(target->engine->capture, target->image->pid, false);
+	ebpf_set_restored(target->engine->ebpf, target->image->pid, false);
 	int rc = gates_install(target->gates, modules, err);
 	show_pause(target, "install");
 	if (rc == -EINPROGRESS)
@@ -99,7 +99,7 @@ void gating_discount(const struct target *target, struct process_status *status)
 {
 	if (!target->gates)
 		return;
-	struct gate_footprint own = gates_footprint(target->gates);
+	struct gate_memory_use own = gates_memory_use(target->gates);
 	status->rss_bytes -= MIN(status->rss_bytes, own.resident_bytes);
 	status->anon_bytes -= MIN(status->anon_bytes, own.resident_bytes + own.swapped_bytes);
 }
@@ -136,16 +136,16 @@ static void warn_of_idle_gate(const struct target *target, uint32_t pid, const s
 /* False if one of them forked before its turn, and so may have passed the gate on. */
 static bool sweep_family(const struct target *target)
 {
-	struct capture *capture = target->engine->capture;
+	struct ebpf *ebpf = target->engine->ebpf;
 	uint64_t forks = target->shared->unrestored_forks;
-	g_autoptr(GArray) heirs = capture_unrestored(capture, target->slot);
+	g_autoptr(GArray) heirs = ebpf_unrestored(ebpf, target->slot);
 
 	for (guint i = 0; i < heirs->len; i++) {
 		uint32_t pid = g_array_index(heirs, uint32_t, i);
 		struct error err;
 		if (remove_inherited(pid, &err) < 0)
 			warn_of_idle_gate(target, pid, &err);
-		capture_set_restored(capture, pid, true);
+		ebpf_set_restored(ebpf, pid, true);
 	}
 	return target->shared->unrestored_forks == forks;
 }
@@ -162,7 +162,7 @@ void gating_remove(struct target *target)
 
 	/* A child that was refused a gate of its own still has its parent's. */
 	if (target->is_named || target->attachments->len)
-		capture_set_restored(target->engine->capture, target->image->pid, true);
+		ebpf_set_restored(target->engine->ebpf, target->image->pid, true);
 	for (int sweep = 0; sweep < MAX_SWEEPS; sweep++) {
 		if (sweep_family(target))
 			return;

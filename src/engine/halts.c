@@ -56,7 +56,7 @@ static void look_after(struct roster *roster, struct process *process)
 	struct engine *engine = roster->engine;
 	uint32_t pid = process_pid(process);
 	struct target *target = roster_find_pid(roster, pid);
-	struct hw_guards guards = guards_of(engine->capture, pid);
+	struct hw_guards guards = guards_of(engine->ebpf, pid);
 	g_autofree char *unprobed = NULL;
 	bool is_settled = true;
 
@@ -71,7 +71,7 @@ static void look_after(struct roster *roster, struct process *process)
 		struct probed_pages pages = mend(code, process, target);
 		is_settled &= pages.state == PAGES_OWN;
 		if (pages.state != PAGES_OWN && !target)
-			guards_remove(engine->capture, pid, guard->base);
+			guards_remove(engine->ebpf, pid, guard->base);
 		if (pages.state != PAGES_OWN && pages.can_run && !unprobed)
 			unprobed = g_strdup(code->path);
 	}
@@ -85,8 +85,8 @@ static void look_after(struct roster *roster, struct process *process)
 
 void halts_serve(struct roster *roster)
 {
-	struct capture *capture = roster->engine->capture;
-	g_autoptr(GArray) halts = guards_take_halts(capture);
+	struct ebpf *ebpf = roster->engine->ebpf;
+	g_autoptr(GArray) halts = guards_take_halts(ebpf);
 
 	for (guint i = 0; i < halts->len; i++) {
 		const struct halt *halt = &g_array_index(halts, struct halt, i);
@@ -97,7 +97,7 @@ void halts_serve(struct roster *roster)
 			wait_for_stop(halt);
 			look_after(roster, process);
 		}
-		guards_release(capture, halt->pid);
+		guards_release(ebpf, halt->pid);
 		if (process)
 			process_continue(process);
 	}
@@ -105,7 +105,7 @@ void halts_serve(struct roster *roster)
 
 void halts_end(struct roster *roster)
 {
-	guards_end(roster->engine->capture);
+	guards_end(roster->engine->ebpf);
 	halts_serve(roster);
 }
 
@@ -114,7 +114,7 @@ void halts_mend_before_detach(const struct target *target)
 {
 	const struct image *image = target->image;
 	g_autofree char *stat = process_read_file(target->process, "stat", NULL);
-	struct hw_guards guards = guards_of(target->engine->capture, image->pid);
+	struct hw_guards guards = guards_of(target->engine->ebpf, image->pid);
 	struct process_status status;
 	if (!stat || !process_status(target->process, &status) ||
 	    status.anon_bytes > MAX_STARTING_BYTES)

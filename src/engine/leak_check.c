@@ -29,7 +29,7 @@ struct check {
 	struct roster *roster;
 	struct target *target;
 	struct leak_outcome *outcome;
-	struct hold *hold; /* NULL if its escort has it at its exit */
+	struct hold *hold; /* NULL if its exit tracer has it at its exit */
 	GArray *threads;
 	struct block_list list;
 	struct graph graph;
@@ -85,13 +85,13 @@ static int stop(struct check *check, struct error *err)
 			g_array_append_vals(check->threads, hold_thread(check->hold, i), 1);
 		return 0;
 	}
-	if (escort_exit_status(pid) < 0)
+	if (exit_tracer_exit_status(pid) < 0)
 		return rc;
 	/* Whoever sends that wants it gone now, and the kernel may be taking its memory. */
-	if (escort_exit_status(pid) == SIGKILL)
+	if (exit_tracer_exit_status(pid) == SIGKILL)
 		return error_set(err, -ESRCH, "it was killed with SIGKILL");
 
-	check->threads = escort_threads(pid);
+	check->threads = exit_tracer_threads(pid);
 	g_array_set_clear_func(check->threads, held_thread_clear);
 	for (guint i = 0; i < check->threads->len; i++) {
 		struct held_thread *thread = &g_array_index(check->threads, struct held_thread, i);
@@ -114,10 +114,10 @@ static void resume(struct check *check)
 {
 	g_clear_pointer(&check->hold, hold_end);
 	g_clear_pointer(&check->threads, g_array_unref);
-	if (escort_exit_status(check->outcome->pid) >= 0 && check->outcome->is_last)
-		escort_end(check->outcome->pid);
+	if (exit_tracer_exit_status(check->outcome->pid) >= 0 && check->outcome->is_last)
+		exit_tracer_end(check->outcome->pid);
 	else
-		escort_resume(check->outcome->pid);
+		exit_tracer_resume(check->outcome->pid);
 }
 
 static void settle_stacks(struct engine *engine)
@@ -191,13 +191,13 @@ static bool may_be_blind(const struct check *check)
 
 	if (check->target->deferral)
 		return false;
-	if (anchor == image->pid && check->target->engine->capture->link_kind != LINK_PERF)
+	if (anchor == image->pid && check->target->engine->ebpf->link_kind != LINK_PERF)
 		return false;
 	for (guint i = 0; i < check->threads->len; i++) {
 		if (g_array_index(check->threads, struct held_thread, i).tid == anchor)
 			return false;
 	}
-	return escort_exit_status(image->pid) < 0;
+	return exit_tracer_exit_status(image->pid) < 0;
 }
 
 static bool has_blind_spots(const struct module *allocator)
@@ -251,7 +251,7 @@ static int scan_stopped(struct check *check, bool may_retry, struct error *err)
 	drain_call(engine->drain, list_blocks, check);
 	bool is_whole = sees_every_block(check);
 	if (is_whole && check->list.resize_is_open && may_retry &&
-	    check->list.count <= MOST_BLOCKS_TO_RETRY && escort_exit_status(image->pid) < 0)
+	    check->list.count <= MOST_BLOCKS_TO_RETRY && exit_tracer_exit_status(image->pid) < 0)
 		return -EAGAIN;
 
 	struct scan scan = {

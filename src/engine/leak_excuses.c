@@ -1,38 +1,39 @@
 #include "engine/leak_excuses.h"
 
 #include "engine/modules.h"
-#include "leaks/frame_names.h"
+#include "leaks/frame_aliases.h"
 #include "leaks/suppressions.h"
 #include "snapshot/figures.h"
 
 struct matcher {
 	const struct process_snapshot *process;
 	const GArray *code;
-	GPtrArray *patterns;	 /* borrowed, and without the built-in ones */
-	GHashTable *frame_names; /* by struct code_module; NULL for one that is no longer mapped */
-	GHashTable *frames;	 /* whether each location matches */
-	GHashTable *callees;	 /* likewise, what it calls */
+	GPtrArray *patterns; /* borrowed, and without the built-in ones */
+	GHashTable
+		*frame_aliases; /* by struct code_module; NULL for one that is no longer mapped */
+	GHashTable *frames;	/* whether each location matches */
+	GHashTable *callees;	/* likewise, what it calls */
 };
 
 static void close_names(void *names)
 {
 	if (names)
-		frame_names_close(names);
+		frame_aliases_close(names);
 }
 
-static struct frame_names *names_of(struct matcher *matcher, const struct code_module *wanted)
+static struct frame_aliases *names_of(struct matcher *matcher, const struct code_module *wanted)
 {
 	void *names = NULL;
 
-	if (g_hash_table_lookup_extended(matcher->frame_names, wanted, NULL, &names))
+	if (g_hash_table_lookup_extended(matcher->frame_aliases, wanted, NULL, &names))
 		return names;
 	for (guint i = 0; !names && i < matcher->code->len; i++) {
 		const struct module *module =
 			g_array_index(matcher->code, struct code_range, i).module;
 		if (g_str_equal(module->file.path, wanted->path) && module_is_intact(module))
-			names = frame_names_open(&module->file);
+			names = frame_aliases_open(&module->file);
 	}
-	g_hash_table_insert(matcher->frame_names, (void *)wanted, names);
+	g_hash_table_insert(matcher->frame_aliases, (void *)wanted, names);
 	return names;
 }
 
@@ -43,21 +44,21 @@ static bool frame_matches(struct matcher *matcher, const struct location *locati
 		return true;
 
 	g_autoptr(GPtrArray) aliases = g_ptr_array_new_with_free_func(g_free);
-	const struct frame_names *names =
+	const struct frame_aliases *names =
 		matcher->patterns->len ? names_of(matcher, location->module) : NULL;
 	if (names)
-		frame_names_add_aliases(names, location->offset, aliases);
+		frame_aliases_add(names, location->offset, aliases);
 	return suppressions_cover_any(matcher->patterns, aliases);
 }
 
 static bool callee_matches(struct matcher *matcher, const struct location *location)
 {
 	g_autoptr(GPtrArray) callees = g_ptr_array_new_with_free_func(g_free);
-	struct frame_names *names =
+	struct frame_aliases *names =
 		matcher->patterns->len ? names_of(matcher, location->module) : NULL;
 
 	if (names)
-		frame_names_add_callees(names, location->offset, callees);
+		frame_aliases_add_callees(names, location->offset, callees);
 	return suppressions_cover_any(matcher->patterns, callees);
 }
 

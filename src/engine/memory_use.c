@@ -68,7 +68,7 @@ int memory_use_admit(struct engine *engine, bool is_descendant, struct error *er
 
 int64_t memory_use_of_target(const struct engine *engine)
 {
-	return TARGET_BYTES + (engine->capture->link_kind == LINK_PERF ? PERF_LINKS_BYTES : 0);
+	return TARGET_BYTES + (engine->ebpf->link_kind == LINK_PERF ? PERF_LINKS_BYTES : 0);
 }
 
 /* Each snapshot begins with a copy of the facts. */

@@ -3,7 +3,7 @@
  * The profiles' share also pays for each process and for what is kept of it once it has ended, so
  * a process is taken on only while that share has room. */
 #pragma once
-#include "base/budget.h"
+#include "base/allowance.h"
 #include "base/error.h"
 #include "collect/memory_shares.h"
 #include "symbols/module_file.h"
@@ -14,7 +14,7 @@ struct target;
 
 struct memory_use {
 	struct memory_shares shares;
-	struct memory_budget profiles;	      /* the drain's */
+	struct allowance profiles;	      /* the drain's */
 	_Atomic uint64_t profiles_used_bytes; /* a copy of its count, for the other threads */
 	struct symbol_memory symbols;
 	struct quota kept_copies;

@@ -39,7 +39,7 @@ struct missed_events *missed_events_new(struct roster *roster, struct family *fa
 	struct missed_events *missed = g_new0(struct missed_events, 1);
 	missed->roster = roster;
 	missed->family = family;
-	missed->taken = misses_read(roster->engine->capture);
+	missed->taken = misses_read(roster->engine->ebpf);
 	missed->checked_ticks = boot_ticks();
 	return missed;
 }
@@ -60,7 +60,7 @@ static void adopt_children(struct missed_events *missed, struct target *target)
 		g_autofree char *path = g_strdup_printf("/proc/%u/stat", pid);
 		g_autofree char *stat = fields_read(AT_FDCWD, path, NULL);
 		if (stat && fields_of_stat(stat, STAT_START_TICKS) + 1 >= missed->checked_ticks &&
-		    capture_adopt(target->engine->capture, fields_of_stat(stat, STAT_PARENT), pid))
+		    ebpf_adopt(target->engine->ebpf, fields_of_stat(stat, STAT_PARENT), pid))
 			family_add_forked(missed->family, image, pid, clock_now_ns());
 	}
 }
@@ -87,7 +87,7 @@ static void check_for_exec(struct missed_events *missed, struct target *target, 
 	struct layout_mark now = read_mark(target);
 	if (is_known && now.hash && now.image == known->image && now.hash != known->hash) {
 		/* As BPF would have. The next reading shows the drain that the number has risen. */
-		guards_remove_all(target->engine->capture, target->image->pid);
+		guards_remove_all(target->engine->ebpf, target->image->pid);
 		__atomic_fetch_add(&target->shared->generation, 1, __ATOMIC_RELAXED);
 		__atomic_fetch_add(&target->shared->image, 1, __ATOMIC_RELAXED);
 	}
@@ -95,16 +95,16 @@ static void check_for_exec(struct missed_events *missed, struct target *target, 
 }
 
 /* Their pids could come to be strangers'. A target's own end is seen through its pidfd. */
-static void forget_the_dead(struct capture *capture)
+static void forget_the_dead(struct ebpf *ebpf)
 {
-	g_autoptr(GArray) pids = capture_family(capture);
+	g_autoptr(GArray) pids = ebpf_family(ebpf);
 
 	for (guint i = 0; i < pids->len; i++) {
 		uint32_t pid = g_array_index(pids, uint32_t, i);
 		AUTO(process_unref) struct process *process = NULL;
 		struct error unused;
 		if (process_open(pid, &unused, &process) == -ESRCH)
-			capture_leave_family(capture, pid);
+			ebpf_leave_family(ebpf, pid);
 	}
 }
 
@@ -133,15 +133,15 @@ static void check_target(struct missed_events *missed, struct target *target,
 
 void missed_events_check(struct missed_events *missed)
 {
-	struct capture *capture = missed->roster->engine->capture;
+	struct ebpf *ebpf = missed->roster->engine->ebpf;
 	GPtrArray *targets = missed->roster->targets;
 	uint64_t ticks = boot_ticks();
-	struct misses now = misses_read(capture);
+	struct misses now = misses_read(ebpf);
 
 	for (guint i = 0, known = targets->len; i < known; i++)
 		check_target(missed, targets->pdata[i], &now);
 	if (now.tasks[HW_TASK_EXIT] > missed->taken.tasks[HW_TASK_EXIT])
-		forget_the_dead(capture);
+		forget_the_dead(ebpf);
 	missed->older_clone_calls = missed->taken.clone_calls;
 	missed->taken = now;
 	missed->checked_ticks = ticks;

@@ -10,7 +10,7 @@ struct engine {
 	struct engine_options own_options; /* the caller's, with this engine's memory for symbols */
 	struct memory_use memory;
 	struct frame_names *names; /* shared by all entries, or NULL */
-	struct capture *capture;
+	struct ebpf *ebpf;
 	struct modules *modules;
 	struct dispatch *dispatch;
 	struct drain *drain;

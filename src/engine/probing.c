@@ -19,9 +19,9 @@
 #define WITHDRAWN "Allocations and frees are no longer seen"
 
 /* Never 0, which a slot has while its first probes are being placed. */
-static uint32_t new_epoch(struct capture *capture, uint32_t slot)
+static uint32_t new_epoch(struct ebpf *ebpf, uint32_t slot)
 {
-	uint8_t *last = &capture->last_epochs[slot];
+	uint8_t *last = &ebpf->last_epochs[slot];
 	return *last = *last % UINT8_MAX + 1;
 }
 
@@ -59,7 +59,7 @@ int probing_attach(struct target *target, struct error *err)
 	/* The old probes work until the epoch changes, and the new ones from then on. */
 	g_autoptr(GPtrArray) old = target->attachments;
 	target->attachments = g_ptr_array_new();
-	uint32_t epoch = new_epoch(engine->capture, target->slot);
+	uint32_t epoch = new_epoch(engine->ebpf, target->slot);
 	AUTO(gates_unlock) int lock = gates_lock(target->process, err);
 	int rc = lock < 0 ? lock : check_plans(ranges, err);
 	if (rc == 0 && target_injects(target))
@@ -232,7 +232,7 @@ void probing_add(struct target *target, const struct code_range *code)
 		warn_of_failure(target, &err);
 	}
 	g_autofree char *cause = g_strdup_printf("%s was loaded", code->module->file.path);
-	if (!escort_is_loading(target->image->pid))
+	if (!exit_tracer_is_loading(target->image->pid))
 		warn_of_gap(target, code->time_ns, cause);
 	attachment = attachments_find(target, code);
 	if (attachment)

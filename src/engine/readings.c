@@ -34,9 +34,9 @@ static void finish(const struct reading *reading)
 		g_array_set_size(reading->events, reading->first);
 }
 
-void readings_deferred_frees(struct capture *capture, GArray *events)
+void readings_deferred_frees(struct ebpf *ebpf, GArray *events)
 {
-	g_autoptr(GArray) frees = capture_take_deferred_frees(capture);
+	g_autoptr(GArray) frees = ebpf_take_deferred_frees(ebpf);
 
 	for (guint i = 0; i < frees->len; i++) {
 		const struct deferred_free *one = &g_array_index(frees, struct deferred_free, i);
@@ -64,7 +64,7 @@ bool readings_losses(struct target *target, GArray *events)
 			.dropped_mappings = now.dropped_mappings - taken->dropped_mappings,
 		};
 		loss.threads_full = (loss.dropped_allocs || loss.dropped_mappings) &&
-				    capture_is_out_of_threads(target->engine->capture);
+				    ebpf_is_out_of_threads(target->engine->ebpf);
 		if (now.last_dropped_free_ns != taken->last_dropped_free_ns)
 			loss.uncertain_before_ns = now.last_dropped_free_ns;
 

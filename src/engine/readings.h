@@ -4,7 +4,7 @@
 #include "engine/target.h"
 
 /* The frees, of all targets, that did not fit in the ring. */
-void readings_deferred_frees(struct capture *capture, GArray *events);
+void readings_deferred_frees(struct ebpf *ebpf, GArray *events);
 
 /* What BPF had to drop since the last call. True if that includes changes to mappings. */
 bool readings_losses(struct target *target, GArray *events);

@@ -9,7 +9,7 @@
 
 static bool take_reading(const struct target *target, struct cost_reading *out)
 {
-	out->probes = capture_cost(target->engine->capture, target->slot);
+	out->probes = ebpf_cost(target->engine->ebpf, target->slot);
 	out->time_ns = clock_now_ns();
 	return process_cpu_time(target->process, &out->cpu_ns);
 }
@@ -55,7 +55,7 @@ void slowdown_read(const struct roster *roster, struct target *target)
 	uint64_t hits = now.probes.hits - target->last_reading.probes.hits;
 	if (hits)
 		now.bystanders_ns += (double)hits * count_bystanders(roster, target) *
-				     target->engine->capture->calibration.bystander_ns;
+				     target->engine->ebpf->calibration.bystander_ns;
 	target->image->probe_ns += probe_ns_between(&target->last_reading, &now);
 	target->image->cpu_ns += now.cpu_ns - target->last_reading.cpu_ns;
 	target->image->cost_read_ns = now.time_ns;

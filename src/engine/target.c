@@ -44,7 +44,7 @@ int target_new(struct engine *engine, uint32_t slot, struct process *process, bo
 	target->slot = slot;
 	target->attachments = g_ptr_array_new();
 
-	volatile struct hw_target *shared = target->shared = &engine->capture->targets[slot];
+	volatile struct hw_target *shared = target->shared = &engine->ebpf->targets[slot];
 	shared->salt = (uint64_t)g_random_int() << 32;
 	shared->epoch = 0;
 	shared->exit = 0;
@@ -53,8 +53,8 @@ int target_new(struct engine *engine, uint32_t slot, struct process *process, bo
 		target->losses_taken[i] = shared->losses[i];
 
 	target->image = dispatch_bind(engine, slot, process, from_start);
-	int rc = capture_watch(engine->capture, slot, process_pid(process),
-			       engine->options->follow_forks);
+	int rc =
+		ebpf_watch(engine->ebpf, slot, process_pid(process), engine->options->follow_forks);
 	describe(target);
 	*out = target;
 	if (rc < 0)
@@ -81,7 +81,7 @@ static void end_image(const struct target *target, struct process_end end, uint6
 				       .end.lives_on = end.reason == END_DETACHED ||
 						       end.reason == END_BUDGET });
 	resolver_end(target->engine->resolver, image);
-	capture_forget_samples(target->engine->capture, image->slot, image->number);
+	ebpf_forget_samples(target->engine->ebpf, image->slot, image->number);
 	eventfd_write(target->engine->departures_fd, 1);
 }
 
@@ -108,7 +108,7 @@ bool target_follow_exec(struct target *target)
 
 void target_stop(struct target *target)
 {
-	capture_unwatch(target->engine->capture, target->slot);
+	ebpf_unwatch(target->engine->ebpf, target->slot);
 }
 
 void target_unbind(struct target *target)
@@ -132,12 +132,12 @@ static struct process_end how_it_ended(const struct target *target, enum end_rea
 void target_free(struct target *target, enum end_reason reason)
 {
 	end_image(target, how_it_ended(target, reason), clock_now_ns());
-	escort_end(target->image->pid);
+	exit_tracer_end(target->image->pid);
 	probing_detach(target);
 	/* Not sooner, as its children inherit its gate. If BPF has seen it end, the pid may be a
 	 * new descendant's by now. */
 	if (!target->shared->exit)
-		capture_leave_family(target->engine->capture, target->image->pid);
+		ebpf_leave_family(target->engine->ebpf, target->image->pid);
 	g_ptr_array_unref(target->attachments);
 	process_unref(target->process);
 	g_free(target);

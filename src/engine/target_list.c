@@ -59,9 +59,9 @@ void roster_post_readings(struct roster *roster, unsigned readings)
 {
 	struct engine *engine = roster->engine;
 	GArray *events = new_events();
-	uint64_t missed = capture_missed_syscalls(engine->capture);
+	uint64_t missed = ebpf_missed_syscalls(engine->ebpf);
 
-	readings_deferred_frees(engine->capture, events);
+	readings_deferred_frees(engine->ebpf, events);
 	for (guint i = 0; i < roster->targets->len; i++) {
 		struct target *target = roster->targets->pdata[i];
 		if (readings_losses(target, events) || missed != roster->missed_syscalls) {

@@ -22,7 +22,7 @@ struct event_log {
 
 	/* The thread's. */
 	GThread *thread;
-	struct draft *draft;
+	struct atomic_file *draft;
 	struct log_writer *writer;
 };
 
@@ -159,18 +159,18 @@ void event_log_add(struct event_log *log, const struct event *event,
 int event_log_open(const char *path, const struct coverage *coverage, size_t buffer_bytes,
 		   struct error *err, struct event_log **out)
 {
-	AUTO(draft_discard) struct draft *draft = NULL;
-	if (draft_is_stream(path))
+	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
+	if (atomic_file_is_stream(path))
 		return error_set(err, -ESPIPE, "%s is a pipe or device; an event log needs a file",
 				 path);
-	int rc = draft_begin(path, err, &draft);
+	int rc = atomic_file_begin(path, err, &draft);
 	if (rc < 0)
 		return rc;
 
 	struct log_writer *writer =
 		log_writer_new(fcntl(fileno(draft->file), F_DUPFD_CLOEXEC, 0), coverage);
 	if (!writer)
-		return draft_cannot_write(path, errno ? -errno : -EIO, err);
+		return atomic_file_cannot_write(path, errno ? -errno : -EIO, err);
 
 	struct event_log *log = g_new(struct event_log, 1);
 	*log = (struct event_log){
@@ -199,15 +199,15 @@ int event_log_finish(struct event_log *log, struct error *err)
 {
 	stop(log);
 	int rc = log_writer_finish(log->writer);
-	return rc < 0 ? draft_cannot_write(log->draft->given_path, rc, err)
-		      : draft_publish(log->draft, err);
+	return rc < 0 ? atomic_file_cannot_write(log->draft->given_path, rc, err)
+		      : atomic_file_publish(log->draft, err);
 }
 
 void event_log_free(struct event_log *log)
 {
 	stop(log);
 	log_writer_free(log->writer);
-	draft_discard(log->draft);
+	atomic_file_discard(log->draft);
 	g_array_unref(log->incoming);
 	g_hash_table_unref(log->drops);
 	g_mutex_clear(&log->lock);

@@ -38,7 +38,7 @@ struct track {
 
 struct replay {
 	const struct replay_options *options;
-	struct memory_budget budget;
+	struct allowance allowance;
 	struct log_code *code;
 	GArray *tracks;
 	GPtrArray *subjects;
@@ -88,7 +88,7 @@ static struct subject *subject_for(struct replay *replay, uint32_t pid, struct c
 	coverage.older_than_ns = asked->older_than_ns;
 
 	struct subject *subject = g_new(struct subject, 1);
-	*subject = (struct subject){ profile_new(&coverage, time_ns, &replay->budget),
+	*subject = (struct subject){ profile_new(&coverage, time_ns, &replay->allowance),
 				     process_snapshot_new(), g_ptr_array_new(), false };
 	subject->facts->pid = pid;
 	g_ptr_array_add(replay->subjects, subject);

@@ -134,9 +134,9 @@ uint64_t gates_pause_ns(const struct gates *gates)
 	return gates->pause_ns;
 }
 
-struct gate_footprint gates_footprint(const struct gates *gates)
+struct gate_memory_use gates_memory_use(const struct gates *gates)
 {
-	struct gate_footprint footprint = { 0 };
+	struct gate_memory_use footprint = { 0 };
 	size_t pages = sizeof(struct gate_tables) / PAGE_BYTES;
 	g_autofree uint64_t *entries = g_new(uint64_t, pages);
 	AUTO(close) int pagemap = process_open_file(gates->process, "pagemap", O_RDONLY);

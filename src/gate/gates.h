@@ -53,11 +53,11 @@ int gates_remove(struct gates *gates, struct error *err);
 /* The same for gates that another run has left. Fails with -EBUSY if that run is still going. */
 int gates_remove_stale(struct gates *gates, struct error *err);
 
-struct gate_footprint {
+struct gate_memory_use {
 	uint64_t resident_bytes, swapped_bytes;
 };
 
 /* How much of the process's anonymous memory is the tables. */
-struct gate_footprint gates_footprint(const struct gates *gates);
+struct gate_memory_use gates_memory_use(const struct gates *gates);
 
 uint64_t gates_pause_ns(const struct gates *gates); /* the latest for which they held the process */

@@ -14,28 +14,28 @@
 struct tract {
 	uint64_t pages[TRACT_BYTES / PAGE_BYTES / 64];
 	uint64_t *words; /* or NULL */
-	struct memory_budget *budget;
+	struct allowance *allowance;
 };
 
 struct footprint {
 	GHashTable *tracts; /* by address / TRACT_BYTES */
-	struct memory_budget *budget;
+	struct allowance *allowance;
 	uint64_t from_ns; /* UINT64_MAX until the first allocation decides it */
 };
 
 static void free_tract(void *data)
 {
 	struct tract *tract = data;
-	tract->budget->used_bytes -= sizeof(*tract) + (tract->words ? WORD_BITS_BYTES : 0);
+	tract->allowance->used_bytes -= sizeof(*tract) + (tract->words ? WORD_BITS_BYTES : 0);
 	g_free(tract->words);
 	g_free(tract);
 }
 
-struct footprint *footprint_new(struct memory_budget *budget, bool calls_under_way)
+struct footprint *footprint_new(struct allowance *allowance, bool calls_under_way)
 {
 	struct footprint *footprint = g_new(struct footprint, 1);
 	*footprint = (struct footprint){ g_hash_table_new_full(NULL, NULL, NULL, free_tract),
-					 budget, calls_under_way ? UINT64_MAX : 0 };
+					 allowance, calls_under_way ? UINT64_MAX : 0 };
 	return footprint;
 }
 
@@ -72,7 +72,7 @@ static void add_words(struct tract *tract, uint64_t from, uint64_t to)
 		return;
 	if (!tract->words) {
 		tract->words = g_malloc0(WORD_BITS_BYTES);
-		tract->budget->used_bytes += WORD_BITS_BYTES;
+		tract->allowance->used_bytes += WORD_BITS_BYTES;
 	}
 	put_bits(tract->words, divide_up(from, WORD_BYTES), divide_up(to, WORD_BYTES), true);
 }
@@ -83,8 +83,8 @@ static void add_within(struct footprint *footprint, uint64_t number, uint64_t fr
 	struct tract *tract = g_hash_table_lookup(footprint->tracts, GSIZE_TO_POINTER(number));
 	if (!tract) {
 		tract = g_new0(struct tract, 1);
-		tract->budget = footprint->budget;
-		tract->budget->used_bytes += sizeof(*tract);
+		tract->allowance = footprint->allowance;
+		tract->allowance->used_bytes += sizeof(*tract);
 		g_hash_table_insert(footprint->tracts, GSIZE_TO_POINTER(number), tract);
 	}
 
@@ -148,7 +148,8 @@ void footprint_see(struct footprint *footprint, const struct event *event)
 	if (event->kind == EVENT_ALLOC || event->kind == EVENT_RESIZED) {
 		if (footprint->from_ns == UINT64_MAX)
 			footprint->from_ns = event->time_ns + SETTLING_NS;
-		if (event->time_ns >= footprint->from_ns && !budget_is_spent(footprint->budget))
+		if (event->time_ns >= footprint->from_ns &&
+		    !allowance_is_spent(footprint->allowance))
 			add(footprint, event->block.address,
 			    event->block.address + event->block.size_bytes);
 	} else if (event->kind == EVENT_MAP || event->kind == EVENT_UNMAP ||

@@ -2,7 +2,7 @@
  * If every allocation is tracked, whatever part of it holds no live block is free, and the
  * pointers left there are stale. Not thread-safe. */
 #pragma once
-#include "base/budget.h"
+#include "base/allowance.h"
 #include "base/cleanup.h"
 #include "profile/event.h"
 
@@ -10,7 +10,7 @@ struct footprint;
 
 /* `calls_under_way`: a thread may have been inside the allocator when the probes went live. Its
  * block is untracked, and may lie where an early tracked one did. */
-struct footprint *footprint_new(struct memory_budget *budget, bool calls_under_way);
+struct footprint *footprint_new(struct allowance *allowance, bool calls_under_way);
 void footprint_free(struct footprint *footprint); /* accepts NULL */
 DEFINE_AUTO(struct footprint, footprint_free)
 

@@ -14,7 +14,7 @@ static char *read_of(uint32_t pid, const char *name)
 	return fields_read(AT_FDCWD, path, NULL);
 }
 
-bool sighting_take(uint32_t pid, struct sighting *out)
+bool proc_stat_read(uint32_t pid, struct proc_stat *out)
 {
 	g_autofree char *stat = read_of(pid, "stat");
 	const char *opening = stat ? strchr(stat, '(') : NULL;
@@ -23,7 +23,7 @@ bool sighting_take(uint32_t pid, struct sighting *out)
 		return false;
 
 	uint32_t own = getpid();
-	*out = (struct sighting){
+	*out = (struct proc_stat){
 		.identity = { pid, fields_of_stat(stat, STAT_START_TICKS) },
 		.off_limits = pid == own || fields_of_stat(stat, STAT_PARENT) == own ||
 			      fields_of_stat(stat, STAT_FLAGS) & KERNEL_THREAD_FLAG,
@@ -32,7 +32,7 @@ bool sighting_take(uint32_t pid, struct sighting *out)
 	return true;
 }
 
-bool sighting_anonymous_bytes(uint32_t pid, uint64_t *out)
+bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out)
 {
 	g_autofree char *status = read_of(pid, "status");
 	if (fields_find(status, "RssAnon:") && !fields_number(status, "HugetlbPages:")) {

@@ -9,12 +9,12 @@ struct identity {
 	uint64_t start_ticks;
 };
 
-struct sighting {
+struct proc_stat {
 	struct identity identity;
 	char comm[16];
 	bool off_limits; /* a kernel thread, heapwatch, or a child that it tries its probes on */
 };
 
 /* Both are false if the process is gone. */
-bool sighting_take(uint32_t pid, struct sighting *out);
-bool sighting_anonymous_bytes(uint32_t pid, uint64_t *out); /* resident or swapped */
+bool proc_stat_read(uint32_t pid, struct proc_stat *out);
+bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out); /* resident or swapped */

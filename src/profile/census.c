@@ -11,10 +11,10 @@ struct page_bits {
 };
 
 void census_begin(struct census_taker *taker, const struct coverage *coverage, uint64_t now_ns,
-		  struct memory_budget *budget, struct census *census)
+		  struct allowance *allowance, struct census *census)
 {
 	*taker = (struct census_taker){ .coverage = coverage, .now_ns = now_ns, .census = census };
-	table_init(&taker->pages, sizeof(struct page_bits), budget);
+	table_init(&taker->pages, sizeof(struct page_bits), allowance);
 }
 
 void census_end(struct census_taker *taker)

@@ -27,7 +27,7 @@ struct census_taker {
 };
 
 void census_begin(struct census_taker *taker, const struct coverage *coverage, uint64_t now_ns,
-		  struct memory_budget *budget, struct census *census);
+		  struct allowance *allowance, struct census *census);
 void census_count(struct census_taker *taker, const struct block *block, struct live_count *live);
 void census_end(struct census_taker *taker);
 

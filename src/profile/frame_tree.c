@@ -5,12 +5,12 @@ struct __attribute__((packed, aligned(4))) index_entry {
 	uint32_t index;
 };
 
-void frame_tree_init(struct frame_tree *tree, struct memory_budget *budget)
+void frame_tree_init(struct frame_tree *tree, struct allowance *allowance)
 {
-	slab_init(&tree->frames, sizeof(struct frame), budget);
-	slab_init(&tree->nodes, sizeof(struct stack_node), budget);
-	table_init(&tree->frame_index, sizeof(struct index_entry), budget);
-	table_init(&tree->node_index, sizeof(struct index_entry), budget);
+	slab_init(&tree->frames, sizeof(struct frame), allowance);
+	slab_init(&tree->nodes, sizeof(struct stack_node), allowance);
+	table_init(&tree->frame_index, sizeof(struct index_entry), allowance);
+	table_init(&tree->node_index, sizeof(struct index_entry), allowance);
 }
 
 void frame_tree_destroy(struct frame_tree *tree)

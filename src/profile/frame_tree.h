@@ -11,7 +11,7 @@ struct frame_tree {
 	struct table node_index;
 };
 
-void frame_tree_init(struct frame_tree *tree, struct memory_budget *budget);
+void frame_tree_init(struct frame_tree *tree, struct allowance *allowance);
 void frame_tree_destroy(struct frame_tree *tree);
 
 /* The node of the stack's innermost frame, or NO_NODE if it has no frames. */

@@ -9,11 +9,11 @@ struct awaited {
 	uint64_t count : 16;
 };
 
-void free_log_init(struct free_log *log, struct memory_budget *budget)
+void free_log_init(struct free_log *log, struct allowance *allowance)
 {
 	*log = (struct free_log){ 0 };
-	table_init(&log->awaited[0], sizeof(struct awaited), budget);
-	table_init(&log->awaited[1], sizeof(struct awaited), budget);
+	table_init(&log->awaited[0], sizeof(struct awaited), allowance);
+	table_init(&log->awaited[1], sizeof(struct awaited), allowance);
 }
 
 void free_log_destroy(struct free_log *log)

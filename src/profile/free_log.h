@@ -29,7 +29,7 @@ struct free_log {
 	struct table awaited[2]; /* the second is older; a lost free is not awaited for ever */
 };
 
-void free_log_init(struct free_log *log, struct memory_budget *budget);
+void free_log_init(struct free_log *log, struct allowance *allowance);
 void free_log_destroy(struct free_log *log);
 
 static inline void free_log_add(struct free_log *log, uint64_t address, uint64_t time_ns,

@@ -44,7 +44,7 @@ struct heaps {
 	struct table names;
 	struct table blocks;
 	struct table threads;
-	struct memory_budget *budget;
+	struct allowance *allowance;
 	bool sees_every_size;
 	bool from_start;
 	uint64_t period; /* from 1; each loss begins another */
@@ -53,20 +53,20 @@ struct heaps {
 	void *context;
 };
 
-struct heaps *heaps_new(const struct coverage *coverage, struct memory_budget *budget,
+struct heaps *heaps_new(const struct coverage *coverage, struct allowance *allowance,
 			void (*emit)(void *context, struct event *event), void *context)
 {
 	struct heaps *heaps = g_new(struct heaps, 1);
 
-	*heaps = (struct heaps){ .budget = budget,
+	*heaps = (struct heaps){ .allowance = allowance,
 				 .sees_every_size = coverage_is_whole(coverage),
 				 .from_start = coverage->from_start,
 				 .period = 1,
 				 .emit = emit,
 				 .context = context };
-	table_init(&heaps->names, sizeof(struct name), budget);
-	table_init(&heaps->blocks, sizeof(struct held_block), budget);
-	table_init(&heaps->threads, sizeof(struct thread_state), budget);
+	table_init(&heaps->names, sizeof(struct name), allowance);
+	table_init(&heaps->blocks, sizeof(struct held_block), allowance);
+	table_init(&heaps->threads, sizeof(struct thread_state), allowance);
 	return heaps;
 }
 
@@ -91,7 +91,7 @@ static void release_heap(struct heaps *heaps, struct heap *heap)
 	walk(&heap->addresses, forget_address, heaps);
 	table_clear(&heap->addresses);
 	g_slist_free(heap->aliases);
-	heaps->budget->used_bytes -= sizeof(*heap);
+	heaps->allowance->used_bytes -= sizeof(*heap);
 	g_free(heap);
 }
 
@@ -135,8 +135,8 @@ static struct heap *add_heap(struct heaps *heaps, uint64_t name, uint64_t known_
 	struct heap *heap = g_new(struct heap, 1);
 
 	*heap = (struct heap){ .name = name, .known_in_period = known_in_period };
-	heaps->budget->used_bytes += sizeof(*heap);
-	table_init(&heap->addresses, sizeof(uint64_t), heaps->budget);
+	heaps->allowance->used_bytes += sizeof(*heap);
+	table_init(&heap->addresses, sizeof(uint64_t), heaps->allowance);
 	put_name(heaps, name, heap, 0);
 	return heap;
 }

@@ -17,8 +17,8 @@ struct heap_event {
 struct heaps;
 
 /* `emit` gets the frees, and losses for the blocks that may have gone. They must not come back
- * through heaps_see. The budget must outlive the result. */
-struct heaps *heaps_new(const struct coverage *coverage, struct memory_budget *budget,
+ * through heaps_see. The allowance must outlive the result. */
+struct heaps *heaps_new(const struct coverage *coverage, struct allowance *allowance,
 			void (*emit)(void *context, struct event *event), void *context);
 void heaps_free(struct heaps *heaps); /* accepts NULL */
 DEFINE_AUTO(struct heaps, heaps_free)

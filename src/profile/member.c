@@ -6,19 +6,19 @@
 #define MANY_MISSING_FREES 8
 #define LATEST_FREE_NS NS_PER_S
 
-struct member *member_new(uint32_t pid, uint64_t time_ns, struct memory_budget *budget)
+struct member *member_new(uint32_t pid, uint64_t time_ns, struct allowance *allowance)
 {
 	struct member *member = g_rc_box_new0(struct member);
 
-	budget->used_bytes += sizeof(*member);
+	allowance->used_bytes += sizeof(*member);
 	member->pid = pid;
 	member->since_ns = time_ns;
 	member->ranges = ranges_new();
-	table_init(&member->blocks, sizeof(struct block), budget);
-	table_init(&member->vacated, sizeof(uint64_t), budget);
-	table_init(&member->threads, sizeof(struct thread_entry), budget);
-	stack_ids_init(&member->ids, budget);
-	free_log_init(&member->frees, budget);
+	table_init(&member->blocks, sizeof(struct block), allowance);
+	table_init(&member->vacated, sizeof(uint64_t), allowance);
+	table_init(&member->threads, sizeof(struct thread_entry), allowance);
+	stack_ids_init(&member->ids, allowance);
+	free_log_init(&member->frees, allowance);
 	return member;
 }
 
@@ -26,7 +26,7 @@ static void clear_member(void *data)
 {
 	struct member *member = data;
 
-	member->blocks.budget->used_bytes -= sizeof(*member);
+	member->blocks.allowance->used_bytes -= sizeof(*member);
 	g_tree_unref(member->ranges);
 	table_clear(&member->blocks);
 	table_clear(&member->vacated);

@@ -9,7 +9,7 @@
 
 static struct member *put_member(struct profile *profile, uint32_t pid, uint64_t time_ns)
 {
-	profile->last_member = member_new(pid, time_ns, profile->budget);
+	profile->last_member = member_new(pid, time_ns, profile->allowance);
 	g_hash_table_insert(profile->members, GUINT_TO_POINTER(pid), profile->last_member);
 	return profile->last_member;
 }
@@ -206,7 +206,7 @@ void profile_apply(struct profile *profile, const struct event *event)
 }
 
 struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
-			    struct memory_budget *budget)
+			    struct allowance *allowance)
 {
 	struct profile *profile = g_new(struct profile, 1);
 
@@ -214,13 +214,13 @@ struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
 		.sink.deliver = intake_deliver,
 		.coverage = *coverage,
 		.start_ns = start_ns,
-		.budget = budget,
+		.allowance = allowance,
 		.members = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)member_unref),
 		.ticked = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED },
 	};
-	budget->used_bytes += sizeof(*profile);
-	stack_book_init(&profile->book, budget);
-	threads_init(&profile->threads, budget);
+	allowance->used_bytes += sizeof(*profile);
+	stack_book_init(&profile->book, allowance);
+	threads_init(&profile->threads, allowance);
 	timeline_init(&profile->timeline);
 	return profile;
 }
@@ -244,7 +244,7 @@ void profile_free(struct profile *profile)
 	stack_book_destroy(&profile->book);
 	threads_destroy(&profile->threads);
 	timeline_destroy(&profile->timeline);
-	profile->budget->used_bytes -= sizeof(*profile);
+	profile->allowance->used_bytes -= sizeof(*profile);
 	g_free(profile);
 }
 

@@ -5,15 +5,15 @@
  * A process's EVENT_END comes after all its other events, except that stacks may still be named.
  * It does no I/O and reads no clock. Not thread-safe: only the drain calls it. */
 #pragma once
-#include "base/budget.h"
+#include "base/allowance.h"
 #include "profile/event.h"
 #include "snapshot/snapshot.h"
 
 struct profile;
 
-/* The budget must outlive the profile. */
+/* The allowance must outlive the profile. */
 struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
-			    struct memory_budget *budget);
+			    struct allowance *allowance);
 void profile_free(struct profile *profile); /* accepts NULL */
 DEFINE_AUTO(struct profile, profile_free)
 

@@ -89,7 +89,7 @@ struct profile {
 	struct coverage coverage;
 	uint64_t start_ns; /* on the events' clock */
 	uint64_t latest_ns;
-	struct memory_budget *budget;
+	struct allowance *allowance;
 
 	GHashTable *members; /* by pid */
 	struct member *last_member;
@@ -174,7 +174,7 @@ void intake_flush(struct profile *profile);
 void profile_apply(struct profile *profile, const struct event *event);
 
 /* member.c */
-struct member *member_new(uint32_t pid, uint64_t time_ns, struct memory_budget *budget);
+struct member *member_new(uint32_t pid, uint64_t time_ns, struct allowance *allowance);
 void member_unref(struct member *member);
 struct thread *member_thread(struct profile *profile, struct member *member, uint32_t tid);
 void member_see_thread(struct profile *profile, struct member *member, const struct event *event);

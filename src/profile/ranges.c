@@ -25,14 +25,14 @@ static struct range *first_ending_after(const struct member *member, uint64_t ad
 
 static void insert(struct profile *profile, struct member *member, const struct range *range)
 {
-	profile->budget->used_bytes += RANGE_COST_BYTES;
+	profile->allowance->used_bytes += RANGE_COST_BYTES;
 	stack_book_retain(&profile->book, range->record);
 	g_tree_insert(member->ranges, g_memdup2(range, sizeof(*range)), NULL);
 }
 
 static void erase(struct profile *profile, struct member *member, struct range *range)
 {
-	profile->budget->used_bytes -= RANGE_COST_BYTES;
+	profile->allowance->used_bytes -= RANGE_COST_BYTES;
 	stack_book_release(&profile->book, range->record);
 	g_tree_remove(member->ranges, range);
 }
@@ -99,7 +99,7 @@ static void track(struct profile *profile, struct member *member, const struct e
 {
 	struct stack_use use = { member->pid, event->mapping.stack_id, 0, range.born_ns };
 
-	range.record = budget_is_spent(profile->budget)
+	range.record = allowance_is_spent(profile->allowance)
 			       ? NO_RECORD
 			       : stack_book_find(&profile->book, &member->ids, &use);
 	if (range.record == NO_RECORD) {

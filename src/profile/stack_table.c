@@ -4,7 +4,7 @@
 
 #define MAX_USERS 0xffffff
 /* A stack's rows in snapshots and reports take more than its record, and are charged with it.
- * So are those of an id that is not named yet, or a burst of them would overshoot the budget. */
+ * So are those of an id that is not named yet, or a burst of them would overshoot the allowance. */
 #define REPORTING_BYTES 640
 #define GENERATIONS_KEPT 8
 #define PENDING_KEPT 1024
@@ -27,14 +27,14 @@ struct annex_entry {
 	struct annex annex;
 };
 
-void stack_book_init(struct stack_book *book, struct memory_budget *budget)
+void stack_book_init(struct stack_book *book, struct allowance *allowance)
 {
-	*book = (struct stack_book){ .first_unused = NO_RECORD, .budget = budget };
-	frame_tree_init(&book->tree, budget);
-	slab_init(&book->records, sizeof(struct record), budget);
-	table_init(&book->by_frames, sizeof(struct frames_entry), budget);
-	table_init(&book->pending, sizeof(struct pending_id), budget);
-	table_init(&book->annexes, sizeof(struct annex_entry), budget);
+	*book = (struct stack_book){ .first_unused = NO_RECORD, .allowance = allowance };
+	frame_tree_init(&book->tree, allowance);
+	slab_init(&book->records, sizeof(struct record), allowance);
+	table_init(&book->by_frames, sizeof(struct frames_entry), allowance);
+	table_init(&book->pending, sizeof(struct pending_id), allowance);
+	table_init(&book->annexes, sizeof(struct annex_entry), allowance);
 }
 
 static bool free_mapped(void *entry, void *context)
@@ -42,7 +42,7 @@ static bool free_mapped(void *entry, void *context)
 	struct account *mapped = ((struct annex_entry *)entry)->annex.mapped;
 	struct stack_book *book = context;
 
-	book->budget->used_bytes -= mapped ? sizeof(*mapped) : 0;
+	book->allowance->used_bytes -= mapped ? sizeof(*mapped) : 0;
 	g_free(mapped);
 	return true;
 }
@@ -52,17 +52,18 @@ void stack_book_destroy(struct stack_book *book)
 	for (struct table_cursor cursor = { 0 }; !cursor.done;)
 		table_walk(&book->annexes, &cursor, free_mapped, book);
 	table_clear(&book->annexes);
-	book->budget->used_bytes -= (book->pending.count + book->by_frames.count) * REPORTING_BYTES;
+	book->allowance->used_bytes -=
+		(book->pending.count + book->by_frames.count) * REPORTING_BYTES;
 	table_clear(&book->pending);
 	table_clear(&book->by_frames);
 	slab_destroy(&book->records);
 	frame_tree_destroy(&book->tree);
 }
 
-void stack_ids_init(struct stack_ids *ids, struct memory_budget *budget)
+void stack_ids_init(struct stack_ids *ids, struct allowance *allowance)
 {
 	*ids = (struct stack_ids){ .sweep.done = true };
-	table_init(&ids->named, sizeof(struct named_id), budget);
+	table_init(&ids->named, sizeof(struct named_id), allowance);
 }
 
 void stack_ids_destroy(struct stack_ids *ids)
@@ -134,7 +135,7 @@ struct account *stack_book_edit_mapped(struct stack_book *book, uint32_t index)
 	struct annex *annex = stack_book_edit_annex(book, index);
 	if (!annex->mapped) {
 		annex->mapped = g_new0(struct account, 1);
-		book->budget->used_bytes += sizeof(struct account);
+		book->allowance->used_bytes += sizeof(struct account);
 	}
 	return annex->mapped;
 }
@@ -194,7 +195,7 @@ static uint32_t settle(struct stack_book *book, const struct stack_event *stack,
 	struct frames_entry *entry =
 		table_insert(&book->by_frames, (uint64_t)node << 32 | end, &added);
 
-	book->budget->used_bytes += added ? REPORTING_BYTES : 0;
+	book->allowance->used_bytes += added ? REPORTING_BYTES : 0;
 	if (added)
 		entry->record = provisional == NO_RECORD ? add_record(book) : provisional;
 	else if (provisional != NO_RECORD)
@@ -221,14 +222,14 @@ uint32_t stack_book_find(struct stack_book *book, const struct stack_ids *ids,
 		return named;
 
 	uint64_t key = pending_key(use->pid, use->id);
-	if (budget_is_spent(book->budget) && !table_find(&book->pending, key))
+	if (allowance_is_spent(book->allowance) && !table_find(&book->pending, key))
 		return NO_RECORD;
 
 	bool added;
 	struct pending_id *pending = table_insert(&book->pending, key, &added);
 	if (added) {
 		*pending = (struct pending_id){ key, use->address, use->time_ns, add_record(book) };
-		book->budget->used_bytes += REPORTING_BYTES;
+		book->allowance->used_bytes += REPORTING_BYTES;
 	}
 	return pending->record;
 }
@@ -264,13 +265,13 @@ bool stack_book_name(struct stack_book *book, struct stack_ids *ids, uint32_t pi
 
 	forwarding->from = NO_RECORD;
 	if (pending) {
-		/* Blocks that were taken get their stack, whatever the budget. */
+		/* Blocks that were taken get their stack, whatever the allowance. */
 		waiting = *pending;
 		table_remove(&book->pending, pending);
-		book->budget->used_bytes -= REPORTING_BYTES;
+		book->allowance->used_bytes -= REPORTING_BYTES;
 	} else if (one_off) {
 		return true;
-	} else if (budget_is_spent(book->budget)) {
+	} else if (allowance_is_spent(book->allowance)) {
 		return stack_ids_find(ids, stack->id) != NO_RECORD;
 	}
 
@@ -295,7 +296,7 @@ static bool is_still_awaited(void *entry, void *context)
 	if (time_between(pending->first_ns, expiry->now_ns) < PENDING_PATIENCE_NS)
 		return true;
 	settle(expiry->book, &(struct stack_event){ 0 }, pending->record);
-	expiry->book->budget->used_bytes -= REPORTING_BYTES;
+	expiry->book->allowance->used_bytes -= REPORTING_BYTES;
 	return false;
 }
 

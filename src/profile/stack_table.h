@@ -67,7 +67,7 @@ struct stack_book {
 	struct table annexes;
 	uint32_t first_unused;
 	uint32_t peak_number;
-	struct memory_budget *budget;
+	struct allowance *allowance;
 
 	/* A survey flips the parity, and is then shown each record before it first changes. */
 	bool survey_parity;
@@ -75,9 +75,9 @@ struct stack_book {
 	void *survey;
 };
 
-void stack_book_init(struct stack_book *book, struct memory_budget *budget);
+void stack_book_init(struct stack_book *book, struct allowance *allowance);
 void stack_book_destroy(struct stack_book *book);
-void stack_ids_init(struct stack_ids *ids, struct memory_budget *budget);
+void stack_ids_init(struct stack_ids *ids, struct allowance *allowance);
 void stack_ids_destroy(struct stack_ids *ids);
 
 static inline uint32_t stack_ids_find(const struct stack_ids *ids, uint64_t id)
@@ -94,7 +94,7 @@ struct stack_use {
 	uint64_t time_ns;
 };
 
-/* The record for an id, or NO_RECORD if it would be a new one past the budget. */
+/* The record for an id, or NO_RECORD if it would be a new one past the allowance. */
 uint32_t stack_book_find(struct stack_book *book, const struct stack_ids *ids,
 			 const struct stack_use *use);
 
@@ -105,7 +105,7 @@ struct forwarding {
 	uint64_t address;
 };
 
-/* False if the budget has no room for the stack. */
+/* False if the allowance has no room for the stack. */
 bool stack_book_name(struct stack_book *book, struct stack_ids *ids, uint32_t pid,
 		     const struct stack_event *stack, struct forwarding *forwarding);
 

@@ -173,7 +173,7 @@ static void add_member(void *pid G_GNUC_UNUSED, void *value, void *context)
 	struct survey *survey = context;
 
 	census_begin(&member->survey_taker, &survey->process->coverage, survey->now_ns,
-		     survey->profile->budget, &survey->census);
+		     survey->profile->allowance, &survey->census);
 	g_ptr_array_add(survey->members, g_rc_box_acquire(member));
 	member_each_thread(member, count_resized_block, survey);
 }

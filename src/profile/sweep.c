@@ -73,7 +73,8 @@ static void enqueue(struct profile *profile, struct member *member, uint64_t tim
 		.visit = visit,
 		.others_go_on = profile->running_count > 0,
 	};
-	census_begin(&sweep->taker, &profile->coverage, time_ns, profile->budget, &profile->left);
+	census_begin(&sweep->taker, &profile->coverage, time_ns, profile->allowance,
+		     &profile->left);
 	g_queue_push_tail(&profile->sweeps, sweep);
 	sweep_advance(profile, FIRST_BLOCKS);
 }

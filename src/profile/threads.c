@@ -1,14 +1,14 @@
 #include "profile/threads.h"
 
-void threads_init(struct threads *threads, struct memory_budget *budget)
+void threads_init(struct threads *threads, struct allowance *allowance)
 {
-	*threads = (struct threads){ .others.stats.name = "(exited)", .budget = budget };
+	*threads = (struct threads){ .others.stats.name = "(exited)", .allowance = allowance };
 }
 
 static void drop_first(struct threads *threads, GQueue *queue)
 {
 	g_free(g_queue_pop_head_link(queue)->data);
-	threads->budget->used_bytes -= sizeof(struct thread);
+	threads->allowance->used_bytes -= sizeof(struct thread);
 }
 
 void threads_destroy(struct threads *threads)
@@ -23,7 +23,7 @@ struct thread *threads_add(struct threads *threads, uint32_t tid)
 {
 	struct thread *thread = g_new0(struct thread, 1);
 
-	threads->budget->used_bytes += sizeof(*thread);
+	threads->allowance->used_bytes += sizeof(*thread);
 	thread->stats.tid = tid;
 	thread->link.data = thread;
 	g_queue_push_tail_link(&threads->running, &thread->link);

@@ -29,10 +29,10 @@ struct threads {
 	GQueue running;
 	GQueue exited; /* oldest first */
 	struct thread others;
-	struct memory_budget *budget;
+	struct allowance *allowance;
 };
 
-void threads_init(struct threads *threads, struct memory_budget *budget);
+void threads_init(struct threads *threads, struct allowance *allowance);
 void threads_destroy(struct threads *threads);
 struct thread *threads_add(struct threads *threads, uint32_t tid);
 void threads_retire(struct threads *threads, struct thread *thread); /* do not use it afterwards */

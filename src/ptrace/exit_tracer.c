@@ -22,7 +22,7 @@
 #define STOPS_PER_CALL 4096
 #define KERNEL_ERESTARTNOINTR 513
 
-struct escort {
+struct traced_process {
 	uint32_t pid;
 	bool is_our_child;   /* so its exit status is for others to collect */
 	GHashTable *running; /* tids */
@@ -38,22 +38,22 @@ struct escort {
 	bool must_make_way; /* for a tracer of the program's own */
 };
 
-static void free_escort(void *data)
+static void free_traced(void *data)
 {
-	struct escort *escort = data;
-	g_hash_table_unref(escort->running);
-	g_hash_table_unref(escort->parked);
-	g_hash_table_unref(escort->alarms);
-	loading_free(escort->loading);
-	g_free(escort);
+	struct traced_process *traced = data;
+	g_hash_table_unref(traced->running);
+	g_hash_table_unref(traced->parked);
+	g_hash_table_unref(traced->alarms);
+	loading_free(traced->loading);
+	g_free(traced);
 }
 
 /* Of the calling thread, by pid. */
-static GHashTable *escorts(void)
+static GHashTable *traced_processes(void)
 {
 	static GPrivate own = G_PRIVATE_INIT((GDestroyNotify)g_hash_table_unref);
 	if (!g_private_get(&own))
-		g_private_set(&own, g_hash_table_new_full(NULL, NULL, NULL, free_escort));
+		g_private_set(&own, g_hash_table_new_full(NULL, NULL, NULL, free_traced));
 	return g_private_get(&own);
 }
 
@@ -62,20 +62,20 @@ static void *key(uint32_t id)
 	return GUINT_TO_POINTER(id);
 }
 
-static struct escort *find(uint32_t pid)
+static struct traced_process *find(uint32_t pid)
 {
-	return g_hash_table_lookup(escorts(), key(pid));
+	return g_hash_table_lookup(traced_processes(), key(pid));
 }
 
-bool escort_has(uint32_t pid)
+bool exit_tracer_has(uint32_t pid)
 {
 	return find(pid);
 }
 
-bool escort_is_loading(uint32_t pid)
+bool exit_tracer_is_loading(uint32_t pid)
 {
-	const struct escort *escort = find(pid);
-	return escort && (escort->loading || escort->is_loaded);
+	const struct traced_process *traced = find(pid);
+	return traced && (traced->loading || traced->is_loaded);
 }
 
 static char *read_file(uint32_t tid, const char *name)
@@ -84,10 +84,10 @@ static char *read_file(uint32_t tid, const char *name)
 	return fields_read(AT_FDCWD, path, NULL) ?: g_strdup("");
 }
 
-static void let_go(const struct escort *escort, uint32_t tid)
+static void let_go(const struct traced_process *traced, uint32_t tid)
 {
 	if (ptrace(PTRACE_DETACH, tid, 0, 0) < 0)
-		latecomers_add(tid, tid != escort->pid || !escort->is_our_child);
+		pending_detach_add(tid, tid != traced->pid || !traced->is_our_child);
 }
 
 static int event_of(uint32_t tid, unsigned long *message)
@@ -99,24 +99,24 @@ static int event_of(uint32_t tid, unsigned long *message)
 	return info.si_code >> 8;
 }
 
-static void see_exit(struct escort *escort, uint32_t tid, int status)
+static void see_exit(struct traced_process *traced, uint32_t tid, int status)
 {
 	struct user_regs_struct registers = { 0 };
 
 	ptrace(PTRACE_GETREGS, tid, 0, &registers);
-	g_hash_table_remove(escort->running, key(tid));
-	if (registers.orig_rax == SYS_exit && g_hash_table_size(escort->running)) {
-		let_go(escort, tid);
+	g_hash_table_remove(traced->running, key(tid));
+	if (registers.orig_rax == SYS_exit && g_hash_table_size(traced->running)) {
+		let_go(traced, tid);
 		return;
 	}
 	tracee_consume_stop(tid);
-	g_hash_table_add(escort->parked, key(tid));
-	escort->exit_status = status;
-	escort->exit_is_certain |= status || registers.orig_rax == SYS_exit_group;
+	g_hash_table_add(traced->parked, key(tid));
+	traced->exit_status = status;
+	traced->exit_is_certain |= status || registers.orig_rax == SYS_exit_group;
 }
 
 /* Takes note of a stop that is the kernel's report. True if the thread is to go on. */
-static bool see_event(struct escort *escort, uint32_t tid)
+static bool see_event(struct traced_process *traced, uint32_t tid)
 {
 	unsigned long message;
 	int signal;
@@ -125,26 +125,26 @@ static bool see_event(struct escort *escort, uint32_t tid)
 		tracee_consume_stop(tid);
 	switch (event_of(tid, &message)) {
 	case PTRACE_EVENT_EXIT:
-		see_exit(escort, tid, (int)message);
+		see_exit(traced, tid, (int)message);
 		return false;
 	case PTRACE_EVENT_CLONE:
 		/* It may be a process, or have come and gone already. */
-		if (tgkill((pid_t)escort->pid, (pid_t)message, 0) == 0 &&
-		    !g_hash_table_contains(escort->parked, key(message)) &&
+		if (tgkill((pid_t)traced->pid, (pid_t)message, 0) == 0 &&
+		    !g_hash_table_contains(traced->parked, key(message)) &&
 		    tracee_peek(message, &signal) != TRACEE_GONE)
-			g_hash_table_add(escort->running, key(message));
+			g_hash_table_add(traced->running, key(message));
 		return true;
 	case PTRACE_EVENT_EXEC:
 		if (message != tid)
-			g_hash_table_remove(escort->running, key(message));
-		loading_free(escort->loading);
-		escort->loading = loading_begin(tid);
-		escort->is_loaded = !escort->loading;
+			g_hash_table_remove(traced->running, key(message));
+		loading_free(traced->loading);
+		traced->loading = loading_begin(tid);
+		traced->is_loaded = !traced->loading;
 		return true;
 	case 0:
-		if (escort->loading && tid == escort->pid && loading_is_done(escort->loading)) {
-			loading_free(MOVE(escort->loading));
-			escort->is_loaded = true;
+		if (traced->loading && tid == traced->pid && loading_is_done(traced->loading)) {
+			loading_free(MOVE(traced->loading));
+			traced->is_loaded = true;
 		}
 		return true;
 	default:
@@ -152,17 +152,17 @@ static bool see_event(struct escort *escort, uint32_t tid)
 	}
 }
 
-static void forget_if_dead(struct escort *escort, uint32_t tid, enum tracee_state state)
+static void forget_if_dead(struct traced_process *traced, uint32_t tid, enum tracee_state state)
 {
-	if (state == TRACEE_DEAD && (tid != escort->pid || !escort->is_our_child))
+	if (state == TRACEE_DEAD && (tid != traced->pid || !traced->is_our_child))
 		tracee_reap(tid);
 	if (state >= TRACEE_DEAD)
-		g_hash_table_remove(escort->running, key(tid));
+		g_hash_table_remove(traced->running, key(tid));
 }
 
 /* LeakSanitizer and crash handlers start a child that traces them, and a debugger's child asks to
  * be traced. */
-static bool wants_other_tracer(const struct escort *escort, uint32_t tid)
+static bool wants_other_tracer(const struct traced_process *traced, uint32_t tid)
 {
 	struct user_regs_struct call = { 0 };
 
@@ -174,67 +174,67 @@ static bool wants_other_tracer(const struct escort *escort, uint32_t tid)
 	if (call.orig_rax != SYS_prctl || call.rdi != PR_SET_PTRACER)
 		return false;
 	g_autofree char *status = read_file(call.rsi, "status");
-	return fields_number(status, "PPid:") == escort->pid;
+	return fields_number(status, "PPid:") == traced->pid;
 }
 
 /* For a stop that may have cut a call short. Returns the signal to pass on, or 0. */
-static int mend_call(struct escort *escort, uint32_t tid, int signal)
+static int mend_call(struct traced_process *traced, uint32_t tid, int signal)
 {
-	g_hash_table_remove(escort->alarms, key(tid));
-	escort->must_make_way |= wants_other_tracer(escort, tid);
+	g_hash_table_remove(traced->alarms, key(tid));
+	traced->must_make_way |= wants_other_tracer(traced, tid);
 	if (signal && !continuation_signal_is_ignored(tid, signal)) {
 		continuation_cancel(tid);
 		return signal;
 	}
 
-	struct hw_latest_call latest = escort->latest_calls[tid % HW_LATEST_CALLS];
+	struct hw_latest_call latest = traced->latest_calls[tid % HW_LATEST_CALLS];
 	uint64_t alarm_ns =
-		continuation_begin(escort->pid, tid, latest.tid == tid ? &latest : NULL);
+		continuation_begin(traced->pid, tid, latest.tid == tid ? &latest : NULL);
 	if (alarm_ns)
-		g_hash_table_insert(escort->alarms, key(tid),
+		g_hash_table_insert(traced->alarms, key(tid),
 				    GSIZE_TO_POINTER(MAX(alarm_ns, clock_now_ns() + NS_PER_MS)));
 	return 0;
 }
 
-static void pass_on(struct escort *escort, uint32_t tid)
+static void pass_on(struct traced_process *traced, uint32_t tid)
 {
 	int signal;
 	enum tracee_state state = tracee_peek(tid, &signal);
 
-	forget_if_dead(escort, tid, state);
-	if (state >= TRACEE_DEAD || (state == TRACEE_AT_SYSCALL && !see_event(escort, tid)))
+	forget_if_dead(traced, tid, state);
+	if (state >= TRACEE_DEAD || (state == TRACEE_AT_SYSCALL && !see_event(traced, tid)))
 		return;
 	if (state == TRACEE_JOB_STOPPED) {
 		continuation_cancel_for_good(tid);
 		ptrace(PTRACE_LISTEN, tid, 0, 0);
-	} else if (escort->is_loaded && !signal) {
+	} else if (traced->is_loaded && !signal) {
 		tracee_consume_stop(tid);
 	} else if (state != TRACEE_RUNNING) {
 		if (state != TRACEE_AT_SYSCALL)
-			signal = mend_call(escort, tid, signal);
-		if (escort->is_loaded || escort->must_make_way)
+			signal = mend_call(traced, tid, signal);
+		if (traced->is_loaded || traced->must_make_way)
 			tracee_stop_again(tid, signal);
 		else
-			ptrace(escort->loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0,
+			ptrace(traced->loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0,
 			       (long)signal);
 	}
 }
 
-bool escort_take_event(uint32_t pid, uint32_t tid)
+bool exit_tracer_take_event(uint32_t pid, uint32_t tid)
 {
-	struct escort *escort = find(pid);
+	struct traced_process *traced = find(pid);
 	int signal;
 	enum tracee_state state = tracee_peek(tid, &signal);
 
-	forget_if_dead(escort, tid, state);
+	forget_if_dead(traced, tid, state);
 	if (state != TRACEE_AT_SYSCALL)
 		return state >= TRACEE_DEAD;
-	if (!see_event(escort, tid))
+	if (!see_event(traced, tid))
 		return true;
-	if (escort->is_loaded)
+	if (traced->is_loaded)
 		tracee_stop_again(tid, 0);
 	else
-		ptrace(escort->loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, 0);
+		ptrace(traced->loading ? PTRACE_SYSCALL : PTRACE_CONT, tid, 0, 0);
 	return false;
 }
 
@@ -245,98 +245,98 @@ static bool is_in_exec(uint32_t tid)
 	return number == SYS_execve || number == SYS_execveat;
 }
 
-static void unpark(struct escort *escort)
+static void unpark(struct traced_process *traced)
 {
-	g_autoptr(GList) tids = g_hash_table_get_keys(escort->parked);
+	g_autoptr(GList) tids = g_hash_table_get_keys(traced->parked);
 	for (const GList *tid = tids; tid; tid = tid->next)
-		let_go(escort, GPOINTER_TO_UINT(tid->data));
-	g_hash_table_remove_all(escort->parked);
+		let_go(traced, GPOINTER_TO_UINT(tid->data));
+	g_hash_table_remove_all(traced->parked);
 }
 
 /* A thread may be slow because it waits for the parked ones, or because it is a main thread that
  * has died: the kernel does not report that while others live. */
-static void see_slow(struct escort *escort, uint32_t tid)
+static void see_slow(struct traced_process *traced, uint32_t tid)
 {
 	g_autofree char *status = read_file(tid, "status");
 
 	if (*(fields_find(status, "State:") ?: "") == 'Z') {
-		g_hash_table_remove(escort->running, key(tid));
-		let_go(escort, tid);
-	} else if (!escort->exit_is_certain && g_hash_table_size(escort->parked) &&
+		g_hash_table_remove(traced->running, key(tid));
+		let_go(traced, tid);
+	} else if (!traced->exit_is_certain && g_hash_table_size(traced->parked) &&
 		   is_in_exec(tid)) {
-		unpark(escort);
+		unpark(traced);
 	}
 }
 
 /* True once the thread is stopped, or is no longer among the running. */
-static bool bring_to_stop(struct escort *escort, uint32_t tid, bool is_slow)
+static bool bring_to_stop(struct traced_process *traced, uint32_t tid, bool is_slow)
 {
 	int signal;
 	enum tracee_state state = tracee_peek(tid, &signal);
 
-	forget_if_dead(escort, tid, state);
+	forget_if_dead(traced, tid, state);
 	if (state == TRACEE_SIGNALLED)
-		tracee_stop_again(tid, mend_call(escort, tid, signal));
-	else if (state == TRACEE_AT_SYSCALL && see_event(escort, tid))
+		tracee_stop_again(tid, mend_call(traced, tid, signal));
+	else if (state == TRACEE_AT_SYSCALL && see_event(traced, tid))
 		tracee_stop_again(tid, 0);
 	else if (state == TRACEE_RUNNING && is_slow)
-		see_slow(escort, tid);
+		see_slow(traced, tid);
 
 	/* Once one is parked, the rest are about to be killed. */
 	unsigned long message;
 	bool is_stopped =
 		state == TRACEE_INTERRUPTED || state == TRACEE_JOB_STOPPED ||
-		(state == TRACEE_RUNNING && escort->is_loaded && event_of(tid, &message) >= 0 &&
+		(state == TRACEE_RUNNING && traced->is_loaded && event_of(tid, &message) >= 0 &&
 		 event_of(tid, &message) != PTRACE_EVENT_EXIT);
-	return is_stopped && !g_hash_table_size(escort->parked);
+	return is_stopped && !g_hash_table_size(traced->parked);
 }
 
 /* With `only_for_exit`, it gives up once the parked threads prove to have made way for an exec. */
-static bool await_stops(struct escort *escort, bool only_for_exit)
+static bool await_stops(struct traced_process *traced, bool only_for_exit)
 {
 	uint64_t deadline_ns = clock_now_ns() + EXIT_TIMEOUT_NS;
 
 	for (unsigned round = 0; clock_now_ns() < deadline_ns; round++) {
-		g_autoptr(GList) tids = g_hash_table_get_keys(escort->running);
+		g_autoptr(GList) tids = g_hash_table_get_keys(traced->running);
 		guint stopped = 0;
 		for (const GList *tid = tids; tid; tid = tid->next) {
-			stopped += bring_to_stop(escort, GPOINTER_TO_UINT(tid->data),
+			stopped += bring_to_stop(traced, GPOINTER_TO_UINT(tid->data),
 						 round > QUICK_ROUNDS);
-			if (only_for_exit && !g_hash_table_size(escort->parked))
+			if (only_for_exit && !g_hash_table_size(traced->parked))
 				return true;
 		}
-		if (stopped == g_hash_table_size(escort->running))
+		if (stopped == g_hash_table_size(traced->running))
 			return true;
 		g_usleep(POLL_US);
 	}
 	return false;
 }
 
-static bool is_exiting(const struct escort *escort)
+static bool is_exiting(const struct traced_process *traced)
 {
-	return g_hash_table_size(escort->parked) && !g_hash_table_size(escort->running);
+	return g_hash_table_size(traced->parked) && !g_hash_table_size(traced->running);
 }
 
-int escort_exit_status(uint32_t pid)
+int exit_tracer_exit_status(uint32_t pid)
 {
-	const struct escort *escort = find(pid);
-	return escort && is_exiting(escort) ? escort->exit_status : -1;
+	const struct traced_process *traced = find(pid);
+	return traced && is_exiting(traced) ? traced->exit_status : -1;
 }
 
-void escort_resume(uint32_t pid)
+void exit_tracer_resume(uint32_t pid)
 {
-	struct escort *escort = find(pid);
-	g_autoptr(GList) tids = escort ? g_hash_table_get_keys(escort->running) : NULL;
+	struct traced_process *traced = find(pid);
+	g_autoptr(GList) tids = traced ? g_hash_table_get_keys(traced->running) : NULL;
 
 	for (const GList *tid = tids; tid; tid = tid->next)
-		pass_on(escort, GPOINTER_TO_UINT(tid->data));
+		pass_on(traced, GPOINTER_TO_UINT(tid->data));
 }
 
-GArray *escort_threads(uint32_t pid)
+GArray *exit_tracer_threads(uint32_t pid)
 {
-	const struct escort *escort = find(pid);
+	const struct traced_process *traced = find(pid);
 	g_autoptr(GList) tids =
-		g_hash_table_get_keys(is_exiting(escort) ? escort->parked : escort->running);
+		g_hash_table_get_keys(is_exiting(traced) ? traced->parked : traced->running);
 	GArray *threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread));
 
 	for (const GList *tid = tids; tid; tid = tid->next) {
@@ -348,136 +348,136 @@ GArray *escort_threads(uint32_t pid)
 }
 
 /* Whoever held the thread may have left its stop reported or not. */
-static void go_on(struct escort *escort)
+static void go_on(struct traced_process *traced)
 {
 	int signal;
 	unsigned long message;
 
-	if (tracee_peek(escort->pid, &signal) == TRACEE_RUNNING &&
-	    event_of(escort->pid, &message) != PTRACE_EVENT_EXIT)
-		ptrace(PTRACE_CONT, escort->pid, 0, 0);
+	if (tracee_peek(traced->pid, &signal) == TRACEE_RUNNING &&
+	    event_of(traced->pid, &message) != PTRACE_EVENT_EXIT)
+		ptrace(PTRACE_CONT, traced->pid, 0, 0);
 	else
-		pass_on(escort, escort->pid);
+		pass_on(traced, traced->pid);
 }
 
-void escort_proceed(uint32_t pid)
+void exit_tracer_proceed(uint32_t pid)
 {
-	struct escort *escort = find(pid);
-	if (!escort || !escort->is_loaded)
+	struct traced_process *traced = find(pid);
+	if (!traced || !traced->is_loaded)
 		return;
-	escort->is_loaded = escort->load_is_told = false;
-	if (!is_exiting(escort))
-		go_on(escort);
+	traced->is_loaded = traced->load_is_told = false;
+	if (!is_exiting(traced))
+		go_on(traced);
 }
 
-void escort_begin(uint32_t pid, bool meets_children,
-		  const volatile struct hw_latest_call *latest_calls)
+void exit_tracer_begin(uint32_t pid, bool meets_children,
+		       const volatile struct hw_latest_call *latest_calls)
 {
 	g_autofree char *status = read_file(pid, "status");
-	struct escort *escort = g_new(struct escort, 1);
-	*escort = (struct escort){ .pid = pid,
-				   .is_our_child =
-					   fields_number(status, "PPid:") == (uint64_t)getpid(),
-				   .running = g_hash_table_new(NULL, NULL),
-				   .parked = g_hash_table_new(NULL, NULL),
-				   .latest_calls = latest_calls,
-				   .alarms = g_hash_table_new(NULL, NULL) };
+	struct traced_process *traced = g_new(struct traced_process, 1);
+	*traced = (struct traced_process){ .pid = pid,
+					   .is_our_child = fields_number(status, "PPid:") ==
+							   (uint64_t)getpid(),
+					   .running = g_hash_table_new(NULL, NULL),
+					   .parked = g_hash_table_new(NULL, NULL),
+					   .latest_calls = latest_calls,
+					   .alarms = g_hash_table_new(NULL, NULL) };
 
-	g_hash_table_insert(escorts(), key(pid), escort);
-	g_hash_table_add(escort->running, key(pid));
+	g_hash_table_insert(traced_processes(), key(pid), traced);
+	g_hash_table_add(traced->running, key(pid));
 	ptrace(PTRACE_SETOPTIONS, pid, 0,
 	       (long)(PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXIT | PTRACE_O_TRACECLONE |
 		      PTRACE_O_TRACEEXEC |
 		      (meets_children ? PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK : 0)));
-	go_on(escort);
+	go_on(traced);
 }
 
-void escort_decline(uint32_t child)
+void exit_tracer_decline(uint32_t child)
 {
-	latecomers_add(child, true);
-	latecomers_release();
+	pending_detach_add(child, true);
+	pending_detach_release();
 }
 
 /* Only a thread that is stopped can be detached. */
-static void release(struct escort *escort)
+static void release(struct traced_process *traced)
 {
-	g_autoptr(GList) running = g_hash_table_get_keys(escort->running);
+	g_autoptr(GList) running = g_hash_table_get_keys(traced->running);
 	for (const GList *link = running; link; link = link->next)
 		ptrace(PTRACE_INTERRUPT, GPOINTER_TO_UINT(link->data), 0, 0);
-	await_stops(escort, false);
+	await_stops(traced, false);
 
-	g_autoptr(GList) tids = g_hash_table_get_keys(escort->running);
+	g_autoptr(GList) tids = g_hash_table_get_keys(traced->running);
 	for (const GList *link = tids; link; link = link->next) {
-		mend_call(escort, GPOINTER_TO_UINT(link->data), 0);
-		let_go(escort, GPOINTER_TO_UINT(link->data));
+		mend_call(traced, GPOINTER_TO_UINT(link->data), 0);
+		let_go(traced, GPOINTER_TO_UINT(link->data));
 	}
-	unpark(escort);
-	g_hash_table_remove(escorts(), key(escort->pid));
+	unpark(traced);
+	g_hash_table_remove(traced_processes(), key(traced->pid));
 }
 
 /* True if no thread is left. */
 static gboolean reap_threads(void *pid G_GNUC_UNUSED, void *value, void *unused G_GNUC_UNUSED)
 {
-	struct escort *escort = value;
-	g_autoptr(GList) tids = g_hash_table_get_keys(escort->running);
+	struct traced_process *traced = value;
+	g_autoptr(GList) tids = g_hash_table_get_keys(traced->running);
 
 	for (const GList *link = tids; link; link = link->next) {
 		int signal;
 		uint32_t tid = GPOINTER_TO_UINT(link->data);
-		forget_if_dead(escort, tid, tracee_peek(tid, &signal));
+		forget_if_dead(traced, tid, tracee_peek(tid, &signal));
 	}
-	return !g_hash_table_size(escort->running) && !g_hash_table_size(escort->parked);
+	return !g_hash_table_size(traced->running) && !g_hash_table_size(traced->parked);
 }
 
-void escort_reap(void)
+void exit_tracer_reap(void)
 {
-	g_hash_table_foreach_remove(escorts(), reap_threads, NULL);
+	g_hash_table_foreach_remove(traced_processes(), reap_threads, NULL);
 }
 
-void escort_end(uint32_t pid)
+void exit_tracer_end(uint32_t pid)
 {
-	struct escort *escort = find(pid);
+	struct traced_process *traced = find(pid);
 
-	if (escort && (reap_threads(NULL, escort, NULL) || g_hash_table_size(escort->parked) ||
-		       escort->is_loaded))
-		release(escort);
+	if (traced && (reap_threads(NULL, traced, NULL) || g_hash_table_size(traced->parked) ||
+		       traced->is_loaded))
+		release(traced);
 }
 
-static gboolean has_thread(void *pid G_GNUC_UNUSED, void *escort, void *tid)
+static gboolean has_thread(void *pid G_GNUC_UNUSED, void *traced, void *tid)
 {
-	return g_hash_table_contains(((struct escort *)escort)->running, tid);
+	return g_hash_table_contains(((struct traced_process *)traced)->running, tid);
 }
 
 static gboolean has_news(void *pid G_GNUC_UNUSED, void *value, void *unused G_GNUC_UNUSED)
 {
-	const struct escort *escort = value;
-	return is_exiting(escort) ? !escort->exit_is_told
-				  : escort->is_loaded && !escort->load_is_told;
+	const struct traced_process *traced = value;
+	return is_exiting(traced) ? !traced->exit_is_told
+				  : traced->is_loaded && !traced->load_is_told;
 }
 
 /* True if the stop is of a new process. */
 static bool serve(uint32_t tid)
 {
-	struct escort *escort = g_hash_table_find(escorts(), has_thread, key(tid));
+	struct traced_process *traced = g_hash_table_find(traced_processes(), has_thread, key(tid));
 
-	if (!escort) {
+	if (!traced) {
 		/* A new thread may stop before its parent does. */
 		g_autofree char *status = read_file(tid, "status");
 		uint32_t pid = fields_number(status, "Tgid:");
-		escort = find(pid);
-		if (!escort && pid == tid && !latecomers_have(tid))
+		traced = find(pid);
+		if (!traced && pid == tid && !pending_detach_has(tid))
 			return true;
-		if (!escort) {
-			escort_decline(tid);
+		if (!traced) {
+			exit_tracer_decline(tid);
 			return false;
 		}
-		g_hash_table_add(escort->running, key(tid));
+		g_hash_table_add(traced->running, key(tid));
 	}
-	pass_on(escort, tid);
-	if (g_hash_table_size(escort->parked) && !await_stops(escort, true))
-		unpark(escort);
-	if (escort->must_make_way && !g_hash_table_size(escort->parked))
-		release(escort);
+	pass_on(traced, tid);
+	if (g_hash_table_size(traced->parked) && !await_stops(traced, true))
+		unpark(traced);
+	if (traced->must_make_way && !g_hash_table_size(traced->parked))
+		release(traced);
 	return false;
 }
 
@@ -498,29 +498,31 @@ static gboolean check_alarm(void *tid, void *value, void *argument)
 	return time_ns <= check->due_ns;
 }
 
-static void check_alarms(void *pid G_GNUC_UNUSED, void *escort, void *check)
+static void check_alarms(void *pid G_GNUC_UNUSED, void *traced, void *check)
 {
-	g_hash_table_foreach_remove(((struct escort *)escort)->alarms, check_alarm, check);
+	g_hash_table_foreach_remove(((struct traced_process *)traced)->alarms, check_alarm, check);
 }
 
-uint64_t escort_next_alarm_ns(void)
+uint64_t exit_tracer_next_alarm_ns(void)
 {
 	struct alarm_check check = { 0, UINT64_MAX };
-	g_hash_table_foreach(escorts(), check_alarms, &check);
+	g_hash_table_foreach(traced_processes(), check_alarms, &check);
 	return check.next_ns;
 }
 
-enum escort_news escort_next(uint32_t *pid)
+enum exit_tracer_event exit_tracer_next(uint32_t *pid)
 {
-	latecomers_release();
-	g_hash_table_foreach(escorts(), check_alarms, &(struct alarm_check){ clock_now_ns(), 0 });
+	pending_detach_release();
+	g_hash_table_foreach(traced_processes(), check_alarms,
+			     &(struct alarm_check){ clock_now_ns(), 0 });
 	for (int i = 0; i < STOPS_PER_CALL; i++) {
-		struct escort *escort = g_hash_table_find(escorts(), has_news, NULL);
-		if (escort) {
-			*pid = escort->pid;
-			*(is_exiting(escort) ? &escort->exit_is_told : &escort->load_is_told) =
+		struct traced_process *traced =
+			g_hash_table_find(traced_processes(), has_news, NULL);
+		if (traced) {
+			*pid = traced->pid;
+			*(is_exiting(traced) ? &traced->exit_is_told : &traced->load_is_told) =
 				true;
-			return is_exiting(escort) ? ESCORT_EXITING : ESCORT_LOADED;
+			return is_exiting(traced) ? TRACEE_EXITING : TRACEE_LOADED;
 		}
 
 		siginfo_t info = { 0 };
@@ -529,7 +531,7 @@ enum escort_news escort_next(uint32_t *pid)
 			break;
 		*pid = info.si_pid;
 		if (serve(*pid))
-			return ESCORT_CHILD;
+			return TRACEE_CHILD;
 	}
-	return ESCORT_NOTHING;
+	return TRACEE_NOTHING;
 }

@@ -109,7 +109,7 @@ static void let_go(struct hold *hold)
 		tracer_finish(MOVE(hold->tracer), finish, hold->stopper);
 	} else {
 		stopper_finish(hold->stopper);
-		escort_resume(hold->pid);
+		exit_tracer_resume(hold->pid);
 	}
 	g_atomic_int_set(&hold->use, LAPSED);
 	stopper_free(MOVE(hold->stopper));
@@ -150,7 +150,7 @@ static int hold_new(struct process *process, struct error *err, struct hold **ou
 			       .references = 1,
 			       .threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread)) };
 	g_array_set_clear_func(hold->threads, held_thread_clear);
-	if (!status || escort_exit_status(hold->pid) >= 0)
+	if (!status || exit_tracer_exit_status(hold->pid) >= 0)
 		return error_set(err, -ESRCH, "process %u is exiting", hold->pid);
 
 	int rc = stopper_new(hold->pid, is_traced, err, &hold->stopper);

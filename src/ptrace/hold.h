@@ -26,7 +26,7 @@ void hold_prepare(void);
 
 /* Fails with -EBUSY if the process is traced already, -ETIMEDOUT if a thread has not stopped in
  * time, and -ESRCH if it has gone. A command that this thread holds at its launch may be held too,
- * and is still held afterwards; one with an escort keeps it. */
+ * and is still held afterwards; one with an exit tracer keeps it. */
 int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out);
 struct hold *hold_ref(struct hold *hold);
 void hold_end(struct hold *hold); /* with the last reference, lets the threads go */

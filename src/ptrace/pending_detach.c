@@ -6,30 +6,30 @@
 #include "base/cleanup.h"
 #include "ptrace/tracee.h"
 
-struct latecomer {
+struct pending_detach {
 	uint32_t tid;
 	bool may_reap;
 };
 
-static __thread GArray *latecomers;
+static __thread GArray *pending_detaches;
 
-void latecomers_add(uint32_t tid, bool may_reap)
+void pending_detach_add(uint32_t tid, bool may_reap)
 {
-	if (!latecomers)
-		latecomers = g_array_new(FALSE, FALSE, sizeof(struct latecomer));
-	g_array_append_val(latecomers, ((struct latecomer){ tid, may_reap }));
+	if (!pending_detaches)
+		pending_detaches = g_array_new(FALSE, FALSE, sizeof(struct pending_detach));
+	g_array_append_val(pending_detaches, ((struct pending_detach){ tid, may_reap }));
 }
 
-bool latecomers_have(uint32_t tid)
+bool pending_detach_has(uint32_t tid)
 {
-	for (guint i = 0; latecomers && i < latecomers->len; i++) {
-		if (g_array_index(latecomers, struct latecomer, i).tid == tid)
+	for (guint i = 0; pending_detaches && i < pending_detaches->len; i++) {
+		if (g_array_index(pending_detaches, struct pending_detach, i).tid == tid)
 			return true;
 	}
 	return false;
 }
 
-static bool let_go(const struct latecomer *thread)
+static bool let_go(const struct pending_detach *thread)
 {
 	int signal;
 	struct user_regs_struct registers;
@@ -45,12 +45,12 @@ static bool let_go(const struct latecomer *thread)
 	       (state != TRACEE_RUNNING && !ptrace(PTRACE_DETACH, thread->tid, 0, (long)signal));
 }
 
-void latecomers_release(void)
+void pending_detach_release(void)
 {
-	for (guint i = latecomers ? latecomers->len : 0; i-- > 0;) {
-		if (let_go(&g_array_index(latecomers, struct latecomer, i)))
-			g_array_remove_index_fast(latecomers, i);
+	for (guint i = pending_detaches ? pending_detaches->len : 0; i-- > 0;) {
+		if (let_go(&g_array_index(pending_detaches, struct pending_detach, i)))
+			g_array_remove_index_fast(pending_detaches, i);
 	}
-	if (latecomers && !latecomers->len)
-		g_array_unref(MOVE(latecomers));
+	if (pending_detaches && !pending_detaches->len)
+		g_array_unref(MOVE(pending_detaches));
 }

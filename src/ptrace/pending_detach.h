@@ -4,6 +4,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-void latecomers_add(uint32_t tid, bool may_reap);
-bool latecomers_have(uint32_t tid);
-void latecomers_release(void); /* call it now and then */
+void pending_detach_add(uint32_t tid, bool may_reap);
+bool pending_detach_has(uint32_t tid);
+void pending_detach_release(void); /* call it now and then */

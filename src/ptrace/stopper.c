@@ -131,7 +131,7 @@ static int seize(const struct stopper *stopper, uint32_t tid, struct error *err)
 	return 1;
 }
 
-/* A launch or an escort may hold the thread in a stop that a peek no longer shows. */
+/* A launch or an exit tracer may hold the thread in a stop that a peek no longer shows. */
 static enum phase renew_stop(uint32_t tid)
 {
 	int signal;
@@ -208,7 +208,7 @@ static enum phase take_stop(const struct stopper *stopper, struct thread *thread
 		return PHASE_LOOSE;
 	}
 	thread->has_tripped = false;
-	if (state == TRACEE_INTERRUPTED && !escort_has(stopper->pid))
+	if (state == TRACEE_INTERRUPTED && !exit_tracer_has(stopper->pid))
 		carry_call_on(stopper, thread);
 	bool is_read = state == TRACEE_JOB_STOPPED
 			       ? ptrace(PTRACE_GETREGS, tid, 0, &thread->registers) == 0
@@ -236,8 +236,9 @@ static bool collect(const struct stopper *stopper, struct thread *thread)
 	} else if (state == TRACEE_SIGNALLED) {
 		disarm(thread);
 		take_signal(thread, signal);
-	} else if (escort_has(stopper->pid)) {
-		thread->phase = escort_take_event(stopper->pid, tid) ? PHASE_LEFT : PHASE_LOOSE;
+	} else if (exit_tracer_has(stopper->pid)) {
+		thread->phase =
+			exit_tracer_take_event(stopper->pid, tid) ? PHASE_LEFT : PHASE_LOOSE;
 	} else if (state == TRACEE_AT_SYSCALL) {
 		tracee_stop_again(tid, 0);
 	} else if (state >= TRACEE_DEAD) {

@@ -14,7 +14,7 @@
 static int capture_write(FILE *out, const struct snapshot *snapshot,
 			 const struct report_options *options, struct error *err)
 {
-	return store_write_stream(out, options->history, snapshot, err);
+	return capture_write_stream(out, options->history, snapshot, err);
 }
 
 static int refuse_log(FILE *out G_GNUC_UNUSED, const struct snapshot *snapshot G_GNUC_UNUSED,

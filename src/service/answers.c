@@ -34,7 +34,7 @@ static struct reply_head write_capture(const void *context, FILE *out)
 
 	int rc = holdings_snapshot(question->holdings, &question->query, &err, &snapshot);
 	if (rc == 0)
-		rc = store_write_stream(out, NULL, snapshot, &err);
+		rc = capture_write_stream(out, NULL, snapshot, &err);
 	if (rc < 0)
 		fputs(err.text, out);
 	return (struct reply_head){ .status = rc };

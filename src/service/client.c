@@ -93,7 +93,7 @@ int client_snapshot(const char *path, const struct service_request *request, int
 		rc = error_set(err, -errno, "cannot write in %s: %s; set TMPDIR to another place",
 			       g_get_tmp_dir(), g_strerror(errno));
 	else
-		rc = store_read_last(name, err, out);
+		rc = capture_read_last(name, err, out);
 	if (file)
 		unlink(name);
 	return rc;

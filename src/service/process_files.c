@@ -19,7 +19,7 @@ struct dossier *dossier_new(const char *directory, const char *watch, const char
 
 void dossier_close_capture(struct dossier *dossier)
 {
-	store_writer_close(MOVE(dossier->writer));
+	capture_writer_close(MOVE(dossier->writer));
 }
 
 void dossier_free(struct dossier *dossier)
@@ -43,14 +43,14 @@ static int write_report(const struct dossier *dossier, const char *ending,
 {
 	g_autofree char *path = path_of(dossier, ending);
 	const struct report_format *format;
-	AUTO(draft_discard) struct draft *draft = NULL;
+	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
 
 	int rc = report_format_by_path(path, err, &format);
 	if (rc == 0)
-		rc = draft_begin(path, err, &draft);
+		rc = atomic_file_begin(path, err, &draft);
 	if (rc == 0)
 		rc = format->write(draft->file, snapshot, &(struct report_options){ 0 }, err);
-	return rc < 0 ? rc : draft_publish(draft, err);
+	return rc < 0 ? rc : atomic_file_publish(draft, err);
 }
 
 static int append(struct dossier *dossier, const struct snapshot *snapshot, struct error *err)
@@ -58,14 +58,14 @@ static int append(struct dossier *dossier, const struct snapshot *snapshot, stru
 	g_autofree char *path = path_of(dossier, ".hw");
 
 	/* Every snapshot has the totals of the whole run, so only earlier moments are lost. */
-	if (dossier->writer && store_writer_lost_file(dossier->writer)) {
+	if (dossier->writer && capture_writer_lost_file(dossier->writer)) {
 		log_notice("%s was deleted; starting it again, without the earlier snapshots",
 			   path);
 		dossier_close_capture(dossier);
 	}
 	if (!dossier->writer)
-		dossier->writer = store_writer_new(path);
-	return store_writer_append(dossier->writer, snapshot, err);
+		dossier->writer = capture_writer_new(path);
+	return capture_writer_append(dossier->writer, snapshot, err);
 }
 
 /* The smallest and most wanted file goes first, in case there is room for only one. */

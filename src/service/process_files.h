@@ -5,8 +5,8 @@
 struct dossier {
 	char *watch;
 	char *stem;
-	char *base_path;	     /* of the stem */
-	struct store_writer *writer; /* or NULL */
+	char *base_path;	       /* of the stem */
+	struct capture_writer *writer; /* or NULL */
 	GHashTable *warned;
 
 	/* The ended process, until all three of its files are written. */

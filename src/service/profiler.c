@@ -117,8 +117,8 @@ static void unload_engine(struct profiler *profiler)
 /* The order may have waited, and the pid be a stranger's by now. */
 static bool is_there(struct identity identity)
 {
-	struct sighting now;
-	return sighting_take(identity.pid, &now) &&
+	struct proc_stat now;
+	return proc_stat_read(identity.pid, &now) &&
 	       now.identity.start_ticks == identity.start_ticks;
 }
 

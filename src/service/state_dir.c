@@ -11,7 +11,7 @@
 #define STEM_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_"
 #define TIME_FORM "00000000T000000Z-"
 
-#define DRAFT_PREFIX ".heapwatch-"
+#define ATOMIC_FILE_PREFIX ".heapwatch-"
 
 static const char *const endings[] = {
 	".hw", ".txt", ".html", ".hw-wal", ".hw-journal", ".hw-shm"
@@ -25,7 +25,7 @@ static void remove_drafts(const char *path, int fd)
 	AUTO(closedir) DIR *directory = opendir(path);
 
 	for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-		if (g_str_has_prefix(entry->d_name, DRAFT_PREFIX))
+		if (g_str_has_prefix(entry->d_name, ATOMIC_FILE_PREFIX))
 			unlinkat(fd, entry->d_name, 0);
 	}
 }

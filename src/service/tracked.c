@@ -29,7 +29,7 @@ static struct subject subject_of(const struct tracked *tracked)
 		journal_say(priority, event, &subject, __VA_ARGS__);                               \
 	})
 
-struct tracked *tracked_new(const struct sighting *sighting)
+struct tracked *tracked_new(const struct proc_stat *sighting)
 {
 	struct tracked *tracked = g_new0(struct tracked, 1);
 	tracked->sighting = *sighting;
@@ -70,8 +70,8 @@ void tracked_reset(struct tracked *tracked)
 /* Reads its name again, and finds the first watch that matches it now. */
 static struct duty *match(struct tracked *tracked, const GPtrArray *duties)
 {
-	struct sighting now;
-	if (!sighting_take(tracked->sighting.identity.pid, &now))
+	struct proc_stat now;
+	if (!proc_stat_read(tracked->sighting.identity.pid, &now))
 		return NULL;
 	memcpy(tracked->sighting.comm, now.comm, sizeof(now.comm));
 
@@ -107,7 +107,7 @@ static void look(struct tracked *tracked, const GPtrArray *duties, uint64_t now_
 		 uint64_t interval_ns)
 {
 	uint64_t age_ns = now_ns - MIN(now_ns, tracked->seen_first_ns);
-	struct sighting before = tracked->sighting;
+	struct proc_stat before = tracked->sighting;
 	struct duty *first = match(tracked, duties);
 	bool renamed = strcmp(before.comm, tracked->sighting.comm) != 0;
 
@@ -126,7 +126,7 @@ static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_n
 	uint64_t bytes;
 
 	tracked->due_ns = now_ns + MIN(rule.window_ns / READINGS_PER_WINDOW, interval_ns);
-	if (!sighting_anonymous_bytes(tracked->sighting.identity.pid, &bytes))
+	if (!proc_stat_anonymous_bytes(tracked->sighting.identity.pid, &bytes))
 		return;
 	if (!tracked->growth)
 		tracked->growth = g_new0(struct growth, 1);

@@ -12,7 +12,7 @@ struct duty {
 };
 
 struct tracked {
-	struct sighting sighting;
+	struct proc_stat sighting;
 	uint64_t inode; /* of its /proc directory: a new one may mean a new process */
 	uint64_t scan;	/* the last that saw it */
 	uint64_t seen_first_ns;
@@ -29,7 +29,7 @@ struct tracked {
 	char *why;
 };
 
-struct tracked *tracked_new(const struct sighting *sighting);
+struct tracked *tracked_new(const struct proc_stat *sighting);
 void tracked_free(struct tracked *tracked);
 
 /* Makes it unmatched, as if it had only just been seen. */

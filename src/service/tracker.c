@@ -105,11 +105,11 @@ void tracker_free(struct tracker *tracker)
 static struct tracked *recognise(struct tracker *tracker, uint32_t pid, uint64_t inode)
 {
 	struct tracked *tracked = g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(pid));
-	struct sighting sighting;
+	struct proc_stat sighting;
 
 	if (tracked && tracked->inode == inode)
 		return tracked;
-	if (!sighting_take(pid, &sighting))
+	if (!proc_stat_read(pid, &sighting))
 		return NULL;
 	if (!tracked || tracked->sighting.identity.start_ticks != sighting.identity.start_ticks) {
 		tracked = tracked_new(&sighting);

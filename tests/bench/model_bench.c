@@ -116,7 +116,7 @@ static void time_survey(struct profile *profile, uint64_t now_ns)
 
 static void run(struct bench_case size)
 {
-	struct memory_budget budget = { .limit_bytes = UINT64_MAX };
+	struct allowance budget = { .limit_bytes = UINT64_MAX };
 	struct coverage coverage = { .max_size_bytes = UINT64_MAX };
 	AUTO(profile_free) struct profile *profile = profile_new(&coverage, 0, &budget);
 	struct bench bench = { .sink = profile_sink(profile), .size = size };

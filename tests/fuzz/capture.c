@@ -125,14 +125,15 @@ bool fuzz_one(const uint8_t *data, size_t size)
 		edits[count].kind %= EDIT_KINDS;
 	}
 
-	AUTO(store_reader_close) struct store_reader *reader = NULL;
+	AUTO(capture_reader_close) struct capture_reader *reader = NULL;
 	AUTO(snapshot_unref) struct snapshot *first = NULL, *last = NULL;
 	struct error err;
-	int rc = store_reader_open(write_edited(edits, count), &err, &reader);
+	int rc = capture_reader_open(write_edited(edits, count), &err, &reader);
 	if (rc == 0)
-		rc = store_reader_load(reader, 0, &err, &first);
+		rc = capture_reader_load(reader, 0, &err, &first);
 	if (rc == 0)
-		rc = store_reader_load(reader, store_reader_moments(reader)->len - 1, &err, &last);
+		rc = capture_reader_load(reader, capture_reader_moments(reader)->len - 1, &err,
+					 &last);
 	if (rc < 0)
 		check_refusal(rc, &err);
 	else
@@ -200,7 +201,7 @@ static void make_good(void)
 	struct error err;
 
 	g_ptr_array_add(earlier, first);
-	g_assert_cmpint(store_write_stream(out, earlier, last, &err), ==, 0);
+	g_assert_cmpint(capture_write_stream(out, earlier, last, &err), ==, 0);
 	fclose(out);
 
 	sqlite3 *db = open_good();

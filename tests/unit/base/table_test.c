@@ -40,30 +40,30 @@ static int stir(struct table *table, bool *present, GRand *random, double share_
 
 Test(table, it_agrees_with_an_array_as_it_grows_and_shrinks)
 {
-	struct memory_budget budget = { .limit_bytes = UINT64_MAX };
+	struct allowance allowance = { .limit_bytes = UINT64_MAX };
 	g_autoptr(GRand) random = g_rand_new_with_seed(1);
 	g_autofree bool *present = g_new0(bool, KEYS);
 	struct table table;
 
-	table_init(&table, sizeof(struct entry), &budget);
+	table_init(&table, sizeof(struct entry), &allowance);
 	cr_expect_eq(stir(&table, present, random, 0.9), 0);
-	uint64_t full_bytes = budget.used_bytes;
+	uint64_t full_bytes = allowance.used_bytes;
 	cr_expect_eq(stir(&table, present, random, 0.01), 0);
-	cr_expect_lt(budget.used_bytes, full_bytes / 4);
+	cr_expect_lt(allowance.used_bytes, full_bytes / 4);
 	cr_expect_eq(stir(&table, present, random, 0.5), 0);
 	table_clear(&table);
-	cr_expect_eq(budget.used_bytes, 0);
+	cr_expect_eq(allowance.used_bytes, 0);
 }
 
 Test(table, a_walk_meets_no_key_twice_while_shards_split)
 {
-	struct memory_budget budget = { .limit_bytes = UINT64_MAX };
+	struct allowance allowance = { .limit_bytes = UINT64_MAX };
 	g_autofree uint8_t *visits = g_new0(uint8_t, 4 * KEYS);
 	struct table table;
 	uint64_t next = 0;
 	bool added;
 
-	table_init(&table, sizeof(struct entry), &budget);
+	table_init(&table, sizeof(struct entry), &allowance);
 	while (next < KEYS)
 		table_insert(&table, next++, &added);
 	for (struct table_cursor cursor = { 0 }; !cursor.done;) {
@@ -86,12 +86,12 @@ static bool is_odd(void *entry, void *context G_GNUC_UNUSED)
 
 Test(table, a_walk_removes_just_what_is_not_kept_in_short_steps)
 {
-	struct memory_budget budget = { .limit_bytes = UINT64_MAX };
+	struct allowance allowance = { .limit_bytes = UINT64_MAX };
 	struct table table;
 	size_t longest = 0, visited = 0;
 	bool added;
 
-	table_init(&table, sizeof(struct entry), &budget);
+	table_init(&table, sizeof(struct entry), &allowance);
 	for (uint64_t key = 0; key < KEYS; key++)
 		table_insert(&table, key, &added);
 	for (struct table_cursor cursor = { 0 }; !cursor.done;) {

@@ -56,14 +56,14 @@ static struct snapshot *after_hours(int64_t hours, const struct snapshot *first)
 static int64_t size_after(const char *path, int64_t hours, const struct snapshot *first)
 {
 	struct error err;
-	struct store_writer *writer = store_writer_new(path);
+	struct capture_writer *writer = capture_writer_new(path);
 	GStatBuf status;
 
 	for (int64_t hour = 0; hour <= hours; hour++) {
 		AUTO(snapshot_unref) struct snapshot *snapshot = after_hours(hour, first);
-		cr_assert_eq(store_writer_append(writer, snapshot, &err), 0, "%s", err.text);
+		cr_assert_eq(capture_writer_append(writer, snapshot, &err), 0, "%s", err.text);
 	}
-	store_writer_close(writer);
+	capture_writer_close(writer);
 	cr_assert_eq(g_stat(path, &status), 0);
 	return status.st_size;
 }
@@ -74,20 +74,20 @@ Test(writer, thinning_bounds_the_size_and_leaves_the_rest_as_they_were)
 		g_mkdtemp(g_strdup("/dev/shm/heapwatch-XXXXXX")); /* no waits for a disk */
 	g_autofree char *path = g_build_filename(folder, "long.hw", NULL);
 	AUTO(snapshot_unref) struct snapshot *first = after_hours(0, NULL);
-	AUTO(store_reader_close) struct store_reader *reader = NULL;
+	AUTO(capture_reader_close) struct capture_reader *reader = NULL;
 	struct error err;
 
 	int64_t week_bytes = size_after(path, WEEK_HOURS, first);
 	cr_expect_lt(size_after(path, 4 * WEEK_HOURS, first), week_bytes * 3 / 2);
 
-	cr_assert_eq(store_reader_open(path, &err, &reader), 0, "%s", err.text);
-	const GArray *moments = store_reader_moments(reader);
+	cr_assert_eq(capture_reader_open(path, &err, &reader), 0, "%s", err.text);
+	const GArray *moments = capture_reader_moments(reader);
 	cr_expect_eq(moments->len, 128);
 	for (guint i = 0; i < moments->len; i++) {
 		AUTO(snapshot_unref) struct snapshot *loaded = NULL;
 		AUTO(snapshot_unref)
 		struct snapshot *written = after_hours(moment_at(moments, i)->id - 1, first);
-		cr_assert_eq(store_reader_load(reader, i, &err, &loaded), 0, "%s", err.text);
+		cr_assert_eq(capture_reader_load(reader, i, &err, &loaded), 0, "%s", err.text);
 		g_autofree char *got = render("json", loaded, (struct report_options){ 0 });
 		g_autofree char *wanted = render("json", written, (struct report_options){ 0 });
 		cr_assert_str_eq(got, wanted);

@@ -100,7 +100,7 @@ Test(block_index, every_byte_of_a_block_finds_it_and_no_other_byte_does)
 Test(footprint, memory_is_in_it_from_a_block_until_it_is_mapped_anew)
 {
 	const uint64_t start = (1ULL << 40) + 48, bytes = 5 << 20, hole = (1ULL << 40) + (1 << 21);
-	struct memory_budget budget = { .limit_bytes = 1 << 20 };
+	struct allowance budget = { .limit_bytes = 1 << 20 };
 	struct footprint *footprint = footprint_new(&budget, false);
 
 	footprint_see(footprint,

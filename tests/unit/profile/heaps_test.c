@@ -30,7 +30,7 @@ static void allocate(struct rig *rig, struct heaps *heaps, uint64_t heap, uint64
 
 static struct heaps *with_arena(struct rig *rig)
 {
-	struct heaps *heaps = heaps_new(&RIG_EXACT, &rig->budget, pass_on, rig);
+	struct heaps *heaps = heaps_new(&RIG_EXACT, &rig->allowance, pass_on, rig);
 	rig_name_sites(rig, 1);
 	change(rig, heaps, HW_HEAP_MADE, ARENA, 0);
 	allocate(rig, heaps, ARENA, A, 100);

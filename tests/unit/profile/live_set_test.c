@@ -205,10 +205,10 @@ Test(live_set, blocks_from_before_a_loss_are_uncertain_until_freed)
 Test(live_set, past_the_budget_blocks_are_dropped_but_never_frees)
 {
 	AUTO(rig_destroy) struct rig *rig = rig_with_sites();
-	rig->budget.limit_bytes = 1 << 20;
+	rig->allowance.limit_bytes = 1 << 20;
 	for (uint64_t i = 1; i <= 100000; i++)
 		rig_alloc(rig, i * 16, 10, 1);
-	cr_expect_lt(rig->budget.used_bytes, 1.1 * (1 << 20));
+	cr_expect_lt(rig->allowance.used_bytes, 1.1 * (1 << 20));
 	rig_alloc(rig, 16, 10, 99);
 
 	const struct process_snapshot *process = rig_survey(rig);
@@ -227,13 +227,14 @@ Test(live_set, past_the_budget_blocks_are_dropped_but_never_frees)
 Test(live_set, a_block_costs_at_most_48_bytes_at_every_size)
 {
 	AUTO(rig_destroy) struct rig *rig = rig_with_sites();
-	uint64_t before = rig->budget.used_bytes;
+	uint64_t before = rig->allowance.used_bytes;
 	double worst = 0;
 
 	for (uint64_t i = 1; i <= 150000; i++) {
 		rig_alloc(rig, i * 32, 10, 1);
 		if (i > 1000)
-			worst = MAX(worst, (double)(rig->budget.used_bytes - before) / (double)i);
+			worst = MAX(worst,
+				    (double)(rig->allowance.used_bytes - before) / (double)i);
 	}
 	cr_expect_leq(worst, 48);
 }

@@ -3,8 +3,8 @@
 struct rig *rig_new(struct coverage coverage)
 {
 	struct rig *rig = g_new(struct rig, 1);
-	*rig = (struct rig){ .budget.limit_bytes = UINT64_MAX, .pid = 100, .tid = 100 };
-	rig->profile = profile_new(&coverage, RIG_START_NS, &rig->budget);
+	*rig = (struct rig){ .allowance.limit_bytes = UINT64_MAX, .pid = 100, .tid = 100 };
+	rig->profile = profile_new(&coverage, RIG_START_NS, &rig->allowance);
 	return rig;
 }
 
@@ -18,7 +18,7 @@ void rig_destroy(struct rig *rig)
 {
 	drop_snapshot(rig);
 	profile_free(rig->profile);
-	cr_expect_eq(rig->budget.used_bytes, 0);
+	cr_expect_eq(rig->allowance.used_bytes, 0);
 	g_free(rig);
 }
 

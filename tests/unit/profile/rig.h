@@ -14,7 +14,7 @@
 		.mode = MODE_SAMPLED, .sample_bytes = (bytes), .max_size_bytes = UINT64_MAX })
 
 struct rig {
-	struct memory_budget budget;
+	struct allowance allowance;
 	struct profile *profile;
 	/* What the next event is stamped with. Each moves the time on by a nanosecond. */
 	uint32_t pid;
@@ -28,7 +28,7 @@ struct rig {
 };
 
 struct rig *rig_new(struct coverage coverage);
-void rig_destroy(struct rig *rig); /* checks that the whole budget is given back */
+void rig_destroy(struct rig *rig); /* checks that the whole allowance is given back */
 DEFINE_AUTO(struct rig, rig_destroy)
 
 void rig_send(struct rig *rig, struct event event);

@@ -71,7 +71,7 @@ Test(stacks, one_off_ids_cost_no_more_than_their_blocks)
 		rig_alloc(rig, i * 16, 8, STACK_ID_ONE_OFF | i);
 		rig_name(rig, STACK_ID_ONE_OFF | i, 1);
 	}
-	cr_expect_lt(rig->budget.used_bytes, 20000 * 48 + 50000);
+	cr_expect_lt(rig->allowance.used_bytes, 20000 * 48 + 50000);
 	rig_survey(rig);
 	cr_expect_eq(rig_stack(rig, 1)->usage.live_blocks, 20000);
 }
@@ -103,7 +103,7 @@ Test(stacks, ids_whose_names_were_lost_do_not_pile_up)
 		if (i % 100 == 0)
 			rig_tick(rig, 0);
 	}
-	cr_expect_lt(rig->budget.used_bytes, 2 << 20);
+	cr_expect_lt(rig->allowance.used_bytes, 2 << 20);
 	cr_expect_eq(rig_survey(rig)->totals.allocs, 40000);
 }
 
@@ -116,7 +116,7 @@ Test(stacks, ids_of_old_generations_are_forgotten)
 		rig_send(rig,
 			 (struct event){ .kind = EVENT_STACK,
 					 .stack = { id, id / 10, .depth = 1, .frames = &frame } });
-	cr_expect_lt(rig->budget.used_bytes, 50000);
+	cr_expect_lt(rig->allowance.used_bytes, 50000);
 	rig_alloc(rig, 16, 8, 20000 - 80);
 	rig_survey(rig);
 	cr_expect_not_null(rig_stack(rig, 1));

@@ -97,5 +97,5 @@ Test(survey, an_empty_profile_is_small_and_has_no_verdict)
 	rig_tick(rig, 100);
 	rig->now_ns = 10 * NS_PER_S;
 	cr_expect_eq(rig_survey(rig)->trend.verdict, VERDICT_UNKNOWN);
-	cr_expect_lt(rig->budget.used_bytes, 8192);
+	cr_expect_lt(rig->allowance.used_bytes, 8192);
 }

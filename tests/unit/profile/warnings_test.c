@@ -54,7 +54,7 @@ Test(warnings, the_memory_limit_names_its_option)
 {
 	AUTO(rig_destroy) struct rig *rig = healthy(RIG_EXACT);
 	cr_expect_null(only_warning(rig));
-	rig->budget.limit_bytes = 1;
+	rig->allowance.limit_bytes = 1;
 	rig_name(rig, 2, 2);
 	expect_warning(rig, "inexact", "--max-memory");
 }

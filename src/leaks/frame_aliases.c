@@ -1,4 +1,4 @@
-#include "leaks/frame_names.h"
+#include "leaks/frame_aliases.h"
 
 #include "allocators/catalog.h"
 #include "allocators/code.h"
@@ -18,7 +18,7 @@ struct function {
 	const char *symbol;
 };
 
-struct frame_names {
+struct frame_aliases {
 	struct elf_file *elf;	/* or NULL */
 	struct elf_file *debug; /* or NULL */
 	GArray *functions;	/* in address order */
@@ -43,9 +43,9 @@ static int by_address(const void *left, const void *right)
 	return (a->address > b->address) - (a->address < b->address);
 }
 
-struct frame_names *frame_names_open(const struct module_file *file)
+struct frame_aliases *frame_aliases_open(const struct module_file *file)
 {
-	struct frame_names *names = g_new0(struct frame_names, 1);
+	struct frame_aliases *names = g_new0(struct frame_aliases, 1);
 
 	names->elf = elf_file_open(file);
 	names->debug = names->elf ? debug_file_open(file, names->elf) : NULL;
@@ -56,7 +56,7 @@ struct frame_names *frame_names_open(const struct module_file *file)
 	return names;
 }
 
-void frame_names_close(struct frame_names *names)
+void frame_aliases_close(struct frame_aliases *names)
 {
 	g_clear_pointer(&names->code, code_free);
 	g_array_unref(names->functions);
@@ -66,7 +66,7 @@ void frame_names_close(struct frame_names *names)
 }
 
 /* The symbols of the last function that starts at or before the address. Returns how many. */
-static size_t find_symbols(const struct frame_names *names, uint64_t address,
+static size_t find_symbols(const struct frame_aliases *names, uint64_t address,
 			   const struct function **first)
 {
 	const struct function *all = (const void *)names->functions->data;
@@ -94,7 +94,7 @@ static void add_name(const char *symbol, GPtrArray *out)
 		g_ptr_array_add(out, name);
 }
 
-void frame_names_add_aliases(const struct frame_names *names, uint64_t address, GPtrArray *out)
+void frame_aliases_add(const struct frame_aliases *names, uint64_t address, GPtrArray *out)
 {
 	const struct function *first;
 	for (size_t i = 0, count = find_symbols(names, address, &first); i < count; i++)
@@ -129,7 +129,7 @@ static void add_jumps(const struct code *code, const struct function *function, 
 	}
 }
 
-void frame_names_add_callees(struct frame_names *names, uint64_t address, GPtrArray *out)
+void frame_aliases_add_callees(struct frame_aliases *names, uint64_t address, GPtrArray *out)
 {
 	g_autoptr(GArray) queue = g_array_new(FALSE, FALSE, sizeof(struct destination));
 
