@@ -42,6 +42,8 @@ struct cell cell_of_member(const struct column *column, const void *row,
 	case COLUMN_RATE:
 	case COLUMN_LEVEL:
 		return integer_unless(*(const int64_t *)member, NOT_MEASURED);
+	case COLUMN_MODE:
+		return cell_of_integer(coverage_mode(member));
 	case COLUMN_STATUS:
 		return integer_unless(*(const int *)member, -1);
 	case COLUMN_NODE:
@@ -153,6 +155,9 @@ bool cell_to_member(const struct cell *cell, const struct column *column,
 	case COLUMN_AGE:
 		*(int64_t *)member = is_null ? NOT_MEASURED : count_back(process, cell->integer);
 		return is_null || is_figure(cell);
+	case COLUMN_MODE:
+		((struct coverage *)member)->collection = mode_collection(cell->integer);
+		return cell_is_below(cell, MODE_INJECT + 1);
 	case COLUMN_STATUS:
 		*(int *)member = is_null ? -1 : (int)cell->integer;
 		return is_null || cell_is_below(cell, UINT8_MAX + 1);

@@ -46,7 +46,7 @@ static const struct column process_columns[] = {
 	NUMBER("process_count", process_count, UINT32_MAX),
 	COLUMN("comm", TEXT, comm),
 	COLUMN("allocator", TEXT, allocator),
-	NUMBER("mode", coverage.mode, MODE_INJECT),
+	COLUMN("mode", MODE, coverage),
 	NUMBER("sample_bytes", coverage.sample_bytes, INT64_MAX),
 	COLUMN("min_size_bytes", NUMBER, coverage.min_size_bytes),
 	COLUMN("max_size_bytes", NUMBER, coverage.max_size_bytes),

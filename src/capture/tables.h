@@ -8,6 +8,7 @@ enum column_type {
 	COLUMN_RATE,   /* the same, in a struct trend; never NULL while that is growing */
 	COLUMN_LEVEL,  /* int64_t, which is never added up; NULL is NOT_MEASURED */
 	COLUMN_NUMBER, /* unsigned, bool or enum, up to `most` */
+	COLUMN_MODE,   /* struct coverage, as its enum mode */
 	COLUMN_STATUS, /* int; NULL is -1 */
 	COLUMN_NODE,   /* NULL is NO_NODE */
 	COLUMN_AGE,    /* stored as a time into the run, which stays the same while an age rises */

@@ -113,15 +113,13 @@ static int set_max_memory(const char *text, struct error *err, void *field)
 static int set_sampling(const char *text, struct error *err, void *field)
 {
 	struct coverage *coverage = field;
-	if (coverage->mode == MODE_EXACT)
-		coverage->mode = MODE_SAMPLED;
 	return set_size_within(text, 1, HW_MAX_SAMPLE_BYTES, err, &coverage->sample_bytes);
 }
 
 static int set_inject(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED, void *field)
 {
 	struct coverage *coverage = field;
-	coverage->mode = MODE_INJECT;
+	coverage->collection = COLLECTED_BY_GATE;
 	coverage->sample_bytes = coverage->sample_bytes ?: INJECT_SAMPLE_BYTES;
 	return 0;
 }

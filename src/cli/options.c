@@ -212,7 +212,7 @@ static int check_format(const struct options *options, struct error *err)
 		return error_set(err, -EINVAL,
 				 "an event log is written while recording, to one file; give -o "
 				 "FILE.syscap then");
-	if (logs && options->engine.coverage.mode != MODE_EXACT)
+	if (logs && coverage_is_sampled(&options->engine.coverage))
 		return error_set(err, -EINVAL,
 				 "an event log has no weights, so it needs exact mode; leave out "
 				 "--sample-bytes and --inject, or use -o FILE.hw");

@@ -42,7 +42,7 @@ GPtrArray *facts_warnings(const struct image *image, const struct engine_options
 	GPtrArray *warnings =
 		g_ptr_array_copy(image->facts->warnings, (GCopyFunc)(void *)g_strdup, NULL);
 
-	if (!image->allocator && options->coverage.mode == MODE_INJECT)
+	if (!image->allocator && options->coverage.collection == COLLECTED_BY_GATE)
 		g_ptr_array_add(warnings,
 				g_strdup("This program had no gate: it ended or called exec before "
 					 "one could be put in, or has no supported allocator."));

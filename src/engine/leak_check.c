@@ -305,7 +305,7 @@ static void add_caveats(const struct check *check)
 	struct leak_outcome *outcome = check->outcome;
 	const struct block_list *list = &check->list;
 
-	if (coverage->mode != MODE_EXACT)
+	if (coverage_is_sampled(coverage))
 		note(outcome, SCAN_SUBSET,
 		     g_strdup(
 			     "Only sampled blocks were judged, and they are counted as they are, "

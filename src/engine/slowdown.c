@@ -65,9 +65,9 @@ void slowdown_read(const struct roster *roster, struct target *target)
 /* NULL where only exact mode gives what was asked for. */
 static const char *cheaper_way(const struct engine_options *options)
 {
-	if (options->coverage.mode == MODE_INJECT)
+	if (options->coverage.collection == COLLECTED_BY_GATE)
 		return "a larger --sample-bytes is cheaper";
-	if (options->coverage.mode == MODE_SAMPLED)
+	if (coverage_is_sampled(&options->coverage))
 		return "sampling does not save the trap on each call, but --inject does";
 	return options->leaks || options->log ? NULL : "--inject is far cheaper";
 }

@@ -60,5 +60,5 @@ void target_doubt_blocks(struct target *target);
 
 static inline bool target_injects(const struct target *target)
 {
-	return target->engine->options->coverage.mode == MODE_INJECT;
+	return target->engine->options->coverage.collection == COLLECTED_BY_GATE;
 }

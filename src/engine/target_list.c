@@ -178,7 +178,9 @@ void roster_announce(const struct target *target)
 	g_autofree char *mode =
 		options->coverage.sample_bytes
 			? g_strdup_printf("sampled%s, one byte in %s",
-					  options->coverage.mode == MODE_INJECT ? " by a gate" : "",
+					  options->coverage.collection == COLLECTED_BY_GATE
+						  ? " by a gate"
+						  : "",
 					  units_size((int64_t)options->coverage.sample_bytes).text)
 			: g_strdup("exact");
 

@@ -131,7 +131,7 @@ void account_report(const struct account *account, const struct coverage *covera
 	const struct deaths *deaths = &account->deaths;
 	bool any = deaths->count > 0;
 	/* The block freed before a sample was most likely not sampled. */
-	bool exact = coverage->mode == MODE_EXACT;
+	bool exact = !coverage_is_sampled(coverage);
 
 	stats->usage = (struct usage){
 		.allocs = account->allocs,

@@ -95,6 +95,6 @@ void account_report(const struct account *account, const struct coverage *covera
 /* Whether every block is tracked, so that temporary blocks and unknown frees can be told. */
 static inline bool coverage_is_whole(const struct coverage *coverage)
 {
-	return coverage->mode == MODE_EXACT && coverage->min_size_bytes == 0 &&
+	return !coverage_is_sampled(coverage) && coverage->min_size_bytes == 0 &&
 	       coverage->max_size_bytes == UINT64_MAX;
 }

@@ -28,7 +28,7 @@ struct weight {
 /* The chance that a block of this size is tracked. */
 static inline double sample_chance(const struct coverage *coverage, uint64_t size_bytes)
 {
-	if (coverage->mode == MODE_EXACT)
+	if (!coverage_is_sampled(coverage))
 		return 1;
 	return -expm1(-(double)MAX(size_bytes, 1) / (double)coverage->sample_bytes);
 }
@@ -37,7 +37,7 @@ static inline double sample_chance(const struct coverage *coverage, uint64_t siz
  * are rounded up or down by a hash, which keeps their sums unbiased. */
 static inline struct weight block_weight(const struct coverage *coverage, const struct block *block)
 {
-	if (coverage->mode == MODE_EXACT)
+	if (!coverage_is_sampled(coverage))
 		return (struct weight){ 1, (int64_t)block->size_bytes };
 
 	double blocks = 1 / sample_chance(coverage, block->size_bytes);

@@ -63,7 +63,7 @@ void census_count(struct census_taker *taker, const struct block *block, struct 
 	live->bytes += weight.bytes;
 	live->oldest_age_ns = MAX(live->oldest_age_ns, age_ns);
 	census->class_blocks[size_class_of(block->size_bytes)] += weight.blocks;
-	if (taker->coverage->mode == MODE_EXACT)
+	if (!coverage_is_sampled(taker->coverage))
 		census->pinned_page_bytes += pages_pinned(&taker->pages, block) * PAGE_BYTES;
 	else
 		live->variance += (double)weight.bytes * (double)weight.bytes *

@@ -9,7 +9,7 @@
 static void add_mapping_row(struct survey *survey, const struct record *record,
 			    const struct account *mapped, struct range_count left)
 {
-	static const struct coverage never_sampled = { .mode = MODE_EXACT };
+	static const struct coverage never_sampled = { 0 };
 	struct mapping_stats stats = {
 		.node = record->node,
 		.end = record->end,

@@ -28,7 +28,7 @@ static void compact_rows(struct survey *survey)
 
 static int64_t standard_error(const struct coverage *coverage, double variance)
 {
-	return coverage->mode != MODE_EXACT ? llround(sqrt(variance)) : NOT_MEASURED;
+	return coverage_is_sampled(coverage) ? llround(sqrt(variance)) : NOT_MEASURED;
 }
 
 static void add_up_stacks(struct survey *survey)
@@ -68,7 +68,7 @@ static void report_census(const struct census *census, struct process_snapshot *
 		process->size_classes[i].live_blocks = census->class_blocks[i];
 	process->quality.uncertain_blocks = census->uncertain_blocks;
 	process->quality.uncertain_bytes = census->uncertain_bytes;
-	if (process->coverage.mode == MODE_EXACT)
+	if (!coverage_is_sampled(&process->coverage))
 		process->memory.pinned_page_bytes = census->pinned_page_bytes;
 	if (!coverage_is_whole(&process->coverage))
 		process->quality.unknown_frees = NOT_MEASURED;

@@ -85,7 +85,7 @@ static int load_engine(struct profiler *profiler, struct error *err)
 
 	g_free((char *)profiler->options.allocator_file);
 	profiler->options = (struct engine_options){
-		.coverage = { .mode = watch->mode,
+		.coverage = { .collection = mode_collection(watch->mode),
 			      .sample_bytes = watch->sample_bytes,
 			      .max_size_bytes = UINT64_MAX },
 		.ring_bytes = CLAMP(affordable, MIN_RING_BYTES, wanted),

@@ -329,8 +329,8 @@ static void inherit_doubts(struct process_snapshot *now, const struct process_sn
 				g_strdup_printf("The runs add up different numbers of processes "
 						"(--merge): %u here, and %u in the base.",
 						now->process_count, base->process_count));
-	if (now->coverage.mode == MODE_EXACT) {
-		now->coverage.mode = base->coverage.mode;
+	if (!coverage_is_sampled(&now->coverage)) {
+		now->coverage.collection = base->coverage.collection;
 		now->coverage.sample_bytes = base->coverage.sample_bytes;
 	}
 }

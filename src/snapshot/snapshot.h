@@ -139,10 +139,17 @@ struct memory {
 	struct trend anon_trend;
 };
 
+/* How a process's calls reach heapwatch. Whether they are sampled is another matter. */
+enum collection {
+	COLLECTED_BY_UPROBES,
+	COLLECTED_BY_GATE,
+};
+
+/* The user's one word for both. */
 enum mode {
 	MODE_EXACT,
 	MODE_SAMPLED,
-	MODE_INJECT, /* sampled, by a gate in the target */
+	MODE_INJECT,
 };
 
 enum end_reason {
@@ -165,13 +172,30 @@ struct process_end {
 
 /* Which blocks the figures cover. */
 struct coverage {
-	enum mode mode;
-	uint64_t sample_bytes;
+	enum collection collection;
+	uint64_t sample_bytes;	 /* 0 if every block is tracked */
 	uint64_t min_size_bytes; /* 0 for no limit */
 	uint64_t max_size_bytes; /* UINT64_MAX for no limit */
 	uint64_t older_than_ns;	 /* live figures leave out younger blocks */
 	bool from_start;	 /* launched, so there are no blocks from before the attach */
 };
+
+static inline bool coverage_is_sampled(const struct coverage *coverage)
+{
+	return coverage->sample_bytes;
+}
+
+static inline enum mode coverage_mode(const struct coverage *coverage)
+{
+	if (coverage->collection == COLLECTED_BY_GATE)
+		return MODE_INJECT;
+	return coverage_is_sampled(coverage) ? MODE_SAMPLED : MODE_EXACT;
+}
+
+static inline enum collection mode_collection(enum mode mode)
+{
+	return mode == MODE_INJECT ? COLLECTED_BY_GATE : COLLECTED_BY_UPROBES;
+}
 
 /* What --focus and --ignore left out. Only `stacks` and `mappings` are filtered. */
 struct stack_filter {

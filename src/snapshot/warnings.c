@@ -44,7 +44,7 @@ static void warn_of_drops(struct process_snapshot *process)
 		     "send fewer events with %s--sample-bytes.",
 		     quality->hit_memory_limit ? "ran out of memory or fell behind"
 					       : "fell behind the target",
-		     list->str, process->coverage.mode != MODE_EXACT ? "a larger " : "");
+		     list->str, coverage_is_sampled(&process->coverage) ? "a larger " : "");
 	if (quality->uncertain_blocks > 0)
 		warn(process,
 		     "%s, so %s in %s block%s may or may not be live. That memory is counted as "
@@ -81,7 +81,7 @@ static void warn_of_silence(struct process_snapshot *process)
 	     "No allocations were seen, so this report cannot tell whether memory leaks. The "
 	     "process may have been idle (watch it for longer, under load),%s%s or it may use an "
 	     "allocator that is not probed (name it with --allocator).",
-	     coverage->mode != MODE_EXACT
+	     coverage_is_sampled(coverage)
 		     ? " it may allocate too little to be sampled (lower --sample-bytes),"
 		     : "",
 	     filters_sizes(coverage) ? " its blocks may lie outside --min-size and --max-size,"
@@ -135,7 +135,7 @@ static void warn_of_broken_stacks(struct process_snapshot *process)
 
 static void warn_of_sampling(struct process_snapshot *process)
 {
-	if (process->coverage.mode == MODE_EXACT)
+	if (!coverage_is_sampled(&process->coverage))
 		return;
 
 	g_autofree char *margin = NULL;

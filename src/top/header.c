@@ -69,7 +69,7 @@ static void add_figures(GPtrArray *lines, const struct screen *screen)
 	const struct process_snapshot *process = listing->process;
 	const struct memory *memory = &process->memory;
 	struct rate rate = screen->scene->reading->rates[listing->request.process];
-	const char *about = process->coverage.mode == MODE_EXACT ? "" : "~";
+	const char *about = coverage_is_sampled(&process->coverage) ? "~" : "";
 
 	add_live(lines, process);
 	lines_add(

@@ -8,7 +8,7 @@
 
 void caveats_add(GPtrArray *sentences, const struct process_snapshot *process)
 {
-	if (process->coverage.mode != MODE_EXACT)
+	if (coverage_is_sampled(&process->coverage))
 		lines_add(sentences, "Figures are estimates, from one sample per %s.",
 			  units_size((int64_t)process->coverage.sample_bytes).text);
 	if (process_lost_events(process))
@@ -16,7 +16,7 @@ void caveats_add(GPtrArray *sentences, const struct process_snapshot *process)
 
 	/* The text report's words for estimates speak of marks that these formats lack. */
 	struct process_snapshot unmarked = *process;
-	unmarked.coverage.mode = MODE_EXACT;
+	unmarked.coverage.sample_bytes = 0;
 	char *coverage = summary_coverage(&unmarked);
 	if (coverage)
 		g_ptr_array_add(sentences, coverage);

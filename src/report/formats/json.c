@@ -308,10 +308,10 @@ static void write_identity(struct json_stream *json, const struct process_snapsh
 static void write_coverage(struct json_stream *json, const struct coverage *coverage)
 {
 	json_stream_newline(json);
-	json_stream_string(json, "mode", mode_name(coverage->mode));
+	json_stream_string(json, "mode", mode_name(coverage_mode(coverage)));
 	json_stream_int(json, "sample_bytes",
-			coverage->mode == MODE_EXACT ? NOT_MEASURED
-						     : (int64_t)coverage->sample_bytes);
+			!coverage_is_sampled(coverage) ? NOT_MEASURED
+						       : (int64_t)coverage->sample_bytes);
 	json_stream_open(json, "coverage", '{');
 	json_stream_bool(json, "from_start", coverage->from_start);
 	json_stream_int(json, "min_size_bytes", unless(coverage->min_size_bytes, 0));

@@ -58,7 +58,7 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	json_stream_close(json, ']');
 	put_styled(json, "advice", advise_on_symbols(listing));
 	json_stream_int(json, "warningCount", process->warnings->len);
-	json_stream_bool(json, "isEstimate", process->coverage.mode != MODE_EXACT);
+	json_stream_bool(json, "isEstimate", coverage_is_sampled(&process->coverage));
 	json_stream_bool(json, "isDifference", process->is_difference);
 	json_stream_bool(json, "hasCleanedUp", was_given_back(process, &process->totals));
 	json_stream_int(json, "sinceNs", (int64_t)process->since_ns);

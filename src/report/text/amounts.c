@@ -21,7 +21,7 @@ static struct units_text qualify(const struct process_snapshot *process, int64_t
 
 	struct units_text text =
 		join(process->is_difference && value > 0 ? "+" : "", format(value).text, "");
-	return join(process->coverage.mode == MODE_EXACT ? "" : "~", text.text, "");
+	return join(coverage_is_sampled(&process->coverage) ? "~" : "", text.text, "");
 }
 
 struct units_text amount_bytes(const struct process_snapshot *process, int64_t bytes)

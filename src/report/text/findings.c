@@ -167,7 +167,7 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 			"No allocations were seen, so this says nothing about leaks." PLAIN);
 	}
 	/* Anonymous memory has a verdict as soon as the run is long enough for one. */
-	bool rests_on_samples = coverage->mode != MODE_EXACT && anon->verdict != VERDICT_UNKNOWN &&
+	bool rests_on_samples = coverage_is_sampled(coverage) && anon->verdict != VERDICT_UNKNOWN &&
 				!process->is_difference;
 	int64_t unjudged = rests_on_samples ? count_unjudged(process) : 0;
 	if (!has_verdicts(process) && !unjudged)

@@ -83,7 +83,8 @@ static char *header_with(const struct process_snapshot *process, bool is_terse)
 	GString *line = g_string_new(NULL);
 
 	g_string_printf(line, BOLD "%s" PLAIN "  %s  %s  watched %s", name, allocator,
-			mode_name(process->coverage.mode), units_time(process->duration_ns).text);
+			mode_name(coverage_mode(&process->coverage)),
+			units_time(process->duration_ns).text);
 	if (isfinite(process->probe_cores) && !(is_terse && slowdown))
 		g_string_append_printf(line, "  %s %s of a core", is_terse ? "cost" : "probes took",
 				       units_percent(process->probe_cores).text);
@@ -135,7 +136,7 @@ char *summary_coverage(const struct process_snapshot *process)
 	else if (process->is_difference)
 		g_string_append_printf(text, "Figures are changes since %s into the run. ",
 				       units_time(process->since_ns).text);
-	if (coverage->mode != MODE_EXACT)
+	if (coverage_is_sampled(coverage))
 		g_string_append(text, "Figures with ~ are estimates; +- is one standard error. ");
 	if (coverage->min_size_bytes)
 		g_string_append_printf(text, "Blocks under %s are not tracked. ",
@@ -213,7 +214,7 @@ char *summary_memory(const struct process_snapshot *process)
 			" (%s)   tracked heap %s%s   direct mmap %s",
 			in_unit(before, unit, false).text, in_unit(now, unit, false).text,
 			is_small ? "KiB" : "MiB", in_unit(now - before, unit, true).text,
-			process->coverage.mode == MODE_EXACT ? "" : "~",
+			coverage_is_sampled(&process->coverage) ? "~" : "",
 			in_unit(process->totals.live_bytes, unit, true).text,
 			in_unit(mapped, unit, true).text);
 	if (unexplained > 0)

@@ -33,7 +33,7 @@ static void add_metric(struct cells *cells, const struct listing *listing,
 		amount_share(stack->live_bytes_error, ABS(stack->usage.live_bytes));
 
 	cells_add_metric(cells, listing, process, metric, metric_of_stack(metric, stack));
-	if (metric == METRIC_LIVE && process->coverage.mode != MODE_EXACT)
+	if (metric == METRIC_LIVE && coverage_is_sampled(&process->coverage))
 		cells_add(cells, "ERROR", CELL_ESSENTIAL, 0, DIM "%s%s" PLAIN,
 			  g_ascii_isdigit(*error.text) ? "+-" : "", error.text);
 }

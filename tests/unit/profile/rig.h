@@ -10,8 +10,7 @@
 #define RIG_START_NS (1000 * NS_PER_S)
 #define RIG_EXACT ((struct coverage){ .max_size_bytes = UINT64_MAX })
 #define RIG_SAMPLED(bytes)                                                                         \
-	((struct coverage){                                                                        \
-		.mode = MODE_SAMPLED, .sample_bytes = (bytes), .max_size_bytes = UINT64_MAX })
+	((struct coverage){ .sample_bytes = (bytes), .max_size_bytes = UINT64_MAX })
 
 struct rig {
 	struct allowance allowance;

@@ -100,7 +100,7 @@ static struct sim_block obtain(struct sim *sim, enum event_kind kind, uint64_t s
 		block.address = sim->top;
 		sim->top += rounded(sim, size_bytes);
 	}
-	if (sim->coverage.mode == MODE_SAMPLED)
+	if (coverage_is_sampled(&sim->coverage))
 		block.tracked &= g_rand_double(sim->random) >
 				 exp(-(double)size_bytes / (double)sim->coverage.sample_bytes);
 	if (block.tracked)
@@ -112,7 +112,7 @@ static void give_back(struct sim *sim, enum event_kind kind, struct sim_block *b
 {
 	if (!block->address)
 		return;
-	if (block->tracked || (sim->attached && sim->coverage.mode == MODE_EXACT))
+	if (block->tracked || (sim->attached && !coverage_is_sampled(&sim->coverage)))
 		rig_block(sim->rig, kind, block->address, 0, 0);
 
 	uint64_t bytes = rounded(sim, block->size_bytes);

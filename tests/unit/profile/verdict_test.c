@@ -179,7 +179,7 @@ static void expect_only_growth_is_growing(const struct program *program, uint32_
 	const struct rig *rig = program->sim->rig;
 
 	for (enum site site = LEAK; site <= APPENDED_STRING; site++) {
-		if (site != RARE_LEAK || program->sim->coverage.mode == MODE_EXACT)
+		if (site != RARE_LEAK || !coverage_is_sampled(&program->sim->coverage))
 			expect_verdict(program, site, VERDICT_GROWING, seed);
 	}
 	for (enum site site = WARM_UP; site <= DRAINING; site++) {
@@ -391,7 +391,6 @@ Test(verdict, a_leak_of_few_samples_is_seldom_called_steady)
 	struct coverage coverage = RIG_EXACT;
 	int steady = 0;
 
-	coverage.mode = MODE_SAMPLED;
 	coverage.sample_bytes = 512 << 10;
 	for (uint32_t seed = 1; seed <= 40; seed++) {
 		AUTO(sim_destroy) struct sim *sim = sim_new(coverage, SIM_SIZE_CLASSES, seed);

@@ -378,7 +378,6 @@ Test(text_report, stacks_that_differ_far_out_show_where)
 Test(text_report, estimates_are_marked_and_have_their_error)
 {
 	build_stack(process, "f", held(100, 10 * MIB))->live_bytes_error = MIB;
-	process->coverage.mode = MODE_SAMPLED;
 	process->coverage.sample_bytes = 512 << 10;
 	process->live_bytes_error = MIB;
 	write_report();
@@ -391,7 +390,7 @@ Test(text_report, estimates_are_marked_and_have_their_error)
 Test(text_report, too_few_samples_give_no_all_clear)
 {
 	build_stack(process, "f", held(1, MIB))->trend.verdict = VERDICT_UNKNOWN;
-	process->coverage.mode = MODE_SAMPLED;
+	process->coverage.sample_bytes = 1;
 	process->memory.anon_trend.verdict = VERDICT_STEADY;
 	write_report();
 

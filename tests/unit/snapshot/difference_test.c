@@ -117,7 +117,6 @@ static void build_sampled(struct process_snapshot *process, const char *stack, i
 
 	build_stack(process, stack, usage)->live_bytes_error =
 		llround(sqrt((double)(taken - freed)) * INTERVAL);
-	process->coverage.mode = MODE_SAMPLED;
 	process->coverage.sample_bytes = INTERVAL;
 	process->live_bytes_error = llround(sqrt((double)process->totals.live_blocks) * INTERVAL);
 }
