@@ -27,13 +27,11 @@ enum gap {
 	GAP_KINDS,
 };
 
-/* Each goes around a list of functions. */
-static const char *const gap_sentences[GAP_KINDS][2] = {
-	[GAP_ALLOCATIONS] = { "Blocks allocated by ", " are not seen." },
-	[GAP_FREES] = { "If the program calls ",
-			", the blocks that it holds then become uncertain." },
-	[GAP_RESULTS] = { "Some blocks allocated by ", " may not be seen." },
-	[GAP_REPEATS] = { "Some calls of ", " also count as unknown frees." },
+static const enum warning_kind gap_warnings[GAP_KINDS] = {
+	[GAP_ALLOCATIONS] = WARNING_UNSEEN_ALLOCATIONS,
+	[GAP_FREES] = WARNING_UNSEEN_FREES,
+	[GAP_RESULTS] = WARNING_UNSEEN_RESULTS,
+	[GAP_REPEATS] = WARNING_REPEATED_FREES,
 };
 
 struct planner {
@@ -125,34 +123,25 @@ static int place_all(struct planner *planner, struct error *err)
 	return 0;
 }
 
-static char **write_warnings(const struct planner *planner, const char *prefix)
+static GArray *list_warnings(const struct planner *planner, const char *prefix)
 {
-	GPtrArray *sentences = g_ptr_array_new();
+	GArray *warnings = warnings_new();
 
 	for (enum gap gap = 0; gap < GAP_KINDS; gap++) {
 		const GPtrArray *entries = planner->gaps[gap];
-		if (entries->len == 0)
-			continue;
+		g_autoptr(GString) functions = g_string_new(NULL);
 
-		GString *sentence = g_string_new(gap_sentences[gap][0]);
 		for (size_t i = 0; i < entries->len; i++) {
 			if (i > 0)
-				g_string_append(sentence, i + 1 < entries->len ? ", " : " or ");
-			g_string_append(sentence, ((struct entry *)entries->pdata[i])->name);
+				g_string_append(functions, i + 1 < entries->len ? ", " : " or ");
+			g_string_append(functions, ((struct entry *)entries->pdata[i])->name);
 		}
-		g_string_append(sentence, gap_sentences[gap][1]);
-		g_ptr_array_add(sentences, g_string_free(sentence, FALSE));
+		if (entries->len)
+			WARN(warnings, gap_warnings[gap], .names = { functions->str });
 	}
 	if (planner->detection->named_lacks_free)
-		g_ptr_array_add(
-			sentences,
-			g_strdup_printf(
-				"There is no %sfree beside %smalloc, so its blocks count as live "
-				"unless another function that is probed frees them.",
-				prefix, prefix));
-
-	g_ptr_array_add(sentences, NULL);
-	return (char **)g_ptr_array_free(sentences, FALSE);
+		WARN(warnings, WARNING_NO_FREE, .names = { prefix });
+	return warnings;
 }
 
 /* The allocators that we know build their other functions on malloc, never the other way round. */
@@ -256,7 +245,7 @@ static struct plan *write_plan(const struct planner *planner, const char *prefix
 	whole->spans = g_array_new(FALSE, FALSE, sizeof(struct span));
 	whole->plan.allocator = planner->detection->allocator->name;
 	whole->plan.is_libc = planner->detection->allocator->is_libc;
-	whole->plan.warnings = write_warnings(planner, prefix);
+	whole->plan.warnings = list_warnings(planner, prefix);
 	write_probes(planner, whole);
 	write_redirects(planner, whole);
 	write_cover(planner, whole);
@@ -341,7 +330,7 @@ void plan_free(struct plan *plan)
 	g_free(plan->probes);
 	g_free(plan->redirects);
 	g_free(plan->redirect_failure);
-	g_strfreev(plan->warnings);
+	g_clear_pointer(&plan->warnings, g_array_unref);
 	g_string_chunk_free(whole->names);
 	g_array_unref(whole->spans);
 	g_free(whole);

@@ -9,6 +9,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "heapwatch/site.h"
+#include "snapshot/warning.h"
 #include "symbols/module_file.h"
 
 #define PROBE_CHECKED_BYTES 16
@@ -29,7 +30,7 @@ struct plan {
 	bool is_libc;	    /* any other allocator in the process overrides this one */
 	struct probe *probes; /* no two have the same offset */
 	size_t probe_count;
-	char **warnings; /* sentences on what cannot be seen in this module; ends with NULL */
+	GArray *warnings; /* struct warning, on what cannot be seen in this module */
 
 	struct redirect *redirects;
 	size_t redirect_count;

@@ -36,7 +36,7 @@
 
 /* Captures hold these as numbers, so new values go at the end. */
 _Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_INJECT == 2 && STACK_BROKEN == 2 &&
-		       SCAN_FAILED == 3 && ROOT_KERNEL == 6,
+		       SCAN_FAILED == 3 && ROOT_KERNEL == 6 && WARNING_MISSING_BINARY == 49,
 	       "an enum's values are part of the capture format");
 
 #define ROW struct process_snapshot
@@ -166,6 +166,18 @@ static const struct column leak_columns[] = {
 };
 #undef ROW
 
+#define ROW struct warning
+static const struct column warning_columns[] = {
+	{ "text", COLUMN_TEXT, PLACE(text), 0, false },
+	ADDED("kind", NUMBER, kind, WARNING_KINDS - 1),
+	ADDED("number_1", LEVEL, numbers[0], 0),
+	ADDED("number_2", LEVEL, numbers[1], 0),
+	ADDED("number_3", LEVEL, numbers[2], 0),
+	ADDED("number_4", LEVEL, numbers[3], 0),
+	ADDED("number_5", LEVEL, numbers[4], 0),
+};
+#undef ROW
+
 static const struct column text_columns[] = { { "text", COLUMN_TEXT, 0, sizeof(char *), 0,
 						false } };
 
@@ -176,7 +188,7 @@ static const struct column text_columns[] = { { "text", COLUMN_TEXT, 0, sizeof(c
 const struct table_spec capture_tables[] = {
 	{ "process_rows", "processes", ROWS(process_columns, struct process_snapshot), IN_PLACE, 0, 1, false },
 	{ "argument_rows", "arguments", ROWS(text_columns, char *), IN_STRV, AT(cmdline), 0, false },
-	{ "warning_rows", "warnings", ROWS(text_columns, char *), IN_PTR_ARRAY, AT(warnings), 0, false },
+	{ "warning_rows", "warnings", ROWS(warning_columns, struct warning), IN_ARRAY, AT(warnings), 0, false },
 	{ "stack_rows", "stacks", ROWS(stack_columns, struct stack_stats), IN_ARRAY, AT(stacks), 0, false },
 	{ "mapping_rows", "mappings", ROWS(mapping_columns, struct mapping_stats), IN_ARRAY, AT(mappings), 0, false },
 	{ "thread_rows", "threads", ROWS(thread_columns, struct thread_stats), IN_ARRAY, AT(threads), 0, false },
@@ -200,8 +212,6 @@ size_t table_row_count(const struct table_spec *table, const struct process_snap
 	switch (table->container) {
 	case IN_ARRAY:
 		return (*(GArray **)member)->len;
-	case IN_PTR_ARRAY:
-		return (*(GPtrArray **)member)->len;
 	case IN_STRV:
 		return *(char ***)member ? g_strv_length(*(char ***)member) : 0;
 	case IN_SCAN:
@@ -220,8 +230,6 @@ const void *table_row(const struct table_spec *table, const struct process_snaps
 
 	if (table->container == IN_ARRAY)
 		rows = (*(GArray **)rows)->data;
-	else if (table->container == IN_PTR_ARRAY)
-		rows = (*(GPtrArray **)rows)->pdata;
 	else if (table->container == IN_STRV)
 		rows = *(char ***)rows;
 	else if (table->container == IN_SCAN)
@@ -238,8 +246,6 @@ void *table_add_row(const struct table_spec *table, struct process_snapshot *pro
 
 	if (table->container == IN_ARRAY) {
 		g_array_set_size(*(GArray **)member, position + 1);
-	} else if (table->container == IN_PTR_ARRAY) {
-		g_ptr_array_add(*(GPtrArray **)member, NULL);
 	} else if (table->container == IN_STRV) {
 		char ***words = member;
 		*words = g_renew(char *, *words, position + 2);

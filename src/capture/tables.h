@@ -30,9 +30,8 @@ struct column {
 
 /* How a process_snapshot holds a table's rows. */
 enum container {
-	IN_PLACE,     /* `fixed_rows` of them */
-	IN_ARRAY,     /* GArray * */
-	IN_PTR_ARRAY, /* GPtrArray * of strings */
+	IN_PLACE, /* `fixed_rows` of them */
+	IN_ARRAY, /* GArray * */
 	IN_STRV,
 	IN_SCAN, /* the leak scan itself, if there is one */
 	IN_SCAN_STACKS,

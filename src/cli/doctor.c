@@ -225,7 +225,7 @@ static void check_hazards(struct checkup *checkup, struct process *process,
 		    "ends");
 	say(checkup, FINE, "hazards", "its allocator's code is unpatched");
 	for (guint i = 0; seen->totals.allocs && i < seen->warnings->len; i++)
-		say(checkup, NOTE, "warning", "%s", (const char *)seen->warnings->pdata[i]);
+		say(checkup, NOTE, "warning", "%s", warning_at(seen->warnings, i)->text);
 }
 
 static void check_process(struct checkup *checkup, const struct options *options, uint32_t pid,

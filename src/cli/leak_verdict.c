@@ -21,7 +21,7 @@ static void explain(const struct process_snapshot *process, const struct options
 		   process->leaks ? "; see its warnings"
 				  : "; record with --leaks, and report on the end of one run");
 	for (guint i = 0; options->quiet && process->leaks && i < process->warnings->len; i++)
-		log_notice("%s", (const char *)process->warnings->pdata[i]);
+		log_notice("%s", warning_at(process->warnings, i)->text);
 }
 
 /* It says why not. */

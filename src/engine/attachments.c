@@ -149,8 +149,8 @@ void attachment_note_mapped(struct target *target, struct attachment *attachment
 		image->libc = code->module;
 	if (!image->allocator || (image->allocator->plan->is_libc && !code->module->plan->is_libc))
 		image->allocator = code->module;
-	for (char **warning = code->module->plan->warnings; warning && *warning; warning++)
-		target_warn(target, "%s", *warning);
+	for (guint i = 0; i < code->module->plan->warnings->len; i++)
+		target_add_warning(target, warning_at(code->module->plan->warnings, i));
 }
 
 int attachments_add(struct target *target, const struct code_range *code, uint32_t epoch,

@@ -12,70 +12,54 @@
 /* Under --merge, every worker of a pool would otherwise say the same. */
 #define MEMBERS_WITH_WARNINGS 5
 
-static char *describe_children(const struct children *children,
-			       const struct engine_options *options)
+static void warn_of_children(GArray *warnings, const struct children *children,
+			     const struct engine_options *options)
 {
-	GString *text = g_string_new(children->count == 1 ? "Child process " : "Child processes ");
-	guint named = children->first_pids->len;
+	g_autoptr(GString) pids = g_string_new(NULL);
+	enum unprofiled_cause cause = children->lacked_memory ? CHILDREN_LACKED_MEMORY
+				      : options->follow_forks ? CHILDREN_NOT_PROBED
+				      : options->resident     ? CHILDREN_WATCHED_APART
+							      : CHILDREN_NOT_FOLLOWED;
 
-	for (guint i = 0; i < named; i++)
-		g_string_append_printf(text, "%s%u", i ? ", " : "",
+	for (guint i = 0; i < children->first_pids->len; i++)
+		g_string_append_printf(pids, "%s%u", i ? ", " : "",
 				       g_array_index(children->first_pids, uint32_t, i));
-	if (children->count > named)
-		g_string_append_printf(text, " and %" PRIu64 " more", children->count - named);
-	g_string_append(text, children->count == 1 ? " was" : " were");
-	if (children->lacked_memory)
-		g_string_append(text, " not profiled: heapwatch reached its memory limit. Raise "
-				      "--max-memory, or use --merge.");
-	else if (options->follow_forks)
-		g_string_append(text, " not profiled: probes could not be placed, or not in time.");
-	else if (options->resident)
-		g_string_append(text,
-				" not counted here; any that a watch matches has its own report.");
-	else
-		g_string_append(text, " not profiled; use --follow-forks for that.");
-	return g_string_free(text, FALSE);
+	WARN(warnings, WARNING_UNPROFILED_CHILDREN,
+	     { children->count, children->count - children->first_pids->len, cause },
+	     { pids->str });
 }
 
-GPtrArray *facts_warnings(const struct image *image, const struct engine_options *options)
+GArray *facts_warnings(const struct image *image, const struct engine_options *options)
 {
-	GPtrArray *warnings =
-		g_ptr_array_copy(image->facts->warnings, (GCopyFunc)(void *)g_strdup, NULL);
+	GArray *warnings = warnings_new();
 
-	if (!image->allocator && options->coverage.collection == COLLECTED_BY_GATE)
-		g_ptr_array_add(warnings,
-				g_strdup("This program had no gate: it ended or called exec before "
-					 "one could be put in, or has no supported allocator."));
-	else if (!image->allocator)
-		g_ptr_array_add(
-			warnings,
-			g_strdup("No allocator was probed in this program: it has none that "
-				 "heapwatch supports (see --allocator), or ended first."));
+	warnings_add_all(warnings, image->facts->warnings);
+	if (!image->allocator)
+		WARN(warnings, options->coverage.collection == COLLECTED_BY_GATE
+				       ? WARNING_NO_GATE
+				       : WARNING_NO_ALLOCATOR);
 	if (image->unprofiled.count)
-		g_ptr_array_add(warnings, describe_children(&image->unprofiled, options));
+		warn_of_children(warnings, &image->unprofiled, options);
 	return warnings;
 }
 
 static void add_warnings(const struct entry *entry, const struct engine_options *options,
-			 GPtrArray *all)
+			 GArray *all)
 {
 	guint members = 0;
 
 	for (guint i = 0; i < entry->images->len; i++) {
 		const struct image *image = entry->images->pdata[i];
-		g_autoptr(GPtrArray) own = facts_warnings(image, options);
+		g_autoptr(GArray) own = facts_warnings(image, options);
 		if (!own->len || ++members > MEMBERS_WITH_WARNINGS)
 			continue;
-		for (guint j = 0; j < own->len; j++)
-			g_ptr_array_add(all, entry->images->len == 1
-						     ? g_strdup(own->pdata[j])
-						     : g_strdup_printf("Process %u: %s", image->pid,
-								       (char *)own->pdata[j]));
+		if (entry->images->len == 1)
+			warnings_add_all(all, own);
+		for (guint j = 0; entry->images->len > 1 && j < own->len; j++)
+			WARN(all, WARNING_OF_PROCESS, { image->pid }, { warning_at(own, j)->text });
 	}
 	if (members > MEMBERS_WITH_WARNINGS)
-		g_ptr_array_add(all, g_strdup_printf("%u more processes have warnings, which a run "
-						     "without --merge shows.",
-						     members - MEMBERS_WITH_WARNINGS));
+		WARN(all, WARNING_MORE_PROCESSES, .numbers = { members - MEMBERS_WITH_WARNINGS });
 }
 
 static void read_cgroup(const struct target *target, const char *mountinfo)
@@ -179,5 +163,5 @@ void facts_apply(struct process_snapshot *facts, struct process_snapshot *proces
 	process->end = facts->end;
 	process->memory.cgroup_limit_bytes = facts->memory.cgroup_limit_bytes;
 	process->memory.cgroup_used_bytes = facts->memory.cgroup_used_bytes;
-	g_ptr_array_extend_and_steal(process->warnings, g_ptr_array_ref(facts->warnings));
+	warnings_add_all(process->warnings, facts->warnings);
 }

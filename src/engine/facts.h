@@ -20,4 +20,4 @@ GArray *facts_gather(const struct roster *roster, bool engine_ended);
 void facts_apply(struct process_snapshot *facts, struct process_snapshot *process);
 
 /* The sentences about one program. Call it in the control thread. */
-GPtrArray *facts_warnings(const struct image *image, const struct engine_options *options);
+GArray *facts_warnings(const struct image *image, const struct engine_options *options);

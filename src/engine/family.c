@@ -141,8 +141,8 @@ void family_add_forked(struct family *family, struct image *ancestor, uint32_t c
 
 	if (target) {
 		if (!holds_children(family))
-			target_warn(target, "Allocations were not seen for %s after the fork.",
-				    units_time(clock_now_ns() - time_ns).text);
+			TARGET_WARN(target, WARNING_GAP,
+				    .numbers = { clock_now_ns() - time_ns, AFTER_FORK });
 		roster_announce(target);
 	} else {
 		miss(ancestor, child);
@@ -189,9 +189,7 @@ void family_catch_up(struct family *family)
 		struct target *target = follow(family, NULL, pid);
 		if (target) {
 			if (!holds_children(family))
-				target_warn(
-					target,
-					"Allocations were not seen for a moment after the fork.");
+				TARGET_WARN(target, WARNING_GAP_AFTER_FORK);
 			roster_announce(target);
 		}
 	}

@@ -4,6 +4,7 @@
  * a resident engine have one each, which goes when they are forgotten. */
 #pragma once
 #include "engine/modules.h"
+#include "profile/event.h"
 #include "snapshot/name_pool.h"
 
 struct frame_names;

@@ -90,8 +90,7 @@ void gating_verify(struct target *target)
 {
 	if (!target->gates || !gates_are_bypassed(target->gates))
 		return;
-	target_warn(target, "Some calls were not seen while another tracer had a probe in the "
-			    "allocator.");
+	TARGET_WARN(target, WARNING_GATE_BYPASSED);
 	target_doubt_blocks(target);
 }
 

@@ -42,14 +42,14 @@ static struct leak_outcome *outcome_new(uint32_t pid)
 {
 	struct leak_outcome *outcome = g_atomic_rc_box_new0(struct leak_outcome);
 	outcome->pid = pid;
-	outcome->notes = g_ptr_array_new_with_free_func(g_free);
+	outcome->warnings = warnings_new();
 	return outcome;
 }
 
 static void clear_outcome(void *data)
 {
 	struct leak_outcome *outcome = data;
-	g_ptr_array_unref(outcome->notes);
+	g_array_unref(outcome->warnings);
 	reach_free(outcome->reach);
 	g_clear_pointer(&outcome->suppressions, g_ptr_array_unref);
 	g_clear_pointer(&outcome->code, g_array_unref);
@@ -61,16 +61,16 @@ void leak_outcome_unref(struct leak_outcome *outcome)
 		g_atomic_rc_box_release_full(outcome, clear_outcome);
 }
 
-/* Takes the sentence. */
-static void note(struct leak_outcome *outcome, enum scan_state state, char *sentence)
+/* Returns its warnings, for the one that says why. */
+static GArray *lower(struct leak_outcome *outcome, enum scan_state state)
 {
 	outcome->state = MAX(outcome->state, state);
-	g_ptr_array_add(outcome->notes, sentence);
+	return outcome->warnings;
 }
 
 static void fail(struct leak_outcome *outcome, const char *cause)
 {
-	note(outcome, SCAN_FAILED, g_strdup_printf("Not scanned for leaks: %s.", cause));
+	WARN(lower(outcome, SCAN_FAILED), WARNING_NOT_SCANNED, .names = { cause });
 }
 
 static int stop(struct check *check, struct error *err)
@@ -202,7 +202,7 @@ static bool may_be_blind(const struct check *check)
 
 static bool has_blind_spots(const struct module *allocator)
 {
-	return allocator && allocator->plan->warnings && *allocator->plan->warnings;
+	return allocator && allocator->plan->warnings->len;
 }
 
 static bool uses_glibc(const struct image *image)
@@ -306,29 +306,17 @@ static void add_caveats(const struct check *check)
 	const struct block_list *list = &check->list;
 
 	if (coverage_is_sampled(coverage))
-		note(outcome, SCAN_SUBSET,
-		     g_strdup(
-			     "Only sampled blocks were judged, and they are counted as they are, "
-			     "so far more may have leaked. A block that an unsampled one points to "
-			     "counts as reachable."));
+		WARN(lower(outcome, SCAN_SUBSET), WARNING_SCAN_OF_SAMPLES);
 	else if (!coverage_is_whole(coverage))
-		note(outcome, SCAN_SUBSET,
-		     g_strdup("Only blocks within the size limits were judged. A block that any "
-			      "other points to counts as reachable."));
+		WARN(lower(outcome, SCAN_SUBSET), WARNING_SCAN_OF_SIZES);
 
 	if (list->lost_events || list->was_ever_blind)
-		note(outcome, SCAN_DEGRADED,
-		     g_strdup("Some calls were not seen, so some blocks could not be judged. The "
-			      "leaks shown are certain, but there may be more."));
+		WARN(lower(outcome, SCAN_DEGRADED), WARNING_SCAN_MISSED_CALLS);
 	if (list->left_out)
-		note(outcome, SCAN_DEGRADED,
-		     g_strdup_printf("%s of the blocks may have been freed unseen, and were left "
-				     "out.",
-				     units_count((int64_t)list->left_out).text));
+		WARN(lower(outcome, SCAN_DEGRADED), WARNING_SCAN_LEFT_OUT,
+		     .numbers = { list->left_out });
 	if (outcome->state == SCAN_WHOLE && !check->knew_free_memory)
-		note(outcome, SCAN_WHOLE,
-		     g_strdup("Freed memory could not be told from untracked blocks, so a stale "
-			      "pointer in it may hide a leak."));
+		WARN(outcome->warnings, WARNING_SCAN_STALE_POINTERS);
 }
 
 void leak_check_run(struct roster *roster, struct target *target, bool is_last)
@@ -395,9 +383,8 @@ GPtrArray *leak_check_outcomes(const struct entry *entry, const struct engine_op
 				       "with --");
 		/* The command may be only a wrapper, such as make, of the program that matters. */
 		if (options->coverage.from_start && image->unprofiled.count)
-			note(add_outcome(outcomes, image), SCAN_DEGRADED,
-			     g_strdup("Children that were not profiled were not scanned for "
-				      "leaks."));
+			WARN(lower(add_outcome(outcomes, image), SCAN_DEGRADED),
+			     WARNING_CHILDREN_NOT_SCANNED);
 	}
 	return outcomes->len ? MOVE(outcomes) : NULL;
 }

@@ -8,7 +8,7 @@ struct leak_outcome {
 	uint32_t pid;
 	bool is_last; /* the image was about to end */
 	enum scan_state state;
-	GPtrArray *notes;
+	GArray *warnings;
 
 	struct reach *reach;	 /* NULL if there are no figures */
 	GArray *code;		 /* struct code_range, to name globals by */

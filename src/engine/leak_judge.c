@@ -28,13 +28,12 @@ static void read_suppressions(struct leak_outcome *outcome, const GArray *code)
 	for (guint i = 0; i < code->len; i++) {
 		const struct module_file *file = g_array_index(code, struct mapped_code, i).file;
 		struct error err;
-		if (!g_hash_table_add(seen, (void *)file) ||
-		    suppressions_of_module(file, &err, outcome->suppressions) == 0)
-			continue;
-
-		g_autofree char *note = g_strdup_printf("The suppressions in %s were not used: %s.",
-							file->path, err.text);
-		g_ptr_array_add(outcome->notes, text_printable(note));
+		if (g_hash_table_add(seen, (void *)file) &&
+		    suppressions_of_module(file, &err, outcome->suppressions) < 0) {
+			g_autofree char *path = text_printable(file->path);
+			g_autofree char *cause = text_printable(err.text);
+			WARN(outcome->warnings, WARNING_BAD_SUPPRESSIONS, .names = { path, cause });
+		}
 	}
 }
 

@@ -100,7 +100,7 @@ static void merge_stack(struct leak_scan *scan, GHashTable *rows, const struct s
 
 /* Any block that seems lost may be one that a missing root leads to. */
 static void withdraw_leaks(struct leak_scan *scan, GArray *stacks,
-			   const struct leak_outcome *outcome, GPtrArray *warnings)
+			   const struct leak_outcome *outcome, GArray *warnings)
 {
 	int64_t blocks = 0;
 
@@ -111,11 +111,8 @@ static void withdraw_leaks(struct leak_scan *scan, GArray *stacks,
 	if (!blocks)
 		return;
 	scan->state = MAX(scan->state, SCAN_DEGRADED);
-	g_ptr_array_add(
-		warnings,
-		g_strdup_printf("No pointer was found to %s of the blocks of process %u, but "
-				"they were not judged, because %s. Scan it again.",
-				units_count(blocks).text, outcome->pid, outcome->reach->doubt));
+	WARN(warnings, WARNING_SCAN_LACKS_ROOTS, { blocks, outcome->pid },
+	     { outcome->reach->doubt });
 }
 
 static void add_figures(struct leak_scan *scan, GHashTable *rows,
@@ -145,15 +142,14 @@ static void add_figures(struct leak_scan *scan, GHashTable *rows,
 	scan->read_bytes += outcome->read_bytes;
 }
 
-static void add_notes(GPtrArray *warnings, const struct leak_outcome *outcome, bool names_process)
+static void add_warnings(GArray *warnings, const struct leak_outcome *outcome, bool names_process)
 {
-	for (guint i = 0; i < outcome->notes->len; i++) {
-		const char *note = outcome->notes->pdata[i];
+	for (guint i = 0; i < outcome->warnings->len; i++) {
+		const struct warning *warning = warning_at(outcome->warnings, i);
 		if (names_process)
-			g_ptr_array_add(warnings,
-					g_strdup_printf("Process %u: %s", outcome->pid, note));
-		else if (!g_ptr_array_find_with_equal_func(warnings, note, g_str_equal, NULL))
-			g_ptr_array_add(warnings, g_strdup(note));
+			WARN(warnings, WARNING_OF_PROCESS, { outcome->pid }, { warning->text });
+		else if (!warnings_have(warnings, warning))
+			warnings_add_copy(warnings, warning);
 	}
 }
 
@@ -171,13 +167,12 @@ void leak_report_add(const GPtrArray *outcomes, const GPtrArray *suppressions,
 			add_figures(scan, rows, outcome, suppressions, process);
 		bool is_missing = !outcome->reach && outcome->state != SCAN_DEGRADED;
 		if (!is_missing || ++failures <= FAILURES_NAMED)
-			add_notes(process->warnings, outcome,
-				  is_missing && process->process_count > 1);
+			add_warnings(process->warnings, outcome,
+				     is_missing && process->process_count > 1);
 	}
 	if (failures > FAILURES_NAMED)
-		g_ptr_array_add(process->warnings,
-				g_strdup_printf("%u more processes were not scanned.",
-						failures - FAILURES_NAMED));
+		WARN(process->warnings, WARNING_MORE_NOT_SCANNED,
+		     .numbers = { failures - FAILURES_NAMED });
 	leak_scan_sort(scan);
 	process->leaks = scan;
 }

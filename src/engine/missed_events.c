@@ -117,16 +117,12 @@ static void check_target(struct missed_events *missed, struct target *target,
 	if (now->tasks[HW_TASK_FORK] > taken->tasks[HW_TASK_FORK] &&
 	    now->clone_calls > missed->older_clone_calls) {
 		adopt_children(missed, target);
-		target_warn(target, "The kernel skipped heapwatch at some forks on this host, so a "
-				    "child that ended at once may be missing from this report.");
+		TARGET_WARN(target, WARNING_MISSED_FORKS);
 	}
 	if (now->unlisted_children > taken->unlisted_children)
-		target_warn(target,
-			    "The targets had over %d descendants at once, so the children of some "
-			    "are missing from this report. Watch fewer at once.",
-			    HW_MAX_FAMILY);
+		TARGET_WARN(target, WARNING_TOO_MANY_DESCENDANTS, .numbers = { HW_MAX_FAMILY });
 	if (now->probe_hits > taken->probe_hits) {
-		target_warn(target, "The kernel skipped heapwatch at some calls of the allocator.");
+		TARGET_WARN(target, WARNING_MISSED_CALLS);
 		target_doubt_blocks(target);
 	}
 }

@@ -14,10 +14,6 @@
 #include "engine/resolver.h"
 #include "ptrace/exit_tracer.h"
 
-#define ANCHOR_EXITED "the thread that the probes were attached through exited"
-#define PROBES_REMOVED "the kernel removed the probes"
-#define WITHDRAWN "Allocations and frees are no longer seen"
-
 /* Never 0, which a slot has while its first probes are being placed. */
 static uint32_t new_epoch(struct ebpf *ebpf, uint32_t slot)
 {
@@ -109,17 +105,16 @@ int probing_explain_absence(struct target *target, struct error *err)
 		      "give --allocator FILE:PREFIX");
 }
 
-static void warn_of_gap(struct target *target, uint64_t since_ns, const char *cause)
+static void warn_of_gap(struct target *target, uint64_t since_ns, enum gap_cause cause)
 {
-	target_warn(target, "Allocations were not seen for %s after %s.",
-		    units_time(clock_now_ns() - since_ns).text, cause);
+	TARGET_WARN(target, WARNING_GAP, .numbers = { clock_now_ns() - since_ns, cause });
 }
 
 static void warn_of_failure(struct target *target, const struct error *err)
 {
 	if (err->code == -ESRCH)
 		return;
-	target_warn(target, "Some allocations are not seen: %s.", err->text);
+	TARGET_WARN(target, WARNING_PARTLY_PROBED, .names = { err->text });
 	target_notice(target, "is no longer fully profiled: %s", err->text);
 }
 
@@ -137,18 +132,8 @@ static void withdraw(struct target *target, const char *cause)
 	target->seen_live_ns = clock_now_ns();
 	attachments_close(target, target->attachments);
 	target_doubt_blocks(target);
-	target_warn(target, WITHDRAWN ": %s.", cause);
+	TARGET_WARN(target, WARNING_WITHDRAWN, .names = { cause });
 	target_notice(target, "is no longer profiled: %s", cause);
-}
-
-static void forget_withdrawal(const struct target *target)
-{
-	GPtrArray *warnings = target->image->facts->warnings;
-
-	for (guint i = warnings->len; i-- > 0;) {
-		if (g_str_has_prefix(warnings->pdata[i], WITHDRAWN))
-			g_ptr_array_remove_index(warnings, i);
-	}
 }
 
 /* The allocator that failed may be the one that frees the others' blocks. */
@@ -160,10 +145,10 @@ static void fail_to_attach(struct target *target, const struct error *err)
 		withdraw(target, err->text);
 }
 
-static void attach_again(struct target *target, uint64_t blind_since_ns, const char *cause)
+static void attach_again(struct target *target, uint64_t blind_since_ns, enum gap_cause cause)
 {
 	struct error err;
-	forget_withdrawal(target);
+	warnings_remove(target->image->facts->warnings, WARNING_WITHDRAWN);
 	if (probing_attach(target, &err) < 0)
 		fail_to_attach(target, &err);
 	if (is_withdrawn(target))
@@ -189,7 +174,7 @@ void probing_restore(struct target *target)
 	struct error err;
 
 	if (is_withdrawn(target))
-		attach_again(target, target->seen_live_ns, "the allocator's code was changed");
+		attach_again(target, target->seen_live_ns, AFTER_CODE_CHANGE);
 	else if (probing_attach(target, &err) < 0)
 		fail_to_attach(target, &err);
 }
@@ -210,7 +195,7 @@ void probing_add(struct target *target, const struct code_range *code)
 	if (attachment && attachment->gate) {
 		if (!gating_find(target, code) &&
 		    attachments_file_is_mapped(target, code->module, first_probe_address(code)))
-			attach_again(target, code->time_ns, "an allocator was loaded again");
+			attach_again(target, code->time_ns, AFTER_RELOAD);
 		return;
 	}
 	if (attachment) {
@@ -231,9 +216,9 @@ void probing_add(struct target *target, const struct code_range *code)
 		}
 		warn_of_failure(target, &err);
 	}
-	g_autofree char *cause = g_strdup_printf("%s was loaded", code->module->file.path);
 	if (!exit_tracer_is_loading(target->image->pid))
-		warn_of_gap(target, code->time_ns, cause);
+		TARGET_WARN(target, WARNING_GAP, { clock_now_ns() - code->time_ns, AFTER_LOAD },
+			    { code->module->file.path });
 	attachment = attachments_find(target, code);
 	if (attachment)
 		tell_of_probes(target, attachment);
@@ -249,7 +234,7 @@ void probing_after_exec(struct target *target)
 		/* The gates went with the old program. Each new allocator will be news. */
 		probing_detach(target);
 		if (!image->exec.reported)
-			attach_again(target, image->start_ns, "the exec");
+			attach_again(target, image->start_ns, AFTER_EXEC);
 		return;
 	}
 	for (guint i = 0; i < target->attachments->len; i++)
@@ -257,7 +242,7 @@ void probing_after_exec(struct target *target)
 
 	if (image->exec.by_other_thread || !image->exec.reported || anchor != image->pid ||
 	    is_withdrawn(target))
-		attach_again(target, image->start_ns, "the exec");
+		attach_again(target, image->start_ns, AFTER_EXEC);
 }
 
 void probing_after_wake(struct target *target, uint64_t time_ns)
@@ -271,7 +256,7 @@ void probing_after_wake(struct target *target, uint64_t time_ns)
 			target->image->allocator = NULL;
 	}
 	if (!deferral_end(deferral)) {
-		warn_of_gap(target, time_ns, "a thread woke");
+		warn_of_gap(target, time_ns, AFTER_WAKE);
 		target_doubt_blocks(target);
 	}
 }
@@ -280,7 +265,7 @@ void probing_after_anchor_exit(struct target *target, uint64_t time_ns)
 {
 	for (guint i = 0; i < target->attachments->len; i++) {
 		if (((struct attachment *)target->attachments->pdata[i])->kind == LINK_PERF) {
-			attach_again(target, time_ns, ANCHOR_EXITED);
+			attach_again(target, time_ns, AFTER_ANCHOR_EXIT);
 			return;
 		}
 	}
@@ -295,7 +280,7 @@ void probing_verify(struct target *target)
 		return;
 	for (guint i = 0; i < target->attachments->len; i++) {
 		if (attachment_has_lost_breakpoint(target, target->attachments->pdata[i])) {
-			attach_again(target, target->seen_live_ns, PROBES_REMOVED);
+			attach_again(target, target->seen_live_ns, AFTER_REMOVAL);
 			return;
 		}
 	}
@@ -310,7 +295,7 @@ void probing_verify_at_end(struct target *target)
 		bool lost_anchor = attachment_has_lost_anchor(target, attachment);
 		if (lost_anchor || attachment_has_lost_breakpoint(target, attachment)) {
 			warn_of_gap(target, target->seen_live_ns,
-				    lost_anchor ? ANCHOR_EXITED : PROBES_REMOVED);
+				    lost_anchor ? AFTER_ANCHOR_EXIT : AFTER_REMOVAL);
 			target_doubt_blocks(target);
 			return;
 		}

@@ -97,7 +97,7 @@ static void tell_of_detach(struct target *target, const char *cost)
 					  100 * options->budget);
 
 	target_notice(target, "is being detached: %s", reason);
-	target_warn(target, "heapwatch detached early: %s.", reason);
+	TARGET_WARN(target, WARNING_OVER_BUDGET, .names = { reason });
 }
 
 static void tell_of_slowdown(const struct target *target, const char *cost)

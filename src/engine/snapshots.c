@@ -6,8 +6,8 @@
 #include "engine/frame_names.h"
 #include "engine/leak_report.h"
 #include "engine/resolver.h"
+#include "snapshot/figure_warnings.h"
 #include "snapshot/snapshot_size.h"
-#include "snapshot/warnings.h"
 
 /* A frame of an entry that has yet to be looked up. */
 struct unnamed {
@@ -108,7 +108,7 @@ static void complete(struct engine *engine, const struct entry_facts *facts,
 	process->names = name_pool_ref(frame_names_pool(entry->names));
 	if (facts->leak_outcomes)
 		leak_report_add(facts->leak_outcomes, engine->options->suppressions, process);
-	warnings_add(process);
+	figure_warnings_add(process);
 	/* Not sooner: children that were left out make none of its own figures inexact. */
 	process->quality.hit_memory_limit |= facts->facts->quality.hit_memory_limit;
 

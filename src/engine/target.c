@@ -71,9 +71,10 @@ static void end_image(const struct target *target, struct process_end end, uint6
 
 	image->facts->end = end;
 	if (image->log) {
-		g_autoptr(GPtrArray) warnings = facts_warnings(image, target->engine->options);
+		g_autoptr(GArray) warnings = facts_warnings(image, target->engine->options);
 		for (guint i = 0; i < warnings->len; i++)
-			event_log_warn(image->log, image->member, warnings->pdata[i], time_ns);
+			event_log_warn(image->log, image->member, warning_at(warnings, i)->text,
+				       time_ns);
 	}
 	dispatch_post(target->engine, image,
 		      &(struct event){ .kind = EVENT_END,
@@ -91,18 +92,15 @@ bool target_follow_exec(struct target *target)
 	if (!next)
 		return false;
 
-	const char *lost =
-		"The process's exec was noticed late, so some calls of the new program are "
-		"counted under the old one. If events were dropped, raise --ring-size.";
 	if (!next->exec.reported) {
-		target_warn(target, "%s", lost);
+		TARGET_WARN(target, WARNING_LATE_EXEC);
 		target_doubt_blocks(target);
 	}
 	end_image(target, (struct process_end){ END_EXEC, -1 }, next->start_ns);
 	target->image = next;
 	describe(target);
 	if (!next->exec.reported)
-		target_warn(target, "%s", lost);
+		TARGET_WARN(target, WARNING_LATE_EXEC);
 	return true;
 }
 
@@ -143,19 +141,21 @@ void target_free(struct target *target, enum end_reason reason)
 	g_free(target);
 }
 
-void target_warn(struct target *target, const char *fmt, ...)
+void target_add_warning(struct target *target, const struct warning *warning)
 {
-	GPtrArray *warnings = target->image->facts->warnings;
-	va_list args;
-	va_start(args, fmt);
-	g_autofree char *sentence = g_strdup_vprintf(fmt, args);
-	va_end(args);
+	GArray *warnings = target->image->facts->warnings;
 
 	if (warnings->len == MAX_WARNINGS)
-		g_ptr_array_add(warnings, g_strdup("Further warnings like these are left out."));
-	if (warnings->len < MAX_WARNINGS &&
-	    !g_ptr_array_find_with_equal_func(warnings, sentence, g_str_equal, NULL))
-		g_ptr_array_add(warnings, MOVE(sentence));
+		WARN(warnings, WARNING_MORE_LIKE_THESE);
+	if (warnings->len < MAX_WARNINGS && !warnings_have(warnings, warning))
+		warnings_add_copy(warnings, warning);
+}
+
+void target_warn(struct target *target, enum warning_kind kind, struct warning_values values)
+{
+	g_autoptr(GArray) one = warnings_new();
+	warnings_add(one, kind, values);
+	target_add_warning(target, warning_at(one, 0));
 }
 
 void target_notice(const struct target *target, const char *fmt, ...)

@@ -49,8 +49,11 @@ void target_unbind(struct target *target);
 /* `reason` applies if the process is still running. */
 void target_free(struct target *target, enum end_reason reason);
 
-/* Adds a sentence to the image's warnings, unless it is there already. */
-void target_warn(struct target *target, const char *fmt, ...) G_GNUC_PRINTF(2, 3);
+/* Adds to the image's warnings, unless the same one is there already. */
+void target_add_warning(struct target *target, const struct warning *warning);
+void target_warn(struct target *target, enum warning_kind kind, struct warning_values values);
+#define TARGET_WARN(target, kind, ...)                                                             \
+	target_warn(target, kind, (struct warning_values){ __VA_ARGS__ })
 
 /* The same as a notice, after the process's name. */
 void target_notice(const struct target *target, const char *fmt, ...) G_GNUC_PRINTF(2, 3);

@@ -3,7 +3,7 @@
  * and the log says so. A `program` is a number for one program in one process. */
 #pragma once
 #include "base/error.h"
-#include "snapshot/snapshot.h"
+#include "profile/event.h"
 
 struct event_log;
 

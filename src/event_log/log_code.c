@@ -124,11 +124,8 @@ void log_code_name(struct log_code *code, const GArray *frames, GPtrArray *known
 		struct names *names = names_of(binary);
 
 		if (!names && binary->file.path[0] == '/' && !mentioned[frame->module])
-			g_ptr_array_add(process->warnings,
-					g_strdup_printf("%s is missing or is another build, so its "
-							"frames have no names. Replay needs the "
-							"binaries that ran.",
-							binary->file.path));
+			WARN(process->warnings, WARNING_MISSING_BINARY,
+			     .names = { binary->file.path });
 		mentioned[frame->module] = true;
 		if (i < known->len)
 			continue;

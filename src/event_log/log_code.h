@@ -2,6 +2,7 @@
  * Private to this folder. */
 #pragma once
 #include "event_log/log_file.h"
+#include "profile/event.h"
 #include "symbols/module_file.h"
 
 struct log_code;

@@ -4,7 +4,7 @@
 #include <sysprof-capture.h>
 
 #include "base/error.h"
-#include "snapshot/snapshot.h"
+#include "profile/event.h"
 
 struct log_file {
 	GMappedFile *mapping;

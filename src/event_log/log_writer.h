@@ -1,7 +1,7 @@
 /* event_log/log_writer.h: turns an event log's entries into frames. For one thread at a time.
  * Private to this folder. */
 #pragma once
-#include "snapshot/snapshot.h"
+#include "profile/event.h"
 
 struct log_entry {
 	enum {

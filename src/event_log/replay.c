@@ -5,8 +5,8 @@
 #include "event_log/log_format.h"
 #include "heapwatch/hash.h"
 #include "profile/profile.h"
+#include "snapshot/figure_warnings.h"
 #include "snapshot/moments.h"
-#include "snapshot/warnings.h"
 
 #define MOST_FRAMES 256
 /* Where every log's start is moved to; to the model, time 0 can mean "never". */
@@ -161,9 +161,7 @@ static struct program *begin_foreign(struct replay *replay, struct track *track,
 			program->leads && frame->type == SYSPROF_CAPTURE_FRAME_EXIT;
 	}
 	if (program->leads)
-		g_ptr_array_add(program->subject->facts->warnings,
-				g_strdup("Sysprof recorded this log. It misses direct mmap, "
-					 "blocks of no bytes, and resizes in place."));
+		WARN(program->subject->facts->warnings, WARNING_SYSPROF_LOG);
 	return program;
 }
 
@@ -317,10 +315,9 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 		read_end(program, text, &event);
 	} else {
 		if (log_frame_is(frame, LOG_WARNING))
-			g_ptr_array_add(program->subject->facts->warnings,
-					replay->options->merge ? g_strdup_printf("Process %d: %s",
-										 frame->pid, text)
-							       : g_strdup(text));
+			WARN(program->subject->facts->warnings,
+			     replay->options->merge ? WARNING_OF_PROCESS : WARNING_SENTENCE,
+			     { frame->pid }, { text });
 		return;
 	}
 	deliver(program, event);
@@ -383,9 +380,8 @@ static struct process_snapshot *survey_subject(struct replay *replay, struct sub
 			(struct process_end){ subject->exits ? END_EXITED : END_DETACHED, -1 };
 	process->reallocs = NOT_MEASURED;
 	log_code_name(replay->code, frames, subject->locations, process);
-	g_ptr_array_extend(process->warnings, subject->facts->warnings, (GCopyFunc)(void *)g_strdup,
-			   NULL);
-	warnings_add(process);
+	warnings_add_all(process->warnings, subject->facts->warnings);
+	figure_warnings_add(process);
 	return process;
 }
 

@@ -6,17 +6,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "snapshot/snapshot.h"
+
 /* A call site. Two frames are the same if module and offset are. */
 struct frame {
 	uint32_t module;  /* a number that whoever sends the events can name */
 	uint64_t offset;  /* in the module's file; of the call, that is, the return address - 1 */
 	uint64_t address; /* the same place in the process */
-};
-
-enum stack_end {
-	STACK_COMPLETE, /* reaches the thread's start */
-	STACK_CUT,	/* stops at the depth limit */
-	STACK_BROKEN,	/* stops where unwinding failed */
 };
 
 enum event_kind {

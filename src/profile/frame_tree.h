@@ -2,7 +2,7 @@
 #pragma once
 #include "base/slab.h"
 #include "base/table.h"
-#include "snapshot/snapshot.h"
+#include "profile/event.h"
 
 struct frame_tree {
 	struct slab frames; /* struct frame, by location index */

@@ -306,29 +306,20 @@ static bool cover_the_same(const struct process_snapshot *a, const struct proces
 	       g_strcmp0(a->filter.ignore, b->filter.ignore) == 0;
 }
 
-static void warn(struct process_snapshot *process, const char *text)
-{
-	g_ptr_array_add(process->warnings, g_strdup(text));
-}
-
 /* A difference is no more exact than either side. */
 static void inherit_doubts(struct process_snapshot *now, const struct process_snapshot *base)
 {
 	for (guint i = 0; i < base->warnings->len; i++)
-		g_ptr_array_add(now->warnings,
-				g_strconcat("In the base: ", base->warnings->pdata[i], NULL));
+		WARN(now->warnings, WARNING_IN_BASE,
+		     .names = { warning_at(base->warnings, i)->text });
 	now->quality.dropped_allocs += base->quality.dropped_allocs;
 	now->quality.dropped_frees += base->quality.dropped_frees;
 	now->quality.dropped_mappings += base->quality.dropped_mappings;
 	if (!cover_the_same(now, base))
-		warn(now,
-		     "The two runs do not cover the same blocks: one was launched and one "
-		     "attached to, or their filters differ. Part of the change is due to that.");
+		WARN(now->warnings, WARNING_OTHER_COVERAGE);
 	if (now->process_count != base->process_count)
-		g_ptr_array_add(now->warnings,
-				g_strdup_printf("The runs add up different numbers of processes "
-						"(--merge): %u here, and %u in the base.",
-						now->process_count, base->process_count));
+		WARN(now->warnings, WARNING_OTHER_PROCESS_COUNT,
+		     .numbers = { now->process_count, base->process_count });
 	if (!coverage_is_sampled(&now->coverage)) {
 		now->coverage.collection = base->coverage.collection;
 		now->coverage.sample_bytes = base->coverage.sample_bytes;
@@ -374,10 +365,7 @@ static struct process_snapshot *compare(const struct process_snapshot *now,
 	pair_threads(later->threads, earlier->threads);
 	inherit_doubts(later, earlier);
 	if (by_function && now->stacks->len && base->stacks->len)
-		warn(later,
-		     "Some code is not of the same build in both runs. Its frames are matched "
-		     "by function, so a row may add up calls from several lines, and frames "
-		     "with no name may not match.");
+		WARN(later->warnings, WARNING_OTHER_BUILD);
 	return subtract(later, earlier);
 }
 
@@ -405,7 +393,7 @@ static struct process_snapshot *compare_alone(const struct process_snapshot *pro
 	struct process_snapshot *change =
 		is_base ? compare(nothing, process) : compare(process, nothing);
 
-	warn(change, is_base ? "Only the base has this process." : "The base lacks this process.");
+	WARN(change->warnings, is_base ? WARNING_ONLY_IN_BASE : WARNING_NOT_IN_BASE);
 	return change;
 }
 

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "snapshot/figure_warnings.h"
 #include "snapshot/figures.h"
 #include "snapshot/leaks.h"
-#include "snapshot/warnings.h"
 
 static struct usage subtract_usage(const struct usage *now, const struct usage *then)
 {
@@ -238,9 +238,9 @@ static struct process_snapshot *subtract_process(const struct process_snapshot *
 	}
 	subtract_stacks(change, now, then);
 	change->live_bytes_error = error_of_process(change, now, then);
-	warnings_restate_margin(change);
 	subtract_mappings(change->mappings, now, then);
 	subtract_threads(change->threads, then->threads);
+	figure_warnings_restate(change);
 	return change;
 }
 

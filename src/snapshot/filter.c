@@ -1,6 +1,5 @@
 #include "snapshot/filter.h"
 
-#include "base/units.h"
 #include "snapshot/figures.h"
 
 struct stack_matcher {
@@ -82,23 +81,6 @@ static bool is_kept(const struct stack_matcher *focus, const struct stack_matche
 	return (!focus || stack_matches(focus, node)) && !(ignore && stack_matches(ignore, node));
 }
 
-static char *describe(const struct process_snapshot *kept, const struct process_snapshot *all)
-{
-	GString *text = g_string_new("Filtered by");
-
-	if (kept->filter.focus)
-		g_string_append_printf(text, " --focus '%s'", kept->filter.focus);
-	if (kept->filter.ignore)
-		g_string_append_printf(text, " --ignore '%s'", kept->filter.ignore);
-	g_string_append_printf(text,
-			       ": %s of %s stacks remain, with %s live. Totals, memory, threads, "
-			       "sizes and the timeline still cover the whole process.",
-			       units_count(kept->stacks->len).text,
-			       units_count(all->stacks->len).text,
-			       units_size(process_tally(kept).usage.live_bytes).text);
-	return g_string_free(text, FALSE);
-}
-
 static void note_pattern(char **note, GRegex *regex)
 {
 	if (regex) {
@@ -127,7 +109,10 @@ static struct process_snapshot *filter_process(const struct process_snapshot *al
 	}
 	note_pattern(&kept->filter.focus, focus);
 	note_pattern(&kept->filter.ignore, ignore);
-	g_ptr_array_add(kept->warnings, describe(kept, all));
+	WARN(kept->warnings, WARNING_FILTERED,
+	     { kept->stacks->len, all->stacks->len, process_tally(kept).usage.live_bytes,
+	       kept->filter.focus != NULL, kept->filter.ignore != NULL },
+	     { kept->filter.focus, kept->filter.ignore });
 	return kept;
 }
 

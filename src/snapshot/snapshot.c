@@ -20,7 +20,7 @@ struct process_snapshot *process_snapshot_new(void)
 		.live_bytes_error = NOT_MEASURED,
 		.trend = unknown,
 		.quality.unknown_frees = NOT_MEASURED,
-		.warnings = g_ptr_array_new_with_free_func(g_free),
+		.warnings = warnings_new(),
 		.memory = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED, NOT_MEASURED, NOT_MEASURED,
 			    NOT_MEASURED, unknown },
 		.stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_stats)),
@@ -43,9 +43,8 @@ struct process_snapshot *process_snapshot_derive(const struct process_snapshot *
 	process->allocator = g_strdup(from->allocator);
 	process->filter.focus = g_strdup(from->filter.focus);
 	process->filter.ignore = g_strdup(from->filter.ignore);
-	process->warnings = g_ptr_array_new_with_free_func(g_free);
-	for (guint i = 0; i < from->warnings->len; i++)
-		g_ptr_array_add(process->warnings, g_strdup(from->warnings->pdata[i]));
+	process->warnings = warnings_new();
+	warnings_add_all(process->warnings, from->warnings);
 	process->stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_stats));
 	process->mappings = g_array_new(FALSE, TRUE, sizeof(struct mapping_stats));
 	process->threads = g_array_copy(from->threads);
@@ -73,7 +72,7 @@ static void clear_process(void *data)
 	g_free(process->allocator);
 	g_free(process->filter.focus);
 	g_free(process->filter.ignore);
-	g_ptr_array_unref(process->warnings);
+	g_array_unref(process->warnings);
 	g_array_unref(process->stacks);
 	g_array_unref(process->mappings);
 	g_array_unref(process->threads);

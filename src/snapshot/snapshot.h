@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 #include "base/cleanup.h"
-#include "profile/event.h"
+#include "snapshot/warning.h"
 
 #define NOT_MEASURED INT64_MIN
 #define NO_NODE UINT32_MAX
@@ -41,6 +41,12 @@ struct location {
 struct stack_node {
 	uint32_t caller;   /* or NO_NODE */
 	uint32_t location; /* index into `locations` */
+};
+
+enum stack_end {
+	STACK_COMPLETE, /* reaches the thread's start */
+	STACK_CUT,	/* stops at the depth limit */
+	STACK_BROKEN,	/* stops where unwinding failed */
 };
 
 enum verdict {
@@ -233,7 +239,7 @@ struct process_snapshot {
 	struct trend trend;
 	uint64_t trend_window_ns; /* verdicts cover this last part of the run */
 	struct quality quality;
-	GPtrArray *warnings; /* char *: whole sentences, which every format shows */
+	GArray *warnings; /* struct warning; every format shows them */
 	struct memory memory;
 	struct size_class size_classes[SIZE_CLASSES];
 	struct leak_scan *leaks; /* the latest, or NULL; one reference */

@@ -29,6 +29,6 @@ uint64_t process_snapshot_bytes(const struct process_snapshot *process)
 	for (char **word = process->cmdline; word && *word; word++)
 		bytes += STRING_BYTES + strlen(*word);
 	for (guint i = 0; i < process->warnings->len; i++)
-		bytes += STRING_BYTES + strlen(process->warnings->pdata[i]);
+		bytes += STRING_BYTES + strlen(warning_at(process->warnings, i)->text);
 	return bytes + (process->leaks ? array_bytes(process->leaks->stacks) : 0);
 }

@@ -112,12 +112,12 @@ static void add_figures_and_graph(GPtrArray *lines, const struct screen *screen,
 	}
 }
 
-static void add_first_warning(GPtrArray *lines, const GPtrArray *warnings)
+static void add_first_warning(GPtrArray *lines, const GArray *warnings)
 {
 	if (!warnings->len)
 		return;
 
-	g_autofree char *first = text_printable(warnings->pdata[0]);
+	g_autofree char *first = text_printable(warning_at(warnings, 0)->text);
 	if (warnings->len > 1)
 		lines_add(lines, CAUTION "%u warnings (i):" PLAIN " %s", warnings->len, first);
 	else

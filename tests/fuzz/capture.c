@@ -176,7 +176,7 @@ static struct snapshot *snapshot_after(int64_t minutes)
 	build_thread(process, (struct thread_stats){ 42, "svc", 3, 4096, 64 });
 	process->size_classes[6] = (struct size_class){ 2, 2 };
 	g_array_append_val(process->timeline, point);
-	g_ptr_array_add(process->warnings, g_strdup("Something was missed."));
+	WARN(process->warnings, WARNING_SENTENCE, .names = { "Something was missed." });
 	process->leaks = scan_of(process);
 	build_stack(build_process(snapshot, 43, "child"), "", held(1, 8));
 	return snapshot;

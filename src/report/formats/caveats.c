@@ -22,7 +22,7 @@ void caveats_add(GPtrArray *sentences, const struct process_snapshot *process)
 		g_ptr_array_add(sentences, coverage);
 
 	for (guint i = 0; i < process->warnings->len; i++) {
-		g_autofree char *warning = text_printable(process->warnings->pdata[i]);
+		g_autofree char *warning = text_printable(warning_at(process->warnings, i)->text);
 		lines_add(sentences, "Warning: %s", warning);
 	}
 }

@@ -379,7 +379,7 @@ static void write_quality(struct json_stream *json, const struct process_snapsho
 	json_stream_bool(json, "hit_memory_limit", quality->hit_memory_limit);
 	json_stream_open(json, "warnings", '[');
 	for (guint i = 0; i < process->warnings->len; i++)
-		json_stream_string(json, NULL, process->warnings->pdata[i]);
+		json_stream_string(json, NULL, warning_at(process->warnings, i)->text);
 	json_stream_close(json, ']');
 	json_stream_close(json, '}');
 }

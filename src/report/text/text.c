@@ -53,7 +53,7 @@ static void write_if_many(struct report *report)
 	g_ptr_array_add(report->lines, last);
 }
 
-static char *warning_text(const char *who, const char *warning)
+static char *caution_line(const char *who, const char *warning)
 {
 	g_autofree char *printable = text_printable(warning);
 	return g_strdup_printf(CAUTION "Warning%s:" PLAIN " %s", who, printable);
@@ -67,7 +67,8 @@ void text_add_summary(GPtrArray *lines, const struct listing *listing, int width
 	add_paragraph(lines, summary_ending(process), width);
 	add_paragraph(lines, summary_coverage(process), width);
 	for (guint i = 0; i < process->warnings->len; i++)
-		add_paragraph(lines, warning_text("", process->warnings->pdata[i]), width);
+		add_paragraph(lines, caution_line("", warning_at(process->warnings, i)->text),
+			      width);
 	add_gap(lines);
 
 	add_paragraph(lines, summary_heap(process), width);
@@ -273,7 +274,7 @@ static void add_other_warnings(struct report *report, const GArray *interest, gu
 		const struct process_snapshot *process =
 			snapshot_process(report->snapshot, rank_at(interest, i)->index);
 		for (guint w = 0; w < process->warnings->len; w++) {
-			char *warning = process->warnings->pdata[w];
+			char *warning = warning_at(process->warnings, w)->text;
 			guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, warning));
 			g_hash_table_insert(counts, warning, GUINT_TO_POINTER(count + 1));
 		}
@@ -283,14 +284,14 @@ static void add_other_warnings(struct report *report, const GArray *interest, gu
 		const struct process_snapshot *process =
 			snapshot_process(report->snapshot, rank_at(interest, i)->index);
 		for (guint w = 0; w < process->warnings->len && said < MAX_OTHER_WARNINGS; w++) {
-			const char *warning = process->warnings->pdata[w];
+			const char *warning = warning_at(process->warnings, w)->text;
 			guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, warning));
 			if (!g_hash_table_remove(counts, warning))
 				continue;
 			g_autofree char *who = count > 1 ? g_strdup_printf(" for %u and %u more",
 									   process->pid, count - 1)
 							 : g_strdup_printf(" for %u", process->pid);
-			add_paragraph(report->lines, warning_text(who, warning), TEXT_WIDTH);
+			add_paragraph(report->lines, caution_line(who, warning), TEXT_WIDTH);
 			said++;
 		}
 	}

@@ -15,7 +15,8 @@ static void expect_allocator(const char *path, const char *name, bool is_libc)
 	cr_assert_not_null(plan, "%s", path);
 	cr_expect_str_eq(plan->allocator, name, "%s is %s", path, plan->allocator);
 	cr_expect_eq(plan->is_libc, is_libc, "%s", path);
-	cr_expect_null(plan->warnings[0], "%s: %s", path, plan->warnings[0]);
+	for (guint i = 0; i < plan->warnings->len; i++)
+		cr_expect_fail("%s: %s", path, warning_at(plan->warnings, i)->text);
 }
 
 Test(detect, names_each_allocator_shared_or_static)

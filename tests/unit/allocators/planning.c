@@ -190,8 +190,8 @@ static char *describe(const struct function *functions, const char *prefix, cons
 		else if (g_str_equal(plan->probes[i].function, only))
 			describe_probe(text, &plan->probes[i]);
 	}
-	for (char **warning = plan->warnings; *warning; warning++)
-		g_string_append_printf(text, " | %s", *warning);
+	for (guint i = 0; i < plan->warnings->len; i++)
+		g_string_append_printf(text, " | %s", warning_at(plan->warnings, i)->text);
 	return g_string_free(text, FALSE);
 }
 

@@ -1,13 +1,13 @@
 #include "rig.h"
-#include "snapshot/warnings.h"
+#include "snapshot/figure_warnings.h"
 
 /* The one warning that the profile earns, or NULL if it earns none. */
 static const char *only_warning(struct rig *rig)
 {
 	rig_survey(rig);
-	warnings_add(rig->process);
+	figure_warnings_add(rig->process);
 	cr_assert_leq(rig->process->warnings->len, 1);
-	return rig->process->warnings->len ? rig->process->warnings->pdata[0] : NULL;
+	return rig->process->warnings->len ? warning_at(rig->process->warnings, 0)->text : NULL;
 }
 
 static void expect_warning(struct rig *rig, const char *cause, const char *remedy)
@@ -45,8 +45,8 @@ Test(warnings, uncertain_blocks_are_explained)
 
 	rig_lose_frees(rig);
 	rig_survey(rig);
-	warnings_add(rig->process);
-	const char *warning = rig->process->warnings->pdata[1];
+	figure_warnings_add(rig->process);
+	const char *warning = warning_at(rig->process->warnings, 1)->text;
 	cr_expect(strstr(warning, "100 B in 1 block may") && strstr(warning, "--ring-size"));
 }
 

@@ -6,8 +6,8 @@
 #include "report/text/styled.h"
 #include "report/text/text.h"
 #include "snapshot/difference.h"
+#include "snapshot/figure_warnings.h"
 #include "snapshot/filter.h"
-#include "snapshot/warnings.h"
 #include "support/snapshot_builder.h"
 
 #define MIB (INT64_C(1) << 20)
@@ -283,7 +283,7 @@ Test(text_report, a_reservation_does_not_explain_growth)
 	build_stack(process, "main", held(1, MIB));
 	build_mapping(process, "reserve", 1, 1024 * MIB)->trend = steady;
 	set_anon(MIB, 58 * MIB);
-	warnings_add(process);
+	figure_warnings_add(process);
 	write_report();
 	EXPECT("^56.0 MiB of the rise is outside the heap. It may or may not lie in the 1.0 GiB");
 	EXPECT("^Warning: Anonymous memory grew by 57.0 MiB while the probes saw only 1.0 MiB");
@@ -437,7 +437,7 @@ Test(text_report, fifty_processes_read_as_a_list_and_a_few_in_detail)
 	for (uint32_t pid = 100; pid < 149; pid++) {
 		struct process_snapshot *worker = build_process(snapshot, pid, "worker");
 		build_stack(worker, "serve", held(1, pid * MIB))->trend = steady;
-		g_ptr_array_add(worker->warnings, g_strdup("Probes came late."));
+		WARN(worker->warnings, WARNING_SENTENCE, .names = { "Probes came late." });
 	}
 	build_stack(process, "leak", held(1, 8))->trend = growing;
 	write_report();
@@ -462,7 +462,7 @@ Test(text_report, hostile_and_long_names_stay_text_in_every_view)
 	build_stack(process, strstr(frames, "\u754c"), held(1, 1))->trend = growing;
 	build_mapping(process, frames, 1, 4096);
 	build_thread(process, (struct thread_stats){ 1, "\033]0;x\a", 1, 1, 1 });
-	g_ptr_array_add(process->warnings, g_strdup(frames));
+	WARN(process->warnings, WARNING_SENTENCE, .names = { frames });
 	build_stack(build_process(snapshot, 43, "\033[31m\xc2\x9b"), "", held(1, 1));
 	g_autoptr(GRegex) ignore = g_regex_new("\033x", G_REGEX_RAW, 0, NULL);
 	AUTO(snapshot_unref) struct snapshot *filtered = snapshot_filter(snapshot, NULL, ignore);

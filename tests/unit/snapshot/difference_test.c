@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "snapshot/comparison.h"
 #include "snapshot/difference.h"
+#include "snapshot/figure_warnings.h"
 #include "snapshot/figures.h"
-#include "snapshot/warnings.h"
 #include "support/snapshot_builder.h"
 
 /* The same stacks in the same order, so that their nodes agree as they do within a run. */
@@ -135,7 +135,7 @@ Test(difference, has_the_margin_of_the_samples_that_came_and_went)
 	build_sampled(after, "drain", 10000, 16);
 	build_sampled(before, "cache", 72, 0);
 	build_sampled(after, "cache", 5072, 5000);
-	warnings_add(after);
+	figure_warnings_add(after);
 
 	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(now, then);
 	const struct process_snapshot *change = snapshot_process(changes, 0);
@@ -147,8 +147,8 @@ Test(difference, has_the_margin_of_the_samples_that_came_and_went)
 				   roots_of_samples[i] * INTERVAL, 50);
 	cr_expect_float_eq(change->live_bytes_error, 13 * INTERVAL, 50);
 	cr_assert_eq(change->warnings->len, 1);
-	cr_expect(
-		strstr(change->warnings->pdata[0], "change in the live total is within 253.9 KiB"));
+	cr_expect(strstr(warning_at(change->warnings, 0)->text,
+			 "change in the live total is within 253.9 KiB"));
 }
 
 Test(difference, between_two_runs_has_the_margins_of_both)
