@@ -11,6 +11,7 @@
 #include "heapwatch/target.h"
 
 const volatile __u64 ring_bytes; /* of each */
+const volatile __u64 page_bytes;
 const volatile __u32 ring_count;
 const volatile __u64 min_size_bytes;
 const volatile __u64 max_size_bytes;

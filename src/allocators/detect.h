@@ -4,6 +4,7 @@
 
 #include "allocators/catalog.h"
 #include "base/error.h"
+#include "base/span.h"
 #include "symbols/elf_file.h"
 
 struct entry {
@@ -19,10 +20,6 @@ static inline bool entry_holds(const struct entry *entry, uint64_t address)
 {
 	return address - entry->address < entry->size;
 }
-
-struct span {
-	uint64_t start, end;
-};
 
 struct detection {
 	const struct allocator *allocator; /* with several, not the C library's */

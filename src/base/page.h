@@ -1,4 +1,13 @@
-/* base/page.h: the size of a page, in heapwatch and in its targets. */
+/* base/page.h: the size of a page, in heapwatch and in its targets. The kernel chooses it. */
 #pragma once
+#include <stdint.h>
 
 #define PAGE_BYTES 4096ULL
+
+extern unsigned page_shift;
+
+/* As a shift, so that dividing by it stays cheap. */
+static inline uint64_t page_bytes(void)
+{
+	return UINT64_C(1) << page_shift;
+}

@@ -4,6 +4,7 @@
 
 #include "capture/reader.h"
 #include "cli/progress.h"
+#include "event_log/log_file.h"
 #include "event_log/replay.h"
 
 #define REPLAY_STEPS 15
@@ -79,7 +80,7 @@ int recording_open(const char *const *paths, size_t count, const struct options 
 {
 	AUTO(recording_close) struct recording *recording = g_new0(struct recording, 1);
 	size_t logs = 0;
-	while (logs < count && replay_recognises(paths[logs]))
+	while (logs < count && log_file_recognises(paths[logs]))
 		logs++;
 	recording->name = paths[logs < count ? logs : 0];
 	recording->snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);

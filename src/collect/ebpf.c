@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/page.h"
 #include "collect/memory_shares.h"
 #include "collect/misses.h"
 #include "collect/requirements.h"
@@ -58,6 +59,7 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 	bpf->rodata->ring_bytes = 1ULL << g_bit_storage(ring_bytes - 1);
 	bpf->rodata->ring_count =
 		rings_wanted(coverage, shares.all_rings_bytes / bpf->rodata->ring_bytes);
+	bpf->rodata->page_bytes = page_bytes();
 	bpf->rodata->call_buckets = shares.call_buckets;
 	bpf->rodata->cache_buckets = shares.cache_buckets;
 	bpf->rodata->min_size_bytes = coverage->min_size_bytes;

@@ -11,13 +11,13 @@
 #include "engine/moved_code.h"
 #include "gate/layout.h"
 #include "gate/remote.h"
+#include "machine/thread.h"
 #include "memory/mem_file.h"
 #include "proc/root.h"
 #include "ptrace/resume.h"
 
 #define HUGE_PAGE_BYTES (2ULL << 20)
 #define HOLD_TIMEOUT_NS (2 * NS_PER_S)
-#define RED_ZONE_BYTES 128
 
 struct probed_code *probed_code_new(const struct module *module, uint64_t base)
 {
@@ -211,7 +211,8 @@ void probed_code_map_back(const struct probed_code *code, struct process *proces
 
 	/* The path goes where a signal's frame would, and what was there is put back. */
 	size_t length = strlen(path) + 1;
-	uint64_t address = hold_thread(hold, 0)->registers.rsp - RED_ZONE_BYTES - length;
+	uint64_t address =
+		registers_stack_pointer(&hold_thread(hold, 0)->registers) - RED_ZONE_BYTES - length;
 	g_autofree void *before = g_malloc(length);
 	if (!memory_read(memory, address, before, length) ||
 	    !memory_write(memory, address, path, length))

@@ -3,14 +3,13 @@
 #include <errno.h>
 
 #include "event_log/log_format.h"
-#include "event_log/replay.h"
 #include "profile/block.h"
 
 #define FORMAT_VERSION 1
 #define LATEST_NS (INT64_MAX / 4)
 #define MOST_SUM (1ULL << 60)
 
-bool replay_recognises(const char *path)
+bool log_file_recognises(const char *path)
 {
 	uint32_t magic = 0;
 	AUTO(fclose)

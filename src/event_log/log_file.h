@@ -25,3 +25,5 @@ void log_file_close(struct log_file *file);
 const GPtrArray *log_file_descriptions(const struct log_file *file, int32_t pid);
 
 bool log_frame_is(const SysprofCaptureFrame *frame, const char *metadata_id);
+
+bool log_file_recognises(const char *path);

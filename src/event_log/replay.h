@@ -20,8 +20,6 @@ struct replay_options {
 	void *context;
 };
 
-bool replay_recognises(const char *path);
-
 /* Appends a struct snapshot * and a struct moment for each snapshot. */
 int replay_logs(const char *const *paths, size_t count, const struct replay_options *options,
 		struct error *err, GPtrArray *snapshots, GArray *moments);

@@ -182,7 +182,8 @@ GArray *bookkeeping_find_jemalloc(const struct memory_view *memory, const GArray
 	add_bases(spans, memory);
 	for (guint i = 0; spans->len && i < threads->len; i++)
 		add_cache(spans, memory,
-			  g_array_index(threads, struct held_thread, i).registers.fs_base);
+			  registers_thread_pointer(
+				  &g_array_index(threads, struct held_thread, i).registers));
 	g_array_sort(spans, spans_compare);
 	return spans;
 }

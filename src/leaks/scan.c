@@ -187,7 +187,8 @@ static void see_outside_blocks(struct pass *pass, uint64_t source, uint64_t poin
 	if (area && area->is_dead)
 		add_slot(pass, area->thread, slot);
 	else if (!area || !thread_called_exit(area->thread) ||
-		 source < area->thread->registers.rsp || !add_slot(pass, area->thread, slot))
+		 source < registers_stack_pointer(&area->thread->registers) ||
+		 !add_slot(pass, area->thread, slot))
 		graph_add_root(&pass->graph, to, root);
 }
 

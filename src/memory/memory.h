@@ -8,11 +8,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/page.h"
-
-struct span {
-	uint64_t start;
-	uint64_t end;
-};
+#include "base/span.h"
 
 struct region {
 	struct span span;

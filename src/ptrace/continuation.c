@@ -10,12 +10,12 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "machine/thread.h"
 #include "proc/auxv.h"
 #include "proc/fields.h"
 #include "ptrace/remainder.h"
 #include "ptrace/tracee.h"
 
-#define RED_ZONE_BYTES 128
 #define PAGE_BYTES 4096
 #define SYSCALL_BYTES 2
 #define STUB_BYTES 160

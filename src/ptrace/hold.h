@@ -5,8 +5,7 @@
  * the threads resume by themselves. Ctrl-Z waits for the end. docs/stops.md has the rest.
  * One thread makes all the calls for a hold, and makes ptrace requests only through hold_call. */
 #pragma once
-#include <sys/user.h>
-
+#include "machine/thread.h"
 #include "proc/process.h"
 
 struct held_thread {

@@ -32,9 +32,9 @@ struct job {
 struct archive {
 	char *directory;
 	GThread *thread;
-	GHashTable *dossiers; /* the thread's: "watch pid" -> struct dossier */
-	GQueue unsaved;	      /* the thread's: those of ended processes, oldest first */
-	int64_t retry_at_us;  /* the thread's */
+	GHashTable *files_by_process; /* the thread's: "watch pid" -> struct process_files */
+	GQueue unsaved;		      /* the thread's: those of ended processes, oldest first */
+	int64_t retry_at_us;	      /* the thread's */
 
 	GMutex lock; /* of the rest */
 	GCond changed;
@@ -77,11 +77,11 @@ static GHashTable *stems_in_use(const struct archive *archive)
 	GHashTable *stems = g_hash_table_new(g_str_hash, g_str_equal);
 	GHashTableIter each;
 
-	g_hash_table_iter_init(&each, archive->dossiers);
-	for (struct dossier *dossier; g_hash_table_iter_next(&each, NULL, (void **)&dossier);)
-		g_hash_table_add(stems, dossier->stem);
+	g_hash_table_iter_init(&each, archive->files_by_process);
+	for (struct process_files *files; g_hash_table_iter_next(&each, NULL, (void **)&files);)
+		g_hash_table_add(stems, files->stem);
 	for (const GList *link = archive->unsaved.head; link; link = link->next)
-		g_hash_table_add(stems, ((struct dossier *)link->data)->stem);
+		g_hash_table_add(stems, ((struct process_files *)link->data)->stem);
 	return stems;
 }
 
@@ -93,9 +93,9 @@ static int restore_directory(struct archive *archive, struct error *err)
 		return rc;
 
 	GHashTableIter each;
-	g_hash_table_iter_init(&each, archive->dossiers);
-	for (struct dossier *dossier; g_hash_table_iter_next(&each, NULL, (void **)&dossier);)
-		dossier_close_capture(dossier);
+	g_hash_table_iter_init(&each, archive->files_by_process);
+	for (struct process_files *files; g_hash_table_iter_next(&each, NULL, (void **)&files);)
+		process_files_close_capture(files);
 	log_notice("%s was removed; starting it again", archive->directory);
 
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&archive->lock);
@@ -105,7 +105,7 @@ static int restore_directory(struct archive *archive, struct error *err)
 
 static const struct process_snapshot *unsaved_process(const GList *link)
 {
-	return ((const struct dossier *)link->data)->unsaved->processes->pdata[0];
+	return ((const struct process_files *)link->data)->unsaved->processes->pdata[0];
 }
 
 static uint64_t memory_of(const struct process_snapshot *process)
@@ -126,17 +126,17 @@ static bool has_too_much_unsaved(struct archive *archive)
 	return bytes > archive->max_unsaved_bytes || archive->unsaved.length > MAX_WAITING;
 }
 
-static void give_up(struct archive *archive, struct dossier *dossier)
+static void give_up(struct archive *archive, struct process_files *files)
 {
-	log_notice("giving up on %s.*, which could not be written in time", dossier->base_path);
-	g_queue_remove(&archive->unsaved, dossier);
-	dossier_free(dossier);
+	log_notice("giving up on %s.*, which could not be written in time", files->base_path);
+	g_queue_remove(&archive->unsaved, files);
+	process_files_free(files);
 }
 
 /* The oldest go first, and an out-of-memory kill last. One is always kept. */
-static void keep_unsaved(struct archive *archive, struct dossier *dossier)
+static void keep_unsaved(struct archive *archive, struct process_files *files)
 {
-	g_queue_push_tail(&archive->unsaved, dossier);
+	g_queue_push_tail(&archive->unsaved, files);
 	while (archive->unsaved.length > 1 && has_too_much_unsaved(archive)) {
 		GList *link = archive->unsaved.head;
 		while (link && unsaved_process(link)->end.reason == END_OOM)
@@ -151,17 +151,17 @@ static void save_unsaved(struct archive *archive)
 	struct error err = { 0 };
 
 	while (archive->unsaved.length && !err.code) {
-		struct dossier *dossier = g_queue_pop_head(&archive->unsaved);
+		struct process_files *files = g_queue_pop_head(&archive->unsaved);
 		restore_directory(archive, &(struct error){ 0 });
-		uint64_t before = state_dir_bytes_of(fd, dossier->stem);
-		err.code = dossier_save_again(dossier, &err);
-		int64_t added_bytes = (int64_t)(state_dir_bytes_of(fd, dossier->stem) - before);
+		uint64_t before = state_dir_bytes_of(fd, files->stem);
+		err.code = process_files_save_again(files, &err);
+		int64_t added_bytes = (int64_t)(state_dir_bytes_of(fd, files->stem) - before);
 
 		/* To the back, so that one that never fits does not hold up the others. */
 		if (err.code)
-			g_queue_push_tail(&archive->unsaved, dossier);
+			g_queue_push_tail(&archive->unsaved, files);
 		else
-			dossier_free(dossier);
+			process_files_free(files);
 		note_result(archive, &err, added_bytes);
 	}
 	archive->retry_at_us = g_get_monotonic_time() + RETRY_PERIOD_US;
@@ -171,35 +171,35 @@ static void do_job(struct archive *archive, const struct job *job)
 {
 	int fd = archive->state.directory_fd;
 	g_autofree char *key = g_strdup_printf("%s %u", job->watch, job->pid);
-	struct dossier *dossier = g_hash_table_lookup(archive->dossiers, key);
+	struct process_files *files = g_hash_table_lookup(archive->files_by_process, key);
 	struct error err = { 0 };
 	int64_t added_bytes = 0;
 	struct error lost_directory = { 0 };
 
 	restore_directory(archive, &lost_directory);
-	if (job->process && !dossier) {
+	if (job->process && !files) {
 		g_autoptr(GHashTable) in_use = stems_in_use(archive);
 		g_autofree char *stem =
 			state_dir_new_stem(fd, job->watch, job->process, job->wall_time_ns, in_use);
-		dossier = dossier_new(archive->directory, job->watch, stem);
-		g_hash_table_insert(archive->dossiers, g_strdup(key), dossier);
+		files = process_files_new(archive->directory, job->watch, stem);
+		g_hash_table_insert(archive->files_by_process, g_strdup(key), files);
 	}
 	if (job->process) {
-		uint64_t before = state_dir_bytes_of(fd, dossier->stem);
-		if (dossier_add(dossier, job->process, job->wall_time_ns, &err) == 0)
+		uint64_t before = state_dir_bytes_of(fd, files->stem);
+		if (process_files_add(files, job->process, job->wall_time_ns, &err) == 0)
 			err.code = 0;
-		added_bytes = (int64_t)(state_dir_bytes_of(fd, dossier->stem) - before);
+		added_bytes = (int64_t)(state_dir_bytes_of(fd, files->stem) - before);
 	} else {
 		error_set(&err, -ENOBUFS,
 			  "%s is too slow, so the reports of some processes are lost",
 			  archive->directory);
 	}
 	if (job->ended)
-		g_hash_table_remove(archive->dossiers, key);
-	if (job->ended && dossier && dossier->unsaved)
-		keep_unsaved(archive, dossier);
-	else if (job->ended && dossier)
-		dossier_free(dossier);
+		g_hash_table_remove(archive->files_by_process, key);
+	if (job->ended && files && files->unsaved)
+		keep_unsaved(archive, files);
+	else if (job->ended && files)
+		process_files_free(files);
 	note_result(archive, lost_directory.code ? &lost_directory : &err, added_bytes);
 }
 
@@ -207,16 +207,16 @@ static void do_job(struct archive *archive, const struct job *job)
 static uint64_t drop_largest_capture(struct archive *archive)
 {
 	int fd = archive->state.directory_fd;
-	struct dossier *largest = NULL;
+	struct process_files *largest = NULL;
 	uint64_t most = 0;
 	GHashTableIter each;
 
-	g_hash_table_iter_init(&each, archive->dossiers);
-	for (struct dossier *dossier; g_hash_table_iter_next(&each, NULL, (void **)&dossier);) {
-		uint64_t bytes = state_dir_bytes_of(fd, dossier->stem);
+	g_hash_table_iter_init(&each, archive->files_by_process);
+	for (struct process_files *files; g_hash_table_iter_next(&each, NULL, (void **)&files);) {
+		uint64_t bytes = state_dir_bytes_of(fd, files->stem);
 		if (bytes > most) {
 			most = bytes;
-			largest = dossier;
+			largest = files;
 		}
 	}
 	if (largest) {
@@ -225,7 +225,7 @@ static uint64_t drop_largest_capture(struct archive *archive)
 				   "history; raise max_disk",
 				   largest->base_path);
 		largest->was_dropped = true;
-		dossier_close_capture(largest);
+		process_files_close_capture(largest);
 		state_dir_remove(fd, largest->stem);
 	}
 	return most;
@@ -305,7 +305,7 @@ int archive_start(const struct config *config, struct error *err, struct archive
 	archive->directory = g_strdup(config->state_dir);
 	archive->state.directory = archive->directory;
 	archive->state.directory_fd = fd;
-	archive->dossiers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	archive->files_by_process = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	archive_set_limits(archive, config);
 	archive->thread = g_thread_new("archive", run, archive);
 	*out = archive;
@@ -320,8 +320,9 @@ void archive_stop(struct archive *archive)
 	g_mutex_unlock(&archive->lock);
 
 	g_thread_join(archive->thread);
-	g_list_free_full(g_hash_table_get_values(archive->dossiers), (GDestroyNotify)dossier_free);
-	g_hash_table_unref(archive->dossiers);
+	g_list_free_full(g_hash_table_get_values(archive->files_by_process),
+			 (GDestroyNotify)process_files_free);
+	g_hash_table_unref(archive->files_by_process);
 	close(archive->state.directory_fd);
 	g_free(archive->directory);
 	g_free(archive);

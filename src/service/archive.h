@@ -1,5 +1,5 @@
 /* service/archive.h: the thread that waits for the disk and the journal, so that no profiler does.
- * It keeps a dossier for each process, and the state directory within its limits. */
+ * It keeps the files of each process, and the state directory within its limits. */
 #pragma once
 #include "service/config.h"
 

@@ -7,41 +7,41 @@
 #include "report/report.h"
 #include "service/journal.h"
 
-struct dossier *dossier_new(const char *directory, const char *watch, const char *stem)
+struct process_files *process_files_new(const char *directory, const char *watch, const char *stem)
 {
-	struct dossier *dossier = g_new(struct dossier, 1);
-	*dossier = (struct dossier){ .watch = g_strdup(watch),
-				     .stem = g_strdup(stem),
-				     .base_path = g_build_filename(directory, stem, NULL),
-				     .warned = g_hash_table_new(NULL, NULL) };
-	return dossier;
+	struct process_files *files = g_new(struct process_files, 1);
+	*files = (struct process_files){ .watch = g_strdup(watch),
+					 .stem = g_strdup(stem),
+					 .base_path = g_build_filename(directory, stem, NULL),
+					 .warned = g_hash_table_new(NULL, NULL) };
+	return files;
 }
 
-void dossier_close_capture(struct dossier *dossier)
+void process_files_close_capture(struct process_files *files)
 {
-	capture_writer_close(MOVE(dossier->writer));
+	capture_writer_close(MOVE(files->writer));
 }
 
-void dossier_free(struct dossier *dossier)
+void process_files_free(struct process_files *files)
 {
-	dossier_close_capture(dossier);
-	snapshot_unref(dossier->unsaved);
-	g_hash_table_unref(dossier->warned);
-	g_free(dossier->base_path);
-	g_free(dossier->stem);
-	g_free(dossier->watch);
-	g_free(dossier);
+	process_files_close_capture(files);
+	snapshot_unref(files->unsaved);
+	g_hash_table_unref(files->warned);
+	g_free(files->base_path);
+	g_free(files->stem);
+	g_free(files->watch);
+	g_free(files);
 }
 
-static char *path_of(const struct dossier *dossier, const char *ending)
+static char *path_of(const struct process_files *files, const char *ending)
 {
-	return g_strconcat(dossier->base_path, ending, NULL);
+	return g_strconcat(files->base_path, ending, NULL);
 }
 
-static int write_report(const struct dossier *dossier, const char *ending,
+static int write_report(const struct process_files *files, const char *ending,
 			const struct snapshot *snapshot, struct error *err)
 {
-	g_autofree char *path = path_of(dossier, ending);
+	g_autofree char *path = path_of(files, ending);
 	const struct report_format *format;
 	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
 
@@ -53,70 +53,70 @@ static int write_report(const struct dossier *dossier, const char *ending,
 	return rc < 0 ? rc : atomic_file_publish(draft, err);
 }
 
-static int append(struct dossier *dossier, const struct snapshot *snapshot, struct error *err)
+static int append(struct process_files *files, const struct snapshot *snapshot, struct error *err)
 {
-	g_autofree char *path = path_of(dossier, ".hw");
+	g_autofree char *path = path_of(files, ".hw");
 
 	/* Every snapshot has the totals of the whole run, so only earlier moments are lost. */
-	if (dossier->writer && capture_writer_lost_file(dossier->writer)) {
+	if (files->writer && capture_writer_lost_file(files->writer)) {
 		log_notice("%s was deleted; starting it again, without the earlier snapshots",
 			   path);
-		dossier_close_capture(dossier);
+		process_files_close_capture(files);
 	}
-	if (!dossier->writer)
-		dossier->writer = capture_writer_new(path);
-	return capture_writer_append(dossier->writer, snapshot, err);
+	if (!files->writer)
+		files->writer = capture_writer_new(path);
+	return capture_writer_append(files->writer, snapshot, err);
 }
 
 /* The smallest and most wanted file goes first, in case there is room for only one. */
-static int save_missing(struct dossier *dossier, struct error *err)
+static int save_missing(struct process_files *files, struct error *err)
 {
-	const struct snapshot *last = dossier->unsaved;
+	const struct snapshot *last = files->unsaved;
 
-	dossier->has_text = dossier->has_text || write_report(dossier, ".txt", last, err) == 0;
-	dossier->has_capture = dossier->has_capture || append(dossier, last, err) == 0;
-	if (dossier->has_capture)
-		dossier_close_capture(dossier);
-	dossier->has_page = dossier->has_page || write_report(dossier, ".html", last, err) == 0;
+	files->has_text = files->has_text || write_report(files, ".txt", last, err) == 0;
+	files->has_capture = files->has_capture || append(files, last, err) == 0;
+	if (files->has_capture)
+		process_files_close_capture(files);
+	files->has_page = files->has_page || write_report(files, ".html", last, err) == 0;
 
-	if (!dossier->has_text || !dossier->has_capture || !dossier->has_page)
+	if (!files->has_text || !files->has_capture || !files->has_page)
 		return err->code;
-	snapshot_unref(MOVE(dossier->unsaved));
+	snapshot_unref(MOVE(files->unsaved));
 	return 0;
 }
 
-static int conclude(struct dossier *dossier, struct snapshot *snapshot, struct error *err)
+static int conclude(struct process_files *files, struct snapshot *snapshot, struct error *err)
 {
-	dossier->unsaved = snapshot_ref(snapshot);
-	int rc = save_missing(dossier, err);
+	files->unsaved = snapshot_ref(snapshot);
+	int rc = save_missing(files, err);
 
-	g_autofree char *report = dossier->has_text ? path_of(dossier, ".txt") : NULL;
-	journal_ending(dossier->watch, snapshot->processes->pdata[0], report);
+	g_autofree char *report = files->has_text ? path_of(files, ".txt") : NULL;
+	journal_ending(files->watch, snapshot->processes->pdata[0], report);
 	return rc;
 }
 
-int dossier_save_again(struct dossier *dossier, struct error *err)
+int process_files_save_again(struct process_files *files, struct error *err)
 {
-	AUTO(snapshot_unref) struct snapshot *last = snapshot_ref(dossier->unsaved);
+	AUTO(snapshot_unref) struct snapshot *last = snapshot_ref(files->unsaved);
 	const struct process_snapshot *process = last->processes->pdata[0];
 
-	int rc = save_missing(dossier, err);
+	int rc = save_missing(files, err);
 	if (rc == 0)
 		journal_say(LOG_INFO, "saved",
-			    &(struct subject){ dossier->watch, process->pid, process->comm },
-			    "has its files now; report: %s.txt", dossier->base_path);
+			    &(struct subject){ files->watch, process->pid, process->comm },
+			    "has its files now; report: %s.txt", files->base_path);
 	return rc;
 }
 
-int dossier_add(struct dossier *dossier, struct process_snapshot *process, int64_t wall_time_ns,
-		struct error *err)
+int process_files_add(struct process_files *files, struct process_snapshot *process,
+		      int64_t wall_time_ns, struct error *err)
 {
 	AUTO(snapshot_unref) struct snapshot *snapshot = snapshot_new();
 	snapshot->wall_time_ns = wall_time_ns;
 	g_ptr_array_add(snapshot->processes, process_snapshot_ref(process));
 
 	if (process->end.reason != END_RUNNING)
-		return conclude(dossier, snapshot, err);
-	journal_growth(dossier->watch, process, dossier->warned);
-	return append(dossier, snapshot, err);
+		return conclude(files, snapshot, err);
+	journal_growth(files->watch, process, files->warned);
+	return append(files, snapshot, err);
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "capture/writer.h"
 
-struct dossier {
+struct process_files {
 	char *watch;
 	char *stem;
 	char *base_path;	       /* of the stem */
@@ -18,16 +18,16 @@ struct dossier {
 	bool was_dropped; /* its capture has had to start again, for lack of room */
 };
 
-struct dossier *dossier_new(const char *directory, const char *watch, const char *stem);
-void dossier_free(struct dossier *dossier);
+struct process_files *process_files_new(const char *directory, const char *watch, const char *stem);
+void process_files_free(struct process_files *files);
 
 /* Adds to the capture. Once the process has ended, it also writes the reports. The journal gets its
  * entries whether or not that works. */
-int dossier_add(struct dossier *dossier, struct process_snapshot *process, int64_t wall_time_ns,
-		struct error *err);
+int process_files_add(struct process_files *files, struct process_snapshot *process,
+		      int64_t wall_time_ns, struct error *err);
 
 /* Writes what is still missing of an `unsaved` one. */
-int dossier_save_again(struct dossier *dossier, struct error *err);
+int process_files_save_again(struct process_files *files, struct error *err);
 
 /* Lets go of the capture. The next snapshot starts a new one. */
-void dossier_close_capture(struct dossier *dossier);
+void process_files_close_capture(struct process_files *files);

@@ -2,8 +2,8 @@
 
 #include "leaks/thread_areas.h"
 #include "leaks/xsave.h"
+#include "machine/thread.h"
 
-#define RED_ZONE_BYTES 128
 #define LEAST_STACK_BYTES 2048
 #define MOST_STACK_BYTES (64ULL << 30)
 #define MOST_BYTES_ABOVE_RECORD (4 * PAGE_BYTES)
