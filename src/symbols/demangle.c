@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/compiler_suffix.h"
 
 #define MAX_CPU_NS (100 * NS_PER_MS)
 #define MAX_CXX_SYMBOL_BYTES 1024 /* libiberty refuses more, to spare the stack */
@@ -25,26 +26,6 @@ bool is_mangled(const char *symbol)
 {
 	return g_str_has_prefix(symbol, "_Z") || g_str_has_prefix(symbol, "_RN") ||
 	       g_str_has_prefix(symbol, "_RIN");
-}
-
-static size_t length_without_suffix(const char *symbol, size_t length)
-{
-	static const char *const suffixes[] = {
-		".cold",     ".part",	    ".isra", ".constprop",
-		".lto_priv", ".localalias", ".llvm", ".__uniq",
-	};
-	size_t end = length;
-
-	while (end > 0 && g_ascii_isdigit(symbol[end - 1]))
-		end--;
-	end = end > 0 && end < length && symbol[end - 1] == '.' ? end - 1 : length;
-
-	for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++) {
-		size_t size = strlen(suffixes[i]);
-		if (end > size && memcmp(symbol + end - size, suffixes[i], size) == 0)
-			return length_without_suffix(symbol, end - size);
-	}
-	return length;
 }
 
 static void append(const char *text, size_t length, void *context)
@@ -123,7 +104,7 @@ static bool decode_in_time(char *symbol, struct output *out)
 char *demangle(const char *symbol)
 {
 	g_autofree char *plain = g_strndup(symbol, strnlen(symbol, MAX_NAME_BYTES));
-	plain[length_without_suffix(plain, strcspn(plain, "@"))] = '\0';
+	plain[length_without_compiler_suffixes(plain, strcspn(plain, "@"))] = '\0';
 	if (!is_mangled(plain))
 		return *plain ? g_steal_pointer(&plain) : NULL;
 
