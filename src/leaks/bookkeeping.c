@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "base/page.h"
 #include "ptrace/hold.h"
 
 /* A glibc chunk is two words of header, then the block or, when free, its links. The header's
@@ -44,7 +45,7 @@ uint64_t bookkeeping_usable_end(const struct memory_view *memory, const struct l
 	uint64_t size = block->size_bytes;
 
 	if (glibc) {
-		uint64_t header = memory_word(memory, block->address - 8);
+		uint64_t header = memory_view_word(memory, block->address - 8);
 		bool mapped = header & CHUNK_IS_MAPPED;
 		uint64_t usable = (header & ~CHUNK_FLAGS) - (mapped ? CHUNK_HEADER_BYTES : 8);
 		if (usable >= size && (mapped || usable - size <= CHUNK_MAX_SLACK))
@@ -59,7 +60,7 @@ static bool is_in_arena(const struct memory_view *memory, uint64_t source)
 	uint64_t words[ARENA_WORDS];
 	unsigned empty_bins = 0;
 
-	memory_read(memory, source, words, ARENA_WORDS);
+	memory_view_words(memory, source, words, ARENA_WORDS);
 	for (size_t i = 0; i + 1 < ARENA_WORDS; i++)
 		empty_bins +=
 			words[i] == source + i * 8 - CHUNK_HEADER_BYTES && words[i + 1] == words[i];
@@ -78,13 +79,14 @@ bool bookkeeping_is_chunk_link(const struct memory_view *memory, uint64_t source
 		return true;
 
 	/* A free chunk ends with its size. It is in rings, so what a link leads to links back. */
-	uint64_t free_bytes = memory_word(memory, pointer + 8) & ~CHUNK_FLAGS;
-	if (!free_bytes || memory_word(memory, pointer + free_bytes) != free_bytes)
+	uint64_t free_bytes = memory_view_word(memory, pointer + 8) & ~CHUNK_FLAGS;
+	if (!free_bytes || memory_view_word(memory, pointer + free_bytes) != free_bytes)
 		return false;
-	return source == memory_word(memory, pointer + CHUNK_NEXT) + CHUNK_PREVIOUS ||
-	       source == memory_word(memory, pointer + CHUNK_PREVIOUS) + CHUNK_NEXT ||
-	       source == memory_word(memory, pointer + CHUNK_NEXT_SIZE) + CHUNK_PREVIOUS_SIZE ||
-	       source == memory_word(memory, pointer + CHUNK_PREVIOUS_SIZE) + CHUNK_NEXT_SIZE;
+	return source == memory_view_word(memory, pointer + CHUNK_NEXT) + CHUNK_PREVIOUS ||
+	       source == memory_view_word(memory, pointer + CHUNK_PREVIOUS) + CHUNK_NEXT ||
+	       source ==
+		       memory_view_word(memory, pointer + CHUNK_NEXT_SIZE) + CHUNK_PREVIOUS_SIZE ||
+	       source == memory_view_word(memory, pointer + CHUNK_PREVIOUS_SIZE) + CHUNK_NEXT_SIZE;
 }
 
 /* The end of the pages that it has in reserve is kept next to it. */
@@ -95,9 +97,9 @@ bool bookkeeping_is_frontier(const struct memory_view *memory, uint64_t source, 
 
 	if (pointer != block->address + block->size_bytes || source % 8)
 		return false;
-	memory_read(memory, source - 8, words, G_N_ELEMENTS(words));
+	memory_view_words(memory, source - 8, words, G_N_ELEMENTS(words));
 	for (size_t i = 0; i < G_N_ELEMENTS(words); i += 2) {
-		if (words[i] % PAGE_BYTES == 0 && words[i] - pointer <= MOST_RESERVE_BYTES)
+		if (words[i] % page_bytes() == 0 && words[i] - pointer <= MOST_RESERVE_BYTES)
 			return true;
 	}
 	return false;
@@ -111,7 +113,7 @@ static uint64_t base_bytes(const struct memory_view *memory, uint64_t address)
 		uint64_t bytes, next, bits, unused, unused_bytes;
 	} base;
 
-	memory_read(memory, address, (uint64_t *)&base, sizeof(base) / 8);
+	memory_view_words(memory, address, (uint64_t *)&base, sizeof(base) / 8);
 	bool fits = base.bytes % BASE_ALIGNMENT == 0 && base.next % BASE_ALIGNMENT == 0 &&
 		    base.unused > address && base.unused_bytes < base.bytes &&
 		    base.unused + base.unused_bytes == address + base.bytes;
@@ -145,7 +147,7 @@ struct cache_bin {
 static struct span stack_of_bin(const struct cache_bin *bin)
 {
 	uint16_t used = bin->empty - (uint16_t)bin->head, room = bin->empty - bin->full;
-	if (!room || used > room || bin->head % 8 || bin->head < PAGE_BYTES)
+	if (!room || used > room || bin->head % 8 || bin->head < page_bytes())
 		return (struct span){ 0 };
 	return (struct span){ bin->head + used - room, bin->head + used };
 }
@@ -154,8 +156,8 @@ static void add_cache(GArray *spans, const struct memory_view *memory, uint64_t 
 {
 	const size_t bin_words = sizeof(struct cache_bin) / 8;
 	g_autofree uint64_t *words = g_new(uint64_t, SEARCHED_TLS_WORDS);
-	memory_read(memory, thread_pointer - SEARCHED_TLS_WORDS * sizeof(*words), words,
-		    SEARCHED_TLS_WORDS);
+	memory_view_words(memory, thread_pointer - SEARCHED_TLS_WORDS * sizeof(*words), words,
+			  SEARCHED_TLS_WORDS);
 
 	for (size_t first = 0; first < SEARCHED_TLS_WORDS; first++) {
 		struct span all = { 0 };

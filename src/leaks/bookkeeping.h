@@ -2,7 +2,7 @@
  * Each kind of structure is known by its shape, so no symbols are needed. One that is not
  * recognised counts as the program's, which can hide a leak but not invent one. */
 #pragma once
-#include "memory/memory.h"
+#include "memory/memory_view.h"
 #include "profile/block_list.h"
 
 /* Where the memory ends that malloc_usable_size would let the program use. */

@@ -131,16 +131,16 @@ static void add_aio_completed(struct search *search, uint64_t context)
 		uint32_t id, entries, head, tail;
 	} header;
 	struct io_event event;
-	int fd = search->memory->memory_fd;
 	uint64_t ring = kernel_get(search->view, context, K_AIO_RING);
 	uint64_t room = kernel_get(search->view, context, K_AIO_RING_BYTES) / sizeof(event);
 
-	if (pread(fd, &header, sizeof(header), (off_t)ring) != sizeof(header) ||
+	if (!memory_view_force_read(search->memory, ring, &header, sizeof(header)) ||
 	    header.entries >= room || header.tail >= header.entries)
 		return;
 	for (uint32_t i = header.head % header.entries; i != header.tail;
 	     i = (i + 1) % header.entries) {
-		if (pread(fd, &event, sizeof(event), (off_t)(ring + (i + 1) * sizeof(event))) > 0)
+		if (memory_view_force_read(search->memory, ring + (i + 1) * sizeof(event), &event,
+					   sizeof(event)))
 			add_aio_event(search, &event);
 	}
 }

@@ -1,7 +1,7 @@
 /* leaks/kernel_roots.h: the pointers that a stopped process has left with the kernel, and can get
  * back. A server's only pointer to a connection may be one of them. */
 #pragma once
-#include "memory/memory.h"
+#include "memory/memory_view.h"
 
 struct kernel_roots {
 	GArray *of_epolls; /* uint64_t */

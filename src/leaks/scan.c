@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/page.h"
 #include "base/units.h"
 #include "leaks/bookkeeping.h"
 #include "leaks/kernel_roots.h"
@@ -37,10 +38,10 @@ struct pass {
 	bool is_full;
 	bool has_single_words; /* blocks of that size */
 
-	const struct region *region; /* being read */
-	bool is_heap;		     /* it may be */
-	uint32_t passed;	     /* blocks that start at or before the word being read */
-	uint64_t usable_end;	     /* of the last of those, or 0 until it is needed */
+	const struct map_entry *region; /* being read */
+	bool is_heap;			/* it may be */
+	uint32_t passed;		/* blocks that start at or before the word being read */
+	uint64_t usable_end;		/* of the last of those, or 0 until it is needed */
 };
 
 static void clear_pass(struct pass *pass)
@@ -55,7 +56,7 @@ static void clear_pass(struct pass *pass)
 /* A block that overlaps another, or is not mapped, was freed unseen or is part of a pool. */
 static void drop_impossible(struct block_list *list, const struct memory_view *memory)
 {
-	const struct span *region = NULL;
+	const struct map_entry *region = NULL;
 	uint64_t covered_to = 0;
 	size_t kept = 0;
 
@@ -84,7 +85,7 @@ static uint32_t empty_array_before(struct pass *pass, uint64_t pointer, uint32_t
 	uint32_t before = hit == NO_BLOCK ? block_index_find(&pass->index, pointer - 8) : hit - 1;
 	const struct listed_block *block = before == NO_BLOCK ? NULL : &pass->graph.blocks[before];
 	bool is_empty_array = block && block->size_bytes == 8 && block->address == pointer - 8 &&
-			      !memory_word(pass->memory, block->address);
+			      !memory_view_word(pass->memory, block->address);
 	return is_empty_array ? before : NO_BLOCK;
 }
 
@@ -143,9 +144,9 @@ static void advance(struct pass *pass, uint64_t address)
 /* A file's zeroed variables are the anonymous memory that follows it. Naming makes sure. */
 static bool may_be_global(const struct pass *pass)
 {
-	const struct region *region = pass->region;
+	const struct map_entry *region = pass->region;
 	bool follows_file = region != (const void *)pass->memory->regions->data &&
-			    region[-1].is_file && region[-1].span.end == region->span.start;
+			    region[-1].is_file && region[-1].end == region->start;
 	return !region->is_shared && (region->is_file || follows_file);
 }
 
@@ -201,7 +202,7 @@ static bool is_free(const struct pass *pass, uint64_t address)
 /* A program may ask how large its block really is, and use it all. */
 static bool is_in_slack(struct pass *pass, const struct listed_block *block, uint64_t address)
 {
-	if (address - block->address > 2 * (uint64_t)block->size_bytes + PAGE_BYTES)
+	if (address - block->address > 2 * (uint64_t)block->size_bytes + page_bytes())
 		return false;
 	if (!pass->usable_end)
 		pass->usable_end = bookkeeping_usable_end(pass->memory, block, pass->scan->glibc);
@@ -254,15 +255,14 @@ static void search_buffer(struct pass *pass)
 
 /* No event tells when a file is mapped where a heap was, so its footprint may be out of date. But
  * a heap may itself be in a file, such as a memfd or one of huge pages. */
-static void enter_region(struct pass *pass, const struct region *region)
+static void enter_region(struct pass *pass, const struct map_entry *region)
 {
 	const struct graph *graph = &pass->graph;
 
-	advance(pass, region->span.start - 1);
+	advance(pass, region->start - 1);
 	pass->region = region;
-	pass->is_heap =
-		!region->is_file || (pass->passed < graph->count &&
-				     graph->blocks[pass->passed].address < region->span.end);
+	pass->is_heap = !region->is_file || (pass->passed < graph->count &&
+					     graph->blocks[pass->passed].address < region->end);
 }
 
 static bool search_memory(struct pass *pass)
@@ -271,10 +271,10 @@ static bool search_memory(struct pass *pass)
 
 	for (guint i = 0; i < memory->runs->len && !pass->is_full; i++) {
 		struct span run = g_array_index(memory->runs, struct span, i);
-		if (!pass->region || run.start >= pass->region->span.end)
+		if (!pass->region || run.start >= pass->region->end)
 			enter_region(pass, spans_find(memory->regions, run.start));
 		for (; run.start < run.end; run.start = memory->buffered.end) {
-			if (!memory_buffer(memory, run.start, run.end))
+			if (!memory_view_buffer(memory, run.start, run.end))
 				return false;
 			search_buffer(pass);
 		}
@@ -374,8 +374,8 @@ int scan_run(struct scan *scan, struct error *err, struct graph *out)
 	if (block_bytes > scan->max_memory_bytes || scan->list->count >= NO_BLOCK)
 		return refuse_size(scan, err);
 
-	AUTO(memory_close) struct memory_view *memory = NULL;
-	int rc = memory_open(tid, err, &memory);
+	AUTO(memory_view_close) struct memory_view *memory = NULL;
+	int rc = memory_view_open(tid, err, &memory);
 	if (rc < 0)
 		return rc;
 

@@ -67,7 +67,7 @@ static bool walk_stack(struct walker *walker, struct walk *walk)
 	while (walk->frames->len < MOST_FRAMES) {
 		const struct mapped_code *code = spans_find(walker->code, regs.pc);
 		if (!code) {
-			const struct region *region = spans_find(walker->regions, regs.pc);
+			const struct map_entry *region = spans_find(walker->regions, regs.pc);
 			return regs.sp <= copy->outer_frame && !(region && region->is_executable);
 		}
 

@@ -3,7 +3,7 @@
 #pragma once
 #include "heapwatch/unwind.h"
 #include "leaks/graph.h"
-#include "memory/memory.h"
+#include "memory/memory_view.h"
 #include "symbols/module_file.h"
 
 struct stack_slot {
@@ -35,5 +35,5 @@ struct mapped_code {
 };
 
 /* Makes a root of each slot that is, or may be, in use. `code` has struct mapped_code and
- * `regions` struct region, both in address order. */
+ * `regions` struct map_entry, both in address order. */
 void stacks_add_roots(const GPtrArray *copies, GArray *code, GArray *regions, struct graph *graph);

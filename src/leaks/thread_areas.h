@@ -1,7 +1,7 @@
 /* leaks/thread_areas.h: the threads' stacks and thread-local storage, and which parts are dead. */
 #pragma once
 #include "leaks/stacks.h"
-#include "memory/memory.h"
+#include "memory/memory_view.h"
 #include "ptrace/hold.h"
 
 struct thread_area {

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "base/page.h"
 #include "leaks/words.h"
 #include "proc/root.h"
 
@@ -41,27 +42,27 @@ static void clear_file(void *data)
 	g_array_unref(file->gaps);
 }
 
-static void add_gap(GArray *gaps, const struct region *region, uint64_t start, uint64_t end)
+static void add_gap(GArray *gaps, const struct map_entry *region, uint64_t start, uint64_t end)
 {
-	uint64_t shift = region->file_offset - region->span.start;
+	uint64_t shift = region->file_offset - region->start;
 	if (start < end)
 		g_array_append_val(gaps, ((struct span){ start + shift, end + shift }));
 }
 
 /* `next_run` is the first that may lie in the region, and is moved past it. */
-static GArray *find_gaps(const GArray *runs, const struct region *region, guint *next_run)
+static GArray *find_gaps(const GArray *runs, const struct map_entry *region, guint *next_run)
 {
 	GArray *gaps = g_array_new(FALSE, FALSE, sizeof(struct span));
-	uint64_t covered_to = region->span.start;
+	uint64_t covered_to = region->start;
 
 	for (; *next_run < runs->len; ++*next_run) {
 		struct span run = g_array_index(runs, struct span, *next_run);
-		if (run.start >= region->span.end)
+		if (run.start >= region->end)
 			break;
 		add_gap(gaps, region, covered_to, run.start);
 		covered_to = MAX(covered_to, run.end);
 	}
-	add_gap(gaps, region, covered_to, region->span.end);
+	add_gap(gaps, region, covered_to, region->end);
 	return gaps;
 }
 
@@ -72,15 +73,18 @@ struct shared_pages *shared_pages_find(const struct memory_view *memory)
 	g_array_set_clear_func(pages->files, clear_file);
 
 	for (guint i = 0, next_run = 0; i < memory->regions->len; i++) {
-		const struct region *region = &g_array_index(memory->regions, struct region, i);
-		g_autoptr(GArray) gaps = region->may_be_partly_mapped
+		const struct map_entry *region =
+			&g_array_index(memory->regions, struct map_entry, i);
+		g_autoptr(GArray) gaps = region->is_shared &&
+							 (region->path || region->is_named_shmem) &&
+							 memory_view_covers(region)
 						 ? find_gaps(memory->runs, region, &next_run)
 						 : NULL;
 		if (!gaps || !gaps->len)
 			continue;
 
 		g_autofree char *name = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64,
-							region->span.start, region->span.end);
+							region->start, region->end);
 		int fd = openat(memory->directory_fd, name, O_PATH | O_CLOEXEC);
 		struct shared_file file = { fd < 0 ? -errno : fd, region->is_writable, MOVE(gaps) };
 		g_array_append_val(pages->files, file);
@@ -122,7 +126,7 @@ static bool search_gap(struct reader *reader, int fd, struct span gap, bool is_o
 		if (data < 0 || (uint64_t)data >= gap.end)
 			return data >= 0 || errno == ENXIO;
 
-		gap.start = MAX(gap.start, data & -PAGE_BYTES);
+		gap.start = MAX(gap.start, data & -page_bytes());
 		size_t bytes = MIN(gap.end - gap.start, BUFFER_BYTES);
 		memset(reader->buffer, 0, bytes + SPARE_BYTES);
 		ssize_t got = pread(fd, reader->buffer, bytes + sizeof(uint64_t), (off_t)gap.start);

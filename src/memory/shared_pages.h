@@ -5,7 +5,7 @@
  * may wait for a disk, so it is done after the process has been let go. */
 #pragma once
 #include "leaks/graph.h"
-#include "memory/memory.h"
+#include "memory/memory_view.h"
 
 struct shared_pages;
 

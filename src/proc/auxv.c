@@ -4,12 +4,13 @@
 #include <glib.h>
 
 #include "proc/fields.h"
+#include "proc/files.h"
 
 uint64_t auxv_find(uint32_t tid, uint64_t key)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/auxv", tid);
 	size_t bytes = 0;
-	g_autofree uint64_t *words = (uint64_t *)fields_read(AT_FDCWD, path, &bytes);
+	g_autofree uint64_t *words =
+		(uint64_t *)fields_read(AT_FDCWD, proc_path(tid, "auxv").text, &bytes);
 
 	for (size_t i = 0; words && i + 1 < bytes / sizeof(*words); i += 2) {
 		if (words[i] == key)

@@ -12,6 +12,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "proc/files.h"
 
 #define PIDFD_OF_THREAD O_EXCL /* from Linux 6.9 */
 #define NS_PER_TENTH (NS_PER_S / 10)
@@ -85,12 +86,10 @@ static bool is_endless(dev_t number)
 
 struct descriptor descriptor_read(uint32_t pid, uint32_t tid, int fd)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/fd/%d", tid, fd);
 	struct statx file = { 0 };
 
-	/* A file is neither synchronised nor borrowed, since its server may be the stopped thread.
-	 */
-	statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &file);
+	/* A file is neither synchronised nor borrowed: the stopped thread may be its server. */
+	statx(AT_FDCWD, proc_path(tid, "fd/%d", fd).text, AT_STATX_DONT_SYNC, STATX_TYPE, &file);
 	dev_t number = makedev(file.stx_rdev_major, file.stx_rdev_minor);
 	if (S_ISREG(file.stx_mode) || S_ISBLK(file.stx_mode))
 		return (struct descriptor){ .kind = DESCRIPTOR_FILE };

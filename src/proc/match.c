@@ -4,6 +4,7 @@
 #include <fnmatch.h>
 
 #include "proc/fields.h"
+#include "proc/files.h"
 #include "proc/process.h"
 
 #define COMM_BYTES 15
@@ -43,9 +44,8 @@ bool match_name(const char *pattern, const char *comm, const char *executable,
 
 static GStrv read_arguments(uint32_t pid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/cmdline", pid);
 	size_t length = 0;
-	g_autofree char *words = fields_read(AT_FDCWD, path, &length);
+	g_autofree char *words = fields_read(AT_FDCWD, proc_path(pid, "cmdline").text, &length);
 	g_autoptr(GStrvBuilder) arguments = g_strv_builder_new();
 
 	for (size_t at = 0; at < length; at += strlen(words + at) + 1)
@@ -63,8 +63,7 @@ bool match_running_name(const char *pattern, uint32_t pid, const char *comm)
 
 static char *read_link(uint32_t tid)
 {
-	g_autofree char *link = g_strdup_printf("/proc/%u/exe", tid);
-	return g_file_read_link(link, NULL);
+	return g_file_read_link(proc_path(tid, "exe").text, NULL);
 }
 
 /* Once the main thread has left, only another one tells. */

@@ -1,22 +1,15 @@
 #include "proc/proc_stat.h"
 
-#include <fcntl.h>
 #include <glib.h>
 #include <unistd.h>
 
 #include "proc/fields.h"
+#include "proc/files.h"
 #include "proc/process.h"
-
-static char *read_of(uint32_t pid, const char *name)
-{
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%u/%s", pid, name);
-	return fields_read(AT_FDCWD, path, NULL);
-}
 
 bool proc_stat_read(uint32_t pid, struct proc_stat *out)
 {
-	g_autofree char *stat = read_of(pid, "stat");
+	g_autofree char *stat = proc_read(pid, "stat");
 	const char *opening = stat ? strchr(stat, '(') : NULL;
 	const char *closing = stat ? strrchr(stat, ')') : NULL;
 	if (!opening || !closing)
@@ -34,7 +27,7 @@ bool proc_stat_read(uint32_t pid, struct proc_stat *out)
 
 bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out)
 {
-	g_autofree char *status = read_of(pid, "status");
+	g_autofree char *status = proc_read(pid, "status");
 	if (fields_find(status, "RssAnon:") && !fields_number(status, "HugetlbPages:")) {
 		*out = (fields_number(status, "RssAnon:") + fields_number(status, "VmSwap:")) *
 		       1024;

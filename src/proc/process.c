@@ -7,8 +7,10 @@
 #include <sys/pidfd.h>
 
 #include "base/clock.h"
-#include "memory/maps.h"
 #include "proc/fields.h"
+#include "proc/files.h"
+#include "proc/maps_parser.h"
+#include "proc/sigcont_pipe.h"
 
 #define HUGE_PAGE_BYTES (2 << 20)
 
@@ -60,8 +62,7 @@ static int open_live_directory(struct process *process)
 	if (readlinkat(process->proc_fd, "exe", &target, 1) >= 0 || errno != ENOENT)
 		return fcntl(process->proc_fd, F_DUPFD_CLOEXEC, 0);
 
-	g_autofree char *path = g_strdup_printf("/proc/%u", process_live_tid(process));
-	return open(path, O_PATH | O_CLOEXEC);
+	return proc_open(process_live_tid(process), "", O_PATH);
 }
 
 int process_open_file(struct process *process, const char *name, int flags)
@@ -139,11 +140,10 @@ int process_open(uint32_t pid, struct error *err, struct process **out)
 		return error_set(err, -EINVAL, "%u is heapwatch itself; choose another process",
 				 pid);
 
-	g_autofree char *path = g_strdup_printf("/proc/%u", pid);
 	AUTO(process_unref) struct process *process = g_atomic_rc_box_new(struct process);
 	*process = (struct process){ .pid = pid, .own_pid = pid, .root_fd = -1 };
 	/* The directory first: if it still works afterwards, the pidfd is of the same process. */
-	process->proc_fd = open(path, O_PATH | O_CLOEXEC);
+	process->proc_fd = proc_open(pid, "", O_PATH);
 	process->pidfd = pidfd_open((pid_t)pid, 0);
 
 	int rc = check(process, err);
@@ -189,18 +189,12 @@ bool process_can_continue(const struct process *process)
 
 void process_continue(const struct process *process)
 {
-	int ends[2];
-	if (pidfd_send_signal(process->pidfd, SIGCONT, NULL, 0) == 0 || errno != EPERM ||
-	    pipe2(ends, O_CLOEXEC) < 0)
+	if (pidfd_send_signal(process->pidfd, SIGCONT, NULL, 0) == 0 || errno != EPERM)
 		return;
 
-	/* Root needs no CAP_KILL, which the service lacks, to have a pipe signal its owner. */
-	fcntl(ends[0], F_SETOWN, process_pid(process));
-	fcntl(ends[0], F_SETSIG, SIGCONT);
-	if (!process_has_ended(process))
-		fcntl(ends[0], F_SETFL, O_ASYNC);
-	close(ends[1]);
-	close(ends[0]);
+	/* The service lacks CAP_KILL. If the process is still there, the pid was still its own. */
+	struct sigcont_pipe *pipe = sigcont_pipe_open(process->pid);
+	sigcont_pipe_close(pipe, !process_has_ended(process));
 }
 
 bool process_has_ended(const struct process *process)
@@ -221,7 +215,8 @@ static bool read_comm(int directory_fd, const char *name, char comm[16])
  * reading that walks every page table. */
 static uint64_t private_huge_bytes(struct process *process, uint64_t huge_bytes)
 {
-	g_autoptr(GArray) entries = huge_bytes ? maps_read(process) : NULL;
+	g_autofree char *maps = huge_bytes ? process_read_file(process, "maps", NULL) : NULL;
+	g_autoptr(GArray) entries = maps ? maps_parse(maps) : NULL;
 	uint64_t room_bytes = 0;
 
 	for (guint i = 0; entries && i < entries->len; i++) {

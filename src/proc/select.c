@@ -1,10 +1,9 @@
 #include "proc/select.h"
 
-#include <fcntl.h>
-
 #include "base/cleanup.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
+#include "proc/files.h"
 #include "proc/match.h"
 
 static GArray *all_pids(void)
@@ -20,15 +19,9 @@ static GArray *all_pids(void)
 	return pids;
 }
 
-static char *read_of(uint32_t pid, const char *name)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%u/%s", pid, name);
-	return fields_read(AT_FDCWD, path, NULL);
-}
-
 static bool has_name(uint32_t pid, const char *name)
 {
-	g_autofree char *comm = read_of(pid, "comm");
+	g_autofree char *comm = proc_read(pid, "comm");
 	if (!comm || !*comm)
 		return false;
 	comm[strlen(comm) - 1] = '\0';
@@ -38,7 +31,7 @@ static bool has_name(uint32_t pid, const char *name)
 static bool is_in_group(uint32_t pid, enum selector selector, const char *wanted,
 			const char *mountinfo)
 {
-	g_autofree char *memberships = read_of(pid, "cgroup");
+	g_autofree char *memberships = proc_read(pid, "cgroup");
 	g_autoptr(GArray) cgroups = cgroup_parse(memberships ? memberships : "", mountinfo);
 
 	for (guint i = 0; i < cgroups->len; i++) {
@@ -55,7 +48,7 @@ static bool is_in_group(uint32_t pid, enum selector selector, const char *wanted
 GArray *select_processes(enum selector selector, const char *wanted)
 {
 	g_autoptr(GArray) pids = all_pids();
-	g_autofree char *mountinfo = read_of(getpid(), "mountinfo");
+	g_autofree char *mountinfo = proc_read(getpid(), "mountinfo");
 	GArray *found = g_array_new(FALSE, FALSE, sizeof(uint32_t));
 
 	for (guint i = 0; i < pids->len; i++) {
@@ -73,7 +66,7 @@ GArray *select_descendants(uint32_t pid)
 	g_autoptr(GArray) pids = all_pids();
 	g_autofree uint32_t *parents = g_new0(uint32_t, pids->len + 1);
 	for (guint i = 0; i < pids->len; i++) {
-		g_autofree char *status = read_of(g_array_index(pids, uint32_t, i), "status");
+		g_autofree char *status = proc_read(g_array_index(pids, uint32_t, i), "status");
 		parents[i] = fields_number(status, "PPid:");
 	}
 

@@ -1,12 +1,13 @@
 #include <sys/syscall.h>
 
+#include "base/page.h"
 #include "leaks/thread_areas.h"
 #include "leaks/xsave.h"
 #include "machine/thread.h"
 
 #define LEAST_STACK_BYTES 2048
 #define MOST_STACK_BYTES (64ULL << 30)
-#define MOST_BYTES_ABOVE_RECORD (4 * PAGE_BYTES)
+#define MOST_BYTES_ABOVE_RECORD (4 * page_bytes())
 #define MOST_SEARCHED_BYTES (8 << 20)
 
 /* The thread pointer points to the C library's record of the thread, which starts with its own
@@ -21,6 +22,7 @@
 #define GLIBC_RELEASED 0x30 /* in the state: it has ended, and was joined or detached */
 #define GLIBC_LISTS 3	    /* of threads: with a stack of its own, of the program's, and spare */
 #define MOST_RECORDS (1 << 18)
+#define SEARCHED_TOP_BYTES (4 << 10) /* of a mapping, for a record */
 #define LIKELY_TLS_BYTES (64 << 10)
 
 struct own_stack {
@@ -35,7 +37,7 @@ static struct own_stack find_own_stack(const uint64_t *words, uint64_t record)
 {
 	for (size_t i = 0; i + 2 < RECORD_WORDS; i++) {
 		uint64_t start = words[i], end = start + words[i + 1];
-		if (start >= PAGE_BYTES && start < record - LEAST_STACK_BYTES && end > record &&
+		if (start >= page_bytes() && start < record - LEAST_STACK_BYTES && end > record &&
 		    end - record <= MOST_BYTES_ABOVE_RECORD && end - start <= MOST_STACK_BYTES)
 			return (struct own_stack){ { start, end }, words[i + 2] };
 	}
@@ -50,7 +52,7 @@ static bool runs_on_inner_stack(const struct memory_view *memory, uint64_t start
 	size_t count = MIN(end - pointer, MOST_SEARCHED_BYTES) / 8;
 	g_autofree uint64_t *words = g_new(uint64_t, count);
 
-	memory_read(memory, pointer & -8ULL, words, count);
+	memory_view_words(memory, pointer & -8ULL, words, count);
 	for (size_t i = 0; i + 2 < count; i++) {
 		uint64_t base = words[i], bytes = words[i + 2];
 		if (base > start && base < pointer && bytes >= LEAST_STACK_BYTES &&
@@ -91,13 +93,13 @@ static bool add_thread(GArray *areas, const struct memory_view *memory,
 {
 	uint64_t pointer = thread->registers.rsp, record = thread->registers.fs_base;
 	uint64_t words[RECORD_WORDS];
-	const struct region *stack = spans_find(memory->regions, pointer);
+	const struct map_entry *stack = spans_find(memory->regions, pointer);
 
 	if (stack && stack->is_main_stack) {
-		add_stack(areas, memory, thread, stack->span);
+		add_stack(areas, memory, thread, (struct span){ stack->start, stack->end });
 		return false;
 	}
-	memory_read(memory, record, words, RECORD_WORDS);
+	memory_view_words(memory, record, words, RECORD_WORDS);
 	struct span own = find_own_stack(words, record).span;
 	if (!own.end || pointer <= own.start || pointer >= record)
 		return false;
@@ -110,11 +112,11 @@ static void add_storage(GArray *areas, const struct memory_view *memory,
 			const struct held_thread *thread)
 {
 	uint64_t record = thread->registers.fs_base;
-	const struct region *region = spans_find(memory->regions, record);
+	const struct map_entry *region = spans_find(memory->regions, record);
 	if (!region || region->is_file)
 		return;
 
-	struct span span = { MAX(region->span.start + LIKELY_TLS_BYTES, record) - LIKELY_TLS_BYTES,
+	struct span span = { MAX(region->start + LIKELY_TLS_BYTES, record) - LIKELY_TLS_BYTES,
 			     record + RECORD_WORDS * sizeof(uint64_t) };
 	for (guint i = 0; i < areas->len; i++) {
 		uint64_t end = g_array_index(areas, struct thread_area, i).span.end;
@@ -136,7 +138,7 @@ static bool add_record(struct records *records, uint64_t record)
 
 	if (record % RECORD_ALIGNMENT || records->found->len == MOST_RECORDS)
 		return false;
-	memory_read(records->memory, record, words, G_N_ELEMENTS(words));
+	memory_view_words(records->memory, record, words, G_N_ELEMENTS(words));
 	if (!record || words[0] != record || words[GLIBC_SELF_WORD] != record)
 		return false;
 	if (g_hash_table_add(records->seen, GSIZE_TO_POINTER(record)))
@@ -147,10 +149,10 @@ static bool add_record(struct records *records, uint64_t record)
 /* A record is at the top of a stack, which before glibc 2.42 usually ends a mapping. */
 static void add_records_before(struct records *records, uint64_t end)
 {
-	uint64_t top[PAGE_BYTES / 8];
-	uint64_t base = end - PAGE_BYTES;
+	uint64_t top[SEARCHED_TOP_BYTES / 8];
+	uint64_t base = end - sizeof(top);
 
-	memory_read(records->memory, base, top, G_N_ELEMENTS(top));
+	memory_view_words(records->memory, base, top, G_N_ELEMENTS(top));
 	for (size_t i = 0; i < G_N_ELEMENTS(top); i += RECORD_ALIGNMENT / 8) {
 		if (top[i] == base + i * 8)
 			add_record(records, top[i]);
@@ -165,8 +167,8 @@ static void follow_link(struct records *records, uint64_t link)
 
 	if (link % 8 || add_record(records, link - link_offset))
 		return;
-	memory_read(records->memory, link - 2 * sizeof(uint64_t) * (GLIBC_LISTS - 1), heads,
-		    G_N_ELEMENTS(heads));
+	memory_view_words(records->memory, link - 2 * sizeof(uint64_t) * (GLIBC_LISTS - 1), heads,
+			  G_N_ELEMENTS(heads));
 	for (size_t i = 0; i < G_N_ELEMENTS(heads); i++)
 		add_record(records, heads[i] - link_offset);
 }
@@ -180,9 +182,9 @@ static bool is_glibcs(const struct memory_view *memory, uint64_t record, const u
 	uint64_t next = words[GLIBC_LIST_WORD], previous = words[GLIBC_LIST_WORD + 1];
 
 	if (guard_bytes)
-		return guard_bytes % PAGE_BYTES == 0;
-	return (next | previous) % 8 == 0 && memory_word(memory, previous) == link &&
-	       memory_word(memory, next + sizeof(uint64_t)) == link;
+		return guard_bytes % page_bytes() == 0;
+	return (next | previous) % 8 == 0 && memory_view_word(memory, previous) == link &&
+	       memory_view_word(memory, next + sizeof(uint64_t)) == link;
 }
 
 /* glibc keeps the stacks of threads that have ended. Only the record at the top is still in use. */
@@ -198,14 +200,14 @@ static void add_abandoned(GArray *areas, const struct memory_view *memory, const
 	const guint held = found->len;
 	for (guint i = 0; i < memory->runs->len; i++) {
 		uint64_t end = g_array_index(memory->runs, struct span, i).end;
-		const struct region *region = spans_find(memory->regions, end - 1);
-		if (!region->is_file && region->span.end == end)
+		const struct map_entry *region = spans_find(memory->regions, end - 1);
+		if (!region->is_file && region->end == end)
 			add_records_before(&records, end);
 	}
 
 	for (guint i = 0; i < found->len; i++) {
 		uint64_t record = g_array_index(found, uint64_t, i), words[RECORD_WORDS];
-		memory_read(memory, record, words, RECORD_WORDS);
+		memory_view_words(memory, record, words, RECORD_WORDS);
 		follow_link(&records, words[GLIBC_LIST_WORD]);
 
 		struct own_stack own = find_own_stack(words, record);
@@ -274,9 +276,9 @@ void thread_copy_stack(const struct memory_view *memory, GArray *areas,
 	copy->is_cut = end - start > most_bytes;
 	copy->span = (struct span){ start, MIN(end, start + most_bytes) };
 	copy->words = g_new(uint64_t, (copy->span.end - start) / 8 + 1);
-	memory_read(memory, start, copy->words, (copy->span.end - start) / 8);
+	memory_view_words(memory, start, copy->words, (copy->span.end - start) / 8);
 
-	memory_read(memory, r->fs_base, record, G_N_ELEMENTS(record));
+	memory_view_words(memory, r->fs_base, record, G_N_ELEMENTS(record));
 	if (record[GLIBC_SELF_WORD] == r->fs_base &&
 	    record[GLIBC_UNWIND_WORD] - start < end - start)
 		copy->outer_frame = record[GLIBC_UNWIND_WORD];

@@ -1,0 +1,19 @@
+/* proc/files.h: the files in /proc of a process or thread that is known only by its id.
+ * The id may have passed to another meanwhile, unless it is traced or a child of heapwatch.
+ * proc/process.h has a handle that rules that out. */
+#pragma once
+#include <stdint.h>
+
+struct proc_path {
+	char text[96];
+};
+
+/* /proc/ID/ and then the name, such as "task/%u/status" or "fd/%d". */
+struct proc_path proc_path(uint32_t id, const char *name_format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* The whole of such a file, or NULL. */
+char *proc_read(uint32_t id, const char *name_format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Returns a descriptor or a negative errno. The name "" gives the directory. */
+int proc_open(uint32_t id, const char *name, int flags);
