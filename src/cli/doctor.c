@@ -8,9 +8,9 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "collect/ebpf.h"
+#include "collect/gate/gating.h"
 #include "collect/requirements.h"
-#include "engine/gating.h"
-#include "engine/modules.h"
+#include "modules/modules.h"
 #include "snapshot/cost.h"
 
 #define LOOK_NS (200 * NS_PER_MS)

@@ -15,7 +15,7 @@ struct memory_shares {
 	/* What is left after those and the fixed costs, and its parts. */
 	uint64_t working_bytes;
 	uint64_t profile_bytes; /* processes, blocks and stacks, with their snapshots and names */
-	uint64_t symbol_bytes;	/* between snapshots; see engine/memory_use.h */
+	uint64_t symbol_bytes;	/* between snapshots; see engine/shared/memory_use.h */
 	uint64_t waiting_copy_bytes;
 	uint64_t kept_copy_bytes;
 	uint64_t log_bytes; /* events waiting for an event log */

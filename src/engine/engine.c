@@ -2,11 +2,11 @@
 
 #include <sys/eventfd.h>
 
-#include "engine/dispatch.h"
-#include "engine/frame_names.h"
-#include "engine/modules.h"
-#include "engine/resolver.h"
+#include "assembly/frame_names.h"
+#include "engine/drain/dispatch.h"
+#include "engine/resolver/resolver.h"
 #include "engine/snapshots.h"
+#include "modules/modules.h"
 
 static int take_snapshot(struct source *source, struct error *err G_GNUC_UNUSED,
 			 struct snapshot **out)

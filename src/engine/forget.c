@@ -4,8 +4,8 @@
  * queue and then the drain's, and the order to forget goes through both, behind those. */
 #include "engine/forget.h"
 
-#include "engine/control.h"
-#include "engine/modules.h"
+#include "engine/control/control.h"
+#include "modules/modules.h"
 
 void forget_images(struct engine *engine, GPtrArray *images)
 {

@@ -62,7 +62,7 @@ struct image {
 	double probe_ns;
 	uint64_t cpu_ns;
 	uint64_t cost_read_ns; /* when those two were last brought up to date, or 0 */
-	int64_t charged_bytes; /* see engine/memory_use.h */
+	int64_t charged_bytes; /* see engine/shared/memory_use.h */
 	struct children {
 		GArray *first_pids; /* uint32_t */
 		uint64_t count;

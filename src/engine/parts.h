@@ -1,8 +1,8 @@
 /* engine/parts.h: what the engine's threads share. Private to this folder. */
 #pragma once
-#include "collect/drain.h"
+#include "engine/drain/drain.h"
 #include "engine/engine.h"
-#include "engine/memory_use.h"
+#include "engine/shared/memory_use.h"
 
 struct engine {
 	struct source source;

@@ -1,11 +1,11 @@
 #include "engine/snapshots.h"
 
+#include "assembly/frame_names.h"
+#include "assembly/leak_report.h"
 #include "base/clock.h"
-#include "engine/facts.h"
+#include "engine/control/facts.h"
 #include "engine/forget.h"
-#include "engine/frame_names.h"
-#include "engine/leak_report.h"
-#include "engine/resolver.h"
+#include "engine/resolver/resolver.h"
 #include "snapshot/figure_warnings.h"
 #include "snapshot/snapshot_size.h"
 

@@ -1,0 +1,121 @@
+#include "assembly/frame_names.h"
+
+#include "symbols/names.h"
+
+/* A key, and its slot in a table that is half empty. */
+#define PLACE_BYTES 72
+
+struct frame_names {
+	struct name_pool *pool;
+	GHashTable *code_modules; /* by struct module */
+	GHashTable *locations;	  /* by struct frame; none of a JIT's, which reuses its addresses */
+	uint64_t told_bytes;
+};
+
+static guint hash_place(const void *key)
+{
+	const struct frame *frame = key;
+	return (guint)frame->offset * 31 + frame->module;
+}
+
+static gboolean same_place(const void *left, const void *right)
+{
+	const struct frame *a = left, *b = right;
+	return a->module == b->module && a->offset == b->offset;
+}
+
+struct frame_names *frame_names_new(void)
+{
+	struct frame_names *names = g_atomic_rc_box_new0(struct frame_names);
+
+	names->pool = name_pool_new();
+	names->code_modules = g_hash_table_new(NULL, NULL);
+	names->locations = g_hash_table_new_full(hash_place, same_place, g_free, NULL);
+	return names;
+}
+
+struct frame_names *frame_names_ref(struct frame_names *names)
+{
+	return g_atomic_rc_box_acquire(names);
+}
+
+static void clear_names(void *data)
+{
+	struct frame_names *names = data;
+
+	g_hash_table_unref(names->locations);
+	g_hash_table_unref(names->code_modules);
+	name_pool_unref(names->pool);
+}
+
+void frame_names_unref(struct frame_names *names)
+{
+	if (names)
+		g_atomic_rc_box_release_full(names, clear_names);
+}
+
+struct name_pool *frame_names_pool(const struct frame_names *names)
+{
+	return names->pool;
+}
+
+uint64_t frame_names_take_growth(struct frame_names *names)
+{
+	uint64_t before_bytes = names->told_bytes;
+
+	names->told_bytes = name_pool_bytes(names->pool) +
+			    (uint64_t)g_hash_table_size(names->locations) * PLACE_BYTES;
+	return names->told_bytes - before_bytes;
+}
+
+const struct location *frame_names_find(const struct frame_names *names, const struct frame *frame)
+{
+	return g_hash_table_lookup(names->locations, frame);
+}
+
+static const struct code_module *code_module_of(struct frame_names *names, struct module *module)
+{
+	const struct code_module *known = g_hash_table_lookup(names->code_modules, module);
+	if (!known) {
+		const struct names *own = module_names(module);
+		struct code_module described = { module->file.path,
+						 own ? names_build_id(own) : NULL };
+		known = name_pool_add_module(names->pool, &described);
+		g_hash_table_insert(names->code_modules, module, (void *)known);
+	}
+	return known;
+}
+
+static const char *jit_name(struct perf_map *map, uint64_t offset)
+{
+	uint32_t number = offset & JIT_NAMED ? (uint32_t)offset : perf_map_find(map, offset);
+	return number ? perf_map_name(map, number) : NULL;
+}
+
+bool frame_has_jit_name(const struct module *module, const struct frame *frame)
+{
+	return module->jit && jit_name(module->jit, frame->offset);
+}
+
+const struct location *frame_names_add(struct frame_names *names, struct module *module,
+				       const struct frame *frame)
+{
+	struct symbol symbol = { 0 };
+	struct location location = { .offset = frame->offset,
+				     .symbol_count = 1,
+				     .symbols = &symbol };
+
+	if (module->jit) {
+		location.offset = frame->address;
+		symbol.function = jit_name(module->jit, frame->offset);
+	} else if (module_names(module) && module_is_intact(module)) {
+		location = names_lookup(module->names, frame->offset);
+	}
+	location.module = code_module_of(names, module);
+
+	const struct location *added = name_pool_add_location(names->pool, &location);
+	if (!module->jit)
+		g_hash_table_insert(names->locations, g_memdup2(frame, sizeof(*frame)),
+				    (void *)added);
+	return added;
+}

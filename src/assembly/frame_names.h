@@ -1,0 +1,27 @@
+/* assembly/frame_names.h: the names that frames have been given. For whoever takes snapshots.
+ *
+ * The processes of a run share one, so a thousand workers hold and look up each name once. Those of
+ * a resident engine have one each, which goes when they are forgotten. */
+#pragma once
+#include "modules/modules.h"
+#include "profile/event.h"
+#include "snapshot/name_pool.h"
+
+struct frame_names;
+
+struct frame_names *frame_names_new(void);
+struct frame_names *frame_names_ref(struct frame_names *names);
+void frame_names_unref(struct frame_names *names); /* accepts NULL */
+
+struct name_pool *frame_names_pool(const struct frame_names *names);
+
+/* How much memory it has taken since the last call. */
+uint64_t frame_names_take_growth(struct frame_names *names);
+
+/* NULL unless frame_names_add has had this place in a file. */
+const struct location *frame_names_find(const struct frame_names *names, const struct frame *frame);
+const struct location *frame_names_add(struct frame_names *names, struct module *module,
+				       const struct frame *frame);
+
+/* Java writes its perf map only when asked, so an address may get its name long after. */
+bool frame_has_jit_name(const struct module *module, const struct frame *frame);

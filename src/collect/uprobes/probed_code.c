@@ -1,0 +1,222 @@
+#include "collect/uprobes/probed_code.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/page.h"
+#include "gate/layout.h"
+#include "gate/remote.h"
+#include "machine/thread.h"
+#include "memory/mem_file.h"
+#include "modules/moved_code.h"
+#include "proc/root.h"
+#include "ptrace/resume.h"
+
+#define HUGE_PAGE_BYTES (2ULL << 20)
+#define HOLD_TIMEOUT_NS (2 * NS_PER_S)
+
+struct probed_code *probed_code_new(const struct module *module, uint64_t base)
+{
+	const struct plan *plan = module->plan;
+	struct probed_code *code = g_new(struct probed_code, 1);
+
+	*code = (struct probed_code){
+		.base = base,
+		.file = module->key.id,
+		.path = g_strdup(module->file.path),
+		.bytes = file_view_open(module->file.fd),
+		.probes = g_memdup2(plan->probes, plan->probe_count * sizeof(*plan->probes)),
+		.probe_count = plan->probe_count,
+	};
+	return code;
+}
+
+void probed_code_free(struct probed_code *code)
+{
+	file_view_close(code->bytes);
+	g_free(code->probes);
+	g_free(code->path);
+	g_free(code);
+}
+
+struct hw_guard probed_code_guard(const struct probed_code *code)
+{
+	struct hw_probed_pages pages = { .start = UINT64_MAX };
+
+	for (size_t i = 0; i < code->probe_count; i++) {
+		uint64_t page = code->probes[i].file_offset / PAGE_BYTES;
+		pages.start = MIN(pages.start, page * PAGE_BYTES);
+		pages.end = MAX(pages.end, (page + 1) * PAGE_BYTES);
+		pages.bits |= 1ULL << page % 64;
+	}
+	return (struct hw_guard){ { code->file.size_bytes, code->file.modified_ns },
+				  pages,
+				  code->base };
+}
+
+static bool has_probe_at(const struct probed_code *code, uint64_t file_offset)
+{
+	for (size_t i = 0; i < code->probe_count; i++) {
+		if (code->probes[i].file_offset == file_offset)
+			return true;
+	}
+	return false;
+}
+
+size_t probed_code_match(const struct probed_code *code, uint64_t file_offset, const uint8_t *bytes,
+			 size_t length)
+{
+	struct bytes own = bytes_from(code->bytes, file_offset);
+	size_t same = 0;
+
+	while (same < MIN(length, own.size) &&
+	       (bytes[same] == own.data[same] ||
+		(bytes[same] == GATE_BREAKPOINT && has_probe_at(code, file_offset + same))))
+		same++;
+	return same;
+}
+
+static enum page_state state_of(const struct probed_code *code, const struct map_entry *entry)
+{
+	if (!entry || entry->is_writable || !entry->is_executable)
+		return PAGES_UNSETTLED;
+	return entry->inode == code->file.inode || !moved_code_may_be_in(entry) ? PAGES_OWN
+										: PAGES_COPIED;
+}
+
+static const struct map_entry *entry_at(const GArray *maps, uint64_t address)
+{
+	for (guint i = 0; i < maps->len; i++) {
+		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
+		if (address < entry->end)
+			return address >= entry->start ? entry : NULL;
+	}
+	return NULL;
+}
+
+struct probed_pages probed_code_pages(const struct probed_code *code, const GArray *maps)
+{
+	struct probed_pages pages = { PAGES_OWN, false };
+
+	for (size_t i = 0; i < code->probe_count; i++) {
+		const struct map_entry *entry =
+			entry_at(maps, code->base + code->probes[i].file_offset);
+		pages.state = MAX(pages.state, state_of(code, entry));
+		pages.can_run |= entry && entry->is_executable;
+	}
+	return pages;
+}
+
+/* Any tracer's breakpoints may differ, and nothing else. */
+static bool is_unchanged(const struct probed_code *code, int memory, uint64_t start, size_t length)
+{
+	struct bytes own = bytes_from(code->bytes, start - code->base);
+	g_autofree uint8_t *copy = g_malloc(length);
+	if (own.size + PAGE_BYTES <= length || !memory_read(memory, start, copy, length))
+		return false;
+
+	for (size_t i = 0; i < MIN(length, own.size); i++) {
+		if (copy[i] != own.data[i] && copy[i] != GATE_BREAKPOINT)
+			return false;
+	}
+	return true;
+}
+
+static bool is_the_file(const struct probed_code *code, int fd)
+{
+	struct stat status;
+	return fd >= 0 && fstat(fd, &status) == 0 &&
+	       (uint64_t)status.st_size == code->file.size_bytes &&
+	       status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec == code->file.modified_ns;
+}
+
+/* A path by which the process can open the file, or NULL. */
+static const char *path_for(const struct probed_code *code, struct process *process)
+{
+	AUTO(close) int root = process_open_root(process);
+	AUTO(close) int by_path = root_open(root, code->path);
+	AUTO(close) int program = process_open_file(process, "exe", O_RDONLY);
+
+	if (is_the_file(code, by_path))
+		return code->path;
+	return is_the_file(code, program) ? "/proc/self/exe" : NULL;
+}
+
+struct mapper {
+	const struct probed_code *code;
+	struct remote *remote;
+	int memory;
+	uint64_t path_address;
+};
+
+static int map_page(const struct mapper *mapper, uint64_t address, uint64_t page_bytes)
+{
+	uint64_t start = address & -page_bytes;
+	struct remote_script script = { {
+		{ "openat", SYS_openat, 3,
+		  .arguments = { (uint32_t)AT_FDCWD, mapper->path_address, O_RDONLY | O_CLOEXEC } },
+		{ "mmap", SYS_mmap, 6,
+		  .arguments = { start, page_bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+				 REMOTE_FIRST_RESULT, start - mapper->code->base } },
+		{ "close", SYS_close, 1, .arguments = { REMOTE_FIRST_RESULT } },
+	} };
+	struct error unused;
+
+	if (!is_unchanged(mapper->code, mapper->memory, start, page_bytes))
+		return -EBUSY;
+	return remote_run(mapper->remote, &script, &unused, &(int64_t){ 0 });
+}
+
+static void map_pages(const struct mapper *mapper, struct process *process)
+{
+	const struct probed_code *code = mapper->code;
+	g_autoptr(GArray) maps = maps_read(process);
+
+	for (size_t i = 0; i < code->probe_count; i++) {
+		uint64_t address = code->base + code->probes[i].file_offset;
+		if (state_of(code, entry_at(maps, address)) != PAGES_COPIED)
+			continue;
+
+		/* A page of hugetlbfs cannot be split. */
+		int rc = map_page(mapper, address, PAGE_BYTES);
+		if ((rc == -EINVAL ? map_page(mapper, address, HUGE_PAGE_BYTES) : rc) < 0)
+			return;
+		g_array_unref(maps);
+		maps = maps_read(process);
+	}
+}
+
+void probed_code_map_back(const struct probed_code *code, struct process *process)
+{
+	const char *path = path_for(code, process);
+	AUTO(close) int memory = process_open_file(process, "mem", O_RDWR);
+	AUTO(hold_end) struct hold *hold = NULL;
+	struct error unused;
+	struct room room;
+
+	room_read(process, &room);
+	g_autoptr(GArray) caves = room_for_script(&room, process, memory);
+	room_clear(&room);
+	if (!path || hold_begin(process, HOLD_TIMEOUT_NS, &unused, &hold) < 0)
+		return;
+
+	g_autoptr(GArray) points = resume_points(hold);
+	AUTO(remote_free) struct remote *remote = NULL;
+	if (remote_new(process, hold, memory, caves, points, &unused, &remote) < 0)
+		return;
+
+	/* The path goes where a signal's frame would, and what was there is put back. */
+	size_t length = strlen(path) + 1;
+	uint64_t address =
+		registers_stack_pointer(&hold_thread(hold, 0)->registers) - RED_ZONE_BYTES - length;
+	g_autofree void *before = g_malloc(length);
+	if (!memory_read(memory, address, before, length) ||
+	    !memory_write(memory, address, path, length))
+		return;
+	map_pages(&(struct mapper){ code, remote, memory, address }, process);
+	memory_write(memory, address, before, length);
+}

@@ -1,0 +1,233 @@
+#include "engine/control/family.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "collect/attachments.h"
+#include "proc/select.h"
+
+#define NAMED_CHILDREN 8
+
+/* Most children exec or exit at once, and that takes the breakpoints with it. */
+#define CLEAR_AFTER_NS (20 * NS_PER_MS)
+
+struct family {
+	struct roster *roster;
+	GArray *trapping;	/* struct child, oldest first */
+	GHashTable *refused;	/* pids that cannot be followed */
+	GHashTable *unreported; /* pid -> when it was followed, until its fork is reported */
+	bool told_of_memory;
+};
+
+struct child {
+	const struct image *ancestor;
+	uint32_t pid;
+	uint64_t forked_ns;
+};
+
+struct family *family_new(struct roster *roster)
+{
+	struct family *family = g_new(struct family, 1);
+	*family = (struct family){ roster, g_array_new(FALSE, FALSE, sizeof(struct child)),
+				   g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
+				   false };
+	return family;
+}
+
+void family_free(struct family *family)
+{
+	g_array_unref(family->trapping);
+	g_hash_table_unref(family->refused);
+	g_hash_table_unref(family->unreported);
+	g_free(family);
+}
+
+static bool follows(const struct family *family)
+{
+	return family->roster->engine->options->follow_forks;
+}
+
+/* See engine/control/exit_watch.h. */
+static bool holds_children(const struct family *family)
+{
+	const struct engine_options *options = family->roster->engine->options;
+	return options->leaks && options->coverage.from_start;
+}
+
+/* `ancestor` is the image that counts the process if it is missed, or NULL. */
+static struct target *follow(struct family *family, struct image *ancestor, uint32_t pid)
+{
+	struct target *target = NULL;
+	struct error err;
+
+	int rc = roster_add(family->roster, pid, ARRIVAL_DESCENDANT, &err, &target);
+	if (rc == 0)
+		g_hash_table_insert(family->unreported, GUINT_TO_POINTER(pid),
+				    GSIZE_TO_POINTER(clock_now_ns()));
+	if (rc == 0 || rc == -ESRCH)
+		return target;
+
+	g_hash_table_add(family->refused, GUINT_TO_POINTER(pid));
+	if (rc != -ENOBUFS)
+		log_notice("not following process %u: %s", pid, err.text);
+	else if (!family->told_of_memory)
+		log_notice("not following process %u, and maybe more, which the report counts: %s",
+			   pid, err.text);
+	family->told_of_memory |= rc == -ENOBUFS;
+	if (ancestor)
+		ancestor->unprofiled.lacked_memory |= rc == -ENOBUFS;
+	return NULL;
+}
+
+static void miss(struct image *ancestor, uint32_t child)
+{
+	if (!ancestor)
+		return;
+
+	/* One that is forked during the attach is both found and reported. */
+	GArray *named = ancestor->unprofiled.first_pids;
+	for (guint i = 0; i < named->len; i++) {
+		if (g_array_index(named, uint32_t, i) == child)
+			return;
+	}
+	if (ancestor->unprofiled.count++ < NAMED_CHILDREN)
+		g_array_append_val(named, child);
+}
+
+void family_add_running(struct family *family, const struct target *ancestor)
+{
+	struct image *image = ancestor->image;
+	g_autoptr(GArray) pids = select_descendants(image->pid);
+
+	for (guint i = 0; i < pids->len; i++) {
+		uint32_t pid = g_array_index(pids, uint32_t, i);
+		if (!roster_find_pid(family->roster, pid) &&
+		    (!follows(family) || !follow(family, image, pid)))
+			miss(image, pid);
+	}
+}
+
+/* A child can be found, followed and gone before the news of its fork is read. */
+static bool was_followed(struct family *family, uint32_t child, uint64_t forked_ns)
+{
+	void *followed_ns = NULL;
+
+	g_hash_table_steal_extended(family->unreported, GUINT_TO_POINTER(child), NULL,
+				    &followed_ns);
+	return GPOINTER_TO_SIZE(followed_ns) > forked_ns;
+}
+
+void family_add_late(struct family *family, struct image *ancestor, uint32_t child,
+		     uint64_t time_ns)
+{
+	if (!was_followed(family, child, time_ns))
+		miss(ancestor, child);
+}
+
+void family_add_forked(struct family *family, struct image *ancestor, uint32_t child,
+		       uint64_t time_ns)
+{
+	if (was_followed(family, child, time_ns) || roster_find_pid(family->roster, child))
+		return;
+	g_hash_table_remove(family->refused, GUINT_TO_POINTER(child));
+
+	/* If it is no longer family, it has ended, and its pid may be a stranger's. */
+	struct target *target = NULL;
+	if (follows(family) && ebpf_is_family(family->roster->engine->ebpf, child))
+		target = follow(family, ancestor, child);
+	g_hash_table_remove(family->unreported, GUINT_TO_POINTER(child));
+
+	if (target) {
+		if (!holds_children(family))
+			TARGET_WARN(target, WARNING_GAP,
+				    .numbers = { clock_now_ns() - time_ns, AFTER_FORK });
+		roster_announce(target);
+	} else {
+		miss(ancestor, child);
+		g_array_append_val(family->trapping, ((struct child){ ancestor, child, time_ns }));
+	}
+}
+
+void family_add_held(struct family *family, uint32_t child)
+{
+	struct target *target =
+		follows(family) && !roster_find_pid(family->roster, child) &&
+				!g_hash_table_contains(family->refused, GUINT_TO_POINTER(child))
+			? follow(family, NULL, child)
+			: NULL;
+	if (target)
+		roster_announce(target);
+}
+
+static void forget_ended_refusals(struct family *family, const GArray *living)
+{
+	g_autoptr(GHashTable) before = family->refused;
+
+	family->refused = g_hash_table_new(NULL, NULL);
+	for (guint i = 0; i < living->len; i++) {
+		void *pid = GUINT_TO_POINTER(g_array_index(living, uint32_t, i));
+		if (g_hash_table_contains(before, pid))
+			g_hash_table_add(family->refused, pid);
+	}
+}
+
+void family_catch_up(struct family *family)
+{
+	if (!follows(family))
+		return;
+	g_autoptr(GArray) pids = ebpf_family(family->roster->engine->ebpf);
+	forget_ended_refusals(family, pids);
+
+	for (guint i = 0; i < pids->len; i++) {
+		uint32_t pid = g_array_index(pids, uint32_t, i);
+		if (roster_find_pid(family->roster, pid) ||
+		    g_hash_table_contains(family->refused, GUINT_TO_POINTER(pid)))
+			continue;
+
+		struct target *target = follow(family, NULL, pid);
+		if (target) {
+			if (!holds_children(family))
+				TARGET_WARN(target, WARNING_GAP_AFTER_FORK);
+			roster_announce(target);
+		}
+	}
+}
+
+/* A target's probes outlast its execs, so any of its images leads to them. */
+static struct target *target_of(const struct family *family, const struct image *image)
+{
+	struct target *target = NULL;
+	for (; image && !target; image = g_atomic_pointer_get(&image->next))
+		target = roster_find_image(family->roster, image);
+	return target;
+}
+
+void family_forget(struct family *family, const struct image *image)
+{
+	for (guint i = 0; i < family->trapping->len; i++) {
+		struct child *child = &g_array_index(family->trapping, struct child, i);
+		if (child->ancestor == image)
+			child->ancestor = g_atomic_pointer_get(&image->next);
+	}
+}
+
+void family_tick(struct family *family)
+{
+	g_autoptr(GHashTable) cleared = g_hash_table_new(NULL, NULL);
+	uint64_t now = clock_now_ns();
+	guint done = 0;
+
+	for (; done < family->trapping->len; done++) {
+		const struct child *child = &g_array_index(family->trapping, struct child, done);
+		if (now - child->forked_ns < CLEAR_AFTER_NS)
+			break;
+
+		struct target *target = target_of(family, child->ancestor);
+		if (target && ebpf_is_family(family->roster->engine->ebpf, child->pid) &&
+		    g_hash_table_add(cleared, target))
+			attachments_clear_children(target, child->pid);
+	}
+	g_array_remove_range(family->trapping, 0, done);
+}

@@ -1,0 +1,390 @@
+#include "engine/control/leak_check.h"
+
+#include <errno.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "collect/probing.h"
+#include "engine/control/leak_judge.h"
+#include "engine/control/slowdown.h"
+#include "engine/resolver/resolver.h"
+#include "engine/shared/memory_use.h"
+#include "leaks/scan.h"
+#include "memory/maps.h"
+#include "modules/modules.h"
+#include "profile/account.h"
+#include "profile/heaps.h"
+#include "ptrace/exit_tracer.h"
+#include "ptrace/hold.h"
+#include "ptrace/tracee.h"
+
+#define STOP_TIMEOUT_NS (5 * NS_PER_S)
+#define ATTEMPTS 4
+#define BETWEEN_ATTEMPTS_US 1000
+/* Another attempt lists the blocks again, and the target waits for that. */
+#define MOST_BLOCKS_TO_RETRY 1000000
+
+struct check {
+	struct roster *roster;
+	struct target *target;
+	struct leak_outcome *outcome;
+	struct hold *hold; /* NULL if its exit tracer has it at its exit */
+	GArray *threads;
+	struct block_list list;
+	struct graph graph;
+	GArray *stack_owners; /* see block_list_name */
+	bool has_new_code;
+	bool knew_free_memory;
+};
+
+static struct leak_outcome *outcome_new(uint32_t pid)
+{
+	struct leak_outcome *outcome = g_atomic_rc_box_new0(struct leak_outcome);
+	outcome->pid = pid;
+	outcome->warnings = warnings_new();
+	return outcome;
+}
+
+static void clear_outcome(void *data)
+{
+	struct leak_outcome *outcome = data;
+	g_array_unref(outcome->warnings);
+	reach_free(outcome->reach);
+	g_clear_pointer(&outcome->suppressions, g_ptr_array_unref);
+	g_clear_pointer(&outcome->code, g_array_unref);
+}
+
+void leak_outcome_unref(struct leak_outcome *outcome)
+{
+	if (outcome)
+		g_atomic_rc_box_release_full(outcome, clear_outcome);
+}
+
+/* Returns its warnings, for the one that says why. */
+static GArray *lower(struct leak_outcome *outcome, enum scan_state state)
+{
+	outcome->state = MAX(outcome->state, state);
+	return outcome->warnings;
+}
+
+static void fail(struct leak_outcome *outcome, const char *cause)
+{
+	WARN(lower(outcome, SCAN_FAILED), WARNING_NOT_SCANNED, .names = { cause });
+}
+
+static int stop(struct check *check, struct error *err)
+{
+	uint32_t pid = check->target->image->pid;
+	int rc = hold_begin(check->target->process, STOP_TIMEOUT_NS, err, &check->hold);
+
+	if (rc == 0) {
+		hold_read_vectors(check->hold);
+		check->threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread));
+		for (size_t i = 0; i < hold_thread_count(check->hold); i++)
+			g_array_append_vals(check->threads, hold_thread(check->hold, i), 1);
+		return 0;
+	}
+	if (exit_tracer_exit_status(pid) < 0)
+		return rc;
+	/* Whoever sends that wants it gone now, and the kernel may be taking its memory. */
+	if (exit_tracer_exit_status(pid) == SIGKILL)
+		return error_set(err, -ESRCH, "it was killed with SIGKILL");
+
+	check->threads = exit_tracer_threads(pid);
+	g_array_set_clear_func(check->threads, held_thread_clear);
+	for (guint i = 0; i < check->threads->len; i++) {
+		struct held_thread *thread = &g_array_index(check->threads, struct held_thread, i);
+		thread->vector_registers = tracee_read_vectors(thread->tid) ?: g_bytes_new(NULL, 0);
+	}
+	return 0;
+}
+
+/* The kernel takes pages away from a process that it kills for memory. */
+static bool stood_still(const struct check *check)
+{
+	if (check->hold)
+		return hold_is_intact(check->hold);
+	g_autoptr(GBytes) answer =
+		tracee_read_vectors(g_array_index(check->threads, struct held_thread, 0).tid);
+	return answer;
+}
+
+static void resume(struct check *check)
+{
+	g_clear_pointer(&check->hold, hold_end);
+	g_clear_pointer(&check->threads, g_array_unref);
+	if (exit_tracer_exit_status(check->outcome->pid) >= 0 && check->outcome->is_last)
+		exit_tracer_end(check->outcome->pid);
+	else
+		exit_tracer_resume(check->outcome->pid);
+}
+
+static void settle_stacks(struct engine *engine)
+{
+	drain_call(engine->drain, NULL, NULL);
+	resolver_sync(engine->resolver);
+}
+
+static bool list_blocks(void *argument)
+{
+	struct check *check = argument;
+	const struct image *image = check->target->image;
+	if (!block_list_step(&check->list, image->entry->profile, image->member, clock_now_ns()))
+		return false;
+	heaps_leave_out_emptying(image->heaps, &check->list);
+	return true;
+}
+
+static bool name_stacks(void *argument)
+{
+	struct check *check = argument;
+	check->stack_owners = block_list_name(&check->list, check->target->image->entry->profile);
+	return true;
+}
+
+/* The resolver reads files, so a stopped process must not wait for it. */
+static void name_late_stacks(struct check *check)
+{
+	if (!check->list.unnamed)
+		return;
+	settle_stacks(check->target->engine);
+	drain_call(check->target->engine->drain, name_stacks, check);
+
+	g_autoptr(GArray) owners = MOVE(check->stack_owners);
+	for (size_t i = 0; i < check->graph.count; i++)
+		check->graph.blocks[i].stack =
+			g_array_index(owners, uint32_t, check->graph.blocks[i].stack);
+}
+
+/* This opens files too. A process that has gone keeps the list that it had. */
+static void list_code(const struct check *check)
+{
+	g_autoptr(GArray) code =
+		modules_scan(check->target->engine->modules, check->target->process);
+	if (code->len || !check->outcome->code) {
+		g_clear_pointer(&check->outcome->code, g_array_unref);
+		check->outcome->code = MOVE(code);
+	}
+}
+
+static bool has_other_code(struct process *process, const GArray *code)
+{
+	g_autoptr(GArray) maps = maps_read(process);
+	guint known = 0;
+
+	for (guint i = 0; i < maps->len; i++) {
+		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
+		if (entry->is_code &&
+		    (known == code->len ||
+		     g_array_index(code, struct code_range, known++).start != entry->start))
+			return true;
+	}
+	return known != code->len;
+}
+
+/* Perf links see nothing once the thread that they were attached through has gone. */
+static bool may_be_blind(const struct check *check)
+{
+	const struct image *image = check->target->image;
+	uint32_t anchor = g_atomic_int_get(&image->anchor_tid);
+
+	if (check->target->deferral)
+		return false;
+	if (anchor == image->pid && check->target->engine->ebpf->link_kind != LINK_PERF)
+		return false;
+	for (guint i = 0; i < check->threads->len; i++) {
+		if (g_array_index(check->threads, struct held_thread, i).tid == anchor)
+			return false;
+	}
+	return exit_tracer_exit_status(image->pid) < 0;
+}
+
+static bool has_blind_spots(const struct module *allocator)
+{
+	return allocator && allocator->plan->warnings->len;
+}
+
+static bool uses_glibc(const struct image *image)
+{
+	const struct module *allocator =
+		image->libc_lead > 0 && image->libc ? image->libc : image->allocator;
+	return g_str_equal(allocator->plan->allocator, "glibc");
+}
+
+static bool can_free(const struct plan *plan)
+{
+	for (size_t i = 0; i < plan->probe_count; i++) {
+		if (plan->probes[i].site.call == HW_CALL_FREE)
+			return true;
+	}
+	return false;
+}
+
+/* Only then is memory that holds no listed block certainly free. */
+static bool sees_every_block(const struct check *check)
+{
+	const struct image *image = check->target->image;
+	const struct block_list *list = &check->list;
+	/* In glibc they come from the cache of a thread that exits, and not from a hidden entry. */
+	bool has_odd_frees = image->from_start && list->unknown_frees &&
+			     image->entry->images->len == 1 && !uses_glibc(image);
+
+	return image->footprint && !list->lost_events && !list->lost_mappings &&
+	       !list->was_ever_blind && !has_blind_spots(image->allocator) && !has_odd_frees;
+}
+
+/* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */
+static int scan_stopped(struct check *check, bool may_retry, struct error *err)
+{
+	struct target *target = check->target;
+	struct engine *engine = target->engine;
+	const struct image *image = target->image;
+
+	if (target->shared->image != image->number)
+		return error_set(err, -ESRCH, "it had just called exec; try again");
+	if (may_be_blind(check))
+		return error_set(err, -ESRCH, "its probes were being placed anew; try again");
+
+	roster_post_memory(target);
+	roster_post_readings(check->roster, READ_LOSSES);
+	drain_call(engine->drain, list_blocks, check);
+	bool is_whole = sees_every_block(check);
+	if (is_whole && check->list.resize_is_open && may_retry &&
+	    check->list.count <= MOST_BLOCKS_TO_RETRY && exit_tracer_exit_status(image->pid) < 0)
+		return -EAGAIN;
+
+	struct scan scan = {
+		.threads = check->threads,
+		.list = &check->list,
+		/* The drain owns it, but a stopped process gives it nothing to add. */
+		.footprint = is_whole && !check->list.resize_is_open ? image->footprint : NULL,
+		.glibc = uses_glibc(image),
+		.never_frees = !can_free(image->allocator->plan),
+		.max_memory_bytes = memory_use_spare_bytes(engine),
+	};
+	check->has_new_code = has_other_code(target->process, check->outcome->code);
+	int rc = scan_run(&scan, err, &check->graph);
+	if (!stood_still(check))
+		rc = error_set(err, -ESRCH, "it was killed during the scan");
+	check->outcome->read_bytes = scan.read_bytes;
+	check->knew_free_memory = scan.footprint;
+	return rc;
+}
+
+static int stop_and_scan(struct check *check, struct error *err)
+{
+	int rc = -EAGAIN;
+
+	scan_prepare();
+	for (int attempt = 1; rc == -EAGAIN && attempt <= ATTEMPTS; attempt++) {
+		if (attempt > 1)
+			g_usleep(BETWEEN_ATTEMPTS_US);
+		block_list_clear(&check->list);
+		/* Most of the wait for the drain need not be the target's. */
+		settle_stacks(check->target->engine);
+		list_code(check);
+
+		hold_prepare();
+		uint64_t began_ns = clock_now_ns();
+		rc = stop(check, err);
+		if (rc == 0)
+			rc = scan_stopped(check, attempt < ATTEMPTS, err);
+		resume(check);
+		check->outcome->held_ns += clock_now_ns() - began_ns;
+		name_late_stacks(check);
+	}
+	if (rc == 0 && check->has_new_code)
+		list_code(check);
+	return rc;
+}
+
+static void add_caveats(const struct check *check)
+{
+	const struct coverage *coverage = &check->target->engine->options->coverage;
+	struct leak_outcome *outcome = check->outcome;
+	const struct block_list *list = &check->list;
+
+	if (coverage_is_sampled(coverage))
+		WARN(lower(outcome, SCAN_SUBSET), WARNING_SCAN_OF_SAMPLES);
+	else if (!coverage_is_whole(coverage))
+		WARN(lower(outcome, SCAN_SUBSET), WARNING_SCAN_OF_SIZES);
+
+	if (list->lost_events || list->was_ever_blind)
+		WARN(lower(outcome, SCAN_DEGRADED), WARNING_SCAN_MISSED_CALLS);
+	if (list->left_out)
+		WARN(lower(outcome, SCAN_DEGRADED), WARNING_SCAN_LEFT_OUT,
+		     .numbers = { list->left_out });
+	if (outcome->state == SCAN_WHOLE && !check->knew_free_memory)
+		WARN(outcome->warnings, WARNING_SCAN_STALE_POINTERS);
+}
+
+void leak_check_run(struct roster *roster, struct target *target, bool is_last)
+{
+	roster_follow_execs(roster, target);
+	probing_verify(target);
+	slowdown_read(roster, target);
+
+	struct image *image = target->image;
+	struct check check = { .roster = roster,
+			       .target = target,
+			       .outcome = outcome_new(image->pid) };
+	struct error err;
+	check.outcome->is_last = is_last;
+
+	if (!image->allocator) {
+		fail(check.outcome, "no allocator was probed in it");
+		/* A build runs programs of all kinds, and only the command itself has to have one.
+		 */
+		if (!target->is_named)
+			check.outcome->state = SCAN_SUBSET;
+	} else if (stop_and_scan(&check, &err) < 0) {
+		fail(check.outcome, err.text);
+	} else {
+		uint64_t now_ns = check.list.now_ns;
+		uint64_t age_ns = target->engine->options->coverage.older_than_ns;
+		leak_judge(check.outcome, &check.graph, check.list.stacks,
+			   now_ns - MIN(age_ns, now_ns));
+		check.outcome->time_ns = now_ns;
+		add_caveats(&check);
+	}
+	graph_clear(&check.graph);
+	block_list_clear(&check.list);
+	leak_outcome_unref(image->leak_outcome);
+	image->leak_outcome = check.outcome;
+}
+
+static struct leak_outcome *add_outcome(GPtrArray *outcomes, const struct image *image)
+{
+	struct leak_outcome *outcome = outcome_new(image->pid);
+	g_ptr_array_add(outcomes, outcome);
+	return outcome;
+}
+
+GPtrArray *leak_check_outcomes(const struct entry *entry, const struct engine_options *options)
+{
+	g_autoptr(GPtrArray) outcomes =
+		g_ptr_array_new_with_free_func((GDestroyNotify)leak_outcome_unref);
+
+	for (guint i = 0; i < entry->images->len; i++) {
+		const struct image *image = entry->images->pdata[i];
+		struct leak_outcome *last = image->leak_outcome;
+		enum end_reason reason = image->facts->end.reason;
+
+		if (last)
+			g_ptr_array_add(outcomes, g_atomic_rc_box_acquire(last));
+		if (!options->leaks || reason == END_RUNNING)
+			continue;
+		if (reason != END_EXEC && !(last && last->is_last))
+			fail(add_outcome(outcomes, image),
+			     options->coverage.from_start
+				     ? "it ended without stopping for heapwatch"
+				     : "it ended first; stop heapwatch before it, or launch it "
+				       "with --");
+		/* The command may be only a wrapper, such as make, of the program that matters. */
+		if (options->coverage.from_start && image->unprofiled.count)
+			WARN(lower(add_outcome(outcomes, image), SCAN_DEGRADED),
+			     WARNING_CHILDREN_NOT_SCANNED);
+	}
+	return outcomes->len ? MOVE(outcomes) : NULL;
+}

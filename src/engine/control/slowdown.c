@@ -1,0 +1,134 @@
+#include "engine/control/slowdown.h"
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "snapshot/cost.h"
+
+/* A process that wakes for a moment says nothing about its speed. */
+#define MIN_CPU_NS (2 * NS_PER_MS)
+
+static bool take_reading(const struct target *target, struct cost_reading *out)
+{
+	out->probes = ebpf_cost(target->engine->ebpf, target->slot);
+	out->time_ns = clock_now_ns();
+	return process_cpu_time(target->process, &out->cpu_ns);
+}
+
+void slowdown_begin(struct target *target)
+{
+	take_reading(target, &target->last_reading);
+	target->window_start = target->last_reading;
+}
+
+/* The other targets that have probes in the file of this one's allocator. Gates share none. */
+static unsigned count_bystanders(const struct roster *roster, const struct target *target)
+{
+	const struct image *image = target->image;
+	const struct module *file = image->libc_lead > 0 ? image->libc : image->allocator;
+	unsigned count = 0;
+
+	if (!file || target_injects(target))
+		return 0;
+	for (guint i = 0; i < roster->targets->len; i++) {
+		const struct target *other = roster->targets->pdata[i];
+		count += other != target && other->attachments->len &&
+			 (other->image->allocator == file || other->image->libc == file);
+	}
+	return count;
+}
+
+static double probe_ns_between(const struct cost_reading *from, const struct cost_reading *to)
+{
+	return to->probes.ns - from->probes.ns + to->bystanders_ns - from->bystanders_ns;
+}
+
+void slowdown_read(const struct roster *roster, struct target *target)
+{
+	struct cost_reading now = target->last_reading;
+	bool has_cpu_time = take_reading(target, &now);
+
+	target->image->libc_lead += now.probes.libc_lead - target->last_reading.probes.libc_lead;
+	target->last_reading.probes.libc_lead = now.probes.libc_lead;
+	if (!has_cpu_time)
+		return;
+
+	uint64_t hits = now.probes.hits - target->last_reading.probes.hits;
+	if (hits)
+		now.bystanders_ns += (double)hits * count_bystanders(roster, target) *
+				     target->engine->ebpf->calibration.bystander_ns;
+	target->image->probe_ns += probe_ns_between(&target->last_reading, &now);
+	target->image->cpu_ns += now.cpu_ns - target->last_reading.cpu_ns;
+	target->image->cost_read_ns = now.time_ns;
+	target->last_reading = now;
+}
+
+/* NULL where only exact mode gives what was asked for. */
+static const char *cheaper_way(const struct engine_options *options)
+{
+	if (options->coverage.collection == COLLECTED_BY_GATE)
+		return "a larger --sample-bytes is cheaper";
+	if (coverage_is_sampled(&options->coverage))
+		return "sampling does not save the trap on each call, but --inject does";
+	return options->leaks || options->log ? NULL : "--inject is far cheaper";
+}
+
+static char *describe(struct cost window, uint64_t calls)
+{
+	return g_strdup_printf(
+		"the probes take %s of a core at %s allocator calls a second, an estimated "
+		"slowdown of %.0f%%",
+		units_percent(cost_cores(window)).text,
+		units_count((int64_t)((double)calls * NS_PER_S / (double)window.elapsed_ns)).text,
+		100 * cost_slowdown(window));
+}
+
+static void tell_of_detach(struct target *target, const char *cost)
+{
+	const struct engine_options *options = target->engine->options;
+	const char *cheaper = cheaper_way(options);
+	g_autofree char *reason =
+		options->budget_is_default
+			? g_strdup_printf(
+				  "%s, above the default budget of %g%%; %s, and --budget none "
+				  "goes on at any cost",
+				  cost, 100 * options->budget,
+				  cheaper ?: "--inject is far cheaper but only samples")
+			: g_strdup_printf("%s, above the budget of %g%%", cost,
+					  100 * options->budget);
+
+	target_notice(target, "is being detached: %s", reason);
+	TARGET_WARN(target, WARNING_OVER_BUDGET, .names = { reason });
+}
+
+static void tell_of_slowdown(const struct target *target, const char *cost)
+{
+	const char *cheaper = cheaper_way(target->engine->options);
+
+	target_notice(target, "is slowed down: %s; %s%s--budget sets a limit", cost, cheaper ?: "",
+		      cheaper ? ", and " : "");
+}
+
+bool slowdown_judge(struct target *target)
+{
+	const struct cost_reading from = target->window_start;
+	const struct cost_reading to = target->last_reading;
+	struct cost window = { probe_ns_between(&from, &to), to.cpu_ns - from.cpu_ns,
+			       to.time_ns - from.time_ns };
+	if (window.cpu_ns < MIN_CPU_NS)
+		return true;
+	target->window_start = to;
+
+	bool is_over = cost_stays_above(window, target->engine->options->budget,
+					&target->windows_over_budget);
+	bool is_slow = cost_stays_above(window, COST_HIGH_SLOWDOWN, &target->slow_windows);
+	if (!is_over && (!is_slow || target->told_of_slowdown))
+		return true;
+
+	g_autofree char *cost = describe(window, to.probes.calls - from.probes.calls);
+	if (is_over)
+		tell_of_detach(target, cost);
+	else
+		tell_of_slowdown(target, cost);
+	target->told_of_slowdown = true;
+	return !is_over;
+}

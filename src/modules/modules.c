@@ -1,0 +1,355 @@
+#include "modules/modules.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "collect/uprobes/probed_code.h"
+#include "modules/moved_code.h"
+#include "proc/root.h"
+#include "symbols/cfi.h"
+#include "symbols/names.h"
+
+struct modules {
+	const struct engine_options *options;
+	GMutex lock;
+	GPtrArray *by_number; /* with NULL for a number that is free */
+	GHashTable *by_id;
+	GHashTable *by_user; /* struct process -> the set of its modules */
+};
+
+static guint hash_key(const void *key)
+{
+	const struct hw_file_id *id = &((const struct module_key *)key)->id;
+	return hw_mix(id->inode ^ id->modified_ns);
+}
+
+static bool same_id(const struct hw_file_id *a, const struct hw_file_id *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+static gboolean keys_match(const void *left, const void *right)
+{
+	const struct module_key *a = left, *b = right;
+	return same_id(&a->id, &b->id) && (a->device == b->device || !a->device || !b->device);
+}
+
+static struct hw_file_id id_from(const struct stat *status)
+{
+	return (struct hw_file_id){ status->st_ino, status->st_size,
+				    status->st_mtim.tv_sec * NS_PER_S + status->st_mtim.tv_nsec };
+}
+
+static struct module_key key_of(int fd, bool by_mapping)
+{
+	struct stat status = { 0 };
+	if (fd >= 0)
+		fstat(fd, &status);
+	return (struct module_key){ id_from(&status), by_mapping ? status.st_dev : 0 };
+}
+
+static struct hw_file_id id_of(int fd)
+{
+	return key_of(fd, false).id;
+}
+
+/* Overlayfs gives a file one inode number in one place and another elsewhere. */
+static bool has_content(int fd, const struct hw_file_id *id)
+{
+	struct hw_file_id actual = id_of(fd);
+	return fd >= 0 && actual.size_bytes == id->size_bytes &&
+	       actual.modified_ns == id->modified_ns;
+}
+
+bool module_is_intact(const struct module *module)
+{
+	return has_content(module->file.fd, &module->key.id);
+}
+
+static void free_module(void *data)
+{
+	struct module *module = data;
+	if (!module)
+		return;
+
+	cfi_close(module->cfi);
+	names_close(module->names);
+	plan_free(module->plan);
+	perf_map_free(module->jit);
+	auto_close(&module->file.fd);
+	auto_close(&module->file.root_fd);
+	g_free((char *)module->file.path);
+	g_free(module->plan_failure);
+	g_free(module);
+}
+
+struct modules *modules_new(const struct engine_options *options)
+{
+	struct modules *modules = g_new0(struct modules, 1);
+	modules->options = options;
+	modules->by_number = g_ptr_array_new_with_free_func(free_module);
+	modules->by_id = g_hash_table_new(hash_key, keys_match);
+	modules->by_user = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)process_unref,
+						 (GDestroyNotify)g_hash_table_unref);
+	return modules;
+}
+
+void modules_free(struct modules *modules)
+{
+	g_hash_table_unref(modules->by_user);
+	g_hash_table_unref(modules->by_id);
+	g_ptr_array_unref(modules->by_number);
+	g_free(modules);
+}
+
+void modules_add_user(struct modules *modules, struct process *process)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	g_hash_table_insert(modules->by_user, process_ref(process), g_hash_table_new(NULL, NULL));
+}
+
+void modules_remove_user(struct modules *modules, struct process *process)
+{
+	/* Closing debug information takes time, so that is done without the lock. */
+	g_autoptr(GPtrArray) unused = g_ptr_array_new_with_free_func(free_module);
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	GHashTableIter each;
+	struct module *module;
+
+	g_hash_table_iter_init(&each, g_hash_table_lookup(modules->by_user, process));
+	while (g_hash_table_iter_next(&each, (void **)&module, NULL)) {
+		if (--module->users)
+			continue;
+		if (module->file.fd >= 0)
+			g_hash_table_remove(modules->by_id, &module->key);
+		g_ptr_array_add(unused, MOVE(modules->by_number->pdata[module->number]));
+	}
+	g_hash_table_remove(modules->by_user, process);
+}
+
+/* The lock is held. */
+static struct module *used_by(struct modules *modules, struct process *process,
+			      struct module *module)
+{
+	GHashTable *used = g_hash_table_lookup(modules->by_user, process);
+	module->users += used && g_hash_table_add(used, module);
+	return module;
+}
+
+struct module *modules_get(struct modules *modules, uint32_t number)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	return modules->by_number->pdata[number];
+}
+
+/* `name` is a path in the target's root or in ours, or the start of a file's name. */
+static bool is_named(const struct module *module, const char *name)
+{
+	g_autofree char *base = g_path_get_basename(module->file.path);
+	g_autofree char *versioned = g_strconcat(name, ".", NULL);
+	if (strcmp(module->file.path, name) == 0 || strcmp(base, name) == 0 ||
+	    g_str_has_prefix(base, versioned))
+		return true;
+
+	struct hw_file_id own = id_of(module->file.fd);
+	AUTO(close) int inside = root_open(module->file.root_fd, name);
+	struct stat outside = { 0 };
+	stat(name, &outside);
+	struct hw_file_id named[] = { id_of(inside), id_from(&outside) };
+	return same_id(&own, &named[0]) || same_id(&own, &named[1]);
+}
+
+static void make_plan(const struct engine_options *options, struct module *module)
+{
+	if (options->allocator_file && !is_named(module, options->allocator_file))
+		return;
+
+	struct error err;
+	int rc = plan_new(&module->file, options->allocator_prefix, &err, &module->plan);
+	if (!module->plan && options->allocator_file && !options->allocator_prefix)
+		rc = plan_new(&module->file, "", &err, &module->plan);
+	if (rc < 0)
+		module->plan_failure = g_strdup(err.text);
+}
+
+/* Takes over the descriptors. The lock is held. */
+static struct module *add(struct modules *modules, int fd, int root_fd, const char *path)
+{
+	struct module *module = g_new0(struct module, 1);
+	if (!modules->options->resident ||
+	    !g_ptr_array_find(modules->by_number, NULL, &module->number)) {
+		module->number = modules->by_number->len;
+		g_ptr_array_add(modules->by_number, NULL);
+	}
+	module->file =
+		(struct module_file){ fd, root_fd, g_strdup(path), &modules->options->debug };
+	modules->by_number->pdata[module->number] = module;
+	return module;
+}
+
+/* Takes over the descriptor. One that could not be opened is tried afresh each time. */
+static struct module *intern(struct modules *modules, struct process *process, int fd,
+			     const char *path, struct module_key key)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	struct module *module = g_hash_table_lookup(modules->by_id, &key);
+	if (module) {
+		auto_close(&fd);
+		return used_by(modules, process, module);
+	}
+	if (fd < 0)
+		return used_by(modules, process, add(modules, -1, -1, path));
+
+	module = add(modules, fd, process_open_root(process), path);
+	module->key = key;
+	make_plan(modules->options, module);
+	g_hash_table_insert(modules->by_id, &module->key, module);
+	return used_by(modules, process, module);
+}
+
+static int open_in_root(struct process *process, const char *path)
+{
+	AUTO(close) int root_fd = process_open_root(process);
+	return root_open(root_fd, path);
+}
+
+/* The maps of a process in a chroot have that directory in front of each path. */
+static const char *within_root(const char *path, const char *root)
+{
+	size_t length = root ? strlen(root) : 0;
+	return length && g_str_has_prefix(path, root) && path[length] == '/' ? path + length : path;
+}
+
+static struct module *module_of(struct modules *modules, struct process *process,
+				const struct map_entry *entry, const char *root)
+{
+	const char *path = within_root(entry->path, root);
+	int fd = maps_open_file(process, entry->start, entry->end);
+	bool by_mapping = fd >= 0;
+
+	if (!by_mapping) {
+		AUTO(close) int by_path = open_in_root(process, path);
+		fd = id_of(by_path).inode == entry->inode ? MOVE_FD(by_path) : -1;
+	}
+	return intern(modules, process, fd, path, key_of(fd, by_mapping));
+}
+
+static struct module *program_of(struct modules *modules, struct process *process, const char *root)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%u/exe", process_live_tid(process));
+	g_autofree char *path = g_file_read_link(link, NULL);
+	int fd = process_open_file(process, "exe", O_RDONLY);
+
+	return intern(modules, process, fd, within_root(path ?: "", root), key_of(fd, false));
+}
+
+/* A file's code is in pieces once some of its pages have been moved or protected otherwise. */
+static void append_range(GArray *ranges, struct code_range range)
+{
+	struct code_range *last =
+		ranges->len ? &g_array_index(ranges, struct code_range, ranges->len - 1) : NULL;
+
+	if (last && last->module == range.module && last->end == range.start &&
+	    last->start - last->file_offset == range.start - range.file_offset)
+		last->end = range.end;
+	else
+		g_array_append_val(ranges, range);
+}
+
+GArray *modules_scan(struct modules *modules, struct process *process)
+{
+	uint64_t now = clock_now_ns();
+	g_autoptr(GArray) entries = maps_read(process);
+	g_autofree char *link = g_strdup_printf("/proc/%u/root", process_live_tid(process));
+	g_autofree char *root = g_file_read_link(link, NULL);
+	GArray *ranges = g_array_new(FALSE, FALSE, sizeof(struct code_range));
+
+	for (guint i = 0; i < entries->len; i++) {
+		const struct map_entry *entry = &g_array_index(entries, struct map_entry, i);
+		struct moved_code code = { entry->start, entry->end, entry->file_offset, entry };
+		struct moved_code moved;
+		if (moved_code_find(process, entries, i, &moved))
+			code = moved;
+		else if (!entry->is_code)
+			continue;
+
+		struct module *module = code.home ? module_of(modules, process, code.home, root)
+						  : program_of(modules, process, root);
+		append_range(ranges, (struct code_range){ code.start, code.end, code.file_offset,
+							  now, module });
+	}
+	return ranges;
+}
+
+struct probed_code *modules_guarded(struct modules *modules, const struct hw_guard *guard)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+
+	for (guint i = 0; i < modules->by_number->len; i++) {
+		const struct module *module = modules->by_number->pdata[i];
+		if (module && module->plan && module->key.id.size_bytes == guard->file.size_bytes &&
+		    module->key.id.modified_ns == guard->file.modified_ns)
+			return probed_code_new(module, guard->base);
+	}
+	return NULL;
+}
+
+static char *path_of(const struct hw_code_record *record)
+{
+	GString *path = g_string_new(NULL);
+	for (size_t at = 0; at < record->names_bytes; at += strlen(record->names + at) + 1)
+		g_string_prepend_c(g_string_prepend(path, record->names + at), '/');
+	/* Its start did not fit, and the rest must not pass for some other file's whole path. */
+	if (record->names_bytes >= HW_MAX_PATH)
+		g_string_prepend(path, "...");
+	return g_string_free(path, FALSE);
+}
+
+/* The address may hold another file by now, and so may the path. */
+static int open_reported(struct process *process, const struct hw_code_record *record,
+			 const char *path, bool *by_mapping)
+{
+	AUTO(close) int mapped = maps_open_file(process, record->start, record->end);
+	struct hw_file_id id = id_of(mapped);
+	*by_mapping = same_id(&id, &record->file);
+	if (*by_mapping)
+		return MOVE_FD(mapped);
+
+	AUTO(close) int by_path = open_in_root(process, path);
+	if (has_content(by_path, &record->file))
+		return MOVE_FD(by_path);
+	return has_content(mapped, &record->file) ? MOVE_FD(mapped) : -1;
+}
+
+struct code_range modules_mapped(struct modules *modules, struct process *process,
+				 const struct hw_code_record *record)
+{
+	g_autofree char *path = path_of(record);
+	bool by_mapping;
+	int fd = open_reported(process, record, path, &by_mapping);
+	struct module_key key =
+		fd < 0 ? (struct module_key){ .id = record->file } : key_of(fd, by_mapping);
+
+	return (struct code_range){ record->start, record->end, record->file_offset,
+				    record->header.time_ns,
+				    intern(modules, process, fd, path, key) };
+}
+
+struct module *modules_add_jit(struct modules *modules, struct process *process)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	struct module *module = add(modules, -1, process_open_root(process), "[jit]");
+
+	module->jit =
+		perf_map_new(module->file.root_fd, process_own_pid(process),
+			     process_started_unix_ns(process), module_file_quota(&module->file));
+	return used_by(modules, process, module);
+}
+
+struct names *module_names(struct module *module)
+{
+	if (!module->names && module_is_intact(module))
+		module->names = names_open(&module->file);
+	return module->names;
+}

@@ -1,0 +1,67 @@
+/* modules/modules.h: every file that a target has had mapped executable.
+ * Each stays open for the engine's life, or until its last user is removed, which is how names
+ * survive the target. Thread-safe. */
+#pragma once
+#include "allocators/plan.h"
+#include "engine/engine.h"
+#include "heapwatch/guard.h"
+#include "heapwatch/records.h"
+#include "proc/process.h"
+#include "symbols/perf_map.h"
+#include "unwind/code_map.h"
+
+/* Snapshots and clones of a file system differ only in their device. But overlayfs gives a file
+ * one device by its path and another by its mapping, so only the latter's counts. */
+struct module_key {
+	struct hw_file_id id;
+	dev_t device; /* 0 matches any */
+};
+
+struct module {
+	uint32_t number; /* what frames call it */
+	struct module_key key;
+	struct module_file file; /* its fd is negative if it could not be opened */
+	struct plan *plan;	 /* NULL if it has no allocator that can be probed */
+	char *plan_failure;	 /* why one that it has cannot be, or NULL */
+	struct perf_map *jit;	 /* set instead for one process's code outside any file */
+	unsigned users;
+
+	struct cfi *cfi;     /* the resolver's, opened on first use */
+	struct names *names; /* likewise, of whoever takes snapshots */
+};
+
+/* In a JIT module, an offset with this bit is the number of a name in the perf map. Any other is
+ * an address that had no name yet. */
+#define JIT_NAMED (1ULL << 63)
+
+struct modules;
+
+struct modules *modules_new(const struct engine_options *options);
+void modules_free(struct modules *modules);
+DEFINE_AUTO(struct modules, modules_free)
+
+/* A user has every module that is found through it, until it is removed. Either every process
+ * is a user or none is. A module that has lost its last user is closed, and its number reused. */
+void modules_add_user(struct modules *modules, struct process *process);
+void modules_remove_user(struct modules *modules, struct process *process);
+
+struct module *modules_get(struct modules *modules, uint32_t number);
+
+/* A struct code_range for each file that the process has mapped executable now, or has replaced by
+ * a copy at the same address. */
+GArray *modules_scan(struct modules *modules, struct process *process);
+
+/* The same for one that the kernel reported. The process may be gone by now. */
+struct code_range modules_mapped(struct modules *modules, struct process *process,
+				 const struct hw_code_record *record);
+
+/* The caller's own copy of what a guard is for, or NULL if no such file is open. */
+struct probed_code *modules_guarded(struct modules *modules, const struct hw_guard *guard);
+
+struct module *modules_add_jit(struct modules *modules, struct process *process);
+
+/* False once the file has been written over, and no longer holds the code that ran. */
+bool module_is_intact(const struct module *module);
+
+/* For whoever takes snapshots. NULL if the file was written over before it was needed. */
+struct names *module_names(struct module *module);
