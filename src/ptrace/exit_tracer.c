@@ -11,7 +11,6 @@
 #include "base/clock.h"
 #include "proc/fields.h"
 #include "ptrace/continuation.h"
-#include "ptrace/hold.h"
 #include "ptrace/loading.h"
 #include "ptrace/pending_detach.h"
 #include "ptrace/tracee.h"
@@ -20,7 +19,6 @@
 #define QUICK_ROUNDS 10
 #define EXIT_TIMEOUT_NS (5 * NS_PER_S)
 #define STOPS_PER_CALL 4096
-#define KERNEL_ERESTARTNOINTR 513
 
 struct traced_process {
 	uint32_t pid;
@@ -334,9 +332,7 @@ void exit_tracer_resume(uint32_t pid)
 
 GArray *exit_tracer_threads(uint32_t pid)
 {
-	const struct traced_process *traced = find(pid);
-	g_autoptr(GList) tids =
-		g_hash_table_get_keys(is_exiting(traced) ? traced->parked : traced->running);
+	g_autoptr(GList) tids = g_hash_table_get_keys(find(pid)->parked);
 	GArray *threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread));
 
 	for (const GList *tid = tids; tid; tid = tid->next) {

@@ -37,12 +37,13 @@ void exit_tracer_decline(uint32_t child);
 void exit_tracer_proceed(uint32_t pid);
 void exit_tracer_reap(void); /* now and then, for threads that died without stopping */
 
-void exit_tracer_resume(uint32_t pid);	   /* at the end of a hold; accepts any pid */
-GArray *exit_tracer_threads(uint32_t pid); /* struct held_thread, once they are stopped */
-
-/* For whoever holds the process, when a thread is dead or stops for an event. The thread goes on,
- * or else the result is true: it has left, or is parked at the exit. */
-bool exit_tracer_take_event(uint32_t pid, uint32_t tid);
-
 /* The wait status that it is about to end with, or -1 if it is not exiting. */
 int exit_tracer_exit_status(uint32_t pid);
+
+/* The rest is for ptrace/hold.h, which is how anyone else stops the process or sees its threads. */
+void exit_tracer_resume(uint32_t pid);	   /* at the end of a hold; accepts any pid */
+GArray *exit_tracer_threads(uint32_t pid); /* struct held_thread, of one that is exiting */
+
+/* For a held thread that is dead or has stopped for an event. The thread goes on, or else the
+ * result is true: it has left, or is parked at the exit. */
+bool exit_tracer_take_event(uint32_t pid, uint32_t tid);

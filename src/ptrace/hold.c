@@ -1,6 +1,7 @@
 #include "ptrace/hold.h"
 
 #include <errno.h>
+#include <signal.h>
 
 #include "base/clock.h"
 #include "proc/fields.h"
@@ -26,6 +27,7 @@ struct hold {
 	uint32_t pid;
 	unsigned references;
 	uint64_t timeout_ns;
+	bool is_at_exit; /* so the exit tracer has stopped the threads, and there is no stopper */
 	struct stopper *stopper; /* NULL once the threads are free */
 	struct tracer *tracer;	 /* NULL if the calling thread traces the process already */
 	GArray *threads;	 /* struct held_thread */
@@ -61,11 +63,18 @@ void hold_call(struct hold *hold, void (*job)(void *argument), void *argument)
 	call(hold, job, NULL, argument);
 }
 
+static int compare_tids(const void *left, const void *right)
+{
+	return (int)(((const struct held_thread *)left)->tid -
+		     ((const struct held_thread *)right)->tid);
+}
+
 static void stop_threads(void *argument)
 {
 	struct step *step = argument;
 	struct hold *hold = step->hold;
 	step->result = stopper_stop(hold->stopper, hold->timeout_ns, step->err, hold->threads);
+	g_array_sort(hold->threads, compare_tids);
 }
 
 static void reap_threads(void *step)
@@ -114,9 +123,11 @@ static void let_go(struct hold *hold)
 	g_atomic_int_set(&hold->use, LAPSED);
 	stopper_free(MOVE(hold->stopper));
 	suspension_allow();
+	/* A thread that had just lost its tripwire's signal may have stopped again since. */
+	exit_tracer_resume(hold->pid);
 }
 
-/* Also clears the way, of the holds that have lapsed or are about to. */
+/* Also lets go the threads of the holds that have lapsed or are about to. */
 static struct hold *take_up_waiting(uint32_t pid)
 {
 	struct hold *found = NULL;
@@ -125,8 +136,10 @@ static struct hold *take_up_waiting(uint32_t pid)
 	for (const GSList *link = waiting_holds; link; link = link->next) {
 		struct hold *hold = link->data;
 		if (hold->pid == pid && !must_suspend &&
-		    g_atomic_int_compare_and_exchange(&hold->use, WAITING, IN_USE))
-			found = hold_ref(hold);
+		    g_atomic_int_compare_and_exchange(&hold->use, WAITING, IN_USE)) {
+			hold->references++;
+			found = hold;
+		}
 		while (must_suspend && hold->tracer && g_atomic_int_get(&hold->use) == WAITING &&
 		       suspension_is_owed())
 			g_usleep(POLL_US);
@@ -136,20 +149,21 @@ static struct hold *take_up_waiting(uint32_t pid)
 	return found;
 }
 
-void held_thread_clear(void *thread)
+static struct hold *hold_new(uint32_t pid, GArray *threads)
 {
-	g_clear_pointer(&((struct held_thread *)thread)->vector_registers, g_bytes_unref);
+	struct hold *hold = g_new(struct hold, 1);
+	*hold = (struct hold){ .pid = pid, .references = 1, .threads = threads };
+	g_array_set_clear_func(threads, held_thread_clear);
+	return hold;
 }
 
-static int hold_new(struct process *process, struct error *err, struct hold **out)
+static int start_tracing(struct process *process, struct error *err, struct hold **out)
 {
 	g_autofree char *status = process_read_file(process, "status", NULL);
 	bool is_traced = status && fields_number(status, "TracerPid:") == (uint64_t)gettid();
-	AUTO(hold_end) struct hold *hold = g_new(struct hold, 1);
-	*hold = (struct hold){ .pid = process_pid(process),
-			       .references = 1,
-			       .threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread)) };
-	g_array_set_clear_func(hold->threads, held_thread_clear);
+	AUTO(hold_end)
+	struct hold *hold = hold_new(process_pid(process),
+				     g_array_new(FALSE, FALSE, sizeof(struct held_thread)));
 	if (!status || exit_tracer_exit_status(hold->pid) >= 0)
 		return error_set(err, -ESRCH, "process %u is exiting", hold->pid);
 
@@ -171,7 +185,7 @@ void hold_prepare(void)
 int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out)
 {
 	AUTO(hold_end) struct hold *hold = take_up_waiting(process_pid(process));
-	int rc = hold ? 0 : hold_new(process, err, &hold);
+	int rc = hold ? 0 : start_tracing(process, err, &hold);
 	if (!hold)
 		return rc;
 
@@ -181,12 +195,6 @@ int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, 
 	if (step.result == 0)
 		*out = MOVE(hold);
 	return step.result;
-}
-
-struct hold *hold_ref(struct hold *hold)
-{
-	hold->references++;
-	return hold;
 }
 
 void hold_end(struct hold *hold)
@@ -202,6 +210,12 @@ void hold_end(struct hold *hold)
 	g_free(hold);
 }
 
+const GArray *hold_threads(const struct hold *hold)
+{
+	return hold->threads;
+}
+
+/* OLD CALLERS */
 size_t hold_thread_count(const struct hold *hold)
 {
 	return hold->threads->len;
@@ -215,12 +229,53 @@ struct held_thread *hold_thread(const struct hold *hold, size_t index)
 static void read_vectors(void *argument)
 {
 	struct hold *hold = argument;
-	stopper_read_vectors(hold->stopper, hold->threads);
+	g_autoptr(GHashTable) by_tid =
+		hold->is_at_exit ? NULL : stopper_saved_vectors(hold->stopper);
+
+	for (guint i = 0; i < hold->threads->len; i++) {
+		struct held_thread *thread = hold_thread(hold, i);
+		GBytes *saved =
+			by_tid ? g_hash_table_lookup(by_tid, GUINT_TO_POINTER(thread->tid)) : NULL;
+		/* ptrace is better where it works: it waits until the kernel has saved them. */
+		thread->vector_registers = tracee_read_vectors(thread->tid)
+						   ?: saved ? g_bytes_ref(saved)
+							    : g_bytes_new(NULL, 0);
+	}
 }
 
 void hold_read_vectors(struct hold *hold)
 {
 	hold_call(hold, read_vectors, hold);
+}
+
+static int hold_at_exit(uint32_t pid, struct error *err, struct hold **out)
+{
+	/* Whoever sends that wants it gone now, and the kernel may be taking its memory. */
+	if (exit_tracer_exit_status(pid) == SIGKILL)
+		return error_set(err, -ESRCH, "it was killed with SIGKILL");
+
+	*out = hold_new(pid, exit_tracer_threads(pid));
+	(*out)->is_at_exit = true;
+	g_array_sort((*out)->threads, compare_tids);
+	return 0;
+}
+
+int hold_begin_reading(struct process *process, uint64_t timeout_ns, struct error *err,
+		       struct hold **out)
+{
+	int rc = hold_begin(process, timeout_ns, err, out);
+
+	/* It may also have come to its exit while it was being stopped. */
+	if (rc < 0 && exit_tracer_exit_status(process_pid(process)) >= 0)
+		rc = hold_at_exit(process_pid(process), err, out);
+	if (rc == 0)
+		hold_read_vectors(*out);
+	return rc;
+}
+
+bool hold_is_at_exit(const struct hold *hold)
+{
+	return hold->is_at_exit;
 }
 
 static void check_threads(void *argument)
@@ -231,6 +286,13 @@ static void check_threads(void *argument)
 
 bool hold_is_intact(struct hold *hold)
 {
+	/* The kernel takes pages away from a process that it kills for memory. A killed thread
+	 * answers no request. */
+	if (hold->is_at_exit) {
+		g_autoptr(GBytes) answer = tracee_read_vectors(hold_thread(hold, 0)->tid);
+		return answer;
+	}
+
 	struct step step = { .hold = hold };
 	hold_call(hold, check_threads, &step);
 	return step.result;
@@ -247,7 +309,7 @@ static struct held_thread *choose_thread(const struct hold *hold, bool may_wake)
 {
 	struct held_thread *best = NULL;
 
-	for (size_t i = 0; i < hold_thread_count(hold); i++) {
+	for (size_t i = 0; i < hold->threads->len; i++) {
 		struct held_thread *thread = hold_thread(hold, i);
 		if (thread->registers.cs == USER_CODE_SEGMENT_64 &&
 		    (!best || cost_of_borrowing(hold, thread) < cost_of_borrowing(hold, best)) &&

@@ -5,18 +5,8 @@
  * the threads resume by themselves. Ctrl-Z waits for the end. docs/stops.md has the rest.
  * One thread makes all the calls for a hold, and makes ptrace requests only through hold_call. */
 #pragma once
-#include "machine/thread.h"
 #include "proc/process.h"
-
-struct held_thread {
-	uint32_t tid;
-	bool is_asleep;	  /* so no ptrace request works on it */
-	bool is_filtered; /* by seccomp */
-	struct user_regs_struct registers;
-	GBytes *vector_registers; /* after hold_read_vectors; an XSAVE or FXSAVE area */
-};
-
-void held_thread_clear(void *thread);
+#include "ptrace/tracee.h"
 
 struct hold;
 
@@ -27,13 +17,20 @@ void hold_prepare(void);
  * time, and -ESRCH if it has gone. A command that this thread holds at its launch may be held too,
  * and is still held afterwards; one with an exit tracer keeps it. */
 int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out);
-struct hold *hold_ref(struct hold *hold);
+
+/* The same, for a caller that will run nothing in the process. It gets the vector registers too,
+ * and can hold a process that its exit tracer has at its exit, which stays there afterwards. */
+int hold_begin_reading(struct process *process, uint64_t timeout_ns, struct error *err,
+		       struct hold **out);
+bool hold_is_at_exit(const struct hold *hold);
+
 void hold_end(struct hold *hold); /* with the last reference, lets the threads go */
 DEFINE_AUTO(struct hold, hold_end)
 
-size_t hold_thread_count(const struct hold *hold);			/* at least 1 */
-struct held_thread *hold_thread(const struct hold *hold, size_t index); /* in order of tid */
-void hold_read_vectors(struct hold *hold);
+const GArray *hold_threads(const struct hold *hold); /* at least one struct held_thread, by tid */
+struct held_thread *hold_thread(const struct hold *hold, size_t index);
+size_t hold_thread_count(const struct hold *hold); /* OLD CALLERS */
+void hold_read_vectors(struct hold *hold);	   /* OLD CALLERS: make it static */
 
 /* False if the process has been killed, or a thread has run after all. */
 bool hold_is_intact(struct hold *hold);

@@ -65,7 +65,7 @@ GArray *resume_points(const struct hold *hold)
 	g_autofree char *path = g_strdup_printf("/proc/%u/pagemap", hold_thread(hold, 0)->tid);
 	AUTO(close) int pagemap = open(path, O_RDONLY | O_CLOEXEC);
 
-	for (size_t i = 0; i < hold_thread_count(hold); i++) {
+	for (size_t i = 0; i < hold_threads(hold)->len; i++) {
 		const struct held_thread *thread = hold_thread(hold, i);
 		g_array_append_vals(points, &thread->registers.rip, 1);
 		search_stacks(thread, pagemap, words, points);

@@ -335,12 +335,6 @@ static int run_round(struct stopper *stopper, struct error *err)
 	return are_held;
 }
 
-static int compare_tids(const void *left, const void *right)
-{
-	return (int)(((const struct held_thread *)left)->tid -
-		     ((const struct held_thread *)right)->tid);
-}
-
 static void list_threads(const struct stopper *stopper, GArray *threads)
 {
 	g_autoptr(GList) all = g_hash_table_get_values(stopper->threads);
@@ -353,7 +347,6 @@ static void list_threads(const struct stopper *stopper, GArray *threads)
 		if (thread->phase != PHASE_LEFT)
 			g_array_append_val(threads, held);
 	}
-	g_array_sort(threads, compare_tids);
 }
 
 int stopper_stop(struct stopper *stopper, uint64_t timeout_ns, struct error *err, GArray *threads)
@@ -427,19 +420,9 @@ bool stopper_is_intact(struct stopper *stopper)
 	return alive;
 }
 
-void stopper_read_vectors(struct stopper *stopper, GArray *threads)
+GHashTable *stopper_saved_vectors(const struct stopper *stopper)
 {
-	g_autoptr(GHashTable) by_tid = tripwire_read_vectors(stopper->tripwire);
-
-	for (guint i = 0; i < threads->len; i++) {
-		struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
-		GBytes *saved = g_hash_table_lookup(by_tid, GUINT_TO_POINTER(thread->tid));
-		/* ptrace is better where it works: it waits until the kernel has saved them. */
-		thread->vector_registers = tracee_read_vectors(thread->tid);
-		if (!thread->vector_registers)
-			thread->vector_registers =
-				saved ? g_bytes_ref(saved) : g_bytes_new(NULL, 0);
-	}
+	return tripwire_read_vectors(stopper->tripwire);
 }
 
 static bool any_has_tripped(struct stopper *stopper)

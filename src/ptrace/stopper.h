@@ -3,7 +3,8 @@
  * otherwise.
  */
 #pragma once
-#include "ptrace/hold.h"
+#include "base/error.h"
+#include "ptrace/tracee.h"
 
 struct stopper;
 
@@ -12,14 +13,14 @@ int stopper_new(uint32_t pid, bool is_traced, struct error *err, struct stopper 
 void stopper_free(struct stopper *stopper); /* any thread, after stopper_finish */
 
 /* May be called again, to take in the threads that have woken since. Fills `threads` with a struct
- * held_thread for each. */
+ * held_thread for each, in no order. */
 int stopper_stop(struct stopper *stopper, uint64_t timeout_ns, struct error *err, GArray *threads);
 
 /* Whether a thread that was asleep has stopped or ended since. Also clears away a SIGSTOP. */
 bool stopper_poll(struct stopper *stopper);
 void stopper_wake(struct stopper *stopper, uint32_t tid); /* for the next stopper_stop */
 bool stopper_is_intact(struct stopper *stopper);
-void stopper_read_vectors(struct stopper *stopper, GArray *threads);
+GHashTable *stopper_saved_vectors(const struct stopper *stopper); /* GBytes, by tid */
 
 /* Leaves the threads traced, with no tripwire and none of their signals. */
 void stopper_finish(struct stopper *stopper);

@@ -3,14 +3,26 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/user.h>
+
+#include "machine/thread.h"
 
 /* The kernel's own results, for a call that it is going to start again. */
 #define KERNEL_ERESTARTSYS 512
+#define KERNEL_ERESTARTNOINTR 513
 #define KERNEL_ERESTARTNOHAND 514
 #define KERNEL_ERESTART_RESTARTBLOCK 516
 
 #define USER_CODE_SEGMENT_64 0x33
+
+struct held_thread {
+	uint32_t tid;
+	bool is_asleep;	  /* so no ptrace request works on it */
+	bool is_filtered; /* by seccomp */
+	struct user_regs_struct registers;
+	GBytes *vector_registers; /* as the kernel saves them; only from hold_begin_reading */
+};
+
+void held_thread_clear(void *thread); /* OLD CALLERS: make it static in hold.c */
 
 enum tracee_state {
 	TRACEE_RUNNING,
