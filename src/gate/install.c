@@ -15,6 +15,7 @@
 #include "gate/patch.h"
 #include "gate/sharers.h"
 #include "heapwatch/gate.h"
+#include "machine/breakpoint.h"
 #include "memory/mem_file.h"
 #include "proc/fields.h"
 
@@ -142,7 +143,7 @@ static int check_steps(const struct visit *visit, const struct gate_module *modu
 			patches_hide(((struct found_gate *)visit->survey.gates->pdata[i])->patches,
 				     address, now, step->length);
 		if (memcmp(now, step->bytes, step->length) != 0)
-			return refuse_code(visit, module, function, now[0] == GATE_BREAKPOINT, err);
+			return refuse_code(visit, module, function, now[0] == BREAKPOINT_BYTE, err);
 	}
 	return 0;
 }
@@ -166,7 +167,7 @@ static int check_code(const struct visit *visit, const struct gate_module *modul
 		uint8_t byte = 0;
 		memory_read(visit->gates->memory,
 			    gate_module_address(module, plan->probes[i].file_offset), &byte, 1);
-		if (byte == GATE_BREAKPOINT)
+		if (byte == BREAKPOINT_BYTE)
 			return refuse_code(visit, module, plan->probes[i].function, true, err);
 	}
 	return 0;

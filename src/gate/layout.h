@@ -6,11 +6,13 @@
 #pragma once
 #include <stdint.h>
 
+#include "machine/breakpoint.h"
+
 #define GATE_NAME "heapwatch-gate"
 #define GATE_MAGIC 0x3565746167776800 /* changes with this file's structures */
 #define GATE_CODE_BYTES (64 << 10)
 #define GATE_PATCH_BYTES 6
-#define GATE_BREAKPOINT 0xcc /* what a uprobe writes */
+#define GATE_BREAKPOINT BREAKPOINT_BYTE /* OLD CALLERS, with its #include */
 
 /* How the gate reads the thread pointer. */
 enum gate_thread_source {
