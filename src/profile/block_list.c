@@ -6,65 +6,65 @@
 #define MAX_LISTED_BYTES ((1ULL << 40) - 1)
 #define MAX_LISTED_STACKS (1U << 24)
 
-struct walk {
+struct block_copier {
 	struct block_list *list;
 	struct profile *profile;
-	const struct member *member;
+	const struct process_state *process;
 };
 
 struct unnamed_stack {
 	uint32_t stack;
-	uint32_t record; /* retained */
+	uint32_t entry; /* retained */
 };
 
-static void see_thread(struct thread *thread, void *context)
+static void see_thread(struct profiled_thread *thread, void *context)
 {
 	struct block_list *list = context;
 	list->resize_is_open |= thread->resize.address != 0;
 }
 
-static void begin(struct block_list *list, struct profile *profile, struct member *member)
+static void begin(struct block_list *list, struct profile *profile, struct process_state *process)
 {
 	const struct quality *quality = &profile->quality;
 
-	member_check_frees(profile, member, true);
+	process_check_frees(profile, process, true);
 	list->lost_events =
 		quality->dropped_allocs || quality->dropped_frees || quality->hit_memory_limit;
 	list->lost_mappings = quality->dropped_mappings;
 	list->unknown_frees = quality->unknown_frees > 0;
-	list->was_ever_blind = member->uncertain_before_ns;
-	member_each_thread(member, see_thread, list);
+	list->was_ever_blind = process->uncertain_before_ns;
+	process_state_each_thread(process, see_thread, list);
 
-	list->room = member->blocks.count;
+	list->room = process->blocks.count;
 	list->blocks = g_new(struct listed_block, list->room);
-	list->record_count = profile->book.records.length;
-	list->stack_of_record = g_new0(uint32_t, list->record_count);
+	list->entry_count = profile->stacks.entries.length;
+	list->stack_of_entry = g_new0(uint32_t, list->entry_count);
 }
 
-static uint32_t follow(const struct stack_book *book, uint32_t index)
+static uint32_t follow(const struct stack_table *stacks, uint32_t index)
 {
-	const struct record *record = stack_book_at(book, index);
-	return record->state == RECORD_FORWARDING ? record->next : index;
+	const struct stack_entry *entry = stack_table_at(stacks, index);
+	return entry->state == STACK_FORWARDING ? entry->next : index;
 }
 
-static struct listed_stack name_of(const struct record *record)
+static struct listed_stack name_of(const struct stack_entry *entry)
 {
-	return record->state == RECORD_NAMED ? (struct listed_stack){ record->node, record->end }
-					     : (struct listed_stack){ NO_NODE, STACK_BROKEN };
+	return entry->state == STACK_NAMED ? (struct listed_stack){ entry->node, entry->end }
+					   : (struct listed_stack){ NO_NODE, STACK_BROKEN };
 }
 
-static uint32_t stack_of(struct block_list *list, struct stack_book *book, uint32_t index)
+static uint32_t stack_of(struct block_list *list, struct stack_table *stacks, uint32_t index)
 {
-	index = follow(book, index);
-	if (index >= list->record_count)
+	index = follow(stacks, index);
+	if (index >= list->entry_count)
 		return 0;
-	if (list->stack_of_record[index])
-		return list->stack_of_record[index];
+	if (list->stack_of_entry[index])
+		return list->stack_of_entry[index];
 
-	const struct record *record = stack_book_at(book, index);
-	struct listed_stack name = name_of(record);
-	if (record->state == RECORD_PROVISIONAL) {
-		stack_book_retain(book, index);
+	const struct stack_entry *entry = stack_table_at(stacks, index);
+	struct listed_stack name = name_of(entry);
+	if (entry->state == STACK_PROVISIONAL) {
+		stack_table_retain(stacks, index);
 		list->unnamed =
 			list->unnamed ?: g_array_new(FALSE, FALSE, sizeof(struct unnamed_stack));
 		g_array_append_val(list->unnamed,
@@ -73,17 +73,17 @@ static uint32_t stack_of(struct block_list *list, struct stack_book *book, uint3
 		return 0;
 	}
 	g_array_append_val(list->stacks, name);
-	return list->stack_of_record[index] = list->stacks->len - 1;
+	return list->stack_of_entry[index] = list->stacks->len - 1;
 }
 
 static bool copy_block(void *entry, void *context)
 {
 	const struct block *block = entry;
-	const struct walk *walk = context;
+	const struct block_copier *walk = context;
 	struct block_list *list = walk->list;
 
 	/* Its flag may still be waiting for a sweep. */
-	if (block->uncertain || block->born_ns < walk->member->uncertain_before_ns ||
+	if (block->uncertain || block->born_ns < walk->process->uncertain_before_ns ||
 	    block->size_bytes > MAX_LISTED_BYTES || list->stacks->len == MAX_LISTED_STACKS ||
 	    list->count == list->room) {
 		list->left_out++;
@@ -91,7 +91,7 @@ static bool copy_block(void *entry, void *context)
 	}
 	list->blocks[list->count++] =
 		(struct listed_block){ block->address, block->born_ns, block->size_bytes,
-				       stack_of(list, &walk->profile->book, block->record) };
+				       stack_of(list, &walk->profile->stacks, block->stack) };
 	return true;
 }
 
@@ -99,21 +99,22 @@ bool block_list_step(struct block_list *list, struct profile *profile, uint32_t 
 		     uint64_t now_ns)
 {
 	intake_flush(profile);
-	struct member *member = g_hash_table_lookup(profile->members, GUINT_TO_POINTER(pid));
+	struct process_state *process =
+		g_hash_table_lookup(profile->processes, GUINT_TO_POINTER(pid));
 
 	if (!list->stacks) {
 		list->now_ns = profile_time(profile, now_ns);
 		list->stacks = g_array_new(FALSE, FALSE, sizeof(struct listed_stack));
 		g_array_append_val(list->stacks, ((struct listed_stack){ NO_NODE, STACK_BROKEN }));
-		if (member)
-			begin(list, profile, member);
+		if (process)
+			begin(list, profile, process);
 	}
-	if (!member)
+	if (!process)
 		return true;
 
-	struct walk walk = { list, profile, member };
+	struct block_copier walk = { list, profile, process };
 	for (size_t visited = 0; visited < BLOCKS_PER_STEP && !list->cursor.done; visited++)
-		visited += table_walk(&member->blocks, &list->cursor, copy_block, &walk);
+		visited += table_walk(&process->blocks, &list->cursor, copy_block, &walk);
 	return list->cursor.done;
 }
 
@@ -126,9 +127,9 @@ GArray *block_list_name(struct block_list *list, struct profile *profile)
 	intake_flush(profile);
 	for (guint i = 0; i < unnamed->len; i++) {
 		struct unnamed_stack one = g_array_index(unnamed, struct unnamed_stack, i);
-		g_array_index(list->stacks, struct listed_stack, one.stack) =
-			name_of(stack_book_at(&profile->book, follow(&profile->book, one.record)));
-		stack_book_release(&profile->book, one.record);
+		g_array_index(list->stacks, struct listed_stack, one.stack) = name_of(
+			stack_table_at(&profile->stacks, follow(&profile->stacks, one.entry)));
+		stack_table_release(&profile->stacks, one.entry);
 	}
 
 	GArray *owners = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), list->stacks->len);
@@ -147,7 +148,7 @@ GArray *block_list_name(struct block_list *list, struct profile *profile)
 void block_list_clear(struct block_list *list)
 {
 	g_free(list->blocks);
-	g_free(list->stack_of_record);
+	g_free(list->stack_of_entry);
 	if (list->stacks)
 		g_array_unref(list->stacks);
 	*list = (struct block_list){ 0 };

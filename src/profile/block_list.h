@@ -29,10 +29,10 @@ struct block_list {
 	bool resize_is_open; /* a block is being moved, so neither copy is listed */
 	bool was_ever_blind; /* frees may have been missed at some time */
 
-	GArray *unnamed; /* the provisional records that some of `stacks` stand for; or NULL */
+	GArray *unnamed; /* the provisional entries that some of `stacks` stand for; or NULL */
 	struct table_cursor cursor;
-	uint32_t *stack_of_record; /* 0 until it has one; stack 0 is for those with no name */
-	uint32_t record_count;
+	uint32_t *stack_of_entry; /* 0 until it has one; stack 0 is for those with no name */
+	uint32_t entry_count;
 	size_t room;
 };
 

@@ -18,7 +18,7 @@ struct heap {
 	GSList *aliases;
 };
 
-struct name {
+struct heap_name {
 	uint64_t name;
 	struct heap *heap;
 	uint32_t tid; /* of an alias; otherwise 0 */
@@ -30,7 +30,7 @@ struct held_block {
 	struct heap *heap;
 };
 
-struct thread_state {
+struct heap_thread {
 	uint64_t tid;
 	uint64_t next_address, next_heap;
 	uint64_t released_address, released_ns;
@@ -64,9 +64,9 @@ struct heaps *heaps_new(const struct coverage *coverage, struct allowance *allow
 				 .period = 1,
 				 .emit = emit,
 				 .context = context };
-	table_init(&heaps->names, sizeof(struct name), allowance);
+	table_init(&heaps->names, sizeof(struct heap_name), allowance);
 	table_init(&heaps->blocks, sizeof(struct held_block), allowance);
-	table_init(&heaps->threads, sizeof(struct thread_state), allowance);
+	table_init(&heaps->threads, sizeof(struct heap_thread), allowance);
 	return heaps;
 }
 
@@ -97,24 +97,24 @@ static void release_heap(struct heaps *heaps, struct heap *heap)
 
 static struct heap *find_heap(const struct heaps *heaps, uint64_t name)
 {
-	const struct name *entry = table_find(&heaps->names, name);
+	const struct heap_name *entry = table_find(&heaps->names, name);
 	return entry ? entry->heap : NULL;
 }
 
 static void put_name(struct heaps *heaps, uint64_t name, struct heap *heap, uint32_t tid)
 {
 	bool added;
-	struct name *entry = table_insert(&heaps->names, name, &added);
+	struct heap_name *entry = table_insert(&heaps->names, name, &added);
 	struct heap *before = added ? NULL : entry->heap;
 
-	*entry = (struct name){ name, heap, tid };
+	*entry = (struct heap_name){ name, heap, tid };
 	heap->references++;
 	release_heap(heaps, before);
 }
 
 static void drop_name(struct heaps *heaps, uint64_t name, struct heap *heap)
 {
-	struct name *entry = table_find(&heaps->names, name);
+	struct heap_name *entry = table_find(&heaps->names, name);
 	if (entry && entry->heap == heap) {
 		table_remove(&heaps->names, entry);
 		release_heap(heaps, heap);
@@ -151,12 +151,12 @@ static bool is_known(const struct heaps *heaps, const struct heap *heap)
 	return heap->known_in_period == heaps->period;
 }
 
-static struct thread_state *thread_of(struct heaps *heaps, uint32_t tid)
+static struct heap_thread *thread_of(struct heaps *heaps, uint32_t tid)
 {
 	bool added;
-	struct thread_state *thread = table_insert(&heaps->threads, tid, &added);
+	struct heap_thread *thread = table_insert(&heaps->threads, tid, &added);
 	if (added)
-		*thread = (struct thread_state){ .tid = tid };
+		*thread = (struct heap_thread){ .tid = tid };
 	return thread;
 }
 
@@ -201,7 +201,7 @@ static void doubt_all(struct heaps *heaps, uint64_t time_ns)
 
 struct emptying {
 	struct heaps *heaps;
-	const struct thread_state *thread;
+	const struct heap_thread *thread;
 	bool is_certain;
 };
 
@@ -227,7 +227,7 @@ static bool end_block(void *address, void *context)
 }
 
 /* The frees are stamped when the call began: from then on, another thread may get the addresses. */
-static void end_emptying(struct heaps *heaps, struct thread_state *thread, bool succeeded)
+static void end_emptying(struct heaps *heaps, struct heap_thread *thread, bool succeeded)
 {
 	struct heap *heap = MOVE(thread->emptying);
 
@@ -245,7 +245,7 @@ static void end_emptying(struct heaps *heaps, struct thread_state *thread, bool 
 	release_heap(heaps, heap);
 }
 
-static void add_alias(struct heaps *heaps, struct thread_state *thread, struct heap *heap,
+static void add_alias(struct heaps *heaps, struct heap_thread *thread, struct heap *heap,
 		      uint64_t alias)
 {
 	if (find_heap(heaps, alias) == heap)
@@ -258,7 +258,7 @@ static void add_alias(struct heaps *heaps, struct thread_state *thread, struct h
 
 void heaps_change(struct heaps *heaps, const struct heap_event *event)
 {
-	struct thread_state *thread = thread_of(heaps, event->tid);
+	struct heap_thread *thread = thread_of(heaps, event->tid);
 	struct heap *heap = NULL;
 
 	/* Any other change shows the call to be past failing, even if its end is never seen. */
@@ -306,7 +306,7 @@ void heaps_change(struct heaps *heaps, const struct heap_event *event)
 /* A block that is resized in place stays in its heap, whichever the call names. */
 static void see_block(struct heaps *heaps, const struct event *event)
 {
-	struct thread_state *thread = thread_of(heaps, event->tid);
+	struct heap_thread *thread = thread_of(heaps, event->tid);
 	uint64_t address = event->block.address;
 	uint64_t name = address == thread->next_address ? thread->next_heap : 0;
 	uint64_t old = thread->released_address;
@@ -336,7 +336,7 @@ struct departure {
 
 static bool stays_after(void *entry, void *context)
 {
-	const struct name *name = entry;
+	const struct heap_name *name = entry;
 	const struct departure *departure = context;
 	bool stays = departure->tid && name->tid != departure->tid;
 
@@ -347,7 +347,7 @@ static bool stays_after(void *entry, void *context)
 
 static void see_thread_exit(struct heaps *heaps, uint32_t tid)
 {
-	struct thread_state *thread = table_find(&heaps->threads, tid);
+	struct heap_thread *thread = table_find(&heaps->threads, tid);
 	if (!thread)
 		return;
 
@@ -417,7 +417,7 @@ struct sifting {
 
 static bool sift(void *entry, void *context)
 {
-	const struct heap *heap = ((const struct thread_state *)entry)->emptying;
+	const struct heap *heap = ((const struct heap_thread *)entry)->emptying;
 	const struct sifting *job = context;
 	struct block_list *list = job->list;
 	if (!heap)

@@ -3,7 +3,7 @@
 #include "profile/profile_state.h"
 
 #define CACHE_LINE_BYTES 64
-/* Fewer blocks or records than this stay in the cache. */
+/* Fewer blocks or entries than this stay in the cache. */
 #define CACHED_ITEMS 4096
 
 static bool is_about_a_block(const struct event *event)
@@ -21,23 +21,24 @@ static struct queued_event *queued(struct intake *intake, uint32_t number)
 	return &intake->events[number % INTAKE_EVENTS];
 }
 
-static void prefetch_record(const struct profile *profile, const struct member *member,
-			    const struct queued_event *event)
+static void prefetch_entry(const struct profile *profile, const struct process_state *process,
+			   const struct queued_event *event)
 {
-	uint32_t index = NO_RECORD;
+	uint32_t index = NO_STACK_ENTRY;
 
 	if (allocates(event)) {
-		index = stack_ids_find(&member->ids, event->block.stack_id);
+		index = stack_ids_find(&process->ids, event->block.stack_id);
 	} else {
-		const struct block *block = table_find(&member->blocks, event->block.address);
-		index = block ? block->record : NO_RECORD;
+		const struct block *block = table_find(&process->blocks, event->block.address);
+		index = block ? block->stack : NO_STACK_ENTRY;
 	}
-	if (index == NO_RECORD)
+	if (index == NO_STACK_ENTRY)
 		return;
 
-	const char *record = (const char *)stack_book_at(&profile->book, index);
-	for (size_t at = 0; at < sizeof(struct record) + CACHE_LINE_BYTES; at += CACHE_LINE_BYTES) {
-		__builtin_prefetch(record + at);
+	const char *entry = (const char *)stack_table_at(&profile->stacks, index);
+	for (size_t at = 0; at < sizeof(struct stack_entry) + CACHE_LINE_BYTES;
+	     at += CACHE_LINE_BYTES) {
+		__builtin_prefetch(entry + at);
 		/* GCC deletes a loop that does nothing but prefetch. */
 		__asm__ volatile("");
 	}
@@ -51,19 +52,19 @@ static void prefetch(struct profile *profile)
 	const struct queued_event *first = queued(intake, intake->added - 1);
 	const struct queued_event *second = queued(intake, intake->added - INTAKE_EVENTS / 4);
 	const struct queued_event *third = queued(intake, intake->added - INTAKE_EVENTS * 5 / 8);
-	const struct member *member = profile->last_member;
+	const struct process_state *process = profile->last_process;
 
-	if (!member || member->blocks.count + profile->book.records.length < CACHED_ITEMS)
+	if (!process || process->blocks.count + profile->stacks.entries.length < CACHED_ITEMS)
 		return;
-	table_prefetch_group(&member->blocks, first->block.address);
-	table_prefetch_entry(&member->blocks, second->block.address);
-	if (profile->book.records.length < CACHED_ITEMS)
+	table_prefetch_group(&process->blocks, first->block.address);
+	table_prefetch_entry(&process->blocks, second->block.address);
+	if (profile->stacks.entries.length < CACHED_ITEMS)
 		return;
 	if (allocates(first))
-		table_prefetch_group(&member->ids.named, first->block.stack_id);
+		table_prefetch_group(&process->ids.named, first->block.stack_id);
 	if (allocates(second))
-		table_prefetch_entry(&member->ids.named, second->block.stack_id);
-	prefetch_record(profile, member, third);
+		table_prefetch_entry(&process->ids.named, second->block.stack_id);
+	prefetch_entry(profile, process, third);
 }
 
 static void apply_oldest(struct profile *profile)

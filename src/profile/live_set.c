@@ -23,12 +23,12 @@ static void count_unknown_frees(struct profile *profile, int64_t count, uint64_t
 	series_change(&profile->vacancies, count, time_ns);
 }
 
-/* Takes a block out of its stack's live figures. Its record stays retained. */
+/* Takes a block out of its stack's live figures. Its entry stays retained. */
 static struct weight count_free(struct profile *profile, const struct block *block,
 				uint64_t time_ns)
 {
 	struct weight weight = block_weight(&profile->coverage, block);
-	struct account *account = &stack_book_edit(&profile->book, block->record)->account;
+	struct account *account = &stack_table_edit(&profile->stacks, block->stack)->account;
 	account->frees += weight.blocks;
 	if (!block->uncertain) {
 		profile_hold(profile, account, -weight.bytes, time_ns);
@@ -38,87 +38,88 @@ static struct weight count_free(struct profile *profile, const struct block *blo
 }
 
 /* Counts a block that was taken out of the live set as freed by this thread. */
-static void count_death(struct profile *profile, struct thread *thread, const struct block *block,
-			const struct death *death, uint64_t time_ns)
+static void count_death(struct profile *profile, struct profiled_thread *thread,
+			const struct block *block, const struct death *death, uint64_t time_ns)
 {
 	struct weight weight = count_free(profile, block, time_ns);
-	struct record *record = stack_book_edit(&profile->book, block->record);
+	struct stack_entry *entry = stack_table_edit(&profile->stacks, block->stack);
 
 	thread->stats.freed_bytes += weight.bytes;
-	account_count_death(&record->account, block, weight.blocks, death);
-	stack_book_release(&profile->book, block->record);
+	account_count_death(&entry->account, block, weight.blocks, death);
+	stack_table_release(&profile->stacks, block->stack);
 }
 
-static void await_free(struct profile *profile, struct member *member, const struct block *block,
-		       int64_t bytes)
+static void await_free(struct profile *profile, struct process_state *process,
+		       const struct block *block, int64_t bytes)
 {
-	if (free_log_await(&member->frees, block->address, bytes, profile->latest_ns))
+	if (free_log_await(&process->frees, block->address, bytes, profile->latest_ns))
 		count_unknown_frees(profile, -1, profile->latest_ns);
 }
 
 /* Ends a block that something later at its address shows to be gone. */
-static void displace(struct profile *profile, struct member *member, struct block *block,
+static void displace(struct profile *profile, struct process_state *process, struct block *block,
 		     uint64_t time_ns)
 {
-	profile_touch_block(profile, member, block);
+	profile_touch_block(profile, process, block);
 
 	struct weight weight = count_free(profile, block, time_ns);
-	stack_book_release(&profile->book, block->record);
-	await_free(profile, member, block, weight.bytes);
+	stack_table_release(&profile->stacks, block->stack);
+	await_free(profile, process, block, weight.bytes);
 }
 
 /* Makes a block live, unless its address has already moved on. */
-static void place(struct profile *profile, struct member *member, const struct block *block,
+static void place(struct profile *profile, struct process_state *process, const struct block *block,
 		  struct weight weight, uint64_t time_ns)
 {
-	struct record *record = stack_book_edit(&profile->book, block->record);
+	struct stack_entry *entry = stack_table_edit(&profile->stacks, block->stack);
 	struct block *slot = NULL;
 	bool added = false;
 
-	if (!free_log_has_later(&member->frees, block->address, block->born_ns))
-		slot = table_insert(&member->blocks, block->address, &added);
+	if (!free_log_has_later(&process->frees, block->address, block->born_ns))
+		slot = table_insert(&process->blocks, block->address, &added);
 	if (!slot || (!added && slot->born_ns > block->born_ns)) {
-		record->account.frees += weight.blocks;
-		await_free(profile, member, block, weight.bytes);
+		entry->account.frees += weight.blocks;
+		await_free(profile, process, block, weight.bytes);
 		return;
 	}
 	if (!added)
-		displace(profile, member, slot, time_ns);
+		displace(profile, process, slot, time_ns);
 
 	*slot = *block;
-	slot->survey_parity = profile->book.survey_parity;
-	stack_book_retain(&profile->book, block->record);
-	if (block->born_ns < member->uncertain_before_ns) {
+	slot->survey_parity = profile->stacks.survey_parity;
+	stack_table_retain(&profile->stacks, block->stack);
+	if (block->born_ns < process->uncertain_before_ns) {
 		slot->uncertain = true;
-		record->doubted = true;
+		entry->doubted = true;
 		profile->doubted_ns = profile->latest_ns;
 		return;
 	}
-	profile_hold(profile, &record->account, weight.bytes, time_ns);
+	profile_hold(profile, &entry->account, weight.bytes, time_ns);
 	profile_see_level(profile, time_ns);
 }
 
 /* A block that is refused still shows that an older one at its address is gone. */
-static void evict_older(struct profile *profile, struct member *member, uint64_t address,
+static void evict_older(struct profile *profile, struct process_state *process, uint64_t address,
 			uint64_t time_ns)
 {
-	struct block *block = table_find(&member->blocks, address);
+	struct block *block = table_find(&process->blocks, address);
 	if (block && block->born_ns <= time_ns) {
-		displace(profile, member, block, time_ns);
-		table_remove(&member->blocks, block);
+		displace(profile, process, block, time_ns);
+		table_remove(&process->blocks, block);
 	}
 }
 
-static void refuse(struct profile *profile, struct member *member, const struct block *block)
+static void refuse(struct profile *profile, struct process_state *process,
+		   const struct block *block)
 {
 	profile->quality.dropped_allocs++;
 	profile->quality.hit_memory_limit = true;
 	series_change(&profile->vacancies, -1, block->born_ns);
-	evict_older(profile, member, block->address, block->born_ns);
+	evict_older(profile, process, block->address, block->born_ns);
 }
 
-static void allocate(struct profile *profile, struct member *member, struct thread *thread,
-		     const struct event *event)
+static void allocate(struct profile *profile, struct process_state *process,
+		     struct profiled_thread *thread, const struct event *event)
 {
 	bool resized = event->kind == EVENT_RESIZED;
 	struct block block = {
@@ -126,26 +127,27 @@ static void allocate(struct profile *profile, struct member *member, struct thre
 		.born_ns = profile_time(profile, event->time_ns),
 		.size_bytes = MIN(event->block.size_bytes, BLOCK_MAX_BYTES),
 		.cpu = cpu_of(event),
-		.record = NO_RECORD,
+		.stack = NO_STACK_ENTRY,
 	};
-	struct stack_use use = { member->pid, event->block.stack_id, block.address, block.born_ns };
+	struct stack_use use = { process->pid, event->block.stack_id, block.address,
+				 block.born_ns };
 
 	if (!block.address)
 		return;
 	thread->last_unknown_frees = 0;
 	thread->last_address = block.address;
 	thread->last_born_ns = block.born_ns;
-	if (!table_refuses(&member->blocks, block.address))
-		block.record = stack_book_find(&profile->book, &member->ids, &use);
-	if (block.record == NO_RECORD) {
-		refuse(profile, member, &block);
+	if (!table_refuses(&process->blocks, block.address))
+		block.stack = stack_table_find(&profile->stacks, &process->ids, &use);
+	if (block.stack == NO_STACK_ENTRY) {
+		refuse(profile, process, &block);
 		return;
 	}
 
 	struct weight weight = block_weight(&profile->coverage, &block);
-	struct account *account = &stack_book_edit(&profile->book, block.record)->account;
+	struct account *account = &stack_table_edit(&profile->stacks, block.stack)->account;
 	account_count_alloc(account, block.size_bytes, weight, block.born_ns, resized);
-	if (table_find(&member->vacated, stretch_key(block.address)))
+	if (table_find(&process->vacated, stretch_key(block.address)))
 		account->reused_bytes += weight.bytes;
 	thread->stats.allocs += weight.blocks;
 	thread->stats.alloc_bytes += weight.bytes;
@@ -153,66 +155,69 @@ static void allocate(struct profile *profile, struct member *member, struct thre
 		profile->reallocs += weight.blocks;
 	else
 		profile->class_allocs[size_class_of(block.size_bytes)] += weight.blocks;
-	place(profile, member, &block, weight, block.born_ns);
+	place(profile, process, &block, weight, block.born_ns);
 }
 
 /* Takes out the block that a free at this time is of, which still counts as live. False if it is
  * not in the live set. */
-static bool take(struct profile *profile, struct member *member, struct thread *thread,
-		 uint64_t address, struct death *death, struct block *out)
+static bool take(struct profile *profile, struct process_state *process,
+		 struct profiled_thread *thread, uint64_t address, struct death *death,
+		 struct block *out)
 {
-	struct block *block = table_find(&member->blocks, address);
+	struct block *block = table_find(&process->blocks, address);
 	if (!block || block->born_ns > death->time_ns)
 		return false;
 
-	profile_touch_block(profile, member, block);
+	profile_touch_block(profile, process, block);
 	/* A detached thread may free other threads' stacks after its own cache. */
 	if (!profile->coverage.from_start)
 		thread->last_unknown_frees = 0;
 	death->temporary =
 		thread->last_address == address && thread->last_born_ns == block->born_ns;
 	*out = *block;
-	table_remove(&member->blocks, block);
+	table_remove(&process->blocks, block);
 	return true;
 }
 
-static bool free_tracked(struct profile *profile, struct member *member, struct thread *thread,
-			 uint64_t address, struct death death)
+static bool free_tracked(struct profile *profile, struct process_state *process,
+			 struct profiled_thread *thread, uint64_t address, struct death death)
 {
 	struct block block;
 
-	if (!take(profile, member, thread, address, &death, &block))
+	if (!take(profile, process, thread, address, &death, &block))
 		return false;
 	count_death(profile, thread, &block, &death, death.time_ns);
-	free_log_add(&member->frees, address, death.time_ns, FREE_MATCHED);
+	free_log_add(&process->frees, address, death.time_ns, FREE_MATCHED);
 	return true;
 }
 
 /* `unmatched` is what it counts as if no block awaits it. */
-static void free_untracked(struct profile *profile, struct member *member, struct thread *thread,
-			   uint64_t address, uint64_t time_ns, enum free_state unmatched)
+static void free_untracked(struct profile *profile, struct process_state *process,
+			   struct profiled_thread *thread, uint64_t address, uint64_t time_ns,
+			   enum free_state unmatched)
 {
 	int64_t bytes = 0;
-	enum free_state state =
-		free_log_claim(&member->frees, address, time_ns, &bytes) ? FREE_MATCHED : unmatched;
+	enum free_state state = free_log_claim(&process->frees, address, time_ns, &bytes)
+					? FREE_MATCHED
+					: unmatched;
 
 	thread->stats.freed_bytes += bytes;
-	free_log_add(&member->frees, address, time_ns, state);
+	free_log_add(&process->frees, address, time_ns, state);
 	if (state != FREE_UNKNOWN)
 		return;
 
 	count_unknown_frees(profile, 1, time_ns);
 	thread->last_unknown_frees += thread->last_unknown_frees < THREAD_CACHE_BLOCKS;
 	if (!profile->coverage.from_start && coverage_is_whole(&profile->coverage) &&
-	    !table_refuses(&member->vacated, stretch_key(address))) {
+	    !table_refuses(&process->vacated, stretch_key(address))) {
 		bool added;
-		table_insert(&member->vacated, stretch_key(address), &added);
+		table_insert(&process->vacated, stretch_key(address), &added);
 	}
 }
 
 /* glibc passes an exiting thread's cache through free a second time. That makes no room for
  * anything, so it must not excuse a leak. After an attach, some of those frees may be real. */
-void live_set_discount_thread_cache(struct profile *profile, struct thread *thread)
+void live_set_discount_thread_cache(struct profile *profile, struct profiled_thread *thread)
 {
 	int64_t count = thread->last_unknown_frees;
 
@@ -221,8 +226,8 @@ void live_set_discount_thread_cache(struct profile *profile, struct thread *thre
 		profile->quality.unknown_frees -= MIN(count, profile->quality.unknown_frees);
 }
 
-void live_set_close_resize(struct profile *profile, struct member *member, struct thread *thread,
-			   uint64_t time_ns)
+void live_set_close_resize(struct profile *profile, struct process_state *process,
+			   struct profiled_thread *thread, uint64_t time_ns)
 {
 	struct resize *resize = &thread->resize;
 	uint64_t address = resize->address;
@@ -232,101 +237,104 @@ void live_set_close_resize(struct profile *profile, struct member *member, struc
 	resize->address = 0;
 	if (resize->tracked) {
 		count_death(profile, thread, &resize->block, &resize->death, time_ns);
-		evict_older(profile, member, address, resize->death.time_ns);
-		free_log_add(&member->frees, address, resize->death.time_ns, FREE_MATCHED);
-	} else if (!free_tracked(profile, member, thread, address, resize->death)) {
-		free_untracked(profile, member, thread, address, resize->death.time_ns,
+		evict_older(profile, process, address, resize->death.time_ns);
+		free_log_add(&process->frees, address, resize->death.time_ns, FREE_MATCHED);
+	} else if (!free_tracked(profile, process, thread, address, resize->death)) {
+		free_untracked(profile, process, thread, address, resize->death.time_ns,
 			       FREE_UNKNOWN);
 	}
 }
 
 /* The block counts as live until the result, but leaves the table: another thread may get its
  * address before then. */
-static void open_resize(struct profile *profile, struct member *member, struct thread *thread,
-			uint64_t address, struct death death)
+static void open_resize(struct profile *profile, struct process_state *process,
+			struct profiled_thread *thread, uint64_t address, struct death death)
 {
 	struct resize *resize = &thread->resize;
 
 	*resize = (struct resize){ .address = address, .death = death };
-	resize->tracked = take(profile, member, thread, address, &resize->death, &resize->block);
+	resize->tracked = take(profile, process, thread, address, &resize->death, &resize->block);
 }
 
-void live_set_undo_resize(struct profile *profile, struct member *member, struct thread *thread,
-			  uint64_t time_ns)
+void live_set_undo_resize(struct profile *profile, struct process_state *process,
+			  struct profiled_thread *thread, uint64_t time_ns)
 {
 	struct resize *resize = &thread->resize;
 	const struct block *block = &resize->block;
 
 	if (resize->address && resize->tracked) {
 		struct weight weight = block_weight(&profile->coverage, block);
-		struct account *account = &stack_book_edit(&profile->book, block->record)->account;
+		struct account *account =
+			&stack_table_edit(&profile->stacks, block->stack)->account;
 		if (!block->uncertain)
 			profile_hold(profile, account, -weight.bytes, time_ns);
-		place(profile, member, block, weight, time_ns);
-		stack_book_release(&profile->book, block->record);
+		place(profile, process, block, weight, time_ns);
+		stack_table_release(&profile->stacks, block->stack);
 	}
 	resize->address = 0;
 }
 
-static void free_block(struct profile *profile, struct member *member, struct thread *thread,
-		       uint64_t address, struct death death, enum free_state unmatched)
+static void free_block(struct profile *profile, struct process_state *process,
+		       struct profiled_thread *thread, uint64_t address, struct death death,
+		       enum free_state unmatched)
 {
-	if (!address || free_tracked(profile, member, thread, address, death))
+	if (!address || free_tracked(profile, process, thread, address, death))
 		return;
 
 	struct resize *resize = &thread->resize;
 	if (address == resize->address && !resize->freed && death.time_ns >= resize->death.time_ns)
 		resize->freed = true;
 	else
-		free_untracked(profile, member, thread, address, death.time_ns, unmatched);
+		free_untracked(profile, process, thread, address, death.time_ns, unmatched);
 }
 
-void live_set_apply(struct profile *profile, struct member *member, const struct event *event)
+void live_set_apply(struct profile *profile, struct process_state *process,
+		    const struct event *event)
 {
-	struct thread *thread = member_thread(profile, member, event->tid);
+	struct profiled_thread *thread = process_state_thread(profile, process, event->tid);
 	struct death death = { profile_time(profile, event->time_ns), cpu_of(event), false };
 	uint64_t address = event->block.address;
 
 	if (event->kind == EVENT_DEFERRED_FREE) {
-		free_block(profile, member, thread, address, death, FREE_UNKNOWN);
+		free_block(profile, process, thread, address, death, FREE_UNKNOWN);
 		return;
 	}
 
 	/* A free that passes its block on through a pointer meets the next free's probe too. While
 	 * events come out of turn, two such frees may be of two blocks. */
 	bool repeats =
-		address == thread->just_freed && thread->just_freed_ns > member->frees.disorder_ns;
+		address == thread->just_freed && thread->just_freed_ns > process->frees.disorder_ns;
 	thread->just_freed = event->kind == EVENT_FREE ? address : 0;
 	thread->just_freed_ns = death.time_ns;
 	if (event->kind == EVENT_FREE) {
 		/* A thread that has moved on shows that its resize's result was lost. */
 		if (address != thread->resize.address)
-			live_set_close_resize(profile, member, thread, death.time_ns);
-		free_block(profile, member, thread, address, death,
+			live_set_close_resize(profile, process, thread, death.time_ns);
+		free_block(profile, process, thread, address, death,
 			   repeats ? FREE_REPEATED : FREE_UNKNOWN);
 		return;
 	}
 	if (event->kind == EVENT_RESIZE_FAILED && !thread->resize.freed) {
-		live_set_undo_resize(profile, member, thread, death.time_ns);
+		live_set_undo_resize(profile, process, thread, death.time_ns);
 		return;
 	}
 
-	live_set_close_resize(profile, member, thread, death.time_ns);
+	live_set_close_resize(profile, process, thread, death.time_ns);
 	if (event->kind == EVENT_RELEASE)
-		open_resize(profile, member, thread, address, death);
+		open_resize(profile, process, thread, address, death);
 	else if (event->kind == EVENT_ALLOC || event->kind == EVENT_RESIZED)
-		allocate(profile, member, thread, event);
+		allocate(profile, process, thread, event);
 }
 
-/* Most provisional records serve a single block, and can be used again once it points past them. */
-void live_set_forward(struct profile *profile, struct member *member,
+/* Most provisional entries serve a single block, and can be used again once it points past them. */
+void live_set_forward(struct profile *profile, struct process_state *process,
 		      const struct forwarding *forwarding)
 {
-	struct block *block = table_find(&member->blocks, forwarding->address);
-	if (!block || block->record != forwarding->from)
+	struct block *block = table_find(&process->blocks, forwarding->address);
+	if (!block || block->stack != forwarding->from)
 		return;
 
-	profile_touch_block(profile, member, block);
-	block->record = forwarding->to;
-	stack_book_release(&profile->book, forwarding->from);
+	profile_touch_block(profile, process, block);
+	block->stack = forwarding->to;
+	stack_table_release(&profile->stacks, forwarding->from);
 }

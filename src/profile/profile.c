@@ -5,43 +5,45 @@
 #define EVENTS_PER_SWEEP_STEP 256
 #define SWEEP_BLOCKS_PER_TICK 32768
 #define CALM_CHECK_NS (50 * NS_PER_MS)
-#define IDLE_MEMBER_NS (30 * NS_PER_S)
+#define IDLE_PROCESS_NS (30 * NS_PER_S)
 
-static struct member *put_member(struct profile *profile, uint32_t pid, uint64_t time_ns)
+static struct process_state *put_process(struct profile *profile, uint32_t pid, uint64_t time_ns)
 {
-	profile->last_member = member_new(pid, time_ns, profile->allowance);
-	g_hash_table_insert(profile->members, GUINT_TO_POINTER(pid), profile->last_member);
-	return profile->last_member;
+	profile->last_process = process_state_new(pid, time_ns, profile->allowance);
+	g_hash_table_insert(profile->processes, GUINT_TO_POINTER(pid), profile->last_process);
+	return profile->last_process;
 }
 
-static struct member *find_member(struct profile *profile, uint32_t pid, uint64_t time_ns)
+static struct process_state *find_process(struct profile *profile, uint32_t pid, uint64_t time_ns)
 {
-	if (!profile->last_member || profile->last_member->pid != pid)
-		profile->last_member = g_hash_table_lookup(profile->members, GUINT_TO_POINTER(pid));
-	return profile->last_member ?: put_member(profile, pid, time_ns);
+	if (!profile->last_process || profile->last_process->pid != pid)
+		profile->last_process =
+			g_hash_table_lookup(profile->processes, GUINT_TO_POINTER(pid));
+	return profile->last_process ?: put_process(profile, pid, time_ns);
 }
 
 /* False for what trails after a process's end, and does not mean that its pid is back. */
-static bool start_member(struct profile *profile, struct member *member, const struct event *event)
+static bool start_process(struct profile *profile, struct process_state *process,
+			  const struct event *event)
 {
-	if (member->follows_end) {
+	if (process->follows_end) {
 		bool is_exit = event->kind == EVENT_THREAD && event->thread.exited;
 		if (is_exit || event->kind == EVENT_END || event->kind == EVENT_LOSS ||
-		    profile_time(profile, event->time_ns) < member->since_ns)
+		    profile_time(profile, event->time_ns) < process->since_ns)
 			return false;
 	}
-	if (profile->member_count++ == 0)
-		profile->first_pid = member->pid;
+	if (profile->process_count++ == 0)
+		profile->first_pid = process->pid;
 	profile->running_count++;
-	member->running = true;
+	process->running = true;
 	return true;
 }
 
-static void sum_memory(struct profile *profile, const struct member *member, int64_t sign)
+static void sum_memory(struct profile *profile, const struct process_state *process, int64_t sign)
 {
-	profile->memory.rss_bytes += sign * (int64_t)member->memory.rss_bytes;
-	profile->memory.anon_bytes += sign * (int64_t)member->memory.anon_bytes;
-	profile->memory.first_anon_bytes += sign * (int64_t)member->first_anon_bytes;
+	profile->memory.rss_bytes += sign * (int64_t)process->memory.rss_bytes;
+	profile->memory.anon_bytes += sign * (int64_t)process->memory.anon_bytes;
+	profile->memory.first_anon_bytes += sign * (int64_t)process->first_anon_bytes;
 }
 
 static void record_anon(struct profile *profile, uint64_t time_ns)
@@ -49,45 +51,45 @@ static void record_anon(struct profile *profile, uint64_t time_ns)
 	series_change(&profile->anon, profile->memory.anon_bytes - profile->anon.level, time_ns);
 }
 
-static void end_member(struct profile *profile, struct member *member, uint64_t time_ns)
+static void end_process(struct profile *profile, struct process_state *process, uint64_t time_ns)
 {
-	member_retire_threads(profile, member);
-	member_check_frees(profile, member, true);
+	process_retire_threads(profile, process);
+	process_check_frees(profile, process, true);
 	/* Processes that are let go together end with what they all held. */
 	profile->at_end = (struct timeline_point){ profile->latest_ns,
 						   profile->letting_go ? profile->at_end.live_bytes
 								       : profile->held.level,
 						   profile->ticked.rss_bytes };
-	if (member->lives_on && !profile->has_survivor && profile->member_count > 1) {
-		stack_book_forget_left(&profile->book);
+	if (process->lives_on && !profile->has_survivor && profile->process_count > 1) {
+		stack_table_forget_left(&profile->stacks);
 		profile->left = (struct census){ 0 };
 	}
-	profile->has_survivor |= member->lives_on;
-	profile->letting_go |= member->lives_on;
+	profile->has_survivor |= process->lives_on;
+	profile->letting_go |= process->lives_on;
 	profile->running_count--;
-	sum_memory(profile, member, -1);
+	sum_memory(profile, process, -1);
 	record_anon(profile, time_ns);
-	ranges_leave(profile, member, time_ns);
-	sweep_ended(profile, member, time_ns);
-	put_member(profile, member->pid, time_ns)->follows_end = true;
+	ranges_leave(profile, process, time_ns);
+	sweep_ended(profile, process, time_ns);
+	put_process(profile, process->pid, time_ns)->follows_end = true;
 }
 
 static gboolean is_idle(void *pid G_GNUC_UNUSED, void *value, void *context)
 {
-	const struct member *member = value;
+	const struct process_state *process = value;
 	const struct profile *profile = context;
-	return !member->running &&
-	       time_between(member->since_ns, profile->latest_ns) > IDLE_MEMBER_NS;
+	return !process->running &&
+	       time_between(process->since_ns, profile->latest_ns) > IDLE_PROCESS_NS;
 }
 
 static void tidy(struct profile *profile)
 {
 	sweep_advance(profile, SWEEP_BLOCKS_PER_TICK);
-	stack_book_expire(&profile->book, profile->latest_ns);
-	if (profile->latest_ns - profile->pruned_ns > IDLE_MEMBER_NS) {
+	stack_table_expire(&profile->stacks, profile->latest_ns);
+	if (profile->latest_ns - profile->pruned_ns > IDLE_PROCESS_NS) {
 		profile->pruned_ns = profile->latest_ns;
-		profile->last_member = NULL;
-		g_hash_table_foreach_remove(profile->members, is_idle, profile);
+		profile->last_process = NULL;
+		g_hash_table_foreach_remove(profile->processes, is_idle, profile);
 	}
 }
 
@@ -103,20 +105,20 @@ static void check_calm(struct calm *calm, uint64_t time_ns, int64_t bytes)
 	calm->checked_bytes = bytes;
 }
 
-static void tick(struct profile *profile, struct member *member, const struct memory_event *memory,
-		 uint64_t time_ns)
+static void tick(struct profile *profile, struct process_state *process,
+		 const struct memory_event *memory, uint64_t time_ns)
 {
-	sum_memory(profile, member, -1);
-	member->memory = *memory;
-	if (!member->has_memory)
-		member->first_anon_bytes = memory->anon_bytes;
-	member->has_memory = true;
-	sum_memory(profile, member, 1);
+	sum_memory(profile, process, -1);
+	process->memory = *memory;
+	if (!process->has_memory)
+		process->first_anon_bytes = memory->anon_bytes;
+	process->has_memory = true;
+	sum_memory(profile, process, 1);
 	profile->ticked = profile->memory;
 	profile->letting_go = false;
 	record_anon(profile, time_ns);
 
-	member_check_frees(profile, member, false);
+	process_check_frees(profile, process, false);
 	tidy(profile);
 	check_calm(&profile->calm, time_ns, profile->held.level);
 	if (!profile->sweeps.length)
@@ -136,18 +138,18 @@ static void count_loss(struct profile *profile, const struct loss_event *loss)
 		profile->mappings_doubted_ns = profile->latest_ns;
 }
 
-static void name_stack(struct profile *profile, struct member *member,
+static void name_stack(struct profile *profile, struct process_state *process,
 		       const struct stack_event *stack)
 {
 	struct forwarding forwarding;
 
-	if (!stack_book_name(&profile->book, &member->ids, member->pid, stack, &forwarding))
+	if (!stack_table_name(&profile->stacks, &process->ids, process->pid, stack, &forwarding))
 		profile->quality.hit_memory_limit = true;
-	if (forwarding.from != NO_RECORD)
-		live_set_forward(profile, member, &forwarding);
+	if (forwarding.from != NO_STACK_ENTRY)
+		live_set_forward(profile, process, &forwarding);
 }
 
-static void apply(struct profile *profile, struct member *member, const struct event *event,
+static void apply(struct profile *profile, struct process_state *process, const struct event *event,
 		  uint64_t time_ns)
 {
 	switch (event->kind) {
@@ -158,25 +160,25 @@ static void apply(struct profile *profile, struct member *member, const struct e
 	case EVENT_RESIZED:
 	case EVENT_RESIZED_AWAY:
 	case EVENT_RESIZE_FAILED:
-		live_set_apply(profile, member, event);
+		live_set_apply(profile, process, event);
 		break;
 	case EVENT_MAP:
 	case EVENT_UNMAP:
 	case EVENT_REMAP:
-		ranges_apply(profile, member, event);
+		ranges_apply(profile, process, event);
 		break;
 	case EVENT_THREAD:
-		member_see_thread(profile, member, event);
+		process_see_thread(profile, process, event);
 		break;
 	case EVENT_LOSS:
-		member_see_loss(profile, member, &event->loss, time_ns);
+		process_see_loss(profile, process, &event->loss, time_ns);
 		break;
 	case EVENT_TICK:
-		tick(profile, member, &event->memory, time_ns);
+		tick(profile, process, &event->memory, time_ns);
 		break;
 	case EVENT_END:
-		member->lives_on = event->end.lives_on;
-		end_member(profile, member, time_ns);
+		process->lives_on = event->end.lives_on;
+		end_process(profile, process, time_ns);
 		break;
 	case EVENT_STACK:
 	case EVENT_CODE:
@@ -189,15 +191,15 @@ void profile_apply(struct profile *profile, const struct event *event)
 	if (event->kind == EVENT_CODE)
 		return;
 
-	struct member *member = find_member(profile, event->pid, profile->latest_ns);
+	struct process_state *process = find_process(profile, event->pid, profile->latest_ns);
 	if (event->kind == EVENT_STACK) {
-		name_stack(profile, member, &event->stack);
+		name_stack(profile, process, &event->stack);
 		return;
 	}
-	if (member->running || start_member(profile, member, event)) {
+	if (process->running || start_process(profile, process, event)) {
 		uint64_t time_ns = profile_time(profile, event->time_ns);
 		profile->latest_ns = MAX(profile->latest_ns, time_ns);
-		apply(profile, member, event, time_ns);
+		apply(profile, process, event, time_ns);
 	}
 	if (event->kind == EVENT_LOSS)
 		count_loss(profile, &event->loss);
@@ -215,20 +217,21 @@ struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
 		.coverage = *coverage,
 		.start_ns = start_ns,
 		.allowance = allowance,
-		.members = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)member_unref),
+		.processes = g_hash_table_new_full(NULL, NULL, NULL,
+						   (GDestroyNotify)process_state_unref),
 		.ticked = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED },
 	};
 	allowance->used_bytes += sizeof(*profile);
-	stack_book_init(&profile->book, allowance);
+	stack_table_init(&profile->stacks, allowance);
 	threads_init(&profile->threads, allowance);
 	timeline_init(&profile->timeline);
 	return profile;
 }
 
-static void leave_ranges(void *pid G_GNUC_UNUSED, void *member, void *context)
+static void leave_ranges(void *pid G_GNUC_UNUSED, void *process, void *context)
 {
 	struct profile *profile = context;
-	ranges_leave(profile, member, profile->latest_ns);
+	ranges_leave(profile, process, profile->latest_ns);
 }
 
 void profile_free(struct profile *profile)
@@ -236,12 +239,12 @@ void profile_free(struct profile *profile)
 	if (!profile)
 		return;
 
-	g_hash_table_foreach(profile->members, leave_ranges, profile);
+	g_hash_table_foreach(profile->processes, leave_ranges, profile);
 	if (profile->survey)
 		survey_detach(profile->survey);
 	sweep_cancel_all(profile);
-	g_hash_table_unref(profile->members);
-	stack_book_destroy(&profile->book);
+	g_hash_table_unref(profile->processes);
+	stack_table_destroy(&profile->stacks);
 	threads_destroy(&profile->threads);
 	timeline_destroy(&profile->timeline);
 	profile->allowance->used_bytes -= sizeof(*profile);

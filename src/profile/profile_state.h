@@ -11,20 +11,20 @@
 #define REPLACED_RANGES 16
 
 /* An anonymous mapping, or what is left of one. */
-struct range {
+struct mapped_range {
 	uint64_t start;
 	uint64_t end;
 	uint64_t born_ns;
-	uint32_t record;
+	uint32_t stack;
 };
 
 struct thread_entry {
 	uint64_t tid;
-	struct thread *thread;
+	struct profiled_thread *thread;
 };
 
 /* One process, from its first event to its end. Reference-counted with g_rc_box. */
-struct member {
+struct process_state {
 	uint32_t pid;
 	bool running;	   /* not while all that it has had are names */
 	uint64_t since_ns; /* when it was made */
@@ -36,12 +36,12 @@ struct member {
 	struct table vacated; /* the stretches of addresses that have seen an unknown free */
 	struct stack_ids ids;
 	struct table threads; /* by tid */
-	struct thread *last_thread;
+	struct profiled_thread *last_thread;
 
 	GTree *ranges;
 	/* What new mappings took the place of, in case a remap of it is still on its way. */
 	struct replaced_range {
-		struct range range;
+		struct mapped_range range;
 		uint64_t time_ns;
 	} replaced[REPLACED_RANGES];
 	uint32_t replaced_count;
@@ -91,17 +91,17 @@ struct profile {
 	uint64_t latest_ns;
 	struct allowance *allowance;
 
-	GHashTable *members; /* by pid */
-	struct member *last_member;
+	GHashTable *processes; /* by pid */
+	struct process_state *last_process;
 	uint32_t first_pid;
-	uint32_t member_count; /* ever */
+	uint32_t process_count; /* ever */
 	uint32_t running_count;
 	uint64_t pruned_ns;
 	struct timeline_point at_end; /* of the last process to end */
 	bool has_survivor;	      /* one was let go while it lived */
 	bool letting_go;	      /* and no tick has come since */
 
-	struct stack_book book;
+	struct stack_table stacks;
 	struct threads threads;
 	struct series held; /* the sum over stacks */
 	int64_t peak_bytes;
@@ -132,14 +132,15 @@ static inline uint64_t profile_time(const struct profile *profile, uint64_t cloc
 
 static inline bool profile_has_ended(const struct profile *profile)
 {
-	return profile->member_count > 0 && profile->running_count == 0;
+	return profile->process_count > 0 && profile->running_count == 0;
 }
 
 /* What a process held at its end counts as live only if none outlives it: it is of interest when a
  * whole job has run, but would bury the workers of a pool under those that were recycled. */
-static inline bool profile_keeps_remains(const struct profile *profile, const struct member *member)
+static inline bool profile_keeps_remains(const struct profile *profile,
+					 const struct process_state *process)
 {
-	return member->lives_on || !profile->has_survivor;
+	return process->lives_on || !profile->has_survivor;
 }
 
 static inline bool profile_shows_remains(const struct profile *profile)
@@ -155,14 +156,14 @@ static inline void profile_see_level(struct profile *profile, uint64_t time_ns)
 	timeline_see(&profile->timeline, time_ns, profile->held.level);
 	if (profile->held.level > profile->peak_bytes) {
 		profile->peak_bytes = profile->held.level;
-		profile->book.peak_number++;
+		profile->stacks.peak_number++;
 	}
 }
 
 static inline void profile_hold(struct profile *profile, struct account *account,
 				int64_t delta_bytes, uint64_t time_ns)
 {
-	account_hold(account, delta_bytes, time_ns, profile->book.peak_number);
+	account_hold(account, delta_bytes, time_ns, profile->stacks.peak_number);
 	series_change(&profile->held, delta_bytes, time_ns);
 }
 
@@ -173,55 +174,61 @@ void intake_flush(struct profile *profile);
 /* profile.c */
 void profile_apply(struct profile *profile, const struct event *event);
 
-/* member.c */
-struct member *member_new(uint32_t pid, uint64_t time_ns, struct allowance *allowance);
-void member_unref(struct member *member);
-struct thread *member_thread(struct profile *profile, struct member *member, uint32_t tid);
-void member_see_thread(struct profile *profile, struct member *member, const struct event *event);
-void member_see_loss(struct profile *profile, struct member *member, const struct loss_event *loss,
-		     uint64_t time_ns);
+/* process.c */
+struct process_state *process_state_new(uint32_t pid, uint64_t time_ns,
+					struct allowance *allowance);
+void process_state_unref(struct process_state *process);
+struct profiled_thread *process_state_thread(struct profile *profile, struct process_state *process,
+					     uint32_t tid);
+void process_see_thread(struct profile *profile, struct process_state *process,
+			const struct event *event);
+void process_see_loss(struct profile *profile, struct process_state *process,
+		      const struct loss_event *loss, uint64_t time_ns);
 /* Looks for signs of frees that no probe sees. `is_settled` if no free can still be on its way. */
-void member_check_frees(struct profile *profile, struct member *member, bool is_settled);
-void member_each_thread(struct member *member, void (*visit)(struct thread *thread, void *context),
-			void *context);
-void member_retire_threads(struct profile *profile, struct member *member);
+void process_check_frees(struct profile *profile, struct process_state *process, bool is_settled);
+void process_state_each_thread(struct process_state *process,
+			       void (*visit)(struct profiled_thread *thread, void *context),
+			       void *context);
+void process_retire_threads(struct profile *profile, struct process_state *process);
 
 /* live_set.c: the events about blocks. */
-void live_set_apply(struct profile *profile, struct member *member, const struct event *event);
+void live_set_apply(struct profile *profile, struct process_state *process,
+		    const struct event *event);
 /* Takes the thread's open resize, if any, to have succeeded. */
-void live_set_close_resize(struct profile *profile, struct member *member, struct thread *thread,
-			   uint64_t time_ns);
+void live_set_close_resize(struct profile *profile, struct process_state *process,
+			   struct profiled_thread *thread, uint64_t time_ns);
 /* Or to have left its block as it was. */
-void live_set_undo_resize(struct profile *profile, struct member *member, struct thread *thread,
-			  uint64_t time_ns);
-void live_set_discount_thread_cache(struct profile *profile, struct thread *thread);
-void live_set_forward(struct profile *profile, struct member *member,
+void live_set_undo_resize(struct profile *profile, struct process_state *process,
+			  struct profiled_thread *thread, uint64_t time_ns);
+void live_set_discount_thread_cache(struct profile *profile, struct profiled_thread *thread);
+void live_set_forward(struct profile *profile, struct process_state *process,
 		      const struct forwarding *forwarding);
 
 /* ranges.c: the events about mappings. */
 GTree *ranges_new(void);
-void ranges_apply(struct profile *profile, struct member *member, const struct event *event);
-void ranges_leave(struct profile *profile, struct member *member, uint64_t time_ns);
+void ranges_apply(struct profile *profile, struct process_state *process,
+		  const struct event *event);
+void ranges_leave(struct profile *profile, struct process_state *process, uint64_t time_ns);
 
 /* sweep.c: changes to all of a process's blocks, made a few at a time. */
-void sweep_uncertain(struct profile *profile, struct member *member, uint64_t before_ns,
+void sweep_uncertain(struct profile *profile, struct process_state *process, uint64_t before_ns,
 		     uint64_t time_ns);
-void sweep_doubt_block(struct profile *profile, struct member *member, struct block *block,
+void sweep_doubt_block(struct profile *profile, struct process_state *process, struct block *block,
 		       uint64_t time_ns); /* that one alone, and at once */
-void sweep_ended(struct profile *profile, struct member *member, uint64_t time_ns);
+void sweep_ended(struct profile *profile, struct process_state *process, uint64_t time_ns);
 /* Works through about this many blocks, or to the end of a sweep. */
 void sweep_advance(struct profile *profile, size_t blocks);
-bool sweep_has_ended_member(const struct profile *profile);
+bool sweep_has_ended_process(const struct profile *profile);
 void sweep_cancel_all(struct profile *profile);
 
 /* survey.c */
-void survey_count_block(struct survey *survey, struct member *member, struct block *block);
+void survey_count_block(struct survey *survey, struct process_state *process, struct block *block);
 void survey_detach(struct survey *survey);
 
 /* Call it before a block of the live set changes or goes. */
-static inline void profile_touch_block(struct profile *profile, struct member *member,
+static inline void profile_touch_block(struct profile *profile, struct process_state *process,
 				       struct block *block)
 {
-	if (block->survey_parity != profile->book.survey_parity)
-		survey_count_block(profile->survey, member, block);
+	if (block->survey_parity != profile->stacks.survey_parity)
+		survey_count_block(profile->survey, process, block);
 }

@@ -6,20 +6,21 @@
 /* Less than this can hide in an allocator's spare memory. */
 #define MIN_VISIBLE_BYTES (256 << 10)
 
-struct candidate {
-	struct suspect *suspect;
+struct ranked_suspect {
+	struct replacing_suspect *suspect;
 	double rank; /* the lowest goes first */
 };
 
 static int compare_ranks(const void *a, const void *b)
 {
-	double left = ((const struct candidate *)a)->rank;
-	double right = ((const struct candidate *)b)->rank;
+	double left = ((const struct ranked_suspect *)a)->rank;
+	double right = ((const struct ranked_suspect *)b)->rank;
 	return (left > right) - (left < right);
 }
 
 /* How much faster the growing stacks rise than anonymous memory does. */
-static double excess_per_hour(const struct suspect *suspects, size_t count, double anon_per_hour)
+static double excess_per_hour(const struct replacing_suspect *suspects, size_t count,
+			      double anon_per_hour)
 {
 	double tracked = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -31,24 +32,24 @@ static double excess_per_hour(const struct suspect *suspects, size_t count, doub
 	return isnan(anon_per_hour) ? 0 : tracked - MAX(anon_per_hour, 0);
 }
 
-static bool excess_explains(double excess, const struct suspect *suspect,
+static bool excess_explains(double excess, const struct replacing_suspect *suspect,
 			    const struct replacement_clues *clues)
 {
 	double rate = suspect->judgement.per_hour;
 	return rate * clues->window_hours >= MIN_VISIBLE_BYTES && excess >= EXPLAINED * rate;
 }
 
-static double blocks_per_hour(const struct suspect *suspect)
+static double blocks_per_hour(const struct replacing_suspect *suspect)
 {
 	return suspect->judgement.per_hour / MAX(suspect->block_bytes, 1.0);
 }
 
-static bool reuses(const struct suspect *suspect)
+static bool reuses(const struct replacing_suspect *suspect)
 {
 	return suspect->reused_share >= MIN_REUSED_SHARE;
 }
 
-static bool rises_evenly(const struct suspect *suspect)
+static bool rises_evenly(const struct replacing_suspect *suspect)
 {
 	return suspect->judgement.verdict == VERDICT_GROWING && !suspect->judgement.in_steps;
 }
@@ -61,22 +62,22 @@ static double mismatch(double a, double b)
 /* A leak lands in the room that a cache's evictions make as readily as the cache does. So each
  * unknown free accounts for one kept block, and the blocks that are left over are real growth.
  * That is laid on the stacks that best match it, in blocks and in anonymous memory. */
-static void mark_by_frees(struct suspect *suspects, size_t count, double excess,
+static void mark_by_frees(struct replacing_suspect *suspects, size_t count, double excess,
 			  const struct replacement_clues *clues)
 {
-	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
+	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct ranked_suspect));
 	double left_over = -clues->unknown_frees_per_hour;
 	double estimated = 0;
 	double anon = -excess;
 
-	for (struct suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+	for (struct replacing_suspect *suspect = suspects; suspect < suspects + count; suspect++) {
 		bool rises = rises_evenly(suspect) &&
 			     (reuses(suspect) || excess_explains(excess, suspect, clues));
 		/* One that has nearly levelled off still takes its part. */
 		bool creeps = suspect->judgement.verdict == VERDICT_STEADY && reuses(suspect) &&
 			      suspect->judgement.per_hour > 0;
 		if (rises) {
-			g_array_append_val(candidates, ((struct candidate){ suspect, 0 }));
+			g_array_append_val(candidates, ((struct ranked_suspect){ suspect, 0 }));
 			anon += suspect->judgement.per_hour;
 		}
 		if (rises || creeps) {
@@ -85,7 +86,7 @@ static void mark_by_frees(struct suspect *suspects, size_t count, double excess,
 		}
 	}
 
-	struct candidate *all = (struct candidate *)candidates->data;
+	struct ranked_suspect *all = (struct ranked_suspect *)candidates->data;
 	for (guint i = 0; i < candidates->len; i++)
 		all[i].rank = mismatch(blocks_per_hour(all[i].suspect), left_over) +
 			      mismatch(all[i].suspect->judgement.per_hour, anon) +
@@ -104,12 +105,12 @@ static void mark_by_frees(struct suspect *suspects, size_t count, double excess,
 }
 
 /* A cache whose entries have become smaller keeps many blocks for each unknown free. */
-static void mark_largest(struct suspect *suspects, size_t count, double excess,
+static void mark_largest(struct replacing_suspect *suspects, size_t count, double excess,
 			 const struct replacement_clues *clues)
 {
-	struct suspect *largest = NULL;
+	struct replacing_suspect *largest = NULL;
 
-	for (struct suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+	for (struct replacing_suspect *suspect = suspects; suspect < suspects + count; suspect++) {
 		if (suspect->judgement.verdict == VERDICT_REPLACING)
 			excess -= suspect->judgement.per_hour;
 		else if (rises_evenly(suspect) && reuses(suspect) &&
@@ -120,21 +121,22 @@ static void mark_largest(struct suspect *suspects, size_t count, double excess,
 		largest->judgement.verdict = VERDICT_REPLACING;
 }
 
-static void mark_by_memory(struct suspect *suspects, size_t count, double excess,
+static void mark_by_memory(struct replacing_suspect *suspects, size_t count, double excess,
 			   const struct replacement_clues *clues)
 {
-	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct candidate));
+	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct ranked_suspect));
 
-	for (struct suspect *suspect = suspects; suspect < suspects + count; suspect++) {
-		struct candidate candidate = { suspect,
-					       fabs(suspect->judgement.per_hour - excess) };
+	for (struct replacing_suspect *suspect = suspects; suspect < suspects + count; suspect++) {
+		struct ranked_suspect candidate = { suspect,
+						    fabs(suspect->judgement.per_hour - excess) };
 		if (rises_evenly(suspect))
 			g_array_append_val(candidates, candidate);
 	}
 	g_array_sort(candidates, compare_ranks);
 
 	for (guint i = 0; i < candidates->len; i++) {
-		struct suspect *suspect = g_array_index(candidates, struct candidate, i).suspect;
+		struct replacing_suspect *suspect =
+			g_array_index(candidates, struct ranked_suspect, i).suspect;
 		if (excess_explains(excess, suspect, clues)) {
 			suspect->judgement.verdict = VERDICT_REPLACING;
 			excess -= suspect->judgement.per_hour;
@@ -142,7 +144,8 @@ static void mark_by_memory(struct suspect *suspects, size_t count, double excess
 	}
 }
 
-void replacing_mark(struct suspect *suspects, size_t count, const struct replacement_clues *clues)
+void replacing_mark(struct replacing_suspect *suspects, size_t count,
+		    const struct replacement_clues *clues)
 {
 	double excess = excess_per_hour(suspects, count, clues->anon_per_hour);
 

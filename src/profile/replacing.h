@@ -4,7 +4,7 @@
 #include "profile/verdict.h"
 
 /* What is known of one stack. */
-struct suspect {
+struct replacing_suspect {
 	struct judgement judgement;
 	float reused_share; /* of its bytes, those allocated where unknown frees made room */
 	float block_bytes;  /* the mean size of the blocks that it keeps */
@@ -19,4 +19,5 @@ struct replacement_clues {
 };
 
 /* Turns some verdicts from VERDICT_GROWING into VERDICT_REPLACING. */
-void replacing_mark(struct suspect *suspects, size_t count, const struct replacement_clues *clues);
+void replacing_mark(struct replacing_suspect *suspects, size_t count,
+		    const struct replacement_clues *clues);

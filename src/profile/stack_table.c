@@ -3,7 +3,7 @@
 #include "base/clock.h"
 
 #define MAX_USERS 0xffffff
-/* A stack's rows in snapshots and reports take more than its record, and are charged with it.
+/* A stack's rows in snapshots and reports take more than its entry, and are charged with it.
  * So are those of an id that is not named yet, or a burst of them would overshoot the allowance. */
 #define REPORTING_BYTES 640
 #define GENERATIONS_KEPT 8
@@ -12,52 +12,52 @@
 
 struct __attribute__((packed, aligned(4))) frames_entry {
 	uint64_t key;
-	uint32_t record;
+	uint32_t stack;
 };
 
 struct pending_id {
 	uint64_t key;
 	uint64_t first_address;
 	uint64_t first_ns;
-	uint32_t record;
+	uint32_t stack;
 };
 
-struct annex_entry {
+struct extra_entry {
 	uint64_t key;
-	struct annex annex;
+	struct stack_extra extra;
 };
 
-void stack_book_init(struct stack_book *book, struct allowance *allowance)
+void stack_table_init(struct stack_table *stacks, struct allowance *allowance)
 {
-	*book = (struct stack_book){ .first_unused = NO_RECORD, .allowance = allowance };
-	frame_tree_init(&book->tree, allowance);
-	slab_init(&book->records, sizeof(struct record), allowance);
-	table_init(&book->by_frames, sizeof(struct frames_entry), allowance);
-	table_init(&book->pending, sizeof(struct pending_id), allowance);
-	table_init(&book->annexes, sizeof(struct annex_entry), allowance);
+	*stacks = (struct stack_table){ .first_unused = NO_STACK_ENTRY, .allowance = allowance };
+	frame_tree_init(&stacks->tree, allowance);
+	slab_init(&stacks->entries, sizeof(struct stack_entry), allowance);
+	table_init(&stacks->by_frames, sizeof(struct frames_entry), allowance);
+	table_init(&stacks->pending, sizeof(struct pending_id), allowance);
+	table_init(&stacks->extras, sizeof(struct extra_entry), allowance);
 }
 
-static bool free_mapped(void *entry, void *context)
+static bool free_mapped(void *slot, void *context)
 {
-	struct account *mapped = ((struct annex_entry *)entry)->annex.mapped;
-	struct stack_book *book = context;
+	struct account *mapped = ((struct extra_entry *)slot)->extra.mapped;
+	struct stack_table *stacks = context;
 
-	book->allowance->used_bytes -= mapped ? sizeof(*mapped) : 0;
+	stacks->allowance->used_bytes -= mapped ? sizeof(*mapped) : 0;
 	g_free(mapped);
 	return true;
 }
 
-void stack_book_destroy(struct stack_book *book)
+void stack_table_destroy(struct stack_table *stacks)
 {
 	for (struct table_cursor cursor = { 0 }; !cursor.done;)
-		table_walk(&book->annexes, &cursor, free_mapped, book);
-	table_clear(&book->annexes);
-	book->allowance->used_bytes -=
-		(book->pending.count + book->by_frames.count) * REPORTING_BYTES;
-	table_clear(&book->pending);
-	table_clear(&book->by_frames);
-	slab_destroy(&book->records);
-	frame_tree_destroy(&book->tree);
+		table_walk(&stacks->extras, &cursor, free_mapped, stacks);
+	table_clear(&stacks->extras);
+	stacks->allowance->used_bytes -=
+		(stacks->pending.count + stacks->by_frames.count) * REPORTING_BYTES;
+	table_clear(&stacks->pending);
+	table_clear(&stacks->by_frames);
+	slab_destroy(&stacks->entries);
+	frame_tree_destroy(&stacks->tree);
 }
 
 void stack_ids_init(struct stack_ids *ids, struct allowance *allowance)
@@ -71,142 +71,143 @@ void stack_ids_destroy(struct stack_ids *ids)
 	table_clear(&ids->named);
 }
 
-static uint32_t add_record(struct stack_book *book)
+static uint32_t add_entry(struct stack_table *stacks)
 {
-	struct record fresh = { .state = RECORD_PROVISIONAL, .survey_parity = book->survey_parity };
-	uint32_t index = book->first_unused;
-	if (index == NO_RECORD)
-		return slab_append(&book->records, &fresh);
+	struct stack_entry fresh = { .state = STACK_PROVISIONAL,
+				     .survey_parity = stacks->survey_parity };
+	uint32_t index = stacks->first_unused;
+	if (index == NO_STACK_ENTRY)
+		return slab_append(&stacks->entries, &fresh);
 
-	struct record *record = stack_book_touch(book, index);
-	book->first_unused = record->next;
-	*record = fresh;
+	struct stack_entry *entry = stack_table_touch(stacks, index);
+	stacks->first_unused = entry->next;
+	*entry = fresh;
 	return index;
 }
 
-static void recycle_if_idle(struct stack_book *book, uint32_t index)
+static void recycle_if_idle(struct stack_table *stacks, uint32_t index)
 {
-	struct record *record = stack_book_touch(book, index);
-	if (record->state != RECORD_FORWARDING || record->users)
+	struct stack_entry *entry = stack_table_touch(stacks, index);
+	if (entry->state != STACK_FORWARDING || entry->users)
 		return;
-	record->state = RECORD_UNUSED;
-	record->next = book->first_unused;
-	book->first_unused = index;
+	entry->state = STACK_UNUSED;
+	entry->next = stacks->first_unused;
+	stacks->first_unused = index;
 }
 
-void stack_book_retain(struct stack_book *book, uint32_t index)
+void stack_table_retain(struct stack_table *stacks, uint32_t index)
 {
-	struct record *record = stack_book_at(book, index);
-	if (record->state != RECORD_NAMED && record->users < MAX_USERS)
-		record->users++;
+	struct stack_entry *entry = stack_table_at(stacks, index);
+	if (entry->state != STACK_NAMED && entry->users < MAX_USERS)
+		entry->users++;
 }
 
-void stack_book_release(struct stack_book *book, uint32_t index)
+void stack_table_release(struct stack_table *stacks, uint32_t index)
 {
-	struct record *record = stack_book_at(book, index);
-	if (record->state != RECORD_NAMED && record->users < MAX_USERS) {
-		record->users--;
-		recycle_if_idle(book, index);
+	struct stack_entry *entry = stack_table_at(stacks, index);
+	if (entry->state != STACK_NAMED && entry->users < MAX_USERS) {
+		entry->users--;
+		recycle_if_idle(stacks, index);
 	}
 }
 
-const struct annex *stack_book_annex(const struct stack_book *book, uint32_t index)
+const struct stack_extra *stack_table_extra(const struct stack_table *stacks, uint32_t index)
 {
-	if (!stack_book_at(book, index)->has_annex)
+	if (!stack_table_at(stacks, index)->has_extra)
 		return NULL;
-	return &((struct annex_entry *)table_find(&book->annexes, index))->annex;
+	return &((struct extra_entry *)table_find(&stacks->extras, index))->extra;
 }
 
-struct annex *stack_book_edit_annex(struct stack_book *book, uint32_t index)
+struct stack_extra *stack_table_edit_extra(struct stack_table *stacks, uint32_t index)
 {
-	if (stack_book_at(book, index)->state == RECORD_FORWARDING)
-		index = stack_book_at(book, index)->next;
-	stack_book_touch(book, index)->has_annex = true;
+	if (stack_table_at(stacks, index)->state == STACK_FORWARDING)
+		index = stack_table_at(stacks, index)->next;
+	stack_table_touch(stacks, index)->has_extra = true;
 
 	bool added;
-	struct annex_entry *entry = table_insert(&book->annexes, index, &added);
+	struct extra_entry *slot = table_insert(&stacks->extras, index, &added);
 	if (added)
-		entry->annex = (struct annex){ 0 };
-	return &entry->annex;
+		slot->extra = (struct stack_extra){ 0 };
+	return &slot->extra;
 }
 
-struct account *stack_book_edit_mapped(struct stack_book *book, uint32_t index)
+struct account *stack_table_edit_mapped(struct stack_table *stacks, uint32_t index)
 {
-	struct annex *annex = stack_book_edit_annex(book, index);
-	if (!annex->mapped) {
-		annex->mapped = g_new0(struct account, 1);
-		book->allowance->used_bytes += sizeof(struct account);
+	struct stack_extra *extra = stack_table_edit_extra(stacks, index);
+	if (!extra->mapped) {
+		extra->mapped = g_new0(struct account, 1);
+		stacks->allowance->used_bytes += sizeof(struct account);
 	}
-	return annex->mapped;
+	return extra->mapped;
 }
 
-static bool forget_left(void *data, void *book)
+static bool forget_left(void *data, void *stacks)
 {
-	struct annex_entry *entry = data;
+	struct extra_entry *slot = data;
 
-	stack_book_touch(book, entry->key);
-	entry->annex = (struct annex){ .mapped = entry->annex.mapped };
+	stack_table_touch(stacks, slot->key);
+	slot->extra = (struct stack_extra){ .mapped = slot->extra.mapped };
 	return true;
 }
 
-void stack_book_forget_left(struct stack_book *book)
+void stack_table_forget_left(struct stack_table *stacks)
 {
 	for (struct table_cursor cursor = { 0 }; !cursor.done;)
-		table_walk(&book->annexes, &cursor, forget_left, book);
+		table_walk(&stacks->extras, &cursor, forget_left, stacks);
 }
 
-static void move_annex(struct stack_book *book, uint32_t from, uint32_t to)
+static void move_extra(struct stack_table *stacks, uint32_t from, uint32_t to)
 {
-	struct annex_entry *entry = table_find(&book->annexes, from);
-	struct annex_entry moved = *entry;
-	table_remove(&book->annexes, entry);
+	struct extra_entry *slot = table_find(&stacks->extras, from);
+	struct extra_entry moved = *slot;
+	table_remove(&stacks->extras, slot);
 
-	struct annex *annex = stack_book_edit_annex(book, to);
-	live_count_add(&annex->left, &moved.annex.left);
-	annex->left_mapped.count += moved.annex.left_mapped.count;
-	annex->left_mapped.bytes += moved.annex.left_mapped.bytes;
-	if (moved.annex.mapped)
-		account_add(stack_book_edit_mapped(book, to), moved.annex.mapped, 0);
-	free_mapped(&moved, book);
+	struct stack_extra *extra = stack_table_edit_extra(stacks, to);
+	live_count_add(&extra->left, &moved.extra.left);
+	extra->left_mapped.count += moved.extra.left_mapped.count;
+	extra->left_mapped.bytes += moved.extra.left_mapped.bytes;
+	if (moved.extra.mapped)
+		account_add(stack_table_edit_mapped(stacks, to), moved.extra.mapped, 0);
+	free_mapped(&moved, stacks);
 }
 
-static void forward(struct stack_book *book, uint32_t from, uint32_t to)
+static void forward(struct stack_table *stacks, uint32_t from, uint32_t to)
 {
-	struct record *source = stack_book_touch(book, from);
-	struct record *target = stack_book_touch(book, to);
+	struct stack_entry *source = stack_table_touch(stacks, from);
+	struct stack_entry *target = stack_table_touch(stacks, to);
 
-	account_add(&target->account, &source->account, book->peak_number);
+	account_add(&target->account, &source->account, stacks->peak_number);
 	target->doubted |= source->doubted;
-	if (source->has_annex)
-		move_annex(book, from, to);
-	source->has_annex = false;
-	source->state = RECORD_FORWARDING;
+	if (source->has_extra)
+		move_extra(stacks, from, to);
+	source->has_extra = false;
+	source->state = STACK_FORWARDING;
 	source->next = to;
-	recycle_if_idle(book, from);
+	recycle_if_idle(stacks, from);
 }
 
-/* The record for these frames, which `provisional` (or NO_RECORD) becomes or forwards to. */
-static uint32_t settle(struct stack_book *book, const struct stack_event *stack,
+/* The entry for these frames, which `provisional` (or NO_STACK_ENTRY) becomes or forwards to. */
+static uint32_t settle(struct stack_table *stacks, const struct stack_event *stack,
 		       uint32_t provisional)
 {
-	uint32_t node = frame_tree_add(&book->tree, stack);
+	uint32_t node = frame_tree_add(&stacks->tree, stack);
 	enum stack_end end = node == NO_NODE ? STACK_BROKEN : stack->end;
 	bool added;
-	struct frames_entry *entry =
-		table_insert(&book->by_frames, (uint64_t)node << 32 | end, &added);
+	struct frames_entry *slot =
+		table_insert(&stacks->by_frames, (uint64_t)node << 32 | end, &added);
 
-	book->allowance->used_bytes += added ? REPORTING_BYTES : 0;
+	stacks->allowance->used_bytes += added ? REPORTING_BYTES : 0;
 	if (added)
-		entry->record = provisional == NO_RECORD ? add_record(book) : provisional;
-	else if (provisional != NO_RECORD)
-		forward(book, provisional, entry->record);
+		slot->stack = provisional == NO_STACK_ENTRY ? add_entry(stacks) : provisional;
+	else if (provisional != NO_STACK_ENTRY)
+		forward(stacks, provisional, slot->stack);
 
-	struct record *record = stack_book_touch(book, entry->record);
-	record->state = RECORD_NAMED;
-	record->node = node;
-	record->end = end;
-	record->in_allocator |= stack->in_allocator;
-	return entry->record;
+	struct stack_entry *entry = stack_table_touch(stacks, slot->stack);
+	entry->state = STACK_NAMED;
+	entry->node = node;
+	entry->end = end;
+	entry->in_allocator |= stack->in_allocator;
+	return slot->stack;
 }
 
 static uint64_t pending_key(uint32_t pid, uint64_t id)
@@ -214,37 +215,38 @@ static uint64_t pending_key(uint32_t pid, uint64_t id)
 	return id ^ table_hash(pid);
 }
 
-uint32_t stack_book_find(struct stack_book *book, const struct stack_ids *ids,
-			 const struct stack_use *use)
+uint32_t stack_table_find(struct stack_table *stacks, const struct stack_ids *ids,
+			  const struct stack_use *use)
 {
 	uint32_t named = stack_ids_find(ids, use->id);
-	if (named != NO_RECORD)
+	if (named != NO_STACK_ENTRY)
 		return named;
 
 	uint64_t key = pending_key(use->pid, use->id);
-	if (allowance_is_spent(book->allowance) && !table_find(&book->pending, key))
-		return NO_RECORD;
+	if (allowance_is_spent(stacks->allowance) && !table_find(&stacks->pending, key))
+		return NO_STACK_ENTRY;
 
 	bool added;
-	struct pending_id *pending = table_insert(&book->pending, key, &added);
+	struct pending_id *pending = table_insert(&stacks->pending, key, &added);
 	if (added) {
-		*pending = (struct pending_id){ key, use->address, use->time_ns, add_record(book) };
-		book->allowance->used_bytes += REPORTING_BYTES;
+		*pending =
+			(struct pending_id){ key, use->address, use->time_ns, add_entry(stacks) };
+		stacks->allowance->used_bytes += REPORTING_BYTES;
 	}
-	return pending->record;
+	return pending->stack;
 }
 
-static bool is_recent(void *entry, void *context)
+static bool is_recent(void *slot, void *context)
 {
 	const struct stack_ids *ids = context;
-	return ids->generation - ((struct named_id *)entry)->generation <= GENERATIONS_KEPT;
+	return ids->generation - ((struct named_id *)slot)->generation <= GENERATIONS_KEPT;
 }
 
-static void remember(struct stack_ids *ids, const struct stack_event *stack, uint32_t record)
+static void remember(struct stack_ids *ids, const struct stack_event *stack, uint32_t entry)
 {
 	bool added;
 	struct named_id *named = table_insert(&ids->named, stack->id, &added);
-	named->record = record;
+	named->stack = entry;
 	named->generation = added ? stack->generation : MAX(named->generation, stack->generation);
 	ids->generation = MAX(ids->generation, stack->generation);
 
@@ -256,53 +258,53 @@ static void remember(struct stack_ids *ids, const struct stack_event *stack, uin
 		table_walk(&ids->named, &ids->sweep, is_recent, ids);
 }
 
-bool stack_book_name(struct stack_book *book, struct stack_ids *ids, uint32_t pid,
-		     const struct stack_event *stack, struct forwarding *forwarding)
+bool stack_table_name(struct stack_table *stacks, struct stack_ids *ids, uint32_t pid,
+		      const struct stack_event *stack, struct forwarding *forwarding)
 {
 	bool one_off = stack->id & STACK_ID_ONE_OFF;
-	struct pending_id waiting = { .record = NO_RECORD };
-	struct pending_id *pending = table_find(&book->pending, pending_key(pid, stack->id));
+	struct pending_id waiting = { .stack = NO_STACK_ENTRY };
+	struct pending_id *pending = table_find(&stacks->pending, pending_key(pid, stack->id));
 
-	forwarding->from = NO_RECORD;
+	forwarding->from = NO_STACK_ENTRY;
 	if (pending) {
 		/* Blocks that were taken get their stack, whatever the allowance. */
 		waiting = *pending;
-		table_remove(&book->pending, pending);
-		book->allowance->used_bytes -= REPORTING_BYTES;
+		table_remove(&stacks->pending, pending);
+		stacks->allowance->used_bytes -= REPORTING_BYTES;
 	} else if (one_off) {
 		return true;
-	} else if (allowance_is_spent(book->allowance)) {
-		return stack_ids_find(ids, stack->id) != NO_RECORD;
+	} else if (allowance_is_spent(stacks->allowance)) {
+		return stack_ids_find(ids, stack->id) != NO_STACK_ENTRY;
 	}
 
-	uint32_t record = settle(book, stack, waiting.record);
+	uint32_t entry = settle(stacks, stack, waiting.stack);
 	if (!one_off)
-		remember(ids, stack, record);
-	if (record != waiting.record)
-		*forwarding = (struct forwarding){ waiting.record, record, waiting.first_address };
+		remember(ids, stack, entry);
+	if (entry != waiting.stack)
+		*forwarding = (struct forwarding){ waiting.stack, entry, waiting.first_address };
 	return true;
 }
 
 struct expiry {
-	struct stack_book *book;
+	struct stack_table *stacks;
 	uint64_t now_ns;
 };
 
-static bool is_still_awaited(void *entry, void *context)
+static bool is_still_awaited(void *slot, void *context)
 {
-	const struct pending_id *pending = entry;
+	const struct pending_id *pending = slot;
 	const struct expiry *expiry = context;
 
 	if (time_between(pending->first_ns, expiry->now_ns) < PENDING_PATIENCE_NS)
 		return true;
-	settle(expiry->book, &(struct stack_event){ 0 }, pending->record);
-	expiry->book->allowance->used_bytes -= REPORTING_BYTES;
+	settle(expiry->stacks, &(struct stack_event){ 0 }, pending->stack);
+	expiry->stacks->allowance->used_bytes -= REPORTING_BYTES;
 	return false;
 }
 
-void stack_book_expire(struct stack_book *book, uint64_t now_ns)
+void stack_table_expire(struct stack_table *stacks, uint64_t now_ns)
 {
-	if (book->pending.count > PENDING_KEPT)
-		table_walk(&book->pending, &book->pending_sweep, is_still_awaited,
-			   &(struct expiry){ book, now_ns });
+	if (stacks->pending.count > PENDING_KEPT)
+		table_walk(&stacks->pending, &stacks->pending_sweep, is_still_awaited,
+			   &(struct expiry){ stacks, now_ns });
 }

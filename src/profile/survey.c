@@ -1,18 +1,18 @@
-/* The steps of a survey. It is of one moment however long it takes, because a record or a block
+/* The steps of a survey. It is of one moment however long it takes, because an entry or a block
  * that is about to change is counted first. */
 #include "profile/survey_state.h"
 
 #define BLOCKS_PER_STEP 16384
-#define RECORDS_PER_STEP 2048
+#define STACKS_PER_STEP 2048
 #define ITEMS_PER_STEP 65536
 
-static void add_mapping_row(struct survey *survey, const struct record *record,
+static void add_mapping_row(struct survey *survey, const struct stack_entry *entry,
 			    const struct account *mapped, struct range_count left)
 {
 	static const struct coverage never_sampled = { 0 };
 	struct mapping_stats stats = {
-		.node = record->node,
-		.end = record->end,
+		.node = entry->node,
+		.end = entry->end,
 		.count = mapped->allocs - mapped->frees + left.count,
 		.live_bytes = mapped->held.level + left.bytes,
 		.trend = trend_of(
@@ -21,23 +21,23 @@ static void add_mapping_row(struct survey *survey, const struct record *record,
 	g_array_append_val(survey->process->mappings, stats);
 }
 
-static void fill_row(struct survey *survey, uint32_t row, const struct record *record)
+static void fill_row(struct survey *survey, uint32_t row, const struct stack_entry *entry)
 {
-	const struct account *account = &record->account;
+	const struct account *account = &entry->account;
 	const struct coverage *coverage = &survey->process->coverage;
 	struct stack_stats *stats =
 		&g_array_index(survey->process->stacks, struct stack_stats, row);
 
-	survey->row_of[row] = account->allocs ? row : NO_RECORD;
+	survey->row_of[row] = account->allocs ? row : NO_ROW;
 	if (!account->allocs)
 		return;
 
-	stats->node = record->node;
-	stats->end = record->end;
+	stats->node = entry->node;
+	stats->end = entry->end;
 	account_report(account, coverage, survey->peak_number, stats);
-	survey->suspects[row] = (struct suspect){
+	survey->suspects[row] = (struct replacing_suspect){
 		.judgement = verdict_of_account(
-			account, record->doubted ? &survey->doubted_window : &survey->window,
+			account, entry->doubted ? &survey->doubted_window : &survey->window,
 			coverage),
 		.reused_share = (float)account->reused_bytes / (float)MAX(account->alloc_bytes, 1),
 		.block_bytes = (float)account->alloc_bytes / (float)account->allocs,
@@ -51,44 +51,45 @@ static void fill_row(struct survey *survey, uint32_t row, const struct record *r
 	whole->deaths.last_ns = MAX(whole->deaths.last_ns, account->deaths.last_ns);
 }
 
-static void copy_record(void *context, uint32_t index)
+static void copy_entry(void *context, uint32_t index)
 {
 	struct survey *survey = context;
-	struct stack_book *book = &survey->profile->book;
-	struct record *record = stack_book_at(book, index);
-	const struct annex *annex = stack_book_annex(book, index);
-	bool maps = annex && annex->mapped && !record->in_allocator;
-	const struct annex *remains = annex && survey->shows_remains ? annex : &(struct annex){ 0 };
+	struct stack_table *stacks = &survey->profile->stacks;
+	struct stack_entry *entry = stack_table_at(stacks, index);
+	const struct stack_extra *extra = stack_table_extra(stacks, index);
+	bool maps = extra && extra->mapped && !entry->in_allocator;
+	const struct stack_extra *remains =
+		extra && survey->shows_remains ? extra : &(struct stack_extra){ 0 };
 
-	record->survey_parity = book->survey_parity;
+	entry->survey_parity = stacks->survey_parity;
 	/* Even adding nothing faults the page in now, and not with thousands in one later step. */
 	live_count_add(&survey->counts[index], &remains->left);
 
-	if (record->state == RECORD_UNUSED) {
-		survey->row_of[index] = NO_RECORD;
-	} else if (record->state == RECORD_FORWARDING) {
-		bool named = stack_book_at(book, record->next)->node != NO_NODE;
-		survey->row_of[index] = named ? record->next : survey->record_count;
-	} else if (record->state == RECORD_NAMED && record->node != NO_NODE) {
-		fill_row(survey, index, record);
+	if (entry->state == STACK_UNUSED) {
+		survey->row_of[index] = NO_ROW;
+	} else if (entry->state == STACK_FORWARDING) {
+		bool named = stack_table_at(stacks, entry->next)->node != NO_NODE;
+		survey->row_of[index] = named ? entry->next : survey->record_count;
+	} else if (entry->state == STACK_NAMED && entry->node != NO_NODE) {
+		fill_row(survey, index, entry);
 		if (maps)
-			add_mapping_row(survey, record, annex->mapped, remains->left_mapped);
+			add_mapping_row(survey, entry, extra->mapped, remains->left_mapped);
 	} else {
 		survey->row_of[index] = survey->record_count;
-		survey->unnamed.doubted |= record->doubted;
-		account_add(&survey->unnamed.account, &record->account, survey->peak_number);
+		survey->unnamed.doubted |= entry->doubted;
+		account_add(&survey->unnamed.account, &entry->account, survey->peak_number);
 		if (maps) {
-			account_add(&survey->unnamed_mapped, annex->mapped, 0);
+			account_add(&survey->unnamed_mapped, extra->mapped, 0);
 			survey->unnamed_left_mapped.count += remains->left_mapped.count;
 			survey->unnamed_left_mapped.bytes += remains->left_mapped.bytes;
 		}
 	}
 }
 
-void survey_count_block(struct survey *survey, struct member *member, struct block *block)
+void survey_count_block(struct survey *survey, struct process_state *process, struct block *block)
 {
-	block->survey_parity = survey->profile->book.survey_parity;
-	census_count(&member->survey_taker, block, &survey->counts[block->record]);
+	block->survey_parity = survey->profile->stacks.survey_parity;
+	census_count(&process->survey_taker, block, &survey->counts[block->stack]);
 }
 
 /* A program that exits frees what it held, which says nothing about how it ran. */
@@ -107,9 +108,9 @@ static void freeze_trends(struct survey *survey)
 	const struct profile *profile = survey->profile;
 	uint64_t now_ns = survey->now_ns;
 	bool ticked = profile->ticked.anon_bytes != NOT_MEASURED;
-	struct window window = window_choose(now_ns, profile_has_ended(profile)
-							     ? time_before_clean_up(profile, now_ns)
-							     : now_ns);
+	struct trend_window window = window_choose(
+		now_ns,
+		profile_has_ended(profile) ? time_before_clean_up(profile, now_ns) : now_ns);
 
 	survey->window = window;
 	survey->doubted_window = window_after(window, profile->doubted_ns);
@@ -137,7 +138,7 @@ static void freeze_totals(struct survey *survey)
 				      profile->ticked.rss_bytes };
 
 	process->pid = profile->first_pid;
-	process->process_count = MAX(profile->member_count, 1);
+	process->process_count = MAX(profile->process_count, 1);
 	process->duration_ns = survey->now_ns;
 	process->reallocs = profile->reallocs;
 	process->quality = profile->quality;
@@ -152,37 +153,37 @@ static void freeze_totals(struct survey *survey)
 	survey->shows_remains = profile_shows_remains(profile);
 	if (survey->shows_remains)
 		survey->census = profile->left;
-	survey->peak_number = profile->book.peak_number;
+	survey->peak_number = profile->stacks.peak_number;
 }
 
-static struct member *current_member(const struct survey *survey)
+static struct process_state *current_process(const struct survey *survey)
 {
-	return survey->members->pdata[survey->members->len - 1];
+	return survey->processes->pdata[survey->processes->len - 1];
 }
 
-static void count_resized_block(struct thread *thread, void *context)
+static void count_resized_block(struct profiled_thread *thread, void *context)
 {
 	struct survey *survey = context;
 	if (thread->resize.address && thread->resize.tracked)
-		survey_count_block(survey, current_member(survey), &thread->resize.block);
+		survey_count_block(survey, current_process(survey), &thread->resize.block);
 }
 
-static void add_member(void *pid G_GNUC_UNUSED, void *value, void *context)
+static void add_process(void *pid G_GNUC_UNUSED, void *value, void *context)
 {
-	struct member *member = value;
+	struct process_state *process = value;
 	struct survey *survey = context;
 
-	census_begin(&member->survey_taker, &survey->process->coverage, survey->now_ns,
+	census_begin(&process->survey_taker, &survey->process->coverage, survey->now_ns,
 		     survey->profile->allowance, &survey->census);
-	g_ptr_array_add(survey->members, g_rc_box_acquire(member));
-	member_each_thread(member, count_resized_block, survey);
+	g_ptr_array_add(survey->processes, g_rc_box_acquire(process));
+	process_state_each_thread(process, count_resized_block, survey);
 }
 
-static void drop_member(void *data)
+static void drop_process(void *data)
 {
-	struct member *member = data;
-	census_end(&member->survey_taker);
-	member_unref(member);
+	struct process_state *process = data;
+	census_end(&process->survey_taker);
+	process_state_unref(process);
 }
 
 /* Replaces an empty array by one with this much room, none of it touched yet. */
@@ -201,13 +202,13 @@ static void allocate_rows(struct survey *survey)
 	g_array_set_size(survey->process->stacks, rows);
 	survey->row_of = g_new0(uint32_t, rows);
 	survey->counts = g_new0(struct live_count, rows);
-	survey->suspects = g_new0(struct suspect, rows);
+	survey->suspects = g_new0(struct replacing_suspect, rows);
 }
 
 static void freeze(struct survey *survey)
 {
 	struct profile *profile = survey->profile;
-	struct stack_book *book = &profile->book;
+	struct stack_table *stacks = &profile->stacks;
 
 	survey->frozen = true;
 	survey->now_ns = profile_has_ended(profile) ? profile->at_end.time_ns
@@ -215,24 +216,24 @@ static void freeze(struct survey *survey)
 	freeze_totals(survey);
 	freeze_trends(survey);
 
-	survey->record_count = book->records.length;
-	survey->node_count = book->tree.nodes.length;
-	survey->frame_count = book->tree.frames.length;
+	survey->record_count = stacks->entries.length;
+	survey->node_count = stacks->tree.nodes.length;
+	survey->frame_count = stacks->tree.frames.length;
 	allocate_rows(survey);
-	g_hash_table_foreach(profile->members, add_member, survey);
+	g_hash_table_foreach(profile->processes, add_process, survey);
 	reserve(&survey->process->nodes, survey->node_count);
 	reserve(&survey->frames, survey->frame_count);
 
-	book->survey_parity = !book->survey_parity;
-	book->before_change = copy_record;
-	book->survey = survey;
+	stacks->survey_parity = !stacks->survey_parity;
+	stacks->before_change = copy_entry;
+	stacks->survey = survey;
 }
 
 /* Losses may keep coming, so it waits only for those that were known when it began. */
 static bool can_freeze(const struct survey *survey)
 {
 	return survey->profile->sweeps_done >= survey->sweeps_awaited &&
-	       !sweep_has_ended_member(survey->profile);
+	       !sweep_has_ended_process(survey->profile);
 }
 
 struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
@@ -246,7 +247,7 @@ struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 		.profile = profile,
 		.now_ns = profile_time(profile, now_ns),
 		.sweeps_awaited = profile->sweeps_done + profile->sweeps.length,
-		.members = g_ptr_array_new_with_free_func(drop_member),
+		.processes = g_ptr_array_new_with_free_func(drop_process),
 		.process = process_snapshot_new(),
 		.frames = g_array_new(FALSE, FALSE, sizeof(struct frame)),
 		.unnamed = { .node = NO_NODE, .end = STACK_BROKEN },
@@ -260,27 +261,27 @@ struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 static bool visit_block(void *block, void *context)
 {
 	struct survey *survey = context;
-	profile_touch_block(survey->profile, current_member(survey), block);
+	profile_touch_block(survey->profile, current_process(survey), block);
 	return true;
 }
 
 static void count_blocks(struct survey *survey)
 {
-	for (size_t visited = 0; visited < BLOCKS_PER_STEP && survey->members->len; visited++) {
-		visited += table_walk(&current_member(survey)->blocks, &survey->cursor, visit_block,
-				      survey);
+	for (size_t visited = 0; visited < BLOCKS_PER_STEP && survey->processes->len; visited++) {
+		visited += table_walk(&current_process(survey)->blocks, &survey->cursor,
+				      visit_block, survey);
 		if (survey->cursor.done) {
-			g_ptr_array_remove_index(survey->members, survey->members->len - 1);
+			g_ptr_array_remove_index(survey->processes, survey->processes->len - 1);
 			survey->cursor = (struct table_cursor){ 0 };
 		}
 	}
 }
 
-static void copy_records(struct survey *survey)
+static void copy_entries(struct survey *survey)
 {
-	uint32_t end = MIN(survey->record_count, survey->records_copied + RECORDS_PER_STEP);
-	while (survey->records_copied < end)
-		stack_book_touch(&survey->profile->book, survey->records_copied++);
+	uint32_t end = MIN(survey->record_count, survey->entries_copied + STACKS_PER_STEP);
+	while (survey->entries_copied < end)
+		stack_table_touch(&survey->profile->stacks, survey->entries_copied++);
 }
 
 static void copy_items(GArray *out, const struct slab *slab, uint32_t count)
@@ -312,14 +313,14 @@ bool survey_step(struct survey *survey)
 		sweep_advance(profile, BLOCKS_PER_STEP);
 		if (can_freeze(survey))
 			freeze(survey);
-	} else if (survey->records_copied < survey->record_count) {
-		copy_records(survey);
-	} else if (survey->members->len) {
+	} else if (survey->entries_copied < survey->record_count) {
+		copy_entries(survey);
+	} else if (survey->processes->len) {
 		count_blocks(survey);
 	} else if (survey->process->nodes->len < survey->node_count) {
-		copy_items(survey->process->nodes, &profile->book.tree.nodes, survey->node_count);
+		copy_items(survey->process->nodes, &profile->stacks.tree.nodes, survey->node_count);
 	} else if (survey->frames->len < survey->frame_count) {
-		copy_items(survey->frames, &profile->book.tree.frames, survey->frame_count);
+		copy_items(survey->frames, &profile->stacks.tree.frames, survey->frame_count);
 	} else {
 		conclude(survey);
 		survey->complete = true;
@@ -329,7 +330,7 @@ bool survey_step(struct survey *survey)
 
 void survey_detach(struct survey *survey)
 {
-	g_clear_pointer(&survey->members, g_ptr_array_unref);
+	g_clear_pointer(&survey->processes, g_ptr_array_unref);
 	survey->profile->survey = NULL;
 	survey->profile = NULL;
 }

@@ -3,7 +3,10 @@
 #include "profile/profile_state.h"
 #include "profile/replacing.h"
 
-/* Rows are indexed as the profile's records were, and one more holds all that had no name. */
+#define NO_ROW UINT32_MAX
+#define NO_RECORD NO_ROW
+
+/* Rows are indexed as the profile's entries were, and one more holds all that had no name. */
 struct survey {
 	struct profile *profile; /* NULL once the steps are done */
 	uint64_t now_ns;
@@ -11,27 +14,27 @@ struct survey {
 	bool frozen;   /* its moment has been chosen */
 	bool complete; /* not if the profile was freed first */
 
-	GPtrArray *members; /* those whose blocks are still to be counted */
+	GPtrArray *processes; /* those whose blocks are still to be counted */
 	struct table_cursor cursor;
 	uint32_t record_count;
-	uint32_t records_copied;
+	uint32_t entries_copied;
 	uint32_t node_count;
 	uint32_t frame_count;
 
 	uint32_t peak_number;
-	struct window window;
-	struct window doubted_window; /* for stacks with uncertain blocks */
-	struct window mapping_window;
+	struct trend_window window;
+	struct trend_window doubted_window; /* for stacks with uncertain blocks */
+	struct trend_window mapping_window;
 	struct replacement_clues clues;
 
-	struct process_snapshot *process; /* `stacks` has a row for each record */
+	struct process_snapshot *process; /* `stacks` has a row for each entry */
 	GArray *frames;
-	uint32_t *row_of; /* where a record's live count belongs, or NO_RECORD */
+	uint32_t *row_of; /* where an entry's live count belongs, or NO_ROW */
 	struct live_count *counts;
-	struct suspect *suspects;
+	struct replacing_suspect *suspects;
 	struct census census;
 
-	struct record unnamed;
+	struct stack_entry unnamed;
 	struct account unnamed_mapped;
 	struct range_count unnamed_left_mapped;
 	bool shows_remains;   /* of processes that have ended */

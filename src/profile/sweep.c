@@ -7,7 +7,7 @@
 
 struct sweep {
 	struct profile *profile;
-	struct member *member;
+	struct process_state *process;
 	uint64_t time_ns;
 	struct table_cursor cursor;
 	bool (*visit)(void *block, void *sweep);
@@ -15,17 +15,17 @@ struct sweep {
 	struct census_taker taker;
 };
 
-void sweep_doubt_block(struct profile *profile, struct member *member, struct block *block,
+void sweep_doubt_block(struct profile *profile, struct process_state *process, struct block *block,
 		       uint64_t time_ns)
 {
 	if (block->uncertain)
 		return;
 
-	profile_touch_block(profile, member, block);
+	profile_touch_block(profile, process, block);
 	block->uncertain = true;
-	struct record *record = stack_book_edit(&profile->book, block->record);
-	record->doubted = true;
-	profile_hold(profile, &record->account, -block_weight(&profile->coverage, block).bytes,
+	struct stack_entry *entry = stack_table_edit(&profile->stacks, block->stack);
+	entry->doubted = true;
+	profile_hold(profile, &entry->account, -block_weight(&profile->coverage, block).bytes,
 		     time_ns);
 	profile->doubted_ns = profile->latest_ns;
 }
@@ -35,8 +35,8 @@ static bool doubt_block(void *entry, void *context)
 	struct block *block = entry;
 	const struct sweep *sweep = context;
 
-	if (block->born_ns < sweep->member->uncertain_before_ns)
-		sweep_doubt_block(sweep->profile, sweep->member, block, sweep->time_ns);
+	if (block->born_ns < sweep->process->uncertain_before_ns)
+		sweep_doubt_block(sweep->profile, sweep->process, block, sweep->time_ns);
 	return true;
 }
 
@@ -46,29 +46,30 @@ static bool leave_block(void *entry, void *context)
 	struct sweep *sweep = context;
 	struct profile *profile = sweep->profile;
 
-	profile_touch_block(profile, sweep->member, block);
-	if (profile_keeps_remains(profile, sweep->member))
+	profile_touch_block(profile, sweep->process, block);
+	if (profile_keeps_remains(profile, sweep->process))
 		census_count(&sweep->taker, block,
-			     &stack_book_edit_annex(&profile->book, block->record)->left);
+			     &stack_table_edit_extra(&profile->stacks, block->stack)->left);
 	if (!block->uncertain) {
-		struct account *account = &stack_book_edit(&profile->book, block->record)->account;
+		struct account *account =
+			&stack_table_edit(&profile->stacks, block->stack)->account;
 		int64_t bytes = block_weight(&profile->coverage, block).bytes;
 		profile_hold(profile, account, -bytes, sweep->time_ns);
 		if (sweep->others_go_on)
 			account_pass(account, bytes, block->born_ns, sweep->time_ns);
 	}
-	stack_book_release(&profile->book, block->record);
+	stack_table_release(&profile->stacks, block->stack);
 	return false;
 }
 
-static void enqueue(struct profile *profile, struct member *member, uint64_t time_ns,
+static void enqueue(struct profile *profile, struct process_state *process, uint64_t time_ns,
 		    bool (*visit)(void *block, void *sweep))
 {
 	struct sweep *sweep = g_new(struct sweep, 1);
 
 	*sweep = (struct sweep){
 		.profile = profile,
-		.member = g_rc_box_acquire(member),
+		.process = g_rc_box_acquire(process),
 		.time_ns = time_ns,
 		.visit = visit,
 		.others_go_on = profile->running_count > 0,
@@ -79,25 +80,25 @@ static void enqueue(struct profile *profile, struct member *member, uint64_t tim
 	sweep_advance(profile, FIRST_BLOCKS);
 }
 
-void sweep_uncertain(struct profile *profile, struct member *member, uint64_t before_ns,
+void sweep_uncertain(struct profile *profile, struct process_state *process, uint64_t before_ns,
 		     uint64_t time_ns)
 {
-	if (before_ns <= member->uncertain_before_ns)
+	if (before_ns <= process->uncertain_before_ns)
 		return;
-	member->uncertain_before_ns = before_ns;
+	process->uncertain_before_ns = before_ns;
 
 	/* One that has not begun will use the new time. */
 	for (const GList *link = profile->sweeps.head; link; link = link->next) {
 		const struct sweep *sweep = link->data;
-		if (sweep->member == member && sweep->cursor.hash == 0)
+		if (sweep->process == process && sweep->cursor.hash == 0)
 			return;
 	}
-	enqueue(profile, member, time_ns, doubt_block);
+	enqueue(profile, process, time_ns, doubt_block);
 }
 
-void sweep_ended(struct profile *profile, struct member *member, uint64_t time_ns)
+void sweep_ended(struct profile *profile, struct process_state *process, uint64_t time_ns)
 {
-	enqueue(profile, member, time_ns, leave_block);
+	enqueue(profile, process, time_ns, leave_block);
 }
 
 static void drop_first(struct profile *profile)
@@ -105,7 +106,7 @@ static void drop_first(struct profile *profile)
 	struct sweep *sweep = g_queue_pop_head(&profile->sweeps);
 
 	census_end(&sweep->taker);
-	member_unref(sweep->member);
+	process_state_unref(sweep->process);
 	g_free(sweep);
 	profile->sweeps_done++;
 }
@@ -117,14 +118,14 @@ void sweep_advance(struct profile *profile, size_t blocks)
 		return;
 
 	for (size_t visited = 0; visited < blocks && !sweep->cursor.done; visited++)
-		visited += table_walk(&sweep->member->blocks, &sweep->cursor, sweep->visit, sweep);
+		visited += table_walk(&sweep->process->blocks, &sweep->cursor, sweep->visit, sweep);
 	if (sweep->cursor.done) {
 		drop_first(profile);
 		profile_see_level(profile, profile->latest_ns);
 	}
 }
 
-bool sweep_has_ended_member(const struct profile *profile)
+bool sweep_has_ended_process(const struct profile *profile)
 {
 	for (const GList *link = profile->sweeps.head; link; link = link->next) {
 		if (((const struct sweep *)link->data)->visit == leave_block)

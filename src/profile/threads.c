@@ -8,7 +8,7 @@ void threads_init(struct threads *threads, struct allowance *allowance)
 static void drop_first(struct threads *threads, GQueue *queue)
 {
 	g_free(g_queue_pop_head_link(queue)->data);
-	threads->allowance->used_bytes -= sizeof(struct thread);
+	threads->allowance->used_bytes -= sizeof(struct profiled_thread);
 }
 
 void threads_destroy(struct threads *threads)
@@ -19,9 +19,9 @@ void threads_destroy(struct threads *threads)
 		drop_first(threads, &threads->exited);
 }
 
-struct thread *threads_add(struct threads *threads, uint32_t tid)
+struct profiled_thread *threads_add(struct threads *threads, uint32_t tid)
 {
-	struct thread *thread = g_new0(struct thread, 1);
+	struct profiled_thread *thread = g_new0(struct profiled_thread, 1);
 
 	threads->allowance->used_bytes += sizeof(*thread);
 	thread->stats.tid = tid;
@@ -30,14 +30,14 @@ struct thread *threads_add(struct threads *threads, uint32_t tid)
 	return thread;
 }
 
-void threads_retire(struct threads *threads, struct thread *thread)
+void threads_retire(struct threads *threads, struct profiled_thread *thread)
 {
 	g_queue_unlink(&threads->running, &thread->link);
 	g_queue_push_tail_link(&threads->exited, &thread->link);
 	if (threads->exited.length <= EXITED_THREAD_ROWS)
 		return;
 
-	const struct thread *oldest = g_queue_peek_head(&threads->exited);
+	const struct profiled_thread *oldest = g_queue_peek_head(&threads->exited);
 	threads->others.stats.allocs += oldest->stats.allocs;
 	threads->others.stats.alloc_bytes += oldest->stats.alloc_bytes;
 	threads->others.stats.freed_bytes += oldest->stats.freed_bytes;
@@ -47,7 +47,7 @@ void threads_retire(struct threads *threads, struct thread *thread)
 static void report_queue(const GQueue *queue, GArray *out)
 {
 	for (const GList *link = queue->head; link; link = link->next)
-		g_array_append_val(out, ((const struct thread *)link->data)->stats);
+		g_array_append_val(out, ((const struct profiled_thread *)link->data)->stats);
 }
 
 void threads_report(const struct threads *threads, GArray *out)

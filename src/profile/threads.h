@@ -9,12 +9,12 @@
 struct resize {
 	uint64_t address; /* 0 if there is none */
 	struct death death;
-	bool tracked; /* then `block` has left the member's table, and still counts as live */
+	bool tracked; /* then `block` has left the process's table, and still counts as live */
 	bool freed;   /* by the allocator itself, so it cannot come back */
 	struct block block;
 };
 
-struct thread {
+struct profiled_thread {
 	struct thread_stats stats;
 	uint64_t last_address; /* of its latest allocation */
 	uint64_t last_born_ns;
@@ -28,12 +28,13 @@ struct thread {
 struct threads {
 	GQueue running;
 	GQueue exited; /* oldest first */
-	struct thread others;
+	struct profiled_thread others;
 	struct allowance *allowance;
 };
 
 void threads_init(struct threads *threads, struct allowance *allowance);
 void threads_destroy(struct threads *threads);
-struct thread *threads_add(struct threads *threads, uint32_t tid);
-void threads_retire(struct threads *threads, struct thread *thread); /* do not use it afterwards */
+struct profiled_thread *threads_add(struct threads *threads, uint32_t tid);
+void threads_retire(struct threads *threads,
+		    struct profiled_thread *thread); /* do not use it afterwards */
 void threads_report(const struct threads *threads, GArray *out);

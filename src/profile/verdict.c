@@ -23,10 +23,10 @@
 #define MIN_CHURN_ALLOCS 100
 #define MAX_CHURN_KEPT 0.02
 
-struct window window_choose(uint64_t now_ns, uint64_t until_ns)
+struct trend_window window_choose(uint64_t now_ns, uint64_t until_ns)
 {
 	unsigned shift = series_shift(now_ns);
-	struct window window = { .now_ns = now_ns };
+	struct trend_window window = { .now_ns = now_ns };
 
 	if (now_ns >= MIN_RUN_NS) {
 		window.before = ((now_ns >> shift) + 3) / 4;
@@ -36,7 +36,7 @@ struct window window_choose(uint64_t now_ns, uint64_t until_ns)
 	return window_after(window, 0);
 }
 
-struct window window_after(struct window window, uint64_t time_ns)
+struct trend_window window_after(struct trend_window window, uint64_t time_ns)
 {
 	unsigned next = (time_ns >> series_shift(window.now_ns)) + 1;
 
@@ -47,23 +47,24 @@ struct window window_after(struct window window, uint64_t time_ns)
 	return window;
 }
 
-uint64_t window_start_ns(const struct window *window)
+uint64_t window_start_ns(const struct trend_window *window)
 {
 	return (uint64_t)window->first << series_shift(window->now_ns);
 }
 
-static double interval_hours(const struct window *window)
+static double interval_hours(const struct trend_window *window)
 {
 	return (double)(1ULL << series_shift(window->now_ns)) / NS_PER_HOUR;
 }
 
-double window_hours(const struct window *window)
+double window_hours(const struct trend_window *window)
 {
 	return (window->end - window->first) * interval_hours(window);
 }
 
 /* A change stamped after the window's time may have made the series' intervals longer. */
-static void read_means(const struct series *series, const struct window *window, double *means)
+static void read_means(const struct series *series, const struct trend_window *window,
+		       double *means)
 {
 	uint64_t time_ns = MAX(window->now_ns, series->changed_ns);
 	unsigned doublings = series_shift(time_ns) - series_shift(window->now_ns);
@@ -82,7 +83,7 @@ static double average(const double *means, unsigned first, unsigned end)
 }
 
 /* By least squares. */
-static double slope_per_hour(const double *means, const struct window *window)
+static double slope_per_hour(const double *means, const struct trend_window *window)
 {
 	double middle = (window->first + window->end - 1) / 2.0;
 	double products = 0;
@@ -95,7 +96,7 @@ static double slope_per_hour(const double *means, const struct window *window)
 	return products / squares / interval_hours(window);
 }
 
-double series_per_hour(const struct series *series, const struct window *window)
+double series_per_hour(const struct series *series, const struct trend_window *window)
 {
 	double means[SERIES_INTERVALS];
 	read_means(series, window, means);
@@ -132,7 +133,7 @@ struct noise {
 	double sample_bytes;  /* the variance that a byte of any block adds */
 };
 
-static bool keeps_rising(const double *means, const struct window *window,
+static bool keeps_rising(const double *means, const struct trend_window *window,
 			 const struct noise *noise)
 {
 	unsigned first = window->first;
@@ -163,7 +164,7 @@ static bool keeps_rising(const double *means, const struct window *window,
 	return rise >= MIN_RISE_OVER_SETBACK * ever || (within == 0 && ever > 8 * rise);
 }
 
-static struct judgement judge(const double *means, const struct window *window,
+static struct judgement judge(const double *means, const struct trend_window *window,
 			      const struct noise *noise)
 {
 	struct judgement judgement = { VERDICT_STEADY, false,
@@ -172,7 +173,7 @@ static struct judgement judge(const double *means, const struct window *window,
 
 	for (unsigned i = 0; i < SERIES_INTERVALS; i++)
 		mirrored[i] = -means[i];
-	struct window from_first = *window;
+	struct trend_window from_first = *window;
 	from_first.before = window->first;
 
 	if (keeps_rising(means, window, noise))
@@ -185,7 +186,7 @@ static struct judgement judge(const double *means, const struct window *window,
 }
 
 /* Whether the next step may yet come, if each takes twice as long as the one before. */
-static bool steps_go_on(const struct size_steps *steps, const struct window *window)
+static bool steps_go_on(const struct size_steps *steps, const struct trend_window *window)
 {
 	double gap_ns = steps->last_ns - steps->previous_ns;
 	double waited_ns = (double)window->now_ns - steps->last_ns;
@@ -200,7 +201,7 @@ static bool steps_go_on(const struct size_steps *steps, const struct window *win
 /* A vector that fills at a steady rate doubles once in the latter half of its life, so its level
  * shows a single step. What tells is the run of ever larger blocks, of which it keeps the last. */
 static bool grows_in_steps(const struct account *account, const double *means,
-			   const struct window *window)
+			   const struct trend_window *window)
 {
 	const struct size_steps *steps = &account->steps;
 	double largest = (double)account->max_size_bytes;
@@ -215,7 +216,8 @@ static bool grows_in_steps(const struct account *account, const double *means,
 	       steps_go_on(steps, window);
 }
 
-static bool churns(const struct account *account, const double *means, const struct window *window)
+static bool churns(const struct account *account, const double *means,
+		   const struct trend_window *window)
 {
 	double kept = average(means, window->first, window->end);
 	double allocated = (double)account->alloc_bytes;
@@ -226,7 +228,7 @@ static bool churns(const struct account *account, const double *means, const str
 }
 
 /* Whether the samples are too few to rule out a leak that built the level at an even pace. */
-static bool may_hide_a_leak(const double *means, const struct window *window,
+static bool may_hide_a_leak(const double *means, const struct trend_window *window,
 			    const struct noise *noise)
 {
 	double due = means[window->end - 1] * (window->end - 1 - window->first) / window->end;
@@ -236,7 +238,7 @@ static bool may_hide_a_leak(const double *means, const struct window *window,
 	       seen > due - 2 * sqrt(noise->sample_bytes * due);
 }
 
-static struct noise noise_of(const struct account *account, const struct window *window,
+static struct noise noise_of(const struct account *account, const struct trend_window *window,
 			     const struct coverage *coverage)
 {
 	uint64_t typical = MAX(account->alloc_bytes / MAX(account->allocs, 1), 1);
@@ -254,7 +256,8 @@ static struct noise noise_of(const struct account *account, const struct window 
 	};
 }
 
-struct judgement verdict_of_account(const struct account *account, const struct window *window,
+struct judgement verdict_of_account(const struct account *account,
+				    const struct trend_window *window,
 				    const struct coverage *coverage)
 {
 	if (window->first == window->end)
@@ -281,7 +284,7 @@ struct judgement verdict_of_account(const struct account *account, const struct 
 	return judgement;
 }
 
-struct judgement verdict_of_memory(const struct series *anon, const struct window *window)
+struct judgement verdict_of_memory(const struct series *anon, const struct trend_window *window)
 {
 	if (window->first == window->end)
 		return (struct judgement){ .verdict = VERDICT_UNKNOWN };
