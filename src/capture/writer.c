@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/atomic_file.h"
-#include "capture/ledger.h"
+#include "capture/appender.h"
 #include "capture/schema.h"
 
 /* The two bytes of SQLite's header that say that the file has a write-ahead log. */

@@ -2,7 +2,7 @@
 #pragma once
 #include "engine/engine.h"
 #include "proc/select.h"
-#include "report/report.h"
+#include "report/formats/format_table.h"
 
 enum {
 	EXIT_USAGE = 2,

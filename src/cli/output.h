@@ -1,7 +1,7 @@
 /* cli/output.h: report files. Each appears whole or not at all, and under sudo it belongs to the
  * user who typed that. */
 #pragma once
-#include "report/report.h"
+#include "report/formats/format_table.h"
 
 /* NULL if the ending names none; -o accepts no such path. */
 const struct report_format *output_format(const char *path);

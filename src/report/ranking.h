@@ -1,6 +1,6 @@
 /* report/ranking.h: the order that every format and view lists things in. */
 #pragma once
-#include "report/report.h"
+#include "report/formats/format_table.h"
 #include "snapshot/functions.h"
 
 /* 0 for what was not measured. */

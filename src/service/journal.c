@@ -9,9 +9,9 @@
 #include "base/console.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "report/formats/text.h"
 #include "report/text/amounts.h"
-#include "report/text/findings.h"
-#include "report/text/text.h"
+#include "report/views/findings.h"
 
 #define TOP_STACKS 3
 #define FRAMES_NAMED 6

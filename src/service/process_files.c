@@ -4,7 +4,7 @@
 
 #include "base/atomic_file.h"
 #include "base/log.h"
-#include "report/report.h"
+#include "report/formats/format_table.h"
 #include "service/journal.h"
 
 struct process_files *process_files_new(const char *directory, const char *watch, const char *stem)

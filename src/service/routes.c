@@ -4,7 +4,7 @@
 #include <microhttpd.h>
 
 #include "base/text.h"
-#include "report/report.h"
+#include "report/formats/format_table.h"
 #include "service/metrics.h"
 #include "service/state_dir.h"
 #include "service/status.h"

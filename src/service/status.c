@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "report/formats/json_stream.h"
+#include "report/json_stream.h"
 #include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "service/state_dir.h"

@@ -1,8 +1,8 @@
 /* What stands above the list: who is watched, the totals and their graph, and what they mean. */
 #include "base/text.h"
 #include "report/text/amounts.h"
-#include "report/text/findings.h"
 #include "report/text/summary.h"
+#include "report/views/findings.h"
 #include "top/graph.h"
 #include "top/screen.h"
 

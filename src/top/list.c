@@ -1,5 +1,5 @@
 /* The rows of a listing, and under them the callers of the selected stack. */
-#include "report/text/stack_text.h"
+#include "report/views/stack_text.h"
 #include "top/screen.h"
 
 #define MIN_HEIGHT_FOR_CALLERS 8

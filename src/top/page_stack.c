@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "report/text/amounts.h"
 #include "report/text/leak_text.h"
-#include "report/text/stack_text.h"
+#include "report/views/stack_text.h"
 #include "top/screen.h"
 
 #define LABEL_WIDTH 11

@@ -1,6 +1,6 @@
 /* All that the header has no room for. */
 #include "base/text.h"
-#include "report/text/text.h"
+#include "report/formats/text.h"
 #include "top/screen.h"
 
 static void add_command(GPtrArray *lines, char **cmdline, int width)

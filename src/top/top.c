@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/console.h"
 #include "base/log.h"
-#include "report/text/text.h"
+#include "report/formats/text.h"
 #include "top/pace.h"
 #include "top/screen.h"
 

@@ -1,6 +1,6 @@
 /* top/top.h: the full-screen view. */
 #pragma once
-#include "report/report.h"
+#include "report/formats/format_table.h"
 #include "snapshot/source.h"
 
 struct top_options {

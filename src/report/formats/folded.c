@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "report/formats/caveats.h"
 #include "report/ranking.h"
+#include "report/text/caveats.h"
 #include "report/text/labels.h"
 #include "report/text/summary.h"
 

@@ -1,6 +1,6 @@
 #include "report/formats/json.h"
 
-#include "report/formats/json_stream.h"
+#include "report/json_stream.h"
 #include "report/ranking.h"
 #include "snapshot/leaks.h"
 

@@ -7,7 +7,7 @@
 
 #include "base/gzip.h"
 #include "base/text.h"
-#include "report/formats/caveats.h"
+#include "report/text/caveats.h"
 #include "report/text/labels.h"
 
 /* Scrapers know a location by its address, and real addresses clash between processes. So each

@@ -2,15 +2,15 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "report/formats/caveats.h"
-#include "report/formats/json_stream.h"
+#include "report/formats/text.h"
 #include "report/html/page_figures.h"
+#include "report/json_stream.h"
 #include "report/ranking.h"
-#include "report/text/findings.h"
+#include "report/text/caveats.h"
 #include "report/text/leak_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
-#include "report/text/text.h"
+#include "report/views/findings.h"
 
 #define UNWRAPPED 100000 /* columns */
 #define ROWS_ADVISED 10

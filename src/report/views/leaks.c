@@ -2,9 +2,9 @@
 #include "snapshot/leaks.h"
 #include "report/ranking.h"
 #include "report/text/amounts.h"
-#include "report/text/stack_text.h"
 #include "report/text/styled.h"
 #include "report/views/search.h"
+#include "report/views/stack_text.h"
 
 static void build(struct listing *listing)
 {

@@ -1,7 +1,7 @@
 #include "report/ranking.h"
 #include "report/text/amounts.h"
-#include "report/text/stack_text.h"
 #include "report/views/search.h"
+#include "report/views/stack_text.h"
 
 static void build(struct listing *listing)
 {

@@ -1,10 +1,10 @@
 #include "base/text.h"
 #include "report/ranking.h"
 #include "report/text/amounts.h"
-#include "report/text/stack_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "report/views/search.h"
+#include "report/views/stack_text.h"
 
 struct overview {
 	struct labeler *labeler;

@@ -1,6 +1,6 @@
 /* support/reports.h: whatever a reader accepts, every format and view must be able to show. */
 #pragma once
-#include "report/report.h"
+#include "report/formats/format_table.h"
 
 /* `earlier` is of the same run. `variant` chooses the format, view, order and any subtraction. */
 void check_report(struct snapshot *snapshot, struct snapshot *earlier, uint16_t variant);

@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "report/report.h"
+#include "report/formats/format_table.h"
 #include "report/text/amounts.h"
 
 Test(report, names_and_endings_match_in_either_case)

@@ -2,9 +2,9 @@
 #include <signal.h>
 
 #include "base/clock.h"
-#include "report/text/stack_text.h"
+#include "report/formats/text.h"
 #include "report/text/styled.h"
-#include "report/text/text.h"
+#include "report/views/stack_text.h"
 #include "snapshot/difference.h"
 #include "snapshot/figure_warnings.h"
 #include "snapshot/filter.h"

@@ -4,7 +4,7 @@
  * A frame is "function" or "function@file:line", or "module+0x10" for one with no name.
  * "inner@a.h:3 | outer@a.c:9" is one location, with inner inlined. "" is an unknown stack. */
 #pragma once
-#include "report/report.h"
+#include "report/formats/format_table.h"
 #include "snapshot/snapshot.h"
 
 #define BUILT_MODULE "/usr/bin/svc"

@@ -1,4 +1,4 @@
-#include "report/formats/json_stream.h"
+#include "report/json_stream.h"
 
 #include <inttypes.h>
 #include <jansson.h>

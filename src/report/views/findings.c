@@ -1,4 +1,4 @@
-#include "report/text/findings.h"
+#include "report/views/findings.h"
 
 #include "base/clock.h"
 #include "base/text.h"

@@ -1,4 +1,4 @@
-/* report/formats/json_stream.h: writes a JSON document as it is made, so that its size does not
+/* report/json_stream.h: writes a JSON document as it is made, so that its size does not
  * matter. Keys are our own and need no escapes. A NULL key is for an element of an array. */
 #pragma once
 #include <glib.h>

@@ -1,4 +1,4 @@
-#include "report/formats/caveats.h"
+#include "report/text/caveats.h"
 
 #include "base/text.h"
 #include "base/units.h"

@@ -1,13 +1,13 @@
-#include "report/text/text.h"
+#include "report/formats/text.h"
 
 #include "base/text.h"
 #include "report/ranking.h"
 #include "report/text/amounts.h"
-#include "report/text/findings.h"
 #include "report/text/leak_text.h"
-#include "report/text/stack_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
+#include "report/views/findings.h"
+#include "report/views/stack_text.h"
 #include "snapshot/leaks.h"
 
 #define CALLER_LINES 2

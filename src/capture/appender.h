@@ -1,5 +1,5 @@
-/* capture/ledger.h: what a capture holds so far, so that the next snapshot adds only what changed.
- * Private to this folder. */
+/* capture/appender.h: what a capture holds so far, so that the next snapshot adds only what
+ * changed. Private to this folder. */
 #pragma once
 #include "capture/database.h"
 

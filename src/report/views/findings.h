@@ -1,4 +1,4 @@
-/* report/text/findings.h: what the figures say about why a process grows, as styled sentences.
+/* report/views/findings.h: what the figures say about why a process grows, as styled sentences.
  * They speak of the listing's process, and give a stack's number if the listing has one for it. */
 #pragma once
 #include "report/views/listing.h"

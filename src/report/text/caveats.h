@@ -1,4 +1,4 @@
-/* report/formats/caveats.h: what a reader must know before trusting the figures, for the formats
+/* report/text/caveats.h: what a reader must know before trusting the figures, for the formats
  * that other programs show. */
 #pragma once
 #include "snapshot/snapshot.h"

@@ -1,4 +1,4 @@
-/* report/report.h: snapshots, written out in each format. */
+/* report/formats/format_table.h: snapshots, written out in each format. */
 #pragma once
 #include <stdio.h>
 

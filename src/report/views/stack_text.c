@@ -1,4 +1,4 @@
-#include "report/text/stack_text.h"
+#include "report/views/stack_text.h"
 
 #include "report/text/short_name.h"
 #include "report/text/styled.h"

@@ -1,4 +1,4 @@
-#include "capture/ledger.h"
+#include "capture/appender.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "report/report.h"
+#include "report/formats/format_table.h"
 
 #include <errno.h>
 
@@ -7,8 +7,8 @@
 #include "report/formats/json.h"
 #include "report/formats/massif.h"
 #include "report/formats/pprof.h"
+#include "report/formats/text.h"
 #include "report/html/html.h"
-#include "report/text/text.h"
 #include "snapshot/figures.h"
 
 static int capture_write(FILE *out, const struct snapshot *snapshot,

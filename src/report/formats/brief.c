@@ -1,9 +1,9 @@
 /* The few lines at each interval. */
+#include "report/formats/text.h"
 #include "report/text/amounts.h"
-#include "report/text/findings.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
-#include "report/text/text.h"
+#include "report/views/findings.h"
 
 #define BRIEF_ROWS 3
 

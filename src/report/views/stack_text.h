@@ -1,4 +1,4 @@
-/* report/text/stack_text.h: a stack in a line or two. */
+/* report/views/stack_text.h: a stack in a line or two. */
 #pragma once
 #include "report/views/listing.h"
 

@@ -1,4 +1,4 @@
-/* report/text/text.h: the report that people read, which docs/reports.md describes. */
+/* report/formats/text.h: the report that people read, which docs/reports.md describes. */
 #pragma once
 #include "report/views/listing.h"
 
