@@ -3,11 +3,12 @@
 #pragma once
 #include "capture/database.h"
 
-struct ledger;
+struct appender;
 
-struct ledger *ledger_new(void);
-void ledger_free(struct ledger *ledger);
-DEFINE_AUTO(struct ledger, ledger_free)
+struct appender *appender_new(void);
+void appender_free(struct appender *appender);
+DEFINE_AUTO(struct appender, appender_free)
 
-/* One transaction. If the database fails, neither it nor the ledger has changed. */
-void ledger_append(struct ledger *ledger, struct database *db, const struct snapshot *snapshot);
+/* One transaction. If the database fails, neither it nor the appender has changed. */
+void appender_append(struct appender *appender, struct database *db,
+		     const struct snapshot *snapshot);

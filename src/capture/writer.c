@@ -15,7 +15,7 @@
 
 struct capture_writer {
 	char *path;
-	struct ledger *ledger; /* NULL until the file is there */
+	struct appender *appender; /* NULL until the file is there */
 	struct database *db;
 	int file_fd; /* O_PATH, the one kind that can be closed without a loss of locks */
 };
@@ -47,10 +47,10 @@ int capture_write_stream(FILE *out, const GPtrArray *earlier, const struct snaps
 			 struct error *err)
 {
 	AUTO(database_close) struct database *db = open_in_memory();
-	AUTO(ledger_free) struct ledger *ledger = ledger_new();
+	AUTO(appender_free) struct appender *appender = appender_new();
 	for (guint i = 0; earlier && i < earlier->len; i++)
-		ledger_append(ledger, db, earlier->pdata[i]);
-	ledger_append(ledger, db, last);
+		appender_append(appender, db, earlier->pdata[i]);
+	appender_append(appender, db, last);
 	if (earlier && earlier->len)
 		database_run(db, "PRAGMA temp_store = MEMORY; VACUUM");
 	return write_image(db, false, out, err);
@@ -75,21 +75,21 @@ static void open_file(struct capture_writer *writer)
 static int create(struct capture_writer *writer, const struct snapshot *snapshot, struct error *err)
 {
 	AUTO(database_close) struct database *db = open_in_memory();
-	AUTO(ledger_free) struct ledger *ledger = ledger_new();
-	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
+	AUTO(appender_free) struct appender *appender = appender_new();
+	AUTO(atomic_file_discard) struct atomic_file *created = NULL;
 
-	ledger_append(ledger, db, snapshot);
-	int rc = atomic_file_begin(writer->path, err, &draft);
+	appender_append(appender, db, snapshot);
+	int rc = atomic_file_begin(writer->path, err, &created);
 	if (rc == 0)
-		rc = write_image(db, true, draft->file, err);
+		rc = write_image(db, true, created->file, err);
 	if (rc == 0)
-		rc = atomic_file_publish(draft, err);
+		rc = atomic_file_publish(created, err);
 	if (rc < 0)
 		return rc;
 
 	/* First, because closing any descriptor of a file drops the process's locks on it. */
-	atomic_file_discard(MOVE(draft));
-	writer->ledger = MOVE(ledger);
+	atomic_file_discard(MOVE(created));
+	writer->appender = MOVE(appender);
 	open_file(writer);
 	return 0;
 }
@@ -97,12 +97,12 @@ static int create(struct capture_writer *writer, const struct snapshot *snapshot
 int capture_writer_append(struct capture_writer *writer, const struct snapshot *snapshot,
 			  struct error *err)
 {
-	if (!writer->ledger)
+	if (!writer->appender)
 		return create(writer, snapshot, err);
 
 	struct database *db = writer->db;
 	db->failure = db->system_errno = 0;
-	ledger_append(writer->ledger, db, snapshot);
+	appender_append(writer->appender, db, snapshot);
 	if (db->failure && db->system_errno)
 		return atomic_file_cannot_write(writer->path, -db->system_errno, err);
 	if (db->failure)
@@ -116,14 +116,14 @@ int capture_writer_append(struct capture_writer *writer, const struct snapshot *
 bool capture_writer_lost_file(const struct capture_writer *writer)
 {
 	struct stat status;
-	return writer->ledger && (fstat(writer->file_fd, &status) < 0 || !status.st_nlink);
+	return writer->appender && (fstat(writer->file_fd, &status) < 0 || !status.st_nlink);
 }
 
 void capture_writer_close(struct capture_writer *writer)
 {
 	if (!writer)
 		return;
-	if (writer->ledger) {
+	if (writer->appender) {
 		sqlite3 *handle = writer->db->handle;
 		sqlite3_busy_timeout(handle, READER_WAIT_MS);
 		/* Neither is needed for a valid capture, so neither can fail it. */
@@ -132,7 +132,7 @@ void capture_writer_close(struct capture_writer *writer)
 			     "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode = MEMORY", NULL,
 			     NULL, NULL);
 		database_close(writer->db);
-		ledger_free(writer->ledger);
+		appender_free(writer->appender);
 		auto_close(&writer->file_fd);
 	}
 	g_free(writer->path);

@@ -53,7 +53,7 @@ static int save(const char *path, const struct snapshot *snapshot,
 static int show_top(const struct options *options, struct error *err, struct snapshot **out)
 {
 	struct service_request request = request_of(options);
-	AUTO(remote_close) struct remote *remote = NULL;
+	AUTO(remote_close) struct remote_service *remote = NULL;
 	int rc = remote_open(socket_of(options), &request, err, &remote);
 	if (rc < 0)
 		return rc;

@@ -42,13 +42,13 @@ int output_check(const char *path, struct error *err)
 			"cannot write %s: another program is still writing it; choose another name",
 			path);
 
-	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
-	int rc = atomic_file_is_stream(path) ? 0 : atomic_file_begin(path, err, &draft);
+	AUTO(atomic_file_discard) struct atomic_file *output = NULL;
+	int rc = atomic_file_is_stream(path) ? 0 : atomic_file_begin(path, err, &output);
 	if (rc < 0)
 		return rc;
 
-	if (draft)
-		rc = -posix_fallocate(fileno(draft->file), 0, 1);
+	if (output)
+		rc = -posix_fallocate(fileno(output->file), 0, 1);
 	if (rc == 0 && access(path, W_OK) < 0 && errno != ENOENT)
 		rc = -errno;
 	return rc < 0 ? atomic_file_cannot_write(path, rc, err) : 0;
@@ -62,16 +62,16 @@ int output_write(const char *path, const struct snapshot *snapshot,
 	if (rc < 0)
 		return rc;
 
-	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
-	rc = atomic_file_begin(path, err, &draft);
+	AUTO(atomic_file_discard) struct atomic_file *output = NULL;
+	rc = atomic_file_begin(path, err, &output);
 	if (rc < 0)
 		return rc;
 
 	struct report_options whole = *options;
 	whole.limit = 0;
 	whole.color = false;
-	rc = format->write(draft->file, snapshot, &whole, err);
-	return rc < 0 ? rc : atomic_file_publish(draft, err);
+	rc = format->write(output->file, snapshot, &whole, err);
+	return rc < 0 ? rc : atomic_file_publish(output, err);
 }
 
 bool output_failed(int rc, const struct error *err)

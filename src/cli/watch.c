@@ -22,7 +22,7 @@
 
 #define TIDY_MS 250
 
-struct run {
+struct watch_run {
 	const struct options *options;
 	struct launch_setup setup;
 	uint32_t command_pid; /* 0 when attaching */
@@ -40,7 +40,7 @@ static int check(const struct options *options, struct error *err)
 	return rc;
 }
 
-static int launch(struct run *run, struct engine *engine, struct error *err)
+static int launch(struct watch_run *run, struct engine *engine, struct error *err)
 {
 	g_autofree struct login *user = user_behind_sudo();
 	struct launch_setup setup = run->setup;
@@ -56,7 +56,7 @@ static int launch(struct run *run, struct engine *engine, struct error *err)
 	return rc;
 }
 
-static int begin(struct run *run, struct engine *engine, struct error *err)
+static int begin(struct watch_run *run, struct engine *engine, struct error *err)
 {
 	if (run->options->launch)
 		return launch(run, engine, err);
@@ -91,14 +91,14 @@ static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
 }
 
 /* A reader that has left ends the run, unless that has more to give than what it prints. */
-static bool is_pointless(const struct run *run, FILE *stream)
+static bool is_pointless(const struct watch_run *run, FILE *stream)
 {
 	return console_error(fileno(stream)) && !run->options->output_paths->len &&
 	       !run->options->leak_limit.is_set;
 }
 
-static int print_briefs(const struct run *run, struct engine *engine, struct recorder *recorder,
-			struct error *err)
+static int print_briefs(const struct watch_run *run, struct engine *engine,
+			struct recorder *recorder, struct error *err)
 {
 	const struct options *options = run->options;
 	struct source *source = recorder_source(recorder);
@@ -155,7 +155,7 @@ static bool finish_log(struct event_log *log)
 	return !output_failed(event_log_finish(log, &err), &err);
 }
 
-static bool print_report(const struct run *run, const struct snapshot *snapshot,
+static bool print_report(const struct watch_run *run, const struct snapshot *snapshot,
 			 const struct report_options *report)
 {
 	struct error err;
@@ -164,7 +164,8 @@ static bool print_report(const struct run *run, const struct snapshot *snapshot,
 }
 
 /* One failure does not lose the other reports, and no file waits for a reader. */
-static bool report(struct run *run, struct recorder *recorder, struct event_log *log, bool prints)
+static bool report(struct watch_run *run, struct recorder *recorder, struct event_log *log,
+		   bool prints)
 {
 	const struct options *options = run->options;
 	if (!prints && !options->output_paths->len && !options->engine.leaks)
@@ -205,7 +206,7 @@ static int open_log(const struct options *options, struct error *err, struct eve
 	return 0;
 }
 
-static bool profile(struct run *run)
+static bool profile(struct watch_run *run)
 {
 	const struct options *options = run->options;
 	struct error err;
@@ -243,7 +244,7 @@ static bool profile(struct run *run)
 }
 
 /* Leaving first would cut the command off from its terminal, and lose its status. */
-static int await_command(const struct run *run)
+static int await_command(const struct watch_run *run)
 {
 	uint32_t pid = run->command_pid;
 	int status = launch_status(pid);
@@ -260,12 +261,13 @@ static int await_command(const struct run *run)
 
 int command_watch(const struct options *options)
 {
-	struct run run = { .options = options,
-			   .setup.signal_mask = interrupt_block(),
-			   .setup.ignored_signals = launch_prepare(),
-			   .failure_status = EXIT_FAILURE,
-			   .leak_verdict = options->engine.leaks ? EXIT_FAILURE : EXIT_SUCCESS,
-			   .reports = options->launch ? stderr : stdout };
+	struct watch_run run = { .options = options,
+				 .setup.signal_mask = interrupt_block(),
+				 .setup.ignored_signals = launch_prepare(),
+				 .failure_status = EXIT_FAILURE,
+				 .leak_verdict =
+					 options->engine.leaks ? EXIT_FAILURE : EXIT_SUCCESS,
+				 .reports = options->launch ? stderr : stdout };
 
 	if (options->launch && options->engine.leaks && !options->top)
 		interrupt_delay_suspending();

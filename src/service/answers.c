@@ -10,7 +10,7 @@
 #define STATUS_PATIENCE_NS (2 * NS_PER_S)
 #define SNAPSHOT_PATIENCE_NS (240 * NS_PER_S)
 
-struct question {
+struct client_question {
 	const struct holdings *holdings;
 	struct query query;
 	bool json;
@@ -18,7 +18,7 @@ struct question {
 
 static struct reply_head write_status(const void *context, FILE *out)
 {
-	const struct question *question = context;
+	const struct client_question *question = context;
 	AUTO(overview_free) struct overview *overview = overview_take(question->holdings);
 
 	(question->json ? status_write_json : status_write_text)(out, overview);
@@ -28,7 +28,7 @@ static struct reply_head write_status(const void *context, FILE *out)
 /* The status is an errno. After a failure the body is its text. */
 static struct reply_head write_capture(const void *context, FILE *out)
 {
-	const struct question *question = context;
+	const struct client_question *question = context;
 	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 	struct error err;
 
@@ -43,10 +43,10 @@ static struct reply_head write_capture(const void *context, FILE *out)
 int answer_request(const struct holdings *holdings, const struct service_request *request,
 		   int client_fd, struct error *err, struct reply **out)
 {
-	struct question question = { holdings,
-				     { *request->watch ? request->watch : NULL, request->pid,
-				       request->with_ended },
-				     request->json };
+	struct client_question question = { holdings,
+					    { *request->watch ? request->watch : NULL, request->pid,
+					      request->with_ended },
+					    request->json };
 
 	if (request->kind == REQUEST_STATUS) {
 		tracker_refresh(holdings->tracker, &(struct query){ 0 }, STATUS_PATIENCE_NS);

@@ -49,7 +49,7 @@ static double cores(const struct process_snapshot *process)
 	return process->probe_cores;
 }
 
-struct family {
+struct metric_family {
 	const char *name;
 	size_t offset; /* of an int64_t, unless it is derived */
 	double (*derive)(const struct process_snapshot *process);
@@ -58,7 +58,7 @@ struct family {
 
 #define FIGURE(member) offsetof(struct process_snapshot, member), NULL
 
-static const struct family families[] = {
+static const struct metric_family families[] = {
 	{ "live_bytes", FIGURE(totals.live_bytes), "Allocated since the attach, and not freed." },
 	{ "live_blocks", FIGURE(totals.live_blocks), "The number of such blocks." },
 	{ "peak_bytes", FIGURE(totals.peak_bytes), "The most that was live at one time." },
@@ -94,7 +94,7 @@ static char *label_value(const char *untrusted)
 	return g_string_free(value, FALSE);
 }
 
-static void write_family(FILE *out, const struct family *family, const GArray *running)
+static void write_family(FILE *out, const struct metric_family *family, const GArray *running)
 {
 	declare(out, family->name, family->help);
 	for (guint i = 0; i < running->len; i++) {

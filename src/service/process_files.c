@@ -43,14 +43,14 @@ static int write_report(const struct process_files *files, const char *ending,
 {
 	g_autofree char *path = path_of(files, ending);
 	const struct report_format *format;
-	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
+	AUTO(atomic_file_discard) struct atomic_file *output = NULL;
 
 	int rc = report_format_by_path(path, err, &format);
 	if (rc == 0)
-		rc = atomic_file_begin(path, err, &draft);
+		rc = atomic_file_begin(path, err, &output);
 	if (rc == 0)
-		rc = format->write(draft->file, snapshot, &(struct report_options){ 0 }, err);
-	return rc < 0 ? rc : atomic_file_publish(draft, err);
+		rc = format->write(output->file, snapshot, &(struct report_options){ 0 }, err);
+	return rc < 0 ? rc : atomic_file_publish(output, err);
 }
 
 static int append(struct process_files *files, const struct snapshot *snapshot, struct error *err)

@@ -5,7 +5,7 @@
 
 #include "service/client.h"
 
-struct remote {
+struct remote_service {
 	struct source source;
 	char *path;
 	struct service_request request;
@@ -52,7 +52,7 @@ static struct snapshot *in_the_same_order(const struct snapshot *last, struct sn
 
 static int take_snapshot(struct source *source, struct error *err, struct snapshot **out)
 {
-	struct remote *remote = (struct remote *)source;
+	struct remote_service *remote = (struct remote_service *)source;
 	AUTO(snapshot_unref) struct snapshot *fresh = NULL;
 
 	remote->request.scans_leaks = g_atomic_int_exchange(&remote->wants_scan, false);
@@ -72,14 +72,14 @@ static void take_command(struct source *source, enum source_command command)
 	if (command == SOURCE_STOP)
 		eventfd_write(source->ended_fd, 1);
 	else
-		g_atomic_int_set(&((struct remote *)source)->wants_scan, true);
+		g_atomic_int_set(&((struct remote_service *)source)->wants_scan, true);
 }
 
 int remote_open(const char *path, const struct service_request *request, struct error *err,
-		struct remote **out)
+		struct remote_service **out)
 {
-	AUTO(remote_close) struct remote *remote = g_new(struct remote, 1);
-	*remote = (struct remote){
+	AUTO(remote_close) struct remote_service *remote = g_new(struct remote_service, 1);
+	*remote = (struct remote_service){
 		.source = { .snapshot = take_snapshot,
 			    .command = take_command,
 			    .ended_fd = eventfd(0, EFD_CLOEXEC) },
@@ -94,7 +94,7 @@ int remote_open(const char *path, const struct service_request *request, struct 
 	return rc;
 }
 
-void remote_close(struct remote *remote)
+void remote_close(struct remote_service *remote)
 {
 	snapshot_unref(remote->last);
 	close(remote->source.ended_fd);
@@ -102,7 +102,7 @@ void remote_close(struct remote *remote)
 	g_free(remote);
 }
 
-struct source *remote_source(struct remote *remote)
+struct source *remote_source(struct remote_service *remote)
 {
 	return &remote->source;
 }

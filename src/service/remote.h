@@ -4,12 +4,12 @@
 #include "service/protocol.h"
 #include "snapshot/source.h"
 
-struct remote;
+struct remote_service;
 
 /* Fails at once if the service does not answer. */
 int remote_open(const char *path, const struct service_request *request, struct error *err,
-		struct remote **out);
-void remote_close(struct remote *remote);
-DEFINE_AUTO(struct remote, remote_close)
+		struct remote_service **out);
+void remote_close(struct remote_service *remote);
+DEFINE_AUTO(struct remote_service, remote_close)
 
-struct source *remote_source(struct remote *remote);
+struct source *remote_source(struct remote_service *remote);

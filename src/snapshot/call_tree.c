@@ -10,14 +10,14 @@ struct builder {
 	GHashTable *later_children;
 };
 
-static struct call *call_at(const struct builder *builder, uint32_t call)
+static struct tree_call *call_at(const struct builder *builder, uint32_t call)
 {
-	return &g_array_index(builder->calls, struct call, call);
+	return &g_array_index(builder->calls, struct tree_call, call);
 }
 
 static uint32_t add_call(struct builder *builder, uint32_t parent, uint32_t function)
 {
-	struct call call = { .parent = parent, .function = function };
+	struct tree_call call = { .parent = parent, .function = function };
 
 	g_array_append_val(builder->calls, call);
 	g_array_set_size(builder->first_child, builder->calls->len);
@@ -99,7 +99,7 @@ GArray *call_tree_new(const struct function_index *index, const int64_t *weights
 {
 	g_autoptr(GArray) first_child = g_array_new(FALSE, TRUE, sizeof(uint32_t));
 	g_autoptr(GHashTable) later_children = g_hash_table_new(hash_edge, NULL);
-	struct builder builder = { index, g_array_new(FALSE, FALSE, sizeof(struct call)),
+	struct builder builder = { index, g_array_new(FALSE, FALSE, sizeof(struct tree_call)),
 				   first_child, later_children };
 
 	add_call(&builder, NO_NODE, NO_FUNCTION);

@@ -67,13 +67,13 @@ void function_index_free(struct function_index *index)
 	g_free(index);
 }
 
-struct account {
+struct function_account {
 	const struct stack_stats *last_stack; /* so that a stack counts once */
 	struct tally own;
 	struct tally total;
 };
 
-static void charge(struct account *account, const struct stack_stats *stack)
+static void charge(struct function_account *account, const struct stack_stats *stack)
 {
 	if (account->last_stack != stack)
 		tally_add(&account->total, stack);
@@ -81,17 +81,18 @@ static void charge(struct account *account, const struct stack_stats *stack)
 }
 
 /* Returns the account of the function that owns the stack. */
-static struct account *charge_callers(const struct function_index *index, struct account *accounts,
-				      const struct stack_stats *stack)
+static struct function_account *charge_callers(const struct function_index *index,
+					       struct function_account *accounts,
+					       const struct stack_stats *stack)
 {
-	struct account *innermost = NULL, *owner = NULL;
+	struct function_account *innermost = NULL, *owner = NULL;
 
 	for (uint32_t n = stack->node; n != NO_NODE; n = process_node(index->process, n)->caller) {
 		uint32_t count;
 		const uint32_t *ids =
 			function_ids(index, process_node(index->process, n)->location, &count);
 		for (uint32_t i = 0; i < count; i++) {
-			struct account *account = &accounts[ids[i]];
+			struct function_account *account = &accounts[ids[i]];
 			innermost = innermost ?: account;
 			if (function_at(index, ids[i])->folded)
 				continue;
@@ -105,11 +106,11 @@ static struct account *charge_callers(const struct function_index *index, struct
 GArray *function_totals_new(const struct function_index *index)
 {
 	uint32_t count = index->functions->len;
-	g_autofree struct account *accounts = g_new0(struct account, count + 1);
+	g_autofree struct function_account *accounts = g_new0(struct function_account, count + 1);
 
 	for (guint i = 0; i < index->process->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(index->process, i);
-		struct account *owner = charge_callers(index, accounts, stack);
+		struct function_account *owner = charge_callers(index, accounts, stack);
 		charge(owner, stack);
 		tally_add(&owner->own, stack);
 	}

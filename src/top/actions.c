@@ -1,18 +1,18 @@
 /* What each key does. */
 #include "top/screen.h"
 
-/* For a wish whose list starts afresh. */
+/* For a request whose list starts afresh. */
 static void send_new_list(struct screen *screen)
 {
-	screen->selection = (struct selection){ 0 };
+	screen->selection = (struct row_selection){ 0 };
 	screen->page = NULL;
-	screen_send_wish(screen);
+	screen_send_request(screen);
 }
 
 static void set_search(struct screen *screen, const char *search)
 {
-	g_free((char *)screen->wish.request.search);
-	screen->wish.request.search = search && *search ? g_strdup(search) : NULL;
+	g_free((char *)screen->request.listing.search);
+	screen->request.listing.search = search && *search ? g_strdup(search) : NULL;
 }
 
 /* A search for a name means nothing among threads, sizes or processes, nor theirs elsewhere. */
@@ -23,9 +23,9 @@ static bool searches_frames(enum view view)
 
 static void show_view(struct screen *screen, int view)
 {
-	if (!searches_frames(view) || !searches_frames(screen->wish.request.options.view))
+	if (!searches_frames(view) || !searches_frames(screen->request.listing.options.view))
 		set_search(screen, NULL);
-	screen->wish.request.options.view = view;
+	screen->request.listing.options.view = view;
 	screen->can_go_back = false;
 	send_new_list(screen);
 }
@@ -33,19 +33,19 @@ static void show_view(struct screen *screen, int view)
 static void cycle_view(struct screen *screen, int step)
 {
 	show_view(screen,
-		  ((int)screen->wish.request.options.view + VIEW_COUNT + step) % VIEW_COUNT);
+		  ((int)screen->request.listing.options.view + VIEW_COUNT + step) % VIEW_COUNT);
 }
 
 static void sort_by(struct screen *screen, int metric)
 {
-	screen->wish.request.options.sort = metric;
+	screen->request.listing.options.sort = metric;
 	send_new_list(screen);
 }
 
 static void cycle_sort(struct screen *screen, int step)
 {
 	sort_by(screen,
-		((int)screen->wish.request.options.sort + METRIC_COUNT + step) % METRIC_COUNT);
+		((int)screen->request.listing.options.sort + METRIC_COUNT + step) % METRIC_COUNT);
 }
 
 static void move_lines(struct screen *screen, int lines)
@@ -79,9 +79,9 @@ static void show_summary(struct screen *screen, int unused G_GNUC_UNUSED)
 
 static void choose_process(struct screen *screen, size_t index)
 {
-	screen->wish.request.process = index;
-	screen->wish.picks_process = false;
-	g_hash_table_remove_all(screen->wish.request.opened);
+	screen->request.listing.process = index;
+	screen->request.picks_process = false;
+	g_hash_table_remove_all(screen->request.listing.opened);
 }
 
 static void cycle_process(struct screen *screen, int step)
@@ -91,7 +91,7 @@ static void cycle_process(struct screen *screen, int step)
 		return;
 
 	size_t count = listing->snapshot->processes->len;
-	choose_process(screen, (screen->wish.request.process + count + step) % count);
+	choose_process(screen, (screen->request.listing.process + count + step) % count);
 	send_new_list(screen);
 }
 
@@ -101,10 +101,10 @@ static void open_stacks(struct screen *screen, const char *search)
 	screen->previous_view = screen_listing(screen)->request.options.view;
 	screen->previous_selection = screen->selection;
 	g_free(screen->previous_search);
-	screen->previous_search = g_strdup(screen->wish.request.search);
+	screen->previous_search = g_strdup(screen->request.listing.search);
 
 	set_search(screen, search);
-	screen->wish.request.options.view = VIEW_STACKS;
+	screen->request.listing.options.view = VIEW_STACKS;
 	send_new_list(screen);
 }
 
@@ -136,13 +136,13 @@ static void go_back(struct screen *screen, int unused G_GNUC_UNUSED)
 		screen->page = NULL;
 	} else if (screen->can_go_back) {
 		screen->can_go_back = false;
-		screen->wish.request.options.view = screen->previous_view;
+		screen->request.listing.options.view = screen->previous_view;
 		screen->selection = screen->previous_selection;
 		set_search(screen, screen->previous_search);
-		screen_send_wish(screen);
-	} else if (screen->wish.request.search) {
+		screen_send_request(screen);
+	} else if (screen->request.listing.search) {
 		set_search(screen, NULL);
-		screen_send_wish(screen);
+		screen_send_request(screen);
 	}
 }
 
@@ -163,10 +163,10 @@ static void go_sideways(struct screen *screen, int inwards)
 	bool in_tree = !screen->page && row && screen_listing(screen)->view == &tree_view;
 
 	if (in_tree && row->fold == (inwards ? ROW_CLOSED : ROW_OPEN)) {
-		g_hash_table_insert(screen->wish.request.opened, GSIZE_TO_POINTER(row->key),
+		g_hash_table_insert(screen->request.listing.opened, GSIZE_TO_POINTER(row->key),
 				    GINT_TO_POINTER(inwards));
 		screen_select(screen, (int64_t)screen->selection.position);
-		screen_send_wish(screen);
+		screen_send_request(screen);
 	} else if (in_tree && inwards) {
 		move_lines(screen, row->fold == ROW_OPEN);
 	} else if (in_tree) {
@@ -187,7 +187,7 @@ static void search_edited(struct screen *screen)
 static void search_cancelled(struct screen *screen)
 {
 	set_search(screen, NULL);
-	screen_send_wish(screen);
+	screen_send_request(screen);
 }
 
 static void search(struct screen *screen, int unused G_GNUC_UNUSED)
@@ -195,45 +195,45 @@ static void search(struct screen *screen, int unused G_GNUC_UNUSED)
 	static const struct prompt prompt = { "Search: ", search_edited, NULL, search_cancelled };
 
 	screen->page = NULL;
-	if (screen->wish.request.options.view == VIEW_SIZES)
+	if (screen->request.listing.options.view == VIEW_SIZES)
 		screen_say(screen, "Sizes have no names to search.");
 	else
-		prompt_open(screen, &prompt, screen->wish.request.search);
+		prompt_open(screen, &prompt, screen->request.listing.search);
 }
 
 /* Keeps the moment that is on screen, or lets it go. */
-static void toggle_reading(struct screen *screen, struct reading **kept)
+static void toggle_update(struct screen *screen, struct feed_update **kept)
 {
-	struct reading *before = *kept;
+	struct feed_update *before = *kept;
 
-	*kept = before || !screen->scene ? NULL : reading_ref(screen->scene->reading);
-	reading_unref(before);
-	screen_send_wish(screen);
+	*kept = before || !screen->rendered ? NULL : feed_update_ref(screen->rendered->update);
+	feed_update_unref(before);
+	screen_send_request(screen);
 }
 
 static void toggle_pause(struct screen *screen, int unused G_GNUC_UNUSED)
 {
-	toggle_reading(screen, &screen->wish.frozen);
+	toggle_update(screen, &screen->request.frozen);
 }
 
 static void toggle_mark(struct screen *screen, int unused G_GNUC_UNUSED)
 {
-	screen->selection = (struct selection){ 0 };
-	toggle_reading(screen, &screen->wish.mark);
+	screen->selection = (struct row_selection){ 0 };
+	toggle_update(screen, &screen->request.mark);
 }
 
 static void toggle_wrappers(struct screen *screen, int unused G_GNUC_UNUSED)
 {
-	bool *full_stacks = &screen->wish.request.options.full_stacks;
+	bool *full_stacks = &screen->request.listing.options.full_stacks;
 
 	*full_stacks = !*full_stacks;
 	screen_say(screen, *full_stacks ? "Wrappers are shown." : "Wrappers are folded.");
-	screen_send_wish(screen);
+	screen_send_request(screen);
 }
 
 static void toggle_total(struct screen *screen, int unused G_GNUC_UNUSED)
 {
-	screen->wish.request.by_total = !screen->wish.request.by_total;
+	screen->request.listing.by_total = !screen->request.listing.by_total;
 	show_view(screen, VIEW_FUNCTIONS);
 }
 

@@ -23,27 +23,27 @@ struct feed {
 	GCond changed;
 	bool stopping;
 	bool has_work;
-	struct wish wish;
-	uint64_t wish_number;
-	struct reading *latest;
-	struct scene *ready;
+	struct view_request request;
+	uint64_t request_number;
+	struct feed_update *latest;
+	struct rendered_view *ready;
 	struct error failure;
 };
 
-struct reading *reading_ref(struct reading *reading)
+struct feed_update *feed_update_ref(struct feed_update *update)
 {
-	return reading ? g_atomic_rc_box_acquire(reading) : NULL;
+	return update ? g_atomic_rc_box_acquire(update) : NULL;
 }
 
-static void clear_reading(void *reading)
+static void clear_update(void *update)
 {
-	snapshot_unref(((struct reading *)reading)->snapshot);
+	snapshot_unref(((struct feed_update *)update)->snapshot);
 }
 
-void reading_unref(struct reading *reading)
+void feed_update_unref(struct feed_update *update)
 {
-	if (reading)
-		g_atomic_rc_box_release_full(reading, clear_reading);
+	if (update)
+		g_atomic_rc_box_release_full(update, clear_update);
 }
 
 static struct rate rate_between(const struct process_snapshot *before,
@@ -60,53 +60,53 @@ static struct rate rate_between(const struct process_snapshot *before,
 }
 
 /* Takes the snapshot's reference. */
-static struct reading *reading_new(struct snapshot *snapshot, const struct reading *previous,
-				   bool is_last)
+static struct feed_update *feed_update_new(struct snapshot *snapshot,
+					   const struct feed_update *previous, bool is_last)
 {
 	guint count = snapshot->processes->len;
-	struct reading *reading =
-		g_atomic_rc_box_alloc(sizeof(*reading) + count * sizeof(struct rate));
+	struct feed_update *update =
+		g_atomic_rc_box_alloc(sizeof(*update) + count * sizeof(struct rate));
 
-	reading->snapshot = snapshot;
-	reading->is_last = is_last;
+	update->snapshot = snapshot;
+	update->is_last = is_last;
 	for (guint i = 0; i < count; i++)
-		reading->rates[i] = rate_between(
+		update->rates[i] = rate_between(
 			previous ? snapshot_counterpart(previous->snapshot, snapshot, i) : NULL,
 			snapshot_process(snapshot, i));
-	return reading;
+	return update;
 }
 
-static struct wish wish_copy(const struct wish *wish)
+static struct view_request view_request_copy(const struct view_request *request)
 {
-	struct wish copy = *wish;
+	struct view_request copy = *request;
 	GHashTableIter iterator;
 	void *key, *value;
 
-	copy.request.search = g_strdup(wish->request.search);
-	copy.request.opened = g_hash_table_new(NULL, NULL);
-	g_hash_table_iter_init(&iterator, wish->request.opened);
+	copy.listing.search = g_strdup(request->listing.search);
+	copy.listing.opened = g_hash_table_new(NULL, NULL);
+	g_hash_table_iter_init(&iterator, request->listing.opened);
 	while (g_hash_table_iter_next(&iterator, &key, &value))
-		g_hash_table_insert(copy.request.opened, key, value);
-	reading_ref(copy.frozen);
-	reading_ref(copy.mark);
+		g_hash_table_insert(copy.listing.opened, key, value);
+	feed_update_ref(copy.frozen);
+	feed_update_ref(copy.mark);
 	return copy;
 }
 
-static void wish_clear(struct wish *wish)
+static void view_request_clear(struct view_request *request)
 {
-	g_free((char *)wish->request.search);
-	g_hash_table_unref(wish->request.opened);
-	reading_unref(wish->frozen);
-	reading_unref(wish->mark);
+	g_free((char *)request->listing.search);
+	g_hash_table_unref(request->listing.opened);
+	feed_update_unref(request->frozen);
+	feed_update_unref(request->mark);
 }
 
-void scene_free(struct scene *scene)
+void rendered_view_free(struct rendered_view *rendered)
 {
-	if (!scene)
+	if (!rendered)
 		return;
-	listing_free(scene->listing);
-	reading_unref(scene->reading);
-	g_free(scene);
+	listing_free(rendered->listing);
+	feed_update_unref(rendered->update);
+	g_free(rendered);
 }
 
 /* Only this thread changes `latest`, so it reads it without the lock. */
@@ -116,20 +116,20 @@ static bool read_once(struct feed *feed)
 	struct snapshot *snapshot = NULL;
 	struct error failure = { 0 };
 	int rc = feed->source->snapshot(feed->source, &failure, &snapshot);
-	struct reading *previous = feed->latest;
-	struct reading *reading =
-		rc < 0 ? reading_ref(previous) : reading_new(snapshot, previous, is_last);
+	struct feed_update *previous = feed->latest;
+	struct feed_update *update =
+		rc < 0 ? feed_update_ref(previous) : feed_update_new(snapshot, previous, is_last);
 
 	g_mutex_lock(&feed->lock);
-	feed->latest = reading;
-	feed->has_work |= !feed->wish.frozen;
+	feed->latest = update;
+	feed->has_work |= !feed->request.frozen;
 	if (rc < 0) {
 		feed->failure = failure;
 		eventfd_write(feed->wake_fd, 1);
 	}
 	g_cond_signal(&feed->changed);
 	g_mutex_unlock(&feed->lock);
-	reading_unref(previous);
+	feed_update_unref(previous);
 	return rc == 0 && !is_last;
 }
 
@@ -144,12 +144,12 @@ static void *read_snapshots(void *data)
 }
 
 /* Stays with a process while it runs, and then moves on to the largest that still does. */
-static size_t pick_process(const struct snapshot *snapshot, const struct wish *wish)
+static size_t pick_process(const struct snapshot *snapshot, const struct view_request *request)
 {
-	size_t current = MIN(wish->request.process, snapshot->processes->len - 1);
+	size_t current = MIN(request->listing.process, snapshot->processes->len - 1);
 	const struct process_snapshot *process = snapshot_process(snapshot, current);
 
-	if (!wish->picks_process || process->end.reason == END_RUNNING)
+	if (!request->picks_process || process->end.reason == END_RUNNING)
 		return current;
 
 	g_autoptr(GArray) ranks = rank_processes(snapshot, METRIC_LIVE);
@@ -160,20 +160,21 @@ static size_t pick_process(const struct snapshot *snapshot, const struct wish *w
 	return process->end.reason == END_EXEC ? snapshot->processes->len - 1 : current;
 }
 
-static struct listing *make_listing(const struct snapshot *snapshot, const struct wish *wish)
+static struct listing *make_listing(const struct snapshot *snapshot,
+				    const struct view_request *request)
 {
 	if (!snapshot->processes->len)
 		return NULL;
 
-	struct listing_request request = wish->request;
-	request.process = pick_process(snapshot, wish);
+	struct listing_request wanted = request->listing;
+	wanted.process = pick_process(snapshot, request);
 	AUTO(snapshot_unref)
 	struct snapshot *changes =
-		wish->mark ? snapshot_since(snapshot, wish->mark->snapshot) : NULL;
-	return listing_new(changes ?: snapshot, &request);
+		request->mark ? snapshot_since(snapshot, request->mark->snapshot) : NULL;
+	return listing_new(changes ?: snapshot, &wanted);
 }
 
-static void *build_scenes(void *data)
+static void *render_views(void *data)
 {
 	struct feed *feed = data;
 
@@ -183,29 +184,29 @@ static void *build_scenes(void *data)
 			g_cond_wait(&feed->changed, &feed->lock);
 			continue;
 		}
-		struct wish wish = wish_copy(&feed->wish);
-		struct scene *scene = g_new(struct scene, 1);
-		scene->wish_number = feed->wish_number;
-		scene->reading = reading_ref(wish.frozen ?: feed->latest);
+		struct view_request request = view_request_copy(&feed->request);
+		struct rendered_view *rendered = g_new(struct rendered_view, 1);
+		rendered->request_number = feed->request_number;
+		rendered->update = feed_update_ref(request.frozen ?: feed->latest);
 		feed->has_work = false;
 		g_mutex_unlock(&feed->lock);
 
-		scene->listing = make_listing(scene->reading->snapshot, &wish);
-		wish_clear(&wish);
+		rendered->listing = make_listing(rendered->update->snapshot, &request);
+		view_request_clear(&request);
 
 		g_mutex_lock(&feed->lock);
-		if (scene->listing && scene->wish_number == feed->wish_number)
-			feed->wish.request.process = scene->listing->request.process;
-		scene_free(feed->ready);
-		feed->ready = scene;
+		if (rendered->listing && rendered->request_number == feed->request_number)
+			feed->request.listing.process = rendered->listing->request.process;
+		rendered_view_free(feed->ready);
+		feed->ready = rendered;
 		eventfd_write(feed->wake_fd, 1);
 	}
 	g_mutex_unlock(&feed->lock);
 	return NULL;
 }
 
-int feed_start(struct source *source, uint64_t interval_ns, const struct wish *wish, int wake_fd,
-	       struct error *err, struct feed **out)
+int feed_start(struct source *source, uint64_t interval_ns, const struct view_request *request,
+	       int wake_fd, struct error *err, struct feed **out)
 {
 	int stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (stop_fd < 0)
@@ -216,11 +217,11 @@ int feed_start(struct source *source, uint64_t interval_ns, const struct wish *w
 			       .interval_ns = interval_ns,
 			       .wake_fd = wake_fd,
 			       .stop_fd = stop_fd,
-			       .wish = wish_copy(wish) };
+			       .request = view_request_copy(request) };
 	g_mutex_init(&feed->lock);
 	g_cond_init(&feed->changed);
 	feed->reader = g_thread_new("top-snapshots", read_snapshots, feed);
-	feed->builder = g_thread_new("top-listings", build_scenes, feed);
+	feed->builder = g_thread_new("top-listings", render_views, feed);
 	*out = feed;
 	return 0;
 }
@@ -236,23 +237,23 @@ void feed_stop(struct feed *feed)
 	g_thread_join(feed->builder);
 
 	close(feed->stop_fd);
-	wish_clear(&feed->wish);
-	reading_unref(feed->latest);
-	scene_free(feed->ready);
+	view_request_clear(&feed->request);
+	feed_update_unref(feed->latest);
+	rendered_view_free(feed->ready);
 	g_cond_clear(&feed->changed);
 	g_mutex_clear(&feed->lock);
 	g_free(feed);
 }
 
-uint64_t feed_wish(struct feed *feed, const struct wish *wish)
+uint64_t feed_request(struct feed *feed, const struct view_request *request)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&feed->lock);
 
-	wish_clear(&feed->wish);
-	feed->wish = wish_copy(wish);
+	view_request_clear(&feed->request);
+	feed->request = view_request_copy(request);
 	feed->has_work = true;
 	g_cond_signal(&feed->changed);
-	return ++feed->wish_number;
+	return ++feed->request_number;
 }
 
 bool feed_scan_leaks(struct feed *feed)
@@ -261,7 +262,7 @@ bool feed_scan_leaks(struct feed *feed)
 	return !pace_has_ended(feed->source);
 }
 
-int feed_take(struct feed *feed, struct error *err, struct scene **out)
+int feed_take(struct feed *feed, struct error *err, struct rendered_view **out)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&feed->lock);
 

@@ -11,44 +11,44 @@ struct rate {
 };
 
 /* A snapshot, and how fast each process had been allocating since the one before. Shared. */
-struct reading {
+struct feed_update {
 	struct snapshot *snapshot;
 	bool is_last;
 	struct rate rates[];
 };
 
-struct reading *reading_ref(struct reading *reading); /* both accept NULL */
-void reading_unref(struct reading *reading);
+struct feed_update *feed_update_ref(struct feed_update *update); /* both accept NULL */
+void feed_update_unref(struct feed_update *update);
 
 /* What the user wants to see. */
-struct wish {
-	struct listing_request request;
-	bool picks_process;	/* the feed may move on from a process that has ended */
-	struct reading *frozen; /* shown instead of the latest, or NULL */
-	struct reading *mark;	/* subtracted, or NULL */
+struct view_request {
+	struct listing_request listing;
+	bool picks_process;	    /* the feed may move on from a process that has ended */
+	struct feed_update *frozen; /* shown instead of the latest, or NULL */
+	struct feed_update *mark;   /* subtracted, or NULL */
 };
 
-/* A wish, fulfilled. */
-struct scene {
-	uint64_t wish_number;
-	struct reading *reading;
+/* What was made for a view_request. */
+struct rendered_view {
+	uint64_t request_number;
+	struct feed_update *update;
 	struct listing *listing; /* NULL while there is no process */
 };
 
-void scene_free(struct scene *scene); /* accepts NULL */
+void rendered_view_free(struct rendered_view *rendered); /* accepts NULL */
 
 struct feed;
 
 /* Adds to the eventfd `wake_fd` whenever there is something to take. */
-int feed_start(struct source *source, uint64_t interval_ns, const struct wish *wish, int wake_fd,
-	       struct error *err, struct feed **out);
+int feed_start(struct source *source, uint64_t interval_ns, const struct view_request *request,
+	       int wake_fd, struct error *err, struct feed **out);
 void feed_stop(struct feed *feed); /* waits for a snapshot that is being taken */
 
-/* Copies the wish, and returns its number. Wishes that were not yet begun are forgotten. */
-uint64_t feed_wish(struct feed *feed, const struct wish *wish);
+/* Copies the request, and returns its number. Requests that were not yet begun are forgotten. */
+uint64_t feed_request(struct feed *feed, const struct view_request *request);
 
-/* A later scene has the result. False if the source has ended. */
+/* A later view has the result. False if the source has ended. */
 bool feed_scan_leaks(struct feed *feed);
 
-/* The newest scene, once, or NULL. Fails if the source did. */
-int feed_take(struct feed *feed, struct error *err, struct scene **out);
+/* The newest view, once, or NULL. Fails if the source did. */
+int feed_take(struct feed *feed, struct error *err, struct rendered_view **out);

@@ -21,9 +21,9 @@ static void add_state(GPtrArray *lines, const struct screen *screen)
 	g_autoptr(GString) line = g_string_new(NULL);
 	g_autofree char *ending = summary_ending(listing->process);
 
-	if (screen->wish.frozen)
+	if (screen->request.frozen)
 		add_badge(line, "paused");
-	if (screen->scene->reading->is_last)
+	if (screen->rendered->update->is_last)
 		add_badge(line, "ended");
 	if (listing->process->is_comparison) {
 		add_badge(line, "change from the base");
@@ -68,7 +68,7 @@ static void add_figures(GPtrArray *lines, const struct screen *screen)
 	const struct listing *listing = screen_listing(screen);
 	const struct process_snapshot *process = listing->process;
 	const struct memory *memory = &process->memory;
-	struct rate rate = screen->scene->reading->rates[listing->request.process];
+	struct rate rate = screen->rendered->update->rates[listing->request.process];
 	const char *about = coverage_is_sampled(&process->coverage) ? "~" : "";
 
 	add_live(lines, process);
@@ -162,8 +162,8 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 
 	if (!screen_listing(screen)) {
 		lines_add(lines, BOLD "heapwatch" PLAIN "  %s",
-			  screen->scene ? "No process has been watched."
-					: "Taking the first snapshot.");
+			  screen->rendered ? "No process has been watched."
+					   : "Taking the first snapshot.");
 		return;
 	}
 	for (int part = 0; part < PART_COUNT; part++)

@@ -4,7 +4,7 @@
 
 #define MIN_HEIGHT_FOR_CALLERS 8
 
-static void scroll_to_selection(struct selection *selection, size_t count, size_t visible)
+static void scroll_to_selection(struct row_selection *selection, size_t count, size_t visible)
 {
 	size_t first = MIN(selection->first_visible, count - MIN(visible, count));
 
@@ -14,7 +14,7 @@ static void scroll_to_selection(struct selection *selection, size_t count, size_
 }
 
 /* Many stacks end in the same function, so their callers fill what is left of the line. */
-static char *row_line(const struct listing *listing, const struct layout *layout,
+static char *row_line(const struct listing *listing, const struct column_layout *layout,
 		      const struct row *row)
 {
 	g_autofree char *line = listing_line(listing, layout, row);
@@ -46,7 +46,7 @@ static void draw_callers(const struct listing *listing, const struct row *row, i
 void list_draw(struct screen *screen, int top, int height)
 {
 	const struct listing *listing = screen_listing(screen);
-	struct selection *selection = &screen->selection;
+	struct row_selection *selection = &screen->selection;
 
 	if (!listing || !listing->rows->len) {
 		terminal_line(top, BAR_HEADING, "");
@@ -66,7 +66,7 @@ void list_draw(struct screen *screen, int top, int height)
 	/* Columns only widen from one screen to the next, so they do not jitter. */
 	for (size_t i = first; i < end; i++)
 		layout_fit(&screen->layout, listing, listing_row(listing, i));
-	struct layout layout = screen->layout;
+	struct column_layout layout = screen->layout;
 	layout.width = terminal_width();
 	layout_finish(&layout, listing);
 

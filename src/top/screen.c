@@ -11,7 +11,7 @@
 
 const struct listing *screen_listing(const struct screen *screen)
 {
-	return screen->scene ? screen->scene->listing : NULL;
+	return screen->rendered ? screen->rendered->listing : NULL;
 }
 
 const struct row *screen_selected(const struct screen *screen)
@@ -34,13 +34,13 @@ void screen_select(struct screen *screen, int64_t position)
 	screen->selection.is_held = true;
 }
 
-void screen_send_wish(struct screen *screen)
+void screen_send_request(struct screen *screen)
 {
-	screen->wish_number = feed_wish(screen->feed, &screen->wish);
+	screen->request_number = feed_request(screen->feed, &screen->request);
 }
 
 /* The row keeps its place on the screen, as far as it can, and the others move around it. */
-static void follow_selection(struct selection *selection, const struct listing *listing)
+static void follow_selection(struct row_selection *selection, const struct listing *listing)
 {
 	const struct row *row = selection->is_held ? listing_find(listing, selection->key) : NULL;
 	size_t position = row ? (size_t)(row - listing_row(listing, 0)) : selection->position;
@@ -54,28 +54,28 @@ static void follow_selection(struct selection *selection, const struct listing *
 	selection->position = position;
 }
 
-void screen_set_scene(struct screen *screen, struct scene *scene)
+void screen_set_view(struct screen *screen, struct rendered_view *rendered)
 {
-	const struct listing *before = screen_listing(screen), *listing = scene->listing;
-	bool is_current = scene->wish_number == screen->wish_number;
+	const struct listing *before = screen_listing(screen), *listing = rendered->listing;
+	bool is_current = rendered->request_number == screen->request_number;
 
-	/* One for an earlier wish would only flash by, and take the selection with it. */
-	if (screen->scene && !is_current) {
-		scene_free(scene);
+	/* One for an earlier request would only flash by, and take the selection with it. */
+	if (screen->rendered && !is_current) {
+		rendered_view_free(rendered);
 		return;
 	}
-	if (!before || screen->scene->wish_number != scene->wish_number)
-		screen->layout = (struct layout){ 0 };
+	if (!before || screen->rendered->request_number != rendered->request_number)
+		screen->layout = (struct column_layout){ 0 };
 	if (listing) {
-		if (before && screen->wish.request.process != listing->request.process) {
-			screen->selection = (struct selection){ 0 };
-			screen->layout = (struct layout){ 0 };
+		if (before && screen->request.listing.process != listing->request.process) {
+			screen->selection = (struct row_selection){ 0 };
+			screen->layout = (struct column_layout){ 0 };
 		}
-		screen->wish.request.process = listing->request.process;
+		screen->request.listing.process = listing->request.process;
 		follow_selection(&screen->selection, listing);
 	}
-	scene_free(screen->scene);
-	screen->scene = scene;
+	rendered_view_free(screen->rendered);
+	screen->rendered = rendered;
 	terminal_distrust();
 }
 
@@ -114,7 +114,7 @@ static char *position_text(const struct screen *screen)
 {
 	const struct listing *listing = screen_listing(screen);
 
-	if (!screen->scene || screen->scene->wish_number != screen->wish_number)
+	if (!screen->rendered || screen->rendered->request_number != screen->request_number)
 		return g_strdup("working");
 	if (!screen_selected(screen))
 		return g_strdup("");
@@ -125,7 +125,7 @@ static void draw_tabs(const struct screen *screen, int y)
 {
 	int width = terminal_width();
 	g_autofree char *position = position_text(screen);
-	g_autofree char *tabs = tabs_text(screen->wish.request.options.view,
+	g_autofree char *tabs = tabs_text(screen->request.listing.options.view,
 					  (width >= NARROW_WIDTH) + (width >= WIDE_WIDTH));
 	g_autoptr(GString) line = g_string_new(tabs);
 
@@ -160,14 +160,14 @@ static char *key_hints(const struct screen *screen, int width)
 {
 	static const char quit[] = ACCENT "q" PLAIN " quit";
 	g_autofree char *sort =
-		g_strconcat("sort:" BOLD, metric_name(screen->wish.request.options.sort), NULL);
+		g_strconcat("sort:" BOLD, metric_name(screen->request.listing.options.sort), NULL);
 	const char *list[][2] = {
 		{ "?", "help" },
 		{ "s", sort },
 		{ "Enter", "open" },
 		{ "/", "search" },
-		{ "p", screen->wish.frozen ? "go on" : "pause" },
-		{ "m", screen->wish.mark ? "unmark" : "mark" },
+		{ "p", screen->request.frozen ? "go on" : "pause" },
+		{ "m", screen->request.mark ? "unmark" : "mark" },
 		{ "w", "save" },
 		{ "i", "summary" },
 		{ "f", "wrappers" },

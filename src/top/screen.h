@@ -25,7 +25,7 @@ struct prompt {
 };
 
 /* It stays on the first row until the user takes hold of one, and then follows that. */
-struct selection {
+struct row_selection {
 	bool is_held;
 	uint64_t key;
 	size_t position;
@@ -38,17 +38,17 @@ struct screen {
 	struct notices notices;
 	bool quit;
 
-	struct wish wish;
-	uint64_t wish_number;
-	struct scene *scene; /* NULL until the first is ready */
-	struct selection selection;
-	struct layout layout; /* of the last list drawn */
-	int body_height;      /* how far a page key moves */
+	struct view_request request;
+	uint64_t request_number;
+	struct rendered_view *rendered; /* NULL until the first is ready */
+	struct row_selection selection;
+	struct column_layout layout; /* of the last list drawn */
+	int body_height;	     /* how far a page key moves */
 
 	/* Where Enter came from, for Escape to go back to. */
 	bool can_go_back;
 	enum view previous_view;
-	struct selection previous_selection;
+	struct row_selection previous_selection;
 	char *previous_search;
 
 	const struct page *page; /* or NULL */
@@ -65,8 +65,8 @@ struct screen {
 
 /* screen.c */
 void screen_draw(struct screen *screen);
-void screen_set_scene(struct screen *screen, struct scene *scene); /* takes it */
-void screen_send_wish(struct screen *screen);
+void screen_set_view(struct screen *screen, struct rendered_view *rendered); /* takes it */
+void screen_send_request(struct screen *screen);
 void screen_say(struct screen *screen, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
 const struct listing *screen_listing(const struct screen *screen); /* either may be NULL */
 const struct row *screen_selected(const struct screen *screen);

@@ -54,7 +54,7 @@ static int print_snapshots(struct source *source, const struct top_options *opti
 	return 0;
 }
 
-static int take_news(struct screen *screen, struct error *err)
+static int take_updates(struct screen *screen, struct error *err)
 {
 	eventfd_t count;
 	eventfd_read(screen->notices.wake_fd, &count);
@@ -63,10 +63,10 @@ static int take_news(struct screen *screen, struct error *err)
 	if (notice)
 		screen_say(screen, CAUTION "%s", notice);
 
-	struct scene *scene = NULL;
-	int rc = feed_take(screen->feed, err, &scene);
-	if (scene)
-		screen_set_scene(screen, scene);
+	struct rendered_view *rendered = NULL;
+	int rc = feed_take(screen->feed, err, &rendered);
+	if (rendered)
+		screen_set_view(screen, rendered);
 	return rc;
 }
 
@@ -96,13 +96,13 @@ static int run_screen(struct screen *screen, struct error *err)
 	enum {
 		KEYS,
 		SIGNALS,
-		NEWS,
+		UPDATES,
 		QUIT
 	};
 	struct pollfd fds[] = {
 		[KEYS] = { STDIN_FILENO, POLLIN, 0 },
 		[SIGNALS] = { terminal_signal_fd(), POLLIN, 0 },
-		[NEWS] = { screen->notices.wake_fd, POLLIN, 0 },
+		[UPDATES] = { screen->notices.wake_fd, POLLIN, 0 },
 		[QUIT] = { screen->options->quit_fd, POLLIN, 0 },
 	};
 	int rc = 0;
@@ -120,19 +120,19 @@ static int run_screen(struct screen *screen, struct error *err)
 			terminal_handle_signals();
 		/* Keys first: they were meant for what is on screen now. */
 		take_keys(screen);
-		if (fds[NEWS].revents)
-			rc = take_news(screen, err);
+		if (fds[UPDATES].revents)
+			rc = take_updates(screen, err);
 	}
 	return rc;
 }
 
 static void clear_screen_state(struct screen *screen)
 {
-	scene_free(screen->scene);
-	reading_unref(screen->wish.frozen);
-	reading_unref(screen->wish.mark);
-	g_hash_table_unref(screen->wish.request.opened);
-	g_free((char *)screen->wish.request.search);
+	rendered_view_free(screen->rendered);
+	feed_update_unref(screen->request.frozen);
+	feed_update_unref(screen->request.mark);
+	g_hash_table_unref(screen->request.listing.opened);
+	g_free((char *)screen->request.listing.search);
 	g_free(screen->previous_search);
 	g_free(screen->message);
 	g_string_free(screen->input, TRUE);
@@ -154,13 +154,14 @@ int top_run(struct source *source, const struct top_options *options, struct err
 
 	struct screen screen = {
 		.options = options,
-		.wish = { .request = { .options = options->report,
-				       .opened = g_hash_table_new(NULL, NULL) },
-			  .picks_process = true },
+		.request = { .listing = { .options = options->report,
+					  .opened = g_hash_table_new(NULL, NULL) },
+			     .picks_process = true },
 		.input = g_string_new(NULL),
 	};
 	notices_divert(&screen.notices, wake_fd);
-	int rc = feed_start(source, options->interval_ns, &screen.wish, wake_fd, err, &screen.feed);
+	int rc = feed_start(source, options->interval_ns, &screen.request, wake_fd, err,
+			    &screen.feed);
 	if (rc == 0)
 		rc = run_screen(&screen, err);
 

@@ -44,7 +44,7 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 
 static void add_first_rows(GPtrArray *lines, const struct listing *listing, size_t limit)
 {
-	struct layout layout = { .width = TEXT_WIDTH };
+	struct column_layout layout = { .width = TEXT_WIDTH };
 	size_t count = 0;
 
 	for (; count < MIN(limit, listing->rows->len); count++) {

@@ -10,13 +10,14 @@
 struct frame_cache {
 	const struct process_snapshot *process;
 	struct json_stream encoded;
-	struct span {
+	struct encoded_range {
 		size_t start;
 		size_t length; /* 0 until it is encoded */
 	} * spans;
 };
 
-static struct span encode_location(struct json_stream *json, const struct location *location)
+static struct encoded_range encode_location(struct json_stream *json,
+					    const struct location *location)
 {
 	size_t start = json->pending->len;
 
@@ -32,7 +33,7 @@ static struct span encode_location(struct json_stream *json, const struct locati
 		json_stream_int(json, "offset", (int64_t)location->offset);
 		json_stream_close(json, '}');
 	}
-	return (struct span){ start, json->pending->len - start };
+	return (struct encoded_range){ start, json->pending->len - start };
 }
 
 static void write_frames(struct json_stream *json, struct frame_cache *cache, uint32_t node,
@@ -45,7 +46,7 @@ static void write_frames(struct json_stream *json, struct frame_cache *cache, ui
 	json_stream_open(json, "frames", '[');
 	for (uint32_t n = node; n != NO_NODE; n = process_node(cache->process, n)->caller) {
 		uint32_t location = process_node(cache->process, n)->location;
-		struct span *span = &cache->spans[location];
+		struct encoded_range *span = &cache->spans[location];
 		if (!span->length)
 			*span = encode_location(&cache->encoded,
 						process_location(cache->process, location));
@@ -183,7 +184,8 @@ static void write_mapping(struct json_stream *json, struct frame_cache *cache,
 static void write_stacks_and_mappings(struct json_stream *json,
 				      const struct process_snapshot *process, enum metric sort)
 {
-	g_autofree struct span *spans = g_new0(struct span, process->locations->len);
+	g_autofree struct encoded_range *spans =
+		g_new0(struct encoded_range, process->locations->len);
 	struct frame_cache cache = { process, json_stream_start(NULL), spans };
 
 	g_autoptr(GArray) stacks = rank_stacks(process, sort);

@@ -15,7 +15,7 @@
 /* Branches under this share of the heap are added together, as Massif does with its own. */
 #define THRESHOLD_PERCENT 0.1
 
-struct moment {
+struct massif_moment {
 	uint64_t time_ns;
 	int64_t bytes;
 	const struct process_snapshot *detail; /* or NULL, for a point of the timeline */
@@ -23,20 +23,20 @@ struct moment {
 };
 
 /* A stack, followed outwards as far as one of its frames. */
-struct cursor {
+struct frame_cursor {
 	uint32_t node; /* NO_NODE after the last */
 	uint32_t symbol;
 	int64_t bytes;
 };
 
 /* The stacks that have one frame in common. */
-struct branch {
+struct massif_branch {
 	const struct label *label;
 	int64_t bytes;
-	GArray *callers; /* struct cursor */
+	GArray *callers; /* struct frame_cursor */
 };
 
-struct writer {
+struct massif_writer {
 	FILE *out;
 	const struct process_snapshot *process; /* the latest, which has every node */
 	struct labeler *labeler;
@@ -50,25 +50,26 @@ static void put_line(FILE *out, const char *start, const char *untrusted)
 	fprintf(out, "%s%s\n", start, g_strdelimit(text, "#", '_'));
 }
 
-static const struct label *label_at(const struct writer *writer, struct cursor cursor)
+static const struct label *label_at(const struct massif_writer *writer, struct frame_cursor cursor)
 {
 	return label_of_symbol(writer->labeler,
 			       process_node(writer->process, cursor.node)->location, cursor.symbol);
 }
 
-static struct cursor caller_of(const struct writer *writer, struct cursor cursor)
+static struct frame_cursor caller_of(const struct massif_writer *writer, struct frame_cursor cursor)
 {
 	const struct stack_node *node = process_node(writer->process, cursor.node);
 
 	if (++cursor.symbol < process_location(writer->process, node->location)->symbol_count)
 		return cursor;
-	return (struct cursor){ node->caller, 0, cursor.bytes };
+	return (struct frame_cursor){ node->caller, 0, cursor.bytes };
 }
 
 /* Wrappers count as part of the allocator, unless a stack has nothing else. */
-static struct cursor past_wrappers(const struct writer *writer, struct cursor first)
+static struct frame_cursor past_wrappers(const struct massif_writer *writer,
+					 struct frame_cursor first)
 {
-	struct cursor cursor = first;
+	struct frame_cursor cursor = first;
 
 	while (cursor.node != NO_NODE && label_at(writer, cursor)->folded)
 		cursor = caller_of(writer, cursor);
@@ -77,31 +78,33 @@ static struct cursor past_wrappers(const struct writer *writer, struct cursor fi
 
 static void branch_free(void *data)
 {
-	g_array_unref(((struct branch *)data)->callers);
+	g_array_unref(((struct massif_branch *)data)->callers);
 	g_free(data);
 }
 
 static int largest_first(const void *left, const void *right)
 {
-	const struct branch *a = *(struct branch *const *)left, *b = *(struct branch *const *)right;
+	const struct massif_branch *a = *(struct massif_branch *const *)left,
+				   *b = *(struct massif_branch *const *)right;
 	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
 }
 
-static GPtrArray *split(const struct writer *writer, const GArray *cursors)
+static GPtrArray *split(const struct massif_writer *writer, const GArray *cursors)
 {
 	g_autoptr(GHashTable) by_label = g_hash_table_new(NULL, NULL);
 	GPtrArray *branches = g_ptr_array_new_with_free_func(branch_free);
-	struct branch *branch = NULL;
+	struct massif_branch *branch = NULL;
 
 	for (guint i = 0; i < cursors->len; i++) {
-		struct cursor cursor = g_array_index(cursors, struct cursor, i);
+		struct frame_cursor cursor = g_array_index(cursors, struct frame_cursor, i);
 		const struct label *label = label_at(writer, cursor);
 		if (!branch || branch->label != label)
 			branch = g_hash_table_lookup(by_label, label);
 		if (!branch) {
-			branch = g_new(struct branch, 1);
-			*branch = (struct branch){ label, 0,
-						   g_array_new(FALSE, FALSE, sizeof(cursor)) };
+			branch = g_new(struct massif_branch, 1);
+			*branch =
+				(struct massif_branch){ label, 0,
+							g_array_new(FALSE, FALSE, sizeof(cursor)) };
 			g_hash_table_insert(by_label, (void *)label, branch);
 			g_ptr_array_add(branches, branch);
 		}
@@ -130,15 +133,15 @@ static char *describe(const struct label *label)
 }
 
 /* The caller writes `more_children` after these. */
-static void write_tree(const struct writer *writer, int depth, int64_t bytes, const char *text,
-		       const GArray *cursors, guint more_children)
+static void write_tree(const struct massif_writer *writer, int depth, int64_t bytes,
+		       const char *text, const GArray *cursors, guint more_children)
 {
 	g_autoptr(GPtrArray) branches = split(writer, cursors);
 	guint small = 0;
 	int64_t small_bytes = 0;
 
 	for (guint i = 0; i < branches->len; i++) {
-		const struct branch *branch = branches->pdata[i];
+		const struct massif_branch *branch = branches->pdata[i];
 		if ((double)branch->bytes < writer->threshold_bytes) {
 			small++;
 			small_bytes += branch->bytes;
@@ -148,7 +151,7 @@ static void write_tree(const struct writer *writer, int depth, int64_t bytes, co
 		   text);
 
 	for (guint i = 0; i < branches->len - small; i++) {
-		const struct branch *branch = branches->pdata[i];
+		const struct massif_branch *branch = branches->pdata[i];
 		g_autofree char *frame = describe(branch->label);
 		write_tree(writer, depth + 1, branch->bytes, frame, branch->callers, 0);
 	}
@@ -160,15 +163,16 @@ static void write_tree(const struct writer *writer, int depth, int64_t bytes, co
 	}
 }
 
-static void write_detail(struct writer *writer, const struct moment *moment)
+static void write_detail(struct massif_writer *writer, const struct massif_moment *moment)
 {
-	g_autoptr(GArray) cursors = g_array_new(FALSE, FALSE, sizeof(struct cursor));
+	g_autoptr(GArray) cursors = g_array_new(FALSE, FALSE, sizeof(struct frame_cursor));
 	int64_t unplaced_bytes = moment->bytes;
 	bool has_unplaced = process_is_filtered(moment->detail);
 
 	for (guint i = 0; i < moment->detail->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(moment->detail, i);
-		struct cursor cursor = { stack->node, 0, metric_of_stack(moment->metric, stack) };
+		struct frame_cursor cursor = { stack->node, 0,
+					       metric_of_stack(moment->metric, stack) };
 		has_unplaced |= cursor.bytes && cursor.node == NO_NODE;
 		if (!cursor.bytes || cursor.node == NO_NODE)
 			continue;
@@ -187,7 +191,8 @@ static void write_detail(struct writer *writer, const struct moment *moment)
 			   "0x0: (stack unknown or filtered out)");
 }
 
-static void write_moment(struct writer *writer, guint number, const struct moment *moment)
+static void write_moment(struct massif_writer *writer, guint number,
+			 const struct massif_moment *moment)
 {
 	const char *tree = moment->metric == METRIC_PEAK ? "peak" : "detailed";
 
@@ -206,36 +211,37 @@ static void add_peak(GArray *moments, const struct process_snapshot *process)
 	guint fullest = 0;
 
 	for (guint i = 1; i < moments->len; i++) {
-		if (g_array_index(moments, struct moment, i).bytes >
-		    g_array_index(moments, struct moment, fullest).bytes)
+		if (g_array_index(moments, struct massif_moment, i).bytes >
+		    g_array_index(moments, struct massif_moment, fullest).bytes)
 			fullest = i;
 	}
-	struct moment peak = { g_array_index(moments, struct moment, fullest).time_ns,
-			       process->totals.peak_bytes, process, METRIC_PEAK };
+	struct massif_moment peak = { g_array_index(moments, struct massif_moment, fullest).time_ns,
+				      process->totals.peak_bytes, process, METRIC_PEAK };
 	g_array_insert_val(moments, fullest, peak);
 }
 
 static int earliest_first(const void *left, const void *right)
 {
-	const struct moment *a = left, *b = right;
+	const struct massif_moment *a = left, *b = right;
 	return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
 }
 
 static GArray *list_moments(const struct process_snapshot *process, const GPtrArray *details)
 {
-	GArray *moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
+	GArray *moments = g_array_new(FALSE, FALSE, sizeof(struct massif_moment));
 
 	for (guint i = 0; i < process->timeline->len; i++) {
 		const struct timeline_point *point =
 			&g_array_index(process->timeline, struct timeline_point, i);
-		struct moment moment = { .time_ns = point->time_ns, .bytes = point->live_bytes };
+		struct massif_moment moment = { .time_ns = point->time_ns,
+						.bytes = point->live_bytes };
 		if (point->time_ns < process->duration_ns)
 			g_array_append_val(moments, moment);
 	}
 	for (guint i = 0; i < details->len; i++) {
 		const struct process_snapshot *detail = details->pdata[i];
-		struct moment moment = { detail->duration_ns, detail->totals.live_bytes, detail,
-					 METRIC_LIVE };
+		struct massif_moment moment = { detail->duration_ns, detail->totals.live_bytes,
+						detail, METRIC_LIVE };
 		g_array_append_val(moments, moment);
 	}
 	g_array_sort(moments, earliest_first);
@@ -283,12 +289,12 @@ int massif_report_write(FILE *out, const struct snapshot *snapshot,
 				 "folded, json or text");
 
 	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, options);
-	struct writer writer = { out, process, labeler, 0 };
+	struct massif_writer writer = { out, process, labeler, 0 };
 	g_autoptr(GPtrArray) details = report_moments(snapshot, index, options);
 	g_autoptr(GArray) moments = list_moments(process, details);
 
 	write_header(out, process, snapshot->processes->len);
 	for (guint i = 0; i < moments->len; i++)
-		write_moment(&writer, i, &g_array_index(moments, struct moment, i));
+		write_moment(&writer, i, &g_array_index(moments, struct massif_moment, i));
 	return 0;
 }

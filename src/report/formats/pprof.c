@@ -23,29 +23,29 @@ enum column {
 	COLUMNS,
 };
 
-struct writer {
+struct pprof_writer {
 	FILE *out;
 	GByteArray *encoded; /* one part at a time */
 	/* Each of these two gives a number for a text that it owns. */
 	GHashTable *strings;
 	GHashTable *functions;
-	GHashTable *mappings;  /* text -> struct window */
+	GHashTable *mappings;  /* text -> struct pprof_window */
 	GHashTable *windows;   /* the set of their numbers */
-	GHashTable *locations; /* address -> struct placed */
+	GHashTable *locations; /* address -> struct pprof_location */
 };
 
 /* Parca wants ids to count from 1, so they cannot be the numbers of the windows. */
-struct window {
+struct pprof_window {
 	uint64_t mapping_id;
 	uint64_t start;
 };
 
-struct placed {
+struct pprof_location {
 	uint64_t id;
 	uint64_t function_id; /* the innermost */
 };
 
-static void append(struct writer *writer, const Pprof__Profile *part)
+static void append(struct pprof_writer *writer, const Pprof__Profile *part)
 {
 	g_byte_array_set_size(writer->encoded, pprof__profile__get_packed_size(part));
 	pprof__profile__pack(part, writer->encoded->data);
@@ -60,7 +60,7 @@ static void append(struct writer *writer, const Pprof__Profile *part)
 		append(writer, &part);                                                             \
 	} while (0)
 
-static int64_t add_string(struct writer *writer, const char *text)
+static int64_t add_string(struct pprof_writer *writer, const char *text)
 {
 	void *index;
 
@@ -74,7 +74,8 @@ static int64_t add_string(struct writer *writer, const char *text)
 	return GPOINTER_TO_UINT(index);
 }
 
-static uint64_t add_function(struct writer *writer, const char *name, const struct symbol *symbol)
+static uint64_t add_function(struct pprof_writer *writer, const char *name,
+			     const struct symbol *symbol)
 {
 	Pprof__Function function = PPROF__FUNCTION__INIT;
 	function.name = add_string(writer, name);
@@ -95,13 +96,13 @@ static uint64_t add_function(struct writer *writer, const char *name, const stru
 	return function.id;
 }
 
-static struct window add_mapping(struct writer *writer, const struct location *location)
+static struct pprof_window add_mapping(struct pprof_writer *writer, const struct location *location)
 {
 	const struct code_module *module = location->module;
 	uint64_t first_offset = location->offset & -WINDOW_BYTES;
 	g_autofree char *key = g_strdup_printf("%" PRIx64 " %s %s", first_offset,
 					       module->build_id ?: "", module->path);
-	const struct window *known = g_hash_table_lookup(writer->mappings, key);
+	const struct pprof_window *known = g_hash_table_lookup(writer->mappings, key);
 	if (known)
 		return *known;
 
@@ -109,7 +110,8 @@ static struct window add_mapping(struct writer *writer, const struct location *l
 	do
 		number = number % (WINDOWS - 1) + 1;
 	while (!g_hash_table_add(writer->windows, GUINT_TO_POINTER(number)));
-	struct window window = { g_hash_table_size(writer->mappings) + 1, number * WINDOW_BYTES };
+	struct pprof_window window = { g_hash_table_size(writer->mappings) + 1,
+				       number * WINDOW_BYTES };
 	g_hash_table_insert(writer->mappings, MOVE(key), g_memdup2(&window, sizeof(window)));
 
 	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
@@ -127,7 +129,7 @@ static struct window add_mapping(struct writer *writer, const struct location *l
 }
 
 /* `names` has one for each symbol. */
-static uint64_t add_location(struct writer *writer, const struct location *site,
+static uint64_t add_location(struct pprof_writer *writer, const struct location *site,
 			     const char *const *names)
 {
 	g_autofree Pprof__Line *lines = g_new(Pprof__Line, site->symbol_count);
@@ -139,11 +141,11 @@ static uint64_t add_location(struct writer *writer, const struct location *site,
 	}
 
 	Pprof__Location location = PPROF__LOCATION__INIT;
-	struct window window = add_mapping(writer, site);
+	struct pprof_window window = add_mapping(writer, site);
 	location.mapping_id = window.mapping_id;
 	location.address = window.start + site->offset % WINDOW_BYTES;
 	/* Generated code can have several functions at one place. Later ones move along. */
-	for (const struct placed *known;
+	for (const struct pprof_location *known;
 	     (known = g_hash_table_lookup(writer->locations, GSIZE_TO_POINTER(location.address)));
 	     location.address++) {
 		if (known->function_id == lines[0].function_id)
@@ -154,13 +156,13 @@ static uint64_t add_location(struct writer *writer, const struct location *site,
 	location.line = line_list;
 	APPEND_ONE(writer, location, &location);
 
-	struct placed placed = { location.id, lines[0].function_id };
+	struct pprof_location placed = { location.id, lines[0].function_id };
 	g_hash_table_insert(writer->locations, GSIZE_TO_POINTER(location.address),
 			    g_memdup2(&placed, sizeof(placed)));
 	return location.id;
 }
 
-static uint64_t add_unknown_callers(struct writer *writer)
+static uint64_t add_unknown_callers(struct pprof_writer *writer)
 {
 	const struct code_module module = { "[unknown]", NULL };
 	const struct location site = { &module, 0, 1, &(struct symbol){ 0 } };
@@ -169,7 +171,7 @@ static uint64_t add_unknown_callers(struct writer *writer)
 }
 
 /* pprof takes the first mapping for the program's. */
-static void add_program(struct writer *writer, const struct process_snapshot *process)
+static void add_program(struct pprof_writer *writer, const struct process_snapshot *process)
 {
 	for (guint i = 0; i < process->locations->len; i++) {
 		const char *path = process_location(process, i)->module->path;
@@ -181,7 +183,7 @@ static void add_program(struct writer *writer, const struct process_snapshot *pr
 }
 
 /* The id of each of the process's locations. */
-static uint64_t *add_locations(struct writer *writer, const struct process_snapshot *process,
+static uint64_t *add_locations(struct pprof_writer *writer, const struct process_snapshot *process,
 			       const struct report_options *options)
 {
 	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, options);
@@ -198,7 +200,7 @@ static uint64_t *add_locations(struct writer *writer, const struct process_snaps
 	return ids;
 }
 
-static Pprof__Label make_label(struct writer *writer, const char *key, const char *value)
+static Pprof__Label make_label(struct pprof_writer *writer, const char *key, const char *value)
 {
 	Pprof__Label label = PPROF__LABEL__INIT;
 
@@ -207,7 +209,7 @@ static Pprof__Label make_label(struct writer *writer, const char *key, const cha
 	return label;
 }
 
-static void add_samples(struct writer *writer, const struct process_snapshot *process,
+static void add_samples(struct pprof_writer *writer, const struct process_snapshot *process,
 			const struct report_options *options)
 {
 	g_autofree uint64_t *location_ids = add_locations(writer, process, options);
@@ -242,7 +244,7 @@ static void add_samples(struct writer *writer, const struct process_snapshot *pr
 	}
 }
 
-static Pprof__ValueType make_type(struct writer *writer, const char *name, const char *unit)
+static Pprof__ValueType make_type(struct pprof_writer *writer, const char *name, const char *unit)
 {
 	Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
 
@@ -258,7 +260,7 @@ static enum column column_of(enum metric metric)
 	return metric == METRIC_ALLOCATED ? ALLOC_SPACE : INUSE_SPACE;
 }
 
-static void add_header(struct writer *writer, const struct snapshot *snapshot,
+static void add_header(struct pprof_writer *writer, const struct snapshot *snapshot,
 		       const struct report_options *options)
 {
 	static const char *const columns[COLUMNS][2] = {
@@ -316,7 +318,8 @@ int pprof_report_write(FILE *out, const struct snapshot *snapshot,
 	g_autoptr(GHashTable) windows = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) locations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	AUTO(fclose) FILE *gzip = gzip_open(write_packed, out);
-	struct writer writer = { gzip, encoded, strings, functions, mappings, windows, locations };
+	struct pprof_writer writer = { gzip,	 encoded, strings,  functions,
+				       mappings, windows, locations };
 
 	add_string(&writer, "");
 	add_header(&writer, snapshot, options);

@@ -151,7 +151,7 @@ static void add_leak_remark(GPtrArray *lines, const struct listing *listing, con
 
 static void add_rows(struct report *report, const struct listing *listing, const GPtrArray *rows)
 {
-	struct layout layout = { .width = TEXT_WIDTH };
+	struct column_layout layout = { .width = TEXT_WIDTH };
 
 	for (guint i = 0; i < rows->len; i++)
 		layout_fit(&layout, listing, rows->pdata[i]);

@@ -5,7 +5,7 @@
 #include "snapshot/leaks.h"
 
 /* What the page knows of a stack, a mapping's stack or the whole process at one moment. */
-struct values {
+struct page_values {
 	struct stack_stats stack;
 	int64_t growth_bytes_per_hour;
 	int64_t mapped_bytes;
@@ -21,14 +21,14 @@ enum role {
 
 struct figure {
 	const char *name;
-	size_t offset; /* of an int64_t in struct values */
+	size_t offset; /* of an int64_t in struct page_values */
 	enum role role;
 	const char *unit;
 	const char *title;
 	const char *meaning;
 };
 
-#define AT(member) offsetof(struct values, member)
+#define AT(member) offsetof(struct page_values, member)
 
 /* A new metric needs a line here and its total in values_of_process. The script needs nothing.
  * A metric whose total is NOT_MEASURED is left out. */
@@ -61,14 +61,14 @@ static const struct figure figures[] = {
 };
 /* clang-format on */
 
-static int64_t value_of(const struct figure *figure, const struct values *values)
+static int64_t value_of(const struct figure *figure, const struct page_values *values)
 {
 	return *(const int64_t *)((const char *)values + figure->offset);
 }
 
-static struct values values_of_process(const struct process_snapshot *process)
+static struct page_values values_of_process(const struct process_snapshot *process)
 {
-	return (struct values){
+	return (struct page_values){
 		.stack = { .usage = process->totals,
 			   .live_bytes_error = process->live_bytes_error },
 		.growth_bytes_per_hour = process_growth_bytes_per_hour(process),
@@ -79,15 +79,16 @@ static struct values values_of_process(const struct process_snapshot *process)
 	};
 }
 
-static struct values values_of_stack(const struct stack_stats *stack)
+static struct page_values values_of_stack(const struct stack_stats *stack)
 {
-	return (struct values){ *stack, metric_of_stack(METRIC_GROWTH, stack), 0,
-				stack->trend.verdict, 0 };
+	return (struct page_values){ *stack, metric_of_stack(METRIC_GROWTH, stack), 0,
+				     stack->trend.verdict, 0 };
 }
 
-static struct values values_of_mapping(const struct mapping_stats *mapping)
+static struct page_values values_of_mapping(const struct mapping_stats *mapping)
 {
-	struct values values = values_of_stack(&(struct stack_stats){ .trend = mapping->trend });
+	struct page_values values =
+		values_of_stack(&(struct stack_stats){ .trend = mapping->trend });
 
 	values.mapped_bytes = mapping->live_bytes;
 	return values;
@@ -170,13 +171,13 @@ static GHashTable *write_rows(struct json_stream *json, const GPtrArray *moments
 	return rows;
 }
 
-static struct values *values_by_row(GHashTable *rows, const struct process_snapshot *process)
+static struct page_values *values_by_row(GHashTable *rows, const struct process_snapshot *process)
 {
-	struct values *values = g_new0(struct values, g_hash_table_size(rows));
+	struct page_values *values = g_new0(struct page_values, g_hash_table_size(rows));
 
 	for (guint i = 0; i < process->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(process, i);
-		struct values *row = &values[row_of(rows, stack->node, stack->end, false)];
+		struct page_values *row = &values[row_of(rows, stack->node, stack->end, false)];
 		*row = values_of_stack(stack);
 		row->leaked_bytes = leaked_bytes(&process_stack_leaks(process, stack)->leaked);
 	}
@@ -191,7 +192,8 @@ static struct values *values_by_row(GHashTable *rows, const struct process_snaps
 /* Most stacks stand still between two moments, so only the others are written. Details are not
  * compared with `before`, which the page was never told. */
 static void write_changes(struct json_stream *json, const struct figure *figure,
-			  const struct values *before, const struct values *now, guint count)
+			  const struct page_values *before, const struct page_values *now,
+			  guint count)
 {
 	json_stream_open(json, figure->name, '[');
 	for (guint row = 0, previous = 0; row < count; row++) {
@@ -208,7 +210,7 @@ static void write_changes(struct json_stream *json, const struct figure *figure,
 
 static void write_totals(struct json_stream *json, const struct process_snapshot *process)
 {
-	struct values totals = values_of_process(process);
+	struct page_values totals = values_of_process(process);
 
 	json_stream_int(json, "timeNs", (int64_t)process->duration_ns);
 	json_stream_open(json, "totals", '{');
@@ -253,11 +255,11 @@ void page_figures_write(struct json_stream *json, const GPtrArray *moments, enum
 {
 	write_figures(json);
 	g_autoptr(GHashTable) rows = write_rows(json, moments, sort);
-	g_autofree struct values *before = NULL;
+	g_autofree struct page_values *before = NULL;
 
 	json_stream_open(json, "moments", '[');
 	for (guint m = 0; m < moments->len; m++) {
-		struct values *now = values_by_row(rows, moments->pdata[m]);
+		struct page_values *now = values_by_row(rows, moments->pdata[m]);
 		json_stream_open(json, NULL, '{');
 		write_totals(json, moments->pdata[m]);
 		write_sizes_and_threads(json, moments->pdata[m]);

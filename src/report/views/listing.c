@@ -89,8 +89,8 @@ void cells_add(struct cells *cells, const char *heading, int flags, int min_widt
 	       ...)
 {
 	g_assert(cells->count < MAX_CELLS);
-	struct cell *cell = &cells->at[cells->count++];
-	*cell = (struct cell){ .heading = heading, .flags = flags, .min_width = min_width };
+	struct listing_cell *cell = &cells->at[cells->count++];
+	*cell = (struct listing_cell){ .heading = heading, .flags = flags, .min_width = min_width };
 
 	va_list args;
 	va_start(args, fmt);
@@ -128,18 +128,18 @@ static struct cells cells_of(const struct listing *listing, const struct row *ro
 	return cells;
 }
 
-void layout_fit(struct layout *layout, const struct listing *listing, const struct row *row)
+void layout_fit(struct column_layout *layout, const struct listing *listing, const struct row *row)
 {
 	struct cells cells = cells_of(listing, row);
 
 	for (int i = 0; i < cells.count; i++) {
-		const struct cell *cell = &cells.at[i];
+		const struct listing_cell *cell = &cells.at[i];
 		int needed = MAX(styled_width(cell->text), (int)strlen(cell->heading));
 		layout->cell_widths[i] = MAX(layout->cell_widths[i], MAX(needed, cell->min_width));
 	}
 }
 
-static int title_width(const struct layout *layout)
+static int title_width(const struct column_layout *layout)
 {
 	int width = layout->width;
 
@@ -148,7 +148,7 @@ static int title_width(const struct layout *layout)
 	return width;
 }
 
-void layout_finish(struct layout *layout, const struct listing *listing)
+void layout_finish(struct column_layout *layout, const struct listing *listing)
 {
 	struct cells cells = cells_of(listing, listing_row(listing, 0));
 
@@ -167,19 +167,19 @@ static void append_cell(GString *line, const char *text, int flags, int width)
 		g_string_append_printf(line, "%*s%s%*s", before, "", text, room - before + GAP, "");
 }
 
-static char *finish_line(GString *line, const char *title, const struct layout *layout)
+static char *finish_line(GString *line, const char *title, const struct column_layout *layout)
 {
 	g_autofree char *whole = g_string_free(g_string_append(line, title), FALSE);
 	return styled_clip(whole, layout->width);
 }
 
-char *listing_heading(const struct listing *listing, const struct layout *layout)
+char *listing_heading(const struct listing *listing, const struct column_layout *layout)
 {
 	struct cells cells = cells_of(listing, listing_row(listing, 0));
 	GString *line = g_string_new(DIM);
 
 	for (int i = 0; i < cells.count; i++) {
-		const struct cell *cell = &cells.at[i];
+		const struct listing_cell *cell = &cells.at[i];
 		g_autofree char *text =
 			g_strconcat((cell->flags & CELL_SORTED) == CELL_SORTED ? BOLD : "",
 				    cell->heading, DIM, NULL);
@@ -188,7 +188,7 @@ char *listing_heading(const struct listing *listing, const struct layout *layout
 	return finish_line(line, listing->view->heading, layout);
 }
 
-char *listing_line(const struct listing *listing, const struct layout *layout,
+char *listing_line(const struct listing *listing, const struct column_layout *layout,
 		   const struct row *row)
 {
 	struct cells cells = cells_of(listing, row);

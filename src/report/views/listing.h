@@ -60,18 +60,18 @@ const struct row *listing_find(const struct listing *listing, uint64_t key); /* 
 const char *listing_why_empty(const struct listing *listing);
 
 /* Which columns fit, and how wide they are. */
-struct layout {
+struct column_layout {
 	int width;
 	int cell_widths[MAX_CELLS]; /* 0 for one that is left out */
 };
 
 /* Start from a layout with only its width, fit each row to be shown, then finish it. */
-void layout_fit(struct layout *layout, const struct listing *listing, const struct row *row);
-void layout_finish(struct layout *layout, const struct listing *listing);
+void layout_fit(struct column_layout *layout, const struct listing *listing, const struct row *row);
+void layout_finish(struct column_layout *layout, const struct listing *listing);
 
 /* Styled lines. These and layout_finish need a listing that has rows. */
-char *listing_heading(const struct listing *listing, const struct layout *layout);
-char *listing_line(const struct listing *listing, const struct layout *layout,
+char *listing_heading(const struct listing *listing, const struct column_layout *layout);
+char *listing_line(const struct listing *listing, const struct column_layout *layout,
 		   const struct row *row);
 
 /* What a view provides: one file for each. */
@@ -84,7 +84,7 @@ enum cell_flags {
 
 struct cells {
 	int count;
-	struct cell {
+	struct listing_cell {
 		const char *heading;
 		int flags;
 		int min_width; /* keeps columns still as figures change */

@@ -6,7 +6,7 @@
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
 
-struct overview {
+struct process_overview {
 	struct labeler *labeler;
 	int64_t growth_bytes_per_hour;
 	bool has_stack;
@@ -20,14 +20,15 @@ static const struct process_snapshot *process_at(const struct listing *listing, 
 
 static void clear_overview(void *data)
 {
-	labeler_free(((struct overview *)data)->labeler);
+	labeler_free(((struct process_overview *)data)->labeler);
 }
 
-static struct overview survey_process(const struct listing *listing,
-				      const struct process_snapshot *process)
+static struct process_overview survey_process(const struct listing *listing,
+					      const struct process_snapshot *process)
 {
-	struct overview overview = { labeler_new(process, &listing->request.options),
-				     process_growth_bytes_per_hour(process), false, NO_NODE };
+	struct process_overview overview = { labeler_new(process, &listing->request.options),
+					     process_growth_bytes_per_hour(process), false,
+					     NO_NODE };
 	enum metric metric =
 		overview.growth_bytes_per_hour ? METRIC_GROWTH : listing->request.options.sort;
 	int64_t most = 0;
@@ -53,12 +54,13 @@ static struct overview survey_process(const struct listing *listing,
 static void build(struct listing *listing)
 {
 	g_autoptr(GArray) ranks = rank_processes(listing->snapshot, listing->request.options.sort);
-	GArray *overviews = listing->data = g_array_new(FALSE, FALSE, sizeof(struct overview));
+	GArray *overviews = listing->data =
+		g_array_new(FALSE, FALSE, sizeof(struct process_overview));
 
 	g_array_set_clear_func(overviews, clear_overview);
 	listing->total_count = ranks->len;
 	for (guint i = 0; i < ranks->len; i++) {
-		struct overview overview = survey_process(listing, process_at(listing, i));
+		struct process_overview overview = survey_process(listing, process_at(listing, i));
 		g_array_append_val(overviews, overview);
 
 		uint32_t index = rank_at(ranks, i)->index;
@@ -69,9 +71,10 @@ static void build(struct listing *listing)
 	}
 }
 
-static const struct overview *overview_of(const struct listing *listing, const struct row *row)
+static const struct process_overview *overview_of(const struct listing *listing,
+						  const struct row *row)
 {
-	return &g_array_index((GArray *)listing->data, struct overview, row->index);
+	return &g_array_index((GArray *)listing->data, struct process_overview, row->index);
 }
 
 static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
@@ -96,7 +99,7 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 
 static char *title(const struct listing *listing, const struct row *row, int width)
 {
-	const struct overview *overview = overview_of(listing, row);
+	const struct process_overview *overview = overview_of(listing, row);
 
 	if (overview->has_stack)
 		return frame_title(overview->labeler,

@@ -133,7 +133,7 @@ static guint next_shown(const GPtrArray *labels, guint from)
 }
 
 /* Frames that are shown as one: the same call in a recursion, or a module's nameless ones. */
-struct run {
+struct frame_run {
 	const struct label *first;
 	guint repeats;
 	guint nameless; /* after the first */
@@ -141,9 +141,10 @@ struct run {
 };
 
 /* A run of nameless frames stops short of `distinct`. */
-static struct run run_at(const GPtrArray *labels, guint start, guint distinct, bool joins_nameless)
+static struct frame_run run_at(const GPtrArray *labels, guint start, guint distinct,
+			       bool joins_nameless)
 {
-	struct run run = { label_at(labels, start), 1, 0, next_shown(labels, start + 1) };
+	struct frame_run run = { label_at(labels, start), 1, 0, next_shown(labels, start + 1) };
 
 	for (; run.next < labels->len; run.next = next_shown(labels, run.next + 1)) {
 		const struct label *label = label_at(labels, run.next);
@@ -158,7 +159,7 @@ static struct run run_at(const GPtrArray *labels, guint start, guint distinct, b
 	return run;
 }
 
-static char *run_text(struct labeler *labeler, const struct run *run, int width)
+static char *run_text(struct labeler *labeler, const struct frame_run *run, int width)
 {
 	g_autofree char *name = label_show(labeler, run->first, width);
 	GString *text = g_string_new(DIM " < " PLAIN);
@@ -182,12 +183,12 @@ static guint flow_frames(struct flow *flow, struct labeler *labeler, const GPtrA
 	int distinct_width = 0;
 
 	if (distinct < labels->len) {
-		struct run run = run_at(labels, distinct, distinct, !is_whole);
+		struct frame_run run = run_at(labels, distinct, distinct, !is_whole);
 		g_autofree char *text = run_text(labeler, &run, name_width);
 		distinct_width = styled_width(text) + styled_width(OMISSION);
 	}
 	while ((next = next_shown(labels, next)) < labels->len) {
-		struct run run = run_at(labels, next, distinct, !is_whole);
+		struct frame_run run = run_at(labels, next, distinct, !is_whole);
 		g_autofree char *text = run_text(labeler, &run, name_width);
 		int spare = reserve + (run.next < labels->len ? styled_width(OMISSION) : 0) +
 			    (run.next <= distinct ? distinct_width : 0);

@@ -21,9 +21,9 @@ struct tree {
 	struct branch *branches;
 };
 
-static const struct call *call_at(const struct tree *tree, uint32_t call)
+static const struct tree_call *call_at(const struct tree *tree, uint32_t call)
 {
-	return &g_array_index(tree->calls, struct call, call);
+	return &g_array_index(tree->calls, struct tree_call, call);
 }
 
 static GArray *weigh_calls(const struct listing *listing, const struct function_index *index)

@@ -36,10 +36,10 @@ static char *path_of(const struct function_index *index, const GArray *calls, ui
 {
 	GString *path = g_string_new(NULL);
 
-	for (; call != NO_NODE; call = g_array_index(calls, struct call, call).parent)
+	for (; call != NO_NODE; call = g_array_index(calls, struct tree_call, call).parent)
 		g_string_prepend(
-			path,
-			function_name(index, g_array_index(calls, struct call, call).function));
+			path, function_name(index,
+					    g_array_index(calls, struct tree_call, call).function));
 	return g_string_free(path, FALSE);
 }
 
@@ -55,8 +55,9 @@ static void check_tree(const struct function_index *index, char **paths, const i
 			own += g_str_equal(paths[i], path) ? weights[i] : 0;
 			total += g_str_has_prefix(paths[i], path) ? weights[i] : 0;
 		}
-		cr_assert_eq(g_array_index(calls, struct call, c).own, own, "at '%s'", path);
-		cr_assert_eq(g_array_index(calls, struct call, c).total, total, "at '%s'", path);
+		cr_assert_eq(g_array_index(calls, struct tree_call, c).own, own, "at '%s'", path);
+		cr_assert_eq(g_array_index(calls, struct tree_call, c).total, total, "at '%s'",
+			     path);
 		cr_assert(g_hash_table_add(seen, path));
 	}
 }
