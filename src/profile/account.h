@@ -91,10 +91,3 @@ void account_add(struct account *sum, const struct account *other, uint32_t peak
 /* Fills in all but the stack's identity, its trend and what its live blocks tell. */
 void account_report(const struct account *account, const struct coverage *coverage,
 		    uint32_t peak_number, struct stack_stats *stats);
-
-/* Whether every block is tracked, so that temporary blocks and unknown frees can be told. */
-static inline bool coverage_is_whole(const struct coverage *coverage)
-{
-	return !coverage_is_sampled(coverage) && coverage->min_size_bytes == 0 &&
-	       coverage->max_size_bytes == UINT64_MAX;
-}

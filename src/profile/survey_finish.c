@@ -9,11 +9,11 @@ static struct stack_stats *row_at(const struct survey *survey, uint32_t row)
 /* Leaves only the rows of stacks that allocated, each with all its live blocks. */
 static void compact_rows(struct survey *survey)
 {
-	uint32_t rows = survey->record_count + 1;
+	uint32_t rows = survey->process->stacks->len;
 	uint32_t kept = 0;
 
 	for (uint32_t i = 0; i < rows; i++) {
-		if (survey->row_of[i] != i && survey->row_of[i] != NO_RECORD)
+		if (survey->row_of[i] != i && survey->row_of[i] != NO_ROW)
 			live_count_add(&survey->counts[survey->row_of[i]], &survey->counts[i]);
 	}
 	for (uint32_t i = 0; i < rows; i++) {

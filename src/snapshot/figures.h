@@ -1,42 +1,6 @@
-/* snapshot/figures.h: ways into a finished snapshot, and figures that follow from it. */
+/* snapshot/figures.h: the figures that follow from a finished snapshot. */
 #pragma once
 #include "snapshot/snapshot.h"
-
-static inline const struct process_snapshot *snapshot_process(const struct snapshot *snapshot,
-							      size_t index)
-{
-	return snapshot->processes->pdata[index];
-}
-
-static inline const struct stack_stats *process_stack(const struct process_snapshot *process,
-						      size_t index)
-{
-	return &g_array_index(process->stacks, struct stack_stats, index);
-}
-
-static inline const struct mapping_stats *process_mapping(const struct process_snapshot *process,
-							  size_t index)
-{
-	return &g_array_index(process->mappings, struct mapping_stats, index);
-}
-
-static inline const struct stack_node *process_node(const struct process_snapshot *process,
-						    uint32_t node)
-{
-	return &g_array_index(process->nodes, struct stack_node, node);
-}
-
-static inline const struct location *process_location(const struct process_snapshot *process,
-						      uint32_t index)
-{
-	return process->locations->pdata[index];
-}
-
-/* Identifies a stack or a mapping's stack in every snapshot of one run. */
-static inline uint64_t stack_key(uint32_t node, enum stack_end end)
-{
-	return (uint64_t)end << 32 | node;
-}
 
 /* NOT_MEASURED if either is. */
 static inline int64_t figure_add(int64_t a, int64_t b)

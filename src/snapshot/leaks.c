@@ -1,7 +1,5 @@
 #include "snapshot/leaks.h"
 
-#include "snapshot/figures.h"
-
 struct leak_scan *leak_scan_new(void)
 {
 	struct leak_scan *scan = g_atomic_rc_box_new0(struct leak_scan);

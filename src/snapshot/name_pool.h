@@ -1,7 +1,7 @@
 /* snapshot/name_pool.h: storage for named locations that successive snapshots share.
  * One thread adds at a time. What was added never moves, so any thread may read it meanwhile. */
 #pragma once
-#include "snapshot/snapshot.h"
+#include "snapshot/contents.h"
 
 struct name_pool *name_pool_new(void);
 struct name_pool *name_pool_ref(struct name_pool *pool);
