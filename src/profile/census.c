@@ -36,8 +36,8 @@ static bool claim_page(struct table *pages, uint64_t page)
 static int64_t pages_pinned(struct table *pages, const struct block *block)
 {
 	uint64_t size_bytes = block->size_bytes;
-	uint64_t first = block->address / PAGE_BYTES;
-	uint64_t further = (block->address % PAGE_BYTES + MAX(size_bytes, 1) - 1) / PAGE_BYTES;
+	uint64_t first = block->address / page_bytes();
+	uint64_t further = (block->address % page_bytes() + MAX(size_bytes, 1) - 1) / page_bytes();
 	int64_t count = claim_page(pages, first);
 
 	if (further)
@@ -64,7 +64,7 @@ void census_count(struct census_taker *taker, const struct block *block, struct 
 	live->oldest_age_ns = MAX(live->oldest_age_ns, age_ns);
 	census->class_blocks[size_class_of(block->size_bytes)] += weight.blocks;
 	if (!coverage_is_sampled(taker->coverage))
-		census->pinned_page_bytes += pages_pinned(&taker->pages, block) * PAGE_BYTES;
+		census->pinned_page_bytes += pages_pinned(&taker->pages, block) * page_bytes();
 	else
 		live->variance += (double)weight.bytes * (double)weight.bytes *
 				  (1 - sample_chance(taker->coverage, block->size_bytes));
