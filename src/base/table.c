@@ -192,14 +192,37 @@ static void shrink_if_sparse(struct table *table, struct shard *shard)
 		resize(table, shard);
 }
 
+static uint32_t index_of(const struct table *table, const struct shard *shard, const char *entry)
+{
+	return (uint32_t)(entry - table_slot(table, shard, 0)) / table->entry_bytes;
+}
+
 void table_remove(struct table *table, void *entry)
 {
 	uint64_t hash = table_hash(table_key(entry));
 	struct shard *shard = table_shard(table, hash);
-	uint32_t offset = (char *)entry - table_slot(table, shard, 0);
 
-	vacate_slot(table, shard, offset / table->entry_bytes, hash);
+	vacate_slot(table, shard, index_of(table, shard, entry), hash);
 	shrink_if_sparse(table, shard);
+}
+
+void *table_next(const struct table *table, const void *previous)
+{
+	if (table->count == 0)
+		return NULL;
+
+	uint64_t hash = previous ? table_hash(table_key(previous)) : 0;
+	size_t index = previous ? index_of(table, table_shard(table, hash), previous) + 1 : 0;
+	do {
+		const struct shard *shard = table_shard(table, hash);
+		for (; index < capacity(shard); index++) {
+			if (*tag_at(shard, index))
+				return table_slot(table, shard, index);
+		}
+		index = 0;
+		hash = (hash | UINT64_MAX >> shard->depth) + 1;
+	} while (hash);
+	return NULL;
 }
 
 /* The last hash of the step that begins at `first`. */

@@ -51,6 +51,10 @@ void *table_insert(struct table *table, uint64_t key, bool *added);
 bool table_refuses(const struct table *table, uint64_t key);
 void table_remove(struct table *table, void *entry);
 
+/* The entry after `previous`, or the first if that is NULL, in a table that does not change
+ * meanwhile. NULL after the last. */
+void *table_next(const struct table *table, const void *previous);
+
 /* Visits a few thousand entries, and removes the entries for which `keep` returns false. `keep`
  * does not otherwise change this table. A whole walk meets once each key that is there throughout,
  * and no key twice. Returns the number visited. */

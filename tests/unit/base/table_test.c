@@ -79,6 +79,28 @@ Test(table, a_walk_meets_no_key_twice_while_shards_split)
 	table_clear(&table);
 }
 
+Test(table, next_meets_each_key_once_in_every_shard)
+{
+	struct allowance allowance = { .limit_bytes = UINT64_MAX };
+	g_autofree uint8_t *visits = g_new0(uint8_t, KEYS);
+	struct table table;
+	bool added;
+
+	table_init(&table, sizeof(struct entry), &allowance);
+	cr_expect_null(table_next(&table, NULL));
+	for (uint64_t key = 0; key < KEYS; key++)
+		table_insert(&table, key, &added);
+	cr_assert_gt(table.depth, 0);
+	for (const struct entry *entry = NULL; (entry = table_next(&table, entry));)
+		visits[entry->key]++;
+
+	int wrong = 0;
+	for (uint64_t key = 0; key < KEYS; key++)
+		wrong += visits[key] != 1;
+	cr_expect_eq(wrong, 0);
+	table_clear(&table);
+}
+
 static bool is_odd(void *entry, void *context G_GNUC_UNUSED)
 {
 	return ((struct entry *)entry)->key % 2;
