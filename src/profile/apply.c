@@ -1,6 +1,9 @@
-/* Sends each event to its process, and follows the processes as they come and go. */
+#include "profile/apply.h"
+
 #include "base/clock.h"
-#include "profile/profile_state.h"
+#include "profile/live_set.h"
+#include "profile/ranges.h"
+#include "profile/sweep.h"
 
 #define EVENTS_PER_SWEEP_STEP 256
 #define SWEEP_BLOCKS_PER_TICK 32768
@@ -53,8 +56,10 @@ static void record_anon(struct profile *profile, uint64_t time_ns)
 
 static void end_process(struct profile *profile, struct process_state *process, uint64_t time_ns)
 {
-	process_retire_threads(profile, process);
-	process_check_frees(profile, process, true);
+	for (struct thread_entry *each = NULL; (each = table_next(&process->threads, each));)
+		live_set_end_thread(profile, process, each->thread, false);
+	table_clear(&process->threads);
+	sweep_check_frees(profile, process, true);
 	/* Processes that are let go together end with what they all held. */
 	profile->at_end = (struct timeline_point){ profile->latest_ns,
 						   profile->letting_go ? profile->at_end.live_bytes
@@ -118,13 +123,43 @@ static void tick(struct profile *profile, struct process_state *process,
 	profile->letting_go = false;
 	record_anon(profile, time_ns);
 
-	process_check_frees(profile, process, false);
+	sweep_check_frees(profile, process, false);
 	tidy(profile);
 	check_calm(&profile->calm, time_ns, profile->held.level);
 	if (!profile->sweeps.length)
 		timeline_mark(&profile->timeline,
 			      (struct timeline_point){ time_ns, profile->held.level,
 						       profile->memory.rss_bytes });
+}
+
+static void see_thread(struct profile *profile, struct process_state *process,
+		       const struct event *event)
+{
+	if (event->tid == 0)
+		return;
+
+	struct profiled_thread *thread =
+		process_state_thread(process, &profile->threads, event->tid);
+	if (event->thread.name[0])
+		memcpy(thread->stats.name, event->thread.name, sizeof(event->thread.name) - 1);
+	if (event->thread.exited) {
+		live_set_end_thread(profile, process, thread, event->thread.alone);
+		table_remove(&process->threads, table_find(&process->threads, event->tid));
+	}
+}
+
+static void see_loss(struct profile *profile, struct process_state *process,
+		     const struct loss_event *loss, uint64_t time_ns)
+{
+	struct block *block = table_find(&process->blocks, loss->uncertain_address);
+	if (block && block->born_ns <= time_ns)
+		sweep_doubt_block(profile, process, block, time_ns);
+
+	/* A block that waited for a lost result would look like a leak. */
+	if (loss->dropped_allocs || loss->uncertain_before_ns)
+		live_set_close_resizes(profile, process);
+	sweep_uncertain(profile, process, profile_time(profile, loss->uncertain_before_ns),
+			time_ns);
 }
 
 static void count_loss(struct profile *profile, const struct loss_event *loss)
@@ -149,8 +184,8 @@ static void name_stack(struct profile *profile, struct process_state *process,
 		live_set_forward(profile, process, &forwarding);
 }
 
-static void apply(struct profile *profile, struct process_state *process, const struct event *event,
-		  uint64_t time_ns)
+static void apply_to_running(struct profile *profile, struct process_state *process,
+			     const struct event *event, uint64_t time_ns)
 {
 	switch (event->kind) {
 	case EVENT_ALLOC:
@@ -168,10 +203,10 @@ static void apply(struct profile *profile, struct process_state *process, const 
 		ranges_apply(profile, process, event);
 		break;
 	case EVENT_THREAD:
-		process_see_thread(profile, process, event);
+		see_thread(profile, process, event);
 		break;
 	case EVENT_LOSS:
-		process_see_loss(profile, process, &event->loss, time_ns);
+		see_loss(profile, process, &event->loss, time_ns);
 		break;
 	case EVENT_TICK:
 		tick(profile, process, &event->memory, time_ns);
@@ -186,7 +221,7 @@ static void apply(struct profile *profile, struct process_state *process, const 
 	}
 }
 
-void profile_apply(struct profile *profile, const struct event *event)
+void apply_event(struct profile *profile, const struct event *event)
 {
 	if (event->kind == EVENT_CODE)
 		return;
@@ -199,59 +234,10 @@ void profile_apply(struct profile *profile, const struct event *event)
 	if (process->running || start_process(profile, process, event)) {
 		uint64_t time_ns = profile_time(profile, event->time_ns);
 		profile->latest_ns = MAX(profile->latest_ns, time_ns);
-		apply(profile, process, event, time_ns);
+		apply_to_running(profile, process, event, time_ns);
 	}
 	if (event->kind == EVENT_LOSS)
 		count_loss(profile, &event->loss);
 	if (profile->sweeps.length && ++profile->events_while_sweeping % EVENTS_PER_SWEEP_STEP == 0)
 		sweep_advance(profile, 1);
-}
-
-struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
-			    struct allowance *allowance)
-{
-	struct profile *profile = g_new(struct profile, 1);
-
-	*profile = (struct profile){
-		.sink.deliver = intake_deliver,
-		.coverage = *coverage,
-		.start_ns = start_ns,
-		.allowance = allowance,
-		.processes = g_hash_table_new_full(NULL, NULL, NULL,
-						   (GDestroyNotify)process_state_unref),
-		.ticked = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED },
-	};
-	allowance->used_bytes += sizeof(*profile);
-	stack_table_init(&profile->stacks, allowance);
-	threads_init(&profile->threads, allowance);
-	timeline_init(&profile->timeline);
-	return profile;
-}
-
-static void leave_ranges(void *pid G_GNUC_UNUSED, void *process, void *context)
-{
-	struct profile *profile = context;
-	ranges_leave(profile, process, profile->latest_ns);
-}
-
-void profile_free(struct profile *profile)
-{
-	if (!profile)
-		return;
-
-	g_hash_table_foreach(profile->processes, leave_ranges, profile);
-	if (profile->survey)
-		survey_detach(profile->survey);
-	sweep_cancel_all(profile);
-	g_hash_table_unref(profile->processes);
-	stack_table_destroy(&profile->stacks);
-	threads_destroy(&profile->threads);
-	timeline_destroy(&profile->timeline);
-	profile->allowance->used_bytes -= sizeof(*profile);
-	g_free(profile);
-}
-
-struct sink *profile_sink(struct profile *profile)
-{
-	return &profile->sink;
 }

@@ -1,6 +1,6 @@
 #include "profile/block_list.h"
 
-#include "profile/profile_state.h"
+#include "profile/sweep.h"
 
 #define BLOCKS_PER_STEP 32768
 #define MAX_LISTED_BYTES ((1ULL << 40) - 1)
@@ -17,34 +17,23 @@ struct unnamed_stack {
 	uint32_t entry; /* retained */
 };
 
-static void see_thread(struct profiled_thread *thread, void *context)
-{
-	struct block_list *list = context;
-	list->resize_is_open |= thread->resize.address != 0;
-}
-
 static void begin(struct block_list *list, struct profile *profile, struct process_state *process)
 {
 	const struct quality *quality = &profile->quality;
 
-	process_check_frees(profile, process, true);
+	sweep_check_frees(profile, process, true);
 	list->lost_events =
 		quality->dropped_allocs || quality->dropped_frees || quality->hit_memory_limit;
 	list->lost_mappings = quality->dropped_mappings;
 	list->unknown_frees = quality->unknown_frees > 0;
 	list->was_ever_blind = process->uncertain_before_ns;
-	process_state_each_thread(process, see_thread, list);
+	for (struct thread_entry *each = NULL; (each = table_next(&process->threads, each));)
+		list->resize_is_open |= each->thread->resize.address != 0;
 
 	list->room = process->blocks.count;
 	list->blocks = g_new(struct listed_block, list->room);
 	list->entry_count = profile->stacks.entries.length;
 	list->stack_of_entry = g_new0(uint32_t, list->entry_count);
-}
-
-static uint32_t follow(const struct stack_table *stacks, uint32_t index)
-{
-	const struct stack_entry *entry = stack_table_at(stacks, index);
-	return entry->state == STACK_FORWARDING ? entry->next : index;
 }
 
 static struct listed_stack name_of(const struct stack_entry *entry)
@@ -55,7 +44,7 @@ static struct listed_stack name_of(const struct stack_entry *entry)
 
 static uint32_t stack_of(struct block_list *list, struct stack_table *stacks, uint32_t index)
 {
-	index = follow(stacks, index);
+	index = stack_table_follow(stacks, index);
 	if (index >= list->entry_count)
 		return 0;
 	if (list->stack_of_entry[index])
@@ -79,11 +68,11 @@ static uint32_t stack_of(struct block_list *list, struct stack_table *stacks, ui
 static bool copy_block(void *entry, void *context)
 {
 	const struct block *block = entry;
-	const struct block_copier *walk = context;
-	struct block_list *list = walk->list;
+	const struct block_copier *copier = context;
+	struct block_list *list = copier->list;
 
 	/* Its flag may still be waiting for a sweep. */
-	if (block->uncertain || block->born_ns < walk->process->uncertain_before_ns ||
+	if (block->uncertain || block->born_ns < copier->process->uncertain_before_ns ||
 	    block->size_bytes > MAX_LISTED_BYTES || list->stacks->len == MAX_LISTED_STACKS ||
 	    list->count == list->room) {
 		list->left_out++;
@@ -91,14 +80,14 @@ static bool copy_block(void *entry, void *context)
 	}
 	list->blocks[list->count++] =
 		(struct listed_block){ block->address, block->born_ns, block->size_bytes,
-				       stack_of(list, &walk->profile->stacks, block->stack) };
+				       stack_of(list, &copier->profile->stacks, block->stack) };
 	return true;
 }
 
 bool block_list_step(struct block_list *list, struct profile *profile, uint32_t pid,
 		     uint64_t now_ns)
 {
-	intake_flush(profile);
+	profile_flush(profile);
 	struct process_state *process =
 		g_hash_table_lookup(profile->processes, GUINT_TO_POINTER(pid));
 
@@ -112,9 +101,9 @@ bool block_list_step(struct block_list *list, struct profile *profile, uint32_t 
 	if (!process)
 		return true;
 
-	struct block_copier walk = { list, profile, process };
+	struct block_copier copier = { list, profile, process };
 	for (size_t visited = 0; visited < BLOCKS_PER_STEP && !list->cursor.done; visited++)
-		visited += table_walk(&process->blocks, &list->cursor, copy_block, &walk);
+		visited += table_walk(&process->blocks, &list->cursor, copy_block, &copier);
 	return list->cursor.done;
 }
 
@@ -124,11 +113,12 @@ GArray *block_list_name(struct block_list *list, struct profile *profile)
 	if (!unnamed)
 		return NULL;
 
-	intake_flush(profile);
+	profile_flush(profile);
 	for (guint i = 0; i < unnamed->len; i++) {
 		struct unnamed_stack one = g_array_index(unnamed, struct unnamed_stack, i);
-		g_array_index(list->stacks, struct listed_stack, one.stack) = name_of(
-			stack_table_at(&profile->stacks, follow(&profile->stacks, one.entry)));
+		g_array_index(list->stacks, struct listed_stack, one.stack) =
+			name_of(stack_table_at(&profile->stacks,
+					       stack_table_follow(&profile->stacks, one.entry)));
 		stack_table_release(&profile->stacks, one.entry);
 	}
 

@@ -134,6 +134,24 @@ struct event {
 	};
 };
 
+/* Whether `block` is the member of the union that it has. */
+static inline bool event_is_of_block(enum event_kind kind)
+{
+	return kind == EVENT_ALLOC || kind == EVENT_FREE || kind == EVENT_DEFERRED_FREE ||
+	       kind == EVENT_RELEASE || kind == EVENT_RESIZED || kind == EVENT_RESIZED_AWAY ||
+	       kind == EVENT_RESIZE_FAILED;
+}
+
+static inline bool event_is_of_mapping(enum event_kind kind)
+{
+	return kind == EVENT_MAP || kind == EVENT_UNMAP || kind == EVENT_REMAP;
+}
+
+static inline bool event_allocates(enum event_kind kind)
+{
+	return kind == EVENT_ALLOC || kind == EVENT_RESIZED;
+}
+
 /* Embed one to receive events. One thread delivers, and must never be kept waiting.
  * What an event points to is only valid during the call. */
 struct sink {

@@ -76,19 +76,13 @@ static void walk(struct table *table, bool (*keep)(void *entry, void *context), 
 		table_walk(table, &cursor, keep, context);
 }
 
-static bool forget_address(void *address, void *context)
-{
-	struct heaps *heaps = context;
-	table_remove(&heaps->blocks, table_find(&heaps->blocks, table_key(address)));
-	return true;
-}
-
 static void release_heap(struct heaps *heaps, struct heap *heap)
 {
 	if (!heap || --heap->references)
 		return;
 
-	walk(&heap->addresses, forget_address, heaps);
+	for (uint64_t *address = NULL; (address = table_next(&heap->addresses, address));)
+		table_remove(&heaps->blocks, table_find(&heaps->blocks, *address));
 	table_clear(&heap->addresses);
 	g_slist_free(heap->aliases);
 	heaps->allowance->used_bytes -= sizeof(*heap);
@@ -310,7 +304,7 @@ static void see_block(struct heaps *heaps, const struct event *event)
 	uint64_t address = event->block.address;
 	uint64_t name = address == thread->next_address ? thread->next_heap : 0;
 	uint64_t old = thread->released_address;
-	bool allocates = event->kind == EVENT_ALLOC || event->kind == EVENT_RESIZED;
+	bool allocates = event_allocates(event->kind);
 
 	thread->next_address = 0;
 	thread->released_address = event->kind == EVENT_RELEASE ? address : 0;
@@ -357,21 +351,11 @@ static void see_thread_exit(struct heaps *heaps, uint32_t tid)
 	table_remove(&heaps->threads, thread);
 }
 
-static bool finish_thread(void *thread, void *heaps)
+/* `succeeded` is taken for the outcome of each call that is still emptying a heap. */
+static void clear(struct heaps *heaps, bool succeeded)
 {
-	end_emptying(heaps, thread, true);
-	return true;
-}
-
-static bool abandon_thread(void *thread, void *heaps)
-{
-	end_emptying(heaps, thread, false);
-	return true;
-}
-
-static void clear(struct heaps *heaps)
-{
-	walk(&heaps->threads, abandon_thread, heaps);
+	for (struct heap_thread *thread = NULL; (thread = table_next(&heaps->threads, thread));)
+		end_emptying(heaps, thread, succeeded);
 	walk(&heaps->names, stays_after, &(struct departure){ heaps, 0 });
 	table_clear(&heaps->threads);
 	table_clear(&heaps->names);
@@ -385,64 +369,42 @@ void heaps_see(struct heaps *heaps, const struct event *event)
 	if (!heaps->names.count && !heaps->threads.count)
 		return;
 
-	switch (event->kind) {
-	case EVENT_FREE:
-	case EVENT_DEFERRED_FREE:
+	if (event->kind == EVENT_FREE || event->kind == EVENT_DEFERRED_FREE)
 		forget_block(heaps, event->block.address, event->time_ns);
-		break;
-	case EVENT_ALLOC:
-	case EVENT_RELEASE:
-	case EVENT_RESIZED:
-	case EVENT_RESIZED_AWAY:
-	case EVENT_RESIZE_FAILED:
+	else if (event_is_of_block(event->kind))
 		see_block(heaps, event);
-		break;
-	case EVENT_THREAD:
-		if (event->thread.exited)
-			see_thread_exit(heaps, event->tid);
-		break;
-	case EVENT_END:
-		walk(&heaps->threads, finish_thread, heaps);
-		clear(heaps);
-		break;
-	default:
-		break;
-	}
+	else if (event->kind == EVENT_THREAD && event->thread.exited)
+		see_thread_exit(heaps, event->tid);
+	else if (event->kind == EVENT_END)
+		clear(heaps, true);
 }
 
-struct sifting {
-	const struct heaps *heaps;
-	struct block_list *list;
-};
-
-static bool sift(void *entry, void *context)
+/* If the heap's blocks are not all known, any block may be in it, so none is kept. */
+static void leave_out(const struct heaps *heaps, const struct heap *heap, struct block_list *list)
 {
-	const struct heap *heap = ((const struct heap_thread *)entry)->emptying;
-	const struct sifting *job = context;
-	struct block_list *list = job->list;
-	if (!heap)
-		return true;
-
 	size_t kept = 0;
-	for (size_t i = 0; i < list->count && is_known(job->heaps, heap); i++) {
+
+	for (size_t i = 0; i < list->count && is_known(heaps, heap); i++) {
 		const struct held_block *block =
-			table_find(&job->heaps->blocks, list->blocks[i].address);
+			table_find(&heaps->blocks, list->blocks[i].address);
 		if (!block || (block->heap != heap && block->heap->name != HW_ANY_HEAP))
 			list->blocks[kept++] = list->blocks[i];
 	}
 	list->left_out += list->count - kept;
 	list->count = kept;
-	return true;
 }
 
 void heaps_leave_out_emptying(struct heaps *heaps, struct block_list *list)
 {
-	walk(&heaps->threads, sift, &(struct sifting){ heaps, list });
+	for (struct heap_thread *thread = NULL; (thread = table_next(&heaps->threads, thread));) {
+		if (thread->emptying)
+			leave_out(heaps, thread->emptying, list);
+	}
 }
 
 void heaps_free(struct heaps *heaps)
 {
 	if (heaps)
-		clear(heaps);
+		clear(heaps, false);
 	g_free(heaps);
 }

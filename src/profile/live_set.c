@@ -1,5 +1,4 @@
-/* Allocations, frees and resizes. The latest event at an address decides what is live there. */
-#include "profile/profile_state.h"
+#include "profile/live_set.h"
 
 /* An unknown free does not tell its size, so it vacates the whole stretch that it lies in. */
 #define STRETCH_BYTES 16384
@@ -215,19 +214,9 @@ static void free_untracked(struct profile *profile, struct process_state *proces
 	}
 }
 
-/* glibc passes an exiting thread's cache through free a second time. That makes no room for
- * anything, so it must not excuse a leak. After an attach, some of those frees may be real. */
-void live_set_discount_thread_cache(struct profile *profile, struct profiled_thread *thread)
-{
-	int64_t count = thread->last_unknown_frees;
-
-	series_change(&profile->vacancies, -count, profile->latest_ns);
-	if (profile->coverage.from_start && !profile->quality.dropped_allocs)
-		profile->quality.unknown_frees -= MIN(count, profile->quality.unknown_frees);
-}
-
-void live_set_close_resize(struct profile *profile, struct process_state *process,
-			   struct profiled_thread *thread, uint64_t time_ns)
+/* Takes the thread's open resize, if any, to have succeeded. */
+static void close_resize(struct profile *profile, struct process_state *process,
+			 struct profiled_thread *thread, uint64_t time_ns)
 {
 	struct resize *resize = &thread->resize;
 	uint64_t address = resize->address;
@@ -256,8 +245,9 @@ static void open_resize(struct profile *profile, struct process_state *process,
 	resize->tracked = take(profile, process, thread, address, &resize->death, &resize->block);
 }
 
-void live_set_undo_resize(struct profile *profile, struct process_state *process,
-			  struct profiled_thread *thread, uint64_t time_ns)
+/* Takes it to have left its block as it was. */
+static void undo_resize(struct profile *profile, struct process_state *process,
+			struct profiled_thread *thread, uint64_t time_ns)
 {
 	struct resize *resize = &thread->resize;
 	const struct block *block = &resize->block;
@@ -291,7 +281,8 @@ static void free_block(struct profile *profile, struct process_state *process,
 void live_set_apply(struct profile *profile, struct process_state *process,
 		    const struct event *event)
 {
-	struct profiled_thread *thread = process_state_thread(profile, process, event->tid);
+	struct profiled_thread *thread =
+		process_state_thread(process, &profile->threads, event->tid);
 	struct death death = { profile_time(profile, event->time_ns), cpu_of(event), false };
 	uint64_t address = event->block.address;
 
@@ -309,20 +300,20 @@ void live_set_apply(struct profile *profile, struct process_state *process,
 	if (event->kind == EVENT_FREE) {
 		/* A thread that has moved on shows that its resize's result was lost. */
 		if (address != thread->resize.address)
-			live_set_close_resize(profile, process, thread, death.time_ns);
+			close_resize(profile, process, thread, death.time_ns);
 		free_block(profile, process, thread, address, death,
 			   repeats ? FREE_REPEATED : FREE_UNKNOWN);
 		return;
 	}
 	if (event->kind == EVENT_RESIZE_FAILED && !thread->resize.freed) {
-		live_set_undo_resize(profile, process, thread, death.time_ns);
+		undo_resize(profile, process, thread, death.time_ns);
 		return;
 	}
 
-	live_set_close_resize(profile, process, thread, death.time_ns);
+	close_resize(profile, process, thread, death.time_ns);
 	if (event->kind == EVENT_RELEASE)
 		open_resize(profile, process, thread, address, death);
-	else if (event->kind == EVENT_ALLOC || event->kind == EVENT_RESIZED)
+	else if (event_allocates(event->kind))
 		allocate(profile, process, thread, event);
 }
 
@@ -337,4 +328,30 @@ void live_set_forward(struct profile *profile, struct process_state *process,
 	profile_touch_block(profile, process, block);
 	block->stack = forwarding->to;
 	stack_table_release(&profile->stacks, forwarding->from);
+}
+
+void live_set_close_resizes(struct profile *profile, struct process_state *process)
+{
+	for (struct thread_entry *each = NULL; (each = table_next(&process->threads, each));)
+		close_resize(profile, process, each->thread, profile->latest_ns);
+}
+
+void live_set_end_thread(struct profile *profile, struct process_state *process,
+			 struct profiled_thread *thread, bool alone)
+{
+	if (alone) {
+		/* glibc passes an exiting thread's cache through free a second time. That makes no
+		 * room for anything, so it must not excuse a leak. After an attach, some of those
+		 * frees may be real. */
+		int64_t count = thread->last_unknown_frees;
+		series_change(&profile->vacancies, -count, profile->latest_ns);
+		if (profile->coverage.from_start && !profile->quality.dropped_allocs)
+			profile->quality.unknown_frees -=
+				MIN(count, profile->quality.unknown_frees);
+		close_resize(profile, process, thread, profile->latest_ns);
+	}
+	/* A resize that the end of the process or of the run cuts short has not happened. */
+	undo_resize(profile, process, thread, profile->latest_ns);
+	threads_retire(&profile->threads, thread);
+	process->last_thread = NULL;
 }

@@ -1,20 +1,14 @@
 /* The profile's sink. Most of what a block's event costs is waiting for memory, so such events
  * wait in a short queue while what they will need is loaded. */
-#include "profile/profile_state.h"
+#include "profile/profile.h"
+
+#include "profile/apply.h"
+#include "profile/ranges.h"
+#include "profile/sweep.h"
 
 #define CACHE_LINE_BYTES 64
-/* Fewer blocks or entries than this stay in the cache. */
+/* Fewer blocks or stacks than this stay in the cache. */
 #define CACHED_ITEMS 4096
-
-static bool is_about_a_block(const struct event *event)
-{
-	return event->kind <= EVENT_RESIZE_FAILED;
-}
-
-static bool allocates(const struct queued_event *event)
-{
-	return event->kind == EVENT_ALLOC || event->kind == EVENT_RESIZED;
-}
 
 static struct queued_event *queued(struct intake *intake, uint32_t number)
 {
@@ -26,7 +20,7 @@ static void prefetch_entry(const struct profile *profile, const struct process_s
 {
 	uint32_t index = NO_STACK_ENTRY;
 
-	if (allocates(event)) {
+	if (event_allocates(event->kind)) {
 		index = stack_ids_find(&process->ids, event->block.stack_id);
 	} else {
 		const struct block *block = table_find(&process->blocks, event->block.address);
@@ -60,9 +54,9 @@ static void prefetch(struct profile *profile)
 	table_prefetch_entry(&process->blocks, second->block.address);
 	if (profile->stacks.entries.length < CACHED_ITEMS)
 		return;
-	if (allocates(first))
+	if (event_allocates(first->kind))
 		table_prefetch_group(&process->ids.named, first->block.stack_id);
-	if (allocates(second))
+	if (event_allocates(second->kind))
 		table_prefetch_entry(&process->ids.named, second->block.stack_id);
 	prefetch_entry(profile, process, third);
 }
@@ -78,23 +72,23 @@ static void apply_oldest(struct profile *profile)
 	event.cpu = oldest->cpu;
 	event.time_ns = oldest->time_ns;
 	event.block = oldest->block;
-	profile_apply(profile, &event);
+	apply_event(profile, &event);
 }
 
-void intake_flush(struct profile *profile)
+void profile_flush(struct profile *profile)
 {
 	while (profile->intake.applied != profile->intake.added)
 		apply_oldest(profile);
 }
 
-void intake_deliver(struct sink *sink, const struct event *event)
+static void deliver(struct sink *sink, const struct event *event)
 {
 	struct profile *profile = (struct profile *)sink;
 	struct intake *intake = &profile->intake;
 
-	if (!is_about_a_block(event)) {
-		intake_flush(profile);
-		profile_apply(profile, event);
+	if (!event_is_of_block(event->kind)) {
+		profile_flush(profile);
+		apply_event(profile, event);
 		return;
 	}
 
@@ -104,4 +98,53 @@ void intake_deliver(struct sink *sink, const struct event *event)
 	*newest = (struct queued_event){ event->kind, event->pid,     event->tid,
 					 event->cpu,  event->time_ns, event->block };
 	prefetch(profile);
+}
+
+struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
+			    struct allowance *allowance)
+{
+	struct profile *profile = g_new(struct profile, 1);
+
+	*profile = (struct profile){
+		.sink.deliver = deliver,
+		.coverage = *coverage,
+		.start_ns = start_ns,
+		.allowance = allowance,
+		.processes = g_hash_table_new_full(NULL, NULL, NULL,
+						   (GDestroyNotify)process_state_unref),
+		.ticked = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED },
+	};
+	allowance->used_bytes += sizeof(*profile);
+	stack_table_init(&profile->stacks, allowance);
+	threads_init(&profile->threads, allowance);
+	timeline_init(&profile->timeline);
+	return profile;
+}
+
+static void leave_ranges(void *pid G_GNUC_UNUSED, void *process, void *context)
+{
+	struct profile *profile = context;
+	ranges_leave(profile, process, profile->latest_ns);
+}
+
+void profile_free(struct profile *profile)
+{
+	if (!profile)
+		return;
+
+	g_hash_table_foreach(profile->processes, leave_ranges, profile);
+	if (profile->survey.link)
+		profile_detach_survey(profile);
+	sweep_cancel_all(profile);
+	g_hash_table_unref(profile->processes);
+	stack_table_destroy(&profile->stacks);
+	threads_destroy(&profile->threads);
+	timeline_destroy(&profile->timeline);
+	profile->allowance->used_bytes -= sizeof(*profile);
+	g_free(profile);
+}
+
+struct sink *profile_sink(struct profile *profile)
+{
+	return &profile->sink;
 }

@@ -18,6 +18,7 @@ void profile_free(struct profile *profile); /* accepts NULL */
 DEFINE_AUTO(struct profile, profile_free)
 
 struct sink *profile_sink(struct profile *profile);
+void profile_flush(struct profile *profile); /* applies the events that the sink has queued */
 
 /* Takes a snapshot in steps of a few milliseconds at most. Events may be delivered between steps.
  * The snapshot is of one moment all the same. A profile has one survey at a time, which is

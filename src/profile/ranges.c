@@ -1,21 +1,7 @@
-/* The anonymous mappings of a process, as ranges that do not overlap.
- * In a stack's `mapped` account, allocs less frees is the number of its ranges. */
-#include "profile/profile_state.h"
+#include "profile/ranges.h"
 
 /* With its node of the tree. */
 #define RANGE_COST_BYTES 96
-
-static int compare_ends(const void *a, const void *b, void *unused G_GNUC_UNUSED)
-{
-	uint64_t left = ((const struct mapped_range *)a)->end;
-	uint64_t right = ((const struct mapped_range *)b)->end;
-	return (left > right) - (left < right);
-}
-
-GTree *ranges_new(void)
-{
-	return g_tree_new_full(compare_ends, NULL, g_free, NULL);
-}
 
 static struct mapped_range *first_ending_after(const struct process_state *process,
 					       uint64_t address)

@@ -37,20 +37,16 @@ void stack_table_init(struct stack_table *stacks, struct allowance *allowance)
 	table_init(&stacks->extras, sizeof(struct extra_entry), allowance);
 }
 
-static bool free_mapped(void *slot, void *context)
+static void free_mapped(struct stack_table *stacks, struct account *mapped)
 {
-	struct account *mapped = ((struct extra_entry *)slot)->extra.mapped;
-	struct stack_table *stacks = context;
-
 	stacks->allowance->used_bytes -= mapped ? sizeof(*mapped) : 0;
 	g_free(mapped);
-	return true;
 }
 
 void stack_table_destroy(struct stack_table *stacks)
 {
-	for (struct table_cursor cursor = { 0 }; !cursor.done;)
-		table_walk(&stacks->extras, &cursor, free_mapped, stacks);
+	for (struct extra_entry *slot = NULL; (slot = table_next(&stacks->extras, slot));)
+		free_mapped(stacks, slot->extra.mapped);
 	table_clear(&stacks->extras);
 	stacks->allowance->used_bytes -=
 		(stacks->pending.count + stacks->by_frames.count) * REPORTING_BYTES;
@@ -120,8 +116,7 @@ const struct stack_extra *stack_table_extra(const struct stack_table *stacks, ui
 
 struct stack_extra *stack_table_edit_extra(struct stack_table *stacks, uint32_t index)
 {
-	if (stack_table_at(stacks, index)->state == STACK_FORWARDING)
-		index = stack_table_at(stacks, index)->next;
+	index = stack_table_follow(stacks, index);
 	stack_table_touch(stacks, index)->has_extra = true;
 
 	bool added;
@@ -141,19 +136,12 @@ struct account *stack_table_edit_mapped(struct stack_table *stacks, uint32_t ind
 	return extra->mapped;
 }
 
-static bool forget_left(void *data, void *stacks)
-{
-	struct extra_entry *slot = data;
-
-	stack_table_touch(stacks, slot->key);
-	slot->extra = (struct stack_extra){ .mapped = slot->extra.mapped };
-	return true;
-}
-
 void stack_table_forget_left(struct stack_table *stacks)
 {
-	for (struct table_cursor cursor = { 0 }; !cursor.done;)
-		table_walk(&stacks->extras, &cursor, forget_left, stacks);
+	for (struct extra_entry *slot = NULL; (slot = table_next(&stacks->extras, slot));) {
+		stack_table_touch(stacks, slot->key);
+		slot->extra = (struct stack_extra){ .mapped = slot->extra.mapped };
+	}
 }
 
 static void move_extra(struct stack_table *stacks, uint32_t from, uint32_t to)
@@ -168,7 +156,7 @@ static void move_extra(struct stack_table *stacks, uint32_t from, uint32_t to)
 	extra->left_mapped.bytes += moved.extra.left_mapped.bytes;
 	if (moved.extra.mapped)
 		account_add(stack_table_edit_mapped(stacks, to), moved.extra.mapped, 0);
-	free_mapped(&moved, stacks);
+	free_mapped(stacks, moved.extra.mapped);
 }
 
 static void forward(struct stack_table *stacks, uint32_t from, uint32_t to)

@@ -117,6 +117,14 @@ static inline struct stack_entry *stack_table_at(const struct stack_table *stack
 	return slab_at(&stacks->entries, index);
 }
 
+/* The index of the entry that holds the figures for `index`. */
+static inline uint32_t stack_table_follow(const struct stack_table *stacks, uint32_t index)
+{
+	const struct stack_entry *entry = stack_table_at(stacks, index);
+	return entry->state == STACK_FORWARDING ? entry->next : index;
+}
+
+/* Call it before an entry changes. */
 static inline struct stack_entry *stack_table_touch(struct stack_table *stacks, uint32_t index)
 {
 	struct stack_entry *entry = stack_table_at(stacks, index);

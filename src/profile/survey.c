@@ -1,6 +1,7 @@
 /* The steps of a survey. It is of one moment however long it takes, because an entry or a block
  * that is about to change is counted first. */
 #include "profile/survey_state.h"
+#include "profile/sweep.h"
 
 #define BLOCKS_PER_STEP 16384
 #define STACKS_PER_STEP 2048
@@ -86,12 +87,6 @@ static void copy_entry(void *context, uint32_t index)
 	}
 }
 
-void survey_count_block(struct survey *survey, struct process_state *process, struct block *block)
-{
-	block->survey_parity = survey->profile->stacks.survey_parity;
-	census_count(&process->survey_taker, block, &survey->counts[block->stack]);
-}
-
 /* A program that exits frees what it held, which says nothing about how it ran. */
 static uint64_t time_before_clean_up(const struct profile *profile, uint64_t end_ns)
 {
@@ -156,18 +151,6 @@ static void freeze_totals(struct survey *survey)
 	survey->peak_number = profile->stacks.peak_number;
 }
 
-static struct process_state *current_process(const struct survey *survey)
-{
-	return survey->processes->pdata[survey->processes->len - 1];
-}
-
-static void count_resized_block(struct profiled_thread *thread, void *context)
-{
-	struct survey *survey = context;
-	if (thread->resize.address && thread->resize.tracked)
-		survey_count_block(survey, current_process(survey), &thread->resize.block);
-}
-
 static void add_process(void *pid G_GNUC_UNUSED, void *value, void *context)
 {
 	struct process_state *process = value;
@@ -175,8 +158,12 @@ static void add_process(void *pid G_GNUC_UNUSED, void *value, void *context)
 
 	census_begin(&process->survey_taker, &survey->process->coverage, survey->now_ns,
 		     survey->profile->allowance, &survey->census);
-	g_ptr_array_add(survey->processes, g_rc_box_acquire(process));
-	process_state_each_thread(process, count_resized_block, survey);
+	g_ptr_array_add(survey->profile->survey.uncounted, g_rc_box_acquire(process));
+	for (struct thread_entry *each = NULL; (each = table_next(&process->threads, each));) {
+		struct resize *resize = &each->thread->resize;
+		if (resize->address && resize->tracked)
+			profile_count_for_survey(survey->profile, process, &resize->block);
+	}
 }
 
 static void drop_process(void *data)
@@ -201,7 +188,7 @@ static void allocate_rows(struct survey *survey)
 	reserve(&survey->process->stacks, rows);
 	g_array_set_size(survey->process->stacks, rows);
 	survey->row_of = g_new0(uint32_t, rows);
-	survey->counts = g_new0(struct live_count, rows);
+	survey->counts = survey->profile->survey.counts = g_new0(struct live_count, rows);
 	survey->suspects = g_new0(struct replacing_suspect, rows);
 }
 
@@ -240,14 +227,14 @@ struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 {
 	struct survey *survey = g_new(struct survey, 1);
 
-	g_assert(!profile->survey);
-	intake_flush(profile);
-	profile->survey = survey;
+	g_assert(!profile->survey.link);
+	profile_flush(profile);
+	profile->survey.link = &survey->profile;
+	profile->survey.uncounted = g_ptr_array_new_with_free_func(drop_process);
 	*survey = (struct survey){
 		.profile = profile,
 		.now_ns = profile_time(profile, now_ns),
 		.sweeps_awaited = profile->sweeps_done + profile->sweeps.length,
-		.processes = g_ptr_array_new_with_free_func(drop_process),
 		.process = process_snapshot_new(),
 		.frames = g_array_new(FALSE, FALSE, sizeof(struct frame)),
 		.unnamed = { .node = NO_NODE, .end = STACK_BROKEN },
@@ -258,21 +245,27 @@ struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 	return survey;
 }
 
-static bool visit_block(void *block, void *context)
+static struct process_state *last_uncounted(const struct profile *profile)
 {
-	struct survey *survey = context;
-	profile_touch_block(survey->profile, current_process(survey), block);
+	return profile->survey.uncounted->pdata[profile->survey.uncounted->len - 1];
+}
+
+static bool visit_block(void *block, void *profile)
+{
+	profile_touch_block(profile, last_uncounted(profile), block);
 	return true;
 }
 
-static void count_blocks(struct survey *survey)
+static void count_blocks(struct profile *profile, struct table_cursor *cursor)
 {
-	for (size_t visited = 0; visited < BLOCKS_PER_STEP && survey->processes->len; visited++) {
-		visited += table_walk(&current_process(survey)->blocks, &survey->cursor,
-				      visit_block, survey);
-		if (survey->cursor.done) {
-			g_ptr_array_remove_index(survey->processes, survey->processes->len - 1);
-			survey->cursor = (struct table_cursor){ 0 };
+	GPtrArray *uncounted = profile->survey.uncounted;
+
+	for (size_t visited = 0; visited < BLOCKS_PER_STEP && uncounted->len; visited++) {
+		visited +=
+			table_walk(&last_uncounted(profile)->blocks, cursor, visit_block, profile);
+		if (cursor->done) {
+			g_ptr_array_remove_index(uncounted, uncounted->len - 1);
+			*cursor = (struct table_cursor){ 0 };
 		}
 	}
 }
@@ -300,7 +293,7 @@ static void conclude(struct survey *survey)
 				survey->unnamed_left_mapped);
 	survey->judgement = verdict_of_account(&survey->whole, &survey->doubted_window,
 					       &survey->process->coverage);
-	survey_detach(survey);
+	profile_detach_survey(survey->profile);
 }
 
 bool survey_step(struct survey *survey)
@@ -315,8 +308,8 @@ bool survey_step(struct survey *survey)
 			freeze(survey);
 	} else if (survey->entries_copied < survey->record_count) {
 		copy_entries(survey);
-	} else if (survey->processes->len) {
-		count_blocks(survey);
+	} else if (profile->survey.uncounted->len) {
+		count_blocks(profile, &survey->cursor);
 	} else if (survey->process->nodes->len < survey->node_count) {
 		copy_items(survey->process->nodes, &profile->stacks.tree.nodes, survey->node_count);
 	} else if (survey->frames->len < survey->frame_count) {
@@ -326,11 +319,4 @@ bool survey_step(struct survey *survey)
 		survey->complete = true;
 	}
 	return survey->complete;
-}
-
-void survey_detach(struct survey *survey)
-{
-	g_clear_pointer(&survey->processes, g_ptr_array_unref);
-	survey->profile->survey = NULL;
-	survey->profile = NULL;
 }

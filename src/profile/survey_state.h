@@ -1,5 +1,6 @@
 /* profile/survey_state.h: what a survey's steps gather, for survey_finish to put together. */
 #pragma once
+#include "profile/profile.h"
 #include "profile/profile_state.h"
 #include "profile/replacing.h"
 
@@ -14,7 +15,6 @@ struct survey {
 	bool frozen;   /* its moment has been chosen */
 	bool complete; /* not if the profile was freed first */
 
-	GPtrArray *processes; /* those whose blocks are still to be counted */
 	struct table_cursor cursor;
 	uint32_t record_count;
 	uint32_t entries_copied;

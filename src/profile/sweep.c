@@ -1,9 +1,11 @@
-/* Two events change every block of a process: a loss of frees makes them uncertain, and the
- * process's end turns them into a tally for each stack. Both are done a few thousand blocks at a
- * time. */
-#include "profile/profile_state.h"
+#include "profile/sweep.h"
+
+#include "base/clock.h"
 
 #define FIRST_BLOCKS 16384
+/* Fewer may be a pool's first blocks, at the addresses of the chunks that it took from malloc. */
+#define MANY_MISSING_FREES 8
+#define LATEST_FREE_NS NS_PER_S
 
 struct sweep {
 	struct profile *profile;
@@ -94,6 +96,23 @@ void sweep_uncertain(struct profile *profile, struct process_state *process, uin
 			return;
 	}
 	enqueue(profile, process, time_ns, doubt_block);
+}
+
+/* If addresses come back that were never seen freed, and no loss explains it, the program frees
+ * in a way that is not probed, such as an inlined copy. Any block may have gone that way. */
+void sweep_check_frees(struct profile *profile, struct process_state *process, bool is_settled)
+{
+	const struct quality *quality = &profile->quality;
+
+	if (process->frees.awaited_count < MANY_MISSING_FREES || process->uncertain_before_ns ||
+	    quality->dropped_allocs || quality->dropped_frees) {
+		process->frees_missing_since_ns = 0;
+		return;
+	}
+	if (!process->frees_missing_since_ns)
+		process->frees_missing_since_ns = profile->latest_ns;
+	if (is_settled || profile->latest_ns - process->frees_missing_since_ns > LATEST_FREE_NS)
+		sweep_uncertain(profile, process, UINT64_MAX, profile->latest_ns);
 }
 
 void sweep_ended(struct profile *profile, struct process_state *process, uint64_t time_ns)

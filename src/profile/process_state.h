@@ -1,0 +1,61 @@
+/* profile/process_state.h: what a profile keeps apart for each process: its blocks, mappings,
+ * threads and stack ids. */
+#pragma once
+#include "profile/free_log.h"
+#include "profile/stack_table.h"
+#include "profile/threads.h"
+
+#define REPLACED_RANGES 16
+
+/* An anonymous mapping, or what is left of one. */
+struct mapped_range {
+	uint64_t start;
+	uint64_t end;
+	uint64_t born_ns;
+	uint32_t stack;
+};
+
+struct thread_entry {
+	uint64_t tid;
+	struct profiled_thread *thread;
+};
+
+/* One process, from its first event to its end. Reference-counted with g_rc_box. */
+struct process_state {
+	uint32_t pid;
+	bool running;	   /* false until it has an event other than EVENT_STACK */
+	uint64_t since_ns; /* when it was made */
+	bool lives_on;	   /* after it is no longer watched */
+	bool follows_end;  /* of an earlier process with this pid, at since_ns */
+
+	struct table blocks;
+	uint64_t uncertain_before_ns;
+	struct table vacated; /* the stretches of addresses that have seen an unknown free */
+	struct stack_ids ids;
+	struct table threads; /* struct thread_entry */
+	struct profiled_thread *last_thread;
+
+	GTree *ranges; /* struct mapped_range, as keys in order of their ends */
+	/* What new mappings took the place of, in case a remap of it is still on its way. */
+	struct replaced_range {
+		struct mapped_range range;
+		uint64_t time_ns;
+	} replaced[REPLACED_RANGES];
+	uint32_t replaced_count;
+
+	bool has_memory;
+	struct memory_event memory;
+	uint64_t first_anon_bytes;
+
+	struct census_taker survey_taker;
+	struct free_log frees;
+	uint64_t frees_missing_since_ns; /* or 0 */
+};
+
+struct process_state *process_state_new(uint32_t pid, uint64_t time_ns,
+					struct allowance *allowance);
+void process_state_unref(struct process_state *process);
+
+/* A thread that is new is added to `threads`. */
+struct profiled_thread *process_state_thread(struct process_state *process, struct threads *threads,
+					     uint32_t tid);
