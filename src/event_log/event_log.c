@@ -5,12 +5,12 @@
 
 #include "base/atomic_file.h"
 #include "base/clock.h"
+#include "event_log/log_format.h"
 #include "event_log/log_writer.h"
 
 #define BATCH_US 20000
 /* How long an event waits for its backtrace or its result. */
 #define PATIENCE_NS (10 * NS_PER_S)
-#define LONGEST_TEXT 4096
 
 struct event_log {
 	GMutex lock;
@@ -22,7 +22,7 @@ struct event_log {
 
 	/* The thread's. */
 	GThread *thread;
-	struct atomic_file *draft;
+	struct atomic_file *output;
 	struct log_writer *writer;
 };
 
@@ -35,9 +35,10 @@ static void append(struct event_log *log, const struct log_entry *entry)
 
 static gboolean admit_drops(void *program, void *loss, void *log)
 {
-	append(log, &(struct log_entry){ .event = { EVENT_LOSS, GPOINTER_TO_UINT(program),
-						    .time_ns = clock_now_ns(),
-						    .loss = *(struct loss_event *)loss } });
+	struct event event = { EVENT_LOSS, .time_ns = clock_now_ns(),
+			       .loss = *(struct loss_event *)loss };
+	append(log, &(struct log_entry){ ENTRY_EVENT, GPOINTER_TO_UINT(program), event.time_ns,
+					 .event = event });
 	return TRUE;
 }
 
@@ -83,15 +84,15 @@ static void drop(struct event_log *log, const struct event *event)
 static void push(struct event_log *log, struct log_entry entry)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&log->lock);
-	enum event_kind kind = entry.event.kind;
 
-	if (entry.kind == ENTRY_EVENT && (kind <= EVENT_RESIZED || log_event_maps(&entry.event)) &&
+	if (entry.kind == ENTRY_EVENT && log_event_changes_memory(entry.event.kind) &&
 	    log->held_bytes > log->buffer_bytes / 2) {
 		drop(log, &entry.event);
-	} else if (log->closing || (kind == EVENT_STACK && log->held_bytes > log->buffer_bytes)) {
-		g_free(entry.data);
+	} else if (log->closing ||
+		   (entry.kind == ENTRY_STACK && log->held_bytes > log->buffer_bytes)) {
+		log_entry_clear(&entry);
 	} else {
-		if (kind == EVENT_END)
+		if (entry.kind == ENTRY_END)
 			g_hash_table_foreach_remove(log->drops, admit_drops, log);
 		append(log, &entry);
 	}
@@ -100,9 +101,8 @@ static void push(struct event_log *log, struct log_entry entry)
 void event_log_begin(struct event_log *log, uint32_t program, uint32_t pid, uint64_t time_ns,
 		     bool from_start)
 {
-	push(log, (struct log_entry){ ENTRY_BEGIN, .event = { .pid = program,
-							      .time_ns = time_ns,
-							      .block = { pid, from_start, 0 } } });
+	push(log,
+	     (struct log_entry){ ENTRY_BEGIN, program, time_ns, .begin = { pid, from_start } });
 }
 
 /* As a shell would take it, so that a replay gets the same words back. */
@@ -121,54 +121,55 @@ static char *command_line(char **words)
 void event_log_name(struct event_log *log, uint32_t program, const struct process_snapshot *facts)
 {
 	g_autofree char *line = command_line(facts->cmdline);
-	push(log,
-	     (struct log_entry){ ENTRY_NAME, .event.pid = program,
-				 .data = g_strdup_printf("%u %s%c%.*s", facts->ppid, facts->comm, 0,
-							 LONGEST_TEXT, line) });
+	struct logged_name name = { g_strdup_printf("%u %s", facts->ppid, facts->comm),
+				    g_strndup(line, MIN(strlen(line), LOG_LONGEST_TEXT)) };
+	push(log, (struct log_entry){ ENTRY_NAME, program, .name = name });
 }
 
 void event_log_warn(struct event_log *log, uint32_t program, const char *sentence, uint64_t time_ns)
 {
-	push(log,
-	     (struct log_entry){ ENTRY_WARNING, .event = { .pid = program, .time_ns = time_ns },
-				 .data = g_strndup(sentence, LONGEST_TEXT) });
+	push(log, (struct log_entry){ ENTRY_WARNING, program, time_ns,
+				      .warning = g_strndup(sentence, LOG_LONGEST_TEXT) });
 }
 
 void event_log_code(struct event_log *log, uint32_t program, uint32_t module,
 		    const struct code_event *code, const char *build_id)
 {
-	push(log, (struct log_entry){ .module = module,
-				      .event = { EVENT_CODE, program, .code = *code },
-				      .data = g_strdup_printf("%s %.*s", build_id ?: "",
-							      LONGEST_TEXT, code->path) });
+	push(log, (struct log_entry){ ENTRY_CODE, program,
+				      .code = logged_code_new(module, *code, build_id ?: "") });
 }
 
 void event_log_add(struct event_log *log, const struct event *event,
 		   const struct process_snapshot *facts)
 {
-	struct log_entry entry = { .event = *event };
+	struct log_entry entry = { ENTRY_EVENT, event->pid, event->time_ns, .event = *event };
 
-	if (event->kind == EVENT_STACK)
-		entry.data =
+	if (event->kind == EVENT_STACK) {
+		entry.kind = ENTRY_STACK;
+		entry.stack = event->stack;
+		entry.stack.frames =
 			g_memdup2(event->stack.frames, event->stack.depth * sizeof(struct frame));
-	else if (event->kind == EVENT_END)
-		entry.data = g_strdup_printf("%d %d", facts->end.reason, facts->end.status + 1);
+	} else if (event->kind == EVENT_END) {
+		entry.kind = ENTRY_END;
+		entry.end = (struct logged_end){ facts->end.reason, facts->end.status,
+						 event->end.lives_on };
+	}
 	push(log, entry);
 }
 
 int event_log_open(const char *path, const struct coverage *coverage, size_t buffer_bytes,
 		   struct error *err, struct event_log **out)
 {
-	AUTO(atomic_file_discard) struct atomic_file *draft = NULL;
+	AUTO(atomic_file_discard) struct atomic_file *output = NULL;
 	if (atomic_file_is_stream(path))
 		return error_set(err, -ESPIPE, "%s is a pipe or device; an event log needs a file",
 				 path);
-	int rc = atomic_file_begin(path, err, &draft);
+	int rc = atomic_file_begin(path, err, &output);
 	if (rc < 0)
 		return rc;
 
 	struct log_writer *writer =
-		log_writer_new(fcntl(fileno(draft->file), F_DUPFD_CLOEXEC, 0), coverage);
+		log_writer_new(fcntl(fileno(output->file), F_DUPFD_CLOEXEC, 0), coverage);
 	if (!writer)
 		return atomic_file_cannot_write(path, errno ? -errno : -EIO, err);
 
@@ -177,7 +178,7 @@ int event_log_open(const char *path, const struct coverage *coverage, size_t buf
 		.incoming = log_entries_new(),
 		.drops = g_hash_table_new_full(NULL, NULL, NULL, g_free),
 		.buffer_bytes = buffer_bytes,
-		.draft = MOVE(draft),
+		.output = MOVE(output),
 		.writer = writer,
 	};
 	g_mutex_init(&log->lock);
@@ -199,15 +200,15 @@ int event_log_finish(struct event_log *log, struct error *err)
 {
 	stop(log);
 	int rc = log_writer_finish(log->writer);
-	return rc < 0 ? atomic_file_cannot_write(log->draft->given_path, rc, err)
-		      : atomic_file_publish(log->draft, err);
+	return rc < 0 ? atomic_file_cannot_write(log->output->given_path, rc, err)
+		      : atomic_file_publish(log->output, err);
 }
 
 void event_log_free(struct event_log *log)
 {
 	stop(log);
 	log_writer_free(log->writer);
-	atomic_file_discard(log->draft);
+	atomic_file_discard(log->output);
 	g_array_unref(log->incoming);
 	g_hash_table_unref(log->drops);
 	g_mutex_clear(&log->lock);

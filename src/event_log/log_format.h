@@ -13,6 +13,14 @@
 #define LOG_WARNING "heapwatch.warning"
 #define LOG_END "heapwatch.end"
 #define LOG_VERSION 1
+#define LOG_LONGEST_TEXT 4096 /* bytes of a path, a command line or a warning */
 
 /* The whole backtrace of a free that begins a resize. */
 #define LOG_RESIZING 3
+
+/* The first number of LOG_MAPPING. */
+enum {
+	LOG_MAP,
+	LOG_UNMAP,
+	LOG_REMAP,
+};

@@ -11,13 +11,6 @@
 
 #define WRITE_BUFFER_BYTES (1 << 20)
 
-struct code {
-	uint32_t module;
-	struct code_event range; /* its path is in `text` */
-	char *text;		 /* the build id */
-	bool shown;		 /* its map frame is written, and no later one overlaps it */
-};
-
 struct backtrace {
 	uint64_t id;
 	GPtrArray *code;  /* what its frames lie in */
@@ -27,13 +20,13 @@ struct backtrace {
 	uint64_t words[];
 };
 
-struct program {
+struct logged_program {
 	uint32_t number;
 	uint32_t pid;
 	uint64_t start_ns;
 	bool from_start;
-	bool exited; /* its pid may be another program's now */
-	char *name;  /* as in ENTRY_NAME */
+	bool exited;		 /* its pid may be another program's now */
+	struct logged_name name; /* NULLs until it has come */
 	GPtrArray *code;
 	guint map_count;
 	GHashTable *backtraces;
@@ -51,22 +44,41 @@ struct log_writer {
 	GHashTable *by_pid;
 };
 
-static void clear_entry(void *entry)
+struct logged_code *logged_code_new(uint32_t module, struct code_event range, const char *build_id)
 {
-	g_free(((struct log_entry *)entry)->data);
+	size_t path_bytes = strnlen(range.path, LOG_LONGEST_TEXT) + 1;
+	struct logged_code *code = g_malloc(sizeof(*code) + strlen(build_id) + 1 + path_bytes);
+
+	*code = (struct logged_code){ module, false, range };
+	char *path = stpcpy(code->build_id, build_id) + 1;
+	g_strlcpy(path, range.path, path_bytes);
+	code->range.path = path;
+	return code;
+}
+
+static void clear_name(struct logged_name *name)
+{
+	g_free(name->ppid_and_comm);
+	g_free(name->command_line);
+}
+
+void log_entry_clear(struct log_entry *entry)
+{
+	if (entry->kind == ENTRY_NAME)
+		clear_name(&entry->name);
+	else if (entry->kind == ENTRY_WARNING)
+		g_free(entry->warning);
+	else if (entry->kind == ENTRY_CODE)
+		g_free(entry->code);
+	else if (entry->kind == ENTRY_STACK)
+		g_free((void *)entry->stack.frames);
 }
 
 GArray *log_entries_new(void)
 {
 	GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct log_entry));
-	g_array_set_clear_func(entries, clear_entry);
+	g_array_set_clear_func(entries, (GDestroyNotify)log_entry_clear);
 	return entries;
-}
-
-static void free_code(void *code)
-{
-	g_free(((struct code *)code)->text);
-	g_free(code);
 }
 
 static void free_backtrace(void *backtrace)
@@ -77,8 +89,8 @@ static void free_backtrace(void *backtrace)
 
 static void free_program(void *data)
 {
-	struct program *program = data;
-	g_free(program->name);
+	struct logged_program *program = data;
+	clear_name(&program->name);
 	g_ptr_array_unref(program->code);
 	g_hash_table_unref(program->backtraces);
 	g_hash_table_unref(program->one_offs);
@@ -86,15 +98,15 @@ static void free_program(void *data)
 	g_free(program);
 }
 
-static void begin_program(struct log_writer *writer, const struct event *event)
+static void begin_program(struct log_writer *writer, const struct log_entry *entry)
 {
-	struct program *program = g_new(struct program, 1);
-	*program = (struct program){
-		.number = event->pid,
-		.pid = event->block.address,
-		.start_ns = event->time_ns,
-		.from_start = event->block.size_bytes,
-		.code = g_ptr_array_new_with_free_func(free_code),
+	struct logged_program *program = g_new(struct logged_program, 1);
+	*program = (struct logged_program){
+		.number = entry->program,
+		.pid = entry->begin.pid,
+		.start_ns = entry->time_ns,
+		.from_start = entry->begin.from_start,
+		.code = g_ptr_array_new_with_free_func(g_free),
 		.backtraces =
 			g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_backtrace),
 		.one_offs = g_hash_table_new(NULL, NULL),
@@ -103,7 +115,7 @@ static void begin_program(struct log_writer *writer, const struct event *event)
 	g_hash_table_insert(writer->programs, GUINT_TO_POINTER(program->number), program);
 }
 
-static void note_block(struct program *program, struct log_entry *entry)
+static void note_block(struct logged_program *program, struct log_entry *entry)
 {
 	const struct event *event = &entry->event;
 	void *tid = GUINT_TO_POINTER(event->tid);
@@ -112,10 +124,10 @@ static void note_block(struct program *program, struct log_entry *entry)
 	if (release && event->kind == EVENT_FREE &&
 	    event->block.address == release->event.block.address) {
 		release->gone = true;
-		entry->kind = ENTRY_VOID;
+		entry->kind = ENTRY_NONE;
 	} else if (release) {
 		if (event->kind == EVENT_RESIZE_FAILED && !release->gone)
-			release->kind = ENTRY_VOID;
+			release->kind = ENTRY_NONE;
 		else if (event->kind != EVENT_RESIZED)
 			release->event.kind = EVENT_FREE;
 		release->undecided = false;
@@ -126,40 +138,31 @@ static void note_block(struct program *program, struct log_entry *entry)
 		g_hash_table_insert(program->releases, tid, entry);
 }
 
-static struct program *program_of(const struct log_writer *writer, const struct log_entry *entry)
+static struct logged_program *program_of(const struct log_writer *writer,
+					 const struct log_entry *entry)
 {
-	return g_hash_table_lookup(writer->programs, GUINT_TO_POINTER(entry->event.pid));
+	return g_hash_table_lookup(writer->programs, GUINT_TO_POINTER(entry->program));
 }
 
 /* 0 if it has none. */
-static uint64_t stack_id_of(const struct event *event)
+static uint64_t stack_id_of(const struct log_entry *entry)
 {
-	if (log_event_allocates(event))
+	const struct event *event = &entry->event;
+
+	if (entry->kind != ENTRY_EVENT)
+		return 0;
+	if (event_allocates(event->kind))
 		return event->block.stack_id;
 	return event->kind == EVENT_MAP || event->kind == EVENT_REMAP ? event->mapping.stack_id : 0;
 }
 
-/* Takes the text. */
-static struct code *add_code(struct program *program, uint32_t module, struct code_event range,
-			     char *text)
-{
-	struct code *code = g_new(struct code, 1);
-	char *space = strchr(text, ' ');
-
-	*space = 0;
-	range.path = space + 1;
-	*code = (struct code){ module, range, text, false };
-	g_ptr_array_add(program->code, code);
-	return code;
-}
-
 /* Code of no file needs a map only where a file has been, whose names it would otherwise get. */
-static struct code *code_of(struct program *program, const struct frame *frame)
+static struct logged_code *code_of(struct logged_program *program, const struct frame *frame)
 {
 	bool is_covered = false;
 
 	for (guint i = program->code->len; i-- > 0;) {
-		struct code *code = program->code->pdata[i];
+		struct logged_code *code = program->code->pdata[i];
 		if (frame->address < code->range.start || frame->address >= code->range.end)
 			continue;
 		if (code->module == frame->module &&
@@ -169,14 +172,15 @@ static struct code *code_of(struct program *program, const struct frame *frame)
 	}
 	if (!is_covered)
 		return NULL;
-	struct code_event byte = { frame->address, frame->address + 1,
-				   .file_offset = frame->offset };
-	return add_code(program, frame->module, byte, g_strdup(" [unknown]"));
+	struct code_event byte = { frame->address, frame->address + 1, frame->offset,
+				   .path = "[unknown]" };
+	struct logged_code *unknown = logged_code_new(frame->module, byte, "");
+	g_ptr_array_add(program->code, unknown);
+	return unknown;
 }
 
-/* It has return addresses, and then, if it is incomplete, its enum stack_end. */
-static void note_stack(struct program *program, const struct stack_event *stack,
-		       const struct frame *frames)
+/* A backtrace has return addresses, and then, if the stack is incomplete, its enum stack_end. */
+static void note_stack(struct logged_program *program, const struct stack_event *stack)
 {
 	if (stack->id & STACK_ID_ONE_OFF &&
 	    !g_hash_table_contains(program->one_offs, GSIZE_TO_POINTER(stack->id)))
@@ -188,10 +192,10 @@ static void note_stack(struct program *program, const struct stack_event *stack,
 		(struct backtrace){ stack->id, g_ptr_array_new(), G_MAXUINT, stack->in_allocator,
 				    stack->depth + (stack->end != STACK_COMPLETE) };
 	for (uint32_t i = 0; i < stack->depth; i++) {
-		struct code *code = code_of(program, &frames[i]);
+		struct logged_code *code = code_of(program, &stack->frames[i]);
 		if (code && !g_ptr_array_find(backtrace->code, code, NULL))
 			g_ptr_array_add(backtrace->code, code);
-		backtrace->words[i] = frames[i].address + 1;
+		backtrace->words[i] = stack->frames[i].address + 1;
 	}
 	backtrace->words[stack->depth] = stack->end;
 	g_hash_table_replace(program->backtraces, &backtrace->id, backtrace);
@@ -205,29 +209,30 @@ static gboolean decide(void *tid G_GNUC_UNUSED, void *release, void *context G_G
 
 static void note(struct log_writer *writer, struct log_entry *entry)
 {
-	struct program *program = program_of(writer, entry);
-	enum event_kind kind = entry->event.kind;
+	struct logged_program *program = program_of(writer, entry);
+	const struct event *event = entry->kind == ENTRY_EVENT ? &entry->event : NULL;
 
 	if (entry->kind == ENTRY_BEGIN) {
-		begin_program(writer, &entry->event);
+		begin_program(writer, entry);
 	} else if (entry->kind == ENTRY_NAME) {
-		g_free(program->name);
-		program->name = MOVE(entry->data);
-	} else if (entry->kind == ENTRY_WARNING) {
-		return;
-	} else if (kind == EVENT_CODE) {
-		add_code(program, entry->module, entry->event.code, MOVE(entry->data));
-	} else if (kind == EVENT_STACK) {
-		note_stack(program, &entry->event.stack, entry->data);
-		g_free(MOVE(entry->data));
-	} else if (kind == EVENT_END || (kind == EVENT_LOSS && entry->event.loss.dropped_allocs)) {
+		clear_name(&program->name);
+		program->name = entry->name;
+		entry->kind = ENTRY_NONE;
+	} else if (entry->kind == ENTRY_CODE) {
+		g_ptr_array_add(program->code, entry->code);
+		entry->kind = ENTRY_NONE;
+	} else if (entry->kind == ENTRY_STACK) {
+		note_stack(program, &entry->stack);
+		g_free((void *)MOVE(entry->stack.frames));
+	} else if (entry->kind == ENTRY_END ||
+		   (event && event->kind == EVENT_LOSS && event->loss.dropped_allocs)) {
 		/* Their results may never come, and all that follows would wait for them. */
 		g_hash_table_foreach_remove(program->releases, decide, NULL);
-	} else if (kind <= EVENT_RESIZE_FAILED && kind != EVENT_DEFERRED_FREE) {
+	} else if (event && event_is_of_block(event->kind) && event->kind != EVENT_DEFERRED_FREE) {
 		note_block(program, entry);
 	}
-	if (stack_id_of(&entry->event) & STACK_ID_ONE_OFF)
-		g_hash_table_add(program->one_offs, GSIZE_TO_POINTER(stack_id_of(&entry->event)));
+	if (stack_id_of(entry) & STACK_ID_ONE_OFF)
+		g_hash_table_add(program->one_offs, GSIZE_TO_POINTER(stack_id_of(entry)));
 }
 
 static void check(struct log_writer *writer, bool written)
@@ -237,8 +242,8 @@ static void check(struct log_writer *writer, bool written)
 }
 
 G_GNUC_PRINTF(5, 6)
-static void put_fact(struct log_writer *writer, const struct program *program, uint64_t time_ns,
-		     const char *id, const char *fmt, ...)
+static void put_fact(struct log_writer *writer, const struct logged_program *program,
+		     uint64_t time_ns, const char *id, const char *fmt, ...)
 {
 	va_list args;
 	va_start(args, fmt);
@@ -251,7 +256,7 @@ static void put_fact(struct log_writer *writer, const struct program *program, u
 							  text, -1));
 }
 
-static void put_exit(struct log_writer *writer, struct program *program, uint64_t time_ns)
+static void put_exit(struct log_writer *writer, struct logged_program *program, uint64_t time_ns)
 {
 	if (!program || program->exited)
 		return;
@@ -261,7 +266,7 @@ static void put_exit(struct log_writer *writer, struct program *program, uint64_
 						      (int32_t)program->pid));
 }
 
-static void announce(struct log_writer *writer, struct program *program)
+static void announce(struct log_writer *writer, struct logged_program *program)
 {
 	void *pid = GUINT_TO_POINTER(program->pid);
 
@@ -269,32 +274,32 @@ static void announce(struct log_writer *writer, struct program *program)
 	g_hash_table_insert(writer->by_pid, pid, program);
 	put_fact(writer, program, program->start_ns, LOG_PROGRAM, "%d %" PRIu64 " %" PRIu64 " %s",
 		 program->from_start, writer->coverage.min_size_bytes,
-		 writer->coverage.max_size_bytes, program->name ?: "");
-	check(writer, sysprof_capture_writer_add_process(
-			      writer->frames, (int64_t)program->start_ns, -1, (int32_t)program->pid,
-			      program->name ? strchr(program->name, 0) + 1 : ""));
+		 writer->coverage.max_size_bytes, program->name.ppid_and_comm ?: "");
+	check(writer, sysprof_capture_writer_add_process(writer->frames, (int64_t)program->start_ns,
+							 -1, (int32_t)program->pid,
+							 program->name.command_line ?: ""));
 }
 
 /* A library can be loaded where another was, and word of that need not come in step with the
  * allocations. So a map frame goes just before a backtrace that needs it, again if need be. */
-static void put_code(struct log_writer *writer, struct program *program,
+static void put_code(struct log_writer *writer, struct logged_program *program,
 		     struct backtrace *backtrace, uint64_t time_ns)
 {
 	for (guint i = 0; backtrace->checked_at != program->map_count && i < backtrace->code->len;
 	     i++) {
-		struct code *code = backtrace->code->pdata[i];
+		struct logged_code *code = backtrace->code->pdata[i];
 		const struct code_event *range = &code->range;
 		if (code->shown)
 			continue;
 
 		for (guint k = 0; k < program->code->len; k++) {
-			struct code *other = program->code->pdata[k];
+			struct logged_code *other = program->code->pdata[k];
 			other->shown &= other->range.end <= range->start ||
 					other->range.start >= range->end;
 		}
 		code->shown = true;
 		program->map_count++;
-		put_fact(writer, program, time_ns, LOG_BUILD, "%s", code->text);
+		put_fact(writer, program, time_ns, LOG_BUILD, "%s", code->build_id);
 		check(writer, sysprof_capture_writer_add_map(writer->frames, (int64_t)time_ns, -1,
 							     (int32_t)program->pid, range->start,
 							     range->end, range->file_offset,
@@ -303,8 +308,8 @@ static void put_code(struct log_writer *writer, struct program *program,
 	backtrace->checked_at = program->map_count;
 }
 
-static void put_loss(struct log_writer *writer, const struct program *program, uint64_t time_ns,
-		     struct loss_event loss)
+static void put_loss(struct log_writer *writer, const struct logged_program *program,
+		     uint64_t time_ns, struct loss_event loss)
 {
 	put_fact(writer, program, time_ns, LOG_LOSS,
 		 "%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64, loss.dropped_allocs,
@@ -314,14 +319,14 @@ static void put_loss(struct log_writer *writer, const struct program *program, u
 
 struct loss_event log_loss_of(const struct event *event)
 {
-	if (log_event_maps(event))
+	if (event_is_of_mapping(event->kind))
 		return (struct loss_event){ .dropped_mappings = 1 };
-	if (log_event_allocates(event))
+	if (event_allocates(event->kind))
 		return (struct loss_event){ .dropped_allocs = 1 };
 	return (struct loss_event){ .dropped_frees = 1, .uncertain_before_ns = event->time_ns };
 }
 
-static void put_block(struct log_writer *writer, const struct program *program,
+static void put_block(struct log_writer *writer, const struct logged_program *program,
 		      const struct event *event, const struct backtrace *backtrace)
 {
 	static const uint64_t resizing = LOG_RESIZING;
@@ -332,11 +337,11 @@ static void put_block(struct log_writer *writer, const struct program *program,
 		      writer->frames, (int64_t)event->time_ns,
 		      event->kind == EVENT_DEFERRED_FREE ? -1 : (int)event->cpu,
 		      (int32_t)program->pid, (int32_t)event->tid, event->block.address,
-		      log_event_allocates(event) ? (int64_t)MAX(event->block.size_bytes, 1) : 0,
+		      event_allocates(event->kind) ? (int64_t)MAX(event->block.size_bytes, 1) : 0,
 		      releases ? &resizing : backtrace->words, releases ? 1 : backtrace->length));
 }
 
-static void put_mapping(struct log_writer *writer, const struct program *program,
+static void put_mapping(struct log_writer *writer, const struct logged_program *program,
 			const struct event *event, const struct backtrace *backtrace)
 {
 	const struct mapping_event *mapping = &event->mapping;
@@ -353,29 +358,26 @@ static void put_mapping(struct log_writer *writer, const struct program *program
 		g_string_append_printf(text, " %" PRIu64, numbers[i]);
 	for (uint32_t i = 0; i < backtrace->length; i++)
 		g_string_append_printf(text, " %" PRIu64, backtrace->words[i]);
-	put_fact(writer, program, event->time_ns, LOG_MAPPING, "%d%s", event->kind - EVENT_MAP,
-		 text->str);
+	int call = event->kind == EVENT_MAP	? LOG_MAP
+		   : event->kind == EVENT_UNMAP ? LOG_UNMAP
+						: LOG_REMAP;
+	put_fact(writer, program, event->time_ns, LOG_MAPPING, "%d%s", call, text->str);
 }
 
-static void put_event(struct log_writer *writer, struct program *program,
-		      const struct log_entry *entry, struct backtrace *backtrace)
+static void put_event(struct log_writer *writer, struct logged_program *program,
+		      const struct event *event, struct backtrace *backtrace)
 {
 	static const struct backtrace none;
-	const struct event *event = &entry->event;
 
-	if (entry->kind == ENTRY_BEGIN) {
-		announce(writer, program);
-	} else if (entry->kind == ENTRY_WARNING) {
-		put_fact(writer, program, event->time_ns, LOG_WARNING, "%s", (char *)entry->data);
-	} else if (event->kind <= EVENT_RESIZED || log_event_maps(event)) {
+	if (log_event_changes_memory(event->kind)) {
 		if (program->exited) {
 			put_loss(writer, program, event->time_ns, log_loss_of(event));
 			return;
 		}
 		if (backtrace)
 			put_code(writer, program, backtrace, event->time_ns);
-		(log_event_maps(event) ? put_mapping : put_block)(writer, program, event,
-								  backtrace ?: &none);
+		(event_is_of_mapping(event->kind) ? put_mapping : put_block)(writer, program, event,
+									     backtrace ?: &none);
 	} else if (event->kind == EVENT_LOSS) {
 		put_loss(writer, program, event->time_ns, event->loss);
 	} else if (event->kind == EVENT_THREAD) {
@@ -384,34 +386,46 @@ static void put_event(struct log_writer *writer, struct program *program,
 	} else if (event->kind == EVENT_TICK) {
 		put_fact(writer, program, event->time_ns, LOG_MEMORY, "%" PRIu64 " %" PRIu64,
 			 event->memory.rss_bytes, event->memory.anon_bytes);
-	} else if (event->kind == EVENT_END) {
-		put_fact(writer, program, event->time_ns, LOG_END, "%s", (char *)entry->data);
-		if (!event->end.lives_on)
-			put_exit(writer, program, event->time_ns);
+	}
+}
+
+static void put_entry(struct log_writer *writer, struct logged_program *program,
+		      const struct log_entry *entry, struct backtrace *backtrace)
+{
+	if (entry->kind == ENTRY_EVENT) {
+		put_event(writer, program, &entry->event, backtrace);
+	} else if (entry->kind == ENTRY_BEGIN) {
+		announce(writer, program);
+	} else if (entry->kind == ENTRY_WARNING) {
+		put_fact(writer, program, entry->time_ns, LOG_WARNING, "%s", entry->warning);
+	} else if (entry->kind == ENTRY_END) {
+		put_fact(writer, program, entry->time_ns, LOG_END, "%d %d", entry->end.reason,
+			 entry->end.status + 1);
+		if (!entry->end.lives_on)
+			put_exit(writer, program, entry->time_ns);
 		g_hash_table_remove_all(program->backtraces);
 	}
 }
 
 /* False if it has to wait. */
-static bool put(struct log_writer *writer, const struct log_entry *entry, uint64_t due_ns)
+static bool try_to_put(struct log_writer *writer, const struct log_entry *entry, uint64_t due_ns)
 {
-	const struct event *event = &entry->event;
-	if (entry->kind == ENTRY_NAME || entry->kind == ENTRY_VOID || event->kind == EVENT_CODE ||
-	    event->kind == EVENT_STACK)
+	if (entry->kind == ENTRY_NONE || entry->kind == ENTRY_STACK)
 		return true;
 
-	struct program *program = program_of(writer, entry);
-	uint64_t stack_id = stack_id_of(event);
+	struct logged_program *program = program_of(writer, entry);
+	bool undecided = entry->kind == ENTRY_EVENT && entry->undecided;
+	uint64_t stack_id = stack_id_of(entry);
 	struct backtrace *backtrace =
 		stack_id ? g_hash_table_lookup(program->backtraces, &stack_id) : NULL;
-	if (event->time_ns > due_ns &&
-	    (entry->undecided || (stack_id && !backtrace) || !program->name))
+	if (entry->time_ns > due_ns &&
+	    (undecided || (stack_id && !backtrace) || !program->name.command_line))
 		return false;
 
-	if (entry->undecided)
-		g_hash_table_remove(program->releases, GUINT_TO_POINTER(event->tid));
+	if (undecided)
+		g_hash_table_remove(program->releases, GUINT_TO_POINTER(entry->event.tid));
 	if (!writer->failure)
-		put_event(writer, program, entry, backtrace);
+		put_entry(writer, program, entry, backtrace);
 	if (stack_id & STACK_ID_ONE_OFF) {
 		g_hash_table_remove(program->one_offs, GSIZE_TO_POINTER(stack_id));
 		g_hash_table_remove(program->backtraces, &stack_id);
@@ -421,8 +435,8 @@ static bool put(struct log_writer *writer, const struct log_entry *entry, uint64
 
 size_t log_entry_bytes(const struct log_entry *entry)
 {
-	bool is_stack = entry->kind != ENTRY_VOID && entry->event.kind == EVENT_STACK;
-	return sizeof(*entry) + (is_stack ? entry->event.stack.depth * sizeof(struct frame) : 0);
+	return sizeof(*entry) +
+	       (entry->kind == ENTRY_STACK ? entry->stack.depth * sizeof(struct frame) : 0);
 }
 
 size_t log_writer_add(struct log_writer *writer, GArray *batch, uint64_t due_ns)
@@ -437,7 +451,7 @@ size_t log_writer_add(struct log_writer *writer, GArray *batch, uint64_t due_ns)
 		for (; writer->written < batch->len; writer->written++) {
 			const struct log_entry *entry =
 				&g_array_index(batch, struct log_entry, writer->written);
-			if (!put(writer, entry, due_ns))
+			if (!try_to_put(writer, entry, due_ns))
 				return bytes;
 			bytes += log_entry_bytes(entry);
 		}

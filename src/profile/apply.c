@@ -216,16 +216,12 @@ static void apply_to_running(struct profile *profile, struct process_state *proc
 		end_process(profile, process, time_ns);
 		break;
 	case EVENT_STACK:
-	case EVENT_CODE:
 		break;
 	}
 }
 
 void apply_event(struct profile *profile, const struct event *event)
 {
-	if (event->kind == EVENT_CODE)
-		return;
-
 	struct process_state *process = find_process(profile, event->pid, profile->latest_ns);
 	if (event->kind == EVENT_STACK) {
 		name_stack(profile, process, &event->stack);

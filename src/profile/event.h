@@ -45,7 +45,6 @@ enum event_kind {
 	EVENT_UNMAP, /* mapping.address and size_bytes; any range, tracked or not */
 	EVENT_REMAP, /* mapping; nothing new is tracked unless the old range was */
 
-	EVENT_CODE,   /* code: a file was mapped executable. For logs; profiles ignore it. */
 	EVENT_THREAD, /* thread */
 	EVENT_LOSS,   /* loss */
 	EVENT_TICK,   /* memory; about ten a second while the process lives, and once at first */
@@ -81,6 +80,7 @@ struct mapping_event {
 	uint64_t old_time_ns; /* when the remap began */
 };
 
+/* A file was mapped executable. No sink is told; an event log is. */
 struct code_event {
 	uint64_t start;
 	uint64_t end;
@@ -126,7 +126,6 @@ struct event {
 		struct block_event block;
 		struct stack_event stack;
 		struct mapping_event mapping;
-		struct code_event code;
 		struct thread_event thread;
 		struct loss_event loss;
 		struct memory_event memory;
