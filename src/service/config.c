@@ -1,7 +1,6 @@
 #include "service/config.h"
 
 #include <errno.h>
-#include <ini.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -16,8 +15,7 @@
 
 struct parser {
 	const char *path;
-	char **next_line;
-	int line;
+	int line; /* from 1 */
 	struct config *config;
 	struct error *err;
 	int rc;
@@ -97,7 +95,6 @@ static void begin_watch(struct parser *parser, const char *name)
 	g_ptr_array_add(watches, parser->section);
 }
 
-/* inih tells of a section only with its first key, and cuts its name short. */
 static void begin_section(struct parser *parser, const char *line)
 {
 	end_section(parser);
@@ -125,24 +122,6 @@ static void begin_section(struct parser *parser, const char *line)
 		parser->keys = daemon_keys;
 		parser->section = parser->config;
 	}
-}
-
-/* Without its indent, as inih would take an indented key for more of the value above. */
-static char *give_line(char *buffer, int size, void *context)
-{
-	struct parser *parser = context;
-	if (parser->rc || !*parser->next_line)
-		return NULL;
-
-	const char *line = g_strstrip(*parser->next_line++);
-	parser->line++;
-	if (strchr(";#", *line))
-		line = "";
-	if (*line == '[')
-		begin_section(parser, line);
-	if (g_strlcpy(buffer, line, size) >= (size_t)size)
-		fail(parser, parser->line, "the line is too long; keep it under %d bytes", size);
-	return parser->rc ? NULL : buffer;
 }
 
 static const struct config_key *find_key(const struct config_key *keys, const char *name)
@@ -189,20 +168,46 @@ static void set_key(struct parser *parser, const struct config_key *key, const c
 	parser->keys_given |= bit;
 }
 
-static int take_pair(void *context, const char *section G_GNUC_UNUSED, const char *name,
-		     const char *value)
+/* In place. g_strstrip would leave a vertical tab. */
+static char *trim(char *text)
 {
-	struct parser *parser = context;
-	const struct config_key *key = parser->keys ? find_key(parser->keys, name) : NULL;
+	for (size_t length = strlen(text); length && strchr(BLANKS, text[length - 1]);)
+		text[--length] = '\0';
+	return text + strspn(text, BLANKS);
+}
 
+static void read_setting(struct parser *parser, char *line)
+{
+	char *value = line;
+	char *name = strsep(&value, "=:");
+	if (!value) {
+		fail(parser, parser->line,
+		     "'%s' is not a setting; write KEY = VALUE, or ; before a comment", line);
+		return;
+	}
+
+	name = trim(name);
+	const struct config_key *key = parser->keys ? find_key(parser->keys, name) : NULL;
 	if (key)
-		set_key(parser, key, value);
+		set_key(parser, key, trim(value));
 	else if (parser->keys)
 		refuse_key(parser, name);
 	else
 		fail(parser, parser->line,
 		     "'%s' is in no section; put [daemon] or [watch NAME] above it", name);
-	return true;
+}
+
+static void read_line(struct parser *parser, char *line)
+{
+	if (!*line || *line == ';' || *line == '#')
+		return;
+	if (*line == '[')
+		begin_section(parser, line);
+	if (strlen(line) >= MAX_LINE_BYTES)
+		fail(parser, parser->line, "the line is too long; keep it under %d bytes",
+		     MAX_LINE_BYTES);
+	else if (*line != '[')
+		read_setting(parser, line);
 }
 
 int config_parse(const char *path, const char *text, size_t length, struct error *err,
@@ -220,16 +225,10 @@ int config_parse(const char *path, const char *text, size_t length, struct error
 	g_string_replace(copy, BOM, "", 0);
 	g_string_replace(copy, NO_BREAK_SPACE, " ", 0);
 	g_auto(GStrv) lines = g_regex_split_simple("\r*\n|\r", copy->str, G_REGEX_RAW, 0);
-	struct parser parser = { path, lines, .config = config, .err = err };
+	struct parser parser = { path, .config = config, .err = err };
 
-	ini_allow_inline_comments = false; /* it would find them inside quotes too */
-	ini_max_line = MAX_LINE_BYTES;
-	ini_stop_on_first_error = true;
-	int bad_line = ini_parse_stream(give_line, &parser, take_pair, &parser);
-	if (bad_line)
-		fail(&parser, bad_line,
-		     "'%s' is not a setting; write KEY = VALUE, or ; before a comment",
-		     lines[bad_line - 1]);
+	while (!parser.rc && lines[parser.line])
+		read_line(&parser, trim(lines[parser.line++]));
 	end_section(&parser);
 
 	if (parser.rc == 0)

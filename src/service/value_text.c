@@ -3,8 +3,6 @@
 #include <glib.h>
 #include <stdbool.h>
 
-#define BLANKS " \t\v\f"
-
 /* Whether only blanks remain, or blanks and a comment. */
 static bool is_end(const char *text)
 {

@@ -2,6 +2,8 @@
  * comment after it. Release the results with g_free. */
 #pragma once
 
+#define BLANKS " \t\v\f"
+
 /* `text` has no blanks at its ends. NULL if a quote at its start does not end the value. */
 char *value_text_read(const char *text);
 
