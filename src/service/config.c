@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "service/config_keys.h"
+#include "service/config_values.h"
 #include "service/value_text.h"
 
 #define MAX_FILE_BYTES (256 << 10)

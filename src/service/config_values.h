@@ -1,4 +1,4 @@
-/* service/config_keys.h: every key of the configuration: how it is read and written. */
+/* service/config_values.h: every key of the configuration: how it is read and written. */
 #pragma once
 #include "service/config.h"
 

@@ -1,4 +1,4 @@
-#include "service/config_keys.h"
+#include "service/config_values.h"
 
 #include <errno.h>
 #include <inttypes.h>
