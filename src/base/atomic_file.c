@@ -16,16 +16,16 @@ int atomic_file_cannot_write(const char *path, int code, struct error *err)
 	return error_set(err, code, "cannot write %s: %s; %s", path, g_strerror(-code), remedy);
 }
 
-void atomic_file_discard(struct atomic_file *draft)
+void atomic_file_discard(struct atomic_file *atomic)
 {
-	if (draft->file)
-		fclose(draft->file);
-	if (draft->temporary)
-		unlink(draft->temporary);
-	g_free(draft->temporary);
-	g_free(draft->path);
-	g_free(draft->given_path);
-	g_free(draft);
+	if (atomic->file)
+		fclose(atomic->file);
+	if (atomic->temporary)
+		unlink(atomic->temporary);
+	g_free(atomic->temporary);
+	g_free(atomic->path);
+	g_free(atomic->given_path);
+	g_free(atomic);
 }
 
 static bool is_open_as(int fd, const struct stat *file)
@@ -46,13 +46,13 @@ bool atomic_file_is_stream(const char *path)
 		(is_open_as(STDOUT_FILENO, &status) || is_open_as(STDERR_FILENO, &status)));
 }
 
-static char *temporary_path(const struct atomic_file *draft)
+static char *temporary_path(const struct atomic_file *atomic)
 {
-	g_autofree char *directory = g_path_get_dirname(draft->path);
+	g_autofree char *directory = g_path_get_dirname(atomic->path);
 	return g_strdup_printf("%s/.heapwatch-%08x%08x", directory, g_random_int(), g_random_int());
 }
 
-static int begin(const char *path, struct atomic_file *draft)
+static int begin(const char *path, struct atomic_file *atomic)
 {
 	struct stat old;
 	bool replaces = stat(path, &old) == 0;
@@ -62,24 +62,24 @@ static int begin(const char *path, struct atomic_file *draft)
 	if (replaces && S_ISDIR(old.st_mode))
 		return -EISDIR;
 	if (atomic_file_is_stream(path)) {
-		draft->file = fopen(path, "ae");
-		return draft->file ? 0 : -errno;
+		atomic->file = fopen(path, "ae");
+		return atomic->file ? 0 : -errno;
 	}
 
 	/* A link is written through, not replaced. */
-	draft->path = realpath(path, NULL) ?: g_strdup(path);
-	g_autofree char *directory = g_path_get_dirname(draft->path);
+	atomic->path = realpath(path, NULL) ?: g_strdup(path);
+	g_autofree char *directory = g_path_get_dirname(atomic->path);
 	/* With no name, not even SIGKILL leaves it behind. NFS and FAT have no such files. */
 	int fd = open(directory, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
-	draft->is_nameless = fd >= 0;
+	atomic->is_nameless = fd >= 0;
 	if (fd < 0) {
-		g_autofree char *temporary = temporary_path(draft);
+		g_autofree char *temporary = temporary_path(atomic);
 		fd = open(temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
 		if (fd < 0)
 			return -errno;
-		draft->temporary = MOVE(temporary);
+		atomic->temporary = MOVE(temporary);
 	}
-	draft->file = fdopen(fd, "w");
+	atomic->file = fdopen(fd, "w");
 
 	/* Some file systems have no modes or owners to set. */
 	if (replaces && fchmod(fd, old.st_mode & ACCESSPERMS) < 0 && errno != EPERM &&
@@ -93,13 +93,13 @@ static int begin(const char *path, struct atomic_file *draft)
 
 int atomic_file_begin(const char *path, struct error *err, struct atomic_file **out)
 {
-	AUTO(atomic_file_discard) struct atomic_file *draft = g_new0(struct atomic_file, 1);
-	draft->given_path = g_strdup(path);
+	AUTO(atomic_file_discard) struct atomic_file *atomic = g_new0(struct atomic_file, 1);
+	atomic->given_path = g_strdup(path);
 
-	int rc = begin(path, draft);
+	int rc = begin(path, atomic);
 	if (rc < 0)
 		return atomic_file_cannot_write(path, rc, err);
-	*out = MOVE(draft);
+	*out = MOVE(atomic);
 	return 0;
 }
 
@@ -121,36 +121,36 @@ static void sync_directory_of(const char *path)
 	fsync(directory);
 }
 
-static int publish(struct atomic_file *draft)
+static int publish(struct atomic_file *atomic)
 {
-	if (fflush(draft->file) != 0 || ferror(draft->file))
+	if (fflush(atomic->file) != 0 || ferror(atomic->file))
 		return errno ? -errno : -EIO;
-	if (!draft->path)
+	if (!atomic->path)
 		return 0;
 
 	/* Or a power cut could leave the name on an empty file. */
-	if (fsync(fileno(draft->file)) < 0)
+	if (fsync(fileno(atomic->file)) < 0)
 		return -errno;
 
 	/* A link cannot replace a file, so it takes a rename too. */
-	if (draft->is_nameless) {
-		g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", fileno(draft->file));
-		g_autofree char *temporary = temporary_path(draft);
+	if (atomic->is_nameless) {
+		g_autofree char *self = g_strdup_printf("/proc/self/fd/%d", fileno(atomic->file));
+		g_autofree char *temporary = temporary_path(atomic);
 		if (linkat(AT_FDCWD, self, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) < 0)
 			return -errno;
-		draft->temporary = MOVE(temporary);
+		atomic->temporary = MOVE(temporary);
 	}
 
-	remove_side_files(draft->path);
-	if (rename(draft->temporary, draft->path) < 0)
+	remove_side_files(atomic->path);
+	if (rename(atomic->temporary, atomic->path) < 0)
 		return -errno;
-	g_free(MOVE(draft->temporary));
-	sync_directory_of(draft->path);
+	g_free(MOVE(atomic->temporary));
+	sync_directory_of(atomic->path);
 	return 0;
 }
 
-int atomic_file_publish(struct atomic_file *draft, struct error *err)
+int atomic_file_publish(struct atomic_file *atomic, struct error *err)
 {
-	int rc = publish(draft);
-	return rc < 0 ? atomic_file_cannot_write(draft->given_path, rc, err) : 0;
+	int rc = publish(atomic);
+	return rc < 0 ? atomic_file_cannot_write(atomic->given_path, rc, err) : 0;
 }

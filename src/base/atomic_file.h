@@ -18,10 +18,10 @@ struct atomic_file {
 int atomic_file_begin(const char *path, struct error *err, struct atomic_file **out);
 
 /* Puts it in its place. The file stays open for more. */
-int atomic_file_publish(struct atomic_file *draft, struct error *err);
+int atomic_file_publish(struct atomic_file *atomic, struct error *err);
 
 /* Closes it, and removes it unless it was published. */
-void atomic_file_discard(struct atomic_file *draft);
+void atomic_file_discard(struct atomic_file *atomic);
 DEFINE_AUTO(struct atomic_file, atomic_file_discard)
 
 bool atomic_file_is_stream(const char *path);

@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-struct stream {
+struct console_stream {
 	int fd;
 	GMutex lock; /* of the rest */
 	GCond changed;
@@ -16,7 +16,7 @@ struct stream {
 	int error;
 };
 
-static struct stream streams[] = {
+static struct console_stream streams[] = {
 	[STDOUT_FILENO] = { .fd = STDOUT_FILENO },
 	[STDERR_FILENO] = { .fd = STDERR_FILENO },
 };
@@ -40,7 +40,7 @@ static int write_whole(int fd, const char *text, size_t length)
 
 static void *run(void *argument)
 {
-	struct stream *stream = argument;
+	struct console_stream *stream = argument;
 
 	g_mutex_lock(&stream->lock);
 	for (;;) {
@@ -62,7 +62,7 @@ static void *run(void *argument)
 }
 
 /* It takes no signal. With SIGTTOU blocked, `stty tostop` cannot suspend heapwatch either. */
-static GThread *start_writer(struct stream *stream)
+static GThread *start_writer(struct console_stream *stream)
 {
 	sigset_t all, before;
 
@@ -75,7 +75,7 @@ static GThread *start_writer(struct stream *stream)
 
 bool console_print(int fd, const char *text, size_t length)
 {
-	struct stream *stream = &streams[fd];
+	struct console_stream *stream = &streams[fd];
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&stream->lock);
 
 	if (stream->waiting_bytes >= CONSOLE_MAX_WAITING_BYTES)
@@ -89,7 +89,7 @@ bool console_print(int fd, const char *text, size_t length)
 
 bool console_wait(int fd, unsigned timeout_ms)
 {
-	struct stream *stream = &streams[fd];
+	struct console_stream *stream = &streams[fd];
 	int64_t until_us = g_get_monotonic_time() + timeout_ms * G_TIME_SPAN_MILLISECOND;
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&stream->lock);
 

@@ -22,7 +22,8 @@ static size_t capacity(const struct shard *shard)
 
 static size_t shard_bytes(const struct table *table, const struct shard *shard)
 {
-	return shard->group_count * sizeof(struct group) + capacity(shard) * table->entry_bytes;
+	return shard->group_count * sizeof(struct slot_group) +
+	       capacity(shard) * table->entry_bytes;
 }
 
 static uint8_t *tag_at(const struct shard *shard, size_t index)
@@ -35,7 +36,7 @@ static void allocate_slots(struct table *table, struct shard *shard, size_t coun
 	shard->group_count = count * 10 / 7 / GROUP_SLOTS + 1;
 	shard->count = 0;
 	shard->groups = bulk_alloc(shard_bytes(table, shard));
-	memset(shard->groups, 0, shard->group_count * sizeof(struct group));
+	memset(shard->groups, 0, shard->group_count * sizeof(struct slot_group));
 	table->allowance->used_bytes += shard_bytes(table, shard);
 }
 
@@ -48,7 +49,7 @@ static void free_slots(struct table *table, const struct shard *shard)
 static char *claim_slot(const struct table *table, struct shard *shard, uint64_t hash)
 {
 	for (size_t at = shard_home(shard, hash);; at = shard_next(shard, at)) {
-		struct group *group = &shard->groups[at];
+		struct slot_group *group = &shard->groups[at];
 		uint64_t empty = group_match(group, 0);
 		if (empty) {
 			group->tags[match_slot(empty)] = hash_tag(hash);
@@ -288,7 +289,7 @@ void table_prefetch_entry(const struct table *table, uint64_t key)
 	uint64_t hash = table_hash(key);
 	const struct shard *shard = table_shard(table, hash);
 	size_t home = shard_home(shard, hash);
-	const struct group *group = &shard->groups[home];
+	const struct slot_group *group = &shard->groups[home];
 	uint64_t likely = group_match(group, hash_tag(hash)) ?: group_match(group, 0);
 
 	if (likely) {

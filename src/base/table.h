@@ -16,13 +16,13 @@
 
 #define GROUP_SLOTS 15
 
-struct group {
+struct slot_group {
 	uint8_t tags[GROUP_SLOTS]; /* 0 for an empty slot */
 	uint8_t overflows;	   /* entries that found it full and went on; sticks at 255 */
 };
 
 struct shard {
-	struct group *groups; /* followed by the slots, in one allocation */
+	struct slot_group *groups; /* followed by the slots, in one allocation */
 	uint32_t group_count;
 	uint32_t count;
 	uint32_t depth; /* how many top bits its hashes share */
@@ -101,7 +101,7 @@ static inline uint8_t hash_tag(uint64_t hash)
 }
 
 /* The slots that have this tag, as bits for match_slot. */
-static inline uint64_t group_match(const struct group *group, uint8_t tag)
+static inline uint64_t group_match(const struct slot_group *group, uint8_t tag)
 {
 	typedef uint8_t bytes __attribute__((vector_size(sizeof(*group))));
 	typedef uint64_t words __attribute__((vector_size(sizeof(*group))));

@@ -21,7 +21,7 @@
 /* Pruning reads the whole directory, so it makes some room. */
 #define PRUNE_TO_SHARE 0.9
 
-struct job {
+struct archive_job {
 	char *watch;
 	uint32_t pid;
 	bool ended;
@@ -46,7 +46,7 @@ struct archive {
 	bool stopping;
 };
 
-static void free_job(struct job *job)
+static void free_job(struct archive_job *job)
 {
 	process_snapshot_unref(job->process);
 	g_free(job->watch);
@@ -167,7 +167,7 @@ static void save_unsaved(struct archive *archive)
 	archive->retry_at_us = g_get_monotonic_time() + RETRY_PERIOD_US;
 }
 
-static void do_job(struct archive *archive, const struct job *job)
+static void do_job(struct archive *archive, const struct archive_job *job)
 {
 	int fd = archive->state.directory_fd;
 	g_autofree char *key = g_strdup_printf("%s %u", job->watch, job->pid);
@@ -271,7 +271,7 @@ static void *run(void *argument)
 			save_unsaved(archive);
 			g_mutex_lock(&archive->lock);
 		}
-		struct job *job = g_queue_pop_head(&archive->jobs);
+		struct archive_job *job = g_queue_pop_head(&archive->jobs);
 		if (job) {
 			g_mutex_unlock(&archive->lock);
 			do_job(archive, job);
@@ -338,10 +338,11 @@ void archive_set_limits(struct archive *archive, const struct config *config)
 	g_cond_signal(&archive->changed);
 }
 
-static struct job *waiting_job(const struct archive *archive, const char *watch, uint32_t pid)
+static struct archive_job *waiting_job(const struct archive *archive, const char *watch,
+				       uint32_t pid)
 {
 	for (const GList *link = archive->jobs.tail; link; link = link->prev) {
-		struct job *job = link->data;
+		struct archive_job *job = link->data;
 		if (job->pid == pid && strcmp(job->watch, watch) == 0)
 			return job->ended ? NULL : job;
 	}
@@ -352,11 +353,11 @@ void archive_post(struct archive *archive, const char *watch, struct process_sna
 		  int64_t wall_time_ns)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&archive->lock);
-	struct job *job = waiting_job(archive, watch, process->pid);
+	struct archive_job *job = waiting_job(archive, watch, process->pid);
 
 	if (!job) {
-		job = g_new(struct job, 1);
-		*job = (struct job){ .watch = g_strdup(watch), .pid = process->pid };
+		job = g_new(struct archive_job, 1);
+		*job = (struct archive_job){ .watch = g_strdup(watch), .pid = process->pid };
 		g_queue_push_tail(&archive->jobs, job);
 	}
 	process_snapshot_unref(MOVE(job->process));

@@ -29,14 +29,14 @@ struct refresh {
 	unsigned asked;
 };
 
-struct order {
+struct profiler_command {
 	enum {
-		ORDER_LIMITS,
-		ORDER_ATTACH,
-		ORDER_DETACH,
-		ORDER_SCAN_LEAKS,
-		ORDER_REFRESH,
-		ORDER_STOP,
+		COMMAND_LIMITS,
+		COMMAND_ATTACH,
+		COMMAND_DETACH,
+		COMMAND_SCAN_LEAKS,
+		COMMAND_REFRESH,
+		COMMAND_STOP,
 	} kind;
 	uint64_t interval_ns;
 	uint64_t memory_bytes;
@@ -44,7 +44,7 @@ struct order {
 	GAsyncQueue *served; /* a reference, as the wait may be over by then */
 };
 
-struct attached {
+struct attached_process {
 	struct identity identity;
 	uint64_t detach_at_ns;
 	bool unprobed; /* since an exec */
@@ -52,8 +52,8 @@ struct attached {
 
 struct profiler {
 	struct watch *watch;
-	struct profiler_outlets outlets;
-	GAsyncQueue *orders;
+	struct profiler_outputs outputs;
+	GAsyncQueue *commands;
 	int wake_fd;
 	int stopping; /* atomic */
 	GThread *thread;
@@ -63,7 +63,8 @@ struct profiler {
 	uint64_t memory_bytes;
 	struct engine_options options;
 	struct engine *engine;
-	GArray *attached; /* struct attached, oldest first, until its last snapshot is posted */
+	GArray *attached; /* struct attached_process, oldest first, until its last snapshot is
+			     posted */
 	uint64_t snapshot_at_ns;
 	uint64_t collect_at_ns;
 	uint64_t unload_at_ns; /* if nothing is attached by then */
@@ -72,7 +73,7 @@ struct profiler {
 static void report(const struct profiler *profiler, struct identity identity, enum outcome outcome,
 		   const char *why)
 {
-	profiler->outlets.report(profiler->outlets.context, profiler->watch, identity, outcome,
+	profiler->outputs.report(profiler->outputs.context, profiler->watch, identity, outcome,
 				 why);
 }
 
@@ -114,7 +115,7 @@ static void unload_engine(struct profiler *profiler)
 	malloc_trim(0);
 }
 
-/* The order may have waited, and the pid be a stranger's by now. */
+/* The command may have waited, and the pid be a stranger's by now. */
 static bool is_there(struct identity identity)
 {
 	struct proc_stat now;
@@ -140,17 +141,19 @@ static void attach(struct profiler *profiler, struct identity identity)
 		report(profiler, identity, OUTCOME_REFUSED, err.text);
 	} else {
 		uint64_t for_ns = profiler->watch->profile_for_ns;
-		struct attached attached = { identity, for_ns ? clock_now_ns() + for_ns : NEVER,
-					     false };
+		struct attached_process attached = { identity,
+						     for_ns ? clock_now_ns() + for_ns : NEVER,
+						     false };
 		g_array_append_val(profiler->attached, attached);
 		report(profiler, identity, OUTCOME_ATTACHED, NULL);
 	}
 }
 
-static struct attached *find_attached(const struct profiler *profiler, uint32_t pid)
+static struct attached_process *find_attached(const struct profiler *profiler, uint32_t pid)
 {
 	for (guint i = 0; i < profiler->attached->len; i++) {
-		struct attached *attached = &g_array_index(profiler->attached, struct attached, i);
+		struct attached_process *attached =
+			&g_array_index(profiler->attached, struct attached_process, i);
 		if (attached->identity.pid == pid)
 			return attached;
 	}
@@ -159,13 +162,13 @@ static struct attached *find_attached(const struct profiler *profiler, uint32_t 
 
 static void release(struct profiler *profiler, const struct process_snapshot *process)
 {
-	const struct attached *found = find_attached(profiler, process->pid);
+	const struct attached_process *found = find_attached(profiler, process->pid);
 	if (!found)
 		return;
 
-	struct attached attached = *found;
+	struct attached_process attached = *found;
 	g_array_remove_index(profiler->attached,
-			     found - (struct attached *)profiler->attached->data);
+			     found - (struct attached_process *)profiler->attached->data);
 	profiler->unload_at_ns = clock_now_ns() + LINGER_NS;
 	if (process->end.reason == END_BUDGET)
 		report(profiler, attached.identity, OUTCOME_OVER_BUDGET, NULL);
@@ -184,20 +187,20 @@ static void drop_if_unprobed(struct profiler *profiler, const struct process_sna
 	if (strcmp(process->allocator, "none") != 0 || (uint64_t)process->duration_ns < LOADING_NS)
 		return;
 
-	struct attached *attached = find_attached(profiler, process->pid);
+	struct attached_process *attached = find_attached(profiler, process->pid);
 	if (attached) {
 		attached->unprobed = true;
 		engine_detach(profiler->engine, process->pid);
 	}
 }
 
-enum scope {
+enum snapshot_scope {
 	SCOPE_DEPARTED,
 	SCOPE_BOARD,   /* running processes too, but not for their captures */
 	SCOPE_CAPTURE, /* all, for everyone */
 };
 
-static void post_snapshot(struct profiler *profiler, enum scope scope)
+static void post_snapshot(struct profiler *profiler, enum snapshot_scope scope)
 {
 	struct source *source = engine_source(profiler->engine);
 	const char *watch = profiler->watch->name;
@@ -208,12 +211,12 @@ static void post_snapshot(struct profiler *profiler, enum scope scope)
 	else if (source->snapshot(source, &(struct error){ 0 }, &snapshot) < 0)
 		return;
 
-	board_post(profiler->outlets.board, watch, snapshot);
+	board_post(profiler->outputs.board, watch, snapshot);
 	for (guint i = 0; i < snapshot->processes->len; i++) {
 		struct process_snapshot *process = snapshot->processes->pdata[i];
 		enum end_reason reason = process->end.reason;
 		if (reason != END_RUNNING || scope == SCOPE_CAPTURE)
-			archive_post(profiler->outlets.archive, watch, process,
+			archive_post(profiler->outputs.archive, watch, process,
 				     snapshot->wall_time_ns);
 		if (reason == END_RUNNING)
 			drop_if_unprobed(profiler, process);
@@ -234,35 +237,35 @@ static void finish(struct profiler *profiler)
 }
 
 /* False once it has stopped. */
-static bool obey(struct profiler *profiler, const struct order *order)
+static bool run_command(struct profiler *profiler, const struct profiler_command *command)
 {
-	switch (order->kind) {
-	case ORDER_LIMITS:
-		profiler->interval_ns = order->interval_ns;
-		profiler->memory_bytes = order->memory_bytes;
+	switch (command->kind) {
+	case COMMAND_LIMITS:
+		profiler->interval_ns = command->interval_ns;
+		profiler->memory_bytes = command->memory_bytes;
 		if (profiler->engine)
-			profiler->snapshot_at_ns =
-				MIN(profiler->snapshot_at_ns, clock_now_ns() + order->interval_ns);
+			profiler->snapshot_at_ns = MIN(profiler->snapshot_at_ns,
+						       clock_now_ns() + command->interval_ns);
 		break;
-	case ORDER_ATTACH:
+	case COMMAND_ATTACH:
 		if (!g_atomic_int_get(&profiler->stopping))
-			attach(profiler, order->identity);
+			attach(profiler, command->identity);
 		break;
-	case ORDER_DETACH:
-		if (profiler->engine && is_there(order->identity))
-			engine_detach(profiler->engine, order->identity.pid);
+	case COMMAND_DETACH:
+		if (profiler->engine && is_there(command->identity))
+			engine_detach(profiler->engine, command->identity.pid);
 		break;
-	case ORDER_SCAN_LEAKS:
+	case COMMAND_SCAN_LEAKS:
 		if (profiler->engine)
-			engine_scan_leaks(profiler->engine, order->identity.pid);
+			engine_scan_leaks(profiler->engine, command->identity.pid);
 		break;
-	case ORDER_REFRESH:
+	case COMMAND_REFRESH:
 		if (profiler->engine)
 			post_snapshot(profiler, SCOPE_BOARD);
-		g_async_queue_push(order->served, profiler);
-		g_async_queue_unref(order->served);
+		g_async_queue_push(command->served, profiler);
+		g_async_queue_unref(command->served);
 		break;
-	case ORDER_STOP:
+	case COMMAND_STOP:
 		if (profiler->engine)
 			finish(profiler);
 		return false;
@@ -278,7 +281,8 @@ static uint64_t do_what_is_due(struct profiler *profiler)
 	eventfd_t departures;
 
 	for (guint i = 0; i < profiler->attached->len; i++) {
-		struct attached *attached = &g_array_index(profiler->attached, struct attached, i);
+		struct attached_process *attached =
+			&g_array_index(profiler->attached, struct attached_process, i);
 		if (now >= attached->detach_at_ns) {
 			engine_detach(profiler->engine, attached->identity.pid);
 			attached->detach_at_ns = NEVER;
@@ -300,7 +304,7 @@ static uint64_t do_what_is_due(struct profiler *profiler)
 	return MIN(next, MIN(profiler->snapshot_at_ns, profiler->collect_at_ns));
 }
 
-static void rest(const struct profiler *profiler, uint64_t until_ns)
+static void sleep_until(const struct profiler *profiler, uint64_t until_ns)
 {
 	struct pollfd fds[] = {
 		{ profiler->wake_fd, POLLIN, 0 },
@@ -319,60 +323,63 @@ static void *run(void *argument)
 
 	for (;;) {
 		uint64_t next_ns = profiler->engine ? do_what_is_due(profiler) : NEVER;
-		g_autofree struct order *order = g_async_queue_try_pop(profiler->orders);
-		if (order && !obey(profiler, order))
+		g_autofree struct profiler_command *command =
+			g_async_queue_try_pop(profiler->commands);
+		if (command && !run_command(profiler, command))
 			return NULL;
-		if (order)
+		if (command)
 			continue;
 		if (!profiler->engine || profiler->attached->len)
-			rest(profiler, next_ns);
+			sleep_until(profiler, next_ns);
 		else if (clock_now_ns() < profiler->unload_at_ns)
-			rest(profiler, MIN(next_ns, profiler->unload_at_ns));
+			sleep_until(profiler, MIN(next_ns, profiler->unload_at_ns));
 		else
 			unload_engine(profiler);
 	}
 }
 
-struct profiler *profiler_start(struct watch *watch, const struct profiler_outlets *outlets)
+struct profiler *profiler_start(struct watch *watch, const struct profiler_outputs *outputs)
 {
 	struct profiler *profiler = g_new(struct profiler, 1);
 	*profiler = (struct profiler){
 		.watch = watch_ref(watch),
-		.outlets = *outlets,
-		.orders = g_async_queue_new(),
+		.outputs = *outputs,
+		.commands = g_async_queue_new(),
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-		.attached = g_array_new(FALSE, FALSE, sizeof(struct attached)),
+		.attached = g_array_new(FALSE, FALSE, sizeof(struct attached_process)),
 		.collect_at_ns = NEVER,
 	};
 	profiler->thread = g_thread_new("profiler", run, profiler);
 	return profiler;
 }
 
-static void give(struct profiler *profiler, struct order order)
+static void send_command(struct profiler *profiler, struct profiler_command command)
 {
-	g_async_queue_push(profiler->orders, g_memdup2(&order, sizeof(order)));
+	g_async_queue_push(profiler->commands, g_memdup2(&command, sizeof(command)));
 	eventfd_write(profiler->wake_fd, 1);
 }
 
 void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64_t memory_bytes)
 {
-	give(profiler, (struct order){ ORDER_LIMITS, .interval_ns = interval_ns,
-				       .memory_bytes = memory_bytes });
+	send_command(profiler,
+		     (struct profiler_command){ COMMAND_LIMITS, .interval_ns = interval_ns,
+						.memory_bytes = memory_bytes });
 }
 
 void profiler_attach(struct profiler *profiler, struct identity identity)
 {
-	give(profiler, (struct order){ ORDER_ATTACH, .identity = identity });
+	send_command(profiler, (struct profiler_command){ COMMAND_ATTACH, .identity = identity });
 }
 
 void profiler_detach(struct profiler *profiler, struct identity identity)
 {
-	give(profiler, (struct order){ ORDER_DETACH, .identity = identity });
+	send_command(profiler, (struct profiler_command){ COMMAND_DETACH, .identity = identity });
 }
 
 void profiler_scan_leaks(struct profiler *profiler, uint32_t pid)
 {
-	give(profiler, (struct order){ ORDER_SCAN_LEAKS, .identity.pid = pid });
+	send_command(profiler,
+		     (struct profiler_command){ COMMAND_SCAN_LEAKS, .identity.pid = pid });
 }
 
 struct refresh *refresh_new(void)
@@ -385,8 +392,9 @@ struct refresh *refresh_new(void)
 void profiler_refresh(struct profiler *profiler, struct refresh *refresh)
 {
 	refresh->asked++;
-	give(profiler,
-	     (struct order){ ORDER_REFRESH, .served = g_async_queue_ref(refresh->served) });
+	send_command(profiler,
+		     (struct profiler_command){ COMMAND_REFRESH,
+						.served = g_async_queue_ref(refresh->served) });
 }
 
 bool refresh_finish(struct refresh *refresh, uint64_t patience_ns)
@@ -406,7 +414,7 @@ bool refresh_finish(struct refresh *refresh, uint64_t patience_ns)
 void profiler_stop(struct profiler *profiler)
 {
 	g_atomic_int_set(&profiler->stopping, true);
-	give(profiler, (struct order){ .kind = ORDER_STOP });
+	send_command(profiler, (struct profiler_command){ .kind = COMMAND_STOP });
 }
 
 void profiler_free(struct profiler *profiler)
@@ -414,7 +422,7 @@ void profiler_free(struct profiler *profiler)
 	g_thread_join(profiler->thread);
 	g_free((char *)profiler->options.allocator_file);
 	g_array_unref(profiler->attached);
-	g_async_queue_unref(profiler->orders);
+	g_async_queue_unref(profiler->commands);
 	close(profiler->wake_fd);
 	watch_unref(profiler->watch);
 	g_free(profiler);

@@ -14,7 +14,7 @@ enum outcome {
 	OUTCOME_GONE,
 };
 
-struct profiler_outlets {
+struct profiler_outputs {
 	struct board *board;
 	struct archive *archive;
 	/* Called on the profiler's thread. `why` comes with a refusal. */
@@ -25,7 +25,7 @@ struct profiler_outlets {
 
 struct profiler;
 
-struct profiler *profiler_start(struct watch *watch, const struct profiler_outlets *outlets);
+struct profiler *profiler_start(struct watch *watch, const struct profiler_outputs *outputs);
 
 /* The calls up to profiler_stop are served in order, and do not wait. */
 

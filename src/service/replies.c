@@ -16,13 +16,13 @@
 struct replies {
 	GMutex lock;
 	GCond changed;
-	GQueue waiting; /* struct body, not begun yet; oldest first */
+	GQueue waiting; /* struct reply_body, not begun yet; oldest first */
 	bool is_writing;
 	uint64_t unread_bytes;
 	uint64_t max_unread_bytes;
 };
 
-struct body {
+struct reply_body {
 	struct replies *replies;
 	char *key;
 	unsigned users;
@@ -32,7 +32,7 @@ struct body {
 };
 
 struct reply {
-	struct body *body;
+	struct reply_body *body;
 	z_stream stream;
 };
 
@@ -52,14 +52,14 @@ void replies_set_memory_cap(struct replies *replies, uint64_t max_memory_bytes)
 	replies->max_unread_bytes = max_memory_bytes / MEMORY_PER_UNREAD_BYTE;
 }
 
-static struct body *body_new(struct replies *replies, const char *key)
+static struct reply_body *body_new(struct replies *replies, const char *key)
 {
-	struct body *body = g_new(struct body, 1);
-	*body = (struct body){ replies, g_strdup(key), 1, .packed = g_byte_array_new() };
+	struct reply_body *body = g_new(struct reply_body, 1);
+	*body = (struct reply_body){ replies, g_strdup(key), 1, .packed = g_byte_array_new() };
 	return body;
 }
 
-static void body_leave(struct body *body)
+static void body_leave(struct reply_body *body)
 {
 	struct replies *replies = body->replies;
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&replies->lock);
@@ -79,35 +79,35 @@ static void keep_packed(const void *packed, size_t length, void *array)
 	g_byte_array_append(array, packed, length);
 }
 
-struct tally {
+struct byte_counter {
 	FILE *gzip;
 	uint64_t bytes;
 };
 
 static ssize_t count(void *cookie, const char *bytes, size_t length)
 {
-	struct tally *tally = cookie;
+	struct byte_counter *counter = cookie;
 
-	tally->bytes += length;
-	return (ssize_t)fwrite(bytes, 1, length, tally->gzip);
+	counter->bytes += length;
+	return (ssize_t)fwrite(bytes, 1, length, counter->gzip);
 }
 
-static void body_write(struct body *body, reply_writer_fn *writer, const void *context)
+static void body_write(struct reply_body *body, reply_writer_fn *writer, const void *context)
 {
-	struct tally tally = { gzip_open(keep_packed, body->packed), 0 };
-	FILE *out = fopencookie(&tally, "w", (cookie_io_functions_t){ .write = count });
+	struct byte_counter counter = { gzip_open(keep_packed, body->packed), 0 };
+	FILE *out = fopencookie(&counter, "w", (cookie_io_functions_t){ .write = count });
 
 	body->head = writer(context, out);
 	fclose(out);
-	fclose(tally.gzip);
-	body->head.body_bytes = tally.bytes;
+	fclose(counter.gzip);
+	body->head.body_bytes = counter.bytes;
 
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&body->replies->lock);
 	body->replies->unread_bytes += body->packed->len;
 	body->is_done = true;
 }
 
-static struct reply *reply_of(struct body *body)
+static struct reply *reply_of(struct reply_body *body)
 {
 	struct reply *reply = g_new(struct reply, 1);
 
@@ -120,17 +120,17 @@ static struct reply *reply_of(struct body *body)
 
 struct reply *reply_make(struct replies *replies, reply_writer_fn *writer, const void *context)
 {
-	struct body *body = body_new(replies, NULL);
+	struct reply_body *body = body_new(replies, NULL);
 
 	body_write(body, writer, context);
 	return reply_of(body);
 }
 
 /* The lock is held. */
-static struct body *join(struct replies *replies, const char *key)
+static struct reply_body *join(struct replies *replies, const char *key)
 {
 	for (GList *link = replies->waiting.head; link; link = link->next) {
-		struct body *body = link->data;
+		struct reply_body *body = link->data;
 		if (strcmp(body->key, key) == 0) {
 			body->users++;
 			return body;
@@ -140,7 +140,7 @@ static struct body *join(struct replies *replies, const char *key)
 	return g_queue_peek_tail(&replies->waiting);
 }
 
-static bool may_begin(struct replies *replies, const struct body *body)
+static bool may_begin(struct replies *replies, const struct reply_body *body)
 {
 	return !replies->is_writing && replies->unread_bytes <= replies->max_unread_bytes &&
 	       g_queue_peek_head(&replies->waiting) == body;
@@ -155,7 +155,7 @@ struct reply *reply_await(struct replies *replies, const char *key, int client_f
 			  reply_writer_fn *writer, const void *context)
 {
 	g_mutex_lock(&replies->lock);
-	struct body *body = join(replies, key);
+	struct reply_body *body = join(replies, key);
 
 	while (!body->is_done && !has_hung_up(client_fd)) {
 		if (!may_begin(replies, body)) {

@@ -20,7 +20,7 @@ static const char *const endings[] = {
 DEFINE_AUTO(DIR, closedir)
 
 /* A service that was killed may have left one half written. */
-static void remove_drafts(const char *path, int fd)
+static void remove_temporary_files(const char *path, int fd)
 {
 	AUTO(closedir) DIR *directory = opendir(path);
 
@@ -44,7 +44,7 @@ int state_dir_open(const char *path, struct error *err, int *fd)
 				 "another heapwatch daemon uses %s; stop it, or choose another "
 				 "state_dir",
 				 path);
-	remove_drafts(path, opened);
+	remove_temporary_files(path, opened);
 	*fd = MOVE_FD(opened);
 	return 0;
 }
@@ -80,13 +80,13 @@ bool state_dir_is_own(const char *name)
 	return false;
 }
 
-struct files {
+struct stem_files {
 	char *stem;
 	uint64_t bytes;
 	int64_t written_ns; /* 0 if it has no file */
 };
 
-static void add_file(int fd, const char *name, struct files *files)
+static void add_file(int fd, const char *name, struct stem_files *files)
 {
 	struct stat status;
 	if (fstatat(fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
@@ -96,9 +96,9 @@ static void add_file(int fd, const char *name, struct files *files)
 				status.st_mtim.tv_sec * (int64_t)NS_PER_S + status.st_mtim.tv_nsec);
 }
 
-static struct files files_of(int fd, const char *stem)
+static struct stem_files files_of(int fd, const char *stem)
 {
-	struct files files = { 0 };
+	struct stem_files files = { 0 };
 	for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
 		g_autofree char *name = g_strconcat(stem, endings[i], NULL);
 		add_file(fd, name, &files);
@@ -159,23 +159,23 @@ void state_dir_remove(int fd, const char *stem)
 
 static int older_first(const void *a, const void *b)
 {
-	int64_t first = ((const struct files *)a)->written_ns;
-	int64_t second = ((const struct files *)b)->written_ns;
+	int64_t first = ((const struct stem_files *)a)->written_ns;
+	int64_t second = ((const struct stem_files *)b)->written_ns;
 	return (first > second) - (first < second);
 }
 
 /* Cuts the names down to their stems, which the groups borrow. */
 static GArray *group_by_stem(int fd, const GPtrArray *names)
 {
-	GArray *groups = g_array_new(FALSE, TRUE, sizeof(struct files));
-	struct files *last = NULL;
+	GArray *groups = g_array_new(FALSE, TRUE, sizeof(struct stem_files));
+	struct stem_files *last = NULL;
 
 	for (guint i = 0; i < names->len; i++) {
 		char *name = names->pdata[i];
 		size_t length = strcspn(name, ".");
 		if (!last || strncmp(last->stem, name, length) != 0 || last->stem[length]) {
-			g_array_append_val(groups, ((struct files){ .stem = name }));
-			last = &g_array_index(groups, struct files, groups->len - 1);
+			g_array_append_val(groups, ((struct stem_files){ .stem = name }));
+			last = &g_array_index(groups, struct stem_files, groups->len - 1);
 		}
 		add_file(fd, name, last);
 		name[length] = '\0';
@@ -191,9 +191,9 @@ uint64_t state_dir_prune(int fd, int64_t oldest_s, uint64_t max_bytes, GHashTabl
 	uint64_t bytes = 0;
 
 	for (guint i = 0; i < groups->len; i++)
-		bytes += g_array_index(groups, struct files, i).bytes;
+		bytes += g_array_index(groups, struct stem_files, i).bytes;
 	for (guint i = 0; i < groups->len; i++) {
-		const struct files *files = &g_array_index(groups, struct files, i);
+		const struct stem_files *files = &g_array_index(groups, struct stem_files, i);
 		if (g_hash_table_contains(in_use, files->stem) ||
 		    (bytes <= max_bytes && files->written_ns / (int64_t)NS_PER_S >= oldest_s))
 			continue;

@@ -19,8 +19,8 @@
 
 static struct subject subject_of(const struct tracked *tracked)
 {
-	return (struct subject){ tracked->duty->watch->name, tracked->sighting.identity.pid,
-				 tracked->sighting.comm };
+	return (struct subject){ tracked->active->watch->name, tracked->stat.identity.pid,
+				 tracked->stat.comm };
 }
 
 #define SAY(tracked, priority, event, ...)                                                         \
@@ -29,19 +29,19 @@ static struct subject subject_of(const struct tracked *tracked)
 		journal_say(priority, event, &subject, __VA_ARGS__);                               \
 	})
 
-struct tracked *tracked_new(const struct proc_stat *sighting)
+struct tracked *tracked_new(const struct proc_stat *stat)
 {
 	struct tracked *tracked = g_new0(struct tracked, 1);
-	tracked->sighting = *sighting;
+	tracked->stat = *stat;
 	tracked_reset(tracked);
 	return tracked;
 }
 
 static void enter(struct tracked *tracked, enum standing standing, uint64_t due_ns)
 {
-	if (tracked->given && standing != STANDING_PROFILED) {
-		tracked->given = false;
-		tracked->duty->busy--;
+	if (tracked->has_profiler && standing != STANDING_PROFILED) {
+		tracked->has_profiler = false;
+		tracked->active->busy--;
 	}
 	g_free(MOVE(tracked->growth));
 	g_free(MOVE(tracked->why));
@@ -49,7 +49,7 @@ static void enter(struct tracked *tracked, enum standing standing, uint64_t due_
 	tracked->standing = standing;
 	tracked->due_ns = due_ns;
 	if (standing >= LISTED_STANDINGS)
-		tracked->duty = NULL;
+		tracked->active = NULL;
 }
 
 void tracked_free(struct tracked *tracked)
@@ -60,73 +60,73 @@ void tracked_free(struct tracked *tracked)
 
 void tracked_reset(struct tracked *tracked)
 {
-	bool ignored = tracked->sighting.off_limits;
+	bool ignored = tracked->stat.off_limits;
 	enter(tracked, ignored ? STANDING_IGNORED : STANDING_UNMATCHED, NEVER);
-	tracked->look_ns = 0;
+	tracked->match_ns = 0;
 	tracked->seen_first_ns = clock_now_ns();
 	tracked->refusals = 0;
 }
 
 /* Reads its name again, and finds the first watch that matches it now. */
-static struct duty *match(struct tracked *tracked, const GPtrArray *duties)
+static struct active_watch *match(struct tracked *tracked, const GPtrArray *watches)
 {
 	struct proc_stat now;
-	if (!proc_stat_read(tracked->sighting.identity.pid, &now))
+	if (!proc_stat_read(tracked->stat.identity.pid, &now))
 		return NULL;
-	memcpy(tracked->sighting.comm, now.comm, sizeof(now.comm));
+	memcpy(tracked->stat.comm, now.comm, sizeof(now.comm));
 
-	struct candidate candidate = { .pid = now.identity.pid, .comm = now.comm };
-	struct duty *found = NULL;
-	for (guint i = 0; i < duties->len && !found; i++) {
-		struct duty *duty = duties->pdata[i];
-		found = watch_matches(duty->watch, &candidate) ? duty : NULL;
+	struct watch_candidate candidate = { .pid = now.identity.pid, .comm = now.comm };
+	struct active_watch *found = NULL;
+	for (guint i = 0; i < watches->len && !found; i++) {
+		struct active_watch *active = watches->pdata[i];
+		found = watch_matches(active->watch, &candidate) ? active : NULL;
 	}
-	candidate_clear(&candidate);
+	watch_candidate_clear(&candidate);
 	return found;
 }
 
-static void assign(struct tracked *tracked, struct duty *duty)
+static void assign(struct tracked *tracked, struct active_watch *active)
 {
 	enter(tracked, STANDING_UNMATCHED, NEVER);
 	tracked->refusals = 0;
-	tracked->duty = duty;
-	if (duty)
+	tracked->active = active;
+	if (active)
 		enter(tracked,
-		      duty->watch->when_growing.bytes ? STANDING_FOLLOWED : STANDING_WAITING, 0);
+		      active->watch->when_growing.bytes ? STANDING_FOLLOWED : STANDING_WAITING, 0);
 }
 
 /* A profile is worth more than a new name, so only an earlier watch ends it or begins another. */
 static bool has_had_probes(const struct tracked *tracked)
 {
-	return tracked->given || tracked->standing == STANDING_FINISHED ||
+	return tracked->has_profiler || tracked->standing == STANDING_FINISHED ||
 	       tracked->standing == STANDING_OVER_BUDGET;
 }
 
 /* A process mostly calls exec or changes its cgroup while it is young. */
-static void look(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
-		 uint64_t interval_ns)
+static void rematch(struct tracked *tracked, const GPtrArray *watches, uint64_t now_ns,
+		    uint64_t interval_ns)
 {
 	uint64_t age_ns = now_ns - MIN(now_ns, tracked->seen_first_ns);
-	struct proc_stat before = tracked->sighting;
-	struct duty *first = match(tracked, duties);
-	bool renamed = strcmp(before.comm, tracked->sighting.comm) != 0;
+	struct proc_stat before = tracked->stat;
+	struct active_watch *first = match(tracked, watches);
+	bool renamed = strcmp(before.comm, tracked->stat.comm) != 0;
 
-	tracked->look_ns = now_ns + MIN(age_ns, interval_ns);
-	if (has_had_probes(tracked) && (!first || first->rank >= tracked->duty->rank))
+	tracked->match_ns = now_ns + MIN(age_ns, interval_ns);
+	if (has_had_probes(tracked) && (!first || first->rank >= tracked->active->rank))
 		return;
-	if (tracked->given)
-		profiler_detach(tracked->duty->profiler, tracked->sighting.identity);
-	else if (first != tracked->duty || (renamed && tracked->standing == STANDING_REFUSED))
+	if (tracked->has_profiler)
+		profiler_detach(tracked->active->profiler, tracked->stat.identity);
+	else if (first != tracked->active || (renamed && tracked->standing == STANDING_REFUSED))
 		assign(tracked, first);
 }
 
 static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_ns)
 {
-	struct growth_rule rule = tracked->duty->watch->when_growing;
+	struct growth_rule rule = tracked->active->watch->when_growing;
 	uint64_t bytes;
 
 	tracked->due_ns = now_ns + MIN(rule.window_ns / READINGS_PER_WINDOW, interval_ns);
-	if (!proc_stat_anonymous_bytes(tracked->sighting.identity.pid, &bytes))
+	if (!proc_stat_anonymous_bytes(tracked->stat.identity.pid, &bytes))
 		return;
 	if (!tracked->growth)
 		tracked->growth = g_new0(struct growth, 1);
@@ -143,29 +143,29 @@ static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_n
 
 static void hand_over(struct tracked *tracked)
 {
-	struct duty *duty = tracked->duty;
-	if (duty->busy >= duty->watch->max_processes)
+	struct active_watch *active = tracked->active;
+	if (active->busy >= active->watch->max_processes)
 		return;
 	/* It may have waited long, and become another program. */
-	if (!match(tracked, &(GPtrArray){ (void **)&duty, 1 })) {
+	if (!match(tracked, &(GPtrArray){ (void **)&active, 1 })) {
 		tracked_reset(tracked);
 		return;
 	}
-	duty->busy++;
-	tracked->given = true;
+	active->busy++;
+	tracked->has_profiler = true;
 	tracked->due_ns = NEVER;
-	profiler_attach(duty->profiler, tracked->sighting.identity);
+	profiler_attach(active->profiler, tracked->stat.identity);
 }
 
-void tracked_advance(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
+void tracked_advance(struct tracked *tracked, const GPtrArray *watches, uint64_t now_ns,
 		     uint64_t interval_ns)
 {
-	if (tracked->standing != STANDING_IGNORED && now_ns >= tracked->look_ns)
-		look(tracked, duties, now_ns, interval_ns);
+	if (tracked->standing != STANDING_IGNORED && now_ns >= tracked->match_ns)
+		rematch(tracked, watches, now_ns, interval_ns);
 	if (now_ns < tracked->due_ns)
 		return;
 	if (tracked->standing == STANDING_OVER_BUDGET)
-		assign(tracked, match(tracked, duties));
+		assign(tracked, match(tracked, watches));
 	if (tracked->standing == STANDING_FOLLOWED)
 		follow(tracked, now_ns, interval_ns);
 	if (tracked->standing == STANDING_WAITING)
@@ -187,7 +187,7 @@ static void take_refusal(struct tracked *tracked, const char *why)
 void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const char *why,
 			  uint64_t interval_ns)
 {
-	const struct watch *watch = tracked->duty->watch;
+	const struct watch *watch = tracked->active->watch;
 
 	switch (outcome) {
 	case OUTCOME_ATTACHED:
@@ -202,7 +202,7 @@ void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const c
 		enter(tracked, STANDING_WAITING, clock_now_ns() + interval_ns);
 		break;
 	case OUTCOME_DETACHED:
-		tracked->look_ns = 0;
+		tracked->match_ns = 0;
 		if (watch->when_growing.bytes)
 			enter(tracked, STANDING_FOLLOWED, 0);
 		else

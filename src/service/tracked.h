@@ -4,7 +4,7 @@
 #include "service/tracker.h"
 
 /* A watch in force. */
-struct duty {
+struct active_watch {
 	struct watch *watch;
 	struct profiler *profiler;
 	uint32_t rank; /* in the configuration */
@@ -12,16 +12,16 @@ struct duty {
 };
 
 struct tracked {
-	struct proc_stat sighting;
+	struct proc_stat stat;
 	uint64_t inode; /* of its /proc directory: a new one may mean a new process */
 	uint64_t scan;	/* the last that saw it */
 	uint64_t seen_first_ns;
-	uint64_t look_ns; /* when it is next matched against the watches */
-	uint64_t due_ns;  /* when its standing next calls for something */
+	uint64_t match_ns; /* when it is next matched against the watches */
+	uint64_t due_ns;   /* when its standing next calls for something */
 
 	enum standing standing;
-	struct duty *duty; /* NULL unless the standing is listed */
-	bool given;	   /* to the duty's profiler */
+	struct active_watch *active; /* NULL unless the standing is listed */
+	bool has_profiler;	     /* to its watch's profiler */
 	struct growth *growth;
 	int64_t anon_bytes;
 	unsigned refusals;
@@ -29,14 +29,14 @@ struct tracked {
 	char *why;
 };
 
-struct tracked *tracked_new(const struct proc_stat *sighting);
+struct tracked *tracked_new(const struct proc_stat *stat);
 void tracked_free(struct tracked *tracked);
 
 /* Makes it unmatched, as if it had only just been seen. */
 void tracked_reset(struct tracked *tracked);
 
 /* Does whatever is due. */
-void tracked_advance(struct tracked *tracked, const GPtrArray *duties, uint64_t now_ns,
+void tracked_advance(struct tracked *tracked, const GPtrArray *watches, uint64_t now_ns,
 		     uint64_t interval_ns);
 
 void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const char *why,

@@ -6,10 +6,10 @@
 #include "service/tracked.h"
 
 struct tracker {
-	struct profiler_outlets outlets;
+	struct profiler_outputs outputs;
 
 	GMutex lock; /* of the rest */
-	GPtrArray *duties;
+	GPtrArray *watches;
 	GHashTable *by_pid; /* struct tracked */
 	uint64_t interval_ns;
 	uint64_t scan;
@@ -35,61 +35,63 @@ static void take_outcome(void *context, const struct watch *watch, struct identi
 	struct tracked *tracked =
 		g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(identity.pid));
 
-	if (tracked && tracked->given && tracked->duty->watch == watch &&
-	    tracked->sighting.identity.start_ticks == identity.start_ticks)
+	if (tracked && tracked->has_profiler && tracked->active->watch == watch &&
+	    tracked->stat.identity.start_ticks == identity.start_ticks)
 		tracked_take_outcome(tracked, outcome, why, tracker->interval_ns);
 }
 
 struct tracker *tracker_new(struct board *board, struct archive *archive)
 {
 	struct tracker *tracker = g_new0(struct tracker, 1);
-	tracker->outlets = (struct profiler_outlets){ board, archive, take_outcome, tracker };
-	tracker->duties = g_ptr_array_new();
+	tracker->outputs = (struct profiler_outputs){ board, archive, take_outcome, tracker };
+	tracker->watches = g_ptr_array_new();
 	tracker->by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)tracked_free);
 	return tracker;
 }
 
-static struct duty *duty_for(struct tracker *tracker, GPtrArray *old, struct watch *watch)
+static struct active_watch *activate(struct tracker *tracker, GPtrArray *old, struct watch *watch)
 {
 	for (guint i = 0; i < old->len; i++) {
-		if (watch_equal(((struct duty *)old->pdata[i])->watch, watch))
+		if (watch_equal(((struct active_watch *)old->pdata[i])->watch, watch))
 			return g_ptr_array_remove_index(old, i);
 	}
-	struct duty *duty = g_new(struct duty, 1);
-	*duty = (struct duty){ watch, .profiler = profiler_start(watch, &tracker->outlets) };
-	return duty;
+	struct active_watch *active = g_new(struct active_watch, 1);
+	*active = (struct active_watch){ watch,
+					 .profiler = profiler_start(watch, &tracker->outputs) };
+	return active;
 }
 
 static void reconsider(void *pid G_GNUC_UNUSED, void *value, void *retired)
 {
 	struct tracked *tracked = value;
-	tracked->look_ns = 0;
-	if (tracked->standing == STANDING_REFUSED || g_ptr_array_find(retired, tracked->duty, NULL))
+	tracked->match_ns = 0;
+	if (tracked->standing == STANDING_REFUSED ||
+	    g_ptr_array_find(retired, tracked->active, NULL))
 		tracked_reset(tracked);
 }
 
 void tracker_configure(struct tracker *tracker, const struct config *config)
 {
 	g_mutex_lock(&tracker->lock);
-	g_autoptr(GPtrArray) retired = tracker->duties;
-	tracker->duties = g_ptr_array_new();
+	g_autoptr(GPtrArray) retired = tracker->watches;
+	tracker->watches = g_ptr_array_new();
 	tracker->interval_ns = config->interval_ns;
 	for (guint i = 0; i < config->watches->len; i++) {
-		struct duty *duty = duty_for(tracker, retired, config->watches->pdata[i]);
-		duty->rank = i;
-		profiler_set_limits(duty->profiler, config->interval_ns,
+		struct active_watch *active = activate(tracker, retired, config->watches->pdata[i]);
+		active->rank = i;
+		profiler_set_limits(active->profiler, config->interval_ns,
 				    config->max_memory_bytes / config->watches->len);
-		g_ptr_array_add(tracker->duties, duty);
+		g_ptr_array_add(tracker->watches, active);
 	}
 	g_hash_table_foreach(tracker->by_pid, reconsider, retired);
 	g_mutex_unlock(&tracker->lock);
 
 	/* No scan runs meanwhile, so no process is in two engines at once. */
 	for (guint i = 0; i < retired->len; i++)
-		profiler_stop(((struct duty *)retired->pdata[i])->profiler);
+		profiler_stop(((struct active_watch *)retired->pdata[i])->profiler);
 	for (guint i = 0; i < retired->len; i++) {
-		g_autofree struct duty *duty = retired->pdata[i];
-		profiler_free(duty->profiler);
+		g_autofree struct active_watch *active = retired->pdata[i];
+		profiler_free(active->profiler);
 	}
 }
 
@@ -98,21 +100,21 @@ void tracker_free(struct tracker *tracker)
 	g_autoptr(GPtrArray) none = g_ptr_array_new();
 	tracker_configure(tracker, &(struct config){ .watches = none });
 	g_hash_table_unref(tracker->by_pid);
-	g_ptr_array_unref(tracker->duties);
+	g_ptr_array_unref(tracker->watches);
 	g_free(tracker);
 }
 
 static struct tracked *recognise(struct tracker *tracker, uint32_t pid, uint64_t inode)
 {
 	struct tracked *tracked = g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(pid));
-	struct proc_stat sighting;
+	struct proc_stat stat;
 
 	if (tracked && tracked->inode == inode)
 		return tracked;
-	if (!proc_stat_read(pid, &sighting))
+	if (!proc_stat_read(pid, &stat))
 		return NULL;
-	if (!tracked || tracked->sighting.identity.start_ticks != sighting.identity.start_ticks) {
-		tracked = tracked_new(&sighting);
+	if (!tracked || tracked->stat.identity.start_ticks != stat.identity.start_ticks) {
+		tracked = tracked_new(&stat);
 		g_hash_table_insert(tracker->by_pid, GUINT_TO_POINTER(pid), tracked);
 	}
 	tracked->inode = inode;
@@ -127,7 +129,7 @@ static gboolean is_gone(void *pid G_GNUC_UNUSED, void *tracked, void *tracker)
 void tracker_scan(struct tracker *tracker)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
-	AUTO(closedir) DIR *proc = tracker->duties->len ? opendir("/proc") : NULL;
+	AUTO(closedir) DIR *proc = tracker->watches->len ? opendir("/proc") : NULL;
 	if (!proc)
 		return;
 
@@ -139,7 +141,7 @@ void tracker_scan(struct tracker *tracker)
 		if (!tracked)
 			continue;
 		tracked->scan = tracker->scan;
-		tracked_advance(tracked, tracker->duties, now, tracker->interval_ns);
+		tracked_advance(tracked, tracker->watches, now, tracker->interval_ns);
 	}
 	g_hash_table_foreach_remove(tracker->by_pid, is_gone, tracker);
 }
@@ -163,21 +165,22 @@ struct tracker_listing *tracker_list(struct tracker *tracker)
 	GHashTableIter each;
 
 	listing->watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_unref);
-	for (guint i = 0; i < tracker->duties->len; i++)
-		g_ptr_array_add(listing->watches,
-				watch_ref(((struct duty *)tracker->duties->pdata[i])->watch));
+	for (guint i = 0; i < tracker->watches->len; i++)
+		g_ptr_array_add(
+			listing->watches,
+			watch_ref(((struct active_watch *)tracker->watches->pdata[i])->watch));
 
 	listing->rows = g_array_new(FALSE, FALSE, sizeof(struct tracked_row));
 	g_array_set_clear_func(listing->rows, clear_row);
 	g_hash_table_iter_init(&each, tracker->by_pid);
 	for (struct tracked *tracked; g_hash_table_iter_next(&each, NULL, (void **)&tracked);) {
-		if (!tracked->duty)
+		if (!tracked->active)
 			continue;
-		struct tracked_row row = { .watch = tracked->duty->rank,
-					   .pid = tracked->sighting.identity.pid,
+		struct tracked_row row = { .watch = tracked->active->rank,
+					   .pid = tracked->stat.identity.pid,
 					   .standing = tracked->standing,
 					   .anon_bytes = tracked->anon_bytes };
-		memcpy(row.comm, tracked->sighting.comm, sizeof(row.comm));
+		memcpy(row.comm, tracked->stat.comm, sizeof(row.comm));
 		row.why = g_strdup(tracked->why);
 		g_array_append_val(listing->rows, row);
 	}
@@ -193,21 +196,22 @@ void tracker_listing_free(struct tracker_listing *listing)
 }
 
 /* With the lock held. */
-static bool concerns(struct tracker *tracker, const struct duty *duty, const struct query *query)
+static bool concerns(struct tracker *tracker, const struct active_watch *active,
+		     const struct query *query)
 {
 	const struct tracked *tracked =
 		g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(query->pid));
-	return (!query->watch || g_ascii_strcasecmp(query->watch, duty->watch->name) == 0) &&
-	       (!tracked || !tracked->duty || tracked->duty == duty);
+	return (!query->watch || g_ascii_strcasecmp(query->watch, active->watch->name) == 0) &&
+	       (!tracked || !tracked->active || tracked->active == active);
 }
 
 void tracker_scan_leaks(struct tracker *tracker, const struct query *query)
 {
 	g_mutex_lock(&tracker->lock);
-	for (guint i = 0; i < tracker->duties->len; i++) {
-		const struct duty *duty = tracker->duties->pdata[i];
-		if (concerns(tracker, duty, query))
-			profiler_scan_leaks(duty->profiler, query->pid);
+	for (guint i = 0; i < tracker->watches->len; i++) {
+		const struct active_watch *active = tracker->watches->pdata[i];
+		if (concerns(tracker, active, query))
+			profiler_scan_leaks(active->profiler, query->pid);
 	}
 	g_mutex_unlock(&tracker->lock);
 }
@@ -217,10 +221,10 @@ bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_
 	struct refresh *refresh = refresh_new();
 
 	g_mutex_lock(&tracker->lock);
-	for (guint i = 0; i < tracker->duties->len; i++) {
-		const struct duty *duty = tracker->duties->pdata[i];
-		if (concerns(tracker, duty, query))
-			profiler_refresh(duty->profiler, refresh);
+	for (guint i = 0; i < tracker->watches->len; i++) {
+		const struct active_watch *active = tracker->watches->pdata[i];
+		if (concerns(tracker, active, query))
+			profiler_refresh(active->profiler, refresh);
 	}
 	g_mutex_unlock(&tracker->lock);
 	return refresh_finish(refresh, patience_ns);

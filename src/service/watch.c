@@ -66,20 +66,20 @@ bool watch_equal(const struct watch *a, const struct watch *b)
 	       same_texts(a->debug_dirs, b->debug_dirs);
 }
 
-void candidate_clear(struct candidate *candidate)
+void watch_candidate_clear(struct watch_candidate *candidate)
 {
 	g_free(candidate->exe);
 	g_clear_pointer(&candidate->cgroups, g_array_unref);
 }
 
-static const char *exe_of(struct candidate *candidate)
+static const char *exe_of(struct watch_candidate *candidate)
 {
 	if (!candidate->exe)
 		candidate->exe = match_read_executable(candidate->pid);
 	return candidate->exe;
 }
 
-static const GArray *cgroups_of(struct candidate *candidate)
+static const GArray *cgroups_of(struct watch_candidate *candidate)
 {
 	if (!candidate->cgroups) {
 		g_autofree char *path = g_strdup_printf("/proc/%u/cgroup", candidate->pid);
@@ -90,7 +90,7 @@ static const GArray *cgroups_of(struct candidate *candidate)
 }
 
 /* The kernel gives the path with links resolved, and people give one like /usr/bin/python3. */
-static bool has_exe(struct candidate *candidate, const char *glob)
+static bool has_exe(struct watch_candidate *candidate, const char *glob)
 {
 	if (match_glob(glob, exe_of(candidate)))
 		return true;
@@ -103,7 +103,7 @@ static bool has_exe(struct candidate *candidate, const char *glob)
 	       match_glob(rest, exe_of(candidate) + strlen(real));
 }
 
-static bool meets(struct candidate *candidate, enum criterion by, const char *glob)
+static bool meets(struct watch_candidate *candidate, enum criterion by, const char *glob)
 {
 	if (by == BY_NAME)
 		return match_running_name(glob, candidate->pid, candidate->comm);
@@ -120,12 +120,12 @@ static bool meets(struct candidate *candidate, enum criterion by, const char *gl
 }
 
 /* systemd puts its child into the unit, and calls it "(program)" until it has made that ready. */
-static bool is_not_started_yet(struct candidate *candidate)
+static bool is_not_started_yet(struct watch_candidate *candidate)
 {
 	return match_glob("(*)", candidate->comm) && match_glob("*/systemd*", exe_of(candidate));
 }
 
-bool watch_matches(const struct watch *watch, struct candidate *candidate)
+bool watch_matches(const struct watch *watch, struct watch_candidate *candidate)
 {
 	for (int by = 0; by < CRITERIA; by++) {
 		const GPtrArray *globs = watch->globs[by];

@@ -43,12 +43,12 @@ DEFINE_AUTO(struct watch, watch_unref)
 bool watch_equal(const struct watch *a, const struct watch *b);
 
 /* A process, as far as it has been read: matching reads only what a watch asks about. */
-struct candidate {
+struct watch_candidate {
 	uint32_t pid;
 	const char *comm;
 	char *exe;
 	GArray *cgroups; /* struct cgroup */
 };
 
-void candidate_clear(struct candidate *candidate);
-bool watch_matches(const struct watch *watch, struct candidate *candidate);
+void watch_candidate_clear(struct watch_candidate *candidate);
+bool watch_matches(const struct watch *watch, struct watch_candidate *candidate);
