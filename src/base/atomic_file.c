@@ -49,7 +49,8 @@ bool atomic_file_is_stream(const char *path)
 static char *temporary_path(const struct atomic_file *atomic)
 {
 	g_autofree char *directory = g_path_get_dirname(atomic->path);
-	return g_strdup_printf("%s/.heapwatch-%08x%08x", directory, g_random_int(), g_random_int());
+	return g_strdup_printf("%s/" ATOMIC_FILE_PREFIX "%08x%08x", directory, g_random_int(),
+			       g_random_int());
 }
 
 static int begin(const char *path, struct atomic_file *atomic)

@@ -7,6 +7,8 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 
+#define ATOMIC_FILE_PREFIX ".heapwatch-" /* of temporary names */
+
 struct atomic_file {
 	FILE *file;
 	char *given_path;

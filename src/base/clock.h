@@ -12,3 +12,10 @@ static inline uint64_t clock_now_ns(void)
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
+
+/* 0 once that time has passed. */
+static inline uint64_t clock_ns_until(uint64_t time_ns)
+{
+	uint64_t now_ns = clock_now_ns();
+	return time_ns > now_ns ? time_ns - now_ns : 0;
+}

@@ -1,19 +1,55 @@
 #include "service/config.h"
 
 #include <errno.h>
+#include <sys/un.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "service/config_values.h"
+#include "heapwatch/sampling.h"
+#include "heapwatch/target.h"
 #include "service/value_text.h"
 
 #define MAX_FILE_BYTES (256 << 10)
 #define MAX_LINE_BYTES 1024
 #define DEFAULT_PROFILE_FOR_NS (300 * NS_PER_S)
+#define YEAR_NS (NS_PER_S * 86400 * 365)
 #define BOM "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0" /* as pasted from a web page */
 
-struct parser {
+#define DAEMON(member) offsetof(struct config, member)
+#define WATCH(member) offsetof(struct watch, member)
+
+/* Both tables end with a NULL name. */
+static const struct config_key daemon_keys[] = {
+	{ "state_dir", &path_value, DAEMON(state_dir), "/var/lib/heapwatch", 0, 256 },
+	{ "socket", &path_value, DAEMON(socket), CONFIG_DEFAULT_SOCKET, 0,
+	  sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1 },
+	{ "group", &text_value, DAEMON(group), "heapwatch", 0, 0 },
+	{ "listen", &address_value, DAEMON(listen), NULL, 0, 0 },
+	{ "interval", &time_value, DAEMON(interval_ns), "10s", 100 * NS_PER_MS, 3600 * NS_PER_S },
+	{ "keep", &time_value, DAEMON(keep_ns), "7d", NS_PER_S, 100 * YEAR_NS },
+	{ "max_disk", &size_value, DAEMON(max_disk_bytes), "2G", 1 << 20, 0 },
+	{ "max_memory", &size_value, DAEMON(max_memory_bytes), "1G", 16 << 20, 0 },
+	{ 0 },
+};
+
+static const struct config_key watch_keys[] = {
+	{ "unit", &globs_value, WATCH(globs[BY_UNIT]), NULL, 0, 0 },
+	{ "name", &globs_value, WATCH(globs[BY_NAME]), NULL, 0, 0 },
+	{ "exe", &globs_value, WATCH(globs[BY_EXE]), NULL, 0, 0 },
+	{ "cgroup", &cgroup_globs_value, WATCH(globs[BY_CGROUP]), NULL, 0, 0 },
+	{ "mode", &mode_value, WATCH(mode), "sampled", 0, 0 },
+	{ "sample_bytes", &size_value, WATCH(sample_bytes), NULL, 1, HW_MAX_SAMPLE_BYTES },
+	{ "budget", &budget_value, WATCH(budget), "25%", 0, 0 },
+	{ "when_growing", &growth_value, WATCH(when_growing), NULL, NS_PER_S, YEAR_NS },
+	{ "profile_for", &time_value, WATCH(profile_for_ns), NULL, 100 * NS_PER_MS, YEAR_NS },
+	{ "max_processes", &count_value, WATCH(max_processes), "100", 1, HW_MAX_TARGETS },
+	{ "allocator", &allocator_value, WATCH(allocator), NULL, 0, 0 },
+	{ "debug_dir", &paths_value, WATCH(debug_dirs), NULL, 0, PATH_MAX },
+	{ 0 },
+};
+
+struct config_parser {
 	const char *path;
 	int line; /* from 1 */
 	struct config *config;
@@ -28,7 +64,7 @@ struct parser {
 	bool had_daemon;
 };
 
-G_GNUC_PRINTF(3, 4) static void fail(struct parser *parser, int line, const char *fmt, ...)
+G_GNUC_PRINTF(3, 4) static void fail(struct config_parser *parser, int line, const char *fmt, ...)
 {
 	va_list args;
 	va_start(args, fmt);
@@ -48,7 +84,7 @@ static void set_defaults(const struct config_key *keys, void *section)
 	}
 }
 
-static void end_section(struct parser *parser)
+static void end_section(struct config_parser *parser)
 {
 	if (parser->keys != watch_keys)
 		return;
@@ -71,7 +107,7 @@ static void end_section(struct parser *parser)
 		watch->profile_for_ns = DEFAULT_PROFILE_FOR_NS;
 }
 
-static void begin_watch(struct parser *parser, const char *name)
+static void begin_watch(struct config_parser *parser, const char *name)
 {
 	GPtrArray *watches = parser->config->watches;
 
@@ -95,7 +131,7 @@ static void begin_watch(struct parser *parser, const char *name)
 	g_ptr_array_add(watches, parser->section);
 }
 
-static void begin_section(struct parser *parser, const char *line)
+static void begin_section(struct config_parser *parser, const char *line)
 {
 	end_section(parser);
 	parser->section_line = parser->line;
@@ -134,7 +170,7 @@ static const struct config_key *find_key(const struct config_key *keys, const ch
 	return NULL;
 }
 
-static void refuse_key(struct parser *parser, const char *name)
+static void refuse_key(struct config_parser *parser, const char *name)
 {
 	bool in_watch = parser->keys == watch_keys;
 	g_autoptr(GString) known = g_string_new(NULL);
@@ -147,7 +183,7 @@ static void refuse_key(struct parser *parser, const char *name)
 	fail(parser, parser->line, "unknown key '%s'; this section has %s", name, known->str);
 }
 
-static void set_key(struct parser *parser, const struct config_key *key, const char *value)
+static void set_key(struct config_parser *parser, const struct config_key *key, const char *value)
 {
 	g_autofree char *text = value_text_read(value);
 	uint32_t bit = 1U << (key - parser->keys);
@@ -176,7 +212,7 @@ static char *trim(char *text)
 	return text + strspn(text, BLANKS);
 }
 
-static void read_setting(struct parser *parser, char *line)
+static void read_setting(struct config_parser *parser, char *line)
 {
 	char *value = line;
 	char *name = strsep(&value, "=:");
@@ -197,7 +233,7 @@ static void read_setting(struct parser *parser, char *line)
 		     "'%s' is in no section; put [daemon] or [watch NAME] above it", name);
 }
 
-static void read_line(struct parser *parser, char *line)
+static void read_line(struct config_parser *parser, char *line)
 {
 	if (!*line || *line == ';' || *line == '#')
 		return;
@@ -225,7 +261,7 @@ int config_parse(const char *path, const char *text, size_t length, struct error
 	g_string_replace(copy, BOM, "", 0);
 	g_string_replace(copy, NO_BREAK_SPACE, " ", 0);
 	g_auto(GStrv) lines = g_regex_split_simple("\r*\n|\r", copy->str, G_REGEX_RAW, 0);
-	struct parser parser = { path, .config = config, .err = err };
+	struct config_parser parser = { path, .config = config, .err = err };
 
 	while (!parser.rc && lines[parser.line])
 		read_line(&parser, trim(lines[parser.line++]));

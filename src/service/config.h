@@ -1,18 +1,11 @@
 /* service/config.h: the configuration file, checked and converted. docs/service.md has the keys. */
 #pragma once
-#include <sys/socket.h>
-
-#include "base/error.h"
+#include "service/config_values.h"
 #include "service/watch.h"
 
 #define CONFIG_DEFAULT_PATH "/etc/heapwatch/heapwatch.conf"
 #define CONFIG_DEFAULT_SOCKET "/run/heapwatch/control.sock"
 #define CONFIG_MAX_WATCHES 64
-
-struct listen_address {
-	struct sockaddr_storage address;
-	socklen_t length; /* 0 when HTTP is off */
-};
 
 struct config {
 	char *state_dir;

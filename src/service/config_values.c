@@ -3,18 +3,15 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <netdb.h>
-#include <sys/un.h>
 
 #include "base/clock.h"
 #include "base/units.h"
 #include "engine/engine.h"
-#include "heapwatch/sampling.h"
-#include "heapwatch/target.h"
 #include "service/value_text.h"
+#include "service/watch.h"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 #define MOST_BUDGET 100 /* no estimate of the slowdown is as high */
-#define YEAR_NS (NS_PER_S * 86400 * 365)
 
 /* Exact, unlike units_size and units_time. */
 static struct units_text exact_size(uint64_t bytes)
@@ -294,48 +291,16 @@ static void write_growth(const struct config_key *key, const void *field, GStrin
 				       exact_time(rule->window_ns).text);
 }
 
-static const struct value_type a_size = { read_size, write_size, false };
-static const struct value_type a_time = { read_time, write_time, false };
-static const struct value_type a_count = { read_count, write_count, false };
-static const struct value_type a_text = { read_text, write_text, false };
-static const struct value_type a_path = { read_path, write_text, false };
-static const struct value_type paths = { add_path, write_texts, true };
-static const struct value_type an_allocator = { read_allocator, write_text, false };
-static const struct value_type an_address = { read_listen, write_listen, false };
-static const struct value_type globs = { read_glob, write_texts, true };
-static const struct value_type cgroup_globs = { read_cgroup, write_texts, true };
-static const struct value_type a_mode = { read_mode, write_mode, false };
-static const struct value_type a_budget = { read_budget, write_budget, false };
-static const struct value_type a_growth = { read_growth, write_growth, false };
-
-#define DAEMON(member) offsetof(struct config, member)
-#define WATCH(member) offsetof(struct watch, member)
-
-const struct config_key daemon_keys[] = {
-	{ "state_dir", &a_path, DAEMON(state_dir), "/var/lib/heapwatch", 0, 256 },
-	{ "socket", &a_path, DAEMON(socket), CONFIG_DEFAULT_SOCKET, 0,
-	  sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1 },
-	{ "group", &a_text, DAEMON(group), "heapwatch", 0, 0 },
-	{ "listen", &an_address, DAEMON(listen), NULL, 0, 0 },
-	{ "interval", &a_time, DAEMON(interval_ns), "10s", 100 * NS_PER_MS, 3600 * NS_PER_S },
-	{ "keep", &a_time, DAEMON(keep_ns), "7d", NS_PER_S, 100 * YEAR_NS },
-	{ "max_disk", &a_size, DAEMON(max_disk_bytes), "2G", 1 << 20, 0 },
-	{ "max_memory", &a_size, DAEMON(max_memory_bytes), "1G", 16 << 20, 0 },
-	{ 0 },
-};
-
-const struct config_key watch_keys[] = {
-	{ "unit", &globs, WATCH(globs[BY_UNIT]), NULL, 0, 0 },
-	{ "name", &globs, WATCH(globs[BY_NAME]), NULL, 0, 0 },
-	{ "exe", &globs, WATCH(globs[BY_EXE]), NULL, 0, 0 },
-	{ "cgroup", &cgroup_globs, WATCH(globs[BY_CGROUP]), NULL, 0, 0 },
-	{ "mode", &a_mode, WATCH(mode), "sampled", 0, 0 },
-	{ "sample_bytes", &a_size, WATCH(sample_bytes), NULL, 1, HW_MAX_SAMPLE_BYTES },
-	{ "budget", &a_budget, WATCH(budget), "25%", 0, 0 },
-	{ "when_growing", &a_growth, WATCH(when_growing), NULL, NS_PER_S, YEAR_NS },
-	{ "profile_for", &a_time, WATCH(profile_for_ns), NULL, 100 * NS_PER_MS, YEAR_NS },
-	{ "max_processes", &a_count, WATCH(max_processes), "100", 1, HW_MAX_TARGETS },
-	{ "allocator", &an_allocator, WATCH(allocator), NULL, 0, 0 },
-	{ "debug_dir", &paths, WATCH(debug_dirs), NULL, 0, PATH_MAX },
-	{ 0 },
-};
+const struct value_type size_value = { read_size, write_size, false };
+const struct value_type time_value = { read_time, write_time, false };
+const struct value_type count_value = { read_count, write_count, false };
+const struct value_type text_value = { read_text, write_text, false };
+const struct value_type path_value = { read_path, write_text, false };
+const struct value_type paths_value = { add_path, write_texts, true };
+const struct value_type allocator_value = { read_allocator, write_text, false };
+const struct value_type address_value = { read_listen, write_listen, false };
+const struct value_type globs_value = { read_glob, write_texts, true };
+const struct value_type cgroup_globs_value = { read_cgroup, write_texts, true };
+const struct value_type mode_value = { read_mode, write_mode, false };
+const struct value_type budget_value = { read_budget, write_budget, false };
+const struct value_type growth_value = { read_growth, write_growth, false };

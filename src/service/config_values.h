@@ -1,6 +1,11 @@
-/* service/config_values.h: every key of the configuration: how it is read and written. */
+/* service/config_values.h: how each type of value in the configuration is read and written. */
 #pragma once
-#include "service/config.h"
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+#include "base/error.h"
 
 struct config_key;
 
@@ -20,8 +25,13 @@ struct config_key {
 	uint64_t most;
 };
 
-/* Both end with a NULL name. */
-extern const struct config_key daemon_keys[];
-extern const struct config_key watch_keys[];
+extern const struct value_type size_value, time_value, count_value, text_value, path_value,
+	paths_value, allocator_value, address_value, globs_value, cgroup_globs_value, mode_value,
+	budget_value, growth_value;
+
+struct listen_address {
+	struct sockaddr_storage address;
+	socklen_t length; /* 0 when HTTP is off */
+};
 
 char *listen_address_text(const struct listen_address *listen); /* "127.0.0.1:9464" */

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "service/config_values.h"
 #include "service/deadlines.h"
 #include "service/routes.h"
 

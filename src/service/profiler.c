@@ -22,13 +22,6 @@
 /* After an exec, the loader has this long to map an allocator. */
 #define LOADING_NS NS_PER_S
 
-#define NEVER UINT64_MAX
-
-struct refresh {
-	GAsyncQueue *served;
-	unsigned asked;
-};
-
 struct profiler_command {
 	enum {
 		COMMAND_LIMITS,
@@ -310,10 +303,10 @@ static void sleep_until(const struct profiler *profiler, uint64_t until_ns)
 		{ profiler->wake_fd, POLLIN, 0 },
 		{ profiler->engine ? engine_departures_fd(profiler->engine) : -1, POLLIN, 0 },
 	};
-	uint64_t left_ns = until_ns - MIN(until_ns, clock_now_ns());
+	uint64_t left_ms = clock_ns_until(until_ns) / NS_PER_MS + 1;
 	eventfd_t count;
 
-	poll(fds, G_N_ELEMENTS(fds), (int)MIN(left_ns / NS_PER_MS + 1, INT_MAX));
+	poll(fds, G_N_ELEMENTS(fds), (int)MIN(left_ms, INT_MAX));
 	eventfd_read(profiler->wake_fd, &count);
 }
 
@@ -382,33 +375,10 @@ void profiler_scan_leaks(struct profiler *profiler, uint32_t pid)
 		     (struct profiler_command){ COMMAND_SCAN_LEAKS, .identity.pid = pid });
 }
 
-struct refresh *refresh_new(void)
+void profiler_refresh(struct profiler *profiler, GAsyncQueue *served)
 {
-	struct refresh *refresh = g_new0(struct refresh, 1);
-	refresh->served = g_async_queue_new();
-	return refresh;
-}
-
-void profiler_refresh(struct profiler *profiler, struct refresh *refresh)
-{
-	refresh->asked++;
-	send_command(profiler,
-		     (struct profiler_command){ COMMAND_REFRESH,
-						.served = g_async_queue_ref(refresh->served) });
-}
-
-bool refresh_finish(struct refresh *refresh, uint64_t patience_ns)
-{
-	uint64_t until_ns = clock_now_ns() + patience_ns;
-	bool whole = true;
-
-	for (; refresh->asked && whole; refresh->asked--) {
-		uint64_t left_ns = until_ns - MIN(until_ns, clock_now_ns());
-		whole = g_async_queue_timeout_pop(refresh->served, left_ns / 1000);
-	}
-	g_async_queue_unref(refresh->served);
-	g_free(refresh);
-	return whole;
+	send_command(profiler, (struct profiler_command){ COMMAND_REFRESH,
+							  .served = g_async_queue_ref(served) });
 }
 
 void profiler_stop(struct profiler *profiler)

@@ -5,6 +5,8 @@
 #include "service/archive.h"
 #include "service/board.h"
 
+#define NEVER UINT64_MAX /* as a time */
+
 enum outcome {
 	OUTCOME_ATTACHED,
 	OUTCOME_REFUSED,
@@ -34,13 +36,8 @@ void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64
 void profiler_attach(struct profiler *profiler, struct identity identity);
 void profiler_detach(struct profiler *profiler, struct identity identity); /* if it is attached */
 void profiler_scan_leaks(struct profiler *profiler, uint32_t pid);	   /* 0 for all */
-
-/* A wish for fresh snapshots on the board, which any number of profilers may serve. */
-struct refresh;
-struct refresh *refresh_new(void);
-void profiler_refresh(struct profiler *profiler, struct refresh *refresh);
-/* Waits for them all, and frees it. False if one took too long. */
-bool refresh_finish(struct refresh *refresh, uint64_t patience_ns);
+/* Posts fresh snapshots to the board, and then pushes an item to `served`. */
+void profiler_refresh(struct profiler *profiler, GAsyncQueue *served);
 
 void profiler_stop(struct profiler *profiler); /* detaches, and posts the last snapshots */
 void profiler_free(struct profiler *profiler); /* waits until it has stopped */

@@ -9,7 +9,6 @@
 
 #include "base/gzip.h"
 
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 #define MEMORY_PER_UNREAD_BYTE 16
 #define HANGUP_CHECK_US (100 * G_TIME_SPAN_MILLISECOND)
 

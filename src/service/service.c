@@ -1,5 +1,4 @@
 #include "service/service.h"
-#include "proc/own_memory.h"
 
 #include <glib-unix.h>
 #include <sys/resource.h>
@@ -10,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "collect/requirements.h"
+#include "proc/own_memory.h"
 #include "service/control_socket.h"
 #include "service/http.h"
 #include "service/journal.h"

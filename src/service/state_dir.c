@@ -6,12 +6,11 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/atomic_file.h"
 #include "base/clock.h"
 
 #define STEM_CHARACTERS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_"
 #define TIME_FORM "00000000T000000Z-"
-
-#define ATOMIC_FILE_PREFIX ".heapwatch-"
 
 static const char *const endings[] = {
 	".hw", ".txt", ".html", ".hw-wal", ".hw-journal", ".hw-shm"

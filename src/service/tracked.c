@@ -15,7 +15,16 @@
 #define MOST_DOUBLINGS 4
 
 #define READINGS_PER_WINDOW 8
-#define NEVER UINT64_MAX
+
+const char *standing_name(enum standing standing)
+{
+	static const char *const names[LISTED_STANDINGS] = {
+		[STANDING_FOLLOWED] = "followed",	[STANDING_WAITING] = "waiting",
+		[STANDING_PROFILED] = "profiled",	[STANDING_FINISHED] = "finished",
+		[STANDING_OVER_BUDGET] = "over_budget", [STANDING_REFUSED] = "refused",
+	};
+	return names[standing];
+}
 
 static struct subject subject_of(const struct tracked *tracked)
 {

@@ -1,7 +1,21 @@
 /* service/tracked.h: one process, from being seen to being profiled. The tracker's lock is held. */
 #pragma once
 #include "service/growth.h"
-#include "service/tracker.h"
+#include "service/profiler.h"
+
+enum standing {
+	STANDING_FOLLOWED, /* with no probes, until it grows */
+	STANDING_WAITING,  /* for its probes, or for room under max_processes or max_memory */
+	STANDING_PROFILED,
+	STANDING_FINISHED, /* its profile_for is over */
+	STANDING_OVER_BUDGET,
+	STANDING_REFUSED,
+	STANDING_UNMATCHED, /* this and the next are never listed */
+	STANDING_IGNORED,
+};
+#define LISTED_STANDINGS STANDING_UNMATCHED
+
+const char *standing_name(enum standing standing);
 
 /* A watch in force. */
 struct active_watch {
@@ -21,7 +35,7 @@ struct tracked {
 
 	enum standing standing;
 	struct active_watch *active; /* NULL unless the standing is listed */
-	bool has_profiler;	     /* to its watch's profiler */
+	bool has_profiler;	     /* it was handed over, and has not been given back */
 	struct growth *growth;
 	int64_t anon_bytes;
 	unsigned refusals;

@@ -3,7 +3,6 @@
 #include <dirent.h>
 
 #include "base/clock.h"
-#include "service/tracked.h"
 
 struct tracker {
 	struct profiler_outputs outputs;
@@ -16,16 +15,6 @@ struct tracker {
 };
 
 DEFINE_AUTO(DIR, closedir)
-
-const char *standing_name(enum standing standing)
-{
-	static const char *const names[LISTED_STANDINGS] = {
-		[STANDING_FOLLOWED] = "followed",	[STANDING_WAITING] = "waiting",
-		[STANDING_PROFILED] = "profiled",	[STANDING_FINISHED] = "finished",
-		[STANDING_OVER_BUDGET] = "over_budget", [STANDING_REFUSED] = "refused",
-	};
-	return names[standing];
-}
 
 static void take_outcome(void *context, const struct watch *watch, struct identity identity,
 			 enum outcome outcome, const char *why)
@@ -218,14 +207,21 @@ void tracker_scan_leaks(struct tracker *tracker, const struct query *query)
 
 bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_t patience_ns)
 {
-	struct refresh *refresh = refresh_new();
+	g_autoptr(GAsyncQueue) served = g_async_queue_new();
+	unsigned asked = 0;
 
 	g_mutex_lock(&tracker->lock);
 	for (guint i = 0; i < tracker->watches->len; i++) {
 		const struct active_watch *active = tracker->watches->pdata[i];
-		if (concerns(tracker, active, query))
-			profiler_refresh(active->profiler, refresh);
+		if (concerns(tracker, active, query)) {
+			profiler_refresh(active->profiler, served);
+			asked++;
+		}
 	}
 	g_mutex_unlock(&tracker->lock);
-	return refresh_finish(refresh, patience_ns);
+
+	uint64_t until_ns = clock_now_ns() + patience_ns;
+	while (asked && g_async_queue_timeout_pop(served, clock_ns_until(until_ns) / 1000))
+		asked--;
+	return asked == 0;
 }

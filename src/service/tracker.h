@@ -1,23 +1,9 @@
 /* service/tracker.h: finds the processes that the watches match, follows their memory, and decides
  * when each is profiled. It reads only /proc, and holds nothing of a process open. */
 #pragma once
-#include "service/profiler.h"
+#include "service/tracked.h"
 
 #define TRACKER_SCAN_MS 500
-
-enum standing {
-	STANDING_FOLLOWED, /* with no probes, until it grows */
-	STANDING_WAITING,  /* for its probes, or for room under max_processes or max_memory */
-	STANDING_PROFILED,
-	STANDING_FINISHED, /* its profile_for is over */
-	STANDING_OVER_BUDGET,
-	STANDING_REFUSED,
-	STANDING_UNMATCHED, /* this and the next are never listed */
-	STANDING_IGNORED,
-};
-#define LISTED_STANDINGS STANDING_UNMATCHED
-
-const char *standing_name(enum standing standing);
 
 struct tracker;
 

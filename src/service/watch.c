@@ -1,9 +1,7 @@
 #include "service/watch.h"
 
-#include <fcntl.h>
-
 #include "proc/cgroup.h"
-#include "proc/fields.h"
+#include "proc/files.h"
 #include "proc/match.h"
 
 bool watch_name_is_valid(const char *name)
@@ -82,8 +80,7 @@ static const char *exe_of(struct watch_candidate *candidate)
 static const GArray *cgroups_of(struct watch_candidate *candidate)
 {
 	if (!candidate->cgroups) {
-		g_autofree char *path = g_strdup_printf("/proc/%u/cgroup", candidate->pid);
-		g_autofree char *memberships = fields_read(AT_FDCWD, path, NULL);
+		g_autofree char *memberships = proc_read(candidate->pid, "cgroup");
 		candidate->cgroups = cgroup_parse(memberships ?: "", "");
 	}
 	return candidate->cgroups;
