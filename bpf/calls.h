@@ -6,10 +6,10 @@
 #include "sampler.h"
 #include "stacks.h"
 
-static __always_inline bool is_in_allocator(const struct caller *caller, struct thread *thread,
-					    __u64 sp)
+static __always_inline bool is_in_allocator(const struct caller *caller,
+					    struct thread_scratch *thread, __u64 sp)
 {
-	const struct call *call =
+	const struct pending_call *call =
 		call_at(find_outer(key_owner(caller), sp, thread->latest_call, &thread->callers));
 	return call && !call->left;
 }
@@ -30,7 +30,7 @@ static __always_inline __u64 requested_bytes(const struct pt_regs *regs, struct 
 	return size * factor ?: size && factor;
 }
 
-static __noinline bool report_block(const struct caller *caller, struct thread *thread,
+static __noinline bool report_block(const struct caller *caller, struct thread_scratch *thread,
 				    enum hw_record_kind kind, __u64 address, __u64 size_bytes)
 {
 	if (remember_block(caller, address) &&
@@ -58,7 +58,7 @@ static __always_inline void end_resize(const struct caller *caller, __u64 old, b
 /* For a call that ended with no exit seen. One that was thrown out of gave no block. But what
  * became of a resize is not known, nor what code with no probes returned; but an old glibc's hook
  * comes back to the same entry. */
-static __always_inline void abandon(const struct caller *caller, const struct call *call)
+static __always_inline void abandon(const struct caller *caller, const struct pending_call *call)
 {
 	if (call->released ||
 	    (call->left && !call->site.libc && call->site.call != HW_CALL_HEAP_QUERY))
@@ -67,12 +67,12 @@ static __always_inline void abandon(const struct caller *caller, const struct ca
 
 /* Whether a call that begins is part of the pending one around it. If that one has left for code
  * whose exits have no probes, this one counts in its place, and `released` is what it released. */
-static __always_inline bool is_nested(const struct caller *caller, struct thread *thread,
-				      const struct call *call, __u64 *released)
+static __always_inline bool is_nested(const struct caller *caller, struct thread_scratch *thread,
+				      const struct pending_call *call, __u64 *released)
 {
 	__u32 index = find_outer(key_owner(caller), call->return_slot, thread->latest_call,
 				 &thread->callers);
-	struct call *outer = call_at(index);
+	struct pending_call *outer = call_at(index);
 	if (!outer)
 		return false;
 
@@ -90,12 +90,13 @@ static __always_inline bool is_nested(const struct caller *caller, struct thread
 	return false;
 }
 
-static __always_inline __u32 find_outer_new(const struct caller *caller, struct thread *thread,
-					    const struct call *call)
+static __always_inline __u32 find_outer_new(const struct caller *caller,
+					    struct thread_scratch *thread,
+					    const struct pending_call *call)
 {
 	__u32 index = find_outer(key_owner(caller) | KEY_NEW, call->return_slot, thread->latest_new,
 				 &thread->callers);
-	const struct call *outer = call_at(index);
+	const struct pending_call *outer = call_at(index);
 	if (!outer)
 		return NO_CALL;
 
@@ -109,12 +110,12 @@ static __always_inline __u32 find_outer_new(const struct caller *caller, struct 
 }
 
 /* NULL if there is no room for it. */
-static __always_inline struct call *enter(const struct caller *caller, struct thread *thread,
-					  const struct call *call)
+static __always_inline struct pending_call *
+enter(const struct caller *caller, struct thread_scratch *thread, const struct pending_call *call)
 {
 	bool is_new = call->site.call == HW_CALL_NEW || call->site.call == HW_CALL_HEAP_QUERY;
 	__u64 key = call_key(key_owner(caller) | (is_new ? KEY_NEW : 0), call->return_slot);
-	struct call *entered = call_at(find_call(key));
+	struct pending_call *entered = call_at(find_call(key));
 
 	if (entered)
 		abandon(caller, entered);
@@ -135,7 +136,7 @@ static __always_inline struct call *enter(const struct caller *caller, struct th
 }
 
 static __always_inline void on_entry(const struct pt_regs *regs, const struct caller *caller,
-				     struct thread *thread, struct hw_site site)
+				     struct thread_scratch *thread, struct hw_site site)
 {
 	bool resizes = site.call == HW_CALL_RESIZE || site.call == HW_CALL_RESIZE_IN_PLACE;
 	bool has_pointer =
@@ -143,8 +144,8 @@ static __always_inline void on_entry(const struct pt_regs *regs, const struct ca
 	bool names_heap =
 		site.call != HW_CALL_HEAP_QUERY && site.heap && site.heap <= HW_NO_REGISTER;
 	__u64 released = 0;
-	struct call *call = &thread->call;
-	*call = (struct call){
+	struct pending_call *call = &thread->call;
+	*call = (struct pending_call){
 		.return_slot = return_slot(regs, site),
 		.size_bytes = requested_bytes(regs, site),
 		.pointer = has_pointer ? read_register(regs, site.pointer) : 0,
@@ -171,7 +172,7 @@ static __always_inline void on_entry(const struct pt_regs *regs, const struct ca
 	if (released && released != old)
 		end_resize(caller, released, false);
 
-	struct call *entered = enter(caller, thread, call);
+	struct pending_call *entered = enter(caller, thread, call);
 	if (!entered) {
 		on_free(caller, old);
 		count(&losses(caller)->dropped_allocs);
@@ -183,7 +184,7 @@ static __always_inline void on_entry(const struct pt_regs *regs, const struct ca
 
 /* The block that the call gives, or 0. */
 static __always_inline __u64 result_of(const struct pt_regs *regs, struct hw_site exit,
-				       const struct call *call)
+				       const struct pending_call *call)
 {
 	bool stores = exit.form == HW_RESULT_STORE ||
 		      (exit.form == HW_RESULT_EITHER && meets_condition(regs, exit.condition));
@@ -214,7 +215,7 @@ static __always_inline __u32 find_at_slot(const struct caller *caller, __u64 slo
 {
 	__u64 key = call_key(key_owner(caller), slot);
 	__u32 index = find_call(key);
-	const struct call *call = call_at(index);
+	const struct pending_call *call = call_at(index);
 	if (call && call->return_slot == slot)
 		return index;
 
@@ -226,29 +227,29 @@ static __always_inline __u32 find_at_slot(const struct caller *caller, __u64 slo
 static __always_inline void on_leave(const struct pt_regs *regs, const struct caller *caller,
 				     struct hw_site site)
 {
-	struct call *call = call_at(find_at_slot(caller, return_slot(regs, site)));
+	struct pending_call *call = call_at(find_at_slot(caller, return_slot(regs, site)));
 	if (call)
 		call->left = true;
 }
 
-static __always_inline void tell_outer_new(const struct call *call, __u64 address)
+static __always_inline void tell_outer_new(const struct pending_call *call, __u64 address)
 {
-	struct call *outer = call_at(call->outer_new);
+	struct pending_call *outer = call_at(call->outer_new);
 	if (outer && outer->site.call == HW_CALL_NEW && outer->site.slot == call->site.slot &&
 	    outer->return_slot - call->return_slot <= (__u64)HW_NEAR_BYTES << outer->site.form)
 		outer->pointer = address;
 }
 
 static __always_inline void on_exit(const struct pt_regs *regs, const struct caller *caller,
-				    struct thread *thread, struct hw_site site)
+				    struct thread_scratch *thread, struct hw_site site)
 {
 	__u64 slot = return_slot(regs, site);
 	__u32 index = find_at_slot(caller, slot);
-	const struct call *pending = call_at(index);
+	const struct pending_call *pending = call_at(index);
 	if (!pending)
 		return;
 
-	struct call *call = &thread->call;
+	struct pending_call *call = &thread->call;
 	*call = *pending;
 	close_call(index);
 	if (thread->latest_call == slot)
@@ -310,7 +311,7 @@ static __always_inline void on_site(const struct pt_regs *regs, const struct cal
 	if (is_exit && !is_met && site.form != HW_RESULT_EITHER)
 		return;
 
-	struct thread *thread = current_thread();
+	struct thread_scratch *thread = current_thread();
 	if (!thread) {
 		if (site.call == HW_CALL_RESIZE)
 			on_free(caller, read_register(regs, site.pointer));

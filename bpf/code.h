@@ -58,7 +58,7 @@ static __always_inline __u64 modified_ns(struct inode *inode)
 }
 
 /* The range is already in thread->code. */
-static __noinline void send_code(const struct caller *caller, struct thread *thread,
+static __noinline void send_code(const struct caller *caller, struct thread_scratch *thread,
 				 struct file *file)
 {
 	struct hw_code_record *code = &thread->code;

@@ -24,7 +24,7 @@ struct {
 } sent_chunks SEC(".maps");
 
 struct copier {
-	struct thread *thread;
+	struct thread_scratch *thread;
 	const struct caller *caller;
 };
 
@@ -40,7 +40,7 @@ __noinline __u64 hash_chunk(const struct hw_chunk_record *chunk, __u64 space)
 	return hw_mix(hash);
 }
 
-static __always_inline bool send_part(struct copy *copy, void *record, __u64 bytes)
+static __always_inline bool send_part(struct copy_progress *copy, void *record, __u64 bytes)
 {
 	if (has_room(SHARE_STACK_COPIES) &&
 	    bpf_ringbuf_output(own_ring(), record, bytes, BPF_RB_NO_WAKEUP) == 0)
@@ -49,7 +49,7 @@ static __always_inline bool send_part(struct copy *copy, void *record, __u64 byt
 	return false;
 }
 
-static __always_inline bool send_unchanged(struct copy *copy)
+static __always_inline bool send_unchanged(struct copy_progress *copy)
 {
 	bool sent = !copy->unchanged.chunks ||
 		    send_part(copy, &copy->unchanged, sizeof(copy->unchanged));
@@ -60,8 +60,8 @@ static __always_inline bool send_unchanged(struct copy *copy)
 
 static long copy_chunk(__u32 step __attribute__((unused)), struct copier *copier)
 {
-	struct thread *thread = copier->thread;
-	struct copy *copy = &thread->copy;
+	struct thread_scratch *thread = copier->thread;
+	struct copy_progress *copy = &thread->copy;
 	struct hw_chunk_record *chunk = &thread->chunk;
 
 	chunk->address = copy->next;
@@ -92,7 +92,7 @@ static long copy_chunk(__u32 step __attribute__((unused)), struct copier *copier
 
 static __always_inline void copy_span(struct copier *copier, __u64 bottom, __u64 top)
 {
-	struct copy *copy = &copier->thread->copy;
+	struct copy_progress *copy = &copier->thread->copy;
 
 	copy->next = (bottom - RED_ZONE_BYTES) & -HW_CHUNK_BYTES;
 	/* With no top in reach, this is a stack that the program made itself. */
@@ -103,11 +103,11 @@ static __always_inline void copy_span(struct copier *copier, __u64 bottom, __u64
 
 /* Copies upwards from where thread->stack stopped, and overwrites the window.
  * The main thread's stack ends at start_stack, and another's at its thread control block. */
-static __always_inline void send_copy(const struct caller *caller, struct thread *thread)
+static __always_inline void send_copy(const struct caller *caller, struct thread_scratch *thread)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct copier copier = { thread, caller };
-	struct copy *copy = &thread->copy;
+	struct copy_progress *copy = &thread->copy;
 	__u64 now = thread->stack.header.time_ns;
 	__u64 sp = thread->stack.regs.sp;
 	__u64 main_top = task->mm->start_stack;

@@ -4,7 +4,7 @@
 #include "heapwatch/gate.h"
 
 static __always_inline bool on_gate_block(const struct pt_regs *regs, const struct caller *caller,
-					  struct thread *thread, struct hw_cost *cost)
+					  struct thread_scratch *thread, struct hw_cost *cost)
 {
 	__u64 size_bytes = regs->dx;
 
@@ -22,7 +22,7 @@ static __always_inline __u8 gate_detail(const struct pt_regs *regs)
 }
 
 static __always_inline void on_gate_heap(const struct pt_regs *regs, const struct caller *caller,
-					 struct thread *thread, __u8 kind)
+					 struct thread_scratch *thread, __u8 kind)
 {
 	enum hw_heap_call call = gate_detail(regs);
 
@@ -51,7 +51,7 @@ static __always_inline void on_gate(const struct pt_regs *regs, const struct cal
 	if (regs->di >> 32 != caller->target->gate_session)
 		return;
 
-	struct thread *thread = kind == HW_FREE ? NULL : current_thread();
+	struct thread_scratch *thread = kind == HW_FREE ? NULL : current_thread();
 	if (!thread || kind == HW_GATE_DROPPED) {
 		if (kind == HW_FREE || kind == HW_RELEASE)
 			on_free(caller, address);
@@ -65,7 +65,7 @@ static __always_inline void on_gate(const struct pt_regs *regs, const struct cal
 		return;
 	}
 
-	struct call *call = &thread->call;
+	struct pending_call *call = &thread->call;
 	if (kind == HW_RELEASE) {
 		call->pointer = address;
 		call->released =

@@ -41,7 +41,8 @@ static __noinline bool send_heap(const struct caller *caller, enum hw_heap_chang
 }
 
 /* A thread's state outlasts an exec, and a run that let its process go. */
-static __always_inline __u64 *default_heap(const struct caller *caller, struct thread *thread)
+static __always_inline __u64 *default_heap(const struct caller *caller,
+					   struct thread_scratch *thread)
 {
 	__u64 program = caller->target->salt + caller->target->image;
 	if (thread->heaps.program != program) {
@@ -52,8 +53,9 @@ static __always_inline __u64 *default_heap(const struct caller *caller, struct t
 }
 
 /* `argument` is 0 if the function takes no heap. */
-static __always_inline __u64 heap_of_call(const struct caller *caller, struct thread *thread,
-					  enum hw_heaps heaps, __u64 argument)
+static __always_inline __u64 heap_of_call(const struct caller *caller,
+					  struct thread_scratch *thread, enum hw_heaps heaps,
+					  __u64 argument)
 {
 	bool has_arenas = heaps == HW_HEAPS_BY_FLAGS;
 	__u64 named = has_arenas ? (__u32)argument >> HW_ARENA_SHIFT : argument;
@@ -65,9 +67,9 @@ static __always_inline __u64 heap_of_call(const struct caller *caller, struct th
 }
 
 /* Call it just before a block is reported. False if the block must be dropped. */
-static __always_inline bool announce_heap(const struct caller *caller, struct thread *thread,
-					  enum hw_heaps heaps, __u64 argument, __u64 address,
-					  bool stays_untracked)
+static __always_inline bool announce_heap(const struct caller *caller,
+					  struct thread_scratch *thread, enum hw_heaps heaps,
+					  __u64 argument, __u64 address, bool stays_untracked)
 {
 	if (heaps == HW_HEAPS_NONE)
 		return true;
@@ -79,8 +81,9 @@ static __always_inline bool announce_heap(const struct caller *caller, struct th
 	return false;
 }
 
-static __always_inline void on_heap_order(const struct caller *caller, struct thread *thread,
-					  enum hw_heap_call call, __u64 heap)
+static __always_inline void on_heap_order(const struct caller *caller,
+					  struct thread_scratch *thread, enum hw_heap_call call,
+					  __u64 heap)
 {
 	__u64 *by_default = default_heap(caller, thread);
 
@@ -153,7 +156,7 @@ static __always_inline enum control decode_mib(struct heap_state *state, __u64 l
 }
 
 /* Acts as if the call will succeed. */
-static __noinline void begin_control(const struct caller *caller, struct thread *thread,
+static __noinline void begin_control(const struct caller *caller, struct thread_scratch *thread,
 				     enum hw_heap_call call)
 {
 	struct heap_state *state = &thread->heaps;
@@ -176,9 +179,9 @@ static __noinline void begin_control(const struct caller *caller, struct thread 
 
 /* For mallctl, `second` is where the old value goes, and for mallctlbymib the length of the name.
  * Returns whether the result matters. */
-static __always_inline bool on_heap_query(const struct caller *caller, struct thread *thread,
-					  enum hw_heap_call call, __u64 first, __u64 second,
-					  __u64 new_value)
+static __always_inline bool on_heap_query(const struct caller *caller,
+					  struct thread_scratch *thread, enum hw_heap_call call,
+					  __u64 first, __u64 second, __u64 new_value)
 {
 	struct heap_state *state = &thread->heaps;
 	if (call != HW_HEAP_CALL_MALLCTL && call != HW_HEAP_CALL_MALLCTL_BY_MIB)
@@ -191,8 +194,9 @@ static __always_inline bool on_heap_query(const struct caller *caller, struct th
 	return state->control != CONTROL_OTHER;
 }
 
-static __always_inline void on_heap_answer(const struct caller *caller, struct thread *thread,
-					   enum hw_heap_call call, __u64 first, __u64 result)
+static __always_inline void on_heap_answer(const struct caller *caller,
+					   struct thread_scratch *thread, enum hw_heap_call call,
+					   __u64 first, __u64 result)
 {
 	struct heap_state *state = &thread->heaps;
 	bool failed = (int)result;
@@ -229,7 +233,7 @@ static long measure_piece(__u32 step __attribute__((unused)), struct heap_state 
 
 /* The size of a string's copy. At the call's entry the string's pages may not be present yet, and
  * at its exit the copy may still be empty. So this measures the string, at the exit. */
-static __always_inline __u64 string_bytes(struct thread *thread, __u64 string, __u64 most)
+static __always_inline __u64 string_bytes(struct thread_scratch *thread, __u64 string, __u64 most)
 {
 	struct heap_state *state = &thread->heaps;
 

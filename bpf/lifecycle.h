@@ -23,11 +23,11 @@ static __always_inline int take_fork(const __u64 *args)
 	struct task_struct *parent = (struct task_struct *)args[0];
 	struct task_struct *child = (struct task_struct *)args[1];
 	__u32 pid = pid_of(parent);
-	const struct hw_relative *member = bpf_map_lookup_elem(&family, &pid);
-	if (!member || child->pid != child->tgid)
+	const struct hw_relative *relative = bpf_map_lookup_elem(&family, &pid);
+	if (!relative || child->pid != child->tgid)
 		return 0;
 
-	struct hw_relative descendant = *member;
+	struct hw_relative descendant = *relative;
 	struct caller caller = { .slot = descendant.slot, .tid = tid_of(parent) };
 	__u32 parent_pid = pid;
 	pid = pid_of(child);
@@ -44,7 +44,7 @@ static __always_inline int take_fork(const __u64 *args)
 }
 
 struct exec_mapping {
-	struct thread *thread;
+	struct thread_scratch *thread;
 	struct file *file;
 };
 
@@ -79,15 +79,15 @@ static __always_inline int take_exec(const __u64 *args)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 pid = pid_of(task);
-	const struct hw_relative *member = bpf_map_lookup_elem(&family, &pid);
-	if (!member)
+	const struct hw_relative *relative = bpf_map_lookup_elem(&family, &pid);
+	if (!relative)
 		return 0;
 
 	struct caller caller;
 	bpf_map_delete_elem(&guards, &pid);
-	if (!identify(&caller, member->slot)) {
+	if (!identify(&caller, relative->slot)) {
 		/* Its inherited breakpoints went with its old address space. */
-		if (!member->follow)
+		if (!relative->follow)
 			bpf_map_delete_elem(&family, &pid);
 		return 0;
 	}
@@ -106,12 +106,12 @@ static __always_inline int take_exit(void)
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct signal_struct *signal = task->signal;
 	__u32 pid = pid_of(task);
-	const struct hw_relative *member = bpf_map_lookup_elem(&family, &pid);
-	if (!member)
+	const struct hw_relative *relative = bpf_map_lookup_elem(&family, &pid);
+	if (!relative)
 		return 0;
 
 	struct caller caller;
-	bool watched = identify(&caller, member->slot);
+	bool watched = identify(&caller, relative->slot);
 	bool all_exit = signal->flags & SIGNAL_GROUP_EXIT;
 	if (watched)
 		send_task(&caller, HW_THREAD_EXIT, 0, !all_exit && !signal->group_exec_task);

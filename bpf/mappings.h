@@ -21,18 +21,18 @@ static __always_inline __u64 whole_pages(__u64 bytes)
 	return (bytes + HW_PAGE_BYTES - 1) & -HW_PAGE_BYTES;
 }
 
-static __always_inline struct thread *mapping_thread(const struct pt_regs *regs,
-						     struct caller *caller)
+static __always_inline struct thread_scratch *mapping_thread(const struct pt_regs *regs,
+							     struct caller *caller)
 {
 	if (regs->orig_ax == NR_MPROTECT)
 		return NULL;
 
 	__u32 pid = pid_of(bpf_get_current_task_btf());
-	const struct hw_relative *member = bpf_map_lookup_elem(&family, &pid);
-	if (!member || !identify(caller, member->slot))
+	const struct hw_relative *relative = bpf_map_lookup_elem(&family, &pid);
+	if (!relative || !identify(caller, relative->slot))
 		return NULL;
 
-	struct thread *thread = current_thread();
+	struct thread_scratch *thread = current_thread();
 	if (!thread)
 		count(&losses(caller)->dropped_mappings);
 	return thread;
@@ -42,13 +42,13 @@ SEC("tp_btf/sys_enter")
 int on_syscall_entry(const __u64 *args)
 {
 	const struct pt_regs *regs = (const struct pt_regs *)args[0];
-	witness_clone(regs);
+	count_clone_call(regs);
 	if (!changes_memory(regs))
 		return 0;
 	guard_call(regs, 0);
 
 	struct caller caller;
-	struct thread *thread = mapping_thread(regs, &caller);
+	struct thread_scratch *thread = mapping_thread(regs, &caller);
 	if (!thread)
 		return 0;
 	/* The kernel skipped the end of the thread's last call. */
@@ -60,8 +60,8 @@ int on_syscall_entry(const __u64 *args)
 }
 
 /* `code_bytes` is how much executable memory the call itself put in that range. */
-static __noinline void send_unmap(const struct caller *caller, struct thread *thread, __u64 address,
-				  __u64 size_bytes, __u64 code_bytes)
+static __noinline void send_unmap(const struct caller *caller, struct thread_scratch *thread,
+				  __u64 address, __u64 size_bytes, __u64 code_bytes)
 {
 	struct hw_unmap_record record = {
 		.header = header_for(caller, HW_UNMAP, thread->syscall_began_ns),
@@ -98,7 +98,7 @@ static __always_inline bool is_dev_zero(struct file *file)
 }
 
 static __always_inline void on_mmap(const struct pt_regs *regs, const struct caller *caller,
-				    struct thread *thread, __u64 address)
+				    struct thread_scratch *thread, __u64 address)
 {
 	__u64 size_bytes = whole_pages(regs->si);
 	bool executable = regs->dx & PROT_EXEC;
@@ -126,7 +126,7 @@ static __always_inline void on_mmap(const struct pt_regs *regs, const struct cal
 }
 
 static __always_inline void on_mremap(const struct pt_regs *regs, const struct caller *caller,
-				      struct thread *thread, __u64 address)
+				      struct thread_scratch *thread, __u64 address)
 {
 	if (is_in_allocator(caller, thread, regs->sp))
 		return;
@@ -155,7 +155,7 @@ static __always_inline void on_mremap(const struct pt_regs *regs, const struct c
 static __always_inline int end_call(const struct pt_regs *regs, __u64 result, bool is_spare)
 {
 	struct caller caller;
-	struct thread *thread = mapping_thread(regs, &caller);
+	struct thread_scratch *thread = mapping_thread(regs, &caller);
 	if (!thread)
 		return 0;
 
@@ -185,7 +185,7 @@ SEC("tp_btf/sys_exit")
 int on_syscall_exit(const __u64 *args)
 {
 	const struct pt_regs *regs = (const struct pt_regs *)args[0];
-	witness_clone(regs);
+	count_clone_call(regs);
 	if (!changes_memory(regs))
 		return 0;
 	guard_call(regs, args[1]);

@@ -32,7 +32,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
-	__type(value, struct call);
+	__type(value, struct pending_call);
 } calls SEC(".maps");
 
 /* A stretch of HW_NEAR_BYTES holds one call at most, since a second would be nested. But operator
@@ -62,7 +62,7 @@ static __always_inline __u64 read_word(__u64 address)
 	return word;
 }
 
-static __always_inline struct call *call_at(__u32 index)
+static __always_inline struct pending_call *call_at(__u32 index)
 {
 	return bpf_map_lookup_elem(&calls, &index);
 }
@@ -105,7 +105,7 @@ __noinline __u32 close_call(__u32 index)
 {
 	__u32 bucket = index / CALL_WAYS;
 	struct call_keys *keys = bpf_map_lookup_elem(&call_keys, &bucket);
-	struct call *call = call_at(index);
+	struct pending_call *call = call_at(index);
 
 	if (keys && call) {
 		call->return_slot = 0;
@@ -115,9 +115,9 @@ __noinline __u32 close_call(__u32 index)
 }
 
 /* Whether a call is surely over, as far as a thread of the process in `own_slot` can tell. */
-__noinline __u32 is_forsaken(__u32 index, __u32 own_slot)
+__noinline __u32 is_surely_over(__u32 index, __u32 own_slot)
 {
-	const struct call *call = call_at(index);
+	const struct pending_call *call = call_at(index);
 	if (!call || !call->return_slot)
 		return false;
 
@@ -142,7 +142,7 @@ __noinline __u32 open_call(__u64 key, __u32 own_slot)
 	}
 	for (__u32 way = 0; way < CALL_WAYS; way++) {
 		__u64 old = keys->ways[way];
-		if (is_forsaken(first + way, own_slot) &&
+		if (is_surely_over(first + way, own_slot) &&
 		    __sync_val_compare_and_swap(&keys->ways[way], old, key) == old)
 			return first + way;
 	}
@@ -184,7 +184,8 @@ static __always_inline __u32 hash_blocked_signals(void)
 
 /* Just past the top of a fiber's stack there may be saved registers, which change the hash. A call
  * from the function's own code needs no such proof. */
-static __always_inline bool is_still_there(const struct call *call, __u64 sp, struct callers *copy)
+static __always_inline bool is_still_there(const struct pending_call *call, __u64 sp,
+					   struct callers *copy)
 {
 	if (call->callers == hash_callers(call->return_slot, copy))
 		return true;
@@ -198,7 +199,7 @@ static __always_inline bool is_still_there(const struct call *call, __u64 sp, st
 __noinline __u32 find_outer(__u64 owner, __u64 sp, __u64 latest, struct callers *copy)
 {
 	__u32 index = find_call(call_key(owner, sp));
-	const struct call *call = call_at(index);
+	const struct pending_call *call = call_at(index);
 
 	if (!call || call->return_slot < sp) {
 		index = find_call(call_key(owner, sp + HW_NEAR_BYTES));

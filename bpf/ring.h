@@ -2,7 +2,7 @@
 #pragma once
 #include "state.h"
 
-struct ring {
+struct ring_map {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, HW_PAGE_BYTES);
 } first_ring SEC(".maps");
@@ -11,7 +11,7 @@ struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
 	__uint(max_entries, HW_MAX_RINGS);
 	__type(key, __u32);
-	__array(values, struct ring);
+	__array(values, struct ring_map);
 } other_rings SEC(".maps");
 
 struct {

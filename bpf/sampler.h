@@ -20,13 +20,13 @@ __noinline __u64 sample_gap(__u64 random)
 	return hw_sample_gap(hw_mix(random) >> 32, sample_bytes);
 }
 
-static __always_inline void draw_gap(struct thread *thread)
+static __always_inline void draw_gap(struct thread_scratch *thread)
 {
 	thread->random += HW_GOLDEN;
 	thread->bytes_to_sample = sample_gap(thread->random);
 }
 
-static __always_inline bool is_wanted(struct thread *thread, __u64 size_bytes)
+static __always_inline bool is_wanted(struct thread_scratch *thread, __u64 size_bytes)
 {
 	if (size_bytes < min_size_bytes || size_bytes > max_size_bytes)
 		return false;

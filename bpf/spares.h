@@ -23,7 +23,7 @@ __u64 taken_by_spare[HW_TASK_EVENTS];
  * both programs missed was a stranger's. */
 __u64 family_clone_calls;
 
-static __always_inline void witness_clone(const struct pt_regs *regs)
+static __always_inline void count_clone_call(const struct pt_regs *regs)
 {
 	__u64 number = regs->orig_ax;
 	if ((number < NR_CLONE || number > NR_VFORK) && number != NR_CLONE3)

@@ -28,15 +28,15 @@ struct {
 } sent_stacks SEC(".maps");
 
 /* What bpf_loop passes on must be on the stack. */
-struct walker {
-	struct thread *thread;
+struct frame_walker {
+	struct thread_scratch *thread;
 };
 
 /* A read costs much the same whatever its size, so the stack is read in windows. One ends with
  * its page, since the next may be untouched, and a fault costs more than a second read. */
 static __always_inline __u64 read_stack(void *stack, __u64 address)
 {
-	struct thread *thread = stack;
+	struct thread_scratch *thread = stack;
 	__u64 offset = address - thread->window_start;
 
 	if (offset >= thread->window_bytes) {
@@ -52,9 +52,9 @@ static __always_inline __u64 read_stack(void *stack, __u64 address)
 	return thread->window[offset / 8 % (WINDOW_BYTES / 8)];
 }
 
-static long walk_frame(__u32 depth, struct walker *walker)
+static long walk_frame(__u32 depth, struct frame_walker *walker)
 {
-	struct thread *thread = walker->thread;
+	struct thread_scratch *thread = walker->thread;
 	struct hw_stack_record *stack = &thread->stack;
 	__u64 pc = stack->regs.pc;
 	__u64 tag = hw_rule_tag(thread->space, pc);
@@ -80,10 +80,11 @@ static long walk_frame(__u32 depth, struct walker *walker)
 
 /* Walks from thread->stack.regs, and leaves the rest of that record filled in.
  * The window must be empty or fresh. */
-static __noinline void walk_stack(const struct caller *caller, struct thread *thread, __u64 now)
+static __noinline void walk_stack(const struct caller *caller, struct thread_scratch *thread,
+				  __u64 now)
 {
 	struct hw_stack_record *stack = &thread->stack;
-	struct walker walker = { .thread = thread };
+	struct frame_walker walker = { .thread = thread };
 
 	stack->generation = caller->target->generation;
 	thread->space = hw_space(caller->target->salt, stack->generation);
@@ -99,7 +100,7 @@ static __noinline void walk_stack(const struct caller *caller, struct thread *th
 		stack->id = hw_mix(stack->id + stack->state) & ~HW_ONE_OFF;
 }
 
-static __always_inline bool send_frames(struct thread *thread, enum hw_sleep wake)
+static __always_inline bool send_frames(struct thread_scratch *thread, enum hw_sleep wake)
 {
 	__u64 depth = thread->stack.depth;
 	if (depth > HW_MAX_FRAMES)
@@ -110,7 +111,7 @@ static __always_inline bool send_frames(struct thread *thread, enum hw_sleep wak
 }
 
 /* Call it after sending the record that uses the stack's id. */
-static __noinline void send_stack(const struct caller *caller, struct thread *thread)
+static __noinline void send_stack(const struct caller *caller, struct thread_scratch *thread)
 {
 	__u64 id = thread->stack.id;
 
@@ -137,7 +138,7 @@ static __noinline void send_stack(const struct caller *caller, struct thread *th
 }
 
 /* Sends a block or a mapping with the stack that starts at thread->stack.regs. */
-static __noinline bool send_block(const struct caller *caller, struct thread *thread,
+static __noinline bool send_block(const struct caller *caller, struct thread_scratch *thread,
 				  enum hw_record_kind kind, __u64 address, __u64 size_bytes)
 {
 	__u64 now = bpf_ktime_get_ns();
@@ -159,8 +160,8 @@ static __noinline bool send_block(const struct caller *caller, struct thread *th
 }
 
 /* Sets the next walk to start in the frame that `return_address` leads to. */
-static __always_inline void start_walk(struct thread *thread, __u64 return_address, __u64 sp,
-				       __u64 bp)
+static __always_inline void start_walk(struct thread_scratch *thread, __u64 return_address,
+				       __u64 sp, __u64 bp)
 {
 	thread->stack.regs = (struct hw_regs){ return_address - 1, sp, bp };
 	thread->window_bytes = 0;

@@ -23,7 +23,7 @@ const volatile __u32 pid_namespace; /* heapwatch's, or 0 if that is the first on
 #define WINDOW_BYTES 2048
 
 /* An allocator call that has not returned yet. */
-struct call {
+struct pending_call {
 	__u64 return_slot; /* where its return address is on the stack; 0 if there is no call */
 	__u64 size_bytes;
 	__u64 pointer; /* for operator new, the block that a call inside it gave */
@@ -62,7 +62,7 @@ struct heap_state {
 };
 
 /* A copy of the stack being sent. On BPF's stack, 6.12's verifier would follow each value. */
-struct copy {
+struct copy_progress {
 	__u64 base_id;	/* of the last copy, which this one may refer to */
 	__u64 whole_ns; /* when the last whole copy was sent; 0 forces one */
 	__u64 next;
@@ -72,8 +72,8 @@ struct copy {
 };
 
 /* Uprobe programs can be preempted, so scratch space is the thread's and not the CPU's. */
-struct thread {
-	struct call call; /* the one at hand; under --inject, the resize under way */
+struct thread_scratch {
+	struct pending_call call; /* the one at hand; under --inject, the resize under way */
 
 	/* The slots of the latest call and of the latest operator new, until they end here. */
 	__u64 latest_call;
@@ -87,7 +87,7 @@ struct thread {
 	__u64 syscall_began_ns;
 	__u64 code_pages_before;
 
-	struct copy copy;
+	struct copy_progress copy;
 	__u64 space;
 	__u64 window_start;
 	__u64 window_bytes;
@@ -131,16 +131,16 @@ struct {
 	__uint(map_flags, BPF_F_NO_PREALLOC);
 	__uint(max_entries, HW_MAX_THREADS);
 	__type(key, __u64);
-	__type(value, struct thread);
+	__type(value, struct thread_scratch);
 } threads SEC(".maps");
 
 /* NULL when the table is full, or the kernel is short of memory. */
-static __always_inline struct thread *current_thread(void)
+static __always_inline struct thread_scratch *current_thread(void)
 {
-	static const struct thread blank;
+	static const struct thread_scratch blank;
 	__u64 task = bpf_get_current_task();
 
-	struct thread *thread = bpf_map_lookup_elem(&threads, &task);
+	struct thread_scratch *thread = bpf_map_lookup_elem(&threads, &task);
 	if (thread)
 		return thread;
 	bpf_map_update_elem(&threads, &task, &blank, BPF_NOEXIST);

@@ -7,7 +7,7 @@
 #define MAX_RELOCATIONS (8U << 20)
 #define MAX_FATAL_BYTES 128 /* a longer function is taken to return */
 
-struct slot {
+struct got_slot {
 	uint64_t address; /* first, so that slots sort as addresses do */
 	struct destination destination;
 };
@@ -15,7 +15,7 @@ struct slot {
 struct code {
 	const struct elf_file *elf;
 	GArray *starts; /* of functions with symbols, sorted */
-	GArray *copies; /* those of memset and its kin, sorted */
+	GArray *copies; /* those of memset and the like, sorted */
 	GArray *slots;	/* sorted */
 
 	/* .eh_frame_hdr's sorted table, which also knows the functions of a stripped file. */
@@ -66,7 +66,7 @@ static void find_frames(struct code *code)
 		return;
 
 	struct bytes header =
-		bytes_slice(elf_file_image(code->elf), segment->p_offset, segment->p_filesz);
+		bytes_slice(elf_file_contents(code->elf), segment->p_offset, segment->p_filesz);
 	struct bytes rows = bytes_from(header, sizeof(usual) + 2 * sizeof(uint32_t));
 	if (rows.data && memcmp(header.data, usual, sizeof(usual)) == 0) {
 		code->frames = rows;
@@ -100,7 +100,7 @@ static void read_slots(struct code *code, const char *section)
 		uint32_t type = ELF64_R_TYPE(relocation.r_info);
 		if (type == machine.chosen_relocation &&
 		    find_address(code->copies, relocation.r_addend)) {
-			struct slot slot = { relocation.r_offset, { .import = "memset" } };
+			struct got_slot slot = { relocation.r_offset, { .import = "memset" } };
 			g_array_append_val(code->slots, slot);
 		}
 
@@ -111,7 +111,7 @@ static void read_slots(struct code *code, const char *section)
 			continue;
 
 		memcpy(&symbol, stored.data, sizeof(symbol));
-		struct slot slot = { .address = relocation.r_offset };
+		struct got_slot slot = { .address = relocation.r_offset };
 		if (symbol.st_shndx == SHN_UNDEF)
 			slot.destination.import =
 				(const char *)bytes_from(names, symbol.st_name).data;
@@ -135,7 +135,7 @@ struct code *code_new(const struct elf_file *elf, const struct elf_file *debug)
 	g_array_sort(code->starts, compare_addresses);
 	g_array_sort(code->copies, compare_addresses);
 
-	code->slots = g_array_new(FALSE, FALSE, sizeof(struct slot));
+	code->slots = g_array_new(FALSE, FALSE, sizeof(struct got_slot));
 	read_slots(code, ".rela.plt");
 	read_slots(code, ".rela.dyn");
 	g_array_sort(code->slots, compare_addresses);
@@ -209,7 +209,7 @@ struct bytes code_data(const struct code *code, uint64_t address)
 
 static struct destination slot_destination(const struct code *code, uint64_t address)
 {
-	const struct slot *slot = find_address(code->slots, address);
+	const struct got_slot *slot = find_address(code->slots, address);
 	return slot ? slot->destination : (struct destination){ 0 };
 }
 

@@ -29,7 +29,7 @@ struct destination {
 /* Where a jump, branch or call leads, past any PLT stub. */
 struct destination code_destination(const struct code *code, const struct instruction *insn);
 
-/* Whether it leads to memset or its kin, which return their first argument. */
+/* Whether it leads to memset or the like, which return their first argument. */
 bool code_leads_to_copy(const struct code *code, const struct instruction *insn);
 
 /* False only where that is certain of the function that it calls. */

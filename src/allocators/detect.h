@@ -7,7 +7,7 @@
 #include "base/span.h"
 #include "symbols/elf_file.h"
 
-struct entry {
+struct allocator_entry {
 	char *name;
 	const struct entry_point *point;
 	uint64_t address;
@@ -16,15 +16,15 @@ struct entry {
 	bool is_indirect;    /* an IFUNC: the address is only that of the code that picks it */
 };
 
-static inline bool entry_holds(const struct entry *entry, uint64_t address)
+static inline bool entry_holds(const struct allocator_entry *entry, uint64_t address)
 {
 	return address - entry->address < entry->size;
 }
 
 struct detection {
 	const struct allocator *allocator; /* with several, not the C library's */
-	GPtrArray *entries;		   /* struct entry; one for each address */
-	GArray *mappers;		   /* struct span: mmap and its kin, where defined */
+	GPtrArray *entries;		   /* struct allocator_entry; one for each address */
+	GArray *mappers;		   /* struct span: mmap and the like, where defined */
 	bool named_lacks_free;
 };
 

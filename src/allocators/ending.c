@@ -6,8 +6,8 @@
 #define MAX_OFFSET_WORDS 31
 #define MAX_ASSERTION_NODES 8
 
-struct facts {
-	const struct entry *owner;
+struct node_facts {
+	const struct allocator_entry *owner;
 	bool stores_block;  /* for a call that reaches it, as posix_memalign does */
 	bool returns_block; /* for another, maybe */
 	bool goes_on;	    /* it does not lead only to calls that never return */
@@ -16,13 +16,13 @@ struct facts {
 };
 
 struct endings {
-	struct graph *graph;
+	struct flow_graph *graph;
 	const struct allocator *allocator;
 	GPtrArray *nodes;
 	GHashTable *facts; /* by node */
 };
 
-struct endings *endings_new(struct graph *graph, const struct allocator *allocator)
+struct endings *endings_new(struct flow_graph *graph, const struct allocator *allocator)
 {
 	struct endings *endings = g_new(struct endings, 1);
 	*endings = (struct endings){ graph, allocator, g_ptr_array_new(),
@@ -37,19 +37,20 @@ void endings_free(struct endings *endings)
 	g_free(endings);
 }
 
-static struct facts *facts_of(const struct endings *endings, const struct node *node)
+static struct node_facts *facts_of(const struct endings *endings, const struct node *node)
 {
 	return g_hash_table_lookup(endings->facts, node);
 }
 
-void endings_add(struct endings *endings, const struct entry *entry, const GPtrArray *nodes)
+void endings_add(struct endings *endings, const struct allocator_entry *entry,
+		 const GPtrArray *nodes)
 {
 	bool stores = entry->point->call == HW_CALL_ALLOC_INTO;
 
 	for (guint i = 0; i < nodes->len; i++) {
-		struct facts *facts = facts_of(endings, nodes->pdata[i]);
+		struct node_facts *facts = facts_of(endings, nodes->pdata[i]);
 		if (!facts) {
-			facts = g_new0(struct facts, 1);
+			facts = g_new0(struct node_facts, 1);
 			facts->owner = entry;
 			g_hash_table_insert(endings->facts, nodes->pdata[i], facts);
 			g_ptr_array_add(endings->nodes, nodes->pdata[i]);
@@ -111,7 +112,8 @@ static bool trace_operand(struct hw_site *site, const struct operand *from)
 	return true;
 }
 
-static bool trace_result(struct hw_site *site, const struct node *node, const struct facts *facts)
+static bool trace_result(struct hw_site *site, const struct node *node,
+			 const struct node_facts *facts)
 {
 	const struct instruction *insn = &node->insn;
 	bool is_status = !facts->returns_block && site->form != HW_RESULT_LOAD;
@@ -143,7 +145,7 @@ bool endings_before(const struct endings *endings, const struct node *from, cons
 		    struct ending *out)
 {
 	const struct instruction *insn = &from->insn;
-	const struct facts *facts = facts_of(endings, from);
+	const struct node_facts *facts = facts_of(endings, from);
 	struct hw_site *site = &out->site;
 	if ((insn->flow == FLOW_CALL && !from->copies) ||
 	    insn->stack_growth == STACK_CHANGE_UNKNOWN)
@@ -209,9 +211,9 @@ static void find_ways_on(const struct endings *endings)
 		if (node->insn.flow == FLOW_RETURN || node->insn.flow == FLOW_UNKNOWN)
 			g_ptr_array_add(pending, node);
 	}
-	while (pending->len && graph_spend(endings->graph)) {
+	while (pending->len && flow_graph_spend(endings->graph)) {
 		const struct node *node = g_ptr_array_steal_index(pending, pending->len - 1);
-		struct facts *facts = facts_of(endings, node);
+		struct node_facts *facts = facts_of(endings, node);
 		if (!facts || facts->goes_on)
 			continue;
 		facts->goes_on = true;
@@ -247,14 +249,14 @@ void endings_solve(struct endings *endings, GHashTable *probed)
 		}
 	}
 
-	while (pending->len && graph_spend(endings->graph)) {
+	while (pending->len && flow_graph_spend(endings->graph)) {
 		const struct node *node = g_ptr_array_steal_index(pending, pending->len - 1);
 		/* Code that restarts may compute another result the next time. */
 		if (endings->allocator->restarts && node->address)
 			continue;
 
 		for (const GSList *way = node->predecessors; way; way = way->next) {
-			struct facts *facts = facts_of(endings, way->data);
+			struct node_facts *facts = facts_of(endings, way->data);
 			if (!facts || facts->is_settled || g_hash_table_contains(probed, way->data))
 				continue;
 			facts->is_settled = settle(endings, way->data, &facts->ending);
@@ -269,21 +271,21 @@ const GPtrArray *endings_nodes(const struct endings *endings)
 	return endings->nodes;
 }
 
-const struct entry *endings_owner(const struct endings *endings, const struct node *node)
+const struct allocator_entry *endings_owner(const struct endings *endings, const struct node *node)
 {
-	const struct facts *facts = facts_of(endings, node);
+	const struct node_facts *facts = facts_of(endings, node);
 	return facts ? facts->owner : NULL;
 }
 
 const struct ending *endings_at(const struct endings *endings, const struct node *node)
 {
-	const struct facts *facts = facts_of(endings, node);
+	const struct node_facts *facts = facts_of(endings, node);
 	return facts && facts->is_settled ? &facts->ending : NULL;
 }
 
 bool endings_fails(const struct endings *endings, const struct node *node)
 {
-	const struct facts *facts = facts_of(endings, node);
+	const struct node_facts *facts = facts_of(endings, node);
 	struct hw_site site = facts->ending.site;
 	return site.call == HW_CALL_EXIT && site.pointer == HW_NO_REGISTER && !facts->stores_block;
 }

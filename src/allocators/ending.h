@@ -1,7 +1,7 @@
 /* allocators/ending.h: the instructions from which a call's end is settled: it is sure to return,
  * and the result and the stack's depth can already be told from the registers. */
 #pragma once
-#include "allocators/graph.h"
+#include "allocators/flow_graph.h"
 #include "heapwatch/site.h"
 
 /* What an exit probe would say just before an instruction runs. */
@@ -12,12 +12,13 @@ struct ending {
 
 struct endings;
 
-struct endings *endings_new(struct graph *graph, const struct allocator *allocator);
+struct endings *endings_new(struct flow_graph *graph, const struct allocator *allocator);
 void endings_free(struct endings *endings);
 DEFINE_AUTO(struct endings, endings_free)
 
 /* Adds the nodes that a call of `entry` can reach. */
-void endings_add(struct endings *endings, const struct entry *entry, const GPtrArray *nodes);
+void endings_add(struct endings *endings, const struct allocator_entry *entry,
+		 const GPtrArray *nodes);
 
 /* Call it once all are added. No node in `probed` becomes settled. */
 void endings_solve(struct endings *endings, GHashTable *probed);
@@ -25,7 +26,7 @@ void endings_solve(struct endings *endings, GHashTable *probed);
 const GPtrArray *endings_nodes(const struct endings *endings); /* in the order of adding */
 
 /* One of the entries that reach the node, or NULL. */
-const struct entry *endings_owner(const struct endings *endings, const struct node *node);
+const struct allocator_entry *endings_owner(const struct endings *endings, const struct node *node);
 
 /* NULL unless the node is settled. */
 const struct ending *endings_at(const struct endings *endings, const struct node *node);
@@ -38,5 +39,5 @@ bool endings_before(const struct endings *endings, const struct node *from, cons
 bool endings_fails(const struct endings *endings, const struct node *node);
 
 /* Whether a call ends at the node, as far as this module's code goes. */
-bool node_returns(const struct node *node); /* itself, or through memset or its kin */
+bool node_returns(const struct node *node); /* itself, or through memset or the like */
 bool node_leaves(const struct node *node);  /* for code that is not known */

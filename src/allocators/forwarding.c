@@ -1,11 +1,12 @@
 #include "allocators/forwarding.h"
 
-struct walk {
-	const struct entry *entry;
+struct forwarding_walk {
+	const struct allocator_entry *entry;
 	uint64_t leaving; /* the address of the latest instruction */
-	GHashTable *seen; /* node to the struct values that hold there on every path so far */
+	GHashTable
+		*seen; /* node to the struct register_values that hold there on every path so far */
 	GPtrArray *pending;
-	struct fate fate;
+	struct forwarding forwarding;
 };
 
 static bool gives_block(const struct entry_point *point)
@@ -13,21 +14,22 @@ static bool gives_block(const struct entry_point *point)
 	return point->call == HW_CALL_ALLOC || point->call == HW_CALL_NEW;
 }
 
-static bool is_kin(const struct entry_point *own, const struct entry_point *other)
+static bool is_same_kind(const struct entry_point *own, const struct entry_point *other)
 {
 	return own->call == other->call || (gives_block(own) && gives_block(other));
 }
 
-static bool passes(const struct values *values, enum value value, uint8_t argument)
+static bool passes(const struct register_values *values, enum value value, uint8_t argument)
 {
 	return argument == 0 || values_hold(values, value, machine.arguments[argument - 1]);
 }
 
 /* Whether a probe on `other`, entered with these values, says what one on `own` would. */
 static bool hands_over(const struct entry_point *own, const struct entry_point *other,
-		       const struct values *values)
+		       const struct register_values *values)
 {
-	if (other->unseen || !is_kin(own, other) || own->copies_string != other->copies_string)
+	if (other->unseen || !is_same_kind(own, other) ||
+	    own->copies_string != other->copies_string)
 		return false;
 
 	/* Only its own exits could close a NEW, and this path reaches none. */
@@ -46,19 +48,20 @@ static bool hands_over(const struct entry_point *own, const struct entry_point *
 }
 
 /* A plain realloc that returns NULL may have freed; one with a count has only overflowed. */
-static bool returns_nothing_new(const struct entry_point *own, const struct values *values)
+static bool returns_nothing_new(const struct entry_point *own, const struct register_values *values)
 {
 	bool null_is_failure = gives_block(own) || (own->call == HW_CALL_RESIZE && own->count);
 	return null_is_failure && values_hold(values, VALUE_SETTLED, machine.result);
 }
 
-static void note_forward(struct walk *walk)
+static void note_forward(struct forwarding_walk *walk)
 {
-	walk->fate.forwards = true;
-	walk->fate.forwards_itself |= entry_holds(walk->entry, walk->leaving);
+	walk->forwarding.forwards = true;
+	walk->forwarding.forwards_itself |= entry_holds(walk->entry, walk->leaving);
 }
 
-static void arrive(struct walk *walk, const struct node *node, const struct values *values)
+static void arrive(struct forwarding_walk *walk, const struct node *node,
+		   const struct register_values *values)
 {
 	const struct entry_point *own = walk->entry->point;
 
@@ -66,32 +69,34 @@ static void arrive(struct walk *walk, const struct node *node, const struct valu
 		if (hands_over(own, node->point, values))
 			note_forward(walk);
 		else
-			walk->fate.keeps = true;
-		walk->fate.uses_kin |= is_kin(own, node->point);
+			walk->forwarding.needs_probe = true;
+		walk->forwarding.enters_same_kind |= is_same_kind(own, node->point);
 		return;
 	}
 
-	struct values *known = g_hash_table_lookup(walk->seen, node);
+	struct register_values *known = g_hash_table_lookup(walk->seen, node);
 	if (!known)
 		g_hash_table_insert(walk->seen, (void *)node, g_memdup2(values, sizeof(*values)));
 	if (!known || values_merge(known, values))
 		g_ptr_array_add(walk->pending, (void *)node);
 }
 
-static void leave(struct walk *walk, const struct node *node, struct values values)
+static void leave(struct forwarding_walk *walk, const struct node *node,
+		  struct register_values values)
 {
 	const struct entry_point *own = walk->entry->point, *callee = node->callee;
 	bool frees = own->call == HW_CALL_FREE;
-	bool calls_kin = callee && callee != own && is_kin(own, callee);
+	bool calls_same_kind = callee && callee != own && is_same_kind(own, callee);
 
 	walk->leaving = node->address;
-	walk->fate.uses_kin |= calls_kin;
-	walk->fate.keeps |= node->insn.flow == FLOW_UNKNOWN ||
-			    (node->insn.flow == FLOW_RETURN && !returns_nothing_new(own, &values));
+	walk->forwarding.enters_same_kind |= calls_same_kind;
+	walk->forwarding.needs_probe |=
+		node->insn.flow == FLOW_UNKNOWN ||
+		(node->insn.flow == FLOW_RETURN && !returns_nothing_new(own, &values));
 
 	/* A call adds a frame to the stack, which a free does not record and reports fold away
 	 * for operator new. Other entry points would show it, so they keep their own probe. */
-	bool delegates = calls_kin && (frees || own->call == HW_CALL_NEW) &&
+	bool delegates = calls_same_kind && (frees || own->call == HW_CALL_NEW) &&
 			 hands_over(own, callee, &values);
 	if (delegates)
 		note_forward(walk);
@@ -108,17 +113,17 @@ static void leave(struct walk *walk, const struct node *node, struct values valu
 		arrive(walk, node->target, &values);
 }
 
-struct fate fate_of(struct graph *graph, const struct entry *entry, const struct node *from,
-		    struct values values)
+struct forwarding forwarding_of(struct flow_graph *graph, const struct allocator_entry *entry,
+				const struct node *from, struct register_values values)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
-	struct walk walk = { .entry = entry, .seen = seen, .pending = pending };
+	struct forwarding_walk walk = { .entry = entry, .seen = seen, .pending = pending };
 
 	arrive(&walk, from, &values);
-	while (pending->len && graph_spend(graph)) {
+	while (pending->len && flow_graph_spend(graph)) {
 		const struct node *node = g_ptr_array_steal_index(pending, pending->len - 1);
-		leave(&walk, node, *(struct values *)g_hash_table_lookup(seen, node));
+		leave(&walk, node, *(struct register_values *)g_hash_table_lookup(seen, node));
 	}
-	return walk.fate;
+	return walk.forwarding;
 }

@@ -81,7 +81,7 @@ char *inlining_find_free(const struct elf_file *elf, const struct elf_file *debu
 	}
 
 	/* The target chooses the symbols, and they may overlap. */
-	size_t bytes_left = paths.count ? 2 * elf_file_image(elf).size : 0;
+	size_t bytes_left = paths.count ? 2 * elf_file_contents(elf).size : 0;
 	for (size_t at = 0; bytes_left && elf_file_next_function(symbols, &at, &function);) {
 		struct bytes body =
 			bytes_slice(elf_file_bytes_at(elf, function.address), 0, function.size);

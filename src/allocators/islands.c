@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "allocators/graph.h"
+#include "allocators/flow_graph.h"
 #include "base/page.h"
 
 #define REACH_BYTES (REDIRECT_MAX_ISLANDS * 128)
@@ -15,7 +15,7 @@ static uint64_t skip_unused(const struct redirect_source *source, uint64_t start
 {
 	uint64_t at = start;
 
-	while (at - start < MAX_PADDING_BYTES && !graph_find(source->graph, at) &&
+	while (at - start < MAX_PADDING_BYTES && !flow_graph_find(source->graph, at) &&
 	       !code_starts_function(source->code, at)) {
 		struct instruction insn = code_decode(source->code, at);
 		if (!insn.is_padding)
@@ -73,7 +73,8 @@ static void split_padding(const struct redirect_source *source, struct span padd
 
 static bool starts_instruction(const struct redirect_source *source, uint64_t address)
 {
-	return graph_find(source->graph, address) || code_starts_function(source->code, address);
+	return flow_graph_find(source->graph, address) ||
+	       code_starts_function(source->code, address);
 }
 
 /* Within a function that the graph does not show, a jump might lead to padding. */
@@ -84,11 +85,11 @@ static GArray *find_padding(const struct redirect_source *source, uint64_t aroun
 
 	while (at && first - at < MAX_BACK_BYTES && !starts_instruction(source, at))
 		at--;
-	for (bool in_step = false; at < around + REACH_BYTES && graph_spend(source->graph);) {
+	for (bool in_step = false; at < around + REACH_BYTES && flow_graph_spend(source->graph);) {
 		in_step |= starts_instruction(source, at);
 		struct instruction insn =
 			in_step ? code_decode(source->code, at) : (struct instruction){ 0 };
-		const struct node *node = graph_find(source->graph, at);
+		const struct node *node = flow_graph_find(source->graph, at);
 		in_step = insn.length;
 		at += insn.length ?: 1;
 		if (insn.flow != FLOW_JUMP && insn.flow != FLOW_RETURN && (!node || node->next))
@@ -102,19 +103,19 @@ static GArray *find_padding(const struct redirect_source *source, uint64_t aroun
 	return spans;
 }
 
-struct route {
+struct island_route {
 	const struct redirect_source *source;
 	const GArray *spans, *redirects;
 	struct redirect *out;
 };
 
 /* By exactly `left` more islands. A route that used one twice would not be the shortest. */
-static bool extend(const struct route *route, uint64_t from, unsigned left)
+static bool extend(const struct island_route *route, uint64_t from, unsigned left)
 {
 	unsigned length = left == 1 ? REDIRECT_JUMP_BYTES : REDIRECT_SHORT_JUMP_BYTES;
 	struct redirect_step *island = &route->out->islands[route->out->island_count - left];
 
-	for (guint i = 0; i < route->spans->len && graph_spend(route->source->graph); i++) {
+	for (guint i = 0; i < route->spans->len && flow_graph_spend(route->source->graph); i++) {
 		struct span room = g_array_index(route->spans, struct span, i);
 		struct span used = { room.end - length, room.end };
 		int64_t distance = (int64_t)(used.start - from);
@@ -135,7 +136,7 @@ bool islands_find(const struct redirect_source *source, uint64_t from, const GAr
 		  struct redirect *out)
 {
 	g_autoptr(GArray) spans = find_padding(source, from);
-	struct route route = { source, spans, redirects, out };
+	struct island_route route = { source, spans, redirects, out };
 
 	for (out->island_count = 1; out->island_count <= REDIRECT_MAX_ISLANDS;
 	     out->island_count++) {

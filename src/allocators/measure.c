@@ -6,20 +6,20 @@
 #define MAX_SHIFT 7
 #define SPARE_BYTES (HW_NEAR_BYTES / 2) /* for frames that are not counted */
 
-struct search {
-	struct graph *graph;
+struct depth_search {
+	struct flow_graph *graph;
 	const struct code *code;
 	unsigned instructions_left;
 };
 
 /* The function's frame and the deepest below it, or 0 if it calls nothing. */
-static uint64_t depth_from(struct search *search, uint64_t start, unsigned levels)
+static uint64_t depth_from(struct depth_search *search, uint64_t start, unsigned levels)
 {
 	uint64_t frame = WORD_BYTES, below = 0;
 	bool calls = false;
 
 	for (uint64_t at = start; at - start < MAX_FUNCTION_BYTES && search->instructions_left &&
-				  graph_spend(search->graph);) {
+				  flow_graph_spend(search->graph);) {
 		struct instruction insn = code_decode(search->code, at);
 		if (!insn.length || (at != start && code_starts_function(search->code, at)))
 			break;
@@ -46,10 +46,10 @@ static unsigned shift_to_cover(uint64_t bytes, uint64_t unit, unsigned shift)
 	return shift;
 }
 
-void measure_entry(struct graph *graph, const struct code *code, struct placed *probe)
+void measure_entry(struct flow_graph *graph, const struct code *code, struct placed_probe *probe)
 {
-	const struct entry *entry = probe->entry;
-	struct search search = { graph, code, MAX_INSTRUCTIONS };
+	const struct allocator_entry *entry = probe->entry;
+	struct depth_search search = { graph, code, MAX_INSTRUCTIONS };
 	uint64_t depth = depth_from(&search, entry->address, MAX_CALL_LEVELS) + SPARE_BYTES;
 
 	probe->site.form = shift_to_cover(depth, HW_NEAR_BYTES, 0);

@@ -4,4 +4,4 @@
 #include "allocators/placement.h"
 
 /* Sets the `form` and `length` of an entry's site. */
-void measure_entry(struct graph *graph, const struct code *code, struct placed *probe);
+void measure_entry(struct flow_graph *graph, const struct code *code, struct placed_probe *probe);

@@ -6,24 +6,24 @@
 #define MAX_DISTANCE 64 /* instructions from the entry */
 
 /* One call on its way from the entry, about to run `node`. */
-struct cursor {
+struct entry_cursor {
 	struct placement *placement;
-	const struct entry *entry;
+	const struct allocator_entry *entry;
 	const struct node *node;
-	struct values values;
+	struct register_values values;
 	int64_t stack_bytes;
 	unsigned distance;
 	bool frame_pointer_changed;
 };
 
 /* What lies outside the function may be one with no name, which others call. */
-static bool stays_private(const struct cursor *at, const struct node *to)
+static bool stays_private(const struct entry_cursor *at, const struct node *to)
 {
 	return to && node_is_private(to) &&
 	       (to == at->node->next || entry_holds(at->entry, to->address));
 }
 
-static bool advance(struct cursor *at, const struct node *to)
+static bool advance(struct entry_cursor *at, const struct node *to)
 {
 	const struct instruction *insn = &at->node->insn;
 
@@ -42,19 +42,19 @@ static bool advance(struct cursor *at, const struct node *to)
 }
 
 /* False at a branch. */
-static bool advance_straight(struct cursor *at)
+static bool advance_straight(struct entry_cursor *at)
 {
 	const struct node *node = at->node;
 	return node->insn.flow != FLOW_BRANCH && advance(at, node->next ?: node->target);
 }
 
 /* The walk of the stack starts in the caller. */
-static bool frame_suits(const struct cursor *at)
+static bool frame_suits(const struct entry_cursor *at)
 {
 	return !hw_call_has_exits(at->entry->point->call) || !at->frame_pointer_changed;
 }
 
-static bool place_here(const struct cursor *at, uint8_t condition)
+static bool place_here(const struct entry_cursor *at, uint8_t condition)
 {
 	const struct entry_point *point = at->entry->point;
 	struct hw_site site = {
@@ -81,7 +81,7 @@ static bool place_here(const struct cursor *at, uint8_t condition)
 }
 
 /* On the first instruction from here that costs no more than that. */
-static bool place_first(struct cursor at, enum probe_cost cost)
+static bool place_first(struct entry_cursor at, enum probe_cost cost)
 {
 	do {
 		if (at.node->insn.cost >= cost && place_here(&at, HW_ALWAYS))
@@ -90,7 +90,7 @@ static bool place_first(struct cursor at, enum probe_cost cost)
 	return false;
 }
 
-static bool reach_branch(struct cursor *at)
+static bool reach_branch(struct entry_cursor *at)
 {
 	while (advance_straight(at))
 		continue;
@@ -102,7 +102,7 @@ static const struct node *way(const struct node *branch, bool taken)
 	return taken ? branch->target : branch->next;
 }
 
-static bool place_past_null_test(struct cursor at)
+static bool place_past_null_test(struct entry_cursor at)
 {
 	if (at.entry->point->call != HW_CALL_FREE || !reach_branch(&at))
 		return false;
@@ -112,14 +112,14 @@ static bool place_past_null_test(struct cursor at)
 	       place_first(at, PROBE_EMULATED);
 }
 
-static bool place_emulated(struct cursor at)
+static bool place_emulated(struct entry_cursor at)
 {
 	return place_past_null_test(at) || place_first(at, PROBE_EMULATED);
 }
 
-static struct fate fate_from(const struct cursor *at, const struct node *node)
+static struct forwarding forwarding_from(const struct entry_cursor *at, const struct node *node)
 {
-	return fate_of(at->placement->graph, at->entry, node, at->values);
+	return forwarding_of(at->placement->graph, at->entry, node, at->values);
 }
 
 /* How the probes of a free that forwards on some paths came out. */
@@ -129,20 +129,20 @@ struct split {
 	bool repeats; /* one that forwards from the function's own code passes one */
 };
 
-static struct split place_around_forwards(struct cursor at);
+static struct split place_around_forwards(struct entry_cursor at);
 
-static struct split place_on_way(const struct cursor *branch, bool taken)
+static struct split place_on_way(const struct entry_cursor *branch, bool taken)
 {
 	const struct node *node = branch->node;
 	if (values_null_when(&branch->values, node, taken))
 		return (struct split){ 0 };
-	struct fate fate = fate_from(branch, way(node, taken));
-	if (!fate.keeps)
-		return (struct split){ .spares = fate.forwards };
+	struct forwarding forwarding = forwarding_from(branch, way(node, taken));
+	if (!forwarding.needs_probe)
+		return (struct split){ .spares = forwarding.forwards };
 
-	struct cursor beyond = *branch;
+	struct entry_cursor beyond = *branch;
 	bool is_private = advance(&beyond, way(node, taken));
-	if (is_private && fate.forwards) {
+	if (is_private && forwarding.forwards) {
 		struct split further = place_around_forwards(beyond);
 		if (further.spares)
 			return further;
@@ -150,11 +150,11 @@ static struct split place_on_way(const struct cursor *branch, bool taken)
 
 	uint8_t condition = taken ? node->insn.taken_when : node->insn.not_taken_when;
 	bool placed = (is_private && place_emulated(beyond)) || place_here(branch, condition);
-	return (struct split){ .failed = !placed, .repeats = fate.forwards_itself };
+	return (struct split){ .failed = !placed, .repeats = forwarding.forwards_itself };
 }
 
 /* Probes each way from the next branch by itself, but only if that spares a path. */
-static struct split place_around_forwards(struct cursor at)
+static struct split place_around_forwards(struct entry_cursor at)
 {
 	if (!reach_branch(&at))
 		return (struct split){ 0 };
@@ -169,27 +169,28 @@ static struct split place_around_forwards(struct cursor at)
 	return (struct split){ 0 };
 }
 
-enum entry_outcome place_entry(struct placement *placement, const struct entry *entry)
+enum entry_outcome place_entry(struct placement *placement, const struct allocator_entry *entry)
 {
 	const struct entry_point *point = entry->point;
-	struct cursor start = {
+	struct entry_cursor start = {
 		.placement = placement,
 		.entry = entry,
-		.node = graph_entry(placement->graph, entry),
+		.node = flow_graph_entry(placement->graph, entry),
 		.values = values_on_entry(point),
 	};
 	if (entry->is_indirect)
 		return ENTRY_FAILED;
 
-	struct fate fate = fate_from(&start, start.node);
-	if ((fate.forwards && !fate.keeps) || (point->wraps && fate.uses_kin))
+	struct forwarding forwarding = forwarding_from(&start, start.node);
+	if ((forwarding.forwards && !forwarding.needs_probe) ||
+	    (point->wraps && forwarding.enters_same_kind))
 		return ENTRY_FORWARDS;
 	if (point->unseen)
 		return ENTRY_UNSEEN;
 
 	/* Other kinds of call may pass two probes, because the inner one is ignored. */
 	bool frees = point->call == HW_CALL_FREE;
-	if (frees && fate.forwards) {
+	if (frees && forwarding.forwards) {
 		struct split split = place_around_forwards(start);
 		if (split.spares)
 			return split.repeats ? ENTRY_MAY_REPEAT : ENTRY_PROBED;
@@ -197,5 +198,5 @@ enum entry_outcome place_entry(struct placement *placement, const struct entry *
 
 	if (!place_emulated(start) && !place_first(start, PROBE_STEPPED))
 		return ENTRY_FAILED;
-	return frees && fate.forwards_itself ? ENTRY_MAY_REPEAT : ENTRY_PROBED;
+	return frees && forwarding.forwards_itself ? ENTRY_MAY_REPEAT : ENTRY_PROBED;
 }

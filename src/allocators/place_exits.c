@@ -6,7 +6,7 @@
 #define MAX_LOOP_NODES 64
 #define MAX_FORKS 16
 
-struct exits {
+struct exit_planner {
 	struct placement *placement;
 	const struct allocator *allocator;
 	struct endings *endings;
@@ -19,16 +19,16 @@ struct way_in {
 	const struct node *from, *to;
 };
 
-static void mark_incomplete(const struct exits *exits, const struct entry *entry)
+static void mark_incomplete(const struct exit_planner *exits, const struct allocator_entry *entry)
 {
 	if (!g_ptr_array_find(exits->incomplete, entry, NULL))
 		g_ptr_array_add(exits->incomplete, (void *)entry);
 }
 
-static void add_entry(const struct exits *exits, struct placed *probe)
+static void add_entry(const struct exit_planner *exits, struct placed_probe *probe)
 {
-	struct graph *graph = exits->placement->graph;
-	g_autoptr(GPtrArray) nodes = graph_reach(graph, graph_entry(graph, probe->entry));
+	struct flow_graph *graph = exits->placement->graph;
+	g_autoptr(GPtrArray) nodes = flow_graph_reach(graph, flow_graph_entry(graph, probe->entry));
 	bool returns = false, leaves = false;
 
 	for (guint i = 0; i < nodes->len; i++) {
@@ -64,16 +64,16 @@ static GArray *find_ways_in(const struct endings *endings)
 	return ways;
 }
 
-typedef bool node_test(const struct exits *exits, const struct node *node);
+typedef bool node_test(const struct exit_planner *exits, const struct node *node);
 
 /* Whether every way on from a settled node passes one that meets the test. Adds those to `met`. */
-static bool always_meets(const struct exits *exits, const struct node *start, node_test *test,
-			 GPtrArray *met)
+static bool always_meets(const struct exit_planner *exits, const struct node *start,
+			 node_test *test, GPtrArray *met)
 {
 	const struct node *pending[MAX_FORKS] = { start };
 	size_t count = 1;
 
-	while (count && graph_spend(exits->placement->graph)) {
+	while (count && flow_graph_spend(exits->placement->graph)) {
 		const struct node *node = pending[--count];
 		if (test(exits, node)) {
 			if (met)
@@ -90,23 +90,24 @@ static bool always_meets(const struct exits *exits, const struct node *start, no
 	return true;
 }
 
-static bool is_chosen(const struct exits *exits, const struct node *node)
+static bool is_chosen(const struct exit_planner *exits, const struct node *node)
 {
 	return g_hash_table_contains(exits->chosen, node);
 }
 
-static bool takes_probe(const struct exits *exits, const struct node *node)
+static bool takes_probe(const struct exit_planner *exits, const struct node *node)
 {
 	const struct ending *ending = endings_at(exits->endings, node);
 	return placement_fits(node, ending->site, ending->stack_bytes);
 }
 
-static bool takes_emulated_probe(const struct exits *exits, const struct node *node)
+static bool takes_emulated_probe(const struct exit_planner *exits, const struct node *node)
 {
 	return node->insn.cost == PROBE_EMULATED && takes_probe(exits, node);
 }
 
-static bool choose_first(const struct exits *exits, const struct node *start, node_test *test)
+static bool choose_first(const struct exit_planner *exits, const struct node *start,
+			 node_test *test)
 {
 	g_autoptr(GPtrArray) met = g_ptr_array_new();
 	if (!always_meets(exits, start, test, met))
@@ -137,7 +138,7 @@ static bool is_in_loop(const struct node *branch)
 
 /* A probe traps whichever way its branch goes. So it is better to step on a way that is rare, as a
  * failure is, or a hook of an allocator that we know. */
-static bool suits_branch(const struct exits *exits, struct way_in way)
+static bool suits_branch(const struct exit_planner *exits, struct way_in way)
 {
 	if (!way.to->address)
 		return true;
@@ -150,7 +151,7 @@ static bool suits_branch(const struct exits *exits, struct way_in way)
 	       !is_in_loop(way.from);
 }
 
-static bool place_on_branch(const struct exits *exits, struct way_in way)
+static bool place_on_branch(const struct exit_planner *exits, struct way_in way)
 {
 	const struct instruction *insn = &way.from->insn;
 	struct ending ending;
@@ -164,13 +165,13 @@ static bool place_on_branch(const struct exits *exits, struct way_in way)
 			     ending.site, ending.stack_bytes);
 }
 
-static void choose_stepped(const struct exits *exits, struct way_in way)
+static void choose_stepped(const struct exit_planner *exits, struct way_in way)
 {
 	if (!choose_first(exits, way.to, takes_probe))
 		mark_incomplete(exits, endings_owner(exits->endings, way.to));
 }
 
-static void choose_probes(const struct exits *exits)
+static void choose_probes(const struct exit_planner *exits)
 {
 	g_autoptr(GArray) ways = find_ways_in(exits->endings);
 	g_autoptr(GArray) branches = g_array_new(FALSE, FALSE, sizeof(struct way_in));
@@ -191,7 +192,7 @@ static void choose_probes(const struct exits *exits)
 	}
 }
 
-static bool is_followed_by_chosen(const struct exits *exits, const struct node *node)
+static bool is_followed_by_chosen(const struct exit_planner *exits, const struct node *node)
 {
 	const struct node *ways[] = { node->next, node->target };
 
@@ -203,7 +204,7 @@ static bool is_followed_by_chosen(const struct exits *exits, const struct node *
 	return !node_returns(node);
 }
 
-static void place_chosen(const struct exits *exits)
+static void place_chosen(const struct exit_planner *exits)
 {
 	const GPtrArray *nodes = endings_nodes(exits->endings);
 
@@ -213,7 +214,7 @@ static void place_chosen(const struct exits *exits)
 			continue;
 
 		const struct ending *ending = endings_at(exits->endings, node);
-		const struct entry *owner = endings_owner(exits->endings, node);
+		const struct allocator_entry *owner = endings_owner(exits->endings, node);
 		if (!placement_add(exits->placement, node, owner, ending->site,
 				   ending->stack_bytes))
 			mark_incomplete(exits, owner);
@@ -226,7 +227,7 @@ void place_exits(struct placement *placement, const struct allocator *allocator,
 	AUTO(endings_free) struct endings *endings = endings_new(placement->graph, allocator);
 	g_autoptr(GHashTable) probed = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) chosen = g_hash_table_new(NULL, NULL);
-	struct exits exits = { placement, allocator, endings, chosen, incomplete };
+	struct exit_planner exits = { placement, allocator, endings, chosen, incomplete };
 
 	for (size_t i = 0; i < placement->count; i++) {
 		g_hash_table_add(probed, (void *)placement->probes[i].node);

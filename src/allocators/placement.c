@@ -62,8 +62,8 @@ bool placement_fits(const struct node *node, struct hw_site site, int64_t stack_
 	return set_depth(&site, stack_bytes) && node->insn.cost != PROBE_REFUSED;
 }
 
-bool placement_add(struct placement *placement, const struct node *node, const struct entry *entry,
-		   struct hw_site site, int64_t stack_bytes)
+bool placement_add(struct placement *placement, const struct node *node,
+		   const struct allocator_entry *entry, struct hw_site site, int64_t stack_bytes)
 {
 	set_depth(&site, stack_bytes);
 	site.stepped = node->insn.cost == PROBE_STEPPED;
@@ -78,13 +78,13 @@ bool placement_add(struct placement *placement, const struct node *node, const s
 		     !merge_sites(placement->probes[i].site, site, &merged)))
 			return false;
 	}
-	placement->probes[placement->count++] = (struct placed){ node, entry, site };
+	placement->probes[placement->count++] = (struct placed_probe){ node, entry, site };
 	return true;
 }
 
 void placement_merge(struct placement *placement)
 {
-	struct placed *probes = placement->probes;
+	struct placed_probe *probes = placement->probes;
 	size_t kept = 0;
 
 	for (size_t i = 0; i < placement->count; i++) {

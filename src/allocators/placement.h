@@ -1,19 +1,19 @@
 /* allocators/placement.h: the probes chosen so far, and the two ways of choosing more. */
 #pragma once
-#include "allocators/graph.h"
+#include "allocators/flow_graph.h"
 #include "heapwatch/site.h"
 
 #define MAX_PROBES 1024
 
-struct placed {
+struct placed_probe {
 	const struct node *node;
-	const struct entry *entry;
+	const struct allocator_entry *entry;
 	struct hw_site site;
 };
 
 struct placement {
-	struct graph *graph;
-	struct placed probes[MAX_PROBES];
+	struct flow_graph *graph;
+	struct placed_probe probes[MAX_PROBES];
 	size_t count; /* lowering it takes the latest ones back */
 };
 
@@ -22,8 +22,8 @@ bool placement_fits(const struct node *node, struct hw_site site, int64_t stack_
 
 /* Adds a probe `stack_bytes` below the return address, and sets the site's stack_words and stepped.
  * False if the instruction cannot take it, or has one already that this cannot be merged with. */
-bool placement_add(struct placement *placement, const struct node *node, const struct entry *entry,
-		   struct hw_site site, int64_t stack_bytes);
+bool placement_add(struct placement *placement, const struct node *node,
+		   const struct allocator_entry *entry, struct hw_site site, int64_t stack_bytes);
 
 /* Leaves one probe on each instruction. None can be taken back afterwards. */
 void placement_merge(struct placement *placement);
@@ -37,7 +37,7 @@ enum entry_outcome {
 };
 
 /* Places the probes that see a call's arguments. */
-enum entry_outcome place_entry(struct placement *placement, const struct entry *entry);
+enum entry_outcome place_entry(struct placement *placement, const struct allocator_entry *entry);
 
 /* Places the exits of every call but a free, so call it last. Adds to `incomplete` each entry with
  * a way out that has no probe. */

@@ -40,18 +40,19 @@ struct planner {
 	const struct code *code;
 	const struct detection *detection;
 	struct placement placement;
-	GPtrArray *gaps[GAP_KINDS]; /* struct entry */
+	GPtrArray *gaps[GAP_KINDS]; /* struct allocator_entry */
 };
 
 static bool is_executable(const struct elf_file *elf)
 {
 	Elf64_Ehdr header;
-	memcpy(&header, elf_file_image(elf).data, sizeof(header));
+	memcpy(&header, elf_file_contents(elf).data, sizeof(header));
 	const Elf64_Phdr *dynamic = elf_file_segment(elf, PT_DYNAMIC);
 	if (header.e_type == ET_EXEC || !dynamic)
 		return true;
 
-	struct bytes tags = bytes_slice(elf_file_image(elf), dynamic->p_offset, dynamic->p_filesz);
+	struct bytes tags =
+		bytes_slice(elf_file_contents(elf), dynamic->p_offset, dynamic->p_filesz);
 	for (size_t i = 0; i < MIN(tags.size / sizeof(Elf64_Dyn), MAX_DYNAMIC_TAGS); i++) {
 		Elf64_Dyn tag;
 		memcpy(&tag, tags.data + i * sizeof(tag), sizeof(tag));
@@ -76,7 +77,7 @@ static void measure_entries(struct planner *planner)
 	struct placement *placement = &planner->placement;
 
 	for (size_t i = 0; i < placement->count; i++) {
-		struct placed *probe = &placement->probes[i];
+		struct placed_probe *probe = &placement->probes[i];
 		if (planner->detection->allocator == &catalog_custom &&
 		    probe->site.call != HW_CALL_FREE)
 			measure_entry(placement->graph, planner->code, probe);
@@ -86,10 +87,10 @@ static void measure_entries(struct planner *planner)
 static int place_all(struct planner *planner, struct error *err)
 {
 	const struct detection *detection = planner->detection;
-	const struct entry *missed_free = NULL;
+	const struct allocator_entry *missed_free = NULL;
 
 	for (size_t i = 0; i < detection->entries->len; i++) {
-		struct entry *entry = detection->entries->pdata[i];
+		struct allocator_entry *entry = detection->entries->pdata[i];
 		bool frees = !hw_call_has_exits(entry->point->call) ||
 			     entry->point->call == HW_CALL_RESIZE;
 		enum entry_outcome outcome = place_entry(&planner->placement, entry);
@@ -109,7 +110,7 @@ static int place_all(struct planner *planner, struct error *err)
 	measure_entries(planner);
 	place_exits(&planner->placement, detection->allocator, planner->gaps[GAP_RESULTS]);
 
-	if (!graph_spend(planner->placement.graph))
+	if (!flow_graph_spend(planner->placement.graph))
 		return error_set(
 			err, -E2BIG,
 			"cannot probe the allocator in %s: its code is too large to analyse",
@@ -134,7 +135,8 @@ static GArray *list_warnings(const struct planner *planner, const char *prefix)
 		for (size_t i = 0; i < entries->len; i++) {
 			if (i > 0)
 				g_string_append(functions, i + 1 < entries->len ? ", " : " or ");
-			g_string_append(functions, ((struct entry *)entries->pdata[i])->name);
+			g_string_append(functions,
+					((struct allocator_entry *)entries->pdata[i])->name);
 		}
 		if (entries->len)
 			WARN(warnings, gap_warnings[gap], .names = { functions->str });
@@ -145,7 +147,7 @@ static GArray *list_warnings(const struct planner *planner, const char *prefix)
 }
 
 /* The allocators that we know build their other functions on malloc, never the other way round. */
-static bool is_innermost(const struct planner *planner, const struct entry *entry)
+static bool is_innermost(const struct planner *planner, const struct allocator_entry *entry)
 {
 	return planner->detection->allocator != &catalog_custom &&
 	       strcmp(entry->point->name, "malloc") == 0;
@@ -158,7 +160,7 @@ static void write_probes(const struct planner *planner, struct whole_plan *whole
 	whole->plan.probe_count = placement->count;
 
 	for (size_t i = 0; i < placement->count; i++) {
-		const struct placed *placed = &placement->probes[i];
+		const struct placed_probe *placed = &placement->probes[i];
 		struct probe *probe = &whole->plan.probes[i];
 
 		probe->function = g_string_chunk_insert_const(whole->names, placed->entry->name);
@@ -167,21 +169,22 @@ static void write_probes(const struct planner *planner, struct whole_plan *whole
 		elf_file_offset_of(planner->elf, placed->entry->address, &probe->entry_file_offset);
 		/* Zeros follow the file's last byte, here as in the process. */
 		memcpy(probe->entry_bytes,
-		       elf_file_image(planner->elf).data + probe->entry_file_offset,
+		       elf_file_contents(planner->elf).data + probe->entry_file_offset,
 		       sizeof(probe->entry_bytes));
 	}
 }
 
-static bool may_nest(const struct planner *planner, const struct entry *entry)
+static bool may_nest(const struct planner *planner, const struct allocator_entry *entry)
 {
-	struct graph *graph = planner->placement.graph;
+	struct flow_graph *graph = planner->placement.graph;
 
 	if (entry->point->call == HW_CALL_FREE || entry->point->call == HW_CALL_NEW ||
 	    hw_call_is_about_heaps(entry->point->call))
 		return false;
 	return !is_innermost(planner, entry) ||
-	       fate_of(graph, entry, graph_entry(graph, entry), values_on_entry(entry->point))
-		       .uses_kin;
+	       forwarding_of(graph, entry, flow_graph_entry(graph, entry),
+			     values_on_entry(entry->point))
+		       .enters_same_kind;
 }
 
 /* The functions that have a probe are those that do not just forward. */
@@ -196,7 +199,7 @@ static void write_redirects(const struct planner *planner, struct whole_plan *wh
 	plan->springboard = springboard_find(planner->elf);
 
 	for (size_t i = 0; i < placement->count && !plan->redirect_failure; i++) {
-		const struct entry *entry = placement->probes[i].entry;
+		const struct allocator_entry *entry = placement->probes[i].entry;
 		if (!g_hash_table_add(done, (void *)entry))
 			continue;
 
@@ -227,7 +230,7 @@ static void write_cover(const struct planner *planner, struct whole_plan *whole)
 	whole->covers_all = library && g_str_has_prefix(name, library);
 
 	g_autoptr(GArray) spans = whole->covers_all ? g_array_ref(planner->detection->mappers)
-						    : graph_spans(planner->placement.graph);
+						    : flow_graph_spans(planner->placement.graph);
 	for (size_t i = 0; i < spans->len; i++) {
 		struct span span = g_array_index(spans, struct span, i), in_file;
 		if (elf_file_offset_of(planner->elf, span.start, &in_file.start)) {
@@ -278,7 +281,7 @@ static int plan_module(const struct module_file *file, const struct elf_file *el
 				 "like leaks; compile the allocator without -flto",
 				 file->path, detection->allocator->name, inliner);
 
-	AUTO(graph_free) struct graph *graph = graph_new(code, detection);
+	AUTO(flow_graph_free) struct flow_graph *graph = flow_graph_new(code, detection);
 	AUTO(planner_free) struct planner *planner = g_new0(struct planner, 1);
 	planner->file = file;
 	planner->elf = elf;

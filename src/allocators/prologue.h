@@ -2,12 +2,12 @@
  * and run again. */
 #pragma once
 #include "allocators/effects.h"
-#include "allocators/graph.h"
+#include "allocators/flow_graph.h"
 #include "allocators/redirect.h"
 
 struct prologue {
 	const struct redirect_source *source;
-	const struct entry *entry;
+	const struct allocator_entry *entry;
 	struct prologue_step {
 		const struct node *node;
 		struct effects effects;

@@ -11,7 +11,7 @@
 #define MAX_FAILURE_STEPS 16
 #define NEGATIVE_CONDITION 8
 
-struct search {
+struct site_search {
 	struct prologue prologue;
 	struct redirect blank;
 	bool may_use_entry, may_use_padding;
@@ -32,7 +32,7 @@ static bool is_long_branch(const struct node *node, const uint8_t *bytes)
 	return node->insn.flow == FLOW_BRANCH && bytes[0] == 0x0f;
 }
 
-static const uint8_t *bytes_of(const struct search *search, const struct node *node)
+static const uint8_t *bytes_of(const struct site_search *search, const struct node *node)
 {
 	return elf_file_bytes_at(search->prologue.source->elf, node->address).data;
 }
@@ -47,7 +47,7 @@ static bool can_be_copied(const struct prologue_step *step)
 	       (insn->flow != FLOW_BRANCH || insn->taken_when != HW_ALWAYS);
 }
 
-static enum redirect_form long_form(const struct search *search)
+static enum redirect_form long_form(const struct site_search *search)
 {
 	const struct prologue *prologue = &search->prologue;
 	const struct node *node = prologue_last(prologue)->node;
@@ -66,7 +66,7 @@ static enum redirect_form long_form(const struct search *search)
 	return REDIRECT_NONE;
 }
 
-static enum redirect_form padded_form(const struct search *search)
+static enum redirect_form padded_form(const struct site_search *search)
 {
 	const struct node *node = prologue_last(&search->prologue)->node;
 	uint8_t first = bytes_of(search, node)[0];
@@ -80,7 +80,7 @@ static enum redirect_form padded_form(const struct search *search)
 }
 
 /* For only those calls that take the branch. */
-static enum redirect_form taken_form(const struct search *search)
+static enum redirect_form taken_form(const struct site_search *search)
 {
 	const struct node *branch = prologue_last(&search->prologue)->node;
 
@@ -90,7 +90,7 @@ static enum redirect_form taken_form(const struct search *search)
 }
 
 /* At the last step. */
-static bool add_site(struct search *search, enum redirect_form form)
+static bool add_site(struct site_search *search, enum redirect_form form)
 {
 	const struct prologue *prologue = &search->prologue;
 	const struct node *node = prologue_last(prologue)->node;
@@ -136,7 +136,7 @@ static bool returns_unchanged(const struct node *node, bool *is_null)
 }
 
 /* Whether a call that goes this way from the last step, a branch, has no block to show. */
-static bool is_idle_way(const struct search *search, bool taken)
+static bool is_idle_way(const struct site_search *search, bool taken)
 {
 	const struct prologue *prologue = &search->prologue;
 	const struct entry_point *point = prologue->entry->point;
@@ -163,7 +163,7 @@ static bool is_idle_way(const struct search *search, bool taken)
 	}
 }
 
-static bool cover(struct search *search, const struct node *node);
+static bool cover(struct site_search *search, const struct node *node);
 
 /* By the branch that skips the latest steps, and by those. */
 static bool is_only_joined(const struct prologue *prologue, const struct node *node)
@@ -181,7 +181,7 @@ static bool is_only_joined(const struct prologue *prologue, const struct node *n
 
 /* `join` is the search's from there on. What lies outside the function may be one with no name,
  * which others call. */
-static bool cover_way(struct search *search, bool taken, const struct node *join)
+static bool cover_way(struct site_search *search, bool taken, const struct node *join)
 {
 	const struct node *from = prologue_last(&search->prologue)->node;
 	const struct node *to = taken ? from->target : from->next, *outer_join = search->join;
@@ -195,7 +195,7 @@ static bool cover_way(struct search *search, bool taken, const struct node *join
 	return done;
 }
 
-static bool cover_both_ways(struct search *search)
+static bool cover_both_ways(struct site_search *search)
 {
 	guint before = search->redirects->len;
 	enum redirect_form form = taken_form(search);
@@ -208,7 +208,7 @@ static bool cover_both_ways(struct search *search)
 	return false;
 }
 
-static bool cover_branch(struct search *search)
+static bool cover_branch(struct site_search *search)
 {
 	const struct node *target = prologue_last(&search->prologue)->node->target;
 
@@ -224,7 +224,7 @@ static bool cover_branch(struct search *search)
 		cover_both_ways(search));
 }
 
-static unsigned count_islands(const struct search *search, guint from)
+static unsigned count_islands(const struct site_search *search, guint from)
 {
 	unsigned count = 0;
 	for (guint i = from; i < search->redirects->len; i++)
@@ -232,7 +232,7 @@ static unsigned count_islands(const struct search *search, guint from)
 	return count;
 }
 
-static GArray *take_sites(struct search *search, guint from)
+static GArray *take_sites(struct site_search *search, guint from)
 {
 	GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct redirect));
 	for (guint i = from; i < search->redirects->len; i++)
@@ -242,7 +242,7 @@ static GArray *take_sites(struct search *search, guint from)
 }
 
 /* Adds sites so that every call that comes to the node passes one, or adds none. */
-static bool cover(struct search *search, const struct node *node)
+static bool cover(struct site_search *search, const struct node *node)
 {
 	guint before = search->redirects->len;
 	if (!prologue_add(&search->prologue, node, search->join))
@@ -265,42 +265,45 @@ static bool cover(struct search *search, const struct node *node)
 	return done;
 }
 
-static bool has_jump_table(const struct redirect_source *source, const struct entry *entry)
+static bool has_jump_table(const struct redirect_source *source,
+			   const struct allocator_entry *entry)
 {
 	for (uint64_t at = 0; at < MIN(entry->size, MAX_FUNCTION_BYTES);) {
-		const struct node *node = graph_find(source->graph, entry->address + at);
-		if (!graph_spend(source->graph) || (node && node->insn.flow == FLOW_JUMP &&
-						    !node->insn.target && !node->insn.target_slot))
+		const struct node *node = flow_graph_find(source->graph, entry->address + at);
+		if (!flow_graph_spend(source->graph) ||
+		    (node && node->insn.flow == FLOW_JUMP && !node->insn.target &&
+		     !node->insn.target_slot))
 			return true;
 		at += node && node->insn.length ? node->insn.length : 1;
 	}
 	return false;
 }
 
-const char *redirect_entry(const struct redirect_source *source, const struct entry *entry,
-			   const char *name, bool nests, GArray *redirects)
+const char *redirect_entry(const struct redirect_source *source,
+			   const struct allocator_entry *entry, const char *name, bool nests,
+			   GArray *redirects)
 {
 	const struct entry_point *point = entry->point;
-	struct search search = { .prologue = { .source = source, .entry = entry },
-				 .blank = { .function = name,
-					    .call = point->call,
-					    .size = point->copies_string ? 0 : point->size,
-					    .count = point->copies_string ? 0 : point->count,
-					    .pointer = point->pointer,
-					    .heap = point->heap,
-					    .detail = hw_call_is_about_heaps(point->call)
-							      ? (int)point->heap_call
-							      : (int)entry->heaps,
-					    .nests = nests },
-				 .has_jump_table = has_jump_table(source, entry),
-				 .redirects = redirects,
-				 .first = redirects->len };
+	struct site_search search = { .prologue = { .source = source, .entry = entry },
+				      .blank = { .function = name,
+						 .call = point->call,
+						 .size = point->copies_string ? 0 : point->size,
+						 .count = point->copies_string ? 0 : point->count,
+						 .pointer = point->pointer,
+						 .heap = point->heap,
+						 .detail = hw_call_is_about_heaps(point->call)
+								   ? (int)point->heap_call
+								   : (int)entry->heaps,
+						 .nests = nests },
+				      .has_jump_table = has_jump_table(source, entry),
+				      .redirects = redirects,
+				      .first = redirects->len };
 
 	/* Other tracers probe the entry, and calls would miss a site there meanwhile. */
 	for (int try = 0; try < 4; try++) {
 		search.may_use_padding = try % 2;
 		search.may_use_entry = try / 2;
-		if (cover(&search, graph_entry(source->graph, entry)))
+		if (cover(&search, flow_graph_entry(source->graph, entry)))
 			return NULL;
 	}
 	return "none of its first instructions can safely become a jump, or other code jumps into "
@@ -313,7 +316,7 @@ bool redirect_needs_tls(const struct redirect_source *source, const struct detec
 		return false;
 
 	/* A static program has its C library's name even if it brings its own malloc. */
-	g_autoptr(GArray) spans = graph_spans(source->graph);
+	g_autoptr(GArray) spans = flow_graph_spans(source->graph);
 	for (guint i = 0; i < spans->len; i++) {
 		struct span span = g_array_index(spans, struct span, i);
 		for (uint64_t at = span.start; at < span.end;

@@ -96,11 +96,11 @@ struct springboard {
 struct code;
 struct detection;
 struct elf_file;
-struct entry;
-struct graph;
+struct allocator_entry;
+struct flow_graph;
 
 struct redirect_source {
-	struct graph *graph;
+	struct flow_graph *graph;
 	const struct code *code;
 	const struct elf_file *elf;
 	bool needs_tls; /* as redirect_needs_tls says */
@@ -111,8 +111,9 @@ bool redirect_needs_tls(const struct redirect_source *source, const struct detec
 
 /* Appends a struct redirect for each site, to those of the module's other functions. `name` must
  * outlive them. Returns NULL, or why it cannot be done, as a clause. */
-const char *redirect_entry(const struct redirect_source *source, const struct entry *entry,
-			   const char *name, bool nests, GArray *redirects);
+const char *redirect_entry(const struct redirect_source *source,
+			   const struct allocator_entry *entry, const char *name, bool nests,
+			   GArray *redirects);
 
 /* Its `frame_bytes` is 0 if the file has none. */
 struct springboard springboard_find(const struct elf_file *elf);

@@ -5,9 +5,9 @@ static uint32_t argument_bit(uint8_t argument)
 	return argument ? REGISTER_BIT(machine.arguments[argument - 1]) : 0;
 }
 
-struct values values_on_entry(const struct entry_point *point)
+struct register_values values_on_entry(const struct entry_point *point)
 {
-	struct values values = { 0 };
+	struct register_values values = { 0 };
 	values.holders[VALUE_SIZE] = argument_bit(point->size);
 	values.holders[VALUE_COUNT] = argument_bit(point->count);
 	values.holders[VALUE_POINTER] = argument_bit(point->pointer);
@@ -15,7 +15,7 @@ struct values values_on_entry(const struct entry_point *point)
 	return values;
 }
 
-void values_apply(struct values *values, const struct instruction *insn)
+void values_apply(struct register_values *values, const struct instruction *insn)
 {
 	if (insn->changes_flags)
 		values->pointer_tested = values_hold(values, VALUE_POINTER, insn->tested);
@@ -30,7 +30,7 @@ void values_apply(struct values *values, const struct instruction *insn)
 		values->holders[VALUE_SETTLED] |= REGISTER_BIT(insn->zeroed);
 }
 
-bool values_merge(struct values *values, const struct values *other)
+bool values_merge(struct register_values *values, const struct register_values *other)
 {
 	bool changed = values->pointer_tested && !other->pointer_tested;
 	values->pointer_tested &= other->pointer_tested;
@@ -42,17 +42,17 @@ bool values_merge(struct values *values, const struct values *other)
 	return changed;
 }
 
-bool values_hold(const struct values *values, enum value value, uint8_t number)
+bool values_hold(const struct register_values *values, enum value value, uint8_t number)
 {
 	return values->holders[value] & REGISTER_BIT(number);
 }
 
-uint8_t values_holder(const struct values *values, enum value value)
+uint8_t values_holder(const struct register_values *values, enum value value)
 {
 	return values->holders[value] ? __builtin_ctz(values->holders[value]) : HW_NO_REGISTER;
 }
 
-bool values_null_when(const struct values *values, const struct node *node, bool taken)
+bool values_null_when(const struct register_values *values, const struct node *node, bool taken)
 {
 	uint8_t condition = taken ? node->insn.taken_when : node->insn.not_taken_when;
 	return values->pointer_tested && condition == machine.zero_condition;

@@ -5,7 +5,7 @@
 
 #define MAX_RANGES (16U << 20)
 
-struct range {
+struct added_range {
 	uint64_t start;
 	uint64_t end;
 	uint32_t value;
@@ -22,7 +22,7 @@ struct address_map {
 struct address_map *address_map_new(void)
 {
 	struct address_map *map = g_new0(struct address_map, 1);
-	map->ranges = g_array_new(FALSE, FALSE, sizeof(struct range));
+	map->ranges = g_array_new(FALSE, FALSE, sizeof(struct added_range));
 	return map;
 }
 
@@ -38,7 +38,7 @@ void address_map_free(struct address_map *map)
 
 void address_map_add(struct address_map *map, uint64_t start, uint64_t end, uint32_t value)
 {
-	struct range range = { start, end, value };
+	struct added_range range = { start, end, value };
 	if (start < end && map->ranges->len < MAX_RANGES)
 		g_array_append_val(map->ranges, range);
 }
@@ -56,8 +56,8 @@ static void cut_cells(struct address_map *map, const GArray *ranges)
 	uint64_t *cuts = g_new(uint64_t, count);
 
 	for (size_t i = 0; i < ranges->len; i++) {
-		cuts[2 * i] = g_array_index(ranges, struct range, i).start;
-		cuts[2 * i + 1] = g_array_index(ranges, struct range, i).end;
+		cuts[2 * i] = g_array_index(ranges, struct added_range, i).start;
+		cuts[2 * i + 1] = g_array_index(ranges, struct added_range, i).end;
 	}
 	qsort(cuts, count, sizeof(*cuts), compare_addresses);
 	for (size_t i = 0; i < count; i++) {
@@ -109,7 +109,7 @@ void address_map_seal(struct address_map *map)
 	}
 
 	for (size_t i = ranges->len; i-- > 0;) {
-		const struct range *range = &g_array_index(ranges, struct range, i);
+		const struct added_range *range = &g_array_index(ranges, struct added_range, i);
 		for (uint32_t cell = first_unclaimed(skip, cell_of(map, range->start));
 		     map->cell_starts[cell] < range->end; cell = first_unclaimed(skip, cell)) {
 			map->cell_values[cell] = range->value;

@@ -20,7 +20,7 @@
 #define CHECKSUM_STEP_BYTES (1U << 20)
 #define MAX_EMBEDDED_BYTES (128U << 20)
 
-struct search {
+struct file_search {
 	const struct module_file *module;
 	const char *build_id; /* or NULL, and then the checksum decides */
 	uint32_t crc;
@@ -28,25 +28,26 @@ struct search {
 	struct elf_file *found;
 };
 
-static uint32_t checksum_of(struct bytes image)
+static uint32_t checksum_of(struct bytes contents)
 {
 	uint32_t crc = 0;
 
-	for (size_t done = 0; done < image.size; done += CHECKSUM_STEP_BYTES) {
-		crc = crc32_z(crc, image.data + done, MIN(image.size - done, CHECKSUM_STEP_BYTES));
-		file_view_drop_pages(image);
+	for (size_t done = 0; done < contents.size; done += CHECKSUM_STEP_BYTES) {
+		crc = crc32_z(crc, contents.data + done,
+			      MIN(contents.size - done, CHECKSUM_STEP_BYTES));
+		file_view_drop_pages(contents);
 	}
 	return crc;
 }
 
-static bool is_wanted(const struct search *search, const struct elf_file *candidate)
+static bool is_wanted(const struct file_search *search, const struct elf_file *candidate)
 {
 	if (search->build_id)
 		return g_strcmp0(search->build_id, elf_file_build_id(candidate)) == 0;
 
-	struct bytes image = elf_file_image(candidate);
-	if (image.size <= MAX_CHECKSUM_BYTES)
-		return checksum_of(image) == search->crc;
+	struct bytes contents = elf_file_contents(candidate);
+	if (contents.size <= MAX_CHECKSUM_BYTES)
+		return checksum_of(contents) == search->crc;
 	log_notice("the debug file of %s is over %s, too large to match by checksum, so it is not "
 		   "used; link with --build-id",
 		   search->module->path, units_size(MAX_CHECKSUM_BYTES).text);
@@ -69,7 +70,7 @@ static struct elf_file *open_for(const struct module_file *module, int fd)
 	return elf_file_open(&file);
 }
 
-static void try_fd(struct search *search, int fd)
+static void try_fd(struct file_search *search, int fd)
 {
 	/* A debug file often has its module's name, and the module has the right build id too. */
 	if (fd < 0 || is_same_file(fd, search->module->fd))
@@ -80,7 +81,8 @@ static void try_fd(struct search *search, int fd)
 		search->found = MOVE(candidate);
 }
 
-static void try_path(struct search *search, int root_fd, const char *directory, const char *name)
+static void try_path(struct file_search *search, int root_fd, const char *directory,
+		     const char *name)
 {
 	if (search->found)
 		return;
@@ -93,14 +95,14 @@ static void try_path(struct search *search, int root_fd, const char *directory, 
 }
 
 /* Where the link leads from the module's directory, or from a folder in it. */
-static char *follow_link(const struct search *search, const char *folder)
+static char *follow_link(const struct file_search *search, const char *folder)
 {
 	g_autofree char *directory = g_path_get_dirname(search->module->path);
 	g_autofree char *from = g_build_filename("/", directory, folder, NULL);
 	return g_canonicalize_filename(search->link, from);
 }
 
-static void try_beside_module(struct search *search)
+static void try_beside_module(struct file_search *search)
 {
 	if (!search->link)
 		return;
@@ -111,7 +113,7 @@ static void try_beside_module(struct search *search)
 	try_path(search, search->module->root_fd, "/", hidden);
 }
 
-static void try_debug_directory(struct search *search, int root_fd, const char *directory)
+static void try_debug_directory(struct file_search *search, int root_fd, const char *directory)
 {
 	if (search->build_id) {
 		g_autofree char *name = g_strdup_printf(".build-id/%.2s/%s.debug", search->build_id,
@@ -132,7 +134,7 @@ static void try_debug_directory(struct search *search, int root_fd, const char *
 	}
 }
 
-static struct elf_file *run_search(struct search *search, bool may_download)
+static struct elf_file *run_search(struct file_search *search, bool may_download)
 {
 	const struct debug_search *places = search->module->search;
 
@@ -168,7 +170,7 @@ static char *read_link(const struct elf_file *elf, const char *section_name, str
 static struct elf_file *find_separate(const struct module_file *file, const struct elf_file *elf,
 				      bool may_download)
 {
-	struct search search = { .module = file, .build_id = elf_file_build_id(elf) };
+	struct file_search search = { .module = file, .build_id = elf_file_build_id(elf) };
 	struct bytes rest = { 0 };
 	g_autofree char *link = read_link(elf, ".gnu_debuglink", &rest);
 
@@ -194,7 +196,7 @@ struct elf_file *debug_file_fetch_alt(const struct module_file *file, const stru
 	struct bytes id = { 0 };
 	g_autofree char *link = read_link(dwarf, ".gnu_debugaltlink", &id);
 	g_autofree char *build_id = elf_build_id_text(id);
-	struct search search = { .module = file, .build_id = build_id, .link = link };
+	struct file_search search = { .module = file, .build_id = build_id, .link = link };
 
 	return build_id ? run_search(&search, true) : NULL;
 }

@@ -15,7 +15,7 @@
 #define MAX_CPU_NS (100 * NS_PER_MS)
 #define MAX_CXX_SYMBOL_BYTES 1024 /* libiberty refuses more, to spare the stack */
 
-struct output {
+struct demangled_name {
 	char text[MAX_NAME_BYTES];
 	size_t length;
 };
@@ -30,13 +30,13 @@ bool is_mangled(const char *symbol)
 
 static void append(const char *text, size_t length, void *context)
 {
-	struct output *out = context;
+	struct demangled_name *out = context;
 	length = MIN(length, sizeof(out->text) - out->length);
 	memcpy(out->text + out->length, text, length);
 	out->length += length;
 }
 
-static bool decode(char *symbol, struct output *out)
+static bool decode(char *symbol, struct demangled_name *out)
 {
 	/* Rust goes first, because its older symbols are also valid C++. */
 	if (rust_demangle_callback(symbol, 0, append, out))
@@ -84,7 +84,7 @@ static bool start_timer(timer_t *timer)
 
 /* Back references let a short symbol keep libiberty busy for years, even while it prints
  * nothing. Its callback forms work on the stack, so they can be abandoned. */
-static bool decode_in_time(char *symbol, struct output *out)
+static bool decode_in_time(char *symbol, struct demangled_name *out)
 {
 	timer_t timer;
 	if (!start_timer(&timer))
@@ -108,6 +108,6 @@ char *demangle(const char *symbol)
 	if (!is_mangled(plain))
 		return *plain ? g_steal_pointer(&plain) : NULL;
 
-	struct output out = { .length = 0 };
+	struct demangled_name out = { .length = 0 };
 	return decode_in_time(plain, &out) && out.length ? g_strndup(out.text, out.length) : NULL;
 }

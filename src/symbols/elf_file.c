@@ -18,7 +18,7 @@ struct symbol_section {
 struct elf_file {
 	struct module_file module;
 	struct claim claim;
-	struct bytes image;
+	struct bytes contents;
 	uint64_t entry;
 	Elf64_Phdr *segments;
 	size_t segment_count;
@@ -30,19 +30,19 @@ struct elf_file {
 	char *build_id;
 };
 
-static bool read_header(struct bytes image, Elf64_Ehdr *header)
+static bool read_header(struct bytes contents, Elf64_Ehdr *header)
 {
-	if (image.size < sizeof(*header))
+	if (contents.size < sizeof(*header))
 		return false;
-	memcpy(header, image.data, sizeof(*header));
+	memcpy(header, contents.data, sizeof(*header));
 	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
 	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
 	       header->e_machine == EM_X86_64 && header->e_phnum <= MAX_SEGMENTS;
 }
 
-static void *copy_table(struct bytes image, uint64_t offset, size_t entry_bytes, size_t *count)
+static void *copy_table(struct bytes contents, uint64_t offset, size_t entry_bytes, size_t *count)
 {
-	struct bytes table = bytes_slice(image, offset, *count * entry_bytes);
+	struct bytes table = bytes_slice(contents, offset, *count * entry_bytes);
 	*count = table.size / entry_bytes;
 	return g_memdup2(table.data, table.size);
 }
@@ -104,7 +104,7 @@ static char *find_build_id(const struct elf_file *elf)
 		const Elf64_Phdr *segment = &elf->segments[i];
 		if (segment->p_type == PT_NOTE)
 			id = build_id_in(
-				bytes_slice(elf->image, segment->p_offset, segment->p_filesz));
+				bytes_slice(elf->contents, segment->p_offset, segment->p_filesz));
 	}
 	return id;
 }
@@ -122,22 +122,24 @@ char *elf_build_id_text(struct bytes id)
 
 struct elf_file *elf_file_open(const struct module_file *file)
 {
-	struct bytes image = file_view_open(file->fd);
+	struct bytes contents = file_view_open(file->fd);
 	Elf64_Ehdr header;
-	if (!read_header(image, &header)) {
-		file_view_close(image);
+	if (!read_header(contents, &header)) {
+		file_view_close(contents);
 		return NULL;
 	}
 
 	struct elf_file *elf = g_new0(struct elf_file, 1);
 	elf->module = *file;
 	elf->module.fd = -1;
-	elf->image = image;
+	elf->contents = contents;
 	elf->entry = header.e_entry;
 	elf->segment_count = header.e_phnum;
-	elf->segments = copy_table(image, header.e_phoff, sizeof(Elf64_Phdr), &elf->segment_count);
+	elf->segments =
+		copy_table(contents, header.e_phoff, sizeof(Elf64_Phdr), &elf->segment_count);
 	elf->section_count = header.e_shnum;
-	elf->sections = copy_table(image, header.e_shoff, sizeof(Elf64_Shdr), &elf->section_count);
+	elf->sections =
+		copy_table(contents, header.e_shoff, sizeof(Elf64_Shdr), &elf->section_count);
 	elf->section_names = numbered_section(elf, header.e_shstrndx);
 	elf->dynsym = find_symbols(elf, SHT_DYNSYM);
 	elf->symtab = find_symbols(elf, SHT_SYMTAB);
@@ -154,7 +156,7 @@ void elf_file_close(struct elf_file *elf)
 {
 	if (!elf)
 		return;
-	file_view_close(elf->image);
+	file_view_close(elf->contents);
 	claim_release(&elf->claim);
 	g_free(elf->segments);
 	g_free(elf->sections);
@@ -173,9 +175,9 @@ void elf_file_take_claim(struct elf_file *elf, struct claim *claim)
 	claim->bytes = 0;
 }
 
-struct bytes elf_file_image(const struct elf_file *elf)
+struct bytes elf_file_contents(const struct elf_file *elf)
 {
-	return elf->image;
+	return elf->contents;
 }
 
 uint64_t elf_file_entry(const struct elf_file *elf)
@@ -224,7 +226,7 @@ struct bytes elf_file_bytes_at(const struct elf_file *elf, uint64_t address)
 	const Elf64_Phdr *segment = segment_at(elf, address);
 	if (!segment)
 		return (struct bytes){ 0 };
-	return bytes_from(bytes_slice(elf->image, segment->p_offset, segment->p_filesz),
+	return bytes_from(bytes_slice(elf->contents, segment->p_offset, segment->p_filesz),
 			  address - segment->p_vaddr);
 }
 
@@ -251,7 +253,7 @@ struct bytes elf_file_section_bytes(const struct elf_file *elf, const Elf64_Shdr
 {
 	if (!section || section->sh_type == SHT_NOBITS)
 		return (struct bytes){ 0 };
-	return bytes_slice(elf->image, section->sh_offset, section->sh_size);
+	return bytes_slice(elf->contents, section->sh_offset, section->sh_size);
 }
 
 static bool next_symbol(const struct elf_file *elf, unsigned types, size_t *cursor,

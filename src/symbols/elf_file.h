@@ -25,7 +25,7 @@ const struct module_file *elf_file_module(const struct elf_file *elf);
 /* For a file in memory: moves the claim into the handle, which releases it when it is closed. */
 void elf_file_take_claim(struct elf_file *elf, struct claim *claim);
 
-struct bytes elf_file_image(const struct elf_file *elf); /* indexed by file offset */
+struct bytes elf_file_contents(const struct elf_file *elf); /* indexed by file offset */
 uint64_t elf_file_entry(const struct elf_file *elf);
 const char *elf_file_build_id(const struct elf_file *elf); /* in hex, or NULL */
 

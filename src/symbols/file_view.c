@@ -16,13 +16,13 @@
 #define MAX_FILE_BYTES (16LL << 30)
 
 /* The signal handler walks these without a lock, so they are reused and never freed. */
-struct slot {
-	struct slot *next;
+struct view_slot {
+	struct view_slot *next;
 	_Atomic(const uint8_t *) start; /* NULL while unused */
 	atomic_size_t size;
 };
 
-static _Atomic(struct slot *) slots;
+static _Atomic(struct view_slot *) slots;
 static GMutex slots_lock;
 static struct sigaction earlier_action;
 
@@ -30,7 +30,7 @@ static bool zero_rest_of_view(uint8_t *fault)
 {
 	uint8_t *page = fault - (uintptr_t)fault % PAGE_BYTES;
 
-	for (struct slot *slot = slots; slot; slot = slot->next) {
+	for (struct view_slot *slot = slots; slot; slot = slot->next) {
 		const uint8_t *start = slot->start;
 		size_t size = slot->size;
 		size_t offset = (uintptr_t)page - (uintptr_t)start;
@@ -58,9 +58,9 @@ static void install_handler(void)
 	sigaction(SIGBUS, &action, &earlier_action);
 }
 
-static struct slot *find_slot(const uint8_t *start)
+static struct view_slot *find_slot(const uint8_t *start)
 {
-	struct slot *slot = slots;
+	struct view_slot *slot = slots;
 	while (slot && slot->start != start)
 		slot = slot->next;
 	return slot;
@@ -72,9 +72,9 @@ static void guard(struct bytes view)
 	pthread_once(&installed, install_handler);
 
 	g_mutex_lock(&slots_lock);
-	struct slot *slot = find_slot(NULL);
+	struct view_slot *slot = find_slot(NULL);
 	if (!slot) {
-		slot = g_new0(struct slot, 1);
+		slot = g_new0(struct view_slot, 1);
 		slot->next = slots;
 		slots = slot;
 	}

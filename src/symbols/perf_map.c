@@ -23,7 +23,7 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* How far the file has been read, and what it was like then. */
-struct progress {
+struct read_progress {
 	struct stat status;
 	off_t offset;
 	bool in_long_line;
@@ -35,7 +35,7 @@ struct perf_map {
 	int root_fd;
 	char *path;
 	int64_t not_before_ns;
-	struct progress progress;
+	struct read_progress progress;
 	bool refused; /* past a limit, for good */
 	struct jit_ranges *ranges;
 	GPtrArray *names;    /* by number; the first is NULL */
@@ -155,7 +155,7 @@ static bool is_within_limits(const struct perf_map *map)
 
 static void read_new_lines(struct perf_map *map, int fd)
 {
-	struct progress *progress = &map->progress;
+	struct read_progress *progress = &map->progress;
 	char buffer[MAX_LINE_BYTES];
 
 	while (progress->offset < progress->status.st_size && is_within_limits(map)) {
@@ -189,7 +189,7 @@ static __int128 modified_ns(const struct stat *status)
 static void start_over(struct perf_map *map)
 {
 	jit_ranges_clear(map->ranges);
-	map->progress = (struct progress){ 0 };
+	map->progress = (struct read_progress){ 0 };
 	map->answers_in_doubt = true;
 }
 
@@ -201,7 +201,7 @@ static bool read_file(struct perf_map *map)
 	if (fd < 0 || fstat(fd, &now) < 0 || modified_ns(&now) < map->not_before_ns)
 		return false;
 
-	struct progress *progress = &map->progress;
+	struct read_progress *progress = &map->progress;
 	const struct stat *before = &progress->status;
 	bool same_file = now.st_dev == before->st_dev && now.st_ino == before->st_ino;
 	if (same_file && now.st_size == before->st_size && modified_ns(&now) == modified_ns(before))

@@ -7,7 +7,7 @@
 #define MAX_RANGES_PER_ENTRY (1U << 20)
 #define NO_SCOPE ADDRESS_UNMAPPED
 
-struct scope {
+struct dwarf_scope {
 	uint32_t offset; /* within the unit */
 	uint32_t parent; /* an earlier index, or NO_SCOPE */
 };
@@ -23,7 +23,7 @@ struct scope_tree {
 	struct claim *claim; /* while it is made */
 };
 
-struct position {
+struct tree_position {
 	uint32_t scope;
 	unsigned depth;
 	bool in_linked_function;
@@ -51,7 +51,7 @@ bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map, struct
 
 static uint32_t add_scope(struct scope_tree *tree, Dwarf_Die *die, uint32_t parent)
 {
-	struct scope scope = { dwarf_cuoffset(die), parent };
+	struct dwarf_scope scope = { dwarf_cuoffset(die), parent };
 	claim_grow(tree->claim, 2 * sizeof(scope));
 	g_array_append_val(tree->scopes, scope);
 	return tree->scopes->len - 1;
@@ -66,7 +66,7 @@ static void note_discarded(struct scope_tree *tree, Dwarf_Die *function)
 }
 
 /* Records the entry, and moves into it. False if no function can be inside. */
-static bool enter(struct scope_tree *tree, Dwarf_Die *die, struct position *at)
+static bool enter(struct scope_tree *tree, Dwarf_Die *die, struct tree_position *at)
 {
 	switch (dwarf_tag(die)) {
 	case DW_TAG_subprogram:
@@ -98,7 +98,7 @@ static bool enter(struct scope_tree *tree, Dwarf_Die *die, struct position *at)
 	}
 }
 
-static void walk_children(struct scope_tree *tree, Dwarf_Die *parent, struct position at)
+static void walk_children(struct scope_tree *tree, Dwarf_Die *parent, struct tree_position at)
 {
 	Dwarf_Die die;
 	if (++at.depth > MAX_DEPTH)
@@ -111,7 +111,7 @@ static void walk_children(struct scope_tree *tree, Dwarf_Die *parent, struct pos
 			return;
 		tree->walked_to = dwarf_cuoffset(&die);
 
-		struct position inside = at;
+		struct tree_position inside = at;
 		if (enter(tree, &die, &inside))
 			walk_children(tree, &die, inside);
 	}
@@ -123,10 +123,10 @@ struct scope_tree *scope_tree_new(Dwarf_Die *unit, struct claim *claim)
 	struct scope_tree *tree = g_new0(struct scope_tree, 1);
 	tree->dwarf = dwarf_cu_getdwarf(unit->cu);
 	tree->unit_offset = dwarf_dieoffset(unit) - dwarf_cuoffset(unit);
-	tree->scopes = g_array_new(FALSE, FALSE, sizeof(struct scope));
+	tree->scopes = g_array_new(FALSE, FALSE, sizeof(struct dwarf_scope));
 	tree->code = address_map_new();
 	tree->claim = claim;
-	walk_children(tree, unit, (struct position){ .scope = NO_SCOPE });
+	walk_children(tree, unit, (struct tree_position){ .scope = NO_SCOPE });
 	tree->claim = NULL;
 	if (claim->was_refused) {
 		scope_tree_free(tree);
@@ -152,7 +152,7 @@ static bool die_of(const struct scope_tree *tree, uint32_t index, Dwarf_Die *out
 {
 	if (index == NO_SCOPE)
 		return false;
-	Dwarf_Off offset = g_array_index(tree->scopes, struct scope, index).offset;
+	Dwarf_Off offset = g_array_index(tree->scopes, struct dwarf_scope, index).offset;
 	return dwarf_offdie(tree->dwarf, tree->unit_offset + offset, out) != NULL;
 }
 
@@ -163,17 +163,17 @@ bool scope_tree_find(const struct scope_tree *tree, uint64_t address, Dwarf_Die 
 
 static int compare_offsets(const void *left, const void *right)
 {
-	const struct scope *a = left;
-	const struct scope *b = right;
+	const struct dwarf_scope *a = left;
+	const struct dwarf_scope *b = right;
 	return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
 bool scope_tree_parent(const struct scope_tree *tree, Dwarf_Die *inner, Dwarf_Die *out)
 {
-	struct scope wanted = { .offset = dwarf_cuoffset(inner) };
+	struct dwarf_scope wanted = { .offset = dwarf_cuoffset(inner) };
 	unsigned index;
 	return g_array_binary_search(tree->scopes, &wanted, compare_offsets, &index) &&
-	       die_of(tree, g_array_index(tree->scopes, struct scope, index).parent, out);
+	       die_of(tree, g_array_index(tree->scopes, struct dwarf_scope, index).parent, out);
 }
 
 bool scope_tree_is_overlaid(const struct scope_tree *tree, uint64_t address)

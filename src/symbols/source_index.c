@@ -8,7 +8,7 @@
 #include "base/units.h"
 #include "snapshot/snapshot.h"
 #include "symbols/demangle.h"
-#include "symbols/dwarf_image.h"
+#include "symbols/dwarf_sections.h"
 #include "symbols/line_cost.h"
 #include "symbols/scope_tree.h"
 
@@ -26,8 +26,8 @@
 
 struct source_index {
 	const struct elf_file *elf;
-	struct dwarf_image *image;
-	struct dwarf_image *alt_image;
+	struct dwarf_sections *sections;
+	struct dwarf_sections *alt_sections;
 	GArray *units;		  /* the Dwarf_Off of each one's first entry */
 	struct address_map *code; /* to indexes of `units` */
 	bool lacks_units;	  /* some could not be read */
@@ -53,10 +53,10 @@ static void end_reading(struct source_index *index)
 
 static int begin_reading(struct source_index *index, struct error *err)
 {
-	index->dwarf = dwarf_image_begin(index->image);
-	if (index->dwarf && index->alt_image)
-		index->alt_dwarf = dwarf_image_begin(index->alt_image);
-	if (!index->dwarf || (index->alt_image && !index->alt_dwarf))
+	index->dwarf = dwarf_sections_begin(index->sections);
+	if (index->dwarf && index->alt_sections)
+		index->alt_dwarf = dwarf_sections_begin(index->alt_sections);
+	if (!index->dwarf || (index->alt_sections && !index->alt_dwarf))
 		return error_set(err, -EINVAL,
 				 "libdw refuses it (%s); try another version of elfutils",
 				 dwarf_errmsg(-1));
@@ -91,7 +91,7 @@ static void index_units(struct source_index *index)
 		else if (map_code_of(&die, index->units->len, index->code, &index->claim))
 			g_array_append_vals(index->units, &(Dwarf_Off){ dwarf_dieoffset(&die) }, 1);
 		if (passed % UNITS_BETWEEN_PAGE_DROPS == 0)
-			file_view_drop_pages(elf_file_image(index->elf));
+			file_view_drop_pages(elf_file_contents(index->elf));
 	}
 	for (unit = NULL;
 	     index->alt_dwarf && !index->claim.was_refused &&
@@ -109,16 +109,16 @@ static int does_not_fit(struct error *err)
 static int read_index(struct source_index *index, const struct elf_file *alt, struct error *err)
 {
 	uint64_t bytes =
-		dwarf_image_cost_bytes(index->elf) + (alt ? dwarf_image_cost_bytes(alt) : 0);
+		dwarf_sections_cost_bytes(index->elf) + (alt ? dwarf_sections_cost_bytes(alt) : 0);
 	if (!claim_grow(&index->claim, bytes))
 		return error_set(err, -ENOMEM,
 				 "its debug information inflates to %s, which does not fit in "
 				 "memory; " RAISE_MEMORY_CAP,
 				 units_size((int64_t)bytes).text);
 
-	int rc = dwarf_image_open(index->elf, err, &index->image);
+	int rc = dwarf_sections_open(index->elf, err, &index->sections);
 	if (rc == 0 && alt)
-		rc = dwarf_image_open(alt, err, &index->alt_image);
+		rc = dwarf_sections_open(alt, err, &index->alt_sections);
 	if (rc == 0)
 		rc = begin_reading(index, err);
 	if (rc < 0)
@@ -143,7 +143,7 @@ int source_index_open(const struct elf_file *elf, const struct elf_file *alt,
 	};
 
 	int rc = read_index(index, alt, err);
-	file_view_drop_pages(elf_file_image(elf));
+	file_view_drop_pages(elf_file_contents(elf));
 	if (rc < 0)
 		source_index_close(index);
 	else
@@ -160,8 +160,8 @@ void source_index_close(struct source_index *index)
 	g_hash_table_unref(index->with_lines);
 	address_map_free(index->code);
 	g_array_unref(index->units);
-	dwarf_image_close(index->image);
-	dwarf_image_close(index->alt_image);
+	dwarf_sections_close(index->sections);
+	dwarf_sections_close(index->alt_sections);
 	claim_release(&index->claim);
 	g_free(index);
 }
@@ -179,7 +179,7 @@ static const struct scope_tree *tree_of(struct source_index *index, Dwarf_CU *un
 	tree = scope_tree_new(&die, &index->read_claim);
 	if (tree)
 		g_hash_table_insert(index->trees, unit, tree);
-	file_view_drop_pages(elf_file_image(index->elf));
+	file_view_drop_pages(elf_file_contents(index->elf));
 	return tree;
 }
 
@@ -194,7 +194,7 @@ static int read_lines(struct source_index *index, Dwarf_Die *unit)
 	struct line_cost cost = { 0 };
 	if (!g_hash_table_contains(index->with_lines, unit->cu) &&
 	    dwarf_formudata(&attribute, &offset) == 0)
-		cost = line_cost_of(bytes_from(dwarf_image_lines(index->image), offset));
+		cost = line_cost_of(bytes_from(dwarf_sections_lines(index->sections), offset));
 	if (!claim_grow(&index->read_claim, cost.kept_bytes + cost.passing_bytes))
 		return -ENOMEM;
 	g_hash_table_add(index->with_lines, unit->cu);

@@ -20,7 +20,7 @@ struct symbol_table {
 	struct claim claim;
 };
 
-struct candidate {
+struct ranked_symbol {
 	const char *name;
 	uint64_t address;
 	uint32_t size;
@@ -42,13 +42,13 @@ static uint32_t obscurity_of(const struct elf_function *function)
 	return (function->binding == STB_LOCAL) << 16 | underscores << 8 | length;
 }
 
-struct cursor {
+struct symbol_cursor {
 	size_t file;
 	size_t symbol;
 	size_t yielded;
 };
 
-static bool next_sized(const struct symbol_table *table, struct cursor *cursor,
+static bool next_sized(const struct symbol_table *table, struct symbol_cursor *cursor,
 		       struct elf_function *out)
 {
 	__auto_type next = table->of_variables ? elf_file_next_variable : elf_file_next_function;
@@ -60,24 +60,24 @@ static bool next_sized(const struct symbol_table *table, struct cursor *cursor,
 			if (out->type == STT_GNU_IFUNC || out->size == 0 || out->size > UINT32_MAX)
 				continue;
 			if (++cursor->yielded % SYMBOLS_BETWEEN_PAGE_DROPS == 0)
-				file_view_drop_pages(elf_file_image(elf));
+				file_view_drop_pages(elf_file_contents(elf));
 			return true;
 		}
 	}
 	return false;
 }
 
-static struct candidate candidate_of(const struct elf_function *function)
+static struct ranked_symbol candidate_of(const struct elf_function *function)
 {
-	return (struct candidate){ function->name, function->address, function->size,
-				   obscurity_of(function) };
+	return (struct ranked_symbol){ function->name, function->address, function->size,
+				       obscurity_of(function) };
 }
 
 /* Whatever should win an address comes last: the inner of two functions, then the better name. */
 static int compare_candidates(const void *left, const void *right)
 {
-	const struct candidate *a = left;
-	const struct candidate *b = right;
+	const struct ranked_symbol *a = left;
+	const struct ranked_symbol *b = right;
 
 	if (a->address != b->address)
 		return a->address < b->address ? -1 : 1;
@@ -90,11 +90,11 @@ static int compare_candidates(const void *left, const void *right)
 
 static void build_map(struct symbol_table *table, size_t count)
 {
-	GArray *candidates = g_array_sized_new(FALSE, FALSE, sizeof(struct candidate), count);
+	GArray *candidates = g_array_sized_new(FALSE, FALSE, sizeof(struct ranked_symbol), count);
 	struct elf_function function;
-	for (struct cursor cursor = { 0 };
+	for (struct symbol_cursor cursor = { 0 };
 	     candidates->len < count && next_sized(table, &cursor, &function);) {
-		struct candidate candidate = candidate_of(&function);
+		struct ranked_symbol candidate = candidate_of(&function);
 		g_array_append_val(candidates, candidate);
 	}
 	g_array_sort(candidates, compare_candidates);
@@ -102,7 +102,8 @@ static void build_map(struct symbol_table *table, size_t count)
 	table->map = address_map_new();
 	table->names = g_ptr_array_sized_new(candidates->len);
 	for (uint32_t i = 0; i < candidates->len; i++) {
-		const struct candidate *next = &g_array_index(candidates, struct candidate, i);
+		const struct ranked_symbol *next =
+			&g_array_index(candidates, struct ranked_symbol, i);
 		address_map_add(table->map, next->address, next->address + next->size, i);
 		g_ptr_array_add(table->names, (void *)next->name);
 	}
@@ -116,7 +117,7 @@ static struct symbol_table *make_table(struct elf_file *const *files, size_t fil
 	struct symbol_table *table = g_new(struct symbol_table, 1);
 	*table = (struct symbol_table){ files, file_count, variables, .claim = claim_like(terms) };
 
-	struct cursor all = { 0 };
+	struct symbol_cursor all = { 0 };
 	struct elf_function function;
 	while (next_sized(table, &all, &function))
 		continue;
@@ -151,13 +152,13 @@ void symbol_table_free(struct symbol_table *table)
 
 static const char *search_files(const struct symbol_table *table, uint64_t address)
 {
-	struct candidate best = { 0 };
+	struct ranked_symbol best = { 0 };
 	struct elf_function function;
 
-	for (struct cursor cursor = { 0 }; next_sized(table, &cursor, &function);) {
+	for (struct symbol_cursor cursor = { 0 }; next_sized(table, &cursor, &function);) {
 		if (address < function.address || address >= function.address + function.size)
 			continue;
-		struct candidate candidate = candidate_of(&function);
+		struct ranked_symbol candidate = candidate_of(&function);
 		if (!best.name || compare_candidates(&candidate, &best) > 0)
 			best = candidate;
 	}

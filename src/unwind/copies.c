@@ -2,7 +2,7 @@
 
 #include <stdbool.h>
 
-struct copy {
+struct thread_copy {
 	__u64 stack_id;
 	GPtrArray *chunks;
 	GPtrArray *base; /* the chunks of the copy before; NULL where one was moved to this one */
@@ -17,7 +17,7 @@ struct stack_copies {
 
 static void free_copy(void *data)
 {
-	struct copy *copy = data;
+	struct thread_copy *copy = data;
 	claim_release(&copy->claim);
 	g_ptr_array_unref(copy->chunks);
 	g_ptr_array_unref(copy->base);
@@ -38,11 +38,11 @@ void stack_copies_free(struct stack_copies *copies)
 	g_free(copies);
 }
 
-static struct copy *copy_of(struct stack_copies *copies, guint tid, __u64 stack_id)
+static struct thread_copy *copy_of(struct stack_copies *copies, guint tid, __u64 stack_id)
 {
-	struct copy *copy = g_hash_table_lookup(copies->by_tid, GUINT_TO_POINTER(tid));
+	struct thread_copy *copy = g_hash_table_lookup(copies->by_tid, GUINT_TO_POINTER(tid));
 	if (!copy) {
-		copy = g_new0(struct copy, 1);
+		copy = g_new0(struct thread_copy, 1);
 		copy->claim.quota = copies->quota;
 		copy->chunks = g_ptr_array_new_with_free_func(g_free);
 		copy->base = g_ptr_array_new_with_free_func(g_free);
@@ -80,7 +80,7 @@ static bool starts_run(const GPtrArray *base, guint first, const struct hw_uncha
 
 void stack_copies_keep(struct stack_copies *copies, const struct hw_unchanged_record *unchanged)
 {
-	struct copy *copy = copy_of(copies, unchanged->header.tid, unchanged->stack_id);
+	struct thread_copy *copy = copy_of(copies, unchanged->header.tid, unchanged->stack_id);
 
 	for (guint first = 0; first < copy->base->len; first++) {
 		if (!starts_run(copy->base, first, unchanged))
@@ -98,7 +98,7 @@ const GPtrArray *stack_copies_of(struct stack_copies *copies, const struct hw_st
 
 void stack_copies_finish(struct stack_copies *copies, const struct hw_stack_record *stack)
 {
-	struct copy *copy = copy_of(copies, stack->header.tid, stack->id);
+	struct thread_copy *copy = copy_of(copies, stack->header.tid, stack->id);
 
 	g_ptr_array_set_size(copy->base, 0);
 	claim_release(&copy->claim);
@@ -108,7 +108,7 @@ void stack_copies_finish(struct stack_copies *copies, const struct hw_stack_reco
 
 static gboolean grows_too_old(void *tid G_GNUC_UNUSED, void *data, void *calls)
 {
-	struct copy *copy = data;
+	struct thread_copy *copy = data;
 	return ++copy->age > GPOINTER_TO_UINT(calls);
 }
 

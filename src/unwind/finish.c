@@ -1,13 +1,13 @@
 #include "unwind/finish.h"
 
-struct stack_copy {
+struct chunk_reader {
 	const GPtrArray *chunks;
 	guint last_used;
 };
 
 static __u64 read_copy(void *stack, __u64 address)
 {
-	struct stack_copy *copy = stack;
+	struct chunk_reader *copy = stack;
 	guint count = copy->chunks->len;
 
 	/* Reads go upwards, so the search nearly always ends at once. */
@@ -23,7 +23,7 @@ static __u64 read_copy(void *stack, __u64 address)
 void unwind_finish(struct hw_stack_record *stack, const GPtrArray *chunks, rule_source_fn *rule_for,
 		   void *context)
 {
-	struct stack_copy copy = { .chunks = chunks };
+	struct chunk_reader copy = { .chunks = chunks };
 	enum hw_walk state = HW_WALK_ON;
 
 	while (state == HW_WALK_ON && stack->depth < HW_MAX_FRAMES) {

@@ -17,7 +17,7 @@ static struct hw_rule rule_at(const struct specimen *module, uint64_t address)
 
 static uint64_t address_of_code(const struct specimen *module, const char *code, size_t size)
 {
-	struct bytes image = elf_file_image(module->elf);
+	struct bytes image = elf_file_contents(module->elf);
 	const uint8_t *found = memmem(image.data, image.size, code, size);
 	uint64_t address = 0;
 	cr_assert(found && elf_file_address_of(module->elf, found - image.data, &address));

@@ -1,4 +1,4 @@
-#include "symbols/dwarf_image.h"
+#include "symbols/dwarf_sections.h"
 
 #include <errno.h>
 #include <glib.h>
@@ -11,7 +11,7 @@ static const char *const needed[] = {
 #define NEEDED G_N_ELEMENTS(needed)
 #define LINE_SECTION 0
 
-/* The sections of the image. */
+/* The sections of the file in memory. */
 enum {
 	SECTION_NAMES = 1,
 	SECTION_FRAME, /* a dwz file may hold only strings, which libdw refuses without frames */
@@ -20,52 +20,53 @@ enum {
 };
 
 /* A whole ELF file, in which each debug section is one byte until it is pointed at its contents. */
-struct headers {
+struct elf_headers {
 	Elf64_Ehdr file;
 	Elf64_Shdr sections[SECTIONS];
 	char names[SECTIONS * sizeof(".debug_str_offsets")];
 };
 
-struct dwarf_image {
-	struct headers headers;
+struct dwarf_sections {
+	struct elf_headers headers;
 	Elf *elf;
 	struct debug_section contents[NEEDED];
 };
 
-static void describe_section(struct headers *headers, size_t index, const char *name)
+static void describe_section(struct elf_headers *headers, size_t index, const char *name)
 {
 	Elf64_Shdr *names = &headers->sections[SECTION_NAMES];
 
 	headers->sections[index] = (Elf64_Shdr){ .sh_name = names->sh_size,
 						 .sh_type = SHT_PROGBITS,
-						 .sh_offset = offsetof(struct headers, names),
+						 .sh_offset = offsetof(struct elf_headers, names),
 						 .sh_size = 1 };
 	names->sh_size += g_snprintf(headers->names + names->sh_size,
 				     sizeof(headers->names) - names->sh_size, ".debug_%s", name) +
 			  1;
 }
 
-static void describe(struct dwarf_image *image)
+static void describe(struct dwarf_sections *sections)
 {
-	struct headers *headers = &image->headers;
+	struct elf_headers *headers = &sections->headers;
 
 	headers->file = (Elf64_Ehdr){
 		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
 			     EV_CURRENT },
 		.e_machine = EM_X86_64,
 		.e_version = EV_CURRENT,
-		.e_shoff = offsetof(struct headers, sections),
+		.e_shoff = offsetof(struct elf_headers, sections),
 		.e_ehsize = sizeof(Elf64_Ehdr),
 		.e_shentsize = sizeof(Elf64_Shdr),
 		.e_shnum = SECTIONS,
 		.e_shstrndx = SECTION_NAMES,
 	};
-	headers->sections[SECTION_NAMES] = (Elf64_Shdr){
-		.sh_type = SHT_STRTAB, .sh_offset = offsetof(struct headers, names), .sh_size = 1
-	};
+	headers->sections[SECTION_NAMES] =
+		(Elf64_Shdr){ .sh_type = SHT_STRTAB,
+			      .sh_offset = offsetof(struct elf_headers, names),
+			      .sh_size = 1 };
 	describe_section(headers, SECTION_FRAME, "frame");
 	for (size_t i = 0; i < NEEDED; i++) {
-		if (image->contents[i].bytes.size)
+		if (sections->contents[i].bytes.size)
 			describe_section(headers, SECTION_FIRST_NEEDED + i, needed[i]);
 	}
 }
@@ -83,22 +84,22 @@ static bool point_at(Elf_Scn *section, struct bytes contents)
 	return true;
 }
 
-static bool make_elf(struct dwarf_image *image)
+static bool make_elf(struct dwarf_sections *sections)
 {
-	describe(image);
+	describe(sections);
 	elf_version(EV_CURRENT);
-	image->elf = elf_memory((char *)&image->headers, sizeof(image->headers));
+	sections->elf = elf_memory((char *)&sections->headers, sizeof(sections->headers));
 
-	for (size_t i = 0; image->elf && i < NEEDED; i++) {
-		struct bytes contents = image->contents[i].bytes;
+	for (size_t i = 0; sections->elf && i < NEEDED; i++) {
+		struct bytes contents = sections->contents[i].bytes;
 		if (contents.size &&
-		    !point_at(elf_getscn(image->elf, SECTION_FIRST_NEEDED + i), contents))
+		    !point_at(elf_getscn(sections->elf, SECTION_FIRST_NEEDED + i), contents))
 			return false;
 	}
-	return image->elf != NULL;
+	return sections->elf != NULL;
 }
 
-uint64_t dwarf_image_cost_bytes(const struct elf_file *elf)
+uint64_t dwarf_sections_cost_bytes(const struct elf_file *elf)
 {
 	uint64_t bytes = 0;
 
@@ -107,40 +108,40 @@ uint64_t dwarf_image_cost_bytes(const struct elf_file *elf)
 	return bytes;
 }
 
-int dwarf_image_open(const struct elf_file *elf, struct error *err, struct dwarf_image **out)
+int dwarf_sections_open(const struct elf_file *elf, struct error *err, struct dwarf_sections **out)
 {
-	struct dwarf_image *image = g_new0(struct dwarf_image, 1);
+	struct dwarf_sections *sections = g_new0(struct dwarf_sections, 1);
 	int rc = 0;
 
 	for (size_t i = 0; i < NEEDED && rc == 0; i++)
-		rc = debug_section_read(elf, needed[i], err, &image->contents[i]);
-	if (rc == 0 && !make_elf(image))
+		rc = debug_section_read(elf, needed[i], err, &sections->contents[i]);
+	if (rc == 0 && !make_elf(sections))
 		rc = error_set(err, -EINVAL,
 			       "libelf refuses it (%s); try another version of elfutils",
 			       elf_errmsg(-1));
 	if (rc < 0)
-		dwarf_image_close(image);
+		dwarf_sections_close(sections);
 	else
-		*out = image;
+		*out = sections;
 	return rc;
 }
 
-void dwarf_image_close(struct dwarf_image *image)
+void dwarf_sections_close(struct dwarf_sections *sections)
 {
-	if (!image)
+	if (!sections)
 		return;
-	elf_end(image->elf);
+	elf_end(sections->elf);
 	for (size_t i = 0; i < NEEDED; i++)
-		debug_section_close(&image->contents[i]);
-	g_free(image);
+		debug_section_close(&sections->contents[i]);
+	g_free(sections);
 }
 
-Dwarf *dwarf_image_begin(const struct dwarf_image *image)
+Dwarf *dwarf_sections_begin(const struct dwarf_sections *sections)
 {
-	return dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+	return dwarf_begin_elf(sections->elf, DWARF_C_READ, NULL);
 }
 
-struct bytes dwarf_image_lines(const struct dwarf_image *image)
+struct bytes dwarf_sections_lines(const struct dwarf_sections *sections)
 {
-	return image->contents[LINE_SECTION].bytes;
+	return sections->contents[LINE_SECTION].bytes;
 }

@@ -1,4 +1,4 @@
-#include "allocators/graph.h"
+#include "allocators/flow_graph.h"
 
 #include <string.h>
 
@@ -14,7 +14,7 @@
 #define MAX_TABLE_ENTRIES 1024
 #define MAX_STRAYS 32 /* entries in a row that name no node */
 
-struct graph {
+struct flow_graph {
 	const struct code *code;
 	const struct detection *detection;
 	GPtrArray *nodes;  /* owns them; those from `linked` on have no edges yet */
@@ -24,7 +24,7 @@ struct graph {
 	size_t steps_left;
 };
 
-bool graph_spend(struct graph *graph)
+bool flow_graph_spend(struct flow_graph *graph)
 {
 	if (graph->steps_left == 0 || graph->nodes->len > MAX_NODES)
 		return false;
@@ -37,12 +37,12 @@ static int compare_keys(const void *left, const void *right)
 	return ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
 }
 
-static struct node *find_node(const struct graph *graph, uint64_t address)
+static struct node *find_node(const struct flow_graph *graph, uint64_t address)
 {
 	return g_tree_lookup(graph->by_address, GSIZE_TO_POINTER(address));
 }
 
-static struct node *outside_node(struct graph *graph, const struct entry_point *point)
+static struct node *outside_node(struct flow_graph *graph, const struct entry_point *point)
 {
 	struct node *node = g_new0(struct node, 1);
 	node->insn = machine_decode((struct bytes){ 0 }, 0);
@@ -52,7 +52,7 @@ static struct node *outside_node(struct graph *graph, const struct entry_point *
 	return node;
 }
 
-static struct node *node_at(struct graph *graph, uint64_t address)
+static struct node *node_at(struct flow_graph *graph, uint64_t address)
 {
 	struct node *node = find_node(graph, address);
 	if (node)
@@ -67,7 +67,7 @@ static struct node *node_at(struct graph *graph, uint64_t address)
 	return node;
 }
 
-static const struct entry_point *point_at(const struct graph *graph, struct destination to)
+static const struct entry_point *point_at(const struct flow_graph *graph, struct destination to)
 {
 	if (to.import)
 		return catalog_import(to.import);
@@ -76,7 +76,7 @@ static const struct entry_point *point_at(const struct graph *graph, struct dest
 }
 
 /* The program calls these too, so they are no part of the allocator. */
-static bool is_mapper(const struct graph *graph, uint64_t address)
+static bool is_mapper(const struct flow_graph *graph, uint64_t address)
 {
 	GArray *mappers = graph->detection->mappers;
 	for (size_t i = 0; i < mappers->len; i++) {
@@ -86,7 +86,7 @@ static bool is_mapper(const struct graph *graph, uint64_t address)
 	return false;
 }
 
-static struct node *jump_target(struct graph *graph, struct node *jump)
+static struct node *jump_target(struct flow_graph *graph, struct node *jump)
 {
 	struct destination to = code_destination(graph->code, &jump->insn);
 	if (!to.address && !to.import)
@@ -97,7 +97,7 @@ static struct node *jump_target(struct graph *graph, struct node *jump)
 }
 
 /* A call that only padding separates from the next function is one that never returns. */
-static bool ends_function(const struct graph *graph, uint64_t end)
+static bool ends_function(const struct flow_graph *graph, uint64_t end)
 {
 	for (uint64_t at = end; at - end <= MAX_PADDING_BYTES;) {
 		if (code_starts_function(graph->code, at))
@@ -116,7 +116,7 @@ static struct node *add_edge(struct node *from, struct node *to)
 	return to;
 }
 
-static void link_node(struct graph *graph, struct node *node)
+static void link_node(struct flow_graph *graph, struct node *node)
 {
 	enum flow flow = node->insn.flow;
 	uint64_t end = node->address + node->insn.length;
@@ -133,19 +133,19 @@ static void link_node(struct graph *graph, struct node *node)
 		node->next = add_edge(node, node_at(graph, end));
 }
 
-static void link_pending(struct graph *graph)
+static void link_pending(struct flow_graph *graph)
 {
-	while (graph->linked < graph->nodes->len && graph_spend(graph))
+	while (graph->linked < graph->nodes->len && flow_graph_spend(graph))
 		link_node(graph, graph->nodes->pdata[graph->linked++]);
 }
 
 /* Finds the parts of a function that only a jump table or an exception leads to. */
-static void sweep(struct graph *graph, struct span function)
+static void sweep(struct flow_graph *graph, struct span function)
 {
 	struct node *owner = find_node(graph, function.start);
 	uint64_t size = MIN(function.end - function.start, MAX_FUNCTION_BYTES);
 
-	for (uint64_t at = function.start; at - function.start < size && graph_spend(graph);) {
+	for (uint64_t at = function.start; at - function.start < size && flow_graph_spend(graph);) {
 		const struct node *known = find_node(graph, at);
 		struct instruction insn = known ? known->insn : code_decode(graph->code, at);
 		if (insn.length == 0)
@@ -162,13 +162,13 @@ static void sweep(struct graph *graph, struct span function)
 
 /* Where a table ends is not known, so an entry is believed only if it names a node: a probe in the
  * middle of an instruction would wreck it. */
-static void read_table(struct graph *graph, struct node *jump, struct span function, uint64_t table,
-		       size_t entry_bytes)
+static void read_table(struct flow_graph *graph, struct node *jump, struct span function,
+		       uint64_t table, size_t entry_bytes)
 {
 	struct bytes entries = code_data(graph->code, table);
 	size_t count = MIN(entries.size / entry_bytes, MAX_TABLE_ENTRIES);
 
-	for (size_t i = 0, strays = 0; i < count && strays < MAX_STRAYS && graph_spend(graph);
+	for (size_t i = 0, strays = 0; i < count && strays < MAX_STRAYS && flow_graph_spend(graph);
 	     i++) {
 		int32_t offset;
 		uint64_t address = 0;
@@ -188,7 +188,7 @@ static void read_table(struct graph *graph, struct node *jump, struct span funct
 }
 
 /* Tries each address that the jump's function names as the start of its table. */
-static void follow_table(struct graph *graph, struct node *jump)
+static void follow_table(struct flow_graph *graph, struct node *jump)
 {
 	struct span function = code_function_at(graph->code, jump->address);
 	const struct node *start = find_node(graph, function.start);
@@ -199,7 +199,7 @@ static void follow_table(struct graph *graph, struct node *jump)
 
 	for (GTreeNode *at =
 		     g_tree_lookup_node(graph->by_address, GSIZE_TO_POINTER(function.start));
-	     at && graph_spend(graph); at = g_tree_node_next(at)) {
+	     at && flow_graph_spend(graph); at = g_tree_node_next(at)) {
 		const struct node *node = g_tree_node_value(at);
 		if (node->address >= function.end)
 			break;
@@ -211,8 +211,8 @@ static void follow_table(struct graph *graph, struct node *jump)
 }
 
 /* What a register holds before `node` runs, if every variable still has its first value; or 0. */
-static uint64_t guess_register(const struct graph *graph, const struct node *node, uint8_t number,
-			       unsigned loads)
+static uint64_t guess_register(const struct flow_graph *graph, const struct node *node,
+			       uint8_t number, unsigned loads)
 {
 	for (int i = 0; i < MAX_GUESS_NODES && node->predecessors; i++) {
 		node = node->predecessors->data;
@@ -236,7 +236,7 @@ static uint64_t guess_register(const struct graph *graph, const struct node *nod
 
 /* A pointer that is never changed leads to a function whose exits can be probed. If it is changed,
  * those probes are only idle. */
-static void follow_pointer(struct graph *graph, struct node *jump)
+static void follow_pointer(struct flow_graph *graph, struct node *jump)
 {
 	const struct operand *operand = &jump->insn.operand;
 	uint64_t address = jump->insn.target_slot;
@@ -259,10 +259,10 @@ static void node_free(void *node)
 	g_free(node);
 }
 
-struct graph *graph_new(const struct code *code, const struct detection *detection)
+struct flow_graph *flow_graph_new(const struct code *code, const struct detection *detection)
 {
-	struct graph *graph = g_new(struct graph, 1);
-	*graph = (struct graph){
+	struct flow_graph *graph = g_new(struct flow_graph, 1);
+	*graph = (struct flow_graph){
 		.code = code,
 		.detection = detection,
 		.nodes = g_ptr_array_new_with_free_func(node_free),
@@ -272,12 +272,12 @@ struct graph *graph_new(const struct code *code, const struct detection *detecti
 	};
 
 	for (size_t i = 0; i < detection->entries->len; i++) {
-		const struct entry *entry = detection->entries->pdata[i];
+		const struct allocator_entry *entry = detection->entries->pdata[i];
 		node_at(graph, entry->address)->point = entry->point;
 	}
 	link_pending(graph);
 	for (size_t i = 0; i < detection->entries->len; i++) {
-		const struct entry *entry = detection->entries->pdata[i];
+		const struct allocator_entry *entry = detection->entries->pdata[i];
 		sweep(graph, (struct span){ entry->address, entry->address + entry->size });
 	}
 	for (size_t i = 0; i < graph->computed_jumps->len; i++) {
@@ -288,7 +288,7 @@ struct graph *graph_new(const struct code *code, const struct detection *detecti
 	return graph;
 }
 
-void graph_free(struct graph *graph)
+void flow_graph_free(struct flow_graph *graph)
 {
 	g_tree_unref(graph->by_address);
 	g_ptr_array_unref(graph->computed_jumps);
@@ -296,12 +296,12 @@ void graph_free(struct graph *graph)
 	g_free(graph);
 }
 
-struct node *graph_entry(const struct graph *graph, const struct entry *entry)
+struct node *flow_graph_entry(const struct flow_graph *graph, const struct allocator_entry *entry)
 {
 	return find_node(graph, entry->address);
 }
 
-const struct node *graph_find(const struct graph *graph, uint64_t address)
+const struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address)
 {
 	return find_node(graph, address);
 }
@@ -312,13 +312,13 @@ static void reach(GHashTable *seen, GPtrArray *nodes, struct node *node)
 		g_ptr_array_add(nodes, node);
 }
 
-GPtrArray *graph_reach(struct graph *graph, struct node *start)
+GPtrArray *flow_graph_reach(struct flow_graph *graph, struct node *start)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	GPtrArray *nodes = g_ptr_array_new();
 
 	reach(seen, nodes, start);
-	for (guint i = 0; i < nodes->len && graph_spend(graph); i++) {
+	for (guint i = 0; i < nodes->len && flow_graph_spend(graph); i++) {
 		const struct node *node = nodes->pdata[i];
 		reach(seen, nodes, node->next);
 		reach(seen, nodes, node->target);
@@ -328,7 +328,7 @@ GPtrArray *graph_reach(struct graph *graph, struct node *start)
 	return nodes;
 }
 
-GArray *graph_spans(const struct graph *graph)
+GArray *flow_graph_spans(const struct flow_graph *graph)
 {
 	GArray *spans = g_array_new(FALSE, FALSE, sizeof(struct span));
 

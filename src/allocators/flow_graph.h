@@ -1,4 +1,4 @@
-/* allocators/graph.h: every instruction that a module's entry points reach without a call. */
+/* allocators/flow_graph.h: every instruction that a module's entry points reach without a call. */
 #pragma once
 #include <glib.h>
 
@@ -15,31 +15,31 @@ struct node {
 			  one */
 	bool is_open;  /* it may be reached in ways that the graph does not show */
 	bool uses_table; /* a switch: it jumps to open nodes of its own function */
-	bool copies;	 /* it calls or jumps to memset or its kin, which the graph leaves out */
+	bool copies;	 /* it calls or jumps to memset or the like, which the graph leaves out */
 
 	const struct entry_point *point;  /* the entry point, maybe imported, that begins here */
 	const struct entry_point *callee; /* the one that this instruction calls */
 };
 
-struct graph;
+struct flow_graph;
 
 /* Both arguments must outlive the graph. */
-struct graph *graph_new(const struct code *code, const struct detection *detection);
-void graph_free(struct graph *graph);
-DEFINE_AUTO(struct graph, graph_free)
+struct flow_graph *flow_graph_new(const struct code *code, const struct detection *detection);
+void flow_graph_free(struct flow_graph *graph);
+DEFINE_AUTO(struct flow_graph, flow_graph_free)
 
-struct node *graph_entry(const struct graph *graph, const struct entry *entry);
-const struct node *graph_find(const struct graph *graph, uint64_t address); /* or NULL */
+struct node *flow_graph_entry(const struct flow_graph *graph, const struct allocator_entry *entry);
+const struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address); /* or NULL */
 
 /* Every struct node that a call may come to from `start` before it returns. */
-GPtrArray *graph_reach(struct graph *graph, struct node *start);
+GPtrArray *flow_graph_reach(struct flow_graph *graph, struct node *start);
 
 /* The addresses of all of its instructions, as struct span, in order. */
-GArray *graph_spans(const struct graph *graph);
+GArray *flow_graph_spans(const struct flow_graph *graph);
 
 /* The target chooses the code, so each step of each walk is paid for. Once this returns false, it
  * always does, and neither the graph nor anything worked out from it can be trusted. */
-bool graph_spend(struct graph *graph);
+bool flow_graph_spend(struct flow_graph *graph);
 
 /* Whether control can come here only from one instruction. */
 bool node_is_private(const struct node *node);
