@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "symbols/frame_table.h"
+
 #define MAX_RELOCATIONS (8U << 20)
 #define MAX_FATAL_BYTES 128 /* a longer function is taken to return */
 
@@ -14,17 +16,10 @@ struct got_slot {
 
 struct code {
 	const struct elf_file *elf;
-	GArray *starts; /* of functions with symbols, sorted */
-	GArray *copies; /* those of memset and the like, sorted */
-	GArray *slots;	/* sorted */
-
-	/* .eh_frame_hdr's sorted table, which also knows the functions of a stripped file. */
-	struct bytes frames;
-	uint64_t frames_base;
-};
-
-struct frame_row {
-	int32_t function, description; /* from frames_base */
+	GArray *starts;		    /* of functions with symbols, sorted */
+	GArray *copies;		    /* those of memset and the like, sorted */
+	GArray *slots;		    /* sorted */
+	struct frame_header frames; /* which also knows the functions of a stripped file */
 };
 
 static int compare_addresses(const void *left, const void *right)
@@ -55,31 +50,6 @@ static void read_starts(struct code *code, const struct elf_file *symbols)
 		if (is_copy(function.name))
 			g_array_append_val(code->copies, function.address);
 	}
-}
-
-static void find_frames(struct code *code)
-{
-	/* Version 1, with the encodings that every linker uses; a pointer and a count follow. */
-	static const uint8_t usual[] = { 0x01, 0x1b, 0x03, 0x3b };
-	const Elf64_Phdr *segment = elf_file_segment(code->elf, PT_GNU_EH_FRAME);
-	if (!segment)
-		return;
-
-	struct bytes header =
-		bytes_slice(elf_file_contents(code->elf), segment->p_offset, segment->p_filesz);
-	struct bytes rows = bytes_from(header, sizeof(usual) + 2 * sizeof(uint32_t));
-	if (rows.data && memcmp(header.data, usual, sizeof(usual)) == 0) {
-		code->frames = rows;
-		code->frames_base = segment->p_vaddr;
-	}
-}
-
-static int compare_to_frame_row(const void *key, const void *unaligned)
-{
-	struct frame_row row;
-	memcpy(&row, unaligned, sizeof(row));
-	int64_t wanted = *(const int64_t *)key;
-	return (wanted > row.function) - (wanted < row.function);
 }
 
 static struct bytes section_bytes(const struct elf_file *elf, const char *name)
@@ -125,7 +95,7 @@ struct code *code_new(const struct elf_file *elf, const struct elf_file *debug)
 {
 	struct code *code = g_new0(struct code, 1);
 	code->elf = elf;
-	find_frames(code);
+	code->frames = frame_header_of(elf);
 
 	code->starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	code->copies = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -157,48 +127,25 @@ struct instruction code_decode(const struct code *code, uint64_t address)
 
 bool code_starts_function(const struct code *code, uint64_t address)
 {
-	int64_t relative = address - code->frames_base;
-	size_t rows = code->frames.size / sizeof(struct frame_row);
-
 	return find_address(code->starts, address) ||
-	       (rows && bsearch(&relative, code->frames.data, rows, sizeof(struct frame_row),
-				compare_to_frame_row));
-}
-
-static uint64_t symbol_start(const struct code *code, size_t index)
-{
-	return g_array_index(code->starts, uint64_t, index);
-}
-
-static uint64_t frame_start(const struct code *code, size_t index)
-{
-	struct frame_row row;
-	memcpy(&row, code->frames.data + index * sizeof(row), sizeof(row));
-	return code->frames_base + row.function;
-}
-
-/* Narrows `around` to the two neighbours of `address` in a sorted list. */
-static void narrow(const struct code *code, typeof(frame_start) *start_of, size_t count,
-		   uint64_t address, struct span *around)
-{
-	for (size_t low = 0, high = count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		uint64_t start = start_of(code, middle);
-		if (start <= address) {
-			around->start = MAX(around->start, start);
-			low = middle + 1;
-		} else {
-			around->end = MIN(around->end, start);
-			high = middle;
-		}
-	}
+	       (address && frame_header_around(&code->frames, address).start == address);
 }
 
 struct span code_function_at(const struct code *code, uint64_t address)
 {
-	struct span around = { 0, UINT64_MAX };
-	narrow(code, symbol_start, code->starts->len, address, &around);
-	narrow(code, frame_start, code->frames.size / sizeof(struct frame_row), address, &around);
+	struct span around = frame_header_around(&code->frames, address);
+
+	for (size_t low = 0, high = code->starts->len; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		uint64_t start = g_array_index(code->starts, uint64_t, middle);
+		if (start <= address) {
+			around.start = MAX(around.start, start);
+			low = middle + 1;
+		} else {
+			around.end = MIN(around.end, start);
+			high = middle;
+		}
+	}
 	return around.start && around.end != UINT64_MAX ? around : (struct span){ 0 };
 }
 

@@ -6,8 +6,8 @@
 #include "allocators/forwarding.h"
 #include "allocators/inlining.h"
 #include "allocators/measure.h"
+#include "allocators/place_redirects.h"
 #include "allocators/placement.h"
-#include "allocators/redirect.h"
 #include "symbols/debug_file.h"
 
 #define MAX_DYNAMIC_TAGS 4096

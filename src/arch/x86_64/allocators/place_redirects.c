@@ -1,4 +1,4 @@
-#include "allocators/redirect.h"
+#include "allocators/place_redirects.h"
 
 #include <string.h>
 

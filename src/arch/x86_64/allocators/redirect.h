@@ -94,29 +94,16 @@ struct springboard {
 };
 
 struct code;
-struct detection;
 struct elf_file;
-struct allocator_entry;
 struct flow_graph;
 
+/* The module in which sites are sought. */
 struct redirect_source {
 	struct flow_graph *graph;
 	const struct code *code;
 	const struct elf_file *elf;
 	bool needs_tls; /* as redirect_needs_tls says */
 };
-
-/* Whether it is an allocator that we know, and one that no thread can use without TLS. */
-bool redirect_needs_tls(const struct redirect_source *source, const struct detection *detection);
-
-/* Appends a struct redirect for each site, to those of the module's other functions. `name` must
- * outlive them. Returns NULL, or why it cannot be done, as a clause. */
-const char *redirect_entry(const struct redirect_source *source,
-			   const struct allocator_entry *entry, const char *name, bool nests,
-			   GArray *redirects);
-
-/* Its `frame_bytes` is 0 if the file has none. */
-struct springboard springboard_find(const struct elf_file *elf);
 
 /* Whether it has a size that a stub can count down, or a block that it can look up. A function
  * that copies a string has no `size`. */
