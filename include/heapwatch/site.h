@@ -1,9 +1,11 @@
 /* heapwatch/site.h: what one probe tells BPF about the instruction that it sits on.
  *
  * No probe is a return probe, which would put the kernel's own address on the target's stack.
- * A function that gives a block has one probe near its entry, where bp is still the caller's, and
- * one on each way out. The place of the return address, its slot, ties the two together. */
+ * A function that gives a block has one probe near its entry, where the frame pointer is still the
+ * caller's, and one on each way out. The place of the return address, its slot, ties the two
+ * together. */
 #pragma once
+#include "heapwatch/encoding.h"
 #include "heapwatch/hash.h"
 
 enum hw_call {
@@ -29,13 +31,6 @@ enum hw_call {
 
 	HW_CALL_GATE, /* not in an allocator: see heapwatch/gate.h */
 };
-
-/* Registers go by their number in instruction encodings: rax 0, rcx 1, rdx 2, rbx 3, rsp 4,
- * rbp 5, rsi 6, rdi 7, r8 to r15. */
-#define HW_NO_REGISTER 16
-
-/* Conditions go by the low four bits of the jcc opcode. */
-#define HW_ALWAYS 16
 
 /* How an exit knows what will be returned. HW_NO_REGISTER holds 0. */
 enum hw_result {

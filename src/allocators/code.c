@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "machine/abi.h"
 #include "symbols/frame_table.h"
 
 #define MAX_RELOCATIONS (8U << 20)
@@ -68,8 +69,7 @@ static void read_slots(struct code *code, const char *section)
 		Elf64_Sym symbol;
 		memcpy(&relocation, relocations.data + i * sizeof(relocation), sizeof(relocation));
 		uint32_t type = ELF64_R_TYPE(relocation.r_info);
-		if (type == machine.chosen_relocation &&
-		    find_address(code->copies, relocation.r_addend)) {
+		if (type == RELOCATION_IFUNC && find_address(code->copies, relocation.r_addend)) {
 			struct got_slot slot = { relocation.r_offset, { .import = "memset" } };
 			g_array_append_val(code->slots, slot);
 		}
@@ -77,7 +77,7 @@ static void read_slots(struct code *code, const char *section)
 		struct bytes stored = bytes_slice(
 			symbols, ELF64_R_SYM(relocation.r_info) * sizeof(symbol), sizeof(symbol));
 		if (!stored.data ||
-		    (type != machine.slot_relocations[0] && type != machine.slot_relocations[1]))
+		    (type != RELOCATION_JUMP_SLOT && type != RELOCATION_GLOBAL_DATA))
 			continue;
 
 		memcpy(&symbol, stored.data, sizeof(symbol));
@@ -242,7 +242,7 @@ uint64_t code_first_value(const struct code *code, uint64_t variable)
 		memcpy(&relocation, relocations.data + i * sizeof(relocation), sizeof(relocation));
 		if (relocation.r_offset != variable)
 			continue;
-		if (ELF64_R_TYPE(relocation.r_info) == machine.own_relocation)
+		if (ELF64_R_TYPE(relocation.r_info) == RELOCATION_RELATIVE)
 			value = relocation.r_addend;
 		break;
 	}

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "machine/registers.h"
+
 #define MAX_OFFSET_WORDS 31
 #define MAX_ASSERTION_NODES 8
 
@@ -121,8 +123,8 @@ static bool trace_result(struct hw_site *site, const struct node *node,
 
 	if (trace_copy(insn, site->pointer, &before))
 		site->pointer = before;
-	else if (node->copies && site->pointer == machine.result)
-		site->pointer = machine.arguments[0];
+	else if (node->copies && site->pointer == RESULT_REGISTER)
+		site->pointer = argument_register(1);
 	else if (is_status && insn->half_copied != HW_NO_REGISTER)
 		site->pointer = insn->half_copied;
 	else
@@ -230,7 +232,7 @@ static struct ending ending_at_end(const struct node *end)
 					   .condition = HW_ALWAYS } };
 	if (node_returns(end)) {
 		ending.site.call = HW_CALL_EXIT;
-		ending.site.pointer = end->address ? machine.result : machine.arguments[0];
+		ending.site.pointer = end->address ? RESULT_REGISTER : argument_register(1);
 	}
 	return ending;
 }

@@ -1,5 +1,7 @@
 #include "allocators/forwarding.h"
 
+#include "machine/registers.h"
+
 struct forwarding_walk {
 	const struct allocator_entry *entry;
 	uint64_t leaving; /* the address of the latest instruction */
@@ -21,7 +23,7 @@ static bool is_same_kind(const struct entry_point *own, const struct entry_point
 
 static bool passes(const struct register_values *values, enum value value, uint8_t argument)
 {
-	return argument == 0 || values_hold(values, value, machine.arguments[argument - 1]);
+	return argument == 0 || values_hold(values, value, argument_register(argument));
 }
 
 /* Whether a probe on `other`, entered with these values, says what one on `own` would. */
@@ -51,7 +53,7 @@ static bool hands_over(const struct entry_point *own, const struct entry_point *
 static bool returns_nothing_new(const struct entry_point *own, const struct register_values *values)
 {
 	bool null_is_failure = gives_block(own) || (own->call == HW_CALL_RESIZE && own->count);
-	return null_is_failure && values_hold(values, VALUE_SETTLED, machine.result);
+	return null_is_failure && values_hold(values, VALUE_SETTLED, RESULT_REGISTER);
 }
 
 static void note_forward(struct forwarding_walk *walk)
@@ -105,7 +107,7 @@ static void leave(struct forwarding_walk *walk, const struct node *node,
 
 	values_apply(&values, &node->insn);
 	if (delegates)
-		values.holders[VALUE_SETTLED] |= REGISTER_BIT(machine.result);
+		values.holders[VALUE_SETTLED] |= REGISTER_BIT(RESULT_REGISTER);
 
 	if (node->next && !(frees && values_null_when(&values, node, false)))
 		arrive(walk, node->next, &values);

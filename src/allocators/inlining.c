@@ -36,23 +36,6 @@ static bool is_slow_path(const struct slow_paths *paths, uint64_t address)
 	return false;
 }
 
-/* Decoding a whole program would take seconds, so first look for a distance that would lead there.
- */
-static bool may_lead_to(struct bytes body, uint64_t address, const struct slow_paths *paths)
-{
-	int32_t distance;
-
-	for (size_t end = sizeof(distance) + 1; end <= body.size; end++) {
-		uint8_t opcode = body.data[end - sizeof(distance) - 1];
-		if ((opcode & 0xfe) != 0xe8 && (opcode & 0xf0) != 0x80)
-			continue;
-		memcpy(&distance, body.data + end - sizeof(distance), sizeof(distance));
-		if (is_slow_path(paths, address + end + distance))
-			return true;
-	}
-	return false;
-}
-
 static bool leads_to(const struct code *code, const struct elf_function *function,
 		     const struct slow_paths *paths)
 {
@@ -86,7 +69,8 @@ char *inlining_find_free(const struct elf_file *elf, const struct elf_file *debu
 		struct bytes body =
 			bytes_slice(elf_file_bytes_at(elf, function.address), 0, function.size);
 		bytes_left -= MIN(body.size, bytes_left);
-		if (may_lead_to(body, function.address, &paths) &&
+		/* Decoding a whole program would take seconds. */
+		if (machine_may_lead_to(body, function.address, paths.addresses, paths.count) &&
 		    !may_be_the_allocators(function.name) && leads_to(code, &function, &paths))
 			return g_strndup(function.name, MAX_NAME_BYTES / 4);
 	}

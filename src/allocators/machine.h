@@ -1,5 +1,5 @@
 /* allocators/machine.h: what placing probes needs to know of a processor.
- * Registers and conditions are numbered as in heapwatch/site.h. */
+ * Registers and conditions are numbered as in heapwatch/encoding.h. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
@@ -57,7 +57,7 @@ struct instruction {
 	uint8_t copied; /* whole, into the one that is written */
 	uint8_t half_copied;
 	uint8_t zeroed;
-	uint8_t tested; /* against zero, which sets machine.zero_condition */
+	uint8_t tested; /* against zero, which sets HW_IF_ZERO */
 
 	bool changes_flags;
 	bool writes_memory;
@@ -65,16 +65,9 @@ struct instruction {
 	bool is_padding; /* does nothing, or only fills a gap */
 };
 
-struct machine {
-	uint8_t arguments[6];
-	uint8_t result;
-	uint8_t frame_pointer;
-	uint8_t zero_condition;
-	uint32_t slot_relocations[2]; /* those that bind a call to a function's name */
-	uint32_t chosen_relocation;   /* the one that binds it to what an IFUNC picks */
-	uint32_t own_relocation;      /* and the one for an address in the same file */
-};
-
-extern const struct machine machine;
-
 struct instruction machine_decode(struct bytes code, uint64_t address);
+
+/* Whether the code might hold a direct call, jump or branch to one of these addresses. Far quicker
+ * than decoding it. */
+bool machine_may_lead_to(struct bytes code, uint64_t address, const uint64_t *targets,
+			 size_t target_count);

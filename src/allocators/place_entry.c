@@ -2,6 +2,7 @@
  * call then passes it exactly once. */
 #include "allocators/forwarding.h"
 #include "allocators/placement.h"
+#include "machine/registers.h"
 
 #define MAX_DISTANCE 64 /* instructions from the entry */
 
@@ -35,7 +36,7 @@ static bool advance(struct entry_cursor *at, const struct node *to)
 
 	values_apply(&at->values, insn);
 	at->stack_bytes += insn->stack_growth;
-	at->frame_pointer_changed |= (insn->written & REGISTER_BIT(machine.frame_pointer)) != 0;
+	at->frame_pointer_changed |= (insn->written & REGISTER_BIT(FRAME_POINTER_REGISTER)) != 0;
 	at->distance++;
 	at->node = to;
 	return true;

@@ -23,7 +23,7 @@ static bool merge_sites(struct hw_site first, struct hw_site later, struct hw_si
 	bool gives_block = first.call == HW_CALL_ALLOC || first.call == HW_CALL_NEW;
 	bool is_entry = first.call != HW_CALL_FREE && first.call != HW_CALL_EXIT &&
 			first.call != HW_CALL_LEAVE;
-	bool is_other_way = first.condition == (later.condition ^ 1);
+	bool is_other_way = first.condition == HW_OPPOSITE(later.condition);
 	if (hw_site_words(first) != hw_site_words(later))
 		return false;
 

@@ -8,6 +8,7 @@
 #include "allocators/measure.h"
 #include "allocators/place_redirects.h"
 #include "allocators/placement.h"
+#include "machine/abi.h"
 #include "symbols/debug_file.h"
 
 #define MAX_DYNAMIC_TAGS 4096
@@ -311,11 +312,11 @@ int plan_new(const struct module_file *file, const char *prefix, struct error *e
 {
 	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(file);
 	if (!elf && prefix)
-		return error_set(
-			err, -ENOEXEC,
-			"%s is not an x86-64 program or library: give --allocator the file "
-			"that defines %smalloc",
-			file->path, prefix);
+		return error_set(err, -ENOEXEC,
+				 "%s is not an " MACHINE_NAME
+				 " program or library: give --allocator the file "
+				 "that defines %smalloc",
+				 file->path, prefix);
 
 	struct plan *plan = NULL;
 	int rc = elf ? plan_module(file, elf, prefix, err, &plan) : 0;
@@ -351,7 +352,7 @@ const char *plan_explain_absence(const struct module_file *executable)
 {
 	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(executable);
 	if (!elf)
-		return "it is not an x86-64 program";
+		return "it is not an " MACHINE_NAME " program";
 	if (elf_file_section(elf, ".go.buildinfo") || elf_file_section(elf, ".gopclntab"))
 		return "it is a Go program, whose runtime keeps its own heap; use Go's pprof for "
 		       "that";

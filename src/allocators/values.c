@@ -1,8 +1,10 @@
 #include "allocators/values.h"
 
+#include "machine/registers.h"
+
 static uint32_t argument_bit(uint8_t argument)
 {
-	return argument ? REGISTER_BIT(machine.arguments[argument - 1]) : 0;
+	return argument ? REGISTER_BIT(argument_register(argument)) : 0;
 }
 
 struct register_values values_on_entry(const struct entry_point *point)
@@ -55,5 +57,5 @@ uint8_t values_holder(const struct register_values *values, enum value value)
 bool values_null_when(const struct register_values *values, const struct node *node, bool taken)
 {
 	uint8_t condition = taken ? node->insn.taken_when : node->insn.not_taken_when;
-	return values->pointer_tested && condition == machine.zero_condition;
+	return values->pointer_tested && condition == HW_IF_ZERO;
 }

@@ -1,4 +1,4 @@
-/* symbols/bare_code.h: rules for x86-64 code that has no call frame information. */
+/* symbols/bare_code.h: rules for code that has no call frame information. */
 #pragma once
 #include "heapwatch/rule.h"
 #include "symbols/elf_file.h"

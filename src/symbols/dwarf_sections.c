@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <glib.h>
 
+#include "machine/abi.h"
 #include "symbols/debug_section.h"
 
 static const char *const needed[] = {
@@ -52,7 +53,7 @@ static void describe(struct dwarf_sections *sections)
 	headers->file = (Elf64_Ehdr){
 		.e_ident = { ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
 			     EV_CURRENT },
-		.e_machine = EM_X86_64,
+		.e_machine = ELF_MACHINE,
 		.e_version = EV_CURRENT,
 		.e_shoff = offsetof(struct elf_headers, sections),
 		.e_ehsize = sizeof(Elf64_Ehdr),

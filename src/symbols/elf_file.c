@@ -5,6 +5,8 @@
 #include <glib.h>
 #include <string.h>
 
+#include "machine/abi.h"
+
 #define MAX_SYMBOLS (16U << 20)
 #define MAX_NOTE_BYTES 4096
 #define MAX_SEGMENTS 256
@@ -37,7 +39,7 @@ static bool read_header(struct bytes contents, Elf64_Ehdr *header)
 	memcpy(header, contents.data, sizeof(*header));
 	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
 	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
-	       header->e_machine == EM_X86_64 && header->e_phnum <= MAX_SEGMENTS;
+	       header->e_machine == ELF_MACHINE && header->e_phnum <= MAX_SEGMENTS;
 }
 
 static void *copy_table(struct bytes contents, uint64_t offset, size_t entry_bytes, size_t *count)

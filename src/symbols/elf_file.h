@@ -1,4 +1,4 @@
-/* symbols/elf_file.h: the headers, bytes and function symbols of an x86-64 ELF file.
+/* symbols/elf_file.h: the headers, bytes and function symbols of an ELF file.
  *
  * Opening reads only the headers. A handle never changes, so any thread may read it, and what it
  * returns is valid until it is closed. An "address" is the file's own, before relocation. */
@@ -13,7 +13,7 @@
 
 struct elf_file;
 
-/* NULL unless it is an x86-64 ELF64 file. */
+/* NULL unless it is an ELF64 file for this machine. */
 struct elf_file *elf_file_open(const struct module_file *file);
 struct elf_file *elf_file_open_fd(int fd); /* the descriptor may be closed afterwards */
 void elf_file_close(struct elf_file *elf); /* accepts NULL */

@@ -28,7 +28,7 @@ static struct sigaction earlier_action;
 
 static bool zero_rest_of_view(uint8_t *fault)
 {
-	uint8_t *page = fault - (uintptr_t)fault % PAGE_BYTES;
+	uint8_t *page = fault - (uintptr_t)fault % page_bytes();
 
 	for (struct view_slot *slot = slots; slot; slot = slot->next) {
 		const uint8_t *start = slot->start;
@@ -114,7 +114,8 @@ struct bytes file_view_open(int fd)
 	}
 
 	size_t size = status.st_size;
-	void *start = mmap(NULL, size + PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *start =
+		mmap(NULL, size + page_bytes(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (start == MAP_FAILED) {
 		mention_failure(fd, status.st_ino);
 		return (struct bytes){ 0 };
@@ -124,7 +125,7 @@ struct bytes file_view_open(int fd)
 	if (mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
 		 0) == MAP_FAILED) {
 		mention_failure(fd, status.st_ino);
-		munmap(start, size + PAGE_BYTES);
+		munmap(start, size + page_bytes());
 		return (struct bytes){ 0 };
 	}
 
@@ -146,5 +147,5 @@ void file_view_close(struct bytes view)
 	g_mutex_lock(&slots_lock);
 	find_slot(view.data)->start = NULL;
 	g_mutex_unlock(&slots_lock);
-	munmap((void *)view.data, view.size + PAGE_BYTES);
+	munmap((void *)view.data, view.size + page_bytes());
 }

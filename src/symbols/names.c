@@ -220,10 +220,10 @@ bool names_lookup_variable(struct names *names, uint64_t file_offset, uint64_t d
 	uint64_t address;
 
 	/* A mapping's first page may begin in another segment, or end before its own begins. */
-	if (!elf || (!elf_file_address_of(elf, file_offset + PAGE_BYTES - 1, &address) &&
+	if (!elf || (!elf_file_address_of(elf, file_offset + page_bytes() - 1, &address) &&
 		     !elf_file_address_of(elf, file_offset, &address)))
 		return false;
-	address = (address & -PAGE_BYTES) + distance;
+	address = (address & -page_bytes()) + distance;
 	if (!elf_file_loads(elf, address))
 		return false;
 

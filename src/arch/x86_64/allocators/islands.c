@@ -34,7 +34,7 @@ static bool overlaps(const struct redirect_step *step, uint64_t file_offset, uin
 static bool is_free(const struct redirect_source *source, struct span span, const GArray *redirects)
 {
 	uint64_t file_offset, length = span.end - span.start;
-	if (span.start / PAGE_BYTES != (span.end - 1) / PAGE_BYTES ||
+	if (span.start / page_bytes() != (span.end - 1) / page_bytes() ||
 	    !elf_file_offset_of(source->elf, span.start, &file_offset))
 		return false;
 

@@ -1,7 +1,7 @@
 #include "allocators/machine.h"
 
 #include <Zydis/Zydis.h>
-#include <elf.h>
+#include <string.h>
 
 #include "heapwatch/site.h"
 #include "machine/registers.h"
@@ -10,16 +10,6 @@
 	(REGISTER_BIT(RAX) | REGISTER_BIT(RCX) | REGISTER_BIT(RDX) | REGISTER_BIT(RSI) |           \
 	 REGISTER_BIT(RDI) | REGISTER_BIT(R8) | REGISTER_BIT(R9) | REGISTER_BIT(R10) |             \
 	 REGISTER_BIT(R11))
-
-const struct machine machine = {
-	.arguments = { RDI, RSI, RDX, RCX, R8, R9 },
-	.result = RAX,
-	.frame_pointer = RBP,
-	.zero_condition = 4,
-	.slot_relocations = { R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT },
-	.chosen_relocation = R_X86_64_IRELATIVE,
-	.own_relocation = R_X86_64_RELATIVE,
-};
 
 struct decoded {
 	ZydisDecodedInstruction info;
@@ -291,7 +281,7 @@ struct instruction machine_decode(struct bytes code, uint64_t address)
 		find_target(&d, address, &insn);
 	if (is_jcc(&d)) {
 		insn.taken_when = d.info.opcode & 0x0f;
-		insn.not_taken_when = insn.taken_when ^ 1;
+		insn.not_taken_when = HW_OPPOSITE(insn.taken_when);
 	}
 	insn.cost = cost_of(&d, &insn);
 	insn.is_padding = d.info.mnemonic == ZYDIS_MNEMONIC_NOP ||
@@ -305,4 +295,23 @@ struct instruction machine_decode(struct bytes code, uint64_t address)
 	if (insn.written & REGISTER_BIT(RSP))
 		insn.stack_growth = stack_growth_of(&d);
 	return insn;
+}
+
+/* Looks for a 32-bit distance after the last opcode byte of a call, jmp or jcc. */
+bool machine_may_lead_to(struct bytes code, uint64_t address, const uint64_t *targets,
+			 size_t target_count)
+{
+	int32_t distance;
+
+	for (size_t end = sizeof(distance) + 1; end <= code.size; end++) {
+		uint8_t opcode = code.data[end - sizeof(distance) - 1];
+		if ((opcode & 0xfe) != 0xe8 && (opcode & 0xf0) != 0x80)
+			continue;
+		memcpy(&distance, code.data + end - sizeof(distance), sizeof(distance));
+		for (size_t i = 0; i < target_count; i++) {
+			if (targets[i] == address + end + distance)
+				return true;
+		}
+	}
+	return false;
 }

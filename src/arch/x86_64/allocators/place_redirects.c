@@ -5,11 +5,11 @@
 #include "allocators/islands.h"
 #include "allocators/prologue.h"
 #include "base/page.h"
+#include "machine/registers.h"
 
 #define MAX_SITES 8 /* in one function */
 #define MAX_FUNCTION_BYTES (64 * 1024)
 #define MAX_FAILURE_STEPS 16
-#define NEGATIVE_CONDITION 8
 
 struct site_search {
 	struct prologue prologue;
@@ -103,7 +103,7 @@ static bool add_site(struct site_search *search, enum redirect_form form)
 	    !can_be_copied(prologue_last(prologue)))
 		return false;
 	/* A write to one page is whole or nothing, even if heapwatch is killed during it. */
-	if (node->address % PAGE_BYTES + REDIRECT_JUMP_BYTES >= PAGE_BYTES ||
+	if (node->address % page_bytes() + REDIRECT_JUMP_BYTES >= page_bytes() ||
 	    !prologue_describe(prologue, &site))
 		return false;
 
@@ -128,8 +128,8 @@ static bool returns_unchanged(const struct node *node, bool *is_null)
 		enum flow flow = node->insn.flow;
 		if (node->insn.stores || (flow != FLOW_NEXT && flow != FLOW_JUMP))
 			return flow == FLOW_RETURN;
-		if (node->insn.written & REGISTER_BIT(machine.result))
-			*is_null = node->insn.zeroed == machine.result;
+		if (node->insn.written & REGISTER_BIT(RESULT_REGISTER))
+			*is_null = node->insn.zeroed == RESULT_REGISTER;
 		node = node->next ?: node->target;
 	}
 	return false;
@@ -147,16 +147,15 @@ static bool is_idle_way(const struct site_search *search, bool taken)
 
 	switch (point->call) {
 	case HW_CALL_FREE:
-		return condition == machine.zero_condition &&
-		       prologue_has_tested(prologue, point->pointer);
+		return condition == HW_IF_ZERO && prologue_has_tested(prologue, point->pointer);
 	case HW_CALL_HEAP_ORDER:
-		return returns && condition == machine.zero_condition &&
+		return returns && condition == HW_IF_ZERO &&
 		       prologue_has_tested(prologue, point->pointer);
 	case HW_CALL_ALLOC_INTO:
 		return returns;
 	case HW_CALL_ALLOC: /* Nobody is given half of all addresses. */
 		return (returns && is_null) ||
-		       (!point->copies_string && !point->count && condition == NEGATIVE_CONDITION &&
+		       (!point->copies_string && !point->count && condition == HW_IF_NEGATIVE &&
 			prologue_has_tested(prologue, point->size));
 	default:
 		return false;

@@ -13,7 +13,6 @@
 	 REGISTER_BIT(R8) | REGISTER_BIT(R9))
 #define EVERYTHING (2 * FLAGS_BIT - 1)
 
-#define OVERFLOW_CONDITION 0
 #define LOOKAHEAD_STEPS 96
 #define MAX_FRAME_BYTES (1 << 20)
 
@@ -46,7 +45,7 @@ static uint32_t follow_copies(const struct prologue *prologue, unsigned step, ui
 
 static uint32_t holders_of(const struct prologue *prologue, unsigned step, unsigned argument)
 {
-	return follow_copies(prologue, step, REGISTER_BIT(machine.arguments[argument - 1]), 0);
+	return follow_copies(prologue, step, REGISTER_BIT(argument_register(argument)), 0);
 }
 
 static uint32_t frame_registers(const struct prologue *prologue, unsigned step)
@@ -219,7 +218,7 @@ static uint32_t find_factors(const struct prologue *prologue, unsigned step)
 		return 0;
 	for (unsigned i = 0; i < step; i++) {
 		const struct node *node = prologue->steps[i].node;
-		is_checked |= node->insn.taken_when == OVERFLOW_CONDITION &&
+		is_checked |= node->insn.taken_when == HW_IF_OVERFLOW &&
 			      prologue->steps[i + 1].node == node->next;
 	}
 	uint32_t sizes = holders_of(prologue, step, point->size);

@@ -1,5 +1,6 @@
 /* machine/registers.h: the general registers, by their numbers in instruction encodings. */
 #pragma once
+#include <stdint.h>
 
 enum {
 	RAX,
@@ -19,3 +20,13 @@ enum {
 	R14,
 	R15
 };
+
+#define RESULT_REGISTER RAX
+#define FRAME_POINTER_REGISTER RBP
+
+/* Where a C function is given that argument, counting from 1. */
+static inline uint8_t argument_register(unsigned argument)
+{
+	static const uint8_t registers[] = { RDI, RSI, RDX, RCX, R8, R9 };
+	return registers[argument - 1];
+}
