@@ -2,7 +2,6 @@
 #pragma once
 #include "heaps.h"
 #include "pending.h"
-#include "registers.h"
 #include "sampler.h"
 #include "stacks.h"
 
@@ -16,7 +15,7 @@ static __always_inline bool is_in_allocator(const struct caller *caller,
 
 static __always_inline __u64 return_slot(const struct pt_regs *regs, struct hw_site site)
 {
-	return regs->sp + hw_site_words(site) * 8;
+	return stack_pointer(regs) + hw_site_words(site) * 8;
 }
 
 static __always_inline __u64 requested_bytes(const struct pt_regs *regs, struct hw_site site)
@@ -149,10 +148,10 @@ static __always_inline void on_entry(const struct pt_regs *regs, const struct ca
 		.return_slot = return_slot(regs, site),
 		.size_bytes = requested_bytes(regs, site),
 		.pointer = has_pointer ? read_register(regs, site.pointer) : 0,
-		.bp = regs->bp,
+		.bp = frame_pointer(regs),
 		.heap = names_heap ? read_register(regs, site.heap - 1) : 0,
 		.site = site,
-		.entry = regs->ip,
+		.entry = instruction_pointer(regs),
 		.left = site.leaves && meets_condition(regs, site.condition),
 	};
 	if (site.call == HW_CALL_COPY_STRING) {

@@ -9,9 +9,6 @@
 /* The usual size of a stack. Large frames are mostly untouched pages, which are not copied. */
 #define MAX_SPANNED_BYTES (8 << 20)
 
-/* A function that a signal interrupted may have saved rbp this far below its rsp. */
-#define RED_ZONE_BYTES 128
-
 #define SENT_CHUNKS (1 << 14)
 
 /* A chunk's hash, xor the id of the last copy that it was part of. Threads that share a slot
@@ -68,7 +65,7 @@ static long copy_chunk(__u32 step __attribute__((unused)), struct copier *copier
 	if (chunk->address > copy->top || copy->bytes >= MAX_COPIED_BYTES)
 		return 1;
 	if (bpf_probe_read_user(chunk->words, HW_CHUNK_BYTES, (const void *)chunk->address)) {
-		copy->next = (chunk->address | (HW_PAGE_BYTES - 1)) + 1;
+		copy->next = (chunk->address | (page_bytes - 1)) + 1;
 		return !send_unchanged(copy);
 	}
 	copy->next += HW_CHUNK_BYTES;
@@ -94,7 +91,7 @@ static __always_inline void copy_span(struct copier *copier, __u64 bottom, __u64
 {
 	struct copy_progress *copy = &copier->thread->copy;
 
-	copy->next = (bottom - RED_ZONE_BYTES) & -HW_CHUNK_BYTES;
+	copy->next = (bottom - HW_RED_ZONE_BYTES) & -HW_CHUNK_BYTES;
 	/* With no top in reach, this is a stack that the program made itself. */
 	copy->top = top - bottom < MAX_SPANNED_BYTES ? top : bottom + MAX_COPIED_BYTES;
 	bpf_loop(MAX_SPANNED_BYTES / HW_CHUNK_BYTES, copy_chunk, copier, 0);
@@ -111,7 +108,7 @@ static __always_inline void send_copy(const struct caller *caller, struct thread
 	__u64 now = thread->stack.header.time_ns;
 	__u64 sp = thread->stack.regs.sp;
 	__u64 main_top = task->mm->start_stack;
-	__u64 thread_top = task->thread.fsbase;
+	__u64 thread_top = thread_pointer(task);
 	__u64 top = main_top - sp < thread_top - sp ? main_top : thread_top;
 
 	if (now - copy->whole_ns > HW_WHOLE_COPY_NS) {

@@ -3,22 +3,31 @@
 #include "calls.h"
 #include "heapwatch/gate.h"
 
+/* Calls about heaps put other things in some of these; see heapwatch/gate.h. */
+#define GATE_WHAT(regs) ARGUMENT(regs, 1)
+#define GATE_BLOCK(regs) ARGUMENT(regs, 2)
+#define GATE_SIZE(regs) ARGUMENT(regs, 3)
+#define GATE_RETURN_SLOT(regs) ARGUMENT(regs, 4)
+#define GATE_FRAME_POINTER(regs) ARGUMENT(regs, 5)
+#define GATE_OLD_BLOCK(regs) ARGUMENT(regs, 6)
+
 static __always_inline bool on_gate_block(const struct pt_regs *regs, const struct caller *caller,
 					  struct thread_scratch *thread, struct hw_cost *cost)
 {
-	__u64 size_bytes = regs->dx;
+	__u64 size_bytes = GATE_SIZE(regs);
 
 	/* About as many allocations as the sample stands for, and as many frees. */
 	cost->gated_calls += 2 * (1 + sample_bytes / (size_bytes ?: 1));
-	start_walk(thread, 0, regs->cx + 8, regs->r8);
-	thread->stack.regs.pc = read_stack(thread, regs->cx) - 1;
-	return report_block(caller, thread, (__u8)regs->di == HW_ALLOC ? HW_ALLOC : HW_RESIZED,
-			    regs->si, size_bytes);
+	start_walk(thread, 0, GATE_RETURN_SLOT(regs) + 8, GATE_FRAME_POINTER(regs));
+	thread->stack.regs.pc = read_stack(thread, GATE_RETURN_SLOT(regs)) - 1;
+	return report_block(caller, thread,
+			    (__u8)GATE_WHAT(regs) == HW_ALLOC ? HW_ALLOC : HW_RESIZED,
+			    GATE_BLOCK(regs), size_bytes);
 }
 
 static __always_inline __u8 gate_detail(const struct pt_regs *regs)
 {
-	return regs->di >> HW_GATE_DETAIL_SHIFT;
+	return GATE_WHAT(regs) >> HW_GATE_DETAIL_SHIFT;
 }
 
 static __always_inline void on_gate_heap(const struct pt_regs *regs, const struct caller *caller,
@@ -27,28 +36,29 @@ static __always_inline void on_gate_heap(const struct pt_regs *regs, const struc
 	enum hw_heap_call call = gate_detail(regs);
 
 	if (kind == HW_GATE_IN_HEAP) {
-		thread->heaps.gate_heap = regs->si;
-		thread->heaps.gate_sp = regs->cx;
+		thread->heaps.gate_heap = GATE_BLOCK(regs);
+		thread->heaps.gate_sp = GATE_RETURN_SLOT(regs);
 	} else if (kind == HW_GATE_EVICTED) {
-		forget_block(caller, regs->si);
-		send_heap(caller, HW_HEAP_EVICTED, 0, regs->si);
+		forget_block(caller, GATE_BLOCK(regs));
+		send_heap(caller, HW_HEAP_EVICTED, 0, GATE_BLOCK(regs));
 	} else if (kind == HW_GATE_HEAP_RESULT) {
-		on_heap_answer(caller, thread, call, regs->si, regs->r9);
+		on_heap_answer(caller, thread, call, GATE_BLOCK(regs), GATE_OLD_BLOCK(regs));
 	} else if (call >= HW_HEAP_CALL_SET_DEFAULT) {
-		on_heap_order(caller, thread, call, regs->si);
+		on_heap_order(caller, thread, call, GATE_BLOCK(regs));
 	} else {
-		on_heap_query(caller, thread, call, regs->si, regs->dx, regs->r9);
+		on_heap_query(caller, thread, call, GATE_BLOCK(regs), GATE_SIZE(regs),
+			      GATE_OLD_BLOCK(regs));
 	}
 }
 
 static __always_inline void on_gate(const struct pt_regs *regs, const struct caller *caller,
 				    struct hw_cost *cost)
 {
-	__u8 kind = regs->di;
-	__u64 address = regs->si, old = regs->r9;
+	__u8 kind = GATE_WHAT(regs);
+	__u64 address = GATE_BLOCK(regs), old = GATE_OLD_BLOCK(regs);
 
 	/* A thread can be on its way here since an earlier run, whose tables are gone. */
-	if (regs->di >> 32 != caller->target->gate_session)
+	if (GATE_WHAT(regs) >> 32 != caller->target->gate_session)
 		return;
 
 	struct thread_scratch *thread = kind == HW_FREE ? NULL : current_thread();
@@ -76,7 +86,7 @@ static __always_inline void on_gate(const struct pt_regs *regs, const struct cal
 	bool released = old && call->released && call->pointer == old;
 	if (released)
 		call->released = false;
-	__u64 heap = thread->heaps.gate_sp == regs->cx ? thread->heaps.gate_heap : 0;
+	__u64 heap = thread->heaps.gate_sp == GATE_RETURN_SLOT(regs) ? thread->heaps.gate_heap : 0;
 	thread->heaps.gate_sp = 0;
 	if ((kind == HW_ALLOC || kind == HW_RESIZED) &&
 	    announce_heap(caller, thread, gate_detail(regs), heap, address,

@@ -1,5 +1,5 @@
 /* guard.h: halts a process that replaces or unprotects code with breakpoints in it, as huge-page
- * loaders and hooking libraries do. engine/halts.h mends its copies and lets it go on. */
+ * loaders and hooking libraries do. User space mends its copies and lets it go on. */
 #pragma once
 #include "heapwatch/guard.h"
 #include "ring.h"
@@ -92,8 +92,8 @@ __noinline int touches_probes(const struct hw_guard *guard, __u64 start, __u64 e
 	if (first >= last)
 		return false;
 
-	__u64 pages = (last - first + HW_PAGE_BYTES - 1) / HW_PAGE_BYTES;
-	__u64 turn = (first - guard->base) / HW_PAGE_BYTES % 64;
+	__u64 pages = (last - first + page_bytes - 1) / page_bytes;
+	__u64 turn = (first - guard->base) / page_bytes % 64;
 	__u64 bits = guard->pages.bits >> turn | guard->pages.bits << (-turn % 64);
 	return pages >= 64 || (bits & ((1ULL << pages) - 1));
 }
@@ -112,24 +112,25 @@ static __noinline void guard_call(const struct pt_regs *regs, __u64 result)
 	if (!own || result >= -(__u64)MAX_ERRNO)
 		return;
 
-	__u64 start = regs->di, bytes = regs->si;
+	__u64 start = SYSCALL_ARGUMENT(regs, 1), bytes = SYSCALL_ARGUMENT(regs, 2);
+	__u64 number = syscall_number(regs), flags = SYSCALL_ARGUMENT(regs, 4);
 	bool unloads = false;
-	if (regs->orig_ax == NR_MMAP) {
-		if (!result && !(regs->r10 & MAP_FIXED))
+	if (number == NR_MMAP) {
+		if (!result && !(flags & MAP_FIXED))
 			return;
-		unloads = regs->r10 & MAP_DENYWRITE || (result && result != start);
+		unloads = flags & MAP_DENYWRITE || (result && result != start);
 		start = result ?: start;
-	} else if (regs->orig_ax == NR_MREMAP) {
-		if (!(regs->r10 & MREMAP_FIXED))
+	} else if (number == NR_MREMAP) {
+		if (!(flags & MREMAP_FIXED))
 			return;
-		start = regs->r8;
-		bytes = regs->dx;
-	} else if (regs->orig_ax == NR_MUNMAP) {
+		start = SYSCALL_ARGUMENT(regs, 5);
+		bytes = SYSCALL_ARGUMENT(regs, 3);
+	} else if (number == NR_MUNMAP) {
 		/* A library goes for good. The program's own code is about to come back. */
 		if (touches_program(start, start + bytes))
 			return;
 		unloads = true;
-	} else if (!(regs->dx & (PROT_WRITE | PROT_EXEC))) {
+	} else if (!(SYSCALL_ARGUMENT(regs, 3) & (PROT_WRITE | PROT_EXEC))) {
 		return;
 	}
 

@@ -53,7 +53,7 @@ static long take_mapping(struct task_struct *task __attribute__((unused)),
 {
 	found->thread->code.start = vma->vm_start;
 	found->thread->code.end = vma->vm_end;
-	found->thread->code.file_offset = vma->vm_pgoff * HW_PAGE_BYTES;
+	found->thread->code.file_offset = vma->vm_pgoff * page_bytes;
 	found->file = BPF_CORE_READ(vma, vm_file);
 	return 0;
 }
@@ -69,7 +69,7 @@ static __always_inline void send_first_code(const struct caller *caller, struct 
 	if (bpf_find_vma(task, task->mm->start_code, take_mapping, &found, 0) == 0)
 		send_code(caller, found.thread, BPF_CORE_READ(task, mm, exe_file));
 
-	__u64 entry = ((const struct pt_regs *)bpf_task_pt_regs(task))->ip;
+	__u64 entry = instruction_pointer((const struct pt_regs *)bpf_task_pt_regs(task));
 	bool has_loader = entry < task->mm->start_code || entry >= task->mm->end_code;
 	if (has_loader && bpf_find_vma(task, entry, take_mapping, &found, 0) == 0)
 		send_code(caller, found.thread, found.file);

@@ -11,20 +11,20 @@
 
 static __always_inline bool changes_memory(const struct pt_regs *regs)
 {
-	__u64 number = regs->orig_ax;
+	__u64 number = syscall_number(regs);
 	return number == NR_MMAP || number == NR_MUNMAP || number == NR_MREMAP ||
 	       number == NR_MPROTECT;
 }
 
 static __always_inline __u64 whole_pages(__u64 bytes)
 {
-	return (bytes + HW_PAGE_BYTES - 1) & -HW_PAGE_BYTES;
+	return (bytes + page_bytes - 1) & -page_bytes;
 }
 
 static __always_inline struct thread_scratch *mapping_thread(const struct pt_regs *regs,
 							     struct caller *caller)
 {
-	if (regs->orig_ax == NR_MPROTECT)
+	if (syscall_number(regs) == NR_MPROTECT)
 		return NULL;
 
 	__u32 pid = pid_of(bpf_get_current_task_btf());
@@ -69,7 +69,7 @@ static __noinline void send_unmap(const struct caller *caller, struct thread_scr
 		.size_bytes = size_bytes,
 		/* A program can only replace its own code by a copy, which keeps its names. */
 		.had_code = bpf_get_current_task_btf()->mm->exec_vm <
-				    thread->code_pages_before + code_bytes / HW_PAGE_BYTES &&
+				    thread->code_pages_before + code_bytes / page_bytes &&
 			    !touches_program(address, address + size_bytes),
 	};
 
@@ -100,19 +100,23 @@ static __always_inline bool is_dev_zero(struct file *file)
 static __always_inline void on_mmap(const struct pt_regs *regs, const struct caller *caller,
 				    struct thread_scratch *thread, __u64 address)
 {
-	__u64 size_bytes = whole_pages(regs->si);
-	bool executable = regs->dx & PROT_EXEC;
+	__u64 size_bytes = whole_pages(SYSCALL_ARGUMENT(regs, 2));
+	__u64 protection = SYSCALL_ARGUMENT(regs, 3), flags = SYSCALL_ARGUMENT(regs, 4);
+	__u64 fd = SYSCALL_ARGUMENT(regs, 5), offset = SYSCALL_ARGUMENT(regs, 6);
+	bool executable = protection & PROT_EXEC;
 
-	if (regs->r10 & MAP_FIXED) {
+	if (flags & MAP_FIXED) {
 		/* The kernel counts writable code as data. */
-		bool counts_as_code = executable && !(regs->dx & PROT_WRITE);
+		bool counts_as_code = executable && !(protection & PROT_WRITE);
 		send_unmap(caller, thread, address, size_bytes, counts_as_code ? size_bytes : 0);
 	}
 
-	if (regs->r10 & MAP_ANONYMOUS || is_dev_zero(file_of(regs->r8))) {
-		if (is_in_allocator(caller, thread, regs->sp) || regs->r9 == HW_GATE_MAP_OFFSET)
+	if (flags & MAP_ANONYMOUS || is_dev_zero(file_of(fd))) {
+		if (is_in_allocator(caller, thread, stack_pointer(regs)) ||
+		    offset == HW_GATE_MAP_OFFSET)
 			return;
-		start_walk(thread, regs->ip, regs->sp, regs->bp);
+		start_walk(thread, instruction_pointer(regs), stack_pointer(regs),
+			   frame_pointer(regs));
 		if (!send_block(caller, thread, HW_MAP, address, size_bytes))
 			count(&losses(caller)->dropped_mappings);
 	} else if (executable) {
@@ -120,19 +124,19 @@ static __always_inline void on_mmap(const struct pt_regs *regs, const struct cal
 			raise_generation(caller->target);
 		thread->code.start = address;
 		thread->code.end = address + size_bytes;
-		thread->code.file_offset = regs->r9;
-		send_code(caller, thread, file_of(regs->r8));
+		thread->code.file_offset = offset;
+		send_code(caller, thread, file_of(fd));
 	}
 }
 
 static __always_inline void on_mremap(const struct pt_regs *regs, const struct caller *caller,
 				      struct thread_scratch *thread, __u64 address)
 {
-	if (is_in_allocator(caller, thread, regs->sp))
+	if (is_in_allocator(caller, thread, stack_pointer(regs)))
 		return;
 
 	__u64 now = bpf_ktime_get_ns();
-	start_walk(thread, regs->ip, regs->sp, regs->bp);
+	start_walk(thread, instruction_pointer(regs), stack_pointer(regs), frame_pointer(regs));
 	walk_stack(caller, thread, now);
 
 	struct hw_remap_record *record =
@@ -143,10 +147,10 @@ static __always_inline void on_mremap(const struct pt_regs *regs, const struct c
 	}
 	record->block.header = header_for(caller, HW_REMAP, now);
 	record->block.address = address;
-	record->block.size_bytes = whole_pages(regs->dx);
+	record->block.size_bytes = whole_pages(SYSCALL_ARGUMENT(regs, 3));
 	record->block.stack_id = thread->stack.id;
-	record->old_address = regs->di;
-	record->old_size_bytes = whole_pages(regs->si);
+	record->old_address = SYSCALL_ARGUMENT(regs, 1);
+	record->old_size_bytes = whole_pages(SYSCALL_ARGUMENT(regs, 2));
 	record->old_time_ns = thread->syscall_began_ns;
 	bpf_ringbuf_submit(record, wake_if(HW_IDLE));
 	send_stack(caller, thread);
@@ -170,12 +174,13 @@ static __always_inline int end_call(const struct pt_regs *regs, __u64 result, bo
 		thread->code_pages_before = 1ULL << 62;
 	}
 	if (result < -(__u64)MAX_ERRNO) {
-		if (regs->orig_ax == NR_MMAP)
+		if (syscall_number(regs) == NR_MMAP)
 			on_mmap(regs, &caller, thread, result);
-		else if (regs->orig_ax == NR_MREMAP)
+		else if (syscall_number(regs) == NR_MREMAP)
 			on_mremap(regs, &caller, thread, result);
 		else
-			send_unmap(&caller, thread, regs->di, whole_pages(regs->si), 0);
+			send_unmap(&caller, thread, SYSCALL_ARGUMENT(regs, 1),
+				   whole_pages(SYSCALL_ARGUMENT(regs, 2)), 0);
 	}
 	thread->syscall_began_ns = is_spare ? 0 : CALL_ENDED;
 	return 0;

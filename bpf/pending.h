@@ -157,7 +157,7 @@ __noinline __u32 hash_callers(__u64 slot, struct callers *copy)
 	if (!copy)
 		return 0;
 	if (bpf_probe_read_user(copy, sizeof(*copy), (const void *)slot)) {
-		__u64 bytes = HW_PAGE_BYTES - slot % HW_PAGE_BYTES;
+		__u64 bytes = LEAST_PAGE_BYTES - slot % LEAST_PAGE_BYTES;
 		bpf_probe_read_user(copy, bytes % sizeof(*copy), (const void *)slot);
 	}
 

@@ -4,7 +4,7 @@
 
 struct ring_map {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, HW_PAGE_BYTES);
+	__uint(max_entries, LEAST_PAGE_BYTES); /* the loader sets the real size */
 } first_ring SEC(".maps");
 
 struct {

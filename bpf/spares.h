@@ -25,8 +25,7 @@ __u64 family_clone_calls;
 
 static __always_inline void count_clone_call(const struct pt_regs *regs)
 {
-	__u64 number = regs->orig_ax;
-	if ((number < NR_CLONE || number > NR_VFORK) && number != NR_CLONE3)
+	if (!syscall_makes_task(syscall_number(regs)))
 		return;
 
 	__u32 pid = pid_of(bpf_get_current_task_btf());

@@ -1,6 +1,7 @@
 /* stacks.h: walks the current thread's stack, and tells user space of each new one. */
 #pragma once
 #include "copies.h"
+#include "heapwatch/rule_cache.h"
 
 #define SENT_WAYS 4
 
@@ -40,7 +41,7 @@ static __always_inline __u64 read_stack(void *stack, __u64 address)
 	__u64 offset = address - thread->window_start;
 
 	if (offset >= thread->window_bytes) {
-		__u64 bytes = HW_PAGE_BYTES - address % HW_PAGE_BYTES;
+		__u64 bytes = LEAST_PAGE_BYTES - address % LEAST_PAGE_BYTES;
 		if (bytes > WINDOW_BYTES)
 			bytes = WINDOW_BYTES;
 		thread->window_start = address;

@@ -9,6 +9,7 @@
 #include "heapwatch/records.h"
 #include "heapwatch/site.h"
 #include "heapwatch/target.h"
+#include "registers.h"
 
 const volatile __u64 ring_bytes; /* of each */
 const volatile __u64 page_bytes;
@@ -19,6 +20,10 @@ const volatile __u64 sample_bytes; /* 0 tracks every block */
 const volatile __u64 sample_seed;
 const volatile bool injects;	    /* then the only probes in a target are on gates */
 const volatile __u32 pid_namespace; /* heapwatch's, or 0 if that is the first one */
+
+/* Every page size is a multiple of this, so a read within one such piece is within one page. Being
+ * a constant, it costs the probes less than page_bytes. */
+#define LEAST_PAGE_BYTES 4096
 
 #define WINDOW_BYTES 2048
 

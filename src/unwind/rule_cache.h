@@ -1,7 +1,7 @@
 /* unwind/rule_cache.h: user space's side of the table that BPF unwinds from.
  * One thread writes it, while BPF reads. */
 #pragma once
-#include "heapwatch/unwind.h"
+#include "heapwatch/rule_cache.h"
 
 struct rule_cache {
 	struct hw_rule_bucket *buckets;

@@ -1,6 +1,51 @@
-/* registers.h: x86-64 registers and conditions, by their numbers in instruction encodings. */
+/* registers.h: what the registers of an x86-64 thread say, at a probe or in a system call. */
 #pragma once
-#include "state.h"
+#include "vmlinux.h"
+
+#include <bpf/bpf_helpers.h>
+
+static __always_inline __u64 instruction_pointer(const struct pt_regs *regs)
+{
+	return regs->ip;
+}
+
+static __always_inline __u64 stack_pointer(const struct pt_regs *regs)
+{
+	return regs->sp;
+}
+
+static __always_inline __u64 frame_pointer(const struct pt_regs *regs)
+{
+	return regs->bp;
+}
+
+/* The address of the thread control block, which lies just above a new thread's stack. */
+static __always_inline __u64 thread_pointer(const struct task_struct *task)
+{
+	return task->thread.fsbase;
+}
+
+/* Arguments count from 1, and `n` must be a constant. */
+#define ARGUMENT(regs, n) ((regs)->ARGUMENT_##n)
+#define ARGUMENT_1 di
+#define ARGUMENT_2 si
+#define ARGUMENT_3 dx
+#define ARGUMENT_4 cx
+#define ARGUMENT_5 r8
+#define ARGUMENT_6 r9
+
+/* As at the call's entry, even when it has ended. */
+#define SYSCALL_ARGUMENT(regs, n) ((n) == 4 ? (regs)->r10 : ARGUMENT(regs, n))
+
+static __always_inline __u64 syscall_number(const struct pt_regs *regs)
+{
+	return regs->orig_ax;
+}
+
+static __always_inline bool syscall_makes_task(__u64 number)
+{
+	return (number >= NR_CLONE && number <= NR_VFORK) || number == NR_CLONE3;
+}
 
 /* Where struct pt_regs keeps each register, in words, four bits each. No argument is ever in sp. */
 #define WORD_OF(name, number) ((__u64)offsetof(struct pt_regs, name) / 8 << 4 * (number))
@@ -12,8 +57,8 @@
 
 #define NUMBER_OF_DI 7
 
-/* The verifier allows only constant offsets into the context, hence the helper. Most probes want
- * the first argument, where it was passed. */
+/* By its number in heapwatch/encoding.h. The verifier allows only constant offsets into the
+ * context, hence the helper. Most probes want the first argument, where it was passed. */
 static __always_inline __u64 read_register(const struct pt_regs *regs, __u32 number)
 {
 	__u64 value = regs->di;

@@ -4,6 +4,7 @@
 #include "unwind/finish.h"
 #include "unwind/rule_cache.h"
 
+#define STACK_BYTES 4096
 #define PAGE 0x7000
 
 /* Each made-up function is a page of addresses, and has one rule. */
@@ -38,7 +39,7 @@ static struct hw_rule rule_for(void *context G_GNUC_UNUSED, __u64 pc)
 }
 
 struct page {
-	__u64 words[HW_PAGE_BYTES / 8];
+	__u64 words[STACK_BYTES / 8];
 };
 
 static struct hw_stack_record walk(const struct page *page, struct hw_regs regs)
@@ -46,7 +47,7 @@ static struct hw_stack_record walk(const struct page *page, struct hw_regs regs)
 	g_autoptr(GPtrArray) chunks = g_ptr_array_new_with_free_func(g_free);
 	struct hw_stack_record stack = { .regs = regs };
 
-	for (size_t offset = 0; offset < HW_PAGE_BYTES; offset += HW_CHUNK_BYTES) {
+	for (size_t offset = 0; offset < STACK_BYTES; offset += HW_CHUNK_BYTES) {
 		struct hw_chunk_record *chunk = g_new0(struct hw_chunk_record, 1);
 		chunk->address = PAGE + offset;
 		memcpy(chunk->words, &page->words[offset / 8], HW_CHUNK_BYTES);

@@ -1,25 +1,15 @@
-/* heapwatch/unwind.h: one step of an x86-64 stack walk, and the cache of rules for it.
+/* heapwatch/unwind.h: one step of an x86-64 stack walk.
  * BPF and user space both compile this, so they cannot disagree about a stack. */
 #pragma once
 #include "heapwatch/hash.h"
 #include "heapwatch/rule.h"
+#include "heapwatch/walk.h"
 
 struct hw_regs {
 	__u64 pc; /* inside the instruction of interest: a return address less one */
 	__u64 sp;
 	__u64 bp;
 };
-
-enum hw_walk {
-	HW_WALK_ON,
-	HW_WALK_COMPLETE,
-	HW_WALK_CUT,
-	HW_WALK_BROKEN,
-	HW_WALK_UNFINISHED, /* BPF had no rule */
-};
-
-/* Returns the word at an address on the stack, or 0 if it cannot be read. */
-typedef __u64 hw_read_fn(void *stack, __u64 address);
 
 /* Where the kernel saves registers in a signal frame, from the restorer's sp. */
 enum {
@@ -30,6 +20,9 @@ enum {
 
 /* Code without CFI may use bp for anything. It is only believed if it points a little way up. */
 #define HW_MAX_BP_DISTANCE (1 << 20)
+
+/* A function that a signal interrupted may have saved bp this far below its sp. */
+#define HW_RED_ZONE_BYTES 128
 
 #define HW_LOWEST_PC 4096
 #define HW_HIGHEST_PC (1ULL << 56)
@@ -69,45 +62,4 @@ HW_INLINE enum hw_walk hw_unwind_step(struct hw_regs *regs, struct hw_rule rule,
 	regs->sp = cfa;
 	regs->pc = read(stack, cfa - 8) - 1;
 	return regs->pc >= HW_LOWEST_PC && regs->pc < HW_HIGHEST_PC ? HW_WALK_ON : HW_WALK_BROKEN;
-}
-
-/* The rule cache is an array that user space maps and fills, so a lookup calls no helper and an
- * update makes no system call. Entries of past generations are simply written over. */
-#define HW_RULE_BUCKET_BITS 17 /* at most */
-#define HW_RULE_WAYS 4
-
-struct hw_rule_entry {
-	__u64 check; /* tag ^ rule, so that an entry caught half written matches nothing */
-	__u64 rule;
-};
-
-struct hw_rule_bucket {
-	struct hw_rule_entry ways[HW_RULE_WAYS];
-};
-
-union hw_rule_word {
-	struct hw_rule rule;
-	__u64 word;
-};
-
-HW_INLINE __u64 hw_rule_tag(__u64 space, __u64 pc)
-{
-	return (space ^ pc) * HW_GOLDEN;
-}
-
-HW_INLINE __u32 hw_rule_bucket_index(__u64 tag, __u32 bucket_count)
-{
-	return tag >> (64 - HW_RULE_BUCKET_BITS) & (bucket_count - 1);
-}
-
-HW_INLINE struct hw_rule hw_rule_find(const volatile struct hw_rule_bucket *bucket, __u64 tag)
-{
-	union hw_rule_word found;
-	for (int way = 0; way < HW_RULE_WAYS; way++) {
-		found.word = bucket->ways[way].rule;
-		if ((bucket->ways[way].check ^ found.word) == tag)
-			return found.rule;
-	}
-	found.word = 0;
-	return found.rule;
 }

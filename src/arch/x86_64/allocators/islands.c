@@ -4,11 +4,11 @@
 
 #include "allocators/flow_graph.h"
 #include "base/page.h"
+#include "machine/breakpoint.h"
 
 #define REACH_BYTES (REDIRECT_MAX_ISLANDS * 128)
 #define MAX_BACK_BYTES (16 << 10) /* to a place where an instruction is known to start */
 #define MAX_PADDING_BYTES 64
-#define INT3 0xcc
 
 /* Where the padding that starts at the address ends. */
 static uint64_t skip_unused(const struct redirect_source *source, uint64_t start)
@@ -62,9 +62,10 @@ static void split_padding(const struct redirect_source *source, struct span padd
 {
 	for (uint64_t at = padding.start; at < padding.end;) {
 		const uint8_t *bytes = elf_file_bytes_at(source->elf, at).data;
-		struct span span = { at + (*bytes != INT3),
+		struct span span = { at + (*bytes != BREAKPOINT_BYTE),
 				     at + code_decode(source->code, at).length };
-		while (*bytes == INT3 && span.end < padding.end && bytes[span.end - at] == INT3)
+		while (*bytes == BREAKPOINT_BYTE && span.end < padding.end &&
+		       bytes[span.end - at] == BREAKPOINT_BYTE)
 			span.end++;
 		g_array_append_val(spans, span);
 		at = span.end;
