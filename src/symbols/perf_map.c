@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/span_tree.h"
 #include "proc/root.h"
-#include "symbols/jit_ranges.h"
 #include "symbols/module_file.h"
 
 #define MAX_FILE_MIB 256
@@ -21,6 +21,12 @@
 #define ENTRY_BYTES 80
 #define FINGERPRINT_BYTES 1024
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct jit_function {
+	uint64_t start;
+	uint64_t end;
+	uint32_t name_number;
+};
 
 /* How far the file has been read, and what it was like then. */
 struct read_progress {
@@ -36,14 +42,14 @@ struct perf_map {
 	char *path;
 	int64_t not_before_ns;
 	struct read_progress progress;
-	bool refused; /* past a limit, for good */
-	struct jit_ranges *ranges;
+	bool refused;	     /* past a limit, for good */
+	GTree *ranges;	     /* struct jit_function */
 	GPtrArray *names;    /* by number; the first is NULL */
 	GHashTable *numbers; /* by name */
 	size_t name_bytes;
 	struct claim claim;
-	GHashTable
-		*answers; /* for each address that was ever named, its number when last checked */
+	/* For each address that was ever named, its number when last checked. */
+	GHashTable *answers;
 	bool answers_in_doubt;
 };
 
@@ -55,7 +61,7 @@ struct perf_map *perf_map_new(int root_fd, uint32_t pid, int64_t not_before_ns, 
 	map->root_fd = root_fd;
 	map->path = g_strdup_printf("/tmp/perf-%u.map", pid);
 	map->not_before_ns = not_before_ns;
-	map->ranges = jit_ranges_new();
+	map->ranges = span_tree_new();
 	map->names = g_ptr_array_new_with_free_func(g_free);
 	g_ptr_array_add(map->names, NULL);
 	map->numbers = g_hash_table_new(g_str_hash, g_str_equal);
@@ -70,7 +76,7 @@ void perf_map_free(struct perf_map *map)
 	g_hash_table_unref(map->answers);
 	g_hash_table_unref(map->numbers);
 	g_ptr_array_unref(map->names);
-	jit_ranges_free(map->ranges);
+	g_tree_unref(map->ranges);
 	claim_release(&map->claim);
 	g_free(map->path);
 	g_mutex_clear(&map->lock);
@@ -115,8 +121,15 @@ static void read_line(struct perf_map *map, char *line)
 
 	char *name = g_strstrip(line);
 	name[strnlen(name, MAX_NAME_BYTES)] = '\0';
-	if (*name && jit_ranges_put(map->ranges, start, start + size, number_of(map, name)))
+	if (!*name)
+		return;
+
+	struct jit_function function = { start, start + size, number_of(map, name) };
+	for (void *old; (old = span_tree_first(map->ranges, start, function.end));) {
+		span_tree_cut(map->ranges, old, sizeof(function), start, function.end);
 		map->answers_in_doubt = true;
+	}
+	span_tree_insert(map->ranges, &function, sizeof(function));
 }
 
 /* Returns how many bytes are done with. An unfinished line waits, unless it is too long. */
@@ -138,7 +151,7 @@ static size_t read_lines(struct perf_map *map, char *text, size_t size)
 
 static void update_claim(struct perf_map *map)
 {
-	uint64_t bytes = map->name_bytes + jit_ranges_count(map->ranges) * ENTRY_BYTES;
+	uint64_t bytes = map->name_bytes + (size_t)g_tree_nnodes(map->ranges) * ENTRY_BYTES;
 
 	if (bytes > map->claim.bytes)
 		claim_grow(&map->claim, bytes - map->claim.bytes);
@@ -150,7 +163,7 @@ static bool is_within_limits(const struct perf_map *map)
 {
 	return !map->claim.was_refused && map->progress.status.st_size <= MAX_FILE_MIB << 20 &&
 	       map->name_bytes <= MAX_NAMES_MIB << 20 &&
-	       jit_ranges_count(map->ranges) <= MAX_RANGES;
+	       (size_t)g_tree_nnodes(map->ranges) <= MAX_RANGES;
 }
 
 static void read_new_lines(struct perf_map *map, int fd)
@@ -188,7 +201,7 @@ static __int128 modified_ns(const struct stat *status)
 
 static void start_over(struct perf_map *map)
 {
-	jit_ranges_clear(map->ranges);
+	g_tree_remove_all(map->ranges);
 	map->progress = (struct read_progress){ 0 };
 	map->answers_in_doubt = true;
 }
@@ -234,6 +247,12 @@ static void refuse(struct perf_map *map)
 	map->refused = true;
 }
 
+static uint32_t number_at(const struct perf_map *map, uint64_t address)
+{
+	const struct jit_function *function = span_tree_first(map->ranges, address, address + 1);
+	return function ? function->name_number : 0;
+}
+
 static bool update_answers(struct perf_map *map)
 {
 	GHashTableIter iterator;
@@ -244,7 +263,7 @@ static bool update_answers(struct perf_map *map)
 	map->answers_in_doubt = false;
 	g_hash_table_iter_init(&iterator, map->answers);
 	while (g_hash_table_iter_next(&iterator, &address, &before)) {
-		uint32_t number = jit_ranges_find(map->ranges, (uintptr_t)address);
+		uint32_t number = number_at(map, (uintptr_t)address);
 		changed |= number != GPOINTER_TO_UINT(before);
 		g_hash_table_iter_replace(&iterator, GUINT_TO_POINTER(number));
 		/* A rewrite that was caught halfway brings the name back without overlapping. */
@@ -268,7 +287,7 @@ uint32_t perf_map_find(struct perf_map *map, uint64_t address)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&map->lock);
 
-	uint32_t number = jit_ranges_find(map->ranges, address);
+	uint32_t number = number_at(map, address);
 	if (number)
 		g_hash_table_insert(map->answers, (void *)address, GUINT_TO_POINTER(number));
 	return number;
