@@ -26,7 +26,7 @@ int peek_bytes(void)
 }
 
 SEC("syscall")
-int peek_bearings(void)
+int peek_own_addresses(void)
 {
 	__u32 key = 0;
 	peek.task = bpf_get_current_task();

@@ -12,7 +12,7 @@
 #define SHORTEST_CALL_BYTES 5 /* of those that name their destination */
 #define LONGEST_CALL_BYTES 6
 
-struct function {
+struct function_symbol {
 	uint64_t address;
 	uint64_t size;
 	const char *symbol;
@@ -31,7 +31,7 @@ static void add_functions(GArray *functions, const struct elf_file *elf)
 
 	for (size_t cursor = 0; elf && functions->len < MOST_SYMBOLS &&
 				elf_file_next_function(elf, &cursor, &found);) {
-		struct function function = { found.address, found.size, found.name };
+		struct function_symbol function = { found.address, found.size, found.name };
 		if (found.size && found.type == STT_FUNC)
 			g_array_append_val(functions, function);
 	}
@@ -39,38 +39,38 @@ static void add_functions(GArray *functions, const struct elf_file *elf)
 
 static int by_address(const void *left, const void *right)
 {
-	const struct function *a = left, *b = right;
+	const struct function_symbol *a = left, *b = right;
 	return (a->address > b->address) - (a->address < b->address);
 }
 
 struct frame_aliases *frame_aliases_open(const struct module_file *file)
 {
-	struct frame_aliases *names = g_new0(struct frame_aliases, 1);
+	struct frame_aliases *aliases = g_new0(struct frame_aliases, 1);
 
-	names->elf = elf_file_open(file);
-	names->debug = names->elf ? debug_file_open(file, names->elf) : NULL;
-	names->functions = g_array_new(FALSE, FALSE, sizeof(struct function));
-	add_functions(names->functions, names->elf);
-	add_functions(names->functions, names->debug);
-	g_array_sort(names->functions, by_address);
-	return names;
+	aliases->elf = elf_file_open(file);
+	aliases->debug = aliases->elf ? debug_file_open(file, aliases->elf) : NULL;
+	aliases->functions = g_array_new(FALSE, FALSE, sizeof(struct function_symbol));
+	add_functions(aliases->functions, aliases->elf);
+	add_functions(aliases->functions, aliases->debug);
+	g_array_sort(aliases->functions, by_address);
+	return aliases;
 }
 
-void frame_aliases_close(struct frame_aliases *names)
+void frame_aliases_close(struct frame_aliases *aliases)
 {
-	g_clear_pointer(&names->code, code_free);
-	g_array_unref(names->functions);
-	elf_file_close(names->debug);
-	elf_file_close(names->elf);
-	g_free(names);
+	g_clear_pointer(&aliases->code, code_free);
+	g_array_unref(aliases->functions);
+	elf_file_close(aliases->debug);
+	elf_file_close(aliases->elf);
+	g_free(aliases);
 }
 
 /* The symbols of the last function that starts at or before the address. Returns how many. */
-static size_t find_symbols(const struct frame_aliases *names, uint64_t address,
-			   const struct function **first)
+static size_t find_symbols(const struct frame_aliases *aliases, uint64_t address,
+			   const struct function_symbol **first)
 {
-	const struct function *all = (const void *)names->functions->data;
-	size_t low = 0, high = names->functions->len;
+	const struct function_symbol *all = (const void *)aliases->functions->data;
+	size_t low = 0, high = aliases->functions->len;
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
@@ -94,10 +94,10 @@ static void add_name(const char *symbol, GPtrArray *out)
 		g_ptr_array_add(out, name);
 }
 
-void frame_aliases_add(const struct frame_aliases *names, uint64_t address, GPtrArray *out)
+void frame_aliases_add(const struct frame_aliases *aliases, uint64_t address, GPtrArray *out)
 {
-	const struct function *first;
-	for (size_t i = 0, count = find_symbols(names, address, &first); i < count; i++)
+	const struct function_symbol *first;
+	for (size_t i = 0, count = find_symbols(aliases, address, &first); i < count; i++)
 		add_name(first[i].symbol, out);
 }
 
@@ -114,7 +114,8 @@ static void add_callee(const char *symbol, bool is_called, GPtrArray *out)
 		g_ptr_array_add(out, g_strconcat("__interceptor_", symbol, NULL));
 }
 
-static void add_jumps(const struct code *code, const struct function *function, GArray *queue)
+static void add_jumps(const struct code *code, const struct function_symbol *function,
+		      GArray *queue)
 {
 	for (uint64_t at = 0; at < MIN(function->size, MOST_WRAPPER_BYTES);) {
 		struct instruction insn = code_decode(code, function->address + at);
@@ -129,27 +130,27 @@ static void add_jumps(const struct code *code, const struct function *function, 
 	}
 }
 
-void frame_aliases_add_callees(struct frame_aliases *names, uint64_t address, GPtrArray *out)
+void frame_aliases_add_callees(struct frame_aliases *aliases, uint64_t address, GPtrArray *out)
 {
 	g_autoptr(GArray) queue = g_array_new(FALSE, FALSE, sizeof(struct destination));
 
-	if (!names->elf)
+	if (!aliases->elf)
 		return;
-	if (!names->code)
-		names->code = code_new(names->elf, names->debug);
+	if (!aliases->code)
+		aliases->code = code_new(aliases->elf, aliases->debug);
 	for (uint8_t length = SHORTEST_CALL_BYTES; !queue->len && length <= LONGEST_CALL_BYTES;
 	     length++) {
-		struct instruction insn = code_decode(names->code, address + 1 - length);
+		struct instruction insn = code_decode(aliases->code, address + 1 - length);
 		if (insn.flow == FLOW_CALL && insn.length == length) {
-			struct destination callee = code_destination(names->code, &insn);
+			struct destination callee = code_destination(aliases->code, &insn);
 			g_array_append_val(queue, callee);
 		}
 	}
 
 	for (guint i = 0; i < queue->len; i++) {
 		struct destination next = g_array_index(queue, struct destination, i);
-		const struct function *first;
-		size_t count = next.address ? find_symbols(names, next.address, &first) : 0;
+		const struct function_symbol *first;
+		size_t count = next.address ? find_symbols(aliases, next.address, &first) : 0;
 		bool is_allocator = false;
 
 		if (next.import)
@@ -159,6 +160,6 @@ void frame_aliases_add_callees(struct frame_aliases *names, uint64_t address, GP
 			is_allocator |= catalog_import(first[k].symbol) != NULL;
 		}
 		if (count && !is_allocator)
-			add_jumps(names->code, first, queue);
+			add_jumps(aliases->code, first, queue);
 	}
 }

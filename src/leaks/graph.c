@@ -125,11 +125,11 @@ static bool counts(const struct reach *reach, const struct listed_block *block)
 static void sample_holders(struct reach *reach, const struct flood *flood)
 {
 	const struct graph *graph = flood->graph;
-	g_autofree struct progress {
+	g_autofree struct sampling_progress {
 		struct holder_samples *samples;
 		int64_t bytes;
 		int64_t taken;
-	} *of_stack = g_new0(struct progress, reach->stacks->len);
+	} *of_stack = g_new0(struct sampling_progress, reach->stacks->len);
 
 	choose_largest(reach);
 	for (guint i = 0; i < reach->samples->len; i++) {
@@ -139,7 +139,7 @@ static void sample_holders(struct reach *reach, const struct flood *flood)
 	}
 	for (uint32_t i = 0; i < graph->count; i++) {
 		const struct listed_block *block = &graph->blocks[i];
-		struct progress *progress = &of_stack[block->stack];
+		struct sampling_progress *progress = &of_stack[block->stack];
 		if (!flood->seen[i] || !progress->samples || !counts(reach, block))
 			continue;
 
@@ -259,20 +259,20 @@ GArray *reach_tally(const struct reach *reach, const bool *suppressed)
 {
 	const struct graph *lost = &reach->lost;
 	GArray *stacks = g_array_copy(reach->stacks);
-	struct flood excused = flood_begin(lost);
+	struct flood covered = flood_begin(lost);
 
 	for (uint32_t i = 0; i < lost->count; i++) {
 		if (suppressed[lost->blocks[i].stack])
-			flood_add(&excused, i);
+			flood_add(&covered, i);
 	}
-	flood_spread(&excused);
+	flood_spread(&covered);
 
 	for (uint32_t i = 0; i < lost->count; i++) {
 		struct stack_leaks *stack = stack_at(stacks, lost->blocks[i].stack);
 		int64_t bytes = (int64_t)lost->blocks[i].size_bytes;
 		if (!counts(reach, &lost->blocks[i]))
 			continue;
-		if (excused.seen[i]) {
+		if (covered.seen[i]) {
 			stack->suppressed_blocks++;
 			stack->suppressed_bytes += bytes;
 		} else if (reach->is_direct[i]) {
@@ -283,6 +283,6 @@ GArray *reach_tally(const struct reach *reach, const bool *suppressed)
 			stack->leaked.indirect_bytes += bytes;
 		}
 	}
-	flood_end(&excused);
+	flood_end(&covered);
 	return stacks;
 }

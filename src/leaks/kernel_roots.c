@@ -17,7 +17,7 @@
 #define DEVICE_WAIT_NS (100 * NS_PER_MS)
 #define DEVICE_POLL_US 2000
 
-struct search {
+struct kernel_search {
 	const struct memory_view *memory;
 	struct kernel_roots *roots;
 	struct kernel_view *view;
@@ -27,12 +27,12 @@ struct search {
 
 DEFINE_AUTO(DIR, closedir)
 
-static void add_word(struct search *search, uint64_t word)
+static void add_word(struct kernel_search *search, uint64_t word)
 {
 	g_array_append_val(search->roots->others, word);
 }
 
-static void add_epoll(struct search *search, const char *fd)
+static void add_epoll(struct kernel_search *search, const char *fd)
 {
 	g_autofree char *name = g_strconcat("fdinfo/", fd, NULL);
 	g_autofree char *info = fields_read(search->memory->directory_fd, name, NULL);
@@ -44,7 +44,7 @@ static void add_epoll(struct search *search, const char *fd)
 }
 
 /* For SIGEV_THREAD, the C library puts its function and value in a cookie. */
-static void add_if_message_queue(struct search *search, uint64_t file)
+static void add_if_message_queue(struct kernel_search *search, uint64_t file)
 {
 	struct kernel_view *view = search->view;
 	uint64_t inode = kernel_get(view, file, K_FILE_INODE);
@@ -64,7 +64,7 @@ static void add_if_message_queue(struct search *search, uint64_t file)
 	g_array_append_vals(search->roots->others, cookie, COOKIE_WORDS);
 }
 
-static void add_files(struct search *search)
+static void add_files(struct kernel_search *search)
 {
 	int process = search->memory->directory_fd;
 	AUTO(closedir) DIR *files = fdopendir(openat(process, "fd", O_RDONLY | O_CLOEXEC));
@@ -87,7 +87,7 @@ static void add_files(struct search *search)
 }
 
 /* Each has a line such as "signal: 10/000055d0c0de12a0". */
-static void add_timers(struct search *search)
+static void add_timers(struct kernel_search *search)
 {
 	g_autofree char *timers = fields_read(search->memory->directory_fd, "timers", NULL);
 
@@ -95,20 +95,20 @@ static void add_timers(struct search *search)
 		add_word(search, g_ascii_strtoull(at + 1, &at, 16));
 }
 
-static void add_signal(struct search *search, uint64_t info)
+static void add_signal(struct kernel_search *search, uint64_t info)
 {
 	if (info)
 		add_word(search, kernel_word(search->view, info + offsetof(siginfo_t, si_value)));
 }
 
-static void add_signals(struct search *search, uint64_t head)
+static void add_signals(struct kernel_search *search, uint64_t head)
 {
 	g_autoptr(GArray) queued = kernel_list(search->view, head, K_QUEUED_LINK);
 	for (guint i = 0; i < queued->len; i++)
 		add_signal(search, kernel_at(g_array_index(queued, uint64_t, i), K_QUEUED_INFO));
 }
 
-static void add_thread(struct search *search, uint64_t task)
+static void add_thread(struct kernel_search *search, uint64_t task)
 {
 	add_signals(search, kernel_at(task, K_TASK_PENDING));
 	add_signal(search, kernel_get(search->view, task, K_TASK_DELIVERING));
@@ -118,14 +118,14 @@ static void add_thread(struct search *search, uint64_t task)
 	add_word(search, kernel_get(search->view, task, K_TASK_TID_ADDRESS));
 }
 
-static void add_aio_event(struct search *search, const struct io_event *event)
+static void add_aio_event(struct kernel_search *search, const struct io_event *event)
 {
 	add_word(search, event->data);
 	add_word(search, event->obj);
 }
 
 /* The ring is mapped in the process, with a header in the place of one event. */
-static void add_aio_completed(struct search *search, uint64_t context)
+static void add_aio_completed(struct kernel_search *search, uint64_t context)
 {
 	struct {
 		uint32_t id, entries, head, tail;
@@ -146,7 +146,7 @@ static void add_aio_completed(struct search *search, uint64_t context)
 }
 
 /* Returns how many requests are on no list. The count of uses has a bias in its top bit. */
-static uint64_t add_aio_context(struct search *search, uint64_t context)
+static uint64_t add_aio_context(struct kernel_search *search, uint64_t context)
 {
 	struct kernel_view *view = search->view;
 	uint64_t per_cpu = kernel_get(view, context, K_AIO_USES_PER_CPU) & ~PER_CPU_FLAGS;
@@ -166,7 +166,7 @@ static uint64_t add_aio_context(struct search *search, uint64_t context)
 	return per_cpu ? MAX((int32_t)(uses - AIO_OWN_USES - active->len), 0) : 1;
 }
 
-static uint64_t add_aio(struct search *search)
+static uint64_t add_aio(struct kernel_search *search)
 {
 	struct kernel_view *view = search->view;
 	uint64_t table =
@@ -182,7 +182,7 @@ static uint64_t add_aio(struct search *search)
 }
 
 /* What a device is working on cannot be found, but is soon done. */
-static void add_requests(struct search *search, const GArray *tasks)
+static void add_requests(struct kernel_search *search, const GArray *tasks)
 {
 	GArray *words = search->roots->others;
 	const guint before = words->len;
@@ -209,8 +209,9 @@ struct kernel_roots kernel_roots_find(const struct memory_view *memory)
 				      .others = g_array_new(FALSE, FALSE, sizeof(uint64_t)) };
 	AUTO(kernel_view_close) struct kernel_view *view = kernel_view_open();
 	g_autoptr(GArray) ring_files = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	struct search search = { memory, &roots, view,
-				 view ? kernel_task(view, memory->directory_fd) : 0, ring_files };
+	struct kernel_search search = { memory, &roots, view,
+					view ? kernel_task(view, memory->directory_fd) : 0,
+					ring_files };
 
 	uint64_t signal = kernel_get(view, search.task, K_TASK_SIGNAL);
 	g_autoptr(GArray) tasks =

@@ -17,7 +17,7 @@
 #define BYTES_PER_BLOCK 64 /* in the graph, the index and the floods */
 
 struct scan_rest {
-	GPtrArray *stacks; /* struct stack_copy */
+	GPtrArray *stacks; /* struct thread_stack */
 	GArray *regions;
 	struct shared_pages *shared_pages;
 };
@@ -28,7 +28,7 @@ struct pass {
 	struct block_index index;
 	GArray *thread_areas;
 	GArray *bookkeeping;
-	GHashTable *stacks; /* struct stack_copy, by struct held_thread */
+	GHashTable *stacks; /* struct thread_stack, by struct held_thread */
 	size_t slot_count;
 
 	struct graph graph;
@@ -156,9 +156,9 @@ static bool add_slot(struct pass *pass, const struct held_thread *thread, struct
 	if (pass->slot_count == MOST_STACK_SLOTS)
 		return false;
 
-	struct stack_copy *stack = g_hash_table_lookup(pass->stacks, thread);
+	struct thread_stack *stack = g_hash_table_lookup(pass->stacks, thread);
 	if (!stack) {
-		stack = g_new0(struct stack_copy, 1);
+		stack = g_new0(struct thread_stack, 1);
 		stack->slots = g_array_new(FALSE, FALSE, sizeof(struct stack_slot));
 		g_hash_table_insert(pass->stacks, (void *)thread, stack);
 		g_ptr_array_add(pass->graph.rest->stacks, stack);
@@ -350,7 +350,7 @@ static void begin(struct pass *pass)
 	pass->graph.free_rest = free_rest;
 	pass->graph.rest = g_new(struct scan_rest, 1);
 	*pass->graph.rest = (struct scan_rest){
-		.stacks = g_ptr_array_new_with_free_func((GDestroyNotify)stack_copy_free),
+		.stacks = g_ptr_array_new_with_free_func((GDestroyNotify)thread_stack_free),
 		.regions = g_array_ref(pass->memory->regions),
 		.shared_pages = shared_pages_find(pass->memory),
 	};

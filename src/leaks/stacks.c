@@ -17,19 +17,19 @@ struct walked_frame {
 	uint64_t file_offset;
 };
 
-struct walker {
+struct code_map {
 	GArray *code;
 	GArray *regions;
 	GHashTable *cfis; /* by struct module_file */
 };
 
-struct walk {
-	const struct stack_copy *copy;
+struct stack_walk {
+	const struct thread_stack *copy;
 	GArray *frames; /* struct walked_frame, innermost first */
 	bool ran_past_copy;
 };
 
-void stack_copy_free(struct stack_copy *copy)
+void thread_stack_free(struct thread_stack *copy)
 {
 	g_free(copy->words);
 	g_array_unref(copy->slots);
@@ -38,7 +38,7 @@ void stack_copy_free(struct stack_copy *copy)
 
 static __u64 read_copy(void *context, __u64 address)
 {
-	struct walk *walk = context;
+	struct stack_walk *walk = context;
 	const struct span span = walk->copy->span;
 
 	walk->ran_past_copy |= address >= span.end;
@@ -47,27 +47,27 @@ static __u64 read_copy(void *context, __u64 address)
 		       : 0;
 }
 
-static struct hw_rule rule_at(struct walker *walker, const struct walked_frame *frame)
+static struct hw_rule rule_at(struct code_map *map, const struct walked_frame *frame)
 {
-	struct cfi *cfi = g_hash_table_lookup(walker->cfis, frame->file);
+	struct cfi *cfi = g_hash_table_lookup(map->cfis, frame->file);
 	if (!cfi) {
 		cfi = cfi_open(frame->file);
-		g_hash_table_insert(walker->cfis, (void *)frame->file, cfi);
+		g_hash_table_insert(map->cfis, (void *)frame->file, cfi);
 	}
 	return cfi_rule(cfi, frame->file_offset);
 }
 
 /* True if the thread seems to run on an array in one of its own frames, as a coroutine may: its
  * calls then end short of its outermost frames, or lead below the stack pointer. */
-static bool walk_stack(struct walker *walker, struct walk *walk)
+static bool walk_stack(struct code_map *map, struct stack_walk *walk)
 {
-	const struct stack_copy *copy = walk->copy;
+	const struct thread_stack *copy = walk->copy;
 	struct hw_regs regs = copy->regs;
 
 	while (walk->frames->len < MOST_FRAMES) {
-		const struct mapped_code *code = spans_find(walker->code, regs.pc);
+		const struct mapped_code *code = spans_find(map->code, regs.pc);
 		if (!code) {
-			const struct map_entry *region = spans_find(walker->regions, regs.pc);
+			const struct map_entry *region = spans_find(map->regions, regs.pc);
 			return regs.sp <= copy->outer_frame && !(region && region->is_executable);
 		}
 
@@ -75,7 +75,7 @@ static bool walk_stack(struct walker *walker, struct walk *walk)
 					      .file = code->file,
 					      .file_offset = regs.pc - code->span.start +
 							     code->file_offset };
-		struct hw_rule rule = rule_at(walker, &frame);
+		struct hw_rule rule = rule_at(map, &frame);
 		enum hw_walk state = hw_unwind_step(&regs, rule, read_copy, walk);
 		if (rule.kind == HW_RULE_UNSUPPORTED || (walk->ran_past_copy && copy->is_cut))
 			return false;
@@ -157,10 +157,10 @@ static GArray *find_dead_slots(const GArray *frames)
 	return dead;
 }
 
-static void add_roots(struct walker *walker, const struct stack_copy *copy, struct graph *graph)
+static void add_roots(struct code_map *map, const struct thread_stack *copy, struct graph *graph)
 {
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct walked_frame));
-	bool runs_on_inner_stack = walk_stack(walker, &(struct walk){ copy, frames, false });
+	bool runs_on_inner_stack = walk_stack(map, &(struct stack_walk){ copy, frames, false });
 
 	if (!copy->called_exit)
 		g_array_set_size(frames, 0);
@@ -177,8 +177,8 @@ void stacks_add_roots(const GPtrArray *copies, GArray *code, GArray *regions, st
 {
 	g_autoptr(GHashTable) cfis =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)cfi_close);
-	struct walker walker = { code, regions, cfis };
+	struct code_map map = { code, regions, cfis };
 
 	for (guint i = 0; i < copies->len; i++)
-		add_roots(&walker, copies->pdata[i], graph);
+		add_roots(&map, copies->pdata[i], graph);
 }

@@ -11,7 +11,7 @@ struct stack_slot {
 	uint32_t block; /* that it points to */
 };
 
-struct stack_copy {
+struct thread_stack {
 	uint32_t tid;
 	struct hw_regs regs;
 	bool called_exit;
@@ -25,7 +25,7 @@ struct stack_copy {
 	GArray *slots;
 };
 
-void stack_copy_free(struct stack_copy *copy);
+void thread_stack_free(struct thread_stack *copy);
 
 /* Where a file is mapped executable. */
 struct mapped_code {

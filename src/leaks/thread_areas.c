@@ -7,13 +7,13 @@
 
 #define LEAST_STACK_BYTES 2048
 #define MOST_STACK_BYTES (64ULL << 30)
-#define MOST_BYTES_ABOVE_RECORD (4 * page_bytes())
+#define MOST_BYTES_ABOVE_TCB (4 * page_bytes())
 #define MOST_SEARCHED_BYTES (8 << 20)
 
-/* The thread pointer points to the C library's record of the thread, which starts with its own
+/* The thread pointer points to the C library's TCB of the thread, which starts with its own
  * address. Thread-local variables lie just below. */
-#define RECORD_WORDS 288
-#define RECORD_ALIGNMENT 64
+#define TCB_WORDS 288
+#define TCB_ALIGNMENT 64
 #define GLIBC_SELF_WORD 2
 #define GLIBC_LIST_WORD 88
 #define GLIBC_TID_WORD 90
@@ -21,24 +21,24 @@
 #define GLIBC_STATE_WORD 97
 #define GLIBC_RELEASED 0x30 /* in the state: it has ended, and was joined or detached */
 #define GLIBC_LISTS 3	    /* of threads: with a stack of its own, of the program's, and spare */
-#define MOST_RECORDS (1 << 18)
-#define SEARCHED_TOP_BYTES (4 << 10) /* of a mapping, for a record */
+#define MOST_TCBS (1 << 18)
+#define SEARCHED_TOP_BYTES (4 << 10) /* of a mapping, for a TCB */
 #define LIKELY_TLS_BYTES (64 << 10)
 
 struct own_stack {
-	struct span span; /* empty if the record has none */
+	struct span span; /* empty if the TCB has none */
 	uint64_t guard_bytes;
 };
 
-/* The record lies at the top of the memory that holds the thread's stack, and has that memory's
+/* The TCB lies at the top of the memory that holds the thread's stack, and has that memory's
  * start and size side by side, though not in the same place in every version. The mappings do not
  * tell: from glibc 2.42 the guard page is inside one, and neighbouring stacks merge. */
-static struct own_stack find_own_stack(const uint64_t *words, uint64_t record)
+static struct own_stack find_own_stack(const uint64_t *words, uint64_t tcb)
 {
-	for (size_t i = 0; i + 2 < RECORD_WORDS; i++) {
+	for (size_t i = 0; i + 2 < TCB_WORDS; i++) {
 		uint64_t start = words[i], end = start + words[i + 1];
-		if (start >= page_bytes() && start < record - LEAST_STACK_BYTES && end > record &&
-		    end - record <= MOST_BYTES_ABOVE_RECORD && end - start <= MOST_STACK_BYTES)
+		if (start >= page_bytes() && start < tcb - LEAST_STACK_BYTES && end > tcb &&
+		    end - tcb <= MOST_BYTES_ABOVE_TCB && end - start <= MOST_STACK_BYTES)
 			return (struct own_stack){ { start, end }, words[i + 2] };
 	}
 	return (struct own_stack){ 0 };
@@ -91,17 +91,17 @@ static void add_stack(GArray *areas, const struct memory_view *memory,
 static bool add_thread(GArray *areas, const struct memory_view *memory,
 		       const struct held_thread *thread)
 {
-	uint64_t pointer = thread->registers.rsp, record = thread->registers.fs_base;
-	uint64_t words[RECORD_WORDS];
+	uint64_t pointer = thread->registers.rsp, tcb = thread->registers.fs_base;
+	uint64_t words[TCB_WORDS];
 	const struct map_entry *stack = spans_find(memory->regions, pointer);
 
 	if (stack && stack->is_main_stack) {
 		add_stack(areas, memory, thread, (struct span){ stack->start, stack->end });
 		return false;
 	}
-	memory_view_words(memory, record, words, RECORD_WORDS);
-	struct span own = find_own_stack(words, record).span;
-	if (!own.end || pointer <= own.start || pointer >= record)
+	memory_view_words(memory, tcb, words, TCB_WORDS);
+	struct span own = find_own_stack(words, tcb).span;
+	if (!own.end || pointer <= own.start || pointer >= tcb)
 		return false;
 	add_stack(areas, memory, thread, own);
 	return true;
@@ -111,74 +111,74 @@ static bool add_thread(GArray *areas, const struct memory_view *memory,
 static void add_storage(GArray *areas, const struct memory_view *memory,
 			const struct held_thread *thread)
 {
-	uint64_t record = thread->registers.fs_base;
-	const struct map_entry *region = spans_find(memory->regions, record);
+	uint64_t tcb = thread->registers.fs_base;
+	const struct map_entry *region = spans_find(memory->regions, tcb);
 	if (!region || region->is_file)
 		return;
 
-	struct span span = { MAX(region->start + LIKELY_TLS_BYTES, record) - LIKELY_TLS_BYTES,
-			     record + RECORD_WORDS * sizeof(uint64_t) };
+	struct span span = { MAX(region->start + LIKELY_TLS_BYTES, tcb) - LIKELY_TLS_BYTES,
+			     tcb + TCB_WORDS * sizeof(uint64_t) };
 	for (guint i = 0; i < areas->len; i++) {
 		uint64_t end = g_array_index(areas, struct thread_area, i).span.end;
-		span.start = end < record ? MAX(span.start, end) : span.start;
+		span.start = end < tcb ? MAX(span.start, end) : span.start;
 	}
 	add_area(areas, (struct thread_area){ span, thread, false });
 }
 
-/* glibc's records of threads, running or not. */
-struct records {
+/* glibc's TCBs of threads, running or not. */
+struct tcb_search {
 	const struct memory_view *memory;
 	GHashTable *seen;
 	GArray *found; /* uint64_t; those of the threads that are held come first */
 };
 
-static bool add_record(struct records *records, uint64_t record)
+static bool add_tcb(struct tcb_search *search, uint64_t tcb)
 {
 	uint64_t words[GLIBC_SELF_WORD + 1];
 
-	if (record % RECORD_ALIGNMENT || records->found->len == MOST_RECORDS)
+	if (tcb % TCB_ALIGNMENT || search->found->len == MOST_TCBS)
 		return false;
-	memory_view_words(records->memory, record, words, G_N_ELEMENTS(words));
-	if (!record || words[0] != record || words[GLIBC_SELF_WORD] != record)
+	memory_view_words(search->memory, tcb, words, G_N_ELEMENTS(words));
+	if (!tcb || words[0] != tcb || words[GLIBC_SELF_WORD] != tcb)
 		return false;
-	if (g_hash_table_add(records->seen, GSIZE_TO_POINTER(record)))
-		g_array_append_val(records->found, record);
+	if (g_hash_table_add(search->seen, GSIZE_TO_POINTER(tcb)))
+		g_array_append_val(search->found, tcb);
 	return true;
 }
 
-/* A record is at the top of a stack, which before glibc 2.42 usually ends a mapping. */
-static void add_records_before(struct records *records, uint64_t end)
+/* A TCB is at the top of a stack, which before glibc 2.42 usually ends a mapping. */
+static void add_tcbs_before(struct tcb_search *search, uint64_t end)
 {
 	uint64_t top[SEARCHED_TOP_BYTES / 8];
 	uint64_t base = end - sizeof(top);
 
-	memory_view_words(records->memory, base, top, G_N_ELEMENTS(top));
-	for (size_t i = 0; i < G_N_ELEMENTS(top); i += RECORD_ALIGNMENT / 8) {
+	memory_view_words(search->memory, base, top, G_N_ELEMENTS(top));
+	for (size_t i = 0; i < G_N_ELEMENTS(top); i += TCB_ALIGNMENT / 8) {
 		if (top[i] == base + i * 8)
-			add_record(records, top[i]);
+			add_tcb(search, top[i]);
 	}
 }
 
 /* The rest are on lists, whose heads lie side by side. */
-static void follow_link(struct records *records, uint64_t link)
+static void follow_link(struct tcb_search *search, uint64_t link)
 {
 	const uint64_t link_offset = GLIBC_LIST_WORD * sizeof(uint64_t);
 	uint64_t heads[2 * (2 * GLIBC_LISTS - 1)];
 
-	if (link % 8 || add_record(records, link - link_offset))
+	if (link % 8 || add_tcb(search, link - link_offset))
 		return;
-	memory_view_words(records->memory, link - 2 * sizeof(uint64_t) * (GLIBC_LISTS - 1), heads,
+	memory_view_words(search->memory, link - 2 * sizeof(uint64_t) * (GLIBC_LISTS - 1), heads,
 			  G_N_ELEMENTS(heads));
 	for (size_t i = 0; i < G_N_ELEMENTS(heads); i++)
-		add_record(records, heads[i] - link_offset);
+		add_tcb(search, heads[i] - link_offset);
 }
 
 /* A stack with no guard may be the program's own memory, which it can put to another use once
- * glibc has taken the record off its lists. */
-static bool is_glibcs(const struct memory_view *memory, uint64_t record, const uint64_t *words,
+ * glibc has taken the TCB off its lists. */
+static bool is_glibcs(const struct memory_view *memory, uint64_t tcb, const uint64_t *words,
 		      uint64_t guard_bytes)
 {
-	uint64_t link = record + GLIBC_LIST_WORD * sizeof(uint64_t);
+	uint64_t link = tcb + GLIBC_LIST_WORD * sizeof(uint64_t);
 	uint64_t next = words[GLIBC_LIST_WORD], previous = words[GLIBC_LIST_WORD + 1];
 
 	if (guard_bytes)
@@ -187,37 +187,36 @@ static bool is_glibcs(const struct memory_view *memory, uint64_t record, const u
 	       memory_view_word(memory, next + sizeof(uint64_t)) == link;
 }
 
-/* glibc keeps the stacks of threads that have ended. Only the record at the top is still in use. */
+/* glibc keeps the stacks of threads that have ended. Only the TCB at the top is still in use. */
 static void add_abandoned(GArray *areas, const struct memory_view *memory, const GArray *threads)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	struct records records = { memory, seen, found };
+	struct tcb_search search = { memory, seen, found };
 
 	for (guint i = 0; i < threads->len; i++)
-		add_record(&records,
-			   g_array_index(threads, struct held_thread, i).registers.fs_base);
+		add_tcb(&search, g_array_index(threads, struct held_thread, i).registers.fs_base);
 	const guint held = found->len;
 	for (guint i = 0; i < memory->runs->len; i++) {
 		uint64_t end = g_array_index(memory->runs, struct span, i).end;
 		const struct map_entry *region = spans_find(memory->regions, end - 1);
 		if (!region->is_file && region->end == end)
-			add_records_before(&records, end);
+			add_tcbs_before(&search, end);
 	}
 
 	for (guint i = 0; i < found->len; i++) {
-		uint64_t record = g_array_index(found, uint64_t, i), words[RECORD_WORDS];
-		memory_view_words(memory, record, words, RECORD_WORDS);
-		follow_link(&records, words[GLIBC_LIST_WORD]);
+		uint64_t tcb = g_array_index(found, uint64_t, i), words[TCB_WORDS];
+		memory_view_words(memory, tcb, words, TCB_WORDS);
+		follow_link(&search, words[GLIBC_LIST_WORD]);
 
-		struct own_stack own = find_own_stack(words, record);
+		struct own_stack own = find_own_stack(words, tcb);
 		if (i < held || (int32_t)words[GLIBC_TID_WORD] > 0 || !own.span.end ||
-		    !is_glibcs(memory, record, words, own.guard_bytes))
+		    !is_glibcs(memory, tcb, words, own.guard_bytes))
 			continue;
-		add_area(areas, (struct thread_area){ { own.span.start, record }, NULL, true });
+		add_area(areas, (struct thread_area){ { own.span.start, tcb }, NULL, true });
 
-		/* A released record keeps its table of storage, but not its argument or result. */
-		struct span rest = { record + GLIBC_SELF_WORD * sizeof(uint64_t), own.span.end };
+		/* A released TCB keeps its table of storage, but not its argument or result. */
+		struct span rest = { tcb + GLIBC_SELF_WORD * sizeof(uint64_t), own.span.end };
 		if ((words[GLIBC_STATE_WORD] & GLIBC_RELEASED) == GLIBC_RELEASED)
 			add_area(areas, (struct thread_area){ rest, NULL, true });
 	}
@@ -263,12 +262,13 @@ GArray *thread_areas_find(const struct memory_view *memory, const GArray *thread
 }
 
 void thread_copy_stack(const struct memory_view *memory, GArray *areas,
-		       const struct held_thread *thread, size_t most_bytes, struct stack_copy *copy)
+		       const struct held_thread *thread, size_t most_bytes,
+		       struct thread_stack *copy)
 {
 	const struct user_regs_struct *r = &thread->registers;
 	const struct thread_area *area = spans_find(areas, r->rsp);
 	uint64_t start = r->rsp & -8ULL, end = area ? area->span.end & -8ULL : start;
-	uint64_t record[GLIBC_UNWIND_WORD + 1];
+	uint64_t tcb[GLIBC_UNWIND_WORD + 1];
 
 	copy->tid = thread->tid;
 	copy->regs = (struct hw_regs){ r->rip - ((int64_t)r->orig_rax >= 0), r->rsp, r->rbp };
@@ -278,10 +278,9 @@ void thread_copy_stack(const struct memory_view *memory, GArray *areas,
 	copy->words = g_new(uint64_t, (copy->span.end - start) / 8 + 1);
 	memory_view_words(memory, start, copy->words, (copy->span.end - start) / 8);
 
-	memory_view_words(memory, r->fs_base, record, G_N_ELEMENTS(record));
-	if (record[GLIBC_SELF_WORD] == r->fs_base &&
-	    record[GLIBC_UNWIND_WORD] - start < end - start)
-		copy->outer_frame = record[GLIBC_UNWIND_WORD];
+	memory_view_words(memory, r->fs_base, tcb, G_N_ELEMENTS(tcb));
+	if (tcb[GLIBC_SELF_WORD] == r->fs_base && tcb[GLIBC_UNWIND_WORD] - start < end - start)
+		copy->outer_frame = tcb[GLIBC_UNWIND_WORD];
 }
 
 void thread_read_registers(const struct held_thread *thread, GArray *words)

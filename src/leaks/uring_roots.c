@@ -10,7 +10,7 @@
 #define MOST_BUCKET_BITS 16
 #define MOST_ENTRIES (1 << 16)
 
-struct search {
+struct uring_search {
 	struct kernel_view *view;
 	GArray *words;
 	GHashTable *owners; /* the tasks, and io_uring's record of each */
@@ -24,13 +24,13 @@ static bool add_to_set(GHashTable *set, uint64_t address)
 	return address && g_hash_table_add(set, GSIZE_TO_POINTER(address));
 }
 
-static void add_word(struct search *search, uint64_t word)
+static void add_word(struct uring_search *search, uint64_t word)
 {
 	g_array_append_val(search->words, word);
 }
 
 /* A ring may be shared with another process, whose requests are in no count of this one's. */
-static void add_request(struct search *search, uint64_t request)
+static void add_request(struct uring_search *search, uint64_t request)
 {
 	struct kernel_view *view = search->view;
 
@@ -45,7 +45,7 @@ static void add_request(struct search *search, uint64_t request)
 	}
 }
 
-static void add_list(struct search *search, uint64_t head, enum kernel_field link)
+static void add_list(struct uring_search *search, uint64_t head, enum kernel_field link)
 {
 	g_autoptr(GArray) requests = kernel_list(search->view, head, link);
 	for (guint i = 0; i < requests->len; i++)
@@ -53,12 +53,12 @@ static void add_list(struct search *search, uint64_t head, enum kernel_field lin
 }
 
 /* A queue has one node that belongs to no request. */
-static void skip_stub(struct search *search, uint64_t stub)
+static void skip_stub(struct uring_search *search, uint64_t stub)
 {
 	add_to_set(search->requests, kernel_around(stub, K_REQUEST_READY_LINK));
 }
 
-static void add_pool_queues(struct search *search, uint64_t queues, enum kernel_field size,
+static void add_pool_queues(struct uring_search *search, uint64_t queues, enum kernel_field size,
 			    enum kernel_field first)
 {
 	for (uint64_t i = 0; queues && i < POOL_QUEUES; i++)
@@ -66,7 +66,7 @@ static void add_pool_queues(struct search *search, uint64_t queues, enum kernel_
 			 K_REQUEST_WORK_LINK);
 }
 
-static void add_thread(struct search *search, uint64_t task)
+static void add_thread(struct uring_search *search, uint64_t task)
 {
 	struct kernel_view *view = search->view;
 	uint64_t submitter = kernel_get(view, task, K_TASK_URING);
@@ -86,7 +86,7 @@ static void add_thread(struct search *search, uint64_t task)
 	add_list(search, kernel_at(submitter, K_SUBMITTER_READY_QUEUE), K_REQUEST_READY_LINK);
 }
 
-static void add_polls(struct search *search, uint64_t ring, enum kernel_field table,
+static void add_polls(struct uring_search *search, uint64_t ring, enum kernel_field table,
 		      enum kernel_field table_bits)
 {
 	uint64_t buckets = kernel_get(search->view, ring, table);
@@ -98,7 +98,7 @@ static void add_polls(struct search *search, uint64_t ring, enum kernel_field ta
 			 K_REQUEST_HASH_LINK);
 }
 
-static void add_waiting(struct search *search, uint64_t ring)
+static void add_waiting(struct uring_search *search, uint64_t ring)
 {
 	static const struct {
 		enum kernel_field head, link;
@@ -130,7 +130,7 @@ static void add_waiting(struct search *search, uint64_t ring)
 }
 
 /* Those that the program has not taken yet. */
-static void add_completed(struct search *search, uint64_t ring)
+static void add_completed(struct uring_search *search, uint64_t ring)
 {
 	struct kernel_view *view = search->view;
 	g_autoptr(GArray) overflow =
@@ -154,7 +154,7 @@ static void add_completed(struct search *search, uint64_t ring)
 
 /* A program fills entries past the tail before it moves the tail, and those look the same as ones
  * that were submitted a lap ago. Only an entry that was never used shows where they end. */
-static void add_unsubmitted(struct search *search, uint64_t ring)
+static void add_unsubmitted(struct uring_search *search, uint64_t ring)
 {
 	struct kernel_view *view = search->view;
 	uint64_t shared = kernel_get(view, ring, K_RING_SHARED);
@@ -177,12 +177,12 @@ static void add_unsubmitted(struct search *search, uint64_t ring)
 	}
 }
 
-static void add_ring(struct search *search, uint64_t file)
+static void add_ring(struct uring_search *search, uint64_t file)
 {
 	add_to_set(search->rings, kernel_get(search->view, file, K_FILE_PRIVATE));
 }
 
-static void meet_thread(struct search *search, uint64_t task)
+static void add_submitter(struct uring_search *search, uint64_t task)
 {
 	struct kernel_view *view = search->view;
 	uint64_t submitter = kernel_get(view, task, K_TASK_URING);
@@ -208,14 +208,14 @@ uint64_t uring_roots_find(struct kernel_view *view, const GArray *tasks, const G
 	g_autoptr(GHashTable) owners = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) rings = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) requests = g_hash_table_new(NULL, NULL);
-	struct search search = { view, words, owners, rings, requests, 0 };
+	struct uring_search search = { view, words, owners, rings, requests, 0 };
 
 	if (files->len && !kernel_has(K_TASK_URING))
 		return files->len;
 	for (guint i = 0; i < files->len; i++)
 		add_ring(&search, g_array_index(files, uint64_t, i));
 	for (guint i = 0; i < tasks->len; i++)
-		meet_thread(&search, g_array_index(tasks, uint64_t, i));
+		add_submitter(&search, g_array_index(tasks, uint64_t, i));
 
 	g_autoptr(GList) each = g_hash_table_get_keys(rings);
 	for (const GList *ring = each; ring; ring = ring->next) {

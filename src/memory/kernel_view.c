@@ -159,7 +159,7 @@ static GArray *find_cpu_offsets(struct kernel_view *view)
 	struct hw_peek *peek = view->peek;
 
 	for (peek->cpu = 0; (int)peek->cpu < libbpf_num_possible_cpus() &&
-			    run(view->programs->progs.peek_bearings);
+			    run(view->programs->progs.peek_own_addresses);
 	     peek->cpu++) {
 		uint64_t offset = peek->cpu_slot - kernel_get(view, peek->map, K_ARRAY_PER_CPU);
 		g_array_append_val(found, offset);
@@ -208,7 +208,7 @@ uint64_t kernel_file(struct kernel_view *view, uint64_t task, uint32_t fd)
 
 uint64_t kernel_task(struct kernel_view *view, int proc_fd)
 {
-	if (!run(view->programs->progs.peek_bearings))
+	if (!run(view->programs->progs.peek_own_addresses))
 		return 0;
 	uint64_t inode =
 		kernel_get(view, kernel_file(view, view->peek->task, proc_fd), K_FILE_INODE);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/page.h"
 #include "base/units.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
@@ -42,7 +43,7 @@ static uint64_t cap_under_ulimits(void)
 
 uint64_t own_memory_default_cap(void)
 {
-	uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+	uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * page_bytes();
 	uint64_t most_bytes = cap_under_ulimits();
 	g_autofree char *memberships = fields_read(AT_FDCWD, "/proc/self/cgroup", NULL);
 	g_autofree char *mountinfo = fields_read(AT_FDCWD, "/proc/self/mountinfo", NULL);
