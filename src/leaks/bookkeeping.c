@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/page.h"
+#include "leaks/thread_layout.h"
 #include "ptrace/hold.h"
 
 /* A glibc chunk is two words of header, then the block or, when free, its links. The header's
@@ -89,7 +90,7 @@ bool bookkeeping_is_chunk_link(const struct memory_view *memory, uint64_t source
 	       source == memory_view_word(memory, pointer + CHUNK_PREVIOUS_SIZE) + CHUNK_NEXT_SIZE;
 }
 
-/* The end of the pages that it has in reserve is kept next to it. */
+/* Beside that pointer, the allocator keeps the end of the pages that it has in reserve. */
 bool bookkeeping_is_frontier(const struct memory_view *memory, uint64_t source, uint64_t pointer,
 			     const struct listed_block *block)
 {
@@ -152,12 +153,13 @@ static struct span stack_of_bin(const struct cache_bin *bin)
 	return (struct span){ bin->head + used - room, bin->head + used };
 }
 
-static void add_cache(GArray *spans, const struct memory_view *memory, uint64_t thread_pointer)
+static void add_cache(GArray *spans, const struct memory_view *memory,
+		      const struct held_thread *thread)
 {
 	const size_t bin_words = sizeof(struct cache_bin) / 8;
 	g_autofree uint64_t *words = g_new(uint64_t, SEARCHED_TLS_WORDS);
-	memory_view_words(memory, thread_pointer - SEARCHED_TLS_WORDS * sizeof(*words), words,
-			  SEARCHED_TLS_WORDS);
+	struct span tls = tls_span(&thread->registers, SEARCHED_TLS_WORDS * sizeof(*words));
+	memory_view_words(memory, tls.start, words, SEARCHED_TLS_WORDS);
 
 	for (size_t first = 0; first < SEARCHED_TLS_WORDS; first++) {
 		struct span all = { 0 };
@@ -183,9 +185,7 @@ GArray *bookkeeping_find_jemalloc(const struct memory_view *memory, const GArray
 
 	add_bases(spans, memory);
 	for (guint i = 0; spans->len && i < threads->len; i++)
-		add_cache(spans, memory,
-			  registers_thread_pointer(
-				  &g_array_index(threads, struct held_thread, i).registers));
+		add_cache(spans, memory, &g_array_index(threads, struct held_thread, i));
 	g_array_sort(spans, spans_compare);
 	return spans;
 }

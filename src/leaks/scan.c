@@ -7,6 +7,7 @@
 #include "leaks/bookkeeping.h"
 #include "leaks/kernel_roots.h"
 #include "leaks/thread_areas.h"
+#include "leaks/thread_layout.h"
 #include "leaks/words.h"
 #include "memory/kernel_view.h"
 #include "memory/shared_pages.h"
@@ -187,7 +188,7 @@ static void see_outside_blocks(struct pass *pass, uint64_t source, uint64_t poin
 	struct stack_slot slot = { source, to };
 	if (area && area->is_dead)
 		add_slot(pass, area->thread, slot);
-	else if (!area || !thread_called_exit(area->thread) ||
+	else if (!area || !registers_are_in_exit(&area->thread->registers) ||
 		 source < registers_stack_pointer(&area->thread->registers) ||
 		 !add_slot(pass, area->thread, slot))
 		graph_add_root(&pass->graph, to, root);
@@ -291,7 +292,7 @@ static void search_registers(struct pass *pass)
 	for (guint i = 0; i < threads->len; i++) {
 		const struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
 		g_autoptr(GArray) words = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-		thread_read_registers(thread, words);
+		registers_append_live(&thread->registers, thread->vector_registers, words);
 		add_root_words(pass, words, root_make(ROOT_REGISTER, thread->tid));
 	}
 }

@@ -1,24 +1,17 @@
-#include <sys/syscall.h>
+#include "leaks/thread_areas.h"
 
 #include "base/page.h"
-#include "leaks/thread_areas.h"
-#include "leaks/xsave.h"
-#include "machine/thread.h"
+#include "leaks/thread_layout.h"
 
 #define LEAST_STACK_BYTES 2048
 #define MOST_STACK_BYTES (64ULL << 30)
 #define MOST_BYTES_ABOVE_TCB (4 * page_bytes())
 #define MOST_SEARCHED_BYTES (8 << 20)
 
-/* The thread pointer points to the C library's TCB of the thread, which starts with its own
- * address. Thread-local variables lie just below. */
-#define TCB_WORDS 288
-#define TCB_ALIGNMENT 64
-#define GLIBC_SELF_WORD 2
-#define GLIBC_LIST_WORD 88
-#define GLIBC_TID_WORD 90
-#define GLIBC_UNWIND_WORD 96 /* where pthread_exit jumps to */
-#define GLIBC_STATE_WORD 97
+/* Words of glibc's thread control block (TCB). */
+#define GLIBC_TID_WORD (GLIBC_LIST_WORD + 2)
+#define GLIBC_UNWIND_WORD (GLIBC_LIST_WORD + 8) /* where pthread_exit jumps to */
+#define GLIBC_STATE_WORD (GLIBC_LIST_WORD + 9)
 #define GLIBC_RELEASED 0x30 /* in the state: it has ended, and was joined or detached */
 #define GLIBC_LISTS 3	    /* of threads: with a stack of its own, of the program's, and spare */
 #define MOST_TCBS (1 << 18)
@@ -68,18 +61,13 @@ static void add_area(GArray *areas, struct thread_area area)
 		g_array_append_val(areas, area);
 }
 
-bool thread_called_exit(const struct held_thread *thread)
-{
-	return thread->registers.orig_rax == SYS_exit_group ||
-	       thread->registers.orig_rax == SYS_exit;
-}
-
 static void add_stack(GArray *areas, const struct memory_view *memory,
 		      const struct held_thread *thread, struct span stack)
 {
-	uint64_t pointer = thread->registers.rsp;
+	uint64_t pointer = registers_stack_pointer(&thread->registers);
 	uint64_t live =
-		MAX(stack.start, pointer - (thread_called_exit(thread) ? 0 : RED_ZONE_BYTES));
+		MAX(stack.start,
+		    pointer - (registers_are_in_exit(&thread->registers) ? 0 : RED_ZONE_BYTES));
 
 	if (runs_on_inner_stack(memory, stack.start, pointer, stack.end))
 		live = stack.start;
@@ -87,11 +75,12 @@ static void add_stack(GArray *areas, const struct memory_view *memory,
 	add_area(areas, (struct thread_area){ { live, stack.end }, thread, false });
 }
 
-/* True if that took in its thread-local storage. */
+/* True if the stack that it added also holds the thread's thread-local storage. */
 static bool add_thread(GArray *areas, const struct memory_view *memory,
 		       const struct held_thread *thread)
 {
-	uint64_t pointer = thread->registers.rsp, tcb = thread->registers.fs_base;
+	uint64_t pointer = registers_stack_pointer(&thread->registers);
+	uint64_t tcb = tcb_address(&thread->registers);
 	uint64_t words[TCB_WORDS];
 	const struct map_entry *stack = spans_find(memory->regions, pointer);
 
@@ -107,17 +96,19 @@ static bool add_thread(GArray *areas, const struct memory_view *memory,
 	return true;
 }
 
-/* Its size is a guess, which gives way to a stack that the kernel has merged with its mapping. */
+/* For thread-local storage that is not in a stack. Its size is a guess, so it is cut short by any
+ * stack that the kernel has merged with its mapping. */
 static void add_storage(GArray *areas, const struct memory_view *memory,
 			const struct held_thread *thread)
 {
-	uint64_t tcb = thread->registers.fs_base;
+	uint64_t tcb = tcb_address(&thread->registers);
 	const struct map_entry *region = spans_find(memory->regions, tcb);
 	if (!region || region->is_file)
 		return;
 
-	struct span span = { MAX(region->start + LIKELY_TLS_BYTES, tcb) - LIKELY_TLS_BYTES,
-			     tcb + TCB_WORDS * sizeof(uint64_t) };
+	struct span tls = tls_span(&thread->registers, LIKELY_TLS_BYTES);
+	struct span span = { CLAMP(tls.start, region->start, tcb),
+			     MAX(tls.end, tcb + TCB_WORDS * sizeof(uint64_t)) };
 	for (guint i = 0; i < areas->len; i++) {
 		uint64_t end = g_array_index(areas, struct thread_area, i).span.end;
 		span.start = end < tcb ? MAX(span.start, end) : span.start;
@@ -139,7 +130,7 @@ static bool add_tcb(struct tcb_search *search, uint64_t tcb)
 	if (tcb % TCB_ALIGNMENT || search->found->len == MOST_TCBS)
 		return false;
 	memory_view_words(search->memory, tcb, words, G_N_ELEMENTS(words));
-	if (!tcb || words[0] != tcb || words[GLIBC_SELF_WORD] != tcb)
+	if (!tcb || !tcb_is_at(tcb, words))
 		return false;
 	if (g_hash_table_add(search->seen, GSIZE_TO_POINTER(tcb)))
 		g_array_append_val(search->found, tcb);
@@ -154,12 +145,12 @@ static void add_tcbs_before(struct tcb_search *search, uint64_t end)
 
 	memory_view_words(search->memory, base, top, G_N_ELEMENTS(top));
 	for (size_t i = 0; i < G_N_ELEMENTS(top); i += TCB_ALIGNMENT / 8) {
-		if (top[i] == base + i * 8)
-			add_tcb(search, top[i]);
+		if (tcb_is_at(base + i * 8, &top[i]))
+			add_tcb(search, base + i * 8);
 	}
 }
 
-/* The rest are on lists, whose heads lie side by side. */
+/* The other TCBs are on lists, whose heads lie side by side. */
 static void follow_link(struct tcb_search *search, uint64_t link)
 {
 	const uint64_t link_offset = GLIBC_LIST_WORD * sizeof(uint64_t);
@@ -195,7 +186,8 @@ static void add_abandoned(GArray *areas, const struct memory_view *memory, const
 	struct tcb_search search = { memory, seen, found };
 
 	for (guint i = 0; i < threads->len; i++)
-		add_tcb(&search, g_array_index(threads, struct held_thread, i).registers.fs_base);
+		add_tcb(&search,
+			tcb_address(&g_array_index(threads, struct held_thread, i).registers));
 	const guint held = found->len;
 	for (guint i = 0; i < memory->runs->len; i++) {
 		uint64_t end = g_array_index(memory->runs, struct span, i).end;
@@ -222,7 +214,7 @@ static void add_abandoned(GArray *areas, const struct memory_view *memory, const
 	}
 }
 
-/* Where two claim the same memory, neither is dead. */
+/* Where a dead area overlaps a live one, only the live one is kept. */
 static void settle_overlaps(GArray *areas)
 {
 	guint kept = 0;
@@ -265,35 +257,19 @@ void thread_copy_stack(const struct memory_view *memory, GArray *areas,
 		       const struct held_thread *thread, size_t most_bytes,
 		       struct thread_stack *copy)
 {
-	const struct user_regs_struct *r = &thread->registers;
-	const struct thread_area *area = spans_find(areas, r->rsp);
-	uint64_t start = r->rsp & -8ULL, end = area ? area->span.end & -8ULL : start;
-	uint64_t tcb[GLIBC_UNWIND_WORD + 1];
+	copy->regs = registers_for_unwinding(&thread->registers);
+	const struct thread_area *area = spans_find(areas, copy->regs.sp);
+	uint64_t start = copy->regs.sp & -8ULL, end = area ? area->span.end & -8ULL : start;
+	uint64_t tcb = tcb_address(&thread->registers), words[GLIBC_UNWIND_WORD + 1];
 
 	copy->tid = thread->tid;
-	copy->regs = (struct hw_regs){ r->rip - ((int64_t)r->orig_rax >= 0), r->rsp, r->rbp };
-	copy->called_exit = thread_called_exit(thread);
+	copy->called_exit = registers_are_in_exit(&thread->registers);
 	copy->is_cut = end - start > most_bytes;
 	copy->span = (struct span){ start, MIN(end, start + most_bytes) };
 	copy->words = g_new(uint64_t, (copy->span.end - start) / 8 + 1);
 	memory_view_words(memory, start, copy->words, (copy->span.end - start) / 8);
 
-	memory_view_words(memory, r->fs_base, tcb, G_N_ELEMENTS(tcb));
-	if (tcb[GLIBC_SELF_WORD] == r->fs_base && tcb[GLIBC_UNWIND_WORD] - start < end - start)
-		copy->outer_frame = tcb[GLIBC_UNWIND_WORD];
-}
-
-void thread_read_registers(const struct held_thread *thread, GArray *words)
-{
-	const struct user_regs_struct *r = &thread->registers;
-
-	/* Of a thread that called exit, only what its callers had put by can matter. */
-	if (thread_called_exit(thread)) {
-		uint64_t kept[] = { r->rbx, r->rbp, r->r12,	r->r13,	   r->r14,
-				    r->r15, r->rsp, r->fs_base, r->gs_base };
-		g_array_append_vals(words, kept, G_N_ELEMENTS(kept));
-		return;
-	}
-	g_array_append_vals(words, r, sizeof(*r) / sizeof(uint64_t));
-	xsave_read_registers(xsave_components_of_cpu(), thread->vector_registers, words);
+	memory_view_words(memory, tcb, words, G_N_ELEMENTS(words));
+	if (words[GLIBC_SELF_WORD] == tcb && words[GLIBC_UNWIND_WORD] - start < end - start)
+		copy->outer_frame = words[GLIBC_UNWIND_WORD];
 }

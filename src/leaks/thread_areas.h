@@ -14,12 +14,7 @@ struct thread_area {
  * it is certainly a stack: a coroutine's may have anything below it. */
 GArray *thread_areas_find(const struct memory_view *memory, const GArray *threads);
 
-bool thread_called_exit(const struct held_thread *thread);
-
 /* Fills in all but its `slots`. `areas` is from thread_areas_find. */
 void thread_copy_stack(const struct memory_view *memory, GArray *areas,
 		       const struct held_thread *thread, size_t most_bytes,
 		       struct thread_stack *copy);
-
-/* Appends the thread's registers as uint64_t. */
-void thread_read_registers(const struct held_thread *thread, GArray *words);

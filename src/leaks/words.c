@@ -1,6 +1,6 @@
-#include <emmintrin.h>
-
 #include "leaks/words.h"
+
+#include "leaks/zero_bytes.h"
 
 #define LINE_BYTES 64
 #define ALIGNED_PLACES 0x0101010101010101ULL
@@ -15,19 +15,13 @@ static uint64_t load(const uint8_t *at)
 	return word;
 }
 
-static uint64_t zeros_of(const uint8_t *at)
-{
-	__m128i bytes = _mm_loadu_si128((const void *)at);
-	return (uint16_t)_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128()));
-}
-
 /* A bit for each byte of the line that starts a word whose top two bytes are zero, and which is
  * large enough. Few do, so most of the seven words in eight that are unaligned are never loaded. */
 static uint64_t address_places(const uint8_t *line, bool has_low_blocks)
 {
-	unsigned __int128 zeros = (unsigned __int128)zeros_of(line + 64) << 64 |
-				  zeros_of(line + 48) << 48 | zeros_of(line + 32) << 32 |
-				  zeros_of(line + 16) << 16 | zeros_of(line);
+	unsigned __int128 zeros = (unsigned __int128)zero_bytes(line + 64) << 64 |
+				  zero_bytes(line + 48) << 48 | zero_bytes(line + 32) << 32 |
+				  zero_bytes(line + 16) << 16 | zero_bytes(line);
 	uint64_t too_small = zeros >> 5;
 
 	if (has_low_blocks)
