@@ -9,8 +9,9 @@ void graph_clear(struct graph *graph)
 	g_free(graph->edges);
 	g_free(graph->roots);
 	g_free(graph->doubt);
-	if (graph->rest)
-		graph->free_rest(graph->rest);
+	g_clear_pointer(&graph->stacks, g_ptr_array_unref);
+	g_clear_pointer(&graph->regions, g_array_unref);
+	g_clear_pointer(&graph->shared_pages, g_array_unref);
 	*graph = (struct graph){ 0 };
 }
 
@@ -191,8 +192,8 @@ static struct graph keep_lost(const struct graph *graph, const bool *reached)
 	return lost;
 }
 
-/* Every block is led to by one that began a flood. Those may lead to earlier ones but never to
- * later ones, so going back through them leaves only those that nothing else leads to. */
+/* The first pass, oldest first, picks each block that no earlier pick leads to. A pick may still
+ * lead to earlier picks, so the second pass, newest first, drops those. */
 static bool *find_direct(const struct graph *lost)
 {
 	bool *is_direct = g_new0(bool, lost->count + 1);

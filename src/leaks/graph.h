@@ -29,9 +29,12 @@ struct graph {
 	uint32_t *edges;      /* the blocks pointed to */
 	uint64_t *roots;      /* for each block, the best that points straight to it */
 
-	char *doubt;		/* why some roots may be missing, as a clause; or NULL */
-	struct scan_rest *rest; /* leaks/scan.c's, between its two steps */
-	GDestroyNotify free_rest;
+	char *doubt; /* why some roots may be missing, as a clause; or NULL */
+
+	/* What scan_run leaves for scan_finish to find the last roots in; or NULL. */
+	GPtrArray *stacks;    /* struct thread_stack */
+	GArray *regions;      /* struct map_entry */
+	GArray *shared_pages; /* see memory/shared_pages.h */
 };
 
 #define NO_BLOCK UINT32_MAX

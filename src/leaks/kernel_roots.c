@@ -1,13 +1,12 @@
 #include "leaks/kernel_roots.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <signal.h>
 
 #include "base/clock.h"
 #include "leaks/uring_roots.h"
-#include "proc/fields.h"
+#include "proc/files.h"
 
 #define MQUEUE_MAGIC 0x19800202
 #define COOKIE_WORDS 4
@@ -18,6 +17,7 @@
 #define DEVICE_POLL_US 2000
 
 struct kernel_search {
+	uint32_t tid;
 	const struct memory_view *memory;
 	struct kernel_roots *roots;
 	struct kernel_view *view;
@@ -34,8 +34,7 @@ static void add_word(struct kernel_search *search, uint64_t word)
 
 static void add_epoll(struct kernel_search *search, const char *fd)
 {
-	g_autofree char *name = g_strconcat("fdinfo/", fd, NULL);
-	g_autofree char *info = fields_read(search->memory->directory_fd, name, NULL);
+	g_autofree char *info = proc_read(search->tid, "fdinfo/%s", fd);
 
 	for (char *at = info; at && (at = strstr(at, " data:"));) {
 		uint64_t data = g_ascii_strtoull(at + strlen(" data:"), &at, 16);
@@ -66,8 +65,7 @@ static void add_if_message_queue(struct kernel_search *search, uint64_t file)
 
 static void add_files(struct kernel_search *search)
 {
-	int process = search->memory->directory_fd;
-	AUTO(closedir) DIR *files = fdopendir(openat(process, "fd", O_RDONLY | O_CLOEXEC));
+	AUTO(closedir) DIR *files = opendir(proc_path(search->tid, "fd").text);
 
 	for (const struct dirent *entry; files && (entry = readdir(files));) {
 		uint32_t fd = g_ascii_strtoull(entry->d_name, NULL, 10);
@@ -89,7 +87,7 @@ static void add_files(struct kernel_search *search)
 /* Each has a line such as "signal: 10/000055d0c0de12a0". */
 static void add_timers(struct kernel_search *search)
 {
-	g_autofree char *timers = fields_read(search->memory->directory_fd, "timers", NULL);
+	g_autofree char *timers = proc_read(search->tid, "timers");
 
 	for (char *at = timers; at && (at = strstr(at, "signal: ")) && (at = strchr(at, '/'));)
 		add_word(search, g_ascii_strtoull(at + 1, &at, 16));
@@ -203,15 +201,15 @@ static void add_requests(struct kernel_search *search, const GArray *tasks)
 	}
 }
 
-struct kernel_roots kernel_roots_find(const struct memory_view *memory)
+struct kernel_roots kernel_roots_find(uint32_t tid, const struct memory_view *memory)
 {
 	struct kernel_roots roots = { .of_epolls = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
 				      .others = g_array_new(FALSE, FALSE, sizeof(uint64_t)) };
 	AUTO(kernel_view_close) struct kernel_view *view = kernel_view_open();
 	g_autoptr(GArray) ring_files = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	struct kernel_search search = { memory, &roots, view,
-					view ? kernel_task(view, memory->directory_fd) : 0,
-					ring_files };
+	struct kernel_search search = {
+		tid, memory, &roots, view, view ? kernel_task(view, tid) : 0, ring_files
+	};
 
 	uint64_t signal = kernel_get(view, search.task, K_TASK_SIGNAL);
 	g_autoptr(GArray) tasks =

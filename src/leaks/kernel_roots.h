@@ -10,5 +10,5 @@ struct kernel_roots {
 };
 
 /* Call it before the process's memory is read: requests go on completing, into that memory. */
-struct kernel_roots kernel_roots_find(const struct memory_view *memory);
+struct kernel_roots kernel_roots_find(uint32_t tid, const struct memory_view *memory);
 void kernel_roots_clear(struct kernel_roots *roots);

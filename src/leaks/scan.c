@@ -17,12 +17,6 @@
 #define MOST_COPIED_STACK_BYTES (256 << 10)
 #define BYTES_PER_BLOCK 64 /* in the graph, the index and the floods */
 
-struct scan_rest {
-	GPtrArray *stacks; /* struct thread_stack */
-	GArray *regions;
-	struct shared_pages *shared_pages;
-};
-
 struct pass {
 	struct scan *scan;
 	struct memory_view *memory;
@@ -37,10 +31,10 @@ struct pass {
 	size_t edge_room;
 	size_t max_edges;
 	bool is_full;
-	bool has_single_words; /* blocks of that size */
+	bool has_single_words; /* some blocks are one word long */
 
 	const struct map_entry *region; /* being read */
-	bool is_heap;			/* it may be */
+	bool is_heap;			/* the region may be part of a heap */
 	uint32_t passed;		/* blocks that start at or before the word being read */
 	uint64_t usable_end;		/* of the last of those, or 0 until it is needed */
 };
@@ -142,7 +136,8 @@ static void advance(struct pass *pass, uint64_t address)
 	}
 }
 
-/* A file's zeroed variables are the anonymous memory that follows it. Naming makes sure. */
+/* A file's zeroed variables are the anonymous memory that follows it. Whoever names the holder
+ * checks that the address is really in a module. */
 static bool may_be_global(const struct pass *pass)
 {
 	const struct map_entry *region = pass->region;
@@ -151,7 +146,7 @@ static bool may_be_global(const struct pass *pass)
 	return !region->is_shared && (region->is_file || follows_file);
 }
 
-/* Leaves it to leaks/stacks.h. False if there is no room. */
+/* Leaves it to leaks/stacks.h whether the pointer is stale. False if there is no room. */
 static bool add_slot(struct pass *pass, const struct held_thread *thread, struct stack_slot slot)
 {
 	if (pass->slot_count == MOST_STACK_SLOTS)
@@ -162,7 +157,7 @@ static bool add_slot(struct pass *pass, const struct held_thread *thread, struct
 		stack = g_new0(struct thread_stack, 1);
 		stack->slots = g_array_new(FALSE, FALSE, sizeof(struct stack_slot));
 		g_hash_table_insert(pass->stacks, (void *)thread, stack);
-		g_ptr_array_add(pass->graph.rest->stacks, stack);
+		g_ptr_array_add(pass->graph.stacks, stack);
 	}
 	g_array_append_val(stack->slots, slot);
 	pass->slot_count++;
@@ -254,8 +249,8 @@ static void search_buffer(struct pass *pass)
 	pass->scan->read_bytes += (int64_t)words.size_bytes;
 }
 
-/* No event tells when a file is mapped where a heap was, so its footprint may be out of date. But
- * a heap may itself be in a file, such as a memfd or one of huge pages. */
+/* No event tells when a file is mapped where a heap was, so in a file the footprint may be out of
+ * date. But a heap may itself be in a file, such as a memfd or one of huge pages. */
 static void enter_region(struct pass *pass, const struct map_entry *region)
 {
 	const struct graph *graph = &pass->graph;
@@ -297,9 +292,9 @@ static void search_registers(struct pass *pass)
 	}
 }
 
-static void search_kernel(struct pass *pass)
+static void search_kernel(struct pass *pass, uint32_t tid)
 {
-	struct kernel_roots roots = kernel_roots_find(pass->memory);
+	struct kernel_roots roots = kernel_roots_find(tid, pass->memory);
 
 	add_root_words(pass, roots.of_epolls, root_make(ROOT_EPOLL, 0));
 	add_root_words(pass, roots.others, root_make(ROOT_KERNEL, 0));
@@ -319,15 +314,6 @@ static void copy_stacks(struct pass *pass)
 				  MIN(share_bytes, MOST_COPIED_STACK_BYTES), stack);
 }
 
-static void free_rest(void *data)
-{
-	struct scan_rest *rest = data;
-	g_ptr_array_unref(rest->stacks);
-	g_array_unref(rest->regions);
-	shared_pages_free(rest->shared_pages);
-	g_free(rest);
-}
-
 static void begin(struct pass *pass)
 {
 	struct scan *scan = pass->scan;
@@ -342,19 +328,17 @@ static void begin(struct pass *pass)
 	block_index_init(&pass->index, list);
 	pass->thread_areas = thread_areas_find(pass->memory, scan->threads);
 	pass->bookkeeping = bookkeeping_find_jemalloc(pass->memory, scan->threads);
-	pass->graph = (struct graph){ .blocks = MOVE(list->blocks),
-				      .count = list->count,
-				      .first_edge = g_new(uint32_t, list->count + 1),
-				      .roots = g_new(uint64_t, list->count + 1) };
-	memset(pass->graph.roots, 0xff, list->count * sizeof(uint64_t));
-	pass->stacks = g_hash_table_new(NULL, NULL);
-	pass->graph.free_rest = free_rest;
-	pass->graph.rest = g_new(struct scan_rest, 1);
-	*pass->graph.rest = (struct scan_rest){
+	pass->graph = (struct graph){
+		.blocks = MOVE(list->blocks),
+		.count = list->count,
+		.first_edge = g_new(uint32_t, list->count + 1),
+		.roots = g_new(uint64_t, list->count + 1),
 		.stacks = g_ptr_array_new_with_free_func((GDestroyNotify)thread_stack_free),
 		.regions = g_array_ref(pass->memory->regions),
 		.shared_pages = shared_pages_find(pass->memory),
 	};
+	memset(pass->graph.roots, 0xff, list->count * sizeof(uint64_t));
+	pass->stacks = g_hash_table_new(NULL, NULL);
 }
 
 static int refuse_size(const struct scan *scan, struct error *err)
@@ -387,7 +371,7 @@ int scan_run(struct scan *scan, struct error *err, struct graph *out)
 			MIN((scan->max_memory_bytes - block_bytes) / sizeof(uint32_t), UINT32_MAX),
 	};
 	begin(&pass);
-	search_kernel(&pass);
+	search_kernel(&pass, tid);
 	bool is_read = search_memory(&pass);
 	copy_stacks(&pass);
 	search_registers(&pass);
@@ -401,12 +385,41 @@ int scan_run(struct scan *scan, struct error *err, struct graph *out)
 	return 0;
 }
 
+struct shared_pass {
+	struct graph *graph;
+	struct block_index index;
+	int64_t read_bytes;
+};
+
+static void search_shared(const uint8_t *bytes, size_t size_bytes, void *context)
+{
+	struct shared_pass *pass = context;
+	struct words words = { .buffer = bytes, .size_bytes = size_bytes };
+
+	while (words_next(&words, &pass->index)) {
+		for (size_t i = 0; i < words.count; i++) {
+			uint32_t block =
+				words.offsets[i] % 8
+					? words_find_unaligned(&pass->index, words.pointers[i])
+					: block_index_find(&pass->index, words.pointers[i]);
+			graph_add_root(pass->graph, block, root_make(ROOT_UNTRACKED, 0));
+		}
+	}
+	pass->read_bytes += (int64_t)size_bytes;
+}
+
 int64_t scan_finish(struct graph *graph, GArray *code)
 {
-	const struct scan_rest *rest = graph->rest;
+	struct shared_pass pass = { .graph = graph };
 
-	stacks_add_roots(rest->stacks, code, rest->regions, graph);
-	return shared_pages_exist(rest->shared_pages) && graph_has_lost(graph)
-		       ? shared_pages_add_roots(rest->shared_pages, graph)
-		       : 0;
+	stacks_add_roots(graph, code);
+	if (!graph->shared_pages->len || !graph_has_lost(graph))
+		return 0;
+
+	block_index_init(&pass.index,
+			 &(struct block_list){ .blocks = graph->blocks, .count = graph->count });
+	if (!shared_pages_read(graph->shared_pages, search_shared, &pass) && !graph->doubt)
+		graph->doubt = g_strdup("some of its shared memory could not be read");
+	block_index_clear(&pass.index);
+	return pass.read_bytes;
 }

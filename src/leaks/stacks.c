@@ -1,5 +1,6 @@
 #include "leaks/stacks.h"
 
+#include "memory/memory_view.h"
 #include "symbols/cfi.h"
 #include "symbols/frame_rule.h"
 
@@ -9,6 +10,7 @@
  * much of that memory as it was. They keep nothing for the program but its registers. */
 static const char *const outer_functions[] = {
 	"exit", "quick_exit", "__run_exit_handlers", "__libc_start_main", "__libc_start_call_main",
+	NULL,
 };
 
 struct walked_frame {
@@ -97,14 +99,8 @@ enum frame_name {
 
 static bool is_outer_function(const char *symbol)
 {
-	size_t length = strcspn(symbol, "@");
-
-	for (size_t i = 0; i < G_N_ELEMENTS(outer_functions); i++) {
-		if (strlen(outer_functions[i]) == length &&
-		    strncmp(outer_functions[i], symbol, length) == 0)
-			return true;
-	}
-	return false;
+	g_autofree char *unversioned = g_strndup(symbol, strcspn(symbol, "@"));
+	return g_strv_contains(outer_functions, unversioned);
 }
 
 static enum frame_name name_frame(const struct elf_file *elf, uint64_t address)
@@ -173,12 +169,12 @@ static void add_roots(struct code_map *map, const struct thread_stack *copy, str
 	}
 }
 
-void stacks_add_roots(const GPtrArray *copies, GArray *code, GArray *regions, struct graph *graph)
+void stacks_add_roots(struct graph *graph, GArray *code)
 {
 	g_autoptr(GHashTable) cfis =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)cfi_close);
-	struct code_map map = { code, regions, cfis };
+	struct code_map map = { code, graph->regions, cfis };
 
-	for (guint i = 0; i < copies->len; i++)
-		add_roots(&map, copies->pdata[i], graph);
+	for (guint i = 0; i < graph->stacks->len; i++)
+		add_roots(&map, graph->stacks->pdata[i], graph);
 }

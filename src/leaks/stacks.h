@@ -1,9 +1,9 @@
 /* leaks/stacks.h: settles which pointers in a stack are stale, where only unwinding can tell.
  * That reads files, so it works on a copy, after the process has been let go. */
 #pragma once
+#include "base/span.h"
 #include "heapwatch/unwind.h"
 #include "leaks/graph.h"
-#include "memory/memory_view.h"
 #include "symbols/module_file.h"
 
 struct stack_slot {
@@ -34,6 +34,6 @@ struct mapped_code {
 	const struct module_file *file;
 };
 
-/* Makes a root of each slot that is, or may be, in use. `code` has struct mapped_code and
- * `regions` struct map_entry, both in address order. */
-void stacks_add_roots(const GPtrArray *copies, GArray *code, GArray *regions, struct graph *graph);
+/* Makes a root of each slot of the graph's stacks that is, or may be, in use. `code` has struct
+ * mapped_code, in address order. */
+void stacks_add_roots(struct graph *graph, GArray *code);

@@ -2,9 +2,11 @@
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
+#include <fcntl.h>
 
 #include "heapwatch/peek.h"
 #include "peek.skel.h"
+#include "proc/files.h"
 
 #define NO_OFFSET (-1)
 #define MOST_NODES (1 << 22)
@@ -151,8 +153,8 @@ uint32_t kernel_get32(struct kernel_view *view, uint64_t object, enum kernel_fie
 	return value;
 }
 
-/* The kernel's table of these has no address that BPF is sure to get. But a CPU's copy of every
- * variable is equally far from the original, so one of our own tells. */
+/* BPF is not sure to get the address of the kernel's table of per-CPU offsets. But a CPU's copy of
+ * every variable is equally far from the original, so a variable of our own gives the offset. */
 static GArray *find_cpu_offsets(struct kernel_view *view)
 {
 	GArray *found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -182,7 +184,8 @@ int64_t kernel_sum(struct kernel_view *view, uint64_t variable, size_t size_byte
 	return (int64_t)sum;
 }
 
-/* A node that moves meanwhile may lead into another ring, which never comes back to `head`. */
+/* A node that moves meanwhile may lead into another ring, which never comes back to `head`. So the
+ * walk also ends at a node that it has `passed`, as in Brent's way of finding a cycle. */
 GArray *kernel_list(struct kernel_view *view, uint64_t head, enum kernel_field link)
 {
 	GArray *objects = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -206,9 +209,11 @@ uint64_t kernel_file(struct kernel_view *view, uint64_t task, uint32_t fd)
 	return files ? kernel_word(view, files + fd * sizeof(uint64_t)) : 0;
 }
 
-uint64_t kernel_task(struct kernel_view *view, int proc_fd)
+/* The way to another task leads through heapwatch's own descriptor of its directory in /proc. */
+uint64_t kernel_task(struct kernel_view *view, uint32_t tid)
 {
-	if (!run(view->programs->progs.peek_own_addresses))
+	AUTO(close) int proc_fd = proc_open(tid, "", O_PATH);
+	if (proc_fd < 0 || !run(view->programs->progs.peek_own_addresses))
 		return 0;
 	uint64_t inode =
 		kernel_get(view, kernel_file(view, view->peek->task, proc_fd), K_FILE_INODE);

@@ -37,5 +37,5 @@ int64_t kernel_sum(struct kernel_view *view, uint64_t variable, size_t size_byte
  * one's address. `head` is where the first one's address is, and `link` is an object's node. */
 GArray *kernel_list(struct kernel_view *view, uint64_t head, enum kernel_field link);
 
-uint64_t kernel_task(struct kernel_view *view, int proc_fd); /* of a descriptor of /proc/TID */
+uint64_t kernel_task(struct kernel_view *view, uint32_t tid);
 uint64_t kernel_file(struct kernel_view *view, uint64_t task, uint32_t fd);

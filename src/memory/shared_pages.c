@@ -8,7 +8,6 @@
 #include <sys/vfs.h>
 
 #include "base/page.h"
-#include "leaks/words.h"
 #include "proc/root.h"
 
 #define BUFFER_BYTES (256 << 10)
@@ -23,15 +22,10 @@ struct shared_file {
 	GArray *gaps; /* struct span, of offsets in the file */
 };
 
-struct shared_pages {
-	GArray *files;
-};
-
-struct reader {
-	struct graph *graph;
-	struct block_index index;
+struct shared_reader {
+	shared_pages_visitor *visit;
+	void *context;
 	uint8_t *buffer;
-	int64_t read_bytes;
 	int64_t disk_bytes_left;
 };
 
@@ -66,60 +60,36 @@ static GArray *find_gaps(const GArray *runs, const struct map_entry *region, gui
 	return gaps;
 }
 
-struct shared_pages *shared_pages_find(const struct memory_view *memory)
+static bool is_backed_by_shared_file(const struct map_entry *region)
 {
-	struct shared_pages *pages = g_new(struct shared_pages, 1);
-	pages->files = g_array_new(FALSE, FALSE, sizeof(struct shared_file));
-	g_array_set_clear_func(pages->files, clear_file);
+	return region->is_shared && (region->path || region->is_named_shmem) &&
+	       memory_view_covers(region);
+}
+
+GArray *shared_pages_find(const struct memory_view *memory)
+{
+	GArray *files = g_array_new(FALSE, FALSE, sizeof(struct shared_file));
+	g_array_set_clear_func(files, clear_file);
 
 	for (guint i = 0, next_run = 0; i < memory->regions->len; i++) {
 		const struct map_entry *region =
 			&g_array_index(memory->regions, struct map_entry, i);
-		g_autoptr(GArray) gaps = region->is_shared &&
-							 (region->path || region->is_named_shmem) &&
-							 memory_view_covers(region)
-						 ? find_gaps(memory->runs, region, &next_run)
-						 : NULL;
-		if (!gaps || !gaps->len)
+		if (!is_backed_by_shared_file(region))
+			continue;
+		g_autoptr(GArray) gaps = find_gaps(memory->runs, region, &next_run);
+		if (!gaps->len)
 			continue;
 
 		g_autofree char *name = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64,
 							region->start, region->end);
 		int fd = openat(memory->directory_fd, name, O_PATH | O_CLOEXEC);
 		struct shared_file file = { fd < 0 ? -errno : fd, region->is_writable, MOVE(gaps) };
-		g_array_append_val(pages->files, file);
+		g_array_append_val(files, file);
 	}
-	return pages;
+	return files;
 }
 
-void shared_pages_free(struct shared_pages *pages)
-{
-	g_array_unref(pages->files);
-	g_free(pages);
-}
-
-bool shared_pages_exist(const struct shared_pages *pages)
-{
-	return pages->files->len;
-}
-
-static void search_buffer(struct reader *reader, size_t size_bytes)
-{
-	struct words words = { .buffer = reader->buffer, .size_bytes = size_bytes };
-
-	while (words_next(&words, &reader->index)) {
-		for (size_t i = 0; i < words.count; i++) {
-			uint32_t block =
-				words.offsets[i] % 8
-					? words_find_unaligned(&reader->index, words.pointers[i])
-					: block_index_find(&reader->index, words.pointers[i]);
-			graph_add_root(reader->graph, block, root_make(ROOT_UNTRACKED, 0));
-		}
-	}
-	reader->read_bytes += (int64_t)size_bytes;
-}
-
-static bool search_gap(struct reader *reader, int fd, struct span gap, bool is_on_disk)
+static bool read_gap(struct shared_reader *reader, int fd, struct span gap, bool is_on_disk)
 {
 	while (gap.start < gap.end && (!is_on_disk || reader->disk_bytes_left > 0)) {
 		off_t data = lseek(fd, (off_t)gap.start, SEEK_DATA);
@@ -132,14 +102,14 @@ static bool search_gap(struct reader *reader, int fd, struct span gap, bool is_o
 		ssize_t got = pread(fd, reader->buffer, bytes + sizeof(uint64_t), (off_t)gap.start);
 		if (got <= 0)
 			return got == 0;
-		search_buffer(reader, bytes);
+		reader->visit(reader->buffer, bytes, reader->context);
 		gap.start += bytes;
 		reader->disk_bytes_left -= is_on_disk ? got : 0;
 	}
 	return true;
 }
 
-static bool search_file(struct reader *reader, const struct shared_file *file)
+static bool read_file(struct shared_reader *reader, const struct shared_file *file)
 {
 	struct statfs system;
 	struct stat status;
@@ -154,24 +124,17 @@ static bool search_file(struct reader *reader, const struct shared_file *file)
 	AUTO(close) int fd = root_reopen(file->path_fd);
 	bool ok = fd >= 0;
 	for (guint i = 0; ok && i < file->gaps->len; i++)
-		ok = search_gap(reader, fd, g_array_index(file->gaps, struct span, i), is_on_disk);
+		ok = read_gap(reader, fd, g_array_index(file->gaps, struct span, i), is_on_disk);
 	return ok;
 }
 
-int64_t shared_pages_add_roots(const struct shared_pages *pages, struct graph *graph)
+bool shared_pages_read(const GArray *pages, shared_pages_visitor *visit, void *context)
 {
 	g_autofree uint8_t *buffer = g_malloc(BUFFER_BYTES + SPARE_BYTES);
-	struct reader reader = { .graph = graph,
-				 .buffer = buffer,
-				 .disk_bytes_left = MOST_DISK_BYTES };
+	struct shared_reader reader = { visit, context, buffer, MOST_DISK_BYTES };
+	bool ok = true;
 
-	block_index_init(&reader.index,
-			 &(struct block_list){ .blocks = graph->blocks, .count = graph->count });
-	for (guint i = 0; i < pages->files->len; i++) {
-		if (!search_file(&reader, &g_array_index(pages->files, struct shared_file, i)) &&
-		    !graph->doubt)
-			graph->doubt = g_strdup("some of its shared memory could not be read");
-	}
-	block_index_clear(&reader.index);
-	return reader.read_bytes;
+	for (guint i = 0; i < pages->len; i++)
+		ok &= read_file(&reader, &g_array_index(pages, struct shared_file, i));
+	return ok;
 }

@@ -4,15 +4,13 @@
  * by a child. They are read from the file behind the mapping, which makes no page of a hole. That
  * may wait for a disk, so it is done after the process has been let go. */
 #pragma once
-#include "leaks/graph.h"
 #include "memory/memory_view.h"
 
-struct shared_pages;
+/* An element for each mapping that has such pages. It keeps the files, and outlives the view. */
+GArray *shared_pages_find(const struct memory_view *memory);
 
-struct shared_pages *shared_pages_find(const struct memory_view *memory);
-void shared_pages_free(struct shared_pages *pages);
+/* `bytes` are whole pages, followed by the next word of the file and room to spare. */
+typedef void shared_pages_visitor(const uint8_t *bytes, size_t size_bytes, void *context);
 
-bool shared_pages_exist(const struct shared_pages *pages);
-
-/* Returns the bytes read. Leaves a doubt in the graph if some could not be. */
-int64_t shared_pages_add_roots(const struct shared_pages *pages, struct graph *graph);
+/* False if some could not be read. */
+bool shared_pages_read(const GArray *pages, shared_pages_visitor *visit, void *context);

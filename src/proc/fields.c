@@ -23,6 +23,22 @@ char *fields_read(int directory_fd, const char *name, size_t *length)
 	return g_string_free(MOVE(text), FALSE);
 }
 
+char **fields_read_strings(int directory_fd, const char *name)
+{
+	size_t length = 0;
+	g_autofree char *text = fields_read(directory_fd, name, &length);
+	/* Servers that set their title pad it with NULs. */
+	while (length && !text[length - 1])
+		length--;
+	if (!length)
+		return NULL;
+
+	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+	for (const char *word = text; word < text + length; word += strlen(word) + 1)
+		g_strv_builder_add(words, word);
+	return g_strv_builder_end(words);
+}
+
 const char *fields_find(const char *text, const char *name)
 {
 	size_t length = strlen(name);

@@ -7,6 +7,9 @@
 /* The whole of a file under a directory, or NULL. `length` may be NULL. */
 char *fields_read(int directory_fd, const char *name, size_t *length);
 
+/* The strings of a file such as cmdline, each ended by a NUL. NULL if there are none. */
+char **fields_read_strings(int directory_fd, const char *name);
+
 /* What follows `name` and blanks at the start of a line, or NULL. */
 const char *fields_find(const char *text, const char *name);
 

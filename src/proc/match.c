@@ -42,21 +42,13 @@ bool match_name(const char *pattern, const char *comm, const char *executable,
 	return strlen(comm) == COMM_BYTES && matches_cut_name(pattern, comm, arguments);
 }
 
-static GStrv read_arguments(uint32_t pid)
-{
-	size_t length = 0;
-	g_autofree char *words = fields_read(AT_FDCWD, proc_path(pid, "cmdline").text, &length);
-	g_autoptr(GStrvBuilder) arguments = g_strv_builder_new();
-
-	for (size_t at = 0; at < length; at += strlen(words + at) + 1)
-		g_strv_builder_add(arguments, words + at);
-	return g_strv_builder_end(arguments);
-}
-
 bool match_running_name(const char *pattern, uint32_t pid, const char *comm)
 {
 	g_autofree char *executable = match_read_executable(pid);
-	g_auto(GStrv) arguments = strlen(comm) == COMM_BYTES ? read_arguments(pid) : NULL;
+	g_auto(GStrv) arguments =
+		strlen(comm) == COMM_BYTES
+			? fields_read_strings(AT_FDCWD, proc_path(pid, "cmdline").text)
+			: NULL;
 
 	return match_name(pattern, comm, executable, arguments);
 }
@@ -66,7 +58,7 @@ static char *read_link(uint32_t tid)
 	return g_file_read_link(proc_path(tid, "exe").text, NULL);
 }
 
-/* Once the main thread has left, only another one tells. */
+/* Once the main thread has left, only another thread has the link. */
 static char *read_link_by_thread(uint32_t pid)
 {
 	AUTO(process_unref) struct process *process = NULL;

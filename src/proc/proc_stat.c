@@ -34,7 +34,7 @@ bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out)
 		return true;
 	}
 
-	/* Once the main thread has left, only another one tells. Huge pages need its maps. */
+	/* Once the main thread has left, only another has the figures. Huge pages need the maps. */
 	AUTO(process_unref) struct process *process = NULL;
 	struct process_status slow;
 	if (!status || process_open(pid, &(struct error){ 0 }, &process) < 0 ||

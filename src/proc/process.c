@@ -249,18 +249,8 @@ bool process_status(struct process *process, struct process_status *out)
 
 char **process_cmdline(struct process *process)
 {
-	size_t length = 0;
-	g_autofree char *text = process_read_file(process, "cmdline", &length);
-	/* Servers that set their title pad it with NULs. */
-	while (length && !text[length - 1])
-		length--;
-	if (!length)
-		return NULL;
-
-	g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-	for (const char *word = text; word < text + length; word += strlen(word) + 1)
-		g_strv_builder_add(words, word);
-	return g_strv_builder_end(words);
+	AUTO(close) int directory = open_live_directory(process);
+	return fields_read_strings(directory, "cmdline");
 }
 
 bool process_cpu_time(const struct process *process, uint64_t *ns)
