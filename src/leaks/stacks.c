@@ -19,7 +19,7 @@ struct walked_frame {
 	uint64_t file_offset;
 };
 
-struct code_map {
+struct stack_unwinder {
 	GArray *code;
 	GArray *regions;
 	GHashTable *cfis; /* by struct module_file */
@@ -49,27 +49,27 @@ static __u64 read_copy(void *context, __u64 address)
 		       : 0;
 }
 
-static struct hw_rule rule_at(struct code_map *map, const struct walked_frame *frame)
+static struct hw_rule rule_at(struct stack_unwinder *unwinder, const struct walked_frame *frame)
 {
-	struct cfi *cfi = g_hash_table_lookup(map->cfis, frame->file);
+	struct cfi *cfi = g_hash_table_lookup(unwinder->cfis, frame->file);
 	if (!cfi) {
 		cfi = cfi_open(frame->file);
-		g_hash_table_insert(map->cfis, (void *)frame->file, cfi);
+		g_hash_table_insert(unwinder->cfis, (void *)frame->file, cfi);
 	}
 	return cfi_rule(cfi, frame->file_offset);
 }
 
 /* True if the thread seems to run on an array in one of its own frames, as a coroutine may: its
  * calls then end short of its outermost frames, or lead below the stack pointer. */
-static bool walk_stack(struct code_map *map, struct stack_walk *walk)
+static bool walk_stack(struct stack_unwinder *unwinder, struct stack_walk *walk)
 {
 	const struct thread_stack *copy = walk->copy;
 	struct hw_regs regs = copy->regs;
 
 	while (walk->frames->len < MOST_FRAMES) {
-		const struct mapped_code *code = spans_find(map->code, regs.pc);
+		const struct mapped_code *code = spans_find(unwinder->code, regs.pc);
 		if (!code) {
-			const struct map_entry *region = spans_find(map->regions, regs.pc);
+			const struct map_entry *region = spans_find(unwinder->regions, regs.pc);
 			return regs.sp <= copy->outer_frame && !(region && region->is_executable);
 		}
 
@@ -77,7 +77,7 @@ static bool walk_stack(struct code_map *map, struct stack_walk *walk)
 					      .file = code->file,
 					      .file_offset = regs.pc - code->span.start +
 							     code->file_offset };
-		struct hw_rule rule = rule_at(map, &frame);
+		struct hw_rule rule = rule_at(unwinder, &frame);
 		enum hw_walk state = hw_unwind_step(&regs, rule, read_copy, walk);
 		if (rule.kind == HW_RULE_UNSUPPORTED || (walk->ran_past_copy && copy->is_cut))
 			return false;
@@ -153,10 +153,12 @@ static GArray *find_dead_slots(const GArray *frames)
 	return dead;
 }
 
-static void add_roots(struct code_map *map, const struct thread_stack *copy, struct graph *graph)
+static void add_roots(struct stack_unwinder *unwinder, const struct thread_stack *copy,
+		      struct graph *graph)
 {
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct walked_frame));
-	bool runs_on_inner_stack = walk_stack(map, &(struct stack_walk){ copy, frames, false });
+	bool runs_on_inner_stack =
+		walk_stack(unwinder, &(struct stack_walk){ copy, frames, false });
 
 	if (!copy->called_exit)
 		g_array_set_size(frames, 0);
@@ -173,8 +175,8 @@ void stacks_add_roots(struct graph *graph, GArray *code)
 {
 	g_autoptr(GHashTable) cfis =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)cfi_close);
-	struct code_map map = { code, graph->regions, cfis };
+	struct stack_unwinder unwinder = { code, graph->regions, cfis };
 
 	for (guint i = 0; i < graph->stacks->len; i++)
-		add_roots(&map, graph->stacks->pdata[i], graph);
+		add_roots(&unwinder, graph->stacks->pdata[i], graph);
 }

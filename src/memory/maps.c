@@ -8,7 +8,7 @@
 GArray *maps_read(struct process *process)
 {
 	g_autofree char *text = process_read_file(process, "maps", NULL);
-	return maps_parse(text ? text : "");
+	return maps_parse(text);
 }
 
 int maps_open_file(struct process *process, uint64_t start, uint64_t end)

@@ -33,7 +33,7 @@ int memory_view_open(uint32_t tid, struct error *err, struct memory_view **out)
 	memory->runs = g_array_new(FALSE, FALSE, sizeof(struct span));
 
 	g_autofree char *smaps = fields_read(memory->directory_fd, "smaps", NULL);
-	memory->regions = maps_parse(smaps ?: "");
+	memory->regions = maps_parse(smaps);
 	bool ok = memory->memory_fd >= 0 && memory->regions->len;
 	for (guint i = 0; ok && i < memory->regions->len; i++) {
 		const struct map_entry *region =

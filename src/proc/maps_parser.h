@@ -25,5 +25,5 @@ struct map_entry {
 	uint64_t written_bytes; /* at most; resident or swapped */
 };
 
-/* struct map_entry, in address order, from the text of either file. */
+/* struct map_entry, in address order, from the text of either file. NULL gives none. */
 GArray *maps_parse(const char *text);

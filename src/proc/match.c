@@ -16,18 +16,12 @@ bool match_glob(const char *pattern, const char *text)
 	return strcmp(pattern, text) == 0 || fnmatch(pattern, text, FNM_NOESCAPE) == 0;
 }
 
-static const char *file_name(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
-}
-
 /* The whole name is that of the program, or of the script that it interprets. */
 static bool matches_cut_name(const char *pattern, const char *comm, char *const *arguments)
 {
 	for (; arguments && *arguments; arguments++) {
-		if (g_str_has_prefix(file_name(*arguments), comm))
-			return match_glob(pattern, file_name(*arguments));
+		if (g_str_has_prefix(basename(*arguments), comm))
+			return match_glob(pattern, basename(*arguments));
 	}
 	return g_str_has_prefix(pattern, comm);
 }
@@ -37,7 +31,7 @@ bool match_name(const char *pattern, const char *comm, const char *executable,
 {
 	if (match_glob(pattern, comm))
 		return true;
-	if (executable && *executable && match_glob(pattern, file_name(executable)))
+	if (executable && *executable && match_glob(pattern, basename(executable)))
 		return true;
 	return strlen(comm) == COMM_BYTES && matches_cut_name(pattern, comm, arguments);
 }

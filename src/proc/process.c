@@ -216,10 +216,10 @@ static bool read_comm(int directory_fd, const char *name, char comm[16])
 static uint64_t private_huge_bytes(struct process *process, uint64_t huge_bytes)
 {
 	g_autofree char *maps = huge_bytes ? process_read_file(process, "maps", NULL) : NULL;
-	g_autoptr(GArray) entries = maps ? maps_parse(maps) : NULL;
+	g_autoptr(GArray) entries = maps_parse(maps);
 	uint64_t room_bytes = 0;
 
-	for (guint i = 0; entries && i < entries->len; i++) {
+	for (guint i = 0; i < entries->len; i++) {
 		const struct map_entry *entry = &g_array_index(entries, struct map_entry, i);
 		if (entry->path && entry->is_writable && !entry->is_shared &&
 		    (entry->start | entry->end) % HUGE_PAGE_BYTES == 0)
