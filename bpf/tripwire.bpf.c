@@ -6,8 +6,9 @@
 #include <bpf/bpf_helpers.h>
 
 #include "heapwatch/tripwire.h"
+#include "saved_registers.h"
+#include "system_call.h"
 
-#define ENOSYS 38
 #define SIGCHLD 17
 #define SIGSTOP 19
 #define SIGURG 23
@@ -150,38 +151,22 @@ int show_threads(struct bpf_iter__task *context)
 	struct hw_thread thread = { .tid = tid_for_reader(task),
 				    .kernel_tid = BPF_CORE_READ(task, pid),
 				    .thread_count = BPF_CORE_READ(task, signal, nr_threads),
-				    .exec_count = BPF_CORE_READ(task, self_exec_id),
-				    .fs_base = BPF_CORE_READ(task, thread.fsbase),
-				    .gs_base = BPF_CORE_READ(task, thread.gsbase) };
+				    .exec_count = BPF_CORE_READ(task, self_exec_id) };
 	const struct hw_wire *wire = bpf_map_lookup_elem(&wires, &thread.kernel_tid);
 	thread.escapes = wire ? wire->escapes : 0;
 
 	/* The state comes first, because the saved registers of a thread in user code are stale.
-	 * A call's result replaces ENOSYS before the thread passes its wire. */
+	 * A call that is under way has yet to pass the thread's wire. */
 	bool waits = BPF_CORE_READ(task, __state) != TASK_RUNNING;
-	bpf_probe_read_kernel(thread.registers, sizeof(thread.registers),
-			      (const void *)bpf_task_pt_regs(shown));
-	const struct pt_regs *saved = (const struct pt_regs *)thread.registers;
+	const struct pt_regs *saved = read_saved_registers(shown, &thread.registers);
 	thread.flags = flags_of(task);
-	if (waits && (long)saved->orig_ax >= 0 && (long)saved->ax == -ENOSYS &&
-	    !(BPF_CORE_READ(task, flags) & PF_EXITING))
+	if (waits && call_is_under_way(saved) && !(BPF_CORE_READ(task, flags) & PF_EXITING))
 		thread.flags |= HW_THREAD_ASLEEP;
 	if (bpf_map_lookup_elem(&wires, &thread.kernel_tid))
 		thread.flags |= HW_THREAD_ARMED;
 
 	bpf_seq_write(context->meta->seq, &thread, sizeof(thread));
 	return 0;
-}
-
-static __always_inline const struct fpstate___thread *vectors_of(struct task_struct___thread *task)
-{
-	if (bpf_core_field_exists(task->thread.fpu))
-		return BPF_CORE_READ(task, thread.fpu.fpstate);
-
-	const struct fpu___thread *after_task =
-		(const void *)((const char *)task +
-			       bpf_core_type_size(struct task_struct___thread));
-	return BPF_CORE_READ(after_task, fpstate);
 }
 
 SEC("iter/task")
@@ -191,8 +176,8 @@ int show_vectors(struct bpf_iter__task *context)
 	if (!task)
 		return 0;
 
-	const struct fpstate___thread *state = vectors_of(task);
-	__u32 size = BPF_CORE_READ(state, size);
+	__u32 size;
+	const char *vectors = find_saved_vectors(task, &size);
 	struct hw_vectors header = { tid_for_reader(task),
 				     size < HW_MOST_VECTOR_BYTES ? size : HW_MOST_VECTOR_BYTES };
 
@@ -203,7 +188,7 @@ int show_vectors(struct bpf_iter__task *context)
 		barrier_var(length); /* or Linux 6.1 sees the bound only on a copy */
 		if (length > CHUNK_BYTES)
 			length = CHUNK_BYTES;
-		bpf_probe_read_kernel(chunk, length, (const char *)&state->regs + at);
+		bpf_probe_read_kernel(chunk, length, vectors + at);
 		bpf_seq_write(context->meta->seq, chunk, length);
 	}
 	return 0;

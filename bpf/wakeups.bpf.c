@@ -9,6 +9,7 @@
 #include <linux/prctl.h>
 
 #include "heapwatch/wakeup.h"
+#include "system_call.h"
 
 #define SIGNAL_BIT(signal) (1UL << ((signal)-1))
 #define IGNORED_BY_DEFAULT (SIGNAL_BIT(17) | SIGNAL_BIT(23) | SIGNAL_BIT(28)) /* CHLD URG WINCH */
@@ -134,8 +135,9 @@ static __always_inline void call_tracer(const struct task_struct___wakeups *task
 
 static __always_inline bool wants_other_tracer(const struct pt_regs *regs, long result)
 {
-	return (regs->orig_ax == __NR_prctl && regs->di == PR_SET_PTRACER) ||
-	       (regs->orig_ax == __NR_ptrace && regs->di == PTRACE_TRACEME && result == -EPERM);
+	return (call_number(regs) == __NR_prctl && call_first_argument(regs) == PR_SET_PTRACER) ||
+	       (call_number(regs) == __NR_ptrace && call_first_argument(regs) == PTRACE_TRACEME &&
+		result == -EPERM);
 }
 
 SEC("tp_btf/sys_exit")
@@ -146,9 +148,8 @@ int on_call_exit(const __u64 *args)
 	struct task_struct *current = bpf_get_current_task_btf();
 	const struct task_struct___wakeups *task = (const struct task_struct___wakeups *)current;
 
-	/* TIF_SIGPENDING is bit 2 in older kernels, and bit 1 in those with generic flags. */
-	if (result == -ERESTARTNOHAND && regs->di == greeting && !tracer) {
-		signal_pending_flag = task->thread_info.flags & 1 << 2 ?: 1 << 1;
+	if (result == -ERESTARTNOHAND && call_first_argument(regs) == greeting && !tracer) {
+		signal_pending_flag = signal_pending_flag_in(task->thread_info.flags);
 		tracer = bpf_get_current_task();
 	}
 
@@ -157,8 +158,8 @@ int on_call_exit(const __u64 *args)
 	if (!call)
 		return 0;
 
-	if (call->tid != tid || call->number != regs->orig_ax || call->ended_ns)
-		*call = (struct hw_latest_call){ .tid = tid, .number = regs->orig_ax };
+	if (call->tid != tid || call->number != call_number(regs) || call->ended_ns)
+		*call = (struct hw_latest_call){ .tid = tid, .number = call_number(regs) };
 	bool was_signalled = task->thread_info.flags & signal_pending_flag;
 	call->ended_ns = bpf_ktime_get_ns();
 	call->sleeps = task->nvcsw - call->sleeps;

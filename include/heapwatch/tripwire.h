@@ -1,13 +1,10 @@
 /* heapwatch/tripwire.h: what bpf/tripwire.bpf.c and ptrace/tripwire.c share. */
 #pragma once
-#include <linux/types.h>
+#include "heapwatch/saved_registers.h"
 
 /* glibc and musl keep this signal for themselves. They let no program block it, and their handlers
  * do nothing if it comes unasked. */
 #define HW_LIBC_SIGNAL 33
-
-#define HW_GENERAL_REGISTERS 21
-#define HW_MOST_VECTOR_BYTES 16384 /* with AMX, an XSAVE area has about 11,000 */
 
 /* Of an armed thread, by its id in the first PID namespace. It is deleted as the thread trips. */
 struct hw_wire {
@@ -34,10 +31,9 @@ struct hw_thread {
 	__u32 escapes;
 	__u32 thread_count; /* of its process */
 	__u32 exec_count;
-	__u64 registers[HW_GENERAL_REGISTERS]; /* as struct user_regs_struct begins */
-	__u64 fs_base, gs_base;
+	struct hw_saved_registers registers;
 };
-_Static_assert(sizeof(struct hw_thread) == 208, "no padding");
+_Static_assert(sizeof(struct hw_thread) == 24 + sizeof(struct hw_saved_registers), "no padding");
 
 /* The area in which the kernel saves the thread's vector registers follows this. */
 struct hw_vectors {

@@ -17,7 +17,7 @@
 
 #define PATIENCE_NS NS_PER_S
 #define WAKE_PATIENCE_NS (200 * NS_PER_MS)
-#define SYSCALL_BYTES 2
+#define SYSCALL_BYTES SYSTEM_CALL_BYTES
 #define MAX_ERRNO 4095
 
 #define GET_SYSCALL_USER_DISPATCH 0x4211 /* a request of ptrace, since Linux 6.4 */

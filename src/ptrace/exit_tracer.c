@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -101,16 +99,17 @@ static void see_exit(struct traced_process *traced, uint32_t tid, int status)
 {
 	struct user_regs_struct registers = { 0 };
 
-	ptrace(PTRACE_GETREGS, tid, 0, &registers);
+	registers_read(tid, &registers);
+	long call = system_call_in(&registers).number;
 	g_hash_table_remove(traced->running, key(tid));
-	if (registers.orig_rax == SYS_exit && g_hash_table_size(traced->running)) {
+	if (call == SYS_exit && g_hash_table_size(traced->running)) {
 		let_go(traced, tid);
 		return;
 	}
 	tracee_consume_stop(tid);
 	g_hash_table_add(traced->parked, key(tid));
 	traced->exit_status = status;
-	traced->exit_is_certain |= status || registers.orig_rax == SYS_exit_group;
+	traced->exit_is_certain |= status || call == SYS_exit_group;
 }
 
 /* Takes note of a stop that is the kernel's report. True if the thread is to go on. */
@@ -162,16 +161,18 @@ static void forget_if_dead(struct traced_process *traced, uint32_t tid, enum tra
  * be traced. */
 static bool wants_other_tracer(const struct traced_process *traced, uint32_t tid)
 {
-	struct user_regs_struct call = { 0 };
+	struct user_regs_struct registers = { 0 };
 
-	ptrace(PTRACE_GETREGS, tid, 0, &call);
-	if (call.orig_rax == SYS_ptrace && call.rdi == PTRACE_TRACEME && (long)call.rax == -EPERM) {
-		call.rax = -KERNEL_ERESTARTNOINTR;
-		return ptrace(PTRACE_SETREGS, tid, 0, &call) == 0;
+	registers_read(tid, &registers);
+	struct system_call call = system_call_in(&registers);
+	if (call.number == SYS_ptrace && call.args[0] == PTRACE_TRACEME &&
+	    system_call_result(&registers) == -EPERM) {
+		system_call_set_result(&registers, -KERNEL_ERESTARTNOINTR);
+		return registers_write(tid, &registers);
 	}
-	if (call.orig_rax != SYS_prctl || call.rdi != PR_SET_PTRACER)
+	if (call.number != SYS_prctl || call.args[0] != PR_SET_PTRACER)
 		return false;
-	g_autofree char *status = read_file(call.rsi, "status");
+	g_autofree char *status = read_file(call.args[1], "status");
 	return fields_number(status, "PPid:") == traced->pid;
 }
 
@@ -337,7 +338,7 @@ GArray *exit_tracer_threads(uint32_t pid)
 
 	for (const GList *tid = tids; tid; tid = tid->next) {
 		struct held_thread thread = { .tid = GPOINTER_TO_UINT(tid->data) };
-		ptrace(PTRACE_GETREGS, thread.tid, 0, &thread.registers);
+		registers_read(thread.tid, &thread.registers);
 		g_array_append_val(threads, thread);
 	}
 	return threads;

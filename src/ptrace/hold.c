@@ -311,7 +311,7 @@ static struct held_thread *choose_thread(const struct hold *hold, bool may_wake)
 
 	for (size_t i = 0; i < hold->threads->len; i++) {
 		struct held_thread *thread = hold_thread(hold, i);
-		if (thread->registers.cs == USER_CODE_SEGMENT_64 &&
+		if (registers_are_native(&thread->registers) &&
 		    (!best || cost_of_borrowing(hold, thread) < cost_of_borrowing(hold, best)) &&
 		    (!thread->is_asleep ||
 		     (may_wake &&

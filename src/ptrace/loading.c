@@ -3,12 +3,9 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <glib.h>
-#include <linux/audit.h>
 #include <sys/mman.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
 
-#include "base/cleanup.h"
+#include "machine/system_call.h"
 #include "memory/maps.h"
 #include "proc/auxv.h"
 #include "proc/fields.h"
@@ -125,7 +122,7 @@ bool loading_is_done(struct loading *loading)
 	if (ptrace(PTRACE_GET_SYSCALL_INFO, loading->pid, sizeof(call), &call) < 0 ||
 	    call.op != PTRACE_SYSCALL_INFO_ENTRY)
 		return false;
-	if (call.arch != AUDIT_ARCH_X86_64)
+	if (call.arch != NATIVE_AUDIT_ARCH)
 		return true;
 
 	const struct map_entry *caller =

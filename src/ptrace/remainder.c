@@ -8,15 +8,15 @@
 #include <linux/futex.h>
 #include <linux/io_uring.h>
 #include <poll.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "base/clock.h"
+#include "base/page.h"
 #include "proc/descriptor.h"
 #include "ptrace/seccomp.h"
 #include "ptrace/tracee.h"
 
-#define MOST_BYTES_IN_A_CALL 0x7ffff000UL
+#define MOST_BYTES_IN_A_CALL (INT_MAX & -page_bytes()) /* the kernel's MAX_RW_COUNT */
 #define NS_PER_US 1000
 
 /* Newer than the headers. */
@@ -114,7 +114,7 @@ static enum remainder_kind rest_of_sleep(const struct work *work)
 	if (!seccomp_may_forbid(work->cut->tid, SYS_restart_syscall))
 		return REMAINDER_NONE;
 	switch (work->cut->call.number) {
-	case SYS_poll:
+	case OLD_SYS_poll:
 		shorten_milliseconds(work, 2);
 		break;
 	case SYS_nanosleep:
@@ -492,7 +492,7 @@ static enum remainder_kind rest_of_wait(const struct work *work)
 	if (work->cut->result == -KERNEL_ERESTART_RESTARTBLOCK)
 		return rest_of_sleep(work);
 	switch (work->cut->call.number) {
-	case SYS_epoll_wait:
+	case OLD_SYS_epoll_wait:
 	case SYS_epoll_pwait:
 		return shorten_milliseconds(work, 3);
 	case SYS_epoll_pwait2:
@@ -500,7 +500,7 @@ static enum remainder_kind rest_of_wait(const struct work *work)
 		return shorten_timespec(work, &args[3]);
 	case SYS_rt_sigtimedwait:
 		return shorten_timespec(work, &args[2]);
-	case SYS_select:
+	case OLD_SYS_select:
 		return shorten_in_place(work, 4, NS_PER_US);
 	case SYS_pselect6:
 		return shorten_in_place(work, 4, 1);

@@ -1,15 +1,10 @@
 /* ptrace/remainder.h: what is left to do of a system call that was interrupted: the rest of its
  * data, and the rest of its time. For the tracer of the stopped thread. */
 #pragma once
-#include <stdbool.h>
-#include <stdint.h>
 #include <sys/socket.h>
 #include <time.h>
 
-struct system_call {
-	long number;
-	uint64_t args[6];
-};
+#include "machine/system_call.h"
 
 struct interruption {
 	uint32_t pid;

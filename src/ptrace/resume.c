@@ -1,19 +1,16 @@
 #include "ptrace/resume.h"
 
 #include <fcntl.h>
-#include <sys/ucontext.h>
 #include <sys/uio.h>
 
 #include "base/page.h"
+#include "machine/signal_frame.h"
 #include "memory/mem_file.h"
 
 /* How far above a stack pointer the frame of the handler that it is in can be. */
 #define SEARCHED_BYTES (256 << 10)
 /* A handler on a signal stack leads to another stack, and the frames on that. */
 #define MAX_STACKS 4
-
-/* The segment registers, as the kernel saves them for 64-bit code. */
-#define SAVED_SEGMENTS 0x002b000000000033
 
 #define PAGES (SEARCHED_BYTES / PAGE_BYTES)
 #define PAGE_IS_PRESENT_OR_SWAPPED (3ULL << 62)
@@ -40,20 +37,19 @@ static void read_stack(uint32_t tid, int pagemap, uint64_t start, uint8_t *bytes
 static void search_stacks(const struct held_thread *thread, int pagemap, uint64_t *words,
 			  GArray *points)
 {
-	uint64_t pointers[MAX_STACKS] = { thread->registers.rsp };
+	uint64_t pointers[MAX_STACKS] = { registers_stack_pointer(&thread->registers) };
 
 	for (size_t stack = 0, stacks = 1; stack < stacks; stack++) {
 		uint64_t start = pointers[stack] / PAGE_BYTES * PAGE_BYTES;
 		read_stack(thread->tid, pagemap, start, (uint8_t *)words);
 
-		for (size_t i = (pointers[stack] - start) / 8 + REG_CSGSFS; i < SEARCHED_BYTES / 8;
-		     i++) {
-			if (words[i] != SAVED_SEGMENTS)
+		for (const uint64_t *saved = words + (pointers[stack] - start) / 8;
+		     saved + SIGNAL_FRAME_WORDS <= words + SEARCHED_BYTES / 8; saved++) {
+			if (!signal_frame_is_at(saved))
 				continue;
-			const uint64_t *saved = &words[i - REG_CSGSFS];
-			g_array_append_vals(points, &saved[REG_RIP], 1);
-			if (saved[REG_RSP] - start >= SEARCHED_BYTES && stacks < MAX_STACKS)
-				pointers[stacks++] = saved[REG_RSP];
+			g_array_append_vals(points, &saved[SIGNAL_FRAME_IP], 1);
+			if (saved[SIGNAL_FRAME_SP] - start >= SEARCHED_BYTES && stacks < MAX_STACKS)
+				pointers[stacks++] = saved[SIGNAL_FRAME_SP];
 		}
 	}
 }
@@ -67,7 +63,8 @@ GArray *resume_points(const struct hold *hold)
 
 	for (size_t i = 0; i < hold_threads(hold)->len; i++) {
 		const struct held_thread *thread = hold_thread(hold, i);
-		g_array_append_vals(points, &thread->registers.rip, 1);
+		uint64_t ip = registers_instruction_pointer(&thread->registers);
+		g_array_append_val(points, ip);
 		search_stacks(thread, pagemap, words, points);
 	}
 	return points;

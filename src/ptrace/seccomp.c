@@ -2,14 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <sys/ptrace.h>
-
-#include "proc/fields.h"
 
 #include "base/cleanup.h"
+#include "machine/system_call.h"
+#include "proc/fields.h"
 
 /* Each test of an unknown word doubles the paths. */
 #define MAX_STEPS 100000
@@ -42,7 +40,7 @@ static struct word load_field(const struct seccomp_question *question, uint32_t 
 	if (offset == offsetof(struct seccomp_data, nr))
 		return (struct word){ question->number, true };
 	if (offset == offsetof(struct seccomp_data, arch))
-		return (struct word){ AUDIT_ARCH_X86_64, true };
+		return (struct word){ NATIVE_AUDIT_ARCH, true };
 	if (index >= G_N_ELEMENTS(question->arguments))
 		return (struct word){ 0 };
 	return (struct word){ question->arguments[index] >> offset % 8 * 8,

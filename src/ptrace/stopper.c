@@ -93,13 +93,6 @@ static char *read_status(uint32_t tid)
 	return fields_read(AT_FDCWD, path, NULL);
 }
 
-static struct user_regs_struct registers_of(const struct hw_thread *seen)
-{
-	struct user_regs_struct registers = { .fs_base = seen->fs_base, .gs_base = seen->gs_base };
-	memcpy(&registers, seen->registers, sizeof(seen->registers));
-	return registers;
-}
-
 static int refuse_ended(const struct stopper *stopper, struct error *err)
 {
 	return error_set(err, -ESRCH, "process %u ended while heapwatch was stopping it",
@@ -190,7 +183,8 @@ static bool has_signal_pending(uint32_t tid)
  * have taken it is stopped. The call goes on unless this thread runs a handler. */
 static void carry_call_on(const struct stopper *stopper, const struct thread *thread)
 {
-	struct hw_latest_call call = { .number = registers_of(&thread->seen).orig_rax,
+	struct user_regs_struct registers = registers_from_saved(&thread->seen.registers);
+	struct hw_latest_call call = { .number = system_call_in(&registers).number,
 				       .began_ns = thread->asleep_since_ns,
 				       .sleeps = 1 };
 
@@ -210,9 +204,8 @@ static enum phase take_stop(const struct stopper *stopper, struct thread *thread
 	thread->has_tripped = false;
 	if (state == TRACEE_INTERRUPTED && !exit_tracer_has(stopper->pid))
 		carry_call_on(stopper, thread);
-	bool is_read = state == TRACEE_JOB_STOPPED
-			       ? ptrace(PTRACE_GETREGS, tid, 0, &thread->registers) == 0
-			       : tracee_settle(tid, &thread->registers);
+	bool is_read = state == TRACEE_JOB_STOPPED ? registers_read(tid, &thread->registers)
+						   : tracee_settle(tid, &thread->registers);
 	return is_read ? PHASE_STOPPED : PHASE_LOOSE;
 }
 
@@ -267,7 +260,7 @@ static void pursue(struct stopper *stopper, struct thread *thread, bool has_esca
 	bool was_asleep = thread->phase == PHASE_ASLEEP && !has_escaped;
 
 	thread->phase = PHASE_LOOSE;
-	thread->registers = registers_of(&thread->seen);
+	thread->registers = registers_from_saved(&thread->seen.registers);
 	if (flags & (HW_THREAD_SUSPENDED | HW_THREAD_OF_INIT))
 		interrupt(thread);
 	if (!(flags & HW_THREAD_ARMED) || thread->is_interrupted)
@@ -396,9 +389,13 @@ void stopper_wake(struct stopper *stopper, uint32_t tid)
 
 static bool is_same_call(const struct thread *thread, const struct hw_thread *now)
 {
-	struct user_regs_struct before = registers_of(&thread->seen), after = registers_of(now);
-	return before.rip == after.rip && before.rsp == after.rsp &&
-	       before.orig_rax == after.orig_rax && thread->seen.escapes >= now->escapes;
+	struct user_regs_struct before = registers_from_saved(&thread->seen.registers);
+	struct user_regs_struct after = registers_from_saved(&now->registers);
+
+	return registers_instruction_pointer(&before) == registers_instruction_pointer(&after) &&
+	       registers_stack_pointer(&before) == registers_stack_pointer(&after) &&
+	       system_call_in(&before).number == system_call_in(&after).number &&
+	       thread->seen.escapes >= now->escapes;
 }
 
 bool stopper_is_intact(struct stopper *stopper)

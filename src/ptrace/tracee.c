@@ -1,13 +1,9 @@
 #include "ptrace/tracee.h"
 
-#include <elf.h>
 #include <errno.h>
-#include <sys/ptrace.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include "heapwatch/tripwire.h"
 #include "ptrace/seccomp.h"
 
 #define PAUSE_STEP_US 30
@@ -15,7 +11,7 @@
 
 /* When these fail with EINTR, they have done nothing. */
 static const long repeatable_calls[] = {
-	SYS_accept,	  SYS_accept4,	SYS_connect,	  SYS_epoll_pwait,     SYS_epoll_wait,
+	SYS_accept,	  SYS_accept4,	SYS_connect,	  SYS_epoll_pwait,     OLD_SYS_epoll_wait,
 	SYS_epoll_pwait2, SYS_read,	SYS_io_getevents, SYS_readv,	       SYS_io_uring_enter,
 	SYS_recvfrom,	  SYS_recvmmsg, SYS_recvmsg,	  SYS_rt_sigtimedwait, SYS_semop,
 	SYS_semtimedop,	  SYS_sendfile, SYS_sendmmsg,	  SYS_sendmsg,	       SYS_sendto,
@@ -74,7 +70,7 @@ GBytes *tracee_read_vectors(uint32_t tid)
 	uint8_t state[HW_MOST_VECTOR_BYTES];
 	struct iovec vector = { state, sizeof(state) };
 
-	if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &vector) < 0 &&
+	if (ptrace(PTRACE_GETREGSET, tid, ALL_VECTOR_REGISTERS, &vector) < 0 &&
 	    ptrace(PTRACE_GETREGSET, tid, NT_PRFPREG, &vector) < 0)
 		return NULL;
 	return g_bytes_new(state, vector.iov_len);
@@ -91,24 +87,26 @@ void tracee_stop_again(uint32_t tid, int signal)
 	ptrace(PTRACE_CONT, tid, 0, (long)signal);
 }
 
-static bool must_start_afresh(uint32_t tid, const struct user_regs_struct *call)
+static bool must_start_afresh(uint32_t tid, long number, long result)
 {
-	if ((long)call->rax == -KERNEL_ERESTART_RESTARTBLOCK && (long)call->orig_rax >= 0)
+	if (result == -KERNEL_ERESTART_RESTARTBLOCK && number >= 0)
 		return seccomp_may_forbid(tid, SYS_restart_syscall);
 	for (size_t i = 0; i < G_N_ELEMENTS(repeatable_calls); i++) {
-		if ((long)call->orig_rax == repeatable_calls[i])
-			return (long)call->rax == -EINTR;
+		if (number == repeatable_calls[i])
+			return result == -EINTR;
 	}
 	return false;
 }
 
 bool tracee_settle(uint32_t tid, struct user_regs_struct *registers)
 {
-	if (ptrace(PTRACE_GETREGS, tid, 0, registers) < 0)
+	if (!registers_read(tid, registers))
 		return false;
-	if (registers->cs != USER_CODE_SEGMENT_64 || !must_start_afresh(tid, registers))
+	if (!registers_are_native(registers) ||
+	    !must_start_afresh(tid, system_call_in(registers).number,
+			       system_call_result(registers)))
 		return true;
 
-	registers->rax = -KERNEL_ERESTARTNOHAND;
-	return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
+	system_call_set_result(registers, -KERNEL_ERESTARTNOHAND);
+	return registers_write(tid, registers);
 }

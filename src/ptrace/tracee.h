@@ -4,15 +4,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "machine/thread.h"
+#include "machine/system_call.h"
 
 /* The kernel's own results, for a call that it is going to start again. */
 #define KERNEL_ERESTARTSYS 512
 #define KERNEL_ERESTARTNOINTR 513
 #define KERNEL_ERESTARTNOHAND 514
 #define KERNEL_ERESTART_RESTARTBLOCK 516
-
-#define USER_CODE_SEGMENT_64 0x33
 
 struct held_thread {
 	uint32_t tid;

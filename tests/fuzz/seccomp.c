@@ -1,11 +1,10 @@
 /* A target's seccomp filters. A wrong "yes" would have the gate's installer kill the target. */
 #include "ptrace/seccomp.h"
 
-#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <sys/syscall.h>
 
+#include "machine/system_call.h"
 #include "support/fuzz.h"
 
 struct input {
@@ -123,7 +122,7 @@ bool fuzz_one(const uint8_t *data, size_t size)
 		if (!is_valid(code[i], count - 1 - i))
 			return false;
 	}
-	input.call.arch = AUDIT_ARCH_X86_64;
+	input.call.arch = NATIVE_AUDIT_ARCH;
 	uint32_t action = run(code, &input.call) & SECCOMP_RET_ACTION_FULL;
 	g_assert_true(action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG);
 	return true;
@@ -138,7 +137,7 @@ void fuzz_seeds(void)
 		{ { .nr = SYS_mmap, .args = { 0, 4096, 3 } }, 6 },
 		{
 			BPF_STMT(BPF_LD | BPF_ABS, offsetof(struct seccomp_data, arch)),
-			BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, 9),
+			BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NATIVE_AUDIT_ARCH, 0, 9),
 			BPF_STMT(BPF_LD | BPF_ABS, offsetof(struct seccomp_data, args[0])),
 			BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, 1, 0, 1),
 			BPF_STMT(BPF_ST, 0),
