@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/page.h"
-#include "gate/parts.h"
+#include "gate/change.h"
 #include "gate/patch.h"
 #include "gate/sharers.h"
 #include "memory/mem_file.h"

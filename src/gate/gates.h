@@ -1,7 +1,7 @@
 /* gate/gates.h: the gates of --inject in one program, from their installation to their removal.
  * These calls hold the process with ptrace, so one thread makes them all. */
 #pragma once
-#include "gate/image.h"
+#include "gate/code.h"
 #include "proc/process.h"
 
 /* Keeps other heapwatch runs from looking at the process's code or changing it meanwhile. Returns a

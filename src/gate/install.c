@@ -9,9 +9,9 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "gate/change.h"
 #include "gate/file.h"
 #include "gate/headroom.h"
-#include "gate/parts.h"
 #include "gate/patch.h"
 #include "gate/sharers.h"
 #include "heapwatch/gate.h"

@@ -7,8 +7,8 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "gate/emit.h"
 #include "gate/layout.h"
+#include "machine/emit.h"
 #include "machine/registers.h"
 #include "memory/mem_file.h"
 #include "ptrace/resume.h"

@@ -1,8 +1,8 @@
 /* gate/stub.h: the code that one patch leads to. */
 #pragma once
 #include "allocators/redirect.h"
-#include "gate/emit.h"
 #include "gate/layout.h"
+#include "machine/emit.h"
 
 struct stub_writer {
 	struct emitter out; /* which starts with the header */

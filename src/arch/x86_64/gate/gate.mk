@@ -12,5 +12,5 @@ $(GATE_BYTES): $(wildcard $(GATE_DIR)/* include/heapwatch/*.h) src/gate/layout.h
 	$(Q)$(CC) $(GATE_CFLAGS) -o $(@:.inc=.bin) $(GATE_INSIDE)
 	$(Q)od -An -v -tu1 $(@:.inc=.bin) | sed -E 's/[0-9]+/&,/g' >$@
 
-$(addprefix $(BUILD)/,obj/src/gate/image.o asan/src/gate/image.o lint/src/gate/image.c.tidy): \
+$(addprefix $(BUILD)/,obj/src/gate/code.o asan/src/gate/code.o lint/src/gate/code.c.tidy): \
 	$(GATE_BYTES)

@@ -1,4 +1,4 @@
-/* gate/image.h: the bytes of one gate, for the address that it will have. */
+/* gate/code.h: the bytes of one gate, for the address that it will have. */
 #pragma once
 #include <glib.h>
 

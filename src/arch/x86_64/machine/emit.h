@@ -1,4 +1,4 @@
-/* gate/emit.h: x86-64 code, written byte by byte for a known address. */
+/* machine/emit.h: x86-64 code, written byte by byte for a known address. */
 #pragma once
 #include <glib.h>
 #include <stdbool.h>

@@ -1,4 +1,4 @@
-/* gate/survey.h: the gates that a process has already, whoever put them there. */
+/* gate/existing.h: the gates that a process has already, whoever put them there. */
 #pragma once
 #include "gate/layout.h"
 #include "gate/room.h"

@@ -1,4 +1,4 @@
-#include "gate/survey.h"
+#include "gate/existing.h"
 
 #include <fcntl.h>
 

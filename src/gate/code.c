@@ -1,4 +1,4 @@
-#include "gate/image.h"
+#include "gate/code.h"
 
 #include <errno.h>
 

@@ -1,8 +1,8 @@
-/* gate/parts.h: what gates.c and install.c share. */
+/* gate/change.h: what gates.c and install.c share. */
 #pragma once
+#include "gate/existing.h"
 #include "gate/gates.h"
 #include "gate/remote.h"
-#include "gate/survey.h"
 
 struct gates {
 	struct process *process;
