@@ -16,29 +16,29 @@ struct gates {
 
 /* One look at the process, and perhaps one pause of it. Whatever can be done before the pause is.
  */
-struct visit {
+struct gate_change {
 	struct gates *gates;
 	struct room room;
-	struct survey_of_gates survey;
+	struct existing_gates existing;
 	GArray *caves;
 	uint32_t newest_pid; /* for sharers_check */
 
 	uint64_t held_since_ns;
-	bool hurries; /* at real-time priority */
+	bool is_real_time; /* at real-time priority */
 	struct hold *hold;
 	GArray *resume_points;
 	struct remote *remote;
 };
 
-struct visit *visit_begin(struct gates *gates);
-void visit_end(struct visit *visit);
-DEFINE_AUTO(struct visit, visit_end)
+struct gate_change *change_begin(struct gates *gates);
+void change_end(struct gate_change *change);
+DEFINE_AUTO(struct gate_change, change_end)
 
-int visit_hold(struct visit *visit, struct error *err);
-int visit_prepare_calls(struct visit *visit, struct error *err); /* sets `remote` */
+int change_hold(struct gate_change *change, struct error *err);
+int change_prepare_calls(struct gate_change *change, struct error *err); /* sets `remote` */
 
 /* Fails if another run is using the gates that the process has. */
-int visit_check_owner(const struct visit *visit, struct error *err);
-bool visit_undo_patches(const struct visit *visit); /* of every gate that was found */
+int change_check_owner(const struct gate_change *change, struct error *err);
+bool change_undo_patches(const struct gate_change *change); /* of every gate that was found */
 
 struct remote_script script_to_empty(uint64_t tables);

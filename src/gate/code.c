@@ -118,17 +118,17 @@ static int emit_stubs(struct stub_writer *writer, const struct gate_module *modu
 	return 0;
 }
 
-int gate_image_new(const struct gate_design *design, uint64_t address, uint64_t tables,
-		   struct error *err, struct gate_image **out)
+int gate_code_new(const struct gate_design *design, uint64_t address, uint64_t tables,
+		  struct error *err, struct gate_code **out)
 {
 	const struct gate_module *module = design->module, *lender = design->lender;
 	if (module->plan->redirect_failure)
 		return error_set(err, -ENOTSUP, "%s", module->plan->redirect_failure);
 
-	AUTO(gate_image_free) struct gate_image *image = g_new(struct gate_image, 1);
-	*image = (struct gate_image){ g_byte_array_new(),
-				      g_array_new(FALSE, FALSE, sizeof(struct gate_patch)) };
-	struct stub_writer writer = { .out = { image->bytes, address, false },
+	AUTO(gate_code_free) struct gate_code *code = g_new(struct gate_code, 1);
+	*code = (struct gate_code){ g_byte_array_new(),
+				    g_array_new(FALSE, FALSE, sizeof(struct gate_patch)) };
+	struct stub_writer writer = { .out = { code->bytes, address, false },
 				      .file_address = gate_module_address(module, 0) };
 	if (lender) {
 		writer.springboard = &lender->plan->springboard;
@@ -136,39 +136,39 @@ int gate_image_new(const struct gate_design *design, uint64_t address, uint64_t 
 			gate_module_address(lender, writer.springboard->file_offset);
 	}
 	struct gate_header *header = &writer.header;
-	g_byte_array_append(image->bytes, inside, sizeof(inside));
+	g_byte_array_append(code->bytes, inside, sizeof(inside));
 	memcpy(header, inside, sizeof(*header));
 	header->thread_source = design->thread_source;
 
-	int rc = emit_stubs(&writer, module, err, image->patches);
+	int rc = emit_stubs(&writer, module, err, code->patches);
 	if (rc < 0)
 		return rc;
 
 	align(&writer.out);
 	header->magic = GATE_MAGIC;
-	header->patches = image->bytes->len;
-	header->patch_count = image->patches->len;
+	header->patches = code->bytes->len;
+	header->patch_count = code->patches->len;
 	header->tables = tables;
 	header->counters = tables + offsetof(struct gate_tables, counters);
 	header->filter = tables + offsetof(struct gate_tables, filter);
-	memcpy(image->bytes->data, header, sizeof(*header));
-	g_byte_array_append(image->bytes, (const uint8_t *)image->patches->data,
-			    image->patches->len * sizeof(struct gate_patch));
+	memcpy(code->bytes->data, header, sizeof(*header));
+	g_byte_array_append(code->bytes, (const uint8_t *)code->patches->data,
+			    code->patches->len * sizeof(struct gate_patch));
 
-	if (image->bytes->len > GATE_CODE_BYTES)
+	if (code->bytes->len > GATE_CODE_BYTES)
 		return error_set(err, -ENOTSUP,
 				 "%s has too many allocator functions for the gate; leave out "
 				 "--inject",
 				 module->path);
 	if (writer.out.out_of_reach)
 		return error_set(err, -ERANGE, GATE_NO_ROOM, module->path);
-	*out = MOVE(image);
+	*out = MOVE(code);
 	return 0;
 }
 
-void gate_image_free(struct gate_image *image)
+void gate_code_free(struct gate_code *code)
 {
-	g_byte_array_unref(image->bytes);
-	g_array_unref(image->patches);
-	g_free(image);
+	g_byte_array_unref(code->bytes);
+	g_array_unref(code->patches);
+	g_free(code);
 }

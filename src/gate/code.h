@@ -25,13 +25,13 @@ struct gate_design {
 	enum gate_thread_source thread_source;
 };
 
-struct gate_image {
+struct gate_code {
 	GByteArray *bytes;
 	GArray *patches; /* struct gate_patch */
 };
 
 /* Fails with -ERANGE if another `address` might do, and otherwise with -ENOTSUP. */
-int gate_image_new(const struct gate_design *design, uint64_t address, uint64_t tables,
-		   struct error *err, struct gate_image **out);
-void gate_image_free(struct gate_image *image);
-DEFINE_AUTO(struct gate_image, gate_image_free)
+int gate_code_new(const struct gate_design *design, uint64_t address, uint64_t tables,
+		  struct error *err, struct gate_code **out);
+void gate_code_free(struct gate_code *code);
+DEFINE_AUTO(struct gate_code, gate_code_free)

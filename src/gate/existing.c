@@ -11,7 +11,7 @@ _Static_assert(sizeof(struct gate_tables) % PAGE_BYTES == 0, "they fill their ma
 
 static void free_gate(void *data)
 {
-	struct found_gate *gate = data;
+	struct existing_gate *gate = data;
 	auto_close(&gate->fd);
 	g_bytes_unref(gate->bytes);
 	g_array_unref(gate->patches);
@@ -44,8 +44,8 @@ static bool are_whole(const GArray *patches)
 }
 
 /* NULL unless it is whole: heapwatch may have been killed before it wrote the file. */
-static struct found_gate *read_gate(struct process *process, const struct room *room,
-				    const struct map_entry *entry)
+static struct existing_gate *read_gate(struct process *process, const struct room *room,
+				       const struct map_entry *entry)
 {
 	AUTO(close) int fd = gate_file_open_old(process, entry->start);
 	g_autofree uint8_t *bytes = g_malloc0(GATE_CODE_BYTES);
@@ -62,9 +62,9 @@ static struct found_gate *read_gate(struct process *process, const struct room *
 	if (!are_whole(patches))
 		return NULL;
 
-	struct found_gate *gate = g_new(struct found_gate, 1);
-	*gate = (struct found_gate){ entry->start, MOVE_FD(fd), g_bytes_new(bytes, length), header,
-				     MOVE(patches) };
+	struct existing_gate *gate = g_new(struct existing_gate, 1);
+	*gate = (struct existing_gate){ entry->start, MOVE_FD(fd), g_bytes_new(bytes, length),
+					header, MOVE(patches) };
 	return gate;
 }
 
@@ -86,14 +86,14 @@ static bool is_claimed(int fd, uint32_t session)
 	return fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
-void gate_survey(struct process *process, int memory, const struct room *room,
-		 struct survey_of_gates *out)
+void existing_gates_find(struct process *process, int memory, const struct room *room,
+			 struct existing_gates *out)
 {
-	*out = (struct survey_of_gates){ .gates = g_ptr_array_new_with_free_func(free_gate) };
+	*out = (struct existing_gates){ .gates = g_ptr_array_new_with_free_func(free_gate) };
 
 	for (guint i = 0; i < room->maps->len; i++) {
 		const struct map_entry *entry = &g_array_index(room->maps, struct map_entry, i);
-		struct found_gate *gate =
+		struct existing_gate *gate =
 			entry->is_code && !strcmp(entry->path, "/memfd:" GATE_NAME)
 				? read_gate(process, room, entry)
 				: NULL;
@@ -109,7 +109,7 @@ void gate_survey(struct process *process, int memory, const struct room *room,
 	}
 }
 
-void gate_survey_clear(struct survey_of_gates *survey)
+void existing_gates_clear(struct existing_gates *existing)
 {
-	g_clear_pointer(&survey->gates, g_ptr_array_unref);
+	g_clear_pointer(&existing->gates, g_ptr_array_unref);
 }

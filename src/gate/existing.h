@@ -3,7 +3,7 @@
 #include "gate/layout.h"
 #include "gate/room.h"
 
-struct found_gate {
+struct existing_gate {
 	uint64_t address;
 	int fd; /* of its file */
 	GBytes *bytes;
@@ -11,15 +11,15 @@ struct found_gate {
 	GArray *patches; /* struct gate_patch */
 };
 
-struct survey_of_gates {
-	GPtrArray *gates; /* struct found_gate */
+struct existing_gates {
+	GPtrArray *gates; /* struct existing_gate */
 	uint64_t tables;  /* or 0 if there is no gate */
 	uint32_t session; /* of the run that is using them, or 0 */
 };
 
-void gate_survey(struct process *process, int memory, const struct room *room,
-		 struct survey_of_gates *out);
-void gate_survey_clear(struct survey_of_gates *survey);
+void existing_gates_find(struct process *process, int memory, const struct room *room,
+			 struct existing_gates *out);
+void existing_gates_clear(struct existing_gates *existing);
 
 /* Shows a session as running for as long as this descriptor of a gate's file is open. */
 bool gate_claim(int fd, uint32_t session);

@@ -136,100 +136,100 @@ uint64_t gates_pause_ns(const struct gates *gates)
 
 struct gate_memory_use gates_memory_use(const struct gates *gates)
 {
-	struct gate_memory_use footprint = { 0 };
+	struct gate_memory_use use = { 0 };
 	size_t pages = sizeof(struct gate_tables) / PAGE_BYTES;
 	g_autofree uint64_t *entries = g_new(uint64_t, pages);
 	AUTO(close) int pagemap = process_open_file(gates->process, "pagemap", O_RDONLY);
 
 	if (!gates->tables || !memory_read(pagemap, gates->tables / PAGE_BYTES * sizeof(*entries),
 					   entries, pages * sizeof(*entries)))
-		return footprint;
+		return use;
 	for (size_t i = 0; i < pages; i++) {
-		footprint.resident_bytes += entries[i] & PAGE_IS_EXCLUSIVE ? PAGE_BYTES : 0;
-		footprint.swapped_bytes += entries[i] & PAGE_IS_SWAPPED ? PAGE_BYTES : 0;
+		use.resident_bytes += entries[i] & PAGE_IS_EXCLUSIVE ? PAGE_BYTES : 0;
+		use.swapped_bytes += entries[i] & PAGE_IS_SWAPPED ? PAGE_BYTES : 0;
 	}
-	return footprint;
+	return use;
 }
 
-struct visit *visit_begin(struct gates *gates)
+struct gate_change *change_begin(struct gates *gates)
 {
-	struct visit *visit = g_new0(struct visit, 1);
-	visit->gates = gates;
-	room_read(gates->process, &visit->room);
-	gate_survey(gates->process, gates->memory, &visit->room, &visit->survey);
-	visit->caves = room_for_script(&visit->room, gates->process, gates->memory);
-	return visit;
+	struct gate_change *change = g_new0(struct gate_change, 1);
+	change->gates = gates;
+	room_read(gates->process, &change->room);
+	existing_gates_find(gates->process, gates->memory, &change->room, &change->existing);
+	change->caves = room_for_script(&change->room, gates->process, gates->memory);
+	return change;
 }
 
-void visit_end(struct visit *visit)
+void change_end(struct gate_change *change)
 {
-	if (visit->hold) {
-		hold_end(visit->hold);
-		visit->gates->pause_ns = clock_now_ns() - visit->held_since_ns;
+	if (change->hold) {
+		hold_end(change->hold);
+		change->gates->pause_ns = clock_now_ns() - change->held_since_ns;
 	}
-	if (visit->hurries)
+	if (change->is_real_time)
 		sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
-	g_clear_pointer(&visit->remote, remote_free);
-	g_clear_pointer(&visit->resume_points, g_array_unref);
-	g_array_unref(visit->caves);
-	gate_survey_clear(&visit->survey);
-	room_clear(&visit->room);
-	g_free(visit);
+	g_clear_pointer(&change->remote, remote_free);
+	g_clear_pointer(&change->resume_points, g_array_unref);
+	g_array_unref(change->caves);
+	existing_gates_clear(&change->existing);
+	room_clear(&change->room);
+	g_free(change);
 }
 
-int visit_hold(struct visit *visit, struct error *err)
+int change_hold(struct gate_change *change, struct error *err)
 {
-	int rc = sharers_check(visit->gates->process, &visit->newest_pid, err);
+	int rc = sharers_check(change->gates->process, &change->newest_pid, err);
 	if (rc < 0)
 		return rc;
 
 	hold_prepare();
 	/* Otherwise each thread that is let go may take our CPU while the rest are still held.
 	 * A nice value is no help against another session or control group. */
-	visit->hurries = sched_getscheduler(0) == SCHED_OTHER &&
-			 sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) == 0;
-	visit->held_since_ns = clock_now_ns();
-	return hold_begin(visit->gates->process, HOLD_TIMEOUT_NS, err, &visit->hold)
-		       ?: sharers_check(visit->gates->process, &visit->newest_pid, err);
+	change->is_real_time = sched_getscheduler(0) == SCHED_OTHER &&
+			       sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) == 0;
+	change->held_since_ns = clock_now_ns();
+	return hold_begin(change->gates->process, HOLD_TIMEOUT_NS, err, &change->hold)
+		       ?: sharers_check(change->gates->process, &change->newest_pid, err);
 }
 
-int visit_prepare_calls(struct visit *visit, struct error *err)
+int change_prepare_calls(struct gate_change *change, struct error *err)
 {
-	visit->resume_points = resume_points(visit->hold);
-	return remote_new(visit->gates->process, visit->hold, visit->gates->memory, visit->caves,
-			  visit->resume_points, err, &visit->remote);
+	change->resume_points = resume_points(change->hold);
+	return remote_new(change->gates->process, change->hold, change->gates->memory,
+			  change->caves, change->resume_points, err, &change->remote);
 }
 
-int visit_check_owner(const struct visit *visit, struct error *err)
+int change_check_owner(const struct gate_change *change, struct error *err)
 {
-	if (!visit->survey.session || visit->gates->tables)
+	if (!change->existing.session || change->gates->tables)
 		return 0;
 	return error_set(err, -EBUSY,
 			 "another heapwatch is profiling process %u with --inject; wait for it to "
 			 "end, or stop it",
-			 visit->gates->pid);
+			 change->gates->pid);
 }
 
 /* Only islands need these: a thread is never halfway through a site. */
-static GArray *find_pcs(const struct visit *visit, const GPtrArray *gates)
+static GArray *find_pcs(const struct gate_change *change, const GPtrArray *gates)
 {
 	bool has_islands = false;
 
 	for (guint i = 0; i < gates->len; i++)
 		has_islands |=
-			patches_have_islands(((struct found_gate *)gates->pdata[i])->patches);
-	return has_islands ? resume_points(visit->hold)
+			patches_have_islands(((struct existing_gate *)gates->pdata[i])->patches);
+	return has_islands ? resume_points(change->hold)
 			   : g_array_new(FALSE, FALSE, sizeof(uint64_t));
 }
 
-bool visit_undo_patches(const struct visit *visit)
+bool change_undo_patches(const struct gate_change *change)
 {
-	g_autoptr(GArray) pcs = find_pcs(visit, visit->survey.gates);
+	g_autoptr(GArray) pcs = find_pcs(change, change->existing.gates);
 	bool all = true;
 
-	for (guint i = 0; i < visit->survey.gates->len; i++) {
-		const struct found_gate *gate = visit->survey.gates->pdata[i];
-		all &= patches_undo(gate->patches, visit->gates->memory, pcs);
+	for (guint i = 0; i < change->existing.gates->len; i++) {
+		const struct existing_gate *gate = change->existing.gates->pdata[i];
+		all &= patches_undo(gate->patches, change->gates->memory, pcs);
 	}
 	return all;
 }
@@ -249,26 +249,26 @@ static bool stop_sampling(const struct gates *gates, uint64_t tables)
 			    &(uint64_t){ 0 }, sizeof(uint64_t));
 }
 
-static int remove_found(struct visit *visit, struct error *err)
+static int remove_found(struct gate_change *change, struct error *err)
 {
-	uint64_t tables = visit->survey.tables;
-	if (!tables || !stop_sampling(visit->gates, tables))
+	uint64_t tables = change->existing.tables;
+	if (!tables || !stop_sampling(change->gates, tables))
 		return 0;
-	int rc = visit_hold(visit, err);
+	int rc = change_hold(change, err);
 	if (rc < 0)
 		return rc == -ESRCH ? 0 : rc;
-	if (!stop_sampling(visit->gates, tables))
+	if (!stop_sampling(change->gates, tables))
 		return 0;
-	if (!visit_undo_patches(visit))
+	if (!change_undo_patches(change))
 		return error_set(err, -EIO, "the code of process %u cannot be written",
-				 visit->gates->pid);
+				 change->gates->pid);
 
 	/* If this cannot be done, the tables keep their memory until the next --inject. */
 	struct error unused;
 	struct remote_script script = script_to_empty(tables);
-	if ((visit->gates->tables || hold_borrow_thread(visit->hold, 0)) &&
-	    visit_prepare_calls(visit, &unused) == 0)
-		remote_run(visit->remote, &script, &unused, &(int64_t){ 0 });
+	if ((change->gates->tables || hold_borrow_thread(change->hold, 0)) &&
+	    change_prepare_calls(change, &unused) == 0)
+		remote_run(change->remote, &script, &unused, &(int64_t){ 0 });
 	return 0;
 }
 
@@ -281,8 +281,8 @@ int gates_remove(struct gates *gates, struct error *err)
 	for (int try = 0; try < REMOVAL_TRIES; try++) {
 		if (try)
 			g_usleep(REMOVAL_RETRY_US);
-		AUTO(visit_end) struct visit *visit = visit_begin(gates);
-		rc = remove_found(visit, err);
+		AUTO(change_end) struct gate_change *change = change_begin(gates);
+		rc = remove_found(change, err);
 		if (rc == 0)
 			break;
 	}
@@ -291,6 +291,6 @@ int gates_remove(struct gates *gates, struct error *err)
 
 int gates_remove_stale(struct gates *gates, struct error *err)
 {
-	AUTO(visit_end) struct visit *visit = visit_begin(gates);
-	return visit_check_owner(visit, err) ?: remove_found(visit, err);
+	AUTO(change_end) struct gate_change *change = change_begin(gates);
+	return change_check_owner(change, err) ?: remove_found(change, err);
 }

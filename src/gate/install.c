@@ -24,19 +24,19 @@
 #define USUAL_SAMPLE_BYTES (512 << 10) /* for a check with no settings */
 
 /* One module's gate to be. */
-struct job {
+struct install_job {
 	struct gate_design design;
 	uint64_t address;
-	const struct found_gate *reused; /* or NULL */
-	struct gate_image *image;
+	const struct existing_gate *reused; /* or NULL */
+	struct gate_code *code;
 	int fd;
 	bool is_loose; /* mapped, but not yet a gate that a later run would find */
 };
 
 static void clear_job(void *data)
 {
-	struct job *job = data;
-	g_clear_pointer(&job->image, gate_image_free);
+	struct install_job *job = data;
+	g_clear_pointer(&job->code, gate_code_free);
 	auto_close(&job->fd);
 }
 
@@ -68,11 +68,11 @@ static struct remote_script script_to_map_tables(void)
 	} };
 }
 
-static void unmap(const struct visit *visit, uint64_t address, uint64_t bytes)
+static void unmap(const struct gate_change *change, uint64_t address, uint64_t bytes)
 {
 	struct remote_script script = { { { "munmap", SYS_munmap, 2,
 					    .arguments = { address, bytes } } } };
-	remote_run(visit->remote, &script, &(struct error){ 0 }, &(int64_t){ 0 });
+	remote_run(change->remote, &script, &(struct error){ 0 }, &(int64_t){ 0 });
 }
 
 /* A launched program turns its shadow stack on only after it has been gated. */
@@ -93,12 +93,12 @@ static bool may_have_shadow_stack(struct process *process, const char *status)
 	return false;
 }
 
-static int check_process(const struct visit *visit, const char *status, struct error *err)
+static int check_process(const struct gate_change *change, const char *status, struct error *err)
 {
-	const struct gates *gates = visit->gates;
+	const struct gates *gates = change->gates;
 	uint32_t tracer = fields_number(status, "TracerPid:");
 
-	int rc = visit_check_owner(visit, err);
+	int rc = change_check_owner(change, err);
 	if (rc < 0)
 		return rc;
 	if (tracer && tgkill(getpid(), (pid_t)tracer, 0) < 0)
@@ -117,67 +117,70 @@ static int check_process(const struct visit *visit, const char *status, struct e
 	return 0;
 }
 
-static int refuse_code(const struct visit *visit, const struct gate_module *module,
+static int refuse_code(const struct gate_change *change, const struct gate_module *module,
 		       const char *function, bool probed, struct error *err)
 {
 	return error_set(
 		err, -EBUSY, "%s in %s has %s in process %u; %s", function, module->path,
-		probed ? "another tracer's breakpoint" : "been patched", visit->gates->pid,
+		probed ? "another tracer's breakpoint" : "been patched", change->gates->pid,
 		probed ? "wait until that tracer or heapwatch has ended, or leave out --inject"
 		       : "remove the tool that hooks it, or restart the process without");
 }
 
 /* Compares them with the process's code as it will be without the gates that earlier runs left. */
-static int check_steps(const struct visit *visit, const struct gate_module *module,
+static int check_steps(const struct gate_change *change, const struct gate_module *module,
 		       const char *function, const struct redirect_step *steps, size_t count,
 		       struct error *err)
 {
 	for (const struct redirect_step *step = steps; step < steps + count; step++) {
 		uint64_t address = gate_module_address(module, step->file_offset);
 		uint8_t now[sizeof(step->bytes)];
-		if (!memory_read(visit->gates->memory, address, now, step->length))
+		if (!memory_read(change->gates->memory, address, now, step->length))
 			return error_set(err, -ESTALE,
 					 "process %u dropped %s while heapwatch was attaching",
-					 visit->gates->pid, module->path);
-		for (guint i = 0; i < visit->survey.gates->len; i++)
-			patches_hide(((struct found_gate *)visit->survey.gates->pdata[i])->patches,
-				     address, now, step->length);
+					 change->gates->pid, module->path);
+		for (guint i = 0; i < change->existing.gates->len; i++)
+			patches_hide(
+				((struct existing_gate *)change->existing.gates->pdata[i])->patches,
+				address, now, step->length);
 		if (memcmp(now, step->bytes, step->length) != 0)
-			return refuse_code(visit, module, function, now[0] == BREAKPOINT_BYTE, err);
+			return refuse_code(change, module, function, now[0] == BREAKPOINT_BYTE,
+					   err);
 	}
 	return 0;
 }
 
 /* A probe further in would survive the patch, but its owner's stacks would end in the gate. */
-static int check_code(const struct visit *visit, const struct gate_module *module,
+static int check_code(const struct gate_change *change, const struct gate_module *module,
 		      struct error *err)
 {
 	const struct plan *plan = module->plan;
 
 	for (size_t i = 0; i < plan->redirect_count; i++) {
 		const struct redirect *site = &plan->redirects[i];
-		int rc = check_steps(visit, module, site->function, site->steps, site->step_count,
+		int rc = check_steps(change, module, site->function, site->steps, site->step_count,
 				     err)
-				 ?: check_steps(visit, module, site->function, site->islands,
+				 ?: check_steps(change, module, site->function, site->islands,
 						site->island_count, err);
 		if (rc < 0)
 			return rc;
 	}
 	for (size_t i = 0; i < plan->probe_count; i++) {
 		uint8_t byte = 0;
-		memory_read(visit->gates->memory,
+		memory_read(change->gates->memory,
 			    gate_module_address(module, plan->probes[i].file_offset), &byte, 1);
 		if (byte == BREAKPOINT_BYTE)
-			return refuse_code(visit, module, plan->probes[i].function, true, err);
+			return refuse_code(change, module, plan->probes[i].function, true, err);
 	}
 	return 0;
 }
 
-static int check_all_code(const struct visit *visit, const GArray *jobs, struct error *err)
+static int check_all_code(const struct gate_change *change, const GArray *jobs, struct error *err)
 {
 	int rc = 0;
 	for (guint i = 0; i < jobs->len && rc == 0; i++)
-		rc = check_code(visit, g_array_index(jobs, struct job, i).design.module, err);
+		rc = check_code(change, g_array_index(jobs, struct install_job, i).design.module,
+				err);
 	return rc;
 }
 
@@ -215,24 +218,24 @@ static enum gate_thread_source choose_thread_source(const GArray *modules, const
 	return GATE_THREAD_IN_TLS;
 }
 
-static int build(struct job *job, uint64_t address, uint64_t tables, struct error *err)
+static int build(struct install_job *job, uint64_t address, uint64_t tables, struct error *err)
 {
 	const struct gate_design design = job->design;
 
-	g_clear_pointer(&job->image, gate_image_free);
+	g_clear_pointer(&job->code, gate_code_free);
 	job->address = address;
-	return gate_image_new(&design, address, tables, err, &job->image);
+	return gate_code_new(&design, address, tables, err, &job->code);
 }
 
 /* Threads may still be inside an old gate, so it is never unmapped or changed. */
-static int choose_address(struct visit *visit, struct job *job, struct error *err)
+static int choose_address(struct gate_change *change, struct install_job *job, struct error *err)
 {
-	for (guint i = 0; i < visit->survey.gates->len; i++) {
-		const struct found_gate *found = visit->survey.gates->pdata[i];
-		if (build(job, found->address, visit->survey.tables, err) < 0)
+	for (guint i = 0; i < change->existing.gates->len; i++) {
+		const struct existing_gate *found = change->existing.gates->pdata[i];
+		if (build(job, found->address, change->existing.tables, err) < 0)
 			continue;
 		g_autoptr(GBytes) wanted =
-			g_bytes_new_static(job->image->bytes->data, job->image->bytes->len);
+			g_bytes_new_static(job->code->bytes->data, job->code->bytes->len);
 		if (g_bytes_equal(wanted, found->bytes)) {
 			job->reused = found;
 			return 0;
@@ -241,224 +244,228 @@ static int choose_address(struct visit *visit, struct job *job, struct error *er
 
 	const struct gate_module *module = job->design.module;
 	uint64_t near = gate_module_address(module, module->plan->probes[0].file_offset);
-	g_autoptr(GArray) addresses = room_for_gate(&visit->room, near);
+	g_autoptr(GArray) addresses = room_for_gate(&change->room, near);
 	int rc = error_set(err, -ERANGE, GATE_NO_ROOM, module->path);
 	for (guint i = 0; i < addresses->len && rc == -ERANGE; i++)
 		rc = build(job, g_array_index(addresses, uint64_t, i), 0, err);
 	if (rc == 0)
-		room_take(&visit->room, job->address);
+		room_take(&change->room, job->address);
 	return rc;
 }
 
-static int plan_jobs(struct visit *visit, const GArray *modules, struct error *err, GArray *jobs)
+static int plan_jobs(struct gate_change *change, const GArray *modules, struct error *err,
+		     GArray *jobs)
 {
 	int rc = 0;
 
 	for (guint i = 0; i < modules->len && rc == 0; i++) {
 		const struct gate_module *module = &g_array_index(modules, struct gate_module, i);
-		if (gates_find(visit->gates, module->start))
+		if (gates_find(change->gates, module->start))
 			continue;
-		struct job job = { .design = { module, find_lender(&visit->room, modules, module),
-					       choose_thread_source(modules, module->plan) },
-				   .fd = -1 };
-		rc = choose_address(visit, &job, err);
+		struct install_job job = {
+			.design = { module, find_lender(&change->room, modules, module),
+				    choose_thread_source(modules, module->plan) },
+			.fd = -1
+		};
+		rc = choose_address(change, &job, err);
 		g_array_append_val(jobs, job);
 	}
-	return rc ?: check_all_code(visit, jobs, err);
+	return rc ?: check_all_code(change, jobs, err);
 }
 
-static struct remote_script script_for_tables(const struct visit *visit)
+static struct remote_script script_for_tables(const struct gate_change *change)
 {
-	if (visit->gates->tables)
+	if (change->gates->tables)
 		return (struct remote_script){ 0 };
-	return visit->survey.tables ? script_to_empty(visit->survey.tables)
-				    : script_to_map_tables();
+	return change->existing.tables ? script_to_empty(change->existing.tables)
+				       : script_to_map_tables();
 }
 
-static int check_headroom(const struct visit *visit, const GArray *jobs, bool is_locked,
+static int check_headroom(const struct gate_change *change, const GArray *jobs, bool is_locked,
 			  struct error *err)
 {
-	const struct gates *gates = visit->gates;
-	struct gate_needs needs = { .maps_tables = !gates->tables && !visit->survey.tables,
+	const struct gates *gates = change->gates;
+	struct gate_needs needs = { .maps_tables = !gates->tables && !change->existing.tables,
 				    .sample_bytes =
 					    gates->settings.sample_bytes ?: USUAL_SAMPLE_BYTES,
 				    .is_locked = is_locked };
 
 	for (guint i = 0; i < jobs->len; i++)
-		needs.code_mappings += !g_array_index(jobs, struct job, i).reused;
-	return headroom_check(gates->process, visit->room.maps->len, &needs, err);
+		needs.code_mappings += !g_array_index(jobs, struct install_job, i).reused;
+	return headroom_check(gates->process, change->room.maps->len, &needs, err);
 }
 
-static int check_calls(const struct visit *visit, const GArray *jobs, struct error *err)
+static int check_calls(const struct gate_change *change, const GArray *jobs, struct error *err)
 {
-	struct remote_script script = script_for_tables(visit);
-	int rc = remote_check(visit->remote, &script, err);
+	struct remote_script script = script_for_tables(change);
+	int rc = remote_check(change->remote, &script, err);
 
 	for (guint i = 0; i < jobs->len && rc == 0; i++) {
-		const struct job *job = &g_array_index(jobs, struct job, i);
+		const struct install_job *job = &g_array_index(jobs, struct install_job, i);
 		script = script_to_map_code(job->address);
-		rc = job->reused ? 0 : remote_check(visit->remote, &script, err);
+		rc = job->reused ? 0 : remote_check(change->remote, &script, err);
 	}
 	return rc;
 }
 
-static int map_code(const struct visit *visit, struct job *job, struct error *err)
+static int map_code(const struct gate_change *change, struct install_job *job, struct error *err)
 {
 	if (job->reused) {
 		job->fd = fcntl(job->reused->fd, F_DUPFD_CLOEXEC, 0);
 	} else {
 		struct remote_script script = script_to_map_code(job->address);
-		int rc = remote_run(visit->remote, &script, err, &(int64_t){ 0 });
+		int rc = remote_run(change->remote, &script, err, &(int64_t){ 0 });
 		if (rc < 0)
 			return rc;
 		job->is_loose = true;
-		job->fd = gate_file_open_new(visit->gates->process, job->address);
+		job->fd = gate_file_open_new(change->gates->process, job->address);
 	}
 	if (job->fd == -EMEDIUMTYPE)
 		return error_set(err, job->fd,
 				 "process %u mapped another file in place of the gate's; leave out "
 				 "--inject",
-				 visit->gates->pid);
-	if (job->fd < 0 || !gate_claim(job->fd, visit->gates->settings.session))
+				 change->gates->pid);
+	if (job->fd < 0 || !gate_claim(job->fd, change->gates->settings.session))
 		return error_set(
 			err, -EPERM,
 			"cannot open the gate's file in process %u; run heapwatch as root, "
 			"with CAP_SYS_ADMIN",
-			visit->gates->pid);
+			change->gates->pid);
 	return 0;
 }
 
-static int map_tables(const struct visit *visit, struct error *err, uint64_t *tables)
+static int map_tables(const struct gate_change *change, struct error *err, uint64_t *tables)
 {
-	struct remote_script script = script_for_tables(visit);
+	struct remote_script script = script_for_tables(change);
 	int64_t mapped = 0;
-	int rc = script.calls[0].name ? remote_run(visit->remote, &script, err, &mapped) : 0;
+	int rc = script.calls[0].name ? remote_run(change->remote, &script, err, &mapped) : 0;
 
-	*tables = visit->gates->tables ?: visit->survey.tables ?: (uint64_t)mapped;
+	*tables = change->gates->tables ?: change->existing.tables ?: (uint64_t)mapped;
 	if (rc < 0 && mapped > 0)
-		unmap(visit, mapped, sizeof(struct gate_tables));
+		unmap(change, mapped, sizeof(struct gate_tables));
 	return rc;
 }
 
-static int write_code(struct job *job, uint64_t tables, struct error *err)
+static int write_code(struct install_job *job, uint64_t tables, struct error *err)
 {
 	int rc = job->reused ? 0 : build(job, job->address, tables, err);
 	if (rc < 0 || job->reused)
 		return rc;
-	if (!memory_write(job->fd, 0, job->image->bytes->data, job->image->bytes->len))
+	if (!memory_write(job->fd, 0, job->code->bytes->data, job->code->bytes->len))
 		return error_errno(err, -errno, "writing the gate's code");
 	job->is_loose = false;
 	return 0;
 }
 
-static int map_all(const struct visit *visit, GArray *jobs, struct error *err, uint64_t *tables)
+static int map_all(const struct gate_change *change, GArray *jobs, struct error *err,
+		   uint64_t *tables)
 {
-	uint64_t locked_bytes = headroom_locked_bytes(visit->gates->process);
+	uint64_t locked_bytes = headroom_locked_bytes(change->gates->process);
 	int rc = 0;
 
 	for (guint i = 0; i < jobs->len && rc == 0; i++)
-		rc = map_code(visit, &g_array_index(jobs, struct job, i), err);
+		rc = map_code(change, &g_array_index(jobs, struct install_job, i), err);
 	/* Nothing else shows that a process has called mlockall with only MCL_FUTURE. */
-	if (rc == 0 && headroom_locked_bytes(visit->gates->process) > locked_bytes)
-		rc = check_headroom(visit, jobs, true, err);
+	if (rc == 0 && headroom_locked_bytes(change->gates->process) > locked_bytes)
+		rc = check_headroom(change, jobs, true, err);
 	if (rc == 0)
-		rc = map_tables(visit, err, tables);
+		rc = map_tables(change, err, tables);
 	for (guint i = 0; i < jobs->len && rc == 0; i++)
-		rc = write_code(&g_array_index(jobs, struct job, i), *tables, err);
+		rc = write_code(&g_array_index(jobs, struct install_job, i), *tables, err);
 
 	for (guint i = 0; i < jobs->len && rc != -ETIMEDOUT; i++) {
-		const struct job *job = &g_array_index(jobs, struct job, i);
+		const struct install_job *job = &g_array_index(jobs, struct install_job, i);
 		if (job->is_loose)
-			unmap(visit, job->address, GATE_CODE_BYTES);
+			unmap(change, job->address, GATE_CODE_BYTES);
 	}
 	return rc;
 }
 
-static bool redirect(const struct visit *visit, struct job *job)
+static bool redirect(const struct gate_change *change, struct install_job *job)
 {
-	const GArray *patches = job->image->patches;
+	const GArray *patches = job->code->patches;
 	struct gate_header header;
-	memcpy(&header, job->image->bytes->data, sizeof(header));
+	memcpy(&header, job->code->bytes->data, sizeof(header));
 
 	struct gate *gate = g_new(struct gate, 1);
 	*gate = (struct gate){ job->design.module->start, MOVE_FD(job->fd), header.trap,
-			       job->address, g_array_ref(job->image->patches) };
-	g_ptr_array_add(visit->gates->installed, gate);
+			       job->address, g_array_ref(job->code->patches) };
+	g_ptr_array_add(change->gates->installed, gate);
 
-	if (patches_apply(patches, visit->gates->memory))
+	if (patches_apply(patches, change->gates->memory))
 		return true;
 	/* With only some of its functions gated, an allocator would seem to leak. */
 	g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	patches_undo(patches, visit->gates->memory, none);
+	patches_undo(patches, change->gates->memory, none);
 	return false;
 }
 
-static bool take_over(const struct visit *visit, uint64_t tables)
+static bool take_over(const struct gate_change *change, uint64_t tables)
 {
-	struct gates *gates = visit->gates;
+	struct gates *gates = change->gates;
 	struct gate_settings settings = gates->settings;
 	settings.block_shift = g_bit_storage(settings.sample_bytes >> GATE_SPARE_BITS) - 1;
 
 	gates->tables = tables;
-	return visit_undo_patches(visit) &&
+	return change_undo_patches(change) &&
 	       memory_write(gates->memory, tables, &settings, sizeof(settings));
 }
 
-static int carry_out(const struct visit *visit, GArray *jobs, struct error *err)
+static int carry_out(const struct gate_change *change, GArray *jobs, struct error *err)
 {
 	uint64_t tables = 0;
-	int rc = map_all(visit, jobs, err, &tables);
+	int rc = map_all(change, jobs, err, &tables);
 	if (rc < 0)
 		return rc;
 
-	bool done = visit->gates->tables || take_over(visit, tables);
+	bool done = change->gates->tables || take_over(change, tables);
 	for (guint i = 0; i < jobs->len && done; i++)
-		done = redirect(visit, &g_array_index(jobs, struct job, i));
+		done = redirect(change, &g_array_index(jobs, struct install_job, i));
 	if (done)
 		return 0;
-	return error_set(err, process_has_ended(visit->gates->process) ? -ESRCH : -EIO,
+	return error_set(err, process_has_ended(change->gates->process) ? -ESRCH : -EIO,
 			 "process %u ended, or its code cannot be written; leave out --inject",
-			 visit->gates->pid);
+			 change->gates->pid);
 }
 
-static int try_once(struct gates *gates, const GArray *modules, bool in_earnest, struct error *err)
+static int try_once(struct gates *gates, const GArray *modules, bool dry_run, struct error *err)
 {
-	AUTO(visit_end) struct visit *visit = visit_begin(gates);
+	AUTO(change_end) struct gate_change *change = change_begin(gates);
 	g_autofree char *status = process_read_file(gates->process, "status", NULL) ?: g_strdup("");
-	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct job));
+	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct install_job));
 	g_array_set_clear_func(jobs, clear_job);
-	if (!visit->room.maps->len)
+	if (!change->room.maps->len)
 		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
 				 gates->pid);
 
-	int rc = check_process(visit, status, err) ?: plan_jobs(visit, modules, err, jobs);
+	int rc = check_process(change, status, err) ?: plan_jobs(change, modules, err, jobs);
 	if (rc < 0 || !jobs->len)
 		return rc;
-	rc = check_headroom(visit, jobs, false, err)
-		     ?: sharers_check(gates->process, &visit->newest_pid, err);
-	if (rc < 0 || (!in_earnest && visit->caves->len && !fields_number(status, "Seccomp:")))
+	rc = check_headroom(change, jobs, false, err)
+		     ?: sharers_check(gates->process, &change->newest_pid, err);
+	if (rc < 0 || (dry_run && change->caves->len && !fields_number(status, "Seccomp:")))
 		return rc;
 
-	rc = visit_hold(visit, err);
+	rc = change_hold(change, err);
 	if (rc == 0)
-		rc = check_all_code(visit, jobs, err);
+		rc = check_all_code(change, jobs, err);
 	if (rc == 0)
-		rc = visit_prepare_calls(visit, err);
+		rc = change_prepare_calls(change, err);
 	if (rc == 0)
-		rc = check_calls(visit, jobs, err);
-	return rc == 0 && in_earnest ? carry_out(visit, jobs, err) : rc;
+		rc = check_calls(change, jobs, err);
+	return rc == 0 && !dry_run ? carry_out(change, jobs, err) : rc;
 }
 
 int gates_install(struct gates *gates, const GArray *modules, struct error *err)
 {
 	int rc = -EEXIST;
 	for (int try = 0; try < TRIES && rc == -EEXIST; try++)
-		rc = try_once(gates, modules, true, err);
+		rc = try_once(gates, modules, false, err);
 	return rc;
 }
 
 int gates_check(struct gates *gates, const GArray *modules, struct error *err)
 {
-	int rc = try_once(gates, modules, false, err);
+	int rc = try_once(gates, modules, true, err);
 	return rc == -EINPROGRESS ? 0 : rc;
 }

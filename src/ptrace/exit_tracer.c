@@ -177,7 +177,7 @@ static bool wants_other_tracer(const struct traced_process *traced, uint32_t tid
 }
 
 /* For a stop that may have cut a call short. Returns the signal to pass on, or 0. */
-static int mend_call(struct traced_process *traced, uint32_t tid, int signal)
+static int carry_call_on(struct traced_process *traced, uint32_t tid, int signal)
 {
 	g_hash_table_remove(traced->alarms, key(tid));
 	traced->must_make_way |= wants_other_tracer(traced, tid);
@@ -210,7 +210,7 @@ static void pass_on(struct traced_process *traced, uint32_t tid)
 		tracee_consume_stop(tid);
 	} else if (state != TRACEE_RUNNING) {
 		if (state != TRACEE_AT_SYSCALL)
-			signal = mend_call(traced, tid, signal);
+			signal = carry_call_on(traced, tid, signal);
 		if (traced->is_loaded || traced->must_make_way)
 			tracee_stop_again(tid, signal);
 		else
@@ -275,7 +275,7 @@ static bool bring_to_stop(struct traced_process *traced, uint32_t tid, bool is_s
 
 	forget_if_dead(traced, tid, state);
 	if (state == TRACEE_SIGNALLED)
-		tracee_stop_again(tid, mend_call(traced, tid, signal));
+		tracee_stop_again(tid, carry_call_on(traced, tid, signal));
 	else if (state == TRACEE_AT_SYSCALL && see_event(traced, tid))
 		tracee_stop_again(tid, 0);
 	else if (state == TRACEE_RUNNING && is_slow)
@@ -405,7 +405,7 @@ static void release(struct traced_process *traced)
 
 	g_autoptr(GList) tids = g_hash_table_get_keys(traced->running);
 	for (const GList *link = tids; link; link = link->next) {
-		mend_call(traced, GPOINTER_TO_UINT(link->data), 0);
+		carry_call_on(traced, GPOINTER_TO_UINT(link->data), 0);
 		let_go(traced, GPOINTER_TO_UINT(link->data));
 	}
 	unpark(traced);
@@ -445,7 +445,7 @@ static gboolean has_thread(void *pid G_GNUC_UNUSED, void *traced, void *tid)
 	return g_hash_table_contains(((struct traced_process *)traced)->running, tid);
 }
 
-static gboolean has_news(void *pid G_GNUC_UNUSED, void *value, void *unused G_GNUC_UNUSED)
+static gboolean has_untold_event(void *pid G_GNUC_UNUSED, void *value, void *unused G_GNUC_UNUSED)
 {
 	const struct traced_process *traced = value;
 	return is_exiting(traced) ? !traced->exit_is_told
@@ -514,7 +514,7 @@ enum exit_tracer_event exit_tracer_next(uint32_t *pid)
 			     &(struct alarm_check){ clock_now_ns(), 0 });
 	for (int i = 0; i < STOPS_PER_CALL; i++) {
 		struct traced_process *traced =
-			g_hash_table_find(traced_processes(), has_news, NULL);
+			g_hash_table_find(traced_processes(), has_untold_event, NULL);
 		if (traced) {
 			*pid = traced->pid;
 			*(is_exiting(traced) ? &traced->exit_is_told : &traced->load_is_told) =

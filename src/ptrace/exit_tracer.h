@@ -15,7 +15,7 @@
 void exit_tracer_begin(uint32_t pid, bool meets_children,
 		       const volatile struct hw_latest_call *latest_calls);
 
-/* Lets a process go if it is stopped for news; accepts any pid. One that is running stays
+/* Lets a process go if it is stopped for an event; accepts any pid. One that is running stays
  * traced until the calling thread exits, as only that detaches a thread without waking it. */
 void exit_tracer_end(uint32_t pid);
 
@@ -30,7 +30,7 @@ enum exit_tracer_event {
 	TRACEE_EXITING, /* until exit_tracer_end */
 };
 
-/* Passes on what the threads have stopped for, until there is news. */
+/* Passes on what the threads have stopped for, until there is an event. */
 enum exit_tracer_event exit_tracer_next(uint32_t *pid);
 uint64_t exit_tracer_next_alarm_ns(void); /* or UINT64_MAX */
 void exit_tracer_decline(uint32_t child);

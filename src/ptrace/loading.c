@@ -21,8 +21,8 @@ struct loading {
 	unsigned foreign_calls; /* that may yet come from other code */
 };
 
-/* What an ELF image in memory says of itself. */
-struct image_facts {
+/* What an ELF file in memory says of itself. */
+struct elf_facts {
 	bool is_library;
 	bool has_relro;
 };
@@ -48,11 +48,11 @@ static bool is_marked_as_program(int memory, uint64_t dynamic)
 	return false;
 }
 
-static struct image_facts read_image(uint32_t pid, uint64_t base)
+static struct elf_facts read_elf_facts(uint32_t pid, uint64_t base)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/mem", pid);
 	AUTO(close) int memory = open(path, O_RDONLY | O_CLOEXEC);
-	struct image_facts facts = { 0 };
+	struct elf_facts facts = { 0 };
 	Elf64_Ehdr file;
 	Elf64_Phdr segment;
 
@@ -99,7 +99,7 @@ struct loading *loading_begin(uint32_t pid)
 		return NULL;
 
 	/* With no interpreter, the program may itself be a loader, run as a command. */
-	struct image_facts facts = read_image(pid, start_of_file(maps, start));
+	struct elf_facts facts = read_elf_facts(pid, start_of_file(maps, start));
 	if (!base && !facts.is_library)
 		return NULL;
 

@@ -11,19 +11,19 @@ struct pending_detach {
 	bool may_reap;
 };
 
-static __thread GArray *pending_detaches;
+static __thread GArray *waiting;
 
 void pending_detach_add(uint32_t tid, bool may_reap)
 {
-	if (!pending_detaches)
-		pending_detaches = g_array_new(FALSE, FALSE, sizeof(struct pending_detach));
-	g_array_append_val(pending_detaches, ((struct pending_detach){ tid, may_reap }));
+	if (!waiting)
+		waiting = g_array_new(FALSE, FALSE, sizeof(struct pending_detach));
+	g_array_append_val(waiting, ((struct pending_detach){ tid, may_reap }));
 }
 
 bool pending_detach_has(uint32_t tid)
 {
-	for (guint i = 0; pending_detaches && i < pending_detaches->len; i++) {
-		if (g_array_index(pending_detaches, struct pending_detach, i).tid == tid)
+	for (guint i = 0; waiting && i < waiting->len; i++) {
+		if (g_array_index(waiting, struct pending_detach, i).tid == tid)
 			return true;
 	}
 	return false;
@@ -47,10 +47,10 @@ static bool let_go(const struct pending_detach *thread)
 
 void pending_detach_release(void)
 {
-	for (guint i = pending_detaches ? pending_detaches->len : 0; i-- > 0;) {
-		if (let_go(&g_array_index(pending_detaches, struct pending_detach, i)))
-			g_array_remove_index_fast(pending_detaches, i);
+	for (guint i = waiting ? waiting->len : 0; i-- > 0;) {
+		if (let_go(&g_array_index(waiting, struct pending_detach, i)))
+			g_array_remove_index_fast(waiting, i);
 	}
-	if (pending_detaches && !pending_detaches->len)
-		g_array_unref(MOVE(pending_detaches));
+	if (waiting && !waiting->len)
+		g_array_unref(MOVE(waiting));
 }

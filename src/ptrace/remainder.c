@@ -25,14 +25,14 @@
 
 #define DATA_ADDRESS(work, field) ((work)->data_address + offsetof(union remainder_data, field))
 
-struct work {
+struct unfinished {
 	const struct interruption *cut;
 	const uint64_t *args;
 	uint64_t data_address;
 	struct remainder *rest;
 };
 
-static bool peek(const struct work *work, uint64_t address, void *bytes, size_t length)
+static bool peek(const struct unfinished *work, uint64_t address, void *bytes, size_t length)
 {
 	return tracee_read(work->cut->tid, address, bytes, length);
 }
@@ -44,12 +44,12 @@ static bool did_nothing(long result)
 }
 
 /* For a call with no timeout. Some fail with EINTR even though no handler runs. */
-static enum remainder_kind again(const struct work *work)
+static enum remainder_kind again(const struct unfinished *work)
 {
 	return work->rest->done || work->cut->result == -EINTR ? REMAINDER_CALLS : REMAINDER_NONE;
 }
 
-static uint64_t time_left_ns(const struct work *work, uint64_t since_ns, uint64_t timeout_ns)
+static uint64_t time_left_ns(const struct unfinished *work, uint64_t since_ns, uint64_t timeout_ns)
 {
 	uint64_t deadline_ns = work->cut->deadline_ns ?: since_ns + timeout_ns;
 	uint64_t now_ns = clock_now_ns();
@@ -58,7 +58,7 @@ static uint64_t time_left_ns(const struct work *work, uint64_t since_ns, uint64_
 	return deadline_ns - MIN(now_ns, deadline_ns);
 }
 
-static enum remainder_kind shorten_milliseconds(const struct work *work, int index)
+static enum remainder_kind shorten_milliseconds(const struct unfinished *work, int index)
 {
 	int timeout_ms = (int)work->args[index];
 	if (timeout_ms < 0)
@@ -69,7 +69,8 @@ static enum remainder_kind shorten_milliseconds(const struct work *work, int ind
 	return REMAINDER_CALLS;
 }
 
-static bool read_time(const struct work *work, uint64_t address, uint64_t unit_ns, uint64_t *ns)
+static bool read_time(const struct unfinished *work, uint64_t address, uint64_t unit_ns,
+		      uint64_t *ns)
 {
 	uint64_t time[2];
 	if (!peek(work, address, time, sizeof(time)) || time[0] > UINT32_MAX)
@@ -79,7 +80,7 @@ static bool read_time(const struct work *work, uint64_t address, uint64_t unit_n
 }
 
 /* Points *address to a shorter copy. */
-static enum remainder_kind shorten_timespec(const struct work *work, uint64_t *address)
+static enum remainder_kind shorten_timespec(const struct unfinished *work, uint64_t *address)
 {
 	uint64_t timeout_ns;
 	if (!read_time(work, *address, 1, &timeout_ns))
@@ -93,7 +94,8 @@ static enum remainder_kind shorten_timespec(const struct work *work, uint64_t *a
 }
 
 /* The kernel has written back the time that was left, but the stop would be added to it. */
-static enum remainder_kind shorten_in_place(const struct work *work, int index, uint64_t unit_ns)
+static enum remainder_kind shorten_in_place(const struct unfinished *work, int index,
+					    uint64_t unit_ns)
 {
 	uint64_t timeout_ns;
 	if (!read_time(work, work->args[index], unit_ns, &timeout_ns))
@@ -107,7 +109,7 @@ static enum remainder_kind shorten_in_place(const struct work *work, int index, 
 }
 
 /* The kernel keeps the deadline itself, but goes on through a call that a filter may forbid. */
-static enum remainder_kind rest_of_sleep(const struct work *work)
+static enum remainder_kind rest_of_sleep(const struct unfinished *work)
 {
 	uint64_t *args = work->rest->first.args;
 
@@ -134,7 +136,7 @@ static enum remainder_kind rest_of_sleep(const struct work *work)
 	return REMAINDER_CALLS;
 }
 
-static enum remainder_kind rest_of_aio(const struct work *work)
+static enum remainder_kind rest_of_aio(const struct unfinished *work)
 {
 	uint64_t *args = work->rest->first.args;
 	uint64_t done = work->rest->done;
@@ -149,7 +151,7 @@ static enum remainder_kind rest_of_aio(const struct work *work)
 
 /* An interrupted wait gives the number submitted, or 0 if there are some completions. To wait again
  * for completions that are there takes no time. */
-static enum remainder_kind rest_of_ring(const struct work *work)
+static enum remainder_kind rest_of_ring(const struct unfinished *work)
 {
 	struct remainder *rest = work->rest;
 	uint32_t flags = work->args[3];
@@ -170,15 +172,16 @@ static enum remainder_kind rest_of_ring(const struct work *work)
 	return REMAINDER_CALLS;
 }
 
-static struct descriptor descriptor_at(const struct work *work, int index)
+static struct descriptor descriptor_at(const struct unfinished *work, int index)
 {
 	return descriptor_read(work->cut->pid, work->cut->tid, (int)work->args[index]);
 }
 
 /* For a timeout that belongs to the descriptor, and so cannot be shortened. Some cover the whole
  * call, and others each wait within it. */
-static enum remainder_kind await_descriptor(const struct work *work, const struct descriptor *file,
-					    short event, bool covers_each_wait)
+static enum remainder_kind await_descriptor(const struct unfinished *work,
+					    const struct descriptor *file, short event,
+					    bool covers_each_wait)
 {
 	const struct interruption *cut = work->cut;
 	struct remainder *rest = work->rest;
@@ -200,7 +203,7 @@ static enum remainder_kind await_descriptor(const struct work *work, const struc
 	return REMAINDER_OVERDUE;
 }
 
-static enum remainder_kind rest_of_connect(const struct work *work)
+static enum remainder_kind rest_of_connect(const struct unfinished *work)
 {
 	struct descriptor socket = descriptor_at(work, 0);
 
@@ -228,7 +231,7 @@ struct buffers {
 };
 
 /* False if no bytes are left. */
-static bool find_buffers(const struct work *work, enum layout layout, struct buffers *out)
+static bool find_buffers(const struct unfinished *work, enum layout layout, struct buffers *out)
 {
 	struct msghdr message = { .msg_iov = GSIZE_TO_POINTER(work->args[1]),
 				  .msg_iovlen = layout == LAYOUT_BUFFER ? 1 : work->args[2] };
@@ -261,7 +264,8 @@ static bool find_buffers(const struct work *work, enum layout layout, struct buf
 }
 
 /* The piece comes first, and then the program's own list from there on. */
-static void move_buffers(const struct work *work, enum layout layout, const struct buffers *buffers)
+static void move_buffers(const struct unfinished *work, enum layout layout,
+			 const struct buffers *buffers)
 {
 	struct remainder *rest = work->rest;
 	struct iovec *piece = GSIZE_TO_POINTER(DATA_ADDRESS(work, piece));
@@ -288,7 +292,7 @@ static void move_buffers(const struct work *work, enum layout layout, const stru
 }
 
 /* `flags` is the argument that has them, or NULL. */
-static enum remainder_kind rest_of_send(const struct work *work, enum layout layout,
+static enum remainder_kind rest_of_send(const struct unfinished *work, enum layout layout,
 					uint64_t *flags)
 {
 	struct descriptor file = descriptor_at(work, 0);
@@ -307,8 +311,8 @@ static enum remainder_kind rest_of_send(const struct work *work, enum layout lay
 }
 
 /* Waits only for the bytes that are missing, and then takes whatever has come with them. */
-static void stop_at_low_water(const struct work *work, enum layout layout, struct buffers buffers,
-			      size_t missing, bool is_socket)
+static void stop_at_low_water(const struct unfinished *work, enum layout layout,
+			      struct buffers buffers, size_t missing, bool is_socket)
 {
 	size_t spare = buffers.piece.iov_len - missing;
 
@@ -325,7 +329,7 @@ static void stop_at_low_water(const struct work *work, enum layout layout, struc
 	}
 }
 
-static enum remainder_kind rest_of_receive(const struct work *work, enum layout layout,
+static enum remainder_kind rest_of_receive(const struct unfinished *work, enum layout layout,
 					   uint64_t flags)
 {
 	struct descriptor file = descriptor_at(work, 0);
@@ -363,18 +367,18 @@ static enum remainder_kind rest_of_receive(const struct work *work, enum layout 
 	return await_descriptor(work, &file, POLLIN, is_terminal);
 }
 
-static bool sent_whole_message(const struct work *work, uint64_t address)
+static bool sent_whole_message(const struct unfinished *work, uint64_t address)
 {
 	struct mmsghdr message;
 	if (!peek(work, address, &message, sizeof(message)))
 		return false;
 
 	struct remainder sent = { .done = message.msg_len };
-	struct work one = { work->cut, (uint64_t[]){ 0, address, 0 }, 0, &sent };
+	struct unfinished one = { work->cut, (uint64_t[]){ 0, address, 0 }, 0, &sent };
 	return !find_buffers(&one, LAYOUT_MESSAGE, &(struct buffers){ 0 });
 }
 
-static enum remainder_kind rest_of_batch(const struct work *work, short event)
+static enum remainder_kind rest_of_batch(const struct unfinished *work, short event)
 {
 	const struct interruption *cut = work->cut;
 	struct descriptor socket = descriptor_at(work, 0);
@@ -399,7 +403,8 @@ static enum remainder_kind rest_of_batch(const struct work *work, short event)
 }
 
 /* The kernel has moved the offsets on. */
-static enum remainder_kind rest_of_copy(const struct work *work, int to_index, int length_index)
+static enum remainder_kind rest_of_copy(const struct unfinished *work, int to_index,
+					int length_index)
 {
 	struct descriptor to = descriptor_at(work, to_index);
 	uint64_t length = MIN(work->args[length_index], MOST_BYTES_IN_A_CALL);
@@ -413,7 +418,7 @@ static enum remainder_kind rest_of_copy(const struct work *work, int to_index, i
 	return await_descriptor(work, &to, POLLOUT, true);
 }
 
-static enum remainder_kind rest_of_splice(const struct work *work)
+static enum remainder_kind rest_of_splice(const struct unfinished *work)
 {
 	struct descriptor from = descriptor_at(work, 0);
 
@@ -426,7 +431,7 @@ static enum remainder_kind rest_of_splice(const struct work *work)
 	return rest_of_copy(work, 2, 4);
 }
 
-static enum remainder_kind rest_of_random(const struct work *work)
+static enum remainder_kind rest_of_random(const struct unfinished *work)
 {
 	uint64_t *args = work->rest->first.args;
 	uint64_t done = work->rest->done, length = MIN(args[1], MOST_BYTES_IN_A_CALL);
@@ -437,7 +442,7 @@ static enum remainder_kind rest_of_random(const struct work *work)
 }
 
 /* Of calls that may have done a part of their work. */
-static enum remainder_kind rest_of_transfer(const struct work *work)
+static enum remainder_kind rest_of_transfer(const struct unfinished *work)
 {
 	uint64_t *args = work->rest->first.args;
 
@@ -484,7 +489,7 @@ static enum remainder_kind rest_of_transfer(const struct work *work)
 	}
 }
 
-static enum remainder_kind rest_of_wait(const struct work *work)
+static enum remainder_kind rest_of_wait(const struct unfinished *work)
 {
 	uint64_t *args = work->rest->first.args;
 	struct descriptor listener;
@@ -523,7 +528,7 @@ enum remainder_kind remainder_of(const struct interruption *interruption, uint64
 				 struct remainder *out)
 {
 	long result = interruption->result;
-	struct work work = { interruption, interruption->call.args, data_address, out };
+	struct unfinished work = { interruption, interruption->call.args, data_address, out };
 
 	*out = (struct remainder){ .done = MAX(result, 0), .first = interruption->call };
 	if (did_nothing(result))

@@ -25,7 +25,7 @@ enum phase {
 	PHASE_LEFT,
 };
 
-struct thread {
+struct thread_stop {
 	struct hw_thread seen; /* at the last look */
 	enum phase phase;
 	bool is_armed;	  /* as far as we know */
@@ -44,16 +44,16 @@ struct stopper {
 	uint32_t pid;
 	bool is_traced;
 	struct tripwire *tripwire;
-	GHashTable *threads; /* struct thread, by tid */
+	GHashTable *threads; /* struct thread_stop, by tid */
 	unsigned round;
 };
 
-static struct thread *find(const struct stopper *stopper, uint32_t tid)
+static struct thread_stop *find(const struct stopper *stopper, uint32_t tid)
 {
 	return g_hash_table_lookup(stopper->threads, GUINT_TO_POINTER(tid));
 }
 
-static void disarm(struct thread *thread)
+static void disarm(struct thread_stop *thread)
 {
 	if (thread->is_armed)
 		thread->has_tripped = !tripwire_disarm(thread->seen.kernel_tid);
@@ -145,9 +145,10 @@ static int add(struct stopper *stopper, const struct hw_thread *seen, struct err
 	if (rc <= 0)
 		return rc;
 
-	struct thread *thread = g_new(struct thread, 1);
-	*thread = (struct thread){ *seen, .is_armed = tripwire_arm(seen->kernel_tid), .timer = -1,
-				   .since_ns = clock_now_ns(), .round = stopper->round };
+	struct thread_stop *thread = g_new(struct thread_stop, 1);
+	*thread = (struct thread_stop){ *seen, .is_armed = tripwire_arm(seen->kernel_tid),
+					.timer = -1, .since_ns = clock_now_ns(),
+					.round = stopper->round };
 	g_hash_table_insert(stopper->threads, GUINT_TO_POINTER(seen->tid), thread);
 	if (stopper->is_traced)
 		thread->phase = renew_stop(seen->tid);
@@ -156,7 +157,7 @@ static int add(struct stopper *stopper, const struct hw_thread *seen, struct err
 	return error_errno(err, -ENOMEM, "preparing to stop process %u", stopper->pid);
 }
 
-static void take_signal(struct thread *thread, int signal)
+static void take_signal(struct thread_stop *thread, int signal)
 {
 	bool is_ours = thread->has_tripped && tripwire_sent(thread->seen.tid, signal);
 
@@ -181,7 +182,7 @@ static bool has_signal_pending(uint32_t tid)
 
 /* A signal may have woken the thread only because it is traced, or because the thread that would
  * have taken it is stopped. The call goes on unless this thread runs a handler. */
-static void carry_call_on(const struct stopper *stopper, const struct thread *thread)
+static void carry_call_on(const struct stopper *stopper, const struct thread_stop *thread)
 {
 	struct user_regs_struct registers = registers_from_saved(&thread->seen.registers);
 	struct hw_latest_call call = { .number = system_call_in(&registers).number,
@@ -192,7 +193,7 @@ static void carry_call_on(const struct stopper *stopper, const struct thread *th
 		continuation_begin(stopper->pid, thread->seen.tid, &call);
 }
 
-static enum phase take_stop(const struct stopper *stopper, struct thread *thread,
+static enum phase take_stop(const struct stopper *stopper, struct thread_stop *thread,
 			    enum tracee_state state)
 {
 	uint32_t tid = thread->seen.tid;
@@ -210,7 +211,7 @@ static enum phase take_stop(const struct stopper *stopper, struct thread *thread
 }
 
 /* Deals with whatever the thread has stopped for. False if it is not in a stop. */
-static bool collect(const struct stopper *stopper, struct thread *thread)
+static bool collect(const struct stopper *stopper, struct thread_stop *thread)
 {
 	uint32_t tid = thread->seen.tid;
 	int signal;
@@ -243,7 +244,7 @@ static bool collect(const struct stopper *stopper, struct thread *thread)
 	return true;
 }
 
-static void interrupt(struct thread *thread)
+static void interrupt(struct thread_stop *thread)
 {
 	if (!thread->is_interrupted)
 		ptrace(PTRACE_INTERRUPT, thread->seen.tid, 0, 0);
@@ -253,7 +254,7 @@ static void interrupt(struct thread *thread)
 
 /* For a thread that is not in a stop. One that was once asleep behind its tripwire is still in that
  * call, even if it runs now and then to move more data. */
-static void pursue(struct stopper *stopper, struct thread *thread, bool has_escaped)
+static void pursue(struct stopper *stopper, struct thread_stop *thread, bool has_escaped)
 {
 	uint32_t flags = thread->seen.flags;
 	bool can_trip = flags & HW_THREAD_HAS_SIGNAL || thread->may_use_sigstop;
@@ -281,7 +282,7 @@ static void pursue(struct stopper *stopper, struct thread *thread, bool has_esca
 /* Returns 1 if the thread is held or needs no holding. */
 static int see(struct stopper *stopper, const struct hw_thread *seen, struct error *err)
 {
-	struct thread *thread = find(stopper, seen->tid);
+	struct thread_stop *thread = find(stopper, seen->tid);
 
 	if (seen->flags & HW_THREAD_WORKER || (!thread && seen->flags & HW_THREAD_DEAD))
 		return 1;
@@ -305,7 +306,7 @@ static int see(struct stopper *stopper, const struct hw_thread *seen, struct err
 static gboolean has_vanished(void *tid G_GNUC_UNUSED, void *thread, void *stopper)
 {
 	const struct stopper *owner = stopper;
-	const struct thread *one = thread;
+	const struct thread_stop *one = thread;
 	return one->round != owner->round &&
 	       tgkill((pid_t)owner->pid, (pid_t)one->seen.tid, 0) < 0 && errno == ESRCH;
 }
@@ -332,7 +333,7 @@ static void list_threads(const struct stopper *stopper, GArray *threads)
 {
 	g_autoptr(GList) all = g_hash_table_get_values(stopper->threads);
 	for (const GList *link = all; link; link = link->next) {
-		struct thread *thread = link->data;
+		struct thread_stop *thread = link->data;
 		struct held_thread held = { thread->seen.tid, thread->phase == PHASE_ASLEEP,
 					    thread->seen.flags & HW_THREAD_FILTERED,
 					    .registers = thread->registers };
@@ -371,7 +372,7 @@ bool stopper_poll(struct stopper *stopper)
 
 	g_autoptr(GList) all = g_hash_table_get_values(stopper->threads);
 	for (const GList *link = all; link; link = link->next) {
-		struct thread *thread = link->data;
+		struct thread_stop *thread = link->data;
 		if (thread->phase == PHASE_ASLEEP || thread->phase == PHASE_LOOSE)
 			collect(stopper, thread);
 		has_woken |=
@@ -382,12 +383,12 @@ bool stopper_poll(struct stopper *stopper)
 
 void stopper_wake(struct stopper *stopper, uint32_t tid)
 {
-	struct thread *thread = find(stopper, tid);
+	struct thread_stop *thread = find(stopper, tid);
 	if (thread->phase == PHASE_ASLEEP)
 		interrupt(thread);
 }
 
-static bool is_same_call(const struct thread *thread, const struct hw_thread *now)
+static bool is_same_call(const struct thread_stop *thread, const struct hw_thread *now)
 {
 	struct user_regs_struct before = registers_from_saved(&thread->seen.registers);
 	struct user_regs_struct after = registers_from_saved(&now->registers);
@@ -405,7 +406,7 @@ bool stopper_is_intact(struct stopper *stopper)
 
 	for (guint i = 0; i < all->len; i++) {
 		const struct hw_thread *now = &g_array_index(all, struct hw_thread, i);
-		const struct thread *thread = find(stopper, now->tid);
+		const struct thread_stop *thread = find(stopper, now->tid);
 		if (now->flags & (HW_THREAD_WORKER | HW_THREAD_DEAD))
 			continue;
 		if (!thread || now->flags & HW_THREAD_DOOMED ||
@@ -428,7 +429,7 @@ static bool any_has_tripped(struct stopper *stopper)
 
 	g_autoptr(GList) all = g_hash_table_get_values(stopper->threads);
 	for (const GList *link = all; link; link = link->next) {
-		struct thread *thread = link->data;
+		struct thread_stop *thread = link->data;
 		disarm(thread);
 		if (thread->phase != PHASE_LEFT && thread->phase != PHASE_STOPPED)
 			collect(stopper, thread);

@@ -10,7 +10,7 @@
 #define IDLE_EVERY_US 4000
 #define MEANWHILE_EVERY_US 20000
 
-struct job {
+struct tracer_job {
 	tracer_job_fn *run;
 	void *argument;
 	bool is_last;
@@ -30,7 +30,7 @@ static void *run(void *argument)
 	tracer->tid = gettid();
 
 	for (;;) {
-		struct job *job = g_async_queue_timeout_pop(tracer->jobs, IDLE_EVERY_US);
+		struct tracer_job *job = g_async_queue_timeout_pop(tracer->jobs, IDLE_EVERY_US);
 		if (job)
 			job->run(job->argument);
 		if (job ? job->is_last : !tracer->idle(tracer->context))
@@ -68,7 +68,7 @@ int tracer_start(bool (*idle)(void *context), void *context, struct error *err, 
 void tracer_call(struct tracer *tracer, tracer_job_fn *job, tracer_job_fn *meanwhile,
 		 void *argument)
 {
-	struct job call = { job, argument, false };
+	struct tracer_job call = { job, argument, false };
 
 	g_async_queue_push(tracer->jobs, &call);
 	while (!g_async_queue_timeout_pop(tracer->done, MEANWHILE_EVERY_US)) {
@@ -79,7 +79,7 @@ void tracer_call(struct tracer *tracer, tracer_job_fn *job, tracer_job_fn *meanw
 
 void tracer_finish(struct tracer *tracer, tracer_job_fn *job, void *argument)
 {
-	struct job call = { job, argument, true };
+	struct tracer_job call = { job, argument, true };
 
 	g_async_queue_push(tracer->jobs, &call);
 	g_thread_join(tracer->thread);

@@ -109,12 +109,12 @@ static void emit_undo(struct emitter *out, const struct redirect *function)
 }
 
 /* The jumps that leave the fast path; 0 for those that a stub does not have. */
-struct exits {
+struct stub_exits {
 	guint maybe_sampled, not_home, run_out, overdrawn;
 };
 
 static void emit_filter_test(struct emitter *out, const struct redirect *function,
-			     struct exits *exits)
+			     struct stub_exits *exits)
 {
 	uint8_t place = function->scratch[0];
 
@@ -161,7 +161,7 @@ static void emit_home_counter(struct stub_writer *writer, const struct redirect 
 }
 
 static void emit_countdown(struct stub_writer *writer, const struct redirect *function,
-			   struct exits *exits)
+			   struct stub_exits *exits)
 {
 	struct emitter *out = &writer->out;
 	uint8_t size = function->count ? function->scratch[1] : function->size_in;
@@ -290,7 +290,7 @@ static bool is_called(const struct redirect *function)
 }
 
 static void emit_exits(struct stub_writer *writer, const struct redirect *function,
-		       const struct exits *exits, uint64_t original)
+		       const struct stub_exits *exits, uint64_t original)
 {
 	struct emitter *out = &writer->out;
 
@@ -312,7 +312,7 @@ static void emit_exits(struct stub_writer *writer, const struct redirect *functi
 }
 
 static void emit_fast_path(struct stub_writer *writer, const struct redirect *function,
-			   struct exits *exits)
+			   struct stub_exits *exits)
 {
 	struct emitter *out = &writer->out;
 
@@ -330,7 +330,7 @@ static void emit_fast_path(struct stub_writer *writer, const struct redirect *fu
 bool stub_emit(struct stub_writer *writer, const struct redirect *function)
 {
 	struct emitter *out = &writer->out;
-	struct exits exits = { 0 };
+	struct stub_exits exits = { 0 };
 
 	if (is_called(function))
 		emit_on_memory(out, LOAD_ADDRESS, RSP, RSP, WORD_BYTES);

@@ -12,7 +12,7 @@
 #define NO_TAG 0xffULL
 
 /* As entry.S and a stub leave the stack. */
-struct frame {
+struct gate_frame {
 	uint64_t arguments[6];
 	uint64_t r10, r11, result, bp;
 	uint64_t back_to_stub;
@@ -23,8 +23,8 @@ struct frame {
 #pragma GCC visibility push(hidden)
 void gate_trap(uint64_t what, uint64_t address, uint64_t size_bytes, uint64_t sp, uint64_t bp,
 	       uint64_t old);
-bool gate_before(struct frame *frame); /* whether gate_after must see the result */
-void gate_after(struct frame *frame);
+bool gate_before(struct gate_frame *frame); /* whether gate_after must see the result */
+void gate_after(struct gate_frame *frame);
 #pragma GCC visibility pop
 
 static volatile uint64_t *window_of(uint64_t address)
@@ -176,32 +176,32 @@ static bool had_inner_call(uint64_t thread, uint64_t sp)
 	return had;
 }
 
-static uint64_t entry_sp(const struct frame *frame)
+static uint64_t entry_sp(const struct gate_frame *frame)
 {
 	return (uint64_t)&frame->pending + (uint64_t)frame->call.frame_words * 8;
 }
 
-static void report(const struct frame *frame, uint32_t session, uint32_t kind, uint64_t address,
-		   uint64_t old)
+static void report(const struct gate_frame *frame, uint32_t session, uint32_t kind,
+		   uint64_t address, uint64_t old)
 {
 	kind |= frame->call.detail << HW_GATE_DETAIL_SHIFT;
 	gate_trap((uint64_t)session << 32 | kind, address, frame->pending.size_bytes,
 		  entry_sp(frame), frame->bp, old);
 }
 
-static uint64_t argument(const struct frame *frame, unsigned number)
+static uint64_t argument(const struct gate_frame *frame, unsigned number)
 {
 	return number ? frame->arguments[number - 1] : 0;
 }
 
-static uint64_t requested_bytes(const struct frame *frame)
+static uint64_t requested_bytes(const struct gate_frame *frame)
 {
 	uint64_t size = argument(frame, frame->call.size);
 	return frame->call.count ? size * argument(frame, frame->call.count) : size;
 }
 
 /* The argument that names a heap, or 0 if it names none. */
-static uint64_t named_heap(const struct frame *frame)
+static uint64_t named_heap(const struct gate_frame *frame)
 {
 	uint64_t heap = argument(frame, frame->call.heap);
 	return frame->call.detail != HW_HEAPS_BY_FLAGS || (uint32_t)heap >> HW_ARENA_SHIFT ? heap
@@ -215,7 +215,7 @@ static bool is_within_limits(uint64_t size_bytes)
 }
 
 /* Some programs read jemalloc's statistics for each block, which is worth no trap. */
-static bool may_be_about_arenas(const struct frame *frame)
+static bool may_be_about_arenas(const struct gate_frame *frame)
 {
 	const char *name = (const char *)frame->arguments[0];
 
@@ -224,7 +224,7 @@ static bool may_be_about_arenas(const struct frame *frame)
 	return frame->call.detail != HW_HEAP_CALL_MALLCTL_BY_MIB || frame->arguments[1] <= 3;
 }
 
-static bool before_heap_call(struct frame *frame, uint32_t session)
+static bool before_heap_call(struct gate_frame *frame, uint32_t session)
 {
 	union gate_call call = frame->call;
 	if (!session || !may_be_about_arenas(frame))
@@ -239,7 +239,7 @@ static bool before_heap_call(struct frame *frame, uint32_t session)
 }
 
 /* A string's size is known only from the result. Until then, `sampled` says that it may be. */
-static bool before_string(struct frame *frame)
+static bool before_string(struct gate_frame *frame)
 {
 	uint64_t sp = entry_sp(frame), thread = this_thread();
 
@@ -251,7 +251,7 @@ static bool before_string(struct frame *frame)
 	return true;
 }
 
-static bool samples_string(struct frame *frame, uint32_t session)
+static bool samples_string(struct gate_frame *frame, uint32_t session)
 {
 	struct gate_pending *pending = &frame->pending;
 	const volatile char *text = (const char *)frame->result;
@@ -268,7 +268,7 @@ static bool samples_string(struct frame *frame, uint32_t session)
 	return true;
 }
 
-static bool track_block(const struct frame *frame, uint32_t session, uint64_t address)
+static bool track_block(const struct gate_frame *frame, uint32_t session, uint64_t address)
 {
 	bool in_heap = frame->call.kind == HW_CALL_NEW ? frame->call.heap : frame->pending.heap;
 	if (remember_block(address, in_heap))
@@ -285,7 +285,7 @@ static bool is_resize(union gate_call call)
 	return call.kind == HW_CALL_RESIZE || call.kind == HW_CALL_RESIZE_IN_PLACE;
 }
 
-bool gate_before(struct frame *frame)
+bool gate_before(struct gate_frame *frame)
 {
 	const volatile struct gate_settings *settings = &tables()->settings;
 	union gate_call call = frame->call;
@@ -336,7 +336,7 @@ bool gate_before(struct frame *frame)
 	return sampled || released || call.nests;
 }
 
-static uint64_t result_of(const struct frame *frame)
+static uint64_t result_of(const struct gate_frame *frame)
 {
 	const struct gate_pending *pending = &frame->pending;
 
@@ -348,7 +348,7 @@ static uint64_t result_of(const struct frame *frame)
 	return frame->result;
 }
 
-void gate_after(struct frame *frame)
+void gate_after(struct gate_frame *frame)
 {
 	const struct gate_pending *pending = &frame->pending;
 	union gate_call call = frame->call;
