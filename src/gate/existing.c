@@ -1,13 +1,13 @@
 #include "gate/existing.h"
 
 #include <fcntl.h>
+#include <sys/param.h>
 
 #include "base/page.h"
 #include "gate/file.h"
 #include "memory/maps.h"
 #include "memory/mem_file.h"
-
-_Static_assert(sizeof(struct gate_tables) % PAGE_BYTES == 0, "they fill their mapping");
+#include "memory/spans.h"
 
 static void free_gate(void *data)
 {
@@ -22,15 +22,11 @@ static void free_gate(void *data)
  * merging them with anything but other tables, so the bounds tell. */
 static bool has_tables_at(const struct room *room, uint64_t start)
 {
-	const uint64_t bytes = sizeof(struct gate_tables);
+	uint64_t bytes = roundup(sizeof(struct gate_tables), page_bytes());
+	const struct map_entry *entry = spans_find(room->maps, start);
 
-	for (guint i = 0; i < room->maps->len; i++) {
-		const struct map_entry *entry = &g_array_index(room->maps, struct map_entry, i);
-		if (entry->start <= start && start < entry->end)
-			return !entry->inode && (start - entry->start) % bytes == 0 &&
-			       (entry->end - start) % bytes == 0;
-	}
-	return false;
+	return entry && !entry->inode && (start - entry->start) % bytes == 0 &&
+	       (entry->end - start) % bytes == 0;
 }
 
 static bool are_whole(const GArray *patches)

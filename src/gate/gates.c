@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -12,6 +13,7 @@
 #include "gate/patch.h"
 #include "gate/sharers.h"
 #include "memory/mem_file.h"
+#include "memory/pagemap.h"
 #include "ptrace/resume.h"
 
 #define HOLD_TIMEOUT_NS NS_PER_S
@@ -19,11 +21,6 @@
 #define LOCK_POLL_US 2000
 #define REMOVAL_TRIES 3
 #define REMOVAL_RETRY_US 100000
-
-/* Bits of an entry in /proc/PID/pagemap. A page that was only read is the kernel's page of zeros,
- * which is present but not exclusive. */
-#define PAGE_IS_EXCLUSIVE (1ULL << 56)
-#define PAGE_IS_SWAPPED (1ULL << 62)
 
 static int open_memory(struct process *process, int flags, struct error *err)
 {
@@ -137,16 +134,15 @@ uint64_t gates_pause_ns(const struct gates *gates)
 struct gate_memory_use gates_memory_use(const struct gates *gates)
 {
 	struct gate_memory_use use = { 0 };
-	size_t pages = sizeof(struct gate_tables) / PAGE_BYTES;
+	size_t pages = howmany(sizeof(struct gate_tables), page_bytes());
 	g_autofree uint64_t *entries = g_new(uint64_t, pages);
 	AUTO(close) int pagemap = process_open_file(gates->process, "pagemap", O_RDONLY);
 
-	if (!gates->tables || !memory_read(pagemap, gates->tables / PAGE_BYTES * sizeof(*entries),
-					   entries, pages * sizeof(*entries)))
+	if (!gates->tables || !pagemap_read(pagemap, gates->tables, pages, entries))
 		return use;
 	for (size_t i = 0; i < pages; i++) {
-		use.resident_bytes += entries[i] & PAGE_IS_EXCLUSIVE ? PAGE_BYTES : 0;
-		use.swapped_bytes += entries[i] & PAGE_IS_SWAPPED ? PAGE_BYTES : 0;
+		use.resident_bytes += entries[i] & PAGEMAP_EXCLUSIVE ? page_bytes() : 0;
+		use.swapped_bytes += entries[i] & PAGEMAP_SWAPPED ? page_bytes() : 0;
 	}
 	return use;
 }

@@ -32,17 +32,10 @@ static uint64_t soft_limit(const char *limits, const char *name)
 	return value && g_ascii_isdigit(*value) ? g_ascii_strtoull(value, NULL, 10) : UNLIMITED;
 }
 
-static char *read_or_empty(struct process *process, const char *name)
-{
-	return (process ? process_read_file(process, name, NULL)
-			: fields_read(AT_FDCWD, name, NULL))
-		       ?: g_strdup("");
-}
-
 static uint64_t setting(const char *path)
 {
-	g_autofree char *text = read_or_empty(NULL, path);
-	return *text ? g_ascii_strtoull(text, NULL, 10) : UNLIMITED;
+	g_autofree char *text = fields_read(AT_FDCWD, path, NULL);
+	return text && *text ? g_ascii_strtoull(text, NULL, 10) : UNLIMITED;
 }
 
 static bool is_tight(struct limit limit)
@@ -54,9 +47,9 @@ static bool is_tight(struct limit limit)
 static bool may_lock_any_amount(struct process *process, const char *status)
 {
 	const char *held = fields_find(status, "CapEff:");
-	g_autofree char *ids = read_or_empty(process, "uid_map");
+	g_autofree char *ids = process_read_file(process, "uid_map", NULL);
 	return held && g_ascii_strtoull(held, NULL, 16) >> CAP_IPC_LOCK & 1 &&
-	       (!*ids || strstr(ids, " 4294967295\n"));
+	       (!ids || !*ids || strstr(ids, " 4294967295\n"));
 }
 
 /* Of the tables, for a heap of the present size. */
@@ -64,7 +57,7 @@ static uint64_t touched_bytes(const char *status, uint64_t sample_bytes)
 {
 	uint64_t heap_bytes = bytes_in(status, "RssAnon:");
 	uint64_t samples = heap_bytes / MAX(sample_bytes, 1);
-	uint64_t counters = MIN(fields_number(status, "Threads:") * PAGE_BYTES,
+	uint64_t counters = MIN(fields_number(status, "Threads:") * page_bytes(),
 				sizeof(struct gate_counter) << GATE_COUNTER_BITS);
 
 	return LEAST_TOUCHED_BYTES + counters +
@@ -74,11 +67,11 @@ static uint64_t touched_bytes(const char *status, uint64_t sample_bytes)
 
 static struct limit cgroup_limit(struct process *process, uint64_t needed_bytes)
 {
-	g_autofree char *memberships = read_or_empty(process, "cgroup");
-	g_autofree char *mounts = read_or_empty(NULL, "/proc/self/mountinfo");
+	g_autofree char *memberships = process_read_file(process, "cgroup", NULL);
+	g_autofree char *mounts = fields_read(AT_FDCWD, "/proc/self/mountinfo", NULL);
 	struct cgroup_memory memory;
 
-	if (!cgroup_memory(memberships, mounts, &memory))
+	if (!cgroup_memory(memberships ?: "", mounts ?: "", &memory))
 		return (struct limit){ 0 };
 	return (struct limit){ "its control group's memory limit", memory.limit_bytes,
 			       memory.used_bytes, needed_bytes };
@@ -88,7 +81,7 @@ static struct limit commit_limit(uint64_t needed_bytes)
 {
 	if (setting("/proc/sys/vm/overcommit_memory") != STRICT_OVERCOMMIT)
 		return (struct limit){ 0 };
-	g_autofree char *memory = read_or_empty(NULL, "/proc/meminfo");
+	g_autofree char *memory = fields_read(AT_FDCWD, "/proc/meminfo", NULL);
 	return (struct limit){ "the host's commit limit (vm.overcommit_memory is 2)",
 			       bytes_in(memory, "CommitLimit:"), bytes_in(memory, "Committed_AS:"),
 			       needed_bytes };
@@ -97,8 +90,8 @@ static struct limit commit_limit(uint64_t needed_bytes)
 int headroom_check(struct process *process, unsigned mappings, const struct gate_needs *needs,
 		   struct error *err)
 {
-	g_autofree char *status = read_or_empty(process, "status");
-	g_autofree char *limits = read_or_empty(process, "limits");
+	g_autofree char *status = process_read_file(process, "status", NULL);
+	g_autofree char *limits = process_read_file(process, "limits", NULL);
 	uint64_t tables = needs->maps_tables ? sizeof(struct gate_tables) : 0;
 	uint64_t all = tables + (uint64_t)needs->code_mappings * GATE_CODE_BYTES;
 	uint64_t size = bytes_in(status, "VmSize:"), locked = bytes_in(status, "VmLck:");
@@ -137,6 +130,6 @@ int headroom_check(struct process *process, unsigned mappings, const struct gate
 
 uint64_t headroom_locked_bytes(struct process *process)
 {
-	g_autofree char *status = read_or_empty(process, "status");
+	g_autofree char *status = process_read_file(process, "status", NULL);
 	return bytes_in(status, "VmLck:");
 }

@@ -431,7 +431,7 @@ static int carry_out(const struct gate_change *change, GArray *jobs, struct erro
 static int try_once(struct gates *gates, const GArray *modules, bool dry_run, struct error *err)
 {
 	AUTO(change_end) struct gate_change *change = change_begin(gates);
-	g_autofree char *status = process_read_file(gates->process, "status", NULL) ?: g_strdup("");
+	g_autofree char *status = process_read_file(gates->process, "status", NULL);
 	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct install_job));
 	g_array_set_clear_func(jobs, clear_job);
 	if (!change->room.maps->len)

@@ -51,6 +51,7 @@ struct gate_settings {
  * bits of the product of that and this factor are its home. */
 #define GATE_COUNTER_BITS 14
 #define GATE_COUNTER_SHIFT 6
+#define GATE_COUNTERS_OFFSET 4096 /* in the tables */
 #define GATE_THREAD_FACTOR 0x9e3779b1U
 
 /* A call that may make others leaves its stack pointer as a mark, at the home of that stretch of
@@ -84,7 +85,7 @@ _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache 
 struct gate_tables {
 	struct gate_settings settings;
 	_Alignas(64) uint64_t streams, turns, heap_calls;
-	_Alignas(4096) struct gate_counter counters[1 << GATE_COUNTER_BITS];
+	_Alignas(GATE_COUNTERS_OFFSET) struct gate_counter counters[1 << GATE_COUNTER_BITS];
 	uint8_t filter[GATE_FILTER_BYTES];
 	/* Complemented, or a search for leaks would find a pointer to every sampled block.
 	 * One from a heap that the call named has another top byte, which follows `heap_calls`. */

@@ -102,7 +102,7 @@ static bool is_past_code(int fd, uint64_t base, uint64_t offset, bool whole_imag
 		uint64_t end = segment.p_offset + segment.p_memsz;
 		if (segment.p_offset < offset + CAVE_BYTES && end > offset)
 			return false;
-		ends_in_page |= end / PAGE_BYTES == offset / PAGE_BYTES;
+		ends_in_page |= end / page_bytes() == offset / page_bytes();
 	}
 	return ends_in_page;
 }

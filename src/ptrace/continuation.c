@@ -2,7 +2,6 @@
 
 #include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <glib.h>
 #include <signal.h>
 #include <sys/param.h>
@@ -11,6 +10,7 @@
 #include "base/page.h"
 #include "proc/auxv.h"
 #include "proc/fields.h"
+#include "proc/files.h"
 #include "ptrace/continuation_stub.h"
 #include "ptrace/tracee.h"
 
@@ -213,8 +213,7 @@ static bool has_signal(const char *status, const char *name, int signal)
 
 bool continuation_signal_is_ignored(uint32_t tid, int signal)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/status", tid);
-	g_autofree char *status = fields_read(AT_FDCWD, path, NULL);
+	g_autofree char *status = proc_read(tid, "status");
 	bool is_by_default =
 		signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
 

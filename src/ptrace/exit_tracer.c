@@ -1,13 +1,13 @@
 #include "ptrace/exit_tracer.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "proc/fields.h"
+#include "proc/files.h"
 #include "ptrace/continuation.h"
 #include "ptrace/loading.h"
 #include "ptrace/pending_detach.h"
@@ -72,12 +72,6 @@ bool exit_tracer_is_loading(uint32_t pid)
 {
 	const struct traced_process *traced = find(pid);
 	return traced && (traced->loading || traced->is_loaded);
-}
-
-static char *read_file(uint32_t tid, const char *name)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%u/%s", tid, name);
-	return fields_read(AT_FDCWD, path, NULL) ?: g_strdup("");
 }
 
 static void let_go(const struct traced_process *traced, uint32_t tid)
@@ -172,7 +166,7 @@ static bool wants_other_tracer(const struct traced_process *traced, uint32_t tid
 	}
 	if (call.number != SYS_prctl || call.args[0] != PR_SET_PTRACER)
 		return false;
-	g_autofree char *status = read_file(call.args[1], "status");
+	g_autofree char *status = proc_read(call.args[1], "status");
 	return fields_number(status, "PPid:") == traced->pid;
 }
 
@@ -239,8 +233,8 @@ bool exit_tracer_take_event(uint32_t pid, uint32_t tid)
 
 static bool is_in_exec(uint32_t tid)
 {
-	g_autofree char *call = read_file(tid, "syscall");
-	uint64_t number = g_ascii_strtoull(call, NULL, 10);
+	g_autofree char *call = proc_read(tid, "syscall");
+	uint64_t number = g_ascii_strtoull(call ?: "", NULL, 10);
 	return number == SYS_execve || number == SYS_execveat;
 }
 
@@ -256,7 +250,7 @@ static void unpark(struct traced_process *traced)
  * has died: the kernel does not report that while others live. */
 static void see_slow(struct traced_process *traced, uint32_t tid)
 {
-	g_autofree char *status = read_file(tid, "status");
+	g_autofree char *status = proc_read(tid, "status");
 
 	if (*(fields_find(status, "State:") ?: "") == 'Z') {
 		g_hash_table_remove(traced->running, key(tid));
@@ -370,7 +364,7 @@ void exit_tracer_proceed(uint32_t pid)
 void exit_tracer_begin(uint32_t pid, bool meets_children,
 		       const volatile struct hw_latest_call *latest_calls)
 {
-	g_autofree char *status = read_file(pid, "status");
+	g_autofree char *status = proc_read(pid, "status");
 	struct traced_process *traced = g_new(struct traced_process, 1);
 	*traced = (struct traced_process){ .pid = pid,
 					   .is_our_child = fields_number(status, "PPid:") ==
@@ -459,7 +453,7 @@ static bool serve(uint32_t tid)
 
 	if (!traced) {
 		/* A new thread may stop before its parent does. */
-		g_autofree char *status = read_file(tid, "status");
+		g_autofree char *status = proc_read(tid, "status");
 		uint32_t pid = fields_number(status, "Tgid:");
 		traced = find(pid);
 		if (!traced && pid == tid && !pending_detach_has(tid))
@@ -478,40 +472,37 @@ static bool serve(uint32_t tid)
 	return false;
 }
 
-struct alarm_check {
-	uint64_t due_ns; /* those until then go off */
-	uint64_t next_ns;
-};
-
-static gboolean check_alarm(void *tid, void *value, void *argument)
+/* Interrupts the threads whose alarms are due by then. Returns the next alarm's time. */
+static uint64_t ring_alarms(uint64_t due_ns)
 {
-	struct alarm_check *check = argument;
-	uint64_t time_ns = GPOINTER_TO_SIZE(value);
+	uint64_t next_ns = UINT64_MAX;
+	GHashTableIter processes, alarms;
+	void *traced, *tid, *time_ns;
 
-	if (time_ns > check->due_ns)
-		check->next_ns = MIN(check->next_ns, time_ns);
-	else
-		ptrace(PTRACE_INTERRUPT, GPOINTER_TO_UINT(tid), 0, 0);
-	return time_ns <= check->due_ns;
-}
-
-static void check_alarms(void *pid G_GNUC_UNUSED, void *traced, void *check)
-{
-	g_hash_table_foreach_remove(((struct traced_process *)traced)->alarms, check_alarm, check);
+	g_hash_table_iter_init(&processes, traced_processes());
+	while (g_hash_table_iter_next(&processes, NULL, &traced)) {
+		g_hash_table_iter_init(&alarms, ((struct traced_process *)traced)->alarms);
+		while (g_hash_table_iter_next(&alarms, &tid, &time_ns)) {
+			if (GPOINTER_TO_SIZE(time_ns) > due_ns) {
+				next_ns = MIN(next_ns, GPOINTER_TO_SIZE(time_ns));
+				continue;
+			}
+			ptrace(PTRACE_INTERRUPT, GPOINTER_TO_UINT(tid), 0, 0);
+			g_hash_table_iter_remove(&alarms);
+		}
+	}
+	return next_ns;
 }
 
 uint64_t exit_tracer_next_alarm_ns(void)
 {
-	struct alarm_check check = { 0, UINT64_MAX };
-	g_hash_table_foreach(traced_processes(), check_alarms, &check);
-	return check.next_ns;
+	return ring_alarms(0);
 }
 
 enum exit_tracer_event exit_tracer_next(uint32_t *pid)
 {
 	pending_detach_release();
-	g_hash_table_foreach(traced_processes(), check_alarms,
-			     &(struct alarm_check){ clock_now_ns(), 0 });
+	ring_alarms(clock_now_ns());
 	for (int i = 0; i < STOPS_PER_CALL; i++) {
 		struct traced_process *traced =
 			g_hash_table_find(traced_processes(), has_untold_event, NULL);

@@ -1,14 +1,14 @@
 #include "ptrace/loading.h"
 
 #include <elf.h>
-#include <fcntl.h>
-#include <glib.h>
 #include <sys/mman.h>
 
 #include "machine/system_call.h"
-#include "memory/maps.h"
+#include "memory/mem_file.h"
+#include "memory/spans.h"
 #include "proc/auxv.h"
-#include "proc/fields.h"
+#include "proc/files.h"
+#include "proc/maps_parser.h"
 
 #define MOST_DYNAMIC_ENTRIES 256
 /* More than any LD_AUDIT module needs. It bounds the wait for a loader that protects nothing. */
@@ -27,19 +27,15 @@ struct elf_facts {
 	bool has_relro;
 };
 
-static bool read_at(int memory, uint64_t address, void *bytes, size_t length)
-{
-	return pread(memory, bytes, length, (off_t)address) == (ssize_t)length;
-}
-
 /* A position-independent program has the same ELF type as a library. */
 static bool is_marked_as_program(int memory, uint64_t dynamic)
 {
 	Elf64_Dyn entry;
 
-	for (size_t i = 0; i < MOST_DYNAMIC_ENTRIES &&
-			   read_at(memory, dynamic + i * sizeof(entry), &entry, sizeof(entry)) &&
-			   entry.d_tag != DT_NULL;
+	for (size_t i = 0;
+	     i < MOST_DYNAMIC_ENTRIES &&
+	     memory_read(memory, dynamic + i * sizeof(entry), &entry, sizeof(entry)) &&
+	     entry.d_tag != DT_NULL;
 	     i++) {
 		if (entry.d_tag == DT_DEBUG ||
 		    (entry.d_tag == DT_FLAGS_1 && entry.d_un.d_val & DF_1_PIE))
@@ -50,18 +46,17 @@ static bool is_marked_as_program(int memory, uint64_t dynamic)
 
 static struct elf_facts read_elf_facts(uint32_t pid, uint64_t base)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/mem", pid);
-	AUTO(close) int memory = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO(close) int memory = proc_open(pid, "mem", O_RDONLY);
 	struct elf_facts facts = { 0 };
 	Elf64_Ehdr file;
 	Elf64_Phdr segment;
 
-	if (!read_at(memory, base, &file, sizeof(file)) || file.e_ident[EI_CLASS] != ELFCLASS64 ||
-	    file.e_type != ET_DYN)
+	if (!memory_read(memory, base, &file, sizeof(file)) ||
+	    file.e_ident[EI_CLASS] != ELFCLASS64 || file.e_type != ET_DYN)
 		return facts;
 	for (size_t i = 0;
-	     i < file.e_phnum &&
-	     read_at(memory, base + file.e_phoff + i * sizeof(segment), &segment, sizeof(segment));
+	     i < file.e_phnum && memory_read(memory, base + file.e_phoff + i * sizeof(segment),
+					     &segment, sizeof(segment));
 	     i++) {
 		facts.has_relro |= segment.p_type == PT_GNU_RELRO;
 		if (segment.p_type == PT_DYNAMIC)
@@ -70,14 +65,10 @@ static struct elf_facts read_elf_facts(uint32_t pid, uint64_t base)
 	return facts;
 }
 
-static struct map_entry *file_mapping_at(const GArray *maps, uint64_t address)
+static const struct map_entry *file_mapping_at(const GArray *maps, uint64_t address)
 {
-	for (guint i = 0; i < maps->len; i++) {
-		struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
-		if (entry->inode && address >= entry->start && address < entry->end)
-			return entry;
-	}
-	return NULL;
+	const struct map_entry *entry = spans_find(maps, address);
+	return entry && entry->inode ? entry : NULL;
 }
 
 static uint64_t start_of_file(const GArray *maps, const struct map_entry *code)
@@ -90,8 +81,7 @@ static uint64_t start_of_file(const GArray *maps, const struct map_entry *code)
 
 struct loading *loading_begin(uint32_t pid)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/maps", pid);
-	g_autofree char *text = fields_read(AT_FDCWD, path, NULL);
+	g_autofree char *text = proc_read(pid, "maps");
 	g_autoptr(GArray) maps = maps_parse(text ?: "");
 	uint64_t base = auxv_find(pid, AT_BASE);
 	const struct map_entry *start = file_mapping_at(maps, base ?: auxv_find(pid, AT_ENTRY));

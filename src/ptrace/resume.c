@@ -5,31 +5,29 @@
 
 #include "base/page.h"
 #include "machine/signal_frame.h"
-#include "memory/mem_file.h"
+#include "memory/pagemap.h"
+#include "proc/files.h"
 
 /* How far above a stack pointer the frame of the handler that it is in can be. */
 #define SEARCHED_BYTES (256 << 10)
 /* A handler on a signal stack leads to another stack, and the frames on that. */
 #define MAX_STACKS 4
 
-#define PAGES (SEARCHED_BYTES / PAGE_BYTES)
-#define PAGE_IS_PRESENT_OR_SWAPPED (3ULL << 62)
-
 /* Other pages are left as zeros: one that is missing may be for a held thread to supply, through
  * userfaultfd, and a read would wait for ever. */
 static void read_stack(uint32_t tid, int pagemap, uint64_t start, uint8_t *bytes)
 {
-	uint64_t entries[PAGES] = { 0 };
-	struct iovec here[PAGES], there[PAGES];
-	size_t count = 0;
+	size_t page = page_bytes(), pages = SEARCHED_BYTES / page, count = 0;
+	uint64_t entries[pages];
+	struct iovec here[pages], there[pages];
 
-	memory_read(pagemap, start / PAGE_BYTES * sizeof(*entries), entries, sizeof(entries));
+	pagemap_read(pagemap, start, pages, entries);
 	memset(bytes, 0, SEARCHED_BYTES);
-	for (size_t i = 0; i < PAGES; i++) {
-		if (!(entries[i] & PAGE_IS_PRESENT_OR_SWAPPED))
+	for (size_t i = 0; i < pages; i++) {
+		if (!(entries[i] & PAGEMAP_EXISTS))
 			continue;
-		here[count] = (struct iovec){ bytes + i * PAGE_BYTES, PAGE_BYTES };
-		there[count++] = (struct iovec){ (void *)(start + i * PAGE_BYTES), PAGE_BYTES };
+		here[count] = (struct iovec){ bytes + i * page, page };
+		there[count++] = (struct iovec){ (void *)(start + i * page), page };
 	}
 	process_vm_readv((pid_t)tid, here, count, there, count, 0);
 }
@@ -40,7 +38,7 @@ static void search_stacks(const struct held_thread *thread, int pagemap, uint64_
 	uint64_t pointers[MAX_STACKS] = { registers_stack_pointer(&thread->registers) };
 
 	for (size_t stack = 0, stacks = 1; stack < stacks; stack++) {
-		uint64_t start = pointers[stack] / PAGE_BYTES * PAGE_BYTES;
+		uint64_t start = pointers[stack] & -page_bytes();
 		read_stack(thread->tid, pagemap, start, (uint8_t *)words);
 
 		for (const uint64_t *saved = words + (pointers[stack] - start) / 8;
@@ -58,8 +56,7 @@ GArray *resume_points(const struct hold *hold)
 {
 	GArray *points = g_array_new(FALSE, FALSE, sizeof(uint64_t));
 	g_autofree uint64_t *words = g_malloc(SEARCHED_BYTES);
-	g_autofree char *path = g_strdup_printf("/proc/%u/pagemap", hold_thread(hold, 0)->tid);
-	AUTO(close) int pagemap = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO(close) int pagemap = proc_open(hold_thread(hold, 0)->tid, "pagemap", O_RDONLY);
 
 	for (size_t i = 0; i < hold_threads(hold)->len; i++) {
 		const struct held_thread *thread = hold_thread(hold, i);

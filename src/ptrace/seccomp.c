@@ -1,13 +1,13 @@
 #include "ptrace/seccomp.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 
 #include "base/cleanup.h"
 #include "machine/system_call.h"
 #include "proc/fields.h"
+#include "proc/files.h"
 
 /* Each test of an unknown word doubles the paths. */
 #define MAX_STEPS 100000
@@ -181,7 +181,6 @@ bool seccomp_may_forbid(uint32_t tid, uint32_t number)
 	if (errno == EINVAL)
 		return false; /* it has none */
 
-	g_autofree char *path = g_strdup_printf("/proc/%u/status", tid);
-	g_autofree char *status = fields_read(AT_FDCWD, path, NULL);
+	g_autofree char *status = proc_read(tid, "status");
 	return status && fields_number(status, "Seccomp:");
 }

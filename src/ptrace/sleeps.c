@@ -4,6 +4,7 @@
 #include <linux/futex.h>
 
 #include "machine/system_call.h"
+#include "proc/files.h"
 
 bool sleep_involves_memory(const struct user_regs_struct *registers)
 {
@@ -22,8 +23,7 @@ bool sleep_involves_memory(const struct user_regs_struct *registers)
 /* A read of one of these sleeps only until there is something to return. */
 static bool is_pipe_or_counter(uint32_t tid, int fd)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/fd/%d", tid, fd);
-	g_autofree char *file = g_file_read_link(path, NULL);
+	g_autofree char *file = g_file_read_link(proc_path(tid, "fd/%d", fd).text, NULL);
 	return file &&
 	       (g_str_has_prefix(file, "pipe:") || g_str_equal(file, "anon_inode:[eventfd]"));
 }

@@ -1,13 +1,13 @@
 #include "ptrace/stopper.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 
 #include "base/clock.h"
 #include "base/units.h"
 #include "proc/fields.h"
+#include "proc/files.h"
 #include "ptrace/continuation.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/sleeps.h"
@@ -87,12 +87,6 @@ void stopper_free(struct stopper *stopper)
 	g_free(stopper);
 }
 
-static char *read_status(uint32_t tid)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%u/status", tid);
-	return fields_read(AT_FDCWD, path, NULL);
-}
-
 static int refuse_ended(const struct stopper *stopper, struct error *err)
 {
 	return error_set(err, -ESRCH, "process %u ended while heapwatch was stopping it",
@@ -105,7 +99,7 @@ static int seize(const struct stopper *stopper, uint32_t tid, struct error *err)
 	if (stopper->is_traced || ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) == 0)
 		return 1;
 
-	g_autofree char *status = read_status(tid);
+	g_autofree char *status = proc_read(tid, "status");
 	const char *state = status ? fields_find(status, "State:") : NULL;
 	if (!state || *state == 'Z' || *state == 'X')
 		return 0;
@@ -175,7 +169,7 @@ static uint64_t signal_set(const char *status, const char *name)
 
 static bool has_signal_pending(uint32_t tid)
 {
-	g_autofree char *status = read_status(tid);
+	g_autofree char *status = proc_read(tid, "status");
 	return status && (signal_set(status, "SigPnd:") | signal_set(status, "ShdPnd:")) &
 				 ~signal_set(status, "SigBlk:");
 }

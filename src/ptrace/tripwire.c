@@ -2,13 +2,13 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "proc/sigcont_pipe.h"
 #include "tripwire.skel.h"
 
 #define TIMER_PERIOD_NS 250000
@@ -18,8 +18,8 @@
 
 struct tripwire {
 	uint32_t pid;
-	int threads, vectors; /* iterators' links */
-	int dead_man[2];
+	int threads, vectors;	      /* iterators' links */
+	struct sigcont_pipe *sigcont; /* once a thread may use SIGSTOP */
 };
 
 /* The programs serve every tripwire, and stay loaded. While attached they cost each system call on
@@ -130,8 +130,7 @@ int tripwire_new(uint32_t pid, struct error *err, struct tripwire **out)
 
 	AUTO(tripwire_free) struct tripwire *tripwire = g_new(struct tripwire, 1);
 	*tripwire = (struct tripwire){ pid, link_iterator(shared.bpf->progs.show_threads, pid),
-				       link_iterator(shared.bpf->progs.show_vectors, pid),
-				       .dead_man = { -1, -1 } };
+				       link_iterator(shared.bpf->progs.show_vectors, pid), NULL };
 	if (tripwire->threads < 0 || tripwire->vectors < 0)
 		return refuse(MIN(tripwire->threads, tripwire->vectors), pid, err);
 	*out = MOVE(tripwire);
@@ -140,10 +139,7 @@ int tripwire_new(uint32_t pid, struct error *err, struct tripwire **out)
 
 void tripwire_free(struct tripwire *tripwire)
 {
-	for (int end = 0; end < 2 && tripwire->dead_man[end] >= 0; end++)
-		fcntl(tripwire->dead_man[end], F_SETFL, 0);
-	auto_close(&tripwire->dead_man[0]);
-	auto_close(&tripwire->dead_man[1]);
+	sigcont_pipe_close(tripwire->sigcont, false);
 	auto_close(&tripwire->threads);
 	auto_close(&tripwire->vectors);
 	g_free(tripwire);
@@ -208,21 +204,9 @@ int tripwire_start_timer(uint32_t tid)
 	return MOVE_FD(timer);
 }
 
-/* When one end of a pipe is closed, the kernel signals the owner of the other. */
-static void set_dead_man(struct tripwire *tripwire)
-{
-	if (tripwire->dead_man[0] >= 0 || pipe2(tripwire->dead_man, O_CLOEXEC) < 0)
-		return;
-	for (int end = 0; end < 2; end++) {
-		fcntl(tripwire->dead_man[end], F_SETOWN, tripwire->pid);
-		fcntl(tripwire->dead_man[end], F_SETSIG, SIGCONT);
-		fcntl(tripwire->dead_man[end], F_SETFL, O_ASYNC);
-	}
-}
-
 void tripwire_allow_sigstop(struct tripwire *tripwire, uint32_t kernel_tid)
 {
-	set_dead_man(tripwire);
+	tripwire->sigcont = tripwire->sigcont ?: sigcont_pipe_open(tripwire->pid);
 	bpf_map_update_elem(wires(), &kernel_tid, &(struct hw_wire){ .may_use_sigstop = true },
 			    BPF_EXIST);
 }
