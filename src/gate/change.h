@@ -1,8 +1,7 @@
-/* gate/change.h: what gates.c and install.c share. */
+/* gate/change.h: what installing and removing gates share. */
 #pragma once
 #include "gate/existing.h"
-#include "gate/gates.h"
-#include "gate/remote.h"
+#include "ptrace/remote_calls.h"
 
 struct gates {
 	struct process *process;
@@ -14,20 +13,19 @@ struct gates {
 	uint64_t pause_ns;
 };
 
-/* One look at the process, and perhaps one pause of it. Whatever can be done before the pause is.
- */
+/* One try at installing or removing gates: a look at the process, and perhaps a pause of it.
+ * Whatever needs no pause is done before it. */
 struct gate_change {
 	struct gates *gates;
-	struct room room;
+	GArray *maps; /* struct map_entry */
 	struct existing_gates existing;
 	GArray *caves;
 	uint32_t newest_pid; /* for sharers_check */
 
 	uint64_t held_since_ns;
-	bool is_real_time; /* at real-time priority */
+	bool is_real_time;
 	struct hold *hold;
-	GArray *resume_points;
-	struct remote *remote;
+	struct remote_caller *caller;
 };
 
 struct gate_change *change_begin(struct gates *gates);
@@ -35,7 +33,7 @@ void change_end(struct gate_change *change);
 DEFINE_AUTO(struct gate_change, change_end)
 
 int change_hold(struct gate_change *change, struct error *err);
-int change_prepare_calls(struct gate_change *change, struct error *err); /* sets `remote` */
+int change_prepare_calls(struct gate_change *change, struct error *err); /* sets `caller` */
 
 /* Fails if another run is using the gates that the process has. */
 int change_check_owner(const struct gate_change *change, struct error *err);

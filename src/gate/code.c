@@ -3,79 +3,12 @@
 #include <errno.h>
 
 #include "gate/stub.h"
-#include "symbols/file_view.h"
 
 #define STUB_ALIGNMENT 64
-#define JUMP 0xe9
-#define SHORT_JUMP 0xeb
-#define JUMP_IF_NO_OVERFLOW 0x81 /* after 0x0f */
 
 static const uint8_t inside[] = {
 #include "gate_inside.inc"
 };
-
-static void align(struct emitter *out)
-{
-	do
-		EMIT(out, 0xf4); /* hlt */
-	while (out->bytes->len % STUB_ALIGNMENT);
-}
-
-/* Makes the step these bytes, and then the distance to `target` in `distance_bytes`. */
-static void add_patch(struct stub_writer *writer, const struct redirect_step *step, bool is_site,
-		      struct bytes start, size_t distance_bytes, uint64_t target, GArray *patches)
-{
-	struct gate_patch patch = { .address = writer->file_address + step->file_offset,
-				    .length = start.size + distance_bytes,
-				    .is_site = is_site };
-	int64_t distance = (int64_t)(target - patch.address - patch.length);
-
-	writer->out.out_of_reach |= distance != (int32_t)distance;
-	memcpy(patch.original, step->bytes, patch.length);
-	memcpy(patch.jump, start.data, start.size);
-	memcpy(patch.jump + start.size, &distance, distance_bytes);
-	g_array_append_val(patches, patch);
-}
-
-/* Returns where the site must lead. */
-static uint64_t add_islands(struct stub_writer *writer, const struct redirect *function,
-			    uint64_t stub, GArray *patches)
-{
-	uint64_t target = stub;
-
-	for (unsigned i = function->island_count; i-- > 0;) {
-		const struct redirect_step *island = &function->islands[i];
-		uint8_t opcode = island->length == REDIRECT_JUMP_BYTES ? JUMP : SHORT_JUMP;
-		add_patch(writer, island, false, (struct bytes){ &opcode, 1 }, island->length - 1,
-			  target, patches);
-		target = writer->file_address + island->file_offset;
-	}
-	return target;
-}
-
-static void add_site(struct stub_writer *writer, const struct redirect *function, uint64_t target,
-		     GArray *patches)
-{
-	static const uint8_t jump = JUMP;
-	const struct redirect_step *site = redirect_site(function);
-	uint8_t bytes[] = { site->bytes[0], site->bytes[1] };
-	struct bytes start = { bytes, 2 };
-
-	if (function->form == REDIRECT_PREFIXED)
-		bytes[1] = JUMP;
-	else if (function->form == REDIRECT_FORCED)
-		bytes[1] = JUMP_IF_NO_OVERFLOW;
-	else if (function->form == REDIRECT_RETARGET)
-		start.size = site->length - sizeof(int32_t);
-	else if (function->form == REDIRECT_RETURN)
-		start = (struct bytes){ &jump, 1 };
-	else if (function->form == REDIRECT_ISLAND && site->length > REDIRECT_SHORT_JUMP_BYTES)
-		bytes[1] = SHORT_JUMP;
-	else if (function->form == REDIRECT_ISLAND)
-		start.size = 1;
-	add_patch(writer, site, true, start, function->island_count ? 1 : sizeof(int32_t), target,
-		  patches);
-}
 
 static bool is_mapped(const struct gate_module *module, const struct redirect_step *steps,
 		      size_t count)
@@ -92,17 +25,13 @@ static int emit_stubs(struct stub_writer *writer, const struct gate_module *modu
 		      struct error *err, GArray *patches)
 {
 	const struct plan *plan = module->plan;
-	struct emitter *out = &writer->out;
 
 	for (size_t i = 0; i < plan->redirect_count; i++) {
 		const struct redirect *function = &plan->redirects[i];
 		const char *why = NULL;
 
-		align(out);
-		uint64_t target = emit_address(out);
-		if (function->form == REDIRECT_SLOT)
-			emit_64(out, target + sizeof(uint64_t));
-
+		emit_padding(&writer->out, STUB_ALIGNMENT);
+		uint64_t stub = emit_address(&writer->out);
 		if (!is_mapped(module, function->steps, function->step_count) ||
 		    !is_mapped(module, function->islands, function->island_count))
 			why = "it is not mapped with the rest of the allocator";
@@ -113,7 +42,7 @@ static int emit_stubs(struct stub_writer *writer, const struct gate_module *modu
 		if (why)
 			return error_set(err, -ENOTSUP, REDIRECT_FAILURE, function->function,
 					 module->path, why);
-		add_site(writer, function, add_islands(writer, function, target, patches), patches);
+		jumps_add(&writer->out, function, writer->file_address, stub, patches);
 	}
 	return 0;
 }
@@ -144,7 +73,7 @@ int gate_code_new(const struct gate_design *design, uint64_t address, uint64_t t
 	if (rc < 0)
 		return rc;
 
-	align(&writer.out);
+	emit_padding(&writer.out, STUB_ALIGNMENT);
 	header->magic = GATE_MAGIC;
 	header->patches = code->bytes->len;
 	header->patch_count = code->patches->len;

@@ -1,11 +1,11 @@
 /* gate/code.h: the bytes of one gate, for the address that it will have. */
 #pragma once
-#include <glib.h>
-
 #include "allocators/plan.h"
+#include "gate/jump.h"
 #include "gate/layout.h"
 
-#define GATE_NO_ROOM "there is no room for the gate within 2 GiB of %s; leave out --inject"
+#define GATE_NO_ROOM                                                                               \
+	"there is no room for the gate within " JUMP_REACH_TEXT " of %s; leave out --inject"
 
 /* An allocator's code, as a process has it mapped. */
 struct gate_module {

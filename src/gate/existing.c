@@ -5,6 +5,7 @@
 
 #include "base/page.h"
 #include "gate/file.h"
+#include "gate/jump.h"
 #include "memory/maps.h"
 #include "memory/mem_file.h"
 #include "memory/spans.h"
@@ -20,10 +21,10 @@ static void free_gate(void *data)
 
 /* The program may have unmapped them and put its own data there. Their flags keep the kernel from
  * merging them with anything but other tables, so the bounds tell. */
-static bool has_tables_at(const struct room *room, uint64_t start)
+static bool has_tables_at(const GArray *maps, uint64_t start)
 {
 	uint64_t bytes = roundup(sizeof(struct gate_tables), page_bytes());
-	const struct map_entry *entry = spans_find(room->maps, start);
+	const struct map_entry *entry = spans_find(maps, start);
 
 	return entry && !entry->inode && (start - entry->start) % bytes == 0 &&
 	       (entry->end - start) % bytes == 0;
@@ -32,18 +33,17 @@ static bool has_tables_at(const struct room *room, uint64_t start)
 static bool are_whole(const GArray *patches)
 {
 	for (guint i = 0; i < patches->len; i++) {
-		uint8_t length = g_array_index(patches, struct gate_patch, i).length;
-		if (length < 2 || length > GATE_PATCH_BYTES)
+		if (!patch_is_valid(&g_array_index(patches, struct gate_patch, i)))
 			return false;
 	}
 	return true;
 }
 
 /* NULL unless it is whole: heapwatch may have been killed before it wrote the file. */
-static struct existing_gate *read_gate(struct process *process, const struct room *room,
+static struct existing_gate *read_gate(struct process *process, const GArray *maps,
 				       const struct map_entry *entry)
 {
-	AUTO(close) int fd = gate_file_open_old(process, entry->start);
+	AUTO(close) int fd = gate_file_open(process, entry->start, false);
 	g_autofree uint8_t *bytes = g_malloc0(GATE_CODE_BYTES);
 	ssize_t length = pread(fd, bytes, GATE_CODE_BYTES, 0);
 	struct gate_header header;
@@ -51,7 +51,7 @@ static struct existing_gate *read_gate(struct process *process, const struct roo
 
 	if (header.magic != GATE_MAGIC || entry->file_offset ||
 	    header.patches + header.patch_count * sizeof(struct gate_patch) != (size_t)length ||
-	    !has_tables_at(room, header.tables))
+	    !has_tables_at(maps, header.tables))
 		return NULL;
 	g_autoptr(GArray) patches = g_array_new(FALSE, FALSE, sizeof(struct gate_patch));
 	g_array_append_vals(patches, bytes + header.patches, header.patch_count);
@@ -82,16 +82,16 @@ static bool is_claimed(int fd, uint32_t session)
 	return fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
-void existing_gates_find(struct process *process, int memory, const struct room *room,
+void existing_gates_find(struct process *process, int memory, const GArray *maps,
 			 struct existing_gates *out)
 {
 	*out = (struct existing_gates){ .gates = g_ptr_array_new_with_free_func(free_gate) };
 
-	for (guint i = 0; i < room->maps->len; i++) {
-		const struct map_entry *entry = &g_array_index(room->maps, struct map_entry, i);
+	for (guint i = 0; i < maps->len; i++) {
+		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
 		struct existing_gate *gate =
 			entry->is_code && !strcmp(entry->path, "/memfd:" GATE_NAME)
-				? read_gate(process, room, entry)
+				? read_gate(process, maps, entry)
 				: NULL;
 		if (!gate)
 			continue;

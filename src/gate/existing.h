@@ -1,7 +1,7 @@
 /* gate/existing.h: the gates that a process has already, whoever put them there. */
 #pragma once
 #include "gate/layout.h"
-#include "gate/room.h"
+#include "proc/process.h"
 
 struct existing_gate {
 	uint64_t address;
@@ -17,7 +17,7 @@ struct existing_gates {
 	uint32_t session; /* of the run that is using them, or 0 */
 };
 
-void existing_gates_find(struct process *process, int memory, const struct room *room,
+void existing_gates_find(struct process *process, int memory, const GArray *maps,
 			 struct existing_gates *out);
 void existing_gates_clear(struct existing_gates *existing);
 

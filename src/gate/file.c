@@ -23,7 +23,7 @@ static bool is_gate_file(int path_fd, const char *link, struct statx *status)
 	       g_strcmp0(name, "/memfd:" GATE_NAME " (deleted)") == 0;
 }
 
-static int open_checked(struct process *process, uint64_t address, bool is_new)
+int gate_file_open(struct process *process, uint64_t address, bool is_new)
 {
 	g_autofree char *name = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, address,
 						address + GATE_CODE_BYTES);
@@ -38,14 +38,4 @@ static int open_checked(struct process *process, uint64_t address, bool is_new)
 	/* O_NONBLOCK, or a lease on the file would hold the open up. */
 	int fd = open(link, (is_new ? O_RDWR : O_RDONLY) | O_CLOEXEC | O_NONBLOCK);
 	return fd < 0 ? -errno : fd;
-}
-
-int gate_file_open_new(struct process *process, uint64_t address)
-{
-	return open_checked(process, address, true);
-}
-
-int gate_file_open_old(struct process *process, uint64_t address)
-{
-	return open_checked(process, address, false);
 }

@@ -1,9 +1,9 @@
+#include "gate/gates.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/kcmp.h>
-#include <sched.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/syscall.h>
 
@@ -11,12 +11,9 @@
 #include "base/page.h"
 #include "gate/change.h"
 #include "gate/patch.h"
-#include "gate/sharers.h"
 #include "memory/mem_file.h"
 #include "memory/pagemap.h"
-#include "ptrace/resume.h"
 
-#define HOLD_TIMEOUT_NS NS_PER_S
 #define LOCK_TIMEOUT_NS (10 * NS_PER_S)
 #define LOCK_POLL_US 2000
 #define REMOVAL_TRIES 3
@@ -147,97 +144,6 @@ struct gate_memory_use gates_memory_use(const struct gates *gates)
 	return use;
 }
 
-struct gate_change *change_begin(struct gates *gates)
-{
-	struct gate_change *change = g_new0(struct gate_change, 1);
-	change->gates = gates;
-	room_read(gates->process, &change->room);
-	existing_gates_find(gates->process, gates->memory, &change->room, &change->existing);
-	change->caves = room_for_script(&change->room, gates->process, gates->memory);
-	return change;
-}
-
-void change_end(struct gate_change *change)
-{
-	if (change->hold) {
-		hold_end(change->hold);
-		change->gates->pause_ns = clock_now_ns() - change->held_since_ns;
-	}
-	if (change->is_real_time)
-		sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
-	g_clear_pointer(&change->remote, remote_free);
-	g_clear_pointer(&change->resume_points, g_array_unref);
-	g_array_unref(change->caves);
-	existing_gates_clear(&change->existing);
-	room_clear(&change->room);
-	g_free(change);
-}
-
-int change_hold(struct gate_change *change, struct error *err)
-{
-	int rc = sharers_check(change->gates->process, &change->newest_pid, err);
-	if (rc < 0)
-		return rc;
-
-	hold_prepare();
-	/* Otherwise each thread that is let go may take our CPU while the rest are still held.
-	 * A nice value is no help against another session or control group. */
-	change->is_real_time = sched_getscheduler(0) == SCHED_OTHER &&
-			       sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) == 0;
-	change->held_since_ns = clock_now_ns();
-	return hold_begin(change->gates->process, HOLD_TIMEOUT_NS, err, &change->hold)
-		       ?: sharers_check(change->gates->process, &change->newest_pid, err);
-}
-
-int change_prepare_calls(struct gate_change *change, struct error *err)
-{
-	change->resume_points = resume_points(change->hold);
-	return remote_new(change->gates->process, change->hold, change->gates->memory,
-			  change->caves, change->resume_points, err, &change->remote);
-}
-
-int change_check_owner(const struct gate_change *change, struct error *err)
-{
-	if (!change->existing.session || change->gates->tables)
-		return 0;
-	return error_set(err, -EBUSY,
-			 "another heapwatch is profiling process %u with --inject; wait for it to "
-			 "end, or stop it",
-			 change->gates->pid);
-}
-
-/* Only islands need these: a thread is never halfway through a site. */
-static GArray *find_pcs(const struct gate_change *change, const GPtrArray *gates)
-{
-	bool has_islands = false;
-
-	for (guint i = 0; i < gates->len; i++)
-		has_islands |=
-			patches_have_islands(((struct existing_gate *)gates->pdata[i])->patches);
-	return has_islands ? resume_points(change->hold)
-			   : g_array_new(FALSE, FALSE, sizeof(uint64_t));
-}
-
-bool change_undo_patches(const struct gate_change *change)
-{
-	g_autoptr(GArray) pcs = find_pcs(change, change->existing.gates);
-	bool all = true;
-
-	for (guint i = 0; i < change->existing.gates->len; i++) {
-		const struct existing_gate *gate = change->existing.gates->pdata[i];
-		all &= patches_undo(gate->patches, change->gates->memory, pcs);
-	}
-	return all;
-}
-
-struct remote_script script_to_empty(uint64_t tables)
-{
-	return (struct remote_script){
-		{ { "madvise", SYS_madvise, 3,
-		    .arguments = { tables, sizeof(struct gate_tables), MADV_DONTNEED_LOCKED } } }
-	};
-}
-
 /* Also false once the process has ended or called exec. */
 static bool stop_sampling(const struct gates *gates, uint64_t tables)
 {
@@ -264,7 +170,7 @@ static int remove_found(struct gate_change *change, struct error *err)
 	struct remote_script script = script_to_empty(tables);
 	if ((change->gates->tables || hold_borrow_thread(change->hold, 0)) &&
 	    change_prepare_calls(change, &unused) == 0)
-		remote_run(change->remote, &script, &unused, &(int64_t){ 0 });
+		remote_run(change->caller, &script, &unused, &(int64_t){ 0 });
 	return 0;
 }
 

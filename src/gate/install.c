@@ -1,29 +1,30 @@
 /* The steps are in an order that leaves a working process after each: first whatever can refuse,
  * then mappings that nothing leads to, and last the patches. */
-#include <asm/hwcap2.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 
 #include "gate/change.h"
+#include "gate/cpu.h"
 #include "gate/file.h"
+#include "gate/gates.h"
 #include "gate/headroom.h"
 #include "gate/patch.h"
+#include "gate/room.h"
 #include "gate/sharers.h"
 #include "heapwatch/gate.h"
 #include "machine/breakpoint.h"
 #include "memory/mem_file.h"
 #include "proc/fields.h"
+#include "proc/maps_parser.h"
 
 /* The process may map something between our look at its addresses and its pause. */
 #define TRIES 4
 #define USUAL_SAMPLE_BYTES (512 << 10) /* for a check with no settings */
 
-/* One module's gate to be. */
+/* The gate that one module is to get. */
 struct install_job {
 	struct gate_design design;
 	uint64_t address;
@@ -43,54 +44,32 @@ static void clear_job(void *data)
 static struct remote_script script_to_map_code(uint64_t address)
 {
 	return (struct remote_script){ {
-		{ "memfd_create", SYS_memfd_create, 2, .arguments = { REMOTE_NAME, MFD_CLOEXEC } },
-		{ "mmap", SYS_mmap, 6,
-		  .arguments = { address, GATE_CODE_BYTES, PROT_READ | PROT_EXEC,
-				 MAP_PRIVATE | MAP_FIXED_NOREPLACE, REMOTE_FIRST_RESULT, 0 } },
-		{ "close", SYS_close, 1, .arguments = { REMOTE_FIRST_RESULT } },
+		{ REMOTE_CALL(memfd_create, REMOTE_NAME, MFD_CLOEXEC) },
+		{ REMOTE_CALL(mmap, address, GATE_CODE_BYTES, PROT_READ | PROT_EXEC,
+			      MAP_PRIVATE | MAP_FIXED_NOREPLACE, REMOTE_FIRST_RESULT, 0) },
+		{ REMOTE_CALL(close, REMOTE_FIRST_RESULT) },
 	} };
 }
 
 static struct remote_script script_to_map_tables(void)
 {
 	return (struct remote_script){ {
-		{ "mmap", SYS_mmap, 6,
-		  .arguments = { 0, sizeof(struct gate_tables), PROT_READ | PROT_WRITE,
-				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
-				 HW_GATE_MAP_OFFSET } },
-		{ "madvise", SYS_madvise, 3,
-		  .arguments = { REMOTE_FIRST_RESULT, sizeof(struct gate_tables),
-				 MADV_WIPEONFORK } },
+		{ REMOTE_CALL(mmap, 0, sizeof(struct gate_tables), PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1,
+			      HW_GATE_MAP_OFFSET) },
+		{ REMOTE_CALL(madvise, REMOTE_FIRST_RESULT, sizeof(struct gate_tables),
+			      MADV_WIPEONFORK) },
 		/* Huge pages would fill in what is sparse. A kernel without them refuses. */
-		{ "madvise", SYS_madvise, 3,
-		  .arguments = { REMOTE_FIRST_RESULT, sizeof(struct gate_tables), MADV_NOHUGEPAGE },
+		{ REMOTE_CALL(madvise, REMOTE_FIRST_RESULT, sizeof(struct gate_tables),
+			      MADV_NOHUGEPAGE),
 		  .may_fail = true },
 	} };
 }
 
 static void unmap(const struct gate_change *change, uint64_t address, uint64_t bytes)
 {
-	struct remote_script script = { { { "munmap", SYS_munmap, 2,
-					    .arguments = { address, bytes } } } };
-	remote_run(change->remote, &script, &(struct error){ 0 }, &(int64_t){ 0 });
-}
-
-/* A launched program turns its shadow stack on only after it has been gated. */
-static bool may_have_shadow_stack(struct process *process, const char *status)
-{
-	const char *features = fields_find(status, "x86_Thread_features:");
-	if (features && g_str_has_prefix(features, "shstk"))
-		return true;
-
-	size_t length = 0;
-	g_autofree char *environment = process_read_file(process, "environ", &length);
-	for (size_t at = 0; at < length; at += strlen(environment + at) + 1) {
-		const char *setting = environment + at;
-		if (g_str_has_prefix(setting, "GLIBC_TUNABLES=") && strstr(setting, "SHSTK") &&
-		    !strstr(setting, "-SHSTK"))
-			return true;
-	}
-	return false;
+	struct remote_script script = { { { REMOTE_CALL(munmap, address, bytes) } } };
+	remote_run(change->caller, &script, &(struct error){ 0 }, &(int64_t){ 0 });
 }
 
 static int check_process(const struct gate_change *change, const char *status, struct error *err)
@@ -109,7 +88,7 @@ static int check_process(const struct gate_change *change, const char *status, s
 	/* Only a process with no filter of its own can read another's. */
 	if (fields_number(status, "Seccomp:") && prctl(PR_GET_SECCOMP) != 0)
 		return error_set(err, -ENOTSUP, REMOTE_UNKNOWN_FILTER, gates->pid);
-	if (may_have_shadow_stack(gates->process, status))
+	if (cpu_may_use_shadow_stack(gates->process, status))
 		return error_set(err, -ENOTSUP,
 				 "process %u uses a shadow stack, which the gate's returns would "
 				 "violate; leave out --inject",
@@ -186,17 +165,21 @@ static int check_all_code(const struct gate_change *change, const GArray *jobs, 
 
 /* Another file will do only if it is never unloaded. Of several copies of the C library, that is
  * the one that came first, and so lies nearest to what the kernel mapped. */
-static const struct gate_module *find_lender(const struct room *room, const GArray *modules,
+static const struct gate_module *find_lender(const GArray *maps, const GArray *modules,
 					     const struct gate_module *own)
 {
 	const struct gate_module *lender = NULL;
-	uint64_t nearest = UINT64_MAX;
+	uint64_t nearest = UINT64_MAX, vdso = 0;
 
 	if (own->plan->springboard.frame_bytes)
 		return own;
+	for (guint i = 0; i < maps->len; i++) {
+		if (g_array_index(maps, struct map_entry, i).is_vdso)
+			vdso = g_array_index(maps, struct map_entry, i).start;
+	}
 	for (guint i = 0; i < modules->len; i++) {
 		const struct gate_module *other = &g_array_index(modules, struct gate_module, i);
-		uint64_t distance = llabs((int64_t)(other->start - room->vdso_start));
+		uint64_t distance = llabs((int64_t)(other->start - vdso));
 		if (other->plan->is_libc && other->plan->springboard.frame_bytes &&
 		    distance < nearest) {
 			lender = other;
@@ -209,7 +192,7 @@ static const struct gate_module *find_lender(const struct room *room, const GArr
 /* Nested calls must find the same counter, so all gates go by the thread pointer or none does. */
 static enum gate_thread_source choose_thread_source(const GArray *modules, const struct plan *own)
 {
-	if (getauxval(AT_HWCAP2) & HWCAP2_FSGSBASE)
+	if (cpu_has_thread_register())
 		return own->needs_tls ? GATE_THREAD_IN_TLS : GATE_THREAD_IN_REGISTER;
 	for (guint i = 0; i < modules->len; i++) {
 		if (!g_array_index(modules, struct gate_module, i).plan->needs_tls)
@@ -244,12 +227,12 @@ static int choose_address(struct gate_change *change, struct install_job *job, s
 
 	const struct gate_module *module = job->design.module;
 	uint64_t near = gate_module_address(module, module->plan->probes[0].file_offset);
-	g_autoptr(GArray) addresses = room_for_gate(&change->room, near);
+	g_autoptr(GArray) addresses = room_for_gate(change->maps, near);
 	int rc = error_set(err, -ERANGE, GATE_NO_ROOM, module->path);
 	for (guint i = 0; i < addresses->len && rc == -ERANGE; i++)
 		rc = build(job, g_array_index(addresses, uint64_t, i), 0, err);
 	if (rc == 0)
-		room_take(&change->room, job->address);
+		room_take(change->maps, job->address);
 	return rc;
 }
 
@@ -263,7 +246,7 @@ static int plan_jobs(struct gate_change *change, const GArray *modules, struct e
 		if (gates_find(change->gates, module->start))
 			continue;
 		struct install_job job = {
-			.design = { module, find_lender(&change->room, modules, module),
+			.design = { module, find_lender(change->maps, modules, module),
 				    choose_thread_source(modules, module->plan) },
 			.fd = -1
 		};
@@ -292,18 +275,18 @@ static int check_headroom(const struct gate_change *change, const GArray *jobs, 
 
 	for (guint i = 0; i < jobs->len; i++)
 		needs.code_mappings += !g_array_index(jobs, struct install_job, i).reused;
-	return headroom_check(gates->process, change->room.maps->len, &needs, err);
+	return headroom_check(gates->process, change->maps->len, &needs, err);
 }
 
 static int check_calls(const struct gate_change *change, const GArray *jobs, struct error *err)
 {
 	struct remote_script script = script_for_tables(change);
-	int rc = remote_check(change->remote, &script, err);
+	int rc = remote_check(change->caller, &script, err);
 
 	for (guint i = 0; i < jobs->len && rc == 0; i++) {
 		const struct install_job *job = &g_array_index(jobs, struct install_job, i);
 		script = script_to_map_code(job->address);
-		rc = job->reused ? 0 : remote_check(change->remote, &script, err);
+		rc = job->reused ? 0 : remote_check(change->caller, &script, err);
 	}
 	return rc;
 }
@@ -314,11 +297,11 @@ static int map_code(const struct gate_change *change, struct install_job *job, s
 		job->fd = fcntl(job->reused->fd, F_DUPFD_CLOEXEC, 0);
 	} else {
 		struct remote_script script = script_to_map_code(job->address);
-		int rc = remote_run(change->remote, &script, err, &(int64_t){ 0 });
+		int rc = remote_run(change->caller, &script, err, &(int64_t){ 0 });
 		if (rc < 0)
 			return rc;
 		job->is_loose = true;
-		job->fd = gate_file_open_new(change->gates->process, job->address);
+		job->fd = gate_file_open(change->gates->process, job->address, true);
 	}
 	if (job->fd == -EMEDIUMTYPE)
 		return error_set(err, job->fd,
@@ -338,7 +321,7 @@ static int map_tables(const struct gate_change *change, struct error *err, uint6
 {
 	struct remote_script script = script_for_tables(change);
 	int64_t mapped = 0;
-	int rc = script.calls[0].name ? remote_run(change->remote, &script, err, &mapped) : 0;
+	int rc = script.calls[0].name ? remote_run(change->caller, &script, err, &mapped) : 0;
 
 	*tables = change->gates->tables ?: change->existing.tables ?: (uint64_t)mapped;
 	if (rc < 0 && mapped > 0)
@@ -434,7 +417,7 @@ static int try_once(struct gates *gates, const GArray *modules, bool dry_run, st
 	g_autofree char *status = process_read_file(gates->process, "status", NULL);
 	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct install_job));
 	g_array_set_clear_func(jobs, clear_job);
-	if (!change->room.maps->len)
+	if (!change->maps->len)
 		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
 				 gates->pid);
 

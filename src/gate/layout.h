@@ -8,17 +8,15 @@
 
 #include "machine/breakpoint.h"
 
-#define GATE_NAME "heapwatch-gate"
-#define GATE_MAGIC 0x3565746167776800 /* changes with this file's structures */
+#define GATE_MAGIC 0x3565746167776800 /* changes with these structures and gate_patch */
 #define GATE_CODE_BYTES (64 << 10)
-#define GATE_PATCH_BYTES 6
 #define GATE_BREAKPOINT BREAKPOINT_BYTE /* OLD CALLERS, with its #include */
 
 /* How the gate reads the thread pointer. */
 enum gate_thread_source {
 	GATE_THREAD_UNKNOWN,	 /* every allocation takes the slow path */
 	GATE_THREAD_IN_TLS,	 /* the cheapest, but it faults in a thread that has none */
-	GATE_THREAD_IN_REGISTER, /* with rdfsbase */
+	GATE_THREAD_IN_REGISTER, /* if cpu_has_thread_register */
 };
 
 struct gate_header {
@@ -27,16 +25,6 @@ struct gate_header {
 	uint32_t patches, patch_count;
 	uint32_t thread_source;
 	uint64_t tables, counters, filter; /* addresses */
-};
-
-/* The islands of a site come before it, and each before the one that leads to it. */
-struct gate_patch {
-	uint64_t address;
-	uint8_t length;
-	uint8_t is_site; /* so its first byte is where a uprobe can be; otherwise an island */
-	uint8_t original[GATE_PATCH_BYTES];
-	uint8_t jump[GATE_PATCH_BYTES];
-	uint8_t padding[2];
 };
 
 struct gate_settings {

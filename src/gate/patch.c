@@ -1,7 +1,5 @@
 #include "gate/patch.h"
 
-#include <string.h>
-
 #include "memory/mem_file.h"
 
 static const struct gate_patch *patch_at(const GArray *patches, guint index)
@@ -9,22 +7,9 @@ static const struct gate_patch *patch_at(const GArray *patches, guint index)
 	return &g_array_index(patches, struct gate_patch, index);
 }
 
-/* Of the bytes that are the patch's own. */
-static size_t first_changed(const struct gate_patch *patch)
-{
-	return patch->is_site && patch->jump[0] == patch->original[0];
-}
-
-/* A tracer may have changed a site's first byte. */
-static bool matches(const struct gate_patch *patch, const uint8_t *bytes)
-{
-	size_t first = patch->is_site != 0;
-	return memcmp(bytes + first, patch->jump + first, patch->length - first) == 0;
-}
-
 static bool read_if_applied(const struct gate_patch *patch, int memory, uint8_t *now)
 {
-	return memory_read(memory, patch->address, now, patch->length) && matches(patch, now);
+	return memory_read(memory, patch->address, now, patch->length) && patch_is_in(patch, now);
 }
 
 static bool write_from(size_t first, const struct gate_patch *patch, const uint8_t *bytes,
@@ -37,7 +22,7 @@ bool patches_apply(const GArray *patches, int memory)
 {
 	for (guint i = 0; i < patches->len; i++) {
 		const struct gate_patch *patch = patch_at(patches, i);
-		if (!write_from(first_changed(patch), patch, patch->jump, memory))
+		if (!write_from(patch_kept_bytes(patch), patch, patch->jump, memory))
 			return false;
 	}
 	return true;
@@ -64,7 +49,7 @@ bool patches_undo(const GArray *patches, int memory, const GArray *pcs)
 		if ((!patch->is_site && (keeps_islands || !all)) ||
 		    !read_if_applied(patch, memory, now))
 			continue;
-		size_t first = now[0] == patch->jump[0] ? first_changed(patch) : 1;
+		size_t first = patch_probed_bytes(patch, now) ?: patch_kept_bytes(patch);
 		all &= write_from(first, patch, patch->original, memory);
 	}
 	return all;
@@ -95,7 +80,7 @@ bool patches_are_bypassed(const GArray *patches, int memory)
 		const struct gate_patch *patch = patch_at(patches, i);
 		uint8_t now[GATE_PATCH_BYTES];
 		if (patch->is_site && read_if_applied(patch, memory, now) &&
-		    now[0] != patch->jump[0])
+		    patch_probed_bytes(patch, now))
 			return true;
 	}
 	return false;
@@ -106,9 +91,9 @@ void patches_hide(const GArray *patches, uint64_t address, uint8_t *bytes, size_
 	for (guint i = 0; i < patches->len; i++) {
 		const struct gate_patch *patch = patch_at(patches, i);
 		uint64_t at = patch->address - address;
-		if (at >= length || at + patch->length > length || !matches(patch, bytes + at))
+		if (at >= length || at + patch->length > length || !patch_is_in(patch, bytes + at))
 			continue;
-		size_t first = bytes[at] != patch->jump[0];
+		size_t first = patch_probed_bytes(patch, bytes + at);
 		memcpy(bytes + at + first, patch->original + first, patch->length - first);
 	}
 }

@@ -1,10 +1,7 @@
 /* gate/patch.h: lists of struct gate_patch, in a process's memory.
  * No thread may run while they are written. A uprobe may come or go at any time. */
 #pragma once
-#include <glib.h>
-#include <stdbool.h>
-
-#include "gate/layout.h"
+#include "gate/jump.h"
 
 bool patches_apply(const GArray *patches, int memory);
 

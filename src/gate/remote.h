@@ -1,49 +1,17 @@
-/* gate/remote.h: system calls that a held thread makes for us.
- *
- * They are written into a cave as a script, which ends by restoring the thread's signal mask and
- * registers and going back to where it was. heapwatch stops the thread before that end and does it
- * more exactly; but if heapwatch dies at any moment, the thread finds its own way back. */
+/* gate/remote.h: OLD CALLERS of ptrace/remote_calls.h. */
 #pragma once
-#include "gate/room.h"
-#include "ptrace/hold.h"
+#include "memory/maps.h"
+#include "ptrace/remote_calls.h"
 
-#define REMOTE_MAX_CALLS 3
+#define remote remote_caller
+#define auto_remote_free auto_remote_caller_free
+#define remote_new(process, hold, memory, caves, points, err, out)                                 \
+	((void)(points), remote_caller_new(process, hold, memory, caves, err, out))
 
-/* Arguments that stand for something else. */
-#define REMOTE_NAME 0xfffffffffffffff1	       /* the address of GATE_NAME */
-#define REMOTE_FIRST_RESULT 0xfffffffffffffff2 /* what the script's first call returned */
-
-#define REMOTE_UNKNOWN_FILTER                                                                      \
-	"process %u runs under seccomp, and heapwatch cannot tell what it allows; leave out "      \
-	"--inject, or run heapwatch with CAP_SYS_ADMIN and no seccomp filter of its own (for the " \
-	"service, install the drop-in no-seccomp.conf)"
-
-struct remote_call {
-	const char *name; /* NULL ends a script */
-	uint32_t number;
-	unsigned argument_count;
-	uint64_t arguments[6];
-	bool may_fail;
+struct room {
+	GArray *maps;
 };
 
-struct remote_script {
-	struct remote_call calls[REMOTE_MAX_CALLS + 1];
-};
-
-struct remote;
-
-/* Chooses a thread and one of the caves, and changes nothing. The arguments must outlive it.
- * Fails with -EINPROGRESS if every thread is asleep in a call that must not be disturbed. */
-int remote_new(struct process *process, struct hold *hold, int memory, const GArray *caves,
-	       const GArray *resume_points, struct error *err, struct remote **out);
-void remote_free(struct remote *remote);
-DEFINE_AUTO(struct remote, remote_free)
-
-/* Fails unless the thread's seccomp filters allow every call. */
-int remote_check(const struct remote *remote, const struct remote_script *script,
-		 struct error *err);
-
-/* Checks likewise, and makes every call, even after one has failed. That is a failure too, with the
- * call's errno. After -ETIMEDOUT the thread may not be held any more, so end the hold at once. */
-int remote_run(struct remote *remote, const struct remote_script *script, struct error *err,
-	       int64_t *first_result);
+#define room_read(process, room) ((room)->maps = maps_read(process))
+#define room_for_script(room, process, memory) caves_find(process, memory, (room)->maps)
+#define room_clear(room) g_array_unref((room)->maps)

@@ -11,10 +11,9 @@
 #include "proc/auxv.h"
 #include "proc/fields.h"
 #include "proc/files.h"
+#include "ptrace/cave.h"
 #include "ptrace/continuation_stub.h"
 #include "ptrace/tracee.h"
-
-#define GATE_SCRIPT_BYTES 320 /* --inject may borrow these, at the very end of the vDSO */
 
 static bool is_stub(uint32_t tid, uint64_t address)
 {
@@ -23,8 +22,8 @@ static bool is_stub(uint32_t tid, uint64_t address)
 	       memcmp(code, continuation_stub, sizeof(code)) == 0;
 }
 
-/* Its address, or 0. With too little padding it takes the last section headers, which only a
- * debugger reads. */
+/* Its address, or 0. The very end of the vDSO is left for a script. With too little padding the
+ * stub takes the last section headers, which only a debugger reads. */
 static uint64_t place_stub(uint32_t tid)
 {
 	uint64_t vdso = auxv_find(tid, AT_SYSINFO_EHDR);
@@ -35,7 +34,7 @@ static uint64_t place_stub(uint32_t tid)
 
 	uint64_t used = header.e_shoff + header.e_shnum * sizeof(Elf64_Shdr);
 	uint64_t size = roundup(used, page_bytes());
-	uint64_t offset = MIN(used, size - GATE_SCRIPT_BYTES - STUB_BYTES);
+	uint64_t offset = MIN(used, size - CAVE_BYTES - STUB_BYTES);
 	if (offset < header.e_shoff)
 		return 0;
 	if (is_stub(tid, vdso + offset))

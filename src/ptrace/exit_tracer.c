@@ -44,7 +44,7 @@ static void free_traced(void *data)
 	g_free(traced);
 }
 
-/* Of the calling thread, by pid. */
+/* The calling thread's struct traced_process, by pid. */
 static GHashTable *traced_processes(void)
 {
 	static GPrivate own = G_PRIVATE_INIT((GDestroyNotify)g_hash_table_unref);

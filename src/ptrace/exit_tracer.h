@@ -22,7 +22,7 @@ void exit_tracer_end(uint32_t pid);
 bool exit_tracer_has(uint32_t pid);
 bool exit_tracer_is_loading(uint32_t pid); /* a new program, of which only the loader has run */
 
-/* Each leaves the process stopped. */
+/* Each event leaves the process stopped. */
 enum exit_tracer_event {
 	TRACEE_NOTHING,
 	TRACEE_CHILD,	/* has not run yet; call exit_tracer_begin or exit_tracer_decline at once */

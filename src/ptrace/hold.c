@@ -250,7 +250,8 @@ void hold_read_vectors(struct hold *hold)
 
 static int hold_at_exit(uint32_t pid, struct error *err, struct hold **out)
 {
-	/* Whoever sends that wants it gone now, and the kernel may be taking its memory. */
+	/* Whoever sends SIGKILL wants the process gone now, and the kernel may be taking its
+	 * memory. */
 	if (exit_tracer_exit_status(pid) == SIGKILL)
 		return error_set(err, -ESRCH, "it was killed with SIGKILL");
 

@@ -19,10 +19,10 @@
 #define FINISH_TIMEOUT_NS (5 * NS_PER_S)
 
 enum phase {
-	PHASE_LOOSE,
+	PHASE_LOOSE,  /* it may run */
 	PHASE_ASLEEP, /* in a call, behind its tripwire */
 	PHASE_STOPPED,
-	PHASE_LEFT,
+	PHASE_LEFT, /* dead, or parked at its exit */
 };
 
 struct thread_stop {

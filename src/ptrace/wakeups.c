@@ -20,7 +20,8 @@ struct wakeups {
 
 DEFINE_AUTO(struct wakeups, wakeups_free)
 
-/* An ignored signal is kept while it is blocked, and interrupts the call that unblocks it. */
+/* Tells the BPF program which thread is the tracer, by a call that a signal interrupts.
+ * An ignored signal is kept while it is blocked, and interrupts the call that unblocks it. */
 static void greet(uint64_t greeting)
 {
 	sigset_t urgent, usual, without;

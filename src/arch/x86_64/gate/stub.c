@@ -332,6 +332,8 @@ bool stub_emit(struct stub_writer *writer, const struct redirect *function)
 	struct emitter *out = &writer->out;
 	struct stub_exits exits = { 0 };
 
+	if (function->form == REDIRECT_SLOT)
+		emit_64(out, emit_address(out) + sizeof(uint64_t));
 	if (is_called(function))
 		emit_on_memory(out, LOAD_ADDRESS, RSP, RSP, WORD_BYTES);
 	if (!function->resume)

@@ -30,6 +30,14 @@ static inline void emit_64(struct emitter *out, uint64_t value)
 	g_byte_array_append(out->bytes, (const uint8_t *)&value, sizeof(value));
 }
 
+/* At least one byte, that faults if it is run. */
+static inline void emit_padding(struct emitter *out, unsigned alignment)
+{
+	do
+		EMIT(out, 0xf4); /* hlt */
+	while (out->bytes->len % alignment);
+}
+
 /* Sets the four bytes at `place` to the distance from what has been emitted up to `from`. */
 static inline void emit_fix(struct emitter *out, guint place, guint from, uint64_t target)
 {

@@ -1,0 +1,100 @@
+#include "gate/change.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "gate/patch.h"
+#include "gate/sharers.h"
+#include "memory/maps.h"
+#include "ptrace/resume.h"
+
+#define HOLD_TIMEOUT_NS NS_PER_S
+
+struct gate_change *change_begin(struct gates *gates)
+{
+	struct gate_change *change = g_new0(struct gate_change, 1);
+	change->gates = gates;
+	change->maps = maps_read(gates->process);
+	existing_gates_find(gates->process, gates->memory, change->maps, &change->existing);
+	change->caves = caves_find(gates->process, gates->memory, change->maps);
+	return change;
+}
+
+void change_end(struct gate_change *change)
+{
+	if (change->hold) {
+		hold_end(change->hold);
+		change->gates->pause_ns = clock_now_ns() - change->held_since_ns;
+	}
+	if (change->is_real_time)
+		sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
+	g_clear_pointer(&change->caller, remote_caller_free);
+	g_array_unref(change->caves);
+	existing_gates_clear(&change->existing);
+	g_array_unref(change->maps);
+	g_free(change);
+}
+
+int change_hold(struct gate_change *change, struct error *err)
+{
+	int rc = sharers_check(change->gates->process, &change->newest_pid, err);
+	if (rc < 0)
+		return rc;
+
+	hold_prepare();
+	/* Otherwise each thread that is let go may take our CPU while the rest are still held.
+	 * A nice value is no help against another session or control group. */
+	change->is_real_time = sched_getscheduler(0) == SCHED_OTHER &&
+			       sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }) == 0;
+	change->held_since_ns = clock_now_ns();
+	return hold_begin(change->gates->process, HOLD_TIMEOUT_NS, err, &change->hold)
+		       ?: sharers_check(change->gates->process, &change->newest_pid, err);
+}
+
+int change_prepare_calls(struct gate_change *change, struct error *err)
+{
+	return remote_caller_new(change->gates->process, change->hold, change->gates->memory,
+				 change->caves, err, &change->caller);
+}
+
+int change_check_owner(const struct gate_change *change, struct error *err)
+{
+	if (!change->existing.session || change->gates->tables)
+		return 0;
+	return error_set(err, -EBUSY,
+			 "another heapwatch is profiling process %u with --inject; wait for it to "
+			 "end, or stop it",
+			 change->gates->pid);
+}
+
+/* Only islands need these: a thread is never halfway through a site. */
+static GArray *find_pcs(const struct gate_change *change, const GPtrArray *gates)
+{
+	bool has_islands = false;
+
+	for (guint i = 0; i < gates->len; i++)
+		has_islands |=
+			patches_have_islands(((struct existing_gate *)gates->pdata[i])->patches);
+	return has_islands ? resume_points(change->hold)
+			   : g_array_new(FALSE, FALSE, sizeof(uint64_t));
+}
+
+bool change_undo_patches(const struct gate_change *change)
+{
+	g_autoptr(GArray) pcs = find_pcs(change, change->existing.gates);
+	bool all = true;
+
+	for (guint i = 0; i < change->existing.gates->len; i++) {
+		const struct existing_gate *gate = change->existing.gates->pdata[i];
+		all &= patches_undo(gate->patches, change->gates->memory, pcs);
+	}
+	return all;
+}
+
+struct remote_script script_to_empty(uint64_t tables)
+{
+	return (struct remote_script){ { { REMOTE_CALL(madvise, tables, sizeof(struct gate_tables),
+						       MADV_DONTNEED_LOCKED) } } };
+}
