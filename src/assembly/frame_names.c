@@ -68,18 +68,19 @@ uint64_t frame_names_take_growth(struct frame_names *names)
 	return names->told_bytes - before_bytes;
 }
 
-const struct location *frame_names_find(const struct frame_names *names, const struct frame *frame)
+/* Where a log gives none, the file on this machine may not be the one that ran. */
+static const char *build_id_of(struct module *module)
 {
-	return g_hash_table_lookup(names->locations, frame);
+	if (module->logged_build_id)
+		return *module->logged_build_id ? module->logged_build_id : NULL;
+	return module_names(module) ? names_build_id(module->names) : NULL;
 }
 
 static const struct code_module *code_module_of(struct frame_names *names, struct module *module)
 {
 	const struct code_module *known = g_hash_table_lookup(names->code_modules, module);
 	if (!known) {
-		const struct names *own = module_names(module);
-		struct code_module described = { module->file.path,
-						 own ? names_build_id(own) : NULL };
+		struct code_module described = { module->file.path, build_id_of(module) };
 		known = name_pool_add_module(names->pool, &described);
 		g_hash_table_insert(names->code_modules, module, (void *)known);
 	}
@@ -97,9 +98,13 @@ bool frame_has_jit_name(const struct module *module, const struct frame *frame)
 	return module->jit && jit_name(module->jit, frame->offset);
 }
 
-const struct location *frame_names_add(struct frame_names *names, struct module *module,
+const struct location *frame_names_get(struct frame_names *names, struct module *module,
 				       const struct frame *frame)
 {
+	const struct location *known = g_hash_table_lookup(names->locations, frame);
+	if (known)
+		return known;
+
 	struct symbol symbol = { 0 };
 	struct location location = { .offset = frame->offset,
 				     .symbol_count = 1,

@@ -18,9 +18,8 @@ struct name_pool *frame_names_pool(const struct frame_names *names);
 /* How much memory it has taken since the last call. */
 uint64_t frame_names_take_growth(struct frame_names *names);
 
-/* NULL unless frame_names_add has had this place in a file. */
-const struct location *frame_names_find(const struct frame_names *names, const struct frame *frame);
-const struct location *frame_names_add(struct frame_names *names, struct module *module,
+/* A place in a file is looked up only once. */
+const struct location *frame_names_get(struct frame_names *names, struct module *module,
 				       const struct frame *frame);
 
 /* Java writes its perf map only when asked, so an address may get its name long after. */

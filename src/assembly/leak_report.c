@@ -1,7 +1,6 @@
 #include "assembly/leak_report.h"
 
 #include "assembly/leak_excuses.h"
-#include "base/units.h"
 #include "modules/modules.h"
 #include "snapshot/figures.h"
 #include "symbols/names.h"

@@ -10,7 +10,7 @@
 #include "collect/ebpf.h"
 #include "collect/gate/gating.h"
 #include "collect/requirements.h"
-#include "modules/modules.h"
+#include "gate/gates.h"
 #include "snapshot/cost.h"
 
 #define LOOK_NS (200 * NS_PER_MS)
@@ -120,7 +120,11 @@ static void check_gate(struct checkup *checkup, struct process *process, const G
 static void check_allocators(struct checkup *checkup, const struct options *options,
 			     struct process *process)
 {
-	AUTO(modules_free) struct modules *modules = modules_new(&options->engine);
+	AUTO(modules_free)
+	struct modules *modules =
+		modules_new((struct module_options){ options->engine.allocator_file,
+						     options->engine.allocator_prefix,
+						     &options->engine.debug, false });
 	g_autoptr(GArray) ranges = modules_scan(modules, process);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 

@@ -9,6 +9,7 @@
 #include "collect/memory_shares.h"
 #include "collect/misses.h"
 #include "collect/requirements.h"
+#include "collect/rings.h"
 #include "heapwatch.skel.h"
 #include "heapwatch/pending.h"
 
@@ -113,7 +114,9 @@ static int start(struct ebpf *ebpf, struct error *err)
 	ebpf->targets = share(ebpf->bpf->maps.targets);
 	ebpf->rules = (struct rule_cache){ share(ebpf->bpf->maps.rules),
 					   ebpf->bpf->rodata->cache_buckets };
-	if (!ebpf->targets || !ebpf->rules.buckets)
+	ebpf->rings = rings_map(ebpf->ring_fds, ebpf->ring_count, ebpf->bpf->rodata->ring_bytes,
+				&ebpf->bpf->bss->drain_sleep);
+	if (!ebpf->targets || !ebpf->rules.buckets || !ebpf->rings)
 		return error_errno(err, -errno, "mapping the probes' tables");
 
 	rc = calibrate(ebpf->bpf, ebpf->link_kind, ebpf->calibration_links, &ebpf->calibration);
@@ -164,6 +167,7 @@ void ebpf_free(struct ebpf *ebpf)
 	links_close(ebpf->closer, ebpf->calibration_links);
 	link_closer_free(ebpf->closer);
 	g_ptr_array_unref(ebpf->calibration_links);
+	g_clear_pointer(&ebpf->rings, rings_free);
 	if (ebpf->targets)
 		munmap((void *)ebpf->targets, map_bytes(ebpf->bpf->maps.targets));
 	if (ebpf->rules.buckets)

@@ -3,6 +3,7 @@
 #pragma once
 #include "collect/calibrate.h"
 #include "collect/links.h"
+#include "collect/stream.h"
 #include "heapwatch/guard.h"
 #include "heapwatch/records.h"
 #include "heapwatch/target.h"
@@ -21,6 +22,7 @@ struct ebpf {
 
 	int ring_fds[HW_MAX_RINGS]; /* the first is the skeleton's */
 	uint32_t ring_count;
+	struct stream *rings;
 
 	volatile struct hw_target *targets; /* HW_MAX_TARGETS of them, shared with BPF */
 	struct rule_cache rules;
@@ -28,6 +30,8 @@ struct ebpf {
 	uint64_t halts_taken;
 	uint64_t sample_seed;
 	uint8_t last_epochs[HW_MAX_TARGETS];
+	/* The thread that each slot's probes were attached through. The drain reads these. */
+	_Atomic uint32_t anchor_tids[HW_MAX_TARGETS];
 };
 
 /* A ring's size is rounded up to a power of two. The tables are sized by the memory cap, and so is
@@ -75,6 +79,3 @@ struct probe_cost {
 
 /* A running total for the slot. */
 struct probe_cost ebpf_cost(const struct ebpf *ebpf, uint32_t slot);
-
-/* A running count of system calls, of any process, whose end our programs may have missed. */
-uint64_t ebpf_missed_syscalls(const struct ebpf *ebpf);

@@ -1,6 +1,7 @@
 #include "collect/misses.h"
 
 #include <bpf/bpf.h>
+#include <glib.h>
 #include <sys/utsname.h>
 
 #include "heapwatch.skel.h"
@@ -46,9 +47,8 @@ static uint64_t skipped_twice(const struct bpf_program *first, const struct bpf_
 	return MIN(count - MIN(count, stood_in), most);
 }
 
-struct misses misses_read(const struct ebpf *ebpf)
+struct misses misses_read(const struct heapwatch_bpf *bpf)
 {
-	const struct heapwatch_bpf *bpf = ebpf->bpf;
 	const __u64 *taken = bpf->bss->taken_by_spare;
 	struct misses misses = {
 		.tasks = { skipped_twice(bpf->progs.on_fork, bpf->progs.on_fork_spare,
@@ -71,8 +71,7 @@ struct misses misses_read(const struct ebpf *ebpf)
 	return misses;
 }
 
-uint64_t ebpf_missed_syscalls(const struct ebpf *ebpf)
+uint64_t misses_of_syscalls(const struct heapwatch_bpf *bpf)
 {
-	const struct heapwatch_bpf *bpf = ebpf->bpf;
 	return skipped_twice(bpf->progs.on_syscall_exit, bpf->progs.on_syscall_exit_spare, NULL);
 }

@@ -1,6 +1,10 @@
 /* collect/misses.h: what the kernel ran none of our programs for; see bpf/spares.h. */
 #pragma once
-#include "collect/ebpf.h"
+#include <stdint.h>
+
+#include "heapwatch/records.h"
+
+struct heapwatch_bpf;
 
 /* Running counts. The kernel does not say whose events they were. */
 struct misses {
@@ -13,4 +17,7 @@ struct misses {
 /* Before loading: leaves out the spare programs on a kernel that has no need of them. */
 void misses_select_programs(struct heapwatch_bpf *bpf);
 
-struct misses misses_read(const struct ebpf *ebpf);
+struct misses misses_read(const struct heapwatch_bpf *bpf);
+
+/* A running count of system calls, of any process, whose end our programs may have missed. */
+uint64_t misses_of_syscalls(const struct heapwatch_bpf *bpf);

@@ -5,14 +5,14 @@
 #include <fcntl.h>
 
 #include "base/clock.h"
-#include "base/units.h"
 #include "collect/attachments.h"
-#include "collect/gate/deferral.h"
-#include "collect/gate/gating.h"
-#include "collect/uprobes/halts.h"
-#include "engine/resolver/resolver.h"
-#include "modules/modules.h"
+#include "collect/deferral.h"
+#include "gate/gates.h"
+#include "proc/fields.h"
 #include "ptrace/exit_tracer.h"
+
+#define STOP_TIMEOUT_NS (2 * NS_PER_S)
+#define POLL_US 200
 
 /* Never 0, which a slot has while its first probes are being placed. */
 static uint32_t new_epoch(struct ebpf *ebpf, uint32_t slot)
@@ -21,18 +21,26 @@ static uint32_t new_epoch(struct ebpf *ebpf, uint32_t slot)
 	return *last = *last % UINT8_MAX + 1;
 }
 
-void probing_detach(struct target *target)
+static bool probes_the_file(const struct probed_process *probed)
 {
-	deferral_end(MOVE(target->deferral));
-	if (target_injects(target))
-		gating_remove(target);
-	attachments_close(target, target->attachments);
-	halts_mend_before_detach(target);
+	return probed->parts->collector->probes_the_file;
 }
 
-static bool is_withdrawn(const struct target *target)
+void probing_detach(struct probed_process *probed)
 {
-	return !target->shared->epoch;
+	const struct collector *collector = probed->parts->collector;
+
+	deferral_end(MOVE(probed->deferral));
+	if (collector->before_detach)
+		collector->before_detach(probed);
+	attachments_close(probed, probed->attachments);
+	if (collector->after_detach)
+		collector->after_detach(probed);
+}
+
+static bool is_withdrawn(const struct probed_process *probed)
+{
+	return !probed->shared->epoch;
 }
 
 static int check_plans(const GArray *ranges, struct error *err)
@@ -45,44 +53,70 @@ static int check_plans(const GArray *ranges, struct error *err)
 	return 0;
 }
 
-int probing_attach(struct target *target, struct error *err)
+static int prepare(struct probed_process *probed, struct error *err)
 {
-	struct engine *engine = target->engine;
-	g_autoptr(GArray) ranges = modules_scan(engine->modules, target->process);
-	if (target->shared->image == target->image->number)
-		resolver_add_code(engine->resolver, target->image, ranges);
+	const struct collector *collector = probed->parts->collector;
+	return collector->prepare ? collector->prepare(probed, err) : 0;
+}
 
-	/* The old probes work until the epoch changes, and the new ones from then on. */
-	g_autoptr(GPtrArray) old = target->attachments;
-	target->attachments = g_ptr_array_new();
-	uint32_t epoch = new_epoch(engine->ebpf, target->slot);
-	AUTO(gates_unlock) int lock = gates_lock(target->process, err);
-	int rc = lock < 0 ? lock : check_plans(ranges, err);
-	if (rc == 0 && target_injects(target))
-		rc = gating_install(target, err);
+static void note_allocator(const struct probed_process *probed, const struct module *module)
+{
+	struct probed_image *image = probed->image;
 
-	for (guint i = 0; i < ranges->len && rc == 0; i++) {
-		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
-		if (first_probe_address(code) && !attachments_find(target, code))
-			rc = attachments_add(target, code, epoch, err);
-	}
-	target->shared->epoch = epoch;
-	target->seen_live_ns = clock_now_ns();
-	attachments_close(target, old);
+	if (module->plan->is_libc)
+		image->libc = module;
+	if (!image->allocator || (image->allocator->plan->is_libc && !module->plan->is_libc))
+		image->allocator = module;
+	for (guint i = 0; i < module->plan->warnings->len; i++)
+		probed_add_warning(probed, warning_at(module->plan->warnings, i));
+}
+
+static int attach_allocator(struct probed_process *probed, const struct code_range *code,
+			    uint32_t epoch, struct error *err)
+{
+	int rc = attachments_add(probed, code, epoch, err);
+
+	if (rc == 0 && (probed->deferral || attachments_find(probed, code)))
+		note_allocator(probed, code->module);
 	return rc;
 }
 
-int probing_explain_absence(struct target *target, struct error *err)
+/* Probes all that is mapped now, in place of any earlier probes. It is no failure to find none. */
+static int attach(struct probed_process *probed, struct error *err)
 {
-	const struct engine_options *options = target->engine->options;
-	const struct process_snapshot *facts = target->image->facts;
-	AUTO(close) int executable = process_open_file(target->process, "exe", O_RDONLY);
-	AUTO(close) int root = process_open_root(target->process);
+	g_autoptr(GArray) ranges = modules_scan(probed->parts->modules, probed->process);
+	if (probed_image_is_running(probed))
+		probed->on_code(probed, ranges);
+
+	/* The old probes work until the epoch changes, and the new ones from then on. */
+	g_autoptr(GPtrArray) old = probed->attachments;
+	probed->attachments = g_ptr_array_new();
+	uint32_t epoch = new_epoch(probed->parts->ebpf, probed->slot);
+	AUTO(gates_unlock) int lock = gates_lock(probed->process, err);
+	int rc = lock < 0 ? lock : check_plans(ranges, err);
+	if (rc == 0)
+		rc = prepare(probed, err);
+
+	for (guint i = 0; i < ranges->len && rc == 0; i++) {
+		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
+		if (code_first_probe(code) && !attachments_find(probed, code))
+			rc = attach_allocator(probed, code, epoch, err);
+	}
+	probed->shared->epoch = epoch;
+	probed->seen_live_ns = clock_now_ns();
+	attachments_close(probed, old);
+	return rc;
+}
+
+static int explain_absence(const struct probed_process *probed, struct error *err)
+{
+	const struct module_options *options = modules_options(probed->parts->modules);
+	const struct process_snapshot *facts = probed->image->facts;
+	AUTO(close) int executable = process_open_file(probed->process, "exe", O_RDONLY);
+	AUTO(close) int root = process_open_root(probed->process);
 	unsigned char ident[EI_NIDENT] = { 0 };
 
-	if (target->deferral)
-		return 0;
-	if (pread(executable, ident, sizeof(ident), 0) < 0 && process_has_ended(target->process))
+	if (pread(executable, ident, sizeof(ident), 0) < 0 && process_has_ended(probed->process))
 		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
 				 facts->pid);
 	if (ident[EI_CLASS] == ELFCLASS32)
@@ -96,8 +130,8 @@ int probing_explain_absence(struct target *target, struct error *err)
 				 "/proc/%u/maps",
 				 facts->comm, facts->pid, options->allocator_file, facts->pid);
 
-	const char *why = plan_explain_absence(
-		&(struct module_file){ executable, root, "", &options->debug });
+	const char *why =
+		plan_explain_absence(&(struct module_file){ executable, root, "", options->debug });
 	return error_set(
 		err, -ENOENT, "no supported allocator in %s (%u): %s", facts->comm, facts->pid,
 		why ? why
@@ -105,199 +139,247 @@ int probing_explain_absence(struct target *target, struct error *err)
 		      "give --allocator FILE:PREFIX");
 }
 
-static void warn_of_gap(struct target *target, uint64_t since_ns, enum gap_cause cause)
+static void warn_of_gap(struct probed_process *probed, uint64_t since_ns, enum gap_cause cause)
 {
-	TARGET_WARN(target, WARNING_GAP, .numbers = { clock_now_ns() - since_ns, cause });
+	PROBED_WARN(probed, WARNING_GAP, .numbers = { clock_now_ns() - since_ns, cause });
 }
 
-static void warn_of_failure(struct target *target, const struct error *err)
+static void warn_of_failure(struct probed_process *probed, const struct error *err)
 {
 	if (err->code == -ESRCH)
 		return;
-	TARGET_WARN(target, WARNING_PARTLY_PROBED, .names = { err->text });
-	target_notice(target, "is no longer fully profiled: %s", err->text);
+	PROBED_WARN(probed, WARNING_PARTLY_PROBED, .names = { err->text });
+	probed_notice(probed, "is no longer fully profiled: %s", err->text);
 }
 
-static void tell_of_probes(const struct target *target, const struct attachment *attachment)
+static void tell_of_probes(const struct probed_process *probed, const struct attachment *attachment)
 {
 	if (attachment->first_probe_address)
-		target_notice(target, "now has probes in %s", attachment->module->file.path);
+		probed_notice(probed, "now has probes in %s", attachment->module->file.path);
 }
 
-static void withdraw(struct target *target, const char *cause)
+static void withdraw(struct probed_process *probed, const char *cause)
 {
-	if (is_withdrawn(target))
+	if (is_withdrawn(probed))
 		return;
-	target->shared->epoch = 0;
-	target->seen_live_ns = clock_now_ns();
-	attachments_close(target, target->attachments);
-	target_doubt_blocks(target);
-	TARGET_WARN(target, WARNING_WITHDRAWN, .names = { cause });
-	target_notice(target, "is no longer profiled: %s", cause);
+	probed->shared->epoch = 0;
+	probed->seen_live_ns = clock_now_ns();
+	attachments_close(probed, probed->attachments);
+	probed->on_blind_spell(probed);
+	PROBED_WARN(probed, WARNING_WITHDRAWN, .names = { cause });
+	probed_notice(probed, "is no longer profiled: %s", cause);
 }
 
 /* The allocator that failed may be the one that frees the others' blocks. */
-static void fail_to_attach(struct target *target, const struct error *err)
+static void fail_to_attach(struct probed_process *probed, const struct error *err)
 {
-	if (target_injects(target) || err->code == -ESRCH)
-		warn_of_failure(target, err);
+	if (!probes_the_file(probed) || err->code == -ESRCH)
+		warn_of_failure(probed, err);
 	else
-		withdraw(target, err->text);
+		withdraw(probed, err->text);
 }
 
-static void attach_again(struct target *target, uint64_t blind_since_ns, enum gap_cause cause)
+static void attach_again(struct probed_process *probed, uint64_t blind_since_ns,
+			 enum gap_cause cause)
 {
 	struct error err;
-	warnings_remove(target->image->facts->warnings, WARNING_WITHDRAWN);
-	if (probing_attach(target, &err) < 0)
-		fail_to_attach(target, &err);
-	if (is_withdrawn(target))
+	warnings_remove(probed->image->facts->warnings, WARNING_WITHDRAWN);
+	if (attach(probed, &err) < 0)
+		fail_to_attach(probed, &err);
+	if (is_withdrawn(probed))
 		return;
 
-	warn_of_gap(target, blind_since_ns, cause);
-	target_doubt_blocks(target);
-	for (guint i = 0; i < target->attachments->len; i++)
-		tell_of_probes(target, target->attachments->pdata[i]);
+	warn_of_gap(probed, blind_since_ns, cause);
+	probed->on_blind_spell(probed);
+	for (guint i = 0; i < probed->attachments->len; i++)
+		tell_of_probes(probed, probed->attachments->pdata[i]);
 }
 
-void probing_withdraw(struct target *target, const char *path)
+void probing_withdraw(struct probed_process *probed, const char *path)
 {
 	g_autofree char *cause =
 		g_strdup_printf("the process has moved the allocator's code in %s to other memory, "
 				"or made it writable, where the kernel places no probe",
 				path);
-	withdraw(target, cause);
+	withdraw(probed, cause);
 }
 
-void probing_restore(struct target *target)
+void probing_restore(struct probed_process *probed)
 {
 	struct error err;
 
-	if (is_withdrawn(target))
-		attach_again(target, target->seen_live_ns, AFTER_CODE_CHANGE);
-	else if (probing_attach(target, &err) < 0)
-		fail_to_attach(target, &err);
+	if (is_withdrawn(probed))
+		attach_again(probed, probed->seen_live_ns, AFTER_CODE_CHANGE);
+	else if (attach(probed, &err) < 0)
+		fail_to_attach(probed, &err);
 }
 
-void probing_add(struct target *target, const struct code_range *code)
+void probing_add(struct probed_process *probed, const struct code_range *code)
 {
 	struct error err;
 	if (code->module->plan_failure) {
 		error_set(&err, -ENOTSUP, "%s", code->module->plan_failure);
-		warn_of_failure(target, &err);
+		warn_of_failure(probed, &err);
 		return;
 	}
-	if (!first_probe_address(code) || is_withdrawn(target) || target->deferral)
+	if (!code_first_probe(code) || is_withdrawn(probed) || probed->deferral)
 		return;
 
 	/* The kernel puts probes that it already has into each new mapping of the file. */
-	struct attachment *attachment = attachments_find(target, code);
-	if (attachment && attachment->gate) {
-		if (!gating_find(target, code) &&
-		    attachments_file_is_mapped(target, code->module, first_probe_address(code)))
-			attach_again(target, code->time_ns, AFTER_RELOAD);
+	struct attachment *attachment = attachments_find(probed, code);
+	if (attachment && !probes_the_file(probed)) {
+		if (!probed->parts->collector->leads_to_site(probed, code->start) &&
+		    modules_have_probe_at(probed->parts->modules, probed->process, code->module,
+					  code_first_probe(code)))
+			attach_again(probed, code->time_ns, AFTER_RELOAD);
 		return;
 	}
 	if (attachment) {
-		bool is_news = attachment->first_probe_address != first_probe_address(code);
-		if (attachment->links->len && is_news) {
-			attachment_note_mapped(target, attachment, code);
-			tell_of_probes(target, attachment);
+		bool is_new = attachment->first_probe_address != code_first_probe(code);
+		if (attachment->links->len && is_new) {
+			attachment->first_probe_address = code_first_probe(code);
+			note_allocator(probed, code->module);
+			tell_of_probes(probed, attachment);
 		}
 		return;
 	}
 
-	AUTO(gates_unlock) int lock = gates_lock(target->process, &err);
-	if (lock < 0 || (target_injects(target) && gating_install(target, &err) < 0) ||
-	    attachments_add(target, code, target->shared->epoch, &err) < 0) {
+	AUTO(gates_unlock) int lock = gates_lock(probed->process, &err);
+	if (lock < 0 || prepare(probed, &err) < 0 ||
+	    attach_allocator(probed, code, probed->shared->epoch, &err) < 0) {
 		if (err.code == -EFAULT) {
-			fail_to_attach(target, &err);
+			fail_to_attach(probed, &err);
 			return;
 		}
-		warn_of_failure(target, &err);
+		warn_of_failure(probed, &err);
 	}
-	if (!exit_tracer_is_loading(target->image->pid))
-		TARGET_WARN(target, WARNING_GAP, { clock_now_ns() - code->time_ns, AFTER_LOAD },
+	if (!exit_tracer_is_loading(probed->pid))
+		PROBED_WARN(probed, WARNING_GAP, { clock_now_ns() - code->time_ns, AFTER_LOAD },
 			    { code->module->file.path });
-	attachment = attachments_find(target, code);
+	attachment = attachments_find(probed, code);
 	if (attachment)
-		tell_of_probes(target, attachment);
+		tell_of_probes(probed, attachment);
 }
 
-void probing_after_exec(struct target *target)
+void probing_after_exec(struct probed_process *probed, const struct exec *exec)
 {
-	struct image *image = target->image;
-	uint32_t anchor = g_atomic_int_get(&image->previous->anchor_tid);
-
-	g_atomic_int_set(&image->anchor_tid, anchor);
-	if (target_injects(target)) {
-		/* The gates went with the old program. Each new allocator will be news. */
-		probing_detach(target);
-		if (!image->exec.reported)
-			attach_again(target, image->start_ns, AFTER_EXEC);
+	if (!probes_the_file(probed)) {
+		/* The sites went with the old program. Each new allocator will be reported. */
+		probing_detach(probed);
+		if (!exec->reported)
+			attach_again(probed, exec->time_ns, AFTER_EXEC);
 		return;
 	}
-	for (guint i = 0; i < target->attachments->len; i++)
-		((struct attachment *)target->attachments->pdata[i])->first_probe_address = 0;
+	for (guint i = 0; i < probed->attachments->len; i++)
+		((struct attachment *)probed->attachments->pdata[i])->first_probe_address = 0;
 
-	if (image->exec.by_other_thread || !image->exec.reported || anchor != image->pid ||
-	    is_withdrawn(target))
-		attach_again(target, image->start_ns, AFTER_EXEC);
+	if (exec->by_other_thread || !exec->reported ||
+	    probed->parts->ebpf->anchor_tids[probed->slot] != probed->pid || is_withdrawn(probed))
+		attach_again(probed, exec->time_ns, AFTER_EXEC);
 }
 
-void probing_after_wake(struct target *target, uint64_t time_ns)
+static void after_wake(struct probed_process *probed, uint64_t time_ns)
 {
-	struct deferral *deferral = MOVE(target->deferral);
+	struct deferral *deferral = MOVE(probed->deferral);
 	struct error err;
 
-	if (probing_attach(target, &err) < 0) {
-		warn_of_failure(target, &err);
-		if (!target->attachments->len)
-			target->image->allocator = NULL;
+	if (attach(probed, &err) < 0) {
+		warn_of_failure(probed, &err);
+		if (!probed->attachments->len)
+			probed->image->allocator = NULL;
 	}
 	if (!deferral_end(deferral)) {
-		warn_of_gap(target, time_ns, AFTER_WAKE);
-		target_doubt_blocks(target);
+		warn_of_gap(probed, time_ns, AFTER_WAKE);
+		probed->on_blind_spell(probed);
 	}
 }
 
-void probing_after_anchor_exit(struct target *target, uint64_t time_ns)
+int probing_begin(struct probed_process *probed, struct error *err)
 {
-	for (guint i = 0; i < target->attachments->len; i++) {
-		if (((struct attachment *)target->attachments->pdata[i])->kind == LINK_PERF) {
-			attach_again(target, time_ns, AFTER_ANCHOR_EXIT);
+	probed->on_wake = after_wake;
+	int rc = attach(probed, err);
+	if (rc == 0 && probed->is_named && !probed->attachments->len && !probed->deferral)
+		return explain_absence(probed, err);
+	return rc;
+}
+
+void probing_after_anchor_exit(struct probed_process *probed, uint64_t time_ns)
+{
+	for (guint i = 0; i < probed->attachments->len; i++) {
+		if (((struct attachment *)probed->attachments->pdata[i])->kind == LINK_PERF) {
+			attach_again(probed, time_ns, AFTER_ANCHOR_EXIT);
 			return;
 		}
+	}
+}
+
+static void check_for_bypass(struct probed_process *probed)
+{
+	const struct collector *collector = probed->parts->collector;
+
+	if (collector->is_bypassed && collector->is_bypassed(probed)) {
+		PROBED_WARN(probed, WARNING_GATE_BYPASSED);
+		probed->on_blind_spell(probed);
 	}
 }
 
 /* Once the main thread has left, anyone's detach from the same file takes a multi link's
  * breakpoints out as well, and nothing reports that. */
-void probing_verify(struct target *target)
+void probing_verify(struct probed_process *probed)
 {
-	gating_verify(target);
-	if (is_withdrawn(target))
+	check_for_bypass(probed);
+	if (is_withdrawn(probed))
 		return;
-	for (guint i = 0; i < target->attachments->len; i++) {
-		if (attachment_has_lost_breakpoint(target, target->attachments->pdata[i])) {
-			attach_again(target, target->seen_live_ns, AFTER_REMOVAL);
+	for (guint i = 0; i < probed->attachments->len; i++) {
+		if (attachment_has_lost_breakpoint(probed, probed->attachments->pdata[i])) {
+			attach_again(probed, probed->seen_live_ns, AFTER_REMOVAL);
 			return;
 		}
 	}
-	target->seen_live_ns = clock_now_ns();
+	probed->seen_live_ns = clock_now_ns();
 }
 
-void probing_verify_at_end(struct target *target)
+void probing_verify_at_end(struct probed_process *probed)
 {
-	gating_verify(target);
-	for (guint i = 0; i < target->attachments->len; i++) {
-		struct attachment *attachment = target->attachments->pdata[i];
-		bool lost_anchor = attachment_has_lost_anchor(target, attachment);
-		if (lost_anchor || attachment_has_lost_breakpoint(target, attachment)) {
-			warn_of_gap(target, target->seen_live_ns,
+	check_for_bypass(probed);
+	for (guint i = 0; i < probed->attachments->len; i++) {
+		struct attachment *attachment = probed->attachments->pdata[i];
+		bool lost_anchor = attachment_has_lost_anchor(probed, attachment);
+		if (lost_anchor || attachment_has_lost_breakpoint(probed, attachment)) {
+			warn_of_gap(probed, probed->seen_live_ns,
 				    lost_anchor ? AFTER_ANCHOR_EXIT : AFTER_REMOVAL);
-			target_doubt_blocks(target);
+			probed->on_blind_spell(probed);
 			return;
 		}
 	}
+}
+
+/* Somebody else may let it go on first, so the wait is limited. */
+static void wait_for_stop(const struct halt *halt)
+{
+	g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/status", halt->pid, halt->tid);
+
+	for (uint64_t end_ns = clock_now_ns() + STOP_TIMEOUT_NS; clock_now_ns() < end_ns;
+	     g_usleep(POLL_US)) {
+		g_autofree char *status = fields_read(AT_FDCWD, path, NULL);
+		const char *state = status ? fields_find(status, "State:") : NULL;
+		if (!state || strchr("TtZX", *state))
+			return;
+	}
+}
+
+void probing_serve_halt(const struct collection_parts *parts, const struct halt *halt,
+			struct probed_process *probed)
+{
+	AUTO(process_unref) struct process *process = NULL;
+	struct error unused;
+
+	if (process_open(halt->pid, &unused, &process) == 0) {
+		wait_for_stop(halt);
+		if (parts->collector->mend_halted)
+			parts->collector->mend_halted(parts, process, probed);
+	}
+	guards_release(parts->ebpf, halt->pid);
+	if (process)
+		process_continue(process);
 }

@@ -5,6 +5,8 @@
 #include <linux/bpf.h>
 #include <sys/mman.h>
 
+#include "base/page.h"
+
 /* The producers read the consumer's position, so each store of it costs the target a cache miss. */
 #define PUBLISH_BYTES 8192
 
@@ -15,6 +17,7 @@ struct ring {
 };
 
 struct rings {
+	struct stream stream;
 	uint32_t count;
 	uint64_t bytes_each;
 	struct ring each[HW_MAX_RINGS];
@@ -22,50 +25,23 @@ struct rings {
 
 static size_t readable_bytes(const struct rings *rings)
 {
-	return HW_PAGE_BYTES + 2 * rings->bytes_each;
+	return page_bytes() + 2 * rings->bytes_each;
 }
 
-struct rings *rings_map(const int *fds, uint32_t count, uint64_t bytes_each)
+static struct stream_mark rings_mark(const struct stream *stream)
 {
-	struct rings *rings = g_new0(struct rings, 1);
-
-	rings->bytes_each = bytes_each;
-	for (; rings->count < count; fds++) {
-		struct ring *ring = &rings->each[rings->count++];
-		ring->published =
-			mmap(NULL, HW_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, *fds, 0);
-		ring->produced = mmap(NULL, readable_bytes(rings), PROT_READ, MAP_SHARED, *fds,
-				      HW_PAGE_BYTES);
-		if (ring->published == MAP_FAILED || ring->produced == MAP_FAILED) {
-			rings_free(rings);
-			return NULL;
-		}
-	}
-	return rings;
-}
-
-void rings_free(struct rings *rings)
-{
-	for (const struct ring *ring = rings->each; ring < rings->each + rings->count; ring++) {
-		if (ring->published != MAP_FAILED)
-			munmap(ring->published, HW_PAGE_BYTES);
-		if (ring->produced != MAP_FAILED)
-			munmap((void *)ring->produced, readable_bytes(rings));
-	}
-	g_free(rings);
-}
-
-struct rings_mark rings_mark(const struct rings *rings)
-{
-	struct rings_mark mark = { 0 };
+	const struct rings *rings = (const struct rings *)stream;
+	struct stream_mark mark = { 0 };
 
 	for (uint32_t i = 0; i < rings->count; i++)
 		mark.positions[i] = __atomic_load_n(rings->each[i].produced, __ATOMIC_ACQUIRE);
 	return mark;
 }
 
-bool rings_have_passed(const struct rings *rings, const struct rings_mark *mark)
+static bool rings_have_passed(const struct stream *stream, const struct stream_mark *mark)
 {
+	const struct rings *rings = (const struct rings *)stream;
+
 	for (uint32_t i = 0; i < rings->count; i++) {
 		if (rings->each[i].position < mark->positions[i])
 			return false;
@@ -81,7 +57,7 @@ struct head {
 
 /* The earliest record before `limit`. There is none while any ring's next is still being written,
  * since an earlier one may lie behind that. */
-static struct head earliest(struct rings *rings, const struct rings_mark *limit)
+static struct head earliest(struct rings *rings, const struct stream_mark *limit)
 {
 	struct head best = { 0 };
 
@@ -90,7 +66,7 @@ static struct head earliest(struct rings *rings, const struct rings_mark *limit)
 		if (ring->position == limit->positions[i])
 			continue;
 
-		const char *start = (const char *)ring->produced + HW_PAGE_BYTES +
+		const char *start = (const char *)ring->produced + page_bytes() +
 				    (ring->position & (rings->bytes_each - 1));
 		struct head head = { ring, (const void *)(start + BPF_RINGBUF_HDR_SZ),
 				     __atomic_load_n((const uint32_t *)start, __ATOMIC_ACQUIRE) };
@@ -109,14 +85,16 @@ static void publish(struct ring *ring)
 	__atomic_store_n(ring->published, ring->position, __ATOMIC_RELEASE);
 }
 
-uint32_t rings_read(struct rings *rings, uint32_t most, record_fn *on_record, void *context)
+static uint32_t rings_read(struct stream *stream, uint32_t most, record_fn *on_record,
+			   void *context)
 {
+	struct rings *rings = (struct rings *)stream;
 	/* Whatever led to a record before the first mark is before the second. */
-	struct rings_mark goal = rings_mark(rings);
-	struct rings_mark limit = rings_mark(rings);
+	struct stream_mark goal = rings_mark(stream);
+	struct stream_mark limit = rings_mark(stream);
 	uint32_t taken = 0;
 
-	for (; taken < most && !rings_have_passed(rings, &goal); taken++) {
+	for (; taken < most && !rings_have_passed(stream, &goal); taken++) {
 		struct head head = earliest(rings, &limit);
 		if (!head.ring)
 			break;
@@ -131,4 +109,39 @@ uint32_t rings_read(struct rings *rings, uint32_t most, record_fn *on_record, vo
 	for (uint32_t i = 0; taken && i < rings->count; i++)
 		publish(&rings->each[i]);
 	return taken;
+}
+
+struct stream *rings_map(const int *fds, uint32_t count, uint64_t bytes_each,
+			 volatile uint32_t *sleep)
+{
+	struct rings *rings = g_new0(struct rings, 1);
+
+	rings->stream =
+		(struct stream){ rings_read, rings_mark, rings_have_passed, sleep, fds, count };
+	rings->bytes_each = bytes_each;
+	for (; rings->count < count; fds++) {
+		struct ring *ring = &rings->each[rings->count++];
+		ring->published =
+			mmap(NULL, page_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, *fds, 0);
+		ring->produced = mmap(NULL, readable_bytes(rings), PROT_READ, MAP_SHARED, *fds,
+				      page_bytes());
+		if (ring->published == MAP_FAILED || ring->produced == MAP_FAILED) {
+			rings_free(&rings->stream);
+			return NULL;
+		}
+	}
+	return &rings->stream;
+}
+
+void rings_free(struct stream *stream)
+{
+	struct rings *rings = (struct rings *)stream;
+
+	for (const struct ring *ring = rings->each; ring < rings->each + rings->count; ring++) {
+		if (ring->published != MAP_FAILED)
+			munmap(ring->published, page_bytes());
+		if (ring->produced != MAP_FAILED)
+			munmap((void *)ring->produced, readable_bytes(rings));
+	}
+	g_free(rings);
 }

@@ -2,97 +2,151 @@
 
 #include <sys/eventfd.h>
 
-#include "assembly/frame_names.h"
-#include "engine/drain/dispatch.h"
+#include "collect/gate/gating.h"
+#include "collect/uprobes/uprobes.h"
+#include "engine/control/control.h"
+#include "engine/drain/drain.h"
 #include "engine/resolver/resolver.h"
 #include "engine/snapshots.h"
-#include "modules/modules.h"
+
+static const struct collector *const collectors[] = {
+	[COLLECTED_BY_UPROBES] = &uprobes_collector,
+	[COLLECTED_BY_GATE] = &gate_collector,
+};
+
+struct engine {
+	struct source source;
+	struct engine_options options; /* the caller's, with this engine's memory for symbols */
+	struct memory_use memory;
+	struct mailboxes mailboxes;
+	struct ebpf *ebpf;
+	struct modules *modules;
+	struct snapshots *snapshots;
+	struct drain *drain;
+	struct resolver *resolver;
+	struct control *control;
+	int departures_fd;
+};
 
 static int take_snapshot(struct source *source, struct error *err G_GNUC_UNUSED,
 			 struct snapshot **out)
 {
-	*out = snapshots_take((struct engine *)source, TAKE_ALL);
+	*out = snapshots_take(((struct engine *)source)->snapshots, TAKE_ALL);
 	return 0;
 }
 
 static void take_command(struct source *source, enum source_command command)
 {
-	if (command == SOURCE_STOP)
-		control_stop(((struct engine *)source)->control);
-	else
-		control_scan_leaks_soon(((struct engine *)source)->control);
+	control_post(&((struct engine *)source)->mailboxes.control,
+		     (struct control_message){
+			     .kind = command == SOURCE_STOP ? CONTROL_END : CONTROL_SCAN_LEAKS });
+}
+
+static int start_threads(struct engine *engine, struct error *err)
+{
+	const struct engine_options *options = &engine->options;
+	struct mailboxes *to = &engine->mailboxes;
+	struct ebpf *ebpf = engine->ebpf;
+
+	to->drain.streams[to->drain.stream_count++] = ebpf->rings;
+	int rc = drain_start(&to->drain,
+			     (struct dispatch_parts){ options, &engine->memory, ebpf->anchor_tids,
+						      &to->resolver, &to->control },
+			     err, &engine->drain);
+	if (rc < 0)
+		return rc;
+
+	engine->resolver = resolver_start(
+		&to->resolver, (struct resolver_parts){ engine->modules, ebpf->rules, ebpf->targets,
+							&engine->memory.kept_copies, options->log,
+							&to->drain, &to->control });
+
+	struct collection_parts collection = { collectors[options->coverage.collection],
+					       ebpf,
+					       engine->modules,
+					       &options->coverage,
+					       options->follow_forks,
+					       options->silent };
+	engine->control = control_start(
+		&to->control,
+		(struct control_parts){ options, collection, &engine->memory, &to->drain,
+					&to->resolver, engine->departures_fd,
+					engine->source.ended_fd });
+	return 0;
 }
 
 int engine_new(const struct engine_options *options, struct error *err, struct engine **out)
 {
 	AUTO(engine_free) struct engine *engine = g_new0(struct engine, 1);
-	engine->own_options = *options;
-	engine->own_options.debug.memory = &engine->memory.symbols;
-	engine->options = &engine->own_options;
+	struct memory_use *memory = &engine->memory;
+
+	engine->options = *options;
+	engine->options.debug.memory = &memory->symbols;
 	engine->source = (struct source){ take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) };
 	engine->departures_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	memory_use_init(&engine->memory, options->max_memory_bytes, options->coverage.sample_bytes);
-	engine->names = options->resident ? NULL : frame_names_new();
-	engine->modules = modules_new(engine->options);
-	engine->dispatch = dispatch_new(engine);
+	memory_use_init(memory, options->max_memory_bytes, coverage_is_sampled(&options->coverage),
+			&engine->mailboxes.drain);
+	mailboxes_open(&engine->mailboxes, memory->shares.waiting_copy_bytes);
+	engine->modules = modules_new(
+		(struct module_options){ options->allocator_file, options->allocator_prefix,
+					 &engine->options.debug, options->resident });
+	engine->snapshots = snapshots_new((struct snapshots_parts){
+		&engine->options, memory, engine->modules, &engine->mailboxes });
 
-	/* No record comes before the first target, so the drain may start before the others. */
-	int rc = ebpf_load(&options->coverage,
-			   options->ring_bytes ?: engine->memory.shares.ring_bytes,
-			   options->max_memory_bytes, err, &engine->ebpf);
+	int rc = ebpf_load(&options->coverage, options->ring_bytes ?: memory->shares.ring_bytes,
+			   options->max_memory_bytes, err, &engine->ebpf)
+			 ?: start_threads(engine, err);
 	if (rc == 0)
-		rc = drain_start(engine->ebpf, dispatch_record, engine->dispatch, err,
-				 &engine->drain);
-	if (rc < 0)
-		return rc;
-
-	engine->resolver = resolver_start(engine);
-	engine->control = control_start(engine);
-	*out = MOVE(engine);
-	return 0;
+		*out = MOVE(engine);
+	return rc;
 }
 
 void engine_free(struct engine *engine)
 {
 	if (engine->control) {
-		control_quit(engine->control);
+		control_stop(engine->control);
 		resolver_stop(engine->resolver);
 		drain_stop(engine->drain);
-		control_free(engine->control);
 	}
-	if (engine->ebpf)
-		ebpf_free(engine->ebpf);
-	dispatch_free(engine->dispatch);
-	frame_names_unref(engine->names);
+	mailboxes_close(&engine->mailboxes);
+	g_clear_pointer(&engine->ebpf, ebpf_free);
+	snapshots_free(engine->snapshots);
 	modules_free(engine->modules);
 	auto_close(&engine->source.ended_fd);
 	auto_close(&engine->departures_fd);
 	g_free(engine);
 }
 
+static int ask_control(struct engine *engine, struct control_message message)
+{
+	control_ask(&engine->mailboxes.control, &message);
+	return message.rc;
+}
+
 int engine_add(struct engine *engine, uint32_t pid, struct error *err)
 {
-	return control_add(engine->control, pid, err);
+	return ask_control(engine, (struct control_message){ CONTROL_ADD, .pid = pid, .err = err });
 }
 
 void engine_start(struct engine *engine)
 {
-	control_begin(engine->control);
+	ask_control(engine, (struct control_message){ .kind = CONTROL_BEGIN });
 }
 
 int engine_launch(struct engine *engine, struct launch *launch, struct error *err)
 {
-	return control_launch(engine->control, launch, err);
+	return ask_control(
+		engine, (struct control_message){ CONTROL_LAUNCH, .launch = launch, .err = err });
 }
 
 void engine_detach(struct engine *engine, uint32_t pid)
 {
-	control_detach(engine->control, pid);
+	ask_control(engine, (struct control_message){ CONTROL_DETACH, .pid = pid });
 }
 
 void engine_scan_leaks(struct engine *engine, uint32_t pid)
 {
-	control_scan_leaks(engine->control, pid);
+	ask_control(engine, (struct control_message){ CONTROL_SCAN_LEAKS, .pid = pid });
 }
 
 int engine_departures_fd(const struct engine *engine)
@@ -102,7 +156,7 @@ int engine_departures_fd(const struct engine *engine)
 
 struct snapshot *engine_snapshot_departed(struct engine *engine)
 {
-	return snapshots_take(engine, TAKE_DEPARTED);
+	return snapshots_take(engine->snapshots, TAKE_DEPARTED);
 }
 
 struct source *engine_source(struct engine *engine)

@@ -1,178 +1,133 @@
 #include "engine/snapshots.h"
 
-#include "assembly/frame_names.h"
-#include "assembly/leak_report.h"
-#include "base/clock.h"
-#include "engine/control/facts.h"
-#include "engine/forget.h"
-#include "engine/resolver/resolver.h"
-#include "snapshot/figure_warnings.h"
+#include "assembly/assembly.h"
 #include "snapshot/snapshot_size.h"
 
-/* A frame of an entry that has yet to be looked up. */
-struct unnamed {
-	struct frame frame;
-	struct entry *entry;
-	guint index;
+/* What is kept of a profile from one snapshot to the next. */
+struct kept_profile {
+	struct named_frames frames;
+	struct process_snapshot *last; /* once it can no longer change */
+	int64_t charged_bytes;	       /* for both */
 };
 
-/* A process of the snapshot that lacks its names and what follows from them. */
-struct surveyed {
-	const struct entry_facts *facts;
-	struct process_snapshot *process;
+struct snapshots {
+	struct snapshots_parts parts;
+	struct frame_names *names; /* shared by all the profiles, or NULL */
+	GHashTable *kept;	   /* by profile id */
 };
 
-static void list_unnamed(struct engine *engine, struct entry *entry, const GArray *frames,
-			 GArray *unnamed)
+static void free_kept(void *data)
 {
-	if (!entry->names)
-		entry->names = engine->names ? frame_names_ref(engine->names) : frame_names_new();
-	g_ptr_array_set_size(entry->locations, (int)frames->len);
+	struct kept_profile *kept = data;
+	named_frames_clear(&kept->frames);
+	process_snapshot_unref(kept->last);
+	g_free(kept);
+}
 
-	for (guint i = 0; i < frames->len; i++) {
-		const struct location *known = entry->locations->pdata[i];
-		const struct frame *frame = &g_array_index(frames, struct frame, i);
+struct snapshots *snapshots_new(struct snapshots_parts parts)
+{
+	struct snapshots *snapshots = g_new(struct snapshots, 1);
+	*snapshots = (struct snapshots){ parts, parts.options->resident ? NULL : frame_names_new(),
+					 g_hash_table_new_full(NULL, NULL, NULL, free_kept) };
+	return snapshots;
+}
 
-		if (!known ||
-		    (!known->symbols[0].function &&
-		     frame_has_jit_name(modules_get(engine->modules, frame->module), frame)))
-			g_array_append_val(unnamed, ((struct unnamed){ *frame, entry, i }));
+void snapshots_free(struct snapshots *snapshots)
+{
+	g_hash_table_unref(snapshots->kept);
+	frame_names_unref(snapshots->names);
+	g_free(snapshots);
+}
+
+static struct kept_profile *kept_of(struct snapshots *snapshots, uint32_t id)
+{
+	struct kept_profile *kept = g_hash_table_lookup(snapshots->kept, GUINT_TO_POINTER(id));
+	if (!kept) {
+		kept = g_new0(struct kept_profile, 1);
+		named_frames_init(&kept->frames, snapshots->names);
+		g_hash_table_insert(snapshots->kept, GUINT_TO_POINTER(id), kept);
 	}
+	return kept;
 }
 
-static int compare_places(const void *left, const void *right)
+static struct process_snapshot *survey(struct snapshots *snapshots, struct assembly *assembly,
+				       const struct profile_facts *profile)
 {
-	const struct frame *a = &((const struct unnamed *)left)->frame;
-	const struct frame *b = &((const struct unnamed *)right)->frame;
-
-	if (a->module != b->module)
-		return a->module < b->module ? -1 : 1;
-	return (a->offset > b->offset) - (a->offset < b->offset);
-}
-
-/* In order, so that only one unit of one module's debug information has to fit in memory. */
-static void name_frames(struct engine *engine, GArray *unnamed)
-{
-	g_array_sort(unnamed, compare_places);
-	for (guint i = 0; i < unnamed->len; i++) {
-		const struct unnamed *next = &g_array_index(unnamed, struct unnamed, i);
-		struct frame_names *names = next->entry->names;
-		const struct location *location = frame_names_find(names, &next->frame);
-
-		if (!location)
-			location = frame_names_add(names,
-						   modules_get(engine->modules, next->frame.module),
-						   &next->frame);
-		next->entry->locations->pdata[next->index] = (void *)location;
-	}
-}
-
-struct survey_job {
-	struct entry *entry;
-	bool final;
-	struct survey *survey;
-};
-
-static bool step_survey(void *argument)
-{
-	struct survey_job *job = argument;
-
-	if (!job->survey)
-		job->survey = survey_begin(job->entry->profile, clock_now_ns());
-	if (!survey_step(job->survey))
-		return false;
-	if (job->final)
-		profile_free(MOVE(job->entry->profile));
-	return true;
-}
-
-static struct process_snapshot *survey_entry(struct engine *engine, const struct entry_facts *facts,
-					     GArray *unnamed)
-{
-	struct survey_job job = { facts->entry, facts->final, NULL };
-	drain_call(engine->drain, step_survey, &job);
+	struct drain_message request = { DRAIN_SURVEY, profile->id,
+					 .survey.is_last = profile->is_final };
+	drain_ask(&snapshots->parts.mailboxes->drain, &request);
 
 	g_autoptr(GArray) frames = NULL;
-	struct process_snapshot *process = survey_finish(job.survey, &frames);
-	facts_apply(facts->facts, process);
-	list_unnamed(engine, facts->entry, frames, unnamed);
+	struct process_snapshot *process = survey_finish(request.survey.answer, &frames);
+	assembly_add(assembly,
+		     (struct process_parts){ process, profile->facts, profile->leak_outcomes,
+					     &kept_of(snapshots, profile->id)->frames },
+		     frames);
 	return process;
 }
 
-static void complete(struct engine *engine, const struct entry_facts *facts,
-		     struct process_snapshot *process)
+static void keep(struct snapshots *snapshots, const struct profile_facts *profile,
+		 struct process_snapshot *process)
 {
-	struct entry *entry = facts->entry;
+	struct kept_profile *kept = kept_of(snapshots, profile->id);
+	int64_t bytes = (int64_t)frame_names_take_growth(kept->frames.names);
 
-	g_ptr_array_extend(process->locations, entry->locations, NULL, NULL);
-	process->names = name_pool_ref(frame_names_pool(entry->names));
-	if (facts->leak_outcomes)
-		leak_report_add(facts->leak_outcomes, engine->options->suppressions, process);
-	figure_warnings_add(process);
-	/* Not sooner: children that were left out make none of its own figures inexact. */
-	process->quality.hit_memory_limit |= facts->facts->quality.hit_memory_limit;
-
-	uint64_t bytes = frame_names_take_growth(entry->names);
-	if (facts->final) {
-		entry->last = process_snapshot_ref(process);
-		g_ptr_array_unref(entry->locations);
-		entry->locations = g_ptr_array_new();
-		bytes += process_snapshot_bytes(process);
+	if (profile->is_final) {
+		kept->last = process_snapshot_ref(process);
+		named_frames_clear(&kept->frames);
+		bytes += (int64_t)process_snapshot_bytes(process);
 	}
-	entry->snapshot_bytes += (int64_t)bytes;
+	kept->charged_bytes += bytes;
 	if (bytes)
-		memory_use_charge(engine, (int64_t)bytes);
+		memory_use_charge(snapshots->parts.memory, bytes);
 }
 
-static void forget_ended(struct engine *engine, const GArray *entries)
+/* The resolver has finished with the image, so only messages that will be ignored can still point
+ * to its modules. They are closed here, because their names are this thread's. */
+static void forget(struct snapshots *snapshots, const struct profile_facts *profile)
 {
-	g_autoptr(GPtrArray) ended = g_ptr_array_new();
-
-	for (guint i = 0; i < entries->len; i++) {
-		const struct entry_facts *facts = &g_array_index(entries, struct entry_facts, i);
-		if (!facts->final)
-			continue;
-		struct image *image = facts->entry->images->pdata[0];
-		memory_use_charge(engine, -(facts->entry->snapshot_bytes + image->charged_bytes));
-		g_ptr_array_add(ended, image);
-	}
-	if (ended->len)
-		forget_images(engine, ended);
+	memory_use_charge(snapshots->parts.memory, -kept_of(snapshots, profile->id)->charged_bytes);
+	g_hash_table_remove(snapshots->kept, GUINT_TO_POINTER(profile->id));
+	control_ask(&snapshots->parts.mailboxes->control,
+		    &(struct control_message){ CONTROL_FORGET, .id = profile->id });
+	if (profile->module_user)
+		modules_remove_user(snapshots->parts.modules, profile->module_user);
 }
 
-struct snapshot *snapshots_take(struct engine *engine, enum take take)
+struct snapshot *snapshots_take(struct snapshots *snapshots, enum take take)
 {
-	g_autoptr(GArray) entries = control_facts(engine->control);
-	g_autoptr(GArray) surveyed = g_array_new(FALSE, FALSE, sizeof(struct surveyed));
-	g_autoptr(GArray) unnamed = g_array_new(FALSE, FALSE, sizeof(struct unnamed));
+	const struct snapshots_parts *parts = &snapshots->parts;
+	struct control_message request = { .kind = CONTROL_FACTS };
+	control_ask(&parts->mailboxes->control, &request);
+
+	g_autoptr(GArray) answer = request.facts;
+	const struct profile_facts *profiles = (const void *)answer->data;
+	g_autofree struct process_snapshot **surveyed =
+		g_new0(struct process_snapshot *, answer->len);
+	struct assembly *assembly = assembly_new(parts->modules);
 	struct snapshot *snapshot = snapshot_new();
 	snapshot->wall_time_ns = g_get_real_time() * 1000;
+	wait_for_stacks(&parts->mailboxes->drain, &parts->mailboxes->resolver);
 
-	/* So that every allocation until now has its stack. */
-	drain_call(engine->drain, NULL, NULL);
-	resolver_sync(engine->resolver);
-
-	for (guint i = 0; i < entries->len; i++) {
-		const struct entry_facts *facts = &g_array_index(entries, struct entry_facts, i);
-		if (facts->entry->last) {
+	for (guint i = 0; i < answer->len; i++) {
+		struct process_snapshot *last = kept_of(snapshots, profiles[i].id)->last;
+		if (!last && !profiles[i].is_discarded &&
+		    (profiles[i].is_final || take == TAKE_ALL))
+			surveyed[i] = survey(snapshots, assembly, &profiles[i]);
+		if (last || surveyed[i])
 			g_ptr_array_add(snapshot->processes,
-					process_snapshot_ref(facts->entry->last));
-		} else if (!facts->entry->discarded && (facts->final || take == TAKE_ALL)) {
-			struct surveyed one = { facts, survey_entry(engine, facts, unnamed) };
-			g_array_append_val(surveyed, one);
-			g_ptr_array_add(snapshot->processes, one.process);
-		}
+					surveyed[i] ?: process_snapshot_ref(last));
 	}
 
-	memory_use_begin_naming(engine);
-	name_frames(engine, unnamed);
-	for (guint i = 0; i < surveyed->len; i++) {
-		const struct surveyed *one = &g_array_index(surveyed, struct surveyed, i);
-		complete(engine, one->facts, one->process);
-	}
-	memory_use_end_naming(engine);
+	memory_use_begin_naming(parts->memory);
+	assembly_finish(assembly, parts->options->suppressions);
+	memory_use_end_naming(parts->memory);
 
-	if (engine->options->resident)
-		forget_ended(engine, entries);
+	for (guint i = 0; i < answer->len; i++) {
+		if (surveyed[i])
+			keep(snapshots, &profiles[i], surveyed[i]);
+		if (parts->options->resident && profiles[i].is_final)
+			forget(snapshots, &profiles[i]);
+	}
 	return snapshot;
 }

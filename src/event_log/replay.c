@@ -1,29 +1,29 @@
 #include "event_log/replay.h"
 
+#include "assembly/assembly.h"
 #include "base/clock.h"
 #include "event_log/log_code.h"
 #include "event_log/log_format.h"
 #include "heapwatch/hash.h"
 #include "profile/profile.h"
-#include "snapshot/figure_warnings.h"
 #include "snapshot/moments.h"
 
 #define MOST_FRAMES 256
-/* Where every log's start is moved to; to the model, time 0 can mean "never". */
+/* Where every log's start is moved to; to a profile, time 0 can mean "never". */
 #define ORIGIN_NS NS_PER_S
 
 /* One of the report's processes: a program or, when merging, all. */
-struct subject {
+struct replayed_profile {
 	struct profile *profile;
 	struct process_snapshot *facts;
-	GPtrArray *locations;
+	struct named_frames frames;
 	bool exits; /* by a log of Sysprof's, which has no more to say of how */
 };
 
-struct program {
-	uint32_t member;
+struct replayed_program {
+	uint32_t id;
 	bool leads; /* it gives its subject a name and an end */
-	struct subject *subject;
+	struct replayed_profile *subject;
 	GArray *ranges;	    /* struct log_range */
 	GHashTable *stacks; /* the ids that the profile knows */
 };
@@ -39,6 +39,8 @@ struct track {
 struct replay {
 	const struct replay_options *options;
 	struct allowance allowance;
+	struct modules *modules;
+	struct frame_names *names;
 	struct log_code *code;
 	GArray *tracks;
 	GPtrArray *subjects;
@@ -47,16 +49,16 @@ struct replay {
 
 static void free_subject(void *data)
 {
-	struct subject *subject = data;
+	struct replayed_profile *subject = data;
 	profile_free(subject->profile);
 	process_snapshot_unref(subject->facts);
-	g_ptr_array_unref(subject->locations);
+	named_frames_clear(&subject->frames);
 	g_free(subject);
 }
 
 static void free_program(void *data)
 {
-	struct program *program = data;
+	struct replayed_program *program = data;
 	g_array_unref(program->ranges);
 	g_hash_table_unref(program->stacks);
 	g_free(program);
@@ -76,8 +78,8 @@ static uint64_t moved(const struct track *track, uint64_t time_ns)
 	       track->file.start_ns;
 }
 
-static struct subject *subject_for(struct replay *replay, uint32_t pid, struct coverage coverage,
-				   uint64_t time_ns)
+static struct replayed_profile *subject_for(struct replay *replay, uint32_t pid,
+					    struct coverage coverage, uint64_t time_ns)
 {
 	const struct coverage *asked = &replay->options->coverage;
 
@@ -87,20 +89,24 @@ static struct subject *subject_for(struct replay *replay, uint32_t pid, struct c
 	coverage.max_size_bytes = MIN(coverage.max_size_bytes, asked->max_size_bytes);
 	coverage.older_than_ns = asked->older_than_ns;
 
-	struct subject *subject = g_new(struct subject, 1);
-	*subject = (struct subject){ profile_new(&coverage, time_ns, &replay->allowance),
-				     process_snapshot_new(), g_ptr_array_new(), false };
+	struct replayed_profile *subject = g_new(struct replayed_profile, 1);
+	*subject = (struct replayed_profile){ profile_new(&coverage, time_ns, &replay->allowance),
+					      .facts = process_snapshot_new() };
+	named_frames_init(&subject->frames, replay->names);
+	subject->facts->comm = g_strdup("?");
+	subject->facts->allocator = g_strdup("replayed");
 	subject->facts->pid = pid;
 	g_ptr_array_add(replay->subjects, subject);
 	return subject;
 }
 
-static struct program *begin_program(struct replay *replay, struct track *track,
-				     const SysprofCaptureFrame *frame, struct coverage coverage)
+static struct replayed_program *begin_program(struct replay *replay, struct track *track,
+					      const SysprofCaptureFrame *frame,
+					      struct coverage coverage)
 {
-	struct program *program = g_new(struct program, 1);
+	struct replayed_program *program = g_new(struct replayed_program, 1);
 
-	*program = (struct program){
+	*program = (struct replayed_program){
 		replay->programs->len + 1,
 		!replay->options->merge || !replay->programs->len,
 		subject_for(replay, frame->pid, coverage, moved(track, frame->time)),
@@ -109,7 +115,7 @@ static struct program *begin_program(struct replay *replay, struct track *track,
 	};
 	g_ptr_array_add(replay->programs, program);
 
-	const struct program *before =
+	const struct replayed_program *before =
 		g_hash_table_lookup(track->by_pid, GINT_TO_POINTER(frame->pid));
 	program->subject->facts->process_count += !program->leads && !before;
 	program->leads |= before && before->leads;
@@ -117,14 +123,14 @@ static struct program *begin_program(struct replay *replay, struct track *track,
 	return program;
 }
 
-static void deliver(const struct program *program, struct event event)
+static void deliver(const struct replayed_program *program, struct event event)
 {
 	struct sink *sink = profile_sink(program->subject->profile);
-	event.pid = program->member;
+	event.pid = program->id;
 	sink->deliver(sink, &event);
 }
 
-static void describe(struct replay *replay, struct track *track, struct program *program,
+static void describe(struct replay *replay, struct track *track, struct replayed_program *program,
 		     const SysprofCaptureFrame *frame)
 {
 	struct process_snapshot *facts = program->subject->facts;
@@ -146,10 +152,10 @@ static void describe(struct replay *replay, struct track *track, struct program 
 }
 
 /* Sysprof's sources each write in their own time, so maps can be anywhere in the file. */
-static struct program *begin_foreign(struct replay *replay, struct track *track,
-				     const SysprofCaptureFrame *first)
+static struct replayed_program *begin_foreign(struct replay *replay, struct track *track,
+					      const SysprofCaptureFrame *first)
 {
-	struct program *program = begin_program(
+	struct replayed_program *program = begin_program(
 		replay, track, first,
 		(struct coverage){ .max_size_bytes = UINT64_MAX, .from_start = true });
 	const GPtrArray *frames = log_file_descriptions(&track->file, first->pid);
@@ -165,7 +171,7 @@ static struct program *begin_foreign(struct replay *replay, struct track *track,
 	return program;
 }
 
-static uint64_t stack_of(const struct replay *replay, struct program *program,
+static uint64_t stack_of(const struct replay *replay, struct replayed_program *program,
 			 const uint64_t *words, uint32_t depth, bool in_allocator)
 {
 	uint64_t id = hw_mix(program->ranges->len + 1);
@@ -194,7 +200,8 @@ static uint64_t stack_of(const struct replay *replay, struct program *program,
 }
 
 static void take_allocation(const struct replay *replay, const struct track *track,
-			    struct program *program, const SysprofCaptureAllocation *allocation)
+			    struct replayed_program *program,
+			    const SysprofCaptureAllocation *allocation)
 {
 	const struct coverage *asked = &replay->options->coverage;
 	struct event event = {
@@ -234,7 +241,7 @@ static void take_program(struct replay *replay, struct track *track,
 	struct coverage coverage = { .from_start = next_number(&text) };
 	coverage.min_size_bytes = next_number(&text);
 	coverage.max_size_bytes = next_number(&text);
-	struct program *program = begin_program(replay, track, frame, coverage);
+	struct replayed_program *program = begin_program(replay, track, frame, coverage);
 	struct process_snapshot *facts = program->subject->facts;
 
 	g_hash_table_insert(track->by_number, number, program);
@@ -246,7 +253,7 @@ static void take_program(struct replay *replay, struct track *track,
 }
 
 static void read_mapping(const struct replay *replay, const struct track *track,
-			 struct program *program, const char *text, struct event *event)
+			 struct replayed_program *program, const char *text, struct event *event)
 {
 	struct mapping_event *mapping = &event->mapping;
 	uint64_t words[MOST_FRAMES + 1];
@@ -266,7 +273,7 @@ static void read_mapping(const struct replay *replay, const struct track *track,
 		mapping->stack_id = stack_of(replay, program, words, depth, in_allocator);
 }
 
-static void read_end(const struct program *program, const char *text, struct event *event)
+static void read_end(const struct replayed_program *program, const char *text, struct event *event)
 {
 	uint64_t reason = next_number(&text);
 	uint64_t status = next_number(&text);
@@ -281,7 +288,7 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 {
 	const char *text = ((const SysprofCaptureMetadata *)frame)->metadata;
 	void *number = GSIZE_TO_POINTER(next_number(&text));
-	struct program *program = g_hash_table_lookup(track->by_number, number);
+	struct replayed_program *program = g_hash_table_lookup(track->by_number, number);
 	struct event event = { .time_ns = moved(track, frame->time) };
 
 	if (log_frame_is(frame, LOG_PROGRAM))
@@ -325,7 +332,8 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 
 static void take_frame(struct replay *replay, struct track *track, const SysprofCaptureFrame *frame)
 {
-	struct program *program = g_hash_table_lookup(track->by_pid, GINT_TO_POINTER(frame->pid));
+	struct replayed_program *program =
+		g_hash_table_lookup(track->by_pid, GINT_TO_POINTER(frame->pid));
 
 	if (frame->type == SYSPROF_CAPTURE_FRAME_ALLOCATION)
 		take_allocation(replay, track, program ?: begin_foreign(replay, track, frame),
@@ -359,30 +367,33 @@ static struct track *next_track(struct replay *replay, uint64_t until_ns)
 	return earliest;
 }
 
-static struct process_snapshot *survey_subject(struct replay *replay, struct subject *subject,
-					       uint64_t now_ns, bool is_last)
+static struct snapshot *take_snapshot(struct replay *replay, uint64_t now_ns, bool is_last)
 {
-	struct survey *survey = survey_begin(subject->profile, now_ns);
-	while (!survey_step(survey))
-		continue;
+	struct assembly *assembly = assembly_new(replay->modules);
+	struct snapshot *snapshot = snapshot_new();
 
-	g_autoptr(GArray) frames = NULL;
-	struct process_snapshot *process = survey_finish(survey, &frames);
-	process->pid = subject->facts->pid;
-	process->ppid = subject->facts->ppid;
-	process->process_count = subject->facts->process_count;
-	process->comm = g_strdup(subject->facts->comm ?: "?");
-	process->cmdline = g_strdupv(subject->facts->cmdline);
-	process->allocator = g_strdup("replayed");
-	process->end = subject->facts->end;
-	if (is_last && process->end.reason == END_RUNNING)
-		process->end =
-			(struct process_end){ subject->exits ? END_EXITED : END_DETACHED, -1 };
-	process->reallocs = NOT_MEASURED;
-	log_code_name(replay->code, frames, subject->locations, process);
-	warnings_add_all(process->warnings, subject->facts->warnings);
-	figure_warnings_add(process);
-	return process;
+	for (guint i = 0; i < replay->subjects->len; i++) {
+		struct replayed_profile *subject = replay->subjects->pdata[i];
+		struct process_snapshot *facts = subject->facts;
+		struct survey *survey = survey_begin(subject->profile, now_ns);
+		while (!survey_step(survey))
+			continue;
+
+		g_autoptr(GArray) frames = NULL;
+		struct process_snapshot *process = survey_finish(survey, &frames);
+		process->reallocs = NOT_MEASURED;
+		if (is_last && facts->end.reason == END_RUNNING)
+			facts->end =
+				(struct process_end){ subject->exits ? END_EXITED : END_DETACHED,
+						      -1 };
+		log_code_open(replay->code, frames, process->warnings);
+		assembly_add(assembly,
+			     (struct process_parts){ process, facts, NULL, &subject->frames },
+			     frames);
+		g_ptr_array_add(snapshot->processes, process);
+	}
+	assembly_finish(assembly, NULL);
+	return snapshot;
 }
 
 /* The next time after `time_ns` at which a snapshot is wanted. */
@@ -417,12 +428,8 @@ static void play(struct replay *replay, uint64_t end_ns, GPtrArray *snapshots, G
 			track->next++;
 		}
 
-		struct snapshot *snapshot = snapshot_new();
+		struct snapshot *snapshot = take_snapshot(replay, ORIGIN_NS + stop_ns, is_last);
 		snapshot->wall_time_ns = began_ns + (int64_t)stop_ns;
-		for (guint i = 0; i < replay->subjects->len; i++)
-			g_ptr_array_add(snapshot->processes,
-					survey_subject(replay, replay->subjects->pdata[i],
-						       ORIGIN_NS + stop_ns, is_last));
 		g_ptr_array_add(snapshots, snapshot);
 		moments_add(moments, snapshot);
 		g_array_index(moments, struct moment, moments->len - 1).time_ns = (int64_t)stop_ns;
@@ -448,9 +455,13 @@ int replay_logs(const char *const *paths, size_t count, const struct replay_opti
 		end_ns = MAX(end_ns, track.file.end_ns - track.file.start_ns);
 	}
 
+	AUTO(modules_free)
+	struct modules *modules = modules_new((struct module_options){ .debug = &options->debug });
 	struct replay replay = { options,
 				 { .limit_bytes = options->max_memory_bytes / 2 },
-				 log_code_new(&options->debug),
+				 modules,
+				 frame_names_new(),
+				 log_code_new(modules),
 				 tracks,
 				 g_ptr_array_new_with_free_func(free_subject),
 				 g_ptr_array_new_with_free_func(free_program) };
@@ -458,5 +469,6 @@ int replay_logs(const char *const *paths, size_t count, const struct replay_opti
 	g_ptr_array_unref(replay.programs);
 	g_ptr_array_unref(replay.subjects);
 	log_code_free(replay.code);
+	frame_names_unref(replay.names);
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* event_log/replay.h: event logs, heapwatch's or Sysprof's, through the model. They are untrusted
+/* event_log/replay.h: event logs, heapwatch's or Sysprof's, through a profile. They are untrusted
  * and are never altered. Several are laid side by side, each from time 0. */
 #pragma once
 #include "base/error.h"

@@ -4,14 +4,13 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "collect/uprobes/probed_code.h"
 #include "modules/moved_code.h"
 #include "proc/root.h"
 #include "symbols/cfi.h"
 #include "symbols/names.h"
 
 struct modules {
-	const struct engine_options *options;
+	struct module_options options;
 	GMutex lock;
 	GPtrArray *by_number; /* with NULL for a number that is free */
 	GHashTable *by_id;
@@ -81,10 +80,11 @@ static void free_module(void *data)
 	auto_close(&module->file.root_fd);
 	g_free((char *)module->file.path);
 	g_free(module->plan_failure);
+	g_free(module->logged_build_id);
 	g_free(module);
 }
 
-struct modules *modules_new(const struct engine_options *options)
+struct modules *modules_new(struct module_options options)
 {
 	struct modules *modules = g_new0(struct modules, 1);
 	modules->options = options;
@@ -101,6 +101,11 @@ void modules_free(struct modules *modules)
 	g_hash_table_unref(modules->by_id);
 	g_ptr_array_unref(modules->by_number);
 	g_free(modules);
+}
+
+const struct module_options *modules_options(const struct modules *modules)
+{
+	return &modules->options;
 }
 
 void modules_add_user(struct modules *modules, struct process *process)
@@ -160,7 +165,7 @@ static bool is_named(const struct module *module, const char *name)
 	return same_id(&own, &named[0]) || same_id(&own, &named[1]);
 }
 
-static void make_plan(const struct engine_options *options, struct module *module)
+static void make_plan(const struct module_options *options, struct module *module)
 {
 	if (options->allocator_file && !is_named(module, options->allocator_file))
 		return;
@@ -177,13 +182,12 @@ static void make_plan(const struct engine_options *options, struct module *modul
 static struct module *add(struct modules *modules, int fd, int root_fd, const char *path)
 {
 	struct module *module = g_new0(struct module, 1);
-	if (!modules->options->resident ||
+	if (!modules->options.reuses_numbers ||
 	    !g_ptr_array_find(modules->by_number, NULL, &module->number)) {
 		module->number = modules->by_number->len;
 		g_ptr_array_add(modules->by_number, NULL);
 	}
-	module->file =
-		(struct module_file){ fd, root_fd, g_strdup(path), &modules->options->debug };
+	module->file = (struct module_file){ fd, root_fd, g_strdup(path), modules->options.debug };
 	modules->by_number->pdata[module->number] = module;
 	return module;
 }
@@ -203,7 +207,7 @@ static struct module *intern(struct modules *modules, struct process *process, i
 
 	module = add(modules, fd, process_open_root(process), path);
 	module->key = key;
-	make_plan(modules->options, module);
+	make_plan(&modules->options, module);
 	g_hash_table_insert(modules->by_id, &module->key, module);
 	return used_by(modules, process, module);
 }
@@ -282,17 +286,62 @@ GArray *modules_scan(struct modules *modules, struct process *process)
 	return ranges;
 }
 
-struct probed_code *modules_guarded(struct modules *modules, const struct hw_guard *guard)
+uint64_t code_address_of(const struct code_range *code, uint64_t file_offset)
 {
-	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	uint64_t within = file_offset - code->file_offset;
+	return within < code->end - code->start ? code->start + within : 0;
+}
 
+uint64_t code_first_probe(const struct code_range *code)
+{
+	const struct plan *plan = code->module->plan;
+	return plan && plan->probe_count ? code_address_of(code, plan->probes[0].file_offset) : 0;
+}
+
+bool modules_have_probe_at(struct modules *modules, struct process *process,
+			   const struct module *module, uint64_t address)
+{
+	g_autoptr(GArray) ranges = modules_scan(modules, process);
+
+	for (guint i = 0; i < ranges->len; i++) {
+		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
+		if (code->module == module && code_first_probe(code) == address)
+			return true;
+	}
+	return false;
+}
+
+const struct module *modules_lock_allocator(struct modules *modules, struct hw_content_id content)
+{
+	g_mutex_lock(&modules->lock);
 	for (guint i = 0; i < modules->by_number->len; i++) {
 		const struct module *module = modules->by_number->pdata[i];
-		if (module && module->plan && module->key.id.size_bytes == guard->file.size_bytes &&
-		    module->key.id.modified_ns == guard->file.modified_ns)
-			return probed_code_new(module, guard->base);
+		if (module && module->plan && module->key.id.size_bytes == content.size_bytes &&
+		    module->key.id.modified_ns == content.modified_ns)
+			return module;
 	}
 	return NULL;
+}
+
+void modules_unlock(struct modules *modules)
+{
+	g_mutex_unlock(&modules->lock);
+}
+
+struct module *modules_add_logged(struct modules *modules, const char *path, const char *build_id)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	struct module *module = add(modules, -1, -1, path);
+
+	module->logged_build_id = g_strdup(build_id ?: "");
+	return module;
+}
+
+void module_set_file(struct module *module, int fd)
+{
+	module->file.fd = fd;
+	module->file.root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	module->key = key_of(fd, false);
 }
 
 static char *path_of(const struct hw_code_record *record)

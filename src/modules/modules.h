@@ -1,9 +1,8 @@
 /* modules/modules.h: every file that a target has had mapped executable.
- * Each stays open for the engine's life, or until its last user is removed, which is how names
+ * Each stays open for the table's life, or until its last user is removed, which is how names
  * survive the target. Thread-safe. */
 #pragma once
 #include "allocators/plan.h"
-#include "engine/engine.h"
 #include "heapwatch/guard.h"
 #include "heapwatch/records.h"
 #include "proc/process.h"
@@ -24,6 +23,7 @@ struct module {
 	struct plan *plan;	 /* NULL if it has no allocator that can be probed */
 	char *plan_failure;	 /* why one that it has cannot be, or NULL */
 	struct perf_map *jit;	 /* set instead for one process's code outside any file */
+	char *logged_build_id;	 /* set for a file that an event log names; "" if it gives none */
 	unsigned users;
 
 	struct cfi *cfi;     /* the resolver's, opened on first use */
@@ -34,14 +34,23 @@ struct module {
  * an address that had no name yet. */
 #define JIT_NAMED (1ULL << 63)
 
+struct module_options {
+	/* --allocator: probe only this file. The prefix may be NULL. */
+	const char *allocator_file;
+	const char *allocator_prefix;
+	const struct debug_search *debug;
+	bool reuses_numbers; /* those of modules that have lost their last user */
+};
+
 struct modules;
 
-struct modules *modules_new(const struct engine_options *options);
+struct modules *modules_new(struct module_options options);
 void modules_free(struct modules *modules);
 DEFINE_AUTO(struct modules, modules_free)
+const struct module_options *modules_options(const struct modules *modules);
 
 /* A user has every module that is found through it, until it is removed. Either every process
- * is a user or none is. A module that has lost its last user is closed, and its number reused. */
+ * is a user or none is. A module that has lost its last user is closed. */
 void modules_add_user(struct modules *modules, struct process *process);
 void modules_remove_user(struct modules *modules, struct process *process);
 
@@ -55,8 +64,18 @@ GArray *modules_scan(struct modules *modules, struct process *process);
 struct code_range modules_mapped(struct modules *modules, struct process *process,
 				 const struct hw_code_record *record);
 
-/* The caller's own copy of what a guard is for, or NULL if no such file is open. */
-struct probed_code *modules_guarded(struct modules *modules, const struct hw_guard *guard);
+/* Whether the process has the module mapped now, with its first probe at that address. */
+bool modules_have_probe_at(struct modules *modules, struct process *process,
+			   const struct module *module, uint64_t address);
+
+/* An allocator with that content, which may lose its last user at any time; or NULL. So the table
+ * stays locked, in either case, until modules_unlock. */
+const struct module *modules_lock_allocator(struct modules *modules, struct hw_content_id content);
+void modules_unlock(struct modules *modules);
+
+/* A file that is known only by what an event log says. It has no names until module_set_file. */
+struct module *modules_add_logged(struct modules *modules, const char *path, const char *build_id);
+void module_set_file(struct module *module, int fd); /* takes ownership of `fd` */
 
 struct module *modules_add_jit(struct modules *modules, struct process *process);
 
@@ -65,3 +84,7 @@ bool module_is_intact(const struct module *module);
 
 /* For whoever takes snapshots. NULL if the file was written over before it was needed. */
 struct names *module_names(struct module *module);
+
+/* Where the code range has that part of its file, or its first probe; 0 if it does not. */
+uint64_t code_address_of(const struct code_range *code, uint64_t file_offset);
+uint64_t code_first_probe(const struct code_range *code);

@@ -3,8 +3,9 @@
 #include <errno.h>
 
 #include "base/log.h"
-#include "collect/gate/deferral.h"
-#include "modules/modules.h"
+#include "collect/deferral.h"
+#include "collect/stale_gates.h"
+#include "gate/gates.h"
 
 #define MAX_SWEEPS 1000
 
@@ -14,100 +15,92 @@ GArray *gating_modules(const GArray *ranges)
 
 	for (guint i = 0; i < ranges->len; i++) {
 		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
-		const struct plan *plan = code->module->plan;
-		struct gate_module module = { plan, code->module->file.path, code->start, code->end,
-					      code->file_offset };
-		if (plan && plan->probe_count &&
-		    plan->probes[0].file_offset - code->file_offset < code->end - code->start)
+		struct gate_module module = { code->module->plan, code->module->file.path,
+					      code->start, code->end, code->file_offset };
+		if (code_first_probe(code))
 			g_array_append_val(modules, module);
 	}
 	return modules;
 }
 
-static struct gate_settings settings_for(const struct target *target)
+static struct gate_settings settings_for(const struct probed_process *probed)
 {
-	const struct coverage *coverage = &target->engine->options->coverage;
+	const struct coverage *coverage = probed->parts->coverage;
 	return (struct gate_settings){
 		.sample_bytes = coverage->sample_bytes,
 		.min_size_bytes = coverage->min_size_bytes,
 		.max_size_bytes = coverage->max_size_bytes,
 		/* A forked child must not sample in step with its parent. */
-		.seed = hw_mix(target->engine->ebpf->sample_seed + target->slot),
+		.seed = hw_mix(probed->parts->ebpf->sample_seed + probed->slot),
 		.session = g_random_int_range(1, G_MAXINT32),
 	};
 }
 
-static void show_pause(const struct target *target, const char *purpose)
+static void show_pause(const struct probed_process *probed, const char *purpose)
 {
-	if (g_getenv("HEAPWATCH_DEBUG") && gates_pause_ns(target->gates))
-		log_notice("held process %u for %.2f ms to %s the gate", target->image->pid,
-			   (double)gates_pause_ns(target->gates) / 1e6, purpose);
+	if (g_getenv("HEAPWATCH_DEBUG") && gates_pause_ns(probed->state))
+		log_notice("held process %u for %.2f ms to %s the gate", probed->pid,
+			   (double)gates_pause_ns(probed->state) / 1e6, purpose);
 }
 
-int gating_install(struct target *target, struct error *err)
+/* It is no failure if the process is about to call exec, or has just done so. The next program's
+ * allocators are reported when they are mapped. */
+static int install(struct probed_process *probed, struct error *err)
 {
-	if (!target->gates) {
-		struct gate_settings settings = settings_for(target);
-		int rc = gates_new(target->process, &settings, err, &target->gates);
+	if (!probed->state) {
+		struct gate_settings settings = settings_for(probed);
+		struct gates *gates;
+		int rc = gates_new(probed->process, &settings, err, &gates);
 		if (rc < 0)
-			return rc == -EXDEV && target->engine->options->follow_forks ? 0 : rc;
-		target->shared->gate_session = settings.session;
+			return rc == -EXDEV && probed->parts->follows_forks ? 0 : rc;
+		probed->state = gates;
+		probed->shared->gate_session = settings.session;
 	}
 
-	g_autoptr(GArray) ranges = modules_scan(target->engine->modules, target->process);
+	g_autoptr(GArray) ranges = modules_scan(probed->parts->modules, probed->process);
 	g_autoptr(GArray) modules = gating_modules(ranges);
-	if (target->shared->image != target->image->number)
+	if (!probed_image_is_running(probed))
 		return 0;
-	ebpf_set_restored(target->engine->ebpf, target->image->pid, false);
-	int rc = gates_install(target->gates, modules, err);
-	show_pause(target, "install");
+	ebpf_set_restored(probed->parts->ebpf, probed->pid, false);
+	int rc = gates_install(probed->state, modules, err);
+	show_pause(probed, "install");
 	if (rc == -EINPROGRESS)
-		rc = deferral_begin(target, err);
-	return rc == -ESTALE || target->shared->image != target->image->number ? 0 : rc;
+		rc = deferral_begin(probed, err);
+	return rc == -ESTALE || !probed_image_is_running(probed) ? 0 : rc;
 }
 
-const struct gate *gating_find(const struct target *target, const struct code_range *code)
+static int find_site(struct probed_process *probed, const struct code_range *code,
+		     struct error *err G_GNUC_UNUSED, struct probe_site *out)
 {
-	return target->gates ? gates_find(target->gates, code->start) : NULL;
+	const struct gate *gate = probed->state ? gates_find(probed->state, code->start) : NULL;
+
+	if (gate)
+		*out = (struct probe_site){ gate->fd,
+					    &out->trap,
+					    1,
+					    gate->address + gate->trap_offset,
+					    { .file_offset = gate->trap_offset,
+					      .site.call = HW_CALL_GATE } };
+	return 0;
 }
 
-bool gating_may_be_in(struct process *process, const struct code_range *code)
+static bool leads_to_site(const struct probed_process *probed, uint64_t mapping_start)
 {
-	const struct plan *plan = code->module->plan;
-
-	for (size_t i = 0; i < plan->redirect_count; i++) {
-		const struct redirect_step *site = redirect_site(&plan->redirects[i]);
-		uint64_t address = code->start + site->file_offset - code->file_offset;
-		uint8_t now[sizeof(site->bytes)];
-		if (process_read_memory(process, address, now, site->length) &&
-		    memcmp(now + 1, site->bytes + 1, site->length - 1) != 0)
-			return true;
-	}
-	return false;
+	return probed->state && gates_find(probed->state, mapping_start);
 }
 
-void gating_verify(struct target *target)
+static bool is_bypassed(const struct probed_process *probed)
 {
-	if (!target->gates || !gates_are_bypassed(target->gates))
+	return probed->state && gates_are_bypassed(probed->state);
+}
+
+static void discount(const struct probed_process *probed, struct process_status *status)
+{
+	if (!probed->state)
 		return;
-	TARGET_WARN(target, WARNING_GATE_BYPASSED);
-	target_doubt_blocks(target);
-}
-
-void gating_discount(const struct target *target, struct process_status *status)
-{
-	if (!target->gates)
-		return;
-	struct gate_memory_use own = gates_memory_use(target->gates);
+	struct gate_memory_use own = gates_memory_use(probed->state);
 	status->rss_bytes -= MIN(status->rss_bytes, own.resident_bytes);
 	status->anon_bytes -= MIN(status->anon_bytes, own.resident_bytes + own.swapped_bytes);
-}
-
-int gating_remove_stale(struct process *process, struct error *err)
-{
-	AUTO(gates_free) struct gates *gates = NULL;
-	return gates_new(process, &(struct gate_settings){ 0 }, err, &gates)
-		       ?: gates_remove_stale(gates, err);
 }
 
 static int remove_inherited(uint32_t pid, struct error *err)
@@ -116,56 +109,68 @@ static int remove_inherited(uint32_t pid, struct error *err)
 	if (process_open(pid, err, &process) < 0)
 		return 0;
 	AUTO(gates_unlock) int lock = gates_lock(process, err);
-	int rc = lock < 0 ? lock : gating_remove_stale(process, err);
+	int rc = lock < 0 ? lock : stale_gates_remove(process, err);
 	/* It has ended, or is about to call exec. */
 	return rc == -ESRCH || rc == -EXDEV ? 0 : rc;
 }
 
-static void warn_of_idle_gate(const struct target *target, uint32_t pid, const struct error *err)
+static void warn_of_idle_gate(const struct probed_process *probed, uint32_t pid,
+			      const struct error *err)
 {
-	if (pid == target->image->pid)
-		target_notice(target,
+	if (pid == probed->pid)
+		probed_notice(probed,
 			      "keeps an idle gate until heapwatch next attaches to it, because %s",
 			      err->text);
 	else
-		target_notice(target, "may leave an idle gate in its child %u, because %s", pid,
+		probed_notice(probed, "may leave an idle gate in its child %u, because %s", pid,
 			      err->text);
 }
 
 /* False if one of them forked before its turn, and so may have passed the gate on. */
-static bool sweep_family(const struct target *target)
+static bool sweep_family(const struct probed_process *probed)
 {
-	struct ebpf *ebpf = target->engine->ebpf;
-	uint64_t forks = target->shared->unrestored_forks;
-	g_autoptr(GArray) heirs = ebpf_unrestored(ebpf, target->slot);
+	struct ebpf *ebpf = probed->parts->ebpf;
+	uint64_t forks = probed->shared->unrestored_forks;
+	g_autoptr(GArray) heirs = ebpf_unrestored(ebpf, probed->slot);
 
 	for (guint i = 0; i < heirs->len; i++) {
 		uint32_t pid = g_array_index(heirs, uint32_t, i);
 		struct error err;
 		if (remove_inherited(pid, &err) < 0)
-			warn_of_idle_gate(target, pid, &err);
+			warn_of_idle_gate(probed, pid, &err);
 		ebpf_set_restored(ebpf, pid, true);
 	}
-	return target->shared->unrestored_forks == forks;
+	return probed->shared->unrestored_forks == forks;
 }
 
-void gating_remove(struct target *target)
+/* Also from the descendants that inherited them and are not watched themselves. */
+static void remove_gates(struct probed_process *probed)
 {
 	struct error err;
-	if (target->gates) {
-		if (gates_remove(target->gates, &err) < 0)
-			warn_of_idle_gate(target, target->image->pid, &err);
-		show_pause(target, "remove");
-		g_clear_pointer(&target->gates, gates_free);
+	if (probed->state) {
+		if (gates_remove(probed->state, &err) < 0)
+			warn_of_idle_gate(probed, probed->pid, &err);
+		show_pause(probed, "remove");
+		g_clear_pointer(&probed->state, gates_free);
 	}
 
 	/* A child that was refused a gate of its own still has its parent's. */
-	if (target->is_named || target->attachments->len)
-		ebpf_set_restored(target->engine->ebpf, target->image->pid, true);
+	if (probed->is_named || probed->attachments->len)
+		ebpf_set_restored(probed->parts->ebpf, probed->pid, true);
 	for (int sweep = 0; sweep < MAX_SWEEPS; sweep++) {
-		if (sweep_family(target))
+		if (sweep_family(probed))
 			return;
 	}
-	target_notice(target, "may leave an idle gate in a descendant, because they keep forking "
+	probed_notice(probed, "may leave an idle gate in a descendant, because they keep forking "
 			      "and exiting before they can be stopped");
 }
+
+/* A process's `state` is its struct gates, or NULL. */
+const struct collector gate_collector = {
+	.prepare = install,
+	.find_site = find_site,
+	.leads_to_site = leads_to_site,
+	.is_bypassed = is_bypassed,
+	.discount = discount,
+	.before_detach = remove_gates,
+};

@@ -2,32 +2,14 @@
 
 #include <fcntl.h>
 
-#include "base/clock.h"
-#include "collect/guards.h"
 #include "collect/probing.h"
 #include "collect/uprobes/stray_breakpoints.h"
 #include "memory/maps.h"
 #include "proc/fields.h"
 
-#define STOP_TIMEOUT_NS (2 * NS_PER_S)
-#define POLL_US 200
 #define MAX_SEARCHED_BYTES (1ULL << 30)
 /* Programs move their code as they start, so a large one is past that. */
 #define MAX_STARTING_BYTES (256ULL << 20)
-
-/* Somebody else may let it go on first, so the wait is limited. */
-static void wait_for_stop(const struct halt *halt)
-{
-	g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/status", halt->pid, halt->tid);
-
-	for (uint64_t end_ns = clock_now_ns() + STOP_TIMEOUT_NS; clock_now_ns() < end_ns;
-	     g_usleep(POLL_US)) {
-		g_autofree char *status = fields_read(AT_FDCWD, path, NULL);
-		const char *state = status ? fields_find(status, "State:") : NULL;
-		if (!state || strchr("TtZX", *state))
-			return;
-	}
-}
 
 static struct probed_pages pages_now(const struct probed_code *code, struct process *process)
 {
@@ -51,12 +33,21 @@ static struct probed_pages mend(const struct probed_code *code, struct process *
 	return pages_now(code, process);
 }
 
-static void look_after(struct roster *roster, struct process *process)
+/* The caller's own copy of what a guard is for, or NULL if no such file is open. */
+static struct probed_code *guarded_code(struct modules *modules, const struct hw_guard *guard)
 {
-	struct engine *engine = roster->engine;
+	const struct module *module = modules_lock_allocator(modules, guard->file);
+	struct probed_code *code = module ? probed_code_new(module, guard->base) : NULL;
+
+	modules_unlock(modules);
+	return code;
+}
+
+void halts_mend(const struct collection_parts *parts, struct process *process,
+		struct probed_process *probed)
+{
 	uint32_t pid = process_pid(process);
-	struct target *target = roster_find_pid(roster, pid);
-	struct hw_guards guards = guards_of(engine->ebpf, pid);
+	struct hw_guards guards = guards_of(parts->ebpf, pid);
 	g_autofree char *unprobed = NULL;
 	bool is_settled = true;
 
@@ -64,59 +55,32 @@ static void look_after(struct roster *roster, struct process *process)
 	     guard++) {
 		AUTO(probed_code_free)
 		struct probed_code *code =
-			guard->pages.end ? modules_guarded(engine->modules, guard) : NULL;
+			guard->pages.end ? guarded_code(parts->modules, guard) : NULL;
 		if (!code)
 			continue;
 
-		struct probed_pages pages = mend(code, process, target);
+		struct probed_pages pages = mend(code, process, probed);
 		is_settled &= pages.state == PAGES_OWN;
-		if (pages.state != PAGES_OWN && !target)
-			guards_remove(engine->ebpf, pid, guard->base);
+		if (pages.state != PAGES_OWN && !probed)
+			guards_remove(parts->ebpf, pid, guard->base);
 		if (pages.state != PAGES_OWN && pages.can_run && !unprobed)
 			unprobed = g_strdup(code->path);
 	}
 
 	/* Code that cannot run misses no call, and halts the process again before it can. */
-	if (target && unprobed)
-		probing_withdraw(target, unprobed);
-	else if (target && is_settled)
-		probing_restore(target);
-}
-
-void halts_serve(struct roster *roster)
-{
-	struct ebpf *ebpf = roster->engine->ebpf;
-	g_autoptr(GArray) halts = guards_take_halts(ebpf);
-
-	for (guint i = 0; i < halts->len; i++) {
-		const struct halt *halt = &g_array_index(halts, struct halt, i);
-		AUTO(process_unref) struct process *process = NULL;
-		struct error unused;
-
-		if (process_open(halt->pid, &unused, &process) == 0) {
-			wait_for_stop(halt);
-			look_after(roster, process);
-		}
-		guards_release(ebpf, halt->pid);
-		if (process)
-			process_continue(process);
-	}
-}
-
-void halts_end(struct roster *roster)
-{
-	guards_end(roster->engine->ebpf);
-	halts_serve(roster);
+	if (probed && unprobed)
+		probing_withdraw(probed, unprobed);
+	else if (probed && is_settled)
+		probing_restore(probed);
 }
 
 /* Only a program's own code is moved in steps, and searching every process would slow the end. */
-void halts_mend_before_detach(const struct target *target)
+void halts_mend_at_detach(struct probed_process *probed)
 {
-	const struct image *image = target->image;
-	g_autofree char *stat = process_read_file(target->process, "stat", NULL);
-	struct hw_guards guards = guards_of(target->engine->ebpf, image->pid);
+	g_autofree char *stat = process_read_file(probed->process, "stat", NULL);
+	struct hw_guards guards = guards_of(probed->parts->ebpf, probed->pid);
 	struct process_status status;
-	if (!stat || !process_status(target->process, &status) ||
+	if (!stat || !process_status(probed->process, &status) ||
 	    status.anon_bytes > MAX_STARTING_BYTES)
 		return;
 
@@ -128,10 +92,10 @@ void halts_mend_before_detach(const struct target *target)
 			continue;
 
 		AUTO(probed_code_free)
-		struct probed_code *code = modules_guarded(target->engine->modules, guard);
-		AUTO(close) int memory = process_open_file(target->process, "mem", O_RDWR);
+		struct probed_code *code = guarded_code(probed->parts->modules, guard);
+		AUTO(close) int memory = process_open_file(probed->process, "mem", O_RDWR);
 		if (code)
-			stray_breakpoints_mend_copies(code, target->process, memory,
+			stray_breakpoints_mend_copies(code, probed->process, memory,
 						      MAX_STARTING_BYTES);
 	}
 }

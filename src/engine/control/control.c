@@ -3,27 +3,21 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "base/thread.h"
-#include "collect/probing.h"
-#include "collect/uprobes/halts.h"
 #include "engine/control/exit_watch.h"
 #include "engine/control/facts.h"
-#include "engine/control/family.h"
 #include "engine/control/leak_check.h"
 #include "engine/control/missed_events.h"
 #include "engine/control/slowdown.h"
-#include "engine/drain/dispatch.h"
-#include "engine/resolver/resolver.h"
 #include "ptrace/pending_detach.h"
 
 #define TICK_MS 100
 #define TICKS_PER_CHECK 5
 
 struct control {
-	struct engine *engine;
-	GMainContext *context;
+	struct control_mailbox *mailbox;
+	struct control_parts parts;
 	GThread *thread;
-	struct roster roster;
+	struct target_list list;
 	struct family *family;
 	struct missed_events *missed;
 	struct exit_watch *exit_watch; /* or NULL */
@@ -31,66 +25,78 @@ struct control {
 	uint64_t stop_at_ns; /* or 0 */
 	bool begun;
 	bool ended;
-	bool quitting;
+	bool is_stopping;
 };
 
 static void scan_leaks(struct control *control, uint32_t pid, bool is_last)
 {
-	for (guint i = 0; i < control->roster.targets->len; i++) {
-		struct target *target = control->roster.targets->pdata[i];
-		if (!pid || target->image->pid == pid)
-			leak_check_run(&control->roster, target, is_last);
+	for (guint i = 0; i < control->list.targets->len; i++) {
+		struct target *target = control->list.targets->pdata[i];
+		if (!pid || target->probed.pid == pid)
+			leak_check_run(&control->list, target, is_last);
+	}
+}
+
+static void serve_halts(struct control *control)
+{
+	g_autoptr(GArray) halts = guards_take_halts(control->parts.collection.ebpf);
+
+	for (guint i = 0; i < halts->len; i++) {
+		const struct halt *halt = &g_array_index(halts, struct halt, i);
+		struct target *target = target_list_find_pid(&control->list, halt->pid);
+		probing_serve_halt(&control->parts.collection, halt,
+				   target ? &target->probed : NULL);
 	}
 }
 
 static void end(struct control *control)
 {
-	halts_serve(&control->roster);
+	serve_halts(control);
 	missed_events_check(control->missed);
-	if (control->engine->options->leaks && !control->quitting)
+	if (control->parts.options->leaks && !control->is_stopping)
 		scan_leaks(control, 0, true);
-	facts_read_cgroups(&control->roster);
-	roster_remove_all(&control->roster);
+	facts_read_cgroups(&control->list);
+	target_list_remove_all(&control->list);
 	control->ended = true;
-	eventfd_write(control->engine->source.ended_fd, 1);
+	eventfd_write(control->parts.ended_fd, 1);
 }
 
 static void end_if_idle(struct control *control)
 {
-	if (control->roster.targets->len || !control->begun || control->ended ||
-	    control->engine->options->resident)
+	if (control->list.targets->len || !control->begun || control->ended ||
+	    control->parts.options->resident)
 		return;
 	family_catch_up(control->family);
-	if (!control->roster.targets->len)
+	if (!control->list.targets->len)
 		end(control);
 }
 
 static void check_target(struct control *control, struct target *target)
 {
-	/* Its record tells of this, after any earlier news, unless the ring was full. */
-	if (process_has_ended(target->process)) {
+	/* Its record tells of this, after any earlier ones, unless the ring was full. */
+	if (process_has_ended(target->probed.process)) {
 		if (target->ticks_since_end++)
-			roster_remove(&control->roster, target, END_EXITED);
+			target_list_remove(&control->list, target, END_EXITED);
 		return;
 	}
 
-	resolver_poll(control->engine->resolver, target->image);
-	slowdown_read(&control->roster, target);
+	target_tell_resolver(target, RESOLVER_POLL);
+	slowdown_read(control->list.targets, target);
 	if (control->ticks % TICKS_PER_CHECK)
 		return;
 	if (slowdown_judge(target)) {
-		probing_verify(target);
+		probing_verify(&target->probed);
 		return;
 	}
-	if (control->engine->options->leaks)
-		leak_check_run(&control->roster, target, true);
-	roster_remove(&control->roster, target, END_BUDGET);
+	if (control->parts.options->leaks)
+		leak_check_run(&control->list, target, true);
+	target_list_remove(&control->list, target, END_BUDGET);
 }
 
 static gboolean tick(void *argument)
 {
 	struct control *control = argument;
-	struct ebpf *ebpf = control->engine->ebpf;
+	struct ebpf *ebpf = control->parts.collection.ebpf;
 	pending_detach_release();
 	exit_watch_tick(control->exit_watch);
 	if (control->stop_at_ns && clock_now_ns() >= control->stop_at_ns)
@@ -99,12 +105,12 @@ static gboolean tick(void *argument)
 		return G_SOURCE_REMOVE;
 
 	control->ticks++;
-	halts_serve(&control->roster);
+	serve_halts(control);
 	missed_events_check(control->missed);
 	links_close(ebpf->closer, ebpf->calibration_links);
-	roster_post_readings(&control->roster, READ_MEMORY);
-	for (guint i = control->roster.targets->len; i-- > 0;)
-		check_target(control, control->roster.targets->pdata[i]);
+	target_list_post_readings(&control->list, READ_MEMORY);
+	for (guint i = control->list.targets->len; i-- > 0;)
+		check_target(control, control->list.targets->pdata[i]);
 	family_tick(control->family);
 	if (control->ticks % TICKS_PER_CHECK == 0)
 		family_catch_up(control->family);
@@ -112,273 +118,187 @@ static gboolean tick(void *argument)
 	return G_SOURCE_CONTINUE;
 }
 
-static gboolean stop(void *control)
+static int add(struct control *control, uint32_t pid, struct error *err)
 {
-	end(control);
-	return G_SOURCE_REMOVE;
+	struct target *target;
+
+	if (target_list_find_pid(&control->list, pid))
+		return 0;
+	return target_list_add(&control->list, pid, ARRIVAL_NAMED, err, &target);
+}
+
+static void begin(struct control *control)
+{
+	GPtrArray *targets = control->list.targets;
+	uint64_t duration_ns = control->parts.options->duration_ns;
+
+	for (guint i = 0, named = targets->len; i < named; i++)
+		family_add_running(control->family, targets->pdata[i]);
+	for (guint i = 0; i < targets->len; i++)
+		target_list_announce(targets->pdata[i]);
+
+	facts_read_cgroups(&control->list);
+	control->begun = true;
+	g_autoptr(GSource) timer = g_timeout_source_new(TICK_MS);
+	g_source_set_callback(timer, tick, control, NULL);
+	g_source_attach(timer, control->mailbox->context);
+	if (duration_ns)
+		control->stop_at_ns = clock_now_ns() + duration_ns;
+}
+
+static int launch(struct control *control, struct launch *command, struct error *err)
+{
+	int rc = launch_hold(command, err);
+	if (rc < 0)
+		return rc;
+	if (control->parts.options->leaks)
+		rc = exit_watch_new(&control->list, control->family, control->mailbox, err,
+				    &control->exit_watch);
+	if (rc == 0)
+		rc = add(control, command->pid, err);
+	if (rc < 0) {
+		launch_abandon(command->pid);
+		return rc;
+	}
+
+	begin(control);
+	if (control->exit_watch)
+		exit_watch_begin(control->exit_watch, command->pid);
+	else
+		launch_release(command->pid);
+	return 0;
+}
+
+/* For a message that says what has happened to an image. */
+static void follow(struct control *control, const struct control_message *message)
+{
+	struct image_facts *image = image_table_find(&control->list.images, message->id);
+	struct target *target = target_list_find_image(&control->list, image);
+
+	if (message->kind == CONTROL_FORKED && control->ended) {
+		family_add_late(control->family, image, message->pid, message->time_ns);
+	} else if (message->kind == CONTROL_FORKED) {
+		family_add_forked(control->family, image, message->pid, message->time_ns);
+	} else if (!target || control->ended) {
+		return;
+	} else if (message->kind == CONTROL_CALLED_EXEC) {
+		target_list_follow_execs(&control->list, target);
+	} else if (message->kind == CONTROL_EXITED) {
+		missed_events_check(control->missed);
+		target_list_remove(&control->list, target, END_EXITED);
+	} else if (message->kind == CONTROL_ANCHOR_EXITED) {
+		probing_after_anchor_exit(&target->probed, message->time_ns);
+	} else {
+		probing_add(&target->probed, &message->code);
+	}
+}
+
+static void detach(struct control *control, uint32_t pid)
+{
+	struct target *target = target_list_find_pid(&control->list, pid);
+	if (target)
+		target_list_remove(&control->list, target, END_DETACHED);
+}
+
+static void forget(struct control *control, uint32_t id)
+{
+	struct image_facts *image = image_table_find(&control->list.images, id);
+	family_forget(control->family, image);
+	target_list_forget(&control->list, image);
+}
+
+static void read_message(struct control *control, struct control_message *message)
+{
+	switch (message->kind) {
+	case CONTROL_FORKED:
+	case CONTROL_CALLED_EXEC:
+	case CONTROL_EXITED:
+	case CONTROL_ANCHOR_EXITED:
+	case CONTROL_MAPPED_ALLOCATOR:
+		follow(control, message);
+		end_if_idle(control);
+		break;
+	case CONTROL_HALTED:
+		serve_halts(control);
+		end_if_idle(control);
+		break;
+	case CONTROL_TRACEE_LOADED:
+	case CONTROL_TRACEE_EXITING:
+		exit_watch_resume(control->exit_watch, message);
+		break;
+	case CONTROL_ADD:
+		message->rc = add(control, message->pid, message->err);
+		break;
+	case CONTROL_BEGIN:
+		begin(control);
+		break;
+	case CONTROL_LAUNCH:
+		message->rc = launch(control, message->launch, message->err);
+		break;
+	case CONTROL_DETACH:
+		detach(control, message->pid);
+		break;
+	case CONTROL_SCAN_LEAKS:
+		scan_leaks(control, message->pid, false);
+		break;
+	case CONTROL_END:
+		end(control);
+		break;
+	case CONTROL_FACTS:
+		target_list_post_readings(&control->list, READ_THREADS);
+		message->facts = facts_gather(&control->list, control->ended);
+		break;
+	case CONTROL_FORGET:
+		forget(control, message->id);
+		break;
+	case CONTROL_STOP:
+		control->is_stopping = true;
+		end(control);
+		guards_end(control->parts.collection.ebpf);
+		serve_halts(control);
+		break;
+	}
 }
 
 static void *run(void *argument)
 {
 	struct control *control = argument;
+	GAsyncQueue *queue = control->mailbox->queue;
 	thread_raise_priority();
-	while (!control->quitting)
-		g_main_context_iteration(control->context, TRUE);
+
+	/* Posting wakes the context. Each turn reads only the messages that were there at its
+	 * start, so that a flood of them cannot keep the timer waiting for ever. */
+	while (!control->is_stopping) {
+		g_main_context_iteration(control->mailbox->context,
+					 g_async_queue_length(queue) == 0);
+		for (int left = g_async_queue_length(queue); left > 0; left--) {
+			struct control_message *message = g_async_queue_pop(queue);
+			read_message(control, message);
+			message_finish(message, message->answered);
+		}
+	}
 	return NULL;
 }
 
-struct control *control_start(struct engine *engine)
+struct control *control_start(struct control_mailbox *mailbox, struct control_parts parts)
 {
 	struct control *control = g_new0(struct control, 1);
-	control->engine = engine;
-	control->context = g_main_context_new();
-	roster_init(&control->roster, engine);
-	control->family = family_new(&control->roster);
-	control->missed = missed_events_new(&control->roster, control->family);
+	control->mailbox = mailbox;
+	control->parts = parts;
+	target_list_init(&control->list, &control->parts, mailbox->images);
+	control->family = family_new(&control->list);
+	control->missed = missed_events_new(&control->list, control->family);
 	control->thread = g_thread_new("control", run, control);
 	return control;
 }
 
-/* A request that its sender waits for. */
-struct request {
-	struct control *control;
-	void (*serve)(struct request *request);
-	struct completion completion;
-	uint32_t pid;
-	struct launch *launch;
-	struct error *err;
-	int rc;
-	GArray *facts;
-	GPtrArray *images;
-};
-
-static gboolean serve(void *argument)
-{
-	struct request *request = argument;
-	request->serve(request);
-	completion_signal(&request->completion);
-	return G_SOURCE_REMOVE;
-}
-
-static void ask(struct control *control, struct request *request)
-{
-	request->control = control;
-	g_main_context_invoke(control->context, serve, request);
-	completion_wait(&request->completion);
-}
-
-static void serve_add(struct request *request)
-{
-	struct roster *roster = &request->control->roster;
-	struct target *target;
-	if (!roster_find_pid(roster, request->pid))
-		request->rc =
-			roster_add(roster, request->pid, ARRIVAL_NAMED, request->err, &target);
-}
-
-int control_add(struct control *control, uint32_t pid, struct error *err)
-{
-	struct request request = { .serve = serve_add, .pid = pid, .err = err };
-	ask(control, &request);
-	return request.rc;
-}
-
-static void serve_detach(struct request *request)
-{
-	struct roster *roster = &request->control->roster;
-	struct target *target = roster_find_pid(roster, request->pid);
-	if (target)
-		roster_remove(roster, target, END_DETACHED);
-}
-
-void control_detach(struct control *control, uint32_t pid)
-{
-	ask(control, &(struct request){ .serve = serve_detach, .pid = pid });
-}
-
-static void serve_forget(struct request *request)
-{
-	struct control *control = request->control;
-
-	for (guint i = 0; i < request->images->len; i++) {
-		struct image *image = request->images->pdata[i];
-		family_forget(control->family, image);
-		g_ptr_array_remove(control->roster.entries, image->entry);
-	}
-	dispatch_forget(control->engine, request->images);
-}
-
-void control_forget(struct control *control, GPtrArray *images)
-{
-	ask(control, &(struct request){ .serve = serve_forget, .images = images });
-}
-
-static void serve_begin(struct request *request)
-{
-	struct control *control = request->control;
-	GPtrArray *targets = control->roster.targets;
-	uint64_t duration_ns = control->engine->options->duration_ns;
-
-	for (guint i = 0, named = targets->len; i < named; i++)
-		family_add_running(control->family, targets->pdata[i]);
-	for (guint i = 0; i < targets->len; i++)
-		roster_announce(targets->pdata[i]);
-
-	facts_read_cgroups(&control->roster);
-	control->begun = true;
-	g_autoptr(GSource) timer = g_timeout_source_new(TICK_MS);
-	g_source_set_callback(timer, tick, control, NULL);
-	g_source_attach(timer, control->context);
-	if (duration_ns)
-		control->stop_at_ns = clock_now_ns() + duration_ns;
-}
-
-void control_begin(struct control *control)
-{
-	ask(control, &(struct request){ .serve = serve_begin });
-}
-
-static void serve_launch(struct request *request)
-{
-	struct control *control = request->control;
-
-	request->rc = launch_hold(request->launch, request->err);
-	if (request->rc < 0)
-		return;
-	if (control->engine->options->leaks)
-		request->rc = exit_watch_new(&control->roster, control->family, control->context,
-					     request->err, &control->exit_watch);
-	if (request->rc == 0)
-		serve_add(request);
-	if (request->rc < 0) {
-		launch_abandon(request->pid);
-		return;
-	}
-	serve_begin(request);
-	if (control->exit_watch)
-		exit_watch_begin(control->exit_watch, request->pid);
-	else
-		launch_release(request->pid);
-}
-
-int control_launch(struct control *control, struct launch *launch, struct error *err)
-{
-	struct request request = {
-		.serve = serve_launch, .pid = launch->pid, .launch = launch, .err = err
-	};
-	ask(control, &request);
-	return request.rc;
-}
-
 void control_stop(struct control *control)
 {
-	g_main_context_invoke_full(control->context, G_PRIORITY_HIGH, stop, control, NULL);
-}
-
-static void serve_scan(struct request *request)
-{
-	scan_leaks(request->control, request->pid, false);
-}
-
-void control_scan_leaks(struct control *control, uint32_t pid)
-{
-	ask(control, &(struct request){ .serve = serve_scan, .pid = pid });
-}
-
-static gboolean scan_all(void *control)
-{
-	scan_leaks(control, 0, false);
-	return G_SOURCE_REMOVE;
-}
-
-void control_scan_leaks_soon(struct control *control)
-{
-	g_main_context_invoke(control->context, scan_all, control);
-}
-
-static void serve_facts(struct request *request)
-{
-	struct control *control = request->control;
-	roster_post_readings(&control->roster, READ_THREADS);
-	request->facts = facts_gather(&control->roster, control->ended);
-}
-
-GArray *control_facts(struct control *control)
-{
-	struct request request = { .serve = serve_facts };
-	ask(control, &request);
-	return request.facts;
-}
-
-static void serve_quit(struct request *request)
-{
-	request->control->quitting = true;
-	end(request->control);
-	halts_end(&request->control->roster);
-}
-
-void control_quit(struct control *control)
-{
-	ask(control, &(struct request){ .serve = serve_quit });
+	control_post(control->mailbox, (struct control_message){ .kind = CONTROL_STOP });
 	g_thread_join(control->thread);
-}
-
-void control_free(struct control *control)
-{
-	g_main_context_unref(control->context);
 	exit_watch_free(control->exit_watch);
 	missed_events_free(control->missed);
 	family_free(control->family);
-	roster_clear(&control->roster);
+	target_list_clear(&control->list);
 	g_free(control);
-}
-
-struct message {
-	struct control *control;
-	struct news news;
-};
-
-static void take_news(struct control *control, const struct news *news)
-{
-	if (news->kind == NEWS_FORK) {
-		family_add_forked(control->family, news->image, news->child, news->time_ns);
-		return;
-	}
-
-	struct target *target = roster_find_image(&control->roster, news->image);
-	if (!target)
-		return;
-
-	if (news->kind == NEWS_EXIT)
-		missed_events_check(control->missed);
-
-	if (news->kind == NEWS_EXEC)
-		roster_follow_execs(&control->roster, target);
-	else if (news->kind == NEWS_EXIT)
-		roster_remove(&control->roster, target, END_EXITED);
-	else if (news->kind == NEWS_ANCHOR_EXIT)
-		probing_after_anchor_exit(target, news->time_ns);
-	else
-		probing_add(target, &news->code);
-}
-
-static gboolean read_message(void *argument)
-{
-	const struct message *message = argument;
-	if (message->news.kind == NEWS_HALT)
-		halts_serve(&message->control->roster);
-	else if (!message->control->ended)
-		take_news(message->control, &message->news);
-	else if (message->news.kind == NEWS_FORK)
-		family_add_late(message->control->family, message->news.image, message->news.child,
-				message->news.time_ns);
-	end_if_idle(message->control);
-	return G_SOURCE_REMOVE;
-}
-
-void control_tell(struct control *control, const struct news *news)
-{
-	struct message message = { control, *news };
-	g_main_context_invoke_full(control->context, G_PRIORITY_DEFAULT, read_message,
-				   g_memdup2(&message, sizeof(message)), g_free);
 }

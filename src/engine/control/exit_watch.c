@@ -5,61 +5,32 @@
 
 #include "base/clock.h"
 #include "engine/control/leak_check.h"
-#include "engine/resolver/resolver.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/wakeups.h"
 
 struct exit_watch {
-	struct roster *roster;
+	struct target_list *list;
 	struct family *family;
-	GMainContext *context;
+	struct control_mailbox *mailbox;
 	struct wakeups *wakeups;
 	int signal_fd;
 };
 
-struct errand {
-	struct exit_watch *watch;
-	enum exit_tracer_event news;
-	uint32_t pid;
-};
-
-static void serve(struct exit_watch *watch);
-
-static gboolean run_errand(void *argument)
+/* It goes behind all that is known of the process so far, such as an exec or a new allocator. */
+static void post_stop(const struct exit_watch *watch, enum exit_tracer_event event, uint32_t pid)
 {
-	const struct errand *errand = argument;
-	struct roster *roster = errand->watch->roster;
-	struct target *target = roster_find_pid(roster, errand->pid);
-
-	if (errand->news == TRACEE_LOADED && target) {
-		exit_tracer_proceed(errand->pid);
-	} else {
-		if (target)
-			leak_check_run(roster, target, true);
-		exit_tracer_end(errand->pid);
-	}
-	serve(errand->watch);
-	return G_SOURCE_REMOVE;
-}
-
-/* The errand goes behind all news of the process so far, such as an exec or a new allocator. */
-static void run_after_news(struct errand errand)
-{
-	struct engine *engine = errand.watch->roster->engine;
-	drain_call(engine->drain, NULL, NULL);
-	resolver_sync(engine->resolver);
-
-	g_autoptr(GSource) source = g_idle_source_new();
-	g_source_set_priority(source, G_PRIORITY_DEFAULT);
-	g_source_set_callback(source, run_errand, g_memdup2(&errand, sizeof(errand)), g_free);
-	g_source_attach(source, errand.watch->context);
+	wait_for_stacks(watch->list->parts->drain, watch->list->parts->resolver);
+	control_post(watch->mailbox,
+		     (struct control_message){ event == TRACEE_LOADED ? CONTROL_TRACEE_LOADED
+								      : CONTROL_TRACEE_EXITING,
+					       .pid = pid });
 }
 
 static void meet_child(struct exit_watch *watch, uint32_t pid)
 {
-	if (watch->roster->targets->len)
+	if (watch->list->targets->len)
 		family_add_held(watch->family, pid);
-	if (roster_find_pid(watch->roster, pid))
+	if (target_list_find_pid(watch->list, pid))
 		exit_tracer_begin(pid, true, wakeups_latest_calls(watch->wakeups));
 	else
 		exit_tracer_decline(pid);
@@ -69,12 +40,26 @@ static void serve(struct exit_watch *watch)
 {
 	uint32_t pid;
 
-	for (enum exit_tracer_event news; (news = exit_tracer_next(&pid));) {
-		if (news == TRACEE_CHILD)
+	for (enum exit_tracer_event event; (event = exit_tracer_next(&pid));) {
+		if (event == TRACEE_CHILD)
 			meet_child(watch, pid);
 		else
-			run_after_news((struct errand){ watch, news, pid });
+			post_stop(watch, event, pid);
 	}
+}
+
+void exit_watch_resume(struct exit_watch *watch, const struct control_message *message)
+{
+	struct target *target = target_list_find_pid(watch->list, message->pid);
+
+	if (message->kind == CONTROL_TRACEE_LOADED && target) {
+		exit_tracer_proceed(message->pid);
+	} else {
+		if (target)
+			leak_check_run(watch->list, target, true);
+		exit_tracer_end(message->pid);
+	}
+	serve(watch);
 }
 
 static gboolean take_signal(int fd, GIOCondition condition G_GNUC_UNUSED, void *watch)
@@ -106,7 +91,7 @@ static gboolean take_alarm(GSource *source G_GNUC_UNUSED, GSourceFunc callback G
 	return G_SOURCE_CONTINUE;
 }
 
-int exit_watch_new(struct roster *roster, struct family *family, GMainContext *context,
+int exit_watch_new(struct target_list *list, struct family *family, struct control_mailbox *mailbox,
 		   struct error *err, struct exit_watch **out)
 {
 	struct wakeups *wakeups;
@@ -115,7 +100,7 @@ int exit_watch_new(struct roster *roster, struct family *family, GMainContext *c
 		return rc;
 
 	*out = g_new(struct exit_watch, 1);
-	**out = (struct exit_watch){ roster, family, context, wakeups, -1 };
+	**out = (struct exit_watch){ list, family, mailbox, wakeups, -1 };
 	return 0;
 }
 
@@ -129,13 +114,13 @@ void exit_watch_begin(struct exit_watch *watch, uint32_t pid)
 	watch->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 	g_autoptr(GSource) signals = g_unix_fd_source_new(watch->signal_fd, G_IO_IN);
 	g_source_set_callback(signals, G_SOURCE_FUNC(take_signal), watch, NULL);
-	g_source_attach(signals, watch->context);
+	g_source_attach(signals, watch->mailbox->context);
 
 	g_autoptr(GSource) alarms = g_source_new(&alarm_functions, sizeof(GSource));
 	g_source_set_callback(alarms, NULL, watch, NULL);
-	g_source_attach(alarms, watch->context);
+	g_source_attach(alarms, watch->mailbox->context);
 
-	exit_tracer_begin(pid, watch->roster->engine->options->follow_forks,
+	exit_tracer_begin(pid, watch->list->parts->options->follow_forks,
 			  wakeups_latest_calls(watch->wakeups));
 }
 

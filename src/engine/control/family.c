@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/units.h"
 #include "collect/attachments.h"
 #include "proc/select.h"
 
@@ -14,7 +13,7 @@
 #define CLEAR_AFTER_NS (20 * NS_PER_MS)
 
 struct family {
-	struct roster *roster;
+	struct target_list *list;
 	GArray *trapping;	/* struct child, oldest first */
 	GHashTable *refused;	/* pids that cannot be followed */
 	GHashTable *unreported; /* pid -> when it was followed, until its fork is reported */
@@ -22,15 +21,15 @@ struct family {
 };
 
 struct child {
-	const struct image *ancestor;
+	const struct image_facts *ancestor;
 	uint32_t pid;
 	uint64_t forked_ns;
 };
 
-struct family *family_new(struct roster *roster)
+struct family *family_new(struct target_list *list)
 {
 	struct family *family = g_new(struct family, 1);
-	*family = (struct family){ roster, g_array_new(FALSE, FALSE, sizeof(struct child)),
+	*family = (struct family){ list, g_array_new(FALSE, FALSE, sizeof(struct child)),
 				   g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
 				   false };
 	return family;
@@ -46,23 +45,23 @@ void family_free(struct family *family)
 
 static bool follows(const struct family *family)
 {
-	return family->roster->engine->options->follow_forks;
+	return family->list->parts->options->follow_forks;
 }
 
 /* See engine/control/exit_watch.h. */
 static bool holds_children(const struct family *family)
 {
-	const struct engine_options *options = family->roster->engine->options;
+	const struct engine_options *options = family->list->parts->options;
 	return options->leaks && options->coverage.from_start;
 }
 
 /* `ancestor` is the image that counts the process if it is missed, or NULL. */
-static struct target *follow(struct family *family, struct image *ancestor, uint32_t pid)
+static struct target *follow(struct family *family, struct image_facts *ancestor, uint32_t pid)
 {
 	struct target *target = NULL;
 	struct error err;
 
-	int rc = roster_add(family->roster, pid, ARRIVAL_DESCENDANT, &err, &target);
+	int rc = target_list_add(family->list, pid, ARRIVAL_DESCENDANT, &err, &target);
 	if (rc == 0)
 		g_hash_table_insert(family->unreported, GUINT_TO_POINTER(pid),
 				    GSIZE_TO_POINTER(clock_now_ns()));
@@ -81,7 +80,7 @@ static struct target *follow(struct family *family, struct image *ancestor, uint
 	return NULL;
 }
 
-static void miss(struct image *ancestor, uint32_t child)
+static void miss(struct image_facts *ancestor, uint32_t child)
 {
 	if (!ancestor)
 		return;
@@ -98,18 +97,18 @@ static void miss(struct image *ancestor, uint32_t child)
 
 void family_add_running(struct family *family, const struct target *ancestor)
 {
-	struct image *image = ancestor->image;
-	g_autoptr(GArray) pids = select_descendants(image->pid);
+	struct image_facts *image = ancestor->image;
+	g_autoptr(GArray) pids = select_descendants(image->image.pid);
 
 	for (guint i = 0; i < pids->len; i++) {
 		uint32_t pid = g_array_index(pids, uint32_t, i);
-		if (!roster_find_pid(family->roster, pid) &&
+		if (!target_list_find_pid(family->list, pid) &&
 		    (!follows(family) || !follow(family, image, pid)))
 			miss(image, pid);
 	}
 }
 
-/* A child can be found, followed and gone before the news of its fork is read. */
+/* A child can be found, followed and gone before the report of its fork is read. */
 static bool was_followed(struct family *family, uint32_t child, uint64_t forked_ns)
 {
 	void *followed_ns = NULL;
@@ -119,31 +118,31 @@ static bool was_followed(struct family *family, uint32_t child, uint64_t forked_
 	return GPOINTER_TO_SIZE(followed_ns) > forked_ns;
 }
 
-void family_add_late(struct family *family, struct image *ancestor, uint32_t child,
+void family_add_late(struct family *family, struct image_facts *ancestor, uint32_t child,
 		     uint64_t time_ns)
 {
 	if (!was_followed(family, child, time_ns))
 		miss(ancestor, child);
 }
 
-void family_add_forked(struct family *family, struct image *ancestor, uint32_t child,
+void family_add_forked(struct family *family, struct image_facts *ancestor, uint32_t child,
 		       uint64_t time_ns)
 {
-	if (was_followed(family, child, time_ns) || roster_find_pid(family->roster, child))
+	if (was_followed(family, child, time_ns) || target_list_find_pid(family->list, child))
 		return;
 	g_hash_table_remove(family->refused, GUINT_TO_POINTER(child));
 
 	/* If it is no longer family, it has ended, and its pid may be a stranger's. */
 	struct target *target = NULL;
-	if (follows(family) && ebpf_is_family(family->roster->engine->ebpf, child))
+	if (follows(family) && ebpf_is_family(family->list->parts->collection.ebpf, child))
 		target = follow(family, ancestor, child);
 	g_hash_table_remove(family->unreported, GUINT_TO_POINTER(child));
 
 	if (target) {
 		if (!holds_children(family))
-			TARGET_WARN(target, WARNING_GAP,
+			PROBED_WARN(&target->probed, WARNING_GAP,
 				    .numbers = { clock_now_ns() - time_ns, AFTER_FORK });
-		roster_announce(target);
+		target_list_announce(target);
 	} else {
 		miss(ancestor, child);
 		g_array_append_val(family->trapping, ((struct child){ ancestor, child, time_ns }));
@@ -153,12 +152,12 @@ void family_add_forked(struct family *family, struct image *ancestor, uint32_t c
 void family_add_held(struct family *family, uint32_t child)
 {
 	struct target *target =
-		follows(family) && !roster_find_pid(family->roster, child) &&
+		follows(family) && !target_list_find_pid(family->list, child) &&
 				!g_hash_table_contains(family->refused, GUINT_TO_POINTER(child))
 			? follow(family, NULL, child)
 			: NULL;
 	if (target)
-		roster_announce(target);
+		target_list_announce(target);
 }
 
 static void forget_ended_refusals(struct family *family, const GArray *living)
@@ -177,39 +176,39 @@ void family_catch_up(struct family *family)
 {
 	if (!follows(family))
 		return;
-	g_autoptr(GArray) pids = ebpf_family(family->roster->engine->ebpf);
+	g_autoptr(GArray) pids = ebpf_family(family->list->parts->collection.ebpf);
 	forget_ended_refusals(family, pids);
 
 	for (guint i = 0; i < pids->len; i++) {
 		uint32_t pid = g_array_index(pids, uint32_t, i);
-		if (roster_find_pid(family->roster, pid) ||
+		if (target_list_find_pid(family->list, pid) ||
 		    g_hash_table_contains(family->refused, GUINT_TO_POINTER(pid)))
 			continue;
 
 		struct target *target = follow(family, NULL, pid);
 		if (target) {
 			if (!holds_children(family))
-				TARGET_WARN(target, WARNING_GAP_AFTER_FORK);
-			roster_announce(target);
+				PROBED_WARN(&target->probed, WARNING_GAP_AFTER_FORK);
+			target_list_announce(target);
 		}
 	}
 }
 
 /* A target's probes outlast its execs, so any of its images leads to them. */
-static struct target *target_of(const struct family *family, const struct image *image)
+static struct target *target_of(const struct family *family, const struct image_facts *image)
 {
 	struct target *target = NULL;
-	for (; image && !target; image = g_atomic_pointer_get(&image->next))
-		target = roster_find_image(family->roster, image);
+	for (; image && !target; image = image_table_next(&family->list->images, image))
+		target = target_list_find_image(family->list, image);
 	return target;
 }
 
-void family_forget(struct family *family, const struct image *image)
+void family_forget(struct family *family, const struct image_facts *image)
 {
 	for (guint i = 0; i < family->trapping->len; i++) {
 		struct child *child = &g_array_index(family->trapping, struct child, i);
 		if (child->ancestor == image)
-			child->ancestor = g_atomic_pointer_get(&image->next);
+			child->ancestor = image_table_next(&family->list->images, image);
 	}
 }
 
@@ -225,9 +224,9 @@ void family_tick(struct family *family)
 			break;
 
 		struct target *target = target_of(family, child->ancestor);
-		if (target && ebpf_is_family(family->roster->engine->ebpf, child->pid) &&
+		if (target && ebpf_is_family(family->list->parts->collection.ebpf, child->pid) &&
 		    g_hash_table_add(cleared, target))
-			attachments_clear_children(target, child->pid);
+			attachments_clear_children(&target->probed, child->pid);
 	}
 	g_array_remove_range(family->trapping, 0, done);
 }

@@ -4,21 +4,21 @@
 #pragma once
 #include "engine/control/target_list.h"
 
-struct family *family_new(struct roster *roster);
+struct family *family_new(struct target_list *list);
 void family_free(struct family *family);
 
 /* Those that were running before the attach. */
 void family_add_running(struct family *family, const struct target *ancestor);
 
 /* `ancestor` is the nearest that is watched, or NULL if that has ended. */
-void family_add_forked(struct family *family, struct image *ancestor, uint32_t child,
+void family_add_forked(struct family *family, struct image_facts *ancestor, uint32_t child,
 		       uint64_t time_ns);
 
 /* One that has not run yet, and whose fork may not have been reported. */
 void family_add_held(struct family *family, uint32_t child);
 
 /* Its children go to the image that came after it, if any. */
-void family_forget(struct family *family, const struct image *image);
+void family_forget(struct family *family, const struct image_facts *image);
 
 void family_tick(struct family *family);
 
@@ -27,5 +27,5 @@ void family_catch_up(struct family *family);
 
 /* A fork that is reported after the end. Unless the child was followed all the same, its ancestor's
  * report will say that it was not. */
-void family_add_late(struct family *family, struct image *ancestor, uint32_t child,
+void family_add_late(struct family *family, struct image_facts *ancestor, uint32_t child,
 		     uint64_t time_ns);

@@ -4,17 +4,12 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/units.h"
-#include "collect/probing.h"
 #include "engine/control/leak_judge.h"
+#include "engine/control/readings.h"
 #include "engine/control/slowdown.h"
-#include "engine/resolver/resolver.h"
-#include "engine/shared/memory_use.h"
 #include "leaks/scan.h"
 #include "memory/maps.h"
-#include "modules/modules.h"
 #include "profile/account.h"
-#include "profile/heaps.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/hold.h"
 #include "ptrace/tracee.h"
@@ -25,41 +20,18 @@
 /* Another attempt lists the blocks again, and the target waits for that. */
 #define MOST_BLOCKS_TO_RETRY 1000000
 
-struct check {
-	struct roster *roster;
+struct leak_check {
+	struct target_list *targets;
 	struct target *target;
 	struct leak_outcome *outcome;
 	struct hold *hold; /* NULL if its exit tracer has it at its exit */
 	GArray *threads;
 	struct block_list list;
 	struct graph graph;
-	GArray *stack_owners; /* see block_list_name */
+	const struct footprint *footprint; /* or NULL */
 	bool has_new_code;
 	bool knew_free_memory;
 };
-
-static struct leak_outcome *outcome_new(uint32_t pid)
-{
-	struct leak_outcome *outcome = g_atomic_rc_box_new0(struct leak_outcome);
-	outcome->pid = pid;
-	outcome->warnings = warnings_new();
-	return outcome;
-}
-
-static void clear_outcome(void *data)
-{
-	struct leak_outcome *outcome = data;
-	g_array_unref(outcome->warnings);
-	reach_free(outcome->reach);
-	g_clear_pointer(&outcome->suppressions, g_ptr_array_unref);
-	g_clear_pointer(&outcome->code, g_array_unref);
-}
-
-void leak_outcome_unref(struct leak_outcome *outcome)
-{
-	if (outcome)
-		g_atomic_rc_box_release_full(outcome, clear_outcome);
-}
 
 /* Returns its warnings, for the one that says why. */
 static GArray *lower(struct leak_outcome *outcome, enum scan_state state)
@@ -73,10 +45,10 @@ static void fail(struct leak_outcome *outcome, const char *cause)
 	WARN(lower(outcome, SCAN_FAILED), WARNING_NOT_SCANNED, .names = { cause });
 }
 
-static int stop(struct check *check, struct error *err)
+static int stop(struct leak_check *check, struct error *err)
 {
-	uint32_t pid = check->target->image->pid;
-	int rc = hold_begin(check->target->process, STOP_TIMEOUT_NS, err, &check->hold);
+	uint32_t pid = check->target->probed.pid;
+	int rc = hold_begin(check->target->probed.process, STOP_TIMEOUT_NS, err, &check->hold);
 
 	if (rc == 0) {
 		hold_read_vectors(check->hold);
@@ -101,7 +73,7 @@ static int stop(struct check *check, struct error *err)
 }
 
 /* The kernel takes pages away from a process that it kills for memory. */
-static bool stood_still(const struct check *check)
+static bool stood_still(const struct leak_check *check)
 {
 	if (check->hold)
 		return hold_is_intact(check->hold);
@@ -110,7 +82,7 @@ static bool stood_still(const struct check *check)
 	return answer;
 }
 
-static void resume(struct check *check)
+static void resume(struct leak_check *check)
 {
 	g_clear_pointer(&check->hold, hold_end);
 	g_clear_pointer(&check->threads, g_array_unref);
@@ -120,48 +92,29 @@ static void resume(struct check *check)
 		exit_tracer_resume(check->outcome->pid);
 }
 
-static void settle_stacks(struct engine *engine)
-{
-	drain_call(engine->drain, NULL, NULL);
-	resolver_sync(engine->resolver);
-}
-
-static bool list_blocks(void *argument)
-{
-	struct check *check = argument;
-	const struct image *image = check->target->image;
-	if (!block_list_step(&check->list, image->entry->profile, image->member, clock_now_ns()))
-		return false;
-	heaps_leave_out_emptying(image->heaps, &check->list);
-	return true;
-}
-
-static bool name_stacks(void *argument)
-{
-	struct check *check = argument;
-	check->stack_owners = block_list_name(&check->list, check->target->image->entry->profile);
-	return true;
-}
-
 /* The resolver reads files, so a stopped process must not wait for it. */
-static void name_late_stacks(struct check *check)
+static void name_late_stacks(struct leak_check *check)
 {
+	const struct control_parts *parts = check->target->parts;
 	if (!check->list.unnamed)
 		return;
-	settle_stacks(check->target->engine);
-	drain_call(check->target->engine->drain, name_stacks, check);
 
-	g_autoptr(GArray) owners = MOVE(check->stack_owners);
+	struct drain_message request = { DRAIN_NAME_STACKS, check->target->image->image.id,
+					 .blocks.list = &check->list };
+	wait_for_stacks(parts->drain, parts->resolver);
+	drain_ask(parts->drain, &request);
+
+	g_autoptr(GArray) owners = request.blocks.stack_owners;
 	for (size_t i = 0; i < check->graph.count; i++)
 		check->graph.blocks[i].stack =
 			g_array_index(owners, uint32_t, check->graph.blocks[i].stack);
 }
 
 /* This opens files too. A process that has gone keeps the list that it had. */
-static void list_code(const struct check *check)
+static void list_code(const struct leak_check *check)
 {
-	g_autoptr(GArray) code =
-		modules_scan(check->target->engine->modules, check->target->process);
+	g_autoptr(GArray) code = modules_scan(check->target->parts->collection.modules,
+					      check->target->probed.process);
 	if (code->len || !check->outcome->code) {
 		g_clear_pointer(&check->outcome->code, g_array_unref);
 		check->outcome->code = MOVE(code);
@@ -184,20 +137,21 @@ static bool has_other_code(struct process *process, const GArray *code)
 }
 
 /* Perf links see nothing once the thread that they were attached through has gone. */
-static bool may_be_blind(const struct check *check)
+static bool may_be_blind(const struct leak_check *check)
 {
-	const struct image *image = check->target->image;
-	uint32_t anchor = g_atomic_int_get(&image->anchor_tid);
+	const struct image_facts *image = check->target->image;
+	uint32_t anchor = check->target->parts->collection.ebpf->anchor_tids[image->image.slot];
 
-	if (check->target->deferral)
+	if (check->target->probed.deferral)
 		return false;
-	if (anchor == image->pid && check->target->engine->ebpf->link_kind != LINK_PERF)
+	if (anchor == image->image.pid &&
+	    check->target->parts->collection.ebpf->link_kind != LINK_PERF)
 		return false;
 	for (guint i = 0; i < check->threads->len; i++) {
 		if (g_array_index(check->threads, struct held_thread, i).tid == anchor)
 			return false;
 	}
-	return exit_tracer_exit_status(image->pid) < 0;
+	return exit_tracer_exit_status(image->image.pid) < 0;
 }
 
 static bool has_blind_spots(const struct module *allocator)
@@ -205,11 +159,9 @@ static bool has_blind_spots(const struct module *allocator)
 	return allocator && allocator->plan->warnings->len;
 }
 
-static bool uses_glibc(const struct image *image)
+static bool uses_glibc(const struct image_facts *image)
 {
-	const struct module *allocator =
-		image->libc_lead > 0 && image->libc ? image->libc : image->allocator;
-	return g_str_equal(allocator->plan->allocator, "glibc");
+	return g_str_equal(image_allocator_in_use(image)->plan->allocator, "glibc");
 }
 
 static bool can_free(const struct plan *plan)
@@ -222,48 +174,51 @@ static bool can_free(const struct plan *plan)
 }
 
 /* Only then is memory that holds no listed block certainly free. */
-static bool sees_every_block(const struct check *check)
+static bool sees_every_block(const struct leak_check *check)
 {
-	const struct image *image = check->target->image;
+	const struct image_facts *image = check->target->image;
 	const struct block_list *list = &check->list;
 	/* In glibc they come from the cache of a thread that exits, and not from a hidden entry. */
-	bool has_odd_frees = image->from_start && list->unknown_frees &&
-			     image->entry->images->len == 1 && !uses_glibc(image);
+	bool has_odd_frees = image->image.from_start && list->unknown_frees &&
+			     image->profile->len == 1 && !uses_glibc(image);
 
-	return image->footprint && !list->lost_events && !list->lost_mappings &&
-	       !list->was_ever_blind && !has_blind_spots(image->allocator) && !has_odd_frees;
+	return check->footprint && !list->lost_events && !list->lost_mappings &&
+	       !list->was_ever_blind && !has_blind_spots(image->probed.allocator) && !has_odd_frees;
 }
 
 /* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */
-static int scan_stopped(struct check *check, bool may_retry, struct error *err)
+static int scan_stopped(struct leak_check *check, bool may_retry, struct error *err)
 {
 	struct target *target = check->target;
-	struct engine *engine = target->engine;
-	const struct image *image = target->image;
+	const struct image_facts *image = target->image;
 
-	if (target->shared->image != image->number)
+	if (target->probed.shared->image != image->image.number)
 		return error_set(err, -ESRCH, "it had just called exec; try again");
 	if (may_be_blind(check))
 		return error_set(err, -ESRCH, "its probes were being placed anew; try again");
 
-	roster_post_memory(target);
-	roster_post_readings(check->roster, READ_LOSSES);
-	drain_call(engine->drain, list_blocks, check);
+	readings_post_memory(target);
+	target_list_post_readings(check->targets, READ_LOSSES);
+	struct drain_message request = { DRAIN_LIST_BLOCKS, image->image.id,
+					 .blocks.list = &check->list };
+	drain_ask(target->parts->drain, &request);
+	check->footprint = request.blocks.footprint;
+
 	bool is_whole = sees_every_block(check);
 	if (is_whole && check->list.resize_is_open && may_retry &&
-	    check->list.count <= MOST_BLOCKS_TO_RETRY && exit_tracer_exit_status(image->pid) < 0)
+	    check->list.count <= MOST_BLOCKS_TO_RETRY &&
+	    exit_tracer_exit_status(image->image.pid) < 0)
 		return -EAGAIN;
 
 	struct scan scan = {
 		.threads = check->threads,
 		.list = &check->list,
-		/* The drain owns it, but a stopped process gives it nothing to add. */
-		.footprint = is_whole && !check->list.resize_is_open ? image->footprint : NULL,
+		.footprint = is_whole && !check->list.resize_is_open ? check->footprint : NULL,
 		.glibc = uses_glibc(image),
-		.never_frees = !can_free(image->allocator->plan),
-		.max_memory_bytes = memory_use_spare_bytes(engine),
+		.never_frees = !can_free(image->probed.allocator->plan),
+		.max_memory_bytes = memory_use_spare_bytes(target->parts->memory),
 	};
-	check->has_new_code = has_other_code(target->process, check->outcome->code);
+	check->has_new_code = has_other_code(target->probed.process, check->outcome->code);
 	int rc = scan_run(&scan, err, &check->graph);
 	if (!stood_still(check))
 		rc = error_set(err, -ESRCH, "it was killed during the scan");
@@ -272,7 +227,7 @@ static int scan_stopped(struct check *check, bool may_retry, struct error *err)
 	return rc;
 }
 
-static int stop_and_scan(struct check *check, struct error *err)
+static int stop_and_scan(struct leak_check *check, struct error *err)
 {
 	int rc = -EAGAIN;
 
@@ -282,7 +237,7 @@ static int stop_and_scan(struct check *check, struct error *err)
 			g_usleep(BETWEEN_ATTEMPTS_US);
 		block_list_clear(&check->list);
 		/* Most of the wait for the drain need not be the target's. */
-		settle_stacks(check->target->engine);
+		wait_for_stacks(check->target->parts->drain, check->target->parts->resolver);
 		list_code(check);
 
 		hold_prepare();
@@ -299,9 +254,9 @@ static int stop_and_scan(struct check *check, struct error *err)
 	return rc;
 }
 
-static void add_caveats(const struct check *check)
+static void add_caveats(const struct leak_check *check)
 {
-	const struct coverage *coverage = &check->target->engine->options->coverage;
+	const struct coverage *coverage = &check->target->parts->options->coverage;
 	struct leak_outcome *outcome = check->outcome;
 	const struct block_list *list = &check->list;
 
@@ -319,30 +274,30 @@ static void add_caveats(const struct check *check)
 		WARN(outcome->warnings, WARNING_SCAN_STALE_POINTERS);
 }
 
-void leak_check_run(struct roster *roster, struct target *target, bool is_last)
+void leak_check_run(struct target_list *list, struct target *target, bool is_last)
 {
-	roster_follow_execs(roster, target);
-	probing_verify(target);
-	slowdown_read(roster, target);
+	target_list_follow_execs(list, target);
+	probing_verify(&target->probed);
+	slowdown_read(list->targets, target);
 
-	struct image *image = target->image;
-	struct check check = { .roster = roster,
-			       .target = target,
-			       .outcome = outcome_new(image->pid) };
+	struct image_facts *image = target->image;
+	struct leak_check check = { .targets = list,
+				    .target = target,
+				    .outcome = leak_outcome_new(image->image.pid) };
 	struct error err;
 	check.outcome->is_last = is_last;
 
-	if (!image->allocator) {
+	if (!image->probed.allocator) {
 		fail(check.outcome, "no allocator was probed in it");
 		/* A build runs programs of all kinds, and only the command itself has to have one.
 		 */
-		if (!target->is_named)
+		if (!target->probed.is_named)
 			check.outcome->state = SCAN_SUBSET;
 	} else if (stop_and_scan(&check, &err) < 0) {
 		fail(check.outcome, err.text);
 	} else {
 		uint64_t now_ns = check.list.now_ns;
-		uint64_t age_ns = target->engine->options->coverage.older_than_ns;
+		uint64_t age_ns = target->parts->options->coverage.older_than_ns;
 		leak_judge(check.outcome, &check.graph, check.list.stacks,
 			   now_ns - MIN(age_ns, now_ns));
 		check.outcome->time_ns = now_ns;
@@ -354,22 +309,22 @@ void leak_check_run(struct roster *roster, struct target *target, bool is_last)
 	image->leak_outcome = check.outcome;
 }
 
-static struct leak_outcome *add_outcome(GPtrArray *outcomes, const struct image *image)
+static struct leak_outcome *add_outcome(GPtrArray *outcomes, const struct image_facts *image)
 {
-	struct leak_outcome *outcome = outcome_new(image->pid);
+	struct leak_outcome *outcome = leak_outcome_new(image->image.pid);
 	g_ptr_array_add(outcomes, outcome);
 	return outcome;
 }
 
-GPtrArray *leak_check_outcomes(const struct entry *entry, const struct engine_options *options)
+GPtrArray *leak_check_outcomes(const GPtrArray *images, const struct engine_options *options)
 {
 	g_autoptr(GPtrArray) outcomes =
 		g_ptr_array_new_with_free_func((GDestroyNotify)leak_outcome_unref);
 
-	for (guint i = 0; i < entry->images->len; i++) {
-		const struct image *image = entry->images->pdata[i];
+	for (guint i = 0; i < images->len; i++) {
+		const struct image_facts *image = images->pdata[i];
 		struct leak_outcome *last = image->leak_outcome;
-		enum end_reason reason = image->facts->end.reason;
+		enum end_reason reason = image->probed.facts->end.reason;
 
 		if (last)
 			g_ptr_array_add(outcomes, g_atomic_rc_box_acquire(last));

@@ -1,6 +1,6 @@
 /* engine/control/leak_judge.h: the part of a scan that follows the stop. It reads files. */
 #pragma once
-#include "engine/control/leak_check.h"
+#include "assembly/leak_outcome.h"
 
 /* Gives the outcome its `reach` and `suppressions`, by its `code`. The graph is from scan_run, and
  * the rest is as for reach_new. */

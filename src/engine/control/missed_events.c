@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "collect/guards.h"
 #include "collect/misses.h"
-#include "collect/probing.h"
 #include "proc/fields.h"
 #include "proc/select.h"
 
@@ -18,7 +17,7 @@ struct layout_mark {
 };
 
 struct missed_events {
-	struct roster *roster;
+	struct target_list *list;
 	struct family *family;
 	struct misses taken;
 	uint64_t older_clone_calls; /* from the check before, since a call can span one */
@@ -34,12 +33,12 @@ static uint64_t boot_ticks(void)
 	return now.tv_sec * per_second + now.tv_nsec / (NS_PER_S / per_second);
 }
 
-struct missed_events *missed_events_new(struct roster *roster, struct family *family)
+struct missed_events *missed_events_new(struct target_list *list, struct family *family)
 {
 	struct missed_events *missed = g_new0(struct missed_events, 1);
-	missed->roster = roster;
+	missed->list = list;
 	missed->family = family;
-	missed->taken = misses_read(roster->engine->ebpf);
+	missed->taken = misses_read(list->parts->collection.ebpf->bpf);
 	missed->checked_ticks = boot_ticks();
 	return missed;
 }
@@ -52,15 +51,16 @@ void missed_events_free(struct missed_events *missed)
 /* Parents come before their children. An older one that is not family has called exec. */
 static void adopt_children(struct missed_events *missed, struct target *target)
 {
-	struct image *image = target->image;
-	g_autoptr(GArray) pids = select_descendants(image->pid);
+	struct image_facts *image = target->image;
+	g_autoptr(GArray) pids = select_descendants(image->image.pid);
 
 	for (guint i = 0; i < pids->len; i++) {
 		uint32_t pid = g_array_index(pids, uint32_t, i);
 		g_autofree char *path = g_strdup_printf("/proc/%u/stat", pid);
 		g_autofree char *stat = fields_read(AT_FDCWD, path, NULL);
 		if (stat && fields_of_stat(stat, STAT_START_TICKS) + 1 >= missed->checked_ticks &&
-		    ebpf_adopt(target->engine->ebpf, fields_of_stat(stat, STAT_PARENT), pid))
+		    ebpf_adopt(target->parts->collection.ebpf, fields_of_stat(stat, STAT_PARENT),
+			       pid))
 			family_add_forked(missed->family, image, pid, clock_now_ns());
 	}
 }
@@ -68,10 +68,11 @@ static void adopt_children(struct missed_events *missed, struct target *target)
 /* Its hash is 0 if the process is gone, or in the middle of an exec. */
 static struct layout_mark read_mark(const struct target *target)
 {
-	struct layout_mark mark = { .image = target->shared->image };
-	g_autofree char *stat = process_read_file(target->process, "stat", NULL);
+	struct layout_mark mark = { .image = target->probed.shared->image };
+	g_autofree char *stat = process_read_file(target->probed.process, "stat", NULL);
 
-	if (stat && fields_of_stat(stat, STAT_END_CODE) && target->shared->image == mark.image)
+	if (stat && fields_of_stat(stat, STAT_END_CODE) &&
+	    target->probed.shared->image == mark.image)
 		mark.hash = hw_mix(fields_of_stat(stat, STAT_START_STACK)) ^
 			    fields_of_stat(stat, STAT_END_CODE);
 	return mark;
@@ -79,17 +80,17 @@ static struct layout_mark read_mark(const struct target *target)
 
 static void check_for_exec(struct missed_events *missed, struct target *target, bool was_missed)
 {
-	struct layout_mark *known = &missed->marks[target->slot];
-	bool is_known = known->hash && known->image == target->shared->image;
+	struct layout_mark *known = &missed->marks[target->probed.slot];
+	bool is_known = known->hash && known->image == target->probed.shared->image;
 	if (is_known && !was_missed)
 		return;
 
 	struct layout_mark now = read_mark(target);
 	if (is_known && now.hash && now.image == known->image && now.hash != known->hash) {
 		/* As BPF would have. The next reading shows the drain that the number has risen. */
-		guards_remove_all(target->engine->ebpf, target->image->pid);
-		__atomic_fetch_add(&target->shared->generation, 1, __ATOMIC_RELAXED);
-		__atomic_fetch_add(&target->shared->image, 1, __ATOMIC_RELAXED);
+		guards_remove_all(target->parts->collection.ebpf, target->probed.pid);
+		__atomic_fetch_add(&target->probed.shared->generation, 1, __ATOMIC_RELAXED);
+		__atomic_fetch_add(&target->probed.shared->image, 1, __ATOMIC_RELAXED);
 	}
 	*known = now;
 }
@@ -117,22 +118,23 @@ static void check_target(struct missed_events *missed, struct target *target,
 	if (now->tasks[HW_TASK_FORK] > taken->tasks[HW_TASK_FORK] &&
 	    now->clone_calls > missed->older_clone_calls) {
 		adopt_children(missed, target);
-		TARGET_WARN(target, WARNING_MISSED_FORKS);
+		PROBED_WARN(&target->probed, WARNING_MISSED_FORKS);
 	}
 	if (now->unlisted_children > taken->unlisted_children)
-		TARGET_WARN(target, WARNING_TOO_MANY_DESCENDANTS, .numbers = { HW_MAX_FAMILY });
+		PROBED_WARN(&target->probed, WARNING_TOO_MANY_DESCENDANTS,
+			    .numbers = { HW_MAX_FAMILY });
 	if (now->probe_hits > taken->probe_hits) {
-		TARGET_WARN(target, WARNING_MISSED_CALLS);
+		PROBED_WARN(&target->probed, WARNING_MISSED_CALLS);
 		target_doubt_blocks(target);
 	}
 }
 
 void missed_events_check(struct missed_events *missed)
 {
-	struct ebpf *ebpf = missed->roster->engine->ebpf;
-	GPtrArray *targets = missed->roster->targets;
+	struct ebpf *ebpf = missed->list->parts->collection.ebpf;
+	GPtrArray *targets = missed->list->targets;
 	uint64_t ticks = boot_ticks();
-	struct misses now = misses_read(ebpf);
+	struct misses now = misses_read(ebpf->bpf);
 
 	for (guint i = 0, known = targets->len; i < known; i++)
 		check_target(missed, targets->pdata[i], &now);

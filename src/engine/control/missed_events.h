@@ -3,7 +3,7 @@
 #pragma once
 #include "engine/control/family.h"
 
-struct missed_events *missed_events_new(struct roster *roster, struct family *family);
+struct missed_events *missed_events_new(struct target_list *list, struct family *family);
 void missed_events_free(struct missed_events *missed);
 
 /* At every tick, and before a target's last report. */

@@ -1,7 +1,11 @@
 /* engine/control/readings.h: what the control thread reads about a target and sends on to its
- * profile. Each function appends struct side_event to `events`. */
+ * profile. Most functions append struct side_event to `events`. */
 #pragma once
 #include "engine/control/target.h"
+
+GArray *readings_new(void);
+void readings_post(const struct control_parts *parts, GArray *events); /* takes ownership of them */
+void readings_post_memory(const struct target *target); /* all three steps, for that alone */
 
 /* The frees, of all targets, that did not fit in the ring. */
 void readings_deferred_frees(struct ebpf *ebpf, GArray *events);

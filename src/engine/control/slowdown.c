@@ -9,9 +9,9 @@
 
 static bool take_reading(const struct target *target, struct cost_reading *out)
 {
-	out->probes = ebpf_cost(target->engine->ebpf, target->slot);
+	out->probes = ebpf_cost(target->parts->collection.ebpf, target->probed.slot);
 	out->time_ns = clock_now_ns();
-	return process_cpu_time(target->process, &out->cpu_ns);
+	return process_cpu_time(target->probed.process, &out->cpu_ns);
 }
 
 void slowdown_begin(struct target *target)
@@ -20,19 +20,19 @@ void slowdown_begin(struct target *target)
 	target->window_start = target->last_reading;
 }
 
-/* The other targets that have probes in the file of this one's allocator. Gates share none. */
-static unsigned count_bystanders(const struct roster *roster, const struct target *target)
+/* The other targets that have probes in the file of this one's allocator. */
+static unsigned count_bystanders(const GPtrArray *all_targets, const struct target *target)
 {
-	const struct image *image = target->image;
-	const struct module *file = image->libc_lead > 0 ? image->libc : image->allocator;
+	const struct module *file = image_allocator_in_use(target->image);
 	unsigned count = 0;
 
-	if (!file || target_injects(target))
+	if (!file || !target->parts->collection.collector->probes_the_file)
 		return 0;
-	for (guint i = 0; i < roster->targets->len; i++) {
-		const struct target *other = roster->targets->pdata[i];
-		count += other != target && other->attachments->len &&
-			 (other->image->allocator == file || other->image->libc == file);
+	for (guint i = 0; i < all_targets->len; i++) {
+		const struct target *other = all_targets->pdata[i];
+		count += other != target && other->probed.attachments->len &&
+			 (other->image->probed.allocator == file ||
+			  other->image->probed.libc == file);
 	}
 	return count;
 }
@@ -42,7 +42,7 @@ static double probe_ns_between(const struct cost_reading *from, const struct cos
 	return to->probes.ns - from->probes.ns + to->bystanders_ns - from->bystanders_ns;
 }
 
-void slowdown_read(const struct roster *roster, struct target *target)
+void slowdown_read(const GPtrArray *all_targets, struct target *target)
 {
 	struct cost_reading now = target->last_reading;
 	bool has_cpu_time = take_reading(target, &now);
@@ -54,8 +54,8 @@ void slowdown_read(const struct roster *roster, struct target *target)
 
 	uint64_t hits = now.probes.hits - target->last_reading.probes.hits;
 	if (hits)
-		now.bystanders_ns += (double)hits * count_bystanders(roster, target) *
-				     target->engine->ebpf->calibration.bystander_ns;
+		now.bystanders_ns += (double)hits * count_bystanders(all_targets, target) *
+				     target->parts->collection.ebpf->calibration.bystander_ns;
 	target->image->probe_ns += probe_ns_between(&target->last_reading, &now);
 	target->image->cpu_ns += now.cpu_ns - target->last_reading.cpu_ns;
 	target->image->cost_read_ns = now.time_ns;
@@ -84,7 +84,7 @@ static char *describe(struct cost window, uint64_t calls)
 
 static void tell_of_detach(struct target *target, const char *cost)
 {
-	const struct engine_options *options = target->engine->options;
+	const struct engine_options *options = target->parts->options;
 	const char *cheaper = cheaper_way(options);
 	g_autofree char *reason =
 		options->budget_is_default
@@ -96,16 +96,16 @@ static void tell_of_detach(struct target *target, const char *cost)
 			: g_strdup_printf("%s, above the budget of %g%%", cost,
 					  100 * options->budget);
 
-	target_notice(target, "is being detached: %s", reason);
-	TARGET_WARN(target, WARNING_OVER_BUDGET, .names = { reason });
+	probed_notice(&target->probed, "is being detached: %s", reason);
+	PROBED_WARN(&target->probed, WARNING_OVER_BUDGET, .names = { reason });
 }
 
 static void tell_of_slowdown(const struct target *target, const char *cost)
 {
-	const char *cheaper = cheaper_way(target->engine->options);
+	const char *cheaper = cheaper_way(target->parts->options);
 
-	target_notice(target, "is slowed down: %s; %s%s--budget sets a limit", cost, cheaper ?: "",
-		      cheaper ? ", and " : "");
+	probed_notice(&target->probed, "is slowed down: %s; %s%s--budget sets a limit", cost,
+		      cheaper ?: "", cheaper ? ", and " : "");
 }
 
 bool slowdown_judge(struct target *target)
@@ -118,7 +118,7 @@ bool slowdown_judge(struct target *target)
 		return true;
 	target->window_start = to;
 
-	bool is_over = cost_stays_above(window, target->engine->options->budget,
+	bool is_over = cost_stays_above(window, target->parts->options->budget,
 					&target->windows_over_budget);
 	bool is_slow = cost_stays_above(window, COST_HIGH_SLOWDOWN, &target->slow_windows);
 	if (!is_over && (!is_slow || target->told_of_slowdown))

@@ -4,119 +4,175 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "collect/probing.h"
-#include "engine/control/facts.h"
-#include "engine/drain/dispatch.h"
-#include "engine/resolver/resolver.h"
 #include "event_log/event_log.h"
 #include "ptrace/exit_tracer.h"
 
-/* A target that keeps losing its probes would otherwise add a sentence each time. */
-#define MAX_WARNINGS 12
-
-static void describe(struct target *target)
+static void post_event(const struct target *target, struct event event, struct process_end end)
 {
-	const struct image *image = target->image;
-	struct process_snapshot *facts = image->facts;
-	struct process_status status = { .ppid = image->previous ? image->previous->facts->ppid
-								 : 0 };
-	g_auto(GStrv) cmdline = process_cmdline(target->process);
-
-	process_status(target->process, &status);
-	facts->pid = image->pid;
-	facts->ppid = status.ppid;
-	facts->comm = g_strdup(image->exec.reported ? image->exec.comm : status.comm);
-	/* After a further exec, /proc describes another program. */
-	facts->cmdline = cmdline && target->shared->image == image->number
-				 ? MOVE(cmdline)
-				 : g_strdupv((char *[]){ facts->comm, NULL });
-	if (image->log)
-		event_log_name(image->log, image->member, facts);
+	drain_post(target->parts->drain,
+		   (struct drain_message){ DRAIN_EVENT, target->image->image.id,
+					   .event = { event, .end = end } });
 }
 
-int target_new(struct engine *engine, uint32_t slot, struct process *process, bool from_start,
-	       struct error *err, struct target **out)
+void target_doubt_blocks(const struct target *target)
+{
+	uint64_t now = clock_now_ns();
+	post_event(target,
+		   (struct event){ EVENT_LOSS, .time_ns = now, .loss.uncertain_before_ns = now },
+		   (struct process_end){ 0 });
+}
+
+void target_tell_resolver(const struct target *target, enum resolver_message_kind kind)
+{
+	resolver_post(target->parts->resolver,
+		      (struct resolver_message){ kind, .id = target->image->image.id });
+}
+
+static void take_blind_spell(struct probed_process *probed)
+{
+	target_doubt_blocks((struct target *)probed);
+}
+
+static void take_code(struct probed_process *probed, GArray *code_ranges)
+{
+	const struct target *target = (struct target *)probed;
+	resolver_post(target->parts->resolver,
+		      (struct resolver_message){ RESOLVER_CODE, target->image->image.id,
+						 .code = g_array_ref(code_ranges) });
+}
+
+static void enter_image(struct target *target, struct image_facts *image)
+{
+	struct process *process = target->probed.process;
+	struct process_snapshot *facts = image->probed.facts;
+	struct process_status status = { .ppid = image->previous
+							 ? image->previous->probed.facts->ppid
+							 : 0 };
+	g_auto(GStrv) cmdline = process_cmdline(process);
+
+	target->image = image;
+	target->probed.image = &image->probed;
+	image->module_user = process;
+	process_status(process, &status);
+	facts->pid = image->image.pid;
+	facts->ppid = status.ppid;
+	facts->comm = g_strdup(image->image.exec.reported ? image->image.exec.comm : status.comm);
+	/* After a further exec, /proc describes another program. */
+	facts->cmdline = cmdline && probed_image_is_running(&target->probed)
+				 ? MOVE(cmdline)
+				 : g_strdupv((char *[]){ facts->comm, NULL });
+	if (target->parts->options->log)
+		event_log_name(target->parts->options->log, image->image.id, facts);
+}
+
+struct target *target_new(const struct control_parts *parts, struct image_table *images,
+			  uint32_t slot, struct process *process, bool is_named)
 {
 	struct target *target = g_new0(struct target, 1);
-	target->engine = engine;
-	target->process = process_ref(process);
-	target->slot = slot;
-	target->attachments = g_ptr_array_new();
+	volatile struct hw_target *shared = &parts->collection.ebpf->targets[slot];
 
-	volatile struct hw_target *shared = target->shared = &engine->ebpf->targets[slot];
+	target->probed = (struct probed_process){ &parts->collection,
+						  process_ref(process),
+						  process_pid(process),
+						  slot,
+						  shared,
+						  is_named,
+						  .on_code = take_code,
+						  .on_blind_spell = take_blind_spell,
+						  .attachments = g_ptr_array_new() };
+	target->parts = parts;
+	target->images = images;
+
+	parts->collection.ebpf->anchor_tids[slot] = 0;
 	shared->salt = (uint64_t)g_random_int() << 32;
 	shared->epoch = 0;
 	shared->exit = 0;
 	shared->image++;
 	for (int i = 0; i < HW_LOSS_SETS; i++)
 		target->losses_taken[i] = shared->losses[i];
+	return target;
+}
 
-	target->image = dispatch_bind(engine, slot, process, from_start);
-	int rc =
-		ebpf_watch(engine->ebpf, slot, process_pid(process), engine->options->follow_forks);
-	describe(target);
-	*out = target;
+int target_begin(struct target *target, struct error *err)
+{
+	struct probed_process *probed = &target->probed;
+	const struct engine_options *options = target->parts->options;
+	struct process_status status = { 0 };
+	process_status(probed->process, &status);
+
+	struct image image = { .pid = probed->pid,
+			       .slot = probed->slot,
+			       .number = probed->shared->image,
+			       .salt = probed->shared->salt,
+			       .start_ns = clock_now_ns(),
+			       .from_start = probed->is_named && options->coverage.from_start,
+			       .had_threads = status.threads != 1 };
+	struct drain_message request = { DRAIN_BIND, .bind = { image, probed->process } };
+	drain_ask(target->parts->drain, &request);
+
+	int rc = ebpf_watch(probed->parts->ebpf, probed->slot, probed->pid, options->follow_forks);
+	enter_image(target, image_table_find(target->images, request.bind.image.id));
 	if (rc < 0)
 		return error_set(err, rc,
 				 "the targets have over %d descendants, so no more can be watched; "
 				 "watch fewer at once",
 				 HW_MAX_FAMILY);
-	return 0;
+	return probing_begin(probed, err);
 }
 
 static void end_image(const struct target *target, struct process_end end, uint64_t time_ns)
 {
-	struct image *image = target->image;
+	const struct engine_options *options = target->parts->options;
+	const struct image *image = &target->image->image;
 
-	image->facts->end = end;
-	if (image->log) {
-		g_autoptr(GArray) warnings = facts_warnings(image, target->engine->options);
+	target->image->probed.facts->end = end;
+	if (options->log) {
+		g_autoptr(GArray) warnings = image_warnings(target->image, options);
 		for (guint i = 0; i < warnings->len; i++)
-			event_log_warn(image->log, image->member, warning_at(warnings, i)->text,
+			event_log_warn(options->log, image->id, warning_at(warnings, i)->text,
 				       time_ns);
 	}
-	dispatch_post(target->engine, image,
-		      &(struct event){ .kind = EVENT_END,
-				       .time_ns = time_ns,
-				       .end.lives_on = end.reason == END_DETACHED ||
-						       end.reason == END_BUDGET });
-	resolver_end(target->engine->resolver, image);
-	ebpf_forget_samples(target->engine->ebpf, image->slot, image->number);
-	eventfd_write(target->engine->departures_fd, 1);
+	post_event(target,
+		   (struct event){ EVENT_END, .time_ns = time_ns,
+				   .end.lives_on =
+					   end.reason == END_DETACHED || end.reason == END_BUDGET },
+		   end);
+	target_tell_resolver(target, RESOLVER_END);
+	ebpf_forget_samples(target->parts->collection.ebpf, image->slot, image->number);
+	eventfd_write(target->parts->departures_fd, 1);
 }
 
 bool target_follow_exec(struct target *target)
 {
-	struct image *next = g_atomic_pointer_get(&target->image->next);
+	struct image_facts *next = image_table_next(target->images, target->image);
 	if (!next)
 		return false;
 
-	if (!next->exec.reported) {
-		TARGET_WARN(target, WARNING_LATE_EXEC);
+	if (!next->image.exec.reported) {
+		PROBED_WARN(&target->probed, WARNING_LATE_EXEC);
 		target_doubt_blocks(target);
 	}
-	end_image(target, (struct process_end){ END_EXEC, -1 }, next->start_ns);
-	target->image = next;
-	describe(target);
-	if (!next->exec.reported)
-		TARGET_WARN(target, WARNING_LATE_EXEC);
+	end_image(target, (struct process_end){ END_EXEC, -1 }, next->image.start_ns);
+	enter_image(target, next);
+	if (!next->image.exec.reported)
+		PROBED_WARN(&target->probed, WARNING_LATE_EXEC);
 	return true;
 }
 
 void target_stop(struct target *target)
 {
-	ebpf_unwatch(target->engine->ebpf, target->slot);
+	ebpf_unwatch(target->parts->collection.ebpf, target->probed.slot);
 }
 
 void target_unbind(struct target *target)
 {
-	dispatch_unbind(target->engine, target->slot);
+	drain_ask(target->parts->drain,
+		  &(struct drain_message){ DRAIN_UNBIND, .slot = target->probed.slot });
 }
 
 static struct process_end how_it_ended(const struct target *target, enum end_reason otherwise)
 {
-	uint32_t exit = target->shared->exit;
+	uint32_t exit = target->probed.shared->exit;
 	int status = (int)(exit & ~(HW_EXITED | HW_OOM));
 
 	if (!exit)
@@ -130,50 +186,13 @@ static struct process_end how_it_ended(const struct target *target, enum end_rea
 void target_free(struct target *target, enum end_reason reason)
 {
 	end_image(target, how_it_ended(target, reason), clock_now_ns());
-	exit_tracer_end(target->image->pid);
-	probing_detach(target);
+	exit_tracer_end(target->probed.pid);
+	probing_detach(&target->probed);
 	/* Not sooner, as its children inherit its gate. If BPF has seen it end, the pid may be a
 	 * new descendant's by now. */
-	if (!target->shared->exit)
-		ebpf_leave_family(target->engine->ebpf, target->image->pid);
-	g_ptr_array_unref(target->attachments);
-	process_unref(target->process);
+	if (!target->probed.shared->exit)
+		ebpf_leave_family(target->parts->collection.ebpf, target->probed.pid);
+	g_ptr_array_unref(target->probed.attachments);
+	process_unref(target->probed.process);
 	g_free(target);
-}
-
-void target_add_warning(struct target *target, const struct warning *warning)
-{
-	GArray *warnings = target->image->facts->warnings;
-
-	if (warnings->len == MAX_WARNINGS)
-		WARN(warnings, WARNING_MORE_LIKE_THESE);
-	if (warnings->len < MAX_WARNINGS && !warnings_have(warnings, warning))
-		warnings_add_copy(warnings, warning);
-}
-
-void target_warn(struct target *target, enum warning_kind kind, struct warning_values values)
-{
-	g_autoptr(GArray) one = warnings_new();
-	warnings_add(one, kind, values);
-	target_add_warning(target, warning_at(one, 0));
-}
-
-void target_notice(const struct target *target, const char *fmt, ...)
-{
-	va_list args;
-	va_start(args, fmt);
-	g_autofree char *text = g_strdup_vprintf(fmt, args);
-	va_end(args);
-
-	if (!target->engine->options->silent)
-		log_notice("%s (%u) %s", target->image->facts->comm, target->image->pid, text);
-}
-
-void target_doubt_blocks(struct target *target)
-{
-	uint64_t now = clock_now_ns();
-	dispatch_post(target->engine, target->image,
-		      &(struct event){ .kind = EVENT_LOSS,
-				       .time_ns = now,
-				       .loss.uncertain_before_ns = now });
 }

@@ -1,7 +1,17 @@
-/* engine/control/target.h: a process that is being watched. Only the control thread touches one. */
+/* engine/control/target.h: a process that is being watched. */
 #pragma once
-#include "engine/image.h"
-#include "engine/parts.h"
+#include "engine/control/image_facts.h"
+#include "engine/shared/memory_use.h"
+
+struct control_parts {
+	const struct engine_options *options;
+	struct collection_parts collection;
+	struct memory_use *memory;
+	struct drain_mailbox *drain;
+	struct resolver_mailbox *resolver;
+	int departures_fd; /* see engine/engine.h */
+	int ended_fd;	   /* see snapshot/source.h */
+};
 
 /* What the probes had cost, and the process had run, by some moment. */
 struct cost_reading {
@@ -12,17 +22,10 @@ struct cost_reading {
 };
 
 struct target {
-	struct engine *engine;
-	struct process *process;
-	uint32_t slot;
-	bool is_named; /* by the user, and not a descendant */
-	volatile struct hw_target *shared;
-	struct image *image; /* the latest that the control thread knows of */
-
-	GPtrArray *attachments;
-	struct gates *gates;	   /* of its present image, under --inject; or NULL */
-	struct deferral *deferral; /* while its gates wait for a thread to wake; or NULL */
-	uint64_t seen_live_ns;	   /* when its probes were last known to be in place */
+	struct probed_process probed; /* first, so that its callbacks can find the rest */
+	const struct control_parts *parts;
+	struct image_table *images;
+	struct image_facts *image; /* the latest that the control thread has followed */
 
 	unsigned ticks_since_end;
 
@@ -34,10 +37,12 @@ struct target {
 	bool told_of_slowdown;
 };
 
-/* Starts following the process's mappings and life. It has no probes yet.
- * There is a target to stop and free even on failure. */
-int target_new(struct engine *engine, uint32_t slot, struct process *process, bool from_start,
-	       struct error *err, struct target **out);
+struct target *target_new(const struct control_parts *parts, struct image_table *images,
+			  uint32_t slot, struct process *process, bool is_named);
+
+/* Starts following the process's mappings and life, and probes it. On failure there is still a
+ * target to stop and free. */
+int target_begin(struct target *target, struct error *err);
 
 /* Ends the image and moves on to the next, if the drain has seen an exec. */
 bool target_follow_exec(struct target *target);
@@ -49,19 +54,6 @@ void target_unbind(struct target *target);
 /* `reason` applies if the process is still running. */
 void target_free(struct target *target, enum end_reason reason);
 
-/* Adds to the image's warnings, unless the same one is there already. */
-void target_add_warning(struct target *target, const struct warning *warning);
-void target_warn(struct target *target, enum warning_kind kind, struct warning_values values);
-#define TARGET_WARN(target, kind, ...)                                                             \
-	target_warn(target, kind, (struct warning_values){ __VA_ARGS__ })
-
-/* The same as a notice, after the process's name. */
-void target_notice(const struct target *target, const char *fmt, ...) G_GNUC_PRINTF(2, 3);
-
 /* Frees up to now may have been missed. */
-void target_doubt_blocks(struct target *target);
-
-static inline bool target_injects(const struct target *target)
-{
-	return target->engine->options->coverage.collection == COLLECTED_BY_GATE;
-}
+void target_doubt_blocks(const struct target *target);
+void target_tell_resolver(const struct target *target, enum resolver_message_kind kind);

@@ -4,106 +4,121 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "collect/probing.h"
+#include "collect/misses.h"
 #include "engine/control/readings.h"
 #include "engine/control/slowdown.h"
-#include "engine/drain/dispatch.h"
-#include "engine/resolver/resolver.h"
-#include "modules/modules.h"
+#include "snapshot/snapshot_size.h"
 
-void roster_init(struct roster *roster, struct engine *engine)
+/* Its links, descriptors and first thread in the kernel, its map of code, and its timeline at full
+ * length, in the profile and in two snapshots. */
+#define TARGET_BYTES (64 << 10)
+/* Each probe is then an event of its own. */
+#define PERF_LINKS_BYTES (96 << 10)
+
+void target_list_init(struct target_list *list, const struct control_parts *parts,
+		      GAsyncQueue *begun_images)
 {
-	*roster = (struct roster){ .engine = engine,
-				   .targets = g_ptr_array_new(),
-				   .entries = g_ptr_array_new() };
+	*list = (struct target_list){ parts, .targets = g_ptr_array_new(),
+				      .profiles = g_ptr_array_new_with_free_func(
+					      (GDestroyNotify)g_ptr_array_unref) };
+	image_table_init(&list->images, begun_images);
 }
 
-void roster_clear(struct roster *roster)
+void target_list_clear(struct target_list *list)
 {
-	g_ptr_array_unref(roster->targets);
-	g_ptr_array_unref(roster->entries);
+	g_ptr_array_unref(list->targets);
+	g_ptr_array_unref(list->profiles);
+	image_table_clear(&list->images);
 }
 
-struct target *roster_find_pid(const struct roster *roster, uint32_t pid)
+struct target *target_list_find_pid(const struct target_list *list, uint32_t pid)
 {
-	for (guint i = 0; i < roster->targets->len; i++) {
-		struct target *target = roster->targets->pdata[i];
-		if (target->shared->pid == pid)
+	for (guint i = 0; i < list->targets->len; i++) {
+		struct target *target = list->targets->pdata[i];
+		if (target->probed.shared->pid == pid)
 			return target;
 	}
 	return NULL;
 }
 
-static struct target *find_slot(const struct roster *roster, uint32_t slot)
+static struct target *find_slot(const struct target_list *list, uint32_t slot)
 {
-	for (guint i = 0; i < roster->targets->len; i++) {
-		struct target *target = roster->targets->pdata[i];
-		if (target->slot == slot)
+	for (guint i = 0; i < list->targets->len; i++) {
+		struct target *target = list->targets->pdata[i];
+		if (target->probed.slot == slot)
 			return target;
 	}
 	return NULL;
 }
 
-struct target *roster_find_image(const struct roster *roster, const struct image *image)
+struct target *target_list_find_image(const struct target_list *list,
+				      const struct image_facts *image)
 {
-	struct target *target = image ? find_slot(roster, image->slot) : NULL;
+	struct target *target = image ? find_slot(list, image->image.slot) : NULL;
 	return target && target->image == image ? target : NULL;
 }
 
-static GArray *new_events(void)
+void target_list_post_readings(struct target_list *list, unsigned readings)
 {
-	return g_array_new(FALSE, FALSE, sizeof(struct side_event));
-}
+	const struct control_parts *parts = list->parts;
+	GArray *events = readings_new();
+	uint64_t missed = misses_of_syscalls(parts->collection.ebpf->bpf);
 
-void roster_post_readings(struct roster *roster, unsigned readings)
-{
-	struct engine *engine = roster->engine;
-	GArray *events = new_events();
-	uint64_t missed = ebpf_missed_syscalls(engine->ebpf);
-
-	readings_deferred_frees(engine->ebpf, events);
-	for (guint i = 0; i < roster->targets->len; i++) {
-		struct target *target = roster->targets->pdata[i];
-		if (readings_losses(target, events) || missed != roster->missed_syscalls) {
+	readings_deferred_frees(parts->collection.ebpf, events);
+	for (guint i = 0; i < list->targets->len; i++) {
+		struct target *target = list->targets->pdata[i];
+		if (readings_losses(target, events) || missed != list->missed_syscalls) {
 			readings_unmapped(target, events);
-			resolver_rescan(engine->resolver, target->image);
+			target_tell_resolver(target, RESOLVER_RESCAN);
 		}
 		if (readings & READ_MEMORY)
 			readings_memory(target, events);
 		if (readings & READ_THREADS)
 			readings_thread_names(target, events);
 	}
-	roster->missed_syscalls = missed;
-	dispatch_post_all(engine, events);
+	list->missed_syscalls = missed;
+	readings_post(parts, events);
 }
 
-void roster_post_memory(const struct target *target)
+static int64_t target_bytes(const struct target_list *list)
 {
-	GArray *events = new_events();
-	readings_memory(target, events);
-	dispatch_post_all(target->engine, events);
+	return TARGET_BYTES +
+	       (list->parts->collection.ebpf->link_kind == LINK_PERF ? PERF_LINKS_BYTES : 0);
 }
 
-static void enrol(struct roster *roster, struct image *image)
+static void enrol(struct target_list *list, struct image_facts *image)
 {
-	if (!image->entry->images->len)
-		g_ptr_array_add(roster->entries, image->entry);
-	g_ptr_array_add(image->entry->images, image);
-	image->charged_bytes = memory_use_of_image(image);
-	memory_use_charge(roster->engine, image->charged_bytes);
+	if (!list->parts->options->merge || !list->profiles->len)
+		g_ptr_array_add(list->profiles, g_ptr_array_new());
+	image->profile = list->profiles->pdata[list->profiles->len - 1];
+	g_ptr_array_add(image->profile, image);
+
+	/* Each thread has its state for it, and each snapshot begins with a copy of the facts. */
+	image->charged_bytes =
+		(int64_t)(2 * sizeof(*image) + 2 * process_snapshot_bytes(image->probed.facts));
+	memory_use_charge(list->parts->memory, image->charged_bytes);
 }
 
-/* Slots go round, so that news of a process that has left seldom meets its successor. */
-static uint32_t free_slot(struct roster *roster)
+void target_list_forget(struct target_list *list, struct image_facts *image)
 {
-	while (find_slot(roster, roster->next_slot % HW_MAX_TARGETS))
-		roster->next_slot++;
-	return roster->next_slot++ % HW_MAX_TARGETS;
+	memory_use_charge(list->parts->memory, -image->charged_bytes);
+	drain_post(list->parts->drain,
+		   (struct drain_message){ DRAIN_FORGET, .id = image->image.id });
+	g_ptr_array_remove(list->profiles, image->profile);
+	image_table_remove(&list->images, image);
 }
 
-static void discard(struct roster *roster, struct target *target)
+/* Slots go round, so that a late record of a process that has left seldom meets its successor. */
+static uint32_t free_slot(struct target_list *list)
 {
-	struct image *first = target->image;
+	while (find_slot(list, list->next_slot % HW_MAX_TARGETS))
+		list->next_slot++;
+	return list->next_slot++ % HW_MAX_TARGETS;
+}
+
+static void discard(struct target_list *list, struct target *target)
+{
+	struct image_facts *first = target->image;
 
 	target_stop(target);
 	target_unbind(target);
@@ -111,19 +126,19 @@ static void discard(struct roster *roster, struct target *target)
 		continue;
 	target_free(target, END_DETACHED);
 
-	if (!roster->engine->options->resident)
+	if (!list->parts->options->resident)
 		return;
-	for (struct image *image = first; image; image = image->next) {
-		image->entry->discarded = true;
-		enrol(roster, image);
+	for (struct image_facts *image = first; image; image = image->next) {
+		image->is_discarded = true;
+		enrol(list, image);
 	}
 }
 
-int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct error *err,
-	       struct target **out)
+int target_list_add(struct target_list *list, uint32_t pid, enum arrival arrival, struct error *err,
+		    struct target **out)
 {
-	struct engine *engine = roster->engine;
-	if (roster->targets->len == HW_MAX_TARGETS)
+	const struct control_parts *parts = list->parts;
+	if (list->targets->len == HW_MAX_TARGETS)
 		return error_set(err, -EMFILE,
 				 "heapwatch watches at most %d processes at once; choose fewer",
 				 HW_MAX_TARGETS);
@@ -138,43 +153,39 @@ int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct
 			"CAP_KILL",
 			pid);
 	if (rc == 0)
-		rc = memory_use_admit(engine, arrival == ARRIVAL_DESCENDANT, err);
+		rc = memory_use_admit(parts->memory, arrival == ARRIVAL_DESCENDANT, err);
 	if (rc < 0)
 		return rc;
 
-	if (engine->options->resident)
-		modules_add_user(engine->modules, process);
+	if (parts->options->resident)
+		modules_add_user(parts->collection.modules, process);
 
-	struct target *target;
-	bool from_start = arrival == ARRIVAL_NAMED && engine->options->coverage.from_start;
-	rc = target_new(engine, free_slot(roster), process, from_start, err, &target);
-	target->is_named = arrival == ARRIVAL_NAMED;
-	if (rc == 0)
-		rc = probing_attach(target, err);
-	if (rc == 0 && !target->attachments->len && arrival == ARRIVAL_NAMED)
-		rc = probing_explain_absence(target, err);
+	struct target *target = target_new(parts, &list->images, free_slot(list), process,
+					   arrival == ARRIVAL_NAMED);
+	rc = target_begin(target, err);
 	if (rc < 0) {
-		discard(roster, target);
+		discard(list, target);
 		return rc;
 	}
 
 	slowdown_begin(target);
-	roster_post_memory(target);
-	enrol(roster, target->image);
-	g_ptr_array_add(roster->targets, target);
-	memory_use_charge(engine, memory_use_of_target(engine));
+	readings_post_memory(target);
+	enrol(list, target->image);
+	g_ptr_array_add(list->targets, target);
+	memory_use_charge(parts->memory, target_bytes(list));
 	*out = target;
 	return 0;
 }
 
-void roster_announce(const struct target *target)
+void target_list_announce(const struct target *target)
 {
-	const struct engine_options *options = target->engine->options;
-	const struct image *image = target->image;
+	const struct engine_options *options = target->parts->options;
+	const struct image_facts *image = target->image;
 	g_autofree char *allocator =
-		image->allocator ? g_strdup_printf("%s in %s", image->allocator->plan->allocator,
-						   image->allocator->file.path)
-				 : g_strdup("no allocator loaded yet");
+		image->probed.allocator
+			? g_strdup_printf("%s in %s", image->probed.allocator->plan->allocator,
+					  image->probed.allocator->file.path)
+			: g_strdup("no allocator loaded yet");
 	g_autofree char *mode =
 		options->coverage.sample_bytes
 			? g_strdup_printf("sampled%s, one byte in %s",
@@ -185,60 +196,60 @@ void roster_announce(const struct target *target)
 			: g_strdup("exact");
 
 	if (!options->silent)
-		log_notice("attached to %s (%u): %s, %s", image->facts->comm, image->pid, allocator,
-			   mode);
+		log_notice("attached to %s (%u): %s, %s", image->probed.facts->comm,
+			   image->image.pid, allocator, mode);
 }
 
-void roster_follow_execs(struct roster *roster, struct target *target)
+void target_list_follow_execs(struct target_list *list, struct target *target)
 {
-	while (g_atomic_pointer_get(&target->image->next)) {
-		roster_post_readings(roster, READ_LOSSES);
-		slowdown_read(roster, target);
+	while (image_table_next(&list->images, target->image)) {
+		target_list_post_readings(list, READ_LOSSES);
+		slowdown_read(list->targets, target);
 		target_follow_exec(target);
-		enrol(roster, target->image);
-		if (target->shared->pid) {
-			probing_after_exec(target);
-			roster_post_memory(target);
+		enrol(list, target->image);
+		if (target->probed.shared->pid) {
+			probing_after_exec(&target->probed, &target->image->image.exec);
+			readings_post_memory(target);
 		}
 	}
 }
 
 /* Collection has stopped, and the losses until then are posted. */
-static void release(struct roster *roster, struct target *target, enum end_reason reason)
+static void release(struct target_list *list, struct target *target, enum end_reason reason)
 {
 	target_unbind(target);
-	roster_follow_execs(roster, target);
-	g_ptr_array_remove(roster->targets, target);
-	memory_use_charge(roster->engine, -memory_use_of_target(roster->engine));
+	target_list_follow_execs(list, target);
+	g_ptr_array_remove(list->targets, target);
+	memory_use_charge(list->parts->memory, -target_bytes(list));
 	target_free(target, reason);
 }
 
-static void stop(const struct roster *roster, struct target *target)
+static void stop(const struct target_list *list, struct target *target)
 {
-	GArray *events = new_events();
+	GArray *events = readings_new();
 
-	slowdown_read(roster, target);
+	slowdown_read(list->targets, target);
 	target_stop(target);
-	if (!target->shared->exit) {
-		probing_verify_at_end(target);
+	if (!target->probed.shared->exit) {
+		probing_verify_at_end(&target->probed);
 		readings_memory(target, events);
 		readings_thread_names(target, events);
 	}
-	dispatch_post_all(target->engine, events);
+	readings_post(list->parts, events);
 }
 
-void roster_remove(struct roster *roster, struct target *target, enum end_reason reason)
+void target_list_remove(struct target_list *list, struct target *target, enum end_reason reason)
 {
-	stop(roster, target);
-	roster_post_readings(roster, READ_LOSSES);
-	release(roster, target, reason);
+	stop(list, target);
+	target_list_post_readings(list, READ_LOSSES);
+	release(list, target, reason);
 }
 
-void roster_remove_all(struct roster *roster)
+void target_list_remove_all(struct target_list *list)
 {
-	for (guint i = 0; i < roster->targets->len; i++)
-		stop(roster, roster->targets->pdata[i]);
-	roster_post_readings(roster, READ_LOSSES);
-	while (roster->targets->len)
-		release(roster, roster->targets->pdata[0], END_DETACHED);
+	for (guint i = 0; i < list->targets->len; i++)
+		stop(list, list->targets->pdata[i]);
+	target_list_post_readings(list, READ_LOSSES);
+	while (list->targets->len)
+		release(list, list->targets->pdata[0], END_DETACHED);
 }

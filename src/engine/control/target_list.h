@@ -1,37 +1,43 @@
-/* engine/control/target_list.h: the processes that are being watched, and how they come and go.
- * Only the control thread calls it. */
+/* engine/control/target_list.h: the processes that are being watched, and how they come and go. */
 #pragma once
 #include "engine/control/target.h"
 
-struct roster {
-	struct engine *engine;
+struct target_list {
+	const struct control_parts *parts;
+	struct image_table images;
 	GPtrArray *targets;
-	GPtrArray *entries; /* all that are not forgotten, in order */
+	GPtrArray
+		*profiles; /* each an array of struct image_facts; those not forgotten, in order */
 	uint32_t next_slot;
 	uint64_t missed_syscalls;
 };
 
-void roster_init(struct roster *roster, struct engine *engine);
-void roster_clear(struct roster *roster); /* it must have no targets left */
+void target_list_init(struct target_list *list, const struct control_parts *parts,
+		      GAsyncQueue *begun_images);
+void target_list_clear(struct target_list *list); /* it must have no targets left */
 
-struct target *roster_find_pid(const struct roster *roster, uint32_t pid);
-struct target *roster_find_image(const struct roster *roster, const struct image *image);
+struct target *target_list_find_pid(const struct target_list *list, uint32_t pid);
+struct target *target_list_find_image(const struct target_list *list,
+				      const struct image_facts *image);
 
 enum arrival {
 	ARRIVAL_NAMED,	    /* by the user: it has to have an allocator */
 	ARRIVAL_DESCENDANT, /* it may be in the middle of an exec, and have none yet */
 };
 
-int roster_add(struct roster *roster, uint32_t pid, enum arrival arrival, struct error *err,
-	       struct target **out);
-void roster_announce(const struct target *target);
+int target_list_add(struct target_list *list, uint32_t pid, enum arrival arrival, struct error *err,
+		    struct target **out);
+void target_list_announce(const struct target *target);
 
 /* Catches up with the execs that the drain has seen. */
-void roster_follow_execs(struct roster *roster, struct target *target);
+void target_list_follow_execs(struct target_list *list, struct target *target);
 
 /* `reason` applies to a process that is still running. */
-void roster_remove(struct roster *roster, struct target *target, enum end_reason reason);
-void roster_remove_all(struct roster *roster);
+void target_list_remove(struct target_list *list, struct target *target, enum end_reason reason);
+void target_list_remove_all(struct target_list *list);
+
+/* For an image that has ended, and is all of its profile. */
+void target_list_forget(struct target_list *list, struct image_facts *image);
 
 /* Sends the profiles what they cannot learn from the ring. */
 enum readings {
@@ -39,5 +45,4 @@ enum readings {
 	READ_MEMORY = 1,
 	READ_THREADS = 2,
 };
-void roster_post_readings(struct roster *roster, unsigned readings);
-void roster_post_memory(const struct target *target);
+void target_list_post_readings(struct target_list *list, unsigned readings);

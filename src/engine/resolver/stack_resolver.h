@@ -1,15 +1,26 @@
 /* engine/resolver/stack_resolver.h: turns one image's addresses into frames, as of the moment of
- * each record, and teaches BPF the rules that it lacked. Only the resolver calls it. */
+ * each record, and teaches BPF the rules that it lacked. */
 #pragma once
-#include "engine/image.h"
-#include "engine/parts.h"
+#include "engine/shared/messages.h"
 
-struct address_space *address_space_new(struct engine *engine, struct image *image);
-void address_space_free(struct address_space *space);
+struct resolver_parts {
+	struct modules *modules;
+	struct rule_cache rules;
+	volatile struct hw_target *targets; /* by slot */
+	struct quota *kept_copies;
+	struct event_log *log; /* or NULL */
+	struct drain_mailbox *drain;
+	struct control_mailbox *control;
+};
 
-/* Takes over a record that was allocated with g_malloc. */
-void address_space_take(struct address_space *space, struct hw_header *record);
+/* Takes ownership of a reference to the process. */
+struct stack_resolver *stack_resolver_new(const struct resolver_parts *parts,
+					  const struct image *image, struct process *process);
+void stack_resolver_free(struct stack_resolver *stacks);
 
-void address_space_add_code(struct address_space *space, const GArray *code_ranges);
-void address_space_rescan(struct address_space *space);
-void address_space_poll(struct address_space *space);
+/* Takes ownership of a record that was allocated with g_malloc. */
+void stack_resolver_take(struct stack_resolver *stacks, struct hw_header *record);
+
+void stack_resolver_add_code(struct stack_resolver *stacks, const GArray *code_ranges);
+void stack_resolver_rescan(struct stack_resolver *stacks);
+void stack_resolver_poll(struct stack_resolver *stacks);

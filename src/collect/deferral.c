@@ -1,9 +1,8 @@
-#include "collect/gate/deferral.h"
+#include "collect/deferral.h"
 
 #include <errno.h>
 
 #include "base/clock.h"
-#include "collect/probing.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/hold.h"
 
@@ -12,7 +11,7 @@
 struct deferral {
 	GSource source; /* ready from the moment that a thread woke */
 	struct hold *hold;
-	struct target *target;
+	struct probed_process *probed;
 };
 
 static void note_wake(void *source)
@@ -23,31 +22,32 @@ static void note_wake(void *source)
 static gboolean serve_wake(GSource *source, GSourceFunc callback G_GNUC_UNUSED,
 			   void *unused G_GNUC_UNUSED)
 {
-	probing_after_wake(((struct deferral *)source)->target,
-			   g_source_get_ready_time(source) * 1000);
+	struct probed_process *probed = ((struct deferral *)source)->probed;
+
+	probed->on_wake(probed, g_source_get_ready_time(source) * 1000);
 	return G_SOURCE_REMOVE;
 }
 
 static GSourceFuncs wake_source = { .dispatch = serve_wake };
 
-int deferral_begin(struct target *target, struct error *err)
+int deferral_begin(struct probed_process *probed, struct error *err)
 {
-	if (exit_tracer_has(target->image->pid))
+	if (exit_tracer_has(probed->pid))
 		return error_set(err, -EINPROGRESS,
 				 "process %u sleeps in a call that the gate would cut short; leave "
 				 "out --inject or --leaks",
-				 target->image->pid);
+				 probed->pid);
 
 	struct hold *hold;
-	int rc = hold_begin(target->process, HOLD_TIMEOUT_NS, err, &hold);
+	int rc = hold_begin(probed->process, HOLD_TIMEOUT_NS, err, &hold);
 	if (rc < 0)
 		return rc;
 
-	struct deferral *earlier = target->deferral;
+	struct deferral *earlier = probed->deferral;
 	GSource *source = g_source_new(&wake_source, sizeof(struct deferral));
-	target->deferral = (struct deferral *)source;
-	target->deferral->hold = hold;
-	target->deferral->target = target;
+	probed->deferral = (struct deferral *)source;
+	probed->deferral->hold = hold;
+	probed->deferral->probed = probed;
 	g_source_attach(source, g_source_get_context(g_main_current_source()));
 	hold_until_woken(hold, note_wake, source);
 	deferral_end(earlier);

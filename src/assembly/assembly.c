@@ -1,0 +1,116 @@
+#include "assembly/assembly.h"
+
+#include "assembly/leak_report.h"
+#include "snapshot/figure_warnings.h"
+
+/* A frame that has yet to be looked up. */
+struct unnamed_frame {
+	struct frame frame;
+	struct named_frames *named;
+	guint index;
+};
+
+struct assembly {
+	struct modules *modules;
+	GArray *processes; /* struct process_parts */
+	GArray *unnamed;
+};
+
+void named_frames_init(struct named_frames *frames, struct frame_names *shared)
+{
+	*frames = (struct named_frames){ shared ? frame_names_ref(shared) : frame_names_new(),
+					 g_ptr_array_new() };
+}
+
+void named_frames_clear(struct named_frames *frames)
+{
+	g_clear_pointer(&frames->names, frame_names_unref);
+	g_clear_pointer(&frames->locations, g_ptr_array_unref);
+}
+
+struct assembly *assembly_new(struct modules *modules)
+{
+	struct assembly *assembly = g_new(struct assembly, 1);
+	*assembly =
+		(struct assembly){ modules, g_array_new(FALSE, FALSE, sizeof(struct process_parts)),
+				   g_array_new(FALSE, FALSE, sizeof(struct unnamed_frame)) };
+	return assembly;
+}
+
+void assembly_add(struct assembly *assembly, struct process_parts parts, const GArray *frames)
+{
+	g_array_append_val(assembly->processes, parts);
+	g_ptr_array_set_size(parts.named->locations, (int)frames->len);
+
+	for (guint i = 0; i < frames->len; i++) {
+		const struct location *known = parts.named->locations->pdata[i];
+		const struct frame *frame = &g_array_index(frames, struct frame, i);
+
+		if (!known ||
+		    (!known->symbols[0].function &&
+		     frame_has_jit_name(modules_get(assembly->modules, frame->module), frame)))
+			g_array_append_val(assembly->unnamed,
+					   ((struct unnamed_frame){ *frame, parts.named, i }));
+	}
+}
+
+static int compare_places(const void *left, const void *right)
+{
+	const struct frame *a = &((const struct unnamed_frame *)left)->frame;
+	const struct frame *b = &((const struct unnamed_frame *)right)->frame;
+
+	if (a->module != b->module)
+		return a->module < b->module ? -1 : 1;
+	return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+/* In order, so that only one unit of one module's debug information has to fit in memory. */
+static void name_frames(const struct assembly *assembly)
+{
+	g_array_sort(assembly->unnamed, compare_places);
+	for (guint i = 0; i < assembly->unnamed->len; i++) {
+		const struct unnamed_frame *next =
+			&g_array_index(assembly->unnamed, struct unnamed_frame, i);
+		next->named->locations->pdata[next->index] = (void *)frame_names_get(
+			next->named->names, modules_get(assembly->modules, next->frame.module),
+			&next->frame);
+	}
+}
+
+static void complete(const struct process_parts *parts, const GPtrArray *suppressions)
+{
+	const struct process_snapshot *facts = parts->facts;
+	struct process_snapshot *process = parts->process;
+
+	process->pid = facts->pid;
+	process->ppid = facts->ppid;
+	process->process_count = facts->process_count;
+	process->comm = g_strdup(facts->comm);
+	process->cmdline = g_strdupv(facts->cmdline);
+	process->allocator = g_strdup(facts->allocator);
+	process->estimated_slowdown = facts->estimated_slowdown;
+	process->probe_cores = facts->probe_cores;
+	process->end = facts->end;
+	process->memory.cgroup_limit_bytes = facts->memory.cgroup_limit_bytes;
+	process->memory.cgroup_used_bytes = facts->memory.cgroup_used_bytes;
+	warnings_add_all(process->warnings, facts->warnings);
+
+	g_ptr_array_extend(process->locations, parts->named->locations, NULL, NULL);
+	process->names = name_pool_ref(frame_names_pool(parts->named->names));
+	if (parts->leak_outcomes)
+		leak_report_add(parts->leak_outcomes, suppressions, process);
+	figure_warnings_add(process);
+	/* Not sooner: children that were left out make none of its own figures inexact. */
+	process->quality.hit_memory_limit |= facts->quality.hit_memory_limit;
+}
+
+void assembly_finish(struct assembly *assembly, const GPtrArray *suppressions)
+{
+	name_frames(assembly);
+	for (guint i = 0; i < assembly->processes->len; i++)
+		complete(&g_array_index(assembly->processes, struct process_parts, i),
+			 suppressions);
+	g_array_unref(assembly->processes);
+	g_array_unref(assembly->unnamed);
+	g_free(assembly);
+}

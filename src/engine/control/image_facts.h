@@ -1,0 +1,49 @@
+/* engine/control/image_facts.h: what the control thread knows about each image, for as long as a
+ * snapshot may show it. */
+#pragma once
+#include "assembly/leak_outcome.h"
+#include "engine/shared/messages.h"
+#include "engine/shared/options.h"
+
+struct image_facts {
+	struct image image;
+	struct probed_image
+		probed; /* who the process is, how it ended, its allocator and warnings */
+	struct image_facts *previous; /* NULL once that is forgotten */
+	struct image_facts *next;     /* see image_table_next */
+	struct process *module_user;  /* borrowed from the modules of a resident engine */
+	GPtrArray *profile;	      /* all the images that share its profile, once it is listed */
+	bool is_discarded;	      /* the attach failed */
+
+	struct leak_outcome *leak_outcome; /* of the latest scan, or NULL */
+	int64_t libc_lead;		   /* above 0, most calls went to libc's allocator */
+	double probe_ns;
+	uint64_t cpu_ns;
+	uint64_t cost_read_ns; /* when those two were last brought up to date, or 0 */
+	int64_t charged_bytes; /* see engine/shared/memory_use.h */
+	struct unprofiled_children {
+		GArray *first_pids; /* uint32_t */
+		uint64_t count;
+		bool lacked_memory; /* for some of them */
+	} unprofiled;
+};
+
+struct image_table {
+	GHashTable *by_id;
+	GAsyncQueue *begun; /* from the drain */
+};
+
+void image_table_init(struct image_table *table, GAsyncQueue *begun);
+void image_table_clear(struct image_table *table);
+
+/* Both know of every image that the drain has begun by now. NULL if there is none. */
+struct image_facts *image_table_find(struct image_table *table, uint32_t id);
+struct image_facts *image_table_next(struct image_table *table, const struct image_facts *image);
+
+void image_table_remove(struct image_table *table, struct image_facts *image);
+
+/* The one that most calls went to, or NULL if none was probed. */
+const struct module *image_allocator_in_use(const struct image_facts *image);
+
+/* A new array with all the warnings about the image. */
+GArray *image_warnings(const struct image_facts *image, const struct engine_options *options);
