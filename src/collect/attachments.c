@@ -2,7 +2,8 @@
 
 #include <errno.h>
 
-#include "gate/layout.h"
+#include "machine/breakpoint.h"
+#include "memory/mem_file.h"
 
 void attachments_close(const struct probed_process *probed, GPtrArray *attachments)
 {
@@ -82,8 +83,8 @@ static bool lacks_breakpoint(const struct probed_process *probed, struct attachm
 	uint64_t address = attachment->own_address ?: attachment->first_probe_address;
 	uint8_t byte;
 	if (!attachment->first_probe_address ||
-	    !process_read_memory(probed->process, address, &byte, 1) ||
-	    (byte == GATE_BREAKPOINT &&
+	    !memory_read_once(probed->process, address, &byte, 1) ||
+	    (byte == BREAKPOINT_BYTE &&
 	     (!collector->leads_to_site ||
 	      collector->leads_to_site(probed, attachment->mapping_start))))
 		return false;

@@ -22,7 +22,7 @@ struct ebpf {
 
 	int ring_fds[HW_MAX_RINGS]; /* the first is the skeleton's */
 	uint32_t ring_count;
-	struct stream *rings;
+	struct record_stream *rings;
 
 	volatile struct hw_target *targets; /* HW_MAX_TARGETS of them, shared with BPF */
 	struct rule_cache rules;

@@ -9,6 +9,7 @@
 #include "collect/deferral.h"
 #include "gate/gates.h"
 #include "proc/fields.h"
+#include "proc/files.h"
 #include "ptrace/exit_tracer.h"
 
 #define STOP_TIMEOUT_NS (2 * NS_PER_S)
@@ -357,11 +358,9 @@ void probing_verify_at_end(struct probed_process *probed)
 /* Somebody else may let it go on first, so the wait is limited. */
 static void wait_for_stop(const struct halt *halt)
 {
-	g_autofree char *path = g_strdup_printf("/proc/%u/task/%u/status", halt->pid, halt->tid);
-
 	for (uint64_t end_ns = clock_now_ns() + STOP_TIMEOUT_NS; clock_now_ns() < end_ns;
 	     g_usleep(POLL_US)) {
-		g_autofree char *status = fields_read(AT_FDCWD, path, NULL);
+		g_autofree char *status = proc_read(halt->pid, "task/%u/status", halt->tid);
 		const char *state = status ? fields_find(status, "State:") : NULL;
 		if (!state || strchr("TtZX", *state))
 			return;

@@ -10,17 +10,17 @@
 /* The producers read the consumer's position, so each store of it costs the target a cache miss. */
 #define PUBLISH_BYTES 8192
 
-struct ring {
+struct ring_reader {
 	uint64_t position;
 	uint64_t *published;	  /* a page of its own */
 	const uint64_t *produced; /* a page, and then the data, twice over so that nothing wraps */
 };
 
 struct rings {
-	struct stream stream;
+	struct record_stream stream;
 	uint32_t count;
 	uint64_t bytes_each;
-	struct ring each[HW_MAX_RINGS];
+	struct ring_reader each[HW_MAX_RINGS];
 };
 
 static size_t readable_bytes(const struct rings *rings)
@@ -28,7 +28,7 @@ static size_t readable_bytes(const struct rings *rings)
 	return page_bytes() + 2 * rings->bytes_each;
 }
 
-static struct stream_mark rings_mark(const struct stream *stream)
+static struct stream_mark rings_mark(const struct record_stream *stream)
 {
 	const struct rings *rings = (const struct rings *)stream;
 	struct stream_mark mark = { 0 };
@@ -38,7 +38,7 @@ static struct stream_mark rings_mark(const struct stream *stream)
 	return mark;
 }
 
-static bool rings_have_passed(const struct stream *stream, const struct stream_mark *mark)
+static bool rings_have_passed(const struct record_stream *stream, const struct stream_mark *mark)
 {
 	const struct rings *rings = (const struct rings *)stream;
 
@@ -49,29 +49,30 @@ static bool rings_have_passed(const struct stream *stream, const struct stream_m
 	return true;
 }
 
-struct head {
-	struct ring *ring;
+struct ring_head {
+	struct ring_reader *ring;
 	const struct hw_header *record;
 	uint32_t length; /* with the kernel's flags */
 };
 
 /* The earliest record before `limit`. There is none while any ring's next is still being written,
  * since an earlier one may lie behind that. */
-static struct head earliest(struct rings *rings, const struct stream_mark *limit)
+static struct ring_head earliest(struct rings *rings, const struct stream_mark *limit)
 {
-	struct head best = { 0 };
+	struct ring_head best = { 0 };
 
 	for (uint32_t i = 0; i < rings->count; i++) {
-		struct ring *ring = &rings->each[i];
+		struct ring_reader *ring = &rings->each[i];
 		if (ring->position == limit->positions[i])
 			continue;
 
 		const char *start = (const char *)ring->produced + page_bytes() +
 				    (ring->position & (rings->bytes_each - 1));
-		struct head head = { ring, (const void *)(start + BPF_RINGBUF_HDR_SZ),
-				     __atomic_load_n((const uint32_t *)start, __ATOMIC_ACQUIRE) };
+		struct ring_head head = { ring, (const void *)(start + BPF_RINGBUF_HDR_SZ),
+					  __atomic_load_n((const uint32_t *)start,
+							  __ATOMIC_ACQUIRE) };
 		if (head.length & BPF_RINGBUF_BUSY_BIT)
-			return (struct head){ 0 };
+			return (struct ring_head){ 0 };
 		if (head.length & BPF_RINGBUF_DISCARD_BIT)
 			return head;
 		if (!best.ring || head.record->time_ns < best.record->time_ns)
@@ -80,12 +81,12 @@ static struct head earliest(struct rings *rings, const struct stream_mark *limit
 	return best;
 }
 
-static void publish(struct ring *ring)
+static void publish(struct ring_reader *ring)
 {
 	__atomic_store_n(ring->published, ring->position, __ATOMIC_RELEASE);
 }
 
-static uint32_t rings_read(struct stream *stream, uint32_t most, record_fn *on_record,
+static uint32_t rings_read(struct record_stream *stream, uint32_t most, record_fn *on_record,
 			   void *context)
 {
 	struct rings *rings = (struct rings *)stream;
@@ -95,7 +96,7 @@ static uint32_t rings_read(struct stream *stream, uint32_t most, record_fn *on_r
 	uint32_t taken = 0;
 
 	for (; taken < most && !rings_have_passed(stream, &goal); taken++) {
-		struct head head = earliest(rings, &limit);
+		struct ring_head head = earliest(rings, &limit);
 		if (!head.ring)
 			break;
 
@@ -111,16 +112,16 @@ static uint32_t rings_read(struct stream *stream, uint32_t most, record_fn *on_r
 	return taken;
 }
 
-struct stream *rings_map(const int *fds, uint32_t count, uint64_t bytes_each,
-			 volatile uint32_t *sleep)
+struct record_stream *rings_map(const int *fds, uint32_t count, uint64_t bytes_each,
+				volatile uint32_t *sleep)
 {
 	struct rings *rings = g_new0(struct rings, 1);
 
-	rings->stream =
-		(struct stream){ rings_read, rings_mark, rings_have_passed, sleep, fds, count };
+	rings->stream = (struct record_stream){ rings_read, rings_mark, rings_have_passed,
+						sleep,	    fds,	count };
 	rings->bytes_each = bytes_each;
 	for (; rings->count < count; fds++) {
-		struct ring *ring = &rings->each[rings->count++];
+		struct ring_reader *ring = &rings->each[rings->count++];
 		ring->published =
 			mmap(NULL, page_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, *fds, 0);
 		ring->produced = mmap(NULL, readable_bytes(rings), PROT_READ, MAP_SHARED, *fds,
@@ -133,11 +134,12 @@ struct stream *rings_map(const int *fds, uint32_t count, uint64_t bytes_each,
 	return &rings->stream;
 }
 
-void rings_free(struct stream *stream)
+void rings_free(struct record_stream *stream)
 {
 	struct rings *rings = (struct rings *)stream;
 
-	for (const struct ring *ring = rings->each; ring < rings->each + rings->count; ring++) {
+	for (const struct ring_reader *ring = rings->each; ring < rings->each + rings->count;
+	     ring++) {
 		if (ring->published != MAP_FAILED)
 			munmap(ring->published, page_bytes());
 		if (ring->produced != MAP_FAILED)

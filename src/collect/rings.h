@@ -5,6 +5,6 @@
 
 /* Maps the rings behind these descriptors, which must outlive the stream. NULL, with errno set, on
  * failure. */
-struct stream *rings_map(const int *fds, uint32_t count, uint64_t bytes_each,
-			 volatile uint32_t *sleep);
-void rings_free(struct stream *stream);
+struct record_stream *rings_map(const int *fds, uint32_t count, uint64_t bytes_each,
+				volatile uint32_t *sleep);
+void rings_free(struct record_stream *stream);

@@ -1,6 +1,7 @@
 #include "collect/stale_gates.h"
 
 #include "gate/gates.h"
+#include "memory/mem_file.h"
 
 bool stale_gates_may_be_in(struct process *process, const struct code_range *code)
 {
@@ -10,7 +11,7 @@ bool stale_gates_may_be_in(struct process *process, const struct code_range *cod
 		const struct redirect_step *site = redirect_site(&plan->redirects[i]);
 		uint64_t address = code->start + site->file_offset - code->file_offset;
 		uint8_t now[sizeof(site->bytes)];
-		if (process_read_memory(process, address, now, site->length) &&
+		if (memory_read_once(process, address, now, site->length) &&
 		    memcmp(now + 1, site->bytes + 1, site->length - 1) != 0)
 			return true;
 	}

@@ -15,13 +15,14 @@ struct stream_mark {
 
 typedef void record_fn(void *context, const struct hw_header *record, size_t bytes);
 
-struct stream {
+struct record_stream {
 	/* Hands on at most `most` of the records that are there now, and returns how many. */
-	uint32_t (*read)(struct stream *stream, uint32_t most, record_fn *on_record, void *context);
+	uint32_t (*read)(struct record_stream *stream, uint32_t most, record_fn *on_record,
+			 void *context);
 
 	/* Any thread may take a mark. */
-	struct stream_mark (*mark)(const struct stream *stream);
-	bool (*has_passed)(const struct stream *stream, const struct stream_mark *mark);
+	struct stream_mark (*mark)(const struct record_stream *stream);
+	bool (*has_passed)(const struct record_stream *stream, const struct stream_mark *mark);
 
 	/* The drain says here how soundly it sleeps, as an enum hw_sleep. Writers wake it
 	 * accordingly, by making one of the descriptors readable. */

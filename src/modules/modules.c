@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "modules/moved_code.h"
+#include "proc/files.h"
 #include "proc/root.h"
 #include "symbols/cfi.h"
 #include "symbols/names.h"
@@ -241,8 +242,8 @@ static struct module *module_of(struct modules *modules, struct process *process
 
 static struct module *program_of(struct modules *modules, struct process *process, const char *root)
 {
-	g_autofree char *link = g_strdup_printf("/proc/%u/exe", process_live_tid(process));
-	g_autofree char *path = g_file_read_link(link, NULL);
+	g_autofree char *path =
+		g_file_read_link(proc_path(process_live_tid(process), "exe").text, NULL);
 	int fd = process_open_file(process, "exe", O_RDONLY);
 
 	return intern(modules, process, fd, within_root(path ?: "", root), key_of(fd, false));
@@ -265,8 +266,8 @@ GArray *modules_scan(struct modules *modules, struct process *process)
 {
 	uint64_t now = clock_now_ns();
 	g_autoptr(GArray) entries = maps_read(process);
-	g_autofree char *link = g_strdup_printf("/proc/%u/root", process_live_tid(process));
-	g_autofree char *root = g_file_read_link(link, NULL);
+	g_autofree char *root =
+		g_file_read_link(proc_path(process_live_tid(process), "root").text, NULL);
 	GArray *ranges = g_array_new(FALSE, FALSE, sizeof(struct code_range));
 
 	for (guint i = 0; i < entries->len; i++) {

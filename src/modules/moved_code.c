@@ -19,13 +19,13 @@ bool moved_code_may_be_in(const struct map_entry *entry)
 	       g_str_equal(path, "/dev/zero") || strstr(path, "/libhugetlbfs.tmp.");
 }
 
-struct layout {
+struct segment_table {
 	uint64_t entry;
 	Elf64_Phdr segments[MAX_SEGMENTS];
 	size_t count;
 };
 
-static bool read_layout(int file, struct layout *layout)
+static bool read_layout(int file, struct segment_table *layout)
 {
 	Elf64_Ehdr header;
 	if (!memory_read(file, 0, &header, sizeof(header)) ||
@@ -41,13 +41,13 @@ static bool read_layout(int file, struct layout *layout)
 /* Mostly the same will do, because of breakpoints and patches. */
 static bool has_same_bytes(struct process *process, int file, const struct moved_code *code)
 {
-	uint64_t middle = (code->end - code->start) / 2 & -PAGE_BYTES;
+	uint64_t middle = (code->end - code->start) / 2 & -page_bytes();
 	uint8_t own[SAMPLE_BYTES], copy[SAMPLE_BYTES];
 	size_t same = 0;
 	bool is_blank = true;
 
 	if (!memory_read(file, code->file_offset + middle, own, sizeof(own)) ||
-	    !process_read_memory(process, code->start + middle, copy, sizeof(copy)))
+	    !memory_read_once(process, code->start + middle, copy, sizeof(copy)))
 		return false;
 	for (size_t i = 0; i < sizeof(own); i++) {
 		same += own[i] == copy[i];
@@ -56,25 +56,25 @@ static bool has_same_bytes(struct process *process, int file, const struct moved
 	return !is_blank && same >= sizeof(own) * 3 / 4;
 }
 
-struct question {
+struct code_query {
 	struct process *process;
 	const struct map_entry *entry;
 	int file;
-	struct layout layout;
+	struct segment_table layout;
 };
 
 /* `bias` is what the file's own addresses were moved by. */
-static bool find_with_bias(const struct question *question, uint64_t bias, struct moved_code *out)
+static bool find_with_bias(const struct code_query *query, uint64_t bias, struct moved_code *out)
 {
-	for (size_t i = 0; i < question->layout.count; i++) {
-		const Elf64_Phdr *segment = &question->layout.segments[i];
+	for (size_t i = 0; i < query->layout.count; i++) {
+		const Elf64_Phdr *segment = &query->layout.segments[i];
 		uint64_t address = bias + segment->p_vaddr;
-		out->start = MAX(question->entry->start, address & -PAGE_BYTES);
+		out->start = MAX(query->entry->start, address & -page_bytes());
 		out->end =
-			MIN(question->entry->end, roundup(address + segment->p_filesz, PAGE_BYTES));
+			MIN(query->entry->end, roundup(address + segment->p_filesz, page_bytes()));
 		out->file_offset = segment->p_offset + (out->start - address);
 		if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
-		    out->start < out->end && has_same_bytes(question->process, question->file, out))
+		    out->start < out->end && has_same_bytes(query->process, query->file, out))
 			return true;
 	}
 	return false;
@@ -85,16 +85,16 @@ static bool find_beside(struct process *process, const struct map_entry *entry,
 			const struct map_entry *home, struct moved_code *out)
 {
 	AUTO(close) int file = maps_open_file(process, home->start, home->end);
-	struct question question = { process, entry, .file = file };
-	if (!read_layout(file, &question.layout))
+	struct code_query query = { process, entry, .file = file };
+	if (!read_layout(file, &query.layout))
 		return false;
 
 	out->home = home;
-	for (size_t i = 0; i < question.layout.count; i++) {
-		const Elf64_Phdr *segment = &question.layout.segments[i];
+	for (size_t i = 0; i < query.layout.count; i++) {
+		const Elf64_Phdr *segment = &query.layout.segments[i];
 		uint64_t own_address = home->file_offset + segment->p_vaddr - segment->p_offset;
 		if (segment->p_type == PT_LOAD &&
-		    find_with_bias(&question, home->start - own_address, out))
+		    find_with_bias(&query, home->start - own_address, out))
 			return true;
 	}
 	return false;
@@ -105,17 +105,17 @@ static bool find_in_program(struct process *process, const struct map_entry *ent
 			    struct moved_code *out)
 {
 	AUTO(close) int file = process_open_file(process, "exe", O_RDONLY);
-	struct question question = { process, entry, .file = file };
+	struct code_query query = { process, entry, .file = file };
 	size_t bytes = 0;
 	g_autofree Elf64_auxv_t *facts = (void *)process_read_file(process, "auxv", &bytes);
-	if (!facts || !read_layout(file, &question.layout))
+	if (!facts || !read_layout(file, &query.layout))
 		return false;
 
 	out->home = NULL;
 	for (size_t i = 0; i < bytes / sizeof(*facts); i++) {
 		if (facts[i].a_type == AT_ENTRY)
-			return find_with_bias(&question,
-					      facts[i].a_un.a_val - question.layout.entry, out);
+			return find_with_bias(&query, facts[i].a_un.a_val - query.layout.entry,
+					      out);
 	}
 	return false;
 }

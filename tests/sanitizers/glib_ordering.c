@@ -51,6 +51,12 @@ WRAP(void, g_async_queue_push, (GAsyncQueue * queue, void *item))
 	__real_g_async_queue_push(queue, item);
 }
 
+WRAP(void, g_async_queue_push_front, (GAsyncQueue * queue, void *item))
+{
+	__tsan_release(queue);
+	__real_g_async_queue_push_front(queue, item);
+}
+
 WRAP(void *, g_async_queue_pop, (GAsyncQueue * queue))
 {
 	return received(queue, __real_g_async_queue_pop(queue));

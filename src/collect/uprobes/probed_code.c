@@ -8,10 +8,11 @@
 
 #include "base/clock.h"
 #include "base/page.h"
-#include "gate/layout.h"
 #include "gate/remote.h"
+#include "machine/breakpoint.h"
 #include "machine/thread.h"
 #include "memory/mem_file.h"
+#include "memory/spans.h"
 #include "modules/moved_code.h"
 #include "proc/root.h"
 #include "ptrace/resume.h"
@@ -48,9 +49,9 @@ struct hw_guard probed_code_guard(const struct probed_code *code)
 	struct hw_probed_pages pages = { .start = UINT64_MAX };
 
 	for (size_t i = 0; i < code->probe_count; i++) {
-		uint64_t page = code->probes[i].file_offset / PAGE_BYTES;
-		pages.start = MIN(pages.start, page * PAGE_BYTES);
-		pages.end = MAX(pages.end, (page + 1) * PAGE_BYTES);
+		uint64_t page = code->probes[i].file_offset / page_bytes();
+		pages.start = MIN(pages.start, page * page_bytes());
+		pages.end = MAX(pages.end, (page + 1) * page_bytes());
 		pages.bits |= 1ULL << page % 64;
 	}
 	return (struct hw_guard){ { code->file.size_bytes, code->file.modified_ns },
@@ -75,7 +76,7 @@ size_t probed_code_match(const struct probed_code *code, uint64_t file_offset, c
 
 	while (same < MIN(length, own.size) &&
 	       (bytes[same] == own.data[same] ||
-		(bytes[same] == GATE_BREAKPOINT && has_probe_at(code, file_offset + same))))
+		(bytes[same] == BREAKPOINT_BYTE && has_probe_at(code, file_offset + same))))
 		same++;
 	return same;
 }
@@ -88,23 +89,13 @@ static enum page_state state_of(const struct probed_code *code, const struct map
 										: PAGES_COPIED;
 }
 
-static const struct map_entry *entry_at(const GArray *maps, uint64_t address)
-{
-	for (guint i = 0; i < maps->len; i++) {
-		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
-		if (address < entry->end)
-			return address >= entry->start ? entry : NULL;
-	}
-	return NULL;
-}
-
 struct probed_pages probed_code_pages(const struct probed_code *code, const GArray *maps)
 {
 	struct probed_pages pages = { PAGES_OWN, false };
 
 	for (size_t i = 0; i < code->probe_count; i++) {
 		const struct map_entry *entry =
-			entry_at(maps, code->base + code->probes[i].file_offset);
+			spans_find(maps, code->base + code->probes[i].file_offset);
 		pages.state = MAX(pages.state, state_of(code, entry));
 		pages.can_run |= entry && entry->is_executable;
 	}
@@ -116,11 +107,11 @@ static bool is_unchanged(const struct probed_code *code, int memory, uint64_t st
 {
 	struct bytes own = bytes_from(code->bytes, start - code->base);
 	g_autofree uint8_t *copy = g_malloc(length);
-	if (own.size + PAGE_BYTES <= length || !memory_read(memory, start, copy, length))
+	if (own.size + page_bytes() <= length || !memory_read(memory, start, copy, length))
 		return false;
 
 	for (size_t i = 0; i < MIN(length, own.size); i++) {
-		if (copy[i] != own.data[i] && copy[i] != GATE_BREAKPOINT)
+		if (copy[i] != own.data[i] && copy[i] != BREAKPOINT_BYTE)
 			return false;
 	}
 	return true;
@@ -153,20 +144,20 @@ struct mapper {
 	uint64_t path_address;
 };
 
-static int map_page(const struct mapper *mapper, uint64_t address, uint64_t page_bytes)
+static int map_page(const struct mapper *mapper, uint64_t address, uint64_t bytes)
 {
-	uint64_t start = address & -page_bytes;
+	uint64_t start = address & -bytes;
 	struct remote_script script = { {
 		{ "openat", SYS_openat, 3,
 		  .arguments = { (uint32_t)AT_FDCWD, mapper->path_address, O_RDONLY | O_CLOEXEC } },
 		{ "mmap", SYS_mmap, 6,
-		  .arguments = { start, page_bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+		  .arguments = { start, bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
 				 REMOTE_FIRST_RESULT, start - mapper->code->base } },
 		{ "close", SYS_close, 1, .arguments = { REMOTE_FIRST_RESULT } },
 	} };
 	struct error unused;
 
-	if (!is_unchanged(mapper->code, mapper->memory, start, page_bytes))
+	if (!is_unchanged(mapper->code, mapper->memory, start, bytes))
 		return -EBUSY;
 	return remote_run(mapper->remote, &script, &unused, &(int64_t){ 0 });
 }
@@ -178,11 +169,11 @@ static void map_pages(const struct mapper *mapper, struct process *process)
 
 	for (size_t i = 0; i < code->probe_count; i++) {
 		uint64_t address = code->base + code->probes[i].file_offset;
-		if (state_of(code, entry_at(maps, address)) != PAGES_COPIED)
+		if (state_of(code, spans_find(maps, address)) != PAGES_COPIED)
 			continue;
 
 		/* A page of hugetlbfs cannot be split. */
-		int rc = map_page(mapper, address, PAGE_BYTES);
+		int rc = map_page(mapper, address, page_bytes());
 		if ((rc == -EINVAL ? map_page(mapper, address, HUGE_PAGE_BYTES) : rc) < 0)
 			return;
 		g_array_unref(maps);

@@ -3,8 +3,9 @@
 #include <fcntl.h>
 
 #include "base/page.h"
-#include "gate/layout.h"
+#include "machine/breakpoint.h"
 #include "memory/mem_file.h"
+#include "memory/pagemap.h"
 #include "modules/moved_code.h"
 
 /* So many bytes on each side of a breakpoint show that it is in a copy of the code. */
@@ -16,8 +17,6 @@
 #define MARGIN_BYTES 64
 
 #define PAGES_PER_READ 256
-#define PAGE_IS_PRESENT (1ULL << 63)
-#define PAGE_IS_SWAPPED (1ULL << 62)
 
 /* Some of a process's memory, with a margin on each side that is zero where none could be read. */
 struct excerpt {
@@ -43,7 +42,7 @@ bool stray_breakpoints_mend_in_place(const struct probed_code *code, int memory)
 		/* Where a hook's jump has that byte, the one after it is the jump's too. */
 		uint8_t bytes[4];
 		if (memory_read(memory, address, bytes, sizeof(bytes)) &&
-		    bytes[0] == GATE_BREAKPOINT &&
+		    bytes[0] == BREAKPOINT_BYTE &&
 		    probed_code_match(code, probe->file_offset, bytes, sizeof(bytes)) ==
 			    sizeof(bytes))
 			all &= restore(code, probe, memory, address);
@@ -92,7 +91,7 @@ static bool is_in_trampoline(const struct probed_code *code, const struct probe 
 	return false;
 }
 
-struct search {
+struct copy_search {
 	const struct probed_code *code;
 	int memory;
 	int pagemap;
@@ -115,16 +114,16 @@ static void note_pair(bool *pairs, const struct probed_code *code, uint64_t file
 
 	/* One of the two may be another breakpoint. */
 	pairs[pair_at(own.data)] = true;
-	pairs[pair_at((uint8_t[]){ GATE_BREAKPOINT, own.data[1] })] = true;
-	pairs[pair_at((uint8_t[]){ own.data[0], GATE_BREAKPOINT })] = true;
+	pairs[pair_at((uint8_t[]){ BREAKPOINT_BYTE, own.data[1] })] = true;
+	pairs[pair_at((uint8_t[]){ own.data[0], BREAKPOINT_BYTE })] = true;
 }
 
-static void mend_excerpt(const struct search *search, struct excerpt excerpt, size_t length)
+static void mend_excerpt(const struct copy_search *search, struct excerpt excerpt, size_t length)
 {
 	const struct probed_code *code = search->code;
 	const uint8_t *end = excerpt.bytes + length;
 
-	for (const uint8_t *at = excerpt.bytes; (at = memchr(at, GATE_BREAKPOINT, end - at));
+	for (const uint8_t *at = excerpt.bytes; (at = memchr(at, BREAKPOINT_BYTE, end - at));
 	     at++) {
 		struct excerpt here = { at, excerpt.address + (at - excerpt.bytes),
 					excerpt.is_executable };
@@ -142,8 +141,8 @@ static void mend_excerpt(const struct search *search, struct excerpt excerpt, si
 	}
 }
 
-static void mend_pages(const struct search *search, const struct map_entry *entry, uint64_t start,
-		       size_t length)
+static void mend_pages(const struct copy_search *search, const struct map_entry *entry,
+		       uint64_t start, size_t length)
 {
 	uint8_t *bytes = search->buffer + MARGIN_BYTES;
 	if (!memory_read(search->memory, start, bytes, length))
@@ -158,29 +157,28 @@ static void mend_pages(const struct search *search, const struct map_entry *entr
 	mend_excerpt(search, (struct excerpt){ bytes, start, entry->is_executable }, length);
 }
 
-static void spend(struct search *search, uint64_t bytes)
+static void spend(struct copy_search *search, uint64_t bytes)
 {
 	search->bytes_left -= MIN(search->bytes_left, bytes);
 }
 
-static void mend_mapping(struct search *search, const struct map_entry *entry)
+static void mend_mapping(struct copy_search *search, const struct map_entry *entry)
 {
 	for (uint64_t start = entry->start; start < entry->end && search->bytes_left;
-	     start += PAGES_PER_READ * PAGE_BYTES) {
+	     start += PAGES_PER_READ * page_bytes()) {
 		uint64_t flags[PAGES_PER_READ];
-		size_t pages = MIN(PAGES_PER_READ, (entry->end - start) / PAGE_BYTES);
-		if (!memory_read(search->pagemap, start / PAGE_BYTES * sizeof(*flags), flags,
-				 pages * sizeof(*flags)))
+		size_t pages = MIN(PAGES_PER_READ, (entry->end - start) / page_bytes());
+		if (!pagemap_read(search->pagemap, start, pages, flags))
 			return;
-		spend(search, PAGE_BYTES);
+		spend(search, page_bytes());
 
 		for (size_t first = 0, next = 0; first < pages; first = ++next) {
-			while (next < pages && flags[next] & (PAGE_IS_PRESENT | PAGE_IS_SWAPPED))
+			while (next < pages && flags[next] & PAGEMAP_EXISTS)
 				next++;
 			if (next > first)
-				mend_pages(search, entry, start + first * PAGE_BYTES,
-					   (next - first) * PAGE_BYTES);
-			spend(search, (next - first) * PAGE_BYTES);
+				mend_pages(search, entry, start + first * page_bytes(),
+					   (next - first) * page_bytes());
+			spend(search, (next - first) * page_bytes());
 		}
 	}
 }
@@ -203,11 +201,11 @@ void stray_breakpoints_mend_copies(const struct probed_code *code, struct proces
 				   int memory, uint64_t max_bytes)
 {
 	AUTO(close) int pagemap = process_open_file(process, "pagemap", O_RDONLY);
-	g_autofree uint8_t *buffer = g_malloc(PAGES_PER_READ * PAGE_BYTES + 2ULL * MARGIN_BYTES);
+	g_autofree uint8_t *buffer = g_malloc(PAGES_PER_READ * page_bytes() + 2ULL * MARGIN_BYTES);
 	g_autoptr(GArray) maps = maps_read(process);
 	g_autofree bool *before = g_new0(bool, UINT16_MAX + 1);
 	g_autofree bool *after = g_new0(bool, UINT16_MAX + 1);
-	struct search search = { code, memory, pagemap, max_bytes, buffer, before, after };
+	struct copy_search search = { code, memory, pagemap, max_bytes, buffer, before, after };
 
 	for (size_t i = 0; i < code->probe_count; i++) {
 		note_pair(before, code, code->probes[i].file_offset - 2);

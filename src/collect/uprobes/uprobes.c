@@ -6,7 +6,7 @@
 #include "collect/stale_gates.h"
 #include "collect/uprobes/halts.h"
 #include "collect/uprobes/probed_code.h"
-#include "gate/layout.h"
+#include "machine/breakpoint.h"
 #include "memory/maps.h"
 
 /* A breakpoint written into someone else's patch would wreck it. Other breakpoints are fine. */
@@ -22,7 +22,7 @@ static int check_unpatched(const struct probed_process *probed, const struct cod
 		ssize_t got = pread(memory, bytes, sizeof(bytes),
 				    (off_t)code_address_of(code, probe->entry_file_offset));
 		for (ssize_t i = 0; i < got; i++) {
-			if (bytes[i] != probe->entry_bytes[i] && bytes[i] != GATE_BREAKPOINT)
+			if (bytes[i] != probe->entry_bytes[i] && bytes[i] != BREAKPOINT_BYTE)
 				return error_set(
 					err, -EBUSY,
 					"%s in %s has been patched in process %u's memory, so "

@@ -12,7 +12,6 @@
 #include "profile/account.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/hold.h"
-#include "ptrace/tracee.h"
 
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
 #define ATTEMPTS 4
@@ -24,8 +23,7 @@ struct leak_check {
 	struct target_list *targets;
 	struct target *target;
 	struct leak_outcome *outcome;
-	struct hold *hold; /* NULL if its exit tracer has it at its exit */
-	GArray *threads;
+	struct hold *hold;
 	struct block_list list;
 	struct graph graph;
 	const struct footprint *footprint; /* or NULL */
@@ -45,51 +43,11 @@ static void fail(struct leak_outcome *outcome, const char *cause)
 	WARN(lower(outcome, SCAN_FAILED), WARNING_NOT_SCANNED, .names = { cause });
 }
 
-static int stop(struct leak_check *check, struct error *err)
-{
-	uint32_t pid = check->target->probed.pid;
-	int rc = hold_begin(check->target->probed.process, STOP_TIMEOUT_NS, err, &check->hold);
-
-	if (rc == 0) {
-		hold_read_vectors(check->hold);
-		check->threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread));
-		for (size_t i = 0; i < hold_thread_count(check->hold); i++)
-			g_array_append_vals(check->threads, hold_thread(check->hold, i), 1);
-		return 0;
-	}
-	if (exit_tracer_exit_status(pid) < 0)
-		return rc;
-	/* Whoever sends that wants it gone now, and the kernel may be taking its memory. */
-	if (exit_tracer_exit_status(pid) == SIGKILL)
-		return error_set(err, -ESRCH, "it was killed with SIGKILL");
-
-	check->threads = exit_tracer_threads(pid);
-	g_array_set_clear_func(check->threads, held_thread_clear);
-	for (guint i = 0; i < check->threads->len; i++) {
-		struct held_thread *thread = &g_array_index(check->threads, struct held_thread, i);
-		thread->vector_registers = tracee_read_vectors(thread->tid) ?: g_bytes_new(NULL, 0);
-	}
-	return 0;
-}
-
-/* The kernel takes pages away from a process that it kills for memory. */
-static bool stood_still(const struct leak_check *check)
-{
-	if (check->hold)
-		return hold_is_intact(check->hold);
-	g_autoptr(GBytes) answer =
-		tracee_read_vectors(g_array_index(check->threads, struct held_thread, 0).tid);
-	return answer;
-}
-
 static void resume(struct leak_check *check)
 {
 	g_clear_pointer(&check->hold, hold_end);
-	g_clear_pointer(&check->threads, g_array_unref);
-	if (exit_tracer_exit_status(check->outcome->pid) >= 0 && check->outcome->is_last)
+	if (check->outcome->is_last && exit_tracer_exit_status(check->outcome->pid) >= 0)
 		exit_tracer_end(check->outcome->pid);
-	else
-		exit_tracer_resume(check->outcome->pid);
 }
 
 /* The resolver reads files, so a stopped process must not wait for it. */
@@ -147,11 +105,11 @@ static bool may_be_blind(const struct leak_check *check)
 	if (anchor == image->image.pid &&
 	    check->target->parts->collection.ebpf->link_kind != LINK_PERF)
 		return false;
-	for (guint i = 0; i < check->threads->len; i++) {
-		if (g_array_index(check->threads, struct held_thread, i).tid == anchor)
+	for (size_t i = 0; i < hold_thread_count(check->hold); i++) {
+		if (hold_thread(check->hold, i)->tid == anchor)
 			return false;
 	}
-	return exit_tracer_exit_status(image->image.pid) < 0;
+	return !hold_is_at_exit(check->hold);
 }
 
 static bool has_blind_spots(const struct module *allocator)
@@ -206,12 +164,11 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 
 	bool is_whole = sees_every_block(check);
 	if (is_whole && check->list.resize_is_open && may_retry &&
-	    check->list.count <= MOST_BLOCKS_TO_RETRY &&
-	    exit_tracer_exit_status(image->image.pid) < 0)
+	    check->list.count <= MOST_BLOCKS_TO_RETRY && !hold_is_at_exit(check->hold))
 		return -EAGAIN;
 
 	struct scan scan = {
-		.threads = check->threads,
+		.threads = hold_threads(check->hold),
 		.list = &check->list,
 		.footprint = is_whole && !check->list.resize_is_open ? check->footprint : NULL,
 		.glibc = uses_glibc(image),
@@ -220,7 +177,7 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 	};
 	check->has_new_code = has_other_code(target->probed.process, check->outcome->code);
 	int rc = scan_run(&scan, err, &check->graph);
-	if (!stood_still(check))
+	if (!hold_is_intact(check->hold))
 		rc = error_set(err, -ESRCH, "it was killed during the scan");
 	check->outcome->read_bytes = scan.read_bytes;
 	check->knew_free_memory = scan.footprint;
@@ -242,7 +199,8 @@ static int stop_and_scan(struct leak_check *check, struct error *err)
 
 		hold_prepare();
 		uint64_t began_ns = clock_now_ns();
-		rc = stop(check, err);
+		rc = hold_begin_reading(check->target->probed.process, STOP_TIMEOUT_NS, err,
+					&check->hold);
 		if (rc == 0)
 			rc = scan_stopped(check, attempt < ATTEMPTS, err);
 		resume(check);

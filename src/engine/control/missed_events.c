@@ -1,13 +1,12 @@
 #include "engine/control/missed_events.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 
 #include "base/clock.h"
 #include "collect/guards.h"
 #include "collect/misses.h"
 #include "proc/fields.h"
+#include "proc/files.h"
 #include "proc/select.h"
 
 /* Tells one program of a process from the next, by where the kernel put it. */
@@ -56,8 +55,7 @@ static void adopt_children(struct missed_events *missed, struct target *target)
 
 	for (guint i = 0; i < pids->len; i++) {
 		uint32_t pid = g_array_index(pids, uint32_t, i);
-		g_autofree char *path = g_strdup_printf("/proc/%u/stat", pid);
-		g_autofree char *stat = fields_read(AT_FDCWD, path, NULL);
+		g_autofree char *stat = proc_read(pid, "stat");
 		if (stat && fields_of_stat(stat, STAT_START_TICKS) + 1 >= missed->checked_ticks &&
 		    ebpf_adopt(target->parts->collection.ebpf, fields_of_stat(stat, STAT_PARENT),
 			       pid))

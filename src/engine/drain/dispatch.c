@@ -9,7 +9,7 @@
 #define SIDE_EVENTS_PER_STEP 8192
 
 /* Where an image's events go. */
-struct route {
+struct event_route {
 	struct image image;
 	struct process *process; /* lent while the slot is bound */
 	struct sink *sink;
@@ -26,12 +26,12 @@ struct dispatch {
 	GHashTable *routes;   /* by image id */
 	GHashTable *profiles; /* by profile id */
 	uint32_t last_id;
-	struct route *slots[HW_MAX_TARGETS];
+	struct event_route *slots[HW_MAX_TARGETS];
 };
 
 static void free_route(void *data)
 {
-	struct route *route = data;
+	struct event_route *route = data;
 	footprint_free(route->footprint);
 	heaps_free(route->heaps);
 	g_free(route);
@@ -54,7 +54,7 @@ void dispatch_free(struct dispatch *dispatch)
 	g_free(dispatch);
 }
 
-static struct route *route_of(const struct dispatch *dispatch, uint32_t id)
+static struct event_route *route_of(const struct dispatch *dispatch, uint32_t id)
 {
 	return g_hash_table_lookup(dispatch->routes, GUINT_TO_POINTER(id));
 }
@@ -66,7 +66,7 @@ static struct profile *profile_of(const struct dispatch *dispatch, uint32_t id)
 
 static void tell_sinks(void *context, struct event *event)
 {
-	struct route *route = context;
+	struct event_route *route = context;
 
 	event->pid = route->image.id;
 	route->sink->deliver(route->sink, event);
@@ -76,15 +76,15 @@ static void tell_sinks(void *context, struct event *event)
 		footprint_see(route->footprint, event);
 }
 
-static void deliver(struct route *route, struct event *event)
+static void deliver(struct event_route *route, struct event *event)
 {
 	heaps_see(route->heaps, event);
 	tell_sinks(route, event);
 }
 
 /* Gives the image its ids, and tells the other threads of it. */
-static struct route *begin_image(struct dispatch *dispatch, struct image image,
-				 struct process *process)
+static struct event_route *begin_image(struct dispatch *dispatch, struct image image,
+				       struct process *process)
 {
 	const struct engine_options *options = dispatch->parts.options;
 	struct coverage coverage = options->coverage;
@@ -95,11 +95,11 @@ static struct route *begin_image(struct dispatch *dispatch, struct image image,
 		g_hash_table_insert(dispatch->profiles, GUINT_TO_POINTER(image.id),
 				    profile_new(&coverage, image.start_ns, &dispatch->allowance));
 
-	struct route *route = g_new(struct route, 1);
-	*route = (struct route){ image, process,
-				 profile_sink(profile_of(dispatch, image.profile_id)),
-				 heaps_new(&coverage, &dispatch->allowance, tell_sinks, route),
-				 .log = options->log };
+	struct event_route *route = g_new(struct event_route, 1);
+	*route = (struct event_route){
+		image, process, profile_sink(profile_of(dispatch, image.profile_id)),
+		heaps_new(&coverage, &dispatch->allowance, tell_sinks, route), .log = options->log
+	};
 	if (route->log)
 		event_log_begin(route->log, image.id, image.pid, image.start_ns, image.from_start);
 	if (options->leaks && coverage_is_whole(&coverage))
@@ -115,7 +115,7 @@ static struct route *begin_image(struct dispatch *dispatch, struct image image,
 }
 
 static void relay(const struct dispatch *dispatch, enum control_message_kind kind,
-		  const struct route *route, uint64_t time_ns)
+		  const struct event_route *route, uint64_t time_ns)
 {
 	resolver_post(
 		dispatch->parts.resolver,
@@ -123,8 +123,8 @@ static void relay(const struct dispatch *dispatch, enum control_message_kind kin
 			RESOLVER_RELAY, .relayed = { kind, route->image.id, .time_ns = time_ns } });
 }
 
-static struct route *begin_exec(struct dispatch *dispatch, const struct route *old, uint32_t number,
-				struct exec exec)
+static struct event_route *begin_exec(struct dispatch *dispatch, const struct event_route *old,
+				      uint32_t number, struct exec exec)
 {
 	struct image image = { .previous_id = old->image.id,
 			       .pid = old->image.pid,
@@ -134,13 +134,13 @@ static struct route *begin_exec(struct dispatch *dispatch, const struct route *o
 			       .start_ns = exec.time_ns,
 			       .from_start = true,
 			       .exec = exec };
-	struct route *route = begin_image(dispatch, image, old->process);
+	struct event_route *route = begin_image(dispatch, image, old->process);
 
 	relay(dispatch, CONTROL_CALLED_EXEC, old, exec.time_ns);
 	return route;
 }
 
-static void take_task_record(struct dispatch *dispatch, const struct route *route,
+static void take_task_record(struct dispatch *dispatch, const struct event_route *route,
 			     const struct hw_task_record *record)
 {
 	const struct hw_header *header = &record->header;
@@ -161,7 +161,7 @@ static void take_task_record(struct dispatch *dispatch, const struct route *rout
 void dispatch_record(void *context, const struct hw_header *record, size_t bytes)
 {
 	struct dispatch *dispatch = context;
-	struct route *route = dispatch->slots[record->slot % HW_MAX_TARGETS];
+	struct event_route *route = dispatch->slots[record->slot % HW_MAX_TARGETS];
 
 	/* A daemon's first process is gone by the time that its child forks again. */
 	if (record->kind == HW_FORK) {
@@ -211,9 +211,10 @@ void dispatch_record(void *context, const struct hw_header *record, size_t bytes
 	}
 }
 
-static struct route *route_for_reading(struct dispatch *dispatch, const struct side_event *side)
+static struct event_route *route_for_reading(struct dispatch *dispatch,
+					     const struct side_event *side)
 {
-	struct route *route = dispatch->slots[side->slot];
+	struct event_route *route = dispatch->slots[side->slot];
 
 	/* The exec came before this event was posted, so its record would be here by now. */
 	if (route && (int32_t)(side->image_number - route->image.number) > 0)
@@ -228,7 +229,7 @@ static bool deliver_readings(struct dispatch *dispatch, GArray *events, guint *d
 {
 	for (guint end = MIN(*done + SIDE_EVENTS_PER_STEP, events->len); *done < end; ++*done) {
 		struct side_event *side = &g_array_index(events, struct side_event, *done);
-		struct route *route = route_for_reading(dispatch, side);
+		struct event_route *route = route_for_reading(dispatch, side);
 		if (route && !route->has_ended)
 			deliver(route, &side->event);
 	}
@@ -241,7 +242,7 @@ static bool deliver_readings(struct dispatch *dispatch, GArray *events, guint *d
 static void deliver_posted(const struct dispatch *dispatch, struct drain_message *message)
 {
 	g_autofree struct frame *frames G_GNUC_UNUSED = message->event.frames;
-	struct route *route = route_of(dispatch, message->id);
+	struct event_route *route = route_of(dispatch, message->id);
 	if (!route || !profile_of(dispatch, route->image.profile_id))
 		return;
 
@@ -265,7 +266,7 @@ static bool step_survey(struct dispatch *dispatch, struct drain_message *message
 
 static bool step_block_list(const struct dispatch *dispatch, struct drain_message *message)
 {
-	const struct route *route = route_of(dispatch, message->id);
+	const struct event_route *route = route_of(dispatch, message->id);
 	struct profile *profile = profile_of(dispatch, route->image.profile_id);
 
 	if (message->kind == DRAIN_NAME_STACKS) {

@@ -55,7 +55,7 @@ static void rest(struct drain *drain, bool idle)
 	int timeout_ms = idle ? IDLE_MS : NAP_MS;
 
 	for (size_t i = 0; i < mailbox->stream_count; i++) {
-		struct stream *stream = mailbox->streams[i];
+		struct record_stream *stream = mailbox->streams[i];
 		__atomic_store_n(stream->sleep, idle ? HW_IDLE : HW_NAPPING, __ATOMIC_SEQ_CST);
 		/* A record from just before that store woke nobody. */
 		struct stream_mark now = stream->mark(stream);
@@ -75,7 +75,7 @@ static void *run(void *argument)
 	for (unsigned empty_turns = 0; !drain->is_stopping;) {
 		uint32_t taken = 0;
 		for (size_t i = 0; i < drain->mailbox->stream_count; i++) {
-			struct stream *stream = drain->mailbox->streams[i];
+			struct record_stream *stream = drain->mailbox->streams[i];
 			taken += stream->read(stream, RECORDS_PER_TURN, dispatch_record,
 					      drain->dispatch);
 		}
@@ -101,7 +101,7 @@ int drain_start(struct drain_mailbox *mailbox, struct dispatch_parts parts, stru
 	bool ready = wake_on(epoll_fd, mailbox->wake_fd);
 
 	for (size_t i = 0; i < mailbox->stream_count; i++) {
-		const struct stream *stream = mailbox->streams[i];
+		const struct record_stream *stream = mailbox->streams[i];
 		for (uint32_t fd = 0; fd < stream->wake_fd_count; fd++)
 			ready = ready && wake_on(epoll_fd, stream->wake_fds[fd]);
 	}

@@ -95,7 +95,7 @@ struct drain_message {
 struct drain_mailbox {
 	GAsyncQueue *queue;
 	int wake_fd;
-	struct stream *streams[MOST_STREAMS];
+	struct record_stream *streams[MOST_STREAMS];
 	size_t stream_count;
 };
 
