@@ -8,7 +8,7 @@ struct forwarding_walk {
 	GHashTable
 		*seen; /* node to the struct register_values that hold there on every path so far */
 	GPtrArray *pending;
-	struct forwarding forwarding;
+	struct call_forwarding forwarding;
 };
 
 static bool gives_block(const struct entry_point *point)
@@ -115,8 +115,8 @@ static void leave(struct forwarding_walk *walk, const struct node *node,
 		arrive(walk, node->target, &values);
 }
 
-struct forwarding forwarding_of(struct flow_graph *graph, const struct allocator_entry *entry,
-				const struct node *from, struct register_values values)
+struct call_forwarding forwarding_of(struct flow_graph *graph, const struct allocator_entry *entry,
+				     const struct node *from, struct register_values values)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();

@@ -3,7 +3,7 @@
 #pragma once
 #include "allocators/values.h"
 
-struct forwarding {
+struct call_forwarding {
 	bool needs_probe;      /* some path needs a probe of this entry point's */
 	bool forwards;	       /* some path hands the call on */
 	bool forwards_itself;  /* and from its own code, not from a slow path elsewhere */
@@ -11,5 +11,5 @@ struct forwarding {
 };
 
 /* Of all paths from `from`, in a call that began at `entry`. */
-struct forwarding forwarding_of(struct flow_graph *graph, const struct allocator_entry *entry,
-				const struct node *from, struct register_values values);
+struct call_forwarding forwarding_of(struct flow_graph *graph, const struct allocator_entry *entry,
+				     const struct node *from, struct register_values values);

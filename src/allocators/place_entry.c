@@ -118,7 +118,8 @@ static bool place_emulated(struct entry_cursor at)
 	return place_past_null_test(at) || place_first(at, PROBE_EMULATED);
 }
 
-static struct forwarding forwarding_from(const struct entry_cursor *at, const struct node *node)
+static struct call_forwarding forwarding_from(const struct entry_cursor *at,
+					      const struct node *node)
 {
 	return forwarding_of(at->placement->graph, at->entry, node, at->values);
 }
@@ -137,7 +138,7 @@ static struct split place_on_way(const struct entry_cursor *branch, bool taken)
 	const struct node *node = branch->node;
 	if (values_null_when(&branch->values, node, taken))
 		return (struct split){ 0 };
-	struct forwarding forwarding = forwarding_from(branch, way(node, taken));
+	struct call_forwarding forwarding = forwarding_from(branch, way(node, taken));
 	if (!forwarding.needs_probe)
 		return (struct split){ .spares = forwarding.forwards };
 
@@ -182,7 +183,7 @@ enum entry_outcome place_entry(struct placement *placement, const struct allocat
 	if (entry->is_indirect)
 		return ENTRY_FAILED;
 
-	struct forwarding forwarding = forwarding_from(&start, start.node);
+	struct call_forwarding forwarding = forwarding_from(&start, start.node);
 	if ((forwarding.forwards && !forwarding.needs_probe) ||
 	    (point->wraps && forwarding.enters_same_kind))
 		return ENTRY_FORWARDS;
