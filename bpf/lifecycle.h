@@ -18,10 +18,13 @@ static __always_inline void send_task(const struct caller *caller, enum hw_recor
 	bpf_ringbuf_output(own_ring(), &record, sizeof(record), wake_if(HW_NAPPING));
 }
 
-static __always_inline int take_fork(const __u64 *args)
+static __always_inline int take_fork(const __u64 *args, bool is_spare)
 {
 	struct task_struct *parent = (struct task_struct *)args[0];
 	struct task_struct *child = (struct task_struct *)args[1];
+	if (!is_my_turn(is_spare, HW_TASK_FORK, child->pid))
+		return 0;
+
 	__u32 pid = pid_of(parent);
 	const struct hw_relative *relative = bpf_map_lookup_elem(&family, &pid);
 	if (!relative || child->pid != child->tgid)
@@ -75,8 +78,12 @@ static __always_inline void send_first_code(const struct caller *caller, struct 
 		send_code(caller, found.thread, found.file);
 }
 
-static __always_inline int take_exec(const __u64 *args)
+static __always_inline int take_exec(const __u64 *args, bool is_spare)
 {
+	if (!is_my_turn(is_spare, HW_TASK_EXEC,
+			BPF_CORE_READ((struct task_struct *)args[0], mm, start_stack)))
+		return 0;
+
 	struct task_struct *task = bpf_get_current_task_btf();
 	__u32 pid = pid_of(task);
 	const struct hw_relative *relative = bpf_map_lookup_elem(&family, &pid);
@@ -99,8 +106,10 @@ static __always_inline int take_exec(const __u64 *args)
 	return 0;
 }
 
-static __always_inline int take_exit(void)
+static __always_inline int take_exit(const __u64 *args, bool is_spare)
 {
+	if (!is_my_turn(is_spare, HW_TASK_EXIT, ((struct task_struct *)args[0])->pid))
+		return 0;
 	forget_thread();
 
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -133,47 +142,35 @@ static __always_inline int take_exit(void)
 SEC("tp_btf/sched_process_fork")
 int on_fork(const __u64 *args)
 {
-	return is_my_turn(false, HW_TASK_FORK, ((struct task_struct *)args[1])->pid)
-		       ? take_fork(args)
-		       : 0;
+	return take_fork(args, false);
 }
 
 SEC("tp_btf/sched_process_fork")
 int on_fork_spare(const __u64 *args)
 {
-	return is_my_turn(true, HW_TASK_FORK, ((struct task_struct *)args[1])->pid)
-		       ? take_fork(args)
-		       : 0;
+	return take_fork(args, true);
 }
 
 SEC("tp_btf/sched_process_exec")
 int on_exec(const __u64 *args)
 {
-	return is_my_turn(false, HW_TASK_EXEC,
-			  BPF_CORE_READ((struct task_struct *)args[0], mm, start_stack))
-		       ? take_exec(args)
-		       : 0;
+	return take_exec(args, false);
 }
 
 SEC("tp_btf/sched_process_exec")
 int on_exec_spare(const __u64 *args)
 {
-	return is_my_turn(true, HW_TASK_EXEC,
-			  BPF_CORE_READ((struct task_struct *)args[0], mm, start_stack))
-		       ? take_exec(args)
-		       : 0;
+	return take_exec(args, true);
 }
 
 SEC("tp_btf/sched_process_exit")
 int on_task_exit(const __u64 *args)
 {
-	return is_my_turn(false, HW_TASK_EXIT, ((struct task_struct *)args[0])->pid) ? take_exit()
-										     : 0;
+	return take_exit(args, false);
 }
 
 SEC("tp_btf/sched_process_exit")
 int on_task_exit_spare(const __u64 *args)
 {
-	return is_my_turn(true, HW_TASK_EXIT, ((struct task_struct *)args[0])->pid) ? take_exit()
-										    : 0;
+	return take_exit(args, true);
 }

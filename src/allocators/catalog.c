@@ -122,62 +122,45 @@ static const struct entry_point google_tcmalloc[] = {
 	{ 0 },
 };
 
-/* From mimalloc 3.2, a theap is one thread's part of a heap. */
+/* mimalloc has these in three forms. `h` is 1 in those whose first argument is a heap, else 0. */
 /* clang-format off */
+#define MIMALLOC_CALLS(kind, h) \
+	{ kind "malloc", ALLOC((h) + 1), .heap = (h) }, \
+	{ kind "malloc_small", ALLOC((h) + 1), .heap = (h) }, \
+	{ kind "malloc_aligned", ALLOC((h) + 1), .heap = (h) }, \
+	{ kind "malloc_aligned_at", ALLOC((h) + 1), .heap = (h) }, \
+	{ kind "umalloc", ALLOC((h) + 1), .heap = (h) }, \
+	{ kind "zalloc", ALLOC((h) + 1), .heap = (h) }, \
+	{ kind "zalloc_small", ALLOC((h) + 1), .heap = (h) }, \
+	{ kind "zalloc_aligned", ALLOC((h) + 1), .heap = (h) }, \
+	{ kind "zalloc_aligned_at", ALLOC((h) + 1), .heap = (h) }, \
+	{ kind "mallocn", ALLOC((h) + 2), .count = (h) + 1, .heap = (h) }, \
+	{ kind "calloc", ALLOC((h) + 2), .count = (h) + 1, .heap = (h) }, \
+	{ kind "calloc_aligned", ALLOC((h) + 2), .count = (h) + 1, .heap = (h) }, \
+	{ kind "calloc_aligned_at", ALLOC((h) + 2), .count = (h) + 1, .heap = (h) }, \
+	{ kind "realloc", RESIZE((h) + 1, (h) + 2), .heap = (h) }, \
+	{ kind "realloc_aligned", RESIZE((h) + 1, (h) + 2), .heap = (h) }, \
+	{ kind "realloc_aligned_at", RESIZE((h) + 1, (h) + 2), .heap = (h) }, \
+	{ kind "reallocf", RESIZE((h) + 1, (h) + 2), .wraps = true, .heap = (h) }, \
+	{ kind "rezalloc", RESIZE((h) + 1, (h) + 2), .heap = (h) }, \
+	{ kind "rezalloc_aligned", RESIZE((h) + 1, (h) + 2), .heap = (h) }, \
+	{ kind "rezalloc_aligned_at", RESIZE((h) + 1, (h) + 2), .heap = (h) }, \
+	{ kind "reallocn", RESIZE((h) + 1, (h) + 3), .count = (h) + 2, .heap = (h) }, \
+	{ kind "recalloc", RESIZE((h) + 1, (h) + 3), .count = (h) + 2, .heap = (h) }, \
+	{ kind "recalloc_aligned", RESIZE((h) + 1, (h) + 3), .count = (h) + 2, .heap = (h) }, \
+	{ kind "recalloc_aligned_at", RESIZE((h) + 1, (h) + 3), .count = (h) + 2, .heap = (h) }
 #define MIMALLOC_HEAP_CALLS(kind) \
-	{ kind "malloc", ALLOC(2), .heap = 1 }, \
-	{ kind "malloc_small", ALLOC(2), .heap = 1 }, \
-	{ kind "malloc_aligned", ALLOC(2), .heap = 1 }, \
-	{ kind "malloc_aligned_at", ALLOC(2), .heap = 1 }, \
-	{ kind "umalloc", ALLOC(2), .heap = 1 }, \
-	{ kind "zalloc", ALLOC(2), .heap = 1 }, \
-	{ kind "zalloc_small", ALLOC(2), .heap = 1 }, \
-	{ kind "zalloc_aligned", ALLOC(2), .heap = 1 }, \
-	{ kind "zalloc_aligned_at", ALLOC(2), .heap = 1 }, \
-	{ kind "mallocn", ALLOC(3), .count = 2, .heap = 1 }, \
-	{ kind "calloc", ALLOC(3), .count = 2, .heap = 1 }, \
-	{ kind "calloc_aligned", ALLOC(3), .count = 2, .heap = 1 }, \
-	{ kind "calloc_aligned_at", ALLOC(3), .count = 2, .heap = 1 }, \
-	{ kind "realloc", RESIZE(2, 3), .heap = 1 }, \
-	{ kind "realloc_aligned", RESIZE(2, 3), .heap = 1 }, \
-	{ kind "realloc_aligned_at", RESIZE(2, 3), .heap = 1 }, \
-	{ kind "reallocf", RESIZE(2, 3), .wraps = true, .heap = 1 }, \
-	{ kind "rezalloc", RESIZE(2, 3), .heap = 1 }, \
-	{ kind "rezalloc_aligned", RESIZE(2, 3), .heap = 1 }, \
-	{ kind "rezalloc_aligned_at", RESIZE(2, 3), .heap = 1 }, \
-	{ kind "reallocn", RESIZE(2, 4), .count = 3, .heap = 1 }, \
-	{ kind "recalloc", RESIZE(2, 4), .count = 3, .heap = 1 }, \
-	{ kind "recalloc_aligned", RESIZE(2, 4), .count = 3, .heap = 1 }, \
-	{ kind "recalloc_aligned_at", RESIZE(2, 4), .count = 3, .heap = 1 }, \
+	MIMALLOC_CALLS(kind, 1), \
 	{ kind "alloc_new", NEW(2), .heap = 1 }, \
 	{ kind "alloc_new_n", NEW(3), .count = 2, .heap = 1 }
 /* clang-format on */
 
 static const struct entry_point mimalloc[] = {
-	{ "malloc_small", ALLOC(1) },
-	{ "malloc_aligned", ALLOC(1) },
-	{ "malloc_aligned_at", ALLOC(1) },
-	{ "zalloc", ALLOC(1) },
-	{ "zalloc_small", ALLOC(1) },
-	{ "zalloc_aligned", ALLOC(1) },
-	{ "zalloc_aligned_at", ALLOC(1) },
-	{ "mallocn", ALLOC(2), .count = 1 },
-	{ "calloc_aligned", ALLOC(2), .count = 1 },
-	{ "calloc_aligned_at", ALLOC(2), .count = 1 },
-	{ "realloc_aligned", RESIZE(1, 2) },
-	{ "realloc_aligned_at", RESIZE(1, 2) },
-	{ "rezalloc", RESIZE(1, 2) },
-	{ "rezalloc_aligned", RESIZE(1, 2) },
-	{ "rezalloc_aligned_at", RESIZE(1, 2) },
-	{ "reallocn", RESIZE(1, 3), .count = 2 },
-	{ "recalloc", RESIZE(1, 3), .count = 2 },
-	{ "recalloc_aligned", RESIZE(1, 3), .count = 2 },
-	{ "recalloc_aligned_at", RESIZE(1, 3), .count = 2 },
+	MIMALLOC_CALLS("", 0),
 	{ "aligned_recalloc", RESIZE(1, 3), .count = 2 },
 	{ "aligned_offset_recalloc", RESIZE(1, 3), .count = 2 },
 	{ "expand", RESIZE_IN_PLACE }, /* returns the block, whose address exceeds any size */
 	{ "_expand", RESIZE_IN_PLACE, .wraps = true },
-	{ "umalloc", ALLOC(1) },
 	{ "umalloc_small", ALLOC(1) },
 	{ "umalloc_aligned", ALLOC(1) },
 	{ "uzalloc", ALLOC(1) },
@@ -197,7 +180,7 @@ static const struct entry_point mimalloc[] = {
 	{ "new_n", NEW(2), .count = 1 },
 
 	MIMALLOC_HEAP_CALLS("heap_"),
-	MIMALLOC_HEAP_CALLS("theap_"),
+	MIMALLOC_HEAP_CALLS("theap_"), /* from mimalloc 3.2, one thread's part of a heap */
 
 	{ "strdup", COPY_STRING(1) },
 	{ "strndup", COPY_STRING(1), .count = 2 },

@@ -53,34 +53,33 @@ static void read_starts(struct code *code, const struct elf_file *symbols)
 	}
 }
 
-static struct bytes section_bytes(const struct elf_file *elf, const char *name)
+static struct bytes relocations_in(const struct code *code, const char *section)
 {
-	return elf_file_section_bytes(elf, elf_file_section(elf, name));
+	struct bytes all = elf_file_named_bytes(code->elf, section);
+	return bytes_slice(all, 0, MIN(all.size, MAX_RELOCATIONS * sizeof(Elf64_Rela)));
 }
 
 static void read_slots(struct code *code, const char *section)
 {
-	struct bytes relocations = section_bytes(code->elf, section);
-	struct bytes symbols = section_bytes(code->elf, ".dynsym");
-	struct bytes names = section_bytes(code->elf, ".dynstr");
+	struct bytes relocations = relocations_in(code, section);
+	struct bytes symbols = elf_file_named_bytes(code->elf, ".dynsym");
+	struct bytes names = elf_file_named_bytes(code->elf, ".dynstr");
+	Elf64_Rela relocation;
+	Elf64_Sym symbol;
 
-	for (size_t i = 0; i < MIN(relocations.size / sizeof(Elf64_Rela), MAX_RELOCATIONS); i++) {
-		Elf64_Rela relocation;
-		Elf64_Sym symbol;
-		memcpy(&relocation, relocations.data + i * sizeof(relocation), sizeof(relocation));
+	for (size_t at = 0; bytes_copy(relocations, at, &relocation, sizeof(relocation));
+	     at += sizeof(relocation)) {
 		uint32_t type = ELF64_R_TYPE(relocation.r_info);
 		if (type == RELOCATION_IFUNC && find_address(code->copies, relocation.r_addend)) {
 			struct got_slot slot = { relocation.r_offset, { .import = "memset" } };
 			g_array_append_val(code->slots, slot);
 		}
 
-		struct bytes stored = bytes_slice(
-			symbols, ELF64_R_SYM(relocation.r_info) * sizeof(symbol), sizeof(symbol));
-		if (!stored.data ||
-		    (type != RELOCATION_JUMP_SLOT && type != RELOCATION_GLOBAL_DATA))
+		if ((type != RELOCATION_JUMP_SLOT && type != RELOCATION_GLOBAL_DATA) ||
+		    !bytes_copy(symbols, ELF64_R_SYM(relocation.r_info) * sizeof(symbol), &symbol,
+				sizeof(symbol)))
 			continue;
 
-		memcpy(&symbol, stored.data, sizeof(symbol));
 		struct got_slot slot = { .address = relocation.r_offset };
 		if (symbol.st_shndx == SHN_UNDEF)
 			slot.destination.import =
@@ -230,16 +229,13 @@ bool code_may_return(const struct code *code, const struct instruction *call)
 
 uint64_t code_first_value(const struct code *code, uint64_t variable)
 {
-	struct bytes relocations = section_bytes(code->elf, ".rela.dyn");
-	struct bytes stored = bytes_slice(code_data(code, variable), 0, sizeof(uint64_t));
+	struct bytes relocations = relocations_in(code, ".rela.dyn");
+	Elf64_Rela relocation;
 	uint64_t value = 0;
-	if (stored.data)
-		memcpy(&value, stored.data, sizeof(value));
 
-	for (size_t i = 0;
-	     !value && i < MIN(relocations.size / sizeof(Elf64_Rela), MAX_RELOCATIONS); i++) {
-		Elf64_Rela relocation;
-		memcpy(&relocation, relocations.data + i * sizeof(relocation), sizeof(relocation));
+	bytes_copy(code_data(code, variable), 0, &value, sizeof(value));
+	for (size_t at = 0; !value && bytes_copy(relocations, at, &relocation, sizeof(relocation));
+	     at += sizeof(relocation)) {
 		if (relocation.r_offset != variable)
 			continue;
 		if (ELF64_R_TYPE(relocation.r_info) == RELOCATION_RELATIVE)

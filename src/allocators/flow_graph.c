@@ -37,7 +37,7 @@ static int compare_keys(const void *left, const void *right)
 	return ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
 }
 
-static struct node *find_node(const struct flow_graph *graph, uint64_t address)
+struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address)
 {
 	return g_tree_lookup(graph->by_address, GSIZE_TO_POINTER(address));
 }
@@ -54,7 +54,7 @@ static struct node *outside_node(struct flow_graph *graph, const struct entry_po
 
 static struct node *node_at(struct flow_graph *graph, uint64_t address)
 {
-	struct node *node = find_node(graph, address);
+	struct node *node = flow_graph_find(graph, address);
 	if (node)
 		return node;
 
@@ -71,7 +71,7 @@ static const struct entry_point *point_at(const struct flow_graph *graph, struct
 {
 	if (to.import)
 		return catalog_import(to.import);
-	const struct node *node = find_node(graph, to.address);
+	const struct node *node = flow_graph_find(graph, to.address);
 	return node ? node->point : NULL;
 }
 
@@ -142,11 +142,11 @@ static void link_pending(struct flow_graph *graph)
 /* Finds the parts of a function that only a jump table or an exception leads to. */
 static void sweep(struct flow_graph *graph, struct span function)
 {
-	struct node *owner = find_node(graph, function.start);
+	struct node *owner = flow_graph_find(graph, function.start);
 	uint64_t size = MIN(function.end - function.start, MAX_FUNCTION_BYTES);
 
 	for (uint64_t at = function.start; at - function.start < size && flow_graph_spend(graph);) {
-		const struct node *known = find_node(graph, at);
+		const struct node *known = flow_graph_find(graph, at);
 		struct instruction insn = known ? known->insn : code_decode(graph->code, at);
 		if (insn.length == 0)
 			return;
@@ -177,7 +177,7 @@ static void read_table(struct flow_graph *graph, struct node *jump, struct span 
 		if (entry_bytes == sizeof(offset))
 			address = table + offset;
 
-		struct node *to = find_node(graph, address);
+		struct node *to = flow_graph_find(graph, address);
 		strays = to ? 0 : strays + 1;
 		if (!to || code_starts_function(graph->code, address))
 			continue;
@@ -191,7 +191,7 @@ static void read_table(struct flow_graph *graph, struct node *jump, struct span 
 static void follow_table(struct flow_graph *graph, struct node *jump)
 {
 	struct span function = code_function_at(graph->code, jump->address);
-	const struct node *start = find_node(graph, function.start);
+	const struct node *start = flow_graph_find(graph, function.start);
 	if (!start || jump->insn.target_slot)
 		return;
 	if (!start->point)
@@ -298,12 +298,7 @@ void flow_graph_free(struct flow_graph *graph)
 
 struct node *flow_graph_entry(const struct flow_graph *graph, const struct allocator_entry *entry)
 {
-	return find_node(graph, entry->address);
-}
-
-const struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address)
-{
-	return find_node(graph, address);
+	return flow_graph_find(graph, entry->address);
 }
 
 static void reach(GHashTable *seen, GPtrArray *nodes, struct node *node)

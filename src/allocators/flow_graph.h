@@ -11,9 +11,8 @@ struct node {
 	struct node *next;   /* what follows when no jump is taken; NULL if nothing does */
 	struct node *target; /* of a jump or branch */
 	GSList *predecessors;
-	GSList *parts; /* open nodes that a pointer, a table or an exception may lead to after this
-			  one */
-	bool is_open;  /* it may be reached in ways that the graph does not show */
+	GSList *parts;	 /* open nodes that a pointer, a table or an exception may lead to next */
+	bool is_open;	 /* it may be reached in ways that the graph does not show */
 	bool uses_table; /* a switch: it jumps to open nodes of its own function */
 	bool copies;	 /* it calls or jumps to memset or the like, which the graph leaves out */
 
@@ -29,7 +28,7 @@ void flow_graph_free(struct flow_graph *graph);
 DEFINE_AUTO(struct flow_graph, flow_graph_free)
 
 struct node *flow_graph_entry(const struct flow_graph *graph, const struct allocator_entry *entry);
-const struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address); /* or NULL */
+struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address); /* or NULL */
 
 /* Every struct node that a call may come to from `start` before it returns. */
 GPtrArray *flow_graph_reach(struct flow_graph *graph, struct node *start);

@@ -13,13 +13,6 @@
 
 #define MAX_DYNAMIC_TAGS 4096
 
-struct whole_plan {
-	struct plan plan; /* first, so that one converts to the other */
-	GStringChunk *names;
-	GArray *spans;	 /* of file offsets, in order */
-	bool covers_all; /* then the spans are the exceptions */
-};
-
 enum gap {
 	GAP_ALLOCATIONS,
 	GAP_FREES,
@@ -54,9 +47,9 @@ static bool is_executable(const struct elf_file *elf)
 
 	struct bytes tags =
 		bytes_slice(elf_file_contents(elf), dynamic->p_offset, dynamic->p_filesz);
-	for (size_t i = 0; i < MIN(tags.size / sizeof(Elf64_Dyn), MAX_DYNAMIC_TAGS); i++) {
-		Elf64_Dyn tag;
-		memcpy(&tag, tags.data + i * sizeof(tag), sizeof(tag));
+	Elf64_Dyn tag;
+	for (size_t i = 0;
+	     i < MAX_DYNAMIC_TAGS && bytes_copy(tags, i * sizeof(tag), &tag, sizeof(tag)); i++) {
 		if (tag.d_tag == DT_FLAGS_1)
 			return tag.d_un.d_val & DF_1_PIE;
 	}
@@ -154,17 +147,17 @@ static bool is_innermost(const struct planner *planner, const struct allocator_e
 	       strcmp(entry->point->name, "malloc") == 0;
 }
 
-static void write_probes(const struct planner *planner, struct whole_plan *whole)
+static void write_probes(const struct planner *planner, struct plan *plan)
 {
 	const struct placement *placement = &planner->placement;
-	whole->plan.probes = g_new0(struct probe, placement->count);
-	whole->plan.probe_count = placement->count;
+	plan->probes = g_new0(struct probe, placement->count);
+	plan->probe_count = placement->count;
 
 	for (size_t i = 0; i < placement->count; i++) {
 		const struct placed_probe *placed = &placement->probes[i];
-		struct probe *probe = &whole->plan.probes[i];
+		struct probe *probe = &plan->probes[i];
 
-		probe->function = g_string_chunk_insert_const(whole->names, placed->entry->name);
+		probe->function = g_string_chunk_insert_const(plan->names, placed->entry->name);
 		probe->site = placed->site;
 		elf_file_offset_of(planner->elf, placed->node->address, &probe->file_offset);
 		elf_file_offset_of(planner->elf, placed->entry->address, &probe->entry_file_offset);
@@ -189,10 +182,9 @@ static bool may_nest(const struct planner *planner, const struct allocator_entry
 }
 
 /* The functions that have a probe are those that do not just forward. */
-static void write_redirects(const struct planner *planner, struct whole_plan *whole)
+static void write_redirects(const struct planner *planner, struct plan *plan)
 {
 	const struct placement *placement = &planner->placement;
-	struct plan *plan = &whole->plan;
 	g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
 	GArray *redirects = g_array_new(FALSE, FALSE, sizeof(struct redirect));
 	struct redirect_source source = { placement->graph, planner->code, planner->elf, false };
@@ -204,7 +196,7 @@ static void write_redirects(const struct planner *planner, struct whole_plan *wh
 		if (!g_hash_table_add(done, (void *)entry))
 			continue;
 
-		const char *name = g_string_chunk_insert_const(whole->names, entry->name);
+		const char *name = g_string_chunk_insert_const(plan->names, entry->name);
 		const char *why =
 			redirect_entry(&source, entry, name, may_nest(planner, entry), redirects);
 		if (why)
@@ -224,36 +216,36 @@ static int compare_spans(const void *left, const void *right)
 }
 
 /* tcmalloc's library has an mmap of its own, which the whole program calls. */
-static void write_cover(const struct planner *planner, struct whole_plan *whole)
+static void write_cover(const struct planner *planner, struct plan *plan)
 {
 	const char *library = planner->detection->allocator->library;
 	g_autofree char *name = g_path_get_basename(planner->file->path);
-	whole->covers_all = library && g_str_has_prefix(name, library);
+	plan->covers_all = library && g_str_has_prefix(name, library);
 
-	g_autoptr(GArray) spans = whole->covers_all ? g_array_ref(planner->detection->mappers)
-						    : flow_graph_spans(planner->placement.graph);
+	g_autoptr(GArray) spans = plan->covers_all ? g_array_ref(planner->detection->mappers)
+						   : flow_graph_spans(planner->placement.graph);
 	for (size_t i = 0; i < spans->len; i++) {
 		struct span span = g_array_index(spans, struct span, i), in_file;
 		if (elf_file_offset_of(planner->elf, span.start, &in_file.start)) {
 			in_file.end = in_file.start + (span.end - span.start);
-			g_array_append_val(whole->spans, in_file);
+			g_array_append_val(plan->spans, in_file);
 		}
 	}
-	g_array_sort(whole->spans, compare_spans);
+	g_array_sort(plan->spans, compare_spans);
 }
 
 static struct plan *write_plan(const struct planner *planner, const char *prefix)
 {
-	struct whole_plan *whole = g_new0(struct whole_plan, 1);
-	whole->names = g_string_chunk_new(256);
-	whole->spans = g_array_new(FALSE, FALSE, sizeof(struct span));
-	whole->plan.allocator = planner->detection->allocator->name;
-	whole->plan.is_libc = planner->detection->allocator->is_libc;
-	whole->plan.warnings = list_warnings(planner, prefix);
-	write_probes(planner, whole);
-	write_redirects(planner, whole);
-	write_cover(planner, whole);
-	return &whole->plan;
+	struct plan *plan = g_new0(struct plan, 1);
+	plan->names = g_string_chunk_new(256);
+	plan->spans = g_array_new(FALSE, FALSE, sizeof(struct span));
+	plan->allocator = planner->detection->allocator->name;
+	plan->is_libc = planner->detection->allocator->is_libc;
+	plan->warnings = list_warnings(planner, prefix);
+	write_probes(planner, plan);
+	write_redirects(planner, plan);
+	write_cover(planner, plan);
+	return plan;
 }
 
 static void planner_free(struct planner *planner)
@@ -330,22 +322,19 @@ void plan_free(struct plan *plan)
 	if (!plan)
 		return;
 
-	struct whole_plan *whole = (struct whole_plan *)plan;
 	g_free(plan->probes);
 	g_free(plan->redirects);
 	g_free(plan->redirect_failure);
 	g_clear_pointer(&plan->warnings, g_array_unref);
-	g_string_chunk_free(whole->names);
-	g_array_unref(whole->spans);
-	g_free(whole);
+	g_string_chunk_free(plan->names);
+	g_array_unref(plan->spans);
+	g_free(plan);
 }
 
 bool plan_covers(const struct plan *plan, uint64_t file_offset)
 {
-	const struct whole_plan *whole = (const struct whole_plan *)plan;
 	struct span place = { file_offset, file_offset + 1 };
-	return whole->covers_all !=
-	       g_array_binary_search(whole->spans, &place, compare_spans, NULL);
+	return plan->covers_all != g_array_binary_search(plan->spans, &place, compare_spans, NULL);
 }
 
 const char *plan_explain_absence(const struct module_file *executable)

@@ -25,10 +25,9 @@ struct probe {
 };
 
 struct plan {
-	const char
-		*allocator; /* "glibc", "jemalloc"...; with two in one file, not the C library's */
-	bool is_libc;	    /* any other allocator in the process overrides this one */
-	struct probe *probes; /* no two have the same offset */
+	const char *allocator; /* "glibc", "jemalloc"...; of two in one file, not libc's */
+	bool is_libc;	       /* any other allocator in the process overrides this one */
+	struct probe *probes;  /* no two have the same offset */
 	size_t probe_count;
 	GArray *warnings; /* struct warning, on what cannot be seen in this module */
 
@@ -37,6 +36,11 @@ struct plan {
 	char *redirect_failure; /* why --inject cannot be used, or NULL */
 	struct springboard springboard;
 	bool needs_tls; /* so each thread that calls it has a valid thread pointer */
+
+	/* Private to plan.c. */
+	GStringChunk *names;
+	GArray *spans;	 /* of file offsets, in order */
+	bool covers_all; /* then the spans are the exceptions */
 };
 
 /* Looks for allocators in a module. Sets *out to NULL, and returns 0, if there is none.

@@ -1,9 +1,6 @@
 /* symbols/byte_reader.h: DWARF's numbers, from bytes that cannot be trusted.
  * Reading past the end yields zeros and sets `failed`, so one check at the end is enough. */
 #pragma once
-#include <stdbool.h>
-#include <string.h>
-
 #include "symbols/file_view.h"
 
 struct byte_reader {
@@ -21,10 +18,8 @@ static inline struct bytes read_bytes(struct byte_reader *reader, uint64_t size)
 
 static inline uint64_t read_fixed(struct byte_reader *reader, size_t size)
 {
-	struct bytes taken = read_bytes(reader, size);
 	uint64_t value = 0;
-	if (taken.data)
-		memcpy(&value, taken.data, size);
+	bytes_copy(read_bytes(reader, size), 0, &value, size);
 	return value;
 }
 

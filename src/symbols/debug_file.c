@@ -158,7 +158,7 @@ static struct elf_file *run_search(struct file_search *search, bool may_download
 /* Both kinds of link are a path, a zero, and what identifies the file. */
 static char *read_link(const struct elf_file *elf, const char *section_name, struct bytes *rest)
 {
-	struct bytes link = elf_file_section_bytes(elf, elf_file_section(elf, section_name));
+	struct bytes link = elf_file_named_bytes(elf, section_name);
 	if (!link.data)
 		return NULL;
 
@@ -174,10 +174,8 @@ static struct elf_file *find_separate(const struct module_file *file, const stru
 	struct bytes rest = { 0 };
 	g_autofree char *link = read_link(elf, ".gnu_debuglink", &rest);
 
-	if (rest.size >= sizeof(search.crc)) {
+	if (bytes_copy(rest, rest.size - sizeof(search.crc), &search.crc, sizeof(search.crc)))
 		search.link = link;
-		memcpy(&search.crc, rest.data + rest.size - sizeof(search.crc), sizeof(search.crc));
-	}
 	return run_search(&search, may_download);
 }
 
@@ -230,7 +228,7 @@ static int unpack_xz(struct bytes packed, int fd, struct claim *claim)
 struct elf_file *debug_file_unpack(const struct elf_file *elf, const struct claim *terms,
 				   struct error *err)
 {
-	struct bytes packed = elf_file_section_bytes(elf, elf_file_section(elf, ".gnu_debugdata"));
+	struct bytes packed = elf_file_named_bytes(elf, ".gnu_debugdata");
 	err->code = 0;
 	if (!packed.data)
 		return NULL;

@@ -3,7 +3,7 @@
 #include "symbols/elf_file.h"
 
 #include <glib.h>
-#include <string.h>
+#include <sys/param.h>
 
 #include "machine/abi.h"
 
@@ -34,10 +34,8 @@ struct elf_file {
 
 static bool read_header(struct bytes contents, Elf64_Ehdr *header)
 {
-	if (contents.size < sizeof(*header))
-		return false;
-	memcpy(header, contents.data, sizeof(*header));
-	return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
+	return bytes_copy(contents, 0, header, sizeof(*header)) &&
+	       memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 &&
 	       header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_ident[EI_DATA] == ELFDATA2LSB &&
 	       header->e_machine == ELF_MACHINE && header->e_phnum <= MAX_SEGMENTS;
 }
@@ -70,25 +68,18 @@ static struct symbol_section find_symbols(const struct elf_file *elf, uint32_t t
 	return (struct symbol_section){ 0 };
 }
 
-static uint64_t note_padded(uint64_t size)
-{
-	return (size + 3) & ~3ULL;
-}
-
 static char *build_id_in(struct bytes notes)
 {
 	notes.size = MIN(notes.size, MAX_NOTE_BYTES);
-	while (notes.size >= sizeof(Elf64_Nhdr)) {
-		Elf64_Nhdr note;
-		memcpy(&note, notes.data, sizeof(note));
-		uint64_t id_offset = sizeof(note) + note_padded(note.n_namesz);
+	for (Elf64_Nhdr note; bytes_copy(notes, 0, &note, sizeof(note));) {
+		uint64_t id_offset = sizeof(note) + roundup((uint64_t)note.n_namesz, 4);
 		struct bytes id = bytes_slice(notes, id_offset, note.n_descsz);
 
 		if (id.data && note.n_type == NT_GNU_BUILD_ID &&
 		    note.n_namesz == sizeof(ELF_NOTE_GNU) &&
 		    memcmp(notes.data + sizeof(note), ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) == 0)
 			return elf_build_id_text(id);
-		notes = bytes_from(notes, id_offset + note_padded(note.n_descsz));
+		notes = bytes_from(notes, id_offset + roundup((uint64_t)note.n_descsz, 4));
 	}
 	return NULL;
 }
@@ -256,6 +247,11 @@ struct bytes elf_file_section_bytes(const struct elf_file *elf, const Elf64_Shdr
 	if (!section || section->sh_type == SHT_NOBITS)
 		return (struct bytes){ 0 };
 	return bytes_slice(elf->contents, section->sh_offset, section->sh_size);
+}
+
+struct bytes elf_file_named_bytes(const struct elf_file *elf, const char *section_name)
+{
+	return elf_file_section_bytes(elf, elf_file_section(elf, section_name));
 }
 
 static bool next_symbol(const struct elf_file *elf, unsigned types, size_t *cursor,

@@ -47,6 +47,7 @@ const Elf64_Shdr *elf_file_section(const struct elf_file *elf, const char *name)
 
 /* As stored, so maybe compressed. Empty if `section` is NULL or has no contents in the file. */
 struct bytes elf_file_section_bytes(const struct elf_file *elf, const Elf64_Shdr *section);
+struct bytes elf_file_named_bytes(const struct elf_file *elf, const char *section_name);
 
 struct elf_function {
 	const char *name; /* mangled; in .symtab it may end with @VERSION or @@VERSION */

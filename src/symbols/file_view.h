@@ -3,8 +3,9 @@
  * What the file loses reads as zeros instead of raising SIGBUS, provided that the reading thread
  * does not block that signal. Zeros also follow the last byte, so a string always ends. */
 #pragma once
-#include <stddef.h>
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 struct bytes {
 	const uint8_t *data; /* NULL if there are none; not aligned */
@@ -29,4 +30,13 @@ static inline struct bytes bytes_slice(struct bytes whole, uint64_t offset, uint
 static inline struct bytes bytes_from(struct bytes whole, uint64_t offset)
 {
 	return bytes_slice(whole, offset, whole.size - offset);
+}
+
+/* False, with `out` left alone, unless all of the part lies within the whole. */
+static inline bool bytes_copy(struct bytes whole, uint64_t offset, void *out, size_t size)
+{
+	struct bytes part = bytes_slice(whole, offset, size);
+	if (part.data)
+		memcpy(out, part.data, size);
+	return part.data;
 }

@@ -156,7 +156,8 @@ static void load(struct names *names)
 		names->files[FILE_EMBEDDED] = debug_file_unpack(elf, &terms, &err);
 	if (err.code)
 		mention(names, "may have no names", &err);
-	names->symbol_table = symbol_table_new(names->files, FILE_ROLES, &terms);
+	names->symbol_table =
+		symbol_table_new(names->files, FILE_ROLES, elf_file_next_function, &terms);
 
 	const struct elf_file *dwarf = names->files[FILE_DEBUG] ?: elf;
 	if (debug_section_exists(dwarf, "info"))
@@ -230,7 +231,8 @@ bool names_lookup_variable(struct names *names, uint64_t file_offset, uint64_t d
 	use(names);
 	if (!names->variables) {
 		struct claim terms = terms_of(names);
-		names->variables = symbol_table_of_variables(names->files, FILE_ROLES, &terms);
+		names->variables =
+			symbol_table_new(names->files, FILE_ROLES, elf_file_next_variable, &terms);
 	}
 	const char *symbol = symbol_table_find(names->variables, address);
 	*name = symbol ? demangle(symbol) : NULL;

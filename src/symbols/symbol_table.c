@@ -14,7 +14,7 @@
 struct symbol_table {
 	struct elf_file *const *files;
 	size_t file_count;
-	bool of_variables;
+	elf_symbol_reader *next;
 	struct address_map *map; /* to indexes of `names`; NULL if there was no room */
 	GPtrArray *names;
 	struct claim claim;
@@ -51,11 +51,9 @@ struct symbol_cursor {
 static bool next_sized(const struct symbol_table *table, struct symbol_cursor *cursor,
 		       struct elf_function *out)
 {
-	__auto_type next = table->of_variables ? elf_file_next_variable : elf_file_next_function;
-
 	for (; cursor->file < table->file_count; cursor->file++, cursor->symbol = 0) {
 		const struct elf_file *elf = table->files[cursor->file];
-		while (elf && next(elf, &cursor->symbol, out)) {
+		while (elf && table->next(elf, &cursor->symbol, out)) {
 			/* An indirect function's symbol covers its resolver, not the function. */
 			if (out->type == STT_GNU_IFUNC || out->size == 0 || out->size > UINT32_MAX)
 				continue;
@@ -111,11 +109,11 @@ static void build_map(struct symbol_table *table, size_t count)
 	address_map_seal(table->map);
 }
 
-static struct symbol_table *make_table(struct elf_file *const *files, size_t file_count,
-				       bool variables, const struct claim *terms)
+struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count,
+				      elf_symbol_reader *next, const struct claim *terms)
 {
 	struct symbol_table *table = g_new(struct symbol_table, 1);
-	*table = (struct symbol_table){ files, file_count, variables, .claim = claim_like(terms) };
+	*table = (struct symbol_table){ files, file_count, next, .claim = claim_like(terms) };
 
 	struct symbol_cursor all = { 0 };
 	struct elf_function function;
@@ -126,18 +124,6 @@ static struct symbol_table *make_table(struct elf_file *const *files, size_t fil
 		claim_shrink(&table->claim, all.yielded * (SYMBOL_PEAK_BYTES - SYMBOL_KEPT_BYTES));
 	}
 	return table;
-}
-
-struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count,
-				      const struct claim *terms)
-{
-	return make_table(files, file_count, false, terms);
-}
-
-struct symbol_table *symbol_table_of_variables(struct elf_file *const *files, size_t file_count,
-					       const struct claim *terms)
-{
-	return make_table(files, file_count, true, terms);
 }
 
 void symbol_table_free(struct symbol_table *table)

@@ -1,20 +1,12 @@
-#include <Zydis/Zydis.h>
-
 #include "allocators/effects.h"
-#include "heapwatch/site.h"
+
+#include "machine/decoder.h"
 
 #define STACK_GUARD_OFFSET 0x28
 
-static uint8_t number_of(ZydisRegister part)
-{
-	ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, part);
-	return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_GPR64 ? ZydisRegisterGetId(whole)
-								    : HW_NO_REGISTER;
-}
-
 static uint32_t bit_of(ZydisRegister part)
 {
-	return number_of(part) == HW_NO_REGISTER ? 0 : REGISTER_BIT(number_of(part));
+	return register_number(part) == HW_NO_REGISTER ? 0 : REGISTER_BIT(register_number(part));
 }
 
 static bool is_arithmetic(const ZydisDecodedInstruction *info)
@@ -61,7 +53,7 @@ static void add_memory(const ZydisDecodedOperand *operand, bool is_move, struct 
 	if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
 		return;
 	if (is_move && !is_local && !memory->index)
-		out->stored_at = number_of(memory->base);
+		out->stored_at = register_number(memory->base);
 	out->is_plain &= out->stored_at != HW_NO_REGISTER;
 }
 
@@ -76,9 +68,9 @@ static void add_idioms(ZydisMnemonic name, const ZydisDecodedOperand *to,
 	if (to->size != 64)
 		return;
 	if (out->stored_at != HW_NO_REGISTER && from->type == ZYDIS_OPERAND_TYPE_REGISTER)
-		out->stored = number_of(from->reg.value);
+		out->stored = register_number(from->reg.value);
 	if (name == ZYDIS_MNEMONIC_CMP && to_memory && by_constant && !from->imm.value.s)
-		out->tested_at = number_of(to->mem.base);
+		out->tested_at = register_number(to->mem.base);
 	if ((name == ZYDIS_MNEMONIC_ADD || name == ZYDIS_MNEMONIC_SUB) && by_constant)
 		out->added = name == ZYDIS_MNEMONIC_ADD ? from->imm.value.s : -from->imm.value.s;
 }
@@ -119,46 +111,43 @@ struct effects effects_decode(struct bytes code)
 			       .stored = HW_NO_REGISTER,
 			       .tested_at = HW_NO_REGISTER,
 			       .factor = HW_NO_REGISTER };
-	ZydisDecoder decoder;
-	ZydisDecodedInstruction info;
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT] = { 0 };
 	struct instruction insn = machine_decode(code, 0);
+	struct decoded d;
+	const ZydisDecodedOperand *operands = d.operands;
 
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (!ZYAN_SUCCESS(
-		    ZydisDecoderDecodeFull(&decoder, code.data, code.size, &info, operands)) ||
-	    info.meta.category == ZYDIS_CATEGORY_SYSCALL ||
-	    info.meta.category == ZYDIS_CATEGORY_INTERRUPT) {
+	if (!decode_instruction(code.data, code.size, &d) ||
+	    d.info.meta.category == ZYDIS_CATEGORY_SYSCALL ||
+	    d.info.meta.category == ZYDIS_CATEGORY_INTERRUPT) {
 		out.read = UINT32_MAX;
 		return out;
 	}
-	out.is_plain = insn.is_padding || is_arithmetic(&info);
+	out.is_plain = insn.is_padding || is_arithmetic(&d.info);
 	if (insn.is_padding)
 		return out;
 
-	for (unsigned i = 0; i < info.operand_count; i++) {
+	for (unsigned i = 0; i < d.info.operand_count; i++) {
 		if (operands[i].type == ZYDIS_OPERAND_TYPE_REGISTER)
 			add_register(&operands[i], &out);
 		else if (operands[i].type == ZYDIS_OPERAND_TYPE_MEMORY)
-			add_memory(&operands[i], info.mnemonic == ZYDIS_MNEMONIC_MOV, &out);
+			add_memory(&operands[i], d.info.mnemonic == ZYDIS_MNEMONIC_MOV, &out);
 	}
-	if (info.mnemonic == ZYDIS_MNEMONIC_IMUL && info.operand_count_visible == 2 &&
+	if (d.info.mnemonic == ZYDIS_MNEMONIC_IMUL && d.info.operand_count_visible == 2 &&
 	    operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER && operands[1].size == 64)
-		out.factor = number_of(operands[1].reg.value);
-	add_flags(&info, &operands[1], &out);
-	add_idioms(info.mnemonic, &operands[0], &operands[1], &out);
+		out.factor = register_number(operands[1].reg.value);
+	add_flags(&d.info, &operands[1], &out);
+	add_idioms(d.info.mnemonic, &operands[0], &operands[1], &out);
 
 	/* These leave their result alone if the source is zero. */
-	if (info.mnemonic == ZYDIS_MNEMONIC_BSF || info.mnemonic == ZYDIS_MNEMONIC_BSR ||
-	    info.mnemonic == ZYDIS_MNEMONIC_TZCNT || info.mnemonic == ZYDIS_MNEMONIC_LZCNT)
+	if (d.info.mnemonic == ZYDIS_MNEMONIC_BSF || d.info.mnemonic == ZYDIS_MNEMONIC_BSR ||
+	    d.info.mnemonic == ZYDIS_MNEMONIC_TZCNT || d.info.mnemonic == ZYDIS_MNEMONIC_LZCNT)
 		out.read |= insn.written;
 	if (insn.zeroed != HW_NO_REGISTER) {
 		out.read &= ~REGISTER_BIT(insn.zeroed);
 		out.replaced |= REGISTER_BIT(insn.zeroed);
 	}
-	if (info.mnemonic == ZYDIS_MNEMONIC_PUSH && insn.stack_growth == WORD_BYTES &&
+	if (d.info.mnemonic == ZYDIS_MNEMONIC_PUSH && insn.stack_growth == WORD_BYTES &&
 	    operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER) {
-		out.pushed = number_of(operands[0].reg.value);
+		out.pushed = register_number(operands[0].reg.value);
 		out.is_plain = out.pushed != HW_NO_REGISTER;
 	}
 	return out;

@@ -1,9 +1,8 @@
 #include "allocators/machine.h"
 
-#include <Zydis/Zydis.h>
 #include <string.h>
 
-#include "heapwatch/site.h"
+#include "machine/decoder.h"
 #include "machine/registers.h"
 
 #define CALL_CLOBBERS                                                                              \
@@ -11,21 +10,10 @@
 	 REGISTER_BIT(RDI) | REGISTER_BIT(R8) | REGISTER_BIT(R9) | REGISTER_BIT(R10) |             \
 	 REGISTER_BIT(R11))
 
-struct decoded {
-	ZydisDecodedInstruction info;
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-};
-
-/* The general register that the operand is, or is a part of. */
 static uint8_t enclosing_register(const ZydisDecodedOperand *operand)
 {
-	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
-		return HW_NO_REGISTER;
-	ZydisRegister whole =
-		ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value);
-	if (ZydisRegisterGetClass(whole) != ZYDIS_REGCLASS_GPR64)
-		return HW_NO_REGISTER;
-	return ZydisRegisterGetId(whole);
+	return operand->type == ZYDIS_OPERAND_TYPE_REGISTER ? register_number(operand->reg.value)
+							    : HW_NO_REGISTER;
 }
 
 static uint8_t whole_register(const ZydisDecodedOperand *operand)
@@ -267,12 +255,8 @@ struct instruction machine_decode(struct bytes code, uint64_t address)
 		.zeroed = HW_NO_REGISTER,
 		.tested = HW_NO_REGISTER,
 	};
-	ZydisDecoder decoder;
-	struct decoded d = { 0 };
-
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (!ZYAN_SUCCESS(
-		    ZydisDecoderDecodeFull(&decoder, code.data, code.size, &d.info, d.operands)))
+	struct decoded d;
+	if (!decode_instruction(code.data, code.size, &d))
 		return insn;
 
 	insn.length = d.info.length;

@@ -1,7 +1,8 @@
 #include "symbols/bare_code.h"
 
-#include <Zydis/Zydis.h>
 #include <string.h>
+
+#include "machine/decoder.h"
 
 #define MAX_START_CODE_BYTES 128
 
@@ -44,15 +45,12 @@ static bool is_start_code(const struct elf_file *elf, uint64_t address)
 	if (distance >= MAX_START_CODE_BYTES || !starts_a_process(code))
 		return false;
 
-	ZydisDecoder decoder;
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	for (size_t at = 0;;) {
-		ZydisDecodedInstruction instruction;
-		if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data + at,
-								code.size - at, &instruction)))
+		struct decoded d;
+		if (!decode_instruction(code.data + at, code.size - at, &d))
 			return false;
-		at += instruction.length;
-		if (distance < at || ends_straight_code(&instruction))
+		at += d.info.length;
+		if (distance < at || ends_straight_code(&d.info))
 			return distance < at;
 	}
 }
