@@ -1,5 +1,6 @@
 #include "support/deadline.h"
 #include "symbols/cfi.h"
+#include "symbols/frame_table.h"
 #include "symbols/specimen.h"
 
 TestSuite(cfi, .init = set_deadline);
@@ -107,6 +108,27 @@ Test(cfi, every_row_of_the_system_libraries_agrees_with_readelf)
 		AUTO(specimen_free) struct specimen *library = specimen_new(paths[i]);
 		expect_readelf_agrees(library, paths[i], 20000);
 	}
+}
+
+Test(cfi, the_header_lists_where_each_entry_starts)
+{
+	AUTO(specimen_free) struct specimen *libc = specimen_new(SYSTEM_LIBC);
+	struct frame_section section = frame_section_eh(libc->elf);
+	struct frame_header header = frame_header_of(libc->elf);
+	struct frame_entry entry;
+	size_t functions = 0, faults = 0;
+
+	for (uint64_t offset = 0; frame_section_next(&section, &offset, &entry);) {
+		if (!entry.size)
+			continue;
+		struct span around = frame_header_around(&header, entry.start + entry.size - 1);
+		faults += around.start != entry.start || around.end < entry.start + entry.size;
+		functions++;
+	}
+	cr_expect_gt(functions, 1000);
+	cr_expect_eq(faults, 0);
+	cr_expect_eq(frame_header_around(&header, 1).start, 0);
+	cr_expect_eq(frame_header_around(&header, INT64_MAX).end, UINT64_MAX);
 }
 
 Test(cfi, a_static_executable_needs_no_search_table)
