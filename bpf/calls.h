@@ -54,9 +54,9 @@ static __always_inline void end_resize(const struct caller *caller, __u64 old, b
 		count(&losses(caller)->dropped_allocs);
 }
 
-/* For a call that ended with no exit seen. One that was thrown out of gave no block. But what
- * became of a resize is not known, nor what code with no probes returned; but an old glibc's hook
- * comes back to the same entry. */
+/* For a call that ended with no exit seen. A call that an exception left gave no block. It counts
+ * as dropped if it had released a block, or had jumped to code with no probes; except in libc,
+ * where such a jump is an old glibc's hook, which comes back to the same entry. */
 static __always_inline void abandon(const struct caller *caller, const struct pending_call *call)
 {
 	if (call->released ||

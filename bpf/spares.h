@@ -16,7 +16,8 @@ struct {
 	__type(value, __u64);
 } seen_events SEC(".maps");
 
-/* Of any process. Less these, the first program's misses are what both have missed. */
+/* Events of any process that a spare took. The first program's misses, less these, are what both
+ * have missed. */
 __u64 taken_by_spare[HW_TASK_EVENTS];
 
 /* Rises at both ends of the family's calls that make a task. While it stands still, a fork that

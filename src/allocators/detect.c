@@ -218,7 +218,7 @@ static void add_list(struct detector *detector, const char *prefix, const struct
 		if (!entry)
 			entry = add_entry(detector, prefix, point->name, point, function);
 		entry->heaps = entry->heaps ?: heaps;
-		/* What may run the new_handler under one name does under all. */
+		/* A function that may run the new_handler under one name may do so under all. */
 		if (point->call == HW_CALL_NEW && entry->point->call == HW_CALL_ALLOC)
 			entry->point = point;
 	}

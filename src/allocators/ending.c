@@ -10,8 +10,8 @@
 
 struct node_facts {
 	const struct allocator_entry *owner;
-	bool stores_block;  /* for a call that reaches it, as posix_memalign does */
-	bool returns_block; /* for another, maybe */
+	bool stores_block;  /* some call that reaches it does, as posix_memalign */
+	bool returns_block; /* some call that reaches it does */
 	bool goes_on;	    /* it does not lead only to calls that never return */
 	bool is_settled;
 	struct ending ending;
@@ -165,8 +165,8 @@ bool endings_before(const struct endings *endings, const struct node *from, cons
 	return !insn->stores || !facts->stores_block || note_store(site, &insn->operand);
 }
 
-/* It runs straight to a call, with an expression, a file and a function to name. glibc's goes to a
- * function that could return. */
+/* A failed assertion runs straight to a call, and passes it three strings: the expression, the file
+ * and the function. glibc's calls a function that looks as if it could return. */
 static bool is_assertion(const struct node *node)
 {
 	unsigned texts = 0;

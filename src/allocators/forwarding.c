@@ -34,7 +34,7 @@ static bool hands_over(const struct entry_point *own, const struct entry_point *
 	    own->copies_string != other->copies_string)
 		return false;
 
-	/* Only its own exits could close a NEW, and this path reaches none. */
+	/* Only operator new's own exits could end its call, and this path reaches none. */
 	if (own->call == HW_CALL_NEW)
 		return true;
 

@@ -17,7 +17,7 @@ struct entry_cursor {
 	bool frame_pointer_changed;
 };
 
-/* What lies outside the function may be one with no name, which others call. */
+/* Code outside the function may be a nameless function that others call. */
 static bool stays_private(const struct entry_cursor *at, const struct node *to)
 {
 	return to && node_is_private(to) &&
@@ -49,7 +49,7 @@ static bool advance_straight(struct entry_cursor *at)
 	return node->insn.flow != FLOW_BRANCH && advance(at, node->next ?: node->target);
 }
 
-/* The walk of the stack starts in the caller. */
+/* The walk of the stack starts in the caller, so the probe needs the caller's frame pointer. */
 static bool frame_suits(const struct entry_cursor *at)
 {
 	return !hw_call_has_exits(at->entry->point->call) || !at->frame_pointer_changed;
@@ -81,7 +81,7 @@ static bool place_here(const struct entry_cursor *at, uint8_t condition)
 	       placement_add(at->placement, at->node, at->entry, site, at->stack_bytes);
 }
 
-/* On the first instruction from here that costs no more than that. */
+/* Places a probe on the first instruction from here where it costs no more than `cost`. */
 static bool place_first(struct entry_cursor at, enum probe_cost cost)
 {
 	do {

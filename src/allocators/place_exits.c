@@ -117,7 +117,7 @@ static bool choose_first(const struct exit_planner *exits, const struct node *st
 	return true;
 }
 
-/* One that calls is taken for a retry, which is rare. */
+/* A loop with a call in it does not count: it is taken for a retry, which is rare. */
 static bool is_in_loop(const struct node *branch)
 {
 	g_autoptr(GPtrArray) reached = g_ptr_array_new();

@@ -207,7 +207,7 @@ static void write_redirects(const struct planner *planner, struct plan *plan)
 	plan->redirects = (struct redirect *)g_array_free(redirects, FALSE);
 }
 
-/* Those that overlap are equal, which lets a search find the span around a place. */
+/* Spans that overlap are equal, which lets a search find the span around a place. */
 static int compare_spans(const void *left, const void *right)
 {
 	const struct span *a = left, *b = right;

@@ -93,7 +93,7 @@ static void mention(int fd, ino_t inode, const char *cause, const char *remedy)
 		log_notice("%s %s, so it is neither probed nor named; %s", path, cause, remedy);
 }
 
-/* Other failures are of what is no ordinary file, and so no module. */
+/* Any other failure means that it is no ordinary file, and so no module. */
 static void mention_failure(int fd, ino_t inode)
 {
 	if (errno == ENOMEM)

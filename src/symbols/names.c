@@ -81,7 +81,7 @@ const char *names_build_id(const struct names *names)
 	return elf ? elf_file_build_id(elf) : NULL;
 }
 
-/* Never the one in use, which is `spared`. */
+/* Never unloads `spared`, the handle in use. */
 static bool unload_oldest(struct symbol_memory *memory, const struct names *spared)
 {
 	struct names *oldest = g_queue_peek_head(&memory->loaded);
@@ -107,7 +107,8 @@ void names_set_memory_limit(struct symbol_memory *memory, uint64_t limit_bytes)
 	memory->quota.limit_bytes = limit_bytes;
 }
 
-/* All of this can be read again, unlike the tables that unwind stacks. */
+/* Names are optional claims because they can be read again, unlike the tables that unwind stacks.
+ */
 static struct claim terms_of(struct names *names)
 {
 	return (struct claim){ .quota = module_file_quota(&names->module),

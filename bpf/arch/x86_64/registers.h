@@ -34,7 +34,7 @@ static __always_inline __u64 thread_pointer(const struct task_struct *task)
 #define ARGUMENT_5 r8
 #define ARGUMENT_6 r9
 
-/* As at the call's entry, even when it has ended. */
+/* At sys_exit too, it must give the value that the call began with. */
 #define SYSCALL_ARGUMENT(regs, n) ((n) == 4 ? (regs)->r10 : ARGUMENT(regs, n))
 
 static __always_inline __u64 syscall_number(const struct pt_regs *regs)

@@ -110,7 +110,8 @@ struct island_route {
 	struct redirect *out;
 };
 
-/* By exactly `left` more islands. A route that used one twice would not be the shortest. */
+/* Completes the route with exactly `left` more islands. Shorter routes were tried first, so none is
+ * used twice. */
 static bool extend(const struct island_route *route, uint64_t from, unsigned left)
 {
 	unsigned length = left == 1 ? REDIRECT_JUMP_BYTES : REDIRECT_SHORT_JUMP_BYTES;

@@ -79,7 +79,7 @@ static enum redirect_form padded_form(const struct site_search *search)
 		       : REDIRECT_NONE;
 }
 
-/* For only those calls that take the branch. */
+/* The form that redirects only the calls that take the branch. */
 static enum redirect_form taken_form(const struct site_search *search)
 {
 	const struct node *branch = prologue_last(&search->prologue)->node;
@@ -89,7 +89,7 @@ static enum redirect_form taken_form(const struct site_search *search)
 	return branch->insn.length == REDIRECT_SHORT_JUMP_BYTES ? REDIRECT_ISLAND : REDIRECT_NONE;
 }
 
-/* At the last step. */
+/* Adds a site of that form at the last step, if it can. */
 static bool add_site(struct site_search *search, enum redirect_form form)
 {
 	const struct prologue *prologue = &search->prologue;
@@ -121,7 +121,7 @@ static bool add_site(struct site_search *search, enum redirect_form form)
 	return true;
 }
 
-/* Whether the way returns at once, having stored nothing. Sets *is_null if it returns that. */
+/* Whether the way returns at once, having stored nothing. Sets *is_null if it returns NULL. */
 static bool returns_unchanged(const struct node *node, bool *is_null)
 {
 	for (int steps = 0; node && steps < MAX_FAILURE_STEPS; steps++) {
@@ -153,7 +153,7 @@ static bool is_idle_way(const struct site_search *search, bool taken)
 		       prologue_has_tested(prologue, point->pointer);
 	case HW_CALL_ALLOC_INTO:
 		return returns;
-	case HW_CALL_ALLOC: /* Nobody is given half of all addresses. */
+	case HW_CALL_ALLOC: /* A negative size is too large for any allocator. */
 		return (returns && is_null) ||
 		       (!point->copies_string && !point->count && condition == HW_IF_NEGATIVE &&
 			prologue_has_tested(prologue, point->size));
@@ -164,7 +164,7 @@ static bool is_idle_way(const struct site_search *search, bool taken)
 
 static bool cover(struct site_search *search, const struct node *node);
 
-/* By the branch that skips the latest steps, and by those. */
+/* Whether only the latest optional steps, and the branch that skips them, lead to the node. */
 static bool is_only_joined(const struct prologue *prologue, const struct node *node)
 {
 	guint ways = 0;
@@ -178,8 +178,8 @@ static bool is_only_joined(const struct prologue *prologue, const struct node *n
 	return !node->is_open && ways == g_slist_length(node->predecessors);
 }
 
-/* `join` is the search's from there on. What lies outside the function may be one with no name,
- * which others call. */
+/* Covers one way on from the last step, with `join` as the search's join meanwhile. Code outside
+ * the function is refused: it may be a nameless function that others call. */
 static bool cover_way(struct site_search *search, bool taken, const struct node *join)
 {
 	const struct node *from = prologue_last(&search->prologue)->node;
@@ -252,7 +252,7 @@ static bool cover(struct site_search *search, const struct node *node)
 		done = node->insn.flow == FLOW_BRANCH
 			       ? cover_branch(search)
 			       : cover_way(search, node->insn.flow == FLOW_JUMP, search->join);
-	/* Padding is scarce. */
+	/* Padding is scarce, so one island here is better than several further on. */
 	if (!search->join && (!done || count_islands(search, before) > 1)) {
 		g_autoptr(GArray) further = take_sites(search, before);
 		if (add_site(search, padded_form(search)))

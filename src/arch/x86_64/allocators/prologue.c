@@ -177,7 +177,7 @@ static bool is_overwritten(const struct prologue *prologue, unsigned store)
 	return false;
 }
 
-/* How one register is had back from just after a step, when those in `lost` are of no use. */
+/* How to recover a register in `lost` just after a step, from registers that are not lost. */
 static bool find_inverse(const struct prologue *prologue, unsigned step, uint32_t lost,
 			 struct redirect_undo *out)
 {
@@ -289,7 +289,8 @@ static unsigned choose_resume(const struct prologue *prologue, struct redirect *
 {
 	unsigned step = prologue->count - 1;
 
-	/* A mark is made at the entry, and the fast path's pushes could meet what was stored. */
+	/* A function that nests is marked as running at its entry, and the fast path's pushes could
+	 * overwrite what a step has stored. */
 	for (unsigned i = 0; i < step; i++) {
 		if (out->nests || !redirect_has_fast_path(out) ||
 		    prologue->steps[i].effects.stored_at != HW_NO_REGISTER)
@@ -308,7 +309,8 @@ static uint32_t unused_at(const struct prologue *prologue, unsigned step)
 	enum hw_call call = prologue->entry->point->call;
 	uint32_t unused = call == HW_CALL_FREE ? 0 : REGISTER_BIT(RAX);
 
-	/* These allocators' functions may reach a system call, so no caller counts on either. */
+	/* These allocators' functions may reach a system call, so no caller counts on rax or r11.
+	 */
 	if (prologue->source->needs_tls && call != HW_CALL_RESIZE_IN_PLACE)
 		unused = REGISTER_BIT(RAX) | REGISTER_BIT(R11);
 	for (unsigned i = 0; i < step; i++)
