@@ -1,5 +1,6 @@
 /* base/allowance.h: memory that several profiles share. Past its limit they take no new blocks or
- * stacks, and count them as dropped. Only the drain touches it. */
+ * stacks, and count them as dropped. Unlike a quota, it is charged after allocating and may be
+ * overdrawn, and only the drain touches it, so events pay for no atomic operation. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>

@@ -6,6 +6,8 @@
 
 /* Arrays are replaced by slightly larger ones, which would leave holes all over malloc's heap. */
 #define MAPPED_BYTES (64UL << 10)
+/* With 4 KiB pages. It is a multiple of any larger page, which needs huge ones less. */
+#define HUGE_PAGE_BYTES (2UL << 20)
 
 /* Recent kernels align a mapping of whole huge pages. What is never touched costs nothing. */
 static size_t mapped_length(size_t bytes)

@@ -2,8 +2,6 @@
 #pragma once
 #include <stddef.h>
 
-#define HUGE_PAGE_BYTES (2UL << 20)
-
 /* Uninitialised. Aborts when there is no memory, as GLib does. */
 void *bulk_alloc(size_t bytes);
 void bulk_free(void *memory, size_t bytes);

@@ -1,6 +1,7 @@
 /* base/cleanup.h: resources that are released when their scope ends.
  * GLib's own types use g_autoptr and g_autofree; these macros serve everything else. */
 #pragma once
+#include <glib.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -16,19 +17,8 @@
 #define AUTO(fn) __attribute__((cleanup(auto_##fn), unused))
 
 /* Hands a pointer on, so that its AUTO variable no longer releases it. */
-#define MOVE(pointer)                                                                              \
-	({                                                                                         \
-		__typeof__(pointer) moved_ = (pointer);                                            \
-		(pointer) = NULL;                                                                  \
-		moved_;                                                                            \
-	})
-
-#define MOVE_FD(fd)                                                                                \
-	({                                                                                         \
-		int moved_ = (fd);                                                                 \
-		(fd) = -1;                                                                         \
-		moved_;                                                                            \
-	})
+#define MOVE(pointer) g_steal_pointer(&(pointer))
+#define MOVE_FD(fd) g_steal_fd(&(fd))
 
 /* AUTO(close) int fd: negative values are left alone. */
 static inline void auto_close(const int *fd)

@@ -45,9 +45,7 @@ static const struct unit time_units[] = {
 	{ "d", 86400 * NS_PER_S }, { 0 },
 };
 
-enum {
-	PARTS_PER_PERCENT = 10000
-};
+#define PARTS_PER_PERCENT 10000
 static const struct unit percent_units[] = {
 	{ "", PARTS_PER_PERCENT },
 	{ "%", PARTS_PER_PERCENT },
@@ -109,27 +107,20 @@ int units_parse_time(const char *text, struct error *err, uint64_t *ns)
 		     ns);
 }
 
-int units_parse_percent(const char *text, struct error *err, double *share)
-{
-	uint64_t parts = 0;
-	int rc = parse(text, (struct quantity){ "percentage", "10 or 2.5%", percent_units, false },
-		       err, &parts);
-	if (rc == 0)
-		*share = (double)parts / (100 * PARTS_PER_PERCENT);
-	return rc;
-}
-
 int units_parse_budget(const char *text, struct error *err, double *share)
 {
+	struct quantity percentage = { "percentage", "10 or 2.5%", percent_units, false };
 	struct error cause;
+	uint64_t parts = 0;
 
 	if (g_ascii_strcasecmp(text, "none") == 0) {
 		*share = 0;
 		return 0;
 	}
-	if (units_parse_percent(text, &cause, share) < 0)
+	if (parse(text, percentage, &cause, &parts) < 0)
 		return error_set(err, cause.code, "%s, or none", cause.text);
-	if (*share <= 0)
+	*share = (double)parts / (100 * PARTS_PER_PERCENT);
+	if (parts == 0)
 		return error_set(err, -ERANGE,
 				 "any probe costs something; give more than 0%%, or none");
 	return 0;

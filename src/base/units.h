@@ -8,9 +8,7 @@
 int units_parse_size(const char *text, struct error *err, uint64_t *bytes);
 /* "30" (seconds), "500ms", "30s", "5m", "2h", "7d". */
 int units_parse_time(const char *text, struct error *err, uint64_t *ns);
-/* "10" and "10%" are both 0.1. */
-int units_parse_percent(const char *text, struct error *err, double *share);
-/* A percentage above 0, or "none", which is 0. */
+/* A percentage above 0: "10" and "10%" are both 0.1. Or "none", which is 0. */
 int units_parse_budget(const char *text, struct error *err, double *share);
 
 /* Returned by value, so that units_size(n).text can be an argument of printf. */

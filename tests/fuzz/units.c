@@ -46,7 +46,7 @@ bool fuzz_one(const uint8_t *data, size_t size)
 
 	bool is_size = parse_both_ways(units_parse_size, text, &bytes);
 	bool is_time = parse_both_ways(units_parse_time, text, &ns);
-	bool is_percent = units_parse_percent(text, &err, &share) == 0;
+	bool is_percent = units_parse_budget(text, &err, &share) == 0;
 
 	check_printed_size(bytes);
 	g_assert_true(g_ascii_isdigit(*units_time(ns).text));

@@ -62,9 +62,9 @@ Test(units, the_percent_sign_is_optional)
 {
 	struct error err;
 	double share = 0;
-	cr_assert_eq(units_parse_percent("2.5%", &err, &share), 0);
+	cr_assert_eq(units_parse_budget("2.5%", &err, &share), 0);
 	cr_expect_float_eq(share, 0.025, 1e-12);
-	cr_assert_eq(units_parse_percent("10", &err, &share), 0);
+	cr_assert_eq(units_parse_budget("10", &err, &share), 0);
 	cr_expect_float_eq(share, 0.1, 1e-12);
 }
 
