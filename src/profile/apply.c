@@ -7,7 +7,7 @@
 
 #define EVENTS_PER_SWEEP_STEP 256
 #define SWEEP_BLOCKS_PER_TICK 32768
-#define CALM_CHECK_NS (50 * NS_PER_MS)
+#define CLEAN_UP_CHECK_NS (50 * NS_PER_MS)
 #define IDLE_PROCESS_NS (30 * NS_PER_S)
 
 static struct process_state *put_process(struct profile *profile, uint32_t pid, uint64_t time_ns)
@@ -60,17 +60,17 @@ static void end_process(struct profile *profile, struct process_state *process, 
 		live_set_end_thread(profile, process, each->thread, false);
 	table_clear(&process->threads);
 	sweep_check_frees(profile, process, true);
-	/* Processes that are let go together end with what they all held. */
+	/* Processes that are detached together end with what they all held. */
 	profile->at_end = (struct timeline_point){ profile->latest_ns,
-						   profile->letting_go ? profile->at_end.live_bytes
-								       : profile->held.level,
+						   profile->detaching ? profile->at_end.live_bytes
+								      : profile->held.level,
 						   profile->ticked.rss_bytes };
 	if (process->lives_on && !profile->has_survivor && profile->process_count > 1) {
 		stack_table_forget_left(&profile->stacks);
 		profile->left = (struct census){ 0 };
 	}
 	profile->has_survivor |= process->lives_on;
-	profile->letting_go |= process->lives_on;
+	profile->detaching |= process->lives_on;
 	profile->running_count--;
 	sum_memory(profile, process, -1);
 	record_anon(profile, time_ns);
@@ -98,16 +98,16 @@ static void tidy(struct profile *profile)
 	}
 }
 
-static void check_calm(struct calm *calm, uint64_t time_ns, int64_t bytes)
+static void mark_clean_up(struct clean_up_mark *mark, uint64_t time_ns, int64_t bytes)
 {
-	if (time_between(calm->checked_ns, time_ns) < CALM_CHECK_NS)
+	if (time_between(mark->checked_ns, time_ns) < CLEAN_UP_CHECK_NS)
 		return;
-	if (bytes >= calm->checked_bytes) {
-		calm->time_ns = time_ns;
-		calm->bytes = bytes;
+	if (bytes >= mark->checked_bytes) {
+		mark->time_ns = time_ns;
+		mark->bytes = bytes;
 	}
-	calm->checked_ns = time_ns;
-	calm->checked_bytes = bytes;
+	mark->checked_ns = time_ns;
+	mark->checked_bytes = bytes;
 }
 
 static void tick(struct profile *profile, struct process_state *process,
@@ -120,12 +120,12 @@ static void tick(struct profile *profile, struct process_state *process,
 	process->has_memory = true;
 	sum_memory(profile, process, 1);
 	profile->ticked = profile->memory;
-	profile->letting_go = false;
+	profile->detaching = false;
 	record_anon(profile, time_ns);
 
 	sweep_check_frees(profile, process, false);
 	tidy(profile);
-	check_calm(&profile->calm, time_ns, profile->held.level);
+	mark_clean_up(&profile->before_clean_up, time_ns, profile->held.level);
 	if (!profile->sweeps.length)
 		timeline_mark(&profile->timeline,
 			      (struct timeline_point){ time_ns, profile->held.level,

@@ -1,10 +1,5 @@
 #include "profile/frame_tree.h"
 
-struct __attribute__((packed, aligned(4))) index_entry {
-	uint64_t key;
-	uint32_t index;
-};
-
 void frame_tree_init(struct frame_tree *tree, struct allowance *allowance)
 {
 	slab_init(&tree->frames, sizeof(struct frame), allowance);

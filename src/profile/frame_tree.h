@@ -4,6 +4,12 @@
 #include "base/table.h"
 #include "profile/event.h"
 
+/* For a table that gives the place of something in a slab. */
+struct __attribute__((packed, aligned(4))) index_entry {
+	uint64_t key;
+	uint32_t index;
+};
+
 struct frame_tree {
 	struct slab frames; /* struct frame, by location index */
 	struct slab nodes;  /* struct stack_node */

@@ -27,7 +27,8 @@ static void clear_process(void *data)
 {
 	struct process_state *process = data;
 
-	process->blocks.allowance->used_bytes -= sizeof(*process);
+	process->blocks.allowance->used_bytes -=
+		sizeof(*process) + (size_t)g_tree_nnodes(process->ranges) * RANGE_COST_BYTES;
 	g_tree_unref(process->ranges);
 	table_clear(&process->blocks);
 	table_clear(&process->vacated);

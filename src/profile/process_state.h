@@ -6,6 +6,7 @@
 #include "profile/threads.h"
 
 #define REPLACED_RANGES 16
+#define RANGE_COST_BYTES 96 /* with its node of the tree */
 
 /* An anonymous mapping, or what is left of one. */
 struct mapped_range {

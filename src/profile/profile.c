@@ -3,7 +3,6 @@
 #include "profile/profile.h"
 
 #include "profile/apply.h"
-#include "profile/ranges.h"
 #include "profile/sweep.h"
 
 #define CACHE_LINE_BYTES 64
@@ -121,18 +120,11 @@ struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
 	return profile;
 }
 
-static void leave_ranges(void *pid G_GNUC_UNUSED, void *process, void *context)
-{
-	struct profile *profile = context;
-	ranges_leave(profile, process, profile->latest_ns);
-}
-
 void profile_free(struct profile *profile)
 {
 	if (!profile)
 		return;
 
-	g_hash_table_foreach(profile->processes, leave_ranges, profile);
 	if (profile->survey.link)
 		profile_detach_survey(profile);
 	sweep_cancel_all(profile);

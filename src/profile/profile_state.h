@@ -14,7 +14,7 @@ struct memory_sums {
 };
 
 /* The last tick at which the heap was not falling: a program's clean-up comes after it. */
-struct calm {
+struct clean_up_mark {
 	uint64_t time_ns;
 	int64_t bytes;
 	uint64_t checked_ns;
@@ -49,8 +49,8 @@ struct profile {
 	uint32_t running_count;
 	uint64_t pruned_ns;
 	struct timeline_point at_end; /* of the last process to end */
-	bool has_survivor;	      /* one was let go while it lived */
-	bool letting_go;	      /* and no tick has come since */
+	bool has_survivor;	      /* a process was detached while it lived */
+	bool detaching;		      /* and no tick has come since */
 
 	struct stack_table stacks;
 	struct threads threads;
@@ -62,7 +62,7 @@ struct profile {
 	struct census left; /* the blocks that were live when their processes ended */
 
 	struct timeline timeline;
-	struct calm calm;
+	struct clean_up_mark before_clean_up;
 	struct memory_sums memory;
 	struct memory_sums ticked; /* `memory` at the last tick; NOT_MEASURED before the first */
 	struct series anon;

@@ -1,8 +1,5 @@
 #include "profile/ranges.h"
 
-/* With its node of the tree. */
-#define RANGE_COST_BYTES 96
-
 static struct mapped_range *first_ending_after(const struct process_state *process,
 					       uint64_t address)
 {

@@ -10,11 +10,6 @@
 #define PENDING_KEPT 1024
 #define PENDING_PATIENCE_NS (60 * NS_PER_S)
 
-struct __attribute__((packed, aligned(4))) frames_entry {
-	uint64_t key;
-	uint32_t stack;
-};
-
 struct pending_id {
 	uint64_t key;
 	uint64_t first_address;
@@ -32,7 +27,7 @@ void stack_table_init(struct stack_table *stacks, struct allowance *allowance)
 	*stacks = (struct stack_table){ .first_unused = NO_STACK_ENTRY, .allowance = allowance };
 	frame_tree_init(&stacks->tree, allowance);
 	slab_init(&stacks->entries, sizeof(struct stack_entry), allowance);
-	table_init(&stacks->by_frames, sizeof(struct frames_entry), allowance);
+	table_init(&stacks->by_frames, sizeof(struct index_entry), allowance);
 	table_init(&stacks->pending, sizeof(struct pending_id), allowance);
 	table_init(&stacks->extras, sizeof(struct extra_entry), allowance);
 }
@@ -58,7 +53,7 @@ void stack_table_destroy(struct stack_table *stacks)
 
 void stack_ids_init(struct stack_ids *ids, struct allowance *allowance)
 {
-	*ids = (struct stack_ids){ .sweep.done = true };
+	*ids = (struct stack_ids){ .cursor.done = true };
 	table_init(&ids->named, sizeof(struct named_id), allowance);
 }
 
@@ -175,27 +170,27 @@ static void forward(struct stack_table *stacks, uint32_t from, uint32_t to)
 }
 
 /* The entry for these frames, which `provisional` (or NO_STACK_ENTRY) becomes or forwards to. */
-static uint32_t settle(struct stack_table *stacks, const struct stack_event *stack,
-		       uint32_t provisional)
+static uint32_t entry_for_frames(struct stack_table *stacks, const struct stack_event *stack,
+				 uint32_t provisional)
 {
 	uint32_t node = frame_tree_add(&stacks->tree, stack);
 	enum stack_end end = node == NO_NODE ? STACK_BROKEN : stack->end;
 	bool added;
-	struct frames_entry *slot =
+	struct index_entry *slot =
 		table_insert(&stacks->by_frames, (uint64_t)node << 32 | end, &added);
 
 	stacks->allowance->used_bytes += added ? REPORTING_BYTES : 0;
 	if (added)
-		slot->stack = provisional == NO_STACK_ENTRY ? add_entry(stacks) : provisional;
+		slot->index = provisional == NO_STACK_ENTRY ? add_entry(stacks) : provisional;
 	else if (provisional != NO_STACK_ENTRY)
-		forward(stacks, provisional, slot->stack);
+		forward(stacks, provisional, slot->index);
 
-	struct stack_entry *entry = stack_table_touch(stacks, slot->stack);
+	struct stack_entry *entry = stack_table_touch(stacks, slot->index);
 	entry->state = STACK_NAMED;
 	entry->node = node;
 	entry->end = end;
 	entry->in_allocator |= stack->in_allocator;
-	return slot->stack;
+	return slot->index;
 }
 
 static uint64_t pending_key(uint32_t pid, uint64_t id)
@@ -238,12 +233,12 @@ static void remember(struct stack_ids *ids, const struct stack_event *stack, uin
 	named->generation = added ? stack->generation : MAX(named->generation, stack->generation);
 	ids->generation = MAX(ids->generation, stack->generation);
 
-	if (ids->sweep.done && ids->generation - ids->swept_generation > GENERATIONS_KEPT) {
-		ids->swept_generation = ids->generation;
-		ids->sweep = (struct table_cursor){ 0 };
+	if (ids->cursor.done && ids->generation - ids->pruned_generation > GENERATIONS_KEPT) {
+		ids->pruned_generation = ids->generation;
+		ids->cursor = (struct table_cursor){ 0 };
 	}
-	if (!ids->sweep.done)
-		table_walk(&ids->named, &ids->sweep, is_recent, ids);
+	if (!ids->cursor.done)
+		table_walk(&ids->named, &ids->cursor, is_recent, ids);
 }
 
 bool stack_table_name(struct stack_table *stacks, struct stack_ids *ids, uint32_t pid,
@@ -265,7 +260,7 @@ bool stack_table_name(struct stack_table *stacks, struct stack_ids *ids, uint32_
 		return stack_ids_find(ids, stack->id) != NO_STACK_ENTRY;
 	}
 
-	uint32_t entry = settle(stacks, stack, waiting.stack);
+	uint32_t entry = entry_for_frames(stacks, stack, waiting.stack);
 	if (!one_off)
 		remember(ids, stack, entry);
 	if (entry != waiting.stack)
@@ -285,7 +280,7 @@ static bool is_still_awaited(void *slot, void *context)
 
 	if (time_between(pending->first_ns, expiry->now_ns) < PENDING_PATIENCE_NS)
 		return true;
-	settle(expiry->stacks, &(struct stack_event){ 0 }, pending->stack);
+	entry_for_frames(expiry->stacks, &(struct stack_event){ 0 }, pending->stack);
 	expiry->stacks->allowance->used_bytes -= REPORTING_BYTES;
 	return false;
 }
@@ -293,6 +288,6 @@ static bool is_still_awaited(void *slot, void *context)
 void stack_table_expire(struct stack_table *stacks, uint64_t now_ns)
 {
 	if (stacks->pending.count > PENDING_KEPT)
-		table_walk(&stacks->pending, &stacks->pending_sweep, is_still_awaited,
+		table_walk(&stacks->pending, &stacks->pending_cursor, is_still_awaited,
 			   &(struct expiry){ stacks, now_ns });
 }

@@ -54,8 +54,8 @@ struct named_id {
 struct stack_ids {
 	struct table named;
 	uint32_t generation;
-	uint32_t swept_generation;
-	struct table_cursor sweep;
+	uint32_t pruned_generation;
+	struct table_cursor cursor; /* of the walk that forgets old generations */
 };
 
 struct stack_table {
@@ -63,7 +63,7 @@ struct stack_table {
 	struct slab entries;
 	struct table by_frames;
 	struct table pending; /* of every process, since a name may come after the process's end */
-	struct table_cursor pending_sweep;
+	struct table_cursor pending_cursor;
 	struct table extras;
 	uint32_t first_unused;
 	uint32_t peak_number;

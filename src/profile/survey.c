@@ -70,13 +70,13 @@ static void copy_entry(void *context, uint32_t index)
 		survey->row_of[index] = NO_ROW;
 	} else if (entry->state == STACK_FORWARDING) {
 		bool named = stack_table_at(stacks, entry->next)->node != NO_NODE;
-		survey->row_of[index] = named ? entry->next : survey->record_count;
+		survey->row_of[index] = named ? entry->next : survey->entry_count;
 	} else if (entry->state == STACK_NAMED && entry->node != NO_NODE) {
 		fill_row(survey, index, entry);
 		if (maps)
 			add_mapping_row(survey, entry, extra->mapped, remains->left_mapped);
 	} else {
-		survey->row_of[index] = survey->record_count;
+		survey->row_of[index] = survey->entry_count;
 		survey->unnamed.doubted |= entry->doubted;
 		account_add(&survey->unnamed.account, &entry->account, survey->peak_number);
 		if (maps) {
@@ -91,10 +91,10 @@ static void copy_entry(void *context, uint32_t index)
 static uint64_t time_before_clean_up(const struct profile *profile, uint64_t end_ns)
 {
 	uint64_t until_ns = end_ns - end_ns / 20;
-	const struct calm *calm = &profile->calm;
+	const struct clean_up_mark *mark = &profile->before_clean_up;
 
-	if (profile->at_end.live_bytes < calm->bytes / 2 && calm->time_ns >= end_ns / 10 * 6)
-		return MIN(until_ns, calm->time_ns);
+	if (profile->at_end.live_bytes < mark->bytes / 2 && mark->time_ns >= end_ns / 10 * 6)
+		return MIN(until_ns, mark->time_ns);
 	return until_ns;
 }
 
@@ -183,7 +183,7 @@ static void reserve(GArray **array, uint32_t length)
 
 static void allocate_rows(struct survey *survey)
 {
-	size_t rows = survey->record_count + 1;
+	size_t rows = survey->entry_count + 1;
 
 	reserve(&survey->process->stacks, rows);
 	g_array_set_size(survey->process->stacks, rows);
@@ -203,7 +203,7 @@ static void freeze(struct survey *survey)
 	freeze_totals(survey);
 	freeze_trends(survey);
 
-	survey->record_count = stacks->entries.length;
+	survey->entry_count = stacks->entries.length;
 	survey->node_count = stacks->tree.nodes.length;
 	survey->frame_count = stacks->tree.frames.length;
 	allocate_rows(survey);
@@ -216,7 +216,7 @@ static void freeze(struct survey *survey)
 	stacks->survey = survey;
 }
 
-/* Losses may keep coming, so it waits only for those that were known when it began. */
+/* Losses may keep coming, so a survey waits only for those that were known when it began. */
 static bool can_freeze(const struct survey *survey)
 {
 	return survey->profile->sweeps_done >= survey->sweeps_awaited &&
@@ -272,7 +272,7 @@ static void count_blocks(struct profile *profile, struct table_cursor *cursor)
 
 static void copy_entries(struct survey *survey)
 {
-	uint32_t end = MIN(survey->record_count, survey->entries_copied + STACKS_PER_STEP);
+	uint32_t end = MIN(survey->entry_count, survey->entries_copied + STACKS_PER_STEP);
 	while (survey->entries_copied < end)
 		stack_table_touch(&survey->profile->stacks, survey->entries_copied++);
 }
@@ -287,7 +287,7 @@ static void copy_items(GArray *out, const struct slab *slab, uint32_t count)
 
 static void conclude(struct survey *survey)
 {
-	fill_row(survey, survey->record_count, &survey->unnamed);
+	fill_row(survey, survey->entry_count, &survey->unnamed);
 	if (survey->unnamed_mapped.allocs)
 		add_mapping_row(survey, &survey->unnamed, &survey->unnamed_mapped,
 				survey->unnamed_left_mapped);
@@ -306,7 +306,7 @@ bool survey_step(struct survey *survey)
 		sweep_advance(profile, BLOCKS_PER_STEP);
 		if (can_freeze(survey))
 			freeze(survey);
-	} else if (survey->entries_copied < survey->record_count) {
+	} else if (survey->entries_copied < survey->entry_count) {
 		copy_entries(survey);
 	} else if (profile->survey.uncounted->len) {
 		count_blocks(profile, &survey->cursor);

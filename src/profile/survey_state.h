@@ -5,7 +5,6 @@
 #include "profile/replacing.h"
 
 #define NO_ROW UINT32_MAX
-#define NO_RECORD NO_ROW
 
 /* Rows are indexed as the profile's entries were, and one more holds all that had no name. */
 struct survey {
@@ -16,7 +15,7 @@ struct survey {
 	bool complete; /* not if the profile was freed first */
 
 	struct table_cursor cursor;
-	uint32_t record_count;
+	uint32_t entry_count;
 	uint32_t entries_copied;
 	uint32_t node_count;
 	uint32_t frame_count;

@@ -89,7 +89,7 @@ void sweep_uncertain(struct profile *profile, struct process_state *process, uin
 		return;
 	process->uncertain_before_ns = before_ns;
 
-	/* One that has not begun will use the new time. */
+	/* A sweep that has not begun will use the new time. */
 	for (const GList *link = profile->sweeps.head; link; link = link->next) {
 		const struct sweep *sweep = link->data;
 		if (sweep->process == process && sweep->cursor.hash == 0)
