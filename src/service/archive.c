@@ -18,7 +18,7 @@
 #define UNSAVED_SHARE 8
 #define NAMED_LOCATION_BYTES 256
 
-/* Pruning reads the whole directory, so it makes some room. */
+/* Pruning reads the whole directory, so it frees more than is needed at once. */
 #define PRUNE_TO_SHARE 0.9
 
 struct archive_job {
@@ -242,7 +242,7 @@ static uint64_t prune(struct archive *archive, uint64_t keep_ns, uint64_t max_by
 	return bytes;
 }
 
-/* The lock is held, but not meanwhile. */
+/* Call it with the lock held. It releases the lock while it prunes. */
 static void prune_if_due(struct archive *archive)
 {
 	int64_t now_us = g_get_monotonic_time();

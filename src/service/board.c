@@ -1,6 +1,6 @@
 #include "service/board.h"
 
-/* Their files have the others. */
+/* Processes that ended earlier are only in their files. */
 #define ENDED_KEPT 8
 
 struct board {

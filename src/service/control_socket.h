@@ -9,7 +9,6 @@ struct control_socket;
 int control_socket_start(const struct config *config, const struct holdings *holdings,
 			 struct error *err, struct control_socket **out);
 void control_socket_stop(struct control_socket *control);
-DEFINE_AUTO(struct control_socket, control_socket_stop)
 
 /* Hangs up on slow clients. Call it about once a second. */
 void control_socket_tick(struct control_socket *control);

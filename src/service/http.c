@@ -91,7 +91,7 @@ static enum MHD_Result send_reply(struct exchange *exchange)
 							 exchange, NULL));
 }
 
-/* Takes over the descriptor. */
+/* Takes ownership of `fd`. */
 static enum MHD_Result send_file(const struct exchange *exchange, int fd, const char *content_type)
 {
 	struct stat status = { 0 };

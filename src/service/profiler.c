@@ -108,7 +108,7 @@ static void unload_engine(struct profiler *profiler)
 	malloc_trim(0);
 }
 
-/* The command may have waited, and the pid be a stranger's by now. */
+/* The command may have waited, and the pid may be another process's by now. */
 static bool is_there(struct identity identity)
 {
 	struct proc_stat now;
@@ -174,7 +174,7 @@ static void release(struct profiler *profiler, const struct process_snapshot *pr
 		report(profiler, attached.identity, OUTCOME_DETACHED, NULL);
 }
 
-/* It would pass for a profiled process with an empty heap. The next attempt will tell the cause. */
+/* A program with no probes would seem to have an empty heap. The next attach tells the cause. */
 static void drop_if_unprobed(struct profiler *profiler, const struct process_snapshot *process)
 {
 	if (strcmp(process->allocator, "none") != 0 || (uint64_t)process->duration_ns < LOADING_NS)

@@ -18,7 +18,7 @@ static const char *const endings[] = {
 
 DEFINE_AUTO(DIR, closedir)
 
-/* A service that was killed may have left one half written. */
+/* A service that was killed may have left a file half written. */
 static void remove_temporary_files(const char *path, int fd)
 {
 	AUTO(closedir) DIR *directory = opendir(path);

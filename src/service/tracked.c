@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "service/journal.h"
 
-/* One that is caught in the middle of an exec has no allocator yet, so it gets more chances. */
+/* A process that is caught in the middle of an exec has no allocator yet, so it is tried again. */
 #define ATTEMPTS 3
 #define RETRY_AFTER_NS NS_PER_S
 
@@ -26,17 +26,11 @@ const char *standing_name(enum standing standing)
 	return names[standing];
 }
 
-static struct subject subject_of(const struct tracked *tracked)
-{
-	return (struct subject){ tracked->active->watch->name, tracked->stat.identity.pid,
-				 tracked->stat.comm };
-}
-
 #define SAY(tracked, priority, event, ...)                                                         \
-	({                                                                                         \
-		struct subject subject = subject_of(tracked);                                      \
-		journal_say(priority, event, &subject, __VA_ARGS__);                               \
-	})
+	journal_say(priority, event,                                                               \
+		    &(struct subject){ (tracked)->active->watch->name,                             \
+				       (tracked)->stat.identity.pid, (tracked)->stat.comm },       \
+		    __VA_ARGS__)
 
 struct tracked *tracked_new(const struct proc_stat *stat)
 {
@@ -104,7 +98,7 @@ static void assign(struct tracked *tracked, struct active_watch *active)
 		      active->watch->when_growing.bytes ? STANDING_FOLLOWED : STANDING_WAITING, 0);
 }
 
-/* A profile is worth more than a new name, so only an earlier watch ends it or begins another. */
+/* Such a process keeps its watch when it is renamed, unless an earlier watch now matches it. */
 static bool has_had_probes(const struct tracked *tracked)
 {
 	return tracked->has_profiler || tracked->standing == STANDING_FINISHED ||

@@ -10,13 +10,14 @@ bool watch_name_is_valid(const char *name)
 	return length && length <= WATCH_MAX_NAME_BYTES && !name[length];
 }
 
+/* With no room reserved, an empty array would lack its NULL. */
 struct watch *watch_new(const char *name)
 {
 	struct watch *watch = g_atomic_rc_box_new0(struct watch);
 	watch->name = g_strdup(name);
-	watch->debug_dirs = g_ptr_array_new_null_terminated(0, g_free, TRUE);
+	watch->debug_dirs = g_ptr_array_new_null_terminated(1, g_free, TRUE);
 	for (int by = 0; by < CRITERIA; by++)
-		watch->globs[by] = g_ptr_array_new_with_free_func(g_free);
+		watch->globs[by] = g_ptr_array_new_null_terminated(1, g_free, TRUE);
 	return watch;
 }
 
@@ -42,11 +43,7 @@ void watch_unref(struct watch *watch)
 
 static bool same_texts(const GPtrArray *a, const GPtrArray *b)
 {
-	for (guint i = 0; i < MIN(a->len, b->len); i++) {
-		if (strcmp(a->pdata[i], b->pdata[i]) != 0)
-			return false;
-	}
-	return a->len == b->len;
+	return g_strv_equal((const char **)a->pdata, (const char **)b->pdata);
 }
 
 bool watch_equal(const struct watch *a, const struct watch *b)

@@ -38,7 +38,6 @@ bool watch_name_is_valid(const char *name);
 struct watch *watch_new(const char *name);
 struct watch *watch_ref(struct watch *watch);
 void watch_unref(struct watch *watch);
-DEFINE_AUTO(struct watch, watch_unref)
 
 bool watch_equal(const struct watch *a, const struct watch *b);
 
