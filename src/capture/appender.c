@@ -180,7 +180,7 @@ static void add_process(const struct process_update *update)
 		add_locations(update);
 		add_nodes(update);
 	}
-	for (const struct table_spec *table = capture_tables; table->name; table++)
+	for (const struct table_spec *table = capture_tables(); table->name; table++)
 		update_table(update, table);
 }
 
@@ -242,7 +242,7 @@ static void add_moment(struct database *db, const struct moment *moment, const G
 static void thin(struct database *db, GArray *moments)
 {
 	int64_t past_rows = 0;
-	for (const struct table_spec *table = capture_tables; table->name; table++)
+	for (const struct table_spec *table = capture_tables(); table->name; table++)
 		past_rows += database_integer(db, "SELECT count(until) FROM %s", table->name);
 
 	while (moments->len > MOST_SNAPSHOTS ||
@@ -250,7 +250,7 @@ static void thin(struct database *db, GArray *moments)
 		size_t index = moments_most_dispensable(moments);
 		database_run(db, "DELETE FROM snapshots WHERE id = %" PRId64,
 			     moment_at(moments, index)->id);
-		for (const struct table_spec *table = capture_tables; table->name; table++) {
+		for (const struct table_spec *table = capture_tables(); table->name; table++) {
 			database_run(db,
 				     "DELETE FROM %s WHERE since > %" PRId64
 				     " AND until <= %" PRId64,

@@ -84,7 +84,7 @@ uint64_t checksum_process(const struct process_snapshot *process)
 	g_autofree uint64_t *nodes = of_nodes(process);
 	uint64_t sum = 0;
 
-	for (const struct table_spec *table = capture_tables; table->name; table++)
+	for (const struct table_spec *table = capture_tables(); table->name; table++)
 		sum += of_table(table, process, nodes);
 	return sum;
 }

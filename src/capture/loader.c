@@ -174,11 +174,7 @@ static struct process_snapshot *begin_process(struct loader *loader, int64_t id)
 	}
 
 	struct process_snapshot *process = process_snapshot_new();
-	g_array_unref(process->nodes);
-	g_ptr_array_unref(process->locations);
-	process->nodes = g_array_ref(tree->nodes);
-	process->locations = g_ptr_array_ref(tree->locations);
-	process->names = name_pool_ref(tree->names);
+	process_snapshot_share_frames(process, tree);
 	return process;
 }
 
@@ -270,8 +266,8 @@ struct snapshot *loader_load(struct loader *loader, const struct moment *moment,
 		struct process_snapshot *process =
 			is_whole ? begin_process(loader, id) : process_snapshot_new();
 		g_ptr_array_add(snapshot->processes, process);
-		load_table(loader, capture_tables, moment->id, id, process);
-		for (const struct table_spec *table = capture_tables + 1; is_whole && table->name;
+		load_table(loader, capture_tables(), moment->id, id, process);
+		for (const struct table_spec *table = capture_tables() + 1; is_whole && table->name;
 		     table++)
 			load_table(loader, table, moment->id, id, process);
 		live_bytes += process->totals.live_bytes;

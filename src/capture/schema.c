@@ -52,6 +52,6 @@ void schema_create(struct database *db)
 {
 	database_run(db, "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
 		     CAPTURE_APPLICATION_ID, CAPTURE_VERSION, fixed_tables);
-	for (const struct table_spec *table = capture_tables; table->name; table++)
+	for (const struct table_spec *table = capture_tables(); table->name; table++)
 		create_table(db, table);
 }

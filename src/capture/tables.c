@@ -1,34 +1,22 @@
 #include "capture/tables.h"
 
+#include <pthread.h>
+
 #include "snapshot/leaks.h"
 
 #define PLACE(member) offsetof(ROW, member), sizeof(((ROW *)0)->member)
-#define COLUMN(name, type, member)                                                                 \
-	{                                                                                          \
-		name, COLUMN_##type, PLACE(member), UINT64_MAX, false                              \
-	}
-#define FIGURE(name, member)                                                                       \
-	{                                                                                          \
-		name, COLUMN_FIGURE, PLACE(member), 0, false                                       \
-	}
-#define MAYBE(name, member) COLUMN(name, FIGURE, member)
-#define LEVEL(name, member) COLUMN(name, LEVEL, member)
-#define NUMBER(name, member, most)                                                                 \
-	{                                                                                          \
-		name, COLUMN_NUMBER, PLACE(member), most, false                                    \
-	}
+/* clang-format off */
+#define COLUMN(name, type, member) { name, COLUMN_##type, PLACE(member), UINT64_MAX, false, NULL }
+#define NUMBER(name, member, most) { name, COLUMN_NUMBER, PLACE(member), most, false, NULL }
+#define NEVER_NULL(name, type, member) { name, COLUMN_##type, PLACE(member), 0, false, NULL }
 /* For a new member: older captures still open. */
-#define ADDED(name, type, member, most)                                                            \
-	{                                                                                          \
-		name, COLUMN_##type, PLACE(member), most, true                                     \
-	}
+#define ADDED(name, type, member, most) { name, COLUMN_##type, PLACE(member), most, true, NULL }
+/* A column for each figure of a list, whose record is the row, or a member of it. */
+#define FIGURES(list) { .figures = (list) }
+#define FIGURES_IN(member, list) { .offset = offsetof(ROW, member), .figures = (list) }
+/* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): offsetof takes no parentheses around a member */
-#define USAGE(usage)                                                                               \
-	FIGURE("allocs", usage.allocs), FIGURE("frees", usage.frees),                              \
-		FIGURE("alloc_bytes", usage.alloc_bytes),                                          \
-		FIGURE("live_blocks", usage.live_blocks), FIGURE("live_bytes", usage.live_bytes),  \
-		FIGURE("peak_bytes", usage.peak_bytes), MAYBE("temporary", usage.temporary)
 #define TREND(prefix, trend)                                                                       \
 	NUMBER(prefix "verdict", trend.verdict, VERDICT_SHRINKING),                                \
 		COLUMN(prefix "bytes_per_hour", RATE, trend.bytes_per_hour)
@@ -54,7 +42,7 @@ static const struct column process_columns[] = {
 	NUMBER("from_start", coverage.from_start, true),
 	COLUMN("filter_focus", TEXT, filter.focus),
 	COLUMN("filter_ignore", TEXT, filter.ignore),
-	FIGURE("hidden_mapped_bytes", filter.hidden_mapped_bytes),
+	NEVER_NULL("hidden_mapped_bytes", FIGURE, filter.hidden_mapped_bytes),
 	NUMBER("is_difference", is_difference, true),
 	NUMBER("is_comparison", is_comparison, true),
 	NUMBER("since_ns", since_ns, INT64_MAX),
@@ -63,77 +51,49 @@ static const struct column process_columns[] = {
 	ADDED("probe_cores", REAL, probe_cores, UINT64_MAX),
 	NUMBER("end_reason", end.reason, END_BUDGET),
 	COLUMN("end_status", STATUS, end.status),
-	USAGE(totals),
-	MAYBE("reallocs", reallocs),
-	MAYBE("live_bytes_error", live_bytes_error),
+	FIGURES_IN(totals, usage_figures),
+	FIGURES(total_figures),
 	TREND("", trend),
 	NUMBER("trend_window_ns", trend_window_ns, INT64_MAX),
-	FIGURE("dropped_allocs", quality.dropped_allocs),
-	FIGURE("dropped_frees", quality.dropped_frees),
-	FIGURE("dropped_mappings", quality.dropped_mappings),
-	MAYBE("unknown_frees", quality.unknown_frees),
-	FIGURE("uncertain_blocks", quality.uncertain_blocks),
-	FIGURE("uncertain_bytes", quality.uncertain_bytes),
-	FIGURE("incomplete_stacks", quality.incomplete_stacks),
+	FIGURES(quality_figures),
 	NUMBER("hit_memory_limit", quality.hit_memory_limit, true),
-	MAYBE("rss_bytes", memory.rss_bytes),
-	MAYBE("anon_bytes", memory.anon_bytes),
-	MAYBE("anon_at_attach_bytes", memory.anon_at_attach_bytes),
-	MAYBE("pinned_page_bytes", memory.pinned_page_bytes),
-	LEVEL("cgroup_limit_bytes", memory.cgroup_limit_bytes),
-	LEVEL("cgroup_used_bytes", memory.cgroup_used_bytes),
+	FIGURES(memory_figures),
+	FIGURES(cgroup_figures),
 	TREND("anon_", memory.anon_trend),
 };
 #undef ROW
 
 #define ROW struct stack_stats
 static const struct column stack_columns[] = {
-	COLUMN("node", NODE, node),
-	NUMBER("stack_end", end, STACK_BROKEN),
-	USAGE(usage),
-	TREND("", trend),
-	MAYBE("live_bytes_error", live_bytes_error),
-	LEVEL("min_size_bytes", min_size_bytes),
-	LEVEL("max_size_bytes", max_size_bytes),
-	LEVEL("min_lifetime_ns", min_lifetime_ns),
-	LEVEL("mean_lifetime_ns", mean_lifetime_ns),
-	LEVEL("max_lifetime_ns", max_lifetime_ns),
-	COLUMN("oldest_live_at_ns", AGE, oldest_live_ns),
-	MAYBE("migrated_cpu", migrated_cpu),
-	MAYBE("lifetime_overlaps", lifetime_overlaps),
-	MAYBE("same_alloc_cpu", same_alloc_cpu),
-	MAYBE("same_free_cpu", same_free_cpu),
+	COLUMN("node", NODE, node),	  NUMBER("stack_end", end, STACK_BROKEN),
+	FIGURES_IN(usage, usage_figures), TREND("", trend),
+	FIGURES(stack_figures),
 };
 #undef ROW
 
 #define ROW struct mapping_stats
 static const struct column mapping_columns[] = {
-	COLUMN("node", NODE, node), NUMBER("stack_end", end, STACK_BROKEN),
-	FIGURE("count", count),	    FIGURE("live_bytes", live_bytes),
+	COLUMN("node", NODE, node),
+	NUMBER("stack_end", end, STACK_BROKEN),
+	FIGURES(mapping_figures),
 	TREND("", trend),
 };
 #undef ROW
 
 #define ROW struct thread_stats
 static const struct column thread_columns[] = {
-	NUMBER("tid", tid, UINT32_MAX),	    COLUMN("name", CHARS, name),
-	FIGURE("allocs", allocs),	    FIGURE("alloc_bytes", alloc_bytes),
-	FIGURE("freed_bytes", freed_bytes),
+	NUMBER("tid", tid, UINT32_MAX),
+	COLUMN("name", CHARS, name),
+	FIGURES(thread_figures),
 };
 #undef ROW
 
-#define ROW struct size_class
-static const struct column size_columns[] = {
-	FIGURE("allocs", allocs),
-	FIGURE("live_blocks", live_blocks),
-};
-#undef ROW
+static const struct column size_columns[] = { FIGURES(size_class_figures) };
 
 #define ROW struct timeline_point
 static const struct column timeline_columns[] = {
 	NUMBER("time_ns", time_ns, INT64_MAX),
-	FIGURE("live_bytes", live_bytes),
-	MAYBE("rss_bytes", rss_bytes),
+	FIGURES(timeline_figures),
 };
 #undef ROW
 
@@ -149,14 +109,7 @@ static const struct column scan_columns[] = {
 static const struct column leak_columns[] = {
 	COLUMN("node", NODE, node),
 	NUMBER("stack_end", end, STACK_BROKEN),
-	FIGURE("blocks", leaked.blocks),
-	FIGURE("bytes", leaked.bytes),
-	FIGURE("indirect_blocks", leaked.indirect_blocks),
-	FIGURE("indirect_bytes", leaked.indirect_bytes),
-	FIGURE("suppressed_blocks", suppressed_blocks),
-	FIGURE("suppressed_bytes", suppressed_bytes),
-	FIGURE("reachable_blocks", reachable_blocks),
-	FIGURE("reachable_bytes", reachable_bytes),
+	FIGURES(leak_figures),
 	NUMBER("root", holder.root, ROOT_KERNEL),
 	NUMBER("root_tid", holder.tid, UINT32_MAX),
 	COLUMN("root_name", HOLDER, holder.global),
@@ -168,24 +121,20 @@ static const struct column leak_columns[] = {
 
 #define ROW struct warning
 static const struct column warning_columns[] = {
-	{ "text", COLUMN_TEXT, PLACE(text), 0, false },
-	ADDED("kind", NUMBER, kind, WARNING_KINDS - 1),
-	ADDED("number_1", LEVEL, numbers[0], 0),
-	ADDED("number_2", LEVEL, numbers[1], 0),
-	ADDED("number_3", LEVEL, numbers[2], 0),
-	ADDED("number_4", LEVEL, numbers[3], 0),
+	NEVER_NULL("text", TEXT, text),		 ADDED("kind", NUMBER, kind, WARNING_KINDS - 1),
+	ADDED("number_1", LEVEL, numbers[0], 0), ADDED("number_2", LEVEL, numbers[1], 0),
+	ADDED("number_3", LEVEL, numbers[2], 0), ADDED("number_4", LEVEL, numbers[3], 0),
 	ADDED("number_5", LEVEL, numbers[4], 0),
 };
 #undef ROW
 
-static const struct column text_columns[] = { { "text", COLUMN_TEXT, 0, sizeof(char *), 0,
-						false } };
+static const struct column text_columns[] = { { "text", COLUMN_TEXT, .size = sizeof(char *) } };
 
 #define ROWS(columns, type) columns, G_N_ELEMENTS(columns), sizeof(type)
 #define AT(member) offsetof(struct process_snapshot, member)
 
 /* clang-format off */
-const struct table_spec capture_tables[] = {
+static struct table_spec tables[] = {
 	{ "process_rows", "processes", ROWS(process_columns, struct process_snapshot), IN_PLACE, 0, 1, false },
 	{ "argument_rows", "arguments", ROWS(text_columns, char *), IN_STRV, AT(cmdline), 0, false },
 	{ "warning_rows", "warnings", ROWS(warning_columns, struct warning), IN_ARRAY, AT(warnings), 0, false },
@@ -199,6 +148,50 @@ const struct table_spec capture_tables[] = {
 	{ 0 },
 };
 /* clang-format on */
+
+static struct column column_of_figure(const struct figure *figure, size_t record_offset)
+{
+	bool is_added_up = figure->kind != FIGURE_SHARED && figure->kind != FIGURE_STATISTIC;
+
+	return (struct column){
+		.name = figure->column ?: figure->key,
+		.type = figure->kind == FIGURE_AGE ? COLUMN_AGE
+			: is_added_up		   ? COLUMN_FIGURE
+						   : COLUMN_LEVEL,
+		.offset = record_offset + figure->offset,
+		.size = sizeof(int64_t),
+		.most = figure->measured == MEASURED_ALWAYS ? 0 : UINT64_MAX,
+		.optional = figure->is_newer,
+	};
+}
+
+static void expand_figures(void)
+{
+	for (struct table_spec *table = tables; table->name; table++) {
+		GArray *columns = g_array_new(FALSE, FALSE, sizeof(struct column));
+		for (size_t i = 0; i < table->column_count; i++) {
+			const struct column *given = &table->columns[i];
+			if (!given->figures) {
+				g_array_append_vals(columns, given, 1);
+				continue;
+			}
+			FOR_EACH_FIGURE(figure, given->figures) {
+				struct column column = column_of_figure(figure, given->offset);
+				g_array_append_val(columns, column);
+			}
+		}
+		table->column_count = columns->len;
+		table->columns = (void *)g_array_free(columns, FALSE);
+	}
+}
+
+const struct table_spec *capture_tables(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, expand_figures);
+	return tables;
+}
 
 static void *member_of(const struct table_spec *table, const struct process_snapshot *process)
 {

@@ -1,6 +1,7 @@
 /* capture/tables.h: which member of a process's snapshot goes into which column of a capture.
  * The schema, the writer and the reader all follow from these. Private to this folder. */
 #pragma once
+#include "snapshot/figure_table.h"
 #include "snapshot/snapshot.h"
 
 enum column_type {
@@ -26,6 +27,7 @@ struct column {
 	size_t size;
 	uint64_t most;
 	bool optional; /* added since the first captures, which read as if it were NULL or 0 */
+	const struct figure *figures; /* only within tables.c: it stands for a column of each */
 };
 
 /* How a process_snapshot holds a table's rows. */
@@ -51,7 +53,7 @@ struct table_spec {
 };
 
 /* The first has the process's own row. Ends with a NULL name. */
-extern const struct table_spec capture_tables[];
+const struct table_spec *capture_tables(void);
 
 size_t table_row_count(const struct table_spec *table, const struct process_snapshot *process);
 const void *table_row(const struct table_spec *table, const struct process_snapshot *process,

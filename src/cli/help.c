@@ -37,7 +37,8 @@ int command_help(void)
 		g_autofree char *names = g_strdup_printf("%3s --%s%s%s", letter, spec->name,
 							 option_may_lack_argument(spec) ? "" : " ",
 							 spec->argument ? spec->argument : "");
-		printf("  %-*s %s\n", NAMES_COLUMNS, names, spec->help);
+		g_autofree char *help = option_help(spec);
+		printf("  %-*s %s\n", NAMES_COLUMNS, names, help);
 	}
 	fputs(notes, stdout);
 	return EXIT_SUCCESS;

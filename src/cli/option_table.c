@@ -7,6 +7,8 @@
 #include "collect/ebpf.h"
 #include "heapwatch/sampling.h"
 #include "leaks/suppressions.h"
+#include "report/choices.h"
+#include "report/views/view_table.h"
 #include "service/config.h"
 
 #define MIN_MEMORY_BYTES (1 << 20)
@@ -293,10 +295,8 @@ const struct option_spec option_table[] = {
 	  "time between snapshots (default 5s, or 1s with --top)" },
 	{ NULL, "limit", 'n', "N", FOR_VIEWS, set_limit, FIELD(report.limit),
 	  "rows in a printed report (default 10; 0 for all)" },
-	{ NULL, "sort", 's', "METRIC", FOR_VIEWS, set_metric, FIELD(report.sort),
-	  "live (default), peak, allocs, allocated, temporary or growth" },
-	{ NULL, "view", 0, "VIEW", FOR_VIEWS, set_view, FIELD(report.view),
-	  "stacks (default), functions, tree, threads, sizes, mappings, processes or leaks" },
+	{ NULL, "sort", 's', "METRIC", FOR_VIEWS, set_metric, FIELD(report.sort), NULL },
+	{ NULL, "view", 0, "VIEW", FOR_VIEWS, set_view, FIELD(report.view), NULL },
 	{ NULL, "format", 'f', "FORMAT", FOR_VIEWS | FOR_STATUS, set_format, FIELD(format),
 	  "of the printed report: text (default), json, html, pprof, folded, massif or capture" },
 	{ NULL, "output", 'o', "FILE", FOR_VIEWS, add_output, FIELD(output_paths),
@@ -355,3 +355,10 @@ const struct option_spec option_table[] = {
 	{ 0 },
 };
 /* clang-format on */
+
+char *option_help(const struct option_spec *spec)
+{
+	if (spec->set == set_metric)
+		return choices_list(metric_name, " (default)");
+	return spec->set == set_view ? choices_list(view_name, " (default)") : g_strdup(spec->help);
+}

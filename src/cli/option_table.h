@@ -21,11 +21,13 @@ struct option_spec {
 	/* `field` is the member of struct options at `offset`. */
 	int (*set)(const char *text, struct error *err, void *field);
 	size_t offset;
-	const char *help;
+	const char *help; /* NULL for --sort and --view, which list their choices */
 };
 
 /* Ends with a NULL name. */
 extern const struct option_spec option_table[];
+
+char *option_help(const struct option_spec *spec);
 
 static inline bool option_may_lack_argument(const struct option_spec *spec)
 {

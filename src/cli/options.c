@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/service_options.h"
 #include "proc/own_memory.h"
+#include "report/views/view_table.h"
 #include "snapshot/cost.h"
 
 #define DEFAULT_ROWS 10

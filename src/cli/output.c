@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "capture/reader.h"
 #include "cli/progress.h"
+#include "report/formats/brief.h"
 
 /* So that a reader who has left is noticed now, and not an interval later. */
 #define BRIEF_PATIENCE_MS 100

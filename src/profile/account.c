@@ -1,5 +1,7 @@
 #include "profile/account.h"
 
+#include "snapshot/figure_table.h"
+
 static bool is_step(uint64_t size_bytes, uint64_t largest_bytes)
 {
 	return size_bytes > largest_bytes + largest_bytes / 5;
@@ -130,15 +132,13 @@ void account_report(const struct account *account, const struct coverage *covera
 {
 	const struct deaths *deaths = &account->deaths;
 	bool any = deaths->count > 0;
-	/* The block freed before a sample was most likely not sampled. */
-	bool exact = !coverage_is_sampled(coverage);
 
 	stats->usage = (struct usage){
 		.allocs = account->allocs,
 		.frees = account->frees,
 		.alloc_bytes = account->alloc_bytes,
 		.peak_bytes = account_peak(account, peak_number),
-		.temporary = measured_if(coverage_is_whole(coverage), deaths->temporary),
+		.temporary = deaths->temporary,
 	};
 	stats->min_size_bytes = (int64_t)account->min_size_bytes;
 	stats->max_size_bytes = (int64_t)account->max_size_bytes;
@@ -147,7 +147,9 @@ void account_report(const struct account *account, const struct coverage *covera
 	stats->mean_lifetime_ns =
 		any ? llround(deaths->total_lifetime_ns / (double)deaths->count) : NOT_MEASURED;
 	stats->migrated_cpu = deaths->migrated_cpu;
-	stats->lifetime_overlaps = measured_if(exact, deaths->overlaps);
-	stats->same_alloc_cpu = measured_if(exact, deaths->same_alloc_cpu);
-	stats->same_free_cpu = measured_if(exact, deaths->same_free_cpu);
+	stats->lifetime_overlaps = deaths->overlaps;
+	stats->same_alloc_cpu = deaths->same_alloc_cpu;
+	stats->same_free_cpu = deaths->same_free_cpu;
+	figures_limit_to(usage_figures, &stats->usage, coverage);
+	figures_limit_to(stack_figures, stats, coverage);
 }

@@ -1,5 +1,6 @@
 /* Puts together what a survey gathered. It needs no profile, so the drain need not do it. */
 #include "profile/survey_state.h"
+#include "snapshot/figure_table.h"
 
 static struct stack_stats *row_at(const struct survey *survey, uint32_t row)
 {
@@ -34,11 +35,9 @@ static int64_t standard_error(const struct coverage *coverage, double variance)
 static void add_up_stacks(struct survey *survey)
 {
 	struct process_snapshot *process = survey->process;
-	struct usage *totals = &process->totals;
-	bool whole = coverage_is_whole(&process->coverage);
 	double variance = 0;
 
-	totals->temporary = whole ? 0 : NOT_MEASURED;
+	figures_reset(usage_figures, &process->totals);
 	for (uint32_t i = 0; i < process->stacks->len; i++) {
 		struct stack_stats *stats = row_at(survey, i);
 		const struct live_count *live = &survey->counts[i];
@@ -48,14 +47,7 @@ static void add_up_stacks(struct survey *survey)
 		stats->oldest_live_ns = live->blocks ? (int64_t)live->oldest_age_ns : NOT_MEASURED;
 		stats->live_bytes_error = standard_error(&process->coverage, live->variance);
 		variance += live->variance;
-
-		totals->allocs += stats->usage.allocs;
-		totals->frees += stats->usage.frees;
-		totals->alloc_bytes += stats->usage.alloc_bytes;
-		totals->live_blocks += stats->usage.live_blocks;
-		totals->live_bytes += stats->usage.live_bytes;
-		totals->peak_bytes += stats->usage.peak_bytes;
-		totals->temporary += whole ? stats->usage.temporary : 0;
+		usage_add(&process->totals, &stats->usage);
 		if (stats->end != STACK_COMPLETE)
 			process->quality.incomplete_stacks += stats->usage.allocs;
 	}
@@ -68,13 +60,17 @@ static void report_census(const struct census *census, struct process_snapshot *
 		process->size_classes[i].live_blocks = census->class_blocks[i];
 	process->quality.uncertain_blocks = census->uncertain_blocks;
 	process->quality.uncertain_bytes = census->uncertain_bytes;
-	if (!coverage_is_sampled(&process->coverage))
-		process->memory.pinned_page_bytes = census->pinned_page_bytes;
-	if (!coverage_is_whole(&process->coverage))
-		process->quality.unknown_frees = NOT_MEASURED;
+	process->memory.pinned_page_bytes = census->pinned_page_bytes;
 }
 
-/* The sum is noisier than its parts, so the process's verdict also listens to its stacks. */
+static void limit_to_coverage(struct process_snapshot *process)
+{
+	figures_limit_to(usage_figures, &process->totals, &process->coverage);
+	for (const struct figure *const *list = process_figures; *list; list++)
+		figures_limit_to(*list, process, &process->coverage);
+}
+
+/* The sum is noisier than its parts, so the process's verdict also weighs those of its stacks. */
 static struct judgement judge_process(struct judgement own, const double per_hour[])
 {
 	double growing = per_hour[VERDICT_GROWING];
@@ -127,6 +123,7 @@ struct process_snapshot *survey_finish(struct survey *survey, GArray **frames)
 		compact_rows(survey);
 		add_up_stacks(survey);
 		report_census(&survey->census, process);
+		limit_to_coverage(process);
 		settle_verdicts(survey);
 	} else {
 		process_snapshot_unref(process);

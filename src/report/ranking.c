@@ -2,45 +2,6 @@
 
 #include "snapshot/leaks.h"
 
-static int64_t or_zero(int64_t figure)
-{
-	return figure == NOT_MEASURED ? 0 : figure;
-}
-
-static int64_t metric_of(enum metric metric, const struct usage *usage, int64_t bytes_per_hour)
-{
-	switch (metric) {
-	case METRIC_LIVE:
-		return usage->live_bytes;
-	case METRIC_PEAK:
-		return usage->peak_bytes;
-	case METRIC_ALLOCS:
-		return usage->allocs;
-	case METRIC_ALLOCATED:
-		return usage->alloc_bytes;
-	case METRIC_TEMPORARY:
-		return or_zero(usage->temporary);
-	case METRIC_GROWTH:
-		break;
-	}
-	return bytes_per_hour;
-}
-
-static int64_t growth(struct trend trend)
-{
-	return trend.verdict == VERDICT_GROWING ? trend.bytes_per_hour : 0;
-}
-
-int64_t metric_of_stack(enum metric metric, const struct stack_stats *stack)
-{
-	return metric_of(metric, &stack->usage, growth(stack->trend));
-}
-
-int64_t metric_of_tally(enum metric metric, const struct tally *tally)
-{
-	return metric_of(metric, &tally->usage, tally->growth_bytes_per_hour);
-}
-
 static int compare_ranks(const void *left, const void *right)
 {
 	const struct rank *a = left, *b = right;
@@ -100,7 +61,7 @@ GArray *rank_mappings(const struct process_snapshot *process, enum metric metric
 
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);
-		struct rank rank = { { metric == METRIC_GROWTH ? growth(mapping->trend) : 0,
+		struct rank rank = { { metric == METRIC_GROWTH ? trend_growth(mapping->trend) : 0,
 				       mapping->live_bytes, mapping->count },
 				     i };
 		g_array_append_val(ranks, rank);
@@ -125,15 +86,6 @@ GArray *rank_functions(const GArray *function_totals, enum metric metric, bool b
 	}
 	ranks_sort(ranks);
 	return ranks;
-}
-
-int64_t process_growth_bytes_per_hour(const struct process_snapshot *process)
-{
-	int64_t rate = process_tally(process).growth_bytes_per_hour;
-
-	for (guint i = 0; i < process->mappings->len; i++)
-		rate += growth(process_mapping(process, i)->trend);
-	return rate;
 }
 
 GArray *rank_processes(const struct snapshot *snapshot, enum metric metric)

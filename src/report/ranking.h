@@ -1,11 +1,7 @@
 /* report/ranking.h: the order that every format and view lists things in. */
 #pragma once
-#include "report/formats/format_table.h"
+#include "report/metric.h"
 #include "snapshot/functions.h"
-
-/* 0 for what was not measured. */
-int64_t metric_of_stack(enum metric metric, const struct stack_stats *stack);
-int64_t metric_of_tally(enum metric metric, const struct tally *tally);
 
 struct rank {
 	int64_t by[3];	/* highest first; the later ones break ties */
@@ -29,6 +25,3 @@ GArray *rank_processes(const struct snapshot *snapshot, enum metric metric);
 
 /* Processes: those killed for lack of memory first, then growing ones, then by the metric. */
 GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric);
-
-/* The rate of all its growing stacks and mappings. */
-int64_t process_growth_bytes_per_hour(const struct process_snapshot *process);

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "report/ranking.h"
 #include "snapshot/figures.h"
 
 /* What was not measured has no sample. */
@@ -15,9 +14,7 @@ static double measured(int64_t figure)
 
 static double dropped_events(const struct process_snapshot *process)
 {
-	const struct quality *quality = &process->quality;
-	return (double)(quality->dropped_allocs + quality->dropped_frees +
-			quality->dropped_mappings);
+	return (double)process_dropped_events(process);
 }
 
 static double growth(const struct process_snapshot *process)
@@ -49,33 +46,30 @@ static double cores(const struct process_snapshot *process)
 	return process->probe_cores;
 }
 
-struct metric_family {
+static double sample_bytes(const struct process_snapshot *process)
+{
+	return (double)process->coverage.sample_bytes;
+}
+
+/* What follows from the figures. Those that are stored have their names in the table of figures. */
+struct derived_family {
 	const char *name;
-	size_t offset; /* of an int64_t, unless it is derived */
 	double (*derive)(const struct process_snapshot *process);
 	const char *help;
 };
 
-#define FIGURE(member) offsetof(struct process_snapshot, member), NULL
+static const struct derived_family mapped_family = {
+	"mapped_bytes", mapped, "Anonymous mappings that the program made itself."
+};
 
-static const struct metric_family families[] = {
-	{ "live_bytes", FIGURE(totals.live_bytes), "Allocated since the attach, and not freed." },
-	{ "live_blocks", FIGURE(totals.live_blocks), "The number of such blocks." },
-	{ "peak_bytes", FIGURE(totals.peak_bytes), "The most that was live at one time." },
-	{ "allocs_total", FIGURE(totals.allocs), "Allocations since the attach." },
-	{ "frees_total", FIGURE(totals.frees), "Frees of tracked blocks." },
-	{ "allocated_bytes_total", FIGURE(totals.alloc_bytes), "Bytes asked for." },
-	{ "mapped_bytes", 0, mapped, "Anonymous mappings that the program made itself." },
-	{ "anon_bytes", FIGURE(memory.anon_bytes), "Anonymous memory, resident or swapped." },
-	{ "growing_bytes_per_second", 0, growth, "The rise of the stacks that are growing." },
-	{ "time_to_limit_seconds", 0, time_left, "Until the cgroup's limit, if growth goes on." },
-	{ "slowdown_ratio", 0, slowdown, "The estimated cost of the probes: 0.08 is 8% slower." },
-	{ "probe_cores", 0, cores, "The time in the probes since the attach, in cores." },
-	{ "sample_bytes", FIGURE(coverage.sample_bytes),
+static const struct derived_family derived_families[] = {
+	{ "growing_bytes_per_second", growth, "The rise of the stacks that are growing." },
+	{ "time_to_limit_seconds", time_left, "Until the cgroup's limit, if growth goes on." },
+	{ "slowdown_ratio", slowdown, "The estimated cost of the probes: 0.08 is 8% slower." },
+	{ "probe_cores", cores, "The time in the probes since the attach, in cores." },
+	{ "sample_bytes", sample_bytes,
 	  "The mean sampling interval. Unless it is 0, heap figures are estimates." },
-	{ "dropped_events_total", 0, dropped_events, "Events that were lost." },
-	{ "uncertain_bytes", FIGURE(quality.uncertain_bytes),
-	  "Blocks whose free may have been lost." },
+	{ "dropped_events_total", dropped_events, "Events that were lost." },
 };
 
 static void declare(FILE *out, const char *name, const char *help)
@@ -94,21 +88,56 @@ static char *label_value(const char *untrusted)
 	return g_string_free(value, FALSE);
 }
 
-static void write_family(FILE *out, const struct metric_family *family, const GArray *running)
+static void write_sample(FILE *out, const char *name, const struct posting *posting, double value)
+{
+	g_autofree char *comm = label_value(posting->process->comm);
+
+	if (!isnan(value))
+		fprintf(out, "heapwatch_%s{watch=\"%s\",comm=\"%s\",pid=\"%u\"} %.16g\n", name,
+			posting->watch, comm, posting->process->pid, value);
+}
+
+static void write_derived(FILE *out, const struct derived_family *family, const GArray *running)
 {
 	declare(out, family->name, family->help);
 	for (guint i = 0; i < running->len; i++) {
 		const struct posting *posting = &g_array_index(running, struct posting, i);
-		const struct process_snapshot *process = posting->process;
-		double value =
-			family->derive
-				? family->derive(process)
-				: measured(G_STRUCT_MEMBER(int64_t, process, family->offset));
-		g_autofree char *comm = label_value(process->comm);
-		if (!isnan(value))
-			fprintf(out, "heapwatch_%s{watch=\"%s\",comm=\"%s\",pid=\"%u\"} %.16g\n",
-				family->name, posting->watch, comm, process->pid, value);
+		write_sample(out, family->name, posting, family->derive(posting->process));
 	}
+}
+
+/* The figure's record is at `offset` in a process. */
+static void write_figure(FILE *out, const struct figure *figure, size_t offset,
+			 const GArray *running)
+{
+	if (!figure->prometheus[0])
+		return;
+	declare(out, figure->prometheus[0], figure->prometheus[1]);
+	for (guint i = 0; i < running->len; i++) {
+		const struct posting *posting = &g_array_index(running, struct posting, i);
+		int64_t value = figure_get(figure, (const char *)posting->process + offset);
+		write_sample(out, figure->prometheus[0], posting, measured(value));
+	}
+}
+
+static void write_figures(FILE *out, const struct figure *list, const GArray *running)
+{
+	FOR_EACH_FIGURE(figure, list)
+		write_figure(out, figure, 0, running);
+}
+
+static void write_processes(FILE *out, const GArray *running)
+{
+	for (unsigned i = 0; usage_figure_shown(i); i++)
+		write_figure(out, usage_figure_shown(i), offsetof(struct process_snapshot, totals),
+			     running);
+	write_figures(out, total_figures, running);
+	write_derived(out, &mapped_family, running);
+	write_figures(out, memory_figures, running);
+	write_figures(out, cgroup_figures, running);
+	for (size_t i = 0; i < G_N_ELEMENTS(derived_families); i++)
+		write_derived(out, &derived_families[i], running);
+	write_figures(out, quality_figures, running);
 }
 
 static void write_watches(FILE *out, const struct overview *overview, struct board *board)
@@ -140,8 +169,7 @@ static void write_single(FILE *out, const char *name, uintmax_t value, const cha
 
 void metrics_write(FILE *out, const struct overview *overview, struct board *board)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(families); i++)
-		write_family(out, &families[i], overview->running);
+	write_processes(out, overview->running);
 	write_watches(out, overview, board);
 	write_single(out, "disk_bytes", overview->archive.used_bytes, "Captures and reports.");
 	write_single(out, "disk_failures_total", overview->archive.failures,

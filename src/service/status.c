@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "report/json_stream.h"
-#include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "service/state_dir.h"
 #include "snapshot/cost.h"

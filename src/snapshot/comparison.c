@@ -1,8 +1,7 @@
 /* Both sides are restated over one stack tree, and then subtracted like two moments of a run. */
 #include "snapshot/comparison.h"
 
-#include <math.h>
-
+#include "base/compiler_suffix.h"
 #include "snapshot/difference.h"
 #include "snapshot/figures.h"
 #include "snapshot/leaks.h"
@@ -72,16 +71,10 @@ static uint32_t number_of(GHashTable *numbers, void *key, GDestroyNotify release
 /* Without what a compiler adds to the name of a specialised copy. */
 static char *function_key(const char *function)
 {
-	static const char *const endings[] = { " [clone ", ".constprop.", ".isra.",    ".part.",
-					       ".cold",	   ".llvm.",	  ".lto_priv." };
-	char *key = g_strdup(function);
+	const char *clone = strstr(function, " [clone ");
+	size_t length = clone ? (size_t)(clone - function) : strlen(function);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
-		char *ending = strstr(key, endings[i]);
-		if (ending)
-			*ending = '\0';
-	}
-	return key;
+	return g_strndup(function, length_without_compiler_suffixes(function, length));
 }
 
 /* Outermost first. An inlined function has a key of its own, as the next build may call it. */
@@ -184,23 +177,13 @@ static uint32_t shown_node(struct matching *matching, const struct side *side, u
 
 static void add_stack(struct stack_stats *sum, const struct stack_stats *stack)
 {
-	struct tally tally = { .usage = sum->usage };
-
-	tally_add(&tally, stack);
-	sum->usage = tally.usage;
-	if (sum->live_bytes_error != NOT_MEASURED && stack->live_bytes_error != NOT_MEASURED)
-		sum->live_bytes_error = llround(
-			hypot((double)sum->live_bytes_error, (double)stack->live_bytes_error));
+	usage_add(&sum->usage, &stack->usage);
+	figures_add(stack_figures, sum, stack);
 	if (sum->trend.verdict == stack->trend.verdict)
 		sum->trend.bytes_per_hour =
 			figure_add(sum->trend.bytes_per_hour, stack->trend.bytes_per_hour);
 	else
-		sum->trend = (struct trend){ VERDICT_UNKNOWN, NOT_MEASURED };
-	sum->oldest_live_ns = MAX(sum->oldest_live_ns, stack->oldest_live_ns);
-	sum->migrated_cpu = figure_add(sum->migrated_cpu, stack->migrated_cpu);
-	sum->lifetime_overlaps = figure_add(sum->lifetime_overlaps, stack->lifetime_overlaps);
-	sum->same_alloc_cpu = figure_add(sum->same_alloc_cpu, stack->same_alloc_cpu);
-	sum->same_free_cpu = figure_add(sum->same_free_cpu, stack->same_free_cpu);
+		sum->trend = UNKNOWN_TREND;
 }
 
 static int largest_first(const void *left, const void *right)
@@ -245,9 +228,8 @@ static void restate_mappings(struct matching *matching, const struct side *side,
 			continue;
 		}
 		struct mapping_stats *sum = &g_array_index(out, struct mapping_stats, row - 1);
-		sum->count += mapping.count;
-		sum->live_bytes += mapping.live_bytes;
-		sum->trend = (struct trend){ VERDICT_UNKNOWN, NOT_MEASURED };
+		figures_add(mapping_figures, sum, &mapping);
+		sum->trend = UNKNOWN_TREND;
 	}
 }
 
@@ -258,12 +240,7 @@ static struct process_snapshot *restate(struct matching *matching,
 	struct process_snapshot *restated = process_snapshot_derive(process);
 
 	g_clear_pointer(&restated->leaks, leak_scan_unref);
-	g_array_unref(restated->nodes);
-	g_ptr_array_unref(restated->locations);
-	name_pool_unref(restated->names);
-	restated->nodes = g_array_ref(matching->tree->nodes);
-	restated->locations = g_ptr_array_ref(matching->tree->locations);
-	restated->names = name_pool_ref(matching->tree->names);
+	process_snapshot_share_frames(restated, matching->tree);
 	restate_stacks(matching, &side, restated->stacks);
 	restate_mappings(matching, &side, restated->mappings);
 	side_clear(&side);
@@ -326,23 +303,6 @@ static void inherit_doubts(struct process_snapshot *now, const struct process_sn
 	}
 }
 
-static struct process_snapshot *subtract(struct process_snapshot *now,
-					 struct process_snapshot *base)
-{
-	AUTO(snapshot_unref) struct snapshot *later = snapshot_new();
-	AUTO(snapshot_unref) struct snapshot *earlier = snapshot_new();
-
-	base->pid = now->pid;
-	now->is_comparison = true;
-	g_ptr_array_add(later->processes, process_snapshot_ref(now));
-	g_ptr_array_add(earlier->processes, process_snapshot_ref(base));
-	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(later, earlier);
-
-	struct process_snapshot *change = process_snapshot_ref(changes->processes->pdata[0]);
-	change->since_ns = 0;
-	return change;
-}
-
 static struct process_snapshot *compare(const struct process_snapshot *now,
 					const struct process_snapshot *base)
 {
@@ -366,7 +326,11 @@ static struct process_snapshot *compare(const struct process_snapshot *now,
 	inherit_doubts(later, earlier);
 	if (by_function && now->stacks->len && base->stacks->len)
 		WARN(later->warnings, WARNING_OTHER_BUILD);
-	return subtract(later, earlier);
+	later->is_comparison = true;
+
+	struct process_snapshot *change = process_since(later, earlier);
+	change->since_ns = 0;
+	return change;
 }
 
 /* Stands in for a process that only the other run has. */
@@ -383,7 +347,7 @@ static struct process_snapshot *absent(const struct process_snapshot *other)
 	nothing->filter = (struct stack_filter){ g_strdup(other->filter.focus),
 						 g_strdup(other->filter.ignore), 0 };
 	nothing->end = other->end;
-	nothing->totals.temporary = 0;
+	figures_reset(usage_figures, &nothing->totals);
 	return nothing;
 }
 

@@ -1,6 +1,6 @@
 /* snapshot/contents.h: what a snapshot holds. Names are the target's own bytes: whoever shows them
  * makes them safe. Figures are signed, because a snapshot can be the difference between two others.
- */
+ * Each figure of a record has a row in snapshot/figure_table.c. */
 #pragma once
 #include <glib.h>
 #include <stdbool.h>
@@ -70,6 +70,8 @@ struct trend {
 	enum verdict verdict;
 	int64_t bytes_per_hour; /* NOT_MEASURED while the verdict is unknown */
 };
+
+#define UNKNOWN_TREND ((struct trend){ VERDICT_UNKNOWN, NOT_MEASURED })
 
 /* All but `usage` may be NOT_MEASURED. */
 struct stack_stats {
@@ -167,8 +169,7 @@ enum end_reason {
 
 struct process_end {
 	enum end_reason reason;
-	int status; /* the exit status, or the signal's number; -1 if there is none or it is unknown
-		     */
+	int status; /* the exit status or the signal's number; -1 if none is known */
 };
 
 #define INJECT_SAMPLE_BYTES (512 << 10) /* unless the user says otherwise */
@@ -188,11 +189,15 @@ static inline bool coverage_is_sampled(const struct coverage *coverage)
 	return coverage->sample_bytes;
 }
 
+static inline bool coverage_limits_sizes(const struct coverage *coverage)
+{
+	return coverage->min_size_bytes || coverage->max_size_bytes != UINT64_MAX;
+}
+
 /* Whether every block is tracked, so that temporary blocks and unknown frees can be told. */
 static inline bool coverage_is_whole(const struct coverage *coverage)
 {
-	return !coverage_is_sampled(coverage) && coverage->min_size_bytes == 0 &&
-	       coverage->max_size_bytes == UINT64_MAX;
+	return !coverage_is_sampled(coverage) && !coverage_limits_sizes(coverage);
 }
 
 static inline enum mode coverage_mode(const struct coverage *coverage)

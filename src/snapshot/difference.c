@@ -6,19 +6,6 @@
 #include "snapshot/figures.h"
 #include "snapshot/leaks.h"
 
-static struct usage subtract_usage(const struct usage *now, const struct usage *then)
-{
-	return (struct usage){
-		.allocs = now->allocs - then->allocs,
-		.frees = now->frees - then->frees,
-		.alloc_bytes = now->alloc_bytes - then->alloc_bytes,
-		.live_blocks = now->live_blocks - then->live_blocks,
-		.live_bytes = now->live_bytes - then->live_bytes,
-		.peak_bytes = now->peak_bytes - then->peak_bytes,
-		.temporary = figure_subtract(now->temporary, then->temporary),
-	};
-}
-
 /* A sampled figure at one moment. */
 struct estimate {
 	const struct usage *usage;
@@ -39,7 +26,8 @@ static int64_t error_of_change(struct estimate now, struct estimate then,
 	if (process->is_comparison)
 		return llround(hypot((double)now.error_bytes, (double)then.error_bytes));
 
-	struct usage change = subtract_usage(now.usage, then.usage);
+	struct usage change = *now.usage;
+	figures_subtract(usage_figures, &change, then.usage);
 	double before = pow((double)then.error_bytes, 2), after = pow((double)now.error_bytes, 2);
 	double freed_bytes = coverage->older_than_ns && change.frees
 				     ? INFINITY
@@ -50,41 +38,32 @@ static int64_t error_of_change(struct estimate now, struct estimate then,
 }
 
 /* Allocations wait in the row with no frames until they are unwound, and then move to their own.
- * Those that were waiting at the earlier moment count as made after it, which is moments out. */
+ * Those that were waiting at the earlier moment count as made after it, a little too late. */
 static bool has_moved_on(const struct stack_stats *now, const struct stack_stats *then)
 {
 	return now->node == NO_NODE && now->usage.allocs < then->usage.allocs;
 }
 
+/* Bytes allocated and temporary blocks alone, as may differ between two runs, make no row. */
+static bool is_change(struct usage change)
+{
+	change.alloc_bytes = change.temporary = 0;
+	return !figures_are_zero(usage_figures, &change);
+}
+
 static void add_stack_change(struct process_snapshot *process, const struct stack_stats *now,
 			     const struct stack_stats *then)
 {
-	struct stack_stats change = {
-		.node = now->node,
-		.end = now->end,
-		.usage = subtract_usage(&now->usage, &then->usage),
-		.trend = now->trend,
-		.live_bytes_error = error_of_change(
-			(struct estimate){ &now->usage, now->live_bytes_error },
-			(struct estimate){ &then->usage, then->live_bytes_error }, process),
-		.min_size_bytes = NOT_MEASURED,
-		.max_size_bytes = NOT_MEASURED,
-		.min_lifetime_ns = NOT_MEASURED,
-		.mean_lifetime_ns = NOT_MEASURED,
-		.max_lifetime_ns = NOT_MEASURED,
-		.oldest_live_ns = now->oldest_live_ns,
-		.migrated_cpu = figure_subtract(now->migrated_cpu, then->migrated_cpu),
-		.lifetime_overlaps =
-			figure_subtract(now->lifetime_overlaps, then->lifetime_overlaps),
-		.same_alloc_cpu = figure_subtract(now->same_alloc_cpu, then->same_alloc_cpu),
-		.same_free_cpu = figure_subtract(now->same_free_cpu, then->same_free_cpu),
-	};
-	const struct usage *usage = &change.usage;
+	struct stack_stats change = *now;
 
+	figures_subtract(usage_figures, &change.usage, &then->usage);
+	figures_subtract(stack_figures, &change, then);
+	change.live_bytes_error =
+		error_of_change((struct estimate){ &now->usage, now->live_bytes_error },
+				(struct estimate){ &then->usage, then->live_bytes_error }, process);
 	if (has_moved_on(now, then))
-		process->totals = subtract_usage(&process->totals, usage);
-	else if (usage->allocs || usage->frees || usage->live_blocks || usage->live_bytes ||
-		 usage->peak_bytes)
+		figures_subtract(usage_figures, &process->totals, &change.usage);
+	else if (is_change(change.usage))
 		g_array_append_val(process->stacks, change);
 }
 
@@ -104,11 +83,10 @@ static const void *take(GHashTable *earlier, uint32_t node, enum stack_end end)
 static void subtract_stacks(struct process_snapshot *change, const struct process_snapshot *now,
 			    const struct process_snapshot *then)
 {
-	struct stack_stats none = { .trend = { VERDICT_UNKNOWN, NOT_MEASURED },
-				    .live_bytes_error = NOT_MEASURED,
-				    .oldest_live_ns = NOT_MEASURED };
+	struct stack_stats none = { .trend = UNKNOWN_TREND };
 	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
 
+	figures_reset(stack_figures, &none);
 	for (guint i = 0; i < then->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(then, i);
 		g_hash_table_insert(earlier, key_of(stack->node, stack->end), (void *)stack);
@@ -129,11 +107,9 @@ static void subtract_stacks(struct process_snapshot *change, const struct proces
 static void add_mapping_change(GArray *changes, struct mapping_stats change,
 			       const struct mapping_stats *then)
 {
-	if (then) {
-		change.count -= then->count;
-		change.live_bytes -= then->live_bytes;
-	}
-	if (change.count || change.live_bytes)
+	if (then)
+		figures_subtract(mapping_figures, &change, then);
+	if (!figures_are_zero(mapping_figures, &change))
 		g_array_append_val(changes, change);
 }
 
@@ -154,7 +130,7 @@ static void subtract_mappings(GArray *changes, const struct process_snapshot *no
 		const struct mapping_stats *mapping = process_mapping(then, i);
 		struct mapping_stats none = { .node = mapping->node,
 					      .end = mapping->end,
-					      .trend = { VERDICT_UNKNOWN, NOT_MEASURED } };
+					      .trend = UNKNOWN_TREND };
 		/* A row with no frames goes only when its mappings have been unwound. */
 		if (take(earlier, mapping->node, mapping->end) && mapping->node != NO_NODE)
 			add_mapping_change(changes, none, mapping);
@@ -182,11 +158,8 @@ static void subtract_threads(GArray *threads, const GArray *then)
 		GQueue *same_id = g_hash_table_lookup(rows, GUINT_TO_POINTER(before->tid));
 		struct thread_stats *thread =
 			(same_id ? g_queue_pop_head(same_id) : NULL) ?: others;
-		if (thread) {
-			thread->allocs -= before->allocs;
-			thread->alloc_bytes -= before->alloc_bytes;
-			thread->freed_bytes -= before->freed_bytes;
-		}
+		if (thread)
+			figures_subtract(thread_figures, thread, before);
 	}
 }
 
@@ -219,23 +192,23 @@ static int64_t error_of_process(const struct process_snapshot *change,
 	return now->totals.live_bytes ? MIN(whole, llround(sqrt(variance))) : whole;
 }
 
-static struct process_snapshot *subtract_process(const struct process_snapshot *now,
-						 const struct process_snapshot *then)
+struct process_snapshot *process_since(const struct process_snapshot *now,
+				       const struct process_snapshot *then)
 {
 	struct process_snapshot *change = process_snapshot_derive(now);
 
 	g_clear_pointer(&change->leaks, leak_scan_unref);
 	change->is_difference = true;
 	change->since_ns = then->duration_ns;
-	change->totals = subtract_usage(&now->totals, &then->totals);
-	change->reallocs = figure_subtract(now->reallocs, then->reallocs);
+	figures_subtract(usage_figures, &change->totals, &then->totals);
+	for (const struct figure *const *list = process_figures; *list; list++)
+		figures_subtract(*list, change, then);
 	change->probe_cores = cores_since(now, then);
 	change->filter.hidden_mapped_bytes -= then->filter.hidden_mapped_bytes;
 	change->memory.anon_at_attach_bytes = then->memory.anon_bytes;
-	for (int c = 0; c < SIZE_CLASSES; c++) {
-		change->size_classes[c].allocs -= then->size_classes[c].allocs;
-		change->size_classes[c].live_blocks -= then->size_classes[c].live_blocks;
-	}
+	for (int c = 0; c < SIZE_CLASSES; c++)
+		figures_subtract(size_class_figures, &change->size_classes[c],
+				 &then->size_classes[c]);
 	subtract_stacks(change, now, then);
 	change->live_bytes_error = error_of_process(change, now, then);
 	subtract_mappings(change->mappings, now, then);
@@ -248,9 +221,9 @@ static struct process_snapshot *all_change(const struct process_snapshot *now)
 {
 	AUTO(process_snapshot_unref) struct process_snapshot *nothing = process_snapshot_new();
 
-	nothing->totals.temporary = 0;
+	figures_reset(usage_figures, &nothing->totals);
 	nothing->memory.anon_bytes = now->memory.anon_at_attach_bytes;
-	return subtract_process(now, nothing);
+	return process_since(now, nothing);
 }
 
 struct snapshot *snapshot_since(const struct snapshot *now, const struct snapshot *then)
@@ -265,7 +238,7 @@ struct snapshot *snapshot_since(const struct snapshot *now, const struct snapsho
 		if (before && before->nodes->len > process->nodes->len)
 			before = NULL;
 		g_ptr_array_add(changes->processes,
-				before ? subtract_process(process, before) : all_change(process));
+				before ? process_since(process, before) : all_change(process));
 	}
 	return changes;
 }

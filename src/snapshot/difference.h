@@ -4,6 +4,10 @@
 
 /* A snapshot of `now` minus `then`, in which stacks and mappings that did not change are left out.
  * Both must be from one run, as stacks are matched by node. A process that started in between is
- * all change. Trends, losses, the timeline and levels of memory stay those of `now`, except that
- * anon_at_attach_bytes is the level at `then`. Extremes and means are NOT_MEASURED. */
+ * all change. Trends and the timeline stay those of `now`, and anon_at_attach_bytes is the level at
+ * `then`. For the rest, see enum figure_kind. */
 struct snapshot *snapshot_since(const struct snapshot *now, const struct snapshot *then);
+
+/* The same for one process. The two must have one stack tree. */
+struct process_snapshot *process_since(const struct process_snapshot *now,
+				       const struct process_snapshot *then);

@@ -28,28 +28,21 @@ static void warn_of_drops(struct process_snapshot *process)
 		WARN(process->warnings, WARNING_MEMORY_LIMIT);
 }
 
-static bool filters_sizes(const struct coverage *coverage)
-{
-	return coverage->min_size_bytes > 0 || coverage->max_size_bytes < UINT64_MAX;
-}
-
 static void warn_of_silence(struct process_snapshot *process)
 {
 	const struct coverage *coverage = &process->coverage;
 
 	if (process->totals.allocs <= 0 && process->quality.dropped_allocs <= 0)
 		WARN(process->warnings, WARNING_NO_ALLOCATIONS,
-		     .numbers = { coverage_is_sampled(coverage), filters_sizes(coverage) });
+		     .numbers = { coverage_is_sampled(coverage), coverage_limits_sizes(coverage) });
 }
 
 static void warn_of_unseen_growth(struct process_snapshot *process)
 {
-	const struct memory *memory = &process->memory;
-	if (memory->anon_bytes == NOT_MEASURED || memory->anon_at_attach_bytes == NOT_MEASURED ||
-	    process->quality.dropped_allocs > 0)
+	int64_t growth = process_anon_change(process);
+	if (growth == NOT_MEASURED || process->quality.dropped_allocs > 0)
 		return;
 
-	int64_t growth = memory->anon_bytes - memory->anon_at_attach_bytes;
 	int64_t seen = process->totals.alloc_bytes, mapped = process_mapped_bytes(process);
 	/* Address space far beyond the growth is a reservation, and says nothing about it. */
 	if (mapped <= 2 * growth || process_has_growing_mappings(process))
@@ -58,7 +51,7 @@ static void warn_of_unseen_growth(struct process_snapshot *process)
 	int64_t notable = MAX(NOTABLE_GROWTH_BYTES, 8 * (int64_t)process->coverage.sample_bytes);
 	if (growth >= notable && (double)seen < QUIET_SHARE * (double)growth)
 		WARN(process->warnings, WARNING_UNSEEN_GROWTH,
-		     .numbers = { growth, seen, filters_sizes(&process->coverage) });
+		     .numbers = { growth, seen, coverage_limits_sizes(&process->coverage) });
 }
 
 static void warn_of_broken_stacks(struct process_snapshot *process)

@@ -2,27 +2,14 @@
 
 #include "base/clock.h"
 
-void tally_add(struct tally *tally, const struct stack_stats *stack)
-{
-	struct usage *sum = &tally->usage;
-
-	sum->allocs += stack->usage.allocs;
-	sum->frees += stack->usage.frees;
-	sum->alloc_bytes += stack->usage.alloc_bytes;
-	sum->live_blocks += stack->usage.live_blocks;
-	sum->live_bytes += stack->usage.live_bytes;
-	sum->peak_bytes += stack->usage.peak_bytes;
-	sum->temporary = figure_add(sum->temporary, stack->usage.temporary);
-	if (stack->trend.verdict == VERDICT_GROWING)
-		tally->growth_bytes_per_hour += stack->trend.bytes_per_hour;
-}
-
 struct tally process_tally(const struct process_snapshot *process)
 {
 	struct tally tally = { 0 };
 
-	if (process->totals.temporary == NOT_MEASURED)
-		tally.usage.temporary = NOT_MEASURED;
+	FOR_EACH_FIGURE(figure, usage_figures) {
+		if (figure_get(figure, &process->totals) == NOT_MEASURED)
+			figure_set(figure, &tally.usage, NOT_MEASURED);
+	}
 	for (guint i = 0; i < process->stacks->len; i++)
 		tally_add(&tally, process_stack(process, i));
 	return tally;
@@ -38,6 +25,23 @@ bool process_lost_events(const struct process_snapshot *process)
 	const struct quality *quality = &process->quality;
 	return quality->dropped_allocs || quality->dropped_frees || quality->dropped_mappings ||
 	       quality->uncertain_blocks || quality->hit_memory_limit;
+}
+
+int64_t process_dropped_events(const struct process_snapshot *process)
+{
+	const struct quality *quality = &process->quality;
+	return quality->dropped_allocs + quality->dropped_frees + quality->dropped_mappings;
+}
+
+int64_t process_growth_bytes_per_hour(const struct process_snapshot *process)
+{
+	int64_t rate = 0;
+
+	for (guint i = 0; i < process->stacks->len; i++)
+		rate += trend_growth(process_stack(process, i)->trend);
+	for (guint i = 0; i < process->mappings->len; i++)
+		rate += trend_growth(process_mapping(process, i)->trend);
+	return rate;
 }
 
 int64_t process_mapped_bytes(const struct process_snapshot *process)
@@ -57,8 +61,7 @@ int64_t process_time_left_ns(const struct process_snapshot *process)
 
 	if (end != END_RUNNING && end != END_DETACHED && end != END_BUDGET)
 		return NOT_MEASURED;
-	if (room == NOT_MEASURED || memory->anon_trend.verdict != VERDICT_GROWING ||
-	    memory->anon_trend.bytes_per_hour <= 0)
+	if (room == NOT_MEASURED || trend_growth(memory->anon_trend) <= 0)
 		return NOT_MEASURED;
 
 	double hours = (double)MAX(room, 0) / (double)memory->anon_trend.bytes_per_hour;

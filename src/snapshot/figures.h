@@ -1,16 +1,13 @@
 /* snapshot/figures.h: the figures that follow from a finished snapshot. */
 #pragma once
+#include "snapshot/figure_table.h"
 #include "snapshot/snapshot.h"
 
-/* NOT_MEASURED if either is. */
-static inline int64_t figure_add(int64_t a, int64_t b)
+/* What counts as growth: the rate of a trend that is growing, and else 0. A cache that replaces its
+ * entries may rise faster, and still has none. */
+static inline int64_t trend_growth(struct trend trend)
 {
-	return a == NOT_MEASURED || b == NOT_MEASURED ? NOT_MEASURED : a + b;
-}
-
-static inline int64_t figure_subtract(int64_t a, int64_t b)
-{
-	return a == NOT_MEASURED || b == NOT_MEASURED ? NOT_MEASURED : a - b;
+	return trend.verdict == VERDICT_GROWING ? trend.bytes_per_hour : 0;
 }
 
 /* The figures of several stacks together. */
@@ -19,13 +16,27 @@ struct tally {
 	int64_t growth_bytes_per_hour; /* of those that are growing */
 };
 
-void tally_add(struct tally *tally, const struct stack_stats *stack);
+static inline void tally_add(struct tally *tally, const struct stack_stats *stack)
+{
+	usage_add(&tally->usage, &stack->usage);
+	tally->growth_bytes_per_hour += trend_growth(stack->trend);
+}
 
 /* Of the stacks that are there, which under a filter is less than the process's totals. */
 struct tally process_tally(const struct process_snapshot *process);
 
 bool process_is_filtered(const struct process_snapshot *process);
 bool process_lost_events(const struct process_snapshot *process);
+int64_t process_dropped_events(const struct process_snapshot *process);
+
+/* Of all its growing stacks and mappings. */
+int64_t process_growth_bytes_per_hour(const struct process_snapshot *process);
+
+/* The change in anonymous memory since the attach, or NOT_MEASURED. */
+static inline int64_t process_anon_change(const struct process_snapshot *process)
+{
+	return figure_subtract(process->memory.anon_bytes, process->memory.anon_at_attach_bytes);
+}
 
 /* Of the whole process, whatever the filter. */
 int64_t process_mapped_bytes(const struct process_snapshot *process);

@@ -1,5 +1,7 @@
 #include "snapshot/leaks.h"
 
+#include "snapshot/figure_table.h"
+
 struct leak_scan *leak_scan_new(void)
 {
 	struct leak_scan *scan = g_atomic_rc_box_new0(struct leak_scan);
@@ -58,14 +60,7 @@ const struct stack_leaks *process_stack_leaks(const struct process_snapshot *pro
 
 void stack_leaks_add(struct stack_leaks *sum, const struct stack_leaks *more)
 {
-	sum->leaked.blocks += more->leaked.blocks;
-	sum->leaked.bytes += more->leaked.bytes;
-	sum->leaked.indirect_blocks += more->leaked.indirect_blocks;
-	sum->leaked.indirect_bytes += more->leaked.indirect_bytes;
-	sum->suppressed_blocks += more->suppressed_blocks;
-	sum->suppressed_bytes += more->suppressed_bytes;
-	sum->reachable_blocks += more->reachable_blocks;
-	sum->reachable_bytes += more->reachable_bytes;
+	figures_add(leak_figures, sum, more);
 }
 
 struct stack_leaks process_leak_totals(const struct process_snapshot *process)

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
+#include "snapshot/figure_table.h"
 #include "snapshot/leaks.h"
 #include "snapshot/name_pool.h"
 
 struct process_snapshot *process_snapshot_new(void)
 {
-	const struct trend unknown = { VERDICT_UNKNOWN, NOT_MEASURED };
 	struct process_snapshot *process = g_atomic_rc_box_new(struct process_snapshot);
 
 	*process = (struct process_snapshot){
@@ -17,12 +17,9 @@ struct process_snapshot *process_snapshot_new(void)
 		.probe_cores = NAN,
 		.end = { END_RUNNING, -1 },
 		.totals.temporary = NOT_MEASURED,
-		.live_bytes_error = NOT_MEASURED,
-		.trend = unknown,
-		.quality.unknown_frees = NOT_MEASURED,
+		.trend = UNKNOWN_TREND,
 		.warnings = warnings_new(),
-		.memory = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED, NOT_MEASURED, NOT_MEASURED,
-			    NOT_MEASURED, unknown },
+		.memory.anon_trend = UNKNOWN_TREND,
 		.stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_stats)),
 		.mappings = g_array_new(FALSE, TRUE, sizeof(struct mapping_stats)),
 		.threads = g_array_new(FALSE, TRUE, sizeof(struct thread_stats)),
@@ -30,6 +27,8 @@ struct process_snapshot *process_snapshot_new(void)
 		.nodes = g_array_new(FALSE, FALSE, sizeof(struct stack_node)),
 		.locations = g_ptr_array_new(),
 	};
+	for (const struct figure *const *list = process_figures; *list; list++)
+		figures_reset(*list, process);
 	return process;
 }
 
@@ -56,6 +55,17 @@ struct process_snapshot *process_snapshot_derive(const struct process_snapshot *
 	if (process->leaks)
 		leak_scan_ref(process->leaks);
 	return process;
+}
+
+void process_snapshot_share_frames(struct process_snapshot *process,
+				   const struct process_snapshot *from)
+{
+	g_array_unref(process->nodes);
+	g_ptr_array_unref(process->locations);
+	name_pool_unref(process->names);
+	process->nodes = g_array_ref(from->nodes);
+	process->locations = g_ptr_array_ref(from->locations);
+	process->names = name_pool_ref(from->names);
 }
 
 struct process_snapshot *process_snapshot_ref(struct process_snapshot *process)

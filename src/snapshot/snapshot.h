@@ -5,11 +5,14 @@
 #pragma once
 #include "snapshot/contents.h"
 
-/* Empty, with every array allocated and all that can be NOT_MEASURED set so. */
+/* Empty, with every array allocated. Counts are 0, and what may have no value is NOT_MEASURED. */
 struct process_snapshot *process_snapshot_new(void);
 /* A copy to make another snapshot from. It has no stacks or mappings yet, has its own warnings
  * and threads, and shares the timeline, nodes and locations. */
 struct process_snapshot *process_snapshot_derive(const struct process_snapshot *from);
+/* Gives it the nodes, locations and names of another in place of its own. */
+void process_snapshot_share_frames(struct process_snapshot *process,
+				   const struct process_snapshot *from);
 struct process_snapshot *process_snapshot_ref(struct process_snapshot *process);
 void process_snapshot_unref(struct process_snapshot *process); /* accepts NULL */
 DEFINE_AUTO(struct process_snapshot, process_snapshot_unref)

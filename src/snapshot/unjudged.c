@@ -100,10 +100,9 @@ int64_t process_unjudged_bytes(const struct process_snapshot *process)
 {
 	const struct usage *heap = &process->totals;
 	const struct coverage *coverage = &process->coverage;
-	int64_t growth =
-		figure_subtract(process->memory.anon_bytes, process->memory.anon_at_attach_bytes);
+	int64_t growth = process_anon_change(process);
 	/* With size limits, the user has left out a part of the heap. */
-	if (growth <= 0 || coverage->min_size_bytes || coverage->max_size_bytes < UINT64_MAX)
+	if (growth <= 0 || coverage_limits_sizes(coverage))
 		return 0;
 
 	int64_t mapped[MAKERS] = { 0 };
@@ -117,8 +116,8 @@ int64_t process_unjudged_bytes(const struct process_snapshot *process)
 	int64_t in_mappings =
 		if_notable(MIN(growth, mapped[MAKER_UNNAMED]), seen, NOTABLE_UNNAMED_BYTES)
 			?: if_notable(MIN(growth, mapped[MAKER_ALLOCATOR]), seen, NOTABLE_BYTES);
-	/* Nor need it dwarf the heap, once it is large: a library may use much of the C library's.
-	 */
+	/* Large unnamed mappings count even if they do not dwarf the heap: a library with its own
+	 * allocator may use much of the C library's heap too. */
 	int64_t unnamed = MIN(growth - seen, mapped[MAKER_UNNAMED]);
 	if (!in_mappings && unnamed >= MAX(seen, NOTABLE_BYTES))
 		return unnamed;

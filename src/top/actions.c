@@ -1,4 +1,5 @@
 /* What each key does. */
+#include "top/help.h"
 #include "top/screen.h"
 
 /* For a request whose list starts afresh. */
@@ -18,7 +19,7 @@ static void set_search(struct screen *screen, const char *search)
 /* A search for a name means nothing among threads, sizes or processes, nor theirs elsewhere. */
 static bool searches_frames(enum view view)
 {
-	return view != VIEW_THREADS && view != VIEW_SIZES && view != VIEW_PROCESSES;
+	return view_table[view].view->stack || view_table[view].view->function;
 }
 
 static void show_view(struct screen *screen, int view)
@@ -44,8 +45,8 @@ static void sort_by(struct screen *screen, int metric)
 
 static void cycle_sort(struct screen *screen, int step)
 {
-	sort_by(screen,
-		((int)screen->request.listing.options.sort + METRIC_COUNT + step) % METRIC_COUNT);
+	int count = (int)metric_count();
+	sort_by(screen, ((int)screen->request.listing.options.sort + count + step) % count);
 }
 
 static void move_lines(struct screen *screen, int lines)
@@ -67,8 +68,12 @@ static void show_page(struct screen *screen, const struct page *page)
 	screen->page_scroll = 0;
 }
 
+static void fill_help(GPtrArray *lines, const struct screen *screen, int width);
+
 static void show_help(struct screen *screen, int unused G_GNUC_UNUSED)
 {
+	static const struct page help_page = { "Keys and columns", fill_help };
+
 	show_page(screen, &help_page);
 }
 
@@ -124,7 +129,7 @@ static void open_row(struct screen *screen, int unused G_GNUC_UNUSED)
 		g_autofree char *search =
 			g_strdup_printf("\"%s\"", listing->view->function(listing, row)->name);
 		open_stacks(screen, search);
-	} else if (listing->view == &processes_view) {
+	} else if (listing_is(listing, VIEW_PROCESSES)) {
 		choose_process(screen, row->index);
 		open_stacks(screen, NULL);
 	}
@@ -160,7 +165,7 @@ static void select_parent(struct screen *screen)
 static void go_sideways(struct screen *screen, int inwards)
 {
 	const struct row *row = screen_selected(screen);
-	bool in_tree = !screen->page && row && screen_listing(screen)->view == &tree_view;
+	bool in_tree = !screen->page && row && listing_is(screen_listing(screen), VIEW_TREE);
 
 	if (in_tree && row->fold == (inwards ? ROW_CLOSED : ROW_OPEN)) {
 		g_hash_table_insert(screen->request.listing.opened, GSIZE_TO_POINTER(row->key),
@@ -260,8 +265,17 @@ static void quit(struct screen *screen, int unused G_GNUC_UNUSED)
 	screen->quit = true;
 }
 
+struct action {
+	int keys[3];
+	int argument;	       /* for `run` */
+	const char *key_names; /* with `help`; NULL if the row above speaks for this one */
+	const char *help;
+	void (*run)(struct screen *screen, int argument);
+};
+
+/* Views and metrics have their keys in their own tables. */
 /* clang-format off */
-const struct action actions[] = {
+static const struct action actions[] = {
 	{ { KEYBOARD_UP, 'k' }, -1, "Up Down k j",
 	  "move; also PgUp, PgDn, Home and End", move_lines },
 	{ { KEYBOARD_DOWN, 'j' }, 1, NULL, NULL, move_lines },
@@ -276,25 +290,10 @@ const struct action actions[] = {
 	{ { KEYBOARD_LEFT }, false, "Left Right",
 	  "close or open a branch of the tree", go_sideways },
 	{ { KEYBOARD_RIGHT }, true, NULL, NULL, go_sideways },
-	{ { '\t' }, 1, "1 to 8, Tab", "choose the view", cycle_view },
+	{ { '\t' }, 1, "Tab", "choose the view", cycle_view },
 	{ { KEYBOARD_BACK_TAB }, -1, NULL, NULL, cycle_view },
-	{ { '1' }, VIEW_STACKS, NULL, NULL, show_view },
-	{ { '2' }, VIEW_FUNCTIONS, NULL, NULL, show_view },
-	{ { '3' }, VIEW_TREE, NULL, NULL, show_view },
-	{ { '4' }, VIEW_THREADS, NULL, NULL, show_view },
-	{ { '5' }, VIEW_SIZES, NULL, NULL, show_view },
-	{ { '6' }, VIEW_MAPPINGS, NULL, NULL, show_view },
-	{ { '7' }, VIEW_PROCESSES, NULL, NULL, show_view },
-	{ { '8' }, VIEW_LEAKS, NULL, NULL, show_view },
 	{ { 's', '>' }, 1, "s S", "sort by the next or the previous metric", cycle_sort },
 	{ { 'S', '<' }, -1, NULL, NULL, cycle_sort },
-	{ { 'L' }, METRIC_LIVE, "L P A B T G",
-	  "sort by live, peak, allocs, bytes allocated, temporary, growth", sort_by },
-	{ { 'P' }, METRIC_PEAK, NULL, NULL, sort_by },
-	{ { 'A' }, METRIC_ALLOCS, NULL, NULL, sort_by },
-	{ { 'B' }, METRIC_ALLOCATED, NULL, NULL, sort_by },
-	{ { 'T' }, METRIC_TEMPORARY, NULL, NULL, sort_by },
-	{ { 'G' }, METRIC_GROWTH, NULL, NULL, sort_by },
 	{ { 'o' }, 0, "o", "rank functions by their own share or by their total", toggle_total },
 	{ { '/' }, 0, "/",
 	  "search functions, files and modules; \"name\" is a whole name", search },
@@ -313,6 +312,23 @@ const struct action actions[] = {
 };
 /* clang-format on */
 
+static void fill_help(GPtrArray *lines, const struct screen *screen G_GNUC_UNUSED, int width)
+{
+	for (const struct action *action = actions; action->run; action++) {
+		if (!action->help)
+			continue;
+		g_autofree char *keys =
+			action->run == cycle_view
+				? g_strdup_printf("%c to %c, %s", view_table[0].key,
+						  view_table[VIEW_COUNT - 1].key, action->key_names)
+				: g_strdup(action->key_names);
+		help_add_entry(lines, keys, action->help, width);
+		if (action->run == cycle_sort)
+			help_add_sort_keys(lines, width);
+	}
+	help_add_glossary(lines, width);
+}
+
 void action_handle_key(struct screen *screen, int key)
 {
 	for (const struct action *action = actions; action->run; action++) {
@@ -320,5 +336,13 @@ void action_handle_key(struct screen *screen, int key)
 			if (action->keys[i] == key)
 				action->run(screen, action->argument);
 		}
+	}
+	for (int view = 0; view < VIEW_COUNT; view++) {
+		if (view_table[view].key == key)
+			show_view(screen, view);
+	}
+	for (int metric = 0; metric_figure(metric); metric++) {
+		if (metric_figure(metric)->sort_key == key)
+			sort_by(screen, metric);
 	}
 }

@@ -171,7 +171,7 @@ static struct listing *make_listing(const struct snapshot *snapshot,
 	AUTO(snapshot_unref)
 	struct snapshot *changes =
 		request->mark ? snapshot_since(snapshot, request->mark->snapshot) : NULL;
-	return listing_new(changes ?: snapshot, &wanted);
+	return listing_open(changes ?: snapshot, &wanted);
 }
 
 static void *render_views(void *data)

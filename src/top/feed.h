@@ -2,7 +2,7 @@
  * One thread takes snapshots. Another makes listings, so a new sort need not wait for a snapshot.
  */
 #pragma once
-#include "report/views/listing.h"
+#include "report/views/view_table.h"
 #include "snapshot/source.h"
 
 struct rate {

@@ -78,8 +78,7 @@ static void add_figures(GPtrArray *lines, const struct screen *screen)
 		(process->is_difference ? amount_change : units_size)(process_mapped_bytes(process))
 			.text);
 	lines_add(lines, LABEL("Anon") "  %s (%s)", amount_plain_bytes(memory->anon_bytes).text,
-		  amount_change(figure_subtract(memory->anon_bytes, memory->anon_at_attach_bytes))
-			  .text);
+		  amount_change(process_anon_change(process)).text);
 	if (rate.allocs_per_s == NOT_MEASURED)
 		lines_add(lines, LABEL("Made") "  %s allocs, %s",
 			  amount_count(process, process->totals.allocs).text,

@@ -167,7 +167,7 @@ static void fill(GPtrArray *lines, const struct screen *screen, int width)
 	enum stack_end end;
 	uint32_t node = listing->view->stack(listing, row, &end);
 	g_ptr_array_add(lines, stack_title(listing->labeler, node, width));
-	if (listing->view == &mappings_view) {
+	if (listing_is(listing, VIEW_MAPPINGS)) {
 		const struct mapping_stats *mapping = process_mapping(listing->process, row->index);
 		add_fact(lines, width, "Mapped", BOLD "%s" PLAIN " in %s range%s, touched or not",
 			 (listing->process->is_difference ? amount_change

@@ -1,6 +1,6 @@
 /* All that the header has no room for. */
 #include "base/text.h"
-#include "report/formats/text.h"
+#include "report/views/findings.h"
 #include "top/screen.h"
 
 static void add_command(GPtrArray *lines, char **cmdline, int width)
@@ -21,7 +21,7 @@ static void fill(GPtrArray *lines, const struct screen *screen, int width)
 	const GPtrArray *notices = screen->notices.history;
 
 	if (listing) {
-		text_add_summary(lines, listing, width);
+		findings_add_summary(lines, listing, width);
 		add_command(lines, listing->process->cmdline, width);
 	}
 	if (notices->len) {

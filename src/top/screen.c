@@ -92,19 +92,16 @@ void screen_say(struct screen *screen, const char *fmt, ...)
 /* With no gap, only the current one; with a gap of 1, the others have short names. */
 static char *tabs_text(enum view current, int gap)
 {
-	static const char *const short_names[VIEW_COUNT] = {
-		[VIEW_FUNCTIONS] = "funcs", [VIEW_MAPPINGS] = "maps", [VIEW_PROCESSES] = "procs"
-	};
 	GString *text = g_string_new(NULL);
 
-	for (int view = 0; view < VIEW_COUNT; view++) {
-		if (view == (int)current)
-			g_string_append_printf(text, BOLD "[%d %s]" PLAIN, view + 1,
-					       view_name(view));
+	for (enum view view = 0; view < VIEW_COUNT; view++) {
+		const struct view_spec *spec = &view_table[view];
+		if (view == current)
+			g_string_append_printf(text, BOLD "[%c %s]" PLAIN, spec->key, spec->name);
 		else if (gap)
-			g_string_append_printf(text, ACCENT "%d" PLAIN " %s", view + 1,
-					       gap == 1 && short_names[view] ? short_names[view]
-									     : view_name(view));
+			g_string_append_printf(text, ACCENT "%c" PLAIN " %s", spec->key,
+					       gap == 1 && spec->short_name ? spec->short_name
+									    : spec->name);
 		g_string_append_printf(text, "%*s", gap, "");
 	}
 	return g_strchomp(g_string_free(text, FALSE));

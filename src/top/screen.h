@@ -14,7 +14,7 @@ struct page {
 	void (*fill)(GPtrArray *lines, const struct screen *screen, int width);
 };
 
-extern const struct page stack_page, summary_page, help_page;
+extern const struct page stack_page, summary_page;
 
 /* A line that the user is typing. */
 struct prompt {
@@ -79,15 +79,6 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 void list_draw(struct screen *screen, int top, int height);
 
 /* actions.c */
-struct action {
-	int keys[3];
-	int argument;	       /* for `run` */
-	const char *key_names; /* with `help`; NULL if the row above speaks for this one */
-	const char *help;
-	void (*run)(struct screen *screen, int argument);
-};
-
-extern const struct action actions[]; /* ends with one that has no `run` */
 void action_handle_key(struct screen *screen, int key);
 
 /* prompt.c */

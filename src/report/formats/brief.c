@@ -1,9 +1,11 @@
-/* The few lines at each interval. */
+#include "report/formats/brief.h"
+
 #include "report/formats/text.h"
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
+#include "report/views/view_table.h"
 
 #define BRIEF_ROWS 3
 
@@ -75,7 +77,7 @@ void report_brief(FILE *out, const struct snapshot *snapshot, const struct repor
 		request.options.view = VIEW_PROCESSES;
 	}
 	if (count) {
-		AUTO(listing_free) struct listing *listing = listing_new(snapshot, &request);
+		AUTO(listing_free) struct listing *listing = listing_open(snapshot, &request);
 		if (count == 1)
 			add_status(lines, listing);
 		add_first_rows(lines, listing,

@@ -72,11 +72,13 @@ int folded_report_write(FILE *out, const struct snapshot *snapshot,
 {
 	guint count = snapshot->processes->len;
 
-	for (guint i = 0; i < count && options->sort == METRIC_TEMPORARY; i++) {
-		if (snapshot_process(snapshot, i)->totals.temporary == NOT_MEASURED)
+	for (guint i = 0; i < count; i++) {
+		const char *why =
+			metric_why_unmeasured(options->sort, snapshot_process(snapshot, i));
+		if (why) /* as a clause: no capital, and no full stop */
 			return error_set(err, -EINVAL,
-					 "temporary blocks are not counted under sampling or size "
-					 "limits; choose another --sort for folded stacks");
+					 "%c%.*s; choose another --sort for folded stacks",
+					 g_ascii_tolower(*why), (int)strlen(why) - 2, why + 1);
 	}
 
 	g_autoptr(GPtrArray) caveats = caveats_of_snapshot(snapshot);

@@ -1,6 +1,6 @@
 /* report/formats/folded.h: one line for each stack, as flame graph tools read them. */
 #pragma once
-#include "report/formats/format_table.h"
+#include "report/options.h"
 
 /* The value is options->sort. The format has no comments, so caveats go to the log. */
 int folded_report_write(FILE *out, const struct snapshot *snapshot,

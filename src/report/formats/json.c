@@ -60,15 +60,19 @@ static void write_frames(struct json_stream *json, struct frame_cache *cache, ui
 	json_stream_string(json, "stack_end", ends[end]);
 }
 
-static void write_usage(struct json_stream *json, const struct usage *usage)
+static void write_figures(struct json_stream *json, const struct figure *list, const void *record)
 {
-	json_stream_int(json, "allocs", usage->allocs);
-	json_stream_int(json, "frees", usage->frees);
-	json_stream_int(json, "alloc_bytes", usage->alloc_bytes);
-	json_stream_int(json, "live_blocks", usage->live_blocks);
-	json_stream_int(json, "live_bytes", usage->live_bytes);
-	json_stream_int(json, "peak_bytes", usage->peak_bytes);
-	json_stream_int(json, "temporary", usage->temporary);
+	const char *object = NULL;
+
+	FOR_EACH_FIGURE(figure, list) {
+		if (!object && (object = figure->json[0]))
+			json_stream_open(json, object, '{');
+		json_stream_int(json, figure->json[1] ?: figure->key, figure_get(figure, record));
+		if (object && g_strcmp0(figure[1].json[0], object) != 0) {
+			json_stream_close(json, '}');
+			object = NULL;
+		}
+	}
 }
 
 static void write_trend(struct json_stream *json, const char *key, struct trend trend)
@@ -84,26 +88,6 @@ static void open_line(struct json_stream *json, const char *key, char bracket)
 {
 	json_stream_newline(json);
 	json_stream_open(json, key, bracket);
-}
-
-static void write_blocks(struct json_stream *json, const char *key, int64_t blocks, int64_t bytes)
-{
-	json_stream_open(json, key, '{');
-	json_stream_int(json, "blocks", blocks);
-	json_stream_int(json, "bytes", bytes);
-	json_stream_close(json, '}');
-}
-
-static void write_leaks(struct json_stream *json, const struct stack_leaks *leaks)
-{
-	json_stream_open(json, "leaked", '{');
-	json_stream_int(json, "blocks", leaks->leaked.blocks);
-	json_stream_int(json, "bytes", leaks->leaked.bytes);
-	json_stream_int(json, "indirect_blocks", leaks->leaked.indirect_blocks);
-	json_stream_int(json, "indirect_bytes", leaks->leaked.indirect_bytes);
-	json_stream_close(json, '}');
-	write_blocks(json, "suppressed", leaks->suppressed_blocks, leaks->suppressed_bytes);
-	write_blocks(json, "reachable", leaks->reachable_blocks, leaks->reachable_bytes);
 }
 
 static void write_holder(struct json_stream *json, struct frame_cache *cache,
@@ -135,7 +119,7 @@ static void write_scan(struct json_stream *json, const struct process_snapshot *
 		json_stream_int(json, "time_ns", (int64_t)scan->time_ns);
 		json_stream_int(json, "held_ns", (int64_t)scan->held_ns);
 		json_stream_int(json, "read_bytes", scan->read_bytes);
-		write_leaks(json, &totals);
+		write_figures(json, leak_figures, &totals);
 	}
 	json_stream_close(json, '}');
 }
@@ -145,26 +129,12 @@ static void write_stack(struct json_stream *json, struct frame_cache *cache,
 {
 	open_line(json, NULL, '{');
 	write_frames(json, cache, stack->node, stack->end);
-	write_usage(json, &stack->usage);
-	json_stream_int(json, "live_bytes_error", stack->live_bytes_error);
-	json_stream_open(json, "size", '{');
-	json_stream_int(json, "min", stack->min_size_bytes);
-	json_stream_int(json, "max", stack->max_size_bytes);
-	json_stream_close(json, '}');
-	json_stream_open(json, "lifetime_ns", '{');
-	json_stream_int(json, "min", stack->min_lifetime_ns);
-	json_stream_int(json, "mean", stack->mean_lifetime_ns);
-	json_stream_int(json, "max", stack->max_lifetime_ns);
-	json_stream_close(json, '}');
-	json_stream_int(json, "oldest_live_ns", stack->oldest_live_ns);
-	json_stream_int(json, "migrated_cpu", stack->migrated_cpu);
-	json_stream_int(json, "lifetime_overlaps", stack->lifetime_overlaps);
-	json_stream_int(json, "same_alloc_cpu", stack->same_alloc_cpu);
-	json_stream_int(json, "same_free_cpu", stack->same_free_cpu);
+	write_figures(json, usage_figures, &stack->usage);
+	write_figures(json, stack_figures, stack);
 	write_trend(json, "trend", stack->trend);
 	if (process_was_scanned(cache->process)) {
 		const struct stack_leaks *leaks = process_stack_leaks(cache->process, stack);
-		write_leaks(json, leaks);
+		write_figures(json, leak_figures, leaks);
 		write_holder(json, cache, &leaks->holder);
 	}
 	json_stream_close(json, '}');
@@ -175,8 +145,7 @@ static void write_mapping(struct json_stream *json, struct frame_cache *cache,
 {
 	open_line(json, NULL, '{');
 	write_frames(json, cache, mapping->node, mapping->end);
-	json_stream_int(json, "count", mapping->count);
-	json_stream_int(json, "live_bytes", mapping->live_bytes);
+	write_figures(json, mapping_figures, mapping);
 	write_trend(json, "trend", mapping->trend);
 	json_stream_close(json, '}');
 }
@@ -249,9 +218,7 @@ static void write_threads(struct json_stream *json, const GArray *threads)
 		open_line(json, NULL, '{');
 		json_stream_int(json, "tid", thread->tid);
 		json_stream_string(json, "name", *name ? name : NULL);
-		json_stream_int(json, "allocs", thread->allocs);
-		json_stream_int(json, "alloc_bytes", thread->alloc_bytes);
-		json_stream_int(json, "freed_bytes", thread->freed_bytes);
+		write_figures(json, thread_figures, thread);
 		json_stream_close(json, '}');
 	}
 	json_stream_close(json, ']');
@@ -264,8 +231,7 @@ static void write_size_classes(struct json_stream *json, const struct process_sn
 		open_line(json, NULL, '{');
 		json_stream_int(json, "min", size_class_min_bytes(c));
 		json_stream_int(json, "max", size_class_max_bytes(c));
-		json_stream_int(json, "allocs", process->size_classes[c].allocs);
-		json_stream_int(json, "live_blocks", process->size_classes[c].live_blocks);
+		write_figures(json, size_class_figures, &process->size_classes[c]);
 		json_stream_close(json, '}');
 	}
 	json_stream_close(json, ']');
@@ -282,8 +248,7 @@ static void write_timeline(struct json_stream *json, const GArray *timeline)
 			&g_array_index(timeline, struct timeline_point, i);
 		open_line(json, NULL, '{');
 		json_stream_int(json, "time_ns", (int64_t)point->time_ns);
-		json_stream_int(json, "live_bytes", point->live_bytes);
-		json_stream_int(json, "rss_bytes", point->rss_bytes);
+		write_figures(json, timeline_figures, point);
 		json_stream_close(json, '}');
 	}
 	json_stream_close(json, ']');
@@ -311,9 +276,7 @@ static void write_coverage(struct json_stream *json, const struct coverage *cove
 {
 	json_stream_newline(json);
 	json_stream_string(json, "mode", mode_name(coverage_mode(coverage)));
-	json_stream_int(json, "sample_bytes",
-			!coverage_is_sampled(coverage) ? NOT_MEASURED
-						       : (int64_t)coverage->sample_bytes);
+	json_stream_int(json, "sample_bytes", unless(coverage->sample_bytes, 0));
 	json_stream_open(json, "coverage", '{');
 	json_stream_bool(json, "from_start", coverage->from_start);
 	json_stream_int(json, "min_size_bytes", unless(coverage->min_size_bytes, 0));
@@ -344,9 +307,8 @@ static void write_run(struct json_stream *json, const struct process_snapshot *p
 static void write_totals(struct json_stream *json, const struct process_snapshot *process)
 {
 	open_line(json, "totals", '{');
-	write_usage(json, &process->totals);
-	json_stream_int(json, "reallocs", process->reallocs);
-	json_stream_int(json, "live_bytes_error", process->live_bytes_error);
+	write_figures(json, usage_figures, &process->totals);
+	write_figures(json, total_figures, process);
 	json_stream_close(json, '}');
 	json_stream_newline(json);
 	write_trend(json, "trend", process->trend);
@@ -361,24 +323,16 @@ static void write_filter(struct json_stream *json, const struct process_snapshot
 	json_stream_string(json, "focus", process->filter.focus);
 	json_stream_string(json, "ignore", process->filter.ignore);
 	json_stream_open(json, "totals", '{');
-	write_usage(json, &kept.usage);
+	write_figures(json, usage_figures, &kept.usage);
 	json_stream_close(json, '}');
 	json_stream_close(json, '}');
 }
 
 static void write_quality(struct json_stream *json, const struct process_snapshot *process)
 {
-	const struct quality *quality = &process->quality;
-
 	open_line(json, "quality", '{');
-	json_stream_int(json, "dropped_allocs", quality->dropped_allocs);
-	json_stream_int(json, "dropped_frees", quality->dropped_frees);
-	json_stream_int(json, "dropped_mappings", quality->dropped_mappings);
-	json_stream_int(json, "unknown_frees", quality->unknown_frees);
-	json_stream_int(json, "uncertain_blocks", quality->uncertain_blocks);
-	json_stream_int(json, "uncertain_bytes", quality->uncertain_bytes);
-	json_stream_int(json, "incomplete_stacks", quality->incomplete_stacks);
-	json_stream_bool(json, "hit_memory_limit", quality->hit_memory_limit);
+	write_figures(json, quality_figures, process);
+	json_stream_bool(json, "hit_memory_limit", process->quality.hit_memory_limit);
 	json_stream_open(json, "warnings", '[');
 	for (guint i = 0; i < process->warnings->len; i++)
 		json_stream_string(json, NULL, warning_at(process->warnings, i)->text);
@@ -388,17 +342,11 @@ static void write_quality(struct json_stream *json, const struct process_snapsho
 
 static void write_memory(struct json_stream *json, const struct process_snapshot *process)
 {
-	const struct memory *memory = &process->memory;
-
 	open_line(json, "memory", '{');
-	json_stream_int(json, "rss_bytes", memory->rss_bytes);
-	json_stream_int(json, "anon_bytes", memory->anon_bytes);
-	json_stream_int(json, "anon_at_attach_bytes", memory->anon_at_attach_bytes);
-	json_stream_int(json, "pinned_page_bytes", memory->pinned_page_bytes);
+	write_figures(json, memory_figures, process);
 	json_stream_int(json, "mapped_bytes", process_mapped_bytes(process));
-	write_trend(json, "anon_trend", memory->anon_trend);
-	json_stream_int(json, "cgroup_limit_bytes", memory->cgroup_limit_bytes);
-	json_stream_int(json, "cgroup_used_bytes", memory->cgroup_used_bytes);
+	write_trend(json, "anon_trend", process->memory.anon_trend);
+	write_figures(json, cgroup_figures, process);
 	json_stream_int(json, "time_to_limit_ns", process_time_left_ns(process));
 	json_stream_close(json, '}');
 }

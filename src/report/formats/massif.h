@@ -1,6 +1,6 @@
 /* report/formats/massif.h: Massif's format, for ms_print and massif-visualizer. */
 #pragma once
-#include "report/formats/format_table.h"
+#include "report/options.h"
 
 /* The format holds one process, so of several it takes the one with the highest peak.
  * It refuses a difference. */

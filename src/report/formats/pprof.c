@@ -7,6 +7,7 @@
 
 #include "base/gzip.h"
 #include "base/text.h"
+#include "report/metric.h"
 #include "report/text/caveats.h"
 #include "report/text/labels.h"
 
@@ -14,14 +15,6 @@
  * 4 GiB of a module is mapped at an address that follows from the module's name alone. */
 #define WINDOW_BYTES (UINT64_C(1) << 32)
 #define WINDOWS INT32_MAX
-
-enum column {
-	ALLOC_OBJECTS,
-	ALLOC_SPACE,
-	INUSE_OBJECTS,
-	INUSE_SPACE,
-	COLUMNS,
-};
 
 struct pprof_writer {
 	FILE *out;
@@ -32,6 +25,7 @@ struct pprof_writer {
 	GHashTable *mappings;  /* text -> struct pprof_window */
 	GHashTable *windows;   /* the set of their numbers */
 	GHashTable *locations; /* address -> struct pprof_location */
+	GPtrArray *columns;    /* const struct figure *: the values of a sample */
 };
 
 /* Parca wants ids to count from 1, so they cannot be the numbers of the windows. */
@@ -218,13 +212,12 @@ static void add_samples(struct pprof_writer *writer, const struct process_snapsh
 	Pprof__Label pid = make_label(writer, "pid", pid_text);
 	Pprof__Label comm = make_label(writer, "comm", process->comm ?: "?");
 	Pprof__Label *labels[] = { &pid, &comm };
+	int64_t values[sizeof(struct usage) / sizeof(int64_t)];
 
 	for (guint i = 0; i < process->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(process, i);
-		int64_t values[COLUMNS] = { [ALLOC_OBJECTS] = stack->usage.allocs,
-					    [ALLOC_SPACE] = stack->usage.alloc_bytes,
-					    [INUSE_OBJECTS] = stack->usage.live_blocks,
-					    [INUSE_SPACE] = stack->usage.live_bytes };
+		for (guint c = 0; c < writer->columns->len; c++)
+			values[c] = figure_get(writer->columns->pdata[c], &stack->usage);
 
 		g_array_set_size(frames, 0);
 		for (uint32_t n = stack->node; n != NO_NODE; n = process_node(process, n)->caller)
@@ -236,7 +229,7 @@ static void add_samples(struct pprof_writer *writer, const struct process_snapsh
 		Pprof__Sample sample = PPROF__SAMPLE__INIT;
 		sample.n_location_id = frames->len;
 		sample.location_id = &g_array_index(frames, uint64_t, 0);
-		sample.n_value = COLUMNS;
+		sample.n_value = writer->columns->len;
 		sample.value = values;
 		sample.n_label = G_N_ELEMENTS(labels);
 		sample.label = labels;
@@ -253,30 +246,39 @@ static Pprof__ValueType make_type(struct pprof_writer *writer, const char *name,
 	return type;
 }
 
-static enum column column_of(enum metric metric)
+/* A sample cannot say that a figure was not measured, so such a figure gets no column. */
+static GPtrArray *choose_columns(const struct snapshot *snapshot)
 {
-	if (metric == METRIC_ALLOCS)
-		return ALLOC_OBJECTS;
-	return metric == METRIC_ALLOCATED ? ALLOC_SPACE : INUSE_SPACE;
+	GPtrArray *columns = g_ptr_array_new();
+
+	FOR_EACH_FIGURE(figure, usage_figures) {
+		bool is_column = figure->pprof;
+		for (guint i = 0; i < snapshot->processes->len; i++)
+			is_column &= figure_get(figure, &snapshot_process(snapshot, i)->totals) !=
+				     NOT_MEASURED;
+		if (is_column)
+			g_ptr_array_add(columns, (void *)figure);
+	}
+	return columns;
 }
 
 static void add_header(struct pprof_writer *writer, const struct snapshot *snapshot,
 		       const struct report_options *options)
 {
-	static const char *const columns[COLUMNS][2] = {
-		[ALLOC_OBJECTS] = { "alloc_objects", "count" },
-		[ALLOC_SPACE] = { "alloc_space", "bytes" },
-		[INUSE_OBJECTS] = { "inuse_objects", "count" },
-		[INUSE_SPACE] = { "inuse_space", "bytes" },
-	};
-	for (int c = 0; c < COLUMNS; c++) {
-		Pprof__ValueType type = make_type(writer, columns[c][0], columns[c][1]);
+	const struct figure *first_shown = metric_figure(METRIC_LIVE);
+
+	for (guint c = 0; c < writer->columns->len; c++) {
+		const struct figure *figure = writer->columns->pdata[c];
+		Pprof__ValueType type = make_type(writer, figure->pprof,
+						  figure->unit == UNIT_COUNT ? "count" : "bytes");
+		if (figure == metric_figure(options->sort))
+			first_shown = figure;
 		APPEND_ONE(writer, sample_type, &type);
 	}
 
 	Pprof__ValueType period_type = make_type(writer, "space", "bytes");
 	Pprof__Profile header = PPROF__PROFILE__INIT;
-	header.default_sample_type = add_string(writer, columns[column_of(options->sort)][0]);
+	header.default_sample_type = add_string(writer, first_shown->pprof);
 	header.time_nanos = snapshot->wall_time_ns;
 	header.period_type = &period_type;
 	header.period = 1;
@@ -317,9 +319,10 @@ int pprof_report_write(FILE *out, const struct snapshot *snapshot,
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_autoptr(GHashTable) windows = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) locations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+	g_autoptr(GPtrArray) columns = choose_columns(snapshot);
 	AUTO(fclose) FILE *gzip = gzip_open(write_packed, out);
-	struct pprof_writer writer = { gzip,	 encoded, strings,  functions,
-				       mappings, windows, locations };
+	struct pprof_writer writer = { gzip,	 encoded, strings,   functions,
+				       mappings, windows, locations, columns };
 
 	add_string(&writer, "");
 	add_header(&writer, snapshot, options);

@@ -1,6 +1,6 @@
 /* report/formats/pprof.h: pprof's gzipped protocol buffer, which docs/formats.md describes. */
 #pragma once
-#include "report/formats/format_table.h"
+#include "report/options.h"
 
 /* options->sort chooses the default sample type: alloc_space for METRIC_ALLOCATED, alloc_objects
  * for METRIC_ALLOCS, and inuse_space for any other. */

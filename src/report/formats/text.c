@@ -1,6 +1,5 @@
 #include "report/formats/text.h"
 
-#include "base/text.h"
 #include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "report/text/leak_text.h"
@@ -8,6 +7,7 @@
 #include "report/text/summary.h"
 #include "report/views/findings.h"
 #include "report/views/stack_text.h"
+#include "report/views/view_table.h"
 #include "snapshot/leaks.h"
 
 #define CALLER_LINES 2
@@ -26,22 +26,8 @@ struct report {
 	GPtrArray *unnamed_modules;
 };
 
-/* Takes the text, which may be NULL. */
-static void add_paragraph(GPtrArray *lines, char *text, int width)
-{
-	if (text)
-		lines_wrap(lines, text, width, 2);
-	g_free(text);
-}
-
-static void add_gap(GPtrArray *lines)
-{
-	if (lines->len && *(char *)lines->pdata[lines->len - 1])
-		lines_add(lines, "%s", "");
-}
-
 /* A report of every stack would take more memory than the profile. The last line stays for
- * add_gap. */
+ * lines_add_gap. */
 static void write_if_many(struct report *report)
 {
 	if (report->lines->len < MAX_WAITING_LINES)
@@ -53,44 +39,12 @@ static void write_if_many(struct report *report)
 	g_ptr_array_add(report->lines, last);
 }
 
-static char *caution_line(const char *who, const char *warning)
-{
-	g_autofree char *printable = text_printable(warning);
-	return g_strdup_printf(CAUTION "Warning%s:" PLAIN " %s", who, printable);
-}
-
-void text_add_summary(GPtrArray *lines, const struct listing *listing, int width)
-{
-	const struct process_snapshot *process = listing->process;
-
-	add_paragraph(lines, summary_header(process, width), width);
-	add_paragraph(lines, summary_ending(process), width);
-	add_paragraph(lines, summary_coverage(process), width);
-	for (guint i = 0; i < process->warnings->len; i++)
-		add_paragraph(lines, caution_line("", warning_at(process->warnings, i)->text),
-			      width);
-	add_gap(lines);
-
-	add_paragraph(lines, summary_heap(process), width);
-	add_paragraph(lines, summary_memory(process), width);
-	g_autoptr(GPtrArray) findings = lines_new();
-	findings_add(findings, listing);
-	for (guint i = 0; i < findings->len; i++)
-		lines_wrap(lines, findings->pdata[i], width, 2);
-	add_paragraph(lines, finding_growth(listing, width), width);
-	add_paragraph(lines, finding_passing_growth(process), width);
-
-	g_autofree char *window = finding_window(process);
-	if (window)
-		add_paragraph(lines, g_strconcat(DIM, window, NULL), width);
-}
-
 static struct listing *open_listing(const struct report *report, size_t process, enum view view)
 {
 	struct listing_request request = { .options = *report->options, .process = process };
 
 	request.options.view = view;
-	return listing_new(report->snapshot, &request);
+	return listing_open(report->snapshot, &request);
 }
 
 static int by_position(const void *left, const void *right)
@@ -114,7 +68,7 @@ static void include_suspects(GPtrArray *rows, const struct listing *listing)
 
 	for (guint i = 0; i < MIN(suspects->len, MAX_SUSPECTS_NAMED); i++) {
 		const struct suspect *suspect = &g_array_index(suspects, struct suspect, i);
-		if (suspect->is_mapping == (listing->view == &mappings_view))
+		if (suspect->is_mapping == listing_is(listing, VIEW_MAPPINGS))
 			include_row(rows,
 				    listing_find(listing, stack_key(suspect->node, suspect->end)));
 	}
@@ -157,14 +111,14 @@ static void add_rows(struct report *report, const struct listing *listing, const
 		layout_fit(&layout, listing, rows->pdata[i]);
 	layout_finish(&layout, listing);
 
-	add_gap(report->lines);
+	lines_add_gap(report->lines);
 	g_ptr_array_add(report->lines, listing_heading(listing, &layout));
 	for (guint i = 0; i < rows->len; i++) {
 		g_ptr_array_add(report->lines, listing_line(listing, &layout, rows->pdata[i]));
 		if (listing->view->stack)
 			stack_callers(report->lines, listing, rows->pdata[i], TEXT_WIDTH,
 				      report->options->full_stacks ? 0 : CALLER_LINES);
-		if (listing->view == &leaks_view)
+		if (listing_is(listing, VIEW_LEAKS))
 			add_leak_remark(report->lines, listing, rows->pdata[i]);
 		write_if_many(report);
 	}
@@ -198,33 +152,36 @@ static const char *next_step(const struct listing *listing, size_t shown)
 	const struct usage *totals = &listing->process->totals;
 	const struct report_options *options = &listing->request.options;
 
-	if (options->sort == METRIC_TEMPORARY && totals->temporary == NOT_MEASURED)
-		return " Temporary blocks are not counted under sampling or size limits.";
+	if (metric_why_unmeasured(options->sort, listing->process))
+		return metric_why_unmeasured(options->sort, listing->process);
 	if (options->view == VIEW_STACKS && options->sort == METRIC_LIVE &&
 	    totals->peak_bytes > 2 * totals->live_bytes && !listing->process->is_difference)
-		return " Next: --sort peak shows what held the peak, --sort allocs what is "
+		return "Next: --sort peak shows what held the peak, --sort allocs what is "
 		       "busiest.";
 	if (options->view == VIEW_STACKS && process_was_scanned(listing->process))
-		return " Next: --view leaks shows what leaked, and what holds the rest.";
+		return "Next: --view leaks shows what leaked, and what holds the rest.";
 	if (options->view == VIEW_STACKS && !listing->process->leaks &&
 	    process_tally(listing->process).growth_bytes_per_hour)
-		return " Next: --leaks tells whether anything still points to what grows.";
+		return "Next: --leaks tells whether anything still points to what grows.";
 	if (shown == listing->total_count)
 		return "";
 	if (options->view == VIEW_STACKS)
-		return " Next: -n 0 shows all, --view functions adds them up, --focus RE picks "
+		return "Next: -n 0 shows all, --view functions adds them up, --focus RE picks "
 		       "some.";
-	return " -n 0 shows all.";
+	return "-n 0 shows all.";
 }
 
 static void add_count(struct report *report, const struct listing *listing, size_t shown)
 {
-	add_gap(report->lines);
-	add_paragraph(report->lines,
-		      g_strdup_printf(DIM "%s of %s %s shown.%s", units_count((int64_t)shown).text,
-				      units_count((int64_t)listing->total_count).text,
-				      listing->view->noun, next_step(listing, shown)),
-		      TEXT_WIDTH);
+	const char *next = next_step(listing, shown);
+
+	lines_add_gap(report->lines);
+	lines_add_paragraph(report->lines,
+			    g_strdup_printf(DIM "%s of %s %s shown.%s%s",
+					    units_count((int64_t)shown).text,
+					    units_count((int64_t)listing->total_count).text,
+					    listing->view->noun, *next ? " " : "", next),
+			    TEXT_WIDTH);
 }
 
 static void add_section(struct report *report, size_t index)
@@ -236,11 +193,11 @@ static void add_section(struct report *report, size_t index)
 	g_autoptr(GPtrArray) rows = choose_rows(listing, report->options->limit);
 	bool saw_nothing = !listing->process->totals.allocs && !listing->process->is_difference;
 
-	text_add_summary(report->lines, listing, TEXT_WIDTH);
+	findings_add_summary(report->lines, listing, TEXT_WIDTH);
 	if (rows->len) {
 		add_rows(report, listing, rows);
 	} else if (!saw_nothing || view == VIEW_MAPPINGS) {
-		add_gap(report->lines);
+		lines_add_gap(report->lines);
 		lines_add(report->lines, "%s", listing_why_empty(listing));
 	}
 	if (view == VIEW_STACKS || shows_leaks)
@@ -258,7 +215,7 @@ static void add_overview(struct report *report, const GArray *interest)
 		if (rank_at(interest, i)->by[0] || rank_at(interest, i)->by[1])
 			include_row(rows, listing_find(listing, rank_at(interest, i)->index));
 	}
-	add_paragraph(report->lines, summary_of_all(report->snapshot), TEXT_WIDTH);
+	lines_add_paragraph(report->lines, summary_of_all(report->snapshot), TEXT_WIDTH);
 	add_rows(report, listing, rows);
 	if (rows->len < listing->total_count)
 		add_count(report, listing, rows->len);
@@ -279,7 +236,7 @@ static void add_other_warnings(struct report *report, const GArray *interest, gu
 			g_hash_table_insert(counts, warning, GUINT_TO_POINTER(count + 1));
 		}
 	}
-	add_gap(report->lines);
+	lines_add_gap(report->lines);
 	for (guint i = first; i < interest->len; i++) {
 		const struct process_snapshot *process =
 			snapshot_process(report->snapshot, rank_at(interest, i)->index);
@@ -291,7 +248,8 @@ static void add_other_warnings(struct report *report, const GArray *interest, gu
 			g_autofree char *who = count > 1 ? g_strdup_printf(" for %u and %u more",
 									   process->pid, count - 1)
 							 : g_strdup_printf(" for %u", process->pid);
-			add_paragraph(report->lines, caution_line(who, warning), TEXT_WIDTH);
+			lines_add_paragraph(report->lines, summary_warning(who, warning),
+					    TEXT_WIDTH);
 			said++;
 		}
 	}
@@ -315,12 +273,12 @@ static void add_processes(struct report *report)
 	add_other_warnings(report, interest, detailed);
 	for (guint i = 0; i < detailed; i++) {
 		g_autofree char *rule = g_strnfill(TEXT_WIDTH, '-');
-		add_gap(report->lines);
+		lines_add_gap(report->lines);
 		lines_add(report->lines, DIM "%s", rule);
 		add_section(report, rank_at(interest, i)->index);
 	}
 	if (detailed && detailed < interest->len) {
-		add_gap(report->lines);
+		lines_add_gap(report->lines);
 		lines_add(report->lines,
 			  DIM "%u of %u processes shown in detail. -n 0 shows all, --merge adds "
 			      "them together.",
@@ -340,8 +298,8 @@ int text_report_write(FILE *out, const struct snapshot *snapshot,
 	else if (snapshot->processes->len)
 		add_processes(&report);
 	else
-		add_paragraph(lines, summary_of_all(snapshot), TEXT_WIDTH);
-	add_paragraph(lines, symbols_advice(unnamed_modules), TEXT_WIDTH);
+		lines_add_paragraph(lines, summary_of_all(snapshot), TEXT_WIDTH);
+	lines_add_paragraph(lines, symbols_advice(unnamed_modules), TEXT_WIDTH);
 	lines_write(out, lines, options->color);
 	return 0;
 }

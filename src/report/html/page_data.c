@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "report/formats/text.h"
 #include "report/html/page_figures.h"
 #include "report/json_stream.h"
 #include "report/ranking.h"
@@ -11,6 +10,7 @@
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
+#include "report/views/view_table.h"
 
 #define UNWRAPPED 100000 /* columns */
 #define ROWS_ADVISED 10
@@ -48,7 +48,7 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	put_styled(json, "name", summary_name(process));
 	put_styled(json, "state", summary_state(process));
 	put_printable(json, "command", command);
-	text_add_summary(lines, listing, UNWRAPPED);
+	findings_add_summary(lines, listing, UNWRAPPED);
 	json_stream_open(json, "summary", '[');
 	for (guint i = 0; i < lines->len; i++) {
 		/* The page has a tile for each figure of that line. */
@@ -150,7 +150,7 @@ static void write_process(struct json_stream *json, const struct snapshot *snaps
 	request.options.view = VIEW_STACKS;
 	request.options.full_stacks = false;
 
-	AUTO(listing_free) struct listing *listing = listing_new(snapshot, &request);
+	AUTO(listing_free) struct listing *listing = listing_open(snapshot, &request);
 	AUTO(function_index_free)
 	struct function_index *functions = function_index_new(listing->process);
 	g_autoptr(GPtrArray) moments = report_moments(snapshot, index, options);

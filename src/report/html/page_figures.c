@@ -19,51 +19,63 @@ enum role {
 	ROLE_DETAIL, /* shown in an opened row, for the last moment only */
 };
 
-struct figure {
-	const char *name;
+struct page_figure {
+	const struct figure *figure;
 	size_t offset; /* of an int64_t in struct page_values */
 	enum role role;
-	const char *unit;
-	const char *title;
-	const char *meaning;
 };
+
+/* What only the page has as a figure. */
+/* clang-format off */
+static const struct figure leaked_figure = { .name = "leaked", .unit = UNIT_SIZE, .title = "Leaked",
+	.meaning = "Bytes that the program could no longer reach at the scan" };
+static const struct figure mapped_figure = { .name = "mapped", .unit = UNIT_BYTES, .title = "Mapped",
+	.meaning = "Anonymous memory that the program mapped itself" };
+static const struct figure verdict_figure = { .name = "verdict", .unit = UNIT_COUNT, .title = "Trend" };
+/* clang-format on */
 
 #define AT(member) offsetof(struct page_values, member)
 
-/* A new metric needs a line here and its total in values_of_process. The script needs nothing.
- * A metric whose total is NOT_MEASURED is left out. */
-/* clang-format off */
-static const struct figure figures[] = {
-	{ "live", AT(stack.usage.live_bytes), ROLE_METRIC, "bytes", "Live",
-	  "Bytes allocated and not yet freed" },
-	{ "leaked", AT(leaked_bytes), ROLE_METRIC, "size", "Leaked",
-	  "Bytes that the program could no longer reach at the scan" },
-	{ "peak", AT(stack.usage.peak_bytes), ROLE_METRIC, "bytes", "Peak",
-	  "Bytes held when the heap was at its largest" },
-	{ "growth", AT(growth_bytes_per_hour), ROLE_METRIC, "rate", "Growth",
-	  "The rate of the stacks that keep growing" },
-	{ "allocs", AT(stack.usage.allocs), ROLE_METRIC, "count", "Allocations",
-	  "Calls that returned a block" },
-	{ "allocated", AT(stack.usage.alloc_bytes), ROLE_METRIC, "bytes", "Allocated",
-	  "Bytes asked for, whether freed since or not" },
-	{ "temporary", AT(stack.usage.temporary), ROLE_METRIC, "count", "Temporary",
-	  "Blocks freed before their thread allocated another" },
-	{ "mapped", AT(mapped_bytes), ROLE_METRIC, "bytes", "Mapped",
-	  "Anonymous memory that the program mapped itself" },
-	{ "blocks", AT(stack.usage.live_blocks), ROLE_PART, "count", "Live blocks", NULL },
-	{ "frees", AT(stack.usage.frees), ROLE_PART, "count", "Frees", NULL },
-	{ "error", AT(stack.live_bytes_error), ROLE_PART, "size", "Standard error", NULL },
-	{ "verdict", AT(verdict), ROLE_PART, "count", "Trend", NULL },
-	{ "smallest", AT(stack.min_size_bytes), ROLE_DETAIL, "size", "Smallest block", NULL },
-	{ "largest", AT(stack.max_size_bytes), ROLE_DETAIL, "size", "Largest block", NULL },
-	{ "lifetime", AT(stack.mean_lifetime_ns), ROLE_DETAIL, "time", "Mean lifetime", NULL },
-	{ "oldest", AT(stack.oldest_live_ns), ROLE_DETAIL, "time", "Oldest live block", NULL },
-};
-/* clang-format on */
-
-static int64_t value_of(const struct figure *figure, const struct page_values *values)
+static void add_figure(GArray *figures, const struct figure *figure, size_t record_offset,
+		       enum role role)
 {
-	return *(const int64_t *)((const char *)values + figure->offset);
+	struct page_figure added = { figure, record_offset + figure->offset, role };
+	g_array_append_val(figures, added);
+}
+
+/* The last has no figure. The script hides a metric whose total was not measured. */
+static struct page_figure *list_figures(void)
+{
+	GArray *figures = g_array_new(TRUE, TRUE, sizeof(struct page_figure));
+	const struct figure *shown;
+
+	for (enum metric metric = 0; metric_figure(metric); metric++) {
+		if (metric != METRIC_GROWTH)
+			add_figure(figures, metric_figure(metric), AT(stack.usage), ROLE_METRIC);
+		if (metric == METRIC_LIVE)
+			add_figure(figures, &leaked_figure, AT(leaked_bytes), ROLE_METRIC);
+		if (metric == METRIC_PEAK)
+			add_figure(figures, &growth_figure, AT(growth_bytes_per_hour), ROLE_METRIC);
+	}
+	add_figure(figures, &mapped_figure, AT(mapped_bytes), ROLE_METRIC);
+	for (unsigned i = 0; (shown = usage_figure_shown(i)); i++) {
+		if (shown->name && !shown->sort_key)
+			add_figure(figures, shown, AT(stack.usage), ROLE_PART);
+	}
+	FOR_EACH_FIGURE(figure, stack_figures) {
+		if (figure->kind == FIGURE_ERROR) {
+			add_figure(figures, figure, AT(stack), ROLE_PART);
+			add_figure(figures, &verdict_figure, AT(verdict), ROLE_PART);
+		} else if (figure->name) {
+			add_figure(figures, figure, AT(stack), ROLE_DETAIL);
+		}
+	}
+	return (void *)g_array_free(figures, FALSE);
+}
+
+static int64_t value_of(const struct page_figure *each, const struct page_values *values)
+{
+	return G_STRUCT_MEMBER(int64_t, values, each->offset);
 }
 
 static struct page_values values_of_process(const struct process_snapshot *process)
@@ -81,8 +93,8 @@ static struct page_values values_of_process(const struct process_snapshot *proce
 
 static struct page_values values_of_stack(const struct stack_stats *stack)
 {
-	return (struct page_values){ *stack, metric_of_stack(METRIC_GROWTH, stack), 0,
-				     stack->trend.verdict, 0 };
+	return (struct page_values){ *stack, trend_growth(stack->trend), 0, stack->trend.verdict,
+				     0 };
 }
 
 static struct page_values values_of_mapping(const struct mapping_stats *mapping)
@@ -94,19 +106,24 @@ static struct page_values values_of_mapping(const struct mapping_stats *mapping)
 	return values;
 }
 
-static void write_figures(struct json_stream *json)
+static void write_figures(struct json_stream *json, const struct page_figure *figures)
 {
 	static const char *const roles[] = {
 		[ROLE_METRIC] = "metric", [ROLE_PART] = "part", [ROLE_DETAIL] = "detail"
 	};
+	static const char *const units[] = { [UNIT_BYTES] = "bytes",
+					     [UNIT_COUNT] = "count",
+					     [UNIT_RATE] = "rate",
+					     [UNIT_SIZE] = "size",
+					     [UNIT_TIME] = "time" };
 
 	json_stream_open(json, "figures", '[');
-	for (const struct figure *figure = figures; figure < figures + G_N_ELEMENTS(figures);
-	     figure++) {
+	for (const struct page_figure *each = figures; each->figure; each++) {
+		const struct figure *figure = each->figure;
 		json_stream_open(json, NULL, '{');
 		json_stream_string(json, "name", figure->name);
-		json_stream_string(json, "role", roles[figure->role]);
-		json_stream_string(json, "unit", figure->unit);
+		json_stream_string(json, "role", roles[each->role]);
+		json_stream_string(json, "unit", units[figure->unit]);
 		json_stream_string(json, "title", figure->title);
 		json_stream_string(json, "meaning", figure->meaning);
 		json_stream_close(json, '}');
@@ -191,15 +208,15 @@ static struct page_values *values_by_row(GHashTable *rows, const struct process_
 
 /* Most stacks stand still between two moments, so only the others are written. Details are not
  * compared with `before`, which the page was never told. */
-static void write_changes(struct json_stream *json, const struct figure *figure,
+static void write_changes(struct json_stream *json, const struct page_figure *each,
 			  const struct page_values *before, const struct page_values *now,
 			  guint count)
 {
-	json_stream_open(json, figure->name, '[');
+	json_stream_open(json, each->figure->name, '[');
 	for (guint row = 0, previous = 0; row < count; row++) {
-		int64_t value = value_of(figure, &now[row]);
-		bool is_known = before && figure->role != ROLE_DETAIL;
-		if (value == (is_known ? value_of(figure, &before[row]) : 0))
+		int64_t value = value_of(each, &now[row]);
+		bool is_known = before && each->role != ROLE_DETAIL;
+		if (value == (is_known ? value_of(each, &before[row]) : 0))
 			continue;
 		json_stream_int(json, NULL, row - previous);
 		json_stream_int(json, NULL, value);
@@ -208,15 +225,16 @@ static void write_changes(struct json_stream *json, const struct figure *figure,
 	json_stream_close(json, ']');
 }
 
-static void write_totals(struct json_stream *json, const struct process_snapshot *process)
+static void write_totals(struct json_stream *json, const struct page_figure *figures,
+			 const struct process_snapshot *process)
 {
 	struct page_values totals = values_of_process(process);
 
 	json_stream_int(json, "timeNs", (int64_t)process->duration_ns);
 	json_stream_open(json, "totals", '{');
-	for (size_t f = 0; f < G_N_ELEMENTS(figures); f++) {
-		if (figures[f].role != ROLE_DETAIL)
-			json_stream_int(json, figures[f].name, value_of(&figures[f], &totals));
+	for (const struct page_figure *each = figures; each->figure; each++) {
+		if (each->role != ROLE_DETAIL)
+			json_stream_int(json, each->figure->name, value_of(each, &totals));
 	}
 	json_stream_close(json, '}');
 }
@@ -253,7 +271,8 @@ static void write_sizes_and_threads(struct json_stream *json,
 
 void page_figures_write(struct json_stream *json, const GPtrArray *moments, enum metric sort)
 {
-	write_figures(json);
+	g_autofree struct page_figure *figures = list_figures();
+	write_figures(json, figures);
 	g_autoptr(GHashTable) rows = write_rows(json, moments, sort);
 	g_autofree struct page_values *before = NULL;
 
@@ -261,13 +280,12 @@ void page_figures_write(struct json_stream *json, const GPtrArray *moments, enum
 	for (guint m = 0; m < moments->len; m++) {
 		struct page_values *now = values_by_row(rows, moments->pdata[m]);
 		json_stream_open(json, NULL, '{');
-		write_totals(json, moments->pdata[m]);
+		write_totals(json, figures, moments->pdata[m]);
 		write_sizes_and_threads(json, moments->pdata[m]);
 		json_stream_open(json, "changes", '{');
-		for (size_t f = 0; f < G_N_ELEMENTS(figures); f++) {
-			if (figures[f].role != ROLE_DETAIL || m == moments->len - 1)
-				write_changes(json, &figures[f], before, now,
-					      g_hash_table_size(rows));
+		for (const struct page_figure *each = figures; each->figure; each++) {
+			if (each->role != ROLE_DETAIL || m == moments->len - 1)
+				write_changes(json, each, before, now, g_hash_table_size(rows));
 		}
 		json_stream_close(json, '}');
 		json_stream_close(json, '}');

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "report/metric.h"
 #include "report/text/styled.h"
 
 static const struct units_text unmeasured = { "-" };
@@ -39,11 +40,10 @@ struct units_text amount_of_metric(const struct process_snapshot *process, enum 
 {
 	if (metric == METRIC_GROWTH)
 		return value ? amount_rate(value) : unmeasured;
-	if (metric == METRIC_TEMPORARY && process->totals.temporary == NOT_MEASURED)
+	if (metric_why_unmeasured(metric, process))
 		return unmeasured;
-	if (metric == METRIC_ALLOCS || metric == METRIC_TEMPORARY)
-		return amount_count(process, value);
-	return amount_bytes(process, value);
+	return (metric_figure(metric)->unit == UNIT_COUNT ? amount_count : amount_bytes)(process,
+											 value);
 }
 
 struct units_text amount_plain_bytes(int64_t bytes)

@@ -2,7 +2,7 @@
  * its sign, and what was not measured is "-". */
 #pragma once
 #include "base/units.h"
-#include "report/formats/format_table.h"
+#include "report/options.h"
 
 struct units_text amount_bytes(const struct process_snapshot *process, int64_t bytes);
 struct units_text amount_count(const struct process_snapshot *process, int64_t count);

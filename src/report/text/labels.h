@@ -1,7 +1,7 @@
 /* report/text/labels.h: how frames are shown in text: short, printable, and folded if they are
  * wrappers. Labels are made when first asked for, so a labeler belongs to one thread at a time. */
 #pragma once
-#include "report/formats/format_table.h"
+#include "report/options.h"
 #include "snapshot/functions.h"
 
 struct label {

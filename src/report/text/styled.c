@@ -134,3 +134,16 @@ void lines_write(FILE *out, const GPtrArray *lines, bool color)
 		append_line(text, lines->pdata[i], color);
 	fwrite(text->str, 1, text->len, out);
 }
+
+void lines_add_paragraph(GPtrArray *lines, char *text, int width)
+{
+	if (text)
+		lines_wrap(lines, text, width, 2);
+	g_free(text);
+}
+
+void lines_add_gap(GPtrArray *lines)
+{
+	if (lines->len && *(char *)lines->pdata[lines->len - 1])
+		lines_add(lines, "%s", "");
+}

@@ -41,4 +41,8 @@ void lines_add(GPtrArray *lines, const char *fmt, ...) __attribute__((format(pri
 /* Breaks at spaces, and at double ones if it can. Lines after the first are indented. */
 void lines_wrap(GPtrArray *lines, const char *text, int width, int indent);
 
+/* Wraps it, and takes ownership of `text`, which may be NULL. */
+void lines_add_paragraph(GPtrArray *lines, char *text, int width);
+void lines_add_gap(GPtrArray *lines); /* an empty line, unless there is one or nothing yet */
+
 void lines_write(FILE *out, const GPtrArray *lines, bool color);

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
 #include "snapshot/cost.h"
@@ -40,15 +39,12 @@ char *summary_state(const struct process_snapshot *process)
 	return g_strdup(end.reason == END_OOM ? ALERT "oom" PLAIN : end_reason_name(end.reason));
 }
 
-static char *describe_losses(const struct quality *quality)
+static char *describe_losses(int64_t dropped, int64_t uncertain_blocks)
 {
-	int64_t dropped =
-		quality->dropped_allocs + quality->dropped_frees + quality->dropped_mappings;
-
 	if (dropped)
 		return g_strdup_printf(ALERT "inexact: %s event%s dropped" PLAIN,
 				       units_count(dropped).text, plural(dropped));
-	return g_strdup(quality->uncertain_blocks ? ALERT "inexact" PLAIN : "nothing dropped");
+	return g_strdup(uncertain_blocks ? ALERT "inexact" PLAIN : "nothing dropped");
 }
 
 bool summary_cost_is_high(const struct process_snapshot *process)
@@ -78,7 +74,8 @@ static char *header_with(const struct process_snapshot *process, bool is_terse)
 {
 	g_autofree char *name = summary_name(process);
 	g_autofree char *allocator = text_printable(process->allocator ?: "no allocator");
-	g_autofree char *losses = describe_losses(&process->quality);
+	g_autofree char *losses =
+		describe_losses(process_dropped_events(process), process->quality.uncertain_blocks);
 	g_autofree char *slowdown = summary_slowdown(process);
 	GString *line = g_string_new(NULL);
 
@@ -150,6 +147,12 @@ char *summary_coverage(const struct process_snapshot *process)
 	return text->len ? g_strdup(g_strchomp(text->str)) : NULL;
 }
 
+char *summary_warning(const char *who, const char *warning)
+{
+	g_autofree char *printable = text_printable(warning);
+	return g_strdup_printf(CAUTION "Warning%s:" PLAIN " %s", who, printable);
+}
+
 char *summary_heap(const struct process_snapshot *process)
 {
 	const struct usage *totals = &process->totals;
@@ -171,11 +174,9 @@ char *summary_heap(const struct process_snapshot *process)
 
 int64_t unexplained_bytes(const struct process_snapshot *process)
 {
-	const struct memory *memory = &process->memory;
-
 	if (process->end.reason == END_EXITED || process->end.reason == END_EXEC)
 		return NOT_MEASURED;
-	return figure_subtract(figure_subtract(memory->anon_bytes, memory->anon_at_attach_bytes),
+	return figure_subtract(process_anon_change(process),
 			       process->totals.live_bytes + process_mapped_bytes(process));
 }
 
@@ -226,8 +227,7 @@ char *summary_memory(const struct process_snapshot *process)
 char *summary_of_all(const struct snapshot *snapshot)
 {
 	guint count = snapshot->processes->len, running = 0, growing = 0, leaking = 0;
-	int64_t live_bytes = 0;
-	struct quality lost = { 0 };
+	int64_t live_bytes = 0, dropped = 0, uncertain_blocks = 0;
 
 	if (!count)
 		return g_strdup(
@@ -239,13 +239,11 @@ char *summary_of_all(const struct snapshot *snapshot)
 		growing += process_growth_bytes_per_hour(process) > 0;
 		leaking += process_leaked_bytes(process) > 0;
 		live_bytes += process->totals.live_bytes;
-		lost.dropped_allocs += process->quality.dropped_allocs;
-		lost.dropped_frees += process->quality.dropped_frees;
-		lost.dropped_mappings += process->quality.dropped_mappings;
-		lost.uncertain_blocks += process->quality.uncertain_blocks;
+		dropped += process_dropped_events(process);
+		uncertain_blocks += process->quality.uncertain_blocks;
 	}
 
-	g_autofree char *losses = describe_losses(&lost);
+	g_autofree char *losses = describe_losses(dropped, uncertain_blocks);
 	GString *line = g_string_new(NULL);
 	g_string_printf(line, BOLD "%u processes" PLAIN, count);
 	if (running)

@@ -7,6 +7,7 @@ char *summary_name(const struct process_snapshot *process);	/* "svc (12552)"; no
 char *summary_state(const struct process_snapshot *process);	/* "running", "exit 3", "SIGSEGV" */
 char *summary_ending(const struct process_snapshot *process);	/* NULL while it is watched */
 char *summary_coverage(const struct process_snapshot *process); /* NULL if every block counts */
+char *summary_warning(const char *who, const char *warning);	/* `who` is " for 12", or "" */
 char *summary_heap(const struct process_snapshot *process);
 char *summary_memory(const struct process_snapshot *process); /* NULL if it was not measured */
 char *summary_of_all(const struct snapshot *snapshot); /* for any number of processes but one */

@@ -76,7 +76,7 @@ static char *name_suspect(const struct listing *listing, const struct suspect *s
 	g_autofree char *name = g_strjoin(" under ", own, outer, NULL);
 	const struct row *row = NULL;
 
-	if (listing->view->stack && suspect->is_mapping == (listing->view == &mappings_view))
+	if (listing->view->stack && suspect->is_mapping == listing_is(listing, VIEW_MAPPINGS))
 		row = listing_find(listing, stack_key(suspect->node, suspect->end));
 	if (row)
 		return g_strdup_printf("%s%u " BOLD "%s" PLAIN, suspect->is_mapping ? "M" : "#",
@@ -155,7 +155,7 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 	const struct trend *anon = &process->memory.anon_trend;
 	const struct coverage *coverage = &process->coverage;
 	bool is_partial = process_is_filtered(process) || process->is_difference ||
-			  coverage->min_size_bytes || coverage->max_size_bytes != UINT64_MAX;
+			  coverage_limits_sizes(coverage);
 
 	if (!process->totals.allocs && !process->stacks->len && !process->is_difference) {
 		if (anon->verdict == VERDICT_GROWING)
@@ -212,14 +212,16 @@ char *finding_growth(const struct listing *listing, int width)
 	}
 }
 
-char *finding_passing_growth(const struct process_snapshot *process)
+/* What grew too, but was freed before the exit; NULL if finding_growth has said it all. */
+static char *finding_passing_growth(const struct process_snapshot *process)
 {
 	g_autoptr(GArray) suspects = suspects_find(process);
 
 	return suspects->len ? describe_harmless(process, "other stack") : NULL;
 }
 
-char *finding_window(const struct process_snapshot *process)
+/* The part of the run that verdicts cover, or NULL if there are none yet. */
+static char *finding_window(const struct process_snapshot *process)
 {
 	if (!has_verdicts(process) || !process->trend_window_ns)
 		return NULL;
@@ -235,8 +237,7 @@ static const char *likely_cause(const struct process_snapshot *process, int64_t 
 
 	if (process_lost_events(process))
 		return "events were lost, so some blocks are missing here";
-	if (coverage->min_size_bytes || coverage->max_size_bytes != UINT64_MAX ||
-	    coverage->older_than_ns)
+	if (coverage_limits_sizes(coverage) || coverage->older_than_ns)
 		return "that includes the blocks left out by size or age";
 	if (unexplained_bytes(process) == NOT_MEASURED)
 		return "look to sbrk, mappings removed before the end, thread stacks, or an "
@@ -297,13 +298,11 @@ static void add_excess(GPtrArray *sentences, const struct listing *listing, int6
 
 /* Memory was last read before the program cleaned up, so only the peak can be held against it.
  * Small blocks can cost their own size again in the allocator. */
-static void add_gap_after_exit(GPtrArray *sentences, const struct process_snapshot *process)
+static void add_unexplained_after_exit(GPtrArray *sentences, const struct process_snapshot *process)
 {
-	const struct memory *memory = &process->memory;
 	int64_t peak = process->totals.peak_bytes;
 	int64_t gap =
-		figure_subtract(figure_subtract(memory->anon_bytes, memory->anon_at_attach_bytes),
-				peak + process_mapped_bytes(process));
+		figure_subtract(process_anon_change(process), peak + process_mapped_bytes(process));
 
 	if (gap == NOT_MEASURED || process->is_difference || gap < MAX(NOTABLE_BYTES, peak))
 		return;
@@ -312,7 +311,7 @@ static void add_gap_after_exit(GPtrArray *sentences, const struct process_snapsh
 		  units_size(gap).text, likely_cause(process, gap));
 }
 
-static void add_gap(GPtrArray *sentences, const struct listing *listing)
+static void add_unexplained(GPtrArray *sentences, const struct listing *listing)
 {
 	const struct process_snapshot *process = listing->process;
 	int64_t gap = unexplained_bytes(process);
@@ -320,7 +319,7 @@ static void add_gap(GPtrArray *sentences, const struct listing *listing)
 	int64_t error = MAX(process->live_bytes_error, 0);
 
 	if (process->end.reason == END_EXITED || process->end.reason == END_EXEC)
-		add_gap_after_exit(sentences, process);
+		add_unexplained_after_exit(sentences, process);
 	if (gap == NOT_MEASURED || ABS(gap) < MAX(NOTABLE_BYTES, MAX(ABS(tracked) / 4, 3 * error)))
 		return;
 	if (gap < 0)
@@ -431,6 +430,32 @@ void findings_add(GPtrArray *sentences, const struct listing *listing)
 	leak_text_add_findings(sentences, listing->process);
 	add_limit(sentences, listing->process);
 	add_peak(sentences, listing);
-	add_gap(sentences, listing);
+	add_unexplained(sentences, listing);
 	add_fragmentation(sentences, listing->process);
+}
+
+void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width)
+{
+	const struct process_snapshot *process = listing->process;
+
+	lines_add_paragraph(lines, summary_header(process, width), width);
+	lines_add_paragraph(lines, summary_ending(process), width);
+	lines_add_paragraph(lines, summary_coverage(process), width);
+	for (guint i = 0; i < process->warnings->len; i++)
+		lines_add_paragraph(
+			lines, summary_warning("", warning_at(process->warnings, i)->text), width);
+	lines_add_gap(lines);
+
+	lines_add_paragraph(lines, summary_heap(process), width);
+	lines_add_paragraph(lines, summary_memory(process), width);
+	g_autoptr(GPtrArray) findings = lines_new();
+	findings_add(findings, listing);
+	for (guint i = 0; i < findings->len; i++)
+		lines_wrap(lines, findings->pdata[i], width, 2);
+	lines_add_paragraph(lines, finding_growth(listing, width), width);
+	lines_add_paragraph(lines, finding_passing_growth(process), width);
+
+	g_autofree char *window = finding_window(process);
+	if (window)
+		lines_add_paragraph(lines, g_strconcat(DIM, window, NULL), width);
 }

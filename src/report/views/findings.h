@@ -25,12 +25,9 @@ GArray *suspects_find(const struct process_snapshot *process);
  * `width`, and at least one. */
 char *finding_growth(const struct listing *listing, int width);
 
-/* What grew too, but was freed before the exit; NULL if finding_growth has said it all. */
-char *finding_passing_growth(const struct process_snapshot *process);
-
 /* Adds any of: leaks, the cgroup's limit, what held a peak that is over, the gap between heap and
  * memory, and fragmentation. */
 void findings_add(GPtrArray *sentences, const struct listing *listing);
 
-/* The part of the run that verdicts cover, or NULL if there are none yet. */
-char *finding_window(const struct process_snapshot *process);
+/* Adds all that a report says about the listing's process before its rows. */
+void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width);

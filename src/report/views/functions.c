@@ -72,15 +72,12 @@ static void add_share(struct cells *cells, const struct listing *listing, const 
 
 static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
 {
-	static const char *const own[METRIC_COUNT] = {
-		[METRIC_LIVE] = "OWN LIVE",	      [METRIC_PEAK] = "OWN PEAK",
-		[METRIC_ALLOCS] = "OWN ALLOCS",	      [METRIC_ALLOCATED] = "OWN ALLOCATED",
-		[METRIC_TEMPORARY] = "OWN TEMPORARY", [METRIC_GROWTH] = "OWN GROWTH",
-	};
+	g_autofree char *own =
+		g_strconcat("OWN ", metric_heading(listing->request.options.sort).text, NULL);
 	const struct function_totals *totals = totals_at(listing, row->index);
 	bool by_total = listing->request.by_total;
 
-	add_share(cells, listing, own[listing->request.options.sort], &totals->own, !by_total);
+	add_share(cells, listing, own, &totals->own, !by_total);
 	add_share(cells, listing, "TOTAL", &totals->total, by_total);
 }
 

@@ -8,17 +8,7 @@
 
 static void build(struct listing *listing)
 {
-	g_autoptr(GArray) ranks = rank_leaks(listing->process);
-	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(listing);
-
-	listing->total_count = ranks->len;
-	for (guint i = 0; i < ranks->len; i++) {
-		uint32_t index = rank_at(ranks, i)->index;
-		const struct stack_stats *stack = process_stack(listing->process, index);
-		struct row row = { stack_key(stack->node, stack->end), index, .number = i + 1 };
-		if (search_matches_stack(matcher, stack->node))
-			g_array_append_val(listing->rows, row);
-	}
+	search_add_stack_rows(listing, rank_leaks(listing->process), NULL);
 }
 
 static struct units_text size_if_any(int64_t blocks, int64_t bytes)
@@ -40,9 +30,17 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	cells_add(cells, "TREND", CELL_LEFT, 0, "%s", amount_trend(stack->trend).text);
 }
 
-static uint32_t stack(const struct listing *listing, const struct row *row, enum stack_end *end)
+static const char *why_empty(const struct listing *listing)
 {
-	return stacks_view.stack(listing, row, end);
+	const struct process_snapshot *process = listing->process;
+
+	if (process_was_scanned(process))
+		return "No tracked block here was live at the scan.";
+	if (process->leaks)
+		return "The scan for leaks failed; see the warnings.";
+	if (process->is_difference)
+		return "A scan for leaks is of one moment, and not of a change.";
+	return "There has been no scan for leaks. Give --leaks, or press c in --top.";
 }
 
 const struct listing_view leaks_view = {
@@ -51,5 +49,6 @@ const struct listing_view leaks_view = {
 	.build = build,
 	.cells = cells,
 	.title = stack_row_title,
-	.stack = stack,
+	.why_empty = why_empty,
+	.stack = stack_row_node,
 };

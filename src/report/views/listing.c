@@ -2,19 +2,12 @@
 
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
-#include "snapshot/leaks.h"
 
 #define GAP 2
 #define MIN_TITLE_WIDTH 34
 
-static const struct listing_view *const views[VIEW_COUNT] = {
-	[VIEW_STACKS] = &stacks_view,	    [VIEW_FUNCTIONS] = &functions_view,
-	[VIEW_TREE] = &tree_view,	    [VIEW_THREADS] = &threads_view,
-	[VIEW_SIZES] = &sizes_view,	    [VIEW_MAPPINGS] = &mappings_view,
-	[VIEW_PROCESSES] = &processes_view, [VIEW_LEAKS] = &leaks_view,
-};
-
-struct listing *listing_new(const struct snapshot *snapshot, const struct listing_request *request)
+struct listing *listing_new(const struct listing_view *view, const struct snapshot *snapshot,
+			    const struct listing_request *request)
 {
 	struct listing *listing = g_new(struct listing, 1);
 
@@ -22,7 +15,7 @@ struct listing *listing_new(const struct snapshot *snapshot, const struct listin
 		.snapshot = snapshot_ref((struct snapshot *)snapshot),
 		.process = snapshot->processes->pdata[request->process],
 		.request = *request,
-		.view = views[request->options.view],
+		.view = view,
 		.rows = g_array_new(FALSE, FALSE, sizeof(struct row)),
 	};
 	listing->request.search =
@@ -57,32 +50,16 @@ const struct row *listing_find(const struct listing *listing, uint64_t key)
 
 const char *listing_why_empty(const struct listing *listing)
 {
-	const struct process_snapshot *process = listing->process;
-	enum metric sort = listing->request.options.sort;
+	const char *own = listing->view->why_empty ? listing->view->why_empty(listing) : NULL;
 
 	if (listing->request.search)
 		return "Nothing matches the search.";
-	if (listing->view == &leaks_view && !process->leaks)
-		return process->is_difference
-			       ? "A scan for leaks is of one moment, and not of a change."
-			       : "There has been no scan for leaks. Give --leaks, or press c in "
-				 "--top.";
-	if (listing->view == &leaks_view)
-		return process_was_scanned(process)
-			       ? "No tracked block here was live at the scan."
-			       : "The scan for leaks failed; see the warnings.";
-	if (listing->view == &tree_view && process->stacks->len) {
-		if (sort == METRIC_TEMPORARY && process->totals.temporary == NOT_MEASURED)
-			return "Temporary blocks are not counted under sampling or size limits.";
-		return "No stack has any of this metric. Try another sort.";
-	}
-	if (process->is_difference)
+	if (own)
+		return own;
+	if (listing->process->is_difference)
 		return "Nothing here has changed.";
-	if (process_is_filtered(process))
-		return "Nothing here passes the filter.";
-	if (listing->view == &mappings_view)
-		return "The program was not seen to map anonymous memory itself.";
-	return "No allocations were seen.";
+	return process_is_filtered(listing->process) ? "Nothing here passes the filter."
+						     : "No allocations were seen.";
 }
 
 void cells_add(struct cells *cells, const char *heading, int flags, int min_width, const char *fmt,
@@ -90,7 +67,8 @@ void cells_add(struct cells *cells, const char *heading, int flags, int min_widt
 {
 	g_assert(cells->count < MAX_CELLS);
 	struct listing_cell *cell = &cells->at[cells->count++];
-	*cell = (struct listing_cell){ .heading = heading, .flags = flags, .min_width = min_width };
+	*cell = (struct listing_cell){ .flags = flags, .min_width = min_width };
+	g_strlcpy(cell->heading, heading, sizeof(cell->heading));
 
 	va_list args;
 	va_start(args, fmt);
@@ -102,20 +80,19 @@ void cells_add(struct cells *cells, const char *heading, int flags, int min_widt
 	cell->text[whole_end - cell->text] = '\0';
 }
 
-const char *metric_heading(enum metric metric)
+struct units_text metric_heading(enum metric metric)
 {
-	static const char *const headings[METRIC_COUNT] = {
-		[METRIC_LIVE] = "LIVE",		  [METRIC_PEAK] = "PEAK",
-		[METRIC_ALLOCS] = "ALLOCS",	  [METRIC_ALLOCATED] = "ALLOCATED",
-		[METRIC_TEMPORARY] = "TEMPORARY", [METRIC_GROWTH] = "GROWTH",
-	};
-	return headings[metric];
+	g_autofree char *capitals = g_ascii_strup(metric_name(metric), -1);
+	struct units_text heading;
+
+	g_strlcpy(heading.text, capitals, sizeof(heading.text));
+	return heading;
 }
 
 void cells_add_metric(struct cells *cells, const struct listing *listing,
 		      const struct process_snapshot *process, enum metric metric, int64_t value)
 {
-	cells_add(cells, metric_heading(metric),
+	cells_add(cells, metric_heading(metric).text,
 		  metric == listing->request.options.sort ? CELL_SORTED : 0, 9, "%s%s" PLAIN,
 		  metric == METRIC_GROWTH && value ? ALERT : "",
 		  amount_of_metric(process, metric, value).text);

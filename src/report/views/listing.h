@@ -5,16 +5,16 @@
  * which is quick however many there are. A listing belongs to one thread at a time. */
 #pragma once
 #include "base/units.h"
+#include "report/metric.h"
 #include "report/text/labels.h"
 
 #define MAX_CELLS 10
 
 struct listing_request {
 	struct report_options options;
-	size_t process; /* index in the snapshot */
-	const char
-		*search; /* or NULL. Any part of a name, in either case; in quotes, a whole one */
-	bool by_total;	 /* functions: rank by total, not by their own share */
+	size_t process;	    /* index in the snapshot */
+	const char *search; /* or NULL. Part of a name, in either case; in quotes, a whole one */
+	bool by_total;	    /* functions: rank by total, not by their own share */
 	GHashTable *opened; /* tree: row key -> whether it is open. NULL keeps to options.limit. */
 };
 
@@ -45,13 +45,19 @@ struct listing {
 };
 
 /* Keeps a reference to the snapshot, which must have the process, and copies the request. */
-struct listing *listing_new(const struct snapshot *snapshot, const struct listing_request *request);
+struct listing *listing_new(const struct listing_view *view, const struct snapshot *snapshot,
+			    const struct listing_request *request);
 void listing_free(struct listing *listing); /* accepts NULL */
 DEFINE_AUTO(struct listing, listing_free)
 
 static inline const struct row *listing_row(const struct listing *listing, size_t position)
 {
 	return &g_array_index(listing->rows, struct row, position);
+}
+
+static inline bool listing_is(const struct listing *listing, enum view view)
+{
+	return listing->request.options.view == view;
 }
 
 const struct row *listing_find(const struct listing *listing, uint64_t key); /* or NULL */
@@ -85,7 +91,7 @@ enum cell_flags {
 struct cells {
 	int count;
 	struct listing_cell {
-		const char *heading;
+		char heading[40];
 		int flags;
 		int min_width; /* keeps columns still as figures change */
 		char text[96];
@@ -100,15 +106,13 @@ struct listing_view {
 	void (*release)(void *data);
 	void (*cells)(const struct listing *listing, const struct row *row, struct cells *cells);
 	char *(*title)(const struct listing *listing, const struct row *row, int width);
-	/* Either may be NULL. The innermost node of a row that is a stack, and the function that a
-	 * row stands for. */
+	/* The rest may be NULL. A sentence, if the view has a reason of its own for no rows. */
+	const char *(*why_empty)(const struct listing *listing);
+	/* The innermost node of a row that is a stack, and the function that a row stands for. */
 	uint32_t (*stack)(const struct listing *listing, const struct row *row,
 			  enum stack_end *end);
 	const struct label *(*function)(const struct listing *listing, const struct row *row);
 };
-
-extern const struct listing_view stacks_view, functions_view, tree_view, threads_view, sizes_view,
-	mappings_view, processes_view, leaks_view;
 
 void cells_add(struct cells *cells, const char *heading, int flags, int min_width, const char *fmt,
 	       ...) __attribute__((format(printf, 5, 6)));
@@ -117,4 +121,4 @@ void cells_add(struct cells *cells, const char *heading, int flags, int min_widt
 void cells_add_metric(struct cells *cells, const struct listing *listing,
 		      const struct process_snapshot *process, enum metric metric, int64_t value);
 
-const char *metric_heading(enum metric metric);
+struct units_text metric_heading(enum metric metric);

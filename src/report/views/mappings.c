@@ -3,22 +3,22 @@
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
 
+static bool is_idle(const struct listing *listing, const struct rank *rank)
+{
+	return !process_mapping(listing->process, rank->index)->live_bytes;
+}
+
 static void build(struct listing *listing)
 {
-	g_autoptr(GArray) ranks = rank_mappings(listing->process, listing->request.options.sort);
-	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(listing);
+	search_add_stack_rows(
+		listing, rank_mappings(listing->process, listing->request.options.sort), is_idle);
+}
 
-	listing->total_count = ranks->len;
-	for (guint i = 0; i < ranks->len; i++) {
-		uint32_t index = rank_at(ranks, i)->index;
-		const struct mapping_stats *mapping = process_mapping(listing->process, index);
-		struct row row = { .key = stack_key(mapping->node, mapping->end),
-				   .index = index,
-				   .number = i + 1,
-				   .idle = !mapping->live_bytes };
-		if (search_matches_stack(matcher, mapping->node))
-			g_array_append_val(listing->rows, row);
-	}
+static const char *why_empty(const struct listing *listing)
+{
+	if (listing->process->is_difference || process_is_filtered(listing->process))
+		return NULL;
+	return "The program was not seen to map anonymous memory itself.";
 }
 
 /* Mappings are never sampled. */
@@ -49,5 +49,6 @@ const struct listing_view mappings_view = {
 	.build = build,
 	.cells = cells,
 	.title = stack_row_title,
+	.why_empty = why_empty,
 	.stack = stack,
 };

@@ -23,8 +23,8 @@ static void clear_overview(void *data)
 	labeler_free(((struct process_overview *)data)->labeler);
 }
 
-static struct process_overview survey_process(const struct listing *listing,
-					      const struct process_snapshot *process)
+static struct process_overview overview_new(const struct listing *listing,
+					    const struct process_snapshot *process)
 {
 	struct process_overview overview = { labeler_new(process, &listing->request.options),
 					     process_growth_bytes_per_hour(process), false,
@@ -41,8 +41,7 @@ static struct process_overview survey_process(const struct listing *listing,
 	}
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);
-		if (mapping->trend.verdict == VERDICT_GROWING &&
-		    mapping->trend.bytes_per_hour > most) {
+		if (trend_growth(mapping->trend) > most) {
 			most = mapping->trend.bytes_per_hour;
 			overview.node = mapping->node;
 		}
@@ -60,7 +59,7 @@ static void build(struct listing *listing)
 	g_array_set_clear_func(overviews, clear_overview);
 	listing->total_count = ranks->len;
 	for (guint i = 0; i < ranks->len; i++) {
-		struct process_overview overview = survey_process(listing, process_at(listing, i));
+		struct process_overview overview = overview_new(listing, process_at(listing, i));
 		g_array_append_val(overviews, overview);
 
 		uint32_t index = rank_at(ranks, i)->index;
@@ -82,7 +81,6 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	const struct process_snapshot *process = process_at(listing, row->index);
 	enum metric sort = listing->request.options.sort;
 	enum metric shown = sort == METRIC_GROWTH ? METRIC_LIVE : sort;
-	struct tally tally = { .usage = process->totals };
 	g_autofree char *comm = text_printable(process->comm ?: "?");
 	g_autofree char *state = summary_state(process);
 	const struct memory *memory = &process->memory;
@@ -90,7 +88,7 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	cells_add(cells, "PID", CELL_ESSENTIAL, 0, "%u", process->pid);
 	cells_add(cells, "PROCESS", CELL_LEFT | CELL_ESSENTIAL, 0, "%s%s", comm,
 		  process->warnings->len ? CAUTION " !" PLAIN : "");
-	cells_add_metric(cells, listing, process, shown, metric_of_tally(shown, &tally));
+	cells_add_metric(cells, listing, process, shown, metric_of(shown, &process->totals, 0));
 	cells_add_metric(cells, listing, process, METRIC_GROWTH,
 			 overview_of(listing, row)->growth_bytes_per_hour);
 	cells_add(cells, "STATE", CELL_LEFT | CELL_ESSENTIAL, 0, "%s", state);
@@ -105,9 +103,8 @@ static char *title(const struct listing *listing, const struct row *row, int wid
 		return frame_title(overview->labeler,
 				   label_of_stack(overview->labeler, overview->node), width);
 	const struct process_snapshot *process = process_at(listing, row->index);
-	return g_strdup(process->totals.allocs || process->is_difference ? ""
-									 : CAUTION
-				"no allocations seen");
+	bool saw_nothing = !process->totals.allocs && !process->is_difference;
+	return g_strdup(saw_nothing ? CAUTION "no allocations seen" : "");
 }
 
 const struct listing_view processes_view = {

@@ -44,3 +44,23 @@ bool search_matches_stack(const struct stack_matcher *matcher, uint32_t node)
 {
 	return !matcher || stack_matches(matcher, node);
 }
+
+void search_add_stack_rows(struct listing *listing, GArray *ranks,
+			   bool (*is_idle)(const struct listing *listing, const struct rank *rank))
+{
+	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(listing);
+
+	listing->total_count = ranks->len;
+	for (guint i = 0; i < ranks->len; i++) {
+		const struct rank *rank = rank_at(ranks, i);
+		struct row row = { .index = rank->index,
+				   .number = i + 1,
+				   .idle = is_idle && is_idle(listing, rank) };
+		enum stack_end end;
+		uint32_t node = listing->view->stack(listing, &row, &end);
+		row.key = stack_key(node, end);
+		if (search_matches_stack(matcher, node))
+			g_array_append_val(listing->rows, row);
+	}
+	g_array_unref(ranks);
+}

@@ -1,6 +1,7 @@
 /* report/views/search.h: which rows a listing's search leaves. Without a search, everything
  * matches. */
 #pragma once
+#include "report/ranking.h"
 #include "report/views/listing.h"
 #include "snapshot/filter.h"
 
@@ -10,3 +11,8 @@ bool search_matches_label(const struct listing *listing, const struct label *lab
 /* A stack matches if any of its frames does. The matcher is NULL if there is no search. */
 struct stack_matcher *search_stacks(const struct listing *listing);
 bool search_matches_stack(const struct stack_matcher *matcher, uint32_t node);
+
+/* Adds a row for each rank whose stack matches, in a view that has `stack`. Frees the ranks.
+ * `is_idle` may be NULL. */
+void search_add_stack_rows(struct listing *listing, GArray *ranks,
+			   bool (*is_idle)(const struct listing *listing, const struct rank *rank));

@@ -6,8 +6,7 @@
 
 static bool by_allocs(const struct listing *listing)
 {
-	enum metric sort = listing->request.options.sort;
-	return sort == METRIC_ALLOCS || sort == METRIC_ALLOCATED || sort == METRIC_TEMPORARY;
+	return metric_figure(listing->request.options.sort)->kind == FIGURE_COUNTER;
 }
 
 static int64_t bar_value(const struct listing *listing, int size_class)

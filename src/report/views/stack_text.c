@@ -52,6 +52,12 @@ char *stack_title(struct labeler *labeler, uint32_t node, int width)
 	return gist ? g_strconcat(title, DIM, relation, gist, PLAIN, NULL) : MOVE(title);
 }
 
+uint32_t stack_row_node(const struct listing *listing, const struct row *row, enum stack_end *end)
+{
+	*end = process_stack(listing->process, row->index)->end;
+	return process_stack(listing->process, row->index)->node;
+}
+
 char *stack_row_title(const struct listing *listing, const struct row *row, int width)
 {
 	enum stack_end end;

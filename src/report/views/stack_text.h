@@ -9,6 +9,9 @@ char *frame_title(struct labeler *labeler, const struct label *label, int width)
  * has no name, the nearest caller that has. */
 char *stack_title(struct labeler *labeler, uint32_t node, int width);
 
+/* The `stack` of a view whose rows index the process's stacks. */
+uint32_t stack_row_node(const struct listing *listing, const struct row *row, enum stack_end *end);
+
 /* The `title` of a view whose rows are stacks. */
 char *stack_row_title(const struct listing *listing, const struct row *row, int width);
 

@@ -4,25 +4,16 @@
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
 
+static bool is_idle(const struct listing *listing, const struct rank *rank)
+{
+	return !rank->by[0] && !(listing->request.options.sort == METRIC_GROWTH &&
+				 process_stack(listing->process, rank->index)->usage.live_bytes);
+}
+
 static void build(struct listing *listing)
 {
-	enum metric sort = listing->request.options.sort;
-	g_autoptr(GArray) ranks = rank_stacks(listing->process, sort);
-	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(listing);
-
-	listing->total_count = ranks->len;
-	for (guint i = 0; i < ranks->len; i++) {
-		const struct rank *rank = rank_at(ranks, i);
-		const struct stack_stats *stack = process_stack(listing->process, rank->index);
-		struct row row = {
-			.key = stack_key(stack->node, stack->end),
-			.index = rank->index,
-			.number = i + 1,
-			.idle = !rank->by[0] && !(sort == METRIC_GROWTH && stack->usage.live_bytes),
-		};
-		if (search_matches_stack(matcher, stack->node))
-			g_array_append_val(listing->rows, row);
-	}
+	search_add_stack_rows(listing, rank_stacks(listing->process, listing->request.options.sort),
+			      is_idle);
 }
 
 static void add_metric(struct cells *cells, const struct listing *listing,
@@ -45,26 +36,17 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	enum metric sort = listing->request.options.sort;
 
 	cells_add(cells, "#", CELL_ESSENTIAL, 0, "%u", row->number);
-	switch (sort) {
-	case METRIC_LIVE:
-	case METRIC_GROWTH:
+	if (sort == METRIC_LIVE || sort == METRIC_GROWTH) {
 		add_metric(cells, listing, stack, METRIC_LIVE);
 		cells_add(cells, "BLOCKS", 0, 7, "%s",
 			  amount_count(listing->process, usage->live_blocks).text);
-		break;
-	case METRIC_PEAK:
-		add_metric(cells, listing, stack, METRIC_PEAK);
-		add_metric(cells, listing, stack, METRIC_LIVE);
-		break;
-	case METRIC_TEMPORARY:
-		add_metric(cells, listing, stack, METRIC_TEMPORARY);
-		add_metric(cells, listing, stack, METRIC_ALLOCS);
-		break;
-	case METRIC_ALLOCS:
-	case METRIC_ALLOCATED:
+	} else if (sort == METRIC_ALLOCS || sort == METRIC_ALLOCATED) {
 		add_metric(cells, listing, stack, METRIC_ALLOCS);
 		add_metric(cells, listing, stack, METRIC_ALLOCATED);
-		break;
+	} else {
+		add_metric(cells, listing, stack, sort);
+		add_metric(cells, listing, stack,
+			   metric_figure(sort)->unit == UNIT_COUNT ? METRIC_ALLOCS : METRIC_LIVE);
 	}
 	if (!listing->process->is_difference)
 		cells_add(cells, "FREED", 0, 0, "%s",
@@ -74,17 +56,11 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 		  amount_trend(stack->trend).text);
 }
 
-static uint32_t stack(const struct listing *listing, const struct row *row, enum stack_end *end)
-{
-	*end = process_stack(listing->process, row->index)->end;
-	return process_stack(listing->process, row->index)->node;
-}
-
 const struct listing_view stacks_view = {
 	.noun = "stacks",
 	.heading = "WHERE",
 	.build = build,
 	.cells = cells,
 	.title = stack_row_title,
-	.stack = stack,
+	.stack = stack_row_node,
 };

@@ -12,8 +12,7 @@ static const struct thread_stats *thread_at(const struct listing *listing, uint3
 /* Blocks pass between threads, so a thread has no live bytes or peak to be ranked by. */
 static bool by_count(const struct listing *listing)
 {
-	enum metric sort = listing->request.options.sort;
-	return sort == METRIC_ALLOCS || sort == METRIC_TEMPORARY;
+	return metric_figure(listing->request.options.sort)->unit == UNIT_COUNT;
 }
 
 static char *title(const struct listing *listing, const struct row *row, int width G_GNUC_UNUSED)

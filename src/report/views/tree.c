@@ -263,6 +263,14 @@ static char *title(const struct listing *listing, const struct row *row, int wid
 	return g_strconcat(margin->str, chain, NULL);
 }
 
+static const char *why_empty(const struct listing *listing)
+{
+	if (!listing->process->stacks->len)
+		return NULL;
+	return metric_why_unmeasured(listing->request.options.sort, listing->process)
+		       ?: "No stack has any of this metric. Try another sort.";
+}
+
 const struct listing_view tree_view = {
 	.noun = "branches",
 	.heading = "CALLS",
@@ -271,5 +279,6 @@ const struct listing_view tree_view = {
 	.release = release,
 	.cells = cells,
 	.title = title,
+	.why_empty = why_empty,
 	.function = function,
 };

@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 
+#include "report/metric.h"
 #include "snapshot/comparison.h"
 #include "snapshot/difference.h"
 #include "snapshot/figures.h"
@@ -55,8 +56,8 @@ static bool has_difference(const struct snapshot *snapshot)
 void check_report(struct snapshot *snapshot, struct snapshot *earlier, uint16_t variant)
 {
 	unsigned form = variant % REPORT_VARIANTS;
-	unsigned metric = variant / REPORT_VARIANTS % METRIC_COUNT;
-	unsigned subtraction = variant / REPORT_VARIANTS / METRIC_COUNT % 3;
+	unsigned metric = variant / REPORT_VARIANTS % metric_count();
+	unsigned subtraction = variant / REPORT_VARIANTS / metric_count() % 3;
 	const char *format = form < VIEW_COUNT ? "text" : other_formats[form - VIEW_COUNT];
 	g_autoptr(GPtrArray) history = g_ptr_array_new();
 	AUTO(snapshot_unref) struct snapshot *difference = NULL;

@@ -2,6 +2,7 @@
 
 #include "report/formats/format_table.h"
 #include "report/text/amounts.h"
+#include "report/views/view_table.h"
 
 Test(report, names_and_endings_match_in_either_case)
 {

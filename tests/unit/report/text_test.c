@@ -2,9 +2,11 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "report/formats/brief.h"
 #include "report/formats/text.h"
 #include "report/text/styled.h"
 #include "report/views/stack_text.h"
+#include "report/views/view_table.h"
 #include "snapshot/difference.h"
 #include "snapshot/figure_warnings.h"
 #include "snapshot/filter.h"
@@ -192,7 +194,7 @@ Test(text_report, the_nearest_callers_are_whole_or_left_out)
 	build_stack(process, "make < xmalloc < accept < serve < svc+0x10 < main", held(1, 1));
 	AUTO(listing_free)
 	struct listing *listing =
-		listing_new(snapshot, &(struct listing_request){ .options = options });
+		listing_open(snapshot, &(struct listing_request){ .options = options });
 	g_autofree char *narrow = stack_nearest_callers(listing, listing_row(listing, 0), 16);
 	g_autofree char *wide = stack_nearest_callers(listing, listing_row(listing, 0), 80);
 
@@ -470,7 +472,7 @@ Test(text_report, hostile_and_long_names_stay_text_in_every_view)
 	AUTO(snapshot_unref) struct snapshot *changes = snapshot_since(filtered, nothing);
 
 	for (options.view = 0; options.view < VIEW_COUNT; options.view++) {
-		for (options.sort = 0; options.sort < METRIC_COUNT; options.sort++) {
+		for (options.sort = 0; options.sort < metric_count(); options.sort++) {
 			options.full_stacks = options.sort % 2;
 			write_report_of(snapshot);
 			write_report_of(changes);

@@ -1,4 +1,7 @@
-#include "top/screen.h"
+#include "top/help.h"
+
+#include "report/metric.h"
+#include "report/text/styled.h"
 
 #define KEY_COLUMN_WIDTH 16
 
@@ -17,7 +20,7 @@ static const char *const glossary[][2] = {
 	{ "~", "an estimate from samples; ERROR is one standard error" },
 };
 
-static void add_entry(GPtrArray *lines, const char *term, const char *meaning, int width)
+void help_add_entry(GPtrArray *lines, const char *term, const char *meaning, int width)
 {
 	g_autoptr(GPtrArray) wrapped = lines_new();
 
@@ -27,15 +30,23 @@ static void add_entry(GPtrArray *lines, const char *term, const char *meaning, i
 			  (const char *)wrapped->pdata[i]);
 }
 
-static void fill(GPtrArray *lines, const struct screen *screen G_GNUC_UNUSED, int width)
+void help_add_sort_keys(GPtrArray *lines, int width)
 {
-	for (const struct action *action = actions; action->run; action++) {
-		if (action->help)
-			add_entry(lines, action->key_names, action->help, width);
+	g_autoptr(GString) keys = g_string_new(NULL);
+	g_autoptr(GString) names = g_string_new("sort by");
+
+	for (enum metric metric = 0; metric_figure(metric); metric++) {
+		const struct figure *figure = metric_figure(metric);
+		g_string_append_printf(keys, "%s%c", metric ? " " : "", figure->sort_key);
+		g_string_append_printf(names, "%s %s", metric ? "," : "",
+				       figure->long_name ?: figure->name);
 	}
-	lines_add(lines, "%s", "");
-	for (size_t i = 0; i < G_N_ELEMENTS(glossary); i++)
-		add_entry(lines, glossary[i][0], glossary[i][1], width);
+	help_add_entry(lines, keys->str, names->str, width);
 }
 
-const struct page help_page = { "Keys and columns", fill };
+void help_add_glossary(GPtrArray *lines, int width)
+{
+	lines_add(lines, "%s", "");
+	for (size_t i = 0; i < G_N_ELEMENTS(glossary); i++)
+		help_add_entry(lines, glossary[i][0], glossary[i][1], width);
+}
