@@ -1,6 +1,9 @@
-/* What each key does. */
+#include "top/actions.h"
+
 #include "top/help.h"
-#include "top/screen.h"
+#include "top/pages.h"
+#include "top/prompt.h"
+#include "top/save.h"
 
 /* For a request whose list starts afresh. */
 static void send_new_list(struct screen *screen)

@@ -1,6 +1,6 @@
-/* The rows of a listing, and under them the callers of the selected stack. */
+#include "top/list.h"
+
 #include "report/views/stack_text.h"
-#include "top/screen.h"
 
 #define MIN_HEIGHT_FOR_CALLERS 8
 

@@ -3,7 +3,7 @@
 #include "report/text/amounts.h"
 #include "report/text/leak_text.h"
 #include "report/views/stack_text.h"
-#include "top/screen.h"
+#include "top/pages.h"
 
 #define LABEL_WIDTH 11
 #define MAX_WRAPPERS_SHOWN 3

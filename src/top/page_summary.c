@@ -1,7 +1,7 @@
 /* All that the header has no room for. */
 #include "base/text.h"
 #include "report/views/findings.h"
-#include "top/screen.h"
+#include "top/pages.h"
 
 static void add_command(GPtrArray *lines, char **cmdline, int width)
 {

@@ -1,5 +1,4 @@
-/* Editing the line at the foot of the screen. */
-#include "top/screen.h"
+#include "top/prompt.h"
 
 #define MAX_INPUT_BYTES 4096
 
@@ -39,7 +38,7 @@ static bool edit(GString *input, int key)
 	return true;
 }
 
-void prompt_handle_key(struct screen *screen, int key)
+bool prompt_handle_key(struct screen *screen, int key)
 {
 	const struct prompt *prompt = screen->prompt;
 
@@ -54,6 +53,7 @@ void prompt_handle_key(struct screen *screen, int key)
 		prompt->edited(screen);
 	} else if (key >= KEYBOARD_UP && key <= KEYBOARD_END && !prompt->accepted) {
 		screen->prompt = NULL;
-		action_handle_key(screen, key);
+		return false;
 	}
+	return true;
 }

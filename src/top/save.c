@@ -1,6 +1,8 @@
-/* Writes what is on screen to a file, on a thread of its own. */
+#include "top/save.h"
+
 #include "base/log.h"
-#include "top/screen.h"
+#include "report/formats/format_table.h"
+#include "top/prompt.h"
 
 struct saving {
 	const struct top_options *options;

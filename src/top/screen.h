@@ -1,10 +1,10 @@
-/* top/screen.h: the state of the full-screen view, and the parts that draw and change it. */
+/* top/screen.h: the state of the full-screen view. */
 #pragma once
 #include "report/text/styled.h"
 #include "top/feed.h"
 #include "top/notices.h"
+#include "top/options.h"
 #include "top/terminal.h"
-#include "top/top.h"
 
 struct screen;
 
@@ -13,8 +13,6 @@ struct page {
 	const char *title;
 	void (*fill)(GPtrArray *lines, const struct screen *screen, int width);
 };
-
-extern const struct page stack_page, summary_page;
 
 /* A line that the user is typing. */
 struct prompt {
@@ -63,28 +61,9 @@ struct screen {
 	uint64_t message_until_ns;
 };
 
-/* screen.c */
-void screen_draw(struct screen *screen);
 void screen_set_view(struct screen *screen, struct rendered_view *rendered); /* takes it */
 void screen_send_request(struct screen *screen);
 void screen_say(struct screen *screen, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
 const struct listing *screen_listing(const struct screen *screen); /* either may be NULL */
 const struct row *screen_selected(const struct screen *screen);
 void screen_select(struct screen *screen, int64_t position); /* and holds it */
-
-/* header.c: at most `max_lines`, the most important ones. */
-void header_fill(GPtrArray *lines, const struct screen *screen, int width, int max_lines);
-
-/* list.c */
-void list_draw(struct screen *screen, int top, int height);
-
-/* actions.c */
-void action_handle_key(struct screen *screen, int key);
-
-/* prompt.c */
-void prompt_open(struct screen *screen, const struct prompt *prompt, const char *text);
-void prompt_handle_key(struct screen *screen, int key);
-
-/* save.c */
-void save_ask(struct screen *screen);
-void save_finish(struct screen *screen); /* waits for a file that is being written */

@@ -8,8 +8,11 @@
 #include "base/console.h"
 #include "base/log.h"
 #include "report/formats/text.h"
+#include "top/actions.h"
+#include "top/draw.h"
 #include "top/pace.h"
-#include "top/screen.h"
+#include "top/prompt.h"
+#include "top/save.h"
 
 bool top_has_terminal(void)
 {
@@ -74,9 +77,7 @@ static void take_keys(struct screen *screen)
 {
 	for (int key; !screen->quit && (key = terminal_read_key()) != KEYBOARD_NONE;) {
 		g_clear_pointer(&screen->message, g_free);
-		if (screen->prompt)
-			prompt_handle_key(screen, key);
-		else
+		if (!screen->prompt || !prompt_handle_key(screen, key))
 			action_handle_key(screen, key);
 	}
 }
@@ -109,7 +110,7 @@ static int run_screen(struct screen *screen, struct error *err)
 
 	while (rc == 0 && !screen->quit) {
 		int timeout_ms = expire_message(screen);
-		screen_draw(screen);
+		draw_screen(screen);
 		if (poll(fds, G_N_ELEMENTS(fds), timeout_ms) < 0) {
 			rc = errno == EINTR ? 0 : error_errno(err, -errno, "waiting for a key");
 			continue;

@@ -1,0 +1,149 @@
+#include "top/draw.h"
+
+#include "base/text.h"
+#include "top/header.h"
+#include "top/list.h"
+#include "top/pages.h"
+
+#define MAX_MESSAGE_LINES 3
+#define MIN_HEIGHT_FOR_TABS 6
+#define NARROW_WIDTH 72
+#define WIDE_WIDTH 100
+
+/* With no gap, only the current one; with a gap of 1, the others have short names. */
+static char *tabs_text(enum view current, int gap)
+{
+	GString *text = g_string_new(NULL);
+
+	for (enum view view = 0; view < VIEW_COUNT; view++) {
+		const struct view_spec *spec = &view_table[view];
+		if (view == current)
+			g_string_append_printf(text, BOLD "[%c %s]" PLAIN, spec->key, spec->name);
+		else if (gap)
+			g_string_append_printf(text, ACCENT "%c" PLAIN " %s", spec->key,
+					       gap == 1 && spec->short_name ? spec->short_name
+									    : spec->name);
+		g_string_append_printf(text, "%*s", gap, "");
+	}
+	return g_strchomp(g_string_free(text, FALSE));
+}
+
+static char *position_text(const struct screen *screen)
+{
+	const struct listing *listing = screen_listing(screen);
+
+	if (!screen->rendered || screen->rendered->request_number != screen->request_number)
+		return g_strdup("working");
+	if (!screen_selected(screen))
+		return g_strdup("");
+	return g_strdup_printf("%zu/%u", screen->selection.position + 1, listing->rows->len);
+}
+
+static void draw_tabs(const struct screen *screen, int y)
+{
+	int width = terminal_width();
+	g_autofree char *position = position_text(screen);
+	g_autofree char *tabs = tabs_text(screen->request.listing.options.view,
+					  (width >= NARROW_WIDTH) + (width >= WIDE_WIDTH));
+	g_autoptr(GString) line = g_string_new(tabs);
+
+	if (styled_width(tabs) + styled_width(position) < width) {
+		styled_pad(line, width - styled_width(position));
+		g_string_append_printf(line, DIM "%s", position);
+	}
+	terminal_line(y, BAR_NONE, line->str);
+}
+
+static void draw_page(struct screen *screen, int top, int height)
+{
+	g_autoptr(GPtrArray) lines = lines_new();
+
+	screen->page->fill(lines, screen, terminal_width());
+	screen->body_height = MAX(height - 1, 1);
+	screen->page_scroll =
+		CLAMP(screen->page_scroll, 0, MAX((int)lines->len - screen->body_height, 0));
+
+	int last = MIN(screen->page_scroll + screen->body_height, (int)lines->len);
+	g_autoptr(GString) title = g_string_new(screen->page->title);
+	if ((int)lines->len > screen->body_height)
+		g_string_append_printf(title, "  (lines %d-%d of %u)", screen->page_scroll + 1,
+				       last, lines->len);
+	terminal_line(top, BAR_HEADING, title->str);
+	for (int i = screen->page_scroll; i < last; i++)
+		terminal_line(top + 1 + i - screen->page_scroll, BAR_NONE, lines->pdata[i]);
+}
+
+/* As many as fit, and always how to quit. */
+static char *key_hints(const struct screen *screen, int width)
+{
+	static const char quit[] = ACCENT "q" PLAIN " quit";
+	g_autofree char *sort =
+		g_strconcat("sort:" BOLD, metric_name(screen->request.listing.options.sort), NULL);
+	const char *list[][2] = {
+		{ "?", "help" },
+		{ "s", sort },
+		{ "Enter", "open" },
+		{ "/", "search" },
+		{ "p", screen->request.frozen ? "go on" : "pause" },
+		{ "m", screen->request.mark ? "unmark" : "mark" },
+		{ "w", "save" },
+		{ "i", "summary" },
+		{ "f", "wrappers" },
+		{ NULL },
+	};
+	const char *page[][2] = {
+		{ "Esc", "back" }, { "Up/Down", "scroll" }, { "?", "help" }, { NULL }
+	};
+	GString *line = g_string_new(NULL);
+
+	for (const char *(*hint)[2] = screen->page ? page : list; (*hint)[0]; hint++) {
+		g_autofree char *text =
+			g_strdup_printf(ACCENT "%s" PLAIN " %s" PLAIN "  ", (*hint)[0], (*hint)[1]);
+		if (styled_width(line->str) + styled_width(text) + styled_width(quit) > width)
+			break;
+		g_string_append(line, text);
+	}
+	return g_string_free(g_string_append(line, quit), FALSE);
+}
+
+/* The end of the input, where the cursor is, stays in sight. */
+static char *prompt_text(const struct screen *screen, int width)
+{
+	g_autofree char *input = text_printable(screen->input->str);
+	const char *tail = input;
+
+	while (*tail && styled_width(screen->prompt->label) + styled_width(tail) >= width)
+		tail = g_utf8_next_char(tail);
+	return g_strconcat(ACCENT, screen->prompt->label, PLAIN, tail, NULL);
+}
+
+void draw_screen(struct screen *screen)
+{
+	int width = terminal_width(), height = terminal_height(), top = 0;
+	g_autoptr(GPtrArray) header = lines_new();
+	g_autoptr(GPtrArray) footer = lines_new();
+
+	if (screen->message)
+		lines_wrap(footer, screen->message, width, 2);
+	g_ptr_array_set_size(footer, MIN((int)footer->len, MIN(MAX_MESSAGE_LINES, height / 4)));
+	g_ptr_array_add(footer,
+			screen->prompt ? prompt_text(screen, width) : key_hints(screen, width));
+	int bottom = height - (int)footer->len;
+
+	terminal_begin();
+	if (screen->page != &summary_page)
+		header_fill(header, screen, width,
+			    screen->page ? MIN(height / 4, 2) : height * 2 / 5);
+	for (; top < (int)header->len; top++)
+		terminal_line(top, BAR_NONE, header->pdata[top]);
+	if (screen->page) {
+		draw_page(screen, top, bottom - top);
+	} else {
+		if (height >= MIN_HEIGHT_FOR_TABS)
+			draw_tabs(screen, top++);
+		list_draw(screen, top, bottom - top);
+	}
+	for (guint i = 0; i < footer->len; i++)
+		terminal_line(bottom + (int)i, BAR_NONE, footer->pdata[i]);
+	terminal_show(screen->prompt ? styled_width(footer->pdata[footer->len - 1]) : -1);
+}
