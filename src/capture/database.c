@@ -50,6 +50,16 @@ struct database *database_open(const char *path, const char *parameters)
 	return db;
 }
 
+struct database *database_open_bytes(const void *bytes, size_t length)
+{
+	struct database *db = database_open("/", "mode=memory");
+
+	if (!db->failure)
+		check(db, sqlite3_deserialize(db->handle, "main", (void *)bytes, (int64_t)length,
+					      (int64_t)length, SQLITE_DESERIALIZE_READONLY));
+	return db;
+}
+
 void database_close(struct database *db)
 {
 	if (!db)

@@ -166,6 +166,30 @@ static void load_moments(struct capture_reader *reader)
 		database_fail(db, SQLITE_CORRUPT, "it has no snapshots");
 }
 
+/* Takes ownership of `db`. `name` is for messages. */
+static int start_reader(struct database *db, const char *name, uint64_t size_bytes, bool has_log,
+			struct error *err, struct capture_reader **out)
+{
+	AUTO(capture_reader_close) struct capture_reader *reader = g_new0(struct capture_reader, 1);
+	reader->path = g_strdup(name);
+	reader->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
+	reader->db = db;
+	if (db->failure)
+		return explain(reader, err);
+	distrust(db->handle);
+	int rc = check_header(reader, size_bytes, has_log, err);
+	if (rc < 0)
+		return rc;
+
+	database_run(db, "PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY; BEGIN");
+	load_moments(reader);
+	reader->loader = loader_new(db);
+	if (db->failure)
+		return explain(reader, err);
+	*out = MOVE(reader);
+	return 0;
+}
+
 int capture_reader_open(const char *path, struct error *err, struct capture_reader **out)
 {
 	struct stat status;
@@ -181,24 +205,7 @@ int capture_reader_open(const char *path, struct error *err, struct capture_read
 				 path);
 
 	bool has_log = has_side_file(path, "-wal");
-	AUTO(capture_reader_close) struct capture_reader *reader = g_new0(struct capture_reader, 1);
-	reader->path = g_strdup(path);
-	reader->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
-	reader->db = open_untouched(path, has_log);
-	if (reader->db->failure)
-		return explain(reader, err);
-	distrust(reader->db->handle);
-	int rc = check_header(reader, status.st_size, has_log, err);
-	if (rc < 0)
-		return rc;
-
-	database_run(reader->db, "PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY; BEGIN");
-	load_moments(reader);
-	reader->loader = loader_new(reader->db);
-	if (reader->db->failure)
-		return explain(reader, err);
-	*out = MOVE(reader);
-	return 0;
+	return start_reader(open_untouched(path, has_log), path, status.st_size, has_log, err, out);
 }
 
 void capture_reader_close(struct capture_reader *reader)
@@ -242,9 +249,11 @@ int capture_reader_outline(struct capture_reader *reader, size_t index, struct e
 	return load(reader, index, SNAPSHOT_OUTLINE, err, out);
 }
 
-int capture_read_last(const char *path, struct error *err, struct snapshot **out)
+int capture_read_bytes(const char *name, const void *bytes, size_t length, struct error *err,
+		       struct snapshot **out)
 {
 	AUTO(capture_reader_close) struct capture_reader *reader = NULL;
-	int rc = capture_reader_open(path, err, &reader);
+	int rc =
+		start_reader(database_open_bytes(bytes, length), name, length, false, err, &reader);
 	return reader ? capture_reader_load(reader, reader->moments->len - 1, err, out) : rc;
 }

@@ -27,5 +27,6 @@ int capture_reader_outline(struct capture_reader *reader, size_t index, struct e
  * process is writing, which would lose its locks. */
 bool capture_is_in_use(const char *path);
 
-/* The last snapshot of the capture at `path`. */
-int capture_read_last(const char *path, struct error *err, struct snapshot **out);
+/* The last snapshot of a capture that is in memory. `name` is what an error calls it. */
+int capture_read_bytes(const char *name, const void *bytes, size_t length, struct error *err,
+		       struct snapshot **out);

@@ -82,19 +82,7 @@ int client_snapshot(const char *path, const struct service_request *request, int
 {
 	g_autoptr(GString) capture = NULL;
 	int rc = client_ask(path, request, cancel_fd, err, &capture);
-	if (!capture)
-		return rc;
-
-	/* The reader takes a file. */
-	g_autofree char *name = g_build_filename(g_get_tmp_dir(), "heapwatch-XXXXXX", NULL);
-	int fd = g_mkstemp(name);
-	AUTO(fclose) FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-	if (!file || fwrite(capture->str, capture->len, 1, file) != 1 || fflush(file) != 0)
-		rc = error_set(err, -errno, "cannot write in %s: %s; set TMPDIR to another place",
-			       g_get_tmp_dir(), g_strerror(errno));
-	else
-		rc = capture_read_last(name, err, out);
-	if (file)
-		unlink(name);
-	return rc;
+	return capture ? capture_read_bytes("the service's reply", capture->str, capture->len, err,
+					    out)
+		       : rc;
 }
