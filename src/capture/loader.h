@@ -1,5 +1,4 @@
-/* capture/loader.h: rows into snapshots, with every index and enum checked. Private to this folder.
- */
+/* capture/loader.h: rows into snapshots, each index and enum checked. Private to this folder. */
 #pragma once
 #include "capture/database.h"
 #include "snapshot/moments.h"

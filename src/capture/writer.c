@@ -27,19 +27,19 @@ static struct database *open_in_memory(void)
 	return db;
 }
 
-static int write_image(struct database *db, bool with_log, FILE *out, struct error *err)
+static int write_serialized(struct database *db, bool with_log, FILE *out, struct error *err)
 {
 	sqlite3_int64 size;
-	unsigned char *image = db->failure ? NULL : sqlite3_serialize(db->handle, "main", &size, 0);
-	if (!image)
+	unsigned char *bytes = db->failure ? NULL : sqlite3_serialize(db->handle, "main", &size, 0);
+	if (!bytes)
 		return error_set(err, -ENOMEM, "cannot make the capture: %s",
 				 db->failure ? db->cause : g_strerror(ENOMEM));
 
 	/* A pragma would make this change under a rollback journal, which a kill could leave. */
 	if (with_log)
-		memset(image + JOURNAL_MODE_OFFSET, JOURNAL_MODE_WAL, 2);
-	fwrite(image, 1, size, out);
-	sqlite3_free(image);
+		memset(bytes + JOURNAL_MODE_OFFSET, JOURNAL_MODE_WAL, 2);
+	fwrite(bytes, 1, size, out);
+	sqlite3_free(bytes);
 	return 0;
 }
 
@@ -53,7 +53,7 @@ int capture_write_stream(FILE *out, const GPtrArray *earlier, const struct snaps
 	appender_append(appender, db, last);
 	if (earlier && earlier->len)
 		database_run(db, "PRAGMA temp_store = MEMORY; VACUUM");
-	return write_image(db, false, out, err);
+	return write_serialized(db, false, out, err);
 }
 
 struct capture_writer *capture_writer_new(const char *path)
@@ -81,7 +81,7 @@ static int create(struct capture_writer *writer, const struct snapshot *snapshot
 	appender_append(appender, db, snapshot);
 	int rc = atomic_file_begin(writer->path, err, &created);
 	if (rc == 0)
-		rc = write_image(db, true, created->file, err);
+		rc = write_serialized(db, true, created->file, err);
 	if (rc == 0)
 		rc = atomic_file_publish(created, err);
 	if (rc < 0)

@@ -46,7 +46,7 @@ static int save(const char *path, const struct snapshot *snapshot,
 		const struct report_options *options, void *context G_GNUC_UNUSED,
 		struct error *err)
 {
-	return output_write(path, snapshot, options, err);
+	return report_write_file(path, snapshot, options, err);
 }
 
 /* Gives the last snapshot that was shown. */

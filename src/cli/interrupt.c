@@ -96,7 +96,7 @@ static void *run(void *argument)
 		if (!first_ns) {
 			first_ns = clock_now_ns();
 			if (interrupt->shares_terminal)
-				poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, GRACE_MS);
+				source_has_ended(source, GRACE_MS);
 			source->command(source, SOURCE_STOP);
 			eventfd_write(interrupt->quit_fd, 1);
 		} else if (clock_now_ns() - first_ns > INSISTING_AFTER_NS) {

@@ -24,7 +24,7 @@ static void explain(const struct process_snapshot *process, const struct options
 		log_notice("%s", warning_at(process->warnings, i)->text);
 }
 
-/* It says why not. */
+/* Logs the reason if it is not. */
 static bool is_proof(const struct snapshot *snapshot, uint64_t limit_bytes)
 {
 	g_autofree char *gap = leak_proof_gap(snapshot, limit_bytes);

@@ -55,26 +55,6 @@ int output_check(const char *path, struct error *err)
 	return rc < 0 ? atomic_file_cannot_write(path, rc, err) : 0;
 }
 
-int output_write(const char *path, const struct snapshot *snapshot,
-		 const struct report_options *options, struct error *err)
-{
-	const struct report_format *format;
-	int rc = report_format_by_path(path, err, &format);
-	if (rc < 0)
-		return rc;
-
-	AUTO(atomic_file_discard) struct atomic_file *output = NULL;
-	rc = atomic_file_begin(path, err, &output);
-	if (rc < 0)
-		return rc;
-
-	struct report_options whole = *options;
-	whole.limit = 0;
-	whole.color = false;
-	rc = format->write(output->file, snapshot, &whole, err);
-	return rc < 0 ? rc : atomic_file_publish(output, err);
-}
-
 bool output_failed(int rc, const struct error *err)
 {
 	/* Whoever closed the pipe has read enough. */
@@ -88,7 +68,7 @@ bool output_deliver(const char *path, const struct snapshot *snapshot,
 {
 	struct error err;
 	AUTO(progress_end) struct progress *progress = progress_begin("writing %s", path);
-	return !output_failed(output_write(path, snapshot, options, &err), &err);
+	return !output_failed(report_write_file(path, snapshot, options, &err), &err);
 }
 
 bool output_wants_color(FILE *stream)

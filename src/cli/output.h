@@ -10,11 +10,7 @@ bool output_has_format(const char *path, const char *name);
 /* Finds out before a run whether the file could be written after it. Changes nothing. */
 int output_check(const char *path, struct error *err);
 
-/* In the format that its ending names, with every row. */
-int output_write(const char *path, const struct snapshot *snapshot,
-		 const struct report_options *options, struct error *err);
-
-/* The same with progress, and with a notice if it fails. */
+/* report_write_file with progress, and with a notice if it fails. */
 bool output_deliver(const char *path, const struct snapshot *snapshot,
 		    const struct report_options *options);
 
@@ -25,8 +21,9 @@ bool output_failed(int rc, const struct error *err);
  * failure to write it shows only in output_was_printed. Other formats are too large for that. */
 int output_print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
 		 const struct report_options *options, struct error *err);
-bool output_print_may_wait(
-	const struct report_format *format); /* for as long as the reader likes */
+
+/* Whether output_print may wait for as long as the reader likes. */
+bool output_print_may_wait(const struct report_format *format);
 
 /* It is left out if the reader has not taken the last one yet. */
 void output_print_brief(FILE *stream, const struct snapshot *snapshot,

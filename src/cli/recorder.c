@@ -8,7 +8,6 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "collect/memory_shares.h"
-#include "top/pace.h"
 
 struct capture_file {
 	const char *path;
@@ -67,7 +66,7 @@ static int take_snapshot(struct source *source, struct error *err, struct snapsh
 		return 0;
 	}
 
-	bool is_last = pace_has_ended(source);
+	bool is_last = source_has_ended(source, 0);
 	int rc = recorder->inner->snapshot(recorder->inner, err, out);
 	if (rc < 0)
 		return rc;

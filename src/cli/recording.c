@@ -23,7 +23,7 @@ static int check_capture_options(const char *path, const struct options *options
 
 	if (engine->coverage.older_than_ns)
 		reason = "does not know each block's age, so --older-than cannot apply";
-	else if (engine->coverage.min_size_bytes || engine->coverage.max_size_bytes != UINT64_MAX)
+	else if (coverage_limits_sizes(&engine->coverage))
 		reason = "does not know each block's size, so --min-size and --max-size cannot "
 			 "apply";
 	else if (engine->merge)

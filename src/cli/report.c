@@ -83,7 +83,7 @@ static int save(const char *path, const struct snapshot *snapshot,
 	struct report_options with_history = *options;
 
 	with_history.history = snapshot == run->snapshot ? run->history : NULL;
-	return output_write(path, snapshot, &with_history, err);
+	return report_write_file(path, snapshot, &with_history, err);
 }
 
 static int show_top(const struct options *options, struct saved_run *run, struct error *err)
@@ -104,8 +104,7 @@ int command_report(const struct options *options)
 	struct error err;
 	AUTO(saved_run_free) struct saved_run *run = NULL;
 
-	/* A closed pipe or a full quota is then an error, and the other outputs still get written.
-	 */
+	/* A closed pipe or a full quota is then an error, and other outputs still get written. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (output_failed(check_inputs(options->files, &err), &err) ||

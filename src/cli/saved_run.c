@@ -168,8 +168,7 @@ static int load_at(struct recording *recording, const struct options *options, s
 	if (rc < 0)
 		return rc;
 
-	if ((options->base || options->since.kind != WHEN_UNSET) && (*out)->processes->len &&
-	    snapshot_process(*out, 0)->is_difference)
+	if ((options->base || options->since.kind != WHEN_UNSET) && snapshot_is_difference(*out))
 		return error_set(err, -EINVAL,
 				 "%s is a difference already; compare the original files",
 				 recording_name(recording));

@@ -1,6 +1,5 @@
 /* The main command: attach or launch, show how it goes, and report at the end. */
 #include <errno.h>
-#include <poll.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
@@ -67,11 +66,6 @@ static int begin(struct watch_run *run, struct engine *engine, struct error *err
 	return rc;
 }
 
-static bool wait_for_end(const struct source *source, int timeout_ms)
-{
-	return poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, timeout_ms) > 0;
-}
-
 /* False at the end of the run. A process's profile is freed only by its last snapshot, so with many
  * short-lived children that cannot wait for the next report. */
 static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
@@ -80,7 +74,7 @@ static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
 
 	for (uint64_t now_ns; (now_ns = clock_now_ns()) < until_ns;) {
 		uint64_t wait_ms = (until_ns - now_ns + NS_PER_MS - 1) / NS_PER_MS;
-		if (wait_for_end(engine_source(engine), (int)MIN(wait_ms, TIDY_MS)))
+		if (source_has_ended(engine_source(engine), (int)MIN(wait_ms, TIDY_MS)))
 			return false;
 
 		eventfd_t departures;
@@ -90,7 +84,7 @@ static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
 	return true;
 }
 
-/* A reader that has left ends the run, unless that has more to give than what it prints. */
+/* Whether the reader of the reports has left, and the run has no file or verdict to give. */
 static bool is_pointless(const struct watch_run *run, FILE *stream)
 {
 	return console_error(fileno(stream)) && !run->options->output_paths->len &&
@@ -125,13 +119,11 @@ static int print_briefs(const struct watch_run *run, struct engine *engine,
 static int save(const char *path, const struct snapshot *snapshot,
 		const struct report_options *options, void *recorder, struct error *err)
 {
-	bool is_difference =
-		snapshot->processes->len && snapshot_process(snapshot, 0)->is_difference;
 	g_autoptr(GPtrArray) history = history_before(recorder_history(recorder), snapshot);
 	struct report_options with_history = *options;
 
-	with_history.history = is_difference ? NULL : history;
-	return output_write(path, snapshot, &with_history, err);
+	with_history.history = snapshot_is_difference(snapshot) ? NULL : history;
+	return report_write_file(path, snapshot, &with_history, err);
 }
 
 static int show_top(const struct options *options, struct recorder *recorder, int quit_fd,
@@ -235,7 +227,7 @@ static bool profile(struct watch_run *run)
 		rc = print_briefs(run, engine, recorder, &err);
 	bool ok = !output_failed(rc, &err);
 	source->command(source, SOURCE_STOP);
-	while (!wait_for_end(source, -1))
+	while (!source_has_ended(source, -1))
 		continue;
 
 	ok &= report(run, recorder, log, rc == 0 && !options->quiet && !options->top);

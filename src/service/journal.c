@@ -119,14 +119,8 @@ static char *short_report(struct process_snapshot *process)
 {
 	AUTO(snapshot_unref) struct snapshot *snapshot = snapshot_new();
 	g_ptr_array_add(snapshot->processes, process_snapshot_ref(process));
-
-	char *text = NULL;
-	size_t length;
-	FILE *out = open_memstream(&text, &length);
-	text_report_write(out, snapshot, &(struct report_options){ .limit = TOP_STACKS },
-			  &(struct error){ 0 });
-	fclose(out);
-	return text;
+	return text_report_string(snapshot, &(struct report_options){ .limit = TOP_STACKS })
+		       ?: g_strdup("");
 }
 
 void journal_ending(const char *watch, struct process_snapshot *process, const char *report)

@@ -2,7 +2,6 @@
 
 #include <syslog.h>
 
-#include "base/atomic_file.h"
 #include "base/log.h"
 #include "report/formats/format_table.h"
 #include "service/journal.h"
@@ -42,15 +41,7 @@ static int write_report(const struct process_files *files, const char *ending,
 			const struct snapshot *snapshot, struct error *err)
 {
 	g_autofree char *path = path_of(files, ending);
-	const struct report_format *format;
-	AUTO(atomic_file_discard) struct atomic_file *output = NULL;
-
-	int rc = report_format_by_path(path, err, &format);
-	if (rc == 0)
-		rc = atomic_file_begin(path, err, &output);
-	if (rc == 0)
-		rc = format->write(output->file, snapshot, &(struct report_options){ 0 }, err);
-	return rc < 0 ? rc : atomic_file_publish(output, err);
+	return report_write_file(path, snapshot, &(struct report_options){ 0 }, err);
 }
 
 static int append(struct process_files *files, const struct snapshot *snapshot, struct error *err)

@@ -1,5 +1,4 @@
-/* snapshot/call_tree.h: stacks merged by function, from the threads' starts down to the allocator.
- */
+/* snapshot/call_tree.h: stacks merged by function, from each thread's start to the allocator. */
 #pragma once
 #include "snapshot/functions.h"
 

@@ -162,7 +162,7 @@ static uint32_t copy_node(struct matching *matching, const struct side *side, ui
 	return side->nodes[index] - 1;
 }
 
-/* The first stack with a path lends it its frames. */
+/* A path is shown with the frames of the first stack that has it. */
 static uint32_t shown_node(struct matching *matching, const struct side *side, uint32_t node)
 {
 	if (node == NO_NODE)
@@ -247,7 +247,7 @@ static struct process_snapshot *restate(struct matching *matching,
 	return restated;
 }
 
-/* Gives each of the base's threads the id of its namesake, or else that of the row for others. */
+/* Gives each base thread the id of a thread with its name, or else 0, the row for the others. */
 static void pair_threads(GArray *threads, GArray *base)
 {
 	g_autofree bool *paired = g_new0(bool, threads->len + 1);
@@ -284,7 +284,7 @@ static bool cover_the_same(const struct process_snapshot *a, const struct proces
 }
 
 /* A difference is no more exact than either side. */
-static void inherit_doubts(struct process_snapshot *now, const struct process_snapshot *base)
+static void add_caveats_of_base(struct process_snapshot *now, const struct process_snapshot *base)
 {
 	for (guint i = 0; i < base->warnings->len; i++)
 		WARN(now->warnings, WARNING_IN_BASE,
@@ -323,7 +323,7 @@ static struct process_snapshot *compare(const struct process_snapshot *now,
 	AUTO(process_snapshot_unref) struct process_snapshot *later = restate(&matching, now);
 	AUTO(process_snapshot_unref) struct process_snapshot *earlier = restate(&matching, base);
 	pair_threads(later->threads, earlier->threads);
-	inherit_doubts(later, earlier);
+	add_caveats_of_base(later, earlier);
 	if (by_function && now->stacks->len && base->stacks->len)
 		WARN(later->warnings, WARNING_OTHER_BUILD);
 	later->is_comparison = true;

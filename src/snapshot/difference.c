@@ -173,7 +173,7 @@ static double cores_since(const struct process_snapshot *now, const struct proce
 	return fmax(spent_ns, 0) / (double)(now->duration_ns - then->duration_ns);
 }
 
-/* The stacks say whose frees they were, and so bound it more closely, if all of them are there. */
+/* The sum over the stacks is a closer bound, as each knows its own frees. It needs every stack. */
 static int64_t error_of_process(const struct process_snapshot *change,
 				const struct process_snapshot *now,
 				const struct process_snapshot *then)

@@ -52,6 +52,11 @@ int process_busiest_size_class(const struct process_snapshot *process);
 int64_t size_class_min_bytes(int size_class);
 int64_t size_class_max_bytes(int size_class); /* NOT_MEASURED for the last */
 
+static inline bool snapshot_is_difference(const struct snapshot *snapshot)
+{
+	return snapshot->processes->len && snapshot_process(snapshot, 0)->is_difference;
+}
+
 /* What `other`, of the same run, has for the process at `index` in `snapshot`; or NULL. */
 const struct process_snapshot *snapshot_counterpart(const struct snapshot *other,
 						    const struct snapshot *snapshot, size_t index);

@@ -35,44 +35,49 @@ bool stack_matches(const struct stack_matcher *matcher, uint32_t node)
 	return node < matcher->node_count && matcher->matches[node];
 }
 
-struct pattern {
-	const struct process_snapshot *process;
-	GRegex *regex;
-	GHashTable *results; /* by a name's address: many locations share each */
-};
-
-static bool name_matches(struct pattern *pattern, const char *name)
+static bool name_matches(const GRegex *regex, GHashTable *results, const char *name)
 {
 	void *result = NULL;
 
-	if (name && !g_hash_table_lookup_extended(pattern->results, name, NULL, &result)) {
-		result = g_regex_match(pattern->regex, name, 0, NULL) ? pattern : NULL;
-		g_hash_table_insert(pattern->results, (void *)name, result);
+	if (name && !g_hash_table_lookup_extended(results, name, NULL, &result)) {
+		result = GINT_TO_POINTER(g_regex_match(regex, name, 0, NULL));
+		g_hash_table_insert(results, (void *)name, result);
 	}
 	return result;
 }
 
+bool frame_matches(const GRegex *regex, GHashTable *results, const struct location *location,
+		   const struct symbol *symbol)
+{
+	return name_matches(regex, results, symbol->function) ||
+	       name_matches(regex, results, symbol->file) ||
+	       name_matches(regex, results, location->module->path);
+}
+
+struct regex_test {
+	const struct process_snapshot *process;
+	GRegex *regex;
+	GHashTable *results;
+};
+
 static bool location_matches(uint32_t index, void *context)
 {
-	struct pattern *pattern = context;
-	const struct location *location = process_location(pattern->process, index);
+	const struct regex_test *test = context;
+	const struct location *location = process_location(test->process, index);
 
 	for (uint32_t i = 0; i < location->symbol_count; i++) {
-		if (name_matches(pattern, location->symbols[i].function) ||
-		    name_matches(pattern, location->symbols[i].file))
+		if (frame_matches(test->regex, test->results, location, &location->symbols[i]))
 			return true;
 	}
-	return name_matches(pattern, location->module->path);
+	return false;
 }
 
 static struct stack_matcher *match_regex(const struct process_snapshot *process, GRegex *regex)
 {
-	if (!regex)
-		return NULL;
-
 	g_autoptr(GHashTable) results = g_hash_table_new(NULL, NULL);
-	struct pattern pattern = { process, regex, results };
-	return stack_matcher_new(process, location_matches, &pattern);
+	struct regex_test test = { process, regex, results };
+
+	return regex ? stack_matcher_new(process, location_matches, &test) : NULL;
 }
 
 static bool is_kept(const struct stack_matcher *focus, const struct stack_matcher *ignore,

@@ -8,6 +8,11 @@
  * process, and a warning says so. */
 struct snapshot *snapshot_filter(const struct snapshot *snapshot, GRegex *focus, GRegex *ignore);
 
+/* By function, file or module. Many frames share each name, so `results` keeps the answers for
+ * this regex, by the name's address. */
+bool frame_matches(const GRegex *regex, GHashTable *results, const struct location *location,
+		   const struct symbol *symbol);
+
 /* Tells which stacks have a location that passes a test, which it applies once to each. */
 struct stack_matcher;
 

@@ -8,7 +8,7 @@
 /* A gap at the run's start may be this many times as wide as one at its end, plus one. */
 #define RECENT_DENSITY 16
 
-/* The wall clock can be set, so it only serves once the first process no longer tells the time. */
+/* The wall clock can be set, so it is used only once the first process has ended. */
 static int64_t time_of(const struct snapshot *snapshot, const struct moment *previous)
 {
 	uint64_t longest_ns = 0;

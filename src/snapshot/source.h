@@ -1,13 +1,13 @@
-/* snapshot/source.h: where snapshots come from: a live run, or a file. Embed one to provide them.
- */
+/* snapshot/source.h: where snapshots come from: a live run, or a file. A provider embeds one. */
 #pragma once
+#include <poll.h>
+
 #include "base/error.h"
 #include "snapshot/snapshot.h"
 
 enum source_command {
 	SOURCE_STOP,	   /* stop watching; snapshots then stay as they were at that moment */
-	SOURCE_SCAN_LEAKS, /* later snapshots have the result; a source that cannot scan ignores it
-			    */
+	SOURCE_SCAN_LEAKS, /* later snapshots have the result, if the source can scan */
 };
 
 struct source {
@@ -21,3 +21,9 @@ struct source {
 	/* Becomes readable, and stays so, once no later snapshot can differ. Never read it. */
 	int ended_fd;
 };
+
+/* Waits that long for the end, or for ever with -1. A signal may cut the wait short. */
+static inline bool source_has_ended(const struct source *source, int timeout_ms)
+{
+	return poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, timeout_ms) > 0;
+}

@@ -112,7 +112,7 @@ void rendered_view_free(struct rendered_view *rendered)
 /* Only this thread changes `latest`, so it reads it without the lock. */
 static bool read_once(struct feed *feed)
 {
-	bool is_last = pace_has_ended(feed->source);
+	bool is_last = source_has_ended(feed->source, 0);
 	struct snapshot *snapshot = NULL;
 	struct error failure = { 0 };
 	int rc = feed->source->snapshot(feed->source, &failure, &snapshot);
@@ -259,7 +259,7 @@ uint64_t feed_request(struct feed *feed, const struct view_request *request)
 bool feed_scan_leaks(struct feed *feed)
 {
 	feed->source->command(feed->source, SOURCE_SCAN_LEAKS);
-	return !pace_has_ended(feed->source);
+	return !source_has_ended(feed->source, 0);
 }
 
 int feed_take(struct feed *feed, struct error *err, struct rendered_view **out)

@@ -5,11 +5,6 @@
 
 #include "base/clock.h"
 
-bool pace_has_ended(const struct source *source)
-{
-	return poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, 0) > 0;
-}
-
 bool pace_wait(const struct source *source, int stop_fd, uint64_t interval_ns)
 {
 	struct pollfd fds[] = { { stop_fd, POLLIN, 0 }, { source->ended_fd, POLLIN, 0 } };

@@ -2,7 +2,5 @@
 #pragma once
 #include "snapshot/source.h"
 
-bool pace_has_ended(const struct source *source);
-
 /* Waits for the interval, or until the source ends. True if `stop_fd` became readable first. */
 bool pace_wait(const struct source *source, int stop_fd, uint64_t interval_ns);

@@ -22,21 +22,16 @@ bool top_has_terminal(void)
 static int print_snapshot(const struct snapshot *snapshot, const struct report_options *options,
 			  bool is_last, struct error *err)
 {
-	g_autofree char *text = NULL;
-	size_t length = 0;
-	FILE *memory = open_memstream(&text, &length);
-	if (!memory)
-		return error_errno(err, -errno, "printing a snapshot");
+	g_autofree char *report = text_report_string(snapshot, options);
+	if (!report)
+		return error_errno(err, -ENOMEM, "printing a snapshot");
 
-	int rc = text_report_write(memory, snapshot, options, err);
-	if (!is_last)
-		fputc('\n', memory);
-	fclose(memory);
-	while (!console_print(STDOUT_FILENO, text, length) && is_last)
+	g_autofree char *text = g_strconcat(report, is_last ? "" : "\n", NULL);
+	while (!console_print(STDOUT_FILENO, text, strlen(text)) && is_last)
 		console_wait(STDOUT_FILENO, CONSOLE_PATIENCE_MS);
 	if (is_last)
 		console_wait(STDOUT_FILENO, CONSOLE_PATIENCE_MS);
-	return rc;
+	return 0;
 }
 
 /* A reader that lags misses some. It stops early if they cannot be written. */
@@ -45,7 +40,7 @@ static int print_snapshots(struct source *source, const struct top_options *opti
 {
 	for (bool is_last = false; !is_last && !console_error(STDOUT_FILENO);) {
 		is_last = pace_wait(source, options->quit_fd, options->interval_ns) ||
-			  pace_has_ended(source);
+			  source_has_ended(source, 0);
 
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 		int rc = source->snapshot(source, err, &snapshot);

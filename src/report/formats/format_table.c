@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/atomic_file.h"
 #include "capture/writer.h"
 #include "report/choices.h"
 #include "report/formats/folded.h"
@@ -78,4 +79,21 @@ int report_format_by_path(const char *path, struct error *err, const struct repo
 	g_autofree char *list = choices_list(format_ending, "");
 	return error_set(err, -EINVAL, "the name '%s' does not tell a format; end it in %s", path,
 			 list);
+}
+
+int report_write_file(const char *path, const struct snapshot *snapshot,
+		      const struct report_options *options, struct error *err)
+{
+	const struct report_format *format;
+	AUTO(atomic_file_discard) struct atomic_file *output = NULL;
+	struct report_options whole = *options;
+
+	whole.limit = 0;
+	whole.color = false;
+	int rc = report_format_by_path(path, err, &format);
+	if (rc == 0)
+		rc = atomic_file_begin(path, err, &output);
+	if (rc == 0)
+		rc = format->write(output->file, snapshot, &whole, err);
+	return rc < 0 ? rc : atomic_file_publish(output, err);
 }

@@ -18,3 +18,7 @@ struct report_format {
 /* Names and endings match in either case. An error lists those there are. */
 int report_format_by_name(const char *name, struct error *err, const struct report_format **out);
 int report_format_by_path(const char *path, struct error *err, const struct report_format **out);
+
+/* In the format that its ending names, with every row. The file appears whole or not at all. */
+int report_write_file(const char *path, const struct snapshot *snapshot,
+		      const struct report_options *options, struct error *err);

@@ -221,7 +221,7 @@ static void add_overview(struct report *report, const GArray *interest)
 		add_count(report, listing, rows->len);
 }
 
-/* Processes that get no section still have their warnings heard, each wording once. */
+/* Processes that get no section still get their warnings shown, each wording once. */
 static void add_other_warnings(struct report *report, const GArray *interest, guint first)
 {
 	g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
@@ -302,4 +302,17 @@ int text_report_write(FILE *out, const struct snapshot *snapshot,
 	lines_add_paragraph(lines, symbols_advice(unnamed_modules), TEXT_WIDTH);
 	lines_write(out, lines, options->color);
 	return 0;
+}
+
+char *text_report_string(const struct snapshot *snapshot, const struct report_options *options)
+{
+	char *text = NULL;
+	size_t length;
+	FILE *out = open_memstream(&text, &length);
+
+	if (!out)
+		return NULL;
+	text_report_write(out, snapshot, options, NULL);
+	fclose(out);
+	return text;
 }

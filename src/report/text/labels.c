@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "report/text/short_name.h"
 #include "report/text/wrappers.h"
+#include "snapshot/filter.h"
 
 #define JIT_MODULE "[jit]"
 #define MAX_MODULES_ADVISED 3
@@ -15,6 +16,7 @@ struct labeler {
 	struct label **labels; /* for each location: one for each symbol, or NULL */
 	bool *is_helper;       /* for each location: nameless, and part of a wrapper */
 	GHashTable *names;     /* short and printable, by the address of the full name */
+	GHashTable *skipped;   /* for frame_matches */
 	GStringChunk *strings;
 	GPtrArray *unnamed_modules;
 };
@@ -83,6 +85,7 @@ struct labeler *labeler_new(const struct process_snapshot *process,
 		.labels = g_new0(struct label *, process->locations->len),
 		.is_helper = g_new0(bool, process->locations->len),
 		.names = g_hash_table_new(NULL, NULL),
+		.skipped = g_hash_table_new(NULL, NULL),
 		.strings = g_string_chunk_new(16384),
 		.unnamed_modules = g_ptr_array_new(),
 	};
@@ -99,21 +102,18 @@ void labeler_free(struct labeler *labeler)
 	g_free(labeler->labels);
 	g_free(labeler->is_helper);
 	g_hash_table_unref(labeler->names);
+	g_hash_table_unref(labeler->skipped);
 	g_string_chunk_free(labeler->strings);
 	g_ptr_array_unref(labeler->unnamed_modules);
 	g_free(labeler);
 }
 
-static bool is_skipped(const GRegex *skip_frames, const struct label *label)
+static bool is_skipped(const struct labeler *labeler, const struct label *label)
 {
-	const char *names[] = { label->name, label->symbol->function, label->symbol->file,
-				label->location->module->path };
+	const GRegex *regex = labeler->options->skip_frames;
 
-	for (size_t i = 0; skip_frames && i < G_N_ELEMENTS(names); i++) {
-		if (names[i] && g_regex_match(skip_frames, names[i], 0, NULL))
-			return true;
-	}
-	return false;
+	return regex && (frame_matches(regex, labeler->skipped, label->location, label->symbol) ||
+			 g_regex_match(regex, label->name, 0, NULL));
 }
 
 static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t symbol_index)
@@ -139,8 +139,8 @@ static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t
 			symbol->line ? "%s:%u" : "%s", without_folder(symbol->file), symbol->line);
 		label.source = keep_printable(labeler, source);
 	}
-	label.folded = !labeler->options->full_stacks &&
-		       (is_wrapper || is_skipped(labeler->options->skip_frames, &label));
+	label.folded =
+		!labeler->options->full_stacks && (is_wrapper || is_skipped(labeler, &label));
 	return label;
 }
 

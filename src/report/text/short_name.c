@@ -1,5 +1,6 @@
 #include "report/text/short_name.h"
 
+#include "base/compiler_suffix.h"
 #include "report/text/styled.h"
 #include "report/text/wrappers.h"
 
@@ -204,15 +205,15 @@ static bool take_next(struct shortener *s)
 
 static void drop_suffixes(GString *name)
 {
-	static const char *const clones[] = { ".constprop.", ".isra.",	   ".part.", ".cold",
-					      ".llvm.",	     ".lto_priv.", "@@",     "@GLIBC" };
+	static const char *const versions[] = { "@@", "@GLIBC" };
 	static const size_t hash_digits = 16;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(clones); i++) {
-		const char *found = strstr(name->str, clones[i]);
+	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
+		const char *found = strstr(name->str, versions[i]);
 		if (found && found > name->str)
 			g_string_truncate(name, found - name->str);
 	}
+	g_string_truncate(name, length_without_compiler_suffixes(name->str, name->len));
 
 	const char *hash = g_strrstr(name->str, "::h");
 	if (hash && strlen(hash + 3) == hash_digits &&

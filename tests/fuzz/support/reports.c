@@ -48,11 +48,6 @@ static char *written(const char *name, const struct snapshot *snapshot,
 	return rc < 0 ? NULL : MOVE(text);
 }
 
-static bool has_difference(const struct snapshot *snapshot)
-{
-	return snapshot->processes->len && snapshot_process(snapshot, 0)->is_difference;
-}
-
 void check_report(struct snapshot *snapshot, struct snapshot *earlier, uint16_t variant)
 {
 	unsigned form = variant % REPORT_VARIANTS;
@@ -64,7 +59,7 @@ void check_report(struct snapshot *snapshot, struct snapshot *earlier, uint16_t 
 
 	if (!subtraction)
 		g_ptr_array_add(history, earlier);
-	else if (!has_difference(snapshot) && !has_difference(earlier))
+	else if (!snapshot_is_difference(snapshot) && !snapshot_is_difference(earlier))
 		difference =
 			(subtraction == 1 ? snapshot_since : snapshot_compare)(snapshot, earlier);
 
