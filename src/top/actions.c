@@ -71,7 +71,22 @@ static void show_page(struct screen *screen, const struct page *page)
 	screen->page_scroll = 0;
 }
 
-static void fill_help(GPtrArray *lines, const struct screen *screen, int width);
+static void fill_help(GPtrArray *lines, const struct screen *screen G_GNUC_UNUSED, int width)
+{
+	for (const struct action *action = actions; action->run; action++) {
+		if (!action->help)
+			continue;
+		g_autofree char *keys =
+			action->run == cycle_view
+				? g_strdup_printf("%c to %c, %s", view_table[0].key,
+						  view_table[VIEW_COUNT - 1].key, action->key_names)
+				: g_strdup(action->key_names);
+		help_add_entry(lines, keys, action->help, width);
+		if (action->run == cycle_sort)
+			help_add_sort_keys(lines, width);
+	}
+	help_add_glossary(lines, width);
+}
 
 static void show_help(struct screen *screen, int unused G_GNUC_UNUSED)
 {
@@ -268,17 +283,8 @@ static void quit(struct screen *screen, int unused G_GNUC_UNUSED)
 	screen->quit = true;
 }
 
-struct action {
-	int keys[3];
-	int argument;	       /* for `run` */
-	const char *key_names; /* with `help`; NULL if the row above speaks for this one */
-	const char *help;
-	void (*run)(struct screen *screen, int argument);
-};
-
-/* Views and metrics have their keys in their own tables. */
 /* clang-format off */
-static const struct action actions[] = {
+const struct action actions[] = {
 	{ { KEYBOARD_UP, 'k' }, -1, "Up Down k j",
 	  "move; also PgUp, PgDn, Home and End", move_lines },
 	{ { KEYBOARD_DOWN, 'j' }, 1, NULL, NULL, move_lines },
@@ -314,23 +320,6 @@ static const struct action actions[] = {
 	{ { 0 }, 0, NULL, NULL, NULL },
 };
 /* clang-format on */
-
-static void fill_help(GPtrArray *lines, const struct screen *screen G_GNUC_UNUSED, int width)
-{
-	for (const struct action *action = actions; action->run; action++) {
-		if (!action->help)
-			continue;
-		g_autofree char *keys =
-			action->run == cycle_view
-				? g_strdup_printf("%c to %c, %s", view_table[0].key,
-						  view_table[VIEW_COUNT - 1].key, action->key_names)
-				: g_strdup(action->key_names);
-		help_add_entry(lines, keys, action->help, width);
-		if (action->run == cycle_sort)
-			help_add_sort_keys(lines, width);
-	}
-	help_add_glossary(lines, width);
-}
 
 void action_handle_key(struct screen *screen, int key)
 {

@@ -95,3 +95,20 @@ Test(writer, thinning_bounds_the_size_and_leaves_the_rest_as_they_were)
 	cr_expect_eq(g_unlink(path), 0);
 	cr_expect_eq(g_rmdir(folder), 0);
 }
+
+Test(writer, a_capture_in_memory_that_is_cut_short_is_refused)
+{
+	AUTO(snapshot_unref) struct snapshot *snapshot = after_hours(0, NULL);
+	g_autofree char *bytes = NULL;
+	size_t length;
+	FILE *out = open_memstream(&bytes, &length);
+	struct snapshot *read = NULL;
+	struct error err;
+
+	cr_assert_eq(capture_write_stream(out, NULL, snapshot, &err), 0);
+	fclose(out);
+	for (size_t kept = 0; kept < length; kept = 2 * kept + 50) {
+		cr_assert_lt(capture_read_bytes("the reply", bytes, kept, &err, &read), 0);
+		cr_expect(g_str_has_prefix(err.text, "the reply is cut short"), "%s", err.text);
+	}
+}

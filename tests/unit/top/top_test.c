@@ -8,8 +8,9 @@
 #include "base/console.h"
 #include "support/deadline.h"
 #include "support/snapshot_builder.h"
+#include "top/actions.h"
 #include "top/graph.h"
-#include "top/screen.h"
+#include "top/top.h"
 
 /* A run in which stacks and processes come and go from one snapshot to the next. */
 struct replay {
@@ -160,6 +161,12 @@ Test(top, no_key_has_two_actions)
 			cr_expect(g_hash_table_add(keys, GINT_TO_POINTER(action->keys[i])),
 				  "key %d", action->keys[i]);
 	}
+	for (enum view view = 0; view < VIEW_COUNT; view++)
+		cr_expect(g_hash_table_add(keys, GINT_TO_POINTER(view_table[view].key)), "%s",
+			  view_name(view));
+	for (enum metric metric = 0; metric < metric_count(); metric++)
+		cr_expect(g_hash_table_add(keys, GINT_TO_POINTER(metric_figure(metric)->sort_key)),
+			  "%s", metric_name(metric));
 }
 
 Test(graph, a_spike_between_columns_still_shows)
