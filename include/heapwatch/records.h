@@ -4,7 +4,6 @@
 #include "heapwatch/unwind.h"
 
 #define HW_MAX_FRAMES 256
-#define HW_PAGE_BYTES 4096
 #define HW_CHUNK_BYTES 512
 #define HW_MAX_PATH 1024
 #define HW_MAX_RINGS 8
