@@ -2,8 +2,6 @@
 #pragma once
 #include <stdint.h>
 
-#define PAGE_BYTES 4096ULL
-
 extern unsigned page_shift;
 
 /* As a shift, so that dividing by it stays cheap. */

@@ -46,9 +46,8 @@ static bool is_tight(struct limit limit)
 /* The capability counts only in the first user namespace, which maps every id. */
 static bool may_lock_any_amount(struct process *process, const char *status)
 {
-	const char *held = fields_find(status, "CapEff:");
 	g_autofree char *ids = process_read_file(process, "uid_map", NULL);
-	return held && g_ascii_strtoull(held, NULL, 16) >> CAP_IPC_LOCK & 1 &&
+	return fields_mask(status, "CapEff:") >> CAP_IPC_LOCK & 1 &&
 	       (!ids || !*ids || strstr(ids, " 4294967295\n"));
 }
 

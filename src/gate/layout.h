@@ -6,11 +6,8 @@
 #pragma once
 #include <stdint.h>
 
-#include "machine/breakpoint.h"
-
 #define GATE_MAGIC 0x3565746167776800 /* changes with these structures and gate_patch */
 #define GATE_CODE_BYTES (64 << 10)
-#define GATE_BREAKPOINT BREAKPOINT_BYTE /* OLD CALLERS, with its #include */
 
 /* How the gate reads the thread pointer. */
 enum gate_thread_source {

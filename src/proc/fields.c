@@ -54,8 +54,12 @@ const char *fields_find(const char *text, const char *name)
 
 uint64_t fields_number(const char *text, const char *name)
 {
-	const char *value = fields_find(text, name);
-	return value ? g_ascii_strtoull(value, NULL, 10) : 0;
+	return g_ascii_strtoull(fields_find(text, name) ?: "", NULL, 10);
+}
+
+uint64_t fields_mask(const char *text, const char *name)
+{
+	return g_ascii_strtoull(fields_find(text, name) ?: "", NULL, 16);
 }
 
 uint64_t fields_of_stat(const char *stat, enum stat_field number)

@@ -13,8 +13,9 @@ char **fields_read_strings(int directory_fd, const char *name);
 /* What follows `name` and blanks at the start of a line, or NULL. */
 const char *fields_find(const char *text, const char *name);
 
-/* The number there, or 0. */
+/* The decimal number there, or the hexadecimal mask; or 0. */
 uint64_t fields_number(const char *text, const char *name);
+uint64_t fields_mask(const char *text, const char *name);
 
 /* Numbered as in proc(5). */
 enum stat_field {

@@ -269,12 +269,6 @@ int64_t process_started_unix_ns(const struct process *process)
 	return process->started_unix_ns;
 }
 
-bool process_read_memory(struct process *process, uint64_t address, void *bytes, size_t length)
-{
-	AUTO(close) int fd = process_open_file(process, "mem", O_RDONLY);
-	return fd >= 0 && pread(fd, bytes, length, (off_t)address) == (ssize_t)length;
-}
-
 void process_each_thread(struct process *process,
 			 void (*visit)(uint32_t tid, const char *name, void *context),
 			 void *context)

@@ -48,7 +48,6 @@ bool process_status(struct process *process, struct process_status *out);
 char **process_cmdline(struct process *process); /* or NULL */
 bool process_cpu_time(const struct process *process, uint64_t *ns);
 int64_t process_started_unix_ns(const struct process *process);
-bool process_read_memory(struct process *process, uint64_t address, void *bytes, size_t length);
 
 void process_each_thread(struct process *process,
 			 void (*visit)(uint32_t tid, const char *name, void *context),

@@ -207,7 +207,7 @@ void continuation_cancel_for_good(uint32_t tid)
 
 static bool has_signal(const char *status, const char *name, int signal)
 {
-	return g_ascii_strtoull(fields_find(status, name) ?: "", NULL, 16) >> (signal - 1) & 1;
+	return fields_mask(status, name) >> (signal - 1) & 1;
 }
 
 bool continuation_signal_is_ignored(uint32_t tid, int signal)

@@ -149,6 +149,11 @@ static struct hold *take_up_waiting(uint32_t pid)
 	return found;
 }
 
+static void held_thread_clear(void *thread)
+{
+	g_clear_pointer(&((struct held_thread *)thread)->vector_registers, g_bytes_unref);
+}
+
 static struct hold *hold_new(uint32_t pid, GArray *threads)
 {
 	struct hold *hold = g_new(struct hold, 1);
@@ -215,12 +220,6 @@ const GArray *hold_threads(const struct hold *hold)
 	return hold->threads;
 }
 
-/* OLD CALLERS */
-size_t hold_thread_count(const struct hold *hold)
-{
-	return hold->threads->len;
-}
-
 struct held_thread *hold_thread(const struct hold *hold, size_t index)
 {
 	return &g_array_index(hold->threads, struct held_thread, index);
@@ -241,11 +240,6 @@ static void read_vectors(void *argument)
 						   ?: saved ? g_bytes_ref(saved)
 							    : g_bytes_new(NULL, 0);
 	}
-}
-
-void hold_read_vectors(struct hold *hold)
-{
-	hold_call(hold, read_vectors, hold);
 }
 
 static int hold_at_exit(uint32_t pid, struct error *err, struct hold **out)
@@ -270,7 +264,7 @@ int hold_begin_reading(struct process *process, uint64_t timeout_ns, struct erro
 	if (rc < 0 && exit_tracer_exit_status(process_pid(process)) >= 0)
 		rc = hold_at_exit(process_pid(process), err, out);
 	if (rc == 0)
-		hold_read_vectors(*out);
+		hold_call(*out, read_vectors, *out);
 	return rc;
 }
 

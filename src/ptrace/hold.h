@@ -29,8 +29,6 @@ DEFINE_AUTO(struct hold, hold_end)
 
 const GArray *hold_threads(const struct hold *hold); /* at least one struct held_thread, by tid */
 struct held_thread *hold_thread(const struct hold *hold, size_t index);
-size_t hold_thread_count(const struct hold *hold); /* OLD CALLERS */
-void hold_read_vectors(struct hold *hold);	   /* OLD CALLERS: make it static */
 
 /* False if the process has been killed, or a thread has run after all. */
 bool hold_is_intact(struct hold *hold);

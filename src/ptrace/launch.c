@@ -21,7 +21,7 @@ uint64_t launch_prepare(void)
 {
 	g_autofree char *status = fields_read(AT_FDCWD, "/proc/self/status", NULL);
 	(void)signal(SIGCHLD, SIG_DFL);
-	return g_ascii_strtoull(fields_find(status, "SigIgn:") ?: "", NULL, 16);
+	return fields_mask(status, "SigIgn:");
 }
 
 /* By the bare system call, since libc keeps two signals to itself. */

@@ -162,16 +162,11 @@ static void take_signal(struct thread_stop *thread, int signal)
 	tracee_stop_again(thread->seen.tid, is_ours ? 0 : signal);
 }
 
-static uint64_t signal_set(const char *status, const char *name)
-{
-	return g_ascii_strtoull(fields_find(status, name) ?: "", NULL, 16);
-}
-
 static bool has_signal_pending(uint32_t tid)
 {
 	g_autofree char *status = proc_read(tid, "status");
-	return status && (signal_set(status, "SigPnd:") | signal_set(status, "ShdPnd:")) &
-				 ~signal_set(status, "SigBlk:");
+	return status && (fields_mask(status, "SigPnd:") | fields_mask(status, "ShdPnd:")) &
+				 ~fields_mask(status, "SigBlk:");
 }
 
 /* A signal may have woken the thread only because it is traced, or because the thread that would

@@ -18,11 +18,6 @@ static const long repeatable_calls[] = {
 	SYS_splice,	  SYS_write,	SYS_writev,
 };
 
-void held_thread_clear(void *thread)
-{
-	g_clear_pointer(&((struct held_thread *)thread)->vector_registers, g_bytes_unref);
-}
-
 enum tracee_state tracee_peek(uint32_t tid, int *signal)
 {
 	siginfo_t info = { 0 };

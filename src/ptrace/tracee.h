@@ -20,8 +20,6 @@ struct held_thread {
 	GBytes *vector_registers; /* as the kernel saves them; only from hold_begin_reading */
 };
 
-void held_thread_clear(void *thread); /* OLD CALLERS: make it static in hold.c */
-
 enum tracee_state {
 	TRACEE_RUNNING,
 	TRACEE_INTERRUPTED,

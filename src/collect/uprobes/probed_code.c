@@ -8,14 +8,13 @@
 
 #include "base/clock.h"
 #include "base/page.h"
-#include "gate/remote.h"
 #include "machine/breakpoint.h"
 #include "machine/thread.h"
 #include "memory/mem_file.h"
 #include "memory/spans.h"
 #include "modules/moved_code.h"
 #include "proc/root.h"
-#include "ptrace/resume.h"
+#include "ptrace/remote_calls.h"
 
 #define HUGE_PAGE_BYTES (2ULL << 20)
 #define HOLD_TIMEOUT_NS (2 * NS_PER_S)
@@ -139,7 +138,7 @@ static const char *path_for(const struct probed_code *code, struct process *proc
 
 struct mapper {
 	const struct probed_code *code;
-	struct remote *remote;
+	struct remote_caller *caller;
 	int memory;
 	uint64_t path_address;
 };
@@ -148,18 +147,17 @@ static int map_page(const struct mapper *mapper, uint64_t address, uint64_t byte
 {
 	uint64_t start = address & -bytes;
 	struct remote_script script = { {
-		{ "openat", SYS_openat, 3,
-		  .arguments = { (uint32_t)AT_FDCWD, mapper->path_address, O_RDONLY | O_CLOEXEC } },
-		{ "mmap", SYS_mmap, 6,
-		  .arguments = { start, bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
-				 REMOTE_FIRST_RESULT, start - mapper->code->base } },
-		{ "close", SYS_close, 1, .arguments = { REMOTE_FIRST_RESULT } },
+		{ REMOTE_CALL(openat, (uint32_t)AT_FDCWD, mapper->path_address,
+			      O_RDONLY | O_CLOEXEC) },
+		{ REMOTE_CALL(mmap, start, bytes, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED,
+			      REMOTE_FIRST_RESULT, start - mapper->code->base) },
+		{ REMOTE_CALL(close, REMOTE_FIRST_RESULT) },
 	} };
 	struct error unused;
 
 	if (!is_unchanged(mapper->code, mapper->memory, start, bytes))
 		return -EBUSY;
-	return remote_run(mapper->remote, &script, &unused, &(int64_t){ 0 });
+	return remote_run(mapper->caller, &script, &unused, &(int64_t){ 0 });
 }
 
 static void map_pages(const struct mapper *mapper, struct process *process)
@@ -187,17 +185,12 @@ void probed_code_map_back(const struct probed_code *code, struct process *proces
 	AUTO(close) int memory = process_open_file(process, "mem", O_RDWR);
 	AUTO(hold_end) struct hold *hold = NULL;
 	struct error unused;
-	struct room room;
+	AUTO(remote_caller_free) struct remote_caller *caller = NULL;
+	g_autoptr(GArray) maps = maps_read(process);
+	g_autoptr(GArray) caves = caves_find(process, memory, maps);
 
-	room_read(process, &room);
-	g_autoptr(GArray) caves = room_for_script(&room, process, memory);
-	room_clear(&room);
-	if (!path || hold_begin(process, HOLD_TIMEOUT_NS, &unused, &hold) < 0)
-		return;
-
-	g_autoptr(GArray) points = resume_points(hold);
-	AUTO(remote_free) struct remote *remote = NULL;
-	if (remote_new(process, hold, memory, caves, points, &unused, &remote) < 0)
+	if (!path || hold_begin(process, HOLD_TIMEOUT_NS, &unused, &hold) < 0 ||
+	    remote_caller_new(process, hold, memory, caves, &unused, &caller) < 0)
 		return;
 
 	/* The path goes where a signal's frame would, and what was there is put back. */
@@ -208,6 +201,6 @@ void probed_code_map_back(const struct probed_code *code, struct process *proces
 	if (!memory_read(memory, address, before, length) ||
 	    !memory_write(memory, address, path, length))
 		return;
-	map_pages(&(struct mapper){ code, remote, memory, address }, process);
+	map_pages(&(struct mapper){ code, caller, memory, address }, process);
 	memory_write(memory, address, before, length);
 }

@@ -105,7 +105,7 @@ static bool may_be_blind(const struct leak_check *check)
 	if (anchor == image->image.pid &&
 	    check->target->parts->collection.ebpf->link_kind != LINK_PERF)
 		return false;
-	for (size_t i = 0; i < hold_thread_count(check->hold); i++) {
+	for (guint i = 0; i < hold_threads(check->hold)->len; i++) {
 		if (hold_thread(check->hold, i)->tid == anchor)
 			return false;
 	}
