@@ -83,7 +83,7 @@ static struct database *open_untouched(const char *path, bool has_log)
 	return db;
 }
 
-static void distrust(sqlite3 *handle)
+static void treat_as_untrusted(sqlite3 *handle)
 {
 	sqlite3_db_config(handle, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
 	sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
@@ -176,7 +176,7 @@ static int start_reader(struct database *db, const char *name, uint64_t size_byt
 	reader->db = db;
 	if (db->failure)
 		return explain(reader, err);
-	distrust(db->handle);
+	treat_as_untrusted(db->handle);
 	int rc = check_header(reader, size_bytes, has_log, err);
 	if (rc < 0)
 		return rc;

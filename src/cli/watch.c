@@ -85,7 +85,7 @@ static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
 }
 
 /* Whether the reader of the reports has left, and the run has no file or verdict to give. */
-static bool is_pointless(const struct watch_run *run, FILE *stream)
+static bool has_no_purpose_left(const struct watch_run *run, FILE *stream)
 {
 	return console_error(fileno(stream)) && !run->options->output_paths->len &&
 	       !run->options->leak_limit.is_set;
@@ -110,7 +110,7 @@ static int print_briefs(const struct watch_run *run, struct engine *engine,
 			return rc;
 		if (prints)
 			output_print_brief(run->reports, snapshot, &options->report);
-		if (has_briefs && is_pointless(run, run->reports))
+		if (has_briefs && has_no_purpose_left(run, run->reports))
 			break;
 	}
 	return 0;
@@ -223,7 +223,8 @@ static bool profile(struct watch_run *run)
 
 	int rc = options->top ? show_top(options, recorder, interrupt_fd(interrupt), &err)
 			      : print_briefs(run, engine, recorder, &err);
-	if (rc == 0 && options->top && console_error(STDOUT_FILENO) && !is_pointless(run, stdout))
+	if (rc == 0 && options->top && console_error(STDOUT_FILENO) &&
+	    !has_no_purpose_left(run, stdout))
 		rc = print_briefs(run, engine, recorder, &err);
 	bool ok = !output_failed(rc, &err);
 	source->command(source, SOURCE_STOP);

@@ -13,12 +13,13 @@ static int compare_ranks(const void *left, const void *right)
 	return (a->index > b->index) - (a->index < b->index);
 }
 
-void ranks_sort(GArray *ranks)
+GArray *ranks_sort(GArray *ranks)
 {
 	g_array_sort(ranks, compare_ranks);
+	return ranks;
 }
 
-static GArray *ranks_new(guint count)
+GArray *ranks_new(guint count)
 {
 	return g_array_sized_new(FALSE, FALSE, sizeof(struct rank), count);
 }
@@ -34,8 +35,7 @@ GArray *rank_stacks(const struct process_snapshot *process, enum metric metric)
 				     i };
 		g_array_append_val(ranks, rank);
 	}
-	ranks_sort(ranks);
-	return ranks;
+	return ranks_sort(ranks);
 }
 
 GArray *rank_leaks(const struct process_snapshot *process)
@@ -51,8 +51,7 @@ GArray *rank_leaks(const struct process_snapshot *process)
 		if (rank.by[1] || leaks->reachable_blocks || leaks->suppressed_blocks)
 			g_array_append_val(ranks, rank);
 	}
-	ranks_sort(ranks);
-	return ranks;
+	return ranks_sort(ranks);
 }
 
 GArray *rank_mappings(const struct process_snapshot *process, enum metric metric)
@@ -66,8 +65,7 @@ GArray *rank_mappings(const struct process_snapshot *process, enum metric metric
 				     i };
 		g_array_append_val(ranks, rank);
 	}
-	ranks_sort(ranks);
-	return ranks;
+	return ranks_sort(ranks);
 }
 
 GArray *rank_functions(const GArray *function_totals, enum metric metric, bool by_total)
@@ -84,8 +82,7 @@ GArray *rank_functions(const GArray *function_totals, enum metric metric, bool b
 				     i };
 		g_array_append_val(ranks, rank);
 	}
-	ranks_sort(ranks);
-	return ranks;
+	return ranks_sort(ranks);
 }
 
 GArray *rank_processes(const struct snapshot *snapshot, enum metric metric)
@@ -101,8 +98,7 @@ GArray *rank_processes(const struct snapshot *snapshot, enum metric metric)
 				     i };
 		g_array_append_val(ranks, rank);
 	}
-	ranks_sort(ranks);
-	return ranks;
+	return ranks_sort(ranks);
 }
 
 GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric)
@@ -118,6 +114,5 @@ GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric)
 					 process_growth_bytes_per_hour(process), -(int64_t)i },
 				       rank->index };
 	}
-	ranks_sort(ranks);
-	return ranks;
+	return ranks_sort(ranks);
 }

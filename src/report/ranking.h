@@ -8,7 +8,8 @@ struct rank {
 	uint32_t index; /* in the array that was ranked; lowest first among equals */
 };
 
-void ranks_sort(GArray *ranks);
+GArray *ranks_new(guint count);	   /* empty, with room for so many */
+GArray *ranks_sort(GArray *ranks); /* in place */
 
 static inline const struct rank *rank_at(const GArray *ranks, size_t position)
 {

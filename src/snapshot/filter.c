@@ -25,11 +25,6 @@ struct stack_matcher *stack_matcher_new(const struct process_snapshot *process,
 	return matcher;
 }
 
-void stack_matcher_free(struct stack_matcher *matcher)
-{
-	g_free(matcher);
-}
-
 bool stack_matches(const struct stack_matcher *matcher, uint32_t node)
 {
 	return node < matcher->node_count && matcher->matches[node];
@@ -97,8 +92,8 @@ static void note_pattern(char **note, GRegex *regex)
 static struct process_snapshot *filter_process(const struct process_snapshot *all, GRegex *focus,
 					       GRegex *ignore)
 {
-	AUTO(stack_matcher_free) struct stack_matcher *focused = match_regex(all, focus);
-	AUTO(stack_matcher_free) struct stack_matcher *ignored = match_regex(all, ignore);
+	g_autofree struct stack_matcher *focused = match_regex(all, focus);
+	g_autofree struct stack_matcher *ignored = match_regex(all, ignore);
 	struct process_snapshot *kept = process_snapshot_derive(all);
 
 	for (guint i = 0; i < all->stacks->len; i++) {

@@ -13,13 +13,12 @@ struct snapshot *snapshot_filter(const struct snapshot *snapshot, GRegex *focus,
 bool frame_matches(const GRegex *regex, GHashTable *results, const struct location *location,
 		   const struct symbol *symbol);
 
-/* Tells which stacks have a location that passes a test, which it applies once to each. */
+/* Tells which stacks have a location that passes a test, which it applies once to each location.
+ * Release it with g_free. */
 struct stack_matcher;
 
 struct stack_matcher *stack_matcher_new(const struct process_snapshot *process,
 					bool (*test)(uint32_t location, void *context),
 					void *context);
-void stack_matcher_free(struct stack_matcher *matcher); /* accepts NULL */
-DEFINE_AUTO(struct stack_matcher, stack_matcher_free)
 
 bool stack_matches(const struct stack_matcher *matcher, uint32_t node);

@@ -225,7 +225,7 @@ static void search(struct screen *screen, int unused G_GNUC_UNUSED)
 }
 
 /* Keeps the moment that is on screen, or lets it go. */
-static void toggle_update(struct screen *screen, struct feed_update **kept)
+static void toggle_kept(struct screen *screen, struct feed_update **kept)
 {
 	struct feed_update *before = *kept;
 
@@ -236,13 +236,13 @@ static void toggle_update(struct screen *screen, struct feed_update **kept)
 
 static void toggle_pause(struct screen *screen, int unused G_GNUC_UNUSED)
 {
-	toggle_update(screen, &screen->request.frozen);
+	toggle_kept(screen, &screen->request.frozen);
 }
 
 static void toggle_mark(struct screen *screen, int unused G_GNUC_UNUSED)
 {
 	screen->selection = (struct row_selection){ 0 };
-	toggle_update(screen, &screen->request.mark);
+	toggle_kept(screen, &screen->request.mark);
 }
 
 static void toggle_wrappers(struct screen *screen, int unused G_GNUC_UNUSED)
@@ -275,7 +275,7 @@ static void save(struct screen *screen, int unused G_GNUC_UNUSED)
 
 static void redraw(struct screen *screen G_GNUC_UNUSED, int unused G_GNUC_UNUSED)
 {
-	terminal_distrust();
+	terminal_repaint();
 }
 
 static void quit(struct screen *screen, int unused G_GNUC_UNUSED)

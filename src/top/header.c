@@ -50,13 +50,9 @@ static void add_state(GPtrArray *lines, const struct screen *screen)
 static void add_live(GPtrArray *lines, const struct process_snapshot *process)
 {
 	const struct usage *totals = &process->totals;
-	g_autofree char *error = process->live_bytes_error == NOT_MEASURED || !totals->live_bytes
-					 ? g_strdup("")
-					 : g_strconcat(" +-",
-						       amount_share(process->live_bytes_error,
-								    ABS(totals->live_bytes))
-							       .text,
-						       NULL);
+	bool has_error = process->live_bytes_error != NOT_MEASURED && totals->live_bytes;
+	struct units_text share = amount_share(process->live_bytes_error, ABS(totals->live_bytes));
+	g_autofree char *error = has_error ? g_strconcat(" +-", share.text, NULL) : g_strdup("");
 
 	lines_add(lines, LABEL("Live") "  " BOLD "%s" PLAIN "%s in %s block%s",
 		  amount_bytes(process, totals->live_bytes).text, error,
@@ -72,11 +68,9 @@ static void add_figures(GPtrArray *lines, const struct screen *screen)
 	const char *about = coverage_is_sampled(&process->coverage) ? "~" : "";
 
 	add_live(lines, process);
-	lines_add(
-		lines, LABEL("Peak") "  %s   " LABEL("mmap") " %s",
-		amount_bytes(process, process->totals.peak_bytes).text,
-		(process->is_difference ? amount_change : units_size)(process_mapped_bytes(process))
-			.text);
+	lines_add(lines, LABEL("Peak") "  %s   " LABEL("mmap") " %s",
+		  amount_bytes(process, process->totals.peak_bytes).text,
+		  amount_mapped(process, process_mapped_bytes(process)).text);
 	lines_add(lines, LABEL("Anon") "  %s (%s)", amount_plain_bytes(memory->anon_bytes).text,
 		  amount_change(process_anon_change(process)).text);
 	if (rate.allocs_per_s == NOT_MEASURED)

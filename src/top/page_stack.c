@@ -60,8 +60,9 @@ static void add_usage(GPtrArray *lines, int width, const struct process_snapshot
 		 amount_count(process, usage->temporary).text);
 }
 
-static void add_habits(GPtrArray *lines, int width, const struct process_snapshot *process,
-		       const struct stack_stats *stack)
+static void add_sizes_and_lifetimes(GPtrArray *lines, int width,
+				    const struct process_snapshot *process,
+				    const struct stack_stats *stack)
 {
 	if (stack->min_size_bytes != NOT_MEASURED && stack->min_size_bytes == stack->max_size_bytes)
 		add_fact(lines, width, "Sizes", "all %s", units_size(stack->min_size_bytes).text);
@@ -170,19 +171,15 @@ static void fill(GPtrArray *lines, const struct screen *screen, int width)
 	if (listing_is(listing, VIEW_MAPPINGS)) {
 		const struct mapping_stats *mapping = process_mapping(listing->process, row->index);
 		add_fact(lines, width, "Mapped", BOLD "%s" PLAIN " in %s range%s, touched or not",
-			 (listing->process->is_difference ? amount_change
-							  : units_size)(mapping->live_bytes)
-				 .text,
+			 amount_mapped(listing->process, mapping->live_bytes).text,
 			 units_count(mapping->count).text, plural(mapping->count));
 		add_trend(lines, width, listing->process, mapping->trend);
 	} else {
-		add_usage(lines, width, listing->process,
-			  process_stack(listing->process, row->index));
-		add_habits(lines, width, listing->process,
-			   process_stack(listing->process, row->index));
+		const struct stack_stats *stack = process_stack(listing->process, row->index);
 		g_autofree char *leaks =
-			leak_text_of_stack(listing->labeler, listing->process,
-					   process_stack(listing->process, row->index));
+			leak_text_of_stack(listing->labeler, listing->process, stack);
+		add_usage(lines, width, listing->process, stack);
+		add_sizes_and_lifetimes(lines, width, listing->process, stack);
 		if (leaks)
 			add_fact(lines, width, "Scan", "%s", leaks);
 	}

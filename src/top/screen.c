@@ -54,7 +54,7 @@ void screen_set_view(struct screen *screen, struct rendered_view *rendered)
 	const struct listing *before = screen_listing(screen), *listing = rendered->listing;
 	bool is_current = rendered->request_number == screen->request_number;
 
-	/* One for an earlier request would only flash by, and take the selection with it. */
+	/* A view for an earlier request would show only for a moment, and lose the selection. */
 	if (screen->rendered && !is_current) {
 		rendered_view_free(rendered);
 		return;
@@ -71,7 +71,7 @@ void screen_set_view(struct screen *screen, struct rendered_view *rendered)
 	}
 	rendered_view_free(screen->rendered);
 	screen->rendered = rendered;
-	terminal_distrust();
+	terminal_repaint();
 }
 
 void screen_say(struct screen *screen, const char *fmt, ...)

@@ -22,7 +22,7 @@ struct prompt {
 	void (*cancelled)(struct screen *screen);
 };
 
-/* It stays on the first row until the user takes hold of one, and then follows that. */
+/* It stays on the first row until the user moves it, and then follows the row that was chosen. */
 struct row_selection {
 	bool is_held;
 	uint64_t key;

@@ -157,8 +157,7 @@ void terminal_handle_signals(void)
 		if (number == SIGTSTP)
 			suspend();
 		else if (number == SIGCONT && !isendwin())
-			endwin(); /* stopped without warning: the next refresh sets every mode again
-				   */
+			endwin(); /* after a SIGSTOP: the next refresh sets every mode again */
 	}
 	if (isendwin())
 		doupdate();
@@ -282,7 +281,7 @@ void terminal_show(int cursor_x)
 	refresh();
 }
 
-void terminal_distrust(void)
+void terminal_repaint(void)
 {
 	redrawwin(stdscr);
 }

@@ -51,4 +51,4 @@ void terminal_line(int y, enum bar bar, const char *text);
 void terminal_show(int cursor_x); /* on the last line, or -1 for no cursor */
 
 /* Makes the next screen be sent whole, in case someone else has written to the terminal. */
-void terminal_distrust(void);
+void terminal_repaint(void);

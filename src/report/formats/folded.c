@@ -21,7 +21,7 @@ static void append_frame(GString *line, const char *name)
 }
 
 /* Readers skip a line that starts with '#', and take a number after a space for a value. */
-static void disarm(GString *line)
+static void avoid_misreading(GString *line)
 {
 	char *space = strrchr(line->str, ' ');
 
@@ -54,7 +54,7 @@ static size_t write_process(FILE *out, const struct process_snapshot *process,
 			append_frame(line, UNKNOWN_CALLERS);
 		for (guint f = labels->len; f-- > 0;)
 			append_frame(line, ((const struct label *)labels->pdata[f])->name);
-		disarm(line);
+		avoid_misreading(line);
 		lines++;
 
 		/* Values cannot be negative, so a change is a pair: before and after. */

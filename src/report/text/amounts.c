@@ -46,6 +46,11 @@ struct units_text amount_of_metric(const struct process_snapshot *process, enum 
 											 value);
 }
 
+struct units_text amount_mapped(const struct process_snapshot *process, int64_t bytes)
+{
+	return process->is_difference ? amount_change(bytes) : units_size(bytes);
+}
+
 struct units_text amount_plain_bytes(int64_t bytes)
 {
 	return bytes == NOT_MEASURED ? unmeasured : units_size(bytes);

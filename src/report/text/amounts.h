@@ -6,6 +6,8 @@
 
 struct units_text amount_bytes(const struct process_snapshot *process, int64_t bytes);
 struct units_text amount_count(const struct process_snapshot *process, int64_t count);
+/* Mappings are never sampled, so this may be a change but is no estimate. */
+struct units_text amount_mapped(const struct process_snapshot *process, int64_t bytes);
 struct units_text amount_of_metric(const struct process_snapshot *process, enum metric metric,
 				   int64_t value);
 

@@ -30,7 +30,7 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 
 	cells_add(cells, "#", CELL_ESSENTIAL, 0, "M%u", row->number);
 	cells_add(cells, "MAPPED", by_growth ? CELL_ESSENTIAL : CELL_SORTED, 9, "%s",
-		  (is_change ? amount_change : units_size)(mapping->live_bytes).text);
+		  amount_mapped(listing->process, mapping->live_bytes).text);
 	cells_add(cells, "RANGES", 0, 7, "%s%s", is_change && mapping->count > 0 ? "+" : "",
 		  units_count(mapping->count).text);
 	cells_add(cells, "TREND", CELL_LEFT | (by_growth ? CELL_SORTED : CELL_ESSENTIAL), 0, "%s",

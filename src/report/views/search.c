@@ -48,7 +48,7 @@ bool search_matches_stack(const struct stack_matcher *matcher, uint32_t node)
 void search_add_stack_rows(struct listing *listing, GArray *ranks,
 			   bool (*is_idle)(const struct listing *listing, const struct rank *rank))
 {
-	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(listing);
+	g_autofree struct stack_matcher *matcher = search_stacks(listing);
 
 	listing->total_count = ranks->len;
 	for (guint i = 0; i < ranks->len; i++) {

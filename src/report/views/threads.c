@@ -24,7 +24,7 @@ static char *title(const struct listing *listing, const struct row *row, int wid
 
 static void build(struct listing *listing)
 {
-	g_autoptr(GArray) ranks = g_array_new(FALSE, FALSE, sizeof(struct rank));
+	g_autoptr(GArray) ranks = ranks_new(0);
 
 	for (guint i = 0; i < listing->process->threads->len; i++) {
 		const struct thread_stats *thread = thread_at(listing, i);

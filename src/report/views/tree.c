@@ -29,7 +29,7 @@ static const struct tree_call *call_at(const struct tree *tree, uint32_t call)
 static GArray *weigh_calls(const struct listing *listing, const struct function_index *index)
 {
 	const struct process_snapshot *process = listing->process;
-	AUTO(stack_matcher_free) struct stack_matcher *matcher = search_stacks(listing);
+	g_autofree struct stack_matcher *matcher = search_stacks(listing);
 	g_autofree int64_t *weights = g_new0(int64_t, process->stacks->len);
 
 	for (guint i = 0; i < process->stacks->len; i++) {
@@ -141,7 +141,7 @@ static void add_children(struct listing *listing, const bool *chosen, uint32_t p
 			 uint32_t depth)
 {
 	const struct tree *tree = listing->data;
-	g_autoptr(GArray) ranks = g_array_new(FALSE, FALSE, sizeof(struct rank));
+	g_autoptr(GArray) ranks = ranks_new(0);
 
 	for (uint32_t c = tree->branches[parent].first_child; c != ROOT;
 	     c = tree->branches[c].next_sibling) {
