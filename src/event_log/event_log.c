@@ -139,8 +139,7 @@ void event_log_code(struct event_log *log, uint32_t program, uint32_t module,
 				      .code = logged_code_new(module, *code, build_id ?: "") });
 }
 
-void event_log_add(struct event_log *log, const struct event *event,
-		   const struct process_snapshot *facts)
+void event_log_add(struct event_log *log, const struct event *event)
 {
 	struct log_entry entry = { ENTRY_EVENT, event->pid, event->time_ns, .event = *event };
 
@@ -151,8 +150,6 @@ void event_log_add(struct event_log *log, const struct event *event,
 			g_memdup2(event->stack.frames, event->stack.depth * sizeof(struct frame));
 	} else if (event->kind == EVENT_END) {
 		entry.kind = ENTRY_END;
-		entry.end = (struct logged_end){ facts->end.reason, facts->end.status,
-						 event->end.lives_on };
 	}
 	push(log, entry);
 }

@@ -28,6 +28,5 @@ void event_log_warn(struct event_log *log, uint32_t program, const char *sentenc
 void event_log_code(struct event_log *log, uint32_t program, uint32_t module,
 		    const struct code_event *code, const char *build_id);
 
-/* The event's pid is the program. `facts` says how it ended, and is read only for EVENT_END. */
-void event_log_add(struct event_log *log, const struct event *event,
-		   const struct process_snapshot *facts);
+/* The event's pid is the program. */
+void event_log_add(struct event_log *log, const struct event *event);

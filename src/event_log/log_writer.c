@@ -399,9 +399,9 @@ static void put_entry(struct log_writer *writer, struct logged_program *program,
 	} else if (entry->kind == ENTRY_WARNING) {
 		put_fact(writer, program, entry->time_ns, LOG_WARNING, "%s", entry->warning);
 	} else if (entry->kind == ENTRY_END) {
-		put_fact(writer, program, entry->time_ns, LOG_END, "%d %d", entry->end.reason,
-			 entry->end.status + 1);
-		if (!entry->end.lives_on)
+		put_fact(writer, program, entry->time_ns, LOG_END, "%d %d", entry->event.end.reason,
+			 entry->event.end.status + 1);
+		if (!event_end_lives_on(&entry->event))
 			put_exit(writer, program, entry->time_ns);
 		g_hash_table_remove_all(program->backtraces);
 	}

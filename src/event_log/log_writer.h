@@ -23,7 +23,7 @@ struct log_entry {
 		ENTRY_CODE,
 		ENTRY_STACK,
 		ENTRY_EVENT, /* of any kind but EVENT_STACK and EVENT_END */
-		ENTRY_END,
+		ENTRY_END,   /* an EVENT_END */
 	} kind;
 	uint32_t program;
 	uint64_t time_ns;
@@ -44,11 +44,6 @@ struct log_entry {
 			bool undecided; /* a release whose result has not come */
 			bool gone;	/* the allocator has freed that block itself */
 		};
-		struct logged_end {
-			enum end_reason reason;
-			int status;
-			bool lives_on;
-		} end;
 	};
 };
 

@@ -255,11 +255,14 @@ static void take_program(struct replay *replay, struct track *track,
 static void read_mapping(const struct replay *replay, const struct track *track,
 			 struct replayed_program *program, const char *text, struct event *event)
 {
+	static const enum event_kind kinds[] = {
+		[LOG_MAP] = EVENT_MAP, [LOG_UNMAP] = EVENT_UNMAP, [LOG_REMAP] = EVENT_REMAP
+	};
 	struct mapping_event *mapping = &event->mapping;
 	uint64_t words[MOST_FRAMES + 1];
 	uint32_t depth = 0;
 
-	event->kind = EVENT_MAP + next_number(&text) % 3;
+	event->kind = kinds[next_number(&text) % G_N_ELEMENTS(kinds)];
 	event->tid = next_number(&text);
 	mapping->address = next_number(&text);
 	mapping->size_bytes = next_number(&text);
@@ -279,9 +282,10 @@ static void read_end(const struct replayed_program *program, const char *text, s
 	uint64_t status = next_number(&text);
 
 	event->kind = EVENT_END;
-	event->end.lives_on = reason == END_DETACHED || reason == END_BUDGET;
+	event->end = (struct process_end){ reason <= END_BUDGET ? reason : END_EXITED,
+					   (int)(status - 1) };
 	if (program->leads && reason <= END_BUDGET && status <= UINT8_MAX + 1)
-		program->subject->facts->end = (struct process_end){ reason, (int)status - 1 };
+		program->subject->facts->end = event->end;
 }
 
 static void take_fact(struct replay *replay, struct track *track, const SysprofCaptureFrame *frame)

@@ -212,7 +212,7 @@ static void apply_to_running(struct profile *profile, struct process_state *proc
 		tick(profile, process, &event->memory, time_ns);
 		break;
 	case EVENT_END:
-		process->lives_on = event->end.lives_on;
+		process->lives_on = event_end_lives_on(event);
 		end_process(profile, process, time_ns);
 		break;
 	case EVENT_STACK:

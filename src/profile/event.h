@@ -112,10 +112,6 @@ struct memory_event {
 	uint64_t anon_bytes; /* resident or swapped */
 };
 
-struct end_event {
-	bool lives_on;
-};
-
 struct event {
 	enum event_kind kind;
 	uint32_t pid;
@@ -129,7 +125,7 @@ struct event {
 		struct thread_event thread;
 		struct loss_event loss;
 		struct memory_event memory;
-		struct end_event end;
+		struct process_end end;
 	};
 };
 
@@ -149,6 +145,12 @@ static inline bool event_is_of_mapping(enum event_kind kind)
 static inline bool event_allocates(enum event_kind kind)
 {
 	return kind == EVENT_ALLOC || kind == EVENT_RESIZED;
+}
+
+/* Whether the process goes on after its EVENT_END. */
+static inline bool event_end_lives_on(const struct event *event)
+{
+	return event->end.reason == END_DETACHED || event->end.reason == END_BUDGET;
 }
 
 /* Embed one to receive events. One thread delivers, and must never be kept waiting.

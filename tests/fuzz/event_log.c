@@ -107,7 +107,7 @@ static void write_log(const char *path, uint64_t anon_bytes, uint64_t drops)
 		  .mapping = { .address = 0x10000, .size_bytes = 0x40000, .stack_id = 7 } },
 		{ EVENT_UNMAP, .mapping = { .address = 0x20000, .size_bytes = 0x1000 } },
 		{ EVENT_REMAP, .mapping = { 0x80000, 0x2000, 7, 0x10000, 0x1000, 11 * NS_PER_S } },
-		{ .kind = EVENT_END },
+		{ EVENT_END, .end = { END_EXITED, 0 } },
 	};
 	AUTO(process_snapshot_unref) struct process_snapshot *facts = process_snapshot_new();
 	AUTO(event_log_free) struct event_log *log = NULL;
@@ -128,7 +128,7 @@ static void write_log(const char *path, uint64_t anon_bytes, uint64_t drops)
 		event.pid = PROGRAM;
 		event.tid = 42;
 		event.time_ns = (i + 1) * NS_PER_S;
-		event_log_add(log, &event, facts);
+		event_log_add(log, &event);
 	}
 	g_assert_cmpint(event_log_finish(log, &err), ==, 0);
 }

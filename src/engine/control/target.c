@@ -7,19 +7,17 @@
 #include "event_log/event_log.h"
 #include "ptrace/exit_tracer.h"
 
-static void post_event(const struct target *target, struct event event, struct process_end end)
+static void post_event(const struct target *target, struct event event)
 {
 	drain_post(target->parts->drain,
-		   (struct drain_message){ DRAIN_EVENT, target->image->image.id,
-					   .event = { event, .end = end } });
+		   (struct drain_message){ DRAIN_EVENT, target->image->image.id, .event = event });
 }
 
 void target_doubt_blocks(const struct target *target)
 {
 	uint64_t now = clock_now_ns();
 	post_event(target,
-		   (struct event){ EVENT_LOSS, .time_ns = now, .loss.uncertain_before_ns = now },
-		   (struct process_end){ 0 });
+		   (struct event){ EVENT_LOSS, .time_ns = now, .loss.uncertain_before_ns = now });
 }
 
 void target_tell_resolver(const struct target *target, enum resolver_message_kind kind)
@@ -132,11 +130,7 @@ static void end_image(const struct target *target, struct process_end end, uint6
 			event_log_warn(options->log, image->id, warning_at(warnings, i)->text,
 				       time_ns);
 	}
-	post_event(target,
-		   (struct event){ EVENT_END, .time_ns = time_ns,
-				   .end.lives_on =
-					   end.reason == END_DETACHED || end.reason == END_BUDGET },
-		   end);
+	post_event(target, (struct event){ EVENT_END, .time_ns = time_ns, .end = end });
 	target_tell_resolver(target, RESOLVER_END);
 	ebpf_forget_samples(target->parts->collection.ebpf, image->slot, image->number);
 	eventfd_write(target->parts->departures_fd, 1);

@@ -14,10 +14,9 @@ struct event_route {
 	struct process *process; /* lent while the slot is bound */
 	struct sink *sink;
 	struct heaps *heaps;
-	struct event_log *log;		 /* or NULL */
-	struct footprint *footprint;	 /* NULL unless a leak scan could use it */
-	struct process_snapshot *ending; /* only while its EVENT_END is delivered */
-	bool has_ended;			 /* only stacks that were still being resolved come after */
+	struct event_log *log;	     /* or NULL */
+	struct footprint *footprint; /* NULL unless a leak scan could use it */
+	bool has_ended;		     /* only stacks that were still being resolved come after */
 };
 
 struct dispatch {
@@ -71,7 +70,7 @@ static void tell_sinks(void *context, struct event *event)
 	event->pid = route->image.id;
 	route->sink->deliver(route->sink, event);
 	if (route->log)
-		event_log_add(route->log, event, route->ending);
+		event_log_add(route->log, event);
 	if (route->footprint)
 		footprint_see(route->footprint, event);
 }
@@ -239,17 +238,16 @@ static bool deliver_readings(struct dispatch *dispatch, GArray *events, guint *d
 	return true;
 }
 
-static void deliver_posted(const struct dispatch *dispatch, struct drain_message *message)
+static void deliver_posted(const struct dispatch *dispatch, uint32_t id, struct event *event)
 {
-	g_autofree struct frame *frames G_GNUC_UNUSED = message->event.frames;
-	struct event_route *route = route_of(dispatch, message->id);
-	if (!route || !profile_of(dispatch, route->image.profile_id))
-		return;
+	struct event_route *route = route_of(dispatch, id);
 
-	route->ending = &(struct process_snapshot){ .end = message->event.end };
-	deliver(route, &message->event.event);
-	route->ending = NULL;
-	route->has_ended |= message->event.event.kind == EVENT_END;
+	if (route && profile_of(dispatch, route->image.profile_id)) {
+		deliver(route, event);
+		route->has_ended |= event->kind == EVENT_END;
+	}
+	if (event->kind == EVENT_STACK)
+		g_free((void *)event->stack.frames);
 }
 
 static bool step_survey(struct dispatch *dispatch, struct drain_message *message)
@@ -291,7 +289,7 @@ bool dispatch_message(struct dispatch *dispatch, struct drain_message *message)
 		dispatch->slots[message->slot] = NULL;
 		return true;
 	case DRAIN_EVENT:
-		deliver_posted(dispatch, message);
+		deliver_posted(dispatch, message->id, &message->event);
 		return true;
 	case DRAIN_READINGS:
 		return deliver_readings(dispatch, message->readings.events,

@@ -196,13 +196,11 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 	if (stack.end == STACK_BROKEN)
 		stack.depth = MIN(stack.depth, known_depth);
 
-	struct frame *kept = g_memdup2(frames, stack.depth * sizeof(*frames));
+	stack.frames = g_memdup2(frames, stack.depth * sizeof(*frames));
 	struct event event = { EVENT_STACK, .tid = record->header.tid,
 			       .time_ns = record->header.time_ns, .stack = stack };
-	event.stack.frames = kept;
 	drain_post(stacks->parts->drain,
-		   (struct drain_message){ DRAIN_EVENT, stacks->image.id,
-					   .event = { event, .frames = kept } });
+		   (struct drain_message){ DRAIN_EVENT, stacks->image.id, .event = event });
 }
 
 static void take_stack(struct stack_resolver *stacks, const struct hw_stack_record *record)

@@ -55,7 +55,7 @@ void resolver_post(struct resolver_mailbox *resolver, struct resolver_message me
 	g_async_queue_push(resolver->queue, g_memdup2(&message, sizeof(message)));
 }
 
-void resolver_ask(struct resolver_mailbox *resolver, struct resolver_message *message)
+static void resolver_ask(struct resolver_mailbox *resolver, struct resolver_message *message)
 {
 	struct completion answered = { 0 };
 

@@ -67,11 +67,7 @@ struct drain_message {
 			struct process *process; /* lent until the slot is unbound */
 		} bind;
 		uint32_t slot;
-		struct {
-			struct event event;
-			struct frame *frames; /* owned; what a stack points to */
-			struct process_end end;
-		} event;
+		struct event event; /* a stack's frames are owned */
 		struct {
 			GArray *events; /* struct side_event */
 			guint done;
@@ -204,7 +200,6 @@ struct resolver_mailbox {
 };
 
 void resolver_post(struct resolver_mailbox *resolver, struct resolver_message message);
-void resolver_ask(struct resolver_mailbox *resolver, struct resolver_message *message);
 
 /* Copies the record. If the resolver is far behind, chunks of stacks are dropped, and the stacks
  * that need them end early. */

@@ -30,7 +30,7 @@ static void post_event(struct fake_engine *engine, uint32_t id, struct event eve
 {
 	event.time_ns = clock_now_ns();
 	drain_post(&engine->mailboxes.drain,
-		   (struct drain_message){ DRAIN_EVENT, id, .event.event = event });
+		   (struct drain_message){ DRAIN_EVENT, id, .event = event });
 }
 
 static void post_loss(struct fake_engine *engine, uint32_t image_number, uint64_t allocs)
@@ -181,7 +181,7 @@ Test(engine, the_last_snapshot_of_a_profile_is_kept_and_late_events_are_ignored)
 
 	fake_alloc(engine->streams, 0, 0x1000, 1);
 	drain_ask(&engine->mailboxes.drain, &(struct drain_message){ DRAIN_UNBIND, .slot = 0 });
-	post_event(engine, image.id, (struct event){ EVENT_END, .end.lives_on = true });
+	post_event(engine, image.id, (struct event){ EVENT_END, .end.reason = END_DETACHED });
 	g_array_index(engine->profiles, struct profile_facts, 0).is_final = true;
 	SNAPSHOT(first);
 	post_event(engine, image.id, (struct event){ EVENT_LOSS, .loss.dropped_allocs = 1 });

@@ -172,7 +172,7 @@ Test(process, recycled_workers_are_not_live_and_raise_neither_peak_nor_verdict)
 	cr_expect_eq(rig_stack(rig, 1)->trend.verdict, VERDICT_STEADY);
 	cr_expect_eq(rig_mapping(rig, 1)->count, 0);
 
-	rig_send(rig, (struct event){ .kind = EVENT_END, .end.lives_on = true });
+	rig_send(rig, (struct event){ .kind = EVENT_END, .end.reason = END_DETACHED });
 	cr_expect_eq(rig_survey(rig)->totals.live_bytes, 7);
 	cr_expect_eq(process_mapped_bytes(rig->process), 0);
 }
@@ -195,7 +195,7 @@ Test(process, the_timeline_of_processes_let_go_together_ends_with_their_sum)
 	for (rig->pid = 100; rig->pid < 103; rig->pid++)
 		rig_alloc(rig, 16, 1000, 1);
 	for (rig->pid = 100; rig->pid < 103; rig->pid++)
-		rig_send(rig, (struct event){ .kind = EVENT_END, .end.lives_on = true });
+		rig_send(rig, (struct event){ .kind = EVENT_END, .end.reason = END_DETACHED });
 
 	const GArray *timeline = rig_survey(rig)->timeline;
 	cr_expect_eq(rig->process->totals.live_bytes, 3000);
