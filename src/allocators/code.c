@@ -15,7 +15,7 @@ struct got_slot {
 	struct destination destination;
 };
 
-struct code {
+struct module_code {
 	const struct elf_file *elf;
 	GArray *starts;		    /* of functions with symbols, sorted */
 	GArray *copies;		    /* those of memset and the like, sorted */
@@ -43,7 +43,7 @@ static bool is_copy(const char *name)
 	return g_strv_contains(names, name);
 }
 
-static void read_starts(struct code *code, const struct elf_file *symbols)
+static void read_starts(struct module_code *code, const struct elf_file *symbols)
 {
 	struct elf_function function;
 	for (size_t cursor = 0; elf_file_next_function(symbols, &cursor, &function);) {
@@ -53,13 +53,13 @@ static void read_starts(struct code *code, const struct elf_file *symbols)
 	}
 }
 
-static struct bytes relocations_in(const struct code *code, const char *section)
+static struct bytes relocations_in(const struct module_code *code, const char *section)
 {
 	struct bytes all = elf_file_named_bytes(code->elf, section);
 	return bytes_slice(all, 0, MIN(all.size, MAX_RELOCATIONS * sizeof(Elf64_Rela)));
 }
 
-static void read_slots(struct code *code, const char *section)
+static void read_slots(struct module_code *code, const char *section)
 {
 	struct bytes relocations = relocations_in(code, section);
 	struct bytes symbols = elf_file_named_bytes(code->elf, ".dynsym");
@@ -90,9 +90,9 @@ static void read_slots(struct code *code, const char *section)
 	}
 }
 
-struct code *code_new(const struct elf_file *elf, const struct elf_file *debug)
+struct module_code *code_new(const struct elf_file *elf, const struct elf_file *debug)
 {
-	struct code *code = g_new0(struct code, 1);
+	struct module_code *code = g_new0(struct module_code, 1);
 	code->elf = elf;
 	code->frames = frame_header_of(elf);
 
@@ -111,7 +111,7 @@ struct code *code_new(const struct elf_file *elf, const struct elf_file *debug)
 	return code;
 }
 
-void code_free(struct code *code)
+void code_free(struct module_code *code)
 {
 	g_array_unref(code->starts);
 	g_array_unref(code->copies);
@@ -119,18 +119,18 @@ void code_free(struct code *code)
 	g_free(code);
 }
 
-struct instruction code_decode(const struct code *code, uint64_t address)
+struct instruction code_decode(const struct module_code *code, uint64_t address)
 {
-	return machine_decode(elf_file_bytes_at(code->elf, address), address);
+	return instruction_decode(elf_file_bytes_at(code->elf, address), address);
 }
 
-bool code_starts_function(const struct code *code, uint64_t address)
+bool code_starts_function(const struct module_code *code, uint64_t address)
 {
 	return find_address(code->starts, address) ||
 	       (address && frame_header_around(&code->frames, address).start == address);
 }
 
-struct span code_function_at(const struct code *code, uint64_t address)
+struct span code_function_at(const struct module_code *code, uint64_t address)
 {
 	struct span around = frame_header_around(&code->frames, address);
 
@@ -148,18 +148,18 @@ struct span code_function_at(const struct code *code, uint64_t address)
 	return around.start && around.end != UINT64_MAX ? around : (struct span){ 0 };
 }
 
-struct bytes code_data(const struct code *code, uint64_t address)
+struct bytes code_data(const struct module_code *code, uint64_t address)
 {
 	return elf_file_bytes_at(code->elf, address);
 }
 
-static struct destination slot_destination(const struct code *code, uint64_t address)
+static struct destination slot_destination(const struct module_code *code, uint64_t address)
 {
 	const struct got_slot *slot = find_address(code->slots, address);
 	return slot ? slot->destination : (struct destination){ 0 };
 }
 
-struct destination code_destination(const struct code *code, const struct instruction *insn)
+struct destination code_destination(const struct module_code *code, const struct instruction *insn)
 {
 	if (!insn->target)
 		return slot_destination(code, insn->target_slot);
@@ -175,7 +175,7 @@ struct destination code_destination(const struct code *code, const struct instru
 	return (struct destination){ .address = insn->target };
 }
 
-bool code_leads_to_copy(const struct code *code, const struct instruction *insn)
+bool code_leads_to_copy(const struct module_code *code, const struct instruction *insn)
 {
 	struct destination to = code_destination(code, insn);
 	return to.import ? is_copy(to.import)
@@ -202,7 +202,7 @@ static bool is_fatal(const char *name)
 	return g_strv_contains(names, name);
 }
 
-bool code_may_return(const struct code *code, const struct instruction *call)
+bool code_may_return(const struct module_code *code, const struct instruction *call)
 {
 	struct destination to = code_destination(code, call);
 	if (to.import)
@@ -227,7 +227,7 @@ bool code_may_return(const struct code *code, const struct instruction *call)
 	return !ends_in_call;
 }
 
-uint64_t code_first_value(const struct code *code, uint64_t variable)
+uint64_t code_first_value(const struct module_code *code, uint64_t variable)
 {
 	struct bytes relocations = relocations_in(code, ".rela.dyn");
 	Elf64_Rela relocation;

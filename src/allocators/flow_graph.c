@@ -15,7 +15,7 @@
 #define MAX_STRAYS 32 /* entries in a row that name no node */
 
 struct flow_graph {
-	const struct code *code;
+	const struct module_code *code;
 	const struct detection *detection;
 	GPtrArray *nodes;  /* owns them; those from `linked` on have no edges yet */
 	GTree *by_address; /* all but the code that we do not follow */
@@ -45,7 +45,7 @@ struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address)
 static struct node *outside_node(struct flow_graph *graph, const struct entry_point *point)
 {
 	struct node *node = g_new0(struct node, 1);
-	node->insn = machine_decode((struct bytes){ 0 }, 0);
+	node->insn = instruction_decode((struct bytes){ 0 }, 0);
 	node->is_open = true;
 	node->point = point;
 	g_ptr_array_add(graph->nodes, node);
@@ -259,7 +259,7 @@ static void node_free(void *node)
 	g_free(node);
 }
 
-struct flow_graph *flow_graph_new(const struct code *code, const struct detection *detection)
+struct flow_graph *flow_graph_new(const struct module_code *code, const struct detection *detection)
 {
 	struct flow_graph *graph = g_new(struct flow_graph, 1);
 	*graph = (struct flow_graph){

@@ -23,7 +23,8 @@ struct node {
 struct flow_graph;
 
 /* Both arguments must outlive the graph. */
-struct flow_graph *flow_graph_new(const struct code *code, const struct detection *detection);
+struct flow_graph *flow_graph_new(const struct module_code *code,
+				  const struct detection *detection);
 void flow_graph_free(struct flow_graph *graph);
 DEFINE_AUTO(struct flow_graph, flow_graph_free)
 

@@ -36,7 +36,7 @@ static bool is_slow_path(const struct slow_paths *paths, uint64_t address)
 	return false;
 }
 
-static bool leads_to(const struct code *code, const struct elf_function *function,
+static bool leads_to(const struct module_code *code, const struct elf_function *function,
 		     const struct slow_paths *paths)
 {
 	for (uint64_t at = 0; at < function->size;) {
@@ -51,7 +51,7 @@ static bool leads_to(const struct code *code, const struct elf_function *functio
 }
 
 char *inlining_find_free(const struct elf_file *elf, const struct elf_file *debug,
-			 const struct code *code, const struct allocator *allocator)
+			 const struct module_code *code, const struct allocator *allocator)
 {
 	const struct elf_file *symbols = debug ?: elf;
 	struct slow_paths paths = { 0 };
@@ -70,7 +70,8 @@ char *inlining_find_free(const struct elf_file *elf, const struct elf_file *debu
 			bytes_slice(elf_file_bytes_at(elf, function.address), 0, function.size);
 		bytes_left -= MIN(body.size, bytes_left);
 		/* Decoding a whole program would take seconds. */
-		if (machine_may_lead_to(body, function.address, paths.addresses, paths.count) &&
+		if (instructions_may_lead_to(body, function.address, paths.addresses,
+					     paths.count) &&
 		    !may_be_the_allocators(function.name) && leads_to(code, &function, &paths))
 			return g_strndup(function.name, MAX_NAME_BYTES / 4);
 	}

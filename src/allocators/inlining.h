@@ -7,4 +7,4 @@
 /* The name of a function that holds such a copy, or NULL. Release it with g_free. `debug` may be
  * NULL. */
 char *inlining_find_free(const struct elf_file *elf, const struct elf_file *debug,
-			 const struct code *code, const struct allocator *allocator);
+			 const struct module_code *code, const struct allocator *allocator);

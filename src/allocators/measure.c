@@ -8,7 +8,7 @@
 
 struct depth_search {
 	struct flow_graph *graph;
-	const struct code *code;
+	const struct module_code *code;
 	unsigned instructions_left;
 };
 
@@ -46,7 +46,8 @@ static unsigned shift_to_cover(uint64_t bytes, uint64_t unit, unsigned shift)
 	return shift;
 }
 
-void measure_entry(struct flow_graph *graph, const struct code *code, struct placed_probe *probe)
+void measure_entry(struct flow_graph *graph, const struct module_code *code,
+		   struct placed_probe *probe)
 {
 	const struct allocator_entry *entry = probe->entry;
 	struct depth_search search = { graph, code, MAX_INSTRUCTIONS };

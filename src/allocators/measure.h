@@ -4,4 +4,5 @@
 #include "allocators/placement.h"
 
 /* Sets the `form` and `length` of an entry's site. */
-void measure_entry(struct flow_graph *graph, const struct code *code, struct placed_probe *probe);
+void measure_entry(struct flow_graph *graph, const struct module_code *code,
+		   struct placed_probe *probe);

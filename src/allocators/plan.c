@@ -31,7 +31,7 @@ static const enum warning_kind gap_warnings[GAP_KINDS] = {
 struct planner {
 	const struct module_file *file;
 	const struct elf_file *elf;
-	const struct code *code;
+	const struct module_code *code;
 	const struct detection *detection;
 	struct placement placement;
 	GPtrArray *gaps[GAP_KINDS]; /* struct allocator_entry */
@@ -265,7 +265,7 @@ static int plan_module(const struct module_file *file, const struct elf_file *el
 	if (rc < 0 || !detection)
 		return rc;
 
-	AUTO(code_free) struct code *code = code_new(elf, debug);
+	AUTO(code_free) struct module_code *code = code_new(elf, debug);
 	g_autofree char *inliner =
 		prefix ? NULL : inlining_find_free(elf, debug, code, detection->allocator);
 	if (inliner)

@@ -19,10 +19,10 @@ struct function_symbol {
 };
 
 struct frame_aliases {
-	struct elf_file *elf;	/* or NULL */
-	struct elf_file *debug; /* or NULL */
-	GArray *functions;	/* in address order */
-	struct code *code;	/* NULL until it is needed */
+	struct elf_file *elf;	  /* or NULL */
+	struct elf_file *debug;	  /* or NULL */
+	GArray *functions;	  /* in address order */
+	struct module_code *code; /* NULL until it is needed */
 };
 
 static void add_functions(GArray *functions, const struct elf_file *elf)
@@ -114,7 +114,7 @@ static void add_callee(const char *symbol, bool is_called, GPtrArray *out)
 		g_ptr_array_add(out, g_strconcat("__interceptor_", symbol, NULL));
 }
 
-static void add_jumps(const struct code *code, const struct function_symbol *function,
+static void add_jumps(const struct module_code *code, const struct function_symbol *function,
 		      GArray *queue)
 {
 	for (uint64_t at = 0; at < MIN(function->size, MOST_WRAPPER_BYTES);) {

@@ -111,7 +111,7 @@ struct effects effects_decode(struct bytes code)
 			       .stored = HW_NO_REGISTER,
 			       .tested_at = HW_NO_REGISTER,
 			       .factor = HW_NO_REGISTER };
-	struct instruction insn = machine_decode(code, 0);
+	struct instruction insn = instruction_decode(code, 0);
 	struct decoded d;
 	const ZydisDecodedOperand *operands = d.operands;
 

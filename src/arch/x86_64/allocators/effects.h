@@ -1,6 +1,7 @@
-/* allocators/effects.h: what the gate must know of an instruction, beyond allocators/machine.h. */
+/* allocators/effects.h: what the gate must know of an instruction, beyond allocators/instruction.h.
+ */
 #pragma once
-#include "allocators/machine.h"
+#include "allocators/instruction.h"
 
 #define FLAGS_BIT (1U << 16) /* beside the bits of the registers */
 

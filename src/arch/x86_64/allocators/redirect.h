@@ -93,14 +93,14 @@ struct springboard {
 	bool uses_bp;	     /* bp must point to its saved value, in the frame's last word */
 };
 
-struct code;
+struct module_code;
 struct elf_file;
 struct flow_graph;
 
 /* The module in which sites are sought. */
 struct redirect_source {
 	struct flow_graph *graph;
-	const struct code *code;
+	const struct module_code *code;
 	const struct elf_file *elf;
 	bool needs_tls; /* as redirect_needs_tls says */
 };

@@ -2,7 +2,7 @@
 
 #include <Zydis/Zydis.h>
 
-#include "allocators/machine.h"
+#include "allocators/instruction.h"
 
 /* The callee returns straight to the function, whose unwind tables know the place. */
 static void emit_call(struct emitter *out, const struct instruction *call, uint64_t return_address)
@@ -78,7 +78,7 @@ bool relocate(struct emitter *out, const struct redirect *redirect, uint64_t fil
 			if (branches[k].end && branches[k].target == address)
 				emit_arrive(out, branches[k].end);
 		}
-		insn = machine_decode(code, address);
+		insn = instruction_decode(code, address);
 		end = address + insn.length;
 		if (insn.flow == FLOW_BRANCH && insn.taken_when == HW_ALWAYS)
 			return false;

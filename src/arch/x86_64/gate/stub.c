@@ -2,7 +2,7 @@
  * offers. Its slow path starts from the registers and the stack as they were at the entry. */
 #include "gate/stub.h"
 
-#include "allocators/machine.h"
+#include "allocators/instruction.h"
 #include "gate/relocate.h"
 #include "machine/registers.h"
 
@@ -286,7 +286,7 @@ static bool is_called(const struct redirect *function)
 {
 	const struct redirect_step *site = redirect_site(function);
 	return (function->form == REDIRECT_RETARGET || function->form == REDIRECT_SLOT) &&
-	       machine_decode((struct bytes){ site->bytes, site->length }, 0).flow == FLOW_CALL;
+	       instruction_decode((struct bytes){ site->bytes, site->length }, 0).flow == FLOW_CALL;
 }
 
 static void emit_exits(struct stub_writer *writer, const struct redirect *function,

@@ -1,4 +1,4 @@
-/* allocators/machine.h: what placing probes needs to know of a processor.
+/* allocators/instruction.h: what placing probes needs to know of a processor.
  * Registers and conditions are numbered as in heapwatch/encoding.h. */
 #pragma once
 #include <stdbool.h>
@@ -65,9 +65,9 @@ struct instruction {
 	bool is_padding; /* does nothing, or only fills a gap */
 };
 
-struct instruction machine_decode(struct bytes code, uint64_t address);
+struct instruction instruction_decode(struct bytes code, uint64_t address);
 
 /* Whether the code might hold a direct call, jump or branch to one of these addresses. Far quicker
  * than decoding it. */
-bool machine_may_lead_to(struct bytes code, uint64_t address, const uint64_t *targets,
-			 size_t target_count);
+bool instructions_may_lead_to(struct bytes code, uint64_t address, const uint64_t *targets,
+			      size_t target_count);

@@ -1,4 +1,4 @@
-#include "allocators/machine.h"
+#include "allocators/instruction.h"
 
 #include <string.h>
 
@@ -243,7 +243,7 @@ static void find_idioms(const struct decoded *d, struct instruction *out)
 		out->tested = whole_register(to);
 }
 
-struct instruction machine_decode(struct bytes code, uint64_t address)
+struct instruction instruction_decode(struct bytes code, uint64_t address)
 {
 	struct instruction insn = {
 		.flow = FLOW_UNKNOWN,
@@ -282,8 +282,8 @@ struct instruction machine_decode(struct bytes code, uint64_t address)
 }
 
 /* Looks for a 32-bit distance after the last opcode byte of a call, jmp or jcc. */
-bool machine_may_lead_to(struct bytes code, uint64_t address, const uint64_t *targets,
-			 size_t target_count)
+bool instructions_may_lead_to(struct bytes code, uint64_t address, const uint64_t *targets,
+			      size_t target_count)
 {
 	int32_t distance;
 
