@@ -135,9 +135,10 @@ static __always_inline void call_tracer(const struct task_struct___wakeups *task
 
 static __always_inline bool wants_other_tracer(const struct pt_regs *regs, long result)
 {
-	return (call_number(regs) == __NR_prctl && call_first_argument(regs) == PR_SET_PTRACER) ||
-	       (call_number(regs) == __NR_ptrace && call_first_argument(regs) == PTRACE_TRACEME &&
-		result == -EPERM);
+	return ((long)syscall_number(regs) == __NR_prctl &&
+		SYSCALL_ARGUMENT(regs, 1) == PR_SET_PTRACER) ||
+	       ((long)syscall_number(regs) == __NR_ptrace &&
+		SYSCALL_ARGUMENT(regs, 1) == PTRACE_TRACEME && result == -EPERM);
 }
 
 SEC("tp_btf/sys_exit")
@@ -148,7 +149,7 @@ int on_call_exit(const __u64 *args)
 	struct task_struct *current = bpf_get_current_task_btf();
 	const struct task_struct___wakeups *task = (const struct task_struct___wakeups *)current;
 
-	if (result == -ERESTARTNOHAND && call_first_argument(regs) == greeting && !tracer) {
+	if (result == -ERESTARTNOHAND && SYSCALL_ARGUMENT(regs, 1) == greeting && !tracer) {
 		signal_pending_flag = signal_pending_flag_in(task->thread_info.flags);
 		tracer = bpf_get_current_task();
 	}
@@ -158,8 +159,8 @@ int on_call_exit(const __u64 *args)
 	if (!call)
 		return 0;
 
-	if (call->tid != tid || call->number != call_number(regs) || call->ended_ns)
-		*call = (struct hw_latest_call){ .tid = tid, .number = call_number(regs) };
+	if (call->tid != tid || call->number != (long)syscall_number(regs) || call->ended_ns)
+		*call = (struct hw_latest_call){ .tid = tid, .number = (long)syscall_number(regs) };
 	bool was_signalled = task->thread_info.flags & signal_pending_flag;
 	call->ended_ns = bpf_ktime_get_ns();
 	call->sleeps = task->nvcsw - call->sleeps;

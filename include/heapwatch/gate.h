@@ -25,4 +25,4 @@
 
 /* An anonymous mapping ignores its offset. This one marks the gate's tables, which are not the
  * program's own memory. */
-#define HW_GATE_MAP_OFFSET 0x68776000
+#define HW_GATE_MAP_OFFSET 0x68770000

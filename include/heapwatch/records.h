@@ -1,6 +1,5 @@
 /* heapwatch/records.h: what crosses the ring. */
 #pragma once
-#include "heapwatch/rule_cache.h"
 #include "heapwatch/unwind.h"
 
 #define HW_MAX_FRAMES 256

@@ -1,6 +1,7 @@
 /* base/cleanup.h: resources that are released when their scope ends.
  * GLib's own types use g_autoptr and g_autofree; these macros serve everything else. */
 #pragma once
+#include <dirent.h>
 #include <glib.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -27,4 +28,5 @@ static inline void auto_close(const int *fd)
 		close(*fd);
 }
 
+DEFINE_AUTO(DIR, closedir)
 DEFINE_AUTO(FILE, fclose)

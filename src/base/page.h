@@ -9,3 +9,9 @@ static inline uint64_t page_bytes(void)
 {
 	return UINT64_C(1) << page_shift;
 }
+
+/* What one page of eight-byte entries in a page table covers. */
+static inline uint64_t huge_page_bytes(void)
+{
+	return page_bytes() * (page_bytes() / 8);
+}

@@ -4,8 +4,8 @@
 
 #include "heapwatch/pending.h"
 #include "heapwatch/records.h"
+#include "heapwatch/rule_cache.h"
 #include "heapwatch/target.h"
-#include "heapwatch/unwind.h"
 
 /* The programs, the tables that do not shrink, and an idle heapwatch's heap and stacks. */
 #define FIXED_BYTES (6ULL << 20)

@@ -1,6 +1,5 @@
 #include "leaks/kernel_roots.h"
 
-#include <dirent.h>
 #include <linux/aio_abi.h>
 #include <signal.h>
 
@@ -24,8 +23,6 @@ struct kernel_search {
 	uint64_t task;
 	GArray *ring_files; /* of io_uring */
 };
-
-DEFINE_AUTO(DIR, closedir)
 
 static void add_word(struct kernel_search *search, uint64_t word)
 {

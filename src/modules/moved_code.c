@@ -6,6 +6,7 @@
 
 #include "base/page.h"
 #include "memory/mem_file.h"
+#include "proc/auxv.h"
 
 #define MAX_SEGMENTS 32
 /* How far the rest of a file can be from its code: segments are aligned to a huge page at most. */
@@ -106,18 +107,11 @@ static bool find_in_program(struct process *process, const struct map_entry *ent
 {
 	AUTO(close) int file = process_open_file(process, "exe", O_RDONLY);
 	struct code_query query = { process, entry, .file = file };
-	size_t bytes = 0;
-	g_autofree Elf64_auxv_t *facts = (void *)process_read_file(process, "auxv", &bytes);
-	if (!facts || !read_layout(file, &query.layout))
-		return false;
+	uint64_t start = auxv_find(process_live_tid(process), AT_ENTRY);
 
 	out->home = NULL;
-	for (size_t i = 0; i < bytes / sizeof(*facts); i++) {
-		if (facts[i].a_type == AT_ENTRY)
-			return find_with_bias(&query, facts[i].a_un.a_val - query.layout.entry,
-					      out);
-	}
-	return false;
+	return start && read_layout(file, &query.layout) &&
+	       find_with_bias(&query, start - query.layout.entry, out);
 }
 
 /* The nearest file on that side, past other pieces of moved code. */

@@ -1,18 +1,16 @@
 #include "proc/process.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/pidfd.h>
 
 #include "base/clock.h"
+#include "base/page.h"
 #include "proc/fields.h"
 #include "proc/files.h"
 #include "proc/maps_parser.h"
 #include "proc/sigcont_pipe.h"
-
-#define HUGE_PAGE_BYTES (2 << 20)
 
 #define EXITING_FLAG 0x4
 
@@ -24,8 +22,6 @@ struct process {
 	int root_fd;
 	int64_t started_unix_ns;
 };
-
-DEFINE_AUTO(DIR, closedir)
 
 static DIR *open_threads(const struct process *process)
 {
@@ -222,7 +218,7 @@ static uint64_t private_huge_bytes(struct process *process, uint64_t huge_bytes)
 	for (guint i = 0; i < entries->len; i++) {
 		const struct map_entry *entry = &g_array_index(entries, struct map_entry, i);
 		if (entry->path && entry->is_writable && !entry->is_shared &&
-		    (entry->start | entry->end) % HUGE_PAGE_BYTES == 0)
+		    (entry->start | entry->end) % huge_page_bytes() == 0)
 			room_bytes += entry->end - entry->start;
 	}
 	return MIN(huge_bytes, room_bytes);

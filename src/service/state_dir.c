@@ -1,6 +1,5 @@
 #include "service/state_dir.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
@@ -15,8 +14,6 @@
 static const char *const endings[] = {
 	".hw", ".txt", ".html", ".hw-wal", ".hw-journal", ".hw-shm"
 };
-
-DEFINE_AUTO(DIR, closedir)
 
 /* A service that was killed may have left a file half written. */
 static void remove_temporary_files(const char *path, int fd)

@@ -1,7 +1,5 @@
 #include "service/tracker.h"
 
-#include <dirent.h>
-
 #include "base/clock.h"
 
 struct tracker {
@@ -13,8 +11,6 @@ struct tracker {
 	uint64_t interval_ns;
 	uint64_t scan;
 };
-
-DEFINE_AUTO(DIR, closedir)
 
 static void take_outcome(void *context, const struct watch *watch, struct identity identity,
 			 enum outcome outcome, const char *why)

@@ -1,25 +1,12 @@
 /* system_call.h: the system call in the registers that a thread entered the kernel with. */
 #pragma once
-#include "vmlinux.h"
-
-#include <bpf/bpf_helpers.h>
-
-/* Negative if the thread is in none. */
-static __always_inline long call_number(const struct pt_regs *regs)
-{
-	return (long)regs->orig_ax;
-}
-
-static __always_inline __u64 call_first_argument(const struct pt_regs *regs)
-{
-	return regs->di;
-}
+#include "registers.h"
 
 /* The result replaces ENOSYS before the sys_exit tracepoint. */
 static __always_inline bool call_is_under_way(const struct pt_regs *regs)
 {
 	const long enosys = 38;
-	return call_number(regs) >= 0 && (long)regs->ax == -enosys;
+	return (long)syscall_number(regs) >= 0 && (long)regs->ax == -enosys;
 }
 
 /* TIF_SIGPENDING, from the flags of a thread that has it set. It is bit 2 in older kernels, and

@@ -16,7 +16,6 @@
 #include "proc/root.h"
 #include "ptrace/remote_calls.h"
 
-#define HUGE_PAGE_BYTES (2ULL << 20)
 #define HOLD_TIMEOUT_NS (2 * NS_PER_S)
 
 struct probed_code *probed_code_new(const struct module *module, uint64_t base)
@@ -172,7 +171,7 @@ static void map_pages(const struct mapper *mapper, struct process *process)
 
 		/* A page of hugetlbfs cannot be split. */
 		int rc = map_page(mapper, address, page_bytes());
-		if ((rc == -EINVAL ? map_page(mapper, address, HUGE_PAGE_BYTES) : rc) < 0)
+		if ((rc == -EINVAL ? map_page(mapper, address, huge_page_bytes()) : rc) < 0)
 			return;
 		g_array_unref(maps);
 		maps = maps_read(process);

@@ -1,7 +1,6 @@
-#include <Zydis/Zydis.h>
-#include <string.h>
-
 #include "leaks/constant.h"
+
+#include "machine/decoder.h"
 
 #define MOST_INSTRUCTIONS 16
 #define REGISTERS 16
@@ -26,51 +25,36 @@ static struct value known(uint64_t number)
 	return (struct value){ true, number };
 }
 
-static bool copy_from(struct bytes bytes, uint64_t offset, void *out, size_t size)
-{
-	struct bytes part = bytes_slice(bytes, offset, size);
-	if (part.data)
-		memcpy(out, part.data, size);
-	return part.data;
-}
-
-static struct bytes section_bytes(const struct elf_file *elf, const char *name)
-{
-	return elf_file_section_bytes(elf, elf_file_section(elf, name));
-}
-
 /* The pointer that the loader leaves at an address. */
 static struct value load(const struct elf_file *elf, uint64_t address)
 {
-	struct bytes relocations = section_bytes(elf, ".rela.dyn");
+	struct bytes relocations = elf_file_named_bytes(elf, ".rela.dyn");
 	Elf64_Rela relocation;
 	Elf64_Sym symbol;
 	uint64_t word;
 
-	for (size_t at = 0; copy_from(relocations, at, &relocation, sizeof(relocation));
+	for (size_t at = 0; bytes_copy(relocations, at, &relocation, sizeof(relocation));
 	     at += sizeof(relocation)) {
 		if (relocation.r_offset != address)
 			continue;
 		if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE)
 			return known(relocation.r_addend);
-		bool is_defined = copy_from(section_bytes(elf, ".dynsym"),
-					    ELF64_R_SYM(relocation.r_info) * sizeof(symbol),
-					    &symbol, sizeof(symbol)) &&
+		bool is_defined = bytes_copy(elf_file_named_bytes(elf, ".dynsym"),
+					     ELF64_R_SYM(relocation.r_info) * sizeof(symbol),
+					     &symbol, sizeof(symbol)) &&
 				  symbol.st_shndx != SHN_UNDEF;
 		return is_defined ? known(symbol.st_value + relocation.r_addend)
 				  : (struct value){ 0 };
 	}
-	return copy_from(elf_file_bytes_at(elf, address), 0, &word, sizeof(word))
+	return bytes_copy(elf_file_bytes_at(elf, address), 0, &word, sizeof(word))
 		       ? known(word)
 		       : (struct value){ 0 };
 }
 
 static struct value *register_of(struct state *state, ZydisRegister name)
 {
-	ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-	return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_GPR64
-		       ? &state->registers[ZydisRegisterGetId(whole)]
-		       : NULL;
+	uint8_t number = register_number(name);
+	return number == HW_NO_REGISTER ? NULL : &state->registers[number];
 }
 
 static bool is_local(const ZydisDecodedOperand *operand)
@@ -133,23 +117,19 @@ static bool run(struct state *state, ZydisMnemonic mnemonic, const ZydisDecodedO
 bool constant_result(const struct elf_file *elf, uint64_t function, uint64_t *result)
 {
 	struct state state = { .elf = elf, .next = function };
-	ZydisDecoder decoder;
 
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	for (int i = 0; i < MOST_INSTRUCTIONS; i++) {
 		struct bytes code = elf_file_bytes_at(elf, state.next);
-		ZydisDecodedInstruction info;
-		ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+		struct decoded next;
 
-		if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &info,
-							 operands)))
+		if (!decode_instruction(code.data, code.size, &next))
 			return false;
-		state.next += info.length;
-		if (info.mnemonic == ZYDIS_MNEMONIC_RET && state.registers[0].is_known) {
+		state.next += next.info.length;
+		if (next.info.mnemonic == ZYDIS_MNEMONIC_RET && state.registers[0].is_known) {
 			*result = state.registers[0].number;
 			return true;
 		}
-		if (!run(&state, info.mnemonic, operands))
+		if (!run(&state, next.info.mnemonic, next.operands))
 			return false;
 	}
 	return false;
