@@ -17,7 +17,6 @@ int capture_writer_append(struct capture_writer *writer, const struct snapshot *
 
 /* Compacts the capture and removes SQLite's side files, unless a reader still has it open. */
 void capture_writer_close(struct capture_writer *writer); /* accepts NULL */
-DEFINE_AUTO(struct capture_writer, capture_writer_close)
 
 /* A whole capture at once. `earlier` has struct snapshot *, oldest first, or is NULL. */
 int capture_write_stream(FILE *out, const GPtrArray *earlier, const struct snapshot *last,

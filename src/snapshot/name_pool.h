@@ -6,7 +6,6 @@
 struct name_pool *name_pool_new(void);
 struct name_pool *name_pool_ref(struct name_pool *pool);
 void name_pool_unref(struct name_pool *pool); /* accepts NULL */
-DEFINE_AUTO(struct name_pool, name_pool_unref)
 
 uint64_t name_pool_bytes(const struct name_pool *pool); /* about; for the thread that adds */
 
