@@ -1,6 +1,6 @@
 /* service/answers.h: what the service does for each request on its control socket. */
 #pragma once
-#include "service/holdings.h"
+#include "service/service_parts.h"
 #include "service/protocol.h"
 
 /* It waits for the profilers, so that the figures are of this moment. It gives up if the client's

@@ -2,7 +2,7 @@
  * own. It accepts on the default main context, whose thread makes all of these calls. */
 #pragma once
 #include "service/config.h"
-#include "service/holdings.h"
+#include "service/service_parts.h"
 
 struct control_socket;
 

@@ -1,7 +1,7 @@
 /* service/http.h: the read-only HTTP server, on a thread of its own. */
 #pragma once
 #include "service/config.h"
-#include "service/holdings.h"
+#include "service/service_parts.h"
 
 struct http;
 

@@ -1,6 +1,6 @@
 /* service/overview.h: all that status, the metrics and the index page tell, read at one time. */
 #pragma once
-#include "service/holdings.h"
+#include "service/service_parts.h"
 
 struct overview {
 	struct tracker_listing *listing;

@@ -3,7 +3,7 @@
 #pragma once
 #include "proc/proc_stat.h"
 #include "service/archive.h"
-#include "service/board.h"
+#include "service/snapshot_cache.h"
 
 #define NEVER UINT64_MAX /* as a time */
 

@@ -1,4 +1,4 @@
-#include "service/board.h"
+#include "service/snapshot_cache.h"
 
 /* Processes that ended earlier are only in their files. */
 #define ENDED_KEPT 8

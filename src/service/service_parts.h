@@ -1,4 +1,4 @@
-/* service/holdings.h: what clients are answered from. Any thread may use it. */
+/* service/service_parts.h: what clients are answered from. Any thread may use it. */
 #pragma once
 #include "service/replies.h"
 #include "service/tracker.h"

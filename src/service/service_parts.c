@@ -1,4 +1,4 @@
-#include "service/holdings.h"
+#include "service/service_parts.h"
 
 #include <errno.h>
 

@@ -1,4 +1,4 @@
-/* service/board.h: the latest snapshot of each profiled process, for whoever asks. Thread-safe,
+/* service/snapshot_cache.h: the latest snapshot of each profiled process, for whoever asks. Thread-safe,
  * and nothing slow happens under its lock, so no reader holds up a profiler. */
 #pragma once
 #include "snapshot/snapshot.h"
