@@ -11,7 +11,7 @@
 #define SNAPSHOT_PATIENCE_NS (240 * NS_PER_S)
 
 struct client_question {
-	const struct holdings *holdings;
+	const struct service_parts *parts;
 	struct query query;
 	bool json;
 };
@@ -19,7 +19,7 @@ struct client_question {
 static struct reply_head write_status(const void *context, FILE *out)
 {
 	const struct client_question *question = context;
-	AUTO(overview_free) struct overview *overview = overview_take(question->holdings);
+	AUTO(overview_free) struct overview *overview = overview_take(question->parts);
 
 	(question->json ? status_write_json : status_write_text)(out, overview);
 	return (struct reply_head){ 0 };
@@ -32,7 +32,7 @@ static struct reply_head write_capture(const void *context, FILE *out)
 	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 	struct error err;
 
-	int rc = holdings_snapshot(question->holdings, &question->query, &err, &snapshot);
+	int rc = service_parts_snapshot(question->parts, &question->query, &err, &snapshot);
 	if (rc == 0)
 		rc = capture_write_stream(out, NULL, snapshot, &err);
 	if (rc < 0)
@@ -40,29 +40,28 @@ static struct reply_head write_capture(const void *context, FILE *out)
 	return (struct reply_head){ .status = rc };
 }
 
-int answer_request(const struct holdings *holdings, const struct service_request *request,
+int answer_request(const struct service_parts *parts, const struct service_request *request,
 		   int client_fd, struct error *err, struct reply **out)
 {
-	struct client_question question = { holdings,
+	struct client_question question = { parts,
 					    { *request->watch ? request->watch : NULL, request->pid,
 					      request->with_ended },
 					    request->json };
 
 	if (request->kind == REQUEST_STATUS) {
-		tracker_refresh(holdings->tracker, &(struct query){ 0 }, STATUS_PATIENCE_NS);
-		*out = reply_make(holdings->replies, write_status, &question);
+		tracker_refresh(parts->tracker, &(struct query){ 0 }, STATUS_PATIENCE_NS);
+		*out = reply_make(parts->replies, write_status, &question);
 		return 0;
 	}
 	if (request->scans_leaks)
-		tracker_scan_leaks(holdings->tracker, &question.query);
-	if (!tracker_refresh(holdings->tracker, &question.query, SNAPSHOT_PATIENCE_NS))
+		tracker_scan_leaks(parts->tracker, &question.query);
+	if (!tracker_refresh(parts->tracker, &question.query, SNAPSHOT_PATIENCE_NS))
 		return error_set(err, -ETIMEDOUT,
 				 "the service is still naming stacks; try again later");
 
 	g_autofree char *key = protocol_format_request(request);
 	AUTO(reply_free)
-	struct reply *reply =
-		reply_await(holdings->replies, key, client_fd, write_capture, &question);
+	struct reply *reply = reply_await(parts->replies, key, client_fd, write_capture, &question);
 	if (!reply)
 		return error_set(err, -ECANCELED, "the service is busy or stopping; try again");
 	if (reply_head(reply).status < 0) {

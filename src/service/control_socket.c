@@ -19,7 +19,7 @@ struct control_socket {
 	char *group;
 	int fd;
 	guint accepting;
-	const struct holdings *holdings;
+	const struct service_parts *parts;
 	struct deadlines *deadlines;
 	GThreadPool *pool;
 	int clients; /* atomic */
@@ -83,7 +83,7 @@ static void serve(void *client, void *context)
 	int rc = read_request(fd, &err, &request);
 	deadlines_set(control->deadlines, fd, DEADLINE_ANSWER_NS);
 	if (rc == 0)
-		rc = answer_request(control->holdings, &request, fd, &err, &reply);
+		rc = answer_request(control->parts, &request, fd, &err, &reply);
 
 	deadlines_set(control->deadlines, fd, DEADLINE_REPLY_NS);
 	if (rc < 0)
@@ -182,7 +182,7 @@ static int open_listener(const char *path, struct error *err)
 	return MOVE_FD(fd);
 }
 
-int control_socket_start(const struct config *config, const struct holdings *holdings,
+int control_socket_start(const struct config *config, const struct service_parts *parts,
 			 struct error *err, struct control_socket **out)
 {
 	int fd = open_listener(config->socket, err);
@@ -195,7 +195,7 @@ int control_socket_start(const struct config *config, const struct holdings *hol
 		.group = g_strdup(config->group),
 		.fd = fd,
 		.accepting = g_unix_fd_add(fd, G_IO_IN, admit, control),
-		.holdings = holdings,
+		.parts = parts,
 		.deadlines = deadlines_new(),
 		.pool = g_thread_pool_new(serve, control, MAX_CLIENTS, FALSE, NULL),
 	};

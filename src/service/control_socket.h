@@ -6,7 +6,7 @@
 
 struct control_socket;
 
-int control_socket_start(const struct config *config, const struct holdings *holdings,
+int control_socket_start(const struct config *config, const struct service_parts *parts,
 			 struct error *err, struct control_socket **out);
 void control_socket_stop(struct control_socket *control);
 

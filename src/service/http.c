@@ -17,7 +17,7 @@
 
 struct http {
 	struct MHD_Daemon *server;
-	const struct holdings *holdings;
+	const struct service_parts *parts;
 	struct deadlines *deadlines;
 	GMutex lock;
 	GThreadPool *waiters; /* a thread for each request for a report; NULL once it is stopping */
@@ -104,7 +104,7 @@ static enum MHD_Result send_file(const struct exchange *exchange, int fd, const 
 static struct reply_head write_answer(const void *context, FILE *out)
 {
 	const struct exchange *exchange = context;
-	return routes_answer(exchange->http->holdings, &exchange->visit, out);
+	return routes_answer(exchange->http->parts, &exchange->visit, out);
 }
 
 static struct reply_head write_read_only(const void *context G_GNUC_UNUSED, FILE *out)
@@ -127,7 +127,7 @@ static void await_report(void *data, void *unused G_GNUC_UNUSED)
 		g_strdup_printf("%s %zd %zd %s%s", visit->path, length_of(visit->pid),
 				length_of(visit->watch), visit->pid ?: "", visit->watch ?: "");
 
-	exchange->reply = reply_await(exchange->http->holdings->replies, key, exchange->fd,
+	exchange->reply = reply_await(exchange->http->parts->replies, key, exchange->fd,
 				      write_answer, exchange);
 	MHD_resume_connection(exchange->connection);
 }
@@ -167,17 +167,17 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
 						       "watch") },
 	};
 	if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
-		exchange->reply = reply_make(http->holdings->replies, write_read_only, NULL);
+		exchange->reply = reply_make(http->parts->replies, write_read_only, NULL);
 		return send_reply(exchange);
 	}
 	if (routes_is_report(&exchange->visit))
 		return begin_report(exchange);
 
 	const char *content_type = NULL;
-	int file_fd = routes_open_file(http->holdings, &exchange->visit, &content_type);
+	int file_fd = routes_open_file(http->parts, &exchange->visit, &content_type);
 	if (file_fd >= 0)
 		return send_file(exchange, file_fd, content_type);
-	exchange->reply = reply_make(http->holdings->replies, write_answer, exchange);
+	exchange->reply = reply_make(http->parts->replies, write_answer, exchange);
 	return send_reply(exchange);
 }
 
@@ -197,7 +197,7 @@ static int open_listener(struct listen_address *address, struct error *err)
 	return MOVE_FD(fd);
 }
 
-int http_start(const struct listen_address *address, const struct holdings *holdings,
+int http_start(const struct listen_address *address, const struct service_parts *parts,
 	       struct error *err, struct http **out)
 {
 	struct listen_address bound = *address;
@@ -206,7 +206,7 @@ int http_start(const struct listen_address *address, const struct holdings *hold
 		return fd;
 
 	AUTO(http_stop) struct http *http = g_new(struct http, 1);
-	*http = (struct http){ NULL, holdings, deadlines_new(),
+	*http = (struct http){ NULL, parts, deadlines_new(),
 			       .waiters = g_thread_pool_new(await_report, NULL, MAX_CONNECTIONS,
 							    FALSE, NULL) };
 	http->server = MHD_start_daemon(

@@ -5,7 +5,7 @@
 
 struct http;
 
-int http_start(const struct listen_address *address, const struct holdings *holdings,
+int http_start(const struct listen_address *address, const struct service_parts *parts,
 	       struct error *err, struct http **out);
 void http_stop(struct http *http);
 DEFINE_AUTO(struct http, http_stop)

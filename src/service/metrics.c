@@ -88,21 +88,21 @@ static char *label_value(const char *untrusted)
 	return g_string_free(value, FALSE);
 }
 
-static void write_sample(FILE *out, const char *name, const struct posting *posting, double value)
+static void write_sample(FILE *out, const char *name, const struct cache_entry *entry, double value)
 {
-	g_autofree char *comm = label_value(posting->process->comm);
+	g_autofree char *comm = label_value(entry->process->comm);
 
 	if (!isnan(value))
 		fprintf(out, "heapwatch_%s{watch=\"%s\",comm=\"%s\",pid=\"%u\"} %.16g\n", name,
-			posting->watch, comm, posting->process->pid, value);
+			entry->watch, comm, entry->process->pid, value);
 }
 
 static void write_derived(FILE *out, const struct derived_family *family, const GArray *running)
 {
 	declare(out, family->name, family->help);
 	for (guint i = 0; i < running->len; i++) {
-		const struct posting *posting = &g_array_index(running, struct posting, i);
-		write_sample(out, family->name, posting, family->derive(posting->process));
+		const struct cache_entry *entry = &g_array_index(running, struct cache_entry, i);
+		write_sample(out, family->name, entry, family->derive(entry->process));
 	}
 }
 
@@ -114,9 +114,9 @@ static void write_figure(FILE *out, const struct figure *figure, size_t offset,
 		return;
 	declare(out, figure->prometheus[0], figure->prometheus[1]);
 	for (guint i = 0; i < running->len; i++) {
-		const struct posting *posting = &g_array_index(running, struct posting, i);
-		int64_t value = figure_get(figure, (const char *)posting->process + offset);
-		write_sample(out, figure->prometheus[0], posting, measured(value));
+		const struct cache_entry *entry = &g_array_index(running, struct cache_entry, i);
+		int64_t value = figure_get(figure, (const char *)entry->process + offset);
+		write_sample(out, figure->prometheus[0], entry, measured(value));
 	}
 }
 
@@ -140,16 +140,16 @@ static void write_processes(FILE *out, const GArray *running)
 	write_figures(out, quality_figures, running);
 }
 
-static void write_watches(FILE *out, const struct overview *overview, struct board *board)
+static void write_watches(FILE *out, const struct overview *overview, struct snapshot_cache *cache)
 {
 	guint watches = overview->listing->watches->len;
 
 	declare(out, "processes", "Processes that a watch matches, by their state.");
 	for (guint i = 0; i < watches; i++) {
-		for (enum standing standing = 0; standing < LISTED_STANDINGS; standing++)
+		for (enum tracked_state state = 0; state < LISTED_STATES; state++)
 			fprintf(out, "heapwatch_processes{watch=\"%s\",state=\"%s\"} %u\n",
-				overview_watch(overview, i)->name, standing_name(standing),
-				overview_count(overview, i, standing));
+				overview_watch(overview, i)->name, tracked_state_name(state),
+				overview_count(overview, i, state));
 	}
 	declare(out, "ended_total", "Profiles that have ended, by the reason.");
 	for (guint i = 0; i < watches; i++) {
@@ -157,7 +157,7 @@ static void write_watches(FILE *out, const struct overview *overview, struct boa
 		for (enum end_reason reason = END_EXITED; reason < END_REASONS; reason++)
 			fprintf(out, "heapwatch_ended_total{watch=\"%s\",reason=\"%s\"} %ju\n",
 				watch, end_reason_name(reason),
-				(uintmax_t)board_ended(board, watch, reason));
+				(uintmax_t)snapshot_cache_ended(cache, watch, reason));
 	}
 }
 
@@ -167,10 +167,10 @@ static void write_single(FILE *out, const char *name, uintmax_t value, const cha
 	fprintf(out, "heapwatch_%s %ju\n", name, value);
 }
 
-void metrics_write(FILE *out, const struct overview *overview, struct board *board)
+void metrics_write(FILE *out, const struct overview *overview, struct snapshot_cache *cache)
 {
 	write_processes(out, overview->running);
-	write_watches(out, overview, board);
+	write_watches(out, overview, cache);
 	write_single(out, "disk_bytes", overview->archive.used_bytes, "Captures and reports.");
 	write_single(out, "disk_failures_total", overview->archive.failures,
 		     "Captures and reports that could not be written.");

@@ -5,4 +5,4 @@
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-void metrics_write(FILE *out, const struct overview *overview, struct board *board);
+void metrics_write(FILE *out, const struct overview *overview, struct snapshot_cache *cache);

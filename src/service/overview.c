@@ -1,11 +1,11 @@
 #include "service/overview.h"
 
-struct overview *overview_take(const struct holdings *holdings)
+struct overview *overview_take(const struct service_parts *parts)
 {
 	struct overview *overview = g_new(struct overview, 1);
-	*overview = (struct overview){ tracker_list(holdings->tracker),
-				       board_find(holdings->board, &(struct query){ 0 }),
-				       archive_state(holdings->archive) };
+	*overview = (struct overview){ tracker_list(parts->tracker),
+				       snapshot_cache_find(parts->cache, &(struct query){ 0 }),
+				       archive_state(parts->archive) };
 	return overview;
 }
 
@@ -16,12 +16,12 @@ void overview_free(struct overview *overview)
 	g_free(overview);
 }
 
-guint overview_count(const struct overview *overview, guint watch, enum standing standing)
+guint overview_count(const struct overview *overview, guint watch, enum tracked_state state)
 {
 	guint count = 0;
 	for (guint i = 0; i < overview->listing->rows->len; i++) {
 		const struct tracked_row *row = overview_row(overview, i);
-		count += row->watch == watch && row->standing == standing;
+		count += row->watch == watch && row->state == state;
 	}
 	return count;
 }
@@ -29,11 +29,11 @@ guint overview_count(const struct overview *overview, guint watch, enum standing
 const struct process_snapshot *overview_profile(const struct overview *overview,
 						const struct tracked_row *row)
 {
-	for (guint i = 0; row->standing == STANDING_PROFILED && i < overview->running->len; i++) {
-		const struct posting *posting =
-			&g_array_index(overview->running, struct posting, i);
-		if (posting->process->pid == row->pid)
-			return posting->process;
+	for (guint i = 0; row->state == TRACKED_PROFILED && i < overview->running->len; i++) {
+		const struct cache_entry *entry =
+			&g_array_index(overview->running, struct cache_entry, i);
+		if (entry->process->pid == row->pid)
+			return entry->process;
 	}
 	return NULL;
 }

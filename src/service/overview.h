@@ -4,11 +4,11 @@
 
 struct overview {
 	struct tracker_listing *listing;
-	GArray *running; /* struct posting */
+	GArray *running; /* struct cache_entry */
 	struct archive_state archive;
 };
 
-struct overview *overview_take(const struct holdings *holdings);
+struct overview *overview_take(const struct service_parts *parts);
 void overview_free(struct overview *overview);
 DEFINE_AUTO(struct overview, overview_free)
 
@@ -22,7 +22,7 @@ static inline const struct watch *overview_watch(const struct overview *overview
 	return overview->listing->watches->pdata[index];
 }
 
-guint overview_count(const struct overview *overview, guint watch, enum standing standing);
+guint overview_count(const struct overview *overview, guint watch, enum tracked_state state);
 
 /* The row's latest snapshot, or NULL unless it is profiled and has one. */
 const struct process_snapshot *overview_profile(const struct overview *overview,

@@ -189,7 +189,7 @@ static void drop_if_unprobed(struct profiler *profiler, const struct process_sna
 
 enum snapshot_scope {
 	SCOPE_DEPARTED,
-	SCOPE_BOARD,   /* running processes too, but not for their captures */
+	SCOPE_CACHE,   /* running processes too, but not for their captures */
 	SCOPE_CAPTURE, /* all, for everyone */
 };
 
@@ -204,7 +204,7 @@ static void post_snapshot(struct profiler *profiler, enum snapshot_scope scope)
 	else if (source->snapshot(source, &(struct error){ 0 }, &snapshot) < 0)
 		return;
 
-	board_post(profiler->outputs.board, watch, snapshot);
+	snapshot_cache_post(profiler->outputs.cache, watch, snapshot);
 	for (guint i = 0; i < snapshot->processes->len; i++) {
 		struct process_snapshot *process = snapshot->processes->pdata[i];
 		enum end_reason reason = process->end.reason;
@@ -254,7 +254,7 @@ static bool run_command(struct profiler *profiler, const struct profiler_command
 		break;
 	case COMMAND_REFRESH:
 		if (profiler->engine)
-			post_snapshot(profiler, SCOPE_BOARD);
+			post_snapshot(profiler, SCOPE_CACHE);
 		g_async_queue_push(command->served, profiler);
 		g_async_queue_unref(command->served);
 		break;

@@ -17,7 +17,7 @@ enum outcome {
 };
 
 struct profiler_outputs {
-	struct board *board;
+	struct snapshot_cache *cache;
 	struct archive *archive;
 	/* Called on the profiler's thread. `why` comes with a refusal. */
 	void (*report)(void *context, const struct watch *watch, struct identity identity,
@@ -36,7 +36,7 @@ void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64
 void profiler_attach(struct profiler *profiler, struct identity identity);
 void profiler_detach(struct profiler *profiler, struct identity identity); /* if it is attached */
 void profiler_scan_leaks(struct profiler *profiler, uint32_t pid);	   /* 0 for all */
-/* Posts fresh snapshots to the board, and then pushes an item to `served`. */
+/* Posts fresh snapshots to the cache, and then pushes an item to `served`. */
 void profiler_refresh(struct profiler *profiler, GAsyncQueue *served);
 
 void profiler_stop(struct profiler *profiler); /* detaches, and posts the last snapshots */

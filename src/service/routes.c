@@ -34,8 +34,9 @@ static struct reply_head refuse(FILE *out, int status, const char *why)
 	return (struct reply_head){ status, TEXT, 0 };
 }
 
-static struct reply_head profile(const struct holdings *holdings, const struct profile_route *route,
-				 const struct visit *visit, FILE *out)
+static struct reply_head profile(const struct service_parts *parts,
+				 const struct profile_route *route, const struct visit *visit,
+				 FILE *out)
 {
 	guint64 pid = 0;
 	if (visit->pid && !g_ascii_string_to_unsigned(visit->pid, 10, 1, G_MAXINT32, &pid, NULL))
@@ -43,8 +44,8 @@ static struct reply_head profile(const struct holdings *holdings, const struct p
 
 	struct error err;
 	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
-	if (holdings_snapshot(holdings, &(struct query){ visit->watch, pid, false }, &err,
-			      &snapshot) < 0)
+	if (service_parts_snapshot(parts, &(struct query){ visit->watch, pid, false }, &err,
+				   &snapshot) < 0)
 		return refuse(out, MHD_HTTP_NOT_FOUND, err.text);
 
 	const struct report_format *format;
@@ -56,7 +57,7 @@ static struct reply_head profile(const struct holdings *holdings, const struct p
 	return (struct reply_head){ MHD_HTTP_OK, route->content_type, 0 };
 }
 
-int routes_open_file(const struct holdings *holdings, const struct visit *visit,
+int routes_open_file(const struct service_parts *parts, const struct visit *visit,
 		     const char **content_type)
 {
 	if (!g_str_has_prefix(visit->path, REPORTS))
@@ -67,7 +68,7 @@ int routes_open_file(const struct holdings *holdings, const struct visit *visit,
 	if (!state_dir_is_own(name) || !(is_html || g_str_has_suffix(name, ".txt")))
 		return -1;
 	*content_type = is_html ? HTML : TEXT;
-	return openat(archive_state(holdings->archive).directory_fd, name,
+	return openat(archive_state(parts->archive).directory_fd, name,
 		      O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
 }
 
@@ -85,11 +86,11 @@ bool routes_is_report(const struct visit *visit)
 	return find_profile_route(visit) != NULL;
 }
 
-struct reply_head routes_answer(const struct holdings *holdings, const struct visit *visit,
+struct reply_head routes_answer(const struct service_parts *parts, const struct visit *visit,
 				FILE *out)
 {
 	if (routes_is_report(visit))
-		return profile(holdings, find_profile_route(visit), visit, out);
+		return profile(parts, find_profile_route(visit), visit, out);
 	if (g_str_has_prefix(visit->path, REPORTS))
 		return refuse(out, MHD_HTTP_NOT_FOUND, "there is no such report; / lists them");
 
@@ -99,10 +100,10 @@ struct reply_head routes_answer(const struct holdings *holdings, const struct vi
 			      "there is no such page; try /, /metrics, /debug/pprof/heap, "
 			      "/debug/pprof/allocs or /report.json");
 
-	AUTO(overview_free) struct overview *overview = overview_take(holdings);
+	AUTO(overview_free) struct overview *overview = overview_take(parts);
 	if (is_index)
 		status_write_html(out, overview);
 	else
-		metrics_write(out, overview, holdings->board);
+		metrics_write(out, overview, parts->cache);
 	return (struct reply_head){ MHD_HTTP_OK, is_index ? HTML : METRICS_CONTENT_TYPE, 0 };
 }

@@ -13,9 +13,9 @@ struct visit {
 bool routes_is_report(const struct visit *visit);
 
 /* A descriptor of the saved report that the visit names, or -1 if the answer is not a file. */
-int routes_open_file(const struct holdings *holdings, const struct visit *visit,
+int routes_open_file(const struct service_parts *parts, const struct visit *visit,
 		     const char **content_type);
 
 /* Any other answer. Its status is HTTP's. */
-struct reply_head routes_answer(const struct holdings *holdings, const struct visit *visit,
+struct reply_head routes_answer(const struct service_parts *parts, const struct visit *visit,
 				FILE *out);

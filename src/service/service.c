@@ -17,7 +17,7 @@
 struct service {
 	const char *config_path;
 	struct config *config;
-	struct holdings holdings;
+	struct service_parts parts;
 	struct control_socket *control;
 	struct http *http; /* or NULL */
 	bool stopping;
@@ -50,7 +50,7 @@ static int serve_http(struct service *service, const struct listen_address *addr
 		      struct error *err)
 {
 	g_clear_pointer(&service->http, http_stop);
-	return address->length ? http_start(address, &service->holdings, err, &service->http) : 0;
+	return address->length ? http_start(address, &service->parts, err, &service->http) : 0;
 }
 
 static int move_http(struct service *service, const struct listen_address *wanted,
@@ -93,9 +93,9 @@ static int reload(struct service *service, struct error *err)
 	keep_until_restart("socket", old->socket, &config->socket);
 	keep_until_restart("group", old->group, &config->group);
 	config->max_memory_bytes = own_memory_fit_cap(config->max_memory_bytes);
-	archive_set_limits(service->holdings.archive, config);
-	replies_set_memory_cap(service->holdings.replies, config->max_memory_bytes);
-	tracker_configure(service->holdings.tracker, config);
+	archive_set_limits(service->parts.archive, config);
+	replies_set_memory_cap(service->parts.replies, config->max_memory_bytes);
+	tracker_configure(service->parts.tracker, config);
 	config_free(old);
 	service->config = MOVE(config);
 	return 0;
@@ -152,7 +152,7 @@ static gboolean tick(void *context)
 	struct service *service = context;
 
 	if (!service->reloader)
-		tracker_scan(service->holdings.tracker);
+		tracker_scan(service->parts.tracker);
 	control_socket_tick(service->control);
 	if (!service->reloader && service->http)
 		http_tick(service->http);
@@ -162,23 +162,23 @@ static gboolean tick(void *context)
 
 static int start(struct service *service, struct error *err)
 {
-	struct holdings *holdings = &service->holdings;
+	struct service_parts *parts = &service->parts;
 
 	int rc = config_load(service->config_path, err, &service->config);
 	if (rc == 0)
 		rc = requirements_check(err);
 	if (rc == 0)
-		rc = archive_start(service->config, err, &holdings->archive);
+		rc = archive_start(service->config, err, &parts->archive);
 	if (rc < 0)
 		return rc;
 
 	service->config->max_memory_bytes = own_memory_fit_cap(service->config->max_memory_bytes);
-	holdings->replies = replies_new();
-	replies_set_memory_cap(holdings->replies, service->config->max_memory_bytes);
-	holdings->board = board_new();
-	holdings->tracker = tracker_new(holdings->board, holdings->archive);
-	tracker_configure(holdings->tracker, service->config);
-	rc = control_socket_start(service->config, holdings, err, &service->control);
+	parts->replies = replies_new();
+	replies_set_memory_cap(parts->replies, service->config->max_memory_bytes);
+	parts->cache = snapshot_cache_new();
+	parts->tracker = tracker_new(parts->cache, parts->archive);
+	tracker_configure(parts->tracker, service->config);
+	rc = control_socket_start(service->config, parts, err, &service->control);
 	return rc < 0 ? rc : serve_http(service, &service->config->listen, err);
 }
 
@@ -186,10 +186,10 @@ static void stop(struct service *service)
 {
 	g_clear_pointer(&service->http, http_stop);
 	g_clear_pointer(&service->control, control_socket_stop);
-	g_clear_pointer(&service->holdings.replies, replies_free);
-	g_clear_pointer(&service->holdings.tracker, tracker_free);
-	g_clear_pointer(&service->holdings.archive, archive_stop);
-	g_clear_pointer(&service->holdings.board, board_free);
+	g_clear_pointer(&service->parts.replies, replies_free);
+	g_clear_pointer(&service->parts.tracker, tracker_free);
+	g_clear_pointer(&service->parts.archive, archive_stop);
+	g_clear_pointer(&service->parts.cache, snapshot_cache_free);
 	g_clear_pointer(&service->config, config_free);
 }
 

@@ -14,18 +14,19 @@ static bool has_watch(struct tracker *tracker, const char *name)
 	return false;
 }
 
-int holdings_snapshot(const struct holdings *holdings, const struct query *query, struct error *err,
-		      struct snapshot **out)
+int service_parts_snapshot(const struct service_parts *parts, const struct query *query,
+			   struct error *err, struct snapshot **out)
 {
-	if (query->watch && !has_watch(holdings->tracker, query->watch))
+	if (query->watch && !has_watch(parts->tracker, query->watch))
 		return error_set(err, -ENOENT, "there is no [watch %s]; see heapwatch status",
 				 query->watch);
 
-	AUTO(snapshot_unref) struct snapshot *snapshot = board_snapshot(holdings->board, query);
+	AUTO(snapshot_unref)
+	struct snapshot *snapshot = snapshot_cache_collect(parts->cache, query);
 	if (query->pid && !snapshot->processes->len) {
 		snapshot_unref(snapshot);
-		snapshot = board_snapshot(holdings->board,
-					  &(struct query){ query->watch, query->pid, true });
+		snapshot = snapshot_cache_collect(
+			parts->cache, &(struct query){ query->watch, query->pid, true });
 	}
 	if (query->pid && !snapshot->processes->len)
 		return error_set(err, -ESRCH,

@@ -3,14 +3,14 @@
 #include "service/replies.h"
 #include "service/tracker.h"
 
-struct holdings {
-	struct board *board;
+struct service_parts {
+	struct snapshot_cache *cache;
 	struct archive *archive;
 	struct tracker *tracker;
 	struct replies *replies;
 };
 
-/* From the board. It is an error to name a watch or a process that is not there, but a snapshot
+/* From the cache. It is an error to name a watch or a process that is not there, but a snapshot
  * may be empty. A process that is named and no longer runs is given as it ended. */
-int holdings_snapshot(const struct holdings *holdings, const struct query *query, struct error *err,
-		      struct snapshot **out);
+int service_parts_snapshot(const struct service_parts *parts, const struct query *query,
+			   struct error *err, struct snapshot **out);

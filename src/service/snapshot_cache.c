@@ -3,140 +3,144 @@
 /* Processes that ended earlier are only in their files. */
 #define ENDED_KEPT 8
 
-struct board {
+struct snapshot_cache {
 	GMutex lock;
-	GArray *postings;
-	GQueue ended;	     /* struct process_snapshot *, borrowed from postings; oldest first */
+	GArray *entries;
+	GQueue ended;	     /* struct process_snapshot *, borrowed from entries; oldest first */
 	GHashTable *endings; /* watch -> uint64_t[END_REASONS] */
 };
 
-static void clear_posting(void *data)
+static void clear_entry(void *data)
 {
-	struct posting *posting = data;
-	g_free(posting->watch);
-	process_snapshot_unref(posting->process);
+	struct cache_entry *entry = data;
+	g_free(entry->watch);
+	process_snapshot_unref(entry->process);
 }
 
-static GArray *postings_new(void)
+static GArray *entries_new(void)
 {
-	GArray *postings = g_array_new(FALSE, FALSE, sizeof(struct posting));
-	g_array_set_clear_func(postings, clear_posting);
-	return postings;
+	GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct cache_entry));
+	g_array_set_clear_func(entries, clear_entry);
+	return entries;
 }
 
-static struct posting *posting_at(const GArray *postings, guint index)
+static struct cache_entry *entry_at(const GArray *entries, guint index)
 {
-	return &g_array_index(postings, struct posting, index);
+	return &g_array_index(entries, struct cache_entry, index);
 }
 
-static struct posting copy_of(const char *watch, struct process_snapshot *process, int64_t time_ns)
+static struct cache_entry copy_of(const char *watch, struct process_snapshot *process,
+				  int64_t time_ns)
 {
-	return (struct posting){ g_strdup(watch), process_snapshot_ref(process), time_ns };
+	return (struct cache_entry){ g_strdup(watch), process_snapshot_ref(process), time_ns };
 }
 
-struct board *board_new(void)
+struct snapshot_cache *snapshot_cache_new(void)
 {
-	struct board *board = g_new0(struct board, 1);
-	board->postings = postings_new();
-	board->endings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	return board;
+	struct snapshot_cache *cache = g_new0(struct snapshot_cache, 1);
+	cache->entries = entries_new();
+	cache->endings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	return cache;
 }
 
-void board_free(struct board *board)
+void snapshot_cache_free(struct snapshot_cache *cache)
 {
-	g_array_unref(board->postings);
-	g_queue_clear(&board->ended);
-	g_hash_table_unref(board->endings);
-	g_free(board);
+	g_array_unref(cache->entries);
+	g_queue_clear(&cache->ended);
+	g_hash_table_unref(cache->endings);
+	g_free(cache);
 }
 
-static bool answers(const struct posting *posting, const struct query *query)
+static bool answers(const struct cache_entry *entry, const struct query *query)
 {
-	return (!query->watch || g_ascii_strcasecmp(posting->watch, query->watch) == 0) &&
-	       (!query->pid || posting->process->pid == query->pid) &&
-	       (query->with_ended || posting->process->end.reason == END_RUNNING);
+	return (!query->watch || g_ascii_strcasecmp(entry->watch, query->watch) == 0) &&
+	       (!query->pid || entry->process->pid == query->pid) &&
+	       (query->with_ended || entry->process->end.reason == END_RUNNING);
 }
 
-static void replace(struct board *board, struct posting fresh)
+static void replace(struct snapshot_cache *cache, struct cache_entry fresh)
 {
 	struct query same = { fresh.watch, fresh.process->pid, false };
 
-	for (guint i = 0; i < board->postings->len; i++) {
-		struct posting *posting = posting_at(board->postings, i);
-		if (answers(posting, &same)) {
-			clear_posting(posting);
-			*posting = fresh;
+	for (guint i = 0; i < cache->entries->len; i++) {
+		struct cache_entry *entry = entry_at(cache->entries, i);
+		if (answers(entry, &same)) {
+			clear_entry(entry);
+			*entry = fresh;
 			return;
 		}
 	}
-	g_array_append_val(board->postings, fresh);
+	g_array_append_val(cache->entries, fresh);
 }
 
-static void note_ending(struct board *board, const char *watch, struct process_snapshot *process)
+static void note_ending(struct snapshot_cache *cache, const char *watch,
+			struct process_snapshot *process)
 {
-	uint64_t *counts = g_hash_table_lookup(board->endings, watch);
+	uint64_t *counts = g_hash_table_lookup(cache->endings, watch);
 	if (!counts) {
 		counts = g_new0(uint64_t, END_REASONS);
-		g_hash_table_insert(board->endings, g_strdup(watch), counts);
+		g_hash_table_insert(cache->endings, g_strdup(watch), counts);
 	}
 	counts[process->end.reason]++;
 
-	g_queue_push_tail(&board->ended, process);
-	if (board->ended.length <= ENDED_KEPT)
+	g_queue_push_tail(&cache->ended, process);
+	if (cache->ended.length <= ENDED_KEPT)
 		return;
-	const struct process_snapshot *oldest = g_queue_pop_head(&board->ended);
+	const struct process_snapshot *oldest = g_queue_pop_head(&cache->ended);
 	guint index = 0;
-	while (posting_at(board->postings, index)->process != oldest)
+	while (entry_at(cache->entries, index)->process != oldest)
 		index++;
-	g_array_remove_index(board->postings, index);
+	g_array_remove_index(cache->entries, index);
 }
 
-void board_post(struct board *board, const char *watch, const struct snapshot *snapshot)
+void snapshot_cache_post(struct snapshot_cache *cache, const char *watch,
+			 const struct snapshot *snapshot)
 {
-	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&board->lock);
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&cache->lock);
 
 	for (guint i = 0; i < snapshot->processes->len; i++) {
 		struct process_snapshot *process = snapshot->processes->pdata[i];
-		replace(board, copy_of(watch, process, snapshot->wall_time_ns));
+		replace(cache, copy_of(watch, process, snapshot->wall_time_ns));
 		if (process->end.reason != END_RUNNING)
-			note_ending(board, watch, process);
+			note_ending(cache, watch, process);
 	}
 }
 
-GArray *board_find(struct board *board, const struct query *query)
+GArray *snapshot_cache_find(struct snapshot_cache *cache, const struct query *query)
 {
-	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&board->lock);
-	GArray *found = postings_new();
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&cache->lock);
+	GArray *found = entries_new();
 
-	for (guint i = 0; i < board->postings->len; i++) {
-		const struct posting *posting = posting_at(board->postings, i);
-		if (!answers(posting, query))
+	for (guint i = 0; i < cache->entries->len; i++) {
+		const struct cache_entry *entry = entry_at(cache->entries, i);
+		if (!answers(entry, query))
 			continue;
-		struct posting copy =
-			copy_of(posting->watch, posting->process, posting->wall_time_ns);
+		struct cache_entry copy =
+			copy_of(entry->watch, entry->process, entry->wall_time_ns);
 		g_array_append_val(found, copy);
 	}
 	return found;
 }
 
-struct snapshot *board_snapshot(struct board *board, const struct query *query)
+struct snapshot *snapshot_cache_collect(struct snapshot_cache *cache, const struct query *query)
 {
-	g_autoptr(GArray) found = board_find(board, query);
+	g_autoptr(GArray) found = snapshot_cache_find(cache, query);
 	struct snapshot *snapshot = snapshot_new();
 
 	snapshot->wall_time_ns = g_get_real_time() * 1000;
 	for (guint i = 0; i < found->len; i++) {
-		const struct posting *posting = posting_at(found, i);
-		g_ptr_array_add(snapshot->processes, process_snapshot_ref(posting->process));
-		if (posting->process->end.reason == END_RUNNING)
-			snapshot->wall_time_ns = MIN(snapshot->wall_time_ns, posting->wall_time_ns);
+		const struct cache_entry *entry = entry_at(found, i);
+		g_ptr_array_add(snapshot->processes, process_snapshot_ref(entry->process));
+		if (entry->process->end.reason == END_RUNNING)
+			snapshot->wall_time_ns = MIN(snapshot->wall_time_ns, entry->wall_time_ns);
 	}
 	return snapshot;
 }
 
-uint64_t board_ended(struct board *board, const char *watch, enum end_reason reason)
+uint64_t snapshot_cache_ended(struct snapshot_cache *cache, const char *watch,
+			      enum end_reason reason)
 {
-	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&board->lock);
-	const uint64_t *counts = g_hash_table_lookup(board->endings, watch);
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&cache->lock);
+	const uint64_t *counts = g_hash_table_lookup(cache->endings, watch);
 	return counts ? counts[reason] : 0;
 }

@@ -1,16 +1,17 @@
-/* service/snapshot_cache.h: the latest snapshot of each profiled process, for whoever asks. Thread-safe,
- * and nothing slow happens under its lock, so no reader holds up a profiler. */
+/* service/snapshot_cache.h: the latest snapshot of each profiled process, for whoever asks.
+ * Thread-safe, and nothing slow happens under its lock, so no reader holds up a profiler. */
 #pragma once
 #include "snapshot/snapshot.h"
 
 #define END_REASONS (END_BUDGET + 1)
 
-struct board;
+struct snapshot_cache;
 
-struct board *board_new(void);
-void board_free(struct board *board);
+struct snapshot_cache *snapshot_cache_new(void);
+void snapshot_cache_free(struct snapshot_cache *cache);
 
-void board_post(struct board *board, const char *watch, const struct snapshot *snapshot);
+void snapshot_cache_post(struct snapshot_cache *cache, const char *watch,
+			 const struct snapshot *snapshot);
 
 struct query {
 	const char *watch; /* or NULL for any */
@@ -18,17 +19,18 @@ struct query {
 	bool with_ended;   /* the last few to end, too */
 };
 
-struct posting {
+struct cache_entry {
 	char *watch;
 	struct process_snapshot *process;
 	int64_t wall_time_ns;
 };
 
-/* struct posting, in the order that the processes were first posted. */
-GArray *board_find(struct board *board, const struct query *query);
+/* struct cache_entry, in the order that the processes were first posted. */
+GArray *snapshot_cache_find(struct snapshot_cache *cache, const struct query *query);
 
 /* The same as one snapshot, which has the time of its stalest process. */
-struct snapshot *board_snapshot(struct board *board, const struct query *query);
+struct snapshot *snapshot_cache_collect(struct snapshot_cache *cache, const struct query *query);
 
 /* How many of a watch's profiles have ended for a reason, since the service started. */
-uint64_t board_ended(struct board *board, const char *watch, enum end_reason reason);
+uint64_t snapshot_cache_ended(struct snapshot_cache *cache, const char *watch,
+			      enum end_reason reason);

@@ -42,7 +42,7 @@ static GStrv cells_of(const struct overview *overview, const struct tracked_row 
 	cells[COLUMN_WATCH] = g_strdup(overview_watch(overview, row->watch)->name);
 	cells[COLUMN_PID] = g_strdup_printf("%u", row->pid);
 	cells[COLUMN_NAME] = text_printable(profile ? profile->comm : row->comm);
-	cells[COLUMN_STATE] = g_strdup(standing_name(row->standing));
+	cells[COLUMN_STATE] = g_strdup(tracked_state_name(row->state));
 	cells[COLUMN_ANON] = g_strdup(amount_plain_bytes(anon_bytes_of(row, profile)).text);
 	cells[COLUMN_LIVE] =
 		g_strdup(profile ? amount_bytes(profile, profile->totals.live_bytes).text : "-");
@@ -148,7 +148,7 @@ static void write_json_row(struct json_stream *json, const struct overview *over
 	json_stream_string(json, "watch", overview_watch(overview, row->watch)->name);
 	json_stream_int(json, "pid", row->pid);
 	json_stream_string(json, "comm", profile ? profile->comm : row->comm);
-	json_stream_string(json, "state", standing_name(row->standing));
+	json_stream_string(json, "state", tracked_state_name(row->state));
 	json_stream_string(json, "why", row->why);
 	json_stream_int(json, "anon_bytes", anon_bytes_of(row, profile));
 	json_stream_int(json, "live_bytes", profile ? profile->totals.live_bytes : NOT_MEASURED);

@@ -16,14 +16,14 @@
 
 #define READINGS_PER_WINDOW 8
 
-const char *standing_name(enum standing standing)
+const char *tracked_state_name(enum tracked_state state)
 {
-	static const char *const names[LISTED_STANDINGS] = {
-		[STANDING_FOLLOWED] = "followed",	[STANDING_WAITING] = "waiting",
-		[STANDING_PROFILED] = "profiled",	[STANDING_FINISHED] = "finished",
-		[STANDING_OVER_BUDGET] = "over_budget", [STANDING_REFUSED] = "refused",
+	static const char *const names[LISTED_STATES] = {
+		[TRACKED_FOLLOWED] = "followed",       [TRACKED_WAITING] = "waiting",
+		[TRACKED_PROFILED] = "profiled",       [TRACKED_FINISHED] = "finished",
+		[TRACKED_OVER_BUDGET] = "over_budget", [TRACKED_REFUSED] = "refused",
 	};
-	return names[standing];
+	return names[state];
 }
 
 #define SAY(tracked, priority, event, ...)                                                         \
@@ -40,31 +40,31 @@ struct tracked *tracked_new(const struct proc_stat *stat)
 	return tracked;
 }
 
-static void enter(struct tracked *tracked, enum standing standing, uint64_t due_ns)
+static void enter(struct tracked *tracked, enum tracked_state state, uint64_t due_ns)
 {
-	if (tracked->has_profiler && standing != STANDING_PROFILED) {
+	if (tracked->has_profiler && state != TRACKED_PROFILED) {
 		tracked->has_profiler = false;
 		tracked->active->busy--;
 	}
 	g_free(MOVE(tracked->growth));
 	g_free(MOVE(tracked->why));
 	tracked->anon_bytes = NOT_MEASURED;
-	tracked->standing = standing;
+	tracked->state = state;
 	tracked->due_ns = due_ns;
-	if (standing >= LISTED_STANDINGS)
+	if (state >= LISTED_STATES)
 		tracked->active = NULL;
 }
 
 void tracked_free(struct tracked *tracked)
 {
-	enter(tracked, STANDING_IGNORED, NEVER);
+	enter(tracked, TRACKED_IGNORED, NEVER);
 	g_free(tracked);
 }
 
 void tracked_reset(struct tracked *tracked)
 {
 	bool ignored = tracked->stat.off_limits;
-	enter(tracked, ignored ? STANDING_IGNORED : STANDING_UNMATCHED, NEVER);
+	enter(tracked, ignored ? TRACKED_IGNORED : TRACKED_UNMATCHED, NEVER);
 	tracked->match_ns = 0;
 	tracked->seen_first_ns = clock_now_ns();
 	tracked->refusals = 0;
@@ -90,19 +90,19 @@ static struct active_watch *match(struct tracked *tracked, const GPtrArray *watc
 
 static void assign(struct tracked *tracked, struct active_watch *active)
 {
-	enter(tracked, STANDING_UNMATCHED, NEVER);
+	enter(tracked, TRACKED_UNMATCHED, NEVER);
 	tracked->refusals = 0;
 	tracked->active = active;
 	if (active)
 		enter(tracked,
-		      active->watch->when_growing.bytes ? STANDING_FOLLOWED : STANDING_WAITING, 0);
+		      active->watch->when_growing.bytes ? TRACKED_FOLLOWED : TRACKED_WAITING, 0);
 }
 
 /* Such a process keeps its watch when it is renamed, unless an earlier watch now matches it. */
 static bool has_had_probes(const struct tracked *tracked)
 {
-	return tracked->has_profiler || tracked->standing == STANDING_FINISHED ||
-	       tracked->standing == STANDING_OVER_BUDGET;
+	return tracked->has_profiler || tracked->state == TRACKED_FINISHED ||
+	       tracked->state == TRACKED_OVER_BUDGET;
 }
 
 /* A process mostly calls exec or changes its cgroup while it is young. */
@@ -119,7 +119,7 @@ static void rematch(struct tracked *tracked, const GPtrArray *watches, uint64_t 
 		return;
 	if (tracked->has_profiler)
 		profiler_detach(tracked->active->profiler, tracked->stat.identity);
-	else if (first != tracked->active || (renamed && tracked->standing == STANDING_REFUSED))
+	else if (first != tracked->active || (renamed && tracked->state == TRACKED_REFUSED))
 		assign(tracked, first);
 }
 
@@ -141,7 +141,7 @@ static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_n
 	SAY(tracked, LOG_NOTICE, "grew", "has grown by %s within %s, to %s",
 	    units_size((int64_t)rise).text, units_time(rule.window_ns).text,
 	    units_size((int64_t)bytes).text);
-	enter(tracked, STANDING_WAITING, 0);
+	enter(tracked, TRACKED_WAITING, 0);
 }
 
 static void hand_over(struct tracked *tracked)
@@ -163,27 +163,27 @@ static void hand_over(struct tracked *tracked)
 void tracked_advance(struct tracked *tracked, const GPtrArray *watches, uint64_t now_ns,
 		     uint64_t interval_ns)
 {
-	if (tracked->standing != STANDING_IGNORED && now_ns >= tracked->match_ns)
+	if (tracked->state != TRACKED_IGNORED && now_ns >= tracked->match_ns)
 		rematch(tracked, watches, now_ns, interval_ns);
 	if (now_ns < tracked->due_ns)
 		return;
-	if (tracked->standing == STANDING_OVER_BUDGET)
+	if (tracked->state == TRACKED_OVER_BUDGET)
 		assign(tracked, match(tracked, watches));
-	if (tracked->standing == STANDING_FOLLOWED)
+	if (tracked->state == TRACKED_FOLLOWED)
 		follow(tracked, now_ns, interval_ns);
-	if (tracked->standing == STANDING_WAITING)
+	if (tracked->state == TRACKED_WAITING)
 		hand_over(tracked);
 }
 
 static void take_refusal(struct tracked *tracked, const char *why)
 {
 	if (++tracked->refusals < ATTEMPTS) {
-		enter(tracked, STANDING_WAITING,
+		enter(tracked, TRACKED_WAITING,
 		      clock_now_ns() + tracked->refusals * RETRY_AFTER_NS);
 		return;
 	}
 	SAY(tracked, LOG_WARNING, "refused", "cannot be profiled: %s", why);
-	enter(tracked, STANDING_REFUSED, NEVER);
+	enter(tracked, TRACKED_REFUSED, NEVER);
 	tracked->why = g_strdup(why);
 }
 
@@ -196,29 +196,29 @@ void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const c
 	case OUTCOME_ATTACHED:
 		SAY(tracked, LOG_INFO, "attached", "is being profiled: %s", mode_name(watch->mode));
 		tracked->refusals = 0;
-		enter(tracked, STANDING_PROFILED, NEVER);
+		enter(tracked, TRACKED_PROFILED, NEVER);
 		break;
 	case OUTCOME_REFUSED:
 		take_refusal(tracked, why);
 		break;
 	case OUTCOME_NO_MEMORY:
-		enter(tracked, STANDING_WAITING, clock_now_ns() + interval_ns);
+		enter(tracked, TRACKED_WAITING, clock_now_ns() + interval_ns);
 		break;
 	case OUTCOME_DETACHED:
 		tracked->match_ns = 0;
 		if (watch->when_growing.bytes)
-			enter(tracked, STANDING_FOLLOWED, 0);
+			enter(tracked, TRACKED_FOLLOWED, 0);
 		else
-			enter(tracked, STANDING_FINISHED, NEVER);
+			enter(tracked, TRACKED_FINISHED, NEVER);
 		break;
 	case OUTCOME_OVER_BUDGET:
-		enter(tracked, STANDING_OVER_BUDGET,
+		enter(tracked, TRACKED_OVER_BUDGET,
 		      clock_now_ns() + (INTERVALS_AFTER_BUDGET * interval_ns
 					<< MIN(tracked->times_over_budget, MOST_DOUBLINGS)));
 		tracked->times_over_budget++;
 		break;
 	case OUTCOME_GONE:
-		enter(tracked, STANDING_IGNORED, NEVER);
+		enter(tracked, TRACKED_IGNORED, NEVER);
 		break;
 	}
 }

@@ -3,19 +3,19 @@
 #include "service/growth.h"
 #include "service/profiler.h"
 
-enum standing {
-	STANDING_FOLLOWED, /* with no probes, until it grows */
-	STANDING_WAITING,  /* for its probes, or for room under max_processes or max_memory */
-	STANDING_PROFILED,
-	STANDING_FINISHED, /* its profile_for is over */
-	STANDING_OVER_BUDGET,
-	STANDING_REFUSED,
-	STANDING_UNMATCHED, /* this and the next are never listed */
-	STANDING_IGNORED,
+enum tracked_state {
+	TRACKED_FOLLOWED, /* with no probes, until it grows */
+	TRACKED_WAITING,  /* for its probes, or for room under max_processes or max_memory */
+	TRACKED_PROFILED,
+	TRACKED_FINISHED, /* its profile_for is over */
+	TRACKED_OVER_BUDGET,
+	TRACKED_REFUSED,
+	TRACKED_UNMATCHED, /* this and the next are never listed */
+	TRACKED_IGNORED,
 };
-#define LISTED_STANDINGS STANDING_UNMATCHED
+#define LISTED_STATES TRACKED_UNMATCHED
 
-const char *standing_name(enum standing standing);
+const char *tracked_state_name(enum tracked_state state);
 
 /* A watch in force. */
 struct active_watch {
@@ -31,10 +31,10 @@ struct tracked {
 	uint64_t scan;	/* the last that saw it */
 	uint64_t seen_first_ns;
 	uint64_t match_ns; /* when it is next matched against the watches */
-	uint64_t due_ns;   /* when its standing next calls for something */
+	uint64_t due_ns;   /* when its state next calls for something */
 
-	enum standing standing;
-	struct active_watch *active; /* NULL unless the standing is listed */
+	enum tracked_state state;
+	struct active_watch *active; /* NULL unless the state is listed */
 	bool has_profiler;	     /* it was handed over, and has not been given back */
 	struct growth *growth;
 	int64_t anon_bytes;

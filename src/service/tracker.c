@@ -25,10 +25,10 @@ static void take_outcome(void *context, const struct watch *watch, struct identi
 		tracked_take_outcome(tracked, outcome, why, tracker->interval_ns);
 }
 
-struct tracker *tracker_new(struct board *board, struct archive *archive)
+struct tracker *tracker_new(struct snapshot_cache *cache, struct archive *archive)
 {
 	struct tracker *tracker = g_new0(struct tracker, 1);
-	tracker->outputs = (struct profiler_outputs){ board, archive, take_outcome, tracker };
+	tracker->outputs = (struct profiler_outputs){ cache, archive, take_outcome, tracker };
 	tracker->watches = g_ptr_array_new();
 	tracker->by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)tracked_free);
 	return tracker;
@@ -50,8 +50,7 @@ static void reconsider(void *pid G_GNUC_UNUSED, void *value, void *retired)
 {
 	struct tracked *tracked = value;
 	tracked->match_ns = 0;
-	if (tracked->standing == STANDING_REFUSED ||
-	    g_ptr_array_find(retired, tracked->active, NULL))
+	if (tracked->state == TRACKED_REFUSED || g_ptr_array_find(retired, tracked->active, NULL))
 		tracked_reset(tracked);
 }
 
@@ -163,7 +162,7 @@ struct tracker_listing *tracker_list(struct tracker *tracker)
 			continue;
 		struct tracked_row row = { .watch = tracked->active->rank,
 					   .pid = tracked->stat.identity.pid,
-					   .standing = tracked->standing,
+					   .state = tracked->state,
 					   .anon_bytes = tracked->anon_bytes };
 		memcpy(row.comm, tracked->stat.comm, sizeof(row.comm));
 		row.why = g_strdup(tracked->why);

@@ -8,7 +8,7 @@
 struct tracker;
 
 /* The first four are for one thread at a time. */
-struct tracker *tracker_new(struct board *board, struct archive *archive);
+struct tracker *tracker_new(struct snapshot_cache *cache, struct archive *archive);
 void tracker_free(struct tracker *tracker); /* once every target is detached and posted */
 
 /* A watch that has not changed keeps its profiles, but for those that an earlier one now matches.
@@ -20,7 +20,7 @@ struct tracked_row {
 	uint32_t watch; /* index into the watches */
 	uint32_t pid;
 	char comm[16];
-	enum standing standing;
+	enum tracked_state state;
 	int64_t anon_bytes; /* as last followed, or NOT_MEASURED */
 	char *why;	    /* it was refused, or NULL */
 };
@@ -34,7 +34,7 @@ struct tracker_listing *tracker_list(struct tracker *tracker);
 void tracker_listing_free(struct tracker_listing *listing);
 DEFINE_AUTO(struct tracker_listing, tracker_listing_free)
 
-/* Returns when the board has snapshots of this moment for the query, or false if that
+/* Returns when the cache has snapshots of this moment for the query, or false if that
  * takes too long. */
 bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_t patience_ns);
 
