@@ -20,9 +20,9 @@ $(LINT)/format: $(C_FILES) .clang-format
 	$(Q)clang-format --dry-run --Werror $(C_FILES)
 	@mkdir -p $(@D) && touch $@
 
-$(LINT)/layers: $(filter src/%,$(C_FILES)) scripts/check_layers.py
+$(LINT)/layers: $(filter src/% include/% bpf/%,$(C_FILES)) $(OBJECTS) scripts/check_layers.py
 	$(call say,LAYERS,src)
-	$(Q)$(PYTHON) scripts/check_layers.py src
+	$(Q)$(PYTHON) scripts/check_layers.py $(ARCH) $(BUILD)/obj
 	@mkdir -p $(@D) && touch $@
 
 $(LINT)/shell: $(SHELL_FILES)
