@@ -2,7 +2,6 @@
 
 #include <glib.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "machine/abi.h"
 #include "symbols/frame_table.h"

@@ -3,7 +3,6 @@
 #include "leaks/frame_aliases.h"
 #include "leaks/suppressions.h"
 #include "modules/modules.h"
-#include "snapshot/figures.h"
 
 struct matcher {
 	const struct process_snapshot *process;

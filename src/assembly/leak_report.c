@@ -2,7 +2,6 @@
 
 #include "assembly/leak_excuses.h"
 #include "modules/modules.h"
-#include "snapshot/figures.h"
 #include "symbols/names.h"
 #include "unwind/code_map.h"
 

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "capture/checksum.h"
-#include "snapshot/figures.h"
 #include "snapshot/moments.h"
 
 #define MOST_SNAPSHOTS 128

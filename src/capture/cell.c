@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "snapshot/leaks.h"
-
 static const struct cell null = { .type = SQLITE_NULL };
 
 struct cell cell_of_integer(int64_t value)

@@ -3,7 +3,6 @@
 #include <zlib.h>
 
 #include "capture/cell.h"
-#include "snapshot/figures.h"
 
 static uint64_t mix(uint64_t state, uint64_t value)
 {

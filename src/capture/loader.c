@@ -4,7 +4,6 @@
 #include <math.h>
 
 #include "capture/checksum.h"
-#include "snapshot/figures.h"
 #include "snapshot/name_pool.h"
 
 /* Far above what a walk takes; it keeps recursion over a stack tree bounded. */

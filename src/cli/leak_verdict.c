@@ -2,7 +2,6 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "snapshot/figures.h"
 #include "snapshot/leak_proof.h"
 #include "snapshot/leaks.h"
 

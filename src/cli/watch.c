@@ -1,5 +1,4 @@
 /* The main command: attach or launch, show how it goes, and report at the end. */
-#include <errno.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"

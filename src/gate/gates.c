@@ -5,7 +5,6 @@
 #include <linux/kcmp.h>
 #include <sys/file.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/page.h"

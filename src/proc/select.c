@@ -1,6 +1,5 @@
 #include "proc/select.h"
 
-#include "base/cleanup.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
 #include "proc/files.h"

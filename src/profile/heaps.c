@@ -1,7 +1,6 @@
 #include "profile/heaps.h"
 
 #include "base/clock.h"
-#include "profile/account.h"
 
 /* Each doubt walks the whole live set, so one that closely follows another reaches ahead. */
 #define FREQUENT_DOUBT_NS (10 * NS_PER_MS)

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "snapshot/figures.h"
 #include "snapshot/leaks.h"
 #include "snapshot/unjudged.h"
 

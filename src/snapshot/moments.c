@@ -1,6 +1,5 @@
 #include "snapshot/moments.h"
 
-#include "snapshot/figures.h"
 #include "snapshot/snapshot_size.h"
 
 #define MOST_IN_MEMORY 32

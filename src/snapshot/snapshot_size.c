@@ -1,7 +1,5 @@
 #include "snapshot/snapshot_size.h"
 
-#include "snapshot/leaks.h"
-
 /* An array's header, or malloc's for a string. */
 #define ARRAY_BYTES 64
 #define STRING_BYTES 32

@@ -1,7 +1,6 @@
 #include "engine/control/leak_check.h"
 
 #include <errno.h>
-#include <sys/wait.h>
 
 #include "base/clock.h"
 #include "engine/control/leak_judge.h"
@@ -9,7 +8,6 @@
 #include "engine/control/slowdown.h"
 #include "leaks/scan.h"
 #include "memory/maps.h"
-#include "profile/account.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/hold.h"
 

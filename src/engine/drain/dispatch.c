@@ -4,7 +4,6 @@
 #include "engine/drain/translate.h"
 #include "event_log/event_log.h"
 #include "leaks/footprint.h"
-#include "profile/account.h"
 
 #define SIDE_EVENTS_PER_STEP 8192
 

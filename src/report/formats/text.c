@@ -1,7 +1,6 @@
 #include "report/formats/text.h"
 
 #include "report/ranking.h"
-#include "report/text/amounts.h"
 #include "report/text/leak_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"

@@ -1,8 +1,6 @@
 #include "report/views/findings.h"
 
 #include "base/clock.h"
-#include "base/text.h"
-#include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "report/text/leak_text.h"
 #include "report/text/styled.h"
