@@ -44,13 +44,6 @@ static bool has_moved_on(const struct stack_stats *now, const struct stack_stats
 	return now->node == NO_NODE && now->usage.allocs < then->usage.allocs;
 }
 
-/* Bytes allocated and temporary blocks alone, as may differ between two runs, make no row. */
-static bool is_change(struct usage change)
-{
-	change.alloc_bytes = change.temporary = 0;
-	return !figures_are_zero(usage_figures, &change);
-}
-
 static void add_stack_change(struct process_snapshot *process, const struct stack_stats *now,
 			     const struct stack_stats *then)
 {
@@ -63,7 +56,7 @@ static void add_stack_change(struct process_snapshot *process, const struct stac
 				(struct estimate){ &then->usage, then->live_bytes_error }, process);
 	if (has_moved_on(now, then))
 		figures_subtract(usage_figures, &process->totals, &change.usage);
-	else if (is_change(change.usage))
+	else if (!figures_are_zero(usage_figures, &change.usage))
 		g_array_append_val(process->stacks, change);
 }
 

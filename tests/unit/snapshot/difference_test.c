@@ -56,6 +56,45 @@ Test(difference, holds_what_changed_and_adds_up_to_the_totals)
 	cr_expect_eq(change->since_ns, NS_PER_S);
 }
 
+Test(difference, a_stack_that_allocated_as_often_but_more_bytes_has_a_row)
+{
+	AUTO(snapshot_unref) struct snapshot *base = snapshot_new();
+	AUTO(snapshot_unref) struct snapshot *now = snapshot_new();
+	build_stack(build_process(base, 7, "svc"), "parse < main",
+		    (struct usage){ .allocs = 5, .frees = 5, .alloc_bytes = 100 });
+	build_stack(build_process(now, 8, "svc"), "parse < main",
+		    (struct usage){ .allocs = 5, .frees = 5, .alloc_bytes = 900 });
+
+	AUTO(snapshot_unref) struct snapshot *changes = snapshot_compare(now, base);
+	const struct process_snapshot *change = snapshot_process(changes, 0);
+
+	cr_expect_eq(change->totals.alloc_bytes, 800);
+	cr_assert_eq(change->stacks->len, 1);
+	cr_expect_eq(process_stack(change, 0)->usage.alloc_bytes, 800);
+}
+
+Test(difference, a_warning_of_unseen_growth_is_of_its_own_span)
+{
+	AUTO(snapshot_unref) struct snapshot *then = snapshot_new();
+	AUTO(snapshot_unref) struct snapshot *now = snapshot_new();
+	struct process_snapshot *before = build_process(then, 7, "svc");
+	struct process_snapshot *after = build_process(now, 7, "svc");
+	build_stack(after, "main", held(1, 100));
+	after->memory.anon_at_attach_bytes = 0;
+	after->memory.anon_bytes = 100 << 20;
+	figure_warnings_add(after);
+	cr_assert_eq(warning_at(after->warnings, 0)->numbers[0], 100 << 20);
+
+	before->memory.anon_bytes = 90 << 20;
+	AUTO(snapshot_unref) struct snapshot *some = snapshot_since(now, then);
+	before->memory.anon_bytes = 100 << 20;
+	AUTO(snapshot_unref) struct snapshot *none = snapshot_since(now, then);
+
+	cr_assert_eq(snapshot_process(some, 0)->warnings->len, 1);
+	cr_expect_eq(warning_at(snapshot_process(some, 0)->warnings, 0)->numbers[0], 10 << 20);
+	cr_expect_eq(snapshot_process(none, 0)->warnings->len, 0);
+}
+
 Test(difference, a_program_started_by_exec_is_not_compared_with_the_one_before)
 {
 	AUTO(snapshot_unref) struct snapshot *then = snapshot_new();
