@@ -25,7 +25,7 @@ struct module_code {
 static int compare_addresses(const void *left, const void *right)
 {
 	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 static const void *find_address(GArray *sorted, uint64_t address)
@@ -95,15 +95,15 @@ struct module_code *code_new(const struct elf_file *elf, const struct elf_file *
 	code->elf = elf;
 	code->frames = frame_header_of(elf);
 
-	code->starts = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	code->copies = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	code->starts = ARRAY_OF(uint64_t);
+	code->copies = ARRAY_OF(uint64_t);
 	read_starts(code, elf);
 	if (debug)
 		read_starts(code, debug);
 	g_array_sort(code->starts, compare_addresses);
 	g_array_sort(code->copies, compare_addresses);
 
-	code->slots = g_array_new(FALSE, FALSE, sizeof(struct got_slot));
+	code->slots = ARRAY_OF(struct got_slot);
 	read_slots(code, ".rela.plt");
 	read_slots(code, ".rela.dyn");
 	g_array_sort(code->slots, compare_addresses);

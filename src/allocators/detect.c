@@ -181,8 +181,7 @@ static const struct elf_function *lookup_c_function(const struct detector *detec
 
 static struct allocator_entry *entry_at(const struct detection *found, uint64_t address)
 {
-	for (size_t i = 0; i < found->entries->len; i++) {
-		struct allocator_entry *entry = found->entries->pdata[i];
+	FOR_EACH_POINTER(struct allocator_entry, entry, found->entries) {
 		if (entry->address == address)
 			return entry;
 	}
@@ -193,14 +192,10 @@ static struct allocator_entry *add_entry(struct detector *detector, const char *
 					 const char *name, const struct entry_point *point,
 					 const struct elf_function *function)
 {
-	struct allocator_entry *entry = g_new(struct allocator_entry, 1);
-	*entry = (struct allocator_entry){
-		.name = g_strconcat(prefix, name, NULL),
-		.point = point,
-		.address = function->address,
-		.size = function->size,
-		.is_indirect = function->type == STT_GNU_IFUNC,
-	};
+	struct allocator_entry *entry =
+		NEW(struct allocator_entry, .name = g_strconcat(prefix, name, NULL), .point = point,
+		    .address = function->address, .size = function->size,
+		    .is_indirect = function->type == STT_GNU_IFUNC);
 	g_ptr_array_add(detector->found->entries, entry);
 	return entry;
 }
@@ -265,9 +260,7 @@ static void add_if_unlisted(struct detector *detector, const struct elf_function
 	    g_str_has_prefix(function->name, "_Z") || detector->found->entries->len >= MAX_ENTRIES)
 		return;
 
-	for (guint i = 0; i < detector->families->len; i++) {
-		const struct name_prefix *family =
-			&g_array_index(detector->families, struct name_prefix, i);
+	FOR_EACH(const struct name_prefix, family, detector->families) {
 		if (!g_str_has_prefix(function->name, family->prefix))
 			continue;
 
@@ -360,10 +353,10 @@ int detect_allocators(const struct elf_file *elf, const struct elf_file *debug, 
 
 	AUTO(detection_free) struct detection *found = g_new0(struct detection, 1);
 	found->entries = g_ptr_array_new_with_free_func(entry_free);
-	found->mappers = g_array_new(FALSE, FALSE, sizeof(struct span));
+	found->mappers = ARRAY_OF(struct span);
 	detector.found = found;
 
-	g_autoptr(GArray) families = g_array_new(FALSE, FALSE, sizeof(struct name_prefix));
+	g_autoptr(GArray) families = ARRAY_OF(struct name_prefix);
 	detector.families = families;
 	add_known(&detector);
 	if (families->len)

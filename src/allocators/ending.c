@@ -26,10 +26,8 @@ struct endings {
 
 struct endings *endings_new(struct flow_graph *graph, const struct allocator *allocator)
 {
-	struct endings *endings = g_new(struct endings, 1);
-	*endings = (struct endings){ graph, allocator, g_ptr_array_new(),
-				     g_hash_table_new_full(NULL, NULL, NULL, g_free) };
-	return endings;
+	return NEW(struct endings, graph, allocator, g_ptr_array_new(),
+		   g_hash_table_new_full(NULL, NULL, NULL, g_free));
 }
 
 void endings_free(struct endings *endings)
@@ -208,8 +206,7 @@ static void find_ways_on(const struct endings *endings)
 {
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
 
-	for (guint i = 0; i < endings->nodes->len; i++) {
-		struct node *node = endings->nodes->pdata[i];
+	FOR_EACH_POINTER(struct node, node, endings->nodes) {
 		if (node->insn.flow == FLOW_RETURN || node->insn.flow == FLOW_UNKNOWN)
 			g_ptr_array_add(pending, node);
 	}
@@ -242,8 +239,7 @@ void endings_solve(struct endings *endings, GHashTable *probed)
 	g_autoptr(GPtrArray) pending = g_ptr_array_new();
 
 	find_ways_on(endings);
-	for (guint i = 0; i < endings->nodes->len; i++) {
-		struct node *node = endings->nodes->pdata[i];
+	FOR_EACH_POINTER(struct node, node, endings->nodes) {
 		if (node_returns(node) || node_leaves(node)) {
 			facts_of(endings, node)->ending = ending_at_end(node);
 			facts_of(endings, node)->is_settled = true;

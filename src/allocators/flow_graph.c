@@ -261,25 +261,17 @@ static void node_free(void *node)
 
 struct flow_graph *flow_graph_new(const struct module_code *code, const struct detection *detection)
 {
-	struct flow_graph *graph = g_new(struct flow_graph, 1);
-	*graph = (struct flow_graph){
-		.code = code,
-		.detection = detection,
-		.nodes = g_ptr_array_new_with_free_func(node_free),
-		.by_address = g_tree_new(compare_keys),
-		.computed_jumps = g_ptr_array_new(),
-		.steps_left = MAX_STEPS,
-	};
+	struct flow_graph *graph =
+		NEW(struct flow_graph, .code = code, .detection = detection,
+		    .nodes = g_ptr_array_new_with_free_func(node_free),
+		    .by_address = g_tree_new(compare_keys), .computed_jumps = g_ptr_array_new(),
+		    .steps_left = MAX_STEPS);
 
-	for (size_t i = 0; i < detection->entries->len; i++) {
-		const struct allocator_entry *entry = detection->entries->pdata[i];
+	FOR_EACH_POINTER(const struct allocator_entry, entry, detection->entries)
 		node_at(graph, entry->address)->point = entry->point;
-	}
 	link_pending(graph);
-	for (size_t i = 0; i < detection->entries->len; i++) {
-		const struct allocator_entry *entry = detection->entries->pdata[i];
+	FOR_EACH_POINTER(const struct allocator_entry, entry, detection->entries)
 		sweep(graph, (struct span){ entry->address, entry->address + entry->size });
-	}
 	for (size_t i = 0; i < graph->computed_jumps->len; i++) {
 		follow_table(graph, graph->computed_jumps->pdata[i]);
 		if (i < MAX_GUESSES && !detection->allocator->is_libc)
@@ -325,7 +317,7 @@ GPtrArray *flow_graph_reach(struct flow_graph *graph, struct node *start)
 
 GArray *flow_graph_spans(const struct flow_graph *graph)
 {
-	GArray *spans = g_array_new(FALSE, FALSE, sizeof(struct span));
+	GArray *spans = ARRAY_OF(struct span);
 
 	for (GTreeNode *at = g_tree_node_first(graph->by_address); at; at = g_tree_node_next(at)) {
 		const struct node *node = g_tree_node_value(at);

@@ -31,8 +31,7 @@ static void add_entry(const struct exit_planner *exits, struct placed_probe *pro
 	g_autoptr(GPtrArray) nodes = flow_graph_reach(graph, flow_graph_entry(graph, probe->entry));
 	bool returns = false, leaves = false;
 
-	for (guint i = 0; i < nodes->len; i++) {
-		const struct node *node = nodes->pdata[i];
+	FOR_EACH_POINTER(const struct node, node, nodes) {
 		returns |= node_returns(node);
 		leaves |= node_leaves(node);
 		if (node->address && node->insn.flow == FLOW_UNKNOWN)
@@ -47,7 +46,7 @@ static void add_entry(const struct exit_planner *exits, struct placed_probe *pro
 static GArray *find_ways_in(const struct endings *endings)
 {
 	const GPtrArray *nodes = endings_nodes(endings);
-	GArray *ways = g_array_new(FALSE, FALSE, sizeof(struct way_in));
+	GArray *ways = ARRAY_OF(struct way_in);
 
 	for (guint i = 0; i < nodes->len; i++) {
 		struct way_in way = { .to = nodes->pdata[i] };
@@ -174,7 +173,7 @@ static void choose_stepped(const struct exit_planner *exits, struct way_in way)
 static void choose_probes(const struct exit_planner *exits)
 {
 	g_autoptr(GArray) ways = find_ways_in(exits->endings);
-	g_autoptr(GArray) branches = g_array_new(FALSE, FALSE, sizeof(struct way_in));
+	g_autoptr(GArray) branches = ARRAY_OF(struct way_in);
 
 	for (guint i = 0; i < ways->len; i++) {
 		struct way_in way = g_array_index(ways, struct way_in, i);
@@ -208,8 +207,7 @@ static void place_chosen(const struct exit_planner *exits)
 {
 	const GPtrArray *nodes = endings_nodes(exits->endings);
 
-	for (guint i = 0; i < nodes->len; i++) {
-		const struct node *node = nodes->pdata[i];
+	FOR_EACH_POINTER(const struct node, node, nodes) {
 		if (!is_chosen(exits, node) || is_followed_by_chosen(exits, node))
 			continue;
 

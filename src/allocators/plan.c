@@ -83,8 +83,7 @@ static int place_all(struct planner *planner, struct error *err)
 	const struct detection *detection = planner->detection;
 	const struct allocator_entry *missed_free = NULL;
 
-	for (size_t i = 0; i < detection->entries->len; i++) {
-		struct allocator_entry *entry = detection->entries->pdata[i];
+	FOR_EACH_POINTER(struct allocator_entry, entry, detection->entries) {
 		bool frees = !hw_call_has_exits(entry->point->call) ||
 			     entry->point->call == HW_CALL_RESIZE;
 		enum entry_outcome outcome = place_entry(&planner->placement, entry);
@@ -186,7 +185,7 @@ static void write_redirects(const struct planner *planner, struct plan *plan)
 {
 	const struct placement *placement = &planner->placement;
 	g_autoptr(GHashTable) done = g_hash_table_new(NULL, NULL);
-	GArray *redirects = g_array_new(FALSE, FALSE, sizeof(struct redirect));
+	GArray *redirects = ARRAY_OF(struct redirect);
 	struct redirect_source source = { placement->graph, planner->code, planner->elf, false };
 	plan->needs_tls = source.needs_tls = redirect_needs_tls(&source, planner->detection);
 	plan->springboard = springboard_find(planner->elf);
@@ -238,7 +237,7 @@ static struct plan *write_plan(const struct planner *planner, const char *prefix
 {
 	struct plan *plan = g_new0(struct plan, 1);
 	plan->names = g_string_chunk_new(256);
-	plan->spans = g_array_new(FALSE, FALSE, sizeof(struct span));
+	plan->spans = ARRAY_OF(struct span);
 	plan->allocator = planner->detection->allocator->name;
 	plan->is_libc = planner->detection->allocator->is_libc;
 	plan->warnings = list_warnings(planner, prefix);

@@ -31,9 +31,8 @@ void named_frames_clear(struct named_frames *frames)
 struct assembly *assembly_new(struct modules *modules)
 {
 	struct assembly *assembly = g_new(struct assembly, 1);
-	*assembly =
-		(struct assembly){ modules, g_array_new(FALSE, FALSE, sizeof(struct process_parts)),
-				   g_array_new(FALSE, FALSE, sizeof(struct unnamed_frame)) };
+	*assembly = (struct assembly){ modules, ARRAY_OF(struct process_parts),
+				       ARRAY_OF(struct unnamed_frame) };
 	return assembly;
 }
 
@@ -61,20 +60,17 @@ static int compare_places(const void *left, const void *right)
 
 	if (a->module != b->module)
 		return a->module < b->module ? -1 : 1;
-	return (a->offset > b->offset) - (a->offset < b->offset);
+	return COMPARE(a->offset, b->offset);
 }
 
 /* In order, so that only one unit of one module's debug information has to fit in memory. */
 static void name_frames(const struct assembly *assembly)
 {
 	g_array_sort(assembly->unnamed, compare_places);
-	for (guint i = 0; i < assembly->unnamed->len; i++) {
-		const struct unnamed_frame *next =
-			&g_array_index(assembly->unnamed, struct unnamed_frame, i);
+	FOR_EACH(const struct unnamed_frame, next, assembly->unnamed)
 		next->named->locations->pdata[next->index] = (void *)frame_names_get(
 			next->named->names, modules_get(assembly->modules, next->frame.module),
 			&next->frame);
-	}
 }
 
 static void complete(const struct process_parts *parts, const GPtrArray *suppressions)

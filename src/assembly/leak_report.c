@@ -123,11 +123,8 @@ static void add_figures(struct leak_scan *scan, GHashTable *rows,
 
 	if (reach->doubt)
 		withdraw_leaks(scan, stacks, outcome, process->warnings);
-	for (guint i = 0; i < reach->samples->len; i++) {
-		const struct holder_samples *samples =
-			&g_array_index(reach->samples, struct holder_samples, i);
+	FOR_EACH(const struct holder_samples, samples, reach->samples)
 		stack_at(stacks, samples->stack)->holder = commonest_holder(scan, outcome, samples);
-	}
 	for (guint i = 0; i < stacks->len; i++) {
 		const struct stack_leaks *stack = stack_at(stacks, i);
 		if (stack->reachable_blocks || stack->suppressed_blocks ||
@@ -142,8 +139,7 @@ static void add_figures(struct leak_scan *scan, GHashTable *rows,
 
 static void add_warnings(GArray *warnings, const struct leak_outcome *outcome, bool names_process)
 {
-	for (guint i = 0; i < outcome->warnings->len; i++) {
-		const struct warning *warning = warning_at(outcome->warnings, i);
+	FOR_EACH(const struct warning, warning, outcome->warnings) {
 		if (names_process)
 			WARN(warnings, WARNING_OF_PROCESS, { outcome->pid }, { warning->text });
 		else if (!warnings_have(warnings, warning))
@@ -158,8 +154,7 @@ void leak_report_add(const GPtrArray *outcomes, const GPtrArray *suppressions,
 	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
 	unsigned failures = 0;
 
-	for (guint i = 0; i < outcomes->len; i++) {
-		const struct leak_outcome *outcome = outcomes->pdata[i];
+	FOR_EACH_POINTER(const struct leak_outcome, outcome, outcomes) {
 		scan->state = MAX(scan->state, outcome->state);
 		if (outcome->reach)
 			add_figures(scan, rows, outcome, suppressions, process);

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/collections.h"
+
 /* Lets AUTO(fn) release a `type *`. fn is not called on NULL. */
 #define DEFINE_AUTO(type, fn)                                                                      \
 	__attribute__((unused)) static inline void auto_##fn(type **variable) /* NOLINT */         \

@@ -5,6 +5,8 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
+#include "base/collections.h"
+
 #define LEVEL 3 /* higher ones take much longer over columns of numbers, and gain little */
 
 struct gzip {
@@ -45,8 +47,7 @@ static int finish(void *cookie)
 
 FILE *gzip_open(gzip_output_fn *output, void *context)
 {
-	struct gzip *gzip = g_new(struct gzip, 1);
-	*gzip = (struct gzip){ .output = output, .context = context };
+	struct gzip *gzip = NEW(struct gzip, .output = output, .context = context);
 
 	FILE *file =
 		fopencookie(gzip, "w", (cookie_io_functions_t){ .write = take, .close = finish });

@@ -1,5 +1,7 @@
 #include "base/span_tree.h"
 
+#include "base/collections.h"
+
 /* The first two fields of an item of any type. */
 struct __attribute__((may_alias)) item_bounds {
 	uint64_t start;
@@ -9,7 +11,7 @@ struct __attribute__((may_alias)) item_bounds {
 static int compare_ends(const void *left, const void *right, G_GNUC_UNUSED void *context)
 {
 	const struct item_bounds *a = left, *b = right;
-	return (a->end > b->end) - (a->end < b->end);
+	return COMPARE(a->end, b->end);
 }
 
 GTree *span_tree_new(void)

@@ -35,9 +35,9 @@ struct process_update {
 struct appender *appender_new(void)
 {
 	struct appender *appender = g_new0(struct appender, 1);
-	appender->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
+	appender->moments = ARRAY_OF(struct moment);
 	appender->last = snapshot_new();
-	appender->written = g_array_new(FALSE, FALSE, sizeof(struct written_process));
+	appender->written = ARRAY_OF(struct written_process);
 	appender->names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	return appender;
 }
@@ -270,7 +270,7 @@ void appender_append(struct appender *appender, struct database *db,
 		     const struct snapshot *snapshot)
 {
 	guint name_count = g_hash_table_size(appender->names);
-	g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(struct written_process));
+	g_autoptr(GArray) ids = ARRAY_OF(struct written_process);
 	g_autoptr(GArray) moments = g_array_copy(appender->moments);
 	moments_add(moments, snapshot);
 	const struct moment *moment = moment_at(moments, moments->len - 1);

@@ -44,11 +44,10 @@ static void load_names(struct loader *loader)
 
 struct loader *loader_new(struct database *db)
 {
-	struct loader *loader = g_new(struct loader, 1);
-	*loader = (struct loader){
-		db, g_ptr_array_new_with_free_func(g_free), g_hash_table_new(NULL, NULL),
-		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)process_snapshot_unref)
-	};
+	struct loader *loader = NEW(
+		struct loader, db, g_ptr_array_new_with_free_func(g_free),
+		g_hash_table_new(NULL, NULL),
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)process_snapshot_unref));
 	load_names(loader);
 	return loader;
 }
@@ -106,7 +105,7 @@ static void load_locations(struct loader *loader, int64_t id, struct process_sna
 		"SELECT location, depth, function, file, line, inlined, module, build_id,"
 		" offset FROM symbols WHERE process = ? ORDER BY location, depth");
 	g_autoptr(GHashTable) modules = g_hash_table_new(NULL, NULL);
-	g_autoptr(GArray) symbols = g_array_new(FALSE, FALSE, sizeof(struct symbol));
+	g_autoptr(GArray) symbols = ARRAY_OF(struct symbol);
 	struct location location = { 0 };
 
 	DATABASE_BIND(query, cell_of_integer(id));
@@ -135,7 +134,7 @@ static void load_nodes(struct loader *loader, int64_t id, struct process_snapsho
 	sqlite3_stmt *query = database_prepare(
 		loader->db,
 		"SELECT id, back, location FROM node_rows WHERE process = ? ORDER BY id");
-	g_autoptr(GArray) depths = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	g_autoptr(GArray) depths = ARRAY_OF(uint32_t);
 
 	DATABASE_BIND(query, cell_of_integer(id));
 	while (database_step(loader->db, query)) {

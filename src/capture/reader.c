@@ -172,7 +172,7 @@ static int start_reader(struct database *db, const char *name, uint64_t size_byt
 {
 	AUTO(capture_reader_close) struct capture_reader *reader = g_new0(struct capture_reader, 1);
 	reader->path = g_strdup(name);
-	reader->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
+	reader->moments = ARRAY_OF(struct moment);
 	reader->db = db;
 	if (db->failure)
 		return explain(reader, err);

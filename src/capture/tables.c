@@ -168,7 +168,7 @@ static struct column column_of_figure(const struct figure *figure, size_t record
 static void expand_figures(void)
 {
 	for (struct table_spec *table = tables; table->name; table++) {
-		GArray *columns = g_array_new(FALSE, FALSE, sizeof(struct column));
+		GArray *columns = ARRAY_OF(struct column);
 		for (size_t i = 0; i < table->column_count; i++) {
 			const struct column *given = &table->columns[i];
 			if (!given->figures) {

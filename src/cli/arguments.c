@@ -249,8 +249,8 @@ static enum command command_named(const char *word)
 int options_parse(int argc, char **argv, struct error *err, struct options *out)
 {
 	*out = (struct options){
-		.pids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-		.selections = g_array_new(FALSE, FALSE, sizeof(struct selection)),
+		.pids = ARRAY_OF(uint32_t),
+		.selections = ARRAY_OF(struct selection),
 		.files = g_ptr_array_new(),
 		.output_paths = g_ptr_array_new(),
 		.engine = { .coverage.max_size_bytes = UINT64_MAX,

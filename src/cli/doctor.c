@@ -121,10 +121,9 @@ static void check_allocators(struct checkup *checkup, const struct options *opti
 			     struct process *process)
 {
 	AUTO(modules_free)
-	struct modules *modules =
-		modules_new((struct module_options){ options->engine.allocator_file,
-						     options->engine.allocator_prefix,
-						     &options->engine.debug, false });
+	struct modules *modules = modules_new((struct module_options){
+		options->engine.allocator_file, options->engine.allocator_prefix,
+		&options->engine.debug, false });
 	g_autoptr(GArray) ranges = modules_scan(modules, process);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
@@ -142,8 +141,7 @@ static void check_symbols(struct checkup *checkup, const struct process_snapshot
 	g_autoptr(GString) files = g_string_new(NULL);
 	guint named = 0;
 
-	for (guint i = 0; i < process->locations->len; i++) {
-		const struct location *location = process->locations->pdata[i];
+	FOR_EACH_POINTER(const struct location, location, process->locations) {
 		if (location->symbols[0].function)
 			named++;
 		else if (g_hash_table_add(bare, (void *)location->module) &&

@@ -111,13 +111,10 @@ static void *run(void *argument)
 struct interrupt *interrupt_watch(struct source *source, bool shares_terminal)
 {
 	sigset_t set = ending_signals();
-	struct interrupt *interrupt = g_new(struct interrupt, 1);
-
-	*interrupt = (struct interrupt){ .source = source,
-					 .shares_terminal = shares_terminal,
-					 .signal_fd = signalfd(-1, &set, SFD_CLOEXEC),
-					 .done_fd = eventfd(0, EFD_CLOEXEC),
-					 .quit_fd = eventfd(0, EFD_CLOEXEC) };
+	struct interrupt *interrupt =
+		NEW(struct interrupt, .source = source, .shares_terminal = shares_terminal,
+		    .signal_fd = signalfd(-1, &set, SFD_CLOEXEC),
+		    .done_fd = eventfd(0, EFD_CLOEXEC), .quit_fd = eventfd(0, EFD_CLOEXEC));
 	interrupt->thread = g_thread_new("interrupt", run, interrupt);
 	return interrupt;
 }

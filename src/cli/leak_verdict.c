@@ -32,8 +32,7 @@ static bool is_proof(const struct snapshot *snapshot, uint64_t limit_bytes)
 		return false;
 	}
 
-	for (guint i = 0; i < snapshot->processes->len; i++) {
-		const struct process_snapshot *process = snapshot_process(snapshot, i);
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		gap = leak_proof_gap_in(process, limit_bytes);
 		if (gap) {
 			log_notice("process %u may have leaked unseen, as %s", process->pid, gap);
@@ -52,8 +51,7 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 
 	if (!limit->is_set && !options->engine.leaks)
 		return EXIT_SUCCESS;
-	for (guint i = 0; i < snapshot->processes->len; i++) {
-		const struct process_snapshot *process = snapshot_process(snapshot, i);
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		struct leaked leaked = process_leak_totals(process).leaked;
 		bytes += leaked_bytes(&leaked);
 		blocks += leaked_blocks(&leaked);

@@ -113,18 +113,14 @@ struct recorder *recorder_new(struct source *inner, const struct options *option
 {
 	struct memory_shares shares = memory_shares_of(options->engine.max_memory_bytes,
 						       options->engine.coverage.sample_bytes);
-	struct recorder *recorder = g_new(struct recorder, 1);
-	*recorder = (struct recorder){
-		.source = { take_snapshot, pass_command, inner->ended_fd },
-		.inner = inner,
-		.captures = g_array_new(FALSE, FALSE, sizeof(struct capture_file)),
-		.history = history_new(shares.working_bytes),
-		.keeps_history =
-			options->top || (!options->quiet && options->format->wants_history),
-	};
+	struct recorder *recorder =
+		NEW(struct recorder, .source = { take_snapshot, pass_command, inner->ended_fd },
+		    .inner = inner, .captures = ARRAY_OF(struct capture_file),
+		    .history = history_new(shares.working_bytes),
+		    .keeps_history =
+			    options->top || (!options->quiet && options->format->wants_history));
 
-	for (guint i = 0; i < options->output_paths->len; i++) {
-		const char *path = options->output_paths->pdata[i];
+	FOR_EACH_POINTER(const char, path, options->output_paths) {
 		if (!recorder_writes(path)) {
 			recorder->keeps_history |= output_format(path)->wants_history;
 		} else if (!has_capture(recorder, path)) {
@@ -154,9 +150,7 @@ bool recorder_finish(struct recorder *recorder)
 {
 	bool ok = true;
 
-	for (guint i = 0; i < recorder->captures->len; i++) {
-		struct capture_file *capture =
-			&g_array_index(recorder->captures, struct capture_file, i);
+	FOR_EACH(struct capture_file, capture, recorder->captures) {
 		AUTO(progress_end)
 		struct progress *progress = progress_begin("compacting %s", capture->path);
 		capture_writer_close(capture->writer);

@@ -84,7 +84,7 @@ int recording_open(const char *const *paths, size_t count, const struct options 
 		logs++;
 	recording->name = paths[logs < count ? logs : 0];
 	recording->snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
-	recording->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
+	recording->moments = ARRAY_OF(struct moment);
 
 	int rc = logs == count ? open_logs(recording, paths, count, options, with_history, err)
 			       : open_capture(recording, count, options, err);

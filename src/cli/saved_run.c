@@ -178,8 +178,7 @@ static int load_at(struct recording *recording, const struct options *options, s
 
 static bool has_process(const struct snapshot *snapshot, uint32_t pid, const char *name)
 {
-	for (guint i = 0; i < snapshot->processes->len; i++) {
-		const struct process_snapshot *process = snapshot_process(snapshot, i);
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		if (name ? has_name(process, name) : process->pid == pid)
 			return true;
 	}
@@ -266,7 +265,7 @@ static int subtract_base(const struct options *options, struct error *err,
 {
 	AUTO(recording_close) struct recording *recording = NULL;
 	AUTO(snapshot_unref) struct snapshot *base = NULL;
-	g_autoptr(GArray) partners = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	g_autoptr(GArray) partners = ARRAY_OF(uint32_t);
 	size_t index = 0;
 
 	int rc = recording_open(&options->base, 1, options, false, err, &recording);
@@ -284,7 +283,7 @@ static int load_history(struct recording *recording, size_t index, const struct 
 			struct error *err, struct saved_run *run)
 {
 	const GArray *moments = recording_moments(recording);
-	g_autoptr(GArray) kept = g_array_new(FALSE, FALSE, sizeof(struct moment));
+	g_autoptr(GArray) kept = ARRAY_OF(struct moment);
 
 	g_array_append_vals(kept, moments->data, index + 1);
 	while (kept->len > moments_affordable(run->snapshot, options->engine.max_memory_bytes))

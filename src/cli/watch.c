@@ -172,11 +172,9 @@ static bool report(struct watch_run *run, struct recorder *recorder, struct even
 	report.history = history;
 	bool prints_last = prints && output_print_may_wait(options->format);
 	bool ok = !prints || prints_last || print_report(run, snapshot, &report);
-	for (guint i = 0; i < options->output_paths->len; i++) {
-		const char *path = options->output_paths->pdata[i];
+	FOR_EACH_POINTER(const char, path, options->output_paths)
 		ok &= recorder_writes(path) || output_has_format(path, "sysprof") ||
 		      output_deliver(path, snapshot, &report);
-	}
 	ok &= recorder_finish(recorder);
 	ok &= !log || finish_log(log);
 	ok &= !prints_last || print_report(run, snapshot, &report);
@@ -186,8 +184,7 @@ static bool report(struct watch_run *run, struct recorder *recorder, struct even
 
 static int open_log(const struct options *options, struct error *err, struct event_log **out)
 {
-	for (guint i = 0; i < options->output_paths->len; i++) {
-		const char *path = options->output_paths->pdata[i];
+	FOR_EACH_POINTER(const char, path, options->output_paths) {
 		if (output_has_format(path, "sysprof"))
 			return event_log_open(
 				path, &options->engine.coverage,

@@ -19,8 +19,7 @@ void attachments_close(const struct probed_process *probed, GPtrArray *attachmen
 struct attachment *attachments_find(const struct probed_process *probed,
 				    const struct code_range *code)
 {
-	for (guint i = 0; i < probed->attachments->len; i++) {
-		struct attachment *attachment = probed->attachments->pdata[i];
+	FOR_EACH_POINTER(struct attachment, attachment, probed->attachments) {
 		if (attachment->module == code->module &&
 		    (probed->parts->collector->probes_the_file ||
 		     attachment->mapping_start == code->start))
@@ -49,9 +48,8 @@ int attachments_add(struct probed_process *probed, const struct code_range *code
 					.epoch = epoch };
 	ebpf->anchor_tids[probed->slot] = tid;
 
-	struct attachment *attachment = g_new(struct attachment, 1);
-	*attachment = (struct attachment){ code->module,     code->start,  0,
-					   site.own_address, request.kind, g_ptr_array_new() };
+	struct attachment *attachment = NEW(struct attachment, code->module, code->start, 0,
+					    site.own_address, request.kind, g_ptr_array_new());
 	g_ptr_array_add(probed->attachments, attachment);
 
 	rc = links_open(ebpf->bpf, &request, attachment->links);
@@ -119,8 +117,7 @@ void attachments_clear_children(const struct probed_process *probed, uint32_t on
 	const struct ebpf *ebpf = probed->parts->ebpf;
 	g_autoptr(GPtrArray) links = g_ptr_array_new();
 
-	for (guint i = 0; i < probed->attachments->len; i++) {
-		const struct attachment *attachment = probed->attachments->pdata[i];
+	FOR_EACH_POINTER(const struct attachment, attachment, probed->attachments) {
 		const struct plan *plan = attachment->module->plan;
 		struct link_request request = { .kind = attachment->kind,
 						.file_fd = attachment->module->file.fd,

@@ -275,8 +275,8 @@ GArray *ebpf_family(const struct ebpf *ebpf)
 
 GArray *ebpf_unrestored(const struct ebpf *ebpf, uint32_t slot)
 {
-	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-	g_autoptr(GArray) members = g_array_new(FALSE, FALSE, sizeof(struct hw_relative));
+	GArray *pids = ARRAY_OF(uint32_t);
+	g_autoptr(GArray) members = ARRAY_OF(struct hw_relative);
 	read_map(ebpf->bpf->maps.family, bpf_map_lookup_batch, pids, members);
 
 	for (guint i = pids->len; i-- > 0;) {
@@ -289,14 +289,14 @@ GArray *ebpf_unrestored(const struct ebpf *ebpf, uint32_t slot)
 
 GArray *ebpf_take_deferred_frees(struct ebpf *ebpf)
 {
-	GArray *frees = g_array_new(FALSE, FALSE, sizeof(struct deferred_free));
+	GArray *frees = ARRAY_OF(struct deferred_free);
 	uint64_t deferred = __atomic_load_n(&ebpf->bpf->bss->deferred_count, __ATOMIC_ACQUIRE);
 	if (deferred == ebpf->deferred_taken)
 		return frees;
 	ebpf->deferred_taken = deferred;
 
-	g_autoptr(GArray) blocks = g_array_new(FALSE, FALSE, sizeof(struct hw_block_key));
-	g_autoptr(GArray) calls = g_array_new(FALSE, FALSE, sizeof(struct hw_deferred_free));
+	g_autoptr(GArray) blocks = ARRAY_OF(struct hw_block_key);
+	g_autoptr(GArray) calls = ARRAY_OF(struct hw_deferred_free);
 	read_map(ebpf->bpf->maps.deferred_frees, bpf_map_lookup_and_delete_batch, blocks, calls);
 	for (guint i = 0; i < blocks->len; i++) {
 		struct deferred_free one = { g_array_index(blocks, struct hw_block_key, i),
@@ -311,8 +311,7 @@ void ebpf_forget_samples(const struct ebpf *ebpf, uint32_t slot, uint32_t image)
 	const struct bpf_map *samples = ebpf->bpf->maps.sampled_blocks;
 	g_autoptr(GArray) blocks = read_keys(samples);
 
-	for (guint i = 0; i < blocks->len; i++) {
-		const struct hw_block_key *block = &g_array_index(blocks, struct hw_block_key, i);
+	FOR_EACH(const struct hw_block_key, block, blocks) {
 		if (block->slot == slot && block->image == image)
 			bpf_map_delete_elem(bpf_map__fd(samples), block);
 	}

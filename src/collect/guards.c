@@ -54,7 +54,7 @@ void guards_remove_all(struct ebpf *ebpf, uint32_t pid)
 
 GArray *guards_take_halts(struct ebpf *ebpf)
 {
-	GArray *halts = g_array_new(FALSE, FALSE, sizeof(struct halt));
+	GArray *halts = ARRAY_OF(struct halt);
 	uint64_t count = __atomic_load_n(&ebpf->bpf->bss->halt_count, __ATOMIC_ACQUIRE);
 	if (count == ebpf->halts_taken)
 		return halts;

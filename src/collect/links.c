@@ -155,8 +155,8 @@ int links_open(const struct heapwatch_bpf *bpf, const struct link_request *reque
 		return -ESRCH;
 
 	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", request->file_fd);
-	g_autoptr(GArray) offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-	g_autoptr(GArray) cookies = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	g_autoptr(GArray) offsets = ARRAY_OF(uint64_t);
+	g_autoptr(GArray) cookies = ARRAY_OF(uint64_t);
 	g_autoptr(GPtrArray) probes = g_ptr_array_new();
 	fill_batch(request, offsets, cookies, probes);
 

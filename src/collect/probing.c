@@ -343,8 +343,7 @@ void probing_verify(struct probed_process *probed)
 void probing_verify_at_end(struct probed_process *probed)
 {
 	check_for_bypass(probed);
-	for (guint i = 0; i < probed->attachments->len; i++) {
-		struct attachment *attachment = probed->attachments->pdata[i];
+	FOR_EACH_POINTER(struct attachment, attachment, probed->attachments) {
 		bool lost_anchor = attachment_has_lost_anchor(probed, attachment);
 		if (lost_anchor || attachment_has_lost_breakpoint(probed, attachment)) {
 			warn_of_gap(probed, probed->seen_live_ns,

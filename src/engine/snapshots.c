@@ -26,10 +26,8 @@ static void free_kept(void *data)
 
 struct snapshots *snapshots_new(struct snapshots_parts parts)
 {
-	struct snapshots *snapshots = g_new(struct snapshots, 1);
-	*snapshots = (struct snapshots){ parts, parts.options->resident ? NULL : frame_names_new(),
-					 g_hash_table_new_full(NULL, NULL, NULL, free_kept) };
-	return snapshots;
+	return NEW(struct snapshots, parts, parts.options->resident ? NULL : frame_names_new(),
+		   g_hash_table_new_full(NULL, NULL, NULL, free_kept));
 }
 
 void snapshots_free(struct snapshots *snapshots)

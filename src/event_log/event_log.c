@@ -170,14 +170,10 @@ int event_log_open(const char *path, const struct coverage *coverage, size_t buf
 	if (!writer)
 		return atomic_file_cannot_write(path, errno ? -errno : -EIO, err);
 
-	struct event_log *log = g_new(struct event_log, 1);
-	*log = (struct event_log){
-		.incoming = log_entries_new(),
-		.drops = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-		.buffer_bytes = buffer_bytes,
-		.output = MOVE(output),
-		.writer = writer,
-	};
+	struct event_log *log =
+		NEW(struct event_log, .incoming = log_entries_new(),
+		    .drops = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+		    .buffer_bytes = buffer_bytes, .output = MOVE(output), .writer = writer);
 	g_mutex_init(&log->lock);
 	log->thread = g_thread_new("event-log", run, log);
 	*out = log;

@@ -14,10 +14,9 @@ struct log_code {
 
 struct log_code *log_code_new(struct modules *modules)
 {
-	struct log_code *code = g_new(struct log_code, 1);
-	*code = (struct log_code){ modules,
-				   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-				   g_hash_table_new(NULL, NULL) };
+	struct log_code *code = NEW(struct log_code, modules,
+				    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+				    g_hash_table_new(NULL, NULL));
 	modules_add_logged(modules, "[unknown]", NULL);
 	return code;
 }

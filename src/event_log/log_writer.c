@@ -76,7 +76,7 @@ void log_entry_clear(struct log_entry *entry)
 
 GArray *log_entries_new(void)
 {
-	GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct log_entry));
+	GArray *entries = ARRAY_OF(struct log_entry);
 	g_array_set_clear_func(entries, (GDestroyNotify)log_entry_clear);
 	return entries;
 }
@@ -100,18 +100,13 @@ static void free_program(void *data)
 
 static void begin_program(struct log_writer *writer, const struct log_entry *entry)
 {
-	struct logged_program *program = g_new(struct logged_program, 1);
-	*program = (struct logged_program){
-		.number = entry->program,
-		.pid = entry->begin.pid,
-		.start_ns = entry->time_ns,
-		.from_start = entry->begin.from_start,
+	struct logged_program *program = NEW(
+		struct logged_program, .number = entry->program, .pid = entry->begin.pid,
+		.start_ns = entry->time_ns, .from_start = entry->begin.from_start,
 		.code = g_ptr_array_new_with_free_func(g_free),
 		.backtraces =
 			g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_backtrace),
-		.one_offs = g_hash_table_new(NULL, NULL),
-		.releases = g_hash_table_new(NULL, NULL),
-	};
+		.one_offs = g_hash_table_new(NULL, NULL), .releases = g_hash_table_new(NULL, NULL));
 	g_hash_table_insert(writer->programs, GUINT_TO_POINTER(program->number), program);
 }
 
@@ -292,11 +287,9 @@ static void put_code(struct log_writer *writer, struct logged_program *program,
 		if (code->shown)
 			continue;
 
-		for (guint k = 0; k < program->code->len; k++) {
-			struct logged_code *other = program->code->pdata[k];
+		FOR_EACH_POINTER(struct logged_code, other, program->code)
 			other->shown &= other->range.end <= range->start ||
 					other->range.start >= range->end;
-		}
 		code->shown = true;
 		program->map_count++;
 		put_fact(writer, program, time_ns, LOG_BUILD, "%s", code->build_id);
@@ -467,13 +460,10 @@ struct log_writer *log_writer_new(int fd, const struct coverage *coverage)
 	if (!frames)
 		return NULL;
 
-	struct log_writer *writer = g_new(struct log_writer, 1);
-	*writer = (struct log_writer){
-		.coverage = *coverage,
-		.frames = frames,
-		.programs = g_hash_table_new_full(NULL, NULL, NULL, free_program),
-		.by_pid = g_hash_table_new(NULL, NULL),
-	};
+	struct log_writer *writer =
+		NEW(struct log_writer, .coverage = *coverage, .frames = frames,
+		    .programs = g_hash_table_new_full(NULL, NULL, NULL, free_program),
+		    .by_pid = g_hash_table_new(NULL, NULL));
 	put_fact(writer, NULL, clock_now_ns(), LOG_BEGIN, "%d", LOG_VERSION);
 	return writer;
 }

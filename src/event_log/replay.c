@@ -89,9 +89,9 @@ static struct replayed_profile *subject_for(struct replay *replay, uint32_t pid,
 	coverage.max_size_bytes = MIN(coverage.max_size_bytes, asked->max_size_bytes);
 	coverage.older_than_ns = asked->older_than_ns;
 
-	struct replayed_profile *subject = g_new(struct replayed_profile, 1);
-	*subject = (struct replayed_profile){ profile_new(&coverage, time_ns, &replay->allowance),
-					      .facts = process_snapshot_new() };
+	struct replayed_profile *subject =
+		NEW(struct replayed_profile, profile_new(&coverage, time_ns, &replay->allowance),
+		    .facts = process_snapshot_new());
 	named_frames_init(&subject->frames, replay->names);
 	subject->facts->comm = g_strdup("?");
 	subject->facts->allocator = g_strdup("replayed");
@@ -104,15 +104,11 @@ static struct replayed_program *begin_program(struct replay *replay, struct trac
 					      const SysprofCaptureFrame *frame,
 					      struct coverage coverage)
 {
-	struct replayed_program *program = g_new(struct replayed_program, 1);
-
-	*program = (struct replayed_program){
-		replay->programs->len + 1,
-		!replay->options->merge || !replay->programs->len,
-		subject_for(replay, frame->pid, coverage, moved(track, frame->time)),
-		g_array_new(FALSE, FALSE, sizeof(struct log_range)),
-		g_hash_table_new(NULL, NULL),
-	};
+	struct replayed_program *program =
+		NEW(struct replayed_program, replay->programs->len + 1,
+		    !replay->options->merge || !replay->programs->len,
+		    subject_for(replay, frame->pid, coverage, moved(track, frame->time)),
+		    ARRAY_OF(struct log_range), g_hash_table_new(NULL, NULL));
 	g_ptr_array_add(replay->programs, program);
 
 	const struct replayed_program *before =
@@ -358,8 +354,7 @@ static struct track *next_track(struct replay *replay, uint64_t until_ns)
 {
 	struct track *earliest = NULL;
 
-	for (guint i = 0; i < replay->tracks->len; i++) {
-		struct track *track = &g_array_index(replay->tracks, struct track, i);
+	FOR_EACH(struct track, track, replay->tracks) {
 		if (track->next == track->file.frames->len)
 			continue;
 		uint64_t time_ns = moved(track, next_frame(track)->time);
@@ -376,8 +371,7 @@ static struct snapshot *take_snapshot(struct replay *replay, uint64_t now_ns, bo
 	struct assembly *assembly = assembly_new(replay->modules);
 	struct snapshot *snapshot = snapshot_new();
 
-	for (guint i = 0; i < replay->subjects->len; i++) {
-		struct replayed_profile *subject = replay->subjects->pdata[i];
+	FOR_EACH_POINTER(struct replayed_profile, subject, replay->subjects) {
 		struct process_snapshot *facts = subject->facts;
 		struct survey *survey = survey_begin(subject->profile, now_ns);
 		while (!survey_step(survey))
@@ -445,7 +439,7 @@ static void play(struct replay *replay, uint64_t end_ns, GPtrArray *snapshots, G
 int replay_logs(const char *const *paths, size_t count, const struct replay_options *options,
 		struct error *err, GPtrArray *snapshots, GArray *moments)
 {
-	g_autoptr(GArray) tracks = g_array_new(FALSE, FALSE, sizeof(struct track));
+	g_autoptr(GArray) tracks = ARRAY_OF(struct track);
 	uint64_t end_ns = 0;
 
 	g_array_set_clear_func(tracks, clear_track);

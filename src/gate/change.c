@@ -77,8 +77,7 @@ static GArray *find_pcs(const struct gate_change *change, const GPtrArray *gates
 	for (guint i = 0; i < gates->len; i++)
 		has_islands |=
 			patches_have_islands(((struct existing_gate *)gates->pdata[i])->patches);
-	return has_islands ? resume_points(change->hold)
-			   : g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	return has_islands ? resume_points(change->hold) : ARRAY_OF(uint64_t);
 }
 
 bool change_undo_patches(const struct gate_change *change)
@@ -86,10 +85,8 @@ bool change_undo_patches(const struct gate_change *change)
 	g_autoptr(GArray) pcs = find_pcs(change, change->existing.gates);
 	bool all = true;
 
-	for (guint i = 0; i < change->existing.gates->len; i++) {
-		const struct existing_gate *gate = change->existing.gates->pdata[i];
+	FOR_EACH_POINTER(const struct existing_gate, gate, change->existing.gates)
 		all &= patches_undo(gate->patches, change->gates->memory, pcs);
-	}
 	return all;
 }
 

@@ -54,9 +54,9 @@ int gate_code_new(const struct gate_design *design, uint64_t address, uint64_t t
 	if (module->plan->redirect_failure)
 		return error_set(err, -ENOTSUP, "%s", module->plan->redirect_failure);
 
-	AUTO(gate_code_free) struct gate_code *code = g_new(struct gate_code, 1);
-	*code = (struct gate_code){ g_byte_array_new(),
-				    g_array_new(FALSE, FALSE, sizeof(struct gate_patch)) };
+	AUTO(gate_code_free)
+	struct gate_code *code =
+		NEW(struct gate_code, g_byte_array_new(), ARRAY_OF(struct gate_patch));
 	struct stub_writer writer = { .out = { code->bytes, address, false },
 				      .file_address = gate_module_address(module, 0) };
 	if (lender) {

@@ -53,15 +53,13 @@ static struct existing_gate *read_gate(struct process *process, const GArray *ma
 	    header.patches + header.patch_count * sizeof(struct gate_patch) != (size_t)length ||
 	    !has_tables_at(maps, header.tables))
 		return NULL;
-	g_autoptr(GArray) patches = g_array_new(FALSE, FALSE, sizeof(struct gate_patch));
+	g_autoptr(GArray) patches = ARRAY_OF(struct gate_patch);
 	g_array_append_vals(patches, bytes + header.patches, header.patch_count);
 	if (!are_whole(patches))
 		return NULL;
 
-	struct existing_gate *gate = g_new(struct existing_gate, 1);
-	*gate = (struct existing_gate){ entry->start, MOVE_FD(fd), g_bytes_new(bytes, length),
-					header, MOVE(patches) };
-	return gate;
+	return NEW(struct existing_gate, entry->start, MOVE_FD(fd), g_bytes_new(bytes, length),
+		   header, MOVE(patches));
 }
 
 /* A forked child shares its parent's file, so each session locks a byte of its own. */
@@ -87,8 +85,7 @@ void existing_gates_find(struct process *process, int memory, const GArray *maps
 {
 	*out = (struct existing_gates){ .gates = g_ptr_array_new_with_free_func(free_gate) };
 
-	for (guint i = 0; i < maps->len; i++) {
-		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
+	FOR_EACH(const struct map_entry, entry, maps) {
 		struct existing_gate *gate =
 			entry->is_code && !strcmp(entry->path, "/memfd:" GATE_NAME)
 				? read_gate(process, maps, entry)

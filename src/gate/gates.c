@@ -114,8 +114,7 @@ const struct gate *gates_find(const struct gates *gates, uint64_t module_start)
 
 bool gates_are_bypassed(const struct gates *gates)
 {
-	for (guint i = 0; i < gates->installed->len; i++) {
-		const struct gate *gate = gates->installed->pdata[i];
+	FOR_EACH_POINTER(const struct gate, gate, gates->installed) {
 		if (patches_are_bypassed(gate->patches, gates->memory))
 			return true;
 	}

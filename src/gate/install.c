@@ -177,8 +177,7 @@ static const struct gate_module *find_lender(const GArray *maps, const GArray *m
 		if (g_array_index(maps, struct map_entry, i).is_vdso)
 			vdso = g_array_index(maps, struct map_entry, i).start;
 	}
-	for (guint i = 0; i < modules->len; i++) {
-		const struct gate_module *other = &g_array_index(modules, struct gate_module, i);
+	FOR_EACH(const struct gate_module, other, modules) {
 		uint64_t distance = llabs((int64_t)(other->start - vdso));
 		if (other->plan->is_libc && other->plan->springboard.frame_bytes &&
 		    distance < nearest) {
@@ -213,8 +212,7 @@ static int build(struct install_job *job, uint64_t address, uint64_t tables, str
 /* Threads may still be inside an old gate, so it is never unmapped or changed. */
 static int choose_address(struct gate_change *change, struct install_job *job, struct error *err)
 {
-	for (guint i = 0; i < change->existing.gates->len; i++) {
-		const struct existing_gate *found = change->existing.gates->pdata[i];
+	FOR_EACH_POINTER(const struct existing_gate, found, change->existing.gates) {
 		if (build(job, found->address, change->existing.tables, err) < 0)
 			continue;
 		g_autoptr(GBytes) wanted =
@@ -370,15 +368,14 @@ static bool redirect(const struct gate_change *change, struct install_job *job)
 	struct gate_header header;
 	memcpy(&header, job->code->bytes->data, sizeof(header));
 
-	struct gate *gate = g_new(struct gate, 1);
-	*gate = (struct gate){ job->design.module->start, MOVE_FD(job->fd), header.trap,
-			       job->address, g_array_ref(job->code->patches) };
+	struct gate *gate = NEW(struct gate, job->design.module->start, MOVE_FD(job->fd),
+				header.trap, job->address, g_array_ref(job->code->patches));
 	g_ptr_array_add(change->gates->installed, gate);
 
 	if (patches_apply(patches, change->gates->memory))
 		return true;
 	/* With only some of its functions gated, an allocator would seem to leak. */
-	g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	g_autoptr(GArray) none = ARRAY_OF(uint64_t);
 	patches_undo(patches, change->gates->memory, none);
 	return false;
 }
@@ -415,7 +412,7 @@ static int try_once(struct gates *gates, const GArray *modules, bool dry_run, st
 {
 	AUTO(change_end) struct gate_change *change = change_begin(gates);
 	g_autofree char *status = process_read_file(gates->process, "status", NULL);
-	g_autoptr(GArray) jobs = g_array_new(FALSE, FALSE, sizeof(struct install_job));
+	g_autoptr(GArray) jobs = ARRAY_OF(struct install_job);
 	g_array_set_clear_func(jobs, clear_job);
 	if (!change->maps->len)
 		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",

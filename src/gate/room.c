@@ -1,5 +1,6 @@
 #include "gate/room.h"
 
+#include "base/collections.h"
 #include "gate/jump.h"
 #include "gate/layout.h"
 #include "proc/maps_parser.h"
@@ -18,17 +19,16 @@ static int compare_distances(const void *left, const void *right, void *near)
 {
 	uint64_t a = distance(*(const uint64_t *)left, *(uint64_t *)near);
 	uint64_t b = distance(*(const uint64_t *)right, *(uint64_t *)near);
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 /* The heap grows from the bottom of its gap, and the stack from the top of its own. */
 GArray *room_for_gate(const GArray *maps, uint64_t near)
 {
-	GArray *addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	GArray *addresses = ARRAY_OF(uint64_t);
 	uint64_t bottom = LOWEST_ADDRESS;
 
-	for (guint i = 0; i < maps->len; i++) {
-		const struct map_entry *above = &g_array_index(maps, struct map_entry, i);
+	FOR_EACH(const struct map_entry, above, maps) {
 		bool is_stack = above->is_main_stack;
 
 		for (uint64_t try = 0; try < TRIES_PER_GAP; try++) {

@@ -27,7 +27,7 @@ static bool shares(struct process *process, uint32_t tid, uint32_t other)
 
 static GArray *list_processes(uint32_t after, uint32_t newest)
 {
-	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	GArray *pids = ARRAY_OF(uint32_t);
 
 	if (after && after <= newest) {
 		for (uint32_t pid = after + 1; pid <= newest; pid++)

@@ -60,10 +60,9 @@ void block_index_init(struct block_index *index, const struct block_list *list)
 	static const struct cluster none;
 	const struct listed_block *blocks = list->blocks;
 
-	*index =
-		(struct block_index){ .blocks = blocks,
-				      .clusters = g_array_new(FALSE, FALSE, sizeof(struct cluster)),
-				      .recent = &none };
+	*index = (struct block_index){ .blocks = blocks,
+				       .clusters = ARRAY_OF(struct cluster),
+				       .recent = &none };
 	g_array_set_clear_func(index->clusters, clear_cluster);
 	for (uint32_t i = 0, first = 0; i < list->count; i++) {
 		if (i + 1 == list->count ||

@@ -123,8 +123,7 @@ static uint64_t base_bytes(const struct memory_view *memory, uint64_t address)
 
 static void add_bases(GArray *spans, const struct memory_view *memory)
 {
-	for (guint i = 0; i < memory->runs->len; i++) {
-		const struct span *run = &g_array_index(memory->runs, struct span, i);
+	FOR_EACH(const struct span, run, memory->runs) {
 		for (uint64_t at = roundup(run->start, BASE_ALIGNMENT); at < run->end;
 		     at += BASE_ALIGNMENT) {
 			struct span base = { at, at + base_bytes(memory, at) };
@@ -181,7 +180,7 @@ static void add_cache(GArray *spans, const struct memory_view *memory,
 
 GArray *bookkeeping_find_jemalloc(const struct memory_view *memory, const GArray *threads)
 {
-	GArray *spans = g_array_new(FALSE, FALSE, sizeof(struct span));
+	GArray *spans = ARRAY_OF(struct span);
 
 	add_bases(spans, memory);
 	for (guint i = 0; spans->len && i < threads->len; i++)

@@ -36,10 +36,8 @@ static void free_zone(void *data)
 
 struct footprint *footprint_new(struct allowance *allowance, bool calls_under_way)
 {
-	struct footprint *footprint = g_new(struct footprint, 1);
-	*footprint = (struct footprint){ g_hash_table_new_full(NULL, NULL, NULL, free_zone),
-					 allowance, calls_under_way ? UINT64_MAX : 0 };
-	return footprint;
+	return NEW(struct footprint, g_hash_table_new_full(NULL, NULL, NULL, free_zone), allowance,
+		   calls_under_way ? UINT64_MAX : 0);
 }
 
 void footprint_free(struct footprint *footprint)

@@ -40,7 +40,7 @@ static void add_functions(GArray *functions, const struct elf_file *elf)
 static int by_address(const void *left, const void *right)
 {
 	const struct function_symbol *a = left, *b = right;
-	return (a->address > b->address) - (a->address < b->address);
+	return COMPARE(a->address, b->address);
 }
 
 struct frame_aliases *frame_aliases_open(const struct module_file *file)
@@ -49,7 +49,7 @@ struct frame_aliases *frame_aliases_open(const struct module_file *file)
 
 	aliases->elf = elf_file_open(file);
 	aliases->debug = aliases->elf ? debug_file_open(file, aliases->elf) : NULL;
-	aliases->functions = g_array_new(FALSE, FALSE, sizeof(struct function_symbol));
+	aliases->functions = ARRAY_OF(struct function_symbol);
 	add_functions(aliases->functions, aliases->elf);
 	add_functions(aliases->functions, aliases->debug);
 	g_array_sort(aliases->functions, by_address);
@@ -132,7 +132,7 @@ static void add_jumps(const struct module_code *code, const struct function_symb
 
 void frame_aliases_add_callees(struct frame_aliases *aliases, uint64_t address, GPtrArray *out)
 {
-	g_autoptr(GArray) queue = g_array_new(FALSE, FALSE, sizeof(struct destination));
+	g_autoptr(GArray) queue = ARRAY_OF(struct destination);
 
 	if (!aliases->elf)
 		return;

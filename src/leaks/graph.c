@@ -102,7 +102,7 @@ static int by_reachable_bytes(const void *left, const void *right, void *stacks)
 	int64_t a = stack_at(stacks, ((const struct holder_samples *)left)->stack)->reachable_bytes;
 	int64_t b =
 		stack_at(stacks, ((const struct holder_samples *)right)->stack)->reachable_bytes;
-	return (a < b) - (a > b);
+	return COMPARE(b, a);
 }
 
 static void choose_largest(struct reach *reach)
@@ -133,11 +133,8 @@ static void sample_holders(struct reach *reach, const struct flood *flood)
 	} *of_stack = g_new0(struct sampling_progress, reach->stacks->len);
 
 	choose_largest(reach);
-	for (guint i = 0; i < reach->samples->len; i++) {
-		struct holder_samples *samples =
-			&g_array_index(reach->samples, struct holder_samples, i);
+	FOR_EACH(struct holder_samples, samples, reach->samples)
 		of_stack[samples->stack].samples = samples;
-	}
 	for (uint32_t i = 0; i < graph->count; i++) {
 		const struct listed_block *block = &graph->blocks[i];
 		struct sampling_progress *progress = &of_stack[block->stack];
@@ -157,12 +154,12 @@ static int by_birth(const void *left, const void *right, void *context)
 	const struct listed_block *blocks = context;
 	uint64_t a = blocks[*(const uint32_t *)left].born_ns;
 	uint64_t b = blocks[*(const uint32_t *)right].born_ns;
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 static struct graph keep_lost(const struct graph *graph, const bool *reached)
 {
-	g_autoptr(GArray) order = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	g_autoptr(GArray) order = ARRAY_OF(uint32_t);
 	g_autofree uint32_t *renumbered = g_new(uint32_t, graph->count + 1);
 	size_t edge_count = 0;
 
@@ -219,8 +216,7 @@ struct reach *reach_new(struct graph *graph, const GArray *stacks, uint64_t born
 	reach->doubt = g_strdup(graph->doubt);
 	reach->stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_leaks));
 	reach->samples = g_array_new(FALSE, TRUE, sizeof(struct holder_samples));
-	for (guint i = 0; i < stacks->len; i++) {
-		const struct listed_stack *listed = &g_array_index(stacks, struct listed_stack, i);
+	FOR_EACH(const struct listed_stack, listed, stacks) {
 		struct stack_leaks stack = { listed->node, listed->end,
 					     .holder.via_node = NO_NODE };
 		g_array_append_val(reach->stacks, stack);

@@ -200,10 +200,10 @@ static void add_requests(struct kernel_search *search, const GArray *tasks)
 
 struct kernel_roots kernel_roots_find(uint32_t tid, const struct memory_view *memory)
 {
-	struct kernel_roots roots = { .of_epolls = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
-				      .others = g_array_new(FALSE, FALSE, sizeof(uint64_t)) };
+	struct kernel_roots roots = { .of_epolls = ARRAY_OF(uint64_t),
+				      .others = ARRAY_OF(uint64_t) };
 	AUTO(kernel_view_close) struct kernel_view *view = kernel_view_open();
-	g_autoptr(GArray) ring_files = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	g_autoptr(GArray) ring_files = ARRAY_OF(uint64_t);
 	struct kernel_search search = {
 		tid, memory, &roots, view, view ? kernel_task(view, tid) : 0, ring_files
 	};

@@ -155,7 +155,7 @@ static bool add_slot(struct pass *pass, const struct held_thread *thread, struct
 	struct thread_stack *stack = g_hash_table_lookup(pass->stacks, thread);
 	if (!stack) {
 		stack = g_new0(struct thread_stack, 1);
-		stack->slots = g_array_new(FALSE, FALSE, sizeof(struct stack_slot));
+		stack->slots = ARRAY_OF(struct stack_slot);
 		g_hash_table_insert(pass->stacks, (void *)thread, stack);
 		g_ptr_array_add(pass->graph.stacks, stack);
 	}
@@ -284,9 +284,8 @@ static void search_registers(struct pass *pass)
 {
 	const GArray *threads = pass->scan->threads;
 
-	for (guint i = 0; i < threads->len; i++) {
-		const struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
-		g_autoptr(GArray) words = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	FOR_EACH(const struct held_thread, thread, threads) {
+		g_autoptr(GArray) words = ARRAY_OF(uint64_t);
 		registers_append_live(&thread->registers, thread->vector_registers, words);
 		add_root_words(pass, words, root_make(ROOT_REGISTER, thread->tid));
 	}

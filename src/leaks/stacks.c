@@ -120,7 +120,7 @@ static enum frame_name name_frame(const struct elf_file *elf, uint64_t address)
  * frame tells which file is the C library. A stripped one has no name for what those call. */
 static GArray *find_dead_slots(const GArray *frames)
 {
-	GArray *dead = g_array_new(FALSE, FALSE, sizeof(struct span));
+	GArray *dead = ARRAY_OF(struct span);
 	const struct walked_frame *first = (const void *)frames->data;
 	AUTO(elf_file_close)
 	struct elf_file *libc = frames->len ? elf_file_open(first->file) : NULL;
@@ -156,15 +156,14 @@ static GArray *find_dead_slots(const GArray *frames)
 static void add_roots(struct stack_unwinder *unwinder, const struct thread_stack *copy,
 		      struct graph *graph)
 {
-	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct walked_frame));
+	g_autoptr(GArray) frames = ARRAY_OF(struct walked_frame);
 	bool runs_on_inner_stack =
 		walk_stack(unwinder, &(struct stack_walk){ copy, frames, false });
 
 	if (!copy->called_exit)
 		g_array_set_size(frames, 0);
 	g_autoptr(GArray) dead = find_dead_slots(frames);
-	for (guint i = 0; i < copy->slots->len; i++) {
-		const struct stack_slot *slot = &g_array_index(copy->slots, struct stack_slot, i);
+	FOR_EACH(const struct stack_slot, slot, copy->slots) {
 		if (slot->address < copy->regs.sp ? runs_on_inner_stack
 						  : !spans_find(dead, slot->address))
 			graph_add_root(graph, slot->block, root_make(ROOT_THREAD, copy->tid));

@@ -182,7 +182,7 @@ static bool is_glibcs(const struct memory_view *memory, uint64_t tcb, const uint
 static void add_abandoned(GArray *areas, const struct memory_view *memory, const GArray *threads)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	g_autoptr(GArray) found = ARRAY_OF(uint64_t);
 	struct tcb_search search = { memory, seen, found };
 
 	for (guint i = 0; i < threads->len; i++)
@@ -238,11 +238,10 @@ static void settle_overlaps(GArray *areas)
 
 GArray *thread_areas_find(const struct memory_view *memory, const GArray *threads)
 {
-	GArray *areas = g_array_new(FALSE, FALSE, sizeof(struct thread_area));
+	GArray *areas = ARRAY_OF(struct thread_area);
 	g_autoptr(GPtrArray) storage_apart = g_ptr_array_new();
 
-	for (guint i = 0; i < threads->len; i++) {
-		struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
+	FOR_EACH(struct held_thread, thread, threads) {
 		if (!add_thread(areas, memory, thread))
 			g_ptr_array_add(storage_apart, thread);
 	}

@@ -85,9 +85,7 @@ struct kernel_view *kernel_view_open(void)
 	if (!programs)
 		return NULL;
 
-	struct kernel_view *view = g_new(struct kernel_view, 1);
-	*view = (struct kernel_view){ .programs = programs, .peek = &programs->bss->peek };
-	return view;
+	return NEW(struct kernel_view, .programs = programs, .peek = &programs->bss->peek);
 }
 
 void kernel_view_close(struct kernel_view *view)
@@ -157,7 +155,7 @@ uint32_t kernel_get32(struct kernel_view *view, uint64_t object, enum kernel_fie
  * every variable is equally far from the original, so a variable of our own gives the offset. */
 static GArray *find_cpu_offsets(struct kernel_view *view)
 {
-	GArray *found = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	GArray *found = ARRAY_OF(uint64_t);
 	struct hw_peek *peek = view->peek;
 
 	for (peek->cpu = 0; (int)peek->cpu < libbpf_num_possible_cpus() &&
@@ -188,7 +186,7 @@ int64_t kernel_sum(struct kernel_view *view, uint64_t variable, size_t size_byte
  * walk also ends at a node that it has `passed`, as in Brent's way of finding a cycle. */
 GArray *kernel_list(struct kernel_view *view, uint64_t head, enum kernel_field link)
 {
-	GArray *objects = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	GArray *objects = ARRAY_OF(uint64_t);
 	uint64_t passed = head;
 
 	for (uint64_t node = kernel_word(view, head);

@@ -30,7 +30,7 @@ int memory_view_open(uint32_t tid, struct error *err, struct memory_view **out)
 	memory->memory_fd = openat(memory->directory_fd, "mem", O_RDONLY | O_CLOEXEC);
 	memory->pagemap_fd = openat(memory->directory_fd, "pagemap", O_RDONLY | O_CLOEXEC);
 	memory->buffer = g_malloc0(BUFFER_BYTES + SPARE_BYTES);
-	memory->runs = g_array_new(FALSE, FALSE, sizeof(struct span));
+	memory->runs = ARRAY_OF(struct span);
 
 	g_autofree char *smaps = fields_read(memory->directory_fd, "smaps", NULL);
 	memory->regions = maps_parse(smaps);

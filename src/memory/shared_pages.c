@@ -46,7 +46,7 @@ static void add_gap(GArray *gaps, const struct map_entry *region, uint64_t start
 /* `next_run` is the first that may lie in the region, and is moved past it. */
 static GArray *find_gaps(const GArray *runs, const struct map_entry *region, guint *next_run)
 {
-	GArray *gaps = g_array_new(FALSE, FALSE, sizeof(struct span));
+	GArray *gaps = ARRAY_OF(struct span);
 	uint64_t covered_to = region->start;
 
 	for (; *next_run < runs->len; ++*next_run) {
@@ -68,7 +68,7 @@ static bool is_backed_by_shared_file(const struct map_entry *region)
 
 GArray *shared_pages_find(const struct memory_view *memory)
 {
-	GArray *files = g_array_new(FALSE, FALSE, sizeof(struct shared_file));
+	GArray *files = ARRAY_OF(struct shared_file);
 	g_array_set_clear_func(files, clear_file);
 
 	for (guint i = 0, next_run = 0; i < memory->regions->len; i++) {

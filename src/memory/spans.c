@@ -1,9 +1,11 @@
 #include "memory/spans.h"
 
+#include "base/collections.h"
+
 int spans_compare(const void *left, const void *right)
 {
 	const uint64_t *a = left, *b = right;
-	return (*a > *b) - (*a < *b);
+	return COMPARE(*a, *b);
 }
 
 static int compare_with_bounds(const void *key, const void *element)

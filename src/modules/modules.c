@@ -268,7 +268,7 @@ GArray *modules_scan(struct modules *modules, struct process *process)
 	g_autoptr(GArray) entries = maps_read(process);
 	g_autofree char *root =
 		g_file_read_link(proc_path(process_live_tid(process), "root").text, NULL);
-	GArray *ranges = g_array_new(FALSE, FALSE, sizeof(struct code_range));
+	GArray *ranges = ARRAY_OF(struct code_range);
 
 	for (guint i = 0; i < entries->len; i++) {
 		const struct map_entry *entry = &g_array_index(entries, struct map_entry, i);
@@ -304,8 +304,7 @@ bool modules_have_probe_at(struct modules *modules, struct process *process,
 {
 	g_autoptr(GArray) ranges = modules_scan(modules, process);
 
-	for (guint i = 0; i < ranges->len; i++) {
-		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
+	FOR_EACH(const struct code_range, code, ranges) {
 		if (code->module == module && code_first_probe(code) == address)
 			return true;
 	}
@@ -315,8 +314,7 @@ bool modules_have_probe_at(struct modules *modules, struct process *process,
 const struct module *modules_lock_allocator(struct modules *modules, struct hw_content_id content)
 {
 	g_mutex_lock(&modules->lock);
-	for (guint i = 0; i < modules->by_number->len; i++) {
-		const struct module *module = modules->by_number->pdata[i];
+	FOR_EACH_POINTER(const struct module, module, modules->by_number) {
 		if (module && module->plan && module->key.id.size_bytes == content.size_bytes &&
 		    module->key.id.modified_ns == content.modified_ns)
 			return module;

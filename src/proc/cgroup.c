@@ -45,7 +45,7 @@ static char *find_directory(char **mounts, const char *controllers, const char *
 
 GArray *cgroup_parse(const char *memberships, const char *mountinfo)
 {
-	GArray *cgroups = g_array_new(FALSE, FALSE, sizeof(struct cgroup));
+	GArray *cgroups = ARRAY_OF(struct cgroup);
 	g_array_set_clear_func(cgroups, clear_cgroup);
 	g_auto(GStrv) mounts = g_strsplit(mountinfo, "\n", -1);
 	g_auto(GStrv) lines = g_strsplit(memberships, "\n", -1);

@@ -1,5 +1,7 @@
 #include "proc/maps_parser.h"
 
+#include "base/collections.h"
+
 #define DELETED " (deleted)"
 #define HUGE_PAGES_PATH "/anon_hugepage"
 
@@ -75,7 +77,7 @@ static void parse_detail(char *line, struct map_entry *entry)
 
 GArray *maps_parse(const char *text)
 {
-	GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct map_entry));
+	GArray *entries = ARRAY_OF(struct map_entry);
 	g_array_set_clear_func(entries, clear_entry);
 	g_autofree char *copy = g_strdup(text);
 

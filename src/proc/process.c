@@ -215,8 +215,7 @@ static uint64_t private_huge_bytes(struct process *process, uint64_t huge_bytes)
 	g_autoptr(GArray) entries = maps_parse(maps);
 	uint64_t room_bytes = 0;
 
-	for (guint i = 0; i < entries->len; i++) {
-		const struct map_entry *entry = &g_array_index(entries, struct map_entry, i);
+	FOR_EACH(const struct map_entry, entry, entries) {
 		if (entry->path && entry->is_writable && !entry->is_shared &&
 		    (entry->start | entry->end) % huge_page_bytes() == 0)
 			room_bytes += entry->end - entry->start;

@@ -1,5 +1,6 @@
 #include "proc/select.h"
 
+#include "base/collections.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
 #include "proc/files.h"
@@ -7,7 +8,7 @@
 
 static GArray *all_pids(void)
 {
-	GArray *pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	GArray *pids = ARRAY_OF(uint32_t);
 	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
 
 	for (const char *name; proc && (name = g_dir_read_name(proc));) {
@@ -33,8 +34,7 @@ static bool is_in_group(uint32_t pid, enum selector selector, const char *wanted
 	g_autofree char *memberships = proc_read(pid, "cgroup");
 	g_autoptr(GArray) cgroups = cgroup_parse(memberships ? memberships : "", mountinfo);
 
-	for (guint i = 0; i < cgroups->len; i++) {
-		const struct cgroup *cgroup = &g_array_index(cgroups, struct cgroup, i);
+	FOR_EACH(const struct cgroup, cgroup, cgroups) {
 		if (selector == SELECT_UNIT ? match_unit(wanted, cgroup->path)
 					    : match_cgroup(wanted, cgroup->path) ||
 						      (cgroup->directory &&
@@ -48,7 +48,7 @@ GArray *select_processes(enum selector selector, const char *wanted)
 {
 	g_autoptr(GArray) pids = all_pids();
 	g_autofree char *mountinfo = proc_read(getpid(), "mountinfo");
-	GArray *found = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	GArray *found = ARRAY_OF(uint32_t);
 
 	for (guint i = 0; i < pids->len; i++) {
 		uint32_t pid = g_array_index(pids, uint32_t, i);
@@ -69,7 +69,7 @@ GArray *select_descendants(uint32_t pid)
 		parents[i] = fields_number(status, "PPid:");
 	}
 
-	GArray *found = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	GArray *found = ARRAY_OF(uint32_t);
 	g_array_append_val(found, pid);
 	for (guint next = 0; next < found->len; next++) {
 		for (guint i = 0; i < pids->len; i++) {

@@ -54,8 +54,7 @@ static uint32_t stack_of(struct block_list *list, struct stack_table *stacks, ui
 	struct listed_stack name = name_of(entry);
 	if (entry->state == STACK_PROVISIONAL) {
 		stack_table_retain(stacks, index);
-		list->unnamed =
-			list->unnamed ?: g_array_new(FALSE, FALSE, sizeof(struct unnamed_stack));
+		list->unnamed = list->unnamed ?: ARRAY_OF(struct unnamed_stack);
 		g_array_append_val(list->unnamed,
 				   ((struct unnamed_stack){ list->stacks->len, index }));
 	} else if (name.node == NO_NODE) {
@@ -93,7 +92,7 @@ bool block_list_step(struct block_list *list, struct profile *profile, uint32_t 
 
 	if (!list->stacks) {
 		list->now_ns = profile_time(profile, now_ns);
-		list->stacks = g_array_new(FALSE, FALSE, sizeof(struct listed_stack));
+		list->stacks = ARRAY_OF(struct listed_stack);
 		g_array_append_val(list->stacks, ((struct listed_stack){ NO_NODE, STACK_BROKEN }));
 		if (process)
 			begin(list, profile, process);

@@ -55,14 +55,10 @@ struct heaps {
 struct heaps *heaps_new(const struct coverage *coverage, struct allowance *allowance,
 			void (*emit)(void *context, struct event *event), void *context)
 {
-	struct heaps *heaps = g_new(struct heaps, 1);
-
-	*heaps = (struct heaps){ .allowance = allowance,
-				 .sees_every_size = coverage_is_whole(coverage),
-				 .from_start = coverage->from_start,
-				 .period = 1,
-				 .emit = emit,
-				 .context = context };
+	struct heaps *heaps = NEW(struct heaps, .allowance = allowance,
+				  .sees_every_size = coverage_is_whole(coverage),
+				  .from_start = coverage->from_start, .period = 1, .emit = emit,
+				  .context = context);
 	table_init(&heaps->names, sizeof(struct heap_name), allowance);
 	table_init(&heaps->blocks, sizeof(struct held_block), allowance);
 	table_init(&heaps->threads, sizeof(struct heap_thread), allowance);
@@ -125,9 +121,7 @@ static void drop_names(struct heaps *heaps, struct heap *heap)
 
 static struct heap *add_heap(struct heaps *heaps, uint64_t name, uint64_t known_in_period)
 {
-	struct heap *heap = g_new(struct heap, 1);
-
-	*heap = (struct heap){ .name = name, .known_in_period = known_in_period };
+	struct heap *heap = NEW(struct heap, .name = name, .known_in_period = known_in_period);
 	heaps->allowance->used_bytes += sizeof(*heap);
 	table_init(&heap->addresses, sizeof(uint64_t), heaps->allowance);
 	put_name(heaps, name, heap, 0);

@@ -4,7 +4,7 @@ static int compare_ends(const void *a, const void *b, void *unused G_GNUC_UNUSED
 {
 	uint64_t left = ((const struct mapped_range *)a)->end;
 	uint64_t right = ((const struct mapped_range *)b)->end;
-	return (left > right) - (left < right);
+	return COMPARE(left, right);
 }
 
 struct process_state *process_state_new(uint32_t pid, uint64_t time_ns, struct allowance *allowance)

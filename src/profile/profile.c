@@ -102,17 +102,12 @@ static void deliver(struct sink *sink, const struct event *event)
 struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
 			    struct allowance *allowance)
 {
-	struct profile *profile = g_new(struct profile, 1);
-
-	*profile = (struct profile){
-		.sink.deliver = deliver,
-		.coverage = *coverage,
-		.start_ns = start_ns,
-		.allowance = allowance,
-		.processes = g_hash_table_new_full(NULL, NULL, NULL,
-						   (GDestroyNotify)process_state_unref),
-		.ticked = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED },
-	};
+	struct profile *profile =
+		NEW(struct profile, .sink.deliver = deliver, .coverage = *coverage,
+		    .start_ns = start_ns, .allowance = allowance,
+		    .processes = g_hash_table_new_full(NULL, NULL, NULL,
+						       (GDestroyNotify)process_state_unref),
+		    .ticked = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED });
 	allowance->used_bytes += sizeof(*profile);
 	stack_table_init(&profile->stacks, allowance);
 	threads_init(&profile->threads, allowance);

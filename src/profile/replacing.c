@@ -15,7 +15,7 @@ static int compare_ranks(const void *a, const void *b)
 {
 	double left = ((const struct ranked_suspect *)a)->rank;
 	double right = ((const struct ranked_suspect *)b)->rank;
-	return (left > right) - (left < right);
+	return COMPARE(left, right);
 }
 
 /* How much faster the growing stacks rise than anonymous memory does. */
@@ -65,7 +65,7 @@ static double mismatch(double a, double b)
 static void mark_by_frees(struct replacing_suspect *suspects, size_t count, double excess,
 			  const struct replacement_clues *clues)
 {
-	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct ranked_suspect));
+	g_autoptr(GArray) candidates = ARRAY_OF(struct ranked_suspect);
 	double left_over = -clues->unknown_frees_per_hour;
 	double estimated = 0;
 	double anon = -excess;
@@ -124,7 +124,7 @@ static void mark_largest(struct replacing_suspect *suspects, size_t count, doubl
 static void mark_by_memory(struct replacing_suspect *suspects, size_t count, double excess,
 			   const struct replacement_clues *clues)
 {
-	g_autoptr(GArray) candidates = g_array_new(FALSE, FALSE, sizeof(struct ranked_suspect));
+	g_autoptr(GArray) candidates = ARRAY_OF(struct ranked_suspect);
 
 	for (struct replacing_suspect *suspect = suspects; suspect < suspects + count; suspect++) {
 		struct ranked_suspect candidate = { suspect,

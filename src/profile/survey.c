@@ -236,7 +236,7 @@ struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 		.now_ns = profile_time(profile, now_ns),
 		.sweeps_awaited = profile->sweeps_done + profile->sweeps.length,
 		.process = process_snapshot_new(),
-		.frames = g_array_new(FALSE, FALSE, sizeof(struct frame)),
+		.frames = ARRAY_OF(struct frame),
 		.unnamed = { .node = NO_NODE, .end = STACK_BROKEN },
 	};
 	survey->process->coverage = profile->coverage;

@@ -67,15 +67,9 @@ static bool leave_block(void *entry, void *context)
 static void enqueue(struct profile *profile, struct process_state *process, uint64_t time_ns,
 		    bool (*visit)(void *block, void *sweep))
 {
-	struct sweep *sweep = g_new(struct sweep, 1);
-
-	*sweep = (struct sweep){
-		.profile = profile,
-		.process = g_rc_box_acquire(process),
-		.time_ns = time_ns,
-		.visit = visit,
-		.others_go_on = profile->running_count > 0,
-	};
+	struct sweep *sweep =
+		NEW(struct sweep, .profile = profile, .process = g_rc_box_acquire(process),
+		    .time_ns = time_ns, .visit = visit, .others_go_on = profile->running_count > 0);
 	census_begin(&sweep->taker, &profile->coverage, time_ns, profile->allowance,
 		     &profile->left);
 	g_queue_push_tail(&profile->sweeps, sweep);

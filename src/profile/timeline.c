@@ -5,7 +5,7 @@
 void timeline_init(struct timeline *timeline)
 {
 	*timeline = (struct timeline){
-		.points = g_array_new(FALSE, FALSE, sizeof(struct timeline_point)),
+		.points = ARRAY_OF(struct timeline_point),
 		.span_ns = 50 * NS_PER_MS,
 	};
 }
@@ -36,7 +36,7 @@ static void widen_spans(struct timeline *timeline)
 {
 	g_autoptr(GArray) old = timeline->points;
 
-	timeline->points = g_array_new(FALSE, FALSE, sizeof(struct timeline_point));
+	timeline->points = ARRAY_OF(struct timeline_point);
 	timeline->span_ns *= 2;
 	for (guint i = 0; i < old->len; i++)
 		append(timeline->points, timeline->span_ns,

@@ -40,7 +40,7 @@ static bool is_past_code(int fd, uint64_t offset)
 
 GArray *caves_find(struct process *process, int memory, const GArray *maps)
 {
-	GArray *caves = g_array_new(FALSE, FALSE, sizeof(struct cave));
+	GArray *caves = ARRAY_OF(struct cave);
 
 	for (guint i = 0; i < maps->len && caves->len < WANTED_CAVES; i++) {
 		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);

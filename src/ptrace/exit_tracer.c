@@ -328,7 +328,7 @@ void exit_tracer_resume(uint32_t pid)
 GArray *exit_tracer_threads(uint32_t pid)
 {
 	g_autoptr(GList) tids = g_hash_table_get_keys(find(pid)->parked);
-	GArray *threads = g_array_new(FALSE, FALSE, sizeof(struct held_thread));
+	GArray *threads = ARRAY_OF(struct held_thread);
 
 	for (const GList *tid = tids; tid; tid = tid->next) {
 		struct held_thread thread = { .tid = GPOINTER_TO_UINT(tid->data) };
@@ -365,14 +365,11 @@ void exit_tracer_begin(uint32_t pid, bool meets_children,
 		       const volatile struct hw_latest_call *latest_calls)
 {
 	g_autofree char *status = proc_read(pid, "status");
-	struct traced_process *traced = g_new(struct traced_process, 1);
-	*traced = (struct traced_process){ .pid = pid,
-					   .is_our_child = fields_number(status, "PPid:") ==
-							   (uint64_t)getpid(),
-					   .running = g_hash_table_new(NULL, NULL),
-					   .parked = g_hash_table_new(NULL, NULL),
-					   .latest_calls = latest_calls,
-					   .alarms = g_hash_table_new(NULL, NULL) };
+	struct traced_process *traced =
+		NEW(struct traced_process, .pid = pid,
+		    .is_our_child = fields_number(status, "PPid:") == (uint64_t)getpid(),
+		    .running = g_hash_table_new(NULL, NULL), .parked = g_hash_table_new(NULL, NULL),
+		    .latest_calls = latest_calls, .alarms = g_hash_table_new(NULL, NULL));
 
 	g_hash_table_insert(traced_processes(), key(pid), traced);
 	g_hash_table_add(traced->running, key(pid));

@@ -156,8 +156,7 @@ static void held_thread_clear(void *thread)
 
 static struct hold *hold_new(uint32_t pid, GArray *threads)
 {
-	struct hold *hold = g_new(struct hold, 1);
-	*hold = (struct hold){ .pid = pid, .references = 1, .threads = threads };
+	struct hold *hold = NEW(struct hold, .pid = pid, .references = 1, .threads = threads);
 	g_array_set_clear_func(threads, held_thread_clear);
 	return hold;
 }
@@ -167,8 +166,7 @@ static int start_tracing(struct process *process, struct error *err, struct hold
 	g_autofree char *status = process_read_file(process, "status", NULL);
 	bool is_traced = status && fields_number(status, "TracerPid:") == (uint64_t)gettid();
 	AUTO(hold_end)
-	struct hold *hold = hold_new(process_pid(process),
-				     g_array_new(FALSE, FALSE, sizeof(struct held_thread)));
+	struct hold *hold = hold_new(process_pid(process), ARRAY_OF(struct held_thread));
 	if (!status || exit_tracer_exit_status(hold->pid) >= 0)
 		return error_set(err, -ESRCH, "process %u is exiting", hold->pid);
 

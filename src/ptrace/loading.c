@@ -93,10 +93,8 @@ struct loading *loading_begin(uint32_t pid)
 	if (!base && !facts.is_library)
 		return NULL;
 
-	struct loading *loading = g_new(struct loading, 1);
-	*loading = (struct loading){ pid, MOVE(maps), start->inode,
-				     facts.has_relro ? MOST_FOREIGN_CALLS : 0 };
-	return loading;
+	return NEW(struct loading, pid, MOVE(maps), start->inode,
+		   facts.has_relro ? MOST_FOREIGN_CALLS : 0);
 }
 
 void loading_free(struct loading *loading)

@@ -16,7 +16,7 @@ static __thread GArray *waiting;
 void pending_detach_add(uint32_t tid, bool may_reap)
 {
 	if (!waiting)
-		waiting = g_array_new(FALSE, FALSE, sizeof(struct pending_detach));
+		waiting = ARRAY_OF(struct pending_detach);
 	g_array_append_val(waiting, ((struct pending_detach){ tid, may_reap }));
 }
 

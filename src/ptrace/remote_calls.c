@@ -77,10 +77,9 @@ int remote_caller_new(struct process *process, struct hold *hold, int memory, co
 		      struct error *err, struct remote_caller **out)
 {
 	g_autoptr(GArray) points = resume_points(hold);
-	AUTO(remote_caller_free) struct remote_caller *caller = g_new(struct remote_caller, 1);
-	*caller = (struct remote_caller){ .pid = process_pid(process),
-					  .hold = hold,
-					  .memory = memory };
+	AUTO(remote_caller_free)
+	struct remote_caller *caller = NEW(struct remote_caller, .pid = process_pid(process),
+					   .hold = hold, .memory = memory);
 
 	for (guint i = 0; i < caves->len && !caller->cave; i++) {
 		if (may_use(&g_array_index(caves, struct cave, i), memory, points))

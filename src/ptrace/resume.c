@@ -54,7 +54,7 @@ static void search_stacks(const struct held_thread *thread, int pagemap, uint64_
 
 GArray *resume_points(const struct hold *hold)
 {
-	GArray *points = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	GArray *points = ARRAY_OF(uint64_t);
 	g_autofree uint64_t *words = g_malloc(SEARCHED_BYTES);
 	AUTO(close) int pagemap = proc_open(hold_thread(hold, 0)->tid, "pagemap", O_RDONLY);
 

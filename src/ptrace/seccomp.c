@@ -145,7 +145,7 @@ bool seccomp_allows(GBytes *program, const struct seccomp_question *question)
 {
 	size_t bytes;
 	const struct sock_filter *code = g_bytes_get_data(program, &bytes);
-	g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(struct path));
+	g_autoptr(GArray) pending = ARRAY_OF(struct path);
 	struct path path = { .a.known = true, .x.known = true };
 
 	for (int steps = 0; steps < MAX_STEPS && path.next < bytes / sizeof(*code); steps++) {

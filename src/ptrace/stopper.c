@@ -139,10 +139,9 @@ static int add(struct stopper *stopper, const struct hw_thread *seen, struct err
 	if (rc <= 0)
 		return rc;
 
-	struct thread_stop *thread = g_new(struct thread_stop, 1);
-	*thread = (struct thread_stop){ *seen, .is_armed = tripwire_arm(seen->kernel_tid),
-					.timer = -1, .since_ns = clock_now_ns(),
-					.round = stopper->round };
+	struct thread_stop *thread =
+		NEW(struct thread_stop, *seen, .is_armed = tripwire_arm(seen->kernel_tid),
+		    .timer = -1, .since_ns = clock_now_ns(), .round = stopper->round);
 	g_hash_table_insert(stopper->threads, GUINT_TO_POINTER(seen->tid), thread);
 	if (stopper->is_traced)
 		thread->phase = renew_stop(seen->tid);
@@ -307,8 +306,7 @@ static int run_round(struct stopper *stopper, struct error *err)
 	int are_held = 1;
 
 	stopper->round++;
-	for (guint i = 0; i < all->len; i++) {
-		const struct hw_thread *seen = &g_array_index(all, struct hw_thread, i);
+	FOR_EACH(const struct hw_thread, seen, all) {
 		int rc = see(stopper, seen, err);
 		if (rc < 0)
 			return rc;
@@ -393,8 +391,7 @@ bool stopper_is_intact(struct stopper *stopper)
 	g_autoptr(GArray) all = tripwire_look(stopper->tripwire);
 	size_t alive = 0;
 
-	for (guint i = 0; i < all->len; i++) {
-		const struct hw_thread *now = &g_array_index(all, struct hw_thread, i);
+	FOR_EACH(const struct hw_thread, now, all) {
 		const struct thread_stop *thread = find(stopper, now->tid);
 		if (now->flags & (HW_THREAD_WORKER | HW_THREAD_DEAD))
 			continue;

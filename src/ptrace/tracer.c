@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/collections.h"
 #include "ptrace/tracee.h"
 
 #define IDLE_EVERY_US 4000
@@ -49,11 +50,8 @@ static void tracer_free(struct tracer *tracer)
 
 int tracer_start(bool (*idle)(void *context), void *context, struct error *err, struct tracer **out)
 {
-	struct tracer *tracer = g_new(struct tracer, 1);
-	*tracer = (struct tracer){ .jobs = g_async_queue_new(),
-				   .done = g_async_queue_new(),
-				   .idle = idle,
-				   .context = context };
+	struct tracer *tracer = NEW(struct tracer, .jobs = g_async_queue_new(),
+				    .done = g_async_queue_new(), .idle = idle, .context = context);
 
 	tracer->thread = g_thread_try_new("tracer", run, tracer, NULL);
 	if (!tracer->thread) {

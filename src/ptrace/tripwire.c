@@ -128,9 +128,10 @@ int tripwire_new(uint32_t pid, struct error *err, struct tripwire **out)
 	if (rc < 0)
 		return refuse(rc, pid, err);
 
-	AUTO(tripwire_free) struct tripwire *tripwire = g_new(struct tripwire, 1);
-	*tripwire = (struct tripwire){ pid, link_iterator(shared.bpf->progs.show_threads, pid),
-				       link_iterator(shared.bpf->progs.show_vectors, pid), NULL };
+	AUTO(tripwire_free)
+	struct tripwire *tripwire =
+		NEW(struct tripwire, pid, link_iterator(shared.bpf->progs.show_threads, pid),
+		    link_iterator(shared.bpf->progs.show_vectors, pid), NULL);
 	if (tripwire->threads < 0 || tripwire->vectors < 0)
 		return refuse(MIN(tripwire->threads, tripwire->vectors), pid, err);
 	*out = MOVE(tripwire);
@@ -160,7 +161,7 @@ static GByteArray *read_iterator(int link)
 GArray *tripwire_look(const struct tripwire *tripwire)
 {
 	g_autoptr(GByteArray) bytes = read_iterator(tripwire->threads);
-	return g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(struct hw_thread)), bytes->data,
+	return g_array_append_vals(ARRAY_OF(struct hw_thread), bytes->data,
 				   bytes->len / sizeof(struct hw_thread));
 }
 

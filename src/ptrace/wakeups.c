@@ -64,8 +64,7 @@ static int start(struct wakeups *wakeups)
 
 int wakeups_load(struct error *err, struct wakeups **out)
 {
-	AUTO(wakeups_free) struct wakeups *wakeups = g_new(struct wakeups, 1);
-	*wakeups = (struct wakeups){ .table = MAP_FAILED };
+	AUTO(wakeups_free) struct wakeups *wakeups = NEW(struct wakeups, .table = MAP_FAILED);
 
 	int rc = start(wakeups);
 	if (rc < 0)

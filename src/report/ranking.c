@@ -10,7 +10,7 @@ static int compare_ranks(const void *left, const void *right)
 		if (a->by[i] != b->by[i])
 			return a->by[i] > b->by[i] ? -1 : 1;
 	}
-	return (a->index > b->index) - (a->index < b->index);
+	return COMPARE(a->index, b->index);
 }
 
 GArray *ranks_sort(GArray *ranks)

@@ -307,8 +307,7 @@ char *config_describe(const struct config *config)
 	GString *out = g_string_new("[daemon]\n");
 
 	describe_section(daemon_keys, config, out);
-	for (guint i = 0; i < config->watches->len; i++) {
-		const struct watch *watch = config->watches->pdata[i];
+	FOR_EACH_POINTER(const struct watch, watch, config->watches) {
 		g_string_append_printf(out, "\n[watch %s]\n", watch->name);
 		describe_section(watch_keys, watch, out);
 	}

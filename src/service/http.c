@@ -205,10 +205,10 @@ int http_start(const struct listen_address *address, const struct service_parts 
 	if (fd < 0)
 		return fd;
 
-	AUTO(http_stop) struct http *http = g_new(struct http, 1);
-	*http = (struct http){ NULL, parts, deadlines_new(),
-			       .waiters = g_thread_pool_new(await_report, NULL, MAX_CONNECTIONS,
-							    FALSE, NULL) };
+	AUTO(http_stop)
+	struct http *http =
+		NEW(struct http, NULL, parts, deadlines_new(),
+		    .waiters = g_thread_pool_new(await_report, NULL, MAX_CONNECTIONS, FALSE, NULL));
 	http->server = MHD_start_daemon(
 		MHD_USE_POLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, answer,
 		http, MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,

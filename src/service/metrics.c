@@ -100,10 +100,8 @@ static void write_sample(FILE *out, const char *name, const struct cache_entry *
 static void write_derived(FILE *out, const struct derived_family *family, const GArray *running)
 {
 	declare(out, family->name, family->help);
-	for (guint i = 0; i < running->len; i++) {
-		const struct cache_entry *entry = &g_array_index(running, struct cache_entry, i);
+	FOR_EACH(const struct cache_entry, entry, running)
 		write_sample(out, family->name, entry, family->derive(entry->process));
-	}
 }
 
 /* The figure's record is at `offset` in a process. */
@@ -113,8 +111,7 @@ static void write_figure(FILE *out, const struct figure *figure, size_t offset,
 	if (!figure->prometheus[0])
 		return;
 	declare(out, figure->prometheus[0], figure->prometheus[1]);
-	for (guint i = 0; i < running->len; i++) {
-		const struct cache_entry *entry = &g_array_index(running, struct cache_entry, i);
+	FOR_EACH(const struct cache_entry, entry, running) {
 		int64_t value = figure_get(figure, (const char *)entry->process + offset);
 		write_sample(out, figure->prometheus[0], entry, measured(value));
 	}

@@ -2,11 +2,9 @@
 
 struct overview *overview_take(const struct service_parts *parts)
 {
-	struct overview *overview = g_new(struct overview, 1);
-	*overview = (struct overview){ tracker_list(parts->tracker),
-				       snapshot_cache_find(parts->cache, &(struct query){ 0 }),
-				       archive_state(parts->archive) };
-	return overview;
+	return NEW(struct overview, tracker_list(parts->tracker),
+		   snapshot_cache_find(parts->cache, &(struct query){ 0 }),
+		   archive_state(parts->archive));
 }
 
 void overview_free(struct overview *overview)

@@ -8,12 +8,9 @@
 
 struct process_files *process_files_new(const char *directory, const char *watch, const char *stem)
 {
-	struct process_files *files = g_new(struct process_files, 1);
-	*files = (struct process_files){ .watch = g_strdup(watch),
-					 .stem = g_strdup(stem),
-					 .base_path = g_build_filename(directory, stem, NULL),
-					 .warned = g_hash_table_new(NULL, NULL) };
-	return files;
+	return NEW(struct process_files, .watch = g_strdup(watch), .stem = g_strdup(stem),
+		   .base_path = g_build_filename(directory, stem, NULL),
+		   .warned = g_hash_table_new(NULL, NULL));
 }
 
 void process_files_close_capture(struct process_files *files)

@@ -144,9 +144,7 @@ static void attach(struct profiler *profiler, struct identity identity)
 
 static struct attached_process *find_attached(const struct profiler *profiler, uint32_t pid)
 {
-	for (guint i = 0; i < profiler->attached->len; i++) {
-		struct attached_process *attached =
-			&g_array_index(profiler->attached, struct attached_process, i);
+	FOR_EACH(struct attached_process, attached, profiler->attached) {
 		if (attached->identity.pid == pid)
 			return attached;
 	}
@@ -205,8 +203,7 @@ static void post_snapshot(struct profiler *profiler, enum snapshot_scope scope)
 		return;
 
 	snapshot_cache_post(profiler->outputs.cache, watch, snapshot);
-	for (guint i = 0; i < snapshot->processes->len; i++) {
-		struct process_snapshot *process = snapshot->processes->pdata[i];
+	FOR_EACH_POINTER(struct process_snapshot, process, snapshot->processes) {
 		enum end_reason reason = process->end.reason;
 		if (reason != END_RUNNING || scope == SCOPE_CAPTURE)
 			archive_post(profiler->outputs.archive, watch, process,
@@ -273,9 +270,7 @@ static uint64_t do_what_is_due(struct profiler *profiler)
 	uint64_t next = NEVER;
 	eventfd_t departures;
 
-	for (guint i = 0; i < profiler->attached->len; i++) {
-		struct attached_process *attached =
-			&g_array_index(profiler->attached, struct attached_process, i);
+	FOR_EACH(struct attached_process, attached, profiler->attached) {
 		if (now >= attached->detach_at_ns) {
 			engine_detach(profiler->engine, attached->identity.pid);
 			attached->detach_at_ns = NEVER;
@@ -333,15 +328,10 @@ static void *run(void *argument)
 
 struct profiler *profiler_start(struct watch *watch, const struct profiler_outputs *outputs)
 {
-	struct profiler *profiler = g_new(struct profiler, 1);
-	*profiler = (struct profiler){
-		.watch = watch_ref(watch),
-		.outputs = *outputs,
-		.commands = g_async_queue_new(),
-		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-		.attached = g_array_new(FALSE, FALSE, sizeof(struct attached_process)),
-		.collect_at_ns = NEVER,
-	};
+	struct profiler *profiler = NEW(
+		struct profiler, .watch = watch_ref(watch), .outputs = *outputs,
+		.commands = g_async_queue_new(), .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.attached = ARRAY_OF(struct attached_process), .collect_at_ns = NEVER);
 	profiler->thread = g_thread_new("profiler", run, profiler);
 	return profiler;
 }

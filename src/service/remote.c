@@ -36,8 +36,7 @@ static struct snapshot *in_the_same_order(const struct snapshot *last, struct sn
 	struct snapshot *ordered = snapshot_new();
 	ordered->wall_time_ns = fresh->wall_time_ns;
 
-	for (guint i = 0; i < last->processes->len; i++) {
-		struct process_snapshot *before = last->processes->pdata[i];
+	FOR_EACH_POINTER(struct process_snapshot, before, last->processes) {
 		guint index;
 		if (g_ptr_array_find_with_equal_func(fresh->processes, before, continues, &index))
 			g_ptr_array_add(ordered->processes,
@@ -78,14 +77,12 @@ static void take_command(struct source *source, enum source_command command)
 int remote_open(const char *path, const struct service_request *request, struct error *err,
 		struct remote_service **out)
 {
-	AUTO(remote_close) struct remote_service *remote = g_new(struct remote_service, 1);
-	*remote = (struct remote_service){
-		.source = { .snapshot = take_snapshot,
-			    .command = take_command,
-			    .ended_fd = eventfd(0, EFD_CLOEXEC) },
-		.path = g_strdup(path),
-		.request = *request,
-	};
+	AUTO(remote_close)
+	struct remote_service *remote = NEW(struct remote_service,
+					    .source = { .snapshot = take_snapshot,
+							.command = take_command,
+							.ended_fd = eventfd(0, EFD_CLOEXEC) },
+					    .path = g_strdup(path), .request = *request);
 	remote->request.with_ended = true;
 
 	int rc = client_snapshot(path, &remote->request, -1, err, &remote->last);

@@ -53,9 +53,7 @@ void replies_set_memory_cap(struct replies *replies, uint64_t max_memory_bytes)
 
 static struct reply_body *body_new(struct replies *replies, const char *key)
 {
-	struct reply_body *body = g_new(struct reply_body, 1);
-	*body = (struct reply_body){ replies, g_strdup(key), 1, .packed = g_byte_array_new() };
-	return body;
+	return NEW(struct reply_body, replies, g_strdup(key), 1, .packed = g_byte_array_new());
 }
 
 static void body_leave(struct reply_body *body)
@@ -108,10 +106,8 @@ static void body_write(struct reply_body *body, reply_writer_fn *writer, const v
 
 static struct reply *reply_of(struct reply_body *body)
 {
-	struct reply *reply = g_new(struct reply, 1);
-
-	*reply = (struct reply){ body,
-				 { .next_in = body->packed->data, .avail_in = body->packed->len } };
+	struct reply *reply = NEW(struct reply, body,
+				  { .next_in = body->packed->data, .avail_in = body->packed->len });
 	if (inflateInit2(&reply->stream, GZIP_WINDOW_BITS) != Z_OK)
 		g_error("out of memory");
 	return reply;

@@ -19,7 +19,7 @@ static void clear_entry(void *data)
 
 static GArray *entries_new(void)
 {
-	GArray *entries = g_array_new(FALSE, FALSE, sizeof(struct cache_entry));
+	GArray *entries = ARRAY_OF(struct cache_entry);
 	g_array_set_clear_func(entries, clear_entry);
 	return entries;
 }
@@ -98,8 +98,7 @@ void snapshot_cache_post(struct snapshot_cache *cache, const char *watch,
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&cache->lock);
 
-	for (guint i = 0; i < snapshot->processes->len; i++) {
-		struct process_snapshot *process = snapshot->processes->pdata[i];
+	FOR_EACH_POINTER(struct process_snapshot, process, snapshot->processes) {
 		replace(cache, copy_of(watch, process, snapshot->wall_time_ns));
 		if (process->end.reason != END_RUNNING)
 			note_ending(cache, watch, process);

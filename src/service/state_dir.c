@@ -157,7 +157,7 @@ static int older_first(const void *a, const void *b)
 {
 	int64_t first = ((const struct stem_files *)a)->written_ns;
 	int64_t second = ((const struct stem_files *)b)->written_ns;
-	return (first > second) - (first < second);
+	return COMPARE(first, second);
 }
 
 /* Cuts the names down to their stems, which the groups borrow. */
@@ -166,8 +166,7 @@ static GArray *group_by_stem(int fd, const GPtrArray *names)
 	GArray *groups = g_array_new(FALSE, TRUE, sizeof(struct stem_files));
 	struct stem_files *last = NULL;
 
-	for (guint i = 0; i < names->len; i++) {
-		char *name = names->pdata[i];
+	FOR_EACH_POINTER(char, name, names) {
 		size_t length = strcspn(name, ".");
 		if (!last || strncmp(last->stem, name, length) != 0 || last->stem[length]) {
 			g_array_append_val(groups, ((struct stem_files){ .stem = name }));
@@ -188,8 +187,7 @@ uint64_t state_dir_prune(int fd, int64_t oldest_s, uint64_t max_bytes, GHashTabl
 
 	for (guint i = 0; i < groups->len; i++)
 		bytes += g_array_index(groups, struct stem_files, i).bytes;
-	for (guint i = 0; i < groups->len; i++) {
-		const struct stem_files *files = &g_array_index(groups, struct stem_files, i);
+	FOR_EACH(const struct stem_files, files, groups) {
 		if (g_hash_table_contains(in_use, files->stem) ||
 		    (bytes <= max_bytes && files->written_ns / (int64_t)NS_PER_S >= oldest_s))
 			continue;

@@ -212,8 +212,7 @@ static void write_html_reports(FILE *out, int directory_fd)
 	unsigned count = 0;
 
 	fputs("<h2>Ended</h2>\n<ul>\n", out);
-	for (guint i = 0; i < names->len; i++) {
-		const char *name = names->pdata[i];
+	FOR_EACH_POINTER(const char, name, names) {
 		if (g_str_has_suffix(name, ".txt") && ++count <= REPORTS_LISTED)
 			fprintf(out,
 				"<li><a href=\"reports/%1$.*2$s.html\">%1$.*2$s</a> "

@@ -40,10 +40,8 @@ static struct active_watch *activate(struct tracker *tracker, GPtrArray *old, st
 		if (watch_equal(((struct active_watch *)old->pdata[i])->watch, watch))
 			return g_ptr_array_remove_index(old, i);
 	}
-	struct active_watch *active = g_new(struct active_watch, 1);
-	*active = (struct active_watch){ watch,
-					 .profiler = profiler_start(watch, &tracker->outputs) };
-	return active;
+	return NEW(struct active_watch, watch,
+		   .profiler = profiler_start(watch, &tracker->outputs));
 }
 
 static void reconsider(void *pid G_GNUC_UNUSED, void *value, void *retired)
@@ -154,7 +152,7 @@ struct tracker_listing *tracker_list(struct tracker *tracker)
 			listing->watches,
 			watch_ref(((struct active_watch *)tracker->watches->pdata[i])->watch));
 
-	listing->rows = g_array_new(FALSE, FALSE, sizeof(struct tracked_row));
+	listing->rows = ARRAY_OF(struct tracked_row);
 	g_array_set_clear_func(listing->rows, clear_row);
 	g_hash_table_iter_init(&each, tracker->by_pid);
 	for (struct tracked *tracked; g_hash_table_iter_next(&each, NULL, (void **)&tracked);) {
@@ -192,8 +190,7 @@ static bool concerns(struct tracker *tracker, const struct active_watch *active,
 void tracker_scan_leaks(struct tracker *tracker, const struct query *query)
 {
 	g_mutex_lock(&tracker->lock);
-	for (guint i = 0; i < tracker->watches->len; i++) {
-		const struct active_watch *active = tracker->watches->pdata[i];
+	FOR_EACH_POINTER(const struct active_watch, active, tracker->watches) {
 		if (concerns(tracker, active, query))
 			profiler_scan_leaks(active->profiler, query->pid);
 	}
@@ -206,8 +203,7 @@ bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_
 	unsigned asked = 0;
 
 	g_mutex_lock(&tracker->lock);
-	for (guint i = 0; i < tracker->watches->len; i++) {
-		const struct active_watch *active = tracker->watches->pdata[i];
+	FOR_EACH_POINTER(const struct active_watch, active, tracker->watches) {
 		if (concerns(tracker, active, query)) {
 			profiler_refresh(active->profiler, served);
 			asked++;

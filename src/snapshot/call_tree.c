@@ -99,8 +99,7 @@ GArray *call_tree_new(const struct function_index *index, const int64_t *weights
 {
 	g_autoptr(GArray) first_child = g_array_new(FALSE, TRUE, sizeof(uint32_t));
 	g_autoptr(GHashTable) later_children = g_hash_table_new(hash_edge, NULL);
-	struct builder builder = { index, g_array_new(FALSE, FALSE, sizeof(struct tree_call)),
-				   first_child, later_children };
+	struct builder builder = { index, ARRAY_OF(struct tree_call), first_child, later_children };
 
 	add_call(&builder, NO_NODE, NO_FUNCTION);
 	g_autofree uint32_t *places = place_nodes(&builder, weights);

@@ -103,7 +103,7 @@ static struct side side_new(struct matching *matching, const struct process_snap
 	struct side side = { process, g_new0(uint32_t, process->nodes->len + 1),
 			     g_new0(uint32_t, process->nodes->len + 1),
 			     g_new0(uint32_t, location_count + 1) };
-	g_autoptr(GArray) keys = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+	g_autoptr(GArray) keys = ARRAY_OF(uint32_t);
 	g_autofree guint *first_key = g_new0(guint, location_count + 1);
 
 	for (guint i = 0; i < location_count; i++) {
@@ -193,7 +193,7 @@ static int largest_first(const void *left, const void *right)
 
 	if (a->live_bytes != b->live_bytes)
 		return a->live_bytes < b->live_bytes ? 1 : -1;
-	return (a->alloc_bytes < b->alloc_bytes) - (a->alloc_bytes > b->alloc_bytes);
+	return COMPARE(b->alloc_bytes, a->alloc_bytes);
 }
 
 static void restate_stacks(struct matching *matching, const struct side *side, GArray *out)
@@ -253,8 +253,7 @@ static void pair_threads(GArray *threads, GArray *base)
 	g_autofree bool *paired = g_new0(bool, threads->len + 1);
 	bool lacks_some = false;
 
-	for (guint i = 0; i < base->len; i++) {
-		struct thread_stats *before = &g_array_index(base, struct thread_stats, i);
+	FOR_EACH(struct thread_stats, before, base) {
 		before->tid = 0;
 		for (guint k = 0; k < threads->len && !before->tid; k++) {
 			const struct thread_stats *thread =

@@ -80,14 +80,10 @@ static void subtract_stacks(struct process_snapshot *change, const struct proces
 	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
 
 	figures_reset(stack_figures, &none);
-	for (guint i = 0; i < then->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(then, i);
+	FOR_EACH(const struct stack_stats, stack, then->stacks)
 		g_hash_table_insert(earlier, key_of(stack->node, stack->end), (void *)stack);
-	}
-	for (guint i = 0; i < now->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(now, i);
+	FOR_EACH(const struct stack_stats, stack, now->stacks)
 		add_stack_change(change, stack, take(earlier, stack->node, stack->end) ?: &none);
-	}
 	for (guint i = 0; i < then->stacks->len && g_hash_table_size(earlier); i++) {
 		const struct stack_stats *stack = process_stack(then, i);
 		none.node = stack->node;
@@ -111,16 +107,11 @@ static void subtract_mappings(GArray *changes, const struct process_snapshot *no
 {
 	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < then->mappings->len; i++) {
-		const struct mapping_stats *mapping = process_mapping(then, i);
+	FOR_EACH(const struct mapping_stats, mapping, then->mappings)
 		g_hash_table_insert(earlier, key_of(mapping->node, mapping->end), (void *)mapping);
-	}
-	for (guint i = 0; i < now->mappings->len; i++) {
-		const struct mapping_stats *mapping = process_mapping(now, i);
+	FOR_EACH(const struct mapping_stats, mapping, now->mappings)
 		add_mapping_change(changes, *mapping, take(earlier, mapping->node, mapping->end));
-	}
-	for (guint i = 0; i < then->mappings->len; i++) {
-		const struct mapping_stats *mapping = process_mapping(then, i);
+	FOR_EACH(const struct mapping_stats, mapping, then->mappings) {
 		struct mapping_stats none = { .node = mapping->node,
 					      .end = mapping->end,
 					      .trend = UNKNOWN_TREND };
@@ -138,16 +129,14 @@ static void subtract_threads(GArray *threads, const GArray *then)
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_queue_free);
 	struct thread_stats *others = NULL;
 
-	for (guint i = 0; i < threads->len; i++) {
-		struct thread_stats *thread = &g_array_index(threads, struct thread_stats, i);
+	FOR_EACH(struct thread_stats, thread, threads) {
 		void *tid = GUINT_TO_POINTER(thread->tid);
 		if (!g_hash_table_contains(rows, tid))
 			g_hash_table_insert(rows, tid, g_queue_new());
 		g_queue_push_tail(g_hash_table_lookup(rows, tid), thread);
 		others = thread->tid ? others : thread;
 	}
-	for (guint i = 0; i < then->len; i++) {
-		const struct thread_stats *before = &g_array_index(then, struct thread_stats, i);
+	FOR_EACH(const struct thread_stats, before, then) {
 		GQueue *same_id = g_hash_table_lookup(rows, GUINT_TO_POINTER(before->tid));
 		struct thread_stats *thread =
 			(same_id ? g_queue_pop_head(same_id) : NULL) ?: others;

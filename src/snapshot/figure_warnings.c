@@ -57,10 +57,8 @@ static void warn_of_unseen_growth(struct process_snapshot *process)
 static void warn_of_broken_stacks(struct process_snapshot *process)
 {
 	int64_t broken = 0;
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(process, i);
+	FOR_EACH(const struct stack_stats, stack, process->stacks)
 		broken += stack->end == STACK_BROKEN ? stack->usage.allocs : 0;
-	}
 
 	double share = (double)broken / (double)MAX(process->totals.allocs, 1);
 	if (share >= NOTABLE_BROKEN_SHARE)

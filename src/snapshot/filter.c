@@ -100,8 +100,7 @@ static struct process_snapshot *filter_process(const struct process_snapshot *al
 		if (is_kept(focused, ignored, process_stack(all, i)->node))
 			g_array_append_vals(kept->stacks, process_stack(all, i), 1);
 	}
-	for (guint i = 0; i < all->mappings->len; i++) {
-		const struct mapping_stats *mapping = process_mapping(all, i);
+	FOR_EACH(const struct mapping_stats, mapping, all->mappings) {
 		if (is_kept(focused, ignored, mapping->node))
 			g_array_append_vals(kept->mappings, mapping, 1);
 		else

@@ -39,14 +39,10 @@ static uint32_t identify(struct function_index *index, GHashTable *known, struct
 struct function_index *function_index_new(const struct process_snapshot *process)
 {
 	g_autoptr(GHashTable) known = g_hash_table_new_full(hash_name, same_name, g_free, NULL);
-	struct function_index *index = g_new(struct function_index, 1);
-
-	*index = (struct function_index){
-		.process = process,
-		.functions = g_array_new(FALSE, FALSE, sizeof(struct function)),
+	struct function_index *index = NEW(
+		struct function_index, .process = process, .functions = ARRAY_OF(struct function),
 		.first_id = g_new0(uint32_t, process->locations->len + 1),
-		.ids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
-	};
+		.ids = ARRAY_OF(uint32_t));
 	for (guint l = 0; l < process->locations->len; l++) {
 		for (uint32_t s = 0; s < process_location(process, l)->symbol_count; s++) {
 			uint32_t id = identify(index, known, (struct function){ l, s, false });
@@ -108,14 +104,13 @@ GArray *function_totals_new(const struct function_index *index)
 	uint32_t count = index->functions->len;
 	g_autofree struct function_account *accounts = g_new0(struct function_account, count + 1);
 
-	for (guint i = 0; i < index->process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(index->process, i);
+	FOR_EACH(const struct stack_stats, stack, index->process->stacks) {
 		struct function_account *owner = charge_callers(index, accounts, stack);
 		charge(owner, stack);
 		tally_add(&owner->own, stack);
 	}
 
-	GArray *totals = g_array_new(FALSE, FALSE, sizeof(struct function_totals));
+	GArray *totals = ARRAY_OF(struct function_totals);
 	for (uint32_t id = 0; id <= count; id++) {
 		struct function_totals entry = { id < count ? id : NO_FUNCTION, accounts[id].own,
 						 accounts[id].total };

@@ -14,7 +14,7 @@ struct history *history_new(uint64_t max_memory_bytes)
 	struct history *history = g_new(struct history, 1);
 	g_mutex_init(&history->lock);
 	history->max_memory_bytes = max_memory_bytes;
-	history->moments = g_array_new(FALSE, FALSE, sizeof(struct moment));
+	history->moments = ARRAY_OF(struct moment);
 	history->snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
 	return history;
 }
@@ -45,8 +45,7 @@ GPtrArray *history_before(struct history *history, const struct snapshot *snapsh
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&history->lock);
 	GPtrArray *earlier = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
 
-	for (guint i = 0; i < history->snapshots->len; i++) {
-		struct snapshot *kept = history->snapshots->pdata[i];
+	FOR_EACH_POINTER(struct snapshot, kept, history->snapshots) {
 		if (kept->wall_time_ns < snapshot->wall_time_ns)
 			g_ptr_array_add(earlier, snapshot_ref(kept));
 	}

@@ -16,13 +16,9 @@ static int64_t hidden_by_short_stacks(const struct process_snapshot *process)
 {
 	int64_t bytes = 0;
 
-	for (guint i = 0; i < process->leaks->stacks->len; i++) {
-		const struct stack_leaks *stack =
-			&g_array_index(process->leaks->stacks, struct stack_leaks, i);
+	FOR_EACH(const struct stack_leaks, stack, process->leaks->stacks)
 		bytes += stack->end == STACK_COMPLETE ? 0 : leaked_bytes(&stack->leaked);
-	}
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(process, i);
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		if (stack->end != STACK_COMPLETE)
 			bytes -= leaked_bytes(&process_stack_leaks(process, stack)->leaked);
 	}

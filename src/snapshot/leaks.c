@@ -32,7 +32,7 @@ static int by_stack(const void *left, const void *right)
 {
 	const struct stack_leaks *a = left, *b = right;
 	uint64_t a_key = stack_key(a->node, a->end), b_key = stack_key(b->node, b->end);
-	return (a_key > b_key) - (a_key < b_key);
+	return COMPARE(a_key, b_key);
 }
 
 void leak_scan_sort(struct leak_scan *scan)

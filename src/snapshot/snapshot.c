@@ -24,7 +24,7 @@ struct process_snapshot *process_snapshot_new(void)
 		.mappings = g_array_new(FALSE, TRUE, sizeof(struct mapping_stats)),
 		.threads = g_array_new(FALSE, TRUE, sizeof(struct thread_stats)),
 		.timeline = g_array_new(FALSE, TRUE, sizeof(struct timeline_point)),
-		.nodes = g_array_new(FALSE, FALSE, sizeof(struct stack_node)),
+		.nodes = ARRAY_OF(struct stack_node),
 		.locations = g_ptr_array_new(),
 	};
 	for (const struct figure *const *list = process_figures; *list; list++)

@@ -106,10 +106,8 @@ int64_t process_unjudged_bytes(const struct process_snapshot *process)
 		return 0;
 
 	int64_t mapped[MAKERS] = { 0 };
-	for (guint i = 0; i < process->mappings->len; i++) {
-		const struct mapping_stats *mapping = process_mapping(process, i);
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
 		mapped[maker_of(process, mapping->node)] += mapping->live_bytes;
-	}
 
 	int64_t most_blocks = MIN(heap->allocs, heap->peak_bytes + heap->live_blocks);
 	int64_t seen = heap->peak_bytes + most_blocks * BLOCK_OVERHEAD_BYTES;

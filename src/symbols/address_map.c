@@ -3,6 +3,8 @@
 #include <glib.h>
 #include <stdlib.h>
 
+#include "base/collections.h"
+
 #define MAX_RANGES (16U << 20)
 
 struct added_range {
@@ -22,7 +24,7 @@ struct address_map {
 struct address_map *address_map_new(void)
 {
 	struct address_map *map = g_new0(struct address_map, 1);
-	map->ranges = g_array_new(FALSE, FALSE, sizeof(struct added_range));
+	map->ranges = ARRAY_OF(struct added_range);
 	return map;
 }
 
@@ -47,7 +49,7 @@ static int compare_addresses(const void *left, const void *right)
 {
 	uint64_t a = *(const uint64_t *)left;
 	uint64_t b = *(const uint64_t *)right;
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 static void cut_cells(struct address_map *map, const GArray *ranges)

@@ -39,7 +39,7 @@ struct names *names_open(const struct module_file *file)
 	names->module = *file;
 	names->link.data = names;
 	names->files[FILE_MODULE] = elf_file_open(file);
-	names->mentioned = g_array_new(FALSE, FALSE, sizeof(int));
+	names->mentioned = ARRAY_OF(int);
 	names->result = g_array_new(FALSE, TRUE, sizeof(struct symbol));
 	names->result_strings = g_string_chunk_new(512);
 	return names;

@@ -3,6 +3,8 @@
 #include <dwarf.h>
 #include <glib.h>
 
+#include "base/collections.h"
+
 #define MAX_DEPTH 256
 #define MAX_RANGES_PER_ENTRY (1U << 20)
 #define NO_SCOPE ADDRESS_UNMAPPED
@@ -123,7 +125,7 @@ struct scope_tree *scope_tree_new(Dwarf_Die *unit, struct claim *claim)
 	struct scope_tree *tree = g_new0(struct scope_tree, 1);
 	tree->dwarf = dwarf_cu_getdwarf(unit->cu);
 	tree->unit_offset = dwarf_dieoffset(unit) - dwarf_cuoffset(unit);
-	tree->scopes = g_array_new(FALSE, FALSE, sizeof(struct dwarf_scope));
+	tree->scopes = ARRAY_OF(struct dwarf_scope);
 	tree->code = address_map_new();
 	tree->claim = claim;
 	walk_children(tree, unit, (struct tree_position){ .scope = NO_SCOPE });
@@ -165,7 +167,7 @@ static int compare_offsets(const void *left, const void *right)
 {
 	const struct dwarf_scope *a = left;
 	const struct dwarf_scope *b = right;
-	return (a->offset > b->offset) - (a->offset < b->offset);
+	return COMPARE(a->offset, b->offset);
 }
 
 bool scope_tree_parent(const struct scope_tree *tree, Dwarf_Die *inner, Dwarf_Die *out)

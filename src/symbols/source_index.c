@@ -130,17 +130,12 @@ static int read_index(struct source_index *index, const struct elf_file *alt, st
 int source_index_open(const struct elf_file *elf, const struct elf_file *alt,
 		      const struct claim *terms, struct error *err, struct source_index **out)
 {
-	struct source_index *index = g_new(struct source_index, 1);
-	*index = (struct source_index){
-		.elf = elf,
-		.units = g_array_new(FALSE, FALSE, sizeof(Dwarf_Off)),
-		.code = address_map_new(),
-		.oversized_unit = ADDRESS_UNMAPPED,
+	struct source_index *index = NEW(
+		struct source_index, .elf = elf, .units = ARRAY_OF(Dwarf_Off),
+		.code = address_map_new(), .oversized_unit = ADDRESS_UNMAPPED,
 		.claim = claim_like(terms),
 		.trees = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)scope_tree_free),
-		.with_lines = g_hash_table_new(NULL, NULL),
-		.read_claim = claim_like(terms),
-	};
+		.with_lines = g_hash_table_new(NULL, NULL), .read_claim = claim_like(terms));
 
 	int rc = read_index(index, alt, err);
 	file_view_drop_pages(elf_file_contents(elf));

@@ -112,8 +112,8 @@ static void build_map(struct symbol_table *table, size_t count)
 struct symbol_table *symbol_table_new(struct elf_file *const *files, size_t file_count,
 				      elf_symbol_reader *next, const struct claim *terms)
 {
-	struct symbol_table *table = g_new(struct symbol_table, 1);
-	*table = (struct symbol_table){ files, file_count, next, .claim = claim_like(terms) };
+	struct symbol_table *table =
+		NEW(struct symbol_table, files, file_count, next, .claim = claim_like(terms));
 
 	struct symbol_cursor all = { 0 };
 	struct elf_function function;

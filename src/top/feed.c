@@ -212,12 +212,9 @@ int feed_start(struct source *source, uint64_t interval_ns, const struct view_re
 	if (stop_fd < 0)
 		return error_errno(err, -errno, "starting the full-screen view");
 
-	struct feed *feed = g_new(struct feed, 1);
-	*feed = (struct feed){ .source = source,
-			       .interval_ns = interval_ns,
-			       .wake_fd = wake_fd,
-			       .stop_fd = stop_fd,
-			       .request = view_request_copy(request) };
+	struct feed *feed =
+		NEW(struct feed, .source = source, .interval_ns = interval_ns, .wake_fd = wake_fd,
+		    .stop_fd = stop_fd, .request = view_request_copy(request));
 	g_mutex_init(&feed->lock);
 	g_cond_init(&feed->changed);
 	feed->reader = g_thread_new("top-snapshots", read_snapshots, feed);

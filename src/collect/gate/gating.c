@@ -11,10 +11,9 @@
 
 GArray *gating_modules(const GArray *ranges)
 {
-	GArray *modules = g_array_new(FALSE, FALSE, sizeof(struct gate_module));
+	GArray *modules = ARRAY_OF(struct gate_module);
 
-	for (guint i = 0; i < ranges->len; i++) {
-		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
+	FOR_EACH(const struct code_range, code, ranges) {
 		struct gate_module module = { code->module->plan, code->module->file.path,
 					      code->start, code->end, code->file_offset };
 		if (code_first_probe(code))

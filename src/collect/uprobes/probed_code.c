@@ -21,17 +21,10 @@
 struct probed_code *probed_code_new(const struct module *module, uint64_t base)
 {
 	const struct plan *plan = module->plan;
-	struct probed_code *code = g_new(struct probed_code, 1);
-
-	*code = (struct probed_code){
-		.base = base,
-		.file = module->key.id,
-		.path = g_strdup(module->file.path),
-		.bytes = file_view_open(module->file.fd),
-		.probes = g_memdup2(plan->probes, plan->probe_count * sizeof(*plan->probes)),
-		.probe_count = plan->probe_count,
-	};
-	return code;
+	return NEW(struct probed_code, .base = base, .file = module->key.id,
+		   .path = g_strdup(module->file.path), .bytes = file_view_open(module->file.fd),
+		   .probes = g_memdup2(plan->probes, plan->probe_count * sizeof(*plan->probes)),
+		   .probe_count = plan->probe_count);
 }
 
 void probed_code_free(struct probed_code *code)

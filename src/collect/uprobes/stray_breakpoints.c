@@ -212,8 +212,7 @@ void stray_breakpoints_mend_copies(const struct probed_code *code, struct proces
 		note_pair(after, code, code->probes[i].file_offset + 1);
 	}
 	g_array_sort(maps, compare_sizes);
-	for (guint i = 0; i < maps->len; i++) {
-		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
+	FOR_EACH(const struct map_entry, entry, maps) {
 		if (may_hold_copy(entry))
 			mend_mapping(&search, entry);
 	}

@@ -30,8 +30,7 @@ struct control {
 
 static void scan_leaks(struct control *control, uint32_t pid, bool is_last)
 {
-	for (guint i = 0; i < control->list.targets->len; i++) {
-		struct target *target = control->list.targets->pdata[i];
+	FOR_EACH_POINTER(struct target, target, control->list.targets) {
 		if (!pid || target->probed.pid == pid)
 			leak_check_run(&control->list, target, is_last);
 	}
@@ -41,8 +40,7 @@ static void serve_halts(struct control *control)
 {
 	g_autoptr(GArray) halts = guards_take_halts(control->parts.collection.ebpf);
 
-	for (guint i = 0; i < halts->len; i++) {
-		const struct halt *halt = &g_array_index(halts, struct halt, i);
+	FOR_EACH(const struct halt, halt, halts) {
 		struct target *target = target_list_find_pid(&control->list, halt->pid);
 		probing_serve_halt(&control->parts.collection, halt,
 				   target ? &target->probed : NULL);

@@ -14,8 +14,7 @@ static void add_warnings(const GPtrArray *images, const struct engine_options *o
 {
 	guint processes = 0;
 
-	for (guint i = 0; i < images->len; i++) {
-		const struct image_facts *image = images->pdata[i];
+	FOR_EACH_POINTER(const struct image_facts, image, images) {
 		g_autoptr(GArray) own = image_warnings(image, options);
 		if (!own->len || ++processes > PROCESSES_WITH_WARNINGS)
 			continue;
@@ -97,12 +96,11 @@ void facts_read_cgroups(const struct target_list *list)
 GArray *facts_gather(const struct target_list *list, bool engine_ended)
 {
 	const struct engine_options *options = list->parts->options;
-	GArray *all = g_array_new(FALSE, FALSE, sizeof(struct profile_facts));
+	GArray *all = ARRAY_OF(struct profile_facts);
 	g_array_set_clear_func(all, clear_profile_facts);
 
 	facts_read_cgroups(list);
-	for (guint i = 0; i < list->profiles->len; i++) {
-		const GPtrArray *images = list->profiles->pdata[i];
+	FOR_EACH_POINTER(const GPtrArray, images, list->profiles) {
 		const struct image_facts *first = images->pdata[0];
 		struct profile_facts one = { first->image.profile_id,
 					     facts_of(images, options),

@@ -28,11 +28,8 @@ struct child {
 
 struct family *family_new(struct target_list *list)
 {
-	struct family *family = g_new(struct family, 1);
-	*family = (struct family){ list, g_array_new(FALSE, FALSE, sizeof(struct child)),
-				   g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL),
-				   false };
-	return family;
+	return NEW(struct family, list, ARRAY_OF(struct child), g_hash_table_new(NULL, NULL),
+		   g_hash_table_new(NULL, NULL), false);
 }
 
 void family_free(struct family *family)
@@ -205,8 +202,7 @@ static struct target *target_of(const struct family *family, const struct image_
 
 void family_forget(struct family *family, const struct image_facts *image)
 {
-	for (guint i = 0; i < family->trapping->len; i++) {
-		struct child *child = &g_array_index(family->trapping, struct child, i);
+	FOR_EACH(struct child, child, family->trapping) {
 		if (child->ancestor == image)
 			child->ancestor = image_table_next(&family->list->images, image);
 	}

@@ -28,7 +28,7 @@ static void catch_up(struct image_table *table)
 			(struct probed_image){ begun->number, .facts = process_snapshot_new() };
 		image->previous =
 			g_hash_table_lookup(table->by_id, GUINT_TO_POINTER(begun->previous_id));
-		image->unprofiled.first_pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+		image->unprofiled.first_pids = ARRAY_OF(uint32_t);
 		if (image->previous)
 			image->previous->next = image;
 		g_hash_table_insert(table->by_id, GUINT_TO_POINTER(begun->id), image);

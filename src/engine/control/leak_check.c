@@ -82,8 +82,7 @@ static bool has_other_code(struct process *process, const GArray *code)
 	g_autoptr(GArray) maps = maps_read(process);
 	guint known = 0;
 
-	for (guint i = 0; i < maps->len; i++) {
-		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
+	FOR_EACH(const struct map_entry, entry, maps) {
 		if (entry->is_code &&
 		    (known == code->len ||
 		     g_array_index(code, struct code_range, known++).start != entry->start))
@@ -277,8 +276,7 @@ GPtrArray *leak_check_outcomes(const GPtrArray *images, const struct engine_opti
 	g_autoptr(GPtrArray) outcomes =
 		g_ptr_array_new_with_free_func((GDestroyNotify)leak_outcome_unref);
 
-	for (guint i = 0; i < images->len; i++) {
-		const struct image_facts *image = images->pdata[i];
+	FOR_EACH_POINTER(const struct image_facts, image, images) {
 		struct leak_outcome *last = image->leak_outcome;
 		enum end_reason reason = image->probed.facts->end.reason;
 

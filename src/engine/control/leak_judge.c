@@ -8,10 +8,9 @@
 
 static GArray *intact_code(const GArray *ranges)
 {
-	GArray *code = g_array_new(FALSE, FALSE, sizeof(struct mapped_code));
+	GArray *code = ARRAY_OF(struct mapped_code);
 
-	for (guint i = 0; i < ranges->len; i++) {
-		const struct code_range *range = &g_array_index(ranges, struct code_range, i);
+	FOR_EACH(const struct code_range, range, ranges) {
 		struct mapped_code mapped = { { range->start, range->end },
 					      range->file_offset,
 					      &range->module->file };

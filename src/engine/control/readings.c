@@ -5,7 +5,7 @@
 
 GArray *readings_new(void)
 {
-	return g_array_new(FALSE, FALSE, sizeof(struct side_event));
+	return ARRAY_OF(struct side_event);
 }
 
 void readings_post(const struct control_parts *parts, GArray *events)
@@ -47,8 +47,7 @@ void readings_deferred_frees(struct ebpf *ebpf, GArray *events)
 {
 	g_autoptr(GArray) frees = ebpf_take_deferred_frees(ebpf);
 
-	for (guint i = 0; i < frees->len; i++) {
-		const struct deferred_free *one = &g_array_index(frees, struct deferred_free, i);
+	FOR_EACH(const struct deferred_free, one, frees) {
 		struct side_event side = { one->block.slot,
 					   one->block.image,
 					   { .kind = EVENT_DEFERRED_FREE,
@@ -127,8 +126,7 @@ void readings_unmapped(const struct target *target, GArray *events)
 	g_autoptr(GArray) entries = maps_read(target->probed.process);
 	uint64_t mapped_to = 0;
 
-	for (guint i = 0; i < entries->len; i++) {
-		const struct map_entry *entry = &g_array_index(entries, struct map_entry, i);
+	FOR_EACH(const struct map_entry, entry, entries) {
 		if (entry->start > mapped_to)
 			add(&reading,
 			    (struct event){ .kind = EVENT_UNMAP,

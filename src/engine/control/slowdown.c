@@ -28,12 +28,10 @@ static unsigned count_bystanders(const GPtrArray *all_targets, const struct targ
 
 	if (!file || !target->parts->collection.collector->probes_the_file)
 		return 0;
-	for (guint i = 0; i < all_targets->len; i++) {
-		const struct target *other = all_targets->pdata[i];
+	FOR_EACH_POINTER(const struct target, other, all_targets)
 		count += other != target && other->probed.attachments->len &&
 			 (other->image->probed.allocator == file ||
 			  other->image->probed.libc == file);
-	}
 	return count;
 }
 

@@ -33,8 +33,7 @@ void target_list_clear(struct target_list *list)
 
 struct target *target_list_find_pid(const struct target_list *list, uint32_t pid)
 {
-	for (guint i = 0; i < list->targets->len; i++) {
-		struct target *target = list->targets->pdata[i];
+	FOR_EACH_POINTER(struct target, target, list->targets) {
 		if (target->probed.shared->pid == pid)
 			return target;
 	}
@@ -43,8 +42,7 @@ struct target *target_list_find_pid(const struct target_list *list, uint32_t pid
 
 static struct target *find_slot(const struct target_list *list, uint32_t slot)
 {
-	for (guint i = 0; i < list->targets->len; i++) {
-		struct target *target = list->targets->pdata[i];
+	FOR_EACH_POINTER(struct target, target, list->targets) {
 		if (target->probed.slot == slot)
 			return target;
 	}
@@ -65,8 +63,7 @@ void target_list_post_readings(struct target_list *list, unsigned readings)
 	uint64_t missed = misses_of_syscalls(parts->collection.ebpf->bpf);
 
 	readings_deferred_frees(parts->collection.ebpf, events);
-	for (guint i = 0; i < list->targets->len; i++) {
-		struct target *target = list->targets->pdata[i];
+	FOR_EACH_POINTER(struct target, target, list->targets) {
 		if (readings_losses(target, events) || missed != list->missed_syscalls) {
 			readings_unmapped(target, events);
 			target_tell_resolver(target, RESOLVER_RESCAN);

@@ -108,8 +108,8 @@ int drain_start(struct drain_mailbox *mailbox, struct dispatch_parts parts, stru
 	if (!ready)
 		return error_errno(err, -errno, "opening the ring");
 
-	struct drain *drain = g_new(struct drain, 1);
-	*drain = (struct drain){ mailbox, dispatch_new(parts), .epoll_fd = MOVE_FD(epoll_fd) };
+	struct drain *drain =
+		NEW(struct drain, mailbox, dispatch_new(parts), .epoll_fd = MOVE_FD(epoll_fd));
 	drain->thread = g_thread_new("drain", run, drain);
 	*out = drain;
 	return 0;

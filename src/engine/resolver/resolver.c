@@ -53,11 +53,9 @@ static void *run(void *argument)
 
 struct resolver *resolver_start(struct resolver_mailbox *mailbox, struct resolver_parts parts)
 {
-	struct resolver *resolver = g_new(struct resolver, 1);
-	*resolver = (struct resolver){
-		mailbox, parts,
-		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)stack_resolver_free), NULL
-	};
+	struct resolver *resolver = NEW(
+		struct resolver, mailbox, parts,
+		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)stack_resolver_free), NULL);
 	resolver->thread = g_thread_new("resolver", run, resolver);
 	return resolver;
 }

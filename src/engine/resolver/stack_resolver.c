@@ -28,13 +28,8 @@ struct stack_resolver {
 struct stack_resolver *stack_resolver_new(const struct resolver_parts *parts,
 					  const struct image *image, struct process *process)
 {
-	struct stack_resolver *stacks = g_new(struct stack_resolver, 1);
-	*stacks = (struct stack_resolver){
-		parts,		*image,
-		process,	&parts->targets[image->slot],
-		code_map_new(), .copies = stack_copies_new(parts->kept_copies)
-	};
-	return stacks;
+	return NEW(struct stack_resolver, parts, *image, process, &parts->targets[image->slot],
+		   code_map_new(), .copies = stack_copies_new(parts->kept_copies));
 }
 
 void stack_resolver_free(struct stack_resolver *stacks)
@@ -85,8 +80,7 @@ static enum code_change add_code(struct stack_resolver *stacks, const struct cod
 void stack_resolver_add_code(struct stack_resolver *stacks, const GArray *code_ranges)
 {
 	bool added = false;
-	for (guint i = 0; i < code_ranges->len; i++) {
-		const struct code_range *range = &g_array_index(code_ranges, struct code_range, i);
+	FOR_EACH(const struct code_range, range, code_ranges) {
 		if (range->module->file.fd >= 0 || !code_map_find(stacks->code, range->start))
 			added |= add_code(stacks, range) == CODE_ADDED;
 	}

@@ -212,8 +212,7 @@ static void write_functions(struct json_stream *json, const struct process_snaps
 static void write_threads(struct json_stream *json, const GArray *threads)
 {
 	open_line(json, "threads", '[');
-	for (guint i = 0; i < threads->len; i++) {
-		const struct thread_stats *thread = &g_array_index(threads, struct thread_stats, i);
+	FOR_EACH(const struct thread_stats, thread, threads) {
 		g_autofree char *name = g_strndup(thread->name, sizeof(thread->name));
 		open_line(json, NULL, '{');
 		json_stream_int(json, "tid", thread->tid);
@@ -243,9 +242,7 @@ static void write_size_classes(struct json_stream *json, const struct process_sn
 static void write_timeline(struct json_stream *json, const GArray *timeline)
 {
 	open_line(json, "timeline", '[');
-	for (guint i = 0; i < timeline->len; i++) {
-		const struct timeline_point *point =
-			&g_array_index(timeline, struct timeline_point, i);
+	FOR_EACH(const struct timeline_point, point, timeline) {
 		open_line(json, NULL, '{');
 		json_stream_int(json, "time_ns", (int64_t)point->time_ns);
 		write_figures(json, timeline_figures, point);

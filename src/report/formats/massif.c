@@ -86,7 +86,7 @@ static int largest_first(const void *left, const void *right)
 {
 	const struct massif_branch *a = *(struct massif_branch *const *)left,
 				   *b = *(struct massif_branch *const *)right;
-	return (a->bytes < b->bytes) - (a->bytes > b->bytes);
+	return COMPARE(b->bytes, a->bytes);
 }
 
 static GPtrArray *split(const struct massif_writer *writer, const GArray *cursors)
@@ -102,9 +102,7 @@ static GPtrArray *split(const struct massif_writer *writer, const GArray *cursor
 			branch = g_hash_table_lookup(by_label, label);
 		if (!branch) {
 			branch = g_new(struct massif_branch, 1);
-			*branch =
-				(struct massif_branch){ label, 0,
-							g_array_new(FALSE, FALSE, sizeof(cursor)) };
+			*branch = (struct massif_branch){ label, 0, ARRAY_OF(cursor) };
 			g_hash_table_insert(by_label, (void *)label, branch);
 			g_ptr_array_add(branches, branch);
 		}
@@ -140,8 +138,7 @@ static void write_tree(const struct massif_writer *writer, int depth, int64_t by
 	guint small = 0;
 	int64_t small_bytes = 0;
 
-	for (guint i = 0; i < branches->len; i++) {
-		const struct massif_branch *branch = branches->pdata[i];
+	FOR_EACH_POINTER(const struct massif_branch, branch, branches) {
 		if ((double)branch->bytes < writer->threshold_bytes) {
 			small++;
 			small_bytes += branch->bytes;
@@ -165,12 +162,11 @@ static void write_tree(const struct massif_writer *writer, int depth, int64_t by
 
 static void write_detail(struct massif_writer *writer, const struct massif_moment *moment)
 {
-	g_autoptr(GArray) cursors = g_array_new(FALSE, FALSE, sizeof(struct frame_cursor));
+	g_autoptr(GArray) cursors = ARRAY_OF(struct frame_cursor);
 	int64_t unplaced_bytes = moment->bytes;
 	bool has_unplaced = process_is_filtered(moment->detail);
 
-	for (guint i = 0; i < moment->detail->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(moment->detail, i);
+	FOR_EACH(const struct stack_stats, stack, moment->detail->stacks) {
 		struct frame_cursor cursor = { stack->node, 0,
 					       metric_of_stack(moment->metric, stack) };
 		has_unplaced |= cursor.bytes && cursor.node == NO_NODE;
@@ -223,23 +219,20 @@ static void add_peak(GArray *moments, const struct process_snapshot *process)
 static int earliest_first(const void *left, const void *right)
 {
 	const struct massif_moment *a = left, *b = right;
-	return (a->time_ns > b->time_ns) - (a->time_ns < b->time_ns);
+	return COMPARE(a->time_ns, b->time_ns);
 }
 
 static GArray *list_moments(const struct process_snapshot *process, const GPtrArray *details)
 {
-	GArray *moments = g_array_new(FALSE, FALSE, sizeof(struct massif_moment));
+	GArray *moments = ARRAY_OF(struct massif_moment);
 
-	for (guint i = 0; i < process->timeline->len; i++) {
-		const struct timeline_point *point =
-			&g_array_index(process->timeline, struct timeline_point, i);
+	FOR_EACH(const struct timeline_point, point, process->timeline) {
 		struct massif_moment moment = { .time_ns = point->time_ns,
 						.bytes = point->live_bytes };
 		if (point->time_ns < process->duration_ns)
 			g_array_append_val(moments, moment);
 	}
-	for (guint i = 0; i < details->len; i++) {
-		const struct process_snapshot *detail = details->pdata[i];
+	FOR_EACH_POINTER(const struct process_snapshot, detail, details) {
 		struct massif_moment moment = { detail->duration_ns, detail->totals.live_bytes,
 						detail, METRIC_LIVE };
 		g_array_append_val(moments, moment);

@@ -207,15 +207,14 @@ static void add_samples(struct pprof_writer *writer, const struct process_snapsh
 			const struct report_options *options)
 {
 	g_autofree uint64_t *location_ids = add_locations(writer, process, options);
-	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+	g_autoptr(GArray) frames = ARRAY_OF(uint64_t);
 	g_autofree char *pid_text = g_strdup_printf("%u", process->pid);
 	Pprof__Label pid = make_label(writer, "pid", pid_text);
 	Pprof__Label comm = make_label(writer, "comm", process->comm ?: "?");
 	Pprof__Label *labels[] = { &pid, &comm };
 	int64_t values[sizeof(struct usage) / sizeof(int64_t)];
 
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(process, i);
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		for (guint c = 0; c < writer->columns->len; c++)
 			values[c] = figure_get(writer->columns->pdata[c], &stack->usage);
 
@@ -267,8 +266,7 @@ static void add_header(struct pprof_writer *writer, const struct snapshot *snaps
 {
 	const struct figure *first_shown = metric_figure(METRIC_LIVE);
 
-	for (guint c = 0; c < writer->columns->len; c++) {
-		const struct figure *figure = writer->columns->pdata[c];
+	FOR_EACH_POINTER(const struct figure, figure, writer->columns) {
 		Pprof__ValueType type = make_type(writer, figure->pprof,
 						  figure->unit == UNIT_COUNT ? "count" : "bytes");
 		if (figure == metric_figure(options->sort))
@@ -282,8 +280,7 @@ static void add_header(struct pprof_writer *writer, const struct snapshot *snaps
 	header.time_nanos = snapshot->wall_time_ns;
 	header.period_type = &period_type;
 	header.period = 1;
-	for (guint i = 0; i < snapshot->processes->len; i++) {
-		const struct process_snapshot *process = snapshot_process(snapshot, i);
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		/* Parca takes a profile that has a duration for the change during that time. */
 		if (!options->is_scrape)
 			header.duration_nanos =

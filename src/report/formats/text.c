@@ -50,7 +50,7 @@ static int by_position(const void *left, const void *right)
 {
 	const struct row *a = *(const struct row *const *)left,
 			 *b = *(const struct row *const *)right;
-	return (a > b) - (a < b);
+	return COMPARE(a, b);
 }
 
 static void include_row(GPtrArray *rows, const struct row *row)

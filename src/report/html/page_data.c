@@ -118,9 +118,7 @@ static void write_nodes(struct json_stream *json, const struct process_snapshot 
 static void write_timeline(struct json_stream *json, const GArray *timeline)
 {
 	json_stream_open(json, "timeline", '[');
-	for (guint i = 0; i < timeline->len; i++) {
-		const struct timeline_point *point =
-			&g_array_index(timeline, struct timeline_point, i);
+	FOR_EACH(const struct timeline_point, point, timeline) {
 		json_stream_open(json, NULL, '[');
 		json_stream_int(json, NULL, (int64_t)point->time_ns);
 		json_stream_int(json, NULL, point->live_bytes);

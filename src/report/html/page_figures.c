@@ -192,17 +192,14 @@ static struct page_values *values_by_row(GHashTable *rows, const struct process_
 {
 	struct page_values *values = g_new0(struct page_values, g_hash_table_size(rows));
 
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(process, i);
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		struct page_values *row = &values[row_of(rows, stack->node, stack->end, false)];
 		*row = values_of_stack(stack);
 		row->leaked_bytes = leaked_bytes(&process_stack_leaks(process, stack)->leaked);
 	}
-	for (guint i = 0; i < process->mappings->len; i++) {
-		const struct mapping_stats *mapping = process_mapping(process, i);
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
 		values[row_of(rows, mapping->node, mapping->end, true)] =
 			values_of_mapping(mapping);
-	}
 	return values;
 }
 
@@ -253,9 +250,7 @@ static void write_sizes_and_threads(struct json_stream *json,
 	json_stream_close(json, ']');
 
 	json_stream_open(json, "threads", '[');
-	for (guint i = 0; i < process->threads->len; i++) {
-		const struct thread_stats *thread =
-			&g_array_index(process->threads, struct thread_stats, i);
+	FOR_EACH(const struct thread_stats, thread, process->threads) {
 		g_autofree char *name = g_strndup(thread->name, sizeof(thread->name));
 		g_autofree char *printable = text_printable(name);
 		json_stream_open(json, NULL, '[');

@@ -77,18 +77,12 @@ static void find_helpers(struct labeler *labeler)
 struct labeler *labeler_new(const struct process_snapshot *process,
 			    const struct report_options *options)
 {
-	struct labeler *labeler = g_new(struct labeler, 1);
-
-	*labeler = (struct labeler){
-		.process = process,
-		.options = options,
-		.labels = g_new0(struct label *, process->locations->len),
-		.is_helper = g_new0(bool, process->locations->len),
-		.names = g_hash_table_new(NULL, NULL),
-		.skipped = g_hash_table_new(NULL, NULL),
-		.strings = g_string_chunk_new(16384),
-		.unnamed_modules = g_ptr_array_new(),
-	};
+	struct labeler *labeler =
+		NEW(struct labeler, .process = process, .options = options,
+		    .labels = g_new0(struct label *, process->locations->len),
+		    .is_helper = g_new0(bool, process->locations->len),
+		    .names = g_hash_table_new(NULL, NULL), .skipped = g_hash_table_new(NULL, NULL),
+		    .strings = g_string_chunk_new(16384), .unnamed_modules = g_ptr_array_new());
 	find_helpers(labeler);
 	return labeler;
 }
@@ -181,8 +175,7 @@ const struct label *label_of_stack(struct labeler *labeler, uint32_t node)
 {
 	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
 
-	for (guint i = 0; i < labels->len; i++) {
-		const struct label *label = labels->pdata[i];
+	FOR_EACH_POINTER(const struct label, label, labels) {
 		if (!label->folded)
 			return label;
 	}
@@ -202,8 +195,7 @@ const struct label *label_of_named_caller(struct labeler *labeler, uint32_t node
 {
 	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
 
-	for (guint i = 0; i < labels->len; i++) {
-		const struct label *label = labels->pdata[i];
+	FOR_EACH_POINTER(const struct label, label, labels) {
 		if (!label->folded && label->symbol->function)
 			return label == label_of_stack(labeler, node) ? NULL : label;
 	}
@@ -242,8 +234,7 @@ char *symbols_advice(const GPtrArray *modules)
 	g_autoptr(GString) text = g_string_new(NULL);
 	guint files = 0;
 
-	for (guint i = 0; i < modules->len; i++) {
-		const char *module = modules->pdata[i];
+	FOR_EACH_POINTER(const char, module, modules) {
 		if (*module != '[' && files++ < MAX_MODULES_ADVISED)
 			g_string_append_printf(text, "%s%s",
 					       files > 1 ? ", " : "Names are missing in ", module);

@@ -17,7 +17,7 @@
 static int faster_first(const void *left, const void *right)
 {
 	const struct suspect *a = left, *b = right;
-	return (a->bytes_per_hour < b->bytes_per_hour) - (a->bytes_per_hour > b->bytes_per_hour);
+	return COMPARE(b->bytes_per_hour, a->bytes_per_hour);
 }
 
 static void suspect_if_growing(GArray *suspects, struct suspect suspect, struct trend trend)
@@ -43,18 +43,16 @@ static bool grew_harmlessly(const struct process_snapshot *process, const struct
 
 GArray *suspects_find(const struct process_snapshot *process)
 {
-	GArray *suspects = g_array_new(FALSE, FALSE, sizeof(struct suspect));
+	GArray *suspects = ARRAY_OF(struct suspect);
 
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(process, i);
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		struct suspect suspect = { .node = stack->node,
 					   .end = stack->end,
 					   .is_freed = was_given_back(process, &stack->usage) };
 		if (!grew_harmlessly(process, stack))
 			suspect_if_growing(suspects, suspect, stack->trend);
 	}
-	for (guint i = 0; i < process->mappings->len; i++) {
-		const struct mapping_stats *mapping = process_mapping(process, i);
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
 		struct suspect suspect = { .is_mapping = true,
 					   .node = mapping->node,
 					   .end = mapping->end };
@@ -122,10 +120,8 @@ static int64_t count_unjudged(const struct process_snapshot *process)
 {
 	int64_t count = 0;
 
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(process, i);
+	FOR_EACH(const struct stack_stats, stack, process->stacks)
 		count += stack->trend.verdict == VERDICT_UNKNOWN && stack->usage.live_bytes > 0;
-	}
 	return count;
 }
 
@@ -134,8 +130,7 @@ static char *describe_harmless(const struct process_snapshot *process, const cha
 {
 	int64_t count = 0, bytes_per_hour = 0;
 
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(process, i);
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		if (grew_harmlessly(process, stack)) {
 			count++;
 			bytes_per_hour += stack->trend.bytes_per_hour;
@@ -254,8 +249,7 @@ static const struct stack_stats *largest_replacing(const struct process_snapshot
 {
 	const struct stack_stats *largest = NULL;
 
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(process, i);
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		if (stack->trend.verdict == VERDICT_REPLACING &&
 		    (!largest || stack->usage.live_bytes > largest->usage.live_bytes))
 			largest = stack;
@@ -371,8 +365,7 @@ struct holder {
 static int larger_first(const void *left, const void *right)
 {
 	const struct holder *a = left, *b = right;
-	return (a->bytes < b->bytes) - (a->bytes > b->bytes)
-		       ?: strcmp(a->label->name, b->label->name);
+	return COMPARE(b->bytes, a->bytes) ?: strcmp(a->label->name, b->label->name);
 }
 
 /* struct holder, the largest first. Nameless frames count towards their nearest named caller. */
@@ -380,8 +373,7 @@ static GList *find_peak_holders(const struct listing *listing)
 {
 	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
 
-	for (guint i = 0; i < listing->process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(listing->process, i);
+	FOR_EACH(const struct stack_stats, stack, listing->process->stacks) {
 		if (!stack->usage.peak_bytes)
 			continue;
 		const struct label *label =

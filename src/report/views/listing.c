@@ -9,15 +9,10 @@
 struct listing *listing_new(const struct listing_view *view, const struct snapshot *snapshot,
 			    const struct listing_request *request)
 {
-	struct listing *listing = g_new(struct listing, 1);
-
-	*listing = (struct listing){
-		.snapshot = snapshot_ref((struct snapshot *)snapshot),
-		.process = snapshot->processes->pdata[request->process],
-		.request = *request,
-		.view = view,
-		.rows = g_array_new(FALSE, FALSE, sizeof(struct row)),
-	};
+	struct listing *listing =
+		NEW(struct listing, .snapshot = snapshot_ref((struct snapshot *)snapshot),
+		    .process = snapshot->processes->pdata[request->process], .request = *request,
+		    .view = view, .rows = ARRAY_OF(struct row));
 	listing->request.search =
 		request->search && *request->search ? g_strdup(request->search) : NULL;
 	listing->labeler = labeler_new(listing->process, &listing->request.options);

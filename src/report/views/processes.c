@@ -39,8 +39,7 @@ static struct process_overview overview_new(const struct listing *listing,
 			overview.node = process_stack(process, i)->node;
 		}
 	}
-	for (guint i = 0; i < process->mappings->len; i++) {
-		const struct mapping_stats *mapping = process_mapping(process, i);
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
 		if (trend_growth(mapping->trend) > most) {
 			most = mapping->trend.bytes_per_hour;
 			overview.node = mapping->node;
@@ -53,8 +52,7 @@ static struct process_overview overview_new(const struct listing *listing,
 static void build(struct listing *listing)
 {
 	g_autoptr(GArray) ranks = rank_processes(listing->snapshot, listing->request.options.sort);
-	GArray *overviews = listing->data =
-		g_array_new(FALSE, FALSE, sizeof(struct process_overview));
+	GArray *overviews = listing->data = ARRAY_OF(struct process_overview);
 
 	g_array_set_clear_func(overviews, clear_overview);
 	listing->total_count = ranks->len;

@@ -75,7 +75,7 @@ static int heavier_first(const void *left, const void *right, void *context)
 	if (tree->branches[a].weight != tree->branches[b].weight)
 		return tree->branches[a].weight > tree->branches[b].weight ? -1 : 1;
 	/* Among equals, finishing one path says more than starting another. */
-	return (a < b) - (a > b);
+	return COMPARE(b, a);
 }
 
 static void offer_children(GSequence *offered, struct tree *tree, uint32_t call)

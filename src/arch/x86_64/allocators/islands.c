@@ -38,8 +38,7 @@ static bool is_free(const struct redirect_source *source, struct span span, cons
 	    !elf_file_offset_of(source->elf, span.start, &file_offset))
 		return false;
 
-	for (guint i = 0; i < redirects->len; i++) {
-		const struct redirect *other = &g_array_index(redirects, struct redirect, i);
+	FOR_EACH(const struct redirect, other, redirects) {
 		bool is_used = overlaps(redirect_site(other), file_offset, length);
 		for (unsigned k = 0; k < other->island_count; k++)
 			is_used |= overlaps(&other->islands[k], file_offset, length);
@@ -81,7 +80,7 @@ static bool starts_instruction(const struct redirect_source *source, uint64_t ad
 /* Within a function that the graph does not show, a jump might lead to padding. */
 static GArray *find_padding(const struct redirect_source *source, uint64_t around)
 {
-	GArray *spans = g_array_new(FALSE, FALSE, sizeof(struct span));
+	GArray *spans = ARRAY_OF(struct span);
 	uint64_t first = around - MIN(around, REACH_BYTES), at = first;
 
 	while (at && first - at < MAX_BACK_BYTES && !starts_instruction(source, at))

@@ -233,7 +233,7 @@ static unsigned count_islands(const struct site_search *search, guint from)
 
 static GArray *take_sites(struct site_search *search, guint from)
 {
-	GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct redirect));
+	GArray *sites = ARRAY_OF(struct redirect);
 	for (guint i = from; i < search->redirects->len; i++)
 		g_array_append_val(sites, g_array_index(search->redirects, struct redirect, i));
 	g_array_set_size(search->redirects, from);
