@@ -48,7 +48,7 @@ int deferral_begin(struct probed_process *probed, struct error *err)
 	probed->deferral = (struct deferral *)source;
 	probed->deferral->hold = hold;
 	probed->deferral->probed = probed;
-	g_source_attach(source, g_source_get_context(g_main_current_source()));
+	g_source_attach(source, g_main_context_get_thread_default());
 	hold_until_woken(hold, note_wake, source);
 	deferral_end(earlier);
 	return 0;

@@ -1,5 +1,5 @@
 /* collect/deferral.h: the wait for a thread that can be made to run code, when all are asleep in
- * calls that must not be disturbed. It needs the calling thread's GLib main loop. */
+ * calls that must not be disturbed. The caller runs its thread-default GLib main context. */
 #pragma once
 #include "collect/collector.h"
 

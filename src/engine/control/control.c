@@ -263,6 +263,7 @@ static void *run(void *argument)
 	struct control *control = argument;
 	GAsyncQueue *queue = control->mailbox->queue;
 	thread_raise_priority();
+	g_main_context_push_thread_default(control->mailbox->context); /* see collect/deferral.h */
 
 	/* Posting wakes the context. Each turn reads only the messages that were there at its
 	 * start, so that a flood of them cannot keep the timer waiting for ever. */
@@ -275,6 +276,7 @@ static void *run(void *argument)
 			message_finish(message, message->answered);
 		}
 	}
+	g_main_context_pop_thread_default(control->mailbox->context);
 	return NULL;
 }
 
