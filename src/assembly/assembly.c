@@ -5,7 +5,7 @@
 
 /* A frame that has yet to be looked up. */
 struct unnamed_frame {
-	struct frame frame;
+	struct frame frame; /* first, for sorting */
 	struct named_frames *named;
 	guint index;
 };
@@ -18,22 +18,20 @@ struct assembly {
 
 void named_frames_init(struct named_frames *frames, struct frame_names *shared)
 {
-	*frames = (struct named_frames){ shared ? frame_names_ref(shared) : frame_names_new(),
-					 g_ptr_array_new() };
+	struct frame_names *own = shared ? NULL : frame_names_new();
+	*frames = (struct named_frames){ shared ?: own, own, g_ptr_array_new() };
 }
 
 void named_frames_clear(struct named_frames *frames)
 {
-	g_clear_pointer(&frames->names, frame_names_unref);
+	g_clear_pointer(&frames->own, frame_names_free);
 	g_clear_pointer(&frames->locations, g_ptr_array_unref);
 }
 
 struct assembly *assembly_new(struct modules *modules)
 {
-	struct assembly *assembly = g_new(struct assembly, 1);
-	*assembly = (struct assembly){ modules, ARRAY_OF(struct process_parts),
-				       ARRAY_OF(struct unnamed_frame) };
-	return assembly;
+	return NEW(struct assembly, modules, ARRAY_OF(struct process_parts),
+		   ARRAY_OF(struct unnamed_frame));
 }
 
 void assembly_add(struct assembly *assembly, struct process_parts parts, const GArray *frames)
@@ -55,12 +53,8 @@ void assembly_add(struct assembly *assembly, struct process_parts parts, const G
 
 static int compare_places(const void *left, const void *right)
 {
-	const struct frame *a = &((const struct unnamed_frame *)left)->frame;
-	const struct frame *b = &((const struct unnamed_frame *)right)->frame;
-
-	if (a->module != b->module)
-		return a->module < b->module ? -1 : 1;
-	return COMPARE(a->offset, b->offset);
+	const struct frame *a = left, *b = right;
+	return COMPARE(a->module, b->module) ?: COMPARE(a->offset, b->offset);
 }
 
 /* In order, so that only one unit of one module's debug information has to fit in memory. */
@@ -92,7 +86,7 @@ static void complete(const struct process_parts *parts, const GPtrArray *suppres
 	warnings_add_all(process->warnings, facts->warnings);
 
 	g_ptr_array_extend(process->locations, parts->named->locations, NULL, NULL);
-	process->names = name_pool_ref(frame_names_pool(parts->named->names));
+	process->names = name_pool_ref(parts->named->names->pool);
 	if (parts->leak_outcomes)
 		leak_report_add(parts->leak_outcomes, suppressions, process);
 	figure_warnings_add(process);
@@ -103,9 +97,8 @@ static void complete(const struct process_parts *parts, const GPtrArray *suppres
 void assembly_finish(struct assembly *assembly, const GPtrArray *suppressions)
 {
 	name_frames(assembly);
-	for (guint i = 0; i < assembly->processes->len; i++)
-		complete(&g_array_index(assembly->processes, struct process_parts, i),
-			 suppressions);
+	FOR_EACH(const struct process_parts, parts, assembly->processes)
+		complete(parts, suppressions);
 	g_array_unref(assembly->processes);
 	g_array_unref(assembly->unnamed);
 	g_free(assembly);

@@ -7,6 +7,7 @@
 /* The locations of one profile's frames, kept from one of its snapshots to the next. */
 struct named_frames {
 	struct frame_names *names;
+	struct frame_names *own; /* the same, unless they are shared */
 	GPtrArray *locations;
 };
 

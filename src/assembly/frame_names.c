@@ -5,13 +5,6 @@
 /* A key, and its slot in a table that is half empty. */
 #define PLACE_BYTES 72
 
-struct frame_names {
-	struct name_pool *pool;
-	GHashTable *code_modules; /* by struct module */
-	GHashTable *locations;	  /* by struct frame; none of a JIT's, which reuses its addresses */
-	uint64_t told_bytes;
-};
-
 static guint hash_place(const void *key)
 {
 	const struct frame *frame = key;
@@ -26,37 +19,18 @@ static gboolean same_place(const void *left, const void *right)
 
 struct frame_names *frame_names_new(void)
 {
-	struct frame_names *names = g_atomic_rc_box_new0(struct frame_names);
-
-	names->pool = name_pool_new();
-	names->code_modules = g_hash_table_new(NULL, NULL);
-	names->locations = g_hash_table_new_full(hash_place, same_place, g_free, NULL);
-	return names;
+	return NEW(struct frame_names, name_pool_new(), g_hash_table_new(NULL, NULL),
+		   .locations = g_hash_table_new_full(hash_place, same_place, g_free, NULL));
 }
 
-struct frame_names *frame_names_ref(struct frame_names *names)
+void frame_names_free(struct frame_names *names)
 {
-	return g_atomic_rc_box_acquire(names);
-}
-
-static void clear_names(void *data)
-{
-	struct frame_names *names = data;
-
+	if (!names)
+		return;
 	g_hash_table_unref(names->locations);
 	g_hash_table_unref(names->code_modules);
 	name_pool_unref(names->pool);
-}
-
-void frame_names_unref(struct frame_names *names)
-{
-	if (names)
-		g_atomic_rc_box_release_full(names, clear_names);
-}
-
-struct name_pool *frame_names_pool(const struct frame_names *names)
-{
-	return names->pool;
+	g_free(names);
 }
 
 uint64_t frame_names_take_growth(struct frame_names *names)
@@ -106,9 +80,7 @@ const struct location *frame_names_get(struct frame_names *names, struct module 
 		return known;
 
 	struct symbol symbol = { 0 };
-	struct location location = { .offset = frame->offset,
-				     .symbol_count = 1,
-				     .symbols = &symbol };
+	struct location location = { .offset = frame->offset, .symbol_count = 1, &symbol };
 
 	if (module->jit) {
 		location.offset = frame->address;

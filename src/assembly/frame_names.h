@@ -7,13 +7,15 @@
 #include "profile/event.h"
 #include "snapshot/name_pool.h"
 
-struct frame_names;
+struct frame_names {
+	struct name_pool *pool;
+	GHashTable *code_modules; /* by struct module */
+	GHashTable *locations;	  /* by struct frame; none of a JIT's, which reuses its addresses */
+	uint64_t told_bytes;
+};
 
 struct frame_names *frame_names_new(void);
-struct frame_names *frame_names_ref(struct frame_names *names);
-void frame_names_unref(struct frame_names *names); /* accepts NULL */
-
-struct name_pool *frame_names_pool(const struct frame_names *names);
+void frame_names_free(struct frame_names *names); /* accepts NULL */
 
 /* How much memory it has taken since the last call. */
 uint64_t frame_names_take_growth(struct frame_names *names);

@@ -8,10 +8,9 @@ struct matcher {
 	const struct process_snapshot *process;
 	const GArray *code;
 	GPtrArray *patterns; /* borrowed, and without the built-in ones */
-	GHashTable
-		*frame_aliases; /* by struct code_module; NULL for one that is no longer mapped */
-	GHashTable *frames;	/* whether each location matches */
-	GHashTable *callees;	/* likewise, what it calls */
+	GHashTable *aliases; /* by struct code_module; NULL for one that is no longer mapped */
+	GHashTable *frames;  /* whether each location matches */
+	GHashTable *callees; /* likewise, what it calls */
 };
 
 static void close_names(void *names)
@@ -20,19 +19,21 @@ static void close_names(void *names)
 		frame_aliases_close(names);
 }
 
+/* NULL also if there is no pattern to match them with. */
 static struct frame_aliases *names_of(struct matcher *matcher, const struct code_module *wanted)
 {
 	void *names = NULL;
 
-	if (g_hash_table_lookup_extended(matcher->frame_aliases, wanted, NULL, &names))
+	if (!matcher->patterns->len ||
+	    g_hash_table_lookup_extended(matcher->aliases, wanted, NULL, &names))
 		return names;
-	for (guint i = 0; !names && i < matcher->code->len; i++) {
-		const struct module *module =
-			g_array_index(matcher->code, struct code_range, i).module;
-		if (g_str_equal(module->file.path, wanted->path) && module_is_intact(module))
+	FOR_EACH(const struct code_range, range, matcher->code) {
+		const struct module *module = range->module;
+		if (!names && g_str_equal(module->file.path, wanted->path) &&
+		    module_is_intact(module))
 			names = frame_aliases_open(&module->file);
 	}
-	g_hash_table_insert(matcher->frame_aliases, (void *)wanted, names);
+	g_hash_table_insert(matcher->aliases, (void *)wanted, names);
 	return names;
 }
 
@@ -43,8 +44,7 @@ static bool frame_matches(struct matcher *matcher, const struct location *locati
 		return true;
 
 	g_autoptr(GPtrArray) aliases = g_ptr_array_new_with_free_func(g_free);
-	const struct frame_aliases *names =
-		matcher->patterns->len ? names_of(matcher, location->module) : NULL;
+	const struct frame_aliases *names = names_of(matcher, location->module);
 	if (names)
 		frame_aliases_add(names, location->offset, aliases);
 	return suppressions_cover_any(matcher->patterns, aliases);
@@ -53,8 +53,7 @@ static bool frame_matches(struct matcher *matcher, const struct location *locati
 static bool callee_matches(struct matcher *matcher, const struct location *location)
 {
 	g_autoptr(GPtrArray) callees = g_ptr_array_new_with_free_func(g_free);
-	struct frame_aliases *names =
-		matcher->patterns->len ? names_of(matcher, location->module) : NULL;
+	struct frame_aliases *names = names_of(matcher, location->module);
 
 	if (names)
 		frame_aliases_add_callees(names, location->offset, callees);
@@ -86,8 +85,7 @@ static bool stack_is_excused(struct matcher *matcher, uint32_t first)
 	bool is_innermost = true;
 
 	for (uint32_t node = first; node != NO_NODE;) {
-		const struct stack_node *frame =
-			&g_array_index(matcher->process->nodes, struct stack_node, node);
+		const struct stack_node *frame = process_node(matcher->process, node);
 		const struct location *location =
 			process_location(matcher->process, frame->location);
 
@@ -121,10 +119,9 @@ bool *leak_excuses_find(const struct leak_outcome *outcome, const GPtrArray *pat
 		g_ptr_array_extend(all, (GPtrArray *)patterns, NULL, NULL);
 	for (uint32_t i = 0; i < reach->lost.count; i++) {
 		uint32_t stack = reach->lost.blocks[i].stack;
+		uint32_t node = g_array_index(reach->stacks, struct stack_leaks, stack).node;
 		if (!is_tested[stack])
-			is_excused[stack] = stack_is_excused(
-				&matcher,
-				g_array_index(reach->stacks, struct stack_leaks, stack).node);
+			is_excused[stack] = stack_is_excused(&matcher, node);
 		is_tested[stack] = true;
 	}
 	return is_excused;

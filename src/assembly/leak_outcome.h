@@ -1,5 +1,4 @@
-/* assembly/leak_outcome.h: what one scan of one process for leaks found, before anything is named.
- */
+/* assembly/leak_outcome.h: what a scan of one process for leaks found, as yet unnamed. */
 #pragma once
 #include "leaks/graph.h"
 

@@ -102,9 +102,9 @@ static void withdraw_leaks(struct leak_scan *scan, GArray *stacks,
 {
 	int64_t blocks = 0;
 
-	for (guint i = 0; i < stacks->len; i++) {
-		blocks += leaked_blocks(&stack_at(stacks, i)->leaked);
-		stack_at(stacks, i)->leaked = (struct leaked){ 0 };
+	FOR_EACH(struct stack_leaks, stack, stacks) {
+		blocks += leaked_blocks(&stack->leaked);
+		stack->leaked = (struct leaked){ 0 };
 	}
 	if (!blocks)
 		return;
@@ -125,8 +125,7 @@ static void add_figures(struct leak_scan *scan, GHashTable *rows,
 		withdraw_leaks(scan, stacks, outcome, process->warnings);
 	FOR_EACH(const struct holder_samples, samples, reach->samples)
 		stack_at(stacks, samples->stack)->holder = commonest_holder(scan, outcome, samples);
-	for (guint i = 0; i < stacks->len; i++) {
-		const struct stack_leaks *stack = stack_at(stacks, i);
+	FOR_EACH(const struct stack_leaks, stack, stacks) {
 		if (stack->reachable_blocks || stack->suppressed_blocks ||
 		    leaked_blocks(&stack->leaked))
 			merge_stack(scan, rows, stack);

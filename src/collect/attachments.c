@@ -5,14 +5,14 @@
 #include "machine/breakpoint.h"
 #include "memory/mem_file.h"
 
-void attachments_close(const struct probed_process *probed, GPtrArray *attachments)
+void attachments_close(const struct probed_process *probed, GPtrArray *all)
 {
-	for (guint i = 0; i < attachments->len; i++) {
-		g_autofree struct attachment *attachment = attachments->pdata[i];
+	FOR_EACH_POINTER(struct attachment, attachment, all) {
 		links_close(probed->parts->ebpf->closer, attachment->links);
 		g_ptr_array_unref(attachment->links);
+		g_free(attachment);
 	}
-	g_ptr_array_set_size(attachments, 0);
+	g_ptr_array_set_size(all, 0);
 }
 
 /* With dlmopen, a file has several mappings. */
@@ -64,12 +64,11 @@ int attachments_add(struct probed_process *probed, const struct code_range *code
 				 probed->pid);
 	/* The kernel keeps one probe for each place in a file, and one semaphore for each probe. */
 	if (rc == -EINVAL)
-		return error_set(
-			err, rc,
-			"the kernel cannot probe %s: another tracer has a probe with a "
-			"semaphore (USDT) on one of the same instructions, as `dmesg` will "
-			"show; end that tracer, or use --inject",
-			code->module->file.path);
+		return error_set(err, rc,
+				 "the kernel cannot probe %s: another tracer has a probe with a "
+				 "semaphore (USDT) on one of the same instructions, as `dmesg` "
+				 "will show; end that tracer, or use --inject",
+				 code->module->file.path);
 	return error_set(err, rc,
 			 "the kernel cannot probe %s: %s; `heapwatch doctor -p %u` may say why",
 			 code->module->file.path, g_strerror(-rc), probed->pid);

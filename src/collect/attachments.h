@@ -18,8 +18,7 @@ struct attachment *attachments_find(const struct probed_process *probed,
 /* Adds none if the collector has no site for the code now. */
 int attachments_add(struct probed_process *probed, const struct code_range *code, uint32_t epoch,
 		    struct error *err);
-void attachments_close(const struct probed_process *probed,
-		       GPtrArray *attachments); /* empties it */
+void attachments_close(const struct probed_process *probed, GPtrArray *all); /* empties it */
 
 bool attachment_has_lost_breakpoint(const struct probed_process *probed,
 				    struct attachment *attachment);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "collect/empty_functions.h"
+#include "heapwatch/target.h"
 
 #define ROUNDS 9
 #define CALLS_PER_ROUND 16
@@ -130,11 +131,4 @@ int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *l
 	int rc = time_in_child(bpf, kind, fd, code, links, out);
 	munmap(code, sizeof(idle_code));
 	return rc;
-}
-
-double calibration_ns(const struct calibration *each, const struct hw_cost *cost)
-{
-	return (double)(cost->hits + cost->exit_hits) * each->emulated_ns +
-	       (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
-	       (double)cost->program_ns;
 }

@@ -1,7 +1,6 @@
 /* collect/calibrate.h: tries the probes on a throwaway child before any target gets them. */
 #pragma once
 #include "collect/links.h"
-#include "heapwatch/target.h"
 
 struct calibration {
 	/* What the kernel takes for each, with a program that returns at once. */
@@ -10,9 +9,6 @@ struct calibration {
 	/* At every hit it also passes over the probes that other processes have in that place. */
 	double bystander_ns;
 };
-
-/* What the traps and programs in `cost` took. */
-double calibration_ns(const struct calibration *each, const struct hw_cost *cost);
 
 /* Appends the links that it opened to `links`, for the caller to close at leisure. */
 int calibrate(const struct heapwatch_bpf *bpf, enum link_kind kind, GPtrArray *links,

@@ -33,11 +33,6 @@ static void *share(const struct bpf_map *map)
 	return table == MAP_FAILED ? NULL : table;
 }
 
-static uint64_t random_word(void)
-{
-	return (uint64_t)g_random_int() << 32 | g_random_int();
-}
-
 /* Samples are too few to crowd one lock. */
 static uint32_t rings_wanted(const struct coverage *coverage, uint64_t affordable)
 {
@@ -54,6 +49,7 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 {
 	struct memory_shares shares = memory_shares_of(max_memory_bytes, coverage->sample_bytes);
 	const char *seed = g_getenv("HEAPWATCH_SEED");
+	uint64_t random_seed = (uint64_t)g_random_int() << 32 | g_random_int();
 	struct stat pid_namespace = { .st_ino = FIRST_PID_NAMESPACE };
 	stat("/proc/self/ns/pid", &pid_namespace);
 
@@ -67,7 +63,7 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 	bpf->rodata->max_size_bytes = coverage->max_size_bytes;
 	bpf->rodata->sample_bytes = coverage->sample_bytes;
 	bpf->rodata->injects = coverage->collection == COLLECTED_BY_GATE;
-	bpf->rodata->sample_seed = seed ? hw_mix(g_ascii_strtoull(seed, NULL, 10)) : random_word();
+	bpf->rodata->sample_seed = seed ? hw_mix(g_ascii_strtoull(seed, NULL, 10)) : random_seed;
 	if (pid_namespace.st_ino != FIRST_PID_NAMESPACE)
 		bpf->rodata->pid_namespace = pid_namespace.st_ino;
 
@@ -138,13 +134,10 @@ int ebpf_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max
 	if (!g_getenv("HEAPWATCH_DEBUG"))
 		libbpf_set_print(NULL);
 
-	AUTO(ebpf_free) struct ebpf *ebpf = g_new0(struct ebpf, 1);
-	ebpf->calibration_links = g_ptr_array_new();
-	ebpf->closer = link_closer_new();
-
-	int rc = requirements_check(err);
-	if (rc == 0)
-		rc = link_kind_choose(err, &ebpf->link_kind);
+	AUTO(ebpf_free)
+	struct ebpf *ebpf = NEW(struct ebpf, .calibration_links = g_ptr_array_new(),
+				.closer = link_closer_new());
+	int rc = requirements_check(err) ?: link_kind_choose(err, &ebpf->link_kind);
 	if (rc < 0)
 		return rc;
 
@@ -287,23 +280,13 @@ GArray *ebpf_unrestored(const struct ebpf *ebpf, uint32_t slot)
 	return pids;
 }
 
-GArray *ebpf_take_deferred_frees(struct ebpf *ebpf)
+void ebpf_take_deferred_frees(struct ebpf *ebpf, GArray *blocks, GArray *calls)
 {
-	GArray *frees = ARRAY_OF(struct deferred_free);
 	uint64_t deferred = __atomic_load_n(&ebpf->bpf->bss->deferred_count, __ATOMIC_ACQUIRE);
 	if (deferred == ebpf->deferred_taken)
-		return frees;
+		return;
 	ebpf->deferred_taken = deferred;
-
-	g_autoptr(GArray) blocks = ARRAY_OF(struct hw_block_key);
-	g_autoptr(GArray) calls = ARRAY_OF(struct hw_deferred_free);
 	read_map(ebpf->bpf->maps.deferred_frees, bpf_map_lookup_and_delete_batch, blocks, calls);
-	for (guint i = 0; i < blocks->len; i++) {
-		struct deferred_free one = { g_array_index(blocks, struct hw_block_key, i),
-					     g_array_index(calls, struct hw_deferred_free, i) };
-		g_array_append_val(frees, one);
-	}
-	return frees;
 }
 
 void ebpf_forget_samples(const struct ebpf *ebpf, uint32_t slot, uint32_t image)
@@ -329,7 +312,9 @@ struct probe_cost ebpf_cost(const struct ebpf *ebpf, uint32_t slot)
 		total.calls += cost->hits + cost->gated_calls;
 		total.hits += cost->hits + cost->exit_hits;
 		total.libc_lead += cost->libc_lead;
-		total.ns += calibration_ns(each, cost) + (double)cost->gated_calls * GATED_CALL_NS;
+		total.ns += (double)(cost->hits + cost->exit_hits) * each->emulated_ns +
+			    (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
+			    (double)cost->program_ns + (double)cost->gated_calls * GATED_CALL_NS;
 	}
 	return total;
 }

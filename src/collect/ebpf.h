@@ -28,6 +28,7 @@ struct ebpf {
 	struct rule_cache rules;
 	uint64_t deferred_taken;
 	uint64_t halts_taken;
+	uint64_t missed_syscalls_taken;
 	uint64_t sample_seed;
 	uint8_t last_epochs[HW_MAX_TARGETS];
 	/* The thread that each slot's probes were attached through. The drain reads these. */
@@ -59,13 +60,9 @@ GArray *ebpf_family(const struct ebpf *ebpf); /* uint32_t pids, the targets' too
 GArray *ebpf_unrestored(const struct ebpf *ebpf, uint32_t slot);
 void ebpf_set_restored(struct ebpf *ebpf, uint32_t pid, bool is_restored);
 
-struct deferred_free {
-	struct hw_block_key block;
-	struct hw_deferred_free call;
-};
-
-/* Takes the frees that did not fit in the ring. */
-GArray *ebpf_take_deferred_frees(struct ebpf *ebpf);
+/* Takes the frees that did not fit in the ring: a struct hw_block_key and a struct
+ * hw_deferred_free for each. */
+void ebpf_take_deferred_frees(struct ebpf *ebpf, GArray *blocks, GArray *calls);
 
 /* Drops what the sampler remembers of a program that has ended. */
 void ebpf_forget_samples(const struct ebpf *ebpf, uint32_t slot, uint32_t image);

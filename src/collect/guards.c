@@ -34,8 +34,7 @@ void guards_add(struct ebpf *ebpf, uint32_t pid, const struct hw_guard *guard)
 	int files = bpf_map__fd(ebpf->bpf->maps.probed_files);
 	struct hw_content_id any;
 
-	/* A service meets new files for ever. One that is still in use returns with its next user.
-	 */
+	/* A service meets new files for ever. One still in use returns with its next user. */
 	if (bpf_map_update_elem(files, &guard->file, &guard->pages, BPF_ANY) < 0 &&
 	    bpf_map_get_next_key(files, NULL, &any) == 0 && bpf_map_delete_elem(files, &any) == 0)
 		bpf_map_update_elem(files, &guard->file, &guard->pages, BPF_ANY);

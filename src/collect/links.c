@@ -90,11 +90,10 @@ int link_kind_choose(struct error *err, enum link_kind *out)
 	else if (!*wanted || g_str_equal(wanted, "perf"))
 		*out = LINK_PERF;
 	else
-		return error_set(
-			err, -ENOTSUP,
-			"HEAPWATCH_LINKS=%s is no kind of link that this kernel has; unset "
-			"it, or try perf or multi",
-			wanted);
+		return error_set(err, -ENOTSUP,
+				 "HEAPWATCH_LINKS=%s is no kind of link that this kernel has; "
+				 "unset it, or try perf or multi",
+				 wanted);
 	return 0;
 }
 
@@ -142,11 +141,6 @@ static void fill_batch(const struct link_request *request, GArray *offsets, GArr
 	}
 }
 
-static void keep(GPtrArray *links, struct link link)
-{
-	g_ptr_array_add(links, g_memdup2(&link, sizeof(link)));
-}
-
 int links_open(const struct heapwatch_bpf *bpf, const struct link_request *request,
 	       GPtrArray *links)
 {
@@ -171,20 +165,20 @@ int links_open(const struct heapwatch_bpf *bpf, const struct link_request *reque
 			.pid = (int32_t)request->tid,
 		});
 		if (fd >= 0)
-			keep(links, (struct link){ .multi_fd = fd });
+			g_ptr_array_add(links, NEW(struct link, .multi_fd = fd));
 		return MIN(fd, 0);
 	}
 
 	for (guint i = 0; i < offsets->len; i++) {
-		struct bpf_uprobe_opts options = { .sz = sizeof(options),
-						   .bpf_cookie =
-							   g_array_index(cookies, uint64_t, i) };
+		struct bpf_uprobe_opts options = { .sz = sizeof(options) };
+		options.bpf_cookie = g_array_index(cookies, uint64_t, i);
 		struct bpf_link *link = bpf_program__attach_uprobe_opts(
 			bpf->progs.perf_entry, (pid_t)request->tid, path,
 			g_array_index(offsets, uint64_t, i), &options);
 		if (!link)
 			return -errno;
-		keep(links, (struct link){ .perf = link, .is_busy = is_busy(probes->pdata[i]) });
+		g_ptr_array_add(links,
+				NEW(struct link, link, .is_busy = is_busy(probes->pdata[i])));
 	}
 	return 0;
 }

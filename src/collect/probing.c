@@ -46,10 +46,9 @@ static bool is_withdrawn(const struct probed_process *probed)
 
 static int check_plans(const GArray *ranges, struct error *err)
 {
-	for (guint i = 0; i < ranges->len; i++) {
-		const struct module *module = g_array_index(ranges, struct code_range, i).module;
-		if (module->plan_failure)
-			return error_set(err, -ENOTSUP, "%s", module->plan_failure);
+	FOR_EACH(const struct code_range, code, ranges) {
+		if (code->module->plan_failure)
+			return error_set(err, -ENOTSUP, "%s", code->module->plan_failure);
 	}
 	return 0;
 }
@@ -68,8 +67,8 @@ static void note_allocator(const struct probed_process *probed, const struct mod
 		image->libc = module;
 	if (!image->allocator || (image->allocator->plan->is_libc && !module->plan->is_libc))
 		image->allocator = module;
-	for (guint i = 0; i < module->plan->warnings->len; i++)
-		probed_add_warning(probed, warning_at(module->plan->warnings, i));
+	FOR_EACH(const struct warning, warning, module->plan->warnings)
+		probed_add_warning(probed, warning);
 }
 
 static int attach_allocator(struct probed_process *probed, const struct code_range *code,
@@ -94,13 +93,10 @@ static int attach(struct probed_process *probed, struct error *err)
 	probed->attachments = g_ptr_array_new();
 	uint32_t epoch = new_epoch(probed->parts->ebpf, probed->slot);
 	AUTO(gates_unlock) int lock = gates_lock(probed->process, err);
-	int rc = lock < 0 ? lock : check_plans(ranges, err);
-	if (rc == 0)
-		rc = prepare(probed, err);
+	int rc = lock < 0 ? lock : (check_plans(ranges, err) ?: prepare(probed, err));
 
-	for (guint i = 0; i < ranges->len && rc == 0; i++) {
-		const struct code_range *code = &g_array_index(ranges, struct code_range, i);
-		if (code_first_probe(code) && !attachments_find(probed, code))
+	FOR_EACH(const struct code_range, code, ranges) {
+		if (rc == 0 && code_first_probe(code) && !attachments_find(probed, code))
 			rc = attach_allocator(probed, code, epoch, err);
 	}
 	probed->shared->epoch = epoch;
@@ -133,16 +129,17 @@ static int explain_absence(const struct probed_process *probed, struct error *er
 
 	const char *why =
 		plan_explain_absence(&(struct module_file){ executable, root, "", options->debug });
-	return error_set(
-		err, -ENOENT, "no supported allocator in %s (%u): %s", facts->comm, facts->pid,
-		why ? why
-		    : "none of its files defines malloc; if its allocator has other names, "
-		      "give --allocator FILE:PREFIX");
+	if (!why)
+		why = "none of its files defines malloc; if its allocator has other names, give "
+		      "--allocator FILE:PREFIX";
+	return error_set(err, -ENOENT, "no supported allocator in %s (%u): %s", facts->comm,
+			 facts->pid, why);
 }
 
-static void warn_of_gap(struct probed_process *probed, uint64_t since_ns, enum gap_cause cause)
+static void report_gap(struct probed_process *probed, uint64_t since_ns, enum gap_cause cause)
 {
 	PROBED_WARN(probed, WARNING_GAP, .numbers = { clock_now_ns() - since_ns, cause });
+	probed->on_blind_spell(probed);
 }
 
 static void warn_of_failure(struct probed_process *probed, const struct error *err)
@@ -159,7 +156,7 @@ static void tell_of_probes(const struct probed_process *probed, const struct att
 		probed_notice(probed, "now has probes in %s", attachment->module->file.path);
 }
 
-static void withdraw(struct probed_process *probed, const char *cause)
+void probing_withdraw(struct probed_process *probed, const char *cause)
 {
 	if (is_withdrawn(probed))
 		return;
@@ -177,7 +174,7 @@ static void fail_to_attach(struct probed_process *probed, const struct error *er
 	if (!probes_the_file(probed) || err->code == -ESRCH)
 		warn_of_failure(probed, err);
 	else
-		withdraw(probed, err->text);
+		probing_withdraw(probed, err->text);
 }
 
 static void attach_again(struct probed_process *probed, uint64_t blind_since_ns,
@@ -190,19 +187,9 @@ static void attach_again(struct probed_process *probed, uint64_t blind_since_ns,
 	if (is_withdrawn(probed))
 		return;
 
-	warn_of_gap(probed, blind_since_ns, cause);
-	probed->on_blind_spell(probed);
-	for (guint i = 0; i < probed->attachments->len; i++)
-		tell_of_probes(probed, probed->attachments->pdata[i]);
-}
-
-void probing_withdraw(struct probed_process *probed, const char *path)
-{
-	g_autofree char *cause =
-		g_strdup_printf("the process has moved the allocator's code in %s to other memory, "
-				"or made it writable, where the kernel places no probe",
-				path);
-	withdraw(probed, cause);
+	report_gap(probed, blind_since_ns, cause);
+	FOR_EACH_POINTER(const struct attachment, attachment, probed->attachments)
+		tell_of_probes(probed, attachment);
 }
 
 void probing_restore(struct probed_process *probed)
@@ -271,8 +258,8 @@ void probing_after_exec(struct probed_process *probed, const struct exec *exec)
 			attach_again(probed, exec->time_ns, AFTER_EXEC);
 		return;
 	}
-	for (guint i = 0; i < probed->attachments->len; i++)
-		((struct attachment *)probed->attachments->pdata[i])->first_probe_address = 0;
+	FOR_EACH_POINTER(struct attachment, attachment, probed->attachments)
+		attachment->first_probe_address = 0;
 
 	if (exec->by_other_thread || !exec->reported ||
 	    probed->parts->ebpf->anchor_tids[probed->slot] != probed->pid || is_withdrawn(probed))
@@ -289,10 +276,8 @@ static void after_wake(struct probed_process *probed, uint64_t time_ns)
 		if (!probed->attachments->len)
 			probed->image->allocator = NULL;
 	}
-	if (!deferral_end(deferral)) {
-		warn_of_gap(probed, time_ns, AFTER_WAKE);
-		probed->on_blind_spell(probed);
-	}
+	if (!deferral_end(deferral))
+		report_gap(probed, time_ns, AFTER_WAKE);
 }
 
 int probing_begin(struct probed_process *probed, struct error *err)
@@ -306,8 +291,8 @@ int probing_begin(struct probed_process *probed, struct error *err)
 
 void probing_after_anchor_exit(struct probed_process *probed, uint64_t time_ns)
 {
-	for (guint i = 0; i < probed->attachments->len; i++) {
-		if (((struct attachment *)probed->attachments->pdata[i])->kind == LINK_PERF) {
+	FOR_EACH_POINTER(const struct attachment, attachment, probed->attachments) {
+		if (attachment->kind == LINK_PERF) {
 			attach_again(probed, time_ns, AFTER_ANCHOR_EXIT);
 			return;
 		}
@@ -331,8 +316,8 @@ void probing_verify(struct probed_process *probed)
 	check_for_bypass(probed);
 	if (is_withdrawn(probed))
 		return;
-	for (guint i = 0; i < probed->attachments->len; i++) {
-		if (attachment_has_lost_breakpoint(probed, probed->attachments->pdata[i])) {
+	FOR_EACH_POINTER(struct attachment, attachment, probed->attachments) {
+		if (attachment_has_lost_breakpoint(probed, attachment)) {
 			attach_again(probed, probed->seen_live_ns, AFTER_REMOVAL);
 			return;
 		}
@@ -346,9 +331,8 @@ void probing_verify_at_end(struct probed_process *probed)
 	FOR_EACH_POINTER(struct attachment, attachment, probed->attachments) {
 		bool lost_anchor = attachment_has_lost_anchor(probed, attachment);
 		if (lost_anchor || attachment_has_lost_breakpoint(probed, attachment)) {
-			warn_of_gap(probed, probed->seen_live_ns,
-				    lost_anchor ? AFTER_ANCHOR_EXIT : AFTER_REMOVAL);
-			probed->on_blind_spell(probed);
+			report_gap(probed, probed->seen_live_ns,
+				   lost_anchor ? AFTER_ANCHOR_EXIT : AFTER_REMOVAL);
 			return;
 		}
 	}

@@ -24,9 +24,9 @@ void probing_after_exec(struct probed_process *probed, const struct exec *exec);
 /* The thread that the probes were attached through exited then. */
 void probing_after_anchor_exit(struct probed_process *probed, uint64_t time_ns);
 
-/* The process has moved or unprotected the code of the allocator in that file, where the kernel
- * places no probe. With some frees unseen, blocks would seem to leak, so all probes go. */
-void probing_withdraw(struct probed_process *probed, const char *path);
+/* For an allocator that can no longer be probed. With some frees unseen, blocks would seem to leak,
+ * so all probes go. */
+void probing_withdraw(struct probed_process *probed, const char *cause);
 /* Its allocators' pages are their files' again, and it is stopped. */
 void probing_restore(struct probed_process *probed);
 

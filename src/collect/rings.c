@@ -1,10 +1,10 @@
 /* libbpf cannot look at a record without taking it, which merging needs. */
 #include "collect/rings.h"
 
-#include <glib.h>
 #include <linux/bpf.h>
 #include <sys/mman.h>
 
+#include "base/collections.h"
 #include "base/page.h"
 
 /* The producers read the consumer's position, so each store of it costs the target a cache miss. */
@@ -68,9 +68,9 @@ static struct ring_head earliest(struct rings *rings, const struct stream_mark *
 
 		const char *start = (const char *)ring->produced + page_bytes() +
 				    (ring->position & (rings->bytes_each - 1));
+		uint32_t length = __atomic_load_n((const uint32_t *)start, __ATOMIC_ACQUIRE);
 		struct ring_head head = { ring, (const void *)(start + BPF_RINGBUF_HDR_SZ),
-					  __atomic_load_n((const uint32_t *)start,
-							  __ATOMIC_ACQUIRE) };
+					  length };
 		if (head.length & BPF_RINGBUF_BUSY_BIT)
 			return (struct ring_head){ 0 };
 		if (head.length & BPF_RINGBUF_DISCARD_BIT)
@@ -115,11 +115,10 @@ static uint32_t rings_read(struct record_stream *stream, uint32_t most, record_f
 struct record_stream *rings_map(const int *fds, uint32_t count, uint64_t bytes_each,
 				volatile uint32_t *sleep)
 {
-	struct rings *rings = g_new0(struct rings, 1);
+	struct rings *rings =
+		NEW(struct rings, { rings_read, rings_mark, rings_have_passed, sleep, fds, count },
+		    .bytes_each = bytes_each);
 
-	rings->stream = (struct record_stream){ rings_read, rings_mark, rings_have_passed,
-						sleep,	    fds,	count };
-	rings->bytes_each = bytes_each;
 	for (; rings->count < count; fds++) {
 		struct ring_reader *ring = &rings->each[rings->count++];
 		ring->published =
@@ -138,8 +137,8 @@ void rings_free(struct record_stream *stream)
 {
 	struct rings *rings = (struct rings *)stream;
 
-	for (const struct ring_reader *ring = rings->each; ring < rings->each + rings->count;
-	     ring++) {
+	for (uint32_t i = 0; i < rings->count; i++) {
+		const struct ring_reader *ring = &rings->each[i];
 		if (ring->published != MAP_FAILED)
 			munmap(ring->published, page_bytes());
 		if (ring->produced != MAP_FAILED)

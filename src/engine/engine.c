@@ -49,10 +49,9 @@ static int start_threads(struct engine *engine, struct error *err)
 	struct ebpf *ebpf = engine->ebpf;
 
 	to->drain.streams[to->drain.stream_count++] = ebpf->rings;
-	int rc = drain_start(&to->drain,
-			     (struct dispatch_parts){ options, &engine->memory, ebpf->anchor_tids,
-						      &to->resolver, &to->control },
-			     err, &engine->drain);
+	struct dispatch_parts for_drain = { options, &engine->memory, ebpf->anchor_tids,
+					    &to->resolver, &to->control };
+	int rc = drain_start(&to->drain, for_drain, err, &engine->drain);
 	if (rc < 0)
 		return rc;
 
@@ -67,11 +66,9 @@ static int start_threads(struct engine *engine, struct error *err)
 					       &options->coverage,
 					       options->follow_forks,
 					       options->silent };
-	engine->control = control_start(
-		&to->control,
-		(struct control_parts){ options, collection, &engine->memory, &to->drain,
-					&to->resolver, engine->departures_fd,
-					engine->source.ended_fd });
+	engine->control = control_start((struct control_parts){
+		options, collection, &engine->memory, &to->control, &to->drain, &to->resolver,
+		engine->departures_fd, engine->source.ended_fd });
 	return 0;
 }
 
@@ -117,36 +114,33 @@ void engine_free(struct engine *engine)
 	g_free(engine);
 }
 
-static int ask_control(struct engine *engine, struct control_message message)
-{
-	control_ask(&engine->mailboxes.control, &message);
-	return message.rc;
-}
-
 int engine_add(struct engine *engine, uint32_t pid, struct error *err)
 {
-	return ask_control(engine, (struct control_message){ CONTROL_ADD, .pid = pid, .err = err });
+	struct control_message request = { CONTROL_ADD, .pid = pid, .err = err };
+	return control_ask(&engine->mailboxes.control, request).rc;
 }
 
 void engine_start(struct engine *engine)
 {
-	ask_control(engine, (struct control_message){ .kind = CONTROL_BEGIN });
+	control_ask(&engine->mailboxes.control, (struct control_message){ .kind = CONTROL_BEGIN });
 }
 
 int engine_launch(struct engine *engine, struct launch *launch, struct error *err)
 {
-	return ask_control(
-		engine, (struct control_message){ CONTROL_LAUNCH, .launch = launch, .err = err });
+	struct control_message request = { CONTROL_LAUNCH, .launch = launch, .err = err };
+	return control_ask(&engine->mailboxes.control, request).rc;
 }
 
 void engine_detach(struct engine *engine, uint32_t pid)
 {
-	ask_control(engine, (struct control_message){ CONTROL_DETACH, .pid = pid });
+	control_ask(&engine->mailboxes.control,
+		    (struct control_message){ CONTROL_DETACH, .pid = pid });
 }
 
 void engine_scan_leaks(struct engine *engine, uint32_t pid)
 {
-	ask_control(engine, (struct control_message){ CONTROL_SCAN_LEAKS, .pid = pid });
+	control_ask(&engine->mailboxes.control,
+		    (struct control_message){ CONTROL_SCAN_LEAKS, .pid = pid });
 }
 
 int engine_departures_fd(const struct engine *engine)

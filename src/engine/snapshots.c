@@ -6,6 +6,8 @@
 /* What is kept of a profile from one snapshot to the next. */
 struct kept_profile {
 	struct named_frames frames;
+	struct process_snapshot
+		*surveyed;	       /* for the snapshot being taken, which owns it; or NULL */
 	struct process_snapshot *last; /* once it can no longer change */
 	int64_t charged_bytes;	       /* for both */
 };
@@ -33,7 +35,7 @@ struct snapshots *snapshots_new(struct snapshots_parts parts)
 void snapshots_free(struct snapshots *snapshots)
 {
 	g_hash_table_unref(snapshots->kept);
-	frame_names_unref(snapshots->names);
+	frame_names_free(snapshots->names);
 	g_free(snapshots);
 }
 
@@ -53,23 +55,25 @@ static struct process_snapshot *survey(struct snapshots *snapshots, struct assem
 {
 	struct drain_message request = { DRAIN_SURVEY, profile->id,
 					 .survey.is_last = profile->is_final };
-	drain_ask(&snapshots->parts.mailboxes->drain, &request);
+	struct survey *done = drain_ask(&snapshots->parts.mailboxes->drain, request).survey.answer;
 
 	g_autoptr(GArray) frames = NULL;
-	struct process_snapshot *process = survey_finish(request.survey.answer, &frames);
-	assembly_add(assembly,
-		     (struct process_parts){ process, profile->facts, profile->leak_outcomes,
-					     &kept_of(snapshots, profile->id)->frames },
-		     frames);
-	return process;
+	struct kept_profile *kept = kept_of(snapshots, profile->id);
+	kept->surveyed = survey_finish(done, &frames);
+	struct process_parts parts = { kept->surveyed, profile->facts, profile->leak_outcomes,
+				       &kept->frames };
+	assembly_add(assembly, parts, frames);
+	return kept->surveyed;
 }
 
-static void keep(struct snapshots *snapshots, const struct profile_facts *profile,
-		 struct process_snapshot *process)
+static void keep(struct snapshots *snapshots, const struct profile_facts *profile)
 {
 	struct kept_profile *kept = kept_of(snapshots, profile->id);
-	int64_t bytes = (int64_t)frame_names_take_growth(kept->frames.names);
+	struct process_snapshot *process = MOVE(kept->surveyed);
+	if (!process)
+		return;
 
+	int64_t bytes = (int64_t)frame_names_take_growth(kept->frames.names);
 	if (profile->is_final) {
 		kept->last = process_snapshot_ref(process);
 		named_frames_clear(&kept->frames);
@@ -87,7 +91,7 @@ static void forget(struct snapshots *snapshots, const struct profile_facts *prof
 	memory_use_charge(snapshots->parts.memory, -kept_of(snapshots, profile->id)->charged_bytes);
 	g_hash_table_remove(snapshots->kept, GUINT_TO_POINTER(profile->id));
 	control_ask(&snapshots->parts.mailboxes->control,
-		    &(struct control_message){ CONTROL_FORGET, .id = profile->id });
+		    (struct control_message){ CONTROL_FORGET, .id = profile->id });
 	if (profile->module_user)
 		modules_remove_user(snapshots->parts.modules, profile->module_user);
 }
@@ -96,36 +100,28 @@ struct snapshot *snapshots_take(struct snapshots *snapshots, enum take take)
 {
 	const struct snapshots_parts *parts = &snapshots->parts;
 	struct control_message request = { .kind = CONTROL_FACTS };
-	control_ask(&parts->mailboxes->control, &request);
-
-	g_autoptr(GArray) answer = request.facts;
-	const struct profile_facts *profiles = (const void *)answer->data;
-	g_autofree struct process_snapshot **surveyed =
-		g_new0(struct process_snapshot *, answer->len);
+	g_autoptr(GArray) profiles = control_ask(&parts->mailboxes->control, request).facts;
 	struct assembly *assembly = assembly_new(parts->modules);
 	struct snapshot *snapshot = snapshot_new();
 	snapshot->wall_time_ns = g_get_real_time() * 1000;
 	wait_for_stacks(&parts->mailboxes->drain, &parts->mailboxes->resolver);
 
-	for (guint i = 0; i < answer->len; i++) {
-		struct process_snapshot *last = kept_of(snapshots, profiles[i].id)->last;
-		if (!last && !profiles[i].is_discarded &&
-		    (profiles[i].is_final || take == TAKE_ALL))
-			surveyed[i] = survey(snapshots, assembly, &profiles[i]);
-		if (last || surveyed[i])
-			g_ptr_array_add(snapshot->processes,
-					surveyed[i] ?: process_snapshot_ref(last));
+	FOR_EACH(const struct profile_facts, profile, profiles) {
+		struct kept_profile *kept = kept_of(snapshots, profile->id);
+		if (kept->last)
+			g_ptr_array_add(snapshot->processes, process_snapshot_ref(kept->last));
+		else if (!profile->is_discarded && (profile->is_final || take == TAKE_ALL))
+			g_ptr_array_add(snapshot->processes, survey(snapshots, assembly, profile));
 	}
 
 	memory_use_begin_naming(parts->memory);
 	assembly_finish(assembly, parts->options->suppressions);
 	memory_use_end_naming(parts->memory);
 
-	for (guint i = 0; i < answer->len; i++) {
-		if (surveyed[i])
-			keep(snapshots, &profiles[i], surveyed[i]);
-		if (parts->options->resident && profiles[i].is_final)
-			forget(snapshots, &profiles[i]);
+	FOR_EACH(const struct profile_facts, profile, profiles) {
+		keep(snapshots, profile);
+		if (parts->options->resident && profile->is_final)
+			forget(snapshots, profile);
 	}
 	return snapshot;
 }

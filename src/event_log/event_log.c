@@ -92,7 +92,7 @@ static void push(struct event_log *log, struct log_entry entry)
 		   (entry.kind == ENTRY_STACK && log->held_bytes > log->buffer_bytes)) {
 		log_entry_clear(&entry);
 	} else {
-		if (entry.kind == ENTRY_END)
+		if (entry.kind == ENTRY_EVENT && entry.event.kind == EVENT_END)
 			g_hash_table_foreach_remove(log->drops, admit_drops, log);
 		append(log, &entry);
 	}
@@ -148,8 +148,6 @@ void event_log_add(struct event_log *log, const struct event *event)
 		entry.stack = event->stack;
 		entry.stack.frames =
 			g_memdup2(event->stack.frames, event->stack.depth * sizeof(struct frame));
-	} else if (event->kind == EVENT_END) {
-		entry.kind = ENTRY_END;
 	}
 	push(log, entry);
 }

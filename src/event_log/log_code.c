@@ -10,21 +10,22 @@ struct log_code {
 	struct modules *modules;
 	GHashTable *numbers; /* build id and path -> the module's */
 	GHashTable *tried;   /* the modules that have been looked for */
+	int root_fd;	     /* one for them all, as a log may name hundreds */
 };
 
 struct log_code *log_code_new(struct modules *modules)
 {
-	struct log_code *code = NEW(struct log_code, modules,
-				    g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
-				    g_hash_table_new(NULL, NULL));
 	modules_add_logged(modules, "[unknown]", NULL);
-	return code;
+	return NEW(struct log_code, modules,
+		   g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+		   g_hash_table_new(NULL, NULL), open("/", O_PATH | O_DIRECTORY | O_CLOEXEC));
 }
 
 void log_code_free(struct log_code *code)
 {
 	g_hash_table_unref(code->numbers);
 	g_hash_table_unref(code->tried);
+	auto_close(&code->root_fd);
 	g_free(code);
 }
 
@@ -53,13 +54,8 @@ struct frame log_code_frame(const GArray *ranges, uint64_t address)
 	return (struct frame){ NO_FILE, address, address };
 }
 
-bool log_code_is_collector(const struct log_code *code, const struct frame *frame)
-{
-	return strstr(modules_get(code->modules, frame->module)->file.path, "/libsysprof-memory-");
-}
-
 /* Another build would give names that look right and are not. */
-static void look_for(struct module *module)
+static void look_for(struct module *module, int root_fd)
 {
 	/* The path is as /proc/PID/maps spells it. */
 	g_autoptr(GString) path = g_string_new(module->file.path);
@@ -71,20 +67,19 @@ static void look_for(struct module *module)
 	AUTO(elf_file_close) struct elf_file *elf = elf_file_open_fd(fd);
 	const char *wanted = module->logged_build_id;
 	if (elf && (!*wanted || g_strcmp0(wanted, elf_file_build_id(elf)) == 0))
-		module_set_file(module, MOVE_FD(fd));
+		module_set_file(module, MOVE_FD(fd), root_fd);
 }
 
 void log_code_open(struct log_code *code, const GArray *frames, GArray *warnings)
 {
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < frames->len; i++) {
-		struct module *module =
-			modules_get(code->modules, g_array_index(frames, struct frame, i).module);
+	FOR_EACH(const struct frame, frame, frames) {
+		struct module *module = modules_get(code->modules, frame->module);
 		if (module->file.path[0] != '/' || !g_hash_table_add(seen, module))
 			continue;
 		if (g_hash_table_add(code->tried, module))
-			look_for(module);
+			look_for(module, code->root_fd);
 		if (module->file.fd < 0)
 			WARN(warnings, WARNING_MISSING_BINARY, .names = { module->file.path });
 	}

@@ -5,8 +5,6 @@
 #include "modules/modules.h"
 #include "profile/event.h"
 
-struct log_code;
-
 struct log_code *log_code_new(struct modules *modules);
 void log_code_free(struct log_code *code);
 
@@ -21,9 +19,6 @@ struct log_range log_code_add(struct log_code *code, const SysprofCaptureMap *ma
 
 /* Later ranges hide earlier ones. */
 struct frame log_code_frame(const GArray *ranges, uint64_t address);
-
-/* Whether it is in the library that Sysprof preloads, which is part of the allocator. */
-bool log_code_is_collector(const struct log_code *code, const struct frame *frame);
 
 /* Opens the files that the frames are in, and warns of those that are missing or changed. */
 void log_code_open(struct log_code *code, const GArray *frames, GArray *warnings);

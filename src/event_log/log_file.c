@@ -60,8 +60,7 @@ static uint64_t number_at(const SysprofCaptureFrame *frame, unsigned index)
 	return g_ascii_strtoull(text, NULL, 10);
 }
 
-/* The model adds up sizes and counts without a check for overflow. Adds a sound frame's to `sum`.
- */
+/* Adds a sound frame's sizes and counts to `sum`, since a profile does not check for overflow. */
 static bool adds_up(const SysprofCaptureFrame *frame, unsigned __int128 *sum)
 {
 	const SysprofCaptureAllocation *allocation = (const void *)frame;
@@ -107,7 +106,7 @@ static void keep(struct log_file *file, const SysprofCaptureFrame *frame)
 static int by_time(const void *a, const void *b)
 {
 	const SysprofCaptureFrame *const *first = a, *const *second = b;
-	return ((*first)->time > (*second)->time) - ((*first)->time < (*second)->time);
+	return COMPARE((*first)->time, (*second)->time);
 }
 
 static int scan(const char *path, struct error *err, struct log_file *file)
@@ -191,9 +190,4 @@ void log_file_close(struct log_file *file)
 	g_clear_pointer(&file->mapping, g_mapped_file_unref);
 	g_ptr_array_unref(file->frames);
 	g_hash_table_unref(file->descriptions);
-}
-
-const GPtrArray *log_file_descriptions(const struct log_file *file, int32_t pid)
-{
-	return g_hash_table_lookup(file->descriptions, GINT_TO_POINTER(pid));
 }

@@ -8,8 +8,9 @@
 
 struct log_file {
 	GMappedFile *mapping;
-	GPtrArray *frames;	  /* those to replay, in the order for that */
-	GHashTable *descriptions; /* by pid */
+	GPtrArray *frames; /* those to replay, in the order for that */
+	/* In a log of Sysprof's, the map, process and exit frames are here instead, by pid. */
+	GHashTable *descriptions;
 	bool is_ours;
 	uint64_t start_ns; /* of the frames that a replay uses */
 	uint64_t end_ns;
@@ -19,10 +20,6 @@ struct log_file {
 /* Close it whether or not this fails. */
 int log_file_open(const char *path, struct error *err, struct log_file *file);
 void log_file_close(struct log_file *file);
-
-/* In a log of Sysprof's, a process's map, process and exit frames are here, and not among `frames`.
- * NULL if it has none. */
-const GPtrArray *log_file_descriptions(const struct log_file *file, int32_t pid);
 
 bool log_frame_is(const SysprofCaptureFrame *frame, const char *metadata_id);
 

@@ -1,6 +1,7 @@
 /* event_log/log_format.h: what heapwatch adds to Sysprof's format, as metadata frames that other
  * readers skip. docs/event-logs.md gives each one's text. Private to this folder. */
 #pragma once
+#include "profile/event.h"
 
 #define LOG_BEGIN "heapwatch.begin"
 #define LOG_FINISH "heapwatch.finish"
@@ -18,9 +19,5 @@
 /* The whole backtrace of a free that begins a resize. */
 #define LOG_RESIZING 3
 
-/* The first number of LOG_MAPPING. */
-enum {
-	LOG_MAP,
-	LOG_UNMAP,
-	LOG_REMAP,
-};
+/* By the first number of LOG_MAPPING. */
+static const enum event_kind log_mapping_kinds[] = { EVENT_MAP, EVENT_UNMAP, EVENT_REMAP };

@@ -219,8 +219,8 @@ static void note(struct log_writer *writer, struct log_entry *entry)
 	} else if (entry->kind == ENTRY_STACK) {
 		note_stack(program, &entry->stack);
 		g_free((void *)MOVE(entry->stack.frames));
-	} else if (entry->kind == ENTRY_END ||
-		   (event && event->kind == EVENT_LOSS && event->loss.dropped_allocs)) {
+	} else if (event && (event->kind == EVENT_END ||
+			     (event->kind == EVENT_LOSS && event->loss.dropped_allocs))) {
 		/* Their results may never come, and all that follows would wait for them. */
 		g_hash_table_foreach_remove(program->releases, decide, NULL);
 	} else if (event && event_is_of_block(event->kind) && event->kind != EVENT_DEFERRED_FREE) {
@@ -338,23 +338,17 @@ static void put_mapping(struct log_writer *writer, const struct logged_program *
 			const struct event *event, const struct backtrace *backtrace)
 {
 	const struct mapping_event *mapping = &event->mapping;
-	uint64_t numbers[] = { event->tid,
-			       mapping->address,
-			       mapping->size_bytes,
-			       mapping->old_address,
-			       mapping->old_size_bytes,
-			       mapping->old_time_ns,
-			       backtrace->in_allocator };
 	g_autoptr(GString) text = g_string_new(NULL);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
-		g_string_append_printf(text, " %" PRIu64, numbers[i]);
 	for (uint32_t i = 0; i < backtrace->length; i++)
 		g_string_append_printf(text, " %" PRIu64, backtrace->words[i]);
-	int call = event->kind == EVENT_MAP	? LOG_MAP
-		   : event->kind == EVENT_UNMAP ? LOG_UNMAP
-						: LOG_REMAP;
-	put_fact(writer, program, event->time_ns, LOG_MAPPING, "%d%s", call, text->str);
+	int call = 0;
+	while (log_mapping_kinds[call] != event->kind)
+		call++;
+	put_fact(writer, program, event->time_ns, LOG_MAPPING,
+		 "%d %u %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%s", call,
+		 event->tid, mapping->address, mapping->size_bytes, mapping->old_address,
+		 mapping->old_size_bytes, mapping->old_time_ns, backtrace->in_allocator, text->str);
 }
 
 static void put_event(struct log_writer *writer, struct logged_program *program,
@@ -362,11 +356,9 @@ static void put_event(struct log_writer *writer, struct logged_program *program,
 {
 	static const struct backtrace none;
 
-	if (log_event_changes_memory(event->kind)) {
-		if (program->exited) {
-			put_loss(writer, program, event->time_ns, log_loss_of(event));
-			return;
-		}
+	if (log_event_changes_memory(event->kind) && program->exited) {
+		put_loss(writer, program, event->time_ns, log_loss_of(event));
+	} else if (log_event_changes_memory(event->kind)) {
 		if (backtrace)
 			put_code(writer, program, backtrace, event->time_ns);
 		(event_is_of_mapping(event->kind) ? put_mapping : put_block)(writer, program, event,
@@ -379,25 +371,24 @@ static void put_event(struct log_writer *writer, struct logged_program *program,
 	} else if (event->kind == EVENT_TICK) {
 		put_fact(writer, program, event->time_ns, LOG_MEMORY, "%" PRIu64 " %" PRIu64,
 			 event->memory.rss_bytes, event->memory.anon_bytes);
+	} else if (event->kind == EVENT_END) {
+		put_fact(writer, program, event->time_ns, LOG_END, "%d %d", event->end.reason,
+			 event->end.status + 1);
+		if (!event_end_lives_on(event))
+			put_exit(writer, program, event->time_ns);
+		g_hash_table_remove_all(program->backtraces);
 	}
 }
 
 static void put_entry(struct log_writer *writer, struct logged_program *program,
 		      const struct log_entry *entry, struct backtrace *backtrace)
 {
-	if (entry->kind == ENTRY_EVENT) {
+	if (entry->kind == ENTRY_EVENT)
 		put_event(writer, program, &entry->event, backtrace);
-	} else if (entry->kind == ENTRY_BEGIN) {
+	else if (entry->kind == ENTRY_BEGIN)
 		announce(writer, program);
-	} else if (entry->kind == ENTRY_WARNING) {
+	else if (entry->kind == ENTRY_WARNING)
 		put_fact(writer, program, entry->time_ns, LOG_WARNING, "%s", entry->warning);
-	} else if (entry->kind == ENTRY_END) {
-		put_fact(writer, program, entry->time_ns, LOG_END, "%d %d", entry->event.end.reason,
-			 entry->event.end.status + 1);
-		if (!event_end_lives_on(&entry->event))
-			put_exit(writer, program, entry->time_ns);
-		g_hash_table_remove_all(program->backtraces);
-	}
 }
 
 /* False if it has to wait. */
@@ -436,8 +427,8 @@ size_t log_writer_add(struct log_writer *writer, GArray *batch, uint64_t due_ns)
 {
 	size_t bytes = 0;
 
-	for (guint i = 0; i < batch->len; i++)
-		note(writer, &g_array_index(batch, struct log_entry, i));
+	FOR_EACH(struct log_entry, entry, batch)
+		note(writer, entry);
 	g_queue_push_tail(&writer->batches, batch);
 
 	while ((batch = g_queue_peek_head(&writer->batches))) {

@@ -22,8 +22,7 @@ struct log_entry {
 		ENTRY_WARNING,
 		ENTRY_CODE,
 		ENTRY_STACK,
-		ENTRY_EVENT, /* of any kind but EVENT_STACK and EVENT_END */
-		ENTRY_END,   /* an EVENT_END */
+		ENTRY_EVENT, /* of any kind but EVENT_STACK */
 	} kind;
 	uint32_t program;
 	uint64_t time_ns;
@@ -63,8 +62,6 @@ static inline bool log_event_changes_memory(enum event_kind kind)
 
 /* What it costs a profile to leave out this block or mapping event. */
 struct loss_event log_loss_of(const struct event *event);
-
-struct log_writer;
 
 /* Takes ownership of `fd`. NULL, with errno set, if the header cannot be written. */
 struct log_writer *log_writer_new(int fd, const struct coverage *coverage);

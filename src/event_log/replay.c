@@ -22,8 +22,8 @@ struct replayed_profile {
 
 struct replayed_program {
 	uint32_t id;
-	bool leads; /* it gives its subject a name and an end */
-	struct replayed_profile *subject;
+	bool leads; /* it gives its profile a name and an end */
+	struct replayed_profile *replayed;
 	GArray *ranges;	    /* struct log_range */
 	GHashTable *stacks; /* the ids that the profile knows */
 };
@@ -43,17 +43,17 @@ struct replay {
 	struct frame_names *names;
 	struct log_code *code;
 	GArray *tracks;
-	GPtrArray *subjects;
+	GPtrArray *profiles;
 	GPtrArray *programs;
 };
 
-static void free_subject(void *data)
+static void free_profile(void *data)
 {
-	struct replayed_profile *subject = data;
-	profile_free(subject->profile);
-	process_snapshot_unref(subject->facts);
-	named_frames_clear(&subject->frames);
-	g_free(subject);
+	struct replayed_profile *replayed = data;
+	profile_free(replayed->profile);
+	process_snapshot_unref(replayed->facts);
+	named_frames_clear(&replayed->frames);
+	g_free(replayed);
 }
 
 static void free_program(void *data)
@@ -78,26 +78,26 @@ static uint64_t moved(const struct track *track, uint64_t time_ns)
 	       track->file.start_ns;
 }
 
-static struct replayed_profile *subject_for(struct replay *replay, uint32_t pid,
+static struct replayed_profile *profile_for(struct replay *replay, uint32_t pid,
 					    struct coverage coverage, uint64_t time_ns)
 {
 	const struct coverage *asked = &replay->options->coverage;
 
-	if (replay->options->merge && replay->subjects->len)
-		return replay->subjects->pdata[0];
+	if (replay->options->merge && replay->profiles->len)
+		return replay->profiles->pdata[0];
 	coverage.min_size_bytes = MAX(coverage.min_size_bytes, asked->min_size_bytes);
 	coverage.max_size_bytes = MIN(coverage.max_size_bytes, asked->max_size_bytes);
 	coverage.older_than_ns = asked->older_than_ns;
 
-	struct replayed_profile *subject =
+	struct replayed_profile *replayed =
 		NEW(struct replayed_profile, profile_new(&coverage, time_ns, &replay->allowance),
 		    .facts = process_snapshot_new());
-	named_frames_init(&subject->frames, replay->names);
-	subject->facts->comm = g_strdup("?");
-	subject->facts->allocator = g_strdup("replayed");
-	subject->facts->pid = pid;
-	g_ptr_array_add(replay->subjects, subject);
-	return subject;
+	named_frames_init(&replayed->frames, replay->names);
+	replayed->facts->comm = g_strdup("?");
+	replayed->facts->allocator = g_strdup("replayed");
+	replayed->facts->pid = pid;
+	g_ptr_array_add(replay->profiles, replayed);
+	return replayed;
 }
 
 static struct replayed_program *begin_program(struct replay *replay, struct track *track,
@@ -107,13 +107,13 @@ static struct replayed_program *begin_program(struct replay *replay, struct trac
 	struct replayed_program *program =
 		NEW(struct replayed_program, replay->programs->len + 1,
 		    !replay->options->merge || !replay->programs->len,
-		    subject_for(replay, frame->pid, coverage, moved(track, frame->time)),
+		    profile_for(replay, frame->pid, coverage, moved(track, frame->time)),
 		    ARRAY_OF(struct log_range), g_hash_table_new(NULL, NULL));
 	g_ptr_array_add(replay->programs, program);
 
 	const struct replayed_program *before =
 		g_hash_table_lookup(track->by_pid, GINT_TO_POINTER(frame->pid));
-	program->subject->facts->process_count += !program->leads && !before;
+	program->replayed->facts->process_count += !program->leads && !before;
 	program->leads |= before && before->leads;
 	g_hash_table_insert(track->by_pid, GINT_TO_POINTER(frame->pid), program);
 	return program;
@@ -121,7 +121,7 @@ static struct replayed_program *begin_program(struct replay *replay, struct trac
 
 static void deliver(const struct replayed_program *program, struct event event)
 {
-	struct sink *sink = profile_sink(program->subject->profile);
+	struct sink *sink = profile_sink(program->replayed->profile);
 	event.pid = program->id;
 	sink->deliver(sink, &event);
 }
@@ -129,7 +129,7 @@ static void deliver(const struct replayed_program *program, struct event event)
 static void describe(struct replay *replay, struct track *track, struct replayed_program *program,
 		     const SysprofCaptureFrame *frame)
 {
-	struct process_snapshot *facts = program->subject->facts;
+	struct process_snapshot *facts = program->replayed->facts;
 
 	if (frame->type == SYSPROF_CAPTURE_FRAME_MAP) {
 		struct log_range range =
@@ -154,17 +154,25 @@ static struct replayed_program *begin_foreign(struct replay *replay, struct trac
 	struct replayed_program *program = begin_program(
 		replay, track, first,
 		(struct coverage){ .max_size_bytes = UINT64_MAX, .from_start = true });
-	const GPtrArray *frames = log_file_descriptions(&track->file, first->pid);
+	const GPtrArray *frames =
+		g_hash_table_lookup(track->file.descriptions, GINT_TO_POINTER(first->pid));
 
 	for (guint i = 0; frames && i < frames->len; i++) {
 		const SysprofCaptureFrame *frame = frames->pdata[i];
 		describe(replay, track, program, frame);
-		program->subject->exits |=
+		program->replayed->exits |=
 			program->leads && frame->type == SYSPROF_CAPTURE_FRAME_EXIT;
 	}
 	if (program->leads)
-		WARN(program->subject->facts->warnings, WARNING_SYSPROF_LOG);
+		WARN(program->replayed->facts->warnings, WARNING_SYSPROF_LOG);
 	return program;
+}
+
+/* The library that Sysprof preloads is part of the allocator. */
+static bool is_in_preload(const struct replay *replay, const struct frame *frame)
+{
+	return strstr(modules_get(replay->modules, frame->module)->file.path,
+		      "/libsysprof-memory-");
 }
 
 static uint64_t stack_of(const struct replay *replay, struct replayed_program *program,
@@ -189,7 +197,7 @@ static uint64_t stack_of(const struct replay *replay, struct replayed_program *p
 		stack.end = STACK_CUT;
 	for (uint32_t i = 0; i < MIN(depth, MOST_FRAMES); i++) {
 		frames[stack.depth] = log_code_frame(program->ranges, words[i] - 1);
-		stack.depth += stack.depth || !log_code_is_collector(replay->code, &frames[0]);
+		stack.depth += stack.depth || !is_in_preload(replay, &frames[0]);
 	}
 	deliver(program, (struct event){ EVENT_STACK, .stack = stack });
 	return id;
@@ -238,7 +246,7 @@ static void take_program(struct replay *replay, struct track *track,
 	coverage.min_size_bytes = next_number(&text);
 	coverage.max_size_bytes = next_number(&text);
 	struct replayed_program *program = begin_program(replay, track, frame, coverage);
-	struct process_snapshot *facts = program->subject->facts;
+	struct process_snapshot *facts = program->replayed->facts;
 
 	g_hash_table_insert(track->by_number, number, program);
 	if (program->leads) {
@@ -251,14 +259,11 @@ static void take_program(struct replay *replay, struct track *track,
 static void read_mapping(const struct replay *replay, const struct track *track,
 			 struct replayed_program *program, const char *text, struct event *event)
 {
-	static const enum event_kind kinds[] = {
-		[LOG_MAP] = EVENT_MAP, [LOG_UNMAP] = EVENT_UNMAP, [LOG_REMAP] = EVENT_REMAP
-	};
 	struct mapping_event *mapping = &event->mapping;
 	uint64_t words[MOST_FRAMES + 1];
 	uint32_t depth = 0;
 
-	event->kind = kinds[next_number(&text) % G_N_ELEMENTS(kinds)];
+	event->kind = log_mapping_kinds[next_number(&text) % G_N_ELEMENTS(log_mapping_kinds)];
 	event->tid = next_number(&text);
 	mapping->address = next_number(&text);
 	mapping->size_bytes = next_number(&text);
@@ -281,7 +286,7 @@ static void read_end(const struct replayed_program *program, const char *text, s
 	event->end = (struct process_end){ reason <= END_BUDGET ? reason : END_EXITED,
 					   (int)(status - 1) };
 	if (program->leads && reason <= END_BUDGET && status <= UINT8_MAX + 1)
-		program->subject->facts->end = event->end;
+		program->replayed->facts->end = event->end;
 }
 
 static void take_fact(struct replay *replay, struct track *track, const SysprofCaptureFrame *frame)
@@ -322,7 +327,7 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 		read_end(program, text, &event);
 	} else {
 		if (log_frame_is(frame, LOG_WARNING))
-			WARN(program->subject->facts->warnings,
+			WARN(program->replayed->facts->warnings,
 			     replay->options->merge ? WARNING_OF_PROCESS : WARNING_SENTENCE,
 			     { frame->pid }, { text });
 		return;
@@ -371,23 +376,21 @@ static struct snapshot *take_snapshot(struct replay *replay, uint64_t now_ns, bo
 	struct assembly *assembly = assembly_new(replay->modules);
 	struct snapshot *snapshot = snapshot_new();
 
-	FOR_EACH_POINTER(struct replayed_profile, subject, replay->subjects) {
-		struct process_snapshot *facts = subject->facts;
-		struct survey *survey = survey_begin(subject->profile, now_ns);
+	FOR_EACH_POINTER(struct replayed_profile, replayed, replay->profiles) {
+		struct process_snapshot *facts = replayed->facts;
+		struct survey *survey = survey_begin(replayed->profile, now_ns);
 		while (!survey_step(survey))
 			continue;
 
 		g_autoptr(GArray) frames = NULL;
 		struct process_snapshot *process = survey_finish(survey, &frames);
 		process->reallocs = NOT_MEASURED;
+		enum end_reason reason = replayed->exits ? END_EXITED : END_DETACHED;
 		if (is_last && facts->end.reason == END_RUNNING)
-			facts->end =
-				(struct process_end){ subject->exits ? END_EXITED : END_DETACHED,
-						      -1 };
+			facts->end = (struct process_end){ reason, -1 };
 		log_code_open(replay->code, frames, process->warnings);
-		assembly_add(assembly,
-			     (struct process_parts){ process, facts, NULL, &subject->frames },
-			     frames);
+		struct process_parts parts = { process, facts, NULL, &replayed->frames };
+		assembly_add(assembly, parts, frames);
 		g_ptr_array_add(snapshot->processes, process);
 	}
 	assembly_finish(assembly, NULL);
@@ -453,7 +456,6 @@ int replay_logs(const char *const *paths, size_t count, const struct replay_opti
 		end_ns = MAX(end_ns, track.file.end_ns - track.file.start_ns);
 	}
 
-	AUTO(modules_free)
 	struct modules *modules = modules_new((struct module_options){ .debug = &options->debug });
 	struct replay replay = { options,
 				 { .limit_bytes = options->max_memory_bytes / 2 },
@@ -461,12 +463,13 @@ int replay_logs(const char *const *paths, size_t count, const struct replay_opti
 				 frame_names_new(),
 				 log_code_new(modules),
 				 tracks,
-				 g_ptr_array_new_with_free_func(free_subject),
-				 g_ptr_array_new_with_free_func(free_program) };
+				 .profiles = g_ptr_array_new_with_free_func(free_profile),
+				 .programs = g_ptr_array_new_with_free_func(free_program) };
 	play(&replay, end_ns, snapshots, moments);
 	g_ptr_array_unref(replay.programs);
-	g_ptr_array_unref(replay.subjects);
+	g_ptr_array_unref(replay.profiles);
 	log_code_free(replay.code);
-	frame_names_unref(replay.names);
+	frame_names_free(replay.names);
+	modules_free(modules);
 	return 0;
 }

@@ -54,8 +54,7 @@ static struct hw_file_id id_of(int fd)
 	return key_of(fd, false).id;
 }
 
-/* Overlayfs gives a file one inode number in one place and another elsewhere. */
-static bool has_content(int fd, const struct hw_file_id *id)
+bool file_has_content(int fd, const struct hw_file_id *id)
 {
 	struct hw_file_id actual = id_of(fd);
 	return fd >= 0 && actual.size_bytes == id->size_bytes &&
@@ -64,7 +63,7 @@ static bool has_content(int fd, const struct hw_file_id *id)
 
 bool module_is_intact(const struct module *module)
 {
-	return has_content(module->file.fd, &module->key.id);
+	return file_has_content(module->file.fd, &module->key.id);
 }
 
 static void free_module(void *data)
@@ -78,7 +77,8 @@ static void free_module(void *data)
 	plan_free(module->plan);
 	perf_map_free(module->jit);
 	auto_close(&module->file.fd);
-	auto_close(&module->file.root_fd);
+	if (!module->logged_build_id)
+		auto_close(&module->file.root_fd);
 	g_free((char *)module->file.path);
 	g_free(module->plan_failure);
 	g_free(module->logged_build_id);
@@ -87,13 +87,11 @@ static void free_module(void *data)
 
 struct modules *modules_new(struct module_options options)
 {
-	struct modules *modules = g_new0(struct modules, 1);
-	modules->options = options;
-	modules->by_number = g_ptr_array_new_with_free_func(free_module);
-	modules->by_id = g_hash_table_new(hash_key, keys_match);
-	modules->by_user = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)process_unref,
-						 (GDestroyNotify)g_hash_table_unref);
-	return modules;
+	return NEW(struct modules, options,
+		   .by_number = g_ptr_array_new_with_free_func(free_module),
+		   .by_id = g_hash_table_new(hash_key, keys_match),
+		   .by_user = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)process_unref,
+						    (GDestroyNotify)g_hash_table_unref));
 }
 
 void modules_free(struct modules *modules)
@@ -336,10 +334,10 @@ struct module *modules_add_logged(struct modules *modules, const char *path, con
 	return module;
 }
 
-void module_set_file(struct module *module, int fd)
+void module_set_file(struct module *module, int fd, int root_fd)
 {
 	module->file.fd = fd;
-	module->file.root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	module->file.root_fd = root_fd;
 	module->key = key_of(fd, false);
 }
 
@@ -365,9 +363,9 @@ static int open_reported(struct process *process, const struct hw_code_record *r
 		return MOVE_FD(mapped);
 
 	AUTO(close) int by_path = open_in_root(process, path);
-	if (has_content(by_path, &record->file))
+	if (file_has_content(by_path, &record->file))
 		return MOVE_FD(by_path);
-	return has_content(mapped, &record->file) ? MOVE_FD(mapped) : -1;
+	return file_has_content(mapped, &record->file) ? MOVE_FD(mapped) : -1;
 }
 
 struct code_range modules_mapped(struct modules *modules, struct process *process,

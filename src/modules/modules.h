@@ -42,8 +42,6 @@ struct module_options {
 	bool reuses_numbers; /* those of modules that have lost their last user */
 };
 
-struct modules;
-
 struct modules *modules_new(struct module_options options);
 void modules_free(struct modules *modules);
 DEFINE_AUTO(struct modules, modules_free)
@@ -75,9 +73,12 @@ void modules_unlock(struct modules *modules);
 
 /* A file that is known only by what an event log says. It has no names until module_set_file. */
 struct module *modules_add_logged(struct modules *modules, const char *path, const char *build_id);
-void module_set_file(struct module *module, int fd); /* takes ownership of `fd` */
+void module_set_file(struct module *module, int fd, int root_fd); /* only the root is lent */
 
 struct module *modules_add_jit(struct modules *modules, struct process *process);
+
+/* By its size and time. Overlayfs gives a file one inode number here and another there. */
+bool file_has_content(int fd, const struct hw_file_id *id);
 
 /* False once the file has been written over, and no longer holds the code that ran. */
 bool module_is_intact(const struct module *module);

@@ -20,23 +20,25 @@ bool moved_code_may_be_in(const struct map_entry *entry)
 	       g_str_equal(path, "/dev/zero") || strstr(path, "/libhugetlbfs.tmp.");
 }
 
-struct segment_table {
-	uint64_t entry;
+struct code_query {
+	struct process *process;
+	const struct map_entry *entry;
+	int file;
+	Elf64_Ehdr header; /* with at most MAX_SEGMENTS as its e_phnum */
 	Elf64_Phdr segments[MAX_SEGMENTS];
-	size_t count;
 };
 
-static bool read_layout(int file, struct segment_table *layout)
+static bool read_headers(struct code_query *query)
 {
-	Elf64_Ehdr header;
-	if (!memory_read(file, 0, &header, sizeof(header)) ||
-	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+	Elf64_Ehdr *header = &query->header;
+	if (!memory_read(query->file, 0, header, sizeof(*header)) ||
+	    memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 ||
+	    header->e_ident[EI_CLASS] != ELFCLASS64)
 		return false;
 
-	layout->entry = header.e_entry;
-	layout->count = MIN(header.e_phnum, MAX_SEGMENTS);
-	return memory_read(file, header.e_phoff, layout->segments,
-			   layout->count * sizeof(Elf64_Phdr));
+	header->e_phnum = MIN(header->e_phnum, MAX_SEGMENTS);
+	return memory_read(query->file, header->e_phoff, query->segments,
+			   header->e_phnum * sizeof(Elf64_Phdr));
 }
 
 /* Mostly the same will do, because of breakpoints and patches. */
@@ -57,18 +59,11 @@ static bool has_same_bytes(struct process *process, int file, const struct moved
 	return !is_blank && same >= sizeof(own) * 3 / 4;
 }
 
-struct code_query {
-	struct process *process;
-	const struct map_entry *entry;
-	int file;
-	struct segment_table layout;
-};
-
 /* `bias` is what the file's own addresses were moved by. */
 static bool find_with_bias(const struct code_query *query, uint64_t bias, struct moved_code *out)
 {
-	for (size_t i = 0; i < query->layout.count; i++) {
-		const Elf64_Phdr *segment = &query->layout.segments[i];
+	for (size_t i = 0; i < query->header.e_phnum; i++) {
+		const Elf64_Phdr *segment = &query->segments[i];
 		uint64_t address = bias + segment->p_vaddr;
 		out->start = MAX(query->entry->start, address & -page_bytes());
 		out->end =
@@ -87,12 +82,12 @@ static bool find_beside(struct process *process, const struct map_entry *entry,
 {
 	AUTO(close) int file = maps_open_file(process, home->start, home->end);
 	struct code_query query = { process, entry, .file = file };
-	if (!read_layout(file, &query.layout))
+	if (!read_headers(&query))
 		return false;
 
 	out->home = home;
-	for (size_t i = 0; i < query.layout.count; i++) {
-		const Elf64_Phdr *segment = &query.layout.segments[i];
+	for (size_t i = 0; i < query.header.e_phnum; i++) {
+		const Elf64_Phdr *segment = &query.segments[i];
 		uint64_t own_address = home->file_offset + segment->p_vaddr - segment->p_offset;
 		if (segment->p_type == PT_LOAD &&
 		    find_with_bias(&query, home->start - own_address, out))
@@ -110,8 +105,8 @@ static bool find_in_program(struct process *process, const struct map_entry *ent
 	uint64_t start = auxv_find(process_live_tid(process), AT_ENTRY);
 
 	out->home = NULL;
-	return start && read_layout(file, &query.layout) &&
-	       find_with_bias(&query, start - query.layout.entry, out);
+	return start && read_headers(&query) &&
+	       find_with_bias(&query, start - query.header.e_entry, out);
 }
 
 /* The nearest file on that side, past other pieces of moved code. */

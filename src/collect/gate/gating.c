@@ -74,12 +74,10 @@ static int find_site(struct probed_process *probed, const struct code_range *cod
 	const struct gate *gate = probed->state ? gates_find(probed->state, code->start) : NULL;
 
 	if (gate)
-		*out = (struct probe_site){ gate->fd,
-					    &out->trap,
-					    1,
-					    gate->address + gate->trap_offset,
-					    { .file_offset = gate->trap_offset,
-					      .site.call = HW_CALL_GATE } };
+		*out = (struct probe_site){
+			gate->fd, &out->trap, 1, gate->address + gate->trap_offset,
+			.trap = { .file_offset = gate->trap_offset, .site.call = HW_CALL_GATE }
+		};
 	return 0;
 }
 
@@ -130,14 +128,13 @@ static bool sweep_family(const struct probed_process *probed)
 {
 	struct ebpf *ebpf = probed->parts->ebpf;
 	uint64_t forks = probed->shared->unrestored_forks;
-	g_autoptr(GArray) heirs = ebpf_unrestored(ebpf, probed->slot);
+	g_autoptr(GArray) pids = ebpf_unrestored(ebpf, probed->slot);
 
-	for (guint i = 0; i < heirs->len; i++) {
-		uint32_t pid = g_array_index(heirs, uint32_t, i);
+	FOR_EACH(const uint32_t, pid, pids) {
 		struct error err;
-		if (remove_inherited(pid, &err) < 0)
-			warn_of_idle_gate(probed, pid, &err);
-		ebpf_set_restored(ebpf, pid, true);
+		if (remove_inherited(*pid, &err) < 0)
+			warn_of_idle_gate(probed, *pid, &err);
+		ebpf_set_restored(ebpf, *pid, true);
 	}
 	return probed->shared->unrestored_forks == forks;
 }

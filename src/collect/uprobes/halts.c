@@ -4,24 +4,17 @@
 
 #include "collect/probing.h"
 #include "collect/uprobes/stray_breakpoints.h"
-#include "memory/maps.h"
 #include "proc/fields.h"
 
 #define MAX_SEARCHED_BYTES (1ULL << 30)
 /* Programs move their code as they start, so a large one is past that. */
 #define MAX_STARTING_BYTES (256ULL << 20)
 
-static struct probed_pages pages_now(const struct probed_code *code, struct process *process)
-{
-	g_autoptr(GArray) maps = maps_read(process);
-	return probed_code_pages(code, maps);
-}
-
 static struct probed_pages mend(const struct probed_code *code, struct process *process,
 				bool is_watched)
 {
 	AUTO(close) int memory = process_open_file(process, "mem", O_RDWR);
-	struct probed_pages pages = pages_now(code, process);
+	struct probed_pages pages = probed_code_pages(code, process);
 	if (pages.state == PAGES_OWN)
 		return pages;
 
@@ -30,7 +23,7 @@ static struct probed_pages mend(const struct probed_code *code, struct process *
 		stray_breakpoints_mend_copies(code, process, memory, MAX_SEARCHED_BYTES);
 	else if (is_watched || !is_mended)
 		probed_code_map_back(code, process);
-	return pages_now(code, process);
+	return probed_code_pages(code, process);
 }
 
 /* The caller's own copy of what a guard is for, or NULL if no such file is open. */
@@ -48,11 +41,10 @@ void halts_mend(const struct collection_parts *parts, struct process *process,
 {
 	uint32_t pid = process_pid(process);
 	struct hw_guards guards = guards_of(parts->ebpf, pid);
-	g_autofree char *unprobed = NULL;
+	g_autofree char *failure = NULL;
 	bool is_settled = true;
 
-	for (const struct hw_guard *guard = guards.each; guard < guards.each + HW_MAX_GUARDS;
-	     guard++) {
+	for (struct hw_guard *guard = guards.each; guard < guards.each + HW_MAX_GUARDS; guard++) {
 		AUTO(probed_code_free)
 		struct probed_code *code =
 			guard->pages.end ? guarded_code(parts->modules, guard) : NULL;
@@ -63,13 +55,16 @@ void halts_mend(const struct collection_parts *parts, struct process *process,
 		is_settled &= pages.state == PAGES_OWN;
 		if (pages.state != PAGES_OWN && !probed)
 			guards_remove(parts->ebpf, pid, guard->base);
-		if (pages.state != PAGES_OWN && pages.can_run && !unprobed)
-			unprobed = g_strdup(code->path);
+		if (pages.state != PAGES_OWN && pages.can_run && !failure)
+			failure = g_strdup_printf(
+				"the process has moved the allocator's code in %s to other memory, "
+				"or made it writable, where the kernel places no probe",
+				code->path);
 	}
 
 	/* Code that cannot run misses no call, and halts the process again before it can. */
-	if (probed && unprobed)
-		probing_withdraw(probed, unprobed);
+	if (probed && failure)
+		probing_withdraw(probed, failure);
 	else if (probed && is_settled)
 		probing_restore(probed);
 }
@@ -84,8 +79,7 @@ void halts_mend_at_detach(struct probed_process *probed)
 	    status.anon_bytes > MAX_STARTING_BYTES)
 		return;
 
-	for (const struct hw_guard *guard = guards.each; guard < guards.each + HW_MAX_GUARDS;
-	     guard++) {
+	for (struct hw_guard *guard = guards.each; guard < guards.each + HW_MAX_GUARDS; guard++) {
 		if (!guard->pages.end ||
 		    guard->base + guard->pages.end <= fields_of_stat(stat, STAT_START_CODE) ||
 		    guard->base + guard->pages.start >= fields_of_stat(stat, STAT_END_CODE))

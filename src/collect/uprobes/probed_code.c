@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
@@ -45,9 +44,8 @@ struct hw_guard probed_code_guard(const struct probed_code *code)
 		pages.end = MAX(pages.end, (page + 1) * page_bytes());
 		pages.bits |= 1ULL << page % 64;
 	}
-	return (struct hw_guard){ { code->file.size_bytes, code->file.modified_ns },
-				  pages,
-				  code->base };
+	struct hw_content_id content = { code->file.size_bytes, code->file.modified_ns };
+	return (struct hw_guard){ content, pages, code->base };
 }
 
 static bool has_probe_at(const struct probed_code *code, uint64_t file_offset)
@@ -80,8 +78,9 @@ static enum page_state state_of(const struct probed_code *code, const struct map
 										: PAGES_COPIED;
 }
 
-struct probed_pages probed_code_pages(const struct probed_code *code, const GArray *maps)
+struct probed_pages probed_code_pages(const struct probed_code *code, struct process *process)
 {
+	g_autoptr(GArray) maps = maps_read(process);
 	struct probed_pages pages = { PAGES_OWN, false };
 
 	for (size_t i = 0; i < code->probe_count; i++) {
@@ -108,14 +107,6 @@ static bool is_unchanged(const struct probed_code *code, int memory, uint64_t st
 	return true;
 }
 
-static bool is_the_file(const struct probed_code *code, int fd)
-{
-	struct stat status;
-	return fd >= 0 && fstat(fd, &status) == 0 &&
-	       (uint64_t)status.st_size == code->file.size_bytes &&
-	       status.st_mtim.tv_sec * NS_PER_S + status.st_mtim.tv_nsec == code->file.modified_ns;
-}
-
 /* A path by which the process can open the file, or NULL. */
 static const char *path_for(const struct probed_code *code, struct process *process)
 {
@@ -123,9 +114,9 @@ static const char *path_for(const struct probed_code *code, struct process *proc
 	AUTO(close) int by_path = root_open(root, code->path);
 	AUTO(close) int program = process_open_file(process, "exe", O_RDONLY);
 
-	if (is_the_file(code, by_path))
+	if (file_has_content(by_path, &code->file))
 		return code->path;
-	return is_the_file(code, program) ? "/proc/self/exe" : NULL;
+	return file_has_content(program, &code->file) ? "/proc/self/exe" : NULL;
 }
 
 struct mapper {

@@ -39,8 +39,7 @@ struct probed_pages {
 	bool can_run; /* one of them is executable */
 };
 
-/* `maps` has struct map_entry. */
-struct probed_pages probed_code_pages(const struct probed_code *code, const GArray *maps);
+struct probed_pages probed_code_pages(const struct probed_code *code, struct process *process);
 
 /* Has a process map the file again over each copied page that has a probe and is still the same.
  * This stops it for a moment. */

@@ -194,7 +194,7 @@ static bool may_hold_copy(const struct map_entry *entry)
 static int compare_sizes(const void *left, const void *right)
 {
 	const struct map_entry *a = left, *b = right;
-	return (a->end - a->start > b->end - b->start) - (a->end - a->start < b->end - b->start);
+	return COMPARE(a->end - a->start, b->end - b->start);
 }
 
 void stray_breakpoints_mend_copies(const struct probed_code *code, struct process *process,

@@ -7,7 +7,6 @@
 #include "collect/uprobes/halts.h"
 #include "collect/uprobes/probed_code.h"
 #include "machine/breakpoint.h"
-#include "memory/maps.h"
 
 /* A breakpoint written into someone else's patch would wreck it. Other breakpoints are fine. */
 static int check_unpatched(const struct probed_process *probed, const struct code_range *code,
@@ -37,15 +36,13 @@ static int check_unpatched(const struct probed_process *probed, const struct cod
 static int check_pages(const struct probed_process *probed, const struct probed_code *copy,
 		       struct error *err)
 {
-	g_autoptr(GArray) maps = maps_read(probed->process);
-	if (probed_code_pages(copy, maps).state == PAGES_OWN)
+	if (probed_code_pages(copy, probed->process).state == PAGES_OWN)
 		return 0;
-	return error_set(
-		err, -EFAULT,
-		"process %u has moved the allocator's code in %s to other memory, or made it "
-		"writable, where the kernel places no probe; use --inject, or start the "
-		"program under heapwatch",
-		probed->pid, copy->path);
+	return error_set(err, -EFAULT,
+			 "process %u has moved the allocator's code in %s to other memory, or made "
+			 "it writable, where the kernel places no probe; use --inject, or start "
+			 "the program under heapwatch",
+			 probed->pid, copy->path);
 }
 
 /* A file that has been unloaded passes, so that its probes are there for its next time. */

@@ -14,7 +14,6 @@
 #define TICKS_PER_CHECK 5
 
 struct control {
-	struct control_mailbox *mailbox;
 	struct control_parts parts;
 	GThread *thread;
 	struct target_list list;
@@ -96,7 +95,8 @@ static gboolean tick(void *argument)
 	struct control *control = argument;
 	struct ebpf *ebpf = control->parts.collection.ebpf;
 	pending_detach_release();
-	exit_watch_tick(control->exit_watch);
+	if (control->exit_watch)
+		exit_watch_tick(control->exit_watch);
 	if (control->stop_at_ns && clock_now_ns() >= control->stop_at_ns)
 		end(control);
 	if (control->ended)
@@ -106,7 +106,7 @@ static gboolean tick(void *argument)
 	serve_halts(control);
 	missed_events_check(control->missed);
 	links_close(ebpf->closer, ebpf->calibration_links);
-	target_list_post_readings(&control->list, READ_MEMORY);
+	readings_post_all(&control->parts, control->list.targets, READ_MEMORY);
 	for (guint i = control->list.targets->len; i-- > 0;)
 		check_target(control, control->list.targets->pdata[i]);
 	family_tick(control->family);
@@ -118,11 +118,9 @@ static gboolean tick(void *argument)
 
 static int add(struct control *control, uint32_t pid, struct error *err)
 {
-	struct target *target;
-
 	if (target_list_find_pid(&control->list, pid))
 		return 0;
-	return target_list_add(&control->list, pid, ARRIVAL_NAMED, err, &target);
+	return target_list_add(&control->list, pid, true, err);
 }
 
 static void begin(struct control *control)
@@ -132,14 +130,14 @@ static void begin(struct control *control)
 
 	for (guint i = 0, named = targets->len; i < named; i++)
 		family_add_running(control->family, targets->pdata[i]);
-	for (guint i = 0; i < targets->len; i++)
-		target_list_announce(targets->pdata[i]);
+	FOR_EACH_POINTER(const struct target, target, targets)
+		target_list_announce(target);
 
 	facts_read_cgroups(&control->list);
 	control->begun = true;
 	g_autoptr(GSource) timer = g_timeout_source_new(TICK_MS);
 	g_source_set_callback(timer, tick, control, NULL);
-	g_source_attach(timer, control->mailbox->context);
+	g_source_attach(timer, control->parts.mailbox->context);
 	if (duration_ns)
 		control->stop_at_ns = clock_now_ns() + duration_ns;
 }
@@ -150,8 +148,7 @@ static int launch(struct control *control, struct launch *command, struct error 
 	if (rc < 0)
 		return rc;
 	if (control->parts.options->leaks)
-		rc = exit_watch_new(&control->list, control->family, control->mailbox, err,
-				    &control->exit_watch);
+		rc = exit_watch_new(&control->list, control->family, err, &control->exit_watch);
 	if (rc == 0)
 		rc = add(control, command->pid, err);
 	if (rc < 0) {
@@ -243,7 +240,7 @@ static void read_message(struct control *control, struct control_message *messag
 		end(control);
 		break;
 	case CONTROL_FACTS:
-		target_list_post_readings(&control->list, READ_THREADS);
+		readings_post_all(&control->parts, control->list.targets, READ_THREADS);
 		message->facts = facts_gather(&control->list, control->ended);
 		break;
 	case CONTROL_FORGET:
@@ -261,31 +258,29 @@ static void read_message(struct control *control, struct control_message *messag
 static void *run(void *argument)
 {
 	struct control *control = argument;
-	GAsyncQueue *queue = control->mailbox->queue;
+	GAsyncQueue *queue = control->parts.mailbox->queue;
+	GMainContext *context = control->parts.mailbox->context;
 	thread_raise_priority();
-	g_main_context_push_thread_default(control->mailbox->context); /* see collect/deferral.h */
+	g_main_context_push_thread_default(context); /* see collect/deferral.h */
 
 	/* Posting wakes the context. Each turn reads only the messages that were there at its
 	 * start, so that a flood of them cannot keep the timer waiting for ever. */
 	while (!control->is_stopping) {
-		g_main_context_iteration(control->mailbox->context,
-					 g_async_queue_length(queue) == 0);
+		g_main_context_iteration(context, g_async_queue_length(queue) == 0);
 		for (int left = g_async_queue_length(queue); left > 0; left--) {
 			struct control_message *message = g_async_queue_pop(queue);
 			read_message(control, message);
 			message_finish(message, message->answered);
 		}
 	}
-	g_main_context_pop_thread_default(control->mailbox->context);
+	g_main_context_pop_thread_default(context);
 	return NULL;
 }
 
-struct control *control_start(struct control_mailbox *mailbox, struct control_parts parts)
+struct control *control_start(struct control_parts parts)
 {
-	struct control *control = g_new0(struct control, 1);
-	control->mailbox = mailbox;
-	control->parts = parts;
-	target_list_init(&control->list, &control->parts, mailbox->images);
+	struct control *control = NEW(struct control, .parts = parts);
+	target_list_init(&control->list, &control->parts);
 	control->family = family_new(&control->list);
 	control->missed = missed_events_new(&control->list, control->family);
 	control->thread = g_thread_new("control", run, control);
@@ -294,10 +289,10 @@ struct control *control_start(struct control_mailbox *mailbox, struct control_pa
 
 void control_stop(struct control *control)
 {
-	control_post(control->mailbox, (struct control_message){ .kind = CONTROL_STOP });
+	control_post(control->parts.mailbox, (struct control_message){ .kind = CONTROL_STOP });
 	g_thread_join(control->thread);
-	exit_watch_free(control->exit_watch);
-	missed_events_free(control->missed);
+	g_clear_pointer(&control->exit_watch, exit_watch_free);
+	g_free(control->missed);
 	family_free(control->family);
 	target_list_clear(&control->list);
 	g_free(control);

@@ -2,5 +2,5 @@
 #pragma once
 #include "engine/control/target.h"
 
-struct control *control_start(struct control_mailbox *mailbox, struct control_parts parts);
+struct control *control_start(struct control_parts parts);
 void control_stop(struct control *control); /* detaches, ends the thread, and frees it */

@@ -11,7 +11,6 @@
 struct exit_watch {
 	struct target_list *list;
 	struct family *family;
-	struct control_mailbox *mailbox;
 	struct wakeups *wakeups;
 	int signal_fd;
 };
@@ -19,17 +18,18 @@ struct exit_watch {
 /* It goes behind all that is known of the process so far, such as an exec or a new allocator. */
 static void post_stop(const struct exit_watch *watch, enum exit_tracer_event event, uint32_t pid)
 {
-	wait_for_stacks(watch->list->parts->drain, watch->list->parts->resolver);
-	control_post(watch->mailbox,
-		     (struct control_message){ event == TRACEE_LOADED ? CONTROL_TRACEE_LOADED
-								      : CONTROL_TRACEE_EXITING,
-					       .pid = pid });
+	const struct control_parts *parts = watch->list->parts;
+	enum control_message_kind kind =
+		event == TRACEE_LOADED ? CONTROL_TRACEE_LOADED : CONTROL_TRACEE_EXITING;
+
+	wait_for_stacks(parts->drain, parts->resolver);
+	control_post(parts->mailbox, (struct control_message){ kind, .pid = pid });
 }
 
 static void meet_child(struct exit_watch *watch, uint32_t pid)
 {
 	if (watch->list->targets->len)
-		family_add_held(watch->family, pid);
+		family_add_unreported(watch->family, pid);
 	if (target_list_find_pid(watch->list, pid))
 		exit_tracer_begin(pid, true, wakeups_latest_calls(watch->wakeups));
 	else
@@ -91,17 +91,14 @@ static gboolean take_alarm(GSource *source G_GNUC_UNUSED, GSourceFunc callback G
 	return G_SOURCE_CONTINUE;
 }
 
-int exit_watch_new(struct target_list *list, struct family *family, struct control_mailbox *mailbox,
-		   struct error *err, struct exit_watch **out)
+int exit_watch_new(struct target_list *list, struct family *family, struct error *err,
+		   struct exit_watch **out)
 {
 	struct wakeups *wakeups;
 	int rc = wakeups_load(err, &wakeups);
-	if (rc < 0)
-		return rc;
-
-	*out = g_new(struct exit_watch, 1);
-	**out = (struct exit_watch){ list, family, mailbox, wakeups, -1 };
-	return 0;
+	if (rc == 0)
+		*out = NEW(struct exit_watch, list, family, wakeups, -1);
+	return rc;
 }
 
 void exit_watch_begin(struct exit_watch *watch, uint32_t pid)
@@ -114,11 +111,11 @@ void exit_watch_begin(struct exit_watch *watch, uint32_t pid)
 	watch->signal_fd = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 	g_autoptr(GSource) signals = g_unix_fd_source_new(watch->signal_fd, G_IO_IN);
 	g_source_set_callback(signals, G_SOURCE_FUNC(take_signal), watch, NULL);
-	g_source_attach(signals, watch->mailbox->context);
+	g_source_attach(signals, watch->list->parts->mailbox->context);
 
 	g_autoptr(GSource) alarms = g_source_new(&alarm_functions, sizeof(GSource));
 	g_source_set_callback(alarms, NULL, watch, NULL);
-	g_source_attach(alarms, watch->mailbox->context);
+	g_source_attach(alarms, watch->list->parts->mailbox->context);
 
 	exit_tracer_begin(pid, watch->list->parts->options->follow_forks,
 			  wakeups_latest_calls(watch->wakeups));
@@ -126,8 +123,6 @@ void exit_watch_begin(struct exit_watch *watch, uint32_t pid)
 
 void exit_watch_free(struct exit_watch *watch)
 {
-	if (!watch)
-		return;
 	auto_close(&watch->signal_fd);
 	wakeups_free(watch->wakeups);
 	g_free(watch);
@@ -135,8 +130,6 @@ void exit_watch_free(struct exit_watch *watch)
 
 void exit_watch_tick(struct exit_watch *watch)
 {
-	if (!watch)
-		return;
 	exit_tracer_reap();
 	serve(watch);
 }

@@ -32,10 +32,10 @@ static void add_warnings(const GPtrArray *images, const struct engine_options *o
 static void read_cgroup(const struct target *target, const char *mountinfo)
 {
 	struct memory *memory = &target->image->probed.facts->memory;
-	g_autofree char *processeships = process_read_file(target->probed.process, "cgroup", NULL);
+	g_autofree char *cgroups = process_read_file(target->probed.process, "cgroup", NULL);
 	struct cgroup_memory cgroup;
 
-	if (processeships && cgroup_memory(processeships, mountinfo, &cgroup)) {
+	if (cgroups && cgroup_memory(cgroups, mountinfo, &cgroup)) {
 		memory->cgroup_limit_bytes = (int64_t)cgroup.limit_bytes;
 		memory->cgroup_used_bytes = (int64_t)cgroup.used_bytes;
 	}

@@ -55,15 +55,16 @@ static bool holds_children(const struct family *family)
 /* `ancestor` is the image that counts the process if it is missed, or NULL. */
 static struct target *follow(struct family *family, struct image_facts *ancestor, uint32_t pid)
 {
-	struct target *target = NULL;
 	struct error err;
 
-	int rc = target_list_add(family->list, pid, ARRIVAL_DESCENDANT, &err, &target);
-	if (rc == 0)
+	int rc = target_list_add(family->list, pid, false, &err);
+	if (rc == -ESRCH)
+		return NULL;
+	if (rc == 0) {
 		g_hash_table_insert(family->unreported, GUINT_TO_POINTER(pid),
 				    GSIZE_TO_POINTER(clock_now_ns()));
-	if (rc == 0 || rc == -ESRCH)
-		return target;
+		return family->list->targets->pdata[family->list->targets->len - 1];
+	}
 
 	g_hash_table_add(family->refused, GUINT_TO_POINTER(pid));
 	if (rc != -ENOBUFS)
@@ -84,8 +85,8 @@ static void miss(struct image_facts *ancestor, uint32_t child)
 
 	/* One that is forked during the attach is both found and reported. */
 	GArray *named = ancestor->unprofiled.first_pids;
-	for (guint i = 0; i < named->len; i++) {
-		if (g_array_index(named, uint32_t, i) == child)
+	FOR_EACH(const uint32_t, pid, named) {
+		if (*pid == child)
 			return;
 	}
 	if (ancestor->unprofiled.count++ < NAMED_CHILDREN)
@@ -97,11 +98,10 @@ void family_add_running(struct family *family, const struct target *ancestor)
 	struct image_facts *image = ancestor->image;
 	g_autoptr(GArray) pids = select_descendants(image->image.pid);
 
-	for (guint i = 0; i < pids->len; i++) {
-		uint32_t pid = g_array_index(pids, uint32_t, i);
-		if (!target_list_find_pid(family->list, pid) &&
-		    (!follows(family) || !follow(family, image, pid)))
-			miss(image, pid);
+	FOR_EACH(const uint32_t, pid, pids) {
+		if (!target_list_find_pid(family->list, *pid) &&
+		    (!follows(family) || !follow(family, image, *pid)))
+			miss(image, *pid);
 	}
 }
 
@@ -146,13 +146,15 @@ void family_add_forked(struct family *family, struct image_facts *ancestor, uint
 	}
 }
 
-void family_add_held(struct family *family, uint32_t child)
+void family_add_unreported(struct family *family, uint32_t child)
 {
-	struct target *target =
-		follows(family) && !target_list_find_pid(family->list, child) &&
-				!g_hash_table_contains(family->refused, GUINT_TO_POINTER(child))
-			? follow(family, NULL, child)
-			: NULL;
+	if (!follows(family) || target_list_find_pid(family->list, child) ||
+	    g_hash_table_contains(family->refused, GUINT_TO_POINTER(child)))
+		return;
+
+	struct target *target = follow(family, NULL, child);
+	if (target && !holds_children(family))
+		PROBED_WARN(&target->probed, WARNING_GAP_AFTER_FORK);
 	if (target)
 		target_list_announce(target);
 }
@@ -162,10 +164,9 @@ static void forget_ended_refusals(struct family *family, const GArray *living)
 	g_autoptr(GHashTable) before = family->refused;
 
 	family->refused = g_hash_table_new(NULL, NULL);
-	for (guint i = 0; i < living->len; i++) {
-		void *pid = GUINT_TO_POINTER(g_array_index(living, uint32_t, i));
-		if (g_hash_table_contains(before, pid))
-			g_hash_table_add(family->refused, pid);
+	FOR_EACH(const uint32_t, pid, living) {
+		if (g_hash_table_contains(before, GUINT_TO_POINTER(*pid)))
+			g_hash_table_add(family->refused, GUINT_TO_POINTER(*pid));
 	}
 }
 
@@ -175,20 +176,8 @@ void family_catch_up(struct family *family)
 		return;
 	g_autoptr(GArray) pids = ebpf_family(family->list->parts->collection.ebpf);
 	forget_ended_refusals(family, pids);
-
-	for (guint i = 0; i < pids->len; i++) {
-		uint32_t pid = g_array_index(pids, uint32_t, i);
-		if (target_list_find_pid(family->list, pid) ||
-		    g_hash_table_contains(family->refused, GUINT_TO_POINTER(pid)))
-			continue;
-
-		struct target *target = follow(family, NULL, pid);
-		if (target) {
-			if (!holds_children(family))
-				PROBED_WARN(&target->probed, WARNING_GAP_AFTER_FORK);
-			target_list_announce(target);
-		}
-	}
+	FOR_EACH(const uint32_t, pid, pids)
+		family_add_unreported(family, *pid);
 }
 
 /* A target's probes outlast its execs, so any of its images leads to them. */

@@ -1,6 +1,5 @@
 /* engine/control/family.h: the targets' descendants. With --follow-forks each becomes a target.
- * Otherwise they are named, and rid of the breakpoints that they inherit. For the control thread.
- */
+ * Otherwise they are named, and rid of the breakpoints that they inherit. Control thread only. */
 #pragma once
 #include "engine/control/target_list.h"
 
@@ -14,8 +13,8 @@ void family_add_running(struct family *family, const struct target *ancestor);
 void family_add_forked(struct family *family, struct image_facts *ancestor, uint32_t child,
 		       uint64_t time_ns);
 
-/* One that has not run yet, and whose fork may not have been reported. */
-void family_add_held(struct family *family, uint32_t child);
+/* One whose fork may not have been reported. It is followed, if descendants are. */
+void family_add_unreported(struct family *family, uint32_t child);
 
 /* Its children go to the image that came after it, if any. */
 void family_forget(struct family *family, const struct image_facts *image);

@@ -22,13 +22,11 @@ void image_table_clear(struct image_table *table)
 static void catch_up(struct image_table *table)
 {
 	for (struct image *begun; (begun = g_async_queue_try_pop(table->begun)); g_free(begun)) {
-		struct image_facts *image = g_new0(struct image_facts, 1);
-		image->image = *begun;
-		image->probed =
-			(struct probed_image){ begun->number, .facts = process_snapshot_new() };
+		struct image_facts *image = NEW(struct image_facts, *begun,
+						{ begun->number, .facts = process_snapshot_new() },
+						.unprofiled.first_pids = ARRAY_OF(uint32_t));
 		image->previous =
 			g_hash_table_lookup(table->by_id, GUINT_TO_POINTER(begun->previous_id));
-		image->unprofiled.first_pids = ARRAY_OF(uint32_t);
 		if (image->previous)
 			image->previous->next = image;
 		g_hash_table_insert(table->by_id, GUINT_TO_POINTER(begun->id), image);
@@ -69,9 +67,8 @@ static void warn_of_children(GArray *warnings, const struct unprofiled_children 
 				      : options->resident     ? CHILDREN_WATCHED_APART
 							      : CHILDREN_NOT_FOLLOWED;
 
-	for (guint i = 0; i < children->first_pids->len; i++)
-		g_string_append_printf(pids, "%s%u", i ? ", " : "",
-				       g_array_index(children->first_pids, uint32_t, i));
+	FOR_EACH(const uint32_t, pid, children->first_pids)
+		g_string_append_printf(pids, "%s%u", pids->len ? ", " : "", *pid);
 	WARN(warnings, WARNING_UNPROFILED_CHILDREN,
 	     { children->count, children->count - children->first_pids->len, cause },
 	     { pids->str });
@@ -80,12 +77,11 @@ static void warn_of_children(GArray *warnings, const struct unprofiled_children 
 GArray *image_warnings(const struct image_facts *image, const struct engine_options *options)
 {
 	GArray *warnings = warnings_new();
+	bool injects = options->coverage.collection == COLLECTED_BY_GATE;
 
 	warnings_add_all(warnings, image->probed.facts->warnings);
 	if (!image->probed.allocator)
-		WARN(warnings, options->coverage.collection == COLLECTED_BY_GATE
-				       ? WARNING_NO_GATE
-				       : WARNING_NO_ALLOCATOR);
+		WARN(warnings, injects ? WARNING_NO_GATE : WARNING_NO_ALLOCATOR);
 	if (image->unprofiled.count)
 		warn_of_children(warnings, &image->unprofiled, options);
 	return warnings;

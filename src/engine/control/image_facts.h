@@ -7,8 +7,7 @@
 
 struct image_facts {
 	struct image image;
-	struct probed_image
-		probed; /* who the process is, how it ended, its allocator and warnings */
+	struct probed_image probed;   /* who it is, how it ended, its allocator and warnings */
 	struct image_facts *previous; /* NULL once that is forgotten */
 	struct image_facts *next;     /* see image_table_next */
 	struct process *module_user;  /* borrowed from the modules of a resident engine */

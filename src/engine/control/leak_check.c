@@ -3,10 +3,11 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "engine/control/leak_judge.h"
-#include "engine/control/readings.h"
+#include "base/text.h"
 #include "engine/control/slowdown.h"
 #include "leaks/scan.h"
+#include "leaks/stacks.h"
+#include "leaks/suppressions.h"
 #include "memory/maps.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/hold.h"
@@ -18,13 +19,12 @@
 #define MOST_BLOCKS_TO_RETRY 1000000
 
 struct leak_check {
-	struct target_list *targets;
+	const GPtrArray *all_targets;
 	struct target *target;
 	struct leak_outcome *outcome;
 	struct hold *hold;
 	struct block_list list;
 	struct graph graph;
-	const struct footprint *footprint; /* or NULL */
 	bool has_new_code;
 	bool knew_free_memory;
 };
@@ -58,9 +58,8 @@ static void name_late_stacks(struct leak_check *check)
 	struct drain_message request = { DRAIN_NAME_STACKS, check->target->image->image.id,
 					 .blocks.list = &check->list };
 	wait_for_stacks(parts->drain, parts->resolver);
-	drain_ask(parts->drain, &request);
 
-	g_autoptr(GArray) owners = request.blocks.stack_owners;
+	g_autoptr(GArray) owners = drain_ask(parts->drain, request).blocks.stack_owners;
 	for (size_t i = 0; i < check->graph.count; i++)
 		check->graph.blocks[i].stack =
 			g_array_index(owners, uint32_t, check->graph.blocks[i].stack);
@@ -94,24 +93,17 @@ static bool has_other_code(struct process *process, const GArray *code)
 /* Perf links see nothing once the thread that they were attached through has gone. */
 static bool may_be_blind(const struct leak_check *check)
 {
-	const struct image_facts *image = check->target->image;
-	uint32_t anchor = check->target->parts->collection.ebpf->anchor_tids[image->image.slot];
+	const struct probed_process *probed = &check->target->probed;
+	const struct ebpf *ebpf = probed->parts->ebpf;
+	uint32_t anchor = ebpf->anchor_tids[probed->slot];
 
-	if (check->target->probed.deferral)
-		return false;
-	if (anchor == image->image.pid &&
-	    check->target->parts->collection.ebpf->link_kind != LINK_PERF)
+	if (probed->deferral || (anchor == probed->pid && ebpf->link_kind != LINK_PERF))
 		return false;
 	for (guint i = 0; i < hold_threads(check->hold)->len; i++) {
 		if (hold_thread(check->hold, i)->tid == anchor)
 			return false;
 	}
 	return !hold_is_at_exit(check->hold);
-}
-
-static bool has_blind_spots(const struct module *allocator)
-{
-	return allocator && allocator->plan->warnings->len;
 }
 
 static bool uses_glibc(const struct image_facts *image)
@@ -133,12 +125,13 @@ static bool sees_every_block(const struct leak_check *check)
 {
 	const struct image_facts *image = check->target->image;
 	const struct block_list *list = &check->list;
+	bool has_blind_spots = image->probed.allocator->plan->warnings->len;
 	/* In glibc they come from the cache of a thread that exits, and not from a hidden entry. */
 	bool has_odd_frees = image->image.from_start && list->unknown_frees &&
 			     image->profile->len == 1 && !uses_glibc(image);
 
-	return check->footprint && !list->lost_events && !list->lost_mappings &&
-	       !list->was_ever_blind && !has_blind_spots(image->probed.allocator) && !has_odd_frees;
+	return !list->lost_events && !list->lost_mappings && !list->was_ever_blind &&
+	       !has_blind_spots && !has_odd_frees;
 }
 
 /* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */
@@ -152,14 +145,14 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 	if (may_be_blind(check))
 		return error_set(err, -ESRCH, "its probes were being placed anew; try again");
 
-	readings_post_memory(target);
-	target_list_post_readings(check->targets, READ_LOSSES);
+	readings_post(target, READ_MEMORY);
+	readings_post_all(target->parts, check->all_targets, READ_LOSSES);
 	struct drain_message request = { DRAIN_LIST_BLOCKS, image->image.id,
 					 .blocks.list = &check->list };
-	drain_ask(target->parts->drain, &request);
-	check->footprint = request.blocks.footprint;
+	const struct footprint *footprint =
+		drain_ask(target->parts->drain, request).blocks.footprint;
 
-	bool is_whole = sees_every_block(check);
+	bool is_whole = footprint && sees_every_block(check);
 	if (is_whole && check->list.resize_is_open && may_retry &&
 	    check->list.count <= MOST_BLOCKS_TO_RETRY && !hold_is_at_exit(check->hold))
 		return -EAGAIN;
@@ -167,7 +160,7 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 	struct scan scan = {
 		.threads = hold_threads(check->hold),
 		.list = &check->list,
-		.footprint = is_whole && !check->list.resize_is_open ? check->footprint : NULL,
+		.footprint = is_whole && !check->list.resize_is_open ? footprint : NULL,
 		.glibc = uses_glibc(image),
 		.never_frees = !can_free(image->probed.allocator->plan),
 		.max_memory_bytes = memory_use_spare_bytes(target->parts->memory),
@@ -209,6 +202,52 @@ static int stop_and_scan(struct leak_check *check, struct error *err)
 	return rc;
 }
 
+static GArray *intact_code(const GArray *ranges)
+{
+	GArray *code = ARRAY_OF(struct mapped_code);
+
+	FOR_EACH(const struct code_range, range, ranges) {
+		struct mapped_code mapped = { { range->start, range->end },
+					      range->file_offset,
+					      &range->module->file };
+		if (module_is_intact(range->module))
+			g_array_append_val(code, mapped);
+	}
+	return code;
+}
+
+static void read_suppressions(struct leak_outcome *outcome, const GArray *code)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+
+	FOR_EACH(const struct mapped_code, mapped, code) {
+		const struct module_file *file = mapped->file;
+		struct error err;
+		if (g_hash_table_add(seen, (void *)file) &&
+		    suppressions_of_module(file, &err, outcome->suppressions) < 0) {
+			g_autofree char *path = text_printable(file->path);
+			g_autofree char *cause = text_printable(err.text);
+			WARN(outcome->warnings, WARNING_BAD_SUPPRESSIONS, .names = { path, cause });
+		}
+	}
+}
+
+/* The part of a scan that follows the stop. It reads files. */
+static void judge(struct leak_check *check)
+{
+	struct leak_outcome *outcome = check->outcome;
+	uint64_t now_ns = check->list.now_ns;
+	uint64_t age_ns = MIN(check->target->parts->options->coverage.older_than_ns, now_ns);
+	g_autoptr(GArray) code = intact_code(outcome->code);
+
+	outcome->time_ns = now_ns;
+	outcome->read_bytes += scan_finish(&check->graph, code);
+	outcome->reach = reach_new(&check->graph, check->list.stacks, now_ns - age_ns);
+	outcome->suppressions = g_ptr_array_new_with_free_func(g_free);
+	if (outcome->reach->lost.count)
+		read_suppressions(outcome, code);
+}
+
 static void add_caveats(const struct leak_check *check)
 {
 	const struct coverage *coverage = &check->target->parts->options->coverage;
@@ -236,26 +275,20 @@ void leak_check_run(struct target_list *list, struct target *target, bool is_las
 	slowdown_read(list->targets, target);
 
 	struct image_facts *image = target->image;
-	struct leak_check check = { .targets = list,
-				    .target = target,
+	struct leak_check check = { list->targets, target,
 				    .outcome = leak_outcome_new(image->image.pid) };
 	struct error err;
 	check.outcome->is_last = is_last;
 
 	if (!image->probed.allocator) {
 		fail(check.outcome, "no allocator was probed in it");
-		/* A build runs programs of all kinds, and only the command itself has to have one.
-		 */
+		/* A build runs all kinds of programs; only the command itself must have one. */
 		if (!target->probed.is_named)
 			check.outcome->state = SCAN_SUBSET;
 	} else if (stop_and_scan(&check, &err) < 0) {
 		fail(check.outcome, err.text);
 	} else {
-		uint64_t now_ns = check.list.now_ns;
-		uint64_t age_ns = target->parts->options->coverage.older_than_ns;
-		leak_judge(check.outcome, &check.graph, check.list.stacks,
-			   now_ns - MIN(age_ns, now_ns));
-		check.outcome->time_ns = now_ns;
+		judge(&check);
 		add_caveats(&check);
 	}
 	graph_clear(&check.graph);

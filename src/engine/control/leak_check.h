@@ -6,6 +6,5 @@
 void leak_check_run(struct target_list *list, struct target *target, bool is_last);
 
 /* The outcomes of a profile's images, with a failure for each that ended without the scan that
- * was asked for, and a doubt for each of a launch whose children had none. NULL if there are none.
- */
+ * was asked for, and a doubt for each of a launch whose children had none. NULL if none. */
 GPtrArray *leak_check_outcomes(const GPtrArray *images, const struct engine_options *options);

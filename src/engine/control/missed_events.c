@@ -34,17 +34,8 @@ static uint64_t boot_ticks(void)
 
 struct missed_events *missed_events_new(struct target_list *list, struct family *family)
 {
-	struct missed_events *missed = g_new0(struct missed_events, 1);
-	missed->list = list;
-	missed->family = family;
-	missed->taken = misses_read(list->parts->collection.ebpf->bpf);
-	missed->checked_ticks = boot_ticks();
-	return missed;
-}
-
-void missed_events_free(struct missed_events *missed)
-{
-	g_free(missed);
+	return NEW(struct missed_events, list, family,
+		   misses_read(list->parts->collection.ebpf->bpf), .checked_ticks = boot_ticks());
 }
 
 /* Parents come before their children. An older one that is not family has called exec. */
@@ -53,13 +44,12 @@ static void adopt_children(struct missed_events *missed, struct target *target)
 	struct image_facts *image = target->image;
 	g_autoptr(GArray) pids = select_descendants(image->image.pid);
 
-	for (guint i = 0; i < pids->len; i++) {
-		uint32_t pid = g_array_index(pids, uint32_t, i);
-		g_autofree char *stat = proc_read(pid, "stat");
+	FOR_EACH(const uint32_t, pid, pids) {
+		g_autofree char *stat = proc_read(*pid, "stat");
 		if (stat && fields_of_stat(stat, STAT_START_TICKS) + 1 >= missed->checked_ticks &&
 		    ebpf_adopt(target->parts->collection.ebpf, fields_of_stat(stat, STAT_PARENT),
-			       pid))
-			family_add_forked(missed->family, image, pid, clock_now_ns());
+			       *pid))
+			family_add_forked(missed->family, image, *pid, clock_now_ns());
 	}
 }
 
@@ -98,12 +88,11 @@ static void forget_the_dead(struct ebpf *ebpf)
 {
 	g_autoptr(GArray) pids = ebpf_family(ebpf);
 
-	for (guint i = 0; i < pids->len; i++) {
-		uint32_t pid = g_array_index(pids, uint32_t, i);
+	FOR_EACH(const uint32_t, pid, pids) {
 		AUTO(process_unref) struct process *process = NULL;
 		struct error unused;
-		if (process_open(pid, &unused, &process) == -ESRCH)
-			ebpf_leave_family(ebpf, pid);
+		if (process_open(*pid, &unused, &process) == -ESRCH)
+			ebpf_leave_family(ebpf, *pid);
 	}
 }
 

@@ -3,8 +3,8 @@
 #pragma once
 #include "engine/control/family.h"
 
+/* Release it with g_free. */
 struct missed_events *missed_events_new(struct target_list *list, struct family *family);
-void missed_events_free(struct missed_events *missed);
 
 /* At every tick, and before a target's last report. */
 void missed_events_check(struct missed_events *missed);

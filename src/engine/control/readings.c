@@ -1,14 +1,11 @@
 #include "engine/control/readings.h"
 
 #include "base/clock.h"
+#include "collect/misses.h"
 #include "memory/maps.h"
 
-GArray *readings_new(void)
-{
-	return ARRAY_OF(struct side_event);
-}
-
-void readings_post(const struct control_parts *parts, GArray *events)
+/* Takes ownership of `events`, which has struct side_event. */
+static void post(const struct control_parts *parts, GArray *events)
 {
 	drain_post(parts->drain,
 		   (struct drain_message){ DRAIN_READINGS, .readings.events = events });
@@ -18,14 +15,13 @@ void readings_post(const struct control_parts *parts, GArray *events)
 struct target_reading {
 	const struct target *target;
 	GArray *events;
-	guint first;
 	uint32_t image;
 	uint64_t time_ns;
 };
 
 static struct target_reading begin(const struct target *target, GArray *events)
 {
-	return (struct target_reading){ target, events, events->len, target->probed.shared->image,
+	return (struct target_reading){ target, events, target->probed.shared->image,
 					clock_now_ns() };
 }
 
@@ -36,29 +32,24 @@ static void add(const struct target_reading *reading, struct event event)
 	g_array_append_val(reading->events, side);
 }
 
-/* What was read across an exec may be of either program. */
-static void finish(const struct target_reading *reading)
+/* The frees, of all targets, that did not fit in the ring. */
+static void add_deferred_frees(struct ebpf *ebpf, GArray *events)
 {
-	if (reading->target->probed.shared->image != reading->image)
-		g_array_set_size(reading->events, reading->first);
-}
+	g_autoptr(GArray) blocks = ARRAY_OF(struct hw_block_key);
+	g_autoptr(GArray) calls = ARRAY_OF(struct hw_deferred_free);
 
-void readings_deferred_frees(struct ebpf *ebpf, GArray *events)
-{
-	g_autoptr(GArray) frees = ebpf_take_deferred_frees(ebpf);
-
-	FOR_EACH(const struct deferred_free, one, frees) {
-		struct side_event side = { one->block.slot,
-					   one->block.image,
-					   { .kind = EVENT_DEFERRED_FREE,
-					     .tid = one->call.tid,
-					     .time_ns = one->call.time_ns,
-					     .block.address = one->block.address } };
-		g_array_append_val(events, side);
+	ebpf_take_deferred_frees(ebpf, blocks, calls);
+	for (guint i = 0; i < blocks->len; i++) {
+		struct hw_block_key block = g_array_index(blocks, struct hw_block_key, i);
+		struct hw_deferred_free call = g_array_index(calls, struct hw_deferred_free, i);
+		struct event event = { EVENT_DEFERRED_FREE, .tid = call.tid,
+				       .time_ns = call.time_ns, .block.address = block.address };
+		g_array_append_val(events, ((struct side_event){ block.slot, block.image, event }));
 	}
 }
 
-bool readings_losses(struct target *target, GArray *events)
+/* What BPF had to drop since the last call. True if that includes changes to mappings. */
+static bool add_losses(struct target *target, GArray *events)
 {
 	struct target_reading reading = begin(target, events);
 	bool lost_mappings = false;
@@ -84,26 +75,17 @@ bool readings_losses(struct target *target, GArray *events)
 	return lost_mappings;
 }
 
-void readings_memory(const struct target *target, GArray *events)
+static void add_memory(const struct target_reading *reading)
 {
-	struct target_reading reading = begin(target, events);
-	const struct collector *collector = target->parts->collection.collector;
+	const struct probed_process *probed = &reading->target->probed;
 	struct process_status status;
 
-	if (process_status(target->probed.process, &status)) {
-		if (collector->discount)
-			collector->discount(&target->probed, &status);
-		add(&reading, (struct event){ .kind = EVENT_TICK,
-					      .memory = { status.rss_bytes, status.anon_bytes } });
-	}
-	finish(&reading);
-}
-
-void readings_post_memory(const struct target *target)
-{
-	GArray *events = readings_new();
-	readings_memory(target, events);
-	readings_post(target->parts, events);
+	if (!process_status(probed->process, &status))
+		return;
+	if (probed->parts->collector->discount)
+		probed->parts->collector->discount(probed, &status);
+	add(reading,
+	    (struct event){ EVENT_TICK, .memory = { status.rss_bytes, status.anon_bytes } });
 }
 
 static void add_thread(uint32_t tid, const char *name, void *reading)
@@ -113,26 +95,57 @@ static void add_thread(uint32_t tid, const char *name, void *reading)
 	add(reading, event);
 }
 
-void readings_thread_names(const struct target *target, GArray *events)
+static void add_unmapped(const struct target_reading *reading)
 {
-	struct target_reading reading = begin(target, events);
-	process_each_thread(target->probed.process, add_thread, &reading);
-	finish(&reading);
-}
-
-void readings_unmapped(const struct target *target, GArray *events)
-{
-	struct target_reading reading = begin(target, events);
-	g_autoptr(GArray) entries = maps_read(target->probed.process);
-	uint64_t mapped_to = 0;
+	g_autoptr(GArray) entries = maps_read(reading->target->probed.process);
+	struct mapping_event gap = { 0 };
 
 	FOR_EACH(const struct map_entry, entry, entries) {
-		if (entry->start > mapped_to)
-			add(&reading,
-			    (struct event){ .kind = EVENT_UNMAP,
-					    .mapping.address = mapped_to,
-					    .mapping.size_bytes = entry->start - mapped_to });
-		mapped_to = entry->end;
+		gap.size_bytes = entry->start - gap.address;
+		if (entry->start > gap.address)
+			add(reading, (struct event){ EVENT_UNMAP, .mapping = gap });
+		gap.address = entry->end;
 	}
-	finish(&reading);
+}
+
+static void add_readings(const struct target *target, unsigned readings, GArray *events)
+{
+	struct target_reading reading = begin(target, events);
+	guint first = events->len;
+
+	if (readings & READ_UNMAPPED)
+		add_unmapped(&reading);
+	if (readings & READ_MEMORY)
+		add_memory(&reading);
+	if (readings & READ_THREADS)
+		process_each_thread(target->probed.process, add_thread, &reading);
+	/* What was read across an exec may be of either program. */
+	if (target->probed.shared->image != reading.image)
+		g_array_set_size(events, first);
+}
+
+void readings_post(const struct target *target, unsigned readings)
+{
+	GArray *events = ARRAY_OF(struct side_event);
+	add_readings(target, readings, events);
+	post(target->parts, events);
+}
+
+void readings_post_all(const struct control_parts *parts, const GPtrArray *targets,
+		       unsigned readings)
+{
+	struct ebpf *ebpf = parts->collection.ebpf;
+	GArray *events = ARRAY_OF(struct side_event);
+	uint64_t missed = misses_of_syscalls(ebpf->bpf);
+
+	add_deferred_frees(ebpf, events);
+	FOR_EACH_POINTER(struct target, target, targets) {
+		if (add_losses(target, events) || missed != ebpf->missed_syscalls_taken) {
+			add_readings(target, READ_UNMAPPED, events);
+			target_tell_resolver(target, RESOLVER_RESCAN);
+		}
+		add_readings(target, readings, events);
+	}
+	ebpf->missed_syscalls_taken = missed;
+	post(parts, events);
 }

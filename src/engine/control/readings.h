@@ -1,20 +1,17 @@
 /* engine/control/readings.h: what the control thread reads about a target and sends on to its
- * profile. Most functions append struct side_event to `events`. */
+ * profile. */
 #pragma once
 #include "engine/control/target.h"
 
-GArray *readings_new(void);
-void readings_post(const struct control_parts *parts, GArray *events); /* takes ownership of them */
-void readings_post_memory(const struct target *target); /* all three steps, for that alone */
+enum readings {
+	READ_LOSSES = 0, /* nothing but what readings_post_all always reads */
+	READ_MEMORY = 1,
+	READ_THREADS = 2,  /* their names */
+	READ_UNMAPPED = 4, /* an unmap for each gap between mappings, for any that were missed */
+};
 
-/* The frees, of all targets, that did not fit in the ring. */
-void readings_deferred_frees(struct ebpf *ebpf, GArray *events);
+void readings_post(const struct target *target, unsigned readings);
 
-/* What BPF had to drop since the last call. True if that includes changes to mappings. */
-bool readings_losses(struct target *target, GArray *events);
-
-void readings_memory(const struct target *target, GArray *events);
-void readings_thread_names(const struct target *target, GArray *events);
-
-/* An unmap for each gap between the process's mappings, to make up for any that were missed. */
-void readings_unmapped(const struct target *target, GArray *events);
+/* The same for every target, after what BPF has dropped or deferred since the last call. */
+void readings_post_all(const struct control_parts *parts, const GPtrArray *targets,
+		       unsigned readings);

@@ -83,16 +83,14 @@ static char *describe(struct cost window, uint64_t calls)
 static void tell_of_detach(struct target *target, const char *cost)
 {
 	const struct engine_options *options = target->parts->options;
-	const char *cheaper = cheaper_way(options);
+	const char *cheaper = cheaper_way(options) ?: "--inject is far cheaper but only samples";
+	double percent = 100 * options->budget;
 	g_autofree char *reason =
 		options->budget_is_default
-			? g_strdup_printf(
-				  "%s, above the default budget of %g%%; %s, and --budget none "
-				  "goes on at any cost",
-				  cost, 100 * options->budget,
-				  cheaper ?: "--inject is far cheaper but only samples")
-			: g_strdup_printf("%s, above the budget of %g%%", cost,
-					  100 * options->budget);
+			? g_strdup_printf("%s, above the default budget of %g%%; %s, and "
+					  "--budget none goes on at any cost",
+					  cost, percent, cheaper)
+			: g_strdup_printf("%s, above the budget of %g%%", cost, percent);
 
 	probed_notice(&target->probed, "is being detached: %s", reason);
 	PROBED_WARN(&target->probed, WARNING_OVER_BUDGET, .names = { reason });

@@ -43,9 +43,8 @@ static void enter_image(struct target *target, struct image_facts *image)
 {
 	struct process *process = target->probed.process;
 	struct process_snapshot *facts = image->probed.facts;
-	struct process_status status = { .ppid = image->previous
-							 ? image->previous->probed.facts->ppid
-							 : 0 };
+	uint32_t old_ppid = image->previous ? image->previous->probed.facts->ppid : 0;
+	struct process_status status = { .ppid = old_ppid };
 	g_auto(GStrv) cmdline = process_cmdline(process);
 
 	target->image = image;
@@ -63,24 +62,18 @@ static void enter_image(struct target *target, struct image_facts *image)
 		event_log_name(target->parts->options->log, image->image.id, facts);
 }
 
-struct target *target_new(const struct control_parts *parts, struct image_table *images,
-			  uint32_t slot, struct process *process, bool is_named)
+struct target *target_new(const struct control_parts *parts, uint32_t slot, struct process *process,
+			  bool is_named)
 {
-	struct target *target = g_new0(struct target, 1);
 	volatile struct hw_target *shared = &parts->collection.ebpf->targets[slot];
+	struct target *target =
+		NEW(struct target, .parts = parts,
+		    .probed = { &parts->collection, process_ref(process), process_pid(process),
+				slot, shared, .is_named = is_named });
 
-	target->probed = (struct probed_process){ &parts->collection,
-						  process_ref(process),
-						  process_pid(process),
-						  slot,
-						  shared,
-						  is_named,
-						  .on_code = take_code,
-						  .on_blind_spell = take_blind_spell,
-						  .attachments = g_ptr_array_new() };
-	target->parts = parts;
-	target->images = images;
-
+	target->probed.on_code = take_code;
+	target->probed.on_blind_spell = take_blind_spell;
+	target->probed.attachments = g_ptr_array_new();
 	parts->collection.ebpf->anchor_tids[slot] = 0;
 	shared->salt = (uint64_t)g_random_int() << 32;
 	shared->epoch = 0;
@@ -91,7 +84,7 @@ struct target *target_new(const struct control_parts *parts, struct image_table 
 	return target;
 }
 
-int target_begin(struct target *target, struct error *err)
+int target_begin(struct target *target, struct image_table *images, struct error *err)
 {
 	struct probed_process *probed = &target->probed;
 	const struct engine_options *options = target->parts->options;
@@ -106,10 +99,10 @@ int target_begin(struct target *target, struct error *err)
 			       .from_start = probed->is_named && options->coverage.from_start,
 			       .had_threads = status.threads != 1 };
 	struct drain_message request = { DRAIN_BIND, .bind = { image, probed->process } };
-	drain_ask(target->parts->drain, &request);
+	uint32_t id = drain_ask(target->parts->drain, request).bind.image.id;
 
 	int rc = ebpf_watch(probed->parts->ebpf, probed->slot, probed->pid, options->follow_forks);
-	enter_image(target, image_table_find(target->images, request.bind.image.id));
+	enter_image(target, image_table_find(images, id));
 	if (rc < 0)
 		return error_set(err, rc,
 				 "the targets have over %d descendants, so no more can be watched; "
@@ -126,9 +119,8 @@ static void end_image(const struct target *target, struct process_end end, uint6
 	target->image->probed.facts->end = end;
 	if (options->log) {
 		g_autoptr(GArray) warnings = image_warnings(target->image, options);
-		for (guint i = 0; i < warnings->len; i++)
-			event_log_warn(options->log, image->id, warning_at(warnings, i)->text,
-				       time_ns);
+		FOR_EACH(const struct warning, warning, warnings)
+			event_log_warn(options->log, image->id, warning->text, time_ns);
 	}
 	post_event(target, (struct event){ EVENT_END, .time_ns = time_ns, .end = end });
 	target_tell_resolver(target, RESOLVER_END);
@@ -136,11 +128,9 @@ static void end_image(const struct target *target, struct process_end end, uint6
 	eventfd_write(target->parts->departures_fd, 1);
 }
 
-bool target_follow_exec(struct target *target)
+void target_follow_exec(struct target *target)
 {
-	struct image_facts *next = image_table_next(target->images, target->image);
-	if (!next)
-		return false;
+	struct image_facts *next = target->image->next;
 
 	if (!next->image.exec.reported) {
 		PROBED_WARN(&target->probed, WARNING_LATE_EXEC);
@@ -150,18 +140,6 @@ bool target_follow_exec(struct target *target)
 	enter_image(target, next);
 	if (!next->image.exec.reported)
 		PROBED_WARN(&target->probed, WARNING_LATE_EXEC);
-	return true;
-}
-
-void target_stop(struct target *target)
-{
-	ebpf_unwatch(target->parts->collection.ebpf, target->probed.slot);
-}
-
-void target_unbind(struct target *target)
-{
-	drain_ask(target->parts->drain,
-		  &(struct drain_message){ DRAIN_UNBIND, .slot = target->probed.slot });
 }
 
 static struct process_end how_it_ended(const struct target *target, enum end_reason otherwise)

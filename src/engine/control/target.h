@@ -7,6 +7,7 @@ struct control_parts {
 	const struct engine_options *options;
 	struct collection_parts collection;
 	struct memory_use *memory;
+	struct control_mailbox *mailbox; /* its own */
 	struct drain_mailbox *drain;
 	struct resolver_mailbox *resolver;
 	int departures_fd; /* see engine/engine.h */
@@ -24,7 +25,6 @@ struct cost_reading {
 struct target {
 	struct probed_process probed; /* first, so that its callbacks can find the rest */
 	const struct control_parts *parts;
-	struct image_table *images;
 	struct image_facts *image; /* the latest that the control thread has followed */
 
 	unsigned ticks_since_end;
@@ -37,21 +37,18 @@ struct target {
 	bool told_of_slowdown;
 };
 
-struct target *target_new(const struct control_parts *parts, struct image_table *images,
-			  uint32_t slot, struct process *process, bool is_named);
+struct target *target_new(const struct control_parts *parts, uint32_t slot, struct process *process,
+			  bool is_named);
 
 /* Starts following the process's mappings and life, and probes it. On failure there is still a
  * target to stop and free. */
-int target_begin(struct target *target, struct error *err);
+int target_begin(struct target *target, struct image_table *images, struct error *err);
 
-/* Ends the image and moves on to the next, if the drain has seen an exec. */
-bool target_follow_exec(struct target *target);
+/* Ends the image and moves on to the next, which image_table_next has found. */
+void target_follow_exec(struct target *target);
 
-/* Stops collection. Call target_free once what was lost until now has been posted. */
-void target_stop(struct target *target);
-/* Returns when the drain has handled its last record, which may be an exec. */
-void target_unbind(struct target *target);
-/* `reason` applies if the process is still running. */
+/* Once it is unwatched and unbound, and what was lost until then has been posted. `reason` applies
+ * if the process is still running. */
 void target_free(struct target *target, enum end_reason reason);
 
 /* Frees up to now may have been missed. */

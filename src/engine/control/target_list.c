@@ -4,8 +4,6 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "collect/misses.h"
-#include "engine/control/readings.h"
 #include "engine/control/slowdown.h"
 #include "snapshot/snapshot_size.h"
 
@@ -15,13 +13,11 @@
 /* Each probe is then an event of its own. */
 #define PERF_LINKS_BYTES (96 << 10)
 
-void target_list_init(struct target_list *list, const struct control_parts *parts,
-		      GAsyncQueue *begun_images)
+void target_list_init(struct target_list *list, const struct control_parts *parts)
 {
-	*list = (struct target_list){ parts, .targets = g_ptr_array_new(),
-				      .profiles = g_ptr_array_new_with_free_func(
-					      (GDestroyNotify)g_ptr_array_unref) };
-	image_table_init(&list->images, begun_images);
+	*list = (struct target_list){ parts, .targets = g_ptr_array_new() };
+	list->profiles = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
+	image_table_init(&list->images, parts->mailbox->images);
 }
 
 void target_list_clear(struct target_list *list)
@@ -56,34 +52,13 @@ struct target *target_list_find_image(const struct target_list *list,
 	return target && target->image == image ? target : NULL;
 }
 
-void target_list_post_readings(struct target_list *list, unsigned readings)
-{
-	const struct control_parts *parts = list->parts;
-	GArray *events = readings_new();
-	uint64_t missed = misses_of_syscalls(parts->collection.ebpf->bpf);
-
-	readings_deferred_frees(parts->collection.ebpf, events);
-	FOR_EACH_POINTER(struct target, target, list->targets) {
-		if (readings_losses(target, events) || missed != list->missed_syscalls) {
-			readings_unmapped(target, events);
-			target_tell_resolver(target, RESOLVER_RESCAN);
-		}
-		if (readings & READ_MEMORY)
-			readings_memory(target, events);
-		if (readings & READ_THREADS)
-			readings_thread_names(target, events);
-	}
-	list->missed_syscalls = missed;
-	readings_post(parts, events);
-}
-
 static int64_t target_bytes(const struct target_list *list)
 {
 	return TARGET_BYTES +
 	       (list->parts->collection.ebpf->link_kind == LINK_PERF ? PERF_LINKS_BYTES : 0);
 }
 
-static void enrol(struct target_list *list, struct image_facts *image)
+static void add_to_profile(struct target_list *list, struct image_facts *image)
 {
 	if (!list->parts->options->merge || !list->profiles->len)
 		g_ptr_array_add(list->profiles, g_ptr_array_new());
@@ -113,26 +88,32 @@ static uint32_t free_slot(struct target_list *list)
 	return list->next_slot++ % HW_MAX_TARGETS;
 }
 
+/* Returns when the drain has handled the target's last record, which may be an exec. */
+static void unbind(const struct target *target)
+{
+	drain_ask(target->parts->drain,
+		  (struct drain_message){ DRAIN_UNBIND, .slot = target->probed.slot });
+}
+
 static void discard(struct target_list *list, struct target *target)
 {
 	struct image_facts *first = target->image;
 
-	target_stop(target);
-	target_unbind(target);
-	while (target_follow_exec(target))
-		continue;
+	ebpf_unwatch(list->parts->collection.ebpf, target->probed.slot);
+	unbind(target);
+	while (image_table_next(&list->images, target->image))
+		target_follow_exec(target);
 	target_free(target, END_DETACHED);
 
 	if (!list->parts->options->resident)
 		return;
 	for (struct image_facts *image = first; image; image = image->next) {
 		image->is_discarded = true;
-		enrol(list, image);
+		add_to_profile(list, image);
 	}
 }
 
-int target_list_add(struct target_list *list, uint32_t pid, enum arrival arrival, struct error *err,
-		    struct target **out)
+int target_list_add(struct target_list *list, uint32_t pid, bool is_named, struct error *err)
 {
 	const struct control_parts *parts = list->parts;
 	if (list->targets->len == HW_MAX_TARGETS)
@@ -144,69 +125,61 @@ int target_list_add(struct target_list *list, uint32_t pid, enum arrival arrival
 	int rc = process_open(pid, err, &process);
 	/* BPF halts a process that copies probed code; see collect/uprobes/halts.h. */
 	if (rc == 0 && !process_can_continue(process))
-		rc = error_set(
-			err, -EPERM,
-			"no permission to signal process %u; run heapwatch as root, or grant "
-			"CAP_KILL",
-			pid);
+		rc = error_set(err, -EPERM,
+			       "no permission to signal process %u; run heapwatch as root, or "
+			       "grant CAP_KILL",
+			       pid);
 	if (rc == 0)
-		rc = memory_use_admit(parts->memory, arrival == ARRIVAL_DESCENDANT, err);
+		rc = memory_use_admit(parts->memory, !is_named, err);
 	if (rc < 0)
 		return rc;
 
 	if (parts->options->resident)
 		modules_add_user(parts->collection.modules, process);
 
-	struct target *target = target_new(parts, &list->images, free_slot(list), process,
-					   arrival == ARRIVAL_NAMED);
-	rc = target_begin(target, err);
+	struct target *target = target_new(parts, free_slot(list), process, is_named);
+	rc = target_begin(target, &list->images, err);
 	if (rc < 0) {
 		discard(list, target);
 		return rc;
 	}
 
 	slowdown_begin(target);
-	readings_post_memory(target);
-	enrol(list, target->image);
+	readings_post(target, READ_MEMORY);
+	add_to_profile(list, target->image);
 	g_ptr_array_add(list->targets, target);
 	memory_use_charge(parts->memory, target_bytes(list));
-	*out = target;
 	return 0;
 }
 
 void target_list_announce(const struct target *target)
 {
-	const struct engine_options *options = target->parts->options;
-	const struct image_facts *image = target->image;
+	const struct coverage *coverage = &target->parts->options->coverage;
+	const struct module *module = target->image->probed.allocator;
 	g_autofree char *allocator =
-		image->probed.allocator
-			? g_strdup_printf("%s in %s", image->probed.allocator->plan->allocator,
-					  image->probed.allocator->file.path)
-			: g_strdup("no allocator loaded yet");
-	g_autofree char *mode =
-		options->coverage.sample_bytes
-			? g_strdup_printf("sampled%s, one byte in %s",
-					  options->coverage.collection == COLLECTED_BY_GATE
-						  ? " by a gate"
-						  : "",
-					  units_size((int64_t)options->coverage.sample_bytes).text)
-			: g_strdup("exact");
+		module ? g_strdup_printf("%s in %s", module->plan->allocator, module->file.path)
+		       : NULL;
+	g_autofree char *sampled =
+		g_strdup_printf("sampled%s, one byte in %s",
+				coverage->collection == COLLECTED_BY_GATE ? " by a gate" : "",
+				units_size((int64_t)coverage->sample_bytes).text);
 
-	if (!options->silent)
-		log_notice("attached to %s (%u): %s, %s", image->probed.facts->comm,
-			   image->image.pid, allocator, mode);
+	if (!target->parts->options->silent)
+		log_notice("attached to %s (%u): %s, %s", target->image->probed.facts->comm,
+			   target->probed.pid, allocator ?: "no allocator loaded yet",
+			   coverage->sample_bytes ? sampled : "exact");
 }
 
 void target_list_follow_execs(struct target_list *list, struct target *target)
 {
 	while (image_table_next(&list->images, target->image)) {
-		target_list_post_readings(list, READ_LOSSES);
+		readings_post_all(list->parts, list->targets, READ_LOSSES);
 		slowdown_read(list->targets, target);
 		target_follow_exec(target);
-		enrol(list, target->image);
+		add_to_profile(list, target->image);
 		if (target->probed.shared->pid) {
 			probing_after_exec(&target->probed, &target->image->image.exec);
-			readings_post_memory(target);
+			readings_post(target, READ_MEMORY);
 		}
 	}
 }
@@ -214,7 +187,7 @@ void target_list_follow_execs(struct target_list *list, struct target *target)
 /* Collection has stopped, and the losses until then are posted. */
 static void release(struct target_list *list, struct target *target, enum end_reason reason)
 {
-	target_unbind(target);
+	unbind(target);
 	target_list_follow_execs(list, target);
 	g_ptr_array_remove(list->targets, target);
 	memory_use_charge(list->parts->memory, -target_bytes(list));
@@ -223,30 +196,26 @@ static void release(struct target_list *list, struct target *target, enum end_re
 
 static void stop(const struct target_list *list, struct target *target)
 {
-	GArray *events = readings_new();
-
 	slowdown_read(list->targets, target);
-	target_stop(target);
+	ebpf_unwatch(list->parts->collection.ebpf, target->probed.slot);
 	if (!target->probed.shared->exit) {
 		probing_verify_at_end(&target->probed);
-		readings_memory(target, events);
-		readings_thread_names(target, events);
+		readings_post(target, READ_MEMORY | READ_THREADS);
 	}
-	readings_post(list->parts, events);
 }
 
 void target_list_remove(struct target_list *list, struct target *target, enum end_reason reason)
 {
 	stop(list, target);
-	target_list_post_readings(list, READ_LOSSES);
+	readings_post_all(list->parts, list->targets, READ_LOSSES);
 	release(list, target, reason);
 }
 
 void target_list_remove_all(struct target_list *list)
 {
-	for (guint i = 0; i < list->targets->len; i++)
-		stop(list, list->targets->pdata[i]);
-	target_list_post_readings(list, READ_LOSSES);
+	FOR_EACH_POINTER(struct target, target, list->targets)
+		stop(list, target);
+	readings_post_all(list->parts, list->targets, READ_LOSSES);
 	while (list->targets->len)
 		release(list, list->targets->pdata[0], END_DETACHED);
 }

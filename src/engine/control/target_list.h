@@ -1,32 +1,25 @@
 /* engine/control/target_list.h: the processes that are being watched, and how they come and go. */
 #pragma once
-#include "engine/control/target.h"
+#include "engine/control/readings.h"
 
 struct target_list {
 	const struct control_parts *parts;
 	struct image_table images;
 	GPtrArray *targets;
-	GPtrArray
-		*profiles; /* each an array of struct image_facts; those not forgotten, in order */
+	GPtrArray *profiles; /* those not forgotten, in order; each has its struct image_facts */
 	uint32_t next_slot;
-	uint64_t missed_syscalls;
 };
 
-void target_list_init(struct target_list *list, const struct control_parts *parts,
-		      GAsyncQueue *begun_images);
+void target_list_init(struct target_list *list, const struct control_parts *parts);
 void target_list_clear(struct target_list *list); /* it must have no targets left */
 
 struct target *target_list_find_pid(const struct target_list *list, uint32_t pid);
 struct target *target_list_find_image(const struct target_list *list,
 				      const struct image_facts *image);
 
-enum arrival {
-	ARRIVAL_NAMED,	    /* by the user: it has to have an allocator */
-	ARRIVAL_DESCENDANT, /* it may be in the middle of an exec, and have none yet */
-};
-
-int target_list_add(struct target_list *list, uint32_t pid, enum arrival arrival, struct error *err,
-		    struct target **out);
+/* Appends to `targets`. One that the user named has to have an allocator; a descendant may be in
+ * the middle of an exec, and have none yet. */
+int target_list_add(struct target_list *list, uint32_t pid, bool is_named, struct error *err);
 void target_list_announce(const struct target *target);
 
 /* Catches up with the execs that the drain has seen. */
@@ -38,11 +31,3 @@ void target_list_remove_all(struct target_list *list);
 
 /* For an image that has ended, and is all of its profile. */
 void target_list_forget(struct target_list *list, struct image_facts *image);
-
-/* Sends the profiles what they cannot learn from the ring. */
-enum readings {
-	READ_LOSSES = 0, /* always */
-	READ_MEMORY = 1,
-	READ_THREADS = 2,
-};
-void target_list_post_readings(struct target_list *list, unsigned readings);

@@ -37,12 +37,10 @@ static void free_route(void *data)
 
 struct dispatch *dispatch_new(struct dispatch_parts parts)
 {
-	struct dispatch *dispatch = g_new0(struct dispatch, 1);
-	dispatch->parts = parts;
-	dispatch->allowance.limit_bytes = parts.memory->shares.profile_bytes;
-	dispatch->routes = g_hash_table_new_full(NULL, NULL, NULL, free_route);
-	dispatch->profiles = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)profile_free);
-	return dispatch;
+	return NEW(struct dispatch, parts, { .limit_bytes = parts.memory->shares.profile_bytes },
+		   .routes = g_hash_table_new_full(NULL, NULL, NULL, free_route),
+		   .profiles =
+			   g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)profile_free));
 }
 
 void dispatch_free(struct dispatch *dispatch)
@@ -115,10 +113,9 @@ static struct event_route *begin_image(struct dispatch *dispatch, struct image i
 static void relay(const struct dispatch *dispatch, enum control_message_kind kind,
 		  const struct event_route *route, uint64_t time_ns)
 {
-	resolver_post(
-		dispatch->parts.resolver,
-		(struct resolver_message){
-			RESOLVER_RELAY, .relayed = { kind, route->image.id, .time_ns = time_ns } });
+	struct control_message message = { kind, route->image.id, .time_ns = time_ns };
+	resolver_post(dispatch->parts.resolver,
+		      (struct resolver_message){ RESOLVER_RELAY, .relayed = message });
 }
 
 static struct event_route *begin_exec(struct dispatch *dispatch, const struct event_route *old,
@@ -163,11 +160,10 @@ void dispatch_record(void *context, const struct hw_header *record, size_t bytes
 
 	/* A daemon's first process is gone by the time that its child forks again. */
 	if (record->kind == HW_FORK) {
-		control_post(
-			dispatch->parts.control,
-			(struct control_message){ CONTROL_FORKED, route ? route->image.id : 0,
-						  ((const struct hw_task_record *)record)->number,
-						  .time_ns = record->time_ns });
+		uint32_t child = ((const struct hw_task_record *)record)->number;
+		control_post(dispatch->parts.control,
+			     (struct control_message){ CONTROL_FORKED, route ? route->image.id : 0,
+						       child, .time_ns = record->time_ns });
 		return;
 	}
 	if (record->kind == HW_HALT) {

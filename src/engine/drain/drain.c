@@ -117,7 +117,7 @@ int drain_start(struct drain_mailbox *mailbox, struct dispatch_parts parts, stru
 
 void drain_stop(struct drain *drain)
 {
-	drain_ask(drain->mailbox, &(struct drain_message){ .kind = DRAIN_STOP });
+	drain_ask(drain->mailbox, (struct drain_message){ .kind = DRAIN_STOP });
 	g_thread_join(drain->thread);
 	dispatch_free(drain->dispatch);
 	close(drain->epoll_fd);

@@ -23,6 +23,8 @@ bool translate_record(const struct hw_header *record, struct event *event)
 	const struct hw_block_record *block = (const void *)record;
 	const struct hw_unmap_record *unmap = (const void *)record;
 	const struct hw_remap_record *remap = (const void *)record;
+	const struct hw_address_record *freed = (const void *)record;
+	const struct hw_task_record *task = (const void *)record;
 
 	switch (record->kind) {
 	case HW_ALLOC:
@@ -34,9 +36,7 @@ bool translate_record(const struct hw_header *record, struct event *event)
 	case HW_RELEASE:
 	case HW_RESIZED_AWAY:
 	case HW_RESIZE_FAILED:
-		event->block = (struct block_event){
-			.address = ((const struct hw_address_record *)record)->address
-		};
+		event->block = (struct block_event){ .address = freed->address };
 		break;
 	case HW_MAP:
 	case HW_REMAP:
@@ -55,9 +55,8 @@ bool translate_record(const struct hw_header *record, struct event *event)
 		break;
 	case HW_THREAD_EXIT:
 		event->thread.exited = true;
-		event->thread.alone = ((const struct hw_task_record *)record)->alone;
-		memcpy(event->thread.name, ((const struct hw_task_record *)record)->name,
-		       sizeof(event->thread.name));
+		event->thread.alone = task->alone;
+		memcpy(event->thread.name, task->name, sizeof(event->thread.name));
 		break;
 	default:
 		return false;

@@ -1,4 +1,4 @@
-/* engine/drain/translate.h: the ring's records as the model's events. */
+/* engine/drain/translate.h: the ring's records as a profile's events. */
 #pragma once
 #include "heapwatch/records.h"
 #include "profile/heaps.h"

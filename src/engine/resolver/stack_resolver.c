@@ -218,10 +218,9 @@ static void take_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 static void take_code(struct stack_resolver *stacks, const struct hw_code_record *record)
 {
 	struct code_range range = modules_mapped(stacks->parts->modules, stacks->process, record);
-	bool is_known = code_map_find(stacks->code, range.start);
 	char magic[SELFMAG] = { 0 };
 
-	if (is_known || !stacks->scanned_ns) {
+	if (code_map_find(stacks->code, range.start) || !stacks->scanned_ns) {
 		bool is_elf = pread(range.module->file.fd, magic, SELFMAG, 0) == SELFMAG &&
 			      memcmp(magic, ELFMAG, SELFMAG) == 0;
 		struct map_entry entry = { .path = (char *)range.module->file.path };
@@ -234,11 +233,8 @@ static void take_code(struct stack_resolver *stacks, const struct hw_code_record
 void stack_resolver_take(struct stack_resolver *stacks, struct hw_header *record)
 {
 	if (record->kind == HW_STACK_CHUNK) {
-		stack_copies_add(stacks->copies, (void *)record);
-		return;
-	}
-
-	if (record->kind == HW_STACK_UNCHANGED) {
+		stack_copies_add(stacks->copies, (void *)MOVE(record));
+	} else if (record->kind == HW_STACK_UNCHANGED) {
 		stack_copies_keep(stacks->copies, (const void *)record);
 	} else if (record->kind == HW_STACK) {
 		take_stack(stacks, (const void *)record);

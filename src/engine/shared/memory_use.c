@@ -20,7 +20,7 @@ void memory_use_charge(struct memory_use *use, int64_t bytes)
 
 static uint64_t profiles_used_now(struct memory_use *use)
 {
-	drain_ask(use->drain, &(struct drain_message){ DRAIN_CHARGE, .bytes = 0 });
+	drain_ask(use->drain, (struct drain_message){ DRAIN_CHARGE, .bytes = 0 });
 	return use->profiles_used_bytes;
 }
 

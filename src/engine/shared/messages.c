@@ -15,15 +15,16 @@ void drain_post(struct drain_mailbox *drain, struct drain_message message)
 	push_to_drain(drain, g_memdup2(&message, sizeof(message)));
 }
 
-void drain_ask(struct drain_mailbox *drain, struct drain_message *message)
+struct drain_message drain_ask(struct drain_mailbox *drain, struct drain_message message)
 {
 	struct completion answered = { 0 };
 
-	message->answered = &answered;
-	push_to_drain(drain, message);
+	message.answered = &answered;
+	push_to_drain(drain, &message);
 	eventfd_write(drain->wake_fd, 1);
 	completion_wait(&answered);
-	message->answered = NULL;
+	message.answered = NULL;
+	return message;
 }
 
 static void push_to_control(struct control_mailbox *control, struct control_message *message)
@@ -40,29 +41,20 @@ void control_post(struct control_mailbox *control, struct control_message messag
 	push_to_control(control, g_memdup2(&message, sizeof(message)));
 }
 
-void control_ask(struct control_mailbox *control, struct control_message *message)
+struct control_message control_ask(struct control_mailbox *control, struct control_message message)
 {
 	struct completion answered = { 0 };
 
-	message->answered = &answered;
-	push_to_control(control, message);
+	message.answered = &answered;
+	push_to_control(control, &message);
 	completion_wait(&answered);
-	message->answered = NULL;
+	message.answered = NULL;
+	return message;
 }
 
 void resolver_post(struct resolver_mailbox *resolver, struct resolver_message message)
 {
 	g_async_queue_push(resolver->queue, g_memdup2(&message, sizeof(message)));
-}
-
-static void resolver_ask(struct resolver_mailbox *resolver, struct resolver_message *message)
-{
-	struct completion answered = { 0 };
-
-	message->answered = &answered;
-	g_async_queue_push(resolver->queue, message);
-	completion_wait(&answered);
-	message->answered = NULL;
 }
 
 void resolver_post_record(struct resolver_mailbox *resolver, uint32_t id,
@@ -78,8 +70,12 @@ void resolver_post_record(struct resolver_mailbox *resolver, uint32_t id,
 
 void wait_for_stacks(struct drain_mailbox *drain, struct resolver_mailbox *resolver)
 {
-	drain_ask(drain, &(struct drain_message){ .kind = DRAIN_SYNC });
-	resolver_ask(resolver, &(struct resolver_message){ .kind = RESOLVER_SYNC });
+	struct completion answered = { 0 };
+	struct resolver_message sync = { RESOLVER_SYNC, .answered = &answered };
+
+	drain_ask(drain, (struct drain_message){ .kind = DRAIN_SYNC });
+	g_async_queue_push(resolver->queue, &sync);
+	completion_wait(&answered);
 }
 
 void message_finish(void *message, struct completion *answered)

@@ -96,7 +96,7 @@ struct drain_mailbox {
 };
 
 void drain_post(struct drain_mailbox *drain, struct drain_message message);
-void drain_ask(struct drain_mailbox *drain, struct drain_message *message);
+struct drain_message drain_ask(struct drain_mailbox *drain, struct drain_message message);
 
 /* To the control thread. */
 
@@ -159,7 +159,7 @@ struct control_mailbox {
 };
 
 void control_post(struct control_mailbox *control, struct control_message message);
-void control_ask(struct control_mailbox *control, struct control_message *message);
+struct control_message control_ask(struct control_mailbox *control, struct control_message message);
 
 /* To the resolver. */
 

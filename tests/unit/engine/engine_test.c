@@ -88,7 +88,7 @@ Test(engine, a_message_waits_for_the_earlier_records_of_every_stream)
 	for (uint64_t reads = slow->reads; slow->reads < reads + 3;)
 		g_usleep(1000);
 	slow->is_held = false;
-	drain_ask(&engine->mailboxes.drain, &(struct drain_message){ .kind = DRAIN_SYNC });
+	drain_ask(&engine->mailboxes.drain, (struct drain_message){ .kind = DRAIN_SYNC });
 	fake_alloc(slow, 0, 0x3000, 300);
 	SNAPSHOT(snapshot);
 
@@ -180,7 +180,7 @@ Test(engine, the_last_snapshot_of_a_profile_is_kept_and_late_events_are_ignored)
 	struct image image = fake_bind(engine, 0);
 
 	fake_alloc(engine->streams, 0, 0x1000, 1);
-	drain_ask(&engine->mailboxes.drain, &(struct drain_message){ DRAIN_UNBIND, .slot = 0 });
+	drain_ask(&engine->mailboxes.drain, (struct drain_message){ DRAIN_UNBIND, .slot = 0 });
 	post_event(engine, image.id, (struct event){ EVENT_END, .end.reason = END_DETACHED });
 	g_array_index(engine->profiles, struct profile_facts, 0).is_final = true;
 	SNAPSHOT(first);
@@ -204,7 +204,7 @@ Test(engine, a_resident_engine_gives_back_all_that_a_departed_process_took)
 	cr_expect_eq(none->processes->len, 0);
 	cr_expect_lt(memory_use_spare_bytes(&engine->memory), spare_bytes);
 
-	drain_ask(drain, &(struct drain_message){ DRAIN_UNBIND, .slot = 0 });
+	drain_ask(drain, (struct drain_message){ DRAIN_UNBIND, .slot = 0 });
 	post_event(engine, image.id, (struct event){ .kind = EVENT_END });
 	g_array_index(engine->profiles, struct profile_facts, 0).is_final = true;
 	AUTO(snapshot_unref)

@@ -94,7 +94,7 @@ static void *run_control(void *argument)
 
 struct control_message fake_heard(struct fake_engine *engine)
 {
-	drain_ask(&engine->mailboxes.drain, &(struct drain_message){ .kind = DRAIN_SYNC });
+	drain_ask(&engine->mailboxes.drain, (struct drain_message){ .kind = DRAIN_SYNC });
 	g_autofree struct control_message *message = g_async_queue_pop(engine->heard);
 	return *message;
 }
@@ -173,7 +173,7 @@ void fake_engine_free(struct fake_engine *engine)
 
 struct image fake_next_image(struct fake_engine *engine)
 {
-	drain_ask(&engine->mailboxes.drain, &(struct drain_message){ .kind = DRAIN_SYNC });
+	drain_ask(&engine->mailboxes.drain, (struct drain_message){ .kind = DRAIN_SYNC });
 	g_autofree struct image *image = g_async_queue_try_pop(engine->mailboxes.control.images);
 
 	cr_assert_not_null(image, "no image began");
@@ -189,6 +189,6 @@ struct image fake_bind(struct fake_engine *engine, uint32_t slot)
 	};
 
 	drain_ask(&engine->mailboxes.drain,
-		  &(struct drain_message){ DRAIN_BIND, .bind = { image, engine->process } });
+		  (struct drain_message){ DRAIN_BIND, .bind = { image, engine->process } });
 	return fake_next_image(engine);
 }
