@@ -34,12 +34,9 @@ struct process_update {
 
 struct appender *appender_new(void)
 {
-	struct appender *appender = g_new0(struct appender, 1);
-	appender->moments = ARRAY_OF(struct moment);
-	appender->last = snapshot_new();
-	appender->written = ARRAY_OF(struct written_process);
-	appender->names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	return appender;
+	return NEW(struct appender, .moments = ARRAY_OF(struct moment), .last = snapshot_new(),
+		   .written = ARRAY_OF(struct written_process),
+		   .names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL));
 }
 
 void appender_free(struct appender *appender)
@@ -101,9 +98,9 @@ static void add_nodes(const struct process_update *update)
 {
 	sqlite3_stmt *insert =
 		database_prepare(update->db, "INSERT INTO node_rows VALUES (?,?,?,?)");
+	guint known = update->before ? update->before->nodes->len : 0;
 
-	for (guint i = update->before ? update->before->nodes->len : 0; i < update->now->nodes->len;
-	     i++) {
+	for (guint i = known; i < update->now->nodes->len; i++) {
 		const struct stack_node *node = process_node(update->now, i);
 		DATABASE_BIND(insert, cell_of_integer(update->process_id), cell_of_integer(i),
 			      node->caller == NO_NODE ? cell_of_text(NULL)
@@ -229,8 +226,8 @@ static int64_t add_processes(struct process_update update, const struct snapshot
 static void add_moment(struct database *db, const struct moment *moment, const GArray *ids)
 {
 	uint64_t checksum = moment->wall_time_ns ^ moment->time_ns;
-	for (guint i = 0; i < ids->len; i++)
-		checksum += g_array_index(ids, struct written_process, i).checksum;
+	FOR_EACH(const struct written_process, process, ids)
+		checksum += process->checksum;
 	database_run(db,
 		     "INSERT INTO snapshots VALUES (%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64
 		     ",%" PRId64 ")",
@@ -275,11 +272,9 @@ void appender_append(struct appender *appender, struct database *db,
 	moments_add(moments, snapshot);
 	const struct moment *moment = moment_at(moments, moments->len - 1);
 
+	struct process_update update = { appender, db, .snapshot_id = moment->id };
 	database_run(db, "BEGIN IMMEDIATE");
-	int64_t process_count = add_processes((struct process_update){ .appender = appender,
-								       .db = db,
-								       .snapshot_id = moment->id },
-					      snapshot, ids);
+	int64_t process_count = add_processes(update, snapshot, ids);
 	add_moment(db, moment, ids);
 	thin(db, moments);
 	database_run(db, "COMMIT");

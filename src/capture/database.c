@@ -62,8 +62,6 @@ struct database *database_open_bytes(const void *bytes, size_t length)
 
 void database_close(struct database *db)
 {
-	if (!db)
-		return;
 	g_hash_table_unref(db->statements);
 	sqlite3_close(db->handle);
 	g_free(db);

@@ -17,7 +17,7 @@ struct database {
 /* `parameters` are those of an SQLite URI. Close it whether or not it failed. */
 struct database *database_open(const char *path, const char *parameters);
 struct database *database_open_bytes(const void *bytes, size_t length); /* borrows; read-only */
-void database_close(struct database *db);				/* accepts NULL */
+void database_close(struct database *db);
 DEFINE_AUTO(struct database, database_close)
 
 G_GNUC_PRINTF(3, 4) void database_fail(struct database *db, int code, const char *fmt, ...);

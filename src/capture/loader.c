@@ -54,8 +54,6 @@ struct loader *loader_new(struct database *db)
 
 void loader_free(struct loader *loader)
 {
-	if (!loader)
-		return;
 	g_ptr_array_unref(loader->names);
 	g_hash_table_unref(loader->sums);
 	g_hash_table_unref(loader->trees);
@@ -218,11 +216,11 @@ static void load_table(struct loader *loader, const struct table_spec *table, in
 			      table->name))
 		return;
 
-	sqlite3_stmt *query = database_prepare(loader->db,
-					       "SELECT * FROM %s WHERE process = ?1 AND since <= "
-					       "?2 AND (until IS NULL OR ?2 < until)"
-					       " ORDER BY position",
-					       table->name);
+	sqlite3_stmt *query = database_prepare(
+		loader->db,
+		"SELECT * FROM %s WHERE process = ?1"
+		" AND since <= ?2 AND (until IS NULL OR ?2 < until) ORDER BY position",
+		table->name);
 	g_autofree int *indexes = find_columns(loader, table, query);
 	g_autofree double *sums = g_new0(double, table->column_count);
 	int64_t count = 0;
@@ -242,6 +240,11 @@ static void load_table(struct loader *loader, const struct table_spec *table, in
 		}
 	}
 	check_sums(loader, table, sums);
+}
+
+static uint64_t stored_checksum(struct database *db, int64_t id)
+{
+	return database_integer(db, "SELECT checksum FROM snapshots WHERE id = %" PRId64, id);
 }
 
 struct snapshot *loader_load(struct loader *loader, const struct moment *moment,
@@ -264,18 +267,15 @@ struct snapshot *loader_load(struct loader *loader, const struct moment *moment,
 		struct process_snapshot *process =
 			is_whole ? begin_process(loader, id) : process_snapshot_new();
 		g_ptr_array_add(snapshot->processes, process);
-		load_table(loader, capture_tables(), moment->id, id, process);
-		for (const struct table_spec *table = capture_tables() + 1; is_whole && table->name;
-		     table++)
-			load_table(loader, table, moment->id, id, process);
+		const struct table_spec *table = capture_tables();
+		do
+			load_table(loader, table++, moment->id, id, process);
+		while (is_whole && table->name);
 		live_bytes += process->totals.live_bytes;
 		checksum += is_whole && !db->failure ? checksum_process(process) : 0;
 	}
 	if (live_bytes != (uint64_t)moment->live_bytes ||
-	    (is_whole &&
-	     checksum !=
-		     (uint64_t)database_integer(
-			     db, "SELECT checksum FROM snapshots WHERE id = %" PRId64, moment->id)))
+	    (is_whole && checksum != stored_checksum(db, moment->id)))
 		database_fail(db, SQLITE_CORRUPT, "snapshot %" PRId64 " fails its checksum",
 			      moment->id);
 	return snapshot;

@@ -7,12 +7,7 @@ struct loader;
 
 /* It keeps names and stack trees, so that its snapshots share them. */
 struct loader *loader_new(struct database *db);
-void loader_free(struct loader *loader); /* accepts NULL */
-
-enum snapshot_detail {
-	SNAPSHOT_WHOLE,
-	SNAPSHOT_OUTLINE
-};
+void loader_free(struct loader *loader);
 
 /* Good only if the database has not failed. */
 struct snapshot *loader_load(struct loader *loader, const struct moment *moment,

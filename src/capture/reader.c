@@ -116,11 +116,10 @@ static int check_header(const struct capture_reader *reader, uint64_t size_bytes
 		return error_set(err, -EINVAL, "%s is compressed; unpack it with gunzip first",
 				 reader->path);
 	if (memcmp(header, magic, MIN(size_bytes, sizeof(magic))) != 0)
-		return error_set(
-			err, -EINVAL,
-			"%s is not a heapwatch capture; give a file made with -o FILE.hw or "
-			"-o FILE.syscap",
-			reader->path);
+		return error_set(err, -EINVAL,
+				 "%s is not a heapwatch capture; give a file made with "
+				 "-o FILE.hw or -o FILE.syscap",
+				 reader->path);
 	if (size_bytes >= HEADER_BYTES &&
 	    big_endian(header + APPLICATION_ID_OFFSET) != CAPTURE_APPLICATION_ID)
 		return error_set(
@@ -130,11 +129,10 @@ static int check_header(const struct capture_reader *reader, uint64_t size_bytes
 
 	uint32_t version = big_endian(header + VERSION_OFFSET);
 	if (size_bytes >= HEADER_BYTES && version > CAPTURE_VERSION)
-		return error_set(
-			err, -ENOTSUP,
-			"%s is from a newer heapwatch (capture version %u, and this one reads "
-			"%d); upgrade to read it",
-			reader->path, version, CAPTURE_VERSION);
+		return error_set(err, -ENOTSUP,
+				 "%s is from a newer heapwatch (capture version %u, "
+				 "and this one reads %d); upgrade to read it",
+				 reader->path, version, CAPTURE_VERSION);
 
 	uint64_t whole_bytes = (uint64_t)(big_endian(header + PAGE_SIZE_OFFSET) >> 16) *
 			       big_endian(header + PAGE_COUNT_OFFSET);
@@ -170,10 +168,9 @@ static void load_moments(struct capture_reader *reader)
 static int start_reader(struct database *db, const char *name, uint64_t size_bytes, bool has_log,
 			struct error *err, struct capture_reader **out)
 {
-	AUTO(capture_reader_close) struct capture_reader *reader = g_new0(struct capture_reader, 1);
-	reader->path = g_strdup(name);
-	reader->moments = ARRAY_OF(struct moment);
-	reader->db = db;
+	AUTO(capture_reader_close)
+	struct capture_reader *reader =
+		NEW(struct capture_reader, g_strdup(name), db, .moments = ARRAY_OF(struct moment));
 	if (db->failure)
 		return explain(reader, err);
 	treat_as_untrusted(db->handle);
@@ -210,9 +207,7 @@ int capture_reader_open(const char *path, struct error *err, struct capture_read
 
 void capture_reader_close(struct capture_reader *reader)
 {
-	if (!reader)
-		return;
-	loader_free(reader->loader);
+	g_clear_pointer(&reader->loader, loader_free);
 	database_close(reader->db);
 	g_array_unref(reader->moments);
 	g_free(reader->path);
@@ -224,8 +219,8 @@ const GArray *capture_reader_moments(const struct capture_reader *reader)
 	return reader->moments;
 }
 
-static int load(struct capture_reader *reader, size_t index, enum snapshot_detail detail,
-		struct error *err, struct snapshot **out)
+int capture_reader_load(struct capture_reader *reader, size_t index, enum snapshot_detail detail,
+			struct error *err, struct snapshot **out)
 {
 	AUTO(snapshot_unref)
 	struct snapshot *snapshot =
@@ -237,23 +232,13 @@ static int load(struct capture_reader *reader, size_t index, enum snapshot_detai
 	return 0;
 }
 
-int capture_reader_load(struct capture_reader *reader, size_t index, struct error *err,
-			struct snapshot **out)
-{
-	return load(reader, index, SNAPSHOT_WHOLE, err, out);
-}
-
-int capture_reader_outline(struct capture_reader *reader, size_t index, struct error *err,
-			   struct snapshot **out)
-{
-	return load(reader, index, SNAPSHOT_OUTLINE, err, out);
-}
-
 int capture_read_bytes(const char *name, const void *bytes, size_t length, struct error *err,
 		       struct snapshot **out)
 {
 	AUTO(capture_reader_close) struct capture_reader *reader = NULL;
 	int rc =
 		start_reader(database_open_bytes(bytes, length), name, length, false, err, &reader);
-	return reader ? capture_reader_load(reader, reader->moments->len - 1, err, out) : rc;
+	if (!reader)
+		return rc;
+	return capture_reader_load(reader, reader->moments->len - 1, SNAPSHOT_WHOLE, err, out);
 }

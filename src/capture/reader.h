@@ -10,18 +10,16 @@ struct capture_reader;
 
 /* An error says whether the file is empty, cut, foreign, corrupt or of a newer version. */
 int capture_reader_open(const char *path, struct error *err, struct capture_reader **out);
-void capture_reader_close(struct capture_reader *reader); /* accepts NULL */
+void capture_reader_close(struct capture_reader *reader);
 DEFINE_AUTO(struct capture_reader, capture_reader_close)
 
 /* struct moment: one for each snapshot, oldest first. Never empty. */
 const GArray *capture_reader_moments(const struct capture_reader *reader);
 
-/* The snapshot at an index of the moments. It may outlive the reader. An outline is quick to load:
- * it has each process's own figures but no stacks, so its checksum goes unchecked. */
-int capture_reader_load(struct capture_reader *reader, size_t index, struct error *err,
-			struct snapshot **out);
-int capture_reader_outline(struct capture_reader *reader, size_t index, struct error *err,
-			   struct snapshot **out);
+/* The snapshot at an index of the moments. It may outlive the reader. The checksum of an outline
+ * goes unchecked. */
+int capture_reader_load(struct capture_reader *reader, size_t index, enum snapshot_detail detail,
+			struct error *err, struct snapshot **out);
 
 /* Whether a program has the capture at `path` open while it is unfinished. Not for one that this
  * process is writing, which would lose its locks. */

@@ -58,18 +58,7 @@ int capture_write_stream(FILE *out, const GPtrArray *earlier, const struct snaps
 
 struct capture_writer *capture_writer_new(const char *path)
 {
-	struct capture_writer *writer = g_new0(struct capture_writer, 1);
-	writer->path = g_strdup(path);
-	return writer;
-}
-
-/* The read makes the log, by which readers know that the file may change under them. */
-static void open_file(struct capture_writer *writer)
-{
-	writer->file_fd = open(writer->path, O_PATH | O_CLOEXEC);
-	writer->db = database_open(writer->path, "mode=rw");
-	database_run(writer->db, "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
-				 "SELECT count(*) FROM snapshots");
+	return NEW(struct capture_writer, .path = g_strdup(path));
 }
 
 static int create(struct capture_writer *writer, const struct snapshot *snapshot, struct error *err)
@@ -90,7 +79,11 @@ static int create(struct capture_writer *writer, const struct snapshot *snapshot
 	/* First, because closing any descriptor of a file drops the process's locks on it. */
 	atomic_file_discard(MOVE(created));
 	writer->appender = MOVE(appender);
-	open_file(writer);
+	writer->file_fd = open(writer->path, O_PATH | O_CLOEXEC);
+	writer->db = database_open(writer->path, "mode=rw");
+	/* The read makes the log, by which readers know that the file may change under them. */
+	database_run(writer->db, "PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
+				 "SELECT count(*) FROM snapshots");
 	return 0;
 }
 
@@ -121,8 +114,6 @@ bool capture_writer_lost_file(const struct capture_writer *writer)
 
 void capture_writer_close(struct capture_writer *writer)
 {
-	if (!writer)
-		return;
 	if (writer->appender) {
 		sqlite3 *handle = writer->db->handle;
 		sqlite3_busy_timeout(handle, READER_WAIT_MS);

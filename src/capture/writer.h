@@ -16,7 +16,7 @@ int capture_writer_append(struct capture_writer *writer, const struct snapshot *
 			  struct error *err);
 
 /* Compacts the capture and removes SQLite's side files, unless a reader still has it open. */
-void capture_writer_close(struct capture_writer *writer); /* accepts NULL */
+void capture_writer_close(struct capture_writer *writer);
 
 /* A whole capture at once. `earlier` has struct snapshot *, oldest first, or is NULL. */
 int capture_write_stream(FILE *out, const GPtrArray *earlier, const struct snapshot *last,

@@ -6,13 +6,14 @@
 #include "base/clock.h"
 #include "cli/option_table.h"
 #include "cli/output.h"
-#include "cli/service_options.h"
 #include "proc/own_memory.h"
 #include "report/views/view_table.h"
+#include "service/watch.h"
 #include "snapshot/cost.h"
 
 #define DEFAULT_ROWS 10
 #define SEE_HELP "see heapwatch --help"
+#define MISUSE(err, ...) error_set(err, -EINVAL, __VA_ARGS__)
 
 /* What getopt returns for a word that is no option, and for the table's first long option. */
 #define WORD 1
@@ -33,12 +34,12 @@ static int refuse_option(int code, const char *typed, struct error *err)
 {
 	const struct option_spec *spec = find_spec(optopt);
 	if (code == ':')
-		return error_set(err, -EINVAL, "%s needs its %s; " SEE_HELP, typed, spec->argument);
+		return MISUSE(err, "%s needs its %s; " SEE_HELP, typed, spec->argument);
 	if (spec)
-		return error_set(err, -EINVAL, "--%s takes no value; " SEE_HELP, spec->name);
+		return MISUSE(err, "--%s takes no value; " SEE_HELP, spec->name);
 	if (optopt)
-		return error_set(err, -EINVAL, "unknown option -%c; " SEE_HELP, optopt);
-	return error_set(err, -EINVAL, "unknown or ambiguous option %s; " SEE_HELP, typed);
+		return MISUSE(err, "unknown option -%c; " SEE_HELP, optopt);
+	return MISUSE(err, "unknown or ambiguous option %s; " SEE_HELP, typed);
 }
 
 static int take_option(const struct option_spec *spec, enum command command, struct error *err,
@@ -54,8 +55,7 @@ static int take_option(const struct option_spec *spec, enum command command, str
 	options->view_chosen |= spec->offset == offsetof(struct options, report.view);
 
 	if (!(spec->commands & (either & 1U << command ? either : 1U << command)))
-		return error_set(err, -EINVAL, "--%s does not apply to this command; " SEE_HELP,
-				 spec->name);
+		return MISUSE(err, "--%s does not apply to this command; " SEE_HELP, spec->name);
 
 	struct error cause;
 	int rc = spec->set(optarg, &cause, (char *)options + spec->offset);
@@ -77,18 +77,15 @@ static int take_word(const char *word, struct error *err, struct options *option
 	}
 
 	if (output_has_format(word, "capture") || output_has_format(word, "sysprof"))
-		return error_set(err, -EINVAL,
-				 "unexpected '%s'; to read it, put report or --top before it",
-				 word);
+		return MISUSE(err, "unexpected '%s'; to read it, put report or --top before it",
+			      word);
 	if (g_ascii_isdigit(*word) && options->leak_limit.is_set && !options->leak_limit.bytes)
-		return error_set(err, -EINVAL,
-				 "unexpected '%s'; write --fail-on-leak=%s, or -p PID", word, word);
+		return MISUSE(err, "unexpected '%s'; write --fail-on-leak=%s, or -p PID", word,
+			      word);
 	if (g_ascii_isdigit(*word))
-		return error_set(err, -EINVAL, "unexpected '%s'; to watch that process, use -p %s",
-				 word, word);
-	return error_set(err, -EINVAL,
-			 "unexpected '%s'%s; to launch a command, put -- before it, or " SEE_HELP,
-			 word, options->top ? ", which is no metric or view" : "");
+		return MISUSE(err, "unexpected '%s'; to watch that process, use -p %s", word, word);
+	return MISUSE(err, "unexpected '%s'%s; to launch a command, put -- before it, or " SEE_HELP,
+		      word, options->top ? ", which is no metric or view" : "");
 }
 
 static int read_arguments(int argc, char **argv, struct error *err, struct options *options)
@@ -96,11 +93,10 @@ static int read_arguments(int argc, char **argv, struct error *err, struct optio
 	g_autoptr(GArray) longs = g_array_new(TRUE, TRUE, sizeof(struct option));
 	g_autoptr(GString) letters = g_string_new("-:");
 	for (const struct option_spec *spec = option_table; spec->name; spec++) {
-		struct option one = { spec->name,
-				      option_may_lack_argument(spec) ? optional_argument
-				      : spec->argument		     ? required_argument
-								     : no_argument,
-				      NULL, FIRST_LONG + (int)longs->len };
+		int has_arg = spec->argument ? required_argument : no_argument;
+		if (option_may_lack_argument(spec))
+			has_arg = optional_argument;
+		struct option one = { spec->name, has_arg, NULL, FIRST_LONG + (int)longs->len };
 		g_array_append_val(longs, one);
 		if (spec->letter)
 			g_string_append_printf(letters, "%c%s", spec->letter,
@@ -133,19 +129,16 @@ static int check_reports(struct options *options, struct error *err)
 	const struct coverage *coverage = &options->engine.coverage;
 
 	if (coverage->min_size_bytes > coverage->max_size_bytes)
-		return error_set(
-			err, -EINVAL,
-			"--min-size is above --max-size, so no block would count; swap them");
+		return MISUSE(err,
+			      "--min-size is above --max-size, so no block would count; swap them");
 	if (options->top && (options->quiet || strcmp(options->format->name, "text") != 0))
-		return error_set(
-			err, -EINVAL,
-			"--top shows its own report, so -f and -q do not apply; use -o FILE");
+		return MISUSE(err,
+			      "--top shows its own report, so -f and -q do not apply; use -o FILE");
 
 	options->engine.leaks |= options->leak_limit.is_set && options->command != COMMAND_REPORT;
 	if (options->engine.suppressions && !options->engine.leaks && !options->top)
-		return error_set(err, -EINVAL,
-				 "--suppressions applies to a scan for leaks; add --leaks or "
-				 "--fail-on-leak");
+		return MISUSE(err, "--suppressions applies to a scan for leaks; add --leaks or "
+				   "--fail-on-leak");
 
 	options->report.prefers_leaks =
 		!options->view_chosen && !options->top && options->report.sort == METRIC_LIVE;
@@ -160,21 +153,19 @@ static int check_watch(struct options *options, struct error *err)
 	bool attaches = options->pids->len || options->selections->len;
 
 	if (!attaches && !options->launch)
-		return error_set(err, -EINVAL,
-				 "nothing to watch; give -p PID or -- COMMAND, or " SEE_HELP);
+		return MISUSE(err, "nothing to watch; give -p PID or -- COMMAND, or " SEE_HELP);
 	if (attaches && options->launch)
-		return error_set(err, -EINVAL,
-				 "heapwatch either attaches or launches a command; give only one");
+		return MISUSE(err,
+			      "heapwatch either attaches or launches a command; give only one");
 	if (options->file_option)
-		return error_set(err, -EINVAL,
-				 "--%s applies to a saved run; record with -o FILE.hw, then use "
-				 "heapwatch report",
-				 options->file_option);
+		return MISUSE(err,
+			      "--%s applies to a saved run; record with -o FILE.hw, then use "
+			      "heapwatch report",
+			      options->file_option);
 
 	options->engine.max_memory_bytes = own_memory_fit_cap(options->engine.max_memory_bytes);
 	coverage->from_start = options->launch;
-	/* A command that is launched, or a check for leaks, is a test that has to run to its end.
-	 */
+	/* A launched command, or a check for leaks, is a test that has to run to its end. */
 	if (options->engine.budget_is_default && attaches && !options->leak_limit.is_set)
 		options->engine.budget = COST_DEFAULT_BUDGET;
 	return check_reports(options, err);
@@ -183,21 +174,18 @@ static int check_watch(struct options *options, struct error *err)
 static int check_report(struct options *options, struct error *err)
 {
 	if (!options->files->len)
-		return error_set(err, -EINVAL,
-				 "nothing to report on; give a file made with -o FILE.hw or -o "
-				 "FILE.syscap");
+		return MISUSE(err, "nothing to report on; give a file made with "
+				   "-o FILE.hw or -o FILE.syscap");
 	if (options->launch)
-		return error_set(
-			err, -EINVAL,
-			"heapwatch either reads a file or launches a command; give only one");
+		return MISUSE(err,
+			      "heapwatch either reads a file or launches a command; give only one");
 	if (options->live_option)
-		return error_set(err, -EINVAL,
-				 "--%s needs the running process, and a file holds only what was "
-				 "recorded; give it when recording",
-				 options->live_option);
+		return MISUSE(err,
+			      "--%s needs the running process, and a file holds only what was "
+			      "recorded; give it when recording",
+			      options->live_option);
 	if (options->base && options->since.kind != WHEN_UNSET)
-		return error_set(err, -EINVAL,
-				 "--base and --since each say what to subtract; give only one");
+		return MISUSE(err, "--base and --since each say what to subtract; give only one");
 	return check_reports(options, err);
 }
 
@@ -207,29 +195,73 @@ static int check_format(const struct options *options, struct error *err)
 	const struct report_format *format = options->format;
 
 	guint logs = 0;
-	for (guint i = 0; i < options->output_paths->len; i++)
-		logs += output_has_format(options->output_paths->pdata[i], "sysprof");
+	FOR_EACH_POINTER(const char, path, options->output_paths)
+		logs += output_has_format(path, "sysprof");
 	if (logs > 1 || strcmp(format->name, "sysprof") == 0 || (logs && options->files->len))
-		return error_set(err, -EINVAL,
-				 "an event log is written while recording, to one file; give -o "
-				 "FILE.syscap then");
+		return MISUSE(err, "an event log is written while recording, to one file; give -o "
+				   "FILE.syscap then");
 	if (logs && coverage_is_sampled(&options->engine.coverage))
-		return error_set(err, -EINVAL,
-				 "an event log has no weights, so it needs exact mode; leave out "
-				 "--sample-bytes and --inject, or use -o FILE.hw");
+		return MISUSE(err, "an event log has no weights, so it needs exact mode; leave out "
+				   "--sample-bytes and --inject, or use -o FILE.hw");
 
 	if (!format->is_binary || options->quiet)
 		return 0;
 	if (options->launch)
-		return error_set(err, -EINVAL,
-				 "%s is binary, and stdout is the command's; use -o FILE%s",
-				 format->name, format->endings[0]);
+		return MISUSE(err, "%s is binary, and stdout is the command's; use -o FILE%s",
+			      format->name, format->endings[0]);
 	if (isatty(STDOUT_FILENO))
-		return error_set(err, -EINVAL,
-				 "%s is binary, and stdout is a terminal; redirect it, or use -o "
-				 "FILE%s",
-				 format->name, format->endings[0]);
+		return MISUSE(
+			err,
+			"%s is binary, and stdout is a terminal; redirect it, or use -o FILE%s",
+			format->name, format->endings[0]);
 	return 0;
+}
+
+static int check_snapshot(const struct options *options, struct error *err)
+{
+	const char *watch = options->service.watch;
+
+	if (options->service.foreign_option)
+		return MISUSE(err,
+			      "--%s does not apply to the service, which --top shows when it has "
+			      "no target; give -p PID or a FILE",
+			      options->service.foreign_option);
+	if (options->files->len)
+		return MISUSE(err,
+			      "snapshot reads no file; use heapwatch report, or -o to write one");
+	if (options->top && (options->engine.leaks || options->leak_limit.is_set))
+		return MISUSE(err, "the service has no end to scan at; press c in --top, or use "
+				   "heapwatch snapshot --leaks");
+	if (options->pids->len > 1)
+		return MISUSE(err, "snapshot takes one PID; for several, use --watch");
+	if (watch && !watch_name_is_valid(watch))
+		return MISUSE(err, "--watch: '%s' is not the name of a watch; see heapwatch status",
+			      watch);
+	return 0;
+}
+
+/* For any command. It turns --top with no target into a view of the service. */
+static int check_service(struct options *options, struct error *err)
+{
+	const char *format = options->format->name;
+
+	if (options->command == COMMAND_WATCH && options->top && !options->pids->len &&
+	    !options->selections->len && !options->launch)
+		options->command = COMMAND_SNAPSHOT;
+
+	enum command command = options->command;
+	if ((command == COMMAND_WATCH || command == COMMAND_REPORT) &&
+	    (options->service.socket || options->service.watch))
+		return MISUSE(err, "--socket and --watch are for asking the service; use heapwatch "
+				   "snapshot, or --top with no target");
+	if (command != COMMAND_DAEMON && command != COMMAND_STATUS && command != COMMAND_SNAPSHOT)
+		return 0;
+	if (options->launch)
+		return MISUSE(err, "the service launches nothing; "
+				   "start the command, and name it in a watch");
+	if (command == COMMAND_STATUS && strcmp(format, "text") != 0 && strcmp(format, "json") != 0)
+		return MISUSE(err, "status has no %s; choose text or json", format);
+	return command == COMMAND_SNAPSHOT ? check_snapshot(options, err) : 0;
 }
 
 static enum command command_named(const char *word)
@@ -271,17 +303,16 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 	if (out->command == COMMAND_WATCH && out->files->len)
 		out->command = COMMAND_REPORT;
 	if (rc == 0)
-		rc = service_options_check(out, err);
-	if (rc == 0 && out->command == COMMAND_SNAPSHOT)
+		rc = check_service(out, err);
+	if (rc < 0)
+		return rc;
+	if (out->command == COMMAND_SNAPSHOT)
 		return check_reports(out, err);
-	if (rc == 0 && out->command == COMMAND_REPORT)
+	if (out->command == COMMAND_REPORT)
 		return check_report(out, err);
-	if (rc == 0 && out->command == COMMAND_WATCH)
-		return check_watch(out, err);
-	if (rc == 0 && out->command == COMMAND_DOCTOR && out->launch)
-		return error_set(err, -EINVAL,
-				 "doctor launches nothing; start the command, and use -p");
-	return rc;
+	if (out->command == COMMAND_DOCTOR && out->launch)
+		return MISUSE(err, "doctor launches nothing; start the command, and use -p");
+	return out->command == COMMAND_WATCH ? check_watch(out, err) : 0;
 }
 
 void options_clear(struct options *options)

@@ -2,7 +2,6 @@
 #include <errno.h>
 
 #include "cli/commands.h"
-#include "cli/filtered_source.h"
 #include "cli/interrupt.h"
 #include "cli/leak_verdict.h"
 #include "cli/output.h"
@@ -53,18 +52,16 @@ static int save(const char *path, const struct snapshot *snapshot,
 static int show_top(const struct options *options, struct error *err, struct snapshot **out)
 {
 	struct service_request request = request_of(options);
-	AUTO(remote_close) struct remote_service *remote = NULL;
-	int rc = remote_open(socket_of(options), &request, err, &remote);
+	AUTO(remote_close) struct source *source = NULL;
+	int rc = remote_open(socket_of(options), &request, options->focus, options->ignore, err,
+			     &source);
 	if (rc < 0)
 		return rc;
 
-	struct filtered_source filtered =
-		filtered_source(remote_source(remote), options->focus, options->ignore);
-	struct source *source = &filtered.source;
 	interrupt_block();
 	AUTO(interrupt_free) struct interrupt *interrupt = interrupt_watch(source, false);
-	struct top_options top = { options->report, options->interval_ns, interrupt_fd(interrupt),
-				   save, NULL };
+	struct top_options top = { options->report, options->interval_ns, interrupt->quit_fd, save,
+				   NULL };
 
 	top.report.color = output_wants_color(stdout);
 	if (!options->view_chosen && !request.pid)
@@ -92,24 +89,21 @@ static int fetch(const struct options *options, struct error *err, struct snapsh
 
 int command_snapshot(const struct options *options)
 {
-	const GPtrArray *paths = options->output_paths;
 	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 	struct error err;
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	for (guint i = 0; i < paths->len; i++) {
-		if (output_failed(output_check(paths->pdata[i], &err), &err))
+	FOR_EACH_POINTER(const char, path, options->output_paths) {
+		if (output_failed(output_check(path, &err), &err))
 			return EXIT_FAILURE;
 	}
 	if (output_failed((options->top ? show_top : fetch)(options, &err, &snapshot), &err))
 		return EXIT_FAILURE;
 
 	bool ok = options->top || options->quiet ||
-		  !output_failed(
-			  output_print(stdout, options->format, snapshot, &options->report, &err),
-			  &err);
-	for (guint i = 0; i < paths->len; i++)
-		ok &= output_deliver(paths->pdata[i], snapshot, &options->report);
+		  output_print(stdout, options->format, snapshot, &options->report);
+	FOR_EACH_POINTER(const char, path, options->output_paths)
+		ok &= output_deliver(path, snapshot, &options->report);
 	return leak_verdict_or(leak_verdict(snapshot, options), ok ? EXIT_SUCCESS : EXIT_FAILURE);
 }

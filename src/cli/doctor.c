@@ -1,6 +1,5 @@
 /* heapwatch doctor: whether profiling would work here, on a process, and at what cost. */
 #include <math.h>
-#include <poll.h>
 #include <sys/utsname.h>
 
 #include "base/clock.h"
@@ -42,14 +41,13 @@ static void say(struct checkup *checkup, enum grade grade, const char *topic, co
 
 static void check_probes(struct checkup *checkup, const struct ebpf *ebpf)
 {
-	static const char *const links[] = {
-		[LINK_PERF] = "perf uprobes, which are slow to detach; Linux 6.10 has quicker ones",
-		[LINK_MULTI] = "uprobe_multi links",
-	};
 	const struct calibration *costs = &ebpf->calibration;
 
-	say(checkup, ebpf->link_kind == LINK_PERF ? NOTE : FINE, "links", "%s",
-	    links[ebpf->link_kind]);
+	if (ebpf->link_kind == LINK_PERF)
+		say(checkup, NOTE, "links",
+		    "perf uprobes, which are slow to detach; Linux 6.10 has quicker ones");
+	else
+		say(checkup, FINE, "links", "uprobe_multi links");
 	say(checkup, FINE, "probe cost",
 	    "%.0f ns on an emulated instruction, %.0f ns on a stepped one, %.0f ns more for "
 	    "each other process with probes there",
@@ -120,17 +118,16 @@ static void check_gate(struct checkup *checkup, struct process *process, const G
 static void check_allocators(struct checkup *checkup, const struct options *options,
 			     struct process *process)
 {
-	AUTO(modules_free)
-	struct modules *modules = modules_new((struct module_options){
-		options->engine.allocator_file, options->engine.allocator_prefix,
-		&options->engine.debug, false });
+	const struct engine_options *engine = &options->engine;
+	struct module_options wanted = { engine->allocator_file, engine->allocator_prefix,
+					 &engine->debug, false };
+	AUTO(modules_free) struct modules *modules = modules_new(wanted);
 	g_autoptr(GArray) ranges = modules_scan(modules, process);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
-	for (guint i = 0; i < ranges->len; i++) {
-		const struct module *module = g_array_index(ranges, struct code_range, i).module;
-		if (module->plan && g_hash_table_add(seen, (void *)module))
-			check_plan(checkup, module);
+	FOR_EACH(const struct code_range, range, ranges) {
+		if (range->module->plan && g_hash_table_add(seen, (void *)range->module))
+			check_plan(checkup, range->module);
 	}
 	check_gate(checkup, process, ranges);
 }
@@ -208,7 +205,7 @@ static int take_a_look(const struct options *options, uint32_t pid, struct error
 
 	struct source *source = engine_source(engine);
 	engine_start(engine);
-	while (poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, -1) < 0)
+	while (!source_has_ended(source, -1))
 		continue;
 	return source->snapshot(source, err, out);
 }
@@ -266,8 +263,7 @@ int command_doctor(const struct options *options)
 
 	check_machine(&checkup, options);
 	bool can_probe = !checkup.failed;
-	for (guint i = 0; i < options->pids->len; i++)
-		check_process(&checkup, options, g_array_index(options->pids, uint32_t, i),
-			      can_probe);
+	FOR_EACH(const uint32_t, pid, options->pids)
+		check_process(&checkup, options, *pid, can_probe);
 	return checkup.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -25,7 +25,13 @@ static const char notes[] =
 	"Profiling needs root. The exit status is 0, 1 for a failure, 2 for wrong usage, 23 for\n"
 	"--fail-on-leak, or else that of a launched command.\n";
 
-int command_help(void)
+int command_version(const struct options *options G_GNUC_UNUSED)
+{
+	puts("heapwatch " HEAPWATCH_VERSION);
+	return EXIT_SUCCESS;
+}
+
+int command_help(const struct options *options G_GNUC_UNUSED)
 {
 	fputs(usage, stdout);
 	for (const struct option_spec *spec = option_table; spec->name; spec++) {
@@ -36,7 +42,7 @@ int command_help(void)
 			spec->letter ? g_strdup_printf("-%c,", spec->letter) : g_strdup("");
 		g_autofree char *names = g_strdup_printf("%3s --%s%s%s", letter, spec->name,
 							 option_may_lack_argument(spec) ? "" : " ",
-							 spec->argument ? spec->argument : "");
+							 spec->argument ?: "");
 		g_autofree char *help = option_help(spec);
 		printf("  %-*s %s\n", NAMES_COLUMNS, names, help);
 	}

@@ -13,16 +13,6 @@
 /* sudo and timeout can pass one signal on twice. */
 #define INSISTING_AFTER_NS NS_PER_S
 
-struct interrupt {
-	struct source *source;
-	bool shares_terminal;
-	int signal_fd;
-	int done_fd;
-	int quit_fd;
-	int was_sent; /* atomic */
-	GThread *thread;
-};
-
 static sigset_t ending_signals(void)
 {
 	struct sigaction hangup;
@@ -91,7 +81,7 @@ static void *run(void *argument)
 
 	for (struct signalfd_siginfo info; next_signal(interrupt, &info);) {
 		if (info.ssi_code != SI_KERNEL || info.ssi_signo != SIGINT)
-			g_atomic_int_set(&interrupt->was_sent, true);
+			interrupt->was_sent = true;
 
 		if (!first_ns) {
 			first_ns = clock_now_ns();
@@ -127,16 +117,6 @@ void interrupt_free(struct interrupt *interrupt)
 	close(interrupt->done_fd);
 	close(interrupt->quit_fd);
 	g_free(interrupt);
-}
-
-int interrupt_fd(const struct interrupt *interrupt)
-{
-	return interrupt->quit_fd;
-}
-
-bool interrupt_was_sent(const struct interrupt *interrupt)
-{
-	return g_atomic_int_get(&interrupt->was_sent);
 }
 
 bool interrupt_wait_for_output(int fd)

@@ -14,19 +14,23 @@ sigset_t interrupt_block(void);
  * Call it after interrupt_block, and before any other thread starts. */
 void interrupt_delay_suspending(void);
 
-struct interrupt;
+struct interrupt {
+	int quit_fd;	       /* readable once a signal has come */
+	_Atomic bool was_sent; /* by a process, as opposed to a key on the terminal */
+
+	/* The rest are its own. */
+	struct source *source;
+	bool shares_terminal;
+	int signal_fd;
+	int done_fd;
+	GThread *thread;
+};
 
 /* The first signal stops the source. One that comes much later ends heapwatch without a report.
  * `shares_terminal`: the target gets Ctrl-C too, so it has a moment to end by itself. */
 struct interrupt *interrupt_watch(struct source *source, bool shares_terminal);
 void interrupt_free(struct interrupt *interrupt);
 DEFINE_AUTO(struct interrupt, interrupt_free)
-
-/* Readable once a signal has come. */
-int interrupt_fd(const struct interrupt *interrupt);
-
-/* Whether a process has told heapwatch to end, as opposed to a key on the terminal. */
-bool interrupt_was_sent(const struct interrupt *interrupt);
 
 /* With no watch running: waits until a child changes state. False if told to end instead. */
 bool interrupt_wait_for_child(void);

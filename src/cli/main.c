@@ -9,28 +9,12 @@
 #include "cli/output.h"
 #include "proc/own_memory.h"
 
-static int run(const struct options *options)
-{
-	switch (options->command) {
-	case COMMAND_REPORT:
-		return command_report(options);
-	case COMMAND_DOCTOR:
-		return command_doctor(options);
-	case COMMAND_DAEMON:
-		return command_daemon(options);
-	case COMMAND_STATUS:
-		return command_status(options);
-	case COMMAND_SNAPSHOT:
-		return command_snapshot(options);
-	case COMMAND_HELP:
-		return command_help();
-	case COMMAND_VERSION:
-		puts("heapwatch " HEAPWATCH_VERSION);
-		return EXIT_SUCCESS;
-	default:
-		return command_watch(options);
-	}
-}
+static int (*const commands[])(const struct options *options) = {
+	[COMMAND_WATCH] = command_watch,   [COMMAND_REPORT] = command_report,
+	[COMMAND_DOCTOR] = command_doctor, [COMMAND_DAEMON] = command_daemon,
+	[COMMAND_STATUS] = command_status, [COMMAND_SNAPSHOT] = command_snapshot,
+	[COMMAND_HELP] = command_help,	   [COMMAND_VERSION] = command_version,
+};
 
 /* A file that got a closed stream's number would have our messages written into it. A launched
  * command still finds the stream closed. */
@@ -65,7 +49,7 @@ int main(int argc, char **argv)
 	if (options_parse(argc, argv, &err, &options) < 0)
 		log_notice("%s", err.text);
 	else
-		status = run(&options);
+		status = commands[options.command](&options);
 	options_clear(&options);
 	return finish_output() ? status : status ?: EXIT_FAILURE;
 }

@@ -14,6 +14,19 @@
 #define MIN_MEMORY_BYTES (1 << 20)
 #define MIN_INTERVAL_NS (10 * NS_PER_MS)
 
+/* For a parser that writes the field itself. */
+#define DEFINE_SETTER(name, parse)                                                                 \
+	static int name(const char *text, struct error *err, void *field)                          \
+	{                                                                                          \
+		return parse(text, err, field);                                                    \
+	}
+
+DEFINE_SETTER(set_size, units_parse_size);
+DEFINE_SETTER(set_time, units_parse_time);
+DEFINE_SETTER(set_metric, metric_by_name);
+DEFINE_SETTER(set_view, view_by_name);
+DEFINE_SETTER(set_format, report_format_by_name);
+
 static int set_flag(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED, void *field)
 {
 	*(bool *)field = true;
@@ -84,11 +97,6 @@ static int add_cgroup(const char *text, struct error *err, void *field)
 	return add_selection(SELECT_CGROUP, text, err, field);
 }
 
-static int set_size(const char *text, struct error *err, void *field)
-{
-	return units_parse_size(text, err, field);
-}
-
 static int set_size_within(const char *text, uint64_t least, uint64_t most, struct error *err,
 			   uint64_t *bytes)
 {
@@ -124,11 +132,6 @@ static int set_inject(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_U
 	coverage->collection = COLLECTED_BY_GATE;
 	coverage->sample_bytes = coverage->sample_bytes ?: INJECT_SAMPLE_BYTES;
 	return 0;
-}
-
-static int set_time(const char *text, struct error *err, void *field)
-{
-	return units_parse_time(text, err, field);
 }
 
 static int set_when(const char *text, struct error *err, void *field)
@@ -175,21 +178,6 @@ static int set_limit(const char *text, struct error *err, void *field)
 				 text);
 	*(size_t *)field = rows;
 	return 0;
-}
-
-static int set_metric(const char *text, struct error *err, void *field)
-{
-	return metric_by_name(text, err, field);
-}
-
-static int set_view(const char *text, struct error *err, void *field)
-{
-	return view_by_name(text, err, field);
-}
-
-static int set_format(const char *text, struct error *err, void *field)
-{
-	return report_format_by_name(text, err, field);
 }
 
 static int add_output(const char *text, struct error *err, void *field)

@@ -14,13 +14,6 @@
 /* So that a reader who has left is noticed now, and not an interval later. */
 #define BRIEF_PATIENCE_MS 100
 
-static int flush(FILE *file)
-{
-	if (fflush(file) == 0 && !ferror(file))
-		return 0;
-	return errno ? -errno : -EIO;
-}
-
 const struct report_format *output_format(const char *path)
 {
 	struct error unused;
@@ -38,10 +31,10 @@ bool output_has_format(const char *path, const char *name)
 int output_check(const char *path, struct error *err)
 {
 	if (capture_is_in_use(path))
-		return error_set(
-			err, -EBUSY,
-			"cannot write %s: another program is still writing it; choose another name",
-			path);
+		return error_set(err, -EBUSY,
+				 "cannot write %s: another program is still writing it; "
+				 "choose another name",
+				 path);
 
 	AUTO(atomic_file_discard) struct atomic_file *output = NULL;
 	int rc = atomic_file_is_stream(path) ? 0 : atomic_file_begin(path, err, &output);
@@ -78,12 +71,6 @@ bool output_wants_color(FILE *stream)
 	       g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
-static int finish_printing(FILE *stream, struct error *err)
-{
-	int rc = flush(stream);
-	return rc < 0 ? error_errno(err, rc, "cannot print the report") : 0;
-}
-
 static int write_with_progress(FILE *out, const struct report_format *format,
 			       const struct snapshot *snapshot,
 			       const struct report_options *options, struct error *err)
@@ -117,7 +104,7 @@ bool output_print_may_wait(const struct report_format *format)
 	return strcmp(format->name, "text") != 0;
 }
 
-int output_print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
+static int print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
 		 const struct report_options *options, struct error *err)
 {
 	struct report_options shown = *options;
@@ -135,7 +122,16 @@ int output_print(FILE *stream, const struct report_format *format, const struct 
 	int rc = is_file ? write_with_progress(stream, format, snapshot, &shown, err)
 			 : format->write(stream, snapshot, &shown, err);
 	log_keep_order(false);
-	return rc < 0 ? rc : finish_printing(stream, err);
+	if (rc == 0 && (fflush(stream) != 0 || ferror(stream)))
+		return error_errno(err, errno ? -errno : -EIO, "cannot print the report");
+	return rc;
+}
+
+bool output_print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
+		  const struct report_options *options)
+{
+	struct error err;
+	return !output_failed(print(stream, format, snapshot, options, &err), &err);
 }
 
 void output_print_brief(FILE *stream, const struct snapshot *snapshot,

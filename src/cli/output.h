@@ -17,10 +17,11 @@ bool output_deliver(const char *path, const struct snapshot *snapshot,
 /* Whether rc is a failure, which it then logs. */
 bool output_failed(int rc, const struct error *err);
 
-/* To stdout or stderr, in colour if that is a terminal. Text goes through base/console.h, so a
- * failure to write it shows only in output_was_printed. Other formats are too large for that. */
-int output_print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
-		 const struct report_options *options, struct error *err);
+/* To stdout or stderr, in colour on a terminal; false after a notice. Text goes through
+ * base/console.h, so a failure to write it shows only in output_was_printed. Other formats are too
+ * large for that. */
+bool output_print(FILE *stream, const struct report_format *format, const struct snapshot *snapshot,
+		  const struct report_options *options);
 
 /* Whether output_print may wait for as long as the reader likes. */
 bool output_print_may_wait(const struct report_format *format);

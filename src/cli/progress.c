@@ -83,11 +83,7 @@ struct progress *progress_begin(const char *fmt, ...)
 	g_autofree char *task = g_strdup_vprintf(fmt, args);
 	va_end(args);
 
-	struct progress *progress = g_new0(struct progress, 1);
-	progress->task = text_printable(task);
-	progress->percent = -1;
-	g_mutex_init(&progress->lock);
-	g_cond_init(&progress->changed);
+	struct progress *progress = NEW(struct progress, text_printable(task), .percent = -1);
 	if (isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0) {
 		log_divert(print_notice, NULL);
 		progress->thread = g_thread_new("progress", run, progress);
@@ -110,8 +106,6 @@ void progress_end(struct progress *progress)
 		g_thread_join(progress->thread);
 		log_divert(NULL, NULL);
 	}
-	g_cond_clear(&progress->changed);
-	g_mutex_clear(&progress->lock);
 	g_free(progress->task);
 	g_free(progress);
 }

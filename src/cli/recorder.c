@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "collect/memory_shares.h"
+#include "snapshot/filter.h"
 
 struct capture_file {
 	const char *path;
@@ -15,22 +16,12 @@ struct capture_file {
 	struct error failure; /* of the latest snapshot; its code is 0 if that was written */
 };
 
-struct recorder {
-	struct source source;
-	struct source *inner;
-	GArray *captures; /* struct capture_file */
-	struct history *history;
-	bool keeps_history;
-	struct snapshot *last; /* once the source has ended */
-};
-
 bool recorder_writes(const char *path)
 {
 	return output_has_format(path, "capture") && !atomic_file_is_stream(path);
 }
 
-/* Every snapshot has the totals of the whole run, so a new capture lacks only the earlier moments.
- */
+/* Every snapshot has the totals of the whole run, so only earlier moments are lost. */
 static int restore(struct capture_file *capture)
 {
 	if (!capture_writer_lost_file(capture->writer))
@@ -67,12 +58,15 @@ static int take_snapshot(struct source *source, struct error *err, struct snapsh
 	}
 
 	bool is_last = source_has_ended(source, 0);
-	int rc = recorder->inner->snapshot(recorder->inner, err, out);
+	struct snapshot *whole;
+	int rc = recorder->inner->snapshot(recorder->inner, err, &whole);
 	if (rc < 0)
 		return rc;
 
-	for (guint i = 0; i < recorder->captures->len; i++)
-		append(&g_array_index(recorder->captures, struct capture_file, i), *out, is_last);
+	*out = snapshot_filter(whole, recorder->options->focus, recorder->options->ignore);
+	snapshot_unref(whole);
+	FOR_EACH(struct capture_file, capture, recorder->captures)
+		append(capture, *out, is_last);
 	if (recorder->keeps_history)
 		history_add(recorder->history, *out);
 	if (is_last)
@@ -100,9 +94,8 @@ static bool has_capture(const struct recorder *recorder, const char *path)
 {
 	g_autofree char *wanted = resolved(path);
 
-	for (guint i = 0; i < recorder->captures->len; i++) {
-		g_autofree char *known =
-			resolved(g_array_index(recorder->captures, struct capture_file, i).path);
+	FOR_EACH(const struct capture_file, capture, recorder->captures) {
+		g_autofree char *known = resolved(capture->path);
 		if (strcmp(known, wanted) == 0)
 			return true;
 	}
@@ -115,11 +108,11 @@ struct recorder *recorder_new(struct source *inner, const struct options *option
 						       options->engine.coverage.sample_bytes);
 	struct recorder *recorder =
 		NEW(struct recorder, .source = { take_snapshot, pass_command, inner->ended_fd },
-		    .inner = inner, .captures = ARRAY_OF(struct capture_file),
-		    .history = history_new(shares.working_bytes),
-		    .keeps_history =
-			    options->top || (!options->quiet && options->format->wants_history));
+		    .history = history_new(shares.working_bytes), .inner = inner,
+		    .options = options, .captures = ARRAY_OF(struct capture_file));
 
+	recorder->keeps_history =
+		options->top || (!options->quiet && options->format->wants_history);
 	FOR_EACH_POINTER(const char, path, options->output_paths) {
 		if (!recorder_writes(path)) {
 			recorder->keeps_history |= output_format(path)->wants_history;
@@ -128,22 +121,8 @@ struct recorder *recorder_new(struct source *inner, const struct options *option
 			g_array_append_val(recorder->captures, capture);
 		}
 	}
+	recorder->is_active = recorder->captures->len || recorder->keeps_history;
 	return recorder;
-}
-
-struct source *recorder_source(struct recorder *recorder)
-{
-	return &recorder->source;
-}
-
-struct history *recorder_history(struct recorder *recorder)
-{
-	return recorder->history;
-}
-
-bool recorder_is_active(const struct recorder *recorder)
-{
-	return recorder->captures->len || recorder->keeps_history;
 }
 
 bool recorder_finish(struct recorder *recorder)

@@ -9,13 +9,6 @@
 
 #define REPLAY_STEPS 15
 
-struct recording {
-	const char *name;
-	struct capture_reader *reader; /* NULL for event logs, which have these: */
-	GPtrArray *snapshots;
-	GArray *moments;
-};
-
 static int check_capture_options(const char *path, const struct options *options, struct error *err)
 {
 	const struct engine_options *engine = &options->engine;
@@ -42,11 +35,15 @@ static int open_capture(struct recording *recording, size_t count, const struct 
 	struct progress *progress = progress_begin("opening %s", recording->name);
 
 	int rc = capture_reader_open(recording->name, err, &recording->reader);
-	if (rc == 0 && count > 1)
+	if (rc < 0)
+		return rc;
+	if (count > 1)
 		return error_set(err, -EINVAL,
 				 "%s is a capture, which is read alone; to compare two, use --base",
 				 recording->name);
-	return rc < 0 ? rc : check_capture_options(recording->name, options, err);
+	const GArray *moments = capture_reader_moments(recording->reader);
+	g_array_append_vals(recording->moments, moments->data, moments->len);
+	return check_capture_options(recording->name, options, err);
 }
 
 static void show_share(void *progress, double share)
@@ -95,37 +92,22 @@ int recording_open(const char *const *paths, size_t count, const struct options 
 
 void recording_close(struct recording *recording)
 {
-	capture_reader_close(recording->reader);
+	g_clear_pointer(&recording->reader, capture_reader_close);
 	g_ptr_array_unref(recording->snapshots);
 	g_array_unref(recording->moments);
 	g_free(recording);
 }
 
-const char *recording_name(const struct recording *recording)
+int recording_load(struct recording *recording, size_t index, enum snapshot_detail detail,
+		   struct error *err, struct snapshot **out)
 {
-	return recording->name;
-}
-
-const GArray *recording_moments(const struct recording *recording)
-{
-	return recording->reader ? capture_reader_moments(recording->reader) : recording->moments;
-}
-
-int recording_load(struct recording *recording, size_t index, struct error *err,
-		   struct snapshot **out)
-{
-	AUTO(progress_end)
-	struct progress *progress = progress_begin("loading %s", recording->name);
 	if (!recording->reader) {
 		*out = snapshot_ref(recording->snapshots->pdata[index]);
 		return 0;
 	}
-	return capture_reader_load(recording->reader, index, err, out);
-}
-
-int recording_outline(struct recording *recording, size_t index, struct error *err,
-		      struct snapshot **out)
-{
-	return recording->reader ? capture_reader_outline(recording->reader, index, err, out)
-				 : recording_load(recording, index, err, out);
+	/* Outlines are quick, and are loaded under the progress line of the search for the peak. */
+	AUTO(progress_end)
+	struct progress *progress =
+		detail == SNAPSHOT_WHOLE ? progress_begin("loading %s", recording->name) : NULL;
+	return capture_reader_load(recording->reader, index, detail, err, out);
 }

@@ -3,7 +3,12 @@
 #include "cli/options.h"
 #include "snapshot/moments.h"
 
-struct recording;
+struct recording {
+	const char *name;
+	GArray *moments;	       /* struct moment, oldest first; never empty */
+	struct capture_reader *reader; /* NULL for event logs, which have `snapshots` instead */
+	GPtrArray *snapshots;
+};
 
 /* Tells the kinds of file apart by their content, and refuses options that cannot apply. */
 int recording_open(const char *const *paths, size_t count, const struct options *options,
@@ -11,13 +16,5 @@ int recording_open(const char *const *paths, size_t count, const struct options 
 void recording_close(struct recording *recording);
 DEFINE_AUTO(struct recording, recording_close)
 
-const char *recording_name(const struct recording *recording);
-
-/* struct moment, oldest first. Never empty. */
-const GArray *recording_moments(const struct recording *recording);
-int recording_load(struct recording *recording, size_t index, struct error *err,
-		   struct snapshot **out);
-
-/* Quicker, and may have only each process's own figures. */
-int recording_outline(struct recording *recording, size_t index, struct error *err,
-		      struct snapshot **out);
+int recording_load(struct recording *recording, size_t index, enum snapshot_detail detail,
+		   struct error *err, struct snapshot **out);

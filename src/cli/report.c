@@ -28,39 +28,35 @@ static int check_inputs(const GPtrArray *files, struct error *err)
 	for (guint i = 0; i < files->len; i++) {
 		for (guint k = 0; k < i; k++) {
 			if (is_same_file(files->pdata[k], files->pdata[i]))
-				return error_set(
-					err, -EINVAL,
-					"%s is given twice, so it would count twice; give it once",
-					(char *)files->pdata[i]);
+				return error_set(err, -EINVAL,
+						 "%s is given twice, so it would count twice; "
+						 "give it once",
+						 (char *)files->pdata[i]);
 		}
 	}
 	return 0;
 }
 
-static int check_outputs(const struct options *options, struct error *err)
+static int check_output(const char *path, const struct options *options, struct error *err)
 {
-	int rc = 0;
+	bool is_input = is_same_file(options->base, path);
 
-	for (guint i = 0; i < options->output_paths->len && rc == 0; i++) {
-		const char *path = options->output_paths->pdata[i];
-		bool is_input = is_same_file(options->base, path);
-		for (guint k = 0; k < options->files->len; k++)
-			is_input |= is_same_file(options->files->pdata[k], path);
-		rc = is_input ? error_set(err, -EINVAL,
-					  "%s is being read, so it cannot be an output too; choose "
-					  "another name",
-					  path)
-			      : output_check(path, err);
-	}
-	return rc;
+	FOR_EACH_POINTER(const char, file, options->files)
+		is_input |= is_same_file(file, path);
+	if (is_input)
+		return error_set(err, -EINVAL,
+				 "%s is being read, so it cannot be an output too; "
+				 "choose another name",
+				 path);
+	return output_check(path, err);
 }
 
 static bool wants_history(const struct options *options)
 {
 	bool wanted = options->top || (!options->quiet && options->format->wants_history);
 
-	for (guint i = 0; i < options->output_paths->len; i++)
-		wanted |= output_format(options->output_paths->pdata[i])->wants_history;
+	FOR_EACH_POINTER(const char, path, options->output_paths)
+		wanted |= output_format(path)->wants_history;
 	return wanted;
 }
 
@@ -93,8 +89,8 @@ static int show_top(const struct options *options, struct saved_run *run, struct
 
 	interrupt_block();
 	AUTO(interrupt_free) struct interrupt *interrupt = interrupt_watch(&still.source, false);
-	struct top_options top = { options->report, options->interval_ns, interrupt_fd(interrupt),
-				   save, run };
+	struct top_options top = { options->report, options->interval_ns, interrupt->quit_fd, save,
+				   run };
 	top.report.color = output_wants_color(stdout);
 	return top_run(&still.source, &top, err);
 }
@@ -107,8 +103,10 @@ int command_report(const struct options *options)
 	/* A closed pipe or a full quota is then an error, and other outputs still get written. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
-	if (output_failed(check_inputs(options->files, &err), &err) ||
-	    output_failed(check_outputs(options, &err), &err) ||
+	int rc = check_inputs(options->files, &err);
+	FOR_EACH_POINTER(const char, path, options->output_paths)
+		rc = rc ?: check_output(path, options, &err);
+	if (output_failed(rc, &err) ||
 	    output_failed(saved_run_load(options, wants_history(options), &err, &run), &err))
 		return EXIT_FAILURE;
 
@@ -116,10 +114,9 @@ int command_report(const struct options *options)
 	struct report_options report = options->report;
 	report.history = run->history;
 	if (!options->top && !options->quiet)
-		ok &= !output_failed(
-			output_print(stdout, options->format, run->snapshot, &report, &err), &err);
-	for (guint i = 0; i < options->output_paths->len; i++)
-		ok &= output_deliver(options->output_paths->pdata[i], run->snapshot, &report);
+		ok &= output_print(stdout, options->format, run->snapshot, &report);
+	FOR_EACH_POINTER(const char, path, options->output_paths)
+		ok &= output_deliver(path, run->snapshot, &report);
 	return leak_verdict_or(leak_verdict(run->snapshot, options),
 			       ok ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -42,11 +42,10 @@ static bool is_chosen(const struct process_snapshot *process, struct choice choi
 {
 	bool chosen = is_all(choice);
 
-	for (guint i = 0; i < choice.pids->len; i++)
-		chosen |= g_array_index(choice.pids, uint32_t, i) == process->pid;
-	for (guint i = 0; i < choice.names->len; i++)
-		chosen |=
-			has_name(process, g_array_index(choice.names, struct selection, i).wanted);
+	FOR_EACH(const uint32_t, pid, choice.pids)
+		chosen |= *pid == process->pid;
+	FOR_EACH(const struct selection, name, choice.names)
+		chosen |= has_name(process, name->wanted);
 	return chosen;
 }
 
@@ -62,24 +61,23 @@ static void keep_chosen(struct snapshot **snapshot, struct choice choice)
 	struct snapshot *chosen = snapshot_new();
 
 	chosen->wall_time_ns = all->wall_time_ns;
-	for (guint i = 0; i < all->processes->len; i++) {
-		if (is_chosen(snapshot_process(all, i), choice))
-			g_ptr_array_add(chosen->processes,
-					process_snapshot_ref(all->processes->pdata[i]));
+	FOR_EACH_POINTER(struct process_snapshot, process, all->processes) {
+		if (is_chosen(process, choice))
+			g_ptr_array_add(chosen->processes, process_snapshot_ref(process));
 	}
 	replace(snapshot, chosen);
 }
 
 static int outline_last(struct recording *recording, struct error *err, struct snapshot **out)
 {
-	return recording_outline(recording, recording_moments(recording)->len - 1, err, out);
+	return recording_load(recording, recording->moments->len - 1, SNAPSHOT_OUTLINE, err, out);
 }
 
 static int find_fullest(struct recording *recording, struct choice choice, struct error *err,
 			size_t *index)
 {
 	AUTO(progress_end) struct progress *progress = progress_begin("finding the peak");
-	const GArray *moments = recording_moments(recording);
+	const GArray *moments = recording->moments;
 	size_t fullest_in_all = moments_fullest(moments);
 	int64_t most_bytes = INT64_MIN, peak_bytes = 0;
 
@@ -88,16 +86,15 @@ static int find_fullest(struct recording *recording, struct choice choice, struc
 		if (is_all(choice) && at != fullest_in_all && at + 1 < moments->len)
 			continue;
 		AUTO(snapshot_unref) struct snapshot *outline = NULL;
-		int rc = recording_outline(recording, at, err, &outline);
+		int rc = recording_load(recording, at, SNAPSHOT_OUTLINE, err, &outline);
 		if (rc < 0)
 			return rc;
 
 		int64_t live_bytes = 0;
 		keep_chosen(&outline, choice);
-		for (guint i = 0; i < outline->processes->len; i++) {
-			live_bytes += snapshot_process(outline, i)->totals.live_bytes;
-			peak_bytes =
-				MAX(peak_bytes, snapshot_process(outline, i)->totals.peak_bytes);
+		FOR_EACH_POINTER(const struct process_snapshot, process, outline->processes) {
+			live_bytes += process->totals.live_bytes;
+			peak_bytes = MAX(peak_bytes, process->totals.peak_bytes);
 		}
 		if (live_bytes >= most_bytes) {
 			most_bytes = live_bytes;
@@ -106,20 +103,18 @@ static int find_fullest(struct recording *recording, struct choice choice, struc
 	}
 	/* A peak can come and go between two snapshots. */
 	if ((double)most_bytes < (1 - CLOSE_SHARE) * (double)peak_bytes)
-		log_notice(
-			"the fullest snapshot of %s, at %s, holds %s, but the peak between "
-			"snapshots was %s; --sort peak without --at ranks the stacks as they were "
-			"then",
-			recording_name(recording),
-			units_time(moment_at(moments, *index)->time_ns).text,
-			units_size(most_bytes).text, units_size(peak_bytes).text);
+		log_notice("the fullest snapshot of %s, at %s, holds %s, but the peak between "
+			   "snapshots was %s; --sort peak without --at ranks the stacks as they "
+			   "were then",
+			   recording->name, units_time(moment_at(moments, *index)->time_ns).text,
+			   units_size(most_bytes).text, units_size(peak_bytes).text);
 	return 0;
 }
 
 static int find(struct recording *recording, struct when when, struct choice choice,
 		struct error *err, size_t *index)
 {
-	const GArray *moments = recording_moments(recording);
+	const GArray *moments = recording->moments;
 	uint64_t end_ns = moment_at(moments, moments->len - 1)->time_ns;
 
 	if (when.kind == WHEN_PEAK)
@@ -133,12 +128,11 @@ static int find(struct recording *recording, struct when when, struct choice cho
 			CLOSE_SHARE * (double)end_ns;
 	if (!is_close && when.time_ns > end_ns)
 		return error_set(err, -ERANGE, "%s ends at %s, before %s; give an earlier time",
-				 recording_name(recording), units_time(end_ns).text,
+				 recording->name, units_time(end_ns).text,
 				 units_time(when.time_ns).text);
 	if (!is_close)
-		log_notice("%s has no snapshot at %s; using the nearest, at %s",
-			   recording_name(recording), units_time(when.time_ns).text,
-			   units_time(found_ns).text);
+		log_notice("%s has no snapshot at %s; using the nearest, at %s", recording->name,
+			   units_time(when.time_ns).text, units_time(found_ns).text);
 	return 0;
 }
 
@@ -146,14 +140,13 @@ static int find(struct recording *recording, struct when when, struct choice cho
 static void mention_if_unfinished(const struct recording *recording, size_t index,
 				  const struct snapshot *snapshot)
 {
-	const GArray *moments = recording_moments(recording);
+	const GArray *moments = recording->moments;
 	bool is_unfinished = false;
 
-	for (guint i = 0; i < snapshot->processes->len; i++)
-		is_unfinished |= snapshot_process(snapshot, i)->end.reason == END_RUNNING;
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes)
+		is_unfinished |= process->end.reason == END_RUNNING;
 	if (is_unfinished && index + 1 == moments->len)
-		log_notice("%s stops at %s, while the run was still going on",
-			   recording_name(recording),
+		log_notice("%s stops at %s, while the run was still going on", recording->name,
 			   units_time(moment_at(moments, index)->time_ns).text);
 }
 
@@ -162,16 +155,15 @@ static int load_at(struct recording *recording, const struct options *options, s
 		   struct error *err, size_t *index, struct snapshot **out)
 {
 	int rc = find(recording, options->at, choice, err, index);
-	if (rc < 0)
-		return rc;
-	rc = recording_load(recording, *index, err, out);
+	if (rc == 0)
+		rc = recording_load(recording, *index, SNAPSHOT_WHOLE, err, out);
 	if (rc < 0)
 		return rc;
 
 	if ((options->base || options->since.kind != WHEN_UNSET) && snapshot_is_difference(*out))
 		return error_set(err, -EINVAL,
 				 "%s is a difference already; compare the original files",
-				 recording_name(recording));
+				 recording->name);
 	mention_if_unfinished(recording, *index, *out);
 	return 0;
 }
@@ -201,10 +193,10 @@ static int require_process(struct recording *recording, const struct snapshot *s
 	if (has_process(last, pid, name))
 		return error_set(err, -ESRCH,
 				 "in %s, process %s had not started by then; give a later --at",
-				 recording_name(recording), wanted);
+				 recording->name, wanted);
 	return error_set(err, -ESRCH,
 			 "%s has no process %s; --view processes lists those that it has",
-			 recording_name(recording), wanted);
+			 recording->name, wanted);
 }
 
 static int require_chosen(struct recording *recording, const struct snapshot *shown,
@@ -212,12 +204,10 @@ static int require_chosen(struct recording *recording, const struct snapshot *sh
 {
 	int rc = 0;
 
-	for (guint i = 0; i < choice.pids->len && rc == 0; i++)
-		rc = require_process(recording, shown, g_array_index(choice.pids, uint32_t, i),
-				     NULL, err);
-	for (guint i = 0; i < choice.names->len && rc == 0; i++)
-		rc = require_process(recording, shown, 0,
-				     g_array_index(choice.names, struct selection, i).wanted, err);
+	FOR_EACH(const uint32_t, pid, choice.pids)
+		rc = rc ?: require_process(recording, shown, *pid, NULL, err);
+	FOR_EACH(const struct selection, name, choice.names)
+		rc = rc ?: require_process(recording, shown, 0, name->wanted, err);
 	return rc;
 }
 
@@ -231,13 +221,12 @@ static int subtract_earlier(struct recording *recording, size_t index,
 	if (rc < 0)
 		return rc;
 	if (since >= index)
-		return error_set(
-			err, -ERANGE,
-			"--since finds no snapshot before the one shown, at %s; give an earlier "
-			"time, or record with a shorter -i",
-			units_time(moment_at(recording_moments(recording), index)->time_ns).text);
+		return error_set(err, -ERANGE,
+				 "--since finds no snapshot before the one shown, at %s; "
+				 "give an earlier time, or record with a shorter -i",
+				 units_time(moment_at(recording->moments, index)->time_ns).text);
 
-	rc = recording_load(recording, since, err, &then);
+	rc = recording_load(recording, since, SNAPSHOT_WHOLE, err, &then);
 	if (rc == 0)
 		replace(snapshot, snapshot_since(*snapshot, then));
 	return rc;
@@ -251,9 +240,9 @@ static int find_partners(struct recording *base, const struct snapshot *now, str
 	int rc = outline_last(base, err, &last);
 
 	for (guint i = 0; rc == 0 && i < now->processes->len; i++) {
-		const struct process_snapshot *partner = is_chosen(snapshot_process(now, i), choice)
-								 ? snapshot_partner(now, i, last)
-								 : NULL;
+		if (!is_chosen(snapshot_process(now, i), choice))
+			continue;
+		const struct process_snapshot *partner = snapshot_partner(now, i, last);
 		if (partner)
 			g_array_append_val(pids, partner->pid);
 	}
@@ -282,7 +271,7 @@ static int subtract_base(const struct options *options, struct error *err,
 static int load_history(struct recording *recording, size_t index, const struct options *options,
 			struct error *err, struct saved_run *run)
 {
-	const GArray *moments = recording_moments(recording);
+	const GArray *moments = recording->moments;
 	g_autoptr(GArray) kept = ARRAY_OF(struct moment);
 
 	g_array_append_vals(kept, moments->data, index + 1);
@@ -294,7 +283,7 @@ static int load_history(struct recording *recording, size_t index, const struct 
 			continue;
 		next++;
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
-		int rc = recording_load(recording, i, err, &snapshot);
+		int rc = recording_load(recording, i, SNAPSHOT_WHOLE, err, &snapshot);
 		if (rc < 0)
 			return rc;
 		keep_chosen(&snapshot, choice_of(options));

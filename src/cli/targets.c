@@ -24,8 +24,8 @@ static int select_some(const struct selection *selection, struct error *err, GAr
 
 static void add_all(GHashTable *set, const GArray *pids)
 {
-	for (guint i = 0; i < pids->len; i++)
-		g_hash_table_add(set, GUINT_TO_POINTER(g_array_index(pids, uint32_t, i)));
+	FOR_EACH(const uint32_t, pid, pids)
+		g_hash_table_add(set, GUINT_TO_POINTER(*pid));
 }
 
 int targets_check(const struct options *options, struct error *err)
@@ -34,14 +34,14 @@ int targets_check(const struct options *options, struct error *err)
 	int rc = 0;
 
 	add_all(chosen, options->pids);
-	for (guint i = 0; i < options->selections->len && rc == 0; i++) {
+	FOR_EACH(const struct selection, selection, options->selections) {
 		g_autoptr(GArray) pids = NULL;
-		rc = select_some(&g_array_index(options->selections, struct selection, i), err,
-				 &pids);
+		if (select_some(selection, err, &pids) < 0)
+			return err->code;
 		add_all(chosen, pids);
 	}
 	/* The engine would find this only after minutes of attaching to the others. */
-	if (rc == 0 && g_hash_table_size(chosen) > HW_MAX_TARGETS)
+	if (g_hash_table_size(chosen) > HW_MAX_TARGETS)
 		return error_set(err, -E2BIG,
 				 "%u processes are chosen, and heapwatch watches at most %d at "
 				 "once; choose fewer",
@@ -63,14 +63,14 @@ static int attach_selection(const struct selection *selection, struct engine *en
 		return rc;
 
 	g_autoptr(GPtrArray) failures = g_ptr_array_new_with_free_func(g_free);
-	for (guint i = 0; i < pids->len; i++) {
-		if (engine_add(engine, g_array_index(pids, uint32_t, i), err) < 0)
+	FOR_EACH(const uint32_t, pid, pids) {
+		if (engine_add(engine, *pid, err) < 0)
 			g_ptr_array_add(failures, g_strdup(err->text));
 	}
 	if (failures->len == pids->len)
 		return err->code;
-	for (guint i = 0; i < failures->len; i++)
-		log_notice("left out: %s", (const char *)failures->pdata[i]);
+	FOR_EACH_POINTER(const char, failure, failures)
+		log_notice("left out: %s", failure);
 	return 0;
 }
 
@@ -78,10 +78,9 @@ int targets_attach(const struct options *options, struct engine *engine, struct 
 {
 	int rc = 0;
 
-	for (guint i = 0; i < options->pids->len && rc == 0; i++)
-		rc = engine_add(engine, g_array_index(options->pids, uint32_t, i), err);
-	for (guint i = 0; i < options->selections->len && rc == 0; i++)
-		rc = attach_selection(&g_array_index(options->selections, struct selection, i),
-				      engine, err);
+	FOR_EACH(const uint32_t, pid, options->pids)
+		rc = rc ?: engine_add(engine, *pid, err);
+	FOR_EACH(const struct selection, selection, options->selections)
+		rc = rc ?: attach_selection(selection, engine, err);
 	return rc;
 }

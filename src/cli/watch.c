@@ -5,7 +5,6 @@
 #include "base/console.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/filtered_source.h"
 #include "cli/interrupt.h"
 #include "cli/leak_verdict.h"
 #include "cli/output.h"
@@ -29,14 +28,6 @@ struct watch_run {
 	bool told_to_end;
 	FILE *reports;
 };
-
-static int check(const struct options *options, struct error *err)
-{
-	int rc = targets_check(options, err);
-	for (guint i = 0; i < options->output_paths->len && rc == 0; i++)
-		rc = output_check(options->output_paths->pdata[i], err);
-	return rc;
-}
 
 static int launch(struct watch_run *run, struct engine *engine, struct error *err)
 {
@@ -94,10 +85,10 @@ static int print_briefs(const struct watch_run *run, struct engine *engine,
 			struct recorder *recorder, struct error *err)
 {
 	const struct options *options = run->options;
-	struct source *source = recorder_source(recorder);
+	struct source *source = &recorder->source;
 	bool has_briefs =
 		!options->quiet && !options->top && strcmp(options->format->name, "text") == 0;
-	bool records = recorder_is_active(recorder);
+	bool records = recorder->is_active;
 
 	/* A recording begins with the run. */
 	for (bool is_start = records; is_start || wait_for_interval(engine, options->interval_ns);
@@ -116,21 +107,22 @@ static int print_briefs(const struct watch_run *run, struct engine *engine,
 }
 
 static int save(const char *path, const struct snapshot *snapshot,
-		const struct report_options *options, void *recorder, struct error *err)
+		const struct report_options *options, void *history, struct error *err)
 {
-	g_autoptr(GPtrArray) history = history_before(recorder_history(recorder), snapshot);
+	g_autoptr(GPtrArray) earlier = history_before(history, snapshot);
 	struct report_options with_history = *options;
 
-	with_history.history = snapshot_is_difference(snapshot) ? NULL : history;
+	with_history.history = snapshot_is_difference(snapshot) ? NULL : earlier;
 	return report_write_file(path, snapshot, &with_history, err);
 }
 
 static int show_top(const struct options *options, struct recorder *recorder, int quit_fd,
 		    struct error *err)
 {
-	struct top_options top = { options->report, options->interval_ns, quit_fd, save, recorder };
+	struct top_options top = { options->report, options->interval_ns, quit_fd, save,
+				   recorder->history };
 	top.report.color = output_wants_color(stdout);
-	return top_run(recorder_source(recorder), &top, err);
+	return top_run(&recorder->source, &top, err);
 }
 
 static int take_last(struct source *source, struct error *err, struct snapshot **out)
@@ -146,14 +138,6 @@ static bool finish_log(struct event_log *log)
 	return !output_failed(event_log_finish(log, &err), &err);
 }
 
-static bool print_report(const struct watch_run *run, const struct snapshot *snapshot,
-			 const struct report_options *report)
-{
-	struct error err;
-	return !output_failed(
-		output_print(run->reports, run->options->format, snapshot, report, &err), &err);
-}
-
 /* One failure does not lose the other reports, and no file waits for a reader. */
 static bool report(struct watch_run *run, struct recorder *recorder, struct event_log *log,
 		   bool prints)
@@ -164,32 +148,32 @@ static bool report(struct watch_run *run, struct recorder *recorder, struct even
 
 	struct error err;
 	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
-	if (output_failed(take_last(recorder_source(recorder), &err, &snapshot), &err))
+	if (output_failed(take_last(&recorder->source, &err, &snapshot), &err))
 		return false;
 
-	g_autoptr(GPtrArray) history = history_before(recorder_history(recorder), snapshot);
+	g_autoptr(GPtrArray) history = history_before(recorder->history, snapshot);
 	struct report_options report = options->report;
 	report.history = history;
 	bool prints_last = prints && output_print_may_wait(options->format);
-	bool ok = !prints || prints_last || print_report(run, snapshot, &report);
+	bool ok = !prints || prints_last ||
+		  output_print(run->reports, options->format, snapshot, &report);
 	FOR_EACH_POINTER(const char, path, options->output_paths)
 		ok &= recorder_writes(path) || output_has_format(path, "sysprof") ||
 		      output_deliver(path, snapshot, &report);
 	ok &= recorder_finish(recorder);
 	ok &= !log || finish_log(log);
-	ok &= !prints_last || print_report(run, snapshot, &report);
+	ok &= !prints_last || output_print(run->reports, options->format, snapshot, &report);
 	run->leak_verdict = leak_verdict(snapshot, options);
 	return ok;
 }
 
 static int open_log(const struct options *options, struct error *err, struct event_log **out)
 {
+	uint64_t log_bytes = memory_shares_of(options->engine.max_memory_bytes, false).log_bytes;
+
 	FOR_EACH_POINTER(const char, path, options->output_paths) {
 		if (output_has_format(path, "sysprof"))
-			return event_log_open(
-				path, &options->engine.coverage,
-				memory_shares_of(options->engine.max_memory_bytes, false).log_bytes,
-				err, out);
+			return event_log_open(path, &options->engine.coverage, log_bytes, err, out);
 	}
 	return 0;
 }
@@ -202,23 +186,24 @@ static bool profile(struct watch_run *run)
 	struct engine_options engine_options = options->engine;
 	AUTO(engine_free) struct engine *engine = NULL;
 
-	if (output_failed(check(options, &err), &err) ||
-	    output_failed(open_log(options, &err, &log), &err))
+	int rc = targets_check(options, &err);
+	FOR_EACH_POINTER(const char, path, options->output_paths)
+		rc = rc ?: output_check(path, &err);
+	if (output_failed(rc, &err) || output_failed(open_log(options, &err, &log), &err))
 		return false;
 	engine_options.log = log;
 	if (output_failed(engine_new(&engine_options, &err, &engine), &err) ||
 	    output_failed(begin(run, engine, &err), &err))
 		return false;
 
-	struct filtered_source filtered =
-		filtered_source(engine_source(engine), options->focus, options->ignore);
-	AUTO(recorder_free) struct recorder *recorder = recorder_new(&filtered.source, options);
-	struct source *source = recorder_source(recorder);
+	AUTO(recorder_free)
+	struct recorder *recorder = recorder_new(engine_source(engine), options);
+	struct source *source = &recorder->source;
 	AUTO(interrupt_free)
 	struct interrupt *interrupt = interrupt_watch(source, run->command_pid);
 
-	int rc = options->top ? show_top(options, recorder, interrupt_fd(interrupt), &err)
-			      : print_briefs(run, engine, recorder, &err);
+	rc = options->top ? show_top(options, recorder, interrupt->quit_fd, &err)
+			  : print_briefs(run, engine, recorder, &err);
 	if (rc == 0 && options->top && console_error(STDOUT_FILENO) &&
 	    !has_no_purpose_left(run, stdout))
 		rc = print_briefs(run, engine, recorder, &err);
@@ -228,7 +213,7 @@ static bool profile(struct watch_run *run)
 		continue;
 
 	ok &= report(run, recorder, log, rc == 0 && !options->quiet && !options->top);
-	run->told_to_end = interrupt_was_sent(interrupt);
+	run->told_to_end = interrupt->was_sent;
 	return ok;
 }
 
@@ -250,13 +235,14 @@ static int await_command(const struct watch_run *run)
 
 int command_watch(const struct options *options)
 {
-	struct watch_run run = { .options = options,
-				 .setup.signal_mask = interrupt_block(),
-				 .setup.ignored_signals = launch_prepare(),
-				 .failure_status = EXIT_FAILURE,
-				 .leak_verdict =
-					 options->engine.leaks ? EXIT_FAILURE : EXIT_SUCCESS,
-				 .reports = options->launch ? stderr : stdout };
+	struct watch_run run = {
+		.options = options,
+		.setup.signal_mask = interrupt_block(),
+		.setup.ignored_signals = launch_prepare(),
+		.failure_status = EXIT_FAILURE,
+		.leak_verdict = options->engine.leaks ? EXIT_FAILURE : EXIT_SUCCESS,
+		.reports = options->launch ? stderr : stdout,
+	};
 
 	if (options->launch && options->engine.leaks && !options->top)
 		interrupt_delay_suspending();

@@ -43,10 +43,9 @@ static struct reply_head write_capture(const void *context, FILE *out)
 int answer_request(const struct service_parts *parts, const struct service_request *request,
 		   int client_fd, struct error *err, struct reply **out)
 {
-	struct client_question question = { parts,
-					    { *request->watch ? request->watch : NULL, request->pid,
-					      request->with_ended },
-					    request->json };
+	const char *watch = *request->watch ? request->watch : NULL;
+	struct query query = { watch, request->pid, request->with_ended };
+	struct client_question question = { parts, query, request->json };
 
 	if (request->kind == REQUEST_STATUS) {
 		tracker_refresh(parts->tracker, &(struct query){ 0 }, STATUS_PATIENCE_NS);
@@ -54,8 +53,8 @@ int answer_request(const struct service_parts *parts, const struct service_reque
 		return 0;
 	}
 	if (request->scans_leaks)
-		tracker_scan_leaks(parts->tracker, &question.query);
-	if (!tracker_refresh(parts->tracker, &question.query, SNAPSHOT_PATIENCE_NS))
+		tracker_scan_leaks(parts->tracker, &query);
+	if (!tracker_refresh(parts->tracker, &query, SNAPSHOT_PATIENCE_NS))
 		return error_set(err, -ETIMEDOUT,
 				 "the service is still naming stacks; try again later");
 

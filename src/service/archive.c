@@ -186,8 +186,7 @@ static void do_job(struct archive *archive, const struct archive_job *job)
 	}
 	if (job->process) {
 		uint64_t before = state_dir_bytes_of(fd, files->stem);
-		if (process_files_add(files, job->process, job->wall_time_ns, &err) == 0)
-			err.code = 0;
+		err.code = process_files_add(files, job->process, job->wall_time_ns, &err);
 		added_bytes = (int64_t)(state_dir_bytes_of(fd, files->stem) - before);
 	} else {
 		error_set(&err, -ENOBUFS,
@@ -301,8 +300,7 @@ int archive_start(const struct config *config, struct error *err, struct archive
 	if (rc < 0)
 		return rc;
 
-	struct archive *archive = g_new0(struct archive, 1);
-	archive->directory = g_strdup(config->state_dir);
+	struct archive *archive = NEW(struct archive, .directory = g_strdup(config->state_dir));
 	archive->state.directory = archive->directory;
 	archive->state.directory_fd = fd;
 	archive->files_by_process = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -356,8 +354,7 @@ void archive_post(struct archive *archive, const char *watch, struct process_sna
 	struct archive_job *job = waiting_job(archive, watch, process->pid);
 
 	if (!job) {
-		job = g_new(struct archive_job, 1);
-		*job = (struct archive_job){ .watch = g_strdup(watch), .pid = process->pid };
+		job = NEW(struct archive_job, .watch = g_strdup(watch), .pid = process->pid);
 		g_queue_push_tail(&archive->jobs, job);
 	}
 	process_snapshot_unref(MOVE(job->process));

@@ -57,11 +57,10 @@ int client_ask(const char *path, const struct service_request *request, int canc
 {
 	AUTO(close) int fd = client_connect(path);
 	if (fd < 0)
-		return error_set(
-			err, fd,
-			"no service answers at %s (%s); run `systemctl start heapwatch`, give "
-			"--socket, or watch a process yourself with -p PID",
-			path, g_strerror(-fd));
+		return error_set(err, fd,
+				 "no service answers at %s (%s); run `systemctl start heapwatch`, "
+				 "give --socket, or watch a process yourself with -p PID",
+				 path, g_strerror(-fd));
 
 	/* If this fails, the reply says why. */
 	g_autofree char *line = protocol_format_request(request);
@@ -82,7 +81,7 @@ int client_snapshot(const char *path, const struct service_request *request, int
 {
 	g_autoptr(GString) capture = NULL;
 	int rc = client_ask(path, request, cancel_fd, err, &capture);
-	return capture ? capture_read_bytes("the service's reply", capture->str, capture->len, err,
-					    out)
-		       : rc;
+	if (!capture)
+		return rc;
+	return capture_read_bytes("the service's reply", capture->str, capture->len, err, out);
 }

@@ -64,7 +64,8 @@ struct config_parser {
 	bool had_daemon;
 };
 
-G_GNUC_PRINTF(3, 4) static void fail(struct config_parser *parser, int line, const char *fmt, ...)
+G_GNUC_PRINTF(3, 4)
+static void fail_at(struct config_parser *parser, int line, const char *fmt, ...)
 {
 	va_list args;
 	va_start(args, fmt);
@@ -74,6 +75,8 @@ G_GNUC_PRINTF(3, 4) static void fail(struct config_parser *parser, int line, con
 	if (!parser->rc)
 		parser->rc = error_set(parser->err, -EINVAL, "%s:%d: %s", parser->path, line, text);
 }
+
+#define FAIL(parser, ...) fail_at(parser, (parser)->line, __VA_ARGS__)
 
 static void set_defaults(const struct config_key *keys, void *section)
 {
@@ -94,12 +97,13 @@ static void end_section(struct config_parser *parser)
 	for (int by = 0; by < CRITERIA; by++)
 		globs += watch->globs[by]->len;
 	if (!globs)
-		fail(parser, parser->section_line,
-		     "[watch %s] names no process; add unit, name, exe or cgroup", watch->name);
+		fail_at(parser, parser->section_line,
+			"[watch %s] names no process; add unit, name, exe or cgroup", watch->name);
 	if (watch->mode == MODE_EXACT && watch->sample_bytes)
-		fail(parser, parser->section_line,
-		     "[watch %s] is exact, so sample_bytes does not apply; remove one of the two",
-		     watch->name);
+		fail_at(parser, parser->section_line,
+			"[watch %s] is exact, so sample_bytes does not apply; "
+			"remove one of the two",
+			watch->name);
 
 	if (watch->mode != MODE_EXACT && !watch->sample_bytes)
 		watch->sample_bytes = INJECT_SAMPLE_BYTES;
@@ -112,17 +116,16 @@ static void begin_watch(struct config_parser *parser, const char *name)
 	GPtrArray *watches = parser->config->watches;
 
 	if (!watch_name_is_valid(name))
-		fail(parser, parser->line,
+		FAIL(parser,
 		     "'%s' cannot name a watch; write [watch NAME] with 1 to %d letters, digits, "
 		     "'-', '_' or '.'",
 		     name, WATCH_MAX_NAME_BYTES);
-	for (guint i = 0; i < watches->len; i++) {
-		if (g_ascii_strcasecmp(((struct watch *)watches->pdata[i])->name, name) == 0)
-			fail(parser, parser->line, "there is a [watch %s] already; rename one",
-			     name);
+	FOR_EACH_POINTER(const struct watch, watch, watches) {
+		if (g_ascii_strcasecmp(watch->name, name) == 0)
+			FAIL(parser, "there is a [watch %s] already; rename one", name);
 	}
 	if (watches->len == CONFIG_MAX_WATCHES)
-		fail(parser, parser->line, "over %d watches; give one watch several patterns",
+		FAIL(parser, "over %d watches; give one watch several patterns",
 		     CONFIG_MAX_WATCHES);
 
 	parser->keys = watch_keys;
@@ -144,15 +147,14 @@ static void begin_section(struct config_parser *parser, const char *line)
 	size_t word = strcspn(title, " \t");
 
 	if (!strchr(";#", *rest)) {
-		fail(parser, parser->line, "put a section on a line of its own, as [watch NAME]");
+		FAIL(parser, "put a section on a line of its own, as [watch NAME]");
 	} else if (word == strlen("watch") && g_ascii_strncasecmp(title, "watch", word) == 0) {
 		g_autofree char *name = value_text_read(g_strchug(title + word));
 		begin_watch(parser, name ?: title + word);
 	} else if (g_ascii_strcasecmp(title, "daemon") != 0) {
-		fail(parser, parser->line, "unknown section [%s]; use [daemon] or [watch NAME]",
-		     title);
+		FAIL(parser, "unknown section [%s]; use [daemon] or [watch NAME]", title);
 	} else if (parser->had_daemon) {
-		fail(parser, parser->line, "there is a [daemon] already; join the two");
+		FAIL(parser, "there is a [daemon] already; join the two");
 	} else {
 		parser->had_daemon = true;
 		parser->keys = daemon_keys;
@@ -178,9 +180,9 @@ static void refuse_key(struct config_parser *parser, const char *name)
 	for (const struct config_key *key = parser->keys; key->name; key++)
 		g_string_append_printf(known, "%s%s", known->len ? ", " : "", key->name);
 	if (find_key(in_watch ? daemon_keys : watch_keys, name))
-		fail(parser, parser->line, "the key '%s' belongs under %s; move it there", name,
+		FAIL(parser, "the key '%s' belongs under %s; move it there", name,
 		     in_watch ? "[daemon]" : "a [watch NAME]");
-	fail(parser, parser->line, "unknown key '%s'; this section has %s", name, known->str);
+	FAIL(parser, "unknown key '%s'; this section has %s", name, known->str);
 }
 
 static void set_key(struct config_parser *parser, const struct config_key *key, const char *value)
@@ -190,17 +192,15 @@ static void set_key(struct config_parser *parser, const struct config_key *key, 
 	struct error cause;
 
 	if (parser->keys_given & bit && !key->type->repeats)
-		fail(parser, parser->line, "%s is given twice in this section; keep one",
-		     key->name);
+		FAIL(parser, "%s is given twice in this section; keep one", key->name);
 	else if (!text)
-		fail(parser, parser->line,
+		FAIL(parser,
 		     "%s: a quote is left open, or has text after it; quote the whole value",
 		     key->name);
 	else if (!*text)
-		fail(parser, parser->line, "%s has no value; give one, or remove the line",
-		     key->name);
+		FAIL(parser, "%s has no value; give one, or remove the line", key->name);
 	else if (key->type->read(key, text, &cause, (char *)parser->section + key->offset) < 0)
-		fail(parser, parser->line, "%s: %s", key->name, cause.text);
+		FAIL(parser, "%s: %s", key->name, cause.text);
 	parser->keys_given |= bit;
 }
 
@@ -217,8 +217,8 @@ static void read_setting(struct config_parser *parser, char *line)
 	char *value = line;
 	char *name = strsep(&value, "=:");
 	if (!value) {
-		fail(parser, parser->line,
-		     "'%s' is not a setting; write KEY = VALUE, or ; before a comment", line);
+		FAIL(parser, "'%s' is not a setting; write KEY = VALUE, or ; before a comment",
+		     line);
 		return;
 	}
 
@@ -229,8 +229,7 @@ static void read_setting(struct config_parser *parser, char *line)
 	else if (parser->keys)
 		refuse_key(parser, name);
 	else
-		fail(parser, parser->line,
-		     "'%s' is in no section; put [daemon] or [watch NAME] above it", name);
+		FAIL(parser, "'%s' is in no section; put [daemon] or [watch NAME] above it", name);
 }
 
 static void read_line(struct config_parser *parser, char *line)
@@ -240,8 +239,7 @@ static void read_line(struct config_parser *parser, char *line)
 	if (*line == '[')
 		begin_section(parser, line);
 	if (strlen(line) >= MAX_LINE_BYTES)
-		fail(parser, parser->line, "the line is too long; keep it under %d bytes",
-		     MAX_LINE_BYTES);
+		FAIL(parser, "the line is too long; keep it under %d bytes", MAX_LINE_BYTES);
 	else if (*line != '[')
 		read_setting(parser, line);
 }

@@ -229,18 +229,16 @@ static int read_cgroup(const struct config_key *key, const char *text, struct er
 static void write_texts(const struct config_key *key, const void *field, GString *out)
 {
 	const GPtrArray *texts = *(GPtrArray *const *)field;
-	for (guint i = 0; i < texts->len; i++)
-		write_line(key, texts->pdata[i], out);
+	FOR_EACH_POINTER(const char, text, texts)
+		write_line(key, text, out);
 }
 
 static int read_mode(const struct config_key *key G_GNUC_UNUSED, const char *text,
 		     struct error *err, void *field)
 {
-	static const enum mode modes[] = { MODE_EXACT, MODE_SAMPLED, MODE_INJECT };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(modes); i++) {
-		if (g_ascii_strcasecmp(text, mode_name(modes[i])) == 0) {
-			*(enum mode *)field = modes[i];
+	for (enum mode mode = MODE_EXACT; mode <= MODE_INJECT; mode++) {
+		if (g_ascii_strcasecmp(text, mode_name(mode)) == 0) {
+			*(enum mode *)field = mode;
 			return 0;
 		}
 	}

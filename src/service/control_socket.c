@@ -127,8 +127,7 @@ static gboolean admit(int listener, GIOCondition condition G_GNUC_UNUSED, void *
 	AUTO(close) int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 
 	if (fd < 0) {
-		/* Out of descriptors, the client stays in the queue and would be announced again.
-		 */
+		/* Out of descriptors, the client stays queued, and this would spin. */
 		if (errno == EMFILE || errno == ENFILE)
 			g_usleep(G_USEC_PER_SEC / 10);
 	} else if (!may_enter(control, fd)) {
@@ -189,16 +188,12 @@ int control_socket_start(const struct config *config, const struct service_parts
 	if (fd < 0)
 		return fd;
 
-	struct control_socket *control = g_new(struct control_socket, 1);
-	*control = (struct control_socket){
-		.path = g_strdup(config->socket),
-		.group = g_strdup(config->group),
-		.fd = fd,
-		.accepting = g_unix_fd_add(fd, G_IO_IN, admit, control),
-		.parts = parts,
-		.deadlines = deadlines_new(),
-		.pool = g_thread_pool_new(serve, control, MAX_CLIENTS, FALSE, NULL),
-	};
+	struct control_socket *control =
+		NEW(struct control_socket, .path = g_strdup(config->socket),
+		    .group = g_strdup(config->group), .fd = fd, .parts = parts,
+		    .deadlines = deadlines_new());
+	control->pool = g_thread_pool_new(serve, control, MAX_CLIENTS, FALSE, NULL);
+	control->accepting = g_unix_fd_add(fd, G_IO_IN, admit, control);
 	*out = control;
 	return 0;
 }

@@ -1,8 +1,8 @@
 #include "service/deadlines.h"
 
-#include <glib.h>
-#include <stdbool.h>
 #include <sys/socket.h>
+
+#include "base/collections.h"
 
 struct deadlines {
 	GMutex lock;
@@ -12,9 +12,7 @@ struct deadlines {
 
 struct deadlines *deadlines_new(void)
 {
-	struct deadlines *deadlines = g_new0(struct deadlines, 1);
-	deadlines->due_ns = g_hash_table_new(NULL, NULL);
-	return deadlines;
+	return NEW(struct deadlines, .due_ns = g_hash_table_new(NULL, NULL));
 }
 
 void deadlines_free(struct deadlines *deadlines)

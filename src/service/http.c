@@ -156,16 +156,13 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
 		return send_reply(*own);
 
 	struct http *http = context;
-	struct exchange *exchange = *own = g_new(struct exchange, 1);
-	*exchange = (struct exchange){
-		http,
-		connection,
-		fd_of(connection),
-		.visit = { path,
-			   MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "pid"),
-			   MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND,
-						       "watch") },
+	struct visit visit = {
+		path, MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "pid"),
+		MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "watch")
 	};
+	struct exchange *exchange =
+		NEW(struct exchange, http, connection, fd_of(connection), .visit = visit);
+	*own = exchange;
 	if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
 		exchange->reply = reply_make(http->parts->replies, write_read_only, NULL);
 		return send_reply(exchange);
@@ -217,8 +214,8 @@ int http_start(const struct listen_address *address, const struct service_parts 
 		end_exchange, NULL, MHD_OPTION_END);
 	if (!http->server)
 		return error_set(err, -EAGAIN,
-				 "cannot start the HTTP server; check the limits on "
-				 "threads and open files");
+				 "cannot start the HTTP server; "
+				 "check the limits on threads and open files");
 
 	g_autofree char *text = listen_address_text(&bound);
 	log_notice("serving http://%s/", text);

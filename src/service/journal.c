@@ -63,13 +63,10 @@ static void send_entry(int priority, const char *event, const struct subject *su
 	g_autofree char *headline =
 		g_strdup_printf("[%s] %s (%u) %s", subject->watch, comm, subject->pid, printable);
 
-	if (!sender) {
+	if (!sender || g_thread_pool_unprocessed(sender) >= MAX_WAITING_ENTRIES) {
 		log_notice("%s", headline);
-		console_print(STDERR_FILENO, details, strlen(details));
-		return;
-	}
-	if (g_thread_pool_unprocessed(sender) >= MAX_WAITING_ENTRIES) {
-		log_notice("%s", headline);
+		if (!sender)
+			console_print(STDERR_FILENO, details, strlen(details));
 		return;
 	}
 	g_autofree char *message = g_strchomp(g_strjoin("\n", headline, details, NULL));
@@ -115,28 +112,20 @@ static char *how_it_ended(struct process_end end)
 	}
 }
 
-static char *short_report(struct process_snapshot *process)
+void journal_ending(const char *watch, const struct snapshot *last, const char *report)
 {
-	AUTO(snapshot_unref) struct snapshot *snapshot = snapshot_new();
-	g_ptr_array_add(snapshot->processes, process_snapshot_ref(process));
-	return text_report_string(snapshot, &(struct report_options){ .limit = TOP_STACKS })
-		       ?: g_strdup("");
-}
-
-void journal_ending(const char *watch, struct process_snapshot *process, const char *report)
-{
+	const struct process_snapshot *process = snapshot_process(last, 0);
 	enum end_reason reason = process->end.reason;
+	int priority = reason == END_OOM ? LOG_ERR : reason == END_BUDGET ? LOG_WARNING : LOG_INFO;
+	struct subject subject = { watch, process->pid, process->comm };
 	g_autofree char *how = how_it_ended(process->end);
 	g_autofree char *text = g_strconcat(
 		how, report ? "; report: " : "; its report is not saved yet", report, NULL);
-	g_autofree char *details = short_report(process);
+	g_autofree char *details =
+		text_report_string(last, &(struct report_options){ .limit = TOP_STACKS });
 	g_autofree char *field = g_strconcat("HEAPWATCH_REASON=", end_reason_name(reason), NULL);
 
-	send_entry(reason == END_OOM	  ? LOG_ERR
-		   : reason == END_BUDGET ? LOG_WARNING
-					  : LOG_INFO,
-		   "ended", &(struct subject){ watch, process->pid, process->comm }, text, details,
-		   field);
+	send_entry(priority, "ended", &subject, text, details ?: "", field);
 }
 
 static char *name_stack(const struct process_snapshot *process, uint32_t node)

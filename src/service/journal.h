@@ -17,8 +17,8 @@ void journal_close(void);
 void journal_say(int priority, const char *event, const struct subject *subject, const char *fmt,
 		 ...) G_GNUC_PRINTF(4, 5);
 
-/* Why the profile ended, and its top stacks. `report` is a path, or NULL if none was written. */
-void journal_ending(const char *watch, struct process_snapshot *process, const char *report);
+/* Why its one process ended, and the top stacks. `report` is a path, or NULL if not written. */
+void journal_ending(const char *watch, const struct snapshot *last, const char *report);
 
 /* Warns of growing stacks that are not yet in the set `warned`, and adds them to it. */
 void journal_growth(const char *watch, const struct process_snapshot *process, GHashTable *warned);

@@ -6,15 +6,15 @@
 #include "base/text.h"
 #include "snapshot/figures.h"
 
-/* What was not measured has no sample. */
+struct metric_sample {
+	const char *name;
+	double value; /* NAN is not written */
+	const char *help;
+};
+
 static double measured(int64_t figure)
 {
 	return figure == NOT_MEASURED ? NAN : (double)figure;
-}
-
-static double dropped_events(const struct process_snapshot *process)
-{
-	return (double)process_dropped_events(process);
 }
 
 static double growth(const struct process_snapshot *process)
@@ -26,51 +26,57 @@ static double growth(const struct process_snapshot *process)
 	return (double)bytes_per_hour / 3600;
 }
 
-static double mapped(const struct process_snapshot *process)
+static const struct metric_sample *sample_at(const GArray *samples, guint index)
 {
-	return measured(process_mapped_bytes(process));
+	return &g_array_index(samples, struct metric_sample, index);
 }
 
-static double time_left(const struct process_snapshot *process)
+static void add_sample(GArray *samples, const char *name, double value, const char *help)
 {
-	return measured(process_time_left_ns(process)) / NS_PER_S;
+	g_array_append_val(samples, ((struct metric_sample){ name, value, help }));
 }
 
-static double slowdown(const struct process_snapshot *process)
+static void add_figure(GArray *samples, const struct figure *figure, const void *record)
 {
-	return process->estimated_slowdown;
+	if (figure->prometheus[0])
+		add_sample(samples, figure->prometheus[0], measured(figure_get(figure, record)),
+			   figure->prometheus[1]);
 }
 
-static double cores(const struct process_snapshot *process)
+static void add_figures(GArray *samples, const struct figure *list, const void *record)
 {
-	return process->probe_cores;
+	FOR_EACH_FIGURE(figure, list)
+		add_figure(samples, figure, record);
 }
 
-static double sample_bytes(const struct process_snapshot *process)
+/* Every process has the same metrics, in the same order. */
+static GArray *samples_of(const struct process_snapshot *process)
 {
-	return (double)process->coverage.sample_bytes;
+	GArray *samples = ARRAY_OF(struct metric_sample);
+
+	for (unsigned i = 0; usage_figure_shown(i); i++)
+		add_figure(samples, usage_figure_shown(i), &process->totals);
+	add_figures(samples, total_figures, process);
+	add_sample(samples, "mapped_bytes", measured(process_mapped_bytes(process)),
+		   "Anonymous mappings that the program made itself.");
+	add_figures(samples, memory_figures, process);
+	add_figures(samples, cgroup_figures, process);
+	add_sample(samples, "growing_bytes_per_second", growth(process),
+		   "The rise of the stacks that are growing.");
+	add_sample(samples, "time_to_limit_seconds",
+		   measured(process_time_left_ns(process)) / NS_PER_S,
+		   "Until the cgroup's limit, if growth goes on.");
+	add_sample(samples, "slowdown_ratio", process->estimated_slowdown,
+		   "The estimated cost of the probes: 0.08 is 8% slower.");
+	add_sample(samples, "probe_cores", process->probe_cores,
+		   "The time in the probes since the attach, in cores.");
+	add_sample(samples, "sample_bytes", (double)process->coverage.sample_bytes,
+		   "The mean sampling interval. Unless it is 0, heap figures are estimates.");
+	add_sample(samples, "dropped_events_total", (double)process_dropped_events(process),
+		   "Events that were lost.");
+	add_figures(samples, quality_figures, process);
+	return samples;
 }
-
-/* What follows from the figures. Those that are stored have their names in the table of figures. */
-struct derived_family {
-	const char *name;
-	double (*derive)(const struct process_snapshot *process);
-	const char *help;
-};
-
-static const struct derived_family mapped_family = {
-	"mapped_bytes", mapped, "Anonymous mappings that the program made itself."
-};
-
-static const struct derived_family derived_families[] = {
-	{ "growing_bytes_per_second", growth, "The rise of the stacks that are growing." },
-	{ "time_to_limit_seconds", time_left, "Until the cgroup's limit, if growth goes on." },
-	{ "slowdown_ratio", slowdown, "The estimated cost of the probes: 0.08 is 8% slower." },
-	{ "probe_cores", cores, "The time in the probes since the attach, in cores." },
-	{ "sample_bytes", sample_bytes,
-	  "The mean sampling interval. Unless it is 0, heap figures are estimates." },
-	{ "dropped_events_total", dropped_events, "Events that were lost." },
-};
 
 static void declare(FILE *out, const char *name, const char *help)
 {
@@ -88,69 +94,47 @@ static char *label_value(const char *untrusted)
 	return g_string_free(value, FALSE);
 }
 
-static void write_sample(FILE *out, const char *name, const struct cache_entry *entry, double value)
+static void write_sample(FILE *out, const struct cache_entry *entry,
+			 const struct metric_sample *sample)
 {
 	g_autofree char *comm = label_value(entry->process->comm);
 
-	if (!isnan(value))
-		fprintf(out, "heapwatch_%s{watch=\"%s\",comm=\"%s\",pid=\"%u\"} %.16g\n", name,
-			entry->watch, comm, entry->process->pid, value);
+	if (!isnan(sample->value))
+		fprintf(out, "heapwatch_%s{watch=\"%s\",comm=\"%s\",pid=\"%u\"} %.16g\n",
+			sample->name, entry->watch, comm, entry->process->pid, sample->value);
 }
 
-static void write_derived(FILE *out, const struct derived_family *family, const GArray *running)
-{
-	declare(out, family->name, family->help);
-	FOR_EACH(const struct cache_entry, entry, running)
-		write_sample(out, family->name, entry, family->derive(entry->process));
-}
-
-/* The figure's record is at `offset` in a process. */
-static void write_figure(FILE *out, const struct figure *figure, size_t offset,
-			 const GArray *running)
-{
-	if (!figure->prometheus[0])
-		return;
-	declare(out, figure->prometheus[0], figure->prometheus[1]);
-	FOR_EACH(const struct cache_entry, entry, running) {
-		int64_t value = figure_get(figure, (const char *)entry->process + offset);
-		write_sample(out, figure->prometheus[0], entry, measured(value));
-	}
-}
-
-static void write_figures(FILE *out, const struct figure *list, const GArray *running)
-{
-	FOR_EACH_FIGURE(figure, list)
-		write_figure(out, figure, 0, running);
-}
-
+/* The format wants each metric's samples together, and declared even if there are none. */
 static void write_processes(FILE *out, const GArray *running)
 {
-	for (unsigned i = 0; usage_figure_shown(i); i++)
-		write_figure(out, usage_figure_shown(i), offsetof(struct process_snapshot, totals),
-			     running);
-	write_figures(out, total_figures, running);
-	write_derived(out, &mapped_family, running);
-	write_figures(out, memory_figures, running);
-	write_figures(out, cgroup_figures, running);
-	for (size_t i = 0; i < G_N_ELEMENTS(derived_families); i++)
-		write_derived(out, &derived_families[i], running);
-	write_figures(out, quality_figures, running);
+	AUTO(process_snapshot_unref) struct process_snapshot *blank = process_snapshot_new();
+	g_autoptr(GArray) metrics = samples_of(blank);
+	g_autoptr(GPtrArray) samples =
+		g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+
+	FOR_EACH(const struct cache_entry, entry, running)
+		g_ptr_array_add(samples, samples_of(entry->process));
+	for (guint m = 0; m < metrics->len; m++) {
+		declare(out, sample_at(metrics, m)->name, sample_at(metrics, m)->help);
+		for (guint p = 0; p < running->len; p++)
+			write_sample(out, &g_array_index(running, struct cache_entry, p),
+				     sample_at(samples->pdata[p], m));
+	}
 }
 
 static void write_watches(FILE *out, const struct overview *overview, struct snapshot_cache *cache)
 {
-	guint watches = overview->listing->watches->len;
-
 	declare(out, "processes", "Processes that a watch matches, by their state.");
-	for (guint i = 0; i < watches; i++) {
+	FOR_EACH_POINTER(const char, watch, overview->watches) {
+		unsigned counts[LISTED_STATES] = { 0 };
+		FOR_EACH(const struct tracked_row, row, overview->rows)
+			counts[row->state] += row->watch == watch;
 		for (enum tracked_state state = 0; state < LISTED_STATES; state++)
-			fprintf(out, "heapwatch_processes{watch=\"%s\",state=\"%s\"} %u\n",
-				overview_watch(overview, i)->name, tracked_state_name(state),
-				overview_count(overview, i, state));
+			fprintf(out, "heapwatch_processes{watch=\"%s\",state=\"%s\"} %u\n", watch,
+				tracked_state_name(state), counts[state]);
 	}
 	declare(out, "ended_total", "Profiles that have ended, by the reason.");
-	for (guint i = 0; i < watches; i++) {
-		const char *watch = overview_watch(overview, i)->name;
+	FOR_EACH_POINTER(const char, watch, overview->watches) {
 		for (enum end_reason reason = END_EXITED; reason < END_REASONS; reason++)
 			fprintf(out, "heapwatch_ended_total{watch=\"%s\",reason=\"%s\"} %ju\n",
 				watch, end_reason_name(reason),

@@ -2,36 +2,24 @@
 
 struct overview *overview_take(const struct service_parts *parts)
 {
-	return NEW(struct overview, tracker_list(parts->tracker),
-		   snapshot_cache_find(parts->cache, &(struct query){ 0 }),
-		   archive_state(parts->archive));
+	struct overview *overview = g_new(struct overview, 1);
+
+	tracker_list(parts->tracker, &overview->watches, &overview->rows);
+	overview->running = snapshot_cache_find(parts->cache, &(struct query){ 0 });
+	overview->archive = archive_state(parts->archive);
+	FOR_EACH(struct tracked_row, row, overview->rows) {
+		FOR_EACH(const struct cache_entry, entry, overview->running) {
+			if (row->state == TRACKED_PROFILED && entry->process->pid == row->pid)
+				row->profile = row->profile ?: entry->process;
+		}
+	}
+	return overview;
 }
 
 void overview_free(struct overview *overview)
 {
-	tracker_listing_free(overview->listing);
+	g_ptr_array_unref(overview->watches);
+	g_array_unref(overview->rows);
 	g_array_unref(overview->running);
 	g_free(overview);
-}
-
-guint overview_count(const struct overview *overview, guint watch, enum tracked_state state)
-{
-	guint count = 0;
-	for (guint i = 0; i < overview->listing->rows->len; i++) {
-		const struct tracked_row *row = overview_row(overview, i);
-		count += row->watch == watch && row->state == state;
-	}
-	return count;
-}
-
-const struct process_snapshot *overview_profile(const struct overview *overview,
-						const struct tracked_row *row)
-{
-	for (guint i = 0; row->state == TRACKED_PROFILED && i < overview->running->len; i++) {
-		const struct cache_entry *entry =
-			&g_array_index(overview->running, struct cache_entry, i);
-		if (entry->process->pid == row->pid)
-			return entry->process;
-	}
-	return NULL;
 }

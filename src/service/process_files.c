@@ -15,7 +15,7 @@ struct process_files *process_files_new(const char *directory, const char *watch
 
 void process_files_close_capture(struct process_files *files)
 {
-	capture_writer_close(MOVE(files->writer));
+	g_clear_pointer(&files->writer, capture_writer_close);
 }
 
 void process_files_free(struct process_files *files)
@@ -73,16 +73,6 @@ static int save_missing(struct process_files *files, struct error *err)
 	return 0;
 }
 
-static int conclude(struct process_files *files, struct snapshot *snapshot, struct error *err)
-{
-	files->unsaved = snapshot_ref(snapshot);
-	int rc = save_missing(files, err);
-
-	g_autofree char *report = files->has_text ? path_of(files, ".txt") : NULL;
-	journal_ending(files->watch, snapshot->processes->pdata[0], report);
-	return rc;
-}
-
 int process_files_save_again(struct process_files *files, struct error *err)
 {
 	AUTO(snapshot_unref) struct snapshot *last = snapshot_ref(files->unsaved);
@@ -103,8 +93,13 @@ int process_files_add(struct process_files *files, struct process_snapshot *proc
 	snapshot->wall_time_ns = wall_time_ns;
 	g_ptr_array_add(snapshot->processes, process_snapshot_ref(process));
 
-	if (process->end.reason != END_RUNNING)
-		return conclude(files, snapshot, err);
-	journal_growth(files->watch, process, files->warned);
-	return append(files, snapshot, err);
+	if (process->end.reason == END_RUNNING) {
+		journal_growth(files->watch, process, files->warned);
+		return append(files, snapshot, err);
+	}
+	files->unsaved = snapshot_ref(snapshot);
+	int rc = save_missing(files, err);
+	g_autofree char *report = files->has_text ? path_of(files, ".txt") : NULL;
+	journal_ending(files->watch, snapshot, report);
+	return rc;
 }

@@ -22,21 +22,6 @@
 /* After an exec, the loader has this long to map an allocator. */
 #define LOADING_NS NS_PER_S
 
-struct profiler_command {
-	enum {
-		COMMAND_LIMITS,
-		COMMAND_ATTACH,
-		COMMAND_DETACH,
-		COMMAND_SCAN_LEAKS,
-		COMMAND_REFRESH,
-		COMMAND_STOP,
-	} kind;
-	uint64_t interval_ns;
-	uint64_t memory_bytes;
-	struct identity identity;
-	GAsyncQueue *served; /* a reference, as the wait may be over by then */
-};
-
 struct attached_process {
 	struct identity identity;
 	uint64_t detach_at_ns;
@@ -56,8 +41,7 @@ struct profiler {
 	uint64_t memory_bytes;
 	struct engine_options options;
 	struct engine *engine;
-	GArray *attached; /* struct attached_process, oldest first, until its last snapshot is
-			     posted */
+	GArray *attached; /* struct attached_process, oldest first, until the last snapshot */
 	uint64_t snapshot_at_ns;
 	uint64_t collect_at_ns;
 	uint64_t unload_at_ns; /* if nothing is attached by then */
@@ -73,8 +57,8 @@ static void report(const struct profiler *profiler, struct identity identity, en
 static int load_engine(struct profiler *profiler, struct error *err)
 {
 	const struct watch *watch = profiler->watch;
-	uint64_t affordable = 1ULL
-			      << (g_bit_storage(profiler->memory_bytes / MEMORY_PER_RING_BYTE) - 1);
+	uint64_t share = profiler->memory_bytes / MEMORY_PER_RING_BYTE;
+	uint64_t affordable = 1ULL << (g_bit_storage(share) - 1);
 	uint64_t wanted = watch->mode == MODE_EXACT ? EXACT_RING_BYTES : SAMPLED_RING_BYTES;
 
 	g_free((char *)profiler->options.allocator_file);
@@ -134,9 +118,8 @@ static void attach(struct profiler *profiler, struct identity identity)
 		report(profiler, identity, OUTCOME_REFUSED, err.text);
 	} else {
 		uint64_t for_ns = profiler->watch->profile_for_ns;
-		struct attached_process attached = { identity,
-						     for_ns ? clock_now_ns() + for_ns : NEVER,
-						     false };
+		uint64_t detach_at_ns = for_ns ? clock_now_ns() + for_ns : NEVER;
+		struct attached_process attached = { identity, detach_at_ns, false };
 		g_array_append_val(profiler->attached, attached);
 		report(profiler, identity, OUTCOME_ATTACHED, NULL);
 	}
@@ -220,7 +203,7 @@ static void finish(struct profiler *profiler)
 	struct source *source = engine_source(profiler->engine);
 
 	source->command(source, SOURCE_STOP);
-	while (poll(&(struct pollfd){ source->ended_fd, POLLIN, 0 }, 1, -1) <= 0)
+	while (!source_has_ended(source, -1))
 		continue;
 	post_snapshot(profiler, SCOPE_DEPARTED);
 	unload_engine(profiler);
@@ -230,32 +213,32 @@ static void finish(struct profiler *profiler)
 static bool run_command(struct profiler *profiler, const struct profiler_command *command)
 {
 	switch (command->kind) {
-	case COMMAND_LIMITS:
+	case PROFILER_SET_LIMITS:
 		profiler->interval_ns = command->interval_ns;
 		profiler->memory_bytes = command->memory_bytes;
 		if (profiler->engine)
 			profiler->snapshot_at_ns = MIN(profiler->snapshot_at_ns,
 						       clock_now_ns() + command->interval_ns);
 		break;
-	case COMMAND_ATTACH:
+	case PROFILER_ATTACH:
 		if (!g_atomic_int_get(&profiler->stopping))
 			attach(profiler, command->identity);
 		break;
-	case COMMAND_DETACH:
+	case PROFILER_DETACH:
 		if (profiler->engine && is_there(command->identity))
 			engine_detach(profiler->engine, command->identity.pid);
 		break;
-	case COMMAND_SCAN_LEAKS:
+	case PROFILER_SCAN_LEAKS:
 		if (profiler->engine)
 			engine_scan_leaks(profiler->engine, command->identity.pid);
 		break;
-	case COMMAND_REFRESH:
+	case PROFILER_REFRESH:
 		if (profiler->engine)
 			post_snapshot(profiler, SCOPE_CACHE);
 		g_async_queue_push(command->served, profiler);
 		g_async_queue_unref(command->served);
 		break;
-	case COMMAND_STOP:
+	case PROFILER_STOP:
 		if (profiler->engine)
 			finish(profiler);
 		return false;
@@ -336,45 +319,16 @@ struct profiler *profiler_start(struct watch *watch, const struct profiler_outpu
 	return profiler;
 }
 
-static void send_command(struct profiler *profiler, struct profiler_command command)
+void profiler_send(struct profiler *profiler, struct profiler_command command)
 {
 	g_async_queue_push(profiler->commands, g_memdup2(&command, sizeof(command)));
 	eventfd_write(profiler->wake_fd, 1);
 }
 
-void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64_t memory_bytes)
-{
-	send_command(profiler,
-		     (struct profiler_command){ COMMAND_LIMITS, .interval_ns = interval_ns,
-						.memory_bytes = memory_bytes });
-}
-
-void profiler_attach(struct profiler *profiler, struct identity identity)
-{
-	send_command(profiler, (struct profiler_command){ COMMAND_ATTACH, .identity = identity });
-}
-
-void profiler_detach(struct profiler *profiler, struct identity identity)
-{
-	send_command(profiler, (struct profiler_command){ COMMAND_DETACH, .identity = identity });
-}
-
-void profiler_scan_leaks(struct profiler *profiler, uint32_t pid)
-{
-	send_command(profiler,
-		     (struct profiler_command){ COMMAND_SCAN_LEAKS, .identity.pid = pid });
-}
-
-void profiler_refresh(struct profiler *profiler, GAsyncQueue *served)
-{
-	send_command(profiler, (struct profiler_command){ COMMAND_REFRESH,
-							  .served = g_async_queue_ref(served) });
-}
-
 void profiler_stop(struct profiler *profiler)
 {
 	g_atomic_int_set(&profiler->stopping, true);
-	send_command(profiler, (struct profiler_command){ .kind = COMMAND_STOP });
+	PROFILER_SEND(profiler, PROFILER_STOP);
 }
 
 void profiler_free(struct profiler *profiler)

@@ -29,15 +29,25 @@ struct profiler;
 
 struct profiler *profiler_start(struct watch *watch, const struct profiler_outputs *outputs);
 
-/* The calls up to profiler_stop are served in order, and do not wait. */
+struct profiler_command {
+	enum {
+		PROFILER_SET_LIMITS, /* comes first; the memory applies from the next engine on */
+		PROFILER_ATTACH,
+		PROFILER_DETACH,     /* if it is attached */
+		PROFILER_SCAN_LEAKS, /* of identity.pid, or of all if that is 0 */
+		PROFILER_REFRESH,    /* posts snapshots to the cache, then pushes to `served` */
+		PROFILER_STOP,	     /* only for profiler_stop */
+	} kind;
+	uint64_t interval_ns;
+	uint64_t memory_bytes;
+	struct identity identity;
+	GAsyncQueue *served; /* takes a reference, as the wait may be over by then */
+};
 
-/* Comes first. The memory applies from the next time that it loads an engine. */
-void profiler_set_limits(struct profiler *profiler, uint64_t interval_ns, uint64_t memory_bytes);
-void profiler_attach(struct profiler *profiler, struct identity identity);
-void profiler_detach(struct profiler *profiler, struct identity identity); /* if it is attached */
-void profiler_scan_leaks(struct profiler *profiler, uint32_t pid);	   /* 0 for all */
-/* Posts fresh snapshots to the cache, and then pushes an item to `served`. */
-void profiler_refresh(struct profiler *profiler, GAsyncQueue *served);
+/* Commands are served in order. Neither this nor profiler_stop waits. */
+void profiler_send(struct profiler *profiler, struct profiler_command command);
+#define PROFILER_SEND(profiler, ...)                                                               \
+	profiler_send(profiler, (struct profiler_command){ .kind = __VA_ARGS__ })
 
 void profiler_stop(struct profiler *profiler); /* detaches, and posts the last snapshots */
 void profiler_free(struct profiler *profiler); /* waits until it has stopped */

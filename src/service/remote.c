@@ -4,11 +4,14 @@
 #include <sys/eventfd.h>
 
 #include "service/client.h"
+#include "snapshot/filter.h"
 
 struct remote_service {
 	struct source source;
 	char *path;
 	struct service_request request;
+	GRegex *focus;
+	GRegex *ignore;
 	struct snapshot *last;
 	int wants_scan; /* atomic */
 };
@@ -62,7 +65,7 @@ static int take_snapshot(struct source *source, struct error *err, struct snapsh
 		AUTO(snapshot_unref) struct snapshot *last = remote->last;
 		remote->last = in_the_same_order(last, fresh);
 	}
-	*out = snapshot_ref(remote->last);
+	*out = snapshot_filter(remote->last, remote->focus, remote->ignore);
 	return 0;
 }
 
@@ -74,32 +77,27 @@ static void take_command(struct source *source, enum source_command command)
 		g_atomic_int_set(&((struct remote_service *)source)->wants_scan, true);
 }
 
-int remote_open(const char *path, const struct service_request *request, struct error *err,
-		struct remote_service **out)
+int remote_open(const char *path, const struct service_request *request, GRegex *focus,
+		GRegex *ignore, struct error *err, struct source **out)
 {
-	AUTO(remote_close)
-	struct remote_service *remote = NEW(struct remote_service,
-					    .source = { .snapshot = take_snapshot,
-							.command = take_command,
-							.ended_fd = eventfd(0, EFD_CLOEXEC) },
-					    .path = g_strdup(path), .request = *request);
+	struct source source = { take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) };
+	struct remote_service *remote = NEW(struct remote_service, source, g_strdup(path), *request,
+					    .focus = focus, .ignore = ignore);
 	remote->request.with_ended = true;
 
 	int rc = client_snapshot(path, &remote->request, -1, err, &remote->last);
-	if (rc == 0)
-		*out = MOVE(remote);
+	if (rc < 0)
+		remote_close(&remote->source);
+	else
+		*out = &remote->source;
 	return rc;
 }
 
-void remote_close(struct remote_service *remote)
+void remote_close(struct source *source)
 {
+	struct remote_service *remote = (struct remote_service *)source;
 	snapshot_unref(remote->last);
 	close(remote->source.ended_fd);
 	g_free(remote->path);
 	g_free(remote);
-}
-
-struct source *remote_source(struct remote_service *remote)
-{
-	return &remote->source;
 }

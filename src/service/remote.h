@@ -4,12 +4,9 @@
 #include "service/protocol.h"
 #include "snapshot/source.h"
 
-struct remote_service;
-
-/* Fails at once if the service does not answer. */
-int remote_open(const char *path, const struct service_request *request, struct error *err,
-		struct remote_service **out);
-void remote_close(struct remote_service *remote);
-DEFINE_AUTO(struct remote_service, remote_close)
-
-struct source *remote_source(struct remote_service *remote);
+/* Fails at once if the service does not answer. It borrows the patterns, which are those of
+ * snapshot_filter. */
+int remote_open(const char *path, const struct service_request *request, GRegex *focus,
+		GRegex *ignore, struct error *err, struct source **out);
+void remote_close(struct source *source);
+DEFINE_AUTO(struct source, remote_close)

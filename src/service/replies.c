@@ -40,11 +40,6 @@ struct replies *replies_new(void)
 	return g_new0(struct replies, 1);
 }
 
-void replies_free(struct replies *replies)
-{
-	g_free(replies);
-}
-
 void replies_set_memory_cap(struct replies *replies, uint64_t max_memory_bytes)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&replies->lock);

@@ -11,8 +11,7 @@
 
 struct replies;
 
-struct replies *replies_new(void);
-void replies_free(struct replies *replies); /* after every reply */
+struct replies *replies_new(void); /* release it with g_free, after every reply */
 void replies_set_memory_cap(struct replies *replies, uint64_t max_memory_bytes);
 
 struct reply_head {

@@ -43,16 +43,15 @@ static struct reply_head profile(const struct service_parts *parts,
 		return refuse(out, MHD_HTTP_BAD_REQUEST, "pid is not a process id; give a number");
 
 	struct error err;
+	struct query query = { visit->watch, pid, false };
 	AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
-	if (service_parts_snapshot(parts, &(struct query){ visit->watch, pid, false }, &err,
-				   &snapshot) < 0)
+	if (service_parts_snapshot(parts, &query, &err, &snapshot) < 0)
 		return refuse(out, MHD_HTTP_NOT_FOUND, err.text);
 
 	const struct report_format *format;
+	struct report_options options = { .sort = route->sort, .is_scrape = true };
 	if (report_format_by_name(route->format, &err, &format) < 0 ||
-	    format->write(out, snapshot,
-			  &(struct report_options){ .sort = route->sort, .is_scrape = true },
-			  &err) < 0)
+	    format->write(out, snapshot, &options, &err) < 0)
 		return refuse(out, MHD_HTTP_INTERNAL_SERVER_ERROR, err.text);
 	return (struct reply_head){ MHD_HTTP_OK, route->content_type, 0 };
 }

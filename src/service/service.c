@@ -23,8 +23,7 @@ struct service {
 	bool stopping;
 
 	/* A reload waits for profilers and clients, for longer than the watchdog would. So it has a
-	 * thread, which owns the configuration, the HTTP server and the tracker's scans meanwhile.
-	 */
+	 * thread, which meanwhile owns the configuration, the HTTP server and the scans. */
 	GThread *reloader;
 	bool reload_again;
 };
@@ -36,13 +35,6 @@ static void announce(const struct service *service, const char *what)
 						count == 1 ? "" : "es", service->config_path);
 	log_notice("%s", text);
 	sd_notifyf(0, "READY=1\nSTATUS=%s", text);
-}
-
-static void announce_bad_file(const struct error *err)
-{
-	g_autofree char *text = text_printable(err->text);
-	log_notice("%s. The running configuration stays in force.", err->text);
-	sd_notifyf(0, "STATUS=not reloaded: %s", text);
 }
 
 /* The old server goes first, as the new address may have the same port. */
@@ -118,10 +110,13 @@ static void *run_reload(void *context)
 	struct service *service = context;
 	struct error err;
 
-	if (reload(service, &err) < 0)
-		announce_bad_file(&err);
-	else
+	if (reload(service, &err) == 0) {
 		announce(service, "reloaded");
+	} else {
+		g_autofree char *text = text_printable(err.text);
+		log_notice("%s. The running configuration stays in force.", err.text);
+		sd_notifyf(0, "STATUS=not reloaded: %s", text);
+	}
 	g_idle_add_full(G_PRIORITY_DEFAULT, end_reload, service, NULL);
 	return NULL;
 }
@@ -186,7 +181,7 @@ static void stop(struct service *service)
 {
 	g_clear_pointer(&service->http, http_stop);
 	g_clear_pointer(&service->control, control_socket_stop);
-	g_clear_pointer(&service->parts.replies, replies_free);
+	g_free(service->parts.replies);
 	g_clear_pointer(&service->parts.tracker, tracker_free);
 	g_clear_pointer(&service->parts.archive, archive_stop);
 	g_clear_pointer(&service->parts.cache, snapshot_cache_free);

@@ -24,11 +24,6 @@ static GArray *entries_new(void)
 	return entries;
 }
 
-static struct cache_entry *entry_at(const GArray *entries, guint index)
-{
-	return &g_array_index(entries, struct cache_entry, index);
-}
-
 static struct cache_entry copy_of(const char *watch, struct process_snapshot *process,
 				  int64_t time_ns)
 {
@@ -37,10 +32,8 @@ static struct cache_entry copy_of(const char *watch, struct process_snapshot *pr
 
 struct snapshot_cache *snapshot_cache_new(void)
 {
-	struct snapshot_cache *cache = g_new0(struct snapshot_cache, 1);
-	cache->entries = entries_new();
-	cache->endings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	return cache;
+	return NEW(struct snapshot_cache, .entries = entries_new(),
+		   .endings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free));
 }
 
 void snapshot_cache_free(struct snapshot_cache *cache)
@@ -62,8 +55,7 @@ static void replace(struct snapshot_cache *cache, struct cache_entry fresh)
 {
 	struct query same = { fresh.watch, fresh.process->pid, false };
 
-	for (guint i = 0; i < cache->entries->len; i++) {
-		struct cache_entry *entry = entry_at(cache->entries, i);
+	FOR_EACH(struct cache_entry, entry, cache->entries) {
 		if (answers(entry, &same)) {
 			clear_entry(entry);
 			*entry = fresh;
@@ -88,7 +80,7 @@ static void note_ending(struct snapshot_cache *cache, const char *watch,
 		return;
 	const struct process_snapshot *oldest = g_queue_pop_head(&cache->ended);
 	guint index = 0;
-	while (entry_at(cache->entries, index)->process != oldest)
+	while (g_array_index(cache->entries, struct cache_entry, index).process != oldest)
 		index++;
 	g_array_remove_index(cache->entries, index);
 }
@@ -110,8 +102,7 @@ GArray *snapshot_cache_find(struct snapshot_cache *cache, const struct query *qu
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&cache->lock);
 	GArray *found = entries_new();
 
-	for (guint i = 0; i < cache->entries->len; i++) {
-		const struct cache_entry *entry = entry_at(cache->entries, i);
+	FOR_EACH(const struct cache_entry, entry, cache->entries) {
 		if (!answers(entry, query))
 			continue;
 		struct cache_entry copy =
@@ -127,8 +118,7 @@ struct snapshot *snapshot_cache_collect(struct snapshot_cache *cache, const stru
 	struct snapshot *snapshot = snapshot_new();
 
 	snapshot->wall_time_ns = g_get_real_time() * 1000;
-	for (guint i = 0; i < found->len; i++) {
-		const struct cache_entry *entry = entry_at(found, i);
+	FOR_EACH(const struct cache_entry, entry, found) {
 		g_ptr_array_add(snapshot->processes, process_snapshot_ref(entry->process));
 		if (entry->process->end.reason == END_RUNNING)
 			snapshot->wall_time_ns = MIN(snapshot->wall_time_ns, entry->wall_time_ns);

@@ -28,10 +28,8 @@ static void remove_temporary_files(const char *path, int fd)
 
 int state_dir_open(const char *path, struct error *err, int *fd)
 {
-	AUTO(close)
-	int opened = g_mkdir_with_parents(path, 0700) < 0
-			     ? -1
-			     : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	bool exists = g_mkdir_with_parents(path, 0700) == 0;
+	AUTO(close) int opened = exists ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	if (opened < 0 || faccessat(opened, ".", W_OK, AT_EACCESS) < 0)
 		return error_set(err, -errno, "cannot write in %s: %s; choose another state_dir",
 				 path, g_strerror(errno));
@@ -153,11 +151,10 @@ void state_dir_remove(int fd, const char *stem)
 	}
 }
 
-static int older_first(const void *a, const void *b)
+static int older_first(const void *left, const void *right)
 {
-	int64_t first = ((const struct stem_files *)a)->written_ns;
-	int64_t second = ((const struct stem_files *)b)->written_ns;
-	return COMPARE(first, second);
+	const struct stem_files *a = left, *b = right;
+	return COMPARE(a->written_ns, b->written_ns);
 }
 
 /* Cuts the names down to their stems, which the groups borrow. */
@@ -185,8 +182,8 @@ uint64_t state_dir_prune(int fd, int64_t oldest_s, uint64_t max_bytes, GHashTabl
 	g_autoptr(GArray) groups = group_by_stem(fd, names);
 	uint64_t bytes = 0;
 
-	for (guint i = 0; i < groups->len; i++)
-		bytes += g_array_index(groups, struct stem_files, i).bytes;
+	FOR_EACH(const struct stem_files, files, groups)
+		bytes += files->bytes;
 	FOR_EACH(const struct stem_files, files, groups) {
 		if (g_hash_table_contains(in_use, files->stem) ||
 		    (bytes <= max_bytes && files->written_ns / (int64_t)NS_PER_S >= oldest_s))

@@ -24,36 +24,35 @@ enum column {
 	COLUMNS
 };
 
-static const char *const titles[COLUMNS] = { "WATCH", "PID",	 "NAME", "STATE",   "ANON",
-					     "LIVE",  "GROWING", "CORE", "SLOWDOWN" };
+static const char *const titles[COLUMNS + 1] = { "WATCH", "PID",     "NAME", "STATE",	"ANON",
+						 "LIVE",  "GROWING", "CORE", "SLOWDOWN" };
 
-static int64_t anon_bytes_of(const struct tracked_row *row, const struct process_snapshot *profile)
+static int64_t anon_bytes_of(const struct tracked_row *row)
 {
-	return profile ? profile->memory.anon_bytes : row->anon_bytes;
+	return row->profile ? row->profile->memory.anon_bytes : row->anon_bytes;
 }
 
 /* Printable, and "-" for what is not known. */
-static GStrv cells_of(const struct overview *overview, const struct tracked_row *row)
+static GStrv cells_of(const struct tracked_row *row)
 {
-	const struct process_snapshot *profile = overview_profile(overview, row);
+	const struct process_snapshot *profile = row->profile;
 	int64_t growth = profile ? process_growth_bytes_per_hour(profile) : 0;
+	double cores = profile ? profile->probe_cores : NAN;
+	double slowdown = profile ? profile->estimated_slowdown : NAN;
 	GStrv cells = g_new0(char *, COLUMNS + 1);
 
-	cells[COLUMN_WATCH] = g_strdup(overview_watch(overview, row->watch)->name);
+	cells[COLUMN_WATCH] = g_strdup(row->watch);
 	cells[COLUMN_PID] = g_strdup_printf("%u", row->pid);
 	cells[COLUMN_NAME] = text_printable(profile ? profile->comm : row->comm);
 	cells[COLUMN_STATE] = g_strdup(tracked_state_name(row->state));
-	cells[COLUMN_ANON] = g_strdup(amount_plain_bytes(anon_bytes_of(row, profile)).text);
+	cells[COLUMN_ANON] = g_strdup(amount_plain_bytes(anon_bytes_of(row)).text);
 	cells[COLUMN_LIVE] =
 		g_strdup(profile ? amount_bytes(profile, profile->totals.live_bytes).text : "-");
 	cells[COLUMN_GROWING] = g_strdup(growth ? amount_rate(growth).text : "-");
-	cells[COLUMN_CORE] = g_strdup(profile && !isnan(profile->probe_cores)
-					      ? units_percent(profile->probe_cores).text
-					      : "-");
-	cells[COLUMN_SLOWDOWN] =
-		profile && cost_exceeds(profile->estimated_slowdown, profile->probe_cores, 0)
-			? g_strdup_printf("~%.0f%%", 100 * profile->estimated_slowdown)
-			: g_strdup("-");
+	cells[COLUMN_CORE] = g_strdup(isnan(cores) ? "-" : units_percent(cores).text);
+	cells[COLUMN_SLOWDOWN] = cost_exceeds(slowdown, cores, 0)
+					 ? g_strdup_printf("~%.0f%%", 100 * slowdown)
+					 : g_strdup("-");
 	return cells;
 }
 
@@ -70,26 +69,24 @@ static GPtrArray *remarks_of(const struct overview *overview)
 {
 	GPtrArray *remarks = g_ptr_array_new_with_free_func(g_free);
 	const struct archive_state *archive = &overview->archive;
-	guint watches = overview->listing->watches->len;
-	g_autofree bool *matches = g_new0(bool, watches);
+	const GPtrArray *watches = overview->watches;
+	g_autofree bool *matches = g_new0(bool, watches->len);
 
-	for (guint i = 0; i < overview->listing->rows->len; i++) {
-		const struct tracked_row *row = overview_row(overview, i);
-		const struct process_snapshot *profile = overview_profile(overview, row);
-		matches[row->watch] = true;
+	FOR_EACH(const struct tracked_row, row, overview->rows) {
+		matches[row->rank] = true;
 		if (row->why)
 			add_remark(remarks, "%u was refused: %s", row->pid, row->why);
-		if (profile && process_lost_events(profile))
+		if (row->profile && process_lost_events(row->profile))
 			add_remark(remarks, "%u has lost events; see heapwatch snapshot -p %u",
 				   row->pid, row->pid);
 	}
-	if (!watches)
+	if (!watches->len)
 		add_remark(remarks, "Nothing is watched; add a [watch NAME] to the configuration, "
 				    "and reload the service.");
-	for (guint i = 0; i < watches; i++) {
+	for (guint i = 0; i < watches->len; i++) {
 		if (!matches[i])
 			add_remark(remarks, "[watch %s] matches no process%s.",
-				   overview_watch(overview, i)->name,
+				   (char *)watches->pdata[i],
 				   i ? ", or only those of earlier watches" : "");
 	}
 	add_remark(remarks, "Captures and reports: %s of %s in %s",
@@ -104,14 +101,13 @@ static void write_table(FILE *out, const GPtrArray *lines)
 {
 	long widths[COLUMNS] = { 0 };
 
-	for (guint i = 0; i < lines->len; i++) {
+	FOR_EACH_POINTER(char *, cells, lines) {
 		for (int column = 0; column < COLUMNS; column++)
-			widths[column] = MAX(widths[column],
-					     g_utf8_strlen(((GStrv)lines->pdata[i])[column], -1));
+			widths[column] = MAX(widths[column], g_utf8_strlen(cells[column], -1));
 	}
-	for (guint i = 0; i < lines->len; i++) {
+	FOR_EACH_POINTER(char *, cells, lines) {
 		for (int column = 0; column < COLUMNS; column++) {
-			const char *cell = ((GStrv)lines->pdata[i])[column];
+			const char *cell = cells[column];
 			int padding = (int)(widths[column] - g_utf8_strlen(cell, -1));
 			bool is_figure = column == COLUMN_PID || column >= COLUMN_ANON;
 			fprintf(out, "%*s%s%*s%s", is_figure ? padding : 0, "", cell,
@@ -125,32 +121,28 @@ void status_write_text(FILE *out, const struct overview *overview)
 {
 	g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
 	g_autoptr(GPtrArray) remarks = remarks_of(overview);
-	GStrv heading = g_new0(char *, COLUMNS + 1);
 
-	for (int column = 0; column < COLUMNS; column++)
-		heading[column] = g_strdup(titles[column]);
-	g_ptr_array_add(lines, heading);
-	for (guint i = 0; i < overview->listing->rows->len; i++)
-		g_ptr_array_add(lines, cells_of(overview, overview_row(overview, i)));
+	g_ptr_array_add(lines, g_strdupv((char **)titles));
+	FOR_EACH(const struct tracked_row, row, overview->rows)
+		g_ptr_array_add(lines, cells_of(row));
 	if (lines->len > 1)
 		write_table(out, lines);
-	for (guint i = 0; i < remarks->len; i++)
-		fprintf(out, "%s\n", (char *)remarks->pdata[i]);
+	FOR_EACH_POINTER(const char, remark, remarks)
+		fprintf(out, "%s\n", remark);
 }
 
-static void write_json_row(struct json_stream *json, const struct overview *overview,
-			   const struct tracked_row *row)
+static void write_json_row(struct json_stream *json, const struct tracked_row *row)
 {
-	const struct process_snapshot *profile = overview_profile(overview, row);
+	const struct process_snapshot *profile = row->profile;
 
 	json_stream_newline(json);
 	json_stream_open(json, NULL, '{');
-	json_stream_string(json, "watch", overview_watch(overview, row->watch)->name);
+	json_stream_string(json, "watch", row->watch);
 	json_stream_int(json, "pid", row->pid);
 	json_stream_string(json, "comm", profile ? profile->comm : row->comm);
 	json_stream_string(json, "state", tracked_state_name(row->state));
 	json_stream_string(json, "why", row->why);
-	json_stream_int(json, "anon_bytes", anon_bytes_of(row, profile));
+	json_stream_int(json, "anon_bytes", anon_bytes_of(row));
 	json_stream_int(json, "live_bytes", profile ? profile->totals.live_bytes : NOT_MEASURED);
 	json_stream_real(json, "estimated_slowdown", profile ? profile->estimated_slowdown : NAN);
 	json_stream_real(json, "probe_cores", profile ? profile->probe_cores : NAN);
@@ -171,12 +163,12 @@ void status_write_json(FILE *out, const struct overview *overview)
 	json_stream_string(&json, "error", archive->trouble.code ? archive->trouble.text : NULL);
 	json_stream_close(&json, '}');
 	json_stream_open(&json, "watches", '[');
-	for (guint i = 0; i < overview->listing->watches->len; i++)
-		json_stream_string(&json, NULL, overview_watch(overview, i)->name);
+	FOR_EACH_POINTER(const char, watch, overview->watches)
+		json_stream_string(&json, NULL, watch);
 	json_stream_close(&json, ']');
 	json_stream_open(&json, "processes", '[');
-	for (guint i = 0; i < overview->listing->rows->len; i++)
-		write_json_row(&json, overview, overview_row(overview, i));
+	FOR_EACH(const struct tracked_row, row, overview->rows)
+		write_json_row(&json, row);
 	json_stream_close(&json, ']');
 	json_stream_close(&json, '}');
 	json_stream_finish(&json);
@@ -188,15 +180,14 @@ static void write_element(FILE *out, const char *tag, const char *text)
 	fprintf(out, "<%s>%s</%s>", tag, escaped, tag);
 }
 
-static void write_html_row(FILE *out, const struct overview *overview,
-			   const struct tracked_row *row)
+static void write_html_row(FILE *out, const struct tracked_row *row)
 {
-	g_auto(GStrv) cells = cells_of(overview, row);
+	g_auto(GStrv) cells = cells_of(row);
 
 	fputs("<tr>", out);
 	for (int column = 0; column < COLUMNS; column++)
 		write_element(out, "td", cells[column]);
-	if (overview_profile(overview, row))
+	if (row->profile)
 		fprintf(out,
 			"<td><a href=\"report.html?pid=%1$u\">report</a> "
 			"<a href=\"report.json?pid=%1$u\">json</a> "
@@ -228,8 +219,8 @@ void status_write_html(FILE *out, const struct overview *overview)
 {
 	g_autoptr(GPtrArray) remarks = remarks_of(overview);
 
-	fputs("<!doctype html>\n<html lang=\"en\"><meta "
-	      "charset=\"utf-8\"><title>heapwatch</title>\n"
+	fputs("<!doctype html>\n"
+	      "<html lang=\"en\"><meta charset=\"utf-8\"><title>heapwatch</title>\n"
 	      "<style>:root{color-scheme:light dark;font-family:sans-serif}"
 	      "th,td{padding:.2em 1em .2em 0;text-align:left}</style>\n"
 	      "<h1>heapwatch</h1>\n<table>\n<tr>",
@@ -237,11 +228,11 @@ void status_write_html(FILE *out, const struct overview *overview)
 	for (int column = 0; column < COLUMNS; column++)
 		write_element(out, "th", titles[column]);
 	fputs("</tr>\n", out);
-	for (guint i = 0; i < overview->listing->rows->len; i++)
-		write_html_row(out, overview, overview_row(overview, i));
+	FOR_EACH(const struct tracked_row, row, overview->rows)
+		write_html_row(out, row);
 	fputs("</table>\n", out);
-	for (guint i = 0; i < remarks->len; i++)
-		write_element(out, "p", remarks->pdata[i]);
+	FOR_EACH_POINTER(const char, remark, remarks)
+		write_element(out, "p", remark);
 	fputs("\n<p><a href=\"metrics\">metrics</a></p>\n", out);
 	write_html_reports(out, overview->archive.directory_fd);
 }

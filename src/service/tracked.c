@@ -34,8 +34,7 @@ const char *tracked_state_name(enum tracked_state state)
 
 struct tracked *tracked_new(const struct proc_stat *stat)
 {
-	struct tracked *tracked = g_new0(struct tracked, 1);
-	tracked->stat = *stat;
+	struct tracked *tracked = NEW(struct tracked, .stat = *stat);
 	tracked_reset(tracked);
 	return tracked;
 }
@@ -118,7 +117,8 @@ static void rematch(struct tracked *tracked, const GPtrArray *watches, uint64_t 
 	if (has_had_probes(tracked) && (!first || first->rank >= tracked->active->rank))
 		return;
 	if (tracked->has_profiler)
-		profiler_detach(tracked->active->profiler, tracked->stat.identity);
+		PROFILER_SEND(tracked->active->profiler, PROFILER_DETACH,
+			      .identity = tracked->stat.identity);
 	else if (first != tracked->active || (renamed && tracked->state == TRACKED_REFUSED))
 		assign(tracked, first);
 }
@@ -157,7 +157,7 @@ static void hand_over(struct tracked *tracked)
 	active->busy++;
 	tracked->has_profiler = true;
 	tracked->due_ns = NEVER;
-	profiler_attach(active->profiler, tracked->stat.identity);
+	PROFILER_SEND(active->profiler, PROFILER_ATTACH, .identity = tracked->stat.identity);
 }
 
 void tracked_advance(struct tracked *tracked, const GPtrArray *watches, uint64_t now_ns,

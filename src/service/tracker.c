@@ -61,19 +61,20 @@ void tracker_configure(struct tracker *tracker, const struct config *config)
 	for (guint i = 0; i < config->watches->len; i++) {
 		struct active_watch *active = activate(tracker, retired, config->watches->pdata[i]);
 		active->rank = i;
-		profiler_set_limits(active->profiler, config->interval_ns,
-				    config->max_memory_bytes / config->watches->len);
+		PROFILER_SEND(active->profiler, PROFILER_SET_LIMITS,
+			      .interval_ns = config->interval_ns,
+			      .memory_bytes = config->max_memory_bytes / config->watches->len);
 		g_ptr_array_add(tracker->watches, active);
 	}
 	g_hash_table_foreach(tracker->by_pid, reconsider, retired);
 	g_mutex_unlock(&tracker->lock);
 
 	/* No scan runs meanwhile, so no process is in two engines at once. */
-	for (guint i = 0; i < retired->len; i++)
-		profiler_stop(((struct active_watch *)retired->pdata[i])->profiler);
-	for (guint i = 0; i < retired->len; i++) {
-		g_autofree struct active_watch *active = retired->pdata[i];
+	FOR_EACH_POINTER(struct active_watch, active, retired)
+		profiler_stop(active->profiler);
+	FOR_EACH_POINTER(struct active_watch, active, retired) {
 		profiler_free(active->profiler);
+		g_free(active);
 	}
 }
 
@@ -133,48 +134,47 @@ static void clear_row(void *row)
 	g_free(((struct tracked_row *)row)->why);
 }
 
-static int by_watch_and_pid(const void *first, const void *second)
+static int by_watch_and_pid(const void *left, const void *right)
 {
-	const struct tracked_row *a = first;
-	const struct tracked_row *b = second;
-	return (int)(a->watch != b->watch ? a->watch - b->watch : a->pid - b->pid);
+	const struct tracked_row *a = left, *b = right;
+	return COMPARE(a->rank, b->rank) ?: COMPARE(a->pid, b->pid);
 }
 
-struct tracker_listing *tracker_list(struct tracker *tracker)
+void tracker_list(struct tracker *tracker, GPtrArray **watches, GArray **rows)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
-	struct tracker_listing *listing = g_new(struct tracker_listing, 1);
 	GHashTableIter each;
 
-	listing->watches = g_ptr_array_new_with_free_func((GDestroyNotify)watch_unref);
-	for (guint i = 0; i < tracker->watches->len; i++)
-		g_ptr_array_add(
-			listing->watches,
-			watch_ref(((struct active_watch *)tracker->watches->pdata[i])->watch));
+	*watches = g_ptr_array_new_with_free_func(g_free);
+	FOR_EACH_POINTER(const struct active_watch, active, tracker->watches)
+		g_ptr_array_add(*watches, g_strdup(active->watch->name));
 
-	listing->rows = ARRAY_OF(struct tracked_row);
-	g_array_set_clear_func(listing->rows, clear_row);
+	*rows = ARRAY_OF(struct tracked_row);
+	g_array_set_clear_func(*rows, clear_row);
 	g_hash_table_iter_init(&each, tracker->by_pid);
 	for (struct tracked *tracked; g_hash_table_iter_next(&each, NULL, (void **)&tracked);) {
 		if (!tracked->active)
 			continue;
-		struct tracked_row row = { .watch = tracked->active->rank,
+		struct tracked_row row = { .watch = (*watches)->pdata[tracked->active->rank],
+					   .rank = tracked->active->rank,
 					   .pid = tracked->stat.identity.pid,
 					   .state = tracked->state,
-					   .anon_bytes = tracked->anon_bytes };
+					   .anon_bytes = tracked->anon_bytes,
+					   .why = g_strdup(tracked->why) };
 		memcpy(row.comm, tracked->stat.comm, sizeof(row.comm));
-		row.why = g_strdup(tracked->why);
-		g_array_append_val(listing->rows, row);
+		g_array_append_val(*rows, row);
 	}
-	g_array_sort(listing->rows, by_watch_and_pid);
-	return listing;
+	g_array_sort(*rows, by_watch_and_pid);
 }
 
-void tracker_listing_free(struct tracker_listing *listing)
+bool tracker_has_watch(struct tracker *tracker, const char *name)
 {
-	g_ptr_array_unref(listing->watches);
-	g_array_unref(listing->rows);
-	g_free(listing);
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
+	FOR_EACH_POINTER(const struct active_watch, active, tracker->watches) {
+		if (g_ascii_strcasecmp(active->watch->name, name) == 0)
+			return true;
+	}
+	return false;
 }
 
 /* With the lock held. */
@@ -189,12 +189,12 @@ static bool concerns(struct tracker *tracker, const struct active_watch *active,
 
 void tracker_scan_leaks(struct tracker *tracker, const struct query *query)
 {
-	g_mutex_lock(&tracker->lock);
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
 	FOR_EACH_POINTER(const struct active_watch, active, tracker->watches) {
 		if (concerns(tracker, active, query))
-			profiler_scan_leaks(active->profiler, query->pid);
+			PROFILER_SEND(active->profiler, PROFILER_SCAN_LEAKS,
+				      .identity.pid = query->pid);
 	}
-	g_mutex_unlock(&tracker->lock);
 }
 
 bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_t patience_ns)
@@ -205,7 +205,8 @@ bool tracker_refresh(struct tracker *tracker, const struct query *query, uint64_
 	g_mutex_lock(&tracker->lock);
 	FOR_EACH_POINTER(const struct active_watch, active, tracker->watches) {
 		if (concerns(tracker, active, query)) {
-			profiler_refresh(active->profiler, served);
+			PROFILER_SEND(active->profiler, PROFILER_REFRESH,
+				      .served = g_async_queue_ref(served));
 			asked++;
 		}
 	}

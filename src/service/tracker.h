@@ -17,22 +17,19 @@ void tracker_configure(struct tracker *tracker, const struct config *config);
 void tracker_scan(struct tracker *tracker);
 
 struct tracked_row {
-	uint32_t watch; /* index into the watches */
+	const char *watch; /* one of the names that come with the rows */
+	uint32_t rank;	   /* its index among them */
 	uint32_t pid;
 	char comm[16];
 	enum tracked_state state;
-	int64_t anon_bytes; /* as last followed, or NOT_MEASURED */
-	char *why;	    /* it was refused, or NULL */
+	int64_t anon_bytes;			/* as last followed, or NOT_MEASURED */
+	char *why;				/* it was refused, or NULL */
+	const struct process_snapshot *profile; /* the latest, or NULL; overview_take sets it */
 };
 
-struct tracker_listing {
-	GPtrArray *watches; /* struct watch * */
-	GArray *rows;	    /* struct tracked_row, by watch and pid */
-};
-
-struct tracker_listing *tracker_list(struct tracker *tracker);
-void tracker_listing_free(struct tracker_listing *listing);
-DEFINE_AUTO(struct tracker_listing, tracker_listing_free)
+/* The names of the watches, and a struct tracked_row for each listed process, by watch and pid. */
+void tracker_list(struct tracker *tracker, GPtrArray **watches, GArray **rows);
+bool tracker_has_watch(struct tracker *tracker, const char *name);
 
 /* Returns when the cache has snapshots of this moment for the query, or false if that
  * takes too long. */

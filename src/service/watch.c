@@ -105,9 +105,8 @@ static bool meets(struct watch_candidate *candidate, enum criterion by, const ch
 		return has_exe(candidate, glob);
 
 	const GArray *cgroups = cgroups_of(candidate);
-	for (guint i = 0; i < cgroups->len; i++) {
-		const char *path = g_array_index(cgroups, struct cgroup, i).path;
-		if (by == BY_UNIT ? match_unit(glob, path) : match_cgroup(glob, path))
+	FOR_EACH(const struct cgroup, cgroup, cgroups) {
+		if ((by == BY_UNIT ? match_unit : match_cgroup)(glob, cgroup->path))
 			return true;
 	}
 	return false;

@@ -122,13 +122,6 @@ static struct side side_new(struct matching *matching, const struct process_snap
 	return side;
 }
 
-static void side_clear(struct side *side)
-{
-	g_free(side->paths);
-	g_free(side->nodes);
-	g_free(side->locations);
-}
-
 static uint32_t copy_location(struct matching *matching, const struct side *side, uint32_t index)
 {
 	struct process_snapshot *tree = matching->tree;
@@ -191,9 +184,12 @@ static int largest_first(const void *left, const void *right)
 	const struct usage *a = &((const struct stack_stats *)left)->usage;
 	const struct usage *b = &((const struct stack_stats *)right)->usage;
 
-	if (a->live_bytes != b->live_bytes)
-		return a->live_bytes < b->live_bytes ? 1 : -1;
-	return COMPARE(b->alloc_bytes, a->alloc_bytes);
+	return COMPARE(b->live_bytes, a->live_bytes) ?: COMPARE(b->alloc_bytes, a->alloc_bytes);
+}
+
+static uint32_t row_of(GHashTable *rows, uint32_t node, enum stack_end end)
+{
+	return number_of(rows, GSIZE_TO_POINTER(stack_key(node, end)), NULL) - 1;
 }
 
 static void restate_stacks(struct matching *matching, const struct side *side, GArray *out)
@@ -202,15 +198,13 @@ static void restate_stacks(struct matching *matching, const struct side *side, G
 	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
 
 	g_array_sort(stacks, largest_first);
-	for (guint i = 0; i < stacks->len; i++) {
-		struct stack_stats stack = g_array_index(stacks, struct stack_stats, i);
-		stack.node = shown_node(matching, side, stack.node);
-		uint32_t row =
-			number_of(rows, GSIZE_TO_POINTER(stack_key(stack.node, stack.end)), NULL);
-		if (row > out->len)
-			g_array_append_val(out, stack);
+	FOR_EACH(struct stack_stats, stack, stacks) {
+		stack->node = shown_node(matching, side, stack->node);
+		uint32_t row = row_of(rows, stack->node, stack->end);
+		if (row == out->len)
+			g_array_append_val(out, *stack);
 		else
-			add_stack(&g_array_index(out, struct stack_stats, row - 1), &stack);
+			add_stack(&g_array_index(out, struct stack_stats, row), stack);
 	}
 }
 
@@ -221,13 +215,12 @@ static void restate_mappings(struct matching *matching, const struct side *side,
 	for (guint i = 0; i < side->process->mappings->len; i++) {
 		struct mapping_stats mapping = *process_mapping(side->process, i);
 		mapping.node = shown_node(matching, side, mapping.node);
-		uint32_t row = number_of(
-			rows, GSIZE_TO_POINTER(stack_key(mapping.node, mapping.end)), NULL);
-		if (row > out->len) {
+		uint32_t row = row_of(rows, mapping.node, mapping.end);
+		if (row == out->len) {
 			g_array_append_val(out, mapping);
 			continue;
 		}
-		struct mapping_stats *sum = &g_array_index(out, struct mapping_stats, row - 1);
+		struct mapping_stats *sum = &g_array_index(out, struct mapping_stats, row);
 		figures_add(mapping_figures, sum, &mapping);
 		sum->trend = UNKNOWN_TREND;
 	}
@@ -243,7 +236,9 @@ static struct process_snapshot *restate(struct matching *matching,
 	process_snapshot_share_frames(restated, matching->tree);
 	restate_stacks(matching, &side, restated->stacks);
 	restate_mappings(matching, &side, restated->mappings);
-	side_clear(&side);
+	g_free(side.paths);
+	g_free(side.nodes);
+	g_free(side.locations);
 	return restated;
 }
 
@@ -266,8 +261,8 @@ static void pair_threads(GArray *threads, GArray *base)
 		}
 		lacks_some |= !before->tid;
 	}
-	for (guint k = 0; k < threads->len; k++)
-		lacks_some &= g_array_index(threads, struct thread_stats, k).tid != 0;
+	FOR_EACH(const struct thread_stats, thread, threads)
+		lacks_some &= thread->tid != 0;
 	if (lacks_some)
 		g_array_set_size(threads, threads->len + 1);
 }
@@ -285,9 +280,8 @@ static bool cover_the_same(const struct process_snapshot *a, const struct proces
 /* A difference is no more exact than either side. */
 static void add_caveats_of_base(struct process_snapshot *now, const struct process_snapshot *base)
 {
-	for (guint i = 0; i < base->warnings->len; i++)
-		WARN(now->warnings, WARNING_IN_BASE,
-		     .names = { warning_at(base->warnings, i)->text });
+	FOR_EACH(const struct warning, warning, base->warnings)
+		WARN(now->warnings, WARNING_IN_BASE, .names = { warning->text });
 	now->quality.dropped_allocs += base->quality.dropped_allocs;
 	now->quality.dropped_frees += base->quality.dropped_frees;
 	now->quality.dropped_mappings += base->quality.dropped_mappings;

@@ -219,10 +219,9 @@ static bool subtracts(const struct figure *figure)
 void figures_subtract(const struct figure *list, void *now, const void *then)
 {
 	FOR_EACH_FIGURE(figure, list) {
+		int64_t later = figure_get(figure, now), earlier = figure_get(figure, then);
 		if (subtracts(figure))
-			figure_set(
-				figure, now,
-				figure_subtract(figure_get(figure, now), figure_get(figure, then)));
+			figure_set(figure, now, figure_subtract(later, earlier));
 		else if (figure->kind == FIGURE_STATISTIC)
 			figure_set(figure, now, NOT_MEASURED);
 	}
@@ -230,10 +229,10 @@ void figures_subtract(const struct figure *list, void *now, const void *then)
 
 void figures_reset(const struct figure *list, void *record)
 {
-	FOR_EACH_FIGURE(figure, list)
-		figure_set(figure, record,
-			   subtracts(figure) || figure->measured == MEASURED_ALWAYS ? 0
-										    : NOT_MEASURED);
+	FOR_EACH_FIGURE(figure, list) {
+		bool is_counted = subtracts(figure) || figure->measured == MEASURED_ALWAYS;
+		figure_set(figure, record, is_counted ? 0 : NOT_MEASURED);
+	}
 }
 
 void figures_limit_to(const struct figure *list, void *record, const struct coverage *coverage)

@@ -110,8 +110,8 @@ const struct process_snapshot *snapshot_counterpart(const struct snapshot *other
 
 bool process_has_growing_mappings(const struct process_snapshot *process)
 {
-	for (guint i = 0; i < process->mappings->len; i++) {
-		if (process_mapping(process, i)->trend.verdict == VERDICT_GROWING)
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
+		if (mapping->trend.verdict == VERDICT_GROWING)
 			return true;
 	}
 	return false;

@@ -11,17 +11,13 @@ struct history {
 
 struct history *history_new(uint64_t max_memory_bytes)
 {
-	struct history *history = g_new(struct history, 1);
-	g_mutex_init(&history->lock);
-	history->max_memory_bytes = max_memory_bytes;
-	history->moments = ARRAY_OF(struct moment);
-	history->snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref);
-	return history;
+	return NEW(struct history, .max_memory_bytes = max_memory_bytes,
+		   .moments = ARRAY_OF(struct moment),
+		   .snapshots = g_ptr_array_new_with_free_func((GDestroyNotify)snapshot_unref));
 }
 
 void history_free(struct history *history)
 {
-	g_mutex_clear(&history->lock);
 	g_array_unref(history->moments);
 	g_ptr_array_unref(history->snapshots);
 	g_free(history);

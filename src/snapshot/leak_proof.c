@@ -45,14 +45,12 @@ char *leak_proof_gap_in(const struct process_snapshot *process, uint64_t limit_b
 	if ((uint64_t)unjudged > limit_bytes)
 		return g_strdup_printf(
 			"it filled %s outside the heap that was judged, as an allocator that is "
-			"not "
-			"probed would; keep the program's symbols, name the allocator with "
+			"not probed would; keep the program's symbols, name the allocator with "
 			"--allocator, or allow that much with --fail-on-leak=SIZE",
 			units_size(unjudged).text);
 
-	int64_t hidden = process->filter.focus && !process->filter.ignore
-				 ? hidden_by_short_stacks(process)
-				 : 0;
+	bool only_focuses = process->filter.focus && !process->filter.ignore;
+	int64_t hidden = only_focuses ? hidden_by_short_stacks(process) : 0;
 	if (hidden && (uint64_t)(hidden + process_leaked_bytes(process)) > limit_bytes)
 		return g_strdup_printf("%s leaked from stacks that stop early, so --focus cannot "
 				       "rule them out; see them without it, and suppress them",
@@ -84,10 +82,9 @@ static void add_evidence(struct evidence *sum, const struct process_snapshot *pr
 
 	sum->coverage = process->coverage;
 	sum->all_allocs += process->totals.allocs;
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct usage *usage = &process_stack(process, i)->usage;
-		const struct stack_leaks *leaks =
-			process_stack_leaks(process, process_stack(process, i));
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
+		const struct usage *usage = &stack->usage;
+		const struct stack_leaks *leaks = process_stack_leaks(process, stack);
 		const struct leaked *leaked = &leaks->leaked;
 
 		sum->allocs += usage->allocs;
@@ -103,9 +100,9 @@ static void add_evidence(struct evidence *sum, const struct process_snapshot *pr
 char *leak_proof_gap(const struct snapshot *snapshot, uint64_t limit_bytes)
 {
 	struct evidence seen = { 0 };
-	for (guint i = 0; i < snapshot->processes->len; i++) {
-		if (process_was_scanned(snapshot_process(snapshot, i)))
-			add_evidence(&seen, snapshot_process(snapshot, i));
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
+		if (process_was_scanned(process))
+			add_evidence(&seen, process);
 	}
 	uint64_t sample_bytes = seen.coverage.sample_bytes;
 

@@ -11,9 +11,8 @@ struct name_pool {
 
 struct name_pool *name_pool_new(void)
 {
-	struct name_pool *pool = g_atomic_rc_box_new(struct name_pool);
+	struct name_pool *pool = g_atomic_rc_box_new0(struct name_pool);
 	pool->strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	pool->bytes = 0;
 	pool->records = g_ptr_array_new_with_free_func(g_free);
 	return pool;
 }

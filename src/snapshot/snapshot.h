@@ -5,6 +5,12 @@
 #pragma once
 #include "snapshot/contents.h"
 
+/* How much of a saved snapshot to load. */
+enum snapshot_detail {
+	SNAPSHOT_WHOLE,
+	SNAPSHOT_OUTLINE, /* quicker: each process's own figures, and perhaps no stacks */
+};
+
 /* Empty, with every array allocated. Counts are 0, and what may have no value is NOT_MEASURED. */
 struct process_snapshot *process_snapshot_new(void);
 /* A copy to make another snapshot from. It has no stacks or mappings yet, has its own warnings

@@ -1,5 +1,4 @@
-/* snapshot/snapshot_size.h: about how much memory a snapshot takes, apart from its pool of names.
- */
+/* snapshot/snapshot_size.h: about how much memory a snapshot takes, without its name pool. */
 #pragma once
 #include "snapshot/snapshot.h"
 

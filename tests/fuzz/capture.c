@@ -130,10 +130,10 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	struct error err;
 	int rc = capture_reader_open(write_edited(edits, count), &err, &reader);
 	if (rc == 0)
-		rc = capture_reader_load(reader, 0, &err, &first);
+		rc = capture_reader_load(reader, 0, SNAPSHOT_WHOLE, &err, &first);
 	if (rc == 0)
-		rc = capture_reader_load(reader, capture_reader_moments(reader)->len - 1, &err,
-					 &last);
+		rc = capture_reader_load(reader, capture_reader_moments(reader)->len - 1,
+					 SNAPSHOT_WHOLE, &err, &last);
 	if (rc < 0)
 		check_refusal(rc, &err);
 	else

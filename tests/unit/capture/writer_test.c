@@ -87,7 +87,8 @@ Test(writer, thinning_bounds_the_size_and_leaves_the_rest_as_they_were)
 		AUTO(snapshot_unref) struct snapshot *loaded = NULL;
 		AUTO(snapshot_unref)
 		struct snapshot *written = after_hours(moment_at(moments, i)->id - 1, first);
-		cr_assert_eq(capture_reader_load(reader, i, &err, &loaded), 0, "%s", err.text);
+		cr_assert_eq(capture_reader_load(reader, i, SNAPSHOT_WHOLE, &err, &loaded), 0, "%s",
+			     err.text);
 		g_autofree char *got = render("json", loaded, (struct report_options){ 0 });
 		g_autofree char *wanted = render("json", written, (struct report_options){ 0 });
 		cr_assert_str_eq(got, wanted);
