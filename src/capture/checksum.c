@@ -72,7 +72,8 @@ static uint64_t of_table(const struct table_spec *table, const struct process_sn
 			bool is_node = table->columns[i].type == COLUMN_NODE &&
 				       cell.type == SQLITE_INTEGER;
 			uint64_t value = is_node ? nodes[cell.integer] : of_cell(&cell);
-			sum += value ? mix(mix(salts[i], position), value) : 0;
+			if (value && !table->columns[i].unchecked)
+				sum += mix(mix(salts[i], position), value);
 		}
 	}
 	return sum;

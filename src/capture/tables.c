@@ -6,11 +6,13 @@
 
 #define PLACE(member) offsetof(ROW, member), sizeof(((ROW *)0)->member)
 /* clang-format off */
-#define COLUMN(name, type, member) { name, COLUMN_##type, PLACE(member), UINT64_MAX, false, NULL }
-#define NUMBER(name, member, most) { name, COLUMN_NUMBER, PLACE(member), most, false, NULL }
-#define NEVER_NULL(name, type, member) { name, COLUMN_##type, PLACE(member), 0, false, NULL }
+#define COLUMN(name, type, member) { name, COLUMN_##type, PLACE(member), .most = UINT64_MAX }
+#define NUMBER(name, member, limit) { name, COLUMN_NUMBER, PLACE(member), .most = (limit) }
+#define NEVER_NULL(name, type, member) { name, COLUMN_##type, PLACE(member), .most = 0 }
 /* For a new member: older captures still open. */
-#define ADDED(name, type, member, most) { name, COLUMN_##type, PLACE(member), most, true, NULL }
+#define ADDED(name, type, member, most) { name, COLUMN_##type, PLACE(member), most, .optional = true }
+/* The same, for one that no report shows: older versions still open the new captures. */
+#define UNCHECKED(name, type, member, most) { name, COLUMN_##type, PLACE(member), most, true, .unchecked = true }
 /* A column for each figure of a list, whose record is the row, or a member of it. */
 #define FIGURES(list) { .figures = (list) }
 #define FIGURES_IN(member, list) { .offset = offsetof(ROW, member), .figures = (list) }
@@ -121,10 +123,13 @@ static const struct column leak_columns[] = {
 
 #define ROW struct warning
 static const struct column warning_columns[] = {
-	NEVER_NULL("text", TEXT, text),		 ADDED("kind", NUMBER, kind, WARNING_KINDS - 1),
-	ADDED("number_1", LEVEL, numbers[0], 0), ADDED("number_2", LEVEL, numbers[1], 0),
-	ADDED("number_3", LEVEL, numbers[2], 0), ADDED("number_4", LEVEL, numbers[3], 0),
-	ADDED("number_5", LEVEL, numbers[4], 0),
+	NEVER_NULL("text", TEXT, text),
+	UNCHECKED("kind", NUMBER, kind, WARNING_KINDS - 1),
+	UNCHECKED("number_1", LEVEL, numbers[0], 0),
+	UNCHECKED("number_2", LEVEL, numbers[1], 0),
+	UNCHECKED("number_3", LEVEL, numbers[2], 0),
+	UNCHECKED("number_4", LEVEL, numbers[3], 0),
+	UNCHECKED("number_5", LEVEL, numbers[4], 0),
 };
 #undef ROW
 

@@ -26,7 +26,8 @@ struct column {
 	size_t offset;
 	size_t size;
 	uint64_t most;
-	bool optional; /* added since the first captures, which read as if it were NULL or 0 */
+	bool optional;	/* added since the first captures, which read as if it were NULL or 0 */
+	bool unchecked; /* left out of the checksum, so that older readers get the same one */
 	const struct figure *figures; /* only within tables.c: it stands for a column of each */
 };
 

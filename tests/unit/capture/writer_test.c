@@ -2,6 +2,7 @@
 #include <glib/gstdio.h>
 
 #include "base/clock.h"
+#include "capture/checksum.h"
 #include "capture/reader.h"
 #include "capture/writer.h"
 #include "snapshot/name_pool.h"
@@ -112,4 +113,20 @@ Test(writer, a_capture_in_memory_that_is_cut_short_is_refused)
 		cr_assert_lt(capture_read_bytes("the reply", bytes, kept, &err, &read), 0);
 		cr_expect(g_str_has_prefix(err.text, "the reply is cut short"), "%s", err.text);
 	}
+}
+
+/* Version 0.1.0 reads only the text, and calls a capture corrupt if its own sum differs. */
+Test(checksum, a_warning_counts_by_its_text_alone)
+{
+	AUTO(process_snapshot_unref) struct process_snapshot *with_kind = process_snapshot_new();
+	AUTO(process_snapshot_unref) struct process_snapshot *bare = process_snapshot_new();
+
+	WARN(with_kind->warnings, WARNING_ESTIMATES,
+	     .numbers = { 4096, MARGIN_OF_TOTAL, 8, 9, 10 });
+	WARN(bare->warnings, WARNING_SENTENCE,
+	     .names = { warning_at(with_kind->warnings, 0)->text });
+	cr_expect_eq(checksum_process(with_kind), checksum_process(bare));
+
+	warning_at(bare->warnings, 0)->text[0]++;
+	cr_expect_neq(checksum_process(with_kind), checksum_process(bare));
 }
