@@ -157,7 +157,7 @@ static int load_at(struct recording *recording, const struct options *options, s
 	int rc = find(recording, options->at, choice, err, index);
 	if (rc == 0)
 		rc = recording_load(recording, *index, SNAPSHOT_WHOLE, err, out);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 
 	if ((options->base || options->since.kind != WHEN_UNSET) && snapshot_is_difference(*out))
