@@ -43,15 +43,15 @@ static void begin_value(struct json_stream *json, const char *key)
 	}
 }
 
-void json_stream_raw(struct json_stream *json, const char *key, const char *text, size_t length)
+void json_stream_raw(struct json_stream *json, const char *key, const char *text)
 {
 	begin_value(json, key);
-	g_string_append_len(json->pending, text, (gssize)length);
+	g_string_append(json->pending, text);
 }
 
 void json_stream_open(struct json_stream *json, const char *key, char bracket)
 {
-	json_stream_raw(json, key, &bracket, 1);
+	json_stream_raw(json, key, (char[]){ bracket, 0 });
 	json->needs_comma = false;
 }
 
@@ -72,13 +72,12 @@ void json_stream_int(struct json_stream *json, const char *key, int64_t value)
 
 	if (value != NOT_MEASURED)
 		g_snprintf(text, sizeof(text), "%" PRId64, value);
-	json_stream_raw(json, key, text, strlen(text));
+	json_stream_raw(json, key, text);
 }
 
 void json_stream_bool(struct json_stream *json, const char *key, bool value)
 {
-	const char *text = value ? "true" : "false";
-	json_stream_raw(json, key, text, strlen(text));
+	json_stream_raw(json, key, value ? "true" : "false");
 }
 
 static int append_encoded(const char *text, size_t length, void *pending)

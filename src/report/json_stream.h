@@ -20,11 +20,10 @@ void json_stream_open(struct json_stream *json, const char *key, char bracket);
 void json_stream_close(struct json_stream *json, char bracket);
 void json_stream_newline(struct json_stream *json); /* before the next value */
 
-void json_stream_int(struct json_stream *json, const char *key,
-		     int64_t value); /* NOT_MEASURED: null */
-void json_stream_real(struct json_stream *json, const char *key, double value); /* NAN: null */
+/* NOT_MEASURED, NAN and NULL are null. Bytes that are not UTF-8 become U+FFFD. */
+void json_stream_int(struct json_stream *json, const char *key, int64_t value);
+void json_stream_real(struct json_stream *json, const char *key, double value);
 void json_stream_bool(struct json_stream *json, const char *key, bool value);
-/* NULL is null, and bytes that are not UTF-8 become U+FFFD. */
 void json_stream_string(struct json_stream *json, const char *key, const char *value);
 /* One or more values that are JSON already. */
-void json_stream_raw(struct json_stream *json, const char *key, const char *text, size_t length);
+void json_stream_raw(struct json_stream *json, const char *key, const char *text);

@@ -46,6 +46,10 @@ struct report_options {
 	const GPtrArray *history;
 };
 
+/* Errors of the stream are left for the caller to find with ferror. */
+typedef int report_writer(FILE *out, const struct snapshot *snapshot,
+			  const struct report_options *options, struct error *err);
+
 /* const struct process_snapshot *: one process in options->history, and last in the snapshot. */
 GPtrArray *report_moments(const struct snapshot *snapshot, size_t index,
 			  const struct report_options *options);

@@ -24,16 +24,19 @@ GArray *ranks_new(guint count)
 	return g_array_sized_new(FALSE, FALSE, sizeof(struct rank), count);
 }
 
+void ranks_add(GArray *ranks, uint32_t index, int64_t first, int64_t second, int64_t third)
+{
+	g_array_append_vals(ranks, &(struct rank){ { first, second, third }, index }, 1);
+}
+
 GArray *rank_stacks(const struct process_snapshot *process, enum metric metric)
 {
 	GArray *ranks = ranks_new(process->stacks->len);
 
 	for (guint i = 0; i < process->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(process, i);
-		struct rank rank = { { metric_of_stack(metric, stack), stack->usage.live_bytes,
-				       stack->usage.alloc_bytes },
-				     i };
-		g_array_append_val(ranks, rank);
+		ranks_add(ranks, i, metric_of_stack(metric, stack), stack->usage.live_bytes,
+			  stack->usage.alloc_bytes);
 	}
 	return ranks_sort(ranks);
 }
@@ -45,11 +48,10 @@ GArray *rank_leaks(const struct process_snapshot *process)
 	for (guint i = 0; i < process->stacks->len; i++) {
 		const struct stack_leaks *leaks =
 			process_stack_leaks(process, process_stack(process, i));
-		struct rank rank = { { leaked_bytes(&leaks->leaked), leaked_blocks(&leaks->leaked),
-				       leaks->reachable_bytes },
-				     i };
-		if (rank.by[1] || leaks->reachable_blocks || leaks->suppressed_blocks)
-			g_array_append_val(ranks, rank);
+		int64_t blocks = leaked_blocks(&leaks->leaked);
+		if (blocks || leaks->reachable_blocks || leaks->suppressed_blocks)
+			ranks_add(ranks, i, leaked_bytes(&leaks->leaked), blocks,
+				  leaks->reachable_bytes);
 	}
 	return ranks_sort(ranks);
 }
@@ -60,10 +62,8 @@ GArray *rank_mappings(const struct process_snapshot *process, enum metric metric
 
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);
-		struct rank rank = { { metric == METRIC_GROWTH ? trend_growth(mapping->trend) : 0,
-				       mapping->live_bytes, mapping->count },
-				     i };
-		g_array_append_val(ranks, rank);
+		int64_t rate = metric == METRIC_GROWTH ? trend_growth(mapping->trend) : 0;
+		ranks_add(ranks, i, rate, mapping->live_bytes, mapping->count);
 	}
 	return ranks_sort(ranks);
 }
@@ -72,15 +72,11 @@ GArray *rank_functions(const GArray *function_totals, enum metric metric, bool b
 {
 	GArray *ranks = ranks_new(function_totals->len);
 
-	for (guint i = 0; i < function_totals->len; i++) {
-		const struct function_totals *function =
-			&g_array_index(function_totals, struct function_totals, i);
+	FOR_EACH(const struct function_totals, function, function_totals) {
 		int64_t own = metric_of_tally(metric, &function->own);
 		int64_t total = metric_of_tally(metric, &function->total);
-		struct rank rank = { { by_total ? total : own, by_total ? own : total,
-				       function->own.usage.alloc_bytes },
-				     i };
-		g_array_append_val(ranks, rank);
+		ranks_add(ranks, ranks->len, by_total ? total : own, by_total ? own : total,
+			  function->own.usage.alloc_bytes);
 	}
 	return ranks_sort(ranks);
 }
@@ -89,14 +85,11 @@ GArray *rank_processes(const struct snapshot *snapshot, enum metric metric)
 {
 	GArray *ranks = ranks_new(snapshot->processes->len);
 
-	for (guint i = 0; i < snapshot->processes->len; i++) {
-		const struct process_snapshot *process = snapshot->processes->pdata[i];
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		const struct usage *totals = &process->totals;
 		int64_t rate = metric == METRIC_GROWTH ? process_growth_bytes_per_hour(process) : 0;
-		struct rank rank = { { metric_of(metric, totals, rate), totals->live_bytes,
-				       totals->alloc_bytes },
-				     i };
-		g_array_append_val(ranks, rank);
+		ranks_add(ranks, ranks->len, metric_of(metric, totals, rate), totals->live_bytes,
+			  totals->alloc_bytes);
 	}
 	return ranks_sort(ranks);
 }
@@ -108,11 +101,10 @@ GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric)
 	for (guint i = 0; i < ranks->len; i++) {
 		struct rank *rank = &g_array_index(ranks, struct rank, i);
 		const struct process_snapshot *process = snapshot_process(snapshot, rank->index);
-		*rank = (struct rank){ { process->end.reason == END_OOM
-						 ? INT64_MAX
-						 : process_leaked_bytes(process),
-					 process_growth_bytes_per_hour(process), -(int64_t)i },
-				       rank->index };
+		bool is_oom = process->end.reason == END_OOM;
+		rank->by[0] = is_oom ? INT64_MAX : process_leaked_bytes(process);
+		rank->by[1] = process_growth_bytes_per_hour(process);
+		rank->by[2] = -(int64_t)i;
 	}
 	return ranks_sort(ranks);
 }

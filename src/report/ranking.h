@@ -10,6 +10,7 @@ struct rank {
 
 GArray *ranks_new(guint count);	   /* empty, with room for so many */
 GArray *ranks_sort(GArray *ranks); /* in place */
+void ranks_add(GArray *ranks, uint32_t index, int64_t first, int64_t second, int64_t third);
 
 static inline const struct rank *rank_at(const GArray *ranks, size_t position)
 {
@@ -24,5 +25,6 @@ GArray *rank_mappings(const struct process_snapshot *process, enum metric metric
 GArray *rank_functions(const GArray *function_totals, enum metric metric, bool by_total);
 GArray *rank_processes(const struct snapshot *snapshot, enum metric metric);
 
-/* Processes: those killed for lack of memory first, then growing ones, then by the metric. */
+/* Processes: those killed for lack of memory, then leaking ones, growing ones, and by the metric.
+ */
 GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric);

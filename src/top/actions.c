@@ -1,7 +1,5 @@
 #include "top/actions.h"
 
-#include "top/help.h"
-#include "top/pages.h"
 #include "top/prompt.h"
 #include "top/save.h"
 
@@ -9,7 +7,7 @@
 static void send_new_list(struct screen *screen)
 {
 	screen->selection = (struct row_selection){ 0 };
-	screen->page = NULL;
+	screen->page = PAGE_NONE;
 	screen_send_request(screen);
 }
 
@@ -19,10 +17,16 @@ static void set_search(struct screen *screen, const char *search)
 	screen->request.listing.search = search && *search ? g_strdup(search) : NULL;
 }
 
+static void clear_search(struct screen *screen)
+{
+	set_search(screen, NULL);
+	screen_send_request(screen);
+}
+
 /* A search for a name means nothing among threads, sizes or processes, nor theirs elsewhere. */
 static bool searches_frames(enum view view)
 {
-	return view_table[view].view->stack || view_table[view].view->function;
+	return view_table[view].view->has_stacks || view_table[view].view->function;
 }
 
 static void show_view(struct screen *screen, int view)
@@ -65,39 +69,10 @@ static void move_pages(struct screen *screen, int pages)
 	move_lines(screen, pages * screen->body_height);
 }
 
-static void show_page(struct screen *screen, const struct page *page)
+static void show_page(struct screen *screen, int page)
 {
-	screen->page = screen->page == page ? NULL : page;
+	screen->page = (int)screen->page == page ? PAGE_NONE : page;
 	screen->page_scroll = 0;
-}
-
-static void fill_help(GPtrArray *lines, const struct screen *screen G_GNUC_UNUSED, int width)
-{
-	for (const struct action *action = actions; action->run; action++) {
-		if (!action->help)
-			continue;
-		g_autofree char *keys =
-			action->run == cycle_view
-				? g_strdup_printf("%c to %c, %s", view_table[0].key,
-						  view_table[VIEW_COUNT - 1].key, action->key_names)
-				: g_strdup(action->key_names);
-		help_add_entry(lines, keys, action->help, width);
-		if (action->run == cycle_sort)
-			help_add_sort_keys(lines, width);
-	}
-	help_add_glossary(lines, width);
-}
-
-static void show_help(struct screen *screen, int unused G_GNUC_UNUSED)
-{
-	static const struct page help_page = { "Keys and columns", fill_help };
-
-	show_page(screen, &help_page);
-}
-
-static void show_summary(struct screen *screen, int unused G_GNUC_UNUSED)
-{
-	show_page(screen, &summary_page);
 }
 
 static void choose_process(struct screen *screen, size_t index)
@@ -137,12 +112,12 @@ static void open_row(struct screen *screen, int unused G_GNUC_UNUSED)
 	const struct row *row = screen_selected(screen);
 
 	if (screen->page || !row) {
-		screen->page = NULL;
+		screen->page = PAGE_NONE;
 		return;
 	}
 	screen_select(screen, (int64_t)screen->selection.position);
-	if (listing->view->stack) {
-		show_page(screen, &stack_page);
+	if (listing->view->has_stacks) {
+		show_page(screen, PAGE_STACK);
 	} else if (listing->view->function) {
 		g_autofree char *search =
 			g_strdup_printf("\"%s\"", listing->view->function(listing, row)->name);
@@ -156,7 +131,7 @@ static void open_row(struct screen *screen, int unused G_GNUC_UNUSED)
 static void go_back(struct screen *screen, int unused G_GNUC_UNUSED)
 {
 	if (screen->page) {
-		screen->page = NULL;
+		screen->page = PAGE_NONE;
 	} else if (screen->can_go_back) {
 		screen->can_go_back = false;
 		screen->request.listing.options.view = screen->previous_view;
@@ -164,8 +139,7 @@ static void go_back(struct screen *screen, int unused G_GNUC_UNUSED)
 		set_search(screen, screen->previous_search);
 		screen_send_request(screen);
 	} else if (screen->request.listing.search) {
-		set_search(screen, NULL);
-		screen_send_request(screen);
+		clear_search(screen);
 	}
 }
 
@@ -207,17 +181,11 @@ static void search_edited(struct screen *screen)
 	send_new_list(screen);
 }
 
-static void search_cancelled(struct screen *screen)
-{
-	set_search(screen, NULL);
-	screen_send_request(screen);
-}
-
 static void search(struct screen *screen, int unused G_GNUC_UNUSED)
 {
-	static const struct prompt prompt = { "Search: ", search_edited, NULL, search_cancelled };
+	static const struct prompt prompt = { "Search: ", search_edited, NULL, clear_search };
 
-	screen->page = NULL;
+	screen->page = PAGE_NONE;
 	if (screen->request.listing.options.view == VIEW_SIZES)
 		screen_say(screen, "Sizes have no names to search.");
 	else
@@ -313,8 +281,8 @@ const struct action actions[] = {
 	{ { 'm' }, 0, "m", "mark this moment and show what changes; again to clear", toggle_mark },
 	{ { 'c' }, 0, "c", "check for leaks, which stops the target briefly", scan_leaks },
 	{ { 'w' }, 0, "w", "save a report", save },
-	{ { 'i' }, 0, "i", "the whole summary, with warnings and notices", show_summary },
-	{ { '?', 'h', KEYBOARD_F1 }, 0, "? h F1", "this help", show_help },
+	{ { 'i' }, PAGE_SUMMARY, "i", "the whole summary, with warnings and notices", show_page },
+	{ { '?', 'h', KEYBOARD_F1 }, PAGE_HELP, "? h F1", "this help", show_page },
 	{ { CONTROL('l') }, 0, NULL, NULL, redraw },
 	{ { 'q', 'Q' }, 0, "q Ctrl-C", "quit", quit },
 	{ { 0 }, 0, NULL, NULL, NULL },

@@ -10,6 +10,15 @@
 #define NARROW_WIDTH 72
 #define WIDE_WIDTH 100
 
+static const struct {
+	const char *title;
+	page_filler *fill;
+} pages[] = {
+	[PAGE_STACK] = { "Stack", page_stack_fill },
+	[PAGE_SUMMARY] = { "Summary", page_summary_fill },
+	[PAGE_HELP] = { "Keys and columns", page_help_fill },
+};
+
 /* With no gap, only the current one; with a gap of 1, the others have short names. */
 static char *tabs_text(enum view current, int gap)
 {
@@ -58,13 +67,13 @@ static void draw_page(struct screen *screen, int top, int height)
 {
 	g_autoptr(GPtrArray) lines = lines_new();
 
-	screen->page->fill(lines, screen, terminal_width());
+	pages[screen->page].fill(lines, screen, terminal_width());
 	screen->body_height = MAX(height - 1, 1);
 	screen->page_scroll =
 		CLAMP(screen->page_scroll, 0, MAX((int)lines->len - screen->body_height, 0));
 
 	int last = MIN(screen->page_scroll + screen->body_height, (int)lines->len);
-	g_autoptr(GString) title = g_string_new(screen->page->title);
+	g_autoptr(GString) title = g_string_new(pages[screen->page].title);
 	if ((int)lines->len > screen->body_height)
 		g_string_append_printf(title, "  (lines %d-%d of %u)", screen->page_scroll + 1,
 				       last, lines->len);
@@ -131,7 +140,7 @@ void draw_screen(struct screen *screen)
 	int bottom = height - (int)footer->len;
 
 	terminal_begin();
-	if (screen->page != &summary_page)
+	if (screen->page != PAGE_SUMMARY)
 		header_fill(header, screen, width,
 			    screen->page ? MIN(height / 4, 2) : height * 2 / 5);
 	for (; top < (int)header->len; top++)

@@ -92,7 +92,7 @@ static struct view_request view_request_copy(const struct view_request *request)
 	return copy;
 }
 
-static void view_request_clear(struct view_request *request)
+void view_request_clear(struct view_request *request)
 {
 	g_free((char *)request->listing.search);
 	g_hash_table_unref(request->listing.opened);
@@ -185,9 +185,9 @@ static void *render_views(void *data)
 			continue;
 		}
 		struct view_request request = view_request_copy(&feed->request);
-		struct rendered_view *rendered = g_new(struct rendered_view, 1);
-		rendered->request_number = feed->request_number;
-		rendered->update = feed_update_ref(request.frozen ?: feed->latest);
+		struct rendered_view *rendered =
+			NEW(struct rendered_view, feed->request_number,
+			    .update = feed_update_ref(request.frozen ?: feed->latest));
 		feed->has_work = false;
 		g_mutex_unlock(&feed->lock);
 

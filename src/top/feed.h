@@ -1,6 +1,5 @@
-/* top/feed.h: does off the screen's thread all that takes time, so that keys never wait.
- * One thread takes snapshots. Another makes listings, so a new sort need not wait for a snapshot.
- */
+/* top/feed.h: does all that takes time off the screen's thread, so that keys never wait. One thread
+ * takes snapshots. Another makes listings, so a new sort need not wait for a snapshot. */
 #pragma once
 #include "report/views/view_table.h"
 #include "snapshot/source.h"
@@ -27,6 +26,8 @@ struct view_request {
 	struct feed_update *frozen; /* shown instead of the latest, or NULL */
 	struct feed_update *mark;   /* subtracted, or NULL */
 };
+
+void view_request_clear(struct view_request *request);
 
 /* What was made for a view_request. */
 struct rendered_view {

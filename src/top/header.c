@@ -9,11 +9,7 @@
 #define FIGURES_WIDTH 42
 #define MIN_GRAPH_WIDTH 24
 #define LABEL(text) ACCENT text PLAIN
-
-static void add_badge(GString *line, const char *text)
-{
-	g_string_append_printf(line, CAUTION "[%s]" PLAIN " ", text);
-}
+#define BADGE(text) CAUTION "[" text "]" PLAIN " "
 
 static void add_state(GPtrArray *lines, const struct screen *screen)
 {
@@ -22,21 +18,17 @@ static void add_state(GPtrArray *lines, const struct screen *screen)
 	g_autofree char *ending = summary_ending(listing->process);
 
 	if (screen->request.frozen)
-		add_badge(line, "paused");
+		g_string_append(line, BADGE("paused"));
 	if (screen->rendered->update->is_last)
-		add_badge(line, "ended");
-	if (listing->process->is_comparison) {
-		add_badge(line, "change from the base");
-	} else if (listing->process->is_difference) {
-		g_autofree char *text =
-			g_strconcat("change since the mark at ",
-				    units_time(listing->process->since_ns).text, NULL);
-		add_badge(line, text);
-	}
+		g_string_append(line, BADGE("ended"));
+	if (listing->process->is_comparison)
+		g_string_append(line, BADGE("change from the base"));
+	else if (listing->process->is_difference)
+		g_string_append_printf(line, BADGE("change since the mark at %s"),
+				       units_time(listing->process->since_ns).text);
 	if (listing->request.search) {
 		g_autofree char *search = text_printable(listing->request.search);
-		g_autofree char *text = g_strconcat("search: ", search, NULL);
-		add_badge(line, text);
+		g_string_append_printf(line, BADGE("search: %s"), search);
 	}
 	if (listing->snapshot->processes->len > 1)
 		g_string_append_printf(line, "Process %zu of %u" DIM " ([ and ] switch)" PLAIN ". ",

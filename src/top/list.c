@@ -18,7 +18,7 @@ static char *row_line(const struct listing *listing, const struct column_layout 
 		      const struct row *row)
 {
 	g_autofree char *line = listing_line(listing, layout, row);
-	if (!listing->view->stack)
+	if (!listing->view->has_stacks)
 		return MOVE(line);
 
 	g_autofree char *callers =
@@ -54,9 +54,8 @@ void list_draw(struct screen *screen, int top, int height)
 		return;
 	}
 
-	int callers_height = listing->view->stack && height >= MIN_HEIGHT_FOR_CALLERS
-				     ? CLAMP(height / 5, 3, 5)
-				     : 0;
+	bool has_callers = listing->view->has_stacks && height >= MIN_HEIGHT_FOR_CALLERS;
+	int callers_height = has_callers ? CLAMP(height / 5, 3, 5) : 0;
 	screen->body_height = MAX(height - 1 - callers_height, 1);
 	selection->position = MIN(selection->position, listing->rows->len - 1);
 	scroll_to_selection(selection, listing->rows->len, screen->body_height);

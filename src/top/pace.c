@@ -10,9 +10,7 @@ bool pace_wait(const struct source *source, int stop_fd, uint64_t interval_ns)
 	struct pollfd fds[] = { { stop_fd, POLLIN, 0 }, { source->ended_fd, POLLIN, 0 } };
 	uint64_t deadline_ns = clock_now_ns() + interval_ns;
 
-	for (uint64_t now_ns = deadline_ns - interval_ns; now_ns < deadline_ns;
-	     now_ns = clock_now_ns()) {
-		uint64_t left_ns = deadline_ns - now_ns;
+	for (uint64_t left_ns = interval_ns; left_ns; left_ns = clock_ns_until(deadline_ns)) {
 		struct timespec left = { left_ns / NS_PER_S, left_ns % NS_PER_S };
 		if (ppoll(fds, G_N_ELEMENTS(fds), &left, NULL) >= 0 || errno != EINTR)
 			break;

@@ -117,12 +117,10 @@ static void add_frame(GPtrArray *lines, int width, int name_width, struct labele
 static void add_frames(GPtrArray *lines, int width, struct labeler *labeler, uint32_t node)
 {
 	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
-	const struct label *title = label_of_stack(labeler, node);
-	guint position = 0;
+	guint position = labels_title_position(labels);
 	int name_width = 0;
 
 	/* Rust's containers alone would fill the screen. */
-	g_ptr_array_find(labels, title, &position);
 	guint first = position > MAX_WRAPPERS_SHOWN ? position - 1 : 0;
 	if (first)
 		lines_add(lines, DIM "    %u frames of wrappers; f shows them", first);
@@ -150,24 +148,20 @@ static void add_advice(GPtrArray *lines, int width, struct labeler *labeler, uin
 			add_fact(lines, width, "Full name", "%s", whole);
 	}
 	labeler_collect_unnamed(labeler, modules);
-	g_autofree char *advice = symbols_advice(modules);
-	if (advice)
-		lines_wrap(lines, advice, width, 2);
+	lines_add_paragraph(lines, symbols_advice(modules), width);
 }
 
-static void fill(GPtrArray *lines, const struct screen *screen, int width)
+void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 {
 	const struct listing *listing = screen_listing(screen);
 	const struct row *row = screen_selected(screen);
 
-	if (!row || !listing->view->stack || row->key != screen->selection.key) {
+	if (!row || !listing->view->has_stacks || row->key != screen->selection.key) {
 		lines_add(lines, "This stack is no longer in the list.");
 		return;
 	}
 
-	enum stack_end end;
-	uint32_t node = listing->view->stack(listing, row, &end);
-	g_ptr_array_add(lines, stack_title(listing->labeler, node, width));
+	g_ptr_array_add(lines, stack_title(listing, row, width));
 	if (listing_is(listing, VIEW_MAPPINGS)) {
 		const struct mapping_stats *mapping = process_mapping(listing->process, row->index);
 		add_fact(lines, width, "Mapped", BOLD "%s" PLAIN " in %s range%s, touched or not",
@@ -184,11 +178,9 @@ static void fill(GPtrArray *lines, const struct screen *screen, int width)
 			add_fact(lines, width, "Scan", "%s", leaks);
 	}
 	lines_add(lines, "%s", "");
-	add_frames(lines, width, listing->labeler, node);
-	if (stack_end_remark(end))
-		lines_add(lines, CAUTION "    %s", stack_end_remark(end));
+	add_frames(lines, width, listing->labeler, row->node);
+	if (stack_end_remark(row->end))
+		lines_add(lines, CAUTION "    %s", stack_end_remark(row->end));
 	lines_add(lines, "%s", "");
-	add_advice(lines, width, listing->labeler, node);
+	add_advice(lines, width, listing->labeler, row->node);
 }
-
-const struct page stack_page = { "Stack", fill };

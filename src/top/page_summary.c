@@ -10,12 +10,11 @@ static void add_command(GPtrArray *lines, char **cmdline, int width)
 
 	g_autofree char *joined = g_strjoinv(" ", cmdline);
 	g_autofree char *printable = text_printable(joined);
-	g_autofree char *text = g_strconcat(DIM "Command: " PLAIN, printable, NULL);
 	lines_add(lines, "%s", "");
-	lines_wrap(lines, text, width, 2);
+	lines_add_paragraph(lines, g_strconcat(DIM "Command: " PLAIN, printable, NULL), width);
 }
 
-static void fill(GPtrArray *lines, const struct screen *screen, int width)
+void page_summary_fill(GPtrArray *lines, const struct screen *screen, int width)
 {
 	const struct listing *listing = screen_listing(screen);
 	const GPtrArray *notices = screen->notices.history;
@@ -31,5 +30,3 @@ static void fill(GPtrArray *lines, const struct screen *screen, int width)
 	for (guint i = 0; i < notices->len; i++)
 		lines_wrap(lines, notices->pdata[i], width, 2);
 }
-
-const struct page summary_page = { "Summary", fill };

@@ -1,5 +1,6 @@
-/* top/pages.h: the pages about a listing. Each is in a file named page_*.c. */
+/* top/pages.h: the lines of each enum page. Each is made in the file of its name. */
 #pragma once
 #include "top/screen.h"
 
-extern const struct page stack_page, summary_page;
+typedef void page_filler(GPtrArray *lines, const struct screen *screen, int width);
+page_filler page_stack_fill, page_summary_fill, page_help_fill;

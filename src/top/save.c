@@ -46,11 +46,9 @@ static void start(struct screen *screen, const char *path)
 	const struct listing *listing = screen_listing(screen);
 
 	save_finish(screen);
-	struct saving *saving = screen->saving = g_new(struct saving, 1);
-	*saving = (struct saving){ .options = screen->options,
-				   .report = listing->request.options,
-				   .snapshot = snapshot_ref(listing->snapshot),
-				   .path = g_strdup(path) };
+	struct saving *saving = screen->saving =
+		NEW(struct saving, screen->options, listing->request.options,
+		    snapshot_ref(listing->snapshot), .path = g_strdup(path));
 	saving->report.color = false;
 	screen_say(screen, "Saving.");
 	saving->thread = g_thread_new("top-save", write_file, saving);

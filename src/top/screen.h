@@ -9,9 +9,11 @@
 struct screen;
 
 /* Something to read that takes the place of the list. */
-struct page {
-	const char *title;
-	void (*fill)(GPtrArray *lines, const struct screen *screen, int width);
+enum page {
+	PAGE_NONE,
+	PAGE_STACK,
+	PAGE_SUMMARY,
+	PAGE_HELP,
 };
 
 /* A line that the user is typing. */
@@ -49,7 +51,7 @@ struct screen {
 	struct row_selection previous_selection;
 	char *previous_search;
 
-	const struct page *page; /* or NULL */
+	enum page page;
 	int page_scroll;
 
 	const struct prompt *prompt; /* or NULL */

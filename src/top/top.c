@@ -122,18 +122,6 @@ static int run_screen(struct screen *screen, struct error *err)
 	return rc;
 }
 
-static void clear_screen_state(struct screen *screen)
-{
-	rendered_view_free(screen->rendered);
-	feed_update_unref(screen->request.frozen);
-	feed_update_unref(screen->request.mark);
-	g_hash_table_unref(screen->request.listing.opened);
-	g_free((char *)screen->request.listing.search);
-	g_free(screen->previous_search);
-	g_free(screen->message);
-	g_string_free(screen->input, TRUE);
-}
-
 int top_run(struct source *source, const struct top_options *options, struct error *err)
 {
 	if (!top_has_terminal())
@@ -167,6 +155,10 @@ int top_run(struct source *source, const struct top_options *options, struct err
 	save_finish(&screen);
 	if (screen.feed)
 		feed_stop(screen.feed);
-	clear_screen_state(&screen);
+	rendered_view_free(screen.rendered);
+	view_request_clear(&screen.request);
+	g_free(screen.previous_search);
+	g_free(screen.message);
+	g_string_free(screen.input, TRUE);
 	return rc;
 }

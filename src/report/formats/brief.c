@@ -9,27 +9,22 @@
 
 #define BRIEF_ROWS 3
 
-static void add_clipped(GPtrArray *lines, const char *text)
-{
-	g_ptr_array_add(lines, styled_clip(text, TEXT_WIDTH));
-}
-
 static void add_status(GPtrArray *lines, const struct listing *listing)
 {
 	const struct process_snapshot *process = listing->process;
-	const struct memory *memory = &process->memory;
+	const struct usage *totals = &process->totals;
 	g_autofree char *name = summary_name(process);
 	g_autoptr(GString) line = g_string_new(NULL);
 
 	g_string_printf(line, BOLD "[%s] %s" PLAIN "  live %s in %s block%s  %s alloc%s",
 			units_time(process->duration_ns).text, name,
-			amount_bytes(process, process->totals.live_bytes).text,
-			amount_count(process, process->totals.live_blocks).text,
-			plural(process->totals.live_blocks),
-			amount_count(process, process->totals.allocs).text,
-			plural(process->totals.allocs));
-	if (memory->anon_bytes != NOT_MEASURED)
-		g_string_append_printf(line, "  anon %s", units_size(memory->anon_bytes).text);
+			amount_bytes(process, totals->live_bytes).text,
+			amount_count(process, totals->live_blocks).text,
+			plural(totals->live_blocks), amount_count(process, totals->allocs).text,
+			plural(totals->allocs));
+	if (process->memory.anon_bytes != NOT_MEASURED)
+		g_string_append_printf(line, "  anon %s",
+				       units_size(process->memory.anon_bytes).text);
 	if (summary_cost_is_high(process)) {
 		g_autofree char *slowdown = summary_slowdown(process);
 		g_string_append_printf(line, "  %s", slowdown);
@@ -41,7 +36,7 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 	lines_wrap(lines, line->str, TEXT_WIDTH, 2);
 
 	g_autofree char *growth = finding_growth(listing, TEXT_WIDTH);
-	add_clipped(lines, growth);
+	g_ptr_array_add(lines, styled_clip(growth, TEXT_WIDTH));
 }
 
 static void add_first_rows(GPtrArray *lines, const struct listing *listing, size_t limit)
@@ -73,7 +68,7 @@ void report_brief(FILE *out, const struct snapshot *snapshot, const struct repor
 		request.options.view = VIEW_STACKS; /* the scan comes at the end */
 	if (count != 1) {
 		g_autofree char *all = summary_of_all(snapshot);
-		add_clipped(lines, all);
+		g_ptr_array_add(lines, styled_clip(all, TEXT_WIDTH));
 		request.options.view = VIEW_PROCESSES;
 	}
 	if (count) {

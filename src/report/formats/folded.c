@@ -1,4 +1,5 @@
-#include "report/formats/folded.h"
+/* One line for each stack, as flame graph tools read them. */
+#include "report/formats/writers.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -5,11 +5,8 @@
 #include "base/atomic_file.h"
 #include "capture/writer.h"
 #include "report/choices.h"
-#include "report/formats/folded.h"
-#include "report/formats/json.h"
-#include "report/formats/massif.h"
-#include "report/formats/pprof.h"
 #include "report/formats/text.h"
+#include "report/formats/writers.h"
 #include "report/html/html.h"
 
 static int capture_write(FILE *out, const struct snapshot *snapshot,

@@ -1,16 +1,11 @@
 /* report/formats/format_table.h: the formats that a snapshot can be written in. */
 #pragma once
-#include <stdio.h>
-
-#include "base/error.h"
 #include "report/options.h"
 
 struct report_format {
 	const char *name;
 	const char *endings[3]; /* ends with NULL */
-	/* Errors of the stream are left for the caller to find with ferror. */
-	int (*write)(FILE *out, const struct snapshot *snapshot,
-		     const struct report_options *options, struct error *err);
+	report_writer *write;
 	bool wants_history;
 	bool is_binary; /* not for a terminal, nor for a stream that notices go to */
 };

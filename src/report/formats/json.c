@@ -1,4 +1,4 @@
-#include "report/formats/json.h"
+#include "report/formats/writers.h"
 
 #include "report/json_stream.h"
 #include "report/ranking.h"
@@ -9,31 +9,25 @@
 /* Each location is encoded once, though it may be in thousands of stacks. */
 struct frame_cache {
 	const struct process_snapshot *process;
-	struct json_stream encoded;
-	struct encoded_range {
-		size_t start;
-		size_t length; /* 0 until it is encoded */
-	} * spans;
+	GPtrArray *encoded; /* char *: for each location, its frames or NULL */
 };
 
-static struct encoded_range encode_location(struct json_stream *json,
-					    const struct location *location)
+static char *encode_location(const struct location *location)
 {
-	size_t start = json->pending->len;
+	struct json_stream json = json_stream_start(NULL);
 
-	json->needs_comma = false;
 	for (uint32_t i = 0; i < location->symbol_count; i++) {
 		const struct symbol *symbol = &location->symbols[i];
-		json_stream_open(json, NULL, '{');
-		json_stream_string(json, "function", symbol->function);
-		json_stream_string(json, "file", symbol->file);
-		json_stream_int(json, "line", symbol->line ?: NOT_MEASURED);
-		json_stream_bool(json, "inlined", symbol->inlined);
-		json_stream_string(json, "module", location->module->path);
-		json_stream_int(json, "offset", (int64_t)location->offset);
-		json_stream_close(json, '}');
+		json_stream_open(&json, NULL, '{');
+		json_stream_string(&json, "function", symbol->function);
+		json_stream_string(&json, "file", symbol->file);
+		json_stream_int(&json, "line", symbol->line ?: NOT_MEASURED);
+		json_stream_bool(&json, "inlined", symbol->inlined);
+		json_stream_string(&json, "module", location->module->path);
+		json_stream_int(&json, "offset", (int64_t)location->offset);
+		json_stream_close(&json, '}');
 	}
-	return (struct encoded_range){ start, json->pending->len - start };
+	return g_string_free(json.pending, FALSE);
 }
 
 static void write_frames(struct json_stream *json, struct frame_cache *cache, uint32_t node,
@@ -46,12 +40,10 @@ static void write_frames(struct json_stream *json, struct frame_cache *cache, ui
 	json_stream_open(json, "frames", '[');
 	for (uint32_t n = node; n != NO_NODE; n = process_node(cache->process, n)->caller) {
 		uint32_t location = process_node(cache->process, n)->location;
-		struct encoded_range *span = &cache->spans[location];
-		if (!span->length)
-			*span = encode_location(&cache->encoded,
-						process_location(cache->process, location));
-		json_stream_raw(json, NULL, cache->encoded.pending->str + span->start,
-				span->length);
+		void **encoded = &cache->encoded->pdata[location];
+		if (!*encoded)
+			*encoded = encode_location(process_location(cache->process, location));
+		json_stream_raw(json, NULL, *encoded);
 	}
 	json_stream_close(json, ']');
 	if (node == NO_NODE)
@@ -153,9 +145,9 @@ static void write_mapping(struct json_stream *json, struct frame_cache *cache,
 static void write_stacks_and_mappings(struct json_stream *json,
 				      const struct process_snapshot *process, enum metric sort)
 {
-	g_autofree struct encoded_range *spans =
-		g_new0(struct encoded_range, process->locations->len);
-	struct frame_cache cache = { process, json_stream_start(NULL), spans };
+	g_autoptr(GPtrArray) encoded = g_ptr_array_new_with_free_func(g_free);
+	struct frame_cache cache = { process, encoded };
+	g_ptr_array_set_size(encoded, (int)process->locations->len);
 
 	g_autoptr(GArray) stacks = rank_stacks(process, sort);
 	open_line(json, "stacks", '[');
@@ -168,8 +160,6 @@ static void write_stacks_and_mappings(struct json_stream *json,
 	for (guint i = 0; i < mappings->len; i++)
 		write_mapping(json, &cache, process_mapping(process, rank_at(mappings, i)->index));
 	json_stream_close(json, ']');
-
-	g_string_free(cache.encoded.pending, TRUE);
 }
 
 static void write_function(struct json_stream *json, const struct function_index *index,

@@ -1,4 +1,5 @@
-#include "report/formats/massif.h"
+/* Massif's format, for ms_print and massif-visualizer. */
+#include "report/formats/writers.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -84,9 +85,8 @@ static void branch_free(void *data)
 
 static int largest_first(const void *left, const void *right)
 {
-	const struct massif_branch *a = *(struct massif_branch *const *)left,
-				   *b = *(struct massif_branch *const *)right;
-	return COMPARE(b->bytes, a->bytes);
+	const struct massif_branch *const *a = left, *const *b = right;
+	return COMPARE((*b)->bytes, (*a)->bytes);
 }
 
 static GPtrArray *split(const struct massif_writer *writer, const GArray *cursors)
@@ -101,8 +101,7 @@ static GPtrArray *split(const struct massif_writer *writer, const GArray *cursor
 		if (!branch || branch->label != label)
 			branch = g_hash_table_lookup(by_label, label);
 		if (!branch) {
-			branch = g_new(struct massif_branch, 1);
-			*branch = (struct massif_branch){ label, 0, ARRAY_OF(cursor) };
+			branch = NEW(struct massif_branch, label, 0, ARRAY_OF(cursor));
 			g_hash_table_insert(by_label, (void *)label, branch);
 			g_ptr_array_add(branches, branch);
 		}
@@ -204,16 +203,15 @@ static void write_moment(struct massif_writer *writer, guint number,
 /* The peak's own time is not recorded, so it goes beside the fullest moment. */
 static void add_peak(GArray *moments, const struct process_snapshot *process)
 {
-	guint fullest = 0;
+	const struct massif_moment *first = (void *)moments->data, *fullest = first;
 
-	for (guint i = 1; i < moments->len; i++) {
-		if (g_array_index(moments, struct massif_moment, i).bytes >
-		    g_array_index(moments, struct massif_moment, fullest).bytes)
-			fullest = i;
+	FOR_EACH(const struct massif_moment, moment, moments) {
+		if (moment->bytes > fullest->bytes)
+			fullest = moment;
 	}
-	struct massif_moment peak = { g_array_index(moments, struct massif_moment, fullest).time_ns,
-				      process->totals.peak_bytes, process, METRIC_PEAK };
-	g_array_insert_val(moments, fullest, peak);
+	struct massif_moment peak = { fullest->time_ns, process->totals.peak_bytes, process,
+				      METRIC_PEAK };
+	g_array_insert_val(moments, fullest - first, peak);
 }
 
 static int earliest_first(const void *left, const void *right)
@@ -256,7 +254,7 @@ static void write_header(FILE *out, const struct process_snapshot *process, guin
 			  name, process_count);
 		log_notice("%s", (char *)sentences->pdata[1]);
 	}
-	caveats_add(sentences, process);
+	caveats_add(sentences, "", process);
 	g_ptr_array_add(sentences, NULL);
 
 	g_autofree char *description = g_strjoinv(" ", (char **)sentences->pdata);

@@ -1,6 +1,6 @@
 /* Protocol buffers that follow one another read as one, so each sample, location and string is
  * encoded when it is met, as a profile that holds nothing else. */
-#include "report/formats/pprof.h"
+#include "report/formats/writers.h"
 
 #include <inttypes.h>
 #include <pprof.pb-c.h>
@@ -149,10 +149,8 @@ static uint64_t add_location(struct pprof_writer *writer, const struct location 
 	location.n_line = site->symbol_count;
 	location.line = line_list;
 	APPEND_ONE(writer, location, &location);
-
-	struct pprof_location placed = { location.id, lines[0].function_id };
 	g_hash_table_insert(writer->locations, GSIZE_TO_POINTER(location.address),
-			    g_memdup2(&placed, sizeof(placed)));
+			    NEW(struct pprof_location, location.id, lines[0].function_id));
 	return location.id;
 }
 
@@ -167,10 +165,10 @@ static uint64_t add_unknown_callers(struct pprof_writer *writer)
 /* pprof takes the first mapping for the program's. */
 static void add_program(struct pprof_writer *writer, const struct process_snapshot *process)
 {
-	for (guint i = 0; i < process->locations->len; i++) {
-		const char *path = process_location(process, i)->module->path;
+	FOR_EACH_POINTER(const struct location, site, process->locations) {
+		const char *path = site->module->path;
 		if (*path != '[' && !strstr(path, ".so.") && !g_str_has_suffix(path, ".so")) {
-			add_mapping(writer, process_location(process, i));
+			add_mapping(writer, site);
 			return;
 		}
 	}
@@ -252,9 +250,8 @@ static GPtrArray *choose_columns(const struct snapshot *snapshot)
 
 	FOR_EACH_FIGURE(figure, usage_figures) {
 		bool is_column = figure->pprof;
-		for (guint i = 0; i < snapshot->processes->len; i++)
-			is_column &= figure_get(figure, &snapshot_process(snapshot, i)->totals) !=
-				     NOT_MEASURED;
+		FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes)
+			is_column &= figure_get(figure, &process->totals) != NOT_MEASURED;
 		if (is_column)
 			g_ptr_array_add(columns, (void *)figure);
 	}
@@ -296,11 +293,6 @@ static void add_header(struct pprof_writer *writer, const struct snapshot *snaps
 	}
 }
 
-static GHashTable *numbers_by_text(void)
-{
-	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-}
-
 static void write_packed(const void *packed, size_t length, void *out)
 {
 	fwrite(packed, 1, length, out);
@@ -310,8 +302,10 @@ int pprof_report_write(FILE *out, const struct snapshot *snapshot,
 		       const struct report_options *options, struct error *err G_GNUC_UNUSED)
 {
 	g_autoptr(GByteArray) encoded = g_byte_array_new();
-	g_autoptr(GHashTable) strings = numbers_by_text();
-	g_autoptr(GHashTable) functions = numbers_by_text();
+	g_autoptr(GHashTable) strings =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	g_autoptr(GHashTable) functions =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 	g_autoptr(GHashTable) mappings =
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
 	g_autoptr(GHashTable) windows = g_hash_table_new(NULL, NULL);

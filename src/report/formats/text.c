@@ -48,9 +48,8 @@ static struct listing *open_listing(const struct report *report, size_t process,
 
 static int by_position(const void *left, const void *right)
 {
-	const struct row *a = *(const struct row *const *)left,
-			 *b = *(const struct row *const *)right;
-	return COMPARE(a, b);
+	const struct row *const *a = left, *const *b = right;
+	return COMPARE(*a, *b);
 }
 
 static void include_row(GPtrArray *rows, const struct row *row)
@@ -85,7 +84,7 @@ static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 				g_ptr_array_add(rows, (void *)listing_row(listing, i));
 		}
 	}
-	if (listing->view->stack)
+	if (listing->view->has_stacks)
 		include_suspects(rows, listing);
 	return rows;
 }
@@ -106,19 +105,19 @@ static void add_rows(struct report *report, const struct listing *listing, const
 {
 	struct column_layout layout = { .width = TEXT_WIDTH };
 
-	for (guint i = 0; i < rows->len; i++)
-		layout_fit(&layout, listing, rows->pdata[i]);
+	FOR_EACH_POINTER(const struct row, row, rows)
+		layout_fit(&layout, listing, row);
 	layout_finish(&layout, listing);
 
 	lines_add_gap(report->lines);
 	g_ptr_array_add(report->lines, listing_heading(listing, &layout));
-	for (guint i = 0; i < rows->len; i++) {
-		g_ptr_array_add(report->lines, listing_line(listing, &layout, rows->pdata[i]));
-		if (listing->view->stack)
-			stack_callers(report->lines, listing, rows->pdata[i], TEXT_WIDTH,
+	FOR_EACH_POINTER(const struct row, row, rows) {
+		g_ptr_array_add(report->lines, listing_line(listing, &layout, row));
+		if (listing->view->has_stacks)
+			stack_callers(report->lines, listing, row, TEXT_WIDTH,
 				      report->options->full_stacks ? 0 : CALLER_LINES);
 		if (listing_is(listing, VIEW_LEAKS))
-			add_leak_remark(report->lines, listing, rows->pdata[i]);
+			add_leak_remark(report->lines, listing, row);
 		write_if_many(report);
 	}
 	labeler_collect_unnamed(listing->labeler, report->unnamed_modules);
@@ -148,23 +147,22 @@ static void add_notable_mappings(struct report *report, size_t index)
 
 static const char *next_step(const struct listing *listing, size_t shown)
 {
-	const struct usage *totals = &listing->process->totals;
-	const struct report_options *options = &listing->request.options;
+	const struct process_snapshot *process = listing->process;
+	enum metric sort = listing->request.options.sort;
+	bool is_stacks = listing_is(listing, VIEW_STACKS);
 
-	if (metric_why_unmeasured(options->sort, listing->process))
-		return metric_why_unmeasured(options->sort, listing->process);
-	if (options->view == VIEW_STACKS && options->sort == METRIC_LIVE &&
-	    totals->peak_bytes > 2 * totals->live_bytes && !listing->process->is_difference)
-		return "Next: --sort peak shows what held the peak, --sort allocs what is "
-		       "busiest.";
-	if (options->view == VIEW_STACKS && process_was_scanned(listing->process))
+	if (metric_why_unmeasured(sort, process))
+		return metric_why_unmeasured(sort, process);
+	if (is_stacks && sort == METRIC_LIVE &&
+	    process->totals.peak_bytes > 2 * process->totals.live_bytes && !process->is_difference)
+		return "Next: --sort peak shows what held the peak, --sort allocs what is busiest.";
+	if (is_stacks && process_was_scanned(process))
 		return "Next: --view leaks shows what leaked, and what holds the rest.";
-	if (options->view == VIEW_STACKS && !listing->process->leaks &&
-	    process_tally(listing->process).growth_bytes_per_hour)
+	if (is_stacks && !process->leaks && process_tally(process).growth_bytes_per_hour)
 		return "Next: --leaks tells whether anything still points to what grows.";
 	if (shown == listing->total_count)
 		return "";
-	if (options->view == VIEW_STACKS)
+	if (is_stacks)
 		return "Next: -n 0 shows all, --view functions adds them up, --focus RE picks "
 		       "some.";
 	return "-n 0 shows all.";
@@ -224,38 +222,33 @@ static void add_overview(struct report *report, const GArray *interest)
 static void add_other_warnings(struct report *report, const GArray *interest, guint first)
 {
 	g_autoptr(GHashTable) counts = g_hash_table_new(g_str_hash, g_str_equal);
-	guint said = 0;
+	const char *texts[MAX_OTHER_WARNINGS]; /* the first wordings, and who had each first */
+	uint32_t pids[MAX_OTHER_WARNINGS];
+	guint shown = 0;
 
 	for (guint i = first; i < interest->len; i++) {
 		const struct process_snapshot *process =
 			snapshot_process(report->snapshot, rank_at(interest, i)->index);
-		for (guint w = 0; w < process->warnings->len; w++) {
-			char *warning = warning_at(process->warnings, w)->text;
-			guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, warning));
-			g_hash_table_insert(counts, warning, GUINT_TO_POINTER(count + 1));
+		FOR_EACH(const struct warning, warning, process->warnings) {
+			guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, warning->text));
+			g_hash_table_insert(counts, warning->text, GUINT_TO_POINTER(count + 1));
+			if (!count && shown < MAX_OTHER_WARNINGS) {
+				texts[shown] = warning->text;
+				pids[shown++] = process->pid;
+			}
 		}
 	}
 	lines_add_gap(report->lines);
-	for (guint i = first; i < interest->len; i++) {
-		const struct process_snapshot *process =
-			snapshot_process(report->snapshot, rank_at(interest, i)->index);
-		for (guint w = 0; w < process->warnings->len && said < MAX_OTHER_WARNINGS; w++) {
-			const char *warning = warning_at(process->warnings, w)->text;
-			guint count = GPOINTER_TO_UINT(g_hash_table_lookup(counts, warning));
-			if (!g_hash_table_remove(counts, warning))
-				continue;
-			g_autofree char *who = count > 1 ? g_strdup_printf(" for %u and %u more",
-									   process->pid, count - 1)
-							 : g_strdup_printf(" for %u", process->pid);
-			lines_add_paragraph(report->lines, summary_warning(who, warning),
-					    TEXT_WIDTH);
-			said++;
-		}
+	for (guint i = 0; i < shown; i++) {
+		guint more = GPOINTER_TO_UINT(g_hash_table_lookup(counts, texts[i])) - 1;
+		g_autofree char *who =
+			g_strdup_printf(more ? " for %u and %u more" : " for %u", pids[i], more);
+		lines_add_paragraph(report->lines, summary_warning(who, texts[i]), TEXT_WIDTH);
 	}
-	if (g_hash_table_size(counts))
+	if (g_hash_table_size(counts) > shown)
 		lines_add(report->lines,
 			  CAUTION "%u more warnings" PLAIN " are in the JSON report.",
-			  g_hash_table_size(counts));
+			  g_hash_table_size(counts) - shown);
 }
 
 static void add_processes(struct report *report)

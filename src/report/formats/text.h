@@ -4,8 +4,7 @@
 
 #define TEXT_WIDTH 100
 
-int text_report_write(FILE *out, const struct snapshot *snapshot,
-		      const struct report_options *options, struct error *err);
+report_writer text_report_write;
 
 /* The same as a string. NULL when out of memory. */
 char *text_report_string(const struct snapshot *snapshot, const struct report_options *options);

@@ -64,12 +64,11 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	json_stream_int(json, "sinceNs", (int64_t)process->since_ns);
 }
 
-static void write_functions(struct json_stream *json, struct labeler *labeler,
-			    const struct function_index *index)
+static void write_functions(struct json_stream *json, struct labeler *labeler)
 {
 	json_stream_open(json, "functions", '[');
-	for (guint id = 0; id < index->functions->len; id++) {
-		const struct label *label = label_of_function(labeler, index, id);
+	for (guint id = 0; id < labeler_functions(labeler)->functions->len; id++) {
+		const struct label *label = label_of_function(labeler, id);
 		json_stream_open(json, NULL, '{');
 		json_stream_string(json, "name", label->name);
 		if (label->symbol->function && strcmp(label->symbol->function, label->name) != 0)
@@ -82,9 +81,10 @@ static void write_functions(struct json_stream *json, struct labeler *labeler,
 	json_stream_close(json, ']');
 }
 
-static void write_locations(struct json_stream *json, struct labeler *labeler,
-			    const struct function_index *index)
+static void write_locations(struct json_stream *json, struct labeler *labeler)
 {
+	const struct function_index *index = labeler_functions(labeler);
+
 	json_stream_open(json, "locations", '[');
 	for (guint l = 0; l < index->process->locations->len; l++) {
 		uint32_t count;
@@ -149,14 +149,12 @@ static void write_process(struct json_stream *json, const struct snapshot *snaps
 	request.options.full_stacks = false;
 
 	AUTO(listing_free) struct listing *listing = listing_open(snapshot, &request);
-	AUTO(function_index_free)
-	struct function_index *functions = function_index_new(listing->process);
 	g_autoptr(GPtrArray) moments = report_moments(snapshot, index, options);
 
 	json_stream_open(json, NULL, '{');
 	write_summary(json, listing);
-	write_functions(json, listing->labeler, functions);
-	write_locations(json, listing->labeler, functions);
+	write_functions(json, listing->labeler);
+	write_locations(json, listing->labeler);
 	write_leak_remarks(json, listing);
 	write_nodes(json, listing->process);
 	write_timeline(json, listing->process->timeline);

@@ -91,31 +91,15 @@ static struct page_values values_of_process(const struct process_snapshot *proce
 	};
 }
 
-static struct page_values values_of_stack(const struct stack_stats *stack)
-{
-	return (struct page_values){ *stack, trend_growth(stack->trend), 0, stack->trend.verdict,
-				     0 };
-}
-
-static struct page_values values_of_mapping(const struct mapping_stats *mapping)
-{
-	struct page_values values =
-		values_of_stack(&(struct stack_stats){ .trend = mapping->trend });
-
-	values.mapped_bytes = mapping->live_bytes;
-	return values;
-}
-
 static void write_figures(struct json_stream *json, const struct page_figure *figures)
 {
 	static const char *const roles[] = {
 		[ROLE_METRIC] = "metric", [ROLE_PART] = "part", [ROLE_DETAIL] = "detail"
 	};
-	static const char *const units[] = { [UNIT_BYTES] = "bytes",
-					     [UNIT_COUNT] = "count",
-					     [UNIT_RATE] = "rate",
-					     [UNIT_SIZE] = "size",
-					     [UNIT_TIME] = "time" };
+	static const char *const units[] = {
+		[UNIT_BYTES] = "bytes", [UNIT_COUNT] = "count", [UNIT_RATE] = "rate",
+		[UNIT_SIZE] = "size",	[UNIT_TIME] = "time",
+	};
 
 	json_stream_open(json, "figures", '[');
 	for (const struct page_figure *each = figures; each->figure; each++) {
@@ -149,10 +133,10 @@ static guint row_of(GHashTable *rows, uint32_t node, enum stack_end end, bool is
 static void add_row(struct json_stream *json, GHashTable *rows, uint32_t node, enum stack_end end,
 		    bool is_mapping)
 {
-	if (g_hash_table_contains(rows, row_key(node, end, is_mapping)))
+	void *key = row_key(node, end, is_mapping);
+	if (g_hash_table_contains(rows, key))
 		return;
-	g_hash_table_insert(rows, row_key(node, end, is_mapping),
-			    GUINT_TO_POINTER(g_hash_table_size(rows)));
+	g_hash_table_insert(rows, key, GUINT_TO_POINTER(g_hash_table_size(rows)));
 	json_stream_int(json, NULL, node == NO_NODE ? -1 : (int64_t)node);
 	json_stream_int(json, NULL, end == STACK_COMPLETE);
 }
@@ -194,12 +178,17 @@ static struct page_values *values_by_row(GHashTable *rows, const struct process_
 
 	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		struct page_values *row = &values[row_of(rows, stack->node, stack->end, false)];
-		*row = values_of_stack(stack);
+		row->stack = *stack;
+		row->growth_bytes_per_hour = trend_growth(stack->trend);
+		row->verdict = stack->trend.verdict;
 		row->leaked_bytes = leaked_bytes(&process_stack_leaks(process, stack)->leaked);
 	}
-	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
-		values[row_of(rows, mapping->node, mapping->end, true)] =
-			values_of_mapping(mapping);
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
+		struct page_values *row = &values[row_of(rows, mapping->node, mapping->end, true)];
+		row->mapped_bytes = mapping->live_bytes;
+		row->growth_bytes_per_hour = trend_growth(mapping->trend);
+		row->verdict = mapping->trend.verdict;
+	}
 	return values;
 }
 

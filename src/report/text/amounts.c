@@ -7,10 +7,13 @@
 
 static const struct units_text unmeasured = { "-" };
 
-static struct units_text join(const char *before, const char *text, const char *after)
+struct units_text amount_format(const char *fmt, ...)
 {
 	struct units_text out;
-	g_snprintf(out.text, sizeof(out.text), "%s%s%s", before, text, after);
+	va_list args;
+	va_start(args, fmt);
+	g_vsnprintf(out.text, sizeof(out.text), fmt, args);
+	va_end(args);
 	return out;
 }
 
@@ -19,10 +22,8 @@ static struct units_text qualify(const struct process_snapshot *process, int64_t
 {
 	if (value == NOT_MEASURED)
 		return unmeasured;
-
-	struct units_text text =
-		join(process->is_difference && value > 0 ? "+" : "", format(value).text, "");
-	return join(coverage_is_sampled(&process->coverage) ? "~" : "", text.text, "");
+	return amount_format("%s%s%s", coverage_is_sampled(&process->coverage) ? "~" : "",
+			     process->is_difference && value > 0 ? "+" : "", format(value).text);
 }
 
 struct units_text amount_bytes(const struct process_snapshot *process, int64_t bytes)
@@ -42,8 +43,8 @@ struct units_text amount_of_metric(const struct process_snapshot *process, enum 
 		return value ? amount_rate(value) : unmeasured;
 	if (metric_why_unmeasured(metric, process))
 		return unmeasured;
-	return (metric_figure(metric)->unit == UNIT_COUNT ? amount_count : amount_bytes)(process,
-											 value);
+	bool is_count = metric_figure(metric)->unit == UNIT_COUNT;
+	return qualify(process, value, is_count ? units_count : units_size);
 }
 
 struct units_text amount_mapped(const struct process_snapshot *process, int64_t bytes)
@@ -58,8 +59,7 @@ struct units_text amount_plain_bytes(int64_t bytes)
 
 struct units_text amount_change(int64_t bytes)
 {
-	return bytes == NOT_MEASURED ? unmeasured
-				     : join(bytes < 0 ? "" : "+", units_size(bytes).text, "");
+	return amount_format("%s%s", bytes < 0 ? "" : "+", amount_plain_bytes(bytes).text);
 }
 
 /* A rate is a fit, so two or three digits are all that it has. */
@@ -69,11 +69,9 @@ struct units_text amount_rate(int64_t bytes_per_hour)
 		return unmeasured;
 
 	char *unit;
-	struct units_text size = units_size(bytes_per_hour), out;
+	struct units_text size = units_size(bytes_per_hour);
 	double value = g_ascii_strtod(size.text, &unit);
-	g_snprintf(out.text, sizeof(out.text), "%+.*f%s/h", fabs(value) < 10 && unit[1] != 'B',
-		   value, unit);
-	return out;
+	return amount_format("%+.*f%s/h", fabs(value) < 10 && unit[1] != 'B', value, unit);
 }
 
 struct units_text amount_share(int64_t part, int64_t whole)
@@ -81,27 +79,24 @@ struct units_text amount_share(int64_t part, int64_t whole)
 	if (part == NOT_MEASURED || whole == NOT_MEASURED || whole == 0)
 		return unmeasured;
 
-	struct units_text out;
 	double percent = part ? 100 * (double)part / (double)whole : 0;
 	if (percent > 0 && percent < 1)
-		return join("<1%", "", "");
-	if (percent > 99 && percent < 100)
-		return join(">99%", "", "");
-	g_snprintf(out.text, sizeof(out.text), "%.0f%%", percent);
-	return out;
+		return amount_format("<1%%");
+	return percent > 99 && percent < 100 ? amount_format(">99%%")
+					     : amount_format("%.0f%%", percent);
 }
 
 struct units_text amount_trend(struct trend trend)
 {
 	switch (trend.verdict) {
 	case VERDICT_GROWING:
-		return join(ALERT, amount_rate(trend.bytes_per_hour).text, PLAIN);
+		return amount_format(ALERT "%s" PLAIN, amount_rate(trend.bytes_per_hour).text);
 	case VERDICT_UNKNOWN:
-		return join(DIM, unmeasured.text, PLAIN);
+		return amount_format(DIM "%s" PLAIN, unmeasured.text);
 	case VERDICT_REPLACING:
-		return join(CAUTION, verdict_name(trend.verdict), PLAIN);
+		return amount_format(CAUTION "%s" PLAIN, verdict_name(trend.verdict));
 	default:
-		return join("", verdict_name(trend.verdict), "");
+		return amount_format("%s", verdict_name(trend.verdict));
 	}
 }
 

@@ -4,6 +4,8 @@
 #include "base/units.h"
 #include "report/options.h"
 
+struct units_text amount_format(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
+
 struct units_text amount_bytes(const struct process_snapshot *process, int64_t bytes);
 struct units_text amount_count(const struct process_snapshot *process, int64_t count);
 /* Mappings are never sampled, so this may be a change but is no estimate. */

@@ -6,8 +6,9 @@
 /* Stands for the callers of a stack that is cut or broken. */
 #define UNKNOWN_CALLERS "(callers unknown)"
 
-/* Adds printable sentences to an array that owns them: estimates, limits and warnings. */
-void caveats_add(GPtrArray *sentences, const struct process_snapshot *process);
+/* Adds printable sentences, each after `prefix`, to an array that owns them: estimates, limits and
+ * warnings. */
+void caveats_add(GPtrArray *sentences, const char *prefix, const struct process_snapshot *process);
 
 /* The same for every process, each sentence naming its process if there are several. */
 GPtrArray *caveats_of_snapshot(const struct snapshot *snapshot);

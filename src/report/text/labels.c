@@ -13,10 +13,11 @@
 struct labeler {
 	const struct process_snapshot *process;
 	const struct report_options *options;
-	struct label **labels; /* for each location: one for each symbol, or NULL */
-	bool *is_helper;       /* for each location: nameless, and part of a wrapper */
-	GHashTable *names;     /* short and printable, by the address of the full name */
-	GHashTable *skipped;   /* for frame_matches */
+	struct label **labels;		  /* for each location: one for each symbol, or NULL */
+	bool *is_helper;		  /* for each location: nameless, and part of a wrapper */
+	GHashTable *names;		  /* short and printable, by the address of the full name */
+	GHashTable *skipped;		  /* for frame_matches */
+	struct function_index *functions; /* NULL until it is asked for */
 	GStringChunk *strings;
 	GPtrArray *unnamed_modules;
 };
@@ -41,26 +42,18 @@ static const char *name_of(struct labeler *labeler, const char *function)
 	return name;
 }
 
-static const char *without_folder(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-	return slash ? slash + 1 : path;
-}
-
 static bool hides_helpers(struct labeler *labeler, const struct location *location)
 {
 	const char *function = location->symbols[0].function;
 	return function && wrapper_kind(name_of(labeler, function), NULL) == WRAPPER_ALLOCATOR;
 }
 
-/* In a stripped library only the exported wrapper has a name, not the static functions behind it.
- */
+/* A stripped library names its exported wrapper, but not the static functions behind it. */
 static void find_helpers(struct labeler *labeler)
 {
 	const struct process_snapshot *process = labeler->process;
 
-	for (guint n = 0; n < process->nodes->len; n++) {
-		const struct stack_node *node = process_node(process, n);
+	FOR_EACH(const struct stack_node, node, process->nodes) {
 		const struct location *location = process_location(process, node->location);
 		if (location->symbols[0].function || labeler->is_helper[node->location] ||
 		    node->caller == NO_NODE)
@@ -89,14 +82,13 @@ struct labeler *labeler_new(const struct process_snapshot *process,
 
 void labeler_free(struct labeler *labeler)
 {
-	if (!labeler)
-		return;
 	for (guint i = 0; i < labeler->process->locations->len; i++)
 		g_free(labeler->labels[i]);
 	g_free(labeler->labels);
 	g_free(labeler->is_helper);
 	g_hash_table_unref(labeler->names);
 	g_hash_table_unref(labeler->skipped);
+	g_clear_pointer(&labeler->functions, function_index_free);
 	g_string_chunk_free(labeler->strings);
 	g_ptr_array_unref(labeler->unnamed_modules);
 	g_free(labeler);
@@ -114,23 +106,20 @@ static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t
 {
 	const struct location *location = process_location(labeler->process, index);
 	const struct symbol *symbol = &location->symbols[symbol_index];
-	struct label label = { .module = keep_printable(labeler,
-							without_folder(location->module->path)),
-			       .location = location,
-			       .symbol = symbol };
-	bool is_wrapper = labeler->is_helper[index] || is_runtime_module(label.module);
+	const char *module = keep_printable(labeler, basename(location->module->path));
+	struct label label = { .module = module, .location = location, .symbol = symbol };
+	bool is_wrapper = labeler->is_helper[index] || is_runtime_module(module);
 
 	if (symbol->function) {
 		label.name = name_of(labeler, symbol->function);
 		is_wrapper |= wrapper_kind(label.name, symbol->file) != WRAPPER_NONE;
 	} else {
-		g_autofree char *name =
-			g_strdup_printf("%s+0x%" PRIx64, label.module, location->offset);
+		g_autofree char *name = g_strdup_printf("%s+0x%" PRIx64, module, location->offset);
 		label.name = g_string_chunk_insert(labeler->strings, name);
 	}
 	if (symbol->file) {
-		g_autofree char *source = g_strdup_printf(
-			symbol->line ? "%s:%u" : "%s", without_folder(symbol->file), symbol->line);
+		g_autofree char *source = g_strdup_printf(symbol->line ? "%s:%u" : "%s",
+							  basename(symbol->file), symbol->line);
 		label.source = keep_printable(labeler, source);
 	}
 	label.folded =
@@ -149,13 +138,23 @@ const struct label *label_of_symbol(struct labeler *labeler, uint32_t location, 
 	return &labeler->labels[location][symbol];
 }
 
-const struct label *label_of_function(struct labeler *labeler, const struct function_index *index,
-				      uint32_t function)
+const struct function_index *labeler_functions(struct labeler *labeler)
+{
+	if (!labeler->functions) {
+		labeler->functions = function_index_new(labeler->process);
+		FOR_EACH(struct function, each, labeler->functions->functions)
+			each->folded =
+				label_of_symbol(labeler, each->location, each->symbol)->folded;
+	}
+	return labeler->functions;
+}
+
+const struct label *label_of_function(struct labeler *labeler, uint32_t function)
 {
 	if (function == NO_FUNCTION)
 		return &unknown_stack;
-	return label_of_symbol(labeler, function_at(index, function)->location,
-			       function_at(index, function)->symbol);
+	const struct function *found = function_at(labeler_functions(labeler), function);
+	return label_of_symbol(labeler, found->location, found->symbol);
 }
 
 GPtrArray *labels_of_stack(struct labeler *labeler, uint32_t node)
@@ -171,24 +170,19 @@ GPtrArray *labels_of_stack(struct labeler *labeler, uint32_t node)
 	return labels;
 }
 
+guint labels_title_position(const GPtrArray *labels)
+{
+	for (guint i = 0; i < labels->len; i++) {
+		if (!((const struct label *)labels->pdata[i])->folded)
+			return i;
+	}
+	return 0;
+}
+
 const struct label *label_of_stack(struct labeler *labeler, uint32_t node)
 {
 	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
-
-	FOR_EACH_POINTER(const struct label, label, labels) {
-		if (!label->folded)
-			return label;
-	}
-	return labels->len ? labels->pdata[0] : &unknown_stack;
-}
-
-struct function_index *labeler_index_functions(struct labeler *labeler)
-{
-	struct function_index *index = function_index_new(labeler->process);
-
-	for (guint id = 0; id < index->functions->len; id++)
-		function_at(index, id)->folded = label_of_function(labeler, index, id)->folded;
-	return index;
+	return labels->len ? labels->pdata[labels_title_position(labels)] : &unknown_stack;
 }
 
 const struct label *label_of_named_caller(struct labeler *labeler, uint32_t node)
@@ -223,9 +217,9 @@ char *label_show(struct labeler *labeler, const struct label *label, int width)
 
 void labeler_collect_unnamed(const struct labeler *labeler, GPtrArray *modules)
 {
-	for (guint i = 0; i < labeler->unnamed_modules->len; i++) {
-		if (!has_string(modules, labeler->unnamed_modules->pdata[i]))
-			g_ptr_array_add(modules, g_strdup(labeler->unnamed_modules->pdata[i]));
+	FOR_EACH_POINTER(const char, module, labeler->unnamed_modules) {
+		if (!has_string(modules, module))
+			g_ptr_array_add(modules, g_strdup(module));
 	}
 }
 

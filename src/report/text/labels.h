@@ -18,14 +18,16 @@ struct labeler;
 /* Both arguments must outlive it. */
 struct labeler *labeler_new(const struct process_snapshot *process,
 			    const struct report_options *options);
-void labeler_free(struct labeler *labeler); /* accepts NULL */
+void labeler_free(struct labeler *labeler);
 DEFINE_AUTO(struct labeler, labeler_free)
 
 const struct label *label_of_symbol(struct labeler *labeler, uint32_t location, uint32_t symbol);
 
+/* The labeler's own index, in which the functions are folded as their labels are. */
+const struct function_index *labeler_functions(struct labeler *labeler);
+
 /* For NO_FUNCTION, this and label_of_stack give a label with no location or symbol. */
-const struct label *label_of_function(struct labeler *labeler, const struct function_index *index,
-				      uint32_t function);
+const struct label *label_of_function(struct labeler *labeler, uint32_t function);
 
 /* The frame that titles a stack: its first that is not folded, or else its very first. */
 const struct label *label_of_stack(struct labeler *labeler, uint32_t node);
@@ -35,9 +37,7 @@ const struct label *label_of_named_caller(struct labeler *labeler, uint32_t node
 
 /* const struct label *, for every frame, the allocator's caller first. */
 GPtrArray *labels_of_stack(struct labeler *labeler, uint32_t node);
-
-/* An index in which the functions are folded as their labels are. */
-struct function_index *labeler_index_functions(struct labeler *labeler);
+guint labels_title_position(const GPtrArray *labels); /* of label_of_stack; 0 if there are none */
 
 /* The name, fitted to the width. Whatever shows a name gets it here, so that
  * the advice on symbols covers just the frames that the reader sees. */

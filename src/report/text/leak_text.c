@@ -26,10 +26,10 @@ static char *describe_leaked(const struct process_snapshot *process, const struc
 		if (!is_whole || gap)
 			return g_strdup(CAUTION "No leaks among the blocks that were judged," PLAIN
 						" which are not all.");
-		return g_strdup(process->coverage.from_start ? CALM "No leaks found." PLAIN
-							     : CALM
-					"No leaks found" PLAIN
-					" among the blocks allocated since the attach.");
+		if (process->coverage.from_start)
+			return g_strdup(CALM "No leaks found." PLAIN);
+		return g_strdup(CALM "No leaks found" PLAIN
+				     " among the blocks allocated since the attach.");
 	}
 
 	GString *text = g_string_new(ALERT "Leaked: " PLAIN BOLD);
@@ -90,10 +90,10 @@ static void append_holder(GString *text, struct labeler *labeler, const struct l
 		g_string_append_printf(text, "a register of thread %u", holder->tid);
 	else if (holder->root == ROOT_KERNEL)
 		g_string_append(text, "the kernel");
+	else if (holder->root == ROOT_EPOLL)
+		g_string_append(text, "an epoll instance");
 	else
-		g_string_append(text, holder->root == ROOT_EPOLL
-					      ? "an epoll instance"
-					      : "a mapping or an untracked block");
+		g_string_append(text, "a mapping or an untracked block");
 
 	if (holder->via_node == NO_NODE)
 		return;
@@ -103,15 +103,10 @@ static void append_holder(GString *text, struct labeler *labeler, const struct l
 			       label->source ? " " : "", label->source ?: "");
 }
 
-static GString *begin_clause(GString *text)
-{
-	return g_string_append(text, text->len ? "; " : "");
-}
-
 static void append_blocks(GString *text, int64_t blocks, const char *how)
 {
 	if (blocks)
-		g_string_append_printf(begin_clause(text), "%s block%s %s",
+		g_string_append_printf(text, "%s%s block%s %s", text->len ? "; " : "",
 				       units_count(blocks).text, plural(blocks), how);
 }
 

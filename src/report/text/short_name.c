@@ -95,12 +95,11 @@ static void take_parameters(struct shortener *s, const char *end)
 static void take_arguments(struct shortener *s, const char *end)
 {
 	if (is_library_name(s->out->str + s->name_start))
-		s->next = end;
-	else if (end - s->next <= MAX_ARGUMENT_LENGTH)
+		return;
+	if (end - s->next <= MAX_ARGUMENT_LENGTH)
 		copy_to(s, end);
 	else
 		g_string_append(s->out, "<..>");
-	s->next = end;
 }
 
 static char *shorten_type(const char *type, size_t length, int nesting)
@@ -121,11 +120,10 @@ static void take_qualified_path(struct shortener *s, const char *inside)
 		shorten_type(inside, as ? (size_t)(as - inside) : strlen(inside), s->nesting);
 	g_autofree char *trait = as ? shorten(as + strlen(" as "), s->nesting + 1) : NULL;
 	bool is_path = is_word(*type) && strstr(type, "::");
+	bool prefers_trait =
+		trait && (!is_path || (is_library_name(type) && !is_library_name(trait)));
 
-	if (trait && (!is_path || (is_library_name(type) && !is_library_name(trait))))
-		g_string_append(s->out, trait);
-	else
-		g_string_append(s->out, type);
+	g_string_append(s->out, prefers_trait ? trait : type);
 }
 
 /* Rust's module::<impl Trait for Type>::method becomes module::Type::method. */
@@ -226,9 +224,7 @@ static void drop_suffixes(GString *name)
 static char *shorten(const char *function, int nesting)
 {
 	g_autoptr(GString) out = g_string_new(NULL);
-	struct shortener s = {
-		.start = function, .next = function, .out = out, .nesting = nesting
-	};
+	struct shortener s = { function, function, out, .nesting = nesting };
 
 	while (*s.next) {
 		if (nesting > MAX_NESTING || !take_next(&s))

@@ -99,28 +99,21 @@ char *summary_header(const struct process_snapshot *process, int width)
 
 char *summary_ending(const struct process_snapshot *process)
 {
+	static const char *const endings[] = {
+		[END_EXITED] = "The process exited.",
+		[END_OOM] = ALERT "The kernel killed the process: out of memory." PLAIN,
+		[END_EXEC] = "The process went on to exec another program.",
+		[END_DETACHED] = "Detached; the process was still running.",
+		[END_BUDGET] = CAUTION "Detached early: the slowdown was over the budget." PLAIN,
+	};
 	struct process_end end = process->end;
 	g_autofree char *signal = signal_name(end.status);
 
-	switch (end.reason) {
-	case END_EXITED:
-		return end.status < 0
-			       ? g_strdup("The process exited.")
-			       : g_strdup_printf("The process exited with status %d.", end.status);
-	case END_SIGNAL:
+	if (end.reason == END_EXITED && end.status >= 0)
+		return g_strdup_printf("The process exited with status %d.", end.status);
+	if (end.reason == END_SIGNAL)
 		return g_strdup_printf(CAUTION "The process was killed by %s." PLAIN, signal);
-	case END_OOM:
-		return g_strdup(ALERT "The kernel killed the process: out of memory." PLAIN);
-	case END_EXEC:
-		return g_strdup("The process went on to exec another program.");
-	case END_DETACHED:
-		return g_strdup("Detached; the process was still running.");
-	case END_BUDGET:
-		return g_strdup(CAUTION "Detached early: the slowdown was over the budget." PLAIN);
-	case END_RUNNING:
-		break;
-	}
-	return NULL;
+	return g_strdup(endings[end.reason]);
 }
 
 char *summary_coverage(const struct process_snapshot *process)
@@ -183,14 +176,11 @@ int64_t unexplained_bytes(const struct process_snapshot *process)
 /* All on the line are in one unit, so that they can be added up at a glance. */
 static struct units_text in_unit(int64_t bytes, double unit, bool with_sign)
 {
-	struct units_text out;
 	double value = round((double)bytes / unit * 10) / 10;
 
 	if (value == 0)
-		g_strlcpy(out.text, with_sign ? "+0" : "0", sizeof(out.text));
-	else
-		g_snprintf(out.text, sizeof(out.text), with_sign ? "%+.1f" : "%.1f", value);
-	return out;
+		return amount_format(with_sign ? "+0" : "0");
+	return amount_format(with_sign ? "%+.1f" : "%.1f", value);
 }
 
 char *summary_memory(const struct process_snapshot *process)
@@ -230,11 +220,9 @@ char *summary_of_all(const struct snapshot *snapshot)
 	int64_t live_bytes = 0, dropped = 0, uncertain_blocks = 0;
 
 	if (!count)
-		return g_strdup(
-			CAUTION
-			"No process has been watched, so there is nothing to report." PLAIN);
-	for (guint i = 0; i < count; i++) {
-		const struct process_snapshot *process = snapshot_process(snapshot, i);
+		return g_strdup(CAUTION "No process has been watched, so there is nothing to "
+					"report." PLAIN);
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		running += process->end.reason == END_RUNNING;
 		growing += process_growth_bytes_per_hour(process) > 0;
 		leaking += process_leaked_bytes(process) > 0;

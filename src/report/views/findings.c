@@ -20,13 +20,6 @@ static int faster_first(const void *left, const void *right)
 	return COMPARE(b->bytes_per_hour, a->bytes_per_hour);
 }
 
-static void suspect_if_growing(GArray *suspects, struct suspect suspect, struct trend trend)
-{
-	suspect.bytes_per_hour = trend.bytes_per_hour;
-	if (trend.verdict == VERDICT_GROWING)
-		g_array_append_val(suspects, suspect);
-}
-
 bool was_given_back(const struct process_snapshot *process, const struct usage *usage)
 {
 	return process->end.reason == END_EXITED && !process->is_difference &&
@@ -46,17 +39,16 @@ GArray *suspects_find(const struct process_snapshot *process)
 	GArray *suspects = ARRAY_OF(struct suspect);
 
 	FOR_EACH(const struct stack_stats, stack, process->stacks) {
-		struct suspect suspect = { .node = stack->node,
-					   .end = stack->end,
+		struct suspect suspect = { stack->node, stack->end, stack->trend.bytes_per_hour,
 					   .is_freed = was_given_back(process, &stack->usage) };
-		if (!grew_harmlessly(process, stack))
-			suspect_if_growing(suspects, suspect, stack->trend);
+		if (stack->trend.verdict == VERDICT_GROWING && !grew_harmlessly(process, stack))
+			g_array_append_val(suspects, suspect);
 	}
 	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
-		struct suspect suspect = { .is_mapping = true,
-					   .node = mapping->node,
-					   .end = mapping->end };
-		suspect_if_growing(suspects, suspect, mapping->trend);
+		struct suspect suspect = { mapping->node, mapping->end,
+					   mapping->trend.bytes_per_hour, .is_mapping = true };
+		if (mapping->trend.verdict == VERDICT_GROWING)
+			g_array_append_val(suspects, suspect);
 	}
 	g_array_sort(suspects, faster_first);
 	return suspects;
@@ -72,7 +64,7 @@ static char *name_suspect(const struct listing *listing, const struct suspect *s
 	g_autofree char *name = g_strjoin(" under ", own, outer, NULL);
 	const struct row *row = NULL;
 
-	if (listing->view->stack && suspect->is_mapping == listing_is(listing, VIEW_MAPPINGS))
+	if (listing->view->has_stacks && suspect->is_mapping == listing_is(listing, VIEW_MAPPINGS))
 		row = listing_find(listing, stack_key(suspect->node, suspect->end));
 	if (row)
 		return g_strdup_printf("%s%u " BOLD "%s" PLAIN, suspect->is_mapping ? "M" : "#",
@@ -205,24 +197,6 @@ char *finding_growth(const struct listing *listing, int width)
 	}
 }
 
-/* What grew too, but was freed before the exit; NULL if finding_growth has said it all. */
-static char *finding_passing_growth(const struct process_snapshot *process)
-{
-	g_autoptr(GArray) suspects = suspects_find(process);
-
-	return suspects->len ? describe_harmless(process, "other stack") : NULL;
-}
-
-/* The part of the run that verdicts cover, or NULL if there are none yet. */
-static char *finding_window(const struct process_snapshot *process)
-{
-	if (!has_verdicts(process) || !process->trend_window_ns)
-		return NULL;
-	return g_strdup_printf("Trends cover the last %s of %s.",
-			       units_time(process->trend_window_ns).text,
-			       units_time(process->duration_ns).text);
-}
-
 static const char *likely_cause(const struct process_snapshot *process, int64_t gap_bytes)
 {
 	const struct coverage *coverage = &process->coverage;
@@ -337,23 +311,20 @@ static void add_fragmentation(GPtrArray *sentences, const struct process_snapsho
 static void add_limit(GPtrArray *sentences, const struct process_snapshot *process)
 {
 	const struct memory *memory = &process->memory;
+	int64_t limit = memory->cgroup_limit_bytes, used = memory->cgroup_used_bytes;
 	int64_t left_ns = process_time_left_ns(process);
 
-	if (memory->cgroup_limit_bytes == NOT_MEASURED || memory->cgroup_used_bytes == NOT_MEASURED)
+	if (limit == NOT_MEASURED || used == NOT_MEASURED)
 		return;
 	if (left_ns != NOT_MEASURED && (uint64_t)left_ns < YEAR_NS)
 		lines_add(sentences,
 			  ALERT "About %s left" PLAIN
-				" until the cgroup's limit of %s: %s is used, and "
-				"memory grows %s.",
-			  units_time(left_ns).text, units_size(memory->cgroup_limit_bytes).text,
-			  units_size(memory->cgroup_used_bytes).text,
+				" until the cgroup's limit of %s: %s is used, and memory grows %s.",
+			  units_time(left_ns).text, units_size(limit).text, units_size(used).text,
 			  amount_rate(memory->anon_trend.bytes_per_hour).text);
-	else if (process->end.reason == END_OOM ||
-		 memory->cgroup_used_bytes > memory->cgroup_limit_bytes / 2)
+	else if (process->end.reason == END_OOM || used > limit / 2)
 		lines_add(sentences, "Its cgroup was using %s of a limit of %s.",
-			  units_size(memory->cgroup_used_bytes).text,
-			  units_size(memory->cgroup_limit_bytes).text);
+			  units_size(used).text, units_size(limit).text);
 }
 
 /* A function, and what the stacks that it titles held at the peak. */
@@ -381,8 +352,7 @@ static GList *find_peak_holders(const struct listing *listing)
 				?: label_of_stack(listing->labeler, stack->node);
 		struct holder *holder = g_hash_table_lookup(by_name, label->name);
 		if (!holder) {
-			holder = g_new(struct holder, 1);
-			*holder = (struct holder){ label, 0 };
+			holder = NEW(struct holder, label, 0);
 			g_hash_table_insert(by_name, (void *)label->name, holder);
 		}
 		holder->bytes += stack->usage.peak_bytes;
@@ -399,11 +369,11 @@ static void add_peak(GPtrArray *sentences, const struct listing *listing)
 
 	GList *holders = find_peak_holders(listing);
 	g_autoptr(GString) text = g_string_new(NULL);
+	double notable_bytes = NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes;
 	guint named = 0;
 	for (const GList *each = holders; each && named < MAX_SUSPECTS_NAMED; each = each->next) {
 		const struct holder *holder = each->data;
-		if (named && (double)holder->bytes <
-				     NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes)
+		if (named && (double)holder->bytes < notable_bytes)
 			break;
 		g_autofree char *name =
 			label_show(listing->labeler, holder->label, MAX_HOLDER_WIDTH);
@@ -443,9 +413,15 @@ void findings_add_summary(GPtrArray *lines, const struct listing *listing, int w
 	for (guint i = 0; i < findings->len; i++)
 		lines_wrap(lines, findings->pdata[i], width, 2);
 	lines_add_paragraph(lines, finding_growth(listing, width), width);
-	lines_add_paragraph(lines, finding_passing_growth(process), width);
 
-	g_autofree char *window = finding_window(process);
-	if (window)
-		lines_add_paragraph(lines, g_strconcat(DIM, window, NULL), width);
+	/* Without suspects, finding_growth has already told of what grew and was freed. */
+	g_autoptr(GArray) suspects = suspects_find(process);
+	if (suspects->len)
+		lines_add_paragraph(lines, describe_harmless(process, "other stack"), width);
+	if (has_verdicts(process) && process->trend_window_ns)
+		lines_add_paragraph(lines,
+				    g_strdup_printf(DIM "Trends cover the last %s of %s.",
+						    units_time(process->trend_window_ns).text,
+						    units_time(process->duration_ns).text),
+				    width);
 }

@@ -6,11 +6,11 @@
 #define MAX_SUSPECTS_NAMED 3
 
 struct suspect {
-	bool is_mapping;
-	bool is_freed; /* as the program ended */
 	uint32_t node;
 	enum stack_end end;
 	int64_t bytes_per_hour;
+	bool is_mapping;
+	bool is_freed; /* as the program ended */
 };
 
 /* Whether the program exited with at most half of what the stack, or the process, held at the peak.

@@ -4,37 +4,24 @@
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
 
-struct functions {
-	struct function_index *index;
-	GArray *totals;
-	int64_t whole; /* the metric, over all stacks */
-};
-
 static const struct function_totals *totals_at(const struct listing *listing, uint32_t index)
 {
-	const struct functions *functions = listing->data;
-	return &g_array_index(functions->totals, struct function_totals, index);
+	return &g_array_index((GArray *)listing->data, struct function_totals, index);
 }
 
 static const struct label *function(const struct listing *listing, const struct row *row)
 {
-	const struct functions *functions = listing->data;
-	return label_of_function(listing->labeler, functions->index,
-				 totals_at(listing, row->index)->function);
+	return label_of_function(listing->labeler, totals_at(listing, row->index)->function);
 }
 
 static void build(struct listing *listing)
 {
 	enum metric sort = listing->request.options.sort;
 	struct tally whole = process_tally(listing->process);
-	struct functions *functions = listing->data = g_new(struct functions, 1);
+	GArray *totals = listing->data = function_totals_new(labeler_functions(listing->labeler));
+	g_autoptr(GArray) ranks = rank_functions(totals, sort, listing->request.by_total);
 
-	functions->index = labeler_index_functions(listing->labeler);
-	functions->totals = function_totals_new(functions->index);
-	functions->whole = metric_of_tally(sort, &whole);
-
-	g_autoptr(GArray) ranks =
-		rank_functions(functions->totals, sort, listing->request.by_total);
+	listing->whole = metric_of_tally(sort, &whole);
 	listing->total_count = ranks->len;
 	for (guint i = 0; i < ranks->len; i++) {
 		const struct rank *rank = rank_at(ranks, i);
@@ -47,19 +34,9 @@ static void build(struct listing *listing)
 	}
 }
 
-static void release(void *data)
-{
-	struct functions *functions = data;
-
-	g_array_unref(functions->totals);
-	function_index_free(functions->index);
-	g_free(functions);
-}
-
 static void add_share(struct cells *cells, const struct listing *listing, const char *heading,
 		      const struct tally *tally, bool sorted)
 {
-	const struct functions *functions = listing->data;
 	enum metric sort = listing->request.options.sort;
 	int64_t value = metric_of_tally(sort, tally);
 
@@ -67,7 +44,7 @@ static void add_share(struct cells *cells, const struct listing *listing, const 
 		  amount_of_metric(listing->process, sort, value).text);
 	if (!listing->process->is_difference)
 		cells_add(cells, "%", 0, 4, DIM "%s" PLAIN,
-			  amount_share(value, functions->whole).text);
+			  amount_share(value, listing->whole).text);
 }
 
 static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
@@ -97,7 +74,7 @@ const struct listing_view functions_view = {
 	.noun = "functions",
 	.heading = "FUNCTION",
 	.build = build,
-	.release = release,
+	.release = (GDestroyNotify)g_array_unref,
 	.cells = cells,
 	.title = title,
 	.function = function,

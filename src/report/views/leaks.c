@@ -6,9 +6,15 @@
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
 
+static struct row row_of(const struct listing *listing, const struct rank *rank)
+{
+	const struct stack_stats *stack = process_stack(listing->process, rank->index);
+	return (struct row){ .node = stack->node, .end = stack->end };
+}
+
 static void build(struct listing *listing)
 {
-	search_add_stack_rows(listing, rank_leaks(listing->process), NULL);
+	search_add_stack_rows(listing, rank_leaks(listing->process), row_of);
 }
 
 static struct units_text size_if_any(int64_t blocks, int64_t bytes)
@@ -46,9 +52,9 @@ static const char *why_empty(const struct listing *listing)
 const struct listing_view leaks_view = {
 	.noun = "scanned stacks",
 	.heading = "WHERE",
+	.has_stacks = true,
 	.build = build,
 	.cells = cells,
-	.title = stack_row_title,
+	.title = stack_title,
 	.why_empty = why_empty,
-	.stack = stack_row_node,
 };

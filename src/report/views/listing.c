@@ -36,9 +36,9 @@ void listing_free(struct listing *listing)
 
 const struct row *listing_find(const struct listing *listing, uint64_t key)
 {
-	for (guint i = 0; i < listing->rows->len; i++) {
-		if (listing_row(listing, i)->key == key)
-			return listing_row(listing, i);
+	FOR_EACH(const struct row, row, listing->rows) {
+		if (row->key == key)
+			return row;
 	}
 	return NULL;
 }
@@ -78,10 +78,7 @@ void cells_add(struct cells *cells, const char *heading, int flags, int min_widt
 struct units_text metric_heading(enum metric metric)
 {
 	g_autofree char *capitals = g_ascii_strup(metric_name(metric), -1);
-	struct units_text heading;
-
-	g_strlcpy(heading.text, capitals, sizeof(heading.text));
-	return heading;
+	return amount_format("%s", capitals);
 }
 
 void cells_add_metric(struct cells *cells, const struct listing *listing,

@@ -1,5 +1,4 @@
-/* report/views/listing.h: one view of a snapshot as rows, for the text report and the full screen
- * alike.
+/* report/views/listing.h: one view of a snapshot as rows, for the text report and the full screen.
  *
  * Building a listing does all the sorting and adding up. Rows are put into words only when shown,
  * which is quick however many there are. A listing belongs to one thread at a time. */
@@ -29,6 +28,8 @@ struct row {
 	uint32_t index;	 /* in the view's own array */
 	uint32_t number; /* its rank, from 1, whatever the search */
 	uint32_t depth;	 /* in the tree */
+	uint32_t node;	 /* in a view that has stacks: the innermost */
+	enum stack_end end;
 	enum row_fold fold;
 	bool idle; /* has none of the metric */
 };
@@ -41,6 +42,7 @@ struct listing {
 	struct labeler *labeler;
 	GArray *rows;	    /* struct row */
 	size_t total_count; /* of the things that could be rows */
+	int64_t whole;	    /* functions: the metric, over all stacks */
 	void *data;	    /* the view's */
 };
 
@@ -102,15 +104,14 @@ struct listing_view {
 	const char *noun;    /* what its rows are */
 	const char *heading; /* of the last column, which takes the width that is left */
 	bool is_whole;	     /* options.limit does not cut its rows off */
+	bool has_stacks;     /* each row is one */
 	void (*build)(struct listing *listing);
 	void (*release)(void *data);
 	void (*cells)(const struct listing *listing, const struct row *row, struct cells *cells);
 	char *(*title)(const struct listing *listing, const struct row *row, int width);
 	/* The rest may be NULL. A sentence, if the view has a reason of its own for no rows. */
 	const char *(*why_empty)(const struct listing *listing);
-	/* The innermost node of a row that is a stack, and the function that a row stands for. */
-	uint32_t (*stack)(const struct listing *listing, const struct row *row,
-			  enum stack_end *end);
+	/* The function that a row stands for. */
 	const struct label *(*function)(const struct listing *listing, const struct row *row);
 };
 

@@ -3,15 +3,16 @@
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
 
-static bool is_idle(const struct listing *listing, const struct rank *rank)
+static struct row row_of(const struct listing *listing, const struct rank *rank)
 {
-	return !process_mapping(listing->process, rank->index)->live_bytes;
+	const struct mapping_stats *each = process_mapping(listing->process, rank->index);
+	return (struct row){ .node = each->node, .end = each->end, .idle = !each->live_bytes };
 }
 
 static void build(struct listing *listing)
 {
 	search_add_stack_rows(
-		listing, rank_mappings(listing->process, listing->request.options.sort), is_idle);
+		listing, rank_mappings(listing->process, listing->request.options.sort), row_of);
 }
 
 static const char *why_empty(const struct listing *listing)
@@ -37,18 +38,12 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 		  amount_trend(mapping->trend).text);
 }
 
-static uint32_t stack(const struct listing *listing, const struct row *row, enum stack_end *end)
-{
-	*end = process_mapping(listing->process, row->index)->end;
-	return process_mapping(listing->process, row->index)->node;
-}
-
 const struct listing_view mappings_view = {
 	.noun = "mapping stacks",
 	.heading = "WHERE",
+	.has_stacks = true,
 	.build = build,
 	.cells = cells,
-	.title = stack_row_title,
+	.title = stack_title,
 	.why_empty = why_empty,
-	.stack = stack,
 };

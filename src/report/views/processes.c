@@ -9,44 +9,36 @@
 struct process_overview {
 	struct labeler *labeler;
 	int64_t growth_bytes_per_hour;
-	bool has_stack;
-	uint32_t node; /* of what grows fastest, or else has most of the metric */
+	const struct label *top; /* what grows fastest, or else has most of the metric; or NULL */
 };
-
-static const struct process_snapshot *process_at(const struct listing *listing, uint32_t index)
-{
-	return listing->snapshot->processes->pdata[index];
-}
 
 static void clear_overview(void *data)
 {
 	labeler_free(((struct process_overview *)data)->labeler);
 }
 
-static struct process_overview overview_new(const struct listing *listing,
-					    const struct process_snapshot *process)
+static struct process_overview overview_new(const struct listing *listing, size_t index)
 {
-	struct process_overview overview = { labeler_new(process, &listing->request.options),
-					     process_growth_bytes_per_hour(process), false,
-					     NO_NODE };
-	enum metric metric =
-		overview.growth_bytes_per_hour ? METRIC_GROWTH : listing->request.options.sort;
-	int64_t most = 0;
+	const struct process_snapshot *process = snapshot_process(listing->snapshot, index);
+	struct labeler *labeler = labeler_new(process, &listing->request.options);
+	int64_t rate = process_growth_bytes_per_hour(process), most = 0;
+	enum metric metric = rate ? METRIC_GROWTH : listing->request.options.sort;
+	uint32_t node = NO_NODE;
 
-	for (guint i = 0; i < process->stacks->len; i++) {
-		if (metric_of_stack(metric, process_stack(process, i)) > most) {
-			most = metric_of_stack(metric, process_stack(process, i));
-			overview.node = process_stack(process, i)->node;
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
+		if (metric_of_stack(metric, stack) > most) {
+			most = metric_of_stack(metric, stack);
+			node = stack->node;
 		}
 	}
 	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
 		if (trend_growth(mapping->trend) > most) {
 			most = mapping->trend.bytes_per_hour;
-			overview.node = mapping->node;
+			node = mapping->node;
 		}
 	}
-	overview.has_stack = most > 0;
-	return overview;
+	return (struct process_overview){ labeler, rate,
+					  most ? label_of_stack(labeler, node) : NULL };
 }
 
 static void build(struct listing *listing)
@@ -57,12 +49,12 @@ static void build(struct listing *listing)
 	g_array_set_clear_func(overviews, clear_overview);
 	listing->total_count = ranks->len;
 	for (guint i = 0; i < ranks->len; i++) {
-		struct process_overview overview = overview_new(listing, process_at(listing, i));
+		struct process_overview overview = overview_new(listing, i);
 		g_array_append_val(overviews, overview);
 
 		uint32_t index = rank_at(ranks, i)->index;
 		struct row row = { .key = index, .index = index, .number = i + 1 };
-		g_autofree char *name = summary_name(process_at(listing, index));
+		g_autofree char *name = summary_name(snapshot_process(listing->snapshot, index));
 		if (search_matches_text(listing, name))
 			g_array_append_val(listing->rows, row);
 	}
@@ -76,12 +68,11 @@ static const struct process_overview *overview_of(const struct listing *listing,
 
 static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
 {
-	const struct process_snapshot *process = process_at(listing, row->index);
+	const struct process_snapshot *process = snapshot_process(listing->snapshot, row->index);
 	enum metric sort = listing->request.options.sort;
 	enum metric shown = sort == METRIC_GROWTH ? METRIC_LIVE : sort;
 	g_autofree char *comm = text_printable(process->comm ?: "?");
 	g_autofree char *state = summary_state(process);
-	const struct memory *memory = &process->memory;
 
 	cells_add(cells, "PID", CELL_ESSENTIAL, 0, "%u", process->pid);
 	cells_add(cells, "PROCESS", CELL_LEFT | CELL_ESSENTIAL, 0, "%s%s", comm,
@@ -90,17 +81,16 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	cells_add_metric(cells, listing, process, METRIC_GROWTH,
 			 overview_of(listing, row)->growth_bytes_per_hour);
 	cells_add(cells, "STATE", CELL_LEFT | CELL_ESSENTIAL, 0, "%s", state);
-	cells_add(cells, "ANON", 0, 9, "%s", amount_plain_bytes(memory->anon_bytes).text);
+	cells_add(cells, "ANON", 0, 9, "%s", amount_plain_bytes(process->memory.anon_bytes).text);
 }
 
 static char *title(const struct listing *listing, const struct row *row, int width)
 {
 	const struct process_overview *overview = overview_of(listing, row);
 
-	if (overview->has_stack)
-		return frame_title(overview->labeler,
-				   label_of_stack(overview->labeler, overview->node), width);
-	const struct process_snapshot *process = process_at(listing, row->index);
+	if (overview->top)
+		return frame_title(overview->labeler, overview->top, width);
+	const struct process_snapshot *process = snapshot_process(listing->snapshot, row->index);
 	bool saw_nothing = !process->totals.allocs && !process->is_difference;
 	return g_strdup(saw_nothing ? CAUTION "no allocations seen" : "");
 }

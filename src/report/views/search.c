@@ -46,20 +46,17 @@ bool search_matches_stack(const struct stack_matcher *matcher, uint32_t node)
 }
 
 void search_add_stack_rows(struct listing *listing, GArray *ranks,
-			   bool (*is_idle)(const struct listing *listing, const struct rank *rank))
+			   struct row (*row_of)(const struct listing *, const struct rank *))
 {
 	g_autofree struct stack_matcher *matcher = search_stacks(listing);
 
 	listing->total_count = ranks->len;
 	for (guint i = 0; i < ranks->len; i++) {
-		const struct rank *rank = rank_at(ranks, i);
-		struct row row = { .index = rank->index,
-				   .number = i + 1,
-				   .idle = is_idle && is_idle(listing, rank) };
-		enum stack_end end;
-		uint32_t node = listing->view->stack(listing, &row, &end);
-		row.key = stack_key(node, end);
-		if (search_matches_stack(matcher, node))
+		struct row row = row_of(listing, rank_at(ranks, i));
+		row.key = stack_key(row.node, row.end);
+		row.index = rank_at(ranks, i)->index;
+		row.number = i + 1;
+		if (search_matches_stack(matcher, row.node))
 			g_array_append_val(listing->rows, row);
 	}
 	g_array_unref(ranks);

@@ -12,7 +12,7 @@ bool search_matches_label(const struct listing *listing, const struct label *lab
 struct stack_matcher *search_stacks(const struct listing *listing);
 bool search_matches_stack(const struct stack_matcher *matcher, uint32_t node);
 
-/* Adds a row for each rank whose stack matches, in a view that has `stack`. Frees the ranks.
- * `is_idle` may be NULL. */
+/* Adds a row for each rank whose stack matches, and frees the ranks. `row_of` gives a row's
+ * `node`, `end` and `idle`. */
 void search_add_stack_rows(struct listing *listing, GArray *ranks,
-			   bool (*is_idle)(const struct listing *listing, const struct rank *rank));
+			   struct row (*row_of)(const struct listing *, const struct rank *));

@@ -30,19 +30,13 @@ char *frame_title(struct labeler *labeler, const struct label *label, int width)
 	return g_string_free(title, FALSE);
 }
 
-static guint title_position(struct labeler *labeler, GPtrArray *labels, uint32_t node)
+char *stack_title(const struct listing *listing, const struct row *row, int width)
 {
-	guint position = 0;
-	g_ptr_array_find(labels, label_of_stack(labeler, node), &position);
-	return position;
-}
-
-char *stack_title(struct labeler *labeler, uint32_t node, int width)
-{
-	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
-	guint position = title_position(labeler, labels, node);
-	g_autofree char *title = frame_title(labeler, label_of_stack(labeler, node), width);
-	const struct label *caller = label_of_named_caller(labeler, node);
+	struct labeler *labeler = listing->labeler;
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, row->node);
+	guint position = labels_title_position(labels);
+	g_autofree char *title = frame_title(labeler, label_of_stack(labeler, row->node), width);
+	const struct label *caller = label_of_named_caller(labeler, row->node);
 	const struct label *note = caller ?: position ? labels->pdata[position - 1] : NULL;
 	const char *relation = caller ? "  under " : "  via ";
 	int room = width - styled_width(title) - (int)strlen(relation);
@@ -50,18 +44,6 @@ char *stack_title(struct labeler *labeler, uint32_t node, int width)
 		note && note->symbol->function ? short_name_gist(note->name, room) : NULL;
 
 	return gist ? g_strconcat(title, DIM, relation, gist, PLAIN, NULL) : MOVE(title);
-}
-
-uint32_t stack_row_node(const struct listing *listing, const struct row *row, enum stack_end *end)
-{
-	*end = process_stack(listing->process, row->index)->end;
-	return process_stack(listing->process, row->index)->node;
-}
-
-char *stack_row_title(const struct listing *listing, const struct row *row, int width)
-{
-	enum stack_end end;
-	return stack_title(listing->labeler, listing->view->stack(listing, row, &end), width);
 }
 
 const char *stack_end_remark(enum stack_end end)
@@ -86,17 +68,13 @@ static guint shared_frames(const struct process_snapshot *process, uint32_t a, u
 	return count;
 }
 
-static guint first_distinct_frame(const struct listing *listing, const struct row *row,
-				  uint32_t node)
+static guint first_distinct_frame(const struct listing *listing, const struct row *row)
 {
 	size_t position = row - listing_row(listing, 0);
 	guint shared = 0;
 
-	for (size_t i = position - MIN(position, ROWS_COMPARED); i < position; i++) {
-		enum stack_end end;
-		uint32_t other = listing->view->stack(listing, listing_row(listing, i), &end);
-		shared = MAX(shared, shared_frames(listing->process, node, other));
-	}
+	for (const struct row *above = row - MIN(position, ROWS_COMPARED); above < row; above++)
+		shared = MAX(shared, shared_frames(listing->process, row->node, above->node));
 	return shared;
 }
 
@@ -208,19 +186,16 @@ static guint flow_frames(struct flow *flow, struct labeler *labeler, const GPtrA
 void stack_callers(GPtrArray *lines, const struct listing *listing, const struct row *row,
 		   int width, int max_lines)
 {
-	enum stack_end end;
-	uint32_t node = listing->view->stack(listing, row, &end);
-	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, node);
+	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, row->node);
 	g_autoptr(GString) line = g_string_new(INDENT);
 	struct flow flow = { lines, line, width, max_lines - 1 };
-	const char *remark = node == NO_NODE ? NULL : stack_end_remark(end);
+	const char *remark = row->node == NO_NODE ? NULL : stack_end_remark(row->end);
 	g_autofree char *ending =
 		remark ? g_strconcat(" " CAUTION, remark, PLAIN, NULL) : g_strdup("");
-	guint distinct = next_shown(labels, first_distinct_frame(listing, row, node));
+	guint distinct = next_shown(labels, first_distinct_frame(listing, row));
 
-	guint next = flow_frames(&flow, listing->labeler, labels,
-				 title_position(listing->labeler, labels, node) + 1, distinct,
-				 styled_width(ending));
+	guint next = flow_frames(&flow, listing->labeler, labels, labels_title_position(labels) + 1,
+				 distinct, styled_width(ending));
 	if (next < distinct && distinct < labels->len) {
 		g_string_append(line, OMISSION);
 		next = flow_frames(&flow, listing->labeler, labels, distinct, labels->len,
@@ -238,13 +213,11 @@ void stack_callers(GPtrArray *lines, const struct listing *listing, const struct
 
 char *stack_nearest_callers(const struct listing *listing, const struct row *row, int width)
 {
-	enum stack_end end;
-	uint32_t node = listing->view->stack(listing, row, &end);
-	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, node);
+	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, row->node);
 	GString *text = g_string_new(DIM);
 
-	for (guint i = title_position(listing->labeler, labels, node) + 1;
-	     (i = next_shown(labels, i)) < labels->len; i++) {
+	for (guint i = labels_title_position(labels) + 1; (i = next_shown(labels, i)) < labels->len;
+	     i++) {
 		const struct label *label = label_at(labels, i);
 		width -= (int)strlen(" < ") + styled_width(label->name);
 		if (width < 0 || !label->symbol->function)

@@ -7,13 +7,7 @@ char *frame_title(struct labeler *labeler, const struct label *label, int width)
 
 /* The frame that titles the stack, and if there is room, the wrapper that it called or, if it
  * has no name, the nearest caller that has. */
-char *stack_title(struct labeler *labeler, uint32_t node, int width);
-
-/* The `stack` of a view whose rows index the process's stacks. */
-uint32_t stack_row_node(const struct listing *listing, const struct row *row, enum stack_end *end);
-
-/* The `title` of a view whose rows are stacks. */
-char *stack_row_title(const struct listing *listing, const struct row *row, int width);
+char *stack_title(const struct listing *listing, const struct row *row, int width);
 
 /* Adds the callers of the row's title, on at most `max_lines` lines, or as many as it takes for 0.
  * If some are left out, the one that sets the stack apart from the rows above is not. */

@@ -4,16 +4,19 @@
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
 
-static bool is_idle(const struct listing *listing, const struct rank *rank)
+static struct row row_of(const struct listing *listing, const struct rank *rank)
 {
-	return !rank->by[0] && !(listing->request.options.sort == METRIC_GROWTH &&
-				 process_stack(listing->process, rank->index)->usage.live_bytes);
+	const struct stack_stats *stack = process_stack(listing->process, rank->index);
+	bool may_grow = listing->request.options.sort == METRIC_GROWTH && stack->usage.live_bytes;
+	return (struct row){ .node = stack->node,
+			     .end = stack->end,
+			     .idle = !rank->by[0] && !may_grow };
 }
 
 static void build(struct listing *listing)
 {
 	search_add_stack_rows(listing, rank_stacks(listing->process, listing->request.options.sort),
-			      is_idle);
+			      row_of);
 }
 
 static void add_metric(struct cells *cells, const struct listing *listing,
@@ -59,8 +62,8 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 const struct listing_view stacks_view = {
 	.noun = "stacks",
 	.heading = "WHERE",
+	.has_stacks = true,
 	.build = build,
 	.cells = cells,
-	.title = stack_row_title,
-	.stack = stack_row_node,
+	.title = stack_title,
 };

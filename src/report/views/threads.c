@@ -26,12 +26,9 @@ static void build(struct listing *listing)
 {
 	g_autoptr(GArray) ranks = ranks_new(0);
 
-	for (guint i = 0; i < listing->process->threads->len; i++) {
-		const struct thread_stats *thread = thread_at(listing, i);
-		struct rank rank = { { by_count(listing) ? thread->allocs : thread->alloc_bytes,
-				       thread->freed_bytes },
-				     i };
-		g_array_append_val(ranks, rank);
+	FOR_EACH(const struct thread_stats, thread, listing->process->threads) {
+		int64_t value = by_count(listing) ? thread->allocs : thread->alloc_bytes;
+		ranks_add(ranks, ranks->len, value, thread->freed_bytes, 0);
 	}
 	ranks_sort(ranks);
 

@@ -16,7 +16,6 @@ struct branch {
 };
 
 struct tree {
-	struct function_index *index;
 	GArray *calls;
 	struct branch *branches;
 };
@@ -26,7 +25,7 @@ static const struct tree_call *call_at(const struct tree *tree, uint32_t call)
 	return &g_array_index(tree->calls, struct tree_call, call);
 }
 
-static GArray *weigh_calls(const struct listing *listing, const struct function_index *index)
+static GArray *weigh_calls(const struct listing *listing)
 {
 	const struct process_snapshot *process = listing->process;
 	g_autofree struct stack_matcher *matcher = search_stacks(listing);
@@ -37,7 +36,7 @@ static GArray *weigh_calls(const struct listing *listing, const struct function_
 			weights[i] = metric_of_stack(listing->request.options.sort,
 						     process_stack(process, i));
 	}
-	return call_tree_new(index, weights);
+	return call_tree_new(labeler_functions(listing->labeler), weights);
 }
 
 static void link_branches(struct tree *tree)
@@ -72,10 +71,8 @@ static int heavier_first(const void *left, const void *right, void *context)
 	const struct tree *tree = context;
 	uint32_t a = GPOINTER_TO_UINT(left), b = GPOINTER_TO_UINT(right);
 
-	if (tree->branches[a].weight != tree->branches[b].weight)
-		return tree->branches[a].weight > tree->branches[b].weight ? -1 : 1;
 	/* Among equals, finishing one path says more than starting another. */
-	return COMPARE(b, a);
+	return COMPARE(tree->branches[b].weight, tree->branches[a].weight) ?: COMPARE(b, a);
 }
 
 static void offer_children(GSequence *offered, struct tree *tree, uint32_t call)
@@ -102,18 +99,14 @@ static bool *choose_rows(struct tree *tree, size_t count)
 	return chosen;
 }
 
-static uint64_t extend_key(uint64_t key, uint32_t function)
-{
-	key = (key ^ function) * UINT64_C(0x9e3779b97f4a7c15);
-	return (key ^ key >> 29) + 1;
-}
-
 static uint64_t key_of(const struct tree *tree, uint32_t call)
 {
 	uint64_t key = 0;
 
-	for (; call != ROOT; call = call_at(tree, call)->parent)
-		key = extend_key(key, call_at(tree, call)->function);
+	for (; call != ROOT; call = call_at(tree, call)->parent) {
+		key = (key ^ call_at(tree, call)->function) * UINT64_C(0x9e3779b97f4a7c15);
+		key = (key ^ key >> 29) + 1;
+	}
 	return key;
 }
 
@@ -145,22 +138,18 @@ static void add_children(struct listing *listing, const bool *chosen, uint32_t p
 
 	for (uint32_t c = tree->branches[parent].first_child; c != ROOT;
 	     c = tree->branches[c].next_sibling) {
-		struct rank rank = { { call_at(tree, c)->total }, c };
 		if (chosen[c] || listing->request.opened)
-			g_array_append_val(ranks, rank);
+			ranks_add(ranks, c, call_at(tree, c)->total, 0, 0);
 	}
 	ranks_sort(ranks);
 
-	for (guint i = 0; i < ranks->len; i++) {
-		uint32_t call = rank_at(ranks, i)->index;
-		struct row row = { .key = key_of(tree, call),
-				   .index = call,
-				   .number = listing->rows->len + 1,
+	FOR_EACH(const struct rank, rank, ranks) {
+		struct row row = { key_of(tree, rank->index), rank->index, listing->rows->len + 1,
 				   .depth = depth };
 		row.fold = fold_of(listing, chosen, &row);
 		g_array_append_val(listing->rows, row);
 		if (row.fold == ROW_OPEN)
-			add_children(listing, chosen, chain_end(tree, call), depth + 1);
+			add_children(listing, chosen, chain_end(tree, row.index), depth + 1);
 	}
 }
 
@@ -168,8 +157,7 @@ static void build(struct listing *listing)
 {
 	struct tree *tree = listing->data = g_new(struct tree, 1);
 
-	tree->index = labeler_index_functions(listing->labeler);
-	tree->calls = weigh_calls(listing, tree->index);
+	tree->calls = weigh_calls(listing);
 	link_branches(tree);
 	for (guint c = ROOT + 1; c < tree->calls->len; c++)
 		listing->total_count += ends_chain(tree, c);
@@ -186,7 +174,6 @@ static void release(void *data)
 
 	g_free(tree->branches);
 	g_array_unref(tree->calls);
-	function_index_free(tree->index);
 	g_free(tree);
 }
 
@@ -207,8 +194,7 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 
 static const struct label *label_at(const struct listing *listing, uint32_t call)
 {
-	const struct tree *tree = listing->data;
-	return label_of_function(listing->labeler, tree->index, call_at(tree, call)->function);
+	return label_of_function(listing->labeler, call_at(listing->data, call)->function);
 }
 
 static const struct label *function(const struct listing *listing, const struct row *row)

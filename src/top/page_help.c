@@ -1,7 +1,6 @@
-#include "top/help.h"
-
-#include "report/metric.h"
-#include "report/text/styled.h"
+/* The keys, and what the columns mean. */
+#include "top/actions.h"
+#include "top/pages.h"
 
 #define KEY_COLUMN_WIDTH 16
 
@@ -20,7 +19,7 @@ static const char *const glossary[][2] = {
 	{ "~", "an estimate from samples; ERROR is one standard error" },
 };
 
-void help_add_entry(GPtrArray *lines, const char *term, const char *meaning, int width)
+static void add_entry(GPtrArray *lines, const char *term, const char *meaning, int width)
 {
 	g_autoptr(GPtrArray) wrapped = lines_new();
 
@@ -30,7 +29,7 @@ void help_add_entry(GPtrArray *lines, const char *term, const char *meaning, int
 			  (const char *)wrapped->pdata[i]);
 }
 
-void help_add_sort_keys(GPtrArray *lines, int width)
+static void add_sort_keys(GPtrArray *lines, int width)
 {
 	g_autoptr(GString) keys = g_string_new(NULL);
 	g_autoptr(GString) names = g_string_new("sort by");
@@ -41,12 +40,23 @@ void help_add_sort_keys(GPtrArray *lines, int width)
 		g_string_append_printf(names, "%s %s", metric ? "," : "",
 				       figure->long_name ?: figure->name);
 	}
-	help_add_entry(lines, keys->str, names->str, width);
+	add_entry(lines, keys->str, names->str, width);
 }
 
-void help_add_glossary(GPtrArray *lines, int width)
+void page_help_fill(GPtrArray *lines, const struct screen *screen G_GNUC_UNUSED, int width)
 {
+	g_autofree char *view_keys =
+		g_strdup_printf("%c to %c, Tab", view_table[0].key, view_table[VIEW_COUNT - 1].key);
+
+	/* The keys of views and metrics go with those that cycle through them. */
+	for (const struct action *action = actions; action->run; action++) {
+		const char *keys = action->keys[0] == '\t' ? view_keys : action->key_names;
+		if (action->help)
+			add_entry(lines, keys, action->help, width);
+		if (action->keys[0] == 's')
+			add_sort_keys(lines, width);
+	}
 	lines_add(lines, "%s", "");
 	for (size_t i = 0; i < G_N_ELEMENTS(glossary); i++)
-		help_add_entry(lines, glossary[i][0], glossary[i][1], width);
+		add_entry(lines, glossary[i][0], glossary[i][1], width);
 }
