@@ -25,6 +25,5 @@ GArray *rank_mappings(const struct process_snapshot *process, enum metric metric
 GArray *rank_functions(const GArray *function_totals, enum metric metric, bool by_total);
 GArray *rank_processes(const struct snapshot *snapshot, enum metric metric);
 
-/* Processes: those killed for lack of memory, then leaking ones, growing ones, and by the metric.
- */
+/* Processes: those killed for lack of memory, leaking ones, growing ones, then by the metric. */
 GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric);

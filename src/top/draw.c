@@ -1,9 +1,7 @@
 #include "top/draw.h"
 
 #include "base/text.h"
-#include "top/header.h"
-#include "top/list.h"
-#include "top/pages.h"
+#include "top/parts.h"
 
 #define MAX_MESSAGE_LINES 3
 #define MIN_HEIGHT_FOR_TABS 6

@@ -1,12 +1,12 @@
 #include "top/feed.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "report/ranking.h"
 #include "snapshot/difference.h"
-#include "top/pace.h"
 
 /* The first snapshot of a live run is all but empty, so the second comes soon. */
 #define FIRST_INTERVAL_NS (250 * NS_PER_MS)
@@ -133,12 +133,25 @@ static bool read_once(struct feed *feed)
 	return rc == 0 && !is_last;
 }
 
+bool wait_for_next_snapshot(const struct source *source, int stop_fd, uint64_t interval_ns)
+{
+	struct pollfd fds[] = { { stop_fd, POLLIN, 0 }, { source->ended_fd, POLLIN, 0 } };
+	uint64_t deadline_ns = clock_now_ns() + interval_ns;
+
+	for (uint64_t left_ns = interval_ns; left_ns; left_ns = clock_ns_until(deadline_ns)) {
+		struct timespec left = { left_ns / NS_PER_S, left_ns % NS_PER_S };
+		if (ppoll(fds, G_N_ELEMENTS(fds), &left, NULL) >= 0 || errno != EINTR)
+			break;
+	}
+	return fds[0].revents;
+}
+
 static void *read_snapshots(void *data)
 {
 	struct feed *feed = data;
 	uint64_t wait_ns = MIN(feed->interval_ns, FIRST_INTERVAL_NS);
 
-	while (read_once(feed) && !pace_wait(feed->source, feed->stop_fd, wait_ns))
+	while (read_once(feed) && !wait_for_next_snapshot(feed->source, feed->stop_fd, wait_ns))
 		wait_ns = feed->interval_ns;
 	return NULL;
 }

@@ -38,6 +38,9 @@ struct rendered_view {
 
 void rendered_view_free(struct rendered_view *rendered); /* accepts NULL */
 
+/* Waits for the interval, or until the source ends. True if `stop_fd` became readable first. */
+bool wait_for_next_snapshot(const struct source *source, int stop_fd, uint64_t interval_ns);
+
 struct feed;
 
 /* Adds to the eventfd `wake_fd` whenever there is something to take. */

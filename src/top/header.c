@@ -1,10 +1,10 @@
-#include "top/header.h"
-
+/* What stands above the list: who is watched, the totals and their graph, and what they mean. */
 #include "base/text.h"
 #include "report/text/amounts.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
 #include "top/graph.h"
+#include "top/parts.h"
 
 #define FIGURES_WIDTH 42
 #define MIN_GRAPH_WIDTH 24

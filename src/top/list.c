@@ -1,6 +1,6 @@
-#include "top/list.h"
-
+/* The rows of a listing, and under them the callers of the selected stack. */
 #include "report/views/stack_text.h"
+#include "top/parts.h"
 
 #define MIN_HEIGHT_FOR_CALLERS 8
 

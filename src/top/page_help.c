@@ -1,6 +1,6 @@
 /* The keys, and what the columns mean. */
 #include "top/actions.h"
-#include "top/pages.h"
+#include "top/parts.h"
 
 #define KEY_COLUMN_WIDTH 16
 

@@ -3,7 +3,7 @@
 #include "report/text/amounts.h"
 #include "report/text/leak_text.h"
 #include "report/views/stack_text.h"
-#include "top/pages.h"
+#include "top/parts.h"
 
 #define LABEL_WIDTH 11
 #define MAX_WRAPPERS_SHOWN 3
@@ -140,11 +140,11 @@ static void add_frames(GPtrArray *lines, int width, struct labeler *labeler, uin
 static void add_advice(GPtrArray *lines, int width, struct labeler *labeler, uint32_t node)
 {
 	g_autoptr(GPtrArray) modules = g_ptr_array_new_with_free_func(g_free);
-	const struct symbol *symbol = label_of_stack(labeler, node)->symbol;
+	const struct label *label = label_of_stack(labeler, node);
 
-	if (symbol && symbol->function) {
-		g_autofree char *whole = text_printable(symbol->function);
-		if (strcmp(whole, label_of_stack(labeler, node)->name))
+	if (label->symbol && label->symbol->function) {
+		g_autofree char *whole = text_printable(label->symbol->function);
+		if (strcmp(whole, label->name))
 			add_fact(lines, width, "Full name", "%s", whole);
 	}
 	labeler_collect_unnamed(labeler, modules);
@@ -171,7 +171,7 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 	} else {
 		const struct stack_stats *stack = process_stack(listing->process, row->index);
 		g_autofree char *leaks =
-			leak_text_of_stack(listing->labeler, listing->process, stack);
+			leak_text_of_stack(listing->labeler, listing->process, row->index);
 		add_usage(lines, width, listing->process, stack);
 		add_sizes_and_lifetimes(lines, width, listing->process, stack);
 		if (leaks)

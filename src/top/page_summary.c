@@ -1,7 +1,7 @@
 /* All that the header has no room for. */
 #include "base/text.h"
 #include "report/views/findings.h"
-#include "top/pages.h"
+#include "top/parts.h"
 
 static void add_command(GPtrArray *lines, char **cmdline, int width)
 {

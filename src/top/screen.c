@@ -52,10 +52,9 @@ static void follow_selection(struct row_selection *selection, const struct listi
 void screen_set_view(struct screen *screen, struct rendered_view *rendered)
 {
 	const struct listing *before = screen_listing(screen), *listing = rendered->listing;
-	bool is_current = rendered->request_number == screen->request_number;
 
 	/* A view for an earlier request would show only for a moment, and lose the selection. */
-	if (screen->rendered && !is_current) {
+	if (screen->rendered && rendered->request_number != screen->request_number) {
 		rendered_view_free(rendered);
 		return;
 	}

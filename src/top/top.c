@@ -10,7 +10,6 @@
 #include "report/formats/text.h"
 #include "top/actions.h"
 #include "top/draw.h"
-#include "top/pace.h"
 #include "top/prompt.h"
 #include "top/save.h"
 
@@ -39,7 +38,7 @@ static int print_snapshots(struct source *source, const struct top_options *opti
 			   struct error *err)
 {
 	for (bool is_last = false; !is_last && !console_error(STDOUT_FILENO);) {
-		is_last = pace_wait(source, options->quit_fd, options->interval_ns) ||
+		is_last = wait_for_next_snapshot(source, options->quit_fd, options->interval_ns) ||
 			  source_has_ended(source, 0);
 
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;

@@ -13,6 +13,7 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 {
 	const struct process_snapshot *process = listing->process;
 	const struct usage *totals = &process->totals;
+	const struct memory *memory = &process->memory;
 	g_autofree char *name = summary_name(process);
 	g_autoptr(GString) line = g_string_new(NULL);
 
@@ -22,9 +23,8 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 			amount_count(process, totals->live_blocks).text,
 			plural(totals->live_blocks), amount_count(process, totals->allocs).text,
 			plural(totals->allocs));
-	if (process->memory.anon_bytes != NOT_MEASURED)
-		g_string_append_printf(line, "  anon %s",
-				       units_size(process->memory.anon_bytes).text);
+	if (memory->anon_bytes != NOT_MEASURED)
+		g_string_append_printf(line, "  anon %s", units_size(memory->anon_bytes).text);
 	if (summary_cost_is_high(process)) {
 		g_autofree char *slowdown = summary_slowdown(process);
 		g_string_append_printf(line, "  %s", slowdown);

@@ -17,8 +17,7 @@ static void append_frame(GString *line, const char *name)
 		g_string_append_c(line, ';');
 	size_t start = line->len;
 	g_string_append(line, name);
-	for (char *c = line->str + start; (c = strchr(c, ';'));)
-		*c = ',';
+	g_strdelimit(line->str + start, ";", ',');
 }
 
 /* Readers skip a line that starts with '#', and take a number after a space for a value. */
@@ -71,11 +70,8 @@ static size_t write_process(FILE *out, const struct process_snapshot *process,
 int folded_report_write(FILE *out, const struct snapshot *snapshot,
 			const struct report_options *options, struct error *err)
 {
-	guint count = snapshot->processes->len;
-
-	for (guint i = 0; i < count; i++) {
-		const char *why =
-			metric_why_unmeasured(options->sort, snapshot_process(snapshot, i));
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
+		const char *why = metric_why_unmeasured(options->sort, process);
 		if (why) /* as a clause: no capital, and no full stop */
 			return error_set(err, -EINVAL,
 					 "%c%.*s; choose another --sort for folded stacks",
@@ -87,9 +83,8 @@ int folded_report_write(FILE *out, const struct snapshot *snapshot,
 		log_notice("folded stacks: %s", (char *)caveats->pdata[i]);
 
 	size_t lines = 0;
-	for (guint i = 0; i < count; i++) {
-		const struct process_snapshot *process = snapshot_process(snapshot, i);
-		g_autofree char *root = count > 1 ? summary_name(process) : NULL;
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
+		g_autofree char *root = snapshot->processes->len > 1 ? summary_name(process) : NULL;
 		lines += write_process(out, process, options, root);
 	}
 	if (!lines)

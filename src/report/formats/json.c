@@ -190,9 +190,9 @@ static void write_functions(struct json_stream *json, const struct process_snaps
 	g_autoptr(GArray) ranks = rank_functions(totals, sort, false);
 
 	open_line(json, "functions", '[');
-	for (guint i = 0; i < ranks->len; i++) {
+	FOR_EACH(const struct rank, rank, ranks) {
 		const struct function_totals *entry =
-			&g_array_index(totals, struct function_totals, rank_at(ranks, i)->index);
+			&g_array_index(totals, struct function_totals, rank->index);
 		if (entry->function != NO_FUNCTION)
 			write_function(json, index, entry);
 	}

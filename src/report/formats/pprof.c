@@ -19,19 +19,13 @@
 struct pprof_writer {
 	FILE *out;
 	GByteArray *encoded; /* one part at a time */
-	/* Each of these two gives a number for a text that it owns. */
+	/* Each of these three gives a number for a text that it owns. */
 	GHashTable *strings;
 	GHashTable *functions;
-	GHashTable *mappings;  /* text -> struct pprof_window */
-	GHashTable *windows;   /* the set of their numbers */
+	GHashTable *windows;
+	GHashTable *mappings;  /* window number -> id, as Parca wants ids to count from 1 */
 	GHashTable *locations; /* address -> struct pprof_location */
 	GPtrArray *columns;    /* const struct figure *: the values of a sample */
-};
-
-/* Parca wants ids to count from 1, so they cannot be the numbers of the windows. */
-struct pprof_window {
-	uint64_t mapping_id;
-	uint64_t start;
 };
 
 struct pprof_location {
@@ -90,27 +84,26 @@ static uint64_t add_function(struct pprof_writer *writer, const char *name,
 	return function.id;
 }
 
-static struct pprof_window add_mapping(struct pprof_writer *writer, const struct location *location)
+/* Returns the number of its window. */
+static guint add_mapping(struct pprof_writer *writer, const struct location *location)
 {
 	const struct code_module *module = location->module;
 	uint64_t first_offset = location->offset & -WINDOW_BYTES;
 	g_autofree char *key = g_strdup_printf("%" PRIx64 " %s %s", first_offset,
 					       module->build_id ?: "", module->path);
-	const struct pprof_window *known = g_hash_table_lookup(writer->mappings, key);
-	if (known)
-		return *known;
+	guint window = GPOINTER_TO_UINT(g_hash_table_lookup(writer->windows, key));
+	if (window)
+		return window;
 
-	guint number = g_str_hash(key);
+	window = g_str_hash(key);
 	do
-		number = number % (WINDOWS - 1) + 1;
-	while (!g_hash_table_add(writer->windows, GUINT_TO_POINTER(number)));
-	struct pprof_window window = { g_hash_table_size(writer->mappings) + 1,
-				       number * WINDOW_BYTES };
-	g_hash_table_insert(writer->mappings, MOVE(key), g_memdup2(&window, sizeof(window)));
+		window = window % (WINDOWS - 1) + 1;
+	while (g_hash_table_contains(writer->mappings, GUINT_TO_POINTER(window)));
+	g_hash_table_insert(writer->windows, MOVE(key), GUINT_TO_POINTER(window));
 
 	Pprof__Mapping mapping = PPROF__MAPPING__INIT;
-	mapping.id = window.mapping_id;
-	mapping.memory_start = window.start;
+	mapping.id = g_hash_table_size(writer->windows);
+	mapping.memory_start = window * WINDOW_BYTES;
 	mapping.memory_limit = mapping.memory_start + WINDOW_BYTES;
 	mapping.file_offset = first_offset;
 	mapping.filename = add_string(writer, module->path);
@@ -118,6 +111,8 @@ static struct pprof_window add_mapping(struct pprof_writer *writer, const struct
 	/* Or else pprof would look for names in whatever file has that path on its own machine. */
 	mapping.has_functions = mapping.has_filenames = true;
 	mapping.has_line_numbers = mapping.has_inline_frames = true;
+	g_hash_table_insert(writer->mappings, GUINT_TO_POINTER(window),
+			    GSIZE_TO_POINTER(mapping.id));
 	APPEND_ONE(writer, mapping, &mapping);
 	return window;
 }
@@ -135,9 +130,10 @@ static uint64_t add_location(struct pprof_writer *writer, const struct location 
 	}
 
 	Pprof__Location location = PPROF__LOCATION__INIT;
-	struct pprof_window window = add_mapping(writer, site);
-	location.mapping_id = window.mapping_id;
-	location.address = window.start + site->offset % WINDOW_BYTES;
+	guint window = add_mapping(writer, site);
+	location.mapping_id =
+		(gsize)g_hash_table_lookup(writer->mappings, GUINT_TO_POINTER(window));
+	location.address = window * WINDOW_BYTES + site->offset % WINDOW_BYTES;
 	/* Generated code can have several functions at one place. Later ones move along. */
 	for (const struct pprof_location *known;
 	     (known = g_hash_table_lookup(writer->locations, GSIZE_TO_POINTER(location.address)));
@@ -293,6 +289,11 @@ static void add_header(struct pprof_writer *writer, const struct snapshot *snaps
 	}
 }
 
+static GHashTable *numbers_by_text(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+}
+
 static void write_packed(const void *packed, size_t length, void *out)
 {
 	fwrite(packed, 1, length, out);
@@ -302,18 +303,15 @@ int pprof_report_write(FILE *out, const struct snapshot *snapshot,
 		       const struct report_options *options, struct error *err G_GNUC_UNUSED)
 {
 	g_autoptr(GByteArray) encoded = g_byte_array_new();
-	g_autoptr(GHashTable) strings =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GHashTable) functions =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-	g_autoptr(GHashTable) mappings =
-		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
-	g_autoptr(GHashTable) windows = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) strings = numbers_by_text();
+	g_autoptr(GHashTable) functions = numbers_by_text();
+	g_autoptr(GHashTable) windows = numbers_by_text();
+	g_autoptr(GHashTable) mappings = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) locations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	g_autoptr(GPtrArray) columns = choose_columns(snapshot);
 	AUTO(fclose) FILE *gzip = gzip_open(write_packed, out);
-	struct pprof_writer writer = { gzip,	 encoded, strings,   functions,
-				       mappings, windows, locations, columns };
+	struct pprof_writer writer = { gzip,	encoded,  strings,   functions,
+				       windows, mappings, locations, columns };
 
 	add_string(&writer, "");
 	add_header(&writer, snapshot, options);

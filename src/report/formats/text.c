@@ -91,8 +91,8 @@ static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 
 static void add_leak_remark(GPtrArray *lines, const struct listing *listing, const struct row *row)
 {
-	g_autofree char *remark = leak_text_of_stack(listing->labeler, listing->process,
-						     process_stack(listing->process, row->index));
+	g_autofree char *remark =
+		leak_text_of_stack(listing->labeler, listing->process, row->index);
 	g_autoptr(GPtrArray) wrapped = lines_new();
 
 	if (remark)
@@ -171,14 +171,12 @@ static const char *next_step(const struct listing *listing, size_t shown)
 static void add_count(struct report *report, const struct listing *listing, size_t shown)
 {
 	const char *next = next_step(listing, shown);
+	char *text = g_strdup_printf(DIM "%s of %s %s shown.%s%s", units_count((int64_t)shown).text,
+				     units_count((int64_t)listing->total_count).text,
+				     listing->view->noun, *next ? " " : "", next);
 
 	lines_add_gap(report->lines);
-	lines_add_paragraph(report->lines,
-			    g_strdup_printf(DIM "%s of %s %s shown.%s%s",
-					    units_count((int64_t)shown).text,
-					    units_count((int64_t)listing->total_count).text,
-					    listing->view->noun, *next ? " " : "", next),
-			    TEXT_WIDTH);
+	lines_add_paragraph(report->lines, text, TEXT_WIDTH);
 }
 
 static void add_section(struct report *report, size_t index)

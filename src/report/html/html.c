@@ -24,8 +24,6 @@ static char *policy_hash(const char *text)
 	return g_base64_encode(digest, length);
 }
 
-#define BASE64_STEP_BYTES 3072
-
 struct base64 {
 	FILE *out;
 	int state;
@@ -35,14 +33,11 @@ struct base64 {
 static void write_base64(const void *bytes, size_t length, void *context)
 {
 	struct base64 *base64 = context;
-	char text[BASE64_STEP_BYTES / 3 * 4 + 8];
+	g_autofree char *text = g_malloc(length / 3 * 4 + 8);
+	gsize made =
+		g_base64_encode_step(bytes, length, FALSE, text, &base64->state, &base64->saved);
 
-	for (size_t done = 0; done < length; done += BASE64_STEP_BYTES) {
-		size_t made = g_base64_encode_step((const guchar *)bytes + done,
-						   MIN(length - done, BASE64_STEP_BYTES), FALSE,
-						   text, &base64->state, &base64->saved);
-		fwrite(text, 1, made, base64->out);
-	}
+	fwrite(text, 1, made, base64->out);
 }
 
 /* In base64 no name can end its element, whatever it holds. */

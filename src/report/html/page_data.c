@@ -135,8 +135,7 @@ static void write_leak_remarks(struct json_stream *json, const struct listing *l
 	for (guint i = 0; listing->process->leaks && i < listing->rows->len; i++)
 		put_styled(json, NULL,
 			   leak_text_of_stack(listing->labeler, listing->process,
-					      process_stack(listing->process,
-							    listing_row(listing, i)->index)));
+					      listing_row(listing, i)->index));
 	json_stream_close(json, ']');
 }
 

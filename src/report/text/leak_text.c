@@ -111,9 +111,10 @@ static void append_blocks(GString *text, int64_t blocks, const char *how)
 }
 
 char *leak_text_of_stack(struct labeler *labeler, const struct process_snapshot *process,
-			 const struct stack_stats *stack)
+			 size_t index)
 {
-	const struct stack_leaks *leaks = process_stack_leaks(process, stack);
+	const struct stack_leaks *leaks =
+		process_stack_leaks(process, process_stack(process, index));
 	GString *text = g_string_new(NULL);
 
 	append_blocks(text, leaks->leaked.blocks, "leaked directly");

@@ -5,6 +5,6 @@
 /* Adds what leaked, what did not, and what the scan cost; nothing if there was none. */
 void leak_text_add_findings(GPtrArray *sentences, const struct process_snapshot *process);
 
-/* A stack's leaked and suppressed blocks, and what holds the rest; or NULL. */
+/* The leaked and suppressed blocks of the stack at `index`, and what holds the rest; or NULL. */
 char *leak_text_of_stack(struct labeler *labeler, const struct process_snapshot *process,
-			 const struct stack_stats *stack);
+			 size_t index);

@@ -97,15 +97,13 @@ static char *list_suspects(const struct listing *listing, const GArray *suspects
 
 static bool has_verdicts(const struct process_snapshot *process)
 {
-	for (guint i = 0; i < process->stacks->len; i++) {
-		if (process_stack(process, i)->trend.verdict != VERDICT_UNKNOWN)
-			return true;
-	}
-	for (guint i = 0; i < process->mappings->len; i++) {
-		if (process_mapping(process, i)->trend.verdict != VERDICT_UNKNOWN)
-			return true;
-	}
-	return process->trend.verdict != VERDICT_UNKNOWN;
+	bool has_any = process->trend.verdict != VERDICT_UNKNOWN;
+
+	FOR_EACH(const struct stack_stats, stack, process->stacks)
+		has_any |= stack->trend.verdict != VERDICT_UNKNOWN;
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
+		has_any |= mapping->trend.verdict != VERDICT_UNKNOWN;
+	return has_any;
 }
 
 static int64_t count_unjudged(const struct process_snapshot *process)
@@ -147,9 +145,8 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 			return g_strdup_printf(
 				ALERT "No allocations were seen, yet memory is growing, %s." PLAIN,
 				amount_rate(anon->bytes_per_hour).text);
-		return g_strdup(
-			CAUTION
-			"No allocations were seen, so this says nothing about leaks." PLAIN);
+		return g_strdup(CAUTION "No allocations were seen, so this says nothing about "
+					"leaks." PLAIN);
 	}
 	/* Anonymous memory has a verdict as soon as the run is long enough for one. */
 	bool rests_on_samples = coverage_is_sampled(coverage) && anon->verdict != VERDICT_UNKNOWN &&

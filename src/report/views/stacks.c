@@ -7,10 +7,9 @@
 static struct row row_of(const struct listing *listing, const struct rank *rank)
 {
 	const struct stack_stats *stack = process_stack(listing->process, rank->index);
-	bool may_grow = listing->request.options.sort == METRIC_GROWTH && stack->usage.live_bytes;
-	return (struct row){ .node = stack->node,
-			     .end = stack->end,
-			     .idle = !rank->by[0] && !may_grow };
+	bool is_growth = listing->request.options.sort == METRIC_GROWTH;
+	bool idle = !rank->by[0] && !(is_growth && stack->usage.live_bytes);
+	return (struct row){ .node = stack->node, .end = stack->end, .idle = idle };
 }
 
 static void build(struct listing *listing)
