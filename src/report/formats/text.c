@@ -1,5 +1,6 @@
 #include "report/formats/text.h"
 
+#include "base/units.h"
 #include "report/ranking.h"
 #include "report/text/leak_text.h"
 #include "report/text/styled.h"

@@ -49,12 +49,11 @@ static void add_share(struct cells *cells, const struct listing *listing, const 
 
 static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
 {
-	g_autofree char *own =
-		g_strconcat("OWN ", metric_heading(listing->request.options.sort).text, NULL);
+	g_autofree char *metric = g_ascii_strup(metric_name(listing->request.options.sort), -1);
 	const struct function_totals *totals = totals_at(listing, row->index);
 	bool by_total = listing->request.by_total;
 
-	add_share(cells, listing, own, &totals->own, !by_total);
+	add_share(cells, listing, amount_format("OWN %s", metric).text, &totals->own, !by_total);
 	add_share(cells, listing, "TOTAL", &totals->total, by_total);
 }
 

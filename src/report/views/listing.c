@@ -75,18 +75,13 @@ void cells_add(struct cells *cells, const char *heading, int flags, int min_widt
 	cell->text[whole_end - cell->text] = '\0';
 }
 
-struct units_text metric_heading(enum metric metric)
-{
-	g_autofree char *capitals = g_ascii_strup(metric_name(metric), -1);
-	return amount_format("%s", capitals);
-}
-
 void cells_add_metric(struct cells *cells, const struct listing *listing,
 		      const struct process_snapshot *process, enum metric metric, int64_t value)
 {
-	cells_add(cells, metric_heading(metric).text,
-		  metric == listing->request.options.sort ? CELL_SORTED : 0, 9, "%s%s" PLAIN,
-		  metric == METRIC_GROWTH && value ? ALERT : "",
+	g_autofree char *heading = g_ascii_strup(metric_name(metric), -1);
+
+	cells_add(cells, heading, metric == listing->request.options.sort ? CELL_SORTED : 0, 9,
+		  "%s%s" PLAIN, metric == METRIC_GROWTH && value ? ALERT : "",
 		  amount_of_metric(process, metric, value).text);
 }
 

@@ -3,7 +3,6 @@
  * Building a listing does all the sorting and adding up. Rows are put into words only when shown,
  * which is quick however many there are. A listing belongs to one thread at a time. */
 #pragma once
-#include "base/units.h"
 #include "report/metric.h"
 #include "report/text/labels.h"
 
@@ -121,5 +120,3 @@ void cells_add(struct cells *cells, const char *heading, int flags, int min_widt
 /* A column of the metric, marked if it is the one that the listing is sorted by. */
 void cells_add_metric(struct cells *cells, const struct listing *listing,
 		      const struct process_snapshot *process, enum metric metric, int64_t value);
-
-struct units_text metric_heading(enum metric metric);

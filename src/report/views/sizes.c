@@ -29,12 +29,10 @@ static void build(struct listing *listing)
 /* Bounds are powers of two, which need no decimals. */
 static struct units_text bound(int64_t bytes)
 {
-	struct units_text text = units_size(bytes);
-	char *decimals = strstr(text.text, ".0");
-
-	if (decimals)
-		memmove(decimals, decimals + 2, strlen(decimals + 2) + 1);
-	return text;
+	char *unit;
+	struct units_text size = units_size(bytes);
+	double value = g_ascii_strtod(size.text, &unit);
+	return amount_format("%.0f%s", value, unit);
 }
 
 static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
