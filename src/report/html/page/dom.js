@@ -1,9 +1,6 @@
 // Making elements. Names from the target only ever become text nodes.
 
-/**
- * @param {string} id
- * @return {HTMLElement}
- */
+/** @param {string} id */
 function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
@@ -27,13 +24,11 @@ function element(tag, className, ...children) {
 
 /**
  * @param {string} className
- * @param {(() => void)|null} onClick
+ * @param {(() => void)|null} onclick
  * @param {...(Node|string)} children
  */
-function button(className, onClick, ...children) {
-  const made = element('button', className, ...children);
-  made.onclick = onClick;
-  return made;
+function button(className, onclick, ...children) {
+  return Object.assign(element('button', className, ...children), {onclick});
 }
 
 /**
