@@ -27,6 +27,7 @@ struct hold {
 	uint32_t pid;
 	unsigned references;
 	uint64_t timeout_ns;
+	bool is_for_reading;
 	bool is_at_exit; /* so the exit tracer has stopped the threads, and there is no stopper */
 	struct stopper *stopper; /* NULL once the threads are free */
 	struct tracer *tracer;	 /* NULL if the calling thread traces the process already */
@@ -123,8 +124,10 @@ static void let_go(struct hold *hold)
 	g_atomic_int_set(&hold->use, LAPSED);
 	stopper_free(MOVE(hold->stopper));
 	suspension_allow();
-	/* A thread that had just lost its tripwire's signal may have stopped again since. */
-	exit_tracer_resume(hold->pid);
+	/* A thread that had just lost its tripwire's signal may have stopped again since, and a
+	 * reader has long work to do before it next serves the exit tracer. */
+	if (hold->is_for_reading)
+		exit_tracer_resume(hold->pid);
 }
 
 /* Also lets go the threads of the holds that have lapsed or are about to. */
@@ -256,14 +259,19 @@ static int hold_at_exit(uint32_t pid, struct error *err, struct hold **out)
 int hold_begin_reading(struct process *process, uint64_t timeout_ns, struct error *err,
 		       struct hold **out)
 {
+	uint32_t pid = process_pid(process);
 	int rc = hold_begin(process, timeout_ns, err, out);
 
 	/* It may also have come to its exit while it was being stopped. */
-	if (rc < 0 && exit_tracer_exit_status(process_pid(process)) >= 0)
-		rc = hold_at_exit(process_pid(process), err, out);
-	if (rc == 0)
-		hold_call(*out, read_vectors, *out);
-	return rc;
+	if (rc < 0 && exit_tracer_exit_status(pid) >= 0)
+		rc = hold_at_exit(pid, err, out);
+	if (rc < 0) {
+		exit_tracer_resume(pid); /* as in let_go */
+		return rc;
+	}
+	(*out)->is_for_reading = true;
+	hold_call(*out, read_vectors, *out);
+	return 0;
 }
 
 bool hold_is_at_exit(const struct hold *hold)
