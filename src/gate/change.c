@@ -14,12 +14,11 @@
 
 struct gate_change *change_begin(struct gates *gates)
 {
-	struct gate_change *change = g_new0(struct gate_change, 1);
-	change->gates = gates;
-	change->maps = maps_read(gates->process);
-	existing_gates_find(gates->process, gates->memory, change->maps, &change->existing);
-	change->caves = caves_find(gates->process, gates->memory, change->maps);
-	return change;
+	GArray *maps = maps_read(gates->process);
+	struct existing_gates existing = existing_gates_find(gates->process, gates->memory, maps);
+
+	return NEW(struct gate_change, gates, maps, existing,
+		   .caves = caves_find(gates->process, gates->memory, maps));
 }
 
 void change_end(struct gate_change *change)
@@ -32,7 +31,7 @@ void change_end(struct gate_change *change)
 		sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
 	g_clear_pointer(&change->caller, remote_caller_free);
 	g_array_unref(change->caves);
-	existing_gates_clear(&change->existing);
+	g_ptr_array_unref(change->existing.gates);
 	g_array_unref(change->maps);
 	g_free(change);
 }
@@ -69,22 +68,14 @@ int change_check_owner(const struct gate_change *change, struct error *err)
 			 change->gates->pid);
 }
 
-/* Only islands need these: a thread is never halfway through a site. */
-static GArray *find_pcs(const struct gate_change *change, const GPtrArray *gates)
-{
-	bool has_islands = false;
-
-	for (guint i = 0; i < gates->len; i++)
-		has_islands |=
-			patches_have_islands(((struct existing_gate *)gates->pdata[i])->patches);
-	return has_islands ? resume_points(change->hold) : ARRAY_OF(uint64_t);
-}
-
 bool change_undo_patches(const struct gate_change *change)
 {
-	g_autoptr(GArray) pcs = find_pcs(change, change->existing.gates);
-	bool all = true;
+	bool has_islands = false, all = true;
 
+	FOR_EACH_POINTER(const struct existing_gate, gate, change->existing.gates)
+		has_islands |= patches_have_islands(gate->patches);
+	/* Only islands need these: a thread is never halfway through a site. */
+	g_autoptr(GArray) pcs = has_islands ? resume_points(change->hold) : NULL;
 	FOR_EACH_POINTER(const struct existing_gate, gate, change->existing.gates)
 		all &= patches_undo(gate->patches, change->gates->memory, pcs);
 	return all;

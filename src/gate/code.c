@@ -2,8 +2,6 @@
 
 #include <errno.h>
 
-#include "gate/stub.h"
-
 #define STUB_ALIGNMENT 64
 
 static const uint8_t inside[] = {
@@ -22,7 +20,7 @@ static bool is_mapped(const struct gate_module *module, const struct redirect_st
 }
 
 static int emit_stubs(struct stub_writer *writer, const struct gate_module *module,
-		      struct error *err, GArray *patches)
+		      struct error *err)
 {
 	const struct plan *plan = module->plan;
 
@@ -42,7 +40,7 @@ static int emit_stubs(struct stub_writer *writer, const struct gate_module *modu
 		if (why)
 			return error_set(err, -ENOTSUP, REDIRECT_FAILURE, function->function,
 					 module->path, why);
-		jumps_add(&writer->out, function, writer->file_address, stub, patches);
+		jumps_add(writer, function, stub);
 	}
 	return 0;
 }
@@ -56,8 +54,9 @@ int gate_code_new(const struct gate_design *design, uint64_t address, uint64_t t
 
 	AUTO(gate_code_free)
 	struct gate_code *code =
-		NEW(struct gate_code, g_byte_array_new(), ARRAY_OF(struct gate_patch));
+		NEW(struct gate_code, g_byte_array_new(), ARRAY_OF(struct gate_patch), 0);
 	struct stub_writer writer = { .out = { code->bytes, address, false },
+				      .patches = code->patches,
 				      .file_address = gate_module_address(module, 0) };
 	if (lender) {
 		writer.springboard = &lender->plan->springboard;
@@ -69,11 +68,12 @@ int gate_code_new(const struct gate_design *design, uint64_t address, uint64_t t
 	memcpy(header, inside, sizeof(*header));
 	header->thread_source = design->thread_source;
 
-	int rc = emit_stubs(&writer, module, err, code->patches);
+	int rc = emit_stubs(&writer, module, err);
 	if (rc < 0)
 		return rc;
 
 	emit_padding(&writer.out, STUB_ALIGNMENT);
+	code->trap_offset = header->trap;
 	header->magic = GATE_MAGIC;
 	header->patches = code->bytes->len;
 	header->patch_count = code->patches->len;

@@ -28,6 +28,7 @@ struct gate_design {
 struct gate_code {
 	GByteArray *bytes;
 	GArray *patches; /* struct gate_patch */
+	uint32_t trap_offset;
 };
 
 /* Fails with -ERANGE if another `address` might do, and otherwise with -ENOTSUP. */

@@ -30,15 +30,6 @@ static bool has_tables_at(const GArray *maps, uint64_t start)
 	       (entry->end - start) % bytes == 0;
 }
 
-static bool are_whole(const GArray *patches)
-{
-	for (guint i = 0; i < patches->len; i++) {
-		if (!patch_is_valid(&g_array_index(patches, struct gate_patch, i)))
-			return false;
-	}
-	return true;
-}
-
 /* NULL unless it is whole: heapwatch may have been killed before it wrote the file. */
 static struct existing_gate *read_gate(struct process *process, const GArray *maps,
 				       const struct map_entry *entry)
@@ -55,54 +46,44 @@ static struct existing_gate *read_gate(struct process *process, const GArray *ma
 		return NULL;
 	g_autoptr(GArray) patches = ARRAY_OF(struct gate_patch);
 	g_array_append_vals(patches, bytes + header.patches, header.patch_count);
-	if (!are_whole(patches))
-		return NULL;
+	FOR_EACH(const struct gate_patch, patch, patches) {
+		if (!patch_is_valid(patch))
+			return NULL;
+	}
 
 	return NEW(struct existing_gate, entry->start, MOVE_FD(fd), g_bytes_new(bytes, length),
-		   header, MOVE(patches));
+		   header.tables, MOVE(patches));
 }
 
 /* A forked child shares its parent's file, so each session locks a byte of its own. */
-static struct flock lock_of(uint32_t session, short type)
-{
-	return (struct flock){ .l_type = type, .l_start = session, .l_len = 1 };
-}
-
 bool gate_claim(int fd, uint32_t session)
 {
-	struct flock lock = lock_of(session, F_RDLCK);
+	struct flock lock = { .l_type = F_RDLCK, .l_start = session, .l_len = 1 };
 	return fcntl(fd, F_OFD_SETLK, &lock) == 0;
 }
 
 static bool is_claimed(int fd, uint32_t session)
 {
-	struct flock lock = lock_of(session, F_WRLCK);
+	struct flock lock = { .l_type = F_WRLCK, .l_start = session, .l_len = 1 };
 	return fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
-void existing_gates_find(struct process *process, int memory, const GArray *maps,
-			 struct existing_gates *out)
+struct existing_gates existing_gates_find(struct process *process, int memory, const GArray *maps)
 {
-	*out = (struct existing_gates){ .gates = g_ptr_array_new_with_free_func(free_gate) };
+	struct existing_gates found = { .gates = g_ptr_array_new_with_free_func(free_gate) };
 
 	FOR_EACH(const struct map_entry, entry, maps) {
-		struct existing_gate *gate =
-			entry->is_code && !strcmp(entry->path, "/memfd:" GATE_NAME)
-				? read_gate(process, maps, entry)
-				: NULL;
+		bool is_named = entry->is_code && !strcmp(entry->path, "/memfd:" GATE_NAME);
+		struct existing_gate *gate = is_named ? read_gate(process, maps, entry) : NULL;
 		if (!gate)
 			continue;
 
 		struct gate_settings settings;
-		g_ptr_array_add(out->gates, gate);
-		out->tables = gate->header.tables;
-		if (memory_read(memory, out->tables, &settings, sizeof(settings)) &&
+		g_ptr_array_add(found.gates, gate);
+		found.tables = gate->tables;
+		if (memory_read(memory, found.tables, &settings, sizeof(settings)) &&
 		    settings.session && is_claimed(gate->fd, settings.session))
-			out->session = settings.session;
+			found.session = settings.session;
 	}
-}
-
-void existing_gates_clear(struct existing_gates *existing)
-{
-	g_clear_pointer(&existing->gates, g_ptr_array_unref);
+	return found;
 }

@@ -7,19 +7,17 @@ struct existing_gate {
 	uint64_t address;
 	int fd; /* of its file */
 	GBytes *bytes;
-	struct gate_header header;
+	uint64_t tables;
 	GArray *patches; /* struct gate_patch */
 };
 
 struct existing_gates {
-	GPtrArray *gates; /* struct existing_gate */
+	GPtrArray *gates; /* struct existing_gate; the caller releases it */
 	uint64_t tables;  /* or 0 if there is no gate */
 	uint32_t session; /* of the run that is using them, or 0 */
 };
 
-void existing_gates_find(struct process *process, int memory, const GArray *maps,
-			 struct existing_gates *out);
-void existing_gates_clear(struct existing_gates *existing);
+struct existing_gates existing_gates_find(struct process *process, int memory, const GArray *maps);
 
 /* Shows a session as running for as long as this descriptor of a gate's file is open. */
 bool gate_claim(int fd, uint32_t session);

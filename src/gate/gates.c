@@ -22,12 +22,11 @@ static int open_memory(struct process *process, int flags, struct error *err)
 {
 	int memory = process_open_file(process, "mem", flags);
 	if (memory == -EACCES || memory == -EPERM)
-		return error_set(
-			err, memory,
-			"no permission to %s the code of process %u; run heapwatch as root "
-			"(sudo), with CAP_SYS_PTRACE%s",
-			flags == O_RDONLY ? "read" : "change", process_pid(process),
-			flags == O_RDONLY ? "" : " and CAP_DAC_OVERRIDE");
+		return error_set(err, memory,
+				 "no permission to %s the code of process %u; run heapwatch as "
+				 "root (sudo), with CAP_SYS_PTRACE%s",
+				 flags == O_RDONLY ? "read" : "change", process_pid(process),
+				 flags == O_RDONLY ? "" : " and CAP_DAC_OVERRIDE");
 	if (memory == -ESRCH || memory == -ENOENT)
 		return error_set(err, -ESRCH, "process %u exited while heapwatch was attaching",
 				 process_pid(process));
@@ -84,12 +83,8 @@ int gates_new(struct process *process, const struct gate_settings *settings, str
 	int memory = open_memory(process, O_RDWR, err);
 	if (memory < 0)
 		return memory;
-	*out = g_new(struct gates, 1);
-	**out = (struct gates){ .process = process_ref(process),
-				.pid = process_pid(process),
-				.memory = memory,
-				.settings = *settings,
-				.installed = g_ptr_array_new_with_free_func(free_gate) };
+	*out = NEW(struct gates, process_ref(process), process_pid(process), memory, *settings,
+		   .installed = g_ptr_array_new_with_free_func(free_gate));
 	return 0;
 }
 
@@ -174,19 +169,15 @@ static int remove_found(struct gate_change *change, struct error *err)
 
 int gates_remove(struct gates *gates, struct error *err)
 {
-	int rc = 0;
 	if (!gates->tables || !stop_sampling(gates, gates->tables))
 		return 0;
 
-	for (int try = 0; try < REMOVAL_TRIES; try++) {
-		if (try)
-			g_usleep(REMOVAL_RETRY_US);
+	for (int try = 1;; try++, g_usleep(REMOVAL_RETRY_US)) {
 		AUTO(change_end) struct gate_change *change = change_begin(gates);
-		rc = remove_found(change, err);
-		if (rc == 0)
-			break;
+		int rc = remove_found(change, err);
+		if (rc == 0 || try == REMOVAL_TRIES)
+			return rc;
 	}
-	return rc;
 }
 
 int gates_remove_stale(struct gates *gates, struct error *err)

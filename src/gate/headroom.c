@@ -21,11 +21,6 @@ struct limit {
 	uint64_t most, used, needed;
 };
 
-static uint64_t bytes_in(const char *text, const char *name)
-{
-	return fields_number(text, name) << 10;
-}
-
 static uint64_t soft_limit(const char *limits, const char *name)
 {
 	const char *value = fields_find(limits, name);
@@ -38,9 +33,9 @@ static uint64_t setting(const char *path)
 	return text && *text ? g_ascii_strtoull(text, NULL, 10) : UNLIMITED;
 }
 
-static bool is_tight(struct limit limit)
+static uint64_t left_under(const struct limit *limit)
 {
-	return limit.needed && limit.most - MIN(limit.used, limit.most) < limit.needed * SHARE;
+	return limit->most - MIN(limit->used, limit->most);
 }
 
 /* The capability counts only in the first user namespace, which maps every id. */
@@ -54,7 +49,7 @@ static bool may_lock_any_amount(struct process *process, const char *status)
 /* Of the tables, for a heap of the present size. */
 static uint64_t touched_bytes(const char *status, uint64_t sample_bytes)
 {
-	uint64_t heap_bytes = bytes_in(status, "RssAnon:");
+	uint64_t heap_bytes = fields_bytes(status, "RssAnon:");
 	uint64_t samples = heap_bytes / MAX(sample_bytes, 1);
 	uint64_t counters = MIN(fields_number(status, "Threads:") * page_bytes(),
 				sizeof(struct gate_counter) << GATE_COUNTER_BITS);
@@ -70,7 +65,7 @@ static struct limit cgroup_limit(struct process *process, uint64_t needed_bytes)
 	g_autofree char *mounts = fields_read(AT_FDCWD, "/proc/self/mountinfo", NULL);
 	struct cgroup_memory memory;
 
-	if (!cgroup_memory(memberships ?: "", mounts ?: "", &memory))
+	if (!cgroup_memory(memberships, mounts, &memory))
 		return (struct limit){ 0 };
 	return (struct limit){ "its control group's memory limit", memory.limit_bytes,
 			       memory.used_bytes, needed_bytes };
@@ -82,8 +77,8 @@ static struct limit commit_limit(uint64_t needed_bytes)
 		return (struct limit){ 0 };
 	g_autofree char *memory = fields_read(AT_FDCWD, "/proc/meminfo", NULL);
 	return (struct limit){ "the host's commit limit (vm.overcommit_memory is 2)",
-			       bytes_in(memory, "CommitLimit:"), bytes_in(memory, "Committed_AS:"),
-			       needed_bytes };
+			       fields_bytes(memory, "CommitLimit:"),
+			       fields_bytes(memory, "Committed_AS:"), needed_bytes };
 }
 
 int headroom_check(struct process *process, unsigned mappings, const struct gate_needs *needs,
@@ -93,42 +88,39 @@ int headroom_check(struct process *process, unsigned mappings, const struct gate
 	g_autofree char *limits = process_read_file(process, "limits", NULL);
 	uint64_t tables = needs->maps_tables ? sizeof(struct gate_tables) : 0;
 	uint64_t all = tables + (uint64_t)needs->code_mappings * GATE_CODE_BYTES;
-	uint64_t size = bytes_in(status, "VmSize:"), locked = bytes_in(status, "VmLck:");
+	uint64_t size = fields_bytes(status, "VmSize:"), locked = fields_bytes(status, "VmLck:");
 	bool locks_all = needs->is_locked || locked > size / 2;
 
 	const struct limit each[] = {
 		{ "RLIMIT_AS", soft_limit(limits, "Max address space"), size, all },
-		{ "RLIMIT_DATA", soft_limit(limits, "Max data size"), bytes_in(status, "VmData:"),
-		  tables },
+		{ "RLIMIT_DATA", soft_limit(limits, "Max data size"),
+		  fields_bytes(status, "VmData:"), tables },
 		{ "RLIMIT_MEMLOCK", soft_limit(limits, "Max locked memory"), locked,
 		  locks_all && !may_lock_any_amount(process, status) ? all : 0 },
 		commit_limit(tables),
 		cgroup_limit(process, locks_all ? all : touched_bytes(status, needs->sample_bytes)),
 	};
 	for (const struct limit *limit = each; limit < each + G_N_ELEMENTS(each); limit++) {
-		if (is_tight(*limit))
-			return error_set(
-				err, -ENOMEM,
-				"process %u has only %s left under %s, and the gate would "
-				"take %s; raise the limit, or leave out --inject",
-				process_pid(process),
-				units_size(limit->most - MIN(limit->used, limit->most)).text,
-				limit->name, units_size(limit->needed).text);
+		if (left_under(limit) < limit->needed * SHARE)
+			return error_set(err, -ENOMEM,
+					 "process %u has only %s left under %s, and the gate "
+					 "would take %s; raise the limit, or leave out --inject",
+					 process_pid(process), units_size(left_under(limit)).text,
+					 limit->name, units_size(limit->needed).text);
 	}
 
 	struct limit count = { "vm.max_map_count", setting("/proc/sys/vm/max_map_count"), mappings,
 			       needs->code_mappings + needs->maps_tables };
-	if (is_tight(count))
-		return error_set(
-			err, -ENOMEM,
-			"process %u has almost as many mappings as %s allows, and the gate "
-			"would add some; raise the limit, or leave out --inject",
-			process_pid(process), count.name);
+	if (left_under(&count) < count.needed * SHARE)
+		return error_set(err, -ENOMEM,
+				 "process %u has almost as many mappings as %s allows, and the "
+				 "gate would add some; raise the limit, or leave out --inject",
+				 process_pid(process), count.name);
 	return 0;
 }
 
 uint64_t headroom_locked_bytes(struct process *process)
 {
 	g_autofree char *status = process_read_file(process, "status", NULL);
-	return bytes_in(status, "VmLck:");
+	return fields_bytes(status, "VmLck:");
 }

@@ -118,10 +118,8 @@ static int check_steps(const struct gate_change *change, const struct gate_modul
 			return error_set(err, -ESTALE,
 					 "process %u dropped %s while heapwatch was attaching",
 					 change->gates->pid, module->path);
-		for (guint i = 0; i < change->existing.gates->len; i++)
-			patches_hide(
-				((struct existing_gate *)change->existing.gates->pdata[i])->patches,
-				address, now, step->length);
+		FOR_EACH_POINTER(const struct existing_gate, gate, change->existing.gates)
+			patches_hide(gate->patches, address, now, step->length);
 		if (memcmp(now, step->bytes, step->length) != 0)
 			return refuse_code(change, module, function, now[0] == BREAKPOINT_BYTE,
 					   err);
@@ -157,9 +155,8 @@ static int check_code(const struct gate_change *change, const struct gate_module
 static int check_all_code(const struct gate_change *change, const GArray *jobs, struct error *err)
 {
 	int rc = 0;
-	for (guint i = 0; i < jobs->len && rc == 0; i++)
-		rc = check_code(change, g_array_index(jobs, struct install_job, i).design.module,
-				err);
+	FOR_EACH(const struct install_job, job, jobs)
+		rc = rc ?: check_code(change, job->design.module, err);
 	return rc;
 }
 
@@ -173,10 +170,8 @@ static const struct gate_module *find_lender(const GArray *maps, const GArray *m
 
 	if (own->plan->springboard.frame_bytes)
 		return own;
-	for (guint i = 0; i < maps->len; i++) {
-		if (g_array_index(maps, struct map_entry, i).is_vdso)
-			vdso = g_array_index(maps, struct map_entry, i).start;
-	}
+	FOR_EACH(const struct map_entry, entry, maps)
+		vdso = entry->is_vdso ? entry->start : vdso;
 	FOR_EACH(const struct gate_module, other, modules) {
 		uint64_t distance = llabs((int64_t)(other->start - vdso));
 		if (other->plan->is_libc && other->plan->springboard.frame_bytes &&
@@ -193,8 +188,8 @@ static enum gate_thread_source choose_thread_source(const GArray *modules, const
 {
 	if (cpu_has_thread_register())
 		return own->needs_tls ? GATE_THREAD_IN_TLS : GATE_THREAD_IN_REGISTER;
-	for (guint i = 0; i < modules->len; i++) {
-		if (!g_array_index(modules, struct gate_module, i).plan->needs_tls)
+	FOR_EACH(const struct gate_module, module, modules) {
+		if (!module->plan->needs_tls)
 			return GATE_THREAD_UNKNOWN;
 	}
 	return GATE_THREAD_IN_TLS;
@@ -202,7 +197,7 @@ static enum gate_thread_source choose_thread_source(const GArray *modules, const
 
 static int build(struct install_job *job, uint64_t address, uint64_t tables, struct error *err)
 {
-	const struct gate_design design = job->design;
+	const struct gate_design design = job->design; /* or the analyser takes `job` as const */
 
 	g_clear_pointer(&job->code, gate_code_free);
 	job->address = address;
@@ -237,21 +232,18 @@ static int choose_address(struct gate_change *change, struct install_job *job, s
 static int plan_jobs(struct gate_change *change, const GArray *modules, struct error *err,
 		     GArray *jobs)
 {
-	int rc = 0;
-
-	for (guint i = 0; i < modules->len && rc == 0; i++) {
-		const struct gate_module *module = &g_array_index(modules, struct gate_module, i);
+	FOR_EACH(const struct gate_module, module, modules) {
 		if (gates_find(change->gates, module->start))
 			continue;
-		struct install_job job = {
-			.design = { module, find_lender(change->maps, modules, module),
-				    choose_thread_source(modules, module->plan) },
-			.fd = -1
-		};
-		rc = choose_address(change, &job, err);
+		struct gate_design design = { module, find_lender(change->maps, modules, module),
+					      choose_thread_source(modules, module->plan) };
+		struct install_job job = { design, .fd = -1 };
+		int rc = choose_address(change, &job, err);
 		g_array_append_val(jobs, job);
+		if (rc < 0)
+			return rc;
 	}
-	return rc ?: check_all_code(change, jobs, err);
+	return check_all_code(change, jobs, err);
 }
 
 static struct remote_script script_for_tables(const struct gate_change *change)
@@ -266,13 +258,12 @@ static int check_headroom(const struct gate_change *change, const GArray *jobs, 
 			  struct error *err)
 {
 	const struct gates *gates = change->gates;
-	struct gate_needs needs = { .maps_tables = !gates->tables && !change->existing.tables,
-				    .sample_bytes =
-					    gates->settings.sample_bytes ?: USUAL_SAMPLE_BYTES,
-				    .is_locked = is_locked };
+	bool maps_tables = !gates->tables && !change->existing.tables;
+	uint64_t sample_bytes = gates->settings.sample_bytes ?: USUAL_SAMPLE_BYTES;
+	struct gate_needs needs = { 0, maps_tables, sample_bytes, is_locked };
 
-	for (guint i = 0; i < jobs->len; i++)
-		needs.code_mappings += !g_array_index(jobs, struct install_job, i).reused;
+	FOR_EACH(const struct install_job, job, jobs)
+		needs.code_mappings += !job->reused;
 	return headroom_check(gates->process, change->maps->len, &needs, err);
 }
 
@@ -281,10 +272,10 @@ static int check_calls(const struct gate_change *change, const GArray *jobs, str
 	struct remote_script script = script_for_tables(change);
 	int rc = remote_check(change->caller, &script, err);
 
-	for (guint i = 0; i < jobs->len && rc == 0; i++) {
-		const struct install_job *job = &g_array_index(jobs, struct install_job, i);
+	FOR_EACH(const struct install_job, job, jobs) {
 		script = script_to_map_code(job->address);
-		rc = job->reused ? 0 : remote_check(change->caller, &script, err);
+		if (rc == 0 && !job->reused)
+			rc = remote_check(change->caller, &script, err);
 	}
 	return rc;
 }
@@ -307,11 +298,10 @@ static int map_code(const struct gate_change *change, struct install_job *job, s
 				 "--inject",
 				 change->gates->pid);
 	if (job->fd < 0 || !gate_claim(job->fd, change->gates->settings.session))
-		return error_set(
-			err, -EPERM,
-			"cannot open the gate's file in process %u; run heapwatch as root, "
-			"with CAP_SYS_ADMIN",
-			change->gates->pid);
+		return error_set(err, -EPERM,
+				 "cannot open the gate's file in process %u; run heapwatch as "
+				 "root, with CAP_SYS_ADMIN",
+				 change->gates->pid);
 	return 0;
 }
 
@@ -354,9 +344,8 @@ static int map_all(const struct gate_change *change, GArray *jobs, struct error 
 	for (guint i = 0; i < jobs->len && rc == 0; i++)
 		rc = write_code(&g_array_index(jobs, struct install_job, i), *tables, err);
 
-	for (guint i = 0; i < jobs->len && rc != -ETIMEDOUT; i++) {
-		const struct install_job *job = &g_array_index(jobs, struct install_job, i);
-		if (job->is_loose)
+	FOR_EACH(const struct install_job, job, jobs) {
+		if (job->is_loose && rc != -ETIMEDOUT)
 			unmap(change, job->address, GATE_CODE_BYTES);
 	}
 	return rc;
@@ -365,18 +354,15 @@ static int map_all(const struct gate_change *change, GArray *jobs, struct error 
 static bool redirect(const struct gate_change *change, struct install_job *job)
 {
 	const GArray *patches = job->code->patches;
-	struct gate_header header;
-	memcpy(&header, job->code->bytes->data, sizeof(header));
-
-	struct gate *gate = NEW(struct gate, job->design.module->start, MOVE_FD(job->fd),
-				header.trap, job->address, g_array_ref(job->code->patches));
+	struct gate *gate =
+		NEW(struct gate, job->design.module->start, MOVE_FD(job->fd),
+		    job->code->trap_offset, job->address, g_array_ref(job->code->patches));
 	g_ptr_array_add(change->gates->installed, gate);
 
 	if (patches_apply(patches, change->gates->memory))
 		return true;
 	/* With only some of its functions gated, an allocator would seem to leak. */
-	g_autoptr(GArray) none = ARRAY_OF(uint64_t);
-	patches_undo(patches, change->gates->memory, none);
+	patches_undo(patches, change->gates->memory, NULL);
 	return false;
 }
 
@@ -426,13 +412,9 @@ static int try_once(struct gates *gates, const GArray *modules, bool dry_run, st
 	if (rc < 0 || (dry_run && change->caves->len && !fields_number(status, "Seccomp:")))
 		return rc;
 
-	rc = change_hold(change, err);
+	rc = change_hold(change, err) ?: check_all_code(change, jobs, err);
 	if (rc == 0)
-		rc = check_all_code(change, jobs, err);
-	if (rc == 0)
-		rc = change_prepare_calls(change, err);
-	if (rc == 0)
-		rc = check_calls(change, jobs, err);
+		rc = change_prepare_calls(change, err) ?: check_calls(change, jobs, err);
 	return rc == 0 && !dry_run ? carry_out(change, jobs, err) : rc;
 }
 

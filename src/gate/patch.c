@@ -2,11 +2,6 @@
 
 #include "memory/mem_file.h"
 
-static const struct gate_patch *patch_at(const GArray *patches, guint index)
-{
-	return &g_array_index(patches, struct gate_patch, index);
-}
-
 static bool read_if_applied(const struct gate_patch *patch, int memory, uint8_t *now)
 {
 	return memory_read(memory, patch->address, now, patch->length) && patch_is_in(patch, now);
@@ -20,8 +15,7 @@ static bool write_from(size_t first, const struct gate_patch *patch, const uint8
 
 bool patches_apply(const GArray *patches, int memory)
 {
-	for (guint i = 0; i < patches->len; i++) {
-		const struct gate_patch *patch = patch_at(patches, i);
+	FOR_EACH(const struct gate_patch, patch, patches) {
 		if (!write_from(patch_kept_bytes(patch), patch, patch->jump, memory))
 			return false;
 	}
@@ -30,9 +24,9 @@ bool patches_apply(const GArray *patches, int memory)
 
 static bool is_on_an_island(const GArray *patches, const GArray *pcs)
 {
-	for (guint i = 0; i < patches->len; i++) {
-		for (guint k = 0; k < pcs->len && !patch_at(patches, i)->is_site; k++) {
-			if (g_array_index(pcs, uint64_t, k) == patch_at(patches, i)->address)
+	FOR_EACH(const struct gate_patch, patch, patches) {
+		for (guint i = 0; pcs && i < pcs->len && !patch->is_site; i++) {
+			if (g_array_index(pcs, uint64_t, i) == patch->address)
 				return true;
 		}
 	}
@@ -44,7 +38,7 @@ bool patches_undo(const GArray *patches, int memory, const GArray *pcs)
 	bool keeps_islands = is_on_an_island(patches, pcs), all = true;
 
 	for (guint i = patches->len; i-- > 0;) {
-		const struct gate_patch *patch = patch_at(patches, i);
+		const struct gate_patch *patch = &g_array_index(patches, struct gate_patch, i);
 		uint8_t now[GATE_PATCH_BYTES];
 		if ((!patch->is_site && (keeps_islands || !all)) ||
 		    !read_if_applied(patch, memory, now))
@@ -57,18 +51,17 @@ bool patches_undo(const GArray *patches, int memory, const GArray *pcs)
 
 bool patches_are_applied(const GArray *patches, int memory)
 {
-	for (guint i = 0; i < patches->len; i++) {
-		if (patch_at(patches, i)->is_site)
-			return read_if_applied(patch_at(patches, i), memory,
-					       (uint8_t[GATE_PATCH_BYTES]){ 0 });
+	FOR_EACH(const struct gate_patch, patch, patches) {
+		if (patch->is_site)
+			return read_if_applied(patch, memory, (uint8_t[GATE_PATCH_BYTES]){ 0 });
 	}
 	return false;
 }
 
 bool patches_have_islands(const GArray *patches)
 {
-	for (guint i = 0; i < patches->len; i++) {
-		if (!patch_at(patches, i)->is_site)
+	FOR_EACH(const struct gate_patch, patch, patches) {
+		if (!patch->is_site)
 			return true;
 	}
 	return false;
@@ -76,8 +69,7 @@ bool patches_have_islands(const GArray *patches)
 
 bool patches_are_bypassed(const GArray *patches, int memory)
 {
-	for (guint i = 0; i < patches->len; i++) {
-		const struct gate_patch *patch = patch_at(patches, i);
+	FOR_EACH(const struct gate_patch, patch, patches) {
 		uint8_t now[GATE_PATCH_BYTES];
 		if (patch->is_site && read_if_applied(patch, memory, now) &&
 		    patch_probed_bytes(patch, now))
@@ -88,8 +80,7 @@ bool patches_are_bypassed(const GArray *patches, int memory)
 
 void patches_hide(const GArray *patches, uint64_t address, uint8_t *bytes, size_t length)
 {
-	for (guint i = 0; i < patches->len; i++) {
-		const struct gate_patch *patch = patch_at(patches, i);
+	FOR_EACH(const struct gate_patch, patch, patches) {
 		uint64_t at = patch->address - address;
 		if (at >= length || at + patch->length > length || !patch_is_in(patch, bytes + at))
 			continue;

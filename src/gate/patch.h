@@ -6,7 +6,7 @@
 bool patches_apply(const GArray *patches, int memory);
 
 /* Puts back the file's bytes wherever one of them is applied. The islands stay if one of `pcs`,
- * which are uint64_t, is on the way through them. */
+ * which are uint64_t or NULL for none, is on the way through them. */
 bool patches_undo(const GArray *patches, int memory, const GArray *pcs);
 
 bool patches_are_applied(const GArray *patches, int memory); /* going by the first site */

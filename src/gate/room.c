@@ -3,6 +3,7 @@
 #include "base/collections.h"
 #include "gate/jump.h"
 #include "gate/layout.h"
+#include "memory/spans.h"
 #include "proc/maps_parser.h"
 
 #define LOWEST_ADDRESS 0x10000
@@ -17,9 +18,8 @@ static uint64_t distance(uint64_t a, uint64_t b)
 
 static int compare_distances(const void *left, const void *right, void *near)
 {
-	uint64_t a = distance(*(const uint64_t *)left, *(uint64_t *)near);
-	uint64_t b = distance(*(const uint64_t *)right, *(uint64_t *)near);
-	return COMPARE(a, b);
+	const uint64_t *a = left, *b = right, *from = near;
+	return COMPARE(distance(*a, *from), distance(*b, *from));
 }
 
 /* The heap grows from the bottom of its gap, and the stack from the top of its own. */
@@ -48,9 +48,5 @@ GArray *room_for_gate(const GArray *maps, uint64_t near)
 void room_take(GArray *maps, uint64_t address)
 {
 	struct map_entry taken = { .start = address, .end = address + GATE_CODE_BYTES };
-	guint at = 0;
-
-	while (at < maps->len && g_array_index(maps, struct map_entry, at).start < address)
-		at++;
-	g_array_insert_val(maps, at, taken);
+	g_array_sort(g_array_append_val(maps, taken), spans_compare);
 }

@@ -1,13 +1,12 @@
 #include "gate/sharers.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/kcmp.h>
 #include <signal.h>
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "proc/fields.h"
+#include "proc/files.h"
 
 #define PATIENCE_NS NS_PER_S
 #define POLL_US 2000
@@ -27,19 +26,12 @@ static bool shares(struct process *process, uint32_t tid, uint32_t other)
 
 static GArray *list_processes(uint32_t after, uint32_t newest)
 {
-	GArray *pids = ARRAY_OF(uint32_t);
+	if (!after || after > newest)
+		return proc_other_pids();
 
-	if (after && after <= newest) {
-		for (uint32_t pid = after + 1; pid <= newest; pid++)
-			g_array_append_val(pids, pid);
-		return pids;
-	}
-	g_autoptr(GDir) all = g_dir_open("/proc", 0, NULL);
-	for (const char *name; all && (name = g_dir_read_name(all));) {
-		uint32_t pid = g_ascii_strtoull(name, NULL, 10);
-		if (pid)
-			g_array_append_val(pids, pid);
-	}
+	GArray *pids = ARRAY_OF(uint32_t);
+	for (uint32_t pid = after + 1; pid <= newest; pid++)
+		g_array_append_val(pids, pid);
 	return pids;
 }
 
@@ -49,15 +41,14 @@ int sharers_check(struct process *process, uint32_t *newest_pid, struct error *e
 	g_autoptr(GArray) pids = list_processes(*newest_pid, newest);
 	uint64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
 
-	for (guint i = 0; i < pids->len; i++) {
-		uint32_t other = g_array_index(pids, uint32_t, i);
-		for (; shares(process, tid, other); tid = process_live_tid(process)) {
+	FOR_EACH(const uint32_t, other, pids) {
+		for (; shares(process, tid, *other); tid = process_live_tid(process)) {
 			if (clock_now_ns() > deadline_ns)
 				return error_set(
 					err, -EBUSY,
 					"process %u shares its memory with process %u, which would "
 					"not stop with it; leave out --inject",
-					process_pid(process), other);
+					process_pid(process), *other);
 			g_usleep(POLL_US);
 		}
 	}

@@ -7,6 +7,7 @@
 struct stub_writer {
 	struct emitter out; /* which starts with the header */
 	struct gate_header header;
+	GArray *patches;       /* struct gate_patch */
 	uint64_t file_address; /* where the start of the allocator's file would be */
 
 	/* Only a function that throws needs these. */

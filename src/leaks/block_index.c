@@ -1,5 +1,7 @@
 #include "leaks/block_index.h"
 
+#include "memory/spans.h"
+
 #define RADIX_BITS 11
 #define CLUSTER_GAP_BYTES (16 << 20)
 
@@ -82,22 +84,15 @@ void block_index_clear(struct block_index *index)
 	g_clear_pointer(&index->clusters, g_array_unref);
 }
 
-static int compare_with_cluster(const void *key, const void *element)
-{
-	uint64_t address = *(const uint64_t *)key;
-	const struct cluster *cluster = element;
-	return (address >= cluster->end) - (address < cluster->start);
-}
-
 /* The first block of the address's slice, followed by that of the next; or NULL. */
 static const uint32_t *find_slice(struct block_index *index, uint64_t address)
 {
 	const struct cluster *cluster = index->recent;
-	if (compare_with_cluster(&address, cluster)) {
+	if (spans_locate(&address, cluster)) {
 		if (address - index->start >= index->span)
 			return NULL;
 		cluster = bsearch(&address, index->clusters->data, index->clusters->len,
-				  sizeof(*cluster), compare_with_cluster);
+				  sizeof(*cluster), spans_locate);
 		if (!cluster)
 			return NULL;
 		index->recent = cluster;
@@ -139,10 +134,9 @@ static uint32_t find_from(struct block_index *index, uint64_t address)
 uint32_t block_index_find(struct block_index *index, uint64_t address)
 {
 	uint32_t found = find_from(index, address);
-	return found != NO_BLOCK && index->blocks[found].address <= address &&
-			       address < block_end(&index->blocks[found])
-		       ? found
-		       : NO_BLOCK;
+	bool is_inside = found != NO_BLOCK && index->blocks[found].address <= address &&
+			 address < block_end(&index->blocks[found]);
+	return is_inside ? found : NO_BLOCK;
 }
 
 uint32_t block_index_find_beside(struct block_index *index, uint64_t address)

@@ -6,7 +6,7 @@
 
 /* Blocks that lie close together, cut into slices with about one block each. */
 struct cluster {
-	uint64_t start;
+	uint64_t start; /* these two come first, as in a struct span */
 	uint64_t end;
 	unsigned shift;
 	uint32_t *first; /* for each slice and one more, the first block that ends past its start */
@@ -34,8 +34,7 @@ void block_index_clear(struct block_index *index);
 
 uint32_t block_index_find(struct block_index *index, uint64_t address); /* or NO_BLOCK */
 
-/* For an address in no block: the one that ends there, or else starts within the margin after it.
- */
+/* For an address in no block: the one that ends there, or else starts within the margin. */
 uint32_t block_index_find_beside(struct block_index *index, uint64_t address);
 
 /* For addresses that are about to be looked up, so that their cache misses overlap. */

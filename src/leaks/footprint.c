@@ -78,8 +78,7 @@ static void add_within(struct footprint *footprint, uint64_t number, uint64_t fr
 {
 	struct zone *zone = g_hash_table_lookup(footprint->zones, GSIZE_TO_POINTER(number));
 	if (!zone) {
-		zone = g_new0(struct zone, 1);
-		zone->allowance = footprint->allowance;
+		zone = NEW(struct zone, .allowance = footprint->allowance);
 		zone->allowance->used_bytes += sizeof(*zone);
 		g_hash_table_insert(footprint->zones, GSIZE_TO_POINTER(number), zone);
 	}

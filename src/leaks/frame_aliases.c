@@ -12,16 +12,10 @@
 #define SHORTEST_CALL_BYTES 5 /* of those that name their destination */
 #define LONGEST_CALL_BYTES 6
 
-struct function_symbol {
-	uint64_t address;
-	uint64_t size;
-	const char *symbol;
-};
-
 struct frame_aliases {
 	struct elf_file *elf;	  /* or NULL */
 	struct elf_file *debug;	  /* or NULL */
-	GArray *functions;	  /* in address order */
+	GArray *functions;	  /* struct elf_function, in address order */
 	struct module_code *code; /* NULL until it is needed */
 };
 
@@ -31,29 +25,27 @@ static void add_functions(GArray *functions, const struct elf_file *elf)
 
 	for (size_t cursor = 0; elf && functions->len < MOST_SYMBOLS &&
 				elf_file_next_function(elf, &cursor, &found);) {
-		struct function_symbol function = { found.address, found.size, found.name };
 		if (found.size && found.type == STT_FUNC)
-			g_array_append_val(functions, function);
+			g_array_append_val(functions, found);
 	}
 }
 
 static int by_address(const void *left, const void *right)
 {
-	const struct function_symbol *a = left, *b = right;
+	const struct elf_function *a = left, *b = right;
 	return COMPARE(a->address, b->address);
 }
 
 struct frame_aliases *frame_aliases_open(const struct module_file *file)
 {
-	struct frame_aliases *aliases = g_new0(struct frame_aliases, 1);
+	struct elf_file *elf = elf_file_open(file);
+	struct elf_file *debug = elf ? debug_file_open(file, elf) : NULL;
+	GArray *functions = ARRAY_OF(struct elf_function);
 
-	aliases->elf = elf_file_open(file);
-	aliases->debug = aliases->elf ? debug_file_open(file, aliases->elf) : NULL;
-	aliases->functions = ARRAY_OF(struct function_symbol);
-	add_functions(aliases->functions, aliases->elf);
-	add_functions(aliases->functions, aliases->debug);
-	g_array_sort(aliases->functions, by_address);
-	return aliases;
+	add_functions(functions, elf);
+	add_functions(functions, debug);
+	g_array_sort(functions, by_address);
+	return NEW(struct frame_aliases, elf, debug, functions, NULL);
 }
 
 void frame_aliases_close(struct frame_aliases *aliases)
@@ -67,9 +59,9 @@ void frame_aliases_close(struct frame_aliases *aliases)
 
 /* The symbols of the last function that starts at or before the address. Returns how many. */
 static size_t find_symbols(const struct frame_aliases *aliases, uint64_t address,
-			   const struct function_symbol **first)
+			   const struct elf_function **first)
 {
-	const struct function_symbol *all = (const void *)aliases->functions->data;
+	const struct elf_function *all = (const void *)aliases->functions->data;
 	size_t low = 0, high = aliases->functions->len;
 
 	while (low < high) {
@@ -96,9 +88,9 @@ static void add_name(const char *symbol, GPtrArray *out)
 
 void frame_aliases_add(const struct frame_aliases *aliases, uint64_t address, GPtrArray *out)
 {
-	const struct function_symbol *first;
+	const struct elf_function *first;
 	for (size_t i = 0, count = find_symbols(aliases, address, &first); i < count; i++)
-		add_name(first[i].symbol, out);
+		add_name(first[i].name, out);
 }
 
 /* A sanitizer shows its own version of an allocator, which GCC's has under another name. */
@@ -114,7 +106,7 @@ static void add_callee(const char *symbol, bool is_called, GPtrArray *out)
 		g_ptr_array_add(out, g_strconcat("__interceptor_", symbol, NULL));
 }
 
-static void add_jumps(const struct module_code *code, const struct function_symbol *function,
+static void add_jumps(const struct module_code *code, const struct elf_function *function,
 		      GArray *queue)
 {
 	for (uint64_t at = 0; at < MIN(function->size, MOST_WRAPPER_BYTES);) {
@@ -149,15 +141,15 @@ void frame_aliases_add_callees(struct frame_aliases *aliases, uint64_t address, 
 
 	for (guint i = 0; i < queue->len; i++) {
 		struct destination next = g_array_index(queue, struct destination, i);
-		const struct function_symbol *first;
+		const struct elf_function *first;
 		size_t count = next.address ? find_symbols(aliases, next.address, &first) : 0;
 		bool is_allocator = false;
 
 		if (next.import)
 			add_callee(next.import, i == 0, out);
 		for (size_t k = 0; k < count; k++) {
-			add_callee(first[k].symbol, i == 0, out);
-			is_allocator |= catalog_import(first[k].symbol) != NULL;
+			add_callee(first[k].name, i == 0, out);
+			is_allocator |= catalog_import(first[k].name) != NULL;
 		}
 		if (count && !is_allocator)
 			add_jumps(aliases->code, first, queue);

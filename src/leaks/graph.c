@@ -99,10 +99,9 @@ static struct stack_leaks *stack_at(GArray *stacks, uint32_t index)
 
 static int by_reachable_bytes(const void *left, const void *right, void *stacks)
 {
-	int64_t a = stack_at(stacks, ((const struct holder_samples *)left)->stack)->reachable_bytes;
-	int64_t b =
-		stack_at(stacks, ((const struct holder_samples *)right)->stack)->reachable_bytes;
-	return COMPARE(b, a);
+	const struct holder_samples *a = left, *b = right;
+	return COMPARE(stack_at(stacks, b->stack)->reachable_bytes,
+		       stack_at(stacks, a->stack)->reachable_bytes);
 }
 
 static void choose_largest(struct reach *reach)
@@ -116,11 +115,6 @@ static void choose_largest(struct reach *reach)
 					 MIN(reach->samples->len, STACKS_WITH_HOLDERS));
 		}
 	}
-}
-
-static bool counts(const struct reach *reach, const struct listed_block *block)
-{
-	return block->born_ns <= reach->born_by_ns;
 }
 
 static void sample_holders(struct reach *reach, const struct flood *flood)
@@ -138,7 +132,7 @@ static void sample_holders(struct reach *reach, const struct flood *flood)
 	for (uint32_t i = 0; i < graph->count; i++) {
 		const struct listed_block *block = &graph->blocks[i];
 		struct sampling_progress *progress = &of_stack[block->stack];
-		if (!flood->seen[i] || !progress->samples || !counts(reach, block))
+		if (!flood->seen[i] || !progress->samples || block->born_ns > reach->born_by_ns)
 			continue;
 
 		int64_t all = stack_at(reach->stacks, block->stack)->reachable_bytes;
@@ -152,9 +146,8 @@ static void sample_holders(struct reach *reach, const struct flood *flood)
 static int by_birth(const void *left, const void *right, void *context)
 {
 	const struct listed_block *blocks = context;
-	uint64_t a = blocks[*(const uint32_t *)left].born_ns;
-	uint64_t b = blocks[*(const uint32_t *)right].born_ns;
-	return COMPARE(a, b);
+	const uint32_t *a = left, *b = right;
+	return COMPARE(blocks[*a].born_ns, blocks[*b].born_ns);
 }
 
 static struct graph keep_lost(const struct graph *graph, const bool *reached)
@@ -211,11 +204,9 @@ static bool *find_direct(const struct graph *lost)
 
 struct reach *reach_new(struct graph *graph, const GArray *stacks, uint64_t born_by_ns)
 {
-	struct reach *reach = g_new0(struct reach, 1);
-	reach->born_by_ns = born_by_ns;
-	reach->doubt = g_strdup(graph->doubt);
-	reach->stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_leaks));
-	reach->samples = g_array_new(FALSE, TRUE, sizeof(struct holder_samples));
+	struct reach *reach = NEW(struct reach, .stacks = ARRAY_OF(struct stack_leaks),
+				  .samples = ARRAY_OF(struct holder_samples),
+				  .doubt = g_strdup(graph->doubt), .born_by_ns = born_by_ns);
 	FOR_EACH(const struct listed_stack, listed, stacks) {
 		struct stack_leaks stack = { listed->node, listed->end,
 					     .holder.via_node = NO_NODE };
@@ -227,10 +218,10 @@ struct reach *reach_new(struct graph *graph, const GArray *stacks, uint64_t born
 	spread_from_roots(&flood);
 	for (uint32_t i = 0; i < graph->count; i++) {
 		const struct listed_block *block = &graph->blocks[i];
-		if (flood.seen[i] && counts(reach, block)) {
-			stack_at(reach->stacks, block->stack)->reachable_blocks++;
-			stack_at(reach->stacks, block->stack)->reachable_bytes +=
-				(int64_t)block->size_bytes;
+		if (flood.seen[i] && block->born_ns <= reach->born_by_ns) {
+			struct stack_leaks *stack = stack_at(reach->stacks, block->stack);
+			stack->reachable_blocks++;
+			stack->reachable_bytes += (int64_t)block->size_bytes;
 		}
 	}
 	sample_holders(reach, &flood);
@@ -267,7 +258,7 @@ GArray *reach_tally(const struct reach *reach, const bool *suppressed)
 	for (uint32_t i = 0; i < lost->count; i++) {
 		struct stack_leaks *stack = stack_at(stacks, lost->blocks[i].stack);
 		int64_t bytes = (int64_t)lost->blocks[i].size_bytes;
-		if (!counts(reach, &lost->blocks[i]))
+		if (lost->blocks[i].born_ns > reach->born_by_ns)
 			continue;
 		if (covered.seen[i]) {
 			stack->suppressed_blocks++;

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "leaks/uring_roots.h"
+#include "memory/mem_file.h"
 #include "proc/files.h"
 
 #define MQUEUE_MAGIC 0x19800202
@@ -17,8 +18,8 @@
 
 struct kernel_search {
 	uint32_t tid;
-	const struct memory_view *memory;
-	struct kernel_roots *roots;
+	int memory;
+	GArray *of_epolls, *others;
 	struct kernel_view *view;
 	uint64_t task;
 	GArray *ring_files; /* of io_uring */
@@ -26,7 +27,7 @@ struct kernel_search {
 
 static void add_word(struct kernel_search *search, uint64_t word)
 {
-	g_array_append_val(search->roots->others, word);
+	g_array_append_val(search->others, word);
 }
 
 static void add_epoll(struct kernel_search *search, const char *fd)
@@ -35,7 +36,7 @@ static void add_epoll(struct kernel_search *search, const char *fd)
 
 	for (char *at = info; at && (at = strstr(at, " data:"));) {
 		uint64_t data = g_ascii_strtoull(at + strlen(" data:"), &at, 16);
-		g_array_append_val(search->roots->of_epolls, data);
+		g_array_append_val(search->of_epolls, data);
 	}
 }
 
@@ -44,11 +45,10 @@ static void add_if_message_queue(struct kernel_search *search, uint64_t file)
 {
 	struct kernel_view *view = search->view;
 	uint64_t inode = kernel_get(view, file, K_FILE_INODE);
+	uint64_t magic = kernel_get(view, kernel_get(view, inode, K_INODE_SUPER), K_SUPER_MAGIC);
 	uint64_t queue = kernel_around(inode, K_MQUEUE_INODE);
 
-	if (kernel_get(view, kernel_get(view, inode, K_INODE_SUPER), K_SUPER_MAGIC) !=
-		    MQUEUE_MAGIC ||
-	    !kernel_get(view, queue, K_MQUEUE_OWNER))
+	if (magic != MQUEUE_MAGIC || !kernel_get(view, queue, K_MQUEUE_OWNER))
 		return;
 	if (kernel_get32(view, queue, K_MQUEUE_HOW) != SIGEV_THREAD) {
 		add_word(search, kernel_get(view, queue, K_MQUEUE_VALUE));
@@ -57,7 +57,7 @@ static void add_if_message_queue(struct kernel_search *search, uint64_t file)
 	uint64_t cookie[COOKIE_WORDS];
 	kernel_read(view, kernel_get(view, kernel_get(view, queue, K_MQUEUE_COOKIE), K_PACKET_DATA),
 		    cookie, sizeof(cookie));
-	g_array_append_vals(search->roots->others, cookie, COOKIE_WORDS);
+	g_array_append_vals(search->others, cookie, COOKIE_WORDS);
 }
 
 static void add_files(struct kernel_search *search)
@@ -99,8 +99,8 @@ static void add_signal(struct kernel_search *search, uint64_t info)
 static void add_signals(struct kernel_search *search, uint64_t head)
 {
 	g_autoptr(GArray) queued = kernel_list(search->view, head, K_QUEUED_LINK);
-	for (guint i = 0; i < queued->len; i++)
-		add_signal(search, kernel_at(g_array_index(queued, uint64_t, i), K_QUEUED_INFO));
+	FOR_EACH(const uint64_t, signal, queued)
+		add_signal(search, kernel_at(*signal, K_QUEUED_INFO));
 }
 
 static void add_thread(struct kernel_search *search, uint64_t task)
@@ -129,13 +129,13 @@ static void add_aio_completed(struct kernel_search *search, uint64_t context)
 	uint64_t ring = kernel_get(search->view, context, K_AIO_RING);
 	uint64_t room = kernel_get(search->view, context, K_AIO_RING_BYTES) / sizeof(event);
 
-	if (!memory_view_force_read(search->memory, ring, &header, sizeof(header)) ||
-	    header.entries >= room || header.tail >= header.entries)
+	if (!memory_read(search->memory, ring, &header, sizeof(header)) || header.entries >= room ||
+	    header.tail >= header.entries)
 		return;
 	for (uint32_t i = header.head % header.entries; i != header.tail;
 	     i = (i + 1) % header.entries) {
-		if (memory_view_force_read(search->memory, ring + (i + 1) * sizeof(event), &event,
-					   sizeof(event)))
+		if (memory_read(search->memory, ring + (i + 1) * sizeof(event), &event,
+				sizeof(event)))
 			add_aio_event(search, &event);
 	}
 }
@@ -150,11 +150,9 @@ static uint64_t add_aio_context(struct kernel_search *search, uint64_t context)
 	g_autoptr(GArray) active =
 		kernel_list(view, kernel_at(context, K_AIO_ACTIVE), K_AIO_REQUEST_LINK);
 
-	for (guint i = 0; i < active->len; i++) {
+	FOR_EACH(const uint64_t, request, active) {
 		struct io_event event;
-		kernel_read(view,
-			    kernel_at(g_array_index(active, uint64_t, i), K_AIO_REQUEST_EVENT),
-			    &event, sizeof(event));
+		kernel_read(view, kernel_at(*request, K_AIO_REQUEST_EVENT), &event, sizeof(event));
 		add_aio_event(search, &event);
 	}
 	add_aio_completed(search, context);
@@ -176,58 +174,46 @@ static uint64_t add_aio(struct kernel_search *search)
 	return unfound;
 }
 
-/* What a device is working on cannot be found, but is soon done. */
-static void add_requests(struct kernel_search *search, const GArray *tasks)
+/* Returns how many cannot be found. Those are with a device, which is soon done. */
+static uint64_t add_requests(struct kernel_search *search, const GArray *tasks)
 {
-	GArray *words = search->roots->others;
+	GArray *words = search->others;
 	const guint before = words->len;
 
 	for (uint64_t began_ns = clock_now_ns();; g_usleep(DEVICE_POLL_US)) {
 		g_array_set_size(words, before);
 		uint64_t unfound = add_aio(search) +
 				   uring_roots_find(search->view, tasks, search->ring_files, words);
-		if (!unfound)
-			return;
-		if (clock_now_ns() - began_ns > DEVICE_WAIT_NS) {
-			search->roots->doubt =
-				g_strdup_printf("the kernel has %" G_GUINT64_FORMAT
-						" request%s for I/O whose data cannot be read",
-						unfound, unfound == 1 ? "" : "s");
-			return;
-		}
+		if (!unfound || clock_now_ns() - began_ns > DEVICE_WAIT_NS)
+			return unfound;
 	}
 }
 
-struct kernel_roots kernel_roots_find(uint32_t tid, const struct memory_view *memory)
+char *kernel_roots_find(uint32_t tid, const struct memory_view *memory, GArray *of_epolls,
+			GArray *others)
 {
-	struct kernel_roots roots = { .of_epolls = ARRAY_OF(uint64_t),
-				      .others = ARRAY_OF(uint64_t) };
 	AUTO(kernel_view_close) struct kernel_view *view = kernel_view_open();
 	g_autoptr(GArray) ring_files = ARRAY_OF(uint64_t);
-	struct kernel_search search = {
-		tid, memory, &roots, view, view ? kernel_task(view, tid) : 0, ring_files
-	};
+	uint64_t task = view ? kernel_task(view, tid) : 0;
+	struct kernel_search search = { tid,  memory->memory_fd, of_epolls, others, view,
+					task, ring_files };
 
-	uint64_t signal = kernel_get(view, search.task, K_TASK_SIGNAL);
+	uint64_t signal = kernel_get(view, task, K_TASK_SIGNAL);
 	g_autoptr(GArray) tasks =
 		kernel_list(view, kernel_at(signal, K_SIGNAL_THREADS), K_TASK_THREAD_LINK);
 	if (!tasks->len || !kernel_has(K_TASK_PENDING) || !kernel_has(K_SIGNAL_PENDING) ||
-	    !kernel_has(K_QUEUED_INFO) || !kernel_has(K_TASK_SIGNAL_STACK)) {
-		roots.doubt = g_strdup("the pointers that the kernel holds could not be read");
-		return roots;
-	}
+	    !kernel_has(K_QUEUED_INFO) || !kernel_has(K_TASK_SIGNAL_STACK))
+		return g_strdup("the pointers that the kernel holds could not be read");
 	add_files(&search);
 	add_timers(&search);
 	add_signals(&search, kernel_at(signal, K_SIGNAL_PENDING));
-	for (guint i = 0; i < tasks->len; i++)
-		add_thread(&search, g_array_index(tasks, uint64_t, i));
-	add_requests(&search, tasks);
-	return roots;
-}
+	FOR_EACH(const uint64_t, thread, tasks)
+		add_thread(&search, *thread);
 
-void kernel_roots_clear(struct kernel_roots *roots)
-{
-	g_array_unref(roots->of_epolls);
-	g_array_unref(roots->others);
-	g_free(roots->doubt);
+	uint64_t unfound = add_requests(&search, tasks);
+	if (!unfound)
+		return NULL;
+	return g_strdup_printf("the kernel has %" G_GUINT64_FORMAT
+			       " request%s for I/O whose data cannot be read",
+			       unfound, unfound == 1 ? "" : "s");
 }

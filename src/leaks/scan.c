@@ -88,19 +88,18 @@ static uint32_t empty_array_before(struct pass *pass, uint64_t pointer, uint32_t
 static uint32_t block_beside(struct pass *pass, uint64_t pointer)
 {
 	uint32_t found = block_index_find_beside(&pass->index, pointer);
-	const struct listed_block *block = found == NO_BLOCK ? NULL : &pass->graph.blocks[found];
+	if (found == NO_BLOCK || pointer <= pass->graph.blocks[found].address)
+		return found;
 
-	return block && pointer > block->address &&
-			       bookkeeping_may_adjoin(block, pass->scan->glibc,
-						      pass->bookkeeping->len)
-		       ? NO_BLOCK
-		       : found;
+	bool may_adjoin = bookkeeping_may_adjoin(&pass->graph.blocks[found], pass->scan->glibc,
+						 pass->bookkeeping->len);
+	return may_adjoin ? NO_BLOCK : found;
 }
 
 static void add_root_words(struct pass *pass, const GArray *words, uint64_t root)
 {
-	for (guint i = 0; i < words->len; i++) {
-		uint64_t pointer = g_array_index(words, uint64_t, i) & ADDRESS_MASK;
+	FOR_EACH(const uint64_t, word, words) {
+		uint64_t pointer = *word & ADDRESS_MASK;
 		uint32_t hit = block_index_find(&pass->index, pointer);
 		graph_add_root(&pass->graph, hit == NO_BLOCK ? block_beside(pass, pointer) : hit,
 			       root);
@@ -154,8 +153,7 @@ static bool add_slot(struct pass *pass, const struct held_thread *thread, struct
 
 	struct thread_stack *stack = g_hash_table_lookup(pass->stacks, thread);
 	if (!stack) {
-		stack = g_new0(struct thread_stack, 1);
-		stack->slots = ARRAY_OF(struct stack_slot);
+		stack = NEW(struct thread_stack, .slots = ARRAY_OF(struct stack_slot));
 		g_hash_table_insert(pass->stacks, (void *)thread, stack);
 		g_ptr_array_add(pass->graph.stacks, stack);
 	}
@@ -282,9 +280,7 @@ static bool search_memory(struct pass *pass)
 
 static void search_registers(struct pass *pass)
 {
-	const GArray *threads = pass->scan->threads;
-
-	FOR_EACH(const struct held_thread, thread, threads) {
+	FOR_EACH(const struct held_thread, thread, pass->scan->threads) {
 		g_autoptr(GArray) words = ARRAY_OF(uint64_t);
 		registers_append_live(&thread->registers, thread->vector_registers, words);
 		add_root_words(pass, words, root_make(ROOT_REGISTER, thread->tid));
@@ -293,12 +289,12 @@ static void search_registers(struct pass *pass)
 
 static void search_kernel(struct pass *pass, uint32_t tid)
 {
-	struct kernel_roots roots = kernel_roots_find(tid, pass->memory);
+	g_autoptr(GArray) of_epolls = ARRAY_OF(uint64_t);
+	g_autoptr(GArray) others = ARRAY_OF(uint64_t);
 
-	add_root_words(pass, roots.of_epolls, root_make(ROOT_EPOLL, 0));
-	add_root_words(pass, roots.others, root_make(ROOT_KERNEL, 0));
-	pass->graph.doubt = MOVE(roots.doubt);
-	kernel_roots_clear(&roots);
+	pass->graph.doubt = kernel_roots_find(tid, pass->memory, of_epolls, others);
+	add_root_words(pass, of_epolls, root_make(ROOT_EPOLL, 0));
+	add_root_words(pass, others, root_make(ROOT_KERNEL, 0));
 }
 
 static void copy_stacks(struct pass *pass)
@@ -363,11 +359,9 @@ int scan_run(struct scan *scan, struct error *err, struct graph *out)
 	if (rc < 0)
 		return rc;
 
+	size_t max_edges = (scan->max_memory_bytes - block_bytes) / sizeof(uint32_t);
 	__attribute__((cleanup(clear_pass))) struct pass pass = {
-		.scan = scan,
-		.memory = memory,
-		.max_edges =
-			MIN((scan->max_memory_bytes - block_bytes) / sizeof(uint32_t), UINT32_MAX),
+		scan, memory, .max_edges = MIN(max_edges, UINT32_MAX)
 	};
 	begin(&pass);
 	search_kernel(&pass, tid);

@@ -19,15 +19,11 @@ struct walked_frame {
 	uint64_t file_offset;
 };
 
-struct stack_unwinder {
-	GArray *code;
-	GArray *regions;
-	GHashTable *cfis; /* by struct module_file */
-};
-
 struct stack_walk {
 	const struct thread_stack *copy;
-	GArray *frames; /* struct walked_frame, innermost first */
+	const GArray *code, *regions;
+	GHashTable *cfis; /* by struct module_file; all the walks share it */
+	GArray *frames;	  /* struct walked_frame, innermost first */
 	bool ran_past_copy;
 };
 
@@ -49,35 +45,33 @@ static __u64 read_copy(void *context, __u64 address)
 		       : 0;
 }
 
-static struct hw_rule rule_at(struct stack_unwinder *unwinder, const struct walked_frame *frame)
+static struct hw_rule rule_at(GHashTable *cfis, const struct walked_frame *frame)
 {
-	struct cfi *cfi = g_hash_table_lookup(unwinder->cfis, frame->file);
+	struct cfi *cfi = g_hash_table_lookup(cfis, frame->file);
 	if (!cfi) {
 		cfi = cfi_open(frame->file);
-		g_hash_table_insert(unwinder->cfis, (void *)frame->file, cfi);
+		g_hash_table_insert(cfis, (void *)frame->file, cfi);
 	}
 	return cfi_rule(cfi, frame->file_offset);
 }
 
 /* True if the thread seems to run on an array in one of its own frames, as a coroutine may: its
  * calls then end short of its outermost frames, or lead below the stack pointer. */
-static bool walk_stack(struct stack_unwinder *unwinder, struct stack_walk *walk)
+static bool walk_stack(struct stack_walk *walk)
 {
 	const struct thread_stack *copy = walk->copy;
 	struct hw_regs regs = copy->regs;
 
 	while (walk->frames->len < MOST_FRAMES) {
-		const struct mapped_code *code = spans_find(unwinder->code, regs.pc);
+		const struct mapped_code *code = spans_find(walk->code, regs.pc);
 		if (!code) {
-			const struct map_entry *region = spans_find(unwinder->regions, regs.pc);
+			const struct map_entry *region = spans_find(walk->regions, regs.pc);
 			return regs.sp <= copy->outer_frame && !(region && region->is_executable);
 		}
 
-		struct walked_frame frame = { .span.start = regs.sp,
-					      .file = code->file,
-					      .file_offset = regs.pc - code->span.start +
-							     code->file_offset };
-		struct hw_rule rule = rule_at(unwinder, &frame);
+		uint64_t offset = regs.pc - code->span.start + code->file_offset;
+		struct walked_frame frame = { { .start = regs.sp }, code->file, offset };
+		struct hw_rule rule = rule_at(walk->cfis, &frame);
 		enum hw_walk state = hw_unwind_step(&regs, rule, read_copy, walk);
 		if (rule.kind == HW_RULE_UNSUPPORTED || (walk->ran_past_copy && copy->is_cut))
 			return false;
@@ -97,21 +91,19 @@ enum frame_name {
 	FRAME_OUTER,
 };
 
-static bool is_outer_function(const char *symbol)
-{
-	g_autofree char *unversioned = g_strndup(symbol, strcspn(symbol, "@"));
-	return g_strv_contains(outer_functions, unversioned);
-}
-
 static enum frame_name name_frame(const struct elf_file *elf, uint64_t address)
 {
 	enum frame_name name = FRAME_UNNAMED;
 	struct elf_function function;
 
 	for (size_t cursor = 0; elf_file_next_function(elf, &cursor, &function);) {
-		if (address - function.address < function.size)
-			name = MAX(name,
-				   is_outer_function(function.name) ? FRAME_OUTER : FRAME_OTHER);
+		if (address - function.address >= function.size)
+			continue;
+		g_autofree char *unversioned =
+			g_strndup(function.name, strcspn(function.name, "@"));
+		if (g_strv_contains(outer_functions, unversioned))
+			return FRAME_OUTER;
+		name = FRAME_OTHER;
 	}
 	return name;
 }
@@ -153,12 +145,12 @@ static GArray *find_dead_slots(const GArray *frames)
 	return dead;
 }
 
-static void add_roots(struct stack_unwinder *unwinder, const struct thread_stack *copy,
-		      struct graph *graph)
+static void add_roots(struct graph *graph, const struct thread_stack *copy, const GArray *code,
+		      GHashTable *cfis)
 {
 	g_autoptr(GArray) frames = ARRAY_OF(struct walked_frame);
-	bool runs_on_inner_stack =
-		walk_stack(unwinder, &(struct stack_walk){ copy, frames, false });
+	struct stack_walk walk = { copy, code, graph->regions, cfis, frames, false };
+	bool runs_on_inner_stack = walk_stack(&walk);
 
 	if (!copy->called_exit)
 		g_array_set_size(frames, 0);
@@ -174,8 +166,7 @@ void stacks_add_roots(struct graph *graph, GArray *code)
 {
 	g_autoptr(GHashTable) cfis =
 		g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)cfi_close);
-	struct stack_unwinder unwinder = { code, graph->regions, cfis };
 
-	for (guint i = 0; i < graph->stacks->len; i++)
-		add_roots(&unwinder, graph->stacks->pdata[i], graph);
+	FOR_EACH_POINTER(const struct thread_stack, copy, graph->stacks)
+		add_roots(graph, copy, code, cfis);
 }

@@ -39,11 +39,10 @@ static int parse_line(char *line, unsigned number, struct error *err, GPtrArray 
 		}
 	}
 	if (*line == '{')
-		return error_set(
-			err, -EINVAL,
-			"line %u begins one of Valgrind's suppressions; write leak:FUNCTION "
-			"instead",
-			number);
+		return error_set(err, -EINVAL,
+				 "line %u begins one of Valgrind's suppressions; write "
+				 "leak:FUNCTION instead",
+				 number);
 
 	g_auto(GStrv) parts = g_strsplit(line, ":", 2);
 	if (!parts[1] || g_ascii_strcasecmp(g_strstrip(parts[0]), KIND) != 0)
@@ -97,15 +96,11 @@ int suppressions_load(const char *path, struct error *err, GPtrArray *patterns)
 	return rc < 0 ? error_set(err, rc, "%s: %s", path, cause.text) : 0;
 }
 
-static bool find_own_function(const struct elf_file *elf, uint64_t *address)
+static bool find_own_function(const struct elf_file *elf, struct elf_function *function)
 {
-	struct elf_function function;
-
-	for (size_t cursor = 0; elf_file_next_function(elf, &cursor, &function);) {
-		if (strcmp(function.name, OWN_FUNCTION) == 0) {
-			*address = function.address;
+	for (size_t cursor = 0; elf_file_next_function(elf, &cursor, function);) {
+		if (strcmp(function->name, OWN_FUNCTION) == 0)
 			return true;
-		}
 	}
 	return false;
 }
@@ -113,11 +108,12 @@ static bool find_own_function(const struct elf_file *elf, uint64_t *address)
 int suppressions_of_module(const struct module_file *file, struct error *err, GPtrArray *patterns)
 {
 	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(file);
-	uint64_t function, address;
+	struct elf_function function;
+	uint64_t address;
 	if (!elf || !find_own_function(elf, &function))
 		return 0;
 
-	struct bytes bytes = constant_result(elf, function, &address)
+	struct bytes bytes = constant_result(elf, function.address, &address)
 				     ? elf_file_bytes_at(elf, address)
 				     : (struct bytes){ 0 };
 	if (!bytes.data)
@@ -172,8 +168,8 @@ static bool covers(const char *pattern, const struct location *location)
 
 bool suppressions_cover(const GPtrArray *patterns, const struct location *location)
 {
-	for (guint i = 0; i < patterns->len; i++) {
-		if (covers(patterns->pdata[i], location))
+	FOR_EACH_POINTER(const char, pattern, patterns) {
+		if (covers(pattern, location))
 			return true;
 	}
 	return false;
@@ -181,9 +177,9 @@ bool suppressions_cover(const GPtrArray *patterns, const struct location *locati
 
 bool suppressions_cover_any(const GPtrArray *patterns, const GPtrArray *names)
 {
-	for (guint i = 0; i < patterns->len; i++) {
-		for (guint n = 0; n < names->len; n++) {
-			if (suppression_matches(patterns->pdata[i], names->pdata[n]))
+	FOR_EACH_POINTER(const char, pattern, patterns) {
+		FOR_EACH_POINTER(const char, name, names) {
+			if (suppression_matches(pattern, name))
 				return true;
 		}
 	}

@@ -65,9 +65,8 @@ static void add_stack(GArray *areas, const struct memory_view *memory,
 		      const struct held_thread *thread, struct span stack)
 {
 	uint64_t pointer = registers_stack_pointer(&thread->registers);
-	uint64_t live =
-		MAX(stack.start,
-		    pointer - (registers_are_in_exit(&thread->registers) ? 0 : RED_ZONE_BYTES));
+	uint64_t red_zone_bytes = registers_are_in_exit(&thread->registers) ? 0 : RED_ZONE_BYTES;
+	uint64_t live = MAX(stack.start, pointer - red_zone_bytes);
 
 	if (runs_on_inner_stack(memory, stack.start, pointer, stack.end))
 		live = stack.start;
@@ -109,10 +108,8 @@ static void add_storage(GArray *areas, const struct memory_view *memory,
 	struct span tls = tls_span(&thread->registers, LIKELY_TLS_BYTES);
 	struct span span = { CLAMP(tls.start, region->start, tcb),
 			     MAX(tls.end, tcb + TCB_WORDS * sizeof(uint64_t)) };
-	for (guint i = 0; i < areas->len; i++) {
-		uint64_t end = g_array_index(areas, struct thread_area, i).span.end;
-		span.start = end < tcb ? MAX(span.start, end) : span.start;
-	}
+	FOR_EACH(const struct thread_area, area, areas)
+		span.start = area->span.end < tcb ? MAX(span.start, area->span.end) : span.start;
 	add_area(areas, (struct thread_area){ span, thread, false });
 }
 
@@ -185,15 +182,13 @@ static void add_abandoned(GArray *areas, const struct memory_view *memory, const
 	g_autoptr(GArray) found = ARRAY_OF(uint64_t);
 	struct tcb_search search = { memory, seen, found };
 
-	for (guint i = 0; i < threads->len; i++)
-		add_tcb(&search,
-			tcb_address(&g_array_index(threads, struct held_thread, i).registers));
+	FOR_EACH(const struct held_thread, thread, threads)
+		add_tcb(&search, tcb_address(&thread->registers));
 	const guint held = found->len;
-	for (guint i = 0; i < memory->runs->len; i++) {
-		uint64_t end = g_array_index(memory->runs, struct span, i).end;
-		const struct map_entry *region = spans_find(memory->regions, end - 1);
-		if (!region->is_file && region->end == end)
-			add_tcbs_before(&search, end);
+	FOR_EACH(const struct span, run, memory->runs) {
+		const struct map_entry *region = spans_find(memory->regions, run->end - 1);
+		if (!region->is_file && region->end == run->end)
+			add_tcbs_before(&search, run->end);
 	}
 
 	for (guint i = 0; i < found->len; i++) {
@@ -217,15 +212,14 @@ static void add_abandoned(GArray *areas, const struct memory_view *memory, const
 /* Where a dead area overlaps a live one, only the live one is kept. */
 static void settle_overlaps(GArray *areas)
 {
+	struct thread_area *all = (void *)areas->data;
 	guint kept = 0;
 
 	g_array_sort(areas, spans_compare);
 	for (guint i = 0; i < areas->len; i++) {
-		struct thread_area area = g_array_index(areas, struct thread_area, i);
-		struct thread_area *last =
-			kept ? &g_array_index(areas, struct thread_area, kept - 1) : NULL;
+		struct thread_area area = all[i], *last = kept ? &all[kept - 1] : NULL;
 		if (!last || last->span.end <= area.span.start) {
-			g_array_index(areas, struct thread_area, kept++) = area;
+			all[kept++] = area;
 		} else if (!last->is_dead) {
 			last->span.end =
 				area.is_dead ? last->span.end : MAX(last->span.end, area.span.end);
@@ -246,8 +240,8 @@ GArray *thread_areas_find(const struct memory_view *memory, const GArray *thread
 			g_ptr_array_add(storage_apart, thread);
 	}
 	add_abandoned(areas, memory, threads);
-	for (guint i = 0; i < storage_apart->len; i++)
-		add_storage(areas, memory, storage_apart->pdata[i]);
+	FOR_EACH_POINTER(const struct held_thread, thread, storage_apart)
+		add_storage(areas, memory, thread);
 	settle_overlaps(areas);
 	return areas;
 }

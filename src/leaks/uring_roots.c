@@ -48,8 +48,8 @@ static void add_request(struct uring_search *search, uint64_t request)
 static void add_list(struct uring_search *search, uint64_t head, enum kernel_field link)
 {
 	g_autoptr(GArray) requests = kernel_list(search->view, head, link);
-	for (guint i = 0; i < requests->len; i++)
-		add_request(search, g_array_index(requests, uint64_t, i));
+	FOR_EACH(const uint64_t, request, requests)
+		add_request(search, *request);
 }
 
 /* A queue has one node that belongs to no request. */
@@ -124,9 +124,8 @@ static void add_waiting(struct uring_search *search, uint64_t ring)
 
 	g_autoptr(GArray) deferred =
 		kernel_list(view, kernel_at(ring, K_RING_DEFERRED), K_DEFERRED_LINK);
-	for (guint i = 0; i < deferred->len; i++)
-		add_request(search, kernel_get(view, g_array_index(deferred, uint64_t, i),
-					       K_DEFERRED_REQUEST));
+	FOR_EACH(const uint64_t, entry, deferred)
+		add_request(search, kernel_get(view, *entry, K_DEFERRED_REQUEST));
 }
 
 /* Those that the program has not taken yet. */
@@ -135,9 +134,8 @@ static void add_completed(struct uring_search *search, uint64_t ring)
 	struct kernel_view *view = search->view;
 	g_autoptr(GArray) overflow =
 		kernel_list(view, kernel_at(ring, K_RING_OVERFLOW), K_OVERFLOW_LINK);
-	for (guint i = 0; i < overflow->len; i++)
-		add_word(search,
-			 kernel_get(view, g_array_index(overflow, uint64_t, i), K_OVERFLOW_DATA));
+	FOR_EACH(const uint64_t, entry, overflow)
+		add_word(search, kernel_get(view, *entry, K_OVERFLOW_DATA));
 
 	uint64_t shared = kernel_get(view, ring, K_RING_SHARED);
 	uint64_t cqes = kernel_at(shared, K_SHARED_CQES);
@@ -177,11 +175,6 @@ static void add_unsubmitted(struct uring_search *search, uint64_t ring)
 	}
 }
 
-static void add_ring(struct uring_search *search, uint64_t file)
-{
-	add_to_set(search->rings, kernel_get(search->view, file, K_FILE_PRIVATE));
-}
-
 static void add_submitter(struct uring_search *search, uint64_t task)
 {
 	struct kernel_view *view = search->view;
@@ -193,7 +186,7 @@ static void add_submitter(struct uring_search *search, uint64_t task)
 	add_to_set(search->owners, task);
 	kernel_read(view, kernel_at(submitter, K_SUBMITTER_RINGS), files, sizeof(files));
 	for (size_t i = 0; i < REGISTERED_RINGS; i++)
-		add_ring(search, files[i]);
+		add_to_set(search->rings, kernel_get(view, files[i], K_FILE_PRIVATE));
 
 	uint64_t per_cpu = kernel_get(view, submitter, K_SUBMITTER_USES_PER_CPU);
 	search->unfound += !per_cpu + kernel_sum(view, per_cpu, sizeof(int32_t)) +
@@ -212,10 +205,10 @@ uint64_t uring_roots_find(struct kernel_view *view, const GArray *tasks, const G
 
 	if (files->len && !kernel_has(K_TASK_URING))
 		return files->len;
-	for (guint i = 0; i < files->len; i++)
-		add_ring(&search, g_array_index(files, uint64_t, i));
-	for (guint i = 0; i < tasks->len; i++)
-		add_submitter(&search, g_array_index(tasks, uint64_t, i));
+	FOR_EACH(const uint64_t, file, files)
+		add_to_set(rings, kernel_get(view, *file, K_FILE_PRIVATE));
+	FOR_EACH(const uint64_t, task, tasks)
+		add_submitter(&search, *task);
 
 	g_autoptr(GList) each = g_hash_table_get_keys(rings);
 	for (const GList *ring = each; ring; ring = ring->next) {

@@ -57,8 +57,7 @@ bool words_next(struct words *words, const struct block_index *index)
 uint32_t words_find_unaligned(struct block_index *index, uint64_t pointer)
 {
 	uint32_t block = block_index_find(index, pointer);
-	return block != NO_BLOCK &&
-			       (pointer >= HIGH_ADDRESS || pointer == index->blocks[block].address)
-		       ? block
-		       : NO_BLOCK;
+	if (block == NO_BLOCK || pointer >= HIGH_ADDRESS)
+		return block;
+	return pointer == index->blocks[block].address ? block : NO_BLOCK;
 }

@@ -82,10 +82,7 @@ struct kernel_view *kernel_view_open(void)
 {
 	kernel_view_prepare();
 	struct peek_bpf *programs = peek_bpf__open_and_load();
-	if (!programs)
-		return NULL;
-
-	return NEW(struct kernel_view, .programs = programs, .peek = &programs->bss->peek);
+	return programs ? NEW(struct kernel_view, programs, &programs->bss->peek, NULL) : NULL;
 }
 
 void kernel_view_close(struct kernel_view *view)
@@ -173,10 +170,9 @@ int64_t kernel_sum(struct kernel_view *view, uint64_t variable, size_t size_byte
 
 	if (!view->cpu_offsets)
 		view->cpu_offsets = find_cpu_offsets(view);
-	for (guint i = 0; variable && i < view->cpu_offsets->len; i++) {
+	FOR_EACH(const uint64_t, offset, view->cpu_offsets) {
 		uint64_t part = 0;
-		kernel_read(view, variable + g_array_index(view->cpu_offsets, uint64_t, i), &part,
-			    size_bytes);
+		kernel_read(view, variable ? variable + *offset : 0, &part, size_bytes);
 		sum += size_bytes == sizeof(int32_t) ? (uint64_t)(int32_t)part : part;
 	}
 	return (int64_t)sum;

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/page.h"
-#include "memory/mem_file.h"
 #include "memory/pagemap.h"
 #include "proc/fields.h"
 #include "proc/files.h"
@@ -35,13 +34,11 @@ int memory_view_open(uint32_t tid, struct error *err, struct memory_view **out)
 	g_autofree char *smaps = fields_read(memory->directory_fd, "smaps", NULL);
 	memory->regions = maps_parse(smaps);
 	bool ok = memory->memory_fd >= 0 && memory->regions->len;
-	for (guint i = 0; ok && i < memory->regions->len; i++) {
-		const struct map_entry *region =
-			&g_array_index(memory->regions, struct map_entry, i);
-		if (region->written_bytes && memory_view_covers(region))
-			ok = pagemap_find_runs(memory->pagemap_fd,
-					       (struct span){ region->start, region->end },
-					       region->is_shared, memory->runs);
+	FOR_EACH(const struct map_entry, region, memory->regions) {
+		struct span all = { region->start, region->end };
+		if (ok && region->written_bytes && memory_view_covers(region))
+			ok = pagemap_find_runs(memory->pagemap_fd, all, region->is_shared,
+					       memory->runs);
 	}
 	if (!ok)
 		return error_errno(err, -errno ?: -ESRCH, "reading its memory through /proc/%u",
@@ -110,10 +107,4 @@ uint64_t memory_view_word(const struct memory_view *memory, uint64_t address)
 	uint64_t word;
 	memory_view_words(memory, address, &word, 1);
 	return word;
-}
-
-bool memory_view_force_read(const struct memory_view *memory, uint64_t address, void *bytes,
-			    size_t length)
-{
-	return memory_read(memory->memory_fd, address, bytes, length);
 }

@@ -15,9 +15,10 @@ struct memory_view {
 	struct span buffered;
 	uint64_t *buffer; /* followed by the next word of memory, and room to spare */
 
+	int memory_fd; /* reads outside the runs too, so only where that is known to be safe */
+
 	/* Only for memory/. */
 	int directory_fd; /* /proc/TID */
-	int memory_fd;
 	int pagemap_fd;
 };
 
@@ -36,7 +37,3 @@ bool memory_view_buffer(struct memory_view *memory, uint64_t start, uint64_t end
 void memory_view_words(const struct memory_view *memory, uint64_t address, uint64_t *words,
 		       size_t count);
 uint64_t memory_view_word(const struct memory_view *memory, uint64_t address);
-
-/* Also outside the runs, so only for memory that is known to be safe to touch. */
-bool memory_view_force_read(const struct memory_view *memory, uint64_t address, void *bytes,
-			    size_t length);

@@ -70,10 +70,9 @@ GArray *shared_pages_find(const struct memory_view *memory)
 {
 	GArray *files = ARRAY_OF(struct shared_file);
 	g_array_set_clear_func(files, clear_file);
+	guint next_run = 0;
 
-	for (guint i = 0, next_run = 0; i < memory->regions->len; i++) {
-		const struct map_entry *region =
-			&g_array_index(memory->regions, struct map_entry, i);
+	FOR_EACH(const struct map_entry, region, memory->regions) {
 		if (!is_backed_by_shared_file(region))
 			continue;
 		g_autoptr(GArray) gaps = find_gaps(memory->runs, region, &next_run);
@@ -123,8 +122,8 @@ static bool read_file(struct shared_reader *reader, const struct shared_file *fi
 
 	AUTO(close) int fd = root_reopen(file->path_fd);
 	bool ok = fd >= 0;
-	for (guint i = 0; ok && i < file->gaps->len; i++)
-		ok = read_gap(reader, fd, g_array_index(file->gaps, struct span, i), is_on_disk);
+	FOR_EACH(const struct span, gap, file->gaps)
+		ok = ok && read_gap(reader, fd, *gap, is_on_disk);
 	return ok;
 }
 
@@ -134,7 +133,7 @@ bool shared_pages_read(const GArray *pages, shared_pages_visitor *visit, void *c
 	struct shared_reader reader = { visit, context, buffer, MOST_DISK_BYTES };
 	bool ok = true;
 
-	for (guint i = 0; i < pages->len; i++)
-		ok &= read_file(&reader, &g_array_index(pages, struct shared_file, i));
+	FOR_EACH(const struct shared_file, file, pages)
+		ok &= read_file(&reader, file);
 	return ok;
 }

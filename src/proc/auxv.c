@@ -1,9 +1,5 @@
 #include "proc/auxv.h"
 
-#include <fcntl.h>
-#include <glib.h>
-
-#include "proc/fields.h"
 #include "proc/files.h"
 
 uint64_t auxv_find(uint32_t tid, uint64_t key)

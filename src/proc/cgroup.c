@@ -47,8 +47,8 @@ GArray *cgroup_parse(const char *memberships, const char *mountinfo)
 {
 	GArray *cgroups = ARRAY_OF(struct cgroup);
 	g_array_set_clear_func(cgroups, clear_cgroup);
-	g_auto(GStrv) mounts = g_strsplit(mountinfo, "\n", -1);
-	g_auto(GStrv) lines = g_strsplit(memberships, "\n", -1);
+	g_auto(GStrv) mounts = g_strsplit(mountinfo ?: "", "\n", -1);
+	g_auto(GStrv) lines = g_strsplit(memberships ?: "", "\n", -1);
 
 	for (char **line = lines; *line; line++) {
 		g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
@@ -98,8 +98,8 @@ bool cgroup_memory(const char *memberships, const char *mountinfo, struct cgroup
 	g_autoptr(GArray) cgroups = cgroup_parse(memberships, mountinfo);
 	uint64_t least_room = UINT64_MAX;
 
-	for (guint i = 0; i < cgroups->len; i++) {
-		char *directory = g_array_index(cgroups, struct cgroup, i).directory;
+	FOR_EACH(struct cgroup, cgroup, cgroups) {
+		char *directory = cgroup->directory;
 		for (char *cut; directory && (cut = strrchr(directory, '/')); *cut = '\0') {
 			AUTO(close) int fd = open(directory, O_PATH | O_CLOEXEC);
 			struct cgroup_memory memory;

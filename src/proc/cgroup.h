@@ -9,7 +9,7 @@ struct cgroup {
 	char *directory; /* where that is mounted, or NULL */
 };
 
-/* struct cgroup, one for each hierarchy in the text of a /proc/PID/cgroup. */
+/* struct cgroup, one for each hierarchy in the text of a /proc/PID/cgroup. NULL is no text. */
 GArray *cgroup_parse(const char *memberships, const char *mountinfo);
 
 struct cgroup_memory {

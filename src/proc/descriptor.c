@@ -73,15 +73,11 @@ static struct descriptor read_terminal(int device, dev_t number)
 	return terminal;
 }
 
+/* /dev/zero, full, random and urandom. */
 static bool is_endless(dev_t number)
 {
-	enum {
-		ZERO = 5,
-		FULL = 7,
-		URANDOM = 9
-	};
-	return major(number) == MEM_MAJOR &&
-	       (minor(number) == ZERO || (minor(number) >= FULL && minor(number) <= URANDOM));
+	unsigned which = minor(number);
+	return major(number) == MEM_MAJOR && (which == 5 || which == 7 || which == 8 || which == 9);
 }
 
 struct descriptor descriptor_read(uint32_t pid, uint32_t tid, int fd)

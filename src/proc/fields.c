@@ -57,6 +57,11 @@ uint64_t fields_number(const char *text, const char *name)
 	return g_ascii_strtoull(fields_find(text, name) ?: "", NULL, 10);
 }
 
+uint64_t fields_bytes(const char *text, const char *name)
+{
+	return fields_number(text, name) << 10;
+}
+
 uint64_t fields_mask(const char *text, const char *name)
 {
 	return g_ascii_strtoull(fields_find(text, name) ?: "", NULL, 16);

@@ -10,11 +10,12 @@ char *fields_read(int directory_fd, const char *name, size_t *length);
 /* The strings of a file such as cmdline, each ended by a NUL. NULL if there are none. */
 char **fields_read_strings(int directory_fd, const char *name);
 
-/* What follows `name` and blanks at the start of a line, or NULL. */
+/* What follows `name` and blanks at the start of a line, or NULL. `text` may be NULL. */
 const char *fields_find(const char *text, const char *name);
 
-/* The decimal number there, or the hexadecimal mask; or 0. */
+/* The decimal number there, the size that it gives in kB, or the hexadecimal mask; or 0. */
 uint64_t fields_number(const char *text, const char *name);
+uint64_t fields_bytes(const char *text, const char *name);
 uint64_t fields_mask(const char *text, const char *name);
 
 /* Numbered as in proc(5). */

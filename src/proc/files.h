@@ -2,7 +2,10 @@
  * The id may have passed to another meanwhile, unless it is traced or a child of heapwatch.
  * proc/process.h has a handle that rules that out. */
 #pragma once
-#include <stdint.h>
+#include <fcntl.h>
+#include <glib.h>
+
+#include "proc/fields.h"
 
 struct proc_path {
 	char text[96];
@@ -13,7 +16,9 @@ struct proc_path proc_path(uint32_t id, const char *name_format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* The whole of such a file, or NULL. */
-char *proc_read(uint32_t id, const char *name_format, ...) __attribute__((format(printf, 2, 3)));
+#define proc_read(id, ...) fields_read(AT_FDCWD, proc_path(id, __VA_ARGS__).text, NULL)
 
 /* Returns a descriptor or a negative errno. The name "" gives the directory. */
 int proc_open(uint32_t id, const char *name, int flags);
+
+GArray *proc_other_pids(void); /* uint32_t, of every process but heapwatch */

@@ -1,6 +1,5 @@
 #include "proc/match.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 
 #include "proc/fields.h"
@@ -39,10 +38,9 @@ bool match_name(const char *pattern, const char *comm, const char *executable,
 bool match_running_name(const char *pattern, uint32_t pid, const char *comm)
 {
 	g_autofree char *executable = match_read_executable(pid);
+	struct proc_path cmdline = proc_path(pid, "cmdline");
 	g_auto(GStrv) arguments =
-		strlen(comm) == COMM_BYTES
-			? fields_read_strings(AT_FDCWD, proc_path(pid, "cmdline").text)
-			: NULL;
+		strlen(comm) == COMM_BYTES ? fields_read_strings(AT_FDCWD, cmdline.text) : NULL;
 
 	return match_name(pattern, comm, executable, arguments);
 }
@@ -52,19 +50,16 @@ static char *read_link(uint32_t tid)
 	return g_file_read_link(proc_path(tid, "exe").text, NULL);
 }
 
-/* Once the main thread has left, only another thread has the link. */
-static char *read_link_by_thread(uint32_t pid)
-{
-	AUTO(process_unref) struct process *process = NULL;
-	if (process_open(pid, &(struct error){ 0 }, &process) < 0)
-		return NULL;
-	return read_link(process_live_tid(process));
-}
-
 char *match_read_executable(uint32_t pid)
 {
-	char *path = read_link(pid) ?: read_link_by_thread(pid) ?: g_strdup("");
+	AUTO(process_unref) struct process *process = NULL;
+	char *path = read_link(pid);
 
+	/* Once the main thread has left, only another thread has the link. */
+	if (!path && process_open(pid, &(struct error){ 0 }, &process) == 0)
+		path = read_link(process_live_tid(process));
+	if (!path)
+		return g_strdup("");
 	if (g_str_has_suffix(path, DELETED))
 		path[strlen(path) - strlen(DELETED)] = '\0';
 	return path;

@@ -36,22 +36,20 @@ static uint64_t cap_under(int resource, uint64_t overhead_bytes)
 
 static uint64_t cap_under_ulimits(void)
 {
-	uint64_t data_bytes = cap_under(RLIMIT_DATA, DATA_OVERHEAD_BYTES);
-	uint64_t address_bytes = cap_under(RLIMIT_AS, ADDRESS_OVERHEAD_BYTES);
-	return MIN(data_bytes, address_bytes);
+	return MIN(cap_under(RLIMIT_DATA, DATA_OVERHEAD_BYTES),
+		   cap_under(RLIMIT_AS, ADDRESS_OVERHEAD_BYTES));
 }
 
 uint64_t own_memory_default_cap(void)
 {
 	uint64_t bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * page_bytes();
-	uint64_t most_bytes = cap_under_ulimits();
 	g_autofree char *memberships = fields_read(AT_FDCWD, "/proc/self/cgroup", NULL);
 	g_autofree char *mountinfo = fields_read(AT_FDCWD, "/proc/self/mountinfo", NULL);
 	struct cgroup_memory cgroup;
 
-	if (memberships && mountinfo && cgroup_memory(memberships, mountinfo, &cgroup))
+	if (cgroup_memory(memberships, mountinfo, &cgroup))
 		bytes = MIN(bytes, cgroup.limit_bytes);
-	return MIN(bytes / 2, most_bytes);
+	return MIN(bytes / 2, cap_under_ulimits());
 }
 
 uint64_t own_memory_fit_cap(uint64_t cap_bytes)

@@ -29,8 +29,7 @@ bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out)
 {
 	g_autofree char *status = proc_read(pid, "status");
 	if (fields_find(status, "RssAnon:") && !fields_number(status, "HugetlbPages:")) {
-		*out = (fields_number(status, "RssAnon:") + fields_number(status, "VmSwap:")) *
-		       1024;
+		*out = fields_bytes(status, "RssAnon:") + fields_bytes(status, "VmSwap:");
 		return true;
 	}
 

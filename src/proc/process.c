@@ -86,9 +86,9 @@ static int64_t start_time(const char *stat)
 {
 	struct timespec up;
 	clock_gettime(CLOCK_BOOTTIME, &up);
-	int64_t started_ns = (int64_t)(fields_of_stat(stat, STAT_START_TICKS) *
-				       (NS_PER_S / sysconf(_SC_CLK_TCK)));
-	return g_get_real_time() * 1000 - (up.tv_sec * (int64_t)NS_PER_S + up.tv_nsec) + started_ns;
+	int64_t boot_ns = g_get_real_time() * 1000 - (up.tv_sec * (int64_t)NS_PER_S + up.tv_nsec);
+	uint64_t tick_ns = NS_PER_S / sysconf(_SC_CLK_TCK);
+	return boot_ns + (int64_t)(fields_of_stat(stat, STAT_START_TICKS) * tick_ns);
 }
 
 static int no_such_process(uint32_t pid, struct error *err)
@@ -122,11 +122,10 @@ static int check(struct process *process, struct error *err)
 	process->started_unix_ns = start_time(stat);
 	process->root_fd = process_open_file(process, "root", O_PATH);
 	if (process->root_fd == -EACCES || process->root_fd == -EPERM)
-		return error_set(
-			err, -EPERM,
-			"no permission to inspect process %u; run heapwatch as root (sudo), "
-			"with CAP_SYS_PTRACE",
-			pid);
+		return error_set(err, -EPERM,
+				 "no permission to inspect process %u; run heapwatch as root "
+				 "(sudo), with CAP_SYS_PTRACE",
+				 pid);
 	return process->root_fd < 0 ? no_such_process(pid, err) : 0;
 }
 
@@ -226,18 +225,17 @@ static uint64_t private_huge_bytes(struct process *process, uint64_t huge_bytes)
 bool process_status(struct process *process, struct process_status *out)
 {
 	g_autofree char *text = process_read_file(process, "status", NULL);
-	if (!text || !fields_find(text, "VmRSS:"))
+	if (!fields_find(text, "VmRSS:"))
 		return false;
 
-	uint64_t huge_bytes = fields_number(text, "HugetlbPages:") * 1024;
+	uint64_t huge_bytes = fields_bytes(text, "HugetlbPages:");
 	*out = (struct process_status){
 		.ppid = fields_number(text, "PPid:"),
 		.threads = fields_number(text, "Threads:"),
 		.seccomp = fields_number(text, "Seccomp:"),
-		.rss_bytes = fields_number(text, "VmRSS:") * 1024 + huge_bytes,
-		.anon_bytes =
-			(fields_number(text, "RssAnon:") + fields_number(text, "VmSwap:")) * 1024 +
-			private_huge_bytes(process, huge_bytes),
+		.rss_bytes = fields_bytes(text, "VmRSS:") + huge_bytes,
+		.anon_bytes = fields_bytes(text, "RssAnon:") + fields_bytes(text, "VmSwap:") +
+			      private_huge_bytes(process, huge_bytes),
 	};
 	return read_comm(process->proc_fd, "comm", out->comm);
 }

@@ -6,19 +6,6 @@
 #include "proc/files.h"
 #include "proc/match.h"
 
-static GArray *all_pids(void)
-{
-	GArray *pids = ARRAY_OF(uint32_t);
-	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
-
-	for (const char *name; proc && (name = g_dir_read_name(proc));) {
-		uint32_t pid = g_ascii_strtoull(name, NULL, 10);
-		if (pid && pid != (uint32_t)getpid())
-			g_array_append_val(pids, pid);
-	}
-	return pids;
-}
-
 static bool has_name(uint32_t pid, const char *name)
 {
 	g_autofree char *comm = proc_read(pid, "comm");
@@ -32,13 +19,12 @@ static bool is_in_group(uint32_t pid, enum selector selector, const char *wanted
 			const char *mountinfo)
 {
 	g_autofree char *memberships = proc_read(pid, "cgroup");
-	g_autoptr(GArray) cgroups = cgroup_parse(memberships ? memberships : "", mountinfo);
+	g_autoptr(GArray) cgroups = cgroup_parse(memberships, mountinfo);
+	bool by_unit = selector == SELECT_UNIT;
 
 	FOR_EACH(const struct cgroup, cgroup, cgroups) {
-		if (selector == SELECT_UNIT ? match_unit(wanted, cgroup->path)
-					    : match_cgroup(wanted, cgroup->path) ||
-						      (cgroup->directory &&
-						       match_cgroup(wanted, cgroup->directory)))
+		if ((by_unit ? match_unit : match_cgroup)(wanted, cgroup->path) ||
+		    (!by_unit && cgroup->directory && match_cgroup(wanted, cgroup->directory)))
 			return true;
 	}
 	return false;
@@ -46,23 +32,21 @@ static bool is_in_group(uint32_t pid, enum selector selector, const char *wanted
 
 GArray *select_processes(enum selector selector, const char *wanted)
 {
-	g_autoptr(GArray) pids = all_pids();
+	g_autoptr(GArray) pids = proc_other_pids();
 	g_autofree char *mountinfo = proc_read(getpid(), "mountinfo");
 	GArray *found = ARRAY_OF(uint32_t);
 
-	for (guint i = 0; i < pids->len; i++) {
-		uint32_t pid = g_array_index(pids, uint32_t, i);
-		if (selector == SELECT_NAME
-			    ? has_name(pid, wanted)
-			    : is_in_group(pid, selector, wanted, mountinfo ? mountinfo : ""))
-			g_array_append_val(found, pid);
+	FOR_EACH(const uint32_t, pid, pids) {
+		if (selector == SELECT_NAME ? has_name(*pid, wanted)
+					    : is_in_group(*pid, selector, wanted, mountinfo))
+			g_array_append_val(found, *pid);
 	}
 	return found;
 }
 
 GArray *select_descendants(uint32_t pid)
 {
-	g_autoptr(GArray) pids = all_pids();
+	g_autoptr(GArray) pids = proc_other_pids();
 	g_autofree uint32_t *parents = g_new0(uint32_t, pids->len + 1);
 	for (guint i = 0; i < pids->len; i++) {
 		g_autofree char *status = proc_read(g_array_index(pids, uint32_t, i), "status");

@@ -42,10 +42,10 @@ GArray *caves_find(struct process *process, int memory, const GArray *maps)
 {
 	GArray *caves = ARRAY_OF(struct cave);
 
-	for (guint i = 0; i < maps->len && caves->len < WANTED_CAVES; i++) {
-		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
-		AUTO(close)
-		int file = entry->is_code ? maps_open_file(process, entry->start, entry->end) : -1;
+	FOR_EACH(const struct map_entry, entry, maps) {
+		if (!entry->is_code || caves->len == WANTED_CAVES)
+			continue;
+		AUTO(close) int file = maps_open_file(process, entry->start, entry->end);
 		struct cave cave = { .address = entry->end - CAVE_BYTES };
 		uint64_t offset = cave.address - entry->start + entry->file_offset;
 
@@ -55,14 +55,13 @@ GArray *caves_find(struct process *process, int memory, const GArray *maps)
 	}
 
 	/* A static program has one file, whose last page may be full. The vDSO ends in zeros. */
-	for (guint i = 0; i < maps->len && caves->len < WANTED_CAVES; i++) {
-		const struct map_entry *entry = &g_array_index(maps, struct map_entry, i);
+	FOR_EACH(const struct map_entry, entry, maps) {
 		struct cave cave = { .address = entry->end - CAVE_BYTES };
 		Elf64_Ehdr vdso;
 
-		if (entry->is_vdso && read_header(memory, entry->start, &vdso) &&
-		    vdso.e_shoff + (uint64_t)vdso.e_shnum * sizeof(Elf64_Shdr) <=
-			    cave.address - entry->start)
+		if (entry->is_vdso && caves->len < WANTED_CAVES &&
+		    read_header(memory, entry->start, &vdso) &&
+		    vdso.e_shoff + vdso.e_shnum * sizeof(Elf64_Shdr) <= cave.address - entry->start)
 			g_array_append_val(caves, cave);
 	}
 	return caves;

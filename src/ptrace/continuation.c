@@ -79,13 +79,6 @@ static bool leave_stub(uint32_t tid, struct user_regs_struct *registers, struct 
 	return true;
 }
 
-static bool write_frame(uint32_t tid, uint64_t address, struct stub_frame *frame)
-{
-	/* Only this kind of access makes a stack grow. */
-	ptrace(PTRACE_PEEKDATA, tid, address, 0);
-	return tracee_write(tid, address, frame, sizeof(*frame));
-}
-
 /* The kernel makes the first call when it finds no handler to run. */
 static bool enter_stub(uint32_t tid, struct user_regs_struct *registers, uint64_t frame_address,
 		       const struct remainder *rest, long first_result)
@@ -102,12 +95,16 @@ static bool enter_stub(uint32_t tid, struct user_regs_struct *registers, uint64_
 				    .known_done = MAX(first_result, rest->done),
 				    .deadline_ns = rest->deadline_ns };
 
-	if (!stub || !write_frame(tid, frame_address, &frame))
+	if (!stub)
 		return false;
-	system_call_put(registers, &rest->first,
-			first_result == -KERNEL_ERESTARTSYS && !rest->done ? first_result
-									   : -KERNEL_ERESTARTNOHAND,
-			stub + SYSTEM_CALL_BYTES, frame_address);
+	/* Only this kind of access makes a stack grow. */
+	ptrace(PTRACE_PEEKDATA, tid, frame_address, 0);
+	if (!tracee_write(tid, frame_address, &frame, sizeof(frame)))
+		return false;
+
+	bool heeds_sa_restart = first_result == -KERNEL_ERESTARTSYS && !rest->done;
+	long result = heeds_sa_restart ? first_result : -KERNEL_ERESTARTNOHAND;
+	system_call_put(registers, &rest->first, result, stub + SYSTEM_CALL_BYTES, frame_address);
 	return true;
 }
 
@@ -177,7 +174,7 @@ uint64_t continuation_begin(uint32_t pid, uint32_t tid, const struct hw_latest_c
 	return rest.needs_waking ? rest.deadline_ns : 0;
 }
 
-static void cancel(uint32_t tid, bool for_good)
+void continuation_cancel(uint32_t tid, bool is_job_stop)
 {
 	struct user_regs_struct registers;
 	struct stub_frame frame;
@@ -186,7 +183,7 @@ static void cancel(uint32_t tid, bool for_good)
 	if (!registers_read(tid, &registers))
 		return;
 	bool is_changed = leave_stub(tid, &registers, &frame, &last_result);
-	if (for_good && system_call_is_returning(&registers) &&
+	if (is_job_stop && system_call_is_returning(&registers) &&
 	    system_call_result(&registers) >= -EINTR) {
 		system_call_forget(&registers);
 		is_changed = true;
@@ -195,27 +192,13 @@ static void cancel(uint32_t tid, bool for_good)
 		registers_write(tid, &registers);
 }
 
-void continuation_cancel(uint32_t tid)
-{
-	cancel(tid, false);
-}
-
-void continuation_cancel_for_good(uint32_t tid)
-{
-	cancel(tid, true);
-}
-
-static bool has_signal(const char *status, const char *name, int signal)
-{
-	return fields_mask(status, name) >> (signal - 1) & 1;
-}
-
 bool continuation_signal_is_ignored(uint32_t tid, int signal)
 {
 	g_autofree char *status = proc_read(tid, "status");
 	bool is_by_default =
 		signal == SIGCHLD || signal == SIGCONT || signal == SIGURG || signal == SIGWINCH;
+	bool is_by_choice = fields_mask(status, "SigIgn:") >> (signal - 1) & 1;
+	bool is_caught = fields_mask(status, "SigCgt:") >> (signal - 1) & 1;
 
-	return status && (has_signal(status, "SigIgn:", signal) ||
-			  (is_by_default && !has_signal(status, "SigCgt:", signal)));
+	return status && (is_by_choice || (is_by_default && !is_caught));
 }

@@ -20,8 +20,5 @@ bool continuation_signal_is_ignored(uint32_t tid, int signal);
 uint64_t continuation_begin(uint32_t pid, uint32_t tid, const struct hw_latest_call *latest);
 
 /* For a thread that has stopped for a signal that counts. It leaves the stub, if it is there, and
- * its call is as if that signal had been the first. */
-void continuation_cancel(uint32_t tid);
-
-/* The same for job control, which also ends a call for good. */
-void continuation_cancel_for_good(uint32_t tid);
+ * its call is as if that signal had been the first. A job stop also ends the call for good. */
+void continuation_cancel(uint32_t tid, bool is_job_stop);

@@ -176,7 +176,7 @@ static int carry_call_on(struct traced_process *traced, uint32_t tid, int signal
 	g_hash_table_remove(traced->alarms, key(tid));
 	traced->must_make_way |= wants_other_tracer(traced, tid);
 	if (signal && !continuation_signal_is_ignored(tid, signal)) {
-		continuation_cancel(tid);
+		continuation_cancel(tid, false);
 		return signal;
 	}
 
@@ -198,7 +198,7 @@ static void pass_on(struct traced_process *traced, uint32_t tid)
 	if (state >= TRACEE_DEAD || (state == TRACEE_AT_SYSCALL && !see_event(traced, tid)))
 		return;
 	if (state == TRACEE_JOB_STOPPED) {
-		continuation_cancel_for_good(tid);
+		continuation_cancel(tid, true);
 		ptrace(PTRACE_LISTEN, tid, 0, 0);
 	} else if (traced->is_loaded && !signal) {
 		tracee_consume_stop(tid);
@@ -261,7 +261,7 @@ static void see_slow(struct traced_process *traced, uint32_t tid)
 	}
 }
 
-/* True once the thread is stopped, or is no longer among the running. */
+/* True once the thread is stopped. One that leaves is taken out of the running instead. */
 static bool bring_to_stop(struct traced_process *traced, uint32_t tid, bool is_slow)
 {
 	int signal;
@@ -505,8 +505,8 @@ enum exit_tracer_event exit_tracer_next(uint32_t *pid)
 			g_hash_table_find(traced_processes(), has_untold_event, NULL);
 		if (traced) {
 			*pid = traced->pid;
-			*(is_exiting(traced) ? &traced->exit_is_told : &traced->load_is_told) =
-				true;
+			traced->exit_is_told |= is_exiting(traced);
+			traced->load_is_told |= !is_exiting(traced);
 			return is_exiting(traced) ? TRACEE_EXITING : TRACEE_LOADED;
 		}
 

@@ -66,8 +66,8 @@ void hold_call(struct hold *hold, void (*job)(void *argument), void *argument)
 
 static int compare_tids(const void *left, const void *right)
 {
-	return (int)(((const struct held_thread *)left)->tid -
-		     ((const struct held_thread *)right)->tid);
+	const struct held_thread *a = left, *b = right;
+	return COMPARE(a->tid, b->tid);
 }
 
 static void stop_threads(void *argument)
@@ -83,11 +83,6 @@ static void reap_threads(void *step)
 	stopper_reap(((struct step *)step)->hold->stopper);
 }
 
-static bool lapse(struct hold *hold)
-{
-	return g_atomic_int_compare_and_exchange(&hold->use, WAITING, LAPSED);
-}
-
 static bool mind_threads(void *argument)
 {
 	struct hold *hold = argument;
@@ -96,7 +91,8 @@ static bool mind_threads(void *argument)
 		return true;
 
 	bool is_late = hold->woke_ns && clock_now_ns() > hold->woke_ns + LAPSE_NS;
-	bool lapses = (is_late || suspension_is_owed()) && lapse(hold);
+	bool lapses = (is_late || suspension_is_owed()) &&
+		      g_atomic_int_compare_and_exchange(&hold->use, WAITING, LAPSED);
 	if (lapses)
 		stopper_finish(hold->stopper);
 	if ((has_woken || lapses) && !hold->woke_ns) {
@@ -232,14 +228,13 @@ static void read_vectors(void *argument)
 	g_autoptr(GHashTable) by_tid =
 		hold->is_at_exit ? NULL : stopper_saved_vectors(hold->stopper);
 
-	for (guint i = 0; i < hold->threads->len; i++) {
-		struct held_thread *thread = hold_thread(hold, i);
+	FOR_EACH(struct held_thread, thread, hold->threads) {
 		GBytes *saved =
 			by_tid ? g_hash_table_lookup(by_tid, GUINT_TO_POINTER(thread->tid)) : NULL;
 		/* ptrace is better where it works: it waits until the kernel has saved them. */
-		thread->vector_registers = tracee_read_vectors(thread->tid)
-						   ?: saved ? g_bytes_ref(saved)
-							    : g_bytes_new(NULL, 0);
+		thread->vector_registers =
+			tracee_read_vectors(thread->tid)
+				?: (saved ? g_bytes_ref(saved) : g_bytes_new(NULL, 0));
 	}
 }
 
@@ -310,8 +305,7 @@ static struct held_thread *choose_thread(const struct hold *hold, bool may_wake)
 {
 	struct held_thread *best = NULL;
 
-	for (size_t i = 0; i < hold->threads->len; i++) {
-		struct held_thread *thread = hold_thread(hold, i);
+	FOR_EACH(struct held_thread, thread, hold->threads) {
 		if (registers_are_native(&thread->registers) &&
 		    (!best || cost_of_borrowing(hold, thread) < cost_of_borrowing(hold, best)) &&
 		    (!thread->is_asleep ||

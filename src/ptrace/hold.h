@@ -42,7 +42,6 @@ void hold_call(struct hold *hold, void (*job)(void *argument), void *argument);
 
 /* For a hold whose threads are all asleep, and which costs the process nothing while they are.
  * Calls `woke` once, on any thread, when that changes. The next hold_begin for the process then
- * shares this hold. If that takes long, or Ctrl-Z is pressed, the hold lapses: the threads go free.
- */
+ * shares this hold. If that takes long, or Ctrl-Z is pressed, it lapses: the threads go free. */
 void hold_until_woken(struct hold *hold, void (*woke)(void *context), void *context);
 bool hold_has_lapsed(const struct hold *hold);

@@ -50,8 +50,7 @@ static int become(const struct launch_setup *setup)
 	       sigprocmask(SIG_SETMASK, &setup->signal_mask, NULL);
 }
 
-/* Waits until it is traced. The channel closes at the exec, or carries the reason there was none.
- */
+/* Waits until it is traced. The channel closes at the exec, or says why there was none. */
 __attribute__((noreturn)) static void run_child(char **argv, char **environment,
 						const struct launch_setup *setup, int channel)
 {
@@ -155,11 +154,10 @@ int launch_hold(struct launch *launch, struct error *err)
 	AUTO(close) int channel = MOVE_FD(launch->channel);
 
 	if (ptrace(PTRACE_SEIZE, launch->pid, 0, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) < 0) {
-		int rc = error_set(
-			err, -errno,
-			"cannot hold %s at its start, as ptrace is not allowed here; start it "
-			"yourself and use -p",
-			launch->command);
+		int rc = error_set(err, -errno,
+				   "cannot hold %s at its start, as ptrace is not allowed here; "
+				   "start it yourself and use -p",
+				   launch->command);
 		launch_abandon(launch->pid);
 		return rc;
 	}

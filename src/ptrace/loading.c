@@ -32,11 +32,10 @@ static bool is_marked_as_program(int memory, uint64_t dynamic)
 {
 	Elf64_Dyn entry;
 
-	for (size_t i = 0;
-	     i < MOST_DYNAMIC_ENTRIES &&
-	     memory_read(memory, dynamic + i * sizeof(entry), &entry, sizeof(entry)) &&
-	     entry.d_tag != DT_NULL;
-	     i++) {
+	for (size_t i = 0; i < MOST_DYNAMIC_ENTRIES; i++) {
+		if (!memory_read(memory, dynamic + i * sizeof(entry), &entry, sizeof(entry)) ||
+		    entry.d_tag == DT_NULL)
+			return false;
 		if (entry.d_tag == DT_DEBUG ||
 		    (entry.d_tag == DT_FLAGS_1 && entry.d_un.d_val & DF_1_PIE))
 			return true;
@@ -54,10 +53,9 @@ static struct elf_facts read_elf_facts(uint32_t pid, uint64_t base)
 	if (!memory_read(memory, base, &file, sizeof(file)) ||
 	    file.e_ident[EI_CLASS] != ELFCLASS64 || file.e_type != ET_DYN)
 		return facts;
-	for (size_t i = 0;
-	     i < file.e_phnum && memory_read(memory, base + file.e_phoff + i * sizeof(segment),
-					     &segment, sizeof(segment));
-	     i++) {
+	for (uint64_t i = 0, at = base + file.e_phoff; i < file.e_phnum; i++) {
+		if (!memory_read(memory, at + i * sizeof(segment), &segment, sizeof(segment)))
+			break;
 		facts.has_relro |= segment.p_type == PT_GNU_RELRO;
 		if (segment.p_type == PT_DYNAMIC)
 			facts.is_library = !is_marked_as_program(memory, base + segment.p_vaddr);
@@ -71,25 +69,20 @@ static const struct map_entry *file_mapping_at(const GArray *maps, uint64_t addr
 	return entry && entry->inode ? entry : NULL;
 }
 
-static uint64_t start_of_file(const GArray *maps, const struct map_entry *code)
-{
-	const struct map_entry *first = code;
-	while (first->file_offset && first > (const struct map_entry *)maps->data)
-		first--;
-	return first->start;
-}
-
 struct loading *loading_begin(uint32_t pid)
 {
 	g_autofree char *text = proc_read(pid, "maps");
-	g_autoptr(GArray) maps = maps_parse(text ?: "");
+	g_autoptr(GArray) maps = maps_parse(text);
 	uint64_t base = auxv_find(pid, AT_BASE);
 	const struct map_entry *start = file_mapping_at(maps, base ?: auxv_find(pid, AT_ENTRY));
 	if (!start)
 		return NULL;
 
+	const struct map_entry *header = start;
+	while (header->file_offset && header > (const struct map_entry *)maps->data)
+		header--;
 	/* With no interpreter, the program may itself be a loader, run as a command. */
-	struct elf_facts facts = read_elf_facts(pid, start_of_file(maps, start));
+	struct elf_facts facts = read_elf_facts(pid, header->start);
 	if (!base && !facts.is_library)
 		return NULL;
 

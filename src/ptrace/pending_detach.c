@@ -1,8 +1,5 @@
 #include "ptrace/pending_detach.h"
 
-#include <glib.h>
-#include <sys/ptrace.h>
-
 #include "base/cleanup.h"
 #include "ptrace/tracee.h"
 

@@ -112,27 +112,19 @@ static enum remainder_kind shorten_in_place(const struct unfinished *work, int i
 static enum remainder_kind rest_of_sleep(const struct unfinished *work)
 {
 	uint64_t *args = work->rest->first.args;
+	long number = work->cut->call.number;
 
 	if (!seccomp_may_forbid(work->cut->tid, SYS_restart_syscall))
 		return REMAINDER_NONE;
-	switch (work->cut->call.number) {
-	case OLD_SYS_poll:
+	if (number == OLD_SYS_poll)
 		shorten_milliseconds(work, 2);
-		break;
-	case SYS_nanosleep:
+	else if (number == SYS_nanosleep)
 		shorten_timespec(work, &args[0]);
-		break;
-	case SYS_clock_nanosleep:
-		if ((int)args[0] >= 0 && (int)args[0] != CLOCK_PROCESS_CPUTIME_ID)
-			shorten_timespec(work, &args[2]);
-		break;
-	case SYS_futex:
-		if (((int)args[1] & FUTEX_CMD_MASK) == FUTEX_WAIT)
-			shorten_timespec(work, &args[3]);
-		break;
-	default:
-		break;
-	}
+	else if (number == SYS_clock_nanosleep && (int)args[0] >= 0 &&
+		 (int)args[0] != CLOCK_PROCESS_CPUTIME_ID)
+		shorten_timespec(work, &args[2]);
+	else if (number == SYS_futex && ((int)args[1] & FUTEX_CMD_MASK) == FUTEX_WAIT)
+		shorten_timespec(work, &args[3]);
 	return REMAINDER_CALLS;
 }
 
@@ -251,12 +243,9 @@ static bool find_buffers(const struct unfinished *work, enum layout layout, stru
 	for (size_t i = 0; i < message.msg_iovlen; skipped -= all[i++].iov_len) {
 		if (skipped < all[i].iov_len) {
 			uint64_t start = (uintptr_t)all[i].iov_base + skipped;
-			*out = (struct buffers){
-				{ GSIZE_TO_POINTER(start), all[i].iov_len - skipped },
-				message.msg_iov + i + 1,
-				message.msg_iovlen - i - 1,
-				message.msg_control,
-			};
+			struct iovec piece = { GSIZE_TO_POINTER(start), all[i].iov_len - skipped };
+			*out = (struct buffers){ piece, message.msg_iov + i + 1,
+						 message.msg_iovlen - i - 1, message.msg_control };
 			return true;
 		}
 	}
@@ -320,12 +309,11 @@ static void stop_at_low_water(const struct unfinished *work, enum layout layout,
 	buffers.next_count = 0;
 	move_buffers(work, layout, &buffers);
 	if (is_socket && spare && !seccomp_may_forbid(work->cut->tid, SYS_recvfrom)) {
+		uint64_t end = (uintptr_t)buffers.piece.iov_base + missing;
 		work->rest->first_whole = (long)missing;
-		work->rest->second = (struct system_call){
-			SYS_recvfrom,
-			{ work->args[0], (uintptr_t)buffers.piece.iov_base + missing, spare,
-			  MSG_DONTWAIT },
-		};
+		work->rest->second =
+			(struct system_call){ SYS_recvfrom,
+					      { work->args[0], end, spare, MSG_DONTWAIT } };
 	}
 }
 

@@ -35,8 +35,8 @@ static bool may_use(const struct cave *cave, int memory, const GArray *points)
 		return false;
 
 	/* A thread may still be on its way out of the script of a heapwatch that was killed. */
-	for (guint i = 0; i < points->len; i++) {
-		if (g_array_index(points, uint64_t, i) - cave->address < CAVE_BYTES)
+	FOR_EACH(const uint64_t, point, points) {
+		if (*point - cave->address < CAVE_BYTES)
 			return false;
 	}
 	return true;
@@ -58,11 +58,10 @@ static int borrow_thread(struct remote_caller *caller, struct error *err)
 {
 	caller->thread = hold_borrow_thread(caller->hold, WAKE_PATIENCE_NS);
 	if (!caller->thread)
-		return error_set(
-			err, -EINPROGRESS,
-			"every thread of process %u sleeps in a call that a stop would cut "
-			"short; try again when it is at work",
-			caller->pid);
+		return error_set(err, -EINPROGRESS,
+				 "every thread of process %u sleeps in a call that a stop would "
+				 "cut short; try again when it is at work",
+				 caller->pid);
 
 	hold_call(caller->hold, inspect_thread, caller);
 	if (caller->intercepts_calls)
@@ -81,9 +80,9 @@ int remote_caller_new(struct process *process, struct hold *hold, int memory, co
 	struct remote_caller *caller = NEW(struct remote_caller, .pid = process_pid(process),
 					   .hold = hold, .memory = memory);
 
-	for (guint i = 0; i < caves->len && !caller->cave; i++) {
-		if (may_use(&g_array_index(caves, struct cave, i), memory, points))
-			caller->cave = &g_array_index(caves, struct cave, i);
+	FOR_EACH(const struct cave, cave, caves) {
+		if (!caller->cave && may_use(cave, memory, points))
+			caller->cave = cave;
 	}
 	if (!caller->cave)
 		return error_set(err, -ENOSPC,
@@ -248,7 +247,7 @@ struct script_run {
 	struct remote_caller *caller;
 	const struct remote_script *script;
 	size_t count;
-	int64_t *results;
+	int64_t results[REMOTE_MAX_CALLS];
 	int rc;
 };
 
@@ -261,15 +260,13 @@ static void run_as_tracer(void *argument)
 int remote_run(struct remote_caller *caller, const struct remote_script *script, struct error *err,
 	       int64_t *first_result)
 {
-	int64_t results[REMOTE_MAX_CALLS] = { 0 };
-	size_t count = 0;
-	while (script->calls[count].name)
-		count++;
-
 	int rc = remote_check(caller, script, err);
 	if (rc < 0)
 		return rc;
-	struct script_run run = { caller, script, count, results, 0 };
+
+	struct script_run run = { .caller = caller, .script = script };
+	while (script->calls[run.count].name)
+		run.count++;
 	hold_call(caller->hold, run_as_tracer, &run);
 	rc = run.rc;
 	if (rc == -EIO)
@@ -286,14 +283,15 @@ int remote_run(struct remote_caller *caller, const struct remote_script *script,
 		return error_errno(err, rc, "having process %u call %s", caller->pid,
 				   script->calls[0].name);
 
-	*first_result = results[0];
-	for (size_t i = 0; i < count; i++) {
-		if (results[i] < 0 && results[i] >= -MAX_ERRNO && !script->calls[i].may_fail)
+	*first_result = run.results[0];
+	for (size_t i = 0; i < run.count; i++) {
+		int64_t result = run.results[i];
+		if (result < 0 && result >= -MAX_ERRNO && !script->calls[i].may_fail)
 			return error_set(
-				err, (int)results[i],
+				err, (int)result,
 				"%s, which the gate needs, failed in process %u: %s; raise "
 				"its limit if it has met one, or leave out --inject",
-				script->calls[i].name, caller->pid, g_strerror((int)-results[i]));
+				script->calls[i].name, caller->pid, g_strerror((int)-result));
 	}
 	return 0;
 }

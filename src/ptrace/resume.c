@@ -58,8 +58,7 @@ GArray *resume_points(const struct hold *hold)
 	g_autofree uint64_t *words = g_malloc(SEARCHED_BYTES);
 	AUTO(close) int pagemap = proc_open(hold_thread(hold, 0)->tid, "pagemap", O_RDONLY);
 
-	for (size_t i = 0; i < hold_threads(hold)->len; i++) {
-		const struct held_thread *thread = hold_thread(hold, i);
+	FOR_EACH(const struct held_thread, thread, hold_threads(hold)) {
 		uint64_t ip = registers_instruction_pointer(&thread->registers);
 		g_array_append_val(points, ip);
 		search_stacks(thread, pagemap, words, points);

@@ -65,14 +65,10 @@ static struct word load(const struct path *path, const struct seccomp_question *
 /* Filters mask and compare. The result of any other arithmetic is taken as unknown. */
 static struct word calculate(unsigned operation, struct word a, struct word b)
 {
-	switch (operation) {
-	case BPF_AND:
-		return (struct word){ a.value & b.value, a.known && b.known };
-	case BPF_OR:
-		return (struct word){ a.value | b.value, a.known && b.known };
-	default:
+	if (operation != BPF_AND && operation != BPF_OR)
 		return (struct word){ 0 };
-	}
+	uint32_t value = operation == BPF_AND ? a.value & b.value : a.value | b.value;
+	return (struct word){ value, a.known && b.known };
 }
 
 static bool holds(unsigned test, uint32_t a, uint32_t b)
@@ -133,7 +129,7 @@ static void step(struct path *path, const struct sock_filter *insn,
 	}
 }
 
-static bool returns_leave(const struct path *path, const struct sock_filter *insn)
+static bool lets_call_through(const struct path *path, const struct sock_filter *insn)
 {
 	struct word result =
 		BPF_RVAL(insn->code) == BPF_A ? path->a : (struct word){ insn->k, true };
@@ -154,7 +150,7 @@ bool seccomp_allows(GBytes *program, const struct seccomp_question *question)
 			step(&path, insn, question, pending);
 			continue;
 		}
-		if (!returns_leave(&path, insn))
+		if (!lets_call_through(&path, insn))
 			return false;
 		if (!pending->len)
 			return true;
@@ -166,8 +162,8 @@ bool seccomp_allows(GBytes *program, const struct seccomp_question *question)
 
 bool seccomp_all_allow(const GPtrArray *programs, const struct seccomp_question *question)
 {
-	for (guint i = 0; i < programs->len; i++) {
-		if (!seccomp_allows(programs->pdata[i], question))
+	FOR_EACH_POINTER(GBytes, program, programs) {
+		if (!seccomp_allows(program, question))
 			return false;
 	}
 	return true;
@@ -182,5 +178,5 @@ bool seccomp_may_forbid(uint32_t tid, uint32_t number)
 		return false; /* it has none */
 
 	g_autofree char *status = proc_read(tid, "status");
-	return status && fields_number(status, "Seccomp:");
+	return fields_number(status, "Seccomp:");
 }

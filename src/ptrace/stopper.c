@@ -74,9 +74,8 @@ int stopper_new(uint32_t pid, bool is_traced, struct error *err, struct stopper 
 	if (rc < 0)
 		return rc;
 
-	*out = g_new(struct stopper, 1);
-	**out = (struct stopper){ pid, is_traced, tripwire,
-				  .threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread) };
+	*out = NEW(struct stopper, pid, is_traced, tripwire,
+		   .threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread));
 	return 0;
 }
 
@@ -100,7 +99,7 @@ static int seize(const struct stopper *stopper, uint32_t tid, struct error *err)
 		return 1;
 
 	g_autofree char *status = proc_read(tid, "status");
-	const char *state = status ? fields_find(status, "State:") : NULL;
+	const char *state = fields_find(status, "State:");
 	if (!state || *state == 'Z' || *state == 'X')
 		return 0;
 
@@ -157,15 +156,15 @@ static void take_signal(struct thread_stop *thread, int signal)
 	thread->has_tripped &= !is_ours;
 	thread->was_signalled |= !is_ours;
 	if (!is_ours && !continuation_signal_is_ignored(thread->seen.tid, signal))
-		continuation_cancel(thread->seen.tid);
+		continuation_cancel(thread->seen.tid, false);
 	tracee_stop_again(thread->seen.tid, is_ours ? 0 : signal);
 }
 
 static bool has_signal_pending(uint32_t tid)
 {
 	g_autofree char *status = proc_read(tid, "status");
-	return status && (fields_mask(status, "SigPnd:") | fields_mask(status, "ShdPnd:")) &
-				 ~fields_mask(status, "SigBlk:");
+	uint64_t pending = fields_mask(status, "SigPnd:") | fields_mask(status, "ShdPnd:");
+	return pending & ~fields_mask(status, "SigBlk:");
 }
 
 /* A signal may have woken the thread only because it is traced, or because the thread that would
@@ -436,10 +435,9 @@ void stopper_reap(const struct stopper *stopper)
 {
 	g_autoptr(GArray) all = tripwire_look(stopper->tripwire);
 
-	for (guint i = 0; i < all->len; i++) {
-		uint32_t tid = g_array_index(all, struct hw_thread, i).tid;
+	FOR_EACH(const struct hw_thread, seen, all) {
 		int signal;
-		if (tid != stopper->pid && tracee_peek(tid, &signal) == TRACEE_DEAD)
-			tracee_reap(tid);
+		if (seen->tid != stopper->pid && tracee_peek(seen->tid, &signal) == TRACEE_DEAD)
+			tracee_reap(seen->tid);
 	}
 }

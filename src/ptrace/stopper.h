@@ -1,7 +1,5 @@
 /* ptrace/stopper.h: the tracer's side of a hold. It brings each thread to a stop with a tripwire,
- * or makes sure that it sleeps behind one. Only the tracer may call these, unless it says
- * otherwise.
- */
+ * or makes sure that it sleeps behind one. Only the tracer calls these, except where noted. */
 #pragma once
 #include "base/error.h"
 #include "ptrace/tracee.h"

@@ -55,8 +55,8 @@ bool tracee_read(uint32_t tid, uint64_t address, void *bytes, size_t length)
 
 bool tracee_write(uint32_t tid, uint64_t address, const void *bytes, size_t length)
 {
-	struct iovec here = { (void *)bytes, length },
-		     there = { GSIZE_TO_POINTER(address), length };
+	struct iovec here = { (void *)bytes, length };
+	struct iovec there = { GSIZE_TO_POINTER(address), length };
 	return process_vm_writev((pid_t)tid, &here, 1, &there, 1, 0) == (ssize_t)length;
 }
 

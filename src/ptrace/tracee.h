@@ -51,13 +51,10 @@ GBytes *tracee_read_vectors(uint32_t tid);
  * other than the main one, the kernel refuses every request until this is done. */
 void tracee_consume_stop(uint32_t tid);
 
-/* Resumes a stopped thread with the signal, if any. It stops again before it runs an instruction.
- */
+/* Resumes a stopped thread with the signal, if any. It stops again before it runs any code. */
 void tracee_stop_again(uint32_t tid, int signal);
 
 /* Reads the registers of a thread that was interrupted. A few system calls fail with EINTR when a
  * signal wakes them; these are set to start again, unless a signal handler runs first. So is a
- * timed wait that would go on through restart_syscall, if a seccomp filter that we can read may
- * forbid that.
- */
+ * timed wait that would go on through restart_syscall, if a seccomp filter may forbid that. */
 bool tracee_settle(uint32_t tid, struct user_regs_struct *registers);

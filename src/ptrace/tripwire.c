@@ -23,8 +23,7 @@ struct tripwire {
 };
 
 /* The programs serve every tripwire, and stay loaded. While attached they cost each system call on
- * the host a little, but to attach them takes a grace period, so they wait a moment for more use.
- */
+ * the host a little, but to attach them takes a grace period, so they are kept for a moment. */
 static struct {
 	GMutex lock;
 	struct tripwire_bpf *bpf;
@@ -128,12 +127,12 @@ int tripwire_new(uint32_t pid, struct error *err, struct tripwire **out)
 	if (rc < 0)
 		return refuse(rc, pid, err);
 
+	int threads = link_iterator(shared.bpf->progs.show_threads, pid);
+	int vectors = link_iterator(shared.bpf->progs.show_vectors, pid);
 	AUTO(tripwire_free)
-	struct tripwire *tripwire =
-		NEW(struct tripwire, pid, link_iterator(shared.bpf->progs.show_threads, pid),
-		    link_iterator(shared.bpf->progs.show_vectors, pid), NULL);
-	if (tripwire->threads < 0 || tripwire->vectors < 0)
-		return refuse(MIN(tripwire->threads, tripwire->vectors), pid, err);
+	struct tripwire *tripwire = NEW(struct tripwire, pid, threads, vectors, NULL);
+	if (threads < 0 || vectors < 0)
+		return refuse(MIN(threads, vectors), pid, err);
 	*out = MOVE(tripwire);
 	return 0;
 }

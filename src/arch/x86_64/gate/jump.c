@@ -6,46 +6,42 @@
 #define SHORT_JUMP 0xeb
 #define JUMP_IF_NO_OVERFLOW 0x81 /* after 0x0f */
 
-struct patch_list {
-	GArray *patches;
-	struct emitter *out;
-	uint64_t file_address;
-};
-
 /* Makes the step these bytes, and then the distance to `target` in `distance_bytes`. */
-static void add_patch(struct patch_list *list, const struct redirect_step *step, bool is_site,
+static void add_patch(struct stub_writer *writer, const struct redirect_step *step, bool is_site,
 		      struct bytes start, size_t distance_bytes, uint64_t target)
 {
-	struct gate_patch patch = { .address = list->file_address + step->file_offset,
+	struct gate_patch patch = { .address = writer->file_address + step->file_offset,
 				    .length = start.size + distance_bytes,
 				    .is_site = is_site };
 	int64_t distance = (int64_t)(target - patch.address - patch.length);
 
-	list->out->out_of_reach |= distance != (int32_t)distance;
+	writer->out.out_of_reach |= distance != (int32_t)distance;
 	memcpy(patch.original, step->bytes, patch.length);
 	memcpy(patch.jump, start.data, start.size);
 	memcpy(patch.jump + start.size, &distance, distance_bytes);
-	g_array_append_val(list->patches, patch);
+	g_array_append_val(writer->patches, patch);
 }
 
 /* Returns where the site must lead. */
-static uint64_t add_islands(struct patch_list *list, const struct redirect *function, uint64_t stub)
+static uint64_t add_islands(struct stub_writer *writer, const struct redirect *function,
+			    uint64_t stub)
 {
 	uint64_t target = stub;
 
 	for (unsigned i = function->island_count; i-- > 0;) {
 		const struct redirect_step *island = &function->islands[i];
 		uint8_t opcode = island->length == REDIRECT_JUMP_BYTES ? JUMP : SHORT_JUMP;
-		add_patch(list, island, false, (struct bytes){ &opcode, 1 }, island->length - 1,
+		add_patch(writer, island, false, (struct bytes){ &opcode, 1 }, island->length - 1,
 			  target);
-		target = list->file_address + island->file_offset;
+		target = writer->file_address + island->file_offset;
 	}
 	return target;
 }
 
-static void add_site(struct patch_list *list, const struct redirect *function, uint64_t target)
+void jumps_add(struct stub_writer *writer, const struct redirect *function, uint64_t stub)
 {
 	static const uint8_t jump = JUMP;
+	uint64_t target = add_islands(writer, function, stub);
 	const struct redirect_step *site = redirect_site(function);
 	uint8_t bytes[] = { site->bytes[0], site->bytes[1] };
 	struct bytes start = { bytes, 2 };
@@ -62,12 +58,5 @@ static void add_site(struct patch_list *list, const struct redirect *function, u
 		bytes[1] = SHORT_JUMP;
 	else if (function->form == REDIRECT_ISLAND)
 		start.size = 1;
-	add_patch(list, site, true, start, function->island_count ? 1 : sizeof(int32_t), target);
-}
-
-void jumps_add(struct emitter *out, const struct redirect *function, uint64_t file_address,
-	       uint64_t stub, GArray *patches)
-{
-	struct patch_list list = { patches, out, file_address };
-	add_site(&list, function, add_islands(&list, function, stub));
+	add_patch(writer, site, true, start, function->island_count ? 1 : sizeof(int32_t), target);
 }

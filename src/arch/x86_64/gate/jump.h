@@ -2,8 +2,7 @@
  * with another tracer's uprobe. A uprobe writes only the first byte, so a patch keeps that byte
  * where it can. */
 #pragma once
-#include "allocators/redirect.h"
-#include "machine/emit.h"
+#include "gate/stub.h"
 
 #define JUMP_REACH_BYTES (2ULL << 30)
 #define JUMP_REACH_TEXT "2 GiB"
@@ -19,10 +18,8 @@ struct gate_patch {
 	uint8_t padding[2];
 };
 
-/* Appends a struct gate_patch for each island and the site. A jump that cannot reach marks `out`.
- */
-void jumps_add(struct emitter *out, const struct redirect *function, uint64_t file_address,
-	       uint64_t stub, GArray *patches);
+/* Adds the patches for the islands and the site. A jump that cannot reach marks the emitter. */
+void jumps_add(struct stub_writer *writer, const struct redirect *function, uint64_t stub);
 
 static inline bool patch_is_valid(const struct gate_patch *patch)
 {

@@ -1,8 +1,7 @@
 #include "gate/relocate.h"
 
-#include <Zydis/Zydis.h>
-
 #include "allocators/instruction.h"
+#include "machine/decoder.h"
 
 /* The callee returns straight to the function, whose unwind tables know the place. */
 static void emit_call(struct emitter *out, const struct instruction *call, uint64_t return_address)
@@ -12,20 +11,17 @@ static void emit_call(struct emitter *out, const struct instruction *call, uint6
 	EMIT(out, 0xc7, 0x44, 0x24, 0x04); /* movl $high, 4(%rsp) */
 	emit_32(out, return_address >> 32);
 	if (call->target)
-		EMIT(out, 0xe9); /* jmp */
+		EMIT_TO(out, call->target, 0xe9); /* jmp */
 	else
-		EMIT(out, 0xff, 0x25); /* jmp *slot(%rip) */
-	emit_distance(out, call->target ?: call->target_slot);
+		EMIT_TO(out, call->target_slot, 0xff, 0x25); /* jmp *slot(%rip) */
 }
 
 static bool emit_copy(struct emitter *out, struct bytes code, uint64_t end)
 {
-	ZydisDecoder decoder;
-	ZydisDecodedInstruction info;
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (!ZYAN_SUCCESS(
-		    ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &info)))
+	struct decoded decoded;
+	if (!decode_instruction(code.data, code.size, &decoded))
 		return false;
+	const ZydisDecodedInstruction info = decoded.info;
 
 	/* The kernel restarts a system call by stepping back over it. */
 	if (info.meta.category == ZYDIS_CATEGORY_SYSCALL ||
@@ -51,10 +47,9 @@ static bool emit_instruction(struct emitter *out, const struct instruction *insn
 		return insn->flow != FLOW_UNKNOWN && emit_copy(out, code, end);
 
 	if (insn->flow == FLOW_BRANCH)
-		EMIT(out, 0x0f, 0x80 | insn->taken_when);
+		EMIT_TO(out, insn->target, 0x0f, 0x80 | insn->taken_when);
 	else
-		EMIT(out, 0xe9);
-	emit_distance(out, insn->target);
+		EMIT_TO(out, insn->target, 0xe9);
 	return true;
 }
 
@@ -95,9 +90,7 @@ bool relocate(struct emitter *out, const struct redirect *redirect, uint64_t fil
 			branches[i].end = out->bytes->len;
 		}
 	}
-	if (insn.flow == FLOW_NEXT || insn.flow == FLOW_BRANCH) {
-		EMIT(out, 0xe9);
-		emit_distance(out, end);
-	}
+	if (insn.flow == FLOW_NEXT || insn.flow == FLOW_BRANCH)
+		EMIT_TO(out, end, 0xe9);
 	return true;
 }

@@ -11,7 +11,7 @@ _Static_assert(sizeof(struct gate_pending) % 16 == 8, "with a return address, it
 enum opcode {
 	ADD_FROM = 0x03,
 	SUBTRACT_WITH_BORROW = 0x19,
-	COMPARE = 0x39,
+	COMPARE_WITH = 0x39,
 	MULTIPLY_BY_CONSTANT = 0x69,
 	BYTE_AND_CONSTANT = 0x80,
 	WORD_AND_BYTE_CONSTANT = 0x83,
@@ -64,8 +64,7 @@ static void emit_on_memory(struct emitter *out, enum opcode opcode, uint8_t reg,
 static void emit_header_sum(struct emitter *out, uint8_t reg, size_t field)
 {
 	emit_prefix(out, true, reg, 0);
-	EMIT(out, ADD_FROM, operands(0, reg, 5));
-	emit_distance(out, out->base + field);
+	EMIT_TO(out, out->base + field, ADD_FROM, operands(0, reg, 5));
 }
 
 static void emit_pop(struct emitter *out, uint8_t reg)
@@ -126,8 +125,7 @@ static void emit_filter_test(struct emitter *out, const struct redirect *functio
 	emit_on_memory(out, BYTE_AND_CONSTANT, COMPARING, place, 0);
 	EMIT(out, 0);
 	restore_scratch(out, function, 1);
-	EMIT(out, 0x0f, 0x85); /* jnz */
-	exits->maybe_sampled = emit_forward(out);
+	exits->maybe_sampled = EMIT_FORWARD(out, 0x0f, 0x85); /* jnz */
 }
 
 static void emit_home(struct emitter *out, uint8_t counter, uint8_t key)
@@ -157,7 +155,7 @@ static void emit_home_counter(struct stub_writer *writer, const struct redirect 
 		EMIT(out, 0x0f, 0xae, operands(3, 0, thread)); /* rdfsbase thread */
 	}
 	emit_home(out, counter, thread);
-	emit_on_memory(out, COMPARE, thread, counter, offsetof(struct gate_counter, owner));
+	emit_on_memory(out, COMPARE_WITH, thread, counter, offsetof(struct gate_counter, owner));
 }
 
 static void emit_countdown(struct stub_writer *writer, const struct redirect *function,
@@ -168,13 +166,11 @@ static void emit_countdown(struct stub_writer *writer, const struct redirect *fu
 
 	save_scratch(out, function, 2);
 	if (writer->header.thread_source == GATE_THREAD_UNKNOWN) {
-		EMIT(out, 0xe9); /* jmp */
-		exits->not_home = emit_forward(out);
+		exits->not_home = EMIT_FORWARD(out, 0xe9); /* jmp */
 		return;
 	}
 	emit_home_counter(writer, function);
-	EMIT(out, 0x0f, 0x85); /* jne */
-	exits->not_home = emit_forward(out);
+	exits->not_home = EMIT_FORWARD(out, 0x0f, 0x85); /* jne */
 
 	if (function->count) {
 		emit_on_register(out, true, LOAD, size, function->size_in);
@@ -187,31 +183,28 @@ static void emit_countdown(struct stub_writer *writer, const struct redirect *fu
 	emit_on_memory(out, SUBTRACT_WITH_BORROW, size, function->scratch[0],
 		       offsetof(struct gate_counter, bytes_left));
 	restore_scratch(out, function, 2);
-	EMIT(out, 0x0f, 0x86); /* jbe */
-	exits->run_out = emit_forward(out);
-	EMIT(out, 0x0f, 0x88); /* js: it had run out already, so another thread has it too */
-	exits->overdrawn = emit_forward(out);
+	exits->run_out = EMIT_FORWARD(out, 0x0f, 0x86); /* jbe */
+	/* It had run out already, so another thread has it too. */
+	exits->overdrawn = EMIT_FORWARD(out, 0x0f, 0x88); /* js */
 }
 
 /* Calls the function, which must follow, with a mark that tells its inner calls from the
  * program's. */
 static void emit_marked_call(struct emitter *out)
 {
-	enum {
-		MARK = offsetof(struct gate_counter, outer_sp)
-	};
+	const uint8_t mark = offsetof(struct gate_counter, outer_sp);
+
 	emit_on_register(out, true, LOAD, RAX, RSP);
 	emit_on_register(out, true, SHIFT, RIGHT, RAX);
 	EMIT(out, GATE_STRETCH_SHIFT);
 	emit_home(out, RAX, RAX);
-	EMIT(out, 0x48, 0x89, 0x60, MARK); /* mov %rsp, MARK(%rax) */
-	EMIT(out, 0x50, 0xe8);		   /* push %rax; call */
-	guint function = emit_forward(out);
-	EMIT(out, 0x48, 0x89, 0x44, 0x24, 0xf8);       /* mov %rax, -8(%rsp) */
-	EMIT(out, 0x48, 0x8b, 0x04, 0x24);	       /* mov (%rsp), %rax */
-	EMIT(out, 0x48, 0xc7, 0x40, MARK, 0, 0, 0, 0); /* movq $0, MARK(%rax) */
-	EMIT(out, 0x48, 0x8b, 0x44, 0x24, 0xf8);       /* mov -8(%rsp), %rax */
-	EMIT(out, 0x48, 0x83, 0xc4, 0x08, 0xc3);       /* add $8, %rsp; ret */
+	EMIT(out, 0x48, 0x89, 0x60, mark);		/* mov %rsp, mark(%rax) */
+	guint function = EMIT_FORWARD(out, 0x50, 0xe8); /* push %rax; call */
+	EMIT(out, 0x48, 0x89, 0x44, 0x24, 0xf8);	/* mov %rax, -8(%rsp) */
+	EMIT(out, 0x48, 0x8b, 0x04, 0x24);		/* mov (%rsp), %rax */
+	EMIT(out, 0x48, 0xc7, 0x40, mark, 0, 0, 0, 0);	/* movq $0, mark(%rax) */
+	EMIT(out, 0x48, 0x8b, 0x44, 0x24, 0xf8);	/* mov -8(%rsp), %rax */
+	EMIT(out, 0x48, 0x83, 0xc4, 0x08, 0xc3);	/* add $8, %rsp; ret */
 	emit_arrive(out, function);
 }
 
@@ -225,14 +218,12 @@ static void emit_throwing_call(struct stub_writer *writer, uint64_t function)
 
 	EMIT(out, 0x48, 0x89, 0x6c, 0x24, top); /* mov %rbp, top(%rsp) */
 	if (board->uses_bp)
-		EMIT(out, 0x48, 0x8d, 0x6c, 0x24, top); /* lea top(%rsp), %rbp */
-	EMIT(out, 0x48, 0x8d, 0x05);			/* lea back(%rip), %rax */
-	guint back = emit_forward(out);
-	EMIT(out, 0x48, 0x89, 0x04, 0x24); /* mov %rax, (%rsp) */
-	EMIT(out, 0x48, 0xb8);		   /* mov $springboard, %rax */
+		EMIT(out, 0x48, 0x8d, 0x6c, 0x24, top);	  /* lea top(%rsp), %rbp */
+	guint back = EMIT_FORWARD(out, 0x48, 0x8d, 0x05); /* lea back(%rip), %rax */
+	EMIT(out, 0x48, 0x89, 0x04, 0x24);		  /* mov %rax, (%rsp) */
+	EMIT(out, 0x48, 0xb8);				  /* mov $springboard, %rax */
 	emit_64(out, writer->springboard_address);
-	EMIT(out, 0x50, 0xe9); /* push %rax; jmp */
-	emit_distance(out, function);
+	EMIT_TO(out, function, 0x50, 0xe9); /* push %rax; jmp */
 
 	emit_arrive(out, back);
 	EMIT(out, 0x50);			/* push %rax, for the word that `ret` took */
@@ -243,8 +234,7 @@ static void emit_routine_call(struct emitter *out, uint32_t routine, union gate_
 {
 	EMIT(out, 0x68); /* push $ */
 	emit_32(out, call.word);
-	EMIT(out, 0xe8); /* call */
-	emit_distance(out, out->base + routine);
+	EMIT_TO(out, out->base + routine, 0xe8); /* call */
 }
 
 static void emit_slow_path(struct stub_writer *writer, const struct redirect *function,
@@ -266,18 +256,14 @@ static void emit_slow_path(struct stub_writer *writer, const struct redirect *fu
 
 	EMIT(out, 0x48, 0x83, 0xec, frame); /* sub $, %rsp */
 	emit_routine_call(out, writer->header.before, call);
-	EMIT(out, 0x0f, 0x85); /* jnz */
-	guint wanted = emit_forward(out);
-	EMIT(out, 0x48, 0x83, 0xc4, frame, 0xe9); /* add $, %rsp; jmp */
-	emit_distance(out, original);
+	guint wanted = EMIT_FORWARD(out, 0x0f, 0x85);	       /* jnz */
+	EMIT_TO(out, original, 0x48, 0x83, 0xc4, frame, 0xe9); /* add $, %rsp; jmp */
 
 	emit_arrive(out, wanted);
-	if (throws) {
+	if (throws)
 		emit_throwing_call(writer, original);
-	} else {
-		EMIT(out, 0xe8); /* call */
-		emit_distance(out, original);
-	}
+	else
+		EMIT_TO(out, original, 0xe8); /* call */
 	emit_routine_call(out, writer->header.after, call);
 	EMIT(out, 0x48, 0x83, 0xc4, frame, 0xc3); /* add $, %rsp; ret */
 }
@@ -338,12 +324,10 @@ bool stub_emit(struct stub_writer *writer, const struct redirect *function)
 		emit_on_memory(out, LOAD_ADDRESS, RSP, RSP, WORD_BYTES);
 	if (!function->resume)
 		emit_undo(out, function);
-	if (redirect_has_fast_path(function)) {
+	if (redirect_has_fast_path(function))
 		emit_fast_path(writer, function, &exits);
-	} else {
-		EMIT(out, 0xe9); /* jmp */
-		exits.maybe_sampled = emit_forward(out);
-	}
+	else
+		exits.maybe_sampled = EMIT_FORWARD(out, 0xe9); /* jmp */
 	if (function->resume && !relocate(out, function, writer->file_address, function->resume))
 		return false;
 

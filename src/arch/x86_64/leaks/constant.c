@@ -20,6 +20,8 @@ struct state {
 	struct value local;
 };
 
+static const struct value unknown;
+
 static struct value known(uint64_t number)
 {
 	return (struct value){ true, number };
@@ -43,12 +45,10 @@ static struct value load(const struct elf_file *elf, uint64_t address)
 					     ELF64_R_SYM(relocation.r_info) * sizeof(symbol),
 					     &symbol, sizeof(symbol)) &&
 				  symbol.st_shndx != SHN_UNDEF;
-		return is_defined ? known(symbol.st_value + relocation.r_addend)
-				  : (struct value){ 0 };
+		return is_defined ? known(symbol.st_value + relocation.r_addend) : unknown;
 	}
-	return bytes_copy(elf_file_bytes_at(elf, address), 0, &word, sizeof(word))
-		       ? known(word)
-		       : (struct value){ 0 };
+	bool is_stored = bytes_copy(elf_file_bytes_at(elf, address), 0, &word, sizeof(word));
+	return is_stored ? known(word) : unknown;
 }
 
 static struct value *register_of(struct state *state, ZydisRegister name)
@@ -80,7 +80,7 @@ static struct value value_of(struct state *state, const ZydisDecodedOperand *ope
 		return known(operand->imm.value.u);
 	if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER) {
 		const struct value *value = register_of(state, operand->reg.value);
-		return value ? *value : (struct value){ 0 };
+		return value ? *value : unknown;
 	}
 	if (is_local(operand) && operand->mem.disp.value == state->local_offset)
 		return state->local;
@@ -91,7 +91,7 @@ static struct value value_of(struct state *state, const ZydisDecodedOperand *ope
 
 static bool run(struct state *state, ZydisMnemonic mnemonic, const ZydisDecodedOperand *operands)
 {
-	struct value value = { 0 };
+	struct value value = unknown;
 
 	if (mnemonic == ZYDIS_MNEMONIC_MOV)
 		value = value_of(state, &operands[1]);
@@ -106,9 +106,8 @@ static bool run(struct state *state, ZydisMnemonic mnemonic, const ZydisDecodedO
 		state->local = value;
 		return true;
 	}
-	struct value *written = operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER
-					? register_of(state, operands[0].reg.value)
-					: NULL;
+	bool is_register = operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER;
+	struct value *written = is_register ? register_of(state, operands[0].reg.value) : NULL;
 	if (written)
 		*written = value;
 	return written;

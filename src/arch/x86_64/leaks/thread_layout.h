@@ -17,7 +17,7 @@
 
 static inline uint64_t tcb_address(const struct user_regs_struct *registers)
 {
-	return registers_thread_pointer(registers);
+	return registers->fs_base;
 }
 
 /* `words` are the first GLIBC_SELF_WORD + 1 at the address. */
@@ -29,7 +29,7 @@ static inline bool tcb_is_at(uint64_t address, const uint64_t *words)
 /* Where this many bytes of the thread's static thread-local storage would be. */
 static inline struct span tls_span(const struct user_regs_struct *registers, uint64_t bytes)
 {
-	uint64_t end = registers_thread_pointer(registers);
+	uint64_t end = tcb_address(registers);
 	return (struct span){ end - MIN(bytes, end), end };
 }
 

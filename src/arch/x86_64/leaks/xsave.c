@@ -33,11 +33,10 @@ const struct xsave_component *xsave_components_of_cpu(void)
 
 	if (g_once_init_enter(&is_known)) {
 		for (unsigned i = FIRST_EXTENDED_COMPONENT; i < XSAVE_COMPONENTS; i++) {
-			unsigned size, offset, flags, unused;
-			if (__get_cpuid_count(CPUID_XSAVE_LEAF, i, &size, &offset, &flags, &unused))
-				components[i] =
-					(struct xsave_component){ size, offset,
-								  flags & CPUID_IS_ALIGNED };
+			unsigned size = 0, offset = 0, flags = 0, unused;
+			__get_cpuid_count(CPUID_XSAVE_LEAF, i, &size, &offset, &flags, &unused);
+			components[i] =
+				(struct xsave_component){ size, offset, flags & CPUID_IS_ALIGNED };
 		}
 		g_once_init_leave(&is_known, true);
 	}

@@ -60,6 +60,10 @@ static inline guint emit_forward(struct emitter *out)
 	return out->bytes->len;
 }
 
+/* An instruction that is these bytes and then such a distance. */
+#define EMIT_TO(out, target, ...) (EMIT(out, __VA_ARGS__), emit_distance(out, target))
+#define EMIT_FORWARD(out, ...) (EMIT(out, __VA_ARGS__), emit_forward(out))
+
 static inline void emit_arrive(struct emitter *out, guint forward)
 {
 	emit_fix(out, forward - 4, forward, emit_address(out));

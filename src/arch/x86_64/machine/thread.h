@@ -54,8 +54,3 @@ static inline uint64_t registers_stack_pointer(const struct user_regs_struct *re
 {
 	return registers->rsp;
 }
-
-static inline uint64_t registers_thread_pointer(const struct user_regs_struct *registers)
-{
-	return registers->fs_base;
-}

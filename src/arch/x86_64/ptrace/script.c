@@ -68,7 +68,7 @@ GByteArray *script_assemble(const struct remote_script *script, const struct rem
 	emit_call(&out, last);
 	for (size_t i = 0; i < G_N_ELEMENTS(changed); i++)
 		emit_load(&out, changed[i].number, changed[i].value);
-	EMIT(&out, 0xff, 0x25); /* jmp *resume_at(%rip) */
-	emit_distance(&out, out.base + offsetof(struct script_data, resume_at));
+	uint64_t resume_at = address + offsetof(struct script_data, resume_at);
+	EMIT_TO(&out, resume_at, 0xff, 0x25); /* jmp *resume_at(%rip) */
 	return out.bytes;
 }

@@ -33,8 +33,7 @@ static volatile uint64_t *window_of(uint64_t address)
 	return &tables()->blocks[(place + hw_mix(place >> GATE_RUN_BITS)) % (1 << GATE_BLOCK_BITS)];
 }
 
-/* A count that has reached its limit stays there, so it can only err towards a look at the table.
- */
+/* A count that has reached its limit stays there, so at worst the table is looked at. */
 static void adjust_filter(uint64_t address, int change)
 {
 	volatile uint8_t *count =
