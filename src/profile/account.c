@@ -122,11 +122,6 @@ void account_add(struct account *sum, const struct account *other, uint32_t peak
 	sum->passed_area += other->passed_area;
 }
 
-static int64_t measured_if(bool measured, int64_t value)
-{
-	return measured ? value : NOT_MEASURED;
-}
-
 void account_report(const struct account *account, const struct coverage *coverage,
 		    uint32_t peak_number, struct stack_stats *stats)
 {
@@ -142,8 +137,8 @@ void account_report(const struct account *account, const struct coverage *covera
 	};
 	stats->min_size_bytes = (int64_t)account->min_size_bytes;
 	stats->max_size_bytes = (int64_t)account->max_size_bytes;
-	stats->min_lifetime_ns = measured_if(any, (int64_t)deaths->min_lifetime_ns);
-	stats->max_lifetime_ns = measured_if(any, (int64_t)deaths->max_lifetime_ns);
+	stats->min_lifetime_ns = any ? (int64_t)deaths->min_lifetime_ns : NOT_MEASURED;
+	stats->max_lifetime_ns = any ? (int64_t)deaths->max_lifetime_ns : NOT_MEASURED;
 	stats->mean_lifetime_ns =
 		any ? llround(deaths->total_lifetime_ns / (double)deaths->count) : NOT_MEASURED;
 	stats->migrated_cpu = deaths->migrated_cpu;

@@ -54,17 +54,18 @@ static void record_anon(struct profile *profile, uint64_t time_ns)
 	series_change(&profile->anon, profile->memory.anon_bytes - profile->anon.level, time_ns);
 }
 
-static void end_process(struct profile *profile, struct process_state *process, uint64_t time_ns)
+static void end_process(struct profile *profile, struct process_state *process, bool lives_on,
+			uint64_t time_ns)
 {
+	process->lives_on = lives_on;
 	for (struct thread_entry *each = NULL; (each = table_next(&process->threads, each));)
 		live_set_end_thread(profile, process, each->thread, false);
 	table_clear(&process->threads);
 	sweep_check_frees(profile, process, true);
 	/* Processes that are detached together end with what they all held. */
-	profile->at_end = (struct timeline_point){ profile->latest_ns,
-						   profile->detaching ? profile->at_end.live_bytes
-								      : profile->held.level,
-						   profile->ticked.rss_bytes };
+	int64_t held = profile->detaching ? profile->at_end.live_bytes : profile->held.level;
+	profile->at_end =
+		(struct timeline_point){ profile->latest_ns, held, profile->ticked.rss_bytes };
 	if (process->lives_on && !profile->has_survivor && profile->process_count > 1) {
 		stack_table_forget_left(&profile->stacks);
 		profile->left = (struct census){ 0 };
@@ -187,37 +188,18 @@ static void name_stack(struct profile *profile, struct process_state *process,
 static void apply_to_running(struct profile *profile, struct process_state *process,
 			     const struct event *event, uint64_t time_ns)
 {
-	switch (event->kind) {
-	case EVENT_ALLOC:
-	case EVENT_FREE:
-	case EVENT_DEFERRED_FREE:
-	case EVENT_RELEASE:
-	case EVENT_RESIZED:
-	case EVENT_RESIZED_AWAY:
-	case EVENT_RESIZE_FAILED:
+	if (event_is_of_block(event->kind))
 		live_set_apply(profile, process, event);
-		break;
-	case EVENT_MAP:
-	case EVENT_UNMAP:
-	case EVENT_REMAP:
+	else if (event_is_of_mapping(event->kind))
 		ranges_apply(profile, process, event);
-		break;
-	case EVENT_THREAD:
+	else if (event->kind == EVENT_THREAD)
 		see_thread(profile, process, event);
-		break;
-	case EVENT_LOSS:
+	else if (event->kind == EVENT_LOSS)
 		see_loss(profile, process, &event->loss, time_ns);
-		break;
-	case EVENT_TICK:
+	else if (event->kind == EVENT_TICK)
 		tick(profile, process, &event->memory, time_ns);
-		break;
-	case EVENT_END:
-		process->lives_on = event_end_lives_on(event);
-		end_process(profile, process, time_ns);
-		break;
-	case EVENT_STACK:
-		break;
-	}
+	else if (event->kind == EVENT_END)
+		end_process(profile, process, event_end_lives_on(event), time_ns);
 }
 
 void apply_event(struct profile *profile, const struct event *event)

@@ -15,7 +15,7 @@ struct __attribute__((packed, aligned(4))) block {
 	uint64_t cpu : 14;
 	uint64_t uncertain : 1;
 	uint64_t survey_parity : 1; /* differs from the profile's until a survey has counted it */
-	uint32_t stack;		    /* of its stack */
+	uint32_t stack;		    /* its entry in the stack table */
 };
 _Static_assert(sizeof(struct block) == 28,
 	       "a table that is 70% full spends under 48 bytes a block");

@@ -113,12 +113,11 @@ GArray *block_list_name(struct block_list *list, struct profile *profile)
 		return NULL;
 
 	profile_flush(profile);
-	for (guint i = 0; i < unnamed->len; i++) {
-		struct unnamed_stack one = g_array_index(unnamed, struct unnamed_stack, i);
-		g_array_index(list->stacks, struct listed_stack, one.stack) =
-			name_of(stack_table_at(&profile->stacks,
-					       stack_table_follow(&profile->stacks, one.entry)));
-		stack_table_release(&profile->stacks, one.entry);
+	FOR_EACH(const struct unnamed_stack, one, unnamed) {
+		uint32_t index = stack_table_follow(&profile->stacks, one->entry);
+		g_array_index(list->stacks, struct listed_stack, one->stack) =
+			name_of(stack_table_at(&profile->stacks, index));
+		stack_table_release(&profile->stacks, one->entry);
 	}
 
 	GArray *owners = g_array_sized_new(FALSE, FALSE, sizeof(uint32_t), list->stacks->len);
@@ -138,7 +137,6 @@ void block_list_clear(struct block_list *list)
 {
 	g_free(list->blocks);
 	g_free(list->stack_of_entry);
-	if (list->stacks)
-		g_array_unref(list->stacks);
+	g_clear_pointer(&list->stacks, g_array_unref);
 	*list = (struct block_list){ 0 };
 }

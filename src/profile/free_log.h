@@ -4,6 +4,7 @@
  * live set cannot: the last few frees, in case an earlier allocation is still on its way, and the
  * blocks that ended before their free arrived. */
 #pragma once
+#include "base/collections.h"
 #include "base/table.h"
 
 #define RECENT_FREES 128
@@ -35,12 +36,10 @@ void free_log_destroy(struct free_log *log);
 static inline void free_log_add(struct free_log *log, uint64_t address, uint64_t time_ns,
 				enum free_state state)
 {
-	uint64_t latest_ns = log->recent[log->newest].latest_ns;
+	uint64_t latest_ns = MAX(time_ns, (uint64_t)log->recent[log->newest].latest_ns);
 
 	log->newest = (log->newest + 1) % RECENT_FREES;
-	log->recent[log->newest] =
-		(struct recent_free){ address, time_ns, time_ns > latest_ns ? time_ns : latest_ns,
-				      state };
+	log->recent[log->newest] = (struct recent_free){ address, time_ns, latest_ns, state };
 }
 
 /* Whether a recent free at this address is stamped after `time_ns`. */

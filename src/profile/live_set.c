@@ -196,9 +196,8 @@ static void free_untracked(struct profile *profile, struct process_state *proces
 			   enum free_state unmatched)
 {
 	int64_t bytes = 0;
-	enum free_state state = free_log_claim(&process->frees, address, time_ns, &bytes)
-					? FREE_MATCHED
-					: unmatched;
+	bool was_awaited = free_log_claim(&process->frees, address, time_ns, &bytes);
+	enum free_state state = was_awaited ? FREE_MATCHED : unmatched;
 
 	thread->stats.freed_bytes += bytes;
 	free_log_add(&process->frees, address, time_ns, state);
@@ -245,7 +244,7 @@ static void open_resize(struct profile *profile, struct process_state *process,
 	resize->tracked = take(profile, process, thread, address, &resize->death, &resize->block);
 }
 
-/* Takes it to have left its block as it was. */
+/* Takes the thread's open resize, if any, to have left its block as it was. */
 static void undo_resize(struct profile *profile, struct process_state *process,
 			struct profiled_thread *thread, uint64_t time_ns)
 {

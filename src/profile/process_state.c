@@ -1,12 +1,5 @@
 #include "profile/process_state.h"
 
-static int compare_ends(const void *a, const void *b, void *unused G_GNUC_UNUSED)
-{
-	uint64_t left = ((const struct mapped_range *)a)->end;
-	uint64_t right = ((const struct mapped_range *)b)->end;
-	return COMPARE(left, right);
-}
-
 struct process_state *process_state_new(uint32_t pid, uint64_t time_ns, struct allowance *allowance)
 {
 	struct process_state *process = g_rc_box_new0(struct process_state);
@@ -14,11 +7,12 @@ struct process_state *process_state_new(uint32_t pid, uint64_t time_ns, struct a
 	allowance->used_bytes += sizeof(*process);
 	process->pid = pid;
 	process->since_ns = time_ns;
-	process->ranges = g_tree_new_full(compare_ends, NULL, g_free, NULL);
+	process->ranges = span_tree_new();
 	table_init(&process->blocks, sizeof(struct block), allowance);
 	table_init(&process->vacated, sizeof(uint64_t), allowance);
 	table_init(&process->threads, sizeof(struct thread_entry), allowance);
-	stack_ids_init(&process->ids, allowance);
+	table_init(&process->ids.named, sizeof(struct named_id), allowance);
+	process->ids.cursor.done = true;
 	free_log_init(&process->frees, allowance);
 	return process;
 }
@@ -33,7 +27,7 @@ static void clear_process(void *data)
 	table_clear(&process->blocks);
 	table_clear(&process->vacated);
 	table_clear(&process->threads);
-	stack_ids_destroy(&process->ids);
+	table_clear(&process->ids.named);
 	free_log_destroy(&process->frees);
 }
 

@@ -1,6 +1,7 @@
 /* profile/process_state.h: what a profile keeps apart for each process: its blocks, mappings,
  * threads and stack ids. */
 #pragma once
+#include "base/span_tree.h"
 #include "profile/free_log.h"
 #include "profile/stack_table.h"
 #include "profile/threads.h"
@@ -36,7 +37,7 @@ struct process_state {
 	struct table threads; /* struct thread_entry */
 	struct profiled_thread *last_thread;
 
-	GTree *ranges; /* struct mapped_range, as keys in order of their ends */
+	GTree *ranges; /* a span tree of struct mapped_range */
 	/* What new mappings took the place of, in case a remap of it is still on its way. */
 	struct replaced_range {
 		struct mapped_range range;

@@ -100,11 +100,6 @@ static inline bool profile_keeps_remains(const struct profile *profile,
 	return process->lives_on || !profile->has_survivor;
 }
 
-static inline bool profile_shows_remains(const struct profile *profile)
-{
-	return profile->running_count == 0 || profile->has_survivor;
-}
-
 /* Call it after the heap grew. Until sweeps are done, `held` has bytes that no longer count. */
 static inline void profile_see_level(struct profile *profile, uint64_t time_ns)
 {

@@ -1,48 +1,34 @@
 #include "profile/ranges.h"
 
-static struct mapped_range *first_ending_after(const struct process_state *process,
-					       uint64_t address)
-{
-	GTreeNode *node =
-		g_tree_upper_bound(process->ranges, &(struct mapped_range){ .end = address });
-	return node ? g_tree_node_key(node) : NULL;
-}
-
-static void insert(struct profile *profile, struct process_state *process,
-		   const struct mapped_range *range)
+/* Each range holds on to its stack's entry, and is charged to the allowance. */
+static void count_range(struct profile *profile, uint32_t stack)
 {
 	profile->allowance->used_bytes += RANGE_COST_BYTES;
-	stack_table_retain(&profile->stacks, range->stack);
-	g_tree_insert(process->ranges, g_memdup2(range, sizeof(*range)), NULL);
+	stack_table_retain(&profile->stacks, stack);
 }
 
-static void erase(struct profile *profile, struct process_state *process,
-		  struct mapped_range *range)
+static void uncount_range(struct profile *profile, uint32_t stack)
 {
 	profile->allowance->used_bytes -= RANGE_COST_BYTES;
-	stack_table_release(&profile->stacks, range->stack);
-	g_tree_remove(process->ranges, range);
+	stack_table_release(&profile->stacks, stack);
 }
 
 /* Takes out of `range` what `hole` covers. */
 static void cut(struct profile *profile, struct process_state *process, struct mapped_range *range,
 		const struct mapped_range *hole, uint64_t time_ns)
 {
-	struct account *mapped = stack_table_edit_mapped(&profile->stacks, range->stack);
+	uint32_t stack = range->stack;
+	struct account *mapped = stack_table_edit_mapped(&profile->stacks, stack);
 	int64_t bytes = (int64_t)(MIN(range->end, hole->end) - MAX(range->start, hole->start));
 
 	series_change(&mapped->held, -bytes, time_ns);
 	account_pass(mapped, bytes, range->born_ns, time_ns);
 	if (range->start < hole->start) {
-		struct mapped_range below = *range;
-		below.end = hole->start;
-		insert(profile, process, &below);
+		count_range(profile, stack);
 		mapped->frees--;
 	}
-	if (range->end > hole->end) {
-		range->start = hole->end;
-	} else {
-		erase(profile, process, range);
+	if (!span_tree_cut(process->ranges, range, sizeof(*range), hole->start, hole->end)) {
+		uncount_range(profile, stack);
 		mapped->frees++;
 	}
 }
@@ -51,12 +37,11 @@ static void cut(struct profile *profile, struct process_state *process, struct m
 static bool punch(struct profile *profile, struct process_state *process,
 		  const struct mapped_range *hole, uint64_t time_ns, bool replacing)
 {
+	struct mapped_range *range;
 	bool found = false;
 
-	for (uint64_t at = hole->start; at < hole->end;) {
-		struct mapped_range *range = first_ending_after(process, at);
-		if (!range || range->start >= hole->end)
-			break;
+	for (uint64_t at = hole->start;
+	     (range = span_tree_first(process->ranges, at, hole->end));) {
 		at = range->end;
 		if (range->born_ns > hole->born_ns)
 			continue;
@@ -100,7 +85,8 @@ static void track(struct profile *profile, struct process_state *process, const 
 	account_count_alloc(mapped, bytes, (struct weight){ 1, bytes }, range.born_ns,
 			    event->kind == EVENT_REMAP);
 	series_change(&mapped->held, bytes, range.born_ns);
-	insert(profile, process, &range);
+	count_range(profile, range.stack);
+	span_tree_insert(process->ranges, &range, sizeof(range));
 }
 
 static struct mapped_range range_of(uint64_t address, uint64_t size_bytes, uint64_t time_ns)
@@ -136,7 +122,8 @@ void ranges_apply(struct profile *profile, struct process_state *process, const 
 
 void ranges_leave(struct profile *profile, struct process_state *process, uint64_t time_ns)
 {
-	for (struct mapped_range *range; (range = first_ending_after(process, 0));) {
+	for (struct mapped_range *range;
+	     (range = span_tree_first(process->ranges, 0, UINT64_MAX));) {
 		struct account *mapped = stack_table_edit_mapped(&profile->stacks, range->stack);
 		int64_t bytes = (int64_t)(range->end - range->start);
 
@@ -150,6 +137,7 @@ void ranges_leave(struct profile *profile, struct process_state *process, uint64
 			extra->left_mapped.count++;
 		}
 		mapped->frees++;
-		erase(profile, process, range);
+		uncount_range(profile, range->stack);
+		g_tree_remove(process->ranges, range);
 	}
 }

@@ -11,11 +11,10 @@ struct ranked_suspect {
 	double rank; /* the lowest goes first */
 };
 
-static int compare_ranks(const void *a, const void *b)
+static int compare_ranks(const void *left, const void *right)
 {
-	double left = ((const struct ranked_suspect *)a)->rank;
-	double right = ((const struct ranked_suspect *)b)->rank;
-	return COMPARE(left, right);
+	const struct ranked_suspect *a = left, *b = right;
+	return COMPARE(a->rank, b->rank);
 }
 
 /* How much faster the growing stacks rise than anonymous memory does. */
@@ -86,21 +85,20 @@ static void mark_by_frees(struct replacing_suspect *suspects, size_t count, doub
 		}
 	}
 
-	struct ranked_suspect *all = (struct ranked_suspect *)candidates->data;
-	for (guint i = 0; i < candidates->len; i++)
-		all[i].rank = mismatch(blocks_per_hour(all[i].suspect), left_over) +
-			      mismatch(all[i].suspect->judgement.per_hour, anon) +
-			      all[i].suspect->reused_share;
+	FOR_EACH(struct ranked_suspect, one, candidates)
+		one->rank = mismatch(blocks_per_hour(one->suspect), left_over) +
+			    mismatch(one->suspect->judgement.per_hour, anon) +
+			    one->suspect->reused_share;
 	g_array_sort(candidates, compare_ranks);
 
 	/* Where sizes vary, blocks are estimated from bytes. In doubt a stack stays growing. */
 	left_over += 2 * sqrt(estimated / clues->window_hours);
-	for (guint i = 0; i < candidates->len; i++) {
-		double blocks = blocks_per_hour(all[i].suspect);
+	FOR_EACH(const struct ranked_suspect, one, candidates) {
+		double blocks = blocks_per_hour(one->suspect);
 		if (left_over >= (1 - EXPLAINED) * blocks)
 			left_over -= blocks;
 		else
-			all[i].suspect->judgement.verdict = VERDICT_REPLACING;
+			one->suspect->judgement.verdict = VERDICT_REPLACING;
 	}
 }
 
@@ -134,12 +132,10 @@ static void mark_by_memory(struct replacing_suspect *suspects, size_t count, dou
 	}
 	g_array_sort(candidates, compare_ranks);
 
-	for (guint i = 0; i < candidates->len; i++) {
-		struct replacing_suspect *suspect =
-			g_array_index(candidates, struct ranked_suspect, i).suspect;
-		if (excess_explains(excess, suspect, clues)) {
-			suspect->judgement.verdict = VERDICT_REPLACING;
-			excess -= suspect->judgement.per_hour;
+	FOR_EACH(const struct ranked_suspect, one, candidates) {
+		if (excess_explains(excess, one->suspect, clues)) {
+			one->suspect->judgement.verdict = VERDICT_REPLACING;
+			excess -= one->suspect->judgement.per_hour;
 		}
 	}
 }

@@ -51,17 +51,6 @@ void stack_table_destroy(struct stack_table *stacks)
 	frame_tree_destroy(&stacks->tree);
 }
 
-void stack_ids_init(struct stack_ids *ids, struct allowance *allowance)
-{
-	*ids = (struct stack_ids){ .cursor.done = true };
-	table_init(&ids->named, sizeof(struct named_id), allowance);
-}
-
-void stack_ids_destroy(struct stack_ids *ids)
-{
-	table_clear(&ids->named);
-}
-
 static uint32_t add_entry(struct stack_table *stacks)
 {
 	struct stack_entry fresh = { .state = STACK_PROVISIONAL,

@@ -52,10 +52,10 @@ struct named_id {
 
 /* One process's ids. */
 struct stack_ids {
-	struct table named;
+	struct table named; /* struct named_id */
 	uint32_t generation;
 	uint32_t pruned_generation;
-	struct table_cursor cursor; /* of the walk that forgets old generations */
+	struct table_cursor cursor; /* of the walk that forgets old generations; starts as done */
 };
 
 struct stack_table {
@@ -77,8 +77,6 @@ struct stack_table {
 
 void stack_table_init(struct stack_table *stacks, struct allowance *allowance);
 void stack_table_destroy(struct stack_table *stacks);
-void stack_ids_init(struct stack_ids *ids, struct allowance *allowance);
-void stack_ids_destroy(struct stack_ids *ids);
 
 static inline uint32_t stack_ids_find(const struct stack_ids *ids, uint64_t id)
 {

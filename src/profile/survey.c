@@ -145,7 +145,7 @@ static void freeze_totals(struct survey *survey)
 	threads_report(&profile->threads, process->threads);
 	timeline_report(&profile->timeline, profile_has_ended(profile) ? profile->at_end : now,
 			process->timeline);
-	survey->shows_remains = profile_shows_remains(profile);
+	survey->shows_remains = profile->running_count == 0 || profile->has_survivor;
 	if (survey->shows_remains)
 		survey->census = profile->left;
 	survey->peak_number = profile->stacks.peak_number;
@@ -225,20 +225,16 @@ static bool can_freeze(const struct survey *survey)
 
 struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 {
-	struct survey *survey = g_new(struct survey, 1);
-
 	g_assert(!profile->survey.link);
 	profile_flush(profile);
+
+	struct survey *survey =
+		NEW(struct survey, profile, .now_ns = profile_time(profile, now_ns),
+		    .process = process_snapshot_new(), .frames = ARRAY_OF(struct frame),
+		    .unnamed = { .node = NO_NODE, .end = STACK_BROKEN });
 	profile->survey.link = &survey->profile;
 	profile->survey.uncounted = g_ptr_array_new_with_free_func(drop_process);
-	*survey = (struct survey){
-		.profile = profile,
-		.now_ns = profile_time(profile, now_ns),
-		.sweeps_awaited = profile->sweeps_done + profile->sweeps.length,
-		.process = process_snapshot_new(),
-		.frames = ARRAY_OF(struct frame),
-		.unnamed = { .node = NO_NODE, .end = STACK_BROKEN },
-	};
+	survey->sweeps_awaited = profile->sweeps_done + profile->sweeps.length;
 	survey->process->coverage = profile->coverage;
 	if (can_freeze(survey))
 		freeze(survey);

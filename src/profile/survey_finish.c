@@ -63,13 +63,6 @@ static void report_census(const struct census *census, struct process_snapshot *
 	process->memory.pinned_page_bytes = census->pinned_page_bytes;
 }
 
-static void limit_to_coverage(struct process_snapshot *process)
-{
-	figures_limit_to(usage_figures, &process->totals, &process->coverage);
-	for (const struct figure *const *list = process_figures; *list; list++)
-		figures_limit_to(*list, process, &process->coverage);
-}
-
 /* The sum is noisier than its parts, so the process's verdict also weighs those of its stacks. */
 static struct judgement judge_process(struct judgement own, const double per_hour[])
 {
@@ -123,7 +116,9 @@ struct process_snapshot *survey_finish(struct survey *survey, GArray **frames)
 		compact_rows(survey);
 		add_up_stacks(survey);
 		report_census(&survey->census, process);
-		limit_to_coverage(process);
+		figures_limit_to(usage_figures, &process->totals, &process->coverage);
+		for (const struct figure *const *list = process_figures; *list; list++)
+			figures_limit_to(*list, process, &process->coverage);
 		settle_verdicts(survey);
 	} else {
 		process_snapshot_unref(process);

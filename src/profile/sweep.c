@@ -53,12 +53,11 @@ static bool leave_block(void *entry, void *context)
 		census_count(&sweep->taker, block,
 			     &stack_table_edit_extra(&profile->stacks, block->stack)->left);
 	if (!block->uncertain) {
-		struct account *account =
-			&stack_table_edit(&profile->stacks, block->stack)->account;
+		struct stack_entry *stack = stack_table_edit(&profile->stacks, block->stack);
 		int64_t bytes = block_weight(&profile->coverage, block).bytes;
-		profile_hold(profile, account, -bytes, sweep->time_ns);
+		profile_hold(profile, &stack->account, -bytes, sweep->time_ns);
 		if (sweep->others_go_on)
-			account_pass(account, bytes, block->born_ns, sweep->time_ns);
+			account_pass(&stack->account, bytes, block->born_ns, sweep->time_ns);
 	}
 	stack_table_release(&profile->stacks, block->stack);
 	return false;

@@ -21,10 +21,9 @@ void threads_destroy(struct threads *threads)
 
 struct profiled_thread *threads_add(struct threads *threads, uint32_t tid)
 {
-	struct profiled_thread *thread = g_new0(struct profiled_thread, 1);
+	struct profiled_thread *thread = NEW(struct profiled_thread, .stats.tid = tid);
 
 	threads->allowance->used_bytes += sizeof(*thread);
-	thread->stats.tid = tid;
 	thread->link.data = thread;
 	g_queue_push_tail_link(&threads->running, &thread->link);
 	return thread;

@@ -35,6 +35,6 @@ struct threads {
 void threads_init(struct threads *threads, struct allowance *allowance);
 void threads_destroy(struct threads *threads);
 struct profiled_thread *threads_add(struct threads *threads, uint32_t tid);
-void threads_retire(struct threads *threads,
-		    struct profiled_thread *thread); /* do not use it afterwards */
+/* Do not use the thread afterwards. */
+void threads_retire(struct threads *threads, struct profiled_thread *thread);
 void threads_report(const struct threads *threads, GArray *out);

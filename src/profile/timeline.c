@@ -38,9 +38,8 @@ static void widen_spans(struct timeline *timeline)
 
 	timeline->points = ARRAY_OF(struct timeline_point);
 	timeline->span_ns *= 2;
-	for (guint i = 0; i < old->len; i++)
-		append(timeline->points, timeline->span_ns,
-		       g_array_index(old, struct timeline_point, i));
+	FOR_EACH(const struct timeline_point, point, old)
+		append(timeline->points, timeline->span_ns, *point);
 }
 
 static struct timeline_point highest(const struct timeline *timeline, struct timeline_point point)

@@ -244,9 +244,8 @@ static struct noise noise_of(const struct account *account, const struct trend_w
 	uint64_t typical = MAX(account->alloc_bytes / MAX(account->allocs, 1), 1);
 	double chance = sample_chance(coverage, account->min_size_bytes);
 	/* Blocks that live for much less than an interval even out within it. */
-	double lasting = account->deaths.count ? (double)account->deaths.max_lifetime_ns /
-							 NS_PER_HOUR / interval_hours(window)
-					       : 1;
+	double longest_hours = (double)account->deaths.max_lifetime_ns / NS_PER_HOUR;
+	double lasting = account->deaths.count ? longest_hours / interval_hours(window) : 1;
 
 	return (struct noise){
 		.floor_bytes = MIN_RISE_BYTES,

@@ -8,9 +8,7 @@ struct code_map {
 
 struct code_map *code_map_new(void)
 {
-	struct code_map *map = g_new(struct code_map, 1);
-	map->ranges = span_tree_new();
-	return map;
+	return NEW(struct code_map, span_tree_new());
 }
 
 void code_map_free(struct code_map *map)
@@ -45,12 +43,12 @@ static bool same_code(const struct code_range *a, const struct code_range *b)
 enum code_change code_map_add(struct code_map *map, const struct code_range *range)
 {
 	enum code_change change = CODE_ADDED;
-	uint64_t time_ns = range->time_ns;
+	struct code_range added = *range;
 
 	for (const struct code_range *old = span_tree_first(map->ranges, range->start, range->end);
 	     old; old = span_tree_first(map->ranges, old->end, range->end)) {
 		if (same_code(old, range)) {
-			time_ns = MAX(time_ns, old->time_ns);
+			added.time_ns = MAX(added.time_ns, old->time_ns);
 			if (old->start <= range->start && old->end >= range->end)
 				change = CODE_KNOWN;
 		} else if (old->time_ns > range->time_ns) {
@@ -60,9 +58,7 @@ enum code_change code_map_add(struct code_map *map, const struct code_range *ran
 		}
 	}
 
-	struct code_range added = *range;
-	added.time_ns = time_ns;
-	code_map_remove(map, added.start, added.end, time_ns);
+	code_map_remove(map, added.start, added.end, added.time_ns);
 	span_tree_insert(map->ranges, &added, sizeof(added));
 	return change;
 }

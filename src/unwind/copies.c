@@ -1,6 +1,6 @@
 #include "unwind/copies.h"
 
-#include <stdbool.h>
+#include "base/collections.h"
 
 struct thread_copy {
 	__u64 stack_id;
@@ -26,10 +26,7 @@ static void free_copy(void *data)
 
 struct stack_copies *stack_copies_new(struct quota *quota)
 {
-	struct stack_copies *copies = g_new0(struct stack_copies, 1);
-	copies->quota = quota;
-	copies->by_tid = g_hash_table_new_full(NULL, NULL, NULL, free_copy);
-	return copies;
+	return NEW(struct stack_copies, g_hash_table_new_full(NULL, NULL, NULL, free_copy), quota);
 }
 
 void stack_copies_free(struct stack_copies *copies)
@@ -42,8 +39,7 @@ static struct thread_copy *copy_of(struct stack_copies *copies, guint tid, __u64
 {
 	struct thread_copy *copy = g_hash_table_lookup(copies->by_tid, GUINT_TO_POINTER(tid));
 	if (!copy) {
-		copy = g_new0(struct thread_copy, 1);
-		copy->claim.quota = copies->quota;
+		copy = NEW(struct thread_copy, .claim.quota = copies->quota);
 		copy->chunks = g_ptr_array_new_with_free_func(g_free);
 		copy->base = g_ptr_array_new_with_free_func(g_free);
 		g_hash_table_insert(copies->by_tid, GUINT_TO_POINTER(tid), copy);
