@@ -9,11 +9,17 @@
 #define RESIZE(pointer_, size_) .call = HW_CALL_RESIZE, .pointer = (pointer_), .size = (size_)
 #define RESIZE_IN_PLACE .call = HW_CALL_RESIZE_IN_PLACE, .pointer = 1, .size = 2
 #define FREE .call = HW_CALL_FREE, .pointer = 1
-#define NEW(size_) .call = HW_CALL_NEW, .size = (size_)
+#define ALLOC_NEW(size_) .call = HW_CALL_NEW, .size = (size_)
 #define COPY_STRING(string) ALLOC(string), .copies_string = true
 #define HEAP_ORDER(what) .call = HW_CALL_HEAP_ORDER, .heap_call = HW_HEAP_CALL_##what, .pointer = 1
 #define HEAP_QUERY(what) .call = HW_CALL_HEAP_QUERY, .heap_call = HW_HEAP_CALL_##what
 #define UNSEEN_WRAPPER(call_) .call = (call_), .wraps = true, .unseen = true
+
+#define ROW(...)                                                                                   \
+	{                                                                                          \
+		__VA_ARGS__                                                                        \
+	}
+#define WITH_NOTHROW(name, ...) ROW(name, __VA_ARGS__), ROW(name "_nothrow", __VA_ARGS__)
 
 const struct entry_point catalog_standard[] = {
 	{ "malloc", ALLOC(1) },
@@ -33,16 +39,8 @@ const struct entry_point catalog_standard[] = {
 	{ 0 },
 };
 
-#define NEW_FORM(form)                                                                             \
-	{ "_Znwm" form, NEW(1) },                                                                  \
-	{                                                                                          \
-		"_Znam" form, NEW(1)                                                               \
-	}
-#define DELETE_FORM(form)                                                                          \
-	{ "_ZdlPv" form, FREE },                                                                   \
-	{                                                                                          \
-		"_ZdaPv" form, FREE                                                                \
-	}
+#define NEW_FORM(form) ROW("_Znwm" form, ALLOC_NEW(1)), ROW("_Znam" form, ALLOC_NEW(1))
+#define DELETE_FORM(form) ROW("_ZdlPv" form, FREE), ROW("_ZdaPv" form, FREE)
 #define ALIGNED "St11align_val_t"
 #define NOTHROW "RKSt9nothrow_t"
 #define HOT_COLD "12__hot_cold_t"
@@ -79,25 +77,17 @@ static const struct entry_point jemalloc[] = {
 
 static const struct entry_point gperftools[] = {
 	{ "malloc_skip_new_handler", ALLOC(1) },
-	{ "new", NEW(1) },
-	{ "new_nothrow", NEW(1) },
-	{ "new_aligned", NEW(1) },
-	{ "new_aligned_nothrow", NEW(1) },
-	{ "newarray", NEW(1) },
-	{ "newarray_nothrow", NEW(1) },
-	{ "newarray_aligned", NEW(1) },
-	{ "newarray_aligned_nothrow", NEW(1) },
-	{ "delete", FREE },
-	{ "delete_nothrow", FREE },
+	WITH_NOTHROW("new", ALLOC_NEW(1)),
+	WITH_NOTHROW("new_aligned", ALLOC_NEW(1)),
+	WITH_NOTHROW("newarray", ALLOC_NEW(1)),
+	WITH_NOTHROW("newarray_aligned", ALLOC_NEW(1)),
+	WITH_NOTHROW("delete", FREE),
 	{ "delete_sized", FREE },
-	{ "delete_aligned", FREE },
-	{ "delete_aligned_nothrow", FREE },
+	WITH_NOTHROW("delete_aligned", FREE),
 	{ "delete_sized_aligned", FREE },
-	{ "deletearray", FREE },
-	{ "deletearray_nothrow", FREE },
+	WITH_NOTHROW("deletearray", FREE),
 	{ "deletearray_sized", FREE },
-	{ "deletearray_aligned", FREE },
-	{ "deletearray_aligned_nothrow", FREE },
+	WITH_NOTHROW("deletearray_aligned", FREE),
 	{ "deletearray_sized_aligned", FREE },
 	{ 0 },
 };
@@ -107,18 +97,14 @@ static const struct entry_point google_tcmalloc[] = {
 	{ "sdallocx", FREE },
 	{ "alloc_at_least", ALLOC(1) },
 	{ "aligned_alloc_at_least", ALLOC(2) },
-	{ "__size_returning_new", NEW(1) },
-	{ "__size_returning_new_hot_cold", NEW(1) },
-	{ "__size_returning_new_aligned", NEW(1) },
-	{ "__size_returning_new_aligned_hot_cold", NEW(1) },
-	{ "tcmalloc_size_returning_operator_new", NEW(1) },
-	{ "tcmalloc_size_returning_operator_new_nothrow", NEW(1) },
-	{ "tcmalloc_size_returning_operator_new_hot_cold", NEW(1) },
-	{ "tcmalloc_size_returning_operator_new_hot_cold_nothrow", NEW(1) },
-	{ "tcmalloc_size_returning_operator_new_aligned", NEW(1) },
-	{ "tcmalloc_size_returning_operator_new_aligned_nothrow", NEW(1) },
-	{ "tcmalloc_size_returning_operator_new_aligned_hot_cold", NEW(1) },
-	{ "tcmalloc_size_returning_operator_new_aligned_hot_cold_nothrow", NEW(1) },
+	{ "__size_returning_new", ALLOC_NEW(1) },
+	{ "__size_returning_new_hot_cold", ALLOC_NEW(1) },
+	{ "__size_returning_new_aligned", ALLOC_NEW(1) },
+	{ "__size_returning_new_aligned_hot_cold", ALLOC_NEW(1) },
+	WITH_NOTHROW("tcmalloc_size_returning_operator_new", ALLOC_NEW(1)),
+	WITH_NOTHROW("tcmalloc_size_returning_operator_new_hot_cold", ALLOC_NEW(1)),
+	WITH_NOTHROW("tcmalloc_size_returning_operator_new_aligned", ALLOC_NEW(1)),
+	WITH_NOTHROW("tcmalloc_size_returning_operator_new_aligned_hot_cold", ALLOC_NEW(1)),
 	{ 0 },
 };
 
@@ -151,8 +137,8 @@ static const struct entry_point google_tcmalloc[] = {
 	{ kind "recalloc_aligned_at", RESIZE((h) + 1, (h) + 3), .count = (h) + 2, .heap = (h) }
 #define MIMALLOC_HEAP_CALLS(kind) \
 	MIMALLOC_CALLS(kind, 1), \
-	{ kind "alloc_new", NEW(2), .heap = 1 }, \
-	{ kind "alloc_new_n", NEW(3), .count = 2, .heap = 1 }
+	{ kind "alloc_new", ALLOC_NEW(2), .heap = 1 }, \
+	{ kind "alloc_new_n", ALLOC_NEW(3), .count = 2, .heap = 1 }
 /* clang-format on */
 
 static const struct entry_point mimalloc[] = {
@@ -173,11 +159,9 @@ static const struct entry_point mimalloc[] = {
 	{ "free_size", FREE },
 	{ "free_aligned", FREE },
 	{ "free_size_aligned", FREE },
-	{ "new", NEW(1) },
-	{ "new_nothrow", NEW(1) },
-	{ "new_aligned", NEW(1) },
-	{ "new_aligned_nothrow", NEW(1) },
-	{ "new_n", NEW(2), .count = 1 },
+	WITH_NOTHROW("new", ALLOC_NEW(1)),
+	WITH_NOTHROW("new_aligned", ALLOC_NEW(1)),
+	{ "new_n", ALLOC_NEW(2), .count = 1 },
 
 	MIMALLOC_HEAP_CALLS("heap_"),
 	MIMALLOC_HEAP_CALLS("theap_"), /* from mimalloc 3.2, one thread's part of a heap */

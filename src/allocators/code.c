@@ -9,6 +9,23 @@
 #define MAX_RELOCATIONS (8U << 20)
 #define MAX_FATAL_BYTES 128 /* a longer function is taken to return */
 
+static const char *const copying_functions[] = { "memset", "memcpy", "memmove", "strcpy", NULL };
+static const char *const fatal_functions[] = {
+	"abort",
+	"exit",
+	"_exit",
+	"__assert_fail",
+	"__stack_chk_fail",
+	"__cxa_throw",
+	"__cxa_rethrow",
+	"longjmp",
+	"siglongjmp",
+	"__longjmp_chk",
+	"_Unwind_Resume",
+	"_ZSt17__throw_bad_allocv",
+	NULL,
+};
+
 struct got_slot {
 	uint64_t address; /* first, so that slots sort as addresses do */
 	struct destination destination;
@@ -22,24 +39,12 @@ struct module_code {
 	struct frame_header frames; /* which also knows the functions of a stripped file */
 };
 
-static int compare_addresses(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-	return COMPARE(a, b);
-}
-
 static const void *find_address(GArray *sorted, uint64_t address)
 {
 	if (sorted->len == 0)
 		return NULL;
 	return bsearch(&address, sorted->data, sorted->len, g_array_get_element_size(sorted),
-		       compare_addresses);
-}
-
-static bool is_copy(const char *name)
-{
-	static const char *const names[] = { "memset", "memcpy", "memmove", "strcpy", NULL };
-	return g_strv_contains(names, name);
+		       compare_leading_u64);
 }
 
 static void read_starts(struct module_code *code, const struct elf_file *symbols)
@@ -47,7 +52,7 @@ static void read_starts(struct module_code *code, const struct elf_file *symbols
 	struct elf_function function;
 	for (size_t cursor = 0; elf_file_next_function(symbols, &cursor, &function);) {
 		g_array_append_val(code->starts, function.address);
-		if (is_copy(function.name))
+		if (g_strv_contains(copying_functions, function.name))
 			g_array_append_val(code->copies, function.address);
 	}
 }
@@ -91,22 +96,20 @@ static void read_slots(struct module_code *code, const char *section)
 
 struct module_code *code_new(const struct elf_file *elf, const struct elf_file *debug)
 {
-	struct module_code *code = g_new0(struct module_code, 1);
-	code->elf = elf;
-	code->frames = frame_header_of(elf);
+	struct module_code *code = NEW(struct module_code, elf, .frames = frame_header_of(elf));
 
 	code->starts = ARRAY_OF(uint64_t);
 	code->copies = ARRAY_OF(uint64_t);
 	read_starts(code, elf);
 	if (debug)
 		read_starts(code, debug);
-	g_array_sort(code->starts, compare_addresses);
-	g_array_sort(code->copies, compare_addresses);
+	g_array_sort(code->starts, compare_leading_u64);
+	g_array_sort(code->copies, compare_leading_u64);
 
 	code->slots = ARRAY_OF(struct got_slot);
 	read_slots(code, ".rela.plt");
 	read_slots(code, ".rela.dyn");
-	g_array_sort(code->slots, compare_addresses);
+	g_array_sort(code->slots, compare_leading_u64);
 	return code;
 }
 
@@ -177,35 +180,15 @@ struct destination code_destination(const struct module_code *code, const struct
 bool code_leads_to_copy(const struct module_code *code, const struct instruction *insn)
 {
 	struct destination to = code_destination(code, insn);
-	return to.import ? is_copy(to.import)
+	return to.import ? g_strv_contains(copying_functions, to.import)
 			 : to.address && find_address(code->copies, to.address);
-}
-
-static bool is_fatal(const char *name)
-{
-	static const char *const names[] = {
-		"abort",
-		"exit",
-		"_exit",
-		"__assert_fail",
-		"__stack_chk_fail",
-		"__cxa_throw",
-		"__cxa_rethrow",
-		"longjmp",
-		"siglongjmp",
-		"__longjmp_chk",
-		"_Unwind_Resume",
-		"_ZSt17__throw_bad_allocv",
-		NULL,
-	};
-	return g_strv_contains(names, name);
 }
 
 bool code_may_return(const struct module_code *code, const struct instruction *call)
 {
 	struct destination to = code_destination(code, call);
 	if (to.import)
-		return !is_fatal(to.import);
+		return !g_strv_contains(fatal_functions, to.import);
 
 	struct span function = code_function_at(code, to.address);
 	uint64_t size = function.end - function.start;

@@ -12,12 +12,11 @@
 
 #define GO_START "runtime.text"
 #define GO_END "runtime.etext"
-#define GLIBC_MALLOC_MARKER "_int_malloc"
-#define MUSL_MALLOC_MARKER "__libc_malloc_impl"
 #define LOADER_MARKER "_dl_allocate_tls"
 #define PROGRAM_MARKER "__libc_start_main"
 
-static const char *const mappers[] = { "mmap", "mmap64", "munmap", "mremap" };
+static const char *const mappers[] = { "mmap", "mmap64", "munmap", "mremap", NULL };
+static const char *const libc_mallocs[] = { "_int_malloc", "__libc_malloc_impl", NULL };
 
 /* A prefix that a function's name suggests. */
 struct name_prefix {
@@ -96,6 +95,12 @@ static void want(struct detector *detector, const char *prefix, const char *name
 			     g_new0(struct elf_function, 1));
 }
 
+static void want_names(struct detector *detector, const char *prefix, const char *const *names)
+{
+	for (; *names; names++)
+		want(detector, prefix, *names);
+}
+
 static void want_list(struct detector *detector, const char *prefix, const struct entry_point *list)
 {
 	for (; list && list->name; list++)
@@ -107,15 +112,13 @@ static void want_allocator(struct detector *detector, const struct allocator *al
 {
 	want_list(detector, prefix, catalog_standard);
 	want_list(detector, prefix, allocator->own);
-	for (const char *const *marker = allocator->prefixed_markers; *marker; marker++)
-		want(detector, prefix, *marker);
+	want_names(detector, prefix, allocator->prefixed_markers);
 }
 
 static void want_everything(struct detector *detector, const char *named_prefix)
 {
 	for (const struct allocator *known = catalog_allocators; known->name; known++) {
-		for (const char *const *marker = known->markers; *marker; marker++)
-			want(detector, "", *marker);
+		want_names(detector, "", known->markers);
 		for (const char *const *prefix = known->prefixes; *prefix; prefix++)
 			want_allocator(detector, known, *prefix);
 	}
@@ -127,14 +130,10 @@ static void want_everything(struct detector *detector, const char *named_prefix)
 
 	want_list(detector, "", catalog_standard);
 	want_list(detector, "", catalog_operators);
-	for (size_t i = 0; i < G_N_ELEMENTS(mappers); i++)
-		want(detector, "", mappers[i]);
-	want(detector, "", GLIBC_MALLOC_MARKER);
-	want(detector, "", MUSL_MALLOC_MARKER);
-	want(detector, "", GO_START);
-	want(detector, "", GO_END);
-	want(detector, "", LOADER_MARKER);
-	want(detector, "", PROGRAM_MARKER);
+	want_names(detector, "", mappers);
+	want_names(detector, "", libc_mallocs);
+	want_names(detector, "",
+		   (const char *[]){ GO_START, GO_END, LOADER_MARKER, PROGRAM_MARKER, NULL });
 }
 
 static void keep_if_wanted(struct detector *detector, const struct elf_function *function)
@@ -219,12 +218,6 @@ static void add_list(struct detector *detector, const char *prefix, const struct
 	}
 }
 
-static bool has_libc(const struct detector *detector)
-{
-	return lookup(detector, "", GLIBC_MALLOC_MARKER) ||
-	       lookup(detector, "", MUSL_MALLOC_MARKER);
-}
-
 /* The names without a prefix belong to whichever allocator overrides the others. */
 static void add_allocator(struct detector *detector, const struct allocator *allocator)
 {
@@ -233,7 +226,8 @@ static void add_allocator(struct detector *detector, const struct allocator *all
 		found->allocator = allocator;
 
 	/* In a static program, they may be the C library's after all. */
-	enum hw_heaps heaps = has_libc(detector) ? HW_HEAPS_NONE : allocator->heaps;
+	bool has_libc = has_any(detector, "", libc_mallocs);
+	enum hw_heaps heaps = has_libc ? HW_HEAPS_NONE : allocator->heaps;
 	add_list(detector, "", catalog_standard, heaps);
 	if (!allocator->is_libc)
 		add_list(detector, "", catalog_operators, heaps);
@@ -313,7 +307,7 @@ static void add_named(struct detector *detector, const char *prefix)
 
 static void add_mappers(struct detector *detector)
 {
-	for (size_t i = 0; i < G_N_ELEMENTS(mappers); i++) {
+	for (size_t i = 0; mappers[i]; i++) {
 		const struct elf_function *function = lookup(detector, "", mappers[i]);
 		if (function) {
 			struct span span = { function->address,

@@ -17,26 +17,6 @@ struct node_facts {
 	struct ending ending;
 };
 
-struct endings {
-	struct flow_graph *graph;
-	const struct allocator *allocator;
-	GPtrArray *nodes;
-	GHashTable *facts; /* by node */
-};
-
-struct endings *endings_new(struct flow_graph *graph, const struct allocator *allocator)
-{
-	return NEW(struct endings, graph, allocator, g_ptr_array_new(),
-		   g_hash_table_new_full(NULL, NULL, NULL, g_free));
-}
-
-void endings_free(struct endings *endings)
-{
-	g_ptr_array_unref(endings->nodes);
-	g_hash_table_unref(endings->facts);
-	g_free(endings);
-}
-
 static struct node_facts *facts_of(const struct endings *endings, const struct node *node)
 {
 	return g_hash_table_lookup(endings->facts, node);
@@ -47,13 +27,12 @@ void endings_add(struct endings *endings, const struct allocator_entry *entry,
 {
 	bool stores = entry->point->call == HW_CALL_ALLOC_INTO;
 
-	for (guint i = 0; i < nodes->len; i++) {
-		struct node_facts *facts = facts_of(endings, nodes->pdata[i]);
+	FOR_EACH_POINTER(struct node, node, nodes) {
+		struct node_facts *facts = facts_of(endings, node);
 		if (!facts) {
-			facts = g_new0(struct node_facts, 1);
-			facts->owner = entry;
-			g_hash_table_insert(endings->facts, nodes->pdata[i], facts);
-			g_ptr_array_add(endings->nodes, nodes->pdata[i]);
+			facts = NEW(struct node_facts, .owner = entry);
+			g_hash_table_insert(endings->facts, node, facts);
+			g_ptr_array_add(endings->nodes, node);
 		}
 		facts->stores_block |= stores;
 		facts->returns_block |= !stores;
@@ -262,11 +241,6 @@ void endings_solve(struct endings *endings, GHashTable *probed)
 				g_ptr_array_add(pending, way->data);
 		}
 	}
-}
-
-const GPtrArray *endings_nodes(const struct endings *endings)
-{
-	return endings->nodes;
 }
 
 const struct allocator_entry *endings_owner(const struct endings *endings, const struct node *node)

@@ -10,11 +10,13 @@ struct ending {
 	int64_t stack_bytes;
 };
 
-struct endings;
-
-struct endings *endings_new(struct flow_graph *graph, const struct allocator *allocator);
-void endings_free(struct endings *endings);
-DEFINE_AUTO(struct endings, endings_free)
+/* Start with both containers empty. */
+struct endings {
+	struct flow_graph *graph;
+	const struct allocator *allocator;
+	GPtrArray *nodes;  /* in the order of adding */
+	GHashTable *facts; /* by node; its values are released with g_free */
+};
 
 /* Adds the nodes that a call of `entry` can reach. */
 void endings_add(struct endings *endings, const struct allocator_entry *entry,
@@ -22,8 +24,6 @@ void endings_add(struct endings *endings, const struct allocator_entry *entry,
 
 /* Call it once all are added. No node in `probed` becomes settled. */
 void endings_solve(struct endings *endings, GHashTable *probed);
-
-const GPtrArray *endings_nodes(const struct endings *endings); /* in the order of adding */
 
 /* One of the entries that reach the node, or NULL. */
 const struct allocator_entry *endings_owner(const struct endings *endings, const struct node *node);

@@ -34,7 +34,7 @@ bool flow_graph_spend(struct flow_graph *graph)
 
 static int compare_keys(const void *left, const void *right)
 {
-	return ((uintptr_t)left > (uintptr_t)right) - ((uintptr_t)left < (uintptr_t)right);
+	return COMPARE((uintptr_t)left, (uintptr_t)right);
 }
 
 struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address)
@@ -44,10 +44,8 @@ struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address)
 
 static struct node *outside_node(struct flow_graph *graph, const struct entry_point *point)
 {
-	struct node *node = g_new0(struct node, 1);
-	node->insn = instruction_decode((struct bytes){ 0 }, 0);
-	node->is_open = true;
-	node->point = point;
+	struct instruction unknown = instruction_decode((struct bytes){ 0 }, 0);
+	struct node *node = NEW(struct node, .insn = unknown, .is_open = true, .point = point);
 	g_ptr_array_add(graph->nodes, node);
 	return node;
 }
@@ -58,10 +56,8 @@ static struct node *node_at(struct flow_graph *graph, uint64_t address)
 	if (node)
 		return node;
 
-	node = g_new0(struct node, 1);
-	node->address = address;
-	node->insn = code_decode(graph->code, address);
-	node->is_open = code_starts_function(graph->code, address);
+	node = NEW(struct node, .address = address, .insn = code_decode(graph->code, address),
+		   .is_open = code_starts_function(graph->code, address));
 	g_ptr_array_add(graph->nodes, node);
 	g_tree_insert(graph->by_address, GSIZE_TO_POINTER(address), node);
 	return node;
@@ -78,9 +74,8 @@ static const struct entry_point *point_at(const struct flow_graph *graph, struct
 /* The program calls these too, so they are no part of the allocator. */
 static bool is_mapper(const struct flow_graph *graph, uint64_t address)
 {
-	GArray *mappers = graph->detection->mappers;
-	for (size_t i = 0; i < mappers->len; i++) {
-		if (g_array_index(mappers, struct span, i).start == address)
+	FOR_EACH(const struct span, mapper, graph->detection->mappers) {
+		if (mapper->start == address)
 			return true;
 	}
 	return false;
@@ -197,9 +192,8 @@ static void follow_table(struct flow_graph *graph, struct node *jump)
 	if (!start->point)
 		sweep(graph, function);
 
-	for (GTreeNode *at =
-		     g_tree_lookup_node(graph->by_address, GSIZE_TO_POINTER(function.start));
-	     at && flow_graph_spend(graph); at = g_tree_node_next(at)) {
+	GTreeNode *at = g_tree_lookup_node(graph->by_address, GSIZE_TO_POINTER(function.start));
+	for (; at && flow_graph_spend(graph); at = g_tree_node_next(at)) {
 		const struct node *node = g_tree_node_value(at);
 		if (node->address >= function.end)
 			break;

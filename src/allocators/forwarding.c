@@ -5,8 +5,7 @@
 struct forwarding_walk {
 	const struct allocator_entry *entry;
 	uint64_t leaving; /* the address of the latest instruction */
-	GHashTable
-		*seen; /* node to the struct register_values that hold there on every path so far */
+	GHashTable *seen; /* node to the struct register_values that hold on every path so far */
 	GPtrArray *pending;
 	struct call_forwarding forwarding;
 };

@@ -6,6 +6,11 @@
 #define MAX_SLOW_PATHS 16
 #define MAX_NAME_BYTES 256
 
+/* A function with one of these in its name may be the allocator's. The list errs towards yes: a
+ * program with copies has them in many functions. */
+static const char *const allocator_parts[] = { "mi_", "je_",	"alloc",  "free", "_Zd",
+					       "_Zn", "Delete", "dupenv", NULL };
+
 struct slow_paths {
 	uint64_t addresses[MAX_SLOW_PATHS];
 	size_t count;
@@ -19,23 +24,6 @@ static bool has_any_part(const char *name, const char *const *parts)
 	return *parts != NULL;
 }
 
-/* Errs towards yes: a program with copies has them in many functions. */
-static bool may_be_the_allocators(const char *name)
-{
-	static const char *const parts[] = { "mi_", "je_",    "alloc",	"free", "_Zd",
-					     "_Zn", "Delete", "dupenv", NULL };
-	return has_any_part(name, parts);
-}
-
-static bool is_slow_path(const struct slow_paths *paths, uint64_t address)
-{
-	for (size_t i = 0; i < paths->count; i++) {
-		if (paths->addresses[i] == address)
-			return true;
-	}
-	return false;
-}
-
 static bool leads_to(const struct module_code *code, const struct elf_function *function,
 		     const struct slow_paths *paths)
 {
@@ -43,8 +31,10 @@ static bool leads_to(const struct module_code *code, const struct elf_function *
 		struct instruction insn = code_decode(code, function->address + at);
 		if (!insn.length)
 			break;
-		if (is_slow_path(paths, insn.target))
-			return true;
+		for (size_t i = 0; i < paths->count; i++) {
+			if (paths->addresses[i] == insn.target)
+				return true;
+		}
 		at += insn.length;
 	}
 	return false;
@@ -64,15 +54,16 @@ char *inlining_find_free(const struct elf_file *elf, const struct elf_file *debu
 	}
 
 	/* The target chooses the symbols, and they may overlap. */
-	size_t bytes_left = paths.count ? 2 * elf_file_contents(elf).size : 0;
+	size_t bytes_left = paths.count ? 2 * elf->contents.size : 0;
 	for (size_t at = 0; bytes_left && elf_file_next_function(symbols, &at, &function);) {
-		struct bytes body =
-			bytes_slice(elf_file_bytes_at(elf, function.address), 0, function.size);
+		struct bytes rest = elf_file_bytes_at(elf, function.address);
+		struct bytes body = bytes_slice(rest, 0, function.size);
 		bytes_left -= MIN(body.size, bytes_left);
 		/* Decoding a whole program would take seconds. */
 		if (instructions_may_lead_to(body, function.address, paths.addresses,
 					     paths.count) &&
-		    !may_be_the_allocators(function.name) && leads_to(code, &function, &paths))
+		    !has_any_part(function.name, allocator_parts) &&
+		    leads_to(code, &function, &paths))
 			return g_strndup(function.name, MAX_NAME_BYTES / 4);
 	}
 	return NULL;

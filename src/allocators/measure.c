@@ -1,4 +1,6 @@
-#include "allocators/measure.h"
+/* How far an allocator's function extends, in code and on the stack. That tells a call that it
+ * makes from one that another fiber or a signal handler makes meanwhile. */
+#include "allocators/placement.h"
 
 #define MAX_CALL_LEVELS 3
 #define MAX_FUNCTION_BYTES 4096

@@ -49,12 +49,6 @@ static bool advance_straight(struct entry_cursor *at)
 	return node->insn.flow != FLOW_BRANCH && advance(at, node->next ?: node->target);
 }
 
-/* The walk of the stack starts in the caller, so the probe needs the caller's frame pointer. */
-static bool frame_suits(const struct entry_cursor *at)
-{
-	return !hw_call_has_exits(at->entry->point->call) || !at->frame_pointer_changed;
-}
-
 static bool place_here(const struct entry_cursor *at, uint8_t condition)
 {
 	const struct entry_point *point = at->entry->point;
@@ -76,8 +70,10 @@ static bool place_here(const struct entry_cursor *at, uint8_t condition)
 			     (!point->size || site.size != HW_NO_REGISTER) &&
 			     (!point->count || site.count != HW_NO_REGISTER) &&
 			     (!point->pointer || site.pointer != HW_NO_REGISTER);
+	/* The walk of the stack starts in the caller, so it needs the caller's frame pointer. */
+	bool frame_suits = !hw_call_has_exits(point->call) || !at->frame_pointer_changed;
 
-	return has_arguments && frame_suits(at) &&
+	return has_arguments && frame_suits &&
 	       placement_add(at->placement, at->node, at->entry, site, at->stack_bytes);
 }
 
@@ -118,12 +114,6 @@ static bool place_emulated(struct entry_cursor at)
 	return place_past_null_test(at) || place_first(at, PROBE_EMULATED);
 }
 
-static struct call_forwarding forwarding_from(const struct entry_cursor *at,
-					      const struct node *node)
-{
-	return forwarding_of(at->placement->graph, at->entry, node, at->values);
-}
-
 /* How the probes of a free that forwards on some paths came out. */
 struct split {
 	bool failed;
@@ -138,7 +128,8 @@ static struct split place_on_way(const struct entry_cursor *branch, bool taken)
 	const struct node *node = branch->node;
 	if (values_null_when(&branch->values, node, taken))
 		return (struct split){ 0 };
-	struct call_forwarding forwarding = forwarding_from(branch, way(node, taken));
+	struct call_forwarding forwarding = forwarding_of(branch->placement->graph, branch->entry,
+							  way(node, taken), branch->values);
 	if (!forwarding.needs_probe)
 		return (struct split){ .spares = forwarding.forwards };
 
@@ -183,7 +174,8 @@ enum entry_outcome place_entry(struct placement *placement, const struct allocat
 	if (entry->is_indirect)
 		return ENTRY_FAILED;
 
-	struct call_forwarding forwarding = forwarding_from(&start, start.node);
+	struct call_forwarding forwarding =
+		forwarding_of(placement->graph, entry, start.node, start.values);
 	if ((forwarding.forwards && !forwarding.needs_probe) ||
 	    (point->wraps && forwarding.enters_same_kind))
 		return ENTRY_FORWARDS;

@@ -8,7 +8,6 @@
 
 struct exit_planner {
 	struct placement *placement;
-	const struct allocator *allocator;
 	struct endings *endings;
 	GHashTable *chosen; /* settled nodes that are to have a probe */
 	GPtrArray *incomplete;
@@ -45,11 +44,10 @@ static void add_entry(const struct exit_planner *exits, struct placed_probe *pro
 
 static GArray *find_ways_in(const struct endings *endings)
 {
-	const GPtrArray *nodes = endings_nodes(endings);
 	GArray *ways = ARRAY_OF(struct way_in);
 
-	for (guint i = 0; i < nodes->len; i++) {
-		struct way_in way = { .to = nodes->pdata[i] };
+	FOR_EACH_POINTER(const struct node, node, endings->nodes) {
+		struct way_in way = { .to = node };
 		if (!endings_at(endings, way.to))
 			continue;
 		if (way.to->is_open && way.to->address)
@@ -145,9 +143,9 @@ static bool suits_branch(const struct exit_planner *exits, struct way_in way)
 		return false;
 
 	bool is_hook = endings_at(exits->endings, way.to)->site.call == HW_CALL_LEAVE &&
-		       exits->allocator != &catalog_custom;
-	return !exits->allocator->restarts && !is_hook && !endings_fails(exits->endings, way.to) &&
-	       !is_in_loop(way.from);
+		       exits->endings->allocator != &catalog_custom;
+	return !exits->endings->allocator->restarts && !is_hook &&
+	       !endings_fails(exits->endings, way.to) && !is_in_loop(way.from);
 }
 
 static bool place_on_branch(const struct exit_planner *exits, struct way_in way)
@@ -175,19 +173,17 @@ static void choose_probes(const struct exit_planner *exits)
 	g_autoptr(GArray) ways = find_ways_in(exits->endings);
 	g_autoptr(GArray) branches = ARRAY_OF(struct way_in);
 
-	for (guint i = 0; i < ways->len; i++) {
-		struct way_in way = g_array_index(ways, struct way_in, i);
-		if (choose_first(exits, way.to, takes_emulated_probe))
+	FOR_EACH(const struct way_in, way, ways) {
+		if (choose_first(exits, way->to, takes_emulated_probe))
 			continue;
-		if (suits_branch(exits, way))
-			g_array_append_val(branches, way);
+		if (suits_branch(exits, *way))
+			g_array_append_val(branches, *way);
 		else
-			choose_stepped(exits, way);
+			choose_stepped(exits, *way);
 	}
-	for (guint i = 0; i < branches->len; i++) {
-		struct way_in way = g_array_index(branches, struct way_in, i);
-		if (!always_meets(exits, way.to, is_chosen, NULL) && !place_on_branch(exits, way))
-			choose_stepped(exits, way);
+	FOR_EACH(const struct way_in, way, branches) {
+		if (!always_meets(exits, way->to, is_chosen, NULL) && !place_on_branch(exits, *way))
+			choose_stepped(exits, *way);
 	}
 }
 
@@ -205,9 +201,7 @@ static bool is_followed_by_chosen(const struct exit_planner *exits, const struct
 
 static void place_chosen(const struct exit_planner *exits)
 {
-	const GPtrArray *nodes = endings_nodes(exits->endings);
-
-	FOR_EACH_POINTER(const struct node, node, nodes) {
+	FOR_EACH_POINTER(const struct node, node, exits->endings->nodes) {
 		if (!is_chosen(exits, node) || is_followed_by_chosen(exits, node))
 			continue;
 
@@ -222,17 +216,19 @@ static void place_chosen(const struct exit_planner *exits)
 void place_exits(struct placement *placement, const struct allocator *allocator,
 		 GPtrArray *incomplete)
 {
-	AUTO(endings_free) struct endings *endings = endings_new(placement->graph, allocator);
+	g_autoptr(GPtrArray) nodes = g_ptr_array_new();
+	g_autoptr(GHashTable) facts = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	g_autoptr(GHashTable) probed = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) chosen = g_hash_table_new(NULL, NULL);
-	struct exit_planner exits = { placement, allocator, endings, chosen, incomplete };
+	struct endings endings = { placement->graph, allocator, nodes, facts };
+	struct exit_planner exits = { placement, &endings, chosen, incomplete };
 
 	for (size_t i = 0; i < placement->count; i++) {
 		g_hash_table_add(probed, (void *)placement->probes[i].node);
 		if (hw_call_has_exits(placement->probes[i].site.call))
 			add_entry(&exits, &placement->probes[i]);
 	}
-	endings_solve(endings, probed);
+	endings_solve(&endings, probed);
 	choose_probes(&exits);
 	place_chosen(&exits);
 	placement_merge(placement);

@@ -27,19 +27,16 @@ static bool merge_sites(struct hw_site first, struct hw_site later, struct hw_si
 	if (hw_site_words(first) != hw_site_words(later))
 		return false;
 
+	*out = first;
 	if (gives_block && is_plain_exit(later) && later.pointer != HW_NO_REGISTER) {
-		*out = first;
 		out->pointer = later.pointer;
 		out->condition = later.condition;
 	} else if (is_entry && later.call == HW_CALL_LEAVE) {
-		*out = first;
 		out->leaves = true;
 		out->condition = later.condition;
 	} else if (is_other_way && are_alike(first, later)) {
-		*out = first;
 		out->condition = HW_ALWAYS;
 	} else if (is_other_way && stores_and_succeeds(first) && is_plain_exit(later)) {
-		*out = first;
 		out->form = HW_RESULT_EITHER;
 		out->pointer = later.pointer;
 	} else {

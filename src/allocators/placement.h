@@ -39,6 +39,10 @@ enum entry_outcome {
 /* Places the probes that see a call's arguments. */
 enum entry_outcome place_entry(struct placement *placement, const struct allocator_entry *entry);
 
+/* Sets the `form` and `length` of an entry's site. */
+void measure_entry(struct flow_graph *graph, const struct module_code *code,
+		   struct placed_probe *probe);
+
 /* Places the exits of every call but a free, so call it last. Adds to `incomplete` each entry with
  * a way out that has no probe. */
 void place_exits(struct placement *placement, const struct allocator *allocator,

@@ -5,7 +5,6 @@
 
 #include "allocators/forwarding.h"
 #include "allocators/inlining.h"
-#include "allocators/measure.h"
 #include "allocators/place_redirects.h"
 #include "allocators/placement.h"
 #include "machine/abi.h"
@@ -40,13 +39,12 @@ struct planner {
 static bool is_executable(const struct elf_file *elf)
 {
 	Elf64_Ehdr header;
-	memcpy(&header, elf_file_contents(elf).data, sizeof(header));
+	memcpy(&header, elf->contents.data, sizeof(header));
 	const Elf64_Phdr *dynamic = elf_file_segment(elf, PT_DYNAMIC);
 	if (header.e_type == ET_EXEC || !dynamic)
 		return true;
 
-	struct bytes tags =
-		bytes_slice(elf_file_contents(elf), dynamic->p_offset, dynamic->p_filesz);
+	struct bytes tags = bytes_slice(elf->contents, dynamic->p_offset, dynamic->p_filesz);
 	Elf64_Dyn tag;
 	for (size_t i = 0;
 	     i < MAX_DYNAMIC_TAGS && bytes_copy(tags, i * sizeof(tag), &tag, sizeof(tag)); i++) {
@@ -126,10 +124,9 @@ static GArray *list_warnings(const struct planner *planner, const char *prefix)
 		g_autoptr(GString) functions = g_string_new(NULL);
 
 		for (size_t i = 0; i < entries->len; i++) {
-			if (i > 0)
-				g_string_append(functions, i + 1 < entries->len ? ", " : " or ");
-			g_string_append(functions,
-					((struct allocator_entry *)entries->pdata[i])->name);
+			const struct allocator_entry *entry = entries->pdata[i];
+			const char *joint = i + 1 < entries->len ? ", " : " or ";
+			g_string_append_printf(functions, "%s%s", i ? joint : "", entry->name);
 		}
 		if (entries->len)
 			WARN(warnings, gap_warnings[gap], .names = { functions->str });
@@ -161,8 +158,7 @@ static void write_probes(const struct planner *planner, struct plan *plan)
 		elf_file_offset_of(planner->elf, placed->node->address, &probe->file_offset);
 		elf_file_offset_of(planner->elf, placed->entry->address, &probe->entry_file_offset);
 		/* Zeros follow the file's last byte, here as in the process. */
-		memcpy(probe->entry_bytes,
-		       elf_file_contents(planner->elf).data + probe->entry_file_offset,
+		memcpy(probe->entry_bytes, planner->elf->contents.data + probe->entry_file_offset,
 		       sizeof(probe->entry_bytes));
 	}
 }
@@ -235,11 +231,9 @@ static void write_cover(const struct planner *planner, struct plan *plan)
 
 static struct plan *write_plan(const struct planner *planner, const char *prefix)
 {
-	struct plan *plan = g_new0(struct plan, 1);
-	plan->names = g_string_chunk_new(256);
-	plan->spans = ARRAY_OF(struct span);
-	plan->allocator = planner->detection->allocator->name;
-	plan->is_libc = planner->detection->allocator->is_libc;
+	const struct allocator *allocator = planner->detection->allocator;
+	struct plan *plan = NEW(struct plan, allocator->name, allocator->is_libc,
+				.names = g_string_chunk_new(256), .spans = ARRAY_OF(struct span));
 	plan->warnings = list_warnings(planner, prefix);
 	write_probes(planner, plan);
 	write_redirects(planner, plan);
@@ -274,12 +268,8 @@ static int plan_module(const struct module_file *file, const struct elf_file *el
 				 file->path, detection->allocator->name, inliner);
 
 	AUTO(flow_graph_free) struct flow_graph *graph = flow_graph_new(code, detection);
-	AUTO(planner_free) struct planner *planner = g_new0(struct planner, 1);
-	planner->file = file;
-	planner->elf = elf;
-	planner->code = code;
-	planner->detection = detection;
-	planner->placement.graph = graph;
+	AUTO(planner_free) struct planner *planner = g_new(struct planner, 1);
+	*planner = (struct planner){ file, elf, code, detection, .placement.graph = graph };
 	for (enum gap gap = 0; gap < GAP_KINDS; gap++)
 		planner->gaps[gap] = g_ptr_array_new();
 
@@ -304,9 +294,8 @@ int plan_new(const struct module_file *file, const char *prefix, struct error *e
 	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(file);
 	if (!elf && prefix)
 		return error_set(err, -ENOEXEC,
-				 "%s is not an " MACHINE_NAME
-				 " program or library: give --allocator the file "
-				 "that defines %smalloc",
+				 "%s is not an " MACHINE_NAME " program or library: give "
+				 "--allocator the file that defines %smalloc",
 				 file->path, prefix);
 
 	struct plan *plan = NULL;

@@ -24,8 +24,8 @@ void values_apply(struct register_values *values, const struct instruction *insn
 bool values_merge(struct register_values *values, const struct register_values *other);
 
 bool values_hold(const struct register_values *values, enum value value, uint8_t number);
-uint8_t values_holder(const struct register_values *values,
-		      enum value value); /* or HW_NO_REGISTER */
+/* HW_NO_REGISTER if there is none. */
+uint8_t values_holder(const struct register_values *values, enum value value);
 
 /* Whether `node` is a branch that goes this way only when the pointer is NULL. */
 bool values_null_when(const struct register_values *values, const struct node *node, bool taken);

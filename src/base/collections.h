@@ -11,6 +11,12 @@
 /* -1, 0 or 1, for sorting in rising order. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* For sorting and searching items that are, or begin with, a uint64_t. */
+static inline int compare_leading_u64(const void *a, const void *b)
+{
+	return COMPARE(*(const guint64 *)a, *(const guint64 *)b);
+}
+
 /* Each declares `type *item`: the address of each element of a GArray, or each element of a
  * GPtrArray. They go by index, so the array may grow meanwhile. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type and a declared name take none */

@@ -22,8 +22,7 @@ bool console_wait(int fd, unsigned timeout_ms);
 /* True while text waits for a reader that takes no more. A writer that is merely late is no lag. */
 bool console_lags(int fd);
 
-/* Waits for all that was printed, unless it lags. What goes to the other stream next comes after
- * it. */
+/* Waits for all that was printed, unless it lags, so that the two streams keep their order. */
 void console_settle(int fd);
 
 /* Of the first write that failed: a negative errno, or 0. */

@@ -1,14 +1,19 @@
 #include "base/table.h"
 
 #include <glib.h>
-
-#include "base/bulk.h"
+#include <sys/mman.h>
+#include <sys/param.h>
 
 #define SMALL_GROUPS 8	   /* not worth shrinking */
 #define SPLIT_COUNT 131072 /* so that the live set's shards span huge pages */
 #define WALK_GROUPS 256
 /* Keys chosen to collide make one shard large, not the directory. */
 #define MAX_DEPTH 20
+
+/* Shards are replaced by slightly larger ones, which would leave holes all over malloc's heap. */
+#define MAPPED_BYTES (64UL << 10)
+/* With 4 KiB pages. It is a multiple of any larger page, which needs huge ones less. */
+#define HUGE_PAGE_BYTES (2UL << 20)
 
 void table_init(struct table *table, size_t entry_bytes, struct allowance *allowance)
 {
@@ -31,19 +36,44 @@ static uint8_t *tag_at(const struct shard *shard, size_t index)
 	return &shard->groups[index / GROUP_SLOTS].tags[index % GROUP_SLOTS];
 }
 
+/* Recent kernels align a mapping of whole huge pages. What is never touched costs nothing. */
+static size_t mapped_length(size_t bytes)
+{
+	return bytes < HUGE_PAGE_BYTES ? bytes : roundup(bytes, HUGE_PAGE_BYTES);
+}
+
+static void *allocate_memory(size_t bytes)
+{
+	if (bytes < MAPPED_BYTES)
+		return g_malloc(bytes);
+
+	void *memory = mmap(NULL, mapped_length(bytes), PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (memory == MAP_FAILED)
+		g_error("out of memory; lower --max-memory");
+	/* With small pages, a third of an event's time goes on TLB misses. */
+	madvise(memory, bytes & ~(HUGE_PAGE_BYTES - 1), MADV_HUGEPAGE);
+	return memory;
+}
+
 static void allocate_slots(struct table *table, struct shard *shard, size_t count)
 {
 	shard->group_count = count * 10 / 7 / GROUP_SLOTS + 1;
 	shard->count = 0;
-	shard->groups = bulk_alloc(shard_bytes(table, shard));
+	shard->groups = allocate_memory(shard_bytes(table, shard));
 	memset(shard->groups, 0, shard->group_count * sizeof(struct slot_group));
 	table->allowance->used_bytes += shard_bytes(table, shard);
 }
 
 static void free_slots(struct table *table, const struct shard *shard)
 {
-	table->allowance->used_bytes -= shard_bytes(table, shard);
-	bulk_free(shard->groups, shard_bytes(table, shard));
+	size_t bytes = shard_bytes(table, shard);
+
+	table->allowance->used_bytes -= bytes;
+	if (bytes < MAPPED_BYTES)
+		g_free(shard->groups);
+	else
+		munmap(shard->groups, mapped_length(bytes));
 }
 
 static char *claim_slot(const struct table *table, struct shard *shard, uint64_t hash)
@@ -125,10 +155,9 @@ static void split(struct table *table, uint64_t hash)
 
 	size_t high_count = 0;
 	for (size_t i = 0; i < capacity(&old); i++) {
+		const char *entry = table_slot(table, &old, i);
 		if (*tag_at(&old, i))
-			high_count += table_hash(table_key(table_slot(table, &old, i)))
-					      << old.depth >>
-				      63;
+			high_count += table_hash(table_key(entry)) << old.depth >> 63;
 	}
 
 	struct shard *high = g_new(struct shard, 1);

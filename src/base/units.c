@@ -79,9 +79,8 @@ static int parse(const char *text, struct quantity kind, struct error *err, uint
 	while (value >= 0 && *rest) {
 		/* A bare number stands only on its own. */
 		const char *before = rest - 1 - (rest[-1] == ' ');
-		double part = kind.adds_up && g_ascii_isalpha(*before)
-				      ? parse_part(&rest, kind.units + 1)
-				      : -1;
+		bool may_add = kind.adds_up && g_ascii_isalpha(*before);
+		double part = may_add ? parse_part(&rest, kind.units + 1) : -1;
 		value = part < 0 ? part : value + part;
 	}
 	if (value < 0)
@@ -96,15 +95,14 @@ static int parse(const char *text, struct quantity kind, struct error *err, uint
 
 int units_parse_size(const char *text, struct error *err, uint64_t *bytes)
 {
-	return parse(text, (struct quantity){ "size", "4096, 512K or 1.5G", size_units, false },
-		     err, bytes);
+	struct quantity size = { "size", "4096, 512K or 1.5G", size_units, false };
+	return parse(text, size, err, bytes);
 }
 
 int units_parse_time(const char *text, struct error *err, uint64_t *ns)
 {
-	return parse(text,
-		     (struct quantity){ "time", "500ms, 30s, 5m, 2h or 7d", time_units, true }, err,
-		     ns);
+	struct quantity time = { "time", "500ms, 30s, 5m, 2h or 7d", time_units, true };
+	return parse(text, time, err, ns);
 }
 
 int units_parse_budget(const char *text, struct error *err, double *share)

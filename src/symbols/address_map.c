@@ -23,9 +23,7 @@ struct address_map {
 
 struct address_map *address_map_new(void)
 {
-	struct address_map *map = g_new0(struct address_map, 1);
-	map->ranges = ARRAY_OF(struct added_range);
-	return map;
+	return NEW(struct address_map, .ranges = ARRAY_OF(struct added_range));
 }
 
 void address_map_free(struct address_map *map)
@@ -45,13 +43,6 @@ void address_map_add(struct address_map *map, uint64_t start, uint64_t end, uint
 		g_array_append_val(map->ranges, range);
 }
 
-static int compare_addresses(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left;
-	uint64_t b = *(const uint64_t *)right;
-	return COMPARE(a, b);
-}
-
 static void cut_cells(struct address_map *map, const GArray *ranges)
 {
 	size_t count = (size_t)ranges->len * 2;
@@ -61,7 +52,7 @@ static void cut_cells(struct address_map *map, const GArray *ranges)
 		cuts[2 * i] = g_array_index(ranges, struct added_range, i).start;
 		cuts[2 * i + 1] = g_array_index(ranges, struct added_range, i).end;
 	}
-	qsort(cuts, count, sizeof(*cuts), compare_addresses);
+	qsort(cuts, count, sizeof(*cuts), compare_leading_u64);
 	for (size_t i = 0; i < count; i++) {
 		if (map->cell_count == 0 || cuts[i] != cuts[map->cell_count - 1])
 			cuts[map->cell_count++] = cuts[i];
@@ -104,7 +95,7 @@ void address_map_seal(struct address_map *map)
 
 	cut_cells(map, ranges);
 	map->cell_values = g_new(uint32_t, map->cell_count);
-	uint32_t *skip = g_new(uint32_t, map->cell_count);
+	g_autofree uint32_t *skip = g_new(uint32_t, map->cell_count);
 	for (uint32_t cell = 0; cell < map->cell_count; cell++) {
 		map->cell_values[cell] = ADDRESS_UNMAPPED;
 		skip[cell] = cell;
@@ -118,7 +109,6 @@ void address_map_seal(struct address_map *map)
 			skip[cell] = cell + 1;
 		}
 	}
-	g_free(skip);
 }
 
 uint32_t address_map_find(const struct address_map *map, uint64_t address)

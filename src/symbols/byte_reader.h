@@ -41,8 +41,3 @@ static inline uint64_t read_uleb(struct byte_reader *reader)
 {
 	return read_leb128(reader, false);
 }
-
-static inline int64_t read_sleb(struct byte_reader *reader)
-{
-	return (int64_t)read_leb128(reader, true);
-}

@@ -2,7 +2,6 @@
 
 #include <glib.h>
 
-#include "symbols/bare_code.h"
 #include "symbols/debug_file.h"
 #include "symbols/debug_section.h"
 #include "symbols/frame_rule.h"
@@ -18,12 +17,8 @@ struct cfi {
 
 struct cfi *cfi_open(const struct module_file *file)
 {
-	struct cfi *cfi = g_new0(struct cfi, 1);
-	cfi->file = *file;
-	cfi->elf = elf_file_open(file);
-	if (cfi->elf)
-		cfi->eh_frame = frame_table_open_eh(cfi->elf);
-	return cfi;
+	struct elf_file *elf = elf_file_open(file);
+	return NEW(struct cfi, *file, elf, .eh_frame = elf ? frame_table_open_eh(elf) : NULL);
 }
 
 void cfi_close(struct cfi *cfi)

@@ -1,10 +1,12 @@
 #include "symbols/debug_file.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <limits.h>
 #include <lzma.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -13,7 +15,6 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "proc/root.h"
-#include "symbols/debuginfod.h"
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 #define MAX_CHECKSUM_BYTES (2ULL << 30)
@@ -45,7 +46,7 @@ static bool is_wanted(const struct file_search *search, const struct elf_file *c
 	if (search->build_id)
 		return g_strcmp0(search->build_id, elf_file_build_id(candidate)) == 0;
 
-	struct bytes contents = elf_file_contents(candidate);
+	struct bytes contents = candidate->contents;
 	if (contents.size <= MAX_CHECKSUM_BYTES)
 		return checksum_of(contents) == search->crc;
 	log_notice("the debug file of %s is over %s, too large to match by checksum, so it is not "
@@ -134,6 +135,48 @@ static void try_debug_directory(struct file_search *search, int root_fd, const c
 	}
 }
 
+/* The client library brings in curl and a TLS stack, which a run without --debuginfod should
+ * not pay for in start-up time and memory. So it is loaded on first use. */
+static struct {
+	void *(*begin)(void);
+	int (*find)(void *session, const char *build_id, int binary_length, char **path);
+	void (*end)(void *session);
+} debuginfod;
+
+static void load_debuginfod(void)
+{
+	const char *urls = g_getenv("DEBUGINFOD_URLS");
+	if (!urls || !*urls) {
+		log_notice("--debuginfod has no server to ask: set DEBUGINFOD_URLS "
+			   "(sudo drops it unless given --preserve-env=DEBUGINFOD_URLS)");
+		return;
+	}
+
+	void *library = dlopen("libdebuginfod.so.1", RTLD_NOW);
+	if (!library) {
+		log_notice("--debuginfod cannot load libdebuginfod.so.1: install libdebuginfod1");
+		return;
+	}
+	debuginfod.begin = dlsym(library, "debuginfod_begin");
+	debuginfod.find = dlsym(library, "debuginfod_find_debuginfo");
+	debuginfod.end = dlsym(library, "debuginfod_end");
+}
+
+/* Waits for the download, unless the file is cached. Returns a descriptor or a negative errno. */
+static int download(const char *build_id)
+{
+	static pthread_once_t loaded = PTHREAD_ONCE_INIT;
+	pthread_once(&loaded, load_debuginfod);
+
+	void *session = debuginfod.begin ? debuginfod.begin() : NULL;
+	if (!session)
+		return -ENOSYS;
+
+	int fd = debuginfod.find(session, build_id, 0, NULL);
+	debuginfod.end(session);
+	return fd;
+}
+
 static struct elf_file *run_search(struct file_search *search, bool may_download)
 {
 	const struct debug_search *places = search->module->search;
@@ -149,7 +192,7 @@ static struct elf_file *run_search(struct file_search *search, bool may_download
 	}
 
 	if (!search->found && may_download && places && places->debuginfod && search->build_id) {
-		AUTO(close) int fd = debuginfod_download(search->build_id);
+		AUTO(close) int fd = download(search->build_id);
 		try_fd(search, fd);
 	}
 	return search->found;
@@ -236,10 +279,13 @@ struct elf_file *debug_file_unpack(const struct elf_file *elf, const struct clai
 	struct claim claim = claim_like(terms);
 	AUTO(close) int fd = memfd_create("minidebuginfo", MFD_CLOEXEC);
 	int rc = unpack_xz(packed, fd, &claim);
-	struct elf_file *embedded = rc == 0 ? open_for(elf_file_module(elf), fd) : NULL;
-	if (embedded)
-		elf_file_take_claim(embedded, &claim);
-	else if (rc == -ENOMEM)
+	struct elf_file *embedded = rc == 0 ? open_for(&elf->module, fd) : NULL;
+	if (embedded) {
+		embedded->claim = claim;
+		return embedded;
+	}
+
+	if (rc == -ENOMEM)
 		error_set(err, rc, "its MiniDebugInfo does not fit in memory; " RAISE_MEMORY_CAP);
 	else if (rc == -EFBIG)
 		error_set(err, rc, "its MiniDebugInfo inflates to over %s; install its debug file",
@@ -247,17 +293,16 @@ struct elf_file *debug_file_unpack(const struct elf_file *elf, const struct clai
 	else
 		error_set(err, -EINVAL, "its MiniDebugInfo is damaged; install its debug file");
 	claim_release(&claim);
-	return embedded;
+	return NULL;
 }
 
 struct elf_file *debug_file_open_embedded(const struct elf_file *elf)
 {
-	struct claim terms = { .quota = module_file_quota(elf_file_module(elf)) };
+	struct claim terms = { .quota = module_file_quota(&elf->module) };
 	struct error err;
 	struct elf_file *embedded = debug_file_unpack(elf, &terms, &err);
 
 	if (err.code)
-		log_notice("functions of %s cannot be found: %s", elf_file_module(elf)->path,
-			   err.text);
+		log_notice("functions of %s cannot be found: %s", elf->module.path, err.text);
 	return embedded;
 }

@@ -43,8 +43,8 @@ static struct stored_section locate_zdebug(const struct elf_file *elf, const cha
 	struct byte_reader reader = { .rest = elf_file_section_bytes(elf, section) };
 	read_bytes(&reader, strlen("ZLIB"));
 	uint64_t size = __builtin_bswap64(read_fixed(&reader, sizeof(size)));
-	return (struct stored_section){ reader.failed ? STORED_DAMAGED : STORED_ZLIB, reader.rest,
-					size };
+	enum storage storage = reader.failed ? STORED_DAMAGED : STORED_ZLIB;
+	return (struct stored_section){ storage, reader.rest, size };
 }
 
 static struct stored_section locate(const struct elf_file *elf, const char *name)
@@ -61,9 +61,9 @@ static struct stored_section locate(const struct elf_file *elf, const char *name
 
 	Elf64_Chdr header = { 0 };
 	memcpy(&header, bytes.data, MIN(bytes.size, sizeof(header)));
-	return (struct stored_section){ header.ch_type == ELFCOMPRESS_ZLIB ? STORED_ZLIB
-									   : STORED_OTHERWISE,
-					bytes_from(bytes, sizeof(header)), header.ch_size };
+	enum storage storage = header.ch_type == ELFCOMPRESS_ZLIB ? STORED_ZLIB : STORED_OTHERWISE;
+	return (struct stored_section){ storage, bytes_from(bytes, sizeof(header)),
+					header.ch_size };
 }
 
 bool debug_section_exists(const struct elf_file *elf, const char *name)

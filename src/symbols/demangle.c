@@ -2,7 +2,6 @@
 
 #include <glib.h>
 #include <libiberty/demangle.h>
-#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <string.h>
@@ -58,16 +57,14 @@ static void on_timeout(G_GNUC_UNUSED int number)
 		siglongjmp(*escape, 1);
 }
 
-static void install_handler(void)
-{
-	struct sigaction action = { .sa_handler = on_timeout, .sa_flags = SA_RESTART };
-	sigaction(SIGVTALRM, &action, NULL);
-}
-
 static bool start_timer(timer_t *timer)
 {
-	static pthread_once_t installed = PTHREAD_ONCE_INIT;
-	pthread_once(&installed, install_handler);
+	static gsize installed;
+	if (g_once_init_enter(&installed)) {
+		struct sigaction action = { .sa_handler = on_timeout, .sa_flags = SA_RESTART };
+		sigaction(SIGVTALRM, &action, NULL);
+		g_once_init_leave(&installed, true);
+	}
 
 	sigset_t signals;
 	sigemptyset(&signals);

@@ -33,17 +33,20 @@ struct dwarf_sections {
 	struct debug_section contents[NEEDED];
 };
 
+static Elf64_Shdr one_byte_section(uint32_t type, uint32_t name_offset)
+{
+	size_t offset = offsetof(struct elf_headers, names);
+	return (Elf64_Shdr){ name_offset, type, .sh_offset = offset, .sh_size = 1 };
+}
+
 static void describe_section(struct elf_headers *headers, size_t index, const char *name)
 {
 	Elf64_Shdr *names = &headers->sections[SECTION_NAMES];
+	char *text = headers->names + names->sh_size;
 
-	headers->sections[index] = (Elf64_Shdr){ .sh_name = names->sh_size,
-						 .sh_type = SHT_PROGBITS,
-						 .sh_offset = offsetof(struct elf_headers, names),
-						 .sh_size = 1 };
-	names->sh_size += g_snprintf(headers->names + names->sh_size,
-				     sizeof(headers->names) - names->sh_size, ".debug_%s", name) +
-			  1;
+	headers->sections[index] = one_byte_section(SHT_PROGBITS, names->sh_size);
+	g_snprintf(text, sizeof(headers->names) - names->sh_size, ".debug_%s", name);
+	names->sh_size += strlen(text) + 1;
 }
 
 static void describe(struct dwarf_sections *sections)
@@ -61,10 +64,7 @@ static void describe(struct dwarf_sections *sections)
 		.e_shnum = SECTIONS,
 		.e_shstrndx = SECTION_NAMES,
 	};
-	headers->sections[SECTION_NAMES] =
-		(Elf64_Shdr){ .sh_type = SHT_STRTAB,
-			      .sh_offset = offsetof(struct elf_headers, names),
-			      .sh_size = 1 };
+	headers->sections[SECTION_NAMES] = one_byte_section(SHT_STRTAB, 0);
 	describe_section(headers, SECTION_FRAME, "frame");
 	for (size_t i = 0; i < NEEDED; i++) {
 		if (sections->contents[i].bytes.size)

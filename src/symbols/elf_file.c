@@ -11,27 +11,6 @@
 #define MAX_NOTE_BYTES 4096
 #define MAX_SEGMENTS 256
 
-struct symbol_section {
-	struct bytes symbols;
-	struct bytes strings;
-	size_t count;
-};
-
-struct elf_file {
-	struct module_file module;
-	struct claim claim;
-	struct bytes contents;
-	uint64_t entry;
-	Elf64_Phdr *segments;
-	size_t segment_count;
-	Elf64_Shdr *sections;
-	size_t section_count;
-	struct bytes section_names;
-	struct symbol_section dynsym;
-	struct symbol_section symtab;
-	char *build_id;
-};
-
 static bool read_header(struct bytes contents, Elf64_Ehdr *header)
 {
 	return bytes_copy(contents, 0, header, sizeof(*header)) &&
@@ -40,28 +19,29 @@ static bool read_header(struct bytes contents, Elf64_Ehdr *header)
 	       header->e_machine == ELF_MACHINE && header->e_phnum <= MAX_SEGMENTS;
 }
 
-static void *copy_table(struct bytes contents, uint64_t offset, size_t entry_bytes, size_t *count)
+/* Empty unless all of it lies within the file. */
+static GArray *copy_table(struct bytes contents, uint64_t offset, size_t entry_bytes, size_t count)
 {
-	struct bytes table = bytes_slice(contents, offset, *count * entry_bytes);
-	*count = table.size / entry_bytes;
-	return g_memdup2(table.data, table.size);
+	struct bytes table = bytes_slice(contents, offset, count * entry_bytes);
+	return g_array_append_vals(g_array_new(FALSE, FALSE, entry_bytes), table.data,
+				   table.size / entry_bytes);
 }
 
 static struct bytes numbered_section(const struct elf_file *elf, size_t index)
 {
-	return elf_file_section_bytes(elf,
-				      index < elf->section_count ? &elf->sections[index] : NULL);
+	const Elf64_Shdr *all = (const Elf64_Shdr *)elf->sections->data;
+	return elf_file_section_bytes(elf, index < elf->sections->len ? &all[index] : NULL);
 }
 
 static struct symbol_section find_symbols(const struct elf_file *elf, uint32_t type)
 {
-	for (size_t i = 0; i < elf->section_count; i++) {
-		if (elf->sections[i].sh_type != type)
+	FOR_EACH(const Elf64_Shdr, section, elf->sections) {
+		if (section->sh_type != type)
 			continue;
-		struct bytes symbols = numbered_section(elf, i);
+		struct bytes symbols = elf_file_section_bytes(elf, section);
 		return (struct symbol_section){
 			.symbols = symbols,
-			.strings = numbered_section(elf, elf->sections[i].sh_link),
+			.strings = numbered_section(elf, section->sh_link),
 			.count = MIN(symbols.size / sizeof(Elf64_Sym), MAX_SYMBOLS),
 		};
 	}
@@ -89,13 +69,12 @@ static char *find_build_id(const struct elf_file *elf)
 {
 	char *id = NULL;
 
-	for (size_t i = 0; !id && i < elf->section_count; i++) {
-		if (elf->sections[i].sh_type == SHT_NOTE)
-			id = build_id_in(numbered_section(elf, i));
+	FOR_EACH(const Elf64_Shdr, section, elf->sections) {
+		if (!id && section->sh_type == SHT_NOTE)
+			id = build_id_in(elf_file_section_bytes(elf, section));
 	}
-	for (size_t i = 0; !id && i < elf->segment_count; i++) {
-		const Elf64_Phdr *segment = &elf->segments[i];
-		if (segment->p_type == PT_NOTE)
+	FOR_EACH(const Elf64_Phdr, segment, elf->segments) {
+		if (!id && segment->p_type == PT_NOTE)
 			id = build_id_in(
 				bytes_slice(elf->contents, segment->p_offset, segment->p_filesz));
 	}
@@ -122,17 +101,10 @@ struct elf_file *elf_file_open(const struct module_file *file)
 		return NULL;
 	}
 
-	struct elf_file *elf = g_new0(struct elf_file, 1);
-	elf->module = *file;
+	struct elf_file *elf = NEW(struct elf_file, *file, contents, .entry = header.e_entry);
 	elf->module.fd = -1;
-	elf->contents = contents;
-	elf->entry = header.e_entry;
-	elf->segment_count = header.e_phnum;
-	elf->segments =
-		copy_table(contents, header.e_phoff, sizeof(Elf64_Phdr), &elf->segment_count);
-	elf->section_count = header.e_shnum;
-	elf->sections =
-		copy_table(contents, header.e_shoff, sizeof(Elf64_Shdr), &elf->section_count);
+	elf->segments = copy_table(contents, header.e_phoff, sizeof(Elf64_Phdr), header.e_phnum);
+	elf->sections = copy_table(contents, header.e_shoff, sizeof(Elf64_Shdr), header.e_shnum);
 	elf->section_names = numbered_section(elf, header.e_shstrndx);
 	elf->dynsym = find_symbols(elf, SHT_DYNSYM);
 	elf->symtab = find_symbols(elf, SHT_SYMTAB);
@@ -151,42 +123,20 @@ void elf_file_close(struct elf_file *elf)
 		return;
 	file_view_close(elf->contents);
 	claim_release(&elf->claim);
-	g_free(elf->segments);
-	g_free(elf->sections);
+	g_array_unref(elf->segments);
+	g_array_unref(elf->sections);
 	g_free(elf->build_id);
 	g_free(elf);
 }
 
-const struct module_file *elf_file_module(const struct elf_file *elf)
-{
-	return &elf->module;
-}
-
-void elf_file_take_claim(struct elf_file *elf, struct claim *claim)
-{
-	elf->claim = *claim;
-	claim->bytes = 0;
-}
-
-struct bytes elf_file_contents(const struct elf_file *elf)
-{
-	return elf->contents;
-}
-
-uint64_t elf_file_entry(const struct elf_file *elf)
-{
-	return elf->entry;
-}
-
 const char *elf_file_build_id(const struct elf_file *elf)
 {
-	return elf->build_id;
+	return elf ? elf->build_id : NULL;
 }
 
 bool elf_file_address_of(const struct elf_file *elf, uint64_t file_offset, uint64_t *address)
 {
-	for (size_t i = 0; i < elf->segment_count; i++) {
-		const Elf64_Phdr *segment = &elf->segments[i];
+	FOR_EACH(const Elf64_Phdr, segment, elf->segments) {
 		uint64_t within = file_offset - segment->p_offset;
 		if (segment->p_type == PT_LOAD && within < segment->p_filesz) {
 			*address = segment->p_vaddr + within;
@@ -198,8 +148,7 @@ bool elf_file_address_of(const struct elf_file *elf, uint64_t file_offset, uint6
 
 static const Elf64_Phdr *segment_at(const struct elf_file *elf, uint64_t address)
 {
-	for (size_t i = 0; i < elf->segment_count; i++) {
-		const Elf64_Phdr *segment = &elf->segments[i];
+	FOR_EACH(const Elf64_Phdr, segment, elf->segments) {
 		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
 			return segment;
 	}
@@ -225,19 +174,19 @@ struct bytes elf_file_bytes_at(const struct elf_file *elf, uint64_t address)
 
 const Elf64_Phdr *elf_file_segment(const struct elf_file *elf, uint32_t type)
 {
-	for (size_t i = 0; i < elf->segment_count; i++) {
-		if (elf->segments[i].p_type == type)
-			return &elf->segments[i];
+	FOR_EACH(const Elf64_Phdr, segment, elf->segments) {
+		if (segment->p_type == type)
+			return segment;
 	}
 	return NULL;
 }
 
 const Elf64_Shdr *elf_file_section(const struct elf_file *elf, const char *name)
 {
-	for (size_t i = 0; i < elf->section_count; i++) {
-		struct bytes text = bytes_from(elf->section_names, elf->sections[i].sh_name);
+	FOR_EACH(const Elf64_Shdr, section, elf->sections) {
+		struct bytes text = bytes_from(elf->section_names, section->sh_name);
 		if (text.data && strcmp((const char *)text.data, name) == 0)
-			return &elf->sections[i];
+			return section;
 	}
 	return NULL;
 }
@@ -296,8 +245,7 @@ bool elf_file_next_variable(const struct elf_file *elf, size_t *cursor, struct e
 
 bool elf_file_loads(const struct elf_file *elf, uint64_t address)
 {
-	for (size_t i = 0; i < elf->segment_count; i++) {
-		const Elf64_Phdr *segment = &elf->segments[i];
+	FOR_EACH(const Elf64_Phdr, segment, elf->segments) {
 		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
 			return true;
 	}

@@ -11,7 +11,23 @@
 #include "symbols/file_view.h"
 #include "symbols/module_file.h"
 
-struct elf_file;
+struct elf_file {
+	struct module_file module; /* that it is, or was found for; it has no descriptor */
+	struct bytes contents;	   /* indexed by file offset */
+	uint64_t entry;
+	struct claim claim; /* for a file in memory; released when it is closed */
+
+	/* Private to elf_file.c. */
+	GArray *segments; /* Elf64_Phdr */
+	GArray *sections; /* Elf64_Shdr */
+	struct bytes section_names;
+	struct symbol_section {
+		struct bytes symbols;
+		struct bytes strings;
+		size_t count;
+	} dynsym, symtab;
+	char *build_id;
+};
 
 /* NULL unless it is an ELF64 file for this machine. */
 struct elf_file *elf_file_open(const struct module_file *file);
@@ -19,15 +35,7 @@ struct elf_file *elf_file_open_fd(int fd); /* the descriptor may be closed after
 void elf_file_close(struct elf_file *elf); /* accepts NULL */
 DEFINE_AUTO(struct elf_file, elf_file_close)
 
-/* The module that it is, or was found for. It has no descriptor. */
-const struct module_file *elf_file_module(const struct elf_file *elf);
-
-/* For a file in memory: moves the claim into the handle, which releases it when it is closed. */
-void elf_file_take_claim(struct elf_file *elf, struct claim *claim);
-
-struct bytes elf_file_contents(const struct elf_file *elf); /* indexed by file offset */
-uint64_t elf_file_entry(const struct elf_file *elf);
-const char *elf_file_build_id(const struct elf_file *elf); /* in hex, or NULL */
+const char *elf_file_build_id(const struct elf_file *elf); /* in hex, or NULL; accepts NULL */
 
 /* A build id in hex, or NULL if its length is absurd. Release it with g_free. */
 char *elf_build_id_text(struct bytes id);

@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <glib.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/collections.h"
 #include "base/log.h"
 #include "base/page.h"
 #include "base/units.h"
@@ -51,12 +51,6 @@ static void on_bus_error(int number, siginfo_t *info, G_GNUC_UNUSED void *contex
 	errno = saved_errno;
 }
 
-static void install_handler(void)
-{
-	struct sigaction action = { .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO };
-	sigaction(SIGBUS, &action, &earlier_action);
-}
-
 static struct view_slot *find_slot(const uint8_t *start)
 {
 	struct view_slot *slot = slots;
@@ -67,16 +61,14 @@ static struct view_slot *find_slot(const uint8_t *start)
 
 static void guard(struct bytes view)
 {
-	static pthread_once_t installed = PTHREAD_ONCE_INIT;
-	pthread_once(&installed, install_handler);
+	struct sigaction action = { .sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO };
 
 	g_mutex_lock(&slots_lock);
+	if (!slots)
+		sigaction(SIGBUS, &action, &earlier_action);
 	struct view_slot *slot = find_slot(NULL);
-	if (!slot) {
-		slot = g_new0(struct view_slot, 1);
-		slot->next = slots;
-		slots = slot;
-	}
+	if (!slot)
+		slots = slot = NEW(struct view_slot, .next = slots);
 	slot->size = view.size;
 	slot->start = view.data;
 	g_mutex_unlock(&slots_lock);
@@ -91,13 +83,6 @@ static void mention(int fd, ino_t inode, const char *cause, const char *remedy)
 
 	if (atomic_exchange(&mentioned, inode) != inode)
 		log_notice("%s %s, so it is neither probed nor named; %s", path, cause, remedy);
-}
-
-/* Any other failure means that it is no ordinary file, and so no module. */
-static void mention_failure(int fd, ino_t inode)
-{
-	if (errno == ENOMEM)
-		mention(fd, inode, "cannot be mapped", "raise `ulimit -v` and `-d`");
 }
 
 struct bytes file_view_open(int fd)
@@ -115,16 +100,17 @@ struct bytes file_view_open(int fd)
 	size_t size = status.st_size;
 	void *start =
 		mmap(NULL, size + page_bytes(), PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (start == MAP_FAILED) {
-		mention_failure(fd, status.st_ino);
-		return (struct bytes){ 0 };
-	}
 	/* The kernel would write other tracers' breakpoints into a private read-only mapping, and
 	 * some file systems refuse shared ones. */
-	if (mmap(start, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, fd,
-		 0) == MAP_FAILED) {
-		mention_failure(fd, status.st_ino);
-		munmap(start, size + page_bytes());
+	int flags = MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE;
+	if (start == MAP_FAILED ||
+	    mmap(start, size, PROT_READ | PROT_WRITE, flags, fd, 0) == MAP_FAILED) {
+		/* Any other failure means that it is no ordinary file, and so no module. */
+		if (errno == ENOMEM)
+			mention(fd, status.st_ino, "cannot be mapped",
+				"raise `ulimit -v` and `-d`");
+		if (start != MAP_FAILED)
+			munmap(start, size + page_bytes());
 		return (struct bytes){ 0 };
 	}
 

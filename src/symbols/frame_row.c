@@ -91,22 +91,6 @@ static void read_cfa_register(struct cfi_state *state)
 	state->row.cfa_expression = (struct bytes){ 0 };
 }
 
-static void remember_row(struct cfi_state *state)
-{
-	if (state->remembered_count < MAX_REMEMBERED)
-		state->remembered[state->remembered_count++] = state->row;
-	else
-		state->code.failed = true;
-}
-
-static void restore_row(struct cfi_state *state)
-{
-	if (state->remembered_count > 0)
-		state->row = state->remembered[--state->remembered_count];
-	else
-		state->code.failed = true;
-}
-
 static void run_extended(struct cfi_state *state, uint8_t opcode)
 {
 	switch (opcode) {
@@ -139,10 +123,14 @@ static void run_extended(struct cfi_state *state, uint8_t opcode)
 		state->row.cfa_expression = read_expression(state);
 		break;
 	case DW_CFA_remember_state:
-		remember_row(state);
+		state->code.failed |= state->remembered_count == MAX_REMEMBERED;
+		if (!state->code.failed)
+			state->remembered[state->remembered_count++] = state->row;
 		break;
 	case DW_CFA_restore_state:
-		restore_row(state);
+		state->code.failed |= state->remembered_count == 0;
+		if (!state->code.failed)
+			state->row = state->remembered[--state->remembered_count];
 		break;
 	case DW_CFA_GNU_args_size:
 		read_uleb(&state->code);

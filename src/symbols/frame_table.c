@@ -18,6 +18,7 @@
 
 #define READ_AHEAD_BYTES (16U << 20)
 #define FORMAT_MASK 0x0f
+#define INCOMPLETE "stacks may be incomplete in %s: "
 
 /* A row of .eh_frame_hdr. Both fields are relative to that section's address. */
 struct header_row {
@@ -207,11 +208,6 @@ struct span frame_header_around(const struct frame_header *header, uint64_t addr
 	return search_header(header, address, &(uint64_t){ 0 });
 }
 
-static void mention_loss(const struct elf_file *elf, const char *why)
-{
-	log_notice("stacks may be incomplete in %s: %s", elf_file_module(elf)->path, why);
-}
-
 /* An index that is cut short is right as far as it goes. */
 static void build_index(struct frame_table *table, const struct elf_file *elf)
 {
@@ -232,9 +228,8 @@ static void build_index(struct frame_table *table, const struct elf_file *elf)
 	address_map_seal(table->index);
 	claim_shrink(&table->claim, entries * (RANGE_PEAK_BYTES - RANGE_KEPT_BYTES));
 	if (table->claim.was_refused)
-		mention_loss(
-			elf,
-			"its call frame information does not fit in memory; " RAISE_MEMORY_CAP);
+		log_notice(INCOMPLETE "its call frame information does not fit in memory; %s",
+			   elf->module.path, RAISE_MEMORY_CAP);
 }
 
 /* Lookups jump about, and while one waits for the disk the target fills the ring with copies of
@@ -247,9 +242,8 @@ static void read_ahead(struct bytes part)
 
 struct frame_table *frame_table_open_eh(const struct elf_file *elf)
 {
-	struct frame_table *table = g_new0(struct frame_table, 1);
-	table->claim.quota = module_file_quota(elf_file_module(elf));
-	table->header = frame_header_of(elf);
+	struct frame_table *table = NEW(struct frame_table, .header = frame_header_of(elf),
+					.claim.quota = module_file_quota(&elf->module));
 	if (!table->header.rows.data) {
 		table->section = frame_section_eh(elf);
 		build_index(table, elf);
@@ -265,13 +259,13 @@ struct frame_table *frame_table_open_eh(const struct elf_file *elf)
 
 struct frame_table *frame_table_open_debug(const struct elf_file *elf)
 {
-	struct frame_table *table = g_new0(struct frame_table, 1);
+	struct frame_table *table =
+		NEW(struct frame_table, .claim.quota = module_file_quota(&elf->module));
 	struct error err;
 
-	table->claim.quota = module_file_quota(elf_file_module(elf));
 	if (claim_grow(&table->claim, debug_section_cost_bytes(elf, "frame")) &&
 	    debug_section_read(elf, "frame", &err, &table->debug_frame) < 0) {
-		mention_loss(elf, err.text);
+		log_notice(INCOMPLETE "%s", elf->module.path, err.text);
 		claim_release(&table->claim);
 	}
 	table->section.bytes = table->debug_frame.bytes;

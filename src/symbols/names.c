@@ -27,23 +27,12 @@ struct names {
 	struct symbol_table *symbol_table; /* NULL unless it is loaded */
 	struct symbol_table *variables;	   /* NULL until it is needed */
 	struct source_index *source_index; /* or NULL */
+	struct claim terms;		   /* for all that it loads */
 	GList link;			   /* in the memory's queue while it is loaded */
-	GArray *mentioned;		   /* the codes of the failures that have had a notice */
+	GHashTable *mentioned;		   /* the codes of the failures that have had a notice */
 	GArray *result;			   /* of struct symbol */
 	GStringChunk *result_strings;
 };
-
-struct names *names_open(const struct module_file *file)
-{
-	struct names *names = g_new0(struct names, 1);
-	names->module = *file;
-	names->link.data = names;
-	names->files[FILE_MODULE] = elf_file_open(file);
-	names->mentioned = ARRAY_OF(int);
-	names->result = g_array_new(FALSE, TRUE, sizeof(struct symbol));
-	names->result_strings = g_string_chunk_new(512);
-	return names;
-}
 
 static struct symbol_memory *memory_of(const struct names *names)
 {
@@ -69,7 +58,7 @@ void names_close(struct names *names)
 	elf_file_close(names->alt);
 	elf_file_close(names->files[FILE_DEBUG]);
 	elf_file_close(names->files[FILE_MODULE]);
-	g_array_unref(names->mentioned);
+	g_hash_table_unref(names->mentioned);
 	g_array_unref(names->result);
 	g_string_chunk_free(names->result_strings);
 	g_free(names);
@@ -77,8 +66,7 @@ void names_close(struct names *names)
 
 const char *names_build_id(const struct names *names)
 {
-	const struct elf_file *elf = names->files[FILE_MODULE];
-	return elf ? elf_file_build_id(elf) : NULL;
+	return elf_file_build_id(names->files[FILE_MODULE]);
 }
 
 /* Never unloads `spared`, the handle in use. */
@@ -99,6 +87,19 @@ static bool make_room(void *names)
 	return unload_oldest(memory_of(names), names);
 }
 
+struct names *names_open(const struct module_file *file)
+{
+	struct names *names = NEW(struct names, *file, .files[FILE_MODULE] = elf_file_open(file));
+	names->link.data = names;
+	/* Optional because names can be read again, unlike the tables that unwind stacks. */
+	names->terms = (struct claim){ module_file_quota(file), .is_optional = true,
+				       .make_room = make_room, .context = names };
+	names->mentioned = g_hash_table_new(NULL, NULL);
+	names->result = g_array_new(FALSE, TRUE, sizeof(struct symbol));
+	names->result_strings = g_string_chunk_new(512);
+	return names;
+}
+
 void names_set_memory_limit(struct symbol_memory *memory, uint64_t limit_bytes)
 {
 	while (memory->quota.used_bytes > quota_optional_bytes(limit_bytes) &&
@@ -107,35 +108,20 @@ void names_set_memory_limit(struct symbol_memory *memory, uint64_t limit_bytes)
 	memory->quota.limit_bytes = limit_bytes;
 }
 
-/* Names are optional claims because they can be read again, unlike the tables that unwind stacks.
- */
-static struct claim terms_of(struct names *names)
-{
-	return (struct claim){ .quota = module_file_quota(&names->module),
-			       .is_optional = true,
-			       .make_room = make_room,
-			       .context = names };
-}
-
 /* Once for each kind of failure. */
 static void mention(struct names *names, const char *loss, const struct error *err)
 {
-	for (guint i = 0; i < names->mentioned->len; i++) {
-		if (g_array_index(names->mentioned, int, i) == err->code)
-			return;
-	}
-	g_array_append_val(names->mentioned, err->code);
-	log_notice("frames in %s %s: %s", names->module.path, loss, err->text);
+	if (g_hash_table_add(names->mentioned, GINT_TO_POINTER(err->code)))
+		log_notice("frames in %s %s: %s", names->module.path, loss, err->text);
 }
 
 static void load_sources(struct names *names, const struct elf_file *dwarf)
 {
-	struct claim terms = terms_of(names);
 	struct error err;
 
 	if (!names->alt)
 		names->alt = debug_file_fetch_alt(&names->module, dwarf);
-	if (source_index_open(dwarf, names->alt, &terms, &err, &names->source_index) < 0) {
+	if (source_index_open(dwarf, names->alt, &names->terms, &err, &names->source_index) < 0) {
 		mention(names, "have symbols only, and no files, lines or inlined calls", &err);
 	} else if (!names->alt && elf_file_section(dwarf, ".gnu_debugaltlink")) {
 		error_set(&err, -ENOENT,
@@ -148,17 +134,16 @@ static void load_sources(struct names *names, const struct elf_file *dwarf)
 static void load(struct names *names)
 {
 	const struct elf_file *elf = names->files[FILE_MODULE];
-	struct claim terms = terms_of(names);
 	struct error err = { 0 };
 
 	if (!names->files[FILE_DEBUG] && !debug_section_exists(elf, "info"))
 		names->files[FILE_DEBUG] = debug_file_fetch(&names->module, elf);
 	if (!names->files[FILE_DEBUG])
-		names->files[FILE_EMBEDDED] = debug_file_unpack(elf, &terms, &err);
+		names->files[FILE_EMBEDDED] = debug_file_unpack(elf, &names->terms, &err);
 	if (err.code)
 		mention(names, "may have no names", &err);
 	names->symbol_table =
-		symbol_table_new(names->files, FILE_ROLES, elf_file_next_function, &terms);
+		symbol_table_new(names->files, FILE_ROLES, elf_file_next_function, &names->terms);
 
 	const struct elf_file *dwarf = names->files[FILE_DEBUG] ?: elf;
 	if (debug_section_exists(dwarf, "info"))
@@ -230,11 +215,9 @@ bool names_lookup_variable(struct names *names, uint64_t file_offset, uint64_t d
 		return false;
 
 	use(names);
-	if (!names->variables) {
-		struct claim terms = terms_of(names);
-		names->variables =
-			symbol_table_new(names->files, FILE_ROLES, elf_file_next_variable, &terms);
-	}
+	if (!names->variables)
+		names->variables = symbol_table_new(names->files, FILE_ROLES,
+						    elf_file_next_variable, &names->terms);
 	const char *symbol = symbol_table_find(names->variables, address);
 	*name = symbol ? demangle(symbol) : NULL;
 	return true;

@@ -55,12 +55,10 @@ struct perf_map {
 
 struct perf_map *perf_map_new(int root_fd, uint32_t pid, int64_t not_before_ns, struct quota *quota)
 {
-	struct perf_map *map = g_new0(struct perf_map, 1);
+	struct perf_map *map = NEW(struct perf_map, .root_fd = root_fd,
+				   .not_before_ns = not_before_ns, .claim.quota = quota);
 	g_mutex_init(&map->lock);
-	map->claim.quota = quota;
-	map->root_fd = root_fd;
 	map->path = g_strdup_printf("/tmp/perf-%u.map", pid);
-	map->not_before_ns = not_before_ns;
 	map->ranges = span_tree_new();
 	map->names = g_ptr_array_new_with_free_func(g_free);
 	g_ptr_array_add(map->names, NULL);
@@ -233,13 +231,11 @@ static bool read_file(struct perf_map *map)
 static void refuse(struct perf_map *map)
 {
 	if (map->claim.was_refused)
-		log_notice("%s does not fit in memory, so new JIT frames stay "
-			   "unnamed; " RAISE_MEMORY_CAP,
-			   map->path);
+		log_notice("%s does not fit in memory, so new JIT frames stay unnamed; %s",
+			   map->path, RAISE_MEMORY_CAP);
 	else
 		log_notice("%s is past the limit of %d MiB, %d entries or %d MiB of names, so new "
-			   "JIT frames "
-			   "stay unnamed; have the runtime list less (node: "
+			   "JIT frames stay unnamed; have the runtime list less (node: "
 			   "--perf-basic-prof-only-functions)",
 			   map->path, MAX_FILE_MIB, MAX_RANGES, MAX_NAMES_MIB);
 	start_over(map);

@@ -122,12 +122,10 @@ static void walk_children(struct scope_tree *tree, Dwarf_Die *parent, struct tre
 
 struct scope_tree *scope_tree_new(Dwarf_Die *unit, struct claim *claim)
 {
-	struct scope_tree *tree = g_new0(struct scope_tree, 1);
+	struct scope_tree *tree = NEW(struct scope_tree, .scopes = ARRAY_OF(struct dwarf_scope),
+				      .code = address_map_new(), .claim = claim);
 	tree->dwarf = dwarf_cu_getdwarf(unit->cu);
 	tree->unit_offset = dwarf_dieoffset(unit) - dwarf_cuoffset(unit);
-	tree->scopes = ARRAY_OF(struct dwarf_scope);
-	tree->code = address_map_new();
-	tree->claim = claim;
 	walk_children(tree, unit, (struct tree_position){ .scope = NO_SCOPE });
 	tree->claim = NULL;
 	if (claim->was_refused) {

@@ -22,7 +22,6 @@
 #define ABBREVIATIONS_OF_A_UNIT 256
 
 #define UNITS_BETWEEN_PAGE_DROPS 32
-#define REINSTALL "install or build the file again"
 
 struct source_index {
 	const struct elf_file *elf;
@@ -91,7 +90,7 @@ static void index_units(struct source_index *index)
 		else if (map_code_of(&die, index->units->len, index->code, &index->claim))
 			g_array_append_vals(index->units, &(Dwarf_Off){ dwarf_dieoffset(&die) }, 1);
 		if (passed % UNITS_BETWEEN_PAGE_DROPS == 0)
-			file_view_drop_pages(elf_file_contents(index->elf));
+			file_view_drop_pages(index->elf->contents);
 	}
 	for (unit = NULL;
 	     index->alt_dwarf && !index->claim.was_refused &&
@@ -130,15 +129,15 @@ static int read_index(struct source_index *index, const struct elf_file *alt, st
 int source_index_open(const struct elf_file *elf, const struct elf_file *alt,
 		      const struct claim *terms, struct error *err, struct source_index **out)
 {
-	struct source_index *index = NEW(
-		struct source_index, .elf = elf, .units = ARRAY_OF(Dwarf_Off),
-		.code = address_map_new(), .oversized_unit = ADDRESS_UNMAPPED,
-		.claim = claim_like(terms),
-		.trees = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)scope_tree_free),
-		.with_lines = g_hash_table_new(NULL, NULL), .read_claim = claim_like(terms));
+	struct source_index *index =
+		NEW(struct source_index, .elf = elf, .units = ARRAY_OF(Dwarf_Off),
+		    .code = address_map_new(), .oversized_unit = ADDRESS_UNMAPPED);
+	index->claim = index->read_claim = claim_like(terms);
+	index->trees = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)scope_tree_free);
+	index->with_lines = g_hash_table_new(NULL, NULL);
 
 	int rc = read_index(index, alt, err);
-	file_view_drop_pages(elf_file_contents(elf));
+	file_view_drop_pages(elf->contents);
 	if (rc < 0)
 		source_index_close(index);
 	else
@@ -174,7 +173,7 @@ static const struct scope_tree *tree_of(struct source_index *index, Dwarf_CU *un
 	tree = scope_tree_new(&die, &index->read_claim);
 	if (tree)
 		g_hash_table_insert(index->trees, unit, tree);
-	file_view_drop_pages(elf_file_contents(index->elf));
+	file_view_drop_pages(index->elf->contents);
 	return tree;
 }
 
@@ -294,7 +293,8 @@ static struct symbol position_of_call(Dwarf_Die *unit, Dwarf_Die *call, GStringC
 static int damaged(struct error *err)
 {
 	return error_set(err, -EINVAL,
-			 "part of its DWARF is damaged, or too new for libdw; " REINSTALL);
+			 "part of its DWARF is damaged, or too new for libdw; "
+			 "install or build the file again");
 }
 
 static bool is_skeleton(Dwarf_Die *unit)

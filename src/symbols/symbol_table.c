@@ -58,7 +58,7 @@ static bool next_sized(const struct symbol_table *table, struct symbol_cursor *c
 			if (out->type == STT_GNU_IFUNC || out->size == 0 || out->size > UINT32_MAX)
 				continue;
 			if (++cursor->yielded % SYMBOLS_BETWEEN_PAGE_DROPS == 0)
-				file_view_drop_pages(elf_file_contents(elf));
+				file_view_drop_pages(elf->contents);
 			return true;
 		}
 	}
@@ -76,14 +76,10 @@ static int compare_candidates(const void *left, const void *right)
 {
 	const struct ranked_symbol *a = left;
 	const struct ranked_symbol *b = right;
+	int by_place = COMPARE(a->address, b->address) ?: COMPARE(b->size, a->size);
+	int by_rank = by_place ?: COMPARE(b->obscurity, a->obscurity);
 
-	if (a->address != b->address)
-		return a->address < b->address ? -1 : 1;
-	if (a->size != b->size)
-		return a->size > b->size ? -1 : 1;
-	if (a->obscurity != b->obscurity)
-		return a->obscurity > b->obscurity ? -1 : 1;
-	return strncmp(b->name, a->name, RANKED_BYTES);
+	return by_rank ?: strncmp(b->name, a->name, RANKED_BYTES);
 }
 
 static void build_map(struct symbol_table *table, size_t count)
@@ -99,10 +95,9 @@ static void build_map(struct symbol_table *table, size_t count)
 
 	table->map = address_map_new();
 	table->names = g_ptr_array_sized_new(candidates->len);
-	for (uint32_t i = 0; i < candidates->len; i++) {
-		const struct ranked_symbol *next =
-			&g_array_index(candidates, struct ranked_symbol, i);
-		address_map_add(table->map, next->address, next->address + next->size, i);
+	FOR_EACH(const struct ranked_symbol, next, candidates) {
+		address_map_add(table->map, next->address, next->address + next->size,
+				table->names->len);
 		g_ptr_array_add(table->names, (void *)next->name);
 	}
 	g_array_unref(candidates);

@@ -18,7 +18,7 @@ static struct hw_rule rule_at(const struct specimen *module, uint64_t address)
 
 static uint64_t address_of_code(const struct specimen *module, const char *code, size_t size)
 {
-	struct bytes image = elf_file_contents(module->elf);
+	struct bytes image = module->elf->contents;
 	const uint8_t *found = memmem(image.data, image.size, code, size);
 	uint64_t address = 0;
 	cr_assert(found && elf_file_address_of(module->elf, found - image.data, &address));
@@ -220,7 +220,7 @@ Test(cfi, start_code_without_cfi_is_outermost)
 	cr_expect_neq(rule_at(loader, after_constructors + 6).kind, HW_RULE_OUTERMOST);
 
 	AUTO(specimen_free) struct specimen *program = specimen_new("musl");
-	cr_expect_eq(rule_at(program, elf_file_entry(program->elf) + 21).kind, HW_RULE_OUTERMOST);
+	cr_expect_eq(rule_at(program, program->elf->entry + 21).kind, HW_RULE_OUTERMOST);
 
 	AUTO(specimen_free) struct specimen *musl = specimen_new("/lib/ld-musl-x86_64.so.1");
 	uint64_t call_in_clone = address_of_code(musl, "\x5f\x41\xff\xd1", 4);

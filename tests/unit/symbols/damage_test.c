@@ -116,7 +116,7 @@ Test(damage, a_file_truncated_while_open_is_survived)
 
 		cr_assert_eq(ftruncate(program->file.fd, kept), 0);
 		query(names, cfi, site);
-		struct bytes image = elf_file_contents(program->elf);
+		struct bytes image = program->elf->contents;
 		cr_expect_eq(image.data[image.size - 40], 0);
 	}
 }

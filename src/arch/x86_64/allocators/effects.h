@@ -1,5 +1,4 @@
-/* allocators/effects.h: what the gate must know of an instruction, beyond allocators/instruction.h.
- */
+/* allocators/effects.h: what the gate must know of an instruction, beyond struct instruction. */
 #pragma once
 #include "allocators/instruction.h"
 

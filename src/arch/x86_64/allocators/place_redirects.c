@@ -283,6 +283,8 @@ const char *redirect_entry(const struct redirect_source *source,
 			   GArray *redirects)
 {
 	const struct entry_point *point = entry->point;
+	int detail =
+		hw_call_is_about_heaps(point->call) ? (int)point->heap_call : (int)entry->heaps;
 	struct site_search search = { .prologue = { .source = source, .entry = entry },
 				      .blank = { .function = name,
 						 .call = point->call,
@@ -290,9 +292,7 @@ const char *redirect_entry(const struct redirect_source *source,
 						 .count = point->copies_string ? 0 : point->count,
 						 .pointer = point->pointer,
 						 .heap = point->heap,
-						 .detail = hw_call_is_about_heaps(point->call)
-								   ? (int)point->heap_call
-								   : (int)entry->heaps,
+						 .detail = detail,
 						 .nests = nests },
 				      .has_jump_table = has_jump_table(source, entry),
 				      .redirects = redirects,
@@ -316,9 +316,8 @@ bool redirect_needs_tls(const struct redirect_source *source, const struct detec
 
 	/* A static program has its C library's name even if it brings its own malloc. */
 	g_autoptr(GArray) spans = flow_graph_spans(source->graph);
-	for (guint i = 0; i < spans->len; i++) {
-		struct span span = g_array_index(spans, struct span, i);
-		for (uint64_t at = span.start; at < span.end;
+	FOR_EACH(const struct span, span, spans) {
+		for (uint64_t at = span->start; at < span->end;
 		     at += code_decode(source->code, at).length ?: 1) {
 			if (effects_decode(elf_file_bytes_at(source->elf, at)).uses_tls)
 				return true;

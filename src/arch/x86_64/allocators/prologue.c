@@ -309,8 +309,7 @@ static uint32_t unused_at(const struct prologue *prologue, unsigned step)
 	enum hw_call call = prologue->entry->point->call;
 	uint32_t unused = call == HW_CALL_FREE ? 0 : REGISTER_BIT(RAX);
 
-	/* These allocators' functions may reach a system call, so no caller counts on rax or r11.
-	 */
+	/* Such allocators may reach a system call, so no caller counts on rax or r11. */
 	if (prologue->source->needs_tls && call != HW_CALL_RESIZE_IN_PLACE)
 		unused = REGISTER_BIT(RAX) | REGISTER_BIT(R11);
 	for (unsigned i = 0; i < step; i++)

@@ -27,8 +27,7 @@ enum redirect_form {
 	REDIRECT_SLOT,	   /* a jump or call through a fixed address reads one in the gate */
 	REDIRECT_FORCED,   /* a branch gets a condition that is known to hold */
 	REDIRECT_ISLAND,   /* a short jump or branch leads to jumps in padding */
-	REDIRECT_RETURN,   /* a jump covers a `ret` and padding, and a tracer may put the `ret` back
-			    */
+	REDIRECT_RETURN,   /* a jump covers a `ret` and padding; a tracer may undo that */
 };
 
 struct redirect_step {

@@ -1,8 +1,8 @@
-#include "symbols/bare_code.h"
-
+/* Rules for code that has no call frame information. */
 #include <string.h>
 
 #include "machine/decoder.h"
+#include "symbols/frame_rule.h"
 
 #define MAX_START_CODE_BYTES 128
 
@@ -31,17 +31,10 @@ static bool starts_a_process(struct bytes code)
 	       BEGINS_WITH(code, RSP_TO_RDI);
 }
 
-static bool ends_straight_code(const ZydisDecodedInstruction *instruction)
-{
-	return instruction->mnemonic == ZYDIS_MNEMONIC_JMP ||
-	       instruction->mnemonic == ZYDIS_MNEMONIC_RET ||
-	       instruction->mnemonic == ZYDIS_MNEMONIC_HLT;
-}
-
 static bool is_start_code(const struct elf_file *elf, uint64_t address)
 {
-	uint64_t distance = address - elf_file_entry(elf);
-	struct bytes code = elf_file_bytes_at(elf, elf_file_entry(elf));
+	uint64_t distance = address - elf->entry;
+	struct bytes code = elf_file_bytes_at(elf, elf->entry);
 	if (distance >= MAX_START_CODE_BYTES || !starts_a_process(code))
 		return false;
 
@@ -50,8 +43,11 @@ static bool is_start_code(const struct elf_file *elf, uint64_t address)
 		if (!decode_instruction(code.data + at, code.size - at, &d))
 			return false;
 		at += d.info.length;
-		if (distance < at || ends_straight_code(&d.info))
-			return distance < at;
+		if (distance < at)
+			return true;
+		if (d.info.mnemonic == ZYDIS_MNEMONIC_JMP ||
+		    d.info.mnemonic == ZYDIS_MNEMONIC_RET || d.info.mnemonic == ZYDIS_MNEMONIC_HLT)
+			return false;
 	}
 }
 

@@ -5,23 +5,15 @@
 #include "machine/abi.h"
 #include "symbols/byte_reader.h"
 
-static bool take_operation(struct byte_reader *reader, uint8_t operation)
-{
-	return read_fixed(reader, 1) == operation;
-}
-
-static bool is_finished(const struct byte_reader *reader)
-{
-	return !reader->failed && reader->rest.size == 0;
-}
-
 static bool match_bp_plus(struct bytes expression, bool dereferenced, int64_t *offset)
 {
 	struct byte_reader reader = { .rest = expression };
-	if (!take_operation(&reader, DW_OP_breg0 + DWARF_FRAME_POINTER))
+	if (read_fixed(&reader, 1) != DW_OP_breg0 + DWARF_FRAME_POINTER)
 		return false;
-	*offset = read_sleb(&reader);
-	return (!dereferenced || take_operation(&reader, DW_OP_deref)) && is_finished(&reader);
+	*offset = (int64_t)read_leb128(&reader, true);
+	if (dereferenced && read_fixed(&reader, 1) != DW_OP_deref)
+		return false;
+	return !reader.failed && reader.rest.size == 0;
 }
 
 /* A PLT slot is 16 bytes long and pushes a word partway through. The linker writes that as
