@@ -22,7 +22,7 @@ static uint8_t frame_bytes_of(const struct frame_row *row)
 {
 	uint64_t bytes = row->cfa_offset - 8;
 
-	if (row->cfa_expression.data || !is_saved_at(row->return_address, -8))
+	if (row->cfa_expression.data)
 		return 0;
 	if (row->cfa_register == DWARF_FRAME_POINTER)
 		return bytes == 8 && is_saved_at(row->frame_pointer, -16) ? LEAST_FRAME_BYTES : 0;
@@ -33,12 +33,18 @@ static uint8_t frame_bytes_of(const struct frame_row *row)
 	return fits && is_bare ? bytes : 0;
 }
 
+/* Unwinders disagree about a return address that was moved and then restored. */
+static bool is_plain(const struct frame_row *row)
+{
+	return !row->has_other_registers && is_saved_at(row->return_address, -8);
+}
+
 static struct springboard search_rows(const struct elf_file *elf, const struct frame_entry *entry)
 {
 	struct frame_row row = { .end = entry->start };
 
-	for (int i = 0; i < MAX_ROWS && frame_row_at(entry, row.end, &row) &&
-			!row.has_other_registers && row.end - entry->start < entry->size;
+	for (int i = 0; i < MAX_ROWS && frame_row_at(entry, row.end, &row) && is_plain(&row) &&
+			row.end - entry->start < entry->size;
 	     i++) {
 		/* An unwinder looks up the byte before a return address, so this row applies. */
 		struct bytes code = elf_file_bytes_at(elf, row.end);
