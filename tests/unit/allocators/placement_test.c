@@ -192,7 +192,7 @@ Test(placement, an_entry_is_probed_while_the_frame_pointer_is_the_callers)
 	EXPECT_MALLOC("48 89 fd " PLAIN, MALLOC " stepped"); /* mov rbp, rdi */
 }
 
-#define NEW "_Znwm+0 new size=rdi"
+#define OPERATOR_NEW "_Znwm+0 new size=rdi"
 #define VALLOC "valloc+0 alloc size=rdi"
 #define TRAP "0f 0b "
 #define LOAD_EAX "8b 02 "
@@ -201,9 +201,9 @@ Test(placement, an_entry_is_probed_while_the_frame_pointer_is_the_callers)
 Test(placement, an_exit_moves_back_to_a_branch)
 {
 	EXPECT_NEW(PUSH_RBX TEST_RSI JE(05) MOV_RAX_RDX POP_RBX RET TRAP,
-		   NEW "; _Znwm+4 exit pointer=rdx if=5 words=1");
+		   OPERATOR_NEW "; _Znwm+4 exit pointer=rdx if=5 words=1");
 	EXPECT_NEW(PUSH_RBX TEST_RSI JE(02) TRAP POP_RBX RET,
-		   NEW "; _Znwm+4 exit pointer=rax if=4 words=1");
+		   OPERATOR_NEW "; _Znwm+4 exit pointer=rax if=4 words=1");
 }
 
 Test(placement, an_exit_computes_a_result_that_is_an_offset_or_a_load_away)
@@ -251,7 +251,7 @@ Test(placement, an_exit_before_a_store_names_what_is_stored)
 
 Test(placement, exits_follow_a_tail_jump_into_a_function_with_no_name)
 {
-	EXPECT_FIRST(NEW "; _Znwm+66 exit pointer=rax stepped", { "_Znwm", JMP(3e) },
+	EXPECT_FIRST(OPERATOR_NEW "; _Znwm+66 exit pointer=rax stepped", { "_Znwm", JMP(3e) },
 		     { "", LOAD_EAX RET }, { "free", PLAIN }, { "malloc", PLAIN });
 }
 
@@ -265,15 +265,15 @@ Test(placement, a_jump_to_memset_is_an_exit_and_memset_gets_no_probe)
 Test(placement, a_call_that_never_returns_leads_nowhere)
 {
 	EXPECT_NEW(PUSH_RBX TEST_RSI JE(02) POP_RBX RET CALL_RDX "90",
-		   NEW "; _Znwm+4 exit pointer=rax if=5 words=1");
-	EXPECT_FIRST(NEW "; _Znwm+4 exit pointer=rax if=4 words=1",
+		   OPERATOR_NEW "; _Znwm+4 exit pointer=rax if=5 words=1");
+	EXPECT_FIRST(OPERATOR_NEW "; _Znwm+4 exit pointer=rax if=4 words=1",
 		     { "_Znwm", PUSH_RBX TEST_RSI JE(05) CALL_FORWARD(35) POP_RBX RET },
 		     { "fail", PUSH_RBX CALL_RDX }, { "free", PLAIN }, { "malloc", PLAIN });
 }
 
 Test(placement, a_jump_through_a_pointer_is_marked)
 {
-	EXPECT_NEW(PUSH_RBX POP_RBX JMP_RDX, NEW " leaves");
+	EXPECT_NEW(PUSH_RBX POP_RBX JMP_RDX, OPERATOR_NEW " leaves");
 	EXPECT_EXITS("valloc", TEST_RSI JE(02) JMP_RDX CALL_RDX RET,
 		     "valloc+3 alloc size=rdi leaves if=5; valloc+9 exit pointer=rax stepped");
 	EXPECT_VALLOC(PUSH_RBX POP_RBX TEST_RSI JE(02) JMP_RDX CALL_RDX RET,
@@ -291,19 +291,20 @@ Test(placement, each_case_of_a_switch_passes_an_exit)
 
 Test(placement, a_way_out_that_cannot_be_read_is_a_warning)
 {
-	EXPECT_NEW(PUSH_RBX "06", NEW " | Some blocks allocated by _Znwm may not be seen.");
+	EXPECT_NEW(PUSH_RBX "06",
+		   OPERATOR_NEW " | Some blocks allocated by _Znwm may not be seen.");
 }
 
 Test(placement, a_new_that_returns_what_malloc_gave_has_no_probe)
 {
 	EXPECT_BESIDE("_Znwm", PUSH_RBP CALL_FORWARD(7a) POP_RBP RET, "", "");
 	EXPECT_NEW(PUSH_RBP CALL_FORWARD(7a) LOAD_EAX POP_RBP RET,
-		   NEW "; _Znwm+8 exit pointer=rax words=1 stepped");
+		   OPERATOR_NEW "; _Znwm+8 exit pointer=rax words=1 stepped");
 }
 
 Test(placement, exits_stay_on_returns_where_code_may_restart)
 {
-	EXPECT_FIRST(NEW "; _Znwm+7 exit pointer=rax stepped",
+	EXPECT_FIRST(OPERATOR_NEW "; _Znwm+7 exit pointer=rax stepped",
 		     { "_Znwm", PUSH_RBX TEST_RSI JE(02) POP_RBX RET TRAP },
 		     { "malloc TCMallocInternalMalloc", PLAIN });
 }
