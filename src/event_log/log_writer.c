@@ -342,11 +342,11 @@ static void put_mapping(struct log_writer *writer, const struct logged_program *
 
 	for (uint32_t i = 0; i < backtrace->length; i++)
 		g_string_append_printf(text, " %" PRIu64, backtrace->words[i]);
-	int call = 0;
-	while (log_mapping_kinds[call] != event->kind)
+	size_t call = 0;
+	while (call + 1 < G_N_ELEMENTS(log_mapping_kinds) && log_mapping_kinds[call] != event->kind)
 		call++;
 	put_fact(writer, program, event->time_ns, LOG_MAPPING,
-		 "%d %u %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%s", call,
+		 "%zu %u %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%s", call,
 		 event->tid, mapping->address, mapping->size_bytes, mapping->old_address,
 		 mapping->old_size_bytes, mapping->old_time_ns, backtrace->in_allocator, text->str);
 }
