@@ -6,6 +6,7 @@ import json
 import lzma
 import os
 import re
+import time
 import shutil
 import socket
 import struct
@@ -35,6 +36,12 @@ def attach_within(lab: Lab, cap_mib: int, pid: int, *options: Word) -> Watch:
     return watch
 
 
+def children_profiled_or_counted(result: Result) -> int:
+    parent, *children = result.profiles
+    missed = re.search(r"Child process(?:es)? (.*?) (?:and (\d+) more )?w(?:as|ere) not", str(parent["quality"]))
+    return len(children) + (len(missed[1].split(", ")) + int(missed[2] or 0) if missed else 0)
+
+
 @pytest.mark.parametrize("steps", [(f"gather {CHILDREN}", "disperse"), (f"relay {CHILDREN}",)])
 def test_a_thousand_children_are_profiled_or_counted(lab: Lab, steps: tuple[str, ...]) -> None:
     target = lab.workload("brood")
@@ -43,11 +50,18 @@ def test_a_thousand_children_are_profiled_or_counted(lab: Lab, steps: tuple[str,
     target.step(*steps)
     result = watch.stop()
 
-    parent, *children = result.profiles
-    missed = re.search(r"Child process(?:es)? (.*?) (?:and (\d+) more )?w(?:as|ere) not", str(parent["quality"]))
-    left_out = len(missed[1].split(", ")) + int(missed[2] or 0) if missed else 0
-    assert len(children) + left_out == CHILDREN
+    assert children_profiled_or_counted(result) == CHILDREN
     assert all((lab.dir / f"out.{ending}").stat().st_size for ending in FORMATS)
+
+
+def test_a_snapshot_that_the_stop_overtakes_counts_later_forks(lab: Lab) -> None:
+    target = lab.workload("brood")
+    watch = lab.attach(target.pid, "--follow-forks", "-i", "100ms")
+    # Attaching to these takes so long that the next snapshot waits behind them.
+    target.step("gather 400")
+    time.sleep(0.2)
+    target.step("gather 20")
+    assert children_profiled_or_counted(watch.stop()) == 420
 
 
 def test_children_that_do_not_fit_are_counted_and_the_parent_stays_exact(lab: Lab) -> None:

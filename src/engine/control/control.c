@@ -255,6 +255,13 @@ static void read_message(struct control *control, struct control_message *messag
 	}
 }
 
+/* The end can overtake a request for facts. Those are then final, and have to count the forks
+ * that were reported after the request. */
+static bool must_wait(const struct control *control, const struct control_message *message)
+{
+	return message->kind == CONTROL_FACTS && control->ended && !message->was_put_back;
+}
+
 static void *run(void *argument)
 {
 	struct control *control = argument;
@@ -269,8 +276,13 @@ static void *run(void *argument)
 		g_main_context_iteration(context, g_async_queue_length(queue) == 0);
 		for (int left = g_async_queue_length(queue); left > 0; left--) {
 			struct control_message *message = g_async_queue_pop(queue);
-			read_message(control, message);
-			message_finish(message, message->answered);
+			if (must_wait(control, message)) {
+				message->was_put_back = true;
+				g_async_queue_push(queue, message);
+			} else {
+				read_message(control, message);
+				message_finish(message, message->answered);
+			}
 		}
 	}
 	g_main_context_pop_thread_default(context);

@@ -142,6 +142,7 @@ struct control_message {
 	uint64_t time_ns;
 	struct code_range code;
 	struct launch *launch;
+	bool was_put_back;
 
 	/* Answers. */
 	int rc;
