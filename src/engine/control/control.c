@@ -23,7 +23,6 @@ struct control {
 	uint64_t ticks;
 	uint64_t stop_at_ns; /* or 0 */
 	bool begun;
-	bool ended;
 	bool is_stopping;
 };
 
@@ -53,14 +52,13 @@ static void end(struct control *control)
 	if (control->parts.options->leaks && !control->is_stopping)
 		scan_leaks(control, 0, true);
 	facts_read_cgroups(&control->list);
-	target_list_remove_all(&control->list);
-	control->ended = true;
+	target_list_end(&control->list);
 	eventfd_write(control->parts.ended_fd, 1);
 }
 
 static void end_if_idle(struct control *control)
 {
-	if (control->list.targets->len || !control->begun || control->ended ||
+	if (control->list.targets->len || !control->begun || control->list.has_ended ||
 	    control->parts.options->resident)
 		return;
 	family_catch_up(control->family);
@@ -99,7 +97,7 @@ static gboolean tick(void *argument)
 		exit_watch_tick(control->exit_watch);
 	if (control->stop_at_ns && clock_now_ns() >= control->stop_at_ns)
 		end(control);
-	if (control->ended)
+	if (control->list.has_ended)
 		return G_SOURCE_REMOVE;
 
 	control->ticks++;
@@ -170,11 +168,9 @@ static void follow(struct control *control, const struct control_message *messag
 	struct image_facts *image = image_table_find(&control->list.images, message->id);
 	struct target *target = target_list_find_image(&control->list, image);
 
-	if (message->kind == CONTROL_FORKED && control->ended) {
-		family_add_late(control->family, image, message->pid, message->time_ns);
-	} else if (message->kind == CONTROL_FORKED) {
+	if (message->kind == CONTROL_FORKED) {
 		family_add_forked(control->family, image, message->pid, message->time_ns);
-	} else if (!target || control->ended) {
+	} else if (!target || control->list.has_ended) {
 		return;
 	} else if (message->kind == CONTROL_CALLED_EXEC) {
 		target_list_follow_execs(&control->list, target);
@@ -241,7 +237,7 @@ static void read_message(struct control *control, struct control_message *messag
 		break;
 	case CONTROL_FACTS:
 		readings_post_all(&control->parts, control->list.targets, READ_THREADS);
-		message->facts = facts_gather(&control->list, control->ended);
+		message->facts = facts_gather(&control->list);
 		break;
 	case CONTROL_FORGET:
 		forget(control, message->id);
@@ -259,7 +255,7 @@ static void read_message(struct control *control, struct control_message *messag
  * that were reported after the request. */
 static bool must_wait(const struct control *control, const struct control_message *message)
 {
-	return message->kind == CONTROL_FACTS && control->ended && !message->was_put_back;
+	return message->kind == CONTROL_FACTS && control->list.has_ended && !message->was_put_back;
 }
 
 static void *run(void *argument)

@@ -93,7 +93,7 @@ void facts_read_cgroups(const struct target_list *list)
 		read_cgroup(list->targets->pdata[i], mountinfo);
 }
 
-GArray *facts_gather(const struct target_list *list, bool engine_ended)
+GArray *facts_gather(const struct target_list *list)
 {
 	const struct engine_options *options = list->parts->options;
 	GArray *all = ARRAY_OF(struct profile_facts);
@@ -105,7 +105,7 @@ GArray *facts_gather(const struct target_list *list, bool engine_ended)
 		struct profile_facts one = { first->image.profile_id,
 					     facts_of(images, options),
 					     leak_check_outcomes(images, options),
-					     engine_ended,
+					     list->has_ended,
 					     first->is_discarded,
 					     first->next ? NULL : first->module_user };
 		/* A merged profile may yet get another process. */

@@ -6,4 +6,4 @@
 void facts_read_cgroups(const struct target_list *list);
 
 /* An array of struct profile_facts. */
-GArray *facts_gather(const struct target_list *list, bool engine_ended);
+GArray *facts_gather(const struct target_list *list);

@@ -42,7 +42,7 @@ void family_free(struct family *family)
 
 static bool follows(const struct family *family)
 {
-	return family->list->parts->options->follow_forks;
+	return family->list->parts->options->follow_forks && !family->list->has_ended;
 }
 
 /* See engine/control/exit_watch.h. */
@@ -113,13 +113,6 @@ static bool was_followed(struct family *family, uint32_t child, uint64_t forked_
 	g_hash_table_steal_extended(family->unreported, GUINT_TO_POINTER(child), NULL,
 				    &followed_ns);
 	return GPOINTER_TO_SIZE(followed_ns) > forked_ns;
-}
-
-void family_add_late(struct family *family, struct image_facts *ancestor, uint32_t child,
-		     uint64_t time_ns)
-{
-	if (!was_followed(family, child, time_ns))
-		miss(ancestor, child);
 }
 
 void family_add_forked(struct family *family, struct image_facts *ancestor, uint32_t child,

@@ -9,7 +9,8 @@ void family_free(struct family *family);
 /* Those that were running before the attach. */
 void family_add_running(struct family *family, const struct target *ancestor);
 
-/* `ancestor` is the nearest that is watched, or NULL if that has ended. */
+/* `ancestor` is the nearest that is watched, or NULL if that has ended. After the end of the list,
+ * the child is only counted. */
 void family_add_forked(struct family *family, struct image_facts *ancestor, uint32_t child,
 		       uint64_t time_ns);
 
@@ -23,8 +24,3 @@ void family_tick(struct family *family);
 
 /* Follows any whose fork has not been reported, yet or at all. */
 void family_catch_up(struct family *family);
-
-/* A fork that is reported after the end. Unless the child was followed all the same, its ancestor's
- * report will say that it was not. */
-void family_add_late(struct family *family, struct image_facts *ancestor, uint32_t child,
-		     uint64_t time_ns);

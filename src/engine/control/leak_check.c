@@ -221,11 +221,10 @@ static void read_suppressions(struct leak_outcome *outcome, const GArray *code)
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
 	FOR_EACH(const struct mapped_code, mapped, code) {
-		const struct module_file *file = mapped->file;
 		struct error err;
-		if (g_hash_table_add(seen, (void *)file) &&
-		    suppressions_of_module(file, &err, outcome->suppressions) < 0) {
-			g_autofree char *path = text_printable(file->path);
+		if (g_hash_table_add(seen, (void *)mapped->file) &&
+		    suppressions_of_module(mapped->file, &err, outcome->suppressions) < 0) {
+			g_autofree char *path = text_printable(mapped->file->path);
 			g_autofree char *cause = text_printable(err.text);
 			WARN(outcome->warnings, WARNING_BAD_SUPPRESSIONS, .names = { path, cause });
 		}

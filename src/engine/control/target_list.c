@@ -211,11 +211,12 @@ void target_list_remove(struct target_list *list, struct target *target, enum en
 	release(list, target, reason);
 }
 
-void target_list_remove_all(struct target_list *list)
+void target_list_end(struct target_list *list)
 {
 	FOR_EACH_POINTER(struct target, target, list->targets)
 		stop(list, target);
 	readings_post_all(list->parts, list->targets, READ_LOSSES);
 	while (list->targets->len)
 		release(list, list->targets->pdata[0], END_DETACHED);
+	list->has_ended = true;
 }

@@ -8,6 +8,7 @@ struct target_list {
 	GPtrArray *targets;
 	GPtrArray *profiles; /* those not forgotten, in order; each has its struct image_facts */
 	uint32_t next_slot;
+	bool has_ended; /* by target_list_end */
 };
 
 void target_list_init(struct target_list *list, const struct control_parts *parts);
@@ -27,7 +28,7 @@ void target_list_follow_execs(struct target_list *list, struct target *target);
 
 /* `reason` applies to a process that is still running. */
 void target_list_remove(struct target_list *list, struct target *target, enum end_reason reason);
-void target_list_remove_all(struct target_list *list);
+void target_list_end(struct target_list *list); /* removes them all */
 
 /* For an image that has ended, and is all of its profile. */
 void target_list_forget(struct target_list *list, struct image_facts *image);
