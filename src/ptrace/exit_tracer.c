@@ -305,6 +305,14 @@ static bool await_stops(struct traced_process *traced, bool only_for_exit)
 	return false;
 }
 
+/* The other threads follow a parked one to the exit, unless one of them is waiting in exec for it
+ * to die. No further stop would tell of that. */
+static void settle_parked(struct traced_process *traced)
+{
+	if (g_hash_table_size(traced->parked) && !await_stops(traced, true))
+		unpark(traced);
+}
+
 static bool is_exiting(const struct traced_process *traced)
 {
 	return g_hash_table_size(traced->parked) && !g_hash_table_size(traced->running);
@@ -323,6 +331,8 @@ void exit_tracer_resume(uint32_t pid)
 
 	for (const GList *tid = tids; tid; tid = tid->next)
 		pass_on(traced, GPOINTER_TO_UINT(tid->data));
+	if (traced)
+		settle_parked(traced);
 }
 
 GArray *exit_tracer_threads(uint32_t pid)
@@ -462,8 +472,7 @@ static bool serve(uint32_t tid)
 		g_hash_table_add(traced->running, key(tid));
 	}
 	pass_on(traced, tid);
-	if (g_hash_table_size(traced->parked) && !await_stops(traced, true))
-		unpark(traced);
+	settle_parked(traced);
 	if (traced->must_make_way && !g_hash_table_size(traced->parked))
 		release(traced);
 	return false;
