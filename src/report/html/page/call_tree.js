@@ -54,14 +54,6 @@ class Call {
   path() {
     return this.parent ? [...this.parent.path(), this.fn] : [];
   }
-
-  /**
-   * @param {number[]} path from the root, through this call
-   * @return {Call} as far along it as the tree goes
-   */
-  follow(path) {
-    return this.children().find(each => each.fn === path[this.depth])?.follow(path) ?? this;
-  }
 }
 
 class CallTree {
@@ -80,5 +72,19 @@ class CallTree {
     for (let row = 0; row < values.length; row++) {
       if (values[row]) this.root.add(row);
     }
+  }
+
+  /**
+   * As far along the path as this tree goes.
+   * @param {number[]} path
+   */
+  follow(path) {
+    let call = this.root;
+    for (const fn of path) {
+      const child = call.children().find(each => each.fn === fn);
+      if (!child) break;
+      call = child;
+    }
+    return call;
   }
 }

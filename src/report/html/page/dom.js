@@ -1,6 +1,9 @@
 // Making elements. Names from the target only ever become text nodes.
 
-/** @param {string} id */
+/**
+ * @param {string} id
+ * @return {HTMLElement}
+ */
 function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
@@ -24,11 +27,13 @@ function element(tag, className, ...children) {
 
 /**
  * @param {string} className
- * @param {(() => void)|null} onclick
+ * @param {(() => void)|null} onClick
  * @param {...(Node|string)} children
  */
-function button(className, onclick, ...children) {
-  return Object.assign(element('button', className, ...children), {onclick});
+function button(className, onClick, ...children) {
+  const made = element('button', className, ...children);
+  made.onclick = onClick;
+  return made;
 }
 
 /**

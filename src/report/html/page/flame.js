@@ -126,32 +126,34 @@ class Flame {
     context.scale(devicePixelRatio, devicePixelRatio);
     context.font = `12px ${style.getPropertyValue('--mono')}`;
     context.textBaseline = 'middle';
-    const look = {text, alert, match, letterWidth: context.measureText('m').width};
+    const colors = {text, alert, match};
+    const letterWidth = context.measureText('m').width;
     const inSight =
         this.levels.slice(Math.floor(top / FLAME_ROW), Math.ceil((top + height) / FLAME_ROW));
     for (const box of inSight.flat())
-      this.paintBox(context, box, box.call.depth * FLAME_ROW - top, look);
+      this.paintBox(context, box, box.call.depth * FLAME_ROW - top, colors, letterWidth);
   }
 
   /**
    * @param {CanvasRenderingContext2D} context
    * @param {Box} box
    * @param {number} y
-   * @param {{text: string, alert: string, match: string, letterWidth: number}} look
+   * @param {{text: string, alert: string, match: string}} colors
+   * @param {number} letterWidth
    */
-  paintBox(context, box, y, {text, alert, match, letterWidth}) {
+  paintBox(context, box, y, colors, letterWidth) {
     const {call, x} = box;
     const {found, zoomed} = this.view;
     const [width, height] = [Math.max(box.width - 1, .6), FLAME_ROW - 1];
     const isMatch = found?.functions[call.fn];
 
     context.globalAlpha = !isMatch && (found || call.depth < zoomed.depth) ? .55 : 1;
-    context.fillStyle = isMatch ? match : this.palette.colorOf(call);
+    context.fillStyle = isMatch ? colors.match : this.palette.colorOf(call);
     context.fillRect(x, y, width, height);
-    context.fillStyle = alert;
+    context.fillStyle = colors.alert;
     context.fillRect(x, y + height - 2, width * call.growingWeight / call.weight, 2);
 
-    context.fillStyle = isMatch ? 'black' : text;
+    context.fillStyle = isMatch ? 'black' : colors.text;
     const room = Math.floor((width - 10) / letterWidth);
     const [name, amount] = [this.nameOf(call), room > 12 ? this.view.amount(call.value) : ''];
     if (room >= 4) context.fillText(fitName(name, room), x + 5, y + height / 2, width - 8);
@@ -161,7 +163,7 @@ class Flame {
     }
     if (box !== this.cursor) return;
     context.globalAlpha = 1;
-    context.strokeStyle = text;
+    context.strokeStyle = colors.text;
     context.strokeRect(x + .5, y + .5, width - 1, height - 1);
   }
 

@@ -1,10 +1,22 @@
 // One process's data, unpacked so that tens of thousands of stacks can be scanned at each
 // keystroke.
 
-/**
- * A list for each row, laid end to end in `items`. `starts` also has where the last one ends.
- * @typedef {{starts: Int32Array, items: Uint16Array|Uint32Array}} Lists
- */
+/** Lists of numbers, one for each row, laid end to end. */
+class Lists {
+  /**
+   * @param {Int32Array} starts where each list starts in items, and where the last ends
+   * @param {Uint16Array|Uint32Array} items
+   */
+  constructor(starts, items) {
+    this.starts = starts;
+    this.items = items;
+  }
+
+  /** @param {number} row */
+  of(row) {
+    return this.items.subarray(this.starts[row], this.starts[row + 1]);
+  }
+}
 
 class Profile {
   /**
@@ -68,7 +80,7 @@ class Profile {
         for (let f = firstFrames[location]; f < firstFrames[location + 1]; f++) items[length++] = f;
       }
     }
-    return {starts, items};
+    return new Lists(starts, items);
   }
 
   /**
@@ -77,9 +89,7 @@ class Profile {
    * @param {boolean} folds
    */
   framesOf(row, folds) {
-    const {starts, items} = this.stacks;
-    const all =
-        Array.from(items.subarray(starts[row], starts[row + 1]), frame => this.frames[frame]);
+    const all = Array.from(this.stacks.of(row), frame => this.frames[frame]);
     const kept = folds ? all.filter(frame => !frame.isWrapper) : all;
     return kept.length ? kept : [all[0]];
   }
@@ -93,7 +103,7 @@ class Profile {
     if (paths) return paths;
     const {starts, items} = this.stacks;
     const shown = Int32Array.from(this.frames, frame => folds && frame.isWrapper ? -1 : frame.fn);
-    paths = {starts: new Int32Array(starts.length), items: this.newItems(items.length)};
+    paths = new Lists(new Int32Array(starts.length), this.newItems(items.length));
     for (let row = 0, length = 0; row < this.rowCount; row++) {
       for (let i = starts[row]; i < starts[row + 1]; i++) {
         if (shown[items[i]] >= 0) paths.items[length++] = shown[items[i]];

@@ -66,14 +66,21 @@ class StackTable {
       const values = this.view.column(name);
       return {name, title, align: '', key: (/** @type {number} */ row) => Math.abs(values[row])};
     });
-    const nameOf = (/** @type {number} */ row) => profile.functions[items[starts[row]]].name;
-    const freedOf = (/** @type {number} */ row) =>
-        allocs[row] && !process.isDifference ? frees[row] / allocs[row] : -1;
     return [
       {name: 'number', title: '#', align: '', key: row => -row},
-      {name: 'where', title: 'Where', align: 'wide', key: nameOf},
+      {
+        name: 'where',
+        title: 'Where',
+        align: 'wide',
+        key: row => profile.functions[items[starts[row]]].name
+      },
       ...metrics,
-      {name: 'freed', title: 'Freed', align: '', key: freedOf},
+      {
+        name: 'freed',
+        title: 'Freed',
+        align: '',
+        key: row => allocs[row] && !process.isDifference ? frees[row] / allocs[row] : -1
+      },
       {name: 'trend', title: 'Trend', align: 'left', key: row => process.verdicts[verdicts[row]]},
     ];
   }
@@ -101,11 +108,14 @@ class StackTable {
     const shown = rows.slice(0, this.limit);
     if (this.revealed !== null && !shown.includes(this.revealed)) shown.unshift(this.revealed);
 
-    const lines = shown.flatMap(
-        row => this.opened.has(row) ? [this.line(row), this.detail(row, columns.length)] :
-                                      this.line(row));
+    const body = element('tbody', '');
+    for (const row of shown) {
+      body.append(this.line(row));
+      if (this.opened.has(row)) body.append(this.detail(row, columns.length));
+    }
+    const head = element('tr', '', ...columns.map(column => this.heading(column)));
     const focused = byId('stacks').contains(document.activeElement) && document.activeElement?.id;
-    fillTable('stacks', columns.map(column => this.heading(column)), lines);
+    byId('stacks').replaceChildren(element('thead', '', head), body);
     if (focused) document.getElementById(focused)?.focus({preventScroll: true});
 
     const {zoomed, found, profile, choices} = this.view;
@@ -151,9 +161,10 @@ class StackTable {
     const tone = {growing: 'alert', replacing: 'caution'}[verdict] ?? 'dim';
     const remark = this.view.isAtEnd && process.leakRemarks[row];
     const remarks = remark ? [element('div', '', ...styledNodes(remark))] : [];
-    const [allocs, frees] = ['allocs', 'frees'].map(name => this.view.column(name)[row]);
     // A ratio of two differences means nothing.
-    const freed = process.isDifference ? '–' : formatShare(frees, allocs);
+    const freed = process.isDifference ?
+        '–' :
+        formatShare(this.view.column('frees')[row], this.view.column('allocs')[row]);
 
     const line = element(
         'tr', this.opened.has(row) ? 'stack opened' : 'stack',
@@ -202,10 +213,12 @@ class StackTable {
     });
     const frames = profile.framesOf(row, false).map(frame => {
       const {name, fullName, module, isNameless} = profile.functions[frame.fn];
-      const place = [frame.source, frame.isInlined && 'inlined', !isNameless && module];
+      const place = [
+        frame.source, frame.isInlined && 'inlined', !isNameless && module
+      ].filter(Boolean).join(' · ');
       const item = element(
           'li', '', element('span', frame.isWrapper ? 'dim' : 'bold', name),
-          element('span', 'dim', ` ${place.filter(Boolean).join(' · ')}`));
+          element('span', 'dim', ` ${place}`));
       item.title = fullName ?? '';
       return item;
     });

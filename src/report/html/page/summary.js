@@ -16,6 +16,7 @@ function unstyled(styled) {
 /**
  * @param {string} styled
  * @param {(row: number) => void} [reveal] makes a link of the number before a stack's name
+ * @return {Node[]}
  */
 function styledNodes(styled, reveal) {
   return styled.split(/(?=[\x10-\x16])|(?=#\d+ \x11)/).map(part => {

@@ -2,13 +2,14 @@
 
 /**
  * @param {string} id
- * @param {HTMLElement[]} headings
- * @param {HTMLElement[]} rows
+ * @param {Array<[title: string, align: string]>} headings
+ * @param {HTMLElement[][]} rows
  */
 function fillTable(id, headings, rows) {
+  const head = element('tr', '', ...headings.map(([title, align]) => element('th', align, title)));
   const body = element('tbody', '');
-  for (const row of rows) body.append(row);
-  byId(id).replaceChildren(element('thead', '', element('tr', '', ...headings)), body);
+  for (const cells of rows) body.append(element('tr', '', ...cells));
+  byId(id).replaceChildren(element('thead', '', head), body);
 }
 
 /**
@@ -32,10 +33,9 @@ function showSizes(view) {
     if (!allocs && !live) return [];
     const below = i + 1 < sizes.length ? formatRoundSize(sizes[i + 1][0]) : '';
     const bounds = [element('td', '', formatRoundSize(minBytes)), element('td', 'dim', below)];
-    return element('tr', '', ...bounds, allocsCell(allocs), liveCell(live));
+    return [[...bounds, allocsCell(allocs), liveCell(live)]];
   });
-  const titles = ['From', 'Below', 'Allocations', 'Live blocks'];
-  fillTable('sizes', titles.map(title => element('th', '', title)), rows);
+  fillTable('sizes', [['From', ''], ['Below', ''], ['Allocations', ''], ['Live blocks', '']], rows);
 }
 
 /** @param {View} view */
@@ -43,16 +43,15 @@ function showThreads(view) {
   const threads = [...view.moment.threads].sort((a, b) => b[3] - a[3]);
   const allocatedCell = meter(view, 'bytes', threads.map(thread => thread[3]));
   const rows = threads.map(([tid, name, allocs, allocBytes, freedBytes]) => {
-    const cells = [
+    return [
       element('td', 'dim', tid ? `${tid}` : '–'),
       element('td', 'wide code', name),
       element('td', '', view.amount(allocs, 'count')),
       allocatedCell(allocBytes),
       element('td', '', view.amount(freedBytes, 'bytes')),
     ];
-    return element('tr', '', ...cells);
   });
-  const titles = ['Id', 'Name', 'Allocations', 'Allocated', 'Freed'];
   fillTable(
-      'threads', titles.map(title => element('th', title === 'Name' ? 'wide' : '', title)), rows);
+      'threads',
+      [['Id', ''], ['Name', 'wide'], ['Allocations', ''], ['Allocated', ''], ['Freed', '']], rows);
 }

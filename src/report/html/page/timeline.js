@@ -66,6 +66,7 @@ class Timeline {
         `Everything below shows ${shown}.${
             count > 1 && view.isAtEnd ? ' Click a point to go back.' : ''}`;
     byId('to-end').hidden = view.isAtEnd;
+    this.svg.setAttribute('aria-valuemin', '0');
     this.svg.setAttribute('aria-valuemax', `${count - 1}`);
     this.svg.setAttribute('aria-valuenow', `${view.choices.moment}`);
     this.svg.setAttribute('aria-valuetext', shown);

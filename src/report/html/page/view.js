@@ -34,7 +34,7 @@ class View {
         kept('profile', 'moment', 'metric', 'folds', 'isInverted')?.tree ??
         new CallTree(
             profile.paths(folds), this.column(this.metric.name), this.column('growth'), isInverted);
-    this.zoomed = this.tree.root.follow(choices.zoom);
+    this.zoomed = this.tree.follow(choices.zoom);
     /** @type {ReturnType<Profile['search']>|null} */
     this.found = kept('profile', 'search')?.found ?? (search ? profile.search(search) : null);
   }
