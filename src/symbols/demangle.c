@@ -31,7 +31,9 @@ static void append(const char *text, size_t length, void *context)
 {
 	struct demangled_name *out = context;
 	length = MIN(length, sizeof(out->text) - out->length);
-	memcpy(out->text + out->length, text, length);
+	/* An empty Rust identifier comes as NULL. */
+	if (length)
+		memcpy(out->text + out->length, text, length);
 	out->length += length;
 }
 

@@ -6,7 +6,7 @@
 	AUTO(fake_engine_free)                                                                     \
 	struct fake_engine *engine = fake_engine_new((struct engine_options){ __VA_ARGS__ })
 #define SNAPSHOT(name)                                                                             \
-	AUTO(snapshot_unref) struct snapshot *name = snapshots_take(engine->snapshots, TAKE_ALL)
+	AUTO(snapshot_unref) struct snapshot *(name) = snapshots_take(engine->snapshots, TAKE_ALL)
 
 TestSuite(engine, .init = set_deadline);
 
