@@ -32,7 +32,7 @@ struct detector {
 	size_t guess_count;
 	GHashTable *wanted; /* name to struct elf_function, whose address is 0 until found */
 	struct detection *found;
-	GArray *families; /* struct name_prefix: the prefixes that were found */
+	GArray *prefixes; /* struct name_prefix: the prefixes that were found */
 };
 
 static void for_each_function(struct detector *detector,
@@ -241,10 +241,10 @@ static void add_prefixed(struct detector *detector, const struct allocator *allo
 
 	/* With no prefix, only its own library tells its functions from the program's. */
 	g_autofree char *file = g_path_get_basename(detector->path);
-	struct name_prefix family = { .allocator = allocator };
-	g_strlcpy(family.prefix, prefix, sizeof(family.prefix));
+	struct name_prefix known = { .allocator = allocator };
+	g_strlcpy(known.prefix, prefix, sizeof(known.prefix));
 	if (*prefix || g_str_has_prefix(file, allocator->library))
-		g_array_append_val(detector->families, family);
+		g_array_append_val(detector->prefixes, known);
 }
 
 static void add_if_unlisted(struct detector *detector, const struct elf_function *function)
@@ -254,16 +254,16 @@ static void add_if_unlisted(struct detector *detector, const struct elf_function
 	    g_str_has_prefix(function->name, "_Z") || detector->found->entries->len >= MAX_ENTRIES)
 		return;
 
-	FOR_EACH(const struct name_prefix, family, detector->families) {
-		if (!g_str_has_prefix(function->name, family->prefix))
+	FOR_EACH(const struct name_prefix, known, detector->prefixes) {
+		if (!g_str_has_prefix(function->name, known->prefix))
 			continue;
 
 		const struct entry_point *point =
-			catalog_guess(family->allocator, function->name + strlen(family->prefix));
+			catalog_guess(known->allocator, function->name + strlen(known->prefix));
 		if (point && !entry_at(detector->found, function->address) &&
 		    !is_go(detector, function))
 			add_entry(detector, "", function->name, point, function)->heaps =
-				family->allocator->heaps;
+				known->allocator->heaps;
 	}
 }
 
@@ -350,10 +350,10 @@ int detect_allocators(const struct elf_file *elf, const struct elf_file *debug, 
 	found->mappers = ARRAY_OF(struct span);
 	detector.found = found;
 
-	g_autoptr(GArray) families = ARRAY_OF(struct name_prefix);
-	detector.families = families;
+	g_autoptr(GArray) prefixes = ARRAY_OF(struct name_prefix);
+	detector.prefixes = prefixes;
 	add_known(&detector);
-	if (families->len)
+	if (prefixes->len)
 		for_each_function(&detector, add_if_unlisted);
 	if (prefix)
 		add_named(&detector, prefix);
