@@ -124,7 +124,7 @@ static const struct column leak_columns[] = {
 #define ROW struct warning
 static const struct column warning_columns[] = {
 	NEVER_NULL("text", TEXT, text),
-	UNCHECKED("kind", NUMBER, kind, WARNING_KINDS - 1),
+	UNCHECKED("kind", NUMBER, kind, INT32_MAX), /* a later version may have more */
 	UNCHECKED("number_1", LEVEL, numbers[0], 0),
 	UNCHECKED("number_2", LEVEL, numbers[1], 0),
 	UNCHECKED("number_3", LEVEL, numbers[2], 0),

@@ -115,6 +115,27 @@ Test(writer, a_capture_in_memory_that_is_cut_short_is_refused)
 	}
 }
 
+Test(writer, a_warning_keeps_its_numbers_and_its_kind_even_if_that_is_unknown)
+{
+	AUTO(snapshot_unref) struct snapshot *snapshot = after_hours(0, NULL);
+	AUTO(snapshot_unref) struct snapshot *read = NULL;
+	struct warning later = { WARNING_KINDS + 5, { 1, 2, 3, 4, -5 }, "From a later version." };
+	g_autofree char *bytes = NULL;
+	size_t length;
+	FILE *out = open_memstream(&bytes, &length);
+	struct error err;
+
+	warnings_add_copy(snapshot_process(snapshot, 0)->warnings, &later);
+	cr_assert_eq(capture_write_stream(out, NULL, snapshot, &err), 0);
+	fclose(out);
+	cr_assert_eq(capture_read_bytes("it", bytes, length, &err, &read), 0, "%s", err.text);
+
+	const struct warning *warning = warning_at(snapshot_process(read, 0)->warnings, 0);
+	cr_expect_eq(warning->kind, later.kind);
+	cr_expect_arr_eq(warning->numbers, later.numbers, sizeof(later.numbers));
+	cr_expect_str_eq(warning->text, later.text);
+}
+
 /* Version 0.1.0 reads only the text, and calls a capture corrupt if its own sum differs. */
 Test(checksum, a_warning_counts_by_its_text_alone)
 {
