@@ -23,7 +23,8 @@ def ms_until_attached(*args: object) -> float:
 def ms_to_stop_a_flood() -> float:
     with Lab() as lab:
         target = lab.workload("contention")
-        heapwatch = lab.spawn(HEAPWATCH, "-p", target.pid)
+        # The flood may hold nothing at the end, and would then not be listed by live bytes.
+        heapwatch = lab.spawn(HEAPWATCH, "-p", target.pid, "--budget", "none", "--sort", "allocs")
         heapwatch.wait_for_stderr("^heapwatch: attached")
         target.step("flood 8")
         time.sleep(1)
@@ -77,7 +78,8 @@ def top(rounds: int) -> None:
 
         target = lab.workload("frames")
         window = ["-d", "-x", 100, "-y", 30, "-P", "-F", "#{pane_pid}"]
-        lab.adopt(int(tmux("new-session", *window, HEAPWATCH, "--top", "-p", target.pid)))
+        command = [HEAPWATCH, "--top", "--budget", "none", "-p", target.pid]
+        lab.adopt(int(tmux("new-session", *window, *command)))
         expect("glibc")
         target.step("spell 100000 5 10")
         expect(r"in 1,000,000 blocks|\d dropped")
