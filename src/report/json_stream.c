@@ -43,15 +43,21 @@ static void begin_value(struct json_stream *json, const char *key)
 	}
 }
 
-void json_stream_raw(struct json_stream *json, const char *key, const char *text)
+static void put_text(struct json_stream *json, const char *key, const char *text)
 {
 	begin_value(json, key);
 	g_string_append(json->pending, text);
 }
 
+void json_stream_encoded(struct json_stream *json, const GString *elements)
+{
+	begin_value(json, NULL);
+	g_string_append_len(json->pending, elements->str, (gssize)elements->len);
+}
+
 void json_stream_open(struct json_stream *json, const char *key, char bracket)
 {
-	json_stream_raw(json, key, (char[]){ bracket, 0 });
+	put_text(json, key, (char[]){ bracket, 0 });
 	json->needs_comma = false;
 }
 
@@ -72,12 +78,12 @@ void json_stream_int(struct json_stream *json, const char *key, int64_t value)
 
 	if (value != NOT_MEASURED)
 		g_snprintf(text, sizeof(text), "%" PRId64, value);
-	json_stream_raw(json, key, text);
+	put_text(json, key, text);
 }
 
 void json_stream_bool(struct json_stream *json, const char *key, bool value)
 {
-	json_stream_raw(json, key, value ? "true" : "false");
+	put_text(json, key, value ? "true" : "false");
 }
 
 static int append_encoded(const char *text, size_t length, void *pending)

@@ -26,4 +26,4 @@ void json_stream_real(struct json_stream *json, const char *key, double value);
 void json_stream_bool(struct json_stream *json, const char *key, bool value);
 void json_stream_string(struct json_stream *json, const char *key, const char *value);
 /* One or more values that are JSON already. */
-void json_stream_raw(struct json_stream *json, const char *key, const char *text);
+void json_stream_encoded(struct json_stream *json, const GString *elements);

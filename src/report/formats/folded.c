@@ -17,7 +17,9 @@ static void append_frame(GString *line, const char *name)
 		g_string_append_c(line, ';');
 	size_t start = line->len;
 	g_string_append(line, name);
-	g_strdelimit(line->str + start, ";", ',');
+	/* Not g_strdelimit, which makes a call for each character. */
+	for (char *c = line->str + start; (c = strchr(c, ';'));)
+		*c = ',';
 }
 
 /* Readers skip a line that starts with '#', and take a number after a space for a value. */

@@ -9,10 +9,16 @@
 /* Each location is encoded once, though it may be in thousands of stacks. */
 struct frame_cache {
 	const struct process_snapshot *process;
-	GPtrArray *encoded; /* char *: for each location, its frames or NULL */
+	GPtrArray *encoded; /* GString *: for each location, its frames or NULL */
 };
 
-static char *encode_location(const struct location *location)
+static void free_encoded(void *encoded)
+{
+	if (encoded)
+		g_string_free(encoded, TRUE);
+}
+
+static GString *encode_location(const struct location *location)
 {
 	struct json_stream json = json_stream_start(NULL);
 
@@ -27,7 +33,7 @@ static char *encode_location(const struct location *location)
 		json_stream_int(&json, "offset", (int64_t)location->offset);
 		json_stream_close(&json, '}');
 	}
-	return g_string_free(json.pending, FALSE);
+	return json.pending;
 }
 
 static void write_frames(struct json_stream *json, struct frame_cache *cache, uint32_t node,
@@ -43,7 +49,7 @@ static void write_frames(struct json_stream *json, struct frame_cache *cache, ui
 		void **encoded = &cache->encoded->pdata[location];
 		if (!*encoded)
 			*encoded = encode_location(process_location(cache->process, location));
-		json_stream_raw(json, NULL, *encoded);
+		json_stream_encoded(json, *encoded);
 	}
 	json_stream_close(json, ']');
 	if (node == NO_NODE)
@@ -145,7 +151,7 @@ static void write_mapping(struct json_stream *json, struct frame_cache *cache,
 static void write_stacks_and_mappings(struct json_stream *json,
 				      const struct process_snapshot *process, enum metric sort)
 {
-	g_autoptr(GPtrArray) encoded = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GPtrArray) encoded = g_ptr_array_new_with_free_func(free_encoded);
 	struct frame_cache cache = { process, encoded };
 	g_ptr_array_set_size(encoded, (int)process->locations->len);
 
