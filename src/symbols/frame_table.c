@@ -236,6 +236,9 @@ static void build_index(struct frame_table *table, const struct elf_file *elf)
  * its stack. */
 static void read_ahead(struct bytes part)
 {
+	if (!part.data)
+		return;
+
 	size_t lead = (uintptr_t)part.data % page_bytes();
 	madvise((void *)(part.data - lead), lead + MIN(part.size, READ_AHEAD_BYTES), MADV_WILLNEED);
 }

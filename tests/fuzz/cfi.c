@@ -44,8 +44,23 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	return found;
 }
 
+/* The header's pointer to .eh_frame leads out of the file, so there is no section to search. */
+static void refuse_a_header_without_its_section(void)
+{
+	g_autofree char *data = NULL;
+	size_t size;
+	const int32_t far_away = INT32_MAX;
+
+	g_assert_true(g_file_get_contents(FUZZ_FIXTURES "frames.so", &data, &size, NULL));
+	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(scratch_module(data, size));
+	memcpy(data + elf_file_segment(elf, PT_GNU_EH_FRAME)->p_offset + 4, &far_away,
+	       sizeof(far_away));
+	refused(data, size);
+}
+
 void fuzz_seeds(void)
 {
+	refuse_a_header_without_its_section();
 	seed_file(FUZZ_FIXTURES "frames.so");
 	seed_file(FUZZ_FIXTURES "realigned.so");
 	seed_file(FUZZ_FIXTURES "debug-frame.so");
