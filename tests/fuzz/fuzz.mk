@@ -17,11 +17,13 @@ FUZZ_CFLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize
 FUZZ_INCLUDES := -Itests/fuzz -Itests/unit -DFUZZ_FIXTURES='"$(FUZZ_OUT)/fixtures/"'
 $(BUILD)/lint/tests/fuzz/%: PROJECT_CFLAGS += $(FUZZ_INCLUDES)
 
-# Waiting for the plain object brings in whatever the file needs generated.
+# Waiting for the plain object brings in whatever the file needs generated. The depth of the stack
+# varies with where it starts, so as coverage it would make runs differ.
 $(FUZZ_OUT)/src/%.o: src/%.c | $(BUILD)/obj/src/%.o
 	$(call say,CC,"$< (fuzzed)")
 	@mkdir -p $(@D)
-	$(Q)$(CLANG) $(PROJECT_CFLAGS) -w $(FUZZ_CFLAGS) -fsanitize=fuzzer -MMD -MP -c -o $@ $<
+	$(Q)$(CLANG) $(PROJECT_CFLAGS) -w $(FUZZ_CFLAGS) -fsanitize=fuzzer \
+		-fno-sanitize-coverage=stack-depth -MMD -MP -c -o $@ $<
 
 $(FUZZ_OUT)/tests/%.o: tests/%.c
 	$(call say,CC,$<)
@@ -39,14 +41,16 @@ $(FUZZERS:%=$(FUZZ_OUT)/%): $(FUZZ_OUT)/%: $(FUZZ_OUT)/tests/fuzz/%.o $(FUZZ_OUT
 	$(call say,LINK,$@)
 	$(Q)$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer $(FUZZ_LDFLAGS) -o $@ $^ $(LIBS)
 
-# Seeds without padding, so that most mutations land on something that is read.
+# Seeds without padding, so that most mutations land on something that is read, and without the
+# checkout's path, so that they are the same everywhere.
 # $(call fuzz_fixture,NAME,SOURCE,FLAGS)
 define fuzz_fixture
 FUZZ_FIXTURES += $(FUZZ_OUT)/fixtures/$(1)
 $(FUZZ_OUT)/fixtures/$(1): $(2)
 	@mkdir -p $$(@D)
 	$$(Q)gcc -O2 -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro \
-		-Wl,-z,max-page-size=16,-z,common-page-size=16 $(3) -o $$@ $$<
+		-Wl,-z,max-page-size=16,-z,common-page-size=16 -ffile-prefix-map="$$$$PWD"=. \
+		$(3) -o $$@ $$<
 endef
 $(eval $(call fuzz_fixture,frames.so,$(SYMBOLS_IN)/frames.s,-s -e no_cfi))
 $(eval $(call fuzz_fixture,realigned.so,$(SYMBOLS_IN)/realigned.c,-s -Xlinker --no-eh-frame-hdr))
@@ -57,7 +61,7 @@ $(eval $(call fuzz_fixture,allocator.so,tests/fuzz/fixtures/allocator.c,-s -fno-
 # $(call run_fuzzer,NAME,CORPUS,OPTIONS) prints one line, or the log's end if an input fails.
 run_fuzzer = rm -rf $(FUZZ_OUT)/$(1).seeds && mkdir -p $(2) && \
 	G_SLICE=always-malloc $(FUZZ_OUT)/$(1) -timeout=20 -artifact_prefix=$(FUZZ_OUT)/$(1).failed- \
-		$(3) $(2) $(FUZZ_OUT)/$(1).seeds >$(FUZZ_OUT)/$(1).log 2>&1 || \
+		-seed_inputs=@$(FUZZ_OUT)/$(1).seeds/list $(3) $(2) >$(FUZZ_OUT)/$(1).log 2>&1 || \
 	{ grep -avE '^\#[0-9]|NEW_FUNC' $(FUZZ_OUT)/$(1).log | tail -n 80; exit 1; }; \
 	awk '/INITED/ { seeds = $$4 } /DONE/ { printf "  FUZZ    $(1): %s runs, %s edges (%s from seeds)\n", \
 		substr($$1, 2), $$4, seeds }' $(FUZZ_OUT)/$(1).log
@@ -69,8 +73,9 @@ fuzz-check: $(FUZZ:%=fuzz-short-%)
 fuzz-long-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
 	$(Q)$(call run_fuzzer,$*,$<.corpus,-max_total_time=$(FUZZ_SECONDS) -use_value_profile=1)
 
-# Operands of comparisons include addresses, so with -use_cmp no two runs would be alike.
+# Every run tries the same inputs. -use_cmp would bring in addresses, and -reload the clock.
 FUZZ_RUNS := 5000
 fuzz-short-capture: FUZZ_RUNS := 500
 fuzz-short-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
-	$(Q)rm -rf $<.short && $(call run_fuzzer,$*,$<.short,-seed=1 -use_cmp=0 -runs=$(FUZZ_RUNS))
+	$(Q)rm -rf $<.short && \
+		$(call run_fuzzer,$*,$<.short,-seed=1 -use_cmp=0 -reload=0 -runs=$(FUZZ_RUNS))

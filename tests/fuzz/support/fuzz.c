@@ -12,18 +12,10 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static const char *program;
+static GString *seed_list; /* paths with commas between, for -seed_inputs */
 
 static void ignore_notice(const char *line G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
 {
-}
-
-int LLVMFuzzerInitialize(const int *argc G_GNUC_UNUSED, char ***argv)
-{
-	program = **argv;
-	g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
-	log_divert(ignore_notice, NULL);
-	fuzz_seeds();
-	return 0;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -51,12 +43,26 @@ static const char *write_file(const char *path, const void *data, size_t size)
 	return path;
 }
 
+int LLVMFuzzerInitialize(const int *argc G_GNUC_UNUSED, char ***argv)
+{
+	program = **argv;
+	g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);
+	log_divert(ignore_notice, NULL);
+
+	/* A list, because each file system gives a folder's files in an order of its own. */
+	seed_list = g_string_new(NULL);
+	fuzz_seeds();
+	write_file(own_path("seeds", "list"), seed_list->str, seed_list->len);
+	return 0;
+}
+
 static void add_seed(const void *data, size_t size, bool is_good)
 {
 	static unsigned count;
 	g_autofree char *name = g_strdup_printf("%u", ++count);
 	const char *path = write_file(own_path("seeds", name), data, size);
 
+	g_string_append_printf(seed_list, "%s%s", seed_list->len ? "," : "", path);
 	if (fuzz_one(data, size) != is_good)
 		g_error("the seed %s is %s", path, is_good ? "refused" : "accepted");
 }
