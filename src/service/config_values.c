@@ -220,10 +220,13 @@ static int read_glob(const struct config_key *key, const char *text, struct erro
 static int read_cgroup(const struct config_key *key, const char *text, struct error *err,
 		       void *field)
 {
-	if (g_str_has_prefix(text, CGROUP_MOUNT "/"))
-		text += strlen(CGROUP_MOUNT);
-	g_autofree char *path = g_canonicalize_filename(text, "/");
-	return read_glob(key, path, err, field);
+	g_autofree char *absolute = g_build_filename("/", text, NULL);
+	g_autofree char *canonical = g_canonicalize_filename(absolute, NULL);
+	const char *path = canonical;
+
+	while (g_str_has_prefix(path, CGROUP_MOUNT "/"))
+		path += strlen(CGROUP_MOUNT);
+	return read_glob(key, g_str_equal(path, CGROUP_MOUNT) ? "/" : path, err, field);
 }
 
 static void write_texts(const struct config_key *key, const void *field, GString *out)

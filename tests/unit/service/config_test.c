@@ -81,6 +81,28 @@ Test(config, quotes_keep_blanks_and_comment_marks)
 	}
 }
 
+Test(config, a_cgroup_is_the_same_however_its_path_is_written)
+{
+	static const char *const cases[][2] = {
+		{ "a/b/", "/a/b" },
+		{ "//a//b", "/a/b" },
+		{ "/sys/fs/cgroup/a/b", "/a/b" },
+		{ "sys/fs/cgroup/a/b", "/a/b" },
+		{ "/sys/fs//cgroup/a/b", "/a/b" },
+		{ "/sys/fs/cgroup/sys/fs/cgroup/a/b", "/a/b" },
+		{ "/sys/fs/cgroup/", "/" },
+		{ "/sys/fs/cgroup", "/" },
+		{ "/sys/fs/cgroups", "/sys/fs/cgroups" },
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+		g_autofree char *text = g_strconcat("[watch a]\ncgroup = ", cases[i][0], NULL);
+		g_autofree char *line = g_strconcat("\ncgroup = ", cases[i][1], "\n", NULL);
+		g_autofree char *reading = reading_of(text);
+		cr_expect(strstr(reading, line), "%s: %s", cases[i][0], reading);
+	}
+}
+
 Test(config, an_error_names_its_line_and_cause)
 {
 	static const char *const cases[][2] = {
