@@ -1,6 +1,7 @@
 #include "service/archive.h"
 
 #include <errno.h>
+#include <malloc.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -261,6 +262,7 @@ static void prune_if_due(struct archive *archive)
 static void *run(void *argument)
 {
 	struct archive *archive = argument;
+	bool has_freed_a_process = false;
 
 	g_mutex_lock(&archive->lock);
 	for (;;) {
@@ -274,7 +276,14 @@ static void *run(void *argument)
 		if (job) {
 			g_mutex_unlock(&archive->lock);
 			do_job(archive, job);
+			has_freed_a_process |= job->ended;
 			free_job(job);
+			g_mutex_lock(&archive->lock);
+		} else if (has_freed_a_process) {
+			/* Its last owner is here, and malloc would keep what a crowd once took. */
+			g_mutex_unlock(&archive->lock);
+			malloc_trim(0);
+			has_freed_a_process = false;
 			g_mutex_lock(&archive->lock);
 		} else if (archive->stopping) {
 			break;
