@@ -77,9 +77,15 @@ bool match_unit(const char *pattern, const char *path)
 	return false;
 }
 
+/* GLib would keep two slashes at the start. */
+char *match_canonical_cgroup(const char *pattern)
+{
+	return g_canonicalize_filename(pattern + strspn(pattern, "/"), "/");
+}
+
 bool match_cgroup(const char *pattern, const char *path)
 {
-	g_autofree char *group = g_canonicalize_filename(pattern, "/");
+	g_autofree char *group = match_canonical_cgroup(pattern);
 	g_autofree char *inner = g_build_filename("/", path, "/", NULL);
 	g_autofree char *outer = g_build_filename(group, "/", NULL);
 

@@ -20,3 +20,6 @@ char *match_read_executable(uint32_t pid);
 /* `path` is a control group's. Either matches all that is below it too. */
 bool match_unit(const char *pattern, const char *path); /* ".service" may be left off */
 bool match_cgroup(const char *pattern, const char *path);
+
+/* With one slash before each part, and no "." or "..". Release it with g_free. */
+char *match_canonical_cgroup(const char *pattern);

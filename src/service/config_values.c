@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "engine/engine.h"
+#include "proc/match.h"
 #include "service/value_text.h"
 #include "service/watch.h"
 
@@ -220,8 +221,7 @@ static int read_glob(const struct config_key *key, const char *text, struct erro
 static int read_cgroup(const struct config_key *key, const char *text, struct error *err,
 		       void *field)
 {
-	g_autofree char *absolute = g_build_filename("/", text, NULL);
-	g_autofree char *canonical = g_canonicalize_filename(absolute, NULL);
+	g_autofree char *canonical = match_canonical_cgroup(text);
 	const char *path = canonical;
 
 	while (g_str_has_prefix(path, CGROUP_MOUNT "/"))

@@ -90,6 +90,7 @@ Test(config, a_cgroup_is_the_same_however_its_path_is_written)
 		{ "sys/fs/cgroup/a/b", "/a/b" },
 		{ "/sys/fs//cgroup/a/b", "/a/b" },
 		{ "/sys/fs/cgroup/sys/fs/cgroup/a/b", "/a/b" },
+		{ "/", "/" },
 		{ "/sys/fs/cgroup/", "/" },
 		{ "/sys/fs/cgroup", "/" },
 		{ "/sys/fs/cgroups", "/sys/fs/cgroups" },
