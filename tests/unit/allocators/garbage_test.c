@@ -1,4 +1,5 @@
 #include <criterion/criterion.h>
+#include <elf.h>
 
 #include "allocators/planning.h"
 
@@ -86,6 +87,21 @@ Test(garbage, a_damaged_library_gives_a_sound_plan_or_an_error)
 			image->data[size - g_rand_int_range(random, 1, 8192)] = g_rand_int(random);
 		}
 		checked += check(image, seed);
+	}
+	cr_expect_gt(checked, 0);
+}
+
+Test(garbage, code_that_runs_past_its_segment_gives_a_sound_plan_or_an_error)
+{
+	g_autoptr(GByteArray) image =
+		tiny_library(FUNCTIONS({ "free", "53 48 89 3a 5b c3" },
+				       { "malloc", "48 85 f6 74 08 53 48 89 fe 48 89 3a 5b c3" }));
+	Elf64_Phdr *load = (void *)(image->data + ((Elf64_Ehdr *)image->data)->e_phoff);
+	size_t checked = 0;
+
+	for (unsigned cut = 0; cut <= MAX_FUNCTIONS * FUNCTION_BYTES; cut++) {
+		load->p_filesz = image->len - cut;
+		checked += check(image, cut);
 	}
 	cr_expect_gt(checked, 0);
 }

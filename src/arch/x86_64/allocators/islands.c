@@ -62,7 +62,7 @@ static void split_padding(const struct redirect_source *source, struct span padd
 	for (uint64_t at = padding.start; at < padding.end;) {
 		const uint8_t *bytes = elf_file_bytes_at(source->elf, at).data;
 		struct span span = { at + (*bytes != BREAKPOINT_BYTE),
-				     at + code_decode(source->code, at).length };
+				     at + (code_decode(source->code, at).length ?: 1) };
 		while (*bytes == BREAKPOINT_BYTE && span.end < padding.end &&
 		       bytes[span.end - at] == BREAKPOINT_BYTE)
 			span.end++;

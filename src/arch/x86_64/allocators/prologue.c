@@ -23,7 +23,8 @@ static struct effects effects_of(const struct redirect_source *source, const str
 
 bool prologue_add(struct prologue *prologue, const struct node *node, bool is_optional)
 {
-	if (prologue->count == REDIRECT_MAX_STEPS || !flow_graph_spend(prologue->source->graph))
+	if (!node->insn.length || prologue->count == REDIRECT_MAX_STEPS ||
+	    !flow_graph_spend(prologue->source->graph))
 		return false;
 	prologue->steps[prologue->count++] =
 		(struct prologue_step){ node, effects_of(prologue->source, node), is_optional };

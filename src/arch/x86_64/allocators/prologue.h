@@ -21,7 +21,7 @@ static inline const struct prologue_step *prologue_last(const struct prologue *p
 	return &prologue->steps[prologue->count - 1];
 }
 
-/* False when it is full. */
+/* False when it is full, or the node is no instruction. So the file has the bytes of each step. */
 bool prologue_add(struct prologue *prologue, const struct node *node, bool is_optional);
 
 /* Whether the last step could be undone, and so another may follow it. */
