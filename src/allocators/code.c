@@ -121,9 +121,19 @@ void code_free(struct module_code *code)
 	g_free(code);
 }
 
+/* Probes go by their place in the file, so of bytes that are loaded twice only one copy is code. */
+static bool is_first_copy(const struct elf_file *elf, uint64_t address)
+{
+	uint64_t file_offset, first;
+	return elf_file_offset_of(elf, address, &file_offset) &&
+	       elf_file_address_of(elf, file_offset, &first) && first == address;
+}
+
 struct instruction code_decode(const struct module_code *code, uint64_t address)
 {
-	return instruction_decode(elf_file_bytes_at(code->elf, address), address);
+	struct bytes bytes = elf_file_bytes_at(code->elf, address);
+	return instruction_decode(is_first_copy(code->elf, address) ? bytes : (struct bytes){ 0 },
+				  address);
 }
 
 bool code_starts_function(const struct module_code *code, uint64_t address)

@@ -105,3 +105,21 @@ Test(garbage, code_that_runs_past_its_segment_gives_a_sound_plan_or_an_error)
 	}
 	cr_expect_gt(checked, 0);
 }
+
+/* A probe goes by its place in the file, so it cannot tell such addresses apart. */
+Test(garbage, bytes_that_are_loaded_twice_get_one_probe)
+{
+	g_autoptr(GByteArray) image =
+		tiny_library(FUNCTIONS({ "malloc", "48 85 f6 0f 84 00 00 01 00 53 48 89 3a 5b c3" },
+				       { "free", "53 48 89 3a 5b c3" }));
+	Elf64_Ehdr *header = (void *)image->data;
+	const Elf64_Phdr loads[] = {
+		{ .p_type = PT_LOAD, .p_filesz = image->len },
+		{ .p_type = PT_LOAD, .p_filesz = image->len, .p_vaddr = 0x10000 },
+	};
+
+	header->e_phoff = image->len;
+	header->e_phnum = G_N_ELEMENTS(loads);
+	g_byte_array_append(image, (const uint8_t *)loads, sizeof(loads));
+	cr_expect_gt(check(image, 0), 0);
+}
