@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "machine/abi.h"
+
 /* Debian's jemalloc, the largest that we know, needs under a tenth of each. */
 #define MAX_NODES 200000
 #define MAX_STEPS 2000000
@@ -40,6 +42,22 @@ static int compare_keys(const void *left, const void *right)
 struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address)
 {
 	return g_tree_lookup(graph->by_address, GSIZE_TO_POINTER(address));
+}
+
+bool flow_graph_overlaps(const struct flow_graph *graph, struct span bytes,
+			 const struct node *except)
+{
+	uint64_t earliest = bytes.start - MIN(bytes.start, MAX_INSTRUCTION_BYTES);
+
+	for (GTreeNode *at = g_tree_lower_bound(graph->by_address, GSIZE_TO_POINTER(earliest)); at;
+	     at = g_tree_node_next(at)) {
+		const struct node *node = g_tree_node_value(at);
+		if (node->address >= bytes.end)
+			break;
+		if (node != except && node->address + (node->insn.length ?: 1) > bytes.start)
+			return true;
+	}
+	return false;
 }
 
 static struct node *outside_node(struct flow_graph *graph, const struct entry_point *point)
@@ -246,6 +264,15 @@ static void follow_pointer(struct flow_graph *graph, struct node *jump)
 	link_pending(graph);
 }
 
+static void refuse_probes_inside_instructions(struct flow_graph *graph)
+{
+	FOR_EACH_POINTER(struct node, node, graph->nodes) {
+		if (flow_graph_overlaps(graph, (struct span){ node->address, node->address + 1 },
+					node))
+			node->insn.cost = PROBE_REFUSED;
+	}
+}
+
 static void node_free(void *node)
 {
 	g_slist_free(((struct node *)node)->predecessors);
@@ -271,6 +298,7 @@ struct flow_graph *flow_graph_new(const struct module_code *code, const struct d
 		if (i < MAX_GUESSES && !detection->allocator->is_libc)
 			follow_pointer(graph, graph->computed_jumps->pdata[i]);
 	}
+	refuse_probes_inside_instructions(graph);
 	return graph;
 }
 

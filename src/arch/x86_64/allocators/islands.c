@@ -15,10 +15,10 @@ static uint64_t skip_unused(const struct redirect_source *source, uint64_t start
 {
 	uint64_t at = start;
 
-	while (at - start < MAX_PADDING_BYTES && !flow_graph_find(source->graph, at) &&
-	       !code_starts_function(source->code, at)) {
+	while (at - start < MAX_PADDING_BYTES && !code_starts_function(source->code, at)) {
 		struct instruction insn = code_decode(source->code, at);
-		if (!insn.is_padding)
+		if (!insn.is_padding ||
+		    flow_graph_overlaps(source->graph, (struct span){ at, at + insn.length }, NULL))
 			break;
 		at += insn.length;
 	}

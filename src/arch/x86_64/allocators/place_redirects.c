@@ -94,13 +94,15 @@ static bool add_site(struct site_search *search, enum redirect_form form)
 {
 	const struct prologue *prologue = &search->prologue;
 	const struct node *node = prologue_last(prologue)->node;
+	struct span span = { node->address, node->address + node->insn.length };
 	struct redirect site = search->blank;
 	site.form = form;
 
 	if (!form || (prologue->count == 1 && !search->may_use_entry) ||
 	    (form >= REDIRECT_ISLAND && !search->may_use_padding) ||
 	    search->redirects->len - search->first == MAX_SITES ||
-	    !can_be_copied(prologue_last(prologue)))
+	    !can_be_copied(prologue_last(prologue)) ||
+	    flow_graph_overlaps(prologue->source->graph, span, node))
 		return false;
 	/* A write to one page is whole or nothing, even if heapwatch is killed during it. */
 	if (node->address % page_bytes() + REDIRECT_JUMP_BYTES >= page_bytes() ||

@@ -13,6 +13,7 @@
 #include <stdint.h>
 
 #include "heapwatch/site.h"
+#include "machine/abi.h"
 
 #define REDIRECT_MAX_STEPS 32
 #define REDIRECT_MAX_ISLANDS 4
@@ -34,7 +35,7 @@ struct redirect_step {
 	uint64_t file_offset;
 	uint8_t length;
 	bool is_taken; /* the next step is where this one jumps to */
-	uint8_t bytes[15];
+	uint8_t bytes[MAX_INSTRUCTION_BYTES];
 };
 
 /* Sets one register. */

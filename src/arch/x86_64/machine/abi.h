@@ -4,6 +4,7 @@
 
 #define MACHINE_NAME "x86-64" /* for messages */
 #define ELF_MACHINE EM_X86_64
+#define MAX_INSTRUCTION_BYTES 15
 
 /* The first two bind a slot to a symbol. */
 #define RELOCATION_JUMP_SLOT R_X86_64_JUMP_SLOT
