@@ -19,7 +19,7 @@ $(BUILD)/lint/tests/fuzz/%: PROJECT_CFLAGS += $(FUZZ_INCLUDES)
 
 # Waiting for the plain object brings in whatever the file needs generated. The depth of the stack
 # varies with where it starts, so as coverage it would make runs differ.
-$(FUZZ_OUT)/src/%.o: src/%.c | $(BUILD)/obj/src/%.o
+$(FUZZ_OUT)/src/%.o: src/%.c tests/fuzz/fuzz.mk | $(BUILD)/obj/src/%.o
 	$(call say,CC,"$< (fuzzed)")
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(PROJECT_CFLAGS) -w $(FUZZ_CFLAGS) -fsanitize=fuzzer \
@@ -46,7 +46,7 @@ $(FUZZERS:%=$(FUZZ_OUT)/%): $(FUZZ_OUT)/%: $(FUZZ_OUT)/tests/fuzz/%.o $(FUZZ_OUT
 # $(call fuzz_fixture,NAME,SOURCE,FLAGS)
 define fuzz_fixture
 FUZZ_FIXTURES += $(FUZZ_OUT)/fixtures/$(1)
-$(FUZZ_OUT)/fixtures/$(1): $(2)
+$(FUZZ_OUT)/fixtures/$(1): $(2) tests/fuzz/fuzz.mk
 	@mkdir -p $$(@D)
 	$$(Q)gcc -O2 -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro \
 		-Wl,-z,max-page-size=16,-z,common-page-size=16 -ffile-prefix-map="$$$$PWD"=. \
