@@ -280,7 +280,7 @@ static void *run(void *argument)
 			free_job(job);
 			g_mutex_lock(&archive->lock);
 		} else if (has_freed_a_process) {
-			/* Its last owner is here, and malloc would keep what a crowd once took. */
+			/* malloc would keep the pages that a crowd of them once took. */
 			g_mutex_unlock(&archive->lock);
 			malloc_trim(0);
 			has_freed_a_process = false;
