@@ -142,7 +142,7 @@ bool code_starts_function(const struct module_code *code, uint64_t address)
 	       (address && frame_header_around(&code->frames, address).start == address);
 }
 
-struct span code_function_at(const struct module_code *code, uint64_t address)
+struct span code_between_starts(const struct module_code *code, uint64_t address)
 {
 	struct span around = frame_header_around(&code->frames, address);
 
@@ -157,6 +157,12 @@ struct span code_function_at(const struct module_code *code, uint64_t address)
 			high = middle;
 		}
 	}
+	return around;
+}
+
+struct span code_function_at(const struct module_code *code, uint64_t address)
+{
+	struct span around = code_between_starts(code, address);
 	return around.start && around.end != UINT64_MAX ? around : (struct span){ 0 };
 }
 

@@ -15,6 +15,9 @@ DEFINE_AUTO(struct module_code, code_free)
 struct instruction code_decode(const struct module_code *code, uint64_t address);
 bool code_starts_function(const struct module_code *code, uint64_t address);
 
+/* From the last start of a function at or below the address, or 0, to the next, or UINT64_MAX. */
+struct span code_between_starts(const struct module_code *code, uint64_t address);
+
 /* The function around an address, as far as its neighbours show. Empty if there is none. */
 struct span code_function_at(const struct module_code *code, uint64_t address);
 

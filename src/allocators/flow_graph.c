@@ -44,8 +44,21 @@ struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address)
 	return g_tree_lookup(graph->by_address, GSIZE_TO_POINTER(address));
 }
 
-bool flow_graph_overlaps(const struct flow_graph *graph, struct span bytes,
-			 const struct node *except)
+/* Whether code that the graph does not show runs straight from `start` into the bytes. */
+static bool runs_into(struct flow_graph *graph, uint64_t start, struct span bytes)
+{
+	for (uint64_t at = start; !flow_graph_find(graph, at) && flow_graph_spend(graph);) {
+		struct instruction insn = code_decode(graph->code, at);
+		at += insn.length ?: 1;
+		if (at > bytes.start)
+			return true;
+		if (insn.flow != FLOW_NEXT && insn.flow != FLOW_BRANCH)
+			break;
+	}
+	return false;
+}
+
+bool flow_graph_overlaps(struct flow_graph *graph, struct span bytes, const struct node *except)
 {
 	uint64_t earliest = bytes.start - MIN(bytes.start, MAX_INSTRUCTION_BYTES);
 
@@ -55,6 +68,11 @@ bool flow_graph_overlaps(const struct flow_graph *graph, struct span bytes,
 		if (node->address >= bytes.end)
 			break;
 		if (node != except && node->address + (node->insn.length ?: 1) > bytes.start)
+			return true;
+	}
+	for (uint64_t start = bytes.end;
+	     (start = code_between_starts(graph->code, start - 1).start) > earliest;) {
+		if (runs_into(graph, start, bytes))
 			return true;
 	}
 	return false;

@@ -32,9 +32,9 @@ struct node *flow_graph_entry(const struct flow_graph *graph, const struct alloc
 struct node *flow_graph_find(const struct flow_graph *graph, uint64_t address); /* or NULL */
 
 /* Whether an instruction other than `except`, which may be NULL, has any of these bytes. A jump can
- * land inside an instruction, to skip a prefix for example. */
-bool flow_graph_overlaps(const struct flow_graph *graph, struct span bytes,
-			 const struct node *except);
+ * land inside an instruction, to skip a prefix for example. Of functions outside the graph, only
+ * the instructions at their starts are known. */
+bool flow_graph_overlaps(struct flow_graph *graph, struct span bytes, const struct node *except);
 
 /* Every struct node that a call may come to from `start` before it returns. */
 GPtrArray *flow_graph_reach(struct flow_graph *graph, struct node *start);
