@@ -10,6 +10,7 @@
 #include "leaks/thread_layout.h"
 #include "leaks/words.h"
 #include "memory/kernel_view.h"
+#include "memory/live_memory.h"
 #include "memory/shared_pages.h"
 
 #define MOST_STACK_SLOTS (1 << 18)
@@ -355,7 +356,7 @@ int scan_run(struct scan *scan, struct error *err, struct graph *out)
 		return refuse_size(scan, err);
 
 	AUTO(memory_view_close) struct memory_view *memory = NULL;
-	int rc = memory_view_open(tid, err, &memory);
+	int rc = live_memory_of_stopped(tid, err, &memory);
 	if (rc < 0)
 		return rc;
 

@@ -1,110 +1,180 @@
 #include "memory/memory_view.h"
 
-#include <errno.h>
-
 #include "base/page.h"
-#include "memory/pagemap.h"
-#include "proc/fields.h"
-#include "proc/files.h"
 
-#define BUFFER_BYTES (256 << 10)
 #define SPARE_BYTES 128
-#define GATE_PATH "/memfd:heapwatch"
-#define AIO_RING_PATH "/[aio]"
+/* No larger than a page, so that a line is within one run or outside all. */
+#define LINE_BYTES (4U << 10)
+#define CACHE_LINES 256
 
-bool memory_view_covers(const struct map_entry *region)
+struct memory_cache {
+	bool is_gone;
+	uint64_t tags[CACHE_LINES]; /* each line's address, plus 1; 0 if it is empty */
+	uint8_t lines[CACHE_LINES][LINE_BYTES];
+};
+
+struct memory_view *memory_view_new(struct memory_source *source, GArray *regions)
 {
-	const char *path = region->path ?: "";
-	return !region->is_device && !g_str_has_prefix(path, GATE_PATH) &&
-	       !g_str_has_prefix(path, AIO_RING_PATH) &&
-	       (!region->is_shared || region->may_become_writable);
-}
-
-int memory_view_open(uint32_t tid, struct error *err, struct memory_view **out)
-{
-	AUTO(memory_view_close) struct memory_view *memory = g_new0(struct memory_view, 1);
-
-	memory->directory_fd = proc_open(tid, "", O_PATH);
-	/* Unlike process_vm_readv, this does not unshare the pages of a process that has forked. */
-	memory->memory_fd = openat(memory->directory_fd, "mem", O_RDONLY | O_CLOEXEC);
-	memory->pagemap_fd = openat(memory->directory_fd, "pagemap", O_RDONLY | O_CLOEXEC);
-	memory->buffer = g_malloc0(BUFFER_BYTES + SPARE_BYTES);
-	memory->runs = ARRAY_OF(struct span);
-
-	g_autofree char *smaps = fields_read(memory->directory_fd, "smaps", NULL);
-	memory->regions = maps_parse(smaps);
-	bool ok = memory->memory_fd >= 0 && memory->regions->len;
-	FOR_EACH(const struct map_entry, region, memory->regions) {
-		struct span all = { region->start, region->end };
-		if (ok && region->written_bytes && memory_view_covers(region))
-			ok = pagemap_find_runs(memory->pagemap_fd, all, region->is_shared,
-					       memory->runs);
-	}
-	if (!ok)
-		return error_errno(err, -errno ?: -ESRCH, "reading its memory through /proc/%u",
-				   tid);
-	*out = MOVE(memory);
-	return 0;
+	return NEW(struct memory_view, .regions = regions, .runs = ARRAY_OF(struct span),
+		   .resident = ARRAY_OF(struct span), .swapped = ARRAY_OF(struct span),
+		   .root_fd = -1, .buffer = g_malloc0(MEMORY_BUFFER_BYTES + SPARE_BYTES),
+		   .memory_fd = -1, .directory_fd = -1, .pagemap_fd = -1, .source = source,
+		   .cache = g_new0(struct memory_cache, 1));
 }
 
 void memory_view_close(struct memory_view *memory)
 {
+	memory->source->close(memory->source);
+	auto_close(&memory->root_fd);
 	auto_close(&memory->directory_fd);
 	auto_close(&memory->memory_fd);
 	auto_close(&memory->pagemap_fd);
 	g_array_unref(memory->regions);
 	g_array_unref(memory->runs);
+	g_array_unref(memory->resident);
+	g_array_unref(memory->swapped);
+	g_clear_pointer(&memory->huge, g_array_unref);
 	g_free(memory->buffer);
+	g_free(memory->cache);
 	g_free(memory);
 }
 
-/* A guard page inside a mapping passes for swapped, and before Linux 6.15 has no mark of its own.
- * But what the kernel cannot bring back for us, it cannot for the program either. */
-static bool is_absent(const struct memory_view *memory, uint64_t page)
+bool memory_view_has_failed(const struct memory_view *memory)
 {
-	uint64_t entry;
-	return pagemap_read(memory->pagemap_fd, page, 1, &entry) && !(entry & PAGEMAP_PRESENT);
+	return memory->cache->is_gone || (memory->meter && memory->meter->is_cancelled);
+}
+
+/* A page that has nothing to give reads as zeros. */
+static bool read_in_run(const struct memory_view *memory, uint64_t address, uint8_t *bytes,
+			size_t count)
+{
+	bool is_whole = true;
+
+	for (size_t done = 0; done < count;) {
+		ssize_t got = memory_view_has_failed(memory)
+				      ? 0
+				      : memory->source->read(memory->source, address + done,
+							     bytes + done, count - done);
+		memory->cache->is_gone |= got < 0;
+		if (got <= 0) {
+			size_t to_next_page = page_bytes() - (address + done) % page_bytes();
+			got = (ssize_t)MIN(count - done, to_next_page);
+			memset(bytes + done, 0, got);
+			is_whole = false;
+		}
+		done += got;
+	}
+	return is_whole;
+}
+
+bool memory_view_read_fresh(const struct memory_view *memory, uint64_t address, void *bytes,
+			    size_t count)
+{
+	size_t next = spans_from(memory->runs, address);
+	bool is_whole = true;
+
+	for (size_t done = 0, part; done < count; done += part) {
+		const struct span *run = next < memory->runs->len
+						 ? &g_array_index(memory->runs, struct span, next)
+						 : NULL;
+		uint64_t at = address + done;
+
+		if (run && run->start <= at) {
+			part = MIN(count - done, run->end - at);
+			is_whole &= read_in_run(memory, at, (uint8_t *)bytes + done, part);
+			next++;
+		} else {
+			part = run ? MIN(count - done, run->start - at) : count - done;
+			memset((uint8_t *)bytes + done, 0, part);
+			is_whole = false;
+		}
+	}
+	return is_whole;
+}
+
+static void fill_buffer(struct memory_view *memory, uint64_t start, size_t count)
+{
+	memory_view_read_fresh(memory, start, memory->buffer, count + sizeof(uint64_t));
+	memory->buffered = (struct span){ start, start + count };
+	if (memory->meter)
+		memory->meter->read_bytes += count;
 }
 
 bool memory_view_buffer(struct memory_view *memory, uint64_t start, uint64_t end)
 {
-	ssize_t got = pread(memory->memory_fd, memory->buffer, MIN(end - start, BUFFER_BYTES),
-			    (off_t)start);
-	if (got < 0 && is_absent(memory, start)) {
-		got = (ssize_t)page_bytes();
-		memset(memory->buffer, 0, page_bytes());
-	}
-	memory->buffered = (struct span){ start, start + MAX(got, 0) };
-	if (got > 0)
-		memory->buffer[got / 8] = memory_view_word(memory, memory->buffered.end);
-	return got > 0;
+	fill_buffer(memory, start, MIN(end - start, MEMORY_BUFFER_BYTES));
+	return !memory_view_has_failed(memory);
 }
 
-void memory_view_words(const struct memory_view *memory, uint64_t address, uint64_t *words,
-		       size_t count)
+const void *memory_view_refill(struct memory_view *memory, uint64_t address, size_t count)
 {
-	uint64_t end = address + count * 8;
+	g_assert(count <= MEMORY_BUFFER_BYTES / 2);
+	uint64_t start = address & -8ULL;
+	const struct span *run = spans_find(memory->runs, address);
+	size_t needed = (address - start + count + 7) & -8UL;
+	size_t in_run = run ? MIN(run->end - start, MEMORY_BUFFER_BYTES) : 0;
 
-	if (address < end && address >= memory->buffered.start && end <= memory->buffered.end) {
-		memcpy(words, memory->buffer + (address - memory->buffered.start) / 8, count * 8);
-		return;
-	}
-	memset(words, 0, count * 8);
-	for (uint64_t at = address; at < end;) {
-		const struct span *run = spans_find(memory->runs, at);
-		uint64_t to = MIN(end, run ? run->end : (at | (page_bytes() - 1)) + 1);
-		if (to < at)
-			return;
-		if (run &&
-		    pread(memory->memory_fd, words + (at - address) / 8, to - at, (off_t)at) < 0)
-			to = MIN(to, (at | (page_bytes() - 1)) + 1);
-		at = to;
-	}
+	fill_buffer(memory, start, MAX(needed, in_run));
+	if (memory->buffered.end < start)
+		memory->buffered.end = start;
+	return (const char *)memory->buffer + (address - start);
 }
 
-uint64_t memory_view_word(const struct memory_view *memory, uint64_t address)
+/* NULL if it is not in a run. */
+static const uint8_t *cached_line(const struct memory_view *memory, uint64_t start)
 {
-	uint64_t word;
-	memory_view_words(memory, address, &word, 1);
-	return word;
+	struct memory_cache *cache = memory->cache;
+	size_t place = (start / LINE_BYTES * 0x9e3779b97f4a7c15ULL >> 32) % CACHE_LINES;
+
+	if (cache->tags[place] == start + 1)
+		return cache->lines[place];
+	if (!memory_view_has(memory, start))
+		return NULL;
+	bool is_read = read_in_run(memory, start, cache->lines[place], LINE_BYTES);
+	cache->tags[place] = is_read ? start + 1 : 0;
+	return is_read ? cache->lines[place] : NULL;
+}
+
+bool memory_view_read(const struct memory_view *memory, uint64_t address, void *bytes, size_t count)
+{
+	const struct span *buffered = &memory->buffered;
+
+	if (address >= buffered->start && address < buffered->end &&
+	    count <= buffered->end - address) {
+		const struct span *run = spans_find(memory->runs, address);
+		if (run && count <= run->end - address) {
+			memcpy(bytes, (const char *)memory->buffer + (address - buffered->start),
+			       count);
+			return true;
+		}
+	}
+	if (count > LINE_BYTES)
+		return memory_view_read_fresh(memory, address, bytes, count);
+
+	bool is_whole = true;
+	for (size_t done = 0, part; done < count; done += part) {
+		size_t offset = (address + done) % LINE_BYTES;
+		const uint8_t *line = cached_line(memory, address + done - offset);
+
+		part = MIN(count - done, LINE_BYTES - offset);
+		if (line)
+			memcpy((uint8_t *)bytes + done, line + offset, part);
+		else
+			memset((uint8_t *)bytes + done, 0, part);
+		is_whole &= line != NULL;
+	}
+	return is_whole;
+}
+
+void memory_view_forget(struct memory_view *memory)
+{
+	memory->buffered = (struct span){ 0 };
+	memset(memory->cache->tags, 0, sizeof(memory->cache->tags));
+}
+
+bool memory_view_may_hold_globals(const struct memory_view *memory, const struct map_entry *region)
+{
+	bool follows_file = region != (const void *)memory->regions->data && region[-1].is_file &&
+			    region[-1].end == region->start;
+	return !region->is_shared && (region->is_file || follows_file);
 }

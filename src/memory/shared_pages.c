@@ -8,6 +8,7 @@
 #include <sys/vfs.h>
 
 #include "base/page.h"
+#include "memory/live_memory.h"
 #include "proc/root.h"
 
 #define BUFFER_BYTES (256 << 10)
@@ -63,7 +64,7 @@ static GArray *find_gaps(const GArray *runs, const struct map_entry *region, gui
 static bool is_backed_by_shared_file(const struct map_entry *region)
 {
 	return region->is_shared && (region->path || region->is_named_shmem) &&
-	       memory_view_covers(region);
+	       live_memory_covers(region);
 }
 
 GArray *shared_pages_find(const struct memory_view *memory)

@@ -7,6 +7,9 @@
 
 int spans_compare(const void *left, const void *right); /* by start */
 
+/* Sorts an array of struct span, and joins those that touch or overlap. */
+void spans_join(GArray *spans);
+
 /* For bsearch, with an address as the key. */
 static inline int spans_locate(const void *key, const void *element)
 {
@@ -14,5 +17,13 @@ static inline int spans_locate(const void *key, const void *element)
 	return (*address >= bounds[1]) - (*address < bounds[0]);
 }
 
-/* In a sorted array with no overlaps, the element that has this address, or NULL. */
+/* These take a sorted array with no overlaps. */
+
+/* The index of the first element that ends past the address, or the array's length. */
+size_t spans_from(const GArray *spans, uint64_t address);
+
+/* How many bytes of the range the elements have. */
+uint64_t spans_overlap(const GArray *spans, struct span range);
+
+/* The element that has this address, or NULL. */
 const void *spans_find(const GArray *spans, uint64_t address);

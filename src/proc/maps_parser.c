@@ -23,6 +23,12 @@ static bool names_anonymous_memory(const char *path)
 	       (g_str_has_prefix(path, "/SYSV") && strlen(path) == strlen("/SYSV00000000"));
 }
 
+static bool names_device(const char *path)
+{
+	return path && g_str_has_prefix(path, "/dev/") && !g_str_has_prefix(path, "/dev/zero") &&
+	       !g_str_has_prefix(path, "/dev/shm/");
+}
+
 static struct map_entry parse_heading(char *line)
 {
 	struct map_entry entry = { .start = g_ascii_strtoull(line, &line, 16) };
@@ -35,11 +41,14 @@ static struct map_entry parse_heading(char *line)
 	entry.inode = g_ascii_strtoull(inode, NULL, 10);
 	entry.file_offset = g_ascii_strtoull(offset, NULL, 16);
 	if (offset - permissions > 3) {
+		entry.is_accessible = !g_str_has_prefix(permissions, "---");
 		entry.is_writable = permissions[1] == 'w';
 		entry.is_executable = permissions[2] == 'x';
 		entry.is_shared = permissions[3] == 's';
 	}
 	entry.is_main_stack = g_str_equal(name, "[stack]");
+	entry.is_break = g_str_equal(name, "[heap]");
+	entry.is_kernels = (int64_t)entry.start < 0;
 	entry.is_vdso = g_str_equal(name, "[vdso]");
 	entry.is_named_shmem = g_str_has_prefix(name, "[anon_shmem:");
 	if (*name == '/') {
@@ -49,6 +58,7 @@ static struct map_entry parse_heading(char *line)
 		entry.is_file = !g_str_equal(name, HUGE_PAGES_PATH);
 		entry.is_code = entry.is_executable && !names_anonymous_memory(name);
 	}
+	entry.is_device = names_device(entry.path);
 	return entry;
 }
 
@@ -56,8 +66,7 @@ static struct map_entry parse_heading(char *line)
 static bool is_device(const char *path, const char *flags)
 {
 	return strstr(flags, "io") || strstr(flags, "pf") || strstr(flags, "mm") ||
-	       (path && g_str_has_prefix(path, "/dev/") && !g_str_has_prefix(path, "/dev/zero") &&
-		!g_str_has_prefix(path, "/dev/shm/") && !strstr(flags, "ht"));
+	       (names_device(path) && !strstr(flags, "ht"));
 }
 
 /* A private page that was never written is still the file's, so it is not among the anonymous. */
@@ -65,6 +74,8 @@ static void parse_detail(char *line, struct map_entry *entry)
 {
 	const char *value = skip_field(line);
 
+	if (g_str_has_prefix(line, "Rss:"))
+		entry->rss_bytes = g_ascii_strtoull(value, NULL, 10) * 1024;
 	if (g_str_has_prefix(line, entry->is_shared ? "Rss:" : "Anonymous:") ||
 	    g_str_has_prefix(line, "Swap:") || g_str_has_prefix(line, "Private_Hugetlb:") ||
 	    g_str_has_prefix(line, "Shared_Hugetlb:")) {

@@ -1,0 +1,17 @@
+/* memory/live_memory.h: a view of a process's memory, through /proc. */
+#pragma once
+#include "base/error.h"
+#include "memory/memory_view.h"
+
+/* Of a process that goes on running. The runs have only its private pages that are resident, and
+ * no request holds up its own mmap for long. `meter` may be NULL. */
+int live_memory_of_running(uint32_t tid, struct memory_meter *meter, struct error *err,
+			   struct memory_view **out);
+
+/* Of one that is stopped. The runs have all that may hold a pointer: swapped and shared pages too.
+ */
+int live_memory_of_stopped(uint32_t tid, struct error *err, struct memory_view **out);
+
+/* False for a region that has no runs whatever its pages: a device's, heapwatch's own, or one that
+ * only others can write. */
+bool live_memory_covers(const struct map_entry *region);
