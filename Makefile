@@ -85,8 +85,8 @@ check:
 	$(Q)scripts/packages.sh install build check
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 all workloads
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 --keep-going --output-sync e2e in-background \
-		E2E='-n 2 --dist loadfile -m "not vm_only and not last"'
-	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 e2e E2E='-m "last and not vm_only"'
+		E2E='-n 2 --dist loadfile -m "not vm_only and not last and not versions"'
+	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 e2e E2E='-m "last and not vm_only and not versions"'
 
 # The end-to-end tests mostly wait, so two run at once, and the rest takes the time that they leave.
 in-background:

@@ -26,32 +26,42 @@ MAY_USE = {
     "allocators": "snapshot symbols",
     "gate": "allocators memory proc ptrace symbols",
     "gate/inside": "gate",
-    "leaks": "allocators memory proc profile ptrace snapshot symbols",
+    "walkers": "memory proc",
+    "walkers/glibc": "walkers memory proc",
+    "walkers/jemalloc": "walkers memory proc",
+    "walkers/tcmalloc": "walkers memory proc",
+    "walkers/mimalloc": "walkers memory proc",
+    "heap": "memory proc walkers walkers/glibc walkers/jemalloc walkers/tcmalloc walkers/mimalloc",
+    "core": "memory proc ptrace snapshot symbols",
+    "leaks": "allocators heap memory proc profile ptrace snapshot symbols walkers",
     "modules": "allocators memory proc symbols unwind",
-    "assembly": "leaks modules profile snapshot symbols unwind",
+    "types": "heap memory modules proc snapshot symbols",
+    "look": "core heap leaks memory modules proc profile ptrace snapshot symbols types walkers",
+    "assembly": "heap leaks modules profile snapshot symbols unwind",
     "collect": "allocators gate memory modules proc ptrace snapshot unwind",
     "collect/uprobes": "collect memory modules proc ptrace symbols",
     "collect/gate": "collect gate modules proc",
     "capture": "snapshot",
     "event_log": "assembly modules profile snapshot symbols",
     # No thread's folder may use another's.
-    "engine/shared": "collect profile ptrace snapshot symbols",
+    "engine/shared": "collect memory proc profile ptrace snapshot symbols",
     "engine/drain": "engine/shared event_log leaks proc profile",
     "engine/resolver": "engine/shared allocators event_log modules proc symbols unwind",
-    "engine/control": "engine/shared assembly collect event_log leaks memory modules proc profile "
-    "ptrace snapshot",
-    "engine": "engine/shared engine/drain engine/resolver engine/control assembly collect "
-    "collect/uprobes collect/gate modules profile ptrace snapshot",
+    "engine/control": "engine/shared assembly collect event_log heap leaks look memory modules "
+    "proc profile ptrace snapshot",
+    "engine/looker": "engine/shared look memory proc profile snapshot",
+    "engine": "engine/shared engine/drain engine/resolver engine/control engine/looker assembly "
+    "collect collect/uprobes collect/gate modules profile ptrace snapshot",
     "report": "snapshot",
     "report/text": "report snapshot",
     "report/views": "report report/text snapshot",
     "report/html": "report report/text report/views snapshot",
     "report/formats": "report report/text report/views report/html capture snapshot",
     "top": "report report/text report/views report/formats snapshot",
-    "service": "report report/text report/views report/formats capture collect engine proc "
-    "snapshot",
+    "service": "report report/text report/views report/formats capture collect engine look memory "
+    "proc profile snapshot",
     "cli": "report report/views report/formats capture collect collect/gate engine event_log gate "
-    "leaks modules proc ptrace service snapshot top",
+    "leaks look memory modules proc profile ptrace service snapshot top",
 }
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*"(.*)"', re.M)

@@ -148,6 +148,7 @@ struct memory {
 enum collection {
 	COLLECTED_BY_UPROBES,
 	COLLECTED_BY_GATE,
+	NOT_COLLECTED, /* there is only a look, and no figure of calls means anything */
 };
 
 /* The user's one word for both. */
@@ -309,6 +310,7 @@ struct process_snapshot {
 	struct memory memory;
 	struct size_class size_classes[SIZE_CLASSES];
 	struct leak_scan *leaks; /* the latest, or NULL; one reference */
+	struct look *look;	 /* likewise; see snapshot/look.h */
 
 	GArray *stacks;	  /* struct stack_stats */
 	GArray *mappings; /* struct mapping_stats */

@@ -4,6 +4,7 @@
 
 #include "snapshot/figure_table.h"
 #include "snapshot/leaks.h"
+#include "snapshot/look.h"
 #include "snapshot/name_pool.h"
 
 struct process_snapshot *process_snapshot_new(void)
@@ -54,6 +55,8 @@ struct process_snapshot *process_snapshot_derive(const struct process_snapshot *
 		name_pool_ref(process->names);
 	if (process->leaks)
 		leak_scan_ref(process->leaks);
+	if (process->look)
+		look_ref(process->look);
 	return process;
 }
 
@@ -91,6 +94,7 @@ static void clear_process(void *data)
 	g_ptr_array_unref(process->locations);
 	name_pool_unref(process->names);
 	leak_scan_unref(process->leaks);
+	look_unref(process->look);
 }
 
 void process_snapshot_unref(struct process_snapshot *process)

@@ -130,6 +130,40 @@ static const char *const wordings[WARNING_KINDS] = {
 				"bytes, and resizes in place.",
 	[WARNING_MISSING_BINARY] = "{name0} is missing or is another build, so its frames have no "
 				   "names. Replay needs the binaries that ran.",
+
+	[WARNING_NO_LOOK] =
+		"heapwatch could not look at the memory that was already there: {name0}.",
+	[WARNING_LOOKS_ALONE] =
+		"The probes came off after {time0}, so the stacks and their figures cover only "
+		"that time. What the memory holds, and how that grew, covers all {time1}.",
+	[WARNING_NO_LOOK_IN_BASE] =
+		"{0:The base has no look at the whole heap|The two looks did not go equally deep}, "
+		"so types and holders are shown as they are, and not as changes.",
+	[WARNING_UNKNOWN_ALLOCATOR] = "No heap of glibc, jemalloc, gperftools or mimalloc was "
+				      "found, so there are no blocks, types or holders. What "
+				      "another allocator holds is counted as direct mappings.",
+	[WARNING_HEAP_UNREAD] =
+		"{size0} of the heap could not be read as blocks, because it is damaged{1:| or was "
+		"changing}. It is in no type or holder, and is counted as other memory.",
+	[WARNING_SWAP_UNREAD] = "{size0} is swapped out, and was not read, since that would bring "
+				"it back. Blocks there may be missing, or have no type or holder.",
+	[WARNING_NO_HOLDERS] =
+		"There are no holders, and containers are not told from their contents, because "
+		"that needs over {size0} for {count1} blocks. Raise --max-memory.",
+	[WARNING_NOT_JUDGED] = "No block is called unreachable, because {name0}.",
+	[WARNING_KERNEL_ROOTS_UNREAD] =
+		"{0:A core does not have|Without BPF heapwatch cannot read all of} the pointers "
+		"that a process leaves with the kernel, as for {0:epoll, |}io_uring or a queued "
+		"signal. A block that only those lead to counts as unreachable.",
+	[WARNING_FILES_MISSING] = "{count0} file{s0} of the program could not be read, such as "
+				  "{name0}, so classes and globals from there have no names.{1:| "
+				  "Pass the folder that holds the very same files with --root.}",
+	[WARNING_CORE_CUT] =
+		"The core is cut short, and lacks {size0} of memory, so the figures are too low. "
+		"Raise `ulimit -c`, or free some disk space, and dump it again.",
+	[WARNING_CORE_FILTERED] =
+		"The core leaves out {size0} of writable mappings, by coredump_filter or "
+		"MADV_DONTDUMP, so whatever they held is missing.",
 };
 
 static void list_drops(GString *text, const int64_t *counts)

@@ -2,3 +2,15 @@
 .PHONY: e2e
 e2e: $(BUILD)/heapwatch workloads
 	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/e2e $(E2E)
+
+# Other versions of the allocators. build/versions/NAME@VERSION is that package of conda-forge. A .mk
+# file in tests/workloads/ adds such folders, and the programs that it links with them, to VERSIONS.
+MICROMAMBA ?= $(or $(shell command -v micromamba),/usr/local/bin/micromamba)
+$(BUILD)/versions/%/conda-meta/history:
+	$(call say,CONDA,$*)
+	$(Q)$(MICROMAMBA) create --yes --quiet --no-deps --override-channels --channel conda-forge \
+		--prefix $(abspath $(BUILD))/versions/$* $(subst @,=,$*) >/dev/null
+
+.PHONY: check-versions
+check-versions: $(BUILD)/heapwatch workloads $(VERSIONS)
+	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/e2e -m versions $(E2E)

@@ -8,11 +8,11 @@ FUZZ_SECONDS ?= 60
 # Only these are instrumented. Whatever else a target needs comes from heapwatch's own objects.
 FUZZED_SOURCES := $(filter-out %/file_view.c,$(filter $(foreach part, \
 	base/% symbols/% allocators/% capture/% event_log/% profile/% snapshot/% report/% \
-	assembly/% modules/% \
+	assembly/% modules/% walkers/% heap/% core/% types/% memory/memory_view memory/spans \
 	leaks/suppressions gate/relocate ptrace/seccomp service/config% service/protocol, \
 	src/$(part).c src/arch/$(ARCH)/$(part).c),$(SOURCES)))
 FUZZ_SUPPORT := $(wildcard tests/fuzz/support/*.c) tests/unit/support/snapshot_builder.c \
-	tests/unit/allocators/planning.c
+	tests/unit/allocators/planning.c $(wildcard tests/unit/support/made_*.c)
 FUZZ_CFLAGS := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_INCLUDES := -Itests/fuzz -Itests/unit -DFUZZ_FIXTURES='"$(FUZZ_OUT)/fixtures/"'
 $(BUILD)/lint/tests/fuzz/%: PROJECT_CFLAGS += $(FUZZ_INCLUDES)

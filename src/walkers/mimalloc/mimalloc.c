@@ -1,0 +1,7 @@
+#include "walkers/mimalloc/mimalloc.h"
+
+bool mimalloc_walk(struct memory_view *memory G_GNUC_UNUSED, const GArray *claimed G_GNUC_UNUSED,
+		   struct heap_sink *sink G_GNUC_UNUSED)
+{
+	return false;
+}

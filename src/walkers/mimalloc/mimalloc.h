@@ -1,0 +1,5 @@
+/* walkers/mimalloc/mimalloc.h: the walker of mimalloc's heap. */
+#pragma once
+#include "walkers/walker.h"
+
+bool mimalloc_walk(struct memory_view *memory, const GArray *claimed, struct heap_sink *sink);
