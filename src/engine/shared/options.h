@@ -15,7 +15,8 @@ struct engine_options {
 	bool budget_is_default;
 	bool follow_forks;
 	bool merge;
-	bool silent; /* no notices */
+	bool silent;  /* no notices */
+	bool no_look; /* at the memory that was already there */
 	/* It goes on with no targets, and takes more at any time. The first snapshot that shows a
 	 * process as ended is the last to show it: the engine then forgets it. Not with `merge`. */
 	bool resident;
