@@ -81,6 +81,11 @@ void json_stream_int(struct json_stream *json, const char *key, int64_t value)
 	put_text(json, key, text);
 }
 
+void json_stream_null(struct json_stream *json, const char *key)
+{
+	put_text(json, key, "null");
+}
+
 void json_stream_bool(struct json_stream *json, const char *key, bool value)
 {
 	put_text(json, key, value ? "true" : "false");

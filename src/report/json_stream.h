@@ -25,5 +25,6 @@ void json_stream_int(struct json_stream *json, const char *key, int64_t value);
 void json_stream_real(struct json_stream *json, const char *key, double value);
 void json_stream_bool(struct json_stream *json, const char *key, bool value);
 void json_stream_string(struct json_stream *json, const char *key, const char *value);
+void json_stream_null(struct json_stream *json, const char *key);
 /* One or more values that are JSON already. */
 void json_stream_encoded(struct json_stream *json, const GString *elements);

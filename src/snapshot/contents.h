@@ -142,6 +142,7 @@ struct memory {
 	int64_t cgroup_limit_bytes;
 	int64_t cgroup_used_bytes; /* what the kernel could not reclaim */
 	struct trend anon_trend;
+	struct trend rss_trend; /* see process_rss_trend */
 };
 
 /* How a process's calls reach heapwatch. Whether they are sampled is another matter. */
@@ -184,6 +185,11 @@ struct coverage {
 	uint64_t older_than_ns;	 /* live figures leave out younger blocks */
 	bool from_start;	 /* launched, so there are no blocks from before the attach */
 };
+
+static inline bool coverage_has_calls(const struct coverage *coverage)
+{
+	return coverage->collection != NOT_COLLECTED;
+}
 
 static inline bool coverage_is_sampled(const struct coverage *coverage)
 {

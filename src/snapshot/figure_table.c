@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "snapshot/look.h"
+
 /* A row begins with the key, the member of RECORD, the unit, the kind and when it is measured. */
 #define FIGURE(key_, member, unit_, kind_, when)                                                   \
 	.key = (key_), .offset = offsetof(RECORD, member), .unit = UNIT_##unit_,                   \
@@ -168,6 +170,137 @@ const struct figure cgroup_figures[] = {
 	{ 0 },
 };
 CHECK_ROWS(ROWS(memory_figures) + ROWS(cgroup_figures), BETWEEN(memory, memory.anon_trend));
+#undef RECORD
+
+/* A look's figures stay absolute in a difference, which has the change in struct growth. */
+#define RECORD struct look
+const struct figure look_figures[] = {
+	{ FIGURE("rss_bytes", rss_bytes, SIZE, READING, SOMETIMES), .name = "resident",
+	  .title = "Resident", .prometheus = { "resident_bytes", "Resident memory at the latest look." } },
+	{ FIGURE("blocks", blocks, COUNT, READING, SOMETIMES), .name = "blocks", .title = "Blocks",
+	  .prometheus = { "heap_blocks", "Blocks in the whole heap, also from before the attach." } },
+	{ FIGURE("bytes", bytes, SIZE, READING, SOMETIMES), .name = "bytes", .title = "Bytes",
+	  .prometheus = { "heap_bytes", "The usable size of those blocks, resident or not." } },
+	{ FIGURE("unread_bytes", unread_bytes, SIZE, READING, ALWAYS), .name = "unread",
+	  .title = "Unread", .meaning = "Parts of a heap that made no sense or were swapped out",
+	  .prometheus = { "heap_unread_bytes", "Parts of a heap that could not be read as blocks." } },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(look_figures), sizeof(int64_t) + BETWEEN(blocks, growth));
+#undef RECORD
+
+/* The key and the metric are named for the member, and the meaning is also the metric's help. */
+#define SHOWN(prefix, member, kind_, name_, title_, meaning_)                                      \
+	FIGURE(#member, member, SIZE, kind_, SOMETIMES), .name = (name_), .title = (title_),       \
+	.meaning = (meaning_), .prometheus = { prefix #member, meaning_ "." }
+
+#define RECORD struct resident
+#define PART(member, ...) SHOWN("resident_", member, READING, __VA_ARGS__)
+const struct figure resident_figures[] = {
+	{ PART(heap_in_use_bytes, "heap in use", "Heap in use", "Blocks that the program has not freed") },
+	{ PART(heap_free_bytes, "free but kept", "Free but kept", "Freed memory that the allocator keeps") },
+	{ PART(allocator_bytes, "allocator's own", "Allocator's own", "The allocator's headers and tables") },
+	{ PART(stack_bytes, "stacks", "Stacks", "The threads' stacks") },
+	{ PART(mapped_bytes, "direct mappings", "Direct mappings", "Anonymous memory in no heap that was read") },
+	{ PART(data_bytes, "data", "Data", "Variables and relocations of the program and its libraries") },
+	{ PART(shared_bytes, "shared", "Shared", "Shared memory") },
+	{ PART(file_bytes, "files", "Files", "Code and other pages of mapped files") },
+	{ PART(other_bytes, "other", "Other", "Resident memory that is none of the other parts") },
+	{ PART(returnable_bytes, "returnable", "Returnable", "Free memory that a trim or purge would give back") },
+	{ PART(huge_page_bytes, "huge pages", "In huge pages", "The process's own memory that is in huge pages") },
+	{ PART(huge_free_bytes, "free in huge pages", "Free in huge pages", "Free but kept memory that is in huge pages") },
+	{ SHOWN("", swapped_bytes, READING, "swapped", "Swapped", "Memory that is swapped out, and so not resident") },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(resident_figures), sizeof(RECORD));
+CHECK_ROWS(RESIDENT_PARTS, offsetof(RECORD, returnable_bytes));
+#undef PART
+#undef RECORD
+
+#define RECORD struct cgroup_usage
+#define PART(member, ...) SHOWN("cgroup_", member, SHARED, __VA_ARGS__)
+const struct figure cgroup_usage_figures[] = {
+	{ PART(usage_bytes, "usage", "Usage", "All that is charged to the process's cgroup") },
+	{ PART(working_set_bytes, "working set", "Working set", "The cgroup's usage less its inactive page cache") },
+	{ PART(own_anon_bytes, "this process", "This process", "This process's anonymous memory in the cgroup") },
+	{ PART(other_anon_bytes, "other processes", "Other processes", "Other processes' anonymous memory in the cgroup") },
+	{ PART(page_cache_bytes, "page cache", "Page cache", "The cgroup's cached files") },
+	{ PART(shmem_bytes, "shared memory", "Shared memory", "The cgroup's shared memory and tmpfs files") },
+	{ PART(kernel_bytes, "kernel", "Kernel", "The kernel's memory for the cgroup, and whatever is left") },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(cgroup_usage_figures), sizeof(RECORD));
+CHECK_ROWS(CGROUP_FIRST_PART, offsetof(RECORD, own_anon_bytes));
+#undef PART
+#undef RECORD
+
+#define RECORD struct arena_stats
+const struct figure arena_figures[] = {
+	{ FIGURE("threads", threads, COUNT, READING, SOMETIMES), .name = "threads", .title = "Threads" },
+	{ FIGURE("decay_ms", decay_ms, COUNT, STATISTIC, SOMETIMES) },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(arena_figures), BETWEEN(threads, resident));
+#undef RECORD
+
+#define RECORD struct growth
+const struct figure grown_figures[] = {
+	{ FIGURE("grown_blocks", grown_blocks, COUNT, READING, SOMETIMES),
+	  .name = "more blocks", .title = "Change in blocks" },
+	{ FIGURE("grown_bytes", grown_bytes, BYTES, READING, SOMETIMES),
+	  .name = "grown", .title = "Change in bytes" },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(grown_figures), offsetof(RECORD, trend));
+#undef RECORD
+
+#define BLOCKS_AND_BYTES                                                                           \
+	{ FIGURE("blocks", blocks, COUNT, READING, ALWAYS), .name = "blocks", .title = "Blocks" }, \
+	{ FIGURE("bytes", bytes, SIZE, READING, ALWAYS), .name = "bytes", .title = "Bytes" }
+
+#define RECORD struct type_stats
+const struct figure type_figures[] = {
+	BLOCKS_AND_BYTES,
+	{ FIGURE("unreachable_blocks", unreachable_blocks, COUNT, READING, SOMETIMES),
+	  .name = "lost blocks", .title = "Unreachable blocks" },
+	{ FIGURE("unreachable_bytes", unreachable_bytes, SIZE, READING, SOMETIMES),
+	  .name = "lost", .title = "Unreachable" },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(type_figures), BETWEEN(blocks, growth));
+#undef RECORD
+
+#define RECORD struct holder_stats
+const struct figure holder_figures[] = {
+	{ FIGURE("retained_blocks", retained_blocks, COUNT, READING, ALWAYS),
+	  .name = "blocks", .title = "Retained blocks" },
+	{ FIGURE("retained_bytes", retained_bytes, SIZE, READING, ALWAYS),
+	  .name = "retained", .title = "Retained", .meaning = "What would be freed if it let go" },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(holder_figures), BETWEEN(retained_blocks, growth));
+#undef RECORD
+
+#define RECORD struct holding
+const struct figure holding_figures[] = {
+	BLOCKS_AND_BYTES,
+	{ FIGURE("older_blocks", older_blocks, COUNT, READING, SOMETIMES),
+	  .name = "older blocks", .title = "Blocks from before the attach" },
+	{ FIGURE("older_bytes", older_bytes, SIZE, READING, SOMETIMES),
+	  .name = "older", .title = "Bytes from before the attach" },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(holding_figures), BETWEEN(blocks, growth));
+#undef RECORD
+
+#define RECORD struct branch
+const struct figure branch_figures[] = {
+	BLOCKS_AND_BYTES,
+	{ FIGURE("retained_bytes", retained_bytes, SIZE, READING, ALWAYS),
+	  .name = "retained", .title = "Retained" },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(branch_figures), FROM(blocks));
 #undef RECORD
 /* clang-format on */
 

@@ -70,6 +70,20 @@ extern const struct figure timeline_figures[];	 /* struct timeline_point */
 extern const struct figure total_figures[], quality_figures[], memory_figures[], cgroup_figures[];
 extern const struct figure *const process_figures[];
 
+/* The records of a look. Those that people see have a `name`, a `title` and perhaps a `meaning`. */
+extern const struct figure look_figures[];	   /* the rest of struct look */
+extern const struct figure resident_figures[];	   /* struct resident */
+extern const struct figure arena_figures[];	   /* the rest of struct arena_stats */
+extern const struct figure cgroup_usage_figures[]; /* struct cgroup_usage */
+extern const struct figure grown_figures[];	   /* struct growth */
+extern const struct figure type_figures[];	   /* the rest of struct type_stats */
+extern const struct figure holder_figures[];	   /* the rest of struct holder_stats */
+extern const struct figure holding_figures[];	   /* the rest of struct holding */
+extern const struct figure branch_figures[];	   /* struct branch */
+
+#define RESIDENT_PARTS 9    /* the first rows of resident_figures, which add up to RSS */
+#define CGROUP_FIRST_PART 2 /* from this row on, cgroup_usage_figures add up to the usage */
+
 /* It follows from a trend, so no record stores it. */
 extern const struct figure growth_figure;
 

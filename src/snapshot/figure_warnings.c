@@ -88,6 +88,8 @@ static void warn_of_sampling(struct process_snapshot *process)
 
 void figure_warnings_add(struct process_snapshot *process)
 {
+	if (!coverage_has_calls(&process->coverage))
+		return;
 	warn_of_drops(process);
 	warn_of_silence(process);
 	warn_of_unseen_growth(process);

@@ -18,6 +18,7 @@ struct look *look_new(void)
 		.blocks = NOT_MEASURED,
 		.bytes = NOT_MEASURED,
 		.growth = UNKNOWN_GROWTH,
+		.rss_trend = UNKNOWN_TREND,
 		.arenas = ARRAY_OF(struct arena_stats),
 		.types = ARRAY_OF(struct type_stats),
 		.holders = ARRAY_OF(struct holder_stats),
@@ -86,4 +87,89 @@ uint32_t look_pile_of(const struct look *look, uint32_t holder)
 			break;
 	}
 	return pile;
+}
+
+struct sort_key {
+	int64_t bytes;
+	const char *name;
+	uint32_t index;
+};
+
+static int by_bytes_then_name(const void *left, const void *right)
+{
+	const struct sort_key *a = left, *b = right;
+	return COMPARE(b->bytes, a->bytes) ?: strcmp(a->name, b->name);
+}
+
+/* Returns the new index of each row. */
+static uint32_t *sort_rows(GArray *rows, size_t bytes_offset, size_t name_offset)
+{
+	size_t row_bytes = g_array_get_element_size(rows);
+	g_autoptr(GArray) unsorted = g_array_copy(rows);
+	g_autoptr(GArray) keys = ARRAY_OF(struct sort_key);
+	uint32_t *places = g_new(uint32_t, rows->len + 1);
+
+	for (uint32_t i = 0; i < rows->len; i++) {
+		const char *row = rows->data + i * row_bytes;
+		struct sort_key key = { G_STRUCT_MEMBER(int64_t, row, bytes_offset),
+					G_STRUCT_MEMBER(const char *, row, name_offset), i };
+		g_array_append_val(keys, key);
+	}
+	g_array_sort(keys, by_bytes_then_name);
+	for (uint32_t i = 0; i < keys->len; i++) {
+		uint32_t old = g_array_index(keys, struct sort_key, i).index;
+		memcpy(rows->data + i * row_bytes, unsorted->data + old * row_bytes, row_bytes);
+		places[old] = i;
+	}
+	return places;
+}
+
+static int by_bytes_then_rows(const void *left, const void *right)
+{
+	const struct holding *a = left, *b = right;
+	return COMPARE(b->bytes, a->bytes) ?: COMPARE(a->type, b->type) ?: COMPARE(a->holder, b->holder);
+}
+
+void look_sort(struct look *look)
+{
+	g_autofree uint32_t *types = sort_rows(look->types, offsetof(struct type_stats, bytes),
+					       offsetof(struct type_stats, name));
+	g_autofree uint32_t *holders =
+		sort_rows(look->holders, offsetof(struct holder_stats, retained_bytes),
+			  offsetof(struct holder_stats, name));
+
+	FOR_EACH(struct holding, holding, look->holdings) {
+		holding->type = types[holding->type];
+		if (holding->holder != NO_HOLDER)
+			holding->holder = holders[holding->holder];
+	}
+	FOR_EACH(struct branch, branch, look->branches) {
+		branch->type = types[branch->type];
+		branch->holder = holders[branch->holder];
+	}
+	g_array_sort(look->holdings, by_bytes_then_rows);
+}
+
+struct trend process_rss_trend(const struct process_snapshot *process)
+{
+	if (process->memory.rss_trend.verdict != VERDICT_UNKNOWN)
+		return process->memory.rss_trend;
+	return process->look ? process->look->rss_trend : UNKNOWN_TREND;
+}
+
+const char *type_kind_name(enum type_kind kind)
+{
+	static const char *const names[] = {
+		[TYPE_CLASS] = "class", [TYPE_CONTAINER] = "container", [TYPE_TEXT] = "text",
+		[TYPE_SIZE] = "size",	[TYPE_PYTHON] = "python",
+	};
+	return names[kind];
+}
+
+const char *look_depth_name(enum look_depth depth)
+{
+	static const char *const names[] = {
+		[LOOK_PAGES] = "pages", [LOOK_TYPES] = "types", [LOOK_HOLDERS] = "holders"
+	};
+	return names[depth];
 }

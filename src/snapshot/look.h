@@ -4,8 +4,12 @@
 #pragma once
 #include "snapshot/contents.h"
 
+#define NO_TYPE UINT32_MAX
 #define NO_HOLDER UINT32_MAX
 #define NO_BRANCH UINT32_MAX
+
+/* Of the one type, and the one holder, that stand for the smallest of very many. */
+#define FOLDED_NAME "(the rest)"
 
 /* The resident part of some memory. The heap's three are NOT_MEASURED if no allocator was read. */
 struct resident {
@@ -137,6 +141,7 @@ struct look {
 	int64_t bytes;	      /* resident or not */
 	int64_t unread_bytes; /* of heaps, that made no sense or were swapped out */
 	struct growth growth;
+	struct trend rss_trend;
 
 	/* The largest come first, and the smallest of very many are folded into one. So types,
 	 * holdings and, if there are any, holders each add up to `blocks` and `bytes`. */
@@ -168,6 +173,11 @@ static inline struct holder_stats *look_holder(const struct look *look, uint32_t
 	return &g_array_index(look->holders, struct holder_stats, index);
 }
 
+static inline struct holding *look_holding(const struct look *look, uint32_t index)
+{
+	return &g_array_index(look->holdings, struct holding, index);
+}
+
 static inline struct branch *look_branch(const struct look *look, uint32_t index)
 {
 	return &g_array_index(look->branches, struct branch, index);
@@ -176,3 +186,14 @@ static inline struct branch *look_branch(const struct look *look, uint32_t index
 /* The branch of a holder where memory piles up: going down by the largest, the last that retains
  * most of what the one above does. NO_BRANCH if the holder has none. */
 uint32_t look_pile_of(const struct look *look, uint32_t holder);
+
+/* Puts types, holders and holdings in order, the largest first, and renumbers what refers to them.
+ */
+void look_sort(struct look *look);
+
+/* The trend of the process's resident memory, from its readings or else from its looks. */
+struct trend process_rss_trend(const struct process_snapshot *process);
+
+/* As they are spelled in JSON. */
+const char *type_kind_name(enum type_kind kind);
+const char *look_depth_name(enum look_depth depth);

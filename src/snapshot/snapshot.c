@@ -21,6 +21,7 @@ struct process_snapshot *process_snapshot_new(void)
 		.trend = UNKNOWN_TREND,
 		.warnings = warnings_new(),
 		.memory.anon_trend = UNKNOWN_TREND,
+		.memory.rss_trend = UNKNOWN_TREND,
 		.stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_stats)),
 		.mappings = g_array_new(FALSE, TRUE, sizeof(struct mapping_stats)),
 		.threads = g_array_new(FALSE, TRUE, sizeof(struct thread_stats)),
@@ -140,6 +141,14 @@ const char *verdict_name(enum verdict verdict)
 const char *mode_name(enum mode mode)
 {
 	return mode == MODE_INJECT ? "inject" : mode == MODE_SAMPLED ? "sampled" : "exact";
+}
+
+const char *collection_name(enum collection collection)
+{
+	static const char *const names[] = { [COLLECTED_BY_UPROBES] = "uprobes",
+					     [COLLECTED_BY_GATE] = "gate",
+					     [NOT_COLLECTED] = "none" };
+	return names[collection];
 }
 
 const char *end_reason_name(enum end_reason reason)

@@ -31,4 +31,5 @@ DEFINE_AUTO(struct snapshot, snapshot_unref)
 /* As they are spelled in JSON. */
 const char *verdict_name(enum verdict verdict);
 const char *mode_name(enum mode mode);
+const char *collection_name(enum collection collection);
 const char *end_reason_name(enum end_reason reason);

@@ -1,39 +1,15 @@
 #include "report/formats/writers.h"
 
-#include "report/json_stream.h"
+#include "report/formats/json_look.h"
 #include "report/ranking.h"
 #include "snapshot/leaks.h"
 
 #define SCHEMA_VERSION 1
 
-/* Each location is encoded once, though it may be in thousands of stacks. */
-struct frame_cache {
-	const struct process_snapshot *process;
-	GPtrArray *encoded; /* GString *: for each location, its frames or NULL */
-};
-
-static void free_encoded(void *encoded)
+/* For figures of calls: no record, if none were collected. */
+static const void *if_collected(const struct process_snapshot *process, const void *record)
 {
-	if (encoded)
-		g_string_free(encoded, TRUE);
-}
-
-static GString *encode_location(const struct location *location)
-{
-	struct json_stream json = json_stream_start(NULL);
-
-	for (uint32_t i = 0; i < location->symbol_count; i++) {
-		const struct symbol *symbol = &location->symbols[i];
-		json_stream_open(&json, NULL, '{');
-		json_stream_string(&json, "function", symbol->function);
-		json_stream_string(&json, "file", symbol->file);
-		json_stream_int(&json, "line", symbol->line ?: NOT_MEASURED);
-		json_stream_bool(&json, "inlined", symbol->inlined);
-		json_stream_string(&json, "module", location->module->path);
-		json_stream_int(&json, "offset", (int64_t)location->offset);
-		json_stream_close(&json, '}');
-	}
-	return json.pending;
+	return coverage_has_calls(&process->coverage) ? record : NULL;
 }
 
 static void write_frames(struct json_stream *json, struct frame_cache *cache, uint32_t node,
@@ -43,49 +19,11 @@ static void write_frames(struct json_stream *json, struct frame_cache *cache, ui
 		[STACK_COMPLETE] = "complete", [STACK_CUT] = "cut", [STACK_BROKEN] = "broken"
 	};
 
-	json_stream_open(json, "frames", '[');
-	for (uint32_t n = node; n != NO_NODE; n = process_node(cache->process, n)->caller) {
-		uint32_t location = process_node(cache->process, n)->location;
-		void **encoded = &cache->encoded->pdata[location];
-		if (!*encoded)
-			*encoded = encode_location(process_location(cache->process, location));
-		json_stream_encoded(json, *encoded);
-	}
-	json_stream_close(json, ']');
+	json_write_frames(json, "frames", cache, node);
 	if (node == NO_NODE)
 		end = STACK_BROKEN;
 	json_stream_bool(json, "complete", end == STACK_COMPLETE);
 	json_stream_string(json, "stack_end", ends[end]);
-}
-
-static void write_figures(struct json_stream *json, const struct figure *list, const void *record)
-{
-	const char *object = NULL;
-
-	FOR_EACH_FIGURE(figure, list) {
-		if (!object && (object = figure->json[0]))
-			json_stream_open(json, object, '{');
-		json_stream_int(json, figure->json[1] ?: figure->key, figure_get(figure, record));
-		if (object && g_strcmp0(figure[1].json[0], object) != 0) {
-			json_stream_close(json, '}');
-			object = NULL;
-		}
-	}
-}
-
-static void write_trend(struct json_stream *json, const char *key, struct trend trend)
-{
-	json_stream_open(json, key, '{');
-	json_stream_string(json, "verdict", verdict_name(trend.verdict));
-	json_stream_int(json, "bytes_per_hour", trend.bytes_per_hour);
-	json_stream_close(json, '}');
-}
-
-/* Each element of the long arrays, and each section, has a line of its own. */
-static void open_line(struct json_stream *json, const char *key, char bracket)
-{
-	json_stream_newline(json);
-	json_stream_open(json, key, bracket);
 }
 
 static void write_holder(struct json_stream *json, struct frame_cache *cache,
@@ -110,14 +48,14 @@ static void write_scan(struct json_stream *json, const struct process_snapshot *
 {
 	const struct leak_scan *scan = process->leaks;
 
-	open_line(json, "leak_scan", '{');
+	json_open_line(json, "leak_scan", '{');
 	json_stream_string(json, "state", scan_state_name(scan->state));
 	if (process_was_scanned(process)) {
 		struct stack_leaks totals = process_leak_totals(process);
 		json_stream_int(json, "time_ns", (int64_t)scan->time_ns);
 		json_stream_int(json, "held_ns", (int64_t)scan->held_ns);
 		json_stream_int(json, "read_bytes", scan->read_bytes);
-		write_figures(json, leak_figures, &totals);
+		json_write_figures(json, leak_figures, &totals);
 	}
 	json_stream_close(json, '}');
 }
@@ -125,14 +63,14 @@ static void write_scan(struct json_stream *json, const struct process_snapshot *
 static void write_stack(struct json_stream *json, struct frame_cache *cache,
 			const struct stack_stats *stack)
 {
-	open_line(json, NULL, '{');
+	json_open_line(json, NULL, '{');
 	write_frames(json, cache, stack->node, stack->end);
-	write_figures(json, usage_figures, &stack->usage);
-	write_figures(json, stack_figures, stack);
-	write_trend(json, "trend", stack->trend);
+	json_write_figures(json, usage_figures, &stack->usage);
+	json_write_figures(json, stack_figures, stack);
+	json_write_trend(json, "trend", stack->trend);
 	if (process_was_scanned(cache->process)) {
 		const struct stack_leaks *leaks = process_stack_leaks(cache->process, stack);
-		write_figures(json, leak_figures, leaks);
+		json_write_figures(json, leak_figures, leaks);
 		write_holder(json, cache, &leaks->holder);
 	}
 	json_stream_close(json, '}');
@@ -141,30 +79,28 @@ static void write_stack(struct json_stream *json, struct frame_cache *cache,
 static void write_mapping(struct json_stream *json, struct frame_cache *cache,
 			  const struct mapping_stats *mapping)
 {
-	open_line(json, NULL, '{');
+	json_open_line(json, NULL, '{');
 	write_frames(json, cache, mapping->node, mapping->end);
-	write_figures(json, mapping_figures, mapping);
-	write_trend(json, "trend", mapping->trend);
+	json_write_figures(json, mapping_figures, mapping);
+	json_write_trend(json, "trend", mapping->trend);
 	json_stream_close(json, '}');
 }
 
-static void write_stacks_and_mappings(struct json_stream *json,
-				      const struct process_snapshot *process, enum metric sort)
+static void write_stacks_and_mappings(struct json_stream *json, struct frame_cache *cache,
+				      enum metric sort)
 {
-	g_autoptr(GPtrArray) encoded = g_ptr_array_new_with_free_func(free_encoded);
-	struct frame_cache cache = { process, encoded };
-	g_ptr_array_set_size(encoded, (int)process->locations->len);
+	const struct process_snapshot *process = cache->process;
 
 	g_autoptr(GArray) stacks = rank_stacks(process, sort);
-	open_line(json, "stacks", '[');
+	json_open_line(json, "stacks", '[');
 	for (guint i = 0; i < stacks->len; i++)
-		write_stack(json, &cache, process_stack(process, rank_at(stacks, i)->index));
+		write_stack(json, cache, process_stack(process, rank_at(stacks, i)->index));
 	json_stream_close(json, ']');
 
 	g_autoptr(GArray) mappings = rank_mappings(process, sort);
-	open_line(json, "mappings", '[');
+	json_open_line(json, "mappings", '[');
 	for (guint i = 0; i < mappings->len; i++)
-		write_mapping(json, &cache, process_mapping(process, rank_at(mappings, i)->index));
+		write_mapping(json, cache, process_mapping(process, rank_at(mappings, i)->index));
 	json_stream_close(json, ']');
 }
 
@@ -175,7 +111,7 @@ static void write_function(struct json_stream *json, const struct function_index
 	const struct location *location = process_location(index->process, function->location);
 	const char *name = location->symbols[function->symbol].function;
 
-	open_line(json, NULL, '{');
+	json_open_line(json, NULL, '{');
 	json_stream_string(json, "function", name);
 	json_stream_string(json, "module", location->module->path);
 	json_stream_int(json, "offset", name ? NOT_MEASURED : (int64_t)location->offset);
@@ -195,7 +131,7 @@ static void write_functions(struct json_stream *json, const struct process_snaps
 	g_autoptr(GArray) totals = function_totals_new(index);
 	g_autoptr(GArray) ranks = rank_functions(totals, sort, false);
 
-	open_line(json, "functions", '[');
+	json_open_line(json, "functions", '[');
 	FOR_EACH(const struct rank, rank, ranks) {
 		const struct function_totals *entry =
 			&g_array_index(totals, struct function_totals, rank->index);
@@ -207,13 +143,13 @@ static void write_functions(struct json_stream *json, const struct process_snaps
 
 static void write_threads(struct json_stream *json, const GArray *threads)
 {
-	open_line(json, "threads", '[');
+	json_open_line(json, "threads", '[');
 	FOR_EACH(const struct thread_stats, thread, threads) {
 		g_autofree char *name = g_strndup(thread->name, sizeof(thread->name));
-		open_line(json, NULL, '{');
+		json_open_line(json, NULL, '{');
 		json_stream_int(json, "tid", thread->tid);
 		json_stream_string(json, "name", *name ? name : NULL);
-		write_figures(json, thread_figures, thread);
+		json_write_figures(json, thread_figures, thread);
 		json_stream_close(json, '}');
 	}
 	json_stream_close(json, ']');
@@ -221,12 +157,13 @@ static void write_threads(struct json_stream *json, const GArray *threads)
 
 static void write_size_classes(struct json_stream *json, const struct process_snapshot *process)
 {
-	open_line(json, "size_classes", '[');
+	json_open_line(json, "size_classes", '[');
 	for (int c = 0; c < SIZE_CLASSES; c++) {
-		open_line(json, NULL, '{');
+		json_open_line(json, NULL, '{');
 		json_stream_int(json, "min", size_class_min_bytes(c));
 		json_stream_int(json, "max", size_class_max_bytes(c));
-		write_figures(json, size_class_figures, &process->size_classes[c]);
+		json_write_figures(json, size_class_figures,
+				   if_collected(process, &process->size_classes[c]));
 		json_stream_close(json, '}');
 	}
 	json_stream_close(json, ']');
@@ -235,13 +172,16 @@ static void write_size_classes(struct json_stream *json, const struct process_sn
 	json_stream_int(json, "busiest_size_class", busiest < 0 ? NOT_MEASURED : busiest);
 }
 
-static void write_timeline(struct json_stream *json, const GArray *timeline)
+static void write_timeline(struct json_stream *json, const struct process_snapshot *process)
 {
-	open_line(json, "timeline", '[');
-	FOR_EACH(const struct timeline_point, point, timeline) {
-		open_line(json, NULL, '{');
+	json_open_line(json, "timeline", '[');
+	FOR_EACH(const struct timeline_point, point, process->timeline) {
+		struct timeline_point shown = *point;
+		if (!coverage_has_calls(&process->coverage))
+			shown.live_bytes = NOT_MEASURED;
+		json_open_line(json, NULL, '{');
 		json_stream_int(json, "time_ns", (int64_t)point->time_ns);
-		write_figures(json, timeline_figures, point);
+		json_write_figures(json, timeline_figures, &shown);
 		json_stream_close(json, '}');
 	}
 	json_stream_close(json, ']');
@@ -268,7 +208,10 @@ static void write_identity(struct json_stream *json, const struct process_snapsh
 static void write_coverage(struct json_stream *json, const struct coverage *coverage)
 {
 	json_stream_newline(json);
-	json_stream_string(json, "mode", mode_name(coverage_mode(coverage)));
+	json_stream_string(json, "method", collection_name(coverage->collection));
+	json_stream_string(json, "mode",
+			   coverage_has_calls(coverage) ? mode_name(coverage_mode(coverage))
+							: NULL);
 	json_stream_int(json, "sample_bytes", unless(coverage->sample_bytes, 0));
 	json_stream_open(json, "coverage", '{');
 	json_stream_bool(json, "from_start", coverage->from_start);
@@ -299,12 +242,12 @@ static void write_run(struct json_stream *json, const struct process_snapshot *p
 
 static void write_totals(struct json_stream *json, const struct process_snapshot *process)
 {
-	open_line(json, "totals", '{');
-	write_figures(json, usage_figures, &process->totals);
-	write_figures(json, total_figures, process);
+	json_open_line(json, "totals", '{');
+	json_write_figures(json, usage_figures, if_collected(process, &process->totals));
+	json_write_figures(json, total_figures, if_collected(process, process));
 	json_stream_close(json, '}');
 	json_stream_newline(json);
-	write_trend(json, "trend", process->trend);
+	json_write_trend(json, "trend", process->trend);
 	json_stream_int(json, "trend_window_ns", (int64_t)process->trend_window_ns);
 }
 
@@ -312,19 +255,19 @@ static void write_filter(struct json_stream *json, const struct process_snapshot
 {
 	struct tally kept = process_tally(process);
 
-	open_line(json, "filter", '{');
+	json_open_line(json, "filter", '{');
 	json_stream_string(json, "focus", process->filter.focus);
 	json_stream_string(json, "ignore", process->filter.ignore);
 	json_stream_open(json, "totals", '{');
-	write_figures(json, usage_figures, &kept.usage);
+	json_write_figures(json, usage_figures, if_collected(process, &kept.usage));
 	json_stream_close(json, '}');
 	json_stream_close(json, '}');
 }
 
 static void write_quality(struct json_stream *json, const struct process_snapshot *process)
 {
-	open_line(json, "quality", '{');
-	write_figures(json, quality_figures, process);
+	json_open_line(json, "quality", '{');
+	json_write_figures(json, quality_figures, if_collected(process, process));
 	json_stream_bool(json, "hit_memory_limit", process->quality.hit_memory_limit);
 	json_stream_open(json, "warnings", '[');
 	for (guint i = 0; i < process->warnings->len; i++)
@@ -335,19 +278,24 @@ static void write_quality(struct json_stream *json, const struct process_snapsho
 
 static void write_memory(struct json_stream *json, const struct process_snapshot *process)
 {
-	open_line(json, "memory", '{');
-	write_figures(json, memory_figures, process);
-	json_stream_int(json, "mapped_bytes", process_mapped_bytes(process));
-	write_trend(json, "anon_trend", process->memory.anon_trend);
-	write_figures(json, cgroup_figures, process);
+	json_open_line(json, "memory", '{');
+	json_write_figures(json, memory_figures, process);
+	json_stream_int(json, "mapped_bytes",
+			coverage_has_calls(&process->coverage) ? process_mapped_bytes(process)
+							       : NOT_MEASURED);
+	json_write_trend(json, "anon_trend", process->memory.anon_trend);
+	json_write_figures(json, cgroup_figures, process);
 	json_stream_int(json, "time_to_limit_ns", process_time_left_ns(process));
+	json_write_resident(json, process);
 	json_stream_close(json, '}');
 }
 
 static void write_process(struct json_stream *json, const struct process_snapshot *process,
 			  enum metric sort)
 {
-	open_line(json, NULL, '{');
+	AUTO(frame_cache_free) struct frame_cache *cache = frame_cache_new(process);
+
+	json_open_line(json, NULL, '{');
 	write_identity(json, process);
 	write_coverage(json, &process->coverage);
 	write_run(json, process);
@@ -358,11 +306,12 @@ static void write_process(struct json_stream *json, const struct process_snapsho
 	write_memory(json, process);
 	if (process->leaks)
 		write_scan(json, process);
-	write_stacks_and_mappings(json, process, sort);
+	json_write_contents(json, cache);
+	write_stacks_and_mappings(json, cache, sort);
 	write_functions(json, process, sort);
 	write_threads(json, process->threads);
 	write_size_classes(json, process);
-	write_timeline(json, process->timeline);
+	write_timeline(json, process);
 	json_stream_close(json, '}');
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "snapshot/filter.h"
+#include "support/made_look.h"
 #include "support/snapshot_builder.h"
 
 static struct snapshot *snapshot;
@@ -177,4 +178,65 @@ Test(json, a_document_larger_than_the_buffer_is_whole)
 	parse(snapshot, METRIC_LIVE);
 
 	expect_at("stacks.11.frames.0.function", "'f11'");
+}
+
+Test(json, without_a_look_there_are_no_contents)
+{
+	parse(snapshot, METRIC_LIVE);
+
+	expect_at("method", "'uprobes'");
+	expect_at("contents", "null");
+	expect_at("memory.resident", "null");
+	expect_at("memory.rss_trend", "null");
+}
+
+Test(json, a_process_that_was_only_looked_at_has_no_figures_of_calls)
+{
+	process->coverage.collection = NOT_COLLECTED;
+	made_look(process);
+	parse(snapshot, METRIC_LIVE);
+
+	expect_at("method", "'none'");
+	expect_at("mode", "null");
+	expect_at("totals.allocs", "null");
+	expect_at("totals.live_bytes", "null");
+	expect_at("quality.dropped_allocs", "null");
+	expect_at("memory.mapped_bytes", "null");
+	expect_at("size_classes.3.allocs", "null");
+	expect_at("stacks", "[]");
+}
+
+Test(json, a_type_names_its_main_holder_and_its_probable_stack)
+{
+	made_sample_look(process);
+	parse(snapshot, METRIC_LIVE);
+
+	expect_at("memory.resident.heap_free_bytes", "461373440");
+	expect_at("memory.rss_trend.verdict", "'growing'");
+	expect_at("contents.depth", "'holders'");
+	expect_at("contents.types.0.name", "'std::string'");
+	expect_at("contents.types.0.kind", "'container'");
+	expect_at("contents.types.0.holder", "'g_audit'");
+	expect_at("contents.types.0.unreachable_bytes", "0");
+	expect_at("contents.types.0.trend.verdict", "'growing'");
+	expect_at("contents.types.0.probable_frames.0.function", "'add_audit'");
+	expect_at("contents.types.0.held_by.1.holder", "'g_orders'");
+	expect_at("contents.types.0.held_by.1.blocks", "1000");
+	expect_at("contents.types.1.probable_frames", "[]");
+	expect_at("contents.types.2.name", "'Orphan'");
+	expect_at("contents.types.2.holder", "null");
+	expect_at("contents.holders.1.name", "'g_orders'");
+	expect_at("contents.holders.1.root", "'global'");
+	expect_at("contents.holders.1.path", "['std::map node','OrderEvent']");
+	expect_at("contents.branches.1.parent", "0");
+	expect_at("contents.arenas.1.number", "1");
+	expect_at("contents.cgroup.kernel_bytes", "8388608");
+}
+
+Test(json, peeks_stay_out)
+{
+	made_sample_look(process);
+	g_autofree char *text = render("json", snapshot, (struct report_options){ 0 });
+
+	cr_expect_null(strstr(text, look_type(process->look, 0)->peeks[0]));
 }
