@@ -3,15 +3,7 @@
 #pragma once
 #include "heap/block_table.h"
 #include "memory/memory_view.h"
-#include "snapshot/look.h"
-
-#define MOST_TYPES (1 << 16)
-
-struct block_type {
-	const char *name; /* the same in every look; two types may share one */
-	enum type_kind kind;
-	bool holds_no_pointers; /* so whatever in it looks like one is stale or chance */
-};
+#include "types/type_table.h"
 
 struct typer;
 
@@ -28,4 +20,17 @@ uint16_t typer_classify(struct typer *typer, struct span block);
  * It takes at most 8 bytes for each block meanwhile. */
 void typer_refine(struct typer *typer, struct block_table *table);
 
+/* The pointer by which a map, list or hash table holds its root, first node or buckets. */
+struct container_owner {
+	uint64_t address; /* of that word */
+	uint32_t block;
+};
+
+/* struct container_owner, in no order: those that typer_refine found. The caller unrefs it. */
+GArray *typer_take_owners(struct typer *typer);
+
 const struct block_type *typer_type(const struct typer *typer, uint16_t type);
+
+/* The first text in a block, of at most 60 characters and safe to print; or NULL. Release it with
+ * g_free. */
+char *typer_peek(const struct typer *typer, struct span block);

@@ -1,0 +1,73 @@
+#include "types/type_table.h"
+
+#include "base/units.h"
+
+/* Type n, up to this one, is the sizes above 2^(n-1) and up to 2^n. */
+#define LAST_RANGE 48
+
+static guint hash_type(const void *key)
+{
+	return g_str_hash(((const struct block_type *)key)->name);
+}
+
+static gboolean are_equal(const void *left, const void *right)
+{
+	const struct block_type *a = left, *b = right;
+
+	return a->kind == b->kind && a->evidence == b->evidence &&
+	       a->holds_no_pointers == b->holds_no_pointers && strcmp(a->name, b->name) == 0;
+}
+
+static char *name_range(unsigned power)
+{
+	static const char *const units[] = { "bytes", "KiB", "MiB", "GiB", "TiB" };
+	unsigned low = 1U << (power - 1) % 10;
+
+	return g_strdup_printf("blocks of %u to %s %s", low, units_count(2LL * low).text,
+			       units[(power - 1) / 10]);
+}
+
+struct type_table *type_table_new(void)
+{
+	struct type_table *table = g_new0(struct type_table, 1);
+
+	table->known = g_hash_table_new(hash_type, are_equal);
+	table->types[table->count++] = (struct block_type){ g_strdup("blocks"), .kind = TYPE_SIZE };
+	for (unsigned power = 1; power <= LAST_RANGE; power++)
+		table->types[table->count++] =
+			(struct block_type){ name_range(power), .kind = TYPE_SIZE };
+	return table;
+}
+
+void type_table_free(struct type_table *table)
+{
+	for (uint32_t i = 0; i < table->count; i++)
+		g_free((char *)table->types[i].name);
+	g_hash_table_unref(table->known);
+	g_free(table);
+}
+
+uint16_t type_table_add(struct type_table *table, struct block_type type)
+{
+	struct block_type *found = g_hash_table_lookup(table->known, &type);
+
+	if (!found && table->count < MOST_TYPES) {
+		found = &table->types[table->count++];
+		*found = type;
+		found->name = g_strdup(type.name);
+		g_hash_table_add(table->known, found);
+	}
+	return found ? found - table->types : UNTYPED;
+}
+
+uint16_t type_table_add_size(struct type_table *table, uint64_t bytes)
+{
+	uint16_t range = MIN(g_bit_storage(MAX(bytes, 2) - 1), LAST_RANGE);
+	if (bytes > MOST_EXACT_BYTES)
+		return range;
+
+	g_autofree char *name = g_strdup_printf("%s-byte blocks", units_count((int64_t)bytes).text);
+	table->by_size[bytes] =
+		type_table_add(table, (struct block_type){ name, .kind = TYPE_SIZE }) ?: range;
+	return table->by_size[bytes];
+}

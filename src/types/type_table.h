@@ -1,0 +1,47 @@
+/* types/type_table.h: the types of one look, each with a number. */
+#pragma once
+#include "snapshot/look.h"
+
+#define MOST_TYPES (1 << 16)
+#define UNTYPED 0 /* no block has it */
+#define MOST_EXACT_BYTES (64 << 10)
+
+/* What a type is known by. */
+enum type_evidence {
+	BY_SIZE,
+	BY_TEXT,
+	BY_VTABLE,
+	BY_DWARF,
+	BY_BOUNDS, /* an owner has its address and a capacity that suits it */
+	BY_LINKS,  /* it and its owner agree in a way that chance does not explain */
+};
+
+struct block_type {
+	const char *name; /* the same in every look; two types may share one */
+	enum type_kind kind;
+	bool holds_no_pointers; /* so whatever in it looks like one is stale or chance */
+	bool is_linked;		/* a node or bucket array, of a container whose owner was found */
+	enum type_evidence evidence;
+};
+
+struct type_table {
+	struct block_type types[MOST_TYPES];
+	uint32_t count;
+	uint16_t by_size[MOST_EXACT_BYTES + 1];
+	GHashTable *known; /* the set of those in `types` */
+};
+
+struct type_table *type_table_new(void);
+void type_table_free(struct type_table *table);
+
+/* The number of an equal type, or of a new one with a copy of the name. UNTYPED if it is full. */
+uint16_t type_table_add(struct type_table *table, struct block_type type);
+
+uint16_t type_table_add_size(struct type_table *table, uint64_t bytes);
+
+/* For blocks of which nothing else is known. Never UNTYPED. */
+static inline uint16_t type_table_of_size(struct type_table *table, uint64_t bytes)
+{
+	uint16_t type = bytes <= MOST_EXACT_BYTES ? table->by_size[bytes] : UNTYPED;
+	return type ?: type_table_add_size(table, bytes);
+}
