@@ -117,8 +117,8 @@ bool *leak_excuses_find(const struct leak_outcome *outcome, const GPtrArray *pat
 	g_ptr_array_extend(all, outcome->suppressions, NULL, NULL);
 	if (patterns)
 		g_ptr_array_extend(all, (GPtrArray *)patterns, NULL, NULL);
-	for (uint32_t i = 0; i < reach->lost.count; i++) {
-		uint32_t stack = reach->lost.blocks[i].stack;
+	FOR_EACH(const struct lost_block, lost, reach->lost) {
+		uint32_t stack = lost->stack;
 		uint32_t node = g_array_index(reach->stacks, struct stack_leaks, stack).node;
 		if (!is_tested[stack])
 			is_excused[stack] = stack_is_excused(&matcher, node);

@@ -1,6 +1,6 @@
 /* assembly/leak_outcome.h: what a scan of one process for leaks found, as yet unnamed. */
 #pragma once
-#include "leaks/graph.h"
+#include "leaks/reach.h"
 
 /* It never changes once the scan is over, and is counted with g_atomic_rc_box. */
 struct leak_outcome {

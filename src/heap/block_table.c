@@ -1,13 +1,12 @@
 #include "heap/block_table.h"
 
 #include "base/collections.h"
-#include "memory/spans.h"
 
 #define CLUSTER_GAP_BYTES (16 << 20)
 
 static uint64_t end_of(const struct heap_block *block)
 {
-	return block_address(block) + block_bytes(block);
+	return block_span(block).end;
 }
 
 void block_table_grow(struct block_table *table)
@@ -92,9 +91,9 @@ void block_table_index(struct block_table *table)
 			first = i + 1;
 		}
 	}
-	if (table->count)
-		table->bounds =
-			(struct span){ block_address(blocks), end_of(&blocks[table->count - 1]) };
+	table->bounds = table->count ? (struct span){ block_address(blocks),
+						      end_of(&blocks[table->count - 1]) }
+				     : (struct span){ 0 };
 }
 
 void block_table_drop_index(struct block_table *table)
@@ -109,50 +108,93 @@ void block_table_clear(struct block_table *table)
 	*table = (struct block_table){ 0 };
 }
 
-/* The first block of the address's slice, followed by that of the next; or NULL. */
-static const uint32_t *find_slice(struct block_table *table, uint64_t address)
+/* The first cluster that ends past the address, which is before the end of the last. */
+static inline const struct block_cluster *cluster_from(struct block_table *table, uint64_t address)
 {
 	const struct block_cluster *cluster = table->recent;
 
-	if (spans_locate(&address, cluster)) {
-		if (spans_locate(&address, &table->bounds))
-			return NULL;
-		cluster = bsearch(&address, table->clusters->data, table->clusters->len,
-				  sizeof(*cluster), spans_locate);
-		if (!cluster)
-			return NULL;
-		table->recent = cluster;
-	}
-	return &cluster->first[(address - cluster->start) >> cluster->shift];
+	if (address - cluster->start < cluster->end - cluster->start)
+		return cluster;
+	cluster = (const void *)table->clusters->data;
+	for (guint left = table->clusters->len; left > 1; left -= left / 2)
+		cluster += cluster[left / 2 - 1].end <= address ? left / 2 : 0;
+	return table->recent = cluster;
 }
 
-void block_table_prefetch(struct block_table *table, const uint64_t *addresses, size_t count)
+/* The part of a cluster that an address is in. */
+struct slice {
+	const uint32_t *first; /* and that of the next; NULL if the address is past all blocks */
+	uint32_t fraction;     /* how far into the slice it is, in 65,536ths */
+};
+
+static inline struct slice slice_of(struct block_table *table, uint64_t address)
 {
-	for (size_t i = 0; i < count; i++)
-		__builtin_prefetch(find_slice(table, addresses[i]));
+	if (address >= table->bounds.end)
+		return (struct slice){ 0 };
+
+	const struct block_cluster *cluster = cluster_from(table, address);
+	uint64_t offset = MAX(address, cluster->start) - cluster->start;
+	return (struct slice){ &cluster->first[offset >> cluster->shift],
+			       (uint16_t)(offset << 16 >> cluster->shift) };
+}
+
+/* Neighbours are mostly of one size, so this is the block or one beside it. */
+static inline uint32_t guess(struct slice slice)
+{
+	return slice.first[0] +
+	       ((uint64_t)(slice.first[1] - slice.first[0]) * slice.fraction >> 16);
+}
+
+static inline uint32_t search(const struct heap_block *blocks, struct slice slice, uint32_t middle,
+			      uint64_t address)
+{
+	uint32_t low = slice.first[0], high = slice.first[1];
+
+	middle += middle < high && end_of(&blocks[middle]) <= address;
+	if (address - block_address(&blocks[middle]) < block_bytes(&blocks[middle]))
+		return middle;
+	while (low < high) {
+		middle = low + (high - low) / 2;
+		if (end_of(&blocks[middle]) <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+uint32_t block_table_from(struct block_table *table, uint64_t address)
+{
+	struct slice slice = slice_of(table, address);
+	return slice.first ? search(table->blocks, slice, guess(slice), address) : table->count;
+}
+
+void block_table_from_each(struct block_table *table, const uint64_t *addresses, size_t count,
+			   uint32_t *blocks)
+{
+	struct slice slices[BLOCKS_AT_ONCE];
+
 	for (size_t i = 0; i < count; i++) {
-		const uint32_t *slice = find_slice(table, addresses[i]);
-		if (slice) {
-			__builtin_prefetch(&table->blocks[slice[0]]);
-			__builtin_prefetch(&table->blocks[slice[1]]);
+		slices[i] = slice_of(table, addresses[i]);
+		__builtin_prefetch(slices[i].first);
+	}
+	for (size_t i = 0; i < count; i++) {
+		blocks[i] = table->count;
+		if (slices[i].first) {
+			blocks[i] = guess(slices[i]);
+			__builtin_prefetch(&table->blocks[blocks[i]]);
+			__builtin_prefetch(&table->blocks[MIN(blocks[i] + 2, table->count)]);
 		}
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (slices[i].first)
+			blocks[i] = search(table->blocks, slices[i], blocks[i], addresses[i]);
 	}
 }
 
 uint32_t block_table_find(struct block_table *table, uint64_t address)
 {
-	const uint32_t *slice = find_slice(table, address);
-	if (!slice)
-		return NO_BLOCK;
-
-	uint32_t low = slice[0], high = slice[1];
-	while (low < high) {
-		uint32_t middle = low + (high - low) / 2;
-		if (end_of(&table->blocks[middle]) <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	const struct heap_block *block = &table->blocks[low];
-	return address - block_address(block) < block_bytes(block) ? low : NO_BLOCK;
+	uint32_t next = block_table_from(table, address);
+	return next < table->count && block_address(&table->blocks[next]) <= address ? next
+										     : NO_BLOCK;
 }

@@ -7,6 +7,8 @@
 
 #define NO_BLOCK UINT32_MAX
 #define MOST_BLOCKS (1U << 30)
+#define HIGHEST_BLOCK_END (1ULL << 48)
+#define BLOCKS_AT_ONCE 256
 
 struct __attribute__((packed)) heap_block {
 	uint64_t place; /* its address, above the high bits of its size */
@@ -22,6 +24,11 @@ static inline uint64_t block_address(const struct heap_block *block)
 static inline uint64_t block_bytes(const struct heap_block *block)
 {
 	return (block->place & UINT16_MAX) << 32 | block->low_size;
+}
+
+static inline struct span block_span(const struct heap_block *block)
+{
+	return (struct span){ block_address(block), block_address(block) + block_bytes(block) };
 }
 
 /* Blocks that lie close together, cut into slices with a few blocks each. */
@@ -64,5 +71,9 @@ void block_table_clear(struct block_table *table);
 
 uint32_t block_table_find(struct block_table *table, uint64_t address); /* or NO_BLOCK */
 
-/* For addresses that are about to be looked up, so that their cache misses overlap. */
-void block_table_prefetch(struct block_table *table, const uint64_t *addresses, size_t count);
+/* The first block that ends past the address, or the table's count. */
+uint32_t block_table_from(struct block_table *table, uint64_t address);
+
+/* The same for up to BLOCKS_AT_ONCE addresses. It is quicker, since their cache misses overlap. */
+void block_table_from_each(struct block_table *table, const uint64_t *addresses, size_t count,
+			   uint32_t *blocks);

@@ -34,25 +34,25 @@ static uint64_t class_bytes(uint64_t size)
 	return roundup(MAX(size, 1), step);
 }
 
-bool bookkeeping_may_adjoin(const struct listed_block *block, bool glibc, bool jemalloc)
+bool bookkeeping_may_adjoin(const struct listed_block *block, const struct nodes *nodes)
 {
 	uint64_t size = block->size_bytes;
-	return !glibc && (size == class_bytes(size) || (!jemalloc && size % 16 == 0));
+	return !nodes->glibc && (size == class_bytes(size) || (!nodes->jemalloc && size % 16 == 0));
 }
 
-uint64_t bookkeeping_usable_end(const struct memory_view *memory, const struct listed_block *block,
-				bool glibc)
+bool bookkeeping_is_in_slack(const struct memory_view *memory, const struct nodes *nodes,
+			     const struct listed_block *block, uint64_t address)
 {
-	uint64_t size = block->size_bytes;
+	uint64_t size = block->size_bytes, offset = address - block->address;
 
-	if (glibc) {
+	if (nodes->glibc && offset <= 2 * size + page_bytes()) {
 		uint64_t header = memory_view_word(memory, block->address - 8);
 		bool mapped = header & CHUNK_IS_MAPPED;
 		uint64_t usable = (header & ~CHUNK_FLAGS) - (mapped ? CHUNK_HEADER_BYTES : 8);
 		if (usable >= size && (mapped || usable - size <= CHUNK_MAX_SLACK))
-			return block->address + usable;
+			return offset < usable;
 	}
-	return block->address + class_bytes(size);
+	return offset < class_bytes(size);
 }
 
 /* An empty bin is two links to a chunk that would start just before them. */
@@ -68,8 +68,8 @@ static bool is_in_arena(const struct memory_view *memory, uint64_t source)
 	return empty_bins >= FEWEST_EMPTY_BINS;
 }
 
-bool bookkeeping_is_chunk_link(const struct memory_view *memory, uint64_t source, uint64_t pointer,
-			       const struct listed_block *block)
+static bool is_chunk_link(const struct memory_view *memory, uint64_t source, uint64_t pointer,
+			  const struct listed_block *block)
 {
 	uint64_t chunk_bytes =
 		MAX(2 * CHUNK_HEADER_BYTES, roundup((uint64_t)block->size_bytes + 8, 16));
@@ -91,8 +91,8 @@ bool bookkeeping_is_chunk_link(const struct memory_view *memory, uint64_t source
 }
 
 /* Beside that pointer, the allocator keeps the end of the pages that it has in reserve. */
-bool bookkeeping_is_frontier(const struct memory_view *memory, uint64_t source, uint64_t pointer,
-			     const struct listed_block *block)
+static bool is_frontier(const struct memory_view *memory, uint64_t source, uint64_t pointer,
+			const struct listed_block *block)
 {
 	uint64_t words[3];
 
@@ -104,6 +104,13 @@ bool bookkeeping_is_frontier(const struct memory_view *memory, uint64_t source, 
 			return true;
 	}
 	return false;
+}
+
+bool bookkeeping_is_allocators(const struct memory_view *memory, const struct nodes *nodes,
+			       uint64_t source, uint64_t pointer, const struct listed_block *block)
+{
+	return (!nodes->is_walked && is_chunk_link(memory, source, pointer, block)) ||
+	       (nodes->never_frees && is_frontier(memory, source, pointer, block));
 }
 
 /* jemalloc takes its records from "base" blocks. Each begins with its size, the next one, and a
@@ -157,7 +164,8 @@ static void add_cache(GArray *spans, const struct memory_view *memory,
 {
 	const size_t bin_words = sizeof(struct cache_bin) / 8;
 	g_autofree uint64_t *words = g_new(uint64_t, SEARCHED_TLS_WORDS);
-	struct span tls = tls_span(&thread->registers, SEARCHED_TLS_WORDS * sizeof(*words));
+	struct span tls =
+		tls_span(tcb_address(&thread->registers), SEARCHED_TLS_WORDS * sizeof(*words));
 	memory_view_words(memory, tls.start, words, SEARCHED_TLS_WORDS);
 
 	for (size_t first = 0; first < SEARCHED_TLS_WORDS; first++) {
@@ -178,13 +186,11 @@ static void add_cache(GArray *spans, const struct memory_view *memory,
 	}
 }
 
-GArray *bookkeeping_find_jemalloc(const struct memory_view *memory, const GArray *threads)
+void bookkeeping_add_jemalloc(const struct memory_view *memory, const GArray *threads,
+			      GArray *spans)
 {
-	GArray *spans = ARRAY_OF(struct span);
-
 	add_bases(spans, memory);
 	for (guint i = 0; spans->len && i < threads->len; i++)
 		add_cache(spans, memory, &g_array_index(threads, struct held_thread, i));
-	g_array_sort(spans, spans_compare);
-	return spans;
+	spans_join(spans);
 }

@@ -1,12 +1,19 @@
-/* leaks/graph.h: which blocks point to which, and what follows from that. It does no I/O, so the
- * target runs on meanwhile. */
+/* leaks/graph.h: which blocks of a block table point to which, and what else points to them.
+ *
+ * A pointer is strong if it is aligned, has no tag, and has the address at which its block starts.
+ * Any other is weak, and so is one in a place that is likely stale. Both keep a block reachable. */
 #pragma once
-#include "profile/block_list.h"
+#include "heap/block_table.h"
 #include "snapshot/leaks.h"
 
-/* A kind, and the pointer's address or the thread's id. The lower of two is the better answer. */
-#define NO_ROOT UINT64_MAX
+#define WEAK_EDGE (1U << 31)
 
+static inline uint32_t edge_block(uint32_t edge)
+{
+	return edge & ~WEAK_EDGE;
+}
+
+/* A kind, and the pointer's address or the thread's id. The lower of two is the better answer. */
 static inline uint64_t root_make(enum root_kind kind, uint64_t place)
 {
 	return (uint64_t)kind << 56 | place;
@@ -22,12 +29,20 @@ static inline uint64_t root_place(uint64_t root)
 	return root << 8 >> 8;
 }
 
+struct __attribute__((packed, aligned(4))) root_pointer {
+	uint64_t root;
+	uint32_t block : 31;
+	bool is_weak : 1;
+};
+
 struct graph {
-	struct listed_block *blocks;
-	uint32_t count;
+	uint32_t count;	      /* of blocks */
 	uint32_t *first_edge; /* for each block and one more */
-	uint32_t *edges;      /* the blocks pointed to */
-	uint64_t *roots;      /* for each block, the best that points straight to it */
+	uint32_t *edges;      /* the blocks pointed to, with WEAK_EDGE; none to the block itself */
+
+	/* struct root_pointer, in no order. Every global is there. Of the pointers to one block
+	 * from one mapping or stack, the first is, and the first strong one. */
+	GArray *roots;
 
 	char *doubt; /* why some roots may be missing, as a clause; or NULL */
 
@@ -37,44 +52,34 @@ struct graph {
 	GArray *shared_pages; /* see memory/shared_pages.h */
 };
 
-#define NO_BLOCK UINT32_MAX
-
-static inline void graph_add_root(struct graph *graph, uint32_t block, uint64_t root)
+static inline void graph_add_root(struct graph *graph, uint32_t edge, uint64_t root)
 {
-	if (block != NO_BLOCK)
-		graph->roots[block] = MIN(graph->roots[block], root);
+	struct root_pointer pointer = { root, edge_block(edge), edge & WEAK_EDGE };
+	g_array_append_val(graph->roots, pointer);
 }
 
 void graph_clear(struct graph *graph);
-bool graph_has_lost(const struct graph *graph); /* any block that no root leads to */
 
-#define HOLDER_SAMPLES 15
-#define NO_STACK UINT32_MAX
-
-/* How blocks picked evenly over a stack's reachable bytes are held. */
-struct holder_samples {
-	uint32_t stack;
-	struct chain {
-		uint64_t root;
-		uint32_t via; /* the nearest other stack on the way, or NO_STACK */
-	} chains[HOLDER_SAMPLES];
+/* A search of a graph. It is breadth first, so a block is found by its shortest chain. */
+struct flood {
+	const struct graph *graph;
+	bool *seen;
+	uint32_t *queue;
+	uint32_t taken;
+	uint32_t added;
 };
 
-struct reach {
-	GArray *stacks;	 /* struct stack_leaks by the list's index, with only `reachable` figures */
-	GArray *samples; /* struct holder_samples, for the largest stacks */
-	struct graph lost; /* the blocks that no root leads to, oldest first, and with no roots */
-	bool *is_direct;   /* for each of those */
-	char *doubt;	   /* the graph's. With one, no block is known to be leaked. */
-	uint64_t born_by_ns;
-};
+struct flood flood_begin(const struct graph *graph);
+void flood_end(struct flood *flood);
 
-/* Changes the graph's roots. `stacks` has a struct listed_stack for each index. Blocks born after
- * `born_by_ns` pass pointers on, but are in no figure. */
-struct reach *reach_new(struct graph *graph, const GArray *stacks, uint64_t born_by_ns);
-void reach_free(struct reach *reach); /* accepts NULL */
-DEFINE_AUTO(struct reach, reach_free)
+/* False if it has been seen. */
+static inline bool flood_add(struct flood *flood, uint32_t block)
+{
+	if (flood->seen[block])
+		return false;
+	flood->seen[block] = true;
+	flood->queue[flood->added++] = block;
+	return true;
+}
 
-/* A copy of `stacks` with the leaks filled in. A block is suppressed if its stack is, or if such
- * a block leads to it. `suppressed` has a flag for each stack. */
-GArray *reach_tally(const struct reach *reach, const bool *suppressed);
+void flood_spread(struct flood *flood); /* to all that the blocks added so far lead to */

@@ -7,6 +7,7 @@
 #include "leaks/uring_roots.h"
 #include "memory/mem_file.h"
 #include "proc/files.h"
+#include "ptrace/tracee.h"
 
 #define MQUEUE_MAGIC 0x19800202
 #define COOKIE_WORDS 4
@@ -17,11 +18,10 @@
 #define DEVICE_POLL_US 2000
 
 struct kernel_search {
-	uint32_t tid;
-	int memory;
+	const struct memory_view *memory;
 	GArray *of_epolls, *others;
 	struct kernel_view *view;
-	uint64_t task;
+	uint64_t task;	    /* 0 if only /proc is read */
 	GArray *ring_files; /* of io_uring */
 };
 
@@ -32,7 +32,8 @@ static void add_word(struct kernel_search *search, uint64_t word)
 
 static void add_epoll(struct kernel_search *search, const char *fd)
 {
-	g_autofree char *info = proc_read(search->tid, "fdinfo/%s", fd);
+	g_autofree char *name = g_strconcat("fdinfo/", fd, NULL);
+	g_autofree char *info = fields_read(search->memory->directory_fd, name, NULL);
 
 	for (char *at = info; at && (at = strstr(at, " data:"));) {
 		uint64_t data = g_ascii_strtoull(at + strlen(" data:"), &at, 16);
@@ -62,7 +63,9 @@ static void add_if_message_queue(struct kernel_search *search, uint64_t file)
 
 static void add_files(struct kernel_search *search)
 {
-	AUTO(closedir) DIR *files = opendir(proc_path(search->tid, "fd").text);
+	int list_fd =
+		openat(search->memory->directory_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO(closedir) DIR *files = list_fd < 0 ? NULL : fdopendir(list_fd);
 
 	for (const struct dirent *entry; files && (entry = readdir(files));) {
 		uint32_t fd = g_ascii_strtoull(entry->d_name, NULL, 10);
@@ -73,9 +76,10 @@ static void add_files(struct kernel_search *search)
 		if (strcmp(link, "anon_inode:[eventpoll]") == 0) {
 			add_epoll(search, entry->d_name);
 		} else if (strcmp(link, "anon_inode:[io_uring]") == 0) {
-			uint64_t file = kernel_file(search->view, search->task, fd);
+			uint64_t file =
+				search->task ? kernel_file(search->view, search->task, fd) : 0;
 			g_array_append_val(search->ring_files, file);
-		} else if (*link == '/') {
+		} else if (*link == '/' && search->task) {
 			add_if_message_queue(search, kernel_file(search->view, search->task, fd));
 		}
 	}
@@ -84,7 +88,7 @@ static void add_files(struct kernel_search *search)
 /* Each has a line such as "signal: 10/000055d0c0de12a0". */
 static void add_timers(struct kernel_search *search)
 {
-	g_autofree char *timers = proc_read(search->tid, "timers");
+	g_autofree char *timers = fields_read(search->memory->directory_fd, "timers", NULL);
 
 	for (char *at = timers; at && (at = strstr(at, "signal: ")) && (at = strchr(at, '/'));)
 		add_word(search, g_ascii_strtoull(at + 1, &at, 16));
@@ -129,12 +133,12 @@ static void add_aio_completed(struct kernel_search *search, uint64_t context)
 	uint64_t ring = kernel_get(search->view, context, K_AIO_RING);
 	uint64_t room = kernel_get(search->view, context, K_AIO_RING_BYTES) / sizeof(event);
 
-	if (!memory_read(search->memory, ring, &header, sizeof(header)) || header.entries >= room ||
-	    header.tail >= header.entries)
+	if (!memory_read(search->memory->memory_fd, ring, &header, sizeof(header)) ||
+	    header.entries >= room || header.tail >= header.entries)
 		return;
 	for (uint32_t i = header.head % header.entries; i != header.tail;
 	     i = (i + 1) % header.entries) {
-		if (memory_read(search->memory, ring + (i + 1) * sizeof(event), &event,
+		if (memory_read(search->memory->memory_fd, ring + (i + 1) * sizeof(event), &event,
 				sizeof(event)))
 			add_aio_event(search, &event);
 	}
@@ -189,23 +193,55 @@ static uint64_t add_requests(struct kernel_search *search, const GArray *tasks)
 	}
 }
 
-char *kernel_roots_find(uint32_t tid, const struct memory_view *memory, GArray *of_epolls,
+static bool has_queued_signal(const GArray *threads)
+{
+	FOR_EACH(const struct held_thread, thread, threads) {
+		g_autofree char *status = proc_read(thread->tid, "status");
+		if ((fields_mask(status, "SigPnd:") | fields_mask(status, "ShdPnd:")) >>
+		    (SIGRTMIN - 1))
+			return true;
+	}
+	return false;
+}
+
+/* What the process uses that only BPF could read; or NULL. */
+static const char *find_unreadable(const struct kernel_search *search, const GArray *threads)
+{
+	FOR_EACH(const struct map_entry, region, search->memory->regions) {
+		if (region->path && g_str_has_prefix(region->path, "/[aio]"))
+			return "AIO";
+	}
+	if (search->ring_files->len)
+		return "io_uring";
+	return has_queued_signal(threads) ? "queued signals" : NULL;
+}
+
+char *kernel_roots_find(const struct memory_view *memory, const GArray *threads, GArray *of_epolls,
 			GArray *others)
 {
-	AUTO(kernel_view_close) struct kernel_view *view = kernel_view_open();
+	AUTO(kernel_view_close) struct kernel_view *view = threads ? kernel_view_open() : NULL;
 	g_autoptr(GArray) ring_files = ARRAY_OF(uint64_t);
-	uint64_t task = view ? kernel_task(view, tid) : 0;
-	struct kernel_search search = { tid,  memory->memory_fd, of_epolls, others, view,
-					task, ring_files };
-
-	uint64_t signal = kernel_get(view, task, K_TASK_SIGNAL);
+	uint64_t task =
+		view ? kernel_task(view, g_array_index(threads, struct held_thread, 0).tid) : 0;
+	uint64_t signal = view ? kernel_get(view, task, K_TASK_SIGNAL) : 0;
 	g_autoptr(GArray) tasks =
-		kernel_list(view, kernel_at(signal, K_SIGNAL_THREADS), K_TASK_THREAD_LINK);
-	if (!tasks->len || !kernel_has(K_TASK_PENDING) || !kernel_has(K_SIGNAL_PENDING) ||
-	    !kernel_has(K_QUEUED_INFO) || !kernel_has(K_TASK_SIGNAL_STACK))
-		return g_strdup("the pointers that the kernel holds could not be read");
+		signal ? kernel_list(view, kernel_at(signal, K_SIGNAL_THREADS), K_TASK_THREAD_LINK)
+		       : NULL;
+	bool is_readable = tasks && tasks->len && kernel_has(K_TASK_PENDING) &&
+			   kernel_has(K_SIGNAL_PENDING) && kernel_has(K_QUEUED_INFO) &&
+			   kernel_has(K_TASK_SIGNAL_STACK);
+	struct kernel_search search = { memory,	   of_epolls, others, view, is_readable ? task : 0,
+					ring_files };
+
 	add_files(&search);
 	add_timers(&search);
+	if (!is_readable) {
+		const char *unreadable = threads ? find_unreadable(&search, threads) : NULL;
+		return unreadable ? g_strdup_printf("the pointers that the kernel holds for its %s "
+						    "cannot be read without BPF",
+						    unreadable)
+				  : NULL;
+	}
 	add_signals(&search, kernel_at(signal, K_SIGNAL_PENDING));
 	FOR_EACH(const uint64_t, thread, tasks)
 		add_thread(&search, *thread);

@@ -158,7 +158,9 @@ static void add_roots(struct graph *graph, const struct thread_stack *copy, cons
 	FOR_EACH(const struct stack_slot, slot, copy->slots) {
 		if (slot->address < copy->regs.sp ? runs_on_inner_stack
 						  : !spans_find(dead, slot->address))
-			graph_add_root(graph, slot->block, root_make(ROOT_THREAD, copy->tid));
+			graph_add_root(graph,
+				       slot->edge | (slot->address < copy->regs.sp ? WEAK_EDGE : 0),
+				       root_make(ROOT_THREAD, copy->tid));
 	}
 }
 

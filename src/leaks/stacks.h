@@ -8,7 +8,7 @@
 
 struct stack_slot {
 	uint64_t address;
-	uint32_t block; /* that it points to */
+	uint32_t edge;
 };
 
 struct thread_stack {

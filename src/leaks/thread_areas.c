@@ -1,41 +1,14 @@
 #include "leaks/thread_areas.h"
 
 #include "base/page.h"
-#include "leaks/thread_layout.h"
+#include "leaks/running_threads.h"
+#include "leaks/tcb.h"
 
-#define LEAST_STACK_BYTES 2048
-#define MOST_STACK_BYTES (64ULL << 30)
-#define MOST_BYTES_ABOVE_TCB (4 * page_bytes())
 #define MOST_SEARCHED_BYTES (8 << 20)
-
-/* Words of glibc's thread control block (TCB). */
-#define GLIBC_TID_WORD (GLIBC_LIST_WORD + 2)
-#define GLIBC_UNWIND_WORD (GLIBC_LIST_WORD + 8) /* where pthread_exit jumps to */
-#define GLIBC_STATE_WORD (GLIBC_LIST_WORD + 9)
-#define GLIBC_RELEASED 0x30 /* in the state: it has ended, and was joined or detached */
+#define GLIBC_RELEASED 0x30 /* in a TCB's state: it has ended, and was joined or detached */
 #define GLIBC_LISTS 3	    /* of threads: with a stack of its own, of the program's, and spare */
 #define MOST_TCBS (1 << 18)
-#define SEARCHED_TOP_BYTES (4 << 10) /* of a mapping, for a TCB */
 #define LIKELY_TLS_BYTES (64 << 10)
-
-struct own_stack {
-	struct span span; /* empty if the TCB has none */
-	uint64_t guard_bytes;
-};
-
-/* The TCB lies at the top of the memory that holds the thread's stack, and has that memory's
- * start and size side by side, though not in the same place in every version. The mappings do not
- * tell: from glibc 2.42 the guard page is inside one, and neighbouring stacks merge. */
-static struct own_stack find_own_stack(const uint64_t *words, uint64_t tcb)
-{
-	for (size_t i = 0; i + 2 < TCB_WORDS; i++) {
-		uint64_t start = words[i], end = start + words[i + 1];
-		if (start >= page_bytes() && start < tcb - LEAST_STACK_BYTES && end > tcb &&
-		    end - tcb <= MOST_BYTES_ABOVE_TCB && end - start <= MOST_STACK_BYTES)
-			return (struct own_stack){ { start, end }, words[i + 2] };
-	}
-	return (struct own_stack){ 0 };
-}
 
 /* A signal handler or a coroutine may be running on an array in some frame of the thread's stack.
  * The frames below that are then in use. A stack_t in the frames above gives it away. */
@@ -62,62 +35,85 @@ static void add_area(GArray *areas, struct thread_area area)
 }
 
 static void add_stack(GArray *areas, const struct memory_view *memory,
-		      const struct held_thread *thread, struct span stack)
+		      const struct thread_place *place, struct span stack)
 {
-	uint64_t pointer = registers_stack_pointer(&thread->registers);
-	uint64_t red_zone_bytes = registers_are_in_exit(&thread->registers) ? 0 : RED_ZONE_BYTES;
-	uint64_t live = MAX(stack.start, pointer - red_zone_bytes);
+	uint64_t pointer = place->stack_pointer, live = stack.start;
+	bool has_exited = place->thread && registers_are_in_exit(&place->thread->registers);
 
-	if (runs_on_inner_stack(memory, stack.start, pointer, stack.end))
-		live = stack.start;
-	add_area(areas, (struct thread_area){ { stack.start, live }, thread, true });
-	add_area(areas, (struct thread_area){ { live, stack.end }, thread, false });
+	if (!spans_locate(&pointer, &stack) &&
+	    !runs_on_inner_stack(memory, stack.start, pointer, stack.end))
+		live = pointer - MIN(pointer - stack.start, has_exited ? 0 : RED_ZONE_BYTES);
+	add_area(areas, (struct thread_area){ { stack.start, live },
+					      place->thread,
+					      place->tid,
+					      .is_stack = true,
+					      .is_dead = true });
+	add_area(areas, (struct thread_area){ { live, stack.end },
+					      place->thread,
+					      place->tid,
+					      .is_stack = true,
+					      .may_be_dead = !pointer });
 }
 
 /* True if the stack that it added also holds the thread's thread-local storage. */
 static bool add_thread(GArray *areas, const struct memory_view *memory,
-		       const struct held_thread *thread)
+		       const struct thread_place *place)
 {
-	uint64_t pointer = registers_stack_pointer(&thread->registers);
-	uint64_t tcb = tcb_address(&thread->registers);
 	uint64_t words[TCB_WORDS];
-	const struct map_entry *stack = spans_find(memory->regions, pointer);
+	const struct map_entry *stack = spans_find(memory->regions, place->stack_pointer);
 
 	if (stack && stack->is_main_stack) {
-		add_stack(areas, memory, thread, (struct span){ stack->start, stack->end });
+		add_stack(areas, memory, place, (struct span){ stack->start, stack->end });
 		return false;
 	}
-	memory_view_words(memory, tcb, words, TCB_WORDS);
-	struct span own = find_own_stack(words, tcb).span;
-	if (!own.end || pointer <= own.start || pointer >= tcb)
+	memory_view_words(memory, place->tcb, words, TCB_WORDS);
+	struct span own = tcb_own_stack(words, place->tcb).span;
+	if (!own.end || place->is_main ||
+	    (place->stack_pointer >= place->tcb && place->stack_pointer < own.end))
 		return false;
-	add_stack(areas, memory, thread, own);
+	add_stack(areas, memory, place, own);
 	return true;
+}
+
+/* For when no stack pointer was seen in it. */
+static void add_main_stack(GArray *areas, const struct memory_view *memory, const GArray *places)
+{
+	struct thread_place main = { 0 };
+	struct span stack = { 0 };
+
+	FOR_EACH(const struct map_entry, region, memory->regions)
+		stack = region->is_main_stack ? (struct span){ region->start, region->end } : stack;
+	FOR_EACH(const struct thread_place, place, places) {
+		if (!spans_locate(&place->stack_pointer, &stack))
+			return;
+		main = place->is_main ? *place : main;
+	}
+	add_stack(areas, memory, &main, stack);
 }
 
 /* For thread-local storage that is not in a stack. Its size is a guess, so it is cut short by any
  * stack that the kernel has merged with its mapping. */
 static void add_storage(GArray *areas, const struct memory_view *memory,
-			const struct held_thread *thread)
+			const struct thread_place *place)
 {
-	uint64_t tcb = tcb_address(&thread->registers);
+	uint64_t tcb = place->tcb;
 	const struct map_entry *region = spans_find(memory->regions, tcb);
 	if (!region || region->is_file)
 		return;
 
-	struct span tls = tls_span(&thread->registers, LIKELY_TLS_BYTES);
+	struct span tls = tls_span(tcb, LIKELY_TLS_BYTES);
 	struct span span = { CLAMP(tls.start, region->start, tcb),
 			     MAX(tls.end, tcb + TCB_WORDS * sizeof(uint64_t)) };
 	FOR_EACH(const struct thread_area, area, areas)
 		span.start = area->span.end < tcb ? MAX(span.start, area->span.end) : span.start;
-	add_area(areas, (struct thread_area){ span, thread, false });
+	add_area(areas, (struct thread_area){ span, place->thread, .tid = place->tid });
 }
 
 /* glibc's TCBs of threads, running or not. */
 struct tcb_search {
 	const struct memory_view *memory;
 	GHashTable *seen;
-	GArray *found; /* uint64_t; those of the threads that are held come first */
+	GArray *found; /* uint64_t; those of the threads that live come first */
 };
 
 static bool add_tcb(struct tcb_search *search, uint64_t tcb)
@@ -132,19 +128,6 @@ static bool add_tcb(struct tcb_search *search, uint64_t tcb)
 	if (g_hash_table_add(search->seen, GSIZE_TO_POINTER(tcb)))
 		g_array_append_val(search->found, tcb);
 	return true;
-}
-
-/* A TCB is at the top of a stack, which before glibc 2.42 usually ends a mapping. */
-static void add_tcbs_before(struct tcb_search *search, uint64_t end)
-{
-	uint64_t top[SEARCHED_TOP_BYTES / 8];
-	uint64_t base = end - sizeof(top);
-
-	memory_view_words(search->memory, base, top, G_N_ELEMENTS(top));
-	for (size_t i = 0; i < G_N_ELEMENTS(top); i += TCB_ALIGNMENT / 8) {
-		if (tcb_is_at(base + i * 8, &top[i]))
-			add_tcb(search, base + i * 8);
-	}
 }
 
 /* The other TCBs are on lists, whose heads lie side by side. */
@@ -176,36 +159,38 @@ static bool is_glibcs(const struct memory_view *memory, uint64_t tcb, const uint
 }
 
 /* glibc keeps the stacks of threads that have ended. Only the TCB at the top is still in use. */
-static void add_abandoned(GArray *areas, const struct memory_view *memory, const GArray *threads)
+static void add_abandoned(GArray *areas, const struct memory_view *memory, const GArray *places)
 {
+	g_autoptr(GArray) candidates = tcb_candidates(memory);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) found = ARRAY_OF(uint64_t);
 	struct tcb_search search = { memory, seen, found };
 
-	FOR_EACH(const struct held_thread, thread, threads)
-		add_tcb(&search, tcb_address(&thread->registers));
-	const guint held = found->len;
-	FOR_EACH(const struct span, run, memory->runs) {
-		const struct map_entry *region = spans_find(memory->regions, run->end - 1);
-		if (!region->is_file && region->end == run->end)
-			add_tcbs_before(&search, run->end);
-	}
+	FOR_EACH(const struct thread_place, place, places)
+		add_tcb(&search, place->tcb);
+	const guint live = found->len;
+	FOR_EACH(const uint64_t, candidate, candidates)
+		add_tcb(&search, *candidate);
 
 	for (guint i = 0; i < found->len; i++) {
 		uint64_t tcb = g_array_index(found, uint64_t, i), words[TCB_WORDS];
 		memory_view_words(memory, tcb, words, TCB_WORDS);
 		follow_link(&search, words[GLIBC_LIST_WORD]);
 
-		struct own_stack own = find_own_stack(words, tcb);
-		if (i < held || (int32_t)words[GLIBC_TID_WORD] > 0 || !own.span.end ||
+		struct own_stack own = tcb_own_stack(words, tcb);
+		if (i < live || (int32_t)words[GLIBC_TID_WORD] > 0 || !own.span.end ||
 		    !is_glibcs(memory, tcb, words, own.guard_bytes))
 			continue;
-		add_area(areas, (struct thread_area){ { own.span.start, tcb }, NULL, true });
+		add_area(areas, (struct thread_area){ { own.span.start, tcb },
+						      .is_stack = true,
+						      .is_dead = true });
 
 		/* A released TCB keeps its table of storage, but not its argument or result. */
 		struct span rest = { tcb + GLIBC_SELF_WORD * sizeof(uint64_t), own.span.end };
-		if ((words[GLIBC_STATE_WORD] & GLIBC_RELEASED) == GLIBC_RELEASED)
-			add_area(areas, (struct thread_area){ rest, NULL, true });
+		bool is_released = (words[GLIBC_STATE_WORD] & GLIBC_RELEASED) == GLIBC_RELEASED;
+		add_area(areas, (struct thread_area){ { tcb, rest.start }, .is_stack = true });
+		add_area(areas,
+			 (struct thread_area){ rest, .is_stack = true, .is_dead = is_released });
 	}
 }
 
@@ -230,18 +215,33 @@ static void settle_overlaps(GArray *areas)
 	g_array_set_size(areas, kept);
 }
 
+static GArray *places_of(const GArray *threads)
+{
+	GArray *places = ARRAY_OF(struct thread_place);
+
+	FOR_EACH(const struct held_thread, thread, threads) {
+		struct thread_place place = { thread->tid, false,
+					      registers_stack_pointer(&thread->registers),
+					      tcb_address(&thread->registers), thread };
+		g_array_append_val(places, place);
+	}
+	return places;
+}
+
 GArray *thread_areas_find(const struct memory_view *memory, const GArray *threads)
 {
 	GArray *areas = ARRAY_OF(struct thread_area);
+	g_autoptr(GArray) places = threads ? places_of(threads) : running_threads_find(memory);
 	g_autoptr(GPtrArray) storage_apart = g_ptr_array_new();
 
-	FOR_EACH(struct held_thread, thread, threads) {
-		if (!add_thread(areas, memory, thread))
-			g_ptr_array_add(storage_apart, thread);
+	FOR_EACH(struct thread_place, place, places) {
+		if (!add_thread(areas, memory, place))
+			g_ptr_array_add(storage_apart, place);
 	}
-	add_abandoned(areas, memory, threads);
-	FOR_EACH_POINTER(const struct held_thread, thread, storage_apart)
-		add_storage(areas, memory, thread);
+	add_main_stack(areas, memory, places);
+	add_abandoned(areas, memory, places);
+	FOR_EACH_POINTER(const struct thread_place, place, storage_apart)
+		add_storage(areas, memory, place);
 	settle_overlaps(areas);
 	return areas;
 }

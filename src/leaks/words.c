@@ -5,9 +5,6 @@
 #define LINE_BYTES 64
 #define ALIGNED_PLACES 0x0101010101010101ULL
 
-/* Only the heap of a program that is linked at a fixed address lies below this. */
-#define HIGH_ADDRESS (1ULL << 40)
-
 static uint64_t load(const uint8_t *at)
 {
 	uint64_t word;
@@ -29,35 +26,54 @@ static uint64_t address_places(const uint8_t *line, bool has_low_blocks)
 	return zeros >> 6 & zeros >> 7 & ~too_small;
 }
 
-bool words_next(struct words *words, const struct block_index *index)
+struct word_filter *word_filter_new(const struct block_table *blocks, bool takes_unaligned)
 {
-	const uint64_t lowest = index->start, range = index->span;
+	struct word_filter *filter = g_new0(struct word_filter, 1);
+
+	filter->takes_unaligned = takes_unaligned;
+	for (guint i = 0; i < blocks->clusters->len; i++) {
+		const struct block_cluster *cluster =
+			&g_array_index(blocks->clusters, struct block_cluster, i);
+		uint64_t first = cluster->start - MIN(cluster->start, BLOCK_MARGIN_BYTES);
+		uint64_t last = MIN(cluster->end, ADDRESS_MASK);
+
+		filter->lowest = i ? filter->lowest : first;
+		filter->range = last - filter->lowest + 1;
+		for (uint64_t zone = first >> ZONE_BITS; zone <= last >> ZONE_BITS; zone++)
+			filter->has_block[zone] = true;
+	}
+	return filter;
+}
+
+bool words_next(struct words *words, const struct word_filter *filter)
+{
+	const uint64_t lowest = filter->lowest, range = filter->range;
+	const uint8_t *buffer = words->buffer;
+	const size_t end = words->size_bytes;
 	size_t at = words->searched_bytes, count = 0;
 
-	for (; at < words->size_bytes && count <= WORDS_ROOM - LINE_BYTES; at += LINE_BYTES) {
-		const uint8_t *line = words->buffer + at;
-		uint64_t places = address_places(line, lowest < HIGH_ADDRESS) & ~ALIGNED_PLACES;
+	for (; at < end && count <= WORDS_ROOM - LINE_BYTES; at += LINE_BYTES) {
+		const uint8_t *line = buffer + at;
+		uint64_t places =
+			filter->takes_unaligned
+				? address_places(line, lowest < HIGH_ADDRESS) & ~ALIGNED_PLACES
+				: 0;
 
 #pragma GCC unroll 8
 		for (unsigned i = 0; i < LINE_BYTES; i += 8)
-			places |= (uint64_t)((load(line + i) & ADDRESS_MASK) - lowest < range) << i;
+			places |= (uint64_t)filter
+					  ->has_block[(load(line + i) & ADDRESS_MASK) >> ZONE_BITS]
+				  << i;
 		for (; places; places &= places - 1) {
 			unsigned place = __builtin_ctzll(places);
+			uint64_t pointer = load(line + place) & ADDRESS_MASK;
 			words->offsets[count] = at + place;
-			words->pointers[count] = load(line + place) & ADDRESS_MASK;
-			count += words->pointers[count] - lowest < range;
+			words->pointers[count] = pointer;
+			count += (pointer - lowest < range) &
+				 filter->has_block[pointer >> ZONE_BITS];
 		}
 	}
 	words->searched_bytes = at;
 	words->count = count;
 	return count;
-}
-
-/* Any small number looks like a low address, so there it has to be the block's very own. */
-uint32_t words_find_unaligned(struct block_index *index, uint64_t pointer)
-{
-	uint32_t block = block_index_find(index, pointer);
-	if (block == NO_BLOCK || pointer >= HIGH_ADDRESS)
-		return block;
-	return pointer == index->blocks[block].address ? block : NO_BLOCK;
 }

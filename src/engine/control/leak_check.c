@@ -4,10 +4,12 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "engine/control/slowdown.h"
 #include "leaks/scan.h"
 #include "leaks/stacks.h"
 #include "leaks/suppressions.h"
+#include "memory/live_memory.h"
 #include "memory/maps.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/hold.h"
@@ -24,9 +26,10 @@ struct leak_check {
 	struct leak_outcome *outcome;
 	struct hold *hold;
 	struct block_list list;
+	struct nodes nodes;
+	struct scan scan;
 	struct graph graph;
 	bool has_new_code;
-	bool knew_free_memory;
 };
 
 /* Returns its warnings, for the one that says why. */
@@ -60,9 +63,9 @@ static void name_late_stacks(struct leak_check *check)
 	wait_for_stacks(parts->drain, parts->resolver);
 
 	g_autoptr(GArray) owners = drain_ask(parts->drain, request).blocks.stack_owners;
-	for (size_t i = 0; i < check->graph.count; i++)
-		check->graph.blocks[i].stack =
-			g_array_index(owners, uint32_t, check->graph.blocks[i].stack);
+	for (size_t i = 0; i < check->list.count; i++)
+		check->list.blocks[i].stack =
+			g_array_index(owners, uint32_t, check->list.blocks[i].stack);
 }
 
 /* This opens files too. A process that has gone keeps the list that it had. */
@@ -106,9 +109,9 @@ static bool may_be_blind(const struct leak_check *check)
 	return !hold_is_at_exit(check->hold);
 }
 
-static bool uses_glibc(const struct image_facts *image)
+static bool uses(const struct image_facts *image, const char *allocator)
 {
-	return g_str_equal(image_allocator_in_use(image)->plan->allocator, "glibc");
+	return g_str_equal(image_allocator_in_use(image)->plan->allocator, allocator);
 }
 
 static bool can_free(const struct plan *plan)
@@ -128,10 +131,50 @@ static bool sees_every_block(const struct leak_check *check)
 	bool has_blind_spots = image->probed.allocator->plan->warnings->len;
 	/* In glibc they come from the cache of a thread that exits, and not from a hidden entry. */
 	bool has_odd_frees = image->image.from_start && list->unknown_frees &&
-			     image->profile->len == 1 && !uses_glibc(image);
+			     image->profile->len == 1 && !uses(image, "glibc");
 
 	return !list->lost_events && !list->lost_mappings && !list->was_ever_blind &&
 	       !has_blind_spots && !has_odd_frees;
+}
+
+static int scan_nodes(struct leak_check *check, struct memory_view *memory, uint64_t max_bytes,
+		      struct error *err)
+{
+	const struct nodes *nodes = &check->nodes;
+
+	if (nodes_bytes(nodes) > max_bytes)
+		return -ENOMEM;
+	check->scan = (struct scan){ memory,
+				     nodes->blocks,
+				     nodes->areas,
+				     nodes->unread,
+				     hold_threads(check->hold),
+				     nodes,
+				     .max_memory_bytes = max_bytes - nodes_bytes(nodes) };
+	return scan_run(&check->scan, err, &check->graph);
+}
+
+/* If the whole heap does not fit, it tries again with only the tracked blocks. */
+static int walk_and_scan(struct leak_check *check, struct error *err)
+{
+	uint64_t max_bytes = memory_use_spare_bytes(check->target->parts->memory);
+	struct nodes *nodes = &check->nodes;
+	AUTO(memory_view_close) struct memory_view *memory = NULL;
+	int rc = live_memory_of_stopped(hold_thread(check->hold, 0)->tid, err, &memory);
+	if (rc < 0)
+		return rc;
+
+	nodes_begin(nodes, memory);
+	nodes_walk(nodes, memory, max_bytes, true);
+	rc = scan_nodes(check, memory, max_bytes, err);
+	if (rc == -ENOMEM && nodes->blocks->count > check->list.count) {
+		nodes_walk(nodes, memory, max_bytes, false);
+		rc = scan_nodes(check, memory, max_bytes, err);
+	}
+	if (rc == -ENOMEM)
+		error_set(err, rc, "its blocks and pointers need over %s; raise --max-memory",
+			  units_size((int64_t)max_bytes).text);
+	return rc;
 }
 
 /* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */
@@ -157,20 +200,17 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 	    check->list.count <= MOST_BLOCKS_TO_RETRY && !hold_is_at_exit(check->hold))
 		return -EAGAIN;
 
-	struct scan scan = {
-		.threads = hold_threads(check->hold),
+	check->nodes = (struct nodes){
 		.list = &check->list,
 		.footprint = is_whole && !check->list.resize_is_open ? footprint : NULL,
-		.glibc = uses_glibc(image),
+		.glibc = uses(image, "glibc"),
+		.jemalloc = uses(image, "jemalloc"),
 		.never_frees = !can_free(image->probed.allocator->plan),
-		.max_memory_bytes = memory_use_spare_bytes(target->parts->memory),
 	};
 	check->has_new_code = has_other_code(target->probed.process, check->outcome->code);
-	int rc = scan_run(&scan, err, &check->graph);
+	int rc = walk_and_scan(check, err);
 	if (!hold_is_intact(check->hold))
 		rc = error_set(err, -ESRCH, "it was killed during the scan");
-	check->outcome->read_bytes = scan.read_bytes;
-	check->knew_free_memory = scan.footprint;
 	return rc;
 }
 
@@ -240,10 +280,11 @@ static void judge(struct leak_check *check)
 	g_autoptr(GArray) code = intact_code(outcome->code);
 
 	outcome->time_ns = now_ns;
-	outcome->read_bytes += scan_finish(&check->graph, code);
-	outcome->reach = reach_new(&check->graph, check->list.stacks, now_ns - age_ns);
+	scan_finish(&check->scan, &check->graph, code);
+	outcome->read_bytes = check->scan.read_bytes;
+	outcome->reach = reach_new(&check->graph, &check->nodes, now_ns - age_ns);
 	outcome->suppressions = g_ptr_array_new_with_free_func(g_free);
-	if (outcome->reach->lost.count)
+	if (outcome->reach->lost->len)
 		read_suppressions(outcome, code);
 }
 
@@ -252,6 +293,7 @@ static void add_caveats(const struct leak_check *check)
 	const struct coverage *coverage = &check->target->parts->options->coverage;
 	struct leak_outcome *outcome = check->outcome;
 	const struct block_list *list = &check->list;
+	uint64_t left_out = list->left_out + outcome->reach->left_out;
 
 	if (coverage_is_sampled(coverage))
 		WARN(lower(outcome, SCAN_SUBSET), WARNING_SCAN_OF_SAMPLES);
@@ -260,10 +302,9 @@ static void add_caveats(const struct leak_check *check)
 
 	if (list->lost_events || list->was_ever_blind)
 		WARN(lower(outcome, SCAN_DEGRADED), WARNING_SCAN_MISSED_CALLS);
-	if (list->left_out)
-		WARN(lower(outcome, SCAN_DEGRADED), WARNING_SCAN_LEFT_OUT,
-		     .numbers = { list->left_out });
-	if (outcome->state == SCAN_WHOLE && !check->knew_free_memory)
+	if (left_out)
+		WARN(lower(outcome, SCAN_DEGRADED), WARNING_SCAN_LEFT_OUT, .numbers = { left_out });
+	if (outcome->state == SCAN_WHOLE && !check->nodes.footprint && !check->nodes.is_walked)
 		WARN(outcome->warnings, WARNING_SCAN_STALE_POINTERS);
 }
 
@@ -291,6 +332,7 @@ void leak_check_run(struct target_list *list, struct target *target, bool is_las
 		add_caveats(&check);
 	}
 	graph_clear(&check.graph);
+	nodes_clear(&check.nodes);
 	block_list_clear(&check.list);
 	leak_outcome_unref(image->leak_outcome);
 	image->leak_outcome = check.outcome;

@@ -1,5 +1,4 @@
-/* Each test writes pointers into a stopped child, which has none of its own to the blocks.
- * Without root the scan also has a doubt about the kernel's pointers, which changes no figure. */
+/* Each test writes pointers into a stopped child, which has none of its own to the blocks. */
 #include <criterion/criterion.h>
 #include <elf.h>
 #include <errno.h>
@@ -9,8 +8,10 @@
 
 #include "base/page.h"
 #include "fixtures/scanned.h"
+#include "leaks/reach.h"
 #include "leaks/scan.h"
 #include "leaks/stacks.h"
+#include "memory/live_memory.h"
 #include "memory/mem_file.h"
 #include "memory/pagemap.h"
 #include "proc/files.h"
@@ -84,10 +85,9 @@ static int try_scan(const struct footprint *footprint, uint64_t max_memory_bytes
 				   .count = BLOCKS,
 				   .stacks =
 					   g_array_new(FALSE, TRUE, sizeof(struct listed_stack)) };
-	struct scan scan = { .threads = g_array_append_val(threads, thread),
-			     .list = &list,
-			     .footprint = footprint,
-			     .max_memory_bytes = max_memory_bytes };
+	g_autoptr(GArray) none = ARRAY_OF(struct span);
+	AUTO(memory_view_close) struct memory_view *memory = NULL;
+	struct nodes nodes = { &list, .footprint = footprint };
 	struct graph graph = { 0 };
 
 	g_array_set_size(list.stacks, BLOCKS);
@@ -95,13 +95,25 @@ static int try_scan(const struct footprint *footprint, uint64_t max_memory_bytes
 		list.blocks[BLOCKS - 1 - i] = (struct listed_block){
 			.address = block(i), .born_ns = i, .size_bytes = BLOCK_BYTES, .stack = i
 		};
+	cr_assert_eq(live_memory_of_stopped(thread.tid, &err, &memory), 0, "%s", err.text);
+	nodes_begin(&nodes, memory);
+	nodes_join(&nodes, &(struct block_table){ 0 }, none, none);
+
+	struct scan scan = { memory,
+			     nodes.blocks,
+			     none,
+			     none,
+			     g_array_append_val(threads, thread),
+			     &nodes,
+			     .max_memory_bytes = max_memory_bytes };
 	int rc = scan_run(&scan, &err, &graph);
 	if (rc == 0) {
-		scan_finish(&graph, code);
+		scan_finish(&scan, &graph, code);
 		reach_free(reach);
-		reach = reach_new(&graph, list.stacks, UINT64_MAX);
+		reach = reach_new(&graph, &nodes, UINT64_MAX);
 	}
 	graph_clear(&graph);
+	nodes_clear(&nodes);
 	block_list_clear(&list);
 	return rc;
 }
@@ -254,15 +266,13 @@ Test(scan, makes_no_page)
 		cr_assert_not(entries[i] & PAGEMAP_EXISTS);
 }
 
-Test(scan, is_refused_if_the_blocks_or_their_pointers_pass_the_memory_limit)
+Test(scan, is_refused_if_the_pointers_pass_the_memory_limit)
 {
-	uint64_t least_bytes = 0;
-	while (least_bytes < 1024 && try_scan(NULL, least_bytes) == -ENOMEM)
-		least_bytes += 16;
-	cr_assert(least_bytes > 0 && reach);
+	const uint64_t bytes = sizeof(uint32_t) + sizeof(struct root_pointer);
 
+	put(places.global, block(0));
 	put(block(0), block(1));
-	cr_expect_eq(try_scan(NULL, least_bytes), -ENOMEM);
+	cr_expect_eq(try_scan(NULL, bytes - 1), -ENOMEM);
 	cr_expect(strstr(err.text, "raise --max-memory"));
-	cr_expect_eq(try_scan(NULL, least_bytes + sizeof(uint32_t)), 0);
+	cr_expect_eq(try_scan(NULL, bytes), 0);
 }

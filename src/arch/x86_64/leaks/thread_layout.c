@@ -28,5 +28,6 @@ void registers_append_live(const struct user_regs_struct *registers, GBytes *vec
 		return;
 	}
 	g_array_append_vals(words, r, sizeof(*r) / sizeof(uint64_t));
-	xsave_read_registers(xsave_components_of_cpu(), vectors, words);
+	if (vectors)
+		xsave_read_registers(xsave_components_of_cpu(), vectors, words);
 }

@@ -14,6 +14,7 @@
 #define TCB_ALIGNMENT 64
 #define GLIBC_SELF_WORD 2 /* its address again, after the table of thread-local storage */
 #define GLIBC_LIST_WORD 88
+#define MUSL_TID_WORD 6
 
 static inline uint64_t tcb_address(const struct user_regs_struct *registers)
 {
@@ -27,15 +28,15 @@ static inline bool tcb_is_at(uint64_t address, const uint64_t *words)
 }
 
 /* Where this many bytes of the thread's static thread-local storage would be. */
-static inline struct span tls_span(const struct user_regs_struct *registers, uint64_t bytes)
+static inline struct span tls_span(uint64_t tcb, uint64_t bytes)
 {
-	uint64_t end = tcb_address(registers);
-	return (struct span){ end - MIN(bytes, end), end };
+	return (struct span){ tcb - MIN(bytes, tcb), tcb };
 }
 
 bool registers_are_in_exit(const struct user_regs_struct *registers); /* the system call */
 struct hw_regs registers_for_unwinding(const struct user_regs_struct *registers);
 
-/* Appends, as uint64_t, the general and vector registers that the program may still use. */
+/* Appends, as uint64_t, the general and vector registers that the program may still use.
+ * `vectors` may be NULL. */
 void registers_append_live(const struct user_regs_struct *registers, GBytes *vectors,
 			   GArray *words);
