@@ -5,6 +5,7 @@
 #include "snapshot/difference.h"
 #include "snapshot/figures.h"
 #include "snapshot/leaks.h"
+#include "snapshot/look.h"
 #include "snapshot/name_pool.h"
 
 #define NO_PATH 0
@@ -226,16 +227,47 @@ static void restate_mappings(struct matching *matching, const struct side *side,
 	}
 }
 
+static struct look *restate_look(struct matching *matching, const struct side *side)
+{
+	struct look *look = look_copy(side->process->look);
+
+	FOR_EACH(struct holding, holding, look->holdings)
+		holding->probable_node = shown_node(matching, side, holding->probable_node);
+	return look;
+}
+
+static void forget_calls(struct process_snapshot *process)
+{
+	process->coverage = (struct coverage){ NOT_COLLECTED, .max_size_bytes = UINT64_MAX };
+	process->trend = UNKNOWN_TREND;
+	process->filter.hidden_mapped_bytes = 0;
+	process->memory.pinned_page_bytes = NOT_MEASURED;
+	figures_reset(usage_figures, &process->totals);
+	figures_reset(total_figures, process);
+	figures_reset(quality_figures, process);
+	memset(process->size_classes, 0, sizeof(process->size_classes));
+	g_array_set_size(process->threads, 0);
+}
+
+/* Calls can be compared only if both sides have them. */
 static struct process_snapshot *restate(struct matching *matching,
-					const struct process_snapshot *process)
+					const struct process_snapshot *process, bool with_calls)
 {
 	struct side side = side_new(matching, process);
 	struct process_snapshot *restated = process_snapshot_derive(process);
 
 	g_clear_pointer(&restated->leaks, leak_scan_unref);
 	process_snapshot_share_frames(restated, matching->tree);
-	restate_stacks(matching, &side, restated->stacks);
-	restate_mappings(matching, &side, restated->mappings);
+	if (with_calls) {
+		restate_stacks(matching, &side, restated->stacks);
+		restate_mappings(matching, &side, restated->mappings);
+	} else {
+		forget_calls(restated);
+	}
+	if (process->look) {
+		look_unref(restated->look);
+		restated->look = restate_look(matching, &side);
+	}
 	g_free(side.paths);
 	g_free(side.nodes);
 	g_free(side.locations);
@@ -306,6 +338,7 @@ static struct process_snapshot *compare(const struct process_snapshot *now,
 	g_autoptr(GHashTable) shown = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) modules = g_hash_table_new(NULL, NULL);
 	AUTO(process_snapshot_unref) struct process_snapshot *tree = process_snapshot_new();
+	bool with_calls = coverage_has_calls(&now->coverage) && coverage_has_calls(&base->coverage);
 	bool by_function =
 		has_other_code(now, shared_builds) && has_other_code(base, shared_builds);
 	struct matching matching = {
@@ -313,10 +346,14 @@ static struct process_snapshot *compare(const struct process_snapshot *now,
 	};
 
 	tree->names = name_pool_new();
-	AUTO(process_snapshot_unref) struct process_snapshot *later = restate(&matching, now);
-	AUTO(process_snapshot_unref) struct process_snapshot *earlier = restate(&matching, base);
+	AUTO(process_snapshot_unref)
+	struct process_snapshot *later = restate(&matching, now, with_calls);
+	AUTO(process_snapshot_unref)
+	struct process_snapshot *earlier = restate(&matching, base, with_calls);
 	pair_threads(later->threads, earlier->threads);
 	add_caveats_of_base(later, earlier);
+	if (!with_calls && coverage_has_calls(&now->coverage))
+		WARN(later->warnings, WARNING_OTHER_COVERAGE);
 	if (by_function && now->stacks->len && base->stacks->len)
 		WARN(later->warnings, WARNING_OTHER_BUILD);
 	later->is_comparison = true;
@@ -344,9 +381,21 @@ static struct process_snapshot *absent(const struct process_snapshot *other)
 	return nothing;
 }
 
+static struct look *empty_look(enum look_depth depth)
+{
+	struct look *look = look_new();
+
+	look->depth = depth;
+	look->blocks = look->bytes = 0;
+	return look;
+}
+
 static struct process_snapshot *compare_alone(const struct process_snapshot *process, bool is_base)
 {
 	AUTO(process_snapshot_unref) struct process_snapshot *nothing = absent(process);
+	if (!is_base && process->look)
+		nothing->look = empty_look(process->look->depth);
+
 	struct process_snapshot *change =
 		is_base ? compare(nothing, process) : compare(process, nothing);
 

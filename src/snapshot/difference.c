@@ -5,6 +5,7 @@
 #include "snapshot/figure_warnings.h"
 #include "snapshot/figures.h"
 #include "snapshot/leaks.h"
+#include "snapshot/look_change.h"
 
 /* A sampled figure at one moment. */
 struct estimate {
@@ -174,6 +175,36 @@ static int64_t error_of_process(const struct process_snapshot *change,
 	return now->totals.live_bytes ? MIN(whole, llround(sqrt(variance))) : whole;
 }
 
+static void subtract_look(struct process_snapshot *change, const struct look *base)
+{
+	const struct look *now = change->look;
+
+	/* In one run, all of its looks are then later than the earlier moment. */
+	if (!base && !change->is_comparison && now->looks > 1)
+		return;
+	/* One look that both moments share would claim that nothing has changed. */
+	if (base && !change->is_comparison && base->time_ns >= now->time_ns)
+		base = NULL;
+
+	struct look *look = look_copy(now);
+	warnings_remove(change->warnings, WARNING_NO_LOOK_IN_BASE);
+	if (!look_set_growth(look, base))
+		WARN(change->warnings, WARNING_NO_LOOK_IN_BASE,
+		     .numbers = { base ? BASE_OF_OTHER_DEPTH : BASE_WITHOUT_LOOK });
+	if (!base) {
+		look->looks = 1;
+		look->first_look_ns = look->time_ns;
+	} else if (change->is_comparison) {
+		look->looks = 2;
+		look->first_look_ns = 0;
+	} else {
+		look->looks = now->looks > base->looks ? now->looks - base->looks + 1 : 2;
+		look->first_look_ns = base->time_ns;
+	}
+	look_unref(change->look);
+	change->look = look;
+}
+
 struct process_snapshot *process_since(const struct process_snapshot *now,
 				       const struct process_snapshot *then)
 {
@@ -195,6 +226,8 @@ struct process_snapshot *process_since(const struct process_snapshot *now,
 	change->live_bytes_error = error_of_process(change, now, then);
 	subtract_mappings(change->mappings, now, then);
 	subtract_threads(change->threads, then->threads);
+	if (change->look)
+		subtract_look(change, then->look);
 	figure_warnings_restate(change);
 	return change;
 }

@@ -32,6 +32,33 @@ struct look *look_new(void)
 	return look;
 }
 
+struct look *look_copy(const struct look *look)
+{
+	struct look *copy = g_atomic_rc_box_new(struct look);
+
+	*copy = *look;
+	copy->arenas = g_array_copy(look->arenas);
+	copy->types = g_array_copy(look->types);
+	copy->holders = g_array_copy(look->holders);
+	copy->holdings = g_array_copy(look->holdings);
+	copy->branches = g_array_copy(look->branches);
+	copy->warnings = warnings_new();
+	warnings_add_all(copy->warnings, look->warnings);
+	copy->names = g_string_chunk_new(1024);
+	FOR_EACH(struct arena_stats, arena, copy->arenas)
+		arena->allocator = look_keep_name(copy, arena->allocator);
+	FOR_EACH(struct type_stats, type, copy->types) {
+		type->name = look_keep_name(copy, type->name);
+		for (size_t i = 0; i < G_N_ELEMENTS(type->peeks); i++)
+			type->peeks[i] = look_keep_name(copy, type->peeks[i]);
+	}
+	FOR_EACH(struct holder_stats, holder, copy->holders) {
+		holder->name = look_keep_name(copy, holder->name);
+		holder->module = look_keep_name(copy, holder->module);
+	}
+	return copy;
+}
+
 struct look *look_ref(struct look *look)
 {
 	return g_atomic_rc_box_acquire(look);

@@ -155,7 +155,8 @@ struct look {
 	GStringChunk *names;
 };
 
-struct look *look_new(void); /* at LOOK_PAGES, with nothing measured */
+struct look *look_new(void);			 /* at LOOK_PAGES, with nothing measured */
+struct look *look_copy(const struct look *look); /* one that may be changed */
 struct look *look_ref(struct look *look);
 void look_unref(struct look *look); /* accepts NULL */
 DEFINE_AUTO(struct look, look_unref)

@@ -1,5 +1,7 @@
 #include "snapshot/snapshot_size.h"
 
+#include "snapshot/look.h"
+
 /* An array's header, or malloc's for a string. */
 #define ARRAY_BYTES 64
 #define STRING_BYTES 32
@@ -17,6 +19,20 @@ static uint64_t array_bytes(GArray *array)
 	return with_spare((uint64_t)array->len * g_array_get_element_size(array));
 }
 
+/* Snapshots may share a look, but each may also have its own. */
+static uint64_t look_bytes(const struct look *look)
+{
+	uint64_t bytes = sizeof(*look) + array_bytes(look->arenas) + array_bytes(look->types) +
+			 array_bytes(look->holders) + array_bytes(look->holdings) +
+			 array_bytes(look->branches);
+
+	FOR_EACH(const struct type_stats, type, look->types)
+		bytes += STRING_BYTES + strlen(type->name);
+	FOR_EACH(const struct holder_stats, holder, look->holders)
+		bytes += STRING_BYTES + strlen(holder->name);
+	return bytes;
+}
+
 uint64_t process_snapshot_bytes(const struct process_snapshot *process)
 {
 	uint64_t bytes = sizeof(*process) + array_bytes(process->stacks) +
@@ -28,5 +44,7 @@ uint64_t process_snapshot_bytes(const struct process_snapshot *process)
 		bytes += STRING_BYTES + strlen(*word);
 	for (guint i = 0; i < process->warnings->len; i++)
 		bytes += STRING_BYTES + strlen(warning_at(process->warnings, i)->text);
+	if (process->look)
+		bytes += look_bytes(process->look);
 	return bytes + (process->leaks ? array_bytes(process->leaks->stacks) : 0);
 }

@@ -102,7 +102,7 @@ int64_t process_unjudged_bytes(const struct process_snapshot *process)
 	const struct coverage *coverage = &process->coverage;
 	int64_t growth = process_anon_change(process);
 	/* With size limits, the user has left out a part of the heap. */
-	if (growth <= 0 || coverage_limits_sizes(coverage))
+	if (growth <= 0 || !coverage_has_calls(coverage) || coverage_limits_sizes(coverage))
 		return 0;
 
 	int64_t mapped[MAKERS] = { 0 };

@@ -1,0 +1,223 @@
+#include "profile/look_series.h"
+
+#include <math.h>
+
+#include "profile/verdict.h"
+#include "snapshot/look_change.h"
+#include "snapshot/look_rows.h"
+
+/* A level that is known only at looks rises in steps, and fewer than these pass for a single one.
+ */
+#define MIN_LOOKS_IN_WINDOW 4
+/* Far below the least rise that counts, so a row that may be folded away within it is taken as 0.
+ */
+#define NEGLIGIBLE_BYTES (16 << 10)
+#define MOST_ABSENT_TRACKS 4096 /* in each table */
+
+/* The history of one level. Times count from the series' first look. */
+struct track {
+	struct series
+		steps; /* changes at each look: for the verdict, which has to see a jump as one */
+	struct series ramp; /* changes evenly between looks: for the rate */
+	uint64_t known_ns;  /* nothing is known before this */
+	uint64_t read_ns;
+	uint64_t present_ns;	 /* when it was last above 0 */
+	uint32_t read_intervals; /* a bit for each that has a look, as they were at read_ns */
+};
+
+struct track_table {
+	GHashTable *tracks;  /* a row's key -> struct track */
+	struct track absent; /* of every row that has no track */
+};
+
+struct look_series {
+	struct look *first;
+	uint32_t looks; /* since that one */
+	uint64_t start_ns;
+	uint64_t now_ns;
+	struct track rss, bytes, unread;
+	enum look_depth depth; /* of the looks in the tables */
+	struct track_table tables[LOOK_TABLES];
+};
+
+struct look_series *look_series_new(void)
+{
+	struct look_series *series = g_new0(struct look_series, 1);
+
+	for (enum look_table table = 0; table < LOOK_TABLES; table++)
+		series->tables[table].tracks =
+			g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	return series;
+}
+
+void look_series_free(struct look_series *series)
+{
+	if (!series)
+		return;
+	for (enum look_table table = 0; table < LOOK_TABLES; table++)
+		g_hash_table_unref(series->tables[table].tracks);
+	look_unref(series->first);
+	g_free(series);
+}
+
+static uint32_t intervals_read(const struct track *track, uint64_t now_ns)
+{
+	unsigned doublings = MIN(series_shift(now_ns) - series_shift(track->read_ns), 31);
+	uint32_t intervals = 0;
+
+	for (uint32_t rest = track->read_intervals; rest; rest &= rest - 1)
+		intervals |= 1U << ((unsigned)__builtin_ctz(rest) >> doublings);
+	return intervals;
+}
+
+/* Gives each interval on the way the level of its middle. */
+static void ramp_to(struct series *ramp, int64_t level, uint64_t from_ns, uint64_t to_ns)
+{
+	unsigned shift = series_shift(to_ns);
+	int64_t start = ramp->level;
+
+	for (uint64_t at_ns = from_ns, next_ns; at_ns < to_ns && level != start; at_ns = next_ns) {
+		next_ns = MIN(to_ns, ((at_ns >> shift) + 1) << shift);
+		double share = ((double)(at_ns - from_ns) + (double)(next_ns - at_ns) / 2) /
+			       (double)(to_ns - from_ns);
+		series_change(ramp, start + llround(share * (double)(level - start)) - ramp->level,
+			      at_ns);
+	}
+	series_change(ramp, level - ramp->level, to_ns);
+}
+
+static void track_read(struct track *track, int64_t level, uint64_t now_ns)
+{
+	if (level == NOT_MEASURED)
+		return;
+	if (!track->read_intervals)
+		track->known_ns = track->read_ns = now_ns;
+	series_change(&track->steps, level - track->steps.level, now_ns);
+	ramp_to(&track->ramp, level, track->read_ns, now_ns);
+	track->read_intervals =
+		intervals_read(track, now_ns) | 1U << (now_ns >> series_shift(now_ns));
+	track->read_ns = now_ns;
+	if (level)
+		track->present_ns = now_ns;
+}
+
+/* Enough looks, and some in each half, so that no long stretch is a guess. */
+static bool is_well_read(const struct track *track, const struct trend_window *window)
+{
+	uint64_t intervals = intervals_read(track, window->now_ns);
+	uint64_t within = (intervals & ((1ULL << window->end) - 1)) >> window->first;
+	unsigned half = (window->end - window->first) / 2;
+
+	return track->read_ns == window->now_ns &&
+	       __builtin_popcountll(within) >= MIN_LOOKS_IN_WINDOW && within >> half &&
+	       within & ((1ULL << half) - 1);
+}
+
+static struct trend track_trend(const struct track *track, uint64_t now_ns)
+{
+	struct trend_window window = window_after(window_choose(now_ns, now_ns), track->known_ns);
+
+	if (window.first >= window.end || !is_well_read(track, &window))
+		return UNKNOWN_TREND;
+
+	struct judgement judgement = verdict_of_memory(&track->steps, &window);
+	judgement.per_hour = (float)series_per_hour(&track->ramp, &window);
+	return trend_of(judgement);
+}
+
+/* Blocks that are swapped out, or come back, only seem to go or come. */
+static struct trend unless_unread(struct trend trend, struct trend unread)
+{
+	if (trend.verdict == VERDICT_UNKNOWN || unread.verdict == VERDICT_UNKNOWN)
+		return trend;
+
+	double rate = (double)trend.bytes_per_hour, opposed = -(double)unread.bytes_per_hour;
+	return rate * opposed > 0 && fabs(rate) < 2 * fabs(opposed) ? UNKNOWN_TREND : trend;
+}
+
+/* Reads the tracks of rows that the look lacks, and drops those that `absent` can stand for. */
+static void read_absent(struct track_table *table, const struct look_rows *rows, uint64_t now_ns)
+{
+	bool are_empty = rows->hidden_bytes <= NEGLIGIBLE_BYTES;
+	bool is_full = g_hash_table_size(table->tracks) > rows->rows->len + MOST_ABSENT_TRACKS;
+	GHashTableIter tracks;
+	void *key, *value;
+
+	g_hash_table_iter_init(&tracks, table->tracks);
+	while (g_hash_table_iter_next(&tracks, &key, &value)) {
+		struct track *track = value;
+		if (look_rows_find(rows, key))
+			continue;
+		/* No verdict looks back past the first quarter of the run. */
+		if (is_full || track->present_ns < now_ns / 8)
+			g_hash_table_iter_remove(&tracks);
+		else if (are_empty)
+			track_read(track, 0, now_ns);
+	}
+	if (is_full || !are_empty)
+		table->absent = (struct track){ 0 };
+	if (are_empty)
+		track_read(&table->absent, 0, now_ns);
+}
+
+static void read_rows(struct track_table *table, const struct look_rows *rows, struct trend unread,
+		      uint64_t now_ns)
+{
+	FOR_EACH(const struct look_row, row, rows->rows) {
+		if (row->is_folded)
+			continue;
+		struct track *track = g_hash_table_lookup(table->tracks, row->key);
+		if (!track) {
+			track = g_memdup2(&table->absent, sizeof(*track));
+			g_hash_table_insert(table->tracks, g_strdup(row->key), track);
+		}
+		track_read(track, row->bytes, now_ns);
+		row->growth->trend = unless_unread(track_trend(track, now_ns), unread);
+	}
+	read_absent(table, rows, now_ns);
+}
+
+static void set_trends(struct look_series *series, struct look *look)
+{
+	uint64_t now_ns = series->now_ns;
+
+	track_read(&series->rss, look->rss_bytes, now_ns);
+	track_read(&series->bytes, look->bytes, now_ns);
+	track_read(&series->unread, look->unread_bytes, now_ns);
+
+	struct trend unread = track_trend(&series->unread, now_ns);
+	look->rss_trend = track_trend(&series->rss, now_ns);
+	look->growth.trend = unless_unread(track_trend(&series->bytes, now_ns), unread);
+	if (!look_has_rows(look))
+		return;
+
+	for (enum look_table table = 0; table < LOOK_TABLES; table++) {
+		AUTO(look_rows_free) struct look_rows *rows = look_rows_new(look, table);
+		/* At another depth the same blocks have other types. */
+		if (look->depth != series->depth) {
+			g_hash_table_remove_all(series->tables[table].tracks);
+			series->tables[table].absent = (struct track){ 0 };
+		}
+		read_rows(&series->tables[table], rows, unread, now_ns);
+	}
+	series->depth = look->depth;
+}
+
+void look_series_add(struct look_series *series, struct look *look)
+{
+	if (!series->first)
+		series->start_ns = look->time_ns;
+	series->now_ns = MAX(series->now_ns, look->time_ns - MIN(look->time_ns, series->start_ns));
+
+	/* Until there are rows, there is nothing to measure their growth from. */
+	if (!series->first || (look_has_rows(look) && !look_has_rows(series->first))) {
+		look_unref(series->first);
+		series->first = look_ref(look);
+		series->looks = 0;
+	} else if (!look_set_growth(look, series->first) && look_has_rows(look)) {
+		WARN(look->warnings, WARNING_NO_LOOK_IN_BASE, .numbers = { BASE_OF_OTHER_DEPTH });
+	}
+	look->looks = ++series->looks;
+	look->first_look_ns = series->first->time_ns;
+	set_trends(series, look);
+}

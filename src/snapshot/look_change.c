@@ -1,0 +1,116 @@
+#include "snapshot/look_change.h"
+
+#include "snapshot/figure_table.h"
+#include "snapshot/look_rows.h"
+
+/* A row that may have been folded away counts as empty beside one this many times as large as it
+ * could be. Otherwise a leak that starts from nothing would have no figure. */
+#define DWARFS 1000
+
+static bool counts_as_gone(const struct look_row *row, const struct look_rows *other)
+{
+	return !row->is_folded && !look_rows_find(other, row->key) &&
+	       row->bytes / DWARFS >= other->hidden_bytes;
+}
+
+/* Those that an earlier change added. They come last. */
+static void drop_empty_rows(struct look *look)
+{
+	guint types = 0, holders = 0;
+
+	while (look->holdings->len && !look_holding(look, look->holdings->len - 1)->blocks)
+		g_array_set_size(look->holdings, look->holdings->len - 1);
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		types = MAX(types, holding->type + 1);
+		holders = MAX(holders, holding->holder == NO_HOLDER ? 0 : holding->holder + 1);
+	}
+	FOR_EACH(const struct branch, branch, look->branches) {
+		types = MAX(types, branch->type + 1);
+		holders = MAX(holders, branch->holder + 1);
+	}
+	while (look->types->len > types && !look_type(look, look->types->len - 1)->blocks)
+		g_array_set_size(look->types, look->types->len - 1);
+	while (look->holders->len > holders &&
+	       !look_holder(look, look->holders->len - 1)->retained_blocks)
+		g_array_set_size(look->holders, look->holders->len - 1);
+}
+
+/* `places` has, for the tables before this one, the look's index of each row of the base. */
+static uint32_t add_gone(struct look *look, const struct look *base, enum look_table table,
+			 uint32_t index, uint32_t *const *places)
+{
+	if (table == TABLE_OF_TYPES)
+		return look_add_type_like(look, look_type(base, index));
+	if (table == TABLE_OF_HOLDERS)
+		return look_add_holder_like(look, look_holder(base, index));
+
+	const struct holding *holding = look_holding(base, index);
+	bool has_holder = holding->holder != NO_HOLDER;
+	uint32_t type = places[TABLE_OF_TYPES][holding->type];
+	uint32_t holder = has_holder ? places[TABLE_OF_HOLDERS][holding->holder] : NO_HOLDER;
+	if (type == NO_TYPE || (has_holder && holder == NO_HOLDER))
+		return UINT32_MAX;
+
+	uint32_t added = look_add_holding(look, type, holder);
+	look_holding(look, added)->older_blocks = NOT_MEASURED;
+	look_holding(look, added)->older_bytes = NOT_MEASURED;
+	return added;
+}
+
+static void add_gone_rows(struct look *look, const struct look *base, enum look_table table,
+			  const struct look_rows *before, uint32_t **places)
+{
+	AUTO(look_rows_free) struct look_rows *now = look_rows_new(look, table);
+
+	places[table] = g_new(uint32_t, before->rows->len + 1);
+	FOR_EACH(const struct look_row, row, before->rows) {
+		const struct look_row *same = look_rows_find(now, row->key);
+		uint32_t place = same ? same->index : UINT32_MAX;
+		if (row->blocks && counts_as_gone(row, now))
+			place = add_gone(look, base, table, row->index, places);
+		places[table][row->index] = place;
+	}
+}
+
+static void set_change(struct growth *growth, int64_t blocks, int64_t bytes)
+{
+	growth->grown_blocks = blocks;
+	growth->grown_bytes = bytes;
+}
+
+static void set_changes(struct look *look, enum look_table table, const struct look_rows *before)
+{
+	AUTO(look_rows_free) struct look_rows *now = look_rows_new(look, table);
+
+	FOR_EACH(const struct look_row, row, now->rows) {
+		const struct look_row *same = before ? look_rows_find(before, row->key) : NULL;
+		if (same && !row->is_folded)
+			set_change(row->growth, row->blocks - same->blocks,
+				   row->bytes - same->bytes);
+		else if (before && counts_as_gone(row, before))
+			set_change(row->growth, row->blocks, row->bytes);
+		else
+			set_change(row->growth, NOT_MEASURED, NOT_MEASURED);
+	}
+}
+
+bool look_set_growth(struct look *look, const struct look *base)
+{
+	bool is_alike =
+		base && base->depth == look->depth && look_has_rows(base) == look_has_rows(look);
+	uint32_t *places[LOOK_TABLES] = { 0 };
+
+	set_change(&look->growth, figure_subtract(look->blocks, base ? base->blocks : NOT_MEASURED),
+		   figure_subtract(look->bytes, base ? base->bytes : NOT_MEASURED));
+	drop_empty_rows(look);
+	for (enum look_table table = 0; table < LOOK_TABLES; table++) {
+		AUTO(look_rows_free)
+		struct look_rows *before = is_alike ? look_rows_new(base, table) : NULL;
+		if (before)
+			add_gone_rows(look, base, table, before, places);
+		set_changes(look, table, before);
+	}
+	for (enum look_table table = 0; table < LOOK_TABLES; table++)
+		g_free(places[table]);
+	return is_alike;
+}

@@ -1,0 +1,183 @@
+#include <criterion/criterion.h>
+#include <math.h>
+
+#include "base/clock.h"
+#include "profile/look_series.h"
+#include "support/made_look.h"
+
+#define MIB (INT64_C(1) << 20)
+
+static struct look_series *series;
+static struct look *look;
+
+static void setup(void)
+{
+	series = look_series_new();
+}
+
+static void teardown(void)
+{
+	look_unref(look);
+	look_series_free(series);
+}
+
+TestSuite(look_series, .init = setup, .fini = teardown);
+
+/* The run's clock need not start with the first look. */
+static void begin(double seconds)
+{
+	look_unref(look);
+	look = made_look(NULL);
+	look->time_ns = (uint64_t)((500 + seconds) * NS_PER_S);
+}
+
+static void finish(void)
+{
+	look_sort(look);
+	look->rss_bytes = look->bytes + MIB;
+	look_series_add(series, look);
+}
+
+static const struct growth *of_type(const char *name)
+{
+	return &look_type(look, made_type(look, name))->growth;
+}
+
+static void expect_rate(struct trend trend, enum verdict verdict, double bytes_per_hour)
+{
+	cr_expect_eq(trend.verdict, verdict);
+	cr_expect_lt(fabs((double)trend.bytes_per_hour / bytes_per_hour - 1), 0.02);
+}
+
+Test(look_series, two_looks_give_a_change_and_no_verdict)
+{
+	begin(0);
+	made_holding(look, "Order", "g_orders", 10, MIB);
+	made_holding(look, "Gone", "g_old", 5, 500);
+	finish();
+	cr_expect_eq(of_type("Order")->grown_bytes, NOT_MEASURED);
+
+	begin(3600);
+	made_holding(look, "Order", "g_orders", 30, 90 * MIB);
+	made_holding(look, "New", "g_orders", 1, 64);
+	finish();
+
+	cr_expect_eq(look->looks, 2);
+	cr_expect_eq(look->first_look_ns, 500 * NS_PER_S);
+	cr_expect_eq(look->growth.grown_blocks, 16);
+	cr_expect_eq(of_type("Order")->grown_bytes, 89 * MIB);
+	cr_expect_eq(of_type("Order")->trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_eq(look->rss_trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_eq(of_type("New")->grown_bytes, 64);
+	cr_expect_eq(of_type("Gone")->grown_blocks, -5);
+	cr_expect_eq(look_holder(look, made_holder(look, "g_old"))->growth.grown_bytes, -500);
+	cr_expect_eq(look_holding(look, 2)->bytes, 0);
+	cr_expect_eq(look_holding(look, 2)->growth.grown_bytes, -500);
+}
+
+Test(look_series, a_dozen_looks_tell_a_leak_from_a_step_at_any_pace)
+{
+	for (double gap = 0.2; gap < 1e5; gap *= 1.09) {
+		look_series_free(series);
+		series = look_series_new();
+		for (int i = 0; i < LOOKS_FOR_A_VERDICT; i++) {
+			begin(i * gap);
+			made_holding(look, "Leak", "g_leak", 1 + i, (10 + i) * MIB);
+			made_holding(look, "Drain", "g_queue", 1, (50 - 2 * i) * MIB);
+			made_holding(look, "Step", "g_table", 1, i < 9 ? MIB : 80 * MIB);
+			made_holding(look, "Flat", "g_table", 1, MIB);
+			if (i % 3)
+				made_holding(look, "Saw", "g_batch", 1, i % 3 * 10 * MIB);
+			finish();
+		}
+		expect_rate(of_type("Leak")->trend, VERDICT_GROWING, MIB * 3600 / gap);
+		expect_rate(look_holder(look, made_holder(look, "g_queue"))->growth.trend,
+			    VERDICT_SHRINKING, -2 * MIB * 3600 / gap);
+		cr_expect_eq(of_type("Step")->trend.verdict, VERDICT_STEADY, "at %g", gap);
+		cr_expect_eq(of_type("Flat")->trend.verdict, VERDICT_STEADY, "at %g", gap);
+		cr_expect_eq(of_type("Saw")->trend.verdict, VERDICT_STEADY, "at %g", gap);
+	}
+}
+
+Test(look_series, a_burst_of_looks_after_a_long_pause_gives_no_verdict)
+{
+	for (int i = 0; i < 20; i++) {
+		begin(i ? 1000 + i : 0);
+		made_holding(look, "Leak", "g_leak", 1, (1 + i) * MIB);
+		finish();
+	}
+	cr_expect_eq(of_type("Leak")->trend.verdict, VERDICT_UNKNOWN);
+}
+
+Test(look_series, a_row_that_is_folded_away_has_not_changed)
+{
+	for (int i = 0; i < 30; i++) {
+		begin(i);
+		made_holding(look, "Large", "g", 1, 9 * MIB);
+		made_holding(look, i < 20 ? "Early" : "Late", "g", 1, MIB);
+		made_holding(look, FOLDED_NAME, "g", 9, 5 * MIB);
+		finish();
+	}
+	cr_expect_eq(look->types->len, 3);
+	cr_expect_eq(of_type("Large")->grown_bytes, 0);
+	cr_expect_eq(of_type("Late")->grown_bytes, NOT_MEASURED);
+	cr_expect_neq(of_type("Late")->trend.verdict, VERDICT_GROWING);
+	cr_expect_eq(of_type(FOLDED_NAME)->grown_bytes, NOT_MEASURED);
+}
+
+Test(look_series, a_leak_that_dwarfs_all_that_was_folded_counts_from_nothing)
+{
+	for (int i = 0; i < 30; i++) {
+		begin(i);
+		made_holding(look, "Small", "g", 1, 100);
+		made_holding(look, FOLDED_NAME, "g", 900, 50000);
+		if (i)
+			made_holding(look, "Leak", "g", i, i * MIB);
+		finish();
+	}
+	cr_expect_eq(of_type("Leak")->grown_bytes, 29 * MIB);
+	expect_rate(of_type("Leak")->trend, VERDICT_GROWING, MIB * 3600);
+}
+
+Test(look_series, a_look_of_another_depth_changes_only_the_totals)
+{
+	for (int i = 0; i < 30; i++) {
+		begin(i);
+		look->depth = i < 27 ? LOOK_HOLDERS : LOOK_TYPES;
+		made_holding(look, i < 27 ? "std::string" : "text", NULL, 1, (50 + i) * MIB);
+		finish();
+	}
+	cr_expect_eq(look->growth.grown_bytes, 29 * MIB);
+	expect_rate(look->growth.trend, VERDICT_GROWING, MIB * 3600);
+	expect_rate(look->rss_trend, VERDICT_GROWING, MIB * 3600);
+	cr_expect_eq(look->types->len, 1);
+	cr_expect_eq(of_type("text")->grown_bytes, NOT_MEASURED);
+	cr_expect_eq(of_type("text")->trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_eq(warning_at(look->warnings, 0)->kind, WARNING_NO_LOOK_IN_BASE);
+}
+
+Test(look_series, blocks_that_are_swapped_in_are_no_growth)
+{
+	for (int i = 0; i < 30; i++) {
+		begin(i);
+		made_holding(look, "Cache", "g", 1, (50 + i) * MIB);
+		look->unread_bytes = (30 - i) * MIB;
+		finish();
+	}
+	cr_expect_eq(of_type("Cache")->trend.verdict, VERDICT_UNKNOWN);
+}
+
+Test(look_series, names_that_come_and_go_for_days_leave_the_others_their_verdicts)
+{
+	for (int i = 0; i < 300; i++) {
+		begin(i * 1000);
+		made_holding(look, "Leak", "g_leak", 1, (1 + i) * MIB);
+		for (int k = 0; k < 20; k++) {
+			g_autofree char *thread = g_strdup_printf("thread %d", i * 20 + k);
+			made_holding(look, "Request", thread, 1, 4096);
+		}
+		finish();
+	}
+	expect_rate(look_holder(look, 0)->growth.trend, VERDICT_GROWING, MIB * 3.6);
+	cr_expect_eq(look->holders->len, 41, "those of now, and those of the first look");
+}
