@@ -26,6 +26,9 @@ enum view {
 	VIEW_MAPPINGS,
 	VIEW_PROCESSES,
 	VIEW_LEAKS,
+	VIEW_MEMORY,
+	VIEW_TYPES,
+	VIEW_HOLDERS,
 	VIEW_COUNT,
 };
 
@@ -35,6 +38,7 @@ struct report_options {
 	bool prefers_leaks; /* in text, that view for a process that was scanned */
 	size_t limit;	    /* rows in text; 0 for all */
 	bool color;
+	bool shows_peeks;    /* in text that is printed; never in a file */
 	bool is_scrape;	     /* one of a series, each of which has the totals so far */
 	bool full_stacks;    /* fold no wrappers */
 	GRegex *skip_frames; /* more wrappers, or NULL */

@@ -1,5 +1,6 @@
 #include "report/ranking.h"
 
+#include "report/look_facts.h"
 #include "snapshot/leaks.h"
 
 static int compare_ranks(const void *left, const void *right)
@@ -87,9 +88,10 @@ GArray *rank_processes(const struct snapshot *snapshot, enum metric metric)
 
 	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		const struct usage *totals = &process->totals;
-		int64_t rate = metric == METRIC_GROWTH ? process_growth_bytes_per_hour(process) : 0;
+		int64_t rate = metric == METRIC_GROWTH ? growth_shown_for(process) : 0;
+		bool has_only_look = is_look_alone(process) && process->look;
 		ranks_add(ranks, ranks->len, metric_of(metric, totals, rate), totals->live_bytes,
-			  totals->alloc_bytes);
+			  has_only_look ? process->look->rss_bytes : totals->alloc_bytes);
 	}
 	return ranks_sort(ranks);
 }
@@ -103,7 +105,7 @@ GArray *rank_by_interest(const struct snapshot *snapshot, enum metric metric)
 		const struct process_snapshot *process = snapshot_process(snapshot, rank->index);
 		bool is_oom = process->end.reason == END_OOM;
 		rank->by[0] = is_oom ? INT64_MAX : process_leaked_bytes(process);
-		rank->by[1] = process_growth_bytes_per_hour(process);
+		rank->by[1] = growth_shown_for(process);
 		rank->by[2] = -(int64_t)i;
 	}
 	return ranks_sort(ranks);

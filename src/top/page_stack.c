@@ -5,34 +5,18 @@
 #include "report/views/stack_text.h"
 #include "top/parts.h"
 
-#define LABEL_WIDTH 11
 #define MAX_WRAPPERS_SHOWN 3
-
-__attribute__((format(printf, 4, 5))) static void add_fact(GPtrArray *lines, int width,
-							   const char *label, const char *fmt, ...)
-{
-	va_list args;
-	va_start(args, fmt);
-	g_autofree char *text = g_strdup_vprintf(fmt, args);
-	va_end(args);
-
-	g_autoptr(GPtrArray) wrapped = lines_new();
-	lines_wrap(wrapped, text, width - LABEL_WIDTH, 0);
-	for (guint i = 0; i < wrapped->len; i++)
-		lines_add(lines, ACCENT "%-*s" PLAIN "%s", LABEL_WIDTH, i ? "" : label,
-			  (const char *)wrapped->pdata[i]);
-}
 
 static void add_trend(GPtrArray *lines, int width, const struct process_snapshot *process,
 		      struct trend trend)
 {
 	if (trend.verdict == VERDICT_UNKNOWN)
-		add_fact(lines, width, "Trend", "too early to tell");
+		lines_add_fact(lines, width, "Trend", "too early to tell");
 	else
-		add_fact(lines, width, "Trend", "%s%s" PLAIN ", %s over the last %s",
-			 trend.verdict == VERDICT_GROWING ? ALERT : "", verdict_name(trend.verdict),
-			 amount_rate(trend.bytes_per_hour).text,
-			 units_time(process->trend_window_ns).text);
+		lines_add_fact(lines, width, "Trend", "%s%s" PLAIN ", %s over the last %s",
+			       trend.verdict == VERDICT_GROWING ? ALERT : "",
+			       verdict_name(trend.verdict), amount_rate(trend.bytes_per_hour).text,
+			       units_time(process->trend_window_ns).text);
 }
 
 static void add_usage(GPtrArray *lines, int width, const struct process_snapshot *process,
@@ -50,14 +34,14 @@ static void add_usage(GPtrArray *lines, int width, const struct process_snapshot
 	if (stack->oldest_live_ns != NOT_MEASURED)
 		g_string_append_printf(live, ", the oldest %s old",
 				       units_time(stack->oldest_live_ns).text);
-	add_fact(lines, width, "Live", "%s; %s at the peak", live->str,
-		 amount_bytes(process, usage->peak_bytes).text);
+	lines_add_fact(lines, width, "Live", "%s; %s at the peak", live->str,
+		       amount_bytes(process, usage->peak_bytes).text);
 	add_trend(lines, width, process, stack->trend);
-	add_fact(lines, width, "Allocated", "%s in %s call%s; %s freed, %s temporary",
-		 amount_bytes(process, usage->alloc_bytes).text,
-		 amount_count(process, usage->allocs).text, plural(usage->allocs),
-		 amount_count(process, usage->frees).text,
-		 amount_count(process, usage->temporary).text);
+	lines_add_fact(lines, width, "Allocated", "%s in %s call%s; %s freed, %s temporary",
+		       amount_bytes(process, usage->alloc_bytes).text,
+		       amount_count(process, usage->allocs).text, plural(usage->allocs),
+		       amount_count(process, usage->frees).text,
+		       amount_count(process, usage->temporary).text);
 }
 
 static void add_sizes_and_lifetimes(GPtrArray *lines, int width,
@@ -65,22 +49,23 @@ static void add_sizes_and_lifetimes(GPtrArray *lines, int width,
 				    const struct stack_stats *stack)
 {
 	if (stack->min_size_bytes != NOT_MEASURED && stack->min_size_bytes == stack->max_size_bytes)
-		add_fact(lines, width, "Sizes", "all %s", units_size(stack->min_size_bytes).text);
+		lines_add_fact(lines, width, "Sizes", "all %s",
+			       units_size(stack->min_size_bytes).text);
 	else if (stack->min_size_bytes != NOT_MEASURED && stack->usage.allocs)
-		add_fact(lines, width, "Sizes", "%s to %s, %s on average",
-			 units_size(stack->min_size_bytes).text,
-			 units_size(stack->max_size_bytes).text,
-			 units_size(stack->usage.alloc_bytes / stack->usage.allocs).text);
+		lines_add_fact(lines, width, "Sizes", "%s to %s, %s on average",
+			       units_size(stack->min_size_bytes).text,
+			       units_size(stack->max_size_bytes).text,
+			       units_size(stack->usage.alloc_bytes / stack->usage.allocs).text);
 	if (stack->mean_lifetime_ns != NOT_MEASURED)
-		add_fact(lines, width, "Lifetimes", "%s to %s, %s on average",
-			 units_time(stack->min_lifetime_ns).text,
-			 units_time(stack->max_lifetime_ns).text,
-			 units_time(stack->mean_lifetime_ns).text);
+		lines_add_fact(lines, width, "Lifetimes", "%s to %s, %s on average",
+			       units_time(stack->min_lifetime_ns).text,
+			       units_time(stack->max_lifetime_ns).text,
+			       units_time(stack->mean_lifetime_ns).text);
 	if (stack->migrated_cpu != NOT_MEASURED && stack->usage.frees)
-		add_fact(lines, width, "Frees",
-			 "%s on another CPU; %s overlapped the block freed before",
-			 amount_count(process, stack->migrated_cpu).text,
-			 amount_count(process, stack->lifetime_overlaps).text);
+		lines_add_fact(lines, width, "Frees",
+			       "%s on another CPU; %s overlapped the block freed before",
+			       amount_count(process, stack->migrated_cpu).text,
+			       amount_count(process, stack->lifetime_overlaps).text);
 }
 
 /* The path's end says the most, so its start is what goes. */
@@ -145,7 +130,7 @@ static void add_advice(GPtrArray *lines, int width, struct labeler *labeler, uin
 	if (label->symbol && label->symbol->function) {
 		g_autofree char *whole = text_printable(label->symbol->function);
 		if (strcmp(whole, label->name))
-			add_fact(lines, width, "Full name", "%s", whole);
+			lines_add_fact(lines, width, "Full name", "%s", whole);
 	}
 	labeler_collect_unnamed(labeler, modules);
 	lines_add_paragraph(lines, symbols_advice(modules), width);
@@ -164,9 +149,10 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 	g_ptr_array_add(lines, stack_title(listing, row, width));
 	if (listing_is(listing, VIEW_MAPPINGS)) {
 		const struct mapping_stats *mapping = process_mapping(listing->process, row->index);
-		add_fact(lines, width, "Mapped", BOLD "%s" PLAIN " in %s range%s, touched or not",
-			 amount_mapped(listing->process, mapping->live_bytes).text,
-			 units_count(mapping->count).text, plural(mapping->count));
+		lines_add_fact(lines, width, "Mapped",
+			       BOLD "%s" PLAIN " in %s range%s, touched or not",
+			       amount_mapped(listing->process, mapping->live_bytes).text,
+			       units_count(mapping->count).text, plural(mapping->count));
 		add_trend(lines, width, listing->process, mapping->trend);
 	} else {
 		const struct stack_stats *stack = process_stack(listing->process, row->index);
@@ -175,7 +161,7 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 		add_usage(lines, width, listing->process, stack);
 		add_sizes_and_lifetimes(lines, width, listing->process, stack);
 		if (leaks)
-			add_fact(lines, width, "Scan", "%s", leaks);
+			lines_add_fact(lines, width, "Scan", "%s", leaks);
 	}
 	lines_add(lines, "%s", "");
 	add_frames(lines, width, listing->labeler, row->node);

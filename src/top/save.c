@@ -49,7 +49,7 @@ static void start(struct screen *screen, const char *path)
 	struct saving *saving = screen->saving =
 		NEW(struct saving, screen->options, listing->request.options,
 		    snapshot_ref(listing->snapshot), .path = g_strdup(path));
-	saving->report.color = false;
+	saving->report.color = saving->report.shows_peeks = false;
 	screen_say(screen, "Saving.");
 	saving->thread = g_thread_new("top-save", write_file, saving);
 }

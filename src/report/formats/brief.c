@@ -1,13 +1,31 @@
 #include "report/formats/brief.h"
 
 #include "report/formats/text.h"
+#include "report/look_facts.h"
 #include "report/text/amounts.h"
+#include "report/text/resident_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
 #include "report/views/view_table.h"
 
 #define BRIEF_ROWS 3
+
+static void add_look_alone(GPtrArray *lines, const struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+	g_autofree char *name = summary_name(process);
+	g_autoptr(GString) line = g_string_new(NULL);
+
+	g_string_printf(line, BOLD "[%s] %s" PLAIN "  ", units_time(process->duration_ns).text,
+			name);
+	if (process->look) {
+		g_autofree char *resident =
+			resident_line(process, TEXT_WIDTH - styled_width(line->str));
+		g_string_append(line, resident);
+	}
+	g_ptr_array_add(lines, styled_clip(line->str, TEXT_WIDTH));
+}
 
 static void add_status(GPtrArray *lines, const struct listing *listing)
 {
@@ -34,9 +52,19 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 	if (process_is_filtered(process))
 		g_string_append(line, "  " CAUTION "rows filtered" PLAIN);
 	lines_wrap(lines, line->str, TEXT_WIDTH, 2);
+	if (process->look) {
+		g_autofree char *resident = resident_line(process, TEXT_WIDTH);
+		g_ptr_array_add(lines, styled_clip(resident, TEXT_WIDTH));
+	}
+}
 
+static void add_process(GPtrArray *lines, const struct listing *listing)
+{
 	g_autofree char *growth = finding_growth(listing, TEXT_WIDTH);
-	g_ptr_array_add(lines, styled_clip(growth, TEXT_WIDTH));
+
+	(is_look_alone(listing->process) ? add_look_alone : add_status)(lines, listing);
+	if (findings_have_growth(listing->process))
+		g_ptr_array_add(lines, styled_clip(growth, TEXT_WIDTH));
 }
 
 static void add_first_rows(GPtrArray *lines, const struct listing *listing, size_t limit)
@@ -64,8 +92,8 @@ void report_brief(FILE *out, const struct snapshot *snapshot, const struct repor
 	guint count = snapshot->processes->len;
 
 	request.options.limit = MIN(options->limit ?: SIZE_MAX, BRIEF_ROWS);
-	if (options->view == VIEW_LEAKS)
-		request.options.view = VIEW_STACKS; /* the scan comes at the end */
+	if (options->view == VIEW_LEAKS || view_table[options->view].view->is_of_look)
+		request.options.view = VIEW_STACKS; /* the scan and the look come at the end */
 	if (count != 1) {
 		g_autofree char *all = summary_of_all(snapshot);
 		g_ptr_array_add(lines, styled_clip(all, TEXT_WIDTH));
@@ -74,7 +102,7 @@ void report_brief(FILE *out, const struct snapshot *snapshot, const struct repor
 	if (count) {
 		AUTO(listing_free) struct listing *listing = listing_open(snapshot, &request);
 		if (count == 1)
-			add_status(lines, listing);
+			add_process(lines, listing);
 		add_first_rows(lines, listing,
 			       listing->view->is_whole ? SIZE_MAX : request.options.limit);
 	}

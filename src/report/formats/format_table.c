@@ -86,7 +86,7 @@ int report_write_file(const char *path, const struct snapshot *snapshot,
 	struct report_options whole = *options;
 
 	whole.limit = 0;
-	whole.color = false;
+	whole.color = whole.shows_peeks = false;
 	int rc = report_format_by_path(path, err, &format);
 	if (rc == 0)
 		rc = atomic_file_begin(path, err, &output);

@@ -1,18 +1,22 @@
 #include "report/formats/text.h"
 
 #include "base/units.h"
+#include "report/look_facts.h"
 #include "report/ranking.h"
 #include "report/text/leak_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
 #include "report/views/stack_text.h"
+#include "report/views/types.h"
 #include "report/views/view_table.h"
 #include "snapshot/leaks.h"
 
 #define CALLER_LINES 2
 #define REMARK_INDENT 5
 #define MAPPINGS_BESIDE_STACKS 3
+#define HOLDINGS_BESIDE_STACKS 5
+#define LEAST_BYTES_BESIDE_STACKS (64 << 10)
 #define FEW_PROCESSES 5	      /* each gets a section */
 #define PROCESSES_IN_DETAIL 3 /* when there are more */
 #define MAX_OTHER_WARNINGS 5
@@ -87,6 +91,10 @@ static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 	}
 	if (listing->view->has_stacks)
 		include_suspects(rows, listing);
+	for (guint i = rows->len; i < listing->rows->len; i++) {
+		if (listing_row(listing, i)->is_named)
+			include_row(rows, listing_row(listing, i));
+	}
 	return rows;
 }
 
@@ -102,15 +110,20 @@ static void add_leak_remark(GPtrArray *lines, const struct listing *listing, con
 		lines_add(lines, "%*s%s", REMARK_INDENT, "", (const char *)wrapped->pdata[i]);
 }
 
-static void add_rows(struct report *report, const struct listing *listing, const GPtrArray *rows)
+/* `caption` may be NULL. */
+static void add_rows(struct report *report, const struct listing *listing, const GPtrArray *rows,
+		     const char *caption)
 {
 	struct column_layout layout = { .width = TEXT_WIDTH };
+	g_autoptr(GHashTable) peeked = g_hash_table_new(NULL, NULL);
 
 	FOR_EACH_POINTER(const struct row, row, rows)
 		layout_fit(&layout, listing, row);
 	layout_finish(&layout, listing);
 
 	lines_add_gap(report->lines);
+	if (caption)
+		lines_add(report->lines, BOLD "%s", caption);
 	g_ptr_array_add(report->lines, listing_heading(listing, &layout));
 	FOR_EACH_POINTER(const struct row, row, rows) {
 		g_ptr_array_add(report->lines, listing_line(listing, &layout, row));
@@ -119,6 +132,8 @@ static void add_rows(struct report *report, const struct listing *listing, const
 				      report->options->full_stacks ? 0 : CALLER_LINES);
 		if (listing_is(listing, VIEW_LEAKS))
 			add_leak_remark(report->lines, listing, row);
+		if (listing->view->has_peeks && report->options->shows_peeks)
+			types_add_peeks(report->lines, listing, row, TEXT_WIDTH, peeked);
 		write_if_many(report);
 	}
 	labeler_collect_unnamed(listing->labeler, report->unnamed_modules);
@@ -143,7 +158,20 @@ static void add_notable_mappings(struct report *report, size_t index)
 	}
 	include_suspects(rows, listing);
 	if (rows->len)
-		add_rows(report, listing, rows);
+		add_rows(report, listing, rows, NULL);
+}
+
+static const char *next_step_for_look(const struct listing *listing, size_t shown)
+{
+	const struct look *look = listing->process->look;
+
+	if (listing->view != &holdings_view && listing->view != &older_holdings_view)
+		return shown == listing->total_count ? "" : "-n 0 shows all.";
+	if (!look->holders->len)
+		return "Next: --view memory has every part of the memory.";
+	if (is_look_alone(listing->process) && !look_has_growth(look) && !look->is_core)
+		return "Next: --view holders or memory for more, inspect -d 1m for what grows.";
+	return "Next: --view holders shows what holds what, --view memory every part.";
 }
 
 static const char *next_step(const struct listing *listing, size_t shown)
@@ -152,7 +180,9 @@ static const char *next_step(const struct listing *listing, size_t shown)
 	enum metric sort = listing->request.options.sort;
 	bool is_stacks = listing_is(listing, VIEW_STACKS);
 
-	if (metric_why_unmeasured(sort, process))
+	if (listing->view->is_of_look)
+		return next_step_for_look(listing, shown);
+	if (metric_why_unmeasured(sort, process) && !is_look_alone(process))
 		return metric_why_unmeasured(sort, process);
 	if (is_stacks && sort == METRIC_LIVE &&
 	    process->totals.peak_bytes > 2 * process->totals.live_bytes && !process->is_difference)
@@ -180,26 +210,88 @@ static void add_count(struct report *report, const struct listing *listing, size
 	lines_add_paragraph(report->lines, text, TEXT_WIDTH);
 }
 
+static struct listing *open_holdings(const struct report *report, size_t process,
+				     const struct listing_view *view, size_t limit)
+{
+	struct listing_request request = { .options = *report->options, .process = process };
+
+	request.options.view = VIEW_TYPES;
+	request.options.limit = limit;
+	return listing_new(view, report->snapshot, &request);
+}
+
+/* Under the stacks: the part of the heap that they do not cover, as far as that can be told. */
+static void add_holdings(struct report *report, size_t index)
+{
+	const struct process_snapshot *process = snapshot_process(report->snapshot, index);
+	int64_t older_bytes = process->is_difference || process->coverage.from_start
+				      ? NOT_MEASURED
+				      : look_older_bytes(process->look);
+	bool is_older = older_bytes != NOT_MEASURED;
+	size_t limit = MIN(report->options->limit, HOLDINGS_BESIDE_STACKS);
+
+	if (limit && (is_older ? older_bytes : process->look->bytes) < LEAST_BYTES_BESIDE_STACKS)
+		return;
+
+	AUTO(listing_free)
+	struct listing *listing = open_holdings(
+		report, index, is_older ? &older_holdings_view : &holdings_view, limit);
+	g_autoptr(GPtrArray) rows = choose_rows(listing, limit);
+	g_autoptr(GString) caption = g_string_new(is_older ? "Already there"
+						  : process->coverage.from_start
+							  ? "The whole heap"
+							  : "Already there or new: the whole heap");
+	if (!rows->len)
+		return;
+	if (!look_is_recent(process))
+		g_string_append_printf(caption, ", at %s", units_time(process->look->time_ns).text);
+	add_rows(report, listing, rows, caption->str);
+	add_count(report, listing, rows->len);
+}
+
+/* For a look that has no blocks to list. */
+static void add_parts(struct report *report, size_t index)
+{
+	AUTO(listing_free) struct listing *listing = open_listing(report, index, VIEW_MEMORY);
+	g_autoptr(GPtrArray) rows = choose_rows(listing, 0);
+
+	if (rows->len)
+		add_rows(report, listing, rows, NULL);
+}
+
 static void add_section(struct report *report, size_t index)
 {
-	bool shows_leaks = report->options->prefers_leaks &&
-			   process_was_scanned(snapshot_process(report->snapshot, index));
+	const struct process_snapshot *process = snapshot_process(report->snapshot, index);
+	bool shows_leaks = report->options->prefers_leaks && process_was_scanned(process);
 	enum view view = shows_leaks ? VIEW_LEAKS : report->options->view;
-	AUTO(listing_free) struct listing *listing = open_listing(report, index, view);
+	bool is_first_screen = view == VIEW_STACKS || shows_leaks;
+	bool has_only_holdings = is_look_alone(process) && (is_first_screen || view == VIEW_LEAKS);
+	AUTO(listing_free)
+	struct listing *listing = has_only_holdings ? open_holdings(report, index, &holdings_view,
+								    report->options->limit)
+						    : open_listing(report, index, view);
 	g_autoptr(GPtrArray) rows = choose_rows(listing, report->options->limit);
-	bool saw_nothing = !listing->process->totals.allocs && !listing->process->is_difference;
+	bool saw_nothing = !process->totals.allocs && !process->is_difference;
+	bool has_both = is_first_screen && process->look && !is_look_alone(process);
 
 	findings_add_summary(report->lines, listing, TEXT_WIDTH);
 	if (rows->len) {
-		add_rows(report, listing, rows);
-	} else if (!saw_nothing || view == VIEW_MAPPINGS) {
+		add_rows(report, listing, rows,
+			 has_both && !process->coverage.from_start ? "Allocated since the attach"
+								   : NULL);
+	} else if (has_only_holdings) {
+		add_parts(report, index);
+	} else if (!saw_nothing || is_look_alone(process) || view == VIEW_MAPPINGS ||
+		   listing->view->is_of_look) {
 		lines_add_gap(report->lines);
 		lines_add(report->lines, "%s", listing_why_empty(listing));
 	}
-	if (view == VIEW_STACKS || shows_leaks)
+	if (is_first_screen)
 		add_notable_mappings(report, index);
-	if (rows->len && view != VIEW_SIZES && view != VIEW_PROCESSES)
+	if (rows->len && view != VIEW_SIZES && view != VIEW_PROCESSES && view != VIEW_MEMORY)
 		add_count(report, listing, rows->len);
+	if (has_both)
+		add_holdings(report, index);
 }
 
 static void add_overview(struct report *report, const GArray *interest)
@@ -212,7 +304,7 @@ static void add_overview(struct report *report, const GArray *interest)
 			include_row(rows, listing_find(listing, rank_at(interest, i)->index));
 	}
 	lines_add_paragraph(report->lines, summary_of_all(report->snapshot), TEXT_WIDTH);
-	add_rows(report, listing, rows);
+	add_rows(report, listing, rows, NULL);
 	if (rows->len < listing->total_count)
 		add_count(report, listing, rows->len);
 }

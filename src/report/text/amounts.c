@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "report/look_facts.h"
 #include "report/metric.h"
 #include "report/text/styled.h"
 
@@ -20,7 +21,7 @@ struct units_text amount_format(const char *fmt, ...)
 static struct units_text qualify(const struct process_snapshot *process, int64_t value,
 				 struct units_text (*format)(int64_t))
 {
-	if (value == NOT_MEASURED)
+	if (value == NOT_MEASURED || is_look_alone(process))
 		return unmeasured;
 	return amount_format("%s%s%s", coverage_is_sampled(&process->coverage) ? "~" : "",
 			     process->is_difference && value > 0 ? "+" : "", format(value).text);
@@ -55,6 +56,11 @@ struct units_text amount_mapped(const struct process_snapshot *process, int64_t 
 struct units_text amount_plain_bytes(int64_t bytes)
 {
 	return bytes == NOT_MEASURED ? unmeasured : units_size(bytes);
+}
+
+struct units_text amount_plain_count(int64_t count)
+{
+	return count == NOT_MEASURED ? unmeasured : units_count(count);
 }
 
 struct units_text amount_change(int64_t bytes)

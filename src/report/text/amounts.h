@@ -1,5 +1,5 @@
 /* report/text/amounts.h: a process's figures in words. An estimate starts with "~", a change has
- * its sign, and what was not measured is "-". */
+ * its sign, and what was not measured is "-", as is any figure of calls that were not collected. */
 #pragma once
 #include "base/units.h"
 #include "report/options.h"
@@ -13,7 +13,8 @@ struct units_text amount_mapped(const struct process_snapshot *process, int64_t 
 struct units_text amount_of_metric(const struct process_snapshot *process, enum metric metric,
 				   int64_t value);
 
-struct units_text amount_plain_bytes(int64_t bytes);   /* never an estimate or a change */
+struct units_text amount_plain_bytes(int64_t bytes); /* never an estimate or a change */
+struct units_text amount_plain_count(int64_t count);
 struct units_text amount_change(int64_t bytes);	       /* "+3.2 MiB" */
 struct units_text amount_rate(int64_t bytes_per_hour); /* "+61 MiB/h" */
 

@@ -1,6 +1,7 @@
 #include "report/text/styled.h"
 
 #define ELLIPSIS "..."
+#define LABEL_WIDTH 11
 
 enum style style_of_mark(gunichar c)
 {
@@ -140,6 +141,20 @@ void lines_add_paragraph(GPtrArray *lines, char *text, int width)
 	if (text)
 		lines_wrap(lines, text, width, 2);
 	g_free(text);
+}
+
+void lines_add_fact(GPtrArray *lines, int width, const char *label, const char *fmt, ...)
+{
+	va_list args;
+	va_start(args, fmt);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
+	va_end(args);
+
+	g_autoptr(GPtrArray) wrapped = lines_new();
+	lines_wrap(wrapped, text, width - LABEL_WIDTH, 0);
+	for (guint i = 0; i < wrapped->len; i++)
+		lines_add(lines, ACCENT "%-*s" PLAIN "%s", LABEL_WIDTH, i ? "" : label,
+			  (const char *)wrapped->pdata[i]);
 }
 
 void lines_add_gap(GPtrArray *lines)

@@ -43,6 +43,10 @@ void lines_wrap(GPtrArray *lines, const char *text, int width, int indent);
 
 /* Wraps it, and takes ownership of `text`, which may be NULL. */
 void lines_add_paragraph(GPtrArray *lines, char *text, int width);
+
+/* A label, and beside it a wrapped text. */
+void lines_add_fact(GPtrArray *lines, int width, const char *label, const char *fmt, ...)
+	__attribute__((format(printf, 4, 5)));
 void lines_add_gap(GPtrArray *lines); /* an empty line, unless there is one or nothing yet */
 
 void lines_write(FILE *out, const GPtrArray *lines, bool color);

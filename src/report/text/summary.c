@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "report/look_facts.h"
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
 #include "snapshot/cost.h"
@@ -91,8 +92,35 @@ static char *header_with(const struct process_snapshot *process, bool is_terse)
 	return g_string_free(line, FALSE);
 }
 
+static char *header_of_look(const struct process_snapshot *process)
+{
+	const struct look *look = process->look;
+	g_autofree char *name = summary_name(process);
+	g_autofree char *allocator = text_printable(process->allocator ?: "no known allocator");
+	GString *line = g_string_new(NULL);
+
+	g_string_printf(line, BOLD "%s" PLAIN "  %s", name, allocator);
+	if (!look)
+		return g_string_free(g_string_append(line, "  no look"), FALSE);
+	if (look->is_core)
+		return g_string_free(g_string_append(line, "  core file"), FALSE);
+	if (look->looks > 1 && !process->is_comparison)
+		g_string_append_printf(line, "  %u looks in %s", look->looks,
+				       units_time(look_span_ns(look)).text);
+	else
+		g_string_append_printf(line, "  one look, in %s", units_time(look->took_ns).text);
+	if (look->stopped)
+		g_string_append_printf(line, "  stopped for %s", units_time(look->held_ns).text);
+	else
+		g_string_append(line, "  not stopped");
+	return g_string_free(line, FALSE);
+}
+
 char *summary_header(const struct process_snapshot *process, int width)
 {
+	if (is_look_alone(process))
+		return header_of_look(process);
+
 	g_autofree char *whole = header_with(process, false);
 	return styled_width(whole) <= width ? MOVE(whole) : header_with(process, true);
 }
@@ -109,6 +137,8 @@ char *summary_ending(const struct process_snapshot *process)
 	struct process_end end = process->end;
 	g_autofree char *signal = signal_name(end.status);
 
+	if (end.reason == END_DETACHED && is_look_alone(process))
+		return NULL;
 	if (end.reason == END_EXITED && end.status >= 0)
 		return g_strdup_printf("The process exited with status %d.", end.status);
 	if (end.reason == END_SIGNAL)
@@ -121,6 +151,12 @@ char *summary_coverage(const struct process_snapshot *process)
 	const struct coverage *coverage = &process->coverage;
 	g_autoptr(GString) text = g_string_new(NULL);
 
+	if (is_look_alone(process)) {
+		if (!process->is_difference || !process->look || !look_has_growth(process->look))
+			return NULL;
+		return g_strdup(process->is_comparison ? "Growth is the change from the base."
+						       : "Growth is the change since the mark.");
+	}
 	if (process->is_comparison)
 		g_string_append(text, "Figures are changes from the base run. ");
 	else if (process->is_difference)
@@ -151,7 +187,9 @@ char *summary_heap(const struct process_snapshot *process)
 	const struct usage *totals = &process->totals;
 	GString *line = g_string_new(NULL);
 
-	g_string_printf(line, "Live heap  " BOLD "%s" PLAIN,
+	g_string_printf(line, "%s  " BOLD "%s" PLAIN,
+			process->look && !process->coverage.from_start ? "Live since attach"
+								       : "Live heap",
 			amount_bytes(process, totals->live_bytes).text);
 	if (process->live_bytes_error != NOT_MEASURED &&
 	    (process->live_bytes_error || totals->live_bytes))
@@ -217,16 +255,22 @@ char *summary_memory(const struct process_snapshot *process)
 char *summary_of_all(const struct snapshot *snapshot)
 {
 	guint count = snapshot->processes->len, running = 0, growing = 0, leaking = 0;
-	int64_t live_bytes = 0, dropped = 0, uncertain_blocks = 0;
+	int64_t live_bytes = 0, rss_bytes = 0, dropped = 0, uncertain_blocks = 0;
+	const struct process_snapshot *collected = NULL;
 
 	if (!count)
 		return g_strdup(CAUTION "No process has been watched, so there is nothing to "
 					"report." PLAIN);
 	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		running += process->end.reason == END_RUNNING;
-		growing += process_growth_bytes_per_hour(process) > 0;
+		growing += growth_shown_for(process) > 0;
 		leaking += process_leaked_bytes(process) > 0;
-		live_bytes += process->totals.live_bytes;
+		if (!is_look_alone(process)) {
+			live_bytes += process->totals.live_bytes;
+			collected = collected ?: process;
+		} else if (process->look) {
+			rss_bytes = bounded_sum(rss_bytes, process->look->rss_bytes);
+		}
 		dropped += process_dropped_events(process);
 		uncertain_blocks += process->quality.uncertain_blocks;
 	}
@@ -240,8 +284,10 @@ char *summary_of_all(const struct snapshot *snapshot)
 		g_string_append_printf(line, "  " ALERT "%u leaking" PLAIN, leaking);
 	if (growing)
 		g_string_append_printf(line, "  " ALERT "%u growing" PLAIN, growing);
-	g_string_append_printf(line, "  %s live in all  %s",
-			       amount_bytes(snapshot_process(snapshot, 0), live_bytes).text,
-			       losses);
+	if (collected)
+		g_string_append_printf(line, "  %s live in all  %s",
+				       amount_bytes(collected, live_bytes).text, losses);
+	else
+		g_string_append_printf(line, "  %s resident in all", units_size(rss_bytes).text);
 	return g_string_free(line, FALSE);
 }

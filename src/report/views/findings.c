@@ -1,8 +1,12 @@
 #include "report/views/findings.h"
 
 #include "base/clock.h"
+#include "report/look_facts.h"
 #include "report/text/amounts.h"
 #include "report/text/leak_text.h"
+#include "report/text/look_findings.h"
+#include "report/text/look_names.h"
+#include "report/text/resident_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "snapshot/figures.h"
@@ -72,6 +76,31 @@ static char *name_suspect(const struct listing *listing, const struct suspect *s
 	return g_strdup_printf("%s" BOLD "%s" PLAIN, suspect->is_mapping ? "mmap in " : "", name);
 }
 
+/* Of the holdings that probably come from the suspect, the largest; or NULL. */
+static const struct holding *holding_of(const struct look *look, const struct suspect *suspect)
+{
+	if (!look || suspect->is_mapping || suspect->node == NO_NODE)
+		return NULL;
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		if (holding->probable_node == suspect->node &&
+		    holding->probable_end == suspect->end)
+			return holding;
+	}
+	return NULL;
+}
+
+static void append_holder(GString *text, const struct look *look, const GArray *suspects)
+{
+	const struct holding *holding =
+		holding_of(look, &g_array_index(suspects, struct suspect, 0));
+	if (!holding || !look_is_held(look, holding->holder))
+		return;
+
+	g_autofree char *name = name_of_holder(look, holding->holder, MAX_NAME_WIDTH);
+	g_string_append_printf(text, " %s by " BOLD "%s" PLAIN ".",
+			       suspects->len > 1 ? "The first is held" : "Held", name);
+}
+
 static char *list_suspects(const struct listing *listing, const GArray *suspects, guint named)
 {
 	GString *text = g_string_new(ALERT "Growing:" PLAIN);
@@ -92,7 +121,8 @@ static char *list_suspects(const struct listing *listing, const GArray *suspects
 		g_string_append_printf(text, "; %s more, %s",
 				       units_count(suspects->len - named).text,
 				       amount_rate(rest).text);
-	return g_string_free(g_string_append_c(text, '.'), FALSE);
+	append_holder(g_string_append_c(text, '.'), listing->process->look, suspects);
+	return g_string_free(text, FALSE);
 }
 
 static bool has_verdicts(const struct process_snapshot *process)
@@ -183,15 +213,27 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 
 char *finding_growth(const struct listing *listing, int width)
 {
-	g_autoptr(GArray) suspects = suspects_find(listing->process);
+	const struct process_snapshot *process = listing->process;
+	g_autoptr(GArray) suspects = suspects_find(process);
 
-	if (!suspects->len)
-		return explain_no_suspects(listing->process);
+	if (!suspects->len) {
+		char *by_type = process->look ? look_finding_growth(process, width) : NULL;
+		if (by_type || !is_look_alone(process))
+			return by_type ?: explain_no_suspects(process);
+		return process->look ? look_finding_no_growth(process)
+				     : g_strdup("There has been no look at the memory.");
+	}
 	for (guint named = MAX_SUSPECTS_NAMED;; named--) {
 		g_autofree char *text = list_suspects(listing, suspects, named);
 		if (named == 1 || styled_width(text) <= width)
 			return MOVE(text);
 	}
+}
+
+/* Then the account says where memory is, and nothing needs guessing. */
+static bool has_account(const struct process_snapshot *process)
+{
+	return look_is_recent(process) && process->look->depth != LOOK_PAGES;
 }
 
 static const char *likely_cause(const struct process_snapshot *process, int64_t gap_bytes)
@@ -242,7 +284,7 @@ static void add_excess(GPtrArray *sentences, const struct listing *listing, int6
 			  "the attach.",
 			  name);
 	} else if (outside_heap > MAX(NOTABLE_BYTES, process->totals.live_bytes / 4) &&
-		   !process_has_growing_mappings(process)) {
+		   !process_has_growing_mappings(process) && !has_account(process)) {
 		lines_add(sentences,
 			  CAUTION "%s of the rise is outside the heap." PLAIN
 				  " It may or may not lie in the %s that is mapped, since pages "
@@ -281,13 +323,14 @@ static void add_unexplained(GPtrArray *sentences, const struct listing *listing)
 	int64_t tracked = process->totals.live_bytes + process_mapped_bytes(process);
 	int64_t error = MAX(process->live_bytes_error, 0);
 
-	if (process->end.reason == END_EXITED || process->end.reason == END_EXEC)
+	if ((process->end.reason == END_EXITED || process->end.reason == END_EXEC) &&
+	    !has_account(process))
 		add_unexplained_after_exit(sentences, process);
 	if (gap == NOT_MEASURED || ABS(gap) < MAX(NOTABLE_BYTES, MAX(ABS(tracked) / 4, 3 * error)))
 		return;
 	if (gap < 0)
 		add_excess(sentences, listing, -gap);
-	else
+	else if (!has_account(process))
 		lines_add(sentences, CAUTION "%s is unexplained:" PLAIN " %s.",
 			  units_size(gap).text, likely_cause(process, gap));
 }
@@ -297,7 +340,7 @@ static void add_fragmentation(GPtrArray *sentences, const struct process_snapsho
 	int64_t pinned = process->memory.pinned_page_bytes, live = process->totals.live_bytes;
 
 	if (pinned == NOT_MEASURED || process->is_difference || process->coverage.older_than_ns ||
-	    pinned < 2 * live + NOTABLE_BYTES)
+	    pinned < 2 * live + NOTABLE_BYTES || has_account(process))
 		return;
 	lines_add(sentences,
 		  CAUTION "Fragmentation:" PLAIN " %s of live blocks keep %s of pages in use%s.",
@@ -382,13 +425,79 @@ static void add_peak(GPtrArray *sentences, const struct listing *listing)
 	g_list_free_full(holders, g_free);
 }
 
-void findings_add(GPtrArray *sentences, const struct listing *listing)
+static void add_findings_of_calls(GPtrArray *sentences, const struct listing *listing)
 {
 	leak_text_add_findings(sentences, listing->process);
 	add_limit(sentences, listing->process);
 	add_peak(sentences, listing);
 	add_unexplained(sentences, listing);
 	add_fragmentation(sentences, listing->process);
+}
+
+void findings_add(GPtrArray *sentences, const struct listing *listing)
+{
+	if (is_look_alone(listing->process))
+		add_limit(sentences, listing->process);
+	else
+		add_findings_of_calls(sentences, listing);
+	if (listing->process->look)
+		look_findings_add(sentences, listing->process);
+}
+
+bool findings_have_growth(const struct process_snapshot *process)
+{
+	return !is_look_alone(process) || !process->look || process->look->looks > 1 ||
+	       process->is_difference || trend_growth(process_rss_trend(process));
+}
+
+static void add_wrapped(GPtrArray *lines, const GPtrArray *sentences, int width)
+{
+	FOR_EACH_POINTER(const char, sentence, sentences)
+		lines_wrap(lines, sentence, width, 2);
+}
+
+static void add_summary_of_look(GPtrArray *lines, const struct listing *listing, int width)
+{
+	const struct process_snapshot *process = listing->process;
+	g_autoptr(GPtrArray) findings = lines_new();
+
+	if (process->look)
+		lines_add_paragraph(lines, resident_line(process, width), width);
+	if (is_look_alone(process)) {
+		if (findings_have_growth(process))
+			g_ptr_array_add(findings, finding_growth(listing, 2 * width));
+		findings_add(findings, listing);
+	} else {
+		look_findings_add(findings, process);
+	}
+	add_wrapped(lines, findings, width);
+}
+
+static void add_summary_of_calls(GPtrArray *lines, const struct listing *listing, int width)
+{
+	const struct process_snapshot *process = listing->process;
+	g_autoptr(GPtrArray) findings = lines_new();
+	g_autoptr(GArray) suspects = suspects_find(process);
+
+	lines_add_paragraph(lines, summary_heap(process), width);
+	lines_add_paragraph(lines, summary_memory(process), width);
+	add_findings_of_calls(findings, listing);
+	add_wrapped(lines, findings, width);
+	lines_add_paragraph(lines, finding_growth(listing, width), width);
+
+	/* Without suspects, finding_growth has already told of the rest. */
+	if (suspects->len) {
+		if (process->look &&
+		    !holding_of(process->look, &g_array_index(suspects, struct suspect, 0)))
+			lines_add_paragraph(lines, look_finding_growth(process, width), width);
+		lines_add_paragraph(lines, describe_harmless(process, "other stack"), width);
+	}
+	if (has_verdicts(process) && process->trend_window_ns)
+		lines_add_paragraph(lines,
+				    g_strdup_printf(DIM "Trends cover the last %s of %s.",
+						    units_time(process->trend_window_ns).text,
+						    units_time(process->duration_ns).text),
+				    width);
 }
 
 void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width)
@@ -403,22 +512,10 @@ void findings_add_summary(GPtrArray *lines, const struct listing *listing, int w
 			lines, summary_warning("", warning_at(process->warnings, i)->text), width);
 	lines_add_gap(lines);
 
-	lines_add_paragraph(lines, summary_heap(process), width);
-	lines_add_paragraph(lines, summary_memory(process), width);
-	g_autoptr(GPtrArray) findings = lines_new();
-	findings_add(findings, listing);
-	for (guint i = 0; i < findings->len; i++)
-		lines_wrap(lines, findings->pdata[i], width, 2);
-	lines_add_paragraph(lines, finding_growth(listing, width), width);
-
-	/* Without suspects, finding_growth has already told of what grew and was freed. */
-	g_autoptr(GArray) suspects = suspects_find(process);
-	if (suspects->len)
-		lines_add_paragraph(lines, describe_harmless(process, "other stack"), width);
-	if (has_verdicts(process) && process->trend_window_ns)
-		lines_add_paragraph(lines,
-				    g_strdup_printf(DIM "Trends cover the last %s of %s.",
-						    units_time(process->trend_window_ns).text,
-						    units_time(process->duration_ns).text),
-				    width);
+	if (process->look || is_look_alone(process))
+		add_summary_of_look(lines, listing, width);
+	if (!is_look_alone(process)) {
+		lines_add_gap(lines);
+		add_summary_of_calls(lines, listing, width);
+	}
 }

@@ -26,8 +26,11 @@ GArray *suspects_find(const struct process_snapshot *process);
 char *finding_growth(const struct listing *listing, int width);
 
 /* Adds any of: leaks, the cgroup's limit, what held a peak that is over, the gap between heap and
- * memory, and fragmentation. */
+ * memory, fragmentation, and what a look found. */
 void findings_add(GPtrArray *sentences, const struct listing *listing);
+
+/* False for a single look, of which finding_growth can only say that it cannot tell. */
+bool findings_have_growth(const struct process_snapshot *process);
 
 /* Adds all that a report says about the listing's process before its rows. */
 void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width);

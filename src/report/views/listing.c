@@ -1,5 +1,6 @@
 #include "report/views/listing.h"
 
+#include "report/look_facts.h"
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
 
@@ -47,7 +48,10 @@ const char *listing_why_empty(const struct listing *listing)
 {
 	const char *own = listing->view->why_empty ? listing->view->why_empty(listing) : NULL;
 
-	if (listing->request.search)
+	if (is_look_alone(listing->process) && !listing->view->is_of_look &&
+	    !listing_is(listing, VIEW_PROCESSES))
+		return "No calls were collected. A look has the views memory, types and holders.";
+	if (listing->request.search && (listing->total_count || !listing->view->is_of_look))
 		return "Nothing matches the search.";
 	if (own)
 		return own;
@@ -149,7 +153,12 @@ char *listing_heading(const struct listing *listing, const struct column_layout 
 				    cell->heading, DIM, NULL);
 		append_cell(line, text, cell->flags, layout->cell_widths[i]);
 	}
-	return finish_line(line, listing->view->heading, layout);
+
+	g_autofree char *heading =
+		listing->view->title_heading
+			? listing->view->title_heading(listing, MAX(title_width(layout), 1))
+			: g_strdup(listing->view->heading);
+	return finish_line(line, heading, layout);
 }
 
 char *listing_line(const struct listing *listing, const struct column_layout *layout,

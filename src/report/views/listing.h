@@ -30,7 +30,8 @@ struct row {
 	uint32_t node;	 /* in a view that has stacks: the innermost */
 	enum stack_end end;
 	enum row_fold fold;
-	bool idle; /* has none of the metric */
+	bool idle;     /* has none of the metric */
+	bool is_named; /* by a finding, so the text report shows it however low it ranks */
 };
 
 struct listing {
@@ -104,12 +105,20 @@ struct listing_view {
 	const char *heading; /* of the last column, which takes the width that is left */
 	bool is_whole;	     /* options.limit does not cut its rows off */
 	bool has_stacks;     /* each row is one */
+	bool has_peeks;	     /* see report/views/types.h */
+	bool is_of_look;
+	bool is_tree;
 	void (*build)(struct listing *listing);
 	void (*release)(void *data);
 	void (*cells)(const struct listing *listing, const struct row *row, struct cells *cells);
 	char *(*title)(const struct listing *listing, const struct row *row, int width);
 	/* The rest may be NULL. A sentence, if the view has a reason of its own for no rows. */
 	const char *(*why_empty)(const struct listing *listing);
+	/* In place of `heading`, if the title has columns of its own. */
+	char *(*title_heading)(const struct listing *listing, int width);
+	/* Adds all that is known of a row that is no stack. */
+	void (*details)(GPtrArray *lines, const struct listing *listing, const struct row *row,
+			int width);
 	/* The function that a row stands for. */
 	const struct label *(*function)(const struct listing *listing, const struct row *row);
 };

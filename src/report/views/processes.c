@@ -1,6 +1,8 @@
 #include "base/text.h"
+#include "report/look_facts.h"
 #include "report/ranking.h"
 #include "report/text/amounts.h"
+#include "report/text/look_names.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "report/views/search.h"
@@ -21,7 +23,7 @@ static struct process_overview overview_new(const struct listing *listing, size_
 {
 	const struct process_snapshot *process = snapshot_process(listing->snapshot, index);
 	struct labeler *labeler = labeler_new(process, &listing->request.options);
-	int64_t rate = process_growth_bytes_per_hour(process), most = 0;
+	int64_t rate = growth_shown_for(process), most = 0;
 	enum metric metric = rate ? METRIC_GROWTH : listing->request.options.sort;
 	uint32_t node = NO_NODE;
 
@@ -77,11 +79,28 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	cells_add(cells, "PID", CELL_ESSENTIAL, 0, "%u", process->pid);
 	cells_add(cells, "PROCESS", CELL_LEFT | CELL_ESSENTIAL, 0, "%s%s", comm,
 		  process->warnings->len ? CAUTION " !" PLAIN : "");
-	cells_add_metric(cells, listing, process, shown, metric_of(shown, &process->totals, 0));
+	if (all_are_looks_alone(listing->snapshot))
+		cells_add(cells, "HEAP", CELL_ESSENTIAL, 9, "%s",
+			  amount_plain_bytes(process->look ? process->look->bytes : NOT_MEASURED)
+				  .text);
+	else
+		cells_add_metric(cells, listing, process, shown,
+				 metric_of(shown, &process->totals, 0));
 	cells_add_metric(cells, listing, process, METRIC_GROWTH,
 			 overview_of(listing, row)->growth_bytes_per_hour);
 	cells_add(cells, "STATE", CELL_LEFT | CELL_ESSENTIAL, 0, "%s", state);
 	cells_add(cells, "ANON", 0, 9, "%s", amount_plain_bytes(process->memory.anon_bytes).text);
+}
+
+static char *largest_type(const struct look *look, int width)
+{
+	static const char start[] = "only a look; largest: ";
+
+	if (!look || !look->types->len)
+		return g_strdup(look ? DIM "only a look" : "");
+
+	g_autofree char *name = name_of_type(look, 0, width - (int)strlen(start));
+	return g_strconcat(DIM, start, PLAIN, name, NULL);
 }
 
 static char *title(const struct listing *listing, const struct row *row, int width)
@@ -91,6 +110,9 @@ static char *title(const struct listing *listing, const struct row *row, int wid
 	if (overview->top)
 		return frame_title(overview->labeler, overview->top, width);
 	const struct process_snapshot *process = snapshot_process(listing->snapshot, row->index);
+	if (is_look_alone(process))
+		return largest_type(process->look, width);
+
 	bool saw_nothing = !process->totals.allocs && !process->is_difference;
 	return g_strdup(saw_nothing ? CAUTION "no allocations seen" : "");
 }

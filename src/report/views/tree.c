@@ -2,6 +2,7 @@
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
 #include "report/views/search.h"
+#include "report/views/tree_text.h"
 #include "snapshot/call_tree.h"
 
 #define ROOT 0
@@ -9,7 +10,7 @@
 #define LINK DIM " > " PLAIN
 
 /* A row is a chain of calls that do not branch, and goes by the first of them. */
-struct branch {
+struct call_links {
 	uint32_t first_child; /* ROOT for none */
 	uint32_t next_sibling;
 	int64_t weight; /* the largest change at or below it, as gains and losses may cancel */
@@ -17,7 +18,7 @@ struct branch {
 
 struct tree {
 	GArray *calls;
-	struct branch *branches;
+	struct call_links *branches;
 };
 
 static const struct tree_call *call_at(const struct tree *tree, uint32_t call)
@@ -41,10 +42,10 @@ static GArray *weigh_calls(const struct listing *listing)
 
 static void link_branches(struct tree *tree)
 {
-	tree->branches = g_new0(struct branch, tree->calls->len);
+	tree->branches = g_new0(struct call_links, tree->calls->len);
 	for (guint c = tree->calls->len - 1; c > ROOT; c--) {
-		struct branch *branch = &tree->branches[c];
-		struct branch *parent = &tree->branches[call_at(tree, c)->parent];
+		struct call_links *branch = &tree->branches[c];
+		struct call_links *parent = &tree->branches[call_at(tree, c)->parent];
 		branch->weight = MAX(branch->weight, ABS(call_at(tree, c)->total));
 		branch->next_sibling = parent->first_child;
 		parent->first_child = c;
@@ -115,19 +116,13 @@ static enum row_fold fold_of(const struct listing *listing, const bool *chosen,
 {
 	const struct tree *tree = listing->data;
 	uint32_t child = tree->branches[chain_end(tree, row->index)].first_child;
-	void *opened;
+	bool has_chosen = false;
 
 	if (child == ROOT)
 		return ROW_LEAF;
-	if (listing->request.opened &&
-	    g_hash_table_lookup_extended(listing->request.opened, GSIZE_TO_POINTER(row->key), NULL,
-					 &opened))
-		return opened ? ROW_OPEN : ROW_CLOSED;
-	for (; child != ROOT; child = tree->branches[child].next_sibling) {
-		if (chosen[child])
-			return ROW_OPEN;
-	}
-	return ROW_CLOSED;
+	for (; child != ROOT; child = tree->branches[child].next_sibling)
+		has_chosen |= chosen[child];
+	return tree_fold(listing, row->key, has_chosen);
 }
 
 static void add_children(struct listing *listing, const bool *chosen, uint32_t parent,
@@ -235,18 +230,9 @@ static char *chain_text(const struct listing *listing, uint32_t first, int width
 
 static char *title(const struct listing *listing, const struct row *row, int width)
 {
-	static const char signs[] = { [ROW_LEAF] = ' ', [ROW_CLOSED] = '+', [ROW_OPEN] = '-' };
-	uint32_t deepest = width / 5;
-	g_autoptr(GString) margin = g_string_new(DIM);
-
-	for (uint32_t i = 0; i < MIN(row->depth, deepest); i++)
-		g_string_append(margin, "| ");
-	if (row->depth > deepest)
-		g_string_append_printf(margin, "%u ", row->depth);
-	g_string_append_printf(margin, ACCENT "%c " PLAIN, signs[row->fold]);
-
-	g_autofree char *chain = chain_text(listing, row->index, width - styled_width(margin->str));
-	return g_strconcat(margin->str, chain, NULL);
+	g_autofree char *margin = tree_margin(row, width);
+	g_autofree char *chain = chain_text(listing, row->index, width - styled_width(margin));
+	return g_strconcat(margin, chain, NULL);
 }
 
 static const char *why_empty(const struct listing *listing)
@@ -261,6 +247,7 @@ const struct listing_view tree_view = {
 	.noun = "branches",
 	.heading = "CALLS",
 	.is_whole = true,
+	.is_tree = true,
 	.build = build,
 	.release = release,
 	.cells = cells,

@@ -4,7 +4,7 @@
 
 /* Each is in the file of its name. */
 extern const struct listing_view stacks_view, functions_view, tree_view, threads_view, sizes_view,
-	mappings_view, processes_view, leaks_view;
+	mappings_view, processes_view, leaks_view, resident_view, types_view, holders_view;
 
 const struct view_spec view_table[VIEW_COUNT] = {
 	[VIEW_STACKS] = { "stacks", NULL, '1', &stacks_view },
@@ -15,6 +15,9 @@ const struct view_spec view_table[VIEW_COUNT] = {
 	[VIEW_MAPPINGS] = { "mappings", "maps", '6', &mappings_view },
 	[VIEW_PROCESSES] = { "processes", "procs", '7', &processes_view },
 	[VIEW_LEAKS] = { "leaks", NULL, '8', &leaks_view },
+	[VIEW_MEMORY] = { "memory", NULL, 'M', &resident_view },
+	[VIEW_TYPES] = { "types", NULL, 'Y', &types_view },
+	[VIEW_HOLDERS] = { "holders", NULL, 'H', &holders_view },
 };
 
 const char *view_name(enum view view)

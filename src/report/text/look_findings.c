@@ -1,0 +1,319 @@
+#include "report/text/look_findings.h"
+
+#include "report/look_facts.h"
+#include "report/ranking.h"
+#include "report/text/amounts.h"
+#include "report/text/look_names.h"
+#include "report/text/remedies.h"
+#include "report/text/resident_text.h"
+#include "report/text/styled.h"
+
+#define NAME_WIDTH 40
+#define PATH_WIDTH 76
+#define LARGE_PART_SHARE 0.25 /* of resident memory */
+#define SECOND_SHARE 0.15     /* of the heap, for a second holder or type to be named */
+#define MINOR_SHARE 0.05
+#define NAMED_AS_LARGEST 2
+
+/* Each follows "So much is". The heap in use has its holders to speak for it. */
+/* clang-format off */
+static const char *const part_findings[RESIDENT_PARTS] = {
+	[RESIDENT_PART(heap_free)] = "free memory which the allocator keeps, and no leak",
+	[RESIDENT_PART(allocator)] = "the allocator's own headers and tables",
+	[RESIDENT_PART(stack)] = "the stacks of threads, which keep every page that they have touched",
+	[RESIDENT_PART(mapped)] = "in direct mappings, which the heap does not explain: the program, "
+				  "its runtime or another allocator mapped them",
+	[RESIDENT_PART(data)] = "the global variables of the program and its libraries",
+	[RESIDENT_PART(shared)] = "shared memory, which every process that has touched it counts",
+	[RESIDENT_PART(file)] = "code and mapped files, which the kernel can drop and read again",
+	[RESIDENT_PART(other)] = "memory that heapwatch cannot place",
+};
+/* clang-format on */
+
+static void append_holding(GString *text, const struct look *look, const struct holding *holding)
+{
+	g_autofree char *type = name_of_type(look, holding->type, NAME_WIDTH);
+	g_autofree char *holder = name_of_holder(look, holding->holder, NAME_WIDTH);
+
+	g_string_append_printf(text, BOLD "%s" PLAIN, type);
+	if (look_is_held(look, holding->holder))
+		g_string_append_printf(text, " held by " BOLD "%s" PLAIN, holder);
+	else if (holding->holder != NO_HOLDER)
+		g_string_append(text,
+				look->is_judged ? " held by nothing" : " with no pointer found");
+}
+
+/* A verdict outweighs a mere change, so if any holding has one, only such are ranked. */
+static GArray *rank_gains(const struct process_snapshot *process, bool *are_rates)
+{
+	GArray *rates = ranks_new(0), *gains = ranks_new(0);
+	uint32_t index = 0;
+
+	FOR_EACH(const struct holding, holding, process->look->holdings) {
+		int64_t gain = growth_weight(process, &holding->growth);
+		int64_t rate = process->is_difference ? 0 : trend_growth(holding->growth.trend);
+		if (gain > 0)
+			ranks_add(rate > 0 ? rates : gains, index, rate > 0 ? rate : gain, 0, 0);
+		index++;
+	}
+	*are_rates = rates->len;
+	g_array_unref(*are_rates ? gains : rates);
+	return ranks_sort(*are_rates ? rates : gains);
+}
+
+static void append_growth_label(GString *text, const struct process_snapshot *process,
+				bool are_rates)
+{
+	const struct look *look = process->look;
+	const char *scope = is_look_alone(process) ? "" : " in the whole heap";
+
+	if (are_rates)
+		g_string_append_printf(text, ALERT "Growing%s:" PLAIN, scope);
+	else if (process->is_difference)
+		g_string_append_printf(text, CAUTION "Grown%s:" PLAIN, scope);
+	else
+		g_string_append_printf(text, CAUTION "Grown%s in %s:" PLAIN, scope,
+				       units_time(look_span_ns(look)).text);
+}
+
+static char *list_gains(const struct process_snapshot *process, const GArray *gains, bool are_rates,
+			guint most)
+{
+	struct units_text (*amount)(int64_t) = are_rates ? amount_rate : amount_change;
+	GString *text = g_string_new(NULL);
+	int64_t rest = 0;
+	guint named = 0;
+
+	append_growth_label(text, process, are_rates);
+	FOR_EACH(const struct rank, gain, gains) {
+		if (named == most ||
+		    bounded_share(gain->by[0], rank_at(gains, 0)->by[0]) < MINOR_SHARE) {
+			rest = bounded_sum(rest, gain->by[0]);
+			continue;
+		}
+		g_string_append(text, named++ ? "; " : " ");
+		append_holding(text, process->look, look_holding(process->look, gain->index));
+		g_string_append_printf(text, ", %s", amount(gain->by[0]).text);
+	}
+	if (named < gains->len)
+		g_string_append_printf(text, "; %s more, %s", units_count(gains->len - named).text,
+				       amount(rest).text);
+	return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
+char *look_finding_growth(const struct process_snapshot *process, int width)
+{
+	bool are_rates;
+	g_autoptr(GArray) gains = rank_gains(process, &are_rates);
+
+	/* Beside stacks, which have verdicts, a mere change would only raise a doubt. */
+	if (!gains->len || !(are_rates || is_look_alone(process) || process->is_difference))
+		return NULL;
+	for (guint most = MAX_TYPES_NAMED;; most--) {
+		g_autofree char *text = list_gains(process, gains, are_rates, most);
+		if (most == 1 || styled_width(text) <= width)
+			return MOVE(text);
+	}
+}
+
+char *look_finding_no_growth(const struct process_snapshot *process)
+{
+	const struct look *look = process->look;
+	int64_t heap_rate = look_growth_bytes_per_hour(process);
+	int64_t memory_rate = trend_growth(process_rss_trend(process));
+	bool has_blocks = look->depth != LOOK_PAGES;
+
+	if (process->is_difference)
+		return g_strdup(look_has_growth(look) ? "No type has grown."
+						      : "These looks cannot tell what has grown.");
+	if (heap_rate > 0)
+		return g_strdup_printf(ALERT "The heap is growing, %s," PLAIN
+					     " though no one type stands out.",
+				       amount_rate(heap_rate).text);
+	if (memory_rate > 0)
+		return g_strdup_printf(ALERT "Memory is growing, %s%s",
+				       amount_rate(memory_rate).text,
+				       look->growth.trend.verdict == VERDICT_UNKNOWN
+					       ? "." PLAIN
+					       : "," PLAIN " but the heap in use is not.");
+	if (look->looks < 2)
+		return g_strdup("One look cannot tell what grows.");
+	if (!has_blocks)
+		return g_strdup("With no blocks, the looks cannot tell what grows.");
+	if (look->growth.trend.verdict != VERDICT_UNKNOWN)
+		return g_strdup(CALM "No type is growing." PLAIN);
+	return g_strdup_printf("The heap has changed by %s; that is too few looks for a trend.",
+			       amount_change(look->growth.grown_bytes).text);
+}
+
+/* Appends ": A 1 MiB, B 2 KiB" for the largest of some types, or ", all A". */
+static void append_types(GString *text, const struct look *look, GArray *types, int64_t whole)
+{
+	ranks_sort(types);
+	for (guint i = 0; i < MIN(types->len, MAX_TYPES_NAMED); i++) {
+		const struct rank *type = rank_at(types, i);
+		g_autofree char *name = name_of_type(look, type->index, NAME_WIDTH);
+		if (!i && bounded_share(type->by[0], whole) > 1 - MINOR_SHARE) {
+			g_string_append_printf(text, ", %sall " BOLD "%s" PLAIN,
+					       types->len > 1 ? "nearly " : "", name);
+			return;
+		}
+		if (!i || bounded_share(type->by[0], whole) >= MINOR_SHARE)
+			g_string_append_printf(text, "%s " BOLD "%s" PLAIN " %s", i ? "," : ":",
+					       name, units_size(type->by[0]).text);
+	}
+}
+
+static void add_unreachable(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	const struct look *look = process->look;
+	const char *scope = is_look_alone(process) ? "" : " in the whole heap";
+	g_autoptr(GArray) types = ranks_new(0);
+	int64_t bytes = 0, blocks = 0;
+
+	for (guint i = 0; i < look->types->len; i++) {
+		const struct type_stats *type = look_type(look, i);
+		if (type->unreachable_blocks <= 0)
+			continue;
+		ranks_add(types, i, or_zero(type->unreachable_bytes), 0, 0);
+		bytes = bounded_sum(bytes, type->unreachable_bytes);
+		blocks = bounded_sum(blocks, type->unreachable_blocks);
+	}
+	if (!blocks) {
+		if (look->unread_bytes > 0 || look->resident.swapped_bytes > 0)
+			lines_add(sentences, "No block that could be read is unreachable.");
+		else
+			lines_add(sentences, CALM "No block%s is unreachable." PLAIN, scope);
+		return;
+	}
+
+	GString *text = g_string_new(NULL);
+	g_string_printf(text, ALERT "Unreachable%s:" PLAIN " " BOLD "%s" PLAIN " in %s block%s",
+			scope, units_size(bytes).text, units_count(blocks).text, plural(blocks));
+	append_types(text, look, types, bytes);
+	g_ptr_array_add(sentences, g_string_free(g_string_append_c(text, '.'), FALSE));
+}
+
+/* While a process runs, a pointer can move past the scan, or lie in a register. */
+static void add_unheld(GPtrArray *sentences, const struct look *look)
+{
+	g_autoptr(GArray) types = ranks_new(0);
+	int64_t bytes = 0;
+
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		if (holding->holder != NO_HOLDER && !look_is_held(look, holding->holder)) {
+			ranks_add(types, holding->type, or_zero(holding->bytes), 0, 0);
+			bytes = bounded_sum(bytes, holding->bytes);
+		}
+	}
+	if (bytes < NOTABLE_LOOK_BYTES / 4 || bounded_share(bytes, look->bytes) < MINOR_SHARE)
+		return;
+
+	GString *text = g_string_new(NULL);
+	g_string_printf(text, "No pointer was found to " BOLD "%s" PLAIN, units_size(bytes).text);
+	append_types(text, look, types, bytes);
+	g_string_append(text, look->stopped ? "." : ". --leaks tells whether that is lost.");
+	g_ptr_array_add(sentences, g_string_free(text, FALSE));
+}
+
+static char *describe_holder(const struct look *look, uint32_t index)
+{
+	const struct holder_stats *holder = look_holder(look, index);
+	g_autofree char *name = name_of_holder(look, index, NAME_WIDTH);
+	uint32_t pile = look_pile_of(look, index);
+	GString *text = g_string_new(NULL);
+
+	g_string_printf(text, BOLD "%s" PLAIN " hold%s " BOLD "%s" PLAIN ", %s of the heap", name,
+			holder->is_several ? "" : "s", units_size(holder->retained_bytes).text,
+			amount_share(holder->retained_bytes, look->bytes).text);
+	if (pile != NO_BRANCH &&
+	    bounded_share(look_branch(look, pile)->retained_bytes, holder->retained_bytes) > 0.5) {
+		g_autofree char *path = path_to_branch(look, pile, PATH_WIDTH);
+		g_string_append_printf(text, ", mostly in %s", path);
+	}
+	return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
+static void add_largest_holders(GPtrArray *sentences, const struct look *look)
+{
+	g_autoptr(GArray) ranks = ranks_new(0);
+
+	for (guint i = 0; i < look->holders->len; i++) {
+		const struct holder_stats *holder = look_holder(look, i);
+		if (look_is_held(look, i) && strcmp(holder->name, FOLDED_NAME) != 0)
+			ranks_add(ranks, i, holder->retained_bytes, 0, 0);
+	}
+	ranks_sort(ranks);
+	for (guint i = 0; i < MIN(ranks->len, NAMED_AS_LARGEST); i++) {
+		if (bounded_share(rank_at(ranks, i)->by[0], look->bytes) >=
+		    (i ? SECOND_SHARE : MINOR_SHARE))
+			g_ptr_array_add(sentences, describe_holder(look, rank_at(ranks, i)->index));
+	}
+}
+
+static void add_largest_types(GPtrArray *sentences, const struct look *look)
+{
+	g_autoptr(GArray) types = ranks_new(0);
+
+	for (guint i = 0; i < look->types->len; i++)
+		ranks_add(types, i, or_zero(look_type(look, i)->bytes), 0, 0);
+	if (!types->len)
+		return;
+
+	GString *text = g_string_new(NULL);
+	g_string_printf(text, "The heap has %s in %s block%s", amount_plain_bytes(look->bytes).text,
+			units_count(or_zero(look->blocks)).text, plural(look->blocks));
+	append_types(text, look, types, look->bytes);
+	g_ptr_array_add(sentences, g_string_free(g_string_append_c(text, '.'), FALSE));
+}
+
+static void add_part(GPtrArray *sentences, const struct look *look, size_t part)
+{
+	guint before = sentences->len;
+
+	if (part != RESIDENT_PART(heap_in_use)) {
+		lines_add(sentences, BOLD "%s" PLAIN " (%s) is %s.",
+			  units_size(resident_bytes(look, part)).text,
+			  amount_share(resident_bytes(look, part), look->rss_bytes).text,
+			  part_findings[part]);
+		return;
+	}
+	add_largest_holders(sentences, look);
+	if (sentences->len == before && !look->holders->len)
+		add_largest_types(sentences, look);
+}
+
+static void add_large_parts(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	const struct look *look = process->look;
+	g_autoptr(GArray) parts = rank_resident_parts(look);
+
+	for (guint i = 0; i < parts->len && rank_at(parts, i)->by[0] > 0; i++) {
+		size_t part = rank_at(parts, i)->index;
+		int64_t bytes = rank_at(parts, i)->by[0];
+		bool is_large = bytes >= NOTABLE_LOOK_BYTES &&
+				bounded_share(bytes, look->rss_bytes) >= LARGE_PART_SHARE;
+		if (is_look_alone(process) ? is_large || !i
+					   : is_large && part != RESIDENT_PART(file))
+			add_part(sentences, look, part);
+	}
+}
+
+void look_findings_add(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	const struct look *look = process->look;
+
+	add_large_parts(sentences, process);
+	if (look->is_judged && look->depth != LOOK_PAGES)
+		add_unreachable(sentences, process);
+	else
+		add_unheld(sentences, look);
+	remedies_add(sentences, process);
+
+	/* Without a limit, the cgroup of an attach is most often a whole login session's. */
+	char *gap = is_look_alone(process) || process->memory.cgroup_limit_bytes != NOT_MEASURED
+			    ? resident_cgroup_gap(process)
+			    : NULL;
+	if (gap)
+		g_ptr_array_add(sentences, gap);
+}

@@ -1,0 +1,17 @@
+/* report/text/look_findings.h: what a look says about a process's memory, as styled sentences.
+ * Each function needs a process that has a look. */
+#pragma once
+#include "snapshot/look.h"
+
+#define MAX_TYPES_NAMED 3
+
+/* Adds what is unreachable, what the large parts of memory are and what holds them, and then the
+ * remedies. A look alone always gets a sentence; beside stacks, only what is notable does. */
+void look_findings_add(GPtrArray *sentences, const struct process_snapshot *process);
+
+/* The types and holders that grow: as many as fit in `width`, and at least one. NULL if none does.
+ */
+char *look_finding_growth(const struct process_snapshot *process, int width);
+
+/* For when none does: that nothing grows, or what else does, or why that cannot be said. */
+char *look_finding_no_growth(const struct process_snapshot *process);

@@ -1,0 +1,65 @@
+#include "report/text/look_names.h"
+
+#include "report/look_facts.h"
+#include "report/text/styled.h"
+
+#define MAX_STEP_WIDTH 36
+#define STEP " > "
+#define OMISSION "..." STEP
+
+char *name_of_type(const struct look *look, uint32_t type, int width)
+{
+	return short_type(look_type(look, type)->name, width);
+}
+
+char *name_of_holder(const struct look *look, uint32_t holder, int width)
+{
+	if (holder == NO_HOLDER)
+		return styled_clip("-", width);
+	if (!look_is_held(look, holder))
+		return styled_clip(look->is_judged ? "nothing" : "no pointer found", width);
+	return short_type(look_holder(look, holder)->name, width);
+}
+
+char *name_of_holder_node(const struct look *look, const struct holder_node *node, int width)
+{
+	if (node->type != NO_TYPE)
+		return name_of_type(look, node->type, width);
+	if (look->is_judged && !look_is_held(look, node->holder))
+		return styled_clip("unreachable", width);
+	return name_of_holder(look, node->holder, width);
+}
+
+char *path_to_branch(const struct look *look, uint32_t branch, int width)
+{
+	const struct branch *step = look_branch(look, branch);
+	int room = width - (step->parent == NO_BRANCH ? 0 : (int)strlen(OMISSION));
+	g_autofree char *last = name_of_type(look, step->type, room);
+	GString *path = g_string_new(last);
+
+	while (step->parent != NO_BRANCH) {
+		step = look_branch(look, step->parent);
+		g_autofree char *name = name_of_type(look, step->type, MAX_STEP_WIDTH);
+		if (styled_width(name) + (int)strlen(STEP) + styled_width(path->str) >
+		    (step->parent == NO_BRANCH ? width : room))
+			return g_string_free(g_string_prepend(path, OMISSION), FALSE);
+		g_string_prepend(g_string_prepend(path, STEP), name);
+	}
+	return g_string_free(path, FALSE);
+}
+
+const char *type_kind_phrase(enum type_kind kind)
+{
+	switch (kind) {
+	case TYPE_CLASS:
+		return "class or struct";
+	case TYPE_CONTAINER:
+		return "part of a container";
+	case TYPE_TEXT:
+		return "text";
+	case TYPE_PYTHON:
+		return "Python object";
+	default:
+		return "known only by size";
+	}
+}

@@ -1,0 +1,109 @@
+#include "report/text/resident_text.h"
+
+#include "report/look_facts.h"
+#include "report/ranking.h"
+#include "report/text/amounts.h"
+#include "report/text/styled.h"
+
+#define NAMED_SHARE 0.05
+#define LEAST_CGROUP_GAP_BYTES (32 << 20)
+
+GArray *rank_resident_parts(const struct look *look)
+{
+	GArray *ranks = ranks_new(RESIDENT_PARTS);
+
+	for (size_t part = 0; part < RESIDENT_PARTS; part++)
+		ranks_add(ranks, part, or_zero(resident_bytes(look, part)), 0, 0);
+	return ranks_sort(ranks);
+}
+
+const char *resident_label(const struct look *look)
+{
+	return look->is_core ? "Dumped" : "Resident";
+}
+
+static void append_part(GString *line, const char *name, int64_t bytes)
+{
+	g_string_append_printf(line, "%s %s %s", g_str_has_suffix(line->str, ": ") ? "" : ",", name,
+			       units_size(bytes).text);
+}
+
+static void append_total(GString *line, const struct process_snapshot *process)
+{
+	const struct look *look = process->look;
+	int64_t rate = trend_growth(process_rss_trend(process));
+
+	g_string_append_printf(line, "%s " BOLD "%s" PLAIN, resident_label(look),
+			       amount_plain_bytes(look->rss_bytes).text);
+	if (!look->is_core && !look_is_recent(process))
+		g_string_append_printf(line, " at %s", units_time(look->time_ns).text);
+	else if (rate > 0)
+		g_string_append_printf(line, ", " ALERT "%s" PLAIN, amount_rate(rate).text);
+	g_string_append(line, ": ");
+}
+
+/* Names the heap's two parts, and the large among the `most` largest of the others. */
+static char *line_with(const struct process_snapshot *process, int most)
+{
+	const struct look *look = process->look;
+	g_autoptr(GArray) ranks = rank_resident_parts(look);
+	GString *line = g_string_new(NULL);
+	int64_t rest = 0;
+
+	append_total(line, process);
+	for (size_t part = 0; part <= RESIDENT_PART(heap_free); part++) {
+		if (resident_bytes(look, part) != NOT_MEASURED)
+			append_part(line, resident_figures[part].name, resident_bytes(look, part));
+	}
+	FOR_EACH(const struct rank, rank, ranks) {
+		if (rank->index <= RESIDENT_PART(heap_free))
+			continue;
+		if (most-- > 0 && bounded_share(rank->by[0], look->rss_bytes) >= NAMED_SHARE)
+			append_part(line, resident_figures[rank->index].name, rank->by[0]);
+		else
+			rest = bounded_sum(rest, rank->by[0]);
+	}
+	if (rest)
+		append_part(line, "the rest", rest);
+	if (look->resident.swapped_bytes > 0)
+		g_string_append_printf(line, "; " CAUTION "%s more in swap" PLAIN,
+				       units_size(look->resident.swapped_bytes).text);
+	return g_string_free(line, FALSE);
+}
+
+char *resident_line(const struct process_snapshot *process, int width)
+{
+	for (int most = RESIDENT_PARTS;; most--) {
+		g_autofree char *line = line_with(process, most);
+		if (!most || styled_width(line) <= width)
+			return MOVE(line);
+	}
+}
+
+char *resident_cgroup_gap(const struct process_snapshot *process)
+{
+	const struct look *look = process->look;
+	const struct cgroup_usage *cgroup = &look->cgroup;
+	int64_t gap = bounded_rest(cgroup->usage_bytes, look->rss_bytes);
+
+	if (gap < MAX(LEAST_CGROUP_GAP_BYTES, look->rss_bytes / 4))
+		return NULL;
+
+	GString *text = g_string_new(NULL);
+	const char *joint = ", which also counts";
+	g_string_printf(text, "Its cgroup is charged %s", units_size(cgroup->usage_bytes).text);
+	/* The first part is the process's own. */
+	for (size_t i = CGROUP_FIRST_PART + 1; cgroup_usage_figures[i].key; i++) {
+		int64_t bytes = figure_get(&cgroup_usage_figures[i], cgroup);
+		if (bytes < gap / 10)
+			continue;
+		g_string_append_printf(text, "%s %s %s", joint, cgroup_usage_figures[i].name,
+				       units_size(bytes).text);
+		joint = ",";
+	}
+	if (cgroup->working_set_bytes != NOT_MEASURED &&
+	    bounded_rest(cgroup->usage_bytes, cgroup->working_set_bytes) >= gap / 10)
+		g_string_append_printf(text, ". Its working set is %s",
+				       units_size(cgroup->working_set_bytes).text);
+	return g_string_free(g_string_append_c(text, '.'), FALSE);
+}

@@ -1,0 +1,25 @@
+/* report/text/resident_text.h: the account of resident memory in words. */
+#pragma once
+#include "snapshot/figure_table.h"
+#include "snapshot/look.h"
+
+/* A part is an index in resident_figures. */
+#define RESIDENT_PART(member) (offsetof(struct resident, member##_bytes) / sizeof(int64_t))
+
+static inline int64_t resident_bytes(const struct look *look, size_t part)
+{
+	return figure_get(&resident_figures[part], &look->resident);
+}
+
+GArray *rank_resident_parts(const struct look *look); /* struct rank, the largest first */
+
+/* "Resident", or for a core, "Dumped". */
+const char *resident_label(const struct look *look);
+
+/* The rest need a process that has a look, and give styled text for the caller to free. */
+
+/* The total, and as many of the large parts as fit in `width`. */
+char *resident_line(const struct process_snapshot *process, int width);
+
+/* What else the cgroup is charged for; NULL unless that is much. */
+char *resident_cgroup_gap(const struct process_snapshot *process);
