@@ -60,6 +60,24 @@ uint16_t type_table_add(struct type_table *table, struct block_type type)
 	return found ? found - table->types : UNTYPED;
 }
 
+uint16_t type_table_derive(struct type_table *table, uint16_t element, enum derivation derivation)
+{
+	uint16_t *derived = &table->derived[derivation][element];
+	if (*derived)
+		return *derived;
+
+	struct block_type type = table->types[element];
+	g_autofree char *name = derivation == AS_ARRAY
+					? g_strconcat(type.name, "[]", NULL)
+					: g_strdup_printf("std::vector<%s%s>", type.name,
+							  derivation == AS_VECTOR ? "" : "*");
+	if (derivation != AS_ARRAY)
+		type = (struct block_type){ .kind = TYPE_CONTAINER, .evidence = BY_BOUNDS };
+	type.name = name;
+	*derived = type_table_add(table, type);
+	return *derived;
+}
+
 uint16_t type_table_add_size(struct type_table *table, uint64_t bytes)
 {
 	uint16_t range = MIN(g_bit_storage(MAX(bytes, 2) - 1), LAST_RANGE);

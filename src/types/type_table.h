@@ -24,10 +24,13 @@ struct block_type {
 	enum type_evidence evidence;
 };
 
+enum derivation { AS_ARRAY, AS_VECTOR, AS_POINTER_VECTOR, DERIVATIONS };
+
 struct type_table {
 	struct block_type types[MOST_TYPES];
 	uint32_t count;
 	uint16_t by_size[MOST_EXACT_BYTES + 1];
+	uint16_t derived[DERIVATIONS][MOST_TYPES];
 	GHashTable *known; /* the set of those in `types` */
 };
 
@@ -36,6 +39,9 @@ void type_table_free(struct type_table *table);
 
 /* The number of an equal type, or of a new one with a copy of the name. UNTYPED if it is full. */
 uint16_t type_table_add(struct type_table *table, struct block_type type);
+
+/* Foo[], std::vector<Foo> or std::vector<Foo*>. UNTYPED if it is full. */
+uint16_t type_table_derive(struct type_table *table, uint16_t element, enum derivation derivation);
 
 uint16_t type_table_add_size(struct type_table *table, uint64_t bytes);
 

@@ -1,5 +1,6 @@
 #include "types/typer.h"
 
+#include "types/containers.h"
 #include "types/text_blocks.h"
 #include "types/vtables.h"
 
@@ -12,7 +13,6 @@ struct typer {
 	struct vtables *vtables;
 	GArray *owners;
 	uint16_t text;
-	uint16_t array_of[MOST_TYPES];
 };
 
 struct typer *typer_new(struct memory_view *memory, GArray *files)
@@ -65,14 +65,7 @@ static uint16_t classify_array(struct typer *typer, struct span block, const uin
 	uint16_t element = vtables_class(typer->vtables, vtable);
 	if (!element || !repeats_vtable(typer->memory, room, count, vtable))
 		return UNTYPED;
-
-	if (!typer->array_of[element]) {
-		struct block_type array = typer->types->types[element];
-		g_autofree char *name = g_strconcat(array.name, "[]", NULL);
-		array.name = name;
-		typer->array_of[element] = type_table_add(typer->types, array);
-	}
-	return typer->array_of[element];
+	return type_table_derive(typer->types, element, AS_ARRAY);
 }
 
 uint16_t typer_classify(struct typer *typer, struct span block)
@@ -94,8 +87,15 @@ uint16_t typer_classify(struct typer *typer, struct span block)
 	return type ?: type_table_of_size(typer->types, size);
 }
 
-void typer_refine(G_GNUC_UNUSED struct typer *typer, G_GNUC_UNUSED struct block_table *table)
+void typer_refine(struct typer *typer, struct block_table *table)
 {
+	g_clear_pointer(&typer->owners, g_array_unref);
+	typer->owners = ARRAY_OF(struct container_owner);
+
+	struct refinement refinement = { typer->memory, typer->files,	table,
+					 typer->types,	typer->vtables, typer->owners };
+	if (table->count)
+		containers_type(&refinement);
 }
 
 GArray *typer_take_owners(struct typer *typer)

@@ -3,7 +3,7 @@
 #pragma once
 #include "heap/block_table.h"
 #include "memory/memory_view.h"
-#include "types/type_table.h"
+#include "types/refinement.h"
 
 struct typer;
 
@@ -19,12 +19,6 @@ uint16_t typer_classify(struct typer *typer, struct span block);
 /* Improves the types of classified blocks by what points to them. The table has its index.
  * It takes at most 8 bytes for each block meanwhile. */
 void typer_refine(struct typer *typer, struct block_table *table);
-
-/* The pointer by which a map, list or hash table holds its root, first node or buckets. */
-struct container_owner {
-	uint64_t address; /* of that word */
-	uint32_t block;
-};
 
 /* struct container_owner, in no order: those that typer_refine found. The caller unrefs it. */
 GArray *typer_take_owners(struct typer *typer);

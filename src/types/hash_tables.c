@@ -1,0 +1,96 @@
+#include "types/hash_tables.h"
+
+#define AHEAD 16
+
+/* The first node's bucket points into the owner, which a copy of the owner's words cannot match.
+ * An empty table has only its buckets of zeros to show. */
+static bool are_buckets_of(struct container_search *search, struct span rest,
+			   const struct owner *owner)
+{
+	uint64_t words[BLOCKS_AT_ONCE];
+	bool is_empty = owner->words[HASH_COUNT] == 0;
+
+	for (size_t count; (count = read_array_part(search, &rest, words));) {
+		for (size_t i = 0; i < count; i++) {
+			if (is_empty ? words[i] != 0 : words[i] == owner->address + 8 * HASH_FIRST)
+				return !is_empty;
+		}
+	}
+	double room = (double)owner->words[HASH_BUCKET_COUNT] * hash_max_load(owner->words);
+	return is_empty && owner->is_sure && rest.start == rest.end &&
+	       ABS((double)owner->words[HASH_NEXT_RESIZE] - room) <= 1;
+}
+
+static void type_nodes_in_buckets(struct container_search *search, struct span rest, uint32_t model)
+{
+	struct refinement *refinement = &search->refinement;
+	uint64_t words[BLOCKS_AT_ONCE];
+
+	for (size_t count; (count = read_array_part(search, &rest, words));) {
+		size_t filled = 0;
+		for (size_t i = 0; i < count; i++) {
+			words[filled] = words[i];
+			filled += words[i] != 0;
+		}
+		uint32_t nodes[BLOCKS_AT_ONCE];
+		blocks_starting_at(refinement->table, words, filled, nodes);
+		for (size_t i = 0; i < filled; i++) {
+			uint32_t node = nodes[i];
+			if (node != NO_BLOCK && model == NO_BLOCK)
+				model = node;
+			if (node != NO_BLOCK && are_alike_in_size(refinement, node, model))
+				set_block_type(refinement, node, search->hash_node);
+		}
+	}
+}
+
+void hash_table_propose(struct container_search *search, const struct owner *owner)
+{
+	struct refinement *refinement = &search->refinement;
+	const uint64_t *words = owner->words;
+	uint32_t block = block_starting_at(refinement->table, words[HASH_BUCKETS]);
+	struct span buckets = { words[HASH_BUCKETS],
+				words[HASH_BUCKETS] + 8 * words[HASH_BUCKET_COUNT] };
+
+	if (block == NO_BLOCK || type_of_block(refinement, block)->is_linked ||
+	    !size_suits(size_of_block(refinement, block), buckets.end - buckets.start) ||
+	    !are_buckets_of(search, buckets, owner))
+		return;
+	set_block_type(refinement, block, search->buckets);
+	add_owner(search, owner->address, block);
+	if (!words[HASH_COUNT])
+		return;
+
+	/* In a running process, the first node may be newer than the table of blocks. */
+	uint32_t first = block_starting_at(refinement->table, words[HASH_FIRST]);
+	if (first != NO_BLOCK) {
+		set_block_type(refinement, first, search->hash_node);
+		add_owner(search, owner->address + 8 * HASH_FIRST, first);
+	}
+	type_nodes_in_buckets(search, buckets, first);
+	search->has_hash_nodes = true;
+}
+
+static uint32_t next_node(const struct block_note *note)
+{
+	return note->kind == NOTE_ONE_LINK || note->kind == NOTE_TWO_LINKS ? note->next : NO_BLOCK;
+}
+
+void hash_table_type_nodes(struct container_search *search)
+{
+	struct refinement *refinement = &search->refinement;
+	struct heap_block *blocks = refinement->table->blocks;
+	uint32_t count = refinement->table->count;
+
+	for (uint32_t i = 0; i < count; i++) {
+		if (i + AHEAD < count && next_node(&search->notes[i + AHEAD]) != NO_BLOCK)
+			__builtin_prefetch(&blocks[search->notes[i + AHEAD].next]);
+		if (blocks[i].type != search->hash_node)
+			continue;
+		for (uint32_t node = next_node(&search->notes[i]);
+		     node != NO_BLOCK && blocks[node].type != search->hash_node &&
+		     are_alike_in_size(refinement, node, i);
+		     node = next_node(&search->notes[node]))
+			blocks[node].type = search->hash_node;
+	}
+}
