@@ -26,10 +26,15 @@ static const struct memory_view *view_of(struct memory_source *source)
 	return ((struct live_source *)source)->memory;
 }
 
+bool live_memory_is_gate(const struct map_entry *region)
+{
+	return g_str_has_prefix(region->path ?: "", GATE_PATH);
+}
+
 bool live_memory_covers(const struct map_entry *region)
 {
 	const char *path = region->path ?: "";
-	return !region->is_device && !g_str_has_prefix(path, GATE_PATH) &&
+	return !region->is_device && !live_memory_is_gate(region) &&
 	       !g_str_has_prefix(path, AIO_RING_PATH) &&
 	       (!region->is_shared || region->may_become_writable);
 }

@@ -15,3 +15,5 @@ int live_memory_of_stopped(uint32_t tid, struct error *err, struct memory_view *
 /* False for a region that has no runs whatever its pages: a device's, heapwatch's own, or one that
  * only others can write. */
 bool live_memory_covers(const struct map_entry *region);
+
+bool live_memory_is_gate(const struct map_entry *region);

@@ -59,3 +59,29 @@ uint64_t spans_overlap(const GArray *spans, struct span range)
 			 MAX(span_at(spans, i)->start, range.start);
 	return bytes;
 }
+
+uint64_t spans_bytes(const GArray *spans)
+{
+	return spans_overlap(spans, (struct span){ 0, UINT64_MAX });
+}
+
+GArray *spans_subtract(const GArray *spans, const GArray *less)
+{
+	GArray *rest = ARRAY_OF(struct span);
+
+	for (size_t i = 0, next = 0; i < spans->len; i++) {
+		struct span span = *span_at(spans, i);
+
+		for (; next < less->len && span_at(less, next)->start < span.end; next++) {
+			struct span cut = *span_at(less, next);
+			if (span.start < cut.start)
+				g_array_append_val(rest, ((struct span){ span.start, cut.start }));
+			span.start = MAX(span.start, cut.end);
+			if (cut.end > span.end)
+				break;
+		}
+		if (span.start < span.end)
+			g_array_append_val(rest, span);
+	}
+	return rest;
+}

@@ -25,5 +25,10 @@ size_t spans_from(const GArray *spans, uint64_t address);
 /* How many bytes of the range the elements have. */
 uint64_t spans_overlap(const GArray *spans, struct span range);
 
+uint64_t spans_bytes(const GArray *spans);
+
+/* A new array of struct span, with what the first has and the second does not. */
+GArray *spans_subtract(const GArray *spans, const GArray *less);
+
 /* The element that has this address, or NULL. */
 const void *spans_find(const GArray *spans, uint64_t address);

@@ -65,11 +65,20 @@ static const struct {
 	const char *limit;
 	const char *used;
 	const char *cache[2];
+	const char *anon, *file, *shmem;
 } versions[] = {
-	{ "memory.max", "memory.current", { "active_file", "inactive_file" } },
+	{ "memory.max",
+	  "memory.current",
+	  { "active_file", "inactive_file" },
+	  "anon",
+	  "file",
+	  "shmem" },
 	{ "memory.limit_in_bytes",
 	  "memory.usage_in_bytes",
-	  { "total_active_file", "total_inactive_file" } },
+	  { "total_active_file", "total_inactive_file" },
+	  "total_rss",
+	  "total_cache",
+	  "total_shmem" },
 };
 
 static bool read_memory(int directory_fd, struct cgroup_memory *out)
@@ -111,4 +120,40 @@ bool cgroup_memory(const char *memberships, const char *mountinfo, struct cgroup
 		}
 	}
 	return least_room != UINT64_MAX;
+}
+
+static bool read_charges(const char *directory, struct cgroup_charges *out)
+{
+	AUTO(close) int fd = open(directory, O_PATH | O_CLOEXEC);
+	g_autofree char *stat = fields_read(fd, "memory.stat", NULL);
+
+	/* Only the root of version 1 has that file. It is the whole machine, and counts otherwise.
+	 */
+	if (!stat || faccessat(fd, "release_agent", F_OK, 0) == 0)
+		return false;
+	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
+		g_autofree char *used = fields_read(fd, versions[i].used, NULL);
+		if (!used)
+			continue;
+		*out = (struct cgroup_charges){
+			g_ascii_strtoull(used, NULL, 10),
+			fields_number(stat, versions[i].anon),
+			fields_number(stat, versions[i].file),
+			fields_number(stat, versions[i].shmem),
+			fields_number(stat, versions[i].cache[1]),
+		};
+		return true;
+	}
+	return false;
+}
+
+bool cgroup_charges(const char *memberships, const char *mountinfo, struct cgroup_charges *out)
+{
+	g_autoptr(GArray) cgroups = cgroup_parse(memberships, mountinfo);
+
+	FOR_EACH(const struct cgroup, cgroup, cgroups) {
+		if (cgroup->directory && read_charges(cgroup->directory, out))
+			return true;
+	}
+	return false;
 }
