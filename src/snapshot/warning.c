@@ -139,6 +139,10 @@ static const char *const wordings[WARNING_KINDS] = {
 	[WARNING_NO_LOOK_IN_BASE] =
 		"{0:The base has no look at the whole heap|The two looks did not go equally deep}, "
 		"so types and holders are shown as they are, and not as changes.",
+	[WARNING_LOOK_CUT_SHORT] =
+		"The process ended, or called exec, during the look. {0:Only its pages were "
+		"counted, so its heap is among the other memory|The totals and types are whole, "
+		"but there are no holders}.",
 	[WARNING_UNKNOWN_ALLOCATOR] = "No heap of glibc, jemalloc, gperftools or mimalloc was "
 				      "found, so there are no blocks, types or holders. What "
 				      "another allocator holds is counted as direct mappings.",

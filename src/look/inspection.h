@@ -1,0 +1,60 @@
+/* look/inspection.h: the steps of a look, for a caller that may stop the process around some. */
+#pragma once
+#include "base/error.h"
+#include "leaks/graph.h"
+#include "look/account.h"
+#include "look/look_options.h"
+#include "look/tally.h"
+
+#define PEEKS G_N_ELEMENTS(((struct type_stats *)NULL)->peeks)
+
+struct inspection {
+	struct memory_view *memory;
+	struct look_options options; /* `tracked` may be set until the finish */
+
+	/* What a walk finds, and a scan for pointers needs. */
+	GArray *heap_areas; /* struct span */
+	GArray *unread;	    /* likewise */
+	bool has_table;	    /* false if it would pass the limit on memory */
+	struct block_table table;
+	struct amount total;
+
+	/* The rest are its own. */
+	uint64_t began_ns;
+	struct account account;
+	GArray *files;
+	struct typer *typer;
+	struct amount *by_type;
+	struct span (*samples)[PEEKS]; /* by type, if there are to be peeks */
+	GArray *stacks;		       /* struct span */
+	bool is_cut_short;	       /* the process went during the walk */
+};
+
+/* It borrows the view. */
+struct inspection *inspection_new(struct memory_view *memory, const struct look_options *options);
+void inspection_free(struct inspection *inspection);
+DEFINE_AUTO(struct inspection, inspection_free)
+
+/* Opens the process's files, so not during a stop. If that is before the walk, blocks get their
+ * types as they are found, which saves a pass and needs no table. Returns struct loaded_file. */
+GArray *inspection_open_files(struct inspection *inspection);
+
+/* Reads no file, unless they have been opened. `threads` is as for a scan. A table has its index.
+ */
+void inspection_walk(struct inspection *inspection, const GArray *threads);
+
+bool inspection_has_room(const struct look_options *options, int64_t blocks); /* for a table */
+
+/* What a scan may take for its graph. */
+uint64_t inspection_spare_bytes(const struct inspection *inspection);
+
+/* After any stop. `graph` is of the table's blocks and has all its roots, or is NULL; its edges and
+ * roots are used up. The look is judged if `was_still` and the graph
+ * has no doubt. Fails as look_at_running does. */
+struct inspection_end {
+	uint32_t pid;
+	struct graph *graph;
+	bool was_still;
+};
+int inspection_finish(struct inspection *inspection, struct inspection_end end, struct error *err,
+		      struct look **out);

@@ -1,0 +1,154 @@
+#include "look/look_at.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "leaks/scan.h"
+#include "leaks/stacks.h"
+#include "look/inspection.h"
+#include "memory/live_memory.h"
+#include "modules/loaded_files.h"
+#include "ptrace/hold.h"
+
+#define STOP_TIMEOUT_NS (5 * NS_PER_S)
+
+/* A look up to the end of any stop. */
+struct reading {
+	struct inspection *inspection;
+	struct scan scan;
+	struct graph graph;
+	bool has_graph;
+};
+
+static void clear_reading(struct reading *reading)
+{
+	graph_clear(&reading->graph);
+	g_clear_pointer(&reading->inspection, inspection_free);
+}
+
+static void read_heap(struct reading *reading, const GArray *threads)
+{
+	struct inspection *inspection = reading->inspection;
+	struct error unused;
+
+	inspection_walk(inspection, threads);
+	if (!inspection->has_table || !inspection->heap_areas->len)
+		return;
+
+	reading->scan = (struct scan){ .memory = inspection->memory,
+				       .blocks = &inspection->table,
+				       .heap_areas = inspection->heap_areas,
+				       .unread = inspection->unread,
+				       .threads = threads,
+				       .max_memory_bytes = inspection_spare_bytes(inspection) };
+	reading->has_graph = scan_run(&reading->scan, &unused, &reading->graph) == 0 &&
+			     !memory_view_has_failed(inspection->memory);
+}
+
+static GArray *code_of(struct inspection *inspection)
+{
+	const GArray *files = inspection_open_files(inspection);
+	GArray *code = ARRAY_OF(struct mapped_code);
+
+	FOR_EACH(const struct map_entry, region, inspection->memory->regions) {
+		const struct loaded_file *file = loaded_files_find(files, region->start);
+		if (!region->is_code || !file || !file->elf)
+			continue;
+		struct mapped_code mapped = { { region->start, region->end },
+					      region->file_offset,
+					      &file->file };
+		g_array_append_val(code, mapped);
+	}
+	return code;
+}
+
+static int finish(struct reading *reading, uint32_t pid, bool was_still, struct error *err,
+		  struct look **out)
+{
+	struct inspection_end end = { pid, reading->has_graph ? &reading->graph : NULL, was_still };
+
+	if (reading->has_graph) {
+		g_autoptr(GArray) code = code_of(reading->inspection);
+		scan_finish(&reading->scan, &reading->graph, code);
+	}
+	return inspection_finish(reading->inspection, end, err, out);
+}
+
+int look_at_running(struct process *process, const struct look_options *options, struct error *err,
+		    struct look **out)
+{
+	AUTO(memory_view_close) struct memory_view *memory = NULL;
+	__attribute__((cleanup(clear_reading))) struct reading reading = { 0 };
+
+	int rc = live_memory_of_running(process_live_tid(process), options->meter, err, &memory);
+	if (options->meter && options->meter->is_cancelled)
+		return error_set(err, -ECANCELED, "the look was interrupted");
+	if (rc < 0)
+		return rc;
+	/* Its id may have passed to another process. */
+	if (process_has_ended(process) && !options->accepts_part)
+		return error_set(err, -ESRCH, "it has ended");
+
+	reading.inspection = inspection_new(memory, options);
+	inspection_open_files(reading.inspection);
+	read_heap(&reading, NULL);
+	return finish(&reading, process_pid(process), false, err, out);
+}
+
+static int judge(struct process *process, const struct look_options *options, struct error *err,
+		 struct look **out)
+{
+	AUTO(memory_view_close) struct memory_view *memory = NULL;
+	__attribute__((cleanup(clear_reading))) struct reading reading = { 0 };
+	AUTO(hold_end) struct hold *hold = NULL;
+
+	scan_prepare();
+	hold_prepare();
+	uint64_t began_ns = clock_now_ns();
+	int rc = hold_begin_reading(process, STOP_TIMEOUT_NS, err, &hold);
+	if (rc < 0 || (rc = live_memory_of_stopped(hold_thread(hold, 0)->tid, err, &memory)) < 0)
+		return rc;
+
+	reading.inspection = inspection_new(memory, options);
+	read_heap(&reading, hold_threads(hold));
+	if (!hold_is_intact(hold))
+		return error_set(err, -ESRCH, "it was killed, or ran, during the stop");
+	g_clear_pointer(&hold, hold_end);
+
+	uint64_t held_ns = clock_now_ns() - began_ns;
+	if (!reading.has_graph)
+		return error_set(err, -ENOMEM,
+				 "its blocks and pointers need more memory; raise --max-memory");
+	rc = finish(&reading, process_pid(process), true, err, out);
+	if (rc == 0)
+		(*out)->held_ns = held_ns;
+	return rc;
+}
+
+int look_at_stopped(struct process *process, const struct look_options *options, struct error *err,
+		    struct look **out)
+{
+	struct look_options totals = { .debug = options->debug,
+				       .meter = options->meter,
+				       .wants_no_types = true };
+	AUTO(look_unref) struct look *first = NULL;
+	struct error cause;
+
+	/* The process is not stopped for a look that could judge nothing. */
+	int rc = look_at_running(process, &totals, err, &first);
+	if (rc < 0)
+		return rc;
+	if (first->depth == LOOK_PAGES)
+		rc = error_set(&cause, -ENOENT, "no blocks were found");
+	else if (!inspection_has_room(options, first->blocks))
+		rc = error_set(&cause, -ENOMEM, "its blocks need more memory; raise --max-memory");
+	else
+		rc = judge(process, options, &cause, out);
+	if (rc == 0)
+		return 0;
+
+	rc = look_at_running(process, options, err, out);
+	if (rc == 0)
+		WARN((*out)->warnings, WARNING_NOT_JUDGED, .names = { cause.text });
+	return rc;
+}

@@ -1,0 +1,18 @@
+/* look/look_options.h: how a look is taken. */
+#pragma once
+#include "memory/memory_view.h"
+#include "profile/block_list.h"
+#include "symbols/module_file.h"
+
+struct look_options {
+	uint64_t max_memory_bytes; /* past this there are no holders */
+	const struct debug_search *debug;
+	struct memory_meter *meter; /* or NULL */
+	bool peeks;
+	bool accepts_part;   /* if the process goes meanwhile: what was certain by then */
+	bool wants_no_types; /* only the account and the totals, which is quickest */
+
+	/* For probable stacks and older blocks; or NULL. */
+	const struct block_list *tracked;
+	bool tracks_every_block;
+};

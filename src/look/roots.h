@@ -1,0 +1,29 @@
+/* look/roots.h: the variables, threads and other places that a graph's root pointers are in. */
+#pragma once
+#include "leaks/graph.h"
+#include "memory/memory_view.h"
+
+/* A block belongs to the first class that leads to it. A thread's frames often point into what a
+ * global holds, and a direct mapping may be full of stale pointers. */
+enum root_class {
+	CLASS_GLOBAL,
+	CLASS_THREAD,
+	CLASS_OTHER,
+	ROOT_CLASSES,
+};
+
+struct named_root {
+	enum root_kind kind;
+	uint64_t place;			/* a global's address, or a thread's id */
+	const char *symbol;		/* mangled, or NULL */
+	const struct loaded_file *file; /* of a global, or NULL */
+	bool is_table;			/* many pointers close together, and no symbol */
+	GArray *blocks;			/* uint32_t, as a graph's edges are */
+};
+
+/* struct named_root, those with the better names first. `files` is from modules/loaded_files.h.
+ * It frees the graph's list of roots. */
+GArray *roots_group(struct graph *graph, GArray *files);
+
+enum root_class root_class_of(const struct named_root *root);
+char *root_name(const struct named_root *root, const struct memory_view *memory, uint32_t pid);
