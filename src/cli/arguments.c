@@ -12,6 +12,7 @@
 #include "snapshot/cost.h"
 
 #define DEFAULT_ROWS 10
+#define DEFAULT_LOOKS 16
 #define SEE_HELP "see heapwatch --help"
 #define MISUSE(err, ...) error_set(err, -EINVAL, __VA_ARGS__)
 
@@ -70,7 +71,13 @@ static int take_word(const char *word, struct error *err, struct options *option
 	if (is_view || (options->top && metric_by_name(word, &unused, &options->report.sort) == 0))
 		return 0;
 
-	if (options->command == COMMAND_REPORT ||
+	bool is_pid =
+		word[strspn(word, "0123456789")] == '\0' && !g_file_test(word, G_FILE_TEST_EXISTS);
+	if (options->command == COMMAND_INSPECT && is_pid && *word)
+		return MISUSE(err,
+			      "there is no core named '%s'; to inspect that process, use -p %s",
+			      word, word);
+	if (options->command == COMMAND_REPORT || options->command == COMMAND_INSPECT ||
 	    (options->top && (strpbrk(word, "./") || g_file_test(word, G_FILE_TEST_IS_REGULAR)))) {
 		g_ptr_array_add(options->files, (void *)word);
 		return 0;
@@ -117,7 +124,7 @@ static int read_arguments(int argc, char **argv, struct error *err, struct optio
 		if (rc < 0 || options->command != command)
 			return rc;
 	}
-	while (command == COMMAND_REPORT && optind < argc)
+	while ((command == COMMAND_REPORT || command == COMMAND_INSPECT) && optind < argc)
 		g_ptr_array_add(options->files, argv[optind++]);
 	if (optind < argc)
 		options->launch = argv + optind;
@@ -189,6 +196,41 @@ static int check_report(struct options *options, struct error *err)
 	return check_reports(options, err);
 }
 
+static int check_inspect(struct options *options, struct error *err)
+{
+	bool is_live = options->pids->len || options->selections->len;
+	uint64_t duration_ns = options->engine.duration_ns;
+
+	if (is_live == (options->files->len > 0) || options->files->len > 1)
+		return MISUSE(
+			err,
+			"inspect looks at running processes or at one core; give -p PID or a CORE");
+	if (is_live && options->root)
+		return MISUSE(
+			err,
+			"--root is for a core; a process's files are found through the process");
+	if (!is_live && (duration_ns || options->interval_ns))
+		return MISUSE(err, "a core does not change, so -d and -i do not apply; compare two "
+				   "with --base");
+	if (options->interval_ns && !duration_ns && !options->top)
+		return MISUSE(err, "-i is the time between looks; add -d TIME to take several");
+	if (options->base && duration_ns)
+		return MISUSE(err, "--base and -d each say what to compare with; give only one");
+	if (options->peeks &&
+	    (options->top || options->quiet || strcmp(options->format->name, "text") != 0))
+		return MISUSE(err, "--peek shows a process's own data, so it is only for the "
+				   "printed text report");
+	if (options->top && is_live && (options->engine.leaks || options->leak_limit.is_set) &&
+	    !options->base)
+		return MISUSE(err, "--top has no end to judge at; press c in it instead");
+
+	options->engine.max_memory_bytes = own_memory_fit_cap(options->engine.max_memory_bytes);
+	if (duration_ns && !options->interval_ns && !options->top)
+		options->interval_ns =
+			CLAMP(duration_ns / DEFAULT_LOOKS, 100 * NS_PER_MS, 60 * NS_PER_S);
+	return check_reports(options, err);
+}
+
 /* A launched command's report goes to stderr, among the notices. */
 static int check_format(const struct options *options, struct error *err)
 {
@@ -197,7 +239,8 @@ static int check_format(const struct options *options, struct error *err)
 	guint logs = 0;
 	FOR_EACH_POINTER(const char, path, options->output_paths)
 		logs += output_has_format(path, "sysprof");
-	if (logs > 1 || strcmp(format->name, "sysprof") == 0 || (logs && options->files->len))
+	if (logs > 1 || strcmp(format->name, "sysprof") == 0 ||
+	    (logs && (options->files->len || options->command == COMMAND_INSPECT)))
 		return MISUSE(err, "an event log is written while recording, to one file; give -o "
 				   "FILE.syscap then");
 	if (logs && coverage_is_sampled(&options->engine.coverage))
@@ -269,7 +312,7 @@ static enum command command_named(const char *word)
 	static const char *const names[] = {
 		[COMMAND_REPORT] = "report",	 [COMMAND_DOCTOR] = "doctor",
 		[COMMAND_DAEMON] = "daemon",	 [COMMAND_STATUS] = "status",
-		[COMMAND_SNAPSHOT] = "snapshot",
+		[COMMAND_SNAPSHOT] = "snapshot", [COMMAND_INSPECT] = "inspect",
 	};
 	for (enum command command = 0; command < G_N_ELEMENTS(names); command++) {
 		if (g_strcmp0(word, names[command]) == 0)
@@ -310,6 +353,8 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 		return check_reports(out, err);
 	if (out->command == COMMAND_REPORT)
 		return check_report(out, err);
+	if (out->command == COMMAND_INSPECT)
+		return check_inspect(out, err);
 	if (out->command == COMMAND_DOCTOR && out->launch)
 		return MISUSE(err, "doctor launches nothing; start the command, and use -p");
 	return out->command == COMMAND_WATCH ? check_watch(out, err) : 0;

@@ -4,6 +4,7 @@
 
 int command_watch(const struct options *options);
 int command_report(const struct options *options);
+int command_inspect(const struct options *options);
 int command_doctor(const struct options *options);
 int command_daemon(const struct options *options);
 int command_status(const struct options *options);

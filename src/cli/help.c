@@ -10,6 +10,8 @@ static const char usage[] =
 	"  heapwatch -p PID [options]                  attach, and report at the end\n"
 	"  heapwatch [options] -- COMMAND [ARG...]     launch, and see every allocation\n"
 	"  heapwatch --top [METRIC] [VIEW] -p PID      watch it live\n"
+	"  heapwatch inspect -p PID [options]          what all its memory holds, with no probes\n"
+	"  heapwatch inspect CORE [--root DIR]         the same for a core file\n"
 	"  heapwatch report FILE... [options]          render a capture or event logs\n"
 	"  heapwatch --top [METRIC] [VIEW] FILE        browse one\n"
 	"  heapwatch doctor [-p PID]                   will it work here, and at what cost?\n"
@@ -22,8 +24,10 @@ static const char notes[] =
 	"\n"
 	"A SIZE is like 4096, 512K or 1.5G (powers of 1024), and a TIME like 500ms, 30s, 5m or "
 	"2h.\n"
-	"Profiling needs root. The exit status is 0, 1 for a failure, 2 for wrong usage, 23 for\n"
-	"--fail-on-leak, or else that of a launched command.\n";
+	"Profiling needs root, and inspect only the right to read the process. The exit status is "
+	"0,\n"
+	"1 for a failure, 2 for wrong usage, 23 for --fail-on-leak, or else that of a launched "
+	"command.\n";
 
 int command_version(const struct options *options G_GNUC_UNUSED)
 {

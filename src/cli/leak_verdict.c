@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "snapshot/leak_proof.h"
 #include "snapshot/leaks.h"
+#include "snapshot/look.h"
 
 /* A program that calls exec takes its heap with it, so there is nothing to scan. */
 static enum scan_state state_of(const struct process_snapshot *process)
@@ -42,6 +43,43 @@ static bool is_proof(const struct snapshot *snapshot, uint64_t limit_bytes)
 	return true;
 }
 
+static int exceeded(int64_t bytes, const struct leak_limit *limit)
+{
+	log_notice("%s leaked, and --fail-on-leak allows %s", units_size(bytes).text,
+		   limit->bytes ? units_size((int64_t)limit->bytes).text : "none");
+	return EXIT_LEAKED;
+}
+
+static bool has_only_looks(const struct snapshot *snapshot)
+{
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
+		if (process->coverage.collection != NOT_COLLECTED)
+			return false;
+	}
+	return snapshot->processes->len;
+}
+
+/* Status 0 needs every block of every process to have been judged. */
+static int verdict_of_looks(const struct snapshot *snapshot, const struct leak_limit *limit)
+{
+	const struct process_snapshot *doubtful = NULL;
+	int64_t bytes = 0;
+
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
+		const struct look *look = process->look;
+		if (!look || !look->is_judged || (limit->is_set && look->unread_bytes))
+			doubtful = doubtful ?: process;
+		for (guint i = 0; look && look->is_judged && i < look->types->len; i++)
+			bytes += look_type(look, i)->unreachable_bytes;
+	}
+	if (limit->is_set && (uint64_t)bytes > limit->bytes)
+		return exceeded(bytes, limit);
+	if (doubtful)
+		log_notice("not all of process %u was judged for leaks; see its warnings",
+			   doubtful->pid);
+	return doubtful ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 {
 	const struct leak_limit *limit = &options->leak_limit;
@@ -51,6 +89,8 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 
 	if (!limit->is_set && !options->engine.leaks)
 		return EXIT_SUCCESS;
+	if (has_only_looks(snapshot))
+		return verdict_of_looks(snapshot, limit);
 	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		struct leaked leaked = process_leak_totals(process).leaked;
 		bytes += leaked_bytes(&leaked);
@@ -61,11 +101,8 @@ int leak_verdict(const struct snapshot *snapshot, const struct options *options)
 	}
 
 	/* A block of no bytes takes memory too. */
-	if (limit->is_set && (limit->bytes ? (uint64_t)bytes > limit->bytes : blocks > 0)) {
-		log_notice("%s leaked, and --fail-on-leak allows %s", units_size(bytes).text,
-			   limit->bytes ? units_size((int64_t)limit->bytes).text : "none");
-		return EXIT_LEAKED;
-	}
+	if (limit->is_set && (limit->bytes ? (uint64_t)bytes > limit->bytes : blocks > 0))
+		return exceeded(bytes, limit);
 	if (has_scan && !limit->is_set)
 		return EXIT_SUCCESS;
 	if (has_scan && !doubtful)

@@ -213,11 +213,20 @@ static int set_allocator(const char *text, struct error *err, void *field)
 	return engine_options_set_allocator(field, text, err);
 }
 
+static int set_directory(const char *text, struct error *err, void *field)
+{
+	*(const char **)field = text;
+	if (!g_file_test(text, G_FILE_TEST_IS_DIR))
+		return error_set(err, -ENOTDIR, "'%s' is not a directory; check the path", text);
+	return 0;
+}
+
 static int add_directory(const char *text, struct error *err, void *field)
 {
 	char ***list = field;
-	if (!g_file_test(text, G_FILE_TEST_IS_DIR))
-		return error_set(err, -ENOTDIR, "'%s' is not a directory; check the path", text);
+	int rc = set_directory(text, err, &text);
+	if (rc < 0)
+		return rc;
 
 	guint length = *list ? g_strv_length(*list) : 0;
 	*list = g_renew(char *, *list, length + 2);
@@ -245,21 +254,21 @@ static int add_suppressions(const char *text, struct error *err, void *field)
 /* clang-format off */
 const struct option_spec option_table[] = {
 	{ "What to watch",
-	  "pid", 'p', "PID[,PID...]", FOR_VIEWS | FOR_DOCTOR, add_pids, FIELD(pids),
+	  "pid", 'p', "PID[,PID...]", FOR_VIEWS | FOR_DOCTOR | FOR_INSPECT, add_pids, FIELD(pids),
 	  "these running processes" },
-	{ NULL, "name", 0, "COMM", FOR_WATCH | FOR_REPORT, add_name, FIELD(selections),
+	{ NULL, "name", 0, "COMM", FOR_WATCH | FOR_REPORT | FOR_INSPECT, add_name, FIELD(selections),
 	  "every process with this name" },
-	{ NULL, "unit", 0, "UNIT", FOR_WATCH, add_unit, FIELD(selections),
+	{ NULL, "unit", 0, "UNIT", FOR_WATCH | FOR_INSPECT, add_unit, FIELD(selections),
 	  "every process of this systemd unit" },
-	{ NULL, "cgroup", 0, "PATH", FOR_WATCH, add_cgroup, FIELD(selections),
+	{ NULL, "cgroup", 0, "PATH", FOR_WATCH | FOR_INSPECT, add_cgroup, FIELD(selections),
 	  "every process in or below this control group" },
 	{ NULL, "follow-forks", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.follow_forks),
 	  "their descendants too, running and to come" },
-	{ NULL, "merge", 0, NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(engine.merge),
+	{ NULL, "merge", 0, NULL, FOR_WATCH | FOR_REPORT | FOR_INSPECT, set_flag, FIELD(engine.merge),
 	  "add the processes together, as for a worker pool" },
 
 	{ "How long, and at what cost",
-	  "duration", 'd', "TIME", FOR_WATCH, set_period, FIELD(engine.duration_ns),
+	  "duration", 'd', "TIME", FOR_WATCH | FOR_INSPECT, set_period, FIELD(engine.duration_ns),
 	  "detach after TIME (default: at Ctrl-C or the target's end)" },
 	{ NULL, "sample-bytes", 0, "SIZE", FOR_WATCH, set_sampling, FIELD(engine.coverage),
 	  "track one byte in SIZE on average, and report estimates" },
@@ -273,23 +282,23 @@ const struct option_spec option_table[] = {
 	  "track only blocks of at most SIZE" },
 	{ NULL, "ring-size", 0, "SIZE", FOR_WATCH, set_ring_size, FIELD(engine.ring_bytes),
 	  "the kernel's buffer for events (default 64M, less under a small cap)" },
-	{ NULL, "max-memory", 0, "SIZE", FOR_WATCH | FOR_REPORT, set_max_memory, FIELD(engine.max_memory_bytes),
+	{ NULL, "max-memory", 0, "SIZE", FOR_WATCH | FOR_REPORT | FOR_INSPECT, set_max_memory, FIELD(engine.max_memory_bytes),
 	  "cap on heapwatch's own memory (default: half of what it may use)" },
 
 	{ "Reports",
-	  "top", 0, NULL, FOR_VIEWS, set_flag, FIELD(top),
+	  "top", 0, NULL, FOR_VIEWS | FOR_INSPECT, set_flag, FIELD(top),
 	  "a live, full-screen view; a METRIC and a VIEW may follow" },
-	{ NULL, "interval", 'i', "TIME", FOR_WATCH | FOR_SNAPSHOT, set_period, FIELD(interval_ns),
+	{ NULL, "interval", 'i', "TIME", FOR_WATCH | FOR_SNAPSHOT | FOR_INSPECT, set_period, FIELD(interval_ns),
 	  "time between snapshots (default 5s, or 1s with --top)" },
-	{ NULL, "limit", 'n', "N", FOR_VIEWS, set_limit, FIELD(report.limit),
+	{ NULL, "limit", 'n', "N", FOR_VIEWS | FOR_INSPECT, set_limit, FIELD(report.limit),
 	  "rows in a printed report (default 10; 0 for all)" },
-	{ NULL, "sort", 's', "METRIC", FOR_VIEWS, set_metric, FIELD(report.sort), NULL },
-	{ NULL, "view", 0, "VIEW", FOR_VIEWS, set_view, FIELD(report.view), NULL },
-	{ NULL, "format", 'f', "FORMAT", FOR_VIEWS | FOR_STATUS, set_format, FIELD(format),
+	{ NULL, "sort", 's', "METRIC", FOR_VIEWS | FOR_INSPECT, set_metric, FIELD(report.sort), NULL },
+	{ NULL, "view", 0, "VIEW", FOR_VIEWS | FOR_INSPECT, set_view, FIELD(report.view), NULL },
+	{ NULL, "format", 'f', "FORMAT", FOR_VIEWS | FOR_STATUS | FOR_INSPECT, set_format, FIELD(format),
 	  "of the printed report: text (default), json, html, pprof, folded, massif or capture" },
-	{ NULL, "output", 'o', "FILE", FOR_VIEWS, add_output, FIELD(output_paths),
+	{ NULL, "output", 'o', "FILE", FOR_VIEWS | FOR_INSPECT, add_output, FIELD(output_paths),
 	  "also write FILE, by its ending (.hw: a capture, .syscap: every event); may be repeated" },
-	{ NULL, "quiet", 'q', NULL, FOR_VIEWS | FOR_DAEMON, set_flag, FIELD(quiet),
+	{ NULL, "quiet", 'q', NULL, FOR_VIEWS | FOR_DAEMON | FOR_INSPECT, set_flag, FIELD(quiet),
 	  "print no reports, only notices and errors" },
 	{ NULL, "older-than", 0, "TIME", FOR_WATCH | FOR_REPORT, set_time, FIELD(engine.coverage.older_than_ns),
 	  "count as live only blocks at least this old" },
@@ -303,28 +312,36 @@ const struct option_spec option_table[] = {
 	  "fold none, and show every frame" },
 
 	{ "Leaks",
-	  "leaks", 0, NULL, FOR_WATCH | FOR_SNAPSHOT, set_flag, FIELD(engine.leaks),
+	  "leaks", 0, NULL, FOR_WATCH | FOR_SNAPSHOT | FOR_INSPECT, set_flag, FIELD(engine.leaks),
 	  "at the end, stop the target briefly and find blocks that nothing points to" },
-	{ NULL, "fail-on-leak", 0, "[=SIZE]", FOR_VIEWS, set_leak_limit, FIELD(leak_limit),
+	{ NULL, "fail-on-leak", 0, "[=SIZE]", FOR_VIEWS | FOR_INSPECT, set_leak_limit, FIELD(leak_limit),
 	  "the same, and exit with 23 if more than SIZE leaked (default 0)" },
 	{ NULL, "suppressions", 0, "FILE", FOR_WATCH, add_suppressions, FIELD(engine.suppressions),
 	  "leaks to excuse, as leak:PATTERN lines; may be repeated" },
+
+	{ "The whole heap",
+	  "no-inspect", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.no_look),
+	  "do not look at the memory that was there before the attach" },
+	{ NULL, "peek", 0, NULL, FOR_INSPECT, set_flag, FIELD(peeks),
+	  "inspect: print the first text in a few blocks of each type" },
+	{ NULL, "root", 0, "DIR", FOR_INSPECT, set_directory, FIELD(root),
+	  "inspect: where a core's program and libraries lie (default /)" },
 
 	{ "Saved runs",
 	  "at", 0, "TIME|peak", FOR_REPORT, set_when, FIELD(at),
 	  "the heap that far into the run, or at its fullest (default: the end)" },
 	{ NULL, "since", 0, "TIME|peak", FOR_REPORT, set_when, FIELD(since),
 	  "what changed after that moment" },
-	{ NULL, "base", 0, "FILE", FOR_REPORT, set_base, FIELD(base),
+	{ NULL, "base", 0, "FILE", FOR_REPORT | FOR_INSPECT, set_base, FIELD(base),
 	  "what changed from another run, with stacks matched by name" },
 
 	{ "Allocators and symbols",
 	  "allocator", 0, "FILE[:PREFIX]", FOR_WATCH | FOR_DOCTOR, set_allocator, FIELD(engine),
 	  "probe only this file, whose functions are PREFIXmalloc and so on" },
-	{ NULL, "debug-dir", 0, "DIR", FOR_WATCH | FOR_REPORT | FOR_DOCTOR, add_directory,
+	{ NULL, "debug-dir", 0, "DIR", FOR_WATCH | FOR_REPORT | FOR_DOCTOR | FOR_INSPECT, add_directory,
 	  FIELD(engine.debug.directories),
 	  "also look for debug files in DIR; may be repeated" },
-	{ NULL, "debuginfod", 0, NULL, FOR_WATCH | FOR_REPORT, set_flag, FIELD(engine.debug.debuginfod),
+	{ NULL, "debuginfod", 0, NULL, FOR_WATCH | FOR_REPORT | FOR_INSPECT, set_flag, FIELD(engine.debug.debuginfod),
 	  "fetch debug files from the servers in DEBUGINFOD_URLS" },
 
 	{ "The service",

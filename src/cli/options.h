@@ -12,6 +12,7 @@ enum {
 enum command {
 	COMMAND_WATCH,
 	COMMAND_REPORT,
+	COMMAND_INSPECT,
 	COMMAND_DOCTOR,
 	COMMAND_DAEMON,
 	COMMAND_STATUS,
@@ -57,7 +58,8 @@ struct options {
 	char **launch;	    /* a command and its arguments, or NULL */
 	bool top;
 
-	GPtrArray *files; /* a capture, or event logs */
+	GPtrArray *files; /* a capture, event logs, or a core */
+	const char *root; /* of a core's files, or NULL */
 	const char *base; /* or NULL */
 	struct when at;
 	struct when since;
@@ -75,6 +77,7 @@ struct options {
 	const struct report_format *format;
 	GPtrArray *output_paths;
 	bool quiet;
+	bool peeks;
 	GRegex *focus;
 	GRegex *ignore;
 };

@@ -9,12 +9,16 @@
 
 #define REDRAW_US (G_USEC_PER_SEC / 4)
 #define WIPE "\r\033[K"
-/* For the prefix, the share and the time. */
-#define FRAME_COLUMNS 30
+#define FULL_BAR "##########"
+#define BAR_COLUMNS ((int)strlen(FULL_BAR))
+/* For the prefix, the bar, the share and the time. */
+#define FRAME_COLUMNS (33 + BAR_COLUMNS)
 
 struct progress {
 	char *task;
-	int percent;	 /* atomic; -1 if not known */
+	int percent;			/* atomic; -1 if not known */
+	double (*share)(void *context); /* or NULL; under the lock */
+	void *context;
 	GThread *thread; /* NULL without a terminal */
 	GMutex lock;
 	GCond changed;
@@ -34,8 +38,12 @@ static void draw(struct progress *progress, int64_t seconds)
 	long room = MAX((size.ws_col ?: 80) - FRAME_COLUMNS, 0);
 	g_autofree char *task =
 		g_utf8_substring(progress->task, 0, MIN(room, g_utf8_strlen(progress->task, -1)));
-	int percent = g_atomic_int_get(&progress->percent);
-	g_autofree char *share = percent < 0 ? g_strdup("") : g_strdup_printf("%d%%, ", percent);
+	int percent = progress->share ? (int)(100 * progress->share(progress->context))
+				      : g_atomic_int_get(&progress->percent);
+	int filled = CLAMP(percent, 0, 100) * BAR_COLUMNS / 100;
+	g_autofree char *share = percent < 0 ? g_strdup("")
+					     : g_strdup_printf("[%.*s%*s] %d%%, ", filled, FULL_BAR,
+							       BAR_COLUMNS - filled, "", percent);
 
 	g_autofree char *line = g_strdup_printf(WIPE "heapwatch: %s... %s%" G_GINT64_FORMAT "s",
 						task, share, seconds);
@@ -94,6 +102,14 @@ struct progress *progress_begin(const char *fmt, ...)
 void progress_set(struct progress *progress, double share)
 {
 	g_atomic_int_set(&progress->percent, (int)(100 * share));
+}
+
+void progress_follow(struct progress *progress, double (*share)(void *context), void *context)
+{
+	g_mutex_lock(&progress->lock);
+	progress->share = share;
+	progress->context = context;
+	g_mutex_unlock(&progress->lock);
 }
 
 void progress_end(struct progress *progress)

@@ -13,3 +13,6 @@ DEFINE_AUTO(struct progress, progress_end)
 
 /* From 0 to 1. Until it is called, the line shows only the time so far. */
 void progress_set(struct progress *progress, double share);
+
+/* The same, but the share is asked for whenever the line is drawn, on another thread. */
+void progress_follow(struct progress *progress, double (*share)(void *context), void *context);

@@ -268,6 +268,15 @@ static int subtract_base(const struct options *options, struct error *err,
 	return rc;
 }
 
+int saved_run_load_base(const struct options *options, struct error *err, struct snapshot **out)
+{
+	AUTO(recording_close) struct recording *recording = NULL;
+	size_t index = 0;
+
+	int rc = recording_open(&options->base, 1, options, false, err, &recording);
+	return rc ?: load_at(recording, options, choice_of(options), err, &index, out);
+}
+
 static int load_history(struct recording *recording, size_t index, const struct options *options,
 			struct error *err, struct saved_run *run)
 {

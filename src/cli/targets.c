@@ -54,6 +54,27 @@ int targets_check(const struct options *options, struct error *err)
 	return rc;
 }
 
+static void list_new(GArray *list, GHashTable *seen, const GArray *pids)
+{
+	FOR_EACH(const uint32_t, pid, pids) {
+		if (g_hash_table_add(seen, GUINT_TO_POINTER(*pid)))
+			g_array_append_val(list, *pid);
+	}
+}
+
+GArray *targets_list(const struct options *options)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	GArray *list = ARRAY_OF(uint32_t);
+
+	list_new(list, seen, options->pids);
+	FOR_EACH(const struct selection, selection, options->selections) {
+		g_autoptr(GArray) pids = select_processes(selection->selector, selection->wanted);
+		list_new(list, seen, pids);
+	}
+	return list;
+}
+
 static int attach_selection(const struct selection *selection, struct engine *engine,
 			    struct error *err)
 {

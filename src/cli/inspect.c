@@ -1,0 +1,125 @@
+/* `heapwatch inspect`: what the memory of running processes or of a core holds. */
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/console.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/leak_verdict.h"
+#include "cli/looks.h"
+#include "cli/output.h"
+#include "cli/recorder.h"
+#include "cli/show.h"
+#include "cli/targets.h"
+#include "snapshot/comparison.h"
+#include "top/top.h"
+
+static int load_base(const struct options *options, struct error *err, struct snapshot **out)
+{
+	return saved_run_load_base(options, err, out);
+}
+
+static int save(const char *path, const struct snapshot *snapshot,
+		const struct report_options *options, void *context G_GNUC_UNUSED,
+		struct error *err)
+{
+	return report_write_file(path, snapshot, options, err);
+}
+
+static int show_top(const struct options *options, struct source *source, int quit_fd,
+		    struct error *err)
+{
+	struct top_options top = { options->report, options->interval_ns, quit_fd, .save = save };
+
+	top.report.color = output_wants_color(stdout);
+	return top_run(source, &top, err);
+}
+
+static int look_until_end(const struct options *options, struct looks *looks, struct source *source,
+			  struct error *err)
+{
+	bool has_briefs = !options->quiet && strcmp(options->format->name, "text") == 0;
+
+	while (true) {
+		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
+		int rc = source->snapshot(source, err, &snapshot);
+		if (rc < 0 || source_has_ended(source, 0))
+			return rc;
+		if (has_briefs && !console_error(STDOUT_FILENO))
+			output_print_brief(stdout, snapshot, &options->report);
+		else if (has_briefs && !options->output_paths->len && !options->leak_limit.is_set)
+			return 0;
+		if (source_has_ended(source,
+				     (int)((looks_pause_ns(looks) + NS_PER_MS - 1) / NS_PER_MS)))
+			return 0;
+	}
+}
+
+/* A capture gets each look as it is taken. */
+static int inspect_over_time(const struct options *options, struct looks *looks)
+{
+	struct error err;
+	AUTO(recorder_free) struct recorder *recorder = recorder_new(looks_source(looks), options);
+	struct source *source = &recorder->source;
+	AUTO(interrupt_free) struct interrupt *interrupt = interrupt_watch(source, false);
+	AUTO(snapshot_unref) struct snapshot *last = NULL;
+
+	int rc = options->top ? show_top(options, source, interrupt->quit_fd, &err)
+			      : look_until_end(options, looks, source, &err);
+	source->command(source, SOURCE_STOP);
+	if (output_failed(rc, &err) || output_failed(source->snapshot(source, &err, &last), &err))
+		return EXIT_FAILURE;
+
+	g_autoptr(GPtrArray) history = history_before(recorder->history, last);
+	struct report_options report = options->report;
+	bool ok = true;
+
+	report.history = history;
+	FOR_EACH_POINTER(const char, path, options->output_paths)
+		ok &= recorder_writes(path) || output_deliver(path, last, &report);
+	ok &= recorder_finish(recorder);
+	ok &= options->top || options->quiet ||
+	      output_print(stdout, options->format, last, &report);
+	return leak_verdict_or(leak_verdict(last, options), ok ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+static int look_once(struct looks *looks, struct error *err, struct snapshot **out)
+{
+	struct source *source = looks_source(looks);
+	AUTO(interrupt_free) struct interrupt *interrupt = interrupt_watch(source, false);
+
+	return source->snapshot(source, err, out);
+}
+
+int command_inspect(const struct options *options)
+{
+	struct error err;
+	AUTO(looks_free) struct looks *looks = NULL;
+	AUTO(snapshot_unref) struct snapshot *base = NULL;
+	AUTO(snapshot_unref) struct snapshot *now = NULL;
+	const char *core = options->files->len ? options->files->pdata[0] : NULL;
+	struct rlimit files;
+
+	/* Every loaded file holds a descriptor. */
+	getrlimit(RLIMIT_NOFILE, &files);
+	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+
+	int rc = show_prepare(options, &err);
+	if (rc == 0 && options->base)
+		rc = load_base(options, &err, &base);
+	if (rc == 0 && core) {
+		rc = error_set(&err, -ENOTSUP, "cannot read a core");
+	} else if (rc == 0) {
+		interrupt_block();
+		rc = targets_check(options, &err) ?: looks_new(options, &err, &looks);
+		if (rc == 0 && !base && (options->engine.duration_ns || options->top))
+			return inspect_over_time(options, looks);
+		rc = rc ?: look_once(looks, &err, &now);
+	}
+	if (output_failed(rc, &err))
+		return EXIT_FAILURE;
+
+	AUTO(snapshot_unref)
+	struct snapshot *shown = base ? snapshot_compare(now, base) : MOVE(now);
+	return show_still(options, &(struct saved_run){ .snapshot = shown });
+}

@@ -1,0 +1,272 @@
+#include "cli/looks.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/progress.h"
+#include "cli/targets.h"
+#include "look/look_at.h"
+#include "look/look_snapshot.h"
+#include "proc/fields.h"
+#include "profile/look_series.h"
+
+/* Most of the rest goes to what a look keeps for each block. */
+#define SYMBOL_SHARE 8
+
+struct looked_process {
+	struct process *process;
+	bool is_named;	      /* by -p */
+	uint64_t stack_start; /* which changes at an exec */
+	struct look_series *series;
+	struct process_snapshot *latest; /* or NULL */
+};
+
+struct looks {
+	struct source source;
+	const struct options *options;
+	GArray *processes; /* struct looked_process */
+	struct memory_meter meter;
+	_Atomic bool judges_next;
+	uint64_t began_ns;
+	uint64_t last_began_ns;
+	uint64_t last_ended_ns;
+};
+
+struct look_setup {
+	struct look_options options;
+	struct symbol_memory symbols;
+	struct debug_search debug;
+	struct progress *progress; /* or NULL */
+};
+
+/* What follows the reading is not measured. */
+static double share_read(void *context)
+{
+	const struct memory_meter *meter = context;
+	return MIN(0.9 * (double)meter->read_bytes / (double)MAX(meter->expected_bytes, 1), 0.95);
+}
+
+static void setup_begin(struct look_setup *setup, const struct options *options,
+			struct memory_meter *meter, const char *what)
+{
+	uint64_t max_bytes = options->engine.max_memory_bytes;
+
+	*setup = (struct look_setup){
+		.options = { max_bytes - max_bytes / SYMBOL_SHARE, &setup->debug, meter,
+			     options->peeks },
+		.symbols.quota.limit_bytes = max_bytes / SYMBOL_SHARE,
+		.debug = options->engine.debug,
+	};
+	setup->debug.memory = &setup->symbols;
+	meter->read_bytes = 0;
+	if (!options->top) {
+		setup->progress = progress_begin("looking at %s", what);
+		progress_follow(setup->progress, share_read, meter);
+	}
+}
+
+static void setup_end(struct look_setup *setup)
+{
+	g_clear_pointer(&setup->progress, progress_end);
+}
+
+static uint64_t stack_start_of(struct process *process)
+{
+	g_autofree char *stat = process_read_file(process, "stat", NULL);
+	return stat ? fields_of_stat(stat, STAT_START_STACK) : 0;
+}
+
+static bool has_left(const struct looked_process *looked)
+{
+	return looked->latest && looked->latest->end.reason != END_RUNNING;
+}
+
+static void mark_end(struct looked_process *looked)
+{
+	struct process_snapshot *ended = process_snapshot_derive(looked->latest);
+
+	ended->end.reason = stack_start_of(looked->process) ? END_EXEC : END_EXITED;
+	process_snapshot_unref(looked->latest);
+	looked->latest = ended;
+}
+
+static int look_again(struct looks *looks, struct looked_process *looked, bool judges,
+		      struct error *err)
+{
+	g_autofree char *what = g_strdup_printf("process %u", process_pid(looked->process));
+	__attribute__((cleanup(setup_end))) struct look_setup setup;
+	AUTO(process_snapshot_unref)
+	struct process_snapshot *next = look_snapshot_of(looked->process);
+	uint64_t time_ns = clock_now_ns() - looks->began_ns;
+	struct look *look;
+
+	setup_begin(&setup, looks->options, &looks->meter, what);
+	setup.options.accepts_part = !looked->latest;
+	if (stack_start_of(looked->process) != looked->stack_start)
+		return error_set(err, -ESRCH, "it has ended, or called exec");
+	int rc = (judges ? look_at_stopped : look_at_running)(looked->process, &setup.options, err,
+							      &look);
+	if (rc < 0)
+		return rc;
+
+	look->time_ns = time_ns;
+	look_series_add(looked->series, look);
+	look_snapshot_fill(next, look);
+	process_snapshot_unref(looked->latest);
+	looked->latest = MOVE(next);
+	if (stack_start_of(looked->process) != looked->stack_start)
+		mark_end(looked);
+	return 0;
+}
+
+static int explain(const struct looked_process *looked, int rc, struct error *err)
+{
+	struct error cause = *err;
+	bool is_refused = rc == -EACCES || rc == -EPERM;
+
+	return error_set(err, rc, "cannot inspect process %u: %s%s", process_pid(looked->process),
+			 cause.text,
+			 is_refused ? "; run it with sudo, or as the process's user where "
+				      "kernel.yama.ptrace_scope is 0"
+				    : "");
+}
+
+/* Fails only for a process that is named and has had no look, or if none has had one. */
+static int look_at_all(struct looks *looks, bool judges, struct error *err)
+{
+	guint seen = 0, running = 0;
+
+	for (guint i = 0; i < looks->processes->len; i++) {
+		struct looked_process *looked =
+			&g_array_index(looks->processes, struct looked_process, i);
+		int rc = has_left(looked) ? 0 : look_again(looks, looked, judges, err);
+
+		if (rc < 0 && !looked->latest) {
+			explain(looked, rc, err);
+			if (looked->is_named || rc == -ECANCELED || looks->processes->len == 1)
+				return rc;
+			log_notice("left out: %s", err->text);
+			g_array_remove_index(looks->processes, i--);
+			continue;
+		}
+		if (rc == -ESRCH)
+			mark_end(looked);
+		seen++;
+		running += !has_left(looked);
+	}
+	if (!running)
+		eventfd_write(looks->source.ended_fd, 1);
+	return seen ? 0 : err->code;
+}
+
+static int take_snapshot(struct source *source, struct error *err, struct snapshot **out)
+{
+	struct looks *looks = (struct looks *)source;
+	const struct options *options = looks->options;
+	uint64_t now_ns = clock_now_ns(), duration_ns = options->engine.duration_ns;
+	bool is_first = !looks->began_ns;
+
+	looks->began_ns = looks->began_ns ?: now_ns;
+	if (is_first || !source_has_ended(source, 0)) {
+		bool is_last = duration_ns ? now_ns - looks->began_ns >= duration_ns
+					   : !options->top || options->base;
+		bool judges = atomic_exchange(&looks->judges_next, false) ||
+			      (is_last && options->engine.leaks);
+		int rc = look_at_all(looks, judges, err);
+		if (rc < 0)
+			return rc;
+		if (is_last)
+			eventfd_write(source->ended_fd, 1);
+		looks->last_began_ns = now_ns;
+		looks->last_ended_ns = clock_now_ns();
+	}
+
+	AUTO(snapshot_unref) struct snapshot *snapshot = snapshot_new();
+	snapshot->wall_time_ns = g_get_real_time() * 1000;
+	FOR_EACH(const struct looked_process, looked, looks->processes)
+		g_ptr_array_add(snapshot->processes, process_snapshot_ref(looked->latest));
+	*out = options->engine.merge ? look_snapshot_merge(snapshot) : MOVE(snapshot);
+	return 0;
+}
+
+static void take_command(struct source *source, enum source_command command)
+{
+	struct looks *looks = (struct looks *)source;
+
+	if (command == SOURCE_SCAN_LEAKS) {
+		looks->judges_next = true;
+		return;
+	}
+	looks->meter.is_cancelled = true;
+	eventfd_write(source->ended_fd, 1);
+}
+
+/* Looking takes at most half of the time, since it competes for the machine's memory bandwidth. */
+uint64_t looks_pause_ns(const struct looks *looks)
+{
+	uint64_t took_ns = looks->last_ended_ns - looks->last_began_ns, now_ns = clock_now_ns();
+	uint64_t due_ns = looks->last_began_ns + MAX(looks->options->interval_ns, 2 * took_ns);
+
+	due_ns = MIN(due_ns, looks->began_ns + looks->options->engine.duration_ns);
+	return due_ns - MIN(due_ns, now_ns);
+}
+
+static void clear_looked(void *data)
+{
+	struct looked_process *looked = data;
+
+	process_unref(looked->process);
+	look_series_free(looked->series);
+	process_snapshot_unref(looked->latest);
+}
+
+static bool is_named(const struct options *options, uint32_t pid)
+{
+	FOR_EACH(const uint32_t, named, options->pids) {
+		if (*named == pid)
+			return true;
+	}
+	return false;
+}
+
+int looks_new(const struct options *options, struct error *err, struct looks **out)
+{
+	AUTO(looks_free)
+	struct looks *looks = NEW(
+		struct looks, .source = { take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) },
+		.options = options, .processes = ARRAY_OF(struct looked_process));
+	g_autoptr(GArray) pids = targets_list(options);
+	int rc = error_set(err, -ESRCH, "the chosen processes have ended");
+
+	g_array_set_clear_func(looks->processes, clear_looked);
+	FOR_EACH(const uint32_t, pid, pids) {
+		struct looked_process looked = { .is_named = is_named(options, *pid) };
+		rc = process_open(*pid, err, &looked.process);
+		if (rc < 0 && looked.is_named)
+			return rc;
+		if (rc < 0)
+			continue;
+		looked.stack_start = stack_start_of(looked.process);
+		looked.series = look_series_new();
+		g_array_append_val(looks->processes, looked);
+	}
+	if (!looks->processes->len)
+		return rc;
+	*out = MOVE(looks);
+	return 0;
+}
+
+void looks_free(struct looks *looks)
+{
+	g_array_unref(looks->processes);
+	close(looks->source.ended_fd);
+	g_free(looks);
+}
+
+struct source *looks_source(struct looks *looks)
+{
+	return &looks->source;
+}
