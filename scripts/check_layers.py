@@ -44,7 +44,7 @@ MAY_USE = {
     "capture": "snapshot",
     "event_log": "assembly modules profile snapshot symbols",
     # No thread's folder may use another's.
-    "engine/shared": "collect memory proc profile ptrace snapshot symbols",
+    "engine/shared": "collect look memory proc profile ptrace snapshot symbols",
     "engine/drain": "engine/shared event_log leaks proc profile",
     "engine/resolver": "engine/shared allocators event_log modules proc symbols unwind",
     "engine/control": "engine/shared assembly collect event_log heap leaks look memory modules "

@@ -12,6 +12,7 @@
 
 /* sudo and timeout can pass one signal on twice. */
 #define INSISTING_AFTER_NS NS_PER_S
+#define SKIPPING_AFTER_NS (200 * NS_PER_MS)
 
 static sigset_t ending_signals(void)
 {
@@ -82,6 +83,8 @@ static void *run(void *argument)
 	for (struct signalfd_siginfo info; next_signal(interrupt, &info);) {
 		if (info.ssi_code != SI_KERNEL || info.ssi_signo != SIGINT)
 			interrupt->was_sent = true;
+		if (info.ssi_signo != SIGINT)
+			interrupt->is_urgent = true;
 
 		if (!first_ns) {
 			first_ns = clock_now_ns();
@@ -89,6 +92,9 @@ static void *run(void *argument)
 				source_has_ended(source, GRACE_MS);
 			source->command(source, SOURCE_STOP);
 			eventfd_write(interrupt->quit_fd, 1);
+		} else if (interrupt->may_skip && clock_now_ns() - first_ns > SKIPPING_AFTER_NS) {
+			interrupt->may_skip = false;
+			first_ns = clock_now_ns();
 		} else if (clock_now_ns() - first_ns > INSISTING_AFTER_NS) {
 			log_notice("interrupted again, so the report is left unfinished");
 			console_wait(STDERR_FILENO, CONSOLE_PATIENCE_MS);
