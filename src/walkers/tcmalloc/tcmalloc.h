@@ -1,4 +1,5 @@
-/* walkers/tcmalloc/tcmalloc.h: the walker of tcmalloc's heap. */
+/* walkers/tcmalloc/tcmalloc.h: the walker of the heap of gperftools. Each copy of the allocator in
+ * a process counts as an arena. */
 #pragma once
 #include "walkers/walker.h"
 

@@ -1,0 +1,289 @@
+#include "walkers/slot_lists.h"
+
+#include "base/page.h"
+
+#define SLOT_IS_DOUBTFUL 1ULL
+#define MOST_TRIES 8
+#define MOST_CACHE_LINKS (32U << 20)
+/* An extent that a thread keeps changing may have this share of its slots on no list. */
+#define LOST_SLOTS_DIVISOR 32
+#define MAP_WORDS (MOST_SLOTS / 64 + 1)
+
+struct slot_map {
+	struct slots slots;
+	uint64_t free_count;
+	uint64_t is_free[MAP_WORDS];
+	uint64_t is_doubtful[MAP_WORDS];
+};
+
+static bool has_bit(const uint64_t *bits, uint64_t index)
+{
+	return bits[index / 64] >> index % 64 & 1;
+}
+
+static void set_bit(uint64_t *bits, uint64_t index)
+{
+	bits[index / 64] |= 1ULL << index % 64;
+}
+
+static bool find_slot(const struct slots *slots, uint64_t address, uint64_t *index)
+{
+	uint64_t offset = address - slots->start;
+
+	*index = offset / slots->slot_bytes;
+	return *index < slots->capacity && *index * slots->slot_bytes == offset;
+}
+
+static uint64_t read_link(const struct memory_view *memory, uint64_t address, bool is_fresh)
+{
+	uint64_t link;
+	bool is_read = is_fresh ? memory_view_read_fresh(memory, address, &link, sizeof(link))
+				: memory_view_read(memory, address, &link, sizeof(link));
+
+	/* A core leaves out pages of zeros, but a running process may have swapped the link out. */
+	return is_read || memory->is_still ? link : UINT64_MAX;
+}
+
+static bool is_slot(struct extent_heap *heap, uint64_t address, uint64_t slot_bytes)
+{
+	const struct extent *extent = spans_find(heap->extents, address);
+	struct slots slots;
+	uint64_t index;
+
+	if (!extent || address % 8)
+		return false;
+	if (extent->kind == EXTENT_BLOCK)
+		return !slot_bytes && address == extent->span.start;
+	/* A list may pass through an extent whose own record is damaged. */
+	if (extent->kind == EXTENT_UNREAD)
+		return true;
+	return extent->kind == EXTENT_SLOTS && heap->read_slots(heap, extent, false, &slots) &&
+	       (!slot_bytes || slots.slot_bytes == slot_bytes) &&
+	       find_slot(&slots, address, &index);
+}
+
+/* Appends the list's slots to those cached. True if it ends as it should. */
+static bool follow_cache(struct extent_heap *heap, const struct cache_list *list, bool is_fresh)
+{
+	const struct memory_view *memory = heap->memory;
+	uint32_t length = list->length, count = 0;
+	uint64_t link = read_link(memory, list->head_address, is_fresh), checkpoint = 0;
+
+	if (list->length_address)
+		length = (uint32_t)read_link(memory, list->length_address, is_fresh);
+	for (; link; link = read_link(memory, link, is_fresh)) {
+		if (link == checkpoint || heap->followed_links >= MOST_CACHE_LINKS ||
+		    !is_slot(heap, link, list->slot_bytes))
+			return false;
+		heap->followed_links++;
+		g_array_append_val(heap->cached, link);
+		/* A loop comes back to a checkpoint, since they are ever further apart. */
+		count++;
+		if (!(count & (count - 1)))
+			checkpoint = link;
+	}
+	return count == length || length == ANY_LENGTH;
+}
+
+void slot_lists_add_cache(struct extent_heap *heap, struct cache_list list)
+{
+	GArray *cached = heap->cached;
+	guint first = cached->len;
+	bool is_still = heap->memory->is_still, is_whole = follow_cache(heap, &list, false);
+
+	for (unsigned tries = 1; !is_whole && !is_still && tries < MOST_TRIES; tries++) {
+		g_array_set_size(cached, first);
+		is_whole = follow_cache(heap, &list, true);
+	}
+	heap->is_cached_sorted = false;
+	if (cached->len == first || (is_whole && !list.is_doubtful))
+		return;
+	/* In a running process, each slot but the last was free when its link was read. */
+	for (guint i = is_still ? first : cached->len - 1; i < cached->len; i++)
+		g_array_index(cached, uint64_t, i) |= SLOT_IS_DOUBTFUL;
+}
+
+/* The first of the cached slots that is at the address or above. */
+static guint cached_from(struct extent_heap *heap, uint64_t address)
+{
+	guint low = 0, high = heap->cached->len;
+
+	if (!heap->is_cached_sorted)
+		g_array_sort(heap->cached, compare_leading_u64);
+	heap->is_cached_sorted = true;
+	while (low < high) {
+		guint middle = low + (high - low) / 2;
+		if (g_array_index(heap->cached, uint64_t, middle) < address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* NULL if it is quicker to read each link alone. The first try goes through the view's buffer,
+ * where the sink will then find the blocks. */
+static const uint8_t *read_all_slots(struct extent_heap *heap, const struct slots *slots,
+				     bool is_retry)
+{
+	size_t bytes = slots->capacity * slots->slot_bytes;
+
+	if (slots->slot_bytes >= page_bytes() ||
+	    (is_retry && !slots->remote_list &&
+	     (slots->capacity - slots->used) * page_bytes() < bytes))
+		return NULL;
+	if (!is_retry && bytes <= MEMORY_BUFFER_BYTES / 2)
+		return memory_view_ahead(heap->memory, slots->start, bytes);
+	g_byte_array_set_size(heap->copy, bytes);
+	memory_view_read_fresh(heap->memory, slots->start, heap->copy->data, bytes);
+	return heap->copy->data;
+}
+
+/* True if the list ends without leaving the slots or meeting one that is marked. */
+static bool mark_list(const struct memory_view *memory, struct slot_map *map, const uint8_t *bytes,
+		      uint64_t link)
+{
+	for (uint64_t index; link;) {
+		if (!find_slot(&map->slots, link, &index) || has_bit(map->is_free, index))
+			return false;
+		set_bit(map->is_free, index);
+		map->free_count++;
+		if (bytes)
+			memcpy(&link, bytes + (link - map->slots.start), sizeof(link));
+		else
+			link = read_link(memory, link, true);
+	}
+	return true;
+}
+
+/* Returns by how many slots the lists and the record disagree, or UINT64_MAX if that is not known.
+ */
+static uint64_t mark_own_lists(struct extent_heap *heap, struct slot_map *map, bool is_retry)
+{
+	const struct slots *slots = &map->slots;
+	size_t map_bytes = (slots->capacity + 63) / 64 * sizeof(uint64_t);
+	bool has_lists = slots->lists[0] || slots->lists[1] || slots->remote_list;
+	const uint8_t *bytes = has_lists ? read_all_slots(heap, slots, is_retry) : NULL;
+	uint64_t expected = slots->capacity - slots->used, wrong = 0;
+
+	memset(map->is_free, 0, map_bytes);
+	memset(map->is_doubtful, 0, map_bytes);
+	map->free_count = 0;
+	for (size_t i = 0; i < G_N_ELEMENTS(slots->lists); i++)
+		wrong += !mark_list(heap->memory, map, bytes, slots->lists[i]);
+	wrong += MAX(expected, map->free_count) - MIN(expected, map->free_count);
+	return mark_list(heap->memory, map, bytes, slots->remote_list) ? wrong : UINT64_MAX;
+}
+
+static bool settle_own_lists(struct extent_heap *heap, const struct extent *extent,
+			     struct slot_map *map)
+{
+	bool is_changing = false;
+
+	for (unsigned tries = 0; tries < (heap->memory->is_still ? 1 : MOST_TRIES); tries++) {
+		struct slots slots;
+
+		if (!heap->read_slots(heap, extent, tries, &slots))
+			return false;
+		is_changing |= tries && memcmp(&slots, &map->slots, sizeof(slots)) != 0;
+		map->slots = slots;
+		uint64_t wrong = mark_own_lists(heap, map, tries);
+		if (!wrong || (is_changing && wrong <= slots.capacity / LOST_SLOTS_DIVISOR))
+			return true;
+	}
+	return false;
+}
+
+static bool map_slots(struct extent_heap *heap, const struct extent *extent, struct slot_map *map)
+{
+	if (!settle_own_lists(heap, extent, map))
+		return false;
+	for (guint i = cached_from(heap, extent->span.start); i < heap->cached->len; i++) {
+		uint64_t slot = g_array_index(heap->cached, uint64_t, i), index;
+
+		if (slot >= extent->span.end)
+			break;
+		if (!find_slot(&map->slots, slot & ~SLOT_IS_DOUBTFUL, &index) ||
+		    has_bit(map->is_free, index))
+			continue;
+		set_bit(slot & SLOT_IS_DOUBTFUL ? map->is_doubtful : map->is_free, index);
+		map->free_count += !(slot & SLOT_IS_DOUBTFUL);
+	}
+	return true;
+}
+
+static enum piece_kind kind_of_whole(struct extent_heap *heap, const struct extent *extent)
+{
+	if (extent->kind != EXTENT_BLOCK)
+		return (enum piece_kind)extent->kind;
+
+	guint i = cached_from(heap, extent->span.start);
+	uint64_t slot = i < heap->cached->len ? g_array_index(heap->cached, uint64_t, i) : 0;
+
+	if (slot == extent->span.start)
+		return extent->is_returnable_if_empty ? PIECE_RETURNABLE : PIECE_FREE;
+	return slot == (extent->span.start | SLOT_IS_DOUBTFUL) ? PIECE_UNREAD : PIECE_BLOCK;
+}
+
+bool slot_lists_may_hold_blocks(struct extent_heap *heap, const struct extent *extent)
+{
+	struct slot_map map;
+
+	if (extent->kind == EXTENT_RECORDS)
+		return false;
+	if (extent->kind == EXTENT_SLOTS)
+		return !map_slots(heap, extent, &map) || map.free_count < map.slots.capacity;
+	enum piece_kind kind = kind_of_whole(heap, extent);
+	return kind == PIECE_BLOCK || kind == PIECE_UNREAD;
+}
+
+static void report_slots(const struct slot_map *map, struct heap_sink *sink)
+{
+	const struct slots *slots = &map->slots;
+	uint64_t at = slots->start, free_from = at;
+
+	for (uint64_t i = 0; i < slots->capacity; i++, at += slots->slot_bytes) {
+		if (has_bit(map->is_free, i))
+			continue;
+		if (free_from < at)
+			sink->piece(sink, PIECE_FREE, (struct span){ free_from, at });
+		free_from = at + slots->slot_bytes;
+		sink->piece(sink, has_bit(map->is_doubtful, i) ? PIECE_UNREAD : PIECE_BLOCK,
+			    (struct span){ at, free_from });
+	}
+	at = slots->start + slots->reserved * slots->slot_bytes;
+	if (free_from < at)
+		sink->piece(sink, PIECE_FREE, (struct span){ free_from, at });
+}
+
+static void report_extent(struct extent_heap *heap, const struct extent *extent,
+			  struct heap_sink *sink)
+{
+	struct slot_map map;
+
+	if (extent->kind == EXTENT_RECORDS)
+		return;
+	if (extent->kind != EXTENT_SLOTS)
+		sink->piece(sink, kind_of_whole(heap, extent), extent->span);
+	else if (!map_slots(heap, extent, &map))
+		sink->piece(sink, PIECE_UNREAD, extent->span);
+	else if (extent->is_returnable_if_empty && map.free_count == map.slots.capacity)
+		sink->piece(sink, PIECE_RETURNABLE, extent->span);
+	else
+		report_slots(&map, sink);
+}
+
+void slot_lists_report(struct extent_heap *heap, struct heap_sink *sink, uint32_t arena)
+{
+	const struct extent *all = (const void *)heap->extents->data;
+	guint count = heap->extents->len;
+
+	for (guint first = 0, end; first < count; first = end) {
+		for (end = first + 1; end < count && all[end].span.start == all[end - 1].span.end;)
+			end++;
+		sink->area(sink, (struct span){ all[first].span.start, all[end - 1].span.end },
+			   arena);
+		for (guint i = first; i < end && !memory_view_has_failed(heap->memory); i++)
+			report_extent(heap, &all[i], sink);
+	}
+}

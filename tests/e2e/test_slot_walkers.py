@@ -1,0 +1,208 @@
+"""The walkers of tcmalloc and mimalloc, against a program's own list of its blocks."""
+
+import statistics
+import struct
+from bisect import bisect_right
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from harness import Lab
+from harness.heaps import Blocks, HeapLedger, Walk, some
+from harness.machine import BUILD, workload_path
+
+pytestmark = pytest.mark.unprivileged
+MIB = 1 << 20
+
+
+@dataclass
+class Build:
+    allocator: str
+    library: str = ""  # to preload
+    program: str = "heap_ledger"
+
+    def start(self, lab: Lab, **env: str) -> HeapLedger:
+        target = HeapLedger(lab, workload_path(self.program), env={"LD_PRELOAD": self.library} | env)
+        assert target.process.stderr == ""
+        return target
+
+
+def version(allocator: str, package: str, library: str) -> Any:
+    path = BUILD.resolve() / "versions" / package / "lib" / library
+    return pytest.param(Build(allocator, str(path)), id=package, marks=pytest.mark.versions)
+
+
+TCMALLOC = Build("tcmalloc", "libtcmalloc_minimal.so.4")
+TCMALLOCS = [
+    pytest.param(TCMALLOC, id="tcmalloc_minimal"),
+    *(
+        version("tcmalloc", f"gperftools@{number}", "libtcmalloc_minimal.so")
+        for number in ("2.7", "2.9.1", "2.17.2", "2.18.1")
+    ),
+]
+OTHER_TCMALLOCS = [
+    pytest.param(Build("tcmalloc", "libtcmalloc.so.4"), id="tcmalloc"),
+    pytest.param(Build("tcmalloc", program="heap_ledger-static-tcmalloc"), id="static_tcmalloc"),
+]
+BUILDS = TCMALLOCS
+
+
+class Ranges:
+    def __init__(self, pieces: Blocks) -> None:
+        self.pieces = pieces
+        self.starts = sorted(pieces)
+
+    def start_of(self, address: int) -> int | None:
+        index = bisect_right(self.starts, address) - 1
+        start = self.starts[index] if index >= 0 else None
+        return start if start is not None and address < start + self.pieces[start] else None
+
+
+def missed_blocks(ledger: Blocks, found: Walk) -> Blocks:
+    """An aligned block of mimalloc's may begin inside its slot, but it ends with it."""
+    slots = Ranges(found.pieces("block"))
+    missed = {}
+    for address, size in ledger.items():
+        if slots.pieces.get(address) != size:
+            start = slots.start_of(address) if "mimalloc" in found.allocators else None
+            if start is None or start + slots.pieces[start] != address + size:
+                missed[address] = size
+    return missed
+
+
+def assert_exact(target: HeapLedger, stopped: bool = False, most_extra: int | None = None) -> Walk:
+    ledger = target.blocks()
+    found = target.walk(stopped)
+    missed = missed_blocks(ledger, found)
+    assert len(missed) == 0, some(missed)
+    assert found.total("unread") == 0, some(found.pieces("unread"))
+    extra = found.total("block", "count") - len(ledger)
+    assert 0 <= extra <= (most_extra or (len(ledger) - 1) // 10_000)
+    return found
+
+
+@pytest.mark.parametrize("build", BUILDS + OTHER_TCMALLOCS)
+def test_every_block_is_found(lab: Lab, build: Build) -> None:
+    target = build.start(lab)
+    target.step("fill 4 60000 1 200000", "fill 0 40000 2", "drop 20 1 0", "drop 15 2 1")
+    target.step("keep 0 2 40000000", "keep 2 2 100000 1048576", "keep 0 1 5000 67108864")
+    found = assert_exact(target)
+    assert list(found.allocators) == [build.allocator]
+    assert [arena["threads"] for arena in found.allocators[build.allocator]["arenas"]] == [5]
+
+    # The blocks of threads that have exited stay, and others free some of them.
+    target.step("retire 1", "drop 10 3 1")
+    found = assert_exact(target, stopped=True)
+    assert found.allocators[build.allocator]["arenas"][0]["threads"] == 2
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize("build", [TCMALLOC], ids=["tcmalloc"])
+def test_a_small_heap_is_read(lab: Lab, build: Build) -> None:
+    target = build.start(lab)
+    target.step("fill 1 3000 1", "drop 30 1 1")
+    assert_exact(target, most_extra=12)
+
+
+@pytest.mark.parametrize("setting", ["TCMALLOC_SKIP_SBRK=1", "TCMALLOC_TRANSFER_NUM_OBJ=500"])
+def test_tcmalloc_is_read_with_other_settings(lab: Lab, setting: str) -> None:
+    name, value = setting.split("=")
+    target = TCMALLOC.start(lab, **{name: value})
+    target.step("fill 2 10000 1", "drop 60 1 1")
+    assert_exact(target, most_extra=12)
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_bytes_are_near_while_threads_allocate(lab: Lab, build: Build) -> None:
+    target = build.start(lab)
+    target.step("fill 8 40000 1 16384", "keep 8 4 300000", "drop 25 1 1")
+    live_bytes = sum(target.blocks().values())
+    target.step("churn")
+    errors = [target.walk().total("block") / live_bytes - 1 for _ in range(3)]
+    assert statistics.median(map(abs, errors)) < 0.01, errors
+
+
+@pytest.mark.parametrize("build", TCMALLOCS)
+def test_tcmalloc_agrees_with_its_statistics(lab: Lab, build: Build) -> None:
+    target = build.start(lab)
+    target.step("fill 4 20000 1", "drop 60 1 1")
+    figures, found = target.figures(), target.walk()
+    assert found.total("block") == figures["generic.current_allocated_bytes"]
+    assert found.total("returnable") == figures["tcmalloc.pageheap_free_bytes"]
+
+
+@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["fragment 0 40000 3000 500"],
+        ["keep 2 20000 3000", "retire 0", "drop 100 1 1", "keep 0 1000 100"],
+    ],
+    ids=["fragmented", "freed_after_exit"],
+)
+def test_returnable_is_what_a_release_gives_back(lab: Lab, build: Build, steps: list[str]) -> None:
+    # Long delays keep the allocators from giving it back of their own accord.
+    target = build.start(lab, TCMALLOC_RELEASE_RATE="0", MIMALLOC_PURGE_DELAY="600000")
+    target.step(*steps)
+    before = target.walk()
+    assert before.total("free", "resident") + before.total("returnable", "resident") > 50 * MIB
+    returned = target.trim()
+    assert before.total("returnable", "resident") == pytest.approx(returned, rel=0.1, abs=2 * MIB)
+    assert target.walk().total("returnable", "resident") < 2 * MIB + returned // 10
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_a_corrupted_heap_gives_the_rest(lab: Lab, build: Build) -> None:
+    target = build.start(lab)
+    target.step("fill 2 40000 1 1024", "drop 30 1 1")
+    ledger = target.blocks()
+    target.process.pause()
+    before = target.walk()
+    live = before.pieces("block")
+    links = [a for a, size in before.pieces("free").items() if live.get(a + size) == size]
+
+    # As writes after a free would leave them: nonsense, a loop, and a link to a live block.
+    with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
+        for i, address in enumerate(links[:: len(links) // 9]):
+            neighbour = address + before.pieces("free")[address]
+            memory.seek(address)
+            memory.write(struct.pack("Q", (0x4141414141414141, address, neighbour)[i % 3]))
+
+    found = target.walk(stopped=True)
+    missed, unread = missed_blocks(ledger, found), Ranges(found.pieces("unread"))
+    assert found.total("unread") > 0
+    assert [hex(address) for address in missed if unread.start_of(address) is None] == []
+    assert len(missed) < len(ledger) // 4
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_the_allocator_s_pointers_are_in_its_areas(lab: Lab, build: Build) -> None:
+    """Elsewhere they would pass for the program's, and hide leaks."""
+    target = build.start(lab)
+    target.step("fill 2 20000 1", "drop 90 1 1", "fill 2 20000 1")
+    ledger, found = Ranges(target.blocks()), target.walk()
+    areas = Ranges(found.pieces("area"))
+    pointers, is_library = [], False
+
+    with open(f"/proc/{target.pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{target.pid}/maps").read_text().splitlines():
+            bounds, mode, _, _, _, *path = line.split()
+            start, end = (int(bound, 16) for bound in bounds.split("-"))
+            is_library = build.allocator in path[0] if path else is_library
+            if mode != "rw-p" or not (is_library or path == ["[heap]"]):
+                continue
+            for page in range(start, end, 4096):
+                if areas.start_of(page) is None or areas.start_of(page + 4095) is None:
+                    memory.seek(page)
+                    words = enumerate(memoryview(memory.read(4096)).cast("Q"))
+                    pointers += [page + 8 * i for i, w in words if w and ledger.start_of(w)]
+    assert [hex(address) for address in pointers if areas.start_of(address) is None] == []
+
+
+@pytest.mark.parametrize("library", ["", "libjemalloc.so.2"], ids=["glibc", "jemalloc"])
+def test_other_heaps_are_not_taken_for_theirs(lab: Lab, library: str) -> None:
+    target = Build("", library).start(lab)
+    target.step("fill 2 10000 1")
+    assert not target.walk().allocators.keys() & {"tcmalloc", "mimalloc"}
