@@ -18,6 +18,8 @@
 /* Each is NULL unless its allocator is loaded. Unlike dlsym, this works in a static program. */
 #define OPTIONAL __attribute__((weak))
 OPTIONAL int mallctl(const char *name, void *old, size_t *old_size, void *new, size_t new_size);
+OPTIONAL void *mallocx(size_t size, int flags);
+OPTIONAL void dallocx(void *address, int flags);
 OPTIONAL int MallocExtension_GetNumericProperty(const char *name, size_t *value);
 OPTIONAL void MallocExtension_ReleaseFreeMemory(void);
 OPTIONAL void mi_collect(bool force);
@@ -232,6 +234,36 @@ static void retire(const long *args)
 	}
 }
 
+static void turn_cache_off(struct worker *worker __attribute__((unused)))
+{
+	REQUIRE(mallctl("thread.tcache.enabled", NULL, NULL, &(bool){ false }, sizeof(bool)) == 0);
+}
+
+/* uncache THREADS: those threads turn off jemalloc's cache. */
+static void uncache(const long *args)
+{
+	run_on(args[0], turn_cache_off, args);
+}
+
+/* explicit CACHES COUNT: allocates COUNT blocks through each of that many new caches of jemalloc,
+ * and frees every other one into it. Then it destroys the first cache. */
+static void explicit_caches(const long *args)
+{
+	unsigned caches[args[0]];
+
+	for (long i = 0; i < args[0]; i++) {
+		REQUIRE(mallctl("tcache.create", &caches[i], &(size_t){ sizeof(*caches) }, NULL,
+				0) == 0);
+		int flags = (int)(caches[i] + 2) << 8; /* MALLOCX_TCACHE */
+		for (long j = 0; j < args[1]; j++) {
+			size_t size = mixed_size(workers, 0);
+			enter(workers, entry_of(mallocx(size, flags), size));
+			dallocx(mallocx(size, flags), flags);
+		}
+	}
+	REQUIRE(mallctl("tcache.destroy", NULL, NULL, caches, sizeof(*caches)) == 0);
+}
+
 /* Each block gives way to one of the same size, so that the total stays. */
 static void churn_list(struct worker *worker)
 {
@@ -241,8 +273,10 @@ static void churn_list(struct worker *worker)
 
 		for (size_t i = 0; i < LENGTH(batch); i++) {
 			batch[i] = &worker->entries[random_below(worker, worker->count)];
-			free(batch[i]->address);
-			batch[i]->address = NULL;
+			void *address = batch[i]->address;
+			batch[i]->address =
+				NULL; /* first, so that a list never has a freed block */
+			free(address);
 		}
 		for (size_t i = 0; i < LENGTH(batch); i++) {
 			size_t size = batch[i]->usable_bytes;
@@ -298,6 +332,18 @@ static void print_figures(void)
 	answer_length += sprintf(answer + answer_length, "}}\n");
 	REQUIRE(write(STDOUT_FILENO, answer, answer_length) == (ssize_t)answer_length);
 	answer_length = 0;
+}
+
+/* lists: where each worker's list starts and ends, for reading it while the process is stopped. */
+static void lists(const long *args __attribute__((unused)))
+{
+	char name[32];
+
+	for (long i = 1; i <= worker_count; i++) {
+		sprintf(name, "%zu", (size_t)workers[i].entries);
+		add_figure(name, (size_t)(workers[i].entries + workers[i].count));
+	}
+	print_figures();
 }
 
 static void add_jemalloc_figures(void)
@@ -401,10 +447,19 @@ static void trim(const long *args __attribute__((unused)))
 int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
-		{ "fill", fill }, { "keep", keep },	{ "fragment", fragment },
-		{ "drop", drop }, { "retire", retire }, { "churn", churn },
-		{ "calm", calm }, { "dump", dump },	{ "stats", stats },
+		{ "fill", fill },
+		{ "keep", keep },
+		{ "fragment", fragment },
+		{ "drop", drop },
+		{ "retire", retire },
+		{ "churn", churn },
+		{ "calm", calm },
+		{ "dump", dump },
+		{ "stats", stats },
 		{ "trim", trim },
+		{ "lists", lists },
+		{ "uncache", uncache },
+		{ "explicit", explicit_caches },
 	};
 
 	sem_init(&done, 0, 0);
