@@ -7,10 +7,12 @@
 #include "symbols/debug_section.h"
 
 static const char *const needed[] = {
-	"line", "info", "abbrev", "line_str", "str", "str_offsets", "addr", "ranges", "rnglists",
+	"info", "addr", "abbrev", "line_str", "str", "str_offsets", "line", "ranges", "rnglists",
 };
 #define NEEDED G_N_ELEMENTS(needed)
-#define LINE_SECTION 0
+#define INFO_SECTION 0
+#define ADDRESS_SECTION 1
+#define LINE_SECTION 6 /* from here on, they are only for code */
 
 /* The sections of the file in memory. */
 enum {
@@ -100,21 +102,26 @@ static bool make_elf(struct dwarf_sections *sections)
 	return sections->elf != NULL;
 }
 
-uint64_t dwarf_sections_cost_bytes(const struct elf_file *elf)
+static size_t needed_for(enum dwarf_use use)
+{
+	return use == DWARF_FOR_CODE ? NEEDED : LINE_SECTION;
+}
+
+uint64_t dwarf_sections_cost_bytes(const struct elf_file *elf, enum dwarf_use use)
 {
 	uint64_t bytes = 0;
 
-	for (size_t i = 0; i < NEEDED; i++)
+	for (size_t i = 0; i < needed_for(use); i++)
 		bytes += debug_section_cost_bytes(elf, needed[i]);
 	return bytes;
 }
 
-int dwarf_sections_open(const struct elf_file *elf, struct error *err, struct dwarf_sections **out)
+int dwarf_sections_open(const struct elf_file *elf, enum dwarf_use use, struct error *err, struct dwarf_sections **out)
 {
 	struct dwarf_sections *sections = g_new0(struct dwarf_sections, 1);
 	int rc = 0;
 
-	for (size_t i = 0; i < NEEDED && rc == 0; i++)
+	for (size_t i = 0; i < needed_for(use) && rc == 0; i++)
 		rc = debug_section_read(elf, needed[i], err, &sections->contents[i]);
 	if (rc == 0 && !make_elf(sections))
 		rc = error_set(err, -EINVAL,
@@ -145,4 +152,14 @@ Dwarf *dwarf_sections_begin(const struct dwarf_sections *sections)
 struct bytes dwarf_sections_lines(const struct dwarf_sections *sections)
 {
 	return sections->contents[LINE_SECTION].bytes;
+}
+
+struct bytes dwarf_sections_entries(const struct dwarf_sections *sections)
+{
+	return sections->contents[INFO_SECTION].bytes;
+}
+
+struct bytes dwarf_sections_addresses(const struct dwarf_sections *sections)
+{
+	return sections->contents[ADDRESS_SECTION].bytes;
 }

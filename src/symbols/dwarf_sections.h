@@ -10,16 +10,28 @@
 #include "base/error.h"
 #include "symbols/elf_file.h"
 
+/* libdw cannot say what it holds. It keeps a record for each unit that it has passed, and each
+ * unit's abbreviations up to the last that it needed. */
+#define LIBDW_UNIT_BYTES 1024
+#define LIBDW_ABBREVIATION_BYTES 96
+
 struct dwarf_sections;
 
+enum dwarf_use {
+	DWARF_FOR_CODE,
+	DWARF_FOR_TYPES, /* without lines or ranges */
+};
+
 /* The memory that opening one would take. */
-uint64_t dwarf_sections_cost_bytes(const struct elf_file *elf);
+uint64_t dwarf_sections_cost_bytes(const struct elf_file *elf, enum dwarf_use use);
 
 /* Borrows the file. */
-int dwarf_sections_open(const struct elf_file *elf, struct error *err, struct dwarf_sections **out);
+int dwarf_sections_open(const struct elf_file *elf, enum dwarf_use use, struct error *err, struct dwarf_sections **out);
 void dwarf_sections_close(struct dwarf_sections *sections); /* accepts NULL */
 
 /* A new handle, or NULL. End it with dwarf_end before dwarf_sections_close. */
 Dwarf *dwarf_sections_begin(const struct dwarf_sections *sections);
 
 struct bytes dwarf_sections_lines(const struct dwarf_sections *sections); /* .debug_line */
+struct bytes dwarf_sections_entries(const struct dwarf_sections *sections); /* .debug_info */
+struct bytes dwarf_sections_addresses(const struct dwarf_sections *sections); /* .debug_addr */

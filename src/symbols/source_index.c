@@ -15,10 +15,6 @@
 #define MAX_REFERENCES 16
 #define MAX_QUALIFIERS 32
 
-/* libdw cannot say what it holds. It keeps a record for each unit that it has passed, and each
- * unit's abbreviations up to the last that it needed. */
-#define UNIT_BYTES 1024
-#define ABBREVIATION_BYTES 96
 #define ABBREVIATIONS_OF_A_UNIT 256
 
 #define UNITS_BETWEEN_PAGE_DROPS 32
@@ -68,8 +64,8 @@ static uint64_t unit_cost_bytes(Dwarf_Die *unit)
 {
 	/* This makes libdw read the abbreviation. */
 	if (!unit->addr || dwarf_tag(unit) == DW_TAG_invalid)
-		return UNIT_BYTES;
-	return UNIT_BYTES + (uint64_t)dwarf_getabbrevcode(unit->abbrev) * ABBREVIATION_BYTES;
+		return LIBDW_UNIT_BYTES;
+	return LIBDW_UNIT_BYTES + (uint64_t)dwarf_getabbrevcode(unit->abbrev) * LIBDW_ABBREVIATION_BYTES;
 }
 
 /* .debug_aranges would be quicker, but clang omits it and a mixed binary has only part of it. */
@@ -108,16 +104,16 @@ static int does_not_fit(struct error *err)
 static int read_index(struct source_index *index, const struct elf_file *alt, struct error *err)
 {
 	uint64_t bytes =
-		dwarf_sections_cost_bytes(index->elf) + (alt ? dwarf_sections_cost_bytes(alt) : 0);
+		dwarf_sections_cost_bytes(index->elf, DWARF_FOR_CODE) + (alt ? dwarf_sections_cost_bytes(alt, DWARF_FOR_CODE) : 0);
 	if (!claim_grow(&index->claim, bytes))
 		return error_set(err, -ENOMEM,
 				 "its debug information inflates to %s, which does not fit in "
 				 "memory; " RAISE_MEMORY_CAP,
 				 units_size((int64_t)bytes).text);
 
-	int rc = dwarf_sections_open(index->elf, err, &index->sections);
+	int rc = dwarf_sections_open(index->elf, DWARF_FOR_CODE, err, &index->sections);
 	if (rc == 0 && alt)
-		rc = dwarf_sections_open(alt, err, &index->alt_sections);
+		rc = dwarf_sections_open(alt, DWARF_FOR_CODE, err, &index->alt_sections);
 	if (rc == 0)
 		rc = begin_reading(index, err);
 	if (rc < 0)
@@ -165,7 +161,7 @@ static const struct scope_tree *tree_of(struct source_index *index, Dwarf_CU *un
 {
 	struct scope_tree *tree = g_hash_table_lookup(index->trees, unit);
 	if (tree ||
-	    !claim_grow(&index->read_claim, (uint64_t)ABBREVIATIONS_OF_A_UNIT * ABBREVIATION_BYTES))
+	    !claim_grow(&index->read_claim, (uint64_t)ABBREVIATIONS_OF_A_UNIT * LIBDW_ABBREVIATION_BYTES))
 		return tree;
 
 	Dwarf_Die die;

@@ -1,6 +1,7 @@
 #include "types/typer.h"
 
 #include "types/containers.h"
+#include "types/structs.h"
 #include "types/text_blocks.h"
 #include "types/vtables.h"
 
@@ -94,8 +95,10 @@ void typer_refine(struct typer *typer, struct block_table *table)
 
 	struct refinement refinement = { typer->memory, typer->files,	table,
 					 typer->types,	typer->vtables, typer->owners };
-	if (table->count)
+	if (table->count) {
 		containers_type(&refinement);
+		structs_type(&refinement);
+	}
 }
 
 GArray *typer_take_owners(struct typer *typer)
