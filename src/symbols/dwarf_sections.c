@@ -116,7 +116,8 @@ uint64_t dwarf_sections_cost_bytes(const struct elf_file *elf, enum dwarf_use us
 	return bytes;
 }
 
-int dwarf_sections_open(const struct elf_file *elf, enum dwarf_use use, struct error *err, struct dwarf_sections **out)
+int dwarf_sections_open(const struct elf_file *elf, enum dwarf_use use, struct error *err,
+			struct dwarf_sections **out)
 {
 	struct dwarf_sections *sections = g_new0(struct dwarf_sections, 1);
 	int rc = 0;

@@ -26,12 +26,13 @@ enum dwarf_use {
 uint64_t dwarf_sections_cost_bytes(const struct elf_file *elf, enum dwarf_use use);
 
 /* Borrows the file. */
-int dwarf_sections_open(const struct elf_file *elf, enum dwarf_use use, struct error *err, struct dwarf_sections **out);
+int dwarf_sections_open(const struct elf_file *elf, enum dwarf_use use, struct error *err,
+			struct dwarf_sections **out);
 void dwarf_sections_close(struct dwarf_sections *sections); /* accepts NULL */
 
 /* A new handle, or NULL. End it with dwarf_end before dwarf_sections_close. */
 Dwarf *dwarf_sections_begin(const struct dwarf_sections *sections);
 
-struct bytes dwarf_sections_lines(const struct dwarf_sections *sections); /* .debug_line */
-struct bytes dwarf_sections_entries(const struct dwarf_sections *sections); /* .debug_info */
+struct bytes dwarf_sections_lines(const struct dwarf_sections *sections);     /* .debug_line */
+struct bytes dwarf_sections_entries(const struct dwarf_sections *sections);   /* .debug_info */
 struct bytes dwarf_sections_addresses(const struct dwarf_sections *sections); /* .debug_addr */

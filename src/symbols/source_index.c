@@ -65,7 +65,8 @@ static uint64_t unit_cost_bytes(Dwarf_Die *unit)
 	/* This makes libdw read the abbreviation. */
 	if (!unit->addr || dwarf_tag(unit) == DW_TAG_invalid)
 		return LIBDW_UNIT_BYTES;
-	return LIBDW_UNIT_BYTES + (uint64_t)dwarf_getabbrevcode(unit->abbrev) * LIBDW_ABBREVIATION_BYTES;
+	return LIBDW_UNIT_BYTES +
+	       (uint64_t)dwarf_getabbrevcode(unit->abbrev) * LIBDW_ABBREVIATION_BYTES;
 }
 
 /* .debug_aranges would be quicker, but clang omits it and a mixed binary has only part of it. */
@@ -103,8 +104,8 @@ static int does_not_fit(struct error *err)
 
 static int read_index(struct source_index *index, const struct elf_file *alt, struct error *err)
 {
-	uint64_t bytes =
-		dwarf_sections_cost_bytes(index->elf, DWARF_FOR_CODE) + (alt ? dwarf_sections_cost_bytes(alt, DWARF_FOR_CODE) : 0);
+	uint64_t bytes = dwarf_sections_cost_bytes(index->elf, DWARF_FOR_CODE) +
+			 (alt ? dwarf_sections_cost_bytes(alt, DWARF_FOR_CODE) : 0);
 	if (!claim_grow(&index->claim, bytes))
 		return error_set(err, -ENOMEM,
 				 "its debug information inflates to %s, which does not fit in "
@@ -160,8 +161,8 @@ void source_index_close(struct source_index *index)
 static const struct scope_tree *tree_of(struct source_index *index, Dwarf_CU *unit)
 {
 	struct scope_tree *tree = g_hash_table_lookup(index->trees, unit);
-	if (tree ||
-	    !claim_grow(&index->read_claim, (uint64_t)ABBREVIATIONS_OF_A_UNIT * LIBDW_ABBREVIATION_BYTES))
+	if (tree || !claim_grow(&index->read_claim,
+				(uint64_t)ABBREVIATIONS_OF_A_UNIT * LIBDW_ABBREVIATION_BYTES))
 		return tree;
 
 	Dwarf_Die die;

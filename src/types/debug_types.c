@@ -28,7 +28,7 @@ struct debug_types {
 
 	GHashTable *abbreviations; /* from each unit to the highest code that is claimed */
 	GHashTable *trees;	   /* from a unit to its scope_tree */
-	GHashTable *definitions;   /* from a bare name to an array of Dwarf_Die; NULL until needed */
+	GHashTable *definitions; /* from a bare name to an array of Dwarf_Die; NULL until needed */
 };
 
 struct variable_search {
@@ -227,7 +227,8 @@ static void find_variables(struct debug_types *types, Dwarf_Die *parent, int dep
 			find_variables(types, &die, depth + 1, search);
 		} else if (tag == DW_TAG_variable && fixed_address_of(&die, &variable.address) &&
 			   follow_attribute(&die, DW_AT_type, &variable.type) &&
-			   g_hash_table_remove(search->wanted, GSIZE_TO_POINTER(variable.address))) {
+			   g_hash_table_remove(search->wanted,
+					       GSIZE_TO_POINTER(variable.address))) {
 			variable.address += types->file->bias;
 			g_array_append_val(search->found, variable);
 		}
@@ -266,10 +267,9 @@ GArray *debug_types_variables(struct debug_types *types, const GArray *addresses
 		int language = dwarf_srclang(&die);
 		bool is_c = language == DW_LANG_C89 || language == DW_LANG_C ||
 			    language == DW_LANG_C99 || language == DW_LANG_C11;
-		search.is_cxx = language == DW_LANG_C_plus_plus ||
-				language == DW_LANG_C_plus_plus_03 ||
-				language == DW_LANG_C_plus_plus_11 ||
-				language == DW_LANG_C_plus_plus_14;
+		search.is_cxx =
+			language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+			language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
 		if ((is_c || search.is_cxx) && may_have_wanted(types, &die, wanted))
 			find_variables(types, &die, 0, &search);
 	}
@@ -374,7 +374,8 @@ bool debug_types_define(struct debug_types *types, Dwarf_Die *die, bool is_cxx)
 		if (chosen && dwarf_bytesize(chosen) == dwarf_bytesize(other))
 			continue;
 
-		g_autofree char *qualified = is_cxx ? debug_types_qualified_name(types, other) : NULL;
+		g_autofree char *qualified =
+			is_cxx ? debug_types_qualified_name(types, other) : NULL;
 		if (g_strcmp0(qualified, wanted) != 0)
 			continue;
 		if (chosen)

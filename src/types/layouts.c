@@ -29,9 +29,9 @@ static void free_layout(void *data)
 
 struct layouts *layouts_new(struct type_table *types)
 {
-	struct layouts *layouts = NEW(struct layouts, types,
-				      .all = g_ptr_array_new_with_free_func(free_layout),
-				      .by_die = g_hash_table_new(NULL, NULL));
+	struct layouts *layouts =
+		NEW(struct layouts, types, .all = g_ptr_array_new_with_free_func(free_layout),
+		    .by_die = g_hash_table_new(NULL, NULL));
 
 	g_ptr_array_add(layouts->all, NEW(struct layout, LAYOUT_OPAQUE, .is_named = true));
 	return layouts;
@@ -136,7 +136,8 @@ static void add_member(struct layouts *layouts, struct layout *whole, uint64_t w
 	if (offset > whole_bytes || !follow_attribute(die, DW_AT_type, &type))
 		return;
 	struct layout *member = read_layout(layouts, type, whole->is_cxx, depth + 1);
-	bool is_short_array = member->kind == LAYOUT_ARRAY && member->bytes <= member->element->bytes;
+	bool is_short_array =
+		member->kind == LAYOUT_ARRAY && member->bytes <= member->element->bytes;
 	whole->is_open_ended = is_short_array || member->is_open_ended;
 	whole->last_offset = offset;
 	whole->has_vtable |= offset == 0 && (member->has_vtable || g_str_has_prefix(name, "_vptr"));
@@ -262,11 +263,13 @@ uint16_t layouts_type(struct layouts *layouts, struct layout *layout)
 
 	g_autofree char *written = name_layout(layouts, layout, 0);
 	g_autofree char *name = written ? type_name_tidy(written) : NULL;
-	/* The library's own structs are the bases of its nodes, which say nothing of what they hold.
+	/* The library's own structs are the bases of its nodes, which say nothing of what they
+	 * hold.
 	 */
 	if (name && *name && !g_str_has_prefix(name, "std::_"))
-		layout->type = type_table_add(
-			layouts->types, (struct block_type){ name, TYPE_CLASS, .evidence = BY_DWARF });
+		layout->type =
+			type_table_add(layouts->types, (struct block_type){ name, TYPE_CLASS,
+									    .evidence = BY_DWARF });
 	return layout->type;
 }
 

@@ -22,11 +22,11 @@ struct layout {
 	enum layout_kind kind;
 	uint32_t number; /* see layouts_numbered */
 	uint64_t bytes;	 /* 0 for an array without a length */
-	uint16_t type; /* once layouts_type has been called */
+	uint16_t type;	 /* once layouts_type has been called */
 	bool has_pointers;
 	bool has_vtable;
 	bool is_open_ended;	/* its last member is an array that goes on to the block's end */
-	uint64_t last_offset; /* of that member */
+	uint64_t last_offset;	/* of that member */
 	GArray *members;	/* struct layout_member, for those of a struct that have pointers */
 	struct layout *first;	/* the struct that is its first member, or NULL */
 	struct layout *element; /* of an array; the pointer to them of a vector */

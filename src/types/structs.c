@@ -51,8 +51,9 @@ static bool begins_with(const struct layout *outer, const struct layout *inner)
 static void forget_name(struct refinement *refinement, uint32_t block)
 {
 	if (type_of_block(refinement, block)->evidence == BY_DWARF)
-		set_block_type(refinement, block,
-			       type_table_of_size(refinement->types, size_of_block(refinement, block)));
+		set_block_type(
+			refinement, block,
+			type_table_of_size(refinement->types, size_of_block(refinement, block)));
 }
 
 static void guess(struct struct_search *search, uint32_t block, struct layout *layout)
@@ -156,7 +157,8 @@ static void follow_vector(struct struct_search *search, struct layout *vector, u
 	search->guesses[block].state = GUESS_CONTESTED;
 	uint16_t type = layouts_type(search->layouts, element);
 	if (type && (known->kind != TYPE_CONTAINER || !strchr(known->name, '<')))
-		set_block_type(refinement, block, type_table_derive(refinement->types, type, AS_VECTOR));
+		set_block_type(refinement, block,
+			       type_table_derive(refinement->types, type, AS_VECTOR));
 	search->vector_depth++;
 	if (element->has_pointers)
 		follow_elements(search, element, (struct span){ words[0], words[1] });
@@ -170,7 +172,8 @@ static void follow(struct struct_search *search, struct layout *layout, uint64_t
 	if (--search->spare_steps < 0 || !layout->has_pointers)
 		return;
 	if (layout->kind == LAYOUT_POINTER) {
-		follow_pointer(search, layout, memory_view_word(search->refinement.memory, address));
+		follow_pointer(search, layout,
+			       memory_view_word(search->refinement.memory, address));
 	} else if (layout->kind == LAYOUT_VECTOR) {
 		follow_vector(search, layout, address);
 	} else if (layout->kind == LAYOUT_ARRAY) {
@@ -178,7 +181,8 @@ static void follow(struct struct_search *search, struct layout *layout, uint64_t
 	} else if (layout->kind == LAYOUT_STRUCT) {
 		FOR_EACH(const struct layout_member, member, layout->members) {
 			uint64_t start = address + member->offset;
-			bool goes_on = layout->is_open_ended && member->offset == layout->last_offset;
+			bool goes_on =
+				layout->is_open_ended && member->offset == layout->last_offset;
 			follow(search, member->layout, start,
 			       goes_on ? end : start + member->layout->bytes);
 		}
@@ -219,8 +223,8 @@ static uint64_t end_of_array(struct struct_search *search, const struct layout *
 
 	while (end + element->bytes <= block.end) {
 		if (end >= run_end) {
-			uint64_t next =
-				skip_untouched(search->refinement.memory, end, element->bytes, &run_end);
+			uint64_t next = skip_untouched(search->refinement.memory, end,
+						       element->bytes, &run_end);
 			if (next + element->bytes > block.end)
 				return block.end;
 			end = next;
@@ -254,9 +258,10 @@ static void judge(struct struct_search *search, uint32_t block)
 	/* Only its vtable can say which class an object has. A vtable in any other struct is stale.
 	 */
 	if (layout->type && !layout->has_vtable && (is_single || !is_object))
-		set_block_type(refinement, block,
-			       is_single ? layout->type
-					 : type_table_derive(refinement->types, layout->type, AS_ARRAY));
+		set_block_type(
+			refinement, block,
+			is_single ? layout->type
+				  : type_table_derive(refinement->types, layout->type, AS_ARRAY));
 	search->source = layout;
 	if (is_single)
 		follow(search, layout, span.start, span.end);
@@ -321,9 +326,11 @@ static GArray *find_pointers(const struct refinement *refinement, struct span mo
 			uint32_t block = word >= refinement->table->bounds.start
 						 ? block_starting_at(refinement->table, word)
 						 : NO_BLOCK;
-			if (block == NO_BLOCK || type_of_block(refinement, block)->evidence == BY_LINKS)
+			if (block == NO_BLOCK ||
+			    type_of_block(refinement, block)->evidence == BY_LINKS)
 				continue;
-			/* A module has room for few variables, but an array of pointers may be huge. */
+			/* A module has room for few variables, but an array of pointers may be
+			 * huge. */
 			if (addresses->len < MOST_LAYOUTS || at - last >= page_bytes())
 				g_array_append_vals(addresses, &(uint64_t){ last = at }, 1);
 		}
@@ -334,7 +341,8 @@ static GArray *find_pointers(const struct refinement *refinement, struct span mo
 static void search_module(struct struct_search *search, const struct loaded_file *file)
 {
 	g_autoptr(GArray) addresses = find_pointers(&search->refinement, file->span);
-	AUTO(debug_types_close) struct debug_types *source = addresses->len ? debug_types_open(file) : NULL;
+	AUTO(debug_types_close)
+	struct debug_types *source = addresses->len ? debug_types_open(file) : NULL;
 	if (!source)
 		return;
 
