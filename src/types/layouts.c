@@ -275,7 +275,8 @@ uint16_t layouts_type(struct layouts *layouts, struct layout *layout)
 
 bool layouts_is_only_links(struct layouts *layouts, struct layout *layout)
 {
-	if (layout->kind != LAYOUT_STRUCT || layout->members->len > MOST_LINKS ||
+	if (layout->kind != LAYOUT_STRUCT || layout->is_open_ended ||
+	    layout->members->len > MOST_LINKS ||
 	    layout->bytes != layout->members->len * sizeof(uint64_t))
 		return false;
 	FOR_EACH(const struct layout_member, member, layout->members) {

@@ -1,10 +1,13 @@
 #include "types/strings_vectors.h"
 
 #define CHECKED_CHARACTERS 64
+#define LEAST_ADDRESS_BYTES 3
 #define LEAST_LOOSE_CAPACITY 30
 #define LEAST_STREAM_BYTES 256
 #define MOST_ELEMENT_BYTES (64 << 10)
+/* In glibc's FILE: the top half of its flags, which come first, and the start of its buffer. */
 #define FILE_MAGIC 0xfbad
+#define FILE_BUFFER_OFFSET 56
 
 /* A block is often near its owner. If not, it waits until it is read in its turn. */
 static void note_proposal(struct container_search *search, uint32_t block, struct block_note note)
@@ -32,8 +35,7 @@ void string_propose(struct container_search *search, const struct owner *owner, 
 	enum note_kind kind = search->notes[block].kind;
 
 	if (!size_suits(size_of_block(&search->refinement, block), capacity + 1) ||
-	    length > UINT32_MAX || kind == NOTE_POINTS_TO_OBJECT ||
-	    (kind >= NOTE_ONE_LINK && length < sizeof(uint64_t)))
+	    length > UINT32_MAX || kind == NOTE_POINTS_TO_OBJECT)
 		return;
 
 	/* A program's own buffers mostly have a round capacity. */
@@ -50,6 +52,13 @@ void string_propose(struct container_search *search, const struct owner *owner, 
 		settle_proposal(search, block);
 		search->notes[block] = links;
 	}
+}
+
+/* A very short string leaves most of whatever stale address was there before it. */
+static bool may_be_pointer(const struct refinement *refinement, uint64_t word, uint64_t length)
+{
+	return length < LEAST_ADDRESS_BYTES ? block_starting_at(refinement->table, word) != NO_BLOCK
+					    : spans_find(refinement->memory->regions, word) != NULL;
 }
 
 static void settle_string(struct container_search *search, uint32_t block, struct block_note note)
@@ -70,7 +79,7 @@ static void settle_string(struct container_search *search, uint32_t block, struc
 	if (checked >= sizeof(*head) && !memchr(head, 0, checked))
 		set_block_type(refinement, block, search->string);
 	else if (note.is_sure && note.is_marked && evidence <= BY_TEXT &&
-		 !spans_find(memory->regions, head[0]))
+		 !may_be_pointer(refinement, head[0], note.used_bytes))
 		set_block_type(refinement, block, search->loose_string);
 }
 
@@ -81,14 +90,17 @@ static bool is_streambuf(const struct refinement *refinement, uint64_t word)
 }
 
 /* A FILE and a streambuf have a start, a position and an end too. */
-static bool is_in_stream(const struct refinement *refinement, uint64_t address)
+static bool is_in_stream(const struct refinement *refinement, const struct owner *owner)
 {
 	uint64_t before[6];
 
-	memory_view_words(refinement->memory, address - sizeof(before), before,
+	memory_view_words(refinement->memory, owner->address - sizeof(before), before,
 			  G_N_ELEMENTS(before));
 	for (size_t i = 0; i < G_N_ELEMENTS(before); i++) {
-		if ((uint32_t)before[i] >> 16 == FILE_MAGIC && before[i] >> 32 == 0)
+		uint64_t file = owner->address - sizeof(before) + 8 * i;
+		if ((uint32_t)before[i] >> 16 == FILE_MAGIC &&
+		    memory_view_word(refinement->memory, file + FILE_BUFFER_OFFSET) ==
+			    owner->words[0])
 			return true;
 	}
 	return is_streambuf(refinement, before[5]) || is_streambuf(refinement, before[2]);
@@ -104,7 +116,7 @@ void vector_propose(struct container_search *search, const struct owner *owner, 
 
 	enum type_evidence evidence = type_of_block(refinement, block)->evidence;
 	if (evidence >= BY_BOUNDS || (evidence != BY_SIZE && !owner->is_sure) ||
-	    (capacity >= LEAST_STREAM_BYTES && is_in_stream(refinement, owner->address)))
+	    (capacity >= LEAST_STREAM_BYTES && is_in_stream(refinement, owner)))
 		return;
 	/* The vtable in an empty vector is stale. But where blocks touch, two pointers to an object
 	 * and one to the next look the same. */

@@ -7,8 +7,7 @@ from typing import Any
 
 import pytest
 
-from harness import Lab, workload_path
-from harness.machine import HEAPWATCH
+from harness import HEAPWATCH, Lab, workload_path
 from harness.process import Word
 from harness.workload import Workload
 
