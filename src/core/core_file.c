@@ -1,0 +1,165 @@
+#include "core/core_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+
+#include "base/page.h"
+#include "core/command_line.h"
+#include "core/first_page.h"
+#include "core/pages.h"
+#include "core/regions.h"
+#include "proc/root.h"
+
+/* A module has a handful. */
+#define MOST_REGIONS_OF_MODULE 64
+
+struct core_source {
+	struct memory_source source;
+	struct core_segments *segments;
+	const struct memory_view *memory;
+	bool has_own_root;
+};
+
+/* The view asks only for pages that the file had, so a failure means that it has shrunk. */
+static ssize_t read_memory(struct memory_source *source, uint64_t address, void *bytes,
+			   size_t count)
+{
+	size_t got =
+		core_segments_read(((struct core_source *)source)->segments, address, bytes, count);
+	return got ? (ssize_t)got : -1;
+}
+
+/* Of the file that the region maps; empty if the core does not have its first page. */
+static struct bytes identity_in_core(const struct core_source *core, const struct map_entry *region,
+				     uint8_t *page)
+{
+	const GArray *regions = core->memory->regions;
+	size_t end = MIN(spans_from(regions, region->start) + 1, regions->len);
+
+	for (size_t i = end; i-- > end - MIN(end, MOST_REGIONS_OF_MODULE);) {
+		const struct map_entry *head = &g_array_index(regions, struct map_entry, i);
+		if (!head->file_offset && g_strcmp0(head->path, region->path) == 0)
+			return first_page_identity((struct bytes){
+				page, core_segments_read(core->segments, head->start, page,
+							 page_bytes()) });
+	}
+	return (struct bytes){ 0 };
+}
+
+static int open_if_same(int root_fd, const char *path, struct bytes identity)
+{
+	AUTO(close) int fd = root_open(root_fd, path);
+	if (fd < 0 || !identity.size)
+		return MOVE_FD(fd);
+
+	g_autofree uint8_t *page = g_malloc(page_bytes());
+	ssize_t size = pread(fd, page, page_bytes(), 0);
+	struct bytes found = first_page_identity((struct bytes){ page, MAX(size, 0) });
+	return found.size == identity.size && memcmp(found.data, identity.data, found.size) == 0
+		       ? MOVE_FD(fd)
+		       : -ESTALE;
+}
+
+static int open_file(struct memory_source *source, const struct map_entry *region)
+{
+	const struct core_source *core = (struct core_source *)source;
+	if (!region->path)
+		return -ENOENT;
+
+	g_autofree uint8_t *page = g_malloc(page_bytes());
+	struct bytes identity = identity_in_core(core, region, page);
+	int fd = open_if_same(core->memory->root_fd, region->path, identity);
+	if (fd >= 0 || !core->has_own_root)
+		return fd;
+
+	int by_name = open_if_same(core->memory->root_fd, strrchr(region->path, '/'), identity);
+	return by_name == -ENOENT ? fd : by_name;
+}
+
+static void close_source(struct memory_source *source)
+{
+	core_segments_close(((struct core_source *)source)->segments);
+	g_free(source);
+}
+
+/* Takes ownership of the segments. */
+static struct memory_view *view_of(struct core_segments *segments, const struct core_notes *notes,
+				   bool has_own_root)
+{
+	struct core_source *core =
+		NEW(struct core_source, .source = { read_memory, open_file, close_source },
+		    .segments = segments, .has_own_root = has_own_root);
+	struct memory_view *memory = memory_view_new(&core->source, core_regions(segments, notes));
+
+	core->memory = memory;
+	memory->is_core = memory->is_still = true;
+	return memory;
+}
+
+static void clear_thread(void *thread)
+{
+	g_bytes_unref(((struct held_thread *)thread)->vector_registers);
+}
+
+int core_open(const char *path, const char *root, struct memory_meter *meter, struct error *err,
+	      struct core_file **out)
+{
+	AUTO(close) int root_fd = open(root ?: "/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (root_fd < 0)
+		return error_errno(err, -errno, "cannot use %s as the folder of the core's program",
+				   root ?: "/");
+
+	struct core_segments *segments = NULL;
+	int rc = core_segments_open(path, err, &segments);
+	if (!segments)
+		return rc;
+
+	AUTO(core_close)
+	struct core_file *core =
+		NEW(struct core_file, .threads = ARRAY_OF(struct held_thread),
+		    .wall_time_ns = segments->modified_ns, .cut_bytes = segments->cut_bytes);
+	g_array_set_clear_func(core->threads, clear_thread);
+	AUTO(core_notes_free)
+	struct core_notes *notes = core_notes_read(
+		(struct bytes){ segments->notes->data, segments->notes->len }, core);
+
+	core->memory = view_of(segments, notes, root != NULL);
+	core->memory->root_fd = MOVE_FD(root_fd);
+	core->memory->meter = meter;
+	core_pages_find(segments, core->memory);
+	if (memory_view_has_failed(core->memory))
+		return error_set(err, -ECANCELED, "reading %s was cancelled", path);
+
+	core_regions_count_missing(segments, core);
+	core->cmdline = core_command_line(core->memory, notes);
+	if (!core->comm)
+		core->comm = g_path_get_basename(path);
+	/* A debugger stopped it with one of these, and let it go on. */
+	if (segments->is_gcore &&
+	    (core->signal == SIGSTOP || core->signal == SIGTRAP || core->signal == SIGINT))
+		core->signal = 0;
+	*out = MOVE(core);
+	return 0;
+}
+
+void core_close(struct core_file *core)
+{
+	if (!core)
+		return;
+	g_clear_pointer(&core->memory, memory_view_close);
+	g_array_unref(core->threads);
+	g_free(core->comm);
+	g_strfreev(core->cmdline);
+	g_free(core);
+}
+
+bool core_is_elf(const char *path)
+{
+	AUTO(close) int path_fd = open(path, O_PATH | O_CLOEXEC);
+	AUTO(close) int fd = path_fd < 0 ? -1 : root_reopen(path_fd);
+	char magic[SELFMAG];
+
+	return fd >= 0 && pread(fd, magic, SELFMAG, 0) == SELFMAG &&
+	       memcmp(magic, ELFMAG, SELFMAG) == 0;
+}

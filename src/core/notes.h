@@ -1,0 +1,35 @@
+/* core/notes.h: what a core's notes say of its process. Private to this folder. */
+#pragma once
+#include "core/core_file.h"
+#include "symbols/file_view.h"
+
+struct elf_note {
+	uint32_t type;
+	struct bytes name; /* with its zero */
+	struct bytes contents;
+};
+
+/* Takes the next note off `rest`. False at the end, or where one is cut. */
+bool elf_note_next(struct bytes *rest, struct elf_note *note);
+bool elf_note_is_named(const struct elf_note *note, const char *name);
+
+struct core_mapping {
+	uint64_t start; /* these two come first, as in a struct span */
+	uint64_t end;
+	uint64_t file_offset;
+	const char *path; /* as /proc/PID/maps has it */
+};
+
+/* It borrows the bytes of the notes. */
+struct core_notes {
+	GArray *mappings; /* struct core_mapping: of files, in address order and with no overlaps */
+	struct bytes auxv; /* the auxiliary vector */
+	char *arguments;   /* the start of the command line, with spaces between; or NULL */
+};
+
+/* Also fills in the core's threads, ids, comm and signal. */
+struct core_notes *core_notes_read(struct bytes all, struct core_file *core);
+void core_notes_free(struct core_notes *notes);
+DEFINE_AUTO(struct core_notes, core_notes_free)
+
+uint64_t core_notes_auxv(const struct core_notes *notes, uint64_t key); /* AT_*; 0 if it has none */
