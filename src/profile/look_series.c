@@ -5,6 +5,7 @@
 #include "profile/verdict.h"
 #include "snapshot/look_change.h"
 #include "snapshot/look_rows.h"
+#include "snapshot/snapshot_size.h"
 
 /* A level that is known only at looks rises in steps, and fewer than these pass for a single one.
  */
@@ -12,6 +13,8 @@
 /* Far below the least rise that counts, so a row that may be folded away within it is taken as 0.
  */
 #define NEGLIGIBLE_BYTES (16 << 10)
+/* A track's slot in its table, and the allocator's overhead for it and its key. */
+#define ENTRY_BYTES 80
 #define MOST_ABSENT_TRACKS 4096 /* in each table */
 
 /* The history of one level. Times count from the series' first look. */
@@ -58,6 +61,19 @@ void look_series_free(struct look_series *series)
 		g_hash_table_unref(series->tables[table].tracks);
 	look_unref(series->first);
 	g_free(series);
+}
+
+uint64_t look_series_bytes(const struct look_series *series)
+{
+	uint64_t bytes = sizeof(*series) + (series->first ? look_bytes(series->first) : 0);
+
+	for (enum look_table table = 0; table < LOOK_TABLES; table++) {
+		GHashTableIter tracks;
+		g_hash_table_iter_init(&tracks, series->tables[table].tracks);
+		for (void *key; g_hash_table_iter_next(&tracks, &key, NULL);)
+			bytes += ENTRY_BYTES + sizeof(struct track) + strlen(key);
+	}
+	return bytes;
 }
 
 static uint32_t intervals_read(const struct track *track, uint64_t now_ns)

@@ -10,6 +10,8 @@ struct look_series *look_series_new(void);
 void look_series_free(struct look_series *series); /* accepts NULL */
 DEFINE_AUTO(struct look_series, look_series_free)
 
+uint64_t look_series_bytes(const struct look_series *series); /* with the first look */
+
 /* Fills in `looks`, `first_look_ns`, `rss_trend` and every growth of a look that is not yet shared.
  * Its time_ns must be set. Rows that have gone since the first look are added, with no blocks. */
 void look_series_add(struct look_series *series, struct look *look);

@@ -19,8 +19,7 @@ static uint64_t array_bytes(GArray *array)
 	return with_spare((uint64_t)array->len * g_array_get_element_size(array));
 }
 
-/* Snapshots may share a look, but each may also have its own. */
-static uint64_t look_bytes(const struct look *look)
+uint64_t look_bytes(const struct look *look)
 {
 	uint64_t bytes = sizeof(*look) + array_bytes(look->arenas) + array_bytes(look->types) +
 			 array_bytes(look->holders) + array_bytes(look->holdings) +

@@ -169,15 +169,16 @@ Test(look_series, blocks_that_are_swapped_in_are_no_growth)
 
 Test(look_series, names_that_come_and_go_for_days_leave_the_others_their_verdicts)
 {
-	for (int i = 0; i < 300; i++) {
+	for (int i = 0; i < 400; i++) {
 		begin(i * 1000);
 		made_holding(look, "Leak", "g_leak", 1, (1 + i) * MIB);
-		for (int k = 0; k < 20; k++) {
-			g_autofree char *thread = g_strdup_printf("thread %d", i * 20 + k);
+		for (int k = 0; k < 40; k++) {
+			g_autofree char *thread = g_strdup_printf("thread %d", i * 40 + k);
 			made_holding(look, "Request", thread, 1, 4096);
 		}
 		finish();
 	}
 	expect_rate(look_holder(look, 0)->growth.trend, VERDICT_GROWING, MIB * 3.6);
-	cr_expect_eq(look->holders->len, 41, "those of now, and those of the first look");
+	cr_expect_eq(look->holders->len, 81, "those of now, and those of the first look");
+	cr_expect_lt(look_series_bytes(series), 3 * MIB);
 }
