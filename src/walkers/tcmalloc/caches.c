@@ -17,7 +17,7 @@ struct thread_list {
 /* How far past the lists a cache has its links to the next and the previous one: from 2.16, and
  * before. */
 static const unsigned link_offsets[] = { 32, 48 };
-#define OLD_THREAD_OFFSET 32
+#define OLD_THREAD_OFFSET 32 /* the thread's id, in those before */
 
 struct cache_search {
 	struct tcmalloc_heap *heap;
@@ -63,23 +63,23 @@ static bool consider_variable(void *search, uint64_t address G_GNUC_UNUSED, uint
 }
 
 /* The caches of threads that have exited are found too, but their neighbours do not link back.
- * Before 2.16 the last may be one from start-up, with 0 for its thread. */
+ * Before 2.16 the main thread may have two in a row, one of them from start-up. */
 static int64_t count_threads(const struct cache_search *search)
 {
 	const struct memory_view *memory = search->heap->base.memory;
-	const struct tcmalloc_tables *tables = search->heap->tables;
+	uint64_t lists_bytes = lists_end(search->heap->tables, 0);
+	uint64_t thread = lists_bytes + OLD_THREAD_OFFSET;
 	int64_t count = 1;
 
 	FOR_EACH(const uint64_t, cache, search->caches) {
 		for (size_t i = 0; i < G_N_ELEMENTS(link_offsets); i++) {
-			uint64_t links = lists_end(tables, 0) + link_offsets[i];
+			uint64_t links = lists_bytes + link_offsets[i];
 			uint64_t next = memory_view_word(memory, *cache + links);
 
 			count += g_hash_table_contains(search->seen, GSIZE_TO_POINTER(next)) &&
 				 memory_view_word(memory, next + links + 8) == *cache &&
-				 (link_offsets[i] == OLD_THREAD_OFFSET ||
-				  memory_view_word(memory,
-						   lists_end(tables, next) + OLD_THREAD_OFFSET));
+				 memory_view_word(memory, next + thread) !=
+					 memory_view_word(memory, *cache + thread);
 		}
 	}
 	return count;
