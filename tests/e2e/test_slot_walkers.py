@@ -29,24 +29,27 @@ class Build:
         return target
 
 
-def version(allocator: str, package: str, library: str) -> Any:
-    path = BUILD.resolve() / "versions" / package / "lib" / library
-    return pytest.param(Build(allocator, str(path)), id=package, marks=pytest.mark.versions)
+def version(package: str) -> Any:
+    if package.startswith("mimalloc"):
+        build = Build("mimalloc", program=f"heap_ledger-{package}")
+    else:
+        build = Build("tcmalloc", f"{BUILD.resolve()}/versions/{package}/lib/libtcmalloc_minimal.so")
+    return pytest.param(build, id=package, marks=pytest.mark.versions)
 
 
 TCMALLOC = Build("tcmalloc", "libtcmalloc_minimal.so.4")
-TCMALLOCS = [
-    pytest.param(TCMALLOC, id="tcmalloc_minimal"),
-    *(
-        version("tcmalloc", f"gperftools@{number}", "libtcmalloc_minimal.so")
-        for number in ("2.7", "2.9.1", "2.17.2", "2.18.1")
-    ),
+TCMALLOCS = [pytest.param(TCMALLOC, id="tcmalloc_minimal")] + [
+    version(f"gperftools@{number}") for number in ("2.7", "2.9.1", "2.17.2", "2.18.1")
 ]
 OTHER_TCMALLOCS = [
     pytest.param(Build("tcmalloc", "libtcmalloc.so.4"), id="tcmalloc"),
     pytest.param(Build("tcmalloc", program="heap_ledger-static-tcmalloc"), id="static_tcmalloc"),
 ]
-BUILDS = TCMALLOCS
+MIMALLOC = Build("mimalloc", "libmimalloc.so.2")
+MIMALLOCS = [pytest.param(MIMALLOC, id="mimalloc")] + [
+    version(f"mimalloc@{number}") for number in ("3.1.5", "3.2.8", "3.3.2", "3.4.1")
+]
+BUILDS = TCMALLOCS + MIMALLOCS
 
 
 class Ranges:
@@ -89,7 +92,7 @@ def test_every_block_is_found(lab: Lab, build: Build) -> None:
     target.step("fill 4 60000 1 200000", "fill 0 40000 2", "drop 20 1 0", "drop 15 2 1")
     target.step("keep 0 2 40000000", "keep 2 2 100000 1048576", "keep 0 1 5000 67108864")
     found = assert_exact(target)
-    assert list(found.allocators) == [build.allocator]
+    assert found.allocators.keys() - {"glibc"} == {build.allocator}
     assert [arena["threads"] for arena in found.allocators[build.allocator]["arenas"]] == [5]
 
     # The blocks of threads that have exited stay, and others free some of them.
@@ -99,7 +102,7 @@ def test_every_block_is_found(lab: Lab, build: Build) -> None:
 
 
 @pytest.mark.vm
-@pytest.mark.parametrize("build", [TCMALLOC], ids=["tcmalloc"])
+@pytest.mark.parametrize("build", [TCMALLOC, MIMALLOC], ids=["tcmalloc", "mimalloc"])
 def test_a_small_heap_is_read(lab: Lab, build: Build) -> None:
     target = build.start(lab)
     target.step("fill 1 3000 1", "drop 30 1 1")
@@ -160,13 +163,13 @@ def test_a_corrupted_heap_gives_the_rest(lab: Lab, build: Build) -> None:
     ledger = target.blocks()
     target.process.pause()
     before = target.walk()
-    live = before.pieces("block")
-    links = [a for a, size in before.pieces("free").items() if live.get(a + size) == size]
+    live, free = before.pieces("block"), before.pieces("free")
+    links = [address for address, size in free.items() if live.get(address + size) == size]
 
     # As writes after a free would leave them: nonsense, a loop, and a link to a live block.
     with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
         for i, address in enumerate(links[:: len(links) // 9]):
-            neighbour = address + before.pieces("free")[address]
+            neighbour = address + free[address]
             memory.seek(address)
             memory.write(struct.pack("Q", (0x4141414141414141, address, neighbour)[i % 3]))
 

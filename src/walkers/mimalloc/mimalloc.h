@@ -1,4 +1,5 @@
-/* walkers/mimalloc/mimalloc.h: the walker of mimalloc's heap. */
+/* walkers/mimalloc/mimalloc.h: the walker of mimalloc's heap. Each copy of the allocator in a
+ * process counts as an arena. */
 #pragma once
 #include "walkers/walker.h"
 
