@@ -174,6 +174,17 @@ uint64_t continuation_begin(uint32_t pid, uint32_t tid, const struct hw_latest_c
 	return rest.needs_waking ? rest.deadline_ns : 0;
 }
 
+void continuation_renew(uint32_t pid, uint32_t tid)
+{
+	struct user_regs_struct registers;
+	struct stub_frame frame;
+	long last_result;
+
+	if (registers_read(tid, &registers) && leave_stub(tid, &registers, &frame, &last_result) &&
+	    frame.deadline_ns)
+		continuation_begin(pid, tid, NULL);
+}
+
 void continuation_cancel(uint32_t tid, bool is_job_stop)
 {
 	struct user_regs_struct registers;

@@ -19,6 +19,9 @@ bool continuation_signal_is_ignored(uint32_t tid, int signal);
  * interrupted, and this called again: a socket's or a terminal's timeout cannot be shortened. */
 uint64_t continuation_begin(uint32_t pid, uint32_t tid, const struct hw_latest_call *latest);
 
+/* For a thread that has stayed stopped since: takes that time off its call's timeout. */
+void continuation_renew(uint32_t pid, uint32_t tid);
+
 /* For a thread that has stopped for a signal that counts. It leaves the stub, if it is there, and
  * its call is as if that signal had been the first. A job stop also ends the call for good. */
 void continuation_cancel(uint32_t tid, bool is_job_stop);

@@ -27,6 +27,7 @@ struct hold {
 	uint32_t pid;
 	unsigned references;
 	uint64_t timeout_ns;
+	uint64_t began_ns;
 	bool is_for_reading;
 	bool is_at_exit; /* so the exit tracer has stopped the threads, and there is no stopper */
 	struct stopper *stopper; /* NULL once the threads are free */
@@ -160,7 +161,9 @@ static struct hold *hold_new(uint32_t pid, GArray *threads)
 	return hold;
 }
 
-static int start_tracing(struct process *process, struct error *err, struct hold **out)
+/* `patience_ns` is 0 if threads may not be interrupted for want of BPF. */
+static int start_tracing(struct process *process, uint64_t patience_ns, struct error *err,
+			 struct hold **out)
 {
 	g_autofree char *status = process_read_file(process, "status", NULL);
 	bool is_traced = status && fields_number(status, "TracerPid:") == (uint64_t)gettid();
@@ -170,6 +173,8 @@ static int start_tracing(struct process *process, struct error *err, struct hold
 		return error_set(err, -ESRCH, "process %u is exiting", hold->pid);
 
 	int rc = stopper_new(hold->pid, is_traced, err, &hold->stopper);
+	if (rc < 0 && patience_ns && !is_traced)
+		rc = stopper_new_interrupting(hold->pid, patience_ns, err, &hold->stopper);
 	if (rc < 0)
 		return rc;
 	suspension_put_off();
@@ -184,19 +189,26 @@ void hold_prepare(void)
 	tripwire_prepare();
 }
 
-int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out)
+static int begin(struct process *process, uint64_t timeout_ns, bool may_interrupt,
+		 struct error *err, struct hold **out)
 {
 	AUTO(hold_end) struct hold *hold = take_up_waiting(process_pid(process));
-	int rc = hold ? 0 : start_tracing(process, err, &hold);
+	int rc = hold ? 0 : start_tracing(process, may_interrupt ? timeout_ns : 0, err, &hold);
 	if (!hold)
 		return rc;
 
 	struct step step = { .hold = hold, .err = err };
+	hold->began_ns = clock_now_ns();
 	hold->timeout_ns = timeout_ns;
 	call(hold, stop_threads, reap_threads, &step);
 	if (step.result == 0)
 		*out = MOVE(hold);
 	return step.result;
+}
+
+int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out)
+{
+	return begin(process, timeout_ns, false, err, out);
 }
 
 void hold_end(struct hold *hold)
@@ -247,6 +259,7 @@ static int hold_at_exit(uint32_t pid, struct error *err, struct hold **out)
 
 	*out = hold_new(pid, exit_tracer_threads(pid));
 	(*out)->is_at_exit = true;
+	(*out)->began_ns = clock_now_ns();
 	g_array_sort((*out)->threads, compare_tids);
 	return 0;
 }
@@ -255,7 +268,7 @@ int hold_begin_reading(struct process *process, uint64_t timeout_ns, struct erro
 		       struct hold **out)
 {
 	uint32_t pid = process_pid(process);
-	int rc = hold_begin(process, timeout_ns, err, out);
+	int rc = begin(process, timeout_ns, true, err, out);
 
 	/* It may also have come to its exit while it was being stopped. */
 	if (rc < 0 && exit_tracer_exit_status(pid) >= 0)
@@ -267,6 +280,11 @@ int hold_begin_reading(struct process *process, uint64_t timeout_ns, struct erro
 	(*out)->is_for_reading = true;
 	hold_call(*out, read_vectors, *out);
 	return 0;
+}
+
+uint64_t hold_began_ns(const struct hold *hold)
+{
+	return hold->began_ns;
 }
 
 bool hold_is_at_exit(const struct hold *hold)

@@ -19,10 +19,12 @@ void hold_prepare(void);
 int hold_begin(struct process *process, uint64_t timeout_ns, struct error *err, struct hold **out);
 
 /* The same, for a caller that will run nothing in the process. It gets the vector registers too,
- * and can hold a process that its exit tracer has at its exit, which stays there afterwards. */
+ * and can hold a process that its exit tracer has at its exit, which stays there afterwards.
+ * It works without BPF too, but may then wait as long again for a moment when that is harmless. */
 int hold_begin_reading(struct process *process, uint64_t timeout_ns, struct error *err,
 		       struct hold **out);
 bool hold_is_at_exit(const struct hold *hold);
+uint64_t hold_began_ns(const struct hold *hold); /* after any such wait */
 
 void hold_end(struct hold *hold); /* with the last reference, lets the threads go */
 DEFINE_AUTO(struct hold, hold_end)

@@ -1,12 +1,15 @@
 #include "ptrace/sleeps.h"
 
+#include <errno.h>
 #include <glib.h>
 #include <linux/futex.h>
 
-#include "machine/system_call.h"
+#include "base/clock.h"
 #include "proc/files.h"
+#include "ptrace/remainder.h"
+#include "ptrace/tracee.h"
 
-bool sleep_involves_memory(const struct user_regs_struct *registers)
+static bool involves_memory(long number)
 {
 	static const long calls[] = { SYS_brk,	    SYS_clone,	  SYS_clone3,  SYS_execve,
 				      SYS_execveat, OLD_SYS_fork, SYS_madvise, SYS_mmap,
@@ -14,10 +17,15 @@ bool sleep_involves_memory(const struct user_regs_struct *registers)
 				      SYS_shmdt,    OLD_SYS_vfork };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {
-		if (system_call_in(registers).number == calls[i])
+		if (number == calls[i])
 			return true;
 	}
 	return false;
+}
+
+bool sleep_involves_memory(const struct user_regs_struct *registers)
+{
+	return involves_memory(system_call_in(registers).number);
 }
 
 /* A read of one of these sleeps only until there is something to return. */
@@ -59,5 +67,89 @@ bool sleep_resumes_exactly(uint32_t tid, const struct user_regs_struct *register
 		return !call.args[4];
 	default:
 		return false;
+	}
+}
+
+/* Goes by what would be left of the call, were it to end with this result. */
+static enum interrupt_cost cost_of_remainder(uint32_t pid, uint32_t tid, struct system_call call,
+					     long result)
+{
+	uint64_t now_ns = clock_now_ns();
+	struct interruption cut = { pid, tid, call, result, now_ns, .ended_ns = now_ns };
+	struct remainder rest;
+
+	remainder_of(&cut, 0, &rest);
+	if (rest.needs_waking)
+		return INTERRUPT_RESTARTS_TIMEOUT;
+	return rest.deadline_ns ? INTERRUPT_NEEDS_START : INTERRUPT_IS_FREE;
+}
+
+enum interrupt_cost sleep_interrupt_cost(uint32_t pid, uint32_t tid, struct system_call call,
+					 bool is_interruptible)
+{
+	if (involves_memory(call.number))
+		return INTERRUPT_MAY_CUT_SHORT;
+	if (call.number < 0 || !is_interruptible)
+		return INTERRUPT_IS_FREE;
+
+	switch (call.number) {
+	/* These have no timeout, or one that is absolute or written back. */
+	case OLD_SYS_pause:
+	case OLD_SYS_select:
+	case SYS_fcntl:
+	case SYS_flock:
+	case SYS_mq_timedreceive:
+	case SYS_mq_timedsend:
+	case SYS_msgrcv:
+	case SYS_msgsnd:
+	case SYS_openat:
+	case SYS_ppoll:
+	case SYS_pselect6:
+	case SYS_restart_syscall:
+	case SYS_rt_sigsuspend:
+	case SYS_semop:
+	case SYS_tee:
+	case SYS_vmsplice:
+	case SYS_wait4:
+	case SYS_waitid:
+		return INTERRUPT_IS_FREE;
+	case SYS_clock_nanosleep:
+		if (call.args[1] & TIMER_ABSTIME)
+			return INTERRUPT_IS_FREE;
+		G_GNUC_FALLTHROUGH;
+	case OLD_SYS_poll:
+	case SYS_futex:
+	case SYS_nanosleep:
+		return cost_of_remainder(pid, tid, call, -KERNEL_ERESTART_RESTARTBLOCK);
+	/* Part of a message may have come, with descriptors. */
+	case SYS_recvmsg:
+		if (call.args[2] & MSG_WAITALL)
+			return INTERRUPT_MAY_CUT_SHORT;
+		G_GNUC_FALLTHROUGH;
+	case OLD_SYS_epoll_wait:
+	case SYS_accept:
+	case SYS_accept4:
+	case SYS_connect:
+	case SYS_epoll_pwait:
+	case SYS_epoll_pwait2:
+	case SYS_io_getevents:
+	case SYS_io_pgetevents:
+	case SYS_io_uring_enter:
+	case SYS_preadv2:
+	case SYS_pwritev2:
+	case SYS_read:
+	case SYS_readv:
+	case SYS_recvfrom:
+	case SYS_rt_sigtimedwait:
+	case SYS_semtimedop:
+	case SYS_sendfile:
+	case SYS_sendmsg:
+	case SYS_sendto:
+	case SYS_splice:
+	case SYS_write:
+	case SYS_writev:
+		return cost_of_remainder(pid, tid, call, -EINTR);
+	default:
+		return INTERRUPT_MAY_CUT_SHORT;
 	}
 }

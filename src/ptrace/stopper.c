@@ -10,6 +10,7 @@
 #include "proc/files.h"
 #include "ptrace/continuation.h"
 #include "ptrace/exit_tracer.h"
+#include "ptrace/interrupts.h"
 #include "ptrace/sleeps.h"
 #include "ptrace/tracee.h"
 #include "ptrace/tripwire.h"
@@ -17,6 +18,7 @@
 /* The C library blocks every signal for a moment here and there. */
 #define SIGSTOP_AFTER_NS (250 * NS_PER_MS)
 #define FINISH_TIMEOUT_NS (5 * NS_PER_S)
+#define INTERRUPT_TAKES_NS NS_PER_S
 
 enum phase {
 	PHASE_LOOSE,  /* it may run */
@@ -32,6 +34,7 @@ struct thread_stop {
 	bool has_tripped; /* and its signal is yet to be taken */
 	bool may_use_sigstop;
 	bool is_interrupted;
+	bool is_carried_on; /* if its stop has cut a call short */
 	bool was_signalled; /* by someone else */
 	int timer;
 	uint64_t since_ns;
@@ -43,7 +46,8 @@ struct thread_stop {
 struct stopper {
 	uint32_t pid;
 	bool is_traced;
-	struct tripwire *tripwire;
+	struct tripwire *tripwire; /* one of these two is NULL */
+	struct interrupts *interrupts;
 	GHashTable *threads; /* struct thread_stop, by tid */
 	unsigned round;
 };
@@ -79,11 +83,30 @@ int stopper_new(uint32_t pid, bool is_traced, struct error *err, struct stopper 
 	return 0;
 }
 
+int stopper_new_interrupting(uint32_t pid, uint64_t timeout_ns, struct error *err,
+			     struct stopper **out)
+{
+	struct interrupts *interrupts;
+	int rc = interrupts_await(pid, timeout_ns, err, &interrupts);
+	if (rc < 0)
+		return rc;
+
+	*out = NEW(struct stopper, pid, .interrupts = interrupts,
+		   .threads = g_hash_table_new_full(NULL, NULL, NULL, free_thread));
+	return 0;
+}
+
 void stopper_free(struct stopper *stopper)
 {
 	g_hash_table_unref(stopper->threads);
-	tripwire_free(stopper->tripwire);
+	g_clear_pointer(&stopper->tripwire, tripwire_free);
+	g_clear_pointer(&stopper->interrupts, interrupts_free);
 	g_free(stopper);
+}
+
+static GArray *look(const struct stopper *stopper)
+{
+	return stopper->tripwire ? tripwire_look(stopper->tripwire) : interrupts_look(stopper->pid);
 }
 
 static int refuse_ended(const struct stopper *stopper, struct error *err)
@@ -139,12 +162,13 @@ static int add(struct stopper *stopper, const struct hw_thread *seen, struct err
 		return rc;
 
 	struct thread_stop *thread =
-		NEW(struct thread_stop, *seen, .is_armed = tripwire_arm(seen->kernel_tid),
-		    .timer = -1, .since_ns = clock_now_ns(), .round = stopper->round);
+		NEW(struct thread_stop, *seen,
+		    .is_armed = stopper->tripwire && tripwire_arm(seen->kernel_tid), .timer = -1,
+		    .since_ns = clock_now_ns(), .round = stopper->round);
 	g_hash_table_insert(stopper->threads, GUINT_TO_POINTER(seen->tid), thread);
 	if (stopper->is_traced)
 		thread->phase = renew_stop(seen->tid);
-	if (thread->is_armed)
+	if (thread->is_armed || !stopper->tripwire)
 		return 0;
 	return error_errno(err, -ENOMEM, "preparing to stop process %u", stopper->pid);
 }
@@ -176,7 +200,11 @@ static void carry_call_on(const struct stopper *stopper, const struct thread_sto
 				       .began_ns = thread->asleep_since_ns,
 				       .sleeps = 1 };
 
-	if (thread->was_signalled || has_signal_pending(thread->seen.tid))
+	if (stopper->interrupts && registers_read(thread->seen.tid, &registers)) {
+		call.number = system_call_in(&registers).number;
+		call.began_ns = interrupts_call_began_ns(stopper->interrupts, thread->seen.tid);
+	}
+	if (stopper->interrupts || thread->was_signalled || has_signal_pending(thread->seen.tid))
 		continuation_begin(stopper->pid, thread->seen.tid, &call);
 }
 
@@ -190,7 +218,8 @@ static enum phase take_stop(const struct stopper *stopper, struct thread_stop *t
 		return PHASE_LOOSE;
 	}
 	thread->has_tripped = false;
-	if (state == TRACEE_INTERRUPTED && !exit_tracer_has(stopper->pid))
+	thread->is_carried_on = state == TRACEE_INTERRUPTED && !exit_tracer_has(stopper->pid);
+	if (thread->is_carried_on)
 		carry_call_on(stopper, thread);
 	bool is_read = state == TRACEE_JOB_STOPPED ? registers_read(tid, &thread->registers)
 						   : tracee_settle(tid, &thread->registers);
@@ -249,7 +278,7 @@ static void pursue(struct stopper *stopper, struct thread_stop *thread, bool has
 
 	thread->phase = PHASE_LOOSE;
 	thread->registers = registers_from_saved(&thread->seen.registers);
-	if (flags & (HW_THREAD_SUSPENDED | HW_THREAD_OF_INIT))
+	if (stopper->interrupts || flags & (HW_THREAD_SUSPENDED | HW_THREAD_OF_INIT))
 		interrupt(thread);
 	if (!(flags & HW_THREAD_ARMED) || thread->is_interrupted)
 		return;
@@ -301,7 +330,7 @@ static gboolean has_vanished(void *tid G_GNUC_UNUSED, void *thread, void *stoppe
 /* Returns 1 if every thread is held. */
 static int run_round(struct stopper *stopper, struct error *err)
 {
-	g_autoptr(GArray) all = tripwire_look(stopper->tripwire);
+	g_autoptr(GArray) all = look(stopper);
 	int are_held = 1;
 
 	stopper->round++;
@@ -387,7 +416,7 @@ static bool is_same_call(const struct thread_stop *thread, const struct hw_threa
 
 bool stopper_is_intact(struct stopper *stopper)
 {
-	g_autoptr(GArray) all = tripwire_look(stopper->tripwire);
+	g_autoptr(GArray) all = look(stopper);
 	size_t alive = 0;
 
 	FOR_EACH(const struct hw_thread, now, all) {
@@ -395,6 +424,8 @@ bool stopper_is_intact(struct stopper *stopper)
 		if (now->flags & (HW_THREAD_WORKER | HW_THREAD_DEAD))
 			continue;
 		if (!thread || now->flags & HW_THREAD_DOOMED ||
+		    (stopper->interrupts &&
+		     !registers_read(now->tid, &(struct user_regs_struct){ 0 })) ||
 		    (thread->phase == PHASE_ASLEEP && now->flags & HW_THREAD_ARMED &&
 		     !is_same_call(thread, now)))
 			return false;
@@ -405,10 +436,10 @@ bool stopper_is_intact(struct stopper *stopper)
 
 GHashTable *stopper_saved_vectors(const struct stopper *stopper)
 {
-	return tripwire_read_vectors(stopper->tripwire);
+	return stopper->tripwire ? tripwire_read_vectors(stopper->tripwire) : NULL;
 }
 
-static bool any_has_tripped(struct stopper *stopper)
+static bool any_is_about_to_stop(struct stopper *stopper)
 {
 	bool any = false;
 
@@ -419,21 +450,36 @@ static bool any_has_tripped(struct stopper *stopper)
 		if (thread->phase != PHASE_LEFT && thread->phase != PHASE_STOPPED)
 			collect(stopper, thread);
 		any |= thread->has_tripped && thread->phase != PHASE_LEFT;
+		any |= stopper->interrupts && thread->is_interrupted &&
+		       thread->phase == PHASE_LOOSE &&
+		       clock_now_ns() < thread->since_ns + INTERRUPT_TAKES_NS;
 	}
 	return any;
+}
+
+/* So that the stop is not added to the time that the call has left. */
+static void renew_deadline(void *tid, void *thread, void *stopper)
+{
+	const struct thread_stop *one = thread;
+
+	if (one->phase == PHASE_STOPPED && one->is_carried_on)
+		continuation_renew(((struct stopper *)stopper)->pid, GPOINTER_TO_UINT(tid));
 }
 
 void stopper_finish(struct stopper *stopper)
 {
 	uint64_t deadline_ns = clock_now_ns() + FINISH_TIMEOUT_NS;
 
-	for (unsigned round = 0; any_has_tripped(stopper) && clock_now_ns() < deadline_ns; round++)
+	for (unsigned round = 0; any_is_about_to_stop(stopper) && clock_now_ns() < deadline_ns;
+	     round++)
 		tracee_pause(round);
+	if (stopper->interrupts)
+		g_hash_table_foreach(stopper->threads, renew_deadline, stopper);
 }
 
 void stopper_reap(const struct stopper *stopper)
 {
-	g_autoptr(GArray) all = tripwire_look(stopper->tripwire);
+	g_autoptr(GArray) all = look(stopper);
 
 	FOR_EACH(const struct hw_thread, seen, all) {
 		int signal;
