@@ -1,6 +1,5 @@
-/* leaks/bookkeeping.h: tells an allocator's own pointers from the program's.
- * Each kind of structure is known by its shape, so no symbols are needed. One that is not
- * recognised counts as the program's, which can hide a leak but not invent one. */
+/* leaks/bookkeeping.h: what can be said of the memory just past a tracked block, also where the
+ * allocator has no walker. A wrong guess can hide a leak. */
 #pragma once
 #include "leaks/nodes.h"
 
@@ -12,10 +11,7 @@ bool bookkeeping_is_in_slack(const struct memory_view *memory, const struct node
  * place while it is free, and so do programs that have freed it. */
 bool bookkeeping_may_adjoin(const struct listed_block *block, const struct nodes *nodes);
 
-/* Whether this pointer, outside any block, is the allocator's to what follows the block. */
-bool bookkeeping_is_allocators(const struct memory_view *memory, const struct nodes *nodes,
-			       uint64_t source, uint64_t pointer, const struct listed_block *block);
-
-/* Adds struct span: jemalloc's records of extents, and the caches of these struct held_thread. */
-void bookkeeping_add_jemalloc(const struct memory_view *memory, const GArray *threads,
-			      GArray *spans);
+/* Whether this pointer, outside any block, is where an allocator that never frees, as musl's in a
+ * static program may, will put the next block. */
+bool bookkeeping_is_frontier(const struct memory_view *memory, uint64_t source, uint64_t pointer,
+			     const struct listed_block *block);

@@ -44,7 +44,8 @@ struct graph {
 	 * from one mapping or stack, the first is, and the first strong one. */
 	GArray *roots;
 
-	char *doubt; /* why some roots may be missing, as a clause; or NULL */
+	char *doubt;		 /* why some roots may be missing, as a clause; or NULL */
+	bool lacks_kernel_roots; /* those that only BPF can read; of a core, all */
 
 	/* What scan_run leaves for scan_finish to find the last roots in; or NULL. */
 	GPtrArray *stacks;    /* struct thread_stack */
@@ -56,6 +57,12 @@ static inline void graph_add_root(struct graph *graph, uint32_t edge, uint64_t r
 {
 	struct root_pointer pointer = { root, edge_block(edge), edge & WEAK_EDGE };
 	g_array_append_val(graph->roots, pointer);
+}
+
+static inline uint64_t graph_pointer_bytes(const struct graph *graph)
+{
+	return graph->first_edge[graph->count] * sizeof(*graph->edges) +
+	       graph->roots->len * sizeof(struct root_pointer);
 }
 
 void graph_clear(struct graph *graph);

@@ -216,40 +216,53 @@ static const char *find_unreadable(const struct kernel_search *search, const GAr
 	return has_queued_signal(threads) ? "queued signals" : NULL;
 }
 
-char *kernel_roots_find(const struct memory_view *memory, const GArray *threads, GArray *of_epolls,
-			GArray *others)
+/* uint64_t; NULL if the kernel's records cannot be read. */
+static GArray *find_tasks(struct kernel_view *view, uint64_t task)
 {
-	AUTO(kernel_view_close) struct kernel_view *view = threads ? kernel_view_open() : NULL;
-	g_autoptr(GArray) ring_files = ARRAY_OF(uint64_t);
-	uint64_t task =
-		view ? kernel_task(view, g_array_index(threads, struct held_thread, 0).tid) : 0;
-	uint64_t signal = view ? kernel_get(view, task, K_TASK_SIGNAL) : 0;
+	uint64_t signal = kernel_get(view, task, K_TASK_SIGNAL);
 	g_autoptr(GArray) tasks =
-		signal ? kernel_list(view, kernel_at(signal, K_SIGNAL_THREADS), K_TASK_THREAD_LINK)
-		       : NULL;
-	bool is_readable = tasks && tasks->len && kernel_has(K_TASK_PENDING) &&
+		kernel_list(view, kernel_at(signal, K_SIGNAL_THREADS), K_TASK_THREAD_LINK);
+	bool is_readable = tasks->len && kernel_has(K_TASK_PENDING) &&
 			   kernel_has(K_SIGNAL_PENDING) && kernel_has(K_QUEUED_INFO) &&
 			   kernel_has(K_TASK_SIGNAL_STACK);
-	struct kernel_search search = { memory,	   of_epolls, others, view, is_readable ? task : 0,
-					ring_files };
+	return is_readable ? MOVE(tasks) : NULL;
+}
 
-	add_files(&search);
-	add_timers(&search);
-	if (!is_readable) {
-		const char *unreadable = threads ? find_unreadable(&search, threads) : NULL;
-		return unreadable ? g_strdup_printf("the pointers that the kernel holds for its %s "
-						    "cannot be read without BPF",
-						    unreadable)
-				  : NULL;
-	}
-	add_signals(&search, kernel_at(signal, K_SIGNAL_PENDING));
+/* Returns a doubt, or NULL. */
+static char *add_records(struct kernel_search *search, const GArray *tasks)
+{
+	add_signals(search, kernel_at(kernel_get(search->view, search->task, K_TASK_SIGNAL),
+				      K_SIGNAL_PENDING));
 	FOR_EACH(const uint64_t, thread, tasks)
-		add_thread(&search, *thread);
+		add_thread(search, *thread);
 
-	uint64_t unfound = add_requests(&search, tasks);
+	uint64_t unfound = add_requests(search, tasks);
 	if (!unfound)
 		return NULL;
 	return g_strdup_printf("the kernel has %" G_GUINT64_FORMAT
 			       " request%s for I/O whose data cannot be read",
 			       unfound, unfound == 1 ? "" : "s");
+}
+
+struct kernel_roots kernel_roots_find(const struct memory_view *memory, const GArray *threads)
+{
+	AUTO(kernel_view_close) struct kernel_view *view = threads ? kernel_view_open() : NULL;
+	uint64_t task =
+		view ? kernel_task(view, g_array_index(threads, struct held_thread, 0).tid) : 0;
+	g_autoptr(GArray) tasks = task ? find_tasks(view, task) : NULL;
+	g_autoptr(GArray) ring_files = ARRAY_OF(uint64_t);
+	struct kernel_roots found = { ARRAY_OF(uint64_t), ARRAY_OF(uint64_t), !tasks, NULL };
+	struct kernel_search search = { memory, found.of_epolls,  found.others,
+					view,	tasks ? task : 0, ring_files };
+
+	add_files(&search);
+	add_timers(&search);
+	if (tasks)
+		found.doubt = add_records(&search, tasks);
+
+	const char *unreadable = threads && !tasks ? find_unreadable(&search, threads) : NULL;
+	if (unreadable)
+		found.doubt =
+			g_strdup_printf("it uses %s, whose pointers only BPF can read", unreadable);
+	return found;
 }

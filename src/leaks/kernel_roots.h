@@ -3,9 +3,14 @@
 #pragma once
 #include "memory/memory_view.h"
 
-/* Appends them as uint64_t. Returns NULL, or why there may be more, as a clause to g_free. Call it
- * before the process's memory is read: requests go on completing, into that memory.
- * `threads` has struct held_thread, or is NULL for a running process. Of that, or without BPF, only
- * /proc is read, which shows epoll instances and timers. */
-char *kernel_roots_find(const struct memory_view *memory, const GArray *threads, GArray *of_epolls,
-			GArray *others);
+/* The caller releases all of it. */
+struct kernel_roots {
+	GArray *of_epolls; /* uint64_t */
+	GArray *others;
+	bool is_from_proc; /* alone, which shows only epoll instances and timers */
+	char *doubt;	   /* why there are likely to be more, as a clause; or NULL */
+};
+
+/* Call it before the process's memory is read: requests go on completing, into that memory.
+ * `threads` has struct held_thread, or is NULL for a running process, for which BPF is not used. */
+struct kernel_roots kernel_roots_find(const struct memory_view *memory, const GArray *threads);

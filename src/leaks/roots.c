@@ -20,7 +20,8 @@ enum {
 };
 
 struct root_finder {
-	const struct scan *scan;
+	const struct memory_view *memory;
+	const GArray *threads;
 	const struct pointee_rules *rules;
 	struct graph *graph;
 
@@ -72,7 +73,7 @@ static void add_words(struct root_finder *finder, const GArray *words, uint64_t 
 		uint64_t pointer = *word & ADDRESS_MASK;
 		uint32_t edges[MOST_POINTEES];
 		unsigned count = pointees_of(finder->rules, pointer,
-					     block_table_from(finder->scan->blocks, pointer),
+					     block_table_from(finder->rules->blocks, pointer),
 					     are_registers ? WORD_OF_THREAD : WORD_ALIGNED, edges);
 		for (unsigned i = 0; i < count; i++)
 			add_root(finder,
@@ -84,24 +85,26 @@ static void add_words(struct root_finder *finder, const GArray *words, uint64_t 
 
 static void add_kernel(struct root_finder *finder)
 {
-	const struct scan *scan = finder->scan;
-	g_autoptr(GArray) of_epolls = ARRAY_OF(uint64_t);
-	g_autoptr(GArray) others = ARRAY_OF(uint64_t);
-
-	if (scan->memory->directory_fd < 0)
+	finder->graph->lacks_kernel_roots = true;
+	if (finder->memory->directory_fd < 0)
 		return;
-	finder->graph->doubt = kernel_roots_find(scan->memory, scan->threads, of_epolls, others);
-	add_words(finder, of_epolls, root_make(ROOT_EPOLL, 0));
-	add_words(finder, others, root_make(ROOT_KERNEL, 0));
+
+	struct kernel_roots found = kernel_roots_find(finder->memory, finder->threads);
+	finder->graph->doubt = found.doubt;
+	finder->graph->lacks_kernel_roots = found.is_from_proc;
+	add_words(finder, found.of_epolls, root_make(ROOT_EPOLL, 0));
+	add_words(finder, found.others, root_make(ROOT_KERNEL, 0));
+	g_array_unref(found.of_epolls);
+	g_array_unref(found.others);
 }
 
-struct root_finder *root_finder_new(const struct scan *scan, const struct pointee_rules *rules,
-				    struct graph *graph)
+struct root_finder *root_finder_new(const struct memory_view *memory, const GArray *threads,
+				    const struct pointee_rules *rules, struct graph *graph)
 {
-	struct root_finder *finder = NEW(struct root_finder, scan, rules, graph,
-					 thread_areas_find(scan->memory, scan->threads),
-					 .stacks = g_hash_table_new(NULL, NULL),
-					 .marks = g_malloc0(graph->count / MARKS_IN_BYTE + 1));
+	struct root_finder *finder =
+		NEW(struct root_finder, memory, threads, rules, graph,
+		    thread_areas_find(memory, threads), .stacks = g_hash_table_new(NULL, NULL),
+		    .marks = g_malloc0(graph->count / MARKS_IN_BYTE + 1));
 	add_kernel(finder);
 	return finder;
 }
@@ -161,7 +164,6 @@ static const struct thread_area *area_of(struct root_finder *finder, uint64_t so
 
 void root_finder_see(struct root_finder *finder, const struct outside_word *word)
 {
-	const struct scan *scan = finder->scan;
 	const struct thread_area *area = area_of(finder, word->source);
 	if (area && area->is_dead && !area->thread)
 		return;
@@ -173,17 +175,19 @@ void root_finder_see(struct root_finder *finder, const struct outside_word *word
 	uint32_t edges[MOST_POINTEES];
 	unsigned count = pointees_of(finder->rules, word->pointer, word->next, form, edges);
 	/* Whoever names the holder checks that the address is really in a module. */
-	enum root_kind kind = memory_view_may_hold_globals(scan->memory, word->region)
+	enum root_kind kind = memory_view_may_hold_globals(finder->memory, word->region)
 				      ? ROOT_GLOBAL
 				      : ROOT_UNTRACKED;
 
 	enter_group(finder, is_threads ? (const void *)area : word->region);
 	for (unsigned i = 0; i < count; i++) {
 		uint32_t edge = edges[i] | (word->is_weak ? WEAK_EDGE : 0);
-		const struct listed_block *tracked = nodes_tracked(scan->nodes, edge_block(edge));
+		const struct nodes *nodes = finder->rules->nodes;
+		const struct listed_block *tracked =
+			nodes && nodes->never_frees ? nodes_tracked(nodes, edge_block(edge)) : NULL;
 
-		if (tracked && bookkeeping_is_allocators(scan->memory, scan->nodes, word->source,
-							 word->pointer, tracked))
+		if (tracked &&
+		    bookkeeping_is_frontier(finder->memory, word->source, word->pointer, tracked))
 			continue;
 		if (is_threads)
 			see_in_thread(finder, area, (struct stack_slot){ word->source, edge });
@@ -194,17 +198,16 @@ void root_finder_see(struct root_finder *finder, const struct outside_word *word
 
 void root_finder_end(struct root_finder *finder)
 {
-	const struct scan *scan = finder->scan;
 	size_t share_bytes = MOST_COPIED_BYTES / MAX(g_hash_table_size(finder->stacks), 1) & -8UL;
 
-	if (!scan->threads)
+	if (!finder->threads)
 		return;
-	FOR_EACH(const struct held_thread, thread, scan->threads) {
+	FOR_EACH(const struct held_thread, thread, finder->threads) {
 		struct thread_stack *stack = g_hash_table_lookup(finder->stacks, thread);
 		g_autoptr(GArray) words = ARRAY_OF(uint64_t);
 
 		if (stack)
-			thread_copy_stack(scan->memory, finder->thread_areas, thread,
+			thread_copy_stack(finder->memory, finder->thread_areas, thread,
 					  MIN(share_bytes, MOST_COPIED_STACK_BYTES), stack);
 		registers_append_live(&thread->registers, thread->vector_registers, words);
 		add_words(finder, words, root_make(ROOT_REGISTER, thread->tid));

@@ -1,14 +1,13 @@
 /* leaks/roots.h: what a pointer that is in no block means: a root of some kind, or nothing. */
 #pragma once
 #include "leaks/pointees.h"
-#include "leaks/scan.h"
 
 struct root_finder;
 
 /* Adds to the graph's roots and stacks, beginning with what the kernel holds: so call it before
- * memory is read. Borrows all three. */
-struct root_finder *root_finder_new(const struct scan *scan, const struct pointee_rules *rules,
-				    struct graph *graph);
+ * memory is read. `threads` is as in struct scan. It borrows all of them. */
+struct root_finder *root_finder_new(const struct memory_view *memory, const GArray *threads,
+				    const struct pointee_rules *rules, struct graph *graph);
 void root_finder_free(struct root_finder *finder);
 DEFINE_AUTO(struct root_finder, root_finder_free)
 

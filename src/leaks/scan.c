@@ -26,7 +26,7 @@ struct pass {
 	struct word_filter *filter;
 	struct pointee_rules rules;
 	struct root_finder *roots;
-	GArray *areas, *unread; /* the scan's, and more */
+	GArray *unread; /* the scan's, and more */
 
 	size_t edge_count;
 	size_t edge_room;
@@ -46,7 +46,6 @@ static void clear_pass(struct pass *pass)
 	g_free(pass->filter);
 	g_free(pass->rules.empty_arrays);
 	g_clear_pointer(&pass->roots, root_finder_free);
-	g_array_unref(pass->areas);
 	g_array_unref(pass->unread);
 }
 
@@ -102,7 +101,8 @@ static inline struct span block_from(struct pass *pass, uint64_t address)
 static uint32_t owner_of_gap(struct pass *pass, uint64_t address)
 {
 	const struct nodes *nodes = pass->scan->nodes;
-	bool is_in_area = span_from(pass->areas, &pass->next_area, address).start <= address;
+	bool is_in_area =
+		span_from(pass->scan->heap_areas, &pass->next_area, address).start <= address;
 
 	if (is_in_area && span_from(pass->unread, &pass->next_unread, address).start > address)
 		return IN_NOTHING_LIVE;
@@ -213,7 +213,7 @@ static void enter_region(struct pass *pass, const struct map_entry *region)
 /* The first page from this one on that has more than free memory. */
 static uint64_t skip_free_pages(struct pass *pass, uint64_t page)
 {
-	struct span area = span_from(pass->areas, &pass->next_area, page);
+	struct span area = span_from(pass->scan->heap_areas, &pass->next_area, page);
 	if (area.start > page)
 		return page;
 
@@ -262,11 +262,8 @@ static void begin(struct pass *pass)
 	};
 	pass->filter = word_filter_new(scan->blocks, memory->is_still);
 	pass->rules = (struct pointee_rules){ scan->blocks, scan->nodes, NULL };
-	pass->areas = g_array_copy((GArray *)scan->heap_areas);
 	pass->unread = g_array_copy((GArray *)scan->unread);
 	if (scan->threads) {
-		if (scan->nodes && !pass->areas->len)
-			bookkeeping_add_jemalloc(memory, scan->threads, pass->areas);
 		FOR_EACH(const struct held_thread, thread, scan->threads)
 			add_unsettled(pass, thread);
 		spans_join(pass->unread);
@@ -274,7 +271,7 @@ static void begin(struct pass *pass)
 		if (memory->directory_fd >= 0)
 			pass->graph.shared_pages = shared_pages_find(memory);
 	}
-	pass->roots = root_finder_new(scan, &pass->rules, &pass->graph);
+	pass->roots = root_finder_new(memory, scan->threads, &pass->rules, &pass->graph);
 }
 
 int scan_run(struct scan *scan, struct error *err, struct graph *out)

@@ -66,7 +66,8 @@ def test_it_names_what_holds_the_rest(lab: Lab) -> None:
     assert holder("keep_entry") == ("global", "cache")
     assert holder("keep_in_tls") == holder("keep_on_stack") == ("thread", None)
     assert holder("keep_in_register") == holder("keep_in_vector_register") == ("register", None)
-    assert holder("keep_in_mapping") == holder("keep_in_early_block") == ("untracked", None)
+    assert holder("keep_in_mapping") == ("untracked", None)
+    assert holder("keep_in_early_block") == ("global", "early_block")
     assert holder("keep_in_epoll") == ("epoll", None)
     assert result.profile.stack("keep_in_tls")["held_by"]["tid"] == target.pid
 

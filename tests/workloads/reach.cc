@@ -450,6 +450,69 @@ static void plant(const long *args)
 	}
 }
 
+FRAME static node *lose_under_older()
+{
+	return NEW(800);
+}
+
+FRAME static node *keep_under_older()
+{
+	return NEW(2500);
+}
+
+static node *volatile elders[2];
+
+/* COUNT: two lists, for before an attach. */
+static void age(const long *args)
+{
+	for (long i = 0; i < args[0]; i++) {
+		for (auto &elder : elders) {
+			node *added = NEW(sizeof(node));
+			added->next = elder;
+			elder = added;
+		}
+	}
+	scrub();
+}
+
+static node *last_of(node *list)
+{
+	while (list->next)
+		list = list->next;
+	return list;
+}
+
+/* Hangs a new block on the end of each list, and loses one of the lists. */
+static void orphan(const long *)
+{
+	last_of(elders[0])->other = keep_under_older();
+	last_of(elders[1])->other = lose_under_older();
+	elders[1] = nullptr;
+	scrub();
+}
+
+#define MOST_OWNERS 1000
+static void *volatile *volatile owners[MOST_OWNERS];
+
+/* COUNT: blocks for `bequeath`, from before an attach. */
+static void own(const long *args)
+{
+	for (long i = 0; i < args[0]; i++)
+		owners[i] = static_cast<void *volatile *>(calloc(1, 3000));
+}
+
+/* Each gets the only pointer to a new block, and is then freed. */
+static void bequeath(const long *)
+{
+	for (long i = 0; i < MOST_OWNERS && owners[i]; i++)
+		owners[i][20] = lose_planted(200);
+	for (auto &owner : owners) {
+		free(const_cast<void **>(owner));
+		owner = nullptr;
+	}
+	scrub();
+}
+
 static void *churn_for_ever(void *)
 {
 	node *slots[64] = {};
@@ -515,6 +578,8 @@ int main(int argc, char **argv)
 		{ "fill", fill },	  { "plant", plant },
 		{ "spin", spin },	  { "reserve", reserve },
 		{ "exit", quit },	  { "raise", die },
+		{ "age", age },		  { "orphan", orphan },
+		{ "own", own },		  { "bequeath", bequeath },
 		{ "time_out", time_out }, { "use_wide_registers", use_wide_registers },
 	};
 

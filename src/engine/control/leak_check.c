@@ -4,12 +4,10 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "engine/control/slowdown.h"
-#include "leaks/scan.h"
+#include "engine/control/stopped_scan.h"
 #include "leaks/stacks.h"
 #include "leaks/suppressions.h"
-#include "memory/live_memory.h"
 #include "memory/maps.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/hold.h"
@@ -26,9 +24,7 @@ struct leak_check {
 	struct leak_outcome *outcome;
 	struct hold *hold;
 	struct block_list list;
-	struct nodes nodes;
-	struct scan scan;
-	struct graph graph;
+	struct stopped_scan scan;
 	bool has_new_code;
 };
 
@@ -137,46 +133,6 @@ static bool sees_every_block(const struct leak_check *check)
 	       !has_blind_spots && !has_odd_frees;
 }
 
-static int scan_nodes(struct leak_check *check, struct memory_view *memory, uint64_t max_bytes,
-		      struct error *err)
-{
-	const struct nodes *nodes = &check->nodes;
-
-	if (nodes_bytes(nodes) > max_bytes)
-		return -ENOMEM;
-	check->scan = (struct scan){ memory,
-				     nodes->blocks,
-				     nodes->areas,
-				     nodes->unread,
-				     hold_threads(check->hold),
-				     nodes,
-				     .max_memory_bytes = max_bytes - nodes_bytes(nodes) };
-	return scan_run(&check->scan, err, &check->graph);
-}
-
-/* If the whole heap does not fit, it tries again with only the tracked blocks. */
-static int walk_and_scan(struct leak_check *check, struct error *err)
-{
-	uint64_t max_bytes = memory_use_spare_bytes(check->target->parts->memory);
-	struct nodes *nodes = &check->nodes;
-	AUTO(memory_view_close) struct memory_view *memory = NULL;
-	int rc = live_memory_of_stopped(hold_thread(check->hold, 0)->tid, err, &memory);
-	if (rc < 0)
-		return rc;
-
-	nodes_begin(nodes, memory);
-	nodes_walk(nodes, memory, max_bytes, true);
-	rc = scan_nodes(check, memory, max_bytes, err);
-	if (rc == -ENOMEM && nodes->blocks->count > check->list.count) {
-		nodes_walk(nodes, memory, max_bytes, false);
-		rc = scan_nodes(check, memory, max_bytes, err);
-	}
-	if (rc == -ENOMEM)
-		error_set(err, rc, "its blocks and pointers need over %s; raise --max-memory",
-			  units_size((int64_t)max_bytes).text);
-	return rc;
-}
-
 /* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */
 static int scan_stopped(struct leak_check *check, bool may_retry, struct error *err)
 {
@@ -200,7 +156,7 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 	    check->list.count <= MOST_BLOCKS_TO_RETRY && !hold_is_at_exit(check->hold))
 		return -EAGAIN;
 
-	check->nodes = (struct nodes){
+	check->scan.nodes = (struct nodes){
 		.list = &check->list,
 		.footprint = is_whole && !check->list.resize_is_open ? footprint : NULL,
 		.glibc = uses(image, "glibc"),
@@ -208,7 +164,18 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 		.never_frees = !can_free(image->probed.allocator->plan),
 	};
 	check->has_new_code = has_other_code(target->probed.process, check->outcome->code);
-	int rc = walk_and_scan(check, err);
+
+	const struct engine_options *options = target->parts->options;
+	struct look_options look = {
+		.debug = &options->debug,
+		.tracked = &check->list,
+		.tracks_every_block =
+			coverage_is_whole(&options->coverage) && sees_every_block(check),
+	};
+	bool wants_look = !options->no_look && !hold_is_at_exit(check->hold);
+	int rc = stopped_scan_run(&check->scan, hold_threads(check->hold),
+				  memory_use_spare_bytes(target->parts->memory),
+				  wants_look ? &look : NULL, err);
 	if (!hold_is_intact(check->hold))
 		rc = error_set(err, -ESRCH, "it was killed during the scan");
 	return rc;
@@ -280,9 +247,11 @@ static void judge(struct leak_check *check)
 	g_autoptr(GArray) code = intact_code(outcome->code);
 
 	outcome->time_ns = now_ns;
-	scan_finish(&check->scan, &check->graph, code);
-	outcome->read_bytes = check->scan.read_bytes;
-	outcome->reach = reach_new(&check->graph, &check->nodes, now_ns - age_ns);
+	outcome->reach = stopped_scan_reach(&check->scan, code, now_ns - age_ns);
+	outcome->read_bytes = check->scan.scan.read_bytes;
+	outcome->look = stopped_scan_look(&check->scan, outcome->pid);
+	if (outcome->look)
+		outcome->look->held_ns = outcome->held_ns;
 	outcome->suppressions = g_ptr_array_new_with_free_func(g_free);
 	if (outcome->reach->lost->len)
 		read_suppressions(outcome, code);
@@ -304,7 +273,8 @@ static void add_caveats(const struct leak_check *check)
 		WARN(lower(outcome, SCAN_DEGRADED), WARNING_SCAN_MISSED_CALLS);
 	if (left_out)
 		WARN(lower(outcome, SCAN_DEGRADED), WARNING_SCAN_LEFT_OUT, .numbers = { left_out });
-	if (outcome->state == SCAN_WHOLE && !check->nodes.footprint && !check->nodes.is_walked)
+	if (outcome->state == SCAN_WHOLE && !check->scan.nodes.footprint &&
+	    !check->scan.nodes.is_walked)
 		WARN(outcome->warnings, WARNING_SCAN_STALE_POINTERS);
 }
 
@@ -331,8 +301,7 @@ void leak_check_run(struct target_list *list, struct target *target, bool is_las
 		judge(&check);
 		add_caveats(&check);
 	}
-	graph_clear(&check.graph);
-	nodes_clear(&check.nodes);
+	stopped_scan_clear(&check.scan);
 	block_list_clear(&check.list);
 	leak_outcome_unref(image->leak_outcome);
 	image->leak_outcome = check.outcome;
