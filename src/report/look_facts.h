@@ -29,6 +29,12 @@ static inline bool look_has_growth(const struct look *look)
 	return look->growth.grown_bytes != NOT_MEASURED;
 }
 
+/* A difference has changes, and the trends in it are only those of its later side. */
+static inline bool look_has_trends(const struct process_snapshot *process)
+{
+	return process->look->growth.trend.verdict != VERDICT_UNKNOWN && !process->is_difference;
+}
+
 /* From the first look that its growth covers. */
 static inline uint64_t look_span_ns(const struct look *look)
 {
@@ -53,6 +59,12 @@ int64_t growth_weight(const struct process_snapshot *process, const struct growt
 
 /* Whether the process has a look that is late enough to explain its latest figures. */
 bool look_is_recent(const struct process_snapshot *process);
+
+/* Then its account says where memory is, and nothing needs guessing. */
+static inline bool look_explains_memory(const struct process_snapshot *process)
+{
+	return look_is_recent(process) && process->look->depth != LOOK_PAGES;
+}
 
 /* Of the blocks from before the attach; NOT_MEASURED unless every holding says so. */
 int64_t look_older_bytes(const struct look *look);

@@ -34,14 +34,19 @@ static void show_view(struct screen *screen, int view)
 	if (!searches_frames(view) || !searches_frames(screen->request.listing.options.view))
 		set_search(screen, NULL);
 	screen->request.listing.options.view = view;
+	screen->request.picks_view = false;
 	screen->can_go_back = false;
 	send_new_list(screen);
 }
 
 static void cycle_view(struct screen *screen, int step)
 {
-	show_view(screen,
-		  ((int)screen->request.listing.options.view + VIEW_COUNT + step) % VIEW_COUNT);
+	int view = screen->request.listing.options.view;
+
+	do
+		view = (view + VIEW_COUNT + step) % VIEW_COUNT;
+	while (!screen_offers(screen, view));
+	show_view(screen, view);
 }
 
 static void sort_by(struct screen *screen, int metric)
@@ -79,6 +84,7 @@ static void choose_process(struct screen *screen, size_t index)
 {
 	screen->request.listing.process = index;
 	screen->request.picks_process = false;
+	screen->request.picks_view = true;
 	g_hash_table_remove_all(screen->request.listing.opened);
 }
 
@@ -118,6 +124,8 @@ static void open_row(struct screen *screen, int unused G_GNUC_UNUSED)
 	screen_select(screen, (int64_t)screen->selection.position);
 	if (listing->view->has_stacks) {
 		show_page(screen, PAGE_STACK);
+	} else if (listing->view->details) {
+		show_page(screen, PAGE_DETAILS);
 	} else if (listing->view->function) {
 		g_autofree char *search =
 			g_strdup_printf("\"%s\"", listing->view->function(listing, row)->name);
@@ -153,11 +161,11 @@ static void select_parent(struct screen *screen)
 	screen_select(screen, (int64_t)position);
 }
 
-/* Left and Right fold the tree, and elsewhere go out and in. */
+/* Left and Right fold a tree, and elsewhere go out and in. */
 static void go_sideways(struct screen *screen, int inwards)
 {
 	const struct row *row = screen_selected(screen);
-	bool in_tree = !screen->page && row && listing_is(screen_listing(screen), VIEW_TREE);
+	bool in_tree = !screen->page && row && screen_listing(screen)->view->is_tree;
 
 	if (in_tree && row->fold == (inwards ? ROW_CLOSED : ROW_OPEN)) {
 		g_hash_table_insert(screen->request.listing.opened, GSIZE_TO_POINTER(row->key),
@@ -230,6 +238,11 @@ static void toggle_total(struct screen *screen, int unused G_GNUC_UNUSED)
 
 static void scan_leaks(struct screen *screen, int unused G_GNUC_UNUSED)
 {
+	if (!screen_offers(screen, VIEW_LEAKS)) {
+		screen_say(screen,
+			   "This process is only looked at. heapwatch inspect --leaks judges it.");
+		return;
+	}
 	show_view(screen, VIEW_LEAKS);
 	screen_say(screen, feed_scan_leaks(screen->feed)
 				   ? "Scanning for leaks."
@@ -261,19 +274,19 @@ const struct action actions[] = {
 	{ { KEYBOARD_HOME }, -INT_MAX, NULL, NULL, move_lines },
 	{ { KEYBOARD_END }, INT_MAX, NULL, NULL, move_lines },
 	{ { KEYBOARD_ENTER }, 0, "Enter",
-	  "the whole stack; or the stacks of a function or process", open_row },
+	  "all about the row; or the stacks of a function or process", open_row },
 	{ { KEYBOARD_ESCAPE, KEYBOARD_BACKSPACE }, 0, "Esc",
 	  "go back, or clear the search", go_back },
 	{ { KEYBOARD_LEFT }, false, "Left Right",
-	  "close or open a branch of the tree", go_sideways },
+	  "close or open a branch of the tree or the holders", go_sideways },
 	{ { KEYBOARD_RIGHT }, true, NULL, NULL, go_sideways },
-	{ { '\t' }, 1, "Tab", "choose the view", cycle_view },
+	{ { '\t' }, 1, "Tab, 1 to 8", "choose the view", cycle_view },
 	{ { KEYBOARD_BACK_TAB }, -1, NULL, NULL, cycle_view },
 	{ { 's', '>' }, 1, "s S", "sort by the next or the previous metric", cycle_sort },
 	{ { 'S', '<' }, -1, NULL, NULL, cycle_sort },
 	{ { 'o' }, 0, "o", "rank functions by their own share or by their total", toggle_total },
 	{ { '/' }, 0, "/",
-	  "search functions, files and modules; \"name\" is a whole name", search },
+	  "search names, files and modules; \"name\" is a whole name", search },
 	{ { 'f' }, 0, "f", "show or fold wrappers such as operator new", toggle_wrappers },
 	{ { ']' }, 1, "[ ]", "the previous or the next process", cycle_process },
 	{ { '[' }, -1, NULL, NULL, cycle_process },

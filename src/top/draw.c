@@ -5,34 +5,59 @@
 
 #define MAX_MESSAGE_LINES 3
 #define MIN_HEIGHT_FOR_TABS 6
-#define NARROW_WIDTH 72
-#define WIDE_WIDTH 100
+#define POSITION_WIDTH 8
 
 static const struct {
 	const char *title;
 	page_filler *fill;
 } pages[] = {
 	[PAGE_STACK] = { "Stack", page_stack_fill },
+	[PAGE_DETAILS] = { "Details", page_details_fill },
 	[PAGE_SUMMARY] = { "Summary", page_summary_fill },
 	[PAGE_HELP] = { "Keys and columns", page_help_fill },
 };
 
-/* With no gap, only the current one; with a gap of 1, the others have short names. */
-static char *tabs_text(enum view current, int gap)
+/* From the widest to the narrowest. */
+enum tabs_form {
+	TABS_WHOLE,
+	TABS_SHORT,
+	TABS_OF_KIND, /* names for the views of calls or of the look, and keys for the others */
+	TABS_KEYS,
+	TABS_CURRENT,
+};
+
+static char *tabs_in(const struct screen *screen, enum tabs_form form)
 {
+	enum view current = screen->request.listing.options.view;
 	GString *text = g_string_new(NULL);
 
 	for (enum view view = 0; view < VIEW_COUNT; view++) {
 		const struct view_spec *spec = &view_table[view];
+		bool is_of_kind = spec->view->is_of_look == view_table[current].view->is_of_look;
 		if (view == current)
 			g_string_append_printf(text, BOLD "[%c %s]" PLAIN, spec->key, spec->name);
-		else if (gap)
+		else if (form == TABS_CURRENT || !screen_offers(screen, view))
+			continue;
+		else if (form == TABS_KEYS || (form == TABS_OF_KIND && !is_of_kind))
+			g_string_append_printf(text, ACCENT "%c" PLAIN, spec->key);
+		else
 			g_string_append_printf(text, ACCENT "%c" PLAIN " %s", spec->key,
-					       gap == 1 && spec->short_name ? spec->short_name
-									    : spec->name);
-		g_string_append_printf(text, "%*s", gap, "");
+					       form != TABS_WHOLE && spec->short_name
+						       ? spec->short_name
+						       : spec->name);
+		g_string_append(text, form == TABS_WHOLE ? "  " : " ");
 	}
 	return g_strchomp(g_string_free(text, FALSE));
+}
+
+static char *tabs_text(const struct screen *screen, int width)
+{
+	for (enum tabs_form form = TABS_WHOLE;; form++) {
+		g_autofree char *tabs = tabs_in(screen, form);
+		int room = form == TABS_OF_KIND ? width : width - POSITION_WIDTH;
+		if (form == TABS_CURRENT || styled_width(tabs) <= room)
+			return MOVE(tabs);
+	}
 }
 
 static char *position_text(const struct screen *screen)
@@ -50,8 +75,7 @@ static void draw_tabs(const struct screen *screen, int y)
 {
 	int width = terminal_width();
 	g_autofree char *position = position_text(screen);
-	g_autofree char *tabs = tabs_text(screen->request.listing.options.view,
-					  (width >= NARROW_WIDTH) + (width >= WIDE_WIDTH));
+	g_autofree char *tabs = tabs_text(screen, width);
 	g_autoptr(GString) line = g_string_new(tabs);
 
 	if (styled_width(tabs) + styled_width(position) < width) {

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "report/look_facts.h"
 #include "report/ranking.h"
 #include "snapshot/difference.h"
 
@@ -173,6 +174,22 @@ static size_t pick_process(const struct snapshot *snapshot, const struct view_re
 	return process->end.reason == END_EXEC ? snapshot->processes->len - 1 : current;
 }
 
+static enum view pick_view(const struct process_snapshot *process,
+			   const struct view_request *request)
+{
+	enum view view = request->listing.options.view;
+
+	if (!request->picks_view || view != VIEW_STACKS || !is_look_alone(process))
+		return view;
+	if (!process->look)
+		return VIEW_TYPES;
+
+	const struct look *look = process->look;
+	bool is_mostly_blocks =
+		bounded_share(look->resident.heap_in_use_bytes, look->rss_bytes) > 0.25;
+	return is_mostly_blocks && look->types->len ? VIEW_TYPES : VIEW_MEMORY;
+}
+
 static struct listing *make_listing(const struct snapshot *snapshot,
 				    const struct view_request *request)
 {
@@ -181,6 +198,7 @@ static struct listing *make_listing(const struct snapshot *snapshot,
 
 	struct listing_request wanted = request->listing;
 	wanted.process = pick_process(snapshot, request);
+	wanted.options.view = pick_view(snapshot_process(snapshot, wanted.process), request);
 	AUTO(snapshot_unref)
 	struct snapshot *changes =
 		request->mark ? snapshot_since(snapshot, request->mark->snapshot) : NULL;

@@ -22,7 +22,8 @@ void feed_update_unref(struct feed_update *update);
 /* What the user wants to see. */
 struct view_request {
 	struct listing_request listing;
-	bool picks_process;	    /* the feed may move on from a process that has ended */
+	bool picks_process; /* the feed may move on from a process that has ended */
+	bool picks_view;    /* it may show a look in place of stacks that were not collected */
 	struct feed_update *frozen; /* shown instead of the latest, or NULL */
 	struct feed_update *mark;   /* subtracted, or NULL */
 };

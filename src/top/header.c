@@ -1,6 +1,8 @@
 /* What stands above the list: who is watched, the totals and their graph, and what they mean. */
 #include "base/text.h"
+#include "report/look_facts.h"
 #include "report/text/amounts.h"
+#include "report/text/resident_text.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
 #include "top/graph.h"
@@ -8,6 +10,7 @@
 
 #define FIGURES_WIDTH 42
 #define MIN_GRAPH_WIDTH 24
+#define MAX_FINDING_LINES 5
 #define LABEL(text) ACCENT text PLAIN
 #define BADGE(text) CAUTION "[" text "]" PLAIN " "
 
@@ -46,9 +49,10 @@ static void add_live(GPtrArray *lines, const struct process_snapshot *process)
 	struct units_text share = amount_share(process->live_bytes_error, ABS(totals->live_bytes));
 	g_autofree char *error = has_error ? g_strconcat(" +-", share.text, NULL) : g_strdup("");
 
-	lines_add(lines, LABEL("Live") "  " BOLD "%s" PLAIN "%s in %s block%s",
+	lines_add(lines, LABEL("Live") "  " BOLD "%s" PLAIN "%s in %s block%s%s",
 		  amount_bytes(process, totals->live_bytes).text, error,
-		  amount_count(process, totals->live_blocks).text, plural(totals->live_blocks));
+		  amount_count(process, totals->live_blocks).text, plural(totals->live_blocks),
+		  process->look && !process->coverage.from_start ? " since attach" : "");
 }
 
 static void add_figures(GPtrArray *lines, const struct screen *screen)
@@ -109,10 +113,27 @@ static void add_first_warning(GPtrArray *lines, const GArray *warnings)
 		lines_add(lines, CAUTION "Warning (i):" PLAIN " %s", first);
 }
 
+/* With no figures of calls, there is room to wrap them. */
+static void add_whole_findings(GPtrArray *lines, const struct listing *listing, int width)
+{
+	g_autoptr(GPtrArray) findings = lines_new();
+
+	findings_add(findings, listing);
+	FOR_EACH_POINTER(const char, finding, findings) {
+		guint before = lines->len;
+		lines_wrap(lines, finding, width, 2);
+		if (before && lines->len > MAX_FINDING_LINES) {
+			g_ptr_array_set_size(lines, (int)before);
+			break;
+		}
+	}
+}
+
 /* The parts, from top to bottom. */
 enum {
 	PART_WHO,
 	PART_STATE,
+	PART_RESIDENT,
 	PART_FIGURES,
 	PART_GROWTH,
 	PART_FINDINGS,
@@ -129,9 +150,16 @@ static void fill_parts(GPtrArray **parts, const struct screen *screen, int width
 	add_state(parts[PART_STATE], screen);
 	if (screen->page)
 		return;
-	add_figures_and_graph(parts[PART_FIGURES], screen, width);
-	g_ptr_array_add(parts[PART_GROWTH], finding_growth(listing, width));
-	findings_add(parts[PART_FINDINGS], listing);
+	if (listing->process->look)
+		g_ptr_array_add(parts[PART_RESIDENT], resident_line(listing->process, width));
+	if (findings_have_growth(listing->process))
+		g_ptr_array_add(parts[PART_GROWTH], finding_growth(listing, width));
+	if (is_look_alone(listing->process)) {
+		add_whole_findings(parts[PART_FINDINGS], listing, width);
+	} else {
+		add_figures_and_graph(parts[PART_FIGURES], screen, width);
+		findings_add(parts[PART_FINDINGS], listing);
+	}
 	add_first_warning(parts[PART_WARNING], listing->process->warnings);
 }
 
@@ -139,8 +167,9 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 {
 	/* Who gets room first, and for how many lines. */
 	static const int claims[][2] = {
-		{ PART_WHO, 1 },     { PART_STATE, 1 }, { PART_GROWTH, 1 },  { PART_WARNING, 1 },
-		{ PART_FIGURES, 1 }, { PART_WHO, 2 },	{ PART_FIGURES, 4 }, { PART_FINDINGS, 3 },
+		{ PART_WHO, 1 },     { PART_STATE, 1 },	  { PART_GROWTH, 1 },
+		{ PART_WARNING, 1 }, { PART_FIGURES, 1 }, { PART_RESIDENT, 1 },
+		{ PART_WHO, 2 },     { PART_FIGURES, 4 }, { PART_FINDINGS, MAX_FINDING_LINES },
 	};
 	GPtrArray *parts[PART_COUNT];
 	int granted[PART_COUNT] = { 0 };

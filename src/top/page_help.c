@@ -16,6 +16,10 @@ static const char *const glossary[][2] = {
 	{ "  -", "too early to tell" },
 	{ "Anon", "the process's anonymous memory, and its change since the attach" },
 	{ "mmap", "anonymous mappings that the program made itself" },
+	{ "Resident", "all that is in memory, at the latest look at the whole heap" },
+	{ "GROWN", "the change since the first look, or since the mark" },
+	{ "RETAINED", "what would be freed if that holder or branch let go" },
+	{ "PROBABLY FROM", "the stack of like blocks that were seen since the attach" },
 	{ "~", "an estimate from samples; ERROR is one standard error" },
 };
 
@@ -43,16 +47,29 @@ static void add_sort_keys(GPtrArray *lines, int width)
 	add_entry(lines, keys->str, names->str, width);
 }
 
+/* Those of calls are numbered, and their names are on the screen. */
+static void add_view_keys(GPtrArray *lines, int width)
+{
+	g_autoptr(GString) keys = g_string_new(NULL);
+	g_autoptr(GString) names = g_string_new("all of the memory:");
+
+	for (enum view view = 0; view < VIEW_COUNT; view++) {
+		if (!view_table[view].view->is_of_look)
+			continue;
+		g_string_append_printf(names, "%s %s", keys->len ? "," : "", view_name(view));
+		g_string_append_printf(keys, "%s%c", keys->len ? " " : "", view_table[view].key);
+	}
+	add_entry(lines, keys->str, names->str, width);
+}
+
 void page_help_fill(GPtrArray *lines, const struct screen *screen G_GNUC_UNUSED, int width)
 {
-	g_autofree char *view_keys =
-		g_strdup_printf("%c to %c, Tab", view_table[0].key, view_table[VIEW_COUNT - 1].key);
-
 	/* The keys of views and metrics go with those that cycle through them. */
 	for (const struct action *action = actions; action->run; action++) {
-		const char *keys = action->keys[0] == '\t' ? view_keys : action->key_names;
 		if (action->help)
-			add_entry(lines, keys, action->help, width);
+			add_entry(lines, action->key_names, action->help, width);
+		if (action->keys[0] == '\t')
+			add_view_keys(lines, width);
 		if (action->keys[0] == 's')
 			add_sort_keys(lines, width);
 	}

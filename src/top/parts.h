@@ -7,4 +7,4 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 void list_draw(struct screen *screen, int top, int height);
 
 typedef void page_filler(GPtrArray *lines, const struct screen *screen, int width);
-page_filler page_stack_fill, page_summary_fill, page_help_fill;
+page_filler page_stack_fill, page_details_fill, page_summary_fill, page_help_fill;

@@ -1,6 +1,7 @@
 #include "top/screen.h"
 
 #include "base/clock.h"
+#include "report/look_facts.h"
 
 #define MESSAGE_NS (8 * NS_PER_S)
 
@@ -16,6 +17,14 @@ const struct row *screen_selected(const struct screen *screen)
 	if (!listing || screen->selection.position >= listing->rows->len)
 		return NULL;
 	return listing_row(listing, screen->selection.position);
+}
+
+bool screen_offers(const struct screen *screen, enum view view)
+{
+	const struct listing *listing = screen_listing(screen);
+
+	return !listing || !is_look_alone(listing->process) || view == VIEW_PROCESSES ||
+	       view_table[view].view->is_of_look;
 }
 
 void screen_select(struct screen *screen, int64_t position)
@@ -66,6 +75,9 @@ void screen_set_view(struct screen *screen, struct rendered_view *rendered)
 			screen->layout = (struct column_layout){ 0 };
 		}
 		screen->request.listing.process = listing->request.process;
+		if (screen->request.listing.options.view != listing->request.options.view)
+			screen->layout = (struct column_layout){ 0 };
+		screen->request.listing.options.view = listing->request.options.view;
 		follow_selection(&screen->selection, listing);
 	}
 	rendered_view_free(screen->rendered);

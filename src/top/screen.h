@@ -12,6 +12,7 @@ struct screen;
 enum page {
 	PAGE_NONE,
 	PAGE_STACK,
+	PAGE_DETAILS,
 	PAGE_SUMMARY,
 	PAGE_HELP,
 };
@@ -68,4 +69,5 @@ void screen_send_request(struct screen *screen);
 void screen_say(struct screen *screen, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
 const struct listing *screen_listing(const struct screen *screen); /* either may be NULL */
 const struct row *screen_selected(const struct screen *screen);
-void screen_select(struct screen *screen, int64_t position); /* and holds it */
+bool screen_offers(const struct screen *screen, enum view view); /* a look alone has only some */
+void screen_select(struct screen *screen, int64_t position);	 /* and holds it */

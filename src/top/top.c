@@ -139,7 +139,8 @@ int top_run(struct source *source, const struct top_options *options, struct err
 		.options = options,
 		.request = { .listing = { .options = options->report,
 					  .opened = g_hash_table_new(NULL, NULL) },
-			     .picks_process = true },
+			     .picks_process = true,
+			     .picks_view = true },
 		.input = g_string_new(NULL),
 	};
 	notices_divert(&screen.notices, wake_fd);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "report/look_facts.h"
 #include "report/ranking.h"
 #include "report/text/caveats.h"
 #include "report/text/labels.h"
@@ -272,7 +273,17 @@ int massif_report_write(FILE *out, const struct snapshot *snapshot,
 				 "no process has been watched, and a Massif file needs one");
 
 	g_autoptr(GArray) ranks = rank_processes(snapshot, METRIC_PEAK);
-	size_t index = rank_at(ranks, 0)->index;
+	guint first = 0;
+	while (first < ranks->len &&
+	       is_look_alone(snapshot_process(snapshot, rank_at(ranks, first)->index)))
+		first++;
+	if (first == ranks->len)
+		return error_set(
+			err, -EINVAL,
+			"Massif's format holds calls over time, and none were collected; for a "
+			"look choose html, pprof, folded, json or text");
+
+	size_t index = rank_at(ranks, first)->index;
 	const struct process_snapshot *process = snapshot_process(snapshot, index);
 	if (process->is_difference)
 		return error_set(err, -EINVAL,

@@ -7,6 +7,8 @@
 
 #include "base/gzip.h"
 #include "base/text.h"
+#include "report/formats/holder_stacks.h"
+#include "report/look_facts.h"
 #include "report/metric.h"
 #include "report/text/caveats.h"
 #include "report/text/labels.h"
@@ -26,6 +28,8 @@ struct pprof_writer {
 	GHashTable *mappings;  /* window number -> id, as Parca wants ids to count from 1 */
 	GHashTable *locations; /* address -> struct pprof_location */
 	GPtrArray *columns;    /* const struct figure *: the values of a sample */
+	bool shows_holders;
+	const struct process_snapshot *process; /* whose samples are being added */
 };
 
 struct pprof_location {
@@ -197,37 +201,60 @@ static Pprof__Label make_label(struct pprof_writer *writer, const char *key, con
 	return label;
 }
 
-static void add_samples(struct pprof_writer *writer, const struct process_snapshot *process,
-			const struct report_options *options)
+/* `frames` has the ids of locations, the innermost first. */
+static void add_sample(struct pprof_writer *writer, const GArray *frames, const struct usage *usage)
 {
-	g_autofree uint64_t *location_ids = add_locations(writer, process, options);
-	g_autoptr(GArray) frames = ARRAY_OF(uint64_t);
-	g_autofree char *pid_text = g_strdup_printf("%u", process->pid);
+	char pid_text[16];
+	g_snprintf(pid_text, sizeof(pid_text), "%u", writer->process->pid);
 	Pprof__Label pid = make_label(writer, "pid", pid_text);
-	Pprof__Label comm = make_label(writer, "comm", process->comm ?: "?");
+	Pprof__Label comm = make_label(writer, "comm", writer->process->comm ?: "?");
 	Pprof__Label *labels[] = { &pid, &comm };
 	int64_t values[sizeof(struct usage) / sizeof(int64_t)];
 
-	FOR_EACH(const struct stack_stats, stack, process->stacks) {
-		for (guint c = 0; c < writer->columns->len; c++)
-			values[c] = figure_get(writer->columns->pdata[c], &stack->usage);
+	for (guint c = 0; c < writer->columns->len; c++)
+		values[c] = figure_get(writer->columns->pdata[c], usage);
 
+	Pprof__Sample sample = PPROF__SAMPLE__INIT;
+	sample.n_location_id = frames->len;
+	sample.location_id = &g_array_index(frames, uint64_t, 0);
+	sample.n_value = writer->columns->len;
+	sample.value = values;
+	sample.n_label = G_N_ELEMENTS(labels);
+	sample.label = labels;
+	APPEND_ONE(writer, sample, &sample);
+}
+
+static void add_calls(struct pprof_writer *writer, const struct report_options *options)
+{
+	const struct process_snapshot *process = writer->process;
+	g_autofree uint64_t *location_ids = add_locations(writer, process, options);
+	g_autoptr(GArray) frames = ARRAY_OF(uint64_t);
+
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		g_array_set_size(frames, 0);
 		for (uint32_t n = stack->node; n != NO_NODE; n = process_node(process, n)->caller)
 			g_array_append_val(frames,
 					   location_ids[process_node(process, n)->location]);
 		if (!frames->len || stack->end != STACK_COMPLETE)
 			g_array_append_vals(frames, &(uint64_t){ add_unknown_callers(writer) }, 1);
-
-		Pprof__Sample sample = PPROF__SAMPLE__INIT;
-		sample.n_location_id = frames->len;
-		sample.location_id = &g_array_index(frames, uint64_t, 0);
-		sample.n_value = writer->columns->len;
-		sample.value = values;
-		sample.n_label = G_N_ELEMENTS(labels);
-		sample.label = labels;
-		APPEND_ONE(writer, sample, &sample);
+		add_sample(writer, frames, &stack->usage);
 	}
+}
+
+static void add_holder_stack(const struct holder_stack *stack, void *context)
+{
+	struct pprof_writer *writer = context;
+	const struct code_module module = { "[heap]", NULL };
+	g_autoptr(GArray) frames = ARRAY_OF(uint64_t);
+
+	FOR_EACH_POINTER(const char, name, stack->names) {
+		const struct location site = { &module, g_str_hash(name), 1,
+					       &(struct symbol){ 0 } };
+		uint64_t id = add_location(writer, &site, &name);
+		g_array_prepend_val(frames, id);
+	}
+	add_sample(writer, frames,
+		   &(struct usage){ .live_blocks = stack->blocks, .live_bytes = stack->bytes });
 }
 
 static Pprof__ValueType make_type(struct pprof_writer *writer, const char *name, const char *unit)
@@ -240,14 +267,16 @@ static Pprof__ValueType make_type(struct pprof_writer *writer, const char *name,
 }
 
 /* A sample cannot say that a figure was not measured, so such a figure gets no column. */
-static GPtrArray *choose_columns(const struct snapshot *snapshot)
+static GPtrArray *choose_columns(const struct snapshot *snapshot, bool shows_holders)
 {
 	GPtrArray *columns = g_ptr_array_new();
 
 	FOR_EACH_FIGURE(figure, usage_figures) {
-		bool is_column = figure->pprof;
+		bool is_column = figure->pprof &&
+				 (!shows_holders || g_str_has_prefix(figure->pprof, "inuse_"));
 		FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes)
-			is_column &= figure_get(figure, &process->totals) != NOT_MEASURED;
+			is_column &= is_look_alone(process) ||
+				     figure_get(figure, &process->totals) != NOT_MEASURED;
 		if (is_column)
 			g_ptr_array_add(columns, (void *)figure);
 	}
@@ -282,7 +311,7 @@ static void add_header(struct pprof_writer *writer, const struct snapshot *snaps
 	}
 	append(writer, &header);
 
-	g_autoptr(GPtrArray) caveats = caveats_of_snapshot(snapshot);
+	g_autoptr(GPtrArray) caveats = caveats_of_snapshot(snapshot, writer->shows_holders);
 	for (guint i = 0; i < caveats->len; i++) {
 		int64_t comment = add_string(writer, caveats->pdata[i]);
 		APPEND_ONE(writer, comment, comment);
@@ -300,22 +329,34 @@ static void write_packed(const void *packed, size_t length, void *out)
 }
 
 int pprof_report_write(FILE *out, const struct snapshot *snapshot,
-		       const struct report_options *options, struct error *err G_GNUC_UNUSED)
+		       const struct report_options *options, struct error *err)
 {
+	/* Every scrape of a series must be of the same kind. */
+	bool shows_holders = all_are_looks_alone(snapshot) && !options->is_scrape;
+	int rc = shows_holders ? holder_stacks_check(snapshot, METRIC_LIVE, err) : 0;
+	if (rc < 0)
+		return rc;
+
 	g_autoptr(GByteArray) encoded = g_byte_array_new();
 	g_autoptr(GHashTable) strings = numbers_by_text();
 	g_autoptr(GHashTable) functions = numbers_by_text();
 	g_autoptr(GHashTable) windows = numbers_by_text();
 	g_autoptr(GHashTable) mappings = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) locations = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	g_autoptr(GPtrArray) columns = choose_columns(snapshot);
+	g_autoptr(GPtrArray) columns = choose_columns(snapshot, shows_holders);
 	AUTO(fclose) FILE *gzip = gzip_open(write_packed, out);
-	struct pprof_writer writer = { gzip,	encoded,  strings,   functions,
-				       windows, mappings, locations, columns };
+	struct pprof_writer writer = { gzip,	  encoded, strings,
+				       functions, windows, mappings,
+				       locations, columns, .shows_holders = shows_holders };
 
 	add_string(&writer, "");
 	add_header(&writer, snapshot, options);
-	for (guint i = 0; i < snapshot->processes->len; i++)
-		add_samples(&writer, snapshot_process(snapshot, i), options);
+	for (guint i = 0; i < snapshot->processes->len; i++) {
+		writer.process = snapshot_process(snapshot, i);
+		if (shows_holders)
+			holder_stacks_each(writer.process, METRIC_LIVE, add_holder_stack, &writer);
+		else
+			add_calls(&writer, options);
+	}
 	return 0;
 }

@@ -3,10 +3,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "report/html/page_figures.h"
+#include "report/html/page_look.h"
 #include "report/json_stream.h"
 #include "report/ranking.h"
 #include "report/text/caveats.h"
 #include "report/text/leak_text.h"
+#include "report/text/resident_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
@@ -43,6 +45,7 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	const struct process_snapshot *process = listing->process;
 	g_autoptr(GPtrArray) lines = lines_new();
 	g_autofree char *heap = summary_heap(process);
+	g_autofree char *resident = process->look ? resident_line(process, UNWRAPPED) : NULL;
 	g_autofree char *command = process->cmdline ? g_strjoinv(" ", process->cmdline) : NULL;
 
 	put_styled(json, "name", summary_name(process));
@@ -51,13 +54,14 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	findings_add_summary(lines, listing, UNWRAPPED);
 	json_stream_open(json, "summary", '[');
 	for (guint i = 0; i < lines->len; i++) {
-		/* The page has a tile for each figure of that line. */
-		if (strcmp(lines->pdata[i], heap) != 0)
+		/* The page has tiles for the figures of the one line, and a bar for the other's. */
+		if (strcmp(lines->pdata[i], heap) != 0 && g_strcmp0(lines->pdata[i], resident) != 0)
 			json_stream_string(json, NULL, lines->pdata[i]);
 	}
 	json_stream_close(json, ']');
 	put_styled(json, "advice", advise_on_symbols(listing));
 	json_stream_int(json, "warningCount", process->warnings->len);
+	json_stream_bool(json, "hasCalls", coverage_has_calls(&process->coverage));
 	json_stream_bool(json, "isEstimate", coverage_is_sampled(&process->coverage));
 	json_stream_bool(json, "isDifference", process->is_difference);
 	json_stream_bool(json, "hasCleanedUp", was_given_back(process, &process->totals));
@@ -155,6 +159,7 @@ static void write_process(struct json_stream *json, const struct snapshot *snaps
 	write_functions(json, listing->labeler);
 	write_locations(json, listing->labeler);
 	write_leak_remarks(json, listing);
+	page_look_write(json, listing);
 	write_nodes(json, listing->process);
 	write_timeline(json, listing->process->timeline);
 	page_figures_write(json, moments, options->sort);

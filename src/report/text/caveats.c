@@ -27,14 +27,20 @@ void caveats_add(GPtrArray *sentences, const char *prefix, const struct process_
 	}
 }
 
-GPtrArray *caveats_of_snapshot(const struct snapshot *snapshot)
+GPtrArray *caveats_of_snapshot(const struct snapshot *snapshot, bool shows_holders)
 {
 	GPtrArray *sentences = lines_new();
 
+	if (shows_holders)
+		lines_add(sentences, "These stacks show what holds what, and not calls.");
 	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		g_autofree char *name = summary_name(process);
 		g_autofree char *prefix = g_strconcat(name, ": ", NULL);
-		caveats_add(sentences, snapshot->processes->len > 1 ? prefix : "", process);
+		if (shows_holders || coverage_has_calls(&process->coverage))
+			caveats_add(sentences, snapshot->processes->len > 1 ? prefix : "", process);
+		else
+			lines_add(sentences, "%sIt is left out, as no calls were collected.",
+				  prefix);
 	}
 	return sentences;
 }

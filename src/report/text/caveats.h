@@ -10,5 +10,6 @@
  * warnings. */
 void caveats_add(GPtrArray *sentences, const char *prefix, const struct process_snapshot *process);
 
-/* The same for every process, each sentence naming its process if there are several. */
-GPtrArray *caveats_of_snapshot(const struct snapshot *snapshot);
+/* The same for every process, each sentence naming its process if there are several. Unless the
+ * stacks are those of holders, a process that was only looked at is said to be left out. */
+GPtrArray *caveats_of_snapshot(const struct snapshot *snapshot, bool shows_holders);

@@ -7,6 +7,7 @@
 #include "report/text/remedies.h"
 #include "report/text/resident_text.h"
 #include "report/text/styled.h"
+#include "snapshot/look_rows.h"
 
 #define NAME_WIDTH 40
 #define PATH_WIDTH 76
@@ -43,6 +44,16 @@ static void append_holding(GString *text, const struct look *look, const struct 
 				look->is_judged ? " held by nothing" : " with no pointer found");
 }
 
+/* While the heap changes, one look can give some blocks another type or holder than the last. */
+static bool has_only_moved(const struct look *look, const struct holding *holding)
+{
+	int64_t least = holding->growth.grown_bytes / 2;
+
+	return look_type(look, holding->type)->growth.grown_bytes < least ||
+	       (holding->holder != NO_HOLDER &&
+		look_holder(look, holding->holder)->growth.grown_bytes < least);
+}
+
 /* A verdict outweighs a mere change, so if any holding has one, only such are ranked. */
 static GArray *rank_gains(const struct process_snapshot *process, bool *are_rates)
 {
@@ -52,7 +63,8 @@ static GArray *rank_gains(const struct process_snapshot *process, bool *are_rate
 	FOR_EACH(const struct holding, holding, process->look->holdings) {
 		int64_t gain = growth_weight(process, &holding->growth);
 		int64_t rate = process->is_difference ? 0 : trend_growth(holding->growth.trend);
-		if (gain > 0)
+		if (gain > 0 &&
+		    (rate > 0 || process->is_difference || !has_only_moved(process->look, holding)))
 			ranks_add(rate > 0 ? rates : gains, index, rate > 0 ? rate : gain, 0, 0);
 		index++;
 	}
@@ -121,15 +133,16 @@ char *look_finding_no_growth(const struct process_snapshot *process)
 	const struct look *look = process->look;
 	int64_t heap_rate = look_growth_bytes_per_hour(process);
 	int64_t memory_rate = trend_growth(process_rss_trend(process));
-	bool has_blocks = look->depth != LOOK_PAGES;
+	bool has_types = look_has_rows(look);
 
+	if (process->is_difference && (!look_has_growth(look) || !has_types))
+		return g_strdup("These looks cannot tell which types have grown.");
 	if (process->is_difference)
-		return g_strdup(look_has_growth(look) ? "No type has grown."
-						      : "These looks cannot tell what has grown.");
+		return g_strdup("No type has grown.");
 	if (heap_rate > 0)
-		return g_strdup_printf(ALERT "The heap is growing, %s," PLAIN
-					     " though no one type stands out.",
-				       amount_rate(heap_rate).text);
+		return g_strdup_printf(
+			ALERT "The heap is growing, %s%s", amount_rate(heap_rate).text,
+			has_types ? "," PLAIN " though no one type stands out." : "." PLAIN);
 	if (memory_rate > 0)
 		return g_strdup_printf(ALERT "Memory is growing, %s%s",
 				       amount_rate(memory_rate).text,
@@ -138,11 +151,12 @@ char *look_finding_no_growth(const struct process_snapshot *process)
 					       : "," PLAIN " but the heap in use is not.");
 	if (look->looks < 2)
 		return g_strdup("One look cannot tell what grows.");
-	if (!has_blocks)
+	if (look->depth == LOOK_PAGES)
 		return g_strdup("With no blocks, the looks cannot tell what grows.");
 	if (look->growth.trend.verdict != VERDICT_UNKNOWN)
-		return g_strdup(CALM "No type is growing." PLAIN);
-	return g_strdup_printf("The heap has changed by %s; that is too few looks for a trend.",
+		return g_strdup(has_types ? CALM "No type is growing." PLAIN
+					  : CALM "The heap is not growing." PLAIN);
+	return g_strdup_printf("The heap has changed by %s, and it is too early for a trend.",
 			       amount_change(look->growth.grown_bytes).text);
 }
 
@@ -279,36 +293,37 @@ static void add_part(GPtrArray *sentences, const struct look *look, size_t part)
 		return;
 	}
 	add_largest_holders(sentences, look);
-	if (sentences->len == before && !look->holders->len)
+	if (sentences->len == before)
 		add_largest_types(sentences, look);
 }
 
-static void add_large_parts(GPtrArray *sentences, const struct process_snapshot *process)
+static bool is_notable(const struct process_snapshot *process, size_t part, bool is_largest)
 {
-	const struct look *look = process->look;
-	g_autoptr(GArray) parts = rank_resident_parts(look);
+	int64_t bytes = resident_bytes(process->look, part);
 
-	for (guint i = 0; i < parts->len && rank_at(parts, i)->by[0] > 0; i++) {
-		size_t part = rank_at(parts, i)->index;
-		int64_t bytes = rank_at(parts, i)->by[0];
-		bool is_large = bytes >= NOTABLE_LOOK_BYTES &&
-				bounded_share(bytes, look->rss_bytes) >= LARGE_PART_SHARE;
-		if (is_look_alone(process) ? is_large || !i
-					   : is_large && part != RESIDENT_PART(file))
-			add_part(sentences, look, part);
-	}
+	if (is_look_alone(process) && is_largest)
+		return bytes > 0;
+	return bytes >= NOTABLE_LOOK_BYTES &&
+	       bounded_share(bytes, process->look->rss_bytes) >= LARGE_PART_SHARE &&
+	       (is_look_alone(process) || part != RESIDENT_PART(file));
 }
 
 void look_findings_add(GPtrArray *sentences, const struct process_snapshot *process)
 {
 	const struct look *look = process->look;
+	g_autoptr(GArray) parts = rank_resident_parts(look);
 
-	add_large_parts(sentences, process);
-	if (look->is_judged && look->depth != LOOK_PAGES)
-		add_unreachable(sentences, process);
-	else
-		add_unheld(sentences, look);
-	remedies_add(sentences, process);
+	for (guint i = 0; i < parts->len; i++) {
+		size_t part = rank_at(parts, i)->index;
+		if (is_notable(process, part, i == 0))
+			add_part(sentences, look, part);
+		if (part == RESIDENT_PART(heap_free))
+			remedies_add(sentences, process);
+		else if (part == RESIDENT_PART(heap_in_use) && !look->is_judged)
+			add_unheld(sentences, look);
+		else if (part == RESIDENT_PART(heap_in_use) && look_has_rows(look))
+			add_unreachable(sentences, process);
+	}
 
 	/* Without a limit, the cgroup of an attach is most often a whole login session's. */
 	char *gap = is_look_alone(process) || process->memory.cgroup_limit_bytes != NOT_MEASURED

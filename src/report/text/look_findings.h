@@ -5,8 +5,8 @@
 
 #define MAX_TYPES_NAMED 3
 
-/* Adds what is unreachable, what the large parts of memory are and what holds them, and then the
- * remedies. A look alone always gets a sentence; beside stacks, only what is notable does. */
+/* Adds a sentence or two for each large part of memory, the largest first: for the heap what holds
+ * it and what is unreachable, and for free memory the remedies. */
 void look_findings_add(GPtrArray *sentences, const struct process_snapshot *process);
 
 /* The types and holders that grow: as many as fit in `width`, and at least one. NULL if none does.

@@ -24,7 +24,7 @@ const char *resident_label(const struct look *look)
 
 static void append_part(GString *line, const char *name, int64_t bytes)
 {
-	g_string_append_printf(line, "%s %s %s", g_str_has_suffix(line->str, ": ") ? "" : ",", name,
+	g_string_append_printf(line, "%s %s %s", g_str_has_suffix(line->str, ":") ? "" : ",", name,
 			       units_size(bytes).text);
 }
 
@@ -39,31 +39,32 @@ static void append_total(GString *line, const struct process_snapshot *process)
 		g_string_append_printf(line, " at %s", units_time(look->time_ns).text);
 	else if (rate > 0)
 		g_string_append_printf(line, ", " ALERT "%s" PLAIN, amount_rate(rate).text);
-	g_string_append(line, ": ");
+	g_string_append_c(line, ':');
 }
 
-/* Names the heap's two parts, and the large among the `most` largest of the others. */
-static char *line_with(const struct process_snapshot *process, int most)
+/* Of the `most` largest parts, it names those of the heap and any other that is large. */
+static char *line_with(const struct process_snapshot *process, guint most, bool has_small_rest)
 {
 	const struct look *look = process->look;
 	g_autoptr(GArray) ranks = rank_resident_parts(look);
 	GString *line = g_string_new(NULL);
+	bool is_named[RESIDENT_PARTS] = { 0 };
 	int64_t rest = 0;
 
+	for (guint i = 0; i < most; i++)
+		is_named[rank_at(ranks, i)->index] =
+			rank_at(ranks, i)->index <= RESIDENT_PART(heap_free) ||
+			bounded_share(rank_at(ranks, i)->by[0], look->rss_bytes) >= NAMED_SHARE;
+
 	append_total(line, process);
-	for (size_t part = 0; part <= RESIDENT_PART(heap_free); part++) {
-		if (resident_bytes(look, part) != NOT_MEASURED)
-			append_part(line, resident_figures[part].name, resident_bytes(look, part));
-	}
-	FOR_EACH(const struct rank, rank, ranks) {
-		if (rank->index <= RESIDENT_PART(heap_free))
-			continue;
-		if (most-- > 0 && bounded_share(rank->by[0], look->rss_bytes) >= NAMED_SHARE)
-			append_part(line, resident_figures[rank->index].name, rank->by[0]);
+	for (size_t part = 0; part < RESIDENT_PARTS; part++) {
+		int64_t bytes = resident_bytes(look, part);
+		if (is_named[part] && bytes != NOT_MEASURED)
+			append_part(line, resident_figures[part].name, bytes);
 		else
-			rest = bounded_sum(rest, rank->by[0]);
+			rest = bounded_sum(rest, bytes);
 	}
-	if (rest)
+	if (rest && (has_small_rest || bounded_share(rest, look->rss_bytes) >= NAMED_SHARE))
 		append_part(line, "the rest", rest);
 	if (look->resident.swapped_bytes > 0)
 		g_string_append_printf(line, "; " CAUTION "%s more in swap" PLAIN,
@@ -73,11 +74,13 @@ static char *line_with(const struct process_snapshot *process, int most)
 
 char *resident_line(const struct process_snapshot *process, int width)
 {
-	for (int most = RESIDENT_PARTS;; most--) {
-		g_autofree char *line = line_with(process, most);
-		if (!most || styled_width(line) <= width)
-			return MOVE(line);
+	g_autofree char *line = line_with(process, RESIDENT_PARTS, true);
+
+	for (guint most = RESIDENT_PARTS; most && styled_width(line) > width; most--) {
+		g_free(line);
+		line = line_with(process, most, false);
 	}
+	return MOVE(line);
 }
 
 char *resident_cgroup_gap(const struct process_snapshot *process)

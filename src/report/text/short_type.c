@@ -1,6 +1,5 @@
 #include "report/text/short_type.h"
 
-#include "base/cleanup.h"
 #include "base/text.h"
 #include "report/text/short_name.h"
 #include "report/text/styled.h"
@@ -49,14 +48,9 @@ char *short_type(const char *untrusted, int width)
 	g_autofree char *written = as_written(printable);
 	g_autofree char *name = g_strdup(*written ? written : "?");
 
-	/* The first argument of a container says more than the end of its own name. */
 	for (int depth = MAX_ARGUMENT_DEPTH; depth >= 0 && styled_width(name) > width; depth--) {
-		g_autofree char *shorter = with_short_arguments(name, depth);
-		const char *arguments = strchr(name, '<');
-		if (!depth && arguments && arguments - name < width / 2)
-			break;
-		g_free(name);
-		name = MOVE(shorter);
+		g_autofree char *longer = name;
+		name = with_short_arguments(longer, depth);
 	}
 	return short_name_fit(name, width);
 }

@@ -246,7 +246,7 @@ char *summary_memory(const struct process_snapshot *process)
 			coverage_is_sampled(&process->coverage) ? "~" : "",
 			in_unit(process->totals.live_bytes, unit, true).text,
 			in_unit(mapped, unit, true).text);
-	if (unexplained > 0)
+	if (unexplained > 0 && !look_explains_memory(process))
 		g_string_append_printf(line, "   unexplained %s",
 				       in_unit(unexplained, unit, true).text);
 	return g_string_free(line, FALSE);

@@ -230,12 +230,6 @@ char *finding_growth(const struct listing *listing, int width)
 	}
 }
 
-/* Then the account says where memory is, and nothing needs guessing. */
-static bool has_account(const struct process_snapshot *process)
-{
-	return look_is_recent(process) && process->look->depth != LOOK_PAGES;
-}
-
 static const char *likely_cause(const struct process_snapshot *process, int64_t gap_bytes)
 {
 	const struct coverage *coverage = &process->coverage;
@@ -284,7 +278,7 @@ static void add_excess(GPtrArray *sentences, const struct listing *listing, int6
 			  "the attach.",
 			  name);
 	} else if (outside_heap > MAX(NOTABLE_BYTES, process->totals.live_bytes / 4) &&
-		   !process_has_growing_mappings(process) && !has_account(process)) {
+		   !process_has_growing_mappings(process) && !look_explains_memory(process)) {
 		lines_add(sentences,
 			  CAUTION "%s of the rise is outside the heap." PLAIN
 				  " It may or may not lie in the %s that is mapped, since pages "
@@ -324,13 +318,13 @@ static void add_unexplained(GPtrArray *sentences, const struct listing *listing)
 	int64_t error = MAX(process->live_bytes_error, 0);
 
 	if ((process->end.reason == END_EXITED || process->end.reason == END_EXEC) &&
-	    !has_account(process))
+	    !look_explains_memory(process))
 		add_unexplained_after_exit(sentences, process);
 	if (gap == NOT_MEASURED || ABS(gap) < MAX(NOTABLE_BYTES, MAX(ABS(tracked) / 4, 3 * error)))
 		return;
 	if (gap < 0)
 		add_excess(sentences, listing, -gap);
-	else if (!has_account(process))
+	else if (!look_explains_memory(process))
 		lines_add(sentences, CAUTION "%s is unexplained:" PLAIN " %s.",
 			  units_size(gap).text, likely_cause(process, gap));
 }
@@ -340,7 +334,7 @@ static void add_fragmentation(GPtrArray *sentences, const struct process_snapsho
 	int64_t pinned = process->memory.pinned_page_bytes, live = process->totals.live_bytes;
 
 	if (pinned == NOT_MEASURED || process->is_difference || process->coverage.older_than_ns ||
-	    pinned < 2 * live + NOTABLE_BYTES || has_account(process))
+	    pinned < 2 * live + NOTABLE_BYTES || look_explains_memory(process))
 		return;
 	lines_add(sentences,
 		  CAUTION "Fragmentation:" PLAIN " %s of live blocks keep %s of pages in use%s.",
@@ -462,7 +456,7 @@ static void add_summary_of_look(GPtrArray *lines, const struct listing *listing,
 	g_autoptr(GPtrArray) findings = lines_new();
 
 	if (process->look)
-		lines_add_paragraph(lines, resident_line(process, width), width);
+		lines_add_paragraph(lines, resident_line(process, 2 * width), width);
 	if (is_look_alone(process)) {
 		if (findings_have_growth(process))
 			g_ptr_array_add(findings, finding_growth(listing, 2 * width));

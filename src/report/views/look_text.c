@@ -4,25 +4,25 @@
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
 #include "report/views/type_rows.h"
+#include "snapshot/look_rows.h"
 
 const char *why_no_look(const struct process_snapshot *process, enum look_depth depth)
 {
 	const struct look *look = process->look;
 
-	if (look && look->depth >= depth)
+	if (look && depth == LOOK_PAGES)
 		return NULL;
 	if (look && look->depth == LOOK_PAGES)
 		return "No allocator's heap could be read, so there is only the memory view.";
-	if (look)
+	if (look && !look_has_rows(look))
+		return "This look took only totals. heapwatch inspect -p PID takes a whole one.";
+	if (look && look->depth < depth)
 		return "This look has no holders. Raise --max-memory, or see the types view.";
-	if (process->process_count > 1)
-		return "Merged processes have no look. heapwatch inspect -p PID takes one.";
+	if (look)
+		return NULL;
 	if (process->coverage.from_start)
 		return "A launch takes no look at the whole heap. heapwatch inspect -p PID does.";
-	if (process->end.reason == END_RUNNING)
-		return "There has been no look at the whole heap. heapwatch inspect -p PID takes "
-		       "one.";
-	return "This run has no look at the whole heap. heapwatch inspect -p PID takes one.";
+	return "There is no look at the whole heap. heapwatch inspect -p PID takes one.";
 }
 
 void cells_add_growth(struct cells *cells, const struct listing *listing,
@@ -39,7 +39,7 @@ void cells_add_growth(struct cells *cells, const struct listing *listing,
 	else
 		cells_add(cells, "GROWN", is_sorted ? CELL_SORTED : CELL_ESSENTIAL, 0, "%s",
 			  growth ? "-" : "");
-	if (process->look->growth.trend.verdict != VERDICT_UNKNOWN && !process->is_difference)
+	if (look_has_trends(process))
 		cells_add(cells, "TREND", CELL_LEFT, 0, "%s",
 			  growth ? amount_trend(growth->trend).text : "");
 }

@@ -46,6 +46,15 @@ char *stack_title(const struct listing *listing, const struct row *row, int widt
 	return gist ? g_strconcat(title, DIM, relation, gist, PLAIN, NULL) : MOVE(title);
 }
 
+char *stack_origin(struct labeler *labeler, uint32_t node, int width)
+{
+	const struct label *label = label_of_stack(labeler, node);
+	g_autofree char *name = label_show(labeler, label, width);
+	g_autofree char *placed = g_strjoin(", ", name, label->source, NULL);
+
+	return styled_width(placed) <= width ? MOVE(placed) : MOVE(name);
+}
+
 const char *stack_end_remark(enum stack_end end)
 {
 	if (end == STACK_COMPLETE)

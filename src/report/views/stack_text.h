@@ -9,6 +9,9 @@ char *frame_title(struct labeler *labeler, const struct label *label, int width)
  * has no name, the nearest caller that has. */
 char *stack_title(const struct listing *listing, const struct row *row, int width);
 
+/* Not styled: the frame that titles a stack, as in "add_audit, orders.cc:18". */
+char *stack_origin(struct labeler *labeler, uint32_t node, int width);
+
 /* Adds the callers of the row's title, on at most `max_lines` lines, or as many as it takes for 0.
  * If some are left out, the one that sets the stack apart from the rows above is not. */
 void stack_callers(GPtrArray *lines, const struct listing *listing, const struct row *row,

@@ -16,6 +16,7 @@
 #define MIN_WIDTH_FOR_STACKS 50
 #define HOLDERS_IN_DETAILS 8
 #define PEEK_INDENT 6
+#define TRIFLING_SHARE 0.002 /* of the heap; the first screen leaves such rows out */
 
 /* The names that share a row's title. */
 enum name_column {
@@ -39,17 +40,6 @@ static const struct type_row *type_row_of(const struct listing *listing, const s
 	return &g_array_index(table->rows, struct type_row, row->index);
 }
 
-static char *probable_stack(const struct listing *listing, uint32_t node, int width)
-{
-	if (node == NO_NODE)
-		return g_strdup("-");
-
-	const struct label *label = label_of_stack(listing->labeler, node);
-	g_autofree char *name = label_show(listing->labeler, label, width);
-	g_autofree char *placed = g_strjoin(", ", name, label->source, NULL);
-	return styled_width(placed) <= width ? MOVE(placed) : MOVE(name);
-}
-
 static char *name_in(const struct listing *listing, const struct type_row *row,
 		     enum name_column column, int width)
 {
@@ -57,7 +47,9 @@ static char *name_in(const struct listing *listing, const struct type_row *row,
 		return type_row_name(listing->process->look, row, width);
 	if (column == COLUMN_HOLDER)
 		return type_row_holder(listing->process->look, row, width);
-	return probable_stack(listing, row->sum.probable_node, width);
+	if (row->sum.probable_node == NO_NODE)
+		return g_strdup("-");
+	return stack_origin(listing->labeler, row->sum.probable_node, width);
 }
 
 static void measure(const struct listing *listing, const struct type_row *row)
@@ -87,6 +79,13 @@ static bool matches(const struct listing *listing, const struct type_row *row)
 	return search_matches_text(listing, type) || search_matches_text(listing, holder);
 }
 
+static bool is_trifling(const struct listing *listing, const struct type_row *row)
+{
+	return !ranks_by_blocks(listing->request.options.sort) &&
+	       !growth_weight(listing->process, &row->sum.growth) &&
+	       bounded_share(row->sum.bytes, listing->process->look->bytes) < TRIFLING_SHARE;
+}
+
 static void build_rows(struct listing *listing, enum type_grouping grouping)
 {
 	const struct look *look = listing->process->look;
@@ -109,6 +108,7 @@ static void build_rows(struct listing *listing, enum type_grouping grouping)
 			.end = each->sum.probable_end,
 			.is_named = each->unreachable_bytes > 0 && unreachable++ < MAX_TYPES_NAMED,
 		};
+		row.idle = grouping != BY_TYPE && !row.is_named && is_trifling(listing, each);
 		if (!matches(listing, each))
 			continue;
 		if (listing->rows->len < (limit ?: ROWS_MEASURED) || row.is_named)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/console.h"
 #include "support/deadline.h"
+#include "support/made_look.h"
 #include "support/snapshot_builder.h"
 #include "top/actions.h"
 #include "top/graph.h"
@@ -40,6 +41,10 @@ static int take_snapshot(struct source *source, struct error *err G_GNUC_UNUSED,
 					    &(struct timeline_point){ i, i * step, 0 }, 1);
 			process->size_classes[i] = (struct size_class){ i, step % 3 };
 		}
+		if (pid > 1 && step % 7)
+			made_sample_look(process);
+		if (pid == 3)
+			process->coverage.collection = NOT_COLLECTED;
 	}
 	if (step == replay->last - 1)
 		eventfd_write(source->ended_fd, 1);
@@ -71,12 +76,13 @@ static void watch_screen(struct login *user, int timeout_ms)
 
 static void *press_keys_at_random(void *data)
 {
-	static const char *const keys[] = { "\r",      "\033OA", "\033OB", "\033OC", "\033OD",
-					    "\033[6~", "\033OF", "\177",   "\t",     "1",
-					    "2",       "3",	 "3",	   "4",	     "5",
-					    "6",       "7",	 "s",	   "o",	     "f",
-					    "[",       "]",	 "p",	   "m",	     "i",
-					    "?",       "/f1\r",	 "/\025\r" };
+	static const char *const keys[] = { "\r",      "\033OA", "\033OB",  "\033OC", "\033OD",
+					    "\033[6~", "\033OF", "\177",    "\t",     "1",
+					    "2",       "3",	 "3",	    "4",      "5",
+					    "6",       "7",	 "s",	    "o",      "f",
+					    "[",       "]",	 "p",	    "m",      "i",
+					    "?",       "/f1\r",	 "/\025\r", "M",      "Y",
+					    "H",       "H",	 "/std\r" };
 	struct login *user = data;
 	g_autoptr(GRand) random = g_rand_new_with_seed(2);
 

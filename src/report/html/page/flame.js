@@ -6,19 +6,35 @@ const ROWS_AHEAD = 44;  // laid out below the top of the window; the rest wait f
 const MIN_BOX_WIDTH = 1;
 const MAX_NAME_IN_TIP = 400;
 
+/**
+ * @typedef {object} FlameKind
+ * @property {string} prefix of the ids of its elements
+ * @property {string} noun for a row
+ * @property {string} whole the root's name
+ */
+
+/** @type {FlameKind} */
+const FLAME_OF_CALLS = {
+  prefix: '',
+  noun: 'stack',
+  whole: 'all stacks'
+};
+
 /** @typedef {{call: Call, x: number, width: number}} Box */
 
 class Flame {
   /**
    * @param {View} view
    * @param {Choose} choose
+   * @param {FlameKind} kind
    */
-  constructor(view, choose) {
+  constructor(view, choose, kind) {
+    this.kind = kind;
     this.view = view;
     this.choose = choose;
     this.palette = new Palette(view.profile);
-    this.frame = byId('flame');
-    this.canvas = /** @type {HTMLCanvasElement} */ (byId('flame-canvas'));
+    this.frame = this.part('flame');
+    this.canvas = /** @type {HTMLCanvasElement} */ (this.part('flame-canvas'));
     /** @type {Box[][]} by depth, from left to right */
     this.levels = [];
     /** @type {Box|undefined} under the pointer, or reached by keyboard */
@@ -31,13 +47,18 @@ class Flame {
     this.canvas.onclick = event => this.zoomTo(this.boxAt(event)?.call);
     this.frame.onkeydown = event => this.onKey(event);
     this.frame.onscroll = () => this.deepen();
-    byId('unzoom').onclick = () => {
+    this.part('unzoom').onclick = () => {
       this.zoomTo(this.view.tree.root);
       this.frame.focus();
     };
     new ResizeObserver(() => {
       if (this.frame.clientWidth !== this.width) requestAnimationFrame(() => this.layOut());
     }).observe(this.frame);
+  }
+
+  /** @param {string} id */
+  part(id) {
+    return byId(this.kind.prefix + id);
   }
 
   /** @param {View} view */
@@ -47,11 +68,12 @@ class Flame {
     this.view = view;
 
     const isEmpty = !view.tree.root.weight;
-    byId('meaning').textContent = view.metric.meaning;
-    byId('unzoom').hidden = !view.zoomed.parent;
-    byId('flame-empty').textContent = `No stack adds anything to “${view.metric.title}” here.`;
-    byId('flame-empty').hidden = !isEmpty;
-    this.frame.hidden = byId('flame-keys').hidden = byId('flame-legend').hidden = isEmpty;
+    this.part('meaning').textContent = view.metric.meaning;
+    this.part('unzoom').hidden = !view.zoomed.parent;
+    this.part('flame-empty').textContent =
+        `No ${this.kind.noun} adds anything to “${view.metric.title}” here.`;
+    this.part('flame-empty').hidden = !isEmpty;
+    this.frame.hidden = this.part('flame-keys').hidden = this.part('flame-legend').hidden = isEmpty;
     this.showLegend();
     this.showMatches();
     this.layOut();
@@ -66,7 +88,7 @@ class Flame {
     });
     if (this.view.tree.root.growingWeight)
       entries.push(element('span', '', element('i', 'swatch growing'), 'share that is growing'));
-    byId('flame-legend').replaceChildren(...entries);
+    this.part('flame-legend').replaceChildren(...entries);
   }
 
   showMatches() {
@@ -75,8 +97,8 @@ class Flame {
     const value = rows.reduce((sum, row) => sum + tree.values[row], 0);
     const share = process.isDifference ? '' : ` (${formatShare(value, tree.root.value)})`;
     const text =
-        `Found ${this.view.amount(value)}${share} in ${formatCountOf(rows.length, 'stack')}`;
-    byId('matches').textContent = !found ? '' : rows.length ? text : 'Nothing found';
+        `Found ${this.view.amount(value)}${share} in ${formatCountOf(rows.length, this.kind.noun)}`;
+    this.part('matches').textContent = !found ? '' : rows.length ? text : 'Nothing found';
   }
 
   layOut() {
@@ -107,7 +129,7 @@ class Flame {
       if (!level.length) break;
       this.levels.push(level);
     }
-    byId('flame-extent').style.height = `${this.levels.length * FLAME_ROW}px`;
+    this.part('flame-extent').style.height = `${this.levels.length * FLAME_ROW}px`;
     this.paint();
   }
 
@@ -169,7 +191,7 @@ class Flame {
 
   /** @param {Call} call */
   nameOf(call) {
-    return call.parent ? this.view.profile.functions[call.fn].name : 'all stacks';
+    return call.parent ? this.view.profile.functions[call.fn].name : this.kind.whole;
   }
 
   /** @param {MouseEvent} event */
@@ -202,7 +224,7 @@ class Flame {
     const split = gained && lost ? `${this.view.amount(gained)} and ${this.view.amount(lost)}` : '';
     const facts = [
       process.isDifference ? split : formatShare(call.value, tree.root.value),
-      formatCountOf(call.rows.length, 'stack'),
+      formatCountOf(call.rows.length, this.kind.noun),
       fn?.module,
     ];
     return [

@@ -32,17 +32,22 @@ function connectControls(choose) {
   addEventListener('theme', () => choose({}));
   addEventListener('scroll', hideTip);
   addEventListener('keydown', event => {
-    if (event.key !== '/' || event.target === search) return;
+    if (event.key !== '/' ||
+        (event.target instanceof HTMLInputElement && event.target.type === 'search'))
+      return;
     event.preventDefault();
-    search.focus();
+    (byId('calls').hidden ? byId('held-search') : search).focus();
   });
 }
 
 /** @param {PageData} page */
 function showPage(page) {
+  const contents = new Contents();
   const open = (/** @type {number} */ index) => {
     const process = page.processes[index];
     showSummary(process, reveal);
+    byId('calls').hidden = !process.hasCalls;
+    contents.open(process);
     const profile = new Profile(process, page.unknownCallers);
     return {profile, moment: process.moments.length - 1, zoom: []};
   };
@@ -53,11 +58,12 @@ function showPage(page) {
   const metric = page.metric === 'live' ? telling : page.metric;
   let view = new View({...first, metric, folds: page.foldsWrappers, isInverted: false, search: ''});
   const stackTable = new StackTable(view);
-  const parts = [new Timeline(view, choose), new Flame(view, choose), stackTable];
+  const parts = [new Timeline(view, choose), new Flame(view, choose, FLAME_OF_CALLS), stackTable];
 
   /** @param {Partial<Choices>} changes */
   function choose(changes) {
     view = new View({...view.choices, ...changes}, view);
+    if (!view.process.hasCalls) return;
     inputById('fold').checked = view.choices.folds;
     inputById('invert').checked = view.choices.isInverted;
     showTiles(view, choose);

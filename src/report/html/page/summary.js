@@ -75,7 +75,8 @@ function showProcesses(page, onChoice) {
     const facts = [
       process.name,
       unstyled(process.state),
-      `${formatAmount(process, 'bytes', totals.live)} live`,
+      process.hasCalls && `${formatAmount(process, 'bytes', totals.live)} live`,
+      process.look && `${formatAmount(process, 'size', process.look.rssBytes)} resident`,
       totals.growth && `growing ${formatRate(totals.growth)}`,
       process.warningCount && formatCountOf(process.warningCount, 'warning'),
     ];

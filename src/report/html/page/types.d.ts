@@ -18,6 +18,8 @@ interface ProcessData {
   summary: string[];  // styled: the heading, notes, an empty line, then findings
   advice: string|null;
   warningCount: number;
+  hasCalls: boolean;  // without them, only the look means anything
+  look: LookData|null;
   isEstimate: boolean;
   isDifference: boolean;
   hasCleanedUp: boolean;
@@ -32,6 +34,42 @@ interface ProcessData {
   figures: Figure[];
   verdicts: string[];
   moments: Moment[];
+}
+
+interface LookData {
+  label: string;  // of the account's total
+  timeNs: number;
+  rssBytes: number|null;
+  hasHolders: boolean;  // without them, the tree has just the types
+  partCount: number;    // the first so many of `resident` add up to the total
+  resident: ResidentPart[];
+  types: TypeData[];
+  tree: HolderNode[];  // parents come first
+}
+
+interface ResidentPart {
+  title: string;
+  meaning: string;
+  bytes: number|null;
+}
+
+interface TypeData {
+  name: string;
+  holder: string|null;
+  bytes: number;
+  blocks: number;
+  grown: number|null;
+  trend: string|null;  // styled
+  unreachable: number|null;
+  probable: string|null;
+}
+
+interface HolderNode {
+  parent: number;  // or -1
+  name: string;
+  kind: string;
+  ownBytes: number;
+  isGrowing: boolean;
 }
 
 interface FunctionData {
