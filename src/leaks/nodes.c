@@ -140,6 +140,7 @@ static void merge(struct nodes *nodes, struct joiner joiner)
 void nodes_join(struct nodes *nodes, struct block_table *walked, const GArray *areas,
 		const GArray *unread)
 {
+	static const struct block_table none;
 	const struct block_list *list = nodes->list;
 	struct joiner joiner = { list, walked, areas, unread, 0 };
 	uint32_t added = 0;
@@ -167,7 +168,7 @@ void nodes_join(struct nodes *nodes, struct block_table *walked, const GArray *a
 		return;
 
 	if (!is_trusted)
-		joiner = (struct joiner){ list, &(const struct block_table){ 0 }, nodes->areas,
+		joiner = (struct joiner){ list, &none, nodes->areas,
 					  nodes->unread, 0 };
 	joiner.next = 0;
 	nodes->listed = g_renew(uint32_t, nodes->listed, joiner.walked->count + list->count);
