@@ -11,7 +11,7 @@
 
 struct written_process {
 	int64_t process_id;
-	uint64_t checksum;
+	struct checksums checksum;
 };
 
 struct appender {
@@ -142,6 +142,14 @@ static void insert_row(const struct process_update *update, const struct table_s
 /* With no `now`, it ends all of the process's rows. */
 static void update_table(const struct process_update *update, const struct table_spec *table)
 {
+	size_t had = update->before ? table_row_count(table, update->before) : 0;
+	size_t has = update->now ? table_row_count(table, update->now) : 0;
+
+	if (!had && !has)
+		return;
+	if (had && has && table_is_of_look(table) && update->now->look == update->before->look)
+		return;
+
 	g_autoptr(GString) values = g_string_new("?,?,?,NULL");
 	for (size_t i = 0; i < table->column_count; i++)
 		g_string_append(values, ",?");
@@ -151,8 +159,6 @@ static void update_table(const struct process_update *update, const struct table
 		update->db,
 		"UPDATE %s SET until = ? WHERE process = ? AND position = ? AND until IS NULL",
 		table->name);
-	size_t had = update->before ? table_row_count(table, update->before) : 0;
-	size_t has = update->now ? table_row_count(table, update->now) : 0;
 
 	for (size_t i = 0; i < MAX(had, has) && !update->db->failure; i++) {
 		if (i < had && i < has && is_unchanged(update, table, i))
@@ -225,14 +231,24 @@ static int64_t add_processes(struct process_update update, const struct snapshot
 
 static void add_moment(struct database *db, const struct moment *moment, const GArray *ids)
 {
-	uint64_t checksum = moment->wall_time_ns ^ moment->time_ns;
+	struct checksums all = { { moment->wall_time_ns ^ moment->time_ns } };
 	FOR_EACH(const struct written_process, process, ids)
-		checksum += process->checksum;
+		checksums_add(&all, process->checksum);
 	database_run(db,
 		     "INSERT INTO snapshots VALUES (%" PRId64 ",%" PRId64 ",%" PRId64 ",%" PRId64
-		     ",%" PRId64 ")",
+		     ",%" PRId64 ",%" PRId64 ")",
 		     moment->id, moment->wall_time_ns, moment->time_ns, moment->live_bytes,
-		     (int64_t)checksum);
+		     (int64_t)all.sums[FIRST_CHECKSUM], (int64_t)all.sums[SECOND_CHECKSUM]);
+}
+
+static void raise_version(struct database *db, const struct snapshot *snapshot)
+{
+	bool has_calls = true;
+
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes)
+		has_calls &= coverage_has_calls(&process->coverage);
+	if (!has_calls)
+		database_run(db, "PRAGMA user_version = %d", CAPTURE_VERSION);
 }
 
 static void thin(struct database *db, GArray *moments)
@@ -276,6 +292,7 @@ void appender_append(struct appender *appender, struct database *db,
 	database_run(db, "BEGIN IMMEDIATE");
 	int64_t process_count = add_processes(update, snapshot, ids);
 	add_moment(db, moment, ids);
+	raise_version(db, snapshot);
 	thin(db, moments);
 	database_run(db, "COMMIT");
 

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "snapshot/look.h"
+
 static const struct cell null = { .type = SQLITE_NULL };
 
 struct cell cell_of_integer(int64_t value)
@@ -35,16 +37,20 @@ struct cell cell_of_member(const struct column *column, const void *row,
 {
 	const void *member = (const char *)row + column->offset;
 
+	if (column->is_of_calls && !coverage_has_calls(&process->coverage))
+		return null;
+
 	switch (column->type) {
 	case COLUMN_FIGURE:
 	case COLUMN_RATE:
 	case COLUMN_LEVEL:
 		return integer_unless(*(const int64_t *)member, NOT_MEASURED);
 	case COLUMN_MODE:
-		return cell_of_integer(coverage_mode(member));
+		return coverage_has_calls(member) ? cell_of_integer(coverage_mode(member)) : null;
 	case COLUMN_STATUS:
 		return integer_unless(*(const int *)member, -1);
 	case COLUMN_NODE:
+	case COLUMN_INDEX:
 		return integer_unless(*(const uint32_t *)member, NO_NODE);
 	case COLUMN_AGE:
 		return *(const int64_t *)member == NOT_MEASURED
@@ -56,6 +62,7 @@ struct cell cell_of_member(const struct column *column, const void *row,
 			       : (struct cell){ SQLITE_FLOAT, .real = *(const double *)member };
 	case COLUMN_TEXT:
 	case COLUMN_HOLDER:
+	case COLUMN_NAME:
 		return cell_of_text(*(char *const *)member);
 	case COLUMN_CHARS:
 		return text_within(member, column->size);
@@ -144,6 +151,11 @@ bool cell_to_member(const struct cell *cell, const struct column *column,
 	void *member = (char *)row + column->offset;
 	bool is_null = cell->type == SQLITE_NULL;
 
+	if (column->is_of_calls && !coverage_has_calls(&process->coverage)) {
+		*(int64_t *)member = column->most ? NOT_MEASURED : 0;
+		return is_null;
+	}
+
 	switch (column->type) {
 	case COLUMN_FIGURE:
 	case COLUMN_RATE:
@@ -154,14 +166,21 @@ bool cell_to_member(const struct cell *cell, const struct column *column,
 		*(int64_t *)member = is_null ? NOT_MEASURED : count_back(process, cell->integer);
 		return is_null || is_figure(cell);
 	case COLUMN_MODE:
-		((struct coverage *)member)->collection = mode_collection(cell->integer);
-		return cell_is_below(cell, MODE_INJECT + 1);
+		((struct coverage *)member)->collection =
+			is_null ? NOT_COLLECTED : mode_collection(cell->integer);
+		return is_null || cell_is_below(cell, MODE_INJECT + 1);
 	case COLUMN_STATUS:
 		*(int *)member = is_null ? -1 : (int)cell->integer;
 		return is_null || cell_is_below(cell, UINT8_MAX + 1);
 	case COLUMN_NODE:
 		*(uint32_t *)member = is_null ? NO_NODE : (uint32_t)cell->integer;
 		return is_null || cell_is_below(cell, process->nodes->len);
+	case COLUMN_INDEX:
+		*(uint32_t *)member = is_null ? UINT32_MAX : (uint32_t)cell->integer;
+		return is_null || cell_is_below(cell, UINT32_MAX);
+	case COLUMN_NAME:
+		*(const char **)member = look_keep_name(process->look, cell->text);
+		return cell->type == SQLITE_TEXT || (is_null && column->most);
 	case COLUMN_REAL:
 		*(double *)member = is_null ? NAN : cell->real;
 		return is_null || (cell->type == SQLITE_FLOAT && isfinite(cell->real));

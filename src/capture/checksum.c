@@ -56,13 +56,14 @@ static uint64_t of_cell(const struct cell *cell)
 	return bits;
 }
 
-static uint64_t of_table(const struct table_spec *table, const struct process_snapshot *process,
-			 const uint64_t *nodes)
+static struct checksums of_table(const struct table_spec *table,
+				 const struct process_snapshot *process, const uint64_t *nodes)
 {
 	g_autofree uint64_t *salts = g_new0(uint64_t, table->column_count);
 	size_t row_count = table_row_count(table, process);
-	uint64_t sum = row_count * of_text(table->name);
+	struct checksums all = { 0 };
 
+	all.sums[table->checksum] = row_count * of_text(table->name);
 	for (size_t i = 0; i < table->column_count; i++)
 		salts[i] = mix(of_text(table->name), of_text(table->columns[i].name));
 	for (size_t position = 0; position < row_count; position++) {
@@ -72,19 +73,20 @@ static uint64_t of_table(const struct table_spec *table, const struct process_sn
 			bool is_node = table->columns[i].type == COLUMN_NODE &&
 				       cell.type == SQLITE_INTEGER;
 			uint64_t value = is_node ? nodes[cell.integer] : of_cell(&cell);
-			if (value && !table->columns[i].unchecked)
-				sum += mix(mix(salts[i], position), value);
+			enum covering_sum sum = MAX(table->checksum, table->columns[i].checksum);
+			if (value && sum != NO_CHECKSUM)
+				all.sums[sum] += mix(mix(salts[i], position), value);
 		}
 	}
-	return sum;
+	return all;
 }
 
-uint64_t checksum_process(const struct process_snapshot *process)
+struct checksums checksum_process(const struct process_snapshot *process)
 {
 	g_autofree uint64_t *nodes = of_nodes(process);
-	uint64_t sum = 0;
+	struct checksums all = { 0 };
 
 	for (const struct table_spec *table = capture_tables(); table->name; table++)
-		sum += of_table(table, process, nodes);
-	return sum;
+		checksums_add(&all, of_table(table, process, nodes));
+	return all;
 }

@@ -4,7 +4,10 @@
 #include "capture/cell.h"
 
 #define CAPTURE_APPLICATION_ID 0x48706357 /* "HpcW" */
-#define CAPTURE_VERSION 1
+/* A capture has the lowest version whose readers would not get it wrong. In version 2 a process may
+ * have no calls, which version 1 has no way to say. */
+#define FIRST_CAPTURE_VERSION 1
+#define CAPTURE_VERSION 2
 
 struct database {
 	sqlite3 *handle;

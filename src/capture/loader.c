@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "capture/checksum.h"
+#include "capture/look_check.h"
 #include "snapshot/name_pool.h"
 
 /* Far above what a walk takes; it keeps recursion over a stack tree bounded. */
@@ -242,9 +243,31 @@ static void load_table(struct loader *loader, const struct table_spec *table, in
 	check_sums(loader, table, sums);
 }
 
-static uint64_t stored_checksum(struct database *db, int64_t id)
+/* The first captures have no second checksum, and nothing that it would cover. */
+static bool has_checksums(struct database *db, int64_t id, struct checksums computed)
 {
-	return database_integer(db, "SELECT checksum FROM snapshots WHERE id = %" PRId64, id);
+	static const char *const names[CHECKSUMS] = { "checksum", "second_checksum" };
+	sqlite3_stmt *query = database_prepare(db, "SELECT * FROM snapshots WHERE id = ?");
+	struct checksums stored = { 0 };
+
+	DATABASE_BIND(query, cell_of_integer(id));
+	while (database_step(db, query)) {
+		for (int at = 0; at < sqlite3_column_count(query); at++) {
+			for (int i = 0; i < CHECKSUMS; i++) {
+				if (g_strcmp0(sqlite3_column_name(query, at), names[i]) == 0)
+					stored.sums[i] = sqlite3_column_int64(query, at);
+			}
+		}
+	}
+	return memcmp(&stored, &computed, sizeof(stored)) == 0;
+}
+
+static void check_look(struct loader *loader, const struct look *look)
+{
+	const char *fault = look && !loader->db->failure ? look_fault(look) : NULL;
+
+	if (fault)
+		corrupt(loader, "a look", fault);
 }
 
 struct snapshot *loader_load(struct loader *loader, const struct moment *moment,
@@ -255,7 +278,7 @@ struct snapshot *loader_load(struct loader *loader, const struct moment *moment,
 	sqlite3_stmt *query = database_prepare(
 		db, "SELECT DISTINCT process FROM process_rows"
 		    " WHERE since <= ?1 AND (until IS NULL OR ?1 < until) ORDER BY process");
-	uint64_t checksum = moment->wall_time_ns ^ moment->time_ns;
+	struct checksums checksums = { { moment->wall_time_ns ^ moment->time_ns } };
 	uint64_t live_bytes = 0;
 	bool is_whole = detail == SNAPSHOT_WHOLE;
 
@@ -272,10 +295,12 @@ struct snapshot *loader_load(struct loader *loader, const struct moment *moment,
 			load_table(loader, table++, moment->id, id, process);
 		while (is_whole && table->name);
 		live_bytes += process->totals.live_bytes;
-		checksum += is_whole && !db->failure ? checksum_process(process) : 0;
+		check_look(loader, process->look);
+		if (is_whole && !db->failure)
+			checksums_add(&checksums, checksum_process(process));
 	}
 	if (live_bytes != (uint64_t)moment->live_bytes ||
-	    (is_whole && checksum != stored_checksum(db, moment->id)))
+	    (is_whole && !has_checksums(db, moment->id, checksums)))
 		database_fail(db, SQLITE_CORRUPT, "snapshot %" PRId64 " fails its checksum",
 			      moment->id);
 	return snapshot;

@@ -2,7 +2,7 @@
 
 static const char fixed_tables[] =
 	"CREATE TABLE snapshots (id INTEGER PRIMARY KEY, wall_time_ns INTEGER, time_ns INTEGER,"
-	" live_bytes INTEGER, checksum INTEGER);"
+	" live_bytes INTEGER, checksum INTEGER, second_checksum INTEGER);"
 	"CREATE TABLE names (id INTEGER PRIMARY KEY, text TEXT);"
 	"CREATE TABLE symbols (process INTEGER, location INTEGER, depth INTEGER, function INTEGER,"
 	" file INTEGER, line INTEGER, inlined INTEGER, module INTEGER, build_id INTEGER,"
@@ -20,7 +20,8 @@ static const char fixed_tables[] =
 
 static const char *type_name(enum column_type type)
 {
-	if (type == COLUMN_TEXT || type == COLUMN_CHARS || type == COLUMN_HOLDER)
+	if (type == COLUMN_TEXT || type == COLUMN_CHARS || type == COLUMN_HOLDER ||
+	    type == COLUMN_NAME)
 		return "TEXT";
 	return type == COLUMN_REAL ? "REAL" : "INTEGER";
 }
@@ -51,7 +52,7 @@ static void create_table(struct database *db, const struct table_spec *table)
 void schema_create(struct database *db)
 {
 	database_run(db, "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
-		     CAPTURE_APPLICATION_ID, CAPTURE_VERSION, fixed_tables);
+		     CAPTURE_APPLICATION_ID, FIRST_CAPTURE_VERSION, fixed_tables);
 	for (const struct table_spec *table = capture_tables(); table->name; table++)
 		create_table(db, table);
 }

@@ -3,30 +3,34 @@
 #include <pthread.h>
 
 #include "snapshot/leaks.h"
+#include "snapshot/look.h"
 
 #define PLACE(member) offsetof(ROW, member), sizeof(((ROW *)0)->member)
 /* clang-format off */
 #define COLUMN(name, type, member) { name, COLUMN_##type, PLACE(member), .most = UINT64_MAX }
 #define NUMBER(name, member, limit) { name, COLUMN_NUMBER, PLACE(member), .most = (limit) }
 #define NEVER_NULL(name, type, member) { name, COLUMN_##type, PLACE(member), .most = 0 }
-/* For a new member: older captures still open. */
-#define ADDED(name, type, member, most) { name, COLUMN_##type, PLACE(member), most, .optional = true }
-/* The same, for one that no report shows: older versions still open the new captures. */
-#define UNCHECKED(name, type, member, most) { name, COLUMN_##type, PLACE(member), most, true, .unchecked = true }
+/* For a new member: older captures still open, and older versions open the new ones. */
+#define ADDED(name, type, member, most) { name, COLUMN_##type, PLACE(member), most, true, .checksum = SECOND_CHECKSUM }
+/* The same, for one that no report shows. */
+#define UNCHECKED(name, type, member, most) { name, COLUMN_##type, PLACE(member), most, true, .checksum = NO_CHECKSUM }
 /* A column for each figure of a list, whose record is the row, or a member of it. */
 #define FIGURES(list) { .figures = (list) }
 #define FIGURES_IN(member, list) { .offset = offsetof(ROW, member), .figures = (list) }
+#define CALL_FIGURES(list) { .is_of_calls = true, .figures = (list) }
 /* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): offsetof takes no parentheses around a member */
 #define TREND(prefix, trend)                                                                       \
 	NUMBER(prefix "verdict", trend.verdict, VERDICT_SHRINKING),                                \
 		COLUMN(prefix "bytes_per_hour", RATE, trend.bytes_per_hour)
+#define GROWTH FIGURES_IN(growth, grown_figures), TREND("", growth.trend)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Captures hold these as numbers, so new values go at the end. */
 _Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_INJECT == 2 && STACK_BROKEN == 2 &&
-		       SCAN_FAILED == 3 && ROOT_KERNEL == 6 && WARNING_MISSING_BINARY == 49,
+		       SCAN_FAILED == 3 && ROOT_KERNEL == 6 && WARNING_MISSING_BINARY == 49 &&
+		       TYPE_PYTHON == 4 && LOOK_HOLDERS == 2,
 	       "an enum's values are part of the capture format");
 
 #define ROW struct process_snapshot
@@ -50,18 +54,20 @@ static const struct column process_columns[] = {
 	NUMBER("since_ns", since_ns, INT64_MAX),
 	NUMBER("duration_ns", duration_ns, INT64_MAX),
 	COLUMN("estimated_slowdown", REAL, estimated_slowdown),
-	ADDED("probe_cores", REAL, probe_cores, UINT64_MAX),
+	{ "probe_cores", COLUMN_REAL, PLACE(probe_cores), UINT64_MAX, .optional = true },
 	NUMBER("end_reason", end.reason, END_BUDGET),
 	COLUMN("end_status", STATUS, end.status),
-	FIGURES_IN(totals, usage_figures),
-	FIGURES(total_figures),
+	{ .offset = offsetof(ROW, totals), .is_of_calls = true, .figures = usage_figures },
+	CALL_FIGURES(total_figures),
 	TREND("", trend),
 	NUMBER("trend_window_ns", trend_window_ns, INT64_MAX),
-	FIGURES(quality_figures),
+	CALL_FIGURES(quality_figures),
 	NUMBER("hit_memory_limit", quality.hit_memory_limit, true),
 	FIGURES(memory_figures),
 	FIGURES(cgroup_figures),
 	TREND("anon_", memory.anon_trend),
+	ADDED("rss_verdict", NUMBER, memory.rss_trend.verdict, VERDICT_SHRINKING),
+	ADDED("rss_bytes_per_hour", RATE, memory.rss_trend.bytes_per_hour, UINT64_MAX),
 };
 #undef ROW
 
@@ -90,12 +96,12 @@ static const struct column thread_columns[] = {
 };
 #undef ROW
 
-static const struct column size_columns[] = { FIGURES(size_class_figures) };
+static const struct column size_columns[] = { CALL_FIGURES(size_class_figures) };
 
 #define ROW struct timeline_point
 static const struct column timeline_columns[] = {
 	NUMBER("time_ns", time_ns, INT64_MAX),
-	FIGURES(timeline_figures),
+	CALL_FIGURES(timeline_figures),
 };
 #undef ROW
 
@@ -133,40 +139,117 @@ static const struct column warning_columns[] = {
 };
 #undef ROW
 
+#define ROW struct look
+static const struct column look_columns[] = {
+	NUMBER("time_ns", time_ns, INT64_MAX),
+	NUMBER("took_ns", took_ns, INT64_MAX),
+	NUMBER("held_ns", held_ns, INT64_MAX),
+	NUMBER("stopped", stopped, true),
+	NUMBER("is_core", is_core, true),
+	NUMBER("is_judged", is_judged, true),
+	NUMBER("depth", depth, LOOK_HOLDERS),
+	NUMBER("looks", looks, UINT32_MAX),
+	NUMBER("first_look_ns", first_look_ns, INT64_MAX),
+	FIGURES(look_figures),
+	GROWTH,
+	TREND("rss_", rss_trend),
+	FIGURES_IN(resident, resident_figures),
+	{ "cgroup_", .offset = offsetof(ROW, cgroup), .figures = cgroup_usage_figures },
+};
+#undef ROW
+
+#define ROW struct arena_stats
+static const struct column arena_columns[] = {
+	NEVER_NULL("allocator", NAME, allocator),
+	NUMBER("number", number, UINT32_MAX),
+	FIGURES(arena_figures),
+	FIGURES_IN(resident, resident_figures),
+};
+#undef ROW
+
+#define ROW struct type_stats
+static const struct column type_columns[] = {
+	NEVER_NULL("name", NAME, name),
+	NUMBER("kind", kind, TYPE_PYTHON),
+	FIGURES(type_figures),
+	GROWTH,
+};
+#undef ROW
+
+#define ROW struct holder_stats
+static const struct column holder_columns[] = {
+	NEVER_NULL("name", NAME, name), NUMBER("root", root, ROOT_KERNEL),
+	COLUMN("module", NAME, module), NUMBER("is_several", is_several, true),
+	FIGURES(holder_figures),	GROWTH,
+};
+#undef ROW
+
+#define ROW struct holding
+static const struct column holding_columns[] = {
+	COLUMN("type", INDEX, type),
+	COLUMN("holder", INDEX, holder),
+	FIGURES(holding_figures),
+	GROWTH,
+	COLUMN("probable_node", NODE, probable_node),
+	NUMBER("probable_stack_end", probable_end, STACK_BROKEN),
+};
+#undef ROW
+
+#define ROW struct branch
+static const struct column branch_columns[] = {
+	COLUMN("parent", INDEX, parent),
+	COLUMN("holder", INDEX, holder),
+	COLUMN("type", INDEX, type),
+	FIGURES(branch_figures),
+};
+#undef ROW
+
 static const struct column text_columns[] = { { "text", COLUMN_TEXT, .size = sizeof(char *) } };
 
 #define ROWS(columns, type) columns, G_N_ELEMENTS(columns), sizeof(type)
 #define AT(member) offsetof(struct process_snapshot, member)
+#define REQUIRED false, FIRST_CHECKSUM
+#define OF_LOOK(member) IN_LOOK_ARRAY, offsetof(struct look, member), 0, true, SECOND_CHECKSUM
 
 /* clang-format off */
 static struct table_spec tables[] = {
-	{ "process_rows", "processes", ROWS(process_columns, struct process_snapshot), IN_PLACE, 0, 1, false },
-	{ "argument_rows", "arguments", ROWS(text_columns, char *), IN_STRV, AT(cmdline), 0, false },
-	{ "warning_rows", "warnings", ROWS(warning_columns, struct warning), IN_ARRAY, AT(warnings), 0, false },
-	{ "stack_rows", "stacks", ROWS(stack_columns, struct stack_stats), IN_ARRAY, AT(stacks), 0, false },
-	{ "mapping_rows", "mappings", ROWS(mapping_columns, struct mapping_stats), IN_ARRAY, AT(mappings), 0, false },
-	{ "thread_rows", "threads", ROWS(thread_columns, struct thread_stats), IN_ARRAY, AT(threads), 0, false },
-	{ "size_class_rows", "size_classes", ROWS(size_columns, struct size_class), IN_PLACE, AT(size_classes), SIZE_CLASSES, false },
-	{ "timeline_rows", "timeline", ROWS(timeline_columns, struct timeline_point), IN_ARRAY, AT(timeline), 0, false },
-	{ "leak_scan_rows", "leak_scans", ROWS(scan_columns, struct leak_scan), IN_SCAN, AT(leaks), 1, true },
-	{ "leak_rows", "leaks", ROWS(leak_columns, struct stack_leaks), IN_SCAN_STACKS, AT(leaks), 0, true },
+	{ "process_rows", "processes", ROWS(process_columns, struct process_snapshot), IN_PLACE, 0, 1, REQUIRED },
+	{ "argument_rows", "arguments", ROWS(text_columns, char *), IN_STRV, AT(cmdline), 0, REQUIRED },
+	{ "warning_rows", "warnings", ROWS(warning_columns, struct warning), IN_ARRAY, AT(warnings), 0, REQUIRED },
+	{ "stack_rows", "stacks", ROWS(stack_columns, struct stack_stats), IN_ARRAY, AT(stacks), 0, REQUIRED },
+	{ "mapping_rows", "mappings", ROWS(mapping_columns, struct mapping_stats), IN_ARRAY, AT(mappings), 0, REQUIRED },
+	{ "thread_rows", "threads", ROWS(thread_columns, struct thread_stats), IN_ARRAY, AT(threads), 0, REQUIRED },
+	{ "size_class_rows", "size_classes", ROWS(size_columns, struct size_class), IN_PLACE, AT(size_classes), SIZE_CLASSES, REQUIRED },
+	{ "timeline_rows", "timeline", ROWS(timeline_columns, struct timeline_point), IN_ARRAY, AT(timeline), 0, REQUIRED },
+	{ "leak_scan_rows", "leak_scans", ROWS(scan_columns, struct leak_scan), IN_SCAN, AT(leaks), 1, true, FIRST_CHECKSUM },
+	{ "leak_rows", "leaks", ROWS(leak_columns, struct stack_leaks), IN_SCAN_STACKS, AT(leaks), 0, true, FIRST_CHECKSUM },
+	{ "look_rows", "looks", ROWS(look_columns, struct look), IN_LOOK, AT(look), 1, true, SECOND_CHECKSUM },
+	{ "arena_rows", "arenas", ROWS(arena_columns, struct arena_stats), OF_LOOK(arenas) },
+	{ "type_rows", "types", ROWS(type_columns, struct type_stats), OF_LOOK(types) },
+	{ "holder_rows", "holders", ROWS(holder_columns, struct holder_stats), OF_LOOK(holders) },
+	{ "holding_rows", "holdings", ROWS(holding_columns, struct holding), OF_LOOK(holdings) },
+	{ "branch_rows", "branches", ROWS(branch_columns, struct branch), OF_LOOK(branches) },
 	{ 0 },
 };
 /* clang-format on */
 
-static struct column column_of_figure(const struct figure *figure, size_t record_offset)
+static struct column column_of_figure(const struct figure *figure, const struct column *list)
 {
 	bool is_added_up = figure->kind != FIGURE_SHARED && figure->kind != FIGURE_STATISTIC;
 
 	return (struct column){
-		.name = figure->column ?: figure->key,
+		.name = g_strconcat(list->name ?: "", figure->column ?: figure->key, NULL),
 		.type = figure->kind == FIGURE_AGE ? COLUMN_AGE
 			: is_added_up		   ? COLUMN_FIGURE
 						   : COLUMN_LEVEL,
-		.offset = record_offset + figure->offset,
+		.offset = list->offset + figure->offset,
 		.size = sizeof(int64_t),
 		.most = figure->measured == MEASURED_ALWAYS ? 0 : UINT64_MAX,
 		.optional = figure->is_newer,
+		/* A reading of the process's memory may stand beside them. */
+		.is_of_calls = list->is_of_calls &&
+			       !(figure->kind == FIGURE_READING && figure->unit == UNIT_SIZE),
+		.checksum = figure->is_newer ? SECOND_CHECKSUM : FIRST_CHECKSUM,
 	};
 }
 
@@ -181,7 +264,7 @@ static void expand_figures(void)
 				continue;
 			}
 			FOR_EACH_FIGURE(figure, given->figures) {
-				struct column column = column_of_figure(figure, given->offset);
+				struct column column = column_of_figure(figure, given);
 				g_array_append_val(columns, column);
 			}
 		}
@@ -200,6 +283,8 @@ const struct table_spec *capture_tables(void)
 
 static void *member_of(const struct table_spec *table, const struct process_snapshot *process)
 {
+	if (table->container == IN_LOOK_ARRAY)
+		return process->look ? (char *)process->look + table->offset : NULL;
 	return (char *)process + table->offset;
 }
 
@@ -210,6 +295,10 @@ size_t table_row_count(const struct table_spec *table, const struct process_snap
 	switch (table->container) {
 	case IN_ARRAY:
 		return (*(GArray **)member)->len;
+	case IN_LOOK_ARRAY:
+		return member ? (*(GArray **)member)->len : 0;
+	case IN_LOOK:
+		return process->look != NULL;
 	case IN_STRV:
 		return *(char ***)member ? g_strv_length(*(char ***)member) : 0;
 	case IN_SCAN:
@@ -226,8 +315,10 @@ const void *table_row(const struct table_spec *table, const struct process_snaps
 {
 	void *rows = member_of(table, process);
 
-	if (table->container == IN_ARRAY)
+	if (table->container == IN_ARRAY || (table->container == IN_LOOK_ARRAY && rows))
 		rows = (*(GArray **)rows)->data;
+	else if (table->container == IN_LOOK)
+		rows = process->look;
 	else if (table->container == IN_STRV)
 		rows = *(char ***)rows;
 	else if (table->container == IN_SCAN)
@@ -252,6 +343,11 @@ void *table_add_row(const struct table_spec *table, struct process_snapshot *pro
 		process->leaks = leak_scan_new();
 	} else if (table->container == IN_SCAN_STACKS && process->leaks) {
 		g_array_set_size(process->leaks->stacks, position + 1);
+	} else if (table->container == IN_LOOK && !process->look) {
+		process->look = look_new();
+	} else if (table->container == IN_LOOK_ARRAY && member) {
+		GArray *rows = g_array_set_size(*(GArray **)member, position + 1);
+		memset(rows->data + position * table->row_bytes, 0, table->row_bytes);
 	} else if (position >= table->fixed_rows) {
 		return NULL;
 	}

@@ -88,32 +88,38 @@ const char *look_keep_name(struct look *look, const char *name)
 	return name ? g_string_chunk_insert_const(look->names, name) : NULL;
 }
 
-static uint32_t largest_under(const struct look *look, uint32_t holder, uint32_t parent)
+uint32_t *look_piles(const struct look *look)
 {
-	uint32_t largest = NO_BRANCH;
+	const guint holders = look->holders->len;
+	/* The largest branch right under each holder, and then under each branch. */
+	uint32_t *largest = g_new(uint32_t, holders + look->branches->len + 1);
 
-	for (uint32_t i = parent + 1; i < look->branches->len; i++) {
+	for (guint i = 0; i <= holders + look->branches->len; i++)
+		largest[i] = NO_BRANCH;
+	for (uint32_t i = 0; i < look->branches->len; i++) {
 		const struct branch *branch = look_branch(look, i);
-		if (branch->holder == holder && branch->parent == parent &&
-		    (largest == NO_BRANCH ||
-		     branch->retained_bytes > look_branch(look, largest)->retained_bytes))
-			largest = i;
+		uint32_t *best = &largest[branch->parent == NO_BRANCH ? branch->holder
+								      : holders + branch->parent];
+		if (*best == NO_BRANCH ||
+		    branch->retained_bytes > look_branch(look, *best)->retained_bytes)
+			*best = i;
+	}
+	for (uint32_t *pile = largest; pile < largest + holders; pile++) {
+		for (uint32_t next;
+		     *pile != NO_BRANCH && (next = largest[holders + *pile]) != NO_BRANCH;
+		     *pile = next) {
+			if ((double)look_branch(look, next)->retained_bytes <
+			    PILE_SHARE * (double)look_branch(look, *pile)->retained_bytes)
+				break;
+		}
 	}
 	return largest;
 }
 
 uint32_t look_pile_of(const struct look *look, uint32_t holder)
 {
-	uint32_t pile = largest_under(look, holder, NO_BRANCH);
-
-	for (uint32_t next; pile != NO_BRANCH; pile = next) {
-		next = largest_under(look, holder, pile);
-		if (next == NO_BRANCH ||
-		    (double)look_branch(look, next)->retained_bytes <
-			    PILE_SHARE * (double)look_branch(look, pile)->retained_bytes)
-			break;
-	}
-	return pile;
+	g_autofree uint32_t *piles = look_piles(look);
+	return holder < look->holders->len ? piles[holder] : NO_BRANCH;
 }
 
 struct sort_key {

@@ -187,6 +187,7 @@ static inline struct branch *look_branch(const struct look *look, uint32_t index
 /* The branch of a holder where memory piles up: going down by the largest, the last that retains
  * most of what the one above does. NO_BRANCH if the holder has none. */
 uint32_t look_pile_of(const struct look *look, uint32_t holder);
+uint32_t *look_piles(const struct look *look); /* that of each holder; release it with g_free */
 
 /* Puts types, holders and holdings in order, the largest first, and renumbers what refers to them.
  */

@@ -28,8 +28,10 @@ void moments_add(GArray *moments, const struct snapshot *snapshot)
 	struct moment moment = { previous ? previous->id + 1 : 1, snapshot->wall_time_ns,
 				 time_of(snapshot, previous), 0 };
 
-	for (guint i = 0; i < snapshot->processes->len; i++)
-		moment.live_bytes += snapshot_process(snapshot, i)->totals.live_bytes;
+	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
+		if (coverage_has_calls(&process->coverage))
+			moment.live_bytes += process->totals.live_bytes;
+	}
 	g_array_append_val(moments, moment);
 }
 

@@ -341,7 +341,7 @@ def test_each_kind_of_bad_file_is_named(lab: Lab) -> None:
         ("is not a heapwatch capture;", b'{"schema": 1}'),
         ("is compressed", gzip.compress(data)),
         ("another program's SQLite database", after("CREATE TABLE t (a)", Path(os.devnull))),
-        ("is from a newer heapwatch", after("PRAGMA user_version = 2")),
+        ("is from a newer heapwatch", after("PRAGMA user_version = 3")),
         ("is corrupt", data[:4096] + bytes(len(data) - 4096)),
         ("is corrupt", data.replace(b"open_session", b"open_sessiom")),
         ("is corrupt", after("UPDATE stack_rows SET allocs = allocs + 1")),

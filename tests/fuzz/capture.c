@@ -3,11 +3,13 @@
 #include <sqlite3.h>
 
 #include "base/clock.h"
+#include "capture/checksum.h"
 #include "capture/reader.h"
 #include "capture/writer.h"
 #include "snapshot/figures.h"
 #include "snapshot/leaks.h"
 #include "support/fuzz.h"
+#include "support/made_look.h"
 #include "support/reports.h"
 #include "support/snapshot_builder.h"
 
@@ -26,9 +28,9 @@ enum edit_kind {
 };
 
 struct edit {
+	uint16_t column; /* among those of all tables */
 	uint8_t kind;
-	uint8_t column; /* among those of all tables */
-	uint8_t row;	/* in order of the table's first two columns; past the last, all */
+	uint8_t row; /* in order of the table's first two columns; past the last, all */
 	char value[8];
 };
 
@@ -37,13 +39,15 @@ static size_t good_bytes;
 static GPtrArray *columns; /* of each, its table, its name and the table's first two columns */
 
 /* A forged capture can have a right checksum, so here every one is right. The link renames it. */
-uint64_t real_checksum(const struct process_snapshot *process) __asm__("__real_checksum_process");
-uint64_t no_checksum(const struct process_snapshot *process) __asm__("__wrap_checksum_process");
+struct checksums
+real_checksum(const struct process_snapshot *process) __asm__("__real_checksum_process");
+struct checksums
+no_checksum(const struct process_snapshot *process) __asm__("__wrap_checksum_process");
 
-uint64_t no_checksum(const struct process_snapshot *process)
+struct checksums no_checksum(const struct process_snapshot *process)
 {
 	real_checksum(process);
-	return 0;
+	return (struct checksums){ 0 };
 }
 
 static const char reseal[] =
@@ -105,7 +109,7 @@ static const char *write_edited(const struct edit *edits, size_t count)
 		uint32_t offset;
 		memcpy(&offset, edits[i].value, sizeof(offset));
 		if (edits[i].kind == EDIT_BYTES)
-			bytes[offset % size] = edits[i].column;
+			bytes[offset % size] = edits[i].row;
 		else if (edits[i].kind == EDIT_CUT)
 			size = offset % size;
 	}
@@ -166,9 +170,14 @@ static struct snapshot *snapshot_after(int64_t minutes)
 
 	snapshot->wall_time_ns = minutes * 60 * NS_PER_S;
 	process->duration_ns *= minutes;
-	process->memory = (struct memory){
-		9 << 20, 8 << 20, 1 << 20, 4096, 1 << 30, 1 << 24, { VERDICT_GROWING, 1 << 20 }
-	};
+	process->memory = (struct memory){ 9 << 20,
+					   8 << 20,
+					   1 << 20,
+					   4096,
+					   1 << 30,
+					   1 << 24,
+					   { VERDICT_GROWING, 1 << 20 },
+					   { VERDICT_STEADY, 0 } };
 	build_stack(process, "inner@a.h:3 | put@a.c:9 < main", held(minutes, minutes << 20))
 		->trend = process->trend = (struct trend){ VERDICT_GROWING, 60 << 20 };
 	build_stack(process, "/lib/x.so+0x10 < main", held(2, 64));
@@ -178,7 +187,14 @@ static struct snapshot *snapshot_after(int64_t minutes)
 	g_array_append_val(process->timeline, point);
 	WARN(process->warnings, WARNING_SENTENCE, .names = { "Something was missed." });
 	process->leaks = scan_of(process);
+	made_sample_look(process)->time_ns *= minutes;
+	made_holding(process->look, minutes == 1 ? "Early" : "Late", "g_audit", 1, 64);
 	build_stack(build_process(snapshot, 43, "child"), "", held(1, 8));
+
+	struct process_snapshot *inspected = build_process(snapshot, 44, "inspected");
+	inspected->coverage.collection = NOT_COLLECTED;
+	inspected->look = look_new();
+	inspected->look->rss_bytes = inspected->look->resident.mapped_bytes = minutes << 20;
 	return snapshot;
 }
 
@@ -214,7 +230,6 @@ static void make_good(void)
 		add_column, NULL, NULL);
 	sqlite3_close(db);
 	g_assert_cmpuint(columns->len, >, 0);
-	g_assert_cmpuint(columns->len, <=, UINT8_MAX + 1);
 }
 
 struct __attribute__((packed)) input {
@@ -246,13 +261,19 @@ void fuzz_seeds(void)
 		input_of(EDIT_NULL, "stack_rows", "bytes_per_hour", &(int64_t){ 0 }),
 		input_of(EDIT_INTEGER, "stack_rows", "allocs", &(int64_t){ 1LL << 59 }),
 		input_of(EDIT_INTEGER, "stack_rows", "max_size_bytes", &(int64_t){ INT64_MIN }),
+		input_of(EDIT_NULL, "type_rows", "name", &(int64_t){ 0 }),
+		input_of(EDIT_INTEGER, "holding_rows", "probable_node", &(int64_t){ 1000 }),
+		input_of(EDIT_INTEGER, "branch_rows", "parent", &(int64_t){ 1 }),
+		input_of(EDIT_DELETE, "look_rows", "depth", &(int64_t){ 0 }),
 	};
 	struct input renamed = input_of(EDIT_TEXT, "names", "text", "\033[2J<a>;");
+	struct input retyped = input_of(EDIT_TEXT, "type_rows", "name", "\033[2J<a>;");
 
 	for (size_t i = 0; i < G_N_ELEMENTS(impossible); i++)
 		refused(&impossible[i], sizeof(*impossible));
 	for (unsigned i = 0; i < REPORT_VARIANTS; i++) {
-		renamed.variant = i * (3 * REPORT_VARIANTS + 1);
+		renamed.variant = retyped.variant = i * (3 * REPORT_VARIANTS + 1);
 		seed(&renamed, sizeof(renamed));
+		seed(&retyped, sizeof(retyped));
 	}
 }

@@ -118,12 +118,11 @@ static void write_types(struct json_stream *json, struct frame_cache *cache)
 	json_stream_close(json, ']');
 }
 
-static void write_path(struct json_stream *json, const struct look *look, uint32_t holder)
+static void write_path(struct json_stream *json, const struct look *look, uint32_t pile)
 {
 	g_autoptr(GArray) types = ARRAY_OF(uint32_t);
 
-	for (uint32_t i = look_pile_of(look, holder); i != NO_BRANCH;
-	     i = look_branch(look, i)->parent)
+	for (uint32_t i = pile; i != NO_BRANCH; i = look_branch(look, i)->parent)
 		g_array_append_val(types, look_branch(look, i)->type);
 	json_stream_open(json, "path", '[');
 	for (guint i = types->len; i-- > 0;)
@@ -134,6 +133,8 @@ static void write_path(struct json_stream *json, const struct look *look, uint32
 
 static void write_holders(struct json_stream *json, const struct look *look)
 {
+	g_autofree uint32_t *piles = look_piles(look);
+
 	json_open_line(json, "holders", '[');
 	for (uint32_t i = 0; i < look->holders->len; i++) {
 		const struct holder_stats *holder = look_holder(look, i);
@@ -144,7 +145,7 @@ static void write_holders(struct json_stream *json, const struct look *look)
 		json_stream_bool(json, "several", holder->is_several);
 		json_write_figures(json, holder_figures, holder);
 		write_growth(json, &holder->growth);
-		write_path(json, look, i);
+		write_path(json, look, piles[i]);
 		json_stream_close(json, '}');
 	}
 	json_stream_close(json, ']');

@@ -6,6 +6,7 @@
 #include "report/metric.h"
 #include "snapshot/difference.h"
 #include "snapshot/leaks.h"
+#include "support/made_look.h"
 #include "support/snapshot_builder.h"
 
 #define FIRST(array) ((void *)(array)->data)
@@ -17,12 +18,14 @@ struct place {
 	const char *path;
 };
 
-#define PLACES 12
+#define PLACES 25
 
 static void find_places(const struct snapshot *snapshot, struct place *places)
 {
 	struct process_snapshot *process = snapshot->processes->pdata[0];
 	struct stack_stats *stack = FIRST(process->stacks);
+	struct look *look = process->look;
+	struct arena_stats *arena = FIRST(look->arenas);
 	const struct place found[PLACES] = {
 		{ usage_figures, &process->totals, "totals" },
 		{ usage_figures, &stack->usage, "stacks.0" },
@@ -36,6 +39,19 @@ static void find_places(const struct snapshot *snapshot, struct place *places)
 		{ quality_figures, process, "quality" },
 		{ memory_figures, process, "memory" },
 		{ cgroup_figures, process, "memory" },
+		{ look_figures, look, "contents" },
+		{ resident_figures, &look->resident, "memory.resident" },
+		{ cgroup_usage_figures, &look->cgroup, "contents.cgroup" },
+		{ arena_figures, arena, "contents.arenas.0" },
+		{ resident_figures, &arena->resident, "contents.arenas.0.resident" },
+		{ type_figures, look_type(look, 0), "contents.types.0" },
+		{ holder_figures, look_holder(look, 0), "contents.holders.0" },
+		{ holding_figures, look_holding(look, 0), "contents.types.0.held_by.0" },
+		{ branch_figures, look_branch(look, 0), "contents.branches.0" },
+		{ grown_figures, &look->growth, "contents" },
+		{ grown_figures, &look_type(look, 0)->growth, "contents.types.0" },
+		{ grown_figures, &look_holder(look, 0)->growth, "contents.holders.0" },
+		{ grown_figures, &look_holding(look, 0)->growth, "contents.types.0.held_by.0" },
 	};
 	memcpy(places, found, sizeof(found));
 }
@@ -56,6 +72,10 @@ static struct snapshot *numbered(int64_t scale)
 	process->leaks = leak_scan_new();
 	process->leaks->processes = 1;
 	g_array_append_val(process->leaks->stacks, leaks);
+	made_holding(made_look(process), "Order", "g_orders", 1, 1);
+	made_branch(process->look, "g_orders", NO_BRANCH, "Order", 1, 1);
+	g_array_append_val(process->look->arenas, ((struct arena_stats){ .allocator = "glibc" }));
+	process->look->time_ns = scale;
 
 	find_places(snapshot, places);
 	for (int i = 0; i < PLACES; i++) {
@@ -99,6 +119,23 @@ static int64_t value_in(json_t *document, const char *path, const struct figure 
 	return json_is_null(value) ? NOT_MEASURED : json_integer_value(value);
 }
 
+/* A look keeps its figures in a difference, and its growth is the change of its blocks and bytes.
+ */
+static void check_change_of_look(json_t *document, struct place place, const struct figure *figure,
+				 int64_t number)
+{
+	struct figure changed = *figure;
+	g_autofree char *key = g_strconcat(strstr(place.path, "holders") ? "retained" : "",
+					   strchr(figure->key, '_') ?: "", NULL);
+
+	changed.key = *key == '_' ? key + 1 : key;
+	cr_expect_eq(value_in(document, place.path, figure),
+		     place.list == grown_figures
+			     ? value_in(document, place.path, &changed) / 1000 * 999
+			     : 1000 * number,
+		     "%s of %s", figure->key, place.path);
+}
+
 static void check_change(const struct figure *figure, int64_t number, int64_t change)
 {
 	if (g_str_equal(figure->key, "anon_at_attach_bytes")) /* the earlier anon_bytes */
@@ -132,12 +169,14 @@ Test(figure_table, every_figure_survives_a_capture_a_difference_and_json)
 			number++;
 			cr_expect_eq(value_in(now_json, places[i].path, figure), 1000 * number,
 				     "%s of %s", figure->key, places[i].path);
-			if (places[i].record) /* a difference has no scan for leaks */
+			if (g_str_has_prefix(places[i].path, "contents"))
+				check_change_of_look(change_json, places[i], figure, number);
+			else if (places[i].record) /* a difference has no scan for leaks */
 				check_change(figure, number,
 					     value_in(change_json, places[i].path, figure));
 		}
 	}
-	cr_expect_geq(number, 50);
+	cr_expect_geq(number, 110);
 }
 
 Test(figure_table, a_sum_goes_by_the_kind)
