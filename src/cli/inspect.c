@@ -11,12 +11,14 @@
 #include "cli/recorder.h"
 #include "cli/show.h"
 #include "cli/targets.h"
+#include "core/core_file.h"
 #include "snapshot/comparison.h"
 #include "top/top.h"
 
 static int load_base(const struct options *options, struct error *err, struct snapshot **out)
 {
-	return saved_run_load_base(options, err, out);
+	return core_is_elf(options->base) ? looks_at_core(options->base, options, err, out)
+					  : saved_run_load_base(options, err, out);
 }
 
 static int save(const char *path, const struct snapshot *snapshot,
@@ -78,6 +80,7 @@ static int inspect_over_time(const struct options *options, struct looks *looks)
 	FOR_EACH_POINTER(const char, path, options->output_paths)
 		ok &= recorder_writes(path) || output_deliver(path, last, &report);
 	ok &= recorder_finish(recorder);
+	report.shows_peeks = options->peeks;
 	ok &= options->top || options->quiet ||
 	      output_print(stdout, options->format, last, &report);
 	return leak_verdict_or(leak_verdict(last, options), ok ? EXIT_SUCCESS : EXIT_FAILURE);
@@ -108,7 +111,7 @@ int command_inspect(const struct options *options)
 	if (rc == 0 && options->base)
 		rc = load_base(options, &err, &base);
 	if (rc == 0 && core) {
-		rc = error_set(&err, -ENOTSUP, "cannot read a core");
+		rc = looks_at_core(core, options, &err, &now);
 	} else if (rc == 0) {
 		interrupt_block();
 		rc = targets_check(options, &err) ?: looks_new(options, &err, &looks);

@@ -88,6 +88,7 @@ static void *run(void *argument)
 
 		if (!first_ns) {
 			first_ns = clock_now_ns();
+			interrupt->may_skip = false;
 			if (interrupt->shares_terminal)
 				source_has_ended(source, GRACE_MS);
 			source->command(source, SOURCE_STOP);

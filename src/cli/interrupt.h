@@ -18,7 +18,7 @@ struct interrupt {
 	int quit_fd;		/* readable once a signal has come */
 	_Atomic bool was_sent;	/* by a process, as opposed to a key on the terminal */
 	_Atomic bool is_urgent; /* SIGTERM or SIGHUP has come */
-	/* While its user keeps this set, a second signal only clears it, to skip some slow step. */
+	/* While its user keeps this set, a signal only clears it, to skip some slow step. */
 	_Atomic bool may_skip;
 
 	/* The rest are its own. */

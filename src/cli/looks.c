@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "cli/progress.h"
 #include "cli/targets.h"
+#include "core/core_file.h"
 #include "look/look_at.h"
 #include "look/look_snapshot.h"
 #include "proc/fields.h"
@@ -269,4 +270,25 @@ void looks_free(struct looks *looks)
 struct source *looks_source(struct looks *looks)
 {
 	return &looks->source;
+}
+
+int looks_at_core(const char *path, const struct options *options, struct error *err,
+		  struct snapshot **out)
+{
+	struct memory_meter meter = { 0 };
+	__attribute__((cleanup(setup_end))) struct look_setup setup;
+	AUTO(core_close) struct core_file *core = NULL;
+	struct look *look;
+
+	setup_begin(&setup, options, &meter, path);
+	int rc = core_open(path, options->root, &meter, err, &core);
+	if (rc < 0 || (rc = look_at_core(core, &setup.options, err, &look)) < 0)
+		return rc;
+
+	struct process_snapshot *process = look_snapshot_of_core(core);
+	look_snapshot_fill(process, look);
+	*out = snapshot_new();
+	(*out)->wall_time_ns = core->wall_time_ns;
+	g_ptr_array_add((*out)->processes, process);
+	return 0;
 }

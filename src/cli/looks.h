@@ -16,3 +16,7 @@ struct source *looks_source(struct looks *looks);
 
 /* How long to wait before the next snapshot. */
 uint64_t looks_pause_ns(const struct looks *looks);
+
+/* A snapshot of one look at a core. */
+int looks_at_core(const char *path, const struct options *options, struct error *err,
+		  struct snapshot **out);

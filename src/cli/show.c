@@ -103,8 +103,10 @@ int show_still(const struct options *options, struct saved_run *run)
 	struct report_options report = options->report;
 
 	report.history = run->history;
+	report.shows_peeks = options->peeks;
 	if (!options->top && !options->quiet)
 		ok &= output_print(stdout, options->format, run->snapshot, &report);
+	report.shows_peeks = false;
 	FOR_EACH_POINTER(const char, path, options->output_paths)
 		ok &= output_deliver(path, run->snapshot, &report);
 	return leak_verdict_or(leak_verdict(run->snapshot, options),

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "core/core_file.h"
 #include "leaks/scan.h"
 #include "leaks/stacks.h"
 #include "look/inspection.h"
@@ -95,6 +96,15 @@ int look_at_running(struct process *process, const struct look_options *options,
 	return finish(&reading, process_pid(process), false, err, out);
 }
 
+static bool has_unreachable(const struct look *look)
+{
+	FOR_EACH(const struct type_stats, type, look->types) {
+		if (type->unreachable_blocks > 0)
+			return true;
+	}
+	return false;
+}
+
 static int judge(struct process *process, const struct look_options *options, struct error *err,
 		 struct look **out)
 {
@@ -151,4 +161,37 @@ int look_at_stopped(struct process *process, const struct look_options *options,
 	if (rc == 0)
 		WARN((*out)->warnings, WARNING_NOT_JUDGED, .names = { cause.text });
 	return rc;
+}
+
+int look_at_core(struct core_file *core, const struct look_options *options, struct error *err,
+		 struct look **out)
+{
+	__attribute__((cleanup(clear_reading))) struct reading reading = {
+		.inspection = inspection_new(core->memory, options)
+	};
+
+	core->memory->has_busy_thread = !core->threads->len;
+	FOR_EACH(const struct held_thread, thread, core->threads)
+		core->memory->has_busy_thread |=
+			memory_view_is_busy_call(system_call_in(&thread->registers).number);
+	inspection_open_files(reading.inspection);
+	read_heap(&reading, core->threads);
+	if (!reading.graph.doubt && (core->cut_bytes || core->omitted_bytes))
+		reading.graph.doubt =
+			g_strdup("the only pointer to one may be in what the core lacks");
+
+	int rc = finish(&reading, core->pid, true, err, out);
+	if (rc < 0)
+		return rc;
+	if (has_unreachable(*out))
+		WARN((*out)->warnings, WARNING_KERNEL_ROOTS_UNREAD, .numbers = { 0 });
+	if (has_unreachable(*out) && core->blank_bytes)
+		WARN((*out)->warnings, WARNING_CORE_BLANK,
+		     .numbers = { (int64_t)core->blank_bytes });
+	if (core->cut_bytes)
+		WARN((*out)->warnings, WARNING_CORE_CUT, .numbers = { (int64_t)core->cut_bytes });
+	if (core->omitted_bytes)
+		WARN((*out)->warnings, WARNING_CORE_FILTERED,
+		     .numbers = { (int64_t)core->omitted_bytes });
+	return 0;
 }

@@ -14,3 +14,7 @@ int look_at_running(struct process *process, const struct look_options *options,
  * and a warning says why. */
 int look_at_stopped(struct process *process, const struct look_options *options, struct error *err,
 		    struct look **out);
+
+struct core_file;
+int look_at_core(struct core_file *core, const struct look_options *options, struct error *err,
+		 struct look **out);

@@ -1,5 +1,6 @@
 #include "look/look_snapshot.h"
 
+#include "core/core_file.h"
 #include "snapshot/figure_table.h"
 #include "snapshot/look_sum.h"
 #include "snapshot/snapshot.h"
@@ -26,6 +27,11 @@ struct process_snapshot *look_snapshot_of(struct process *process)
 
 	snapshot->memory.anon_bytes = has_status ? (int64_t)status.anon_bytes : NOT_MEASURED;
 	return snapshot;
+}
+
+struct process_snapshot *look_snapshot_of_core(const struct core_file *core)
+{
+	return named(core->pid, core->ppid, core->comm, core->cmdline);
 }
 
 /* A process may have several, such as Redis with glibc's beside its own. */

@@ -5,6 +5,8 @@
 
 /* Each says only who it is. */
 struct process_snapshot *look_snapshot_of(struct process *process);
+struct core_file;
+struct process_snapshot *look_snapshot_of_core(const struct core_file *core);
 
 /* Takes ownership of the look, which has its time and growth. */
 void look_snapshot_fill(struct process_snapshot *process, struct look *look);

@@ -230,7 +230,25 @@ int live_memory_of_running(uint32_t tid, struct memory_meter *meter, struct erro
 	return open_view(tid, false, meter, err, out);
 }
 
+static bool has_busy_thread(uint32_t tid)
+{
+	AUTO(closedir) DIR *threads = opendir(proc_path(tid, "task").text);
+
+	for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+		g_autofree char *name = g_strconcat(entry->d_name, "/syscall", NULL);
+		g_autofree char *call =
+			g_ascii_isdigit(*name) ? fields_read(dirfd(threads), name, NULL) : NULL;
+		if (call &&
+		    (!g_ascii_isdigit(*call) || memory_view_is_busy_call(strtol(call, NULL, 10))))
+			return true;
+	}
+	return !threads;
+}
+
 int live_memory_of_stopped(uint32_t tid, struct error *err, struct memory_view **out)
 {
-	return open_view(tid, true, NULL, err, out);
+	int rc = open_view(tid, true, NULL, err, out);
+	if (rc == 0)
+		(*out)->has_busy_thread = has_busy_thread(tid);
+	return rc;
 }

@@ -1,5 +1,7 @@
 #include "memory/memory_view.h"
 
+#include <sys/syscall.h>
+
 #include "base/page.h"
 
 #define SPARE_BYTES 128
@@ -177,4 +179,11 @@ bool memory_view_may_hold_globals(const struct memory_view *memory, const struct
 	bool follows_file = region != (const void *)memory->regions->data && region[-1].is_file &&
 			    region[-1].end == region->start;
 	return !region->is_shared && (region->is_file || follows_file);
+}
+
+bool memory_view_is_busy_call(long number)
+{
+	return number < 0 || number == SYS_mmap || number == SYS_munmap || number == SYS_mremap ||
+	       number == SYS_mprotect || number == SYS_madvise || number == SYS_brk ||
+	       number == SYS_sched_yield;
 }

@@ -39,6 +39,7 @@ struct memory_view {
 
 	bool is_still; /* the process is stopped, or this is a core */
 	bool is_core;
+	bool has_busy_thread; /* when it is still: some thread may be inside an allocator */
 	int root_fd; /* under which the regions' paths mean what they did to the process; or -1 */
 	struct memory_meter *meter; /* or NULL */
 
@@ -125,6 +126,9 @@ static inline int memory_view_open_file(const struct memory_view *memory,
 {
 	return memory->source->open_file(memory->source, region);
 }
+
+/* For has_busy_thread: whether a thread in this system call, or in none if negative, counts. */
+bool memory_view_is_busy_call(long number);
 
 /* A file's variables are in its writable regions, and its zeroed ones at the start of the anonymous
  * memory that follows. Only the file says where those end. */

@@ -59,8 +59,10 @@ static const char *const wordings[WARNING_KINDS] = {
 			     "of {count1} stacks remain, with {size2} live. Totals, memory, "
 			     "threads, sizes and the timeline still cover the whole process.",
 	[WARNING_OTHER_COVERAGE] =
-		"The two runs do not cover the same blocks: one was launched and one attached to, "
-		"or their filters differ. Part of the change is due to that.",
+		"{0:The two runs do not cover the same blocks: one was launched and one attached "
+		"to, "
+		"or their filters differ. Part of the change is due to that|The base is only a "
+		"look at the heap, so there are no calls to compare}.",
 	[WARNING_OTHER_PROCESS_COUNT] = "The runs add up different numbers of processes (--merge): "
 					"{plain0} here, and {plain1} in the base.",
 	[WARNING_OTHER_BUILD] = "Some code is not of the same build in both runs. Its frames are "
@@ -112,9 +114,8 @@ static const char *const wordings[WARNING_KINDS] = {
 		"Children that were not profiled were not scanned for leaks.",
 	[WARNING_SCAN_OF_SAMPLES] =
 		"Only sampled blocks were judged, and they are counted as they are, so far more "
-		"may have leaked. A block that an unsampled one points to counts as reachable.",
-	[WARNING_SCAN_OF_SIZES] = "Only blocks within the size limits were judged. A block that "
-				  "any other points to counts as reachable.",
+		"may have leaked.",
+	[WARNING_SCAN_OF_SIZES] = "Only blocks within the size limits were judged.",
 	[WARNING_SCAN_MISSED_CALLS] = "Some calls were not seen, so some blocks could not be "
 				      "judged. The leaks shown are certain, but there may be more.",
 	[WARNING_SCAN_LEFT_OUT] =
@@ -137,7 +138,8 @@ static const char *const wordings[WARNING_KINDS] = {
 		"The probes came off after {time0}, so the stacks and their figures cover only "
 		"that time. What the memory holds, and how that grew, covers all {time1}.",
 	[WARNING_NO_LOOK_IN_BASE] =
-		"{0:The base has no look at the whole heap|The two looks did not go equally deep}, "
+		"{0:The base has no earlier look at the whole heap|The two looks did not go "
+		"equally deep}, "
 		"so types and holders are shown as they are, and not as changes.",
 	[WARNING_LOOK_CUT_SHORT] =
 		"The process ended, or called exec, during the look. {0:Only its pages were "
@@ -165,6 +167,9 @@ static const char *const wordings[WARNING_KINDS] = {
 	[WARNING_CORE_CUT] =
 		"The core is cut short, and lacks {size0} of memory, so the figures are too low. "
 		"Raise `ulimit -c`, or free some disk space, and dump it again.",
+	[WARNING_CORE_BLANK] = "The core has no pages for {size0} of writable mappings. If the "
+			       "program kept them out of it, with MADV_DONTDUMP, then what only "
+			       "they point to counts as unreachable.",
 	[WARNING_CORE_FILTERED] =
 		"The core leaves out {size0} of writable mappings, by coredump_filter or "
 		"MADV_DONTDUMP, so whatever they held is missing.",
