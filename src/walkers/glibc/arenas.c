@@ -108,10 +108,10 @@ static uint64_t start_of_main(const struct glibc_survey *survey, uint64_t bins, 
 			return like_other;
 		start = other->is_main ? start : like_other;
 	}
-	if (start || !spans_find(survey->memory->swapped, next))
+	if (start || memory_view_has(survey->memory, next) || !spans_find(survey->anonymous, next))
 		return start;
 
-	/* The other arenas are swapped out. Without fastbins, other variables come before. */
+	/* The other arenas are swapped out, or cut off a core. Without fastbins, other variables come before. */
 	uint64_t fastbins[GLIBC_FASTBINS];
 	memory_view_words(survey->memory, bins - BINS_IN_TAIL - sizeof(fastbins), fastbins,
 			  GLIBC_FASTBINS);

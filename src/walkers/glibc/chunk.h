@@ -21,7 +21,6 @@ enum chunk_word {
 #define CHUNK_LEAST_BYTES 32U
 #define CHUNK_MOST_FAST_BYTES 176U
 #define CHUNK_FENCE (CHUNK_HEADER | CHUNK_PREVIOUS_USED)
-#define GLIBC_HIGHEST_ADDRESS (1ULL << 48)
 
 enum chunk_shape {
 	CHUNK_IS_USED, /* or in a tcache or a fastbin */
@@ -34,7 +33,8 @@ enum chunk_shape {
 struct chunk_rules {
 	uint64_t end;	      /* of the heap, rounded down to the alignment */
 	uint64_t reach;	      /* of any size; a running process's top may have grown past the end */
-	uint64_t arena_flag;  /* which a used chunk has */
+	uint64_t last_end; /* of the last chunk or fence, or 0 if a fence may end at any page */
+	uint64_t arena_flag; /* which a used chunk has */
 	uint64_t wrong_flags; /* which no chunk has */
 };
 
@@ -43,8 +43,11 @@ static inline struct chunk_rules chunk_rules_of(const struct memory_view *memory
 {
 	uint64_t arena_flag = heap->arena->is_main ? 0 : CHUNK_NOT_MAIN;
 	uint64_t end = heap->span.end & ~(uint64_t)CHUNK_LOW_BITS;
+	uint64_t last_end = heap->is_break ? 0 : end;
 
-	return (struct chunk_rules){ end, end + (memory->is_still ? 0 : 1U << 30), arena_flag,
+	if (heap->size_address)
+		last_end = heap->span.start + glibc_fresh_word(memory, heap->size_address);
+	return (struct chunk_rules){ end, end + (memory->is_still ? 0 : 1U << 30), last_end, arena_flag,
 				     CHUNK_LOW_BITS & ~(CHUNK_PREVIOUS_USED | arena_flag) };
 }
 
@@ -85,9 +88,9 @@ static inline enum chunk_shape chunk_shape_of(const struct chunk_rules *rules, u
 					? next_word == CHUNK_PREVIOUS_USED &&
 						  size <= CHUNK_LEAST_BYTES && !has_arena_flag
 					: next_word == CHUNK_FENCE;
-		return is_fence && -(chunk + size) % page_bytes() <= CHUNK_LEAST_BYTES
-			       ? CHUNK_IS_FENCE
-			       : CHUNK_IS_BROKEN;
+		uint64_t end = rules->last_end ?: glibc_round_up(chunk + size, page_bytes());
+
+		return is_fence && end - chunk - size <= CHUNK_LEAST_BYTES ? CHUNK_IS_FENCE : CHUNK_IS_BROKEN;
 	}
 	if (next_word & rules->wrong_flags || chunk_bytes(next_word) > rules->reach - chunk - size)
 		return CHUNK_IS_BROKEN;

@@ -32,13 +32,14 @@ static bool may_be_loose(const struct chunk_walk *walk, uint64_t chunk, const ui
 
 	return chunk_bytes(words[CHUNK_SIZE]) <= CHUNK_MOST_FAST_BYTES &&
 	       (!next || (next % CHUNK_ALIGNMENT == 0 && spans_find(walk->survey->heaps, next) &&
-			  next != words[CHUNK_FORWARD] &&
 			  chunk_bytes(chunk_size_word(walk->memory, next)) ==
 				  chunk_bytes(words[CHUNK_SIZE])));
 }
 
-/* In a running process a marked chunk may since have become part of a far larger block. */
-static inline void add_used(struct chunk_walk *walk, struct span chunk, const uint64_t *words)
+/* In a running process a far larger block may by now start where a marked chunk did. A large chunk
+ * that is still cached has the key, which is random. */
+G_ALWAYS_INLINE static inline void add_used(struct chunk_walk *walk, struct span chunk,
+					    const uint64_t *words)
 {
 	enum chunk_mark mark = glibc_marks_get(walk->marks, chunk.start);
 	enum piece_kind kind = PIECE_BLOCK;
@@ -62,8 +63,8 @@ static inline void add_used(struct chunk_walk *walk, struct span chunk, const ui
 	glibc_pieces_add(walk->pieces, kind, glibc_usable_span(chunk));
 }
 
-static inline enum chunk_shape add_chunk(struct chunk_walk *walk, uint64_t address,
-					 const uint64_t *words, const uint64_t *next)
+G_ALWAYS_INLINE static inline enum chunk_shape
+add_chunk(struct chunk_walk *walk, uint64_t address, const uint64_t *words, const uint64_t *next)
 {
 	struct span chunk = { address, address + chunk_bytes(words[CHUNK_SIZE]) };
 	enum chunk_shape shape = chunk_shape_of(&walk->rules, address, words, next);
@@ -102,6 +103,19 @@ static uint64_t add_buffered_chunks(struct chunk_walk *walk, uint64_t chunk)
 	return chunk;
 }
 
+/* Whether a running process has, since the last header was read, freed the `size` bytes before
+ * `end` and joined them to a free chunk before them. `next` is the header at `end`. */
+static bool was_just_joined(const struct chunk_walk *walk, uint64_t end, uint64_t size,
+			    const uint64_t *next)
+{
+	uint64_t joined = next[CHUNK_PREVIOUS_SIZE];
+
+	return !walk->memory->is_still && !(next[CHUNK_SIZE] & CHUNK_PREVIOUS_USED) &&
+	       joined > size && joined <= end - walk->heap->first_chunk &&
+	       glibc_fresh_word(walk->memory, end - joined + CHUNK_SIZE * sizeof(*next)) ==
+		       (joined | CHUNK_PREVIOUS_USED);
+}
+
 /* Leaves the buffer at this chunk, where the sink will want it. */
 static enum chunk_shape add_any_chunk(struct chunk_walk *walk, uint64_t chunk, uint64_t *size)
 {
@@ -123,14 +137,7 @@ static enum chunk_shape add_any_chunk(struct chunk_walk *walk, uint64_t chunk, u
 		memory_view_read_fresh(walk->memory, chunk + *size, next, sizeof(next));
 
 	enum chunk_shape shape = add_chunk(walk, chunk, words, next);
-	/* Since the last header was read, this chunk was freed and joined to the one before. */
-	if (shape == CHUNK_IS_BROKEN && !walk->memory->is_still &&
-	    !(next[CHUNK_SIZE] & (CHUNK_PREVIOUS_USED | walk->rules.wrong_flags)) &&
-	    next[CHUNK_PREVIOUS_SIZE] > *size &&
-	    next[CHUNK_PREVIOUS_SIZE] <= chunk + *size - walk->heap->first_chunk &&
-	    glibc_fresh_word(walk->memory,
-			     chunk + *size - next[CHUNK_PREVIOUS_SIZE] + sizeof(*next)) ==
-		    (next[CHUNK_PREVIOUS_SIZE] | CHUNK_PREVIOUS_USED)) {
+	if (shape == CHUNK_IS_BROKEN && was_just_joined(walk, chunk + *size, *size, next)) {
 		glibc_pieces_add_free(walk->pieces, (struct span){ chunk, chunk + *size });
 		return CHUNK_IS_BINNED;
 	}
@@ -146,18 +153,12 @@ static bool is_in_top(struct chunk_walk *walk, uint64_t chunk, bool is_broken)
 	return walk->top.start >= walk->heap->first_chunk && walk->top.start <= chunk;
 }
 
-/* Without the arena's record, the top is the chunk that reaches the end that the heap's header
- * gives, or else the end of its accessible memory. */
-static bool may_be_lost_top(const struct chunk_walk *walk, uint64_t chunk)
+/* Without the arena's record, the top is the chunk that reaches the end. */
+static bool is_lost_top(const struct chunk_walk *walk, uint64_t chunk)
 {
-	const struct glibc_heap *heap = walk->heap;
-	uint64_t size_word = chunk_size_word(walk->memory, chunk);
-	uint64_t end = chunk + chunk_bytes(size_word);
-
-	return heap->arena->threads < 0 && (size_word & CHUNK_LOW_BITS) == CHUNK_PREVIOUS_USED &&
-	       (end == heap->span.end ||
-		end == heap->span.start +
-				memory_view_word(walk->memory, heap->span.start + 2 * sizeof(end)));
+	return walk->heap->arena->threads < 0 &&
+	       chunk_size_word(walk->memory, chunk) ==
+		       ((walk->rules.last_end - chunk) | CHUNK_PREVIOUS_USED);
 }
 
 /* malloc_trim shortens only a main arena's top, and only if that ends at the break. */
@@ -230,12 +231,16 @@ static void walk_heap(struct chunk_walk *walk, const struct glibc_heap *heap)
 		glibc_pieces_flush(walk->pieces);
 		if (chunk >= walk->rules.end)
 			break;
-		if (is_in_top(walk, chunk, tries > 0) || may_be_lost_top(walk, chunk))
-			return end_with_top(walk, chunk);
+		if (is_in_top(walk, chunk, tries > 0) || is_lost_top(walk, chunk)) {
+			end_with_top(walk, chunk);
+			return;
+		}
 
 		enum chunk_shape shape = add_any_chunk(walk, chunk, &size);
 		if (shape == CHUNK_IS_BROKEN && !memory->is_still && tries++ < TRIES &&
-		    memory_view_has(memory, chunk) && walk->tries_left-- > 0) {
+		    memory_view_has(memory, chunk) && !spans_find(memory->swapped, chunk + size) &&
+		    walk->tries_left-- > 0) {
+			walk->rules = chunk_rules_of(memory, heap);
 			memory_view_forget(memory);
 			continue;
 		}

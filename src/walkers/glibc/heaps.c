@@ -14,7 +14,7 @@ struct heap_header {
 	uint64_t accessible_bytes;
 };
 
-struct heap_search {
+struct header_search {
 	struct glibc_survey *survey;
 	GHashTable *arenas; /* by address */
 	GHashTable *seen;   /* the heaps' addresses */
@@ -44,7 +44,7 @@ static bool read_header(const struct memory_view *memory, uint64_t start,
 	       header->accessible_bytes <= MAX(HEAP_MOST_BYTES, 4 * huge_page_bytes());
 }
 
-static const struct glibc_arena *add_arena(struct heap_search *search, struct glibc_arena *arena)
+static const struct glibc_arena *add_arena(struct header_search *search, struct glibc_arena *arena)
 {
 	g_ptr_array_add(search->survey->arenas, arena);
 	g_hash_table_insert(search->arenas, GSIZE_TO_POINTER(arena->span.start), arena);
@@ -52,7 +52,7 @@ static const struct glibc_arena *add_arena(struct heap_search *search, struct gl
 }
 
 /* With `like`, one that cannot be read is assumed. */
-static const struct glibc_arena *arena_at(struct heap_search *search, uint64_t address,
+static const struct glibc_arena *arena_at(struct header_search *search, uint64_t address,
 					  const struct glibc_arena *like)
 {
 	struct glibc_survey *survey = search->survey;
@@ -75,7 +75,7 @@ static uint64_t accessible_end(const struct glibc_survey *survey, uint64_t start
 }
 
 /* Adds a heap that is known to be the arena's, and those before it. */
-static void add_heaps_from(struct heap_search *search, uint64_t start,
+static void add_heaps_from(struct header_search *search, uint64_t start,
 			   const struct glibc_arena *arena)
 {
 	struct glibc_survey *survey = search->survey;
@@ -93,7 +93,9 @@ static void add_heaps_from(struct heap_search *search, uint64_t start,
 			start + header_bytes == arena->span.start
 				? glibc_round_up(arena->span.end, CHUNK_ALIGNMENT)
 				: start + header_bytes,
-			.arena = arena,
+			arena,
+			.size_address =
+				is_read ? start + offsetof(struct heap_header, size_bytes) : 0,
 		};
 
 		if (heap.span.end > start && heap.first_chunk < heap.span.end)
@@ -103,7 +105,7 @@ static void add_heaps_from(struct heap_search *search, uint64_t start,
 }
 
 /* Needs no ring, which may be broken or pass through a page that is swapped out. */
-static void search_for_headers(struct heap_search *search, const struct glibc_arena *like)
+static void search_for_headers(struct header_search *search, const struct glibc_arena *like)
 {
 	const struct memory_view *memory = search->survey->memory;
 
@@ -124,12 +126,12 @@ static void search_for_headers(struct heap_search *search, const struct glibc_ar
 }
 
 /* Finds the heaps whose headers are lost. */
-static void follow_arenas(struct heap_search *search)
+static void follow_arenas(struct header_search *search)
 {
 	FOR_EACH_POINTER(const struct glibc_arena, arena, search->survey->arenas) {
-		bool is_swapped = spans_find(search->survey->memory->swapped, arena->next);
+		bool is_absent = !memory_view_has(search->survey->memory, arena->next);
 
-		arena_at(search, arena->next, is_swapped ? arena : NULL);
+		arena_at(search, arena->next, is_absent ? arena : NULL);
 		if (arena->is_main)
 			continue;
 		add_heaps_from(search, arena->span.start & -heap_alignment(), arena);
@@ -199,7 +201,7 @@ void glibc_heaps_find(struct glibc_survey *survey)
 {
 	g_autoptr(GHashTable) arenas = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-	struct heap_search search = { survey, arenas, seen };
+	struct header_search search = { survey, arenas, seen };
 	uint32_t number = 0;
 
 	search_for_headers(&search, NULL);

@@ -2,7 +2,7 @@
 
 #include "walkers/glibc/chunk.h"
 
-#define NEAR_BYTES (32U << 10)
+#define NEAR_BYTES (16UL << 10)
 #define SMALL_BINS 64U
 #define MOST_CACHED_BYTES (8U << 20)
 
@@ -63,14 +63,18 @@ struct glibc_settings glibc_settings_find(const struct glibc_survey *survey,
 					  const struct glibc_arena *arena)
 {
 	uint64_t start = arena->bins - MIN(arena->bins, NEAR_BYTES);
-	uint64_t end = arena->bins + NEAR_BYTES;
+	g_autofree uint64_t *words = g_malloc(2 * NEAR_BYTES);
 	struct settings_tail tail;
 
-	for (uint64_t address = start; address + sizeof(tail) <= end; address += sizeof(uint64_t)) {
-		if (!memory_view_read(survey->memory, address, &tail, sizeof(tail)) ||
-		    !has_shape(survey, arena, &tail))
+	memory_view_read_fresh(survey->memory, start, words, 2 * NEAR_BYTES);
+	for (size_t i = 0; i <= (2 * NEAR_BYTES - sizeof(tail)) / sizeof(*words); i++) {
+		if (!words[i + offsetof(struct settings_tail, tcache_bins) / sizeof(*words)])
+			continue;
+		memcpy(&tail, &words[i], sizeof(tail));
+		if (!has_shape(survey, arena, &tail))
 			continue;
 
+		uint64_t address = start + i * sizeof(*words);
 		uint64_t unit = is_newer(&tail) ? tail.newer.transparent_page_bytes : 0;
 		return (struct glibc_settings){
 			address + (is_newer(&tail) ? offsetof(struct settings_tail, newer.counts)

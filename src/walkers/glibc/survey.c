@@ -1,7 +1,5 @@
 #include "walkers/glibc/survey.h"
 
-#include "walkers/glibc/chunk.h"
-
 struct glibc_survey *glibc_survey_new(struct memory_view *memory, const GArray *claimed)
 {
 	struct glibc_survey *survey =

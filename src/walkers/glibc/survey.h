@@ -5,6 +5,8 @@
 #include "base/page.h"
 #include "memory/memory_view.h"
 
+#define GLIBC_HIGHEST_ADDRESS (1ULL << 48)
+
 /* From struct malloc_par, which is beside a main arena. */
 struct glibc_settings {
 	uint64_t mapped_count_address; /* 0 if the settings were not found */
@@ -37,6 +39,7 @@ struct glibc_heap {
 	struct span span;
 	uint64_t first_chunk;
 	const struct glibc_arena *arena;
+	uint64_t size_address; /* of the size in its header, or 0 if it has none that can be read */
 	bool is_break; /* so after a fence may come the program's own sbrk, and then more chunks */
 };
 

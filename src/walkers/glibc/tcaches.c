@@ -177,9 +177,9 @@ static bool has_shape(struct tcache_search *search, const struct tcache *tcache,
 		else
 			bad += search->survey->memory->is_still || lead == LEAD_NONE;
 	}
-	if (lead == LEAD_EXACT)
-		return bad <= 1 + good;
-	return good ? bad <= good / 2 : lead == LEAD_NEAR && empty_count && !bad;
+	if (good)
+		return bad <= good / 2 + (lead != LEAD_NONE);
+	return !bad && (lead == LEAD_EXACT || (lead == LEAD_NEAR && empty_count));
 }
 
 static void mark_list(struct tcache_search *search, const struct tcache *tcache, size_t bin)
