@@ -7,23 +7,20 @@ from pathlib import Path
 import pytest
 
 from harness import Lab
-from harness.heaps import Blocks, HeapLedger, Walk, compare
+from harness.heaps import Blocks, HeapLedger, compare
 from harness.machine import workload_path
 from harness.process import lighter
 
 MIB = 1 << 20
 # Folders that each have another glibc and its loader, for trying one by hand.
 OTHERS = os.environ.get("HEAPWATCH_GLIBCS", "").split()
+VERSIONS = ["2.28", "2.34", "2.39", *OTHERS]
+GLIBCS: list[object] = ["host", *(pytest.param(v, marks=pytest.mark.versions) for v in VERSIONS)]
 
 Start = Callable[..., HeapLedger]
 
 
-@pytest.fixture(
-    params=[
-        "host",
-        *(pytest.param(v, marks=pytest.mark.versions) for v in ["2.28", "2.34", "2.39", *OTHERS]),
-    ]
-)
+@pytest.fixture(params=GLIBCS)
 def start(request: pytest.FixtureRequest, lab: Lab) -> Start:
     """Starts a workload under each glibc, with these tunables."""
 
@@ -44,32 +41,34 @@ def within(pieces: Blocks, address: int) -> bool:
     return any(start <= address < start + size for start, size in pieces.items())
 
 
-def assert_agrees_with_mallinfo(target: HeapLedger, found: Walk) -> None:
-    """mallinfo takes cached chunks for used, and counts each one's header."""
-    figures = target.figures()
-    blocks = found.total("block") + 8 * found.total("block", "count")
-    free = found.total("free") + found.total("returnable")
-    spare = found.total("area") - figures["arena"] - figures["hblkhd"]  # past the heaps' tops
-    assert spare >= 0
-    assert blocks == pytest.approx(figures["uordblks"] + figures["hblkhd"], rel=0.02)
-    assert blocks + free - spare == pytest.approx(figures["arena"] + figures["hblkhd"], rel=0.005)
-
-
-def test_an_idle_heap_matches_the_ledger_and_mallinfo(start: Start) -> None:
+def test_an_idle_heap_matches_the_ledger(start: Start) -> None:
     target = start("heap_ledger")
     target.step("fill 0 30000 1", "fill 4 40000 2", "drop 20 1 1", "retire 3", "drop 10 2 0")
 
     found = target.assert_walk_matches()
 
-    assert_agrees_with_mallinfo(target, found)
     arenas = found.allocators["glibc"]["arenas"]
     assert [arena["number"] for arena in arenas] == list(range(5))
     assert sorted(arena["threads"] for arena in arenas) == [0, 1, 1, 1, 1]
     assert target.walk(stopped=True).pieces("block") == found.pieces("block")
 
 
+def test_totals_agree_with_mallinfo(start: Start) -> None:
+    target = start("heap_ledger", "tcache_count=0")  # mallinfo takes cached chunks for used
+    target.step("fill 0 20000 1", "fill 3 20000 2", "drop 30 1 1")
+
+    found = target.walk()
+
+    figures = target.figures()
+    with_headers = found.total("block") + 8 * found.total("block", "count")
+    assert with_headers == pytest.approx(figures["uordblks"] + figures["hblkhd"], rel=0.001)
+    past_tops = found.total("area") - figures["arena"] - figures["hblkhd"]
+    free = found.total("free") + found.total("returnable") - past_tops
+    headers = 8 * found.total("free", "count")
+    assert free + headers == pytest.approx(figures["fordblks"], rel=0.002)
+
+
 @pytest.mark.vm
-@pytest.mark.unprivileged
 @pytest.mark.parametrize("build", ["static", "static-pie"])
 def test_a_static_program(lab: Lab, build: str) -> None:
     target = HeapLedger(lab, workload_path(f"heap_ledger-{build}"))

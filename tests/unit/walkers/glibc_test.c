@@ -1,0 +1,186 @@
+#include <criterion/criterion.h>
+
+#include "base/collections.h"
+#include "support/made_glibc.h"
+
+#define PAGE 0x1000ULL
+
+static const int versions[] = { 28, 29, 30, 32, 34, 35, 42, 43 };
+
+static bool is_in(const struct made_glibc *made, enum piece_kind kind, uint64_t address)
+{
+	return spans_find(made->pieces[kind], address);
+}
+
+static uint64_t bytes_of(const struct made_glibc *made, enum piece_kind kind)
+{
+	return spans_overlap(made->pieces[kind], (struct span){ 0, UINT64_MAX });
+}
+
+/* Each block is found or else is unread, and no other is found. Returns how many are unread. */
+static size_t walk_and_compare(struct made_glibc *made)
+{
+	size_t unread = 0;
+
+	cr_assert(made_glibc_walk(made), "2.%d", made->version);
+	FOR_EACH(const struct span, block, made->blocks) {
+		const struct span *found = spans_find(made->pieces[PIECE_BLOCK], block->start);
+
+		if (found)
+			cr_expect(found->start == block->start && found->end == block->end);
+		else
+			cr_expect(is_in(made, PIECE_UNREAD, block->start), "2.%d: %#lx is missed",
+				  made->version, block->start);
+		unread += !found;
+	}
+	cr_expect_eq(made->pieces[PIECE_BLOCK]->len + unread, made->blocks->len, "2.%d",
+		     made->version);
+	return unread;
+}
+
+Test(glibc, every_layout_gives_exactly_its_blocks)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
+		AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(versions[i]);
+
+		cr_expect_eq(walk_and_compare(made), 0);
+		cr_expect_eq(bytes_of(made, PIECE_UNREAD), 0);
+		cr_expect(is_in(made, PIECE_FREE, made->cached[0] + 16));
+		cr_expect(is_in(made, PIECE_FREE, made->cached[1] + 16));
+		cr_expect_eq(is_in(made, PIECE_FREE, made->fast[1] + 16), versions[i] < 43);
+		cr_expect_eq(made->arenas->len, 2);
+	}
+}
+
+Test(glibc, arenas_are_the_allocators_own_and_threads_variables_are_not)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(43);
+
+	made_glibc_walk(made);
+
+	const struct span *main_arena = spans_find(made->areas, made->main_arena);
+	cr_assert(main_arena);
+	cr_expect(main_arena->start == made->main_arena &&
+		  main_arena->end == made->main_arena + 2112);
+	cr_expect(spans_find(made->areas, made->other_arena));
+	cr_expect_not(spans_find(made->areas, MADE_MAPPINGS + 15 * PAGE));
+}
+
+Test(glibc, only_whole_pages_after_a_free_chunks_links_are_returnable)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+	made_glibc_walk(made);
+
+	const struct span *first = &g_array_index(made->pieces[PIECE_RETURNABLE], struct span, 0);
+	cr_expect_eq(first->start, MADE_BREAK + PAGE);
+	cr_expect_eq(first->end, MADE_BREAK + 3 * PAGE);
+	/* Neither top ends at the break. */
+	cr_expect(is_in(made, PIECE_FREE, MADE_SCATTERED + 8 * PAGE));
+	cr_expect(is_in(made, PIECE_FREE, MADE_SECOND_HEAP + 8 * PAGE));
+}
+
+Test(glibc, a_swapped_page_costs_only_the_blocks_about_it)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
+		AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(versions[i]);
+
+		made_glibc_swap_out(made, made->row[20] & -PAGE);
+		made_glibc_swap_out(made, made->row[40] & -PAGE);
+		cr_expect_eq(walk_and_compare(made), 2 * (8 + 2));
+	}
+}
+
+Test(glibc, the_heaps_of_an_arena_that_is_swapped_out_are_walked)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(43);
+
+	made_glibc_swap_out(made, MADE_FIRST_HEAP);
+
+	cr_expect_leq(walk_and_compare(made), 3);
+	cr_expect_eq(g_array_index(made->arenas, struct arena_facts, 1).threads, -1);
+	cr_expect(is_in(made, PIECE_FREE, MADE_SECOND_HEAP + 8 * PAGE));
+}
+
+Test(glibc, a_heap_whose_header_is_overwritten_is_found_by_its_arena)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+	memset(made_glibc_words(made, MADE_FIRST_HEAP), 'A', 32);
+	cr_expect_eq(walk_and_compare(made), 0);
+}
+
+Test(glibc, a_number_that_leads_to_a_chunk_makes_no_block)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+	made_glibc_words(made, made->row[10])[1] = 0;
+	made_glibc_words(made, made->row[10] + 256)[1] = (256 + 2 * 512) | 1;
+	cr_expect_eq(walk_and_compare(made), 4);
+}
+
+Test(glibc, a_fence_in_a_blocks_data_does_not_end_its_heap)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+	uint64_t page_end = MADE_FIRST_HEAP + 3 * PAGE;
+	const struct span *block = spans_find(made->blocks, page_end - 32);
+
+	cr_assert(block && block->end > page_end);
+	made_glibc_words(made, block->start)[-1] = 0;
+	memcpy(made_glibc_words(made, page_end - 32), (uint64_t[]){ 0, 0x11, 0x10, 1 }, 32);
+	cr_expect_eq(walk_and_compare(made), 3);
+}
+
+Test(glibc, a_block_with_a_stale_footer_is_not_free_while_its_arena_is_locked)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+	*made_glibc_words(made, made->main_arena) |= 1;
+	memcpy(made_glibc_words(made, made->row[5] + 16),
+	       (uint64_t[]){ made->row[1], made->row[2] }, 16);
+	memcpy(made_glibc_words(made, made->row[6]), (uint64_t[]){ 512, 512 }, 16);
+	cr_expect_eq(walk_and_compare(made), 1);
+}
+
+Test(glibc, a_fastbin_that_is_being_consolidated_gives_no_blocks)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+	uint64_t *arena = made_glibc_words(made, made->main_arena);
+
+	arena[0] |= 1;
+	arena[1] = arena[3] = 0;
+
+	cr_expect_eq(walk_and_compare(made), 0);
+	cr_expect(is_in(made, PIECE_UNREAD, made->fast[0] + 16));
+	cr_expect(is_in(made, PIECE_UNREAD, made->fast[1] + 16));
+}
+
+Test(glibc, lists_that_a_double_free_made_circles_end)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(30);
+
+	made_glibc_words(made, made->fast[1])[2] = made->fast[0];
+	made_glibc_words(made, made->cached[1])[2] = made->cached[0] + 16;
+	cr_expect_eq(walk_and_compare(made), 0);
+}
+
+Test(glibc, a_tcache_is_found_without_its_threads_variables)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
+		AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(versions[i]);
+
+		made_glibc_swap_out(made, MADE_MAPPINGS + 15 * PAGE);
+		cr_expect_eq(walk_and_compare(made), 0);
+	}
+}
+
+Test(glibc, memory_without_an_arena_has_no_heap)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+	memset(made_glibc_words(made, made->main_arena), 0, 2200);
+	memset(made_glibc_words(made, made->other_arena), 0, 2200);
+
+	cr_expect_not(made_glibc_walk(made));
+	cr_expect_eq(made->areas->len + made->arenas->len, 0);
+}
