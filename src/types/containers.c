@@ -1,5 +1,8 @@
 #include "types/containers.h"
 
+#include <sys/mman.h>
+
+#include "base/page.h"
 #include "types/cxx_library.h"
 #include "types/deques.h"
 #include "types/hash_tables.h"
@@ -8,6 +11,7 @@
 #include "types/tree_nodes.h"
 
 #define WINDOW_BYTES (16 << 10)
+#define LARGE_BYTES 1024
 #define LONGEST_OWNER_BYTES (8 * DEQUE_OWNER_WORDS)
 #define MOST_GUARD_BYTES (1 << 20)
 /* An array is read to confirm it and to follow it, and its owner may have a few copies. */
@@ -25,6 +29,7 @@ struct container_pass {
 	struct container_search search;
 	struct span bounds; /* of the blocks */
 	uint64_t largest_bytes;
+	bool starts_large_block[1 << TAG_BITS]; /* by an address's tag */
 	bool takes_weak_shapes;
 
 	size_t pending_count;
@@ -55,6 +60,10 @@ static void look_up_pending(struct container_pass *pass)
 
 	blocks_starting_at(search->refinement.table, pass->targets, pass->pending_count, blocks);
 	for (size_t i = 0; i < pass->pending_count; i++) {
+		if (pass->pending[i].kind < NOTE_ONE_LINK && blocks[i] != NO_BLOCK)
+			__builtin_prefetch(&search->notes[blocks[i]]);
+	}
+	for (size_t i = 0; i < pass->pending_count; i++) {
 		const struct pending_lookup *item = &pass->pending[i];
 		uint32_t target = blocks[i];
 
@@ -68,13 +77,23 @@ static void look_up_pending(struct container_pass *pass)
 	pass->pending_count = 0;
 }
 
-static inline void add_pending(struct container_pass *pass, uint64_t target,
-			       struct pending_lookup item)
+static inline struct pending_lookup *add_pending(struct container_pass *pass, enum note_kind kind,
+						 uint64_t target)
 {
-	pass->targets[pass->pending_count] = target;
-	pass->pending[pass->pending_count++] = item;
 	if (pass->pending_count == BLOCKS_AT_ONCE)
 		look_up_pending(pass);
+	pass->targets[pass->pending_count] = target;
+	pass->pending[pass->pending_count].kind = kind;
+	return &pass->pending[pass->pending_count++];
+}
+
+static inline void add_node(struct container_pass *pass, enum note_kind kind, uint64_t target,
+			    uint32_t block, const uint64_t *words)
+{
+	struct pending_lookup *node = add_pending(pass, kind, target);
+
+	node->block = block;
+	node->owner.words = words;
 }
 
 static inline const uint64_t *read_ahead(struct container_pass *pass, uint64_t address,
@@ -92,38 +111,45 @@ static inline bool is_in_bounds(const struct container_pass *pass, uint64_t word
 	return word - pass->bounds.start < pass->bounds.end - pass->bounds.start && word % 8 == 0;
 }
 
-/* Every owner begins with a pointer to a block, and the next word tells which it could be. */
-static inline void try_owner(struct container_pass *pass, struct owner owner, size_t word_count)
+/* Spares most lookups: three pointers are often in order, but far apart. */
+static inline bool may_have_room(const struct container_pass *pass, uint64_t start, uint64_t bytes)
 {
-	uint64_t start = owner.words[0], second = owner.words[1], third = owner.words[2];
+	return bytes < LARGE_BYTES ||
+	       (bytes <= pass->largest_bytes && pass->starts_large_block[address_tag(start)]);
+}
 
-	if (second >= start && second <= third && third - start - 1 < pass->largest_bytes &&
-	    pass->takes_weak_shapes)
-		add_pending(pass, start, (struct pending_lookup){ NOTE_VECTOR, .owner = owner });
+/* Every owner begins with a pointer to a block, and the next word tells which it could be. */
+G_ALWAYS_INLINE static inline void try_owner(struct container_pass *pass, uint64_t address,
+					     const uint64_t *words, size_t count, bool is_sure)
+{
+	uint64_t start = words[0], second = words[1], third = words[2];
+
+	if (may_have_room(pass, start, third - start) && second - start <= third - start &&
+	    third != start && pass->takes_weak_shapes)
+		add_pending(pass, NOTE_VECTOR, start)->owner =
+			(struct owner){ address, words, is_sure };
 	if (second >= pass->largest_bytes)
 		return;
-	if (second <= third && third >= LEAST_STRING_CAPACITY && third < pass->largest_bytes &&
-	    pass->takes_weak_shapes)
-		add_pending(pass, start, (struct pending_lookup){ NOTE_STRING, .owner = owner });
-	if (word_count >= HASH_OWNER_WORDS && may_be_hash_table(owner.words))
-		hash_table_propose(&pass->search,
-				   &(struct owner){ owner.address, owner.words, owner.is_sure });
-	if (word_count >= DEQUE_OWNER_WORDS && may_be_deque(owner.words))
-		deque_propose(&pass->search,
-			      &(struct owner){ owner.address, owner.words, owner.is_sure });
+	if (second <= third && third >= LEAST_STRING_CAPACITY &&
+	    may_have_room(pass, start, third) && pass->takes_weak_shapes)
+		add_pending(pass, NOTE_STRING, start)->owner =
+			(struct owner){ address, words, is_sure };
+	if (count >= HASH_OWNER_WORDS && may_be_hash_table(words))
+		hash_table_propose(&pass->search, &(struct owner){ address, words, is_sure });
+	if (count >= DEQUE_OWNER_WORDS && may_be_deque(words))
+		deque_propose(&pass->search, &(struct owner){ address, words, is_sure });
 }
 
 /* For owners that begin in the first WINDOW_BYTES of `count` words. */
-static inline void scan_words(struct container_pass *pass, uint64_t address, const uint64_t *words,
-			      size_t count, bool is_sure)
+G_ALWAYS_INLINE static inline void scan_words(struct container_pass *pass, uint64_t address,
+					      const uint64_t *words, size_t count, bool is_sure)
 {
 	uint64_t lowest = pass->bounds.start, width = pass->bounds.end - lowest;
 	size_t starts = MIN(MAX(count, 2) - 2, WINDOW_BYTES / 8);
 
 	for (size_t i = 0; i < starts; i++) {
 		if (G_UNLIKELY(words[i] - lowest < width) && words[i] % 8 == 0)
-			try_owner(pass, (struct owner){ address + 8 * i, &words[i], is_sure },
-				  count - i);
+			try_owner(pass, address + 8 * i, &words[i], count - i, is_sure);
 	}
 }
 
@@ -193,12 +219,10 @@ static bool is_waiting(const struct block_note *note)
 static inline void try_node(struct container_pass *pass, uint32_t block, const uint64_t *words,
 			    uint64_t size)
 {
-	struct pending_lookup node = { .block = block, .owner.words = words };
 	uint64_t next = words[LIST_NEXT];
 
 	if (may_be_tree_node(words, size)) {
-		node.kind = NOTE_TREE_LINKS;
-		add_pending(pass, words[TREE_PARENT], node);
+		add_node(pass, NOTE_TREE_LINKS, words[TREE_PARENT], block, words);
 		return;
 	}
 	if (!next || next % 8 || next >> 48)
@@ -210,10 +234,8 @@ static inline void try_node(struct container_pass *pass, uint32_t block, const u
 		previous && previous % 8 == 0 && previous >> 48 == 0 &&
 		(is_in_bounds(pass, next) || is_in_bounds(pass, previous) || next == previous);
 	if ((has_two || is_in_bounds(pass, next)) &&
-	    type_of_block(&pass->search.refinement, block)->evidence != BY_VTABLE) {
-		node.kind = has_two ? NOTE_TWO_LINKS : NOTE_ONE_LINK;
-		add_pending(pass, next, node);
-	}
+	    type_of_block(&pass->search.refinement, block)->evidence != BY_VTABLE)
+		add_node(pass, has_two ? NOTE_TWO_LINKS : NOTE_ONE_LINK, next, block, words);
 }
 
 static void scan_blocks(struct container_pass *pass)
@@ -286,6 +308,16 @@ static bool add_types(struct container_search *search)
 	return search->deque_chunk;
 }
 
+/* Notes are read in no order, so with small pages most reads would also miss the TLB. */
+static void prefer_huge_pages(void *memory, size_t bytes)
+{
+	size_t skipped = -(uintptr_t)memory % huge_page_bytes();
+
+	if (bytes >= skipped + huge_page_bytes())
+		madvise((char *)memory + skipped, (bytes - skipped) & -huge_page_bytes(),
+			MADV_HUGEPAGE);
+}
+
 void containers_type(const struct refinement *refinement)
 {
 	enum cxx_use use = cxx_library_use(refinement->files);
@@ -298,8 +330,12 @@ void containers_type(const struct refinement *refinement)
 
 	g_autofree struct block_note *notes = g_new0(struct block_note, refinement->table->count);
 	search->notes = notes;
-	for (uint32_t i = 0; i < refinement->table->count; i++)
+	prefer_huge_pages(notes, refinement->table->count * sizeof(*notes));
+	for (uint32_t i = 0; i < refinement->table->count; i++) {
 		pass.largest_bytes = MAX(pass.largest_bytes, size_of_block(refinement, i));
+		if (size_of_block(refinement, i) >= LARGE_BYTES)
+			pass.starts_large_block[address_tag(start_of_block(refinement, i))] = true;
+	}
 	FOR_EACH(const struct span, run, refinement->memory->runs)
 		search->spare_words += (int64_t)((run->end - run->start) / 8 * SPARE_READS);
 	search->spare_words += (int64_t)MIN(pass.largest_bytes / 8 * SPARE_READS, INT32_MAX);

@@ -1,7 +1,5 @@
 #include "types/hash_tables.h"
 
-#define AHEAD 16
-
 /* The first node's bucket points into the owner, which a copy of the owner's words cannot match.
  * An empty table has only its buckets of zeros to show. */
 static bool are_buckets_of(struct container_search *search, struct span rest,
@@ -71,26 +69,48 @@ void hash_table_propose(struct container_search *search, const struct owner *own
 	search->has_hash_nodes = true;
 }
 
-static uint32_t next_node(const struct block_note *note)
+static bool has_next(const struct block_note *note)
 {
-	return note->kind == NOTE_ONE_LINK || note->kind == NOTE_TWO_LINKS ? note->next : NO_BLOCK;
+	return (note->kind == NOTE_ONE_LINK || note->kind == NOTE_TWO_LINKS) &&
+	       note->next != NO_BLOCK;
+}
+
+/* Follows many buckets a step at a time, so that their cache misses overlap. */
+static void follow_buckets(struct container_search *search, uint32_t *nodes, size_t count)
+{
+	struct heap_block *blocks = search->refinement.table->blocks;
+
+	while (count) {
+		for (size_t i = 0; i < count; i++) {
+			__builtin_prefetch(&blocks[search->notes[nodes[i]].next]);
+			__builtin_prefetch(&search->notes[search->notes[nodes[i]].next]);
+		}
+		size_t left = 0;
+		for (size_t i = 0; i < count; i++) {
+			uint32_t next = search->notes[nodes[i]].next;
+			if (blocks[next].type == search->hash_node ||
+			    !are_alike_in_size(&search->refinement, next, nodes[i]))
+				continue;
+			blocks[next].type = search->hash_node;
+			nodes[left] = next;
+			left += has_next(&search->notes[next]);
+		}
+		count = left;
+	}
 }
 
 void hash_table_type_nodes(struct container_search *search)
 {
-	struct refinement *refinement = &search->refinement;
-	struct heap_block *blocks = refinement->table->blocks;
-	uint32_t count = refinement->table->count;
+	const struct block_table *table = search->refinement.table;
+	uint32_t nodes[BLOCKS_AT_ONCE];
+	size_t count = 0;
 
-	for (uint32_t i = 0; i < count; i++) {
-		if (i + AHEAD < count && next_node(&search->notes[i + AHEAD]) != NO_BLOCK)
-			__builtin_prefetch(&blocks[search->notes[i + AHEAD].next]);
-		if (blocks[i].type != search->hash_node)
-			continue;
-		for (uint32_t node = next_node(&search->notes[i]);
-		     node != NO_BLOCK && blocks[node].type != search->hash_node &&
-		     are_alike_in_size(refinement, node, i);
-		     node = next_node(&search->notes[node]))
-			blocks[node].type = search->hash_node;
+	for (uint32_t i = 0; i < table->count; i++) {
+		nodes[count] = i;
+		count += (table->blocks[i].type == search->hash_node) & has_next(&search->notes[i]);
+		if (count == BLOCKS_AT_ONCE || i + 1 == table->count) {
+			follow_buckets(search, nodes, count);
+			count = 0;
+		}
 	}
 }
