@@ -115,9 +115,10 @@ bool text_fills_block(const struct memory_view *memory, struct span block, const
 {
 	uint64_t size = block.end - block.start, first = word_at(head);
 
-	/* Text of the least length covers byte 6, unless it follows a length. No address has one.
-	 */
-	if (first >> 48 == 0 && (first & UINT16_MAX) >= size)
+	/* Most blocks begin with a small number or an address. Text covers byte 6, which is zero in
+	 * an address, unless it follows a length of two bytes or more. */
+	if ((uint32_t)first < LEAST_COUNTED_BYTES ||
+	    (first >> 48 == 0 && (first & UINT16_MAX) >= size))
 		return false;
 	if (head[6] && is_bare_text(memory, block, head))
 		return true;

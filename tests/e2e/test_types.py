@@ -36,14 +36,14 @@ CONTAINERS = {
     "std::deque chunk": 5,
     "std::vector<Circle*>": 1,
     "std::vector<Circle>": 1,
-    "std::vector": 4,
+    "std::vector": 5,
 }
 BY_DWARF = {
     "Session": 13,
     "shop::Item": 19,
     "std::vector<shop::Shelf>": 1,
     "std::vector<std::unique_ptr<Shape>>": 1,
-    "std::vector": 2,
+    "std::vector": 3,
 }
 
 # And structs.c.

@@ -40,13 +40,13 @@ namespace shop
 template <class T> struct Box : Shape {
 	T value;
 };
-}
+} // namespace shop
 
 namespace
 {
 struct Hidden : Shape {
 };
-}
+} // namespace
 
 struct Session {
 	long user = 0;
@@ -64,7 +64,7 @@ struct Shelf {
 	std::unique_ptr<Item> item = std::make_unique<Item>();
 	long number = 0;
 };
-}
+} // namespace shop
 
 struct Holder : Shape {
 	std::map<int, int> map{ { 1, 1 }, { 2, 2 } };
@@ -84,6 +84,7 @@ std::deque<long> line;
 std::vector<std::unique_ptr<Shape>> circles, mixed;
 std::vector<Circle> inline_circles;
 std::vector<int> integers;
+std::vector<long> over_a_vtable;
 std::vector<shop::Shelf> shelves;
 std::string binary, reserved;
 std::shared_ptr<Session> sessions[30];
@@ -111,7 +112,8 @@ FRAME static void make_objects()
 FRAME static void make_containers()
 {
 	for (long i = 0; i < 1000; i++) {
-		by_name["a key that is too long to be inline " + std::to_string(i * 7919 % 1000)] = i;
+		by_name["a key that is too long to be inline " + std::to_string(i * 7919 % 1000)] =
+			i;
 		numbers.insert(i % 10);
 		table[i * 31] = i;
 		emptied.insert(i);
@@ -128,6 +130,8 @@ FRAME static void make_containers()
 	mixed.push_back(std::make_unique<Label>());
 	inline_circles.resize(10);
 	shelves.resize(19);
+	over_a_vtable.reserve(9);
+	memcpy(over_a_vtable.data(), (void *)mixed[0].get(), sizeof(void *));
 	binary = std::string(101, '\0');
 	reserved.reserve(203);
 	kept[kept_count++] = new std::list<long>{ 5, 4, 3, 2, 1 };
@@ -147,7 +151,7 @@ FRAME static void open_streams()
 	REQUIRE(fputs("x", fopen("/dev/null", "w")) >= 0);
 }
 
-/* Many allocations and frees, which leave the counts as they were or one more. */
+/* Changes a set and a list for as long as the program runs. */
 static void churn(const long *)
 {
 	std::thread([] {
