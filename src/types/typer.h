@@ -17,7 +17,7 @@ DEFINE_AUTO(struct typer, typer_free)
 uint16_t typer_classify(struct typer *typer, struct span block);
 
 /* Improves the types of classified blocks by what points to them. The table has its index.
- * It takes at most 8 bytes for each block meanwhile. */
+ * It takes about 8 bytes for each block meanwhile, and keeps the owners below. */
 void typer_refine(struct typer *typer, struct block_table *table);
 
 /* struct container_owner, in no order: those that typer_refine found. The caller unrefs it. */
