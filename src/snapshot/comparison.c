@@ -353,7 +353,7 @@ static struct process_snapshot *compare(const struct process_snapshot *now,
 	pair_threads(later->threads, earlier->threads);
 	add_caveats_of_base(later, earlier);
 	if (!with_calls && coverage_has_calls(&now->coverage))
-		WARN(later->warnings, WARNING_OTHER_COVERAGE);
+		WARN(later->warnings, WARNING_OTHER_COVERAGE, .numbers = { true });
 	if (by_function && now->stacks->len && base->stacks->len)
 		WARN(later->warnings, WARNING_OTHER_BUILD);
 	later->is_comparison = true;

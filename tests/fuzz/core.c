@@ -35,11 +35,9 @@ static void check_regions(const struct memory_view *memory)
 bool fuzz_one(const uint8_t *data, size_t size)
 {
 	g_autofree char *root = g_strdup(scratch_path("."));
-	g_autoptr(GByteArray) program = made_program_page(1);
 	AUTO(core_close) struct core_file *core = NULL;
 	struct error err;
 
-	scratch_write("svc", program->data, program->len);
 	int rc = core_open(scratch_write("core", data, size), root, NULL, &err, &core);
 	if (rc < 0) {
 		check_refusal(rc, &err);
@@ -57,6 +55,9 @@ bool fuzz_one(const uint8_t *data, size_t size)
 
 void fuzz_seeds(void)
 {
+	g_autoptr(GByteArray) program = made_program_page(1);
+
+	scratch_write("svc", program->data, program->len);
 	for (int is_gcore = 0; is_gcore < 2; is_gcore++) {
 		g_autoptr(GByteArray) whole = made_core((struct made_core){ .is_gcore = is_gcore });
 		seed(whole->data, whole->len);
