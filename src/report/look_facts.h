@@ -63,7 +63,7 @@ bool look_is_recent(const struct process_snapshot *process);
 /* Then its account says where memory is, and nothing needs guessing. */
 static inline bool look_explains_memory(const struct process_snapshot *process)
 {
-	return look_is_recent(process) && process->look->depth != LOOK_PAGES;
+	return process->look && look_is_recent(process) && process->look->depth != LOOK_PAGES;
 }
 
 /* Of the blocks from before the attach; NOT_MEASURED unless every holding says so. */

@@ -22,8 +22,8 @@ static const char *const part_findings[RESIDENT_PARTS] = {
 	[RESIDENT_PART(heap_free)] = "free memory which the allocator keeps, and no leak",
 	[RESIDENT_PART(allocator)] = "the allocator's own headers and tables",
 	[RESIDENT_PART(stack)] = "the stacks of threads, which keep every page that they have touched",
-	[RESIDENT_PART(mapped)] = "in direct mappings, which the heap does not explain: the program, "
-				  "its runtime or another allocator mapped them",
+	[RESIDENT_PART(mapped)] = ("in direct mappings, which the heap does not explain: the program, "
+				   "its runtime or another allocator mapped them"),
 	[RESIDENT_PART(data)] = "the global variables of the program and its libraries",
 	[RESIDENT_PART(shared)] = "shared memory, which every process that has touched it counts",
 	[RESIDENT_PART(file)] = "code and mapped files, which the kernel can drop and read again",

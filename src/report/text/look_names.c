@@ -3,8 +3,9 @@
 #include "report/look_facts.h"
 #include "report/text/styled.h"
 
-#define MAX_STEP_WIDTH 36
-#define STEP " > "
+#define STEP_WIDTH 32
+#define TEMPLATE_STEP_WIDTH 20 /* the next step says what a container holds */
+#define STEP " -> "
 #define OMISSION "..." STEP
 
 char *name_of_type(const struct look *look, uint32_t type, int width)
@@ -39,7 +40,9 @@ char *path_to_branch(const struct look *look, uint32_t branch, int width)
 
 	while (step->parent != NO_BRANCH) {
 		step = look_branch(look, step->parent);
-		g_autofree char *name = name_of_type(look, step->type, MAX_STEP_WIDTH);
+		bool is_template = strchr(look_type(look, step->type)->name, '<');
+		g_autofree char *name = name_of_type(
+			look, step->type, is_template ? TEMPLATE_STEP_WIDTH : STEP_WIDTH);
 		if (styled_width(name) + (int)strlen(STEP) + styled_width(path->str) >
 		    (step->parent == NO_BRANCH ? width : room))
 			return g_string_free(g_string_prepend(path, OMISSION), FALSE);

@@ -11,7 +11,7 @@ char *name_of_holder(const struct look *look, uint32_t holder, int width);
 
 char *name_of_holder_node(const struct look *look, const struct holder_node *node, int width);
 
-/* The types from under the holder down to a branch: "std::vector > Event > std::string". The
+/* The types from under the holder down to a branch: "std::vector -> Event -> text". The
  * branch's own always shows. */
 char *path_to_branch(const struct look *look, uint32_t branch, int width);
 

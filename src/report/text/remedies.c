@@ -26,17 +26,13 @@ static const struct remedy remedies[] = {
 	{ "", "The allocator's own trim", .setting = NULL },
 };
 
-/* The arena that keeps the most, or NULL. A process can have several allocators. */
-static const struct arena_stats *fullest_arena(const struct look *look)
-{
-	const struct arena_stats *fullest = NULL;
-
-	FOR_EACH(const struct arena_stats, arena, look->arenas) {
-		if (!fullest || arena->resident.heap_free_bytes > fullest->resident.heap_free_bytes)
-			fullest = arena;
-	}
-	return fullest;
-}
+/* The free memory of one allocator. A process can have several. */
+struct kept_memory {
+	int64_t free_bytes;
+	int64_t returnable_bytes;
+	guint arenas;
+	const struct arena_stats *fullest; /* NULL if there are no arenas */
+};
 
 static const struct remedy *remedy_for(const char *allocator)
 {
@@ -47,14 +43,39 @@ static const struct remedy *remedy_for(const char *allocator)
 	return remedy;
 }
 
-static void add_release(GPtrArray *sentences, const struct resident *resident,
-			const struct remedy *remedy, const struct arena_stats *fullest)
+static struct kept_memory kept_by(const struct process_snapshot *process,
+				  const struct remedy *remedy)
 {
-	int64_t returnable = resident->returnable_bytes, free_bytes = resident->heap_free_bytes;
+	const struct look *look = process->look;
+	struct kept_memory kept = { 0 };
+
+	FOR_EACH(const struct arena_stats, arena, look->arenas) {
+		const struct resident *resident = &arena->resident;
+		if (remedy_for(arena->allocator) != remedy)
+			continue;
+		kept.arenas++;
+		kept.free_bytes = bounded_sum(kept.free_bytes, resident->heap_free_bytes);
+		kept.returnable_bytes =
+			bounded_sum(kept.returnable_bytes, resident->returnable_bytes);
+		if (!kept.fullest ||
+		    resident->heap_free_bytes > kept.fullest->resident.heap_free_bytes)
+			kept.fullest = arena;
+	}
+	/* The only allocator also has the free memory that is of no arena. */
+	if (look->arenas->len ? kept.arenas == look->arenas->len
+			      : remedy == remedy_for(process->allocator)) {
+		kept.free_bytes = look->resident.heap_free_bytes;
+		kept.returnable_bytes = look->resident.returnable_bytes;
+	}
+	return kept;
+}
+
+static void add_release(GPtrArray *sentences, const struct remedy *remedy,
+			const struct kept_memory *kept)
+{
+	int64_t returnable = kept->returnable_bytes, free_bytes = kept->free_bytes;
 	int64_t pinned = bounded_rest(free_bytes, returnable);
 
-	if (returnable == NOT_MEASURED)
-		return;
 	if (bounded_share(returnable, free_bytes) < WORTHY_SHARE) {
 		lines_add(sentences,
 			  "%s would not help: it would return about %s. The other %s is pinned by "
@@ -69,7 +90,7 @@ static void add_release(GPtrArray *sentences, const struct resident *resident,
 	if (bounded_share(pinned, free_bytes) >= WORTHY_SHARE)
 		g_string_append_printf(text, " The other %s is pinned by live blocks, or cached.",
 				       units_size(pinned).text);
-	if (fullest && fullest->decay_ms == -1)
+	if (kept->fullest && kept->fullest->decay_ms == -1)
 		g_string_append(text, " Decay is off, so jemalloc never returns it by itself: set "
 				      "dirty_decay_ms in MALLOC_CONF.");
 	else if (remedy->setting)
@@ -78,21 +99,15 @@ static void add_release(GPtrArray *sentences, const struct resident *resident,
 }
 
 /* What one arena keeps, the threads of another cannot use. */
-static void add_arenas(GPtrArray *sentences, const struct look *look,
-		       const struct arena_stats *fullest)
+static void add_arenas(GPtrArray *sentences, const struct look *look, const struct remedy *remedy,
+		       const struct kept_memory *kept)
 {
-	int64_t all_free = look->resident.heap_free_bytes, kept = 0;
 	guint count = 0;
 
-	FOR_EACH(const struct arena_stats, arena, look->arenas) {
-		int64_t bytes = arena->resident.heap_free_bytes;
-		if (!g_strcmp0(arena->allocator, fullest->allocator) &&
-		    bytes >= all_free / look->arenas->len / 4) {
-			kept = bounded_sum(kept, bytes);
-			count++;
-		}
-	}
-	if (count >= MANY_ARENAS && fullest->resident.heap_free_bytes <= kept / 2)
+	FOR_EACH(const struct arena_stats, arena, look->arenas)
+		count += remedy_for(arena->allocator) == remedy &&
+			 arena->resident.heap_free_bytes >= kept->free_bytes / kept->arenas / 4;
+	if (count >= MANY_ARENAS && kept->fullest->resident.heap_free_bytes <= kept->free_bytes / 2)
 		lines_add(sentences,
 			  "%u arenas each keep their own. With MALLOC_ARENA_MAX=2, threads would "
 			  "reuse one another's.",
@@ -103,15 +118,19 @@ void remedies_add(GPtrArray *sentences, const struct process_snapshot *process)
 {
 	const struct look *look = process->look;
 	const struct resident *resident = &look->resident;
-	const struct arena_stats *fullest = fullest_arena(look);
-	const struct remedy *remedy = remedy_for(fullest ? fullest->allocator : process->allocator);
 
 	if (resident->heap_free_bytes < NOTABLE_LOOK_BYTES ||
 	    bounded_share(resident->heap_free_bytes, look->rss_bytes) < FREE_SHARE)
 		return;
-	add_release(sentences, resident, remedy, fullest);
-	if (fullest && remedy->has_thread_arenas)
-		add_arenas(sentences, look, fullest);
+	for (size_t i = 0; i < G_N_ELEMENTS(remedies); i++) {
+		struct kept_memory kept = kept_by(process, &remedies[i]);
+		if (bounded_share(kept.free_bytes, resident->heap_free_bytes) < WORTHY_SHARE)
+			continue;
+		if (resident->returnable_bytes != NOT_MEASURED)
+			add_release(sentences, &remedies[i], &kept);
+		if (kept.arenas && remedies[i].has_thread_arenas)
+			add_arenas(sentences, look, &remedies[i], &kept);
+	}
 	if (bounded_share(resident->huge_free_bytes, resident->heap_free_bytes) >= WORTHY_SHARE)
 		lines_add(sentences,
 			  "%s of the free memory lies in huge pages, which the kernel may fill "

@@ -1,36 +1,11 @@
 /* report/views/findings.h: what the figures say about why a process grows, as styled sentences.
  * They speak of the listing's process, and give a stack's number if the listing has one for it. */
 #pragma once
-#include "report/views/listing.h"
-
-#define MAX_SUSPECTS_NAMED 3
-
-struct suspect {
-	uint32_t node;
-	enum stack_end end;
-	int64_t bytes_per_hour;
-	bool is_mapping;
-	bool is_freed; /* as the program ended */
-};
-
-/* Whether the program exited with at most half of what the stack, or the process, held at the peak.
- * Verdicts leave out that cleaning up, so a stack can be growing and hold nothing. */
-bool was_given_back(const struct process_snapshot *process, const struct usage *usage);
-
-/* struct suspect: the stacks and mappings that are growing, the fastest first. After an exit,
- * those that were freed count only if they were a notable part of the peak. */
-GArray *suspects_find(const struct process_snapshot *process);
-
-/* What grows; or that nothing does, or why that cannot be said. It names as many as fit in
- * `width`, and at least one. */
-char *finding_growth(const struct listing *listing, int width);
+#include "report/views/suspects.h"
 
 /* Adds any of: leaks, the cgroup's limit, what held a peak that is over, the gap between heap and
  * memory, fragmentation, and what a look found. */
 void findings_add(GPtrArray *sentences, const struct listing *listing);
-
-/* False for a single look, of which finding_growth can only say that it cannot tell. */
-bool findings_have_growth(const struct process_snapshot *process);
 
 /* Adds all that a report says about the listing's process before its rows. */
 void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width);

@@ -147,11 +147,11 @@ char *type_row_name(const struct look *look, const struct type_row *row, int wid
 
 char *type_row_holder(const struct look *look, const struct type_row *row, int width)
 {
-	g_autofree char *more =
-		row->more_holders ? g_strdup_printf(" +%u more", row->more_holders) : g_strdup("");
-	bool has_room = width >= 2 * (int)strlen(more);
-	g_autofree char *name =
-		name_of_holder(look, row->sum.holder, width - (has_room ? (int)strlen(more) : 0));
+	if (!row->more_holders)
+		return name_of_holder(look, row->sum.holder, width);
 
-	return g_strconcat(name, has_room ? more : "", NULL);
+	g_autofree char *more = g_strdup_printf(" +%u", row->more_holders);
+	g_autofree char *name = name_of_holder(look, row->sum.holder, width - (int)strlen(more));
+	g_autofree char *whole = g_strconcat(name, more, " more", NULL);
+	return styled_width(whole) <= width ? MOVE(whole) : g_strconcat(name, more, NULL);
 }

@@ -28,7 +28,7 @@ enum name_column {
 
 static const char *const headings[NAME_COLUMNS] = { "WHAT", "HELD BY", "PROBABLY FROM" };
 
-struct type_table {
+struct type_listing {
 	GArray *rows; /* struct type_row */
 	enum type_grouping grouping;
 	int wanted_widths[NAME_COLUMNS]; /* 0 for a column that no row has anything in */
@@ -36,7 +36,7 @@ struct type_table {
 
 static const struct type_row *type_row_of(const struct listing *listing, const struct row *row)
 {
-	const struct type_table *table = listing->data;
+	const struct type_listing *table = listing->data;
 	return &g_array_index(table->rows, struct type_row, row->index);
 }
 
@@ -54,7 +54,7 @@ static char *name_in(const struct listing *listing, const struct type_row *row,
 
 static void measure(const struct listing *listing, const struct type_row *row)
 {
-	int *widths = ((struct type_table *)listing->data)->wanted_widths;
+	int *widths = ((struct type_listing *)listing->data)->wanted_widths;
 	const bool has[] = { true, row->sum.holder != NO_HOLDER,
 			     row->sum.probable_node != NO_NODE };
 
@@ -96,7 +96,7 @@ static void build_rows(struct listing *listing, enum type_grouping grouping)
 		return;
 
 	GArray *rows = type_rows_new(listing->process, grouping, listing->request.options.sort);
-	listing->data = NEW(struct type_table, .rows = rows, .grouping = grouping);
+	listing->data = NEW(struct type_listing, .rows = rows, .grouping = grouping);
 	listing->total_count = rows->len;
 	for (guint i = 0; i < rows->len; i++) {
 		const struct type_row *each = &g_array_index(rows, struct type_row, i);
@@ -134,7 +134,7 @@ static void build_older_holdings(struct listing *listing)
 
 static void release(void *data)
 {
-	struct type_table *table = data;
+	struct type_listing *table = data;
 
 	g_array_unref(table->rows);
 	g_free(table);
@@ -142,7 +142,7 @@ static void release(void *data)
 
 static void cells(const struct listing *listing, const struct row *row, struct cells *cells)
 {
-	const struct type_table *table = listing->data;
+	const struct type_listing *table = listing->data;
 	const struct type_row *each = type_row_of(listing, row);
 	bool by_blocks = ranks_by_blocks(listing->request.options.sort);
 	bool is_lost = each->unreachable_bytes > 0;
@@ -160,7 +160,7 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 }
 
 /* The widest column gives way first. The last takes whatever is left. */
-static void share_width(const struct type_table *table, int width, int *widths)
+static void share_width(const struct type_listing *table, int width, int *widths)
 {
 	int *last = widths, left = width + GAP;
 

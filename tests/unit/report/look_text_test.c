@@ -112,8 +112,9 @@ Test(look_text, the_first_screen_says_what_grows_what_holds_it_and_what_is_lost)
 		"Resident 1.4 GiB, +33 MiB/h: heap in use 981.0 MiB, free but kept 440.0 MiB, the "
 		"rest 23.0 MiB\n"
 		"Growing: std::string held by g_audit, +31 MiB/h.\n"
-		"g_audit holds 551.0 MiB, 56% of the heap, mostly in std::vector > std::string.\n"
-		"g_orders holds 271.0 MiB, 28% of the heap, mostly in std::map node > OrderEvent.\n"
+		"g_audit holds 551.0 MiB, 56% of the heap, mostly in std::vector -> std::string.\n"
+		"g_orders holds 271.0 MiB, 28% of the heap, mostly in std::map node -> "
+		"OrderEvent.\n"
 		"Unreachable: 146.0 MiB in 150,000 blocks, all Orphan.\n"
 		"440.0 MiB (30%) is free memory which the allocator keeps, and no leak.\n"
 		"malloc_trim(0) would return about 410.0 MiB.\n"
@@ -197,6 +198,17 @@ Test(look_text, free_memory_gets_the_remedy_of_its_allocator)
 		EXPECT_NO("holds 8|pinned|ARENA_MAX|huge");
 		cr_expect_eq(has("malloc_trim"), i == 0);
 	}
+}
+
+Test(look_text, each_of_two_allocators_returns_only_its_own)
+{
+	inspect((struct resident){ 8, 300, .returnable_bytes = 270 });
+	add_arena("glibc", 100, NOT_MEASURED);
+	add_arena("jemalloc", 200, 10000);
+	FOR_EACH(struct arena_stats, arena, look->arenas)
+		arena->resident.returnable_bytes = arena->resident.heap_free_bytes / 10 * 9;
+	write_report();
+	EXPECT("^malloc_trim\\(0\\) would return about 90.0 MiB.\nA purge .* about 180.0 MiB");
 }
 
 Test(look_text, a_little_free_memory_gets_no_remedy)

@@ -51,7 +51,7 @@ function showSummary(process, reveal) {
   const paragraphs = lines.filter(Boolean).map(line => {
     const style = styleAtStart(line);
     const className = style === 'alert' || style === 'caution' ? `callout is-${style}` : '';
-    const typeset = line.replace(' -> ', ' → ').replace(' +- ', ' ± ');
+    const typeset = line.replace(/ -> /g, ' → ').replace(' +- ', ' ± ');
     return element('p', className, ...styledNodes(typeset, reveal));
   });
   const ofClass = (/** @type {string} */ name) =>
