@@ -49,8 +49,9 @@ static void sum_memory(struct profile *profile, const struct process_state *proc
 	profile->memory.first_anon_bytes += sign * (int64_t)process->first_anon_bytes;
 }
 
-static void record_anon(struct profile *profile, uint64_t time_ns)
+static void record_memory(struct profile *profile, uint64_t time_ns)
 {
+	series_change(&profile->rss, profile->memory.rss_bytes - profile->rss.level, time_ns);
 	series_change(&profile->anon, profile->memory.anon_bytes - profile->anon.level, time_ns);
 }
 
@@ -74,7 +75,7 @@ static void end_process(struct profile *profile, struct process_state *process, 
 	profile->detaching |= process->lives_on;
 	profile->running_count--;
 	sum_memory(profile, process, -1);
-	record_anon(profile, time_ns);
+	record_memory(profile, time_ns);
 	ranges_leave(profile, process, time_ns);
 	sweep_ended(profile, process, time_ns);
 	put_process(profile, process->pid, time_ns)->follows_end = true;
@@ -122,7 +123,7 @@ static void tick(struct profile *profile, struct process_state *process,
 	sum_memory(profile, process, 1);
 	profile->ticked = profile->memory;
 	profile->detaching = false;
-	record_anon(profile, time_ns);
+	record_memory(profile, time_ns);
 
 	sweep_check_frees(profile, process, false);
 	tidy(profile);

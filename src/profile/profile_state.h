@@ -66,6 +66,7 @@ struct profile {
 	struct memory_sums memory;
 	struct memory_sums ticked; /* `memory` at the last tick; NOT_MEASURED before the first */
 	struct series anon;
+	struct series rss;
 	struct series vacancies;      /* unknown frees so far, less those that drops explain */
 	uint64_t doubted_ns;	      /* when blocks last became uncertain */
 	uint64_t mappings_doubted_ns; /* when a map or unmap was last dropped */

@@ -120,9 +120,11 @@ static void freeze_trends(struct survey *survey)
 	};
 	survey->process->trend_window_ns =
 		window.first < window.end ? now_ns - window_start_ns(&window) : now_ns / 2;
-	if (ticked)
-		survey->process->memory.anon_trend =
-			trend_of(verdict_of_memory(&profile->anon, &window));
+	if (ticked) {
+		struct memory *memory = &survey->process->memory;
+		memory->anon_trend = trend_of(verdict_of_memory(&profile->anon, &window));
+		memory->rss_trend = trend_of(verdict_of_memory(&profile->rss, &window));
+	}
 }
 
 static void freeze_totals(struct survey *survey)
