@@ -2,6 +2,7 @@
 
 #include "assembly/leak_report.h"
 #include "snapshot/figure_warnings.h"
+#include "snapshot/look_sum.h"
 
 /* A frame that has yet to be looked up. */
 struct unnamed_frame {
@@ -67,6 +68,14 @@ static void name_frames(const struct assembly *assembly)
 			&next->frame);
 }
 
+static void add_look(struct process_snapshot *process, const GPtrArray *looks)
+{
+	process->look = looks->len == 1
+				? look_ref(looks->pdata[0])
+				: look_sum((const struct look *const *)looks->pdata, looks->len);
+	warnings_add_all(process->warnings, process->look->warnings);
+}
+
 static void complete(const struct process_parts *parts, const GPtrArray *suppressions)
 {
 	const struct process_snapshot *facts = parts->facts;
@@ -89,6 +98,8 @@ static void complete(const struct process_parts *parts, const GPtrArray *suppres
 	process->names = name_pool_ref(parts->named->names->pool);
 	if (parts->leak_outcomes)
 		leak_report_add(parts->leak_outcomes, suppressions, process);
+	if (parts->looks)
+		add_look(process, parts->looks);
 	figure_warnings_add(process);
 	/* Not sooner: children that were left out make none of its own figures inexact. */
 	process->quality.hit_memory_limit |= facts->quality.hit_memory_limit;

@@ -1,5 +1,5 @@
 /* assembly/assembly.h: makes whole snapshots of processes from what their profiles surveyed, by
- * adding who they are, the names of their frames, their leaks and their warnings. A live run and
+ * adding who they are, the names of their frames, their leaks, looks and warnings. A live run and
  * the replay of an event log both end here. For one thread at a time. */
 #pragma once
 #include "assembly/frame_names.h"
@@ -21,6 +21,7 @@ struct process_parts {
 	const struct process_snapshot *facts;
 	const GPtrArray *leak_outcomes; /* struct leak_outcome; or NULL */
 	struct named_frames *named;
+	const GPtrArray *looks; /* struct look, of its processes; or NULL */
 };
 
 struct assembly *assembly_new(struct modules *modules);

@@ -13,11 +13,16 @@
 #include "cli/targets.h"
 #include "collect/memory_shares.h"
 #include "event_log/event_log.h"
+#include "profile/look_series.h"
 #include "ptrace/launch.h"
 #include "snapshot/figures.h"
 #include "top/top.h"
 
 #define TIDY_MS 250
+#define LOOK_POLL_MS 50
+#define MOST_LOOK_INTERVAL_NS (60 * NS_PER_S)
+/* Whoever sends SIGTERM or SIGHUP may not wait long. */
+#define URGENT_LOOK_NS (2 * NS_PER_S)
 
 struct watch_run {
 	const struct options *options;
@@ -56,6 +61,11 @@ static int begin(struct watch_run *run, struct engine *engine, struct error *err
 	return rc;
 }
 
+static bool is_readable(int fd, int timeout_ms)
+{
+	return poll(&(struct pollfd){ fd, POLLIN, 0 }, 1, timeout_ms) > 0;
+}
+
 /* False at the end of the run. A process's profile is freed only by its last snapshot, so with many
  * short-lived children that cannot wait for the next report. */
 static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
@@ -64,7 +74,7 @@ static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
 
 	for (uint64_t now_ns; (now_ns = clock_now_ns()) < until_ns;) {
 		uint64_t wait_ms = (until_ns - now_ns + NS_PER_MS - 1) / NS_PER_MS;
-		if (source_has_ended(engine_source(engine), (int)MIN(wait_ms, TIDY_MS)))
+		if (is_readable(engine_detached_fd(engine), (int)MIN(wait_ms, TIDY_MS)))
 			return false;
 
 		eventfd_t departures;
@@ -125,6 +135,39 @@ static int show_top(const struct options *options, struct recorder *recorder, in
 	return top_run(&recorder->source, &top, err);
 }
 
+/* The probes are off by now. */
+static void await_last_looks(struct engine *engine, struct interrupt *interrupt)
+{
+	const struct source *source = engine_source(engine);
+	if (source_has_ended(source, 0))
+		return;
+
+	AUTO(progress_end)
+	struct progress *progress = progress_begin("looking at memory (Ctrl-C skips)");
+	uint64_t began_ns = clock_now_ns();
+
+	interrupt->may_skip = true;
+	while (!source_has_ended(source, LOOK_POLL_MS)) {
+		if (!interrupt->may_skip ||
+		    (interrupt->is_urgent && clock_now_ns() - began_ns > URGENT_LOOK_NS))
+			engine_skip_looks(engine);
+		progress_set(progress, engine_look_progress(engine));
+	}
+	interrupt->may_skip = false;
+}
+
+static void end(struct engine *engine, struct interrupt *interrupt, bool wants_looks)
+{
+	struct source *source = engine_source(engine);
+
+	source->command(source, SOURCE_STOP);
+	while (!is_readable(engine_detached_fd(engine), -1))
+		continue;
+	if (!wants_looks)
+		engine_skip_looks(engine);
+	await_last_looks(engine, interrupt);
+}
+
 static int take_last(struct source *source, struct error *err, struct snapshot **out)
 {
 	AUTO(progress_end) struct progress *progress = progress_begin("naming the stacks");
@@ -178,6 +221,16 @@ static int open_log(const struct options *options, struct error *err, struct eve
 	return 0;
 }
 
+/* Often enough for the views of --top, and for a short run to have trends. */
+static uint64_t look_interval_ns(const struct options *options)
+{
+	uint64_t wanted_ns = options->interval_ns;
+
+	if (options->engine.duration_ns)
+		wanted_ns = MIN(wanted_ns, options->engine.duration_ns / (LOOKS_FOR_A_VERDICT + 2));
+	return CLAMP(wanted_ns, NS_PER_S, MOST_LOOK_INTERVAL_NS);
+}
+
 static bool profile(struct watch_run *run)
 {
 	const struct options *options = run->options;
@@ -192,6 +245,7 @@ static bool profile(struct watch_run *run)
 	if (output_failed(rc, &err) || output_failed(open_log(options, &err, &log), &err))
 		return false;
 	engine_options.log = log;
+	engine_options.look_interval_ns = look_interval_ns(options);
 	if (output_failed(engine_new(&engine_options, &err, &engine), &err) ||
 	    output_failed(begin(run, engine, &err), &err))
 		return false;
@@ -208,11 +262,9 @@ static bool profile(struct watch_run *run)
 	    !has_no_purpose_left(run, stdout))
 		rc = print_briefs(run, engine, recorder, &err);
 	bool ok = !output_failed(rc, &err);
-	source->command(source, SOURCE_STOP);
-	while (!source_has_ended(source, -1))
-		continue;
-
-	ok &= report(run, recorder, log, rc == 0 && !options->quiet && !options->top);
+	bool prints = rc == 0 && !options->quiet && !options->top;
+	end(engine, interrupt, prints || options->output_paths->len);
+	ok &= report(run, recorder, log, prints);
 	run->told_to_end = interrupt->was_sent;
 	return ok;
 }

@@ -6,8 +6,12 @@
 #include "collect/uprobes/uprobes.h"
 #include "engine/control/control.h"
 #include "engine/drain/drain.h"
+#include "engine/looker/looker.h"
 #include "engine/resolver/resolver.h"
 #include "engine/snapshots.h"
+
+#define DEFAULT_LOOK_INTERVAL_NS (10 * NS_PER_S)
+#define DEFAULT_LOOK_SHARE 0.05
 
 static const struct collector *const collectors[] = {
 	[COLLECTED_BY_UPROBES] = &uprobes_collector,
@@ -16,7 +20,7 @@ static const struct collector *const collectors[] = {
 
 struct engine {
 	struct source source;
-	struct engine_options options; /* the caller's, with this engine's memory for symbols */
+	struct engine_options options; /* the caller's, with this engine's own parts and defaults */
 	struct memory_use memory;
 	struct mailboxes mailboxes;
 	struct ebpf *ebpf;
@@ -25,7 +29,10 @@ struct engine {
 	struct drain *drain;
 	struct resolver *resolver;
 	struct control *control;
+	struct looker *looker;
+	struct look_pace look_pace;
 	int departures_fd;
+	int detached_fd;
 };
 
 static int take_snapshot(struct source *source, struct error *err G_GNUC_UNUSED,
@@ -60,6 +67,10 @@ static int start_threads(struct engine *engine, struct error *err)
 							&engine->memory.kept_copies, options->log,
 							&to->drain, &to->control });
 
+	engine->looker = looker_start(&to->looker,
+				      (struct looker_parts){ options, &engine->memory, &to->drain,
+							     &to->resolver, &to->control });
+
 	struct collection_parts collection = { collectors[options->coverage.collection],
 					       ebpf,
 					       engine->modules,
@@ -68,7 +79,7 @@ static int start_threads(struct engine *engine, struct error *err)
 					       options->silent };
 	engine->control = control_start((struct control_parts){
 		options, collection, &engine->memory, &to->control, &to->drain, &to->resolver,
-		engine->departures_fd, engine->source.ended_fd });
+		&to->looker, engine->departures_fd, engine->detached_fd, engine->source.ended_fd });
 	return 0;
 }
 
@@ -79,6 +90,10 @@ int engine_new(const struct engine_options *options, struct error *err, struct e
 
 	engine->options = *options;
 	engine->options.debug.memory = &memory->symbols;
+	engine->options.look_interval_ns = options->look_interval_ns ?: DEFAULT_LOOK_INTERVAL_NS;
+	engine->options.look_pace = options->look_pace ?: &engine->look_pace;
+	engine->look_pace.share = DEFAULT_LOOK_SHARE;
+	engine->detached_fd = eventfd(0, EFD_CLOEXEC);
 	engine->source = (struct source){ take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) };
 	engine->departures_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	memory_use_init(memory, options->max_memory_bytes, coverage_is_sampled(&options->coverage),
@@ -102,6 +117,7 @@ void engine_free(struct engine *engine)
 {
 	if (engine->control) {
 		control_stop(engine->control);
+		looker_stop(engine->looker);
 		resolver_stop(engine->resolver);
 		drain_stop(engine->drain);
 	}
@@ -111,6 +127,7 @@ void engine_free(struct engine *engine)
 	modules_free(engine->modules);
 	auto_close(&engine->source.ended_fd);
 	auto_close(&engine->departures_fd);
+	auto_close(&engine->detached_fd);
 	g_free(engine);
 }
 
@@ -141,6 +158,23 @@ void engine_scan_leaks(struct engine *engine, uint32_t pid)
 {
 	control_ask(&engine->mailboxes.control,
 		    (struct control_message){ CONTROL_SCAN_LEAKS, .pid = pid });
+}
+
+int engine_detached_fd(const struct engine *engine)
+{
+	return engine->detached_fd;
+}
+
+double engine_look_progress(struct engine *engine)
+{
+	struct control_message request = { .kind = CONTROL_LOOK_PROGRESS };
+	return control_ask(&engine->mailboxes.control, request).progress;
+}
+
+void engine_skip_looks(struct engine *engine)
+{
+	control_ask(&engine->mailboxes.control,
+		    (struct control_message){ .kind = CONTROL_SKIP_LOOKS });
 }
 
 int engine_departures_fd(const struct engine *engine)

@@ -1,7 +1,8 @@
 /* engine/engine.h: targets in, snapshots out.
  *
- * Three threads do the work. The drain owns the profiles. The resolver turns addresses into frames
+ * Four threads do the work. The drain owns the profiles. The resolver turns addresses into frames
  * and makes unwind rules. The control thread attaches, follows the targets' lives and detaches.
+ * The looker reads the targets' whole heaps, in the background.
  * Names are looked up by whoever asks for a snapshot, so slow debug files hold up none of them.
  * engine/shared/messages.h has all that passes between them. */
 #pragma once
@@ -30,6 +31,12 @@ void engine_detach(struct engine *engine, uint32_t pid);
 
 /* Scans one process for leaks, or all for pid 0. Later snapshots have the result. */
 void engine_scan_leaks(struct engine *engine, uint32_t pid);
+
+/* Becomes readable, and stays so, once the run is over and the probes are off. Never read it. The
+ * source ends only after that, when each process that lives on has had its last look. */
+int engine_detached_fd(const struct engine *engine);
+double engine_look_progress(struct engine *engine); /* of those looks, from 0 to 1 */
+void engine_skip_looks(struct engine *engine);	    /* each keeps the look that it has */
 
 /* An eventfd that is added to whenever a process ends, calls exec or is detached. */
 int engine_departures_fd(const struct engine *engine);

@@ -61,7 +61,7 @@ static struct process_snapshot *survey(struct snapshots *snapshots, struct assem
 	struct kept_profile *kept = kept_of(snapshots, profile->id);
 	kept->surveyed = survey_finish(done, &frames);
 	struct process_parts parts = { kept->surveyed, profile->facts, profile->leak_outcomes,
-				       &kept->frames };
+				       &kept->frames, profile->looks };
 	assembly_add(assembly, parts, frames);
 	return kept->surveyed;
 }
@@ -96,6 +96,15 @@ static void forget(struct snapshots *snapshots, const struct profile_facts *prof
 		modules_remove_user(snapshots->parts.modules, profile->module_user);
 }
 
+/* A resident engine shows a process as ended only once. */
+static bool is_shown(const struct snapshots *snapshots, const struct profile_facts *profile,
+		     enum take take)
+{
+	if (profile->is_discarded || (profile->awaits_look && snapshots->parts.options->resident))
+		return false;
+	return profile->is_final || take == TAKE_ALL;
+}
+
 struct snapshot *snapshots_take(struct snapshots *snapshots, enum take take)
 {
 	const struct snapshots_parts *parts = &snapshots->parts;
@@ -110,7 +119,7 @@ struct snapshot *snapshots_take(struct snapshots *snapshots, enum take take)
 		struct kept_profile *kept = kept_of(snapshots, profile->id);
 		if (kept->last)
 			g_ptr_array_add(snapshot->processes, process_snapshot_ref(kept->last));
-		else if (!profile->is_discarded && (profile->is_final || take == TAKE_ALL))
+		else if (is_shown(snapshots, profile, take))
 			g_ptr_array_add(snapshot->processes, survey(snapshots, assembly, profile));
 	}
 

@@ -389,7 +389,7 @@ static struct snapshot *take_snapshot(struct replay *replay, uint64_t now_ns, bo
 		if (is_last && facts->end.reason == END_RUNNING)
 			facts->end = (struct process_end){ reason, -1 };
 		log_code_open(replay->code, frames, process->warnings);
-		struct process_parts parts = { process, facts, NULL, &replayed->frames };
+		struct process_parts parts = { process, facts, NULL, &replayed->frames, NULL };
 		assembly_add(assembly, parts, frames);
 		g_ptr_array_add(snapshot->processes, process);
 	}

@@ -5,6 +5,9 @@
 #define BLOCKS_PER_STEP 32768
 #define MAX_LISTED_BYTES ((1ULL << 40) - 1)
 #define MAX_LISTED_STACKS (1U << 24)
+/* For the blocks that a running process gains between steps. */
+#define SPARE_ROOM_DIVISOR 16
+#define LEAST_SPARE_ROOM 64
 
 struct block_copier {
 	struct block_list *list;
@@ -21,7 +24,7 @@ static void begin(struct block_list *list, struct profile *profile, struct proce
 {
 	const struct quality *quality = &profile->quality;
 
-	sweep_check_frees(profile, process, true);
+	sweep_check_frees(profile, process, !list->is_running);
 	list->lost_events =
 		quality->dropped_allocs || quality->dropped_frees || quality->hit_memory_limit;
 	list->lost_mappings = quality->dropped_mappings;
@@ -31,6 +34,9 @@ static void begin(struct block_list *list, struct profile *profile, struct proce
 		list->resize_is_open |= each->thread->resize.address != 0;
 
 	list->room = process->blocks.count;
+	if (list->is_running)
+		list->room = MIN(list->room + list->room / SPARE_ROOM_DIVISOR + LEAST_SPARE_ROOM,
+				 list->most_blocks);
 	list->blocks = g_new(struct listed_block, list->room);
 	list->entry_count = profile->stacks.entries.length;
 	list->stack_of_entry = g_new0(uint32_t, list->entry_count);
@@ -138,5 +144,6 @@ void block_list_clear(struct block_list *list)
 	g_free(list->blocks);
 	g_free(list->stack_of_entry);
 	g_clear_pointer(&list->stacks, g_array_unref);
+	g_clear_pointer(&list->unnamed, g_array_unref);
 	*list = (struct block_list){ 0 };
 }

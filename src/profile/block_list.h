@@ -17,6 +17,10 @@ struct listed_stack {
 };
 
 struct block_list {
+	/* Set these before the first step, for a process that is not stopped. */
+	bool is_running;
+	size_t most_blocks; /* any more are left out */
+
 	struct listed_block *blocks; /* in no order */
 	size_t count;
 	GArray *stacks; /* struct listed_stack, each once */
@@ -44,5 +48,10 @@ bool block_list_step(struct block_list *list, struct profile *profile, uint32_t 
  * Some prove to be the same as others. Returns NULL, or a uint32_t for each stack: the one that
  * its blocks belong to. */
 GArray *block_list_name(struct block_list *list, struct profile *profile);
+
+static inline uint64_t block_list_bytes(const struct block_list *list)
+{
+	return list->room * sizeof(*list->blocks);
+}
 
 void block_list_clear(struct block_list *list);

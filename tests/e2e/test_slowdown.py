@@ -41,13 +41,15 @@ def test_budget_detaches_and_says_so(lab: Lab) -> None:
     assert result.profile["end"]["reason"] == "budget"
     assert result.profile.usage("use_operators")["allocs"] > 0
     assert "above the budget of 10%" in result.stderr
+    assert result.profile["contents"]["blocks"] > 0
     assert changed_code(target.pid) == {}
     target.step("progress 1000", "stop")
 
 
 def test_an_attach_has_a_budget_by_default(lab: Lab) -> None:
+    """With looks it goes on without probes; see test_attach_looks.py."""
     target = busy_target(lab)
-    result = lab.attach(target.pid, default_budget=True).wait()
+    result = lab.attach(target.pid, "--no-inspect", default_budget=True).wait()
 
     assert result.profile["end"]["reason"] == "budget"
     assert result.profile.usage("use_operators")["allocs"] > 0
@@ -62,7 +64,7 @@ def test_the_probes_of_other_targets_count_against_the_budget(lab: Lab) -> None:
     idle = [lab.workload("blocks", env={"LD_LIBRARY_PATH": str(lab.dir)}) for _ in range(100)]
     others = [word for other in idle for word in ("-p", other.pid)]
     watch = lab.attach(idle[0].pid, *others[2:], "-p", target.pid, default_budget=True)
-    watch.process.wait_for_stderr(rf"busy \({target.pid}\) is being detached")
+    watch.process.wait_for_stderr(rf"busy \({target.pid}\) is no longer probed")
 
     ends = [(profile["pid"], profile["end"]["reason"]) for profile in watch.stop().profiles]
     assert [end for end in ends if end[1] != "detached"] == [(target.pid, "budget")]

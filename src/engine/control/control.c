@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "engine/control/exit_watch.h"
 #include "engine/control/facts.h"
-#include "engine/control/leak_check.h"
 #include "engine/control/missed_events.h"
+#include "engine/control/scans.h"
 #include "engine/control/slowdown.h"
 #include "ptrace/pending_detach.h"
 
@@ -30,7 +30,7 @@ static void scan_leaks(struct control *control, uint32_t pid, bool is_last)
 {
 	FOR_EACH_POINTER(struct target, target, control->list.targets) {
 		if (!pid || target->probed.pid == pid)
-			leak_check_run(&control->list, target, is_last);
+			scan_target(&control->list, target, is_last);
 	}
 }
 
@@ -45,6 +45,12 @@ static void serve_halts(struct control *control)
 	}
 }
 
+static void tell_if_ended(const struct control *control)
+{
+	if (control->list.has_ended && !look_schedule_is_awaited(control->list.looks))
+		eventfd_write(control->parts.ended_fd, 1);
+}
+
 static void end(struct control *control)
 {
 	serve_halts(control);
@@ -53,13 +59,14 @@ static void end(struct control *control)
 		scan_leaks(control, 0, true);
 	facts_read_cgroups(&control->list);
 	target_list_end(&control->list);
-	eventfd_write(control->parts.ended_fd, 1);
+	eventfd_write(control->parts.detached_fd, 1);
+	tell_if_ended(control);
 }
 
 static void end_if_idle(struct control *control)
 {
 	if (control->list.targets->len || !control->begun || control->list.has_ended ||
-	    control->parts.options->resident)
+	    control->parts.options->resident || look_schedule_goes_on_alone(control->list.looks))
 		return;
 	family_catch_up(control->family);
 	if (!control->list.targets->len)
@@ -84,7 +91,7 @@ static void check_target(struct control *control, struct target *target)
 		return;
 	}
 	if (control->parts.options->leaks)
-		leak_check_run(&control->list, target, true);
+		scan_target(&control->list, target, true);
 	target_list_remove(&control->list, target, END_BUDGET);
 }
 
@@ -110,6 +117,7 @@ static gboolean tick(void *argument)
 	family_tick(control->family);
 	if (control->ticks % TICKS_PER_CHECK == 0)
 		family_catch_up(control->family);
+	look_schedule_advance(control->list.looks);
 	end_if_idle(control);
 	return G_SOURCE_CONTINUE;
 }
@@ -118,7 +126,12 @@ static int add(struct control *control, uint32_t pid, struct error *err)
 {
 	if (target_list_find_pid(&control->list, pid))
 		return 0;
-	return target_list_add(&control->list, pid, true, err);
+
+	int rc = target_list_add(&control->list, pid, true, err);
+	if (rc == 0 && control->begun)
+		look_schedule_want_first(control->list.looks,
+					 target_list_find_pid(&control->list, pid));
+	return rc;
 }
 
 static void begin(struct control *control)
@@ -128,8 +141,12 @@ static void begin(struct control *control)
 
 	for (guint i = 0, named = targets->len; i < named; i++)
 		family_add_running(control->family, targets->pdata[i]);
-	FOR_EACH_POINTER(const struct target, target, targets)
+	FOR_EACH_POINTER(const struct target, target, targets) {
 		target_list_announce(target);
+		if (!target->image->image.from_start)
+			look_schedule_want_first(control->list.looks, target);
+	}
+	look_schedule_advance(control->list.looks);
 
 	facts_read_cgroups(&control->list);
 	control->begun = true;
@@ -217,6 +234,17 @@ static void read_message(struct control *control, struct control_message *messag
 	case CONTROL_TRACEE_EXITING:
 		exit_watch_resume(control->exit_watch, message);
 		break;
+	case CONTROL_LOOKED:
+		look_schedule_take_answer(control->list.looks);
+		tell_if_ended(control);
+		break;
+	case CONTROL_SKIP_LOOKS:
+		look_schedule_skip(control->list.looks);
+		tell_if_ended(control);
+		break;
+	case CONTROL_LOOK_PROGRESS:
+		message->progress = look_schedule_progress(control->list.looks);
+		break;
 	case CONTROL_ADD:
 		message->rc = add(control, message->pid, message->err);
 		break;
@@ -244,6 +272,7 @@ static void read_message(struct control *control, struct control_message *messag
 		break;
 	case CONTROL_STOP:
 		control->is_stopping = true;
+		look_schedule_skip(control->list.looks);
 		end(control);
 		guards_end(control->parts.collection.ebpf);
 		serve_halts(control);

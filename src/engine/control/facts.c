@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "engine/control/leak_check.h"
+#include "engine/control/look_facts.h"
 #include "proc/cgroup.h"
 #include "proc/fields.h"
 #include "snapshot/cost.h"
@@ -42,19 +43,35 @@ static void read_cgroup(const struct target *target, const char *mountinfo)
 }
 
 /* Merged, they go by the first process, under the last program that it ran. */
+static const struct image_facts *lead_of(const GPtrArray *images)
+{
+	const struct image_facts *lead = images->pdata[0];
+
+	FOR_EACH_POINTER(const struct image_facts, image, images)
+		lead = image->previous == lead ? image : lead;
+	return lead;
+}
+
+static bool awaits_look(const GPtrArray *images)
+{
+	FOR_EACH_POINTER(const struct image_facts, image, images) {
+		if (image->looks.is_awaited)
+			return true;
+	}
+	return false;
+}
+
 static struct process_snapshot *facts_of(const GPtrArray *images,
 					 const struct engine_options *options)
 {
 	struct process_snapshot *facts = process_snapshot_new();
-	const struct image_facts *lead = images->pdata[0];
+	const struct image_facts *first = images->pdata[0], *lead = lead_of(images);
 	struct cost cost = { 0 };
-	uint64_t first_ns = lead->image.start_ns, last_ns = 0;
+	uint64_t first_ns = first->image.start_ns, last_ns = 0;
 	bool running = false;
 
 	for (guint i = 0; i < images->len; i++) {
 		const struct image_facts *image = images->pdata[i];
-		if (image->previous == lead)
-			lead = image;
 		facts->process_count += i && !image->previous;
 		cost.probe_ns += image->probe_ns;
 		cost.cpu_ns += image->cpu_ns;
@@ -84,6 +101,7 @@ static void clear_profile_facts(void *data)
 	struct profile_facts *facts = data;
 	process_snapshot_unref(facts->facts);
 	g_clear_pointer(&facts->leak_outcomes, g_ptr_array_unref);
+	g_clear_pointer(&facts->looks, g_ptr_array_unref);
 }
 
 void facts_read_cgroups(const struct target_list *list)
@@ -102,14 +120,19 @@ GArray *facts_gather(const struct target_list *list)
 	facts_read_cgroups(list);
 	FOR_EACH_POINTER(const GPtrArray, images, list->profiles) {
 		const struct image_facts *first = images->pdata[0];
-		struct profile_facts one = { first->image.profile_id,
-					     facts_of(images, options),
-					     leak_check_outcomes(images, options),
-					     list->has_ended,
-					     first->is_discarded,
-					     first->next ? NULL : first->module_user };
+		struct profile_facts one = {
+			.id = first->image.profile_id,
+			.facts = facts_of(images, options),
+			.leak_outcomes = leak_check_outcomes(images, options),
+			.awaits_look = awaits_look(images),
+			.is_discarded = first->is_discarded,
+			.module_user = first->next ? NULL : first->module_user,
+		};
 		/* A merged profile may yet get another process. */
-		one.is_final |= one.facts->end.reason != END_RUNNING && !options->merge;
+		bool has_ended = list->has_ended ||
+				 (one.facts->end.reason != END_RUNNING && !options->merge);
+		one.is_final = has_ended && !one.awaits_look;
+		one.looks = look_facts_gather(images, lead_of(images), one.facts->warnings);
 		g_array_append_val(all, one);
 	}
 	return all;

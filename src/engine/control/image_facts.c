@@ -5,6 +5,9 @@ static void free_image(void *data)
 	struct image_facts *image = data;
 	process_snapshot_unref(image->probed.facts);
 	leak_outcome_unref(image->leak_outcome);
+	look_unref(image->looks.latest);
+	g_clear_pointer(&image->looks.series, look_series_free);
+	g_free(image->looks.failure);
 	g_array_unref(image->unprofiled.first_pids);
 	g_free(image);
 }

@@ -4,6 +4,20 @@
 #include "assembly/leak_outcome.h"
 #include "engine/shared/messages.h"
 #include "engine/shared/options.h"
+#include "profile/look_series.h"
+
+/* See engine/control/look_schedule.h. */
+struct image_looks {
+	struct look *latest;	    /* or NULL */
+	struct look_series *series; /* likewise */
+	char *failure;		    /* why the latest try gave no look, or NULL */
+	uint64_t tried_ns;
+	int64_t charged_bytes;
+	bool wants_first;
+	bool has_last;	    /* from its last scan for leaks */
+	bool is_awaited;    /* it is no longer probed, and has a look to come */
+	bool went_on_alone; /* the latest is from well after its probes came off */
+};
 
 struct image_facts {
 	struct image image;
@@ -13,7 +27,9 @@ struct image_facts {
 	struct process *module_user;  /* borrowed from the modules of a resident engine */
 	GPtrArray *profile;	      /* all the images that share its profile, once it is listed */
 	bool is_discarded;	      /* the attach failed */
+	uint64_t ended_ns;	      /* or 0 */
 
+	struct image_looks looks;
 	struct leak_outcome *leak_outcome; /* of the latest scan, or NULL */
 	int64_t libc_lead;		   /* above 0, most calls went to libc's allocator */
 	double probe_ns;

@@ -88,11 +88,17 @@ static void tell_of_detach(struct target *target, const char *cost)
 	g_autofree char *reason =
 		options->budget_is_default
 			? g_strdup_printf("%s, above the default budget of %g%%; %s, and "
-					  "--budget none goes on at any cost",
+					  "--budget none keeps the probes at any cost",
 					  cost, percent, cheaper)
 			: g_strdup_printf("%s, above the budget of %g%%", cost, percent);
 
-	probed_notice(&target->probed, "is being detached: %s", reason);
+	if (engine_options_look_alone(options))
+		probed_notice(&target->probed,
+			      "is no longer probed: %s. heapwatch goes on looking at its memory, "
+			      "which does not slow it down",
+			      reason);
+	else
+		probed_notice(&target->probed, "is being detached: %s", reason);
 	PROBED_WARN(&target->probed, WARNING_OVER_BUDGET, .names = { reason });
 }
 

@@ -67,7 +67,7 @@ struct target *target_new(const struct control_parts *parts, uint32_t slot, stru
 {
 	volatile struct hw_target *shared = &parts->collection.ebpf->targets[slot];
 	struct target *target =
-		NEW(struct target, .parts = parts,
+		NEW(struct target, .parts = parts, .memory_fd = -1,
 		    .probed = { &parts->collection, process_ref(process), process_pid(process),
 				slot, shared, .is_named = is_named });
 
@@ -117,6 +117,7 @@ static void end_image(const struct target *target, struct process_end end, uint6
 	const struct image *image = &target->image->image;
 
 	target->image->probed.facts->end = end;
+	target->image->ended_ns = time_ns;
 	if (options->log) {
 		g_autoptr(GArray) warnings = image_warnings(target->image, options);
 		FOR_EACH(const struct warning, warning, warnings)

@@ -10,7 +10,9 @@ struct control_parts {
 	struct control_mailbox *mailbox; /* its own */
 	struct drain_mailbox *drain;
 	struct resolver_mailbox *resolver;
+	struct looker_mailbox *looker;
 	int departures_fd; /* see engine/engine.h */
+	int detached_fd;   /* likewise */
 	int ended_fd;	   /* see snapshot/source.h */
 };
 
@@ -28,6 +30,7 @@ struct target {
 	struct image_facts *image; /* the latest that the control thread has followed */
 
 	unsigned ticks_since_end;
+	int memory_fd; /* only while it is being detached; see engine/control/look_schedule.h */
 
 	struct hw_losses losses_taken[HW_LOSS_SETS];
 	struct cost_reading last_reading;

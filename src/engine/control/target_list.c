@@ -18,10 +18,12 @@ void target_list_init(struct target_list *list, const struct control_parts *part
 	*list = (struct target_list){ parts, .targets = g_ptr_array_new() };
 	list->profiles = g_ptr_array_new_with_free_func((GDestroyNotify)g_ptr_array_unref);
 	image_table_init(&list->images, parts->mailbox->images);
+	list->looks = look_schedule_new(parts, &list->images, list->targets);
 }
 
 void target_list_clear(struct target_list *list)
 {
+	look_schedule_free(list->looks);
 	g_ptr_array_unref(list->targets);
 	g_ptr_array_unref(list->profiles);
 	image_table_clear(&list->images);
@@ -74,6 +76,7 @@ static void add_to_profile(struct target_list *list, struct image_facts *image)
 void target_list_forget(struct target_list *list, struct image_facts *image)
 {
 	memory_use_charge(list->parts->memory, -image->charged_bytes);
+	look_schedule_forget(list->looks, image);
 	drain_post(list->parts->drain,
 		   (struct drain_message){ DRAIN_FORGET, .id = image->image.id });
 	g_ptr_array_remove(list->profiles, image->profile);
@@ -191,12 +194,14 @@ static void release(struct target_list *list, struct target *target, enum end_re
 	target_list_follow_execs(list, target);
 	g_ptr_array_remove(list->targets, target);
 	memory_use_charge(list->parts->memory, -target_bytes(list));
+	look_schedule_after_detach(list->looks, target, reason);
 	target_free(target, reason);
 }
 
 static void stop(const struct target_list *list, struct target *target)
 {
 	slowdown_read(list->targets, target);
+	look_schedule_before_detach(list->looks, target);
 	ebpf_unwatch(list->parts->collection.ebpf, target->probed.slot);
 	if (!target->probed.shared->exit) {
 		probing_verify_at_end(&target->probed);
@@ -218,5 +223,6 @@ void target_list_end(struct target_list *list)
 	readings_post_all(list->parts, list->targets, READ_LOSSES);
 	while (list->targets->len)
 		release(list, list->targets->pdata[0], END_DETACHED);
+	look_schedule_end(list->looks);
 	list->has_ended = true;
 }

@@ -1,5 +1,6 @@
 /* engine/control/target_list.h: the processes that are being watched, and how they come and go. */
 #pragma once
+#include "engine/control/look_schedule.h"
 #include "engine/control/readings.h"
 
 struct target_list {
@@ -7,6 +8,7 @@ struct target_list {
 	struct image_table images;
 	GPtrArray *targets;
 	GPtrArray *profiles; /* those not forgotten, in order; each has its struct image_facts */
+	struct look_schedule *looks;
 	uint32_t next_slot;
 	bool has_ended; /* by target_list_end */
 };

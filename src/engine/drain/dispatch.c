@@ -260,8 +260,11 @@ static bool step_survey(struct dispatch *dispatch, struct drain_message *message
 static bool step_block_list(const struct dispatch *dispatch, struct drain_message *message)
 {
 	const struct event_route *route = route_of(dispatch, message->id);
-	struct profile *profile = profile_of(dispatch, route->image.profile_id);
+	struct profile *profile = route ? profile_of(dispatch, route->image.profile_id) : NULL;
 
+	/* The looker may ask long after the image has ended. */
+	if (!profile || (route->has_ended && message->kind == DRAIN_LIST_TRACKED))
+		return true;
 	if (message->kind == DRAIN_NAME_STACKS) {
 		message->blocks.stack_owners = block_list_name(message->blocks.list, profile);
 		return true;
@@ -270,6 +273,22 @@ static bool step_block_list(const struct dispatch *dispatch, struct drain_messag
 		return false;
 	heaps_leave_out_emptying(route->heaps, message->blocks.list);
 	message->blocks.footprint = route->footprint;
+	return true;
+}
+
+/* Together, such lists may take half as much as the profiles. */
+static bool step_tracked_list(const struct dispatch *dispatch, struct drain_message *message)
+{
+	struct memory_use *memory = dispatch->parts.memory;
+	struct block_list *list = message->blocks.list;
+	uint64_t most_bytes = memory->shares.profile_bytes / 2;
+
+	list->is_running = true;
+	list->most_blocks =
+		(most_bytes - MIN(memory->listed_bytes, most_bytes)) / sizeof(*list->blocks);
+	if (!step_block_list(dispatch, message))
+		return false;
+	memory->listed_bytes += block_list_bytes(list);
 	return true;
 }
 
@@ -298,6 +317,8 @@ bool dispatch_message(struct dispatch *dispatch, struct drain_message *message)
 	case DRAIN_LIST_BLOCKS:
 	case DRAIN_NAME_STACKS:
 		return step_block_list(dispatch, message);
+	case DRAIN_LIST_TRACKED:
+		return step_tracked_list(dispatch, message);
 	case DRAIN_FORGET:
 		g_hash_table_remove(dispatch->routes, GUINT_TO_POINTER(message->id));
 		g_hash_table_remove(dispatch->profiles, GUINT_TO_POINTER(message->id));

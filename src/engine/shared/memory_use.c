@@ -39,7 +39,7 @@ int memory_use_admit(struct memory_use *use, bool is_descendant, struct error *e
 
 void memory_use_begin_naming(struct memory_use *use)
 {
-	uint64_t used_bytes = profiles_used_now(use);
+	uint64_t used_bytes = profiles_used_now(use) + use->listed_bytes + use->look_bytes;
 	uint64_t unused_bytes =
 		use->shares.profile_bytes - MIN(used_bytes, use->shares.profile_bytes);
 
@@ -57,4 +57,18 @@ uint64_t memory_use_spare_bytes(struct memory_use *use)
 	uint64_t used_bytes = profiles_used_now(use) + use->symbols.quota.used_bytes;
 
 	return use->shares.working_bytes - MIN(used_bytes, use->shares.working_bytes);
+}
+
+uint64_t memory_use_begin_look(struct memory_use *use, uint64_t likely_bytes)
+{
+	uint64_t spare_bytes = memory_use_spare_bytes(use);
+	uint64_t most_bytes = (spare_bytes - MIN(use->listed_bytes, spare_bytes)) / 3 * 2;
+
+	use->look_bytes = MIN(likely_bytes, most_bytes);
+	return most_bytes;
+}
+
+void memory_use_end_look(struct memory_use *use)
+{
+	use->look_bytes = 0;
 }

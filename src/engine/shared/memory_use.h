@@ -12,6 +12,8 @@ struct memory_use {
 	_Atomic uint64_t profiles_used_bytes; /* the drain's count, as of its last DRAIN_CHARGE */
 	struct symbol_memory symbols;
 	struct quota kept_copies;
+	_Atomic uint64_t listed_bytes; /* in lists of tracked blocks that wait for a look */
+	_Atomic uint64_t look_bytes;   /* what the look that is under way may need */
 };
 
 void memory_use_init(struct memory_use *use, uint64_t max_memory_bytes, bool is_sampled,
@@ -27,6 +29,11 @@ int memory_use_admit(struct memory_use *use, bool is_descendant, struct error *e
  * needing, and afterwards as much is unloaded as that calls for. */
 void memory_use_begin_naming(struct memory_use *use);
 void memory_use_end_naming(struct memory_use *use);
+
+/* For the looker. Returns the most that a look may take, which leaves the profiles room to grow
+ * meanwhile. Until it ends, symbols leave it what it is likely to need. */
+uint64_t memory_use_begin_look(struct memory_use *use, uint64_t likely_bytes);
+void memory_use_end_look(struct memory_use *use);
 
 /* What neither profiles nor symbols hold now. */
 uint64_t memory_use_spare_bytes(struct memory_use *use);

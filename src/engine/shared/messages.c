@@ -89,6 +89,7 @@ void message_finish(void *message, struct completion *answered)
 void mailboxes_open(struct mailboxes *mailboxes, size_t max_record_bytes)
 {
 	*mailboxes = (struct mailboxes){
+		.looker = { g_async_queue_new() },
 		.drain = { g_async_queue_new_full(g_free), .wake_fd = eventfd(0, EFD_CLOEXEC) },
 		.resolver = { g_async_queue_new_full(g_free), 0, max_record_bytes },
 		.control = { g_async_queue_new_full(g_free), g_main_context_new(),
@@ -98,6 +99,7 @@ void mailboxes_open(struct mailboxes *mailboxes, size_t max_record_bytes)
 
 void mailboxes_close(struct mailboxes *mailboxes)
 {
+	g_async_queue_unref(mailboxes->looker.queue);
 	g_async_queue_unref(mailboxes->drain.queue);
 	auto_close(&mailboxes->drain.wake_fd);
 	g_async_queue_unref(mailboxes->resolver.queue);

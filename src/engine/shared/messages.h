@@ -6,7 +6,8 @@
  *
  * To post is to hand over the message and all that it owns; that never waits. To ask is to wait
  * until the receiver has filled in the answer. Nobody asks whoever may ask them: the drain and the
- * resolver ask nobody, the control thread asks those two, and other threads ask all three. */
+ * resolver ask nobody, the control thread and the looker ask those two, and other threads ask all
+ * but the looker. */
 #pragma once
 #include "base/thread.h"
 #include "collect/probing.h"
@@ -37,16 +38,18 @@ struct footprint;
 #define MOST_STREAMS 2
 
 enum drain_message_kind {
-	DRAIN_SYNC,	   /* nothing to do; asking it waits for all that came before */
-	DRAIN_BIND,	   /* ask: begins a process's first image, which gets the slot's records */
-	DRAIN_UNBIND,	   /* ask: later records of the slot are ignored */
-	DRAIN_EVENT,	   /* for the image `id` */
-	DRAIN_READINGS,	   /* owns `readings` */
-	DRAIN_CHARGE,	   /* adds `bytes` to the memory that the profiles are counted as using */
-	DRAIN_SURVEY,	   /* ask: of the profile `id` */
-	DRAIN_LIST_BLOCKS, /* ask: of the image `id`, which is stopped */
-	DRAIN_NAME_STACKS, /* ask: of such a list, once the resolver has caught up */
-	DRAIN_FORGET,	   /* the image `id`, which has ended, and its profile */
+	DRAIN_SYNC,	    /* nothing to do; asking it waits for all that came before */
+	DRAIN_BIND,	    /* ask: begins a process's first image, which gets the slot's records */
+	DRAIN_UNBIND,	    /* ask: later records of the slot are ignored */
+	DRAIN_EVENT,	    /* for the image `id` */
+	DRAIN_READINGS,	    /* owns `readings` */
+	DRAIN_CHARGE,	    /* adds `bytes` to the memory that the profiles are counted as using */
+	DRAIN_SURVEY,	    /* ask: of the profile `id` */
+	DRAIN_LIST_BLOCKS,  /* ask: of the image `id`, which is stopped */
+	DRAIN_LIST_TRACKED, /* the same for a look: it may be running, and the list may be partial
+			     */
+	DRAIN_NAME_STACKS,  /* ask: of either list, once the resolver has caught up */
+	DRAIN_FORGET,	    /* the image `id`, which has ended, and its profile */
 	DRAIN_STOP,
 };
 
@@ -111,6 +114,7 @@ enum control_message_kind {
 	CONTROL_HALTED,		/* some process, by BPF */
 	CONTROL_TRACEE_LOADED,	/* from itself; see engine/control/exit_watch.h */
 	CONTROL_TRACEE_EXITING, /* likewise */
+	CONTROL_LOOKED,		/* the looker has answered its oldest job */
 
 	/* What is wanted of it; see engine/engine.h. */
 	CONTROL_ADD,
@@ -118,9 +122,11 @@ enum control_message_kind {
 	CONTROL_LAUNCH,
 	CONTROL_DETACH,
 	CONTROL_SCAN_LEAKS,
-	CONTROL_END,	/* goes ahead of all that are waiting */
-	CONTROL_FACTS,	/* ask: also posts fresh readings to the profiles */
-	CONTROL_FORGET, /* the image `id`, which has ended and is all of its profile */
+	CONTROL_END, /* goes ahead of all that are waiting */
+	CONTROL_SKIP_LOOKS,
+	CONTROL_LOOK_PROGRESS, /* ask */
+	CONTROL_FACTS,	       /* ask: also posts fresh readings to the profiles */
+	CONTROL_FORGET,	       /* the image `id`, which has ended and is all of its profile */
 	CONTROL_STOP,
 };
 
@@ -130,6 +136,8 @@ struct profile_facts {
 	/* Who it is, how it ended, its slowdown and cgroup, and warnings. Its figures are empty. */
 	struct process_snapshot *facts;
 	GPtrArray *leak_outcomes; /* struct leak_outcome; or NULL */
+	GPtrArray *looks;	  /* struct look, one for each process that has one; or NULL */
+	bool awaits_look;	  /* it has ended but for that, so it is not final */
 	bool is_final;
 	bool is_discarded;	     /* the attach failed, so it is listed only to be forgotten */
 	struct process *module_user; /* if it is its process's last image; see modules_add_user */
@@ -147,6 +155,7 @@ struct control_message {
 	/* Answers. */
 	int rc;
 	struct error *err;
+	double progress;
 	GArray *facts; /* struct profile_facts, in the order they began */
 	struct completion *answered;
 };
@@ -213,7 +222,13 @@ void wait_for_stacks(struct drain_mailbox *drain, struct resolver_mailbox *resol
 /* For a receiver: wakes whoever asked, or frees what was posted. */
 void message_finish(void *message, struct completion *answered);
 
+/* To the looker; see engine/shared/look_job.h. */
+struct looker_mailbox {
+	GAsyncQueue *queue;
+};
+
 struct mailboxes {
+	struct looker_mailbox looker;
 	struct drain_mailbox drain;
 	struct resolver_mailbox resolver;
 	struct control_mailbox control;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/error.h"
+#include "look/pace.h"
 #include "snapshot/snapshot.h"
 #include "symbols/module_file.h"
 
@@ -15,11 +16,16 @@ struct engine_options {
 	bool budget_is_default;
 	bool follow_forks;
 	bool merge;
-	bool silent;  /* no notices */
-	bool no_look; /* at the memory that was already there */
+	bool silent; /* no notices */
 	/* It goes on with no targets, and takes more at any time. The first snapshot that shows a
 	 * process as ended is the last to show it: the engine then forgets it. Not with `merge`. */
 	bool resident;
+
+	bool no_look; /* at the memory that was already there */
+	/* The least time between a process's looks, and the pace of all of them, which engines may
+	 * share. Each has a default. */
+	uint64_t look_interval_ns;
+	struct look_pace *look_pace;
 
 	struct event_log *log; /* gets every event too, or NULL; not with `resident` */
 
@@ -33,6 +39,12 @@ struct engine_options {
 	const char *allocator_prefix;
 	struct debug_search debug;
 };
+
+/* Whether a target that passes the budget is still looked at. A scan for leaks is its last word. */
+static inline bool engine_options_look_alone(const struct engine_options *options)
+{
+	return options->budget_is_default && !options->no_look && !options->leaks;
+}
 
 /* From FILE or FILE:PREFIX. The prefix stays in `text`, and the caller frees `allocator_file`. */
 static inline int engine_options_set_allocator(struct engine_options *options, const char *text,

@@ -1,0 +1,39 @@
+/* engine/shared/look_job.h: one look that the control thread wants of the looker.
+ *
+ * The control thread fills it in and posts it. From then until the looker's CONTROL_LOOKED it may
+ * touch only the meter. Each of the two has a reference. */
+#pragma once
+#include "engine/shared/memory_use.h"
+#include "memory/memory_view.h"
+#include "snapshot/look.h"
+
+enum tracked_source {
+	TRACKED_NOWHERE,   /* the probes have been off for long */
+	TRACKED_IN_DRAIN,  /* the looker asks for the list */
+	TRACKED_POSTED,	   /* the list was asked for as the probes came off */
+	TRACKED_ALL_ALONG, /* every block since the program began, so none is older */
+};
+
+struct look_job {
+	uint32_t id; /* of the image */
+	struct process *process;
+	/* Its /proc/PID/mem, if BPF no longer tells of an exec; otherwise -1. */
+	int memory_fd;
+	bool is_last; /* someone is waiting for it */
+	enum tracked_source source;
+	struct block_list tracked;
+	uint64_t posted_ns;
+	struct memory_meter meter;
+
+	/* Answers. */
+	uint64_t began_ns;
+	struct look *look;    /* or NULL */
+	struct error failure; /* -ESRCH if the image is over */
+};
+
+struct look_job *look_job_new(uint32_t id, struct process *process, enum tracked_source source);
+void look_job_unref(struct look_job *job);
+DEFINE_AUTO(struct look_job, look_job_unref)
+
+/* The looker takes jobs in order, and answers each. */
+void looker_post(struct looker_mailbox *looker, struct look_job *job);

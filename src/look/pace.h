@@ -1,0 +1,19 @@
+/* look/pace.h: keeps repeated looks to a share of one core. Any threads may share one pace. */
+#pragma once
+#include "base/clock.h"
+#include "look/look_at.h"
+
+struct look_pace {
+	double share;
+	_Atomic uint64_t paid_at_ns; /* by then, the looks so far will have been within the share */
+};
+
+/* Looks may run a little ahead of the share, so that a few small ones need not wait. */
+#define LOOK_PACE_SLACK_NS (10 * NS_PER_S)
+
+bool look_pace_allows(const struct look_pace *pace, uint64_t slack_ns);
+
+/* look_at_running, charged to the pace. Its symbols and files get a part of the options' memory,
+ * in place of the debug search's own, which belongs to another thread. */
+int look_paced(struct look_pace *pace, struct process *process, struct look_options options,
+	       struct error *err, struct look **out);
