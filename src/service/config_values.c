@@ -253,6 +253,25 @@ static void write_mode(const struct config_key *key, const void *field, GString 
 	write_line(key, mode_name(*(const enum mode *)field), out);
 }
 
+static int read_switch(const struct config_key *key G_GNUC_UNUSED, const char *text,
+		       struct error *err, void *field)
+{
+	static const char *const words[] = { "no", "yes", "off", "on", "false", "true" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(words); i++) {
+		if (g_ascii_strcasecmp(text, words[i]) == 0) {
+			*(bool *)field = i % 2;
+			return 0;
+		}
+	}
+	return error_set(err, -EINVAL, "'%s' is neither yes nor no; write one of those", text);
+}
+
+static void write_switch(const struct config_key *key, const void *field, GString *out)
+{
+	write_line(key, *(const bool *)field ? "yes" : "no", out);
+}
+
 static int read_budget(const struct config_key *key G_GNUC_UNUSED, const char *text,
 		       struct error *err, void *field)
 {
@@ -305,3 +324,4 @@ const struct value_type cgroup_globs_value = { read_cgroup, write_texts, true };
 const struct value_type mode_value = { read_mode, write_mode, false };
 const struct value_type budget_value = { read_budget, write_budget, false };
 const struct value_type growth_value = { read_growth, write_growth, false };
+const struct value_type switch_value = { read_switch, write_switch, false };

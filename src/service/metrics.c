@@ -6,6 +6,9 @@
 #include "base/text.h"
 #include "snapshot/figures.h"
 
+#define LARGEST_ROWS 10
+#define MOST_LABEL_CHARACTERS 200
+
 struct metric_sample {
 	const char *name;
 	double value; /* NAN is not written */
@@ -94,32 +97,125 @@ static char *label_value(const char *untrusted)
 	return g_string_free(value, FALSE);
 }
 
-static void write_sample(FILE *out, const struct cache_entry *entry,
-			 const struct metric_sample *sample)
+static char *labels_of(const char *watch, const struct process_snapshot *process)
 {
-	g_autofree char *comm = label_value(entry->process->comm);
+	g_autofree char *comm = label_value(process->comm);
+	return g_strdup_printf("watch=\"%s\",comm=\"%s\",pid=\"%u\"", watch, comm, process->pid);
+}
 
-	if (!isnan(sample->value))
-		fprintf(out, "heapwatch_%s{watch=\"%s\",comm=\"%s\",pid=\"%u\"} %.16g\n",
-			sample->name, entry->watch, comm, entry->process->pid, sample->value);
+struct metric_subject {
+	char *labels;
+	GArray *samples;
+	const struct look *look; /* only for the metrics of looks */
+};
+
+static void clear_subject(void *data)
+{
+	struct metric_subject *subject = data;
+	g_free(subject->labels);
+	g_array_unref(subject->samples);
+}
+
+static GArray *subjects_new(void)
+{
+	GArray *subjects = ARRAY_OF(struct metric_subject);
+	g_array_set_clear_func(subjects, clear_subject);
+	return subjects;
 }
 
 /* The format wants each metric's samples together, and declared even if there are none. */
+static void write_samples(FILE *out, const GArray *metrics, const GArray *subjects)
+{
+	for (guint m = 0; m < metrics->len; m++) {
+		declare(out, sample_at(metrics, m)->name, sample_at(metrics, m)->help);
+		FOR_EACH(const struct metric_subject, subject, subjects) {
+			const struct metric_sample *sample = sample_at(subject->samples, m);
+			if (!isnan(sample->value))
+				fprintf(out, "heapwatch_%s{%s} %.16g\n", sample->name,
+					subject->labels, sample->value);
+		}
+	}
+}
+
 static void write_processes(FILE *out, const GArray *running)
 {
 	AUTO(process_snapshot_unref) struct process_snapshot *blank = process_snapshot_new();
 	g_autoptr(GArray) metrics = samples_of(blank);
-	g_autoptr(GPtrArray) samples =
-		g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+	g_autoptr(GArray) subjects = subjects_new();
 
-	FOR_EACH(const struct cache_entry, entry, running)
-		g_ptr_array_add(samples, samples_of(entry->process));
-	for (guint m = 0; m < metrics->len; m++) {
-		declare(out, sample_at(metrics, m)->name, sample_at(metrics, m)->help);
-		for (guint p = 0; p < running->len; p++)
-			write_sample(out, &g_array_index(running, struct cache_entry, p),
-				     sample_at(samples->pdata[p], m));
+	FOR_EACH(const struct cache_entry, entry, running) {
+		struct metric_subject subject = { labels_of(entry->watch, entry->process),
+						  .samples = samples_of(entry->process) };
+		g_array_append_val(subjects, subject);
 	}
+	write_samples(out, metrics, subjects);
+}
+
+static GArray *samples_of_look(const struct look *look)
+{
+	GArray *samples = ARRAY_OF(struct metric_sample);
+
+	add_figures(samples, look_figures, look);
+	add_figures(samples, resident_figures, &look->resident);
+	add_figures(samples, cgroup_usage_figures, &look->cgroup);
+	return samples;
+}
+
+/* Names that differ can become the same label, which a scrape would refuse. */
+static void write_named(FILE *out, const char *label, const struct metric_subject *subject,
+			GHashTable *written, const char *name, int64_t bytes)
+{
+	g_autofree char *valid = text_printable(name);
+	g_autofree char *cut =
+		g_utf8_substring(valid, 0, MIN(g_utf8_strlen(valid, -1), MOST_LABEL_CHARACTERS));
+	char *value = label_value(cut);
+
+	if (g_hash_table_add(written, value))
+		fprintf(out, "heapwatch_%s_bytes{%s,%s=\"%s\"} %jd\n", label, subject->labels,
+			label, value, (intmax_t)bytes);
+}
+
+static void write_largest(FILE *out, const GArray *subjects)
+{
+	g_autoptr(GHashTable) written =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+	declare(out, "type_bytes", "The blocks of each of the largest types.");
+	FOR_EACH(const struct metric_subject, subject, subjects) {
+		for (guint i = 0; i < MIN(subject->look->types->len, LARGEST_ROWS); i++) {
+			const struct type_stats *type = look_type(subject->look, i);
+			write_named(out, "type", subject, written, type->name, type->bytes);
+		}
+		g_hash_table_remove_all(written);
+	}
+	declare(out, "holder_bytes", "What each of the largest holders retains.");
+	FOR_EACH(const struct metric_subject, subject, subjects) {
+		for (guint i = 0; i < MIN(subject->look->holders->len, LARGEST_ROWS); i++) {
+			const struct holder_stats *holder = look_holder(subject->look, i);
+			write_named(out, "holder", subject, written, holder->name,
+				    holder->retained_bytes);
+		}
+		g_hash_table_remove_all(written);
+	}
+}
+
+static void write_looks(FILE *out, const GArray *rows)
+{
+	AUTO(look_unref) struct look *blank = look_new();
+	g_autoptr(GArray) metrics = samples_of_look(blank);
+	g_autoptr(GArray) subjects = subjects_new();
+
+	FOR_EACH(const struct tracked_row, row, rows) {
+		const struct look *look = tracked_row_look(row);
+		if (!look)
+			continue;
+		struct metric_subject subject = { labels_of(row->watch,
+							    row->profile ?: row->looked),
+						  samples_of_look(look), look };
+		g_array_append_val(subjects, subject);
+	}
+	write_samples(out, metrics, subjects);
+	write_largest(out, subjects);
 }
 
 static void write_watches(FILE *out, const struct overview *overview, struct snapshot_cache *cache)
@@ -151,6 +247,7 @@ static void write_single(FILE *out, const char *name, uintmax_t value, const cha
 void metrics_write(FILE *out, const struct overview *overview, struct snapshot_cache *cache)
 {
 	write_processes(out, overview->running);
+	write_looks(out, overview->rows);
 	write_watches(out, overview, cache);
 	write_single(out, "disk_bytes", overview->archive.used_bytes, "Captures and reports.");
 	write_single(out, "disk_failures_total", overview->archive.failures,

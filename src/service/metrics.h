@@ -1,5 +1,5 @@
-/* service/metrics.h: Prometheus's text format. Only profiled processes have series of their own,
- * and no stack has any, so max_processes bounds their number. */
+/* service/metrics.h: Prometheus's text format. Only processes that are profiled or looked at have
+ * series of their own, and no stack has any, so max_processes bounds their number. */
 #pragma once
 #include "service/overview.h"
 

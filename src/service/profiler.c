@@ -71,6 +71,9 @@ static int load_engine(struct profiler *profiler, struct error *err)
 		.budget = watch->budget,
 		.silent = true,
 		.resident = true,
+		.no_look = !watch->inspects,
+		.look_interval_ns = INTERVALS_PER_LOOK * profiler->interval_ns,
+		.look_pace = profiler->outputs.look_pace,
 		.debug.directories = (char **)watch->debug_dirs->pdata,
 	};
 	int rc = 0;
@@ -202,6 +205,8 @@ static void finish(struct profiler *profiler)
 {
 	struct source *source = engine_source(profiler->engine);
 
+	/* A stop or a reload should not wait for a look at each process. */
+	engine_skip_looks(profiler->engine);
 	source->command(source, SOURCE_STOP);
 	while (!source_has_ended(source, -1))
 		continue;

@@ -6,6 +6,7 @@
 #include "service/snapshot_cache.h"
 
 #define NEVER UINT64_MAX /* as a time */
+#define INTERVALS_PER_LOOK 6
 
 enum outcome {
 	OUTCOME_ATTACHED,
@@ -19,6 +20,7 @@ enum outcome {
 struct profiler_outputs {
 	struct snapshot_cache *cache;
 	struct archive *archive;
+	struct look_pace *look_pace; /* the whole service's */
 	/* Called on the profiler's thread. `why` comes with a refusal. */
 	void (*report)(void *context, const struct watch *watch, struct identity identity,
 		       enum outcome outcome, const char *why);

@@ -2,6 +2,27 @@
 
 #include <errno.h>
 
+/* For a process that has no probes now, after any profiles of it that have ended. */
+static void add_look(const struct service_parts *parts, const struct query *query,
+		     GPtrArray *processes)
+{
+	bool follows_profile = false;
+	AUTO(process_snapshot_unref)
+	struct process_snapshot *looked =
+		tracker_find_look(parts->tracker, query, &follows_profile);
+	if (!looked)
+		return;
+
+	struct process_snapshot *last =
+		processes->len ? processes->pdata[processes->len - 1] : NULL;
+	if (last && follows_profile) {
+		processes->pdata[processes->len - 1] = profile_with_later_look(last, looked);
+		process_snapshot_unref(last);
+	} else {
+		g_ptr_array_add(processes, MOVE(looked));
+	}
+}
+
 int service_parts_snapshot(const struct service_parts *parts, const struct query *query,
 			   struct error *err, struct snapshot **out)
 {
@@ -15,6 +36,7 @@ int service_parts_snapshot(const struct service_parts *parts, const struct query
 	if (query->pid && !snapshot->processes->len) {
 		snapshot_unref(snapshot);
 		snapshot = snapshot_cache_collect(parts->cache, &with_ended);
+		add_look(parts, query, snapshot->processes);
 	}
 	if (query->pid && !snapshot->processes->len)
 		return error_set(err, -ESRCH,

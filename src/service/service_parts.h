@@ -11,6 +11,7 @@ struct service_parts {
 };
 
 /* From the cache. It is an error to name a watch or a process that is not there, but a snapshot
- * may be empty. A process that is named and no longer runs is given as it ended. */
+ * may be empty. A process that is named and no longer runs is given as it ended, and one that
+ * has no probes is given with its latest look. */
 int service_parts_snapshot(const struct service_parts *parts, const struct query *query,
 			   struct error *err, struct snapshot **out);

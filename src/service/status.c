@@ -21,15 +21,30 @@ enum column {
 	COLUMN_GROWING,
 	COLUMN_CORE,
 	COLUMN_SLOWDOWN,
+	COLUMN_HEAP,
+	COLUMN_FREE,
 	COLUMNS
 };
 
-static const char *const titles[COLUMNS + 1] = { "WATCH", "PID",     "NAME", "STATE",	"ANON",
-						 "LIVE",  "GROWING", "CORE", "SLOWDOWN" };
+static const char *const titles[COLUMNS + 1] = { "WATCH",    "PID",  "NAME",	"STATE",
+						 "ANON",     "LIVE", "GROWING", "CORE",
+						 "SLOWDOWN", "HEAP", "FREE" };
 
 static int64_t anon_bytes_of(const struct tracked_row *row)
 {
-	return row->profile ? row->profile->memory.anon_bytes : row->anon_bytes;
+	if (row->profile)
+		return row->profile->memory.anon_bytes;
+	return row->anon_bytes == NOT_MEASURED && row->looked ? row->looked->memory.anon_bytes
+							      : row->anon_bytes;
+}
+
+static struct resident resident_of(const struct tracked_row *row)
+{
+	const struct look *look = tracked_row_look(row);
+
+	return look ? look->resident
+		    : (struct resident){ .heap_in_use_bytes = NOT_MEASURED,
+					 .heap_free_bytes = NOT_MEASURED };
 }
 
 /* Printable, and "-" for what is not known. */
@@ -53,6 +68,8 @@ static GStrv cells_of(const struct tracked_row *row)
 	cells[COLUMN_SLOWDOWN] = cost_exceeds(slowdown, cores, 0)
 					 ? g_strdup_printf("~%.0f%%", 100 * slowdown)
 					 : g_strdup("-");
+	cells[COLUMN_HEAP] = g_strdup(amount_plain_bytes(resident_of(row).heap_in_use_bytes).text);
+	cells[COLUMN_FREE] = g_strdup(amount_plain_bytes(resident_of(row).heap_free_bytes).text);
 	return cells;
 }
 
@@ -76,6 +93,8 @@ static GPtrArray *remarks_of(const struct overview *overview)
 		matches[row->rank] = true;
 		if (row->why)
 			add_remark(remarks, "%u was refused: %s", row->pid, row->why);
+		if (row->note)
+			add_remark(remarks, "%u %s", row->pid, row->note);
 		if (row->profile && process_lost_events(row->profile))
 			add_remark(remarks, "%u has lost events; see heapwatch snapshot -p %u",
 				   row->pid, row->pid);
@@ -146,6 +165,9 @@ static void write_json_row(struct json_stream *json, const struct tracked_row *r
 	json_stream_int(json, "live_bytes", profile ? profile->totals.live_bytes : NOT_MEASURED);
 	json_stream_real(json, "estimated_slowdown", profile ? profile->estimated_slowdown : NAN);
 	json_stream_real(json, "probe_cores", profile ? profile->probe_cores : NAN);
+	json_stream_int(json, "heap_in_use_bytes", resident_of(row).heap_in_use_bytes);
+	json_stream_int(json, "heap_free_bytes", resident_of(row).heap_free_bytes);
+	json_stream_string(json, "note", row->note);
 	json_stream_close(json, '}');
 }
 
@@ -187,13 +209,15 @@ static void write_html_row(FILE *out, const struct tracked_row *row)
 	fputs("<tr>", out);
 	for (int column = 0; column < COLUMNS; column++)
 		write_element(out, "td", cells[column]);
-	if (row->profile)
+	fputs("<td>", out);
+	if (row->profile || row->looked)
 		fprintf(out,
-			"<td><a href=\"report.html?pid=%1$u\">report</a> "
-			"<a href=\"report.json?pid=%1$u\">json</a> "
-			"<a href=\"debug/pprof/heap?pid=%1$u\">pprof</a></td>",
+			"<a href=\"report.html?pid=%1$u\">report</a> "
+			"<a href=\"report.json?pid=%1$u\">json</a>",
 			row->pid);
-	fputs("</tr>\n", out);
+	if (row->profile)
+		fprintf(out, " <a href=\"debug/pprof/heap?pid=%u\">pprof</a>", row->pid);
+	fputs("</td></tr>\n", out);
 }
 
 /* Such names have no character that needs an escape. */

@@ -16,6 +16,9 @@
 
 #define READINGS_PER_WINDOW 8
 
+/* A leak may not leave time for a slow look. */
+#define DECISION_PATIENCE_NS (30 * NS_PER_S)
+
 const char *tracked_state_name(enum tracked_state state)
 {
 	static const char *const names[LISTED_STATES] = {
@@ -39,13 +42,25 @@ struct tracked *tracked_new(const struct proc_stat *stat)
 	return tracked;
 }
 
+static void forget_looks(struct tracked *tracked)
+{
+	unprobed_looks_clear(&tracked->looks);
+	if (tracked->is_inspected)
+		tracked->active->inspected--;
+	tracked->is_inspected = false;
+}
+
 static void enter(struct tracked *tracked, enum tracked_state state, uint64_t due_ns)
 {
 	if (tracked->has_profiler && state != TRACKED_PROFILED) {
 		tracked->has_profiler = false;
 		tracked->active->busy--;
 	}
-	g_free(MOVE(tracked->growth));
+	if (state >= LISTED_STATES || state == TRACKED_PROFILED)
+		forget_looks(tracked);
+	g_free(MOVE(tracked->rise));
+	g_free(MOVE(tracked->excuse));
+	tracked->grew_ns = 0;
 	g_free(MOVE(tracked->why));
 	tracked->anon_bytes = NOT_MEASURED;
 	tracked->state = state;
@@ -104,6 +119,16 @@ static bool has_had_probes(const struct tracked *tracked)
 	       tracked->state == TRACKED_OVER_BUDGET;
 }
 
+static void notice_program(struct tracked *tracked, uint64_t program)
+{
+	if (!tracked->looks.program || tracked->looks.program == program)
+		return;
+	unprobed_looks_clear(&tracked->looks);
+	g_free(MOVE(tracked->excuse));
+	if (tracked->rise)
+		*tracked->rise = (struct rise){ .anon = tracked->rise->anon };
+}
+
 /* A process mostly calls exec or changes its cgroup while it is young. */
 static void rematch(struct tracked *tracked, const GPtrArray *watches, uint64_t now_ns,
 		    uint64_t interval_ns)
@@ -114,6 +139,8 @@ static void rematch(struct tracked *tracked, const GPtrArray *watches, uint64_t 
 	bool renamed = strcmp(before.comm, tracked->stat.comm) != 0;
 
 	tracked->match_ns = now_ns + MIN(age_ns, interval_ns);
+	if (tracked->looks.latest)
+		notice_program(tracked, inspector_program_of(tracked->stat.identity.pid));
 	if (has_had_probes(tracked) && (!first || first->rank >= tracked->active->rank))
 		return;
 	if (tracked->has_profiler)
@@ -123,25 +150,46 @@ static void rematch(struct tracked *tracked, const GPtrArray *watches, uint64_t 
 		assign(tracked, first);
 }
 
+static char *describe_rise(const struct tracked *tracked)
+{
+	return g_strdup_printf("has grown by %s within %s, to %s",
+			       units_size((int64_t)tracked->rise->bytes).text,
+			       units_time(tracked->active->watch->when_growing.window_ns).text,
+			       units_size((int64_t)tracked->rise->anon_bytes).text);
+}
+
+void tracked_probe_grown(struct tracked *tracked)
+{
+	g_autofree char *rise = describe_rise(tracked);
+
+	SAY(tracked, LOG_NOTICE, "grew", "%s", rise);
+	enter(tracked, TRACKED_WAITING, 0);
+}
+
 static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_ns)
 {
-	struct growth_rule rule = tracked->active->watch->when_growing;
+	const struct watch *watch = tracked->active->watch;
+	struct growth_rule rule = watch->when_growing;
 	uint64_t bytes;
 
+	if (tracked->grew_ns) {
+		tracked_probe_grown(tracked);
+		return;
+	}
 	tracked->due_ns = now_ns + MIN(rule.window_ns / READINGS_PER_WINDOW, interval_ns);
 	if (!proc_stat_anonymous_bytes(tracked->stat.identity.pid, &bytes))
 		return;
-	if (!tracked->growth)
-		tracked->growth = g_new0(struct growth, 1);
+	if (!tracked->rise)
+		tracked->rise = g_new0(struct rise, 1);
 	tracked->anon_bytes = (int64_t)bytes;
 
-	uint64_t rise = growth_add(tracked->growth, rule.window_ns, now_ns, bytes);
-	if (rise < rule.bytes)
+	rise_add_reading(tracked->rise, rule.window_ns, now_ns, bytes);
+	if (tracked->rise->bytes < rule.bytes)
 		return;
-	SAY(tracked, LOG_NOTICE, "grew", "has grown by %s within %s, to %s",
-	    units_size((int64_t)rise).text, units_time(rule.window_ns).text,
-	    units_size((int64_t)bytes).text);
-	enter(tracked, TRACKED_WAITING, 0);
+	tracked->grew_ns = now_ns;
+	tracked->due_ns = now_ns + DECISION_PATIENCE_NS;
+	if (!watch->inspects)
+		tracked_probe_grown(tracked);
 }
 
 static void hand_over(struct tracked *tracked)
@@ -192,6 +240,12 @@ void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const c
 {
 	const struct watch *watch = tracked->active->watch;
 
+	/* Its profile has ended. */
+	if (tracked->state == TRACKED_PROFILED) {
+		tracked->looks.follows_profile = true;
+		tracked->looks.start_ns = clock_now_ns();
+		tracked->looks.program = inspector_program_of(tracked->stat.identity.pid);
+	}
 	switch (outcome) {
 	case OUTCOME_ATTACHED:
 		SAY(tracked, LOG_INFO, "attached", "is being profiled: %s", mode_name(watch->mode));
@@ -221,4 +275,81 @@ void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const c
 		enter(tracked, TRACKED_IGNORED, NEVER);
 		break;
 	}
+}
+
+bool tracked_can_be_looked_at(const struct tracked *tracked)
+{
+	return tracked->active && tracked->active->watch->inspects && !tracked->has_profiler;
+}
+
+bool tracked_is_due_for_look(const struct tracked *tracked, uint64_t now_ns)
+{
+	return tracked_can_be_looked_at(tracked) && now_ns >= tracked->looks.due_ns &&
+	       (tracked->is_inspected ||
+		tracked->active->inspected < tracked->active->watch->max_processes);
+}
+
+static void excuse(struct tracked *tracked, const struct look *look, uint64_t used_rise_bytes)
+{
+	uint64_t now_ns = clock_now_ns();
+	g_autofree char *rise = describe_rise(tracked);
+
+	g_free(tracked->excuse);
+	tracked->excuse = g_strdup_printf(
+		"%s, but is not probed: %s of that is free memory that its allocator keeps, and a "
+		"trim or purge would return %s",
+		rise, units_size((int64_t)(tracked->rise->bytes - used_rise_bytes)).text,
+		units_size(MAX(look->resident.returnable_bytes, 0)).text);
+	if (!tracked->excused_ns ||
+	    now_ns - tracked->excused_ns >= tracked->active->watch->when_growing.window_ns) {
+		SAY(tracked, LOG_NOTICE, "kept_free", "%s", tracked->excuse);
+		tracked->excused_ns = now_ns;
+	}
+	tracked->grew_ns = tracked->due_ns = tracked->looks.due_ns = 0;
+}
+
+/* Returns the rise of the memory in use. An allocator that was not read has no free memory. */
+static uint64_t add_to_rise(struct tracked *tracked, const struct inspector_job *job)
+{
+	return rise_add_look(tracked->rise, tracked->active->watch->when_growing.window_ns,
+			     clock_now_ns(), job->who->memory.anon_bytes,
+			     MAX(job->look->resident.heap_free_bytes, 0));
+}
+
+static void decide(struct tracked *tracked, const struct inspector_job *job)
+{
+	uint64_t grown_bytes = tracked->rise->bytes;
+	uint64_t used_rise_bytes = job->look ? add_to_rise(tracked, job) : UINT64_MAX;
+
+	/* The window has moved on during the look, perhaps past the low that the rise was from. */
+	if (tracked->rise->bytes < grown_bytes) {
+		used_rise_bytes += grown_bytes - tracked->rise->bytes;
+		tracked->rise->bytes = grown_bytes;
+	}
+	if (job->look && rise_excuse(tracked->rise, used_rise_bytes,
+				      tracked->active->watch->when_growing.bytes)) {
+		excuse(tracked, job->look, used_rise_bytes);
+	} else {
+		tracked_probe_grown(tracked);
+		hand_over(tracked);
+	}
+}
+
+void tracked_take_look(struct tracked *tracked, struct inspector_job *job, struct looks_kept *kept,
+		       uint64_t interval_ns)
+{
+	if (job->look)
+		notice_program(tracked, job->program);
+	if (job->decides) {
+		if (tracked->grew_ns)
+			decide(tracked, job);
+		return;
+	}
+
+	if (tracked->rise && job->look && !tracked->grew_ns)
+		add_to_rise(tracked, job);
+	tracked->active->inspected += !tracked->is_inspected;
+	tracked->is_inspected = true;
+	tracked->looks.due_ns = clock_now_ns() + INTERVALS_PER_LOOK * interval_ns;
+	unprobed_looks_add(&tracked->looks, job, kept);
 }

@@ -2,35 +2,122 @@
 
 #include "base/clock.h"
 
+#define LOOK_SHARE 0.02 /* of one core, for all the looks of the service */
+/* A look that decides on probes goes ahead of the pace, by this much at most. */
+#define DECISION_SLACK_NS (600 * NS_PER_S)
+#define MEMORY_PER_KEPT_BYTE 16
+
 struct tracker {
 	struct profiler_outputs outputs;
+	struct look_pace pace;
+	struct inspector *inspector;
 
 	GMutex lock; /* of the rest */
 	GPtrArray *watches;
 	GHashTable *by_pid; /* struct tracked */
 	uint64_t interval_ns;
+	uint64_t max_memory_bytes;
 	uint64_t scan;
+	struct looks_kept kept;
+	struct inspector_job *job; /* that is under way, or NULL */
 };
+
+static struct tracked *find(const struct tracker *tracker, struct identity identity)
+{
+	struct tracked *tracked =
+		g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(identity.pid));
+	return tracked && tracked->stat.identity.start_ticks == identity.start_ticks ? tracked
+										     : NULL;
+}
 
 static void take_outcome(void *context, const struct watch *watch, struct identity identity,
 			 enum outcome outcome, const char *why)
 {
 	struct tracker *tracker = context;
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
-	struct tracked *tracked =
-		g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(identity.pid));
+	struct tracked *tracked = find(tracker, identity);
 
-	if (tracked && tracked->has_profiler && tracked->active->watch == watch &&
-	    tracked->stat.identity.start_ticks == identity.start_ticks)
+	if (tracked && tracked->has_profiler && tracked->active->watch == watch)
 		tracked_take_outcome(tracked, outcome, why, tracker->interval_ns);
+}
+
+/* First those that wait for a decision, then those that have waited longest, then the largest. */
+static bool goes_before(const struct tracked *a, const struct tracked *b)
+{
+	return (COMPARE(a->grew_ns ?: NEVER, b->grew_ns ?: NEVER)
+			?: COMPARE(a->looks.due_ns, b->looks.due_ns)
+			?: COMPARE(b->anon_bytes, a->anon_bytes)) < 0;
+}
+
+static bool choose_look(void *context, struct inspector_job *job)
+{
+	struct tracker *tracker = context;
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
+	bool is_within_pace = look_pace_allows(&tracker->pace, LOOK_PACE_SLACK_NS);
+	bool may_decide = look_pace_allows(&tracker->pace, DECISION_SLACK_NS);
+	uint64_t now = clock_now_ns();
+	const struct tracked *first = NULL;
+	GHashTableIter each;
+
+	g_hash_table_iter_init(&each, tracker->by_pid);
+	for (struct tracked *tracked; g_hash_table_iter_next(&each, NULL, (void **)&tracked);) {
+		if (tracked->grew_ns && !may_decide)
+			tracked_probe_grown(tracked);
+		if ((tracked->grew_ns ||
+		     (is_within_pace && tracked_is_due_for_look(tracked, now))) &&
+		    (!first || goes_before(tracked, first)))
+			first = tracked;
+	}
+	if (!first)
+		return false;
+
+	job->identity = first->stat.identity;
+	job->watch = watch_ref(first->active->watch);
+	job->decides = first->grew_ns;
+	job->max_memory_bytes = tracker->max_memory_bytes;
+	tracker->job = job;
+	return true;
+}
+
+/* NULL if the look is no longer wanted. */
+static struct tracked *subject_of(const struct tracker *tracker, const struct inspector_job *job)
+{
+	struct tracked *tracked = find(tracker, job->identity);
+
+	return tracked && tracked_can_be_looked_at(tracked) && tracked->active->watch == job->watch
+		       ? tracked
+		       : NULL;
+}
+
+static void take_look(void *context, struct inspector_job *job)
+{
+	struct tracker *tracker = context;
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
+	struct tracked *tracked = subject_of(tracker, job);
+
+	tracker->job = NULL;
+	if (tracked && !job->meter.is_cancelled)
+		tracked_take_look(tracked, job, &tracker->kept, tracker->interval_ns);
+}
+
+static void review_look(const struct tracker *tracker, bool decision_waits)
+{
+	struct inspector_job *job = tracker->job;
+
+	if (job && (!subject_of(tracker, job) || (decision_waits && !job->decides)))
+		job->meter.is_cancelled = true;
 }
 
 struct tracker *tracker_new(struct snapshot_cache *cache, struct archive *archive)
 {
 	struct tracker *tracker = g_new0(struct tracker, 1);
-	tracker->outputs = (struct profiler_outputs){ cache, archive, take_outcome, tracker };
+	tracker->outputs =
+		(struct profiler_outputs){ cache, archive, &tracker->pace, take_outcome, tracker };
+	tracker->pace.share = LOOK_SHARE;
 	tracker->watches = g_ptr_array_new();
 	tracker->by_pid = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)tracked_free);
+	tracker->inspector = inspector_start(
+		&tracker->pace, (struct inspector_calls){ choose_look, take_look, tracker });
 	return tracker;
 }
 
@@ -58,6 +145,8 @@ void tracker_configure(struct tracker *tracker, const struct config *config)
 	g_autoptr(GPtrArray) retired = tracker->watches;
 	tracker->watches = g_ptr_array_new();
 	tracker->interval_ns = config->interval_ns;
+	tracker->max_memory_bytes = config->max_memory_bytes;
+	tracker->kept.most_bytes = config->max_memory_bytes / MEMORY_PER_KEPT_BYTE;
 	for (guint i = 0; i < config->watches->len; i++) {
 		struct active_watch *active = activate(tracker, retired, config->watches->pdata[i]);
 		active->rank = i;
@@ -67,6 +156,7 @@ void tracker_configure(struct tracker *tracker, const struct config *config)
 		g_ptr_array_add(tracker->watches, active);
 	}
 	g_hash_table_foreach(tracker->by_pid, reconsider, retired);
+	review_look(tracker, false);
 	g_mutex_unlock(&tracker->lock);
 
 	/* No scan runs meanwhile, so no process is in two engines at once. */
@@ -82,6 +172,7 @@ void tracker_free(struct tracker *tracker)
 {
 	g_autoptr(GPtrArray) none = g_ptr_array_new();
 	tracker_configure(tracker, &(struct config){ .watches = none });
+	inspector_stop(tracker->inspector);
 	g_hash_table_unref(tracker->by_pid);
 	g_ptr_array_unref(tracker->watches);
 	g_free(tracker);
@@ -117,6 +208,7 @@ void tracker_scan(struct tracker *tracker)
 		return;
 
 	uint64_t now = clock_now_ns();
+	bool decision_waits = false, look_is_due = false;
 	tracker->scan++;
 	for (const struct dirent *entry; (entry = readdir(proc));) {
 		uint32_t pid = g_ascii_strtoull(entry->d_name, NULL, 10);
@@ -125,13 +217,29 @@ void tracker_scan(struct tracker *tracker)
 			continue;
 		tracked->scan = tracker->scan;
 		tracked_advance(tracked, tracker->watches, now, tracker->interval_ns);
+		decision_waits |= tracked->grew_ns != 0;
+		look_is_due |= tracked_is_due_for_look(tracked, now);
 	}
 	g_hash_table_foreach_remove(tracker->by_pid, is_gone, tracker);
+	review_look(tracker, decision_waits);
+	if (decision_waits || look_is_due)
+		inspector_wake(tracker->inspector);
 }
 
-static void clear_row(void *row)
+static void clear_row(void *data)
 {
-	g_free(((struct tracked_row *)row)->why);
+	struct tracked_row *row = data;
+
+	g_free(row->why);
+	g_free(row->note);
+	process_snapshot_unref(row->looked);
+}
+
+static char *note_of(const struct tracked *tracked)
+{
+	if (tracked->excuse || !tracked->looks.failure)
+		return g_strdup(tracked->excuse);
+	return g_strconcat("could not be looked at: ", tracked->looks.failure, NULL);
 }
 
 static int by_watch_and_pid(const void *left, const void *right)
@@ -160,7 +268,10 @@ void tracker_list(struct tracker *tracker, GPtrArray **watches, GArray **rows)
 					   .pid = tracked->stat.identity.pid,
 					   .state = tracked->state,
 					   .anon_bytes = tracked->anon_bytes,
-					   .why = g_strdup(tracked->why) };
+					   .why = g_strdup(tracked->why),
+					   .note = note_of(tracked) };
+		if (tracked->looks.latest)
+			row.looked = process_snapshot_ref(tracked->looks.latest);
 		memcpy(row.comm, tracked->stat.comm, sizeof(row.comm));
 		g_array_append_val(*rows, row);
 	}
@@ -185,6 +296,19 @@ static bool concerns(struct tracker *tracker, const struct active_watch *active,
 		g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(query->pid));
 	return (!query->watch || g_ascii_strcasecmp(query->watch, active->watch->name) == 0) &&
 	       (!tracked || !tracked->active || tracked->active == active);
+}
+
+struct process_snapshot *tracker_find_look(struct tracker *tracker, const struct query *query,
+					   bool *follows_profile)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
+	const struct tracked *tracked =
+		g_hash_table_lookup(tracker->by_pid, GUINT_TO_POINTER(query->pid));
+
+	if (!tracked || !tracked->looks.latest || !concerns(tracker, tracked->active, query))
+		return NULL;
+	*follows_profile = tracked->looks.follows_profile;
+	return process_snapshot_ref(tracked->looks.latest);
 }
 
 void tracker_scan_leaks(struct tracker *tracker, const struct query *query)

@@ -27,6 +27,7 @@ struct watch {
 	struct growth_rule when_growing;
 	uint64_t profile_for_ns; /* or 0 */
 	uint32_t max_processes;
+	bool inspects;
 	char *allocator;       /* FILE[:PREFIX], or NULL */
 	GPtrArray *debug_dirs; /* char *, and a NULL after them */
 };

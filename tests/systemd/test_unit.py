@@ -114,6 +114,11 @@ def test_it_can_inject_and_scan_for_leaks(guest: Guest) -> None:
     assert_leaks_are_found(guest, pid, "inject")
 
 
+def test_it_can_look_at_memory(guest: Guest) -> None:
+    pid = main_pid(guest, "leaky")
+    guest.wait_for(f"""heapwatch snapshot -p {pid} -f json | grep '"depth": *"holders"'""")
+
+
 def test_a_bad_file_fails_the_reload_and_changes_nothing(guest: Guest) -> None:
     assert guest.attempt(f"echo 'colour = blue' >>{CONFIG}; systemctl reload heapwatch")[0] != 0
     guest.wait_for(f"""journalctl -u heapwatch | grep "{CONFIG}:5: unknown key 'colour'" """)
