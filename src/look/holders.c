@@ -22,6 +22,11 @@ static char *set_name(const struct root_set *set, const GArray *roots, const str
 	if (set->second == NO_NAMED_ROOT)
 		return MOVE(first);
 
+	/* Two places in one module, as the ends of a list are, say no more than one. */
+	if (all[set->first].file && all[set->first].file == all[set->second].file &&
+	    !all[set->first].symbol && !all[set->second].symbol)
+		return g_strdup_printf("%s and others", first);
+
 	g_autofree char *second = root_name(&all[set->second], input->memory, input->pid);
 	return set->has_more ? g_strdup_printf("%s, %s and others", first, second)
 			     : g_strdup_printf("%s and %s", first, second);

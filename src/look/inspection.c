@@ -13,6 +13,7 @@
 /* With one pointer to it. Each further pointer takes twice its size in a graph. */
 #define BYTES_PER_BLOCK 40
 #define MOST_UNREAD_SPANS 100000
+#define NEGLIGIBLE_PARTS 1000
 #define PASSES_FOR_HOLDERS 3
 
 struct inspection *inspection_new(struct memory_view *memory, const struct look_options *options)
@@ -305,6 +306,15 @@ static void warn_of_files(const struct inspection *inspection, struct look *look
 		     .names = { first });
 }
 
+bool inspection_found_unreachable(const struct look *look)
+{
+	FOR_EACH(const struct type_stats, type, look->types) {
+		if (type->unreachable_blocks > 0)
+			return true;
+	}
+	return false;
+}
+
 static void warn(const struct inspection *inspection, struct inspection_end end, struct look *look)
 {
 	int64_t swapped_bytes = 0;
@@ -321,9 +331,10 @@ static void warn(const struct inspection *inspection, struct inspection_end end,
 		swapped_bytes += end.was_still ? 0 : arena->resident.swapped_bytes;
 	if (swapped_bytes && look->resident.swapped_bytes)
 		WARN(look->warnings, WARNING_SWAP_UNREAD, .numbers = { swapped_bytes });
-	if (look->unread_bytes)
+	/* A few blocks of a running process are always changing. */
+	if (look->unread_bytes > (end.was_still ? 0 : look->bytes / NEGLIGIBLE_PARTS))
 		WARN(look->warnings, WARNING_HEAP_UNREAD,
-		     .numbers = { look->unread_bytes, !look->is_core });
+		     .numbers = { look->unread_bytes, !end.was_still });
 	if (inspection->options.wants_no_types)
 		return;
 	if (look->depth == LOOK_TYPES && !is_gone)
@@ -333,6 +344,8 @@ static void warn(const struct inspection *inspection, struct inspection_end end,
 				  look->blocks });
 	if (end.was_still && end.graph && end.graph->doubt)
 		WARN(look->warnings, WARNING_NOT_JUDGED, .names = { end.graph->doubt });
+	if (inspection_found_unreachable(look) && end.graph->lacks_kernel_roots)
+		WARN(look->warnings, WARNING_KERNEL_ROOTS_UNREAD, .numbers = { !look->is_core });
 	warn_of_files(inspection, look);
 }
 

@@ -58,3 +58,5 @@ struct inspection_end {
 };
 int inspection_finish(struct inspection *inspection, struct inspection_end end, struct error *err,
 		      struct look **out);
+
+bool inspection_found_unreachable(const struct look *look);

@@ -96,15 +96,6 @@ int look_at_running(struct process *process, const struct look_options *options,
 	return finish(&reading, process_pid(process), false, err, out);
 }
 
-static bool has_unreachable(const struct look *look)
-{
-	FOR_EACH(const struct type_stats, type, look->types) {
-		if (type->unreachable_blocks > 0)
-			return true;
-	}
-	return false;
-}
-
 static int judge(struct process *process, const struct look_options *options, struct error *err,
 		 struct look **out)
 {
@@ -112,9 +103,8 @@ static int judge(struct process *process, const struct look_options *options, st
 	__attribute__((cleanup(clear_reading))) struct reading reading = { 0 };
 	AUTO(hold_end) struct hold *hold = NULL;
 
-	scan_prepare();
 	hold_prepare();
-	uint64_t began_ns = clock_now_ns();
+	scan_prepare();
 	int rc = hold_begin_reading(process, STOP_TIMEOUT_NS, err, &hold);
 	if (rc < 0 || (rc = live_memory_of_stopped(hold_thread(hold, 0)->tid, err, &memory)) < 0)
 		return rc;
@@ -123,6 +113,7 @@ static int judge(struct process *process, const struct look_options *options, st
 	read_heap(&reading, hold_threads(hold));
 	if (!hold_is_intact(hold))
 		return error_set(err, -ESRCH, "it was killed, or ran, during the stop");
+	uint64_t began_ns = hold_began_ns(hold);
 	g_clear_pointer(&hold, hold_end);
 
 	uint64_t held_ns = clock_now_ns() - began_ns;
@@ -183,9 +174,7 @@ int look_at_core(struct core_file *core, const struct look_options *options, str
 	int rc = finish(&reading, core->pid, true, err, out);
 	if (rc < 0)
 		return rc;
-	if (has_unreachable(*out))
-		WARN((*out)->warnings, WARNING_KERNEL_ROOTS_UNREAD, .numbers = { 0 });
-	if (has_unreachable(*out) && core->blank_bytes)
+	if (inspection_found_unreachable(*out) && core->blank_bytes)
 		WARN((*out)->warnings, WARNING_CORE_BLANK,
 		     .numbers = { (int64_t)core->blank_bytes });
 	if (core->cut_bytes)

@@ -149,8 +149,9 @@ static const char *const wordings[WARNING_KINDS] = {
 				      "found, so there are no blocks, types or holders. What "
 				      "another allocator holds is counted as direct mappings.",
 	[WARNING_HEAP_UNREAD] =
-		"{size0} of the heap could not be read as blocks, because it is damaged{1:| or was "
-		"changing}. It is in no type or holder, and is counted as other memory.",
+		"{size0} of the heap could not be read as blocks, because it {1:is damaged, or a "
+		"thread was inside the allocator|was changing, or is damaged}. It is in no type or "
+		"holder, and what is resident of it counts as other memory.",
 	[WARNING_SWAP_UNREAD] = "{size0} is swapped out, and was not read, since that would bring "
 				"it back. Blocks there may be missing, or have no type or holder.",
 	[WARNING_NO_HOLDERS] =
@@ -158,9 +159,9 @@ static const char *const wordings[WARNING_KINDS] = {
 		"that needs over {size0} for {count1} blocks. Raise --max-memory.",
 	[WARNING_NOT_JUDGED] = "No block is called unreachable, because {name0}.",
 	[WARNING_KERNEL_ROOTS_UNREAD] =
-		"{0:A core does not have|Without BPF heapwatch cannot read all of} the pointers "
-		"that a process leaves with the kernel, as for {0:epoll, |}io_uring or a queued "
-		"signal. A block that only those lead to counts as unreachable.",
+		"{0:A core lacks|Without BPF heapwatch cannot read all} the pointers that a "
+		"process leaves with the kernel, as for {0:epoll or io_uring|a signal stack or "
+		"mq_notify}. A block that only those lead to counts as unreachable.",
 	[WARNING_FILES_MISSING] = "{count0} file{s0} of the program could not be read, such as "
 				  "{name0}, so classes and globals from there have no names.{1:| "
 				  "Pass the folder that holds the very same files with --root.}",
