@@ -8,9 +8,9 @@ bench:
 	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e \
 		$(PYTHON) tests/bench/bench.py $(BENCH)
 
-bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o libstopwatch.so ring ring.bpf.o model_bench) \
+bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o libstopwatch.so ring ring.bpf.o model_bench read_pages) \
 	$(addprefix $(BENCH_DIR)/loops-,glibc jemalloc tcmalloc mimalloc) \
-	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames reach)
+	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames holders reach)
 
 $(BENCH_DIR)/loops-%: LDLIBS = -Wl,--no-as-needed -l$(patsubst glibc,c,$(*:tcmalloc=tcmalloc_minimal))
 $(BENCH_DIR)/loops-%: tests/bench/loops.cc $(WORKLOAD_HEADERS)
@@ -25,7 +25,7 @@ $(BENCH_DIR)/heapwatch.a: $(filter-out %/cli/main.o,$(OBJECTS))
 	@mkdir -p $(@D)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-$(addprefix $(BENCH_DIR)/,floor ring model_bench): $(BENCH_DIR)/%: $(BUILD)/obj/tests/bench/%.o \
+$(addprefix $(BENCH_DIR)/,floor ring model_bench read_pages): $(BENCH_DIR)/%: $(BUILD)/obj/tests/bench/%.o \
 		$(BENCH_DIR)/heapwatch.a
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)

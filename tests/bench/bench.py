@@ -12,6 +12,7 @@ import calls
 import inject
 import latency
 import leaks
+import looks
 import page
 import programs
 import saved
@@ -45,6 +46,7 @@ SECTIONS: dict[Callable[[int], None], int] = {
     saved.event_log: 1,
     page.page: 3,
     leaks.leaks: 3,
+    looks.inspect: 3,
     model: 1,
     service.service_footprint: 1,
     service.service_turnover: 1,
