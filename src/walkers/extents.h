@@ -22,6 +22,7 @@ struct extent {
 	struct span span;
 	uint64_t record; /* the address of what describes it, or 0 */
 	enum extent_kind kind;
+	uint16_t used; /* of its slots, when the table was made */
 	bool is_returnable_if_empty;
 };
 
@@ -38,9 +39,9 @@ struct slots {
 
 struct extent_heap;
 
-/* False if the record no longer describes the extent. Unless `is_retry`, it may answer from what it
+/* False if the record no longer describes the extent. Unless `is_fresh`, it may answer from what it
  * has read before. It leaves the view's buffer alone. */
-typedef bool slots_reader(struct extent_heap *heap, const struct extent *extent, bool is_retry,
+typedef bool slots_reader(struct extent_heap *heap, const struct extent *extent, bool is_fresh,
 			  struct slots *out);
 
 /* A walker embeds one. */

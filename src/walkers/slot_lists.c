@@ -7,19 +7,6 @@
 #define MOST_CACHE_LINKS (32U << 20)
 /* An extent that a thread keeps changing may have this share of its slots on no list. */
 #define LOST_SLOTS_DIVISOR 32
-#define MAP_WORDS (MOST_SLOTS / 64 + 1)
-
-struct slot_map {
-	struct slots slots;
-	uint64_t free_count;
-	uint64_t is_free[MAP_WORDS];
-	uint64_t is_doubtful[MAP_WORDS];
-};
-
-static bool has_bit(const uint64_t *bits, uint64_t index)
-{
-	return bits[index / 64] >> index % 64 & 1;
-}
 
 static void set_bit(uint64_t *bits, uint64_t index)
 {
@@ -121,18 +108,17 @@ static guint cached_from(struct extent_heap *heap, uint64_t address)
 	return low;
 }
 
-/* NULL if it is quicker to read each link alone. The first try goes through the view's buffer,
- * where the sink will then find the blocks. */
+/* NULL if it is quicker to read each link alone. */
 static const uint8_t *read_all_slots(struct extent_heap *heap, const struct slots *slots,
-				     bool is_retry)
+				     bool is_fresh)
 {
 	size_t bytes = slots->capacity * slots->slot_bytes;
 
 	if (slots->slot_bytes >= page_bytes() ||
-	    (is_retry && !slots->remote_list &&
+	    (is_fresh && !slots->remote_list &&
 	     (slots->capacity - slots->used) * page_bytes() < bytes))
 		return NULL;
-	if (!is_retry && bytes <= MEMORY_BUFFER_BYTES / 2)
+	if (!is_fresh && bytes <= MEMORY_BUFFER_BYTES / 2)
 		return memory_view_ahead(heap->memory, slots->start, bytes);
 	g_byte_array_set_size(heap->copy, bytes);
 	memory_view_read_fresh(heap->memory, slots->start, heap->copy->data, bytes);
@@ -144,7 +130,7 @@ static bool mark_list(const struct memory_view *memory, struct slot_map *map, co
 		      uint64_t link)
 {
 	for (uint64_t index; link;) {
-		if (!find_slot(&map->slots, link, &index) || has_bit(map->is_free, index))
+		if (!find_slot(&map->slots, link, &index) || slot_map_has(map->is_free, index))
 			return false;
 		set_bit(map->is_free, index);
 		map->free_count++;
@@ -158,16 +144,14 @@ static bool mark_list(const struct memory_view *memory, struct slot_map *map, co
 
 /* Returns by how many slots the lists and the record disagree, or UINT64_MAX if that is not known.
  */
-static uint64_t mark_own_lists(struct extent_heap *heap, struct slot_map *map, bool is_retry)
+static uint64_t mark_own_lists(struct extent_heap *heap, struct slot_map *map, bool is_fresh)
 {
 	const struct slots *slots = &map->slots;
-	size_t map_bytes = (slots->capacity + 63) / 64 * sizeof(uint64_t);
 	bool has_lists = slots->lists[0] || slots->lists[1] || slots->remote_list;
-	const uint8_t *bytes = has_lists ? read_all_slots(heap, slots, is_retry) : NULL;
+	const uint8_t *bytes = has_lists ? read_all_slots(heap, slots, is_fresh) : NULL;
 	uint64_t expected = slots->capacity - slots->used, wrong = 0;
 
-	memset(map->is_free, 0, map_bytes);
-	memset(map->is_doubtful, 0, map_bytes);
+	memset(map->is_free, 0, slot_map_bytes(slots));
 	map->free_count = 0;
 	for (size_t i = 0; i < G_N_ELEMENTS(slots->lists); i++)
 		wrong += !mark_list(heap->memory, map, bytes, slots->lists[i]);
@@ -175,44 +159,44 @@ static uint64_t mark_own_lists(struct extent_heap *heap, struct slot_map *map, b
 	return mark_list(heap->memory, map, bytes, slots->remote_list) ? wrong : UINT64_MAX;
 }
 
-static bool settle_own_lists(struct extent_heap *heap, const struct extent *extent,
-			     struct slot_map *map)
+bool slot_lists_map_own(struct extent_heap *heap, const struct extent *extent, bool is_in_order,
+			struct slot_map *map)
 {
 	bool is_changing = false;
 
 	for (unsigned tries = 0; tries < (heap->memory->is_still ? 1 : MOST_TRIES); tries++) {
+		bool is_fresh = tries || !is_in_order;
 		struct slots slots;
 
-		if (!heap->read_slots(heap, extent, tries, &slots))
+		if (!heap->read_slots(heap, extent, is_fresh, &slots))
 			return false;
 		is_changing |= tries && memcmp(&slots, &map->slots, sizeof(slots)) != 0;
 		map->slots = slots;
-		uint64_t wrong = mark_own_lists(heap, map, tries);
+		uint64_t wrong = mark_own_lists(heap, map, is_fresh);
 		if (!wrong || (is_changing && wrong <= slots.capacity / LOST_SLOTS_DIVISOR))
 			return true;
 	}
 	return false;
 }
 
-static bool map_slots(struct extent_heap *heap, const struct extent *extent, struct slot_map *map)
+void slot_lists_map_cached(struct extent_heap *heap, const struct extent *extent,
+			   struct slot_map *map)
 {
-	if (!settle_own_lists(heap, extent, map))
-		return false;
+	memset(map->is_doubtful, 0, slot_map_bytes(&map->slots));
 	for (guint i = cached_from(heap, extent->span.start); i < heap->cached->len; i++) {
 		uint64_t slot = g_array_index(heap->cached, uint64_t, i), index;
 
 		if (slot >= extent->span.end)
 			break;
 		if (!find_slot(&map->slots, slot & ~SLOT_IS_DOUBTFUL, &index) ||
-		    has_bit(map->is_free, index))
+		    slot_map_has(map->is_free, index))
 			continue;
 		set_bit(slot & SLOT_IS_DOUBTFUL ? map->is_doubtful : map->is_free, index);
 		map->free_count += !(slot & SLOT_IS_DOUBTFUL);
 	}
-	return true;
 }
 
-static enum piece_kind kind_of_whole(struct extent_heap *heap, const struct extent *extent)
+enum piece_kind slot_lists_kind_of(struct extent_heap *heap, const struct extent *extent)
 {
 	if (extent->kind != EXTENT_BLOCK)
 		return (enum piece_kind)extent->kind;
@@ -231,59 +215,12 @@ bool slot_lists_may_hold_blocks(struct extent_heap *heap, const struct extent *e
 
 	if (extent->kind == EXTENT_RECORDS)
 		return false;
-	if (extent->kind == EXTENT_SLOTS)
-		return !map_slots(heap, extent, &map) || map.free_count < map.slots.capacity;
-	enum piece_kind kind = kind_of_whole(heap, extent);
-	return kind == PIECE_BLOCK || kind == PIECE_UNREAD;
-}
-
-static void report_slots(const struct slot_map *map, struct heap_sink *sink)
-{
-	const struct slots *slots = &map->slots;
-	uint64_t at = slots->start, free_from = at;
-
-	for (uint64_t i = 0; i < slots->capacity; i++, at += slots->slot_bytes) {
-		if (has_bit(map->is_free, i))
-			continue;
-		if (free_from < at)
-			sink->piece(sink, PIECE_FREE, (struct span){ free_from, at });
-		free_from = at + slots->slot_bytes;
-		sink->piece(sink, has_bit(map->is_doubtful, i) ? PIECE_UNREAD : PIECE_BLOCK,
-			    (struct span){ at, free_from });
+	if (extent->kind != EXTENT_SLOTS) {
+		enum piece_kind kind = slot_lists_kind_of(heap, extent);
+		return kind == PIECE_BLOCK || kind == PIECE_UNREAD;
 	}
-	at = slots->start + slots->reserved * slots->slot_bytes;
-	if (free_from < at)
-		sink->piece(sink, PIECE_FREE, (struct span){ free_from, at });
-}
-
-static void report_extent(struct extent_heap *heap, const struct extent *extent,
-			  struct heap_sink *sink)
-{
-	struct slot_map map;
-
-	if (extent->kind == EXTENT_RECORDS)
-		return;
-	if (extent->kind != EXTENT_SLOTS)
-		sink->piece(sink, kind_of_whole(heap, extent), extent->span);
-	else if (!map_slots(heap, extent, &map))
-		sink->piece(sink, PIECE_UNREAD, extent->span);
-	else if (extent->is_returnable_if_empty && map.free_count == map.slots.capacity)
-		sink->piece(sink, PIECE_RETURNABLE, extent->span);
-	else
-		report_slots(&map, sink);
-}
-
-void slot_lists_report(struct extent_heap *heap, struct heap_sink *sink, uint32_t arena)
-{
-	const struct extent *all = (const void *)heap->extents->data;
-	guint count = heap->extents->len;
-
-	for (guint first = 0, end; first < count; first = end) {
-		for (end = first + 1; end < count && all[end].span.start == all[end - 1].span.end;)
-			end++;
-		sink->area(sink, (struct span){ all[first].span.start, all[end - 1].span.end },
-			   arena);
-		for (guint i = first; i < end && !memory_view_has_failed(heap->memory); i++)
-			report_extent(heap, &all[i], sink);
-	}
+	if (!slot_lists_map_own(heap, extent, false, &map))
+		return true;
+	slot_lists_map_cached(heap, extent, &map);
+	return map.free_count < map.slots.capacity;
 }

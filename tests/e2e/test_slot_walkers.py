@@ -1,6 +1,5 @@
 """The walkers of tcmalloc and mimalloc, against a program's own list of its blocks."""
 
-import statistics
 import struct
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -123,8 +122,12 @@ def test_bytes_are_near_while_threads_allocate(lab: Lab, build: Build) -> None:
     target.step("fill 8 40000 1 16384", "keep 8 4 300000", "drop 25 1 1")
     live_bytes = sum(target.blocks().values())
     target.step("churn")
-    errors = [target.walk().total("block") / live_bytes - 1 for _ in range(3)]
-    assert statistics.median(map(abs, errors)) < 0.01, errors
+
+    # At first mimalloc moves much of the heap to new pages, which a view that is open cannot see.
+    errors: list[float] = []
+    while len(errors) < 3 or max(map(abs, errors[-3:])) >= 0.01:
+        assert len(errors) < 20, errors
+        errors.append(target.walk().total("block") / live_bytes - 1)
 
 
 @pytest.mark.parametrize("build", TCMALLOCS)
@@ -136,18 +139,30 @@ def test_tcmalloc_agrees_with_its_statistics(lab: Lab, build: Build) -> None:
     assert found.total("returnable") == figures["tcmalloc.pageheap_free_bytes"]
 
 
+@pytest.mark.parametrize("build", MIMALLOCS)
+def test_mimalloc_agrees_with_its_own_walk(lab: Lab, build: Build) -> None:
+    # Version 3 would otherwise abandon full pages, and some of its walks leave those out.
+    target = build.start(lab, MIMALLOC_PAGE_FULL_RETAIN="-1")
+    target.step("fill 0 50000 1 8192", "drop 40 1 0")
+    figures, found = target.figures(), target.walk().allocators["mimalloc"]["block"]
+    assert (found["count"], found["bytes"]) == (figures["used_blocks"], figures["used_bytes"])
+
+
 @pytest.mark.parametrize("build", BUILDS)
 @pytest.mark.parametrize(
     "steps",
     [
-        ["fragment 0 40000 3000 500"],
+        ["fragment 0 40000 3000 2000"],
         ["keep 2 20000 3000", "retire 0", "drop 100 1 1", "keep 0 1000 100"],
     ],
     ids=["fragmented", "freed_after_exit"],
 )
 def test_returnable_is_what_a_release_gives_back(lab: Lab, build: Build, steps: list[str]) -> None:
     # Long delays keep the allocators from giving it back of their own accord.
-    target = build.start(lab, TCMALLOC_RELEASE_RATE="0", MIMALLOC_PURGE_DELAY="600000")
+    env = {"TCMALLOC_RELEASE_RATE": "0", "MIMALLOC_PURGE_DELAY": "600000"}
+    if "@3.2" in build.program:
+        env["MIMALLOC_MINIMAL_PURGE_SIZE"] = "2MiB"  # its default where the kernel has huge pages
+    target = build.start(lab, **env)
     target.step(*steps)
     before = target.walk()
     assert before.total("free", "resident") + before.total("returnable", "resident") > 50 * MIB

@@ -23,6 +23,14 @@ OPTIONAL void dallocx(void *address, int flags);
 OPTIONAL int MallocExtension_GetNumericProperty(const char *name, size_t *value);
 OPTIONAL void MallocExtension_ReleaseFreeMemory(void);
 OPTIONAL void mi_collect(bool force);
+struct mi_area {
+	void *start;
+	size_t reserved_bytes, committed_bytes, used_blocks, block_bytes;
+};
+typedef bool mi_visitor(void *heap, const struct mi_area *area, void *block, size_t bytes,
+			void *context);
+OPTIONAL bool mi_heap_visit_blocks(void *heap, bool each_block, mi_visitor *visit, void *context);
+OPTIONAL void *mi_heap_get_default(void); /* from 3.2, NULL stands for the main heap */
 OPTIONAL void mi_process_info(size_t *elapsed, size_t *user, size_t *system, size_t *rss,
 			      size_t *peak_rss, size_t *commit, size_t *peak_commit,
 			      size_t *faults);
@@ -382,6 +390,29 @@ static void add_tcmalloc_figures(void)
 	}
 }
 
+static bool count_mimalloc_area(void *heap __attribute__((unused)), const struct mi_area *area,
+				void *block __attribute__((unused)), size_t bytes, void *context)
+{
+	size_t *totals = context;
+
+	totals[0] += area->used_blocks;
+	totals[1] += area->used_blocks * bytes;
+	return true;
+}
+
+/* Of the main thread's heap. */
+static void add_mimalloc_figures(void)
+{
+	size_t commit_bytes, totals[2] = { 0 };
+
+	mi_process_info(NULL, NULL, NULL, NULL, NULL, &commit_bytes, NULL, NULL);
+	add_figure("current_commit", commit_bytes);
+	mi_heap_visit_blocks(mi_heap_get_default ? mi_heap_get_default() : NULL, false,
+			     count_mimalloc_area, totals);
+	add_figure("used_blocks", totals[0]);
+	add_figure("used_bytes", totals[1]);
+}
+
 static void add_glibc_figures(void)
 {
 #if __GLIBC_PREREQ(2, 33)
@@ -400,15 +431,12 @@ static void add_glibc_figures(void)
 /* stats: the allocator's own figures, under its own names. */
 static void stats(const long *args __attribute__((unused)))
 {
-	size_t commit_bytes;
-
 	if (mallctl) {
 		add_jemalloc_figures();
 	} else if (MallocExtension_GetNumericProperty) {
 		add_tcmalloc_figures();
 	} else if (mi_process_info) {
-		mi_process_info(NULL, NULL, NULL, NULL, NULL, &commit_bytes, NULL, NULL);
-		add_figure("current_commit", commit_bytes);
+		add_mimalloc_figures();
 	} else {
 		add_glibc_figures();
 	}

@@ -1,7 +1,7 @@
 #include "walkers/mimalloc/instance.h"
 
 #include "walkers/module_data.h"
-#include "walkers/slot_lists.h"
+#include "walkers/slot_report.h"
 
 #define QUEUE_COUNT 75
 #define DIRECT_PAGES_BYTES (129 * 8ULL) /* just before the queues */
@@ -73,7 +73,7 @@ void mimalloc_heap_finish(struct mimalloc_heap *heap, struct heap_sink *sink, ui
 		extents_sort(&heap->base);
 		sink->arena(sink, (struct arena_facts){ number, g_hash_table_size(heap->threads),
 							.decay_ms = -2 });
-		slot_lists_report(&heap->base, sink, number);
+		slot_report(&heap->base, sink, number);
 	}
 	extent_heap_clear(&heap->base);
 	g_hash_table_unref(heap->threads);
@@ -95,6 +95,7 @@ void mimalloc_add_page(struct mimalloc_heap *heap, struct extent page, const str
 	bool has_lists = slots->lists[0] || slots->lists[1] || slots->remote_list;
 
 	page.kind = EXTENT_SLOTS;
+	page.used = slots->used;
 	if (slots->reserved == 1 && slots->used == 1 && !has_lists) {
 		page.span = slot;
 		page.kind = EXTENT_BLOCK;

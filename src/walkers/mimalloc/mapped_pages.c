@@ -119,7 +119,7 @@ static bool read_page(const struct mapped_heap *heap, uint64_t address, struct p
 }
 
 static bool read_slots(struct extent_heap *base, const struct extent *extent,
-		       bool is_retry G_GNUC_UNUSED, struct slots *out)
+		       bool is_fresh G_GNUC_UNUSED, struct slots *out)
 {
 	struct page page;
 	bool is_read = read_page((struct mapped_heap *)base, extent->record, &page);
@@ -163,7 +163,9 @@ static bool add_mapped_page(struct mapped_heap *heap, uint64_t slice, uint64_t e
 	struct page page;
 
 	if (!entry || entry % 8 || !read_page(heap, entry, &page) ||
-	    slice < page.extent.span.start || slice >= page.extent.span.end)
+	    slice < page.extent.span.start || slice >= page.extent.span.end ||
+	    !spans_find(heap->base.base.memory->regions,
+			page.slots.start + page.slots.slot_bytes - 1))
 		return false;
 	add_page(heap, &page);
 	heap->end = page.extent.span.end;

@@ -29,7 +29,7 @@ struct segment_heap {
 };
 
 static bool read_slots(struct extent_heap *base, const struct extent *extent,
-		       bool is_retry G_GNUC_UNUSED, struct slots *out)
+		       bool is_fresh G_GNUC_UNUSED, struct slots *out)
 {
 	const struct segment_heap *heap = (struct segment_heap *)base;
 	uint8_t bytes[MOST_SLICE_RECORD_BYTES];
@@ -77,15 +77,20 @@ static struct slice_record slice_of(const struct segment_heap *heap, uint64_t se
 				     segment + slice * SLICE_BYTES);
 }
 
-/* Into heap->header. False unless its sizes agree. */
+/* Into heap->header. False unless its sizes agree. The first slice holds the header, and has the
+ * record of a page with one slot. */
 static bool read_header(struct segment_heap *heap, uint64_t segment, struct segment_sizes *sizes)
 {
 	memory_view_read_fresh(heap->base.base.memory, segment, heap->header, sizeof(heap->header));
 	memcpy(sizes, heap->header + heap->layout->sizes, sizeof(*sizes));
-	return sizes->header_slices == 1 && sizes->slices > 1 &&
-	       sizes->slices <= (ADDRESS_LIMIT - segment) / SLICE_BYTES &&
-	       sizes->slice_records == MIN(sizes->slices, SEGMENT_SLICES) &&
-	       (sizes->is_huge ? sizes->is_huge == 1 : sizes->slices == SEGMENT_SLICES);
+	if (sizes->header_slices != 1 ||
+	    slice_of(heap, segment, 0).slots.slot_bytes != SLICE_BYTES ||
+	    sizes->slice_records != MIN(sizes->slices, SEGMENT_SLICES))
+		return false;
+	if (!sizes->is_huge)
+		return sizes->slices == SEGMENT_SLICES;
+	return sizes->slices == 1 + slice_of(heap, segment, 1).slices &&
+	       sizes->slices <= (ADDRESS_LIMIT - segment) / SLICE_BYTES;
 }
 
 static bool is_free_slices(const struct segment_heap *heap, uint64_t segment, uint64_t slice,
@@ -300,21 +305,24 @@ static void add_delayed_frees(struct segment_heap *heap, GArray *thread_heaps)
 	}
 }
 
-static void return_masked_slices(struct extent_heap *pieces, const struct segment *segment,
+static void return_masked_slices(struct extent_heap *marked, const struct segment *segment,
 				 struct span free_slices)
 {
-	for (uint64_t at = free_slices.start, end; at < free_slices.end; at = end) {
-		uint64_t slice = (at - segment->span.start) / SLICE_BYTES;
-		bool is_masked =
-			slice < SEGMENT_SLICES && segment->purge_mask[slice / 64] >> slice % 64 & 1;
+	uint64_t at = free_slices.start;
 
-		end = slice < SEGMENT_SLICES ? MIN(free_slices.end, roundup(at + 1, SLICE_BYTES))
-					     : free_slices.end;
-		extents_add_range(pieces,
-				  is_masked && at % SLICE_BYTES == 0 ? EXTENT_RETURNABLE
-								     : EXTENT_FREE,
-				  at, end);
+	for (uint64_t slice = howmany(at - segment->span.start, SLICE_BYTES);
+	     slice < SEGMENT_SLICES; slice++) {
+		uint64_t start = segment->span.start + slice * SLICE_BYTES;
+
+		if (start >= free_slices.end)
+			break;
+		if (!(segment->purge_mask[slice / 64] >> slice % 64 & 1))
+			continue;
+		extents_add_range(marked, EXTENT_FREE, at, start);
+		at = start + SLICE_BYTES;
+		extents_add_range(marked, EXTENT_RETURNABLE, start, at);
 	}
+	extents_add_range(marked, EXTENT_FREE, at, free_slices.end);
 }
 
 static bool is_empty(struct extent_heap *heap, struct span segment)

@@ -5,6 +5,9 @@
 #define RECORD_WORDS 20
 #define FIRST_SIZE_WORD 4
 #define CHUNK_BITS 512
+/* Version 3.2 purges only whole huge pages, unless the kernel never makes them. */
+#define BITMAPS_WORD_OF_3_2 11
+#define HUGE_PAGE_SLICES 32
 #define MOST_SLICES ((uint64_t)CHUNK_BITS * CHUNK_BITS)
 
 /* The record points to each, and they lie in this order. */
@@ -51,6 +54,9 @@ bool slice_arena_read(const struct memory_view *memory, uint64_t address, struct
 		*out = (struct slice_arena){ { address, address + slices * SLICE_BYTES },
 					     .header_end = address + header_slices * SLICE_BYTES };
 		for (size_t i = sizes + 2; i + BITMAPS <= RECORD_WORDS; i++) {
+			bool is_3_2 = sizes == FIRST_SIZE_WORD + 1 && i == BITMAPS_WORD_OF_3_2;
+
+			out->purged_together = is_3_2 ? HUGE_PAGE_SLICES : 1;
 			if (read_bitmaps(memory, &words[i], out))
 				return true;
 		}
@@ -58,9 +64,12 @@ bool slice_arena_read(const struct memory_view *memory, uint64_t address, struct
 	return false;
 }
 
-static bool has_bit(const struct memory_view *memory, uint64_t bits, uint64_t slice)
+/* Whether the aligned group of `count` bits that has the slice's is all ones. */
+static bool has_bits(const struct memory_view *memory, uint64_t bits, uint64_t slice,
+		     unsigned count)
 {
-	return memory_view_word(memory, bits + slice / 64 * 8) >> slice % 64 & 1;
+	uint64_t mask = ((1ULL << count) - 1) << slice % 64 / count * count;
+	return (memory_view_word(memory, bits + slice / 64 * 8) & mask) == mask;
 }
 
 enum extent_kind slice_arena_kind_at(const struct memory_view *memory,
@@ -71,8 +80,10 @@ enum extent_kind slice_arena_kind_at(const struct memory_view *memory,
 
 	if (address < arena->header_end)
 		return EXTENT_RECORDS;
-	if (has_bit(memory, arena->free_bits, slice))
-		return has_bit(memory, arena->purge_bits, slice) ? EXTENT_RETURNABLE : EXTENT_FREE;
+	if (has_bits(memory, arena->free_bits, slice, 1))
+		return has_bits(memory, arena->purge_bits, slice, arena->purged_together)
+			       ? EXTENT_RETURNABLE
+			       : EXTENT_FREE;
 
 	/* Threads' heaps are in slices that begin with a link, and then say where they are. */
 	memory_view_read(memory, address + 8, &id, sizeof(id));

@@ -8,6 +8,7 @@ struct slice_arena {
 	uint64_t header_end;
 	uint64_t free_bits; /* addresses */
 	uint64_t purge_bits;
+	unsigned purged_together; /* a purge takes only aligned groups of so many slices */
 };
 
 /* Where a page or another thing of the allocator's got its memory. */

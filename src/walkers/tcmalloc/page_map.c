@@ -52,13 +52,13 @@ static bool describe_slots(const struct tcmalloc_tables *tables, const struct sp
 	return record->used <= count;
 }
 
-static bool read_slots(struct extent_heap *base, const struct extent *extent, bool is_retry,
+static bool read_slots(struct extent_heap *base, const struct extent *extent, bool is_fresh,
 		       struct slots *out)
 {
 	struct tcmalloc_heap *heap = (struct tcmalloc_heap *)base;
 	struct span_record record;
 
-	read_record(heap, extent->record, is_retry, &record);
+	read_record(heap, extent->record, is_fresh, &record);
 	return describe_slots(heap->tables, &record, out) && out->start == extent->span.start &&
 	       record.pages << heap->tables->page_bits == extent->span.end - extent->span.start;
 }
@@ -118,7 +118,8 @@ static bool read_span(struct tcmalloc_heap *heap, uint64_t page, uint64_t addres
 	uint64_t end = record.first_page + record.pages;
 	*out = (struct extent){ { page << bits, end << bits },
 				address,
-				.kind = kind_of_span(heap->tables, &record) };
+				.kind = kind_of_span(heap->tables, &record),
+				.used = record.used };
 	return end > page &&
 	       (record.pages == 1 || map_entry_of(heap, end - 1, is_fresh) == address);
 }

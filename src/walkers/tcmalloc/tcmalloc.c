@@ -1,6 +1,6 @@
 #include "walkers/tcmalloc/tcmalloc.h"
 
-#include "walkers/slot_lists.h"
+#include "walkers/slot_report.h"
 #include "walkers/tcmalloc/caches.h"
 
 /* Leaves, records and caches are cut from chunks of this size, whose bounds tcmalloc forgets. */
@@ -73,7 +73,7 @@ static bool walk_heap(struct memory_view *memory, const struct tcmalloc_tables *
 	extents_sort(&heap->base);
 
 	sink->arena(sink, (struct arena_facts){ number, threads, .decay_ms = -2 });
-	slot_lists_report(&heap->base, sink, number);
+	slot_report(&heap->base, sink, number);
 	return true;
 }
 
