@@ -280,25 +280,25 @@ static void settle_waiting(struct container_search *search)
 	}
 }
 
-static uint16_t add_part(struct type_table *types, const char *name, bool is_linked)
+static uint16_t add_part(struct type_registry *types, const char *name, bool is_linked)
 {
-	return type_table_add(types,
-			      (struct block_type){ name, TYPE_CONTAINER, .is_linked = is_linked,
-						   .evidence = BY_LINKS });
+	return type_registry_add(types,
+				 (struct block_type){ name, TYPE_CONTAINER, .is_linked = is_linked,
+						      .evidence = BY_LINKS });
 }
 
 /* False if there is no room for them all. */
 static bool add_types(struct container_search *search)
 {
-	struct type_table *types = search->refinement.types;
+	struct type_registry *types = search->refinement.types;
 	struct block_type string = { "std::string", TYPE_CONTAINER, .evidence = BY_BOUNDS };
 	struct block_type vector = { "std::vector", TYPE_CONTAINER, .evidence = BY_BOUNDS };
 
-	search->vector = type_table_add(types, vector);
-	search->loose_string = type_table_add(types, string);
+	search->vector = type_registry_add(types, vector);
+	search->loose_string = type_registry_add(types, string);
 	string.holds_no_pointers = true;
 	string.evidence = BY_LINKS;
-	search->string = type_table_add(types, string);
+	search->string = type_registry_add(types, string);
 	search->tree_node = add_part(types, "std::map/set node", true);
 	search->list_node = add_part(types, "std::list node", true);
 	search->hash_node = add_part(types, "std::unordered_map/set node", true);

@@ -11,7 +11,7 @@
 #define MOST_LINKS 4
 
 struct layouts {
-	struct type_table *types;
+	struct type_registry *types;
 	struct debug_types *source;
 	GPtrArray *all;	    /* the first is opaque, and stands for all that could not be read */
 	GHashTable *by_die; /* by where the entry is, for this source */
@@ -27,7 +27,7 @@ static void free_layout(void *data)
 	g_free(layout);
 }
 
-struct layouts *layouts_new(struct type_table *types)
+struct layouts *layouts_new(struct type_registry *types)
 {
 	struct layouts *layouts =
 		NEW(struct layouts, types, .all = g_ptr_array_new_with_free_func(free_layout),
@@ -267,9 +267,9 @@ uint16_t layouts_type(struct layouts *layouts, struct layout *layout)
 	 * hold.
 	 */
 	if (name && *name && !g_str_has_prefix(name, "std::_"))
-		layout->type =
-			type_table_add(layouts->types, (struct block_type){ name, TYPE_CLASS,
-									    .evidence = BY_DWARF });
+		layout->type = type_registry_add(
+			layouts->types,
+			(struct block_type){ name, TYPE_CLASS, .evidence = BY_DWARF });
 	return layout->type;
 }
 

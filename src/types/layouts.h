@@ -1,7 +1,7 @@
 /* types/layouts.h: where the pointers are in a type of C or C++, read from DWARF as needed. */
 #pragma once
 #include "types/debug_types.h"
-#include "types/type_table.h"
+#include "types/type_registry.h"
 
 #define MOST_LAYOUTS (1 << 20)
 
@@ -40,7 +40,7 @@ struct layout {
 
 struct layouts;
 
-struct layouts *layouts_new(struct type_table *types);
+struct layouts *layouts_new(struct type_registry *types);
 void layouts_free(struct layouts *layouts);
 DEFINE_AUTO(struct layouts, layouts_free)
 

@@ -13,7 +13,7 @@ struct refinement {
 	struct memory_view *memory;
 	GArray *files;
 	struct block_table *table;
-	struct type_table *types;
+	struct type_registry *types;
 	struct vtables *vtables;
 	GArray *owners; /* struct container_owner */
 };
@@ -54,7 +54,7 @@ static inline const struct block_type *type_of_block(const struct refinement *re
 	return &refinement->types->types[refinement->table->blocks[block].type];
 }
 
-/* Accepts UNTYPED, from a full table, and then changes nothing. */
+/* Accepts UNTYPED, from a full registry, and then changes nothing. */
 static inline void set_block_type(struct refinement *refinement, uint32_t block, uint16_t type)
 {
 	if (type)

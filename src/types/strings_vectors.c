@@ -194,9 +194,10 @@ static void settle_vector(struct container_search *search, uint32_t block, uint6
 		 repeats_first_word(search, elements))
 		element = type;
 	if (element)
-		set_block_type(refinement, block,
-			       type_table_derive(refinement->types, element,
-						 element == type ? AS_VECTOR : AS_POINTER_VECTOR));
+		set_block_type(
+			refinement, block,
+			type_registry_derive(refinement->types, element,
+					     element == type ? AS_VECTOR : AS_POINTER_VECTOR));
 }
 
 void settle_proposal(struct container_search *search, uint32_t block)

@@ -53,7 +53,7 @@ static void forget_name(struct refinement *refinement, uint32_t block)
 	if (type_of_block(refinement, block)->evidence == BY_DWARF)
 		set_block_type(
 			refinement, block,
-			type_table_of_size(refinement->types, size_of_block(refinement, block)));
+			type_registry_of_size(refinement->types, size_of_block(refinement, block)));
 }
 
 static void guess(struct struct_search *search, uint32_t block, struct layout *layout)
@@ -158,7 +158,7 @@ static void follow_vector(struct struct_search *search, struct layout *vector, u
 	uint16_t type = layouts_type(search->layouts, element);
 	if (type && (known->kind != TYPE_CONTAINER || !strchr(known->name, '<')))
 		set_block_type(refinement, block,
-			       type_table_derive(refinement->types, type, AS_VECTOR));
+			       type_registry_derive(refinement->types, type, AS_VECTOR));
 	search->vector_depth++;
 	if (element->has_pointers)
 		follow_elements(search, element, (struct span){ words[0], words[1] });
@@ -258,10 +258,10 @@ static void judge(struct struct_search *search, uint32_t block)
 	/* Only its vtable can say which class an object has. A vtable in any other struct is stale.
 	 */
 	if (layout->type && !layout->has_vtable && (is_single || !is_object))
-		set_block_type(
-			refinement, block,
-			is_single ? layout->type
-				  : type_table_derive(refinement->types, layout->type, AS_ARRAY));
+		set_block_type(refinement, block,
+			       is_single ? layout->type
+					 : type_registry_derive(refinement->types, layout->type,
+								AS_ARRAY));
 	search->source = layout;
 	if (is_single)
 		follow(search, layout, span.start, span.end);

@@ -10,7 +10,7 @@
 struct typer {
 	struct memory_view *memory;
 	GArray *files;
-	struct type_table *types;
+	struct type_registry *types;
 	struct vtables *vtables;
 	GArray *owners;
 	uint16_t text;
@@ -22,17 +22,17 @@ struct typer *typer_new(struct memory_view *memory, GArray *files)
 
 	typer->memory = memory;
 	typer->files = files;
-	typer->types = type_table_new();
+	typer->types = type_registry_new();
 	typer->vtables = vtables_new(memory, files, typer->types);
-	typer->text = type_table_add(typer->types,
-				     (struct block_type){ "text", TYPE_TEXT, .evidence = BY_TEXT });
+	typer->text = type_registry_add(
+		typer->types, (struct block_type){ "text", TYPE_TEXT, .evidence = BY_TEXT });
 	return typer;
 }
 
 void typer_free(struct typer *typer)
 {
 	vtables_free(typer->vtables);
-	type_table_free(typer->types);
+	type_registry_free(typer->types);
 	g_clear_pointer(&typer->owners, g_array_unref);
 	g_free(typer);
 }
@@ -66,14 +66,14 @@ static uint16_t classify_array(struct typer *typer, struct span block, const uin
 	uint16_t element = vtables_class(typer->vtables, vtable);
 	if (!element || !repeats_vtable(typer->memory, room, count, vtable))
 		return UNTYPED;
-	return type_table_derive(typer->types, element, AS_ARRAY);
+	return type_registry_derive(typer->types, element, AS_ARRAY);
 }
 
 uint16_t typer_classify(struct typer *typer, struct span block)
 {
 	uint64_t size = block.end - block.start, first;
 	if (size < sizeof(first))
-		return type_table_of_size(typer->types, size);
+		return type_registry_of_size(typer->types, size);
 
 	const uint8_t *head =
 		memory_view_ahead(typer->memory, block.start, MIN(size, TEXT_HEAD_BYTES));
@@ -85,7 +85,7 @@ uint16_t typer_classify(struct typer *typer, struct span block)
 		type = classify_array(typer, block, head, 16);
 	if (!type && text_fills_block(typer->memory, block, head))
 		type = typer->text;
-	return type ?: type_table_of_size(typer->types, size);
+	return type ?: type_registry_of_size(typer->types, size);
 }
 
 void typer_refine(struct typer *typer, struct block_table *table)

@@ -28,7 +28,7 @@ static const struct {
 };
 
 struct vtables *vtables_new(const struct memory_view *memory, GArray *files,
-			    struct type_table *types)
+			    struct type_registry *types)
 {
 	struct vtables *vtables = g_new0(struct vtables, 1);
 
@@ -118,7 +118,7 @@ static char *mangled_from_symbol(const struct vtables *vtables, uint64_t vtable,
 	return is_vtable ? g_strndup(symbol, MOST_MANGLED_BYTES) : NULL;
 }
 
-static uint16_t add_class(struct type_table *types, const char *name)
+static uint16_t add_class(struct type_registry *types, const char *name)
 {
 	struct block_type type = { name, TYPE_CLASS, .evidence = BY_VTABLE };
 
@@ -134,9 +134,9 @@ static uint16_t add_class(struct type_table *types, const char *name)
 							  is_apart ? " control block" : "");
 		type.name = shared;
 		type.kind = is_apart ? TYPE_CONTAINER : TYPE_CLASS;
-		return type_table_add(types, type);
+		return type_registry_add(types, type);
 	}
-	return type_table_add(types, type);
+	return type_registry_add(types, type);
 }
 
 static uint64_t thread_time_ns(void)

@@ -1,7 +1,7 @@
 /* types/vtables.h: from the first word of a C++ object to its class. */
 #pragma once
 #include "memory/memory_view.h"
-#include "types/type_table.h"
+#include "types/type_registry.h"
 
 #define MODULE_GRAIN_SHIFT 20
 #define MODULE_GRAINS (1 << 15)
@@ -11,7 +11,7 @@ struct vtables {
 	/* Only for vtables.c and the function below. */
 	const struct memory_view *memory;
 	GArray *files;
-	struct type_table *types;
+	struct type_registry *types;
 	bool has_module[MODULE_GRAINS]; /* by the low bits of a grain's number */
 	struct recent_vtable {
 		uint64_t address;
@@ -23,7 +23,7 @@ struct vtables {
 
 /* It borrows all three. */
 struct vtables *vtables_new(const struct memory_view *memory, GArray *files,
-			    struct type_table *types);
+			    struct type_registry *types);
 void vtables_free(struct vtables *vtables);
 
 uint16_t vtables_read_class(struct vtables *vtables, uint64_t word);

@@ -5,5 +5,5 @@ $(BUILD)/fuzz/fixtures/typed.so: tests/unit/types/fixtures/typed.c
 	$(Q)gcc -g -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro \
 		-Wl,-z,max-page-size=16,-z,common-page-size=16 -ffile-prefix-map="$$PWD"=. -o $@ $<
 
-# Each run makes a whole table of types.
+# Each run makes a whole registry of types.
 fuzz-short-typer: FUZZ_RUNS := 1000

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
 #include "types/type_name.h"
-#include "types/type_table.h"
+#include "types/type_registry.h"
 
 static void expect_tidy(const char *name, const char *expected)
 {
@@ -49,23 +49,23 @@ Test(type_names, hostile_names_are_short_and_printable)
 	}
 }
 
-static const char *name_of_size(struct type_table *table, uint64_t bytes)
+static const char *name_of_size(struct type_registry *registry, uint64_t bytes)
 {
-	return table->types[type_table_of_size(table, bytes)].name;
+	return registry->types[type_registry_of_size(registry, bytes)].name;
 }
 
 Test(type_names, sizes_are_exact_until_they_are_large_or_the_table_is_full)
 {
-	struct type_table *table = type_table_new();
+	struct type_registry *registry = type_registry_new();
 
-	cr_expect_str_eq(name_of_size(table, 10008), "10,008-byte blocks");
-	cr_expect_str_eq(name_of_size(table, 65536), "65,536-byte blocks");
-	cr_expect_str_eq(name_of_size(table, 65537), "blocks of 64 to 128 KiB");
-	cr_expect_str_eq(name_of_size(table, 3 << 20), "blocks of 2 to 4 MiB");
+	cr_expect_str_eq(name_of_size(registry, 10008), "10,008-byte blocks");
+	cr_expect_str_eq(name_of_size(registry, 65536), "65,536-byte blocks");
+	cr_expect_str_eq(name_of_size(registry, 65537), "blocks of 64 to 128 KiB");
+	cr_expect_str_eq(name_of_size(registry, 3 << 20), "blocks of 2 to 4 MiB");
 
 	for (uint64_t bytes = 65535; bytes > 0; bytes--)
-		type_table_of_size(table, bytes);
-	cr_expect_str_eq(name_of_size(table, 24), "blocks of 16 to 32 bytes");
-	cr_expect_eq(type_table_add(table, (struct block_type){ .name = "Late" }), UNTYPED);
-	type_table_free(table);
+		type_registry_of_size(registry, bytes);
+	cr_expect_str_eq(name_of_size(registry, 24), "blocks of 16 to 32 bytes");
+	cr_expect_eq(type_registry_add(registry, (struct block_type){ .name = "Late" }), UNTYPED);
+	type_registry_free(registry);
 }

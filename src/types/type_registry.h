@@ -1,4 +1,4 @@
-/* types/type_table.h: the types of one look, each with a number. */
+/* types/type_registry.h: the types of one look, each with a number. */
 #pragma once
 #include "snapshot/look.h"
 
@@ -24,9 +24,14 @@ struct block_type {
 	enum type_evidence evidence;
 };
 
-enum derivation { AS_ARRAY, AS_VECTOR, AS_POINTER_VECTOR, DERIVATIONS };
+enum derivation {
+	AS_ARRAY,
+	AS_VECTOR,
+	AS_POINTER_VECTOR,
+	DERIVATIONS
+};
 
-struct type_table {
+struct type_registry {
 	struct block_type types[MOST_TYPES];
 	uint32_t count;
 	uint16_t by_size[MOST_EXACT_BYTES + 1];
@@ -34,20 +39,21 @@ struct type_table {
 	GHashTable *known; /* the set of those in `types` */
 };
 
-struct type_table *type_table_new(void);
-void type_table_free(struct type_table *table);
+struct type_registry *type_registry_new(void);
+void type_registry_free(struct type_registry *registry);
 
 /* The number of an equal type, or of a new one with a copy of the name. UNTYPED if it is full. */
-uint16_t type_table_add(struct type_table *table, struct block_type type);
+uint16_t type_registry_add(struct type_registry *registry, struct block_type type);
 
 /* Foo[], std::vector<Foo> or std::vector<Foo*>. UNTYPED if it is full. */
-uint16_t type_table_derive(struct type_table *table, uint16_t element, enum derivation derivation);
+uint16_t type_registry_derive(struct type_registry *registry, uint16_t element,
+			      enum derivation derivation);
 
-uint16_t type_table_add_size(struct type_table *table, uint64_t bytes);
+uint16_t type_registry_add_size(struct type_registry *registry, uint64_t bytes);
 
 /* For blocks of which nothing else is known. Never UNTYPED. */
-static inline uint16_t type_table_of_size(struct type_table *table, uint64_t bytes)
+static inline uint16_t type_registry_of_size(struct type_registry *registry, uint64_t bytes)
 {
-	uint16_t type = bytes <= MOST_EXACT_BYTES ? table->by_size[bytes] : UNTYPED;
-	return type ?: type_table_add_size(table, bytes);
+	uint16_t type = bytes <= MOST_EXACT_BYTES ? registry->by_size[bytes] : UNTYPED;
+	return type ?: type_registry_add_size(registry, bytes);
 }

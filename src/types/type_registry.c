@@ -1,4 +1,4 @@
-#include "types/type_table.h"
+#include "types/type_registry.h"
 
 #include "base/units.h"
 
@@ -27,46 +27,48 @@ static char *name_range(unsigned power)
 			       units[(power - 1) / 10]);
 }
 
-struct type_table *type_table_new(void)
+struct type_registry *type_registry_new(void)
 {
-	struct type_table *table = g_new0(struct type_table, 1);
+	struct type_registry *registry = g_new0(struct type_registry, 1);
 
-	table->known = g_hash_table_new(hash_type, are_equal);
-	table->types[table->count++] = (struct block_type){ g_strdup("blocks"), .kind = TYPE_SIZE };
+	registry->known = g_hash_table_new(hash_type, are_equal);
+	registry->types[registry->count++] =
+		(struct block_type){ g_strdup("blocks"), .kind = TYPE_SIZE };
 	for (unsigned power = 1; power <= LAST_RANGE; power++)
-		table->types[table->count++] =
+		registry->types[registry->count++] =
 			(struct block_type){ name_range(power), .kind = TYPE_SIZE };
-	return table;
+	return registry;
 }
 
-void type_table_free(struct type_table *table)
+void type_registry_free(struct type_registry *registry)
 {
-	for (uint32_t i = 0; i < table->count; i++)
-		g_free((char *)table->types[i].name);
-	g_hash_table_unref(table->known);
-	g_free(table);
+	for (uint32_t i = 0; i < registry->count; i++)
+		g_free((char *)registry->types[i].name);
+	g_hash_table_unref(registry->known);
+	g_free(registry);
 }
 
-uint16_t type_table_add(struct type_table *table, struct block_type type)
+uint16_t type_registry_add(struct type_registry *registry, struct block_type type)
 {
-	struct block_type *found = g_hash_table_lookup(table->known, &type);
+	struct block_type *found = g_hash_table_lookup(registry->known, &type);
 
-	if (!found && table->count < MOST_TYPES) {
-		found = &table->types[table->count++];
+	if (!found && registry->count < MOST_TYPES) {
+		found = &registry->types[registry->count++];
 		*found = type;
 		found->name = g_strdup(type.name);
-		g_hash_table_add(table->known, found);
+		g_hash_table_add(registry->known, found);
 	}
-	return found ? found - table->types : UNTYPED;
+	return found ? found - registry->types : UNTYPED;
 }
 
-uint16_t type_table_derive(struct type_table *table, uint16_t element, enum derivation derivation)
+uint16_t type_registry_derive(struct type_registry *registry, uint16_t element,
+			      enum derivation derivation)
 {
-	uint16_t *derived = &table->derived[derivation][element];
+	uint16_t *derived = &registry->derived[derivation][element];
 	if (*derived)
 		return *derived;
 
-	struct block_type type = table->types[element];
+	struct block_type type = registry->types[element];
 	g_autofree char *name = derivation == AS_ARRAY
 					? g_strconcat(type.name, "[]", NULL)
 					: g_strdup_printf("std::vector<%s%s>", type.name,
@@ -74,18 +76,19 @@ uint16_t type_table_derive(struct type_table *table, uint16_t element, enum deri
 	if (derivation != AS_ARRAY)
 		type = (struct block_type){ .kind = TYPE_CONTAINER, .evidence = BY_BOUNDS };
 	type.name = name;
-	*derived = type_table_add(table, type);
+	*derived = type_registry_add(registry, type);
 	return *derived;
 }
 
-uint16_t type_table_add_size(struct type_table *table, uint64_t bytes)
+uint16_t type_registry_add_size(struct type_registry *registry, uint64_t bytes)
 {
 	uint16_t range = MIN(g_bit_storage(MAX(bytes, 2) - 1), LAST_RANGE);
 	if (bytes > MOST_EXACT_BYTES)
 		return range;
 
 	g_autofree char *name = g_strdup_printf("%s-byte blocks", units_count((int64_t)bytes).text);
-	table->by_size[bytes] =
-		type_table_add(table, (struct block_type){ name, .kind = TYPE_SIZE }) ?: range;
-	return table->by_size[bytes];
+	registry->by_size[bytes] =
+		type_registry_add(registry, (struct block_type){ name, .kind = TYPE_SIZE })
+			?: range;
+	return registry->by_size[bytes];
 }
