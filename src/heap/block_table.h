@@ -9,6 +9,7 @@
 #define MOST_BLOCKS (1U << 30)
 #define HIGHEST_BLOCK_END (1ULL << 48)
 #define BLOCKS_AT_ONCE 256
+#define AT_BLOCK_START (1U << 31)
 
 struct __attribute__((packed)) heap_block {
 	uint64_t place; /* its address, above the high bits of its size */
@@ -36,7 +37,7 @@ struct block_cluster {
 	uint64_t start; /* these two come first, as in a struct span */
 	uint64_t end;
 	unsigned shift;
-	uint32_t *first; /* for each slice and one more, the first block that ends past its start */
+	struct block_slice *slices; /* and one more */
 };
 
 /* Start with one of zeros. */
@@ -77,3 +78,7 @@ uint32_t block_table_from(struct block_table *table, uint64_t address);
 /* The same for up to BLOCKS_AT_ONCE addresses. It is quicker, since their cache misses overlap. */
 void block_table_from_each(struct block_table *table, const uint64_t *addresses, size_t count,
 			   uint32_t *blocks);
+
+/* Likewise, and adds AT_BLOCK_START where that is so. It seldom has to touch those blocks. */
+void block_table_locate_each(struct block_table *table, const uint64_t *addresses, size_t count,
+			     uint32_t *blocks);

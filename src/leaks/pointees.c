@@ -33,7 +33,7 @@ void pointees_find_empty_arrays(struct pointee_rules *rules, struct memory_view 
 
 static bool ends_empty_array(const struct pointee_rules *rules, uint32_t block, uint64_t pointer)
 {
-	return rules->empty_arrays && rules->empty_arrays[block / 8] >> block % 8 & 1 &&
+	return pointee_may_be_empty_array(rules, block) &&
 	       block_span(&rules->blocks->blocks[block]).end == pointer;
 }
 
@@ -69,7 +69,7 @@ unsigned pointees_of(const struct pointee_rules *rules, uint64_t pointer, uint32
 	else if (after && pointer == before.end &&
 		 (after > next || !tracked || !bookkeeping_may_adjoin(tracked, rules->nodes)))
 		edges[count++] = (after - 1) | WEAK_EDGE;
-	if (next && ends_empty_array(rules, next - 1, pointer))
+	if (ends_empty_array(rules, next - 1, pointer))
 		edges[count++] = (next - 1) | WEAK_EDGE;
 
 	if (after == table->count || is_at_start)

@@ -25,10 +25,8 @@ void pointees_find_empty_arrays(struct pointee_rules *rules, struct memory_view 
 unsigned pointees_of(const struct pointee_rules *rules, uint64_t pointer, uint32_t next,
 		     enum word_form form, uint32_t edges[MOST_POINTEES]);
 
-/* Whether pointees_of would give only a strong edge to `next`, as it mostly does. */
-static inline bool pointee_is_plain(const struct pointee_rules *rules, uint64_t word, uint32_t next)
+static inline bool pointee_may_be_empty_array(const struct pointee_rules *rules, uint32_t block)
 {
-	return next < rules->blocks->count && block_address(&rules->blocks->blocks[next]) == word &&
-	       !(rules->empty_arrays && next &&
-		 rules->empty_arrays[(next - 1) / 8] >> (next - 1) % 8 & 1);
+	return rules->empty_arrays && block != NO_BLOCK &&
+	       rules->empty_arrays[block / 8] >> block % 8 & 1;
 }

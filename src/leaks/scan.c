@@ -4,6 +4,7 @@
 
 #include "base/page.h"
 #include "base/units.h"
+#include "heap/large_array.h"
 #include "leaks/bookkeeping.h"
 #include "leaks/roots.h"
 #include "leaks/stacks.h"
@@ -152,23 +153,25 @@ static void see_words(struct pass *pass, uint64_t base, struct words *words)
 		words->pointers[count] = words->pointers[i];
 		count += owners[count] != IN_NOTHING_LIVE;
 	}
-	block_table_from_each(pass->scan->blocks, words->pointers, count, nexts);
+	block_table_locate_each(pass->scan->blocks, words->pointers, count, nexts);
 
 	for (size_t i = 0; i < count; i++) {
 		uint64_t word, pointer = words->pointers[i];
+		uint32_t next = nexts[i] & ~AT_BLOCK_START;
 		bool is_aligned = words->offsets[i] % 8 == 0;
 
 		memcpy(&word, words->buffer + words->offsets[i], sizeof(word));
 		if (owners[i] > IN_NOTHING_LIVE) {
 			struct outside_word outside = { pass->region, base + words->offsets[i],
-							pointer, nexts[i],
+							pointer, next,
 							word != pointer || owners[i] == IN_UNREAD };
 			root_finder_see(pass->roots, &outside);
-		} else if (is_aligned && pointee_is_plain(&pass->rules, word, nexts[i])) {
-			add_edge(pass, owners[i], nexts[i]);
+		} else if (is_aligned && word == pointer && nexts[i] & AT_BLOCK_START &&
+			   !pointee_may_be_empty_array(&pass->rules, next - 1)) {
+			add_edge(pass, owners[i], next);
 		} else {
 			unsigned found =
-				pointees_of(&pass->rules, pointer, nexts[i],
+				pointees_of(&pass->rules, pointer, next,
 					    is_aligned ? WORD_ALIGNED : WORD_UNALIGNED, edges);
 			for (unsigned e = 0; e < found; e++)
 				add_edge(pass, owners[i],
@@ -195,7 +198,8 @@ static void search_buffer(struct pass *pass)
 		size_t needed = pass->edge_count + words.count * MOST_POINTEES;
 		if (needed > pass->edge_room) {
 			pass->edge_room = needed + needed / 2;
-			pass->graph.edges = g_renew(uint32_t, pass->graph.edges, pass->edge_room);
+			pass->graph.edges = large_array_resize(pass->graph.edges,
+							       pass->edge_room * sizeof(uint32_t));
 		}
 		see_words(pass, span.start, &words);
 	}
@@ -254,7 +258,7 @@ static void begin(struct pass *pass)
 
 	pass->graph = (struct graph){
 		.count = count,
-		.first_edge = g_new(uint32_t, count + 1),
+		.first_edge = large_array_resize(NULL, (count + 1) * sizeof(uint32_t)),
 		.edges = g_new(uint32_t, 1),
 		.roots = ARRAY_OF(struct root_pointer),
 		.stacks = g_ptr_array_new_with_free_func((GDestroyNotify)thread_stack_free),
