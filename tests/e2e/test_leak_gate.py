@@ -194,3 +194,13 @@ def test_the_service_scans_on_request(lab: Lab) -> None:
     assert service.ask("snapshot", "--fail-on-leak", "-p", other.pid).wait() == 0
     assert service.ask("snapshot", "--fail-on-leak").wait() == LEAKED
     assert target.finish() == 0
+
+
+def test_freed_memory_hides_no_leak_from_the_service(lab: Lab) -> None:
+    target = start_target(lab, "app", "reach")
+    target.step("own 100")
+    service = Service(lab, watch_section(lab))
+    service.wait_for_state("profiled", target.pid)
+    target.step("bequeath")
+    [process] = service.ask_json("snapshot", "--leaks", "-p", target.pid)["processes"]
+    assert Profile(process).stack("lose_planted")["leaked"]["blocks"] >= 98

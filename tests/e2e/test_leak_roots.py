@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import json
 import pytest
 
-from harness import Lab, Profile, workload_path
+from harness import HEAPWATCH, Lab, Profile, workload_path
 from harness.leaks import JEMALLOC, culprit
 from harness.report import functions
 from harness.targets import warnings_of
@@ -160,3 +161,16 @@ def test_requests_that_cannot_be_read_neither_leak_nor_pass(lab: Lab) -> None:
     assert profile["leak_scan"]["state"] == "degraded"
     assert not any(profile["leak_scan"]["leaked"].values())
     assert "the kernel has 20 requests for I/O" in warnings_of(profile)
+
+
+@pytest.mark.parametrize("program", ["deep_stacks", "deep_stacks-musl"])
+def test_the_stacks_of_a_running_process_are_found(lab: Lab, program: str) -> None:
+    target = lab.spawn(workload_path(program))
+    target.wait_for_stdout("ready")
+    run = lab.run(HEAPWATCH, "inspect", "-p", target.pid, "--format=json")
+    [process] = json.loads(run.stdout)["processes"]
+    resident = process["memory"]["resident"]
+    assert 3 << 20 <= resident["stack_bytes"] < 4 << 20 and resident["mapped_bytes"] < 1 << 19
+    if "musl" not in program:
+        holders = process["contents"]["holders"]
+        assert sum(h["retained_bytes"] for h in holders if h["root"] == "thread") >= 150_000

@@ -1,9 +1,11 @@
 """The stops of --inject and --leaks change no result, errno or deadline of any system call."""
 
+import json
 import re
 import signal
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -151,3 +153,68 @@ def test_a_thread_that_misses_the_stop_is_released(lab: Lab) -> None:
     target.process.send("")
     target.reply()
     assert run.running
+
+
+def inspect_without_bpf(lab: Lab, pid: int, is_judged: bool = True) -> Any:
+    limited = ("setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin")
+    run = lab.run(*limited, HEAPWATCH, "inspect", "-p", pid, "--leaks", "--format=json")
+    assert run.wait() == (0 if is_judged else 1) and "libbpf" not in run.stderr, run.stderr
+    assert status(pid, "TracerPid") == "0"
+    [process] = json.loads(run.stdout)["processes"]
+    return process
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param("write_pipe", marks=pytest.mark.vm),
+        *["sendmsg", "recv_all", "epoll_wait", "poll", "ppoll_timed", "futex"],
+    ],
+)
+def test_without_bpf_a_call_is_carried_on(lab: Lab, kind: str) -> None:
+    target = Sleepers(lab, kind)
+    for _ in range(2):
+        assert inspect_without_bpf(lab, target.pid)["contents"]["stopped"]
+    assert "result" not in target.process.stdout
+    assert target.results() == Sleepers(lab, kind).results()
+
+
+def test_without_bpf_threads_may_keep_entering_calls(lab: Lab) -> None:
+    target = lab.workload("restless")
+    target.step("start")
+    for _ in range(3):
+        assert inspect_without_bpf(lab, target.pid)["contents"]["stopped"]
+        target.step("progress")
+    assert target.finish() == 0
+
+
+def test_without_bpf_a_timeout_is_not_cut_short(lab: Lab) -> None:
+    target = lab.workload("reach")
+    target.begin("time_out 500")
+    assert inspect_without_bpf(lab, target.pid)["contents"]["stopped"]
+    target.reply()
+    assert target.finish() == 0
+
+
+def test_without_bpf_a_timeout_of_unknown_start_is_left_alone(lab: Lab) -> None:
+    target = Sleepers(lab, "epoll_wait_timed")
+    process = inspect_without_bpf(lab, target.pid, is_judged=False)
+    assert not process["contents"]["stopped"]
+    assert any("would lengthen" in warning for warning in process["quality"]["warnings"])
+    target.assert_undisturbed()
+
+
+@pytest.mark.parametrize("kind, name", [("uring_batch", "io_uring"), ("aio_batch", "AIO")])
+def test_without_bpf_requests_for_io_leave_a_doubt(lab: Lab, kind: str, name: str) -> None:
+    target = Sleepers(lab, kind)
+    process = inspect_without_bpf(lab, target.pid, is_judged=False)
+    assert any(f"it uses {name}" in warning for warning in process["quality"]["warnings"])
+    assert target.results() == Sleepers(lab, kind).results()
+
+
+def test_without_bpf_what_epoll_holds_is_reachable(lab: Lab) -> None:
+    target = lab.workload("reach")
+    target.step("keep", "keep_oddly", "age 100", "orphan")
+    contents = inspect_without_bpf(lab, target.pid)["contents"]
+    assert sum(kind["unreachable_blocks"] for kind in contents["types"]) == 101
+    assert any(holder["root"] == "epoll" for holder in contents["holders"])

@@ -14,3 +14,5 @@ $(eval $(call leak_workload,excused-got,leaks/excused.cc,$(CXX) $(WORKLOAD_CXXFL
 $(eval $(call leak_workload,excused-fixed,leaks/excused.cc, \
 	$(CXX) $(WORKLOAD_CXXFLAGS) -O0 -fno-pie -no-pie -fcf-protection))
 $(eval $(call leak_workload,excused-computed,leaks/excused.cc,$(CXX) $(WORKLOAD_CXXFLAGS) -DCOMPUTED))
+$(eval $(call leak_workload,deep_stacks,leaks/deep_stacks.c,$(CC) $(WORKLOAD_CFLAGS)))
+$(eval $(call leak_workload,deep_stacks-musl,leaks/deep_stacks.c,musl-gcc -D_GNU_SOURCE -O2 -static))
