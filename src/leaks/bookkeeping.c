@@ -10,6 +10,9 @@
 #define CHUNK_FLAGS 7ULL
 #define CHUNK_IS_MAPPED 2
 #define CHUNK_MAX_SLACK 48
+#define MOST_FASTBIN_BYTES 160
+#define LINK_MASK_SHIFT                                                                            \
+	12 /* from glibc 2.32, a link is XORed with its own address shifted by this */
 
 #define MOST_RESERVE_BYTES (1 << 20)
 
@@ -55,4 +58,32 @@ bool bookkeeping_is_frontier(const struct memory_view *memory, uint64_t source, 
 			return true;
 	}
 	return false;
+}
+
+static uint32_t small_block_of(struct block_table *blocks, uint64_t chunk)
+{
+	uint32_t block = block_table_find(blocks, chunk + CHUNK_HEADER_BYTES);
+	bool fits = block != NO_BLOCK &&
+		    block_address(&blocks->blocks[block]) == chunk + CHUNK_HEADER_BYTES &&
+		    block_bytes(&blocks->blocks[block]) <= MOST_FASTBIN_BYTES;
+	return fits ? block : NO_BLOCK;
+}
+
+void bookkeeping_add_fastbins(const struct memory_view *memory, struct block_table *blocks,
+			      GArray *words)
+{
+	g_autofree bool *is_seen = g_new0(bool, blocks->count + 1);
+
+	for (guint i = 0, count = words->len; i < count; i++) {
+		uint32_t block = small_block_of(blocks, g_array_index(words, uint64_t, i));
+		while (block != NO_BLOCK && !is_seen[block]) {
+			uint64_t address = block_address(&blocks->blocks[block]);
+			uint64_t link = memory_view_word(memory, address);
+
+			is_seen[block] = true;
+			g_array_append_val(words, address);
+			block = small_block_of(blocks, link ^ address >> LINK_MASK_SHIFT);
+			block = block == NO_BLOCK ? small_block_of(blocks, link) : block;
+		}
+	}
 }

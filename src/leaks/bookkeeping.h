@@ -1,5 +1,5 @@
-/* leaks/bookkeeping.h: what can be said of the memory just past a tracked block, also where the
- * allocator has no walker. A wrong guess can hide a leak. */
+/* leaks/bookkeeping.h: what a scan must know of allocators beyond what a walker tells it. A wrong
+ * guess can hide a leak. */
 #pragma once
 #include "leaks/nodes.h"
 
@@ -15,3 +15,9 @@ bool bookkeeping_may_adjoin(const struct listed_block *block, const struct nodes
  * static program may, will put the next block. */
 bool bookkeeping_is_frontier(const struct memory_view *memory, uint64_t source, uint64_t pointer,
 			     const struct listed_block *block);
+
+/* glibc takes a whole fastbin off its list to merge it, and with one thread it takes no lock. A
+ * walk then sees the rest as live. Appends as uint64_t the blocks of any such chain that starts at
+ * a word of `words`. */
+void bookkeeping_add_fastbins(const struct memory_view *memory, struct block_table *blocks,
+			      GArray *words);

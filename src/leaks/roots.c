@@ -7,6 +7,7 @@
 #include "leaks/words.h"
 
 #define MOST_STACK_SLOTS (1 << 18)
+#define INNER_FRAME_WORDS 32
 #define MOST_COPIED_BYTES (8 << 20) /* of all stacks */
 #define MOST_COPIED_STACK_BYTES (256 << 10)
 /* From one region. More are in a vast array, or a mapping that only follows a file's variables. */
@@ -196,6 +197,23 @@ void root_finder_see(struct root_finder *finder, const struct outside_word *word
 	}
 }
 
+/* For a lone thread that may have been stopped in the allocator. A function that it has called may
+ * have saved the registers. */
+static void add_fastbins(struct root_finder *finder, const struct held_thread *thread)
+{
+	g_autoptr(GArray) words = ARRAY_OF(uint64_t);
+
+	g_array_set_size(words, INNER_FRAME_WORDS);
+	memory_view_words(finder->memory, registers_stack_pointer(&thread->registers),
+			  (uint64_t *)words->data, INNER_FRAME_WORDS);
+	registers_append_live(&thread->registers, NULL, words);
+
+	guint starts = words->len;
+	bookkeeping_add_fastbins(finder->memory, finder->rules->blocks, words);
+	add_words(finder, g_array_remove_range(words, 0, starts),
+		  root_make(ROOT_REGISTER, thread->tid));
+}
+
 void root_finder_end(struct root_finder *finder)
 {
 	size_t share_bytes = MOST_COPIED_BYTES / MAX(g_hash_table_size(finder->stacks), 1) & -8UL;
@@ -211,5 +229,7 @@ void root_finder_end(struct root_finder *finder)
 					  MIN(share_bytes, MOST_COPIED_STACK_BYTES), stack);
 		registers_append_live(&thread->registers, thread->vector_registers, words);
 		add_words(finder, words, root_make(ROOT_REGISTER, thread->tid));
+		if (finder->threads->len == 1 && system_call_in(&thread->registers).number < 0)
+			add_fastbins(finder, thread);
 	}
 }

@@ -150,7 +150,21 @@ Test(walked, a_thread_in_the_allocator_holds_what_it_works_on)
 	memcpy(registers, (uint64_t[]){ SLOT(0) - 16, SLOT(BLOCKS) - 16 }, 16);
 	put(SLOT(BLOCKS), SLOT(1));
 	scan_table(threads);
-	expect_graph("u~1 r~0");
+	expect_graph("u~1 r~0 r~0");
+}
+
+Test(walked, so_does_one_that_merges_a_fastbin)
+{
+	struct user_regs_struct *registers =
+		&g_array_index(threads, struct held_thread, 0).registers;
+
+	system_call_forget(registers);
+	memcpy(registers, &(uint64_t){ SLOT(0) - 16 }, 8);
+	put(SLOT(0), (SLOT(2) - 16) ^ SLOT(0) >> 12);
+	put(SLOT(2), SLOT(1) - 16);
+	put(SLOT(1), SLOT(0) - 16);
+	scan_table(threads);
+	expect_graph("r~0 r~0 r~2 r~1");
 }
 
 static void track(uint64_t address, uint64_t size_bytes)
