@@ -8,12 +8,14 @@
 #include "look/cgroup_usage.h"
 #include "look/holders.h"
 #include "look/weak_edges.h"
+#include "memory/live_memory.h"
 #include "modules/loaded_files.h"
 
 /* With one pointer to it. Each further pointer takes twice its size in a graph. */
 #define BYTES_PER_BLOCK 40
 #define MOST_UNREAD_SPANS 100000
 #define NEGLIGIBLE_PARTS 1000
+#define NEGLIGIBLE_CHANGE_BYTES (4 << 20)
 #define PASSES_FOR_HOLDERS 3
 
 struct inspection *inspection_new(struct memory_view *memory, const struct look_options *options)
@@ -182,6 +184,8 @@ void inspection_walk(struct inspection *inspection, const GArray *threads)
 		begin_typing(inspection);
 	inspection->heap_areas = heap_walk(inspection->memory, &sink.walk);
 	inspection->is_cut_short = memory_view_has_failed(inspection->memory);
+	if (!inspection->memory->is_still && inspection->heap_areas->len)
+		inspection->changed_bytes = (int64_t)live_memory_changed_bytes(inspection->memory);
 	spans_join(inspection->unread);
 	if (inspection->is_cut_short)
 		give_up_table(inspection);
@@ -335,6 +339,9 @@ static void warn(const struct inspection *inspection, struct inspection_end end,
 	if (look->unread_bytes > (end.was_still ? 0 : look->bytes / NEGLIGIBLE_PARTS))
 		WARN(look->warnings, WARNING_HEAP_UNREAD,
 		     .numbers = { look->unread_bytes, !end.was_still });
+	if (inspection->changed_bytes > MAX(look->rss_bytes / 100, NEGLIGIBLE_CHANGE_BYTES))
+		WARN(look->warnings, WARNING_HEAP_CHANGED,
+		     .numbers = { inspection->changed_bytes });
 	if (inspection->options.wants_no_types)
 		return;
 	if (look->depth == LOOK_TYPES && !is_gone)

@@ -27,6 +27,7 @@ struct inspection {
 	struct amount *by_type;
 	struct span (*samples)[PEEKS]; /* by type, if there are to be peeks */
 	GArray *stacks;		       /* struct span */
+	int64_t changed_bytes;	       /* of pages, during the walk */
 	bool is_cut_short;	       /* the process went during the walk */
 };
 

@@ -14,11 +14,13 @@
 #define AIO_RING_PATH "/[aio]"
 /* Where pagemap takes time for each page of address space, more than this is worth avoiding. */
 #define MOST_SEARCHED_BYTES (256ULL << 30)
+#define MOST_MOVING_BYTES (8 << 20)
 #define RESERVATION_BYTES (1ULL << 30)
 
 struct live_source {
 	struct memory_source source;
 	const struct memory_view *memory;
+	uint32_t tid;
 };
 
 static const struct memory_view *view_of(struct memory_source *source)
@@ -128,6 +130,7 @@ static void append_span(GArray *spans, struct span span, bool may_join)
 struct region_pages {
 	struct memory_view *memory;
 	struct map_entry *region;
+	bool has_no_swap;
 	bool was_present;
 };
 
@@ -160,19 +163,36 @@ static bool holds_only_zeros(const struct memory_view *memory, uint64_t page)
 	       memcmp(bytes, bytes + 1, page_bytes() - 1) == 0;
 }
 
+/* A page that the kernel is moving passes for swapped, and so does a guard page. A read waits for
+ * the one, and fails on the other. */
+static bool is_being_moved(const struct memory_view *memory, uint64_t page)
+{
+	return memory_read(memory->memory_fd, page, memory->buffer, 1) && !is_absent(memory, page);
+}
+
 static bool visit_pages(struct span span, unsigned state, void *context)
 {
 	struct region_pages *pages = context;
+	const struct memory_view *memory = pages->memory;
+	bool may_be_moving = !state && pages->has_no_swap && !pages->region->is_shared &&
+			     span.end - span.start <= MOST_MOVING_BYTES;
 
-	if (!(state & PAGES_MAY_BE_ZERO) || !live_memory_covers(pages->region)) {
+	if (!live_memory_covers(pages->region) || !(may_be_moving || state & PAGES_MAY_BE_ZERO)) {
 		add_pages(pages, span, state);
-	} else {
-		for (uint64_t page = span.start; page < span.end; page += page_bytes()) {
-			if (!holds_only_zeros(pages->memory, page))
-				add_pages(pages, (struct span){ page, page + page_bytes() }, state);
-		}
+		return !memory_view_has_failed(memory);
 	}
-	return !memory_view_has_failed(pages->memory);
+	for (uint64_t page = span.start; page < span.end; page += page_bytes()) {
+		if (may_be_moving ? is_being_moved(memory, page) : !holds_only_zeros(memory, page))
+			add_pages(pages, (struct span){ page, page + page_bytes() },
+				  state | PAGES_PRESENT);
+	}
+	return !memory_view_has_failed(memory);
+}
+
+static bool has_no_swap(const struct memory_view *memory)
+{
+	g_autofree char *status = fields_read(memory->directory_fd, "status", NULL);
+	return status && !fields_bytes(status, "VmSwap:");
 }
 
 /* smaps holds up the process's mmap for as long as its largest region takes to count. So it is read
@@ -188,6 +208,7 @@ static int open_view(uint32_t tid, bool is_stopped, struct memory_meter *meter, 
 		&live->source, read_regions(directory_fd, is_stopped ? "smaps" : "maps"));
 
 	live->memory = memory;
+	live->tid = tid;
 	memory->is_still = is_stopped;
 	memory->meter = meter;
 	memory->directory_fd = directory_fd;
@@ -209,14 +230,14 @@ static int open_view(uint32_t tid, bool is_stopped, struct memory_meter *meter, 
 	if (search.knows_huge)
 		memory->huge = ARRAY_OF(struct span);
 
-	bool ok = memory->regions->len;
+	bool ok = memory->regions->len, no_swap = has_no_swap(memory);
 	FOR_EACH(struct map_entry, region, memory->regions) {
 		bool may_have_pages = has_counts ? region->written_bytes || region->rss_bytes
 						 : search.is_quick || !is_reservation(region);
 		if (ok && may_have_pages && !region->is_kernels)
-			ok = pagemap_search(&search, (struct span){ region->start, region->end },
-					    visit_pages,
-					    &(struct region_pages){ memory, region, false });
+			ok = pagemap_search(
+				&search, (struct span){ region->start, region->end }, visit_pages,
+				&(struct region_pages){ memory, region, no_swap, false });
 	}
 	if (!ok)
 		return error_errno(err, -ESRCH, "reading its memory through /proc/%u", tid);
@@ -251,4 +272,18 @@ int live_memory_of_stopped(uint32_t tid, struct error *err, struct memory_view *
 	if (rc == 0)
 		(*out)->has_busy_thread = has_busy_thread(tid);
 	return rc;
+}
+
+uint64_t live_memory_changed_bytes(const struct memory_view *memory)
+{
+	AUTO(memory_view_close) struct memory_view *now = NULL;
+	struct error unused;
+
+	if (open_view(((struct live_source *)memory->source)->tid, false, memory->meter, &unused,
+		      &now) < 0)
+		return 0;
+
+	g_autoptr(GArray) came = spans_subtract(now->resident, memory->resident);
+	g_autoptr(GArray) went = spans_subtract(memory->resident, now->resident);
+	return MAX(spans_bytes(came), spans_bytes(went));
 }

@@ -12,6 +12,9 @@ int live_memory_of_running(uint32_t tid, struct memory_meter *meter, struct erro
  */
 int live_memory_of_stopped(uint32_t tid, struct error *err, struct memory_view **out);
 
+/* How much of its own memory has come since such a view was opened, or gone if that is more. */
+uint64_t live_memory_changed_bytes(const struct memory_view *memory);
+
 /* False for a region that has no runs whatever its pages: a device's, heapwatch's own, or one that
  * only others can write. */
 bool live_memory_covers(const struct map_entry *region);

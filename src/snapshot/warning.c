@@ -152,6 +152,9 @@ static const char *const wordings[WARNING_KINDS] = {
 		"{size0} of the heap could not be read as blocks, because it {1:is damaged, or a "
 		"thread was inside the allocator|was changing, or is damaged}. It is in no type or "
 		"holder, and what is resident of it counts as other memory.",
+	[WARNING_HEAP_CHANGED] =
+		"{size0} of its pages came or went while the heap was read, so the figures may be "
+		"off by about as much. A look with --leaks is of one moment.",
 	[WARNING_SWAP_UNREAD] = "{size0} is swapped out, and was not read, since that would bring "
 				"it back. Blocks there may be missing, or have no type or holder.",
 	[WARNING_NO_HOLDERS] =

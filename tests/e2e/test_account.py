@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 from harness import Lab
 from harness.cgroup import Cgroup
-from harness.looks import MIB, assert_adds_up, inspect, smaps_bytes
+from harness.looks import MIB, account, inspect, smaps_bytes
 from harness.process import wait_until
 from harness.targets import warnings_of
 
@@ -22,18 +22,18 @@ NOBODY = 65534
 @pytest.mark.vm
 def test_each_kind_of_memory_goes_to_its_part(lab: Lab) -> None:
     target = lab.workload("holders")
-    # The first thread and its arena take pages of their own, which may be huge ones.
+    # The first thread and its arena take pages of their own.
     target.step("jobs 1")
-    before = assert_adds_up(inspect(lab, "-p", target.pid).profile)
+    _, before = account(lab, target.pid)
     target.step(f"private {24 * MIB}", f"shared {12 * MIB}", f"stack {6 * MIB}", "orders 50000")
-    after = assert_adds_up(inspect(lab, "-p", target.pid).profile)
+    _, after = account(lab, target.pid)
 
     def grew(part: str) -> int:
         return int(after[f"{part}_bytes"] - before[f"{part}_bytes"])
 
     assert grew("mapped") == 24 * MIB
     assert grew("shared") == 12 * MIB
-    assert 6 * MIB <= grew("stack") <= 8 * MIB
+    assert grew("stack") == pytest.approx(6 * MIB, rel=0.01)
     assert grew("heap_in_use") == pytest.approx(50000 * (392 + 56), rel=0.01)
     assert grew("allocator") == pytest.approx(50000 * 2 * 8, rel=0.02)
     assert after["swapped_bytes"] == smaps_bytes(target.pid, "Swap")
@@ -44,29 +44,28 @@ def test_huge_pages_are_those_that_the_kernel_counts(lab: Lab) -> None:
     target = lab.workload("holders")
     target.step(f"huge {16 * MIB}")
     least = smaps_bytes(target.pid, "AnonHugePages")
-    resident = assert_adds_up(inspect(lab, "-p", target.pid).profile)
+    _, resident = account(lab, target.pid)
     assert least <= resident["huge_page_bytes"] <= smaps_bytes(target.pid, "AnonHugePages")
 
 
 def test_free_memory_that_arenas_keep_is_called_that(lab: Lab) -> None:
     target = lab.workload("holders")
     target.step(*["retain 1000"] * 6)
-    result = inspect(lab, "-p", target.pid)
-    resident = assert_adds_up(result.profile)
+    result, resident = account(lab, target.pid)
 
     assert resident["heap_free_bytes"] == pytest.approx(6 * 1000 * 10000, rel=0.25)
     assert len(result.profile["contents"]["arenas"]) == 7
     assert re.search(r"free.*allocator keeps|allocator keeps.*free", result.stdout.replace("\n", " "))
     assert "malloc_trim" in result.stdout
-    before = smaps_bytes(target.pid)
+    before = smaps_bytes(target.pid, "Anonymous")
     target.step("trim")
-    assert resident["returnable_bytes"] == pytest.approx(before - smaps_bytes(target.pid), rel=0.1)
+    returned = before - smaps_bytes(target.pid, "Anonymous")
+    assert resident["returnable_bytes"] == pytest.approx(returned, rel=0.1)
 
 
 def test_another_allocator_gets_the_pages_and_no_guess(lab: Lab) -> None:
     target = lab.workload("c_calls-musl")
-    result = inspect(lab, "-p", target.pid)
-    resident = assert_adds_up(result.profile)
+    result, resident = account(lab, target.pid)
 
     assert resident["heap_in_use_bytes"] is None and result.profile["contents"]["blocks"] is None
     assert "No heap of glibc" in warnings_of(result.profile) and "No heap of" in result.stdout
@@ -99,8 +98,8 @@ def assert_explained(lab: Lab, pid: int, allocator: str) -> dict[str, int]:
     """A server has timers, so it is paused for the comparison with the kernel's figure."""
     os.kill(pid, signal.SIGSTOP)
     wait_until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), "the pause")
-    profile = inspect(lab, "-p", pid).profile
-    resident = assert_adds_up(profile)
+    result, resident = account(lab, pid)
+    profile = result.profile
     os.kill(pid, signal.SIGCONT)
     assert profile["allocator"] == allocator and not profile["contents"]["unread_bytes"]
     return resident

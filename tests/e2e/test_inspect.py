@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 from harness import HEAPWATCH, Lab, Profile, Workload, workload_path
 from harness.lab import Result
-from harness.looks import MIB, assert_adds_up, by_name, held_by, inspect, smaps_bytes
+from harness.looks import MIB, by_name, held_by, inspect, smaps_bytes
 from harness.process import wait_until
 from harness.targets import warnings_of
 
@@ -86,16 +86,17 @@ def activity(pid: int) -> list[object]:
     wait_until(lambda: all(") S " in (t / "stat").read_text() for t in threads), "sleep")
     switches = [re.findall(r"ctxt_switches:\s+(\d+)", (t / "status").read_text()) for t in threads]
     tables = re.findall(r"VmPTE.*", Path(f"/proc/{pid}/status").read_text())
-    return [switches, tables, smaps_bytes(pid), smaps_bytes(pid, "Anonymous")]
+    return [switches, tables, smaps_bytes(pid, "Anonymous")]
 
 
 @pytest.mark.vm
 def test_the_process_is_not_woken_and_gets_no_page(lab: Lab) -> None:
     target = filled(lab)
     target.step(f"private {8 * MIB}", f"shared {8 * MIB}")
-    before = activity(target.pid)
+    before, rss_bytes = activity(target.pid), smaps_bytes(target.pid)
     inspect(lab, "-p", target.pid, "--peek")
     assert activity(target.pid) == before
+    assert smaps_bytes(target.pid) <= rss_bytes
 
 
 @pytest.mark.vm
@@ -116,7 +117,8 @@ def test_ones_own_process_needs_no_root(lab: Lab) -> None:
     judged, running = (read_profile(lab.dir / name) for name in ("own.json", "running.json"))
     assert unreachable(judged) == {"Orphan": 500}
     assert held_by(running, "Order") == {"g_orders": 3000}
-    assert_adds_up(running)
+    # Pages that were only read are not resident, though an older kernel tells only root so.
+    assert running["memory"]["resident"]["mapped_bytes"] == pytest.approx(8 * MIB, rel=0.02)
 
     status, message = as_nobody(lab.workload("holders").pid)
     assert status == 1 and "no permission" in message and "sudo" in message
@@ -222,12 +224,28 @@ def test_a_process_that_ends_meanwhile_gives_what_is_certain(
 
     profile = inspect(lab, "-p", target.pid, env=env).profile
     assert profile["contents"]["depth"] == depth
-    assert profile["memory"]["rss_bytes"] == rss_bytes
+    assert profile["memory"]["rss_bytes"] == pytest.approx(rss_bytes, rel=0.1)
     assert "ended" in warnings_of(profile) and profile["end"]["reason"] == "exited"
     if depth == "types":
         assert by_name(profile, "types")["Order"]["blocks"] == 100000
     else:
         assert profile["contents"]["blocks"] is None
+
+
+def test_pages_that_come_during_the_walk_get_a_warning(lab: Lab) -> None:
+    target = lab.workload("holders")
+    target.step("orders 100000")
+    env = {
+        "LD_PRELOAD": str(workload_path("libkill_reading.so")),
+        "KILL_AFTER": str(10 * MIB),
+    }
+    run = lab.spawn(HEAPWATCH, "inspect", "-p", target.pid, "-o", "changed.json", env=env)
+    run.wait_for(lambda: run.state == "T", "its pause")
+    target.step("orders 100000")
+    run.signal(signal.SIGCONT)
+    assert run.wait() == 0
+    warnings = warnings_of(read_profile(lab.dir / "changed.json"))
+    assert re.search(r"4\d\.\d MiB of its pages came or went", warnings)
 
 
 @pytest.mark.unprivileged

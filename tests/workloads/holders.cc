@@ -171,6 +171,7 @@ static void map_shared(const long *args)
 
 static void map_huge(const long *args)
 {
+	prctl(PR_SET_THP_DISABLE, 0, 0, 0, 0);
 	memset(map_memory(args[0], MAP_PRIVATE, MADV_HUGEPAGE), 1, args[0]);
 }
 
@@ -225,6 +226,8 @@ int main(int argc, char **argv)
 		{ "time_mappings", time_mappings },
 	};
 
+	/* Otherwise the kernel may add pages at any time. */
+	prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
 	sem_init(&ready, 0, 0);
 	return serve(commands, LENGTH(commands), argc, argv);
 }

@@ -36,11 +36,18 @@ def smaps_bytes(pid: int, field: str = "Rss") -> int:
     return int(re.findall(rf"^{field}: +(\d+) kB", text, re.M)[0]) * 1024
 
 
-def assert_adds_up(profile: Profile) -> Row:
-    """The process is idle. Returns the parts."""
-    resident: Row = profile["memory"]["resident"]
+def account(lab: Lab, pid: int) -> tuple[Result, Row]:
+    """Inspects an idle process, and checks that the parts add up to the kernel's figure.
+
+    The kernel may take pages of files back at any time, so that figure is read before and after.
+    """
+    before = smaps_bytes(pid)
+    result = inspect(lab, "-p", pid)
+    least, most = sorted([before, smaps_bytes(pid)])
+
+    resident: Row = result.profile["memory"]["resident"]
     total = sum(resident[f"{part}_bytes"] or 0 for part in PARTS)
-    assert total == profile["memory"]["rss_bytes"]
-    assert abs(total - smaps_bytes(profile["pid"])) <= total / 100
+    assert total == result.profile["memory"]["rss_bytes"]
+    assert 0.99 * least <= total <= 1.01 * most
     assert resident["other_bytes"] < total / 100
-    return resident
+    return result, resident
