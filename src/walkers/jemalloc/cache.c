@@ -212,7 +212,7 @@ static struct span doubtful_slots(const struct cache_reading *reading, const str
 
 static void mark_cache(struct cache_reading *reading, const struct cache_stacks *stacks)
 {
-	bool is_busy = reading->memory->is_still && reading->memory->is_core;
+	bool is_busy = reading->memory->is_still && reading->memory->has_busy_thread;
 	bool are_earlier_empty = true;
 	struct cache_mark own = { stacks->bins[0].span.end - WORD_BYTES, .kind = MARK_STACKS };
 

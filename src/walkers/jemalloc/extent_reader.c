@@ -17,6 +17,7 @@
 struct listed_extent {
 	struct span span;
 	uint64_t record;
+	struct jemalloc_use use; /* as the first has it */
 };
 
 struct record_place {
@@ -31,8 +32,9 @@ struct extent_reader {
 	size_t batch_extents;
 
 	struct jemalloc_slots slots;
-	bool has_slot; /* `slots` is at one that no batch has had */
-	uint64_t done; /* the end of the latest extent */
+	bool has_slot;	/* `slots` is at one that no batch has had */
+	uint64_t done;	/* the end of the latest extent */
+	uint16_t arena; /* its arena, which is most likely also that of unread pages after it */
 
 	GArray *listed;
 	GArray *records;	   /* one for each of `listed` */
@@ -83,14 +85,21 @@ static uint64_t *record_at(const struct extent_reader *reader, size_t index)
 	return &g_array_index(reader->records, uint64_t, index * reader->record_words);
 }
 
+static struct listed_extent listed_of(const struct extent_reader *reader,
+				      const struct jemalloc_slots *slots)
+{
+	return (struct listed_extent){ { slots->page, slots->page + page_of(reader) },
+				       slots->record,
+				       slots->use };
+}
+
 static void list_batch(struct extent_reader *reader)
 {
 	struct jemalloc_slots *slots = &reader->slots;
 
 	g_array_set_size(reader->listed, 0);
 	while (reader->has_slot && reader->listed->len < reader->batch_extents) {
-		struct listed_extent listed = { .span.start = slots->page,
-						.record = slots->record };
+		struct listed_extent listed = listed_of(reader, slots);
 
 		while (reader->has_slot && slots->record == listed.record) {
 			listed.span.end = slots->page + page_of(reader);
@@ -129,32 +138,51 @@ static void read_records(struct extent_reader *reader)
 	}
 }
 
-/* The record that the last slot in use among these pages names, or 0. */
-static uint64_t last_record_in(const struct extent_reader *reader, uint64_t start, uint64_t end)
+static bool is_free(const struct jemalloc_extent *extent)
 {
-	struct jemalloc_slots slots;
-	uint64_t record = 0;
+	return extent->kind == EXTENT_UNUSED || extent->kind == EXTENT_IN_TRANSIT;
+}
 
-	jemalloc_slots_start(&slots, reader->memory, reader->tree, (struct span){ start, end });
+static bool agrees(const struct jemalloc_extent *extent, const struct listed_extent *listed)
+{
+	bool has_same_use = extent->size_class == listed->use.size_class &&
+			    (extent->kind == EXTENT_SLAB) == listed->use.is_slab;
+
+	return extent->span.start == listed->span.start && extent->span.end == listed->span.end &&
+	       (is_free(extent) || has_same_use);
+}
+
+/* The last slot in use from `back_pages` before a page up to that page. With none, it is zeros. */
+static struct listed_extent slot_at(const struct extent_reader *reader, uint64_t address,
+				    uint64_t back_pages)
+{
+	uint64_t page = page_of(reader);
+	struct span pages = { address - MIN(address, back_pages * page), address + page };
+	struct listed_extent last = { 0 };
+	struct jemalloc_slots slots;
+
+	jemalloc_slots_start(&slots, reader->memory, reader->tree, pages);
 	while (jemalloc_slots_next(&slots))
-		record = slots.record;
-	return record;
+		last = listed_of(reader, &slots);
+	return last;
 }
 
 /* The extent that has this page now. */
 static bool reread(struct extent_reader *reader, uint64_t address, struct jemalloc_extent *out)
 {
-	uint64_t page = page_of(reader);
-	uint64_t record = last_record_in(reader, address - MIN(address, LOOK_BACK_PAGES * page),
-					 address + page);
+	uint64_t record = slot_at(reader, address, LOOK_BACK_PAGES).record;
 	g_autofree uint64_t *words = g_new(uint64_t, reader->record_words);
 
 	memory_view_read_fresh(reader->memory, record, words,
 			       reader->record_words * sizeof(*words));
 	if (!record || !jemalloc_extent_parse(&reader->tree->layout, words, out) ||
-	    address < out->span.start || address >= out->span.end ||
-	    last_record_in(reader, out->span.start, out->span.start + page) != record ||
-	    last_record_in(reader, out->span.end - page, out->span.end) != record)
+	    address < out->span.start || address >= out->span.end)
+		return false;
+
+	struct listed_extent listed = slot_at(reader, out->span.start, 0);
+	struct listed_extent last = slot_at(reader, out->span.end - page_of(reader), 0);
+	listed.span.end = last.span.end;
+	if (listed.record != record || last.record != record || !agrees(out, &listed))
 		return false;
 	g_ptr_array_add(reader->reread_records, MOVE(words));
 	return true;
@@ -164,23 +192,19 @@ static void add_extent(struct extent_reader *reader, const struct jemalloc_exten
 {
 	g_array_append_vals(reader->extents, extent, 1);
 	reader->done = extent->span.end;
+	reader->arena = extent->arena;
 }
 
 /* A damaged slot may be that of any page, so this claims none that is plainly not jemalloc's. */
 static void add_unread(struct extent_reader *reader, struct span span)
 {
 	const GArray *regions = reader->memory->regions;
-	uint32_t arena = reader->extents->len
-				 ? g_array_index(reader->extents, struct jemalloc_extent,
-						 reader->extents->len - 1)
-					   .arena
-				 : 0;
 
 	for (size_t i = spans_from(regions, span.start); i < regions->len; i++) {
 		const struct map_entry *region = &g_array_index(regions, struct map_entry, i);
 		struct jemalloc_extent extent = {
 			{ MAX(span.start, region->start), MIN(span.end, region->end) },
-			.arena = arena,
+			.arena = reader->arena,
 			.kind = EXTENT_UNREAD,
 		};
 
@@ -217,7 +241,7 @@ static void settle(struct extent_reader *reader, struct span span, uint64_t limi
 		if (!tries) {
 			add_unread(reader,
 				   (struct span){ at, next_listed_page(reader, at, span.end) });
-		} else if (extent.kind == EXTENT_UNUSED || extent.kind == EXTENT_IN_TRANSIT) {
+		} else if (is_free(&extent)) {
 			extent.span = (struct span){ MAX(extent.span.start, reader->done),
 						     MIN(extent.span.end, limit) };
 			add_extent(reader, &extent);
@@ -246,7 +270,7 @@ const GArray *extent_reader_next(struct extent_reader *reader)
 
 		if (listed->span.start >= reader->done &&
 		    jemalloc_extent_parse(&reader->tree->layout, record_at(reader, i), &extent) &&
-		    extent.span.start == listed->span.start && extent.span.end == listed->span.end)
+		    agrees(&extent, listed))
 			add_extent(reader, &extent);
 		else
 			settle(reader, listed->span,

@@ -4,8 +4,10 @@
 #include "walkers/jemalloc/bases.h"
 #include "walkers/jemalloc/extent.h"
 
-/* A slot has flags below its record's address, and may have the size class above. */
+/* A slot of one word has flags below its record's address, and the size class above. */
 #define RECORD_MASK UINT64_C(0xffffffffffc0)
+#define RECORD_BITS 48
+#define FLAG_BITS 5
 
 #define LIKELY_GLOBALS_BYTES (16 << 20)
 #define MOST_POINTERS (1 << 16)
@@ -299,6 +301,18 @@ void jemalloc_slots_start(struct jemalloc_slots *slots, const struct memory_view
 	start_leaf(slots, memory);
 }
 
+/* A slot of two words has the class and the flags in the second. */
+static struct jemalloc_use use_of_slot(const struct jemalloc_tree *tree,
+				       const struct word_reader *words)
+{
+	if (tree->slot_bytes == sizeof(uint64_t))
+		return (struct jemalloc_use){ words->value >> RECORD_BITS, words->value & 1 };
+	uint64_t second = word_reader_second(words);
+	if (tree->layout.build.is_before_5_3)
+		return (struct jemalloc_use){ second, second >> 32 & 1 };
+	return (struct jemalloc_use){ second >> FLAG_BITS, second & 1 };
+}
+
 bool jemalloc_slots_next(struct jemalloc_slots *slots)
 {
 	const struct jemalloc_tree *tree = slots->tree;
@@ -311,6 +325,7 @@ bool jemalloc_slots_next(struct jemalloc_slots *slots)
 			uint64_t index = offset / tree->slot_bytes;
 
 			slots->record = slots->words.value & RECORD_MASK;
+			slots->use = use_of_slot(tree, &slots->words);
 			slots->page = leaf->pages.start + (index << tree->layout.page_shift);
 			if (slots->record && offset % tree->slot_bytes == 0)
 				return true;

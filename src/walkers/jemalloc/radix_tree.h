@@ -19,10 +19,16 @@ struct jemalloc_tree {
 GArray *jemalloc_trees_find(const struct memory_view *memory, const GArray *bases,
 			    GArray *pointers);
 
+struct jemalloc_use {
+	uint8_t size_class;
+	bool is_slab;
+};
+
 /* Gives the tree's pages that have a record, in rising order and as they are now. */
 struct jemalloc_slots {
 	uint64_t page;
 	uint64_t record;
+	struct jemalloc_use use; /* sure only for the first page of an extent that has blocks */
 
 	/* Only for radix_tree.c. */
 	const struct jemalloc_tree *tree;

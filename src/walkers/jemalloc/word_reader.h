@@ -20,3 +20,9 @@ struct word_reader {
 void word_reader_start(struct word_reader *reader, const struct memory_view *memory,
 		       struct span range);
 bool word_reader_next(struct word_reader *reader);
+
+/* The word after the latest, if the two are an aligned pair within the range. */
+static inline uint64_t word_reader_second(const struct word_reader *reader)
+{
+	return reader->next < reader->count ? reader->words[reader->next] : 0;
+}
