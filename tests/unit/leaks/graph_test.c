@@ -39,7 +39,9 @@ Test(leak_graph, each_block_is_judged_by_the_definitions)
 	g_autoptr(GArray) disputed = ARRAY_OF(uint32_t);
 	struct listed_block blocks[BLOCKS];
 	uint32_t listed[BLOCKS];
-	struct block_list list = { blocks, BLOCKS, .stacks = g_array_set_size(stacks, BLOCKS) };
+	struct block_list list = { .blocks = blocks,
+				   .count = BLOCKS,
+				   .stacks = g_array_set_size(stacks, BLOCKS) };
 	struct nodes nodes = { &list, .listed = listed, .disputed = disputed };
 
 	for (int round = 0; round < 6000; round++) {
