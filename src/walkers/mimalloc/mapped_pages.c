@@ -157,12 +157,22 @@ static bool test_pointer(void *context, uint64_t address G_GNUC_UNUSED, uint64_t
 	return heap->arenas->len >= MOST_ARENAS || ++heap->tried_pointers >= MOST_TRIED_POINTERS;
 }
 
+/* Version 3.0.1 leaves some pages in the map when it frees them. */
+static bool is_stale(const struct mapped_heap *heap, const struct page *page)
+{
+	uint64_t start = page->extent.span.start;
+	const struct slice_arena *arena = spans_find(heap->arenas, start);
+
+	return arena && !page->slots.used &&
+	       slice_arena_is_free(heap->base.base.memory, arena, start);
+}
+
 /* True if the entry leads to a page that has the entry's slice. */
 static bool add_mapped_page(struct mapped_heap *heap, uint64_t slice, uint64_t entry)
 {
 	struct page page;
 
-	if (!entry || entry % 8 || !read_page(heap, entry, &page) ||
+	if (!entry || entry % 8 || !read_page(heap, entry, &page) || is_stale(heap, &page) ||
 	    slice < page.extent.span.start || slice >= page.extent.span.end ||
 	    !spans_find(heap->base.base.memory->regions,
 			page.slots.start + page.slots.slot_bytes - 1))

@@ -72,6 +72,12 @@ static bool has_bits(const struct memory_view *memory, uint64_t bits, uint64_t s
 	return (memory_view_word(memory, bits + slice / 64 * 8) & mask) == mask;
 }
 
+bool slice_arena_is_free(const struct memory_view *memory, const struct slice_arena *arena,
+			 uint64_t address)
+{
+	return has_bits(memory, arena->free_bits, (address - arena->span.start) / SLICE_BYTES, 1);
+}
+
 enum extent_kind slice_arena_kind_at(const struct memory_view *memory,
 				     const struct slice_arena *arena, uint64_t address)
 {
@@ -80,7 +86,7 @@ enum extent_kind slice_arena_kind_at(const struct memory_view *memory,
 
 	if (address < arena->header_end)
 		return EXTENT_RECORDS;
-	if (has_bits(memory, arena->free_bits, slice, 1))
+	if (slice_arena_is_free(memory, arena, address))
 		return has_bits(memory, arena->purge_bits, slice, arena->purged_together)
 			       ? EXTENT_RETURNABLE
 			       : EXTENT_FREE;

@@ -27,6 +27,9 @@ enum memory_kind {
 
 bool slice_arena_read(const struct memory_view *memory, uint64_t address, struct slice_arena *out);
 
+bool slice_arena_is_free(const struct memory_view *memory, const struct slice_arena *arena,
+			 uint64_t address);
+
 /* What a slice is that no page has. */
 enum extent_kind slice_arena_kind_at(const struct memory_view *memory,
 				     const struct slice_arena *arena, uint64_t address);
