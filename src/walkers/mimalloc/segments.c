@@ -111,8 +111,23 @@ static bool is_page(const struct segment_sizes *sizes, uint64_t segment, uint64_
 	       slice_record_is_page(record, segment + slice * SLICE_BYTES);
 }
 
+/* Where release builds have these, secure and debug builds have the keys that encode their lists.
+ */
+static bool has_sound_heads(const struct slots *slots)
+{
+	const uint64_t heads[] = { slots->lists[0], slots->lists[1], slots->remote_list };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(heads); i++) {
+		uint64_t offset = heads[i] - slots->start;
+		if (heads[i] &&
+		    (offset % slots->slot_bytes || offset / slots->slot_bytes >= slots->capacity))
+			return false;
+	}
+	return true;
+}
+
 struct segment_score {
-	unsigned pages;	 /* whose lists begin at slots */
+	unsigned pages;	 /* with sound heads */
 	unsigned broken; /* slices that make no sense */
 };
 
@@ -123,11 +138,9 @@ static struct segment_score score_segment(const struct segment_heap *heap, uint6
 
 	for (uint64_t slice = 1; slice < sizes->slice_records;) {
 		struct slice_record record = slice_of(heap, segment, slice);
-		const struct slots *slots = &record.slots;
 
 		if (is_page(sizes, segment, slice, &record)) {
-			uint64_t head = slots->lists[0] ?: slots->lists[1] ?: slots->start;
-			score.pages += (head - slots->start) % slots->slot_bytes == 0;
+			score.pages += has_sound_heads(&record.slots);
 		} else if (!is_free_slices(heap, segment, slice, &record)) {
 			score.broken++;
 			record.slices = 1;

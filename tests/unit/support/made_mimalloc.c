@@ -1,8 +1,8 @@
 #include "support/made_slots.h"
 
 #define ARENA 0x20000000000ULL
-#define MAP 0x7f0000000000ULL
-#define LEAF (MAP + 0x210000)
+#define LEAF 0x7f0000000000ULL
+#define MAP (LEAF + 0x10000)
 #define DATA 0x7f0010000000ULL
 #define HEAP (DATA + 0x400)
 #define SLICE 0x10000ULL
@@ -178,7 +178,7 @@ void made_mimalloc_lay_out(struct made_slots *made)
 
 	made_memory_add(made->memory, ARENA, 8 * SLICE, NULL);
 	if (has_map)
-		made_memory_add(made->memory, MAP, 0x220000, NULL);
+		made_slots_add_region(made, (struct span){ LEAF, MAP + 0x210000 }, 0x19000);
 	made_memory_add(made->memory, DATA, 0x2000, "/lib/libmimalloc.so");
 	if (has_map)
 		lay_out_map(made);

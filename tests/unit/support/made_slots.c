@@ -14,6 +14,14 @@ void made_slots_put(struct made_slots *made, uint64_t address, uint64_t word)
 	g_array_append_val(made->words, address);
 }
 
+void made_slots_add_region(struct made_slots *made, struct span span, size_t written_bytes)
+{
+	GArray *regions = made->memory->regions;
+
+	made_memory_add(made->memory, span.start, written_bytes, NULL);
+	g_array_index(regions, struct map_entry, regions->len - 1).end = span.end;
+}
+
 void made_slots_add_block(struct made_slots *made, uint64_t start, uint64_t bytes)
 {
 	g_array_append_val(made->blocks, ((struct span){ start, start + bytes }));

@@ -52,5 +52,7 @@ bool made_slots_walk(struct made_slots *made);
 /* For made_slots_new. */
 void made_tcmalloc_lay_out(struct made_slots *made);
 void made_mimalloc_lay_out(struct made_slots *made);
+/* A region of which only the first part can be written, which keeps the fuzzers quick. */
+void made_slots_add_region(struct made_slots *made, struct span span, size_t written_bytes);
 void made_slots_add_block(struct made_slots *made, uint64_t start, uint64_t bytes);
 void made_slots_add_small(struct made_slots *made, uint64_t start);

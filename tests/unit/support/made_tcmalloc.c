@@ -1,6 +1,6 @@
 #include "support/made_slots.h"
 
-#define HEAP 0x555500000000ULL
+#define HEAP 0x80000000ULL
 #define METADATA 0x7f0000000000ULL
 #define LEAF (METADATA + 0x10000)
 #define DATA 0x7f0010000000ULL
@@ -94,9 +94,9 @@ void made_tcmalloc_lay_out(struct made_slots *made)
 	uint64_t limit = made->version == MADE_TCMALLOC_2_7 ? 96 : 128;
 
 	made_memory_add(made->memory, HEAP, 0x10000, NULL);
-	made_memory_add(made->memory, METADATA, 0x210000, NULL);
+	made_slots_add_region(made, (struct span){ METADATA, LEAF + 0x200000 }, 0x11000);
 	made_memory_add(made->memory, DATA, ZEROED - DATA, "/lib/libtcmalloc.so");
-	made_memory_add(made->memory, ZEROED, 0x190000, NULL);
+	made_slots_add_region(made, (struct span){ ZEROED, ROOT + 0x100000 }, 0x91000);
 	put_classes(made, limit);
 	made_slots_put(made, ROOT - 0x80000, 0x8080808080808080);
 	made_slots_put(made, ROOT - 8, 0x8080808080808080);
