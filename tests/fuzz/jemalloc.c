@@ -89,7 +89,7 @@ bool fuzz_one(const uint8_t *data, size_t size)
 
 void fuzz_seeds(void)
 {
-	for (uint8_t variant = 0; variant < MADE_JEMALLOC_VARIANTS; variant++) {
+	for (unsigned variant = 0; variant < MADE_JEMALLOC_VARIANTS; variant++) {
 		/* Each has an edit that changes nothing, for mutations to start from. */
 		struct {
 			uint8_t choices;

@@ -23,13 +23,13 @@ enum ring_link {
 	LINK_PREVIOUS
 };
 
-struct cache_search {
+struct ring_search {
 	struct cache_reading reading;
 	GHashTable *tried;  /* pointers */
 	GHashTable *linked; /* the members of rings, by the address of their links */
 };
 
-static bool may_be_member(const struct cache_search *search, uint64_t address)
+static bool may_be_member(const struct ring_search *search, uint64_t address)
 {
 	return address % sizeof(uint64_t) == 0 &&
 	       memory_view_has(search->reading.memory, address) &&
@@ -37,7 +37,7 @@ static bool may_be_member(const struct cache_search *search, uint64_t address)
 }
 
 /* False for a stranger: what is jemalloc's points to an arena or to a leaf of the tree. */
-static bool read_member(const struct cache_search *search, uint64_t member, uint64_t *words)
+static bool read_member(const struct ring_search *search, uint64_t member, uint64_t *words)
 {
 	memory_view_read_fresh(search->reading.memory, member, words,
 			       MEMBER_WORDS * sizeof(*words));
@@ -49,7 +49,7 @@ static bool read_member(const struct cache_search *search, uint64_t member, uint
 	return false;
 }
 
-static uint64_t link_of(const struct cache_search *search, uint64_t member, size_t offset,
+static uint64_t link_of(const struct ring_search *search, uint64_t member, size_t offset,
 			enum ring_link link)
 {
 	uint64_t neighbour;
@@ -59,13 +59,13 @@ static uint64_t link_of(const struct cache_search *search, uint64_t member, size
 	return neighbour;
 }
 
-static bool take_member(struct cache_search *search, uint64_t member, size_t offset)
+static bool take_member(struct ring_search *search, uint64_t member, size_t offset)
 {
 	return g_hash_table_size(search->linked) < MOST_MEMBERS &&
 	       g_hash_table_add(search->linked, GSIZE_TO_POINTER(member + offset));
 }
 
-static void follow_ring(struct cache_search *search, uint64_t member, size_t offset,
+static void follow_ring(struct ring_search *search, uint64_t member, size_t offset,
 			enum ring_link link)
 {
 	uint64_t words[MEMBER_WORDS];
@@ -80,7 +80,7 @@ static void follow_ring(struct cache_search *search, uint64_t member, size_t off
 	}
 }
 
-static void try_ring(struct cache_search *search, uint64_t member)
+static void try_ring(struct ring_search *search, uint64_t member)
 {
 	uint64_t words[MEMBER_WORDS];
 
@@ -109,7 +109,7 @@ struct near_global {
 };
 
 /* A linker keeps a library's variables together, so the ring's head is not far from the root. */
-static void search_globals(struct cache_search *search, struct span root)
+static void search_globals(struct ring_search *search, struct span root)
 {
 	const struct memory_view *memory = search->reading.memory;
 	struct span near = { root.start - MIN(root.start, NEAR_ROOT_BYTES),
@@ -142,7 +142,7 @@ static void search_globals(struct cache_search *search, struct span root)
 		try_ring(search, g_array_index(globals, struct near_global, i).value);
 }
 
-static void search_arena(struct cache_search *search, const struct jemalloc_arena *arena)
+static void search_arena(struct ring_search *search, const struct jemalloc_arena *arena)
 {
 	struct word_reader words;
 
@@ -156,7 +156,7 @@ static void search_arena(struct cache_search *search, const struct jemalloc_aren
 }
 
 /* The caches that a program makes for itself are in a table, whose unused entries form a list. */
-static void try_explicit_caches(struct cache_search *search, uint64_t table)
+static void try_explicit_caches(struct ring_search *search, uint64_t table)
 {
 	struct span span = { table, table + MOST_EXPLICIT_CACHES * sizeof(uint64_t) };
 	uint64_t words[EXPLICIT_CACHE_WORDS];
@@ -183,9 +183,9 @@ GArray *jemalloc_marks_find(const struct memory_view *memory, const GArray *base
 	g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) linked = g_hash_table_new(NULL, NULL);
 	GArray *marks = ARRAY_OF(struct cache_mark);
-	struct cache_search search = { { memory, bases, &tree->layout, seen, marks },
-				       tried,
-				       linked };
+	struct ring_search search = { { memory, bases, &tree->layout, seen, marks },
+				      tried,
+				      linked };
 
 	search_globals(&search, tree->root);
 	FOR_EACH(const struct jemalloc_arena, arena, arenas)
