@@ -144,7 +144,8 @@ static void mention_if_unfinished(const struct recording *recording, size_t inde
 	bool is_unfinished = false;
 
 	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes)
-		is_unfinished |= process->end.reason == END_RUNNING;
+		is_unfinished |= process->end.reason == END_RUNNING &&
+				 process->coverage.collection != NOT_COLLECTED;
 	if (is_unfinished && index + 1 == moments->len)
 		log_notice("%s stops at %s, while the run was still going on", recording->name,
 			   units_time(moment_at(moments, index)->time_ns).text);

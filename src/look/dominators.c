@@ -10,11 +10,11 @@ struct numbering {
 	uint32_t *number; /* by block; 0 until it is reached */
 	uint32_t *parent; /* by number */
 	uint32_t count;
-	GArray *path; /* struct visit */
+	GArray *path; /* struct search_place */
 };
 
 /* A block that has edges left to follow. */
-struct visit {
+struct search_place {
 	uint32_t block;
 	uint32_t edge;
 };
@@ -31,13 +31,13 @@ static void number_from(struct numbering *search, uint32_t entry)
 {
 	const uint32_t *first_edge = search->graph->first_edge;
 	uint32_t *edges = search->graph->edges;
-	struct visit at = { entry, reach(search, entry, 0) };
+	struct search_place at = { entry, reach(search, entry, 0) };
 
 	for (size_t depth = 0;;) {
 		if (at.edge == first_edge[at.block + 1]) {
 			if (!depth)
 				return;
-			at = g_array_index(search->path, struct visit, --depth);
+			at = g_array_index(search->path, struct search_place, --depth);
 			continue;
 		}
 
@@ -48,9 +48,9 @@ static void number_from(struct numbering *search, uint32_t entry)
 		if (at.edge != first_edge[at.block + 1]) {
 			if (depth == search->path->len)
 				g_array_set_size(search->path, depth + 4096);
-			g_array_index(search->path, struct visit, depth++) = at;
+			g_array_index(search->path, struct search_place, depth++) = at;
 		}
-		at = (struct visit){ to, reach(search, to, search->number[at.block]) };
+		at = (struct search_place){ to, reach(search, to, search->number[at.block]) };
 	}
 }
 
@@ -163,7 +163,7 @@ struct dominator_tree dominators_find(struct graph *graph, const uint8_t *is_ent
 {
 	const uint32_t count = graph->count;
 	struct numbering search = { graph, g_new0(uint32_t, count + 1), g_new0(uint32_t, count + 1),
-				    0, ARRAY_OF(struct visit) };
+				    0, ARRAY_OF(struct search_place) };
 
 	for (uint32_t block = 0; block < count; block++) {
 		if (!bit_is_set(is_entry, block))
