@@ -1,4 +1,4 @@
-"""--leaks after a late attach: the walkers tell which untracked memory is live, and which is free."""
+"""--leaks after a late attach: the walkers tell live untracked memory from free memory."""
 
 import pytest
 
@@ -23,7 +23,9 @@ def aged_target(lab: Lab, allocator: str, list_length: int = 100) -> Workload:
 
 
 @pytest.mark.parametrize("mode", ["", "--inject --sample-bytes=1"], ids=["exact", "inject"])
-@pytest.mark.parametrize("allocator", [pytest.param("glibc", marks=pytest.mark.vm), *[*ALLOCATORS][1:]])
+@pytest.mark.parametrize(
+    "allocator", [pytest.param("glibc", marks=pytest.mark.vm), "jemalloc", "tcmalloc", "mimalloc"]
+)
 def test_neither_freed_nor_lost_older_blocks_hide_a_leak(
     lab: Lab, allocator: str, mode: str
 ) -> None:
