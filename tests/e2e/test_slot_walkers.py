@@ -23,7 +23,8 @@ class Build:
     program: str = "heap_ledger"
 
     def start(self, lab: Lab, **env: str) -> HeapLedger:
-        target = HeapLedger(lab, workload_path(self.program), env={"LD_PRELOAD": self.library} | env)
+        env["LD_PRELOAD"] = self.library
+        target = HeapLedger(lab, workload_path(self.program), env=env)
         assert target.process.stderr == ""
         return target
 
@@ -32,7 +33,8 @@ def version(package: str) -> Any:
     if package.startswith("mimalloc"):
         build = Build("mimalloc", program=f"heap_ledger-{package}")
     else:
-        build = Build("tcmalloc", f"{BUILD.resolve()}/versions/{package}/lib/libtcmalloc_minimal.so")
+        folder = BUILD.resolve() / "versions" / package
+        build = Build("tcmalloc", f"{folder}/lib/libtcmalloc_minimal.so")
     return pytest.param(build, id=package, marks=pytest.mark.versions)
 
 
@@ -125,7 +127,7 @@ def test_bytes_are_near_while_threads_allocate(lab: Lab, build: Build) -> None:
 
     # At first mimalloc moves much of the heap to new pages, which a view that is open cannot see.
     errors: list[float] = []
-    while len(errors) < 3 or max(map(abs, errors[-3:])) >= 0.01:
+    while len(errors) < 3 or any(abs(error) >= 0.01 for error in errors[-3:]):
         assert len(errors) < 20, errors
         errors.append(target.walk().total("block") / live_bytes - 1)
 

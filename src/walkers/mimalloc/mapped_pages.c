@@ -12,6 +12,7 @@
 #define MOST_ARENAS 256
 #define MOST_ROOTS 8
 #define MOST_LEAVES 4096
+#define MOST_BAD_ENTRIES (1U << 16)
 #define MOST_TRIED_POINTERS (1U << 18)
 #define THREAD_FLAGS 15ULL /* and ids below this mean that the page is abandoned */
 #define REMOTE_LIST_FLAGS 3ULL
@@ -47,7 +48,7 @@ struct page {
 	uint64_t thread;
 };
 
-struct map_leaf {
+struct slice_leaf {
 	struct span entries;
 	uint64_t first_address;
 };
@@ -56,13 +57,14 @@ struct mapped_heap {
 	struct mimalloc_heap base;
 	GArray *roots; /* struct span: what may be the map's root */
 	struct span root;
-	GArray *leaves; /* struct map_leaf, by first address */
+	GArray *leaves; /* struct slice_leaf, by first address */
 	GArray *arenas; /* struct slice_arena, in address order */
 	unsigned tried_pointers;
+	unsigned bad_entries;
 	uint64_t page_count;
 
-	const struct map_leaf *leaf; /* that is being read */
-	uint64_t end;		     /* of the last page */
+	const struct slice_leaf *leaf; /* that is being read */
+	uint64_t end;		       /* of the last page */
 };
 
 /* A page that is in no arena has its record in the slice before its block, or in the same one. */
@@ -188,20 +190,26 @@ static bool test_entry(void *context, uint64_t address, uint64_t entry)
 	uint64_t slice =
 		heap->leaf->first_address + (address - heap->leaf->entries.start) / 8 * SLICE_BYTES;
 
-	if (slice >= heap->end)
-		add_mapped_page(heap, slice, entry);
-	return false;
+	heap->bad_entries += slice >= heap->end && !add_mapped_page(heap, slice, entry);
+	return heap->bad_entries >= MOST_BAD_ENTRIES;
 }
 
 static bool note_leaf(void *context, uint64_t address, uint64_t start)
 {
 	struct mapped_heap *heap = context;
-	struct map_leaf leaf = { { start, start + LEAF_BYTES },
-				 (address - heap->root.start) / 8 * LEAF_SLICES * SLICE_BYTES };
+	struct slice_leaf leaf = { { start, start + LEAF_BYTES },
+				   (address - heap->root.start) / 8 * LEAF_SLICES * SLICE_BYTES };
 	const GArray *regions = heap->base.base.memory->regions;
 
-	if (start % page_bytes() == 0 && spans_find(regions, start))
-		g_array_append_val(heap->leaves, leaf);
+	if (start % page_bytes() || !spans_find(regions, start))
+		return false;
+	/* No memory is searched twice. Some versions give the first leaf only one page. */
+	FOR_EACH(const struct slice_leaf, other, heap->leaves) {
+		if (other->first_address && start < other->entries.end &&
+		    other->entries.start < leaf.entries.end)
+			return false;
+	}
+	g_array_append_val(heap->leaves, leaf);
 	return heap->leaves->len >= MOST_LEAVES;
 }
 
@@ -209,9 +217,10 @@ static void read_map(struct mapped_heap *heap, struct span root)
 {
 	heap->root = root;
 	heap->end = 0;
+	heap->bad_entries = 0;
 	g_array_set_size(heap->leaves, 0);
 	module_data_search(heap->base.base.memory, root, note_leaf, heap);
-	FOR_EACH(const struct map_leaf, leaf, heap->leaves) {
+	FOR_EACH(const struct slice_leaf, leaf, heap->leaves) {
 		heap->leaf = leaf;
 		module_data_search(heap->base.base.memory, leaf->entries, test_entry, heap);
 	}
@@ -255,12 +264,11 @@ static void add_rest_of_arenas(struct mapped_heap *heap)
 	}
 }
 
-/* Some versions give the first leaf only one page. */
 static void add_map(struct mapped_heap *heap)
 {
 	extents_add_range(&heap->base.base, EXTENT_RECORDS, heap->root.start,
 			  heap->root.end + page_bytes());
-	FOR_EACH(const struct map_leaf, leaf, heap->leaves) {
+	FOR_EACH(const struct slice_leaf, leaf, heap->leaves) {
 		if (leaf->first_address)
 			extents_add_range(&heap->base.base, EXTENT_RECORDS, leaf->entries.start,
 					  leaf->entries.end);
@@ -271,7 +279,7 @@ bool mapped_pages_walk(struct memory_view *memory, const struct main_heap *main_
 		       struct heap_sink *sink, uint32_t number)
 {
 	g_autoptr(GArray) roots = ARRAY_OF(struct span);
-	g_autoptr(GArray) leaves = ARRAY_OF(struct map_leaf);
+	g_autoptr(GArray) leaves = ARRAY_OF(struct slice_leaf);
 	g_autoptr(GArray) arenas = ARRAY_OF(struct slice_arena);
 	struct mapped_heap heap = { mimalloc_heap_new(memory, main_heap, read_slots), roots,
 				    .leaves = leaves, .arenas = arenas };

@@ -4,20 +4,12 @@
 
 #include "base/page.h"
 #include "walkers/mimalloc/segment_arenas.h"
-#include "walkers/mimalloc/segment_layout.h"
+#include "walkers/mimalloc/segment_collect.h"
 #include "walkers/slot_lists.h"
 
 #define MOST_TRIES 4
 #define VOTING_SEGMENTS 8
 #define MOST_HEAP_BYTES 3200
-
-struct segment {
-	struct span span;
-	uint64_t purge_mask[SEGMENT_SLICES / 64];
-	bool is_abandoned;
-	bool is_mains;
-	bool has_empty_page;
-};
 
 struct segment_heap {
 	struct mimalloc_heap base;
@@ -318,69 +310,6 @@ static void add_delayed_frees(struct segment_heap *heap, GArray *thread_heaps)
 	}
 }
 
-static void return_masked_slices(struct extent_heap *marked, const struct segment *segment,
-				 struct span free_slices)
-{
-	uint64_t at = free_slices.start;
-
-	for (uint64_t slice = howmany(at - segment->span.start, SLICE_BYTES);
-	     slice < SEGMENT_SLICES; slice++) {
-		uint64_t start = segment->span.start + slice * SLICE_BYTES;
-
-		if (start >= free_slices.end)
-			break;
-		if (!(segment->purge_mask[slice / 64] >> slice % 64 & 1))
-			continue;
-		extents_add_range(marked, EXTENT_FREE, at, start);
-		at = start + SLICE_BYTES;
-		extents_add_range(marked, EXTENT_RETURNABLE, start, at);
-	}
-	extents_add_range(marked, EXTENT_FREE, at, free_slices.end);
-}
-
-static bool is_empty(struct extent_heap *heap, struct span segment)
-{
-	for (size_t i = spans_from(heap->extents, segment.start); i < heap->extents->len; i++) {
-		const struct extent *extent = &g_array_index(heap->extents, struct extent, i);
-
-		if (extent->span.start >= segment.end)
-			break;
-		if (slot_lists_may_hold_blocks(heap, extent))
-			return false;
-	}
-	return true;
-}
-
-/* mi_collect(true) on the main thread takes over the abandoned segments, and leaves those of other
- * threads alone. It gives back each that is empty. Of the others it purges the slices that were
- * waiting for that: always, or in older versions only when it frees more of them. */
-static void mark_returnable(struct segment_heap *heap)
-{
-	struct extent_heap *base = &heap->base.base;
-	struct extent_heap marked = extent_heap_new(base->memory, NULL);
-
-	FOR_EACH(const struct extent, extent, base->extents) {
-		const struct segment *segment = spans_find(heap->segments, extent->span.start);
-		bool is_collected = segment && (segment->is_mains || segment->is_abandoned);
-
-		if (is_collected && extent->span.start == segment->span.start &&
-		    is_empty(base, segment->span)) {
-			extents_add_range(&marked, EXTENT_RETURNABLE, segment->span.start,
-					  segment->span.end);
-			INDEX_OF(extent) = spans_from(base->extents, segment->span.end);
-		} else if (is_collected && extent->kind == EXTENT_FREE &&
-			   (heap->layout->collect_purges || segment->is_abandoned ||
-			    segment->has_empty_page)) {
-			return_masked_slices(&marked, segment, extent->span);
-		} else {
-			extents_add(&marked, *extent);
-		}
-	}
-	g_array_set_size(base->extents, 0);
-	g_array_append_vals(base->extents, marked.extents->data, marked.extents->len);
-	extent_heap_clear(&marked);
-}
-
 static void add_all(struct segment_heap *heap, const GArray *starts)
 {
 	g_autoptr(GArray) arenas = segment_arenas_find(&heap->base);
@@ -388,7 +317,7 @@ static void add_all(struct segment_heap *heap, const GArray *starts)
 
 	add_segments(heap, starts, arenas);
 	add_delayed_frees(heap, thread_heaps);
-	mark_returnable(heap);
+	segment_collect_forecast(&heap->base.base, heap->segments, heap->layout);
 	segment_arenas_add(&heap->base, arenas);
 	FOR_EACH(const struct span, pages, thread_heaps)
 		extents_add_range(&heap->base.base, EXTENT_RECORDS, pages->start, pages->end);

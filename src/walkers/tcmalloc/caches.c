@@ -19,7 +19,7 @@ struct thread_list {
 static const unsigned link_offsets[] = { 32, 48 };
 #define OLD_THREAD_OFFSET 32 /* the thread's id, in those before */
 
-struct cache_search {
+struct thread_cache_search {
 	struct tcmalloc_heap *heap;
 	GHashTable *seen;
 	GArray *caches; /* uint64_t */
@@ -45,7 +45,7 @@ static bool is_cache(const struct tcmalloc_heap *heap, uint64_t address)
 	return matches > tables->class_count / 2;
 }
 
-static void consider(struct cache_search *search, uint64_t address)
+static void consider(struct thread_cache_search *search, uint64_t address)
 {
 	if (search->caches->len < MOST_CACHES &&
 	    !g_hash_table_contains(search->seen, GSIZE_TO_POINTER(address)) &&
@@ -64,7 +64,7 @@ static bool consider_variable(void *search, uint64_t address G_GNUC_UNUSED, uint
 
 /* The caches of threads that have exited are found too, but their neighbours do not link back.
  * Before 2.16 the main thread may have two in a row, one of them from start-up. */
-static int64_t count_threads(const struct cache_search *search)
+static int64_t count_threads(const struct thread_cache_search *search)
 {
 	const struct memory_view *memory = search->heap->base.memory;
 	uint64_t lists_bytes = lists_end(search->heap->tables, 0);
@@ -104,7 +104,7 @@ int64_t tcmalloc_add_thread_caches(struct tcmalloc_heap *heap)
 	struct memory_view *memory = heap->base.memory;
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) caches = ARRAY_OF(uint64_t);
-	struct cache_search search = { heap, seen, caches };
+	struct thread_cache_search search = { heap, seen, caches };
 
 	module_data_search(memory, heap->tables->data, consider_variable, &search);
 	for (guint i = 0; i < caches->len; i++) {
