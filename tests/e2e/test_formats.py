@@ -169,3 +169,23 @@ def test_dropped_events_are_admitted(lab: Lab) -> None:
 def test_an_exact_profile_has_no_caveats(plain: Sample) -> None:
     assert pprof(plain, "-comments").strip() == ""
     assert "folded stacks" not in plain.result.stderr
+
+
+def test_a_look_alone_has_its_holders_for_stacks(lab: Lab) -> None:
+    target = samples.office(lab)
+    sample = samples.inspected(lab, target.pid)
+    contents = sample.result.profile["contents"]
+    [orders] = [each for each in contents["types"] if each["name"] == "Order"]
+
+    stacks = folded(sample)
+    assert sum(stacks.values()) == contents["bytes"]
+    assert [n for (holder, *types), n in stacks.items() if "Order" in types] == [orders["bytes"]]
+    assert {frames[0] for frames in stacks if "Order" in frames} == {"g_orders"}
+    for column, figure in [("inuse_space", "bytes"), ("inuse_objects", "blocks")]:
+        top = pprof_top(sample, column)
+        assert (top["Order"], sum(top.values())) == (orders[figure], contents[figure])
+    assert "alloc_space" not in pprof(sample, "-raw")
+
+    massif = lab.run(HEAPWATCH, "inspect", "-p", target.pid, "-o", "look.massif")
+    assert massif.wait() != 0 and "none were collected" in massif.stderr
+    assert not (lab.dir / "look.massif").exists()

@@ -201,3 +201,39 @@ def test_it_opens_on_leaks_and_names_holders(browser: Browser, lab: Lab) -> None
     assert "9 blocks leaked indirectly" in browser.text("#stacks")
     browser.find("#metric-live").click()
     assert "10 blocks held by the global cache" in browser.text("#stacks")
+
+
+def test_a_look_alone_shows_the_account_the_holders_and_the_types(
+    browser: Browser, lab: Lab
+) -> None:
+    sample = samples.inspected(lab, samples.office(lab).pid)
+    browser.open(sample.file(".html"))
+    assert browser.text("#account-title").startswith("Resident")
+    assert browser.each("#account-parts > span")[0].startswith("Heap in use")
+    assert "g_audit holds" in browser.text("#summary")
+    assert not browser.find("#stacks").is_displayed()
+    assert not browser.find("#metrics").is_displayed()
+
+    types = sample.result.profile["contents"]["types"]
+    sizes = [int(cell.replace(",", "")) for cell in browser.each("#types .metered", "title")]
+    assert sizes[:3] == [each["bytes"] for each in types[:3]]
+    browser.point("#held-flame-canvas", 0.1, FLAME_ROW * 3 // 2, click=True)
+    browser.point("#held-flame-canvas", 0.9, FLAME_ROW * 3 // 2)
+    assert browser.text("#tip").startswith("g_audit\n")
+    browser.press("/", "stray")
+    assert browser.each("#types td:first-child") == ["Stray"]
+    assert browser.text("#held-matches") == "Nothing found"
+    browser.find("#held-unzoom").click()
+    assert browser.text("#held-matches").startswith("Found 1.9 MiB")
+
+
+def test_an_attach_shows_its_stacks_and_the_whole_heap(browser: Browser, lab: Lab) -> None:
+    target = samples.office(lab)
+    watch = lab.attach(target.pid, "-o", "attach.html")
+    target.step("order 500")
+    watch.stop()
+    browser.open(lab.dir / "attach.html")
+    assert browser.each(TITLES)[0] == "add_orders"
+    assert browser.text("#account-title").startswith("Resident")
+    assert browser.each("#types th")[-1] == "Probably from"
+    assert any("Order" in row and "add_orders" in row for row in browser.each("#types tr"))

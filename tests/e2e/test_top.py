@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import HEAPWATCH, Lab, Profile, Workload, wait_until, workload_path
+from harness import HEAPWATCH, Lab, Profile, Workload, samples, wait_until, workload_path
 
 PROMPT = "shell>"
 COLOR = re.compile(r"\x1b\[(\d+;)*[34][0-7]m")
@@ -301,3 +301,26 @@ def test_a_key_scans_for_leaks(lab: Lab) -> None:
     terminal.press("Down", "Enter")
     terminal.expect("10 blocks held by the global cache")
     assert target.finish() == 0
+
+
+def test_a_look_alone_opens_on_its_types(lab: Lab, terminal: Terminal) -> None:
+    target = samples.office(lab)
+    terminal.type(f"{HEAPWATCH} inspect --top -p {target.pid}")
+    screen = terminal.expect(r"^ +11\.\d MiB .* std::string +g_audit")
+    lab.adopt(terminal.heapwatch_pid())
+    assert re.search(r"^Resident .*: heap in use", screen, re.M)
+    assert "[Y types]" in screen and "Live" not in screen and "stacks" not in screen
+
+    for keys, pattern in [
+        (["Down", "Enter"], r"^Order\nKind +class.*\n.* in 6,000 blocks"),
+        (["Escape", "Tab"], r"- g_orders\n.*\n.* Order$"),
+        (["Left"], r"\+ g_audit\n.* g_orders"),
+        (["Enter"], r"^Root +a global variable"),
+        (["/", "stray", "Enter"], r"WHAT HOLDS WHAT\n.* no pointer found\n.* Stray$"),
+        (["M"], r"^ *\S+ \w+ +\S+ +free but kept"),
+        (["1"], r"No calls were collected"),
+    ]:
+        terminal.press(*keys)
+        terminal.expect(pattern)
+    terminal.press("q")
+    terminal.expect_shell(0)

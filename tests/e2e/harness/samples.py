@@ -1,11 +1,15 @@
 """Runs that write every format, for the tests that open those files."""
 
+import base64
+import gzip
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.lab import Lab, Result
 from harness.machine import HEAPWATCH, workload_path
 from harness.process import Word
+from harness.workload import Workload
 
 ENDINGS = (".hw", ".pb.gz", ".folded", ".massif", ".html")
 
@@ -24,6 +28,11 @@ class Sample:
 
     def file(self, ending: str) -> Path:
         return self.stem.with_suffix(ending)
+
+
+def page_data(sample: Sample) -> bytes:
+    [packed] = re.findall(r'type="application/gzip">([^<]+)', sample.file(".html").read_text())
+    return gzip.decompress(base64.b64decode(packed))
 
 
 def outputs(stem: Path) -> list[Word]:
@@ -95,3 +104,18 @@ def lossy(lab: Lab) -> Sample:
     result = watch.stop()
     assert result.profile["quality"]["dropped_allocs"]
     return Sample(lab, result, stem)
+
+
+def office(lab: Lab) -> Workload:
+    """About 12 MiB of strings under g_audit, 6 of Order under g_orders, and 2 of lost Stray."""
+    target = lab.workload("office")
+    target.step("audit 6000", "order 6000", "lose 4000")
+    return target
+
+
+def inspected(lab: Lab, pid: int, *options: Word) -> Sample:
+    stem = lab.dir / "inspected"
+    files = [stem.with_suffix(end) for end in (".json", ".txt", ".pb.gz", ".folded", ".html")]
+    run = lab.run(HEAPWATCH, "inspect", "-p", pid, *options, *(f"-o{file}" for file in files))
+    assert run.wait() == 0, run.stderr
+    return Sample(lab, Result(0, run.stdout, run.stderr, files[0]), stem)
