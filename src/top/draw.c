@@ -5,7 +5,7 @@
 
 #define MAX_MESSAGE_LINES 3
 #define MIN_HEIGHT_FOR_TABS 6
-#define POSITION_WIDTH 8
+#define POSITION_WIDTH 7 /* at least, so that the tabs do not change as it does */
 
 static const struct {
 	const char *title;
@@ -22,6 +22,7 @@ enum tabs_form {
 	TABS_WHOLE,
 	TABS_SHORT,
 	TABS_OF_KIND, /* names for the views of calls or of the look, and keys for the others */
+	TABS_ONLY_KIND,
 	TABS_KEYS,
 	TABS_CURRENT,
 };
@@ -36,7 +37,8 @@ static char *tabs_in(const struct screen *screen, enum tabs_form form)
 		bool is_of_kind = spec->view->is_of_look == view_table[current].view->is_of_look;
 		if (view == current)
 			g_string_append_printf(text, BOLD "[%c %s]" PLAIN, spec->key, spec->name);
-		else if (form == TABS_CURRENT || !screen_offers(screen, view))
+		else if (form == TABS_CURRENT || !screen_offers(screen, view) ||
+			 (form == TABS_ONLY_KIND && !is_of_kind))
 			continue;
 		else if (form == TABS_KEYS || (form == TABS_OF_KIND && !is_of_kind))
 			g_string_append_printf(text, ACCENT "%c" PLAIN, spec->key);
@@ -54,8 +56,7 @@ static char *tabs_text(const struct screen *screen, int width)
 {
 	for (enum tabs_form form = TABS_WHOLE;; form++) {
 		g_autofree char *tabs = tabs_in(screen, form);
-		int room = form == TABS_OF_KIND ? width : width - POSITION_WIDTH;
-		if (form == TABS_CURRENT || styled_width(tabs) <= room)
+		if (form == TABS_CURRENT || styled_width(tabs) <= width)
 			return MOVE(tabs);
 	}
 }
@@ -75,7 +76,8 @@ static void draw_tabs(const struct screen *screen, int y)
 {
 	int width = terminal_width();
 	g_autofree char *position = position_text(screen);
-	g_autofree char *tabs = tabs_text(screen, width);
+	g_autofree char *tabs =
+		tabs_text(screen, width - MAX(styled_width(position), POSITION_WIDTH) - 1);
 	g_autoptr(GString) line = g_string_new(tabs);
 
 	if (styled_width(tabs) + styled_width(position) < width) {

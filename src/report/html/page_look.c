@@ -112,6 +112,7 @@ void page_look_write(struct json_stream *json, const struct listing *listing)
 	json_stream_string(json, "label", resident_label(look));
 	json_stream_int(json, "timeNs", (int64_t)look->time_ns);
 	json_stream_int(json, "rssBytes", look->rss_bytes);
+	json_stream_bool(json, "hasOlderBlocks", !listing->process->coverage.from_start);
 	json_stream_bool(json, "hasHolders", look->holders->len);
 	json_stream_int(json, "partCount", RESIDENT_PARTS);
 	write_parts(json, "resident", resident_figures, &look->resident);

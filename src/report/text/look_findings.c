@@ -84,8 +84,8 @@ static void append_growth_label(GString *text, const struct process_snapshot *pr
 	else if (process->is_difference)
 		g_string_append_printf(text, CAUTION "Grown%s:" PLAIN, scope);
 	else
-		g_string_append_printf(text, CAUTION "Grown%s in %s:" PLAIN, scope,
-				       units_time(look_span_ns(look)).text);
+		g_string_append_printf(text, CAUTION "Grown in %s%s:" PLAIN,
+				       units_time(look_span_ns(look)).text, scope);
 }
 
 static char *list_gains(const struct process_snapshot *process, const GArray *gains, bool are_rates,
@@ -113,13 +113,12 @@ static char *list_gains(const struct process_snapshot *process, const GArray *ga
 	return g_string_free(g_string_append_c(text, '.'), FALSE);
 }
 
-char *look_finding_growth(const struct process_snapshot *process, int width)
+char *look_finding_growth(const struct process_snapshot *process, bool needs_verdict, int width)
 {
 	bool are_rates;
 	g_autoptr(GArray) gains = rank_gains(process, &are_rates);
 
-	/* Beside stacks, which have verdicts, a mere change would only raise a doubt. */
-	if (!gains->len || !(are_rates || is_look_alone(process) || process->is_difference))
+	if (!gains->len || (needs_verdict && !are_rates))
 		return NULL;
 	for (guint most = MAX_TYPES_NAMED;; most--) {
 		g_autofree char *text = list_gains(process, gains, are_rates, most);

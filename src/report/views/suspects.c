@@ -202,18 +202,42 @@ static char *explain_no_suspects(const struct process_snapshot *process)
 				   : CALM "No stack is growing." PLAIN);
 }
 
+/* Then a gain that the stacks' verdicts do not explain is worth telling, even with no verdict. */
+static bool may_hide_growth(const struct process_snapshot *process)
+{
+	bool may_hide = trend_growth(process->memory.anon_trend);
+
+	FOR_EACH(const struct stack_stats, stack, process->stacks)
+		may_hide |= stack->trend.verdict == VERDICT_REPLACING;
+	return may_hide;
+}
+
+static char *growth_without_suspects(const struct process_snapshot *process, int width)
+{
+	if (!process->look)
+		return is_look_alone(process) ? g_strdup("There has been no look at the memory.")
+					      : explain_no_suspects(process);
+	if (is_look_alone(process))
+		return look_finding_growth(process, false, width)
+			       ?: look_finding_no_growth(process);
+
+	char *growing = look_finding_growth(process, !process->is_difference, width);
+	if (growing)
+		return growing;
+
+	g_autofree char *of_stacks = explain_no_suspects(process);
+	g_autofree char *grown =
+		may_hide_growth(process) ? look_finding_growth(process, false, width) : NULL;
+	return g_strjoin(" ", of_stacks, grown, NULL);
+}
+
 char *finding_growth(const struct listing *listing, int width)
 {
 	const struct process_snapshot *process = listing->process;
 	g_autoptr(GArray) suspects = suspects_find(process);
 
-	if (!suspects->len) {
-		char *by_type = process->look ? look_finding_growth(process, width) : NULL;
-		if (by_type || !is_look_alone(process))
-			return by_type ?: explain_no_suspects(process);
-		return process->look ? look_finding_no_growth(process)
-				     : g_strdup("There has been no look at the memory.");
-	}
+	if (!suspects->len)
+		return growth_without_suspects(process, width);
 	for (guint named = MAX_SUSPECTS_NAMED;; named--) {
 		g_autofree char *text = list_suspects(listing, suspects, named);
 		if (named == 1 || styled_width(text) <= width)
@@ -238,7 +262,9 @@ void findings_add_growth(GPtrArray *lines, const struct listing *listing, int wi
 	if (suspects->len) {
 		if (process->look &&
 		    !holding_of(process->look, &g_array_index(suspects, struct suspect, 0)))
-			lines_add_paragraph(lines, look_finding_growth(process, width), width);
+			lines_add_paragraph(
+				lines, look_finding_growth(process, !process->is_difference, width),
+				width);
 		lines_add_paragraph(lines, describe_harmless(process, "other stack"), width);
 	}
 	if (has_verdicts(process) && process->trend_window_ns)

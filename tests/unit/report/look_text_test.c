@@ -433,6 +433,13 @@ Test(look_text, growth_that_no_stack_shows_is_still_told)
 	write_report();
 	EXPECT("^Growing in the whole heap: std::string held by g_audit, \\+31 MiB/h.$");
 	EXPECT_NO("No stack is growing");
+
+	look_holding(look, 0)->growth.trend = UNKNOWN_TREND;
+	write_report();
+	EXPECT("^No stack is growing.$");
+	g_array_index(process->stacks, struct stack_stats, 0).trend.verdict = VERDICT_REPLACING;
+	write_report();
+	EXPECT("Grown in 59s in the whole heap: std::string held by g_audit, \\+512.0 KiB.$");
 }
 
 Test(look_text, the_holders_view_is_a_tree)

@@ -45,6 +45,8 @@ function showSummary(process, reveal) {
   const [heading, ...lines] = process.summary;
   document.title = `${process.name} · heapwatch`;
   byId('name').textContent = process.name;
+  byId('live-label').textContent =
+      process.look?.hasOlderBlocks ? 'Live since the attach' : 'Live heap';
   byId('command').textContent = process.command;
   showChips('facts', heading.slice(heading.indexOf('\x10') + 1));
 
@@ -92,7 +94,8 @@ function tileRemark(view, metric) {
   const {totals} = view.moment;
   if (metric.name === 'live') {
     const error = totals.error === null ? '' : `±${formatSize(totals.error)} `;
-    return `${error}in ${view.amount(totals.blocks, 'count')} block${
+    const age = view.process.look?.hasOlderBlocks ? 'new ' : '';
+    return `${error}in ${view.amount(totals.blocks, 'count')} ${age}block${
         totals.blocks === 1 ? '' : 's'}`;
   }
   const values = view.column(metric.name);

@@ -40,8 +40,9 @@ interface LookData {
   label: string;  // of the account's total
   timeNs: number;
   rssBytes: number|null;
-  hasHolders: boolean;  // without them, the tree has just the types
-  partCount: number;    // the first so many of `resident` add up to the total
+  hasOlderBlocks: boolean;  // which the stacks do not cover
+  hasHolders: boolean;      // without them, the tree has just the types
+  partCount: number;        // the first so many of `resident` add up to the total
   resident: ResidentPart[];
   types: TypeData[];
   tree: HolderNode[];  // parents come first
