@@ -11,6 +11,7 @@
 #include "core/regions.h"
 #include "proc/root.h"
 
+#define MOST_COMM_BYTES 15
 /* A module has a handful. */
 #define MOST_REGIONS_OF_MODULE 64
 
@@ -97,11 +98,6 @@ static struct memory_view *view_of(struct core_segments *segments, const struct 
 	return memory;
 }
 
-static void clear_thread(void *thread)
-{
-	g_bytes_unref(((struct held_thread *)thread)->vector_registers);
-}
-
 int core_open(const char *path, const char *root, struct memory_meter *meter, struct error *err,
 	      struct core_file **out)
 {
@@ -115,14 +111,16 @@ int core_open(const char *path, const char *root, struct memory_meter *meter, st
 	if (!segments)
 		return rc;
 
+	AUTO(core_notes_free)
+	struct core_notes *notes =
+		core_notes_read((struct bytes){ segments->notes->data, segments->notes->len });
 	AUTO(core_close)
 	struct core_file *core =
-		NEW(struct core_file, .threads = ARRAY_OF(struct held_thread),
-		    .wall_time_ns = segments->modified_ns, .cut_bytes = segments->cut_bytes);
-	g_array_set_clear_func(core->threads, clear_thread);
-	AUTO(core_notes_free)
-	struct core_notes *notes = core_notes_read(
-		(struct bytes){ segments->notes->data, segments->notes->len }, core);
+		NEW(struct core_file, .threads = g_array_ref(notes->threads), .pid = notes->pid,
+		    .ppid = notes->ppid,
+		    .comm = notes->comm ? g_strdup(notes->comm) : g_path_get_basename(path),
+		    .signal = notes->signal, .wall_time_ns = segments->modified_ns,
+		    .cut_bytes = segments->cut_bytes);
 
 	core->memory = view_of(segments, notes, root != NULL);
 	core->memory->root_fd = MOVE_FD(root_fd);
@@ -131,10 +129,17 @@ int core_open(const char *path, const char *root, struct memory_meter *meter, st
 	if (memory_view_has_failed(core->memory))
 		return error_set(err, -ECANCELED, "reading %s was cancelled", path);
 
-	core_regions_count_missing(segments, core);
+	struct undumped undumped = core_regions_undumped(segments, notes, core->memory->regions);
+	core->omitted_bytes = undumped.omitted_bytes;
+	core->blank_bytes = undumped.blank_bytes;
 	core->cmdline = core_command_line(core->memory, notes);
-	if (!core->comm)
-		core->comm = g_path_get_basename(path);
+	/* gcore's is all that follows the last slash of a title, such as "redis-server
+	 * /run/socket". */
+	if (segments->is_gcore && core->cmdline[0] && *core->cmdline[0]) {
+		g_autofree char *name = g_path_get_basename(core->cmdline[0]);
+		g_free(core->comm);
+		core->comm = g_strndup(name, MOST_COMM_BYTES);
+	}
 	/* A debugger stopped it with one of these, and let it go on. */
 	if (segments->is_gcore &&
 	    (core->signal == SIGSTOP || core->signal == SIGTRAP || core->signal == SIGINT))

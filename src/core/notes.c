@@ -34,7 +34,12 @@ bool elf_note_is_named(const struct elf_note *note, const char *name)
 	       memcmp(note->name.data, name, note->name.size) == 0;
 }
 
-static void add_thread(struct core_file *core, struct bytes contents)
+static void clear_thread(void *thread)
+{
+	g_bytes_unref(((struct held_thread *)thread)->vector_registers);
+}
+
+static void add_thread(struct core_notes *notes, struct bytes contents)
 {
 	struct elf_prstatus status;
 
@@ -46,34 +51,35 @@ static void add_thread(struct core_file *core, struct bytes contents)
 	_Static_assert(sizeof(thread.registers) == sizeof(status.pr_reg), "they are the same");
 	memcpy(&thread.registers, status.pr_reg, sizeof(thread.registers));
 	/* The thread that took the signal comes first. */
-	if (!core->threads->len && status.pr_cursig > 0 && status.pr_cursig < NSIG)
-		core->signal = status.pr_cursig;
-	g_array_append_val(core->threads, thread);
+	if (!notes->threads->len && status.pr_cursig > 0 && status.pr_cursig < NSIG)
+		notes->signal = status.pr_cursig;
+	g_array_append_val(notes->threads, thread);
 }
 
 /* They follow their thread's status. The larger of the two kinds begins with the smaller. */
-static void set_vectors(struct core_file *core, struct bytes contents)
+static void set_vectors(struct core_notes *notes, struct bytes contents)
 {
-	if (!core->threads->len)
+	if (!notes->threads->len)
 		return;
 
-	GBytes **vectors = &g_array_index(core->threads, struct held_thread, core->threads->len - 1)
-				    .vector_registers;
+	GBytes **vectors =
+		&g_array_index(notes->threads, struct held_thread, notes->threads->len - 1)
+			 .vector_registers;
 	if (contents.size > g_bytes_get_size(*vectors)) {
 		g_bytes_unref(*vectors);
 		*vectors = g_bytes_new(contents.data, contents.size);
 	}
 }
 
-static void set_identity(struct core_notes *notes, struct core_file *core, struct bytes contents)
+static void set_identity(struct core_notes *notes, struct bytes contents)
 {
 	struct elf_prpsinfo info;
 
-	if (core->comm || !bytes_copy(contents, 0, &info, sizeof(info)))
+	if (notes->comm || !bytes_copy(contents, 0, &info, sizeof(info)))
 		return;
-	core->pid = MAX(info.pr_pid, 0);
-	core->ppid = MAX(info.pr_ppid, 0);
-	core->comm = g_strndup(info.pr_fname, sizeof(info.pr_fname));
+	notes->pid = MAX(info.pr_pid, 0);
+	notes->ppid = MAX(info.pr_ppid, 0);
+	notes->comm = g_strndup(info.pr_fname, sizeof(info.pr_fname));
 	notes->arguments = g_strchomp(g_strndup(info.pr_psargs, sizeof(info.pr_psargs)));
 }
 
@@ -104,20 +110,21 @@ static void add_mappings(GArray *mappings, struct bytes contents)
 	}
 }
 
-struct core_notes *core_notes_read(struct bytes all, struct core_file *core)
+struct core_notes *core_notes_read(struct bytes all)
 {
-	struct core_notes *notes =
-		NEW(struct core_notes, .mappings = ARRAY_OF(struct core_mapping));
+	struct core_notes *notes = NEW(struct core_notes, .mappings = ARRAY_OF(struct core_mapping),
+				       .threads = ARRAY_OF(struct held_thread));
 
+	g_array_set_clear_func(notes->threads, clear_thread);
 	for (struct elf_note note; elf_note_next(&all, &note);) {
 		if (!elf_note_is_named(&note, "CORE") && !elf_note_is_named(&note, "LINUX"))
 			continue;
 		if (note.type == NT_PRSTATUS)
-			add_thread(core, note.contents);
+			add_thread(notes, note.contents);
 		else if (note.type == NT_PRFPREG || note.type == ALL_VECTOR_REGISTERS)
-			set_vectors(core, note.contents);
+			set_vectors(notes, note.contents);
 		else if (note.type == NT_PRPSINFO)
-			set_identity(notes, core, note.contents);
+			set_identity(notes, note.contents);
 		else if (note.type == NT_FILE && !notes->mappings->len)
 			add_mappings(notes->mappings, note.contents);
 		else if (note.type == NT_AUXV)
@@ -129,6 +136,8 @@ struct core_notes *core_notes_read(struct bytes all, struct core_file *core)
 void core_notes_free(struct core_notes *notes)
 {
 	g_array_unref(notes->mappings);
+	g_array_unref(notes->threads);
+	g_free(notes->comm);
 	g_free(notes->arguments);
 	g_free(notes);
 }

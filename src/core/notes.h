@@ -1,6 +1,7 @@
 /* core/notes.h: what a core's notes say of its process. Private to this folder. */
 #pragma once
-#include "core/core_file.h"
+#include "base/cleanup.h"
+#include "ptrace/tracee.h"
 #include "symbols/file_view.h"
 
 struct elf_note {
@@ -25,10 +26,16 @@ struct core_notes {
 	GArray *mappings; /* struct core_mapping: of files, in address order and with no overlaps */
 	struct bytes auxv; /* the auxiliary vector */
 	char *arguments;   /* the start of the command line, with spaces between; or NULL */
+
+	/* As in struct core_file, but `comm` may be NULL. */
+	GArray *threads;
+	uint32_t pid;
+	uint32_t ppid;
+	char *comm;
+	int signal;
 };
 
-/* Also fills in the core's threads, ids, comm and signal. */
-struct core_notes *core_notes_read(struct bytes all, struct core_file *core);
+struct core_notes *core_notes_read(struct bytes all);
 void core_notes_free(struct core_notes *notes);
 DEFINE_AUTO(struct core_notes, core_notes_free)
 

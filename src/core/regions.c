@@ -12,7 +12,7 @@
 #define MOST_BREAK_DISTANCE (UINT64_C(1) << 31)
 
 /* The regions are written out as maps has them, so that one parser says what each name means. */
-struct listing {
+struct maps_text {
 	const struct core_segments *segments;
 	GString *text;
 
@@ -28,65 +28,64 @@ static bool names_shared_memory(const char *path)
 	       g_str_has_prefix(path, "/memfd:") || g_str_has_prefix(path, "/dev/shm/");
 }
 
-static void add_line(struct listing *listing, struct core_mapping mapping, uint32_t flags,
+static void add_line(struct maps_text *maps, struct core_mapping mapping, uint32_t flags,
 		     bool is_shared)
 {
 	g_autoptr(GString) path = g_string_new(mapping.path);
 
 	g_string_replace(path, "\n", "\\012", 0);
 	g_string_append_printf(
-		listing->text, "%" PRIx64 "-%" PRIx64 " %c%c%c%c %" PRIx64 " 0:0 0 %s\n",
+		maps->text, "%" PRIx64 "-%" PRIx64 " %c%c%c%c %" PRIx64 " 0:0 0 %s\n",
 		mapping.start, mapping.end, flags & PF_R ? 'r' : '-', flags & PF_W ? 'w' : '-',
 		flags & PF_X ? 'x' : '-', is_shared ? 's' : 'p', mapping.file_offset, path->str);
 }
 
 /* The mapping's module's first page; empty if it is not of a module, or the core lacks that. */
-static struct bytes head_page_of(struct listing *listing, const struct core_mapping *mapping)
+static struct bytes head_page_of(struct maps_text *maps, const struct core_mapping *mapping)
 {
-	bool is_same_file = listing->head && g_str_equal(listing->head->path, mapping->path);
+	bool is_same_file = maps->head && g_str_equal(maps->head->path, mapping->path);
 
 	if (!mapping->file_offset) {
 		uint8_t magic[SELFMAG];
-		bool is_elf = core_segments_read(listing->segments, mapping->start, magic,
-						 SELFMAG) == SELFMAG &&
+		bool is_elf = core_segments_read(maps->segments, mapping->start, magic, SELFMAG) ==
+				      SELFMAG &&
 			      memcmp(magic, ELFMAG, SELFMAG) == 0;
 		if (is_elf) {
-			listing->head = mapping;
-			listing->head_page =
-				(struct bytes){ listing->buffer,
-						core_segments_read(listing->segments,
-								   mapping->start, listing->buffer,
-								   page_bytes()) };
-			return listing->head_page;
+			maps->head = mapping;
+			maps->head_page =
+				(struct bytes){ maps->buffer,
+						core_segments_read(maps->segments, mapping->start,
+								   maps->buffer, page_bytes()) };
+			return maps->head_page;
 		}
 	}
-	return is_same_file ? listing->head_page : (struct bytes){ 0 };
+	return is_same_file ? maps->head_page : (struct bytes){ 0 };
 }
 
 /* Of a mapping that gcore left out. Without its module's first page, it may be code if a part of
  * the same file follows that the process wrote to. */
-static uint32_t guess_flags(const struct listing *listing, const GArray *mappings, guint index,
+static uint32_t guess_flags(const struct maps_text *maps, const GArray *mappings, guint index,
 			    struct bytes head_page)
 {
 	const struct core_mapping *mapping = &g_array_index(mappings, struct core_mapping, index);
 
 	if (head_page.size)
-		return first_page_flags_at(head_page, mapping->start - listing->head->start);
+		return first_page_flags_at(head_page, mapping->start - maps->head->start);
 	if (names_shared_memory(mapping->path))
 		return PF_R | PF_W;
-	if (!listing->head && index + 1 < mappings->len &&
+	if (!maps->head && index + 1 < mappings->len &&
 	    mapping->file_offset < mapping[1].file_offset &&
 	    g_str_equal(mapping[1].path, mapping->path) &&
-	    spans_find(listing->segments->list, mapping[1].start))
+	    spans_find(maps->segments->list, mapping[1].start))
 		return PF_R | PF_X;
 	return PF_R;
 }
 
-static void add_mapping(struct listing *listing, const GArray *mappings, guint index,
+static void add_mapping(struct maps_text *maps, const GArray *mappings, guint index,
 			const struct core_segment *segment)
 {
 	const struct core_mapping *mapping = &g_array_index(mappings, struct core_mapping, index);
-	struct bytes head_page = head_page_of(listing, mapping);
+	struct bytes head_page = head_page_of(maps, mapping);
 	struct core_mapping line = *mapping;
 
 	if (segment)
@@ -97,17 +96,17 @@ static void add_mapping(struct listing *listing, const GArray *mappings, guint i
 	/* A private mapping of it is anonymous memory. */
 	if (g_str_equal(line.path, "/dev/zero"))
 		line.path = "";
-	add_line(listing, line,
-		 segment ? segment->flags : guess_flags(listing, mappings, index, head_page),
+	add_line(maps, line,
+		 segment ? segment->flags : guess_flags(maps, mappings, index, head_page),
 		 !first_page_is_elf(head_page) && names_shared_memory(line.path));
 }
 
 static char *list_regions(const struct core_segments *segments, const GArray *mappings)
 {
 	g_autofree uint8_t *buffer = g_malloc(page_bytes());
-	struct listing listing = { .segments = segments,
-				   .text = g_string_new(NULL),
-				   .buffer = buffer };
+	struct maps_text maps = { .segments = segments,
+				  .text = g_string_new(NULL),
+				  .buffer = buffer };
 	const struct core_mapping *all = (const void *)mappings->data;
 	uint64_t listed_end = 0;
 	guint next = 0;
@@ -121,18 +120,18 @@ static char *list_regions(const struct core_segments *segments, const GArray *ma
 
 		for (; next < mappings->len && all[next].start < start; next++) {
 			if (all[next].start >= listed_end && all[next].end <= start)
-				add_mapping(&listing, mappings, next, NULL);
+				add_mapping(&maps, mappings, next, NULL);
 		}
 		if (!segment)
 			break;
 		if (next < mappings->len && all[next].start == start)
-			add_mapping(&listing, mappings, next++, segment);
+			add_mapping(&maps, mappings, next++, segment);
 		else
-			add_line(&listing, (struct core_mapping){ start, segment->end, 0, "" },
+			add_line(&maps, (struct core_mapping){ start, segment->end, 0, "" },
 				 segment->flags, false);
 		listed_end = segment->end;
 	}
-	return g_string_free(listing.text, FALSE);
+	return g_string_free(maps.text, FALSE);
 }
 
 static struct map_entry *anonymous_at(const GArray *regions, uint64_t address)
@@ -189,23 +188,24 @@ GArray *core_regions(const struct core_segments *segments, const struct core_not
 	return regions;
 }
 
-static bool is_dumped(const struct core_segments *segments, const struct map_entry *region)
+static bool is_dumped(const struct core_segments *segments, uint64_t address)
 {
-	const struct core_segment *segment = spans_find(segments->list, region->start);
+	const struct core_segment *segment = spans_find(segments->list, address);
 	return segment && segment->dumped_bytes;
 }
 
-void core_regions_count_missing(const struct core_segments *segments, struct core_file *core)
+struct undumped core_regions_undumped(const struct core_segments *segments,
+				      const struct core_notes *notes, const GArray *regions)
 {
+	struct undumped undumped = { 0 };
 	const struct map_entry *previous = NULL;
 	/* Every process writes to its stack, so without one all its anonymous memory was filtered
 	 * out. */
-	bool has_stack = !core->threads->len;
+	uint64_t in_stack = core_notes_auxv(notes, AT_RANDOM);
+	bool lacks_stack = in_stack && !is_dumped(segments, in_stack);
 	bool is_module = false;
 
-	FOR_EACH(const struct map_entry, region, core->memory->regions)
-		has_stack |= region->is_main_stack && is_dumped(segments, region);
-	FOR_EACH(const struct map_entry, region, core->memory->regions) {
+	FOR_EACH(const struct map_entry, region, regions) {
 		uint64_t bytes = region->end - region->start;
 		/* A module's variables that were never written are not missing, since its file has
 		 * them. */
@@ -217,11 +217,15 @@ void core_regions_count_missing(const struct core_segments *segments, struct cor
 
 		previous = region->is_file ? region : previous;
 		if (!region->is_writable || !live_memory_covers(region) ||
-		    is_dumped(segments, region))
+		    is_dumped(segments, region->start))
 			continue;
-		if (region->is_shared || !has_stack)
-			core->omitted_bytes += bytes;
+		if (region->is_shared || lacks_stack)
+			undumped.omitted_bytes += bytes;
 		else if (!is_of_module)
-			core->blank_bytes += bytes;
+			undumped.blank_bytes += bytes;
 	}
+	/* gcore leaves no trace of what it left out, which is at least a page of the stack. */
+	if (lacks_stack)
+		undumped.omitted_bytes = MAX(undumped.omitted_bytes, page_bytes());
+	return undumped;
 }

@@ -6,5 +6,11 @@
 /* struct map_entry, in address order. A file's inode is not known, and is 0. */
 GArray *core_regions(const struct core_segments *segments, const struct core_notes *notes);
 
-/* Sets the core's omitted_bytes and blank_bytes. */
-void core_regions_count_missing(const struct core_segments *segments, struct core_file *core);
+/* As in struct core_file. */
+struct undumped {
+	uint64_t omitted_bytes;
+	uint64_t blank_bytes;
+};
+
+struct undumped core_regions_undumped(const struct core_segments *segments,
+				      const struct core_notes *notes, const GArray *regions);

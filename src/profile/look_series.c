@@ -18,19 +18,22 @@
 #define MOST_ABSENT_TRACKS 4096 /* in each table */
 
 /* The history of one level. Times count from the series' first look. */
-struct track {
+struct level_track {
 	struct series
 		steps; /* changes at each look: for the verdict, which has to see a jump as one */
-	struct series ramp; /* changes evenly between looks: for the rate */
-	uint64_t known_ns;  /* nothing is known before this */
+	struct series ramp;	     /* changes evenly between looks: for the rate */
+	struct size_steps doublings; /* rises to a new high, with no more blocks */
+	int64_t highest_bytes;
+	int64_t blocks;
+	uint64_t known_ns; /* nothing is known before this */
 	uint64_t read_ns;
 	uint64_t present_ns;	 /* when it was last above 0 */
 	uint32_t read_intervals; /* a bit for each that has a look, as they were at read_ns */
 };
 
 struct track_table {
-	GHashTable *tracks;  /* a row's key -> struct track */
-	struct track absent; /* of every row that has no track */
+	GHashTable *tracks;	   /* a row's key -> struct level_track */
+	struct level_track absent; /* of every row that has no track */
 };
 
 struct look_series {
@@ -38,7 +41,7 @@ struct look_series {
 	uint32_t looks; /* since that one */
 	uint64_t start_ns;
 	uint64_t now_ns;
-	struct track rss, bytes, unread;
+	struct level_track rss, bytes, unread;
 	enum look_depth depth; /* of the looks in the tables */
 	struct track_table tables[LOOK_TABLES];
 };
@@ -71,12 +74,12 @@ uint64_t look_series_bytes(const struct look_series *series)
 		GHashTableIter tracks;
 		g_hash_table_iter_init(&tracks, series->tables[table].tracks);
 		for (void *key; g_hash_table_iter_next(&tracks, &key, NULL);)
-			bytes += ENTRY_BYTES + sizeof(struct track) + strlen(key);
+			bytes += ENTRY_BYTES + sizeof(struct level_track) + strlen(key);
 	}
 	return bytes;
 }
 
-static uint32_t intervals_read(const struct track *track, uint64_t now_ns)
+static uint32_t intervals_read(const struct level_track *track, uint64_t now_ns)
 {
 	unsigned doublings = MIN(series_shift(now_ns) - series_shift(track->read_ns), 31);
 	uint32_t intervals = 0;
@@ -102,7 +105,7 @@ static void ramp_to(struct series *ramp, int64_t level, uint64_t from_ns, uint64
 	series_change(ramp, level - ramp->level, to_ns);
 }
 
-static void track_read(struct track *track, int64_t level, uint64_t now_ns)
+static void track_read(struct level_track *track, int64_t level, uint64_t now_ns)
 {
 	if (level == NOT_MEASURED)
 		return;
@@ -117,8 +120,29 @@ static void track_read(struct track *track, int64_t level, uint64_t now_ns)
 		track->present_ns = now_ns;
 }
 
+/* The level as that of a stack whose one block is as large as the level has ever been. */
+static struct account as_vector(const struct level_track *track)
+{
+	return (struct account){ .held = track->steps,
+				 .allocs = track->doublings.count,
+				 .max_size_bytes = track->highest_bytes,
+				 .steps = track->doublings };
+}
+
+static void track_read_row(struct level_track *track, const struct look_row *row, uint64_t now_ns)
+{
+	if (track->steps.level && row->blocks <= track->blocks) {
+		struct account vector = as_vector(track);
+		account_count_alloc(&vector, row->bytes, (struct weight){ 0 }, now_ns, false);
+		track->doublings = vector.steps;
+	}
+	track->highest_bytes = MAX(track->highest_bytes, row->bytes);
+	track->blocks = row->blocks;
+	track_read(track, row->bytes, now_ns);
+}
+
 /* Enough looks, and some in each half, so that no long stretch is a guess. */
-static bool is_well_read(const struct track *track, const struct trend_window *window)
+static bool is_well_read(const struct level_track *track, const struct trend_window *window)
 {
 	uint64_t intervals = intervals_read(track, window->now_ns);
 	uint64_t within = (intervals & ((1ULL << window->end) - 1)) >> window->first;
@@ -129,7 +153,7 @@ static bool is_well_read(const struct track *track, const struct trend_window *w
 	       within & ((1ULL << half) - 1);
 }
 
-static struct trend track_trend(const struct track *track, uint64_t now_ns)
+static struct trend track_trend(const struct level_track *track, uint64_t now_ns)
 {
 	struct trend_window window = window_after(window_choose(now_ns, now_ns), track->known_ns);
 
@@ -138,7 +162,13 @@ static struct trend track_trend(const struct track *track, uint64_t now_ns)
 
 	struct judgement judgement = verdict_of_memory(&track->steps, &window);
 	judgement.per_hour = (float)series_per_hour(&track->ramp, &window);
-	return trend_of(judgement);
+	if (judgement.verdict != VERDICT_STEADY || !track->doublings.count)
+		return trend_of(judgement);
+
+	struct account vector = as_vector(track);
+	struct judgement of_vector = verdict_of_account(
+		&vector, &window, &(struct coverage){ .max_size_bytes = UINT64_MAX });
+	return trend_of(of_vector.in_steps ? of_vector : judgement);
 }
 
 /* Blocks that are swapped out, or come back, only seem to go or come. */
@@ -161,7 +191,7 @@ static void read_absent(struct track_table *table, const struct look_rows *rows,
 
 	g_hash_table_iter_init(&tracks, table->tracks);
 	while (g_hash_table_iter_next(&tracks, &key, &value)) {
-		struct track *track = value;
+		struct level_track *track = value;
 		if (look_rows_find(rows, key))
 			continue;
 		/* No verdict looks back past the first quarter of the run. */
@@ -171,7 +201,7 @@ static void read_absent(struct track_table *table, const struct look_rows *rows,
 			track_read(track, 0, now_ns);
 	}
 	if (is_full || !are_empty)
-		table->absent = (struct track){ 0 };
+		table->absent = (struct level_track){ 0 };
 	if (are_empty)
 		track_read(&table->absent, 0, now_ns);
 }
@@ -182,12 +212,12 @@ static void read_rows(struct track_table *table, const struct look_rows *rows, s
 	FOR_EACH(const struct look_row, row, rows->rows) {
 		if (row->is_folded)
 			continue;
-		struct track *track = g_hash_table_lookup(table->tracks, row->key);
+		struct level_track *track = g_hash_table_lookup(table->tracks, row->key);
 		if (!track) {
 			track = g_memdup2(&table->absent, sizeof(*track));
 			g_hash_table_insert(table->tracks, g_strdup(row->key), track);
 		}
-		track_read(track, row->bytes, now_ns);
+		track_read_row(track, row, now_ns);
 		row->growth->trend = unless_unread(track_trend(track, now_ns), unread);
 	}
 	read_absent(table, rows, now_ns);
@@ -212,7 +242,7 @@ static void set_trends(struct look_series *series, struct look *look)
 		/* At another depth the same blocks have other types. */
 		if (look->depth != series->depth) {
 			g_hash_table_remove_all(series->tables[table].tracks);
-			series->tables[table].absent = (struct track){ 0 };
+			series->tables[table].absent = (struct level_track){ 0 };
 		}
 		read_rows(&series->tables[table], rows, unread, now_ns);
 	}

@@ -25,6 +25,7 @@ from harness.saved import contents, refusal, refusal_of, report, small_disk, sql
 BLOCKS = workload_path("blocks")
 KEPT = ROOT / "tests/e2e/captures"
 VERSION_1 = KEPT / "version1.hw"
+VERSION_2 = KEPT / "version2.hw"
 MANUAL = ROOT / "docs/captures.md"
 MOST_SNAPSHOTS = 128
 NOBODY = 65534
@@ -278,7 +279,7 @@ def test_sqlite3_finds_the_figures_of_the_json(lab: Lab) -> None:
     assert module in sql(lab, capture, "SELECT path, build_id FROM modules")
 
     queries = re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.S)
-    largest, frames = (sql(lab, capture, query) for query in queries)
+    largest, frames, _ = (sql(lab, capture, query) for query in queries)
     assert [(row["function"], row["live_bytes"]) for row in largest] == [
         ("keep", 300_000),
         ("keep_more", 100_000),
@@ -326,6 +327,25 @@ def test_a_version_1_capture_still_says_the_same(lab: Lab) -> None:
 
 
 @unprivileged
+def test_a_version_2_capture_still_says_the_same(lab: Lab) -> None:
+    """Of `inspect -d 3s --leaks`, while Orders were added to g_orders."""
+    then = json.loads(gzip.decompress((KEPT / "version2.json.gz").read_bytes()))["processes"]
+    now = report(lab, VERSION_2, "-o", "old.html").profile
+    assert without_additions([now.json], then) == then
+    assert sql(lab, VERSION_2, "PRAGMA user_version") == [{"user_version": 2}]
+
+    order = now["contents"]["types"][0]
+    by_holder = re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.S)[-1]
+    row = {"type": "Order", "holder": "g_orders", "blocks": order["blocks"], "bytes": order["bytes"]}
+    assert sql(lab, VERSION_2, by_holder)[0] == row
+
+    earlier = report(lab, VERSION_2, "--at", "1.1s").profile["contents"]["types"][0]
+    since = report(lab, VERSION_2, "--since", "1.1s").profile["contents"]["types"][0]
+    assert since["blocks"] == order["blocks"]
+    assert 0 < since["grown_blocks"] == order["blocks"] - earlier["blocks"] < order["grown_blocks"]
+
+
+@unprivileged
 def test_each_kind_of_bad_file_is_named(lab: Lab) -> None:
     def after(statement: str, source: Path = VERSION_1) -> bytes:
         copy = shutil.copyfile(source, lab.dir / "edited.hw")
@@ -347,6 +367,9 @@ def test_each_kind_of_bad_file_is_named(lab: Lab) -> None:
         ("is corrupt", after("UPDATE stack_rows SET allocs = allocs + 1")),
         ("is corrupt", after("UPDATE node_rows SET back = 0")),
         ("is corrupt", after("DROP TABLE thread_rows")),
+        ("is corrupt", VERSION_2.read_bytes().replace(b"g_orders", b"g_orderz")),
+        ("is corrupt", after("UPDATE holding_rows SET type = 99", VERSION_2)),
+        ("is corrupt", after("DROP TABLE branch_rows", VERSION_2)),
     ]:
         assert message in refusal_of(lab, "bad.hw", damaged)
     assert "No such file" in refusal(lab, "report", "missing.hw")

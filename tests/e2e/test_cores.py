@@ -1,7 +1,6 @@
 """`heapwatch inspect` on real cores, from the kernel and from gcore."""
 
 import gzip
-import json
 import os
 import re
 import resource
@@ -12,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import HEAPWATCH, Json, Lab, workload_path
+from harness import Json, Lab, Profile, workload_path
+from harness.looks import by_name, inspect
 from harness.process import Word
 from harness.saved import refusal
 from harness.workload import Workload
@@ -56,25 +56,22 @@ def start(lab: Lab, *commands: str, program: Path = DUMPED) -> Workload:
     return target
 
 
-def inspect(lab: Lab, *args: Word) -> Json:
-    run = lab.run(HEAPWATCH, "inspect", *args, "-f", "json")
-    assert run.wait() == 0, run.stderr
-    [process] = json.loads(run.stdout)["processes"]
-    return dict(process)
+def look_at(lab: Lab, *args: Word) -> Profile:
+    return inspect(lab, *args).profile
 
 
-def types_of(process: Json) -> dict[str, Json]:
-    return {row["name"]: row for row in process["contents"]["types"]}
+def types_of(process: Profile) -> dict[str, Json]:
+    return by_name(process, "types")
 
 
-def warnings_of(process: Json) -> str:
+def warnings_of(process: Profile) -> str:
     return "\n".join(process["quality"]["warnings"])
 
 
 def assert_says_what_the_process_held(lab: Lab, dump: Dump) -> None:
     target = start(lab, "share", "hand_over")
-    live = inspect(lab, "-p", target.pid)
-    core = inspect(lab, dump(lab, target))
+    live = look_at(lab, "-p", target.pid)
+    core = look_at(lab, dump(lab, target))
     types = types_of(core)
 
     for key in ("pid", "ppid", "comm", "cmdline", "allocator"):
@@ -113,7 +110,7 @@ def test_a_cut_core_says_so_and_calls_nothing_unreachable(lab: Lab, dump: Dump) 
     size = core.stat().st_size
     for kept in (size - 20_000, size * 3 // 4, size // 4, 8192):
         os.truncate(core, kept)
-        process = inspect(lab, core)
+        process = look_at(lab, core)
         assert "The core is cut short" in warnings_of(process)
         assert not process["contents"]["judged"]
         assert types_of(process).get("Order", {"blocks": 0})["blocks"] <= 5000
@@ -126,7 +123,7 @@ def test_a_cut_core_says_so_and_calls_nothing_unreachable(lab: Lab, dump: Dump) 
 def test_memory_that_was_filtered_out_is_named(lab: Lab, dump: Dump) -> None:
     target = start(lab, "share")
     Path(f"/proc/{target.pid}/coredump_filter").write_text("0x31")
-    process = inspect(lab, dump(lab, target))
+    process = look_at(lab, dump(lab, target))
 
     assert "leaves out 4.0 KiB" in warnings_of(process)
     assert (types_of(process)["Order"]["blocks"], process["contents"]["judged"]) == (5000, False)
@@ -135,7 +132,7 @@ def test_memory_that_was_filtered_out_is_named(lab: Lab, dump: Dump) -> None:
 @pytest.mark.unprivileged
 @pytest.mark.parametrize("dump", KERNEL or [pytest.param(by_kernel, marks=pytest.mark.vm_only)])
 def test_a_mapping_that_may_have_been_kept_out_is_named(lab: Lab, dump: Dump) -> None:
-    assert "MADV_DONTDUMP" in warnings_of(inspect(lab, dump(lab, start(lab, "hide"))))
+    assert "MADV_DONTDUMP" in warnings_of(look_at(lab, dump(lab, start(lab, "hide"))))
 
 
 @pytest.mark.unprivileged
@@ -148,14 +145,14 @@ def test_names_come_only_from_the_very_build(lab: Lab, dump: Dump) -> None:
     program.rename(root / program.name)
     shutil.copy(workload_path("blocks"), program)
 
-    rebuilt = inspect(lab, core)
+    rebuilt = look_at(lab, core)
     assert str(program) in warnings_of(rebuilt) and "Order" not in types_of(rebuilt)
 
     for library in re.findall(r"(/\S+) \(0x", lab.run("ldd", DUMPED).stdout):
         path = Path(library).resolve()
         (root / path.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
         shutil.copy(path, root / path.relative_to("/"))
-    found = inspect(lab, core, "--root", root)
+    found = look_at(lab, core, "--root", root)
     assert "could not be read" not in warnings_of(found)
     assert types_of(found)["Order"]["holder"] == "g_orders"
     assert found["contents"]["bytes"] == rebuilt["contents"]["bytes"]
@@ -166,7 +163,7 @@ def test_a_core_is_the_base_of_a_later_look(lab: Lab) -> None:
     target = start(lab)
     core = by_gcore(lab, target)
     target.step("order 700")
-    types = types_of(inspect(lab, "-p", target.pid, "--base", core))
+    types = types_of(look_at(lab, "-p", target.pid, "--base", core))
 
     assert (types["Order"]["blocks"], types["Order"]["grown_blocks"]) == (5700, 700)
     assert types["Orphan"]["grown_blocks"] == types["Orphan"]["held_by"][0]["grown_blocks"] == 0

@@ -99,6 +99,19 @@ Test(look_series, a_dozen_looks_tell_a_leak_from_a_step_at_any_pace)
 	}
 }
 
+Test(look_series, a_vector_that_keeps_doubling_grows_until_it_is_overdue)
+{
+	for (int i = 1; i <= 400; i++) {
+		begin(i);
+		made_holding(look, "std::vector", "g_log", 1, MIB << g_bit_storage(MIN(i, 64)));
+		finish();
+		if (i >= 20 && i < 128)
+			cr_expect_eq(of_type("std::vector")->trend.verdict, VERDICT_GROWING,
+				     "at %d", i);
+	}
+	cr_expect_eq(of_type("std::vector")->trend.verdict, VERDICT_STEADY);
+}
+
 Test(look_series, a_burst_of_looks_after_a_long_pause_gives_no_verdict)
 {
 	for (int i = 0; i < 20; i++) {
