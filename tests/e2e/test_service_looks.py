@@ -94,7 +94,7 @@ def test_a_process_without_probes_has_metrics_and_a_report(lab: Lab) -> None:
 def test_a_profile_has_looks_which_go_on_after_it(lab: Lab) -> None:
     target = start_target(lab)
     target.step("keep 2000 1000")
-    service = Service(lab, watch_section(lab, profile_for="3s"), listen="127.0.0.1:0")
+    service = Service(lab, watch_section(lab, profile_for="5s"), listen="127.0.0.1:0")
     service.process.wait_for_stderr("is being profiled")
     ledger = target.step("keep_more 20 1000")
     report = service.wait_for_report(target.pid, "is no longer")

@@ -71,7 +71,8 @@ static int look(const struct looker_parts *parts, struct look_job *job)
 	AUTO(look_unref) struct look *look = NULL;
 	int rc = look_paced(parts->options->look_pace, job->process, options, &job->failure, &look);
 	memory_use_end_look(parts->memory);
-	if (image_is_over(job))
+	/* A process that is exiting makes reads fail in several ways. */
+	if (image_is_over(job) || (rc < 0 && !process_status(job->process, &status)))
 		return error_set(&job->failure, -ESRCH, "the program has ended");
 	if (rc < 0)
 		return rc;
