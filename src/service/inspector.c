@@ -69,14 +69,17 @@ static int look(const struct inspector *inspector, struct inspector_job *job)
 	return 0;
 }
 
-static bool take_look(const struct inspector *inspector)
+static bool take_look(const struct inspector *inspector, int usual_priority)
 {
 	const struct inspector_calls *calls = &inspector->calls;
 	struct inspector_job job = { 0 };
 
 	if (inspector->is_stopping || !calls->choose(calls->context, &job))
 		return false;
+	thread_set_priority(usual_priority + (job.decides ? 0 : BACKGROUND_NICENESS));
 	job.failure.code = look(inspector, &job);
+	/* The main loop may wait for the tracker's lock. */
+	thread_set_priority(usual_priority);
 	calls->answer(calls->context, &job);
 	process_snapshot_unref(job.who);
 	look_unref(job.look);
@@ -87,11 +90,11 @@ static bool take_look(const struct inspector *inspector)
 static void *run(void *argument)
 {
 	const struct inspector *inspector = argument;
-	thread_set_priority(thread_priority() + BACKGROUND_NICENESS);
+	int usual_priority = thread_priority();
 
 	for (eventfd_t count; !inspector->is_stopping;) {
 		eventfd_read(inspector->wake_fd, &count);
-		while (take_look(inspector))
+		while (take_look(inspector, usual_priority))
 			continue;
 	}
 	return NULL;
