@@ -150,6 +150,13 @@ def test_a_target_that_ends_keeps_its_look_and_its_next_program_has_its_own(lab:
     assert look_warnings(before) == look_warnings(after) == []
 
 
+def test_a_program_that_has_yet_to_allocate_is_not_said_to_have_another_allocator(lab: Lab) -> None:
+    profile = lab.attach(lab.workload("blocks").pid).stop().profile
+
+    assert profile["contents"]["depth"] == "pages"
+    assert not any("No heap" in text for text in profile["quality"]["warnings"])
+
+
 def test_a_launched_command_is_looked_at_only_if_it_outlives_the_run(lab: Lab) -> None:
     ended = lab.launch([workload_path("blocks"), "keep 10 1000"], "--interval", "60s")
     assert ended.profile["contents"] is None and look_warnings(ended.profile) == []

@@ -16,6 +16,8 @@ from harness.targets import fork, wait_for_new_probes, wait_for_probes
 
 BLOCKS = workload_path("blocks")
 LOG = "run.syscap"
+# A log holds no look, and so none of the warnings that one may give.
+ONLY_LOGGED = ("-o", LOG, "--no-inspect")
 HEADER_BYTES = 256
 
 
@@ -95,14 +97,14 @@ def test_a_block_of_no_bytes_has_one(lab: Lab) -> None:
 
 def test_threads_that_share_addresses_replay_exactly(lab: Lab) -> None:
     target = lab.workload("contention")
-    watch = lab.attach(target.pid, "-o", LOG)
+    watch = lab.attach(target.pid, *ONLY_LOGGED)
     ledger = target.step("race 3000", "trade 3000")
     assert_replays_alike(lab, watch.stop()).profile.assert_matches(ledger)
 
 
 def test_a_library_loaded_where_another_was(lab: Lab) -> None:
     target = lab.workload("changing_code")
-    watch = lab.attach(target.pid, "-o", LOG)
+    watch = lab.attach(target.pid, *ONLY_LOGGED)
     ledger = target.step("plugin 0 300 10", "plugin 1 200 20", "plugin 0 100 30")
     watch.stop()
     report(lab, LOG).profile.assert_matches(ledger)
@@ -118,7 +120,7 @@ def test_mappings_are_replayed_without_the_allocators(lab: Lab) -> None:
 @pytest.mark.parametrize("options", [[], ["--merge"]], ids=["apart", "merged"])
 def test_forks_and_execs(lab: Lab, options: list[str]) -> None:
     target = lab.workload("lifecycle", env={"NEXT_PROGRAM": str(BLOCKS)})
-    watch = lab.attach(target.pid, "--follow-forks", "-o", LOG, *options)
+    watch = lab.attach(target.pid, "--follow-forks", *ONLY_LOGGED, *options)
     target.step("keep 10 100")
     wait_for_probes(watch, fork(target))
     target.step("drop 4", "keep_later 5 100", "exit 0", "exec 0")
@@ -139,7 +141,7 @@ def test_children_that_exec_at_once_lose_nothing(lab: Lab) -> None:
 
 def test_lost_events_and_warnings_are_replayed(lab: Lab) -> None:
     target = lab.workload("blocks")
-    watch = lab.attach(target.pid, "--ring-size", "256K", "-o", LOG)
+    watch = lab.attach(target.pid, "--ring-size", "256K", *ONLY_LOGGED)
     watch.process.pause()
     target.step("keep 10000 32", "drop 5000")
     watch.process.resume()

@@ -10,6 +10,7 @@
 
 /* Kept looks are charged to the profiles' share, and must not crowd the profiles out. */
 #define SHARE_PER_KEPT_BYTE 4
+#define NOTABLE_MAPPED_BYTES (1 << 20)
 #define NO_MEMORY_FOR_LOOK "it has no memory to keep another look; " RAISE_MEMORY_CAP
 
 /* A process that is no longer probed, and has a look to come. */
@@ -83,11 +84,22 @@ static bool has_room_for(const struct look_schedule *schedule, const struct imag
 	return own->latest || (uint64_t)schedule->kept_bytes < most_bytes;
 }
 
+/* glibc has no heap until the first call, which is not for want of a walker. */
+static bool has_no_heap_yet(const struct image_facts *image, const struct look *look)
+{
+	const struct module *allocator = image_allocator_in_use(image);
+
+	return look->depth == LOOK_PAGES && look->resident.mapped_bytes < NOTABLE_MAPPED_BYTES &&
+	       allocator && g_str_equal(allocator->plan->allocator, "glibc");
+}
+
 /* Takes ownership of `look`, which has yet to be shared. */
 static void keep(struct look_schedule *schedule, struct image_facts *image, struct look *look)
 {
 	struct image_looks *own = &image->looks;
 
+	if (has_no_heap_yet(image, look))
+		warnings_remove(look->warnings, WARNING_UNKNOWN_ALLOCATOR);
 	own->series = own->series ?: look_series_new();
 	look_series_add(own->series, look);
 	look_unref(own->latest);
