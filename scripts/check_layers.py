@@ -60,8 +60,8 @@ MAY_USE = {
     "top": "report report/text report/views report/formats snapshot",
     "service": "report report/text report/views report/formats capture collect engine look memory "
     "proc profile snapshot",
-    "cli": "report report/views report/formats capture collect collect/gate engine event_log gate "
-    "leaks look memory modules proc profile ptrace service snapshot top",
+    "cli": "report report/views report/formats capture collect collect/gate core engine event_log "
+    "gate leaks look memory modules proc profile ptrace service snapshot top",
 }
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*"(.*)"', re.M)

@@ -11,12 +11,13 @@ struct arena_account {
 	int64_t unread_bytes;
 };
 
-void account_init(struct account *account, const struct memory_view *memory)
+void account_init(struct page_account *account, const struct memory_view *memory)
 {
-	*account = (struct account){ memory, .arenas = g_ptr_array_new_with_free_func(g_free) };
+	*account =
+		(struct page_account){ memory, .arenas = g_ptr_array_new_with_free_func(g_free) };
 }
 
-void account_clear(struct account *account)
+void account_clear(struct page_account *account)
 {
 	g_ptr_array_unref(account->arenas);
 }
@@ -27,7 +28,7 @@ static int compare_arenas(const void *left, const void *right)
 	return strcmp(a->allocator, b->allocator) ?: COMPARE(a->number, b->number);
 }
 
-static struct arena_account *find_arena(struct account *account, uint32_t number)
+static struct arena_account *find_arena(struct page_account *account, uint32_t number)
 {
 	struct arena_stats wanted = { account->allocator, MIN(number, MOST_ARENAS), NOT_MEASURED,
 				      .decay_ms = NOT_MEASURED };
@@ -45,7 +46,7 @@ static struct arena_account *find_arena(struct account *account, uint32_t number
 	return arena;
 }
 
-void account_add_arena(struct account *account, struct arena_facts facts)
+void account_add_arena(struct page_account *account, struct arena_facts facts)
 {
 	struct arena_stats *arena = &find_arena(account, facts.number)->stats;
 
@@ -58,7 +59,7 @@ static int64_t overlap(const GArray *spans, struct span range)
 	return spans && spans->len ? (int64_t)spans_overlap(spans, range) : 0;
 }
 
-static int64_t resident_bytes(struct account *account, struct span range)
+static int64_t resident_bytes(struct page_account *account, struct span range)
 {
 	struct span *known = &account->known_resident;
 
@@ -71,14 +72,14 @@ static int64_t resident_bytes(struct account *account, struct span range)
 	return (int64_t)(range.end - range.start);
 }
 
-static void settle_blocks(struct account *account)
+static void settle_blocks(struct page_account *account)
 {
 	if (account->current)
 		account->current->stats.resident.heap_in_use_bytes += account->in_use_bytes;
 	account->in_use_bytes = 0;
 }
 
-void account_add_area(struct account *account, struct span area, uint32_t arena)
+void account_add_area(struct page_account *account, struct span area, uint32_t arena)
 {
 	settle_blocks(account);
 	if (!account->current || account->current->stats.number != arena ||
@@ -91,7 +92,7 @@ void account_add_area(struct account *account, struct span area, uint32_t arena)
 	resident->swapped_bytes += overlap(account->memory->swapped, area);
 }
 
-void account_add_piece(struct account *account, enum piece_kind kind, struct span piece)
+void account_add_piece(struct page_account *account, enum piece_kind kind, struct span piece)
 {
 	struct resident *resident = &account->current->stats.resident;
 	int64_t bytes = resident_bytes(account, piece);
@@ -108,7 +109,7 @@ void account_add_piece(struct account *account, enum piece_kind kind, struct spa
 	}
 }
 
-static void add_arenas(struct account *account, struct look *look)
+static void add_arenas(struct page_account *account, struct look *look)
 {
 	struct resident *all = &look->resident;
 
@@ -177,7 +178,7 @@ static int64_t swapped_bytes(const struct memory_view *memory)
 					      : NOT_MEASURED;
 }
 
-void account_finish(struct account *account, struct claims claims, struct look *look)
+void account_finish(struct page_account *account, struct claims claims, struct look *look)
 {
 	const struct memory_view *memory = account->memory;
 	struct resident *resident = &look->resident;

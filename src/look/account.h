@@ -5,7 +5,7 @@
 
 struct arena_account;
 
-struct account {
+struct page_account {
 	const struct memory_view *memory;
 	const char *allocator; /* whose arenas are being told of */
 	GPtrArray *arenas;
@@ -15,15 +15,15 @@ struct account {
 	int64_t in_use_bytes;	    /* of the current arena, and not yet added to it */
 };
 
-void account_init(struct account *account, const struct memory_view *memory);
-void account_clear(struct account *account);
+void account_init(struct page_account *account, const struct memory_view *memory);
+void account_clear(struct page_account *account);
 
 /* As a walk tells of them. */
-void account_add_arena(struct account *account, struct arena_facts facts);
-void account_add_area(struct account *account, struct span area, uint32_t arena);
-void account_add_piece(struct account *account, enum piece_kind kind, struct span piece);
+void account_add_arena(struct page_account *account, struct arena_facts facts);
+void account_add_area(struct page_account *account, struct span area, uint32_t arena);
+void account_add_piece(struct page_account *account, enum piece_kind kind, struct span piece);
 
-static inline void account_add_block(struct account *account, struct span block)
+static inline void account_add_block(struct page_account *account, struct span block)
 {
 	if (block.start >= account->known_resident.start &&
 	    block.end <= account->known_resident.end)
@@ -40,4 +40,4 @@ struct claims {
 };
 
 /* Fills in the look's rss_bytes, resident and arenas. */
-void account_finish(struct account *account, struct claims claims, struct look *look);
+void account_finish(struct page_account *account, struct claims claims, struct look *look);

@@ -21,7 +21,7 @@ struct inspection {
 
 	/* The rest are its own. */
 	uint64_t began_ns;
-	struct account account;
+	struct page_account account;
 	GArray *files;
 	struct typer *typer;
 	struct amount *by_type;

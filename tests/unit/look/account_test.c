@@ -18,7 +18,7 @@ Test(account, only_resident_bytes_count_and_each_counts_once)
 	g_autoptr(GArray) heap = one_span(SPAN(0, 512));
 	g_autoptr(GArray) stacks = one_span(SPAN(448, 576)); /* partly in a block */
 	g_autoptr(GArray) modules = one_span(SPAN(576, 640));
-	struct account account;
+	struct page_account account;
 
 	made_memory_add(memory, AT(0), 128 << 10, NULL);
 	made_memory_add(memory, AT(256), 512 << 10, NULL);
