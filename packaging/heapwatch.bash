@@ -37,7 +37,7 @@ _heapwatch() {
 		elif ((cword == 1)); then
 			choices=$(sed -nE 's/^  heapwatch ([a-z]+).*/\1/p' <<<"$help")
 		else
-			_filedir '@(hw|syscap)'
+			if [[ ${words[1]} == inspect ]]; then _filedir; else _filedir '@(hw|syscap)'; fi
 			[[ " ${words[*]} " == *" --top "* ]] &&
 				choices="$(_heapwatch_choices "$1" --sort) $(_heapwatch_choices "$1" --view)"
 		fi

@@ -1,5 +1,6 @@
 #include "heap/block_table.h"
 
+#include "base/bits.h"
 #include "base/collections.h"
 #include "heap/large_array.h"
 
@@ -179,7 +180,7 @@ static inline uint32_t guess(struct slice_place place)
 
 	if (place.offset == grain * GRAIN_BYTES && slice->starts >> grain & 1)
 		return (slice->first + slice->straddles +
-			__builtin_popcount(slice->starts & ((1U << grain) - 1))) |
+			bits_count(slice->starts & ((1U << grain) - 1))) |
 		       AT_BLOCK_START;
 	return slice->first + ((uint64_t)(slice[1].first - slice->first) * place.fraction >> 16);
 }

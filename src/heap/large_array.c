@@ -9,16 +9,29 @@
 #define LEAST_BYTES (8 << 20)
 #define HEADER_BYTES 64 /* more than malloc's */
 
-/* The kernel aligns a mapping of whole huge pages, and so keeps those when malloc moves it. Advice
- * for only a part would split it, and malloc would then have to copy. */
-void *large_array_resize(void *array, size_t size_bytes)
+/* The kernel aligns a mapping of whole huge pages, and so keeps those when malloc moves it. */
+static size_t rounded(size_t size_bytes)
 {
 	if (size_bytes < LEAST_BYTES)
-		return g_realloc(array, size_bytes);
+		return size_bytes;
+	return roundup(size_bytes + HEADER_BYTES, huge_page_bytes()) - HEADER_BYTES;
+}
 
-	size_t mapped_bytes = roundup(size_bytes + HEADER_BYTES, huge_page_bytes());
-	char *resized = g_realloc(array, mapped_bytes - HEADER_BYTES);
+/* Advice for only a part would split the mapping, and malloc would then have to copy. */
+static void *advised(char *array, size_t size_bytes)
+{
+	if (size_bytes >= LEAST_BYTES)
+		madvise(array - (uintptr_t)array % page_bytes(), rounded(size_bytes) + HEADER_BYTES,
+			MADV_HUGEPAGE);
+	return array;
+}
 
-	madvise(resized - (uintptr_t)resized % page_bytes(), mapped_bytes, MADV_HUGEPAGE);
-	return resized;
+void *large_array_resize(void *array, size_t size_bytes)
+{
+	return advised(g_realloc(array, rounded(size_bytes)), size_bytes);
+}
+
+void *large_array_new(size_t size_bytes)
+{
+	return advised(g_malloc0(rounded(size_bytes)), size_bytes);
 }

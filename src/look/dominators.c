@@ -2,8 +2,11 @@
  * an ancestor of the node's parent. A list may be millions deep, so nothing recurses. */
 #include "look/dominators.h"
 
+#include "heap/large_array.h"
+
 #define FROM_ROOT (1U << 31) /* in `parent`, until the edges are reversed */
 #define TREE_EDGE UINT32_MAX
+#define PREFETCHED_EDGES 4
 
 struct numbering {
 	struct graph *graph;
@@ -21,9 +24,17 @@ struct search_place {
 
 static uint32_t reach(struct numbering *search, uint32_t block, uint32_t parent)
 {
+	const struct graph *graph = search->graph;
+	uint32_t first = graph->first_edge[block];
+	uint32_t end = MIN(graph->first_edge[block + 1], first + PREFETCHED_EDGES);
+
 	search->number[block] = ++search->count;
 	search->parent[search->count] = parent;
-	return search->graph->first_edge[block];
+	for (uint32_t e = first; e < end; e++) {
+		__builtin_prefetch(&search->number[graph->edges[e]]);
+		__builtin_prefetch(&graph->edges[graph->first_edge[graph->edges[e]]]);
+	}
+	return first;
 }
 
 /* Depth first. Each edge is replaced by its target's number, or by TREE_EDGE. */
@@ -62,7 +73,7 @@ struct predecessors {
 
 static struct predecessors reverse_edges(struct graph *graph, const uint32_t *number)
 {
-	struct predecessors all = { .first = g_new0(uint32_t, graph->count + 2) };
+	struct predecessors all = { .first = LARGE_ARRAY(uint32_t, graph->count + 2) };
 	uint32_t edge_count = graph->first_edge[graph->count];
 
 	for (uint32_t e = 0; e < edge_count; e++) {
@@ -71,7 +82,7 @@ static struct predecessors reverse_edges(struct graph *graph, const uint32_t *nu
 	}
 	for (uint32_t i = 1; i <= graph->count + 1; i++)
 		all.first[i] += all.first[i - 1];
-	all.from = g_new(uint32_t, all.first[graph->count + 1] + 1);
+	all.from = LARGE_ARRAY(uint32_t, all.first[graph->count + 1] + 1);
 	for (uint32_t block = 0; block < graph->count; block++) {
 		for (uint32_t e = graph->first_edge[block]; e < graph->first_edge[block + 1]; e++) {
 			if (graph->edges[e] != TREE_EDGE)
@@ -162,8 +173,9 @@ static void settle_dominators(uint32_t *dominator, const uint32_t *semi, uint32_
 struct dominator_tree dominators_find(struct graph *graph, const uint8_t *is_entry)
 {
 	const uint32_t count = graph->count;
-	struct numbering search = { graph, g_new0(uint32_t, count + 1), g_new0(uint32_t, count + 1),
-				    0, ARRAY_OF(struct search_place) };
+	struct numbering search = { graph, LARGE_ARRAY(uint32_t, count + 1),
+				    LARGE_ARRAY(uint32_t, count + 1), 0,
+				    ARRAY_OF(struct search_place) };
 
 	for (uint32_t block = 0; block < count; block++) {
 		if (!bit_is_set(is_entry, block))
@@ -179,7 +191,7 @@ struct dominator_tree dominators_find(struct graph *graph, const uint8_t *is_ent
 	g_array_unref(search.path);
 
 	struct predecessors predecessors = reverse_edges(graph, search.number);
-	union scratch *nodes = g_new(union scratch, count + 1);
+	union scratch *nodes = LARGE_ARRAY(union scratch, count + 1);
 	uint32_t *semi = find_semidominators(predecessors, search.parent, count, nodes);
 	settle_dominators(search.parent, semi, count, nodes);
 	g_free(nodes);

@@ -1,5 +1,6 @@
 #include "look/holders.h"
 
+#include "heap/large_array.h"
 #include "look/branches.h"
 #include "look/ownership.h"
 #include "look/probable.h"
@@ -90,7 +91,7 @@ static uint16_t *add_rows(struct look *look, const struct ownership *ownership, 
 		look_holder(look, row_of[set])->retained_bytes += amounts[set].bytes;
 	}
 
-	uint16_t *holder_of = g_new(uint16_t, table->count + 1);
+	uint16_t *holder_of = LARGE_ARRAY(uint16_t, table->count + 1);
 	for (uint32_t i = 0; i < table->count; i++)
 		holder_of[i] = row_of[ownership_set_of(ownership, i)];
 	return holder_of;

@@ -1,5 +1,7 @@
 #include "look/ownership.h"
 
+#include "heap/large_array.h"
+
 #define MOST_SETS 200000
 #define UNREACHED 0 /* as a set, a stage and a label */
 #define COUNTLESS 1
@@ -109,7 +111,7 @@ static void follow_edges(struct labelling *labelling, uint32_t block)
 static void spread(struct labelling *labelling)
 {
 	const struct graph *graph = labelling->graph;
-	uint32_t batch[16];
+	uint32_t batch[32];
 
 	while (labelling->pending_count) {
 		size_t count = MIN(labelling->pending_count, G_N_ELEMENTS(batch));
@@ -118,6 +120,13 @@ static void spread(struct labelling *labelling)
 			batch[i] = labelling->pending[labelling->pending_count + i];
 			if (graph->edges)
 				__builtin_prefetch(&graph->edges[graph->first_edge[batch[i]]]);
+		}
+		for (size_t i = 0; count > 2 && i < count; i++) {
+			uint32_t first = graph->first_edge[batch[i]];
+			for (uint32_t e = first;
+			     e < MIN(graph->first_edge[batch[i] + 1], first + 4); e++)
+				__builtin_prefetch(
+					&labelling->found.labels[edge_block(graph->edges[e])]);
 		}
 		for (size_t i = 0; i < count; i++)
 			follow_edges(labelling, batch[i]);
@@ -151,7 +160,7 @@ struct ownership ownership_find(const struct graph *graph, const GArray *roots)
 	g_autoptr(GHashTable) by_members = g_hash_table_new(NULL, NULL);
 	struct labelling labelling = {
 		graph,
-		{ ARRAY_OF(struct root_set), g_new0(uint32_t, graph->count + 1) },
+		{ ARRAY_OF(struct root_set), LARGE_ARRAY(uint32_t, graph->count + 1) },
 		by_members,
 		.unreached = graph->count,
 	};

@@ -145,9 +145,10 @@ static const char *const wordings[WARNING_KINDS] = {
 		"The process ended, or called exec, during the look. {0:Only its pages were "
 		"counted, so its heap is among the other memory|The totals and types are whole, "
 		"but there are no holders}.",
-	[WARNING_UNKNOWN_ALLOCATOR] = "No heap of glibc, jemalloc, gperftools or mimalloc was "
-				      "found, so there are no blocks, types or holders. What "
-				      "another allocator holds is counted as direct mappings.",
+	[WARNING_UNKNOWN_ALLOCATOR] =
+		"No heap of glibc, jemalloc, gperftools or mimalloc was found, so there are no "
+		"blocks, types or holders. Either the process has allocated nothing yet, or it has "
+		"another allocator, whose memory counts as direct mappings.",
 	[WARNING_HEAP_UNREAD] =
 		"{size0} of the heap could not be read as blocks, because it {1:is damaged, or a "
 		"thread was inside the allocator|was changing, or is damaged}. It is in no type or "

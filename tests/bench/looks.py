@@ -20,6 +20,7 @@ HEAPS: dict[str, tuple[list[str], dict[str, str] | None]] = {
     "a C++ service, 1 GB": (service(1), None),
     "the same under jemalloc": (service(1), JEMALLOC),
     "a C++ service, 10 GB": (service(10), None),
+    "50 million blocks of 200 B": (["orders 25000000"], None),
     "a list of 1 million": (["queue 1000000"], None),
     "a list of 10 million": (["queue 10000000"], None),
     "a list of 50 million": (["queue 50000000"], None),
