@@ -192,7 +192,7 @@ CHECK_ROWS(ROWS(look_figures), sizeof(int64_t) + BETWEEN(blocks, growth));
 /* The key and the metric are named for the member, and the meaning is also the metric's help. */
 #define SHOWN(prefix, member, kind_, name_, title_, meaning_)                                      \
 	FIGURE(#member, member, SIZE, kind_, SOMETIMES), .name = (name_), .title = (title_),       \
-	.meaning = (meaning_), .prometheus = { prefix #member, meaning_ "." }
+	.meaning = (meaning_), .prometheus = { prefix #member, meaning_ "." } /* NOLINT(bugprone-macro-parentheses) */
 
 #define RECORD struct resident
 #define PART(member, ...) SHOWN("resident_", member, READING, __VA_ARGS__)

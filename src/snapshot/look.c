@@ -92,7 +92,7 @@ uint32_t *look_piles(const struct look *look)
 {
 	const guint holders = look->holders->len;
 	/* The largest branch right under each holder, and then under each branch. */
-	uint32_t *largest = g_new(uint32_t, holders + look->branches->len + 1);
+	uint32_t *largest = g_new0(uint32_t, holders + look->branches->len + 1);
 
 	for (guint i = 0; i <= holders + look->branches->len; i++)
 		largest[i] = NO_BRANCH;

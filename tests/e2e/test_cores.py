@@ -130,7 +130,7 @@ def test_memory_that_was_filtered_out_is_named(lab: Lab, dump: Dump) -> None:
 
 
 @pytest.mark.unprivileged
-@pytest.mark.parametrize("dump", KERNEL or [pytest.param(by_kernel, marks=pytest.mark.vm_only)])
+@pytest.mark.parametrize("dump", [pytest.param(by_kernel, marks=[] if KERNEL else pytest.mark.vm_only)])
 def test_a_mapping_that_may_have_been_kept_out_is_named(lab: Lab, dump: Dump) -> None:
     assert "MADV_DONTDUMP" in warnings_of(look_at(lab, dump(lab, start(lab, "hide"))))
 

@@ -77,7 +77,8 @@ Test(look_series, two_looks_give_a_change_and_no_verdict)
 
 Test(look_series, a_dozen_looks_tell_a_leak_from_a_step_at_any_pace)
 {
-	for (double gap = 0.2; gap < 1e5; gap *= 1.09) {
+	for (int pace = 0; pace < 153; pace++) {
+		double gap = 0.2 * pow(1.09, pace); /* up to a day */
 		look_series_free(series);
 		series = look_series_new();
 		for (int i = 0; i < LOOKS_FOR_A_VERDICT; i++) {
