@@ -155,6 +155,11 @@ int ebpf_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max
 	return rc;
 }
 
+void ebpf_leave_tracepoints(struct ebpf *ebpf)
+{
+	heapwatch_bpf__detach(ebpf->bpf);
+}
+
 void ebpf_free(struct ebpf *ebpf)
 {
 	links_close(ebpf->closer, ebpf->calibration_links);

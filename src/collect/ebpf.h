@@ -42,6 +42,9 @@ int ebpf_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max
 void ebpf_free(struct ebpf *ebpf); /* waits for links that are being closed */
 DEFINE_AUTO(struct ebpf, ebpf_free)
 
+/* For good, once there will be no more targets. It may be repeated. */
+void ebpf_leave_tracepoints(struct ebpf *ebpf);
+
 /* Starts reporting a process's mappings, forks, execs and end. Its calls count once the slot's
  * epoch is that of its probes. */
 int ebpf_watch(struct ebpf *ebpf, uint32_t slot, uint32_t pid, bool follow);

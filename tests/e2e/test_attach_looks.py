@@ -1,5 +1,6 @@
 """The looks that a run takes at the memory that was already there."""
 
+import contextlib
 import os
 import pty
 import re
@@ -191,10 +192,19 @@ def test_a_scan_for_leaks_gives_the_last_look(lab: Lab) -> None:
     assert probable_function(largest_type(profile)) == "keep_more"
 
 
+def bpf_links(pid: int) -> int:
+    count = 0
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += re.fullmatch(r"anon_inode:bpf[-_]link", os.readlink(descriptor)) is not None
+    return count
+
+
 def over_budget(lab: Lab) -> tuple[Workload, Watch]:
     target = lab.workload("heap_ledger")
     target.step("keep 1 1000 500")
     watch = lab.attach(target.pid, "--interval", "100ms", default_budget=True)
+    assert bpf_links(watch.process.pid)
     target.step("churn")
     watch.process.wait_for_stderr("is no longer probed: .* goes on looking at its memory")
     wait_until_unprobed(target.pid)
@@ -204,6 +214,7 @@ def over_budget(lab: Lab) -> tuple[Workload, Watch]:
 
 def test_past_the_default_budget_looks_go_on_alone(lab: Lab) -> None:
     target, watch = over_budget(lab)
+    watch.process.wait_for(lambda: not bpf_links(watch.process.pid), "its tracepoints to go")
     target.step("keep 0 3000 20000")
     result = watch.stop()
 

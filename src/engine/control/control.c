@@ -65,9 +65,18 @@ static void end(struct control *control)
 
 static void end_if_idle(struct control *control)
 {
+	const struct engine_options *options = control->parts.options;
+
 	if (control->list.targets->len || !control->begun || control->list.has_ended ||
-	    control->parts.options->resident || look_schedule_goes_on_alone(control->list.looks))
+	    options->resident)
 		return;
+	if (look_schedule_goes_on_alone(control->list.looks)) {
+		/* Every system call pays for them, and only a followed child could still need them.
+		 */
+		if (!options->follow_forks)
+			ebpf_leave_tracepoints(control->parts.collection.ebpf);
+		return;
+	}
 	family_catch_up(control->family);
 	if (!control->list.targets->len)
 		end(control);
