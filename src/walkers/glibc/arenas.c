@@ -4,6 +4,7 @@
 #include "walkers/glibc/settings.h"
 
 #define BINS 127
+#define MOST_BAD_BINS (BINS / 4)
 #define MOST_LIBRARIES 64 /* glibc has 16 namespaces */
 #define MOST_THREADS (1U << 22)
 #define FLAG_NOT_CONTIGUOUS 2U
@@ -50,7 +51,7 @@ static bool read_tail(const struct memory_view *memory, uint64_t bins, struct ar
 			    !chunk_may_be_link(tail->bins[i][1]);
 
 	/* The last bin is never used. A `next` among the bins would be a bin itself. */
-	return bad_bins <= 2 &&
+	return bad_bins <= MOST_BAD_BINS &&
 	       is_empty_bin(tail->bins[BINS - 1], bins + (BINS - 1) * sizeof(tail->bins[0])) &&
 	       tail->next - bins >= sizeof(*tail) && tail->threads < MOST_THREADS &&
 	       tail->system_bytes < GLIBC_HIGHEST_ADDRESS &&
@@ -111,7 +112,8 @@ static uint64_t start_of_main(const struct glibc_survey *survey, uint64_t bins, 
 	if (start || memory_view_has(survey->memory, next) || !spans_find(survey->anonymous, next))
 		return start;
 
-	/* The other arenas are swapped out, or cut off a core. Without fastbins, other variables come before. */
+	/* The other arenas are swapped out, or cut off a core. Without fastbins, other variables
+	 * come before. */
 	uint64_t fastbins[GLIBC_FASTBINS];
 	memory_view_words(survey->memory, bins - BINS_IN_TAIL - sizeof(fastbins), fastbins,
 			  GLIBC_FASTBINS);

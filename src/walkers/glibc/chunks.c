@@ -158,7 +158,17 @@ static bool is_lost_top(const struct chunk_walk *walk, uint64_t chunk)
 {
 	return walk->heap->arena->threads < 0 &&
 	       chunk_size_word(walk->memory, chunk) ==
-		       ((walk->rules.last_end - chunk) | CHUNK_PREVIOUS_USED);
+		       (((walk->rules.last_end ?: walk->rules.end) - chunk) | CHUNK_PREVIOUS_USED);
+}
+
+/* The size that the arena leads to is no top's, but a chunk's. Either that is stale, since a thread
+ * is cutting the top, or the arena's pointer is wrong and blocks follow. */
+static bool is_top_in_doubt(const struct chunk_walk *walk)
+{
+	uint64_t top = walk->top.start;
+
+	return top && top == walk->top.end && top < walk->rules.end &&
+	       chunk_has_next(&walk->rules, top, chunk_size_word(walk->memory, top));
 }
 
 /* malloc_trim shortens only a main arena's top, and only if that ends at the break. */
@@ -169,10 +179,14 @@ static void end_with_top(struct chunk_walk *walk, uint64_t chunk)
 
 	if (heap->is_break && walk->top.end > chunk + CHUNK_HEADER)
 		end = MIN(end, walk->top.end);
-	glibc_pieces_add_top(walk->pieces, (struct span){ chunk, end },
-			     heap->is_break && end == heap->span.end
-				     ? heap->arena->settings.trim_unit_bytes
-				     : 0);
+	if (is_top_in_doubt(walk) && chunk + CHUNK_HEADER < end)
+		glibc_pieces_add(walk->pieces, PIECE_UNREAD,
+				 (struct span){ chunk + CHUNK_HEADER, end });
+	else
+		glibc_pieces_add_top(walk->pieces, (struct span){ chunk, end },
+				     heap->is_break && end == heap->span.end
+					     ? heap->arena->settings.trim_unit_bytes
+					     : 0);
 	glibc_pieces_end(walk->pieces, end);
 }
 

@@ -2,6 +2,7 @@
 
 #include "walkers/glibc/arenas.h"
 #include "walkers/glibc/chunk.h"
+#include "walkers/glibc/settings.h"
 
 #define HEAP_MOST_BYTES (64ULL << 20)
 #define MOST_HEAPS (1U << 20)
@@ -141,6 +142,37 @@ static void follow_arenas(struct header_search *search)
 	}
 }
 
+/* Another arena whose ring leads into a library's data; or NULL. */
+static const struct glibc_arena *last_of_ring(const struct glibc_survey *survey)
+{
+	FOR_EACH_POINTER(const struct glibc_arena, arena, survey->arenas) {
+		const struct map_entry *region = spans_find(survey->memory->regions, arena->next);
+
+		if (region && region->is_file && region->is_writable && !region->is_shared)
+			return arena;
+	}
+	return NULL;
+}
+
+/* A main arena may be swapped out or overwritten too. Its heap is then taken to be the break. */
+static void assume_main_arena(struct glibc_survey *survey)
+{
+	const struct glibc_arena *last = last_of_ring(survey);
+
+	FOR_EACH(const struct map_entry, region, survey->memory->regions) {
+		if (!last || !region->is_break)
+			continue;
+		struct glibc_arena *arena = glibc_arena_assume(last->next, last);
+
+		arena->is_main = arena->is_contiguous = true;
+		arena->system_bytes = region->end - region->start;
+		arena->settings = glibc_settings_find(survey, arena);
+		arena->settings.first_break = arena->settings.first_break ?: region->start;
+		g_ptr_array_add(survey->arenas, arena);
+		return;
+	}
+}
+
 /* A fork or madvise may have split the break's memory into several regions. */
 static uint64_t break_end(const struct memory_view *memory, const struct map_entry *region)
 {
@@ -205,9 +237,12 @@ void glibc_heaps_find(struct glibc_survey *survey)
 	uint32_t number = 0;
 
 	search_for_headers(&search, NULL);
+	guint other_count = survey->arenas->len;
 	glibc_arenas_find_main(survey);
 	if (!survey->arenas->len)
 		return;
+	if (survey->arenas->len == other_count)
+		assume_main_arena(survey);
 	search_for_headers(&search, survey->arenas->pdata[0]);
 	follow_arenas(&search);
 

@@ -163,7 +163,7 @@ void glibc_mappings_find(struct glibc_survey *survey)
 {
 	struct mapped_total total = read_total(survey);
 
-	if (total.is_known && !total.count)
+	if (total.is_known && !total.count && !total.bytes)
 		return;
 
 	g_autoptr(GArray) runs = glibc_survey_untaken_runs(survey);
@@ -172,8 +172,8 @@ void glibc_mappings_find(struct glibc_survey *survey)
 		found = search(survey, runs, false);
 
 		struct mapped_total now = read_total(survey);
-		if (found.count > total.count && now.count == total.count &&
-		    now.bytes == total.bytes)
+		if (found.count > total.count && found.bytes > total.bytes &&
+		    now.count == total.count && now.bytes == total.bytes)
 			drop_surplus(survey, found.count - total.count, found.bytes - total.bytes);
 	}
 	glibc_survey_take(survey);

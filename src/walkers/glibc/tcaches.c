@@ -25,7 +25,8 @@ static const struct tcache_layout {
 struct tcache {
 	uint64_t chunk;
 	const struct tcache_layout *layout;
-	uint16_t counts[MOST_BINS];
+	uint16_t counts[MOST_BINS]; /* of chunks */
+	bool has_room;		    /* it counts room, and so is not all zeros when it is empty */
 	uint64_t heads[MOST_BINS];
 };
 
@@ -69,6 +70,18 @@ static size_t bin_of(uint64_t size_word)
 	return SMALL_BINS + g_bit_storage(size) - g_bit_storage(MOST_SMALL_BYTES);
 }
 
+/* Some bin is empty, and its room is what each has. */
+static void count_chunks(struct tcache *tcache)
+{
+	uint16_t room = 0;
+
+	for (size_t bin = 0; bin < tcache->layout->bins; bin++)
+		room = MAX(room, tcache->counts[bin]);
+	for (size_t bin = 0; bin < tcache->layout->bins; bin++)
+		tcache->counts[bin] = room - tcache->counts[bin];
+	tcache->has_room = room;
+}
+
 static bool read_tcache(const struct memory_view *memory, uint64_t chunk, struct tcache *tcache)
 {
 	const struct tcache_layout *layout = layout_of(chunk_size_word(memory, chunk));
@@ -85,6 +98,8 @@ static bool read_tcache(const struct memory_view *memory, uint64_t chunk, struct
 	}
 	memcpy(tcache->heads, bytes + layout->bins * layout->count_bytes,
 	       layout->bins * sizeof(uint64_t));
+	if (layout->counts_room)
+		count_chunks(tcache);
 	return true;
 }
 
@@ -156,18 +171,15 @@ static bool has_shape(struct tcache_search *search, const struct tcache *tcache,
 		      enum tcache_lead lead)
 {
 	const struct tcache_layout *layout = tcache->layout;
-	uint16_t empty_count = 0;
 	int good = 0, bad = 0;
 
 	for (size_t bin = 0; bin < layout->bins; bin++) {
 		if (tcache->heads[bin] % CHUNK_ALIGNMENT ||
 		    tcache->heads[bin] >= GLIBC_HIGHEST_ADDRESS)
 			return false;
-		if (layout->counts_room)
-			empty_count = MAX(empty_count, tcache->counts[bin]);
 	}
 	for (size_t bin = 0; bin < layout->bins && bad <= good + 2; bin++) {
-		bool seems_empty = tcache->counts[bin] == empty_count;
+		bool seems_empty = !tcache->counts[bin];
 		struct tcache_list list;
 
 		if (!tcache->heads[bin] || seems_empty)
@@ -179,17 +191,20 @@ static bool has_shape(struct tcache_search *search, const struct tcache *tcache,
 	}
 	if (good)
 		return bad <= good / 2 + (lead != LEAD_NONE);
-	return !bad && (lead == LEAD_EXACT || (lead == LEAD_NEAR && empty_count));
+	return !bad && (lead == LEAD_EXACT || (lead == LEAD_NEAR && tcache->has_room));
 }
 
+/* A running thread may have taken a chunk since, and linked it to its own blocks. So the list ends
+ * with its count, which lags by one while a chunk is being added. */
 static void mark_list(struct tcache_search *search, const struct tcache *tcache, size_t bin)
 {
+	unsigned left = tcache->counts[bin] + 1;
 	struct tcache_list list;
 
 	if (!tcache->heads[bin])
 		return;
 	open_list(search, tcache, bin, &list);
-	for (uint64_t block = list.block; advance(search, &list); block = list.block) {
+	for (uint64_t block = list.block; left-- && advance(search, &list); block = list.block) {
 		if (!glibc_marks_add(search->marks, block - CHUNK_HEADER, MARK_CACHED))
 			return;
 	}

@@ -55,21 +55,30 @@ static void add_tcache(struct made_glibc *made, struct made_cursor *at)
 		((uint16_t *)made_glibc_words(made, at->tcache))[bin] = version >= 43 ? 16 : 7;
 }
 
-static uint64_t add_cached(struct made_glibc *made, struct made_cursor *at, uint64_t size,
-			   uint64_t bin)
+uint64_t made_glibc_push_cached(struct made_glibc *made, uint64_t tcache, uint64_t block,
+				uint64_t bin)
 {
 	int version = made->version;
-	uint64_t block = cut(made, at, size) + 16;
-	uint64_t head = at->tcache + (version >= 42 ? 152 : version >= 30 ? 128 : 64) + 8 * bin;
-	void *counts = made_glibc_words(made, at->tcache);
+	uint64_t head = tcache + (version >= 42 ? 152 : version >= 30 ? 128 : 64) + 8 * bin;
+	uint64_t next = WORD(head);
+	void *counts = made_glibc_words(made, tcache);
 
-	WORD(block) = hidden(made, block, WORD(head));
-	WORD(block + 8) = version >= 34 ? KEY : version >= 29 ? at->tcache : 0;
 	WORD(head) = block;
 	if (version >= 30)
 		((uint16_t *)counts)[bin] += version >= 42 ? -1 : 1;
 	else
 		((uint8_t *)counts)[bin]++;
+	return next;
+}
+
+static uint64_t add_cached(struct made_glibc *made, struct made_cursor *at, uint64_t size,
+			   uint64_t bin)
+{
+	uint64_t block = cut(made, at, size) + 16;
+	uint64_t next = made_glibc_push_cached(made, at->tcache, block, bin);
+
+	WORD(block) = hidden(made, block, next);
+	WORD(block + 8) = made->version >= 34 ? KEY : made->version >= 29 ? at->tcache : 0;
 	return block - 16;
 }
 
@@ -121,12 +130,11 @@ static void add_arena(struct made_glibc *made, uint64_t arena, uint64_t next)
 static void add_settings(struct made_glibc *made, uint64_t address)
 {
 	uint64_t first_break = address + (made->version >= 35 ? 96 : 72);
-	int32_t *counts =
-		(void *)made_glibc_words(made, first_break - (made->version >= 35 ? 40 : 32));
 
+	made->mapped_count = first_break - (made->version >= 35 ? 36 : 32);
 	WORD(address) = WORD(address + 8) = WORD(address + 16) = 128 << 10;
 	WORD(address + 24) = 8;
-	memcpy(counts + (made->version >= 35), (int32_t[]){ 2, 65536, 2 }, 12);
+	memcpy(made_memory_at(made->memory, made->mapped_count), (int32_t[]){ 2, 65536, 2 }, 12);
 	memcpy(made_glibc_words(made, first_break - 16),
 	       (uint64_t[]){ 12 * PAGE, 12 * PAGE, MADE_BREAK, 64, 1032, 7 }, 48);
 }
@@ -155,6 +163,7 @@ static void fill_main_arena(struct made_glibc *made)
 
 	add_block(made, &at, 32);
 	add_tcache(made, &at);
+	made->tcache = at.tcache;
 	made->cached[1] = add_cached(made, &at, 64, 2);
 	made->cached[0] = add_cached(made, &at, 64, 2);
 	if (made->version >= 42)
@@ -238,7 +247,7 @@ struct made_glibc *made_glibc_new(int version)
 					      MADE_SCATTERED, MADE_MAPPINGS };
 	struct made_glibc *made =
 		NEW(struct made_glibc, made_memory_new(), version, MADE_LIBRARY_DATA + 0xc60,
-		    MADE_FIRST_HEAP + (version >= 35 ? 48 : 32), ARRAY_OF(struct span),
+		    MADE_FIRST_HEAP + (version >= 35 ? 48 : 32), .blocks = ARRAY_OF(struct span),
 		    .sink = { on_arena, on_area, on_piece }, .areas = ARRAY_OF(struct span),
 		    .arenas = ARRAY_OF(struct arena_facts));
 

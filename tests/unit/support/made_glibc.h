@@ -18,7 +18,9 @@ struct made_glibc {
 	int version; /* 28 for 2.28 */
 	uint64_t main_arena;
 	uint64_t other_arena;
-	GArray *blocks; /* struct span, in address order */
+	uint64_t tcache;       /* the main thread's */
+	uint64_t mapped_count; /* its address */
+	GArray *blocks;	       /* struct span, in address order */
 
 	/* Chunks in the break's heap. */
 	uint64_t cached[2]; /* in the order of their list */
@@ -42,6 +44,10 @@ static inline uint64_t *made_glibc_words(struct made_glibc *made, uint64_t addre
 {
 	return made_memory_at(made->memory, address);
 }
+
+/* Makes the block the first of a bin, and counts it. Returns the one that was first. */
+uint64_t made_glibc_push_cached(struct made_glibc *made, uint64_t tcache, uint64_t block,
+				uint64_t bin);
 
 /* Makes the process a running one, with this page swapped out. */
 void made_glibc_swap_out(struct made_glibc *made, uint64_t page);

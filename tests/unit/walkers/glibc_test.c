@@ -14,7 +14,7 @@ static bool is_in(const struct made_glibc *made, enum piece_kind kind, uint64_t 
 
 static uint64_t bytes_of(const struct made_glibc *made, enum piece_kind kind)
 {
-	return spans_overlap(made->pieces[kind], (struct span){ 0, UINT64_MAX });
+	return spans_bytes(made->pieces[kind]);
 }
 
 /* Each block is found or else is unread, and no other is found. Returns how many are unread. */
@@ -170,6 +170,70 @@ Test(glibc, a_tcache_is_found_without_its_threads_variables)
 		AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(versions[i]);
 
 		made_glibc_swap_out(made, MADE_MAPPINGS + 15 * PAGE);
+		cr_expect_eq(walk_and_compare(made), 0);
+	}
+}
+
+/* As when a running thread takes a list's first chunk, and makes it the head of a list of its own.
+ */
+Test(glibc, a_tcache_that_leads_into_live_blocks_ends_with_its_count)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
+		AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(versions[i]);
+		size_t bin = (512 - 32) / 16, count = G_N_ELEMENTS(made->row);
+
+		for (size_t j = 0; j < count; j++)
+			memcpy(made_glibc_words(made, made->row[j] + 16),
+			       (uint64_t[]){ j + 1 < count ? made->row[j + 1] + 16 : 0, 7 }, 16);
+		made_glibc_push_cached(made, made->tcache, made->row[0] + 16, bin);
+		made_glibc_walk(made);
+		cr_expect(is_in(made, PIECE_BLOCK, made->row[2] + 16), "2.%d", versions[i]);
+		cr_expect(is_in(made, PIECE_FREE, made->cached[1] + 16), "2.%d", versions[i]);
+	}
+}
+
+Test(glibc, an_arena_with_some_overwritten_bins_is_read)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+	memset(made_glibc_words(made, made->main_arena + 512), 'A', 256);
+	cr_expect_eq(walk_and_compare(made), 0);
+}
+
+Test(glibc, the_break_of_a_main_arena_that_cannot_be_read_is_walked)
+{
+	for (int is_swapped = 0; is_swapped < 2; is_swapped++) {
+		AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+		if (is_swapped)
+			made_glibc_swap_out(made, MADE_LIBRARY_DATA);
+		else
+			memset(made_glibc_words(made, made->main_arena), 'A', 2200);
+		made_glibc_walk(made);
+		for (size_t i = 0; i < G_N_ELEMENTS(made->row); i++)
+			cr_assert(is_in(made, PIECE_BLOCK, made->row[i] + 16));
+		cr_expect(is_in(made, PIECE_FREE, made->binned + 16));
+		cr_expect_eq(g_array_index(made->arenas, struct arena_facts, 0).threads, -1);
+	}
+}
+
+Test(glibc, a_top_that_points_to_a_block_frees_none)
+{
+	for (int is_still = 0; is_still < 2; is_still++) {
+		AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+		made->memory->is_still = is_still;
+		*made_glibc_words(made, made->other_arena + 96) = MADE_SECOND_HEAP + 48;
+		cr_expect_eq(walk_and_compare(made), 2);
+	}
+}
+
+Test(glibc, a_wrong_count_of_mappings_drops_none)
+{
+	for (int32_t count = 0; count < 2; count++) {
+		AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+		memcpy(made_memory_at(made->memory, made->mapped_count), &count, sizeof(count));
 		cr_expect_eq(walk_and_compare(made), 0);
 	}
 }
