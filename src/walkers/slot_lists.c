@@ -5,6 +5,9 @@
 #define SLOT_IS_DOUBTFUL 1ULL
 #define MOST_TRIES 8
 #define MOST_CACHE_LINKS (32U << 20)
+/* A running thread may take a slot and link it to its own blocks, so a list is followed only so far
+ * past its length. */
+#define MOST_DRIFT_SLOTS 64
 /* An extent that a thread keeps changing may have this share of its slots on no list. */
 #define LOST_SLOTS_DIVISOR 32
 
@@ -49,44 +52,78 @@ static bool is_slot(struct extent_heap *heap, uint64_t address, uint64_t slot_by
 	       find_slot(&slots, address, &index);
 }
 
-/* Appends the list's slots to those cached. True if it ends as it should. */
-static bool follow_cache(struct extent_heap *heap, const struct cache_list *list, bool is_fresh)
+/* One reading of a cache's list. */
+struct cache_trial {
+	uint64_t head;
+	uint32_t length; /* that it should have */
+	uint32_t count;
+	bool is_whole;	/* it ended as it should */
+	bool is_astray; /* it went on too far to be the allocator's */
+};
+
+static bool goes_astray(const struct extent_heap *heap, const struct cache_trial *trial,
+			uint64_t previous, uint64_t link)
+{
+	if (trial->length == ONE_FOR_EACH_EXTENT)
+		return trial->count >= heap->extents->len ||
+		       spans_find(heap->extents, link) == spans_find(heap->extents, previous);
+	return !heap->memory->is_still && trial->count > (uint64_t)trial->length + MOST_DRIFT_SLOTS;
+}
+
+/* Appends the list's slots to those cached. */
+static struct cache_trial follow_cache(struct extent_heap *heap, const struct cache_list *list,
+				       bool is_fresh)
 {
 	const struct memory_view *memory = heap->memory;
-	uint32_t length = list->length, count = 0;
-	uint64_t link = read_link(memory, list->head_address, is_fresh), checkpoint = 0;
+	struct cache_trial trial = { read_link(memory, list->head_address, is_fresh),
+				     .length = list->length };
 
 	if (list->length_address)
-		length = (uint32_t)read_link(memory, list->length_address, is_fresh);
-	for (; link; link = read_link(memory, link, is_fresh)) {
+		trial.length = (uint32_t)read_link(memory, list->length_address, is_fresh);
+	for (uint64_t link = trial.head, previous = 0, checkpoint = 0; link;
+	     previous = link, link = read_link(memory, link, is_fresh)) {
 		if (link == checkpoint || heap->followed_links >= MOST_CACHE_LINKS ||
 		    !is_slot(heap, link, list->slot_bytes))
-			return false;
+			return trial;
+		trial.is_astray = goes_astray(heap, &trial, previous, link);
+		if (trial.is_astray)
+			return trial;
 		heap->followed_links++;
 		g_array_append_val(heap->cached, link);
 		/* A loop comes back to a checkpoint, since they are ever further apart. */
-		count++;
-		if (!(count & (count - 1)))
+		trial.count++;
+		if (!(trial.count & (trial.count - 1)))
 			checkpoint = link;
 	}
-	return count == length || length == ANY_LENGTH;
+	trial.is_whole = trial.count == trial.length || list->length == ONE_FOR_EACH_EXTENT;
+	return trial;
 }
 
 void slot_lists_add_cache(struct extent_heap *heap, struct cache_list list)
 {
 	GArray *cached = heap->cached;
 	guint first = cached->len;
-	bool is_still = heap->memory->is_still, is_whole = follow_cache(heap, &list, false);
+	struct cache_trial trial = follow_cache(heap, &list, false);
+	bool is_still = heap->memory->is_still, is_changing = false;
 
-	for (unsigned tries = 1; !is_whole && !is_still && tries < MOST_TRIES; tries++) {
+	for (unsigned tries = 1; !trial.is_whole && !is_still && tries < MOST_TRIES; tries++) {
+		struct cache_trial before = trial;
+
 		g_array_set_size(cached, first);
-		is_whole = follow_cache(heap, &list, true);
+		trial = follow_cache(heap, &list, true);
+		is_changing |=
+			tries > 1 && (trial.head != before.head || trial.length != before.length ||
+				      trial.count != before.count);
 	}
 	heap->is_cached_sorted = false;
-	if (cached->len == first || (is_whole && !list.is_doubtful))
+	if (cached->len == first || (trial.is_whole && !list.is_doubtful))
 		return;
-	/* In a running process, each slot but the last was free when its link was read. */
-	for (guint i = is_still ? first : cached->len - 1; i < cached->len; i++)
+
+	/* A list that a running thread keeps changing seldom has its length, nor has one that it is
+	 * just adding to. The slots were free a moment ago, but the last may have been taken. */
+	bool is_near = !is_still && !trial.is_astray &&
+		       (is_changing || trial.count <= (uint64_t)trial.length + 1);
+	for (guint i = is_near ? cached->len - 1 : first; i < cached->len; i++)
 		g_array_index(cached, uint64_t, i) |= SLOT_IS_DOUBTFUL;
 }
 

@@ -5,7 +5,8 @@
 #pragma once
 #include "walkers/extents.h"
 
-#define ANY_LENGTH UINT32_MAX
+/* The length of a list that is not counted, and has at most one slot of any extent. */
+#define ONE_FOR_EACH_EXTENT UINT32_MAX
 
 /* A list of free slots from any extents, which their own records count as used. */
 struct cache_list {

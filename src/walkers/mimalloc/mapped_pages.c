@@ -67,6 +67,13 @@ struct mapped_heap {
 	uint64_t end;		       /* of the last page */
 };
 
+/* A page has no slices to spare. One that claims some would hide the pages after it. */
+static bool fill_slices(const struct slots *slots, struct span span)
+{
+	uint64_t spare_bytes = span.end - slots->start - slots->reserved * slots->slot_bytes;
+	return spare_bytes <= SLICE_BYTES + (slots->reserved > 1 ? slots->slot_bytes : 0);
+}
+
 /* A page that is in no arena has its record in the slice before its block, or in the same one. */
 static bool find_extent(const struct memory_id *memory, uint64_t record, const struct slots *slots,
 			struct span *out)
@@ -87,7 +94,7 @@ static bool find_extent(const struct memory_id *memory, uint64_t record, const s
 					      SLICE_BYTES) };
 	}
 	return slots->start - out->start <= SLICE_BYTES && out->end <= ADDRESS_LIMIT &&
-	       mimalloc_slots_fit(slots, *out);
+	       mimalloc_slots_fit(slots, *out) && fill_slices(slots, *out);
 }
 
 static bool read_page(const struct mapped_heap *heap, uint64_t address, struct page *out)

@@ -297,8 +297,9 @@ static void add_delayed_frees(struct segment_heap *heap, GArray *thread_heaps)
 
 		if (!address || memory_view_word(memory, list + 8) != (uintptr_t)thread)
 			continue;
-		slot_lists_add_cache(&heap->base.base, (struct cache_list){ .head_address = list,
-									    .length = ANY_LENGTH });
+		slot_lists_add_cache(
+			&heap->base.base,
+			(struct cache_list){ .head_address = list, .length = ONE_FOR_EACH_EXTENT });
 		/* A thread's first heap has pages to itself, with the thread's data right after it.
 		 * Any other is a block. */
 		uint64_t data = memory_view_word(memory, address);

@@ -108,15 +108,62 @@ Test(slots, a_list_that_leads_into_live_blocks_is_not_believed)
 	}
 }
 
-Test(slots, nor_is_such_a_list_in_a_threads_cache)
+Test(slots, nor_is_such_a_list_in_a_cache)
+{
+	for (int i = 0; i < 2 * MADE_MIMALLOC_3_1; i++) {
+		AUTO(made_slots_free) struct made_slots *made = made_slots_new(i / 2);
+
+		made->memory->is_still = i % 2;
+		stop_in_free(made, made->other_list);
+		made_slots_walk(made);
+		cr_expect_not(calls_a_block_free(made), "%d", i);
+		cr_expect(is_in(made, PIECE_UNREAD, slot(made, 7)), "%d", i);
+		cr_expect(is_in(made, PIECE_BLOCK, slot(made, 2)), "%d", i);
+	}
+}
+
+static ssize_t (*read_unchanged)(struct memory_source *, uint64_t, void *, size_t);
+static uint64_t changing_length;
+
+static ssize_t read_changing(struct memory_source *source, uint64_t address, void *bytes,
+			     size_t count)
+{
+	static uint8_t reads;
+	ssize_t got = read_unchanged(source, address, bytes, count);
+
+	if (address == changing_length)
+		*(uint8_t *)bytes = 1 + reads++ % 2;
+	return got;
+}
+
+/* The thread has taken the first slot since the head was read, and put it on a list of its own. */
+Test(slots, a_cache_that_keeps_changing_does_not_lead_along_a_programs_list)
 {
 	AUTO(made_slots_free) struct made_slots *made = made_slots_new(MADE_TCMALLOC_2_18);
 
-	stop_in_free(made, made->other_list);
+	made->memory->is_still = false;
+	read_unchanged = made->memory->source->read;
+	made->memory->source->read = read_changing;
+	changing_length = made->other_list + 8;
+	made_slots_put(made, made->other_list, slot(made, 10));
+	for (uint64_t i = 10; i < 255; i++)
+		made_slots_put(made, slot(made, i), slot(made, i + 1));
 	made_slots_walk(made);
 	cr_expect_not(calls_a_block_free(made));
-	cr_expect(is_in(made, PIECE_UNREAD, slot(made, 4)));
-	cr_expect(is_in(made, PIECE_BLOCK, slot(made, 2)));
+	cr_expect(is_in(made, PIECE_BLOCK, slot(made, 200)));
+}
+
+Test(slots, a_page_with_too_many_slices_does_not_swallow_the_next)
+{
+	for (int version = MADE_MIMALLOC_3_1; version < MADE_SLOTS_VERSIONS; version++) {
+		AUTO(made_slots_free) struct made_slots *made = made_slots_new(version);
+
+		made_slots_put(made, made->record + (version == MADE_MIMALLOC_3_4 ? 96 : 104),
+			       1 | 9ULL << 32);
+		made_slots_walk(made);
+		cr_expect(is_in(made, PIECE_UNREAD, slot(made, 0)));
+		cr_expect(is_in(made, PIECE_BLOCK, made->large_block));
+	}
 }
 
 Test(slots, a_batch_whose_list_is_locked_may_be_an_earlier_one)
