@@ -1,9 +1,21 @@
 #include "walkers/extents.h"
 
+#define LEAST_SPARE_SLOTS (1 << 20)
+#define LEAST_SPARE_SLOTS_OF_CORE (1 << 28) /* its pages of zeros are in no run */
+
+/* A record of a few bytes can claim thousands of slots. A real slot has had a link of 8 bytes
+ * written to it, and is mapped only a few times, so one for each written byte is plenty. */
 struct extent_heap extent_heap_new(struct memory_view *memory, slots_reader *read_slots)
 {
-	return (struct extent_heap){ memory, read_slots, ARRAY_OF(struct extent),
-				     ARRAY_OF(uint64_t), .copy = g_byte_array_new() };
+	uint64_t written_bytes = spans_bytes(memory->runs) + spans_bytes(memory->swapped);
+	int64_t least = memory->is_core ? LEAST_SPARE_SLOTS_OF_CORE : LEAST_SPARE_SLOTS;
+
+	return (struct extent_heap){ memory,
+				     read_slots,
+				     ARRAY_OF(struct extent),
+				     ARRAY_OF(uint64_t),
+				     .spare_slots = least + (int64_t)written_bytes,
+				     .copy = g_byte_array_new() };
 }
 
 void extent_heap_clear(struct extent_heap *heap)

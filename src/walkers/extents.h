@@ -54,6 +54,7 @@ struct extent_heap {
 	GArray *cached; /* uint64_t: the slots in caches, each with SLOT_IS_DOUBTFUL or not */
 	bool is_cached_sorted;
 	uint64_t followed_links;
+	int64_t spare_slots; /* that may still be mapped */
 	GByteArray *copy;
 };
 

@@ -157,6 +157,9 @@ static const uint8_t *read_all_slots(struct extent_heap *heap, const struct slot
 		return NULL;
 	if (!is_fresh && bytes <= MEMORY_BUFFER_BYTES / 2)
 		return memory_view_ahead(heap->memory, slots->start, bytes);
+	if (spans_overlap(heap->memory->runs, (struct span){ slots->start, slots->start + bytes }) <
+	    bytes / 2)
+		return NULL;
 	g_byte_array_set_size(heap->copy, bytes);
 	memory_view_read_fresh(heap->memory, slots->start, heap->copy->data, bytes);
 	return heap->copy->data;
@@ -206,6 +209,9 @@ bool slot_lists_map_own(struct extent_heap *heap, const struct extent *extent, b
 		struct slots slots;
 
 		if (!heap->read_slots(heap, extent, is_fresh, &slots))
+			return false;
+		heap->spare_slots -= tries ? 0 : (int64_t)slots.capacity;
+		if (heap->spare_slots < 0)
 			return false;
 		is_changing |= tries && memcmp(&slots, &map->slots, sizeof(slots)) != 0;
 		map->slots = slots;

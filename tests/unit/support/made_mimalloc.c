@@ -134,6 +134,15 @@ static uint64_t put_mapped_page(struct made_slots *made, struct made_page page)
 	return record;
 }
 
+void made_mimalloc_add_untouched_pages(struct made_slots *made, uint64_t count)
+{
+	for (uint64_t i = 0; i < count; i++)
+		put_mapped_page(made,
+				(struct made_page){ 16 + 8 * i, 8, 8, 8, UINT16_MAX, UINT16_MAX });
+	g_array_index(made->memory->regions, struct map_entry, 0).end =
+		ARENA + (16 + 8 * count) * SLICE;
+}
+
 /* Of 16 slices: the header, two pages, one for threads' heaps, and eight free ones. */
 static void put_slice_arena(struct made_slots *made)
 {

@@ -46,6 +46,9 @@ DEFINE_AUTO(struct made_slots, made_slots_free)
 /* Writes a word, if a region has its address. */
 void made_slots_put(struct made_slots *made, uint64_t address, uint64_t word);
 
+/* For mimalloc 3.4: full pages of the most slots, whose memory was never written. */
+void made_mimalloc_add_untouched_pages(struct made_slots *made, uint64_t count);
+
 /* With the walker of its allocator. Aborts unless all is as walkers/walker.h promises. */
 bool made_slots_walk(struct made_slots *made);
 

@@ -166,6 +166,17 @@ Test(slots, a_page_with_too_many_slices_does_not_swallow_the_next)
 	}
 }
 
+Test(slots, a_few_records_cannot_make_millions_of_blocks)
+{
+	AUTO(made_slots_free) struct made_slots *made = made_slots_new(MADE_MIMALLOC_3_4);
+
+	made_mimalloc_add_untouched_pages(made, 40);
+	made_slots_walk(made);
+	cr_expect_lt(made->pieces[PIECE_BLOCK]->len, 20 * UINT16_MAX);
+	cr_expect_geq(made->pieces[PIECE_UNREAD]->len, 20);
+	cr_expect(is_in(made, PIECE_BLOCK, made->large_block));
+}
+
 Test(slots, a_batch_whose_list_is_locked_may_be_an_earlier_one)
 {
 	AUTO(made_slots_free) struct made_slots *made = made_slots_new(MADE_TCMALLOC_2_18);
