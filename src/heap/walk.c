@@ -5,8 +5,6 @@
 #include "walkers/mimalloc/mimalloc.h"
 #include "walkers/tcmalloc/tcmalloc.h"
 
-#define HIGHEST_ADDRESS (1ULL << 48)
-
 /* glibc's is last, because it searches what the others leave for chunks that are on no list. */
 static const struct {
 	const char *allocator; /* as allocators/catalog.c names it */
@@ -44,7 +42,7 @@ static bool claim(GTree *areas, struct span area)
 	GTreeNode *before = after ? g_tree_node_previous(after) : g_tree_node_last(areas);
 	uint64_t before_end = before ? (uintptr_t)g_tree_node_value(before) : 0;
 
-	if (area.start >= area.end || area.end > HIGHEST_ADDRESS || before_end > area.start ||
+	if (area.start >= area.end || area.end > ADDRESS_LIMIT || before_end > area.start ||
 	    (after && (uintptr_t)g_tree_node_key(after) < area.end))
 		return false;
 	g_tree_insert(areas,

@@ -336,8 +336,7 @@ void containers_type(const struct refinement *refinement)
 		if (size_of_block(refinement, i) >= LARGE_BYTES)
 			pass.starts_large_block[address_tag(start_of_block(refinement, i))] = true;
 	}
-	FOR_EACH(const struct span, run, refinement->memory->runs)
-		search->spare_words += (int64_t)((run->end - run->start) / 8 * SPARE_READS);
+	search->spare_words = (int64_t)(spans_bytes(refinement->memory->runs) / 8 * SPARE_READS);
 	search->spare_words += (int64_t)MIN(pass.largest_bytes / 8 * SPARE_READS, INT32_MAX);
 
 	memory_view_forget(refinement->memory);

@@ -263,9 +263,7 @@ uint16_t layouts_type(struct layouts *layouts, struct layout *layout)
 
 	g_autofree char *written = name_layout(layouts, layout, 0);
 	g_autofree char *name = written ? type_name_tidy(written) : NULL;
-	/* The library's own structs are the bases of its nodes, which say nothing of what they
-	 * hold.
-	 */
+	/* libstdc++'s own structs are the bases of nodes, and do not say what those hold. */
 	if (name && *name && !g_str_has_prefix(name, "std::_"))
 		layout->type = type_registry_add(
 			layouts->types,

@@ -255,8 +255,7 @@ static void judge(struct struct_search *search, uint32_t block)
 	}
 	known->state = GUESS_TAKEN;
 
-	/* Only its vtable can say which class an object has. A vtable in any other struct is stale.
-	 */
+	/* Only its vtable gives an object's class. A vtable in any other struct is stale. */
 	if (layout->type && !layout->has_vtable && (is_single || !is_object))
 		set_block_type(refinement, block,
 			       is_single ? layout->type
@@ -329,8 +328,7 @@ static GArray *find_pointers(const struct refinement *refinement, struct span mo
 			if (block == NO_BLOCK ||
 			    type_of_block(refinement, block)->evidence == BY_LINKS)
 				continue;
-			/* A module has room for few variables, but an array of pointers may be
-			 * huge. */
+			/* An array of pointers may be huge, and one for each page finds it. */
 			if (addresses->len < MOST_LAYOUTS || at - last >= page_bytes())
 				g_array_append_vals(addresses, &(uint64_t){ last = at }, 1);
 		}
@@ -365,8 +363,7 @@ void structs_type(const struct refinement *refinement)
 	struct struct_search search = { *refinement, layouts, .waiting = ARRAY_OF(uint32_t),
 					.spare_steps = LEAST_STEPS };
 
-	FOR_EACH(const struct span, run, refinement->memory->runs)
-		search.spare_steps += (int64_t)((run->end - run->start) / 8 * STEPS_A_WORD);
+	search.spare_steps += (int64_t)(spans_bytes(refinement->memory->runs) / 8 * STEPS_A_WORD);
 	/* An allocator has its own types for blocks, and the rest of the runtime has few blocks. */
 	FOR_EACH(const struct loaded_file, file, refinement->files) {
 		if (file->elf && !is_runtime_library(file) && search.spare_steps > 0 &&

@@ -7,7 +7,6 @@
 #include "walkers/walker.h"
 
 #define MOST_SLOTS UINT16_MAX
-#define ADDRESS_LIMIT (1ULL << 48)
 
 enum extent_kind {
 	EXTENT_BLOCK = PIECE_BLOCK,

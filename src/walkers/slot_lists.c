@@ -182,8 +182,7 @@ static bool mark_list(const struct memory_view *memory, struct slot_map *map, co
 	return true;
 }
 
-/* Returns by how many slots the lists and the record disagree, or UINT64_MAX if that is not known.
- */
+/* Returns by how many slots the lists and the record disagree; UINT64_MAX if it is not known. */
 static uint64_t mark_own_lists(struct extent_heap *heap, struct slot_map *map, bool is_fresh)
 {
 	const struct slots *slots = &map->slots;

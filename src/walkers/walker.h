@@ -6,6 +6,10 @@
 #pragma once
 #include "memory/memory_view.h"
 
+#define ADDRESS_LIMIT (1ULL << 48) /* no area ends past it */
+#define THREADS_UNKNOWN (-1)
+#define DECAY_UNKNOWN (-2)
+
 enum piece_kind {
 	PIECE_BLOCK,	  /* live, from the program's pointer to the end of its usable size */
 	PIECE_FREE,	  /* in a cache or on a list, or never yet handed out */
@@ -16,8 +20,8 @@ enum piece_kind {
 /* What one arena has to say beyond its bytes. An allocator with no arenas has one, number 0. */
 struct arena_facts {
 	uint32_t number;
-	int64_t threads;  /* that use it, or -1 if that is not known */
-	int64_t decay_ms; /* jemalloc's, for dirty pages: -1 for never, -2 if it is not known */
+	int64_t threads;  /* that use it, or THREADS_UNKNOWN */
+	int64_t decay_ms; /* jemalloc's, for dirty pages: -1 for never, or DECAY_UNKNOWN */
 };
 
 /* A receiver embeds one. An area is memory that belongs to the allocator, and need not be resident.

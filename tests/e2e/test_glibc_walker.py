@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import Lab
-from harness.heaps import Blocks, HeapLedger, compare
+from harness.heaps import HeapLedger, Ranges, compare
 from harness.machine import workload_path
 from harness.process import lighter
 
@@ -35,10 +35,6 @@ def start(request: pytest.FixtureRequest, lab: Lab) -> Start:
         return HeapLedger(lab, loader, "--library-path", folder, program, env=env)
 
     return started
-
-
-def within(pieces: Blocks, address: int) -> bool:
-    return any(start <= address < start + size for start, size in pieces.items())
 
 
 def test_an_idle_heap_matches_the_ledger(start: Start) -> None:
@@ -131,8 +127,7 @@ def test_a_stop_inside_malloc_never_frees_a_live_block(start: Start) -> None:
         found = target.walk(stopped=True)
         result = compare(steady, found.pieces("block"))
         assert result.wrong_size == {}
-        unread = found.pieces("unread")
-        assert [address for address in result.missed if not within(unread, address)] == []
+        assert Ranges(found.pieces("unread")).inside(result.missed) == list(result.missed)
 
 
 @pytest.mark.parametrize(
@@ -214,7 +209,7 @@ def test_memory_from_the_programs_own_sbrk_is_left_out(start: Start) -> None:
     lines = [line.split() for line in target.process.stdout.splitlines()]
     breaks = [int(words[1], 16) for words in lines if words[0] == "break"]
     assert len(breaks) == 3
-    assert not any(within(areas, address + offset) for address in breaks for offset in (0, 8191))
+    assert not Ranges(areas).inside(address + offset for address in breaks for offset in (0, 8191))
 
 
 @pytest.mark.parametrize("stopped", [False, True], ids=["running", "stopped"])
@@ -230,6 +225,6 @@ def test_a_corrupt_heap_gives_the_rest(start: Start, fill: str, stopped: bool) -
     result = compare(ledger, found.pieces("block"))
     unread = found.pieces("unread")
     assert len(unread) == 4 and sum(unread.values()) < 16 << 10
-    assert all(within(unread, list(ledger)[index]) for index in (1000, 2000, 3000, 4000))
-    assert all(within(unread, address) for address in result.missed)
+    lost = [*result.missed, *(list(ledger)[index] for index in (1000, 2000, 3000, 4000))]
+    assert Ranges(unread).inside(lost) == lost
     assert result.wrong_size == {} and len(result.extra) <= 1

@@ -1,7 +1,6 @@
 """The walkers of tcmalloc and mimalloc, against a program's own list of its blocks."""
 
 import struct
-from bisect import bisect_right
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import pytest
 
 from harness import Lab
-from harness.heaps import Blocks, HeapLedger, Walk, some
+from harness.heaps import Blocks, HeapLedger, Ranges, Walk, some
 from harness.machine import BUILD, workload_path
 
 pytestmark = pytest.mark.unprivileged
@@ -51,17 +50,6 @@ MIMALLOCS = [pytest.param(MIMALLOC, id="mimalloc")] + [
     version(f"mimalloc@{number}") for number in ("3.1.5", "3.2.8", "3.3.2", "3.4.1")
 ]
 BUILDS = TCMALLOCS + MIMALLOCS
-
-
-class Ranges:
-    def __init__(self, pieces: Blocks) -> None:
-        self.pieces = pieces
-        self.starts = sorted(pieces)
-
-    def start_of(self, address: int) -> int | None:
-        index = bisect_right(self.starts, address) - 1
-        start = self.starts[index] if index >= 0 else None
-        return start if start is not None and address < start + self.pieces[start] else None
 
 
 def missed_blocks(ledger: Blocks, found: Walk) -> Blocks:

@@ -1,13 +1,12 @@
 """The walker of jemalloc's heap, against a ledger, jemalloc's statistics and real servers."""
 
-import bisect
 import os
 import re
 from array import array
 from pathlib import Path
 
 import pytest
-from harness.heaps import Blocks, HeapLedger, Walk, compare, some, walk
+from harness.heaps import Blocks, HeapLedger, Ranges, Walk, compare, some, walk
 from harness.lab import Lab
 from harness.machine import BUILD, workload_path
 
@@ -32,12 +31,6 @@ each_version = pytest.mark.parametrize(
 
 def start(lab: Lab, library: str, options: str = "") -> HeapLedger:
     return HeapLedger(lab, env={"LD_PRELOAD": library, "MALLOC_CONF": options})
-
-
-def inside(addresses: list[int], pieces: Blocks) -> list[int]:
-    starts = sorted(pieces)
-    below = ((address, bisect.bisect_right(starts, address) - 1) for address in addresses)
-    return [a for a, i in below if i >= 0 and a < starts[i] + pieces[starts[i]]]
 
 
 def is_at_rest(pid: int) -> bool:
@@ -176,8 +169,8 @@ def test_no_live_block_is_free_in_the_middle_of_a_call(lab: Lab, library: str) -
         target.process.resume()
 
         live = [address for address in array("Q", entries)[0::2] if address]
-        assert inside(live, not_live(found)) == []
-        assert inside(live, found.pieces("block") | found.pieces("unread")) == live
+        assert Ranges(not_live(found)).inside(live) == []
+        assert Ranges(found.pieces("block") | found.pieces("unread")).inside(live) == live
         assert found.total("block", "count") > 0
 
 
@@ -195,7 +188,7 @@ def test_a_corrupt_heap_gives_the_rest(lab: Lab, library: str) -> None:
     bases = [a for a, size in before.pieces("area").items() if size == 2 << 20 and a % size == 0]
     smashed = 0
     with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
-        for base in set(bases) - set(inside(bases, used)):
+        for base in set(bases) - set(Ranges(used).inside(bases)):
             words = array("Q", os.pread(memory.fileno(), 2 << 20, base))
             records = [i for i in range(0, len(words), 8) if words[i + 1] in ledger]
             for number, index in enumerate(records[::40]):
@@ -206,7 +199,7 @@ def test_a_corrupt_heap_gives_the_rest(lab: Lab, library: str) -> None:
     result = compare(ledger, found.pieces("block"))
     assert smashed > 10
     assert 0 < len(result.missed) < len(ledger) / 10
-    assert inside(list(result.missed), found.pieces("unread")) == list(result.missed)
+    assert Ranges(found.pieces("unread")).inside(result.missed) == list(result.missed)
     assert len(result.extra) <= RUNTIME_BLOCKS and not result.wrong_size, some(result.extra)
 
 

@@ -54,14 +54,14 @@ static bool read_tail(const struct memory_view *memory, uint64_t bins, struct ar
 	return bad_bins <= MOST_BAD_BINS &&
 	       is_empty_bin(tail->bins[BINS - 1], bins + (BINS - 1) * sizeof(tail->bins[0])) &&
 	       tail->next - bins >= sizeof(*tail) && tail->threads < MOST_THREADS &&
-	       tail->system_bytes < GLIBC_HIGHEST_ADDRESS &&
-	       tail->most_system_bytes < GLIBC_HIGHEST_ADDRESS;
+	       tail->system_bytes < ADDRESS_LIMIT && tail->most_system_bytes < ADDRESS_LIMIT;
 }
 
 static struct glibc_arena *new_arena(uint64_t address, uint64_t bins)
 {
 	return NEW(struct glibc_arena, { address, bins - BINS_IN_TAIL + sizeof(struct arena_tail) },
-		   bins, .threads = -1, .has_fastbins = bins - address == BINS_AFTER_FASTBINS);
+		   bins, .threads = THREADS_UNKNOWN,
+		   .has_fastbins = bins - address == BINS_AFTER_FASTBINS);
 }
 
 struct glibc_arena *glibc_arena_read(const struct memory_view *memory, uint64_t address)
@@ -70,7 +70,7 @@ struct glibc_arena *glibc_arena_read(const struct memory_view *memory, uint64_t 
 	struct arena_head head;
 	struct arena_tail tail;
 
-	if (address >= GLIBC_HIGHEST_ADDRESS)
+	if (address >= ADDRESS_LIMIT)
 		return NULL;
 	if (!read_tail(memory, bins, &tail)) {
 		bins = address + BINS_WITHOUT_FASTBINS;
@@ -167,7 +167,7 @@ void glibc_arenas_find_main(struct glibc_survey *survey)
 
 	FOR_EACH(const struct map_entry, region, survey->memory->regions) {
 		if (!region->is_file || !region->is_writable || region->is_shared ||
-		    region->end > GLIBC_HIGHEST_ADDRESS)
+		    region->end > ADDRESS_LIMIT)
 			continue;
 		for (struct span run = { .end = region->start };
 		     (run = glibc_next_run(survey->memory, run.end, region->end)).end;)
@@ -181,11 +181,11 @@ struct span glibc_arena_top(const struct memory_view *memory, const struct glibc
 
 	for (int tries = memory->is_still ? 1 : 4; tries && arena->threads >= 0; tries--) {
 		top = glibc_fresh_word(memory, arena->bins - BINS_IN_TAIL);
-		if (top >= GLIBC_HIGHEST_ADDRESS || top % CHUNK_ALIGNMENT)
+		if (top >= ADDRESS_LIMIT || top % CHUNK_ALIGNMENT)
 			return (struct span){ 0 };
 
 		uint64_t size = chunk_bytes(glibc_fresh_word(memory, top + sizeof(top)));
-		if (size && size < GLIBC_HIGHEST_ADDRESS && (top + size) % page_bytes() == 0)
+		if (size && size < ADDRESS_LIMIT && (top + size) % page_bytes() == 0)
 			return (struct span){ top, top + size };
 	}
 	return (struct span){ top, top };

@@ -20,7 +20,7 @@ enum chain_strength {
 
 struct glibc_boundary_search glibc_boundary_search_of(struct memory_view *memory)
 {
-	uint64_t pages = glibc_readable_bytes(memory) / page_bytes();
+	uint64_t pages = spans_bytes(memory->runs) / page_bytes();
 	return (struct glibc_boundary_search){ memory, (int64_t)(4 * pages + (1 << 16)) };
 }
 

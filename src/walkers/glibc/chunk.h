@@ -33,8 +33,8 @@ enum chunk_shape {
 struct chunk_rules {
 	uint64_t end;	      /* of the heap, rounded down to the alignment */
 	uint64_t reach;	      /* of any size; a running process's top may have grown past the end */
-	uint64_t last_end; /* of the last chunk or fence, or 0 if a fence may end at any page */
-	uint64_t arena_flag; /* which a used chunk has */
+	uint64_t last_end;    /* of the last chunk or fence, or 0 if a fence may end at any page */
+	uint64_t arena_flag;  /* which a used chunk has */
 	uint64_t wrong_flags; /* which no chunk has */
 };
 
@@ -47,7 +47,8 @@ static inline struct chunk_rules chunk_rules_of(const struct memory_view *memory
 
 	if (heap->size_address)
 		last_end = heap->span.start + glibc_fresh_word(memory, heap->size_address);
-	return (struct chunk_rules){ end, end + (memory->is_still ? 0 : 1U << 30), last_end, arena_flag,
+	return (struct chunk_rules){ end, end + (memory->is_still ? 0 : 1U << 30), last_end,
+				     arena_flag,
 				     CHUNK_LOW_BITS & ~(CHUNK_PREVIOUS_USED | arena_flag) };
 }
 
@@ -66,7 +67,7 @@ static inline bool chunk_has_next(const struct chunk_rules *rules, uint64_t chun
 
 static inline bool chunk_may_be_link(uint64_t word)
 {
-	return word % sizeof(word) == 0 && word - page_bytes() < GLIBC_HIGHEST_ADDRESS;
+	return word % sizeof(word) == 0 && word - page_bytes() < ADDRESS_LIMIT;
 }
 
 /* From 2.32, links of tcaches and fastbins are stored XOR a part of their own address. */
@@ -90,7 +91,8 @@ static inline enum chunk_shape chunk_shape_of(const struct chunk_rules *rules, u
 					: next_word == CHUNK_FENCE;
 		uint64_t end = rules->last_end ?: glibc_round_up(chunk + size, page_bytes());
 
-		return is_fence && end - chunk - size <= CHUNK_LEAST_BYTES ? CHUNK_IS_FENCE : CHUNK_IS_BROKEN;
+		return is_fence && end - chunk - size <= CHUNK_LEAST_BYTES ? CHUNK_IS_FENCE
+									   : CHUNK_IS_BROKEN;
 	}
 	if (next_word & rules->wrong_flags || chunk_bytes(next_word) > rules->reach - chunk - size)
 		return CHUNK_IS_BROKEN;

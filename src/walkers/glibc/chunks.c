@@ -57,7 +57,7 @@ G_ALWAYS_INLINE static inline void add_used(struct chunk_walk *walk, struct span
 		return;
 	} else if (mark == MARK_CACHED &&
 		   (size <= MOST_SMALL_CACHED_BYTES || walk->memory->is_still ||
-		    words[CHUNK_BACK] >= GLIBC_HIGHEST_ADDRESS)) {
+		    words[CHUNK_BACK] >= ADDRESS_LIMIT)) {
 		kind = PIECE_FREE;
 	}
 	glibc_pieces_add(walk->pieces, kind, glibc_usable_span(chunk));
@@ -287,7 +287,7 @@ void glibc_chunks_walk(const struct glibc_survey *survey, struct glibc_marks *ma
 		pieces,
 		glibc_boundary_search_of(survey->memory),
 		.tries_left =
-			64 + (int64_t)(glibc_readable_bytes(survey->memory) / MEMORY_BUFFER_BYTES),
+			64 + (int64_t)(spans_bytes(survey->memory->runs) / MEMORY_BUFFER_BYTES),
 	};
 	guint heaps_done = 0;
 

@@ -7,8 +7,6 @@
 #include "walkers/glibc/scattered.h"
 #include "walkers/glibc/tcaches.h"
 
-#define DECAY_UNKNOWN (-2)
-
 bool glibc_walk(struct memory_view *memory, const GArray *claimed, struct heap_sink *sink)
 {
 	AUTO(glibc_survey_free) struct glibc_survey *survey = glibc_survey_new(memory, claimed);
@@ -29,8 +27,8 @@ bool glibc_walk(struct memory_view *memory, const GArray *claimed, struct heap_s
 	FOR_EACH_POINTER(const struct glibc_arena, arena, survey->arenas) {
 		sink->arena(sink,
 			    (struct arena_facts){ arena->number, arena->threads, DECAY_UNKNOWN });
-		/* Its links lead to the last word of the block before a free chunk, and hold
-		 * nothing. */
+		/* A bin's link points into the last word of the block before a free chunk, so a
+		 * scan of the library's variables would take that block for reachable. */
 		if (arena->is_main)
 			sink->area(sink, arena->span, arena->number);
 	}

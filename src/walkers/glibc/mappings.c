@@ -40,7 +40,7 @@ static bool parse_header(const uint64_t *header, uint64_t start, uint64_t offset
 
 	if ((header[CHUNK_PREVIOUS_SIZE] & ~OFFSET_HUGE_FLAG) != offset ||
 	    (header[CHUNK_SIZE] & CHUNK_LOW_BITS) != CHUNK_MAPPED || size < CHUNK_LEAST_BYTES ||
-	    size >= GLIBC_HIGHEST_ADDRESS || short_bytes > CHUNK_HEADER)
+	    size >= ADDRESS_LIMIT || short_bytes > CHUNK_HEADER)
 		return false;
 	*mapping = (struct glibc_mapping){
 		{ start, chunk_end + short_bytes },

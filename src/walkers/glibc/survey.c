@@ -9,7 +9,7 @@ struct glibc_survey *glibc_survey_new(struct memory_view *memory, const GArray *
 
 	FOR_EACH(const struct map_entry, region, memory->regions) {
 		if (!region->is_file && !region->is_shared && !region->is_main_stack &&
-		    region->end <= GLIBC_HIGHEST_ADDRESS)
+		    region->end <= ADDRESS_LIMIT)
 			g_array_append_val(survey->anonymous,
 					   ((struct span){ region->start, region->end }));
 	}

@@ -3,9 +3,7 @@
 #pragma once
 #include "base/collections.h"
 #include "base/page.h"
-#include "memory/memory_view.h"
-
-#define GLIBC_HIGHEST_ADDRESS (1ULL << 48)
+#include "walkers/walker.h"
 
 /* From struct malloc_par, which is beside a main arena. */
 struct glibc_settings {
@@ -22,14 +20,13 @@ struct glibc_arena {
 	uint64_t top;
 	uint64_t next;
 	uint64_t system_bytes;
-	int64_t threads; /* -1 if the record cannot be read */
+	int64_t threads; /* THREADS_UNKNOWN if the record cannot be read */
 	uint32_t number;
 	bool is_main;
 	bool is_contiguous;
 	bool has_fastbins;
 	bool is_locked;
-	bool may_be_consolidating; /* then a fastbin's chunks are on a list that only a thread has
-				    */
+	bool may_be_consolidating;	/* then only a thread has a fastbin's list */
 	struct glibc_settings settings; /* of a main arena */
 };
 
@@ -73,11 +70,6 @@ GArray *glibc_survey_untaken_runs(const struct glibc_survey *survey);
 
 /* The next part of a range that is in a run, or an empty span. */
 struct span glibc_next_run(const struct memory_view *memory, uint64_t start, uint64_t end);
-
-static inline uint64_t glibc_readable_bytes(const struct memory_view *memory)
-{
-	return spans_overlap(memory->runs, (struct span){ 0, UINT64_MAX });
-}
 
 /* The word as it is now, or 0 if it is in no run. */
 static inline uint64_t glibc_fresh_word(const struct memory_view *memory, uint64_t address)

@@ -174,8 +174,7 @@ static bool has_shape(struct tcache_search *search, const struct tcache *tcache,
 	int good = 0, bad = 0;
 
 	for (size_t bin = 0; bin < layout->bins; bin++) {
-		if (tcache->heads[bin] % CHUNK_ALIGNMENT ||
-		    tcache->heads[bin] >= GLIBC_HIGHEST_ADDRESS)
+		if (tcache->heads[bin] % CHUNK_ALIGNMENT || tcache->heads[bin] >= ADDRESS_LIMIT)
 			return false;
 	}
 	for (size_t bin = 0; bin < layout->bins && bad <= good + 2; bin++) {
@@ -277,7 +276,7 @@ void glibc_tcaches_mark(const struct glibc_survey *survey, struct glibc_marks *m
 			arena->system_bytes || arena->threads < 0 ? ABS(arena->threads) : 0;
 		may_have_lists &= !arena->settings.has_no_tcache;
 	}
-	search.reads_left = (1 << 20) + (int64_t)(glibc_readable_bytes(survey->memory) / 256);
+	search.reads_left = (1 << 20) + (int64_t)(spans_bytes(survey->memory->runs) / 256);
 	FOR_EACH(const struct span, run, runs) {
 		uint64_t end = run->end & -sizeof(uint64_t);
 		uint64_t start = glibc_round_up(MAX(run->start + THREAD_STORAGE_BYTES, end) -

@@ -2,9 +2,6 @@
 
 #include "walkers/jemalloc/bases.h"
 
-#define UNKNOWN_THREADS (-1)
-#define UNKNOWN_DECAY (-2)
-
 #define SEARCHED_WORDS (24 << 10) /* an arena has up to 80 KiB, and is early in its block */
 #define MOST_THREADS (1 << 22)
 
@@ -65,7 +62,7 @@ static struct jemalloc_arena read_arena(const struct memory_view *memory,
 					const struct jemalloc_base *base, const GArray *pointers,
 					uint64_t *words)
 {
-	struct jemalloc_arena arena = { .facts = { base->arena, UNKNOWN_THREADS, UNKNOWN_DECAY } };
+	struct jemalloc_arena arena = { .facts = { base->arena, THREADS_UNKNOWN, DECAY_UNKNOWN } };
 	uint64_t block = base->span.start;
 
 	memory_view_read_fresh(memory, block, words, SEARCHED_WORDS * sizeof(*words));
@@ -119,9 +116,9 @@ void jemalloc_arenas_tell(GArray *arenas, struct heap_sink *sink)
 				g_array_index(arenas, struct jemalloc_arena, i).facts;
 			if (twin.number != facts.number)
 				break;
-			facts.threads = UNKNOWN_THREADS;
+			facts.threads = THREADS_UNKNOWN;
 			if (twin.decay_ms != facts.decay_ms)
-				facts.decay_ms = UNKNOWN_DECAY;
+				facts.decay_ms = DECAY_UNKNOWN;
 		}
 		sink->arena(sink, facts);
 	}

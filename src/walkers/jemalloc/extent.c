@@ -1,8 +1,6 @@
 #include "walkers/jemalloc/extent.h"
 
-#include <glib.h>
-
-#define HIGHEST_ADDRESS (UINT64_C(1) << 48)
+#include "walkers/walker.h"
 
 enum record_word {
 	RECORD_BITS,
@@ -96,7 +94,7 @@ bool jemalloc_extent_parse(const struct jemalloc_layout *layout, const uint64_t 
 	uint64_t start = record[RECORD_ADDRESS] & page_mask;
 	uint64_t bytes = record[RECORD_BYTES] & page_mask;
 
-	if (!start || !bytes || start >= HIGHEST_ADDRESS || bytes > HIGHEST_ADDRESS - start)
+	if (!start || !bytes || start >= ADDRESS_LIMIT || bytes > ADDRESS_LIMIT - start)
 		return false;
 	*out = (struct jemalloc_extent){
 		.span = { start, start + bytes },

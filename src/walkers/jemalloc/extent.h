@@ -32,8 +32,7 @@ size_t jemalloc_record_words(const struct jemalloc_layout *layout);
 bool jemalloc_extent_parse(const struct jemalloc_layout *layout, const uint64_t *record,
 			   struct jemalloc_extent *out);
 
-/* Whether the extent shows that this jemalloc gives each large block one page more than it needs.
- */
+/* Whether the extent shows that this jemalloc gives each large block a page of padding. */
 bool jemalloc_extent_shows_padding(const struct jemalloc_layout *layout,
 				   const struct jemalloc_extent *extent);
 

@@ -72,7 +72,7 @@ void mimalloc_heap_finish(struct mimalloc_heap *heap, struct heap_sink *sink, ui
 				  heap->main_heap->queues.end);
 		extents_sort(&heap->base);
 		sink->arena(sink, (struct arena_facts){ number, g_hash_table_size(heap->threads),
-							.decay_ms = -2 });
+							DECAY_UNKNOWN });
 		slot_report(&heap->base, sink, number);
 	}
 	extent_heap_clear(&heap->base);

@@ -39,8 +39,7 @@ struct long_record {
 	uint64_t heap;
 };
 
-/* Small slots begin a little way in, so that the first of each page are in different cache lines.
- */
+/* Small slots begin a little way in, so that pages' first slots use different cache lines. */
 static uint64_t first_slot_offset(enum first_slot_rule rule, uint64_t slot_bytes)
 {
 	if (rule == FIRST_SLOT_FIXED)

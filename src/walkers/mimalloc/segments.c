@@ -103,8 +103,7 @@ static bool is_page(const struct segment_sizes *sizes, uint64_t segment, uint64_
 	       slice_record_is_page(record, segment + slice * SLICE_BYTES);
 }
 
-/* Where release builds have these, secure and debug builds have the keys that encode their lists.
- */
+/* Where release builds have the lists' heads, secure and debug builds have keys. */
 static bool has_sound_heads(const struct slots *slots)
 {
 	const uint64_t heads[] = { slots->lists[0], slots->lists[1], slots->remote_list };

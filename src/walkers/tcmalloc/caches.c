@@ -118,7 +118,7 @@ int64_t tcmalloc_add_thread_caches(struct tcmalloc_heap *heap)
 				 memory_view_word(memory, lists.end + link_offsets[j] + 8));
 		}
 	}
-	int64_t threads = caches->len ? count_threads(&search) : -1;
+	int64_t threads = caches->len ? count_threads(&search) : THREADS_UNKNOWN;
 
 	FOR_EACH(const uint64_t, cache, caches)
 		add_thread_lists(heap, *cache);

@@ -64,8 +64,7 @@ static uint64_t central_lists_near(const struct memory_view *memory, uint64_t ad
 	return 0;
 }
 
-/* Three arrays by class follow each other: the batches' lengths, the sizes, and the spans' pages.
- */
+/* Three arrays by class follow each other: batches' lengths, sizes, and spans' pages. */
 static bool read_classes(const struct memory_view *memory, uint64_t sizes, unsigned limit,
 			 struct tcmalloc_tables *tables)
 {

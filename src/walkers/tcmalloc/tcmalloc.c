@@ -72,7 +72,7 @@ static bool walk_heap(struct memory_view *memory, const struct tcmalloc_tables *
 				  tables->class_count * sizeof(struct central_list));
 	extents_sort(&heap->base);
 
-	sink->arena(sink, (struct arena_facts){ number, threads, .decay_ms = -2 });
+	sink->arena(sink, (struct arena_facts){ number, threads, DECAY_UNKNOWN });
 	slot_report(&heap->base, sink, number);
 	return true;
 }

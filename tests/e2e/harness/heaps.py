@@ -2,6 +2,8 @@
 
 import json
 from array import array
+from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,6 +45,20 @@ def walk(lab: Lab, pid: int, stopped: bool = False) -> Walk:
     tool = lab.run(workload_path("list_pieces"), *(["--stopped"] if stopped else []), pid, path)
     assert tool.wait() == 0, tool.stderr
     return Walk(json.loads(tool.stdout)["allocators"], read_words(path))
+
+
+class Ranges:
+    def __init__(self, pieces: Blocks) -> None:
+        self.pieces = pieces
+        self.starts = sorted(pieces)
+
+    def start_of(self, address: int) -> int | None:
+        index = bisect_right(self.starts, address) - 1
+        start = self.starts[index] if index >= 0 else None
+        return start if start is not None and address < start + self.pieces[start] else None
+
+    def inside(self, addresses: Iterable[int]) -> list[int]:
+        return [address for address in addresses if self.start_of(address) is not None]
 
 
 @dataclass
