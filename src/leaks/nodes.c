@@ -2,6 +2,8 @@
 
 #include "base/page.h"
 #include "heap/walk.h"
+#include "leaks/thread_layout.h"
+#include "ptrace/tracee.h"
 
 #define RADIX_BITS 11
 #define BYTES_PER_NODE 40 /* in the table, the graph and its searches */
@@ -69,14 +71,42 @@ enum match {
 	MATCH_WITHIN,	/* the walk's block is a pool that the tracked one was cut from */
 	MATCH_UNKNOWN,	/* the walk says nothing of that memory */
 	MATCH_DISPUTED, /* it says that no such block is live */
+	MATCH_EARLY,	/* likewise, but the allocator has yet to return it */
 };
 
 struct joiner {
 	const struct block_list *list;
+	GHashTable *in_registers;
 	const struct block_table *walked;
 	const GArray *areas, *unread;
 	uint32_t next; /* the first of the walk's blocks that ends past the tracked one's start */
 };
+
+/* The words in the registers of the threads that may be in an allocator. */
+static GHashTable *find_register_words(const GArray *threads)
+{
+	GHashTable *found = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; threads && i < threads->len; i++) {
+		const struct held_thread *thread = &g_array_index(threads, struct held_thread, i);
+		g_autoptr(GArray) words = ARRAY_OF(uint64_t);
+
+		if (memory_view_is_busy_call(system_call_in(&thread->registers).number))
+			registers_append_live(&thread->registers, NULL, words);
+		FOR_EACH(const uint64_t, word, words)
+			g_hash_table_add(found, GSIZE_TO_POINTER(*word));
+	}
+	return found;
+}
+
+/* A probe reports a block as soon as the result is in a register, which may be before the allocator
+ * has taken it off a free list. A busy thread is often stopped right there. */
+static enum match disagreement(const struct joiner *joiner, struct span tracked)
+{
+	return g_hash_table_contains(joiner->in_registers, GSIZE_TO_POINTER(tracked.start))
+		       ? MATCH_EARLY
+		       : MATCH_DISPUTED;
+}
 
 /* For tracked blocks in rising order. */
 static enum match match(struct joiner *joiner, size_t index)
@@ -92,12 +122,12 @@ static enum match match(struct joiner *joiner, size_t index)
 	    block_address(&walked->blocks[joiner->next]) >= tracked.end)
 		return spans_overlap(joiner->areas, tracked) >
 				       spans_overlap(joiner->unread, tracked)
-			       ? MATCH_DISPUTED
+			       ? disagreement(joiner, tracked)
 			       : MATCH_UNKNOWN;
 
 	struct span found = block_span(&walked->blocks[joiner->next]);
 	if (tracked.start < found.start || tracked.end > found.end)
-		return MATCH_DISPUTED;
+		return disagreement(joiner, tracked);
 
 	bool is_alone = (!index || list->blocks[index - 1].address < found.start) &&
 			(index + 1 == list->count || list->blocks[index + 1].address >= found.end);
@@ -120,6 +150,8 @@ static void merge(struct nodes *nodes, struct joiner joiner)
 
 	for (size_t i = 0; i < joiner.list->count; i++) {
 		enum match kind = match(&joiner, i);
+		if (kind == MATCH_EARLY)
+			continue;
 		for (; copied < joiner.next; copied++)
 			add_node(nodes, block_span(&walked[copied]), NO_BLOCK);
 		if (kind == MATCH_SAME) {
@@ -142,7 +174,8 @@ void nodes_join(struct nodes *nodes, struct block_table *walked, const GArray *a
 {
 	static const struct block_table none;
 	const struct block_list *list = nodes->list;
-	struct joiner joiner = { list, walked, areas, unread, 0 };
+	g_autoptr(GHashTable) in_registers = find_register_words(nodes->threads);
+	struct joiner joiner = { list, in_registers, walked, areas, unread, 0 };
 	uint32_t added = 0;
 
 	nodes_clear(nodes);
@@ -155,7 +188,7 @@ void nodes_join(struct nodes *nodes, struct block_table *walked, const GArray *a
 			nodes->listed[joiner.next] = i;
 		if (kind == MATCH_DISPUTED)
 			g_array_append_val(nodes->disputed, i);
-		added += kind != MATCH_SAME;
+		added += kind != MATCH_SAME && kind != MATCH_EARLY;
 	}
 
 	/* A walk that is wrong about a tracked block may be wrong about others. */
@@ -168,8 +201,9 @@ void nodes_join(struct nodes *nodes, struct block_table *walked, const GArray *a
 		return;
 
 	if (!is_trusted)
-		joiner = (struct joiner){ list, &none, nodes->areas,
-					  nodes->unread, 0 };
+		joiner = (struct joiner){
+			list, in_registers, &none, nodes->areas, nodes->unread, 0
+		};
 	joiner.next = 0;
 	nodes->listed = g_renew(uint32_t, nodes->listed, joiner.walked->count + list->count);
 	merge(nodes, joiner);

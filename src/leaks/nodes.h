@@ -15,6 +15,7 @@ struct nodes {
 	bool glibc;			   /* is the allocator in use */
 	bool jemalloc;			   /* likewise */
 	bool never_frees;		   /* the allocator has no such function */
+	const GArray *threads;		   /* struct held_thread, or NULL; only for the join */
 
 	/* As in struct scan. */
 	struct block_table *blocks;
@@ -37,7 +38,8 @@ void nodes_walk(struct nodes *nodes, struct memory_view *memory, uint64_t max_by
 		bool wants_untracked);
 
 /* The same from a walk that has been made; its table is indexed. `blocks` is then that very table
- * if it has every tracked block. If the two disagree, nothing of the walk is used. */
+ * if it has every tracked block. One that a thread is still allocating may be no node. If the two
+ * disagree on another, nothing of the walk is used. */
 void nodes_join(struct nodes *nodes, struct block_table *walked, const GArray *areas,
 		const GArray *unread);
 

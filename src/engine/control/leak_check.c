@@ -162,6 +162,7 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 		.glibc = uses(image, "glibc"),
 		.jemalloc = uses(image, "jemalloc"),
 		.never_frees = !can_free(image->probed.allocator->plan),
+		.threads = hold_threads(check->hold),
 	};
 	check->has_new_code = has_other_code(target->probed.process, check->outcome->code);
 

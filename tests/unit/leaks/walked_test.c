@@ -44,6 +44,7 @@ static void lay_out(void)
 				    .stacks =
 					    g_array_new(FALSE, TRUE, sizeof(struct listed_stack)) };
 	nodes.list = &list;
+	nodes.threads = threads;
 }
 
 static void clear_all(void)
@@ -244,4 +245,32 @@ Test(walked, a_walk_that_calls_a_tracked_block_free_is_not_believed)
 	put(SLOT(BLOCKS + 1), SLOT(0));
 	AUTO(reach_free) struct reach *reach = expect_verdicts("RD-");
 	cr_expect(reach->left_out == 1 && !nodes.is_walked);
+}
+
+static void track_one_being_allocated(void)
+{
+	struct user_regs_struct *registers =
+		&g_array_index(threads, struct held_thread, 0).registers;
+
+	system_call_forget(registers);
+	memcpy(registers, &(uint64_t){ SLOT(1) + 128 }, 8);
+	track(SLOT(0), 8);
+	track(SLOT(1) + 128, 8);
+	track(SLOT(3), 8);
+	put(SLOT(BLOCKS + 1), SLOT(0));
+	put(SLOT(1) + 128, SLOT(3));
+}
+
+Test(walked, but_it_is_if_a_thread_is_still_allocating_that_block)
+{
+	track_one_being_allocated();
+	AUTO(reach_free) struct reach *reach = expect_verdicts("D-R");
+	cr_expect(!reach->left_out && nodes.is_walked && nodes.blocks == &table);
+}
+
+Test(walked, such_a_block_is_not_added_with_others)
+{
+	track_one_being_allocated();
+	track(MAPPING, 8);
+	reach_free(expect_verdicts("D-RD"));
 }
