@@ -1,8 +1,10 @@
 """--leaks after a late attach: the walkers tell live untracked memory from free memory."""
 
+import re
+
 import pytest
 
-from harness import Lab
+from harness import Lab, workload_path
 from harness.leaks import culprits, leaks_of
 from harness.targets import warnings_of
 from harness.workload import Workload
@@ -72,3 +74,20 @@ def test_in_a_heap_too_large_for_the_memory_older_blocks_count_as_roots(lab: Lab
     assert culprits(profile) == {"lose_planted"}
     assert leaks_of(profile)["lose_planted", "blocks"] >= 0.99 * PLANTED
     assert profile.stack("keep_under_older")["held_by"]["root"] == "untracked"
+
+
+def test_the_stop_tries_no_look_that_is_known_not_to_fit(lab: Lab) -> None:
+    target = aged_target(lab, "glibc", 400_000)
+    env = {
+        "LD_PRELOAD": str(workload_path("libno_files_in_stop.so")),
+        "STOPPED_PID": str(target.pid),
+        "TELL_READS": "1",
+    }
+
+    def bytes_read(*options: str, brief: str) -> int:
+        watch = lab.attach(target.pid, "--leaks", "--max-memory=40M", *options, env=env)
+        watch.process.wait_for_stdout(brief)
+        return sum(map(int, re.findall(r"^read in a stop: (\d+)", watch.stop().stderr, re.M)))
+
+    least = bytes_read("--no-inspect", brief="")
+    assert bytes_read("-i", "100ms", brief="^Resident .* heap in use") < 1.1 * least

@@ -133,6 +133,12 @@ static bool sees_every_block(const struct leak_check *check)
 	       !has_blind_spots && !has_odd_frees;
 }
 
+/* If the heap's blocks prove too many for a look, the target waits while they are walked again. */
+static bool may_have_room(const struct image_facts *image, const struct look_options *look)
+{
+	return !image->looks.latest || inspection_has_room(look, image->looks.latest->blocks);
+}
+
 /* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */
 static int scan_stopped(struct leak_check *check, bool may_retry, struct error *err)
 {
@@ -168,14 +174,15 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 
 	const struct engine_options *options = target->parts->options;
 	struct look_options look = {
+		.max_memory_bytes = memory_use_spare_bytes(target->parts->memory),
 		.debug = &options->debug,
 		.tracked = &check->list,
 		.tracks_every_block =
 			coverage_is_whole(&options->coverage) && sees_every_block(check),
 	};
-	bool wants_look = !options->no_look && !hold_is_at_exit(check->hold);
-	int rc = stopped_scan_run(&check->scan, hold_threads(check->hold),
-				  memory_use_spare_bytes(target->parts->memory),
+	bool wants_look =
+		!options->no_look && !hold_is_at_exit(check->hold) && may_have_room(image, &look);
+	int rc = stopped_scan_run(&check->scan, hold_threads(check->hold), look.max_memory_bytes,
 				  wants_look ? &look : NULL, err);
 	if (!hold_is_intact(check->hold))
 		rc = error_set(err, -ESRCH, "it was killed during the scan");
