@@ -94,6 +94,13 @@ static int look_once(struct looks *looks, struct error *err, struct snapshot **o
 	return source->snapshot(source, err, out);
 }
 
+/* A process that was left out may have leaked. */
+static int status_with(const struct options *options, const struct looks *looks, int status)
+{
+	bool has_gap = options->leak_limit.is_set && looks && looks_left_out_any(looks);
+	return status ?: has_gap ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 int command_inspect(const struct options *options)
 {
 	struct error err;
@@ -116,7 +123,7 @@ int command_inspect(const struct options *options)
 		interrupt_block();
 		rc = targets_check(options, &err) ?: looks_new(options, &err, &looks);
 		if (rc == 0 && !base && (options->engine.duration_ns || options->top))
-			return inspect_over_time(options, looks);
+			return status_with(options, looks, inspect_over_time(options, looks));
 		rc = rc ?: look_once(looks, &err, &now);
 	}
 	if (output_failed(rc, &err))
@@ -124,5 +131,6 @@ int command_inspect(const struct options *options)
 
 	AUTO(snapshot_unref)
 	struct snapshot *shown = base ? snapshot_compare(now, base) : MOVE(now);
-	return show_still(options, &(struct saved_run){ .snapshot = shown });
+	return status_with(options, looks,
+			   show_still(options, &(struct saved_run){ .snapshot = shown }));
 }

@@ -59,25 +59,37 @@ static bool has_only_looks(const struct snapshot *snapshot)
 	return snapshot->processes->len;
 }
 
-/* Status 0 needs every block of every process to have been judged. */
+/* Status 0 needs every process to have been judged, and what was not read to fit the limit too. */
 static int verdict_of_looks(const struct snapshot *snapshot, const struct leak_limit *limit)
 {
-	const struct process_snapshot *doubtful = NULL;
-	int64_t bytes = 0;
+	const struct process_snapshot *unjudged = NULL;
+	int64_t bytes = 0, unread_bytes = 0;
 
 	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
-		const struct look *look = process->look;
-		if (!look || !look->is_judged || (limit->is_set && look->unread_bytes))
-			doubtful = doubtful ?: process;
-		for (guint i = 0; look && look->is_judged && i < look->types->len; i++)
-			bytes += look_type(look, i)->unreachable_bytes;
+		if (!process->look || !process->look->is_judged) {
+			unjudged = unjudged ?: process;
+			continue;
+		}
+		unread_bytes += process->look->unread_bytes;
+		FOR_EACH(const struct type_stats, type, process->look->types)
+			bytes += type->unreachable_bytes;
 	}
 	if (limit->is_set && (uint64_t)bytes > limit->bytes)
 		return exceeded(bytes, limit);
-	if (doubtful)
-		log_notice("not all of process %u was judged for leaks; see its warnings",
-			   doubtful->pid);
-	return doubtful ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (unjudged) {
+		log_notice("process %u was not judged for leaks; %s", unjudged->pid,
+			   unjudged->warnings->len
+				   ? "see its warnings"
+				   : "that takes a look with --leaks while it runs");
+		return EXIT_FAILURE;
+	}
+	if (limit->is_set && (uint64_t)(bytes + unread_bytes) > limit->bytes) {
+		log_notice("%s of the heap could not be judged; for a busy process, allow for that "
+			   "with --fail-on-leak=SIZE",
+			   units_size(unread_bytes).text);
+		return EXIT_FAILURE;
+	}
+	return EXIT_SUCCESS;
 }
 
 int leak_verdict(const struct snapshot *snapshot, const struct options *options)

@@ -31,6 +31,7 @@ struct looks {
 	GArray *processes; /* struct looked_process */
 	struct memory_meter meter;
 	_Atomic bool judges_next;
+	bool has_left_out;
 	uint64_t began_ns;
 	uint64_t last_began_ns;
 	uint64_t last_ended_ns;
@@ -89,7 +90,7 @@ static void mark_end(struct looked_process *looked)
 {
 	struct process_snapshot *ended = process_snapshot_derive(looked->latest);
 
-	ended->end.reason = stack_start_of(looked->process) ? END_EXEC : END_EXITED;
+	ended->end.reason = process_live_tid(looked->process) ? END_EXEC : END_EXITED;
 	process_snapshot_unref(looked->latest);
 	looked->latest = ended;
 }
@@ -135,6 +136,18 @@ static int explain(const struct looked_process *looked, int rc, struct error *er
 				    : "");
 }
 
+static void leave_out(struct looks *looks, int rc, const struct error *err)
+{
+	if (rc != -ESRCH)
+		log_notice("left out: %s", err->text);
+	looks->has_left_out |= rc != -ESRCH;
+}
+
+bool looks_left_out_any(const struct looks *looks)
+{
+	return looks->has_left_out;
+}
+
 /* Fails only for a process that is named and has had no look, or if none has had one. */
 static int look_at_all(struct looks *looks, bool judges, struct error *err)
 {
@@ -149,7 +162,7 @@ static int look_at_all(struct looks *looks, bool judges, struct error *err)
 			explain(looked, rc, err);
 			if (looked->is_named || rc == -ECANCELED || looks->processes->len == 1)
 				return rc;
-			log_notice("left out: %s", err->text);
+			leave_out(looks, rc, err);
 			g_array_remove_index(looks->processes, i--);
 			continue;
 		}
@@ -240,22 +253,23 @@ int looks_new(const struct options *options, struct error *err, struct looks **o
 		struct looks, .source = { take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) },
 		.options = options, .processes = ARRAY_OF(struct looked_process));
 	g_autoptr(GArray) pids = targets_list(options);
-	int rc = error_set(err, -ESRCH, "the chosen processes have ended");
 
 	g_array_set_clear_func(looks->processes, clear_looked);
 	FOR_EACH(const uint32_t, pid, pids) {
 		struct looked_process looked = { .is_named = is_named(options, *pid) };
-		rc = process_open(*pid, err, &looked.process);
-		if (rc < 0 && looked.is_named)
+		int rc = process_open(*pid, err, &looked.process);
+		if (rc < 0 && (looked.is_named || pids->len == 1))
 			return rc;
-		if (rc < 0)
+		if (rc < 0) {
+			leave_out(looks, rc, err);
 			continue;
+		}
 		looked.stack_start = stack_start_of(looked.process);
 		looked.series = look_series_new();
 		g_array_append_val(looks->processes, looked);
 	}
 	if (!looks->processes->len)
-		return rc;
+		return error_set(err, -ESRCH, "none of the chosen processes can be inspected");
 	*out = MOVE(looks);
 	return 0;
 }

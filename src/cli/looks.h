@@ -14,6 +14,9 @@ DEFINE_AUTO(struct looks, looks_free)
  * then is given up. If that was the first, the snapshot fails. */
 struct source *looks_source(struct looks *looks);
 
+/* Whether a running process of a selection could not be read. */
+bool looks_left_out_any(const struct looks *looks);
+
 /* How long to wait before the next snapshot. */
 uint64_t looks_pause_ns(const struct looks *looks);
 

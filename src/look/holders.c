@@ -3,7 +3,6 @@
 #include "heap/large_array.h"
 #include "look/branches.h"
 #include "look/ownership.h"
-#include "look/probable.h"
 #include "look/tally.h"
 #include "modules/loaded_files.h"
 
@@ -97,26 +96,21 @@ static uint16_t *add_rows(struct look *look, const struct ownership *ownership, 
 	return holder_of;
 }
 
-void holders_add(struct look *look, struct holders_input input)
+uint16_t *holders_add(struct look *look, struct holders_input input)
 {
-	const struct look_options *options = input.options;
-	GArray *roots = roots_group(input.graph, input.files);
+	GArray *roots = roots_group(input.graph, input.files, input.unread);
 	struct ownership ownership = ownership_find(input.graph, roots);
 	g_autofree uint8_t *is_entry = ownership_prune(&ownership, input.graph, roots);
-	g_autofree uint16_t *holder_of = add_rows(look, &ownership, roots, &input);
+	uint16_t *holder_of = add_rows(look, &ownership, roots, &input);
 
 	ownership_clear(&ownership);
 	g_array_unref(roots);
 
+	if (memory_view_is_cancelled(input.memory))
+		return holder_of;
+
 	struct dominator_tree tree = dominators_find(input.graph, is_entry);
 	branches_add(look, &tree, input.table, holder_of);
 	dominators_clear(&tree);
-
-	bool is_joined = options->tracked || options->tracks_every_block;
-	g_autofree uint32_t *holding_of =
-		is_joined ? g_new(uint32_t, input.table->count + 1) : NULL;
-	tally_holdings(look, input.table, holder_of, holding_of);
-	if (is_joined)
-		probable_assign(look, input.table, holding_of, options->tracked,
-				options->tracks_every_block);
+	return holder_of;
 }

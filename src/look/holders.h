@@ -1,16 +1,17 @@
-/* look/holders.h: from a graph of pointers to a look's holders, holdings and branches. */
+/* look/holders.h: from a graph of pointers to a look's holders and branches. */
 #pragma once
 #include "leaks/graph.h"
-#include "look/look_options.h"
+#include "memory/memory_view.h"
 #include "snapshot/look.h"
 
 struct holders_input {
 	struct graph *graph;		 /* its edges and roots are used up */
 	const struct block_table *table; /* each block's type is a row of the look */
 	GArray *files;			 /* from modules/loaded_files.h */
+	const GArray *unread;		 /* struct span, of the heap */
 	const struct memory_view *memory;
 	uint32_t pid;
-	const struct look_options *options;
 };
 
-void holders_add(struct look *look, struct holders_input input);
+/* Returns each block's row among the holders. */
+uint16_t *holders_add(struct look *look, struct holders_input input);

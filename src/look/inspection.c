@@ -7,6 +7,7 @@
 #include "leaks/thread_areas.h"
 #include "look/cgroup_usage.h"
 #include "look/holders.h"
+#include "look/probable.h"
 #include "look/weak_edges.h"
 #include "memory/live_memory.h"
 #include "modules/loaded_files.h"
@@ -16,6 +17,7 @@
 #define MOST_UNREAD_SPANS 100000
 #define NEGLIGIBLE_PARTS 1000
 #define NEGLIGIBLE_CHANGE_BYTES (4 << 20)
+#define NEGLIGIBLE_UNREAD_BYTES (256 << 10)
 #define PASSES_FOR_HOLDERS 3
 
 struct inspection *inspection_new(struct memory_view *memory, const struct look_options *options)
@@ -60,17 +62,14 @@ static void begin_typing(struct inspection *inspection)
 	inspection->typer = typer_new(inspection->memory, inspection_open_files(inspection));
 	inspection->by_type = g_new0(struct amount, MOST_TYPES);
 	if (inspection->options.peeks)
-		inspection->samples = g_malloc0_n(MOST_TYPES, sizeof(*inspection->samples));
+		inspection->samples = g_new0(struct peek_samples, MOST_TYPES);
 }
 
-/* The samples are the blocks whose numbers are the last few powers of two. */
 static void count_typed(struct inspection *inspection, uint16_t type, struct span block)
 {
-	struct amount *amount = &inspection->by_type[type];
-
-	amount_add_block(amount, block.end - block.start);
-	if (inspection->samples && !(amount->blocks & (amount->blocks - 1)))
-		inspection->samples[type][g_bit_storage(amount->blocks) % PEEKS] = block;
+	amount_add_block(&inspection->by_type[type], block.end - block.start);
+	if (inspection->samples)
+		peeks_sample(&inspection->samples[type], block);
 }
 
 struct inspection_sink {
@@ -220,25 +219,10 @@ static void type_table(struct inspection *inspection)
 		return;
 	}
 	memset(inspection->by_type, 0, MOST_TYPES * sizeof(struct amount));
+	if (inspection->samples)
+		memset(inspection->samples, 0, MOST_TYPES * sizeof(struct peek_samples));
 	for (uint32_t i = 0; i < table->count; i++)
 		count_typed(inspection, table->blocks[i].type, block_span(&table->blocks[i]));
-}
-
-static void add_peeks(struct inspection *inspection, const uint16_t *row_of, struct look *look)
-{
-	for (uint32_t type = 0; type < MOST_TYPES; type++) {
-		for (int64_t i = 0; i < (int64_t)PEEKS && inspection->by_type[type].blocks >> i;
-		     i++) {
-			const char **peeks = look_type(look, row_of[type])->peeks;
-			size_t latest = g_bit_storage(inspection->by_type[type].blocks);
-			g_autofree char *text =
-				peeks[i] ? NULL
-					 : typer_peek(
-						   inspection->typer,
-						   inspection->samples[type][(latest - i) % PEEKS]);
-			peeks[i] = peeks[i] ?: look_keep_name(look, text);
-		}
-	}
 }
 
 static void add_contents(struct inspection *inspection, struct inspection_end end,
@@ -258,17 +242,35 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 	block_table_drop_index(table);
 
 	g_autofree uint16_t *row_of = tally_types(look, inspection->typer, inspection->by_type);
-	if (inspection->samples)
-		add_peeks(inspection, row_of, look);
 	if (!graph) {
+		for (uint32_t type = 0; inspection->samples && type < MOST_TYPES; type++) {
+			if (inspection->by_type[type].blocks)
+				peeks_read(look, row_of[type], &inspection->samples[type],
+					   inspection->typer);
+		}
 		tally_holdings_of_types(look);
 		return;
 	}
 	for (uint32_t i = 0; i < table->count; i++)
 		table->blocks[i].type = row_of[table->blocks[i].type];
-	holders_add(look,
-		    (struct holders_input){ graph, table, inspection->files, inspection->memory,
-					    end.pid, &inspection->options });
+
+	const struct look_options *options = &inspection->options;
+	bool is_joined = options->tracked || options->tracks_every_block;
+	struct holders_input input = {
+		graph, table, inspection->files, inspection->unread, inspection->memory, end.pid
+	};
+	g_autofree uint16_t *holder_of = holders_add(look, input);
+	g_autofree uint32_t *holding_of =
+		is_joined || options->peeks ? g_new(uint32_t, table->count + 1) : NULL;
+
+	if (memory_view_is_cancelled(inspection->memory))
+		return;
+	tally_holdings(look, table, holder_of, holding_of);
+	if (is_joined)
+		probable_assign(look, table, holding_of, options->tracked,
+				options->tracks_every_block);
+	if (options->peeks)
+		peeks_add(look, table, holding_of, inspection->typer);
 	look_sort(look);
 }
 
@@ -336,7 +338,8 @@ static void warn(const struct inspection *inspection, struct inspection_end end,
 	if (swapped_bytes && look->resident.swapped_bytes)
 		WARN(look->warnings, WARNING_SWAP_UNREAD, .numbers = { swapped_bytes });
 	/* A few blocks of a running process are always changing. */
-	if (look->unread_bytes > (end.was_still ? 0 : look->bytes / NEGLIGIBLE_PARTS))
+	if (look->unread_bytes >
+	    (end.was_still ? 0 : MAX(look->bytes / NEGLIGIBLE_PARTS, NEGLIGIBLE_UNREAD_BYTES)))
 		WARN(look->warnings, WARNING_HEAP_UNREAD,
 		     .numbers = { look->unread_bytes, !end.was_still });
 	if (inspection->changed_bytes > MAX(look->rss_bytes / 100, NEGLIGIBLE_CHANGE_BYTES))
@@ -368,13 +371,14 @@ int inspection_finish(struct inspection *inspection, struct inspection_end end, 
 	look->is_core = memory->is_core;
 	if (inspection->has_table && inspection->account.arenas->len)
 		type_table(inspection);
-	if (memory->meter && memory->meter->is_cancelled)
-		return error_set(err, -ECANCELED, "the look was interrupted");
-	if (memory_view_has_failed(memory) && !inspection->options.accepts_part)
+	if (!memory_view_is_cancelled(memory) && memory_view_has_failed(memory) &&
+	    !inspection->options.accepts_part)
 		return error_set(err, -ESRCH, "it ended, or called exec, during the look");
 	add_account(inspection, look);
-	if (look->arenas->len)
+	if (look->arenas->len && !memory_view_is_cancelled(memory))
 		add_contents(inspection, end, look);
+	if (memory_view_is_cancelled(memory))
+		return error_set(err, -ECANCELED, "the look was interrupted");
 	warn(inspection, end, look);
 	look->took_ns = clock_now_ns() - inspection->began_ns;
 	*out = MOVE(look);

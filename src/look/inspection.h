@@ -4,9 +4,8 @@
 #include "leaks/graph.h"
 #include "look/account.h"
 #include "look/look_options.h"
+#include "look/peeks.h"
 #include "look/tally.h"
-
-#define PEEKS G_N_ELEMENTS(((struct type_stats *)NULL)->peeks)
 
 struct inspection {
 	struct memory_view *memory;
@@ -25,10 +24,10 @@ struct inspection {
 	GArray *files;
 	struct typer *typer;
 	struct amount *by_type;
-	struct span (*samples)[PEEKS]; /* by type, if there are to be peeks */
-	GArray *stacks;		       /* struct span */
-	int64_t changed_bytes;	       /* of pages, during the walk */
-	bool is_cut_short;	       /* the process went during the walk */
+	struct peek_samples *samples; /* by type, if there are to be peeks */
+	GArray *stacks;		      /* struct span */
+	int64_t changed_bytes;	      /* of pages, during the walk */
+	bool is_cut_short;	      /* the process went during the walk */
 };
 
 /* It borrows the view. */

@@ -12,6 +12,7 @@
 #include "ptrace/hold.h"
 
 #define STOP_TIMEOUT_NS (5 * NS_PER_S)
+#define NEEDS_MEMORY "its blocks need more memory; raise --max-memory"
 
 /* A look up to the end of any stop. */
 struct reading {
@@ -19,6 +20,7 @@ struct reading {
 	struct scan scan;
 	struct graph graph;
 	bool has_graph;
+	struct error failure; /* why not, if it has a table */
 };
 
 static void clear_reading(struct reading *reading)
@@ -30,7 +32,6 @@ static void clear_reading(struct reading *reading)
 static void read_heap(struct reading *reading, const GArray *threads)
 {
 	struct inspection *inspection = reading->inspection;
-	struct error unused;
 
 	inspection_walk(inspection, threads);
 	if (!inspection->has_table || !inspection->heap_areas->len)
@@ -42,7 +43,7 @@ static void read_heap(struct reading *reading, const GArray *threads)
 				       .unread = inspection->unread,
 				       .threads = threads,
 				       .max_memory_bytes = inspection_spare_bytes(inspection) };
-	reading->has_graph = scan_run(&reading->scan, &unused, &reading->graph) == 0 &&
+	reading->has_graph = scan_run(&reading->scan, &reading->failure, &reading->graph) == 0 &&
 			     !memory_view_has_failed(inspection->memory);
 }
 
@@ -118,8 +119,8 @@ static int judge(struct process *process, const struct look_options *options, st
 
 	uint64_t held_ns = clock_now_ns() - began_ns;
 	if (!reading.has_graph)
-		return error_set(err, -ENOMEM,
-				 "its blocks and pointers need more memory; raise --max-memory");
+		return error_set(err, reading.failure.code ?: -ENOMEM, "%s",
+				 reading.failure.code ? reading.failure.text : NEEDS_MEMORY);
 	rc = finish(&reading, process_pid(process), true, err, out);
 	if (rc == 0)
 		(*out)->held_ns = held_ns;
@@ -142,7 +143,7 @@ int look_at_stopped(struct process *process, const struct look_options *options,
 	if (first->depth == LOOK_PAGES)
 		rc = error_set(&cause, -ENOENT, "no blocks were found");
 	else if (!inspection_has_room(options, first->blocks))
-		rc = error_set(&cause, -ENOMEM, "its blocks need more memory; raise --max-memory");
+		rc = error_set(&cause, -ENOMEM, NEEDS_MEMORY);
 	else
 		rc = judge(process, options, &cause, out);
 	if (rc == 0)

@@ -73,10 +73,20 @@ static void add_nameless(struct grouping *grouping, GArray *pointers)
 	}
 }
 
+/* By its symbol too, for a static program. */
+static bool is_the_c_librarys(const struct named_root *root)
+{
+	const char *name = root->file ? strrchr(root->file->file.path, '/') : NULL;
+
+	return (name &&
+		(g_str_has_prefix(name, "/libc.so") || g_str_has_prefix(name, "/libc-2."))) ||
+	       (root->symbol && g_str_has_prefix(root->symbol, "_IO_"));
+}
+
 enum root_class root_class_of(const struct named_root *root)
 {
 	if (root->kind == ROOT_GLOBAL)
-		return CLASS_GLOBAL;
+		return is_the_c_librarys(root) ? CLASS_OTHER : CLASS_GLOBAL;
 	return root->kind == ROOT_THREAD ? CLASS_THREAD : CLASS_OTHER;
 }
 
@@ -87,7 +97,7 @@ static int compare_roots(const void *left, const void *right)
 	return COMPARE(a->kind, b->kind) ?: COMPARE(!a->file, !b->file) ?: COMPARE(a->file, b->file) ?: COMPARE(!a->symbol, !b->symbol) ?: COMPARE(a->place, b->place);
 }
 
-GArray *roots_group(struct graph *graph, GArray *files)
+GArray *roots_group(struct graph *graph, GArray *files, const GArray *unread)
 {
 	g_autoptr(GHashTable) by_key = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) nameless = ARRAY_OF(struct root_pointer);
@@ -105,10 +115,9 @@ GArray *roots_group(struct graph *graph, GArray *files)
 			root.symbol = loaded_file_variable(file, root.place);
 		} else if (root.kind == ROOT_THREAD || root.kind == ROOT_REGISTER) {
 			root.kind = ROOT_THREAD;
-		} else {
-			root = (struct named_root){ .kind = root.kind == ROOT_GLOBAL
-								    ? ROOT_UNTRACKED
-								    : root.kind };
+		} else if (root.kind == ROOT_GLOBAL || root.kind == ROOT_UNTRACKED) {
+			root.kind = ROOT_UNTRACKED;
+			root.place = spans_find(unread, root.place) ? IN_UNREAD_HEAP : 0;
 		}
 		if (file && !root.symbol)
 			g_array_append_val(nameless, *pointer);
@@ -162,6 +171,7 @@ char *root_name(const struct named_root *root, const struct memory_view *memory,
 	case ROOT_KERNEL:
 		return g_strdup("the kernel");
 	default:
-		return g_strdup("a direct mapping");
+		return g_strdup(root->place == IN_UNREAD_HEAP ? "heap that was not read"
+							      : "a direct mapping");
 	}
 }

@@ -4,7 +4,8 @@
 #include "memory/memory_view.h"
 
 /* A block belongs to the first class that leads to it. A thread's frames often point into what a
- * global holds, and a direct mapping may be full of stale pointers. */
+ * global holds. A direct mapping may be full of stale pointers, and so may the buffers that the C
+ * library's own globals lead to, so both come last. */
 enum root_class {
 	CLASS_GLOBAL,
 	CLASS_THREAD,
@@ -12,9 +13,11 @@ enum root_class {
 	ROOT_CLASSES,
 };
 
+#define IN_UNREAD_HEAP 1
+
 struct named_root {
 	enum root_kind kind;
-	uint64_t place;			/* a global's address, or a thread's id */
+	uint64_t place;			/* a global's address, a thread's id, or IN_UNREAD_HEAP */
 	const char *symbol;		/* mangled, or NULL */
 	const struct loaded_file *file; /* of a global, or NULL */
 	bool is_table;			/* many pointers close together, and no symbol */
@@ -23,7 +26,7 @@ struct named_root {
 
 /* struct named_root, those with the better names first. `files` is from modules/loaded_files.h.
  * It frees the graph's list of roots. */
-GArray *roots_group(struct graph *graph, GArray *files);
+GArray *roots_group(struct graph *graph, GArray *files, const GArray *unread);
 
 enum root_class root_class_of(const struct named_root *root);
 char *root_name(const struct named_root *root, const struct memory_view *memory, uint32_t pid);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/page.h"
 #include "memory/mem_file.h"
 #include "memory/pagemap.h"
@@ -15,12 +16,17 @@
 /* Where pagemap takes time for each page of address space, more than this is worth avoiding. */
 #define MOST_SEARCHED_BYTES (256ULL << 30)
 #define MOST_MOVING_BYTES (8 << 20)
+#define PAUSE_FOR_MOVE_US 500
+#define MOST_PAUSES_FOR_MOVES 200
+#define RUN_BETWEEN_RESTS_NS (NS_PER_MS / 2)
 #define RESERVATION_BYTES (1ULL << 30)
 
 struct live_source {
 	struct memory_source source;
 	const struct memory_view *memory;
 	uint32_t tid;
+	uint64_t rested_ns;
+	unsigned pauses_for_moves;
 };
 
 static const struct memory_view *view_of(struct memory_source *source)
@@ -49,13 +55,26 @@ static bool is_absent(const struct memory_view *memory, uint64_t address)
 	return pagemap_read(memory->pagemap_fd, address, 1, &entry) && !(entry & PAGEMAP_PRESENT);
 }
 
+/* Each request holds the lock that the process's own mmap needs. The scheduler would preempt a
+ * reader at the end of its slice, most likely with the lock held, so it steps aside before that. */
+static void rest_if_due(struct memory_source *source)
+{
+	struct live_source *live = (struct live_source *)source;
+
+	if (live->memory->is_still || clock_now_ns() - live->rested_ns < RUN_BETWEEN_RESTS_NS)
+		return;
+	g_usleep(1);
+	live->rested_ns = clock_now_ns();
+}
+
 /* Unlike process_vm_readv, this does not unshare the pages of a process that has forked. */
 static ssize_t read_memory(struct memory_source *source, uint64_t address, void *bytes,
 			   size_t count)
 {
 	const struct memory_view *memory = view_of(source);
-	ssize_t got = pread(memory->memory_fd, bytes, count, (off_t)address);
 
+	rest_if_due(source);
+	ssize_t got = pread(memory->memory_fd, bytes, count, (off_t)address);
 	if (got >= 0)
 		return got ?: -1;
 	return !memory->is_still || is_absent(memory, address) ? 0 : -1;
@@ -163,11 +182,17 @@ static bool holds_only_zeros(const struct memory_view *memory, uint64_t page)
 	       memcmp(bytes, bytes + 1, page_bytes() - 1) == 0;
 }
 
-/* A page that the kernel is moving passes for swapped, and so does a guard page. A read waits for
- * the one, and fails on the other. */
-static bool is_being_moved(const struct memory_view *memory, uint64_t page)
+/* A page that the kernel is moving passes for swapped, and is soon back. Reading it would wait for
+ * that too, but would also fetch one that a device has. */
+static bool comes_back(const struct memory_view *memory, uint64_t page)
 {
-	return memory_read(memory->memory_fd, page, memory->buffer, 1) && !is_absent(memory, page);
+	struct live_source *live = (struct live_source *)memory->source;
+	uint64_t entry;
+
+	while (pagemap_read(memory->pagemap_fd, page, 1, &entry) && entry & PAGEMAP_SWAPPED &&
+	       !(entry & PAGEMAP_GUARD) && live->pauses_for_moves++ < MOST_PAUSES_FOR_MOVES)
+		g_usleep(PAUSE_FOR_MOVE_US);
+	return entry & PAGEMAP_PRESENT;
 }
 
 static bool visit_pages(struct span span, unsigned state, void *context)
@@ -177,12 +202,13 @@ static bool visit_pages(struct span span, unsigned state, void *context)
 	bool may_be_moving = !state && pages->has_no_swap && !pages->region->is_shared &&
 			     span.end - span.start <= MOST_MOVING_BYTES;
 
+	rest_if_due(memory->source);
 	if (!live_memory_covers(pages->region) || !(may_be_moving || state & PAGES_MAY_BE_ZERO)) {
 		add_pages(pages, span, state);
 		return !memory_view_has_failed(memory);
 	}
 	for (uint64_t page = span.start; page < span.end; page += page_bytes()) {
-		if (may_be_moving ? is_being_moved(memory, page) : !holds_only_zeros(memory, page))
+		if (may_be_moving ? comes_back(memory, page) : !holds_only_zeros(memory, page))
 			add_pages(pages, (struct span){ page, page + page_bytes() },
 				  state | PAGES_PRESENT);
 	}

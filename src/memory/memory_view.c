@@ -43,7 +43,7 @@ void memory_view_close(struct memory_view *memory)
 
 bool memory_view_has_failed(const struct memory_view *memory)
 {
-	return memory->cache->is_gone || (memory->meter && memory->meter->is_cancelled);
+	return memory->cache->is_gone || memory_view_is_cancelled(memory);
 }
 
 /* A page that has nothing to give reads as zeros. */

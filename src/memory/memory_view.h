@@ -61,6 +61,11 @@ struct memory_view *memory_view_new(struct memory_source *source, GArray *region
 void memory_view_close(struct memory_view *memory);
 DEFINE_AUTO(struct memory_view, memory_view_close)
 
+static inline bool memory_view_is_cancelled(const struct memory_view *memory)
+{
+	return memory->meter && memory->meter->is_cancelled;
+}
+
 /* True once the process has gone or the meter is cancelled. From then on all reads as zeros, so
  * nothing that was worked out since is of any use. */
 bool memory_view_has_failed(const struct memory_view *memory);

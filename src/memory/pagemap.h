@@ -10,7 +10,8 @@
  * present but not exclusive. */
 #define PAGEMAP_PRESENT (1ULL << 63)
 #define PAGEMAP_SWAPPED (1ULL << 62)
-#define PAGEMAP_FILE (1ULL << 61) /* or shared memory */
+#define PAGEMAP_FILE (1ULL << 61)  /* or shared memory */
+#define PAGEMAP_GUARD (1ULL << 58) /* since Linux 6.15; it passes for swapped too */
 #define PAGEMAP_EXCLUSIVE (1ULL << 56)
 #define PAGEMAP_EXISTS (PAGEMAP_PRESENT | PAGEMAP_SWAPPED)
 

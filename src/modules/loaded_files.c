@@ -7,6 +7,8 @@
 
 /* Each takes a descriptor while it is open. */
 #define MOST_FILES 4096
+/* Between two segments. A runtime may map a part of its own file again, anywhere. */
+#define MOST_GAP_BYTES (256 << 20)
 
 static void clear_file(void *data)
 {
@@ -36,6 +38,7 @@ static guint end_of_group(const GArray *regions, guint first, bool *has_code)
 			continue;
 		/* A small file's segments may all begin in its first page. */
 		if (!maps_same_file(&all[i], &all[first]) ||
+		    all[i].start - all[end - 1].end > MOST_GAP_BYTES ||
 		    (!all[i].file_offset && !all[i].is_writable && all[end - 1].is_writable))
 			break;
 		*has_code |= all[i].is_code;
@@ -44,21 +47,27 @@ static guint end_of_group(const GArray *regions, guint first, bool *has_code)
 	return end;
 }
 
-static void place(struct loaded_file *file, const struct map_entry *first)
+/* False if the loader cannot have made these regions: they lack the file's first or last segment.
+ */
+static bool place(struct loaded_file *file, const struct map_entry *first)
 {
-	uint64_t address;
+	const Elf64_Phdr *lowest = elf_file_segment(file->elf, PT_LOAD);
+	uint64_t stored_end = 0, end = 0;
 
-	if (!elf_file_address_of(file->elf, first->file_offset, &address)) {
-		g_clear_pointer(&file->elf, elf_file_close);
-		return;
-	}
-	file->bias = first->start - address;
+	if (!lowest || first->file_offset != (lowest->p_offset & -page_bytes()))
+		return false;
+	file->bias = first->start - (lowest->p_vaddr & -page_bytes());
 	FOR_EACH(const Elf64_Phdr, segment, file->elf->segments) {
-		if (segment->p_type == PT_LOAD)
-			file->span.end = MAX(file->span.end, roundup(file->bias + segment->p_vaddr +
-									     segment->p_memsz,
-								     page_bytes()));
+		uint64_t start = file->bias + segment->p_vaddr;
+		if (segment->p_type != PT_LOAD)
+			continue;
+		stored_end = MAX(stored_end, segment->p_filesz ? start + segment->p_filesz : 0);
+		end = MAX(end, start + segment->p_memsz);
 	}
+	if (stored_end > file->span.end || end <= file->span.start)
+		return false;
+	file->span.end = MAX(roundup(end, page_bytes()), end);
+	return true;
 }
 
 GArray *loaded_files_open(const struct memory_view *memory, const struct debug_search *search)
@@ -80,8 +89,12 @@ GArray *loaded_files_open(const struct memory_view *memory, const struct debug_s
 			.file = { memory_view_open_file(memory, &regions[i]), memory->root_fd,
 				  regions[i].path, search },
 		};
-		if (file.file.fd >= 0 && (file.elf = elf_file_open(&file.file)))
-			place(&file, &regions[i]);
+		file.elf = file.file.fd < 0 ? NULL : elf_file_open(&file.file);
+		/* What is no ELF file is a JIT's code, or the like. */
+		if (file.file.fd >= 0 && (!file.elf || !place(&file, &regions[i]))) {
+			clear_file(&file);
+			continue;
+		}
 		if (files->len) {
 			struct span *last =
 				&g_array_index(files, struct loaded_file, files->len - 1).span;

@@ -150,9 +150,9 @@ static const char *const wordings[WARNING_KINDS] = {
 		"blocks, types or holders. Either the process has allocated nothing yet, or it has "
 		"another allocator, whose memory counts as direct mappings.",
 	[WARNING_HEAP_UNREAD] =
-		"{size0} of the heap could not be read as blocks, because it {1:is damaged, or a "
-		"thread was inside the allocator|was changing, or is damaged}. It is in no type or "
-		"holder, and what is resident of it counts as other memory.",
+		"{size0} of the heap could not be read as blocks, because {1:a thread was inside "
+		"the allocator, or it is damaged|it was changing, or is damaged}. It is in no type "
+		"or holder, and what is resident of it counts as other memory.",
 	[WARNING_HEAP_CHANGED] =
 		"{size0} of its pages came or went while the heap was read, so the figures may be "
 		"off by about as much. A look with --leaks is of one moment.",

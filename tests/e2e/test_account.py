@@ -26,12 +26,15 @@ def test_each_kind_of_memory_goes_to_its_part(lab: Lab) -> None:
     target.step("jobs 1")
     _, before = account(lab, target.pid)
     target.step(f"private {24 * MIB}", f"shared {12 * MIB}", f"stack {6 * MIB}", "orders 50000")
+    # A second mapping of the program's file does not make data of all that lies between.
+    target.step("own_code", f"private {MIB}")
     _, after = account(lab, target.pid)
 
     def grew(part: str) -> int:
         return int(after[f"{part}_bytes"] - before[f"{part}_bytes"])
 
-    assert grew("mapped") == 24 * MIB
+    assert grew("mapped") == 25 * MIB
+    assert abs(grew("data")) < MIB / 8
     assert grew("shared") == 12 * MIB
     assert grew("stack") == pytest.approx(6 * MIB, rel=0.01)
     assert grew("heap_in_use") == pytest.approx(50000 * (392 + 56), rel=0.01)

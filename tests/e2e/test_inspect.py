@@ -57,6 +57,12 @@ def test_each_block_is_under_what_holds_it(lab: Lab) -> None:
     assert re.search(r"4,000 +std::string +g_audit\n.* 3,000 +Order +g_orders", result.stdout)
 
 
+def test_stale_pointers_in_the_c_librarys_buffer_take_no_share(lab: Lab) -> None:
+    target = filled(lab)
+    target.step("stale")
+    assert held_by(inspect(lab, "-p", target.pid).profile, "Audit") == {"g_audit": 4000}
+
+
 def test_a_stripped_program_has_classes_and_its_globals_have_places(lab: Lab) -> None:
     program = lab.dir / "stripped"
     assert lab.run("strip", "-o", program, workload_path("holders")).wait() == 0
@@ -102,7 +108,7 @@ def test_the_process_is_not_woken_and_gets_no_page(lab: Lab) -> None:
 @pytest.mark.vm
 def test_ones_own_process_needs_no_root(lab: Lab) -> None:
     heapwatch = shutil.copy(HEAPWATCH, lab.dir)
-    program = Path(shutil.copy(workload_path("holders"), lab.dir))
+    program = Path(shutil.copy(workload_path("holders"), lab.dir / lab.dir.name[-12:]))
     lab.dir.chmod(0o777)
     own = filled(lab, program, **NOBODY)
     own.step(f"private {8 * MIB}", "allow_tracers")
@@ -120,7 +126,12 @@ def test_ones_own_process_needs_no_root(lab: Lab) -> None:
     # Pages that were only read are not resident, though an older kernel tells only root so.
     assert running["memory"]["resident"]["mapped_bytes"] == pytest.approx(8 * MIB, rel=0.02)
 
-    status, message = as_nobody(lab.workload("holders").pid)
+    # One that is left out of a selection may have leaked.
+    stranger = Workload(lab.spawn(shutil.copy(workload_path("holders"), program)))
+    run = lab.run(heapwatch, "inspect", "--name", program.name, "--fail-on-leak=1M", **NOBODY)
+    assert run.wait() == 1 and re.search(rf"left out: .*{stranger.pid}", run.stderr)
+
+    status, message = as_nobody(stranger.pid)
     assert status == 1 and "no permission" in message and "sudo" in message
 
 
@@ -199,12 +210,13 @@ def test_past_the_memory_cap_there_are_totals_and_types(lab: Lab) -> None:
 
 
 def test_contents_are_shown_only_by_peek_and_only_in_print(lab: Lab) -> None:
-    target = filled(lab)
+    target = lab.workload("holders")
+    target.step("names 30000", "audits 3000")
     assert "secret" not in inspect(lab, "-p", target.pid).stdout
 
     files = [lab.dir / f"peeked.{ending}" for ending in ("txt", "hw", "folded")]
     result = inspect(lab, "-p", target.pid, "--peek", *(f"--output={path}" for path in files))
-    assert "secret of an audit" in result.stdout
+    assert "secret of an audit" in result.stdout and "a name" not in result.stdout
     for path in (*files, result.json_path):
         assert b"g_audit" in path.read_bytes() and b"secret" not in path.read_bytes()
 

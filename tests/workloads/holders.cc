@@ -1,4 +1,5 @@
 /* Memory whose holders are known, and memory of each kind that is not on the heap. */
+#include <fcntl.h>
 #include <list>
 #include <malloc.h>
 #include <map>
@@ -42,6 +43,7 @@ std::map<long, std::unique_ptr<Event>> g_orders;
 std::map<long, std::unique_ptr<Event>>::iterator g_latest_order;
 std::vector<std::unique_ptr<Event>> g_audit;
 std::vector<Session *> g_by_user, g_by_token;
+std::vector<std::string> g_names;
 std::list<long> g_queue;
 std::map<long, long> g_index;
 /* NOLINTEND(cert-err58-cpp) */
@@ -175,6 +177,28 @@ static void map_huge(const long *args)
 	memset(map_memory(args[0], MAP_PRIVATE, MADV_HUGEPAGE), 1, args[0]);
 }
 
+/* As V8 does with its built-in functions. */
+static void map_own_code(const long *)
+{
+	int fd = open("/proc/self/exe", O_RDONLY);
+	REQUIRE(mmap(nullptr, getpagesize(), PROT_READ | PROT_EXEC, MAP_PRIVATE, fd,
+		     getpagesize()) != MAP_FAILED);
+	close(fd);
+}
+
+/* As if the buffer of stderr had taken the place of an old vector. */
+static void leave_stale_pointers(const long *)
+{
+	void *buffer = memcpy(malloc(BUFSIZ), (const void *)g_audit.data(), BUFSIZ);
+	REQUIRE(setvbuf(stderr, (char *)buffer, _IOFBF, BUFSIZ) == 0);
+}
+
+static void add_names(const long *args)
+{
+	for (long i = 0; i < args[0]; i++)
+		g_names.emplace_back("a name that is no business of the audits");
+}
+
 static void trim(const long *)
 {
 	malloc_trim(0);
@@ -221,6 +245,9 @@ int main(int argc, char **argv)
 		{ "private", map_private },
 		{ "shared", map_shared },
 		{ "huge", map_huge },
+		{ "own_code", map_own_code },
+		{ "stale", leave_stale_pointers },
+		{ "names", add_names },
 		{ "trim", trim },
 		{ "allow_tracers", allow_tracers },
 		{ "time_mappings", time_mappings },
