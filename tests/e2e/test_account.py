@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import socket
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,25 @@ def test_huge_pages_are_those_that_the_kernel_counts(lab: Lab) -> None:
     least = smaps_bytes(target.pid, "AnonHugePages")
     _, resident = account(lab, target.pid)
     assert least <= resident["huge_page_bytes"] <= smaps_bytes(target.pid, "AnonHugePages")
+
+
+@pytest.mark.vm_only
+def test_what_is_swapped_out_is_counted_and_left_there(lab: Lab) -> None:
+    assert lab.run("sh", "-c", "mkswap /dev/ram0 && swapon /dev/ram0").wait() == 0
+    lab.callback(subprocess.run, ["/sbin/swapoff", "/dev/ram0"], check=True)
+    target = lab.workload("holders")
+    target.step("audits 20000", f"page_out {4 * MIB}")
+    swapped_bytes = smaps_bytes(target.pid, "Swap")
+    assert swapped_bytes > 3 * MIB
+
+    result = inspect(lab, "-p", target.pid)
+    contents, resident = result.profile["contents"], result.profile["memory"]["resident"]
+    assert smaps_bytes(target.pid, "Swap") >= swapped_bytes
+    assert resident["swapped_bytes"] == pytest.approx(swapped_bytes, rel=0.1)
+    assert result.profile["memory"]["rss_bytes"] == pytest.approx(smaps_bytes(target.pid), rel=0.01)
+    assert "is swapped out" in warnings_of(result.profile)
+    # The walk goes on past the gap.
+    assert contents["bytes"] + contents["unread_bytes"] > 20000 * 950 > 4 * contents["unread_bytes"]
 
 
 def test_free_memory_that_arenas_keep_is_called_that(lab: Lab) -> None:

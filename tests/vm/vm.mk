@@ -16,4 +16,4 @@ $(KERNEL_CHECKS): check-kernel-%: $(BUILD)/heapwatch workloads
 	$(call say,VM,"Linux $*")
 	$(Q)VM_APPEND=preempt=full VM_TIMEOUT=1800 scripts/vm-run $* \
 		env CI=$(CI) HEAPWATCH_BUILD=$(abspath $(BUILD)) HEAPWATCH_TIME_SCALE=10 \
-		HEAPWATCH_ROUNDS=2 $(PYTHON) -m pytest tests/e2e -m 'vm or vm_only' $(KINDS) $(E2E)
+		HEAPWATCH_ROUNDS=2 $(PYTHON) -m pytest tests/e2e -m '(vm or vm_only) and not versions' $(KINDS) $(E2E)

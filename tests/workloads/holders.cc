@@ -199,6 +199,13 @@ static void add_names(const long *args)
 		g_names.emplace_back("a name that is no business of the audits");
 }
 
+/* Swaps out that many bytes from the middle of the main heap. */
+static void page_out(const long *args)
+{
+	uintptr_t middle = (uintptr_t)g_audit[g_audit.size() / 2].get() & -(uintptr_t)getpagesize();
+	REQUIRE(madvise((void *)middle, args[0], MADV_PAGEOUT) == 0);
+}
+
 static void trim(const long *)
 {
 	malloc_trim(0);
@@ -248,6 +255,7 @@ int main(int argc, char **argv)
 		{ "own_code", map_own_code },
 		{ "stale", leave_stale_pointers },
 		{ "names", add_names },
+		{ "page_out", page_out },
 		{ "trim", trim },
 		{ "allow_tracers", allow_tracers },
 		{ "time_mappings", time_mappings },
