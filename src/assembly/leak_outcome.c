@@ -13,7 +13,6 @@ static void clear_outcome(void *data)
 	struct leak_outcome *outcome = data;
 	g_array_unref(outcome->warnings);
 	reach_free(outcome->reach);
-	look_unref(outcome->look);
 	g_clear_pointer(&outcome->suppressions, g_ptr_array_unref);
 	g_clear_pointer(&outcome->code, g_array_unref);
 }

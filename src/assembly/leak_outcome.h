@@ -1,7 +1,7 @@
 /* assembly/leak_outcome.h: what a scan of one process for leaks found, as yet unnamed. */
 #pragma once
 #include "leaks/reach.h"
-#include "snapshot/look.h"
+#include "snapshot/warning.h"
 
 /* It never changes once the scan is over, and is counted with g_atomic_rc_box. */
 struct leak_outcome {
@@ -16,10 +16,6 @@ struct leak_outcome {
 	uint64_t time_ns;
 	uint64_t held_ns;
 	int64_t read_bytes;
-
-	/* A judged look from the same stop, or NULL. The control thread takes it before it shares
-	 * the outcome. */
-	struct look *look;
 };
 
 struct leak_outcome *leak_outcome_new(uint32_t pid);

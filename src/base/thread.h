@@ -12,20 +12,6 @@ static inline void thread_raise_priority(void)
 	setpriority(PRIO_PROCESS, gettid(), PRIO_MIN);
 }
 
-/* For work in the background. Lower still, a thread that reads a target's memory could be kept off
- * a busy core for long while it holds the lock that the target's mmap needs. */
-#define BACKGROUND_NICENESS 10
-
-static inline int thread_priority(void)
-{
-	return getpriority(PRIO_PROCESS, gettid());
-}
-
-static inline void thread_set_priority(int niceness)
-{
-	setpriority(PRIO_PROCESS, gettid(), niceness);
-}
-
 /* Tells one waiting thread that another is done. Zero it first; it needs no clean-up. */
 struct completion {
 	GMutex lock;

@@ -12,6 +12,8 @@
 
 #define DEFAULT_LOOK_INTERVAL_NS (10 * NS_PER_S)
 #define DEFAULT_LOOK_SHARE 0.05
+#define JUDGED_LOOK_PATIENCE_NS (20 * NS_PER_S)
+#define JUDGED_LOOK_POLL_US 10000
 
 static const struct collector *const collectors[] = {
 	[COLLECTED_BY_UPROBES] = &uprobes_collector,
@@ -158,6 +160,12 @@ void engine_scan_leaks(struct engine *engine, uint32_t pid)
 {
 	control_ask(&engine->mailboxes.control,
 		    (struct control_message){ CONTROL_SCAN_LEAKS, .pid = pid });
+
+	struct control_message request = { .kind = CONTROL_LOOK_PROGRESS };
+	uint64_t until_ns = clock_now_ns() + JUDGED_LOOK_PATIENCE_NS;
+	while (control_ask(&engine->mailboxes.control, request).is_judging &&
+	       clock_now_ns() < until_ns)
+		g_usleep(JUDGED_LOOK_POLL_US);
 }
 
 int engine_detached_fd(const struct engine *engine)

@@ -29,7 +29,8 @@ int engine_launch(struct engine *engine, struct launch *launch, struct error *er
 /* Lets one process go, if it is a target. It ends as `detached`. */
 void engine_detach(struct engine *engine, uint32_t pid);
 
-/* Scans one process for leaks, or all for pid 0. Later snapshots have the result. */
+/* Scans one process for leaks, or all for pid 0. Later snapshots have the result. It
+ * waits for the look from the same stop too, but not for ever. */
 void engine_scan_leaks(struct engine *engine, uint32_t pid);
 
 /* Becomes readable, and stays so, once the run is over and the probes are off. Never read it. The

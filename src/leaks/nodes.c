@@ -210,6 +210,28 @@ void nodes_join(struct nodes *nodes, struct block_table *walked, const GArray *a
 	block_table_index(nodes->blocks);
 }
 
+bool nodes_complete_walk(struct nodes *nodes, struct block_table *walked, const GArray *unread)
+{
+	uint32_t same = 0;
+
+	if (nodes->blocks == walked || nodes->disputed->len)
+		return nodes->blocks == walked;
+	for (uint32_t i = 0; i < nodes->blocks->count; i++) {
+		struct span block = block_span(&nodes->blocks->blocks[i]);
+
+		if (same < walked->count && block_address(&walked->blocks[same]) == block.start &&
+		    block_span(&walked->blocks[same]).end == block.end)
+			same++;
+		else if (spans_overlap(unread, block) < block.end - block.start)
+			return false;
+	}
+	block_table_clear(walked);
+	*walked = nodes->own_blocks;
+	nodes->own_blocks = (struct block_table){ 0 };
+	nodes->blocks = walked;
+	return true;
+}
+
 struct node_sink {
 	struct walk_sink sink;
 	const struct block_list *list;

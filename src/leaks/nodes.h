@@ -43,6 +43,10 @@ void nodes_walk(struct nodes *nodes, struct memory_view *memory, uint64_t max_by
 void nodes_join(struct nodes *nodes, struct block_table *walked, const GArray *areas,
 		const GArray *unread);
 
+/* After nodes_join. If the only tracked blocks that `walked` lacks lie in `unread`, it gains them
+ * and becomes `blocks`. Returns whether `blocks` is `walked`. */
+bool nodes_complete_walk(struct nodes *nodes, struct block_table *walked, const GArray *unread);
+
 uint64_t nodes_bytes(const struct nodes *nodes); /* with all that a scan needs for each */
 void nodes_clear(struct nodes *nodes);		 /* but not what the caller filled in */
 

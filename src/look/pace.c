@@ -5,7 +5,6 @@
 
 /* For its buffers, its lists of pages and its result. */
 #define LEAST_MEMORY_BYTES (2 << 20)
-#define MEMORY_PER_SYMBOL_BYTE 8
 
 bool look_pace_allows(const struct look_pace *pace, uint64_t slack_ns)
 {
@@ -35,7 +34,7 @@ int look_paced(struct look_pace *pace, struct process *process, struct look_opti
 	if (options.max_memory_bytes < LEAST_MEMORY_BYTES)
 		return error_set(err, -ENOBUFS, "it has no memory to spare; " RAISE_MEMORY_CAP);
 
-	uint64_t symbol_bytes = options.max_memory_bytes / MEMORY_PER_SYMBOL_BYTE;
+	uint64_t symbol_bytes = options.max_memory_bytes / LOOK_MEMORY_PER_SYMBOL_BYTE;
 	struct symbol_memory symbols = { .quota.limit_bytes = symbol_bytes };
 	struct debug_search debug = *options.debug;
 	debug.memory = &symbols;

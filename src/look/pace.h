@@ -1,4 +1,7 @@
-/* look/pace.h: keeps repeated looks to a share of one core. Any threads may share one pace. */
+/* look/pace.h: keeps repeated looks to a share of one core. Any threads may share one pace.
+ *
+ * A low priority is no substitute: a reader that is kept off a busy core holds the lock that the
+ * target's mmap needs. */
 #pragma once
 #include "base/clock.h"
 #include "look/look_at.h"
@@ -10,6 +13,8 @@ struct look_pace {
 
 /* Looks may run a little ahead of the share, so that a few small ones need not wait. */
 #define LOOK_PACE_SLACK_NS (10 * NS_PER_S)
+
+#define LOOK_MEMORY_PER_SYMBOL_BYTE 8
 
 bool look_pace_allows(const struct look_pace *pace, uint64_t slack_ns);
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <sys/eventfd.h>
 
-#include "base/thread.h"
 #include "look/look_snapshot.h"
 #include "proc/files.h"
 
@@ -69,17 +68,14 @@ static int look(const struct inspector *inspector, struct inspector_job *job)
 	return 0;
 }
 
-static bool take_look(const struct inspector *inspector, int usual_priority)
+static bool take_look(const struct inspector *inspector)
 {
 	const struct inspector_calls *calls = &inspector->calls;
 	struct inspector_job job = { 0 };
 
 	if (inspector->is_stopping || !calls->choose(calls->context, &job))
 		return false;
-	thread_set_priority(usual_priority + (job.decides ? 0 : BACKGROUND_NICENESS));
 	job.failure.code = look(inspector, &job);
-	/* The main loop may wait for the tracker's lock. */
-	thread_set_priority(usual_priority);
 	calls->answer(calls->context, &job);
 	process_snapshot_unref(job.who);
 	look_unref(job.look);
@@ -90,11 +86,10 @@ static bool take_look(const struct inspector *inspector, int usual_priority)
 static void *run(void *argument)
 {
 	const struct inspector *inspector = argument;
-	int usual_priority = thread_priority();
 
 	for (eventfd_t count; !inspector->is_stopping;) {
 		eventfd_read(inspector->wake_fd, &count);
-		while (take_look(inspector, usual_priority))
+		while (take_look(inspector))
 			continue;
 	}
 	return NULL;

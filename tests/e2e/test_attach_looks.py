@@ -34,6 +34,15 @@ def hold_looks(lab: Lab) -> tuple[Path, dict[str, str]]:
     return hold, {"LD_PRELOAD": str(workload_path("libheld_look.so")), "HOLD_LOOKS": str(hold)}
 
 
+def niceness_of(pid: int, thread: str) -> int:
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    for task in tasks:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (task / "comm").read_text() == f"{thread}\n":
+                return os.getpriority(os.PRIO_PROCESS, int(task.name))
+    raise AssertionError(f"no thread is called {thread}")
+
+
 def wait_for_look(watch: Watch) -> None:
     """The run needs a short --interval."""
     watch.process.wait_for_stdout("^Resident .* heap in use")
@@ -74,6 +83,8 @@ def test_ctrl_c_frees_the_target_before_the_look(lab: Lab) -> None:
     hold.touch()
     watch = lab.attach(target.pid, env=env)
     watch.process.wait_for_stderr("a look is held")
+    pid = watch.process.pid
+    assert niceness_of(pid, "looker") == os.getpriority(os.PRIO_PROCESS, pid)
     ledger = target.step("keep 100 1000")
 
     watch.process.signal(signal.SIGINT)
@@ -190,6 +201,42 @@ def test_a_scan_for_leaks_gives_the_last_look(lab: Lab) -> None:
     assert profile["contents"]["stopped"]
     assert largest_type(profile)["unreachable_blocks"] == 0
     assert probable_function(largest_type(profile)) == "keep_more"
+
+
+def test_ctrl_c_frees_the_targets_before_the_looks_of_their_scans(lab: Lab) -> None:
+    targets = [lab.workload("blocks"), lab.workload("blocks")]
+    for target in targets:
+        target.step("keep 100 1000")
+    hold, env = hold_looks(lab)
+    hold.touch()
+    watch = lab.attach(targets[0].pid, "-p", targets[1].pid, "--leaks", env=env)
+
+    watch.process.signal(signal.SIGINT)
+    for target in targets:
+        wait_until_unprobed(target.pid)
+        target.step("keep 7 1000")
+    assert watch.process.running and not watch.json_path.exists()
+
+    hold.unlink()
+    profiles = watch.wait().profiles
+    assert [profile["contents"]["stopped"] for profile in profiles] == [True, True]
+    assert [largest_type(profile)["blocks"] for profile in profiles] == [100, 100]
+
+
+def test_a_scan_keeps_its_verdict_if_its_look_is_skipped(lab: Lab) -> None:
+    target = lab.workload("blocks")
+    target.step("keep 100 1000")
+    hold, env = hold_looks(lab)
+    watch = lab.attach(target.pid, "--leaks", "-i", "100ms", env=env)
+    wait_for_look(watch)
+    hold.touch()
+    watch.process.signal(signal.SIGTERM)
+    watch.process.wait_for(watch.json_path.exists, "the report")
+    hold.unlink()
+
+    profile = watch.wait().profile
+    assert profile["leak_scan"]["state"] == "whole" and not profile["contents"]["stopped"]
+    assert "ended before the last look was done" in look_warnings(profile)[0]
 
 
 def bpf_links(pid: int) -> int:

@@ -204,3 +204,4 @@ def test_freed_memory_hides_no_leak_from_the_service(lab: Lab) -> None:
     target.step("bequeath")
     [process] = service.ask_json("snapshot", "--leaks", "-p", target.pid)["processes"]
     assert Profile(process).stack("lose_planted")["leaked"]["blocks"] >= 98
+    assert process["contents"]["stopped"], "the answer should wait for the scan's look"

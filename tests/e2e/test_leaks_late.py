@@ -74,6 +74,7 @@ def test_in_a_heap_too_large_for_the_memory_older_blocks_count_as_roots(lab: Lab
     assert culprits(profile) == {"lose_planted"}
     assert leaks_of(profile)["lose_planted", "blocks"] >= 0.99 * PLANTED
     assert profile.stack("keep_under_older")["held_by"]["root"] == "untracked"
+    assert re.search("No block is called unreachable, .* --max-memory", warnings_of(profile))
 
 
 def test_the_stop_tries_no_look_that_is_known_not_to_fit(lab: Lab) -> None:
@@ -91,3 +92,14 @@ def test_the_stop_tries_no_look_that_is_known_not_to_fit(lab: Lab) -> None:
 
     least = bytes_read("--no-inspect", brief="")
     assert bytes_read("-i", "100ms", brief="^Resident .* heap in use") < 1.1 * least
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_a_busy_heap_is_judged_or_a_warning_says_why_not(lab: Lab, attempt: int) -> None:
+    target = lab.workload("heap_ledger", env={"LD_PRELOAD": ALLOCATORS["jemalloc"]})
+    target.step("keep 4 1000 500")
+    watch = lab.attach(target.pid, "--leaks")
+    target.step("churn")
+    profile = watch.stop().profile
+
+    assert profile["contents"]["stopped"] or "No block is called unreachable" in warnings_of(profile)

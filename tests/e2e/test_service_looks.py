@@ -1,6 +1,7 @@
 """The daemon's looks: before it probes, and at processes that have no probes."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from harness import Lab, Workload, workload_path
 from harness.breakpoints import wait_until_unprobed
 from harness.report import Json
 from harness.service import Service, private_copy, start_target, watch_section
-from test_attach_looks import hold_looks, largest_type, probable_function
+from test_attach_looks import hold_looks, largest_type, niceness_of, probable_function
 
 MIB = 1 << 20
 PARTS = "heap_in_use heap_free allocator stack mapped data shared file other".split()
@@ -130,6 +131,8 @@ def test_a_look_that_hangs_holds_up_nothing_else(lab: Lab) -> None:
     followed = start_target(lab, "idle")
     service = Service(lab, watch_section(lab, "idle", when_growing="1G/1m"), watch_section(lab))
     service.process.wait_for_stderr("a look is held")
+    pid = service.process.pid
+    assert niceness_of(pid, "inspector") == os.getpriority(os.PRIO_PROCESS, pid)
 
     target = start_target(lab)
     service.wait_for_state("profiled", target.pid)

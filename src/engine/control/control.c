@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "engine/control/exit_watch.h"
 #include "engine/control/facts.h"
+#include "engine/control/leak_check.h"
 #include "engine/control/missed_events.h"
-#include "engine/control/scans.h"
 #include "engine/control/slowdown.h"
 #include "ptrace/pending_detach.h"
 
@@ -30,7 +30,7 @@ static void scan_leaks(struct control *control, uint32_t pid, bool is_last)
 {
 	FOR_EACH_POINTER(struct target, target, control->list.targets) {
 		if (!pid || target->probed.pid == pid)
-			scan_target(&control->list, target, is_last);
+			leak_check_run(&control->list, target, is_last);
 	}
 }
 
@@ -100,7 +100,7 @@ static void check_target(struct control *control, struct target *target)
 		return;
 	}
 	if (control->parts.options->leaks)
-		scan_target(&control->list, target, true);
+		leak_check_run(&control->list, target, true);
 	target_list_remove(&control->list, target, END_BUDGET);
 }
 
@@ -253,6 +253,7 @@ static void read_message(struct control *control, struct control_message *messag
 		break;
 	case CONTROL_LOOK_PROGRESS:
 		message->progress = look_schedule_progress(control->list.looks);
+		message->is_judging = look_schedule_is_judging(control->list.looks);
 		break;
 	case CONTROL_ADD:
 		message->rc = add(control, message->pid, message->err);

@@ -4,7 +4,7 @@
 #include <sys/signalfd.h>
 
 #include "base/clock.h"
-#include "engine/control/scans.h"
+#include "engine/control/leak_check.h"
 #include "ptrace/exit_tracer.h"
 #include "ptrace/wakeups.h"
 
@@ -56,7 +56,7 @@ void exit_watch_resume(struct exit_watch *watch, const struct control_message *m
 		exit_tracer_proceed(message->pid);
 	} else {
 		if (target)
-			scan_target(watch->list, target, true);
+			leak_check_run(watch->list, target, true);
 		exit_tracer_end(message->pid);
 	}
 	serve(watch);

@@ -11,10 +11,11 @@ struct image_looks {
 	struct look *latest;	    /* or NULL */
 	struct look_series *series; /* likewise */
 	char *failure;		    /* why the latest try gave no look, or NULL */
+	const char *unjudged_cause; /* why the latest scan for leaks has given no look, or NULL */
 	uint64_t tried_ns;
 	int64_t charged_bytes;
 	bool wants_first;
-	bool has_last;	    /* from its last scan for leaks */
+	bool has_last;	    /* its last scan for leaks has posted one */
 	bool is_awaited;    /* it is no longer probed, and has a look to come */
 	bool went_on_alone; /* the latest is from well after its probes came off */
 };

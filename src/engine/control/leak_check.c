@@ -136,7 +136,9 @@ static bool sees_every_block(const struct leak_check *check)
 /* If the heap's blocks prove too many for a look, the target waits while they are walked again. */
 static bool may_have_room(const struct image_facts *image, const struct look_options *look)
 {
-	return !image->looks.latest || inspection_has_room(look, image->looks.latest->blocks);
+	struct look_options for_table = { .max_memory_bytes = stopped_scan_table_bytes(look) };
+
+	return !image->looks.latest || inspection_has_room(&for_table, image->looks.latest->blocks);
 }
 
 /* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */
@@ -173,16 +175,21 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 	check->has_new_code = has_other_code(target->probed.process, check->outcome->code);
 
 	const struct engine_options *options = target->parts->options;
+	struct scan_memory memory =
+		memory_use_for_scan(target->parts->memory, check->all_targets->len > 1);
 	struct look_options look = {
-		.max_memory_bytes = memory_use_spare_bytes(target->parts->memory),
+		.max_memory_bytes = memory.look_bytes,
 		.debug = &options->debug,
 		.tracked = &check->list,
 		.tracks_every_block =
 			coverage_is_whole(&options->coverage) && sees_every_block(check),
 	};
-	bool wants_look =
-		!options->no_look && !hold_is_at_exit(check->hold) && may_have_room(image, &look);
-	int rc = stopped_scan_run(&check->scan, hold_threads(check->hold), look.max_memory_bytes,
+	bool wants_look = !options->no_look && !hold_is_at_exit(check->hold);
+	if (wants_look && !may_have_room(image, &look)) {
+		check->scan.no_look_cause = NO_MEMORY_TO_JUDGE;
+		wants_look = false;
+	}
+	int rc = stopped_scan_run(&check->scan, hold_threads(check->hold), memory.scan_bytes,
 				  wants_look ? &look : NULL, err);
 	if (!hold_is_intact(check->hold))
 		rc = error_set(err, -ESRCH, "it was killed during the scan");
@@ -257,9 +264,6 @@ static void judge(struct leak_check *check)
 	outcome->time_ns = now_ns;
 	outcome->reach = stopped_scan_reach(&check->scan, code, now_ns - age_ns);
 	outcome->read_bytes = check->scan.scan.read_bytes;
-	outcome->look = stopped_scan_look(&check->scan, outcome->pid);
-	if (outcome->look)
-		outcome->look->held_ns = outcome->held_ns;
 	outcome->suppressions = g_ptr_array_new_with_free_func(g_free);
 	if (outcome->reach->lost->len)
 		read_suppressions(outcome, code);
@@ -288,6 +292,7 @@ static void add_caveats(const struct leak_check *check)
 
 void leak_check_run(struct target_list *list, struct target *target, bool is_last)
 {
+	look_schedule_before_scan(list->looks, target);
 	target_list_follow_execs(list, target);
 	probing_verify(&target->probed);
 	slowdown_read(list->targets, target);
@@ -295,8 +300,10 @@ void leak_check_run(struct target_list *list, struct target *target, bool is_las
 	struct image_facts *image = target->image;
 	struct leak_check check = { list->targets, target,
 				    .outcome = leak_outcome_new(image->image.pid) };
+	struct stopped_look *look = NULL;
 	struct error err;
 	check.outcome->is_last = is_last;
+	image->looks.unjudged_cause = NULL;
 
 	if (!image->probed.allocator) {
 		fail(check.outcome, "no allocator was probed in it");
@@ -308,11 +315,15 @@ void leak_check_run(struct target_list *list, struct target *target, bool is_las
 	} else {
 		judge(&check);
 		add_caveats(&check);
+		look = stopped_scan_take_look(&check.scan);
+		image->looks.unjudged_cause = check.scan.no_look_cause;
 	}
 	stopped_scan_clear(&check.scan);
 	block_list_clear(&check.list);
 	leak_outcome_unref(image->leak_outcome);
 	image->leak_outcome = check.outcome;
+	if (look)
+		look_schedule_after_scan(list->looks, target, look);
 }
 
 static struct leak_outcome *add_outcome(GPtrArray *outcomes, const struct image_facts *image)

@@ -2,7 +2,7 @@
 #pragma once
 #include "engine/control/target_list.h"
 
-/* The outcome, good or bad, goes to the target's image. */
+/* The outcome, good or bad, goes to the target's image. The stop's look is left to the looker. */
 void leak_check_run(struct target_list *list, struct target *target, bool is_last);
 
 /* The outcomes of a profile's images, with a failure for each that ended without the scan that

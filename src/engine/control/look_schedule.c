@@ -11,6 +11,9 @@
 /* Kept looks are charged to the profiles' share, and must not crowd the profiles out. */
 #define SHARE_PER_KEPT_BYTE 4
 #define NOTABLE_MAPPED_BYTES (1 << 20)
+#define SPARE_PER_NOTABLE_BYTE 8
+#define CANCEL_PATIENCE_NS (2 * NS_PER_S)
+#define CANCEL_POLL_US 1000
 #define NO_MEMORY_FOR_LOOK "it has no memory to keep another look; " RAISE_MEMORY_CAP
 
 /* A process that is no longer probed, and has a look to come. */
@@ -114,12 +117,22 @@ static void post(struct look_schedule *schedule, struct look_job *job)
 	looker_post(schedule->parts->looker, job);
 }
 
-/* `id` is 0 for every image. */
+/* `id` is 0 for any image. */
+static bool has_job(const struct look_schedule *schedule, uint32_t id, enum tracked_source source)
+{
+	for (const GList *link = schedule->jobs.head; link; link = link->next) {
+		const struct look_job *job = link->data;
+		if ((!id || job->id == id) && job->source == source && !job->meter.is_cancelled)
+			return true;
+	}
+	return false;
+}
+
 static void cancel_background(const struct look_schedule *schedule, uint32_t id)
 {
 	for (const GList *link = schedule->jobs.head; link; link = link->next) {
 		struct look_job *job = link->data;
-		if (!job->is_last && (!id || job->id == id))
+		if (!job->is_last && job->id == id)
 			job->meter.is_cancelled = true;
 	}
 }
@@ -248,13 +261,17 @@ static void take_job(struct look_schedule *schedule, struct image_facts *image,
 	if (job->look && !has_room_for(schedule, own)) {
 		fail(own, NO_MEMORY_FOR_LOOK);
 	} else if (job->look) {
-		job->look->time_ns = job->began_ns - first->image.start_ns;
+		job->look->time_ns = job->source == TRACKED_IN_STOP
+					     ? image->leak_outcome->time_ns
+					     : job->began_ns - first->image.start_ns;
 		if (job->source == TRACKED_NOWHERE && own->latest)
 			probable_inherit(job->look, own->latest);
 		own->went_on_alone |= job->source == TRACKED_NOWHERE;
 		keep(schedule, image, MOVE(job->look));
 	} else if (job->failure.code != -ESRCH) {
 		fail(own, job->failure.text);
+	} else if (job->source == TRACKED_IN_STOP) {
+		own->unjudged_cause = "it ended, or called exec, before its blocks had their types";
 	}
 }
 
@@ -272,24 +289,66 @@ void look_schedule_take_answer(struct look_schedule *schedule)
 	look_schedule_advance(schedule);
 }
 
-void look_schedule_before_scan(struct look_schedule *schedule)
+static bool is_giving_up(const struct look_schedule *schedule)
 {
-	cancel_background(schedule, 0);
+	for (const GList *link = schedule->jobs.head; link; link = link->next) {
+		const struct look_job *job = link->data;
+		if (job->meter.is_cancelled && !job->is_done)
+			return true;
+	}
+	return false;
 }
 
-void look_schedule_after_scan(struct look_schedule *schedule, const struct target *target)
+void look_schedule_before_scan(struct look_schedule *schedule, const struct target *target)
+{
+	struct memory_use *memory = schedule->parts->memory;
+
+	for (const GList *link = schedule->jobs.head; link; link = link->next) {
+		struct look_job *job = link->data;
+		if (job->source == TRACKED_IN_STOP ? job->id == target->image->image.id
+						   : !job->is_last)
+			job->meter.is_cancelled = true;
+	}
+	if (!is_giving_up(schedule))
+		return;
+
+	uint64_t notable_bytes = memory_use_spare_bytes(memory) / SPARE_PER_NOTABLE_BYTE;
+	uint64_t until_ns = clock_now_ns() + CANCEL_PATIENCE_NS;
+	while (is_giving_up(schedule) && memory_use_of_looks(memory) > notable_bytes &&
+	       clock_now_ns() < until_ns)
+		g_usleep(CANCEL_POLL_US);
+}
+
+void look_schedule_after_scan(struct look_schedule *schedule, const struct target *target,
+			      struct stopped_look *stopped)
 {
 	struct image_facts *image = target->image;
-	struct leak_outcome *outcome = image->leak_outcome;
-	AUTO(look_unref) struct look *look = MOVE(outcome->look);
 
-	if (!look || !has_room_for(schedule, &image->looks))
+	image->looks.unjudged_cause = NULL;
+	if (!takes_looks(schedule)) {
+		stopped_look_free(stopped);
 		return;
-	look->time_ns = outcome->time_ns;
-	keep(schedule, image, MOVE(look));
-	image->looks.wants_first = false;
-	image->looks.tried_ns = clock_now_ns();
-	image->looks.has_last = outcome->is_last;
+	}
+
+	struct look_job *job =
+		look_job_new(image->image.id, target->probed.process, TRACKED_IN_STOP);
+	stopped->held_ns = image->leak_outcome->held_ns;
+	schedule->parts->memory->waiting_bytes += stopped->bytes;
+	job->stopped = stopped;
+	job->is_last = image->looks.has_last = image->leak_outcome->is_last;
+	post(schedule, job);
+}
+
+bool look_schedule_is_judging(const struct look_schedule *schedule)
+{
+	return has_job(schedule, 0, TRACKED_IN_STOP);
+}
+
+static void await(struct look_schedule *schedule, struct unprobed unprobed)
+{
+	unprobed.image->looks.is_awaited = true;
+	schedule->last_looks += !unprobed.is_alone;
+	g_array_append_val(schedule->unprobed, unprobed);
 }
 
 /* An exec from here on goes unseen by BPF, but leaves this descriptor with the old program. */
@@ -310,6 +369,11 @@ void look_schedule_after_detach(struct look_schedule *schedule, struct target *t
 
 	cancel_background(schedule, image->image.id);
 	own->wants_first = false;
+	if (has_job(schedule, image->image.id, TRACKED_IN_STOP)) {
+		await(schedule,
+		      (struct unprobed){ image, process_ref(target->probed.process), -1, false });
+		return;
+	}
 	if (memory_fd < 0 || reason == END_EXITED)
 		return;
 	if (!has_room_for(schedule, own)) {
@@ -325,9 +389,7 @@ void look_schedule_after_detach(struct look_schedule *schedule, struct target *t
 		drain_post(schedule->parts->drain,
 			   (struct drain_message){ DRAIN_LIST_TRACKED, job->id,
 						   .blocks.list = &job->tracked });
-	own->is_awaited = true;
-	schedule->last_looks += job->is_last;
-	g_array_append_val(schedule->unprobed, unprobed);
+	await(schedule, unprobed);
 	post(schedule, job);
 }
 
@@ -335,16 +397,6 @@ bool look_schedule_goes_on_alone(const struct look_schedule *schedule)
 {
 	FOR_EACH(const struct unprobed, unprobed, schedule->unprobed) {
 		if (unprobed->is_alone)
-			return true;
-	}
-	return false;
-}
-
-static bool has_job(const struct look_schedule *schedule, uint32_t id, enum tracked_source source)
-{
-	for (const GList *link = schedule->jobs.head; link; link = link->next) {
-		const struct look_job *job = link->data;
-		if (job->id == id && job->source == source && !job->meter.is_cancelled)
 			return true;
 	}
 	return false;
@@ -374,6 +426,9 @@ void look_schedule_skip(struct look_schedule *schedule)
 		struct unprobed *unprobed = &g_array_index(schedule->unprobed, struct unprobed, i);
 		if (!unprobed->image->looks.latest)
 			fail(&unprobed->image->looks, "the run was ended before the look was done");
+		else if (unprobed->image->looks.has_last)
+			unprobed->image->looks.unjudged_cause =
+				"the run was ended before the last look was done";
 		let_go(schedule, unprobed);
 	}
 }

@@ -1,7 +1,8 @@
 /* engine/control/look_schedule.h: decides when each target is looked at, and keeps the latest look
- * with its image. The looker does the work, and nothing here waits for it. */
+ * with its image. The looker does the work, and only a scan for leaks may wait for it. */
 #pragma once
 #include "engine/control/target.h"
+#include "look/stopped_look.h"
 
 struct look_schedule;
 
@@ -16,9 +17,13 @@ void look_schedule_want_first(struct look_schedule *schedule, const struct targe
 void look_schedule_advance(struct look_schedule *schedule);
 void look_schedule_take_answer(struct look_schedule *schedule); /* for each CONTROL_LOOKED */
 
-/* Around a scan for leaks, which needs the memory and the core more, and has a look of its own. */
-void look_schedule_before_scan(struct look_schedule *schedule);
-void look_schedule_after_scan(struct look_schedule *schedule, const struct target *target);
+/* Around a scan for leaks, which needs the memory and the core more. The first cancels the looks
+ * that the scan outdates, and waits briefly if they hold much memory. The second takes `stopped`.
+ */
+void look_schedule_before_scan(struct look_schedule *schedule, const struct target *target);
+void look_schedule_after_scan(struct look_schedule *schedule, const struct target *target,
+			      struct stopped_look *stopped);
+bool look_schedule_is_judging(const struct look_schedule *schedule); /* such a look is to come */
 
 /* Around the end of collection. The second comes before the image's end is posted, and gives a
  * process that lives on its last look, or looks alone if it passed the default budget. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/units.h"
+#include "look/pace.h"
 #include "memory/live_memory.h"
 #include "ptrace/tracee.h"
 
@@ -22,12 +23,41 @@ static int search(struct stopped_scan *stopped, uint64_t max_bytes, struct error
 	return scan_run(&stopped->scan, err, &stopped->graph);
 }
 
-/* False if the heap's blocks do not fit. */
-static bool walk_for_look(struct stopped_scan *stopped, struct look_options look,
-			  uint64_t max_bytes)
+uint64_t stopped_scan_table_bytes(const struct look_options *look)
 {
-	uint64_t list_bytes = stopped->nodes.list->count * sizeof(struct listed_block);
-	look.max_memory_bytes = max_bytes - MIN(max_bytes, list_bytes);
+	uint64_t bytes =
+		look->max_memory_bytes - look->max_memory_bytes / LOOK_MEMORY_PER_SYMBOL_BYTE;
+	return bytes - MIN(bytes, look->tracked->count * sizeof(struct listed_block));
+}
+
+/* A busy thread's blocks are often in a part of the heap that the walk could not read. */
+static bool join(struct stopped_scan *stopped, struct inspection *inspection)
+{
+	struct block_table *table = &inspection->table;
+	uint32_t walked = table->count;
+
+	nodes_join(&stopped->nodes, table, inspection->heap_areas, inspection->unread);
+	if (!inspection_has_room(&inspection->options, stopped->nodes.blocks->count))
+		return false;
+	if (!nodes_complete_walk(&stopped->nodes, table, inspection->unread)) {
+		stopped->no_look_cause = "the walk of the heap did not find every tracked block, "
+					 "so only those were judged";
+		return false;
+	}
+	if (table->count != walked) {
+		inspection->total = (struct amount){ 0 };
+		for (uint32_t i = 0; i < table->count; i++)
+			amount_add_block(&inspection->total, block_bytes(&table->blocks[i]));
+	}
+	return true;
+}
+
+/* False if the heap's blocks do not fit. */
+static bool walk_for_look(struct stopped_scan *stopped, struct look_options look)
+{
+	stopped->no_look_cause = NO_MEMORY_TO_JUDGE;
+	stopped->symbol_bytes = look.max_memory_bytes / LOOK_MEMORY_PER_SYMBOL_BYTE;
+	look.max_memory_bytes = stopped_scan_table_bytes(&look);
 	look.tracks_every_block &= !stopped->nodes.list->left_out;
 	AUTO(inspection_free)
 	struct inspection *inspection = inspection_new(stopped->memory, &look);
@@ -35,8 +65,7 @@ static bool walk_for_look(struct stopped_scan *stopped, struct look_options look
 	inspection_walk(inspection, stopped->scan.threads);
 	if (!inspection->has_table)
 		return false;
-	nodes_join(&stopped->nodes, &inspection->table, inspection->heap_areas, inspection->unread);
-	if (stopped->nodes.blocks == &inspection->table)
+	if (join(stopped, inspection))
 		stopped->inspection = MOVE(inspection);
 	return true;
 }
@@ -53,7 +82,7 @@ int stopped_scan_run(struct stopped_scan *stopped, const GArray *threads, uint64
 
 	stopped->scan.threads = threads;
 	nodes_begin(nodes, stopped->memory);
-	if (!look || !walk_for_look(stopped, *look, max_bytes))
+	if (!look || !walk_for_look(stopped, *look))
 		nodes_walk(nodes, stopped->memory, max_bytes, !look);
 	rc = search(stopped, max_bytes, err);
 	if (rc == -ENOMEM && nodes->blocks->count > nodes->list->count) {
@@ -77,20 +106,22 @@ struct reach *stopped_scan_reach(struct stopped_scan *stopped, GArray *code, uin
 	return reach_new(graph, &stopped->nodes, born_by_ns);
 }
 
-struct look *stopped_scan_look(struct stopped_scan *stopped, uint32_t pid)
+struct stopped_look *stopped_scan_take_look(struct stopped_scan *stopped)
 {
-	struct inspection *inspection = stopped->inspection;
-	struct inspection_end end = { pid, &stopped->graph, .was_still = true };
-	struct look *look = NULL;
-	struct error unused;
+	struct nodes *nodes = &stopped->nodes;
 
-	if (!inspection)
+	if (!stopped->inspection)
+		return NULL;
+	uint64_t pointer_bytes = graph_pointer_bytes(&stopped->graph);
+	if (pointer_bytes > inspection_spare_bytes(stopped->inspection))
 		return NULL;
 
-	uint64_t pointer_bytes = graph_pointer_bytes(&stopped->graph);
-	nodes_clear(&stopped->nodes);
-	if (pointer_bytes <= inspection_spare_bytes(inspection))
-		inspection_finish(inspection, end, &unused, &look);
+	struct stopped_look *look =
+		NEW(struct stopped_look, MOVE(stopped->memory), MOVE(stopped->inspection),
+		    stopped->graph, *nodes->list, .symbol_bytes = stopped->symbol_bytes);
+	look->bytes = nodes_bytes(nodes) + 2 * pointer_bytes;
+	stopped->graph = (struct graph){ 0 };
+	*nodes->list = (struct block_list){ 0 };
 	return look;
 }
 

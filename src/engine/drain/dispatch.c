@@ -285,10 +285,10 @@ static bool step_tracked_list(const struct dispatch *dispatch, struct drain_mess
 
 	list->is_running = true;
 	list->most_blocks =
-		(most_bytes - MIN(memory->listed_bytes, most_bytes)) / sizeof(*list->blocks);
+		(most_bytes - MIN(memory->waiting_bytes, most_bytes)) / sizeof(*list->blocks);
 	if (!step_block_list(dispatch, message))
 		return false;
-	memory->listed_bytes += block_list_bytes(list);
+	memory->waiting_bytes += block_list_bytes(list);
 	return true;
 }
 

@@ -83,20 +83,31 @@ static int look(const struct looker_parts *parts, struct look_job *job)
 	return 0;
 }
 
+static int finish_stopped(struct look_job *job)
+{
+	AUTO(stopped_look_free) struct stopped_look *stopped = MOVE(job->stopped);
+
+	if (job->meter.is_cancelled)
+		return error_set(&job->failure, -ECANCELED, "the look was cancelled");
+	return stopped_look_finish(MOVE(stopped), process_pid(job->process), &job->meter,
+				   &job->failure, &job->look);
+}
+
 static void *run(void *argument)
 {
 	struct looker *looker = argument;
 	const struct looker_parts *parts = &looker->parts;
-	int usual_priority = thread_priority();
 
 	for (void *item; (item = g_async_queue_pop(looker->mailbox->queue)) != looker;) {
 		AUTO(look_job_unref) struct look_job *job = item;
+		uint64_t waiting_bytes = job->stopped ? job->stopped->bytes : 0;
 
-		thread_set_priority(usual_priority + (job->is_last ? 0 : BACKGROUND_NICENESS));
 		fetch_tracked(parts, job);
-		job->failure.code = look(parts, job);
-		parts->memory->listed_bytes -= block_list_bytes(&job->tracked);
+		job->failure.code = job->stopped ? finish_stopped(job) : look(parts, job);
+		waiting_bytes += block_list_bytes(&job->tracked);
 		block_list_clear(&job->tracked);
+		parts->memory->waiting_bytes -= waiting_bytes;
+		job->is_done = true;
 		control_post(parts->control, (struct control_message){ .kind = CONTROL_LOOKED });
 	}
 	return NULL;

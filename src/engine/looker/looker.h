@@ -1,5 +1,5 @@
 /* engine/looker/looker.h: the thread that looks at the targets' memory, one look at a time.
- * It reads files and whole heaps, so no other thread of the engine ever waits for it. */
+ * It reads files and whole heaps, so no other thread of the engine waits long for it. */
 #pragma once
 #include "engine/shared/look_job.h"
 #include "engine/shared/options.h"

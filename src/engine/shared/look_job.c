@@ -21,6 +21,7 @@ static void clear_job(void *data)
 	process_unref(job->process);
 	auto_close(&job->memory_fd);
 	block_list_clear(&job->tracked);
+	g_clear_pointer(&job->stopped, stopped_look_free);
 	look_unref(job->look);
 }
 

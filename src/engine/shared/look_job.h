@@ -1,10 +1,11 @@
 /* engine/shared/look_job.h: one look that the control thread wants of the looker.
  *
  * The control thread fills it in and posts it. From then until the looker's CONTROL_LOOKED it may
- * touch only the meter. Each of the two has a reference. */
+ * change only the meter, and read only what the looker leaves alone or is atomic.
+ * Each of the two has a reference. */
 #pragma once
 #include "engine/shared/memory_use.h"
-#include "memory/memory_view.h"
+#include "look/stopped_look.h"
 #include "snapshot/look.h"
 
 enum tracked_source {
@@ -12,6 +13,7 @@ enum tracked_source {
 	TRACKED_IN_DRAIN,  /* the looker asks for the list */
 	TRACKED_POSTED,	   /* the list was asked for as the probes came off */
 	TRACKED_ALL_ALONG, /* every block since the program began, so none is older */
+	TRACKED_IN_STOP,   /* a scan for leaks made the list, and read the heap */
 };
 
 struct look_job {
@@ -22,10 +24,12 @@ struct look_job {
 	bool is_last; /* someone is waiting for it */
 	enum tracked_source source;
 	struct block_list tracked;
+	struct stopped_look *stopped; /* for TRACKED_IN_STOP; the looker takes it */
 	uint64_t posted_ns;
 	struct memory_meter meter;
 
 	/* Answers. */
+	_Atomic bool is_done; /* its memory is free again */
 	uint64_t began_ns;
 	struct look *look;    /* or NULL */
 	struct error failure; /* -ESRCH if the image is over */

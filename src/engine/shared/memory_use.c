@@ -39,7 +39,7 @@ int memory_use_admit(struct memory_use *use, bool is_descendant, struct error *e
 
 void memory_use_begin_naming(struct memory_use *use)
 {
-	uint64_t used_bytes = profiles_used_now(use) + use->listed_bytes + use->look_bytes;
+	uint64_t used_bytes = profiles_used_now(use) + memory_use_of_looks(use);
 	uint64_t unused_bytes =
 		use->shares.profile_bytes - MIN(used_bytes, use->shares.profile_bytes);
 
@@ -62,7 +62,7 @@ uint64_t memory_use_spare_bytes(struct memory_use *use)
 uint64_t memory_use_begin_look(struct memory_use *use, uint64_t likely_bytes)
 {
 	uint64_t spare_bytes = memory_use_spare_bytes(use);
-	uint64_t most_bytes = (spare_bytes - MIN(use->listed_bytes, spare_bytes)) / 3 * 2;
+	uint64_t most_bytes = (spare_bytes - MIN(use->waiting_bytes, spare_bytes)) / 3 * 2;
 
 	use->look_bytes = MIN(likely_bytes, most_bytes);
 	return most_bytes;
@@ -71,4 +71,14 @@ uint64_t memory_use_begin_look(struct memory_use *use, uint64_t likely_bytes)
 void memory_use_end_look(struct memory_use *use)
 {
 	use->look_bytes = 0;
+}
+
+struct scan_memory memory_use_for_scan(struct memory_use *use, bool others_may_follow)
+{
+	uint64_t spare_bytes = memory_use_spare_bytes(use);
+	uint64_t looks_bytes = memory_use_of_looks(use);
+	uint64_t scan_bytes = spare_bytes - MIN(looks_bytes, spare_bytes);
+	uint64_t reserved_bytes = others_may_follow ? spare_bytes / 2 : 0;
+
+	return (struct scan_memory){ scan_bytes, scan_bytes - MIN(reserved_bytes, scan_bytes) };
 }

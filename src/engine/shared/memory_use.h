@@ -12,8 +12,8 @@ struct memory_use {
 	_Atomic uint64_t profiles_used_bytes; /* the drain's count, as of its last DRAIN_CHARGE */
 	struct symbol_memory symbols;
 	struct quota kept_copies;
-	_Atomic uint64_t listed_bytes; /* in lists of tracked blocks that wait for a look */
-	_Atomic uint64_t look_bytes;   /* what the look that is under way may need */
+	_Atomic uint64_t waiting_bytes; /* in lists of blocks, and stops' graphs, for the looker */
+	_Atomic uint64_t look_bytes;	/* what the look that is under way may need */
 };
 
 void memory_use_init(struct memory_use *use, uint64_t max_memory_bytes, bool is_sampled,
@@ -37,3 +37,17 @@ void memory_use_end_look(struct memory_use *use);
 
 /* What neither profiles nor symbols hold now. */
 uint64_t memory_use_spare_bytes(struct memory_use *use);
+
+/* What the looker's jobs hold of that, cancelled or not. */
+static inline uint64_t memory_use_of_looks(const struct memory_use *use)
+{
+	return use->waiting_bytes + use->look_bytes;
+}
+
+/* What a scan for leaks may take beside those, and how much of that its look may keep. If other
+ * scans may follow before that look is done, the looks leave them half of what is spare. */
+struct scan_memory {
+	uint64_t scan_bytes;
+	uint64_t look_bytes;
+};
+struct scan_memory memory_use_for_scan(struct memory_use *use, bool others_may_follow);

@@ -156,7 +156,8 @@ struct control_message {
 	int rc;
 	struct error *err;
 	double progress;
-	GArray *facts; /* struct profile_facts, in the order they began */
+	bool is_judging; /* the look of a scan for leaks is still to come */
+	GArray *facts;	 /* struct profile_facts, in the order they began */
 	struct completion *answered;
 };
 

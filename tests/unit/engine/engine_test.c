@@ -217,6 +217,25 @@ Test(engine, a_resident_engine_gives_back_all_that_a_departed_process_took)
 	cr_expect_eq(memory_use_spare_bytes(&engine->memory), spare_bytes);
 }
 
+Test(engine, a_scan_gets_no_memory_that_looks_still_hold)
+{
+	ENGINE();
+	struct memory_use *memory = &engine->memory;
+	uint64_t spare_bytes = memory_use_spare_bytes(memory);
+
+	memory->waiting_bytes = 1000;
+	uint64_t look_bytes = memory_use_begin_look(memory, UINT64_MAX);
+	struct scan_memory beside = memory_use_for_scan(memory, false);
+	cr_expect_eq(beside.scan_bytes, spare_bytes - look_bytes - 1000);
+	cr_expect_eq(beside.look_bytes, beside.scan_bytes);
+	cr_expect_eq(memory_use_for_scan(memory, true).look_bytes, 0);
+
+	memory_use_end_look(memory);
+	struct scan_memory first = memory_use_for_scan(memory, true);
+	cr_expect_eq(first.scan_bytes, spare_bytes - 1000);
+	cr_expect_eq(first.scan_bytes - first.look_bytes, spare_bytes / 2);
+}
+
 Test(engine, a_resolver_that_is_far_behind_loses_only_chunks_of_stacks)
 {
 	struct hw_chunk_record chunk = { .header.kind = HW_STACK_CHUNK };

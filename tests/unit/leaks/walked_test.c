@@ -274,3 +274,37 @@ Test(walked, such_a_block_is_not_added_with_others)
 	track(MAPPING, 8);
 	reach_free(expect_verdicts("D-RD"));
 }
+
+static bool completes_with(uint64_t address)
+{
+	g_array_append_val(unread, ((struct span){ SLOT(2000), SLOT(2001) }));
+	track(SLOT(0), 8);
+	track(SLOT(2000), 10);
+	track(address, 8);
+	nodes_begin(&nodes, memory);
+	nodes_join(&nodes, &table, areas, unread);
+	return nodes_complete_walk(&nodes, &table, unread);
+}
+
+Test(walked, tracked_blocks_in_unread_spans_complete_the_walk)
+{
+	cr_assert(completes_with(SLOT(1)));
+	cr_expect(nodes.blocks == &table && table.count == BLOCKS + 1);
+	cr_expect_eq(nodes_tracked(&nodes, block_table_find(&table, SLOT(2000)))->size_bytes + 0,
+		     10);
+}
+
+Test(walked, those_of_another_allocator_do_not)
+{
+	cr_expect(!completes_with(MAPPING) && table.count == BLOCKS);
+}
+
+Test(walked, nor_do_those_of_a_pool)
+{
+	cr_expect(!completes_with(SLOT(0) + 32) && table.count == BLOCKS);
+}
+
+Test(walked, nor_do_disputed_ones)
+{
+	cr_expect(!completes_with(SLOT(BLOCKS)) && table.count == BLOCKS);
+}
