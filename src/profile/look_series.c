@@ -10,9 +10,11 @@
 /* A level that is known only at looks rises in steps, and fewer than these pass for a single one.
  */
 #define MIN_LOOKS_IN_WINDOW 4
-/* Far below the least rise that counts, so a row that may be folded away within it is taken as 0.
- */
+/* No smaller rise counts as growing, so a row that may be folded away within it is taken as 0. */
 #define NEGLIGIBLE_BYTES (16 << 10)
+/* Looks in the window at which a level rose, with no fall. The first is too many for `steady`. */
+#define RISES_FOR_DOUBT 3
+#define RISES_FOR_GROWING 4
 /* A track's slot in its table, and the allocator's overhead for it and its key. */
 #define ENTRY_BYTES 80
 #define MOST_ABSENT_TRACKS 4096 /* in each table */
@@ -27,6 +29,8 @@ struct level_track {
 	int64_t blocks;
 	uint64_t known_ns; /* nothing is known before this */
 	uint64_t read_ns;
+	uint64_t rose_ns[RISES_FOR_GROWING]; /* the latest first */
+	uint64_t fell_ns;
 	uint64_t present_ns;	 /* when it was last above 0 */
 	uint32_t read_intervals; /* a bit for each that has a look, as they were at read_ns */
 };
@@ -105,12 +109,24 @@ static void ramp_to(struct series *ramp, int64_t level, uint64_t from_ns, uint64
 	series_change(ramp, level - ramp->level, to_ns);
 }
 
+static void note_direction(struct level_track *track, int64_t level, uint64_t now_ns)
+{
+	if (level < track->steps.level)
+		track->fell_ns = now_ns;
+	if (level <= track->steps.level)
+		return;
+	memmove(track->rose_ns + 1, track->rose_ns, sizeof(track->rose_ns) - sizeof(now_ns));
+	track->rose_ns[0] = now_ns;
+}
+
 static void track_read(struct level_track *track, int64_t level, uint64_t now_ns)
 {
 	if (level == NOT_MEASURED)
 		return;
 	if (!track->read_intervals)
 		track->known_ns = track->read_ns = now_ns;
+	else
+		note_direction(track, level, now_ns);
 	series_change(&track->steps, level - track->steps.level, now_ns);
 	ramp_to(&track->ramp, level, track->read_ns, now_ns);
 	track->read_intervals =
@@ -153,7 +169,37 @@ static bool is_well_read(const struct level_track *track, const struct trend_win
 	       within & ((1ULL << half) - 1);
 }
 
-static struct trend track_trend(const struct level_track *track, uint64_t now_ns)
+static struct judgement judge_as_stack(struct account account, const struct trend_window *window)
+{
+	return verdict_of_account(&account, window,
+				  &(struct coverage){ .max_size_bytes = UINT64_MAX });
+}
+
+/* Whether it rose at so many looks in the window, also in its latter half, and never fell. */
+static bool rose_throughout(const struct level_track *track, const struct trend_window *window,
+			    unsigned looks)
+{
+	uint64_t start_ns = window_start_ns(window);
+
+	return track->fell_ns < start_ns && track->rose_ns[looks - 1] >= start_ns &&
+	       track->rose_ns[0] >= start_ns + (window->now_ns - start_ns) / 2;
+}
+
+/* For what the rule for pages calls steady. Blocks are counted to the byte, so less will do. */
+static enum verdict verdict_of_small_rise(const struct level_track *track,
+					  const struct trend_window *window, double per_hour)
+{
+	bool is_rising = judge_as_stack((struct account){ .held = track->steps }, window).verdict ==
+			 VERDICT_GROWING;
+
+	if (is_rising && rose_throughout(track, window, RISES_FOR_GROWING) &&
+	    per_hour * window_hours(window) > NEGLIGIBLE_BYTES)
+		return VERDICT_GROWING;
+	return is_rising || rose_throughout(track, window, RISES_FOR_DOUBT) ? VERDICT_UNKNOWN
+									    : VERDICT_STEADY;
+}
+
+static struct trend track_trend(const struct level_track *track, bool is_of_blocks, uint64_t now_ns)
 {
 	struct trend_window window = window_after(window_choose(now_ns, now_ns), track->known_ns);
 
@@ -162,13 +208,12 @@ static struct trend track_trend(const struct level_track *track, uint64_t now_ns
 
 	struct judgement judgement = verdict_of_memory(&track->steps, &window);
 	judgement.per_hour = (float)series_per_hour(&track->ramp, &window);
-	if (judgement.verdict != VERDICT_STEADY || !track->doublings.count)
+	if (judgement.verdict != VERDICT_STEADY || !is_of_blocks)
 		return trend_of(judgement);
 
-	struct account vector = as_vector(track);
-	struct judgement of_vector = verdict_of_account(
-		&vector, &window, &(struct coverage){ .max_size_bytes = UINT64_MAX });
-	return trend_of(of_vector.in_steps ? of_vector : judgement);
+	struct judgement of_vector = judge_as_stack(as_vector(track), &window);
+	judgement.verdict = verdict_of_small_rise(track, &window, judgement.per_hour);
+	return trend_of(track->doublings.count && of_vector.in_steps ? of_vector : judgement);
 }
 
 /* Blocks that are swapped out, or come back, only seem to go or come. */
@@ -218,9 +263,30 @@ static void read_rows(struct track_table *table, const struct look_rows *rows, s
 			g_hash_table_insert(table->tracks, g_strdup(row->key), track);
 		}
 		track_read_row(track, row, now_ns);
-		row->growth->trend = unless_unread(track_trend(track, now_ns), unread);
+		row->growth->trend = unless_unread(track_trend(track, true, now_ns), unread);
 	}
 	read_absent(table, rows, now_ns);
+}
+
+/* A look at a busy process can miss a pointer, and give many blocks another holder. That is a fall,
+ * and would make the part that has the growth pass for noise. */
+static void doubt_steady_part(struct growth *part, const struct growth *whole)
+{
+	if (whole->trend.verdict == VERDICT_GROWING && part->trend.verdict == VERDICT_STEADY &&
+	    whole->grown_bytes > 0 && part->grown_bytes > whole->grown_bytes / 4)
+		part->trend = UNKNOWN_TREND;
+}
+
+static void doubt_steady_holders(struct look *look)
+{
+	FOR_EACH(struct holding, holding, look->holdings)
+		doubt_steady_part(&holding->growth, &look_type(look, holding->type)->growth);
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		if (holding->holder != NO_HOLDER &&
+		    holding->growth.trend.verdict == VERDICT_UNKNOWN)
+			doubt_steady_part(&look_holder(look, holding->holder)->growth,
+					  &look_type(look, holding->type)->growth);
+	}
 }
 
 static void set_trends(struct look_series *series, struct look *look)
@@ -231,9 +297,9 @@ static void set_trends(struct look_series *series, struct look *look)
 	track_read(&series->bytes, look->bytes, now_ns);
 	track_read(&series->unread, look->unread_bytes, now_ns);
 
-	struct trend unread = track_trend(&series->unread, now_ns);
-	look->rss_trend = track_trend(&series->rss, now_ns);
-	look->growth.trend = unless_unread(track_trend(&series->bytes, now_ns), unread);
+	struct trend unread = track_trend(&series->unread, false, now_ns);
+	look->rss_trend = track_trend(&series->rss, false, now_ns);
+	look->growth.trend = unless_unread(track_trend(&series->bytes, true, now_ns), unread);
 	if (!look_has_rows(look))
 		return;
 
@@ -246,6 +312,7 @@ static void set_trends(struct look_series *series, struct look *look)
 		}
 		read_rows(&series->tables[table], rows, unread, now_ns);
 	}
+	doubt_steady_holders(look);
 	series->depth = look->depth;
 }
 

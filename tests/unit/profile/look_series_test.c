@@ -100,6 +100,40 @@ Test(look_series, a_dozen_looks_tell_a_leak_from_a_step_at_any_pace)
 	}
 }
 
+Test(look_series, a_small_steady_rise_is_never_steady)
+{
+	for (int i = 0; i < 16; i++) {
+		begin(i * 4);
+		made_holding(look, "Slow", "g", 100 + i, MIB + i * 14000);
+		made_holding(look, "Tiny", "g", 100 + i, 4000 + i * 8);
+		made_holding(look, "Vast", "g", 100 + i, 900 * MIB + i * 14000);
+		made_holding(look, "Step", "g", 100, MIB + (i > 12) * 100000);
+		made_holding(look, "Warm", "g", 100, MIB + MIN(i, 6) * 14000);
+		made_holding(look, "Noisy", "g", 100, MIB + i % 3 * 14000);
+		finish();
+	}
+	expect_rate(of_type("Slow")->trend, VERDICT_GROWING, 14000 * 900);
+	cr_expect_eq(of_type("Tiny")->trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_eq(of_type("Vast")->trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_eq(of_type("Step")->trend.verdict, VERDICT_STEADY);
+	cr_expect_eq(of_type("Warm")->trend.verdict, VERDICT_STEADY);
+	cr_expect_eq(of_type("Noisy")->trend.verdict, VERDICT_STEADY);
+}
+
+Test(look_series, growth_that_moves_between_holders_is_not_steady)
+{
+	for (int i = 0; i < 16; i++) {
+		begin(i * 4);
+		made_holding(look, "Entry", "g_cache", 1, MIB);
+		made_holding(look, "Entry", i % 3 == 1 ? "g_other" : "g_log", 1, (10 + i) * MIB);
+		finish();
+	}
+	cr_expect_eq(of_type("Entry")->trend.verdict, VERDICT_GROWING);
+	cr_expect_eq(look_holding(look, 0)->growth.trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_eq(look_holder(look, 0)->growth.trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_eq(look_holding(look, 1)->growth.trend.verdict, VERDICT_STEADY);
+}
+
 Test(look_series, a_vector_that_keeps_doubling_grows_until_it_is_overdue)
 {
 	for (int i = 1; i <= 400; i++) {
