@@ -1,5 +1,6 @@
 #include "capture/reader.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -102,6 +103,15 @@ static uint32_t big_endian(const uint8_t *bytes)
 	return GUINT32_FROM_BE(value);
 }
 
+static bool is_core(const uint8_t *header)
+{
+	Elf64_Ehdr elf;
+
+	G_STATIC_ASSERT(sizeof(elf) <= HEADER_BYTES);
+	memcpy(&elf, header, sizeof(elf));
+	return memcmp(elf.e_ident, ELFMAG, SELFMAG) == 0 && elf.e_type == ET_CORE;
+}
+
 /* Through SQLite's descriptor: closing one of our own would drop a writer's locks. */
 static int check_header(const struct capture_reader *reader, uint64_t size_bytes, bool has_log,
 			struct error *err)
@@ -114,6 +124,9 @@ static int check_header(const struct capture_reader *reader, uint64_t size_bytes
 	if (memcmp(header, gzip_magic, sizeof(gzip_magic)) == 0 &&
 	    !g_str_has_suffix(reader->path, ".pb.gz") && !g_str_has_suffix(reader->path, ".pprof"))
 		return error_set(err, -EINVAL, "%s is compressed; unpack it with gunzip first",
+				 reader->path);
+	if (is_core(header))
+		return error_set(err, -EINVAL, "%s is a core file; read it with heapwatch inspect",
 				 reader->path);
 	if (memcmp(header, magic, MIN(size_bytes, sizeof(magic))) != 0)
 		return error_set(err, -EINVAL,

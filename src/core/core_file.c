@@ -31,9 +31,9 @@ static ssize_t read_memory(struct memory_source *source, uint64_t address, void 
 	return got ? (ssize_t)got : -1;
 }
 
-/* Of the file that the region maps; empty if the core does not have its first page. */
-static struct bytes identity_in_core(const struct core_source *core, const struct map_entry *region,
-				     uint8_t *page)
+/* Of the file that the region maps; empty if the core does not have it. */
+static struct bytes first_page_in_core(const struct core_source *core,
+				       const struct map_entry *region, uint8_t *page)
 {
 	const GArray *regions = core->memory->regions;
 	size_t end = MIN(spans_from(regions, region->start) + 1, regions->len);
@@ -41,9 +41,8 @@ static struct bytes identity_in_core(const struct core_source *core, const struc
 	for (size_t i = end; i-- > end - MIN(end, MOST_REGIONS_OF_MODULE);) {
 		const struct map_entry *head = &g_array_index(regions, struct map_entry, i);
 		if (!head->file_offset && g_strcmp0(head->path, region->path) == 0)
-			return first_page_identity((struct bytes){
-				page, core_segments_read(core->segments, head->start, page,
-							 page_bytes()) });
+			return (struct bytes){ page, core_segments_read(core->segments, head->start,
+									page, page_bytes()) };
 	}
 	return (struct bytes){ 0 };
 }
@@ -62,6 +61,12 @@ static int open_if_same(int root_fd, const char *path, struct bytes identity)
 		       : -ESTALE;
 }
 
+static int open_on_host(const char *path, struct bytes identity)
+{
+	AUTO(close) int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return root_fd < 0 ? -errno : open_if_same(root_fd, path, identity);
+}
+
 static int open_file(struct memory_source *source, const struct map_entry *region)
 {
 	const struct core_source *core = (struct core_source *)source;
@@ -69,12 +74,21 @@ static int open_file(struct memory_source *source, const struct map_entry *regio
 		return -ENOENT;
 
 	g_autofree uint8_t *page = g_malloc(page_bytes());
-	struct bytes identity = identity_in_core(core, region, page);
+	struct bytes first_page = first_page_in_core(core, region, page);
+	struct bytes identity = first_page_identity(first_page);
 	int fd = open_if_same(core->memory->root_fd, region->path, identity);
 	if (fd >= 0 || !core->has_own_root)
 		return fd;
 
 	int by_name = open_if_same(core->memory->root_fd, strrchr(region->path, '/'), identity);
+	if (by_name >= 0)
+		return by_name;
+
+	/* Only a build id proves that this machine's file is the one that another machine had. */
+	int on_host =
+		first_page_build_id(first_page).size ? open_on_host(region->path, identity) : -1;
+	if (on_host >= 0)
+		return on_host;
 	return by_name == -ENOENT ? fd : by_name;
 }
 

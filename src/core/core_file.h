@@ -27,8 +27,9 @@ struct core_file {
 	uint64_t blank_bytes;
 };
 
-/* The program's files are looked for under `root`, at their paths and then by their names alone;
- * NULL is "/". `meter` may be NULL. Fails with -ECANCELED through it. */
+/* The program's files are looked for under `root`, at their paths and then by their names alone,
+ * and last on this machine by build id. NULL is "/". `meter` may be NULL. Fails with -ECANCELED
+ * through it. */
 int core_open(const char *path, const char *root, struct memory_meter *meter, struct error *err,
 	      struct core_file **out);
 void core_close(struct core_file *core); /* accepts NULL */

@@ -18,7 +18,7 @@ bool first_page_is_elf(struct bytes page)
 	return program_headers(page).size;
 }
 
-struct bytes first_page_identity(struct bytes page)
+struct bytes first_page_build_id(struct bytes page)
 {
 	struct bytes headers = program_headers(page);
 	Elf64_Phdr segment;
@@ -32,7 +32,13 @@ struct bytes first_page_identity(struct bytes page)
 				return note.contents;
 		}
 	}
-	return headers;
+	return (struct bytes){ 0 };
+}
+
+struct bytes first_page_identity(struct bytes page)
+{
+	struct bytes build_id = first_page_build_id(page);
+	return build_id.size ? build_id : program_headers(page);
 }
 
 uint32_t first_page_flags_at(struct bytes page, uint64_t distance)

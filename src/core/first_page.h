@@ -7,6 +7,8 @@
 
 bool first_page_is_elf(struct bytes page);
 
+struct bytes first_page_build_id(struct bytes page); /* part of the page, or empty */
+
 /* The build id, or else the program headers; empty if the page has neither. Part of the page. */
 struct bytes first_page_identity(struct bytes page);
 

@@ -148,6 +148,12 @@ def test_names_come_only_from_the_very_build(lab: Lab, dump: Dump) -> None:
     rebuilt = look_at(lab, core)
     assert str(program) in warnings_of(rebuilt) and "Order" not in types_of(rebuilt)
 
+    with_host = look_at(lab, core, "--root", root)
+    assert "could not be read" not in warnings_of(with_host)
+    assert types_of(with_host)["Order"]["holder"] == "g_orders"
+    (lab.dir / "empty").mkdir()
+    assert str(program) in warnings_of(look_at(lab, core, "--root", lab.dir / "empty"))
+
     for library in re.findall(r"(/\S+) \(0x", lab.run("ldd", DUMPED).stdout):
         path = Path(library).resolve()
         (root / path.parent.relative_to("/")).mkdir(parents=True, exist_ok=True)
@@ -166,6 +172,7 @@ def test_a_core_is_the_base_of_a_later_look(lab: Lab) -> None:
     types = types_of(look_at(lab, "-p", target.pid, "--base", core))
 
     assert (types["Order"]["blocks"], types["Order"]["grown_blocks"]) == (5700, 700)
+    assert "heapwatch inspect" in refusal(lab, "report", core)
     assert types["Orphan"]["grown_blocks"] == types["Orphan"]["held_by"][0]["grown_blocks"] == 0
 
 
