@@ -1,5 +1,6 @@
 #include "top/actions.h"
 
+#include "report/look_facts.h"
 #include "top/prompt.h"
 #include "top/save.h"
 
@@ -236,11 +237,26 @@ static void toggle_total(struct screen *screen, int unused G_GNUC_UNUSED)
 	show_view(screen, VIEW_FUNCTIONS);
 }
 
+static void judge_look(struct screen *screen)
+{
+	/* Only the service has both kinds, and it would stop just those that it probes. */
+	if (!all_are_looks_alone(screen_listing(screen)->snapshot)) {
+		screen_say(screen,
+			   "This process is not probed. heapwatch inspect --leaks judges it.");
+	} else if (feed_judge_look(screen->feed)) {
+		if (screen->request.listing.options.view != VIEW_HOLDERS)
+			show_view(screen, VIEW_TYPES);
+		screen_say(screen, "The next look checks for leaks.");
+	} else {
+		screen_say(screen, "No more looks will come. heapwatch inspect --leaks judges a "
+				   "running process.");
+	}
+}
+
 static void scan_leaks(struct screen *screen, int unused G_GNUC_UNUSED)
 {
 	if (!screen_offers(screen, VIEW_LEAKS)) {
-		screen_say(screen,
-			   "This process is only looked at. heapwatch inspect --leaks judges it.");
+		judge_look(screen);
 		return;
 	}
 	show_view(screen, VIEW_LEAKS);

@@ -26,6 +26,8 @@ struct feed {
 	bool has_work;
 	struct view_request request;
 	uint64_t request_number;
+	bool judges_next;
+	struct feed_update *judged; /* the answer to that, until it is taken */
 	struct feed_update *latest;
 	struct rendered_view *ready;
 	struct error failure;
@@ -116,6 +118,15 @@ static bool read_once(struct feed *feed)
 	bool is_last = source_has_ended(feed->source, 0);
 	struct snapshot *snapshot = NULL;
 	struct error failure = { 0 };
+
+	/* Asked here, so that it is known which snapshot has the answer. */
+	g_mutex_lock(&feed->lock);
+	bool judges = feed->judges_next;
+	feed->judges_next = false;
+	g_mutex_unlock(&feed->lock);
+	if (judges)
+		feed->source->command(feed->source, SOURCE_SCAN_LEAKS);
+
 	int rc = feed->source->snapshot(feed->source, &failure, &snapshot);
 	struct feed_update *previous = feed->latest;
 	struct feed_update *update =
@@ -124,10 +135,14 @@ static bool read_once(struct feed *feed)
 	g_mutex_lock(&feed->lock);
 	feed->latest = update;
 	feed->has_work |= !feed->request.frozen;
-	if (rc < 0) {
-		feed->failure = failure;
-		eventfd_write(feed->wake_fd, 1);
+	if (judges) {
+		feed_update_unref(feed->judged);
+		feed->judged = feed_update_ref(update);
 	}
+	if (rc < 0)
+		feed->failure = failure;
+	if (rc < 0 || judges)
+		eventfd_write(feed->wake_fd, 1);
 	g_cond_signal(&feed->changed);
 	g_mutex_unlock(&feed->lock);
 	feed_update_unref(previous);
@@ -266,6 +281,7 @@ void feed_stop(struct feed *feed)
 
 	close(feed->stop_fd);
 	view_request_clear(&feed->request);
+	feed_update_unref(feed->judged);
 	feed_update_unref(feed->latest);
 	rendered_view_free(feed->ready);
 	g_cond_clear(&feed->changed);
@@ -288,6 +304,21 @@ bool feed_scan_leaks(struct feed *feed)
 {
 	feed->source->command(feed->source, SOURCE_SCAN_LEAKS);
 	return !source_has_ended(feed->source, 0);
+}
+
+bool feed_judge_look(struct feed *feed)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&feed->lock);
+
+	feed->judges_next = !source_has_ended(feed->source, 0);
+	return feed->judges_next;
+}
+
+struct feed_update *feed_take_judged(struct feed *feed)
+{
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&feed->lock);
+
+	return MOVE(feed->judged);
 }
 
 int feed_take(struct feed *feed, struct error *err, struct rendered_view **out)

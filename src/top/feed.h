@@ -55,5 +55,10 @@ uint64_t feed_request(struct feed *feed, const struct view_request *request);
 /* A later view has the result. False if the source has ended. */
 bool feed_scan_leaks(struct feed *feed);
 
+/* Asks that the next look be judged, which not every source can do. False if it has ended. */
+bool feed_judge_look(struct feed *feed);
+/* The update that followed, once, or NULL. The caller gets a reference. */
+struct feed_update *feed_take_judged(struct feed *feed);
+
 /* The newest view, once, or NULL. Fails if the source did. */
 int feed_take(struct feed *feed, struct error *err, struct rendered_view **out);

@@ -8,6 +8,7 @@
 #include "base/console.h"
 #include "base/log.h"
 #include "report/formats/text.h"
+#include "snapshot/look.h"
 #include "top/actions.h"
 #include "top/draw.h"
 #include "top/prompt.h"
@@ -51,6 +52,31 @@ static int print_snapshots(struct source *source, const struct top_options *opti
 	return 0;
 }
 
+/* The next look would take the judged one's place within a second, so the screen pauses on it. */
+static void take_judged(struct screen *screen)
+{
+	struct feed_update *update = feed_take_judged(screen->feed);
+	size_t index = screen->request.listing.process;
+
+	if (!update)
+		return;
+
+	const struct look *look = index < update->snapshot->processes->len
+					  ? snapshot_process(update->snapshot, index)->look
+					  : NULL;
+	if (!look || !(look->is_judged || look->stopped)) {
+		feed_update_unref(update);
+		screen_say(screen,
+			   CAUTION "The process was not stopped, so nothing was judged." PLAIN
+				   " Try heapwatch inspect --leaks.");
+		return;
+	}
+	feed_update_unref(screen->request.frozen);
+	screen->request.frozen = update;
+	screen_send_request(screen);
+	screen_say(screen, "Paused on the look that checked for leaks; p goes on.");
+}
+
 static int take_updates(struct screen *screen, struct error *err)
 {
 	eventfd_t count;
@@ -59,6 +85,8 @@ static int take_updates(struct screen *screen, struct error *err)
 	const char *notice = notices_collect(&screen->notices);
 	if (notice)
 		screen_say(screen, CAUTION "%s", notice);
+
+	take_judged(screen);
 
 	struct rendered_view *rendered = NULL;
 	int rc = feed_take(screen->feed, err, &rendered);

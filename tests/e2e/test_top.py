@@ -317,6 +317,8 @@ def test_a_look_alone_opens_on_its_types(lab: Lab, terminal: Terminal) -> None:
         (["Left"], r"\+ g_audit\n.* g_orders"),
         (["Enter"], r"^Root +a global variable"),
         (["/", "stray", "Enter"], r"WHAT HOLDS WHAT\n.* no pointer found\n.* Stray$"),
+        (["Escape", "Y", "c"], r"(?s)\[paused\].* 1\.9 MiB +Stray +nothing"),
+        (["p"], r"Stray +no pointer found"),
         (["M"], r"^ *\S+ \w+ +\S+ +free but kept"),
         (["1"], r"No calls were collected"),
     ]:
