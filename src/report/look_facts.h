@@ -32,7 +32,9 @@ static inline bool look_has_growth(const struct look *look)
 /* A difference has changes, and the trends in it are only those of its later side. */
 static inline bool look_has_trends(const struct process_snapshot *process)
 {
-	return process->look->growth.trend.verdict != VERDICT_UNKNOWN && !process->is_difference;
+	return (process->look->growth.trend.verdict != VERDICT_UNKNOWN ||
+		process->look->rss_trend.verdict != VERDICT_UNKNOWN) &&
+	       !process->is_difference;
 }
 
 /* From the first look that its growth covers. */

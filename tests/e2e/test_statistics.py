@@ -9,9 +9,9 @@ from harness import Lab, Result, first_screen, workload_path
 MIB = 1 << 20
 
 
-def profile_steps(lab: Lab, workload: str, *commands: str) -> Result:
+def profile_steps(lab: Lab, workload: str, *commands: str, options: tuple[str, ...] = ()) -> Result:
     target = lab.workload(workload)
-    watch = lab.attach(target.pid, "--interval", "1h")
+    watch = lab.attach(target.pid, "--interval", "1h", *options)
     target.step(*commands)
     result = watch.stop()
     result.profile.assert_nothing_lost()
@@ -88,12 +88,19 @@ def test_a_resize_moves_a_block_between_size_classes(lab: Lab) -> None:
 
 
 def test_fragmentation_is_named(lab: Lab) -> None:
-    result = profile_steps(lab, "patterns", "fragment 8192")
+    result = profile_steps(lab, "patterns", "fragment 8192", options=("--no-inspect",))
     memory = result.profile["memory"]
     assert result.profile["totals"]["live_bytes"] < 4 * MIB
     assert memory["pinned_page_bytes"] == pytest.approx(32 * MIB, abs=4096)
     assert memory["anon_bytes"] - memory["anon_at_attach_bytes"] > 31 * MIB
     assert "fragmentation" in first_screen(result.stdout).lower()
+
+
+def test_a_look_takes_the_place_of_the_guess_at_fragmentation(lab: Lab) -> None:
+    screen = first_screen(profile_steps(lab, "patterns", "fragment 8192").stdout)
+    assert "is free memory which the allocator keeps, and no leak" in screen
+    assert "is pinned by live blocks" in " ".join(screen.split())
+    assert "Fragmentation:" not in screen
 
 
 def test_direct_mappings_are_named(lab: Lab) -> None:

@@ -1,5 +1,6 @@
 #include "report/formats/brief.h"
 
+#include "base/clock.h"
 #include "report/formats/text.h"
 #include "report/look_facts.h"
 #include "report/text/amounts.h"
@@ -17,7 +18,11 @@ static void add_look_alone(GPtrArray *lines, const struct listing *listing)
 	g_autofree char *name = summary_name(process);
 	g_autoptr(GString) line = g_string_new(NULL);
 
-	g_string_printf(line, BOLD "[%s] %s" PLAIN "  ", units_time(process->duration_ns).text,
+	/* The first look begins with the run. */
+	g_string_printf(line, BOLD "[%s] %s" PLAIN "  ",
+			process->duration_ns < 10 * NS_PER_MS
+				? "0s"
+				: units_time(process->duration_ns).text,
 			name);
 	if (process->look) {
 		g_autofree char *resident =
@@ -60,10 +65,17 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 
 static void add_process(GPtrArray *lines, const struct listing *listing)
 {
-	g_autofree char *growth = finding_growth(listing, TEXT_WIDTH);
+	bool is_alone = is_look_alone(listing->process);
 
-	(is_look_alone(listing->process) ? add_look_alone : add_status)(lines, listing);
-	if (findings_have_growth(listing->process))
+	(is_alone ? add_look_alone : add_status)(lines, listing);
+	if (!findings_have_growth(listing->process))
+		return;
+
+	/* A look alone has no rows below that would show the rest. */
+	g_autofree char *growth = finding_growth(listing, is_alone ? 2 * TEXT_WIDTH : TEXT_WIDTH);
+	if (is_alone)
+		lines_wrap(lines, growth, TEXT_WIDTH, 2);
+	else
 		g_ptr_array_add(lines, styled_clip(growth, TEXT_WIDTH));
 }
 

@@ -275,6 +275,12 @@ static void add_section(struct report *report, size_t index)
 	bool has_both = is_first_screen && process->look && !is_look_alone(process);
 
 	findings_add_summary(report->lines, listing, TEXT_WIDTH);
+	if (has_only_holdings && view == VIEW_LEAKS && process->look && !process->look->is_judged) {
+		lines_add_gap(report->lines);
+		lines_add(report->lines,
+			  CAUTION "This look was not judged, so it shows no leaks." PLAIN "%s",
+			  process->look->stopped ? "" : " heapwatch inspect --leaks finds them.");
+	}
 	if (rows->len) {
 		add_rows(report, listing, rows,
 			 has_both && !process->coverage.from_start ? "Allocated since the attach"

@@ -88,18 +88,32 @@ static void append_growth_label(GString *text, const struct process_snapshot *pr
 				       units_time(look_span_ns(look)).text, scope);
 }
 
+/* The first gain that nothing is known to hold, or NULL. It is the likeliest to be a leak. */
+static const struct rank *first_unheld(const struct look *look, const GArray *gains)
+{
+	FOR_EACH(const struct rank, gain, gains) {
+		uint32_t holder = look_holding(look, gain->index)->holder;
+		if (holder != NO_HOLDER && !look_is_held(look, holder))
+			return gain;
+	}
+	return NULL;
+}
+
 static char *list_gains(const struct process_snapshot *process, const GArray *gains, bool are_rates,
 			guint most)
 {
 	struct units_text (*amount)(int64_t) = are_rates ? amount_rate : amount_change;
 	GString *text = g_string_new(NULL);
+	const struct rank *lost = most > 1 ? first_unheld(process->look, gains) : NULL;
 	int64_t rest = 0;
 	guint named = 0;
 
 	append_growth_label(text, process, are_rates);
 	FOR_EACH(const struct rank, gain, gains) {
-		if (named == most ||
-		    bounded_share(gain->by[0], rank_at(gains, 0)->by[0]) < MINOR_SHARE) {
+		bool is_kept_for_lost = lost && gain < lost && named + 1 == most;
+		if (gain != lost &&
+		    (named >= most || is_kept_for_lost ||
+		     bounded_share(gain->by[0], rank_at(gains, 0)->by[0]) < MINOR_SHARE)) {
 			rest = bounded_sum(rest, gain->by[0]);
 			continue;
 		}
@@ -113,11 +127,47 @@ static char *list_gains(const struct process_snapshot *process, const GArray *ga
 	return g_string_free(g_string_append_c(text, '.'), FALSE);
 }
 
+/* For growth that is spread over holders, or moves between them. Some type must be growing. */
+static char *list_growing_types(const struct process_snapshot *process)
+{
+	const struct look *look = process->look;
+	g_autoptr(GArray) rates = ranks_new(0);
+
+	for (guint i = 0; i < look->types->len; i++) {
+		if (trend_growth(look_type(look, i)->growth.trend) > 0)
+			ranks_add(rates, i, look_type(look, i)->growth.trend.bytes_per_hour, 0, 0);
+	}
+
+	const struct rank *fastest = rank_at(ranks_sort(rates), 0);
+	g_autofree char *name = name_of_type(look, fastest->index, NAME_WIDTH);
+	GString *text = g_string_new(NULL);
+	append_growth_label(text, process, true);
+	g_string_append_printf(text, " " BOLD "%s" PLAIN ", %s", name,
+			       amount_rate(fastest->by[0]).text);
+	if (rates->len > 1)
+		g_string_append_printf(text, "; %u more in --view types", rates->len - 1);
+	return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
+/* Whether a type is growing more than twice as fast as the holdings that have a verdict. */
+static bool types_outgrow_holdings(const struct look *look)
+{
+	int64_t of_holdings = 0, of_type = 0;
+
+	FOR_EACH(const struct holding, holding, look->holdings)
+		of_holdings = bounded_sum(of_holdings, MAX(trend_growth(holding->growth.trend), 0));
+	FOR_EACH(const struct type_stats, type, look->types)
+		of_type = MAX(of_type, trend_growth(type->growth.trend));
+	return of_type / 2 > of_holdings;
+}
+
 char *look_finding_growth(const struct process_snapshot *process, bool needs_verdict, int width)
 {
 	bool are_rates;
 	g_autoptr(GArray) gains = rank_gains(process, &are_rates);
 
+	if (!process->is_difference && types_outgrow_holdings(process->look))
+		return list_growing_types(process);
 	if (!gains->len || (needs_verdict && !are_rates))
 		return NULL;
 	for (guint most = MAX_TYPES_NAMED;; most--) {
@@ -125,6 +175,16 @@ char *look_finding_growth(const struct process_snapshot *process, bool needs_ver
 		if (most == 1 || styled_width(text) <= width)
 			return MOVE(text);
 	}
+}
+
+static bool has_unjudged_gain(const struct look *look)
+{
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		if (holding->growth.trend.verdict == VERDICT_UNKNOWN &&
+		    holding->growth.grown_bytes > 0 && !has_only_moved(look, holding))
+			return true;
+	}
+	return false;
 }
 
 char *look_finding_no_growth(const struct process_snapshot *process)
@@ -152,6 +212,8 @@ char *look_finding_no_growth(const struct process_snapshot *process)
 		return g_strdup("One look cannot tell what grows.");
 	if (look->depth == LOOK_PAGES)
 		return g_strdup("With no blocks, the looks cannot tell what grows.");
+	if (look->growth.trend.verdict != VERDICT_UNKNOWN && has_unjudged_gain(look))
+		return g_strdup("No type is seen to grow, but some have risen too little to tell.");
 	if (look->growth.trend.verdict != VERDICT_UNKNOWN)
 		return g_strdup(has_types ? CALM "No type is growing." PLAIN
 					  : CALM "The heap is not growing." PLAIN);
@@ -160,9 +222,17 @@ char *look_finding_no_growth(const struct process_snapshot *process)
 }
 
 /* Appends ": A 1 MiB, B 2 KiB" for the largest of some types, or ", all A". */
-static void append_types(GString *text, const struct look *look, GArray *types, int64_t whole)
+static void append_types(GString *text, const struct look *look, GArray *types, int64_t whole,
+			 int64_t blocks)
 {
 	ranks_sort(types);
+	if (blocks == 1) {
+		uint32_t only = rank_at(types, 0)->index;
+		g_autofree char *name = name_of_type(look, only, NAME_WIDTH);
+		if (look_type(look, only)->kind != TYPE_SIZE)
+			g_string_append_printf(text, ", of type " BOLD "%s" PLAIN, name);
+		return;
+	}
 	for (guint i = 0; i < MIN(types->len, MAX_TYPES_NAMED); i++) {
 		const struct rank *type = rank_at(types, i);
 		g_autofree char *name = name_of_type(look, type->index, NAME_WIDTH);
@@ -203,7 +273,7 @@ static void add_unreachable(GPtrArray *sentences, const struct process_snapshot 
 	GString *text = g_string_new(NULL);
 	g_string_printf(text, ALERT "Unreachable%s:" PLAIN " " BOLD "%s" PLAIN " in %s block%s",
 			scope, units_size(bytes).text, units_count(blocks).text, plural(blocks));
-	append_types(text, look, types, bytes);
+	append_types(text, look, types, bytes, blocks);
 	g_ptr_array_add(sentences, g_string_free(g_string_append_c(text, '.'), FALSE));
 }
 
@@ -224,7 +294,7 @@ static void add_unheld(GPtrArray *sentences, const struct look *look)
 
 	GString *text = g_string_new(NULL);
 	g_string_printf(text, "No pointer was found to " BOLD "%s" PLAIN, units_size(bytes).text);
-	append_types(text, look, types, bytes);
+	append_types(text, look, types, bytes, NOT_MEASURED);
 	g_string_append(text, look->stopped ? "." : ". --leaks tells whether that is lost.");
 	g_ptr_array_add(sentences, g_string_free(text, FALSE));
 }
@@ -236,6 +306,10 @@ static char *describe_holder(const struct look *look, uint32_t index)
 	uint32_t pile = look_pile_of(look, index);
 	GString *text = g_string_new(NULL);
 
+	/* A variable's name keeps its case. */
+	if (g_str_has_prefix(name, "a ") || g_str_has_prefix(name, "the ") ||
+	    g_str_has_prefix(name, "thread "))
+		*name = g_ascii_toupper(*name);
 	g_string_printf(text, BOLD "%s" PLAIN " hold%s " BOLD "%s" PLAIN ", %s of the heap", name,
 			holder->is_several ? "" : "s", units_size(holder->retained_bytes).text,
 			amount_share(holder->retained_bytes, look->bytes).text);
@@ -276,19 +350,57 @@ static void add_largest_types(GPtrArray *sentences, const struct look *look)
 	GString *text = g_string_new(NULL);
 	g_string_printf(text, "The heap has %s in %s block%s", amount_plain_bytes(look->bytes).text,
 			units_count(or_zero(look->blocks)).text, plural(look->blocks));
-	append_types(text, look, types, look->bytes);
+	append_types(text, look, types, look->bytes, look->blocks);
 	g_ptr_array_add(sentences, g_string_free(g_string_append_c(text, '.'), FALSE));
 }
 
-static void add_part(GPtrArray *sentences, const struct look *look, size_t part)
+/* The tables have the blocks' whole sizes, and the account only their resident part. */
+static void add_untouched(GPtrArray *sentences, const struct look *look)
 {
+	int64_t resident = look->resident.heap_in_use_bytes;
+	int64_t absent = bounded_rest(look->bytes, resident);
+
+	if (resident == NOT_MEASURED || absent < NOTABLE_LOOK_BYTES ||
+	    bounded_share(absent, look->bytes) < LARGE_PART_SHARE)
+		return;
+	lines_add(sentences, "The blocks add up to " BOLD "%s" PLAIN ", but only %s of that is %s.",
+		  units_size(look->bytes).text, units_size(resident).text,
+		  look->is_core
+			  ? "dumped: the rest is untouched, all zeros, or missing from the core"
+		  : look->resident.swapped_bytes > 0
+			  ? "resident: the rest is untouched or swapped out"
+			  : "resident: the rest is untouched");
+}
+
+static bool is_partial_core(const struct process_snapshot *process)
+{
+	FOR_EACH(const struct warning, warning, process->warnings) {
+		if (warning->kind == WARNING_CORE_CUT || warning->kind == WARNING_CORE_FILTERED)
+			return true;
+	}
+	return false;
+}
+
+/* A heap that could not be looked for lies in one of these two parts. */
+static const char *part_finding(const struct process_snapshot *process, size_t part)
+{
+	if (part == RESIDENT_PART(mapped) && is_partial_core(process))
+		return "anonymous memory, which may be of a heap whose tables the core lacks";
+	if (part == RESIDENT_PART(other) && process->look->resident.mapped_bytes == NOT_MEASURED)
+		return "memory that the look had not yet placed when it was cut short";
+	return part_findings[part];
+}
+
+static void add_part(GPtrArray *sentences, const struct process_snapshot *process, size_t part)
+{
+	const struct look *look = process->look;
 	guint before = sentences->len;
 
 	if (part != RESIDENT_PART(heap_in_use)) {
 		lines_add(sentences, BOLD "%s" PLAIN " (%s) is %s.",
 			  units_size(resident_bytes(look, part)).text,
 			  amount_share(resident_bytes(look, part), look->rss_bytes).text,
-			  part_findings[part]);
+			  part_finding(process, part));
 		return;
 	}
 	add_largest_holders(sentences, look);
@@ -312,10 +424,11 @@ void look_findings_add(GPtrArray *sentences, const struct process_snapshot *proc
 	const struct look *look = process->look;
 	g_autoptr(GArray) parts = rank_resident_parts(look);
 
+	add_untouched(sentences, look);
 	for (guint i = 0; i < parts->len; i++) {
 		size_t part = rank_at(parts, i)->index;
 		if (is_notable(process, part, i == 0))
-			add_part(sentences, look, part);
+			add_part(sentences, process, part);
 		if (part == RESIDENT_PART(heap_free))
 			remedies_add(sentences, process);
 		else if (part == RESIDENT_PART(heap_in_use) && !look->is_judged)
@@ -324,10 +437,7 @@ void look_findings_add(GPtrArray *sentences, const struct process_snapshot *proc
 			add_unreachable(sentences, process);
 	}
 
-	/* Without a limit, the cgroup of an attach is most often a whole login session's. */
-	char *gap = is_look_alone(process) || process->memory.cgroup_limit_bytes != NOT_MEASURED
-			    ? resident_cgroup_gap(process)
-			    : NULL;
+	char *gap = resident_cgroup_gap(process);
 	if (gap)
 		g_ptr_array_add(sentences, gap);
 }

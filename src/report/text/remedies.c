@@ -76,6 +76,13 @@ static void add_release(GPtrArray *sentences, const struct remedy *remedy,
 	int64_t returnable = kept->returnable_bytes, free_bytes = kept->free_bytes;
 	int64_t pinned = bounded_rest(free_bytes, returnable);
 
+	if (returnable <= 0) {
+		lines_add(sentences,
+			  "%s would return none of the free memory. It is pinned by live blocks on "
+			  "the same pages, or cached, until the program reuses it.",
+			  remedy->release);
+		return;
+	}
 	if (bounded_share(returnable, free_bytes) < WORTHY_SHARE) {
 		lines_add(sentences,
 			  "%s would not help: it would return about %s. The other %s is pinned by "

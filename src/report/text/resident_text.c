@@ -7,6 +7,8 @@
 
 #define NAMED_SHARE 0.05
 #define LEAST_CGROUP_GAP_BYTES (32 << 20)
+#define REAL_PART_SHARE 0.25 /* of the anonymous memory of the cgroup */
+#define NEAR_LIMIT_SHARE 0.5
 
 GArray *rank_resident_parts(const struct look *look)
 {
@@ -39,6 +41,8 @@ static void append_total(GString *line, const struct process_snapshot *process)
 		g_string_append_printf(line, " at %s", units_time(look->time_ns).text);
 	else if (rate > 0)
 		g_string_append_printf(line, ", " ALERT "%s" PLAIN, amount_rate(rate).text);
+	if (process->process_count > 1)
+		g_string_append(line, " (" SHARED_PAGES_CAVEAT ")");
 	g_string_append_c(line, ':');
 }
 
@@ -66,6 +70,8 @@ static char *line_with(const struct process_snapshot *process, guint most, bool 
 	}
 	if (rest && (has_small_rest || bounded_share(rest, look->rss_bytes) >= NAMED_SHARE))
 		append_part(line, "the rest", rest);
+	if (g_str_has_suffix(line->str, ":"))
+		g_string_truncate(line, line->len - 1);
 	if (look->resident.swapped_bytes > 0)
 		g_string_append_printf(line, "; " CAUTION "%s more in swap" PLAIN,
 				       units_size(look->resident.swapped_bytes).text);
@@ -83,13 +89,26 @@ char *resident_line(const struct process_snapshot *process, int width)
 	return MOVE(line);
 }
 
+/* A small process in a group that it shares, such as a login session's, has no gap to explain. */
+static bool cgroup_matters(const struct process_snapshot *process)
+{
+	const struct cgroup_usage *cgroup = &process->look->cgroup;
+	int64_t own = cgroup->own_anon_bytes, limit = process->memory.cgroup_limit_bytes;
+
+	if (bounded_share(process->memory.cgroup_used_bytes, limit) > NEAR_LIMIT_SHARE)
+		return true;
+	/* Without a limit, the cgroup of an attach is most often a whole login session's. */
+	return (is_look_alone(process) || limit != NOT_MEASURED) && own >= LEAST_CGROUP_GAP_BYTES &&
+	       bounded_share(own, bounded_sum(own, cgroup->other_anon_bytes)) >= REAL_PART_SHARE;
+}
+
 char *resident_cgroup_gap(const struct process_snapshot *process)
 {
 	const struct look *look = process->look;
 	const struct cgroup_usage *cgroup = &look->cgroup;
 	int64_t gap = bounded_rest(cgroup->usage_bytes, look->rss_bytes);
 
-	if (gap < MAX(LEAST_CGROUP_GAP_BYTES, look->rss_bytes / 4))
+	if (gap < MAX(LEAST_CGROUP_GAP_BYTES, look->rss_bytes / 4) || !cgroup_matters(process))
 		return NULL;
 
 	GString *text = g_string_new(NULL);
@@ -106,7 +125,7 @@ char *resident_cgroup_gap(const struct process_snapshot *process)
 	}
 	if (cgroup->working_set_bytes != NOT_MEASURED &&
 	    bounded_rest(cgroup->usage_bytes, cgroup->working_set_bytes) >= gap / 10)
-		g_string_append_printf(text, ". Its working set is %s",
+		g_string_append_printf(text, ". The cgroup's working set is %s",
 				       units_size(cgroup->working_set_bytes).text);
 	return g_string_free(g_string_append_c(text, '.'), FALSE);
 }

@@ -3,6 +3,9 @@
 #include "snapshot/figure_table.h"
 #include "snapshot/look.h"
 
+/* Goes with any sum of the resident memory of several processes. */
+#define SHARED_PAGES_CAVEAT "shared pages count once for each process"
+
 /* A part is an index in resident_figures. */
 #define RESIDENT_PART(member) (offsetof(struct resident, member##_bytes) / sizeof(int64_t))
 
@@ -21,5 +24,5 @@ const char *resident_label(const struct look *look);
 /* The total, and as many of the large parts as fit in `width`. */
 char *resident_line(const struct process_snapshot *process, int width);
 
-/* What else the cgroup is charged for; NULL unless that is much. */
+/* What else the cgroup is charged for; NULL unless that is much, and bears on the process. */
 char *resident_cgroup_gap(const struct process_snapshot *process);

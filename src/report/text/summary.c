@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "report/look_facts.h"
 #include "report/text/amounts.h"
+#include "report/text/resident_text.h"
 #include "report/text/styled.h"
 #include "snapshot/cost.h"
 #include "snapshot/figures.h"
@@ -17,7 +18,14 @@ char *summary_name(const struct process_snapshot *process)
 	if (process->process_count > 1)
 		return g_strdup_printf("%s (%u and %u more)", comm, process->pid,
 				       process->process_count - 1);
-	return g_strdup_printf("%s (%u)", comm, process->pid);
+	/* A core that is cut before its notes has no pid. */
+	return process->pid ? g_strdup_printf("%s (%u)", comm, process->pid) : MOVE(comm);
+}
+
+static char *allocator_or(const struct process_snapshot *process, const char *lack)
+{
+	bool has_one = process->allocator && !g_str_equal(process->allocator, "none");
+	return text_printable(has_one ? process->allocator : lack);
 }
 
 static char *signal_name(int number)
@@ -74,7 +82,7 @@ char *summary_slowdown(const struct process_snapshot *process)
 static char *header_with(const struct process_snapshot *process, bool is_terse)
 {
 	g_autofree char *name = summary_name(process);
-	g_autofree char *allocator = text_printable(process->allocator ?: "no allocator");
+	g_autofree char *allocator = allocator_or(process, "no allocator");
 	g_autofree char *losses =
 		describe_losses(process_dropped_events(process), process->quality.uncertain_blocks);
 	g_autofree char *slowdown = summary_slowdown(process);
@@ -96,7 +104,7 @@ static char *header_of_look(const struct process_snapshot *process)
 {
 	const struct look *look = process->look;
 	g_autofree char *name = summary_name(process);
-	g_autofree char *allocator = text_printable(process->allocator ?: "no known allocator");
+	g_autofree char *allocator = allocator_or(process, "allocator unknown");
 	GString *line = g_string_new(NULL);
 
 	g_string_printf(line, BOLD "%s" PLAIN "  %s", name, allocator);
@@ -288,6 +296,7 @@ char *summary_of_all(const struct snapshot *snapshot)
 		g_string_append_printf(line, "  %s live in all  %s",
 				       amount_bytes(collected, live_bytes).text, losses);
 	else
-		g_string_append_printf(line, "  %s resident in all", units_size(rss_bytes).text);
+		g_string_append_printf(line, "  %s resident in all (" SHARED_PAGES_CAVEAT ")",
+				       units_size(rss_bytes).text);
 	return g_string_free(line, FALSE);
 }

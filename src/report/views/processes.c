@@ -76,7 +76,11 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	g_autofree char *comm = text_printable(process->comm ?: "?");
 	g_autofree char *state = summary_state(process);
 
-	cells_add(cells, "PID", CELL_ESSENTIAL, 0, "%u", process->pid);
+	if (process->process_count > 1)
+		cells_add(cells, "PID", CELL_ESSENTIAL, 0, "%u and %u more", process->pid,
+			  process->process_count - 1);
+	else
+		cells_add(cells, "PID", CELL_ESSENTIAL, 0, "%u", process->pid);
 	cells_add(cells, "PROCESS", CELL_LEFT | CELL_ESSENTIAL, 0, "%s%s", comm,
 		  process->warnings->len ? CAUTION " !" PLAIN : "");
 	if (all_are_looks_alone(listing->snapshot))
@@ -92,15 +96,21 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	cells_add(cells, "ANON", 0, 9, "%s", amount_plain_bytes(process->memory.anon_bytes).text);
 }
 
-static char *largest_type(const struct look *look, int width)
+static char *largest_type(const struct listing *listing, const struct look *look, int width)
 {
-	static const char start[] = "only a look; largest: ";
+	const char *start =
+		all_are_looks_alone(listing->snapshot) ? "" : "not probed; largest type: ";
 
 	if (!look || !look->types->len)
-		return g_strdup(look ? DIM "only a look" : "");
+		return g_strdup(*start ? DIM "not probed" : DIM "-");
 
 	g_autofree char *name = name_of_type(look, 0, width - (int)strlen(start));
 	return g_strconcat(DIM, start, PLAIN, name, NULL);
+}
+
+static char *title_heading(const struct listing *listing, int width G_GNUC_UNUSED)
+{
+	return g_strdup(all_are_looks_alone(listing->snapshot) ? "LARGEST TYPE" : "TOP STACK");
 }
 
 static char *title(const struct listing *listing, const struct row *row, int width)
@@ -111,7 +121,7 @@ static char *title(const struct listing *listing, const struct row *row, int wid
 		return frame_title(overview->labeler, overview->top, width);
 	const struct process_snapshot *process = snapshot_process(listing->snapshot, row->index);
 	if (is_look_alone(process))
-		return largest_type(process->look, width);
+		return largest_type(listing, process->look, width);
 
 	bool saw_nothing = !process->totals.allocs && !process->is_difference;
 	return g_strdup(saw_nothing ? CAUTION "no allocations seen" : "");
@@ -119,9 +129,9 @@ static char *title(const struct listing *listing, const struct row *row, int wid
 
 const struct listing_view processes_view = {
 	.noun = "processes",
-	.heading = "TOP STACK",
 	.build = build,
 	.release = (GDestroyNotify)g_array_unref,
 	.cells = cells,
 	.title = title,
+	.title_heading = title_heading,
 };

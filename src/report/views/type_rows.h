@@ -10,9 +10,12 @@ enum type_grouping {
 };
 
 struct type_row {
-	struct holding sum;    /* by type, it has the holder and the stack of the largest holding */
-	uint32_t more_holders; /* by type */
-	uint32_t sizes;	       /* above 1 if it stands for that many small types that are sizes */
+	struct holding sum;    /* with the holder of the largest holding; by type, its stack too */
+	int64_t largest_bytes; /* of that holding */
+	uint32_t holders;
+	uint32_t threads;	/* of those */
+	bool has_folded_holder; /* one of those stands for any number */
+	uint32_t sizes;		/* above 1 if it stands for that many small types that are sizes */
 	int64_t unreachable_bytes; /* or NOT_MEASURED */
 };
 

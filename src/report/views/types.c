@@ -17,6 +17,7 @@
 #define HOLDERS_IN_DETAILS 8
 #define PEEK_INDENT 6
 #define TRIFLING_SHARE 0.002 /* of the heap; the first screen leaves such rows out */
+#define EXPLAINED_SHARE 0.9  /* but only once the rows before them have this much */
 
 /* The names that share a row's title. */
 enum name_column {
@@ -91,6 +92,7 @@ static void build_rows(struct listing *listing, enum type_grouping grouping)
 	const struct look *look = listing->process->look;
 	size_t limit = listing->request.opened ? 0 : listing->request.options.limit;
 	guint unreachable = 0;
+	int64_t listed_bytes = 0;
 
 	if (!look)
 		return;
@@ -108,7 +110,10 @@ static void build_rows(struct listing *listing, enum type_grouping grouping)
 			.end = each->sum.probable_end,
 			.is_named = each->unreachable_bytes > 0 && unreachable++ < MAX_TYPES_NAMED,
 		};
-		row.idle = grouping != BY_TYPE && !row.is_named && is_trifling(listing, each);
+		row.idle = grouping != BY_TYPE && !row.is_named && is_trifling(listing, each) &&
+			   (grouping == BY_OLDER_HOLDING ||
+			    bounded_share(listed_bytes, look->bytes) >= EXPLAINED_SHARE);
+		listed_bytes = bounded_sum(listed_bytes, each->sum.bytes);
 		if (!matches(listing, each))
 			continue;
 		if (listing->rows->len < (limit ?: ROWS_MEASURED) || row.is_named)

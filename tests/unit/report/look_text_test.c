@@ -120,7 +120,7 @@ Test(look_text, the_first_screen_says_what_grows_what_holds_it_and_what_is_lost)
 		"malloc_trim(0) would return about 410.0 MiB.\n"
 		"Its cgroup is charged 1.8 GiB, which also counts other processes 100.0 MiB, page "
 		"cache 300.0 MiB.\n"
-		"  Its working set is 1.6 GiB.\n"
+		"  The cgroup's working set is 1.6 GiB.\n"
 		"\n"
 		"    BYTES   BLOCKS       GROWN  TREND      UNREACHABLE  WHAT         HELD BY\n"
 		"535.0 MiB  600,000  +512.0 KiB  +31 MiB/h            -  std::string  g_audit\n"
@@ -228,6 +228,9 @@ Test(look_text, a_trim_is_not_promised_for_pinned_memory)
 	look->resident.returnable_bytes = 200 * MIB;
 	write_report();
 	EXPECT("would return about 200.0 MiB. The other 200.0 MiB is pinned");
+	look->resident.returnable_bytes = 0;
+	write_report();
+	EXPECT("^malloc_trim\\(0\\) would return none of the free memory. It is pinned");
 	look->resident.returnable_bytes = NOT_MEASURED;
 	write_report();
 	EXPECT_NO("would|pinned");
@@ -312,8 +315,19 @@ Test(look_text, the_cgroup_is_explained_only_if_it_differs_by_much)
 	EXPECT_NO("Its cgroup");
 	look->cgroup.usage_bytes += look->cgroup.page_cache_bytes = 900 * MIB;
 	write_report();
-	EXPECT("^Its cgroup is charged 1010.0 MiB, .* page cache 900.0 MiB. Its working set is "
-	       "110");
+	EXPECT("^Its cgroup is charged 1010.0 MiB, .* page cache 900.0 MiB. The cgroup's working "
+	       "set is 110");
+
+	look->cgroup.usage_bytes += look->cgroup.other_anon_bytes = 2000 * MIB;
+	write_report();
+	EXPECT_NO("Its cgroup");
+	process->memory.cgroup_used_bytes = 2110 * MIB;
+	process->memory.cgroup_limit_bytes = 64000 * MIB;
+	write_report();
+	EXPECT_NO("Its cgroup");
+	process->memory.cgroup_limit_bytes = 3072 * MIB;
+	write_report();
+	EXPECT("^Its cgroup is charged 2.9 GiB, which also counts other processes");
 }
 
 Test(look_text, a_core_has_no_resident_memory)
@@ -354,6 +368,14 @@ Test(look_text, a_change_without_a_verdict_is_not_called_growing)
 	look->rss_trend = (struct trend){ VERDICT_GROWING, 9 * MIB };
 	write_report();
 	EXPECT("^Memory is growing, \\+9.0 MiB/h, but the heap in use is not.$");
+}
+
+Test(look_text, a_type_that_grows_under_no_one_holder_is_named)
+{
+	inspect_sample();
+	look_holding(look, 0)->growth.trend = UNKNOWN_TREND;
+	write_report();
+	EXPECT("^Growing: std::string, \\+31 MiB/h.$");
 }
 
 Test(look_text, a_comparison_starts_with_what_grew)
@@ -397,6 +419,157 @@ Test(look_text, small_sizes_under_one_holder_share_a_row)
 	       "+g_small");
 }
 
+Test(look_text, a_type_under_many_small_holders_has_one_row)
+{
+	inspect((struct resident){ .heap_in_use_bytes = 1000 });
+	made_holding(look, "Buffer", "g_pool", 1, 100 * MIB);
+	made_holding(look, "Buffer", "lost", 1, MIB);
+	look_holder(look, 1)->root = ROOT_NONE;
+	for (int i = 0; i < 300; i++) {
+		g_autofree char *thread = g_strdup_printf("thread %d", i);
+		g_autofree char *global = g_strdup_printf("g_%d", i);
+		g_autofree char *size = g_strdup_printf("%d-byte blocks", i);
+		made_holding(look, "Buffer", thread, 1, MIB);
+		made_holding(look, "Task", thread, 1, MIB / 2);
+		look_holder(look, made_holder(look, thread))->root = ROOT_THREAD;
+		made_holding(look, size, global, 1, MIB / 4);
+		look_type(look, made_type(look, size))->kind = TYPE_SIZE;
+	}
+	options.limit = 0;
+	write_report();
+	EXPECT("^300.0 MiB +300 +Buffer +300 threads\n150.0 MiB +300 +Task +300 threads\n"
+	       "100.0 MiB +1 +Buffer +g_pool\n 75.0 MiB +300 +blocks of 300 sizes +300 holders\n"
+	       " +1.0 MiB +1 +Buffer +no pointer found\n\n5 of 5 ");
+
+	made_holding(look, "Task", FOLDED_NAME, 9, 2 * MIB);
+	options.view = VIEW_TYPES;
+	write_report();
+	EXPECT(" Task +300 threads and others$");
+}
+
+Test(look_text, small_rows_are_shown_while_most_of_the_heap_is_unexplained)
+{
+	inspect((struct resident){ .heap_in_use_bytes = 1000 });
+	made_holding(look, "Big", "g", 1, 10 * MIB);
+	for (int i = 0; i < 990; i++) {
+		g_autofree char *type = g_strdup_printf("Class%d", i);
+		made_holding(look, type, "g", 1, MIB);
+	}
+	write_report();
+	EXPECT("^10 of 991 rows");
+}
+
+Test(look_text, a_sum_says_that_it_counts_shared_pages_again)
+{
+	inspect((struct resident){ .heap_in_use_bytes = 100 });
+	made_holding(look, "Item", "g_items", 10, 100 * MIB);
+	process->process_count = 4;
+	options.view = VIEW_PROCESSES;
+	write_report();
+	EXPECT("^Resident 100.0 MiB \\(shared pages count once for each process\\): heap");
+	EXPECT("LARGEST TYPE\n42 and 3 more .* Item$");
+
+	process = build_process(snapshot, 43, "svc");
+	inspect((struct resident){ .heap_in_use_bytes = 100 });
+	write_report();
+	EXPECT("200.0 MiB resident in all \\(shared pages count once for each process\\)$");
+}
+
+Test(look_text, blocks_that_are_not_resident_are_explained)
+{
+	inspect((struct resident){ .heap_in_use_bytes = 90 });
+	made_holding(look, "Item", "a direct mapping", 10, 100 * MIB);
+	write_report();
+	EXPECT("^A direct mapping holds");
+	EXPECT_NO("add up");
+	look->resident.heap_in_use_bytes = MIB;
+	write_report();
+	EXPECT("^The blocks add up to 100.0 MiB, but only 1.0 MiB .* the rest is untouched.$");
+	look->resident.swapped_bytes = 50 * MIB;
+	write_report();
+	EXPECT("untouched or swapped out.$");
+}
+
+Test(look_text, one_block_is_not_all_of_its_size)
+{
+	inspect((struct resident){ .heap_in_use_bytes = 1 });
+	made_holding(look, "56-byte blocks", "lost", 1, 56);
+	look->is_judged = true;
+	look_holder(look, 0)->root = ROOT_NONE;
+	look_type(look, 0)->kind = TYPE_SIZE;
+	look_type(look, 0)->unreachable_blocks = 1;
+	look_type(look, 0)->unreachable_bytes = 56;
+	write_report();
+	EXPECT("^Unreachable: 56 B in 1 block.$");
+}
+
+Test(look_text, a_partial_look_guesses_nothing)
+{
+	inspect((struct resident){ .mapped_bytes = 90 });
+	look->depth = LOOK_PAGES;
+	look->is_core = true;
+	look->resident.heap_in_use_bytes = look->resident.heap_free_bytes = NOT_MEASURED;
+	process->pid = 0;
+	g_free(process->allocator);
+	process->allocator = g_strdup("none");
+	WARN(process->warnings, WARNING_CORE_CUT, .numbers = { MIB });
+	write_report();
+	EXPECT("^svc  allocator unknown  core file$");
+	EXPECT("is anonymous memory, which may be of a heap");
+
+	look->resident.other_bytes = look->rss_bytes;
+	look->resident.mapped_bytes = NOT_MEASURED;
+	write_report();
+	EXPECT("had not yet placed when it was cut short");
+
+	look->rss_bytes = 0;
+	figures_reset(resident_figures, &look->resident);
+	look->resident.heap_in_use_bytes = look->resident.heap_free_bytes = NOT_MEASURED;
+	write_report();
+	EXPECT("^Dumped 0 B$");
+}
+
+Test(look_text, the_leaks_view_says_that_a_look_was_not_judged)
+{
+	inspect_sample();
+	options.view = VIEW_LEAKS;
+	write_report();
+	EXPECT_NO("not judged");
+	look->is_judged = look->stopped = false;
+	write_report();
+	EXPECT("^This look was not judged, .* heapwatch inspect --leaks");
+}
+
+Test(look_text, a_base_of_another_program_gets_a_warning)
+{
+	AUTO(snapshot_unref) struct snapshot *base = snapshot_new();
+
+	inspect_sample();
+	made_look(build_process(base, 7, "python3"));
+	AUTO(snapshot_unref) struct snapshot *changes = snapshot_compare(snapshot, base);
+	write_report_of(changes);
+	EXPECT("^Warning: The base is of python3, and this is svc");
+}
+
+Test(look_text, a_brief_names_growth_that_nothing_holds_however_small)
+{
+	static const char *const types[] = { "A", "B", "C", "Lost" };
+	size_t length;
+	FILE *out = open_memstream(&text, &length);
+
+	inspect((struct resident){ .heap_in_use_bytes = 100 });
+	look->looks = 12;
+	process->duration_ns = look->time_ns = 71000;
+	for (int i = 0; i < 4; i++)
+		made_holding(look, types[i], types[i], 1, MIB)->growth =
+			(struct growth){ 1, MIB, { VERDICT_GROWING, (i < 3 ? 900 - i : 1) * MIB } };
+	look_holder(look, 3)->root = ROOT_NONE;
+	report_brief(out, snapshot, &options);
+	fclose(out);
+	cr_expect(g_str_has_prefix(text, "[0s] ") && strstr(text, "; Lost with no pointer"), "%s",
+		  text);
+}
+
 Test(look_text, an_attach_says_what_was_already_there)
 {
 	look = made_sample_look(process);
@@ -434,7 +607,7 @@ Test(look_text, growth_that_no_stack_shows_is_still_told)
 	EXPECT("^Growing in the whole heap: std::string held by g_audit, \\+31 MiB/h.$");
 	EXPECT_NO("No stack is growing");
 
-	look_holding(look, 0)->growth.trend = UNKNOWN_TREND;
+	look_holding(look, 0)->growth.trend = look_type(look, 0)->growth.trend = UNKNOWN_TREND;
 	write_report();
 	EXPECT("^No stack is growing.$");
 	g_array_index(process->stacks, struct stack_stats, 0).trend.verdict = VERDICT_REPLACING;
