@@ -92,7 +92,8 @@ struct glibc_arena *glibc_arena_read(const struct memory_view *memory, uint64_t 
 
 struct glibc_arena *glibc_arena_assume(uint64_t address, const struct glibc_arena *like)
 {
-	return new_arena(address, address + (like->bins - like->span.start));
+	return new_arena(address,
+			 address + (like ? like->bins - like->span.start : BINS_AFTER_FASTBINS));
 }
 
 /* The ring of arenas comes round to a main arena's start, which gives its layout. */

@@ -8,8 +8,8 @@
 /* NULL if no arena is there. The caller frees it with g_free. */
 struct glibc_arena *glibc_arena_read(const struct memory_view *memory, uint64_t address);
 
-/* For one whose page is swapped out or overwritten, and whose heaps can still be walked. `like` is
- * another of the same library. */
+/* For one that is swapped out, overwritten or cut off a core, and whose heaps can still be walked.
+ * `address` is 0 if even that is unknown. `like` is another of the same library, or NULL. */
 struct glibc_arena *glibc_arena_assume(uint64_t address, const struct glibc_arena *like);
 
 /* Adds each C library's, with its settings. Call it after the other arenas were added, which tell

@@ -5,6 +5,7 @@
 
 #define STEPS_AFTER_DAMAGE 8
 #define STEPS_AT_START 32
+#define MOST_BYTES_BEFORE_CHUNKS (64U << 10) /* such as a static program's thread-local storage */
 
 struct chain_test {
 	struct glibc_boundary_search *search;
@@ -39,6 +40,15 @@ static bool may_read(struct glibc_boundary_search *search, uint64_t address)
 	       !memory_view_has(search->memory, address) || search->far_reads_left-- > 0;
 }
 
+/* Swapped out, or past where a core is cut. A core has no pages of zeros either. */
+static bool is_missing(const struct chain_test *test, uint64_t address)
+{
+	const struct memory_view *memory = test->search->memory;
+
+	return memory->is_core ? !glibc_next_run(memory, address, UINT64_MAX).end
+			       : spans_find(memory->swapped, address) != NULL;
+}
+
 static enum chain_strength strength_of(struct chain_test *test, uint64_t first, int steps)
 {
 	const struct memory_view *memory = test->search->memory;
@@ -48,6 +58,8 @@ static enum chain_strength strength_of(struct chain_test *test, uint64_t first, 
 	for (int step = 0; step < steps && chunk != test->top; step++) {
 		uint64_t following = chunk + chunk_bytes(words[CHUNK_SIZE]);
 
+		if (step && !test->top && chunk_reaches_end(&test->rules, chunk, words[CHUNK_SIZE]))
+			break;
 		if (!chunk_has_next(&test->rules, chunk, words[CHUNK_SIZE]) ||
 		    !may_read(test->search, following))
 			return CHAIN_NONE;
@@ -56,10 +68,9 @@ static enum chain_strength strength_of(struct chain_test *test, uint64_t first, 
 		enum chunk_shape shape = chunk_shape_of(&test->rules, chunk, words, next);
 		if (shape == CHUNK_IS_FENCE)
 			break;
-		/* A page that is swapped out ends a true chain as well. */
+		/* A page that is missing ends a true chain as well. */
 		if (shape == CHUNK_IS_BROKEN)
-			return step >= STEPS_AFTER_DAMAGE / 2 &&
-					       spans_find(memory->swapped, following)
+			return step >= STEPS_AFTER_DAMAGE / 2 && is_missing(test, following)
 				       ? CHAIN_LIKELY
 				       : CHAIN_NONE;
 		if (shape == CHUNK_IS_BINNED && may_read(test->search, words[CHUNK_FORWARD]) &&
@@ -92,14 +103,14 @@ bool glibc_boundary_starts_heap(struct glibc_boundary_search *search, const stru
 }
 
 static uint64_t scan(struct glibc_boundary_search *search, const struct glibc_heap *heap,
-		     uint64_t start, bool is_after_gap)
+		     uint64_t start, uint64_t end, bool is_after_gap)
 {
 	struct memory_view *memory = search->memory;
 	struct chain_test test = test_of(search, heap);
 	uint64_t limit = test.top >= start ? MIN(test.top, test.rules.end) : test.rules.end;
 
 	for (struct span run = { .end = start };
-	     (run = glibc_next_run(memory, run.end, limit)).end;) {
+	     (run = glibc_next_run(memory, run.end, MIN(limit, end))).end;) {
 		for (uint64_t chunk = run.start; chunk < run.end; chunk += CHUNK_ALIGNMENT) {
 			const uint64_t *header = memory_view_ahead(memory, chunk, CHUNK_HEADER);
 			uint64_t size = chunk_bytes(header[CHUNK_SIZE]);
@@ -121,11 +132,22 @@ static uint64_t scan(struct glibc_boundary_search *search, const struct glibc_he
 uint64_t glibc_boundary_after_gap(struct glibc_boundary_search *search,
 				  const struct glibc_heap *heap, uint64_t start)
 {
-	return scan(search, heap, start, true);
+	return scan(search, heap, start, heap->span.end, true);
 }
 
 uint64_t glibc_boundary_after_damage(struct glibc_boundary_search *search,
 				     const struct glibc_heap *heap, uint64_t start)
 {
-	return scan(search, heap, start, false);
+	return scan(search, heap, start, heap->span.end, false);
+}
+
+bool glibc_boundary_finds_chunks(struct glibc_boundary_search *search,
+				 const struct glibc_heap *heap)
+{
+	struct span run = glibc_next_run(search->memory, heap->span.start, heap->span.end);
+	bool has_start = !spans_overlap(search->memory->swapped, heap->span);
+
+	return run.end && scan(search, heap, run.start,
+			       has_start ? run.start + MOST_BYTES_BEFORE_CHUNKS : heap->span.end,
+			       has_start) < heap->span.end;
 }

@@ -13,6 +13,10 @@ struct glibc_boundary_search glibc_boundary_search_of(struct memory_view *memory
 bool glibc_boundary_starts_heap(struct glibc_boundary_search *search, const struct glibc_heap *heap,
 				uint64_t chunk);
 
+/* Whether chunks start early in this memory, or else, if some is swapped out, go on anywhere. */
+bool glibc_boundary_finds_chunks(struct glibc_boundary_search *search,
+				 const struct glibc_heap *heap);
+
 /* Each of these gives a chunk at or after `start`, or else the heap's end. */
 
 /* The next that glibc_boundary_starts_heap accepts. */

@@ -65,6 +65,13 @@ static inline bool chunk_has_next(const struct chunk_rules *rules, uint64_t chun
 	       chunk_bytes(size_word) < rules->end - chunk;
 }
 
+/* Without the arena's record, the top is known only as the chunk that reaches the heap's end. */
+static inline bool chunk_reaches_end(const struct chunk_rules *rules, uint64_t chunk,
+				     uint64_t size_word)
+{
+	return size_word == (((rules->last_end ?: rules->end) - chunk) | CHUNK_PREVIOUS_USED);
+}
+
 static inline bool chunk_may_be_link(uint64_t word)
 {
 	return word % sizeof(word) == 0 && word - page_bytes() < ADDRESS_LIMIT;

@@ -22,18 +22,32 @@ struct chunk_walk {
 	struct chunk_rules rules;
 	struct span top;
 	bool checks_links;
-	bool may_be_consolidating;
+	bool may_have_loose_chunks; /* free ones that no list leads to */
 };
 
-/* While malloc_consolidate runs, the rest of a fastbin is on no list. */
+static bool may_be_chunk_of(const struct chunk_walk *walk, uint64_t address, uint64_t size)
+{
+	return address % CHUNK_ALIGNMENT == 0 && spans_find(walk->survey->heaps, address) &&
+	       chunk_bytes(chunk_size_word(walk->memory, address)) == size;
+}
+
+/* Whether it has the link of a fastbin, or the link and a key of a tcache. So may a block that the
+ * program has not written to yet. */
 static bool may_be_loose(const struct chunk_walk *walk, uint64_t chunk, const uint64_t *words)
 {
+	uint64_t size = chunk_bytes(words[CHUNK_SIZE]);
 	uint64_t next = chunk_reveal(chunk, words[CHUNK_FORWARD]);
+	bool may_be_fast = size <= CHUNK_MOST_FAST_BYTES;
+	bool may_be_cached = size <= MOST_SMALL_CACHED_BYTES && words[CHUNK_BACK];
 
-	return chunk_bytes(words[CHUNK_SIZE]) <= CHUNK_MOST_FAST_BYTES &&
-	       (!next || (next % CHUNK_ALIGNMENT == 0 && spans_find(walk->survey->heaps, next) &&
-			  chunk_bytes(chunk_size_word(walk->memory, next)) ==
-				  chunk_bytes(words[CHUNK_SIZE])));
+	if (!may_be_fast && !may_be_cached)
+		return false;
+	if (!next || (next % CHUNK_ALIGNMENT == 0 && spans_find(walk->survey->heaps, next) &&
+		      !memory_view_has(walk->memory, next)))
+		return true;
+	return (may_be_fast && (may_be_chunk_of(walk, next, size) ||
+				may_be_chunk_of(walk, words[CHUNK_FORWARD], size))) ||
+	       (may_be_cached && may_be_chunk_of(walk, next - CHUNK_HEADER, size));
 }
 
 /* In a running process a far larger block may by now start where a marked chunk did. A large chunk
@@ -46,7 +60,7 @@ G_ALWAYS_INLINE static inline void add_used(struct chunk_walk *walk, struct span
 	uint64_t size = chunk.end - chunk.start;
 
 	if (G_LIKELY(mark == MARK_NONE)) {
-		if (G_UNLIKELY(walk->may_be_consolidating) &&
+		if (G_UNLIKELY(walk->may_have_loose_chunks) &&
 		    may_be_loose(walk, chunk.start, words))
 			kind = PIECE_UNREAD;
 	} else if (mark == MARK_FAST && size <= CHUNK_MOST_FAST_BYTES) {
@@ -153,12 +167,10 @@ static bool is_in_top(struct chunk_walk *walk, uint64_t chunk, bool is_broken)
 	return walk->top.start >= walk->heap->first_chunk && walk->top.start <= chunk;
 }
 
-/* Without the arena's record, the top is the chunk that reaches the end. */
 static bool is_lost_top(const struct chunk_walk *walk, uint64_t chunk)
 {
 	return walk->heap->arena->threads < 0 &&
-	       chunk_size_word(walk->memory, chunk) ==
-		       (((walk->rules.last_end ?: walk->rules.end) - chunk) | CHUNK_PREVIOUS_USED);
+	       chunk_reaches_end(&walk->rules, chunk, chunk_size_word(walk->memory, chunk));
 }
 
 /* The size that the arena leads to is no top's, but a chunk's. Either that is stale, since a thread
@@ -237,7 +249,8 @@ static void walk_heap(struct chunk_walk *walk, const struct glibc_heap *heap)
 	walk->rules = chunk_rules_of(memory, heap);
 	walk->top = glibc_arena_top(memory, heap->arena);
 	walk->checks_links = memory->is_still && heap->arena->is_locked;
-	walk->may_be_consolidating = memory->is_still && heap->arena->may_be_consolidating;
+	walk->may_have_loose_chunks =
+		heap->arena->threads < 0 || (memory->is_still && heap->arena->may_be_consolidating);
 	glibc_pieces_begin(walk->pieces, heap->span.start, heap->arena->number);
 
 	for (uint64_t chunk = heap->first_chunk, size; !memory_view_has_failed(memory);) {

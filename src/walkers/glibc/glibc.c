@@ -29,7 +29,7 @@ bool glibc_walk(struct memory_view *memory, const GArray *claimed, struct heap_s
 			    (struct arena_facts){ arena->number, arena->threads, DECAY_UNKNOWN });
 		/* A bin's link points into the last word of the block before a free chunk, so a
 		 * scan of the library's variables would take that block for reachable. */
-		if (arena->is_main)
+		if (arena->is_main && arena->span.start)
 			sink->area(sink, arena->span, arena->number);
 	}
 	return true;

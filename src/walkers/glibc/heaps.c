@@ -1,6 +1,7 @@
 #include "walkers/glibc/heaps.h"
 
 #include "walkers/glibc/arenas.h"
+#include "walkers/glibc/boundary.h"
 #include "walkers/glibc/chunk.h"
 #include "walkers/glibc/settings.h"
 
@@ -52,9 +53,8 @@ static const struct glibc_arena *add_arena(struct header_search *search, struct 
 	return arena;
 }
 
-/* With `like`, one that cannot be read is assumed. */
 static const struct glibc_arena *arena_at(struct header_search *search, uint64_t address,
-					  const struct glibc_arena *like)
+					  bool may_assume)
 {
 	struct glibc_survey *survey = search->survey;
 	struct glibc_arena *arena = g_hash_table_lookup(search->arenas, GSIZE_TO_POINTER(address));
@@ -63,8 +63,9 @@ static const struct glibc_arena *arena_at(struct header_search *search, uint64_t
 	    glibc_survey_room_end(survey, address) == address)
 		return arena;
 	arena = glibc_arena_read(survey->memory, address);
-	if (!arena && like)
-		arena = glibc_arena_assume(address, like);
+	if (!arena && may_assume)
+		arena = glibc_arena_assume(address,
+					   survey->arenas->len ? survey->arenas->pdata[0] : NULL);
 	return arena ? add_arena(search, arena) : NULL;
 }
 
@@ -106,7 +107,7 @@ static void add_heaps_from(struct header_search *search, uint64_t start,
 }
 
 /* Needs no ring, which may be broken or pass through a page that is swapped out. */
-static void search_for_headers(struct header_search *search, const struct glibc_arena *like)
+static void search_for_headers(struct header_search *search, bool may_assume)
 {
 	const struct memory_view *memory = search->survey->memory;
 
@@ -118,7 +119,7 @@ static void search_for_headers(struct header_search *search, const struct glibc_
 			struct heap_header header;
 			const struct glibc_arena *arena =
 				read_header(memory, start, &header)
-					? arena_at(search, header.arena, like)
+					? arena_at(search, header.arena, may_assume)
 					: NULL;
 			if (arena)
 				add_heaps_from(search, start, arena);
@@ -130,9 +131,8 @@ static void search_for_headers(struct header_search *search, const struct glibc_
 static void follow_arenas(struct header_search *search)
 {
 	FOR_EACH_POINTER(const struct glibc_arena, arena, search->survey->arenas) {
-		bool is_absent = !memory_view_has(search->survey->memory, arena->next);
-
-		arena_at(search, arena->next, is_absent ? arena : NULL);
+		arena_at(search, arena->next,
+			 !memory_view_has(search->survey->memory, arena->next));
 		if (arena->is_main)
 			continue;
 		add_heaps_from(search, arena->span.start & -heap_alignment(), arena);
@@ -154,25 +154,6 @@ static const struct glibc_arena *last_of_ring(const struct glibc_survey *survey)
 	return NULL;
 }
 
-/* A main arena may be swapped out or overwritten too. Its heap is then taken to be the break. */
-static void assume_main_arena(struct glibc_survey *survey)
-{
-	const struct glibc_arena *last = last_of_ring(survey);
-
-	FOR_EACH(const struct map_entry, region, survey->memory->regions) {
-		if (!last || !region->is_break)
-			continue;
-		struct glibc_arena *arena = glibc_arena_assume(last->next, last);
-
-		arena->is_main = arena->is_contiguous = true;
-		arena->system_bytes = region->end - region->start;
-		arena->settings = glibc_settings_find(survey, arena);
-		arena->settings.first_break = arena->settings.first_break ?: region->start;
-		g_ptr_array_add(survey->arenas, arena);
-		return;
-	}
-}
-
 /* A fork or madvise may have split the break's memory into several regions. */
 static uint64_t break_end(const struct memory_view *memory, const struct map_entry *region)
 {
@@ -182,6 +163,49 @@ static uint64_t break_end(const struct memory_view *memory, const struct map_ent
 	while (region < last && region[1].is_break && region[1].start == region->end)
 		region++;
 	return region->end;
+}
+
+/* A core may not say which region is the break, and then the first chunk must be at its start. */
+static bool is_break_heap(struct glibc_boundary_search *search, const struct glibc_survey *survey,
+			  const struct map_entry *region)
+{
+	if (!region->is_break && !survey->memory->is_core)
+		return false;
+
+	const struct glibc_arena arena = { .threads = THREADS_UNKNOWN, .is_main = true };
+	struct glibc_heap heap = {
+		{ region->start, MIN(break_end(survey->memory, region),
+				     glibc_survey_room_end(survey, region->start)) },
+		region->start,
+		&arena,
+		.is_break = true,
+	};
+
+	if (heap.span.end - heap.span.start < page_bytes())
+		return false;
+	return region->is_break ? glibc_boundary_finds_chunks(search, &heap)
+				: glibc_boundary_starts_heap(search, &heap, region->start);
+}
+
+/* A main arena may be swapped out, overwritten or cut off a core. Its heap is then taken to be the
+ * break, if another arena shows that this is glibc, or if the break has chunks. */
+static void assume_main_arena(struct glibc_survey *survey)
+{
+	const struct glibc_arena *last = last_of_ring(survey);
+	struct glibc_boundary_search search = glibc_boundary_search_of(survey->memory);
+
+	FOR_EACH(const struct map_entry, region, survey->memory->regions) {
+		if (!(last && region->is_break) && !is_break_heap(&search, survey, region))
+			continue;
+		struct glibc_arena *arena = glibc_arena_assume(last ? last->next : 0, last);
+
+		arena->is_main = arena->is_contiguous = true;
+		arena->system_bytes = region->end - region->start;
+		arena->settings = glibc_settings_find(survey, arena);
+		arena->settings.first_break = arena->settings.first_break ?: region->start;
+		g_ptr_array_add(survey->arenas, arena);
+		return;
+	}
 }
 
 static void add_break_heap(struct glibc_survey *survey, const struct glibc_arena *arena)
@@ -236,14 +260,12 @@ void glibc_heaps_find(struct glibc_survey *survey)
 	struct header_search search = { survey, arenas, seen };
 	uint32_t number = 0;
 
-	search_for_headers(&search, NULL);
+	search_for_headers(&search, false);
 	guint other_count = survey->arenas->len;
 	glibc_arenas_find_main(survey);
-	if (!survey->arenas->len)
-		return;
 	if (survey->arenas->len == other_count)
 		assume_main_arena(survey);
-	search_for_headers(&search, survey->arenas->pdata[0]);
+	search_for_headers(&search, true);
 	follow_arenas(&search);
 
 	g_ptr_array_sort(survey->arenas, compare_arenas);

@@ -15,7 +15,7 @@ struct glibc_settings {
 };
 
 struct glibc_arena {
-	struct span span; /* of struct malloc_state */
+	struct span span; /* of struct malloc_state; it starts at 0 if its place is unknown */
 	uint64_t bins;	  /* their address */
 	uint64_t top;
 	uint64_t next;

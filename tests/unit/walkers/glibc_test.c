@@ -217,6 +217,58 @@ Test(glibc, the_break_of_a_main_arena_that_cannot_be_read_is_walked)
 	}
 }
 
+/* Leaves the break as the only heap, and no arena. */
+static void erase_all_but_the_break(struct made_glibc *made)
+{
+	static const uint64_t regions[] = { MADE_FIRST_HEAP, MADE_SECOND_HEAP, MADE_SCATTERED,
+					    MADE_MAPPINGS, MADE_LIBRARY_DATA };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(regions); i++)
+		memset(made_glibc_words(made, regions[i]), 'A', MADE_GLIBC_REGION_BYTES);
+	g_array_set_size(made->blocks, spans_from(made->blocks, MADE_FIRST_HEAP));
+}
+
+Test(glibc, a_break_is_known_by_its_chunks_when_no_arena_is_left)
+{
+	for (size_t i = 0; i < G_N_ELEMENTS(versions); i++) {
+		AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(versions[i]);
+
+		erase_all_but_the_break(made);
+		/* Before 2.32 a fastbin's last chunk has a plain 0, as many a block has. */
+		if (versions[i] < 32)
+			made_glibc_words(made, made->fast[1])[2] = made->fast[0];
+
+		cr_expect_eq(walk_and_compare(made), 0);
+		cr_expect(is_in(made, PIECE_FREE, made->cached[0] + 16));
+		cr_expect_eq(is_in(made, PIECE_UNREAD, made->fast[0] + 16), versions[i] < 43);
+		cr_expect_geq(g_array_index(made->areas, struct span, 0).start, MADE_BREAK);
+	}
+}
+
+Test(glibc, so_is_a_break_whose_start_is_swapped_out_too)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+	erase_all_but_the_break(made);
+	made_glibc_swap_out(made, MADE_BREAK);
+
+	cr_expect_eq(walk_and_compare(made), 3);
+	cr_expect(spans_find(made->areas, MADE_BREAK));
+}
+
+Test(glibc, a_heap_is_known_by_its_header_when_no_arena_is_left)
+{
+	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
+
+	memset(made_glibc_words(made, MADE_BREAK), 0, MADE_GLIBC_REGION_BYTES);
+	made_glibc_swap_out(made, MADE_FIRST_HEAP);
+	made_glibc_swap_out(made, MADE_LIBRARY_DATA);
+
+	cr_assert(made_glibc_walk(made));
+	cr_expect(is_in(made, PIECE_BLOCK, MADE_SECOND_HEAP + 64));
+	cr_expect(is_in(made, PIECE_BLOCK, MADE_FIRST_HEAP + 4 * PAGE));
+}
+
 Test(glibc, a_top_that_points_to_a_block_frees_none)
 {
 	for (int is_still = 0; is_still < 2; is_still++) {
@@ -238,12 +290,13 @@ Test(glibc, a_wrong_count_of_mappings_drops_none)
 	}
 }
 
-Test(glibc, memory_without_an_arena_has_no_heap)
+Test(glibc, memory_without_an_arena_or_chunks_has_no_heap)
 {
 	AUTO(made_glibc_free) struct made_glibc *made = made_glibc_new(35);
 
-	memset(made_glibc_words(made, made->main_arena), 0, 2200);
-	memset(made_glibc_words(made, made->other_arena), 0, 2200);
+	erase_all_but_the_break(made);
+	for (uint64_t i = 0; i < MADE_GLIBC_REGION_BYTES / 8; i++)
+		made_glibc_words(made, MADE_BREAK)[i] = 33;
 
 	cr_expect_not(made_glibc_walk(made));
 	cr_expect_eq(made->areas->len + made->arenas->len, 0);
