@@ -1,5 +1,6 @@
 """The walkers of tcmalloc and mimalloc, against a program's own list of its blocks."""
 
+import os
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from harness.machine import BUILD, workload_path
 
 pytestmark = pytest.mark.unprivileged
 MIB = 1 << 20
+FILLER = b"\x5a"  # of heap_ledger's blocks; no link begins with it
 
 
 @dataclass
@@ -111,9 +113,9 @@ def test_bytes_are_near_while_threads_allocate(lab: Lab, build: Build) -> None:
     target = build.start(lab)
     target.step("fill 8 40000 1 16384", "keep 8 4 300000", "drop 25 1 1")
     live_bytes = sum(target.blocks().values())
-    target.step("churn")
-
     # At first mimalloc moves much of the heap to new pages, which a view that is open cannot see.
+    target.step("churn 10")
+
     errors: list[float] = []
     while len(errors) < 3 or any(abs(error) >= 0.01 for error in errors[-3:]):
         assert len(errors) < 20, errors
@@ -171,8 +173,10 @@ def test_a_corrupted_heap_gives_the_rest(lab: Lab, build: Build) -> None:
     live, free = before.pieces("block"), before.pieces("free")
     links = [address for address, size in free.items() if live.get(address + size) == size]
 
-    # As writes after a free would leave them: nonsense, a loop, and a link to a live block.
+    # As writes after a free would leave them: nonsense, a loop, and a link to a live block. One
+    # from calloc could end a list properly, and then the allocator too would take it for free.
     with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
+        links = [a for a in links if os.pread(memory.fileno(), 1, a + free[a]) == FILLER]
         for i, address in enumerate(links[:: len(links) // 9]):
             neighbour = address + free[address]
             memory.seek(address)

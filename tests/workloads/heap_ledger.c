@@ -13,6 +13,7 @@
 
 #define MOST_THREADS 65
 #define MOST_BLOCKS (64L << 20)
+#define BATCH_BLOCKS 16
 #define FILLER 0x5a
 
 /* Each is NULL unless its allocator is loaded. Unlike dlsym, this works in a static program. */
@@ -273,31 +274,36 @@ static void explicit_caches(const long *args)
 }
 
 /* Each block gives way to one of the same size, so that the total stays. */
+static void replace_batch(struct worker *worker)
+{
+	struct entry *batch[BATCH_BLOCKS];
+
+	for (size_t i = 0; i < LENGTH(batch); i++) {
+		batch[i] = &worker->entries[random_below(worker, worker->count)];
+		void *address = batch[i]->address;
+		batch[i]->address = NULL; /* first, so that a list never has a freed block */
+		free(address);
+	}
+	for (size_t i = 0; i < LENGTH(batch); i++) {
+		size_t size = batch[i]->usable_bytes;
+		if (!batch[i]->address)
+			batch[i]->address = entry_of(malloc(size), size < 64 ? size : 64).address;
+	}
+}
+
 static void churn_list(struct worker *worker)
 {
+	for (long i = 0; i < job_args[0] * worker->count; i += BATCH_BLOCKS)
+		replace_batch(worker);
 	sem_post(&done);
-	while (worker->count && __atomic_load_n(&is_churning, __ATOMIC_RELAXED)) {
-		struct entry *batch[16];
-
-		for (size_t i = 0; i < LENGTH(batch); i++) {
-			batch[i] = &worker->entries[random_below(worker, worker->count)];
-			void *address = batch[i]->address;
-			batch[i]->address =
-				NULL; /* first, so that a list never has a freed block */
-			free(address);
-		}
-		for (size_t i = 0; i < LENGTH(batch); i++) {
-			size_t size = batch[i]->usable_bytes;
-			if (!batch[i]->address)
-				batch[i]->address =
-					entry_of(malloc(size), size < 64 ? size : 64).address;
-		}
-	}
+	while (worker->count && __atomic_load_n(&is_churning, __ATOMIC_RELAXED))
+		replace_batch(worker);
 	for (long i = 0; i < worker->count; i++)
 		worker->entries[i] = entry_of(worker->entries[i].address, 0);
 }
 
-/* churn: every worker frees and allocates its blocks flat out. The next command must be `calm`. */
+/* churn ROUNDS: every worker frees and allocates its blocks flat out. It answers once each has
+ * replaced ROUNDS times as many as it has. The next command must be `calm`. */
 static void churn(const long *args)
 {
 	is_churning = true;
