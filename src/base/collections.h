@@ -17,6 +17,21 @@ static inline int compare_leading_u64(const void *a, const void *b)
 	return COMPARE(*(const guint64 *)a, *(const guint64 *)b);
 }
 
+/* In a rising GArray of uint64_t: the index of the first that is `least` or more, or its length. */
+static inline guint numbers_from(const GArray *numbers, guint64 least)
+{
+	guint low = 0, high = numbers->len;
+
+	while (low < high) {
+		guint middle = low + (high - low) / 2;
+		if (g_array_index(numbers, guint64, middle) < least)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 /* Each declares `type *item`: the address of each element of a GArray, or each element of a
  * GPtrArray. They go by index, so the array may grow meanwhile. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type and a declared name take none */

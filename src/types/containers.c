@@ -1,8 +1,6 @@
 #include "types/containers.h"
 
-#include <sys/mman.h>
-
-#include "base/page.h"
+#include "heap/large_array.h"
 #include "types/cxx_library.h"
 #include "types/deques.h"
 #include "types/hash_tables.h"
@@ -130,7 +128,7 @@ G_ALWAYS_INLINE static inline void try_owner(struct container_pass *pass, uint64
 			(struct owner){ address, words, is_sure };
 	if (second >= pass->largest_bytes)
 		return;
-	if (second <= third && third >= LEAST_STRING_CAPACITY &&
+	if (count >= STRING_OWNER_WORDS && second <= third && third >= LEAST_STRING_CAPACITY &&
 	    may_have_room(pass, start, third) && pass->takes_weak_shapes)
 		add_pending(pass, NOTE_STRING, start)->owner =
 			(struct owner){ address, words, is_sure };
@@ -308,16 +306,6 @@ static bool add_types(struct container_search *search)
 	return search->deque_chunk;
 }
 
-/* Notes are read in no order, so with small pages most reads would also miss the TLB. */
-static void prefer_huge_pages(void *memory, size_t bytes)
-{
-	size_t skipped = -(uintptr_t)memory % huge_page_bytes();
-
-	if (bytes >= skipped + huge_page_bytes())
-		madvise((char *)memory + skipped, (bytes - skipped) & -huge_page_bytes(),
-			MADV_HUGEPAGE);
-}
-
 void containers_type(const struct refinement *refinement)
 {
 	enum cxx_use use = cxx_library_use(refinement->files);
@@ -328,9 +316,9 @@ void containers_type(const struct refinement *refinement)
 	if (use == CXX_UNUSED || !add_types(search))
 		return;
 
-	g_autofree struct block_note *notes = g_new0(struct block_note, refinement->table->count);
+	g_autofree struct block_note *notes =
+		LARGE_ARRAY(struct block_note, refinement->table->count);
 	search->notes = notes;
-	prefer_huge_pages(notes, refinement->table->count * sizeof(*notes));
 	for (uint32_t i = 0; i < refinement->table->count; i++) {
 		pass.largest_bytes = MAX(pass.largest_bytes, size_of_block(refinement, i));
 		if (size_of_block(refinement, i) >= LARGE_BYTES)

@@ -237,17 +237,8 @@ static void find_variables(struct debug_types *types, Dwarf_Die *parent, int dep
 
 static bool has_any_in(const GArray *addresses, uint64_t start, uint64_t bytes)
 {
-	const uint64_t *all = (const void *)addresses->data;
-	size_t low = 0, high = addresses->len;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (all[middle] < start)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < addresses->len && all[low] - start < bytes;
+	guint index = numbers_from(addresses, start);
+	return index < addresses->len && g_array_index(addresses, uint64_t, index) - start < bytes;
 }
 
 GArray *debug_types_variables(struct debug_types *types, const GArray *addresses)

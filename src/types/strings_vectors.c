@@ -1,5 +1,7 @@
 #include "types/strings_vectors.h"
 
+#include "types/text_blocks.h"
+
 #define CHECKED_CHARACTERS 64
 #define LEAST_ADDRESS_BYTES 3
 #define LEAST_LOOSE_CAPACITY 30
@@ -75,8 +77,8 @@ static void settle_string(struct container_search *search, uint32_t block, struc
 	for (size_t i = 0; i == 0 || 8 * i < checked; i++)
 		head[i] = memory_view_word(memory, start + 8 * i);
 
-	/* With a zero inside, or with too few characters to tell from an address, it takes more. */
-	if (checked >= sizeof(*head) && !memchr(head, 0, checked))
+	/* It takes more for what is not text, or is too short to tell from an address. */
+	if (checked >= sizeof(*head) && text_bytes((const uint8_t *)head, checked) == checked)
 		set_block_type(refinement, block, search->string);
 	else if (note.is_sure && note.is_marked && evidence <= BY_TEXT &&
 		 !may_be_pointer(refinement, head[0], note.used_bytes))

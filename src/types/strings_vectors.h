@@ -2,6 +2,7 @@
 #pragma once
 #include "types/container_search.h"
 
+#define STRING_OWNER_WORDS 4 /* the last is unused in a long string */
 #define LEAST_STRING_CAPACITY 16
 
 /* An owner's first word is the start of `block`, and its three words are in a possible order: the

@@ -47,7 +47,7 @@ static size_t character_bytes(const uint8_t *bytes, size_t count)
 	return length;
 }
 
-static size_t text_bytes(const uint8_t *bytes, size_t count)
+size_t text_bytes(const uint8_t *bytes, size_t count)
 {
 	size_t done = 0;
 

@@ -10,3 +10,6 @@ bool text_fills_block(const struct memory_view *memory, struct span block, const
 
 /* The first text near the start of a block, or NULL. Release it with g_free. */
 char *text_in_block(const struct memory_view *memory, struct span block);
+
+/* How many bytes at the start are printable UTF-8. */
+size_t text_bytes(const uint8_t *bytes, size_t count);

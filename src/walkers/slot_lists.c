@@ -130,19 +130,10 @@ void slot_lists_add_cache(struct extent_heap *heap, struct cache_list list)
 /* The first of the cached slots that is at the address or above. */
 static guint cached_from(struct extent_heap *heap, uint64_t address)
 {
-	guint low = 0, high = heap->cached->len;
-
 	if (!heap->is_cached_sorted)
 		g_array_sort(heap->cached, compare_leading_u64);
 	heap->is_cached_sorted = true;
-	while (low < high) {
-		guint middle = low + (high - low) / 2;
-		if (g_array_index(heap->cached, uint64_t, middle) < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return numbers_from(heap->cached, address);
 }
 
 /* NULL if it is quicker to read each link alone. */

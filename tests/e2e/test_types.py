@@ -27,7 +27,7 @@ CLASSES = {
 }
 CONTAINERS = {
     "std::shared_ptr<Session> control block": 13,
-    "std::string": 1000 + 3 + 2,
+    "std::string": 1000 + 3 + 3,
     "std::map/set node": 1000 + 1000 + 3 * 2,
     "std::list node": 300 + 3 * 4 + 5 + 4,
     "std::unordered_map/set node": 1000,

@@ -46,16 +46,8 @@ static size_t find_dirty_decay(const uint64_t *words, uint64_t start)
 /* The table of arenas points to each one's start, and no global points further in. */
 static uint64_t last_pointer_below(const GArray *pointers, uint64_t address)
 {
-	size_t low = 0, high = pointers->len;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-		if (g_array_index(pointers, uint64_t, middle) < address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low ? g_array_index(pointers, uint64_t, low - 1) : 0;
+	guint index = numbers_from(pointers, address);
+	return index ? g_array_index(pointers, uint64_t, index - 1) : 0;
 }
 
 static struct jemalloc_arena read_arena(const struct memory_view *memory,

@@ -2,6 +2,7 @@
 #include <deque>
 #include <fstream>
 #include <list>
+#include <malloc.h>
 #include <map>
 #include <memory>
 #include <set>
@@ -86,7 +87,7 @@ std::vector<Circle> inline_circles;
 std::vector<int> integers;
 std::vector<long> over_a_vtable;
 std::vector<shop::Shelf> shelves;
-std::string binary, reserved;
+std::string binary, without_zeros, reserved;
 std::shared_ptr<Session> sessions[30];
 
 template <class T> static void keep(int count)
@@ -133,8 +134,28 @@ FRAME static void make_containers()
 	over_a_vtable.reserve(9);
 	memcpy(over_a_vtable.data(), (void *)mixed[0].get(), sizeof(void *));
 	binary = std::string(101, '\0');
+	without_zeros = std::string(101, '\1');
 	reserved.reserve(203);
 	kept[kept_count++] = new std::list<long>{ 5, 4, 3, 2, 1 };
+}
+
+/* These have a string's three words, and a zero after their bytes. */
+FRAME static void make_buffers()
+{
+	struct Buffer {
+		void *bytes;
+		size_t length, capacity;
+	};
+	static volatile Buffer not_text[2];
+
+	not_text[0].bytes = memset(calloc(1, 100001), 1, 100000);
+	not_text[0].length = not_text[0].capacity = 100000;
+
+	/* Only glibc has a block that is too small for a string and large enough for this. */
+	Buffer *small = new Buffer{};
+	if (malloc_usable_size(small) < sizeof(std::string))
+		*small = { memset(calloc(1, 1002), 't', 1001), 1001, 1001 };
+	kept[kept_count++] = small;
 }
 
 FRAME static void lose()
@@ -172,6 +193,7 @@ int main(int argc, char **argv)
 
 	make_objects();
 	make_containers();
+	make_buffers();
 	lose();
 	open_streams();
 	scrub();
