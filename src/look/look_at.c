@@ -178,6 +178,9 @@ int look_at_core(struct core_file *core, const struct look_options *options, str
 	if (inspection_found_unreachable(*out) && core->blank_bytes)
 		WARN((*out)->warnings, WARNING_CORE_BLANK,
 		     .numbers = { (int64_t)core->blank_bytes });
+	/* The heap may well be of a known allocator. */
+	if (core->cut_bytes || core->omitted_bytes)
+		warnings_remove((*out)->warnings, WARNING_UNKNOWN_ALLOCATOR);
 	if (core->cut_bytes)
 		WARN((*out)->warnings, WARNING_CORE_CUT, .numbers = { (int64_t)core->cut_bytes });
 	if (core->omitted_bytes)

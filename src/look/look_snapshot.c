@@ -1,6 +1,8 @@
 #include "look/look_snapshot.h"
 
 #include "core/core_file.h"
+#include "proc/cgroup.h"
+#include "proc/files.h"
 #include "snapshot/figure_table.h"
 #include "snapshot/look_sum.h"
 #include "snapshot/snapshot.h"
@@ -21,10 +23,17 @@ struct process_snapshot *look_snapshot_of(struct process *process)
 {
 	struct process_status status = { 0 };
 	g_auto(GStrv) cmdline = process_cmdline(process);
+	g_autofree char *groups = process_read_file(process, "cgroup", NULL);
+	g_autofree char *mountinfo = proc_read(getpid(), "mountinfo");
+	struct cgroup_memory cgroup;
 	bool has_status = process_status(process, &status);
 	struct process_snapshot *snapshot =
 		named(process_pid(process), status.ppid, status.comm, cmdline);
 
+	if (cgroup_memory(groups, mountinfo, &cgroup)) {
+		snapshot->memory.cgroup_limit_bytes = (int64_t)cgroup.limit_bytes;
+		snapshot->memory.cgroup_used_bytes = (int64_t)cgroup.used_bytes;
+	}
 	snapshot->memory.anon_bytes = has_status ? (int64_t)status.anon_bytes : NOT_MEASURED;
 	return snapshot;
 }

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/page.h"
+#include "memory/live_memory.h"
 #include "symbols/debug_file.h"
 
 /* Each takes a descriptor while it is open. */
@@ -78,8 +79,8 @@ GArray *loaded_files_open(const struct memory_view *memory, const struct debug_s
 	g_array_set_clear_func(files, clear_file);
 	for (guint i = 0, end; i < memory->regions->len && files->len < MOST_FILES; i = end) {
 		bool has_code = false;
-		bool may_begin =
-			regions[i].is_file && !regions[i].is_shared && !regions[i].is_device;
+		bool may_begin = regions[i].is_file && !regions[i].is_shared &&
+				 !regions[i].is_device && !live_memory_is_gate(&regions[i]);
 		end = may_begin ? end_of_group(memory->regions, i, &has_code) : i + 1;
 		if (!has_code)
 			continue;

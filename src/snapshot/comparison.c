@@ -357,13 +357,8 @@ static struct process_snapshot *compare(const struct process_snapshot *now,
 	if (by_function && now->stacks->len && base->stacks->len)
 		WARN(later->warnings, WARNING_OTHER_BUILD);
 	if (now->look && base->look && now->comm && base->comm &&
-	    !g_str_equal(now->comm, base->comm)) {
-		g_autofree char *text = g_strdup_printf(
-			"The base is of %s, and this is %s. If those are different programs, the "
-			"changes are not growth.",
-			base->comm, now->comm);
-		WARN(later->warnings, WARNING_SENTENCE, .names = { text });
-	}
+	    !g_str_equal(now->comm, base->comm))
+		WARN(later->warnings, WARNING_OTHER_PROGRAM, .names = { base->comm, now->comm });
 	later->is_comparison = true;
 
 	struct process_snapshot *change = process_since(later, earlier);

@@ -141,6 +141,8 @@ static const char *const wordings[WARNING_KINDS] = {
 		"{0:The base has no earlier look at the whole heap|The two looks did not go "
 		"equally deep}, "
 		"so types and holders are shown as they are, and not as changes.",
+	[WARNING_OTHER_PROGRAM] = "The base is of {name0}, and this is {name1}. If those are "
+				  "different programs, the changes are not growth.",
 	[WARNING_LOOK_CUT_SHORT] =
 		"The process ended, or called exec, during the look. {0:Only its pages were "
 		"counted, so its heap is among the other memory|The totals and types are whole, "

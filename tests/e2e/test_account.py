@@ -110,6 +110,7 @@ def test_a_cgroups_figure_is_taken_apart(lab: Lab) -> None:
     assert cgroup["own_anon_bytes"] == pytest.approx(32 * MIB, abs=slack)
     assert cgroup["other_anon_bytes"] == pytest.approx(64 * MIB, abs=slack)
     assert cgroup["shmem_bytes"] == pytest.approx(48 * MIB, abs=slack)
+    assert result.profile["memory"]["cgroup_limit_bytes"] == 512 * MIB
     assert "other processes" in result.stdout.replace("\n", " ")
 
 

@@ -63,6 +63,15 @@ def test_stale_pointers_in_the_c_librarys_buffer_take_no_share(lab: Lab) -> None
     assert held_by(inspect(lab, "-p", target.pid).profile, "Audit") == {"g_audit": 4000}
 
 
+def test_the_gate_that_an_earlier_run_left_is_no_missing_library(lab: Lab) -> None:
+    target = filled(lab)
+    watch = lab.attach(target.pid, "--inject", "--no-inspect")
+    target.step("orders 1")
+    watch.stop()
+    assert "heapwatch-gate" in Path(f"/proc/{target.pid}/maps").read_text()
+    assert warnings_of(inspect(lab, "-p", target.pid).profile) == ""
+
+
 def test_a_stripped_program_has_classes_and_its_globals_have_places(lab: Lab) -> None:
     program = lab.dir / "stripped"
     assert lab.run("strip", "-o", program, workload_path("holders")).wait() == 0
