@@ -58,7 +58,7 @@ static void setup_begin(struct look_setup *setup, const struct options *options,
 
 	*setup = (struct look_setup){
 		.options = { max_bytes - max_bytes / SYMBOL_SHARE, &setup->debug, meter,
-			     options->peeks },
+			     .peeks = options->peeks },
 		.symbols.quota.limit_bytes = max_bytes / SYMBOL_SHARE,
 		.debug = options->engine.debug,
 	};

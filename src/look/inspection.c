@@ -1,23 +1,12 @@
 #include "look/inspection.h"
 
-#include <errno.h>
-
 #include "base/clock.h"
 #include "heap/walk.h"
 #include "leaks/thread_areas.h"
-#include "look/cgroup_usage.h"
-#include "look/holders.h"
-#include "look/probable.h"
-#include "look/weak_edges.h"
 #include "memory/live_memory.h"
 #include "modules/loaded_files.h"
 
-/* With one pointer to it. Each further pointer takes twice its size in a graph. */
-#define BYTES_PER_BLOCK 40
 #define MOST_UNREAD_SPANS 100000
-#define NEGLIGIBLE_PARTS 1000
-#define NEGLIGIBLE_CHANGE_BYTES (4 << 20)
-#define NEGLIGIBLE_UNREAD_BYTES (256 << 10)
 #define PASSES_FOR_HOLDERS 3
 
 struct inspection *inspection_new(struct memory_view *memory, const struct look_options *options)
@@ -145,7 +134,7 @@ static void see_piece(struct heap_sink *sink, enum piece_kind kind, struct span 
 
 static uint32_t most_blocks(const struct look_options *options)
 {
-	return MIN(options->max_memory_bytes / BYTES_PER_BLOCK, MOST_BLOCKS - 1);
+	return MIN(options->max_memory_bytes / INSPECTION_BYTES_PER_BLOCK, MOST_BLOCKS - 1);
 }
 
 bool inspection_has_room(const struct look_options *options, int64_t blocks)
@@ -195,12 +184,11 @@ void inspection_walk(struct inspection *inspection, const GArray *threads)
 uint64_t inspection_spare_bytes(const struct inspection *inspection)
 {
 	uint64_t count = inspection->table.count;
-	return (inspection->options.max_memory_bytes - count * BYTES_PER_BLOCK) / 2 +
+	return (inspection->options.max_memory_bytes - count * INSPECTION_BYTES_PER_BLOCK) / 2 +
 	       count * sizeof(uint32_t);
 }
 
-/* If the process goes meanwhile, the types from the walk stand. */
-static void type_table(struct inspection *inspection)
+void inspection_refine_types(struct inspection *inspection)
 {
 	struct block_table *table = &inspection->table;
 
@@ -223,164 +211,4 @@ static void type_table(struct inspection *inspection)
 		memset(inspection->samples, 0, MOST_TYPES * sizeof(struct peek_samples));
 	for (uint32_t i = 0; i < table->count; i++)
 		count_typed(inspection, table->blocks[i].type, block_span(&table->blocks[i]));
-}
-
-static void add_contents(struct inspection *inspection, struct inspection_end end,
-			 struct look *look)
-{
-	struct block_table *table = &inspection->table;
-	struct graph *graph = inspection->has_table ? end.graph : NULL;
-
-	look->blocks = inspection->total.blocks;
-	look->bytes = inspection->total.bytes;
-	look->depth = graph ? LOOK_HOLDERS : LOOK_TYPES;
-	look->is_judged = end.was_still && graph && !graph->doubt;
-	if (!inspection->typer)
-		return;
-	if (graph)
-		weak_edges_mark(graph, table, inspection->typer);
-	block_table_drop_index(table);
-
-	g_autofree uint16_t *row_of = tally_types(look, inspection->typer, inspection->by_type);
-	if (!graph) {
-		for (uint32_t type = 0; inspection->samples && type < MOST_TYPES; type++) {
-			if (inspection->by_type[type].blocks)
-				peeks_read(look, row_of[type], &inspection->samples[type],
-					   inspection->typer);
-		}
-		tally_holdings_of_types(look);
-		return;
-	}
-	for (uint32_t i = 0; i < table->count; i++)
-		table->blocks[i].type = row_of[table->blocks[i].type];
-
-	const struct look_options *options = &inspection->options;
-	bool is_joined = options->tracked || options->tracks_every_block;
-	struct holders_input input = {
-		graph, table, inspection->files, inspection->unread, inspection->memory, end.pid
-	};
-	g_autofree uint16_t *holder_of = holders_add(look, input);
-	g_autofree uint32_t *holding_of =
-		is_joined || options->peeks ? g_new(uint32_t, table->count + 1) : NULL;
-
-	if (memory_view_is_cancelled(inspection->memory))
-		return;
-	tally_holdings(look, table, holder_of, holding_of);
-	if (is_joined)
-		probable_assign(look, table, holding_of, options->tracked,
-				options->tracks_every_block);
-	if (options->peeks)
-		peeks_add(look, table, holding_of, inspection->typer);
-	look_sort(look);
-}
-
-/* Of a walk that was cut short nothing counts, and then no anonymous memory is known for what it
- * is. */
-static void add_account(struct inspection *inspection, struct look *look)
-{
-	if (inspection->is_cut_short) {
-		account_clear(&inspection->account);
-		account_init(&inspection->account, inspection->memory);
-		g_array_set_size(inspection->heap_areas, 0);
-	}
-	account_finish(
-		&inspection->account,
-		(struct claims){ inspection->heap_areas, inspection->stacks, inspection->files },
-		look);
-	if (inspection->is_cut_short) {
-		look->resident.other_bytes += look->resident.mapped_bytes;
-		look->resident.mapped_bytes = NOT_MEASURED;
-	}
-	look->unread_bytes = inspection->account.unread_bytes;
-	if (!inspection->memory->is_core)
-		cgroup_usage_read(inspection->memory, &look->cgroup);
-}
-
-static void warn_of_files(const struct inspection *inspection, struct look *look)
-{
-	const char *first = NULL;
-	int64_t count = 0;
-
-	FOR_EACH(const struct loaded_file, file, inspection->files) {
-		if (!file->elf) {
-			first = first ?: file->file.path;
-			count++;
-		}
-	}
-	if (count)
-		WARN(look->warnings, WARNING_FILES_MISSING, .numbers = { count, look->is_core },
-		     .names = { first });
-}
-
-bool inspection_found_unreachable(const struct look *look)
-{
-	FOR_EACH(const struct type_stats, type, look->types) {
-		if (type->unreachable_blocks > 0)
-			return true;
-	}
-	return false;
-}
-
-static void warn(const struct inspection *inspection, struct inspection_end end, struct look *look)
-{
-	int64_t swapped_bytes = 0;
-	bool is_gone = memory_view_has_failed(inspection->memory) && look->depth != LOOK_HOLDERS;
-
-	if (is_gone)
-		WARN(look->warnings, WARNING_LOOK_CUT_SHORT,
-		     .numbers = { look->depth == LOOK_TYPES });
-	else if (look->depth == LOOK_PAGES)
-		WARN(look->warnings, WARNING_UNKNOWN_ALLOCATOR, .numbers = { 0 });
-	if (look->depth == LOOK_PAGES)
-		return;
-	FOR_EACH(const struct arena_stats, arena, look->arenas)
-		swapped_bytes += end.was_still ? 0 : arena->resident.swapped_bytes;
-	if (swapped_bytes && look->resident.swapped_bytes)
-		WARN(look->warnings, WARNING_SWAP_UNREAD, .numbers = { swapped_bytes });
-	/* A few blocks of a running process are always changing. */
-	if (look->unread_bytes >
-	    (end.was_still ? 0 : MAX(look->bytes / NEGLIGIBLE_PARTS, NEGLIGIBLE_UNREAD_BYTES)))
-		WARN(look->warnings, WARNING_HEAP_UNREAD,
-		     .numbers = { look->unread_bytes, !end.was_still });
-	if (inspection->changed_bytes > MAX(look->rss_bytes / 100, NEGLIGIBLE_CHANGE_BYTES))
-		WARN(look->warnings, WARNING_HEAP_CHANGED,
-		     .numbers = { inspection->changed_bytes });
-	if (inspection->options.wants_no_types)
-		return;
-	if (look->depth == LOOK_TYPES && !is_gone)
-		WARN(look->warnings, WARNING_NO_HOLDERS,
-		     .numbers = { MAX(look->blocks * BYTES_PER_BLOCK,
-				      (int64_t)inspection->options.max_memory_bytes),
-				  look->blocks });
-	if (end.was_still && end.graph && end.graph->doubt)
-		WARN(look->warnings, WARNING_NOT_JUDGED, .names = { end.graph->doubt });
-	if (inspection_found_unreachable(look) && end.graph->lacks_kernel_roots)
-		WARN(look->warnings, WARNING_KERNEL_ROOTS_UNREAD, .numbers = { !look->is_core });
-	warn_of_files(inspection, look);
-}
-
-int inspection_finish(struct inspection *inspection, struct inspection_end end, struct error *err,
-		      struct look **out)
-{
-	struct memory_view *memory = inspection->memory;
-	AUTO(look_unref) struct look *look = look_new();
-
-	memory->is_still = memory->is_core;
-	inspection_open_files(inspection);
-	look->stopped = end.was_still;
-	look->is_core = memory->is_core;
-	if (inspection->has_table && inspection->account.arenas->len)
-		type_table(inspection);
-	if (!memory_view_is_cancelled(memory) && memory_view_has_failed(memory) &&
-	    !inspection->options.accepts_part)
-		return error_set(err, -ESRCH, "it ended, or called exec, during the look");
-	add_account(inspection, look);
-	if (look->arenas->len && !memory_view_is_cancelled(memory))
-		add_contents(inspection, end, look);
-	if (memory_view_is_cancelled(memory))
-		return error_set(err, -ECANCELED, "the look was interrupted");
-	warn(inspection, end, look);
-	look->took_ns = clock_now_ns() - inspection->began_ns;
-	*out = MOVE(look);
-	return 0;
 }

@@ -1,15 +1,18 @@
-/* look/inspection.h: the steps of a look, for a caller that may stop the process around some. */
+/* look/inspection.h: what a look reads, in steps, for a caller that may stop the process around
+ * some. */
 #pragma once
-#include "base/error.h"
 #include "leaks/graph.h"
 #include "look/account.h"
 #include "look/look_options.h"
 #include "look/peeks.h"
 #include "look/tally.h"
 
+/* With one pointer to it. Each further pointer takes twice its size in a graph. */
+#define INSPECTION_BYTES_PER_BLOCK 40
+
 struct inspection {
 	struct memory_view *memory;
-	struct look_options options; /* `tracked` may be set until the finish */
+	struct look_options options; /* `tracked` may be set until the conclusion */
 
 	/* What a walk finds, and a scan for pointers needs. */
 	GArray *heap_areas; /* struct span */
@@ -18,7 +21,7 @@ struct inspection {
 	struct block_table table;
 	struct amount total;
 
-	/* The rest are its own. */
+	/* The rest are only for look/. */
 	uint64_t began_ns;
 	struct page_account account;
 	GArray *files;
@@ -48,15 +51,13 @@ bool inspection_has_room(const struct look_options *options, int64_t blocks); /*
 /* What a scan may take for its graph. */
 uint64_t inspection_spare_bytes(const struct inspection *inspection);
 
-/* After any stop. `graph` is of the table's blocks and has all its roots, or is NULL; its edges and
- * roots are used up. The look is judged if `was_still` and the graph
- * has no doubt. Fails as look_at_running does. */
+/* Gives the table's blocks their best types. It reads files. If the process goes meanwhile, the
+ * table is given up, and the types from the walk stand. */
+void inspection_refine_types(struct inspection *inspection);
+
+/* What came of the scan. */
 struct inspection_end {
 	uint32_t pid;
-	struct graph *graph;
+	struct graph *graph; /* of the table's blocks, with all its roots; or NULL */
 	bool was_still;
 };
-int inspection_finish(struct inspection *inspection, struct inspection_end end, struct error *err,
-		      struct look **out);
-
-bool inspection_found_unreachable(const struct look *look);

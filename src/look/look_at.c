@@ -6,7 +6,8 @@
 #include "core/core_file.h"
 #include "leaks/scan.h"
 #include "leaks/stacks.h"
-#include "look/inspection.h"
+#include "look/conclusion.h"
+#include "look/look_warnings.h"
 #include "memory/live_memory.h"
 #include "modules/loaded_files.h"
 #include "ptrace/hold.h"
@@ -73,7 +74,7 @@ static int finish(struct reading *reading, uint32_t pid, bool was_still, struct 
 		g_autoptr(GArray) code = code_of(reading->inspection);
 		scan_finish(&reading->scan, &reading->graph, code);
 	}
-	return inspection_finish(reading->inspection, end, err, out);
+	return inspection_conclude(reading->inspection, end, err, out);
 }
 
 int look_at_running(struct process *process, const struct look_options *options, struct error *err,
@@ -175,7 +176,7 @@ int look_at_core(struct core_file *core, const struct look_options *options, str
 	int rc = finish(&reading, core->pid, true, err, out);
 	if (rc < 0)
 		return rc;
-	if (inspection_found_unreachable(*out) && core->blank_bytes)
+	if (look_has_unreachable(*out) && core->blank_bytes)
 		WARN((*out)->warnings, WARNING_CORE_BLANK,
 		     .numbers = { (int64_t)core->blank_bytes });
 	/* The heap may well be of a known allocator. */

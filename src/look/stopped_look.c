@@ -1,5 +1,7 @@
 #include "look/stopped_look.h"
 
+#include "look/conclusion.h"
+
 void stopped_look_free(struct stopped_look *stopped)
 {
 	graph_clear(&stopped->graph);
@@ -24,7 +26,7 @@ int stopped_look_finish(struct stopped_look *stopped, uint32_t pid, struct memor
 	options->meter = stopped->memory->meter = meter;
 	meter->expected_bytes = spans_bytes(stopped->memory->runs);
 
-	int rc = inspection_finish(stopped->inspection, end, err, out);
+	int rc = inspection_conclude(stopped->inspection, end, err, out);
 	if (rc == 0)
 		(*out)->held_ns = stopped->held_ns;
 	stopped_look_free(stopped);

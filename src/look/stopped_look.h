@@ -1,5 +1,6 @@
 /* look/stopped_look.h: what a stop for leaks leaves for another thread to make a look of. */
 #pragma once
+#include "base/error.h"
 #include "look/inspection.h"
 
 struct stopped_look {
@@ -15,6 +16,6 @@ struct stopped_look {
 void stopped_look_free(struct stopped_look *stopped);
 DEFINE_AUTO(struct stopped_look, stopped_look_free)
 
-/* Frees `stopped`, and fails as inspection_finish does. */
+/* Frees `stopped`, and fails as inspection_conclude does. */
 int stopped_look_finish(struct stopped_look *stopped, uint32_t pid, struct memory_meter *meter,
 			struct error *err, struct look **out);

@@ -305,8 +305,8 @@ uint64_t live_memory_changed_bytes(const struct memory_view *memory)
 	AUTO(memory_view_close) struct memory_view *now = NULL;
 	struct error unused;
 
-	if (open_view(((struct live_source *)memory->source)->tid, false, memory->meter, &unused,
-		      &now) < 0)
+	open_view(((struct live_source *)memory->source)->tid, false, memory->meter, &unused, &now);
+	if (!now)
 		return 0;
 
 	g_autoptr(GArray) came = spans_subtract(now->resident, memory->resident);

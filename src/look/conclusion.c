@@ -1,0 +1,107 @@
+#include "look/conclusion.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "look/cgroup_usage.h"
+#include "look/holders.h"
+#include "look/look_warnings.h"
+#include "look/probable.h"
+#include "look/weak_edges.h"
+
+static void add_contents(struct inspection *inspection, struct inspection_end end,
+			 struct look *look)
+{
+	struct block_table *table = &inspection->table;
+	struct graph *graph = inspection->has_table ? end.graph : NULL;
+
+	look->blocks = inspection->total.blocks;
+	look->bytes = inspection->total.bytes;
+	look->depth = graph ? LOOK_HOLDERS : LOOK_TYPES;
+	look->is_judged = end.was_still && graph && !graph->doubt;
+	if (!inspection->typer)
+		return;
+	if (graph)
+		weak_edges_mark(graph, table, inspection->typer);
+	block_table_drop_index(table);
+
+	g_autofree uint16_t *row_of = tally_types(look, inspection->typer, inspection->by_type);
+	if (!graph) {
+		for (uint32_t type = 0; inspection->samples && type < MOST_TYPES; type++) {
+			if (inspection->by_type[type].blocks)
+				peeks_read(look, row_of[type], &inspection->samples[type],
+					   inspection->typer);
+		}
+		tally_holdings_of_types(look);
+		return;
+	}
+	for (uint32_t i = 0; i < table->count; i++)
+		table->blocks[i].type = row_of[table->blocks[i].type];
+
+	const struct look_options *options = &inspection->options;
+	bool is_joined = options->tracked || options->tracks_every_block;
+	struct holders_input input = {
+		graph, table, inspection->files, inspection->unread, inspection->memory, end.pid
+	};
+	g_autofree uint16_t *holder_of = holders_add(look, input);
+	g_autofree uint32_t *holding_of =
+		is_joined || options->peeks ? g_new(uint32_t, table->count + 1) : NULL;
+
+	if (memory_view_is_cancelled(inspection->memory))
+		return;
+	tally_holdings(look, table, holder_of, holding_of);
+	if (is_joined)
+		probable_assign(look, table, holding_of, options->tracked,
+				options->tracks_every_block);
+	if (options->peeks)
+		peeks_add(look, table, holding_of, inspection->typer);
+	look_sort(look);
+}
+
+/* Of a walk that was cut short nothing counts, and then no anonymous memory is known for what it
+ * is. */
+static void add_account(struct inspection *inspection, struct look *look)
+{
+	if (inspection->is_cut_short) {
+		account_clear(&inspection->account);
+		account_init(&inspection->account, inspection->memory);
+		g_array_set_size(inspection->heap_areas, 0);
+	}
+	account_finish(
+		&inspection->account,
+		(struct claims){ inspection->heap_areas, inspection->stacks, inspection->files },
+		look);
+	if (inspection->is_cut_short) {
+		look->resident.other_bytes += look->resident.mapped_bytes;
+		look->resident.mapped_bytes = NOT_MEASURED;
+	}
+	look->unread_bytes = inspection->account.unread_bytes;
+	if (!inspection->memory->is_core)
+		cgroup_usage_read(inspection->memory, &look->cgroup);
+}
+
+int inspection_conclude(struct inspection *inspection, struct inspection_end end, struct error *err,
+			struct look **out)
+{
+	struct memory_view *memory = inspection->memory;
+	AUTO(look_unref) struct look *look = look_new();
+
+	memory->is_still = memory->is_core;
+	inspection_open_files(inspection);
+	look->stopped = end.was_still;
+	look->is_core = memory->is_core;
+	if (inspection->has_table && inspection->account.arenas->len)
+		inspection_refine_types(inspection);
+	if (!memory_view_is_cancelled(memory) && memory_view_has_failed(memory) &&
+	    !inspection->options.accepts_part)
+		return error_set(err, -ESRCH, "it ended, or called exec, during the look");
+	add_account(inspection, look);
+	if (look->arenas->len && !memory_view_is_cancelled(memory))
+		add_contents(inspection, end, look);
+	if (memory_view_is_cancelled(memory))
+		return error_set(err, -ECANCELED, "the look was interrupted");
+	look_warnings_add(inspection, end, look);
+	look->took_ns = clock_now_ns() - inspection->began_ns;
+	*out = MOVE(look);
+	return 0;
+}
