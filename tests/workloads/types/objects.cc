@@ -16,7 +16,7 @@
 
 struct Shape {
 	virtual ~Shape() = default;
-	long id = 0;
+	long id = 0; /* NOLINT(misc-non-private-member-variables-in-classes) */
 };
 
 struct Printable {
@@ -81,7 +81,7 @@ std::multiset<long> numbers;
 std::list<long> queue;
 std::unordered_map<long, long> table;
 std::unordered_set<long> emptied;
-std::deque<long> line;
+std::deque<long> line; /* NOLINT(cert-err58-cpp) */
 std::vector<std::unique_ptr<Shape>> circles, mixed;
 std::vector<Circle> inline_circles;
 std::vector<int> integers;
