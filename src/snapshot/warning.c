@@ -153,8 +153,9 @@ static const char *const wordings[WARNING_KINDS] = {
 		"another allocator, whose memory counts as direct mappings.",
 	[WARNING_HEAP_UNREAD] =
 		"{size0} of the heap could not be read as blocks, because {1:a thread was inside "
-		"the allocator, or it is damaged|it was changing, or is damaged}. It is in no type "
-		"or holder, and what is resident of it counts as other memory.",
+		"the allocator, or its records are damaged or missing|it was changing, or is "
+		"damaged or swapped out}. The figures may lack blocks there, and what is resident "
+		"of it counts as other memory.",
 	[WARNING_HEAP_CHANGED] =
 		"{size0} of its pages came or went while the heap was read, so the figures may be "
 		"off by about as much. A look with --leaks is of one moment.",

@@ -55,7 +55,7 @@ def test_huge_pages_are_those_that_the_kernel_counts(lab: Lab) -> None:
 @pytest.mark.vm_only
 def test_what_is_swapped_out_is_counted_and_left_there(lab: Lab) -> None:
     assert lab.run("sh", "-c", "mkswap /dev/ram0 && swapon /dev/ram0").wait() == 0
-    lab.callback(subprocess.run, ["/sbin/swapoff", "/dev/ram0"], check=True)
+    lab.callback(lambda: subprocess.check_call(["/sbin/swapoff", "/dev/ram0"]))
     target = lab.workload("holders")
     target.step("audits 20000", f"page_out {4 * MIB}")
     swapped_bytes = smaps_bytes(target.pid, "Swap")
