@@ -221,8 +221,8 @@ static bool has_no_swap(const struct memory_view *memory)
 	return status && !fields_bytes(status, "VmSwap:");
 }
 
-/* smaps holds up the process's mmap for as long as its largest region takes to count. So it is read
- * only if the process is stopped, or to pass over vast regions on an older kernel. */
+/* smaps may hold up the process's mmap for as long as its largest region takes to count. So it is
+ * read only if the process is stopped, or to pass over vast regions on an older kernel. */
 static int open_view(uint32_t tid, bool is_stopped, struct memory_meter *meter, struct error *err,
 		     struct memory_view **out)
 {

@@ -12,7 +12,7 @@ from harness.leaks import JEMALLOC
 
 
 def service(gigabytes: int) -> list[str]:
-    count = gigabytes * 650_000
+    count = gigabytes * 405_000
     return [f"orders {count}", f"audits {count}", f"lose {count // 8}"]
 
 
@@ -20,8 +20,8 @@ HEAPS: dict[str, tuple[list[str], dict[str, str] | None]] = {
     "a C++ service, 1 GB": (service(1), None),
     "the same under jemalloc": (service(1), JEMALLOC),
     "a C++ service, 10 GB": (service(10), None),
+    "a million blocks of 200 B": (["orders 500000"], None),
     "50 million blocks of 200 B": (["orders 25000000"], None),
-    "a list of 1 million": (["queue 1000000"], None),
     "a list of 10 million": (["queue 10000000"], None),
     "a list of 50 million": (["queue 50000000"], None),
     "a map of 10 million, in order": (["index 10000000 0"], None),
@@ -87,7 +87,6 @@ def inspect(rounds: int) -> None:
         others: dict[str, list[Path | str | int]] = {
             "nothing": ["true"],
             "a look": [HEAPWATCH, "inspect", "-q", "-p", target.pid],
-            "a read of its smaps": ["cat", f"/proc/{target.pid}/smaps"],
         }
         rows = [[name, longest_mapping_ms(lab, target, *run)] for name, run in others.items()]
     print_table(["beside a process of 4 GB", "its longest mmap and munmap, ms"], rows)
