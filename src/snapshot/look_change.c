@@ -6,6 +6,7 @@
 /* A row that may have been folded away counts as empty beside one this many times as large as it
  * could be. Otherwise a leak that starts from nothing would have no figure. */
 #define DWARFS 1000
+#define NEGLIGIBLE_PARTS 10 /* of a change */
 
 static bool counts_as_gone(const struct look_row *row, const struct look_rows *other)
 {
@@ -94,6 +95,47 @@ static void set_changes(struct look *look, enum look_table table, const struct l
 	}
 }
 
+/* A look at a running process can miss a pointer, as when a vector moves, and then finds no holder
+ * for all that it led to. The next look must not take their return for growth, nor the reverse. */
+static bool may_be_missed_pointer(const struct holding *holding, int64_t unheld_change,
+				  const struct look *look, const struct look *base)
+{
+	int64_t change = holding->growth.grown_bytes;
+
+	if (change == NOT_MEASURED || ABS(unheld_change) <= ABS(change) / NEGLIGIBLE_PARTS)
+		return false;
+	return change > 0 ? unheld_change < 0 && !base->stopped
+			  : change < 0 && unheld_change > 0 && !look->stopped;
+}
+
+static void doubt_changes_of_holder(struct look *look, const struct look *base)
+{
+	g_autofree int64_t *unheld_change = g_new0(int64_t, look->types->len);
+	g_autofree int64_t *doubted_bytes = g_new0(int64_t, look->holders->len);
+
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		if (holding->holder != NO_HOLDER &&
+		    look_holder(look, holding->holder)->root == ROOT_NONE &&
+		    holding->growth.grown_bytes != NOT_MEASURED)
+			unheld_change[holding->type] = holding->growth.grown_bytes;
+	}
+	FOR_EACH(struct holding, holding, look->holdings) {
+		int64_t unheld = unheld_change[holding->type];
+		if (holding->holder == NO_HOLDER ||
+		    !may_be_missed_pointer(holding, unheld, look, base))
+			continue;
+		doubted_bytes[holding->holder] +=
+			MIN(ABS(unheld), ABS(holding->growth.grown_bytes));
+		set_change(&holding->growth, NOT_MEASURED, NOT_MEASURED);
+	}
+	for (guint i = 0; i < look->holders->len; i++) {
+		struct growth *growth = &look_holder(look, i)->growth;
+		if (growth->grown_bytes != NOT_MEASURED &&
+		    doubted_bytes[i] > ABS(growth->grown_bytes) / NEGLIGIBLE_PARTS)
+			set_change(growth, NOT_MEASURED, NOT_MEASURED);
+	}
+}
+
 bool look_set_growth(struct look *look, const struct look *base)
 {
 	bool is_alike =
@@ -112,5 +154,7 @@ bool look_set_growth(struct look *look, const struct look *base)
 	}
 	for (enum look_table table = 0; table < LOOK_TABLES; table++)
 		g_free(places[table]);
+	if (is_alike && look->depth == LOOK_HOLDERS)
+		doubt_changes_of_holder(look, base);
 	return is_alike;
 }

@@ -134,6 +134,30 @@ Test(look_series, growth_that_moves_between_holders_is_not_steady)
 	cr_expect_eq(look_holding(look, 1)->growth.trend.verdict, VERDICT_STEADY);
 }
 
+static void add_unheld(const char *type, int64_t bytes)
+{
+	made_holding(look, type, "no pointer found", 1, bytes);
+	look_holder(look, look->holders->len - 1)->root = ROOT_NONE;
+}
+
+Test(look_series, blocks_whose_pointer_was_missed_have_not_grown_on_their_return)
+{
+	begin(0);
+	made_holding(look, "Entry", "g_log", 1, MIB);
+	made_holding(look, "Page", "g_cache", 1, 10 * MIB);
+	add_unheld("Entry", 100 * MIB);
+	finish();
+	begin(5);
+	made_holding(look, "Entry", "g_log", 1, 120 * MIB);
+	made_holding(look, "Page", "g_cache", 1, 12 * MIB);
+	finish();
+
+	cr_expect_eq(of_type("Entry")->grown_bytes, 19 * MIB);
+	cr_expect_eq(look_holding(look, 0)->growth.grown_bytes, NOT_MEASURED);
+	cr_expect_eq(look_holder(look, 0)->growth.grown_bytes, NOT_MEASURED);
+	cr_expect_eq(look_holder(look, 1)->growth.grown_bytes, 2 * MIB);
+}
+
 Test(look_series, a_vector_that_keeps_doubling_grows_until_it_is_overdue)
 {
 	for (int i = 1; i <= 400; i++) {
