@@ -14,8 +14,8 @@ struct inspector_job {
 
 	/* Answers. */
 	uint64_t began_ns;
-	uint64_t program;		/* see inspector_program_of */
-	struct look *look; /* or NULL */
+	uint64_t program;	      /* see inspector_program_of */
+	struct look *look;	      /* or NULL */
 	struct process_snapshot *who; /* with a look; see look/look_snapshot.h */
 	struct error failure;
 };

@@ -327,7 +327,7 @@ static void decide(struct tracked *tracked, const struct inspector_job *job)
 		tracked->rise->bytes = grown_bytes;
 	}
 	if (job->look && rise_excuse(tracked->rise, used_rise_bytes,
-				      tracked->active->watch->when_growing.bytes)) {
+				     tracked->active->watch->when_growing.bytes)) {
 		excuse(tracked, job->look, used_rise_bytes);
 	} else {
 		tracked_probe_grown(tracked);

@@ -10,8 +10,8 @@ static bool is_named(const struct loaded_file *file, const char *prefix)
 
 bool is_runtime_library(const struct loaded_file *file)
 {
-	static const char *const names[] = { "libc.so",	  "libc-2.",	 "ld-",	      "libpthread",
-					     "libstdc++", "libgcc_s",	 "libc++",    "libjemalloc",
+	static const char *const names[] = { "libc.so",	    "libc-2.",	  "ld-",    "libpthread",
+					     "libstdc++",   "libgcc_s",	  "libc++", "libjemalloc",
 					     "libtcmalloc", "libmimalloc" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
@@ -32,8 +32,10 @@ static bool section_has(const struct elf_file *elf, const char *section, const c
 static bool imports_containers(const struct elf_file *elf)
 {
 	static const char *const symbols[] = { "_ZSt20__throw_length_error",
-					       "_ZSt28__throw_bad_array_new_length", "_ZNSt7__cxx11",
-					       "_ZNSt8__detail", "_ZNKSt8__detail",
+					       "_ZSt28__throw_bad_array_new_length",
+					       "_ZNSt7__cxx11",
+					       "_ZNSt8__detail",
+					       "_ZNKSt8__detail",
 					       "_ZSt29_Rb_tree_insert" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(symbols); i++) {

@@ -5,8 +5,19 @@
 #define LEAST_DEQUE_MAP_SLOTS 8
 
 /* The owner has the map and its size, and two iterators. */
-enum { DEQUE_MAP, DEQUE_MAP_SLOTS, DEQUE_BEGIN, DEQUE_END = 6, DEQUE_OWNER_WORDS = 10 };
-enum { DEQUE_ELEMENT, DEQUE_CHUNK, DEQUE_CHUNK_END, DEQUE_SLOT };
+enum {
+	DEQUE_MAP,
+	DEQUE_MAP_SLOTS,
+	DEQUE_BEGIN,
+	DEQUE_END = 6,
+	DEQUE_OWNER_WORDS = 10
+};
+enum {
+	DEQUE_ELEMENT,
+	DEQUE_CHUNK,
+	DEQUE_CHUNK_END,
+	DEQUE_SLOT
+};
 
 static inline bool may_be_deque(const uint64_t *words)
 {

@@ -3,7 +3,12 @@
 #pragma once
 #include "types/container_search.h"
 
-enum { LIST_NEXT, LIST_PREVIOUS, LIST_COUNT, LIST_HEADER_WORDS };
+enum {
+	LIST_NEXT,
+	LIST_PREVIOUS,
+	LIST_COUNT,
+	LIST_HEADER_WORDS
+};
 
 /* `next` is the block that starts where the first word points, or NO_BLOCK. */
 void list_note_node(struct container_search *search, uint32_t block, const uint64_t *words,

@@ -3,7 +3,13 @@
 #include "types/container_search.h"
 
 /* A node begins with these. So does the header within the owner, whose parent is the root. */
-enum { TREE_COLOUR, TREE_PARENT, TREE_LEFT, TREE_RIGHT, TREE_LINK_WORDS };
+enum {
+	TREE_COLOUR,
+	TREE_PARENT,
+	TREE_LEFT,
+	TREE_RIGHT,
+	TREE_LINK_WORDS
+};
 
 static inline bool may_be_tree_node(const uint64_t *words, uint64_t size)
 {

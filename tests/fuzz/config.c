@@ -60,6 +60,7 @@ void fuzz_seeds(void)
 		  "interval = 1.5s\nkeep = 2d\nmax-disk = 1G\nmax_memory = 64M\n");
 	seed_text("[watch a]\nunit = u\nname = \"n\"\nexe = /e*\ncgroup = /sys/fs/cgroup/c\n"
 		  "mode = inject\nsample_bytes = 4k\nbudget = 2.5%\nwhen_growing = 50M/10m\n"
-		  "profile_for = 1m\nmax_processes = 9\ninspect = no\n[watch b]\nname: b\nmode = exact\n"
+		  "profile_for = 1m\nmax_processes = 9\ninspect = no\n[watch b]\nname: b\nmode = "
+		  "exact\n"
 		  "budget = none\n");
 }
