@@ -40,7 +40,7 @@ def fill(lab: Lab, commands: list[str], env: dict[str, str] | None) -> Workload:
 def measure(name: str, rounds: int) -> list[object]:
     with Lab() as lab:
         target = fill(lab, *HEAPS[name])
-        look = [HEAPWATCH, "inspect", "-f", "json", "-p", str(target.pid)]
+        look: list[Path | str] = [HEAPWATCH, "inspect", "-f", "json", "-p", str(target.pid)]
         commands: dict[str, list[Path | str]] = {
             "read": [BUILD / "bench/read_pages", str(target.pid)],
             "types": [*look, "--max-memory", "8M"],

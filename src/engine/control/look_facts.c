@@ -17,7 +17,7 @@ static void warn(const GPtrArray *images, const struct image_facts *image, GArra
 	if (own->unjudged_cause && own->latest && own->latest->depth != LOOK_PAGES &&
 	    !own->latest->stopped)
 		WARN(warnings, WARNING_NOT_JUDGED, .names = { own->unjudged_cause });
-	if (own->went_on_alone)
+	if (own->went_on_alone && own->latest)
 		WARN(warnings, WARNING_LOOKS_ALONE,
 		     .numbers = { image->ended_ns - first->image.start_ns, own->latest->time_ns });
 	FOR_EACH(const struct warning, warning, warnings) {
