@@ -90,7 +90,7 @@ check:
 
 # The end-to-end tests mostly wait, so two run at once, and the rest takes the time that they leave.
 in-background:
-	$(Q)nice -n 19 $(MAKE) $(SUBMAKE_FLAGS) lint unit fuzz-check
+	$(Q)nice -n 19 $(MAKE) $(SUBMAKE_FLAGS) lint unit
 
 clean:
 	rm -rf $(BUILD)

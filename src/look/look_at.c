@@ -139,7 +139,7 @@ int look_at_stopped(struct process *process, const struct look_options *options,
 
 	/* The process is not stopped for a look that could judge nothing. */
 	int rc = look_at_running(process, &totals, err, &first);
-	if (rc < 0)
+	if (!first)
 		return rc;
 	if (first->depth == LOOK_PAGES)
 		rc = error_set(&cause, -ENOENT, "no blocks were found");

@@ -65,7 +65,7 @@ void look_warnings_add(const struct inspection *inspection, struct inspection_en
 				  look->blocks });
 	if (end.was_still && end.graph && end.graph->doubt)
 		WARN(look->warnings, WARNING_NOT_JUDGED, .names = { end.graph->doubt });
-	if (look_has_unreachable(look) && end.graph->lacks_kernel_roots)
+	if (end.graph && look_has_unreachable(look) && end.graph->lacks_kernel_roots)
 		WARN(look->warnings, WARNING_KERNEL_ROOTS_UNREAD, .numbers = { !look->is_core });
 	warn_of_files(inspection, look);
 }

@@ -118,7 +118,7 @@ static void spread(struct labelling *labelling)
 		labelling->pending_count -= count;
 		for (size_t i = 0; i < count; i++) {
 			batch[i] = labelling->pending[labelling->pending_count + i];
-			if (graph->edges)
+			if (graph->first_edge[graph->count])
 				__builtin_prefetch(&graph->edges[graph->first_edge[batch[i]]]);
 		}
 		for (size_t i = 0; count > 2 && i < count; i++) {

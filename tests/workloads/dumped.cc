@@ -11,12 +11,14 @@
 namespace
 {
 template <int Bytes> struct Filled {
-	char bytes[Bytes];
 	Filled()
 	{
 		memset(bytes, 0xa5, sizeof(bytes));
 	}
 	virtual ~Filled() = default;
+
+      private:
+	char bytes[Bytes];
 };
 } // namespace
 

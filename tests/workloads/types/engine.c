@@ -9,6 +9,7 @@ struct engine {
 	struct piston *pistons[4];
 };
 
+struct engine *engine_new(void);
 struct engine *engine_new(void)
 {
 	struct engine *engine = malloc(sizeof(*engine));
