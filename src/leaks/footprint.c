@@ -1,5 +1,7 @@
 #include "leaks/footprint.h"
 
+#include <stdatomic.h>
+
 #include <glib.h>
 #include <sys/param.h>
 
@@ -24,6 +26,7 @@ struct footprint {
 	GHashTable *zones; /* by address / ZONE_BYTES */
 	struct allowance *allowance;
 	uint64_t from_ns; /* UINT64_MAX until the first allocation decides it */
+	_Atomic bool was_lent;
 };
 
 static void free_zone(void *data)
@@ -37,7 +40,7 @@ static void free_zone(void *data)
 struct footprint *footprint_new(struct allowance *allowance, bool calls_under_way)
 {
 	return NEW(struct footprint, g_hash_table_new_full(NULL, NULL, NULL, free_zone), allowance,
-		   calls_under_way ? UINT64_MAX : 0);
+		   .from_ns = calls_under_way ? UINT64_MAX : 0);
 }
 
 void footprint_free(struct footprint *footprint)
@@ -135,6 +138,7 @@ static void remove_range(struct footprint *footprint, uint64_t address, uint64_t
 /* Leaving memory out is always safe: it then counts as a root. */
 void footprint_see(struct footprint *footprint, const struct event *event)
 {
+	(void)atomic_load_explicit(&footprint->was_lent, memory_order_acquire);
 	if (event->kind == EVENT_ALLOC || event->kind == EVENT_RESIZED) {
 		if (footprint->from_ns == UINT64_MAX)
 			footprint->from_ns = event->time_ns + SETTLING_NS;
@@ -158,4 +162,11 @@ bool footprint_has(const struct footprint *footprint, uint64_t address)
 
 	return zone && (has_bit(zone->grains, within / GRAIN_BYTES) ||
 			(zone->words && has_bit(zone->words, within / WORD_BYTES)));
+}
+
+void footprint_hand_back(const struct footprint *footprint)
+{
+	if (footprint)
+		atomic_store_explicit(&((struct footprint *)footprint)->was_lent, true,
+				      memory_order_release);
 }

@@ -16,3 +16,7 @@ DEFINE_AUTO(struct footprint, footprint_free)
 
 void footprint_see(struct footprint *footprint, const struct event *event);
 bool footprint_has(const struct footprint *footprint, uint64_t address);
+
+/* Another thread may read it while the process is stopped, and calls this before it lets the
+ * process go. Otherwise only the kernel would order those reads before the next event. */
+void footprint_hand_back(const struct footprint *footprint); /* accepts NULL */

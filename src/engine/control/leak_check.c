@@ -191,6 +191,7 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 	}
 	int rc = stopped_scan_run(&check->scan, hold_threads(check->hold), memory.scan_bytes,
 				  wants_look ? &look : NULL, err);
+	footprint_hand_back(footprint);
 	if (!hold_is_intact(check->hold))
 		rc = error_set(err, -ESRCH, "it was killed during the scan");
 	return rc;
