@@ -118,7 +118,7 @@ static void close_source(struct memory_source *source)
 
 static GArray *read_regions(int directory_fd, const char *name)
 {
-	g_autofree char *text = fields_read(directory_fd, name, NULL);
+	g_autofree char *text = fields_read_maps(directory_fd, name);
 	return maps_parse(text);
 }
 
@@ -229,6 +229,9 @@ static int open_view(uint32_t tid, bool is_stopped, struct memory_meter *meter, 
 	struct live_source *live =
 		NEW(struct live_source, .source = { read_memory, open_file, close_source });
 	int directory_fd = proc_open(tid, "", O_PATH);
+	/* This first: after an exec it fails, so no program is read by another's maps. */
+	int memory_fd = openat(directory_fd, "mem", O_RDONLY | O_CLOEXEC);
+	int rc = directory_fd < 0 ? -ESRCH : memory_fd < 0 ? -errno : 0;
 	AUTO(memory_view_close)
 	struct memory_view *memory = memory_view_new(
 		&live->source, read_regions(directory_fd, is_stopped ? "smaps" : "maps"));
@@ -240,10 +243,9 @@ static int open_view(uint32_t tid, bool is_stopped, struct memory_meter *meter, 
 	memory->directory_fd = directory_fd;
 	memory->root_fd = openat(directory_fd, "root", O_PATH | O_CLOEXEC);
 	memory->pagemap_fd = openat(directory_fd, "pagemap", O_RDONLY | O_CLOEXEC);
-	memory->memory_fd = openat(directory_fd, "mem", O_RDONLY | O_CLOEXEC);
-	if (memory->memory_fd < 0)
-		return error_errno(err, directory_fd < 0 ? -ESRCH : -errno,
-				   "reading its memory through /proc/%u", tid);
+	memory->memory_fd = memory_fd;
+	if (rc < 0)
+		return error_errno(err, rc, "reading its memory through /proc/%u", tid);
 
 	struct pagemap_search search = pagemap_search_begin(memory->pagemap_fd);
 	bool has_counts = is_stopped;

@@ -7,7 +7,7 @@
 
 GArray *maps_read(struct process *process)
 {
-	g_autofree char *text = process_read_file(process, "maps", NULL);
+	g_autofree char *text = process_read_maps(process);
 	return maps_parse(text);
 }
 

@@ -5,12 +5,8 @@
 
 #include "base/cleanup.h"
 
-char *fields_read(int directory_fd, const char *name, size_t *length)
+static char *read_to_end(int fd, size_t *length)
 {
-	AUTO(close) int fd = openat(directory_fd, name, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return NULL;
-
 	g_autoptr(GString) text = g_string_new(NULL);
 	char chunk[4096];
 	ssize_t got;
@@ -21,6 +17,22 @@ char *fields_read(int directory_fd, const char *name, size_t *length)
 	if (length)
 		*length = text->len;
 	return g_string_free(MOVE(text), FALSE);
+}
+
+char *fields_read(int directory_fd, const char *name, size_t *length)
+{
+	AUTO(close) int fd = openat(directory_fd, name, O_RDONLY | O_CLOEXEC);
+	return fd < 0 ? NULL : read_to_end(fd, length);
+}
+
+/* Once the program has gone, a read gives nothing, as it does at the end of the file. */
+char *fields_read_maps(int directory_fd, const char *name)
+{
+	AUTO(close) int fd = openat(directory_fd, name, O_RDONLY | O_CLOEXEC);
+	g_autofree char *text = fd < 0 ? NULL : read_to_end(fd, NULL);
+	char first;
+
+	return text && pread(fd, &first, 1, 0) == 1 ? MOVE(text) : NULL;
 }
 
 char **fields_read_strings(int directory_fd, const char *name)

@@ -7,6 +7,9 @@
 /* The whole of a file under a directory, or NULL. `length` may be NULL. */
 char *fields_read(int directory_fd, const char *name, size_t *length);
 
+/* Likewise for maps or smaps. NULL too if an exit or an exec may have cut the text short. */
+char *fields_read_maps(int directory_fd, const char *name);
+
 /* The strings of a file such as cmdline, each ended by a NUL. NULL if there are none. */
 char **fields_read_strings(int directory_fd, const char *name);
 

@@ -76,6 +76,12 @@ char *process_read_file(struct process *process, const char *name, size_t *lengt
 	return directory < 0 ? NULL : fields_read(directory, name, length);
 }
 
+char *process_read_maps(struct process *process)
+{
+	AUTO(close) int directory = open_live_directory(process);
+	return directory < 0 ? NULL : fields_read_maps(directory, "maps");
+}
+
 int process_open_root(struct process *process)
 {
 	int fd = process_open_file(process, "root", O_PATH);
@@ -208,9 +214,8 @@ static bool read_comm(int directory_fd, const char *name, char comm[16])
 
 /* The kernel's count of hugetlb pages includes shared ones. Only smaps tells those apart, and
  * reading that walks every page table. */
-static uint64_t private_huge_bytes(struct process *process, uint64_t huge_bytes)
+static uint64_t private_huge_bytes(const char *maps, uint64_t huge_bytes)
 {
-	g_autofree char *maps = huge_bytes ? process_read_file(process, "maps", NULL) : NULL;
 	g_autoptr(GArray) entries = maps_parse(maps);
 	uint64_t room_bytes = 0;
 
@@ -229,13 +234,17 @@ bool process_status(struct process *process, struct process_status *out)
 		return false;
 
 	uint64_t huge_bytes = fields_bytes(text, "HugetlbPages:");
+	g_autofree char *maps = huge_bytes ? process_read_maps(process) : NULL;
+	if (huge_bytes && !maps)
+		return false;
+
 	*out = (struct process_status){
 		.ppid = fields_number(text, "PPid:"),
 		.threads = fields_number(text, "Threads:"),
 		.seccomp = fields_number(text, "Seccomp:"),
 		.rss_bytes = fields_bytes(text, "VmRSS:") + huge_bytes,
 		.anon_bytes = fields_bytes(text, "RssAnon:") + fields_bytes(text, "VmSwap:") +
-			      private_huge_bytes(process, huge_bytes),
+			      private_huge_bytes(maps, huge_bytes),
 	};
 	return read_comm(process->proc_fd, "comm", out->comm);
 }

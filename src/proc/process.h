@@ -31,6 +31,7 @@ uint32_t process_live_tid(struct process *process);
  * root or memory. Returns a descriptor or a negative errno. */
 int process_open_file(struct process *process, const char *name, int flags);
 char *process_read_file(struct process *process, const char *name, size_t *length); /* or NULL */
+char *process_read_maps(struct process *process); /* all of them, or NULL */
 
 /* Its root directory now or, if it is gone, when it was opened. The caller closes it. */
 int process_open_root(struct process *process);

@@ -83,6 +83,7 @@ def huge_pages() -> Iterator[None]:
     pool = Path("/proc/sys/vm/nr_hugepages")
     before = pool.read_text()
     pool.write_text("8")
+    assert int(pool.read_text()) == 8
     yield
     pool.write_text(before)
 
@@ -96,6 +97,24 @@ def test_a_heap_of_huge_pages_is_memory_like_any_other(lab: Lab) -> None:
     profile = next(one for one in profiles if one["comm"] == "overlooked")
     assert judged(profile) == ({}, {"lose_from_freed": 100})
     assert 2 << 20 <= profile["memory"]["anon_bytes"] <= profile["memory"]["rss_bytes"]
+
+
+@pytest.mark.vm
+@pytest.mark.vm_only
+@pytest.mark.usefixtures("huge_pages")
+def test_an_exit_during_a_reading_leaves_huge_pages_counted(lab: Lab) -> None:
+    target = lab.workload("overlooked", env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=2"})
+    target.step("freed")
+    trigger = lab.dir / "kill"
+    env = {
+        "LD_PRELOAD": str(workload_path("libkill_reading.so")),
+        "KILL_PID": str(target.pid),
+        "KILL_AT_MAPS": str(trigger),
+    }
+    watch = lab.attach(target.pid, "--no-inspect", env=env)
+    trigger.touch()
+    memory = watch.wait().profile["memory"]
+    assert 2 << 20 <= memory["anon_bytes"] <= memory["rss_bytes"]
 
 
 @pytest.mark.parametrize(
