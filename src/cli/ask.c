@@ -5,11 +5,11 @@
 #include "cli/interrupt.h"
 #include "cli/leak_verdict.h"
 #include "cli/output.h"
+#include "cli/show.h"
 #include "service/client.h"
 #include "service/config.h"
 #include "service/remote.h"
 #include "snapshot/filter.h"
-#include "top/top.h"
 
 static const char *socket_of(const struct options *options)
 {
@@ -41,15 +41,8 @@ static struct service_request request_of(const struct options *options)
 	return request;
 }
 
-static int save(const char *path, const struct snapshot *snapshot,
-		const struct report_options *options, void *context G_GNUC_UNUSED,
-		struct error *err)
-{
-	return report_write_file(path, snapshot, options, err);
-}
-
 /* Gives the last snapshot that was shown. */
-static int show_top(const struct options *options, struct error *err, struct snapshot **out)
+static int browse(const struct options *options, struct error *err, struct snapshot **out)
 {
 	struct service_request request = request_of(options);
 	AUTO(remote_close) struct source *source = NULL;
@@ -60,13 +53,11 @@ static int show_top(const struct options *options, struct error *err, struct sna
 
 	interrupt_block();
 	AUTO(interrupt_free) struct interrupt *interrupt = interrupt_watch(source, false);
-	struct top_options top = { options->report, options->interval_ns, interrupt->quit_fd, save,
-				   NULL };
+	struct options shown = *options;
 
-	top.report.color = output_wants_color(stdout);
 	if (!options->view_chosen && !request.pid)
-		top.report.view = VIEW_PROCESSES;
-	rc = top_run(source, &top, err);
+		shown.report.view = VIEW_PROCESSES;
+	rc = show_top(&shown, source, interrupt->quit_fd, err);
 	source->command(source, SOURCE_STOP);
 	return rc < 0 ? rc : source->snapshot(source, err, out);
 }
@@ -98,7 +89,7 @@ int command_snapshot(const struct options *options)
 		if (output_failed(output_check(path, &err), &err))
 			return EXIT_FAILURE;
 	}
-	if (output_failed((options->top ? show_top : fetch)(options, &err, &snapshot), &err))
+	if (output_failed((options->top ? browse : fetch)(options, &err, &snapshot), &err))
 		return EXIT_FAILURE;
 
 	bool ok = options->top || options->quiet ||

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/console.h"
+#include "base/descriptors.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/leak_verdict.h"
@@ -13,28 +14,11 @@
 #include "cli/targets.h"
 #include "core/core_file.h"
 #include "snapshot/comparison.h"
-#include "top/top.h"
 
 static int load_base(const struct options *options, struct error *err, struct snapshot **out)
 {
 	return core_is_elf(options->base) ? looks_at_core(options->base, options, err, out)
 					  : saved_run_load_base(options, err, out);
-}
-
-static int save(const char *path, const struct snapshot *snapshot,
-		const struct report_options *options, void *context G_GNUC_UNUSED,
-		struct error *err)
-{
-	return report_write_file(path, snapshot, options, err);
-}
-
-static int show_top(const struct options *options, struct source *source, int quit_fd,
-		    struct error *err)
-{
-	struct top_options top = { options->report, options->interval_ns, quit_fd, .save = save };
-
-	top.report.color = output_wants_color(stdout);
-	return top_run(source, &top, err);
 }
 
 static int look_until_end(const struct options *options, struct looks *looks, struct source *source,
@@ -72,7 +56,7 @@ static int inspect_over_time(const struct options *options, struct looks *looks)
 	if (output_failed(rc, &err) || output_failed(source->snapshot(source, &err, &last), &err))
 		return EXIT_FAILURE;
 
-	g_autoptr(GPtrArray) history = history_before(recorder->history, last);
+	g_autoptr(GPtrArray) history = source->history(source, last);
 	struct report_options report = options->report;
 	bool ok = true;
 
@@ -108,12 +92,8 @@ int command_inspect(const struct options *options)
 	AUTO(snapshot_unref) struct snapshot *base = NULL;
 	AUTO(snapshot_unref) struct snapshot *now = NULL;
 	const char *core = options->files->len ? options->files->pdata[0] : NULL;
-	struct rlimit files;
 
-	/* Every loaded file holds a descriptor. */
-	getrlimit(RLIMIT_NOFILE, &files);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-
+	descriptors_raise_limit();
 	int rc = show_prepare(options, &err);
 	if (rc == 0 && options->base)
 		rc = load_base(options, &err, &base);

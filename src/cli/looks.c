@@ -249,9 +249,10 @@ static bool is_named(const struct options *options, uint32_t pid)
 int looks_new(const struct options *options, struct error *err, struct looks **out)
 {
 	AUTO(looks_free)
-	struct looks *looks = NEW(
-		struct looks, .source = { take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) },
-		.options = options, .processes = ARRAY_OF(struct looked_process));
+	struct looks *looks =
+		NEW(struct looks,
+		    .source = { take_snapshot, take_command, .ended_fd = eventfd(0, EFD_CLOEXEC) },
+		    .options = options, .processes = ARRAY_OF(struct looked_process));
 	g_autoptr(GArray) pids = targets_list(options);
 
 	g_array_set_clear_func(looks->processes, clear_looked);

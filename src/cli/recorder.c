@@ -8,6 +8,7 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "collect/memory_shares.h"
+#include "snapshot/figures.h"
 #include "snapshot/filter.h"
 
 struct capture_file {
@@ -80,6 +81,13 @@ static void pass_command(struct source *source, enum source_command command)
 	inner->command(inner, command);
 }
 
+static GPtrArray *history_of(struct source *source, const struct snapshot *snapshot)
+{
+	const struct recorder *recorder = (struct recorder *)source;
+	return snapshot_is_difference(snapshot) ? NULL
+						: history_before(recorder->history, snapshot);
+}
+
 /* Through links, though the file may not exist yet. */
 static char *resolved(const char *path)
 {
@@ -107,7 +115,8 @@ struct recorder *recorder_new(struct source *inner, const struct options *option
 	struct memory_shares shares = memory_shares_of(options->engine.max_memory_bytes,
 						       options->engine.coverage.sample_bytes);
 	struct recorder *recorder =
-		NEW(struct recorder, .source = { take_snapshot, pass_command, inner->ended_fd },
+		NEW(struct recorder,
+		    .source = { take_snapshot, pass_command, inner->ended_fd, history_of },
 		    .history = history_new(shares.working_bytes), .inner = inner,
 		    .options = options, .captures = ARRAY_OF(struct capture_file));
 

@@ -6,11 +6,11 @@
 
 struct recorder {
 	struct source source;
-	struct history *history;
 	bool is_active; /* it needs a snapshot at each interval, even if nobody looks at them */
 
 	/* The rest are its own. */
 	struct source *inner;
+	struct history *history;
 	const struct options *options;
 	GArray *captures; /* struct capture_file */
 	bool keeps_history;

@@ -62,27 +62,29 @@ static void ignore_command(struct source *source G_GNUC_UNUSED,
 {
 }
 
-static int save(const char *path, const struct snapshot *snapshot,
-		const struct report_options *options, void *context, struct error *err)
+static GPtrArray *history_of(struct source *source, const struct snapshot *snapshot)
 {
-	const struct saved_run *run = context;
-	struct report_options with_history = *options;
-
-	with_history.history = snapshot == run->snapshot ? run->history : NULL;
-	return report_write_file(path, snapshot, &with_history, err);
+	const struct saved_run *run = ((struct still_source *)source)->run;
+	return snapshot == run->snapshot && run->history ? g_ptr_array_ref(run->history) : NULL;
 }
 
-static int show_top(const struct options *options, struct saved_run *run, struct error *err)
+int show_top(const struct options *options, struct source *source, int quit_fd, struct error *err)
+{
+	struct top_options top = { options->report, options->interval_ns, quit_fd };
+
+	top.report.color = output_wants_color(stdout);
+	return top_run(source, &top, err);
+}
+
+static int browse(const struct options *options, const struct saved_run *run, struct error *err)
 {
 	AUTO(close) int ended_fd = eventfd(1, EFD_CLOEXEC);
-	struct still_source still = { { take_snapshot, ignore_command, ended_fd }, run };
+	struct still_source still = { { take_snapshot, ignore_command, ended_fd, history_of },
+				      run };
 
 	interrupt_block();
 	AUTO(interrupt_free) struct interrupt *interrupt = interrupt_watch(&still.source, false);
-	struct top_options top = { options->report, options->interval_ns, interrupt->quit_fd, save,
-				   run };
-	top.report.color = output_wants_color(stdout);
-	return top_run(&still.source, &top, err);
+	return show_top(options, &still.source, interrupt->quit_fd, err);
 }
 
 int show_prepare(const struct options *options, struct error *err)
@@ -99,7 +101,7 @@ int show_prepare(const struct options *options, struct error *err)
 int show_still(const struct options *options, struct saved_run *run)
 {
 	struct error err;
-	bool ok = !options->top || !output_failed(show_top(options, run, &err), &err);
+	bool ok = !options->top || !output_failed(browse(options, run, &err), &err);
 	struct report_options report = options->report;
 
 	report.history = run->history;

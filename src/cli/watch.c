@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/console.h"
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
@@ -10,6 +11,7 @@
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/recorder.h"
+#include "cli/show.h"
 #include "cli/targets.h"
 #include "collect/memory_shares.h"
 #include "event_log/event_log.h"
@@ -116,25 +118,6 @@ static int print_briefs(const struct watch_run *run, struct engine *engine,
 	return 0;
 }
 
-static int save(const char *path, const struct snapshot *snapshot,
-		const struct report_options *options, void *history, struct error *err)
-{
-	g_autoptr(GPtrArray) earlier = history_before(history, snapshot);
-	struct report_options with_history = *options;
-
-	with_history.history = snapshot_is_difference(snapshot) ? NULL : earlier;
-	return report_write_file(path, snapshot, &with_history, err);
-}
-
-static int show_top(const struct options *options, struct recorder *recorder, int quit_fd,
-		    struct error *err)
-{
-	struct top_options top = { options->report, options->interval_ns, quit_fd, save,
-				   recorder->history };
-	top.report.color = output_wants_color(stdout);
-	return top_run(&recorder->source, &top, err);
-}
-
 /* The probes are off by now. */
 static void await_last_looks(struct engine *engine, struct interrupt *interrupt)
 {
@@ -194,7 +177,7 @@ static bool report(struct watch_run *run, struct recorder *recorder, struct even
 	if (output_failed(take_last(&recorder->source, &err, &snapshot), &err))
 		return false;
 
-	g_autoptr(GPtrArray) history = history_before(recorder->history, snapshot);
+	g_autoptr(GPtrArray) history = recorder->source.history(&recorder->source, snapshot);
 	struct report_options report = options->report;
 	report.history = history;
 	bool prints_last = prints && output_print_may_wait(options->format);
@@ -256,7 +239,7 @@ static bool profile(struct watch_run *run)
 	AUTO(interrupt_free)
 	struct interrupt *interrupt = interrupt_watch(source, run->command_pid);
 
-	rc = options->top ? show_top(options, recorder, interrupt->quit_fd, &err)
+	rc = options->top ? show_top(options, source, interrupt->quit_fd, &err)
 			  : print_briefs(run, engine, recorder, &err);
 	if (rc == 0 && options->top && console_error(STDOUT_FILENO) &&
 	    !has_no_purpose_left(run, stdout))
@@ -298,10 +281,7 @@ int command_watch(const struct options *options)
 
 	if (options->launch && options->engine.leaks && !options->top)
 		interrupt_delay_suspending();
-	/* Every mapped file and every link holds a descriptor. */
-	getrlimit(RLIMIT_NOFILE, &run.setup.open_files);
-	rlim_t most = run.setup.open_files.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, most });
+	run.setup.open_files = descriptors_raise_limit();
 	/* Unbuffered, a large report would take a system call for each word. */
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 

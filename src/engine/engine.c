@@ -96,7 +96,8 @@ int engine_new(const struct engine_options *options, struct error *err, struct e
 	engine->options.look_pace = options->look_pace ?: &engine->look_pace;
 	engine->look_pace.share = DEFAULT_LOOK_SHARE;
 	engine->detached_fd = eventfd(0, EFD_CLOEXEC);
-	engine->source = (struct source){ take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) };
+	engine->source =
+		(struct source){ take_snapshot, take_command, .ended_fd = eventfd(0, EFD_CLOEXEC) };
 	engine->departures_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	memory_use_init(memory, options->max_memory_bytes, coverage_is_sampled(&options->coverage),
 			&engine->mailboxes.drain);

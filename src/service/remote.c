@@ -80,7 +80,7 @@ static void take_command(struct source *source, enum source_command command)
 int remote_open(const char *path, const struct service_request *request, GRegex *focus,
 		GRegex *ignore, struct error *err, struct source **out)
 {
-	struct source source = { take_snapshot, take_command, eventfd(0, EFD_CLOEXEC) };
+	struct source source = { take_snapshot, take_command, .ended_fd = eventfd(0, EFD_CLOEXEC) };
 	struct remote_service *remote = NEW(struct remote_service, source, g_strdup(path), *request,
 					    .focus = focus, .ignore = ignore);
 	remote->request.with_ended = true;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "collect/requirements.h"
@@ -194,11 +195,7 @@ static int prepare_process(void)
 	/* Captures are for root alone, even under sudo. */
 	umask(077);
 	unsetenv("SUDO_UID");
-
-	/* Every mapped file and every link holds a descriptor. */
-	struct rlimit files;
-	getrlimit(RLIMIT_NOFILE, &files);
-	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	descriptors_raise_limit();
 
 	sigset_t signals;
 	sigemptyset(&signals);

@@ -20,6 +20,10 @@ struct source {
 
 	/* Becomes readable, and stays so, once no later snapshot can differ. Never read it. */
 	int ended_fd;
+
+	/* The snapshots before one of its own, oldest first, for the caller to release; or NULL.
+	 * Any thread may call it. A source that keeps none leaves it out. */
+	GPtrArray *(*history)(struct source *source, const struct snapshot *snapshot);
 };
 
 /* Waits that long for the end, or for ever with -1. A signal may cut the wait short. */

@@ -5,7 +5,7 @@
 #include "top/prompt.h"
 
 struct saving {
-	const struct top_options *options;
+	struct source *source;
 	struct report_options report;
 	struct snapshot *snapshot;
 	char *path;
@@ -16,10 +16,13 @@ struct saving {
 static void *write_file(void *data)
 {
 	struct saving *saving = data;
-	const struct top_options *options = saving->options;
+	struct source *source = saving->source;
+	g_autoptr(GPtrArray) history =
+		source->history ? source->history(source, saving->snapshot) : NULL;
 	struct error err;
-	int rc = options->save(saving->path, saving->snapshot, &saving->report,
-			       options->save_context, &err);
+
+	saving->report.history = history;
+	int rc = report_write_file(saving->path, saving->snapshot, &saving->report, &err);
 
 	g_atomic_int_set(&saving->is_done, true);
 	if (rc < 0)
@@ -47,7 +50,7 @@ static void start(struct screen *screen, const char *path)
 
 	save_finish(screen);
 	struct saving *saving = screen->saving =
-		NEW(struct saving, screen->options, listing->request.options,
+		NEW(struct saving, screen->source, listing->request.options,
 		    snapshot_ref(listing->snapshot), .path = g_strdup(path));
 	saving->report.color = saving->report.shows_peeks = false;
 	screen_say(screen, "Saving.");

@@ -35,6 +35,7 @@ struct row_selection {
 
 struct screen {
 	const struct top_options *options;
+	struct source *source;
 	struct feed *feed;
 	struct notices notices;
 	bool quit;

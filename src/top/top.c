@@ -165,6 +165,7 @@ int top_run(struct source *source, const struct top_options *options, struct err
 
 	struct screen screen = {
 		.options = options,
+		.source = source,
 		.request = { .listing = { .options = options->report,
 					  .opened = g_hash_table_new(NULL, NULL) },
 			     .picks_process = true,
