@@ -11,7 +11,7 @@
 #include "core/core_file.h"
 #include "look/look_at.h"
 #include "look/look_snapshot.h"
-#include "proc/fields.h"
+#include "proc/files.h"
 #include "profile/look_series.h"
 
 /* Most of the rest goes to what a look keeps for each block. */
@@ -19,8 +19,8 @@
 
 struct looked_process {
 	struct process *process;
-	bool is_named;	      /* by -p */
-	uint64_t stack_start; /* which changes at an exec */
+	bool is_named;	  /* by -p */
+	uint64_t program; /* see proc_program_mark */
 	struct look_series *series;
 	struct process_snapshot *latest; /* or NULL */
 };
@@ -75,10 +75,9 @@ static void setup_end(struct look_setup *setup)
 	g_clear_pointer(&setup->progress, progress_end);
 }
 
-static uint64_t stack_start_of(struct process *process)
+static uint64_t program_of(struct process *process)
 {
-	g_autofree char *stat = process_read_file(process, "stat", NULL);
-	return stat ? fields_of_stat(stat, STAT_START_STACK) : 0;
+	return proc_program_mark(process_live_tid(process));
 }
 
 static bool has_left(const struct looked_process *looked)
@@ -107,7 +106,7 @@ static int look_again(struct looks *looks, struct looked_process *looked, bool j
 
 	setup_begin(&setup, looks->options, &looks->meter, what);
 	setup.options.accepts_part = !looked->latest;
-	if (stack_start_of(looked->process) != looked->stack_start)
+	if (program_of(looked->process) != looked->program)
 		return error_set(err, -ESRCH, "it has ended, or called exec");
 	int rc = (judges ? look_at_stopped : look_at_running)(looked->process, &setup.options, err,
 							      &look);
@@ -119,7 +118,7 @@ static int look_again(struct looks *looks, struct looked_process *looked, bool j
 	look_snapshot_fill(next, look);
 	process_snapshot_unref(looked->latest);
 	looked->latest = MOVE(next);
-	if (stack_start_of(looked->process) != looked->stack_start)
+	if (program_of(looked->process) != looked->program)
 		mark_end(looked);
 	return 0;
 }
@@ -265,7 +264,7 @@ int looks_new(const struct options *options, struct error *err, struct looks **o
 			leave_out(looks, rc, err);
 			continue;
 		}
-		looked.stack_start = stack_start_of(looked.process);
+		looked.program = program_of(looked.process);
 		looked.series = look_series_new();
 		g_array_append_val(looks->processes, looked);
 	}

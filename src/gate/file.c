@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "gate/layout.h"
+#include "proc/files.h"
 
 /* Any file can have the name, but only the kernel makes files on the device that memfds have. */
 static bool is_gate_file(int path_fd, const char *link, struct statx *status)
@@ -25,9 +25,8 @@ static bool is_gate_file(int path_fd, const char *link, struct statx *status)
 
 int gate_file_open(struct process *process, uint64_t address, bool is_new)
 {
-	g_autofree char *name = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, address,
-						address + GATE_CODE_BYTES);
-	AUTO(close) int path_fd = process_open_file(process, name, O_PATH);
+	struct proc_path name = proc_mapped_file_name(address, address + GATE_CODE_BYTES);
+	AUTO(close) int path_fd = process_open_file(process, name.text, O_PATH);
 	if (path_fd < 0)
 		return path_fd;
 

@@ -7,12 +7,12 @@
 
 #define NO_BLOCK UINT32_MAX
 #define MOST_BLOCKS (1U << 30)
-#define HIGHEST_BLOCK_END (1ULL << 48)
 #define BLOCKS_AT_ONCE 256
 #define AT_BLOCK_START (1U << 31)
 
 struct __attribute__((packed)) heap_block {
-	uint64_t place; /* its address, above the high bits of its size */
+	uint64_t place; /* its address, which is under ADDRESS_LIMIT, above the high bits of its
+			   size */
 	uint32_t low_size;
 	uint16_t type; /* see types/typer.h */
 };

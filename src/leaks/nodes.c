@@ -51,7 +51,7 @@ static void drop_impossible(struct block_list *list, const struct memory_view *m
 		covered_to = MAX(covered_to, block.end);
 		if (!region || block.start >= region->end)
 			region = spans_find(memory->regions, block.start);
-		if (region && !overlaps && block.end < HIGHEST_BLOCK_END)
+		if (region && !overlaps && block.end < ADDRESS_LIMIT)
 			list->blocks[kept++] = list->blocks[i];
 	}
 	list->left_out += list->count - kept;

@@ -1,7 +1,6 @@
 #include "memory/live_memory.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -96,13 +95,10 @@ static int open_link(const struct memory_view *memory, const char *name)
 	return path_fd < 0 ? -errno : root_reopen(path_fd);
 }
 
-/* Only root may use map_files. */
 static int open_file(struct memory_source *source, const struct map_entry *region)
 {
 	const struct memory_view *memory = view_of(source);
-	g_autofree char *name =
-		g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, region->start, region->end);
-	int fd = open_link(memory, name);
+	int fd = open_link(memory, proc_mapped_file_name(region->start, region->end).text);
 
 	if (fd < 0)
 		fd = if_mapped(open_link(memory, "exe"), region);

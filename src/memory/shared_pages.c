@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include "base/page.h"
 #include "memory/live_memory.h"
+#include "proc/files.h"
 #include "proc/root.h"
 
 #define BUFFER_BYTES (256 << 10)
@@ -80,9 +80,8 @@ GArray *shared_pages_find(const struct memory_view *memory)
 		if (!gaps->len)
 			continue;
 
-		g_autofree char *name = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64,
-							region->start, region->end);
-		int fd = openat(memory->directory_fd, name, O_PATH | O_CLOEXEC);
+		struct proc_path name = proc_mapped_file_name(region->start, region->end);
+		int fd = openat(memory->directory_fd, name.text, O_PATH | O_CLOEXEC);
 		struct shared_file file = { fd < 0 ? -errno : fd, region->is_writable, MOVE(gaps) };
 		g_array_append_val(files, file);
 	}

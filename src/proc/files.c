@@ -1,6 +1,7 @@
 #include "proc/files.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/collections.h"
@@ -21,6 +22,24 @@ int proc_open(uint32_t id, const char *name, int flags)
 {
 	int fd = open(proc_path(id, "%s", name).text, flags | O_CLOEXEC);
 	return fd < 0 ? -errno : fd;
+}
+
+struct proc_path proc_mapped_file_name(uint64_t start, uint64_t end)
+{
+	struct proc_path name;
+
+	g_snprintf(name.text, sizeof(name.text), "map_files/%" PRIx64 "-%" PRIx64, start, end);
+	return name;
+}
+
+/* The auxiliary vector has the addresses that the kernel chose for the program and its stack. */
+uint64_t proc_program_mark(uint32_t id)
+{
+	size_t length = 0;
+	g_autofree char *vector = fields_read(AT_FDCWD, proc_path(id, "auxv").text, &length);
+	g_autoptr(GBytes) bytes = g_bytes_new_static(vector, length);
+
+	return length ? (uint64_t)g_bytes_hash(bytes) + 1 : 0;
 }
 
 GArray *proc_other_pids(void)

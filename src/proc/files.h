@@ -21,4 +21,10 @@ struct proc_path proc_path(uint32_t id, const char *name_format, ...)
 /* Returns a descriptor or a negative errno. The name "" gives the directory. */
 int proc_open(uint32_t id, const char *name, int flags);
 
+/* The name there of the file that is mapped over exactly this range. Only root may open it. */
+struct proc_path proc_mapped_file_name(uint64_t start, uint64_t end);
+
+/* A number that changes when the process calls exec. 0 if it cannot be read. */
+uint64_t proc_program_mark(uint32_t id);
+
 GArray *proc_other_pids(void); /* uint32_t, of every process but heapwatch */

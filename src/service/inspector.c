@@ -17,16 +17,6 @@ struct inspector {
 	GThread *thread;
 };
 
-/* The auxiliary vector has the addresses that the kernel chose for the program and its stack. */
-uint64_t inspector_program_of(uint32_t pid)
-{
-	size_t length = 0;
-	g_autofree char *vector = fields_read(AT_FDCWD, proc_path(pid, "auxv").text, &length);
-	g_autoptr(GBytes) bytes = g_bytes_new_static(vector, vector ? length : 0);
-
-	return vector ? (uint64_t)g_bytes_hash(bytes) + 1 : 0;
-}
-
 /* Half of what is not in use, since profiles may grow meanwhile. */
 static uint64_t spare_bytes(uint64_t max_memory_bytes)
 {
@@ -53,7 +43,7 @@ static int look(const struct inspector *inspector, struct inspector_job *job)
 					.wants_no_types = job->decides };
 	AUTO(look_unref) struct look *look = NULL;
 	job->began_ns = clock_now_ns();
-	job->program = inspector_program_of(pid);
+	job->program = proc_program_mark(pid);
 	rc = look_paced(inspector->pace, process, options, err, &look);
 	if (rc < 0)
 		return rc;
@@ -61,7 +51,7 @@ static int look(const struct inspector *inspector, struct inspector_job *job)
 	struct proc_stat now;
 	AUTO(process_snapshot_unref) struct process_snapshot *who = look_snapshot_of(process);
 	if (!proc_stat_read(pid, &now) || now.identity.start_ticks != job->identity.start_ticks ||
-	    who->memory.anon_bytes == NOT_MEASURED || inspector_program_of(pid) != job->program)
+	    who->memory.anon_bytes == NOT_MEASURED || proc_program_mark(pid) != job->program)
 		return error_set(err, -ESRCH, "the program has ended");
 	job->who = MOVE(who);
 	job->look = MOVE(look);

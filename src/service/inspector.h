@@ -14,7 +14,7 @@ struct inspector_job {
 
 	/* Answers. */
 	uint64_t began_ns;
-	uint64_t program;	      /* see inspector_program_of */
+	uint64_t program;	      /* see proc_program_mark */
 	struct look *look;	      /* or NULL */
 	struct process_snapshot *who; /* with a look; see look/look_snapshot.h */
 	struct error failure;
@@ -30,6 +30,3 @@ struct inspector_calls {
 struct inspector *inspector_start(struct look_pace *pace, struct inspector_calls calls);
 void inspector_wake(struct inspector *inspector); /* a job may have come due */
 void inspector_stop(struct inspector *inspector); /* after any job, so cancel that first */
-
-/* A number that changes when the process calls exec. 0 if it is gone. */
-uint64_t inspector_program_of(uint32_t pid);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "proc/files.h"
 #include "service/journal.h"
 
 /* A process that is caught in the middle of an exec has no allocator yet, so it is tried again. */
@@ -140,7 +141,7 @@ static void rematch(struct tracked *tracked, const GPtrArray *watches, uint64_t 
 
 	tracked->match_ns = now_ns + MIN(age_ns, interval_ns);
 	if (tracked->looks.latest)
-		notice_program(tracked, inspector_program_of(tracked->stat.identity.pid));
+		notice_program(tracked, proc_program_mark(tracked->stat.identity.pid));
 	if (has_had_probes(tracked) && (!first || first->rank >= tracked->active->rank))
 		return;
 	if (tracked->has_profiler)
@@ -244,7 +245,7 @@ void tracked_take_outcome(struct tracked *tracked, enum outcome outcome, const c
 	if (tracked->state == TRACKED_PROFILED) {
 		tracked->looks.follows_profile = true;
 		tracked->looks.start_ns = clock_now_ns();
-		tracked->looks.program = inspector_program_of(tracked->stat.identity.pid);
+		tracked->looks.program = proc_program_mark(tracked->stat.identity.pid);
 	}
 	switch (outcome) {
 	case OUTCOME_ATTACHED:

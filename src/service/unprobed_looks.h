@@ -14,7 +14,7 @@ struct unprobed_looks {
 	struct process_snapshot *latest; /* or NULL */
 	char *failure;			 /* why the latest try gave no look, or NULL */
 	uint64_t due_ns;
-	uint64_t program;     /* see inspector_program_of */
+	uint64_t program;     /* see proc_program_mark */
 	uint64_t start_ns;    /* what their times count from, or 0 until the first */
 	bool follows_profile; /* which ended at start_ns, and is of the same program */
 

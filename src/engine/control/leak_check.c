@@ -47,24 +47,7 @@ static void resume(struct leak_check *check)
 		exit_tracer_end(check->outcome->pid);
 }
 
-/* The resolver reads files, so a stopped process must not wait for it. */
-static void name_late_stacks(struct leak_check *check)
-{
-	const struct control_parts *parts = check->target->parts;
-	if (!check->list.unnamed)
-		return;
-
-	struct drain_message request = { DRAIN_NAME_STACKS, check->target->image->image.id,
-					 .blocks.list = &check->list };
-	wait_for_stacks(parts->drain, parts->resolver);
-
-	g_autoptr(GArray) owners = drain_ask(parts->drain, request).blocks.stack_owners;
-	for (size_t i = 0; i < check->list.count; i++)
-		check->list.blocks[i].stack =
-			g_array_index(owners, uint32_t, check->list.blocks[i].stack);
-}
-
-/* This opens files too. A process that has gone keeps the list that it had. */
+/* This opens files. A process that has gone keeps the list that it had. */
 static void list_code(const struct leak_check *check)
 {
 	g_autoptr(GArray) code = modules_scan(check->target->parts->collection.modules,
@@ -199,6 +182,7 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 
 static int stop_and_scan(struct leak_check *check, struct error *err)
 {
+	const struct control_parts *parts = check->target->parts;
 	int rc = -EAGAIN;
 
 	scan_prepare();
@@ -207,7 +191,7 @@ static int stop_and_scan(struct leak_check *check, struct error *err)
 			g_usleep(BETWEEN_ATTEMPTS_US);
 		block_list_clear(&check->list);
 		/* Most of the wait for the drain need not be the target's. */
-		wait_for_stacks(check->target->parts->drain, check->target->parts->resolver);
+		wait_for_stacks(parts->drain, parts->resolver);
 		list_code(check);
 
 		hold_prepare();
@@ -218,7 +202,9 @@ static int stop_and_scan(struct leak_check *check, struct error *err)
 			rc = scan_stopped(check, attempt < ATTEMPTS, err);
 		resume(check);
 		check->outcome->held_ns += clock_now_ns() - began_ns;
-		name_late_stacks(check);
+		/* The resolver reads files, so a stopped process must not wait for it. */
+		name_late_stacks(parts->drain, parts->resolver, check->target->image->image.id,
+				 &check->list);
 	}
 	if (rc == 0 && check->has_new_code)
 		list_code(check);

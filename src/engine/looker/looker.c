@@ -24,14 +24,7 @@ static void fetch_tracked(const struct looker_parts *parts, struct look_job *job
 	else if (job->source == TRACKED_IN_DRAIN && !job->meter.is_cancelled)
 		drain_ask(parts->drain, (struct drain_message){ DRAIN_LIST_TRACKED, job->id,
 								.blocks.list = list });
-	if (!list->unnamed)
-		return;
-
-	wait_for_stacks(parts->drain, parts->resolver);
-	struct drain_message request = { DRAIN_NAME_STACKS, job->id, .blocks.list = list };
-	g_autoptr(GArray) owners = drain_ask(parts->drain, request).blocks.stack_owners;
-	for (size_t i = 0; owners && i < list->count; i++)
-		list->blocks[i].stack = g_array_index(owners, uint32_t, list->blocks[i].stack);
+	name_late_stacks(parts->drain, parts->resolver, job->id, list);
 }
 
 static bool tracks_every_block(const struct looker_parts *parts, const struct look_job *job)

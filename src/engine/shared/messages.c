@@ -78,6 +78,19 @@ void wait_for_stacks(struct drain_mailbox *drain, struct resolver_mailbox *resol
 	completion_wait(&answered);
 }
 
+void name_late_stacks(struct drain_mailbox *drain, struct resolver_mailbox *resolver, uint32_t id,
+		      struct block_list *list)
+{
+	if (!list->unnamed)
+		return;
+
+	struct drain_message request = { DRAIN_NAME_STACKS, id, .blocks.list = list };
+	wait_for_stacks(drain, resolver);
+	g_autoptr(GArray) owners = drain_ask(drain, request).blocks.stack_owners;
+	for (size_t i = 0; owners && i < list->count; i++)
+		list->blocks[i].stack = g_array_index(owners, uint32_t, list->blocks[i].stack);
+}
+
 void message_finish(void *message, struct completion *answered)
 {
 	if (answered)

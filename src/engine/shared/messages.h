@@ -220,6 +220,10 @@ void resolver_post_record(struct resolver_mailbox *resolver, uint32_t id,
 /* Returns when every allocation until now has its stack on the way to its profile. */
 void wait_for_stacks(struct drain_mailbox *drain, struct resolver_mailbox *resolver);
 
+/* Gives its stack to each block of the image's list that was still waiting for one. */
+void name_late_stacks(struct drain_mailbox *drain, struct resolver_mailbox *resolver, uint32_t id,
+		      struct block_list *list);
+
 /* For a receiver: wakes whoever asked, or frees what was posted. */
 void message_finish(void *message, struct completion *answered);
 
