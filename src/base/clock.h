@@ -13,6 +13,13 @@ static inline uint64_t clock_now_ns(void)
 	return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
+static inline uint64_t clock_thread_cpu_ns(void)
+{
+	struct timespec used;
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return used.tv_sec * NS_PER_S + used.tv_nsec;
+}
+
 /* 0 once that time has passed. */
 static inline uint64_t clock_ns_until(uint64_t time_ns)
 {

@@ -14,9 +14,6 @@
 #include "proc/files.h"
 #include "profile/look_series.h"
 
-/* Most of the rest goes to what a look keeps for each block. */
-#define SYMBOL_SHARE 8
-
 struct looked_process {
 	struct process *process;
 	bool is_named;	  /* by -p */
@@ -37,13 +34,6 @@ struct looks {
 	uint64_t last_ended_ns;
 };
 
-struct look_setup {
-	struct look_options options;
-	struct symbol_memory symbols;
-	struct debug_search debug;
-	struct progress *progress; /* or NULL */
-};
-
 /* What follows the reading is not measured. */
 static double share_read(void *context)
 {
@@ -51,28 +41,24 @@ static double share_read(void *context)
 	return MIN(0.9 * (double)meter->read_bytes / (double)MAX(meter->expected_bytes, 1), 0.95);
 }
 
-static void setup_begin(struct look_setup *setup, const struct options *options,
-			struct memory_meter *meter, const char *what)
+static struct look_options look_options_of(const struct options *options,
+					   struct memory_meter *meter)
 {
-	uint64_t max_bytes = options->engine.max_memory_bytes;
-
-	*setup = (struct look_setup){
-		.options = { max_bytes - max_bytes / SYMBOL_SHARE, &setup->debug, meter,
-			     .peeks = options->peeks },
-		.symbols.quota.limit_bytes = max_bytes / SYMBOL_SHARE,
-		.debug = options->engine.debug,
-	};
-	setup->debug.memory = &setup->symbols;
-	meter->read_bytes = 0;
-	if (!options->top) {
-		setup->progress = progress_begin("looking at %s", what);
-		progress_follow(setup->progress, share_read, meter);
-	}
+	return (struct look_options){ options->engine.max_memory_bytes, &options->engine.debug,
+				      meter, .peeks = options->peeks };
 }
 
-static void setup_end(struct look_setup *setup)
+/* NULL under --top. */
+static struct progress *show_progress(const struct options *options, struct memory_meter *meter,
+				      const char *what)
 {
-	g_clear_pointer(&setup->progress, progress_end);
+	meter->read_bytes = 0;
+	if (options->top)
+		return NULL;
+
+	struct progress *progress = progress_begin("looking at %s", what);
+	progress_follow(progress, share_read, meter);
+	return progress;
 }
 
 static uint64_t program_of(struct process *process)
@@ -98,18 +84,19 @@ static int look_again(struct looks *looks, struct looked_process *looked, bool j
 		      struct error *err)
 {
 	g_autofree char *what = g_strdup_printf("process %u", process_pid(looked->process));
-	__attribute__((cleanup(setup_end))) struct look_setup setup;
+	AUTO(progress_end)
+	struct progress *progress = show_progress(looks->options, &looks->meter, what);
+	struct look_options options = look_options_of(looks->options, &looks->meter);
 	AUTO(process_snapshot_unref)
 	struct process_snapshot *next = look_snapshot_of(looked->process);
 	uint64_t time_ns = clock_now_ns() - looks->began_ns;
 	struct look *look;
 
-	setup_begin(&setup, looks->options, &looks->meter, what);
-	setup.options.accepts_part = !looked->latest;
+	options.accepts_part = !looked->latest;
 	if (program_of(looked->process) != looked->program)
 		return error_set(err, -ESRCH, "it has ended, or called exec");
-	int rc = (judges ? look_at_stopped : look_at_running)(looked->process, &setup.options, err,
-							      &look);
+	int rc =
+		(judges ? look_at_stopped : look_at_running)(looked->process, &options, err, &look);
 	if (rc < 0)
 		return rc;
 
@@ -290,13 +277,13 @@ int looks_at_core(const char *path, const struct options *options, struct error 
 		  struct snapshot **out)
 {
 	struct memory_meter meter = { 0 };
-	__attribute__((cleanup(setup_end))) struct look_setup setup;
+	AUTO(progress_end) struct progress *progress = show_progress(options, &meter, path);
+	struct look_options look_options = look_options_of(options, &meter);
 	AUTO(core_close) struct core_file *core = NULL;
 	struct look *look;
 
-	setup_begin(&setup, options, &meter, path);
 	int rc = core_open(path, options->root, &meter, err, &core);
-	if (rc < 0 || (rc = look_at_core(core, &setup.options, err, &look)) < 0)
+	if (rc < 0 || (rc = look_at_core(core, &look_options, err, &look)) < 0)
 		return rc;
 
 	struct process_snapshot *process = look_snapshot_of_core(core);

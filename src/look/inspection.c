@@ -8,6 +8,17 @@
 
 #define MOST_UNREAD_SPANS 100000
 #define PASSES_FOR_HOLDERS 3
+#define MEMORY_PER_SYMBOL_BYTE 8
+
+static uint64_t symbol_bytes(const struct look_options *options)
+{
+	return options->max_memory_bytes / MEMORY_PER_SYMBOL_BYTE;
+}
+
+static uint64_t table_bytes(const struct look_options *options)
+{
+	return options->max_memory_bytes - symbol_bytes(options);
+}
 
 struct inspection *inspection_new(struct memory_view *memory, const struct look_options *options)
 {
@@ -15,6 +26,9 @@ struct inspection *inspection_new(struct memory_view *memory, const struct look_
 		NEW(struct inspection, memory, *options, .unread = ARRAY_OF(struct span),
 		    .has_table = !options->wants_no_types, .began_ns = clock_now_ns());
 
+	inspection->symbols.quota.limit_bytes = symbol_bytes(options);
+	inspection->debug = *options->debug;
+	inspection->debug.memory = &inspection->symbols;
 	account_init(&inspection->account, memory);
 	memory->meter = options->meter;
 	if (options->meter) {
@@ -41,8 +55,7 @@ void inspection_free(struct inspection *inspection)
 GArray *inspection_open_files(struct inspection *inspection)
 {
 	if (!inspection->files)
-		inspection->files =
-			loaded_files_open(inspection->memory, inspection->options.debug);
+		inspection->files = loaded_files_open(inspection->memory, &inspection->debug);
 	return inspection->files;
 }
 
@@ -134,7 +147,7 @@ static void see_piece(struct heap_sink *sink, enum piece_kind kind, struct span 
 
 static uint32_t most_blocks(const struct look_options *options)
 {
-	return MIN(options->max_memory_bytes / INSPECTION_BYTES_PER_BLOCK, MOST_BLOCKS - 1);
+	return MIN(table_bytes(options) / INSPECTION_BYTES_PER_BLOCK, MOST_BLOCKS - 1);
 }
 
 bool inspection_has_room(const struct look_options *options, int64_t blocks)
@@ -184,7 +197,7 @@ void inspection_walk(struct inspection *inspection, const GArray *threads)
 uint64_t inspection_spare_bytes(const struct inspection *inspection)
 {
 	uint64_t count = inspection->table.count;
-	return (inspection->options.max_memory_bytes - count * INSPECTION_BYTES_PER_BLOCK) / 2 +
+	return (table_bytes(&inspection->options) - count * INSPECTION_BYTES_PER_BLOCK) / 2 +
 	       count * sizeof(uint32_t);
 }
 

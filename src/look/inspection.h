@@ -24,6 +24,8 @@ struct inspection {
 	/* The rest are only for look/. */
 	uint64_t began_ns;
 	struct page_account account;
+	struct debug_search debug;
+	struct symbol_memory symbols;
 	GArray *files;
 	struct typer *typer;
 	struct amount *by_type;

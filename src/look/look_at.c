@@ -131,7 +131,8 @@ static int judge(struct process *process, const struct look_options *options, st
 int look_at_stopped(struct process *process, const struct look_options *options, struct error *err,
 		    struct look **out)
 {
-	struct look_options totals = { .debug = options->debug,
+	struct look_options totals = { .max_memory_bytes = options->max_memory_bytes,
+				       .debug = options->debug,
 				       .meter = options->meter,
 				       .wants_no_types = true };
 	AUTO(look_unref) struct look *first = NULL;

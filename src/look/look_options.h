@@ -5,9 +5,9 @@
 #include "symbols/module_file.h"
 
 struct look_options {
-	uint64_t max_memory_bytes; /* past this there are no holders */
-	const struct debug_search *debug;
-	struct memory_meter *meter; /* or NULL */
+	uint64_t max_memory_bytes;	  /* symbols included; past this there are no holders */
+	const struct debug_search *debug; /* but for its memory, which may be another thread's */
+	struct memory_meter *meter;	  /* or NULL */
 	bool peeks;
 	bool accepts_part;   /* if the process goes meanwhile: what was certain by then */
 	bool wants_no_types; /* only the account and the totals, which is quickest */

@@ -11,13 +11,6 @@ bool look_pace_allows(const struct look_pace *pace, uint64_t slack_ns)
 	return clock_ns_until(pace->paid_at_ns) <= slack_ns;
 }
 
-static uint64_t thread_cpu_ns(void)
-{
-	struct timespec used;
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-	return used.tv_sec * NS_PER_S + used.tv_nsec;
-}
-
 static void charge(struct look_pace *pace, uint64_t began_ns, uint64_t cpu_ns)
 {
 	uint64_t cost_ns = (uint64_t)((double)cpu_ns / pace->share);
@@ -28,21 +21,14 @@ static void charge(struct look_pace *pace, uint64_t began_ns, uint64_t cpu_ns)
 		continue;
 }
 
-int look_paced(struct look_pace *pace, struct process *process, struct look_options options,
+int look_paced(struct look_pace *pace, struct process *process, const struct look_options *options,
 	       struct error *err, struct look **out)
 {
-	if (options.max_memory_bytes < LEAST_MEMORY_BYTES)
+	if (options->max_memory_bytes < LEAST_MEMORY_BYTES)
 		return error_set(err, -ENOBUFS, "it has no memory to spare; " RAISE_MEMORY_CAP);
 
-	uint64_t symbol_bytes = options.max_memory_bytes / LOOK_MEMORY_PER_SYMBOL_BYTE;
-	struct symbol_memory symbols = { .quota.limit_bytes = symbol_bytes };
-	struct debug_search debug = *options.debug;
-	debug.memory = &symbols;
-	options.debug = &debug;
-	options.max_memory_bytes -= symbol_bytes;
-
-	uint64_t began_ns = clock_now_ns(), cpu_before_ns = thread_cpu_ns();
-	int rc = look_at_running(process, &options, err, out);
-	charge(pace, began_ns, thread_cpu_ns() - cpu_before_ns);
+	uint64_t began_ns = clock_now_ns(), cpu_before_ns = clock_thread_cpu_ns();
+	int rc = look_at_running(process, options, err, out);
+	charge(pace, began_ns, clock_thread_cpu_ns() - cpu_before_ns);
 	return rc;
 }

@@ -14,11 +14,8 @@ struct look_pace {
 /* Looks may run a little ahead of the share, so that a few small ones need not wait. */
 #define LOOK_PACE_SLACK_NS (10 * NS_PER_S)
 
-#define LOOK_MEMORY_PER_SYMBOL_BYTE 8
-
 bool look_pace_allows(const struct look_pace *pace, uint64_t slack_ns);
 
-/* look_at_running, charged to the pace. Its symbols and files get a part of the options' memory,
- * in place of the debug search's own, which belongs to another thread. */
-int look_paced(struct look_pace *pace, struct process *process, struct look_options options,
+/* look_at_running, charged to the pace. */
+int look_paced(struct look_pace *pace, struct process *process, const struct look_options *options,
 	       struct error *err, struct look **out);

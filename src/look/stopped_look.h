@@ -9,8 +9,7 @@ struct stopped_look {
 	struct graph graph;	       /* of that table, with all its roots */
 	struct block_list tracked;
 	uint64_t held_ns;
-	uint64_t symbol_bytes; /* the most that its files' symbols may take */
-	uint64_t bytes;	       /* what its blocks and pointers take until it is freed */
+	uint64_t bytes; /* what its blocks and pointers take until it is freed */
 };
 
 void stopped_look_free(struct stopped_look *stopped);

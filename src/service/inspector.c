@@ -44,7 +44,7 @@ static int look(const struct inspector *inspector, struct inspector_job *job)
 	AUTO(look_unref) struct look *look = NULL;
 	job->began_ns = clock_now_ns();
 	job->program = proc_program_mark(pid);
-	rc = look_paced(inspector->pace, process, options, err, &look);
+	rc = look_paced(inspector->pace, process, &options, err, &look);
 	if (rc < 0)
 		return rc;
 

@@ -139,26 +139,18 @@ static uint16_t add_class(struct type_registry *types, const char *name)
 	return type_registry_add(types, type);
 }
 
-static uint64_t thread_time_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec * NS_PER_S + now.tv_nsec;
-}
-
 static uint16_t name_class(struct vtables *vtables, const char *mangled)
 {
 	static const char prefix[] = "vtable for ";
 
 	if (vtables->naming_ns > MOST_NAMING_NS)
 		return UNTYPED;
-	uint64_t start_ns = thread_time_ns();
+	uint64_t start_ns = clock_thread_cpu_ns();
 	g_autofree char *plain = demangle(mangled);
 	g_autofree char *name = plain && g_str_has_prefix(plain, prefix)
 					? type_name_tidy(plain + strlen(prefix))
 					: NULL;
-	vtables->naming_ns += thread_time_ns() - start_ns;
+	vtables->naming_ns += clock_thread_cpu_ns() - start_ns;
 	return name && *name ? add_class(vtables->types, name) : UNTYPED;
 }
 

@@ -119,9 +119,9 @@ static bool sees_every_block(const struct leak_check *check)
 /* If the heap's blocks prove too many for a look, the target waits while they are walked again. */
 static bool may_have_room(const struct image_facts *image, const struct look_options *look)
 {
-	struct look_options for_table = { .max_memory_bytes = stopped_scan_table_bytes(look) };
+	struct look_options rest = { .max_memory_bytes = stopped_scan_look_bytes(look) };
 
-	return !image->looks.latest || inspection_has_room(&for_table, image->looks.latest->blocks);
+	return !image->looks.latest || inspection_has_room(&rest, image->looks.latest->blocks);
 }
 
 /* -EAGAIN, if `may_retry`, for a moment that would hide leaks. */

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/units.h"
-#include "look/pace.h"
 #include "memory/live_memory.h"
 #include "ptrace/tracee.h"
 
@@ -23,10 +22,9 @@ static int search(struct stopped_scan *stopped, uint64_t max_bytes, struct error
 	return scan_run(&stopped->scan, err, &stopped->graph);
 }
 
-uint64_t stopped_scan_table_bytes(const struct look_options *look)
+uint64_t stopped_scan_look_bytes(const struct look_options *look)
 {
-	uint64_t bytes =
-		look->max_memory_bytes - look->max_memory_bytes / LOOK_MEMORY_PER_SYMBOL_BYTE;
+	uint64_t bytes = look->max_memory_bytes;
 	return bytes - MIN(bytes, look->tracked->count * sizeof(struct listed_block));
 }
 
@@ -56,8 +54,7 @@ static bool join(struct stopped_scan *stopped, struct inspection *inspection)
 static bool walk_for_look(struct stopped_scan *stopped, struct look_options look)
 {
 	stopped->no_look_cause = NO_MEMORY_TO_JUDGE;
-	stopped->symbol_bytes = look.max_memory_bytes / LOOK_MEMORY_PER_SYMBOL_BYTE;
-	look.max_memory_bytes = stopped_scan_table_bytes(&look);
+	look.max_memory_bytes = stopped_scan_look_bytes(&look);
 	look.tracks_every_block &= !stopped->nodes.list->left_out;
 	AUTO(inspection_free)
 	struct inspection *inspection = inspection_new(stopped->memory, &look);
@@ -118,8 +115,7 @@ struct stopped_look *stopped_scan_take_look(struct stopped_scan *stopped)
 
 	struct stopped_look *look =
 		NEW(struct stopped_look, MOVE(stopped->memory), MOVE(stopped->inspection),
-		    stopped->graph, *nodes->list, .symbol_bytes = stopped->symbol_bytes);
-	look->bytes = nodes_bytes(nodes) + 2 * pointer_bytes;
+		    stopped->graph, *nodes->list, .bytes = nodes_bytes(nodes) + 2 * pointer_bytes);
 	stopped->graph = (struct graph){ 0 };
 	*nodes->list = (struct block_list){ 0 };
 	return look;

@@ -14,13 +14,12 @@ struct stopped_scan {
 	struct memory_view *memory;
 	struct inspection *inspection; /* NULL unless the graph serves for a look */
 	const char *no_look_cause;     /* why a look that was wanted has none, as a clause */
-	uint64_t symbol_bytes;	       /* set aside for the look */
 	struct scan scan;
 	struct graph graph;
 };
 
-/* What is left of a look's memory for the heap's blocks and pointers. */
-uint64_t stopped_scan_table_bytes(const struct look_options *look);
+/* What is left of a look's memory beside the list of tracked blocks. */
+uint64_t stopped_scan_look_bytes(const struct look_options *look);
 
 /* Reads no file. `threads` has struct held_thread. `look` is NULL if none is wanted, and
  * its memory is a part of `max_bytes`. */

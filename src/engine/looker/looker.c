@@ -62,7 +62,8 @@ static int look(const struct looker_parts *parts, struct look_job *job)
 		.tracks_every_block = tracks_every_block(parts, job),
 	};
 	AUTO(look_unref) struct look *look = NULL;
-	int rc = look_paced(parts->options->look_pace, job->process, options, &job->failure, &look);
+	int rc =
+		look_paced(parts->options->look_pace, job->process, &options, &job->failure, &look);
 	memory_use_end_look(parts->memory);
 	/* A process that is exiting makes reads fail in several ways. */
 	if (image_is_over(job) || (rc < 0 && !process_status(job->process, &status)))
