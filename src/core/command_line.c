@@ -40,14 +40,18 @@ static char **read_arguments(const struct memory_view *memory, uint64_t argc_add
 	if (!stack || !stack->is_main_stack)
 		return NULL;
 	memory_view_read(memory, start, text, MIN(MOST_TEXT_BYTES, stack->end - start));
-	for (size_t i = 0, at = 0; i < count && at < MOST_TEXT_BYTES;
-	     i++, at += strlen(text + at) + 1) {
-		/* getopt moves the pointers about, but keeps them all. */
-		if (memory_view_word(memory, argc_address + (1 + i) * WORD_BYTES) - start >=
-		    stack->end - start)
-			return NULL;
+
+	/* getopt moves the pointers about, but keeps them all. */
+	uint64_t last = 0;
+	for (size_t i = 1; i <= count; i++)
+		last = MAX(last, memory_view_word(memory, argc_address + i * WORD_BYTES) - start);
+	if (last >= stack->end - start)
+		return NULL;
+
+	/* A title may have joined the strings, and what follows them is the environment. */
+	for (size_t i = 0, at = 0; i < count && at <= MIN(last, MOST_TEXT_BYTES - 1);
+	     i++, at += strlen(text + at) + 1)
 		g_strv_builder_add(words, text + at);
-	}
 	return g_strv_builder_end(words);
 }
 

@@ -20,6 +20,7 @@ struct core_source {
 	struct core_segments *segments;
 	const struct memory_view *memory;
 	bool has_own_root;
+	const char *unchecked_path;
 };
 
 /* The view asks only for pages that the file had, so a failure means that it has shrunk. */
@@ -67,14 +68,9 @@ static int open_on_host(const char *path, struct bytes identity)
 	return root_fd < 0 ? -errno : open_if_same(root_fd, path, identity);
 }
 
-static int open_file(struct memory_source *source, const struct map_entry *region)
+static int find_file(const struct core_source *core, const struct map_entry *region,
+		     struct bytes first_page)
 {
-	const struct core_source *core = (struct core_source *)source;
-	if (!region->path)
-		return -ENOENT;
-
-	g_autofree uint8_t *page = g_malloc(page_bytes());
-	struct bytes first_page = first_page_in_core(core, region, page);
 	struct bytes identity = first_page_identity(first_page);
 	int fd = open_if_same(core->memory->root_fd, region->path, identity);
 	if (fd >= 0 || !core->has_own_root)
@@ -90,6 +86,25 @@ static int open_file(struct memory_source *source, const struct map_entry *regio
 	if (on_host >= 0)
 		return on_host;
 	return by_name == -ENOENT ? fd : by_name;
+}
+
+static int open_file(struct memory_source *source, const struct map_entry *region)
+{
+	struct core_source *core = (struct core_source *)source;
+	if (!region->path)
+		return -ENOENT;
+
+	g_autofree uint8_t *page = g_malloc(page_bytes());
+	struct bytes first_page = first_page_in_core(core, region, page);
+	int fd = find_file(core, region, first_page);
+	if (fd >= 0 && !first_page_is_elf(first_page) && !core->unchecked_path)
+		core->unchecked_path = region->path;
+	return fd;
+}
+
+const char *core_unchecked_file(const struct core_file *core)
+{
+	return ((const struct core_source *)core->memory->source)->unchecked_path;
 }
 
 static void close_source(struct memory_source *source)

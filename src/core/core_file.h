@@ -35,5 +35,8 @@ int core_open(const char *path, const char *root, struct memory_meter *meter, st
 void core_close(struct core_file *core); /* accepts NULL */
 DEFINE_AUTO(struct core_file, core_close)
 
+/* The first file that its view has opened with nothing in the core to check it against; or NULL. */
+const char *core_unchecked_file(const struct core_file *core);
+
 /* Whether it is a regular file that begins as a core does, and so is no capture. */
 bool core_is_elf(const char *path);

@@ -74,7 +74,7 @@ static uint32_t guess_flags(const struct maps_text *maps, const GArray *mappings
 	if (names_shared_memory(mapping->path))
 		return PF_R | PF_W;
 	if (!maps->head && index + 1 < mappings->len &&
-	    mapping->file_offset < mapping[1].file_offset &&
+	    mapping->file_offset <= mapping[1].file_offset &&
 	    g_str_equal(mapping[1].path, mapping->path) &&
 	    spans_find(maps->segments->list, mapping[1].start))
 		return PF_R | PF_X;

@@ -183,6 +183,9 @@ int look_at_core(struct core_file *core, const struct look_options *options, str
 	/* The heap may well be of a known allocator. */
 	if (core->cut_bytes || core->omitted_bytes)
 		warnings_remove((*out)->warnings, WARNING_UNKNOWN_ALLOCATOR);
+	if (core_unchecked_file(core))
+		WARN((*out)->warnings, WARNING_CORE_UNCHECKED,
+		     .names = { core_unchecked_file(core) });
 	if (core->cut_bytes)
 		WARN((*out)->warnings, WARNING_CORE_CUT, .numbers = { (int64_t)core->cut_bytes });
 	if (core->omitted_bytes)

@@ -181,6 +181,10 @@ static const char *const wordings[WARNING_KINDS] = {
 	[WARNING_CORE_FILTERED] =
 		"The core leaves out {size0} of writable mappings, by coredump_filter or "
 		"MADV_DONTDUMP, so whatever they held is missing.",
+	[WARNING_CORE_UNCHECKED] =
+		"The core lacks the first page of {name0}, so heapwatch cannot check that this is "
+		"the build that ran. If it is not, names are wrong. Bit 0x10 of coredump_filter "
+		"keeps those pages.",
 };
 
 static void list_drops(GString *text, const int64_t *counts)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Json, Lab, Profile, workload_path
+from harness import Json, Lab, Profile, samples, workload_path
 from harness.looks import by_name, inspect
 from harness.process import Word
 from harness.saved import refusal
@@ -96,6 +96,15 @@ def test_a_core_says_what_the_process_held(lab: Lab, dump: Dump) -> None:
     assert_says_what_the_process_held(lab, dump)
 
 
+@pytest.mark.unprivileged
+@either
+def test_a_title_does_not_run_on_into_the_environment(lab: Lab, dump: Dump) -> None:
+    target = start(lab, "set_title")
+    [title] = look_at(lab, "-p", target.pid)["cmdline"]
+    assert title.strip() == "worker"
+    assert " ".join(look_at(lab, dump(lab, target))["cmdline"]).strip() == "worker"
+
+
 @pytest.mark.vm_only
 def test_each_kernels_core_says_the_same(lab: Lab) -> None:
     lab.callback(CORE_PATTERN.write_text, CORE_PATTERN.read_text())
@@ -162,6 +171,25 @@ def test_names_come_only_from_the_very_build(lab: Lab, dump: Dump) -> None:
     assert "could not be read" not in warnings_of(found)
     assert types_of(found)["Order"]["holder"] == "g_orders"
     assert found["contents"]["bytes"] == rebuilt["contents"]["bytes"]
+
+
+@pytest.mark.unprivileged
+@either
+def test_files_that_cannot_be_checked_get_a_warning(lab: Lab, dump: Dump) -> None:
+    target = start(lab)
+    assert "cannot check" not in warnings_of(look_at(lab, by_gcore(lab, target)))
+    Path(f"/proc/{target.pid}/coredump_filter").write_text("0x23")
+    process = look_at(lab, dump(lab, target))
+
+    assert "cannot check" in warnings_of(process)
+    assert types_of(process)["Order"]["holder"] == "g_orders"
+
+
+def test_a_small_program_is_found_without_its_first_page(lab: Lab) -> None:
+    """Its constants and its relocations are mapped from the same page of the file."""
+    target = samples.office(lab)
+    Path(f"/proc/{target.pid}/coredump_filter").write_text("0x3")
+    assert types_of(look_at(lab, by_gcore(lab, target)))["Order"]["holder"] == "g_orders"
 
 
 @pytest.mark.unprivileged

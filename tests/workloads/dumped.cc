@@ -102,9 +102,23 @@ static void hand_over(const long *)
 		usleep(1000);
 }
 
+static char **arguments;
+
+// As servers do, over all of its arguments.
+static void set_title(const long *)
+{
+	char **last = arguments;
+
+	while (last[1])
+		last++;
+	memset(*arguments, ' ', *last + strlen(*last) - *arguments);
+	memcpy(*arguments, "worker",
+	       strlen("worker")); // NOLINT(bugprone-not-null-terminated-result)
+}
+
 static const command commands[] = {
 	{ "order", order }, { "lose", lose },		{ "share", share },
-	{ "hide", hide },   { "hand_over", hand_over },
+	{ "hide", hide },   { "hand_over", hand_over }, { "set_title", set_title },
 };
 
 // Its arguments are only there to be found in the core.
@@ -116,5 +130,6 @@ int main(int, char **argv)
 	limit.rlim_cur = limit.rlim_max;
 	REQUIRE(setrlimit(RLIMIT_CORE, &limit) == 0);
 	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+	arguments = argv;
 	return serve(commands, LENGTH(commands), 1, argv);
 }
