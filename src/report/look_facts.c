@@ -35,6 +35,12 @@ double bounded_share(int64_t part, int64_t whole)
 	return part > 0 && whole > 0 ? MIN((double)part / (double)whole, 1) : 0;
 }
 
+int64_t growth_amount(const struct process_snapshot *process, const struct growth *growth)
+{
+	return process->is_difference ? or_zero(growth->grown_bytes)
+				      : MAX(trend_growth(growth->trend), 0);
+}
+
 int64_t growth_weight(const struct process_snapshot *process, const struct growth *growth)
 {
 	int64_t grown_bytes = or_zero(growth->grown_bytes);

@@ -59,6 +59,9 @@ static inline bool look_is_held(const struct look *look, uint32_t holder)
  * of its own, and only there is a loss negative. */
 int64_t growth_weight(const struct process_snapshot *process, const struct growth *growth);
 
+/* In a comparison the change in bytes, and else the rate at which it is growing; or 0. */
+int64_t growth_amount(const struct process_snapshot *process, const struct growth *growth);
+
 /* Whether the process has a look that is late enough to explain its latest figures. */
 bool look_is_recent(const struct process_snapshot *process);
 

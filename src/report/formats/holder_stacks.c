@@ -10,23 +10,45 @@
 
 typedef void stack_taker(const struct holder_stack *stack, void *context);
 
+static void take_holding(const struct look *look, uint32_t holder, uint32_t type,
+			 struct holder_stack stack, stack_taker *take, void *context)
+{
+	g_autoptr(GPtrArray) names = lines_new();
+	struct holder_node node = { .holder = holder, .type = NO_TYPE };
+
+	if (holder != NO_HOLDER)
+		g_ptr_array_add(names, name_of_holder_node(look, &node, ANY_NAME_WIDTH));
+	g_ptr_array_add(names, name_of_type(look, type, ANY_NAME_WIDTH));
+	stack.names = names;
+	take(&stack, context);
+}
+
+/* What a type's holdings leave unexplained goes under no holder. Rates never add up exactly, so of
+ * those only a rest that is most of the type's counts. */
 static void take_growth(const struct process_snapshot *process, stack_taker *take, void *context)
 {
 	const struct look *look = process->look;
+	g_autofree struct holder_stack *explained = g_new0(struct holder_stack, look->types->len);
 
 	FOR_EACH(const struct holding, holding, look->holdings) {
-		g_autoptr(GPtrArray) names = lines_new();
-		struct holder_node holder = { .holder = holding->holder, .type = NO_TYPE };
-		struct holder_stack stack = { names, or_zero(holding->growth.grown_blocks),
-					      or_zero(holding->growth.grown_bytes) };
-		if (!process->is_difference)
-			stack.bytes = bounded_rest(trend_growth(holding->growth.trend), 0);
-		if (!stack.bytes)
-			continue;
-		if (holding->holder != NO_HOLDER)
-			g_ptr_array_add(names, name_of_holder_node(look, &holder, ANY_NAME_WIDTH));
-		g_ptr_array_add(names, name_of_type(look, holding->type, ANY_NAME_WIDTH));
-		take(&stack, context);
+		struct holder_stack stack = { NULL, or_zero(holding->growth.grown_blocks),
+					      growth_amount(process, &holding->growth) };
+		struct holder_stack *sum = &explained[holding->type];
+		sum->blocks = bounded_sum(sum->blocks, stack.blocks);
+		sum->bytes = bounded_sum(sum->bytes, stack.bytes);
+		if (stack.bytes)
+			take_holding(look, holding->holder, holding->type, stack, take, context);
+	}
+	for (guint i = 0; i < look->types->len; i++) {
+		const struct growth *growth = &look_type(look, i)->growth;
+		int64_t bytes = growth_amount(process, growth);
+		struct holder_stack rest = {
+			NULL, bounded_sum(growth->grown_blocks, -explained[i].blocks),
+			bounded_sum(bytes, -explained[i].bytes)
+		};
+		if (process->is_difference ? rest.bytes && growth->grown_bytes != NOT_MEASURED
+					   : rest.bytes > bytes / 2)
+			take_holding(look, NO_HOLDER, i, rest, take, context);
 	}
 }
 

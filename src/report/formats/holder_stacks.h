@@ -10,7 +10,7 @@ struct holder_stack {
 
 /* Calls `take` with each path of the holders' tree that has bytes of its own, or with each type if
  * the look has no holders. Growth is known for each type under a holder, so in a difference or by
- * that metric a stack has just those two. */
+ * that metric a stack has just those two, or the type alone for growth of no known holder. */
 void holder_stacks_each(const struct process_snapshot *process, enum metric metric,
 			void (*take)(const struct holder_stack *stack, void *context),
 			void *context);

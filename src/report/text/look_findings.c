@@ -131,33 +131,36 @@ static char *list_gains(const struct process_snapshot *process, const GArray *ga
 static char *list_growing_types(const struct process_snapshot *process)
 {
 	const struct look *look = process->look;
-	g_autoptr(GArray) rates = ranks_new(0);
+	g_autoptr(GArray) gains = ranks_new(0);
 
 	for (guint i = 0; i < look->types->len; i++) {
-		if (trend_growth(look_type(look, i)->growth.trend) > 0)
-			ranks_add(rates, i, look_type(look, i)->growth.trend.bytes_per_hour, 0, 0);
+		int64_t gain = growth_amount(process, &look_type(look, i)->growth);
+		if (gain > 0)
+			ranks_add(gains, i, gain, 0, 0);
 	}
 
-	const struct rank *fastest = rank_at(ranks_sort(rates), 0);
-	g_autofree char *name = name_of_type(look, fastest->index, NAME_WIDTH);
+	const struct rank *most = rank_at(ranks_sort(gains), 0);
+	g_autofree char *name = name_of_type(look, most->index, NAME_WIDTH);
 	GString *text = g_string_new(NULL);
-	append_growth_label(text, process, true);
-	g_string_append_printf(text, " " BOLD "%s" PLAIN ", %s", name,
-			       amount_rate(fastest->by[0]).text);
-	if (rates->len > 1)
-		g_string_append_printf(text, "; %u more in --view types", rates->len - 1);
+	append_growth_label(text, process, !process->is_difference);
+	g_string_append_printf(
+		text, " " BOLD "%s" PLAIN ", %s", name,
+		(process->is_difference ? amount_change : amount_rate)(most->by[0]).text);
+	if (gains->len > 1)
+		g_string_append_printf(text, "; %u more in --view types", gains->len - 1);
 	return g_string_free(g_string_append_c(text, '.'), FALSE);
 }
 
-/* Whether a type is growing more than twice as fast as the holdings that have a verdict. */
-static bool types_outgrow_holdings(const struct look *look)
+/* Whether a type grows by more than twice as much as the holdings whose growth is known. */
+static bool types_outgrow_holdings(const struct process_snapshot *process)
 {
 	int64_t of_holdings = 0, of_type = 0;
 
-	FOR_EACH(const struct holding, holding, look->holdings)
-		of_holdings = bounded_sum(of_holdings, MAX(trend_growth(holding->growth.trend), 0));
-	FOR_EACH(const struct type_stats, type, look->types)
-		of_type = MAX(of_type, trend_growth(type->growth.trend));
+	FOR_EACH(const struct holding, holding, process->look->holdings)
+		of_holdings =
+			bounded_sum(of_holdings, MAX(growth_amount(process, &holding->growth), 0));
+	FOR_EACH(const struct type_stats, type, process->look->types)
+		of_type = MAX(of_type, growth_amount(process, &type->growth));
 	return of_type / 2 > of_holdings;
 }
 
@@ -166,7 +169,7 @@ char *look_finding_growth(const struct process_snapshot *process, bool needs_ver
 	bool are_rates;
 	g_autoptr(GArray) gains = rank_gains(process, &are_rates);
 
-	if (!process->is_difference && types_outgrow_holdings(process->look))
+	if (types_outgrow_holdings(process))
 		return list_growing_types(process);
 	if (!gains->len || (needs_verdict && !are_rates))
 		return NULL;
@@ -196,6 +199,9 @@ char *look_finding_no_growth(const struct process_snapshot *process)
 
 	if (process->is_difference && (!look_has_growth(look) || !has_types))
 		return g_strdup("These looks cannot tell which types have grown.");
+	if (process->is_difference && look->growth.grown_bytes > 0)
+		return g_strdup_printf("The heap has grown, %s, though no one type stands out.",
+				       amount_change(look->growth.grown_bytes).text);
 	if (process->is_difference)
 		return g_strdup("No type has grown.");
 	if (heap_rate > 0)

@@ -403,6 +403,27 @@ Test(look_text, a_comparison_starts_with_what_grew)
 	cr_expect(strstr(folded, "g_big;Big 10485760 0\n"), "%s", folded);
 }
 
+/* The blocks with no pointer may only have been missed, so no holder's change is known. */
+Test(look_text, a_comparison_names_a_type_whose_holder_is_in_doubt)
+{
+	AUTO(snapshot_unref) struct snapshot *base = snapshot_ref(snapshot);
+	inspect((struct resident){ .heap_in_use_bytes = 100 });
+	made_holding(look, "Item", "lost", 14, 14 * MIB);
+	look_holder(look, 0)->root = ROOT_NONE;
+	snapshot_unref(snapshot);
+	setup();
+	inspect((struct resident){ .heap_in_use_bytes = 100 });
+	made_holding(look, "Item", "g_items", 95, 95 * MIB);
+	AUTO(snapshot_unref) struct snapshot *changes = snapshot_compare(snapshot, base);
+
+	write_report_of(changes);
+	EXPECT("^Grown: Item, \\+81.0 MiB.$");
+
+	g_autofree char *folded = render("folded", changes, options);
+	cr_expect(strstr(folded, "Item 0 99614720\n"), "%s", folded);
+	cr_expect(strstr(folded, "Item 14680064 0\n"), "%s", folded);
+}
+
 Test(look_text, small_sizes_under_one_holder_share_a_row)
 {
 	static const char *const sizes[] = { "24-byte blocks", "40-byte blocks", "56-byte blocks" };
