@@ -177,6 +177,8 @@ static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_n
 		tracked_probe_grown(tracked);
 		return;
 	}
+	if (now_ns >= tracked->excuse_ends_ns)
+		g_free(MOVE(tracked->excuse));
 	tracked->due_ns = now_ns + MIN(rule.window_ns / READINGS_PER_WINDOW, interval_ns);
 	if (!proc_stat_anonymous_bytes(tracked->stat.identity.pid, &bytes))
 		return;
@@ -292,17 +294,18 @@ bool tracked_is_due_for_look(const struct tracked *tracked, uint64_t now_ns)
 
 static void excuse(struct tracked *tracked, const struct look *look, uint64_t used_rise_bytes)
 {
-	uint64_t now_ns = clock_now_ns();
+	uint64_t now_ns = clock_now_ns(),
+		 window_ns = tracked->active->watch->when_growing.window_ns;
 	g_autofree char *rise = describe_rise(tracked);
 
 	g_free(tracked->excuse);
+	tracked->excuse_ends_ns = now_ns + window_ns;
 	tracked->excuse = g_strdup_printf(
 		"%s, but is not probed: %s of that is free memory that its allocator keeps, and a "
 		"trim or purge would return %s",
 		rise, units_size((int64_t)(tracked->rise->bytes - used_rise_bytes)).text,
 		units_size(MAX(look->resident.returnable_bytes, 0)).text);
-	if (!tracked->excused_ns ||
-	    now_ns - tracked->excused_ns >= tracked->active->watch->when_growing.window_ns) {
+	if (!tracked->excused_ns || now_ns - tracked->excused_ns >= window_ns) {
 		SAY(tracked, LOG_NOTICE, "kept_free", "%s", tracked->excuse);
 		tracked->excused_ns = now_ns;
 	}

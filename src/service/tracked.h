@@ -45,10 +45,11 @@ struct tracked {
 	char *why;
 
 	struct unprobed_looks looks;
-	bool is_inspected;   /* it counts among its watch's */
-	uint64_t grew_ns;    /* since when it has waited for a look to decide, or 0 */
-	char *excuse;	     /* why its latest growth was not probed, or NULL */
-	uint64_t excused_ns; /* when the journal was last told of one */
+	bool is_inspected;	 /* it counts among its watch's */
+	uint64_t grew_ns;	 /* since when it has waited for a look to decide, or 0 */
+	char *excuse;		 /* why its latest growth was not probed, or NULL */
+	uint64_t excuse_ends_ns; /* when that growth leaves the window */
+	uint64_t excused_ns;	 /* when the journal was last told of one */
 };
 
 struct tracked *tracked_new(const struct proc_stat *stat);
