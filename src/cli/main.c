@@ -1,3 +1,4 @@
+#include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <locale.h>
 #include <unistd.h>
@@ -42,6 +43,9 @@ int main(int argc, char **argv)
 	own_memory_prepare();
 	/* Only the character set: numbers are written the same everywhere. */
 	setlocale(LC_CTYPE, "");
+	/* libbpf's own messages would break the promise of one line. */
+	if (!g_getenv("HEAPWATCH_DEBUG"))
+		libbpf_set_print(NULL);
 
 	struct options options;
 	struct error err;

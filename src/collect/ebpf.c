@@ -130,10 +130,6 @@ static int start(struct ebpf *ebpf, struct error *err)
 int ebpf_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max_memory_bytes,
 	      struct error *err, struct ebpf **out)
 {
-	/* libbpf's own messages would break the promise of one line. */
-	if (!g_getenv("HEAPWATCH_DEBUG"))
-		libbpf_set_print(NULL);
-
 	AUTO(ebpf_free)
 	struct ebpf *ebpf = NEW(struct ebpf, .calibration_links = g_ptr_array_new(),
 				.closer = link_closer_new());

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "leaks/uring_roots.h"
+#include "memory/maps.h"
 #include "memory/mem_file.h"
 #include "proc/files.h"
 #include "ptrace/tracee.h"
@@ -18,7 +19,7 @@
 #define DEVICE_POLL_US 2000
 
 struct kernel_search {
-	const struct memory_view *memory;
+	int directory_fd, memory_fd;
 	GArray *of_epolls, *others;
 	struct kernel_view *view;
 	uint64_t task;	    /* 0 if only /proc is read */
@@ -33,7 +34,7 @@ static void add_word(struct kernel_search *search, uint64_t word)
 static void add_epoll(struct kernel_search *search, const char *fd)
 {
 	g_autofree char *name = g_strconcat("fdinfo/", fd, NULL);
-	g_autofree char *info = fields_read(search->memory->directory_fd, name, NULL);
+	g_autofree char *info = fields_read(search->directory_fd, name, NULL);
 
 	for (char *at = info; at && (at = strstr(at, " data:"));) {
 		uint64_t data = g_ascii_strtoull(at + strlen(" data:"), &at, 16);
@@ -63,8 +64,7 @@ static void add_if_message_queue(struct kernel_search *search, uint64_t file)
 
 static void add_files(struct kernel_search *search)
 {
-	int list_fd =
-		openat(search->memory->directory_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int list_fd = openat(search->directory_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO(closedir) DIR *files = list_fd < 0 ? NULL : fdopendir(list_fd);
 
 	for (const struct dirent *entry; files && (entry = readdir(files));) {
@@ -88,7 +88,7 @@ static void add_files(struct kernel_search *search)
 /* Each has a line such as "signal: 10/000055d0c0de12a0". */
 static void add_timers(struct kernel_search *search)
 {
-	g_autofree char *timers = fields_read(search->memory->directory_fd, "timers", NULL);
+	g_autofree char *timers = fields_read(search->directory_fd, "timers", NULL);
 
 	for (char *at = timers; at && (at = strstr(at, "signal: ")) && (at = strchr(at, '/'));)
 		add_word(search, g_ascii_strtoull(at + 1, &at, 16));
@@ -133,12 +133,12 @@ static void add_aio_completed(struct kernel_search *search, uint64_t context)
 	uint64_t ring = kernel_get(search->view, context, K_AIO_RING);
 	uint64_t room = kernel_get(search->view, context, K_AIO_RING_BYTES) / sizeof(event);
 
-	if (!memory_read(search->memory->memory_fd, ring, &header, sizeof(header)) ||
+	if (!memory_read(search->memory_fd, ring, &header, sizeof(header)) ||
 	    header.entries >= room || header.tail >= header.entries)
 		return;
 	for (uint32_t i = header.head % header.entries; i != header.tail;
 	     i = (i + 1) % header.entries) {
-		if (memory_read(search->memory->memory_fd, ring + (i + 1) * sizeof(event), &event,
+		if (memory_read(search->memory_fd, ring + (i + 1) * sizeof(event), &event,
 				sizeof(event)))
 			add_aio_event(search, &event);
 	}
@@ -204,16 +204,36 @@ static bool has_queued_signal(const GArray *threads)
 	return false;
 }
 
-/* What the process uses that only BPF could read; or NULL. */
-static const char *find_unreadable(const struct kernel_search *search, const GArray *threads)
+static char *doubt_without_bpf(const char *what)
 {
-	FOR_EACH(const struct map_entry, region, search->memory->regions) {
+	return g_strdup_printf("it uses %s, whose pointers only BPF can read", what);
+}
+
+/* Once the files have been added. Returns a doubt, or NULL. */
+static char *find_unreadable_requests(const struct kernel_search *search, const GArray *regions)
+{
+	FOR_EACH(const struct map_entry, region, regions) {
 		if (region->path && g_str_has_prefix(region->path, "/[aio]"))
-			return "AIO";
+			return doubt_without_bpf("AIO");
 	}
-	if (search->ring_files->len)
-		return "io_uring";
-	return has_queued_signal(threads) ? "queued signals" : NULL;
+	return search->ring_files->len ? doubt_without_bpf("io_uring") : NULL;
+}
+
+char *kernel_roots_foresee_doubt(struct process *process)
+{
+	AUTO(kernel_view_close) struct kernel_view *view = kernel_view_open();
+	if (view)
+		return NULL;
+
+	AUTO(close) int directory_fd = process_open_file(process, ".", O_PATH);
+	g_autoptr(GArray) regions = maps_read(process);
+	g_autoptr(GArray) of_epolls = ARRAY_OF(uint64_t);
+	g_autoptr(GArray) ring_files = ARRAY_OF(uint64_t);
+	struct kernel_search search = { directory_fd, .of_epolls = of_epolls,
+					.ring_files = ring_files };
+
+	add_files(&search);
+	return find_unreadable_requests(&search, regions);
 }
 
 /* uint64_t; NULL if the kernel's records cannot be read. */
@@ -252,17 +272,18 @@ struct kernel_roots kernel_roots_find(const struct memory_view *memory, const GA
 	g_autoptr(GArray) tasks = task ? find_tasks(view, task) : NULL;
 	g_autoptr(GArray) ring_files = ARRAY_OF(uint64_t);
 	struct kernel_roots found = { ARRAY_OF(uint64_t), ARRAY_OF(uint64_t), !tasks, NULL };
-	struct kernel_search search = { memory, found.of_epolls,  found.others,
-					view,	tasks ? task : 0, ring_files };
+	struct kernel_search search = {
+		memory->directory_fd, memory->memory_fd, found.of_epolls, found.others, view,
+		tasks ? task : 0,     ring_files
+	};
 
 	add_files(&search);
 	add_timers(&search);
 	if (tasks)
 		found.doubt = add_records(&search, tasks);
-
-	const char *unreadable = threads && !tasks ? find_unreadable(&search, threads) : NULL;
-	if (unreadable)
-		found.doubt =
-			g_strdup_printf("it uses %s, whose pointers only BPF can read", unreadable);
+	else if (threads)
+		found.doubt = find_unreadable_requests(&search, memory->regions);
+	if (!tasks && threads && !found.doubt && has_queued_signal(threads))
+		found.doubt = doubt_without_bpf("queued signals");
 	return found;
 }

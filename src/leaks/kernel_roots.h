@@ -2,6 +2,7 @@
  * back. A server's only pointer to a connection may be one of them. */
 #pragma once
 #include "memory/memory_view.h"
+#include "proc/process.h"
 
 /* The caller releases all of it. */
 struct kernel_roots {
@@ -14,3 +15,6 @@ struct kernel_roots {
 /* Call it before the process's memory is read: requests go on completing, into that memory.
  * `threads` has struct held_thread, or is NULL for a running process, for which BPF is not used. */
 struct kernel_roots kernel_roots_find(const struct memory_view *memory, const GArray *threads);
+
+/* Before a stop: the doubt that a search is already sure to give, or NULL. The caller frees it. */
+char *kernel_roots_foresee_doubt(struct process *process);

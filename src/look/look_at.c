@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "core/core_file.h"
+#include "leaks/kernel_roots.h"
 #include "leaks/scan.h"
 #include "leaks/stacks.h"
 #include "look/conclusion.h"
@@ -142,8 +143,12 @@ int look_at_stopped(struct process *process, const struct look_options *options,
 	int rc = look_at_running(process, &totals, err, &first);
 	if (!first)
 		return rc;
+
+	g_autofree char *doubt = kernel_roots_foresee_doubt(process);
 	if (first->depth == LOOK_PAGES)
 		rc = error_set(&cause, -ENOENT, "no blocks were found");
+	else if (doubt)
+		rc = error_set(&cause, -EPERM, "%s", doubt);
 	else if (!inspection_has_room(options, first->blocks))
 		rc = error_set(&cause, -ENOMEM, NEEDS_MEMORY);
 	else

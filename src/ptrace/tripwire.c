@@ -62,8 +62,6 @@ static void *detach_when_unused(void *unused G_GNUC_UNUSED)
 static int attach(void)
 {
 	if (!shared.bpf) {
-		if (!g_getenv("HEAPWATCH_DEBUG"))
-			libbpf_set_print(NULL);
 		shared.bpf = tripwire_bpf__open_and_load();
 		if (!shared.bpf)
 			return -errno;

@@ -209,6 +209,8 @@ def test_without_bpf_requests_for_io_leave_a_doubt(lab: Lab, kind: str, name: st
     target = Sleepers(lab, kind)
     process = inspect_without_bpf(lab, target.pid, is_judged=False)
     assert any(f"it uses {name}" in warning for warning in process["quality"]["warnings"])
+    assert not process["contents"]["stopped"]
+    target.assert_undisturbed()
     assert target.results() == Sleepers(lab, kind).results()
 
 
