@@ -1,7 +1,9 @@
 #include "core/first_page.h"
 
+#include <glib.h>
+
 #include "base/page.h"
-#include "core/notes.h"
+#include "symbols/elf_notes.h"
 
 static struct bytes program_headers(struct bytes page)
 {
@@ -26,11 +28,10 @@ struct bytes first_page_build_id(struct bytes page)
 	for (size_t at = 0; bytes_copy(headers, at, &segment, sizeof(segment));
 	     at += sizeof(segment)) {
 		struct bytes notes = bytes_slice(page, segment.p_offset, segment.p_filesz);
-		for (struct elf_note note;
-		     segment.p_type == PT_NOTE && elf_note_next(&notes, &note);) {
-			if (note.type == NT_GNU_BUILD_ID && elf_note_is_named(&note, ELF_NOTE_GNU))
-				return note.contents;
-		}
+		struct bytes id =
+			segment.p_type == PT_NOTE ? elf_notes_build_id(notes) : (struct bytes){ 0 };
+		if (id.size)
+			return id;
 	}
 	return (struct bytes){ 0 };
 }

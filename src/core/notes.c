@@ -2,37 +2,15 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <sys/param.h>
 #include <sys/procfs.h>
 
 #include "base/page.h"
 #include "core/segments.h"
 #include "machine/thread.h"
 #include "symbols/byte_reader.h"
+#include "symbols/elf_notes.h"
 
-#define NOTE_ALIGNMENT 4
 #define WORD_BYTES sizeof(uint64_t)
-
-bool elf_note_next(struct bytes *rest, struct elf_note *note)
-{
-	Elf64_Nhdr header;
-
-	if (!bytes_copy(*rest, 0, &header, sizeof(header)) || !header.n_namesz)
-		return false;
-
-	uint64_t offset = sizeof(header) + roundup((uint64_t)header.n_namesz, NOTE_ALIGNMENT);
-	*note = (struct elf_note){ header.n_type,
-				   bytes_slice(*rest, sizeof(header), header.n_namesz),
-				   bytes_slice(*rest, offset, header.n_descsz) };
-	*rest = bytes_from(*rest, offset + roundup((uint64_t)header.n_descsz, NOTE_ALIGNMENT));
-	return note->name.size && note->contents.size == header.n_descsz;
-}
-
-bool elf_note_is_named(const struct elf_note *note, const char *name)
-{
-	return note->name.size == strlen(name) + 1 &&
-	       memcmp(note->name.data, name, note->name.size) == 0;
-}
 
 static void clear_thread(void *thread)
 {

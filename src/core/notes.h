@@ -4,16 +4,6 @@
 #include "ptrace/tracee.h"
 #include "symbols/file_view.h"
 
-struct elf_note {
-	uint32_t type;
-	struct bytes name; /* with its zero */
-	struct bytes contents;
-};
-
-/* Takes the next note off `rest`. False at the end, or where one is cut. */
-bool elf_note_next(struct bytes *rest, struct elf_note *note);
-bool elf_note_is_named(const struct elf_note *note, const char *name);
-
 struct core_mapping {
 	uint64_t start; /* these two come first, as in a struct span */
 	uint64_t end;

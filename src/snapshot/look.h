@@ -65,7 +65,6 @@ enum type_kind {
 	TYPE_CONTAINER, /* a part of a string, vector, map, list or hash table */
 	TYPE_TEXT,
 	TYPE_SIZE, /* nothing else is known */
-	TYPE_PYTHON,
 };
 
 struct type_stats {

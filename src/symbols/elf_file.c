@@ -3,9 +3,9 @@
 #include "symbols/elf_file.h"
 
 #include <glib.h>
-#include <sys/param.h>
 
 #include "machine/abi.h"
+#include "symbols/elf_notes.h"
 
 #define MAX_SYMBOLS (16U << 20)
 #define MAX_NOTE_BYTES 4096
@@ -51,17 +51,7 @@ static struct symbol_section find_symbols(const struct elf_file *elf, uint32_t t
 static char *build_id_in(struct bytes notes)
 {
 	notes.size = MIN(notes.size, MAX_NOTE_BYTES);
-	for (Elf64_Nhdr note; bytes_copy(notes, 0, &note, sizeof(note));) {
-		uint64_t id_offset = sizeof(note) + roundup((uint64_t)note.n_namesz, 4);
-		struct bytes id = bytes_slice(notes, id_offset, note.n_descsz);
-
-		if (id.data && note.n_type == NT_GNU_BUILD_ID &&
-		    note.n_namesz == sizeof(ELF_NOTE_GNU) &&
-		    memcmp(notes.data + sizeof(note), ELF_NOTE_GNU, sizeof(ELF_NOTE_GNU)) == 0)
-			return elf_build_id_text(id);
-		notes = bytes_from(notes, id_offset + roundup((uint64_t)note.n_descsz, 4));
-	}
-	return NULL;
+	return elf_build_id_text(elf_notes_build_id(notes));
 }
 
 /* Sections come first because a debug file's segments need not describe its contents. */

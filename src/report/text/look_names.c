@@ -60,8 +60,6 @@ const char *type_kind_phrase(enum type_kind kind)
 		return "part of a container";
 	case TYPE_TEXT:
 		return "text";
-	case TYPE_PYTHON:
-		return "Python object";
 	default:
 		return "known only by size";
 	}
