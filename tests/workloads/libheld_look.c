@@ -27,9 +27,10 @@ int openat(int directory, const char *name, int flags, ...)
 	int mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, int) : 0;
 	va_end(rest);
 
-	if (is_held())
+	if (is_held()) {
 		dprintf(STDERR_FILENO, "a look is held\n");
-	while (is_held())
-		usleep(2000);
+		while (is_held())
+			usleep(2000);
+	}
 	return (int)syscall(SYS_openat, directory, name, flags, mode);
 }
