@@ -13,7 +13,7 @@ import pytest
 from harness import Lab
 from harness.cgroup import Cgroup
 from harness.looks import MIB, account, inspect, smaps_bytes
-from harness.process import wait_until
+from harness.process import wait_until, wait_until_asleep
 from harness.targets import warnings_of
 
 POSTGRES = Path("/usr/lib/postgresql/15/bin")
@@ -120,6 +120,7 @@ def children_of(pid: int) -> list[int]:
 
 def assert_explained(lab: Lab, pid: int, allocator: str) -> dict[str, int]:
     """A server has timers, so it is paused for the comparison with the kernel's figure."""
+    wait_until_asleep(pid)  # or it may still be freeing what its last request took
     os.kill(pid, signal.SIGSTOP)
     wait_until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text(), "the pause")
     result, resident = account(lab, pid)

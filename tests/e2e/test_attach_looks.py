@@ -12,6 +12,7 @@ import pytest
 from harness import HEAPWATCH, Lab, Workload, workload_path
 from harness.breakpoints import wait_until_unprobed
 from harness.lab import Watch
+from harness.process import open_files
 from harness.report import Json, Profile
 
 
@@ -240,11 +241,7 @@ def test_a_scan_keeps_its_verdict_if_its_look_is_skipped(lab: Lab) -> None:
 
 
 def bpf_links(pid: int) -> int:
-    count = 0
-    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            count += re.fullmatch(r"anon_inode:bpf[-_]link", os.readlink(descriptor)) is not None
-    return count
+    return sum(bool(re.fullmatch(r"anon_inode:bpf[-_]link", path)) for path in open_files(pid))
 
 
 def over_budget(lab: Lab) -> tuple[Workload, Watch]:

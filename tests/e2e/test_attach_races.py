@@ -1,24 +1,14 @@
 """What else may be going on in a file while heapwatch places its probes."""
 
-import contextlib
 import fcntl
-import os
-from pathlib import Path
 
 import pytest
 
 from harness import HEAPWATCH, Lab, workload_path
 from harness.breakpoints import changed_code
 from harness.lab import Watch
+from harness.process import open_files
 from harness.targets import assert_refused, private_libc, try_attach
-
-
-def open_files(pid: int) -> set[str]:
-    paths = set()
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            paths.add(os.readlink(link))
-    return paths
 
 
 def test_an_allocator_that_is_unloaded_during_the_attach(lab: Lab) -> None:

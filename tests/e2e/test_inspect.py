@@ -10,7 +10,7 @@ import pytest
 from harness import HEAPWATCH, Lab, Profile, Workload, workload_path
 from harness.lab import Result
 from harness.looks import MIB, by_name, held_by, inspect, smaps_bytes
-from harness.process import wait_until
+from harness.process import wait_until_asleep
 from harness.targets import warnings_of
 
 NOBODY: dict[str, Any] = {"user": 65534, "group": 65534, "extra_groups": []}
@@ -97,8 +97,8 @@ def test_leaks_judges_what_nothing_points_to(lab: Lab) -> None:
 
 
 def activity(pid: int) -> list[object]:
+    wait_until_asleep(pid)
     threads = sorted(Path(f"/proc/{pid}/task").iterdir())
-    wait_until(lambda: all(") S " in (t / "stat").read_text() for t in threads), "sleep")
     switches = [re.findall(r"ctxt_switches:\s+(\d+)", (t / "status").read_text()) for t in threads]
     tables = re.findall(r"VmPTE.*", Path(f"/proc/{pid}/status").read_text())
     return [switches, tables, smaps_bytes(pid, "Anonymous")]

@@ -39,6 +39,25 @@ def wait_until(check: Callable[[], T | None], what: str, seconds: float = PATIEN
     return value
 
 
+def wait_until_asleep(pid: int) -> None:
+    """Until each thread has left the CPU to sleep. A program's reply comes a little before that."""
+
+    def is_asleep(task: Path) -> bool:
+        state = (task / "stat").read_text().rpartition(")")[2].split()[0]
+        return state == "S" and (task / "syscall").read_text() != "running\n"
+
+    wait_until(lambda: all(map(is_asleep, Path(f"/proc/{pid}/task").iterdir())), f"{pid} to sleep")
+
+
+def open_files(pid: int) -> list[str]:
+    """What its descriptors lead to, but for those that it closes meanwhile."""
+    paths = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            paths.append(os.readlink(link))
+    return paths
+
+
 class Process:
     """Leads a process group of its own. Its output goes to files, so it never blocks on a pipe."""
 
