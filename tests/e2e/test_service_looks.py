@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness import Lab, Workload, workload_path
 from harness.breakpoints import wait_until_unprobed
+from harness.process import open_files, wait_until_asleep
 from harness.report import Json
 from harness.service import Service, private_copy, start_target, watch_section
 from test_attach_looks import hold_looks, largest_type, niceness_of, probable_function
@@ -36,8 +37,7 @@ def row_of(service: Service, pid: int) -> Json:
 
 
 def has_bpf(service: Service) -> bool:
-    descriptors = Path(f"/proc/{service.process.pid}/fd").iterdir()
-    return any("bpf" in descriptor.resolve().name for descriptor in descriptors)
+    return any("bpf" in Path(path).name for path in open_files(service.process.pid))
 
 
 def test_free_memory_is_not_probed_but_a_leak_is(lab: Lab) -> None:
@@ -115,8 +115,13 @@ def test_a_look_does_not_outlive_its_program(lab: Lab) -> None:
     shell = lab.spawn(private_copy(lab, Path("/bin/dash"), "app-shell"))
     service = Service(lab, watch_section(lab, when_growing="1G/1m"), listen="127.0.0.1:0")
     wait_for_heap(service, shell.pid)
+
+    # A look at the half-filled heap would have holders of its own, which then go.
+    service.process.pause()
     shell.send(f"exec {private_copy(lab, workload_path('blocks'), 'app')}")
     Workload(shell).step("keep 5000 1000")
+    wait_until_asleep(shell.pid)
+    service.process.resume()
     wait_for_heap(service, shell.pid, 5000 * 1000)
 
     # A later look at the same program would list the shell's holders as gone.
