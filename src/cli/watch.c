@@ -125,11 +125,11 @@ static void await_last_looks(struct engine *engine, struct interrupt *interrupt)
 	if (source_has_ended(source, 0))
 		return;
 
+	interrupt->may_skip = true;
 	AUTO(progress_end)
 	struct progress *progress = progress_begin("looking at memory (Ctrl-C skips)");
 	uint64_t began_ns = clock_now_ns();
 
-	interrupt->may_skip = true;
 	while (!source_has_ended(source, LOOK_POLL_MS)) {
 		if (!interrupt->may_skip ||
 		    (interrupt->is_urgent && clock_now_ns() - began_ns > URGENT_LOOK_NS))

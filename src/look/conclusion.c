@@ -92,7 +92,7 @@ int inspection_conclude(struct inspection *inspection, struct inspection_end end
 	look->is_core = memory->is_core;
 	if (inspection->has_table && inspection->account.arenas->len)
 		inspection_refine_types(inspection);
-	if (!memory_view_is_cancelled(memory) && memory_view_has_failed(memory) &&
+	if (memory_view_has_failed(memory) && !memory_view_is_cancelled(memory) &&
 	    !inspection->options.accepts_part)
 		return error_set(err, -ESRCH, "it ended, or called exec, during the look");
 	add_account(inspection, look);
