@@ -1,5 +1,6 @@
 #include "leaks/pointees.h"
 
+#include "base/page.h"
 #include "leaks/bookkeeping.h"
 #include "leaks/words.h"
 
@@ -37,6 +38,21 @@ static bool ends_empty_array(const struct pointee_rules *rules, uint32_t block, 
 	       block_span(&rules->blocks->blocks[block]).end == pointer;
 }
 
+/* A block's usable size may reach to the end of its mapping, and another may begin right there. */
+static bool begins_other_memory(const struct pointee_rules *rules, uint64_t address)
+{
+	return address % page_bytes() == 0 && spans_find(rules->heap_areas, address - 1) &&
+	       !spans_find(rules->heap_areas, address) && spans_find(rules->regions, address);
+}
+
+/* Whether a pointer to a block's end is more likely to be one to what follows. */
+static bool is_end_ambiguous(const struct pointee_rules *rules, const struct listed_block *tracked,
+			     uint64_t end)
+{
+	return tracked ? bookkeeping_may_adjoin(tracked, rules->nodes)
+		       : begins_other_memory(rules, end);
+}
+
 /* How far before a block a pointer to it may be. While a block is resized, the only pointer to it
  * may be the allocator's, to its header; but then the block is not listed as tracked. */
 static uint64_t margin_of(const struct pointee_rules *rules, uint32_t block, enum word_form form,
@@ -67,7 +83,7 @@ unsigned pointees_of(const struct pointee_rules *rules, uint64_t pointer, uint32
 	if (is_inside)
 		edges[count++] = (after - 1) | (is_at_start ? 0 : WEAK_EDGE);
 	else if (after && pointer == before.end &&
-		 (after > next || !tracked || !bookkeeping_may_adjoin(tracked, rules->nodes)))
+		 (after > next || !is_end_ambiguous(rules, tracked, pointer)))
 		edges[count++] = (after - 1) | WEAK_EDGE;
 	if (ends_empty_array(rules, next - 1, pointer))
 		edges[count++] = (next - 1) | WEAK_EDGE;

@@ -14,7 +14,9 @@ enum word_form {
 struct pointee_rules {
 	struct block_table *blocks;
 	const struct nodes *nodes; /* or NULL */
-	uint8_t *empty_arrays;	   /* a bit for each block, to g_free; or NULL */
+	const GArray *heap_areas;
+	const GArray *regions;
+	uint8_t *empty_arrays; /* a bit for each block, to g_free; or NULL */
 };
 
 /* `new T[0]` allocates only the count of its elements, and points past it: perhaps at the next

@@ -250,6 +250,12 @@ void scan_prepare(void)
 	kernel_view_prepare();
 }
 
+static struct pointee_rules rules_of(const struct scan *scan)
+{
+	return (struct pointee_rules){ scan->blocks, scan->nodes, scan->heap_areas,
+				       scan->memory->regions, NULL };
+}
+
 static void begin(struct pass *pass)
 {
 	const struct scan *scan = pass->scan;
@@ -265,7 +271,7 @@ static void begin(struct pass *pass)
 		.regions = g_array_ref(memory->regions),
 	};
 	pass->filter = word_filter_new(scan->blocks, memory->is_still);
-	pass->rules = (struct pointee_rules){ scan->blocks, scan->nodes, NULL };
+	pass->rules = rules_of(scan);
 	pass->unread = g_array_copy((GArray *)scan->unread);
 	if (scan->threads) {
 		FOR_EACH(const struct held_thread, thread, scan->threads)
@@ -307,7 +313,7 @@ struct shared_pass {
 static void search_shared(const uint8_t *bytes, size_t size_bytes, void *context)
 {
 	struct shared_pass *pass = context;
-	struct pointee_rules rules = { pass->scan->blocks, pass->scan->nodes, NULL };
+	struct pointee_rules rules = rules_of(pass->scan);
 	struct words words = { .buffer = bytes, .size_bytes = size_bytes };
 	uint32_t edges[MOST_POINTEES];
 

@@ -49,7 +49,7 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 
 	if (memory_view_is_cancelled(inspection->memory))
 		return;
-	tally_holdings(look, table, holder_of, holding_of);
+	tally_holdings(look, inspection->memory, table, holder_of, holding_of);
 	if (is_joined)
 		probable_assign(look, table, holding_of, options->tracked,
 				options->tracks_every_block);

@@ -2,6 +2,7 @@
 
 #define MOST_TYPE_ROWS 2000
 #define MOST_HOLDING_ROWS 4000
+#define LARGE_BLOCK_BYTES (64 << 10)
 
 static int by_bytes(const void *left, const void *right, void *context)
 {
@@ -97,9 +98,10 @@ uint32_t tally_other_holders(struct look *look)
 
 /* The pairs of a type and a holder that have blocks. */
 struct pairs {
-	uint32_t **by_holder; /* each NULL, or by type: an index in the next two, plus 1 */
+	uint32_t **by_holder; /* each NULL, or by type: an index in the other arrays, plus 1 */
 	GArray *keys;	      /* uint32_t: the holder above the type */
 	GArray *amounts;
+	GArray *untouched; /* int64_t */
 };
 
 static uint32_t pair_of(struct pairs *pairs, const struct look *look, uint32_t type,
@@ -112,6 +114,7 @@ static uint32_t pair_of(struct pairs *pairs, const struct look *look, uint32_t t
 	if (!*number) {
 		*number = g_array_append_val(pairs->keys, (uint32_t){ holder << 16 | type })->len;
 		g_array_append_val(pairs->amounts, (struct amount){ 0 });
+		g_array_append_val(pairs->untouched, (int64_t){ 0 });
 	}
 	return *number - 1;
 }
@@ -149,23 +152,38 @@ static uint32_t *add_holdings(struct look *look, const struct pairs *pairs)
 			&g_array_index(look->holdings, struct holding, row_of[*pair]);
 		holding->blocks += amounts[*pair].blocks;
 		holding->bytes += amounts[*pair].bytes;
+		holding->untouched_bytes += g_array_index(pairs->untouched, int64_t, *pair);
 	}
 	return row_of;
 }
 
-void tally_holdings(struct look *look, const struct block_table *table, const uint16_t *holder_of,
+static int64_t untouched_bytes(const struct memory_view *memory, struct span block)
+{
+	uint64_t bytes = block.end - block.start;
+
+	if (bytes < LARGE_BLOCK_BYTES)
+		return 0;
+	return (int64_t)(bytes - spans_overlap(memory->resident, block) -
+			 spans_overlap(memory->swapped, block));
+}
+
+void tally_holdings(struct look *look, const struct memory_view *memory,
+		    const struct block_table *table, const uint16_t *holder_of,
 		    uint32_t *holding_of)
 {
 	const guint holder_count = look->holders->len;
 	g_autofree uint32_t **by_holder = g_new0(uint32_t *, holder_count);
 	g_autoptr(GArray) keys = ARRAY_OF(uint32_t);
 	g_autoptr(GArray) amounts = ARRAY_OF(struct amount);
-	struct pairs pairs = { by_holder, keys, amounts };
+	g_autoptr(GArray) untouched = ARRAY_OF(int64_t);
+	struct pairs pairs = { by_holder, keys, amounts, untouched };
 
 	for (uint32_t i = 0; i < table->count; i++) {
 		uint32_t pair = pair_of(&pairs, look, table->blocks[i].type, holder_of[i]);
 		amount_add_block(&g_array_index(amounts, struct amount, pair),
 				 block_bytes(&table->blocks[i]));
+		g_array_index(untouched, int64_t, pair) +=
+			untouched_bytes(memory, block_span(&table->blocks[i]));
 		if (holding_of)
 			holding_of[i] = pair;
 	}

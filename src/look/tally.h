@@ -24,7 +24,8 @@ void tally_holdings_of_types(struct look *look);
 
 /* Also the types' unreachable figures, if the look is judged. `holder_of` has a row for each block,
  * and each block's type is a row too. `holding_of` gets a row for each block, unless it is NULL. */
-void tally_holdings(struct look *look, const struct block_table *table, const uint16_t *holder_of,
+void tally_holdings(struct look *look, const struct memory_view *memory,
+		    const struct block_table *table, const uint16_t *holder_of,
 		    uint32_t *holding_of);
 
 /* The row into which holders are folded. It is added if need be. */

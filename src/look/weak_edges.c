@@ -46,10 +46,24 @@ static bool root_may_own(const struct containers *containers, const struct root_
 	return owner && block_table_find(containers->table, owner) == NO_BLOCK;
 }
 
+static uint8_t *find_later_bases(const struct block_table *table, const struct typer *typer)
+{
+	uint8_t *bits = NULL;
+
+	for (uint32_t i = 0; i < table->count; i++) {
+		if (!typer_type(typer, table->blocks[i].type)->has_later_base)
+			continue;
+		bits = bits ?: g_malloc0(table->count / 8 + 1);
+		bit_set(bits, i);
+	}
+	return bits;
+}
+
 void weak_edges_mark(struct graph *graph, struct block_table *table, struct typer *typer)
 {
 	g_autoptr(GArray) owners = typer_take_owners(typer);
 	g_autofree uint8_t *is_linked = g_malloc0(table->count / 8 + 1);
+	g_autofree uint8_t *has_later_base = find_later_bases(table, typer);
 	const struct containers containers = { table, is_linked, owners };
 
 	g_array_sort(owners, by_block);
@@ -63,11 +77,18 @@ void weak_edges_mark(struct graph *graph, struct block_table *table, struct type
 				typer_type(typer, table->blocks[from].type)->holds_no_pointers;
 
 		for (uint32_t e = first; e < end; e++) {
+			if (has_later_base &&
+			    bit_is_set(has_later_base, edge_block(graph->edges[e])))
+				graph->edges[e] &= ~WEAK_EDGE;
 			if (!(graph->edges[e] & WEAK_EDGE) &&
 			    (is_stale || !may_own(&containers, from, graph->edges[e])))
 				graph->edges[e] |= WEAK_EDGE;
 		}
 	}
-	FOR_EACH(struct root_pointer, root, graph->roots)
+	FOR_EACH(struct root_pointer, root, graph->roots) {
+		if (has_later_base && root_kind(root->root) == ROOT_GLOBAL &&
+		    bit_is_set(has_later_base, root->block))
+			root->is_weak = false;
 		root->is_weak = root->is_weak || !root_may_own(&containers, root);
+	}
 }

@@ -36,7 +36,9 @@ struct level_track {
 };
 
 struct track_table {
-	GHashTable *tracks;	   /* a row's key -> struct level_track */
+	GHashTable *tracks; /* a row's key -> struct level_track */
+	GHashTable
+		*written; /* likewise, of the written bytes of rows with blocks that are not full */
 	struct level_track absent; /* of every row that has no track */
 };
 
@@ -45,18 +47,24 @@ struct look_series {
 	uint32_t looks; /* since that one */
 	uint64_t start_ns;
 	uint64_t now_ns;
-	struct level_track rss, bytes, unread;
+	struct level_track rss, bytes, in_use, unread;
 	enum look_depth depth; /* of the looks in the tables */
 	struct track_table tables[LOOK_TABLES];
 };
+
+static GHashTable *tracks_new(void)
+{
+	return g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+}
 
 struct look_series *look_series_new(void)
 {
 	struct look_series *series = g_new0(struct look_series, 1);
 
-	for (enum look_table table = 0; table < LOOK_TABLES; table++)
-		series->tables[table].tracks =
-			g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+	for (enum look_table table = 0; table < LOOK_TABLES; table++) {
+		series->tables[table].tracks = tracks_new();
+		series->tables[table].written = tracks_new();
+	}
 	return series;
 }
 
@@ -64,22 +72,32 @@ void look_series_free(struct look_series *series)
 {
 	if (!series)
 		return;
-	for (enum look_table table = 0; table < LOOK_TABLES; table++)
+	for (enum look_table table = 0; table < LOOK_TABLES; table++) {
 		g_hash_table_unref(series->tables[table].tracks);
+		g_hash_table_unref(series->tables[table].written);
+	}
 	look_unref(series->first);
 	g_free(series);
+}
+
+static uint64_t tracks_bytes(GHashTable *table)
+{
+	GHashTableIter tracks;
+	uint64_t bytes = 0;
+
+	g_hash_table_iter_init(&tracks, table);
+	for (void *key; g_hash_table_iter_next(&tracks, &key, NULL);)
+		bytes += ENTRY_BYTES + sizeof(struct level_track) + strlen(key);
+	return bytes;
 }
 
 uint64_t look_series_bytes(const struct look_series *series)
 {
 	uint64_t bytes = sizeof(*series) + (series->first ? look_bytes(series->first) : 0);
 
-	for (enum look_table table = 0; table < LOOK_TABLES; table++) {
-		GHashTableIter tracks;
-		g_hash_table_iter_init(&tracks, series->tables[table].tracks);
-		for (void *key; g_hash_table_iter_next(&tracks, &key, NULL);)
-			bytes += ENTRY_BYTES + sizeof(struct level_track) + strlen(key);
-	}
+	for (enum look_table table = 0; table < LOOK_TABLES; table++)
+		bytes += tracks_bytes(series->tables[table].tracks) +
+			 tracks_bytes(series->tables[table].written);
 	return bytes;
 }
 
@@ -226,6 +244,30 @@ static struct trend unless_unread(struct trend trend, struct trend unread)
 	return rate * opposed > 0 && fabs(rate) < 2 * fabs(opposed) ? UNKNOWN_TREND : trend;
 }
 
+/* A buffer with room to spare grows by its pages, and its size only jumps now and then. */
+static struct trend unless_filling(struct trend of_sizes, struct trend of_pages,
+				   bool has_more_blocks)
+{
+	bool is_filling = of_pages.verdict == VERDICT_GROWING &&
+			  of_sizes.verdict != VERDICT_SHRINKING &&
+			  (of_sizes.verdict != VERDICT_GROWING || !has_more_blocks);
+	return is_filling ? of_pages : of_sizes;
+}
+
+static struct trend read_written(GHashTable *tracks, const struct look_row *row, uint64_t now_ns)
+{
+	struct level_track *track = g_hash_table_lookup(tracks, row->key);
+
+	if (!track && row->untouched_bytes <= NEGLIGIBLE_BYTES)
+		return UNKNOWN_TREND;
+	if (!track) {
+		track = g_new0(struct level_track, 1);
+		g_hash_table_insert(tracks, g_strdup(row->key), track);
+	}
+	track_read(track, row->bytes - row->untouched_bytes, now_ns);
+	return track_trend(track, false, now_ns);
+}
+
 /* Reads the tracks of rows that the look lacks, and drops those that `absent` can stand for. */
 static void read_absent(struct track_table *table, const struct look_rows *rows, uint64_t now_ns)
 {
@@ -239,6 +281,7 @@ static void read_absent(struct track_table *table, const struct look_rows *rows,
 		struct level_track *track = value;
 		if (look_rows_find(rows, key))
 			continue;
+		g_hash_table_remove(table->written, key);
 		/* No verdict looks back past the first quarter of the run. */
 		if (is_full || track->present_ns < now_ns / 8)
 			g_hash_table_iter_remove(&tracks);
@@ -263,7 +306,11 @@ static void read_rows(struct track_table *table, const struct look_rows *rows, s
 			g_hash_table_insert(table->tracks, g_strdup(row->key), track);
 		}
 		track_read_row(track, row, now_ns);
-		row->growth->trend = unless_unread(track_trend(track, true, now_ns), unread);
+
+		struct trend trend = unless_filling(track_trend(track, true, now_ns),
+						    read_written(table->written, row, now_ns),
+						    row->growth->grown_blocks > 0);
+		row->growth->trend = unless_unread(trend, unread);
 	}
 	read_absent(table, rows, now_ns);
 }
@@ -295,11 +342,19 @@ static void set_trends(struct look_series *series, struct look *look)
 
 	track_read(&series->rss, look->rss_bytes, now_ns);
 	track_read(&series->bytes, look->bytes, now_ns);
+	/* Pages that come back from swap would pass for written ones. */
+	if (look->resident.swapped_bytes > 0)
+		series->in_use = (struct level_track){ 0 };
+	track_read(&series->in_use, look->resident.heap_in_use_bytes, now_ns);
 	track_read(&series->unread, look->unread_bytes, now_ns);
 
 	struct trend unread = track_trend(&series->unread, false, now_ns);
 	look->rss_trend = track_trend(&series->rss, false, now_ns);
-	look->growth.trend = unless_unread(track_trend(&series->bytes, true, now_ns), unread);
+	look->growth.trend =
+		unless_unread(unless_filling(track_trend(&series->bytes, true, now_ns),
+					     track_trend(&series->in_use, false, now_ns),
+					     look->growth.grown_blocks > 0),
+			      unread);
 	if (!look_has_rows(look))
 		return;
 
@@ -308,6 +363,7 @@ static void set_trends(struct look_series *series, struct look *look)
 		/* At another depth the same blocks have other types. */
 		if (look->depth != series->depth) {
 			g_hash_table_remove_all(series->tables[table].tracks);
+			g_hash_table_remove_all(series->tables[table].written);
 			series->tables[table].absent = (struct level_track){ 0 };
 		}
 		read_rows(&series->tables[table], rows, unread, now_ns);
@@ -327,7 +383,7 @@ void look_series_add(struct look_series *series, struct look *look)
 		look_unref(series->first);
 		series->first = look_ref(look);
 		series->looks = 0;
-	} else if (!look_set_growth(look, series->first) && look_has_rows(look)) {
+	} else if (!look_set_growth(look, series->first, true) && look_has_rows(look)) {
 		WARN(look->warnings, WARNING_NO_LOOK_IN_BASE, .numbers = { BASE_OF_OTHER_DEPTH });
 	}
 	look->looks = ++series->looks;

@@ -175,9 +175,9 @@ static int64_t error_of_process(const struct process_snapshot *change,
 	return now->totals.live_bytes ? MIN(whole, llround(sqrt(variance))) : whole;
 }
 
-static void subtract_look(struct process_snapshot *change, const struct look *base)
+static void subtract_look(struct process_snapshot *change, const struct process_snapshot *then)
 {
-	const struct look *now = change->look;
+	const struct look *now = change->look, *base = then->look;
 
 	/* In one run, all of its looks are then later than the earlier moment. */
 	if (!base && !change->is_comparison && now->looks > 1)
@@ -188,7 +188,7 @@ static void subtract_look(struct process_snapshot *change, const struct look *ba
 
 	struct look *look = look_copy(now);
 	warnings_remove(change->warnings, WARNING_NO_LOOK_IN_BASE);
-	if (!look_set_growth(look, base))
+	if (!look_set_growth(look, base, !change->is_comparison || change->pid == then->pid))
 		WARN(change->warnings, WARNING_NO_LOOK_IN_BASE,
 		     .numbers = { base ? BASE_OF_OTHER_DEPTH : BASE_WITHOUT_LOOK });
 	if (!base) {
@@ -227,7 +227,7 @@ struct process_snapshot *process_since(const struct process_snapshot *now,
 	subtract_mappings(change->mappings, now, then);
 	subtract_threads(change->threads, then->threads);
 	if (change->look)
-		subtract_look(change, then->look);
+		subtract_look(change, then);
 	figure_warnings_restate(change);
 	return change;
 }

@@ -14,6 +14,30 @@ static bool counts_as_gone(const struct look_row *row, const struct look_rows *o
 	       row->bytes / DWARFS >= other->hidden_bytes;
 }
 
+static bool names_a_thread_by_id(const struct holder_stats *holder)
+{
+	const char *word = strstr(holder->name, "thread ");
+	return word && g_regex_match_simple("\\bthread \\d", word, 0, 0);
+}
+
+/* In another process, a thread's id says nothing. */
+static struct look_rows *comparable_rows(const struct look *look, enum look_table table,
+					 bool is_same_process)
+{
+	struct look_rows *rows = look_rows_new(look, table);
+
+	if (is_same_process || table == TABLE_OF_TYPES)
+		return rows;
+	FOR_EACH(struct look_row, row, rows->rows) {
+		uint32_t holder = table == TABLE_OF_HOLDERS
+					  ? row->index
+					  : look_holding(look, row->index)->holder;
+		row->is_folded |=
+			holder != NO_HOLDER && names_a_thread_by_id(look_holder(look, holder));
+	}
+	return rows;
+}
+
 /* Those that an earlier change added. They come last. */
 static void drop_empty_rows(struct look *look)
 {
@@ -79,9 +103,10 @@ static void set_change(struct growth *growth, int64_t blocks, int64_t bytes)
 	growth->grown_bytes = bytes;
 }
 
-static void set_changes(struct look *look, enum look_table table, const struct look_rows *before)
+static void set_changes(struct look *look, enum look_table table, const struct look_rows *before,
+			bool is_same_process)
 {
-	AUTO(look_rows_free) struct look_rows *now = look_rows_new(look, table);
+	AUTO(look_rows_free) struct look_rows *now = comparable_rows(look, table, is_same_process);
 
 	FOR_EACH(const struct look_row, row, now->rows) {
 		const struct look_row *same = before ? look_rows_find(before, row->key) : NULL;
@@ -136,7 +161,19 @@ static void doubt_changes_of_holder(struct look *look, const struct look *base)
 	}
 }
 
-bool look_set_growth(struct look *look, const struct look *base)
+/* Pages that come back from swap, or that a core leaves out, would pass for written ones. */
+static int64_t filled_bytes(const struct look *look, const struct look *base)
+{
+	int64_t in_use =
+		figure_subtract(look->resident.heap_in_use_bytes, base->resident.heap_in_use_bytes);
+	int64_t grown = look->growth.grown_bytes;
+
+	if (base->resident.swapped_bytes || in_use == NOT_MEASURED || grown == NOT_MEASURED)
+		return 0;
+	return in_use > MAX(grown, 0) ? in_use - MAX(grown, 0) : 0;
+}
+
+bool look_set_growth(struct look *look, const struct look *base, bool is_same_process)
 {
 	bool is_alike =
 		base && base->depth == look->depth && look_has_rows(base) == look_has_rows(look);
@@ -144,13 +181,15 @@ bool look_set_growth(struct look *look, const struct look *base)
 
 	set_change(&look->growth, figure_subtract(look->blocks, base ? base->blocks : NOT_MEASURED),
 		   figure_subtract(look->bytes, base ? base->bytes : NOT_MEASURED));
+	look->filled_bytes = base && is_same_process ? filled_bytes(look, base) : 0;
 	drop_empty_rows(look);
 	for (enum look_table table = 0; table < LOOK_TABLES; table++) {
 		AUTO(look_rows_free)
-		struct look_rows *before = is_alike ? look_rows_new(base, table) : NULL;
+		struct look_rows *before =
+			is_alike ? comparable_rows(base, table, is_same_process) : NULL;
 		if (before)
 			add_gone_rows(look, base, table, before, places);
-		set_changes(look, table, before);
+		set_changes(look, table, before, is_same_process);
 	}
 	for (enum look_table table = 0; table < LOOK_TABLES; table++)
 		g_free(places[table]);

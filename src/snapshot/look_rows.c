@@ -16,7 +16,7 @@ static struct look_row type_row(const struct look *look, uint32_t index)
 	struct type_stats *type = look_type(look, index);
 
 	return (struct look_row){ g_strdup(type->name), index,	     is_folded(type->name),
-				  type->blocks,		type->bytes, &type->growth };
+				  type->blocks,		type->bytes, .growth = &type->growth };
 }
 
 static struct look_row holder_row(const struct look *look, uint32_t index)
@@ -25,7 +25,7 @@ static struct look_row holder_row(const struct look *look, uint32_t index)
 
 	return (struct look_row){ g_strdup(holder_key(holder)), index,
 				  is_folded(holder->name),	holder->retained_blocks,
-				  holder->retained_bytes,	&holder->growth };
+				  holder->retained_bytes,	.growth = &holder->growth };
 }
 
 static struct look_row holding_row(const struct look *look, uint32_t index)
@@ -41,7 +41,7 @@ static struct look_row holding_row(const struct look *look, uint32_t index)
 				  is_folded(type) || is_folded(holder),
 				  holding->blocks,
 				  holding->bytes,
-				  &holding->growth };
+				  .growth = &holding->growth };
 }
 
 /* Rows are folded from the smallest up, so none that was is larger than the smallest that stayed.
@@ -85,6 +85,17 @@ static int64_t hidden_bytes_of(const struct look *look, enum look_table table)
 	return table == TABLE_OF_TYPES ? of_type : of_holder;
 }
 
+static void add_untouched(const struct look *look, enum look_table table, GArray *rows)
+{
+	for (uint32_t i = 0; i < look->holdings->len; i++) {
+		const struct holding *holding = look_holding(look, i);
+		const uint32_t places[LOOK_TABLES] = { holding->type, holding->holder, i };
+		if (places[table] < rows->len)
+			g_array_index(rows, struct look_row, places[table]).untouched_bytes +=
+				holding->untouched_bytes;
+	}
+}
+
 struct look_rows *look_rows_new(const struct look *look, enum look_table table)
 {
 	struct look_row (*const row_at[])(const struct look *, uint32_t) = { type_row, holder_row,
@@ -98,6 +109,7 @@ struct look_rows *look_rows_new(const struct look *look, enum look_table table)
 		struct look_row row = row_at[table](look, i);
 		g_array_append_val(rows->rows, row);
 	}
+	add_untouched(look, table, rows->rows);
 	FOR_EACH(struct look_row, row, rows->rows)
 		g_hash_table_insert(rows->by_key, row->key, row);
 	return rows;

@@ -16,7 +16,8 @@ struct look_row {
 	bool is_folded; /* what it stands for differs from look to look */
 	int64_t blocks;
 	int64_t bytes;
-	struct growth *growth; /* the look's own, until a row is added to that table */
+	int64_t untouched_bytes; /* as in a holding */
+	struct growth *growth;	 /* the look's own, until a row is added to that table */
 };
 
 struct look_rows {

@@ -21,6 +21,7 @@ struct block_type {
 	enum type_kind kind;
 	bool holds_no_pointers; /* so whatever in it looks like one is stale or chance */
 	bool is_linked;		/* a node or bucket array, of a container whose owner was found */
+	bool has_later_base;	/* so a pointer into its middle is as sure as one to its start */
 	enum type_evidence evidence;
 };
 

@@ -6,6 +6,8 @@
 #include "types/type_name.h"
 
 #define MOST_MANGLED_BYTES 1024
+#define MOST_VTABLE_WORDS 256
+#define MOST_BASE_OFFSET (1 << 24)
 #define MOST_VTABLES (4 * MOST_TYPES)
 /* A real name takes microseconds, but a crafted one keeps the demangler busy until it gives up. */
 #define MOST_NAMING_NS (3 * NS_PER_S)
@@ -118,9 +120,25 @@ static char *mangled_from_symbol(const struct vtables *vtables, uint64_t vtable,
 	return is_vtable ? g_strndup(symbol, MOST_MANGLED_BYTES) : NULL;
 }
 
-static uint16_t add_class(struct type_registry *types, const char *name)
+/* The vtables of a class's later bases follow its own, each with its distance and the same
+ * type_info. */
+static bool has_later_base(const struct vtables *vtables, uint64_t vtable, uint64_t type_info)
 {
-	struct block_type type = { name, TYPE_CLASS, .evidence = BY_VTABLE };
+	uint64_t previous = 0, word;
+
+	for (size_t i = 0; type_info && i < MOST_VTABLE_WORDS &&
+			   read_module(vtables, vtable + i * sizeof(word), &word, sizeof(word));
+	     i++, previous = word) {
+		if (word == type_info && previous && -previous < MOST_BASE_OFFSET)
+			return true;
+	}
+	return false;
+}
+
+static uint16_t add_class(struct type_registry *types, const char *name, bool has_later_base)
+{
+	struct block_type type = { name, TYPE_CLASS, .has_later_base = has_later_base,
+				   .evidence = BY_VTABLE };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(shared_counts); i++) {
 		g_autofree char *held = type_name_argument(name, shared_counts[i].name);
@@ -139,7 +157,8 @@ static uint16_t add_class(struct type_registry *types, const char *name)
 	return type_registry_add(types, type);
 }
 
-static uint16_t name_class(struct vtables *vtables, const char *mangled)
+static uint16_t name_class(struct vtables *vtables, const char *mangled, uint64_t vtable,
+			   uint64_t type_info)
 {
 	static const char prefix[] = "vtable for ";
 
@@ -150,8 +169,9 @@ static uint16_t name_class(struct vtables *vtables, const char *mangled)
 	g_autofree char *name = plain && g_str_has_prefix(plain, prefix)
 					? type_name_tidy(plain + strlen(prefix))
 					: NULL;
+	bool has_more_bases = has_later_base(vtables, vtable, type_info);
 	vtables->naming_ns += clock_thread_cpu_ns() - start_ns;
-	return name && *name ? add_class(vtables->types, name) : UNTYPED;
+	return name && *name ? add_class(vtables->types, name, has_more_bases) : UNTYPED;
 }
 
 uint16_t vtables_read_class(struct vtables *vtables, uint64_t word)
@@ -170,7 +190,7 @@ uint16_t vtables_read_class(struct vtables *vtables, uint64_t word)
 						  : mangled_from_symbol(vtables, word, &head);
 	if (!mangled)
 		return UNTYPED;
-	uint16_t type = name_class(vtables, mangled);
+	uint16_t type = name_class(vtables, mangled, word, head.type_info);
 	g_hash_table_insert(vtables->classes, GSIZE_TO_POINTER(word), GUINT_TO_POINTER(type));
 	return type;
 }

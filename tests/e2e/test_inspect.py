@@ -57,6 +57,13 @@ def test_each_block_is_under_what_holds_it(lab: Lab) -> None:
     assert re.search(r"4,000 +std::string +g_audit\n.* 3,000 +Order +g_orders", result.stdout)
 
 
+def test_a_pointer_to_a_later_base_holds_the_object_too(lab: Lab) -> None:
+    target = lab.workload("holders")
+    target.step("connect 500")
+    [(holder, count)] = held_by(inspect(lab, "-p", target.pid).profile, "Connection").items()
+    assert (set(holder.split(" and ")), count) == ({"g_open", "g_observed"}, 500)
+
+
 def test_stale_pointers_in_the_c_librarys_buffer_take_no_share(lab: Lab) -> None:
     target = filled(lab)
     target.step("stale")
@@ -94,6 +101,13 @@ def test_leaks_judges_what_nothing_points_to(lab: Lab) -> None:
     assert "leaked" in inspect(lab, "-p", target.pid, "--fail-on-leak", status=23).stderr
     inspect(lab, "-p", target.pid, "--fail-on-leak=1M")
     assert target.finish() == 0
+
+
+def test_a_pointer_to_the_next_mapping_does_not_hold_a_block(lab: Lab) -> None:
+    target = lab.workload("holders")
+    target.step("lose_large 20")
+    profile = inspect(lab, "-p", target.pid, "--fail-on-leak", status=23).profile
+    assert unreachable(profile) == {"blocks of 512 to 1,024 KiB": 20}
 
 
 def activity(pid: int) -> list[object]:
@@ -192,6 +206,27 @@ def test_a_base_gives_the_change_by_type_and_holder(lab: Lab) -> None:
     types = by_name(profile, "types")
     assert (types["Audit"]["grown_blocks"], types["Order"]["grown_blocks"]) == (1234, 0)
     assert by_name(profile, "holders")["g_audit"]["grown_blocks"] == 2 * 1234
+    # Its worker has another id.
+    assert [row["grown_blocks"] for row in types["Job"]["held_by"]] == [None]
+    assert types["Job"]["grown_blocks"] == 0
+
+
+def test_a_base_says_that_a_block_has_filled(lab: Lab) -> None:
+    target = lab.workload("holders")
+    target.step("log 1000")
+    inspect(lab, "-p", target.pid, "-o", "before.hw")
+    target.step(f"log {40 * MIB}")
+    text = inspect(lab, "-p", target.pid, "--base", "before.hw").stdout
+    assert re.search(r"A further (38|39|40|41|42)\.\d MiB of the blocks that it already had", text)
+
+
+def test_a_base_of_another_depth_tells_nothing_of_types(lab: Lab) -> None:
+    target = filled(lab)
+    target.step("queue 100000")
+    inspect(lab, "-p", target.pid, "--max-memory", "1M", "-o", "before.hw")
+    target.step("audits 1234")
+    text = inspect(lab, "-p", target.pid, "--base", "before.hw").stdout
+    assert "cannot tell which types have grown" in text
 
 
 def test_several_processes_apart_and_merged(lab: Lab) -> None:

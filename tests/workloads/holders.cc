@@ -38,7 +38,17 @@ struct Job : Event {
 	char body[96] = {};
 };
 
+struct Closable {
+	virtual ~Closable() = default;
+};
+
+struct Connection : Event, Closable {
+	char body[200] = {};
+};
+
 /* NOLINTBEGIN(cert-err58-cpp) */
+std::vector<std::unique_ptr<Closable>> g_open;
+std::vector<Event *> g_observed;
 std::map<long, std::unique_ptr<Event>> g_orders;
 std::map<long, std::unique_ptr<Event>>::iterator g_latest_order;
 std::vector<std::unique_ptr<Event>> g_audit;
@@ -79,6 +89,15 @@ static void add_sessions(const long *args)
 	for (long i = 0; i < args[0]; i++) {
 		g_by_user.push_back(new Session);
 		g_by_token.push_back(g_by_user.back());
+	}
+}
+
+static void connect(const long *args)
+{
+	for (long i = 0; i < args[0]; i++) {
+		auto *connection = new Connection;
+		g_open.emplace_back(connection);
+		g_observed.push_back(connection);
 	}
 }
 
@@ -155,6 +174,33 @@ static char *map_memory(long bytes, int flags, int advice)
 	REQUIRE(memory != MAP_FAILED);
 	madvise(memory, bytes, advice);
 	return memory;
+}
+
+/* Mappings go downwards, so each block gets one that ends where one of the program's begins. */
+FRAME static void lose_below_mappings(long count)
+{
+	static char *volatile mappings[100];
+
+	for (long i = 0; i < count && i < (long)LENGTH(mappings); i++) {
+		mappings[i] = map_memory(1 << 20, MAP_PRIVATE, MADV_NORMAL);
+		kept = memset(malloc(1000000), 1, 1000000);
+	}
+	kept = nullptr;
+}
+
+static void lose_large(const long *args)
+{
+	lose_below_mappings(args[0]);
+	scrub();
+}
+
+/* Writes that many more bytes of a block of 256 MiB. */
+static void append_to_log(const long *args)
+{
+	static std::string log;
+
+	log.reserve(256 << 20);
+	log.append(args[0], 'x');
 }
 
 /* Of a mapping four times as large, it writes one quarter and only reads another. */
@@ -245,6 +291,9 @@ int main(int argc, char **argv)
 		{ "lose", lose },
 		{ "sessions", add_sessions },
 		{ "queue", queue },
+		{ "connect", connect },
+		{ "lose_large", lose_large },
+		{ "log", append_to_log },
 		{ "index", index_keys },
 		{ "jobs", start_thread<hold_jobs> },
 		{ "stack", start_thread<use_stack> },

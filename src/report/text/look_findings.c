@@ -190,6 +190,15 @@ static bool has_unjudged_gain(const struct look *look)
 	return false;
 }
 
+static bool compares_types(const struct look *look)
+{
+	FOR_EACH(const struct type_stats, type, look->types) {
+		if (type->growth.grown_bytes != NOT_MEASURED)
+			return true;
+	}
+	return !look->types->len;
+}
+
 char *look_finding_no_growth(const struct process_snapshot *process)
 {
 	const struct look *look = process->look;
@@ -197,7 +206,8 @@ char *look_finding_no_growth(const struct process_snapshot *process)
 	int64_t memory_rate = trend_growth(process_rss_trend(process));
 	bool has_types = look_has_rows(look);
 
-	if (process->is_difference && (!look_has_growth(look) || !has_types))
+	if (process->is_difference &&
+	    (!look_has_growth(look) || !has_types || !compares_types(look)))
 		return g_strdup("These looks cannot tell which types have grown.");
 	if (process->is_difference && look->growth.grown_bytes > 0)
 		return g_strdup_printf("The heap has grown, %s, though no one type stands out.",
@@ -378,6 +388,15 @@ static void add_untouched(GPtrArray *sentences, const struct look *look)
 			  : "resident: the rest is untouched");
 }
 
+static void add_filled(GPtrArray *sentences, const struct process_snapshot *process)
+{
+	if (process->is_difference && process->look->filled_bytes >= NOTABLE_LOOK_BYTES)
+		lines_add(sentences,
+			  "A further " BOLD "%s" PLAIN " of the blocks that it already had is now "
+			  "written, as when a buffer fills.",
+			  units_size(process->look->filled_bytes).text);
+}
+
 static bool is_partial_core(const struct process_snapshot *process)
 {
 	FOR_EACH(const struct warning, warning, process->warnings) {
@@ -430,6 +449,7 @@ void look_findings_add(GPtrArray *sentences, const struct process_snapshot *proc
 	const struct look *look = process->look;
 	g_autoptr(GArray) parts = rank_resident_parts(look);
 
+	add_filled(sentences, process);
 	add_untouched(sentences, look);
 	for (guint i = 0; i < parts->len; i++) {
 		size_t part = rank_at(parts, i)->index;

@@ -100,6 +100,29 @@ Test(look_series, a_dozen_looks_tell_a_leak_from_a_step_at_any_pace)
 	}
 }
 
+Test(look_series, a_block_that_fills_is_growing_at_the_rate_of_its_pages)
+{
+	for (int i = 0; i < 16; i++) {
+		int64_t written = (20 + 3 * i) * MIB, capacity = i < 4	  ? 32 * MIB
+								 : i < 14 ? 64 * MIB
+									  : 128 * MIB;
+		begin(i * 4);
+		made_holding(look, "Log", "g_log", 1, 500 * MIB)->untouched_bytes =
+			500 * MIB - written;
+		made_holding(look, "Doubling", "g_list", 1, capacity)->untouched_bytes =
+			capacity - written;
+		made_holding(look, "Spare", "g_spare", 1, 500 * MIB)->untouched_bytes = 400 * MIB;
+		look->resident.heap_in_use_bytes = 2 * written + 100 * MIB;
+		finish();
+	}
+	expect_rate(of_type("Log")->trend, VERDICT_GROWING, 3 * MIB * 900);
+	expect_rate(of_type("Doubling")->trend, VERDICT_GROWING, 3 * MIB * 900);
+	expect_rate(look_holder(look, made_holder(look, "g_log"))->growth.trend, VERDICT_GROWING,
+		    3 * MIB * 900);
+	expect_rate(look->growth.trend, VERDICT_GROWING, 6 * MIB * 900);
+	cr_expect_eq(of_type("Spare")->trend.verdict, VERDICT_STEADY);
+}
+
 Test(look_series, a_small_steady_rise_is_never_steady)
 {
 	for (int i = 0; i < 16; i++) {
