@@ -2,38 +2,14 @@
 
 #include <math.h>
 
-#include "profile/verdict.h"
+#include "profile/level_track.h"
 #include "snapshot/look_change.h"
 #include "snapshot/look_rows.h"
 #include "snapshot/snapshot_size.h"
 
-/* A level that is known only at looks rises in steps, and fewer than these pass for a single one.
- */
-#define MIN_LOOKS_IN_WINDOW 4
-/* No smaller rise counts as growing, so a row that may be folded away within it is taken as 0. */
-#define NEGLIGIBLE_BYTES (16 << 10)
-/* Looks in the window at which a level rose, with no fall. The first is too many for `steady`. */
-#define RISES_FOR_DOUBT 3
-#define RISES_FOR_GROWING 4
 /* A track's slot in its table, and the allocator's overhead for it and its key. */
 #define ENTRY_BYTES 80
 #define MOST_ABSENT_TRACKS 4096 /* in each table */
-
-/* The history of one level. Times count from the series' first look. */
-struct level_track {
-	struct series
-		steps; /* changes at each look: for the verdict, which has to see a jump as one */
-	struct series ramp;	     /* changes evenly between looks: for the rate */
-	struct size_steps doublings; /* rises to a new high, with no more blocks */
-	int64_t highest_bytes;
-	int64_t blocks;
-	uint64_t known_ns; /* nothing is known before this */
-	uint64_t read_ns;
-	uint64_t rose_ns[RISES_FOR_GROWING]; /* the latest first */
-	uint64_t fell_ns;
-	uint64_t present_ns;	 /* when it was last above 0 */
-	uint32_t read_intervals; /* a bit for each that has a look, as they were at read_ns */
-};
 
 struct track_table {
 	GHashTable *tracks; /* a row's key -> struct level_track */
@@ -101,139 +77,6 @@ uint64_t look_series_bytes(const struct look_series *series)
 	return bytes;
 }
 
-static uint32_t intervals_read(const struct level_track *track, uint64_t now_ns)
-{
-	unsigned doublings = MIN(series_shift(now_ns) - series_shift(track->read_ns), 31);
-	uint32_t intervals = 0;
-
-	for (uint32_t rest = track->read_intervals; rest; rest &= rest - 1)
-		intervals |= 1U << ((unsigned)__builtin_ctz(rest) >> doublings);
-	return intervals;
-}
-
-/* Gives each interval on the way the level of its middle. */
-static void ramp_to(struct series *ramp, int64_t level, uint64_t from_ns, uint64_t to_ns)
-{
-	unsigned shift = series_shift(to_ns);
-	int64_t start = ramp->level;
-
-	for (uint64_t at_ns = from_ns, next_ns; at_ns < to_ns && level != start; at_ns = next_ns) {
-		next_ns = MIN(to_ns, ((at_ns >> shift) + 1) << shift);
-		double share = ((double)(at_ns - from_ns) + (double)(next_ns - at_ns) / 2) /
-			       (double)(to_ns - from_ns);
-		series_change(ramp, start + llround(share * (double)(level - start)) - ramp->level,
-			      at_ns);
-	}
-	series_change(ramp, level - ramp->level, to_ns);
-}
-
-static void note_direction(struct level_track *track, int64_t level, uint64_t now_ns)
-{
-	if (level < track->steps.level)
-		track->fell_ns = now_ns;
-	if (level <= track->steps.level)
-		return;
-	memmove(track->rose_ns + 1, track->rose_ns, sizeof(track->rose_ns) - sizeof(now_ns));
-	track->rose_ns[0] = now_ns;
-}
-
-static void track_read(struct level_track *track, int64_t level, uint64_t now_ns)
-{
-	if (level == NOT_MEASURED)
-		return;
-	if (!track->read_intervals)
-		track->known_ns = track->read_ns = now_ns;
-	else
-		note_direction(track, level, now_ns);
-	series_change(&track->steps, level - track->steps.level, now_ns);
-	ramp_to(&track->ramp, level, track->read_ns, now_ns);
-	track->read_intervals =
-		intervals_read(track, now_ns) | 1U << (now_ns >> series_shift(now_ns));
-	track->read_ns = now_ns;
-	if (level)
-		track->present_ns = now_ns;
-}
-
-/* The level as that of a stack whose one block is as large as the level has ever been. */
-static struct account as_vector(const struct level_track *track)
-{
-	return (struct account){ .held = track->steps,
-				 .allocs = track->doublings.count,
-				 .max_size_bytes = track->highest_bytes,
-				 .steps = track->doublings };
-}
-
-static void track_read_row(struct level_track *track, const struct look_row *row, uint64_t now_ns)
-{
-	if (track->steps.level && row->blocks <= track->blocks) {
-		struct account vector = as_vector(track);
-		account_count_alloc(&vector, row->bytes, (struct weight){ 0 }, now_ns, false);
-		track->doublings = vector.steps;
-	}
-	track->highest_bytes = MAX(track->highest_bytes, row->bytes);
-	track->blocks = row->blocks;
-	track_read(track, row->bytes, now_ns);
-}
-
-/* Enough looks, and some in each half, so that no long stretch is a guess. */
-static bool is_well_read(const struct level_track *track, const struct trend_window *window)
-{
-	uint64_t intervals = intervals_read(track, window->now_ns);
-	uint64_t within = (intervals & ((1ULL << window->end) - 1)) >> window->first;
-	unsigned half = (window->end - window->first) / 2;
-
-	return track->read_ns == window->now_ns &&
-	       __builtin_popcountll(within) >= MIN_LOOKS_IN_WINDOW && within >> half &&
-	       within & ((1ULL << half) - 1);
-}
-
-static struct judgement judge_as_stack(struct account account, const struct trend_window *window)
-{
-	return verdict_of_account(&account, window,
-				  &(struct coverage){ .max_size_bytes = UINT64_MAX });
-}
-
-/* Whether it rose at so many looks in the window, also in its latter half, and never fell. */
-static bool rose_throughout(const struct level_track *track, const struct trend_window *window,
-			    unsigned looks)
-{
-	uint64_t start_ns = window_start_ns(window);
-
-	return track->fell_ns < start_ns && track->rose_ns[looks - 1] >= start_ns &&
-	       track->rose_ns[0] >= start_ns + (window->now_ns - start_ns) / 2;
-}
-
-/* For what the rule for pages calls steady. Blocks are counted to the byte, so less will do. */
-static enum verdict verdict_of_small_rise(const struct level_track *track,
-					  const struct trend_window *window, double per_hour)
-{
-	bool is_rising = judge_as_stack((struct account){ .held = track->steps }, window).verdict ==
-			 VERDICT_GROWING;
-
-	if (is_rising && rose_throughout(track, window, RISES_FOR_GROWING) &&
-	    per_hour * window_hours(window) > NEGLIGIBLE_BYTES)
-		return VERDICT_GROWING;
-	return is_rising || rose_throughout(track, window, RISES_FOR_DOUBT) ? VERDICT_UNKNOWN
-									    : VERDICT_STEADY;
-}
-
-static struct trend track_trend(const struct level_track *track, bool is_of_blocks, uint64_t now_ns)
-{
-	struct trend_window window = window_after(window_choose(now_ns, now_ns), track->known_ns);
-
-	if (window.first >= window.end || !is_well_read(track, &window))
-		return UNKNOWN_TREND;
-
-	struct judgement judgement = verdict_of_memory(&track->steps, &window);
-	judgement.per_hour = (float)series_per_hour(&track->ramp, &window);
-	if (judgement.verdict != VERDICT_STEADY || !is_of_blocks)
-		return trend_of(judgement);
-
-	struct judgement of_vector = judge_as_stack(as_vector(track), &window);
-	judgement.verdict = verdict_of_small_rise(track, &window, judgement.per_hour);
-	return trend_of(track->doublings.count && of_vector.in_steps ? of_vector : judgement);
-}
-
 /* Blocks that are swapped out, or come back, only seem to go or come. */
 static struct trend unless_unread(struct trend trend, struct trend unread)
 {
@@ -264,8 +107,8 @@ static struct trend read_written(GHashTable *tracks, const struct look_row *row,
 		track = g_new0(struct level_track, 1);
 		g_hash_table_insert(tracks, g_strdup(row->key), track);
 	}
-	track_read(track, row->bytes - row->untouched_bytes, now_ns);
-	return track_trend(track, false, now_ns);
+	level_track_read(track, row->bytes - row->untouched_bytes, now_ns);
+	return level_track_trend(track, false, now_ns);
 }
 
 /* Reads the tracks of rows that the look lacks, and drops those that `absent` can stand for. */
@@ -286,12 +129,12 @@ static void read_absent(struct track_table *table, const struct look_rows *rows,
 		if (is_full || track->present_ns < now_ns / 8)
 			g_hash_table_iter_remove(&tracks);
 		else if (are_empty)
-			track_read(track, 0, now_ns);
+			level_track_read(track, 0, now_ns);
 	}
 	if (is_full || !are_empty)
 		table->absent = (struct level_track){ 0 };
 	if (are_empty)
-		track_read(&table->absent, 0, now_ns);
+		level_track_read(&table->absent, 0, now_ns);
 }
 
 static void read_rows(struct track_table *table, const struct look_rows *rows, struct trend unread,
@@ -305,9 +148,9 @@ static void read_rows(struct track_table *table, const struct look_rows *rows, s
 			track = g_memdup2(&table->absent, sizeof(*track));
 			g_hash_table_insert(table->tracks, g_strdup(row->key), track);
 		}
-		track_read_row(track, row, now_ns);
+		level_track_read_blocks(track, row->blocks, row->bytes, now_ns);
 
-		struct trend trend = unless_filling(track_trend(track, true, now_ns),
+		struct trend trend = unless_filling(level_track_trend(track, true, now_ns),
 						    read_written(table->written, row, now_ns),
 						    row->growth->grown_blocks > 0);
 		row->growth->trend = unless_unread(trend, unread);
@@ -340,19 +183,19 @@ static void set_trends(struct look_series *series, struct look *look)
 {
 	uint64_t now_ns = series->now_ns;
 
-	track_read(&series->rss, look->rss_bytes, now_ns);
-	track_read(&series->bytes, look->bytes, now_ns);
+	level_track_read(&series->rss, look->rss_bytes, now_ns);
+	level_track_read(&series->bytes, look->bytes, now_ns);
 	/* Pages that come back from swap would pass for written ones. */
 	if (look->resident.swapped_bytes > 0)
 		series->in_use = (struct level_track){ 0 };
-	track_read(&series->in_use, look->resident.heap_in_use_bytes, now_ns);
-	track_read(&series->unread, look->unread_bytes, now_ns);
+	level_track_read(&series->in_use, look->resident.heap_in_use_bytes, now_ns);
+	level_track_read(&series->unread, look->unread_bytes, now_ns);
 
-	struct trend unread = track_trend(&series->unread, false, now_ns);
-	look->rss_trend = track_trend(&series->rss, false, now_ns);
+	struct trend unread = level_track_trend(&series->unread, false, now_ns);
+	look->rss_trend = level_track_trend(&series->rss, false, now_ns);
 	look->growth.trend =
-		unless_unread(unless_filling(track_trend(&series->bytes, true, now_ns),
-					     track_trend(&series->in_use, false, now_ns),
+		unless_unread(unless_filling(level_track_trend(&series->bytes, true, now_ns),
+					     level_track_trend(&series->in_use, false, now_ns),
 					     look->growth.grown_blocks > 0),
 			      unread);
 	if (!look_has_rows(look))

@@ -2,7 +2,7 @@
 
 #include "report/look_facts.h"
 #include "report/text/amounts.h"
-#include "report/text/look_findings.h"
+#include "report/text/look_growth.h"
 #include "report/text/look_names.h"
 #include "report/text/styled.h"
 #include "snapshot/figures.h"
