@@ -17,8 +17,21 @@
 
 static int load_base(const struct options *options, struct error *err, struct snapshot **out)
 {
-	return core_is_elf(options->base) ? looks_at_core(options->base, options, err, out)
-					  : saved_run_load_base(options, err, out);
+	if (core_is_elf(options->base))
+		return looks_at_core(options->base, options, err, out);
+
+	/* These two are for the new look, and a capture would refuse them. */
+	struct options of_capture = *options;
+	of_capture.engine.merge = false;
+	of_capture.engine.debug = (struct debug_search){ 0 };
+
+	int rc = saved_run_load_base(&of_capture, err, out);
+	if (rc == 0 && options->engine.merge && (*out)->processes->len > 1)
+		return error_set(
+			err, -EINVAL,
+			"%s has its processes apart; leave out --merge, or record the base with it",
+			options->base);
+	return rc;
 }
 
 static int look_until_end(const struct options *options, struct looks *looks, struct source *source,

@@ -11,8 +11,7 @@
 #define AT_BLOCK_START (1U << 31)
 
 struct __attribute__((packed)) heap_block {
-	uint64_t place; /* its address, which is under ADDRESS_LIMIT, above the high bits of its
-			   size */
+	uint64_t place; /* its 48 bits of address, above the high bits of its size */
 	uint32_t low_size;
 	uint16_t type; /* see types/typer.h */
 };

@@ -6,7 +6,13 @@
 #include "heap/block_table.h"
 #include "snapshot/leaks.h"
 
-#define WEAK_EDGE (1U << 31)
+#define WEAK_EDGE (3U << 30)  /* either bit makes an edge weak */
+#define INNER_EDGE (1U << 31) /* alone: weak only because it is to the middle of its block */
+
+static inline bool edge_is_inner(uint32_t edge)
+{
+	return (edge & WEAK_EDGE) == INNER_EDGE;
+}
 
 static inline uint32_t edge_block(uint32_t edge)
 {
@@ -31,8 +37,9 @@ static inline uint64_t root_place(uint64_t root)
 
 struct __attribute__((packed, aligned(4))) root_pointer {
 	uint64_t root;
-	uint32_t block : 31;
+	uint32_t block : 30;
 	bool is_weak : 1;
+	bool is_inner : 1;
 };
 
 struct graph {
@@ -55,7 +62,8 @@ struct graph {
 
 static inline void graph_add_root(struct graph *graph, uint32_t edge, uint64_t root)
 {
-	struct root_pointer pointer = { root, edge_block(edge), edge & WEAK_EDGE };
+	struct root_pointer pointer = { root, edge_block(edge), edge & WEAK_EDGE,
+					edge_is_inner(edge) };
 	g_array_append_val(graph->roots, pointer);
 }
 

@@ -81,7 +81,7 @@ unsigned pointees_of(const struct pointee_rules *rules, uint64_t pointer, uint32
 	}
 
 	if (is_inside)
-		edges[count++] = (after - 1) | (is_at_start ? 0 : WEAK_EDGE);
+		edges[count++] = (after - 1) | (is_at_start ? 0 : INNER_EDGE);
 	else if (after && pointer == before.end &&
 		 (after > next || !is_end_ambiguous(rules, tracked, pointer)))
 		edges[count++] = (after - 1) | WEAK_EDGE;

@@ -77,7 +77,7 @@ void weak_edges_mark(struct graph *graph, struct block_table *table, struct type
 				typer_type(typer, table->blocks[from].type)->holds_no_pointers;
 
 		for (uint32_t e = first; e < end; e++) {
-			if (has_later_base &&
+			if (has_later_base && edge_is_inner(graph->edges[e]) &&
 			    bit_is_set(has_later_base, edge_block(graph->edges[e])))
 				graph->edges[e] &= ~WEAK_EDGE;
 			if (!(graph->edges[e] & WEAK_EDGE) &&
@@ -86,8 +86,7 @@ void weak_edges_mark(struct graph *graph, struct block_table *table, struct type
 		}
 	}
 	FOR_EACH(struct root_pointer, root, graph->roots) {
-		if (has_later_base && root_kind(root->root) == ROOT_GLOBAL &&
-		    bit_is_set(has_later_base, root->block))
+		if (has_later_base && root->is_inner && bit_is_set(has_later_base, root->block))
 			root->is_weak = false;
 		root->is_weak = root->is_weak || !root_may_own(&containers, root);
 	}

@@ -10,8 +10,7 @@
 
 /* Start with one of zeros. Times count from the first look. */
 struct level_track {
-	struct series
-		steps; /* changes at each look: for the verdict, which has to see a jump as one */
+	struct series steps;	     /* changes at each look, as a verdict needs */
 	struct series ramp;	     /* changes evenly between looks: for the rate */
 	struct size_steps doublings; /* rises to a new high, with no more blocks */
 	int64_t highest_bytes;
@@ -24,8 +23,8 @@ struct level_track {
 	uint32_t read_intervals; /* a bit for each that has a look, as they were at read_ns */
 };
 
-void level_track_read(struct level_track *track, int64_t level,
-		      uint64_t now_ns); /* ignores NOT_MEASURED */
+/* Ignores NOT_MEASURED. */
+void level_track_read(struct level_track *track, int64_t level, uint64_t now_ns);
 void level_track_read_blocks(struct level_track *track, int64_t blocks, int64_t bytes,
 			     uint64_t now_ns);
 

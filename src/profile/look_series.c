@@ -12,9 +12,8 @@
 #define MOST_ABSENT_TRACKS 4096 /* in each table */
 
 struct track_table {
-	GHashTable *tracks; /* a row's key -> struct level_track */
-	GHashTable
-		*written; /* likewise, of the written bytes of rows with blocks that are not full */
+	GHashTable *tracks;	   /* a row's key -> struct level_track */
+	GHashTable *written;	   /* likewise, for rows with blocks that are not full */
 	struct level_track absent; /* of every row that has no track */
 };
 

@@ -1,7 +1,6 @@
 #include "service/service.h"
 
 #include <glib-unix.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>

@@ -186,9 +186,13 @@ static void subtract_look(struct process_snapshot *change, const struct process_
 	if (base && !change->is_comparison && base->time_ns >= now->time_ns)
 		base = NULL;
 
+	/* A merged process has the id of its first. */
+	bool is_same_process =
+		!change->is_comparison || (change->pid == then->pid && change->process_count == 1 &&
+					   then->process_count == 1);
 	struct look *look = look_copy(now);
 	warnings_remove(change->warnings, WARNING_NO_LOOK_IN_BASE);
-	if (!look_set_growth(look, base, !change->is_comparison || change->pid == then->pid))
+	if (!look_set_growth(look, base, is_same_process))
 		WARN(change->warnings, WARNING_NO_LOOK_IN_BASE,
 		     .numbers = { base ? BASE_OF_OTHER_DEPTH : BASE_WITHOUT_LOOK });
 	if (!base) {

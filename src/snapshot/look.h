@@ -103,8 +103,7 @@ struct holding {
 	struct growth growth;
 	uint32_t probable_node; /* the stack of like blocks that were seen since, or NO_NODE */
 	enum stack_end probable_end;
-	int64_t untouched_bytes; /* of its large blocks: pages never written. For trends; not saved.
-				  */
+	int64_t untouched_bytes; /* never written, of its large blocks; not saved */
 };
 
 /* What holds what, as a tree under each holder. A branch is the blocks of one type that only its
@@ -142,8 +141,7 @@ struct look {
 	int64_t bytes;	      /* resident or not */
 	int64_t unread_bytes; /* of heaps, that made no sense or were swapped out */
 	struct growth growth;
-	int64_t filled_bytes; /* how much more the heap in use has grown than its blocks; not saved
-			       */
+	int64_t filled_bytes; /* newly written in blocks that the base had; not saved */
 	struct trend rss_trend;
 
 	/* The largest come first, and the smallest of very many are folded into one. So types,

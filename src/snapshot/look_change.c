@@ -166,11 +166,18 @@ static int64_t filled_bytes(const struct look *look, const struct look *base)
 {
 	int64_t in_use =
 		figure_subtract(look->resident.heap_in_use_bytes, base->resident.heap_in_use_bytes);
-	int64_t grown = look->growth.grown_bytes;
 
-	if (base->resident.swapped_bytes || in_use == NOT_MEASURED || grown == NOT_MEASURED)
+	if (base->resident.swapped_bytes || in_use == NOT_MEASURED)
 		return 0;
-	return in_use > MAX(grown, 0) ? in_use - MAX(grown, 0) : 0;
+	/* Blocks whose change is unknown may all be new. */
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		int64_t grown = holding->growth.grown_bytes == NOT_MEASURED
+					? holding->bytes
+					: holding->growth.grown_bytes;
+		if (in_use > 0 && grown > 0)
+			in_use -= grown;
+	}
+	return MAX(in_use, 0);
 }
 
 bool look_set_growth(struct look *look, const struct look *base, bool is_same_process)
@@ -181,7 +188,6 @@ bool look_set_growth(struct look *look, const struct look *base, bool is_same_pr
 
 	set_change(&look->growth, figure_subtract(look->blocks, base ? base->blocks : NOT_MEASURED),
 		   figure_subtract(look->bytes, base ? base->bytes : NOT_MEASURED));
-	look->filled_bytes = base && is_same_process ? filled_bytes(look, base) : 0;
 	drop_empty_rows(look);
 	for (enum look_table table = 0; table < LOOK_TABLES; table++) {
 		AUTO(look_rows_free)
@@ -195,5 +201,6 @@ bool look_set_growth(struct look *look, const struct look *base, bool is_same_pr
 		g_free(places[table]);
 	if (is_alike && look->depth == LOOK_HOLDERS)
 		doubt_changes_of_holder(look, base);
+	look->filled_bytes = is_alike && is_same_process ? filled_bytes(look, base) : 0;
 	return is_alike;
 }

@@ -124,13 +124,15 @@ static char *mangled_from_symbol(const struct vtables *vtables, uint64_t vtable,
  * type_info. */
 static bool has_later_base(const struct vtables *vtables, uint64_t vtable, uint64_t type_info)
 {
-	uint64_t previous = 0, word;
+	struct loaded_file *file = loaded_files_find(vtables->files, vtable);
+	uint64_t end = vtable + MOST_VTABLE_WORDS * sizeof(uint64_t), previous = 0, word;
 
-	for (size_t i = 0; type_info && i < MOST_VTABLE_WORDS &&
-			   read_module(vtables, vtable + i * sizeof(word), &word, sizeof(word));
-	     i++, previous = word) {
+	for (uint64_t at = vtable; at < end && read_module(vtables, at, &word, sizeof(word));
+	     at += sizeof(word), previous = word) {
+		/* Without RTTI, only the symbol tells this class's vtables from the next one's. */
 		if (word == type_info && previous && -previous < MOST_BASE_OFFSET)
-			return true;
+			return type_info ||
+			       loaded_file_variable(file, at) == loaded_file_variable(file, vtable);
 	}
 	return false;
 }

@@ -220,6 +220,31 @@ def test_a_base_says_that_a_block_has_filled(lab: Lab) -> None:
     assert re.search(r"A further (38|39|40|41|42)\.\d MiB of the blocks that it already had", text)
 
 
+def test_new_blocks_are_not_ones_that_have_filled(lab: Lab) -> None:
+    target = lab.workload("holders")
+    target.step("log 1000")
+    inspect(lab, "-p", target.pid, "-o", "before.hw")
+    target.step("drop_log", "audits 20000")
+    text = inspect(lab, "-p", target.pid, "--base", "before.hw").stdout
+    assert "g_audit" in text and "A further" not in text
+
+
+def test_a_merged_base_matches_no_thread_by_its_id(lab: Lab) -> None:
+    first = filled(lab).pid
+    inspect(lab, "-p", f"{first},{filled(lab).pid}", "--merge", "-o", "before.hw")
+    later = inspect(lab, "-p", f"{first},{filled(lab).pid}", "--merge", "--base", "before.hw")
+    jobs = by_name(later.profile, "types")["Job"]
+    assert jobs["grown_blocks"] == 0 and not any(row["grown_blocks"] for row in jobs["held_by"])
+
+
+def test_options_for_the_new_look_leave_the_base_alone(lab: Lab) -> None:
+    both = f"{filled(lab).pid},{filled(lab).pid}"
+    inspect(lab, "-p", both, "-o", "apart.hw")
+    assert len(inspect(lab, "-p", both, "--base", "apart.hw", "--debug-dir", lab.dir).profiles) == 2
+    run = lab.run(HEAPWATCH, "inspect", "-p", both, "--merge", "--base", "apart.hw")
+    assert run.wait() == 1 and "leave out --merge" in run.stderr
+
+
 def test_a_base_of_another_depth_tells_nothing_of_types(lab: Lab) -> None:
     target = filled(lab)
     target.step("queue 100000")

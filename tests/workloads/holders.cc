@@ -49,12 +49,14 @@ struct Connection : Event, Closable {
 /* NOLINTBEGIN(cert-err58-cpp) */
 std::vector<std::unique_ptr<Closable>> g_open;
 std::vector<Event *> g_observed;
+char *g_before_connection;
 std::map<long, std::unique_ptr<Event>> g_orders;
 std::map<long, std::unique_ptr<Event>>::iterator g_latest_order;
 std::vector<std::unique_ptr<Event>> g_audit;
 std::vector<Session *> g_by_user, g_by_token;
 std::vector<std::string> g_names;
 std::list<long> g_queue;
+std::string g_log;
 std::map<long, long> g_index;
 /* NOLINTEND(cert-err58-cpp) */
 static void *volatile kept;
@@ -98,6 +100,8 @@ static void connect(const long *args)
 		auto *connection = new Connection;
 		g_open.emplace_back(connection);
 		g_observed.push_back(connection);
+		g_before_connection =
+			(char *)connection - sizeof(void *); /* as a full buffer's end */
 	}
 }
 
@@ -197,10 +201,13 @@ static void lose_large(const long *args)
 /* Writes that many more bytes of a block of 256 MiB. */
 static void append_to_log(const long *args)
 {
-	static std::string log;
+	g_log.reserve(256 << 20);
+	g_log.append(args[0], 'x');
+}
 
-	log.reserve(256 << 20);
-	log.append(args[0], 'x');
+static void drop_log(const long *)
+{
+	std::string().swap(g_log);
 }
 
 /* Of a mapping four times as large, it writes one quarter and only reads another. */
@@ -294,6 +301,7 @@ int main(int argc, char **argv)
 		{ "connect", connect },
 		{ "lose_large", lose_large },
 		{ "log", append_to_log },
+		{ "drop_log", drop_log },
 		{ "index", index_keys },
 		{ "jobs", start_thread<hold_jobs> },
 		{ "stack", start_thread<use_stack> },
