@@ -181,9 +181,17 @@ static __always_inline void on_entry(const struct pt_regs *regs, const struct ca
 	}
 }
 
+static __always_inline __u64 read_result(const struct caller *caller, __u64 address)
+{
+	__u64 word;
+	if (bpf_probe_read_user(&word, sizeof(word), (const void *)address))
+		count(&losses(caller)->dropped_allocs);
+	return word;
+}
+
 /* The block that the call gives, or 0. */
-static __always_inline __u64 result_of(const struct pt_regs *regs, struct hw_site exit,
-				       const struct pending_call *call)
+static __always_inline __u64 result_of(const struct pt_regs *regs, const struct caller *caller,
+				       struct hw_site exit, const struct pending_call *call)
 {
 	bool stores = exit.form == HW_RESULT_STORE ||
 		      (exit.form == HW_RESULT_EITHER && meets_condition(regs, exit.condition));
@@ -194,7 +202,7 @@ static __always_inline __u64 result_of(const struct pt_regs *regs, struct hw_sit
 	if (exit.form == HW_RESULT_SUM || exit.form == HW_RESULT_LOAD)
 		returned += (__u64)exit.size * 8;
 	if (exit.form == HW_RESULT_LOAD)
-		returned = read_word(returned);
+		returned = read_result(caller, returned);
 
 	switch (call->site.call) {
 	case HW_CALL_ALLOC_INTO:
@@ -202,7 +210,7 @@ static __always_inline __u64 result_of(const struct pt_regs *regs, struct hw_sit
 			return 0;
 		if (stores && read_register(regs, exit.count) == call->pointer)
 			return exit.size == HW_NO_REGISTER ? 0 : read_register(regs, exit.size);
-		return read_word(call->pointer);
+		return read_result(caller, call->pointer);
 	case HW_CALL_RESIZE_IN_PLACE:
 		return returned >= call->size_bytes ? call->pointer : 0;
 	default:
@@ -258,15 +266,16 @@ static __always_inline void on_exit(const struct pt_regs *regs, const struct cal
 
 	start_walk(thread, 0, slot + 8, call->bp);
 	__u64 return_address =
-		return_address_in(slot, sample_bytes ? read_word(slot) : read_stack(thread, slot));
+		return_address_in(slot, sample_bytes ? read_word(slot) : read_stack(thread, slot))
+			?: call->return_address;
 	thread->stack.regs.pc = return_address - 1;
 	/* Functions share their ends, so this may be another's return, where a call was left. */
-	if ((__u32)return_address != call->return_address) {
+	if (call->return_address && return_address != call->return_address) {
 		abandon(caller, call);
 		return;
 	}
 
-	__u64 address = result_of(regs, site, call);
+	__u64 address = result_of(regs, caller, site, call);
 	if (call->site.call == HW_CALL_HEAP_QUERY) {
 		on_heap_answer(caller, thread, call->site.heap, call->pointer, address);
 		return;

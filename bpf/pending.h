@@ -2,7 +2,10 @@
  *
  * They belong to the process, not to a thread: a fiber may be put aside inside the allocator, and
  * go on in another thread. And no probe sees a longjmp or an exception, so a call in the table may
- * be long gone. */
+ * be long gone.
+ *
+ * A probe cannot read a page while the kernel is moving it, so any word of the stack may read as 0.
+ */
 #pragma once
 #include "heapwatch/pending.h"
 #include "state.h"
@@ -84,7 +87,7 @@ __noinline __u64 return_address_in(__u64 slot, __u64 word)
 	return word;
 }
 
-static __always_inline __u32 return_address_at(__u64 slot)
+static __always_inline __u64 return_address_at(__u64 slot)
 {
 	return return_address_in(slot, read_word(slot));
 }
@@ -189,8 +192,13 @@ static __always_inline bool is_still_there(const struct pending_call *call, __u6
 {
 	if (call->callers == hash_callers(call->return_slot, copy))
 		return true;
+	/* The thread's own page is only ever unreadable for a moment. */
+	if (call->return_slot / LEAST_PAGE_BYTES == sp / LEAST_PAGE_BYTES &&
+	    (!call->return_address || !copy || !copy->words[0]))
+		return true;
 	return call->site.length && return_address_at(call->return_slot) == call->return_address &&
-	       return_address_at(sp) - call->entry < (__u32)HW_SHORT_BYTES << call->site.length;
+	       (__u32)return_address_at(sp) - call->entry < (__u32)HW_SHORT_BYTES
+								    << call->site.length;
 }
 
 /* The pending call that the code at `sp` runs inside, if it is still there. One further off than

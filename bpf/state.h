@@ -29,7 +29,8 @@ const volatile __u32 pid_namespace; /* heapwatch's, or 0 if that is the first on
 
 /* An allocator call that has not returned yet. */
 struct pending_call {
-	__u64 return_slot; /* where its return address is on the stack; 0 if there is no call */
+	__u64 return_slot;    /* where its return address is on the stack; 0 if there is no call */
+	__u64 return_address; /* 0 if it could not be read */
 	__u64 size_bytes;
 	__u64 pointer; /* for operator new, the block that a call inside it gave */
 	__u64 bp;      /* the caller's */
@@ -38,7 +39,6 @@ struct pending_call {
 
 	/* Low halves and hashes, which are only compared. */
 	__u32 entry;
-	__u32 return_address;
 	__u32 callers;
 	__u32 blocked_signals;
 

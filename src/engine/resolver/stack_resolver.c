@@ -168,6 +168,12 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 
 	for (uint32_t i = 0; i < record->depth; i++) {
 		uint64_t pc = record->frames[i];
+		/* The stack was unreadable or is damaged. Such a word would pass for JIT_NAMED. */
+		if (pc >= HW_HIGHEST_PC) {
+			stack.end = STACK_BROKEN;
+			break;
+		}
+
 		const struct code_range *range = code_map_find(stacks->code, pc);
 		struct frame frame;
 		if (range) {
