@@ -1,6 +1,8 @@
-"""What else may be going on in a file while heapwatch places its probes."""
+"""What else may be going on in a file or a process while heapwatch places its probes."""
 
 import fcntl
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +10,7 @@ from harness import HEAPWATCH, Lab, workload_path
 from harness.breakpoints import changed_code
 from harness.lab import Watch
 from harness.process import open_files
+from harness.service import Service, private_copy, start_target, watch_section
 from harness.targets import assert_refused, private_libc, try_attach
 
 
@@ -38,3 +41,15 @@ def test_another_tracers_semaphore_is_named(lab: Lab) -> None:
 
     lab.spawn(workload_path("semaphore_tracer"), file, offset).wait_for_stdout("^attached")
     assert_refused(try_attach(lab, target.pid), "another tracer", "--inject")
+
+
+def test_the_service_outlives_a_process_that_ends_during_the_attach(lab: Lab) -> None:
+    first = start_target(lab)
+    preload = {"LD_PRELOAD": str(workload_path("libkill_by_name.so"))}
+    service = Service(lab, watch_section(lab), env=preload)
+    service.wait_for_state("profiled", first.pid)
+
+    for readings in range(1, 7):
+        sleep = private_copy(lab, Path("/bin/sleep"), f"app-kill{readings}")
+        assert lab.spawn(sleep, 600).wait() == -signal.SIGKILL
+    service.wait_for_state("profiled", start_target(lab).pid)

@@ -138,8 +138,7 @@ static int add(struct control *control, uint32_t pid, struct error *err)
 
 	int rc = target_list_add(&control->list, pid, true, err);
 	if (rc == 0 && control->begun)
-		look_schedule_want_first(control->list.looks,
-					 target_list_find_pid(&control->list, pid));
+		look_schedule_want_first(control->list.looks, target_list_newest(&control->list));
 	return rc;
 }
 

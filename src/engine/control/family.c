@@ -63,7 +63,7 @@ static struct target *follow(struct family *family, struct image_facts *ancestor
 	if (rc == 0) {
 		g_hash_table_insert(family->unreported, GUINT_TO_POINTER(pid),
 				    GSIZE_TO_POINTER(clock_now_ns()));
-		return family->list->targets->pdata[family->list->targets->len - 1];
+		return target_list_newest(family->list);
 	}
 
 	g_hash_table_add(family->refused, GUINT_TO_POINTER(pid));

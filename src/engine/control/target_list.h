@@ -23,6 +23,13 @@ struct target *target_list_find_image(const struct target_list *list,
 /* Appends to `targets`. One that the user named has to have an allocator; a descendant may be in
  * the middle of an exec, and have none yet. */
 int target_list_add(struct target_list *list, uint32_t pid, bool is_named, struct error *err);
+
+/* The one that was just added. It may have ended already, and then its pid does not find it. */
+static inline struct target *target_list_newest(const struct target_list *list)
+{
+	return list->targets->pdata[list->targets->len - 1];
+}
+
 void target_list_announce(const struct target *target);
 
 /* Catches up with the execs that the drain has seen. */

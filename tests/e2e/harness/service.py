@@ -47,14 +47,21 @@ def unused_port() -> int:
 class Service:
     """Returns once it is ready. `keys` are those of [daemon]."""
 
-    def __init__(self, lab: Lab, *watches: str, program: Path = HEAPWATCH, **keys: Word) -> None:
+    def __init__(
+        self,
+        lab: Lab,
+        *watches: str,
+        program: Path = HEAPWATCH,
+        env: dict[str, str] | None = None,
+        **keys: Word,
+    ) -> None:
         self.lab = lab
         self.program = program
         self.state = lab.dir / "state"
         self.socket = lab.dir / "control.sock"
         self.config = lab.dir / "heapwatch.conf"
         self.configure(*watches, **keys)
-        self.process = lab.spawn(program, "daemon", "-c", self.config)
+        self.process = lab.spawn(program, "daemon", "-c", self.config, env=env)
         self.process.wait_for_stderr("^heapwatch: ready")
 
     def configure(self, *watches: str, **keys: Word) -> None:
