@@ -12,8 +12,10 @@ check-kernels:
 check-kernel-6.12: KINDS := -k 'not perf or perf_map'
 
 # Debian's default, voluntary preemption, would hide races between runs of a BPF program.
+# Compaction is off as in .ci/run.
 $(KERNEL_CHECKS): check-kernel-%: $(BUILD)/heapwatch workloads
 	$(call say,VM,"Linux $*")
-	$(Q)VM_APPEND=preempt=full VM_TIMEOUT=1800 scripts/vm-run $* \
+	$(Q)VM_APPEND='preempt=full sysctl.vm.compaction_proactiveness=0' VM_TIMEOUT=1800 \
+		scripts/vm-run $* \
 		env CI=$(CI) HEAPWATCH_BUILD=$(abspath $(BUILD)) HEAPWATCH_TIME_SCALE=10 \
 		HEAPWATCH_ROUNDS=2 $(PYTHON) -m pytest tests/e2e -m '(vm or vm_only) and not versions' $(KINDS) $(E2E)
