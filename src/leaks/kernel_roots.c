@@ -193,20 +193,21 @@ static uint64_t add_requests(struct kernel_search *search, const GArray *tasks)
 	}
 }
 
-static bool has_queued_signal(const GArray *threads)
+static char *doubt_without_bpf(const char *what)
+{
+	return g_strdup_printf("it uses %s, whose pointers only BPF can read", what);
+}
+
+/* Returns a doubt, or NULL. */
+static char *find_unreadable_signals(const GArray *threads)
 {
 	FOR_EACH(const struct held_thread, thread, threads) {
 		g_autofree char *status = proc_read(thread->tid, "status");
 		if ((fields_mask(status, "SigPnd:") | fields_mask(status, "ShdPnd:")) >>
 		    (SIGRTMIN - 1))
-			return true;
+			return doubt_without_bpf("queued signals");
 	}
-	return false;
-}
-
-static char *doubt_without_bpf(const char *what)
-{
-	return g_strdup_printf("it uses %s, whose pointers only BPF can read", what);
+	return NULL;
 }
 
 /* Once the files have been added. Returns a doubt, or NULL. */
@@ -282,8 +283,7 @@ struct kernel_roots kernel_roots_find(const struct memory_view *memory, const GA
 	if (tasks)
 		found.doubt = add_records(&search, tasks);
 	else if (threads)
-		found.doubt = find_unreadable_requests(&search, memory->regions);
-	if (!tasks && threads && !found.doubt && has_queued_signal(threads))
-		found.doubt = doubt_without_bpf("queued signals");
+		found.doubt = find_unreadable_requests(&search, memory->regions)
+				      ?: find_unreadable_signals(threads);
 	return found;
 }

@@ -146,7 +146,7 @@ char *look_finding_growth(const struct process_snapshot *process, bool needs_ver
 	bool are_rates;
 	g_autoptr(GArray) gains = rank_gains(process, &are_rates);
 
-	if (types_outgrow_holdings(process) && !(needs_verdict && process->is_difference))
+	if (types_outgrow_holdings(process))
 		return list_growing_types(process);
 	if (!gains->len || (needs_verdict && !are_rates))
 		return NULL;
