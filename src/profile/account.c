@@ -145,6 +145,8 @@ void account_report(const struct account *account, const struct coverage *covera
 	stats->lifetime_overlaps = deaths->overlaps;
 	stats->same_alloc_cpu = deaths->same_alloc_cpu;
 	stats->same_free_cpu = deaths->same_free_cpu;
+	stats->blocks_in_per_hour = stats->blocks_out_per_hour = stats->wait_ns = NOT_MEASURED;
+	stats->doubt = DOUBT_NONE;
 	figures_limit_to(usage_figures, &stats->usage, coverage);
 	figures_limit_to(stack_figures, stats, coverage);
 }

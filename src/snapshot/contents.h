@@ -73,12 +73,26 @@ struct trend {
 
 #define UNKNOWN_TREND ((struct trend){ VERDICT_UNKNOWN, NOT_MEASURED })
 
+/* Why a stack's verdict is unknown. */
+enum doubt {
+	DOUBT_NONE,	     /* it is known, or no reason was recorded */
+	DOUBT_TOO_EARLY,     /* the run is too short, or too little of it follows a loss of frees */
+	DOUBT_UNSETTLED,     /* it rises, but unevenly or ever more slowly */
+	DOUBT_FEW_SAMPLES,   /* a leak could hide between the samples */
+	DOUBT_FEW_LOOKS,     /* older blocks may be going as fast, and more looks will tell */
+	DOUBT_NO_LOOKS,	     /* likewise, but the heap is not looked at, or cannot be read */
+	DOUBT_SHARED_KIND,   /* blocks like its own grow, but perhaps by another stack's doing */
+	DOUBT_STALE_POINTER, /* it refills the slots of a table, or else leaks into their blocks */
+	DOUBTS,
+};
+
 /* All but `usage` may be NOT_MEASURED. */
 struct stack_stats {
 	uint32_t node; /* innermost frame, or NO_NODE if the stack is not known */
 	enum stack_end end;
 	struct usage usage;
-	struct trend trend;
+	struct trend trend; /* net of the older blocks of its kind that went */
+	enum doubt doubt;
 	int64_t live_bytes_error; /* one standard error, under sampling */
 	int64_t min_size_bytes;
 	int64_t max_size_bytes;
@@ -90,6 +104,9 @@ struct stack_stats {
 	int64_t lifetime_overlaps;
 	int64_t same_alloc_cpu;
 	int64_t same_free_cpu;
+	int64_t blocks_in_per_hour;  /* both only while it is growing or replacing */
+	int64_t blocks_out_per_hour; /* its own, and the older ones of its kind */
+	int64_t wait_ns;	     /* with a doubt that time can settle: about how much more */
 };
 
 /* Anonymous mappings that the program made itself, by stack. */

@@ -76,6 +76,9 @@ const struct figure stack_figures[] = {
 	{ FIGURE("lifetime_overlaps", lifetime_overlaps, COUNT, COUNTER, IF_UNSAMPLED) },
 	{ FIGURE("same_alloc_cpu", same_alloc_cpu, COUNT, COUNTER, IF_UNSAMPLED) },
 	{ FIGURE("same_free_cpu", same_free_cpu, COUNT, COUNTER, IF_UNSAMPLED) },
+	{ FIGURE("blocks_in_per_hour", blocks_in_per_hour, COUNT, STATISTIC, SOMETIMES), .is_newer = true },
+	{ FIGURE("blocks_out_per_hour", blocks_out_per_hour, COUNT, STATISTIC, SOMETIMES), .is_newer = true },
+	{ FIGURE("wait_ns", wait_ns, TIME, STATISTIC, SOMETIMES), .is_newer = true },
 	{ 0 },
 };
 CHECK_ROWS(ROWS(stack_figures), FROM(live_bytes_error));
