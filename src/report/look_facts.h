@@ -6,6 +6,9 @@
 /* Less than this is not worth a finding. */
 #define NOTABLE_LOOK_BYTES (INT64_C(4) << 20)
 
+/* What an allocator's header and rounding add to a block. */
+#define TYPICAL_BLOCK_OVERHEAD_BYTES 16
+
 /* No call was collected, so the process has a look or nothing. */
 static inline bool is_look_alone(const struct process_snapshot *process)
 {
@@ -70,6 +73,12 @@ static inline bool look_explains_memory(const struct process_snapshot *process)
 {
 	return process->look && look_is_recent(process) && process->look->depth != LOOK_PAGES;
 }
+
+/* Resident memory by a recent look, or else by the latest reading; or NOT_MEASURED. */
+int64_t process_rss_bytes(const struct process_snapshot *process);
+
+/* How fast growing stacks and mappings would make resident memory grow, in bytes an hour. */
+int64_t process_resident_growth_explained(const struct process_snapshot *process);
 
 /* Of the blocks from before the attach; NOT_MEASURED unless every holding says so. */
 int64_t look_older_bytes(const struct look *look);

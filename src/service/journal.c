@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "report/formats/text.h"
 #include "report/text/amounts.h"
-#include "report/views/findings.h"
+#include "report/views/causes.h"
 
 #define TOP_STACKS 3
 #define FRAMES_NAMED 6
@@ -148,18 +148,21 @@ static char *name_stack(const struct process_snapshot *process, uint32_t node)
 
 void journal_growth(const char *watch, const struct process_snapshot *process, GHashTable *warned)
 {
-	g_autoptr(GArray) suspects = suspects_find(process);
+	const struct report_options options = { 0 };
+	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, &options);
+	g_autoptr(GArray) causes = causes_find(process, labeler);
 
-	for (guint i = 0; i < MIN(suspects->len, MAX_SUSPECTS_NAMED); i++) {
-		const struct suspect *suspect = &g_array_index(suspects, struct suspect, i);
+	for (guint i = 0; i < MIN(causes->len, MAX_CAUSES_NAMED); i++) {
+		const struct cause *cause = cause_at(causes, i);
+		uint32_t node = cause_row(cause, 0)->node;
 		if (g_hash_table_size(warned) == WARNINGS_PER_PROCESS ||
-		    !g_hash_table_add(warned, GUINT_TO_POINTER(suspect->node)))
+		    !g_hash_table_add(warned, GUINT_TO_POINTER(node)))
 			continue;
 
-		g_autofree char *stack = name_stack(process, suspect->node);
+		g_autofree char *stack = name_stack(process, node);
 		journal_say(LOG_WARNING, "growing",
 			    &(struct subject){ watch, process->pid, process->comm },
-			    "is growing by %s, %s in %s", amount_rate(suspect->bytes_per_hour).text,
-			    suspect->is_mapping ? "mapped" : "allocated", stack);
+			    "is growing by %s, %s in %s", amount_rate(cause->bytes_per_hour).text,
+			    cause->kind == CAUSE_MAPPINGS ? "mapped" : "allocated", stack);
 	}
 }

@@ -113,16 +113,18 @@ static void add_first_warning(GPtrArray *lines, const GArray *warnings)
 		lines_add(lines, CAUTION "Warning (i):" PLAIN " %s", first);
 }
 
-/* With no figures of calls, there is room to wrap them. */
-static void add_whole_findings(GPtrArray *lines, const struct listing *listing, int width)
+/* A sentence that does not fit is left out whole, unless it is the first. */
+static void add_findings(GPtrArray *lines, const struct answer *answer,
+			 const struct listing *listing, int width, guint max_lines)
 {
 	g_autoptr(GPtrArray) findings = lines_new();
 
-	findings_add(findings, listing);
+	answer_add_details(findings, answer, listing, width);
+	findings_add(findings, answer, listing);
 	FOR_EACH_POINTER(const char, finding, findings) {
 		guint before = lines->len;
 		lines_wrap(lines, finding, width, 2);
-		if (before && lines->len > MAX_FINDING_LINES) {
+		if (before && lines->len > max_lines) {
 			g_ptr_array_set_size(lines, (int)before);
 			break;
 		}
@@ -150,16 +152,17 @@ static void fill_parts(GPtrArray **parts, const struct screen *screen, int width
 	add_state(parts[PART_STATE], screen);
 	if (screen->page)
 		return;
-	if (listing->process->look)
-		g_ptr_array_add(parts[PART_RESIDENT], resident_line(listing->process, width));
-	if (findings_have_growth(listing->process))
-		g_ptr_array_add(parts[PART_GROWTH], finding_growth(listing, width));
-	if (is_look_alone(listing->process)) {
-		add_whole_findings(parts[PART_FINDINGS], listing, width);
-	} else {
+
+	AUTO(answer_free) struct answer *answer = answer_new(listing->process, listing->labeler);
+	char *resident = resident_line(listing->process, width);
+	if (resident)
+		g_ptr_array_add(parts[PART_RESIDENT], resident);
+	if (answer_has_headline(answer))
+		lines_add_paragraph(parts[PART_GROWTH], answer_headline(answer, listing, width),
+				    width);
+	if (!is_look_alone(listing->process))
 		add_figures_and_graph(parts[PART_FIGURES], screen, width);
-		findings_add(parts[PART_FINDINGS], listing);
-	}
+	add_findings(parts[PART_FINDINGS], answer, listing, width, MAX_FINDING_LINES);
 	add_first_warning(parts[PART_WARNING], listing->process->warnings);
 }
 

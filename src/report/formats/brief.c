@@ -7,7 +7,7 @@
 #include "report/text/resident_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
-#include "report/views/findings.h"
+#include "report/views/answer_text.h"
 #include "report/views/view_table.h"
 
 #define BRIEF_ROWS 3
@@ -36,7 +36,6 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 {
 	const struct process_snapshot *process = listing->process;
 	const struct usage *totals = &process->totals;
-	const struct memory *memory = &process->memory;
 	g_autofree char *name = summary_name(process);
 	g_autoptr(GString) line = g_string_new(NULL);
 
@@ -46,8 +45,6 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 			amount_count(process, totals->live_blocks).text,
 			plural(totals->live_blocks), amount_count(process, totals->allocs).text,
 			plural(totals->allocs));
-	if (memory->anon_bytes != NOT_MEASURED)
-		g_string_append_printf(line, "  anon %s", units_size(memory->anon_bytes).text);
 	if (summary_cost_is_high(process)) {
 		g_autofree char *slowdown = summary_slowdown(process);
 		g_string_append_printf(line, "  %s", slowdown);
@@ -57,10 +54,10 @@ static void add_status(GPtrArray *lines, const struct listing *listing)
 	if (process_is_filtered(process))
 		g_string_append(line, "  " CAUTION "rows filtered" PLAIN);
 	lines_wrap(lines, line->str, TEXT_WIDTH, 2);
-	if (process->look) {
-		g_autofree char *resident = resident_line(process, TEXT_WIDTH);
+
+	g_autofree char *resident = resident_line(process, TEXT_WIDTH);
+	if (resident)
 		g_ptr_array_add(lines, styled_clip(resident, TEXT_WIDTH));
-	}
 }
 
 static void add_process(GPtrArray *lines, const struct listing *listing)
@@ -68,11 +65,14 @@ static void add_process(GPtrArray *lines, const struct listing *listing)
 	bool is_alone = is_look_alone(listing->process);
 
 	(is_alone ? add_look_alone : add_status)(lines, listing);
-	if (!findings_have_growth(listing->process))
+
+	AUTO(answer_free) struct answer *answer = answer_new(listing->process, listing->labeler);
+	if (!answer_has_headline(answer))
 		return;
 
 	/* A look alone has no rows below that would show the rest. */
-	g_autofree char *growth = finding_growth(listing, is_alone ? 2 * TEXT_WIDTH : TEXT_WIDTH);
+	g_autofree char *growth =
+		answer_headline(answer, listing, is_alone ? 2 * TEXT_WIDTH : TEXT_WIDTH);
 	if (is_alone)
 		lines_wrap(lines, growth, TEXT_WIDTH, 2);
 	else

@@ -65,15 +65,16 @@ static void include_row(GPtrArray *rows, const struct row *row)
 }
 
 /* What the summary names as growing has a row, however low it ranks. */
-static void include_suspects(GPtrArray *rows, const struct listing *listing)
+static void include_causes(GPtrArray *rows, const struct listing *listing)
 {
-	g_autoptr(GArray) suspects = suspects_find(listing->process);
+	g_autoptr(GArray) causes = causes_find(listing->process, listing->labeler);
 
-	for (guint i = 0; i < MIN(suspects->len, MAX_SUSPECTS_NAMED); i++) {
-		const struct suspect *suspect = &g_array_index(suspects, struct suspect, i);
-		if (suspect->is_mapping == listing_is(listing, VIEW_MAPPINGS))
+	for (guint i = 0; i < MIN(causes->len, MAX_CAUSES_NAMED); i++) {
+		const struct cause *cause = cause_at(causes, i);
+		const struct cause_row *first = cause_row(cause, 0);
+		if ((cause->kind == CAUSE_MAPPINGS) == listing_is(listing, VIEW_MAPPINGS))
 			include_row(rows,
-				    listing_find(listing, stack_key(suspect->node, suspect->end)));
+				    listing_find(listing, stack_key(first->node, first->end)));
 	}
 }
 
@@ -90,7 +91,7 @@ static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 		}
 	}
 	if (listing->view->has_stacks)
-		include_suspects(rows, listing);
+		include_causes(rows, listing);
 	for (guint i = rows->len; i < listing->rows->len; i++) {
 		if (listing_row(listing, i)->is_named)
 			include_row(rows, listing_row(listing, i));
@@ -156,7 +157,7 @@ static void add_notable_mappings(struct report *report, size_t index)
 		    notable_bytes)
 			include_row(rows, listing_row(listing, i));
 	}
-	include_suspects(rows, listing);
+	include_causes(rows, listing);
 	if (rows->len)
 		add_rows(report, listing, rows, NULL);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "report/look_facts.h"
 #include "report/metric.h"
 #include "report/text/styled.h"
@@ -78,6 +79,44 @@ struct units_text amount_rate(int64_t bytes_per_hour)
 	struct units_text size = units_size(bytes_per_hour);
 	double value = g_ascii_strtod(size.text, &unit);
 	return amount_format("%+.*f%s/h", fabs(value) < 10 && unit[1] != 'B', value, unit);
+}
+
+struct units_text amount_wait(uint64_t ns)
+{
+	double seconds = (double)ns / NS_PER_S;
+
+	if (seconds <= 90)
+		return amount_format("%.0fs", 5 * ceil(seconds / 5));
+	if (seconds <= 90 * 60)
+		return amount_format("%.0fm", ceil(seconds / 60));
+	return amount_format("%.0fh", ceil(seconds / 3600));
+}
+
+struct flow_text amount_flow(const struct process_snapshot *process,
+			     const struct stack_stats *stack)
+{
+	static const struct {
+		int64_t per_hour;
+		const char *name;
+	} periods[] = { { 3600, "a second" }, { 60, "a minute" }, { 1, "an hour" } };
+	int64_t in = stack->blocks_in_per_hour, out = stack->blocks_out_per_hour;
+	const char *about = coverage_is_sampled(&process->coverage) ? "~" : "";
+	struct flow_text flow = { "" };
+	size_t i = 0;
+
+	if (in <= 0 || out <= 0 || process->is_difference)
+		return flow;
+	/* The shortest period in which neither rounds to nothing, and a backlog shows. */
+	while (periods[i].per_hour > 1 && (MIN(in, out) < 5 * periods[i].per_hour ||
+					   (stack->trend.verdict == VERDICT_GROWING && in > out &&
+					    in - out < periods[i].per_hour)))
+		i++;
+
+	int64_t period = periods[i].per_hour;
+	g_snprintf(flow.text, sizeof(flow.text), "%s%s in, %s%s out %s", about,
+		   units_count(bounded_sum(in, period / 2) / period).text, about,
+		   units_count(bounded_sum(out, period / 2) / period).text, periods[i].name);
+	return flow;
 }
 
 struct units_text amount_share(int64_t part, int64_t whole)

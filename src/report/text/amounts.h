@@ -18,6 +18,13 @@ struct units_text amount_plain_count(int64_t count);
 struct units_text amount_change(int64_t bytes);	       /* "+3.2 MiB" */
 struct units_text amount_rate(int64_t bytes_per_hour); /* "+61 MiB/h" */
 
+struct units_text amount_wait(uint64_t ns); /* rounded up, as -d takes it: "40s", "3m" */
+
+/* "100 in, 90 out a second"; empty unless both are measured, and blocks go. */
+struct flow_text {
+	char text[96];
+} amount_flow(const struct process_snapshot *process, const struct stack_stats *stack);
+
 /* "0%" and "100%" only when exactly so: the last 0.1% of blocks not freed may be the leak. */
 struct units_text amount_share(int64_t part, int64_t whole);
 

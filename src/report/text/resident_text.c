@@ -4,6 +4,7 @@
 #include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
+#include "snapshot/figures.h"
 
 #define NAMED_SHARE 0.05
 #define LEAST_CGROUP_GAP_BYTES (32 << 20)
@@ -26,24 +27,52 @@ const char *resident_label(const struct look *look)
 
 static void append_part(GString *line, const char *name, int64_t bytes)
 {
-	g_string_append_printf(line, "%s %s %s", g_str_has_suffix(line->str, ":") ? "" : ",", name,
+	g_string_append_printf(line, "%s %s %s", g_str_has_suffix(line->str, ":") ? " " : ",", name,
 			       units_size(bytes).text);
 }
 
-static void append_total(GString *line, const struct process_snapshot *process)
+static GString *total_of(const struct process_snapshot *process)
 {
 	const struct look *look = process->look;
-	int64_t rate = trend_growth(process_rss_trend(process));
+	struct trend trend = process_rss_trend(process);
+	enum end_reason end = process->end.reason;
+	bool is_old = look && !look->is_core && !look_is_recent(process);
+	bool has_reading = process->memory.rss_bytes != NOT_MEASURED;
+	GString *line = g_string_new(NULL);
 
-	g_string_append_printf(line, "%s " BOLD "%s" PLAIN, resident_label(look),
-			       amount_plain_bytes(look->rss_bytes).text);
-	if (!look->is_core && !look_is_recent(process))
+	g_string_printf(line, "%s " BOLD "%s" PLAIN, look ? resident_label(look) : "Resident",
+			amount_plain_bytes(process_rss_bytes(process)).text);
+	if (is_old && !has_reading)
 		g_string_append_printf(line, " at %s", units_time(look->time_ns).text);
-	else if (rate > 0)
-		g_string_append_printf(line, ", " ALERT "%s" PLAIN, amount_rate(rate).text);
+	else if (!is_look_alone(process) && end != END_RUNNING && end != END_DETACHED &&
+		 end != END_BUDGET)
+		g_string_append(line, " when last read");
+	if (trend.verdict == VERDICT_GROWING || trend.verdict == VERDICT_STEADY ||
+	    trend.verdict == VERDICT_SHRINKING)
+		g_string_append_printf(line, ", %s", amount_trend(trend).text);
 	if (process->process_count > 1)
 		g_string_append(line, " (" SHARED_PAGES_CAVEAT ")");
-	g_string_append_c(line, ':');
+	if (is_old && has_reading)
+		g_string_append_printf(line, "; at %s", units_time(look->time_ns).text);
+	return line;
+}
+
+static char *line_without_look(const struct process_snapshot *process)
+{
+	int64_t change = process_anon_change(process);
+
+	if (process->memory.rss_bytes == NOT_MEASURED)
+		return NULL;
+
+	GString *line = total_of(process);
+	if (change != NOT_MEASURED)
+		g_string_append_printf(line, ";  anonymous memory %s since the %s",
+				       amount_change(change).text,
+				       process->is_comparison	      ? "base"
+				       : process->is_difference	      ? "mark"
+				       : process->coverage.from_start ? "start"
+								      : "attach");
+	return g_string_free(line, FALSE);
 }
 
 /* Of the `most` largest parts, it names those of the heap and any other that is large. */
@@ -51,7 +80,7 @@ static char *line_with(const struct process_snapshot *process, guint most, bool 
 {
 	const struct look *look = process->look;
 	g_autoptr(GArray) ranks = rank_resident_parts(look);
-	GString *line = g_string_new(NULL);
+	GString *line = g_string_append_c(total_of(process), ':');
 	bool is_named[RESIDENT_PARTS] = { 0 };
 	int64_t rest = 0;
 
@@ -60,7 +89,7 @@ static char *line_with(const struct process_snapshot *process, guint most, bool 
 			rank_at(ranks, i)->index <= RESIDENT_PART(heap_free) ||
 			bounded_share(rank_at(ranks, i)->by[0], look->rss_bytes) >= NAMED_SHARE;
 
-	append_total(line, process);
+	is_named[RESIDENT_PART(other)] = false;
 	for (size_t part = 0; part < RESIDENT_PARTS; part++) {
 		int64_t bytes = resident_bytes(look, part);
 		if (is_named[part] && bytes != NOT_MEASURED)
@@ -69,7 +98,7 @@ static char *line_with(const struct process_snapshot *process, guint most, bool 
 			rest = bounded_sum(rest, bytes);
 	}
 	if (rest && (has_small_rest || bounded_share(rest, look->rss_bytes) >= NAMED_SHARE))
-		append_part(line, "the rest", rest);
+		append_part(line, "other", rest);
 	if (g_str_has_suffix(line->str, ":"))
 		g_string_truncate(line, line->len - 1);
 	if (look->resident.swapped_bytes > 0)
@@ -80,8 +109,10 @@ static char *line_with(const struct process_snapshot *process, guint most, bool 
 
 char *resident_line(const struct process_snapshot *process, int width)
 {
-	g_autofree char *line = line_with(process, RESIDENT_PARTS, true);
+	if (!process->look)
+		return line_without_look(process);
 
+	g_autofree char *line = line_with(process, RESIDENT_PARTS, true);
 	for (guint most = RESIDENT_PARTS; most && styled_width(line) > width; most--) {
 		g_free(line);
 		line = line_with(process, most, false);

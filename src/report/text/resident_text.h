@@ -19,10 +19,12 @@ GArray *rank_resident_parts(const struct look *look); /* struct rank, the larges
 /* "Resident", or for a core, "Dumped". */
 const char *resident_label(const struct look *look);
 
-/* The rest need a process that has a look, and give styled text for the caller to free. */
+/* The rest give styled text for the caller to free. */
 
-/* The total, and as many of the large parts as fit in `width`. */
+/* All of the memory, its trend, and as many of a look's large parts as fit in `width`. NULL if the
+ * process has neither a look nor a reading. */
 char *resident_line(const struct process_snapshot *process, int width);
 
-/* What else the cgroup is charged for; NULL unless that is much, and bears on the process. */
+/* What else the cgroup is charged for; NULL unless that is much, and bears on the process.
+ * It needs a look. */
 char *resident_cgroup_gap(const struct process_snapshot *process);

@@ -193,21 +193,24 @@ char *summary_warning(const char *who, const char *warning)
 char *summary_heap(const struct process_snapshot *process)
 {
 	const struct usage *totals = &process->totals;
+	bool is_late = !process->coverage.from_start && !process->is_difference;
 	GString *line = g_string_new(NULL);
 
-	g_string_printf(line, "%s  " BOLD "%s" PLAIN,
-			process->look && !process->coverage.from_start ? "Live since attach"
-								       : "Live heap",
+	g_string_printf(line, "%s " BOLD "%s" PLAIN,
+			is_late ? BOLD "Allocated since the attach:" PLAIN "  live" : "Live heap ",
 			amount_bytes(process, totals->live_bytes).text);
 	if (process->live_bytes_error != NOT_MEASURED &&
 	    (process->live_bytes_error || totals->live_bytes))
 		g_string_append_printf(line, " +-%s", units_size(process->live_bytes_error).text);
-	g_string_append_printf(line, " in %s block%s   peak %s   allocated %s in %s call%s",
+	g_string_append_printf(line, " in %s block%s   peak %s   ",
 			       amount_count(process, totals->live_blocks).text,
 			       plural(totals->live_blocks),
-			       amount_bytes(process, totals->peak_bytes).text,
-			       amount_bytes(process, totals->alloc_bytes).text,
-			       amount_count(process, totals->allocs).text, plural(totals->allocs));
+			       amount_bytes(process, totals->peak_bytes).text);
+	if (!is_late)
+		g_string_append_printf(line, "allocated %s in ",
+				       amount_bytes(process, totals->alloc_bytes).text);
+	g_string_append_printf(line, "%s call%s", amount_count(process, totals->allocs).text,
+			       plural(totals->allocs));
 	return g_string_free(line, FALSE);
 }
 
@@ -217,47 +220,6 @@ int64_t unexplained_bytes(const struct process_snapshot *process)
 		return NOT_MEASURED;
 	return figure_subtract(process_anon_change(process),
 			       process->totals.live_bytes + process_mapped_bytes(process));
-}
-
-/* All on the line are in one unit, so that they can be added up at a glance. */
-static struct units_text in_unit(int64_t bytes, double unit, bool with_sign)
-{
-	double value = round((double)bytes / unit * 10) / 10;
-
-	if (value == 0)
-		return amount_format(with_sign ? "+0" : "0");
-	return amount_format(with_sign ? "%+.1f" : "%.1f", value);
-}
-
-char *summary_memory(const struct process_snapshot *process)
-{
-	int64_t now = process->memory.anon_bytes, before = process->memory.anon_at_attach_bytes;
-	int64_t mapped = process_mapped_bytes(process), unexplained = unexplained_bytes(process);
-
-	if (now == NOT_MEASURED || before == NOT_MEASURED)
-		return NULL;
-	if (unexplained == NOT_MEASURED)
-		return g_strdup_printf(
-			"Anonymous memory  %s %s, %s when last read   direct mmap %s",
-			units_size(before).text,
-			process->is_comparison ? "in the base" : "at first", units_size(now).text,
-			amount_change(mapped).text);
-
-	bool is_small = MAX(MAX(now, before), MAX(mapped, process->totals.live_bytes)) < 1 << 20;
-	double unit = is_small ? 1 << 10 : 1 << 20;
-	GString *line = g_string_new(NULL);
-	g_string_printf(line,
-			"Anonymous memory  %s -> " BOLD "%s %s" PLAIN
-			" (%s)   tracked heap %s%s   direct mmap %s",
-			in_unit(before, unit, false).text, in_unit(now, unit, false).text,
-			is_small ? "KiB" : "MiB", in_unit(now - before, unit, true).text,
-			coverage_is_sampled(&process->coverage) ? "~" : "",
-			in_unit(process->totals.live_bytes, unit, true).text,
-			in_unit(mapped, unit, true).text);
-	if (unexplained > 0 && !look_explains_memory(process))
-		g_string_append_printf(line, "   unexplained %s",
-				       in_unit(unexplained, unit, true).text);
-	return g_string_free(line, FALSE);
 }
 
 char *summary_of_all(const struct snapshot *snapshot)

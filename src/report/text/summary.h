@@ -9,7 +9,6 @@ char *summary_ending(const struct process_snapshot *process);	/* NULL while it i
 char *summary_coverage(const struct process_snapshot *process); /* NULL if every block counts */
 char *summary_warning(const char *who, const char *warning);	/* `who` is " for 12", or "" */
 char *summary_heap(const struct process_snapshot *process);
-char *summary_memory(const struct process_snapshot *process); /* NULL if it was not measured */
 char *summary_of_all(const struct snapshot *snapshot); /* for any number of processes but one */
 
 /* Who, how, how long and at what cost. It says less of the cost where that saves a line. */

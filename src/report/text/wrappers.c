@@ -73,6 +73,22 @@ static const char *const runtime_modules[] = {
 	NULL,
 };
 
+/* What these allocate belongs to an object, and is freed when a garbage collector finds that dead. */
+static const char *const collected_allocators[] = {
+	"node::NodeArrayBufferAllocator::*", "v8::internal::BackingStore::*",
+	"v8::internal::Heap::AllocateExternalBackingStore", "v8::ArrayBuffer::*",
+	"v8::internal::Builtin_ArrayBufferConstructor*", "Unsafe_AllocateMemory0",
+	"ruby_xmalloc*", "ruby_xcalloc", "ruby_xrealloc*", "objspace_xmalloc*", "luaM_*",
+	NULL,
+};
+
+/* As words of a function's own name, in either case. */
+static const char *const dispatcher_words[] = {
+	"main", "loop", "mainloop", "eventloop", "run", "dispatch", "dispatcher", "poll", "epoll",
+	"events", "serve", "worker", "thread", "eval", "call", "invoke",
+	NULL,
+};
+
 /* clang-format on */
 
 static bool is_listed(const char *const *patterns, const char *name)
@@ -104,6 +120,25 @@ bool is_library_name(const char *name)
 bool is_runtime_module(const char *file_name)
 {
 	return is_listed(runtime_modules, file_name);
+}
+
+bool is_collected_allocator(const char *name)
+{
+	return is_listed(collected_allocators, name);
+}
+
+bool is_dispatcher_name(const char *name)
+{
+	const char *scope_end = g_strrstr(name, "::");
+	g_auto(GStrv) words = g_regex_split_simple("[^A-Za-z]+|(?<=[a-z])(?=[A-Z])",
+						   scope_end ?: name, G_REGEX_RAW, 0);
+
+	for (char **word = words; *word; word++) {
+		g_autofree char *lower = g_ascii_strdown(*word, -1);
+		if (is_listed(dispatcher_words, lower))
+			return true;
+	}
+	return false;
 }
 
 static bool is_library_file(const char *file)

@@ -12,7 +12,6 @@
 
 #define MAX_HOLDER_WIDTH 60
 #define NOTABLE_BYTES (2 << 20)
-#define TYPICAL_BLOCK_OVERHEAD_BYTES 16
 #define YEAR_NS (NS_PER_S * 3600 * 24 * 365)
 
 static const char *likely_cause(const struct process_snapshot *process, int64_t gap_bytes)
@@ -27,9 +26,6 @@ static const char *likely_cause(const struct process_snapshot *process, int64_t 
 	if (unexplained_bytes(process) == NOT_MEASURED)
 		return "look to sbrk, mappings removed before the end, thread stacks, or an "
 		       "allocator that is not probed";
-	if (totals->peak_bytes - totals->live_bytes > gap_bytes / 2)
-		return "the heap was larger at its peak, and the allocator may be keeping what was "
-		       "freed";
 	if (totals->live_blocks * TYPICAL_BLOCK_OVERHEAD_BYTES > gap_bytes / 2)
 		return "so many small blocks cost about that in the allocator's headers and "
 		       "rounding";
@@ -49,21 +45,40 @@ static const struct stack_stats *largest_replacing(const struct process_snapshot
 	return largest;
 }
 
-static void add_excess(GPtrArray *sentences, const struct listing *listing, int64_t excess_bytes)
+static bool was_larger_by(const struct process_snapshot *process, int64_t bytes)
 {
-	const struct process_snapshot *process = listing->process;
+	return process->totals.peak_bytes - process->totals.live_bytes > bytes / 2;
+}
+
+/* Only a look can measure it. */
+static void add_kept(GPtrArray *sentences, const struct process_snapshot *process, int64_t bytes)
+{
+	lines_add(sentences,
+		  CAUTION
+		  "About %s is probably free but kept" PLAIN " by the allocator, since the "
+		  "heap was larger at its peak. heapwatch inspect -p %u tells how much can be "
+		  "returned.",
+		  units_size(bytes).text, process->pid);
+}
+
+static void add_excess(GPtrArray *sentences, const struct answer *answer,
+		       const struct listing *listing, int64_t excess_bytes)
+{
+	const struct process_snapshot *process = answer->process;
 	const struct stack_stats *cache = largest_replacing(process);
 	int64_t mapped = process_mapped_bytes(process), outside_heap = mapped - excess_bytes;
 
 	if (cache && cache->usage.live_bytes > excess_bytes / 10) {
-		g_autofree char *name = suspect_name(
-			listing, &(struct suspect){ .node = cache->node, .end = cache->end });
+		g_autofree char *name = stack_name(answer, cache, listing);
 		lines_add(sentences,
-			  "The heap rose more than memory did: %s is replacing blocks from before "
-			  "the attach.",
+			  "Not growth: %s replaces blocks from before the attach, as a full cache "
+			  "does.",
 			  name);
-	} else if (outside_heap > MAX(NOTABLE_BYTES, process->totals.live_bytes / 4) &&
-		   !process_has_growing_mappings(process) && !look_explains_memory(process)) {
+	} else if (look_explains_memory(process) || process_has_growing_mappings(process)) {
+		return;
+	} else if (outside_heap > NOTABLE_BYTES && was_larger_by(process, outside_heap)) {
+		add_kept(sentences, process, outside_heap);
+	} else if (outside_heap > MAX(NOTABLE_BYTES, process->totals.live_bytes / 4)) {
 		lines_add(sentences,
 			  CAUTION "%s of the rise is outside the heap." PLAIN
 				  " It may or may not lie in the %s that is mapped, since pages "
@@ -73,7 +88,7 @@ static void add_excess(GPtrArray *sentences, const struct listing *listing, int6
 		lines_add(sentences, "More is mapped than is in memory: pages take none until they "
 				     "are touched.");
 	} else if (process->totals.live_bytes > excess_bytes / 2) {
-		lines_add(sentences, "The heap rose more than memory did: %s.",
+		lines_add(sentences, "Not all of the live heap is new memory: %s.",
 			  process->coverage.from_start && !process->is_difference
 				  ? "pages take none until they are touched"
 				  : "its blocks reuse freed memory, or are not yet touched");
@@ -95,9 +110,10 @@ static void add_unexplained_after_exit(GPtrArray *sentences, const struct proces
 		  units_size(gap).text, likely_cause(process, gap));
 }
 
-static void add_unexplained(GPtrArray *sentences, const struct listing *listing)
+static void add_unexplained(GPtrArray *sentences, const struct answer *answer,
+			    const struct listing *listing)
 {
-	const struct process_snapshot *process = listing->process;
+	const struct process_snapshot *process = answer->process;
 	int64_t gap = unexplained_bytes(process);
 	int64_t tracked = process->totals.live_bytes + process_mapped_bytes(process);
 	int64_t error = MAX(process->live_bytes_error, 0);
@@ -108,8 +124,12 @@ static void add_unexplained(GPtrArray *sentences, const struct listing *listing)
 	if (gap == NOT_MEASURED || ABS(gap) < MAX(NOTABLE_BYTES, MAX(ABS(tracked) / 4, 3 * error)))
 		return;
 	if (gap < 0)
-		add_excess(sentences, listing, -gap);
-	else if (!look_explains_memory(process))
+		add_excess(sentences, answer, listing, -gap);
+	else if (look_explains_memory(process))
+		return;
+	else if (was_larger_by(process, gap) && !process_lost_events(process))
+		add_kept(sentences, process, gap);
+	else
 		lines_add(sentences, CAUTION "%s is unexplained:" PLAIN " %s.",
 			  units_size(gap).text, likely_cause(process, gap));
 }
@@ -159,16 +179,15 @@ static int larger_first(const void *left, const void *right)
 }
 
 /* struct holder, the largest first. Nameless frames count towards their nearest named caller. */
-static GList *find_peak_holders(const struct listing *listing)
+static GList *find_peak_holders(const struct answer *answer)
 {
 	g_autoptr(GHashTable) by_name = g_hash_table_new(g_str_hash, g_str_equal);
 
-	FOR_EACH(const struct stack_stats, stack, listing->process->stacks) {
+	FOR_EACH(const struct stack_stats, stack, answer->process->stacks) {
 		if (!stack->usage.peak_bytes)
 			continue;
-		const struct label *label =
-			label_of_named_caller(listing->labeler, stack->node)
-				?: label_of_stack(listing->labeler, stack->node);
+		const struct label *label = label_of_named_caller(answer->labeler, stack->node)
+						    ?: label_of_stack(answer->labeler, stack->node);
 		struct holder *holder = g_hash_table_lookup(by_name, label->name);
 		if (!holder) {
 			holder = NEW(struct holder, label, 0);
@@ -180,22 +199,22 @@ static GList *find_peak_holders(const struct listing *listing)
 }
 
 /* What is left after a program has cleaned up says little about why it needed its memory. */
-static void add_peak(GPtrArray *sentences, const struct listing *listing)
+static void add_peak(GPtrArray *sentences, const struct answer *answer)
 {
-	const struct process_snapshot *process = listing->process;
+	const struct process_snapshot *process = answer->process;
 	if (!was_given_back(process, &process->totals))
 		return;
 
-	GList *holders = find_peak_holders(listing);
+	GList *holders = find_peak_holders(answer);
 	g_autoptr(GString) text = g_string_new(NULL);
 	double notable_bytes = NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes;
 	guint named = 0;
-	for (const GList *each = holders; each && named < MAX_SUSPECTS_NAMED; each = each->next) {
+	for (const GList *each = holders; each && named < MAX_CAUSES_NAMED; each = each->next) {
 		const struct holder *holder = each->data;
 		if (named && (double)holder->bytes < notable_bytes)
 			break;
 		g_autofree char *name =
-			label_show(listing->labeler, holder->label, MAX_HOLDER_WIDTH);
+			label_show(answer->labeler, holder->label, MAX_HOLDER_WIDTH);
 		g_string_append_printf(text, "%s " BOLD "%s" PLAIN ", %s", named++ ? ";" : "", name,
 				       amount_bytes(process, holder->bytes).text);
 	}
@@ -204,58 +223,39 @@ static void add_peak(GPtrArray *sentences, const struct listing *listing)
 	g_list_free_full(holders, g_free);
 }
 
-static void add_findings_of_calls(GPtrArray *sentences, const struct listing *listing)
+void findings_add(GPtrArray *sentences, const struct answer *answer, const struct listing *listing)
 {
-	leak_text_add_findings(sentences, listing->process);
-	add_limit(sentences, listing->process);
-	add_peak(sentences, listing);
-	add_unexplained(sentences, listing);
-	add_fragmentation(sentences, listing->process);
+	const struct process_snapshot *process = answer->process;
+
+	leak_text_add_findings(sentences, process);
+	add_limit(sentences, process);
+	if (!is_look_alone(process)) {
+		add_peak(sentences, answer);
+		add_unexplained(sentences, answer, listing);
+		add_fragmentation(sentences, process);
+	}
+	if (process->look)
+		look_findings_add(sentences, process);
 }
 
-void findings_add(GPtrArray *sentences, const struct listing *listing)
+static void add_answer(GPtrArray *lines, const struct listing *listing, int width)
 {
-	if (is_look_alone(listing->process))
-		add_limit(sentences, listing->process);
-	else
-		add_findings_of_calls(sentences, listing);
-	if (listing->process->look)
-		look_findings_add(sentences, listing->process);
-}
+	const struct process_snapshot *process = listing->process;
+	AUTO(answer_free) struct answer *answer = answer_new(process, listing->labeler);
+	g_autoptr(GPtrArray) sentences = lines_new();
 
-static void add_wrapped(GPtrArray *lines, const GPtrArray *sentences, int width)
-{
+	lines_add_paragraph(lines, resident_line(process, 2 * width), width);
+	if (answer_has_headline(answer))
+		g_ptr_array_add(sentences, answer_headline(answer, listing, 2 * width));
+	answer_add_details(sentences, answer, listing, 2 * width);
+	findings_add(sentences, answer, listing);
 	FOR_EACH_POINTER(const char, sentence, sentences)
 		lines_wrap(lines, sentence, width, 2);
-}
-
-static void add_summary_of_look(GPtrArray *lines, const struct listing *listing, int width)
-{
-	const struct process_snapshot *process = listing->process;
-	g_autoptr(GPtrArray) findings = lines_new();
-
-	if (process->look)
-		lines_add_paragraph(lines, resident_line(process, 2 * width), width);
-	if (is_look_alone(process)) {
-		if (findings_have_growth(process))
-			g_ptr_array_add(findings, finding_growth(listing, 2 * width));
-		findings_add(findings, listing);
-	} else {
-		look_findings_add(findings, process);
-	}
-	add_wrapped(lines, findings, width);
-}
-
-static void add_summary_of_calls(GPtrArray *lines, const struct listing *listing, int width)
-{
-	const struct process_snapshot *process = listing->process;
-	g_autoptr(GPtrArray) findings = lines_new();
-
-	lines_add_paragraph(lines, summary_heap(process), width);
-	lines_add_paragraph(lines, summary_memory(process), width);
-	add_findings_of_calls(findings, listing);
-	add_wrapped(lines, findings, width);
-	findings_add_growth(lines, listing, width);
+	lines_add_paragraph(lines, answer_next_step(answer), width);
+	if (process_has_verdicts(process) && process->trend_window_ns)
+		lines_add(lines, DIM "Trends cover the last %s of %s.",
+			  units_time(process->trend_window_ns).text,
+			  units_time(process->duration_ns).text);
 }
 
 void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width)
@@ -270,10 +270,9 @@ void findings_add_summary(GPtrArray *lines, const struct listing *listing, int w
 			lines, summary_warning("", warning_at(process->warnings, i)->text), width);
 	lines_add_gap(lines);
 
-	if (process->look || is_look_alone(process))
-		add_summary_of_look(lines, listing, width);
+	add_answer(lines, listing, width);
 	if (!is_look_alone(process)) {
 		lines_add_gap(lines);
-		add_summary_of_calls(lines, listing, width);
+		lines_add_paragraph(lines, summary_heap(process), width);
 	}
 }

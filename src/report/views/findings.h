@@ -1,11 +1,12 @@
-/* report/views/findings.h: what the figures say about why a process grows, as styled sentences.
- * They speak of the listing's process, and give a stack's number if the listing has one for it. */
+/* report/views/findings.h: what a report says about a process beside its answer, and the two
+ * together. A stack gets its number if the listing has a row for it. */
 #pragma once
-#include "report/views/suspects.h"
+#include "report/views/answer_text.h"
 
-/* Adds any of: leaks, the cgroup's limit, what held a peak that is over, the gap between heap and
- * memory, fragmentation, and what a look found. */
-void findings_add(GPtrArray *sentences, const struct listing *listing);
+/* Adds any of these as styled sentences: leaks, the cgroup's limit, what held a peak that is over,
+ * the gap between heap and memory, fragmentation, and what a look found, with what malloc_trim
+ * would return. The listing may be NULL. */
+void findings_add(GPtrArray *sentences, const struct answer *answer, const struct listing *listing);
 
 /* Adds all that a report says about the listing's process before its rows. */
 void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width);

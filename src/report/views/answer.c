@@ -1,0 +1,192 @@
+#include "report/views/answer.h"
+
+#include <math.h>
+
+#include "report/look_facts.h"
+#include "snapshot/figures.h"
+
+#define WEIGHTY_BYTES (64 << 10)
+#define WEIGHTY_SHARE 0.01 /* of the live heap */
+
+double answer_share(const struct answer *answer, int64_t bytes_per_hour)
+{
+	int64_t whole = trend_growth(answer->trend);
+
+	return whole > 0 ? (double)bytes_per_hour / (double)whole : NAN;
+}
+
+bool process_has_verdicts(const struct process_snapshot *process)
+{
+	bool has_any = process->trend.verdict != VERDICT_UNKNOWN;
+
+	FOR_EACH(const struct stack_stats, stack, process->stacks)
+		has_any |= stack->trend.verdict != VERDICT_UNKNOWN;
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
+		has_any |= mapping->trend.verdict != VERDICT_UNKNOWN;
+	return has_any;
+}
+
+static void find_parts(struct answer *answer)
+{
+	const struct process_snapshot *process = answer->process;
+	const struct look *look = process->look;
+
+	answer->rss_bytes = process_rss_bytes(process);
+	answer->trend = process_rss_trend(process);
+	answer->in_use_bytes = look ? look->resident.heap_in_use_bytes : NOT_MEASURED;
+	answer->free_bytes = look ? look->resident.heap_free_bytes : NOT_MEASURED;
+	answer->returnable_bytes = look ? look->resident.returnable_bytes : NOT_MEASURED;
+	answer->other_bytes = look ? bounded_rest(look->rss_bytes, bounded_sum(answer->in_use_bytes,
+									       answer->free_bytes))
+				   : NOT_MEASURED;
+}
+
+/* Anonymous memory still grows when its pages go to swap. */
+static int64_t memory_growth(const struct answer *answer)
+{
+	return trend_growth(answer->trend) ?: trend_growth(answer->process->memory.anon_trend);
+}
+
+static void find_unexplained(struct answer *answer)
+{
+	const struct process_snapshot *process = answer->process;
+	int64_t whole = memory_growth(answer);
+	int64_t rest = bounded_rest(whole, process_resident_growth_explained(process));
+
+	/* Under a filter the rest may be that of a hidden stack. */
+	if (rest > whole / 2 && !is_look_alone(process) && !process_is_filtered(process) &&
+	    !process->is_difference)
+		answer->unexplained_bytes_per_hour = rest;
+}
+
+/* However small, a stack whose verdict waits on more than time was seen to rise. */
+static bool has_weight(const struct process_snapshot *process, const struct stack_stats *stack)
+{
+	int64_t live = stack->usage.live_bytes;
+
+	return live > 0 && (live >= WEIGHTY_BYTES || stack->doubt > DOUBT_TOO_EARLY ||
+			    bounded_share(live, process->totals.live_bytes) >= WEIGHTY_SHARE);
+}
+
+static void find_doubts(struct answer *answer)
+{
+	const struct process_snapshot *process = answer->process;
+
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
+		if (awaits_collector(process, answer->labeler, stack) &&
+		    (!answer->uncollected ||
+		     stack->trend.bytes_per_hour > answer->uncollected->trend.bytes_per_hour))
+			answer->uncollected = stack;
+		if (stack->trend.verdict != VERDICT_UNKNOWN || !has_weight(process, stack))
+			continue;
+		answer->doubtful_count++;
+		if (!answer->doubtful ||
+		    stack->usage.live_bytes > answer->doubtful->usage.live_bytes)
+			answer->doubtful = stack;
+	}
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
+		answer->doubtful_count += mapping->trend.verdict == VERDICT_UNKNOWN &&
+					  mapping->live_bytes >= WEIGHTY_BYTES;
+	answer->wait_ns = answer->doubtful ? answer->doubtful->wait_ns : NOT_MEASURED;
+}
+
+static bool look_shows_growth(const struct process_snapshot *process)
+{
+	if (!process->look)
+		return false;
+	FOR_EACH(const struct type_stats, type, process->look->types) {
+		if (trend_growth(type->growth.trend) > 0)
+			return true;
+	}
+	FOR_EACH(const struct holding, holding, process->look->holdings) {
+		if (trend_growth(holding->growth.trend) > 0)
+			return true;
+	}
+	return look_growth_bytes_per_hour(process) > 0;
+}
+
+static enum answer_state state_of(const struct answer *answer)
+{
+	const struct process_snapshot *process = answer->process;
+	bool has_level_look =
+		process->look && process->look->growth.trend.verdict != VERDICT_UNKNOWN;
+
+	if (answer->causes->len || memory_growth(answer) > 0)
+		return ANSWER_GROWING;
+	/* Its blocks also make the heap and their type grow. */
+	if (answer->uncollected)
+		return ANSWER_UNKNOWN;
+	if (look_shows_growth(process) ||
+	    (trend_growth(process->trend) > 0 && !was_given_back(process, &process->totals)))
+		return ANSWER_GROWING;
+	if (is_look_alone(process) || !process->stacks->len)
+		return has_level_look ? ANSWER_LEVEL : ANSWER_UNKNOWN;
+	if (answer->doubtful_count || process_lost_events(process) ||
+	    !process_has_verdicts(process))
+		return ANSWER_UNKNOWN;
+	return ANSWER_LEVEL;
+}
+
+static enum next_step step_for_cause(const struct process_snapshot *process,
+				     const struct cause *cause)
+{
+	if (cause->kind == CAUSE_MAPPINGS)
+		return STEP_SEE_MAPPINGS;
+	if (cause->holder != NO_HOLDER)
+		return STEP_SEE_HOLDER;
+	return process->leaks || cause->is_freed ? STEP_NONE : STEP_SCAN;
+}
+
+static enum next_step step_for_doubt(const struct answer *answer)
+{
+	const struct process_snapshot *process = answer->process;
+
+	switch (answer->doubtful ? answer->doubtful->doubt : DOUBT_NONE) {
+	case DOUBT_FEW_SAMPLES:
+		return STEP_SAMPLE_MORE;
+	case DOUBT_NO_LOOKS:
+		return STEP_ALLOW_LOOKS;
+	case DOUBT_STALE_POINTER:
+		return process->leaks ? STEP_NONE : STEP_SCAN;
+	case DOUBT_SHARED_KIND:
+		return coverage_is_sampled(&process->coverage) ? STEP_SAMPLE_MORE : STEP_WAIT;
+	default:
+		/* A program that ran to its end cannot be watched for longer. */
+		return process->end.reason == END_EXITED ? STEP_NONE : STEP_WAIT;
+	}
+}
+
+static enum next_step step_of(const struct answer *answer)
+{
+	const struct process_snapshot *process = answer->process;
+	bool has_doubt = answer->doubtful_count || answer->uncollected;
+
+	if (is_look_alone(process) || process->is_difference)
+		return STEP_NONE;
+	if (answer->causes->len && !answer->unexplained_bytes_per_hour)
+		return step_for_cause(process, cause_at(answer->causes, 0));
+	if (has_doubt || (process->stacks->len && !process_has_verdicts(process)))
+		return step_for_doubt(answer);
+	return answer->unexplained_bytes_per_hour ? STEP_INSPECT : STEP_NONE;
+}
+
+struct answer *answer_new(const struct process_snapshot *process, struct labeler *labeler)
+{
+	struct answer *answer = NEW(struct answer, .process = process, .labeler = labeler,
+				    .causes = causes_find(process, labeler));
+
+	find_parts(answer);
+	find_unexplained(answer);
+	find_doubts(answer);
+	answer->state = state_of(answer);
+	answer->step = step_of(answer);
+	return answer;
+}
+
+void answer_free(struct answer *answer)
+{
+	if (!answer)
+		return;
+	g_array_unref(answer->causes);
+	g_free(answer);
+}

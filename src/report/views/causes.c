@@ -1,0 +1,327 @@
+#include "report/views/causes.h"
+
+#include "report/look_facts.h"
+#include "report/text/wrappers.h"
+#include "snapshot/figures.h"
+
+#define MANY_ROWS 4	   /* more than a headline can name */
+#define DOMINANT_SHARE 0.9 /* of a rate, or of the process's calls */
+#define FOLLOWING_SHARE 0.25
+
+bool was_given_back(const struct process_snapshot *process, const struct usage *usage)
+{
+	return process->end.reason == END_EXITED && !process->is_difference &&
+	       !process->coverage.older_than_ns && usage->live_bytes <= usage->peak_bytes / 2;
+}
+
+bool grew_for_a_phase(const struct process_snapshot *process, const struct stack_stats *stack)
+{
+	return stack->trend.verdict == VERDICT_GROWING && was_given_back(process, &stack->usage) &&
+	       (double)stack->usage.peak_bytes <
+		       NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes;
+}
+
+bool awaits_collector(const struct process_snapshot *process, struct labeler *labeler,
+		      const struct stack_stats *stack)
+{
+	int64_t memory_rate = MAX(trend_growth(process_rss_trend(process)),
+				  trend_growth(process->memory.anon_trend));
+
+	if (stack->trend.verdict != VERDICT_GROWING ||
+	    bounded_share(memory_rate, stack->trend.bytes_per_hour) >= FOLLOWING_SHARE)
+		return false;
+
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, stack->node);
+	FOR_EACH_POINTER(const struct label, label, labels) {
+		if (is_collected_allocator(label->name))
+			return true;
+	}
+	return false;
+}
+
+static void cause_clear(void *cause)
+{
+	g_clear_pointer(&((struct cause *)cause)->rows, g_array_unref);
+}
+
+GArray *causes_new(void)
+{
+	GArray *causes = ARRAY_OF(struct cause);
+
+	g_array_set_clear_func(causes, cause_clear);
+	return causes;
+}
+
+static void move_cause(GArray *to, struct cause *cause)
+{
+	g_array_append_val(to, *cause);
+	cause->rows = NULL;
+}
+
+static int faster_cause_first(const void *left, const void *right)
+{
+	const struct cause *a = left, *b = right;
+	return COMPARE(b->bytes_per_hour, a->bytes_per_hour) ?: COMPARE(a->kind, b->kind)
+		?: COMPARE(cause_row(a, 0)->index, cause_row(b, 0)->index);
+}
+
+static int faster_row_first(const void *left, const void *right)
+{
+	const struct cause_row *a = left, *b = right;
+	return COMPARE(b->bytes_per_hour, a->bytes_per_hour) ?: COMPARE(a->index, b->index);
+}
+
+/* The holder stays that of `cause`, which is the faster. */
+static void absorb(struct cause *cause, const struct cause *other)
+{
+	g_array_append_vals(cause->rows, other->rows->data, other->rows->len);
+	cause->bytes_per_hour = bounded_sum(cause->bytes_per_hour, other->bytes_per_hour);
+	cause->is_freed &= other->is_freed;
+}
+
+/* A function on the way from a thread's start to a growing stack. */
+struct call {
+	struct call *caller; /* NULL for the root, which stands for no function */
+	/* By name, every function that it was seen to call: a struct call, or NULL if nothing grows
+	 * there. */
+	GHashTable *callees;
+	guint growing_callees;
+	const struct label *label; /* with the line that leads to the fastest stack */
+	int64_t allocs;		   /* of all stacks through it */
+	GArray *causes;
+};
+
+static void call_free(void *data)
+{
+	struct call *call = data;
+
+	g_hash_table_unref(call->callees);
+	g_array_unref(call->causes);
+	g_free(call);
+}
+
+static struct call *add_call(GPtrArray *calls, struct call *caller, const struct label *label)
+{
+	struct call *call =
+		NEW(struct call, .caller = caller, .label = label,
+		    .callees = g_hash_table_new(g_str_hash, g_str_equal), .causes = causes_new());
+
+	if (caller) {
+		g_hash_table_insert(caller->callees, (void *)label->name, call);
+		caller->growing_callees++;
+	}
+	g_ptr_array_add(calls, call);
+	return call;
+}
+
+/* struct call *, callers first. Each takes the causes whose stacks end in it. */
+static GPtrArray *calls_of(GArray *causes, struct labeler *labeler)
+{
+	GPtrArray *calls = g_ptr_array_new_with_free_func(call_free);
+	struct call *root = add_call(calls, NULL, NULL);
+
+	FOR_EACH(struct cause, cause, causes) {
+		g_autoptr(GPtrArray) labels = labels_of_stack(labeler, cause_row(cause, 0)->node);
+		struct call *call = root;
+		for (guint i = labels->len; i--;) {
+			const struct label *label = labels->pdata[i];
+			if (!label->folded)
+				call = g_hash_table_lookup(call->callees, label->name)
+					       ?: add_call(calls, call, label);
+		}
+		move_cause(call->causes, cause);
+	}
+	return calls;
+}
+
+/* Notes what else those functions call, and how many allocations pass through each. */
+static void add_other_stacks(GPtrArray *calls, const struct process_snapshot *process,
+			     struct labeler *labeler)
+{
+	struct place {
+		struct call *call; /* the last on the way to a node */
+		bool has_left;
+	};
+	g_autofree struct place *places = g_new(struct place, process->nodes->len);
+
+	for (uint32_t i = 0; i < process->nodes->len; i++) {
+		const struct stack_node *node = process_node(process, i);
+		struct place at = node->caller == NO_NODE ? (struct place){ calls->pdata[0], false }
+							  : places[node->caller];
+		for (uint32_t symbol = process_location(process, node->location)->symbol_count;
+		     !at.has_left && symbol--;) {
+			const struct label *label =
+				label_of_symbol(labeler, node->location, symbol);
+			if (label->folded)
+				continue;
+			struct call *callee = g_hash_table_lookup(at.call->callees, label->name);
+			g_hash_table_insert(at.call->callees, (void *)label->name, callee);
+			at = (struct place){ callee ?: at.call, !callee };
+		}
+		places[i] = at;
+	}
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
+		struct call *call = stack->node == NO_NODE ? NULL : places[stack->node].call;
+		if (call)
+			call->allocs = bounded_sum(call->allocs, stack->usage.allocs);
+	}
+}
+
+/* Every stack passes through a thread's first function and its loop, related or not. */
+static bool can_name_a_cause(const struct call *call)
+{
+	return call->caller && call->caller->caller && call->label->symbol->function &&
+	       !is_dispatcher_name(call->label->name);
+}
+
+static bool has_own_holder(const struct process_snapshot *process, const struct cause *cause)
+{
+	return cause->holder != NO_HOLDER && !look_holder(process->look, cause->holder)->is_several;
+}
+
+/* Whether the causes under a function, the fastest first, are one. A shared caller alone does not
+ * show that: it may be a dispatcher with an ordinary name. */
+static bool are_one_cause(const struct process_snapshot *process, const struct call *call)
+{
+	const struct cause *first = cause_at(call->causes, 0);
+	uint32_t holder = NO_HOLDER;
+	guint rows = 0, held = 0;
+	int64_t rate = 0;
+
+	FOR_EACH(const struct cause, cause, call->causes) {
+		if (has_own_holder(process, cause)) {
+			if (held++ && cause->holder != holder)
+				return false;
+			holder = cause->holder;
+		}
+		rows += cause->rows->len;
+		rate = bounded_sum(rate, cause->bytes_per_hour);
+	}
+	if (!call->growing_callees)
+		return true;
+
+	guint callees = g_hash_table_size(call->callees);
+	if (bounded_share(first->bytes_per_hour, rate) >= DOMINANT_SHARE ||
+	    2 * call->growing_callees < callees)
+		return false;
+	return rows >= MANY_ROWS || held == call->causes->len ||
+	       (call->growing_callees == callees &&
+		bounded_share(call->allocs, process->totals.allocs) < DOMINANT_SHARE);
+}
+
+/* Two causes at one line would read as the same thing twice. */
+static void move_distinct(GArray *to, GArray *causes)
+{
+	g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
+
+	g_array_sort(causes, faster_cause_first);
+	FOR_EACH(struct cause, cause, causes) {
+		guint after = GPOINTER_TO_UINT(g_hash_table_lookup(positions, cause->label));
+		if (after && cause->label->source &&
+		    cause_at(to, after - 1)->holder == cause->holder) {
+			absorb(&g_array_index(to, struct cause, after - 1), cause);
+			continue;
+		}
+		move_cause(to, cause);
+		g_hash_table_insert(positions, (void *)cause->label, GUINT_TO_POINTER(to->len));
+	}
+}
+
+/* Moves causes of one kind, with a row each, into `to`. It groups from the allocator outwards, so
+ * the nearest common caller is the one named. */
+static void move_grouped(GArray *to, GArray *causes, const struct process_snapshot *process,
+			 struct labeler *labeler)
+{
+	g_array_sort(causes, faster_cause_first);
+
+	g_autoptr(GPtrArray) calls = calls_of(causes, labeler);
+	if (causes->len > 1)
+		add_other_stacks(calls, process, labeler);
+	for (guint i = calls->len - 1; i > 0; i--) {
+		struct call *call = calls->pdata[i];
+		g_array_sort(call->causes, faster_cause_first);
+		if (call->causes->len > 1 && can_name_a_cause(call) &&
+		    are_one_cause(process, call)) {
+			struct cause *first = &g_array_index(call->causes, struct cause, 0);
+			for (guint other = 1; other < call->causes->len; other++)
+				absorb(first, cause_at(call->causes, other));
+			first->label = call->label;
+			g_array_set_size(call->causes, 1);
+		}
+		FOR_EACH(struct cause, cause, call->causes)
+			move_cause(call->caller->causes, cause);
+		call->caller->allocs = bounded_sum(call->caller->allocs, call->allocs);
+	}
+	move_distinct(to, ((struct call *)calls->pdata[0])->causes);
+}
+
+static struct cause *add_cause(GArray *causes, enum cause_kind kind, struct labeler *labeler,
+			       struct cause_row row)
+{
+	struct cause cause = { kind, label_of_stack(labeler, row.node), ARRAY_OF(struct cause_row),
+			       row.bytes_per_hour, .holder = NO_HOLDER };
+
+	g_array_append_val(cause.rows, row);
+	g_array_append_val(causes, cause);
+	return &g_array_index(causes, struct cause, causes->len - 1);
+}
+
+/* That of the largest holding that probably comes from the stack. */
+static uint32_t holder_of(const struct look *look, const struct stack_stats *stack)
+{
+	if (!look || stack->node == NO_NODE)
+		return NO_HOLDER;
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		if (holding->probable_node == stack->node && holding->probable_end == stack->end)
+			return look_is_held(look, holding->holder) ? holding->holder : NO_HOLDER;
+	}
+	return NO_HOLDER;
+}
+
+static void find_blocks(GArray *causes, const struct process_snapshot *process,
+			struct labeler *labeler)
+{
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		if (stack->trend.verdict != VERDICT_GROWING || grew_for_a_phase(process, stack) ||
+		    (process->is_difference && stack->usage.live_bytes <= 0) ||
+		    awaits_collector(process, labeler, stack))
+			continue;
+
+		struct cause *cause = add_cause(causes, CAUSE_BLOCKS, labeler,
+						(struct cause_row){ i, stack->node, stack->end,
+								    stack->trend.bytes_per_hour });
+		cause->holder = holder_of(process->look, stack);
+		cause->is_freed = was_given_back(process, &stack->usage);
+	}
+}
+
+static void find_mappings(GArray *causes, const struct process_snapshot *process,
+			  struct labeler *labeler)
+{
+	for (guint i = 0; i < process->mappings->len; i++) {
+		const struct mapping_stats *mapping = process_mapping(process, i);
+		if (mapping->trend.verdict == VERDICT_GROWING &&
+		    (!process->is_difference || mapping->live_bytes > 0))
+			add_cause(causes, CAUSE_MAPPINGS, labeler,
+				  (struct cause_row){ i, mapping->node, mapping->end,
+						      mapping->trend.bytes_per_hour });
+	}
+}
+
+GArray *causes_find(const struct process_snapshot *process, struct labeler *labeler)
+{
+	GArray *causes = causes_new();
+	g_autoptr(GArray) blocks = causes_new();
+	g_autoptr(GArray) mappings = causes_new();
+
+	find_blocks(blocks, process, labeler);
+	move_grouped(causes, blocks, process, labeler);
+	find_mappings(mappings, process, labeler);
+	move_grouped(causes, mappings, process, labeler);
+
+	FOR_EACH(struct cause, cause, causes)
+		g_array_sort(cause->rows, faster_row_first);
+	g_array_sort(causes, faster_cause_first);
+	return causes;
+}

@@ -1,0 +1,57 @@
+/* report/views/causes.h: the growing stacks of a process, with those of one cause put together. */
+#pragma once
+#include "report/text/labels.h"
+
+#define MAX_CAUSES_NAMED 3
+#define NOTABLE_SHARE_OF_PEAK 0.05
+
+enum cause_kind {
+	CAUSE_BLOCKS,	/* its rows are in process->stacks */
+	CAUSE_MAPPINGS, /* in process->mappings */
+};
+
+struct cause_row {
+	uint32_t index; /* in the array that the cause's kind names */
+	uint32_t node;
+	enum stack_end end;
+	int64_t bytes_per_hour;
+};
+
+struct cause {
+	enum cause_kind kind;
+	/* The function, file and line: of the one row's title, or of the caller that several share.
+	 * It belongs to the labeler. */
+	const struct label *label;
+	GArray *rows;		/* struct cause_row, the fastest first; at least one */
+	int64_t bytes_per_hour; /* their sum */
+	uint32_t holder;	/* in the process's look, or NO_HOLDER */
+	bool is_freed;		/* as the program ended */
+};
+
+static inline const struct cause *cause_at(const GArray *causes, size_t position)
+{
+	return &g_array_index(causes, struct cause, position);
+}
+
+static inline const struct cause_row *cause_row(const struct cause *cause, size_t position)
+{
+	return &g_array_index(cause->rows, struct cause_row, position);
+}
+
+GArray *causes_new(void); /* empty; it releases the rows of what is put in it */
+
+/* struct cause, the fastest first. After an exit, stacks that were freed count only if they were a
+ * notable part of the peak. In a difference, only those count that have gained. */
+GArray *causes_find(const struct process_snapshot *process, struct labeler *labeler);
+
+/* Whether the program exited with at most half of what the stack, or the process, held at the peak.
+ * Verdicts leave out that cleaning up, so a stack can be growing and hold nothing. */
+bool was_given_back(const struct process_snapshot *process, const struct usage *usage);
+
+/* In a program that runs to its end, hundreds of stacks grow for a phase and are then freed. */
+bool grew_for_a_phase(const struct process_snapshot *process, const struct stack_stats *stack);
+
+/* Whether the stack grows only by the verdict: a garbage collector frees its blocks, and resident
+ * memory does not follow it. Such a stack is no cause. */
+bool awaits_collector(const struct process_snapshot *process, struct labeler *labeler,
+		      const struct stack_stats *stack);
