@@ -13,6 +13,7 @@ static int check(const char *path, bool quiet, struct error *err)
 
 	g_autofree char *settings = config_describe(config);
 	fputs(settings, stdout);
+	config_log_doubts(config);
 	return 0;
 }
 

@@ -11,6 +11,7 @@
 static void clear_cgroup(void *data)
 {
 	struct cgroup *cgroup = data;
+	g_free(cgroup->controllers);
 	g_free(cgroup->path);
 	g_free(cgroup->directory);
 }
@@ -54,7 +55,7 @@ GArray *cgroup_parse(const char *memberships, const char *mountinfo)
 		g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
 		if (g_strv_length(fields) < 3)
 			continue;
-		struct cgroup cgroup = { g_strdup(fields[2]),
+		struct cgroup cgroup = { g_strdup(fields[1]), g_strdup(fields[2]),
 					 find_directory(mounts, fields[1], fields[2]) };
 		g_array_append_val(cgroups, cgroup);
 	}

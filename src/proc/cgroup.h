@@ -5,8 +5,9 @@
 #include <stdint.h>
 
 struct cgroup {
-	char *path;	 /* within its hierarchy, such as /system.slice/api.service */
-	char *directory; /* where that is mounted, or NULL */
+	char *controllers; /* of its hierarchy, such as "cpu,cpuacct"; "" for version 2 */
+	char *path;	   /* within its hierarchy, such as /system.slice/api.service */
+	char *directory;   /* where that is mounted, or NULL */
 };
 
 /* struct cgroup, one for each hierarchy in the text of a /proc/PID/cgroup. NULL is no text. */

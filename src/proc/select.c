@@ -23,8 +23,7 @@ static bool is_in_group(uint32_t pid, enum selector selector, const char *wanted
 	bool by_unit = selector == SELECT_UNIT;
 
 	FOR_EACH(const struct cgroup, cgroup, cgroups) {
-		if ((by_unit ? match_unit : match_cgroup)(wanted, cgroup->path) ||
-		    (!by_unit && cgroup->directory && match_cgroup(wanted, cgroup->directory)))
+		if (by_unit ? match_unit(wanted, cgroup->path) : match_membership(wanted, cgroup))
 			return true;
 	}
 	return false;

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "heapwatch/sampling.h"
 #include "heapwatch/target.h"
 #include "service/value_text.h"
@@ -38,6 +39,9 @@ static const struct config_key watch_keys[] = {
 	{ "name", &globs_value, WATCH(globs[BY_NAME]), NULL, 0, 0 },
 	{ "exe", &globs_value, WATCH(globs[BY_EXE]), NULL, 0, 0 },
 	{ "cgroup", &cgroup_globs_value, WATCH(globs[BY_CGROUP]), NULL, 0, 0 },
+	{ "cmdline", &cmdline_globs_value, WATCH(globs[BY_CMDLINE]), NULL, 0, 0 },
+	{ "user", &users_value, WATCH(users), NULL, 0, 0 },
+	{ "pid", &pids_value, WATCH(pids), NULL, 1, MOST_PID },
 	{ "mode", &mode_value, WATCH(mode), "sampled", 0, 0 },
 	{ "sample_bytes", &size_value, WATCH(sample_bytes), NULL, 1, HW_MAX_SAMPLE_BYTES },
 	{ "budget", &budget_value, WATCH(budget), "25%", 0, 0 },
@@ -94,12 +98,14 @@ static void end_section(struct config_parser *parser)
 		return;
 
 	struct watch *watch = parser->section;
-	guint globs = 0;
+	guint lines = watch->pids->len + watch->users->len;
 	for (int by = 0; by < CRITERIA; by++)
-		globs += watch->globs[by]->len;
-	if (!globs)
+		lines += watch->globs[by]->len;
+	if (!lines)
 		fail_at(parser, parser->section_line,
-			"[watch %s] names no process; add unit, name, exe or cgroup", watch->name);
+			"[watch %s] names no process; add unit, name, exe, cgroup, cmdline, user "
+			"or pid",
+			watch->name);
 	if (watch->mode == MODE_EXACT && watch->sample_bytes)
 		fail_at(parser, parser->section_line,
 			"[watch %s] is exact, so sample_bytes does not apply; "
@@ -283,7 +289,28 @@ int config_load(const char *path, struct error *err, struct config **out)
 	if (rc < 0)
 		return error_set(err, rc, "%s: %s; give a configuration with -c FILE", path,
 				 g_strerror(-rc));
-	return config_parse(path, text, length, err, out);
+	rc = config_parse(path, text, length, err, out);
+	for (guint i = 0; rc == 0 && i < (*out)->watches->len; i++)
+		named_pids_date(((struct watch *)(*out)->watches->pdata[i])->pids, path);
+	return rc;
+}
+
+void config_inherit(struct config *config, const struct config *earlier)
+{
+	FOR_EACH_POINTER(struct watch, watch, config->watches) {
+		FOR_EACH_POINTER(const struct watch, old, earlier->watches)
+			named_pids_inherit(watch->pids, old->pids);
+	}
+}
+
+void config_log_doubts(const struct config *config)
+{
+	g_autoptr(GPtrArray) sentences = g_ptr_array_new_with_free_func(g_free);
+
+	FOR_EACH_POINTER(const struct watch, watch, config->watches)
+		watch_explain_pids(watch, sentences);
+	FOR_EACH_POINTER(const char, sentence, sentences)
+		log_notice("%s", sentence);
 }
 
 void config_free(struct config *config)

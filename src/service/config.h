@@ -26,5 +26,11 @@ int config_parse(const char *path, const char *text, size_t length, struct error
 void config_free(struct config *config);
 DEFINE_AUTO(struct config, config_free)
 
+/* For one that takes the place of `earlier`, before it is shared: pids keep their processes. */
+void config_inherit(struct config *config, const struct config *earlier);
+
+/* Tells of lines that are valid, but cannot match. */
+void config_log_doubts(const struct config *config);
+
 /* Every setting in force, defaults included, as a file that reads back the same. */
 char *config_describe(const struct config *config);

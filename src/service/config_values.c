@@ -1,8 +1,10 @@
 #include "service/config_values.h"
 
 #include <errno.h>
+#include <glib-unix.h>
 #include <inttypes.h>
 #include <netdb.h>
+#include <pwd.h>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -11,7 +13,6 @@
 #include "service/value_text.h"
 #include "service/watch.h"
 
-#define CGROUP_MOUNT "/sys/fs/cgroup"
 #define MOST_BUDGET 100 /* no estimate of the slowdown is as high */
 
 /* Exact, unlike units_size and units_time. */
@@ -199,34 +200,87 @@ static void write_listen(const struct config_key *key, const void *field, GStrin
 		write_line(key, text, out);
 }
 
+static int refuse_list(const struct config_key *key, const char *text, const char *otherwise,
+		       struct error *err)
+{
+	return error_set(err, -EINVAL,
+			 "'%s' looks like a list; put each on a `%s =` line of its own%s", text,
+			 key->name, otherwise);
+}
+
+static int add_text(const struct config_key *key G_GNUC_UNUSED, const char *text,
+		    struct error *err G_GNUC_UNUSED, void *field)
+{
+	g_ptr_array_add(*(GPtrArray **)field, g_strdup(text));
+	return 0;
+}
+
 /* What could never match is refused, as a watch that sees nothing would go unnoticed. */
 static int read_glob(const struct config_key *key, const char *text, struct error *err, void *field)
 {
 	bool is_unit = strcmp(key->name, "unit") == 0;
 
-	if (strpbrk(text, is_unit ? ",; \t" : ",;"))
-		return error_set(err, -EINVAL,
-				 "'%s' looks like a list; put each on a `%s =` line of its own, or "
-				 "write ? for such a character",
-				 text, key->name);
+	if (strpbrk(text + match_hierarchy_length(text), is_unit ? ",; \t" : ",;"))
+		return refuse_list(key, text, ", or write ? for such a character", err);
 	if (is_unit && strchr(text, '/'))
 		return error_set(err, -EINVAL, "'%s' is a path; use `cgroup =` for that", text);
 	if (strcmp(key->name, "exe") == 0 && *text != '/' && *text != '*')
 		return error_set(err, -EINVAL,
 				 "'%s' is not an absolute path; give one, or use `name =`", text);
-	g_ptr_array_add(*(GPtrArray **)field, g_strdup(text));
-	return 0;
+	return add_text(key, text, err, field);
 }
 
 static int read_cgroup(const struct config_key *key, const char *text, struct error *err,
 		       void *field)
 {
 	g_autofree char *canonical = match_canonical_cgroup(text);
-	const char *path = canonical;
+	return read_glob(key, canonical, err, field);
+}
 
-	while (g_str_has_prefix(path, CGROUP_MOUNT "/"))
-		path += strlen(CGROUP_MOUNT);
-	return read_glob(key, g_str_equal(path, CGROUP_MOUNT) ? "/" : path, err, field);
+static int read_pid(const struct config_key *key, const char *text, struct error *err, void *field)
+{
+	struct named_pid named = { 0 };
+
+	if (g_ascii_isdigit(*text) && strpbrk(text, ",; \t"))
+		return refuse_list(key, text, "", err);
+	int rc = read_count(key, text, err, &named.pid);
+	if (rc == 0)
+		g_array_append_val(*(GArray **)field, named);
+	return rc;
+}
+
+static void write_pids(const struct config_key *key, const void *field, GString *out)
+{
+	const GArray *pids = *(GArray *const *)field;
+	FOR_EACH(const struct named_pid, named, pids)
+		write_count(key, &named->pid, out);
+}
+
+static int read_user(const struct config_key *key, const char *text, struct error *err, void *field)
+{
+	guint64 uid;
+
+	if (!g_ascii_string_to_unsigned(text, 10, 0, UINT32_MAX - 1, &uid, NULL)) {
+		g_autofree struct passwd *entry = g_unix_get_passwd_entry(text, NULL);
+		if (!entry && strpbrk(text, ",; \t"))
+			return refuse_list(key, text, "", err);
+		if (!entry)
+			return error_set(err, -ENOENT,
+					 "there is no user '%s'; give a name that `id` knows, or a "
+					 "number",
+					 text);
+		uid = entry->pw_uid;
+	}
+	struct named_user user = { uid, g_strdup(text) };
+	g_array_append_val(*(GArray **)field, user);
+	return 0;
+}
+
+static void write_users(const struct config_key *key, const void *field, GString *out)
+{
+	const GArray *users = *(GArray *const *)field;
+	FOR_EACH(const struct named_user, user, users)
+		write_line(key, user->text, out);
 }
 
 static void write_texts(const struct config_key *key, const void *field, GString *out)
@@ -321,6 +375,9 @@ const struct value_type allocator_value = { read_allocator, write_text, false };
 const struct value_type address_value = { read_listen, write_listen, false };
 const struct value_type globs_value = { read_glob, write_texts, true };
 const struct value_type cgroup_globs_value = { read_cgroup, write_texts, true };
+const struct value_type cmdline_globs_value = { add_text, write_texts, true };
+const struct value_type pids_value = { read_pid, write_pids, true };
+const struct value_type users_value = { read_user, write_users, true };
 const struct value_type mode_value = { read_mode, write_mode, false };
 const struct value_type budget_value = { read_budget, write_budget, false };
 const struct value_type growth_value = { read_growth, write_growth, false };

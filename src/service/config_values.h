@@ -26,8 +26,9 @@ struct config_key {
 };
 
 extern const struct value_type size_value, time_value, count_value, text_value, path_value,
-	paths_value, allocator_value, address_value, globs_value, cgroup_globs_value, mode_value,
-	budget_value, growth_value, switch_value;
+	paths_value, allocator_value, address_value, globs_value, cgroup_globs_value,
+	cmdline_globs_value, pids_value, users_value, mode_value, budget_value, growth_value,
+	switch_value;
 
 struct listen_address {
 	struct sockaddr_storage address;

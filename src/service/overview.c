@@ -5,6 +5,7 @@ struct overview *overview_take(const struct service_parts *parts)
 	struct overview *overview = g_new(struct overview, 1);
 
 	tracker_list(parts->tracker, &overview->watches, &overview->rows);
+	overview->doubts = tracker_explain_pids(parts->tracker);
 	overview->running = snapshot_cache_find(parts->cache, &(struct query){ 0 });
 	overview->archive = archive_state(parts->archive);
 	FOR_EACH(struct tracked_row, row, overview->rows) {
@@ -19,6 +20,7 @@ struct overview *overview_take(const struct service_parts *parts)
 void overview_free(struct overview *overview)
 {
 	g_ptr_array_unref(overview->watches);
+	g_ptr_array_unref(overview->doubts);
 	g_array_unref(overview->rows);
 	g_array_unref(overview->running);
 	g_free(overview);

@@ -4,6 +4,7 @@
 
 struct overview {
 	GPtrArray *watches; /* their names */
+	GPtrArray *doubts;  /* sentences on their pids that match nothing */
 	GArray *rows;	    /* struct tracked_row */
 	GArray *running;    /* struct cache_entry */
 	struct archive_state archive;

@@ -33,6 +33,7 @@ static void announce(const struct service *service, const char *what)
 	guint count = service->config->watches->len;
 	g_autofree char *text = g_strdup_printf("%s: %u watch%s from %s", what, count,
 						count == 1 ? "" : "es", service->config_path);
+	config_log_doubts(service->config);
 	log_notice("%s", text);
 	sd_notifyf(0, "READY=1\nSTATUS=%s", text);
 }
@@ -81,6 +82,7 @@ static int reload(struct service *service, struct error *err)
 	if (rc < 0)
 		return rc;
 
+	config_inherit(config, old);
 	keep_until_restart("state_dir", old->state_dir, &config->state_dir);
 	keep_until_restart("socket", old->socket, &config->socket);
 	keep_until_restart("group", old->group, &config->group);

@@ -108,6 +108,8 @@ static GPtrArray *remarks_of(const struct overview *overview)
 				   (char *)watches->pdata[i],
 				   i ? ", or only those of earlier watches" : "");
 	}
+	FOR_EACH_POINTER(const char, doubt, overview->doubts)
+		add_remark(remarks, "%s", doubt);
 	add_remark(remarks, "Captures and reports: %s of %s in %s",
 		   units_size((int64_t)archive->used_bytes).text,
 		   units_size((int64_t)archive->max_bytes).text, archive->directory);

@@ -93,7 +93,7 @@ static struct active_watch *match(struct tracked *tracked, const GPtrArray *watc
 		return NULL;
 	memcpy(tracked->stat.comm, now.comm, sizeof(now.comm));
 
-	struct watch_candidate candidate = { .pid = now.identity.pid, .comm = now.comm };
+	struct watch_candidate candidate = { .identity = now.identity, .comm = now.comm };
 	struct active_watch *found = NULL;
 	for (guint i = 0; i < watches->len && !found; i++) {
 		struct active_watch *active = watches->pdata[i];

@@ -278,6 +278,16 @@ void tracker_list(struct tracker *tracker, GPtrArray **watches, GArray **rows)
 	g_array_sort(*rows, by_watch_and_pid);
 }
 
+GPtrArray *tracker_explain_pids(struct tracker *tracker)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
+	GPtrArray *sentences = g_ptr_array_new_with_free_func(g_free);
+
+	FOR_EACH_POINTER(const struct active_watch, active, tracker->watches)
+		watch_explain_pids(active->watch, sentences);
+	return sentences;
+}
+
 bool tracker_has_watch(struct tracker *tracker, const char *name)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);

@@ -37,6 +37,7 @@ static inline const struct look *tracked_row_look(const struct tracked_row *row)
 
 /* The names of the watches, and a struct tracked_row for each listed process, by watch and pid. */
 void tracker_list(struct tracker *tracker, GPtrArray **watches, GArray **rows);
+GPtrArray *tracker_explain_pids(struct tracker *tracker); /* see watch_explain_pids */
 bool tracker_has_watch(struct tracker *tracker, const char *name);
 
 /* The latest look without probes at the process that the query names, or NULL. */

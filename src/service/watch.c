@@ -10,11 +10,19 @@ bool watch_name_is_valid(const char *name)
 	return length && length <= WATCH_MAX_NAME_BYTES && !name[length];
 }
 
+static void clear_user(void *user)
+{
+	g_free(((struct named_user *)user)->text);
+}
+
 /* With no room reserved, an empty array would lack its NULL. */
 struct watch *watch_new(const char *name)
 {
 	struct watch *watch = g_atomic_rc_box_new0(struct watch);
 	watch->name = g_strdup(name);
+	watch->pids = ARRAY_OF(struct named_pid);
+	watch->users = ARRAY_OF(struct named_user);
+	g_array_set_clear_func(watch->users, clear_user);
 	watch->debug_dirs = g_ptr_array_new_null_terminated(1, g_free, TRUE);
 	for (int by = 0; by < CRITERIA; by++)
 		watch->globs[by] = g_ptr_array_new_null_terminated(1, g_free, TRUE);
@@ -31,6 +39,8 @@ static void clear_watch(void *data)
 	struct watch *watch = data;
 	g_free(watch->name);
 	g_free(watch->allocator);
+	g_array_unref(watch->pids);
+	g_array_unref(watch->users);
 	g_ptr_array_unref(watch->debug_dirs);
 	for (int by = 0; by < CRITERIA; by++)
 		g_ptr_array_unref(watch->globs[by]);
@@ -46,8 +56,28 @@ static bool same_texts(const GPtrArray *a, const GPtrArray *b)
 	return g_strv_equal((const char **)a->pdata, (const char **)b->pdata);
 }
 
+static bool has_user(const struct watch *watch, uint32_t uid)
+{
+	FOR_EACH(const struct named_user, user, watch->users) {
+		if (user->uid == uid)
+			return true;
+	}
+	return false;
+}
+
+static bool has_users_of(const struct watch *watch, const struct watch *other)
+{
+	FOR_EACH(const struct named_user, user, other->users) {
+		if (!has_user(watch, user->uid))
+			return false;
+	}
+	return true;
+}
+
 bool watch_equal(const struct watch *a, const struct watch *b)
 {
+	if (!named_pids_equal(a->pids, b->pids) || !has_users_of(a, b) || !has_users_of(b, a))
+		return false;
 	for (int by = 0; by < CRITERIA; by++) {
 		if (!same_texts(a->globs[by], b->globs[by]))
 			return false;
@@ -61,8 +91,20 @@ bool watch_equal(const struct watch *a, const struct watch *b)
 	       same_texts(a->debug_dirs, b->debug_dirs);
 }
 
+void watch_explain_pids(const struct watch *watch, GPtrArray *sentences)
+{
+	FOR_EACH(const struct named_pid, named, watch->pids) {
+		g_autofree char *why = named_pid_explain(named);
+		if (why)
+			g_ptr_array_add(sentences,
+					g_strdup_printf("[watch %s]: %s.", watch->name, why));
+	}
+}
+
 void watch_candidate_clear(struct watch_candidate *candidate)
 {
+	g_free(candidate->status);
+	g_strfreev(candidate->arguments);
 	g_free(candidate->exe);
 	g_clear_pointer(&candidate->cgroups, g_array_unref);
 }
@@ -70,17 +112,34 @@ void watch_candidate_clear(struct watch_candidate *candidate)
 static const char *exe_of(struct watch_candidate *candidate)
 {
 	if (!candidate->exe)
-		candidate->exe = match_read_executable(candidate->pid);
+		candidate->exe = match_read_executable(candidate->identity.pid);
 	return candidate->exe;
 }
 
 static const GArray *cgroups_of(struct watch_candidate *candidate)
 {
 	if (!candidate->cgroups) {
-		g_autofree char *memberships = proc_read(candidate->pid, "cgroup");
+		g_autofree char *memberships = proc_read(candidate->identity.pid, "cgroup");
 		candidate->cgroups = cgroup_parse(memberships ?: "", "");
 	}
 	return candidate->cgroups;
+}
+
+static char *const *arguments_of(struct watch_candidate *candidate)
+{
+	if (!candidate->arguments)
+		candidate->arguments = match_read_arguments(candidate->identity.pid);
+	return candidate->arguments;
+}
+
+/* By the effective user, as ps shows it. */
+static bool runs_as_a_user_of(struct watch_candidate *candidate, const struct watch *watch)
+{
+	if (!candidate->status)
+		candidate->status = proc_read(candidate->identity.pid, "status");
+
+	const char *real = fields_find(candidate->status, "Uid:");
+	return real && has_user(watch, g_ascii_strtoull(real + strcspn(real, "\t"), NULL, 10));
 }
 
 /* The kernel gives the path with links resolved, and people give one like /usr/bin/python3. */
@@ -100,13 +159,15 @@ static bool has_exe(struct watch_candidate *candidate, const char *glob)
 static bool meets(struct watch_candidate *candidate, enum criterion by, const char *glob)
 {
 	if (by == BY_NAME)
-		return match_running_name(glob, candidate->pid, candidate->comm);
+		return match_running_name(glob, candidate->identity.pid, candidate->comm);
 	if (by == BY_EXE)
 		return has_exe(candidate, glob);
+	if (by == BY_CMDLINE)
+		return match_arguments(glob, arguments_of(candidate));
 
 	const GArray *cgroups = cgroups_of(candidate);
 	FOR_EACH(const struct cgroup, cgroup, cgroups) {
-		if ((by == BY_UNIT ? match_unit : match_cgroup)(glob, cgroup->path))
+		if (by == BY_UNIT ? match_unit(glob, cgroup->path) : match_membership(glob, cgroup))
 			return true;
 	}
 	return false;
@@ -120,6 +181,10 @@ static bool is_not_started_yet(struct watch_candidate *candidate)
 
 bool watch_matches(const struct watch *watch, struct watch_candidate *candidate)
 {
+	if (watch->pids->len && !named_pids_have(watch->pids, candidate->identity))
+		return false;
+	if (watch->users->len && !runs_as_a_user_of(candidate, watch))
+		return false;
 	for (int by = 0; by < CRITERIA; by++) {
 		const GPtrArray *globs = watch->globs[by];
 		bool met = !globs->len;

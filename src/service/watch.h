@@ -1,6 +1,7 @@
 /* service/watch.h: one [watch] section: which processes, and how to profile them.
  * It never changes once it has been read, so any thread that holds a reference may use it. */
 #pragma once
+#include "service/named_pids.h"
 #include "snapshot/snapshot.h"
 
 #define WATCH_MAX_NAME_BYTES 40
@@ -10,8 +11,14 @@ enum criterion {
 	BY_NAME,
 	BY_EXE,
 	BY_CGROUP,
+	BY_CMDLINE, /* last, since to read it takes a lock of the process's */
 };
-#define CRITERIA (BY_CGROUP + 1)
+#define CRITERIA (BY_CMDLINE + 1)
+
+struct named_user {
+	uint32_t uid;
+	char *text; /* as it was written */
+};
 
 struct growth_rule {
 	uint64_t bytes; /* 0 to attach at once */
@@ -20,7 +27,12 @@ struct growth_rule {
 
 struct watch {
 	char *name;
-	GPtrArray *globs[CRITERIA]; /* char *. One of each kind that has any must match. */
+
+	/* One of each kind that has any must match. */
+	GArray *pids;		    /* struct named_pid */
+	GArray *users;		    /* struct named_user */
+	GPtrArray *globs[CRITERIA]; /* char * */
+
 	enum mode mode;
 	uint64_t sample_bytes; /* 0 in exact mode */
 	double budget;
@@ -42,11 +54,16 @@ void watch_unref(struct watch *watch);
 
 bool watch_equal(const struct watch *a, const struct watch *b);
 
+/* Adds a sentence for each of its pids that matches no process. They are not printable yet. */
+void watch_explain_pids(const struct watch *watch, GPtrArray *sentences);
+
 /* A process, as far as it has been read: matching reads only what a watch asks about. */
 struct watch_candidate {
-	uint32_t pid;
+	struct identity identity;
 	const char *comm;
+	char *status; /* the text of that file */
 	char *exe;
+	char **arguments;
 	GArray *cgroups; /* struct cgroup */
 };
 

@@ -62,10 +62,59 @@ def test_watches_by_name_unit_and_cgroup(lab: Lab) -> None:
     service.wait_for_state("followed", in_unit.pid, in_group.pid)
     service.wait_for_state("profiled", named.pid)
 
-    watches = {row["pid"]: row["watch"] for row in service.ask_json("status")["processes"]}
-    assert watches == {named.pid: "named", in_unit.pid: "unit", in_group.pid: "group"}
+    assert watches_of(service) == {named.pid: "named", in_unit.pid: "unit", in_group.pid: "group"}
     assert service.profile(named.pid)["mode"] == "sampled"
     outside.assert_untouched()
+
+
+def watches_of(service: Service) -> dict[int, str]:
+    return {row["pid"]: row["watch"] for row in service.ask_json("status")["processes"]}
+
+
+def test_watches_by_command_line_user_and_any_cgroup(lab: Lab) -> None:
+    sleep = private_copy(lab, Path("/bin/sleep"), "app")
+    group = Cgroup.with_memory_limit(lab, 1 << 30)
+    worded, grouped, other = (lab.spawn(sleep, "1h", last) for last in ("80", "81", "8080"))
+    owned = lab.spawn(sleep, "1h", preexec_fn=lambda: os.setresuid(0, 65534, 0))
+    group.add(grouped.pid)
+    keys = {"exe": sleep, "when_growing": "1G/1m", "inspect": "no"}
+    service = Service(
+        lab,
+        section("watch words", keys | {"cmdline": "app 1? 80"}),
+        section("watch user", keys | {"user": "nobody"}),
+        section("watch group", keys | {"cgroup": group.path}),
+        section("watch rest", keys | {"cgroup": "/", "user": 0}),
+    )
+    assert watches_of(service) == {
+        worded.pid: "words",
+        owned.pid: "user",
+        grouped.pid: "group",
+        other.pid: "rest",
+    }
+
+
+def test_a_pid_that_comes_round_again_does_not_match(lab: Lab) -> None:
+    parent = start_target(lab, workload="lifecycle")
+    pid = fork(parent)
+    own = {"exe": parent.process.argv[0], "when_growing": "1G/1m", "inspect": "no"}
+    watches = section("watch one", own | {"pid": pid}), section("watch rest", own)
+    service = Service(lab, *watches)
+    assert watches_of(service) == {pid: "one", parent.pid: "rest"}
+
+    parent.step("exit 0")
+    service.process.wait_for(lambda: pid not in service.states(), "its end")
+    assert f"there is no process {pid};" in service.ask("status").stdout
+    assert fork(parent, pid) == pid
+    service.wait_for_state("followed", pid)
+    assert watches_of(service)[pid] == "rest"
+
+    another = f"process {pid} (app) started after its pid was written"
+    check = lab.run(HEAPWATCH, "daemon", "--check", "-c", service.config)
+    assert check.wait() == 0 and f"\npid = {pid}\n" in check.stdout and another in check.stderr
+    service.configure(*watches, keep="1d")
+    assert another in service.reload()
+    assert another in service.ask("status").stdout
+    assert watches_of(service)[pid] == "rest"
 
 
 def cgroup_of(lab: Lab, group: Cgroup) -> str:
@@ -173,8 +222,7 @@ def test_exe_matches_through_links_and_without_a_main_thread(lab: Lab) -> None:
         watch_section(lab, "folder", exe=lab.dir / "release/worker-*", when_growing="1G/1m"),
         watch_section(lab, when_growing="1G/1m"),
     )
-    watches = {row["pid"]: row["watch"] for row in service.ask_json("status")["processes"]}
-    assert watches == {linked.pid: "file", in_linked.pid: "folder", headless.pid: "app"}
+    assert watches_of(service) == {linked.pid: "file", in_linked.pid: "folder", headless.pid: "app"}
 
 
 def test_systemds_child_is_left_alone_until_it_is_the_program(lab: Lab) -> None:

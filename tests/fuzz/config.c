@@ -58,6 +58,9 @@ void fuzz_seeds(void)
 	seed_file("examples/service/heapwatch.conf");
 	seed_text("[daemon]\nstate_dir = /s\nsocket = '/k'\ngroup = g ; why\nlisten = [::1]:80\n"
 		  "interval = 1.5s\nkeep = 2d\nmax-disk = 1G\nmax_memory = 64M\n");
+	seed_text("[watch p]\npid = 7\npid = 4194304\nuser = root\nuser = 65534\n"
+		  "cmdline = 'java * -Da=b,c #1'\ncgroup = 3:cpu,cpuacct:/c\n"
+		  "cgroup = /sys/fs/cgroup/memory/m\n");
 	seed_text("[watch a]\nunit = u\nname = \"n\"\nexe = /e*\ncgroup = /sys/fs/cgroup/c\n"
 		  "mode = inject\nsample_bytes = 4k\nbudget = 2.5%\nwhen_growing = 50M/10m\n"
 		  "profile_for = 1m\nmax_processes = 9\ninspect = no\n[watch b]\nname: b\nmode = "

@@ -93,6 +93,9 @@ Test(config, a_cgroup_is_the_same_however_its_path_is_written)
 		{ "/", "/" },
 		{ "/sys/fs/cgroup/", "/" },
 		{ "/sys/fs/cgroup", "/" },
+		{ "0::/a/b", "/a/b" },
+		{ "3:cpu,cpuacct:/a", "/sys/fs/cgroup/cpu,cpuacct/a" },
+		{ "/sys/fs/cgroup/memory/a/", "/sys/fs/cgroup/memory/a" },
 		{ "/sys/fs/cgroups", "/sys/fs/cgroups" },
 	};
 
@@ -102,6 +105,16 @@ Test(config, a_cgroup_is_the_same_however_its_path_is_written)
 		g_autofree char *reading = reading_of(text);
 		cr_expect(strstr(reading, line), "%s: %s", cases[i][0], reading);
 	}
+}
+
+Test(config, command_lines_users_and_pids_are_described_as_they_were_written)
+{
+	const char *lines =
+		"cmdline = java -cp a,b;c Main\nuser = root\nuser = 4242\npid = 7\npid = 8\n";
+	g_autofree char *text = g_strconcat("[watch a]\n", lines, NULL);
+	g_autofree char *reading = reading_of(text);
+
+	cr_expect(strstr(reading, lines), "%s", reading);
 }
 
 Test(config, an_error_names_its_line_and_cause)
@@ -126,6 +139,11 @@ Test(config, an_error_names_its_line_and_cause)
 		{ "\n[watch a]\nmode = exact\n[daemon]", "f:2: [watch a] names no process" },
 		{ "[watch a]\nname = x\n[watch A]", "f:3: there is a [watch A] already" },
 		{ "[watch a]\nunit = x, y", "f:2: unit: 'x, y' looks like a list" },
+		{ "[watch a]\npid = 0", "f:2: pid: '0' is not a whole number from 1 to" },
+		{ "[watch a]\npid = redis", "f:2: pid: 'redis' is not a whole number" },
+		{ "[watch a]\npid = 7 8", "f:2: pid: '7 8' looks like a list" },
+		{ "[watch a]\nuser = root,bin", "f:2: user: 'root,bin' looks like a list" },
+		{ "[watch a]\nuser = no-such", "f:2: user: there is no user 'no-such'" },
 		{ "[watch a]\nexe = x", "f:2: exe: 'x' is not an absolute path" },
 		{ "[watch a]\nallocator = :je_", "f:2: allocator: no file given" },
 		{ "[watch a]\ndebug_dir = x", "f:2: debug_dir: 'x' is not an absolute path" },
