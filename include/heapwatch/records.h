@@ -45,7 +45,8 @@ enum hw_task_event {
 
 struct hw_header {
 	__u64 kind : 8;
-	__u64 slot : 16;
+	__u64 slot : 11;
+	__u64 sample_shift : 5; /* of a block: see struct hw_pace */
 	__u64 cpu : 16;
 	__u64 tid : 24;
 	__u64 time_ns;

@@ -213,7 +213,7 @@ static void take_allocation(const struct replay *replay, const struct track *tra
 		.tid = allocation->tid,
 		.cpu = MAX(allocation->frame.cpu, 0),
 		.time_ns = moved(track, allocation->frame.time),
-		.block = { allocation->alloc_addr, allocation->alloc_size, 0 },
+		.block = { allocation->alloc_addr, allocation->alloc_size, 0, 0 },
 	};
 
 	if (allocation->alloc_size <= 0) {

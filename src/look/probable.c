@@ -11,7 +11,7 @@ struct like_blocks {
 	uint32_t stack;
 	uint64_t size_bytes;
 
-	uint64_t tracked_blocks;
+	double tracked_blocks; /* that its samples stand for */
 	double older_bytes;
 };
 
@@ -98,7 +98,8 @@ static bool is_tracked(const struct probable_join *join, uint32_t block)
 	return join->is_tracked[block / 8] >> block % 8 & 1;
 }
 
-static void match_tracked(struct probable_join *join, const struct listed_block *tracked)
+static void match_tracked(struct probable_join *join, const struct listed_block *tracked,
+			  double weight)
 {
 	uint32_t block = block_starting_at(join->blocks, tracked->address);
 	if (block == NO_BLOCK || is_tracked(join, block))
@@ -110,8 +111,9 @@ static void match_tracked(struct probable_join *join, const struct listed_block 
 	uint32_t holding = join->holding_of[block];
 	join->is_tracked[block / 8] |= 1U << block % 8;
 	join->tallies[holding].has_tracked = true;
-	add_like(join->by_size, holding, ANY_STACK, size_bytes)->tracked_blocks++;
-	add_like(join->by_size_and_stack, holding, tracked->stack, size_bytes)->tracked_blocks++;
+	add_like(join->by_size, holding, ANY_STACK, size_bytes)->tracked_blocks += weight;
+	add_like(join->by_size_and_stack, holding, tracked->stack, size_bytes)->tracked_blocks +=
+		weight;
 }
 
 static void count_older(struct probable_join *join)
@@ -154,8 +156,7 @@ static void choose_stacks(const struct probable_join *join, const GArray *stacks
 		struct like_blocks *sum = add_like(by_stack, part->holding, part->stack, ANY_SIZE);
 		struct listed_stack stack = g_array_index(stacks, struct listed_stack, part->stack);
 
-		sum->older_bytes += all->older_bytes * (double)part->tracked_blocks /
-				    (double)all->tracked_blocks;
+		sum->older_bytes += all->older_bytes * part->tracked_blocks / all->tracked_blocks;
 		if (sum->older_bytes >
 		    EXPLAINED_SHARE * (double)join->tallies[part->holding].older_bytes) {
 			holding_at(look, part->holding)->probable_node = stack.node;
@@ -184,7 +185,8 @@ void probable_assign(struct look *look, const struct block_table *blocks,
 	struct probable_join join = { blocks, holding_of, bits, tallies, by_size, by_both };
 
 	for (size_t i = 0; i < tracked->count; i++)
-		match_tracked(&join, &tracked->blocks[i]);
+		match_tracked(&join, &tracked->blocks[i],
+			      listed_block_weight(tracked, &tracked->blocks[i]));
 	count_older(&join);
 	choose_stacks(&join, tracked->stacks, look);
 

@@ -107,6 +107,8 @@ void account_add(struct account *sum, const struct account *other, uint32_t peak
 	sum->peak_number = peak_number;
 	series_add(&sum->held, &other->held);
 	add_deaths(&sum->deaths, &other->deaths);
+	sum->intervals.weight += other->intervals.weight;
+	sum->intervals.sum += other->intervals.sum;
 	if (other->allocs == 0)
 		return;
 

@@ -43,7 +43,8 @@ struct account {
 	int64_t reused_bytes; /* allocated near where blocks from before the attach were freed */
 	uint64_t min_size_bytes;
 	uint64_t max_size_bytes;
-	double passed_area; /* byte-nanoseconds that blocks now gone were held for */
+	double passed_area;		/* byte-nanoseconds that blocks now gone were held for */
+	struct interval_mean intervals; /* see account_coverage */
 	struct deaths deaths;
 	struct size_steps steps;
 };
@@ -76,6 +77,28 @@ static inline void account_pass(struct account *account, int64_t bytes, uint64_t
 
 void account_count_alloc(struct account *account, uint64_t size_bytes, struct weight weight,
 			 uint64_t time_ns, bool resized);
+
+/* For a sampled block that comes or goes at that time. */
+static inline void account_count_interval(struct account *account, const struct block *block,
+					  struct weight weight, uint64_t time_ns)
+{
+	if (!block->sample_shift)
+		return;
+	/* A trend is of the latter part of a run, so a coarse start must soon count for nothing. */
+	double squared = (double)time_ns * (double)time_ns;
+	interval_mean_add(&account->intervals, 1ULL << block->sample_shift,
+			  (double)weight.bytes * squared * squared);
+}
+
+/* The coverage with the one interval that would make this stack's level as noisy as it has lately
+ * been: the mean over the bytes that came and went. */
+static inline struct coverage account_coverage(const struct account *account,
+					       const struct coverage *coverage)
+{
+	struct coverage own = *coverage;
+	own.sample_bytes = interval_mean_or(account->intervals, coverage->sample_bytes);
+	return own;
+}
 
 struct death {
 	uint64_t time_ns;

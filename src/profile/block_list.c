@@ -83,9 +83,13 @@ static bool copy_block(void *entry, void *context)
 		list->left_out++;
 		return true;
 	}
-	list->blocks[list->count++] =
-		(struct listed_block){ block->address, block->born_ns, block->size_bytes,
-				       stack_of(list, &copier->profile->stacks, block->stack) };
+	list->blocks[list->count++] = (struct listed_block){
+		.address = block->address,
+		.born_ns = block->born_ns,
+		.sample_shift = block->sample_shift,
+		.size_bytes = block->size_bytes,
+		.stack = stack_of(list, &copier->profile->stacks, block->stack),
+	};
 	return true;
 }
 
@@ -97,6 +101,7 @@ bool block_list_step(struct block_list *list, struct profile *profile, uint32_t 
 		g_hash_table_lookup(profile->processes, GUINT_TO_POINTER(pid));
 
 	if (!list->stacks) {
+		list->sample_bytes = profile->coverage.sample_bytes;
 		list->now_ns = profile_time(profile, now_ns);
 		list->stacks = ARRAY_OF(struct listed_stack);
 		g_array_append_val(list->stacks, ((struct listed_stack){ NO_NODE, STACK_BROKEN }));

@@ -2,11 +2,13 @@
  * only if the process is stopped and all its events have been delivered. */
 #pragma once
 #include "base/table.h"
+#include "profile/block.h"
 #include "profile/profile.h"
 
 struct listed_block {
 	uint64_t address;
-	uint64_t born_ns; /* since the start of the run */
+	uint64_t born_ns : 59;	   /* since the start of the run */
+	uint64_t sample_shift : 5; /* as in its event */
 	uint64_t size_bytes : 40;
 	uint64_t stack : 24; /* index in the list's `stacks` */
 };
@@ -25,13 +27,14 @@ struct block_list {
 	size_t count;
 	GArray *stacks; /* struct listed_stack, each once */
 
-	uint64_t now_ns;     /* since the start of the run */
-	uint64_t left_out;   /* blocks that are uncertain, or too large or varied to list */
-	bool lost_events;    /* there may be blocks, or frees, that it does not know of */
-	bool lost_mappings;  /* or maps and unmaps */
-	bool unknown_frees;  /* some block was freed that it never saw allocated */
-	bool resize_is_open; /* a block is being moved, so neither copy is listed */
-	bool was_ever_blind; /* frees may have been missed at some time */
+	uint64_t sample_bytes; /* the coverage's */
+	uint64_t now_ns;       /* since the start of the run */
+	uint64_t left_out;     /* blocks that are uncertain, or too large or varied to list */
+	bool lost_events;      /* there may be blocks, or frees, that it does not know of */
+	bool lost_mappings;    /* or maps and unmaps */
+	bool unknown_frees;    /* some block was freed that it never saw allocated */
+	bool resize_is_open;   /* a block is being moved, so neither copy is listed */
+	bool was_ever_blind;   /* frees may have been missed at some time */
 
 	GArray *unnamed; /* the provisional entries that some of `stacks` stand for; or NULL */
 	struct table_cursor cursor;
@@ -48,6 +51,14 @@ bool block_list_step(struct block_list *list, struct profile *profile, uint32_t 
  * Some prove to be the same as others. Returns NULL, or a uint32_t for each stack: the one that
  * its blocks belong to. */
 GArray *block_list_name(struct block_list *list, struct profile *profile);
+
+/* How many blocks it stands for; 1 if every block is tracked. */
+static inline double listed_block_weight(const struct block_list *list,
+					 const struct listed_block *block)
+{
+	return 1 / chance_at_interval(sample_interval(list->sample_bytes, block->sample_shift),
+				      block->size_bytes);
+}
 
 static inline uint64_t block_list_bytes(const struct block_list *list)
 {

@@ -67,7 +67,7 @@ void census_count(struct census_taker *taker, const struct block *block, struct 
 		census->pinned_page_bytes += pages_pinned(&taker->pages, block) * page_bytes();
 	else
 		live->variance += (double)weight.bytes * (double)weight.bytes *
-				  (1 - sample_chance(taker->coverage, block->size_bytes));
+				  (1 - block_chance(taker->coverage, block));
 }
 
 void live_count_add(struct live_count *sum, const struct live_count *other)

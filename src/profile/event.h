@@ -55,6 +55,7 @@ struct block_event {
 	uint64_t address;
 	uint64_t size_bytes;
 	uint64_t stack_id;
+	uint8_t sample_shift; /* it was sampled at an interval of 2^this; 0 for the coverage's */
 };
 
 /* An id with this bit is used by exactly one event, which arrives before its EVENT_STACK. */

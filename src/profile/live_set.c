@@ -29,6 +29,7 @@ static struct weight count_free(struct profile *profile, const struct block *blo
 	struct weight weight = block_weight(&profile->coverage, block);
 	struct account *account = &stack_table_edit(&profile->stacks, block->stack)->account;
 	account->frees += weight.blocks;
+	account_count_interval(account, block, weight, time_ns);
 	if (!block->uncertain) {
 		profile_hold(profile, account, -weight.bytes, time_ns);
 		account_pass(account, weight.bytes, block->born_ns, time_ns);
@@ -126,8 +127,9 @@ static void allocate(struct profile *profile, struct process_state *process,
 		.born_ns = profile_time(profile, event->time_ns),
 		.size_bytes = MIN(event->block.size_bytes, BLOCK_MAX_BYTES),
 		.cpu = cpu_of(event),
-		.stack = NO_STACK_ENTRY,
+		.sample_shift = event->block.sample_shift,
 	};
+	uint32_t stack = NO_STACK_ENTRY;
 	struct stack_use use = { process->pid, event->block.stack_id, block.address,
 				 block.born_ns };
 
@@ -137,15 +139,22 @@ static void allocate(struct profile *profile, struct process_state *process,
 	thread->last_address = block.address;
 	thread->last_born_ns = block.born_ns;
 	if (!table_refuses(&process->blocks, block.address))
-		block.stack = stack_table_find(&profile->stacks, &process->ids, &use);
-	if (block.stack == NO_STACK_ENTRY) {
+		stack = stack_table_find(&profile->stacks, &process->ids, &use);
+	if (stack == NO_STACK_ENTRY) {
 		refuse(profile, process, &block);
 		return;
 	}
+	block.stack = stack;
 
 	struct weight weight = block_weight(&profile->coverage, &block);
 	struct account *account = &stack_table_edit(&profile->stacks, block.stack)->account;
 	account_count_alloc(account, block.size_bytes, weight, block.born_ns, resized);
+	account_count_interval(account, &block, weight, block.born_ns);
+	if (block.sample_shift) {
+		interval_mean_add(&profile->intervals, block_interval(&profile->coverage, &block),
+				  (double)weight.bytes);
+		profile->coarsest_shift = MAX(profile->coarsest_shift, event->block.sample_shift);
+	}
 	if (table_find(&process->vacated, stretch_key(block.address)))
 		account->reused_bytes += weight.bytes;
 	thread->stats.allocs += weight.blocks;

@@ -57,6 +57,8 @@ struct profile {
 	struct series held; /* the sum over stacks */
 	int64_t peak_bytes;
 	int64_t reallocs;
+	struct interval_mean intervals; /* over the bytes allocated */
+	uint8_t coarsest_shift;
 	int64_t class_allocs[SIZE_CLASSES];
 	struct quality quality;
 	struct census left; /* the blocks that were live when their processes ended */

@@ -1,5 +1,6 @@
 /* The steps of a survey. It is of one moment however long it takes, because an entry or a block
  * that is about to change is counted first. */
+#include "heapwatch/pace.h"
 #include "profile/survey_state.h"
 #include "profile/sweep.h"
 
@@ -225,6 +226,20 @@ static bool can_freeze(const struct survey *survey)
 	       !sweep_has_ended_process(survey->profile);
 }
 
+static struct coverage coverage_so_far(const struct profile *profile)
+{
+	struct coverage coverage = profile->coverage;
+	if (!coverage_is_paced(&coverage))
+		return coverage;
+
+	/* Only samples raise the interval, so they show how far it rose, unless some went unseen.
+	 */
+	if (!coverage_limits_sizes(&coverage) && !profile->quality.dropped_allocs)
+		coverage.max_sample_bytes = 1ULL << MAX(profile->coarsest_shift, HW_FINEST_SHIFT);
+	coverage.sample_bytes = interval_mean_or(profile->intervals, coverage.max_sample_bytes);
+	return coverage;
+}
+
 struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 {
 	g_assert(!profile->survey.link);
@@ -237,7 +252,7 @@ struct survey *survey_begin(struct profile *profile, uint64_t now_ns)
 	profile->survey.link = &survey->profile;
 	profile->survey.uncounted = g_ptr_array_new_with_free_func(drop_process);
 	survey->sweeps_awaited = profile->sweeps_done + profile->sweeps.length;
-	survey->process->coverage = profile->coverage;
+	survey->process->coverage = coverage_so_far(profile);
 	if (can_freeze(survey))
 		freeze(survey);
 	return survey;

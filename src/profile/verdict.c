@@ -264,13 +264,14 @@ struct judgement verdict_of_account(const struct account *account,
 
 	double means[SERIES_INTERVALS];
 	read_means(&account->held, window, means);
-	struct noise noise = noise_of(account, window, coverage);
+	struct coverage own = account_coverage(account, coverage);
+	struct noise noise = noise_of(account, window, &own);
 	struct judgement judgement = judge(means, window, &noise);
 	if (judgement.verdict != VERDICT_STEADY)
 		return judgement;
 
 	if (grows_in_steps(account, means, window) &&
-	    sample_chance(coverage, account->max_size_bytes) > 0.85) {
+	    sample_chance(&own, account->max_size_bytes) > 0.85) {
 		double held = MAX(means[window->end - 1], (double)account->max_size_bytes);
 		double gain = MAX(held - means[window->first], held / 3);
 		return (struct judgement){ VERDICT_GROWING, true,

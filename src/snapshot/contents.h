@@ -201,6 +201,9 @@ struct coverage {
 	uint64_t max_size_bytes; /* UINT64_MAX for no limit */
 	uint64_t older_than_ns;	 /* live figures leave out younger blocks */
 	bool from_start;	 /* launched, so there are no blocks from before the attach */
+	/* 0 unless the interval follows the allocations. In a snapshot it is then the largest that
+	 * was used, and `sample_bytes` is the mean over the bytes allocated. */
+	uint64_t max_sample_bytes;
 };
 
 static inline bool coverage_has_calls(const struct coverage *coverage)
@@ -211,6 +214,17 @@ static inline bool coverage_has_calls(const struct coverage *coverage)
 static inline bool coverage_is_sampled(const struct coverage *coverage)
 {
 	return coverage->sample_bytes;
+}
+
+static inline bool coverage_is_paced(const struct coverage *coverage)
+{
+	return coverage->max_sample_bytes;
+}
+
+/* The interval to judge by where a bound must hold for every part of the run. */
+static inline uint64_t coverage_coarsest_bytes(const struct coverage *coverage)
+{
+	return MAX(coverage->sample_bytes, coverage->max_sample_bytes);
 }
 
 static inline bool coverage_limits_sizes(const struct coverage *coverage)

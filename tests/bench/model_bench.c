@@ -62,7 +62,7 @@ static void send_block(struct bench *bench, enum event_kind kind, uint32_t block
 	event.kind = kind;
 	event.cpu = 0;
 	event.block =
-		(struct block_event){ 0x7f0000000000 + block * 80ULL, 16 + block % 48, stack };
+		(struct block_event){ 0x7f0000000000 + block * 80ULL, 16 + block % 48, stack, 0 };
 	send_event(bench, &event);
 }
 

@@ -29,8 +29,8 @@ bool translate_record(const struct hw_header *record, struct event *event)
 	switch (record->kind) {
 	case HW_ALLOC:
 	case HW_RESIZED:
-		event->block =
-			(struct block_event){ block->address, block->size_bytes, block->stack_id };
+		event->block = (struct block_event){ block->address, block->size_bytes,
+						     block->stack_id, record->sample_shift };
 		break;
 	case HW_FREE:
 	case HW_RELEASE:

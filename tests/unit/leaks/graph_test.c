@@ -87,7 +87,7 @@ Test(footprint, memory_is_in_it_from_a_block_until_it_is_mapped_anew)
 	struct footprint *footprint = footprint_new(&budget, false);
 
 	footprint_see(footprint,
-		      &(struct event){ .kind = EVENT_ALLOC, .block = { start, bytes, 0 } });
+		      &(struct event){ .kind = EVENT_ALLOC, .block = { start, bytes, 0, 0 } });
 	footprint_see(footprint,
 		      &(struct event){ .kind = EVENT_MAP,
 				       .mapping = { .address = hole, .size_bytes = 4096 } });

@@ -170,8 +170,10 @@ Test(walked, so_does_one_that_merges_a_fastbin)
 
 static void track(uint64_t address, uint64_t size_bytes)
 {
-	list.blocks[list.count] =
-		(struct listed_block){ address, list.count, size_bytes, list.count };
+	list.blocks[list.count] = (struct listed_block){ .address = address,
+							 .born_ns = list.count,
+							 .size_bytes = size_bytes,
+							 .stack = list.count };
 	g_array_set_size(list.stacks, ++list.count);
 }
 

@@ -61,7 +61,9 @@ static uint64_t add_block(uint32_t holding, uint64_t usable_bytes)
 
 static void track(uint64_t address, uint64_t asked_bytes, uint32_t stack)
 {
-	heap.listed[heap.tracked.count++] = (struct listed_block){ address, 0, asked_bytes, stack };
+	heap.listed[heap.tracked.count++] = (struct listed_block){ .address = address,
+								   .size_bytes = asked_bytes,
+								   .stack = stack };
 }
 
 static void add_older(int count, uint32_t holding, uint64_t usable_bytes)

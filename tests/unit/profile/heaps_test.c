@@ -23,7 +23,7 @@ static void allocate(struct rig *rig, struct heaps *heaps, uint64_t heap, uint64
 	change(rig, heaps, HW_HEAP_HOLDS, heap, address);
 	struct event event = { EVENT_ALLOC, .tid = rig->tid,
 			       .time_ns = RIG_START_NS + rig->now_ns++,
-			       .block = { address, size_bytes, 1 } };
+			       .block = { address, size_bytes, 1, 0 } };
 	heaps_see(heaps, &event);
 	rig_send(rig, event);
 }

@@ -190,7 +190,7 @@ Test(live_set, blocks_from_before_a_loss_are_uncertain_until_freed)
 	rig_send(rig, (struct event){ .kind = EVENT_ALLOC,
 				      .tid = 101,
 				      .time_ns = RIG_START_NS + late_ns,
-				      .block = { 8, 10, 1 } });
+				      .block = { 8, 10, 1, 0 } });
 	rig_alloc(rig, 1ULL << 30, 7, 2);
 	rig_free(rig, 16);
 

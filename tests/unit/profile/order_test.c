@@ -62,7 +62,7 @@ static void allocate(struct program *program, enum event_kind kind, int thread, 
 	program->ledger[site].allocs++;
 	program->ledger[site].alloc_bytes += (int64_t)size_bytes;
 	program->ledger[site].live_bytes += (int64_t)size_bytes;
-	emit(program, kind, thread, (struct block_event){ address_of(slot), size_bytes, id });
+	emit(program, kind, thread, (struct block_event){ address_of(slot), size_bytes, id, 0 });
 	emit(program, EVENT_STACK, thread, (struct block_event){ .stack_id = id });
 }
 

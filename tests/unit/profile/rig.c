@@ -36,7 +36,8 @@ void rig_send(struct rig *rig, struct event event)
 void rig_block(struct rig *rig, enum event_kind kind, uint64_t address, uint64_t size_bytes,
 	       uint64_t stack_id)
 {
-	rig_send(rig, (struct event){ .kind = kind, .block = { address, size_bytes, stack_id } });
+	rig_send(rig,
+		 (struct event){ .kind = kind, .block = { address, size_bytes, stack_id, 0 } });
 }
 
 void rig_alloc(struct rig *rig, uint64_t address, uint64_t size_bytes, uint64_t stack_id)

@@ -1,0 +1,26 @@
+/* profile/pace.h: the policy of --sample-bytes auto. It has no clock and does no I/O. */
+#pragma once
+#include <stdint.h>
+
+#include "heapwatch/pace.h"
+
+/* With their frees, so many cost the target under 1% of a core. */
+#define PACE_SAMPLES_PER_SECOND 2000
+/* So many can be saved up, so that a short burst is sampled like the calls around it. */
+#define PACE_FULL_CREDIT 1000
+#define PACE_MOST_ROOM 65536
+
+/* What a process begins with. */
+#define PACE_FIRST ((struct hw_pace){ HW_FINEST_SHIFT, PACE_FULL_CREDIT })
+
+/* What has happened since a pace was last set. */
+struct pace_period {
+	struct hw_pace set;
+	struct hw_pace spent; /* what hw_pace_spend has made of it; any value is safe */
+	uint64_t elapsed_ns;
+	uint64_t live_samples; /* sampled blocks that have not been freed */
+	uint64_t room;	       /* with this many of those, the interval is the coarsest */
+};
+
+/* What to set it to now. It is meant for about ten calls a second. */
+struct hw_pace pace_next(const struct pace_period *period);
