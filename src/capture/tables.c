@@ -68,6 +68,9 @@ static const struct column process_columns[] = {
 	TREND("anon_", memory.anon_trend),
 	ADDED("rss_verdict", NUMBER, memory.rss_trend.verdict, VERDICT_SHRINKING),
 	ADDED("rss_bytes_per_hour", RATE, memory.rss_trend.bytes_per_hour, UINT64_MAX),
+	ADDED("shared_verdict", NUMBER, memory.shared_trend.verdict, VERDICT_SHRINKING),
+	ADDED("shared_bytes_per_hour", RATE, memory.shared_trend.bytes_per_hour, UINT64_MAX),
+	ADDED("hidden_shared_bytes", FIGURE, filter.hidden_shared_bytes, 0),
 };
 #undef ROW
 
@@ -85,6 +88,8 @@ static const struct column mapping_columns[] = {
 	NUMBER("stack_end", end, STACK_BROKEN),
 	FIGURES(mapping_figures),
 	TREND("", trend),
+	ADDED("kind", NUMBER, kind, MAPPING_KINDS - 1),
+	ADDED("only_reserves", NUMBER, only_reserves, true),
 };
 #undef ROW
 

@@ -35,6 +35,7 @@ struct process_snapshot *look_snapshot_of(struct process *process)
 		snapshot->memory.cgroup_used_bytes = (int64_t)cgroup.used_bytes;
 	}
 	snapshot->memory.anon_bytes = has_status ? (int64_t)status.anon_bytes : NOT_MEASURED;
+	snapshot->memory.shared_bytes = has_status ? (int64_t)status.shared_bytes : NOT_MEASURED;
 	return snapshot;
 }
 
@@ -80,11 +81,13 @@ struct snapshot *look_snapshot_merge(const struct snapshot *snapshot)
 
 	sum->process_count = snapshot->processes->len;
 	sum->end = first->end;
-	sum->memory.anon_bytes = 0;
+	sum->memory.anon_bytes = sum->memory.shared_bytes = 0;
 	FOR_EACH_POINTER(const struct process_snapshot, process, snapshot->processes) {
 		g_ptr_array_add(looks, process->look);
 		sum->memory.anon_bytes =
 			figure_add(sum->memory.anon_bytes, process->memory.anon_bytes);
+		sum->memory.shared_bytes =
+			figure_add(sum->memory.shared_bytes, process->memory.shared_bytes);
 		if (process->end.reason == END_RUNNING)
 			sum->end = process->end;
 	}

@@ -238,13 +238,15 @@ bool process_status(struct process *process, struct process_status *out)
 	if (huge_bytes && !maps)
 		return false;
 
+	uint64_t private_bytes = private_huge_bytes(maps, huge_bytes);
 	*out = (struct process_status){
 		.ppid = fields_number(text, "PPid:"),
 		.threads = fields_number(text, "Threads:"),
 		.seccomp = fields_number(text, "Seccomp:"),
 		.rss_bytes = fields_bytes(text, "VmRSS:") + huge_bytes,
 		.anon_bytes = fields_bytes(text, "RssAnon:") + fields_bytes(text, "VmSwap:") +
-			      private_huge_bytes(maps, huge_bytes),
+			      private_bytes,
+		.shared_bytes = fields_bytes(text, "RssShmem:") + huge_bytes - private_bytes,
 	};
 	return read_comm(process->proc_fd, "comm", out->comm);
 }

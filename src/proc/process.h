@@ -42,7 +42,8 @@ struct process_status {
 	uint32_t threads;
 	bool seccomp;
 	uint64_t rss_bytes;
-	uint64_t anon_bytes; /* resident or swapped */
+	uint64_t anon_bytes;   /* resident or swapped */
+	uint64_t shared_bytes; /* resident shared memory */
 };
 
 bool process_status(struct process *process, struct process_status *out);

@@ -17,6 +17,7 @@ static void add_mapping_row(struct survey *survey, const struct stack_entry *ent
 		.end = entry->end,
 		.count = mapped->allocs - mapped->frees + left.count,
 		.live_bytes = mapped->held.level + left.bytes,
+		.resident_bytes = NOT_MEASURED,
 		.trend = trend_of(
 			verdict_of_account(mapped, &survey->mapping_window, &never_sampled)),
 	};

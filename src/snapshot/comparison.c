@@ -224,6 +224,7 @@ static void restate_mappings(struct matching *matching, const struct side *side,
 		struct mapping_stats *sum = &g_array_index(out, struct mapping_stats, row);
 		figures_add(mapping_figures, sum, &mapping);
 		sum->trend = UNKNOWN_TREND;
+		sum->only_reserves = false;
 	}
 }
 
@@ -240,7 +241,7 @@ static void forget_calls(struct process_snapshot *process)
 {
 	process->coverage = (struct coverage){ NOT_COLLECTED, .max_size_bytes = UINT64_MAX };
 	process->trend = UNKNOWN_TREND;
-	process->filter.hidden_mapped_bytes = 0;
+	process->filter.hidden_mapped_bytes = process->filter.hidden_shared_bytes = 0;
 	process->memory.pinned_page_bytes = NOT_MEASURED;
 	figures_reset(usage_figures, &process->totals);
 	figures_reset(total_figures, process);
@@ -378,7 +379,7 @@ static struct process_snapshot *absent(const struct process_snapshot *other)
 	nothing->allocator = g_strdup(other->allocator);
 	nothing->coverage = other->coverage;
 	nothing->filter = (struct stack_filter){ g_strdup(other->filter.focus),
-						 g_strdup(other->filter.ignore), 0 };
+						 g_strdup(other->filter.ignore), 0, 0 };
 	nothing->end = other->end;
 	figures_reset(usage_figures, &nothing->totals);
 	return nothing;

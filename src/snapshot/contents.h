@@ -109,13 +109,34 @@ struct stack_stats {
 	int64_t wait_ns;	     /* with a doubt that time can settle: about how much more */
 };
 
-/* Anonymous mappings that the program made itself, by stack. */
+/* Captures and event logs hold these as numbers, so new values go at the end. */
+enum mapping_kind {
+	MAPPING_ANONYMOUS, /* private */
+	MAPPING_BREAK,	   /* from brk or sbrk */
+	MAPPING_SHARED,	   /* anonymous too */
+	MAPPING_MEMFD,
+	MAPPING_SYSTEM_V,
+	MAPPING_TMPFS, /* a shared file in memory: POSIX shared memory, tmpfs or hugetlbfs */
+	MAPPING_FILE,  /* any other shared file, or a device */
+	MAPPING_KINDS,
+};
+
+/* Whether its pages count as the process's anonymous memory. */
+static inline bool mapping_kind_is_private(enum mapping_kind kind)
+{
+	return kind == MAPPING_ANONYMOUS || kind == MAPPING_BREAK;
+}
+
+/* The memory that the program mapped itself, outside its allocator, by stack. */
 struct mapping_stats {
 	uint32_t node;
 	enum stack_end end;
-	int64_t count;	    /* live ranges */
-	int64_t live_bytes; /* address space, whether touched or not */
-	struct trend trend;
+	int64_t count;		/* live ranges */
+	int64_t live_bytes;	/* address space, whether touched or not */
+	int64_t resident_bytes; /* at the latest readings, or NOT_MEASURED */
+	struct trend trend;	/* net of older mappings that went; of resident memory, if known */
+	enum mapping_kind kind; /* of most of what it mapped */
+	bool only_reserves;	/* it is growing, but only in address space, which the rate is of */
 };
 
 struct thread_stats {
@@ -156,9 +177,12 @@ struct memory {
 	int64_t anon_bytes;
 	int64_t anon_at_attach_bytes;
 	int64_t pinned_page_bytes;
+	int64_t shared_bytes;	      /* resident shared memory: in rss_bytes, not in anon_bytes */
+	int64_t unmapped_memfd_bytes; /* in memfds that it has open and not mapped: in neither */
 	int64_t cgroup_limit_bytes;
 	int64_t cgroup_used_bytes; /* what the kernel could not reclaim */
 	struct trend anon_trend;
+	struct trend shared_trend;
 	struct trend rss_trend; /* see process_rss_trend */
 };
 
@@ -255,6 +279,7 @@ struct stack_filter {
 	char *focus; /* both NULL if nothing is filtered */
 	char *ignore;
 	int64_t hidden_mapped_bytes;
+	int64_t hidden_shared_bytes; /* the part that is not private, or NOT_MEASURED */
 };
 
 /* Owns locations, modules and their strings; see snapshot/name_pool.h. */

@@ -115,7 +115,8 @@ static void subtract_mappings(GArray *changes, const struct process_snapshot *no
 	FOR_EACH(const struct mapping_stats, mapping, then->mappings) {
 		struct mapping_stats none = { .node = mapping->node,
 					      .end = mapping->end,
-					      .trend = UNKNOWN_TREND };
+					      .trend = UNKNOWN_TREND,
+					      .kind = mapping->kind };
 		/* A row with no frames goes only when its mappings have been unwound. */
 		if (take(earlier, mapping->node, mapping->end) && mapping->node != NO_NODE)
 			add_mapping_change(changes, none, mapping);
@@ -222,6 +223,8 @@ struct process_snapshot *process_since(const struct process_snapshot *now,
 		figures_subtract(*list, change, then);
 	change->probe_cores = cores_since(now, then);
 	change->filter.hidden_mapped_bytes -= then->filter.hidden_mapped_bytes;
+	change->filter.hidden_shared_bytes =
+		figure_subtract(now->filter.hidden_shared_bytes, then->filter.hidden_shared_bytes);
 	change->memory.anon_at_attach_bytes = then->memory.anon_bytes;
 	for (int c = 0; c < SIZE_CLASSES; c++)
 		figures_subtract(size_class_figures, &change->size_classes[c],

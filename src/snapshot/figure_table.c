@@ -103,6 +103,7 @@ CHECK_ROWS(ROWS(leak_figures), BETWEEN(leaked, holder));
 const struct figure mapping_figures[] = {
 	{ FIGURE("count", count, COUNT, HELD, ALWAYS) },
 	{ FIGURE("live_bytes", live_bytes, BYTES, HELD, ALWAYS) },
+	{ FIGURE("resident_bytes", resident_bytes, BYTES, HELD, SOMETIMES), .is_newer = true },
 	{ 0 },
 };
 CHECK_ROWS(ROWS(mapping_figures), BETWEEN(count, trend));
@@ -164,6 +165,9 @@ const struct figure memory_figures[] = {
 	  .prometheus = { "anon_bytes", "Anonymous memory, resident or swapped." } },
 	{ FIGURE("anon_at_attach_bytes", memory.anon_at_attach_bytes, SIZE, READING, SOMETIMES) },
 	{ FIGURE("pinned_page_bytes", memory.pinned_page_bytes, SIZE, READING, IF_UNSAMPLED) },
+	{ FIGURE("shared_bytes", memory.shared_bytes, SIZE, READING, SOMETIMES), .is_newer = true,
+	  .prometheus = { "shared_bytes", "Resident shared memory." } },
+	{ FIGURE("unmapped_memfd_bytes", memory.unmapped_memfd_bytes, SIZE, READING, SOMETIMES), .is_newer = true },
 	{ 0 },
 };
 

@@ -40,7 +40,7 @@ int64_t process_growth_bytes_per_hour(const struct process_snapshot *process)
 	for (guint i = 0; i < process->stacks->len; i++)
 		rate += trend_growth(process_stack(process, i)->trend);
 	for (guint i = 0; i < process->mappings->len; i++)
-		rate += trend_growth(process_mapping(process, i)->trend);
+		rate += mapping_growth(process_mapping(process, i));
 	return rate;
 }
 
@@ -53,6 +53,33 @@ int64_t process_mapped_bytes(const struct process_snapshot *process)
 	return bytes;
 }
 
+int64_t process_private_mapped_bytes(const struct process_snapshot *process)
+{
+	int64_t shared = process->filter.hidden_shared_bytes;
+	int64_t bytes = process->filter.hidden_mapped_bytes - (shared == NOT_MEASURED ? 0 : shared);
+
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
+		bytes += mapping_kind_is_private(mapping->kind) ? mapping->live_bytes : 0;
+	return bytes;
+}
+
+const char *mapping_kind_name(enum mapping_kind kind)
+{
+	static const char *const names[MAPPING_KINDS] = {
+		[MAPPING_ANONYMOUS] = "anonymous", [MAPPING_BREAK] = "brk",
+		[MAPPING_SHARED] = "shared",	   [MAPPING_MEMFD] = "memfd",
+		[MAPPING_SYSTEM_V] = "sysv",	   [MAPPING_TMPFS] = "tmpfs",
+		[MAPPING_FILE] = "file",
+	};
+	return names[kind];
+}
+
+int64_t process_memory_growth(const struct process_snapshot *process)
+{
+	return trend_growth(process->memory.anon_trend) +
+	       trend_growth(process->memory.shared_trend);
+}
+
 int64_t process_time_left_ns(const struct process_snapshot *process)
 {
 	const struct memory *memory = &process->memory;
@@ -61,10 +88,10 @@ int64_t process_time_left_ns(const struct process_snapshot *process)
 
 	if (end != END_RUNNING && end != END_DETACHED && end != END_BUDGET)
 		return NOT_MEASURED;
-	if (room == NOT_MEASURED || trend_growth(memory->anon_trend) <= 0)
+	if (room == NOT_MEASURED || process_memory_growth(process) <= 0)
 		return NOT_MEASURED;
 
-	double hours = (double)MAX(room, 0) / (double)memory->anon_trend.bytes_per_hour;
+	double hours = (double)MAX(room, 0) / (double)process_memory_growth(process);
 	return (int64_t)MIN(hours * 3600 * NS_PER_S, 0x1p62);
 }
 
@@ -111,7 +138,7 @@ const struct process_snapshot *snapshot_counterpart(const struct snapshot *other
 bool process_has_growing_mappings(const struct process_snapshot *process)
 {
 	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
-		if (mapping->trend.verdict == VERDICT_GROWING)
+		if (mapping_growth(mapping))
 			return true;
 	}
 	return false;

@@ -10,6 +10,15 @@ static inline int64_t trend_growth(struct trend trend)
 	return trend.verdict == VERDICT_GROWING ? trend.bytes_per_hour : 0;
 }
 
+/* Likewise. Address space that nothing touches is no memory. */
+static inline int64_t mapping_growth(const struct mapping_stats *mapping)
+{
+	return mapping->only_reserves ? 0 : trend_growth(mapping->trend);
+}
+
+/* One word, for JSON and for people. */
+const char *mapping_kind_name(enum mapping_kind kind);
+
 /* The figures of several stacks together. */
 struct tally {
 	struct usage usage;
@@ -38,8 +47,13 @@ static inline int64_t process_anon_change(const struct process_snapshot *process
 	return figure_subtract(process->memory.anon_bytes, process->memory.anon_at_attach_bytes);
 }
 
-/* Of the whole process, whatever the filter. */
+/* The rate at which anonymous and shared memory grow together, or 0. Unlike the pages of files,
+ * the kernel cannot drop them. */
+int64_t process_memory_growth(const struct process_snapshot *process);
+
+/* Of the whole process, whatever the filter. Only the private part is anonymous memory. */
 int64_t process_mapped_bytes(const struct process_snapshot *process);
+int64_t process_private_mapped_bytes(const struct process_snapshot *process);
 bool process_has_growing_mappings(const struct process_snapshot *process);
 
 /* Until the cgroup's limit, if this process's memory goes on growing as it does. NOT_MEASURED if

@@ -89,6 +89,14 @@ static void note_pattern(char **note, GRegex *regex)
 	}
 }
 
+static void hide_mapping(struct stack_filter *filter, const struct mapping_stats *mapping)
+{
+	filter->hidden_mapped_bytes += mapping->live_bytes;
+	if (!mapping_kind_is_private(mapping->kind))
+		filter->hidden_shared_bytes =
+			figure_add(filter->hidden_shared_bytes, mapping->live_bytes);
+}
+
 static struct process_snapshot *filter_process(const struct process_snapshot *all, GRegex *focus,
 					       GRegex *ignore)
 {
@@ -104,7 +112,7 @@ static struct process_snapshot *filter_process(const struct process_snapshot *al
 		if (is_kept(focused, ignored, mapping->node))
 			g_array_append_vals(kept->mappings, mapping, 1);
 		else
-			kept->filter.hidden_mapped_bytes += mapping->live_bytes;
+			hide_mapping(&kept->filter, mapping);
 	}
 	note_pattern(&kept->filter.focus, focus);
 	note_pattern(&kept->filter.ignore, ignore);

@@ -21,6 +21,7 @@ struct process_snapshot *process_snapshot_new(void)
 		.trend = UNKNOWN_TREND,
 		.warnings = warnings_new(),
 		.memory.anon_trend = UNKNOWN_TREND,
+		.memory.shared_trend = UNKNOWN_TREND,
 		.memory.rss_trend = UNKNOWN_TREND,
 		.stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_stats)),
 		.mappings = g_array_new(FALSE, TRUE, sizeof(struct mapping_stats)),

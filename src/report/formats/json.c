@@ -81,8 +81,10 @@ static void write_mapping(struct json_stream *json, struct frame_cache *cache,
 {
 	json_open_line(json, NULL, '{');
 	write_frames(json, cache, mapping->node, mapping->end);
+	json_stream_string(json, "kind", mapping_kind_name(mapping->kind));
 	json_write_figures(json, mapping_figures, mapping);
 	json_write_trend(json, "trend", mapping->trend);
+	json_stream_bool(json, "only_reserves", mapping->only_reserves);
 	json_stream_close(json, '}');
 }
 
@@ -284,6 +286,7 @@ static void write_memory(struct json_stream *json, const struct process_snapshot
 			coverage_has_calls(&process->coverage) ? process_mapped_bytes(process)
 							       : NOT_MEASURED);
 	json_write_trend(json, "anon_trend", process->memory.anon_trend);
+	json_write_trend(json, "shared_trend", process->memory.shared_trend);
 	json_write_figures(json, cgroup_figures, process);
 	json_stream_int(json, "time_to_limit_ns", process_time_left_ns(process));
 	json_write_resident(json, process);

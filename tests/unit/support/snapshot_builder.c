@@ -118,6 +118,7 @@ struct mapping_stats *build_mapping(struct process_snapshot *process, const char
 		.node = intern_stack(process, frames),
 		.count = count,
 		.live_bytes = live_bytes,
+		.resident_bytes = NOT_MEASURED,
 		.trend = { VERDICT_UNKNOWN, NOT_MEASURED },
 	};
 	g_array_append_val(process->mappings, mapping);
