@@ -112,6 +112,7 @@ struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
 	stack_table_init(&profile->stacks, allowance);
 	threads_init(&profile->threads, allowance);
 	timeline_init(&profile->timeline);
+	kind_history_init(&profile->kinds, allowance);
 	return profile;
 }
 
@@ -127,8 +128,25 @@ void profile_free(struct profile *profile)
 	stack_table_destroy(&profile->stacks);
 	threads_destroy(&profile->threads);
 	timeline_destroy(&profile->timeline);
+	kind_history_destroy(&profile->kinds);
 	profile->allowance->used_bytes -= sizeof(*profile);
 	g_free(profile);
+}
+
+void profile_add_kinds(struct profile *profile, uint32_t pid, struct kind_count *count)
+{
+	g_autoptr(GArray) running = ARRAY_OF(uint32_t);
+	GHashTableIter each;
+
+	profile_flush(profile);
+	g_hash_table_iter_init(&each, profile->processes);
+	for (const struct process_state *process;
+	     g_hash_table_iter_next(&each, NULL, (void **)&process);) {
+		/* The last look at a process comes after its detach. */
+		if (process->running || (process->pid == pid && profile->process_count <= 1))
+			g_array_append_val(running, process->pid);
+	}
+	kind_history_add(&profile->kinds, pid, count, running);
 }
 
 struct sink *profile_sink(struct profile *profile)

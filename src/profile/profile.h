@@ -20,6 +20,10 @@ DEFINE_AUTO(struct profile, profile_free)
 struct sink *profile_sink(struct profile *profile);
 void profile_flush(struct profile *profile); /* applies the events that the sink has queued */
 
+/* Takes ownership of the finished count of a look at one of its processes. */
+struct kind_count;
+void profile_add_kinds(struct profile *profile, uint32_t pid, struct kind_count *count);
+
 /* Takes a snapshot in steps of a few milliseconds at most. Events may be delivered between steps.
  * The snapshot is of one moment all the same. A profile has one survey at a time, which is
  * stepped to its end unless the profile is freed first. */

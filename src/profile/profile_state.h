@@ -1,6 +1,7 @@
 /* profile/profile_state.h: the inside of a profile, for the files that make it up.
  * Every time in it counts from the start of the run. */
 #pragma once
+#include "profile/kind_history.h"
 #include "profile/process_state.h"
 #include "profile/timeline.h"
 
@@ -67,6 +68,7 @@ struct profile {
 	struct clean_up_mark before_clean_up;
 	struct memory_sums memory;
 	struct memory_sums ticked; /* `memory` at the last tick; NOT_MEASURED before the first */
+	struct kind_history kinds;
 	struct series anon;
 	struct series rss;
 	struct series vacancies;      /* unknown frees so far, less those that drops explain */

@@ -1,0 +1,74 @@
+/* profile/kind_count.h: a look's count of the heap by kind, and which kinds each stack's blocks
+ * are of. Blocks are of one family if they have the same holder and type, and of one kind if they
+ * also have much the same size. Once it is finished, a count never changes. */
+#pragma once
+#include "profile/block_list.h"
+
+/* A kind has its family in the high bits, above a class of sizes. */
+#define KIND_CLASS_BITS 12
+#define KIND_IS_HELD (1ULL << KIND_CLASS_BITS) /* a part of the family */
+
+static inline uint64_t kind_family(uint64_t kind)
+{
+	return kind >> KIND_CLASS_BITS << KIND_CLASS_BITS;
+}
+
+static inline unsigned kind_class(uint64_t kind)
+{
+	return kind - kind_family(kind);
+}
+
+unsigned kind_class_of_size(uint64_t usable_bytes); /* rises with the size */
+
+struct kind_level {
+	uint64_t kind;
+	double bytes; /* usable */
+	double tracked_bytes;
+};
+
+/* One stack's tracked blocks of one kind. The bytes are of all that they stand for. */
+struct kind_share {
+	uint64_t stack; /* a stack_key */
+	uint64_t kind;
+	double bytes; /* usable */
+	double asked_bytes;
+	uint32_t blocks;
+	uint32_t new_blocks;   /* allocated since the look before */
+	uint32_t stale_blocks; /* of those; see struct counted_block */
+};
+
+/* Of very many kinds or shares it has only the largest. */
+struct kind_count {
+	uint64_t time_ns;	    /* since the start of the run; at first that of the list */
+	uint64_t previous_ns;	    /* of the look before, or 0; set it before adding blocks */
+	GArray *levels;		    /* struct kind_level, by kind */
+	GArray *shares;		    /* struct kind_share, by stack and kind */
+	struct kind_tables *tables; /* until it is finished */
+};
+
+struct counted_block {
+	uint64_t family; /* any number for its holder and type */
+	uint64_t usable_bytes;
+	const struct listed_block *tracked; /* or NULL */
+	bool is_held;			    /* some root leads to it */
+	/* Only words that had its address at the look before point to it. */
+	bool has_only_old_pointers;
+};
+
+/* It borrows the list until it is finished. */
+struct kind_count *kind_count_new(const struct block_list *list);
+void kind_count_add(struct kind_count *count, struct counted_block block);
+void kind_count_finish(struct kind_count *count);
+
+/* A finished count of several heaps together, with the time of the latest. */
+struct kind_count *kind_count_sum(const GPtrArray *counts);
+
+struct kind_count *kind_count_ref(struct kind_count *count);
+void kind_count_unref(struct kind_count *count); /* accepts NULL */
+DEFINE_AUTO(struct kind_count, kind_count_unref)
+
+uint64_t kind_count_bytes(const struct kind_count *count); /* the memory that it takes */
+
+/* The index of the first level, or share, that is not before this one. */
+guint kind_count_find_level(const struct kind_count *count, uint64_t kind);
+guint kind_count_find_share(const struct kind_count *count, uint64_t stack, uint64_t kind);
