@@ -66,6 +66,7 @@ static const struct column process_columns[] = {
 	FIGURES(memory_figures),
 	FIGURES(cgroup_figures),
 	TREND("anon_", memory.anon_trend),
+	ADDED("has_touches", NUMBER, has_touches, true),
 	ADDED("rss_verdict", NUMBER, memory.rss_trend.verdict, VERDICT_SHRINKING),
 	ADDED("rss_bytes_per_hour", RATE, memory.rss_trend.bytes_per_hour, UINT64_MAX),
 	ADDED("shared_verdict", NUMBER, memory.shared_trend.verdict, VERDICT_SHRINKING),
@@ -90,6 +91,15 @@ static const struct column mapping_columns[] = {
 	TREND("", trend),
 	ADDED("kind", NUMBER, kind, MAPPING_KINDS - 1),
 	ADDED("only_reserves", NUMBER, only_reserves, true),
+};
+#undef ROW
+
+#define ROW struct touch_stats
+static const struct column touch_columns[] = {
+	COLUMN("node", NODE, node),
+	NUMBER("stack_end", end, STACK_BROKEN),
+	FIGURES(touch_figures),
+	TREND("", trend),
 };
 #undef ROW
 
@@ -234,6 +244,7 @@ static struct table_spec tables[] = {
 	{ "holder_rows", "holders", ROWS(holder_columns, struct holder_stats), OF_LOOK(holders) },
 	{ "holding_rows", "holdings", ROWS(holding_columns, struct holding), OF_LOOK(holdings) },
 	{ "branch_rows", "branches", ROWS(branch_columns, struct branch), OF_LOOK(branches) },
+	{ "touch_rows", "touches", ROWS(touch_columns, struct touch_stats), IN_ARRAY, AT(touches), 0, true, SECOND_CHECKSUM },
 	{ 0 },
 };
 /* clang-format on */

@@ -69,6 +69,20 @@ GArray *rank_mappings(const struct process_snapshot *process, enum metric metric
 	return ranks_sort(ranks);
 }
 
+GArray *rank_touches(const struct process_snapshot *process, enum metric metric)
+{
+	GArray *ranks = ranks_new(process->touches->len);
+
+	for (guint i = 0; i < process->touches->len; i++) {
+		const struct touch_stats *touch = process_touch(process, i);
+		int64_t first = metric == METRIC_GROWTH	     ? trend_growth(touch->trend)
+				: metric == METRIC_ALLOCATED ? touch->touched_bytes
+							     : 0;
+		ranks_add(ranks, i, first, touch->resident_bytes, touch->touched_bytes);
+	}
+	return ranks_sort(ranks);
+}
+
 GArray *rank_functions(const GArray *function_totals, enum metric metric, bool by_total)
 {
 	GArray *ranks = ranks_new(function_totals->len);

@@ -22,6 +22,7 @@ static inline const struct rank *rank_at(const GArray *ranks, size_t position)
 GArray *rank_stacks(const struct process_snapshot *process, enum metric metric);
 GArray *rank_leaks(const struct process_snapshot *process); /* stacks with blocks at the scan */
 GArray *rank_mappings(const struct process_snapshot *process, enum metric metric);
+GArray *rank_touches(const struct process_snapshot *process, enum metric metric);
 GArray *rank_functions(const GArray *function_totals, enum metric metric, bool by_total);
 GArray *rank_processes(const struct snapshot *snapshot, enum metric metric);
 

@@ -65,6 +65,7 @@ struct process_snapshot *profile_with_later_look(const struct process_snapshot *
 
 	g_array_append_vals(both->stacks, profile->stacks->data, profile->stacks->len);
 	g_array_append_vals(both->mappings, profile->mappings->data, profile->mappings->len);
+	g_array_append_vals(both->touches, profile->touches->data, profile->touches->len);
 	warnings_remove(both->warnings, WARNING_NO_LOOK);
 	for (guint i = 0; profile->look && i < profile->look->warnings->len; i++)
 		warnings_remove(both->warnings, warning_at(profile->look->warnings, i)->kind);

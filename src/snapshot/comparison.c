@@ -228,6 +228,24 @@ static void restate_mappings(struct matching *matching, const struct side *side,
 	}
 }
 
+static void restate_touches(struct matching *matching, const struct side *side, GArray *out)
+{
+	g_autoptr(GHashTable) rows = g_hash_table_new(NULL, NULL);
+
+	for (guint i = 0; i < side->process->touches->len; i++) {
+		struct touch_stats touch = *process_touch(side->process, i);
+		touch.node = shown_node(matching, side, touch.node);
+		uint32_t row = row_of(rows, touch.node, touch.end);
+		if (row == out->len) {
+			g_array_append_val(out, touch);
+			continue;
+		}
+		struct touch_stats *sum = &g_array_index(out, struct touch_stats, row);
+		figures_add(touch_figures, sum, &touch);
+		sum->trend = UNKNOWN_TREND;
+	}
+}
+
 static struct look *restate_look(struct matching *matching, const struct side *side)
 {
 	struct look *look = look_copy(side->process->look);
@@ -240,6 +258,7 @@ static struct look *restate_look(struct matching *matching, const struct side *s
 static void forget_calls(struct process_snapshot *process)
 {
 	process->coverage = (struct coverage){ NOT_COLLECTED, .max_size_bytes = UINT64_MAX };
+	process->has_touches = false;
 	process->trend = UNKNOWN_TREND;
 	process->filter.hidden_mapped_bytes = process->filter.hidden_shared_bytes = 0;
 	process->memory.pinned_page_bytes = NOT_MEASURED;
@@ -262,6 +281,7 @@ static struct process_snapshot *restate(struct matching *matching,
 	if (with_calls) {
 		restate_stacks(matching, &side, restated->stacks);
 		restate_mappings(matching, &side, restated->mappings);
+		restate_touches(matching, &side, restated->touches);
 	} else {
 		forget_calls(restated);
 	}

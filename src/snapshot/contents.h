@@ -139,6 +139,17 @@ struct mapping_stats {
 	bool only_reserves;	/* it is growing, but only in address space, which the rate is of */
 };
 
+/* The anonymous pages that a stack was the first to touch since the attach. It need not own them,
+ * and they may hold blocks of `stacks` or be in `mappings`, so the three never add up. Estimates.
+ */
+struct touch_stats {
+	uint32_t node; /* the frame that faulted, or that made the system call that did */
+	enum stack_end end;
+	int64_t resident_bytes; /* that have not been given back since */
+	int64_t touched_bytes;	/* in all */
+	struct trend trend;	/* of resident_bytes */
+};
+
 struct thread_stats {
 	uint32_t tid;
 	char name[16];
@@ -274,7 +285,7 @@ static inline enum collection mode_collection(enum mode mode)
 	return mode == MODE_INJECT ? COLLECTED_BY_GATE : COLLECTED_BY_UPROBES;
 }
 
-/* What --focus and --ignore left out. Only `stacks` and `mappings` are filtered. */
+/* What --focus and --ignore left out. Only `stacks`, `mappings` and `touches` are filtered. */
 struct stack_filter {
 	char *focus; /* both NULL if nothing is filtered */
 	char *ignore;
@@ -356,6 +367,7 @@ struct process_snapshot {
 	struct stack_filter filter;
 	bool is_difference; /* figures are changes since `since_ns` into the run */
 	bool is_comparison; /* such a difference, but from another run; since_ns is 0 */
+	bool has_touches;   /* its page faults were followed */
 	uint64_t since_ns;
 	uint64_t duration_ns;
 	double estimated_slowdown; /* 0.08 is 8% slower; NAN if not measured */
@@ -376,6 +388,7 @@ struct process_snapshot {
 
 	GArray *stacks;	  /* struct stack_stats */
 	GArray *mappings; /* struct mapping_stats */
+	GArray *touches;  /* struct touch_stats; none unless has_touches */
 	GArray *threads;  /* struct thread_stats */
 	GArray *timeline; /* struct timeline_point */
 
@@ -406,6 +419,12 @@ static inline const struct mapping_stats *process_mapping(const struct process_s
 							  size_t index)
 {
 	return &g_array_index(process->mappings, struct mapping_stats, index);
+}
+
+static inline const struct touch_stats *process_touch(const struct process_snapshot *process,
+						      size_t index)
+{
+	return &g_array_index(process->touches, struct touch_stats, index);
 }
 
 static inline const struct stack_node *process_node(const struct process_snapshot *process,

@@ -123,6 +123,34 @@ static void subtract_mappings(GArray *changes, const struct process_snapshot *no
 	}
 }
 
+static void add_touch_change(GArray *changes, struct touch_stats change,
+			     const struct touch_stats *then)
+{
+	if (then)
+		figures_subtract(touch_figures, &change, then);
+	if (!figures_are_zero(touch_figures, &change))
+		g_array_append_val(changes, change);
+}
+
+static void subtract_touches(struct process_snapshot *change, const struct process_snapshot *now,
+			     const struct process_snapshot *then)
+{
+	g_autoptr(GHashTable) earlier = g_hash_table_new(NULL, NULL);
+
+	change->has_touches &= then->has_touches || !now->is_comparison;
+	if (!change->has_touches)
+		return;
+	FOR_EACH(const struct touch_stats, touch, then->touches)
+		g_hash_table_insert(earlier, key_of(touch->node, touch->end), (void *)touch);
+	FOR_EACH(const struct touch_stats, touch, now->touches)
+		add_touch_change(change->touches, *touch, take(earlier, touch->node, touch->end));
+	FOR_EACH(const struct touch_stats, touch, then->touches) {
+		struct touch_stats none = { touch->node, touch->end, .trend = UNKNOWN_TREND };
+		if (take(earlier, touch->node, touch->end) && touch->node != NO_NODE)
+			add_touch_change(change->touches, none, touch);
+	}
+}
+
 /* An id can come back as another thread, so the first with an id pairs with the first. One that
  * has lost its row since is now part of the row with id 0. */
 static void subtract_threads(GArray *threads, const GArray *then)
@@ -232,6 +260,7 @@ struct process_snapshot *process_since(const struct process_snapshot *now,
 	subtract_stacks(change, now, then);
 	change->live_bytes_error = error_of_process(change, now, then);
 	subtract_mappings(change->mappings, now, then);
+	subtract_touches(change, now, then);
 	subtract_threads(change->threads, then->threads);
 	if (change->look)
 		subtract_look(change, then);

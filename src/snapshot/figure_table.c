@@ -109,6 +109,15 @@ const struct figure mapping_figures[] = {
 CHECK_ROWS(ROWS(mapping_figures), BETWEEN(count, trend));
 #undef RECORD
 
+#define RECORD struct touch_stats
+const struct figure touch_figures[] = {
+	{ FIGURE("resident_bytes", resident_bytes, BYTES, HELD, ALWAYS) },
+	{ FIGURE("touched_bytes", touched_bytes, BYTES, COUNTER, ALWAYS) },
+	{ 0 },
+};
+CHECK_ROWS(ROWS(touch_figures), BETWEEN(resident_bytes, trend));
+#undef RECORD
+
 #define RECORD struct thread_stats
 const struct figure thread_figures[] = {
 	{ FIGURE("allocs", allocs, COUNT, COUNTER, ALWAYS) },

@@ -62,6 +62,7 @@ extern const struct figure usage_figures[];	 /* struct usage: of a stack, or of 
 extern const struct figure stack_figures[];	 /* the rest of struct stack_stats */
 extern const struct figure leak_figures[];	 /* struct stack_leaks */
 extern const struct figure mapping_figures[];	 /* struct mapping_stats */
+extern const struct figure touch_figures[];	 /* struct touch_stats */
 extern const struct figure thread_figures[];	 /* struct thread_stats */
 extern const struct figure size_class_figures[]; /* struct size_class */
 extern const struct figure timeline_figures[];	 /* struct timeline_point */

@@ -114,6 +114,10 @@ static struct process_snapshot *filter_process(const struct process_snapshot *al
 		else
 			hide_mapping(&kept->filter, mapping);
 	}
+	FOR_EACH(const struct touch_stats, touch, all->touches) {
+		if (is_kept(focused, ignored, touch->node))
+			g_array_append_vals(kept->touches, touch, 1);
+	}
 	note_pattern(&kept->filter.focus, focus);
 	note_pattern(&kept->filter.ignore, ignore);
 	WARN(kept->warnings, WARNING_FILTERED,

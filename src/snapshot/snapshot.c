@@ -25,6 +25,7 @@ struct process_snapshot *process_snapshot_new(void)
 		.memory.rss_trend = UNKNOWN_TREND,
 		.stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_stats)),
 		.mappings = g_array_new(FALSE, TRUE, sizeof(struct mapping_stats)),
+		.touches = g_array_new(FALSE, TRUE, sizeof(struct touch_stats)),
 		.threads = g_array_new(FALSE, TRUE, sizeof(struct thread_stats)),
 		.timeline = g_array_new(FALSE, TRUE, sizeof(struct timeline_point)),
 		.nodes = ARRAY_OF(struct stack_node),
@@ -49,6 +50,7 @@ struct process_snapshot *process_snapshot_derive(const struct process_snapshot *
 	warnings_add_all(process->warnings, from->warnings);
 	process->stacks = g_array_new(FALSE, TRUE, sizeof(struct stack_stats));
 	process->mappings = g_array_new(FALSE, TRUE, sizeof(struct mapping_stats));
+	process->touches = g_array_new(FALSE, TRUE, sizeof(struct touch_stats));
 	process->threads = g_array_copy(from->threads);
 	g_array_ref(process->timeline);
 	g_array_ref(process->nodes);
@@ -90,6 +92,7 @@ static void clear_process(void *data)
 	g_array_unref(process->warnings);
 	g_array_unref(process->stacks);
 	g_array_unref(process->mappings);
+	g_array_unref(process->touches);
 	g_array_unref(process->threads);
 	g_array_unref(process->timeline);
 	g_array_unref(process->nodes);

@@ -35,8 +35,9 @@ uint64_t look_bytes(const struct look *look)
 uint64_t process_snapshot_bytes(const struct process_snapshot *process)
 {
 	uint64_t bytes = sizeof(*process) + array_bytes(process->stacks) +
-			 array_bytes(process->mappings) + array_bytes(process->threads) +
-			 array_bytes(process->timeline) + array_bytes(process->nodes) +
+			 array_bytes(process->mappings) + array_bytes(process->touches) +
+			 array_bytes(process->threads) + array_bytes(process->timeline) +
+			 array_bytes(process->nodes) +
 			 with_spare(process->locations->len * sizeof(void *));
 
 	for (char **word = process->cmdline; word && *word; word++)

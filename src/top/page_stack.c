@@ -154,6 +154,13 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 			       amount_mapped(listing->process, mapping->live_bytes).text,
 			       units_count(mapping->count).text, plural(mapping->count));
 		add_trend(lines, width, listing->process, mapping->trend);
+	} else if (listing_is(listing, VIEW_TOUCHES)) {
+		const struct touch_stats *touch = process_touch(listing->process, row->index);
+		lines_add_fact(lines, width, "Touched",
+			       BOLD "%s" PLAIN " still resident, of %s that it touched first",
+			       amount_mapped(listing->process, touch->resident_bytes).text,
+			       amount_mapped(listing->process, touch->touched_bytes).text);
+		add_trend(lines, width, listing->process, touch->trend);
 	} else {
 		const struct stack_stats *stack = process_stack(listing->process, row->index);
 		g_autofree char *leaks =

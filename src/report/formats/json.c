@@ -106,6 +106,26 @@ static void write_stacks_and_mappings(struct json_stream *json, struct frame_cac
 	json_stream_close(json, ']');
 }
 
+static void write_touches(struct json_stream *json, struct frame_cache *cache, enum metric sort)
+{
+	if (!cache->process->has_touches) {
+		json_stream_string(json, "touches", NULL);
+		return;
+	}
+
+	g_autoptr(GArray) ranks = rank_touches(cache->process, sort);
+	json_open_line(json, "touches", '[');
+	FOR_EACH(const struct rank, rank, ranks) {
+		const struct touch_stats *touch = process_touch(cache->process, rank->index);
+		json_open_line(json, NULL, '{');
+		write_frames(json, cache, touch->node, touch->end);
+		json_write_figures(json, touch_figures, touch);
+		json_write_trend(json, "trend", touch->trend);
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, ']');
+}
+
 static void write_function(struct json_stream *json, const struct function_index *index,
 			   const struct function_totals *totals)
 {
@@ -311,6 +331,7 @@ static void write_process(struct json_stream *json, const struct process_snapsho
 		write_scan(json, process);
 	json_write_contents(json, cache);
 	write_stacks_and_mappings(json, cache, sort);
+	write_touches(json, cache, sort);
 	write_functions(json, process, sort);
 	write_threads(json, process->threads);
 	write_size_classes(json, process);

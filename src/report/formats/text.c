@@ -90,7 +90,7 @@ static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 				g_ptr_array_add(rows, (void *)listing_row(listing, i));
 		}
 	}
-	if (listing->view->has_stacks)
+	if (listing->view->has_stacks && !listing_is(listing, VIEW_TOUCHES))
 		include_causes(rows, listing);
 	for (guint i = rows->len; i < listing->rows->len; i++) {
 		if (listing_row(listing, i)->is_named)
@@ -289,7 +289,7 @@ static void add_section(struct report *report, size_t index)
 	} else if (has_only_holdings) {
 		add_parts(report, index);
 	} else if (!saw_nothing || is_look_alone(process) || view == VIEW_MAPPINGS ||
-		   listing->view->is_of_look) {
+		   view == VIEW_TOUCHES || listing->view->is_of_look) {
 		lines_add_gap(report->lines);
 		lines_add(report->lines, "%s", listing_why_empty(listing));
 	}

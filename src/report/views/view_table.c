@@ -4,7 +4,8 @@
 
 /* Each is in the file of its name. */
 extern const struct listing_view stacks_view, functions_view, tree_view, threads_view, sizes_view,
-	mappings_view, processes_view, leaks_view, resident_view, types_view, holders_view;
+	mappings_view, processes_view, leaks_view, resident_view, types_view, holders_view,
+	touches_view;
 
 const struct view_spec view_table[VIEW_COUNT] = {
 	[VIEW_STACKS] = { "stacks", NULL, '1', &stacks_view },
@@ -18,6 +19,7 @@ const struct view_spec view_table[VIEW_COUNT] = {
 	[VIEW_MEMORY] = { "memory", NULL, 'M', &resident_view },
 	[VIEW_TYPES] = { "types", NULL, 'Y', &types_view },
 	[VIEW_HOLDERS] = { "holders", NULL, 'H', &holders_view },
+	[VIEW_TOUCHES] = { "touches", NULL, '9', &touches_view },
 };
 
 const char *view_name(enum view view)

@@ -18,7 +18,7 @@ struct place {
 	const char *path;
 };
 
-#define PLACES 25
+#define PLACES 26
 
 static void find_places(const struct snapshot *snapshot, struct place *places)
 {
@@ -32,6 +32,7 @@ static void find_places(const struct snapshot *snapshot, struct place *places)
 		{ stack_figures, stack, "stacks.0" },
 		{ leak_figures, process->leaks ? FIRST(process->leaks->stacks) : NULL, "stacks.0" },
 		{ mapping_figures, FIRST(process->mappings), "mappings.0" },
+		{ touch_figures, FIRST(process->touches), "touches.0" },
 		{ thread_figures, FIRST(process->threads), "threads.0" },
 		{ size_class_figures, &process->size_classes[3], "size_classes.3" },
 		{ timeline_figures, FIRST(process->timeline), "timeline.0" },
@@ -67,6 +68,7 @@ static struct snapshot *numbered(int64_t scale)
 	int64_t number = 0;
 
 	build_mapping(process, "map < main", 1, 1);
+	build_touch(process, "fill < main", 1);
 	build_thread(process, (struct thread_stats){ .tid = 42 });
 	g_array_set_size(process->timeline, 1);
 	process->leaks = leak_scan_new();

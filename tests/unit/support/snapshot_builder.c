@@ -125,6 +125,16 @@ struct mapping_stats *build_mapping(struct process_snapshot *process, const char
 	return &g_array_index(process->mappings, struct mapping_stats, process->mappings->len - 1);
 }
 
+struct touch_stats *build_touch(struct process_snapshot *process, const char *frames,
+				int64_t resident_bytes)
+{
+	struct touch_stats touch = { intern_stack(process, frames), STACK_COMPLETE, resident_bytes,
+				     resident_bytes, UNKNOWN_TREND };
+	process->has_touches = true;
+	g_array_append_val(process->touches, touch);
+	return &g_array_index(process->touches, struct touch_stats, process->touches->len - 1);
+}
+
 void build_thread(struct process_snapshot *process, struct thread_stats thread)
 {
 	g_array_append_val(process->threads, thread);

@@ -18,6 +18,8 @@ struct stack_stats *build_stack(struct process_snapshot *process, const char *fr
 				struct usage usage);
 struct mapping_stats *build_mapping(struct process_snapshot *process, const char *frames,
 				    int64_t count, int64_t live_bytes);
+struct touch_stats *build_touch(struct process_snapshot *process, const char *frames,
+				int64_t resident_bytes);
 void build_thread(struct process_snapshot *process, struct thread_stats thread);
 
 /* The usage of blocks that were allocated and are all still live. */
