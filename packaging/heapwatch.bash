@@ -38,7 +38,7 @@ _heapwatch() {
 			choices=$(sed -nE 's/^  heapwatch ([a-z]+).*/\1/p' <<<"$help")
 		else
 			if [[ ${words[1]} == inspect ]]; then _filedir; else _filedir '@(hw|syscap)'; fi
-			[[ " ${words[*]} " == *" --top "* ]] &&
+			[[ " ${words[*]} " == *" --top "* || ${words[1]} == top ]] &&
 				choices="$(_heapwatch_choices "$1" --sort) $(_heapwatch_choices "$1" --view)"
 		fi
 		;;

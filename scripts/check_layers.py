@@ -57,11 +57,13 @@ MAY_USE = {
     "report/views": "report report/text snapshot",
     "report/html": "report report/text report/views snapshot",
     "report/formats": "report report/text report/views report/html capture snapshot",
+    "host": "proc profile snapshot",
     "top": "report report/text report/views report/formats snapshot",
+    "top/host": "top host proc report report/text snapshot",
     "service": "report report/text report/views report/formats capture collect engine look memory "
     "proc profile snapshot",
     "cli": "report report/views report/formats capture collect collect/gate core engine event_log "
-    "gate leaks look memory modules proc profile ptrace service snapshot top",
+    "gate host leaks look memory modules proc profile ptrace service snapshot top top/host",
 }
 
 INCLUDE = re.compile(r'^\s*#\s*include\s*"(.*)"', re.M)

@@ -157,10 +157,12 @@ static int check_reports(struct options *options, struct error *err)
 static int check_watch(struct options *options, struct error *err)
 {
 	struct coverage *coverage = &options->engine.coverage;
-	bool attaches = options->pids->len || options->selections->len;
+	bool attaches =
+		options->pids->len || options->selections->len || options->command == COMMAND_TOP;
 
 	if (!attaches && !options->launch)
-		return MISUSE(err, "nothing to watch; give -p PID or -- COMMAND, or " SEE_HELP);
+		return MISUSE(err, "nothing to watch; give -p PID or -- COMMAND, choose with "
+				   "heapwatch top, or " SEE_HELP);
 	if (attaches && options->launch)
 		return MISUSE(err,
 			      "heapwatch either attaches or launches a command; give only one");
@@ -260,14 +262,14 @@ static int check_format(const struct options *options, struct error *err)
 	return 0;
 }
 
-static int check_snapshot(const struct options *options, struct error *err)
+int options_check_snapshot(const struct options *options, struct error *err)
 {
 	const char *watch = options->service.watch;
 
 	if (options->service.foreign_option)
 		return MISUSE(err,
 			      "--%s does not apply to the service, which --top shows when it has "
-			      "no target; give -p PID or a FILE",
+			      "no target; give -p PID, a FILE or --no-service",
 			      options->service.foreign_option);
 	if (options->files->len)
 		return MISUSE(err,
@@ -283,16 +285,20 @@ static int check_snapshot(const struct options *options, struct error *err)
 	return 0;
 }
 
-/* For any command. It turns --top with no target into a view of the service. */
+/* For any command. It also tells what --top with no target stands for. */
 static int check_service(struct options *options, struct error *err)
 {
 	const char *format = options->format->name;
 
 	if (options->command == COMMAND_WATCH && options->top && !options->pids->len &&
 	    !options->selections->len && !options->launch)
-		options->command = COMMAND_SNAPSHOT;
+		options->command = options->service.watch ? COMMAND_SNAPSHOT : COMMAND_TOP;
 
 	enum command command = options->command;
+	if (options->service.is_skipped && (command != COMMAND_TOP || options->service.socket) &&
+	    command != COMMAND_HELP && command != COMMAND_VERSION)
+		return MISUSE(err, "--no-service is for heapwatch top with no target, --socket or "
+				   "--watch; leave it out");
 	if ((command == COMMAND_WATCH || command == COMMAND_REPORT) &&
 	    (options->service.socket || options->service.watch))
 		return MISUSE(err, "--socket and --watch are for asking the service; use heapwatch "
@@ -304,7 +310,7 @@ static int check_service(struct options *options, struct error *err)
 				   "start the command, and name it in a watch");
 	if (command == COMMAND_STATUS && strcmp(format, "text") != 0 && strcmp(format, "json") != 0)
 		return MISUSE(err, "status has no %s; choose text or json", format);
-	return command == COMMAND_SNAPSHOT ? check_snapshot(options, err) : 0;
+	return command == COMMAND_SNAPSHOT ? options_check_snapshot(options, err) : 0;
 }
 
 static enum command command_named(const char *word)
@@ -336,7 +342,8 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 	report_format_by_name("text", err, &out->format);
 
 	out->command = command_named(argc > 1 ? argv[1] : "");
-	if (out->command != COMMAND_WATCH) {
+	out->top = argc > 1 && strcmp(argv[1], "top") == 0;
+	if (out->command != COMMAND_WATCH || out->top) {
 		argc--;
 		argv++;
 	}
@@ -357,7 +364,8 @@ int options_parse(int argc, char **argv, struct error *err, struct options *out)
 		return check_inspect(out, err);
 	if (out->command == COMMAND_DOCTOR && out->launch)
 		return MISUSE(err, "doctor launches nothing; start the command, and use -p");
-	return out->command == COMMAND_WATCH ? check_watch(out, err) : 0;
+	return out->command == COMMAND_WATCH || out->command == COMMAND_TOP ? check_watch(out, err)
+									    : 0;
 }
 
 void options_clear(struct options *options)

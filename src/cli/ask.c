@@ -1,4 +1,4 @@
-/* `heapwatch status`, `heapwatch snapshot`, and `heapwatch --top` with no target. */
+/* `heapwatch status`, `heapwatch snapshot`, and `heapwatch --top` for the service. */
 #include <errno.h>
 
 #include "cli/commands.h"

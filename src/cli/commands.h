@@ -9,5 +9,6 @@ int command_doctor(const struct options *options);
 int command_daemon(const struct options *options);
 int command_status(const struct options *options);
 int command_snapshot(const struct options *options);
+int command_top(const struct options *options);
 int command_help(const struct options *options);
 int command_version(const struct options *options);

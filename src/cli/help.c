@@ -7,6 +7,8 @@ static const char usage[] =
 	"heapwatch shows which call stacks hold a process's memory, without restarting it.\n"
 	"\n"
 	"Usage:\n"
+	"  heapwatch top [METRIC] [VIEW] [options]     list the host's processes, and attach to "
+	"one\n"
 	"  heapwatch -p PID [options]                  attach, and report at the end\n"
 	"  heapwatch [options] -- COMMAND [ARG...]     launch, and see every allocation\n"
 	"  heapwatch --top [METRIC] [VIEW] -p PID      watch it live\n"
@@ -18,10 +20,11 @@ static const char usage[] =
 	"  heapwatch daemon [-c FILE] [--check]        the service, in the foreground\n"
 	"  heapwatch status [-f json]                  what the service is watching\n"
 	"  heapwatch snapshot [-p PID] [options]       a report from the service\n"
-	"  heapwatch --top [METRIC] [VIEW]             watch the service live\n";
+	"  heapwatch --top [METRIC] [VIEW]             watch the service live, if it has watches\n";
 
 static const char notes[] =
 	"\n"
+	"heapwatch top is the same as heapwatch --top.\n"
 	"A SIZE is like 4096, 512K or 1.5G (powers of 1024), and a TIME like 500ms, 30s, 5m or "
 	"2h.\n"
 	"Profiling needs root, and inspect only the right to read the process. The exit status is "

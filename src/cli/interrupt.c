@@ -40,6 +40,12 @@ sigset_t interrupt_block(void)
 	return before;
 }
 
+int interrupt_open_pending(void)
+{
+	sigset_t set = ending_signals();
+	return signalfd(-1, &set, SFD_CLOEXEC);
+}
+
 /* The signal is left pending, so that a SIGCONT meanwhile cancels it. */
 static void *suspend_late(void *set)
 {
@@ -116,14 +122,17 @@ struct interrupt *interrupt_watch(struct source *source, bool shares_terminal)
 	return interrupt;
 }
 
-void interrupt_free(struct interrupt *interrupt)
+bool interrupt_free(struct interrupt *interrupt)
 {
 	eventfd_write(interrupt->done_fd, 1);
 	g_thread_join(interrupt->thread);
+
+	bool took_signal = poll(&(struct pollfd){ interrupt->quit_fd, POLLIN, 0 }, 1, 0) > 0;
 	close(interrupt->signal_fd);
 	close(interrupt->done_fd);
 	close(interrupt->quit_fd);
 	g_free(interrupt);
+	return took_signal;
 }
 
 bool interrupt_wait_for_output(int fd)

@@ -9,6 +9,9 @@
 /* Call it before any thread starts. Returns the mask as it was. */
 sigset_t interrupt_block(void);
 
+/* With no watch running: a descriptor that is readable while such a signal is pending. */
+int interrupt_open_pending(void);
+
 /* Makes Ctrl-Z stop heapwatch a moment late. A traced command gets its own SIGTSTP only through
  * heapwatch, and a handler that ran after `fg` would stop it again, for good.
  * Call it after interrupt_block, and before any other thread starts. */
@@ -32,7 +35,7 @@ struct interrupt {
 /* The first signal stops the source. One that comes much later ends heapwatch without a report.
  * `shares_terminal`: the target gets Ctrl-C too, so it has a moment to end by itself. */
 struct interrupt *interrupt_watch(struct source *source, bool shares_terminal);
-void interrupt_free(struct interrupt *interrupt);
+bool interrupt_free(struct interrupt *interrupt); /* true if it took a signal */
 DEFINE_AUTO(struct interrupt, interrupt_free)
 
 /* With no watch running: waits until a child changes state. False if told to end instead. */

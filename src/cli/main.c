@@ -15,7 +15,7 @@ static int (*const commands[])(const struct options *options) = {
 	[COMMAND_INSPECT] = command_inspect,   [COMMAND_DOCTOR] = command_doctor,
 	[COMMAND_DAEMON] = command_daemon,     [COMMAND_STATUS] = command_status,
 	[COMMAND_SNAPSHOT] = command_snapshot, [COMMAND_HELP] = command_help,
-	[COMMAND_VERSION] = command_version,
+	[COMMAND_VERSION] = command_version,   [COMMAND_TOP] = command_top,
 };
 
 /* A file that got a closed stream's number would have our messages written into it. A launched

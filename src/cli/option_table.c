@@ -353,6 +353,8 @@ const struct option_spec option_table[] = {
 	  "where to ask it (default " CONFIG_DEFAULT_SOCKET ")" },
 	{ NULL, "watch", 0, "NAME", FOR_VIEWS, set_text, FIELD(service.watch),
 	  "snapshot and --top: only the processes of this watch" },
+	{ NULL, "no-service", 0, NULL, FOR_WATCH, set_flag, FIELD(service.is_skipped),
+	  "top: list the host's processes, even if the service has watches" },
 
 	{ "About heapwatch",
 	  "help", 'h', NULL, FOR_ALL, set_help, FIELD(command), "show this help" },

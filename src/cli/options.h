@@ -17,6 +17,7 @@ enum command {
 	COMMAND_DAEMON,
 	COMMAND_STATUS,
 	COMMAND_SNAPSHOT,
+	COMMAND_TOP, /* --top with no target */
 	COMMAND_HELP,
 	COMMAND_VERSION,
 };
@@ -42,6 +43,7 @@ struct service_options {
 	bool check;
 	const char *socket;
 	const char *watch;
+	bool is_skipped;	    /* --no-service */
 	const char *foreign_option; /* the first that `snapshot` does not take */
 };
 
@@ -57,6 +59,7 @@ struct options {
 	GArray *selections; /* struct selection */
 	char **launch;	    /* a command and its arguments, or NULL */
 	bool top;
+	bool returns_to_list; /* the target was chosen from the host's, and another may be */
 
 	GPtrArray *files; /* a capture, event logs, or a core */
 	const char *root; /* of a core's files, or NULL */

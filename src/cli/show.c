@@ -70,7 +70,8 @@ static GPtrArray *history_of(struct source *source, const struct snapshot *snaps
 
 int show_top(const struct options *options, struct source *source, int quit_fd, struct error *err)
 {
-	struct top_options top = { options->report, options->interval_ns, quit_fd };
+	struct top_options top = { options->report, options->interval_ns, quit_fd,
+				   options->returns_to_list };
 
 	top.report.color = output_wants_color(stdout);
 	return top_run(source, &top, err);

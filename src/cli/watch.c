@@ -1,4 +1,6 @@
 /* The main command: attach or launch, show how it goes, and report at the end. */
+#include "cli/watch.h"
+
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
@@ -33,6 +35,8 @@ struct watch_run {
 	int failure_status;
 	int leak_verdict;
 	bool told_to_end;
+	bool went_back;
+	struct error refusal; /* why the run did not begin; its code is 0 if it did */
 	FILE *reports;
 };
 
@@ -225,13 +229,15 @@ static bool profile(struct watch_run *run)
 	int rc = targets_check(options, &err);
 	FOR_EACH_POINTER(const char, path, options->output_paths)
 		rc = rc ?: output_check(path, &err);
-	if (output_failed(rc, &err) || output_failed(open_log(options, &err, &log), &err))
-		return false;
+	rc = rc ?: open_log(options, &err, &log);
 	engine_options.log = log;
 	engine_options.look_interval_ns = look_interval_ns(options);
-	if (output_failed(engine_new(&engine_options, &err, &engine), &err) ||
-	    output_failed(begin(run, engine, &err), &err))
+	rc = rc ?: engine_new(&engine_options, &err, &engine) ?: begin(run, engine, &err);
+	if (rc < 0) {
+		run->refusal = err;
+		run->refusal.code = rc;
 		return false;
+	}
 
 	AUTO(recorder_free)
 	struct recorder *recorder = recorder_new(engine_source(engine), options);
@@ -249,6 +255,7 @@ static bool profile(struct watch_run *run)
 	end(engine, interrupt, prints || options->output_paths->len);
 	ok &= report(run, recorder, log, prints);
 	run->told_to_end = interrupt->was_sent;
+	run->went_back = !interrupt_free(MOVE(interrupt)) && rc == TOP_WENT_BACK;
 	return ok;
 }
 
@@ -268,7 +275,7 @@ static int await_command(const struct watch_run *run)
 	return MAX(status, EXIT_SUCCESS);
 }
 
-int command_watch(const struct options *options)
+static struct watch_run prepare(const struct options *options)
 {
 	struct watch_run run = {
 		.options = options,
@@ -282,10 +289,32 @@ int command_watch(const struct options *options)
 	if (options->launch && options->engine.leaks && !options->top)
 		interrupt_delay_suspending();
 	run.setup.open_files = descriptors_raise_limit();
+	return run;
+}
+
+int watch_chosen(const struct options *options, struct error *err)
+{
+	struct watch_run run = prepare(options);
+	bool ok = profile(&run);
+
+	if (run.refusal.code) {
+		*err = run.refusal;
+		return err->code;
+	}
+	if (run.went_back)
+		return WATCH_WENT_BACK;
+	return leak_verdict_or(run.leak_verdict, ok ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+int command_watch(const struct options *options)
+{
+	struct watch_run run = prepare(options);
+
 	/* Unbuffered, a large report would take a system call for each word. */
 	setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 
 	bool ok = profile(&run);
+	output_failed(run.refusal.code, &run.refusal);
 	ok &= run.reports == stdout || options->quiet || output_was_printed(stderr);
 	int status = run.command_pid ? await_command(&run) : EXIT_SUCCESS;
 	return leak_verdict_or(run.leak_verdict, ok ? status : run.failure_status);

@@ -25,6 +25,12 @@ bool proc_stat_read(uint32_t pid, struct proc_stat *out)
 	return true;
 }
 
+bool identity_is_running(struct identity identity)
+{
+	struct proc_stat now;
+	return proc_stat_read(identity.pid, &now) && identity_is_same(now.identity, identity);
+}
+
 bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out)
 {
 	g_autofree char *status = proc_read(pid, "status");

@@ -9,6 +9,13 @@ struct identity {
 	uint64_t start_ticks;
 };
 
+static inline bool identity_is_same(struct identity a, struct identity b)
+{
+	return a.pid == b.pid && a.start_ticks == b.start_ticks;
+}
+
+bool identity_is_running(struct identity identity); /* or is a zombie */
+
 struct proc_stat {
 	struct identity identity;
 	char comm[16];

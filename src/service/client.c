@@ -1,6 +1,7 @@
 #include "service/client.h"
 
 #include <errno.h>
+#include <jansson.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -74,6 +75,22 @@ int client_ask(const char *path, const struct service_request *request, int canc
 	if (rc == 0)
 		*out = g_string_erase(MOVE(reply), 0, (gssize)offset);
 	return rc;
+}
+
+int client_has_watches(const char *path, struct error *err, bool *out)
+{
+	struct service_request request = { REQUEST_STATUS, .json = true };
+	g_autoptr(GString) reply = NULL;
+	int rc = client_ask(path, &request, -1, err, &reply);
+	if (!reply)
+		return rc;
+
+	json_auto_t *status = json_loadb(reply->str, reply->len, JSON_ALLOW_NUL, NULL);
+	const json_t *watches = json_object_get(status, "watches");
+	if (!json_is_array(watches))
+		return error_set(err, -EPROTO, "the service's status cannot be read; restart it");
+	*out = json_array_size(watches) > 0;
+	return 0;
 }
 
 int client_snapshot(const char *path, const struct service_request *request, int cancel_fd,

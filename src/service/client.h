@@ -12,5 +12,7 @@ int client_connect(const char *path); /* a descriptor, or a negative errno */
 int client_ask(const char *path, const struct service_request *request, int cancel_fd,
 	       struct error *err, GString **out);
 
+int client_has_watches(const char *path, struct error *err, bool *out);
+
 int client_snapshot(const char *path, const struct service_request *request, int cancel_fd,
 		    struct error *err, struct snapshot **out);

@@ -149,6 +149,9 @@ static void go_back(struct screen *screen, int unused G_GNUC_UNUSED)
 		screen_send_request(screen);
 	} else if (screen->request.listing.search) {
 		clear_search(screen);
+	} else if (screen->options->returns_to_list) {
+		/* One Escape too many would lose all that was recorded. */
+		screen_say(screen, "d detaches, and goes back to the list of processes.");
 	}
 }
 
@@ -280,6 +283,11 @@ static void quit(struct screen *screen, int unused G_GNUC_UNUSED)
 	screen->quit = true;
 }
 
+static void detach(struct screen *screen, int unused G_GNUC_UNUSED)
+{
+	screen->quit = screen->went_back = screen->options->returns_to_list;
+}
+
 /* clang-format off */
 const struct action actions[] = {
 	{ { KEYBOARD_UP, 'k' }, -1, "Up Down k j",
@@ -313,6 +321,7 @@ const struct action actions[] = {
 	{ { 'i' }, PAGE_SUMMARY, "i", "the whole summary, with warnings and notices", show_page },
 	{ { '?', 'h', KEYBOARD_F1 }, PAGE_HELP, "? h F1", "this help", show_page },
 	{ { CONTROL('l') }, 0, NULL, NULL, redraw },
+	{ { 'd' }, 0, "d", "detach, and go back to the list of processes", detach },
 	{ { 'q', 'Q' }, 0, "q Ctrl-C", "quit", quit },
 	{ { 0 }, 0, NULL, NULL, NULL },
 };

@@ -1,7 +1,7 @@
 #include "top/draw.h"
 
-#include "base/text.h"
 #include "top/parts.h"
+#include "top/prompt.h"
 
 #define MAX_MESSAGE_LINES 3
 #define MIN_HEIGHT_FOR_TABS 6
@@ -109,7 +109,9 @@ static void draw_page(struct screen *screen, int top, int height)
 /* As many as fit, and always how to quit. */
 static char *key_hints(const struct screen *screen, int width)
 {
-	static const char quit[] = ACCENT "q" PLAIN " quit";
+	const char *quit = screen->options->returns_to_list ? ACCENT "d" PLAIN " detach  " ACCENT
+								     "q" PLAIN " quit"
+							    : ACCENT "q" PLAIN " quit";
 	g_autofree char *sort =
 		g_strconcat("sort:" BOLD, metric_name(screen->request.listing.options.sort), NULL);
 	const char *list[][2] = {
@@ -139,17 +141,6 @@ static char *key_hints(const struct screen *screen, int width)
 	return g_string_free(g_string_append(line, quit), FALSE);
 }
 
-/* The end of the input, where the cursor is, stays in sight. */
-static char *prompt_text(const struct screen *screen, int width)
-{
-	g_autofree char *input = text_printable(screen->input->str);
-	const char *tail = input;
-
-	while (*tail && styled_width(screen->prompt->label) + styled_width(tail) >= width)
-		tail = g_utf8_next_char(tail);
-	return g_strconcat(ACCENT, screen->prompt->label, PLAIN, tail, NULL);
-}
-
 void draw_screen(struct screen *screen)
 {
 	int width = terminal_width(), height = terminal_height(), top = 0;
@@ -159,8 +150,9 @@ void draw_screen(struct screen *screen)
 	if (screen->message)
 		lines_wrap(footer, screen->message, width, 2);
 	g_ptr_array_set_size(footer, MIN((int)footer->len, MIN(MAX_MESSAGE_LINES, height / 4)));
-	g_ptr_array_add(footer,
-			screen->prompt ? prompt_text(screen, width) : key_hints(screen, width));
+	g_ptr_array_add(footer, screen->prompt ? prompt_text(screen->prompt->label,
+							     screen->input->str, width)
+					       : key_hints(screen, width));
 	int bottom = height - (int)footer->len;
 
 	terminal_begin();

@@ -62,11 +62,11 @@ static void add_view_keys(GPtrArray *lines, int width)
 	add_entry(lines, keys->str, names->str, width);
 }
 
-void page_help_fill(GPtrArray *lines, const struct screen *screen G_GNUC_UNUSED, int width)
+void page_help_fill(GPtrArray *lines, const struct screen *screen, int width)
 {
 	/* The keys of views and metrics go with those that cycle through them. */
 	for (const struct action *action = actions; action->run; action++) {
-		if (action->help)
+		if (action->help && (action->keys[0] != 'd' || screen->options->returns_to_list))
 			add_entry(lines, action->key_names, action->help, width);
 		if (action->keys[0] == '\t')
 			add_view_keys(lines, width);

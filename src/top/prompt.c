@@ -1,5 +1,7 @@
 #include "top/prompt.h"
 
+#include "base/text.h"
+
 #define MAX_INPUT_BYTES 4096
 
 void prompt_open(struct screen *screen, const struct prompt *prompt, const char *text)
@@ -22,7 +24,7 @@ static void erase_word(GString *input)
 		erase_character(input);
 }
 
-static bool edit(GString *input, int key)
+bool prompt_edit(GString *input, int key)
 {
 	if (key == KEYBOARD_BACKSPACE)
 		erase_character(input);
@@ -49,11 +51,21 @@ bool prompt_handle_key(struct screen *screen, int key)
 	} else if (key == KEYBOARD_ENTER) {
 		if (!prompt->accepted || prompt->accepted(screen))
 			screen->prompt = NULL;
-	} else if (edit(screen->input, key)) {
+	} else if (prompt_edit(screen->input, key)) {
 		prompt->edited(screen);
 	} else if (key >= KEYBOARD_UP && key <= KEYBOARD_END && !prompt->accepted) {
 		screen->prompt = NULL;
 		return false;
 	}
 	return true;
+}
+
+char *prompt_text(const char *label, const char *typed, int width)
+{
+	g_autofree char *input = text_printable(typed);
+	const char *tail = input;
+
+	while (*tail && styled_width(label) + styled_width(tail) >= width)
+		tail = g_utf8_next_char(tail);
+	return g_strconcat(ACCENT, label, PLAIN, tail, NULL);
 }

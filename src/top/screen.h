@@ -39,6 +39,7 @@ struct screen {
 	struct feed *feed;
 	struct notices notices;
 	bool quit;
+	bool went_back; /* with `quit` */
 
 	struct view_request request;
 	uint64_t request_number;

@@ -189,5 +189,5 @@ int top_run(struct source *source, const struct top_options *options, struct err
 	g_free(screen.previous_search);
 	g_free(screen.message);
 	g_string_free(screen.input, TRUE);
-	return rc;
+	return rc == 0 && screen.went_back ? TOP_WENT_BACK : rc;
 }

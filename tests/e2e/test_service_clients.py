@@ -47,6 +47,7 @@ def test_status_and_snapshot(lab: Lab) -> None:
         (["snapshot", "--watch", "a b"], 2, "not the name of a watch"),
         (["status", "-f", "folded"], 2, "choose text or json"),
         (["--top", "--inject"], 2, "--inject does not apply to the service"),
+        (["top", "--no-service"], 2, "--no-service is for heapwatch top"),
         (["-p", target.pid], 2, "for asking the service"),
     ]:
         refused = service.ask(*words)  # type: ignore[misc]

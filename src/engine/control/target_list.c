@@ -126,6 +126,10 @@ int target_list_add(struct target_list *list, uint32_t pid, bool is_named, struc
 
 	AUTO(process_unref) struct process *process = NULL;
 	int rc = process_open(pid, err, &process);
+	/* If the chosen process is there after the handle was opened, the handle is its own. */
+	struct identity chosen = parts->options->chosen;
+	if (rc == 0 && is_named && pid == chosen.pid && !identity_is_running(chosen))
+		rc = error_set(err, -ESRCH, "process %u has ended, and another has its PID", pid);
 	/* BPF halts a process that copies probed code; see collect/uprobes/halts.h. */
 	if (rc == 0 && !process_can_continue(process))
 		rc = error_set(err, -EPERM,

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "look/pace.h"
+#include "proc/proc_stat.h"
 #include "snapshot/snapshot.h"
 #include "symbols/module_file.h"
 
@@ -20,6 +21,9 @@ struct engine_options {
 	/* It goes on with no targets, and takes more at any time. The first snapshot that shows a
 	 * process as ended is the last to show it: the engine then forgets it. Not with `merge`. */
 	bool resident;
+
+	/* Adding its pid fails once that is another process's. All zeros for no such check. */
+	struct identity chosen;
 
 	bool no_look; /* at the memory that was already there */
 	/* The least time between a process's looks, and the pace of all of them, which engines may
