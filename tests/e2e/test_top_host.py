@@ -94,7 +94,7 @@ def test_what_grows_comes_first_and_the_selection_stays(host: Host) -> None:
     leaking.step("grow")
     terminal.expect(
         rf"^Growing: resident \({leaking.pid}\), \+.*/h\.\n.*\n"
-        rf" +{leaking.pid} .* \+\S+/h resident\n +{large.pid} .* - resident"
+        rf" +{leaking.pid} .* \+\S+ \w+/h resident\n +{large.pid} .* - resident"
     )
     terminal.expect(rf"(?s)^resident \({large.pid}\)  root  no change.* 2/3$")
 
@@ -105,7 +105,7 @@ def test_what_grows_comes_first_and_the_selection_stays(host: Host) -> None:
     terminal.expect(rf"{LIST}\n +1 root .* sleep infinity\n\n")
     terminal.press("?")
     terminal.expect("is no all-clear")
-    for width, height, pattern in (3, 2, ""), (44, 8, r"^ +1 +\S+ +0 +- sleep inf"):
+    for width, height, pattern in (3, 2, ""), (48, 8, r"^ +1 +\S+ +0 +- sleep inf"):
         terminal.tmux("resize-window", "-x", str(width), "-y", str(height))
         terminal.press("x")
         terminal.expect(pattern)

@@ -7,7 +7,7 @@
 #define MAX_USER_WIDTH 8
 #define LEAST_COMMAND_WIDTH 16
 #define BYTES_WIDTH 5
-#define RATE_WIDTH 8
+#define RATE_WIDTH 11
 
 const struct host_column_spec host_columns[HOST_COLUMNS] = {
 	[HOST_PID] = { "PID", 'P', NULL },
@@ -99,7 +99,7 @@ static char *cell_of(const struct host_row *row, enum host_column column)
 		return g_strdup(host_row_short_command(row));
 	case HOST_GROWTH:
 		if (figure > 0)
-			return g_strdup_printf(ALERT "+%s/h" PLAIN, short_size(figure).text);
+			return g_strdup(amount_trend(row->trend).text);
 		return g_strdup(row->has_ended ? CAUTION "ended" PLAIN : DIM "-" PLAIN);
 	default:
 		return g_strdup(short_size(figure).text);
