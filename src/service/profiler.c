@@ -96,22 +96,17 @@ static void unload_engine(struct profiler *profiler)
 }
 
 /* The command may have waited, and the pid may be another process's by now. */
-static bool is_there(struct identity identity)
-{
-	struct proc_stat now;
-	return proc_stat_read(identity.pid, &now) &&
-	       now.identity.start_ticks == identity.start_ticks;
-}
-
 static void attach(struct profiler *profiler, struct identity identity)
 {
 	struct error err;
-	int rc = is_there(identity) ? 0 : -ESRCH;
+	int rc = identity_is_running(identity) ? 0 : -ESRCH;
 
 	if (rc == 0 && !profiler->engine)
 		rc = load_engine(profiler, &err);
 	if (rc == 0)
-		rc = is_there(identity) ? engine_add(profiler->engine, identity.pid, &err) : -ESRCH;
+		rc = identity_is_running(identity)
+			     ? engine_add(profiler->engine, identity.pid, &err)
+			     : -ESRCH;
 	profiler->unload_at_ns = clock_now_ns() + LINGER_NS;
 	if (rc == -ESRCH) {
 		report(profiler, identity, OUTCOME_GONE, NULL);
@@ -230,7 +225,7 @@ static bool run_command(struct profiler *profiler, const struct profiler_command
 			attach(profiler, command->identity);
 		break;
 	case PROFILER_DETACH:
-		if (profiler->engine && is_there(command->identity))
+		if (profiler->engine && identity_is_running(command->identity))
 			engine_detach(profiler->engine, command->identity.pid);
 		break;
 	case PROFILER_SCAN_LEAKS:

@@ -108,7 +108,8 @@ def test_completion(lab: Lab, prefix: Path) -> None:
     assert complete("--sort all") == {"allocs", "allocated"}
     assert complete("-f ") > {"text", "json", "html"}
     assert complete("t") == {"top"}
-    assert complete("--top t") == complete("top t") == {"temporary", "tree", "threads", "types"}
+    assert complete("--top t") == {"temporary", "tree", "threads", "types", "touches"}
+    assert complete("top t") == complete("--top t")
     assert complete("report s") == complete("-o sa") == {"saved.hw"}
     assert "1" in complete("-p ")
     assert complete("--duration ") == set()

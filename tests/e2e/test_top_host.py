@@ -211,8 +211,9 @@ def test_only_a_service_with_watches_takes_the_list_s_place(lab: Lab, host: Host
     assert re.search(LIST, outsider) and "The service is not shown" in outsider
 
     service.stop()
-    absent = host.run(HEAPWATCH, "top", "--socket", service.socket)
-    assert (absent.wait(), "no service answers at" in absent.stderr) == (1, True)
+    for words in ["top", "--socket", str(service.socket)], ["snapshot", "--top"]:
+        absent = host.run(HEAPWATCH, *words)
+        assert (absent.wait(), "no service answers at" in absent.stderr) == (1, True)
 
 
 def test_a_program_named_top_is_launched(lab: Lab) -> None:
