@@ -10,12 +10,8 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "report/formats/text.h"
-#include "report/text/amounts.h"
-#include "report/views/causes.h"
 
 #define TOP_STACKS 3
-#define FRAMES_NAMED 6
-#define WARNINGS_PER_PROCESS 20
 #define MAX_WAITING_ENTRIES 1024
 
 /* A journal that stalls must not hold up a profiler. NULL outside systemd. */
@@ -128,41 +124,12 @@ void journal_ending(const char *watch, const struct snapshot *last, const char *
 	send_entry(priority, "ended", &subject, text, details ?: "", field);
 }
 
-static char *name_stack(const struct process_snapshot *process, uint32_t node)
+void journal_explain(int priority, const char *event, const struct subject *subject,
+		     const char *text, const GPtrArray *sentences)
 {
-	const struct report_options options = { 0 };
-	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, &options);
-	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
-	GString *text = g_string_new(NULL);
+	g_autoptr(GString) details = g_string_new(NULL);
 
-	for (guint i = 0, named = 0; i < labels->len && named < FRAMES_NAMED; i++) {
-		const struct label *label = labels->pdata[i];
-		if (!label->folded)
-			g_string_append_printf(text, "%s%s%s%s", named++ ? " < " : "", label->name,
-					       label->source ? " " : "", label->source ?: "");
-	}
-	if (!text->len)
-		g_string_append(text, label_of_stack(labeler, node)->name);
-	return g_string_free(text, FALSE);
-}
-
-void journal_growth(const char *watch, const struct process_snapshot *process, GHashTable *warned)
-{
-	const struct report_options options = { 0 };
-	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, &options);
-	g_autoptr(GArray) causes = causes_find(process, labeler);
-
-	for (guint i = 0; i < MIN(causes->len, MAX_CAUSES_NAMED); i++) {
-		const struct cause *cause = cause_at(causes, i);
-		uint32_t node = cause_row(cause, 0)->node;
-		if (g_hash_table_size(warned) == WARNINGS_PER_PROCESS ||
-		    !g_hash_table_add(warned, GUINT_TO_POINTER(node)))
-			continue;
-
-		g_autofree char *stack = name_stack(process, node);
-		journal_say(LOG_WARNING, "growing",
-			    &(struct subject){ watch, process->pid, process->comm },
-			    "is growing by %s, %s in %s", amount_rate(cause->bytes_per_hour).text,
-			    cause->kind == CAUSE_MAPPINGS ? "mapped" : "allocated", stack);
-	}
+	FOR_EACH_POINTER(const char, sentence, sentences)
+		g_string_append_printf(details, "  %s\n", sentence);
+	send_entry(priority, event, subject, text, details->str, NULL);
 }

@@ -20,5 +20,6 @@ void journal_say(int priority, const char *event, const struct subject *subject,
 /* Why its one process ended, and the top stacks. `report` is a path, or NULL if not written. */
 void journal_ending(const char *watch, const struct snapshot *last, const char *report);
 
-/* Warns of growing stacks that are not yet in the set `warned`, and adds them to it. */
-void journal_growth(const char *watch, const struct process_snapshot *process, GHashTable *warned);
+/* The same as journal_say, with a line for each sentence, which is printable already. */
+void journal_explain(int priority, const char *event, const struct subject *subject,
+		     const char *text, const GPtrArray *sentences);

@@ -10,7 +10,7 @@ struct process_files *process_files_new(const char *directory, const char *watch
 {
 	return NEW(struct process_files, .watch = g_strdup(watch), .stem = g_strdup(stem),
 		   .base_path = g_build_filename(directory, stem, NULL),
-		   .warned = g_hash_table_new(NULL, NULL));
+		   .alarms = growth_alarms_new());
 }
 
 void process_files_close_capture(struct process_files *files)
@@ -22,7 +22,7 @@ void process_files_free(struct process_files *files)
 {
 	process_files_close_capture(files);
 	snapshot_unref(files->unsaved);
-	g_hash_table_unref(files->warned);
+	growth_alarms_free(files->alarms);
 	g_free(files->base_path);
 	g_free(files->stem);
 	g_free(files->watch);
@@ -94,7 +94,7 @@ int process_files_add(struct process_files *files, struct process_snapshot *proc
 	g_ptr_array_add(snapshot->processes, process_snapshot_ref(process));
 
 	if (process->end.reason == END_RUNNING) {
-		journal_growth(files->watch, process, files->warned);
+		growth_alarms_advance(files->alarms, files->watch, process, 1);
 		return append(files, snapshot, err);
 	}
 	files->unsaved = snapshot_ref(snapshot);

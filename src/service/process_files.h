@@ -1,13 +1,14 @@
 /* service/process_files.h: one process's files in the state directory, and its journal entries. */
 #pragma once
 #include "capture/writer.h"
+#include "service/growth_alarms.h"
 
 struct process_files {
 	char *watch;
 	char *stem;
 	char *base_path;	       /* of the stem */
 	struct capture_writer *writer; /* or NULL */
-	GHashTable *warned;
+	struct growth_alarms *alarms;
 
 	/* The ended process, until all three of its files are written. */
 	struct snapshot *unsaved;

@@ -5,11 +5,15 @@
 #include "base/text.h"
 #include "report/json_stream.h"
 #include "report/text/amounts.h"
+#include "report/text/styled.h"
+#include "service/plain_answer.h"
 #include "service/state_dir.h"
 #include "snapshot/cost.h"
 #include "snapshot/figures.h"
 
 #define REPORTS_LISTED 200
+#define ANSWERS_SHOWN 10
+#define TEXT_WIDTH 100
 
 enum column {
 	COLUMN_WATCH,
@@ -47,11 +51,28 @@ static struct resident resident_of(const struct tracked_row *row)
 					 .heap_free_bytes = NOT_MEASURED };
 }
 
+/* NULL if it has neither a profile nor a look. */
+static struct plain_answer *answer_of(const struct tracked_row *row)
+{
+	const struct process_snapshot *process = row->profile ?: row->looked;
+	return process ? plain_answer_new(process) : NULL;
+}
+
+static char *growth_cell(const struct plain_answer *plain)
+{
+	static const char *const words[] = {
+		[ANSWER_UNKNOWN] = "-", [ANSWER_LEVEL] = "no", [ANSWER_GROWING] = "yes"
+	};
+	int64_t rate = plain ? plain_answer_bytes_per_hour(plain) : 0;
+
+	return g_strdup(rate ? amount_rate(rate).text
+			     : words[plain ? plain->answer->state : ANSWER_UNKNOWN]);
+}
+
 /* Printable, and "-" for what is not known. */
-static GStrv cells_of(const struct tracked_row *row)
+static GStrv cells_of(const struct tracked_row *row, const struct plain_answer *plain)
 {
 	const struct process_snapshot *profile = row->profile;
-	int64_t growth = profile ? process_growth_bytes_per_hour(profile) : 0;
 	double cores = profile ? profile->probe_cores : NAN;
 	double slowdown = profile ? profile->estimated_slowdown : NAN;
 	GStrv cells = g_new0(char *, COLUMNS + 1);
@@ -63,7 +84,7 @@ static GStrv cells_of(const struct tracked_row *row)
 	cells[COLUMN_ANON] = g_strdup(amount_plain_bytes(anon_bytes_of(row)).text);
 	cells[COLUMN_LIVE] =
 		g_strdup(profile ? amount_bytes(profile, profile->totals.live_bytes).text : "-");
-	cells[COLUMN_GROWING] = g_strdup(growth ? amount_rate(growth).text : "-");
+	cells[COLUMN_GROWING] = growth_cell(plain);
 	cells[COLUMN_CORE] = g_strdup(isnan(cores) ? "-" : units_percent(cores).text);
 	cells[COLUMN_SLOWDOWN] = cost_exceeds(slowdown, cores, 0)
 					 ? g_strdup_printf("~%.0f%%", 100 * slowdown)
@@ -71,6 +92,68 @@ static GStrv cells_of(const struct tracked_row *row)
 	cells[COLUMN_HEAP] = g_strdup(amount_plain_bytes(resident_of(row).heap_in_use_bytes).text);
 	cells[COLUMN_FREE] = g_strdup(amount_plain_bytes(resident_of(row).heap_free_bytes).text);
 	return cells;
+}
+
+struct status_line {
+	const struct tracked_row *row;
+	GStrv cells;
+	GPtrArray *sentences; /* or NULL */
+	bool is_growing;
+	int64_t bytes_per_hour;
+};
+
+static void clear_line(void *data)
+{
+	struct status_line *line = data;
+
+	g_strfreev(line->cells);
+	g_clear_pointer(&line->sentences, g_ptr_array_unref);
+}
+
+/* An answer's labels are as large as its profile, so only one is kept at a time. */
+static GArray *lines_of(const struct overview *overview)
+{
+	GArray *lines = ARRAY_OF(struct status_line);
+
+	g_array_set_clear_func(lines, clear_line);
+	FOR_EACH(const struct tracked_row, row, overview->rows) {
+		AUTO(plain_answer_free) struct plain_answer *plain = answer_of(row);
+		struct status_line line = { row, .cells = cells_of(row, plain) };
+		if (plain) {
+			line.sentences = g_ptr_array_ref(plain->sentences);
+			line.is_growing = plain->answer->state == ANSWER_GROWING;
+			line.bytes_per_hour = plain_answer_bytes_per_hour(plain);
+		}
+		g_array_append_val(lines, line);
+	}
+	return lines;
+}
+
+static int more_urgent_first(const void *left, const void *right)
+{
+	const struct status_line *a = left, *b = right;
+
+	return COMPARE(!a->sentences, !b->sentences) ?: COMPARE(b->is_growing, a->is_growing)
+		?: COMPARE(b->bytes_per_hour, a->bytes_per_hour)
+		?: COMPARE(anon_bytes_of(b->row), anon_bytes_of(a->row));
+}
+
+/* Leaves the lines whose answers are shown, in that order. Returns how many answers are not. */
+static guint keep_most_urgent(GArray *lines)
+{
+	guint answers = 0;
+
+	FOR_EACH(const struct status_line, line, lines)
+		answers += line->sentences != NULL;
+	g_array_sort(lines, more_urgent_first);
+	g_array_set_size(lines, MIN(answers, ANSWERS_SHOWN));
+	return answers - lines->len;
+}
+
+static char *title_of(const struct status_line *line)
+{
+	return g_strdup_printf("[%s] %s (%u)", line->row->watch, line->cells[COLUMN_NAME],
+			       line->row->pid);
 }
 
 G_GNUC_PRINTF(2, 3) static void add_remark(GPtrArray *remarks, const char *fmt, ...)
@@ -82,13 +165,16 @@ G_GNUC_PRINTF(2, 3) static void add_remark(GPtrArray *remarks, const char *fmt, 
 	g_ptr_array_add(remarks, text_printable(text));
 }
 
-static GPtrArray *remarks_of(const struct overview *overview)
+static GPtrArray *remarks_of(const struct overview *overview, guint answers_left_out)
 {
 	GPtrArray *remarks = g_ptr_array_new_with_free_func(g_free);
 	const struct archive_state *archive = &overview->archive;
 	const GPtrArray *watches = overview->watches;
 	g_autofree bool *matches = g_new0(bool, watches->len);
 
+	if (answers_left_out)
+		add_remark(remarks, "For the other %u, see heapwatch snapshot -p PID.",
+			   answers_left_out);
 	FOR_EACH(const struct tracked_row, row, overview->rows) {
 		matches[row->rank] = true;
 		if (row->why)
@@ -138,18 +224,77 @@ static void write_table(FILE *out, const GPtrArray *lines)
 	fputc('\n', out);
 }
 
+static void write_text_answer(FILE *out, const struct status_line *line)
+{
+	g_autoptr(GPtrArray) text = lines_new();
+
+	g_ptr_array_add(text, title_of(line));
+	FOR_EACH_POINTER(const char, sentence, line->sentences)
+		lines_wrap(text, sentence, TEXT_WIDTH, 2);
+	for (guint i = 0; i < text->len; i++)
+		fprintf(out, "%s%s\n", i ? "  " : "", (char *)text->pdata[i]);
+	fputc('\n', out);
+}
+
 void status_write_text(FILE *out, const struct overview *overview)
 {
-	g_autoptr(GPtrArray) lines = g_ptr_array_new_with_free_func((GDestroyNotify)g_strfreev);
-	g_autoptr(GPtrArray) remarks = remarks_of(overview);
+	g_autoptr(GArray) lines = lines_of(overview);
+	g_autoptr(GPtrArray) table = g_ptr_array_new();
 
-	g_ptr_array_add(lines, g_strdupv((char **)titles));
-	FOR_EACH(const struct tracked_row, row, overview->rows)
-		g_ptr_array_add(lines, cells_of(row));
-	if (lines->len > 1)
-		write_table(out, lines);
+	g_ptr_array_add(table, (void *)titles);
+	FOR_EACH(const struct status_line, line, lines)
+		g_ptr_array_add(table, line->cells);
+	if (lines->len)
+		write_table(out, table);
+
+	g_autoptr(GPtrArray) remarks = remarks_of(overview, keep_most_urgent(lines));
+	FOR_EACH(const struct status_line, line, lines)
+		write_text_answer(out, line);
 	FOR_EACH_POINTER(const char, remark, remarks)
 		fprintf(out, "%s\n", remark);
+}
+
+static void write_json_cause(struct json_stream *json, const struct plain_answer *plain,
+			     const struct cause *cause)
+{
+	g_autofree char *place = plain_answer_place(plain, cause);
+
+	json_stream_open(json, NULL, '{');
+	json_stream_string(json, "function", cause->label->name);
+	json_stream_string(json, "source", cause->label->source);
+	json_stream_string(json, "place", place);
+	json_stream_int(json, "stacks", cause->rows->len);
+	json_stream_int(json, "bytes_per_hour", cause->bytes_per_hour);
+	json_stream_real(json, "share", answer_share(plain->answer, cause->bytes_per_hour));
+	json_stream_close(json, '}');
+}
+
+static void write_json_answer(struct json_stream *json, const struct tracked_row *row)
+{
+	static const char *const states[] = {
+		[ANSWER_UNKNOWN] = "unknown", [ANSWER_LEVEL] = "level", [ANSWER_GROWING] = "growing"
+	};
+	AUTO(plain_answer_free) struct plain_answer *plain = answer_of(row);
+	if (!plain) {
+		json_stream_null(json, "answer");
+		return;
+	}
+
+	const struct answer *answer = plain->answer;
+	json_stream_open(json, "answer", '{');
+	json_stream_string(json, "verdict", states[answer->state]);
+	json_stream_int(json, "bytes_per_hour", plain_answer_bytes_per_hour(plain) ?: NOT_MEASURED);
+	json_stream_int(json, "rss_bytes", answer->rss_bytes);
+	json_stream_int(json, "rss_bytes_per_hour", answer->trend.bytes_per_hour);
+	json_stream_open(json, "causes", '[');
+	for (guint i = 0; i < MIN(answer->causes->len, MAX_CAUSES_NAMED); i++)
+		write_json_cause(json, plain, cause_at(answer->causes, i));
+	json_stream_close(json, ']');
+	json_stream_open(json, "sentences", '[');
+	FOR_EACH_POINTER(const char, sentence, plain->sentences)
+		json_stream_string(json, NULL, sentence);
+	json_stream_close(json, ']');
+	json_stream_close(json, '}');
 }
 
 static void write_json_row(struct json_stream *json, const struct tracked_row *row)
@@ -170,6 +315,7 @@ static void write_json_row(struct json_stream *json, const struct tracked_row *r
 	json_stream_int(json, "heap_in_use_bytes", resident_of(row).heap_in_use_bytes);
 	json_stream_int(json, "heap_free_bytes", resident_of(row).heap_free_bytes);
 	json_stream_string(json, "note", row->note);
+	write_json_answer(json, row);
 	json_stream_close(json, '}');
 }
 
@@ -204,13 +350,23 @@ static void write_element(FILE *out, const char *tag, const char *text)
 	fprintf(out, "<%s>%s</%s>", tag, escaped, tag);
 }
 
-static void write_html_row(FILE *out, const struct tracked_row *row)
+static void write_html_answer(FILE *out, const struct status_line *line)
 {
-	g_auto(GStrv) cells = cells_of(row);
+	g_autofree char *title = title_of(line);
+
+	write_element(out, "h2", title);
+	FOR_EACH_POINTER(const char, sentence, line->sentences)
+		write_element(out, "div", sentence);
+	fputc('\n', out);
+}
+
+static void write_html_row(FILE *out, const struct status_line *line)
+{
+	const struct tracked_row *row = line->row;
 
 	fputs("<tr>", out);
 	for (int column = 0; column < COLUMNS; column++)
-		write_element(out, "td", cells[column]);
+		write_element(out, "td", line->cells[column]);
 	fputs("<td>", out);
 	if (row->profile || row->looked)
 		fprintf(out,
@@ -243,7 +399,7 @@ static void write_html_reports(FILE *out, int directory_fd)
 
 void status_write_html(FILE *out, const struct overview *overview)
 {
-	g_autoptr(GPtrArray) remarks = remarks_of(overview);
+	g_autoptr(GArray) lines = lines_of(overview);
 
 	fputs("<!doctype html>\n"
 	      "<html lang=\"en\"><meta charset=\"utf-8\"><title>heapwatch</title>\n"
@@ -254,9 +410,13 @@ void status_write_html(FILE *out, const struct overview *overview)
 	for (int column = 0; column < COLUMNS; column++)
 		write_element(out, "th", titles[column]);
 	fputs("</tr>\n", out);
-	FOR_EACH(const struct tracked_row, row, overview->rows)
-		write_html_row(out, row);
+	FOR_EACH(const struct status_line, line, lines)
+		write_html_row(out, line);
 	fputs("</table>\n", out);
+
+	g_autoptr(GPtrArray) remarks = remarks_of(overview, keep_most_urgent(lines));
+	FOR_EACH(const struct status_line, line, lines)
+		write_html_answer(out, line);
 	FOR_EACH_POINTER(const char, remark, remarks)
 		write_element(out, "p", remark);
 	fputs("\n<p><a href=\"metrics\">metrics</a></p>\n", out);

@@ -16,6 +16,7 @@
 #define MOST_DOUBLINGS 4
 
 #define READINGS_PER_WINDOW 8
+#define LOOKS_PER_WINDOW 12
 
 /* A leak may not leave time for a slow look. */
 #define DECISION_PATIENCE_NS (30 * NS_PER_S)
@@ -339,6 +340,23 @@ static void decide(struct tracked *tracked, const struct inspector_job *job)
 	}
 }
 
+/* A followed process waits for its watch's own rule of growth. For any other, looks are the only
+ * source of a verdict, so they come often at first, and the journal hears of growth. */
+static void follow_up_look(struct tracked *tracked, uint64_t interval_ns)
+{
+	struct unprobed_looks *looks = &tracked->looks;
+	uint64_t intervals = INTERVALS_PER_LOOK;
+
+	if (looks->latest && tracked->state != TRACKED_FOLLOWED) {
+		intervals = CLAMP(looks->latest->trend_window_ns / interval_ns / LOOKS_PER_WINDOW,
+				  1, INTERVALS_PER_LOOK);
+		looks->alarms = looks->alarms ?: growth_alarms_new();
+		growth_alarms_advance(looks->alarms, tracked->active->watch->name, looks->latest,
+				      intervals);
+	}
+	looks->due_ns = clock_now_ns() + intervals * interval_ns;
+}
+
 void tracked_take_look(struct tracked *tracked, struct inspector_job *job, struct looks_kept *kept,
 		       uint64_t interval_ns)
 {
@@ -354,6 +372,6 @@ void tracked_take_look(struct tracked *tracked, struct inspector_job *job, struc
 		add_to_rise(tracked, job);
 	tracked->active->inspected += !tracked->is_inspected;
 	tracked->is_inspected = true;
-	tracked->looks.due_ns = clock_now_ns() + INTERVALS_PER_LOOK * interval_ns;
 	unprobed_looks_add(&tracked->looks, job, kept);
+	follow_up_look(tracked, interval_ns);
 }

@@ -19,6 +19,7 @@ static void drop(struct unprobed_looks *looks)
 void unprobed_looks_clear(struct unprobed_looks *looks)
 {
 	drop(looks);
+	growth_alarms_free(looks->alarms);
 	*looks = (struct unprobed_looks){ 0 };
 }
 

@@ -1,6 +1,7 @@
 /* service/unprobed_looks.h: what the looks at one process have shown since it last had probes. */
 #pragma once
 #include "profile/look_series.h"
+#include "service/growth_alarms.h"
 #include "service/inspector.h"
 
 /* What all of them hold. */
@@ -18,6 +19,7 @@ struct unprobed_looks {
 	uint64_t start_ns;    /* what their times count from, or 0 until the first */
 	bool follows_profile; /* which ended at start_ns, and is of the same program */
 
+	struct growth_alarms *alarms; /* or NULL */
 	struct look_series *series;
 	struct looks_kept *kept; /* where `bytes` are counted */
 	uint64_t bytes;

@@ -10,6 +10,7 @@ bench:
 
 bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o libstopwatch.so ring ring.bpf.o model_bench read_pages) \
 	$(addprefix $(BENCH_DIR)/loops-,glibc jemalloc tcmalloc mimalloc) \
+	$(addprefix $(BENCH_DIR)/,orders channel shared_frames) \
 	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames holders reach)
 
 $(BENCH_DIR)/loops-%: LDLIBS = -Wl,--no-as-needed -l$(patsubst glibc,c,$(*:tcmalloc=tcmalloc_minimal))
@@ -32,3 +33,12 @@ $(addprefix $(BENCH_DIR)/,floor ring model_bench read_pages): $(BENCH_DIR)/%: $(
 
 $(BENCH_DIR)/libstopwatch.so: tests/bench/libstopwatch.c
 	$(call build_workload,$(CC) $(WORKLOAD_CFLAGS) -shared -fPIC)
+
+$(BENCH_DIR)/orders: tests/bench/services/orders.cc
+	$(call build_workload,$(CXX) $(WORKLOAD_CXXFLAGS))
+
+$(BENCH_DIR)/channel: tests/bench/services/channel.rs
+	$(call build_workload,$(RUSTC) -O -g)
+
+$(BENCH_DIR)/shared_frames: tests/bench/services/shared_frames.c
+	$(call build_workload,$(CC) $(WORKLOAD_CFLAGS))

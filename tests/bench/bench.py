@@ -17,6 +17,7 @@ import page
 import programs
 import saved
 import service
+import ten_services
 from harness import BUILD, HEAPWATCH
 
 
@@ -50,6 +51,7 @@ SECTIONS: dict[Callable[[int], None], int] = {
     model: 1,
     service.service_footprint: 1,
     service.service_turnover: 1,
+    ten_services.service_verdicts: 5,
     service.service_soak: 20,
 }
 ONLY_WHEN_NAMED = ["service_soak"]
