@@ -11,6 +11,14 @@ bool look_pace_allows(const struct look_pace *pace, uint64_t slack_ns)
 	return clock_ns_until(pace->paid_at_ns) <= slack_ns;
 }
 
+uint64_t look_pace_forgive(struct look_pace *pace, uint64_t most_ns)
+{
+	uint64_t owed_ns = clock_ns_until(pace->paid_at_ns);
+
+	pace->paid_at_ns -= MIN(owed_ns, most_ns);
+	return MIN(owed_ns, most_ns);
+}
+
 static void charge(struct look_pace *pace, uint64_t began_ns, uint64_t cpu_ns)
 {
 	uint64_t cost_ns = (uint64_t)((double)cpu_ns / pace->share);

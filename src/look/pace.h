@@ -16,6 +16,9 @@ struct look_pace {
 
 bool look_pace_allows(const struct look_pace *pace, uint64_t slack_ns);
 
+/* Brings paid_at_ns forward by up to `most_ns`, and returns by how much. */
+uint64_t look_pace_forgive(struct look_pace *pace, uint64_t most_ns);
+
 /* look_at_running, charged to the pace. */
 int look_paced(struct look_pace *pace, struct process *process, const struct look_options *options,
 	       struct error *err, struct look **out);

@@ -5,6 +5,12 @@
 #define LOOK_SHARE 0.02 /* of one core, for all the looks of the service */
 /* A look that decides on probes goes ahead of the pace, by this much at most. */
 #define DECISION_SLACK_NS (600 * NS_PER_S)
+/* A verdict after a late attach rests on repeated looks, so for a while they get several shares.
+ * Those come out of a reserve, which fills at a fraction of one. */
+#define HASTE_NS (300 * NS_PER_S)
+#define EXTRA_SHARES 4
+#define FULL_RESERVE_NS (900 * NS_PER_S)
+#define TIME_PER_RESERVE 4
 #define MEMORY_PER_KEPT_BYTE 16
 
 struct tracker {
@@ -18,6 +24,9 @@ struct tracker {
 	uint64_t interval_ns;
 	uint64_t max_memory_bytes;
 	uint64_t scan;
+	uint64_t scanned_ns;
+	uint64_t haste_ends_ns;
+	uint64_t reserve_used_ns; /* in the time of the pace */
 	struct looks_kept kept;
 	struct inspector_job *job; /* that is under way, or NULL */
 };
@@ -37,6 +46,8 @@ static void take_outcome(void *context, const struct watch *watch, struct identi
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
 	struct tracked *tracked = find(tracker, identity);
 
+	if (outcome == OUTCOME_ATTACHED)
+		tracker->haste_ends_ns = clock_now_ns() + HASTE_NS;
 	if (tracked && tracked->has_profiler && tracked->active->watch == watch)
 		tracked_take_outcome(tracked, outcome, why, tracker->interval_ns);
 }
@@ -49,11 +60,21 @@ static bool goes_before(const struct tracked *a, const struct tracked *b)
 			?: COMPARE(b->anon_bytes, a->anon_bytes)) < 0;
 }
 
+/* As in the engines, the longer it has waited, the further ahead of the pace it may go. */
+static bool has_its_turn(const struct tracker *tracker, const struct tracked *tracked,
+			 uint64_t now_ns)
+{
+	uint64_t since_ns = MAX(tracked->looks.due_ns, tracked->seen_first_ns);
+
+	return tracked_is_due_for_look(tracked, now_ns) &&
+	       look_pace_allows(&tracker->pace,
+				LOOK_PACE_SLACK_NS + now_ns - MIN(since_ns, now_ns));
+}
+
 static bool choose_look(void *context, struct inspector_job *job)
 {
 	struct tracker *tracker = context;
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
-	bool is_within_pace = look_pace_allows(&tracker->pace, LOOK_PACE_SLACK_NS);
 	bool may_decide = look_pace_allows(&tracker->pace, DECISION_SLACK_NS);
 	uint64_t now = clock_now_ns();
 	const struct tracked *first = NULL;
@@ -63,8 +84,7 @@ static bool choose_look(void *context, struct inspector_job *job)
 	for (struct tracked *tracked; g_hash_table_iter_next(&each, NULL, (void **)&tracked);) {
 		if (tracked->grew_ns && !may_decide)
 			tracked_probe_grown(tracked);
-		if ((tracked->grew_ns ||
-		     (is_within_pace && tracked_is_due_for_look(tracked, now))) &&
+		if ((tracked->grew_ns || has_its_turn(tracker, tracked, now)) &&
 		    (!first || goes_before(tracked, first)))
 			first = tracked;
 	}
@@ -200,6 +220,18 @@ static gboolean is_gone(void *pid G_GNUC_UNUSED, void *tracked, void *tracker)
 	return ((struct tracked *)tracked)->scan != ((struct tracker *)tracker)->scan;
 }
 
+static void hasten_looks(struct tracker *tracker, uint64_t now_ns)
+{
+	uint64_t passed_ns = now_ns - (tracker->scanned_ns ?: now_ns);
+
+	tracker->scanned_ns = now_ns;
+	tracker->reserve_used_ns -= MIN(tracker->reserve_used_ns, passed_ns / TIME_PER_RESERVE);
+	if (now_ns < tracker->haste_ends_ns)
+		tracker->reserve_used_ns += look_pace_forgive(
+			&tracker->pace,
+			MIN(EXTRA_SHARES * passed_ns, FULL_RESERVE_NS - tracker->reserve_used_ns));
+}
+
 void tracker_scan(struct tracker *tracker)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&tracker->lock);
@@ -210,6 +242,7 @@ void tracker_scan(struct tracker *tracker)
 	uint64_t now = clock_now_ns();
 	bool decision_waits = false, look_is_due = false;
 	tracker->scan++;
+	hasten_looks(tracker, now);
 	for (const struct dirent *entry; (entry = readdir(proc));) {
 		uint32_t pid = g_ascii_strtoull(entry->d_name, NULL, 10);
 		struct tracked *tracked = pid ? recognise(tracker, pid, entry->d_ino) : NULL;

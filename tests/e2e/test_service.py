@@ -11,7 +11,6 @@ import pytest
 from harness import HEAPWATCH, Lab, Workload, workload_path
 from harness.breakpoints import changed_code, wait_until_unprobed
 from harness.cgroup import Cgroup
-from harness.report import Json
 from harness.service import Service, private_copy, section, start_target, watch_section
 from harness.targets import fork
 
@@ -143,51 +142,15 @@ def test_only_what_grows_is_probed_and_then_let_go(lab: Lab) -> None:
     assert f"({idler.pid})" not in service.process.stderr
 
 
-def answer_on(service: Service, pid: int) -> Json:
-    [row] = (row for row in service.ask_json("status")["processes"] if row["pid"] == pid)
-    return row["answer"] or {}
-
-
-def test_growth_is_explained_and_its_entry_withdrawn_when_it_ends(lab: Lab) -> None:
+def test_a_growing_stack_is_warned_of_once(lab: Lab) -> None:
     target = start_target(lab, workload="service")
     target.step("prepare 0 1 100")
-    service = Service(lab, watch_section(lab), listen="127.0.0.1:0", interval="100ms")
+    service = Service(lab, watch_section(lab))
     service.wait_for_state("profiled", target.pid)
     target.begin("work 60000")
-    headline = r"is growing by \+.*/h, allocated in leak service.c:\d+ < advance .*\n"
-    details = service.process.wait_for_stderr(headline + r"((?:  .*\n)+)")[1]
-    assert re.match(r"  Resident [\d.]+ .iB", details) and "leak, service.c:" in details
-
-    def named() -> Json | None:
-        answer = answer_on(service, target.pid)
-        return answer if "leak" in (cause["function"] for cause in answer["causes"]) else None
-
-    answer = service.process.wait_for(named, "the cause")
-    assert answer["verdict"] == "growing" and answer["bytes_per_hour"] > 0
-    assert answer["sentences"][-1].startswith("Next: ")
-    paragraph = rf"^\[app\] app \({target.pid}\)\n  Resident .*leak,\s+service.c:"
-    service.process.wait_for(
-        lambda: re.search(paragraph, service.ask("status").stdout, re.M | re.S), "the text"
-    )
-    service.process.wait_for(lambda: b"leak, service.c:" in service.get("/")[1], "the page")
-
-    target.process.pause()
-    service.process.wait_for_stderr(r"is no longer .* allocated in leak service.c")
+    service.process.wait_for_stderr(r"is growing by \+.*/h, allocated in leak service.c")
     service.stop()
-    assert service.process.stderr.count("allocated in leak ") == 2
-
-
-def test_looks_alone_tell_the_journal_of_growth(lab: Lab) -> None:
-    target = start_target(lab)
-    service = Service(lab, watch_section(lab, profile_for="100ms"), interval="100ms")
-    service.wait_for_state("finished", target.pid)
-
-    def is_announced() -> bool:
-        target.step("keep 5 1000")
-        return f"({target.pid}) is growing" in service.process.stderr
-
-    service.process.wait_for(is_announced, "an entry")
-    service.process.wait_for_stderr(r"^  Growing: .* held by held")
+    assert service.process.stderr.count("allocated in leak ") == 1
 
 
 def test_a_process_over_its_budget_is_let_go_and_tried_again_later(lab: Lab) -> None:

@@ -197,6 +197,14 @@ static bool is_sooner(const struct look_schedule *schedule, const struct image_f
 	return true;
 }
 
+/* Resident engines share a pace, and the image that has waited longest is the first within it. */
+static uint64_t slack_ns(const struct look_schedule *schedule, const struct image_facts *image)
+{
+	uint64_t waited_ns = clock_now_ns() - MAX(image->image.start_ns, image->looks.tried_ns);
+
+	return LOOK_PACE_SLACK_NS + (schedule->parts->options->resident ? waited_ns : 0);
+}
+
 static void start_soonest(struct look_schedule *schedule)
 {
 	const struct engine_options *options = schedule->parts->options;
@@ -214,7 +222,7 @@ static void start_soonest(struct look_schedule *schedule)
 	/* Only a resident engine can be given any number of targets that want a first look. */
 	struct image_facts *image = alone ? alone->image : probed->image;
 	if ((!image->looks.wants_first || options->resident) &&
-	    !look_pace_allows(options->look_pace, LOOK_PACE_SLACK_NS))
+	    !look_pace_allows(options->look_pace, slack_ns(schedule, image)))
 		return;
 
 	if (!has_room_for(schedule, &image->looks)) {
