@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "capture/writer.h"
 #include "service/status.h"
+#include "service/status_json.h"
 
 /* A profiler may be reading a large debug file. Status then makes do with the last interval. */
 #define STATUS_PATIENCE_NS (2 * NS_PER_S)

@@ -25,3 +25,26 @@ void overview_free(struct overview *overview)
 	g_array_unref(overview->running);
 	g_free(overview);
 }
+
+int64_t row_anon_bytes(const struct tracked_row *row)
+{
+	if (row->profile)
+		return row->profile->memory.anon_bytes;
+	return row->anon_bytes == NOT_MEASURED && row->looked ? row->looked->memory.anon_bytes
+							      : row->anon_bytes;
+}
+
+struct resident row_resident(const struct tracked_row *row)
+{
+	const struct look *look = tracked_row_look(row);
+
+	return look ? look->resident
+		    : (struct resident){ .heap_in_use_bytes = NOT_MEASURED,
+					 .heap_free_bytes = NOT_MEASURED };
+}
+
+struct plain_answer *row_answer(const struct tracked_row *row)
+{
+	const struct process_snapshot *process = row->profile ?: row->looked;
+	return process ? plain_answer_new(process) : NULL;
+}

@@ -3,10 +3,8 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "report/json_stream.h"
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
-#include "service/plain_answer.h"
 #include "service/state_dir.h"
 #include "snapshot/cost.h"
 #include "snapshot/figures.h"
@@ -34,30 +32,6 @@ static const char *const titles[COLUMNS + 1] = { "WATCH",    "PID",  "NAME",	"ST
 						 "ANON",     "LIVE", "GROWING", "CORE",
 						 "SLOWDOWN", "HEAP", "FREE" };
 
-static int64_t anon_bytes_of(const struct tracked_row *row)
-{
-	if (row->profile)
-		return row->profile->memory.anon_bytes;
-	return row->anon_bytes == NOT_MEASURED && row->looked ? row->looked->memory.anon_bytes
-							      : row->anon_bytes;
-}
-
-static struct resident resident_of(const struct tracked_row *row)
-{
-	const struct look *look = tracked_row_look(row);
-
-	return look ? look->resident
-		    : (struct resident){ .heap_in_use_bytes = NOT_MEASURED,
-					 .heap_free_bytes = NOT_MEASURED };
-}
-
-/* NULL if it has neither a profile nor a look. */
-static struct plain_answer *answer_of(const struct tracked_row *row)
-{
-	const struct process_snapshot *process = row->profile ?: row->looked;
-	return process ? plain_answer_new(process) : NULL;
-}
-
 static char *growth_cell(const struct plain_answer *plain)
 {
 	static const char *const words[] = {
@@ -81,7 +55,7 @@ static GStrv cells_of(const struct tracked_row *row, const struct plain_answer *
 	cells[COLUMN_PID] = g_strdup_printf("%u", row->pid);
 	cells[COLUMN_NAME] = text_printable(profile ? profile->comm : row->comm);
 	cells[COLUMN_STATE] = g_strdup(tracked_state_name(row->state));
-	cells[COLUMN_ANON] = g_strdup(amount_plain_bytes(anon_bytes_of(row)).text);
+	cells[COLUMN_ANON] = g_strdup(amount_plain_bytes(row_anon_bytes(row)).text);
 	cells[COLUMN_LIVE] =
 		g_strdup(profile ? amount_bytes(profile, profile->totals.live_bytes).text : "-");
 	cells[COLUMN_GROWING] = growth_cell(plain);
@@ -89,8 +63,8 @@ static GStrv cells_of(const struct tracked_row *row, const struct plain_answer *
 	cells[COLUMN_SLOWDOWN] = cost_exceeds(slowdown, cores, 0)
 					 ? g_strdup_printf("~%.0f%%", 100 * slowdown)
 					 : g_strdup("-");
-	cells[COLUMN_HEAP] = g_strdup(amount_plain_bytes(resident_of(row).heap_in_use_bytes).text);
-	cells[COLUMN_FREE] = g_strdup(amount_plain_bytes(resident_of(row).heap_free_bytes).text);
+	cells[COLUMN_HEAP] = g_strdup(amount_plain_bytes(row_resident(row).heap_in_use_bytes).text);
+	cells[COLUMN_FREE] = g_strdup(amount_plain_bytes(row_resident(row).heap_free_bytes).text);
 	return cells;
 }
 
@@ -117,7 +91,7 @@ static GArray *lines_of(const struct overview *overview)
 
 	g_array_set_clear_func(lines, clear_line);
 	FOR_EACH(const struct tracked_row, row, overview->rows) {
-		AUTO(plain_answer_free) struct plain_answer *plain = answer_of(row);
+		AUTO(plain_answer_free) struct plain_answer *plain = row_answer(row);
 		struct status_line line = { row, .cells = cells_of(row, plain) };
 		if (plain) {
 			line.sentences = g_ptr_array_ref(plain->sentences);
@@ -135,7 +109,7 @@ static int more_urgent_first(const void *left, const void *right)
 
 	return COMPARE(!a->sentences, !b->sentences) ?: COMPARE(b->is_growing, a->is_growing)
 		?: COMPARE(b->bytes_per_hour, a->bytes_per_hour)
-		?: COMPARE(anon_bytes_of(b->row), anon_bytes_of(a->row));
+		?: COMPARE(row_anon_bytes(b->row), row_anon_bytes(a->row));
 }
 
 /* Leaves the lines whose answers are shown, in that order. Returns how many answers are not. */
@@ -252,96 +226,6 @@ void status_write_text(FILE *out, const struct overview *overview)
 		write_text_answer(out, line);
 	FOR_EACH_POINTER(const char, remark, remarks)
 		fprintf(out, "%s\n", remark);
-}
-
-static void write_json_cause(struct json_stream *json, const struct plain_answer *plain,
-			     const struct cause *cause)
-{
-	g_autofree char *place = plain_answer_place(plain, cause);
-
-	json_stream_open(json, NULL, '{');
-	json_stream_string(json, "function", cause->label->name);
-	json_stream_string(json, "source", cause->label->source);
-	json_stream_string(json, "place", place);
-	json_stream_int(json, "stacks", cause->rows->len);
-	json_stream_int(json, "bytes_per_hour", cause->bytes_per_hour);
-	json_stream_real(json, "share", answer_share(plain->answer, cause->bytes_per_hour));
-	json_stream_close(json, '}');
-}
-
-static void write_json_answer(struct json_stream *json, const struct tracked_row *row)
-{
-	static const char *const states[] = {
-		[ANSWER_UNKNOWN] = "unknown", [ANSWER_LEVEL] = "level", [ANSWER_GROWING] = "growing"
-	};
-	AUTO(plain_answer_free) struct plain_answer *plain = answer_of(row);
-	if (!plain) {
-		json_stream_null(json, "answer");
-		return;
-	}
-
-	const struct answer *answer = plain->answer;
-	json_stream_open(json, "answer", '{');
-	json_stream_string(json, "verdict", states[answer->state]);
-	json_stream_int(json, "bytes_per_hour", plain_answer_bytes_per_hour(plain) ?: NOT_MEASURED);
-	json_stream_int(json, "rss_bytes", answer->rss_bytes);
-	json_stream_int(json, "rss_bytes_per_hour", answer->trend.bytes_per_hour);
-	json_stream_open(json, "causes", '[');
-	for (guint i = 0; i < MIN(answer->causes->len, MAX_CAUSES_NAMED); i++)
-		write_json_cause(json, plain, cause_at(answer->causes, i));
-	json_stream_close(json, ']');
-	json_stream_open(json, "sentences", '[');
-	FOR_EACH_POINTER(const char, sentence, plain->sentences)
-		json_stream_string(json, NULL, sentence);
-	json_stream_close(json, ']');
-	json_stream_close(json, '}');
-}
-
-static void write_json_row(struct json_stream *json, const struct tracked_row *row)
-{
-	const struct process_snapshot *profile = row->profile;
-
-	json_stream_newline(json);
-	json_stream_open(json, NULL, '{');
-	json_stream_string(json, "watch", row->watch);
-	json_stream_int(json, "pid", row->pid);
-	json_stream_string(json, "comm", profile ? profile->comm : row->comm);
-	json_stream_string(json, "state", tracked_state_name(row->state));
-	json_stream_string(json, "why", row->why);
-	json_stream_int(json, "anon_bytes", anon_bytes_of(row));
-	json_stream_int(json, "live_bytes", profile ? profile->totals.live_bytes : NOT_MEASURED);
-	json_stream_real(json, "estimated_slowdown", profile ? profile->estimated_slowdown : NAN);
-	json_stream_real(json, "probe_cores", profile ? profile->probe_cores : NAN);
-	json_stream_int(json, "heap_in_use_bytes", resident_of(row).heap_in_use_bytes);
-	json_stream_int(json, "heap_free_bytes", resident_of(row).heap_free_bytes);
-	json_stream_string(json, "note", row->note);
-	write_json_answer(json, row);
-	json_stream_close(json, '}');
-}
-
-void status_write_json(FILE *out, const struct overview *overview)
-{
-	const struct archive_state *archive = &overview->archive;
-	struct json_stream json = json_stream_start(out);
-
-	json_stream_open(&json, NULL, '{');
-	json_stream_int(&json, "schema", 1);
-	json_stream_open(&json, "state_dir", '{');
-	json_stream_string(&json, "path", archive->directory);
-	json_stream_int(&json, "used_bytes", (int64_t)archive->used_bytes);
-	json_stream_int(&json, "max_bytes", (int64_t)archive->max_bytes);
-	json_stream_string(&json, "error", archive->trouble.code ? archive->trouble.text : NULL);
-	json_stream_close(&json, '}');
-	json_stream_open(&json, "watches", '[');
-	FOR_EACH_POINTER(const char, watch, overview->watches)
-		json_stream_string(&json, NULL, watch);
-	json_stream_close(&json, ']');
-	json_stream_open(&json, "processes", '[');
-	FOR_EACH(const struct tracked_row, row, overview->rows)
-		write_json_row(&json, row);
-	json_stream_close(&json, ']');
-	json_stream_close(&json, '}');
-	json_stream_finish(&json);
 }
 
 static void write_element(FILE *out, const char *tag, const char *text)

@@ -3,5 +3,4 @@
 #include "service/overview.h"
 
 void status_write_text(FILE *out, const struct overview *overview);
-void status_write_json(FILE *out, const struct overview *overview);
 void status_write_html(FILE *out, const struct overview *overview);
