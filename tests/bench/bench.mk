@@ -8,7 +8,7 @@ bench:
 	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e \
 		$(PYTHON) tests/bench/bench.py $(BENCH)
 
-bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o libstopwatch.so ring ring.bpf.o model_bench read_pages) \
+bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o libstopwatch.so ring ring.bpf.o model_bench read_pages play_shape) \
 	$(addprefix $(BENCH_DIR)/loops-,glibc jemalloc tcmalloc mimalloc) \
 	$(addprefix $(BENCH_DIR)/,orders channel shared_frames) \
 	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames holders reach)
@@ -30,6 +30,12 @@ $(addprefix $(BENCH_DIR)/,floor ring model_bench read_pages): $(BENCH_DIR)/%: $(
 		$(BENCH_DIR)/heapwatch.a
 	$(call say,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+SHAPE_SOURCES := $(addprefix tests/unit/profile/,shape.c shape_catalog.c)
+$(BENCH_DIR)/play_shape: LDLIBS = $(SHAPE_SOURCES) -lm
+$(BENCH_DIR)/play_shape: tests/bench/play_shape.c $(SHAPE_SOURCES) tests/unit/profile/shape.h \
+		$(WORKLOAD_HEADERS)
+	$(call build_workload,$(CC) $(WORKLOAD_CFLAGS))
 
 $(BENCH_DIR)/libstopwatch.so: tests/bench/libstopwatch.c
 	$(call build_workload,$(CC) $(WORKLOAD_CFLAGS) -shared -fPIC)

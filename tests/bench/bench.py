@@ -18,6 +18,7 @@ import programs
 import saved
 import service
 import ten_services
+import verdicts
 from harness import BUILD, HEAPWATCH
 
 
@@ -49,6 +50,7 @@ SECTIONS: dict[Callable[[int], None], int] = {
     leaks.leaks: 3,
     looks.inspect: 3,
     model: 1,
+    verdicts.verdicts: 1,
     service.service_footprint: 1,
     service.service_turnover: 1,
     ten_services.service_verdicts: 5,
