@@ -1,6 +1,8 @@
-/* mappings.h: mmap, munmap and mremap, seen as system calls because the loader bypasses libc.
- * These programs run for every system call on the host, so they look at its number first. */
+/* mappings.h: mmap, munmap, mremap, brk, shmat and shmdt, seen as system calls because the loader
+ * bypasses libc. These programs run for every system call on the host, so they look at its number
+ * first. */
 #pragma once
+#include "backing.h"
 #include "calls.h"
 #include "code.h"
 #include "heapwatch/gate.h"
@@ -9,11 +11,16 @@
 /* In place of the time at which a thread's call began, once its end has been dealt with. */
 #define CALL_ENDED 1
 
-static __always_inline bool changes_memory(const struct pt_regs *regs)
+/* Sets of system calls, so that one test passes over all the others. */
+#define CALL_BIT(number) (1ULL << ((number)-NR_MMAP))
+#define GUARDED_CALLS                                                                              \
+	(CALL_BIT(NR_MMAP) | CALL_BIT(NR_MUNMAP) | CALL_BIT(NR_MREMAP) | CALL_BIT(NR_MPROTECT))
+#define MEMORY_CALLS (GUARDED_CALLS | CALL_BIT(NR_BRK) | CALL_BIT(NR_SHMAT) | CALL_BIT(NR_SHMDT))
+
+static __always_inline bool is_among(const struct pt_regs *regs, __u64 calls)
 {
-	__u64 number = syscall_number(regs);
-	return number == NR_MMAP || number == NR_MUNMAP || number == NR_MREMAP ||
-	       number == NR_MPROTECT;
+	__u64 bit = syscall_number(regs) - NR_MMAP;
+	return bit < 64 && calls >> bit & 1;
 }
 
 static __always_inline __u64 whole_pages(__u64 bytes)
@@ -43,9 +50,10 @@ int on_syscall_entry(const __u64 *args)
 {
 	const struct pt_regs *regs = (const struct pt_regs *)args[0];
 	count_clone_call(regs);
-	if (!changes_memory(regs))
+	if (!is_among(regs, MEMORY_CALLS))
 		return 0;
-	guard_call(regs, 0);
+	if (is_among(regs, GUARDED_CALLS))
+		guard_call(regs, 0);
 
 	struct caller caller;
 	struct thread_scratch *thread = mapping_thread(regs, &caller);
@@ -56,6 +64,8 @@ int on_syscall_entry(const __u64 *args)
 		count(&losses(&caller)->dropped_mappings);
 	thread->syscall_began_ns = bpf_ktime_get_ns();
 	thread->code_pages_before = bpf_get_current_task_btf()->mm->exec_vm;
+	if (syscall_number(regs) == NR_BRK)
+		thread->break_before = bpf_get_current_task_btf()->mm->brk;
 	return 0;
 }
 
@@ -80,25 +90,28 @@ static __noinline void send_unmap(const struct caller *caller, struct thread_scr
 		count(&losses(caller)->dropped_mappings);
 }
 
-static __always_inline struct file *file_of(__u32 fd)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct file **files = BPF_CORE_READ(task, files, fdt, fd);
-	struct file *file = NULL;
+/* What a call has mapped. */
+struct new_range {
+	__u64 address;
+	__u64 size_bytes; /* 0 if that is not known */
+	__u32 kind;	  /* HW_MAPPING_KINDS if there is nothing to report */
+};
 
-	if (fd < BPF_CORE_READ(task, files, fdt, max_fds))
-		bpf_probe_read_kernel(&file, sizeof(void *), files + fd);
-	return file;
+static __always_inline void send_range(const struct pt_regs *regs, const struct caller *caller,
+				       struct thread_scratch *thread, struct new_range range)
+{
+	if (range.kind >= HW_MAPPING_KINDS || is_in_allocator(caller, thread, stack_pointer(regs)))
+		return;
+
+	start_walk(thread, instruction_pointer(regs), stack_pointer(regs), frame_pointer(regs));
+	if (!range.size_bytes ||
+	    !send_block(caller, thread, HW_MAP, range.address | range.kind, range.size_bytes))
+		count(&losses(caller)->dropped_mappings);
 }
 
-/* Older and portable programs map it for anonymous memory. */
-static __always_inline bool is_dev_zero(struct file *file)
-{
-	return BPF_CORE_READ(file, f_inode, i_rdev) == (1 << 20 | 5);
-}
-
-static __always_inline void on_mmap(const struct pt_regs *regs, const struct caller *caller,
-				    struct thread_scratch *thread, __u64 address)
+static __always_inline struct new_range on_mmap(const struct pt_regs *regs,
+						const struct caller *caller,
+						struct thread_scratch *thread, __u64 address)
 {
 	__u64 size_bytes = whole_pages(SYSCALL_ARGUMENT(regs, 2));
 	__u64 protection = SYSCALL_ARGUMENT(regs, 3), flags = SYSCALL_ARGUMENT(regs, 4);
@@ -111,14 +124,10 @@ static __always_inline void on_mmap(const struct pt_regs *regs, const struct cal
 		send_unmap(caller, thread, address, size_bytes, counts_as_code ? size_bytes : 0);
 	}
 
-	if (flags & MAP_ANONYMOUS || is_dev_zero(file_of(fd))) {
-		if (is_in_allocator(caller, thread, stack_pointer(regs)) ||
-		    offset == HW_GATE_MAP_OFFSET)
-			return;
-		start_walk(thread, instruction_pointer(regs), stack_pointer(regs),
-			   frame_pointer(regs));
-		if (!send_block(caller, thread, HW_MAP, address, size_bytes))
-			count(&losses(caller)->dropped_mappings);
+	__u32 kind = kind_of_mmap(protection, flags, fd);
+	if (kind == HW_MAPPING_ANONYMOUS || kind == HW_MAPPING_SHARED) {
+		if (offset == HW_GATE_MAP_OFFSET)
+			kind = HW_MAPPING_KINDS;
 	} else if (executable) {
 		if (caller->target->has_jit_rules)
 			raise_generation(caller->target);
@@ -127,6 +136,28 @@ static __always_inline void on_mmap(const struct pt_regs *regs, const struct cal
 		thread->code.file_offset = offset;
 		send_code(caller, thread, file_of(fd));
 	}
+	return (struct new_range){ address, size_bytes, kind };
+}
+
+/* The call gives the break that it was asked for, unless it failed or only asked where that is. */
+static __always_inline struct new_range on_brk(const struct pt_regs *regs,
+					       const struct caller *caller,
+					       struct thread_scratch *thread, __u64 result,
+					       bool saw_entry)
+{
+	__u64 before = whole_pages(thread->break_before), after = whole_pages(result);
+	struct new_range range = { before, 0, HW_MAPPING_KINDS };
+
+	/* With no earlier break, the call began before the attach. */
+	if (result != SYSCALL_ARGUMENT(regs, 1) || !before)
+		return range;
+	if (!saw_entry)
+		range.kind = HW_MAPPING_BREAK;
+	else if (after > before)
+		range = (struct new_range){ before, after - before, HW_MAPPING_BREAK };
+	else if (after < before)
+		send_unmap(caller, thread, after, before - after, 0);
+	return range;
 }
 
 static __always_inline void on_mremap(const struct pt_regs *regs, const struct caller *caller,
@@ -156,6 +187,27 @@ static __always_inline void on_mremap(const struct pt_regs *regs, const struct c
 	send_stack(caller, thread);
 }
 
+static __always_inline void on_success(const struct pt_regs *regs, const struct caller *caller,
+				       struct thread_scratch *thread, __u64 result, bool saw_entry)
+{
+	struct new_range range = { .kind = HW_MAPPING_KINDS };
+	__u64 number = syscall_number(regs), first = SYSCALL_ARGUMENT(regs, 1);
+
+	if (number == NR_MMAP)
+		range = on_mmap(regs, caller, thread, result);
+	else if (number == NR_BRK)
+		range = on_brk(regs, caller, thread, result, saw_entry);
+	else if (number == NR_SHMAT)
+		range = (struct new_range){ result, whole_pages(segment_bytes(first)),
+					    HW_MAPPING_SYSTEM_V };
+	else if (number == NR_MREMAP)
+		on_mremap(regs, caller, thread, result);
+	else
+		send_unmap(caller, thread, first,
+			   number == NR_SHMDT ? 0 : whole_pages(SYSCALL_ARGUMENT(regs, 2)), 0);
+	send_range(regs, caller, thread, range);
+}
+
 static __always_inline int end_call(const struct pt_regs *regs, __u64 result, bool is_spare)
 {
 	struct caller caller;
@@ -169,19 +221,13 @@ static __always_inline int end_call(const struct pt_regs *regs, __u64 result, bo
 	}
 
 	/* Its entry was skipped, or came before the attach. So it may have unmapped code. */
-	if (thread->syscall_began_ns <= CALL_ENDED) {
+	bool saw_entry = thread->syscall_began_ns > CALL_ENDED;
+	if (!saw_entry) {
 		thread->syscall_began_ns = bpf_ktime_get_ns();
 		thread->code_pages_before = 1ULL << 62;
 	}
-	if (result < -(__u64)MAX_ERRNO) {
-		if (syscall_number(regs) == NR_MMAP)
-			on_mmap(regs, &caller, thread, result);
-		else if (syscall_number(regs) == NR_MREMAP)
-			on_mremap(regs, &caller, thread, result);
-		else
-			send_unmap(&caller, thread, SYSCALL_ARGUMENT(regs, 1),
-				   whole_pages(SYSCALL_ARGUMENT(regs, 2)), 0);
-	}
+	if (result < -(__u64)MAX_ERRNO)
+		on_success(regs, &caller, thread, result, saw_entry);
 	thread->syscall_began_ns = is_spare ? 0 : CALL_ENDED;
 	return 0;
 }
@@ -191,9 +237,10 @@ int on_syscall_exit(const __u64 *args)
 {
 	const struct pt_regs *regs = (const struct pt_regs *)args[0];
 	count_clone_call(regs);
-	if (!changes_memory(regs))
+	if (!is_among(regs, MEMORY_CALLS))
 		return 0;
-	guard_call(regs, args[1]);
+	if (is_among(regs, GUARDED_CALLS))
+		guard_call(regs, args[1]);
 	return end_call(regs, args[1], false);
 }
 
@@ -202,5 +249,5 @@ SEC("tp_btf/sys_exit")
 int on_syscall_exit_spare(const __u64 *args)
 {
 	const struct pt_regs *regs = (const struct pt_regs *)args[0];
-	return changes_memory(regs) ? end_call(regs, args[1], true) : 0;
+	return is_among(regs, MEMORY_CALLS) ? end_call(regs, args[1], true) : 0;
 }

@@ -91,6 +91,7 @@ struct thread_scratch {
 
 	__u64 syscall_began_ns;
 	__u64 code_pages_before;
+	__u64 break_before;
 
 	struct copy_progress copy;
 	__u64 space;

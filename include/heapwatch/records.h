@@ -35,6 +35,19 @@ enum hw_record_kind {
 	HW_EXIT,
 };
 
+/* An HW_MAP record has it in the low bits of its address, which is that of a page. */
+enum hw_mapping_kind {
+	HW_MAPPING_ANONYMOUS,
+	HW_MAPPING_BREAK,
+	HW_MAPPING_SHARED,
+	HW_MAPPING_MEMFD,
+	HW_MAPPING_SYSTEM_V,
+	HW_MAPPING_TMPFS,
+	HW_MAPPING_FILE,
+	HW_MAPPING_KINDS,
+};
+#define HW_MAPPING_KIND_MASK 7ULL
+
 /* The tracepoints of a task's life. */
 enum hw_task_event {
 	HW_TASK_FORK,
@@ -68,7 +81,7 @@ struct hw_block_record {
 struct hw_unmap_record {
 	struct hw_header header; /* stamped when the call began */
 	__u64 address;
-	__u64 size_bytes;
+	__u64 size_bytes; /* 0 for shmdt, which gives none */
 	__u64 had_code;
 };
 

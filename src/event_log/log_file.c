@@ -71,7 +71,8 @@ static bool adds_up(const SysprofCaptureFrame *frame, unsigned __int128 *sum)
 		*sum += (unsigned __int128)number_at(frame, 0) + number_at(frame, 1) +
 			number_at(frame, 2);
 	else if (log_frame_is(frame, LOG_MEMORY))
-		return MAX(number_at(frame, 0), number_at(frame, 1)) <= BLOCK_MAX_BYTES;
+		return MAX(MAX(number_at(frame, 0), number_at(frame, 1)),
+			   MAX(number_at(frame, 2), number_at(frame, 3))) <= BLOCK_MAX_BYTES;
 	return *sum <= MOST_SUM;
 }
 

@@ -10,6 +10,8 @@
 #define LOG_THREAD "heapwatch.thread"
 #define LOG_MEMORY "heapwatch.memory"
 #define LOG_MAPPING "heapwatch.mapping"
+#define LOG_OLDER "heapwatch.older"
+#define LOG_RESIDENT "heapwatch.resident"
 #define LOG_LOSS "heapwatch.loss"
 #define LOG_WARNING "heapwatch.warning"
 #define LOG_END "heapwatch.end"
@@ -19,5 +21,5 @@
 /* The whole backtrace of a free that begins a resize. */
 #define LOG_RESIZING 3
 
-/* By the first number of LOG_MAPPING. */
+/* By the first number of LOG_MAPPING, modulo their count. The quotient is its enum mapping_kind. */
 static const enum event_kind log_mapping_kinds[] = { EVENT_MAP, EVENT_UNMAP, EVENT_REMAP };

@@ -345,6 +345,7 @@ static void put_mapping(struct log_writer *writer, const struct logged_program *
 	size_t call = 0;
 	while (call + 1 < G_N_ELEMENTS(log_mapping_kinds) && log_mapping_kinds[call] != event->kind)
 		call++;
+	call += mapping->kind * G_N_ELEMENTS(log_mapping_kinds);
 	put_fact(writer, program, event->time_ns, LOG_MAPPING,
 		 "%zu %u %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %d%s", call,
 		 event->tid, mapping->address, mapping->size_bytes, mapping->old_address,
@@ -369,8 +370,17 @@ static void put_event(struct log_writer *writer, struct logged_program *program,
 		put_fact(writer, program, event->time_ns, LOG_THREAD, "%u %d %d %.15s", event->tid,
 			 event->thread.exited, event->thread.alone, event->thread.name);
 	} else if (event->kind == EVENT_TICK) {
-		put_fact(writer, program, event->time_ns, LOG_MEMORY, "%" PRIu64 " %" PRIu64,
-			 event->memory.rss_bytes, event->memory.anon_bytes);
+		put_fact(writer, program, event->time_ns, LOG_MEMORY,
+			 "%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64, event->memory.rss_bytes,
+			 event->memory.anon_bytes, event->memory.shared_bytes,
+			 event->memory.unmapped_memfd_bytes);
+	} else if (event->kind == EVENT_OLDER_MAPPING) {
+		put_fact(writer, program, event->time_ns, LOG_OLDER, "%" PRIu64 " %" PRIu64 " %d",
+			 event->mapping.address, event->mapping.size_bytes, event->mapping.kind);
+	} else if (event->kind == EVENT_RESIDENT) {
+		put_fact(writer, program, event->time_ns, LOG_RESIDENT,
+			 "%" PRIu64 " %" PRIu64 " %" PRIu64, event->resident.address,
+			 event->resident.size_bytes, event->resident.resident_bytes);
 	} else if (event->kind == EVENT_END) {
 		put_fact(writer, program, event->time_ns, LOG_END, "%d %d", event->end.reason,
 			 event->end.status + 1);

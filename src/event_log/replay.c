@@ -263,7 +263,9 @@ static void read_mapping(const struct replay *replay, const struct track *track,
 	uint64_t words[MOST_FRAMES + 1];
 	uint32_t depth = 0;
 
-	event->kind = log_mapping_kinds[next_number(&text) % G_N_ELEMENTS(log_mapping_kinds)];
+	uint64_t call = next_number(&text);
+	event->kind = log_mapping_kinds[call % G_N_ELEMENTS(log_mapping_kinds)];
+	mapping->kind = call / G_N_ELEMENTS(log_mapping_kinds) % MAPPING_KINDS;
 	event->tid = next_number(&text);
 	mapping->address = next_number(&text);
 	mapping->size_bytes = next_number(&text);
@@ -275,6 +277,18 @@ static void read_mapping(const struct replay *replay, const struct track *track,
 		words[depth++] = next_number(&text);
 	if (event->kind != EVENT_UNMAP)
 		mapping->stack_id = stack_of(replay, program, words, depth, in_allocator);
+}
+
+static void read_memory(const char *text, struct event *event)
+{
+	struct memory_event *memory = &event->memory;
+
+	event->kind = EVENT_TICK;
+	memory->rss_bytes = next_number(&text);
+	memory->anon_bytes = next_number(&text);
+	memory->lacks_shared = !*text;
+	memory->shared_bytes = next_number(&text);
+	memory->unmapped_memfd_bytes = next_number(&text);
 }
 
 static void read_end(const struct replayed_program *program, const char *text, struct event *event)
@@ -310,9 +324,17 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 		event.thread.alone = next_number(&text);
 		g_strlcpy(event.thread.name, text, sizeof(event.thread.name));
 	} else if (log_frame_is(frame, LOG_MEMORY)) {
-		event.kind = EVENT_TICK;
-		event.memory.rss_bytes = next_number(&text);
-		event.memory.anon_bytes = next_number(&text);
+		read_memory(text, &event);
+	} else if (log_frame_is(frame, LOG_OLDER)) {
+		event.kind = EVENT_OLDER_MAPPING;
+		event.mapping.address = next_number(&text);
+		event.mapping.size_bytes = next_number(&text);
+		event.mapping.kind = next_number(&text) % MAPPING_KINDS;
+	} else if (log_frame_is(frame, LOG_RESIDENT)) {
+		event.kind = EVENT_RESIDENT;
+		event.resident.address = next_number(&text);
+		event.resident.size_bytes = next_number(&text);
+		event.resident.resident_bytes = next_number(&text);
 	} else if (log_frame_is(frame, LOG_LOSS)) {
 		event.kind = EVENT_LOSS;
 		event.loss = (struct loss_event){ .dropped_allocs = next_number(&text) };

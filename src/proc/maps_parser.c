@@ -58,6 +58,8 @@ static struct map_entry parse_heading(char *line)
 		entry.is_file = !g_str_equal(name, HUGE_PAGES_PATH);
 		entry.is_code = entry.is_executable && !names_anonymous_memory(name);
 	}
+	entry.is_anonymous = !entry.path || names_anonymous_memory(name);
+	entry.is_system_v = entry.is_anonymous && g_str_has_prefix(name, "/SYSV");
 	entry.is_device = names_device(entry.path);
 	return entry;
 }

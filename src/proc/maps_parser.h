@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define MEMFD_PREFIX "/memfd:"
+
 struct map_entry {
 	uint64_t start; /* these two come first, as in a struct span */
 	uint64_t end;
@@ -19,7 +21,9 @@ struct map_entry {
 	bool is_main_stack;
 	bool is_break; /* the memory that brk gives */
 	bool is_vdso;
-	bool is_kernels;     /* outside the process's own addresses, as [vsyscall] is */
+	bool is_kernels; /* outside the process's own addresses, as [vsyscall] is */
+	bool is_system_v;
+	bool is_anonymous;   /* whatever its path; it may be shared */
 	bool is_named_shmem; /* anonymous shared memory whose name takes the place of its path */
 
 	bool is_device; /* maps tells only by its path */

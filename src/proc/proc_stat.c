@@ -31,11 +31,12 @@ bool identity_is_running(struct identity identity)
 	return proc_stat_read(identity.pid, &now) && identity_is_same(now.identity, identity);
 }
 
-bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out)
+bool proc_stat_memory(uint32_t pid, uint64_t *anon_bytes, uint64_t *shared_bytes)
 {
 	g_autofree char *status = proc_read(pid, "status");
 	if (fields_find(status, "RssAnon:") && !fields_number(status, "HugetlbPages:")) {
-		*out = fields_bytes(status, "RssAnon:") + fields_bytes(status, "VmSwap:");
+		*anon_bytes = fields_bytes(status, "RssAnon:") + fields_bytes(status, "VmSwap:");
+		*shared_bytes = fields_bytes(status, "RssShmem:");
 		return true;
 	}
 
@@ -45,6 +46,12 @@ bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out)
 	if (!status || process_open(pid, &(struct error){ 0 }, &process) < 0 ||
 	    !process_status(process, &slow))
 		return false;
-	*out = slow.anon_bytes;
+	*anon_bytes = slow.anon_bytes;
+	*shared_bytes = slow.shared_bytes;
 	return true;
+}
+
+bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out)
+{
+	return proc_stat_memory(pid, out, &(uint64_t){ 0 });
 }

@@ -25,3 +25,6 @@ struct proc_stat {
 /* Both are false if the process is gone. */
 bool proc_stat_read(uint32_t pid, struct proc_stat *out);
 bool proc_stat_anonymous_bytes(uint32_t pid, uint64_t *out); /* resident or swapped */
+
+/* The same, and its resident shared memory. */
+bool proc_stat_memory(uint32_t pid, uint64_t *anon_bytes, uint64_t *shared_bytes);

@@ -47,12 +47,17 @@ static void sum_memory(struct profile *profile, const struct process_state *proc
 	profile->memory.rss_bytes += sign * (int64_t)process->memory.rss_bytes;
 	profile->memory.anon_bytes += sign * (int64_t)process->memory.anon_bytes;
 	profile->memory.first_anon_bytes += sign * (int64_t)process->first_anon_bytes;
+	profile->memory.shared_bytes += sign * (int64_t)process->memory.shared_bytes;
+	profile->memory.unmapped_memfd_bytes +=
+		sign * (int64_t)process->memory.unmapped_memfd_bytes;
 }
 
 static void record_memory(struct profile *profile, uint64_t time_ns)
 {
 	series_change(&profile->rss, profile->memory.rss_bytes - profile->rss.level, time_ns);
 	series_change(&profile->anon, profile->memory.anon_bytes - profile->anon.level, time_ns);
+	series_change(&profile->shared, profile->memory.shared_bytes - profile->shared.level,
+		      time_ns);
 }
 
 static void end_process(struct profile *profile, struct process_state *process, bool lives_on,
@@ -122,6 +127,7 @@ static void tick(struct profile *profile, struct process_state *process,
 	process->has_memory = true;
 	sum_memory(profile, process, 1);
 	profile->ticked = profile->memory;
+	profile->has_shared = !memory->lacks_shared;
 	profile->detaching = false;
 	record_memory(profile, time_ns);
 
@@ -191,7 +197,8 @@ static void apply_to_running(struct profile *profile, struct process_state *proc
 {
 	if (event_is_of_block(event->kind))
 		live_set_apply(profile, process, event);
-	else if (event_is_of_mapping(event->kind))
+	else if (event_is_of_mapping(event->kind) || event->kind == EVENT_OLDER_MAPPING ||
+		 event->kind == EVENT_RESIDENT)
 		ranges_apply(profile, process, event);
 	else if (event->kind == EVENT_THREAD)
 		see_thread(profile, process, event);

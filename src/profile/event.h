@@ -39,11 +39,14 @@ enum event_kind {
 	 * Many ids may stand for the same frames. */
 	EVENT_STACK,
 
-	/* Anonymous mappings, in whole pages. An unmap is stamped when its call began but arrives
-	 * when it ended, so it only takes away what was mapped before its time. */
-	EVENT_MAP,   /* mapping.address, size_bytes and stack_id; replaces what it overlaps */
+	/* Mappings, in whole pages. An unmap is stamped when its call began but arrives when it
+	 * ended, so it only takes away what was mapped before its time. One of no bytes is of the
+	 * System V segment at its address. */
+	EVENT_MAP,   /* mapping.address, size_bytes, stack_id and kind; replaces what it overlaps */
 	EVENT_UNMAP, /* mapping.address and size_bytes; any range, tracked or not */
-	EVENT_REMAP, /* mapping; nothing new is tracked unless the old range was */
+	EVENT_REMAP, /* mapping; nothing new is tracked unless the old range was, or is older */
+	EVENT_OLDER_MAPPING, /* mapping.address, size_bytes and kind; it was there at the attach */
+	EVENT_RESIDENT,	     /* resident; of a tracked range, if that still has these bounds */
 
 	EVENT_THREAD, /* thread */
 	EVENT_LOSS,   /* loss */
@@ -79,6 +82,13 @@ struct mapping_event {
 	uint64_t old_address;
 	uint64_t old_size_bytes;
 	uint64_t old_time_ns; /* when the remap began */
+	enum mapping_kind kind;
+};
+
+struct resident_event {
+	uint64_t address;
+	uint64_t size_bytes;
+	uint64_t resident_bytes;
 };
 
 /* A file was mapped executable. No sink is told; an event log is. */
@@ -111,6 +121,9 @@ struct loss_event {
 struct memory_event {
 	uint64_t rss_bytes;
 	uint64_t anon_bytes; /* resident or swapped */
+	uint64_t shared_bytes;
+	uint64_t unmapped_memfd_bytes;
+	bool lacks_shared; /* those two were not recorded */
 };
 
 struct event {
@@ -123,6 +136,7 @@ struct event {
 		struct block_event block;
 		struct stack_event stack;
 		struct mapping_event mapping;
+		struct resident_event resident;
 		struct thread_event thread;
 		struct loss_event loss;
 		struct memory_event memory;

@@ -7,14 +7,16 @@
 #include "profile/threads.h"
 
 #define REPLACED_RANGES 16
-#define RANGE_COST_BYTES 96 /* with its node of the tree */
+#define RANGE_COST_BYTES 112 /* with its node of the tree */
 
-/* An anonymous mapping, or what is left of one. */
+/* A mapping, or what is left of one. */
 struct mapped_range {
 	uint64_t start;
 	uint64_t end;
 	uint64_t born_ns;
 	uint32_t stack;
+	enum mapping_kind kind;
+	int64_t resident_bytes; /* NOT_MEASURED until its pages have been counted */
 };
 
 struct thread_entry {
@@ -37,7 +39,8 @@ struct process_state {
 	struct table threads; /* struct thread_entry */
 	struct profiled_thread *last_thread;
 
-	GTree *ranges; /* a span tree of struct mapped_range */
+	GTree *ranges;	     /* a span tree of struct mapped_range */
+	GTree *older_ranges; /* likewise, with no stacks: those from before the attach */
 	/* What new mappings took the place of, in case a remap of it is still on its way. */
 	struct replaced_range {
 		struct mapped_range range;

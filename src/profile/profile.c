@@ -107,7 +107,8 @@ struct profile *profile_new(const struct coverage *coverage, uint64_t start_ns,
 		    .start_ns = start_ns, .allowance = allowance,
 		    .processes = g_hash_table_new_full(NULL, NULL, NULL,
 						       (GDestroyNotify)process_state_unref),
-		    .ticked = { NOT_MEASURED, NOT_MEASURED, NOT_MEASURED });
+		    .ticked = { NOT_MEASURED, NOT_MEASURED, .first_anon_bytes = NOT_MEASURED },
+		    .outflows = ARRAY_OF(struct outflow));
 	allowance->used_bytes += sizeof(*profile);
 	stack_table_init(&profile->stacks, allowance);
 	threads_init(&profile->threads, allowance);
@@ -125,6 +126,7 @@ void profile_free(struct profile *profile)
 		profile_detach_survey(profile);
 	sweep_cancel_all(profile);
 	g_hash_table_unref(profile->processes);
+	g_array_unref(profile->outflows);
 	stack_table_destroy(&profile->stacks);
 	threads_destroy(&profile->threads);
 	timeline_destroy(&profile->timeline);

@@ -2,6 +2,7 @@
  * Every time in it counts from the start of the run. */
 #pragma once
 #include "profile/kind_history.h"
+#include "profile/outflow.h"
 #include "profile/process_state.h"
 #include "profile/timeline.h"
 
@@ -12,6 +13,8 @@ struct memory_sums {
 	int64_t rss_bytes;
 	int64_t anon_bytes;
 	int64_t first_anon_bytes;
+	int64_t shared_bytes;
+	int64_t unmapped_memfd_bytes;
 };
 
 /* The last tick at which the heap was not falling: a program's clean-up comes after it. */
@@ -71,6 +74,9 @@ struct profile {
 	struct kind_history kinds;
 	struct series anon;
 	struct series rss;
+	struct series shared;
+	bool has_shared;	      /* the last tick told of shared memory */
+	GArray *outflows;	      /* struct outflow */
 	struct series vacancies;      /* unknown frees so far, less those that drops explain */
 	uint64_t doubted_ns;	      /* when blocks last became uncertain */
 	uint64_t mappings_doubted_ns; /* when a map or unmap was last dropped */

@@ -1,8 +1,8 @@
-/* profile/ranges.h: the anonymous mappings of a process, as ranges that do not overlap.
- * In a stack's `mapped` account, allocs less frees is the number of its ranges. */
+/* profile/ranges.h: the mappings that a process has made itself, as ranges that do not overlap. */
 #pragma once
 #include "profile/profile_state.h"
 
+/* For each kind of event that is about mappings. */
 void ranges_apply(struct profile *profile, struct process_state *process,
 		  const struct event *event);
 /* Takes them all away, at the process's end. */

@@ -32,7 +32,7 @@ void stack_table_init(struct stack_table *stacks, struct allowance *allowance)
 	table_init(&stacks->extras, sizeof(struct extra_entry), allowance);
 }
 
-static void free_mapped(struct stack_table *stacks, struct account *mapped)
+static void free_mapped(struct stack_table *stacks, struct mapped_account *mapped)
 {
 	stacks->allowance->used_bytes -= mapped ? sizeof(*mapped) : 0;
 	g_free(mapped);
@@ -110,12 +110,12 @@ struct stack_extra *stack_table_edit_extra(struct stack_table *stacks, uint32_t 
 	return &slot->extra;
 }
 
-struct account *stack_table_edit_mapped(struct stack_table *stacks, uint32_t index)
+struct mapped_account *stack_table_edit_mapped(struct stack_table *stacks, uint32_t index)
 {
 	struct stack_extra *extra = stack_table_edit_extra(stacks, index);
 	if (!extra->mapped) {
-		extra->mapped = g_new0(struct account, 1);
-		stacks->allowance->used_bytes += sizeof(struct account);
+		extra->mapped = g_new0(struct mapped_account, 1);
+		stacks->allowance->used_bytes += sizeof(*extra->mapped);
 	}
 	return extra->mapped;
 }
@@ -136,10 +136,9 @@ static void move_extra(struct stack_table *stacks, uint32_t from, uint32_t to)
 
 	struct stack_extra *extra = stack_table_edit_extra(stacks, to);
 	live_count_add(&extra->left, &moved.extra.left);
-	extra->left_mapped.count += moved.extra.left_mapped.count;
-	extra->left_mapped.bytes += moved.extra.left_mapped.bytes;
+	range_count_add(&extra->left_mapped, moved.extra.left_mapped);
 	if (moved.extra.mapped)
-		account_add(stack_table_edit_mapped(stacks, to), moved.extra.mapped, 0);
+		mapped_account_add(stack_table_edit_mapped(stacks, to), moved.extra.mapped);
 	free_mapped(stacks, moved.extra.mapped);
 }
 

@@ -7,6 +7,7 @@
 #include "profile/account.h"
 #include "profile/census.h"
 #include "profile/frame_tree.h"
+#include "profile/mapped_account.h"
 
 #define NO_STACK_ENTRY UINT32_MAX
 
@@ -32,15 +33,10 @@ struct stack_entry {
 	uint32_t survey_parity : 1;
 };
 
-struct range_count {
-	int64_t count;
-	int64_t bytes;
-};
-
 /* What few stacks need. */
 struct stack_extra {
-	struct live_count left; /* the blocks that were live when their processes ended */
-	struct account *mapped; /* or NULL; its blocks are ranges */
+	struct live_count left;	       /* the blocks that were live when their processes ended */
+	struct mapped_account *mapped; /* or NULL */
 	struct range_count left_mapped;
 };
 
@@ -146,6 +142,6 @@ void stack_table_release(struct stack_table *stacks, uint32_t index);
 const struct stack_extra *stack_table_extra(const struct stack_table *stacks, uint32_t index);
 /* Both follow a forwarding entry, and make what is missing. */
 struct stack_extra *stack_table_edit_extra(struct stack_table *stacks, uint32_t index);
-struct account *stack_table_edit_mapped(struct stack_table *stacks, uint32_t index);
+struct mapped_account *stack_table_edit_mapped(struct stack_table *stacks, uint32_t index);
 /* Empties `left` and `left_mapped` in every extra. */
 void stack_table_forget_left(struct stack_table *stacks);

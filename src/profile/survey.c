@@ -8,22 +8,6 @@
 #define STACKS_PER_STEP 2048
 #define ITEMS_PER_STEP 65536
 
-static void add_mapping_row(struct survey *survey, const struct stack_entry *entry,
-			    const struct account *mapped, struct range_count left)
-{
-	static const struct coverage never_sampled = { 0 };
-	struct mapping_stats stats = {
-		.node = entry->node,
-		.end = entry->end,
-		.count = mapped->allocs - mapped->frees + left.count,
-		.live_bytes = mapped->held.level + left.bytes,
-		.resident_bytes = NOT_MEASURED,
-		.trend = trend_of(
-			verdict_of_account(mapped, &survey->mapping_window, &never_sampled)),
-	};
-	g_array_append_val(survey->process->mappings, stats);
-}
-
 static void fill_row(struct survey *survey, uint32_t row, const struct stack_entry *entry)
 {
 	const struct account *account = &entry->account;
@@ -76,15 +60,15 @@ static void copy_entry(void *context, uint32_t index)
 	} else if (entry->state == STACK_NAMED && entry->node != NO_NODE) {
 		fill_row(survey, index, entry);
 		if (maps)
-			add_mapping_row(survey, entry, extra->mapped, remains->left_mapped);
+			mapping_rows_add(survey->mappings, entry->node, entry->end, extra->mapped,
+					 remains->left_mapped);
 	} else {
 		survey->row_of[index] = survey->entry_count;
 		survey->unnamed.doubted |= entry->doubted;
 		account_add(&survey->unnamed.account, &entry->account, survey->peak_number);
 		if (maps) {
-			account_add(&survey->unnamed_mapped, extra->mapped, 0);
-			survey->unnamed_left_mapped.count += remains->left_mapped.count;
-			survey->unnamed_left_mapped.bytes += remains->left_mapped.bytes;
+			mapped_account_add(&survey->unnamed_mapped, extra->mapped);
+			range_count_add(&survey->unnamed_left_mapped, remains->left_mapped);
 		}
 	}
 }
@@ -111,7 +95,9 @@ static void freeze_trends(struct survey *survey)
 
 	survey->window = window;
 	survey->doubted_window = window_after(window, profile->doubted_ns);
-	survey->mapping_window = window_after(window, profile->mappings_doubted_ns);
+	survey->mappings = mapping_rows_new(survey->process->mappings,
+					    window_after(window, profile->mappings_doubted_ns),
+					    profile->outflows);
 	survey->whole.held = profile->held;
 	survey->clues = (struct replacement_clues){
 		.window_hours = window_hours(&window),
@@ -127,6 +113,9 @@ static void freeze_trends(struct survey *survey)
 		memory->anon_trend = trend_of(verdict_of_memory(&profile->anon, &window));
 		memory->rss_trend = trend_of(verdict_of_memory(&profile->rss, &window));
 	}
+	if (profile->has_shared)
+		survey->process->memory.shared_trend =
+			trend_of(verdict_of_memory(&profile->shared, &window));
 }
 
 static void freeze_totals(struct survey *survey)
@@ -144,6 +133,10 @@ static void freeze_totals(struct survey *survey)
 	process->memory.rss_bytes = profile->ticked.rss_bytes;
 	process->memory.anon_bytes = profile->ticked.anon_bytes;
 	process->memory.anon_at_attach_bytes = profile->ticked.first_anon_bytes;
+	if (profile->has_shared) {
+		process->memory.shared_bytes = profile->ticked.shared_bytes;
+		process->memory.unmapped_memfd_bytes = profile->ticked.unmapped_memfd_bytes;
+	}
 	for (size_t i = 0; i < SIZE_CLASSES; i++)
 		process->size_classes[i].allocs = profile->class_allocs[i];
 	threads_report(&profile->threads, process->threads);
@@ -302,9 +295,10 @@ static void copy_items(GArray *out, const struct slab *slab, uint32_t count)
 static void conclude(struct survey *survey)
 {
 	fill_row(survey, survey->entry_count, &survey->unnamed);
-	if (survey->unnamed_mapped.allocs)
-		add_mapping_row(survey, &survey->unnamed, &survey->unnamed_mapped,
-				survey->unnamed_left_mapped);
+	if (survey->unnamed_mapped.space.allocs)
+		mapping_rows_add(survey->mappings, NO_NODE, STACK_BROKEN, &survey->unnamed_mapped,
+				 survey->unnamed_left_mapped);
+	mapping_rows_settle(survey->mappings);
 	survey->judgement = verdict_of_account(&survey->whole, &survey->doubted_window,
 					       &survey->process->coverage);
 	profile_detach_survey(survey->profile);

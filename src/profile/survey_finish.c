@@ -126,6 +126,7 @@ struct process_snapshot *survey_finish(struct survey *survey, GArray **frames)
 	}
 
 	*frames = survey->frames;
+	mapping_rows_free(survey->mappings);
 	g_free(survey->row_of);
 	g_free(survey->counts);
 	g_free(survey->suspects);

@@ -1,5 +1,6 @@
 /* profile/survey_state.h: what a survey's steps gather, for survey_finish to put together. */
 #pragma once
+#include "profile/mapping_rows.h"
 #include "profile/profile.h"
 #include "profile/profile_state.h"
 #include "profile/replacing.h"
@@ -23,7 +24,7 @@ struct survey {
 	uint32_t peak_number;
 	struct trend_window window;
 	struct trend_window doubted_window; /* for stacks with uncertain blocks */
-	struct trend_window mapping_window;
+	struct mapping_rows *mappings;
 	struct replacement_clues clues;
 
 	struct process_snapshot *process; /* `stacks` has a row for each entry */
@@ -34,7 +35,7 @@ struct survey {
 	struct census census;
 
 	struct stack_entry unnamed;
-	struct account unnamed_mapped;
+	struct mapped_account unnamed_mapped;
 	struct range_count unnamed_left_mapped;
 	bool shows_remains;   /* of processes that have ended */
 	struct account whole; /* enough of the sum of all stacks for a verdict */

@@ -63,7 +63,7 @@ GArray *rank_mappings(const struct process_snapshot *process, enum metric metric
 
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);
-		int64_t rate = metric == METRIC_GROWTH ? trend_growth(mapping->trend) : 0;
+		int64_t rate = metric == METRIC_GROWTH ? mapping_growth(mapping) : 0;
 		ranks_add(ranks, i, rate, mapping->live_bytes, mapping->count);
 	}
 	return ranks_sort(ranks);

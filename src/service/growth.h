@@ -18,8 +18,8 @@ struct recent_lows {
 uint64_t recent_lows_add(struct recent_lows *recent, uint64_t window_ns, uint64_t time_ns,
 			 uint64_t bytes);
 
-/* The rise of a process's anonymous memory, and how much of that is in use, as opposed to free but
- * kept by its allocator. Zero it to start. */
+/* The rise of a process's anonymous and shared memory, and how much of that is in use, as opposed
+ * to free but kept by its allocator. Zero it to start. */
 struct rise {
 	struct recent_lows anon;
 	struct recent_lows used;

@@ -172,7 +172,7 @@ static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_n
 {
 	const struct watch *watch = tracked->active->watch;
 	struct growth_rule rule = watch->when_growing;
-	uint64_t bytes;
+	uint64_t bytes, shared_bytes;
 
 	if (tracked->grew_ns) {
 		tracked_probe_grown(tracked);
@@ -181,13 +181,13 @@ static void follow(struct tracked *tracked, uint64_t now_ns, uint64_t interval_n
 	if (now_ns >= tracked->excuse_ends_ns)
 		g_free(MOVE(tracked->excuse));
 	tracked->due_ns = now_ns + MIN(rule.window_ns / READINGS_PER_WINDOW, interval_ns);
-	if (!proc_stat_anonymous_bytes(tracked->stat.identity.pid, &bytes))
+	if (!proc_stat_memory(tracked->stat.identity.pid, &bytes, &shared_bytes))
 		return;
 	if (!tracked->rise)
 		tracked->rise = g_new0(struct rise, 1);
 	tracked->anon_bytes = (int64_t)bytes;
 
-	rise_add_reading(tracked->rise, rule.window_ns, now_ns, bytes);
+	rise_add_reading(tracked->rise, rule.window_ns, now_ns, bytes + shared_bytes);
 	if (tracked->rise->bytes < rule.bytes)
 		return;
 	tracked->grew_ns = now_ns;
@@ -317,7 +317,8 @@ static void excuse(struct tracked *tracked, const struct look *look, uint64_t us
 static uint64_t add_to_rise(struct tracked *tracked, const struct inspector_job *job)
 {
 	return rise_add_look(tracked->rise, tracked->active->watch->when_growing.window_ns,
-			     clock_now_ns(), job->who->memory.anon_bytes,
+			     clock_now_ns(),
+			     job->who->memory.anon_bytes + job->who->memory.shared_bytes,
 			     MAX(job->look->resident.heap_free_bytes, 0));
 }
 

@@ -43,7 +43,7 @@ static void warn_of_unseen_growth(struct process_snapshot *process)
 	if (growth == NOT_MEASURED || process->quality.dropped_allocs > 0)
 		return;
 
-	int64_t seen = process->totals.alloc_bytes, mapped = process_mapped_bytes(process);
+	int64_t seen = process->totals.alloc_bytes, mapped = process_private_mapped_bytes(process);
 	/* Address space far beyond the growth is a reservation, and says nothing about it. */
 	if (mapped <= 2 * growth || process_has_growing_mappings(process))
 		seen += mapped;
@@ -93,6 +93,9 @@ void figure_warnings_add(struct process_snapshot *process)
 	warn_of_drops(process);
 	warn_of_silence(process);
 	warn_of_unseen_growth(process);
+	if (process->memory.unmapped_memfd_bytes >= NOTABLE_GROWTH_BYTES)
+		WARN(process->warnings, WARNING_UNMAPPED_MEMFDS,
+		     .numbers = { process->memory.unmapped_memfd_bytes });
 	warn_of_broken_stacks(process);
 	warn_of_sampling(process);
 }

@@ -13,6 +13,8 @@
 static const char *const c_libraries[] = { "libc.so*", "libc-*", "ld-*", NULL };
 static const char *const allocator_words[] = { "*alloc*", "*arena*", "*heap*", "*pool*", NULL };
 static const char *const mapping_calls[] = { "*mmap", "*mmap64", "*mremap", "syscall", NULL };
+static const char *const break_calls[] = { "brk", "sbrk", "*_brk", "*_sbrk", "syscall", NULL };
+static const char *const library_start[] = { "__libc_setup_tls", "_dl_early_allocate", NULL };
 static const char *const other_uses[] = {
 	"*pthread_create*", "py*", "_py*", "runtime.*", "v8::*", "os::*", NULL
 };
@@ -82,6 +84,23 @@ static enum maker maker_of(const struct process_snapshot *process, uint32_t node
 									    : MAKER_OTHER;
 }
 
+/* Whoever moves the break hands out its memory, under any name. A static C library also takes its
+ * first thread's storage from there. */
+static int64_t bytes_from_break(const struct process_snapshot *process)
+{
+	int64_t bytes = 0;
+
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
+		uint32_t node = mapping->kind == MAPPING_BREAK ? mapping->node : NO_NODE;
+		while (node != NO_NODE && stack_names_any(process, node, 1, break_calls))
+			node = process_node(process, node)->caller;
+		if (node != NO_NODE && !is_in_known_library(process, node) &&
+		    !stack_names_any(process, node, NEAR_FRAMES, library_start))
+			bytes += mapping->live_bytes;
+	}
+	return bytes;
+}
+
 static bool has_symbols(const struct process_snapshot *process)
 {
 	for (guint i = 0; i < process->locations->len; i++) {
@@ -96,7 +115,7 @@ static int64_t if_notable(int64_t bytes, int64_t seen_bytes, int64_t least_bytes
 	return bytes >= least_bytes && bytes / DWARFS > seen_bytes ? bytes : 0;
 }
 
-int64_t process_unjudged_bytes(const struct process_snapshot *process)
+static int64_t bytes_from_growth(const struct process_snapshot *process)
 {
 	const struct usage *heap = &process->totals;
 	const struct coverage *coverage = &process->coverage;
@@ -106,8 +125,10 @@ int64_t process_unjudged_bytes(const struct process_snapshot *process)
 		return 0;
 
 	int64_t mapped[MAKERS] = { 0 };
-	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
-		mapped[maker_of(process, mapping->node)] += mapping->live_bytes;
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
+		if (mapping->kind == MAPPING_ANONYMOUS)
+			mapped[maker_of(process, mapping->node)] += mapping->live_bytes;
+	}
 
 	int64_t most_blocks = MIN(heap->allocs, heap->peak_bytes + heap->live_blocks);
 	int64_t seen = heap->peak_bytes + most_blocks * BLOCK_OVERHEAD_BYTES;
@@ -122,8 +143,13 @@ int64_t process_unjudged_bytes(const struct process_snapshot *process)
 	if (in_mappings || !process->stacks->len)
 		return in_mappings;
 
-	/* In the break, in static arrays, or in mappings from before the attach. */
-	int64_t elsewhere = if_notable(growth - process_mapped_bytes(process),
+	/* In static arrays, or in memory from before the attach. */
+	int64_t elsewhere = if_notable(growth - process_private_mapped_bytes(process),
 				       MAX(seen, heap->alloc_bytes), NOTABLE_BYTES);
 	return elsewhere && coverage->from_start && has_symbols(process) ? 0 : elsewhere;
+}
+
+int64_t process_unjudged_bytes(const struct process_snapshot *process)
+{
+	return bytes_from_break(process) + bytes_from_growth(process);
 }

@@ -44,6 +44,10 @@ static const char *const wordings[WARNING_KINDS] = {
 		"Anonymous memory grew by {size0} while the probes saw only {size1} allocated. The "
 		"process may be filling memory that it already had or has reserved,{2:| allocating "
 		"blocks outside --min-size and --max-size,} or using " UNPROBED,
+	[WARNING_UNMAPPED_MEMFDS] =
+		"The process holds {size0} in memfds that it keeps open and has not mapped. That "
+		"memory is not in its RSS and has no stack; `ls -lL /proc/PID/fd` shows their "
+		"sizes.",
 	[WARNING_BROKEN_STACKS] =
 		"{plain0}% of allocations have a stack that stops early, so their outer callers "
 		"are missing. The usual cause is code with neither unwind tables nor frame "

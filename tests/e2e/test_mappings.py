@@ -1,4 +1,4 @@
-"""Anonymous memory that the program maps itself."""
+"""Private anonymous memory that the program maps itself."""
 
 import pytest
 

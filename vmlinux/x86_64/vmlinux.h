@@ -8,13 +8,17 @@
 #define NR_MMAP 9
 #define NR_MPROTECT 10
 #define NR_MUNMAP 11
+#define NR_BRK 12
 #define NR_MREMAP 25
+#define NR_SHMAT 30
 #define NR_CLONE 56
 #define NR_VFORK 58 /* and fork is between them */
+#define NR_SHMDT 67
 #define NR_CLONE3 435
 
 #define PROT_WRITE 0x2
 #define PROT_EXEC 0x4
+#define MAP_SHARED 0x1
 #define MAP_FIXED 0x10
 #define MAP_ANONYMOUS 0x20
 #define MREMAP_FIXED 0x2
@@ -37,7 +41,12 @@ struct timespec64 {
 	long tv_nsec;
 };
 
+struct super_block {
+	unsigned long s_magic;
+};
+
 struct inode {
+	struct super_block *i_sb;
 	unsigned long i_ino;
 	__u32 i_rdev;
 	__s64 i_size;
@@ -124,9 +133,44 @@ struct mm_struct {
 	unsigned long exec_vm;
 	unsigned long start_code;
 	unsigned long end_code;
+	unsigned long brk;
 	unsigned long start_stack;
 	struct file *exe_file;
 	struct uprobes_state uprobes_state;
+};
+
+struct xa_node {
+	unsigned char shift;
+	void *slots[64];
+};
+
+struct xarray {
+	void *xa_head;
+};
+
+struct idr {
+	struct xarray idr_rt;
+};
+
+struct ipc_ids {
+	struct idr ipcs_idr;
+};
+
+struct ipc_namespace {
+	struct ipc_ids ids[3];
+};
+
+struct nsproxy {
+	struct ipc_namespace *ipc_ns;
+};
+
+struct kern_ipc_perm {
+	int id;
+};
+
+struct shmid_kernel {
+	struct kern_ipc_perm shm_perm;
+	unsigned long shm_segsz;
 };
 
 struct ns_common {
@@ -172,6 +216,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct fs_struct *fs;
 	struct files_struct *files;
+	struct nsproxy *nsproxy;
 	struct signal_struct *signal;
 	struct {
 		unsigned long sig[1];

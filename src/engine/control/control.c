@@ -7,6 +7,7 @@
 #include "engine/control/facts.h"
 #include "engine/control/leak_check.h"
 #include "engine/control/missed_events.h"
+#include "engine/control/residency.h"
 #include "engine/control/slowdown.h"
 #include "ptrace/pending_detach.h"
 
@@ -92,6 +93,7 @@ static void check_target(struct control *control, struct target *target)
 	}
 
 	target_tell_resolver(target, RESOLVER_POLL);
+	residency_advance(target, control->list.targets->len);
 	slowdown_read(control->list.targets, target);
 	if (control->ticks % TICKS_PER_CHECK)
 		return;

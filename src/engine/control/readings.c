@@ -85,7 +85,11 @@ static void add_memory(const struct target_reading *reading)
 	if (probed->parts->collector->discount)
 		probed->parts->collector->discount(probed, &status);
 	add(reading,
-	    (struct event){ EVENT_TICK, .memory = { status.rss_bytes, status.anon_bytes } });
+	    (struct event){
+		    EVENT_TICK,
+		    .memory = { status.rss_bytes, status.anon_bytes, status.shared_bytes,
+				.unmapped_memfd_bytes =
+					reading->target->residency.unmapped_memfd_bytes } });
 }
 
 static void add_thread(uint32_t tid, const char *name, void *reading)
@@ -108,11 +112,51 @@ static void add_unmapped(const struct target_reading *reading)
 	}
 }
 
+/* As bpf/backing.h tells them apart; MAPPING_KINDS for those that no stack could replace. */
+static enum mapping_kind kind_of(const struct map_entry *entry)
+{
+	if (entry->is_break || entry->is_main_stack || entry->is_vdso || entry->is_kernels)
+		return MAPPING_KINDS;
+	if (entry->is_system_v)
+		return MAPPING_SYSTEM_V;
+	if (entry->is_anonymous)
+		return entry->is_shared ? MAPPING_SHARED : MAPPING_ANONYMOUS;
+	if (g_str_has_prefix(entry->path, MEMFD_PREFIX))
+		return MAPPING_MEMFD;
+	if (!entry->is_shared)
+		return MAPPING_KINDS;
+	return g_str_has_prefix(entry->path, "/dev/shm/") ? MAPPING_TMPFS : MAPPING_FILE;
+}
+
+/* mprotect may have split a System V segment, which shmdt still takes away whole. */
+static bool continues_segment(const struct map_entry *entry, const struct map_entry *next)
+{
+	return entry->is_system_v && next->is_system_v && next->inode == entry->inode &&
+	       next->start == entry->end && next->file_offset;
+}
+
+static void add_older(const struct target_reading *reading)
+{
+	g_autoptr(GArray) entries = maps_read(reading->target->probed.process);
+	const struct map_entry *all = (const void *)entries->data;
+
+	for (guint i = 0; i < entries->len; i++) {
+		struct mapping_event older = { all[i].start, .kind = kind_of(&all[i]) };
+		while (i + 1 < entries->len && continues_segment(&all[i], &all[i + 1]))
+			i++;
+		older.size_bytes = all[i].end - older.address;
+		if (older.kind != MAPPING_KINDS)
+			add(reading, (struct event){ EVENT_OLDER_MAPPING, .mapping = older });
+	}
+}
+
 static void add_readings(const struct target *target, unsigned readings, GArray *events)
 {
 	struct target_reading reading = begin(target, events);
 	guint first = events->len;
 
+	if (readings & READ_OLDER)
+		add_older(&reading);
 	if (readings & READ_UNMAPPED)
 		add_unmapped(&reading);
 	if (readings & READ_MEMORY)

@@ -8,6 +8,7 @@ enum readings {
 	READ_MEMORY = 1,
 	READ_THREADS = 2,  /* their names */
 	READ_UNMAPPED = 4, /* an unmap for each gap between mappings, for any that were missed */
+	READ_OLDER = 8,	   /* the mappings that it has at the attach */
 };
 
 void readings_post(const struct target *target, unsigned readings);

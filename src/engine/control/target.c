@@ -165,6 +165,7 @@ void target_free(struct target *target, enum end_reason reason)
 	 * new descendant's by now. */
 	if (!target->probed.shared->exit)
 		ebpf_leave_family(target->parts->collection.ebpf, target->probed.pid);
+	range_list_unref(target->residency.list);
 	g_ptr_array_unref(target->probed.attachments);
 	process_unref(target->probed.process);
 	g_free(target);

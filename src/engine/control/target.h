@@ -24,6 +24,19 @@ struct cost_reading {
 	uint64_t time_ns;
 };
 
+/* How far the counting of its mappings' pages has come; see engine/control/residency.h. */
+struct residency {
+	struct range_list *list; /* or NULL */
+	uint32_t image_id;	 /* that the list is of */
+	guint next;		 /* in the list */
+	uint64_t read_bytes;	 /* of that range so far */
+	uint64_t resident_bytes; /* among those */
+	uint64_t due_ns;
+
+	uint64_t unmapped_memfd_bytes;
+	uint64_t memfds_due_ns;
+};
+
 struct target {
 	struct probed_process probed; /* first, so that its callbacks can find the rest */
 	const struct control_parts *parts;
@@ -32,6 +45,7 @@ struct target {
 	unsigned ticks_since_end;
 	int memory_fd; /* only while it is being detached; see engine/control/look_schedule.h */
 
+	struct residency residency;
 	struct hw_losses losses_taken[HW_LOSS_SETS];
 	struct cost_reading last_reading;
 	struct cost_reading window_start;

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "engine/control/residency.h"
 #include "engine/control/slowdown.h"
 #include "snapshot/snapshot_size.h"
 
@@ -152,7 +153,7 @@ int target_list_add(struct target_list *list, uint32_t pid, bool is_named, struc
 	}
 
 	slowdown_begin(target);
-	readings_post(target, READ_MEMORY);
+	readings_post(target, READ_MEMORY | READ_OLDER);
 	add_to_profile(list, target->image);
 	g_ptr_array_add(list->targets, target);
 	memory_use_charge(parts->memory, target_bytes(list));
@@ -209,7 +210,9 @@ static void stop(const struct target_list *list, struct target *target)
 	ebpf_unwatch(list->parts->collection.ebpf, target->probed.slot);
 	if (!target->probed.shared->exit) {
 		probing_verify_at_end(&target->probed);
+		residency_read_memfds(target);
 		readings_post(target, READ_MEMORY | READ_THREADS);
+		residency_finish(target);
 	}
 }
 

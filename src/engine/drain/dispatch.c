@@ -292,6 +292,15 @@ static bool step_tracked_list(const struct dispatch *dispatch, struct drain_mess
 	return true;
 }
 
+static void list_ranges(const struct dispatch *dispatch, struct drain_message *message)
+{
+	const struct event_route *route = route_of(dispatch, message->id);
+
+	range_list_fill(message->ranges,
+			route ? profile_of(dispatch, route->image.profile_id) : NULL, message->id);
+	range_list_unref(message->ranges);
+}
+
 bool dispatch_message(struct dispatch *dispatch, struct drain_message *message)
 {
 	switch (message->kind) {
@@ -319,6 +328,9 @@ bool dispatch_message(struct dispatch *dispatch, struct drain_message *message)
 		return step_block_list(dispatch, message);
 	case DRAIN_LIST_TRACKED:
 		return step_tracked_list(dispatch, message);
+	case DRAIN_LIST_RANGES:
+		list_ranges(dispatch, message);
+		return true;
 	case DRAIN_FORGET:
 		g_hash_table_remove(dispatch->routes, GUINT_TO_POINTER(message->id));
 		g_hash_table_remove(dispatch->profiles, GUINT_TO_POINTER(message->id));

@@ -5,6 +5,10 @@
 /* NOLINTNEXTLINE(misc-redundant-expression) */
 _Static_assert(HW_ONE_OFF == STACK_ID_ONE_OFF, "stack ids pass through unchanged");
 
+_Static_assert((int)HW_MAPPING_KINDS == MAPPING_KINDS && (int)HW_MAPPING_BREAK == MAPPING_BREAK &&
+		       (int)HW_MAPPING_SYSTEM_V == MAPPING_SYSTEM_V,
+	       "so do the kinds of mappings");
+
 static const enum event_kind event_kinds[] = {
 	[HW_ALLOC] = EVENT_ALLOC,
 	[HW_RESIZED] = EVENT_RESIZED,
@@ -40,9 +44,11 @@ bool translate_record(const struct hw_header *record, struct event *event)
 		break;
 	case HW_MAP:
 	case HW_REMAP:
-		event->mapping = (struct mapping_event){ .address = block->address,
-							 .size_bytes = block->size_bytes,
-							 .stack_id = block->stack_id };
+		event->mapping =
+			(struct mapping_event){ .address = block->address & ~HW_MAPPING_KIND_MASK,
+						.size_bytes = block->size_bytes,
+						.stack_id = block->stack_id,
+						.kind = block->address & HW_MAPPING_KIND_MASK };
 		if (record->kind == HW_REMAP) {
 			event->mapping.old_address = remap->old_address;
 			event->mapping.old_size_bytes = remap->old_size_bytes;

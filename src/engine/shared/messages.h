@@ -13,6 +13,7 @@
 #include "collect/probing.h"
 #include "collect/stream.h"
 #include "profile/block_list.h"
+#include "profile/range_list.h"
 #include "ptrace/launch.h"
 
 /* One program in one process, from attach or exec to exec, exit or detach. The drain makes it, it
@@ -49,6 +50,7 @@ enum drain_message_kind {
 	DRAIN_LIST_TRACKED, /* the same for a look: it may be running, and the list may be partial
 			     */
 	DRAIN_NAME_STACKS,  /* ask: of either list, once the resolver has caught up */
+	DRAIN_LIST_RANGES,  /* of the image `id`; owns a reference to `ranges` */
 	DRAIN_FORGET,	    /* the image `id`, which has ended, and its profile */
 	DRAIN_STOP,
 };
@@ -76,6 +78,7 @@ struct drain_message {
 			guint done;
 		} readings;
 		int64_t bytes;
+		struct range_list *ranges;
 		struct {
 			bool is_last; /* the profile is freed afterwards */
 			struct survey *answer;

@@ -19,7 +19,7 @@ static const char *why_empty(const struct listing *listing)
 {
 	if (listing->process->is_difference || process_is_filtered(listing->process))
 		return NULL;
-	return "The program was not seen to map anonymous memory itself.";
+	return "The program was not seen to map memory itself.";
 }
 
 /* Mappings are never sampled. */
@@ -32,10 +32,15 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	cells_add(cells, "#", CELL_ESSENTIAL, 0, "M%u", row->number);
 	cells_add(cells, "MAPPED", by_growth ? CELL_ESSENTIAL : CELL_SORTED, 9, "%s",
 		  amount_mapped(listing->process, mapping->live_bytes).text);
+	cells_add(cells, "RESIDENT", CELL_ESSENTIAL, 9, "%s",
+		  mapping->resident_bytes == NOT_MEASURED
+			  ? amount_plain_bytes(NOT_MEASURED).text
+			  : amount_mapped(listing->process, mapping->resident_bytes).text);
+	cells_add(cells, "KIND", CELL_LEFT, 0, "%s", mapping_kind_name(mapping->kind));
 	cells_add(cells, "RANGES", 0, 7, "%s%s", is_change && mapping->count > 0 ? "+" : "",
 		  units_count(mapping->count).text);
-	cells_add(cells, "TREND", CELL_LEFT | (by_growth ? CELL_SORTED : CELL_ESSENTIAL), 0, "%s",
-		  amount_trend(mapping->trend).text);
+	cells_add(cells, "TREND", CELL_LEFT | (by_growth ? CELL_SORTED : CELL_ESSENTIAL), 0, "%s%s",
+		  amount_trend(mapping->trend).text, mapping->only_reserves ? " untouched" : "");
 }
 
 const struct listing_view mappings_view = {

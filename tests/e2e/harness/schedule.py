@@ -15,8 +15,8 @@ LOG_NAME = "recorded.syscap"
 FILE_HEADER_BYTES = 256
 FRAME = struct.Struct("<HhiqI4x")  # length, cpu, pid, time, type
 METADATA_ID_BYTES = 40
-# These have times of their own in their text. Memory is read by the test, after each step.
-LEFT_OUT = (b"heapwatch.mapping", b"heapwatch.memory")
+# Memory is read by the test, after each step. Resident pages were read by the real clock.
+LEFT_OUT = (b"heapwatch.memory", b"heapwatch.resident")
 
 
 def metadata_id(frame: bytes) -> bytes:
