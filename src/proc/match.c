@@ -190,6 +190,6 @@ bool match_cgroup(const char *pattern, const char *path)
 	g_autofree char *inner = g_build_filename("/", path, "/", NULL);
 	g_autofree char *outer = g_build_filename(group, "/", NULL);
 
-	return g_str_has_prefix(inner, outer) ||
+	return g_str_equal(group, "/") || g_str_has_prefix(inner, outer) ||
 	       fnmatch(group, path, FNM_NOESCAPE | FNM_PATHNAME | FNM_LEADING_DIR) == 0;
 }

@@ -148,13 +148,14 @@ class Program:
     def is_right(self) -> bool:
         return bool(self.status_right_at and self.journal_right_at)
 
-    def row(self, answer: Json | None) -> list[object]:
+    def row(self, answer: Json | None, looks: int) -> list[object]:
         def since(seconds: float | None) -> str:
             return f"{seconds:.0f} s" if seconds else "-"
 
         return [
             self.title,
             "growing" if self.culprit else "level",
+            looks,
             answer["verdict"] if answer else "-",
             since(self.status_right_at),
             f"{self.wrong_polls * POLL_SECONDS} s",
@@ -179,6 +180,11 @@ def ten_programs() -> list[Program]:
     ]
 
 
+def looks_at(service: Service, pid: int) -> int:
+    contents = service.profile(pid)["contents"]
+    return int(contents["looks"]) if contents else 0
+
+
 def service_verdicts(minutes: int) -> None:
     """The service's verdicts on ten programs, with default settings (--rounds is minutes)"""
     programs = ten_programs()
@@ -198,8 +204,8 @@ def service_verdicts(minutes: int) -> None:
         share = cpu_seconds(service.process.pid) / (time.monotonic() - began)
 
         print_table(
-            ["Program", "Truth", "Status", "Right since", "Wrong for", "In the journal", "At the end"],
-            [program.row(answers[program.pid]) for program in programs],
+            ["Program", "Truth", "Looks", "Status", "Right since", "Wrong for", "In the journal", "At the end"],
+            [program.row(answers[program.pid], looks_at(service, program.pid)) for program in programs],
         )
         print(
             f"{sum(program.is_right for program in programs)} of {len(programs)} are right after "

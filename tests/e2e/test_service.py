@@ -96,7 +96,7 @@ def test_watches_by_command_line_user_and_any_cgroup(lab: Lab) -> None:
 def test_a_pid_that_comes_round_again_does_not_match(lab: Lab) -> None:
     parent = start_target(lab, workload="lifecycle")
     pid = fork(parent)
-    own = {"exe": parent.process.argv[0], "when_growing": "1G/1m", "inspect": "no"}
+    own: dict[str, object] = {"exe": parent.process.argv[0], "when_growing": "1G/1m", "inspect": "no"}
     watches = section("watch one", own | {"pid": pid}), section("watch rest", own)
     service = Service(lab, *watches)
     assert watches_of(service) == {pid: "one", parent.pid: "rest"}

@@ -2,10 +2,10 @@
  * of every tenth request, for ever. */
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <list>
 #include <map>
 #include <memory>
-#include <random>
 #include <string>
 #include <thread>
 #include <unordered_map>
@@ -18,7 +18,6 @@ constexpr size_t CACHED_QUOTES = 10000;
 
 struct Record {
 	virtual ~Record() = default;
-	std::string text;
 };
 struct Order : Record {
 	char terms[300] = {};
@@ -32,7 +31,12 @@ static std::map<long, std::unique_ptr<Record>> orders;
 static std::vector<std::unique_ptr<Record>> audit_trail;
 static Quotes quotes; /* the latest used first */
 static std::unordered_map<long, Quotes::iterator> quote_by_item;
-static std::mt19937 dice(1);
+
+static long dice()
+{
+	static unsigned seed = 1;
+	return rand_r(&seed);
+}
 
 FRAME static void look_up_quote(long item)
 {

@@ -53,6 +53,7 @@ Test(match, a_cgroup_of_version_1_is_named_by_its_path_directory_or_line)
 	for (size_t i = 0; i < G_N_ELEMENTS(out); i++)
 		cr_expect_not(is_member(out[i], both), "%s", out[i]);
 	cr_expect(is_member("/", "0::/\n"));
+	cr_expect(is_member("/", "0::/system.slice/a.service\n"));
 	cr_expect(is_member("/", "0::/../../outside\n"));
 	cr_expect(is_member("/sys/fs/cgroup/memory/a", "0::/memory/a\n"));
 	cr_expect_not(is_member("/sys/fs/cgroup/memory/a", "0::/a\n"));
