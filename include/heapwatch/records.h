@@ -23,6 +23,8 @@ enum hw_record_kind {
 	HW_MAP,		    /* hw_block_record */
 	HW_UNMAP,	    /* hw_unmap_record */
 	HW_REMAP,	    /* hw_remap_record */
+	HW_TOUCH,	    /* hw_block_record: a page, and the bytes that it stands for */
+	HW_TOUCH_AGAIN,	    /* hw_address_record: an earlier sample's page is new again */
 	HW_HEAP,	    /* hw_heap_record */
 	HW_STACK_CHUNK,	    /* hw_chunk_record; before the unfinished stack that it belongs to */
 	HW_STACK_UNCHANGED, /* hw_unchanged_record; in place of such chunks */

@@ -78,6 +78,8 @@ struct hw_cost {
 	__u64 gated_calls;  /* an estimate of those that stayed on the gate's fast path */
 	__s64 libc_lead;    /* hits in the C library, less those in other allocators */
 	__u64 program_ns;   /* in the programs themselves, from timing some of the runs */
+	__u64 faults;	    /* page faults that BPF saw */
+	__u64 fault_ns;	    /* spent on those that it sampled */
 };
 
 /* How soundly the drain sleeps. A wake-up costs the target an interrupt, so most records wait. */

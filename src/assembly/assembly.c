@@ -90,6 +90,7 @@ static void complete(const struct process_parts *parts, const GPtrArray *suppres
 	process->estimated_slowdown = facts->estimated_slowdown;
 	process->probe_cores = facts->probe_cores;
 	process->end = facts->end;
+	process->has_touches = facts->has_touches;
 	process->memory.cgroup_limit_bytes = facts->memory.cgroup_limit_bytes;
 	process->memory.cgroup_used_bytes = facts->memory.cgroup_used_bytes;
 	warnings_add_all(process->warnings, facts->warnings);

@@ -11,6 +11,7 @@
 #include "collect/requirements.h"
 #include "gate/gates.h"
 #include "snapshot/cost.h"
+#include "snapshot/figures.h"
 
 #define LOOK_NS (200 * NS_PER_MS)
 #define NAMED_FILES 4
@@ -252,6 +253,14 @@ static void check_process(struct checkup *checkup, const struct options *options
 		return;
 	}
 	const struct process_snapshot *seen = snapshot->processes->pdata[0];
+	if (process_has_only_pages(seen)) {
+		FOR_EACH(const struct warning, warning, seen->warnings)
+			say(checkup, warning->kind == WARNING_ONLY_PAGES ? FAIL : NOTE, "allocator",
+			    "%s", warning->text);
+		say(checkup, NOTE, "attach",
+		    "a run shows its resident memory, and the stacks that first touch pages");
+		return;
+	}
 	check_hazards(checkup, process, seen);
 	check_symbols(checkup, seen);
 	check_cost(checkup, seen);

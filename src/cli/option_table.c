@@ -322,6 +322,8 @@ const struct option_spec option_table[] = {
 	{ "The whole heap",
 	  "no-inspect", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.no_look),
 	  "do not look at the memory that was there before the attach" },
+	{ NULL, "no-touches", 0, NULL, FOR_WATCH, set_flag, FIELD(engine.no_touches),
+	  "do not follow page faults to the stacks that first touch pages" },
 	{ NULL, "peek", 0, NULL, FOR_INSPECT, set_flag, FIELD(peeks),
 	  "inspect: print the first text in a few blocks of each type" },
 	{ NULL, "root", 0, "DIR", FOR_INSPECT, set_directory, FIELD(root),

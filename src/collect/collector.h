@@ -11,6 +11,7 @@ struct probed_image {
 	struct process_snapshot *facts; /* has its name, and gets its warnings */
 	const struct module *allocator; /* the one expected to be in use, or NULL */
 	const struct module *libc;
+	const char *no_allocator_cause; /* a clause, if the attach found none; or NULL */
 };
 
 /* What all the processes of a run share. */
@@ -20,7 +21,8 @@ struct collection_parts {
 	struct modules *modules;
 	const struct coverage *coverage;
 	bool follows_forks;
-	bool is_silent; /* no notices */
+	bool is_silent;	      /* no notices */
+	bool needs_allocator; /* a process that the user named is refused without one */
 };
 
 /* A process that is being watched. One thread makes all the calls for it. */

@@ -20,6 +20,8 @@
 
 /* What the fast path of --inject adds to a call. It is too little to calibrate in passing. */
 #define GATED_CALL_NS 1.0
+/* What the perf event and BPF add to a page fault that is not sampled. */
+#define FAULT_NS 200.0
 
 static size_t map_bytes(const struct bpf_map *map)
 {
@@ -73,6 +75,7 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 	bpf_map__set_max_entries(bpf->maps.rules, shares.cache_buckets);
 	bpf_map__set_max_entries(bpf->maps.sent_stacks, shares.cache_buckets);
 	bpf_map__set_max_entries(bpf->maps.deferred_frees, shares.deferred_frees);
+	bpf_map__set_max_entries(bpf->maps.sampled_pages, shares.sampled_pages);
 	bpf_map__set_max_entries(bpf->maps.sampled_blocks, shares.sampled_blocks);
 }
 
@@ -108,11 +111,12 @@ static int start(struct ebpf *ebpf, struct error *err)
 				 g_strerror(-rc));
 
 	ebpf->targets = share(ebpf->bpf->maps.targets);
+	ebpf->faults = share(ebpf->bpf->maps.faults);
 	ebpf->rules = (struct rule_cache){ share(ebpf->bpf->maps.rules),
 					   ebpf->bpf->rodata->cache_buckets };
 	ebpf->rings = rings_map(ebpf->ring_fds, ebpf->ring_count, ebpf->bpf->rodata->ring_bytes,
 				&ebpf->bpf->bss->drain_sleep);
-	if (!ebpf->targets || !ebpf->rules.buckets || !ebpf->rings)
+	if (!ebpf->targets || !ebpf->faults || !ebpf->rules.buckets || !ebpf->rings)
 		return error_errno(err, -errno, "mapping the probes' tables");
 
 	rc = calibrate(ebpf->bpf, ebpf->link_kind, ebpf->calibration_links, &ebpf->calibration);
@@ -164,6 +168,8 @@ void ebpf_free(struct ebpf *ebpf)
 	g_clear_pointer(&ebpf->rings, rings_free);
 	if (ebpf->targets)
 		munmap((void *)ebpf->targets, map_bytes(ebpf->bpf->maps.targets));
+	if (ebpf->faults)
+		munmap((void *)ebpf->faults, map_bytes(ebpf->bpf->maps.faults));
 	if (ebpf->rules.buckets)
 		munmap(ebpf->rules.buckets, map_bytes(ebpf->bpf->maps.rules));
 	for (uint32_t i = 1; i < ebpf->ring_count; i++)
@@ -176,6 +182,7 @@ int ebpf_watch(struct ebpf *ebpf, uint32_t slot, uint32_t pid, bool follow)
 {
 	struct hw_relative member = { .slot = slot, .follow = follow };
 
+	ebpf->faults[slot] = (struct hw_faults){ 0 };
 	ebpf->targets[slot].pid = pid;
 	return bpf_map_update_elem(bpf_map__fd(ebpf->bpf->maps.family), &pid, &member, BPF_ANY);
 }
@@ -316,6 +323,8 @@ struct probe_cost ebpf_cost(const struct ebpf *ebpf, uint32_t slot)
 		total.ns += (double)(cost->hits + cost->exit_hits) * each->emulated_ns +
 			    (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
 			    (double)cost->program_ns + (double)cost->gated_calls * GATED_CALL_NS;
+		total.fault_ns += (double)cost->faults * FAULT_NS + (double)cost->fault_ns;
 	}
+	total.ns += total.fault_ns;
 	return total;
 }

@@ -4,6 +4,7 @@
 #include "collect/calibrate.h"
 #include "collect/links.h"
 #include "collect/stream.h"
+#include "heapwatch/faults.h"
 #include "heapwatch/guard.h"
 #include "heapwatch/records.h"
 #include "heapwatch/target.h"
@@ -25,6 +26,7 @@ struct ebpf {
 	struct record_stream *rings;
 
 	volatile struct hw_target *targets; /* HW_MAX_TARGETS of them, shared with BPF */
+	volatile struct hw_faults *faults;  /* likewise */
 	struct rule_cache rules;
 	uint64_t deferred_taken;
 	uint64_t halts_taken;
@@ -75,6 +77,7 @@ struct probe_cost {
 	uint64_t hits;
 	int64_t libc_lead; /* calls of the C library's allocator, less those of others */
 	double ns;	   /* if no other process had probes in those places */
+	double fault_ns;   /* the part of that which is for page faults */
 };
 
 /* A running total for the slot. */

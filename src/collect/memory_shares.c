@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include "heapwatch/faults.h"
 #include "heapwatch/pending.h"
 #include "heapwatch/records.h"
 #include "heapwatch/rule_cache.h"
@@ -40,12 +41,14 @@ struct memory_shares memory_shares_of(uint64_t max_memory_bytes, bool is_sampled
 						    1 << HW_CALL_BUCKET_BITS),
 		.deferred_frees =
 			power_of_two_within(kib / 2, LEAST_TABLE_ENTRIES, HW_MAX_DEFERRED_FREES),
+		.sampled_pages = power_of_two_within(kib / 16, LEAST_TABLE_ENTRIES / 8,
+						     HW_MAX_SAMPLED_PAGES),
 		.sampled_blocks = is_sampled ? power_of_two_within(kib, LEAST_TABLE_ENTRIES,
 								   HW_MAX_SAMPLED_BLOCKS)
 					     : 1,
 	};
 	uint64_t entries = shares.cache_buckets + shares.call_buckets * HW_CALL_WAYS +
-			   shares.deferred_frees + shares.sampled_blocks;
+			   shares.deferred_frees + shares.sampled_blocks + shares.sampled_pages;
 	uint64_t taken_bytes = FIXED_BYTES + shares.all_rings_bytes + entries * TABLE_ENTRY_BYTES;
 
 	shares.working_bytes = MAX(max_memory_bytes - MIN(taken_bytes, max_memory_bytes),

@@ -11,6 +11,7 @@ struct memory_shares {
 	uint32_t call_buckets;
 	uint32_t deferred_frees;
 	uint32_t sampled_blocks;
+	uint32_t sampled_pages;
 
 	/* What is left after those and the fixed costs, and its parts. */
 	uint64_t working_bytes;

@@ -105,6 +105,7 @@ static int attach(struct probed_process *probed, struct error *err)
 	return rc;
 }
 
+/* Fails if the run cannot do without an allocator. */
 static int explain_absence(const struct probed_process *probed, struct error *err)
 {
 	const struct module_options *options = modules_options(probed->parts->modules);
@@ -132,6 +133,9 @@ static int explain_absence(const struct probed_process *probed, struct error *er
 	if (!why)
 		why = "none of its files defines malloc; if its allocator has other names, give "
 		      "--allocator FILE:PREFIX";
+	probed->image->no_allocator_cause = why;
+	if (!probed->parts->needs_allocator)
+		return 0;
 	return error_set(err, -ENOENT, "no supported allocator in %s (%u): %s", facts->comm,
 			 facts->pid, why);
 }

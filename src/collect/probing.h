@@ -3,8 +3,8 @@
 #pragma once
 #include "collect/collector.h"
 
-/* The first attach, to all that is mapped now. A process that the user named has to have an
- * allocator. Call probing_detach afterwards, even on failure. */
+/* The first attach, to all that is mapped now. See `needs_allocator`.
+ * Call probing_detach afterwards, even on failure. */
 int probing_begin(struct probed_process *probed, struct error *err);
 void probing_detach(struct probed_process *probed);
 

@@ -78,7 +78,8 @@ static int start_threads(struct engine *engine, struct error *err)
 					       engine->modules,
 					       &options->coverage,
 					       options->follow_forks,
-					       options->silent };
+					       options->silent,
+					       options->leaks || options->no_touches };
 	engine->control = control_start((struct control_parts){
 		options, collection, &engine->memory, &to->control, &to->drain, &to->resolver,
 		&to->looker, engine->departures_fd, engine->detached_fd, engine->source.ended_fd });

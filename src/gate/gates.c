@@ -121,6 +121,12 @@ uint64_t gates_pause_ns(const struct gates *gates)
 	return gates->pause_ns;
 }
 
+struct span gates_tables(const struct gates *gates)
+{
+	return (struct span){ gates->tables,
+			      gates->tables ? gates->tables + sizeof(struct gate_tables) : 0 };
+}
+
 struct gate_memory_use gates_memory_use(const struct gates *gates)
 {
 	struct gate_memory_use use = { 0 };

@@ -1,6 +1,7 @@
 /* gate/gates.h: the gates of --inject in one program, from their installation to their removal.
  * These calls hold the process with ptrace, so one thread makes them all. */
 #pragma once
+#include "base/span.h"
 #include "gate/code.h"
 #include "proc/process.h"
 
@@ -56,6 +57,9 @@ int gates_remove_stale(struct gates *gates, struct error *err);
 struct gate_memory_use {
 	uint64_t resident_bytes, swapped_bytes;
 };
+
+/* Where the tables are; empty if there are none. */
+struct span gates_tables(const struct gates *gates);
 
 /* How much of the process's anonymous memory is the tables. */
 struct gate_memory_use gates_memory_use(const struct gates *gates);

@@ -4,6 +4,7 @@
 #include "profile/live_set.h"
 #include "profile/ranges.h"
 #include "profile/sweep.h"
+#include "profile/touched_pages.h"
 
 #define EVENTS_PER_SWEEP_STEP 256
 #define SWEEP_BLOCKS_PER_TICK 32768
@@ -82,6 +83,7 @@ static void end_process(struct profile *profile, struct process_state *process, 
 	sum_memory(profile, process, -1);
 	record_memory(profile, time_ns);
 	ranges_leave(profile, process, time_ns);
+	touched_pages_leave(profile, process, time_ns);
 	sweep_ended(profile, process, time_ns);
 	put_process(profile, process->pid, time_ns)->follows_end = true;
 }
@@ -120,6 +122,8 @@ static void mark_clean_up(struct clean_up_mark *mark, uint64_t time_ns, int64_t 
 static void tick(struct profile *profile, struct process_state *process,
 		 const struct memory_event *memory, uint64_t time_ns)
 {
+	int64_t anon_change_bytes = (int64_t)(memory->anon_bytes - process->memory.anon_bytes);
+
 	sum_memory(profile, process, -1);
 	process->memory = *memory;
 	if (!process->has_memory)
@@ -131,6 +135,7 @@ static void tick(struct profile *profile, struct process_state *process,
 	profile->detaching = false;
 	record_memory(profile, time_ns);
 
+	touched_pages_tick(profile, process, anon_change_bytes, time_ns);
 	sweep_check_frees(profile, process, false);
 	tidy(profile);
 	mark_clean_up(&profile->before_clean_up, time_ns, profile->held.level);
@@ -195,6 +200,9 @@ static void name_stack(struct profile *profile, struct process_state *process,
 static void apply_to_running(struct profile *profile, struct process_state *process,
 			     const struct event *event, uint64_t time_ns)
 {
+	if (event_is_of_touches(event->kind) || event_is_of_mapping(event->kind))
+		touched_pages_apply(profile, process, event);
+
 	if (event_is_of_block(event->kind))
 		live_set_apply(profile, process, event);
 	else if (event_is_of_mapping(event->kind) || event->kind == EVENT_OLDER_MAPPING ||

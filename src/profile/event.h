@@ -48,6 +48,12 @@ enum event_kind {
 	EVENT_OLDER_MAPPING, /* mapping.address, size_bytes and kind; it was there at the attach */
 	EVENT_RESIDENT,	     /* resident; of a tracked range, if that still has these bounds */
 
+	/* The first touch of a page, which ends any earlier one's claim to it. `block` has the
+	 * page, and the bytes that it stands for as a sample: 0, with no stack, if it is none. */
+	EVENT_TOUCH,
+	EVENT_PAGES_CHECKED,  /* checks */
+	EVENT_TOUCHES_MISSED, /* some, up to now */
+
 	EVENT_THREAD, /* thread */
 	EVENT_LOSS,   /* loss */
 	EVENT_TICK,   /* memory; about ten a second while the process lives, and once at first */
@@ -100,6 +106,17 @@ struct code_event {
 	const char *path;
 };
 
+/* A question about a touched page, and its answer. Only anonymous pages exist here, resident or
+ * swapped, and not the kernel's page of zeros. */
+struct page_check {
+	uint64_t address;
+	uint64_t born_ns; /* tells one touch of it from the next */
+	bool exists;
+	bool is_huge;
+	uint32_t
+		pages_around; /* that exist in the place of its huge page, or where that would be */
+};
+
 struct thread_event {
 	char name[16];
 	bool exited; /* the tid may then come back as another thread */
@@ -138,6 +155,7 @@ struct event {
 		struct mapping_event mapping;
 		struct resident_event resident;
 		struct thread_event thread;
+		GArray *checks; /* struct page_check */
 		struct loss_event loss;
 		struct memory_event memory;
 		struct process_end end;
@@ -155,6 +173,11 @@ static inline bool event_is_of_block(enum event_kind kind)
 static inline bool event_is_of_mapping(enum event_kind kind)
 {
 	return kind == EVENT_MAP || kind == EVENT_UNMAP || kind == EVENT_REMAP;
+}
+
+static inline bool event_is_of_touches(enum event_kind kind)
+{
+	return kind == EVENT_TOUCH || kind == EVENT_PAGES_CHECKED || kind == EVENT_TOUCHES_MISSED;
 }
 
 static inline bool event_allocates(enum event_kind kind)

@@ -9,6 +9,7 @@ struct process_state *process_state_new(uint32_t pid, uint64_t time_ns, struct a
 	process->since_ns = time_ns;
 	process->ranges = span_tree_new();
 	process->older_ranges = span_tree_new();
+	process->touched.pages = span_tree_new();
 	table_init(&process->blocks, sizeof(struct block), allowance);
 	table_init(&process->vacated, sizeof(uint64_t), allowance);
 	table_init(&process->threads, sizeof(struct thread_entry), allowance);
@@ -26,6 +27,9 @@ static void clear_process(void *data)
 	process->blocks.allowance->used_bytes -= sizeof(*process) + ranges * RANGE_COST_BYTES;
 	g_tree_unref(process->ranges);
 	g_tree_unref(process->older_ranges);
+	process->blocks.allowance->used_bytes -=
+		(size_t)g_tree_nnodes(process->touched.pages) * RANGE_COST_BYTES;
+	g_tree_unref(process->touched.pages);
 	table_clear(&process->blocks);
 	table_clear(&process->vacated);
 	table_clear(&process->threads);

@@ -19,6 +19,16 @@ struct mapped_range {
 	int64_t resident_bytes; /* NOT_MEASURED until its pages have been counted */
 };
 
+/* See profile/touched_pages.h. */
+struct touched_set {
+	GTree *pages;	      /* a span tree */
+	int thinned_count;    /* how many were left when they were last thinned */
+	uint64_t lap_address; /* where the next checks begin; 0 between laps */
+	unsigned hurried_laps;
+	bool has_changed; /* since the last lap began */
+	bool is_being_checked;
+};
+
 struct thread_entry {
 	uint64_t tid;
 	struct profiled_thread *thread;
@@ -47,6 +57,8 @@ struct process_state {
 		uint64_t time_ns;
 	} replaced[REPLACED_RANGES];
 	uint32_t replaced_count;
+
+	struct touched_set touched;
 
 	bool has_memory;
 	struct memory_event memory;

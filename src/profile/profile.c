@@ -4,6 +4,7 @@
 
 #include "profile/apply.h"
 #include "profile/sweep.h"
+#include "profile/touched_pages.h"
 
 #define CACHE_LINE_BYTES 64
 /* Fewer blocks or stacks than this stay in the cache. */
@@ -149,6 +150,13 @@ void profile_add_kinds(struct profile *profile, uint32_t pid, struct kind_count 
 			g_array_append_val(running, process->pid);
 	}
 	kind_history_add(&profile->kinds, pid, count, running);
+}
+
+GArray *profile_pages_to_check(struct profile *profile, uint32_t pid, bool all)
+{
+	struct process_state *process =
+		g_hash_table_lookup(profile->processes, GUINT_TO_POINTER(pid));
+	return process ? touched_pages_to_check(process, all) : NULL;
 }
 
 struct sink *profile_sink(struct profile *profile)

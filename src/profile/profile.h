@@ -24,6 +24,11 @@ void profile_flush(struct profile *profile); /* applies the events that the sink
 struct kind_count;
 void profile_add_kinds(struct profile *profile, uint32_t pid, struct kind_count *count);
 
+/* The touched pages of a process that are due for a check: all of them, or else the new ones and
+ * the next few of the rest. A new array of struct page_check in rising order, or NULL if there are
+ * none. Until it comes back in an EVENT_PAGES_CHECKED, no others are due. */
+GArray *profile_pages_to_check(struct profile *profile, uint32_t pid, bool all);
+
 /* Takes a snapshot in steps of a few milliseconds at most. Events may be delivered between steps.
  * The snapshot is of one moment all the same. A profile has one survey at a time, which is
  * stepped to its end unless the profile is freed first. */

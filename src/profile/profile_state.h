@@ -81,6 +81,12 @@ struct profile {
 	uint64_t doubted_ns;	      /* when blocks last became uncertain */
 	uint64_t mappings_doubted_ns; /* when a map or unmap was last dropped */
 
+	struct {
+		int64_t resident_bytes; /* of all stacks */
+		struct series older;	/* the anonymous memory that is none of those */
+		uint64_t missed_ns;
+	} touches;
+
 	GQueue sweeps;
 	uint64_t sweeps_done;
 	uint32_t events_while_sweeping;

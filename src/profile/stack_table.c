@@ -38,10 +38,18 @@ static void free_mapped(struct stack_table *stacks, struct mapped_account *mappe
 	g_free(mapped);
 }
 
+static void free_touched(struct stack_table *stacks, struct touch_account *touched)
+{
+	stacks->allowance->used_bytes -= touched ? sizeof(*touched) : 0;
+	g_free(touched);
+}
+
 void stack_table_destroy(struct stack_table *stacks)
 {
-	for (struct extra_entry *slot = NULL; (slot = table_next(&stacks->extras, slot));)
+	for (struct extra_entry *slot = NULL; (slot = table_next(&stacks->extras, slot));) {
 		free_mapped(stacks, slot->extra.mapped);
+		free_touched(stacks, slot->extra.touched);
+	}
 	table_clear(&stacks->extras);
 	stacks->allowance->used_bytes -=
 		(stacks->pending.count + stacks->by_frames.count) * REPORTING_BYTES;
@@ -120,11 +128,24 @@ struct mapped_account *stack_table_edit_mapped(struct stack_table *stacks, uint3
 	return extra->mapped;
 }
 
+struct touch_account *stack_table_edit_touched(struct stack_table *stacks, uint32_t index)
+{
+	struct stack_extra *extra = stack_table_edit_extra(stacks, index);
+	if (!extra->touched) {
+		extra->touched = g_new0(struct touch_account, 1);
+		stacks->allowance->used_bytes += sizeof(struct touch_account);
+	}
+	return extra->touched;
+}
+
 void stack_table_forget_left(struct stack_table *stacks)
 {
 	for (struct extra_entry *slot = NULL; (slot = table_next(&stacks->extras, slot));) {
 		stack_table_touch(stacks, slot->key);
-		slot->extra = (struct stack_extra){ .mapped = slot->extra.mapped };
+		slot->extra = (struct stack_extra){ .touched = slot->extra.touched,
+						    .mapped = slot->extra.mapped };
+		if (slot->extra.touched)
+			slot->extra.touched->left_bytes = 0;
 	}
 }
 
@@ -140,6 +161,9 @@ static void move_extra(struct stack_table *stacks, uint32_t from, uint32_t to)
 	if (moved.extra.mapped)
 		mapped_account_add(stack_table_edit_mapped(stacks, to), moved.extra.mapped);
 	free_mapped(stacks, moved.extra.mapped);
+	if (moved.extra.touched)
+		touch_account_add(stack_table_edit_touched(stacks, to), moved.extra.touched);
+	free_touched(stacks, moved.extra.touched);
 }
 
 static void forward(struct stack_table *stacks, uint32_t from, uint32_t to)

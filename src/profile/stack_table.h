@@ -33,10 +33,25 @@ struct stack_entry {
 	uint32_t survey_parity : 1;
 };
 
+/* The pages that a stack was the first to touch. */
+struct touch_account {
+	struct series resident;
+	int64_t touched_bytes;
+	int64_t left_bytes; /* resident when their processes ended */
+};
+
+static inline void touch_account_add(struct touch_account *sum, const struct touch_account *other)
+{
+	series_add(&sum->resident, &other->resident);
+	sum->touched_bytes += other->touched_bytes;
+	sum->left_bytes += other->left_bytes;
+}
+
 /* What few stacks need. */
 struct stack_extra {
 	struct live_count left;	       /* the blocks that were live when their processes ended */
 	struct mapped_account *mapped; /* or NULL */
+	struct touch_account *touched; /* likewise */
 	struct range_count left_mapped;
 };
 
@@ -140,8 +155,9 @@ void stack_table_release(struct stack_table *stacks, uint32_t index);
 
 /* NULL if the entry has none. Good until another extra is made. */
 const struct stack_extra *stack_table_extra(const struct stack_table *stacks, uint32_t index);
-/* Both follow a forwarding entry, and make what is missing. */
+/* These follow a forwarding entry, and make what is missing. */
 struct stack_extra *stack_table_edit_extra(struct stack_table *stacks, uint32_t index);
 struct mapped_account *stack_table_edit_mapped(struct stack_table *stacks, uint32_t index);
+struct touch_account *stack_table_edit_touched(struct stack_table *stacks, uint32_t index);
 /* Empties `left` and `left_mapped` in every extra. */
 void stack_table_forget_left(struct stack_table *stacks);

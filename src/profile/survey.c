@@ -49,6 +49,8 @@ static void copy_entry(void *context, uint32_t index)
 		extra && survey->shows_remains ? extra : &(struct stack_extra){ 0 };
 
 	entry->survey_parity = stacks->survey_parity;
+	if (extra && extra->touched)
+		touch_rows_add(survey->touches, entry, extra->touched, survey->shows_remains);
 	/* Even adding nothing faults the page in now, and not with thousands in one later step. */
 	live_count_add(&survey->counts[index], &remains->left);
 
@@ -199,6 +201,7 @@ static void freeze(struct survey *survey)
 						    : MAX(survey->now_ns, profile->latest_ns);
 	freeze_totals(survey);
 	freeze_trends(survey);
+	survey->touches = touch_rows_begin(profile, survey->window);
 
 	survey->entry_count = stacks->entries.length;
 	survey->node_count = stacks->tree.nodes.length;

@@ -112,6 +112,7 @@ struct process_snapshot *survey_finish(struct survey *survey, GArray **frames)
 	struct process_snapshot *process = survey->process;
 
 	g_assert(!survey->profile);
+	touch_rows_finish(survey->touches, process);
 	if (survey->complete) {
 		compact_rows(survey);
 		add_up_stacks(survey);

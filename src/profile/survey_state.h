@@ -4,6 +4,7 @@
 #include "profile/profile.h"
 #include "profile/profile_state.h"
 #include "profile/replacing.h"
+#include "profile/touch_rows.h"
 
 #define NO_ROW UINT32_MAX
 
@@ -33,6 +34,7 @@ struct survey {
 	struct live_count *counts;
 	struct replacing_suspect *suspects;
 	struct census census;
+	struct touch_rows *touches;
 
 	struct stack_entry unnamed;
 	struct mapped_account unnamed_mapped;

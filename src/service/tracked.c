@@ -7,7 +7,7 @@
 #include "proc/files.h"
 #include "service/journal.h"
 
-/* A process that is caught in the middle of an exec has no allocator yet, so it is tried again. */
+/* A process that is caught in the middle of an exec may be refused, so it is tried again. */
 #define ATTEMPTS 3
 #define RETRY_AFTER_NS NS_PER_S
 

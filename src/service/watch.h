@@ -40,6 +40,7 @@ struct watch {
 	uint64_t profile_for_ns; /* or 0 */
 	uint32_t max_processes;
 	bool inspects;
+	bool follows_touches;
 	char *allocator;       /* FILE[:PREFIX], or NULL */
 	GPtrArray *debug_dirs; /* char *, and a NULL after them */
 };

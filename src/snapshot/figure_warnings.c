@@ -91,6 +91,8 @@ void figure_warnings_add(struct process_snapshot *process)
 	if (!coverage_has_calls(&process->coverage))
 		return;
 	warn_of_drops(process);
+	if (process_has_only_pages(process))
+		return;
 	warn_of_silence(process);
 	warn_of_unseen_growth(process);
 	if (process->memory.unmapped_memfd_bytes >= NOTABLE_GROWTH_BYTES)

@@ -143,3 +143,12 @@ bool process_has_growing_mappings(const struct process_snapshot *process)
 	}
 	return false;
 }
+
+bool process_has_only_pages(const struct process_snapshot *process)
+{
+	FOR_EACH(const struct warning, warning, process->warnings) {
+		if (warning->kind == WARNING_ONLY_PAGES)
+			return true;
+	}
+	return false;
+}

@@ -74,3 +74,6 @@ static inline bool snapshot_is_difference(const struct snapshot *snapshot)
 /* What `other`, of the same run, has for the process at `index` in `snapshot`; or NULL. */
 const struct process_snapshot *snapshot_counterpart(const struct snapshot *other,
 						    const struct snapshot *snapshot, size_t index);
+
+/* Whether it was attached to with no allocator, for the sake of its resident memory and touches. */
+bool process_has_only_pages(const struct process_snapshot *process);

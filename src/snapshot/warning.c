@@ -77,6 +77,13 @@ static const char *const wordings[WARNING_KINDS] = {
 
 	[WARNING_NO_ALLOCATOR] = "No allocator was probed in this program: it has none that "
 				 "heapwatch supports (see --allocator), or ended first.",
+	[WARNING_ONLY_PAGES] = "No allocator was probed, so this report has no blocks, and cannot "
+			       "tell a leak from memory in use: {name0}.",
+	[WARNING_NO_TOUCHES] = "The stacks that first touch pages are not known, because {name0}.",
+	[WARNING_TOUCHES_MISSED] =
+		"{0:Some page faults were dropped|Page faults cost more than the budget, and were "
+		"no longer followed}, so the figures of --view touches are too low. {0:Raise "
+		"--ring-size|Raise --budget}.",
 	[WARNING_NO_GATE] = "This program had no gate: it ended or called exec before one could be "
 			    "put in, or has no supported allocator.",
 	[WARNING_GAP] = "Allocations were not seen for {time0} after {1:the fork|the exec|{name0} "

@@ -147,22 +147,33 @@ def test_unseen_allocator_gives_a_warning_and_no_clean_bill(lab: Lab) -> None:
     assert "--allocator" in warnings_of(profile)
 
 
-def test_stripped_static_program_is_refused_with_the_remedy(lab: Lab) -> None:
+def test_stripped_static_program_gets_its_touches_and_no_clean_bill(lab: Lab) -> None:
     program = private_copy(lab, "all_calls-static")
     assert lab.run("strip", program).wait() == 0
     target = Workload(lab.spawn(program))
-    assert_refused(try_attach(lab, target.pid), "--allocator")
+    for option in ("--leaks", "--fail-on-leak", "--no-touches"):
+        assert_refused(try_attach(lab, target.pid, option), "--allocator")
+    watch = lab.attach(target.pid)
+    target.step("standard")
+    profile = watch.stop().profile
+    assert profile["touches"] and not profile["stacks"]
+    assert "--allocator" in warnings_of(profile)
     assert changed_code(target.pid) == {}
 
 
-def test_pure_go_program_is_refused_and_untouched(lab: Lab) -> None:
+@pytest.mark.parametrize("options", [(), ("--inject",)])
+def test_pure_go_program_gets_its_touches(lab: Lab, options: tuple[str, ...]) -> None:
     target = lab.spawn(workload_path("pure_go"))
     target.send("")
     target.wait_for_stdout("holding 1")
-    assert_refused(try_attach(lab, target.pid), r"\bGo\b")
+    watch = lab.attach(target.pid, *options)
+    for _ in range(20):
+        target.send("")
+    target.wait_for_stdout("holding 21")
     assert changed_code(target.pid) == {}
-    target.send("")
-    target.wait_for_stdout("holding 2")
+    profile = watch.stop().profile
+    assert sum(row["resident_bytes"] for row in profile.stacks("main.main", "touches")) > 1 << 19
+    assert "Go program" in warnings_of(profile)
 
 
 def test_allocator_loaded_later_is_probed_and_the_gap_reported(lab: Lab) -> None:

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import HEAPWATCH, Lab, Workload, workload_path
+from harness import HEAPWATCH, Lab, Workload, wait_until, workload_path
 from harness.breakpoints import changed_code, wait_until_unprobed
 from harness.cgroup import Cgroup
 from harness.service import Service, private_copy, section, start_target, watch_section
@@ -166,10 +166,20 @@ def test_a_process_over_its_budget_is_let_go_and_tried_again_later(lab: Lab) -> 
     service.wait_for_state("profiled", target.pid)
 
 
+def test_a_process_with_no_allocator_gets_its_touches(lab: Lab) -> None:
+    go = lab.spawn(private_copy(lab, workload_path("pure_go"), "app-go"))
+    service = Service(lab, watch_section(lab))
+    service.wait_for_state("profiled", go.pid)
+    for _ in range(20):
+        go.send("")
+    wait_until(lambda: service.profile(go.pid).stacks("main.main", "touches"), "its touches")
+
+
 def test_limits_refusals_and_exec(lab: Lab) -> None:
     go = lab.spawn(private_copy(lab, Path("/bin/dash"), "go-script"))
     shell = lab.spawn(private_copy(lab, Path("/bin/dash"), "app-shell"))
-    service = Service(lab, watch_section(lab, max_processes=1), watch_section(lab, "go"))
+    strict = watch_section(lab, "go", touches="no")
+    service = Service(lab, watch_section(lab, max_processes=1), strict)
     service.wait_for_state("profiled", shell.pid, go.pid)
     go.send(f"exec {private_copy(lab, workload_path('pure_go'), 'go')}")
     queued = start_target(lab)

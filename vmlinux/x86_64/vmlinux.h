@@ -25,11 +25,19 @@
 #define SIGSTOP 19
 #define MAX_ERRNO 4095
 #define SIGNAL_GROUP_EXIT 0x4
+#define PF_EXITING 0x4
 
 /* Part of the ABI, so it needs no relocation. */
 struct pt_regs {
 	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
 	unsigned long orig_ax, ip, cs, flags, sp, ss;
+};
+
+/* So is this. */
+struct bpf_perf_event_data {
+	struct pt_regs regs;
+	__u64 sample_period;
+	__u64 addr;
 };
 
 /* Kernel names, which have to be spelled as they are there. */
@@ -209,6 +217,9 @@ struct thread_struct {
 
 struct task_struct {
 	struct mm_struct *mm;
+	unsigned int flags;
+	unsigned int in_execve : 1;
+	unsigned long min_flt;
 	int exit_code;
 	int pid;
 	int tgid;

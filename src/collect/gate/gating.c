@@ -42,6 +42,14 @@ static void show_pause(const struct probed_process *probed, const char *purpose)
 			   (double)gates_pause_ns(probed->state) / 1e6, purpose);
 }
 
+/* The gate's touches of its tables are not the program's. */
+static void hide_tables(const struct probed_process *probed, struct span tables)
+{
+	volatile struct hw_faults *faults = &probed->parts->ebpf->faults[probed->slot];
+	faults->own_start = tables.start;
+	faults->own_end = tables.end;
+}
+
 /* It is no failure if the process is about to call exec, or has just done so. The next program's
  * allocators are reported when they are mapped. */
 static int install(struct probed_process *probed, struct error *err)
@@ -62,6 +70,7 @@ static int install(struct probed_process *probed, struct error *err)
 		return 0;
 	ebpf_set_restored(probed->parts->ebpf, probed->pid, false);
 	int rc = gates_install(probed->state, modules, err);
+	hide_tables(probed, gates_tables(probed->state));
 	show_pause(probed, "install");
 	if (rc == -EINPROGRESS)
 		rc = deferral_begin(probed, err);
@@ -146,6 +155,7 @@ static void remove_gates(struct probed_process *probed)
 	if (probed->state) {
 		if (gates_remove(probed->state, &err) < 0)
 			warn_of_idle_gate(probed, probed->pid, &err);
+		hide_tables(probed, (struct span){ 0 });
 		show_pause(probed, "remove");
 		g_clear_pointer(&probed->state, gates_free);
 	}

@@ -75,6 +75,7 @@ static struct process_snapshot *facts_of(const GPtrArray *images,
 		facts->process_count += i && !image->previous;
 		cost.probe_ns += image->probe_ns;
 		cost.cpu_ns += image->cpu_ns;
+		facts->has_touches |= image->probed.facts->has_touches;
 		last_ns = MAX(last_ns, MAX(image->image.start_ns, image->cost_read_ns));
 		facts->quality.hit_memory_limit |= image->unprofiled.lacked_memory;
 		running |= image->probed.facts->end.reason == END_RUNNING;

@@ -83,7 +83,9 @@ GArray *image_warnings(const struct image_facts *image, const struct engine_opti
 	bool injects = options->coverage.collection == COLLECTED_BY_GATE;
 
 	warnings_add_all(warnings, image->probed.facts->warnings);
-	if (!image->probed.allocator)
+	if (!image->probed.allocator && image->probed.no_allocator_cause)
+		WARN(warnings, WARNING_ONLY_PAGES, .names = { image->probed.no_allocator_cause });
+	else if (!image->probed.allocator)
 		WARN(warnings, injects ? WARNING_NO_GATE : WARNING_NO_ALLOCATOR);
 	if (image->unprofiled.count)
 		warn_of_children(warnings, &image->unprofiled, options);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "engine/control/page_faults.h"
 #include "snapshot/cost.h"
 
 /* A process that wakes for a moment says nothing about its speed. */
@@ -110,6 +111,14 @@ static void tell_of_slowdown(const struct target *target, const char *cost)
 		      cheaper ?: "", cheaper ? ", and " : "");
 }
 
+/* Whether the calls alone are within the budget. */
+static bool is_due_to_faults(const struct target *target, struct cost window, double fault_ns)
+{
+	window.probe_ns -= fault_ns;
+	return target->faults.events && !cost_exceeds(cost_slowdown(window), cost_cores(window),
+						      target->parts->options->budget);
+}
+
 bool slowdown_judge(struct target *target)
 {
 	const struct cost_reading from = target->window_start;
@@ -123,6 +132,12 @@ bool slowdown_judge(struct target *target)
 	bool is_over = cost_stays_above(window, target->parts->options->budget,
 					&target->windows_over_budget);
 	bool is_slow = cost_stays_above(window, COST_HIGH_SLOWDOWN, &target->slow_windows);
+	if (is_over &&
+	    is_due_to_faults(target, window, to.probes.fault_ns - from.probes.fault_ns)) {
+		page_faults_give_up(target);
+		target->windows_over_budget = target->slow_windows = 0;
+		return true;
+	}
 	if (!is_over && (!is_slow || target->told_of_slowdown))
 		return true;
 

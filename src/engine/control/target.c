@@ -139,6 +139,8 @@ void target_follow_exec(struct target *target)
 	}
 	end_image(target, (struct process_end){ END_EXEC, -1 }, next->image.start_ns);
 	enter_image(target, next);
+	/* It may end before the events are opened again. */
+	next->probed.facts->has_touches = target->faults.events;
 	if (!next->image.exec.reported)
 		PROBED_WARN(&target->probed, WARNING_LATE_EXEC);
 }

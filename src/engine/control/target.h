@@ -47,6 +47,11 @@ struct target {
 
 	struct residency residency;
 	struct hw_losses losses_taken[HW_LOSS_SETS];
+	struct {
+		struct fault_events *events; /* or NULL */
+		uint64_t dropped_bytes;	     /* as far as they have been reported */
+		bool is_given_up;
+	} faults; /* see engine/control/page_faults.h */
 	struct cost_reading last_reading;
 	struct cost_reading window_start;
 	unsigned windows_over_budget;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "engine/control/residency.h"
+#include "engine/control/page_faults.h"
 #include "engine/control/slowdown.h"
 #include "snapshot/snapshot_size.h"
 
@@ -152,6 +153,7 @@ int target_list_add(struct target_list *list, uint32_t pid, bool is_named, struc
 		return rc;
 	}
 
+	page_faults_follow(target);
 	slowdown_begin(target);
 	readings_post(target, READ_MEMORY | READ_OLDER);
 	add_to_profile(list, target->image);
@@ -172,7 +174,13 @@ void target_list_announce(const struct target *target)
 				coverage->collection == COLLECTED_BY_GATE ? " by a gate" : "",
 				units_size((int64_t)coverage->sample_bytes).text);
 
-	if (!target->parts->options->silent)
+	if (target->parts->options->silent)
+		return;
+	if (target->image->probed.no_allocator_cause)
+		log_notice("attached to %s (%u): no allocator to probe, so only its pages are "
+			   "followed",
+			   target->image->probed.facts->comm, target->probed.pid);
+	else
 		log_notice("attached to %s (%u): %s, %s", target->image->probed.facts->comm,
 			   target->probed.pid, allocator ?: "no allocator loaded yet",
 			   coverage->sample_bytes ? sampled : "exact");
@@ -186,6 +194,7 @@ void target_list_follow_execs(struct target_list *list, struct target *target)
 		target_follow_exec(target);
 		add_to_profile(list, target->image);
 		if (target->probed.shared->pid) {
+			page_faults_follow(target);
 			probing_after_exec(&target->probed, &target->image->image.exec);
 			readings_post(target, READ_MEMORY);
 		}
@@ -197,6 +206,7 @@ static void release(struct target_list *list, struct target *target, enum end_re
 {
 	unbind(target);
 	target_list_follow_execs(list, target);
+	page_faults_end(target);
 	g_ptr_array_remove(list->targets, target);
 	memory_use_charge(list->parts->memory, -target_bytes(list));
 	look_schedule_after_detach(list->looks, target, reason);
@@ -206,6 +216,7 @@ static void release(struct target_list *list, struct target *target, enum end_re
 static void stop(const struct target_list *list, struct target *target)
 {
 	slowdown_read(list->targets, target);
+	page_faults_report_misses(target);
 	look_schedule_before_detach(list->looks, target);
 	ebpf_unwatch(list->parts->collection.ebpf, target->probed.slot);
 	if (!target->probed.shared->exit) {

@@ -66,7 +66,7 @@ static void tell_sinks(void *context, struct event *event)
 
 	event->pid = route->image.id;
 	route->sink->deliver(route->sink, event);
-	if (route->log)
+	if (route->log && !event_is_of_touches(event->kind))
 		event_log_add(route->log, event);
 	if (route->footprint)
 		footprint_see(route->footprint, event);
@@ -219,13 +219,32 @@ static struct event_route *route_for_reading(struct dispatch *dispatch,
 	return route;
 }
 
+static GArray *pages_to_check(const struct dispatch *dispatch, const struct event_route *route,
+			      bool all)
+{
+	struct profile *profile = route ? profile_of(dispatch, route->image.profile_id) : NULL;
+	return profile ? profile_pages_to_check(profile, route->image.id, all) : NULL;
+}
+
+static void have_pages_checked(const struct dispatch *dispatch, const struct event_route *route)
+{
+	GArray *checks = pages_to_check(dispatch, route, false);
+	if (checks)
+		resolver_post(dispatch->parts.resolver,
+			      (struct resolver_message){ RESOLVER_CHECK_PAGES, route->image.id,
+							 .checks = checks });
+}
+
 static bool deliver_readings(struct dispatch *dispatch, GArray *events, guint *done)
 {
 	for (guint end = MIN(*done + SIDE_EVENTS_PER_STEP, events->len); *done < end; ++*done) {
 		struct side_event *side = &g_array_index(events, struct side_event, *done);
 		struct event_route *route = route_for_reading(dispatch, side);
-		if (route && !route->has_ended)
-			deliver(route, &side->event);
+		if (!route || route->has_ended)
+			continue;
+		deliver(route, &side->event);
+		if (side->event.kind == EVENT_TICK)
+			have_pages_checked(dispatch, route);
 	}
 	if (*done < events->len)
 		return false;
@@ -236,13 +255,16 @@ static bool deliver_readings(struct dispatch *dispatch, GArray *events, guint *d
 static void deliver_posted(const struct dispatch *dispatch, uint32_t id, struct event *event)
 {
 	struct event_route *route = route_of(dispatch, id);
+	bool is_late = route && route->has_ended && event_is_of_touches(event->kind);
 
-	if (route && profile_of(dispatch, route->image.profile_id)) {
+	if (route && !is_late && profile_of(dispatch, route->image.profile_id)) {
 		deliver(route, event);
 		route->has_ended |= event->kind == EVENT_END;
 	}
 	if (event->kind == EVENT_STACK)
 		g_free((void *)event->stack.frames);
+	if (event->kind == EVENT_PAGES_CHECKED)
+		g_array_unref(event->checks);
 }
 
 static bool step_survey(struct dispatch *dispatch, struct drain_message *message)
@@ -330,6 +352,9 @@ bool dispatch_message(struct dispatch *dispatch, struct drain_message *message)
 		return step_tracked_list(dispatch, message);
 	case DRAIN_LIST_RANGES:
 		list_ranges(dispatch, message);
+		return true;
+	case DRAIN_LIST_PAGES:
+		message->checks = pages_to_check(dispatch, route_of(dispatch, message->id), true);
 		return true;
 	case DRAIN_FORGET:
 		g_hash_table_remove(dispatch->routes, GUINT_TO_POINTER(message->id));

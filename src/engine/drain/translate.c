@@ -19,6 +19,8 @@ static const enum event_kind event_kinds[] = {
 	[HW_MAP] = EVENT_MAP,
 	[HW_UNMAP] = EVENT_UNMAP,
 	[HW_REMAP] = EVENT_REMAP,
+	[HW_TOUCH] = EVENT_TOUCH,
+	[HW_TOUCH_AGAIN] = EVENT_TOUCH,
 	[HW_THREAD_EXIT] = EVENT_THREAD,
 };
 
@@ -33,6 +35,7 @@ bool translate_record(const struct hw_header *record, struct event *event)
 	switch (record->kind) {
 	case HW_ALLOC:
 	case HW_RESIZED:
+	case HW_TOUCH:
 		event->block = (struct block_event){ block->address, block->size_bytes,
 						     block->stack_id, record->sample_shift };
 		break;
@@ -40,6 +43,7 @@ bool translate_record(const struct hw_header *record, struct event *event)
 	case HW_RELEASE:
 	case HW_RESIZED_AWAY:
 	case HW_RESIZE_FAILED:
+	case HW_TOUCH_AGAIN:
 		event->block = (struct block_event){ .address = freed->address };
 		break;
 	case HW_MAP:

@@ -30,6 +30,11 @@ static void read_message(struct resolver *resolver, const struct resolver_messag
 		stack_resolver_rescan(stacks);
 	} else if (message->kind == RESOLVER_POLL && stacks) {
 		stack_resolver_poll(stacks);
+	} else if (message->kind == RESOLVER_CHECK_PAGES) {
+		if (stacks)
+			stack_resolver_check_pages(stacks, message->checks);
+		else
+			g_array_unref(message->checks);
 	} else if (message->kind == RESOLVER_RELAY) {
 		control_post(resolver->parts.control, message->relayed);
 	} else if (message->kind == RESOLVER_END) {

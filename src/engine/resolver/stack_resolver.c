@@ -1,6 +1,7 @@
 #include "engine/resolver/stack_resolver.h"
 
 #include "base/clock.h"
+#include "engine/shared/page_checks.h"
 #include "event_log/event_log.h"
 #include "modules/moved_code.h"
 #include "symbols/cfi.h"
@@ -106,6 +107,12 @@ void stack_resolver_poll(struct stack_resolver *stacks)
 {
 	refresh_jit(stacks);
 	stack_copies_age(stacks->copies, COPY_LIFE_POLLS);
+}
+
+void stack_resolver_check_pages(struct stack_resolver *stacks, GArray *checks)
+{
+	page_checks_answer(stacks->parts->drain, &stacks->image, stacks->shared, stacks->process,
+			   checks);
 }
 
 /* Code can also arrive by mprotect, or while the ring is full. */

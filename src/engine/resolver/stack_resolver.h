@@ -24,3 +24,4 @@ void stack_resolver_take(struct stack_resolver *stacks, struct hw_header *record
 void stack_resolver_add_code(struct stack_resolver *stacks, const GArray *code_ranges);
 void stack_resolver_rescan(struct stack_resolver *stacks);
 void stack_resolver_poll(struct stack_resolver *stacks);
+void stack_resolver_check_pages(struct stack_resolver *stacks, GArray *checks); /* takes them */

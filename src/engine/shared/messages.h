@@ -51,6 +51,7 @@ enum drain_message_kind {
 			     */
 	DRAIN_NAME_STACKS,  /* ask: of either list, once the resolver has caught up */
 	DRAIN_LIST_RANGES,  /* of the image `id`; owns a reference to `ranges` */
+	DRAIN_LIST_PAGES,   /* ask: `checks` for all the touched pages of the image `id` */
 	DRAIN_FORGET,	    /* the image `id`, which has ended, and its profile */
 	DRAIN_STOP,
 };
@@ -72,7 +73,8 @@ struct drain_message {
 			struct process *process; /* lent until the slot is unbound */
 		} bind;
 		uint32_t slot;
-		struct event event; /* a stack's frames are owned */
+		struct event event; /* a stack's frames are owned, and so are checks */
+		GArray *checks;	    /* struct page_check; or NULL */
 		struct {
 			GArray *events; /* struct side_event */
 			guint done;
@@ -184,7 +186,8 @@ enum resolver_message_kind {
 	RESOLVER_CODE,	 /* owns a reference to an array of struct code_range */
 	RESOLVER_RESCAN, /* looks for code that no record told of */
 	RESOLVER_POLL,	 /* looks for changes to the perf map */
-	RESOLVER_RELAY,	 /* posts `relayed`, behind what the image's earlier code leads to */
+	RESOLVER_CHECK_PAGES, /* owns `checks`; see engine/shared/page_checks.h */
+	RESOLVER_RELAY,	      /* posts `relayed`, behind what the image's earlier code leads to */
 	RESOLVER_END,
 	RESOLVER_STOP,
 };
@@ -202,6 +205,7 @@ struct resolver_message {
 			size_t bytes;
 		} record;
 		GArray *code;
+		GArray *checks;
 		struct control_message relayed;
 	};
 	struct completion *answered;

@@ -25,7 +25,8 @@ struct engine_options {
 	/* Adding its pid fails once that is another process's. All zeros for no such check. */
 	struct identity chosen;
 
-	bool no_look; /* at the memory that was already there */
+	bool no_touches; /* page faults are not followed */
+	bool no_look;	 /* at the memory that was already there */
 	/* The least time between a process's looks, and the pace of all of them, which engines may
 	 * share. Each has a default. */
 	uint64_t look_interval_ns;

@@ -15,7 +15,11 @@ func main() {
 		if program := lines.Text(); program != "" {
 			panic(syscall.Exec(program, []string{program}, os.Environ()))
 		}
-		held = append(held, make([]byte, 1<<16))
+		block := make([]byte, 1<<16)
+		for i := range block {
+			block[i] = 1
+		}
+		held = append(held, block)
 		fmt.Println("holding", len(held))
 	}
 }

@@ -1,0 +1,94 @@
+"""The stacks that first touch pages."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from harness import HEAPWATCH, Lab, Profile, workload_path
+from harness.report import functions
+
+
+def kib(profile: Profile, function: str, figure: str = "resident_bytes") -> float:
+    return float(sum(row[figure] for row in profile.stacks(function, "touches")) / 1024)
+
+
+@pytest.mark.vm
+def test_only_new_anonymous_pages_count(lab: Lab) -> None:
+    """There are too few faults for any to be left out, but for an emulator's slowness."""
+    target = lab.workload("toucher")
+    target.step("fill 256")
+    watch = lab.attach(target.pid, "--no-inspect")
+    target.step("fill_by_read 64", "fill_and_move 48", "only_read 64", "fill_shared 64")
+    target.step("write_after_fork", "old_thread 40", "new_thread 56", "fill 128", "give_back 32")
+    profile = watch.stop().profile
+
+    kept = {"fill": 96, "fill_by_read": 64, "fill_and_move": 48}
+    kept |= {"fill_in_old_thread": 40, "fill_in_new_thread": 56}
+    kept |= {"only_read": 0, "fill_shared": 0, "write_after_fork": 0}
+    assert {function: kib(profile, function) for function in kept} == kept
+    assert kib(profile, "fill", "touched_bytes") == 128
+    assert kib(profile, "write_after_fork", "touched_bytes") == 0
+    filler, reader = (profile.stack(name, "touches") for name in ("fill", "fill_by_read"))
+    assert functions(filler)[:2] == ["write_pages", "fill"] and "main" in functions(filler)
+    assert "read" in functions(reader)[0] and "main" in functions(reader)
+
+
+def test_a_storm_is_sampled_and_pages_that_come_back_count_once(lab: Lab) -> None:
+    target = lab.workload("toucher")
+    watch = lab.attach(target.pid, "--no-inspect")
+    target.step("fill 65536", "churn 65536 4")
+    profile = watch.stop().profile
+    # At least five standard errors.
+    assert kib(profile, "fill") == pytest.approx(65536, rel=0.4)
+    assert kib(profile, "churn", "touched_bytes") == pytest.approx(4 * 65536, rel=0.4)
+    assert kib(profile, "churn") == pytest.approx(65536, rel=0.7)
+
+
+def test_a_huge_page_counts_whole(lab: Lab) -> None:
+    target = lab.workload("toucher")
+    watch = lab.attach(target.pid, "--no-inspect")
+    target.step("fill_huge 8192")
+    is_huge = " 8192 kB" in Path(f"/proc/{target.pid}/smaps_rollup").read_text().split("AnonHuge")[1]
+    # A kernel with none to give falls back on small pages, which are sampled.
+    expected = 8192 if is_huge else pytest.approx(8192, rel=0.4)
+    assert kib(watch.stop().profile, "fill_huge") == expected
+
+
+def test_the_gates_own_pages_are_left_out(lab: Lab) -> None:
+    target = lab.workload("blocks")
+    watch = lab.attach(target.pid, "--inject", "--sample-bytes", "4K", "--no-inspect")
+    target.step("keep 500 1000")
+    profile = watch.stop().profile
+    assert kib(profile, "main") >= 300
+    modules = {Path(row["frames"][0]["module"]).name for row in profile["touches"]}
+    assert modules <= {"libc.so.6", "blocks", "ld-linux-x86-64.so.2"}
+
+
+def test_an_older_array_that_fills_is_growing_and_survives_a_capture(lab: Lab) -> None:
+    target = lab.workload("toucher")
+    target.step("start_growing 16")
+    capture = lab.dir / "run.hw"
+    profile = lab.attach(target.pid, "-d", "4", "-o", capture).wait().profile
+
+    trend = profile.stack("append", "touches")["trend"]
+    whole = profile["memory"]["rss_trend"]["bytes_per_hour"]
+    assert trend["verdict"] == "growing"
+    assert 0.5 * whole < trend["bytes_per_hour"] < 1.1 * whole
+    passing = profile.stack("touch_and_unmap", "touches")
+    assert passing["trend"]["verdict"] == "steady" and passing["resident_bytes"] <= 8192
+
+    saved = lab.run(HEAPWATCH, "report", capture, "--format", "json")
+    assert json.loads(saved.stdout)["processes"][0]["touches"] == profile["touches"]
+    view = lab.run(HEAPWATCH, "report", capture, "--view", "touches").stdout
+    assert "T1" in view and "append" in view.split("FIRST TOUCHED BY")[1]
+
+
+def test_a_launched_program_shows_what_it_held_at_its_exit(lab: Lab) -> None:
+    profile = lab.launch([workload_path("toucher"), "fill 16384"]).profile
+    assert kib(profile, "fill") == pytest.approx(16384, rel=0.4)
+
+
+def test_no_touches(lab: Lab) -> None:
+    profile = lab.launch([workload_path("toucher"), "fill 64"], "--no-touches").profile
+    assert profile["touches"] is None
