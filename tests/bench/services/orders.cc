@@ -23,6 +23,7 @@ struct Order : Record {
 	char terms[300] = {};
 };
 struct Audit : Record {
+	std::string text;
 };
 
 using Quotes = std::list<std::pair<long, std::string>>;
