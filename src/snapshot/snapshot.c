@@ -132,6 +132,17 @@ void snapshot_unref(struct snapshot *snapshot)
 		g_atomic_rc_box_release_full(snapshot, clear_snapshot);
 }
 
+const char *doubt_name(enum doubt doubt)
+{
+	static const char *const names[DOUBTS] = {
+		[DOUBT_TOO_EARLY] = "too_early",	 [DOUBT_UNSETTLED] = "unsettled",
+		[DOUBT_FEW_SAMPLES] = "few_samples",	 [DOUBT_FEW_LOOKS] = "few_looks",
+		[DOUBT_NO_LOOKS] = "no_looks",		 [DOUBT_SHARED_KIND] = "shared_kind",
+		[DOUBT_STALE_POINTER] = "stale_pointer",
+	};
+	return names[doubt];
+}
+
 const char *verdict_name(enum verdict verdict)
 {
 	static const char *const names[] = {

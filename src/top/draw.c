@@ -158,7 +158,7 @@ void draw_screen(struct screen *screen)
 	terminal_begin();
 	if (screen->page != PAGE_SUMMARY)
 		header_fill(header, screen, width,
-			    screen->page ? MIN(height / 4, 2) : height * 2 / 5);
+			    screen->page ? MIN(height / 4, 2) : (height - 2) / 2);
 	for (; top < (int)header->len; top++)
 		terminal_line(top, BAR_NONE, header->pdata[top]);
 	if (screen->page) {

@@ -12,6 +12,7 @@
 #define MIN_GRAPH_WIDTH 24
 #define MAX_FINDING_LINES 5
 #define LABEL(text) ACCENT text PLAIN
+#define NEXT BOLD "Next:" PLAIN " "
 #define BADGE(text) CAUTION "[" text "]" PLAIN " "
 
 static void add_state(GPtrArray *lines, const struct screen *screen)
@@ -52,14 +53,13 @@ static void add_live(GPtrArray *lines, const struct process_snapshot *process)
 	lines_add(lines, LABEL("Live") "  " BOLD "%s" PLAIN "%s in %s block%s%s",
 		  amount_bytes(process, totals->live_bytes).text, error,
 		  amount_count(process, totals->live_blocks).text, plural(totals->live_blocks),
-		  process->look && !process->coverage.from_start ? " since attach" : "");
+		  process->coverage.from_start || process->is_difference ? "" : " since attach");
 }
 
 static void add_figures(GPtrArray *lines, const struct screen *screen)
 {
 	const struct listing *listing = screen_listing(screen);
 	const struct process_snapshot *process = listing->process;
-	const struct memory *memory = &process->memory;
 	struct rate rate = screen->rendered->update->rates[listing->request.process];
 	const char *about = coverage_is_sampled(&process->coverage) ? "~" : "";
 
@@ -67,8 +67,6 @@ static void add_figures(GPtrArray *lines, const struct screen *screen)
 	lines_add(lines, LABEL("Peak") "  %s   " LABEL("mmap") " %s",
 		  amount_bytes(process, process->totals.peak_bytes).text,
 		  amount_mapped(process, process_mapped_bytes(process)).text);
-	lines_add(lines, LABEL("Anon") "  %s (%s)", amount_plain_bytes(memory->anon_bytes).text,
-		  amount_change(process_anon_change(process)).text);
 	if (rate.allocs_per_s == NOT_MEASURED)
 		lines_add(lines, LABEL("Made") "  %s allocs, %s",
 			  amount_count(process, process->totals.allocs).text,
@@ -113,9 +111,9 @@ static void add_first_warning(GPtrArray *lines, const GArray *warnings)
 		lines_add(lines, CAUTION "Warning (i):" PLAIN " %s", first);
 }
 
-/* A sentence that does not fit is left out whole, unless it is the first. */
+/* A sentence that does not fit is left out whole, unless it is the first, which is cut. */
 static void add_findings(GPtrArray *lines, const struct answer *answer,
-			 const struct listing *listing, int width, guint max_lines)
+			 const struct listing *listing, int width, int max_lines)
 {
 	g_autoptr(GPtrArray) findings = lines_new();
 
@@ -124,11 +122,29 @@ static void add_findings(GPtrArray *lines, const struct answer *answer,
 	FOR_EACH_POINTER(const char, finding, findings) {
 		guint before = lines->len;
 		lines_wrap(lines, finding, width, 2);
-		if (before && lines->len > max_lines) {
-			g_ptr_array_set_size(lines, (int)before);
+		if ((int)lines->len > max_lines) {
+			g_ptr_array_set_size(lines, before ? (int)before : max_lines);
 			break;
 		}
 	}
+}
+
+/* Where a key does what the report's option would. */
+static void add_step(GPtrArray *lines, const struct answer *answer)
+{
+	bool is_running = answer->process->end.reason == END_RUNNING;
+
+	if (answer->step == STEP_SEE_HOLDER)
+		lines_add(lines, NEXT "find what should remove those blocks; " LABEL(
+					 "H") " shows what holds them.");
+	else if (answer->step == STEP_SEE_MAPPINGS)
+		lines_add(lines,
+			  NEXT "find what should unmap them; " LABEL("6") " lists the mappings.");
+	else if (answer->step == STEP_SCAN && is_running)
+		lines_add(lines,
+			  NEXT LABEL("c") " tells whether anything still points to those blocks.");
+	else if (answer->step != STEP_NONE)
+		g_ptr_array_add(lines, answer_next_step(answer));
 }
 
 /* The parts, from top to bottom. */
@@ -136,14 +152,16 @@ enum {
 	PART_WHO,
 	PART_STATE,
 	PART_RESIDENT,
-	PART_FIGURES,
 	PART_GROWTH,
 	PART_FINDINGS,
+	PART_STEP,
 	PART_WARNING,
+	PART_FIGURES,
 	PART_COUNT,
 };
 
-static void fill_parts(GPtrArray **parts, const struct screen *screen, int width)
+static void fill_parts(GPtrArray **parts, const struct screen *screen, const struct answer *answer,
+		       int width)
 {
 	const struct listing *listing = screen_listing(screen);
 	g_autofree char *who = summary_header(listing->process, width);
@@ -153,7 +171,6 @@ static void fill_parts(GPtrArray **parts, const struct screen *screen, int width
 	if (screen->page)
 		return;
 
-	AUTO(answer_free) struct answer *answer = answer_new(listing->process, listing->labeler);
 	char *resident = resident_line(listing->process, width);
 	if (resident)
 		g_ptr_array_add(parts[PART_RESIDENT], resident);
@@ -162,7 +179,7 @@ static void fill_parts(GPtrArray **parts, const struct screen *screen, int width
 				    width);
 	if (!is_look_alone(listing->process))
 		add_figures_and_graph(parts[PART_FIGURES], screen, width);
-	add_findings(parts[PART_FINDINGS], answer, listing, width, MAX_FINDING_LINES);
+	add_step(parts[PART_STEP], answer);
 	add_first_warning(parts[PART_WARNING], listing->process->warnings);
 }
 
@@ -170,9 +187,9 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 {
 	/* Who gets room first, and for how many lines. */
 	static const int claims[][2] = {
-		{ PART_WHO, 1 },     { PART_STATE, 1 },	  { PART_GROWTH, 1 },
-		{ PART_WARNING, 1 }, { PART_FIGURES, 1 }, { PART_RESIDENT, 1 },
-		{ PART_WHO, 2 },     { PART_FIGURES, 4 }, { PART_FINDINGS, MAX_FINDING_LINES },
+		{ PART_WHO, 1 },      { PART_STATE, 1 },   { PART_GROWTH, 1 }, { PART_WARNING, 1 },
+		{ PART_RESIDENT, 1 }, { PART_FIGURES, 1 }, { PART_GROWTH, 2 }, { PART_WHO, 2 },
+		{ PART_STEP, 1 },     { PART_FIGURES, 3 },
 	};
 	GPtrArray *parts[PART_COUNT];
 	int granted[PART_COUNT] = { 0 };
@@ -183,9 +200,13 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 					   : "Taking the first snapshot.");
 		return;
 	}
+
+	AUTO(answer_free)
+	struct answer *answer =
+		answer_new(screen_listing(screen)->process, screen_listing(screen)->labeler);
 	for (int part = 0; part < PART_COUNT; part++)
 		parts[part] = lines_new();
-	fill_parts(parts, screen, width);
+	fill_parts(parts, screen, answer, width);
 
 	for (size_t i = 0; i < G_N_ELEMENTS(claims); i++) {
 		int part = claims[i][0];
@@ -193,6 +214,11 @@ void header_fill(GPtrArray *lines, const struct screen *screen, int width, int m
 		granted[part] += more;
 		max_lines -= more;
 	}
+	/* The findings get what is left, in whole sentences. */
+	if (!screen->page)
+		add_findings(parts[PART_FINDINGS], answer, screen_listing(screen), width,
+			     MIN(max_lines, MAX_FINDING_LINES));
+	granted[PART_FINDINGS] = (int)parts[PART_FINDINGS]->len;
 	/* Part of a graph would mislead. */
 	if (granted[PART_FIGURES] < (int)parts[PART_FIGURES]->len) {
 		g_ptr_array_set_size(parts[PART_FIGURES], 0);

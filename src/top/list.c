@@ -1,5 +1,6 @@
 /* The rows of a listing, and under them the callers of the selected stack. */
 #include "report/views/stack_text.h"
+#include "report/views/stacks.h"
 #include "top/parts.h"
 
 #define MIN_HEIGHT_FOR_CALLERS 8
@@ -26,14 +27,21 @@ static char *row_line(const struct listing *listing, const struct column_layout 
 	return g_strconcat(line, " ", callers, NULL);
 }
 
-static void draw_callers(const struct listing *listing, const struct row *row, int top, int height)
+/* Its rule has what the row's line had no room for. */
+static void draw_callers(const struct listing *listing, const struct column_layout *layout,
+			 const struct row *row, int top, int height)
 {
 	int width = terminal_width();
 	g_autoptr(GPtrArray) lines = lines_new();
 	g_autoptr(GString) rule = g_string_new(DIM);
 	const char *dash = terminal_has_unicode() ? "\u2500" : "-";
+	g_autofree char *line = listing_line(listing, layout, row);
+	g_autofree char *flow = stacks_flow_left_out(listing, row, line);
 
-	g_string_append_printf(rule, "%s%s called from ", dash, dash);
+	g_string_append_printf(rule, "%s%s ", dash, dash);
+	if (flow)
+		g_string_append_printf(rule, PLAIN "%s" DIM "; ", flow);
+	g_string_append(rule, "called from ");
 	for (int x = styled_width(rule->str); x < width; x++)
 		g_string_append(rule, dash);
 	terminal_line(top, BAR_NONE, rule->str);
@@ -77,6 +85,6 @@ void list_draw(struct screen *screen, int top, int height)
 			      i == selection->position ? BAR_SELECTED : BAR_NONE, line);
 	}
 	if (callers_height)
-		draw_callers(listing, screen_selected(screen), top + height - callers_height,
-			     callers_height);
+		draw_callers(listing, &layout, screen_selected(screen),
+			     top + height - callers_height, callers_height);
 }

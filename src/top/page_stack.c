@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "report/text/amounts.h"
 #include "report/text/leak_text.h"
+#include "report/views/answer_text.h"
 #include "report/views/stack_text.h"
 #include "top/parts.h"
 
@@ -17,6 +18,16 @@ static void add_trend(GPtrArray *lines, int width, const struct process_snapshot
 			       trend.verdict == VERDICT_GROWING ? ALERT : "",
 			       verdict_name(trend.verdict), amount_rate(trend.bytes_per_hour).text,
 			       units_time(process->trend_window_ns).text);
+}
+
+static void add_doubt(GPtrArray *lines, int width, const struct stack_stats *stack)
+{
+	if (stack->wait_ns > 0)
+		lines_add_fact(lines, width, "Trend", "unknown: %s; wait about %s",
+			       doubt_phrase(stack->doubt),
+			       amount_wait((uint64_t)stack->wait_ns).text);
+	else
+		lines_add_fact(lines, width, "Trend", "unknown: %s", doubt_phrase(stack->doubt));
 }
 
 static void add_usage(GPtrArray *lines, int width, const struct process_snapshot *process,
@@ -36,7 +47,12 @@ static void add_usage(GPtrArray *lines, int width, const struct process_snapshot
 				       units_time(stack->oldest_live_ns).text);
 	lines_add_fact(lines, width, "Live", "%s; %s at the peak", live->str,
 		       amount_bytes(process, usage->peak_bytes).text);
-	add_trend(lines, width, process, stack->trend);
+	if (stack->trend.verdict == VERDICT_UNKNOWN)
+		add_doubt(lines, width, stack);
+	else
+		add_trend(lines, width, process, stack->trend);
+	if (*amount_flow(process, stack).text)
+		lines_add_fact(lines, width, "Blocks", "%s", amount_flow(process, stack).text);
 	lines_add_fact(lines, width, "Allocated", "%s in %s call%s; %s freed, %s temporary",
 		       amount_bytes(process, usage->alloc_bytes).text,
 		       amount_count(process, usage->allocs).text, plural(usage->allocs),

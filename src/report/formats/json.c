@@ -68,6 +68,7 @@ static void write_stack(struct json_stream *json, struct frame_cache *cache,
 	json_write_figures(json, usage_figures, &stack->usage);
 	json_write_figures(json, stack_figures, stack);
 	json_write_trend(json, "trend", stack->trend);
+	json_stream_string(json, "doubt", doubt_name(stack->doubt));
 	if (process_was_scanned(cache->process)) {
 		const struct stack_leaks *leaks = process_stack_leaks(cache->process, stack);
 		json_write_figures(json, leak_figures, leaks);

@@ -8,12 +8,14 @@
 #include "report/text/summary.h"
 #include "report/views/findings.h"
 #include "report/views/stack_text.h"
+#include "report/views/stacks.h"
 #include "report/views/types.h"
 #include "report/views/view_table.h"
 #include "snapshot/leaks.h"
 
 #define CALLER_LINES 2
 #define REMARK_INDENT 5
+#define LEAST_ROWS_OF_GROUP 3
 #define MAPPINGS_BESIDE_STACKS 3
 #define HOLDINGS_BESIDE_STACKS 5
 #define LEAST_BYTES_BESIDE_STACKS (64 << 10)
@@ -28,6 +30,7 @@ struct report {
 	FILE *out;
 	GPtrArray *lines; /* not written yet */
 	GPtrArray *unnamed_modules;
+	bool has_step; /* the section that is being written has said what to do next */
 };
 
 /* A report of every stack would take more memory than the profile. The last line stays for
@@ -48,6 +51,7 @@ static struct listing *open_listing(const struct report *report, size_t process,
 	struct listing_request request = { .options = *report->options, .process = process };
 
 	request.options.view = view;
+	request.hides_empty = request.options.limit;
 	return listing_open(report->snapshot, &request);
 }
 
@@ -78,6 +82,16 @@ static void include_causes(GPtrArray *rows, const struct listing *listing)
 	}
 }
 
+/* A cause with many stacks must leave room for the others. */
+static bool is_late_in_group(const struct listing *listing, guint position, size_t limit)
+{
+	const struct cause *group = stacks_group_of(listing, listing_row(listing, position));
+	size_t most = MAX(LEAST_ROWS_OF_GROUP, limit / 3);
+
+	return group && limit && position >= most &&
+	       stacks_group_of(listing, listing_row(listing, position - most)) == group;
+}
+
 /* The first `limit` rows that have any of the metric, or if none has, the first `limit`. */
 static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 {
@@ -86,7 +100,8 @@ static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 
 	for (int take_idle = takes_all; take_idle <= 1 && !rows->len; take_idle++) {
 		for (guint i = 0; i < listing->rows->len && (takes_all || rows->len < limit); i++) {
-			if (take_idle || !listing_row(listing, i)->idle)
+			if ((take_idle || !listing_row(listing, i)->idle) &&
+			    !is_late_in_group(listing, i, limit))
 				g_ptr_array_add(rows, (void *)listing_row(listing, i));
 		}
 	}
@@ -111,23 +126,49 @@ static void add_leak_remark(GPtrArray *lines, const struct listing *listing, con
 		lines_add(lines, "%*s%s", REMARK_INDENT, "", (const char *)wrapped->pdata[i]);
 }
 
+static void add_line_of_row(GPtrArray *lines, const struct listing *listing,
+			    const struct column_layout *layout, const struct row *row)
+{
+	char *line = listing_line(listing, layout, row);
+	g_autofree char *flow = stacks_flow_left_out(listing, row, line);
+
+	g_ptr_array_add(lines, line);
+	if (flow)
+		lines_add(lines, "%*s%s", REMARK_INDENT, "", flow);
+}
+
 /* `caption` may be NULL. */
 static void add_rows(struct report *report, const struct listing *listing, const GPtrArray *rows,
 		     const char *caption)
 {
 	struct column_layout layout = { .width = TEXT_WIDTH };
 	g_autoptr(GHashTable) peeked = g_hash_table_new(NULL, NULL);
+	const struct cause *last_group = NULL;
 
-	FOR_EACH_POINTER(const struct row, row, rows)
+	FOR_EACH_POINTER(const struct row, row, rows) {
+		struct row sum = stacks_sum_row(row);
+		const struct cause *group = stacks_group_of(listing, row);
 		layout_fit(&layout, listing, row);
+		if (group && group != last_group)
+			layout_fit(&layout, listing, &sum);
+		last_group = group;
+	}
 	layout_finish(&layout, listing);
+	last_group = NULL;
 
-	lines_add_gap(report->lines);
+	/* The totals of the stacks are their caption. */
+	if (!listing_is(listing, VIEW_STACKS))
+		lines_add_gap(report->lines);
 	if (caption)
 		lines_add(report->lines, BOLD "%s", caption);
 	g_ptr_array_add(report->lines, listing_heading(listing, &layout));
 	FOR_EACH_POINTER(const struct row, row, rows) {
-		g_ptr_array_add(report->lines, listing_line(listing, &layout, row));
+		struct row sum = stacks_sum_row(row);
+		const struct cause *group = stacks_group_of(listing, row);
+		if (group && group != last_group)
+			g_ptr_array_add(report->lines, listing_line(listing, &layout, &sum));
+		last_group = group;
+		add_line_of_row(report->lines, listing, &layout, row);
 		if (listing->view->has_stacks)
 			stack_callers(report->lines, listing, row, TEXT_WIDTH,
 				      report->options->full_stacks ? 0 : CALLER_LINES);
@@ -138,6 +179,14 @@ static void add_rows(struct report *report, const struct listing *listing, const
 		write_if_many(report);
 	}
 	labeler_collect_unnamed(listing->labeler, report->unnamed_modules);
+}
+
+static int64_t resident_outside_heap(const struct look *look)
+{
+	const struct resident *resident = &look->resident;
+
+	return bounded_sum(bounded_sum(resident->mapped_bytes, resident->stack_bytes),
+			   resident->shared_bytes);
 }
 
 /* Memory that the program maps itself is part of the answer if it grows or rivals the heap. */
@@ -151,6 +200,10 @@ static void add_notable_mappings(struct report *report, size_t index)
 	g_autoptr(GPtrArray) rows = g_ptr_array_new();
 	int64_t notable_bytes = MAX(process->totals.live_bytes / 4, 1 << 20);
 	size_t limit = MIN(report->options->limit ?: SIZE_MAX, MAPPINGS_BESIDE_STACKS);
+
+	/* Threads' stacks and reservations are large, and take next to no memory. */
+	if (look_explains_memory(process) && resident_outside_heap(process->look) < notable_bytes)
+		limit = 0;
 
 	for (guint i = 0; i < MIN(listing->rows->len, limit); i++) {
 		if (process_mapping(process, listing_row(listing, i)->index)->live_bytes >=
@@ -190,19 +243,23 @@ static const char *next_step(const struct listing *listing, size_t shown)
 		return "Next: --sort peak shows what held the peak, --sort allocs what is busiest.";
 	if (is_stacks && process_was_scanned(process))
 		return "Next: --view leaks shows what leaked, and what holds the rest.";
-	if (is_stacks && !process->leaks && process_tally(process).growth_bytes_per_hour)
-		return "Next: --leaks tells whether anything still points to what grows.";
 	if (shown == listing->total_count)
 		return "";
 	if (is_stacks)
-		return "Next: -n 0 shows all, --view functions adds them up, --focus RE picks "
-		       "some.";
+		return "-n 0 shows all, --view functions adds them up, --focus RE picks some.";
 	return "-n 0 shows all.";
 }
 
 static void add_count(struct report *report, const struct listing *listing, size_t shown)
 {
 	const char *next = next_step(listing, shown);
+
+	if (g_str_has_prefix(next, "Next:")) {
+		if (report->has_step)
+			next = shown == listing->total_count ? "" : "-n 0 shows all.";
+		report->has_step = true;
+	}
+
 	char *text = g_strdup_printf(DIM "%s of %s %s shown.%s%s", units_count((int64_t)shown).text,
 				     units_count((int64_t)listing->total_count).text,
 				     listing->view->noun, *next ? " " : "", next);
@@ -275,7 +332,7 @@ static void add_section(struct report *report, size_t index)
 	bool saw_nothing = !process->totals.allocs && !process->is_difference;
 	bool has_both = is_first_screen && process->look && !is_look_alone(process);
 
-	findings_add_summary(report->lines, listing, TEXT_WIDTH);
+	report->has_step = findings_add_summary(report->lines, listing, TEXT_WIDTH);
 	if (has_only_holdings && view == VIEW_LEAKS && process->look && !process->look->is_judged) {
 		lines_add_gap(report->lines);
 		lines_add(report->lines,
@@ -283,14 +340,13 @@ static void add_section(struct report *report, size_t index)
 			  process->look->stopped ? "" : " heapwatch inspect --leaks finds them.");
 	}
 	if (rows->len) {
-		add_rows(report, listing, rows,
-			 has_both && !process->coverage.from_start ? "Allocated since the attach"
-								   : NULL);
+		add_rows(report, listing, rows, NULL);
 	} else if (has_only_holdings) {
 		add_parts(report, index);
 	} else if (!saw_nothing || is_look_alone(process) || view == VIEW_MAPPINGS ||
 		   view == VIEW_TOUCHES || listing->view->is_of_look) {
-		lines_add_gap(report->lines);
+		if (view != VIEW_STACKS)
+			lines_add_gap(report->lines);
 		lines_add(report->lines, "%s", listing_why_empty(listing));
 	}
 	if (is_first_screen)
@@ -381,7 +437,7 @@ int text_report_write(FILE *out, const struct snapshot *snapshot,
 {
 	g_autoptr(GPtrArray) lines = lines_new();
 	g_autoptr(GPtrArray) unnamed_modules = g_ptr_array_new_with_free_func(g_free);
-	struct report report = { snapshot, options, out, lines, unnamed_modules };
+	struct report report = { snapshot, options, out, lines, unnamed_modules, false };
 
 	if (snapshot->processes->len == 1)
 		add_section(&report, 0);

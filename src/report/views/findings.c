@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "report/look_facts.h"
+#include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "report/text/leak_text.h"
 #include "report/text/look_findings.h"
@@ -9,6 +10,7 @@
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "snapshot/figures.h"
+#include "snapshot/leaks.h"
 
 #define MAX_HOLDER_WIDTH 60
 #define NOTABLE_BYTES (2 << 20)
@@ -223,11 +225,47 @@ static void add_peak(GPtrArray *sentences, const struct answer *answer)
 	g_list_free_full(holders, g_free);
 }
 
+/* NULL if nothing has leaked. */
+static char *list_leaks(const struct answer *answer, const struct listing *listing)
+{
+	const struct process_snapshot *process = answer->process;
+	g_autoptr(GArray) ranks = rank_leaks(process);
+	g_autoptr(GString) text = g_string_new(NULL);
+	int64_t count = 0;
+
+	/* A leak is ranked by its bytes, and then its blocks. */
+	FOR_EACH(const struct rank, rank, ranks) {
+		if (!rank->by[1] || count++ >= MAX_CAUSES_NAMED)
+			continue;
+		g_autofree char *name =
+			stack_name(answer, process_stack(process, rank->index), listing);
+		g_string_append_printf(text, "%s %s, %s", count > 1 ? ";" : "Leaked from", name,
+				       units_size(rank->by[0]).text);
+	}
+	if (count > MAX_CAUSES_NAMED)
+		g_string_append_printf(text, "; %s more",
+				       units_count(count - MAX_CAUSES_NAMED).text);
+	return count ? g_strconcat(text->str, ".", NULL) : NULL;
+}
+
+static void add_leaks(GPtrArray *sentences, const struct answer *answer,
+		      const struct listing *listing)
+{
+	if (!process_was_scanned(answer->process))
+		return;
+
+	int after_total = (int)sentences->len + 1;
+	char *places = list_leaks(answer, listing);
+	leak_text_add_findings(sentences, answer->process);
+	if (places)
+		g_ptr_array_insert(sentences, after_total, places);
+}
+
 void findings_add(GPtrArray *sentences, const struct answer *answer, const struct listing *listing)
 {
 	const struct process_snapshot *process = answer->process;
 
-	leak_text_add_findings(sentences, process);
+	add_leaks(sentences, answer, listing);
 	add_limit(sentences, process);
 	if (!is_look_alone(process)) {
 		add_peak(sentences, answer);
@@ -238,10 +276,10 @@ void findings_add(GPtrArray *sentences, const struct answer *answer, const struc
 		look_findings_add(sentences, process);
 }
 
-static void add_answer(GPtrArray *lines, const struct listing *listing, int width)
+static void add_answer(GPtrArray *lines, const struct answer *answer, const struct listing *listing,
+		       int width)
 {
-	const struct process_snapshot *process = listing->process;
-	AUTO(answer_free) struct answer *answer = answer_new(process, listing->labeler);
+	const struct process_snapshot *process = answer->process;
 	g_autoptr(GPtrArray) sentences = lines_new();
 
 	lines_add_paragraph(lines, resident_line(process, 2 * width), width);
@@ -258,9 +296,10 @@ static void add_answer(GPtrArray *lines, const struct listing *listing, int widt
 			  units_time(process->duration_ns).text);
 }
 
-void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width)
+bool findings_add_summary(GPtrArray *lines, const struct listing *listing, int width)
 {
 	const struct process_snapshot *process = listing->process;
+	AUTO(answer_free) struct answer *answer = answer_new(process, listing->labeler);
 
 	lines_add_paragraph(lines, summary_header(process, width), width);
 	lines_add_paragraph(lines, summary_ending(process), width);
@@ -270,9 +309,10 @@ void findings_add_summary(GPtrArray *lines, const struct listing *listing, int w
 			lines, summary_warning("", warning_at(process->warnings, i)->text), width);
 	lines_add_gap(lines);
 
-	add_answer(lines, listing, width);
+	add_answer(lines, answer, listing, width);
 	if (!is_look_alone(process)) {
 		lines_add_gap(lines);
 		lines_add_paragraph(lines, summary_heap(process), width);
 	}
+	return answer->step != STEP_NONE;
 }

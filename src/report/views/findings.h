@@ -8,5 +8,6 @@
  * would return. The listing may be NULL. */
 void findings_add(GPtrArray *sentences, const struct answer *answer, const struct listing *listing);
 
-/* Adds all that a report says about the listing's process before its rows. */
-void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width);
+/* Adds all that a report says about the listing's process before its rows. Returns whether that
+ * includes a next step. */
+bool findings_add_summary(GPtrArray *lines, const struct listing *listing, int width);

@@ -13,6 +13,7 @@ struct listing_request {
 	size_t process;	    /* index in the snapshot */
 	const char *search; /* or NULL. Part of a name, in either case; in quotes, a whole one */
 	bool by_total;	    /* functions: rank by total, not by their own share */
+	bool hides_empty; /* stacks, by live bytes or growth: no rows of 0 B, unless searched for */
 	GHashTable *opened; /* tree: row key -> whether it is open. NULL keeps to options.limit. */
 };
 
