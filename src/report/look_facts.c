@@ -73,22 +73,6 @@ int64_t process_rss_bytes(const struct process_snapshot *process)
 	return process->memory.rss_bytes;
 }
 
-int64_t process_resident_growth_explained(const struct process_snapshot *process)
-{
-	int64_t rate = 0;
-
-	FOR_EACH(const struct stack_stats, stack, process->stacks) {
-		int64_t own = trend_growth(stack->trend);
-		double overhead = (double)own * TYPICAL_BLOCK_OVERHEAD_BYTES *
-				  bounded_share(stack->usage.live_blocks, stack->usage.live_bytes);
-		if (own > 0)
-			rate = bounded_sum(rate, bounded_sum(own, (int64_t)MIN(overhead, 0x1p62)));
-	}
-	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
-		rate = bounded_sum(rate, trend_growth(mapping->trend));
-	return rate;
-}
-
 int64_t look_older_bytes(const struct look *look)
 {
 	int64_t bytes = 0;

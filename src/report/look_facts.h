@@ -77,9 +77,6 @@ static inline bool look_explains_memory(const struct process_snapshot *process)
 /* Resident memory by a recent look, or else by the latest reading; or NOT_MEASURED. */
 int64_t process_rss_bytes(const struct process_snapshot *process);
 
-/* How fast growing stacks and mappings would make resident memory grow, in bytes an hour. */
-int64_t process_resident_growth_explained(const struct process_snapshot *process);
-
 /* Of the blocks from before the attach; NOT_MEASURED unless every holding says so. */
 int64_t look_older_bytes(const struct look *look);
 

@@ -140,6 +140,9 @@ static void add_step(GPtrArray *lines, const struct answer *answer)
 	else if (answer->step == STEP_SEE_MAPPINGS)
 		lines_add(lines,
 			  NEXT "find what should unmap them; " LABEL("6") " lists the mappings.");
+	else if (answer->step == STEP_SEE_TOUCHES)
+		lines_add(lines, NEXT "find what that code keeps filling; " LABEL(
+					 "9") " lists what touches new pages.");
 	else if (answer->step == STEP_SCAN && is_running)
 		lines_add(lines,
 			  NEXT LABEL("c") " tells whether anything still points to those blocks.");

@@ -167,7 +167,7 @@ def test_the_demo_finds_its_leak(lab: Lab) -> None:
     growing = [s for s in result.profile["stacks"] if s["trend"]["verdict"] == "growing"]
     assert growing == [result.profile.stack("open_session")]
     assert growing[0]["live_blocks"] == 1000
-    assert re.search(r"^Growing: #2\b", result.stdout, re.M)
+    assert re.search(r"^Growing: #1 open_session, leaky_server\.c:\d+, ", result.stdout, re.M)
 
 
 def test_under_nohup_a_hangup_does_not_end_the_run(lab: Lab) -> None:

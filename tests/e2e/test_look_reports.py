@@ -13,7 +13,7 @@ def expect(text: str, pattern: str) -> None:
 def test_the_first_screen_names_holders_and_types(lab: Lab) -> None:
     text = samples.inspected(lab, samples.office(lab).pid).result.stdout
     assert len(text.splitlines()) <= 24
-    expect(text, r"^Resident \S+ MiB: heap in use \S+ MiB, free but kept")
+    expect(text, r"^Resident \S+ MiB(, \S+)?:  heap in use \S+ MiB, free but kept")
     expect(text, r"^g_audit holds .*, mostly in .*std::string\.$")
     expect(text, r"^g_orders holds .*, mostly in .*Order\.$")
     expect(text, r"^No pointer was found to 1\.9 MiB, .*all Stray\. --leaks")
@@ -49,7 +49,7 @@ def test_an_attach_tells_new_blocks_from_those_already_there(lab: Lab) -> None:
     watch = lab.attach(target.pid, "-o", "attach.hw")
     target.step("order 500")
     text = watch.stop().stdout
-    expect(text, r"^Live since attach  \S+ KiB in 1,000 blocks")
+    expect(text, r"^Allocated since the attach:  live \S+ KiB in 1,000 blocks")
     expect(text, r"^Already there\n.* PROBABLY FROM$")
     expect(text, r" 6,000 .* Order +g_orders +add_orders, office\.cc:\d+$")
     assert "Live heap" not in text

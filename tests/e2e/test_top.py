@@ -105,7 +105,7 @@ def test_every_view_and_sort(lab: Lab, terminal: Terminal) -> None:
         ("6", r"^M1 +4\.0 MiB +1 .* rent_space"),
         ("7", rf"^ *{shop.pid} +shop +1\.3 MiB"),
         ("?", r"save a report"),
-        ("i", r"Anonymous memory"),
+        ("i", r"Allocated since the attach"),
     ]:
         terminal.press(key)
         terminal.expect(pattern)
@@ -308,7 +308,7 @@ def test_a_look_alone_opens_on_its_types(lab: Lab, terminal: Terminal) -> None:
     terminal.type(f"{HEAPWATCH} inspect --top -p {target.pid}")
     screen = terminal.expect(r"^ +11\.\d MiB .* std::string +g_audit")
     lab.adopt(terminal.heapwatch_pid())
-    assert re.search(r"^Resident .*: heap in use", screen, re.M)
+    assert re.search(r"^Resident .*:  heap in use", screen, re.M)
     assert "[Y types]" in screen and "Live" not in screen and "stacks" not in screen
 
     for keys, pattern in [

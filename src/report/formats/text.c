@@ -76,7 +76,8 @@ static void include_causes(GPtrArray *rows, const struct listing *listing)
 	for (guint i = 0; i < MIN(causes->len, MAX_CAUSES_NAMED); i++) {
 		const struct cause *cause = cause_at(causes, i);
 		const struct cause_row *first = cause_row(cause, 0);
-		if ((cause->kind == CAUSE_MAPPINGS) == listing_is(listing, VIEW_MAPPINGS))
+		if (listing_is(listing, cause_view(cause->kind)) ||
+		    (cause->kind == CAUSE_BLOCKS && listing_is(listing, VIEW_LEAKS)))
 			include_row(rows,
 				    listing_find(listing, stack_key(first->node, first->end)));
 	}
@@ -105,7 +106,7 @@ static GPtrArray *choose_rows(const struct listing *listing, size_t limit)
 				g_ptr_array_add(rows, (void *)listing_row(listing, i));
 		}
 	}
-	if (listing->view->has_stacks && !listing_is(listing, VIEW_TOUCHES))
+	if (listing->view->has_stacks)
 		include_causes(rows, listing);
 	for (guint i = rows->len; i < listing->rows->len; i++) {
 		if (listing_row(listing, i)->is_named)
@@ -181,12 +182,13 @@ static void add_rows(struct report *report, const struct listing *listing, const
 	labeler_collect_unnamed(listing->labeler, report->unnamed_modules);
 }
 
-static int64_t resident_outside_heap(const struct look *look)
+/* Threads' stacks and reservations are large, and take next to no memory. */
+static bool rivals_heap(const struct process_snapshot *process, const struct mapping_stats *mapping)
 {
-	const struct resident *resident = &look->resident;
+	int64_t bytes = mapping->resident_bytes == NOT_MEASURED ? mapping->live_bytes
+								: mapping->resident_bytes;
 
-	return bounded_sum(bounded_sum(resident->mapped_bytes, resident->stack_bytes),
-			   resident->shared_bytes);
+	return bytes >= MAX(process->totals.live_bytes / 4, 1 << 20);
 }
 
 /* Memory that the program maps itself is part of the answer if it grows or rivals the heap. */
@@ -198,18 +200,24 @@ static void add_notable_mappings(struct report *report, size_t index)
 
 	AUTO(listing_free) struct listing *listing = open_listing(report, index, VIEW_MAPPINGS);
 	g_autoptr(GPtrArray) rows = g_ptr_array_new();
-	int64_t notable_bytes = MAX(process->totals.live_bytes / 4, 1 << 20);
 	size_t limit = MIN(report->options->limit ?: SIZE_MAX, MAPPINGS_BESIDE_STACKS);
 
-	/* Threads' stacks and reservations are large, and take next to no memory. */
-	if (look_explains_memory(process) && resident_outside_heap(process->look) < notable_bytes)
-		limit = 0;
-
-	for (guint i = 0; i < MIN(listing->rows->len, limit); i++) {
-		if (process_mapping(process, listing_row(listing, i)->index)->live_bytes >=
-		    notable_bytes)
+	for (guint i = 0; i < listing->rows->len && rows->len < limit; i++) {
+		if (rivals_heap(process, process_mapping(process, listing_row(listing, i)->index)))
 			include_row(rows, listing_row(listing, i));
 	}
+	include_causes(rows, listing);
+	if (rows->len)
+		add_rows(report, listing, rows, NULL);
+}
+
+static void add_touches_that_explain(struct report *report, size_t index)
+{
+	if (!snapshot_process(report->snapshot, index)->touches->len)
+		return;
+
+	AUTO(listing_free) struct listing *listing = open_listing(report, index, VIEW_TOUCHES);
+	g_autoptr(GPtrArray) rows = g_ptr_array_new();
 	include_causes(rows, listing);
 	if (rows->len)
 		add_rows(report, listing, rows, NULL);
@@ -349,10 +357,12 @@ static void add_section(struct report *report, size_t index)
 			lines_add_gap(report->lines);
 		lines_add(report->lines, "%s", listing_why_empty(listing));
 	}
-	if (is_first_screen)
-		add_notable_mappings(report, index);
 	if (rows->len && view != VIEW_SIZES && view != VIEW_PROCESSES && view != VIEW_MEMORY)
 		add_count(report, listing, rows->len);
+	if (is_first_screen) {
+		add_notable_mappings(report, index);
+		add_touches_that_explain(report, index);
+	}
 	if (has_both)
 		add_holdings(report, index);
 }

@@ -14,10 +14,9 @@
 #define SECOND_SHARE 0.15     /* of the heap, for a second holder or type to be named */
 #define NAMED_AS_LARGEST 2
 
-/* Each follows "So much is". The heap in use has its holders to speak for it. */
+/* Each follows "So much is". The heap's two parts have sentences of their own. */
 /* clang-format off */
 static const char *const part_findings[RESIDENT_PARTS] = {
-	[RESIDENT_PART(heap_free)] = "free memory which the allocator keeps, and no leak",
 	[RESIDENT_PART(allocator)] = "the allocator's own headers and tables",
 	[RESIDENT_PART(stack)] = "the stacks of threads, which keep every page that they have touched",
 	[RESIDENT_PART(mapped)] = ("in direct mappings, which the heap does not explain: the program, "
@@ -213,6 +212,11 @@ static void add_part(GPtrArray *sentences, const struct process_snapshot *proces
 	const struct look *look = process->look;
 	guint before = sentences->len;
 
+	if (part == RESIDENT_PART(heap_free)) {
+		lines_add(sentences,
+			  "What is free but kept is no leak: the allocator will reuse it.");
+		return;
+	}
 	if (part != RESIDENT_PART(heap_in_use)) {
 		lines_add(sentences, BOLD "%s" PLAIN " (%s) is %s.",
 			  units_size(resident_bytes(look, part)).text,

@@ -219,7 +219,7 @@ int64_t unexplained_bytes(const struct process_snapshot *process)
 	if (process->end.reason == END_EXITED || process->end.reason == END_EXEC)
 		return NOT_MEASURED;
 	return figure_subtract(process_anon_change(process),
-			       process->totals.live_bytes + process_mapped_bytes(process));
+			       process->totals.live_bytes + process_private_mapped_bytes(process));
 }
 
 char *summary_of_all(const struct snapshot *snapshot)

@@ -129,14 +129,16 @@ bool is_collected_allocator(const char *name)
 
 bool is_dispatcher_name(const char *name)
 {
-	const char *scope_end = g_strrstr(name, "::");
-	g_auto(GStrv) words = g_regex_split_simple("[^A-Za-z]+|(?<=[a-z])(?=[A-Z])",
-						   scope_end ?: name, G_REGEX_RAW, 0);
+	g_autoptr(GString) word = g_string_new(NULL);
 
-	for (char **word = words; *word; word++) {
-		g_autofree char *lower = g_ascii_strdown(*word, -1);
-		if (is_listed(dispatcher_words, lower))
+	for (const char *c = g_strrstr(name, "::") ?: name; *c; c++) {
+		if (g_ascii_isalpha(*c))
+			g_string_append_c(word, g_ascii_tolower(*c));
+		if (g_ascii_isalpha(c[1]) && !(g_ascii_islower(*c) && g_ascii_isupper(c[1])))
+			continue;
+		if (is_listed(dispatcher_words, word->str))
 			return true;
+		g_string_truncate(word, 0);
 	}
 	return false;
 }

@@ -41,21 +41,12 @@ static void find_parts(struct answer *answer)
 				   : NOT_MEASURED;
 }
 
-/* Anonymous memory still grows when its pages go to swap. */
-static int64_t memory_growth(const struct answer *answer)
-{
-	return trend_growth(answer->trend) ?: trend_growth(answer->process->memory.anon_trend);
-}
-
 static void find_unexplained(struct answer *answer)
 {
-	const struct process_snapshot *process = answer->process;
-	int64_t whole = memory_growth(answer);
-	int64_t rest = bounded_rest(whole, process_resident_growth_explained(process));
+	int64_t rest = causes_leave_unexplained(answer->causes, answer->process);
 
-	/* Under a filter the rest may be that of a hidden stack. */
-	if (rest > whole / 2 && !is_look_alone(process) && !process_is_filtered(process) &&
-	    !process->is_difference)
+	if (rest > memory_growth_rate(answer->process) / 2 &&
+	    (answer->causes->len || !is_look_alone(answer->process)))
 		answer->unexplained_bytes_per_hour = rest;
 }
 
@@ -86,7 +77,9 @@ static void find_doubts(struct answer *answer)
 	}
 	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
 		answer->doubtful_count += mapping->trend.verdict == VERDICT_UNKNOWN &&
-					  mapping->live_bytes >= WEIGHTY_BYTES;
+					  (mapping->resident_bytes == NOT_MEASURED
+						   ? mapping->live_bytes
+						   : mapping->resident_bytes) >= WEIGHTY_BYTES;
 	answer->wait_ns = answer->doubtful ? answer->doubtful->wait_ns : NOT_MEASURED;
 }
 
@@ -111,7 +104,7 @@ static enum answer_state state_of(const struct answer *answer)
 	bool has_level_look =
 		process->look && process->look->growth.trend.verdict != VERDICT_UNKNOWN;
 
-	if (answer->causes->len || memory_growth(answer) > 0)
+	if (answer->causes->len || memory_growth_rate(process) > 0)
 		return ANSWER_GROWING;
 	/* Its blocks also make the heap and their type grow. */
 	if (answer->uncollected)
@@ -132,6 +125,8 @@ static enum next_step step_for_cause(const struct process_snapshot *process,
 {
 	if (cause->kind == CAUSE_MAPPINGS)
 		return STEP_SEE_MAPPINGS;
+	if (cause->kind == CAUSE_TOUCHES)
+		return STEP_SEE_TOUCHES;
 	if (cause->holder != NO_HOLDER)
 		return STEP_SEE_HOLDER;
 	return process->leaks || cause->is_freed ? STEP_NONE : STEP_SCAN;
@@ -161,7 +156,7 @@ static enum next_step step_of(const struct answer *answer)
 	const struct process_snapshot *process = answer->process;
 	bool has_doubt = answer->doubtful_count || answer->uncollected;
 
-	if (is_look_alone(process) || process->is_difference)
+	if ((is_look_alone(process) && !answer->causes->len) || process->is_difference)
 		return STEP_NONE;
 	if (answer->causes->len && !answer->unexplained_bytes_per_hour)
 		return step_for_cause(process, cause_at(answer->causes, 0));

@@ -18,6 +18,7 @@ enum next_step {
 	STEP_SCAN,	   /* for leaks */
 	STEP_SEE_HOLDER,   /* of the first cause */
 	STEP_SEE_MAPPINGS, /* of the first cause */
+	STEP_SEE_TOUCHES,  /* likewise */
 	STEP_INSPECT,	   /* the parts of memory, since stacks do not explain its growth */
 };
 

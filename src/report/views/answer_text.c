@@ -15,19 +15,19 @@
 #define MINOR_SHARE_OF_FIRST 0.02
 
 static const struct {
-	enum view view;
 	const char *mark; /* before a row's number */
 	const char *verb; /* before a name that has no number */
 } kinds[] = {
-	[CAUSE_BLOCKS] = { VIEW_STACKS, "#", "" },
-	[CAUSE_MAPPINGS] = { VIEW_MAPPINGS, "M", "mapped in " },
+	[CAUSE_BLOCKS] = { "#", "" },
+	[CAUSE_MAPPINGS] = { "M", "mappings from " },
+	[CAUSE_TOUCHES] = { "T", "pages first touched by " },
 };
 
 /* 0 if the reader does not see that row. */
 static uint32_t number_of(const struct listing *listing, enum cause_kind kind, uint32_t node,
 			  enum stack_end end)
 {
-	if (!listing || !(listing_is(listing, kinds[kind].view) ||
+	if (!listing || !(listing_is(listing, cause_view(kind)) ||
 			  (kind == CAUSE_BLOCKS && listing_is(listing, VIEW_LEAKS))))
 		return 0;
 
@@ -86,12 +86,13 @@ char *stack_name(const struct answer *answer, const struct stack_stats *stack,
 static void append_share(GString *text, const struct answer *answer, int64_t bytes_per_hour)
 {
 	double share = answer_share(answer, bytes_per_hour);
+	bool is_alone = answer->causes->len + !!answer->unexplained_bytes_per_hour == 1;
 
 	if (isnan(share) || answer->process->is_difference)
 		return;
 	if (share > EXCESS_SHARE)
 		g_string_append(text, " (not all resident)");
-	else if (share >= WHOLE_SHARE)
+	else if (share >= (is_alone ? WHOLE_SHARE : 1))
 		g_string_append(text, " (all of it)");
 	else
 		g_string_append_printf(
@@ -221,6 +222,27 @@ static char *describe_uncollected(const struct answer *answer, const struct list
 			       name);
 }
 
+/* NULL unless a stack maps ever more that nothing touches. */
+static char *describe_reserving(const struct answer *answer)
+{
+	const struct mapping_stats *fastest = NULL;
+
+	FOR_EACH(const struct mapping_stats, mapping, answer->process->mappings) {
+		if (mapping->only_reserves &&
+		    trend_growth(mapping->trend) > (fastest ? fastest->trend.bytes_per_hour : 0))
+			fastest = mapping;
+	}
+	if (!fastest)
+		return NULL;
+
+	GString *text = g_string_new(CAUTION "Growing in address space only:" PLAIN " ");
+	g_string_append(text, kinds[CAUSE_MAPPINGS].verb);
+	append_place(text, answer->labeler, label_of_stack(answer->labeler, fastest->node),
+		     fastest->node);
+	g_string_append_printf(text, ", %s.", amount_rate(fastest->trend.bytes_per_hour).text);
+	return g_string_free(text, FALSE);
+}
+
 /* NULL if no stack grew for a phase. */
 static char *describe_phases(const struct process_snapshot *process, const char *noun)
 {
@@ -315,9 +337,9 @@ static GPtrArray *sentences_of_calls(const struct answer *answer, const struct l
 	const struct process_snapshot *process = answer->process;
 	const struct cause *first = answer->causes->len ? cause_at(answer->causes, 0) : NULL;
 	bool is_explained = first && !answer->unexplained_bytes_per_hour;
-	bool tells_types =
-		process->look && !answer->uncollected &&
-		(!is_explained || (process->is_difference && first->holder == NO_HOLDER));
+	bool tells_types = process->look && !answer->uncollected &&
+			   (!is_explained || first->kind == CAUSE_TOUCHES ||
+			    (process->is_difference && first->holder == NO_HOLDER));
 	GPtrArray *sentences = lines_new();
 
 	if (process->is_difference)
@@ -338,6 +360,7 @@ static GPtrArray *sentences_of_calls(const struct answer *answer, const struct l
 		add_sentence(sentences, describe_uncollected(answer, listing));
 	if (!sentences->len && process->trend.verdict == VERDICT_GROWING)
 		add_sentence(sentences, describe_heap_growth(process));
+	add_sentence(sentences, describe_reserving(answer));
 	if (answer->doubtful_count && !is_too_early(answer) && !process->is_difference)
 		add_sentence(sentences, describe_doubt(answer, listing));
 	if (!sentences->len)
@@ -418,6 +441,9 @@ static char *describe_step(const struct answer *answer)
 				"holders shows the path");
 	case STEP_SEE_MAPPINGS:
 		return g_strdup("find what should unmap them; --view mappings lists them all");
+	case STEP_SEE_TOUCHES:
+		return g_strdup("find what that code keeps filling; --view touches lists all that "
+				"touches new pages");
 	case STEP_INSPECT:
 		if (process->end.reason == END_RUNNING || process->end.reason == END_DETACHED ||
 		    process->end.reason == END_BUDGET)

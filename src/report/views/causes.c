@@ -1,12 +1,52 @@
 #include "report/views/causes.h"
 
 #include "report/look_facts.h"
+#include "report/ranking.h"
 #include "report/text/wrappers.h"
 #include "snapshot/figures.h"
 
-#define MANY_ROWS 4	   /* more than a headline can name */
-#define DOMINANT_SHARE 0.9 /* of a rate, or of the process's calls */
-#define FOLLOWING_SHARE 0.25
+#define MANY_ROWS 4		 /* more than a headline can name */
+#define DOMINANT_SHARE 0.9	 /* of a rate, or of the process's calls */
+#define FOLLOWING_SHARE 0.25	 /* of a stack's rate, for memory to be following it */
+#define NOTABLE_GAP_SHARE 0.25	 /* of the growth of memory */
+#define NOTABLE_TOUCH_SHARE 0.05 /* of that gap */
+
+enum view cause_view(enum cause_kind kind)
+{
+	return kind == CAUSE_BLOCKS	? VIEW_STACKS
+	       : kind == CAUSE_MAPPINGS ? VIEW_MAPPINGS
+					: VIEW_TOUCHES;
+}
+
+int64_t memory_growth_rate(const struct process_snapshot *process)
+{
+	return trend_growth(process_rss_trend(process)) ?: process_memory_growth(process);
+}
+
+/* Small blocks cost much more than was asked for. */
+static int64_t overhead_rate(const struct stack_stats *stack)
+{
+	double rate = (double)stack->trend.bytes_per_hour * TYPICAL_BLOCK_OVERHEAD_BYTES *
+		      bounded_share(stack->usage.live_blocks, stack->usage.live_bytes);
+	return (int64_t)CLAMP(rate, 0, 0x1p62);
+}
+
+int64_t causes_leave_unexplained(const GArray *causes, const struct process_snapshot *process)
+{
+	int64_t rest = memory_growth_rate(process);
+
+	if (process_is_filtered(process) || process->is_difference)
+		return 0;
+	FOR_EACH(const struct cause, cause, causes) {
+		rest = bounded_rest(rest, cause->bytes_per_hour);
+		if (cause->kind != CAUSE_BLOCKS)
+			continue;
+		FOR_EACH(const struct cause_row, row, cause->rows)
+			rest = bounded_rest(rest,
+					    overhead_rate(process_stack(process, row->index)));
+	}
+	return rest;
+}
 
 bool was_given_back(const struct process_snapshot *process, const struct usage *usage)
 {
@@ -24,11 +64,9 @@ bool grew_for_a_phase(const struct process_snapshot *process, const struct stack
 bool awaits_collector(const struct process_snapshot *process, struct labeler *labeler,
 		      const struct stack_stats *stack)
 {
-	int64_t memory_rate = MAX(trend_growth(process_rss_trend(process)),
-				  trend_growth(process->memory.anon_trend));
-
 	if (stack->trend.verdict != VERDICT_GROWING ||
-	    bounded_share(memory_rate, stack->trend.bytes_per_hour) >= FOLLOWING_SHARE)
+	    bounded_share(memory_growth_rate(process), stack->trend.bytes_per_hour) >=
+		    FOLLOWING_SHARE)
 		return false;
 
 	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, stack->node);
@@ -71,12 +109,14 @@ static int faster_row_first(const void *left, const void *right)
 	return COMPARE(b->bytes_per_hour, a->bytes_per_hour) ?: COMPARE(a->index, b->index);
 }
 
-/* The holder stays that of `cause`, which is the faster. */
+/* `cause` is the faster, so its holder stays, if it has one. */
 static void absorb(struct cause *cause, const struct cause *other)
 {
 	g_array_append_vals(cause->rows, other->rows->data, other->rows->len);
 	cause->bytes_per_hour = bounded_sum(cause->bytes_per_hour, other->bytes_per_hour);
 	cause->is_freed &= other->is_freed;
+	if (cause->holder == NO_HOLDER)
+		cause->holder = other->holder;
 }
 
 /* A function on the way from a thread's start to a growing stack. */
@@ -301,11 +341,58 @@ static void find_mappings(GArray *causes, const struct process_snapshot *process
 {
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);
-		if (mapping->trend.verdict == VERDICT_GROWING &&
+		if (mapping_growth(mapping) > 0 &&
 		    (!process->is_difference || mapping->live_bytes > 0))
 			add_cause(causes, CAUSE_MAPPINGS, labeler,
 				  (struct cause_row){ i, mapping->node, mapping->end,
 						      mapping->trend.bytes_per_hour });
+	}
+}
+
+/* By the title of each growing stack or mapping, the bytes an hour that it accounts for. */
+static GHashTable *rates_by_title(const GArray *causes, struct labeler *labeler)
+{
+	GHashTable *rates = g_hash_table_new(g_str_hash, g_str_equal);
+
+	FOR_EACH(const struct cause, cause, causes) {
+		FOR_EACH(const struct cause_row, row, cause->rows) {
+			const char *title = label_of_stack(labeler, row->node)->name;
+			int64_t before =
+				(int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(rates, title));
+			g_hash_table_insert(
+				rates, (void *)title,
+				GSIZE_TO_POINTER(bounded_sum(before, row->bytes_per_hour)));
+		}
+	}
+	return rates;
+}
+
+/* The pages of the `known` causes are first touched too, most often by the function that got them.
+ * So a stack counts only if its function is not known to grow as fast, and it fits in the gap. */
+static void find_touches(GArray *causes, const GArray *known,
+			 const struct process_snapshot *process, struct labeler *labeler)
+{
+	int64_t gap = causes_leave_unexplained(known, process), left = gap;
+
+	if (!process->touches->len ||
+	    bounded_share(gap, memory_growth_rate(process)) < NOTABLE_GAP_SHARE)
+		return;
+
+	g_autoptr(GHashTable) rates = rates_by_title(known, labeler);
+	g_autoptr(GArray) ranks = rank_touches(process, METRIC_GROWTH);
+	FOR_EACH(const struct rank, rank, ranks) {
+		const struct touch_stats *touch = process_touch(process, rank->index);
+		int64_t rate = trend_growth(touch->trend);
+		if (bounded_share(left, gap) < NOTABLE_TOUCH_SHARE || rate <= 0)
+			break;
+
+		const char *title = label_of_stack(labeler, touch->node)->name;
+		if (rate / 2 > left ||
+		    (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(rates, title)) > rate / 2)
+			continue;
+		add_cause(causes, CAUSE_TOUCHES, labeler,
+			  (struct cause_row){ rank->index, touch->node, touch->end, rate });
+		left = bounded_rest(left, rate);
 	}
 }
 
@@ -314,11 +401,14 @@ GArray *causes_find(const struct process_snapshot *process, struct labeler *labe
 	GArray *causes = causes_new();
 	g_autoptr(GArray) blocks = causes_new();
 	g_autoptr(GArray) mappings = causes_new();
+	g_autoptr(GArray) touches = causes_new();
 
 	find_blocks(blocks, process, labeler);
 	move_grouped(causes, blocks, process, labeler);
 	find_mappings(mappings, process, labeler);
 	move_grouped(causes, mappings, process, labeler);
+	find_touches(touches, causes, process, labeler);
+	move_grouped(causes, touches, process, labeler);
 
 	FOR_EACH(struct cause, cause, causes)
 		g_array_sort(cause->rows, faster_row_first);

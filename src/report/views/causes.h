@@ -8,6 +8,7 @@
 enum cause_kind {
 	CAUSE_BLOCKS,	/* its rows are in process->stacks */
 	CAUSE_MAPPINGS, /* in process->mappings */
+	CAUSE_TOUCHES,	/* in process->touches; only for growth that the others do not explain */
 };
 
 struct cause_row {
@@ -43,6 +44,15 @@ GArray *causes_new(void); /* empty; it releases the rows of what is put in it */
 /* struct cause, the fastest first. After an exit, stacks that were freed count only if they were a
  * notable part of the peak. In a difference, only those count that have gained. */
 GArray *causes_find(const struct process_snapshot *process, struct labeler *labeler);
+
+/* The view that has the rows of that kind. */
+enum view cause_view(enum cause_kind kind);
+
+/* How fast the process's memory grows, in bytes an hour; or 0. Pages that go to swap count. */
+int64_t memory_growth_rate(const struct process_snapshot *process);
+
+/* The part of that which the causes do not explain. 0 where stacks are hidden or are changes. */
+int64_t causes_leave_unexplained(const GArray *causes, const struct process_snapshot *process);
 
 /* Whether the program exited with at most half of what the stack, or the process, held at the peak.
  * Verdicts leave out that cleaning up, so a stack can be growing and hold nothing. */

@@ -68,7 +68,8 @@ static void add_excess(GPtrArray *sentences, const struct answer *answer,
 {
 	const struct process_snapshot *process = answer->process;
 	const struct stack_stats *cache = largest_replacing(process);
-	int64_t mapped = process_mapped_bytes(process), outside_heap = mapped - excess_bytes;
+	int64_t mapped = process_private_mapped_bytes(process),
+		outside_heap = mapped - excess_bytes;
 
 	if (cache && cache->usage.live_bytes > excess_bytes / 10) {
 		g_autofree char *name = stack_name(answer, cache, listing);
@@ -102,8 +103,8 @@ static void add_excess(GPtrArray *sentences, const struct answer *answer,
 static void add_unexplained_after_exit(GPtrArray *sentences, const struct process_snapshot *process)
 {
 	int64_t peak = process->totals.peak_bytes;
-	int64_t gap =
-		figure_subtract(process_anon_change(process), peak + process_mapped_bytes(process));
+	int64_t gap = figure_subtract(process_anon_change(process),
+				      peak + process_private_mapped_bytes(process));
 
 	if (gap == NOT_MEASURED || process->is_difference || gap < MAX(NOTABLE_BYTES, peak))
 		return;
@@ -117,7 +118,7 @@ static void add_unexplained(GPtrArray *sentences, const struct answer *answer,
 {
 	const struct process_snapshot *process = answer->process;
 	int64_t gap = unexplained_bytes(process);
-	int64_t tracked = process->totals.live_bytes + process_mapped_bytes(process);
+	int64_t tracked = process->totals.live_bytes + process_private_mapped_bytes(process);
 	int64_t error = MAX(process->live_bytes_error, 0);
 
 	if ((process->end.reason == END_EXITED || process->end.reason == END_EXEC) &&

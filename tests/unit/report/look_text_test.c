@@ -109,14 +109,14 @@ Test(look_text, the_first_screen_says_what_grows_what_holds_it_and_what_is_lost)
 		text,
 		"svc (42)  glibc  12 looks in 59s  stopped for 500ms\n"
 		"\n"
-		"Resident 1.4 GiB, +33 MiB/h: heap in use 981.0 MiB, free but kept 440.0 MiB, the "
-		"rest 23.0 MiB\n"
+		"Resident 1.4 GiB, +33 MiB/h:  heap in use 981.0 MiB, free but kept 440.0 MiB, "
+		"other 23.0 MiB\n"
 		"Growing: std::string held by g_audit, +31 MiB/h.\n"
 		"g_audit holds 551.0 MiB, 56% of the heap, mostly in std::vector -> std::string.\n"
 		"g_orders holds 271.0 MiB, 28% of the heap, mostly in std::map node -> "
 		"OrderEvent.\n"
 		"Unreachable: 146.0 MiB in 150,000 blocks, all Orphan.\n"
-		"440.0 MiB (30%) is free memory which the allocator keeps, and no leak.\n"
+		"What is free but kept is no leak: the allocator will reuse it.\n"
 		"malloc_trim(0) would return about 410.0 MiB.\n"
 		"Its cgroup is charged 1.8 GiB, which also counts other processes 100.0 MiB, page "
 		"cache 300.0 MiB.\n"
@@ -192,8 +192,7 @@ Test(look_text, free_memory_gets_the_remedy_of_its_allocator)
 		made_holding(look, "Item", "g_items", 10, 8 * MIB);
 		add_arena(cases[i][0], 500, NOT_MEASURED);
 		write_report();
-		EXPECT("^500.0 MiB \\(98%\\) is free memory which the allocator keeps, and no "
-		       "leak");
+		EXPECT("free but kept 500.0 MiB\nWhat is free but kept is no leak");
 		EXPECT(cases[i][1]);
 		EXPECT_NO("holds 8|pinned|ARENA_MAX|huge");
 		cr_expect_eq(has("malloc_trim"), i == 0);
@@ -273,7 +272,7 @@ Test(look_text, memory_outside_the_heap_is_named)
 	inspect((struct resident){ 5, .mapped_bytes = 700, .shared_bytes = 300,
 				   .swapped_bytes = 64 });
 	write_report();
-	EXPECT("^Resident 1005.0 MiB: heap in use 5.0 MiB, .*; 64.0 MiB more in swap$");
+	EXPECT("^Resident 1005.0 MiB:  heap in use 5.0 MiB, .*; 64.0 MiB more in swap$");
 	EXPECT("^700.0 MiB \\(70%\\) is in direct mappings, which the heap does not explain");
 	EXPECT("^300.0 MiB \\(30%\\) is shared memory");
 }
@@ -285,7 +284,7 @@ Test(look_text, an_unknown_allocator_gets_the_account_of_pages)
 	look->blocks = look->bytes = NOT_MEASURED;
 	look->resident.heap_in_use_bytes = look->resident.heap_free_bytes = NOT_MEASURED;
 	write_report();
-	EXPECT("^Resident 100.0 MiB: direct mappings 90.0 MiB, files 10.0 MiB$");
+	EXPECT("^Resident 100.0 MiB:  direct mappings 90.0 MiB, files 10.0 MiB$");
 	EXPECT("^ +- +- +heap in use ");
 	options.view = VIEW_HOLDERS;
 	write_report();
@@ -487,7 +486,7 @@ Test(look_text, a_sum_says_that_it_counts_shared_pages_again)
 	process->process_count = 4;
 	options.view = VIEW_PROCESSES;
 	write_report();
-	EXPECT("^Resident 100.0 MiB \\(shared pages count once for each process\\): heap");
+	EXPECT("^Resident 100.0 MiB \\(shared pages count once for each process\\): +heap");
 	EXPECT("LARGEST TYPE\n42 and 3 more .* Item$");
 
 	process = build_process(snapshot, 43, "svc");
@@ -597,9 +596,10 @@ Test(look_text, an_attach_says_what_was_already_there)
 	process->memory.anon_at_attach_bytes = 1000 * MIB;
 	process->memory.anon_bytes = 1400 * MIB;
 	write_report();
-	EXPECT("^Resident 1.4 GiB, \\+33 MiB/h: heap in use 981.0 MiB, free but kept 440.0 MiB");
-	EXPECT("^Live since attach  512.0 KiB");
-	EXPECT("^Growing: #1 add_audit, \\+31 MiB/h. Held by g_audit.$");
+	EXPECT("^Resident 1.4 GiB, \\+33 MiB/h:  heap in use 981.0 MiB, free but kept 440.0 MiB");
+	EXPECT("^Allocated since the attach:  live 512.0 KiB");
+	EXPECT("^Growing: #1 add_audit, orders.cc:18, \\+31 MiB/h \\(94% of it\\). Held by "
+	       "g_audit.$");
 	EXPECT("^Already there\n.* PROBABLY FROM\n534.5 MiB +598,800 .* add_audit, orders.cc:18$");
 	EXPECT_NO("Live heap|unexplained|Growing in the whole heap");
 
@@ -615,7 +615,7 @@ Test(look_text, an_early_look_does_not_explain_later_growth)
 	process->memory.anon_at_attach_bytes = 1000 * MIB;
 	process->memory.anon_bytes = 1400 * MIB;
 	write_report();
-	EXPECT("^Resident 1.4 GiB at 1.0s: ");
+	EXPECT("^Resident 1.4 GiB, \\+33 MiB/h; at 1.0s: ");
 	EXPECT("is unexplained");
 	EXPECT("^Already there, at 1.0s$");
 }
@@ -629,6 +629,9 @@ Test(look_text, growth_that_no_stack_shows_is_still_told)
 	EXPECT_NO("No stack is growing");
 
 	look_holding(look, 0)->growth.trend = look_type(look, 0)->growth.trend = UNKNOWN_TREND;
+	write_report();
+	EXPECT("^Growing: \\+33 MiB/h that no stack explains.$");
+	look->rss_trend = process->memory.rss_trend = UNKNOWN_TREND;
 	write_report();
 	EXPECT("^No stack is growing.$");
 	g_array_index(process->stacks, struct stack_stats, 0).trend.verdict = VERDICT_REPLACING;

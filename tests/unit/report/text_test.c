@@ -75,14 +75,18 @@ Test(text_report, the_first_screen_tells_a_leak_from_a_cache)
 	struct usage cache = held(40000, 44 * MIB);
 	cache.allocs = 140000;
 	cache.frees = 100000;
-	build_stack(process, "operator new(unsigned long) < cache_put(int)@/src/svc.cpp:9 < " MAIN,
-		    cache)
-		->trend = (struct trend){ VERDICT_REPLACING, 900 * MIB };
+	struct stack_stats *put = build_stack(
+		process, "operator new(unsigned long) < cache_put(int)@/src/svc.cpp:9 < " MAIN,
+		cache);
+	put->trend = (struct trend){ VERDICT_REPLACING, 900 * MIB };
+	put->blocks_in_per_hour = put->blocks_out_per_hour = 360000;
 	build_stack(process, "open_session@svc.cpp:11 < handle@svc.cpp:13 < " MAIN,
 		    held(5460, 3 * MIB))
 		->trend = growing;
 	build_stack(process, "parse < " MAIN, (struct usage){ .allocs = 9, .frees = 9 });
 	set_anon(80 * MIB, 83 * MIB);
+	process->memory.rss_bytes = 90 * MIB;
+	process->memory.rss_trend = (struct trend){ VERDICT_GROWING, 65 * MIB };
 	process->estimated_slowdown = 0.08;
 	write_report();
 
@@ -90,23 +94,25 @@ Test(text_report, the_first_screen_tells_a_leak_from_a_cache)
 		text,
 		"svc (42)  glibc  exact  watched 60s  slowdown ~8%  nothing dropped\n"
 		"\n"
-		"Live heap  47.0 MiB in 45,460 blocks   peak 47.0 MiB   allocated 47.0 MiB in "
-		"145,469 calls\n"
-		"Anonymous memory  80.0 -> 83.0 MiB (+3.0)   tracked heap +47.0   direct mmap +0\n"
-		"The heap rose more than memory did: #1 cache_put is replacing blocks from before "
-		"the attach.\n"
-		"Growing: #2 open_session, +61 MiB/h.\n"
+		"Resident 90.0 MiB, +65 MiB/h;  anonymous memory +3.0 MiB since the attach\n"
+		"Growing: #1 open_session, svc.cpp:11, +61 MiB/h (94% of it).\n"
+		"Not growth: #2 cache_put, svc.cpp:9 replaces blocks from before the attach, as a "
+		"full cache does.\n"
+		"Next: --leaks tells whether anything still points to those blocks.\n"
 		"Trends cover the last 30s of 60s.\n"
 		"\n"
-		"#       LIVE   BLOCKS  FREED  TREND      WHERE\n"
-		"1   44.0 MiB   40,000    71%  replacing  cache_put                svc.cpp:9  via "
-		"operator new\n"
-		"     < main svc.cpp:30\n"
-		"2    3.0 MiB    5,460     0%  +61 MiB/h  open_session             svc.cpp:11\n"
+		"Allocated since the attach:  live 47.0 MiB in 45,460 blocks   peak 47.0 MiB   "
+		"145,469 calls\n"
+		"#       LIVE   BLOCKS  TREND      WHERE\n"
+		"1    3.0 MiB    5,460  +61 MiB/h  open_session             svc.cpp:11\n"
 		"     < handle svc.cpp:13 < main svc.cpp:30\n"
+		"2   44.0 MiB   40,000  replacing  cache_put                svc.cpp:9  100 in, 100 "
+		"out "
+		"a second\n"
+		"     < main svc.cpp:30\n"
 		"\n"
-		"2 of 3 stacks shown. Next: --leaks tells whether anything still points to what "
-		"grows.\n",
+		"2 of 3 stacks shown. -n 0 shows all, --view functions adds them up, --focus RE "
+		"picks some.\n",
 		"%s", text);
 }
 
@@ -120,8 +126,8 @@ Test(text_report, what_grows_has_a_row_however_low_it_ranks)
 	options.limit = 1;
 	write_report();
 
-	EXPECT("^Growing: #3 leak, \\+61 MiB/h; mmap in grow_arena, \\+1.0 MiB/h\\.$");
-	EXPECT("^3 .* leak");
+	EXPECT("^Growing: #1 leak, \\+61 MiB/h; mappings from grow_arena, \\+1.0 MiB/h\\.$");
+	EXPECT("^1 .* leak");
 	EXPECT("^M1 .* grow_arena");
 	EXPECT_NO("middling");
 }
@@ -155,7 +161,7 @@ Test(text_report, after_an_exit_leaks_and_large_growth_are_still_named)
 	write_report();
 
 	EXPECT("^1 other stack grew");
-	EXPECT("^Growing: #1 leak, \\+61 MiB/h; #2 sessions, \\+61 MiB/h until freed at the "
+	EXPECT("^Growing: #1 leak, \\+61 MiB/h; sessions, \\+61 MiB/h until freed at the "
 	       "end\\.$");
 }
 
@@ -245,7 +251,7 @@ Test(text_report, all_is_well_only_when_nothing_speaks_against_it)
 
 	process->memory.anon_trend = growing;
 	write_report();
-	EXPECT("Memory is growing, \\+61 MiB/h, but no tracked stack is");
+	EXPECT("^Growing: \\+61 MiB/h that no stack is yet known to explain");
 }
 
 Test(text_report, growth_outside_the_heap_is_named)
@@ -259,8 +265,7 @@ Test(text_report, growth_outside_the_heap_is_named)
 	process->memory.anon_trend = growing;
 	write_report();
 
-	EXPECT("unexplained \\+99.0$");
-	EXPECT("99.0 MiB is unexplained: the heap was larger at its peak");
+	EXPECT("^About 99.0 MiB is probably free but kept by the allocator");
 	EXPECT("Fragmentation: 1.0 MiB of live blocks keep 90.0 MiB of pages");
 	EXPECT("About 2h0m left until the cgroup's limit of 232.0 MiB");
 
@@ -268,7 +273,7 @@ Test(text_report, growth_outside_the_heap_is_named)
 	process->end = (struct process_end){ END_EXITED, 0 };
 	write_report();
 	EXPECT("exited with status 0");
-	EXPECT_NO("unexplained|left until");
+	EXPECT_NO("unexplained|free but kept|left until");
 }
 
 Test(text_report, after_an_exit_memory_far_above_the_peak_is_unexplained)
@@ -385,18 +390,19 @@ Test(text_report, estimates_are_marked_and_have_their_error)
 	write_report();
 
 	EXPECT("with ~ are estimates");
-	EXPECT("Live heap  ~10.0 MiB \\+-1.0 MiB");
+	EXPECT("live ~10.0 MiB \\+-1.0 MiB");
 	EXPECT("^1 +~10.0 MiB +\\+-10% +~100 ");
 }
 
 Test(text_report, too_few_samples_give_no_all_clear)
 {
-	build_stack(process, "f", held(1, MIB))->trend.verdict = VERDICT_UNKNOWN;
+	build_stack(process, "f", held(1, MIB))->doubt = DOUBT_FEW_SAMPLES;
 	process->coverage.sample_bytes = 1;
 	process->memory.anon_trend.verdict = VERDICT_STEADY;
 	write_report();
 
-	EXPECT("for 1 stack the samples are too few");
+	EXPECT("^No verdict yet on #1 f: the samples are too few");
+	EXPECT("^Next: keep watching, or lower --sample-bytes");
 }
 
 Test(text_report, functions_and_the_tree_add_stacks_up)
@@ -516,6 +522,6 @@ Test(text_report, the_brief_is_a_few_lines)
 	report_brief(out, snapshot, &options);
 	fclose(out);
 
-	EXPECT("\\A\\[60s\\] svc \\(42\\)  live 1.8 KiB in 20 blocks.*at least 150%\nGrowing: #20 "
+	EXPECT("\\A\\[60s\\] svc \\(42\\)  live 1.8 KiB in 20 blocks.*at least 150%\nGrowing: #1 "
 	       "f19.*\n#.*\n(.+\n){3}\n\\z");
 }

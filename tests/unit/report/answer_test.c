@@ -1,0 +1,295 @@
+/* The first screen's answer: which stacks are one cause, what they explain, and what is unknown. */
+#include <criterion/criterion.h>
+
+#include "base/clock.h"
+#include "report/text/amounts.h"
+#include "report/views/answer.h"
+#include "support/made_look.h"
+#include "support/snapshot_builder.h"
+
+#define MIB (INT64_C(1) << 20)
+#define BACKEND " < exec_query@query.c:9 < ServerLoop < main"
+
+static struct snapshot *snapshot;
+static struct process_snapshot *process;
+static struct report_options options;
+static char *text;
+
+static void setup(void)
+{
+	snapshot = snapshot_new();
+	process = build_process(snapshot, 42, "svc");
+	process->memory.rss_bytes = 100 * MIB;
+	options = (struct report_options){ .limit = 10 };
+}
+
+static void teardown(void)
+{
+	g_free(text);
+	snapshot_unref(snapshot);
+}
+
+TestSuite(answer, .init = setup, .fini = teardown);
+
+/* With wrapped sentences joined. */
+static bool says(const char *pattern)
+{
+	g_autoptr(GRegex) wrap = g_regex_new("\n  (?=\\S)", 0, 0, NULL);
+	g_autofree char *report = render("text", snapshot, options);
+
+	g_free(text);
+	text = g_regex_replace_literal(wrap, report, -1, 0, " ", 0, NULL);
+	return g_regex_match_simple(pattern, text, G_REGEX_MULTILINE, 0);
+}
+
+#define EXPECT(pattern) cr_expect(says(pattern), "no /%s/ in:\n%s", pattern, text)
+#define EXPECT_NO(pattern) cr_expect_not(says(pattern), "/%s/ is in:\n%s", pattern, text)
+
+static enum answer_state state(void)
+{
+	AUTO(labeler_free) struct labeler *labeler = labeler_new(process, &options);
+	AUTO(answer_free) struct answer *answer = answer_new(process, labeler);
+
+	return answer->state;
+}
+
+static struct trend rising(int64_t mib_per_hour)
+{
+	return (struct trend){ VERDICT_GROWING, mib_per_hour * MIB };
+}
+
+static struct stack_stats *grow(const char *frames, int64_t mib_per_hour)
+{
+	struct stack_stats *stack = build_stack(process, frames, held(100, MIB));
+
+	stack->trend = rising(mib_per_hour);
+	return stack;
+}
+
+static void churn(const char *frames)
+{
+	build_stack(process, frames, (struct usage){ .allocs = 9000, .frees = 9000 })->trend =
+		(struct trend){ VERDICT_CHURN, 0 };
+}
+
+static void grow_through(const char *callers, int count)
+{
+	for (int i = 0; i < count; i++) {
+		g_autofree char *frames =
+			g_strdup_printf("leaf%d@leaf.c:%d < step%d < %s", i, i + 1, i / 2, callers);
+		grow(frames, 10);
+	}
+}
+
+Test(answer, eight_stacks_of_one_cause_are_named_by_their_caller_with_their_sum)
+{
+	build_stack(process, "cache_put" BACKEND, held(1, 50 * MIB))->trend.verdict =
+		VERDICT_STEADY;
+	grow_through("prepare@prepare.c:120" BACKEND, 8);
+	churn("analyze < prepare@prepare.c:100" BACKEND);
+	churn("parse" BACKEND);
+	process->memory.rss_trend = rising(100);
+
+	EXPECT("^Growing: #1-8 prepare, prepare.c:120, \\+80 MiB/h in 8 stacks \\(80% of "
+	       "it\\)\\.$");
+	EXPECT("WHERE\n +8.0 MiB +800  \\+80 MiB/h  prepare +prepare.c:120  8 stacks:\n1 .* leaf0");
+	EXPECT("^3 .* leaf2.*\n.*\n9 .* cache_put");
+	EXPECT_NO("leaf3|parse");
+	options.limit = 0;
+	EXPECT("^ 8 .* leaf7");
+}
+
+Test(answer, unrelated_leaks_are_not_blamed_on_main_or_a_loop)
+{
+	static const char *const trunks[] = { "main", "event_loop < main", "aeProcessEvents < main",
+					      "app::Server::run() < main",
+					      "handler < start_thread" };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(trunks); i++) {
+		g_array_set_size(process->stacks, 0);
+		for (int leak = 0; leak < 5; leak++) {
+			g_autofree char *frames = g_strdup_printf("leak%d < %s", leak, trunks[i]);
+			grow(frames, 10 - leak);
+		}
+		EXPECT("^Growing: #1 leak0, \\+10 MiB/h; #2 leak1, .*; 2 more, \\+13 MiB/h\\.$");
+	}
+}
+
+Test(answer, a_dispatcher_with_an_ordinary_name_is_known_by_its_other_callees)
+{
+	for (int i = 0; i < 12; i++) {
+		g_autofree char *frames = g_strdup_printf("command%d < handle < main", i);
+		if (i < 4)
+			grow(frames, 10);
+		else
+			churn(frames);
+	}
+	EXPECT("^Growing: #1 command0,");
+}
+
+Test(answer, two_leaks_are_one_cause_only_under_a_caller_that_does_little_else)
+{
+	grow("copy_name < new_user@user.c:4 < handle < main", 20);
+	grow("make_buffer < new_user@user.c:5 < handle < main", 10);
+	EXPECT("^Growing: #1 copy_name, .*; #2 make_buffer,");
+	churn("reply < handle < main");
+	EXPECT("^Growing: #1-2 new_user, user.c:4, \\+30 MiB/h in 2 stacks\\.$");
+}
+
+Test(answer, a_stack_that_is_nearly_all_of_the_growth_keeps_its_own_name)
+{
+	grow_through("prepare" BACKEND, 4);
+	grow("huge@huge.c:1 < prepare" BACKEND, 1000);
+	EXPECT("^Growing: #1 huge, huge.c:1, ");
+}
+
+Test(answer, stacks_with_different_holders_are_different_causes)
+{
+	struct look *look = made_look(process);
+
+	grow_through("prepare" BACKEND, 4);
+	made_holding(look, "A", "g_a", 1, MIB)->probable_node = process_stack(process, 0)->node;
+	EXPECT("^Growing: #1-4 prepare, .* Held by g_a\\.$");
+	made_holding(look, "B", "g_b", 1, MIB)->probable_node = process_stack(process, 3)->node;
+	EXPECT_NO("^Growing: #1-4");
+}
+
+Test(answer, a_tiny_leak_does_not_pass_for_the_growth_of_memory)
+{
+	grow("tag@late.c:12 < main", 1);
+	process->memory.rss_trend = process->memory.anon_trend = rising(900);
+	EXPECT("^Resident 100.0 MiB, \\+900 MiB/h\nGrowing: \\+899 MiB/h \\(>99% of it\\) that no "
+	       "stack explains\\.\nAlso growing: #1 tag, late.c:12, \\+1.0 MiB/h \\(<1% of it\\)");
+	EXPECT("^Next: heapwatch inspect -p 42 ");
+
+	process->has_touches = true;
+	build_touch(process, "fill@late.c:26 < main", 9 * MIB)->trend = rising(880);
+	EXPECT("^Growing: pages first touched by fill, late.c:26, \\+880 MiB/h \\(98% of it\\); #1 "
+	       "tag");
+	EXPECT("^T1 .* fill");
+	EXPECT_NO("no stack explains");
+}
+
+Test(answer, first_touches_of_a_leak_s_own_pages_are_no_second_cause)
+{
+	grow("leak@a.c:1 < main", 100);
+	process->has_touches = true;
+	build_touch(process, "leak@a.c:2 < main", MIB)->trend = rising(100);
+	process->memory.rss_trend = rising(104);
+	EXPECT_NO("touched");
+	process->memory.rss_trend = rising(180);
+	EXPECT_NO("touched");
+}
+
+Test(answer, address_space_explains_no_memory)
+{
+	struct mapping_stats *mapping =
+		build_mapping(process, "reserve@a.c:1 < main", 9, 900 * MIB);
+
+	churn("parse < main");
+	mapping->trend = rising(900);
+	process->memory.rss_trend = rising(900);
+	EXPECT("^Growing: mappings from reserve, a.c:1, \\+900 MiB/h \\(all of it\\)");
+	mapping->only_reserves = true;
+	EXPECT("^Growing: \\+900 MiB/h that no stack explains");
+	EXPECT("^Growing in address space only: mappings from reserve");
+}
+
+Test(answer, a_collector_s_garbage_is_growth_only_if_memory_follows)
+{
+	grow("node::NodeArrayBufferAllocator::Allocate(unsigned long) < thumb < main", 4000);
+	process->trend = rising(4000);
+	process->memory.rss_trend = (struct trend){ VERDICT_STEADY, 0 };
+	EXPECT("^Probably garbage .* #1 thumb rises");
+	EXPECT_NO("[gG]rowing");
+	cr_expect_eq(state(), ANSWER_UNKNOWN);
+
+	process->memory.rss_trend = rising(3900);
+	EXPECT("^Growing: #1 thumb");
+}
+
+Test(answer, a_leak_into_memory_that_is_resident_already_is_still_growth)
+{
+	grow("leak < main", 4000);
+	process->memory.rss_trend = (struct trend){ VERDICT_STEADY, 0 };
+	EXPECT("^Resident 100.0 MiB, steady\nGrowing: #1 leak, \\+3.9 GiB/h\\.$");
+	cr_expect_eq(state(), ANSWER_GROWING);
+}
+
+Test(answer, an_unknown_verdict_says_how_long_to_wait_or_what_to_run)
+{
+	build_stack(process, "cache < main", held(1, 50 * MIB))->trend.verdict = VERDICT_STEADY;
+	struct stack_stats *queue = build_stack(process, "enqueue@q.c:7 < main", held(1, 100));
+	EXPECT("^No stack is growing\\.$");
+	cr_expect_eq(state(), ANSWER_LEVEL);
+
+	queue->doubt = DOUBT_FEW_LOOKS;
+	queue->wait_ns = 38 * NS_PER_S;
+	EXPECT("^No verdict yet on #2 enqueue, q.c:7: it rises, but older blocks may be freed");
+	EXPECT("^Next: keep watching for about 40s\\.$");
+	EXPECT_NO("No stack is growing");
+	cr_expect_eq(state(), ANSWER_UNKNOWN);
+
+	process->end.reason = END_DETACHED;
+	EXPECT("^Next: watch for longer, with -d 2m\\.$");
+	queue->doubt = DOUBT_NO_LOOKS;
+	EXPECT("^Next: attach without --no-inspect");
+	queue->doubt = DOUBT_STALE_POINTER;
+	EXPECT("^Next: --leaks");
+	EXPECT_NO("(?s)Next:.*Next:");
+
+	g_autofree char *json = render("json", snapshot, options);
+	cr_expect(g_regex_match_simple("\"doubt\": ?\"stale_pointer\"", json, 0, 0), "%s", json);
+}
+
+Test(answer, a_flow_is_told_in_a_period_that_shows_the_backlog)
+{
+	static const struct {
+		int64_t in, out;
+		const char *text;
+	} flows[] = {
+		{ 360000, 324000, "100 in, 90 out a second" },
+		{ 360000, 359400, "6,000 in, 5,990 out a minute" },
+		{ 90, 30, "90 in, 30 out an hour" },
+		{ 360000, 0, "" },
+		{ NOT_MEASURED, NOT_MEASURED, "" },
+	};
+	struct stack_stats *stack = grow("enqueue < main", 1);
+
+	for (size_t i = 0; i < G_N_ELEMENTS(flows); i++) {
+		stack->blocks_in_per_hour = flows[i].in;
+		stack->blocks_out_per_hour = flows[i].out;
+
+		struct flow_text flow = amount_flow(process, stack);
+		cr_expect_str_eq(flow.text, flows[i].text);
+	}
+}
+
+Test(answer, a_flow_that_does_not_fit_its_row_gets_a_line)
+{
+	struct stack_stats *stack =
+		grow("a_function_with_a_name_that_fills_the_row@and_its_file.c:100 < main", 1);
+
+	stack->blocks_in_per_hour = 360000;
+	stack->blocks_out_per_hour = 324000;
+	EXPECT("and_its_file.c:100\n +100 in, 90 out a second$");
+}
+
+Test(answer, rows_of_0_bytes_are_left_out)
+{
+	churn("parse < main");
+	EXPECT("^Every block that was seen has been freed");
+	EXPECT_NO("parse");
+	options.limit = 0;
+	EXPECT("^1 +0 B .* parse");
+}
+
+Test(answer, in_a_difference_the_largest_gain_leads)
+{
+	process->is_difference = true;
+	build_stack(process, "leak < main", held(0, 0))->trend = rising(9);
+	build_stack(process, "load@db.c:3 < main", held(1, 5 * MIB))->trend.verdict =
+		VERDICT_STEADY;
+	EXPECT("^Largest gain: #1 load, db.c:3, \\+5.0 MiB\\.$");
+	EXPECT_NO("Growing");
+}
