@@ -39,6 +39,11 @@ static char *next_step(const struct answer *answer)
 			"Next: find what should unmap them; heapwatch snapshot -p %u "
 			"--view mappings lists them all.",
 			pid);
+	case STEP_SEE_TOUCHES:
+		return g_strdup_printf(
+			"Next: find what that code keeps filling; heapwatch snapshot "
+			"-p %u --view touches lists all that touches new pages.",
+			pid);
 	default:
 		return answer_next_step(answer);
 	}

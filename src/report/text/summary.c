@@ -214,12 +214,24 @@ char *summary_heap(const struct process_snapshot *process)
 	return g_string_free(line, FALSE);
 }
 
+int64_t anonymous_mapped_bytes(const struct process_snapshot *process)
+{
+	int64_t bytes = process_private_mapped_bytes(process);
+
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
+		if (mapping_kind_is_private(mapping->kind) &&
+		    mapping->resident_bytes != NOT_MEASURED)
+			bytes -= mapping->live_bytes - mapping->resident_bytes;
+	}
+	return bytes;
+}
+
 int64_t unexplained_bytes(const struct process_snapshot *process)
 {
 	if (process->end.reason == END_EXITED || process->end.reason == END_EXEC)
 		return NOT_MEASURED;
 	return figure_subtract(process_anon_change(process),
-			       process->totals.live_bytes + process_private_mapped_bytes(process));
+			       process->totals.live_bytes + anonymous_mapped_bytes(process));
 }
 
 char *summary_of_all(const struct snapshot *snapshot)

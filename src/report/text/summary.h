@@ -17,6 +17,10 @@ char *summary_header(const struct process_snapshot *process, int width);
 char *summary_slowdown(const struct process_snapshot *process);
 bool summary_cost_is_high(const struct process_snapshot *process);
 
+/* What private mappings add to anonymous memory: their resident part, or where that was not
+ * measured, their size. */
+int64_t anonymous_mapped_bytes(const struct process_snapshot *process);
+
 /* The change in anonymous memory that tracked blocks and mappings do not account for. NOT_MEASURED
  * after an exit, as the program freed blocks after its memory was last read. */
 int64_t unexplained_bytes(const struct process_snapshot *process);

@@ -47,20 +47,24 @@ static const struct stack_stats *largest_replacing(const struct process_snapshot
 	return largest;
 }
 
-static bool was_larger_by(const struct process_snapshot *process, int64_t bytes)
+/* Each thread's arena can keep as much as the heap has lost since its peak. */
+static bool may_be_kept(const struct process_snapshot *process, int64_t bytes)
 {
-	return process->totals.peak_bytes - process->totals.live_bytes > bytes / 2;
+	const struct usage *totals = &process->totals;
+	double lost = (double)bounded_rest(totals->peak_bytes, totals->live_bytes);
+	double freed = (double)bounded_rest(totals->alloc_bytes, totals->live_bytes);
+
+	return MAX(lost, MIN(lost * process->threads->len, freed)) > (double)bytes / 2;
 }
 
 /* Only a look can measure it. */
-static void add_kept(GPtrArray *sentences, const struct process_snapshot *process, int64_t bytes)
+static void add_kept(GPtrArray *sentences, int64_t bytes)
 {
 	lines_add(sentences,
 		  CAUTION
-		  "About %s is probably free but kept" PLAIN " by the allocator, since the "
-		  "heap was larger at its peak. heapwatch inspect -p %u tells how much can be "
-		  "returned.",
-		  units_size(bytes).text, process->pid);
+		  "About %s is probably free but kept" PLAIN " by the allocator. On the running "
+		  "process, heapwatch inspect tells how much malloc_trim or its like would return.",
+		  units_size(bytes).text);
 }
 
 static void add_excess(GPtrArray *sentences, const struct answer *answer,
@@ -68,8 +72,7 @@ static void add_excess(GPtrArray *sentences, const struct answer *answer,
 {
 	const struct process_snapshot *process = answer->process;
 	const struct stack_stats *cache = largest_replacing(process);
-	int64_t mapped = process_private_mapped_bytes(process),
-		outside_heap = mapped - excess_bytes;
+	int64_t mapped = anonymous_mapped_bytes(process), outside_heap = mapped - excess_bytes;
 
 	if (cache && cache->usage.live_bytes > excess_bytes / 10) {
 		g_autofree char *name = stack_name(answer, cache, listing);
@@ -79,8 +82,8 @@ static void add_excess(GPtrArray *sentences, const struct answer *answer,
 			  name);
 	} else if (look_explains_memory(process) || process_has_growing_mappings(process)) {
 		return;
-	} else if (outside_heap > NOTABLE_BYTES && was_larger_by(process, outside_heap)) {
-		add_kept(sentences, process, outside_heap);
+	} else if (outside_heap > NOTABLE_BYTES && may_be_kept(process, outside_heap)) {
+		add_kept(sentences, outside_heap);
 	} else if (outside_heap > MAX(NOTABLE_BYTES, process->totals.live_bytes / 4)) {
 		lines_add(sentences,
 			  CAUTION "%s of the rise is outside the heap." PLAIN
@@ -104,7 +107,7 @@ static void add_unexplained_after_exit(GPtrArray *sentences, const struct proces
 {
 	int64_t peak = process->totals.peak_bytes;
 	int64_t gap = figure_subtract(process_anon_change(process),
-				      peak + process_private_mapped_bytes(process));
+				      peak + anonymous_mapped_bytes(process));
 
 	if (gap == NOT_MEASURED || process->is_difference || gap < MAX(NOTABLE_BYTES, peak))
 		return;
@@ -118,7 +121,7 @@ static void add_unexplained(GPtrArray *sentences, const struct answer *answer,
 {
 	const struct process_snapshot *process = answer->process;
 	int64_t gap = unexplained_bytes(process);
-	int64_t tracked = process->totals.live_bytes + process_private_mapped_bytes(process);
+	int64_t tracked = process->totals.live_bytes + anonymous_mapped_bytes(process);
 	int64_t error = MAX(process->live_bytes_error, 0);
 
 	if ((process->end.reason == END_EXITED || process->end.reason == END_EXEC) &&
@@ -130,8 +133,8 @@ static void add_unexplained(GPtrArray *sentences, const struct answer *answer,
 		add_excess(sentences, answer, listing, -gap);
 	else if (look_explains_memory(process))
 		return;
-	else if (was_larger_by(process, gap) && !process_lost_events(process))
-		add_kept(sentences, process, gap);
+	else if (may_be_kept(process, gap) && !process_lost_events(process))
+		add_kept(sentences, gap);
 	else
 		lines_add(sentences, CAUTION "%s is unexplained:" PLAIN " %s.",
 			  units_size(gap).text, likely_cause(process, gap));

@@ -216,6 +216,26 @@ Test(answer, a_leak_into_memory_that_is_resident_already_is_still_growth)
 	cr_expect_eq(state(), ANSWER_GROWING);
 }
 
+Test(answer, what_arenas_keep_is_not_blamed_on_untouched_thread_stacks)
+{
+	build_stack(process, "job < main",
+		    (struct usage){ .allocs = 16000,
+				    .frees = 15984,
+				    .alloc_bytes = 160 * MIB,
+				    .live_blocks = 16,
+				    .live_bytes = 4096,
+				    .peak_bytes = 10 * MIB });
+	build_mapping(process, "start_pool < main", 16, 128 * MIB)->resident_bytes = 0;
+	for (uint32_t tid = 1; tid <= 16; tid++)
+		build_thread(process,
+			     (struct thread_stats){ tid, "job", 1000, 10 * MIB, 10 * MIB });
+	process->memory.anon_at_attach_bytes = MIB;
+	process->memory.anon_bytes = 154 * MIB;
+
+	EXPECT("^About 153.0 MiB is probably free but kept");
+	EXPECT_NO("thread stacks|start_pool");
+}
+
 Test(answer, an_unknown_verdict_says_how_long_to_wait_or_what_to_run)
 {
 	build_stack(process, "cache < main", held(1, 50 * MIB))->trend.verdict = VERDICT_STEADY;
