@@ -149,6 +149,8 @@ static int check_reports(struct options *options, struct error *err)
 
 	options->report.prefers_leaks =
 		!options->view_chosen && !options->top && options->report.sort == METRIC_LIVE;
+	options->report.base_name = options->base;
+	options->interval_chosen = options->interval_ns;
 	if (!options->interval_ns)
 		options->interval_ns = (options->top ? 1 : 5) * NS_PER_S;
 	return 0;

@@ -73,6 +73,7 @@ struct options {
 	struct service_options service;
 	struct engine_options engine;
 	uint64_t interval_ns;
+	bool interval_chosen;
 	struct leak_limit leak_limit;
 
 	struct report_options report;

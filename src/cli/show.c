@@ -104,7 +104,11 @@ int show_still(const struct options *options, struct saved_run *run)
 	struct error err;
 	bool ok = !options->top || !output_failed(browse(options, run, &err), &err);
 	struct report_options report = options->report;
+	g_autoptr(GString) inputs = g_string_new(NULL);
 
+	FOR_EACH_POINTER(const char, file, options->files)
+		g_string_append_printf(inputs, "%s%s", inputs->len ? ", " : "", file);
+	report.input_names = inputs->len ? inputs->str : NULL;
 	report.history = run->history;
 	report.shows_peeks = options->peeks;
 	if (!options->top && !options->quiet)

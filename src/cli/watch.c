@@ -22,6 +22,7 @@
 #include "snapshot/figures.h"
 #include "top/top.h"
 
+#define FIRST_GAP_NS (100 * NS_PER_MS)
 #define TIDY_MS 250
 #define LOOK_POLL_MS 50
 #define MOST_LOOK_INTERVAL_NS (60 * NS_PER_S)
@@ -74,10 +75,8 @@ static bool is_readable(int fd, int timeout_ms)
 
 /* False at the end of the run. A process's profile is freed only by its last snapshot, so with many
  * short-lived children that cannot wait for the next report. */
-static bool wait_for_interval(struct engine *engine, uint64_t interval_ns)
+static bool wait_until(struct engine *engine, uint64_t until_ns)
 {
-	uint64_t until_ns = clock_now_ns() + interval_ns;
-
 	for (uint64_t now_ns; (now_ns = clock_now_ns()) < until_ns;) {
 		uint64_t wait_ms = (until_ns - now_ns + NS_PER_MS - 1) / NS_PER_MS;
 		if (is_readable(engine_detached_fd(engine), (int)MIN(wait_ms, TIDY_MS)))
@@ -105,11 +104,13 @@ static int print_briefs(const struct watch_run *run, struct engine *engine,
 	bool has_briefs =
 		!options->quiet && !options->top && strcmp(options->format->name, "text") == 0;
 	bool records = recorder->is_active;
+	uint64_t began_ns = clock_now_ns(), brief_ns = began_ns + options->interval_ns;
 
 	/* A recording begins with the run. */
-	for (bool is_start = records; is_start || wait_for_interval(engine, options->interval_ns);
-	     is_start = false) {
-		bool prints = has_briefs && !is_start && !console_error(fileno(run->reports));
+	for (uint64_t due_ns = records ? began_ns : brief_ns;
+	     due_ns == began_ns || wait_until(engine, due_ns);) {
+		bool is_brief = due_ns == brief_ns;
+		bool prints = has_briefs && is_brief && !console_error(fileno(run->reports));
 		AUTO(snapshot_unref) struct snapshot *snapshot = NULL;
 		int rc = prints || records ? source->snapshot(source, err, &snapshot) : 0;
 		if (rc < 0)
@@ -118,6 +119,12 @@ static int print_briefs(const struct watch_run *run, struct engine *engine,
 			output_print_brief(run->reports, snapshot, &options->report);
 		if (has_briefs && has_no_purpose_left(run, run->reports))
 			break;
+
+		uint64_t now_ns = clock_now_ns();
+		due_ns = brief_ns = is_brief ? now_ns + options->interval_ns : brief_ns;
+		/* So that a short run has a history, the first gaps are short, and double. */
+		if (records && !options->interval_chosen)
+			due_ns = MIN(brief_ns, now_ns + MAX(now_ns - began_ns, FIRST_GAP_NS));
 	}
 	return 0;
 }

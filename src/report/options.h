@@ -44,6 +44,10 @@ struct report_options {
 	bool full_stacks;    /* fold no wrappers */
 	GRegex *skip_frames; /* more wrappers, or NULL */
 
+	/* The files that a report is made from, and that of --base, as they were typed; or NULL. */
+	const char *input_names;
+	const char *base_name;
+
 	/* struct snapshot *: earlier moments of the same run, oldest first, under the same filter.
 	 * There are a few dozen at most, and they include the fullest one that was seen. A node's
 	 * index means the same in all, and snapshot_counterpart pairs their processes. It is NULL

@@ -13,6 +13,11 @@ EMBED(page_script, PAGE_SCRIPT);
 
 #define SHA256_BYTES 32
 
+/* It comes before all that is long, so that a file which is cut anywhere has it. */
+#define UNTIL_THE_SCRIPT_RUNS                                                                      \
+	"<p id=\"loading\" role=\"status\">This file is damaged or still loading, or JavaScript "  \
+	"is off.</p>\n"
+
 static char *policy_hash(const char *text)
 {
 	g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_SHA256);
@@ -66,10 +71,11 @@ int html_report_write(FILE *out, const struct snapshot *snapshot,
 		"form-action 'none'\">\n"
 		"<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
 		"<link rel=\"icon\" href=\"data:,\">\n"
-		"<title>heapwatch</title>\n<style>%s</style>\n</head>\n<body>\n%s"
+		"<title>heapwatch</title>\n</head>\n<body>\n" UNTIL_THE_SCRIPT_RUNS
+		"<style>%s</style>\n%s<script>%s</script>\n"
 		"<script id=\"data\" type=\"application/gzip\">",
-		style_hash, script_hash, page_style, page_body);
+		style_hash, script_hash, page_style, page_body, page_script);
 	write_data(out, snapshot, options);
-	fprintf(out, "</script>\n<script>%s</script>\n</body>\n</html>\n", page_script);
+	fputs("</script>\n</body>\n</html>\n", out);
 	return 0;
 }

@@ -7,12 +7,12 @@
 #include "report/json_stream.h"
 #include "report/ranking.h"
 #include "report/text/caveats.h"
-#include "report/text/leak_text.h"
 #include "report/text/resident_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
 #include "report/views/view_table.h"
+#include "snapshot/leaks.h"
 
 #define UNWRAPPED 100000 /* columns */
 #define ROWS_ADVISED 10
@@ -48,12 +48,14 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	g_autofree char *resident = process->look ? resident_line(process, UNWRAPPED) : NULL;
 	g_autofree char *command = process->cmdline ? g_strjoinv(" ", process->cmdline) : NULL;
 
+	json_stream_int(json, "pid", process->pid);
 	put_styled(json, "name", summary_name(process));
 	put_styled(json, "state", summary_state(process));
 	put_printable(json, "command", command);
 	findings_add_summary(lines, listing, UNWRAPPED);
+	json_stream_string(json, "header", lines->pdata[0]);
 	json_stream_open(json, "summary", '[');
-	for (guint i = 0; i < lines->len; i++) {
+	for (guint i = 1; i < lines->len; i++) {
 		/* The page has tiles for the figures of the one line, and a bar for the other's. */
 		if (strcmp(lines->pdata[i], heap) != 0 && g_strcmp0(lines->pdata[i], resident) != 0)
 			json_stream_string(json, NULL, lines->pdata[i]);
@@ -64,7 +66,10 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	json_stream_bool(json, "hasCalls", coverage_has_calls(&process->coverage));
 	json_stream_bool(json, "isEstimate", coverage_is_sampled(&process->coverage));
 	json_stream_bool(json, "isDifference", process->is_difference);
-	json_stream_bool(json, "hasCleanedUp", was_given_back(process, &process->totals));
+	json_stream_bool(json, "isComparison", process->is_comparison);
+	json_stream_bool(json, "isFiltered", process_is_filtered(process));
+	json_stream_string(json, "liveTitle",
+			   process->coverage.from_start ? "Live" : "Live since the attach");
 	json_stream_int(json, "sinceNs", (int64_t)process->since_ns);
 }
 
@@ -78,6 +83,8 @@ static void write_functions(struct json_stream *json, struct labeler *labeler)
 		if (label->symbol->function && strcmp(label->symbol->function, label->name) != 0)
 			put_printable(json, "fullName", label->symbol->function);
 		json_stream_string(json, "module", label->module);
+		if (label->symbol->file)
+			put_printable(json, "file", basename(label->symbol->file));
 		if (!label->symbol->function)
 			json_stream_bool(json, "isNameless", true);
 		json_stream_close(json, '}');
@@ -132,15 +139,14 @@ static void write_timeline(struct json_stream *json, const GArray *timeline)
 	json_stream_close(json, ']');
 }
 
-/* The page's first rows are the listing's. */
-static void write_leak_remarks(struct json_stream *json, const struct listing *listing)
+/* A program that freed nearly everything would otherwise open on the leftovers. */
+static const char *first_metric(const struct process_snapshot *process, enum metric sort)
 {
-	json_stream_open(json, "leakRemarks", '[');
-	for (guint i = 0; listing->process->leaks && i < listing->rows->len; i++)
-		put_styled(json, NULL,
-			   leak_text_of_stack(listing->labeler, listing->process,
-					      listing_row(listing, i)->index));
-	json_stream_close(json, ']');
+	if (sort != METRIC_LIVE)
+		return metric_name(sort);
+	if (process_leaked_bytes(process))
+		return "leaked";
+	return metric_name(was_given_back(process, &process->totals) ? METRIC_PEAK : sort);
 }
 
 static void write_process(struct json_stream *json, const struct snapshot *snapshot, size_t index,
@@ -148,21 +154,26 @@ static void write_process(struct json_stream *json, const struct snapshot *snaps
 {
 	/* The page folds wrappers itself, so it needs to know them even if it starts unfolded. */
 	struct listing_request request = { .options = *options, .process = index };
-	request.options.view = VIEW_STACKS;
+	const struct process_snapshot *process = snapshot_process(snapshot, index);
+	bool shows_leaks = options->prefers_leaks && process_was_scanned(process);
+	request.options.view = shows_leaks ? VIEW_LEAKS : VIEW_STACKS;
 	request.options.full_stacks = false;
 
 	AUTO(listing_free) struct listing *listing = listing_open(snapshot, &request);
 	g_autoptr(GPtrArray) moments = report_moments(snapshot, index, options);
+	AUTO(page_rows_free) struct page_rows *rows = page_rows_new(listing, moments);
 
 	json_stream_open(json, NULL, '{');
+	json_stream_string(json, "firstMetric", first_metric(process, options->sort));
+	json_stream_string(json, "numberedBy", shows_leaks ? "leaked" : metric_name(options->sort));
 	write_summary(json, listing);
 	write_functions(json, listing->labeler);
 	write_locations(json, listing->labeler);
-	write_leak_remarks(json, listing);
+	page_rows_write(json, rows, listing);
 	page_look_write(json, listing);
 	write_nodes(json, listing->process);
 	write_timeline(json, listing->process->timeline);
-	page_figures_write(json, moments, options->sort);
+	page_figures_write(json, rows, moments);
 	json_stream_close(json, '}');
 }
 
@@ -175,7 +186,8 @@ void page_data_write(FILE *out, const struct snapshot *snapshot,
 	json_stream_open(&json, NULL, '{');
 	json_stream_string(&json, "version", HEAPWATCH_VERSION);
 	json_stream_int(&json, "wallTimeMs", snapshot->wall_time_ns / (int64_t)NS_PER_MS);
-	json_stream_string(&json, "metric", metric_name(options->sort));
+	put_printable(&json, "inputs", options->input_names);
+	put_printable(&json, "base", options->base_name);
 	json_stream_bool(&json, "foldsWrappers", !options->full_stacks);
 	json_stream_string(&json, "unknownCallers", UNKNOWN_CALLERS);
 	put_styled(&json, "overview", ranks->len == 1 ? NULL : summary_of_all(snapshot));

@@ -1,7 +1,8 @@
 #include "report/html/page_figures.h"
 
+#include <math.h>
+
 #include "base/text.h"
-#include "report/ranking.h"
 #include "snapshot/leaks.h"
 
 /* What the page knows of a stack, a mapping's stack or the whole process at one moment. */
@@ -78,13 +79,29 @@ static int64_t value_of(const struct page_figure *each, const struct page_values
 	return G_STRUCT_MEMBER(int64_t, values, each->offset);
 }
 
+static struct stack_stats sum_of_stacks(const struct process_snapshot *process)
+{
+	struct stack_stats sum = { .usage = process->totals,
+				   .live_bytes_error = process->live_bytes_error };
+	double variance = 0;
+
+	if (!process_is_filtered(process))
+		return sum;
+	sum.usage = process_tally(process).usage;
+	FOR_EACH(const struct stack_stats, stack, process->stacks)
+		variance += pow((double)MAX(stack->live_bytes_error, 0), 2);
+	if (sum.live_bytes_error != NOT_MEASURED)
+		sum.live_bytes_error = llround(sqrt(variance));
+	return sum;
+}
+
+/* Under a filter, of the stacks that pass it. */
 static struct page_values values_of_process(const struct process_snapshot *process)
 {
 	return (struct page_values){
-		.stack = { .usage = process->totals,
-			   .live_bytes_error = process->live_bytes_error },
+		.stack = sum_of_stacks(process),
 		.growth_bytes_per_hour = process_growth_bytes_per_hour(process),
-		.mapped_bytes = process_mapped_bytes(process),
+		.mapped_bytes = process_mapped_bytes(process) - process->filter.hidden_mapped_bytes,
 		.verdict = process->trend.verdict,
 		.leaked_bytes =
 			process_was_scanned(process) ? process_leaked_bytes(process) : NOT_MEASURED,
@@ -107,7 +124,9 @@ static void write_figures(struct json_stream *json, const struct page_figure *fi
 		json_stream_open(json, NULL, '{');
 		json_stream_string(json, "name", figure->name);
 		json_stream_string(json, "role", roles[each->role]);
-		json_stream_string(json, "unit", units[figure->unit]);
+		/* Only the heap is sampled. */
+		json_stream_string(json, "unit",
+				   figure == &mapped_figure ? "pages" : units[figure->unit]);
 		json_stream_string(json, "title", figure->title);
 		json_stream_string(json, "meaning", figure->meaning);
 		json_stream_close(json, '}');
@@ -120,71 +139,22 @@ static void write_figures(struct json_stream *json, const struct page_figure *fi
 	json_stream_close(json, ']');
 }
 
-static void *row_key(uint32_t node, enum stack_end end, bool is_mapping)
+static struct page_values *values_by_row(const struct page_rows *rows,
+					 const struct process_snapshot *process)
 {
-	return GSIZE_TO_POINTER(stack_key(node, end) << 1 | is_mapping);
-}
-
-static guint row_of(GHashTable *rows, uint32_t node, enum stack_end end, bool is_mapping)
-{
-	return GPOINTER_TO_UINT(g_hash_table_lookup(rows, row_key(node, end, is_mapping)));
-}
-
-static void add_row(struct json_stream *json, GHashTable *rows, uint32_t node, enum stack_end end,
-		    bool is_mapping)
-{
-	void *key = row_key(node, end, is_mapping);
-	if (g_hash_table_contains(rows, key))
-		return;
-	g_hash_table_insert(rows, key, GUINT_TO_POINTER(g_hash_table_size(rows)));
-	json_stream_int(json, NULL, node == NO_NODE ? -1 : (int64_t)node);
-	json_stream_int(json, NULL, end == STACK_COMPLETE);
-}
-
-/* The last moment's come first and in order; an earlier one may have a few that are gone. */
-static GHashTable *write_rows(struct json_stream *json, const GPtrArray *moments, enum metric sort)
-{
-	GHashTable *rows = g_hash_table_new(NULL, NULL);
-	const struct process_snapshot *last = moments->pdata[moments->len - 1];
-	g_autoptr(GArray) stacks = rank_stacks(last, sort);
-	g_autoptr(GArray) mappings = rank_mappings(last, sort);
-
-	json_stream_open(json, "rows", '[');
-	for (guint m = moments->len; m-- > 0;) {
-		const struct process_snapshot *process = moments->pdata[m];
-		for (guint i = 0; i < process->stacks->len; i++) {
-			const struct stack_stats *stack = process_stack(
-				process, process == last ? rank_at(stacks, i)->index : i);
-			add_row(json, rows, stack->node, stack->end, false);
-		}
-	}
-	guint stack_count = g_hash_table_size(rows);
-	for (guint m = moments->len; m-- > 0;) {
-		const struct process_snapshot *process = moments->pdata[m];
-		for (guint i = 0; i < process->mappings->len; i++) {
-			const struct mapping_stats *mapping = process_mapping(
-				process, process == last ? rank_at(mappings, i)->index : i);
-			add_row(json, rows, mapping->node, mapping->end, true);
-		}
-	}
-	json_stream_close(json, ']');
-	json_stream_int(json, "stackCount", stack_count);
-	return rows;
-}
-
-static struct page_values *values_by_row(GHashTable *rows, const struct process_snapshot *process)
-{
-	struct page_values *values = g_new0(struct page_values, g_hash_table_size(rows));
+	struct page_values *values = g_new0(struct page_values, rows->stacks->len);
 
 	FOR_EACH(const struct stack_stats, stack, process->stacks) {
-		struct page_values *row = &values[row_of(rows, stack->node, stack->end, false)];
+		struct page_values *row =
+			&values[page_row_of(rows, PAGE_ROW_HEAP, stack->node, stack->end)];
 		row->stack = *stack;
 		row->growth_bytes_per_hour = trend_growth(stack->trend);
 		row->verdict = stack->trend.verdict;
 		row->leaked_bytes = leaked_bytes(&process_stack_leaks(process, stack)->leaked);
 	}
 	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
-		struct page_values *row = &values[row_of(rows, mapping->node, mapping->end, true)];
+		struct page_values *row =
+			&values[page_row_of(rows, PAGE_ROW_MAPPING, mapping->node, mapping->end)];
 		row->mapped_bytes = mapping->live_bytes;
 		row->growth_bytes_per_hour = trend_growth(mapping->trend);
 		row->verdict = mapping->trend.verdict;
@@ -217,6 +187,7 @@ static void write_totals(struct json_stream *json, const struct page_figure *fig
 	struct page_values totals = values_of_process(process);
 
 	json_stream_int(json, "timeNs", (int64_t)process->duration_ns);
+	json_stream_int(json, "liveBytes", process->totals.live_bytes);
 	json_stream_open(json, "totals", '{');
 	for (const struct page_figure *each = figures; each->figure; each++) {
 		if (each->role != ROLE_DETAIL)
@@ -253,11 +224,11 @@ static void write_sizes_and_threads(struct json_stream *json,
 	json_stream_close(json, ']');
 }
 
-void page_figures_write(struct json_stream *json, const GPtrArray *moments, enum metric sort)
+void page_figures_write(struct json_stream *json, const struct page_rows *rows,
+			const GPtrArray *moments)
 {
 	g_autofree struct page_figure *figures = list_figures();
 	write_figures(json, figures);
-	g_autoptr(GHashTable) rows = write_rows(json, moments, sort);
 	g_autofree struct page_values *before = NULL;
 
 	json_stream_open(json, "moments", '[');
@@ -269,7 +240,7 @@ void page_figures_write(struct json_stream *json, const GPtrArray *moments, enum
 		json_stream_open(json, "changes", '{');
 		for (const struct page_figure *each = figures; each->figure; each++) {
 			if (each->role != ROLE_DETAIL || m == moments->len - 1)
-				write_changes(json, each, before, now, g_hash_table_size(rows));
+				write_changes(json, each, before, now, rows->stacks->len);
 		}
 		json_stream_close(json, '}');
 		json_stream_close(json, '}');

@@ -40,6 +40,7 @@ static void write_type(struct json_stream *json, const struct listing *listing,
 	json_stream_int(json, "bytes", sum->bytes);
 	json_stream_int(json, "blocks", sum->blocks);
 	json_stream_int(json, "grown", sum->growth.grown_bytes);
+	json_stream_int(json, "growth", trend_growth(sum->growth.trend));
 	json_stream_string(json, "trend", has_trends ? amount_trend(sum->growth.trend).text : NULL);
 	json_stream_int(json, "unreachable", row->unreachable_bytes);
 	put_text(json, "probable",
@@ -112,7 +113,6 @@ void page_look_write(struct json_stream *json, const struct listing *listing)
 	json_stream_string(json, "label", resident_label(look));
 	json_stream_int(json, "timeNs", (int64_t)look->time_ns);
 	json_stream_int(json, "rssBytes", look->rss_bytes);
-	json_stream_bool(json, "hasOlderBlocks", !listing->process->coverage.from_start);
 	json_stream_bool(json, "hasHolders", look->holders->len);
 	json_stream_int(json, "partCount", RESIDENT_PARTS);
 	write_parts(json, "resident", resident_figures, &look->resident);

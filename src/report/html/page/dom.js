@@ -37,15 +37,34 @@ function button(className, onClick, ...children) {
 }
 
 /**
- * A cell with a bar behind its text.
  * @param {string} text
- * @param {number} share
  * @param {string} className
  */
-function meteredCell(text, share, className = '') {
-  const cell = element('td', `metered ${className}`, text);
-  cell.style.setProperty('--share', `${Math.abs(share || 0) * 100}%`);
+function textCell(text, className = '') {
+  return element('td', className, text);
+}
+
+/**
+ * A cell with a bar behind its text.
+ * @param {string} text
+ * @param {number} value
+ * @param {number} most that of a full bar
+ * @param {string} className
+ */
+function meteredCell(text, value, most, className = '') {
+  const cell = textCell(text, `metered ${className}`);
+  cell.style.setProperty('--share', `${Math.abs(value / most || 0) * 100}%`);
+  cell.title = COUNTS.format(value);
   return cell;
+}
+
+/**
+ * Leaves the box alone while it says the same, so that a space can be typed.
+ * @param {string} id
+ * @param {string} search
+ */
+function showSearch(id, search) {
+  if (parseSearch(inputById(id).value) !== search) inputById(id).value = search;
 }
 
 /**

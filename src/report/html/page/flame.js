@@ -2,7 +2,8 @@
 // pixel wide, so the number of stacks hardly matters.
 
 const FLAME_ROW = 22;
-const ROWS_AHEAD = 44;  // laid out below the top of the window; the rest wait for a scroll
+const ROWS_AHEAD = 44;     // laid out below the top of the window; the rest wait for a scroll
+const ROOM_FOR_TIP = 120;  // in the window, below the keyboard's cursor
 const MIN_BOX_WIDTH = 1;
 const MAX_NAME_IN_TIP = 400;
 
@@ -40,13 +41,26 @@ class Flame {
     /** @type {Box|undefined} under the pointer, or reached by keyboard */
     this.cursor = undefined;
     this.width = 0;
+    /** The keyboard has the cursor, so a pointer that the page scrolls away from does not. */
+    this.isKeyed = false;
 
-    this.canvas.onpointermove = event =>
-        this.point(this.boxAt(event), event.clientX, event.clientY);
-    this.canvas.onpointerleave = this.frame.onblur = () => this.point(undefined, 0, 0);
+    this.canvas.onpointermove = event => {
+      this.isKeyed = false;
+      this.point(this.boxAt(event), event.clientX, event.clientY);
+    };
+    this.canvas.onpointerleave = () => this.isKeyed || this.point(undefined, 0, 0);
+    this.frame.onblur = () => this.point(undefined, 0, 0);
     this.canvas.onclick = event => this.zoomTo(this.boxAt(event)?.call);
     this.frame.onkeydown = event => this.onKey(event);
-    this.frame.onscroll = () => this.deepen();
+    this.frame.onscroll = () => {
+      this.deepen();
+      this.tellOfCursor();
+    };
+    addEventListener('scroll', () => requestAnimationFrame(() => this.tellOfCursor()));
+    addEventListener('theme', () => {
+      this.showLegend();
+      this.paint();
+    });
     this.part('unzoom').onclick = () => {
       this.zoomTo(this.view.tree.root);
       this.frame.focus();
@@ -70,12 +84,13 @@ class Flame {
     const isEmpty = !view.tree.root.weight;
     this.part('meaning').textContent = view.metric.meaning;
     this.part('unzoom').hidden = !view.zoomed.parent;
-    this.part('flame-empty').textContent =
+    this.part('flame-empty').textContent = view.moment.totals[view.metric.name] === null ?
+        `“${view.metric.title}” was not measured until later.` :
         `No ${this.kind.noun} adds anything to “${view.metric.title}” here.`;
     this.part('flame-empty').hidden = !isEmpty;
     this.frame.hidden = this.part('flame-keys').hidden = this.part('flame-legend').hidden = isEmpty;
     this.showLegend();
-    this.showMatches();
+    showMatches(this.part('matches'), view, this.kind.noun, this.choose);
     this.layOut();
     if (hasMoved) this.frame.scrollTop = (view.zoomed.depth - 3) * FLAME_ROW;
   }
@@ -91,22 +106,13 @@ class Flame {
     this.part('flame-legend').replaceChildren(...entries);
   }
 
-  showMatches() {
-    const {found, zoomed, tree, process} = this.view;
-    const rows = found ? zoomed.rows.filter(row => found.rows[row]) : [];
-    const value = rows.reduce((sum, row) => sum + tree.values[row], 0);
-    const share = process.isDifference ? '' : ` (${formatShare(value, tree.root.value)})`;
-    const text =
-        `Found ${this.view.amount(value)}${share} in ${formatCountOf(rows.length, this.kind.noun)}`;
-    this.part('matches').textContent = !found ? '' : rows.length ? text : 'Nothing found';
-  }
-
   layOut() {
     const {zoomed} = this.view;
     const width = this.width = this.frame.clientWidth;
     this.levels = [];
     for (let call = /** @type {Call|null} */ (zoomed); call; call = call.parent)
       this.levels.unshift([{call, x: 0, width}]);
+    if (this.cursor) hideTip();
     this.cursor = undefined;
     this.deepen();
   }
@@ -245,19 +251,39 @@ class Flame {
 
   /** @param {KeyboardEvent} event */
   onKey(event) {
-    if (event.altKey || !/^(Arrow|Enter|Escape| )/.test(event.key)) return;
+    if (event.altKey || !/^(Arrow|Enter| )/.test(event.key)) return;
     event.preventDefault();
     const from = this.cursor ?? this.levels[this.view.zoomed.depth][0];
-    if (!event.key.startsWith('Arrow'))
-      this.zoomTo(event.key === 'Escape' ? this.view.tree.root : from.call);
+    if (!event.key.startsWith('Arrow')) this.zoomTo(from.call);
 
-    const box = this.cursor ? this.neighbour(from, event.key) ?? from :
-                              this.levels[this.view.zoomed.depth][0];
-    const y = box.call.depth * FLAME_ROW;
+    this.isKeyed = true;
+    this.cursor = this.cursor ? this.neighbour(from, event.key) ?? from :
+                                this.levels[this.view.zoomed.depth][0];
+    const y = this.cursor.call.depth * FLAME_ROW;
     this.frame.scrollTop =
         Math.max(Math.min(this.frame.scrollTop, y), y + FLAME_ROW - this.frame.clientHeight);
-    const {left, top} = this.frame.getBoundingClientRect();
-    this.point(box, left + box.x, top + y - this.frame.scrollTop + FLAME_ROW / 2);
+    const top = this.topOf(this.cursor);
+    scrollBy(0, Math.min(top - FLAME_ROW, Math.max(0, top + ROOM_FOR_TIP - innerHeight)));
+    this.deepen();
+    this.tellOfCursor();
+  }
+
+  /**
+   * In the window.
+   * @param {Box} box
+   */
+  topOf(box) {
+    return this.frame.getBoundingClientRect().top + box.call.depth * FLAME_ROW -
+        this.frame.scrollTop;
+  }
+
+  /** Scrolling hides the tip, but that of the keyboard's cursor has to follow it. */
+  tellOfCursor() {
+    if (!this.isKeyed || !this.cursor) return;
+    const {left, top, bottom} = this.frame.getBoundingClientRect();
+    const y = this.topOf(this.cursor) + FLAME_ROW / 2;
+    if (y > Math.max(top, 0) && y < Math.min(bottom, innerHeight))
+      showTip(left + this.cursor.x, y, this.describe(this.cursor.call));
   }
 
   /**

@@ -1,7 +1,9 @@
 // Unpacks the data and ties the parts of the page together.
 
 /** @return {Promise<PageData>} */
-function unpackData() {
+async function unpackData() {
+  // The data comes last, so that this script is there to tell of a file that was cut short.
+  await new Promise(resolve => addEventListener('DOMContentLoaded', resolve));
   const text = atob(byId('data').textContent ?? '');
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
@@ -9,100 +11,83 @@ function unpackData() {
       .json();
 }
 
-/** @param {boolean} isDark */
-function setTheme(isDark) {
-  document.documentElement.dataset.theme = isDark ? 'dark' : 'light';
-  byId('theme').textContent = isDark ? 'Light' : 'Dark';
-  dispatchEvent(new Event('theme'));
-}
-
-function followTheme() {
-  const preference = matchMedia('(prefers-color-scheme: dark)');
-  preference.onchange = () => setTheme(preference.matches);
-  byId('theme').onclick = () => setTheme(document.documentElement.dataset.theme !== 'dark');
-  setTheme(preference.matches);
-}
-
-/** @param {Choose} choose */
-function connectControls(choose) {
-  const search = inputById('search');
-  search.oninput = () => choose({search: search.value.trim()});
-  byId('fold').onchange = () => choose({folds: inputById('fold').checked, zoom: []});
-  byId('invert').onchange = () => choose({isInverted: inputById('invert').checked, zoom: []});
-  addEventListener('theme', () => choose({}));
-  addEventListener('scroll', hideTip);
+/** @param {Array<Calls|Holders>} parts */
+function followKeys(parts) {
   addEventListener('keydown', event => {
-    if (event.key !== '/' ||
-        (event.target instanceof HTMLInputElement && event.target.type === 'search'))
-      return;
-    event.preventDefault();
-    (byId('calls').hidden ? byId('held-search') : search).focus();
+    const isTyping = event.target instanceof HTMLInputElement && event.target.type === 'search';
+    if (event.key === '/' && !isTyping) {
+      event.preventDefault();
+      byId(byId('calls').hidden ? 'held-search' : 'search').focus();
+    } else if (event.key === 'Escape' && !(isTyping && event.target.value)) {
+      // A search box empties itself.
+      const isZoomed = parts.some(part => part.view.zoomed.parent);
+      for (const part of parts) part.choose(isZoomed ? {zoom: []} : {search: ''});
+    }
   });
 }
 
 /** @param {PageData} page */
 function showPage(page) {
-  const contents = new Contents();
-  const open = (/** @type {number} */ index) => {
+  const calls = new Calls(page, page.processes[0]);
+  const holders = new Holders(page.processes[0]);
+  const chooser = listProcesses(page);
+  // A pid has an entry for each program that it ran.
+  const keys = page.processes.map(({pid}, i, all) => {
+    const earlier = all.slice(0, i).filter(each => each.pid === pid).length;
+    return earlier ? `${pid}.${earlier}` : `${pid}`;
+  });
+
+  /**
+   * @param {number} index
+   * @param {URLSearchParams} address
+   */
+  function open(index, address) {
     const process = page.processes[index];
-    showSummary(process, reveal);
-    byId('calls').hidden = !process.hasCalls;
-    contents.open(process);
-    const profile = new Profile(process, page.unknownCallers);
-    return {profile, moment: process.moments.length - 1, zoom: []};
-  };
-  const first = open(0);
-  // A program that freed nearly everything would otherwise open on the leftovers.
-  const {moments, hasCleanedUp} = first.profile.data;
-  const telling = moments[first.moment].totals.leaked ? 'leaked' : hasCleanedUp ? 'peak' : 'live';
-  const metric = page.metric === 'live' ? telling : page.metric;
-  let view = new View({...first, metric, folds: page.foldsWrappers, isInverted: false, search: ''});
-  const stackTable = new StackTable(view);
-  const parts = [new Timeline(view, choose), new Flame(view, choose, FLAME_OF_CALLS), stackTable];
-
-  /** @param {Partial<Choices>} changes */
-  function choose(changes) {
-    view = new View({...view.choices, ...changes}, view);
-    if (!view.process.hasCalls) return;
-    inputById('fold').checked = view.choices.folds;
-    inputById('invert').checked = view.choices.isInverted;
-    showTiles(view, choose);
-    for (const part of parts) part.show(view);
-    showSizes(view);
-    showThreads(view);
+    chooser.selectedIndex = index;
+    showHeading(page, process);
+    showAccount(process);
+    showSummary(process, number => calls.reveal(number));
+    holders.restore(process, address);
+    calls.restore(process, address);
   }
 
-  /** @param {number} row one that the findings name, and they speak of the end */
-  function reveal(row) {
-    inputById('search').value = '';
-    choose({moment: view.process.moments.length - 1, search: '', zoom: []});
-    stackTable.reveal(row);
-  }
+  chooser.onchange = () => open(chooser.selectedIndex, new URLSearchParams());
+  followAddress(() => {
+    const view = {...calls.describe(), ...holders.describe()};
+    // The service makes the page anew at a reload, and another process may then be first.
+    const isChosen = chooser.selectedIndex > 0 || Object.values(view).some(Boolean);
+    return {pid: keys.length > 1 && isChosen ? keys[chooser.selectedIndex] : '', ...view};
+  }, address => open(Math.max(0, keys.indexOf(address.get('pid') ?? '')), address));
+  followKeys([calls, holders]);
+  addEventListener('scroll', hideTip, {capture: true});
+}
 
-  showProcesses(page, index => choose(open(index)));
-  connectControls(choose);
-  choose({});
+/** @param {string} text in place of the page */
+function showInstead(text) {
+  byId('page').hidden = true;
+  byId('loading').textContent = text;
 }
 
 async function start() {
+  showInstead('Opening the report.');
   followTheme();
-  const page = await unpackData();
-  if (!page.processes.length) {
-    byId('loading').textContent = unstyled(page.overview ?? '');
-    return;
-  }
+  if (!('DecompressionStream' in globalThis))
+    return showInstead('This report needs a browser from 2024 or later.');
+  const page = await unpackData().catch(() => null);
+  if (!page)
+    return showInstead('This file is damaged or was cut short. Copy it or write it again.');
+  if (!page.processes.length) return showInstead(unstyled(page.overview ?? ''));
+
   const taken =
       new Date(page.wallTimeMs).toLocaleString([], {dateStyle: 'medium', timeStyle: 'long'});
   byId('footer').textContent = `heapwatch ${page.version} · ${taken}`;
   byId('page').hidden = false;
-  showPage(page);
   byId('loading').hidden = true;
+  showPage(page);
 }
 
 start().catch(error => {
-  byId('page').hidden = true;
-  byId('loading').textContent =
-      `This report cannot be shown: the file is damaged, or the browser is older than 2024. (${
-          error})`;
+  byId('loading').hidden = false;
+  showInstead(`This report cannot be shown. (${error})`);
   throw error;
 });

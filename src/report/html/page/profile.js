@@ -18,6 +18,16 @@ class Lists {
   }
 }
 
+/**
+ * @param {string} search part of a name, in either case; or in quotes, a whole one
+ * @return {(name?: string|null) => boolean}
+ */
+function matcherOf(search) {
+  const whole = /^"(.+)"$/.exec(search)?.[1];
+  const part = search.replace(/^"/, '').toLowerCase();
+  return name => whole ? name === whole : !!name?.toLowerCase().includes(part);
+}
+
 class Profile {
   /**
    * @param {ProcessData} data
@@ -28,8 +38,10 @@ class Profile {
     this.rowCount = data.rows.length / 2;
     /** @type {FunctionData[]} */
     this.functions = [...data.functions, {name: unknownCallers, module: ''}];
+    /** The function that stands for them. */
+    this.unknownCallers = data.functions.length;
     this.frames = data.locations.flat();
-    this.frames.push({fn: data.functions.length, source: null, isWrapper: false, isInlined: false});
+    this.frames.push({fn: this.unknownCallers, source: null, isWrapper: false, isInlined: false});
     /** Each row's frames, innermost first. */
     this.stacks = this.unfoldNodes();
     this.metrics = data.figures.filter(figure => this.isOffered(figure));
@@ -42,7 +54,8 @@ class Profile {
 
   /** @param {Figure} figure */
   isOffered(figure) {
-    if (figure.name === 'mapped') return this.rowCount > this.data.stackCount;
+    const kind = this.kindOfMetric(figure.name);
+    if (!kind.isHeap) return figure.role === 'metric' && kind.count > 0;
     return figure.role === 'metric' &&
         this.data.moments[this.data.moments.length - 1].totals[figure.name] !== null;
   }
@@ -138,12 +151,11 @@ class Profile {
   }
 
   /**
-   * Which functions and rows have the text in a name, file or module, in either case.
+   * Which functions and rows match in a name, file or module.
    * @param {string} text
    */
   search(text) {
-    const wanted = text.toLowerCase();
-    const has = (/** @type {string|null=} */ name) => !!name?.toLowerCase().includes(wanted);
+    const has = matcherOf(text);
     const named = this.functions.map(fn => has(fn.name) || has(fn.module) || has(fn.fullName));
     const frames = Uint8Array.from(this.frames, frame => +(named[frame.fn] || has(frame.source)));
     const functions = new Uint8Array(this.functions.length);
@@ -159,10 +171,52 @@ class Profile {
   }
 
   /**
+   * @param {number} row
+   * @return {RowKind & {number: number}} with the row's number among those of its kind
+   */
+  kindOf(row) {
+    const kinds = this.data.rowKinds;
+    let place = 0;
+    for (; row >= kinds[place].count; place++) row -= kinds[place].count;
+    return {...kinds[place], number: row + 1};
+  }
+
+  /**
+   * The kind of row that has the figure.
+   * @param {string} name
+   */
+  kindOfMetric(name) {
+    return this.data.rowKinds.find(kind => kind.metric === name) ?? this.data.rowKinds[0];
+  }
+
+  /**
+   * @param {number} row
+   * @param {string} name
+   */
+  hasFigure(row, name) {
+    return name === 'growth' || this.kindOf(row).metric === this.kindOfMetric(name).metric;
+  }
+
+  /**
    * As in the text report.
    * @param {number} row
    */
   numberOf(row) {
-    return row < this.data.stackCount ? `${row + 1}` : `M${row - this.data.stackCount + 1}`;
+    const {prefix, number} = this.kindOf(row);
+    return `${prefix}${number}`;
+  }
+
+  /**
+   * @param {string} number anything; from numberOf if it is to name a row
+   * @return {number|undefined}
+   */
+  rowOf(number) {
+    const [, prefix, digits] = /^([A-Z]?)([1-9]\d*)$/.exec(number) ?? [];
+    let first = 0;
+    for (const kind of this.data.rowKinds) {
+      if (kind.prefix === prefix && +digits <= kind.count) return first + +digits - 1;
+      first += kind.count;
+    }
+    return undefined;
   }
 }

@@ -34,7 +34,7 @@ class Timeline {
     this.svg.onpointerleave = hideTip;
     this.svg.onkeydown = event => this.onKey(event);
     byId('to-end').onclick = () => {
-      this.select(Infinity);
+      choose({moment: this.view.process.moments.length - 1});
       this.svg.focus();
     };
     byId('show-rss').onchange = () => this.draw();
@@ -57,14 +57,17 @@ class Timeline {
     const isNewProcess = view.process !== this.view.process;
     this.view = view;
     if (isNewProcess) this.resetRss();
+    byId('live-label').textContent = view.process.liveTitle;
 
     const count = view.process.moments.length;
     const time = formatTime(view.moment.timeNs);
     const shown = view.isAtEnd ? `the end, at ${time}` : `the heap at ${time}`;
     byId('moment').textContent = view.process.isDifference ?
         'Everything below shows changes.' :
-        `Everything below shows ${shown}.${
-            count > 1 && view.isAtEnd ? ' Click a point to go back.' : ''}`;
+        view.metric.name === 'peak' ?
+        `The graph shows the heap at its peak${view.isAtEnd ? '' : `, up to ${time}`}.` :
+                                                              `Everything below shows ${shown}.`;
+    if (count > 1 && view.isAtEnd) byId('moment').append(' Click a dot for that moment.');
     byId('to-end').hidden = view.isAtEnd;
     this.svg.setAttribute('aria-valuemin', '0');
     this.svg.setAttribute('aria-valuemax', `${count - 1}`);
@@ -128,24 +131,31 @@ class Timeline {
     this.add('polyline', {class: 'heap', points: heap});
     if (process.isDifference) return;
 
-    this.add('path', {class: 'chosen', d: `M${x(moment.timeNs)},${PLOT.top}V${bottom}`});
+    // The peak's time is not recorded, so no dot stands for it.
+    const chosen = this.view.metric.name === 'peak' ? null : moment;
+    if (chosen)
+      this.add('path', {class: 'chosen', d: `M${x(chosen.timeNs)},${PLOT.top}V${bottom}`});
     for (const each of process.moments) {
-      const look = each === moment ? {class: 'chosen', r: 5} : {class: 'stop', r: 3};
-      this.add('circle', {...look, cx: x(each.timeNs), cy: y(each.totals.live ?? 0)});
+      const look = each === chosen ? {class: 'chosen', r: 5} : {class: 'stop', r: 3};
+      this.add('circle', {...look, cx: x(each.timeNs), cy: y(each.liveBytes)});
     }
   }
 
   /** The line passes through the moments as well, unless they are changes. */
   heapPoints() {
     const {timeline, moments, isDifference} = this.view.process;
-    const stops = isDifference ? [] : moments.map(each => [each.timeNs, each.totals.live ?? 0]);
+    const stops = isDifference ? [] : moments.map(each => [each.timeNs, each.liveBytes]);
     return [...timeline.map(([ns, live]) => [ns, live]), ...stops].sort((a, b) => a[0] - b[0]);
   }
 
   /** @param {number} wanted */
   select(wanted) {
-    const moment = Math.max(0, Math.min(wanted, this.view.process.moments.length - 1));
-    if (moment !== this.view.choices.moment) this.choose({moment});
+    const {process: {moments, isDifference}, metric: {name}, choices} = this.view;
+    const moment = Math.max(0, Math.min(wanted, moments.length - 1));
+    // Neither the peak nor a later scan is of that moment.
+    const metric = name === 'peak' || moments[moment].totals[name] === null ? 'live' : name;
+    if (!isDifference && (moment !== choices.moment || metric !== name))
+      this.choose({moment, metric});
   }
 
   /** @param {PointerEvent} event */
@@ -153,16 +163,25 @@ class Timeline {
     const {timeline, moments} = this.view.process;
     const {left, width} = this.svg.getBoundingClientRect();
     const ns = this.endNs() * (event.clientX - left - PLOT.left) / (width - PLOT.left - PLOT.right);
-    if (event.buttons & 1) this.select(nearest(moments.map(each => each.timeNs), ns));
-    if (!timeline.length) return;
+    const picked = nearest(moments.map(each => each.timeNs), ns);
+    if (event.buttons & 1) this.select(picked);
 
-    const [timeNs, live, rss] = timeline[nearest(timeline.map(point => point[0]), ns)];
-    const mark = this.view.process.isEstimate ? '~' : '';
-    showTip(event.clientX, event.clientY, [
-      element('div', 'bold', `At ${formatTime(timeNs)}`),
-      element('div', '', `Live heap ${mark}${formatSize(live)}`),
-      element('div', 'dim', rss === null ? '' : `Resident ${formatSize(rss)}`),
-    ]);
+    const {isEstimate, isDifference} = this.view.process;
+    const heap = (/** @type {number} */ bytes) => `${isEstimate ? '~' : ''}${formatSize(bytes)}`;
+    const lines = [];
+    if (timeline.length) {
+      const [timeNs, live, rss] = timeline[nearest(timeline.map(point => point[0]), ns)];
+      lines.push(
+          element('div', 'bold', `At ${formatTime(timeNs)}`),
+          element('div', '', `${byId('live-label').textContent} ${heap(live)}`),
+          element('div', '', rss === null ? '' : `Resident ${formatSize(rss)}`));
+    }
+    if (!isDifference) {
+      const {timeNs, liveBytes} = moments[picked];
+      const text = `A click shows the snapshot at ${formatTime(timeNs)}, with ${heap(liveBytes)}`;
+      lines.push(element('div', 'dim', text));
+    }
+    if (lines.length) showTip(event.clientX, event.clientY, lines);
   }
 
   /** @param {KeyboardEvent} event */

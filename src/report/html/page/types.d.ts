@@ -4,7 +4,8 @@
 interface PageData {
   version: string;
   wallTimeMs: number;
-  metric: string;
+  inputs: string|null;  // the files that were read, as they were typed
+  base: string|null;
   foldsWrappers: boolean;
   unknownCallers: string;
   overview: string|null;  // styled; null for a single process
@@ -12,35 +13,47 @@ interface PageData {
 }
 
 interface ProcessData {
+  pid: number;
   name: string;
+  header: string;  // styled
   state: string;  // styled
   command: string|null;
-  summary: string[];  // styled: the heading, notes, an empty line, then findings
+  summary: string[];  // styled: notes, then findings
   advice: string|null;
   warningCount: number;
   hasCalls: boolean;  // without them, only the look means anything
   look: LookData|null;
   isEstimate: boolean;
   isDifference: boolean;
-  hasCleanedUp: boolean;
+  isComparison: boolean;  // a difference from another run
+  isFiltered: boolean;
+  liveTitle: string;
+  firstMetric: string;  // the one that the page opens on
+  numberedBy: string;  // the metric whose ranking the rows are in
   sinceNs: number;
   functions: FunctionData[];
   locations: Frame[][];  // innermost first
   nodes: number[];       // pairs: how far back the caller is, or 0 for none; a location
   rows: number[];        // pairs: the innermost node, or -1; 1 if the stack is complete
-  stackCount: number;    // the rows after these are mappings
+  rowKinds: RowKind[];  // in the order of the rows
   timeline: Array<[timeNs: number, liveBytes: number, rssBytes: number|null]>;
-  leakRemarks: Array<string|null>;  // styled, by row; empty without a scan
+  remarks: Array<[row: number, styled: string]>;  // of the end
   figures: Figure[];
   verdicts: string[];
   moments: Moment[];
+}
+
+interface RowKind {
+  prefix: string;  // of a row's number
+  metric: string;  // the heap's stacks also have those that no kind names
+  count: number;
+  isHeap: boolean;
 }
 
 interface LookData {
   label: string;  // of the account's total
   timeNs: number;
   rssBytes: number|null;
-  hasOlderBlocks: boolean;  // which the stacks do not cover
   hasHolders: boolean;      // without them, the tree has just the types
   partCount: number;        // the first so many of `resident` add up to the total
   resident: ResidentPart[];
@@ -60,6 +73,7 @@ interface TypeData {
   bytes: number;
   blocks: number;
   grown: number|null;
+  growth: number;  // bytes an hour, or 0
   trend: string|null;  // styled
   unreachable: number|null;
   probable: string|null;
@@ -77,6 +91,7 @@ interface FunctionData {
   name: string;
   fullName?: string;
   module: string;
+  file?: string;
   isNameless?: true;
 }
 
@@ -87,8 +102,9 @@ interface Frame {
   isInlined: boolean;
 }
 
-// "bytes" and "count" are estimates under sampling and signed in a comparison.
-type Unit = 'bytes'|'count'|'rate'|'size'|'time';
+// "bytes" and "count" are estimates under sampling and signed in a comparison; "pages" are bytes
+// that are only signed.
+type Unit = 'bytes'|'count'|'rate'|'size'|'pages'|'time';
 
 interface Figure {
   name: string;
@@ -103,7 +119,8 @@ type Thread = [tid: number, name: string, allocs: number, allocBytes: number, fr
 
 interface Moment {
   timeNs: number;
-  totals: Record<string, number|null>;
+  liveBytes: number;  // of the whole process
+  totals: Record<string, number|null>;  // of the stacks that pass the filter
   sizes: SizeClass[];
   threads: Thread[];
   // By figure, pairs: how far on the next changed row is; its new value.

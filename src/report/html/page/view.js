@@ -44,6 +44,20 @@ class View {
     return this.profile.column(name, this.choices.moment);
   }
 
+  /** The rows that have any of the metric, and pass the zoom and the search. */
+  listedRows() {
+    const {found, zoomed} = this;
+    return found ? zoomed.rows.filter(row => found.rows[row]) : zoomed.rows;
+  }
+
+  /** What narrows a table, to follow its count. */
+  scope() {
+    const {zoomed, profile, choices: {search}} = this;
+    const quoted = search.replace(/^"(.+)"$/, '$1');
+    return (zoomed.parent ? ` through ${profile.functions[zoomed.fn].name}` : '') +
+        (search ? ` with “${quoted}”` : '');
+  }
+
   /**
    * @param {number|null} value
    * @param {Unit} unit

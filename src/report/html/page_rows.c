@@ -1,0 +1,126 @@
+#include "report/html/page_rows.h"
+
+#include "report/ranking.h"
+#include "report/text/leak_text.h"
+
+struct page_stack {
+	uint32_t node;
+	enum stack_end end;
+};
+
+static void *key_of(enum page_row_kind kind, uint32_t node, enum stack_end end)
+{
+	return GSIZE_TO_POINTER(stack_key(node, end) * PAGE_ROW_KINDS + kind);
+}
+
+guint page_row_of(const struct page_rows *rows, enum page_row_kind kind, uint32_t node,
+		  enum stack_end end)
+{
+	return GPOINTER_TO_UINT(g_hash_table_lookup(rows->places, key_of(kind, node, end)));
+}
+
+static void add(struct page_rows *rows, enum page_row_kind kind, uint32_t node, enum stack_end end)
+{
+	void *key = key_of(kind, node, end);
+	if (g_hash_table_contains(rows->places, key))
+		return;
+	g_hash_table_insert(rows->places, key, GUINT_TO_POINTER(rows->stacks->len));
+	g_array_append_vals(rows->stacks, &(struct page_stack){ node, end }, 1);
+	rows->counts[kind]++;
+}
+
+/* An earlier moment may have a few stacks that are gone at the end. */
+struct page_rows *page_rows_new(const struct listing *listing, const GPtrArray *moments)
+{
+	struct page_rows *rows = NEW(struct page_rows, .places = g_hash_table_new(NULL, NULL),
+				     .stacks = ARRAY_OF(struct page_stack));
+	const struct process_snapshot *last = listing->process;
+	g_autoptr(GArray) mappings = rank_mappings(last, listing->request.options.sort);
+
+	FOR_EACH(const struct row, row, listing->rows)
+		add(rows, PAGE_ROW_HEAP, row->node, row->end);
+	for (guint m = moments->len; m-- > 0;) {
+		const struct process_snapshot *process = moments->pdata[m];
+		FOR_EACH(const struct stack_stats, stack, process->stacks)
+			add(rows, PAGE_ROW_HEAP, stack->node, stack->end);
+	}
+
+	FOR_EACH(const struct rank, rank, mappings) {
+		const struct mapping_stats *mapping = process_mapping(last, rank->index);
+		add(rows, PAGE_ROW_MAPPING, mapping->node, mapping->end);
+	}
+	FOR_EACH_POINTER(const struct process_snapshot, process, moments) {
+		FOR_EACH(const struct mapping_stats, mapping, process->mappings)
+			add(rows, PAGE_ROW_MAPPING, mapping->node, mapping->end);
+	}
+	return rows;
+}
+
+void page_rows_free(struct page_rows *rows)
+{
+	g_hash_table_unref(rows->places);
+	g_array_unref(rows->stacks);
+	g_free(rows);
+}
+
+static void write_kinds(struct json_stream *json, const struct page_rows *rows)
+{
+	static const struct {
+		const char *prefix;
+		const char *metric;
+	} kinds[PAGE_ROW_KINDS] = {
+		[PAGE_ROW_HEAP] = { "", "live" },
+		[PAGE_ROW_MAPPING] = { "M", "mapped" },
+	};
+
+	json_stream_open(json, "rowKinds", '[');
+	for (enum page_row_kind kind = 0; kind < PAGE_ROW_KINDS; kind++) {
+		json_stream_open(json, NULL, '{');
+		json_stream_string(json, "prefix", kinds[kind].prefix);
+		json_stream_string(json, "metric", kinds[kind].metric);
+		json_stream_int(json, "count", rows->counts[kind]);
+		json_stream_bool(json, "isHeap", kind == PAGE_ROW_HEAP);
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, ']');
+}
+
+/* Takes ownership of `text`, which may be NULL. */
+static void write_remark(struct json_stream *json, guint row, char *text)
+{
+	if (!text)
+		return;
+	json_stream_open(json, NULL, '[');
+	json_stream_int(json, NULL, row);
+	json_stream_string(json, NULL, text);
+	json_stream_close(json, ']');
+	g_free(text);
+}
+
+static void write_remarks(struct json_stream *json, const struct page_rows *rows,
+			  const struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+
+	json_stream_open(json, "remarks", '[');
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stack = process_stack(process, i);
+		guint row = page_row_of(rows, PAGE_ROW_HEAP, stack->node, stack->end);
+		if (process->leaks)
+			write_remark(json, row, leak_text_of_stack(listing->labeler, process, i));
+	}
+	json_stream_close(json, ']');
+}
+
+void page_rows_write(struct json_stream *json, const struct page_rows *rows,
+		     const struct listing *listing)
+{
+	json_stream_open(json, "rows", '[');
+	FOR_EACH(const struct page_stack, stack, rows->stacks) {
+		json_stream_int(json, NULL, stack->node == NO_NODE ? -1 : (int64_t)stack->node);
+		json_stream_int(json, NULL, stack->end == STACK_COMPLETE);
+	}
+	json_stream_close(json, ']');
+	write_kinds(json, rows);
+	write_remarks(json, rows, listing);
+}
