@@ -12,7 +12,7 @@ $(GENERATED)/%.pb-c.c $(GENERATED)/%.pb-c.h: src/report/formats/%.proto | $(BUIL
 	$(Q)protoc-c --proto_path=$(<D) --c_out=$(@D) $<
 
 $(call made_from,formats/pprof): $(GENERATED)/pprof.pb-c.h $(GENERATED)/pprof.pb-c.c
-$(BUILD)/heapwatch: $(BUILD)/obj/$(GENERATED)/pprof.pb-c.o
+$(BUILD)/heapwatch $(BUILD)/obj/heapwatch.a: $(BUILD)/obj/$(GENERATED)/pprof.pb-c.o
 $(BUILD)/asan/heapwatch.a: $(BUILD)/asan/$(GENERATED)/pprof.pb-c.o
 
 # The HTML page. Its scripts share one scope, and main.js starts them.

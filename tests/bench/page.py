@@ -17,7 +17,7 @@ ACTIONS = {
     "choosing another metric": "document.querySelector('#metric-allocs').click()",
     "a keystroke of a search": "const box = document.querySelector('#search');"
     "box.value = 'sema'; box.dispatchEvent(new Event('input'))",
-    "sorting by name": "document.querySelector('#sort-where').click()",
+    "sorting by name": "document.querySelector('#stacks-by-where').click()",
     "going back on the timeline": "document.querySelector('#timeline')"
     ".dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowLeft'}))",
 }
@@ -41,7 +41,7 @@ def page(rounds: int) -> None:
                 browser.open(path)
                 browser.driver.execute_async_script(TIMED % "")
                 ms["until usable"].append((time.monotonic() - began) * 1000)
-                stacks = browser.text("#stack-count").partition(" of ")[2]
+                stacks = browser.text("#stacks-count").partition(" of ")[2]
                 for name, action in ACTIONS.items():
                     ms[name].append(browser.driver.execute_async_script(TIMED % action))
                 assert browser.console() == []

@@ -1,16 +1,22 @@
 """The HTML page, in headless Chromium."""
 
+import re
 from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
 
 import pytest
-from selenium.webdriver import Keys
+from selenium.webdriver import ActionChains, Keys
 
-from harness import Lab, samples, wait_until, workload_path
+from harness import HEAPWATCH, Lab, rows, samples, wait_until, workload_path
 from harness.browser import Browser
 from harness.samples import AWKWARD_SHOWN, Sample
+from harness.saved import sql
 
 FLAME_ROW = 22
 TITLES = "#stacks tr.stack button .bold"
+FUNCTIONS = "#functions button .bold"
+PHONE = (390, 844)
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +37,44 @@ def plain() -> Iterator[Sample]:
         yield samples.plain(lab)
 
 
+class Made:
+    """Reports of tests/workloads/tools/made_run.c."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        assert lab.run(workload_path("made_run"), "made.hw").wait() == 0
+        assert lab.run(workload_path("made_run"), "scanned.hw", "scanned").wait() == 0
+        self.page, self.text = self.report("made.hw")
+
+    def report(self, *args: str) -> tuple[Path, str]:
+        page = self.lab.dir / f"page{len(self.lab.processes)}.html"
+        run = self.lab.run(HEAPWATCH, "report", *args, "-o", page)
+        assert run.wait() == 0, run.stderr
+        return page, run.stdout
+
+
+@pytest.fixture(scope="module")
+def made() -> Iterator[Made]:
+    with Lab() as lab:
+        yield Made(lab)
+
+
 def total(browser: Browser, metric: str) -> int:
     """A tile's figure in full."""
     return int(browser.find(f"#metric-{metric} strong").get_attribute("title").replace(",", ""))
+
+
+def reload(browser: Browser) -> None:
+    browser.driver.refresh()
+    browser.wait_until_drawn()
+
+
+def view_of(browser: Browser) -> list[str]:
+    return [
+        *browser.each("#moment, #stacks-count, #matches, tr.detail li, th[aria-sort]"),
+        *browser.each("#metrics :checked + span, #stacks tr.stack, #types td:first-child"),
+        *browser.each("input[type=search]", "value"),
+    ]
 
 
 def point_at_allocators(browser: Browser, x: float, click: bool = False) -> None:
@@ -56,7 +97,7 @@ def test_its_figures_are_the_jsons(browser: Browser, plain: Sample) -> None:
         assert total(browser, metric) == profile["totals"][figure]
         browser.find(f"#metric-{metric}").click()
         cells = [int(cell.replace(",", "")) for cell in browser.each("#stacks .metered", "title")]
-        assert cells == sorted((stack[figure] for stack in profile["stacks"]), reverse=True)
+        assert cells == sorted(filter(None, (s[figure] for s in profile["stacks"])), reverse=True)
 
     sizes = [f"{size['allocs']:,}" for size in profile["size_classes"] if size["allocs"]]
     assert browser.each("#sizes td:nth-child(3)") == sizes
@@ -83,12 +124,12 @@ def test_deep_stacks_appear_as_the_graph_is_scrolled(browser: Browser, lab: Lab)
     assert lab.run("gcc", "deep.c", "-o", "deep").wait() == 0
     browser.open(samples.launch(lab, "deep", ["./deep"]).file(".html"))
     scroll = "arguments[0].scrollTop = 1e6; return arguments[0].scrollHeight"
-    rows = len(["all stacks", "main"]) + 101
+    depth = len(["all stacks", "main"]) + 101
 
     def height() -> int:
         return int(browser.driver.execute_script(scroll, browser.find("#flame")))
 
-    wait_until(lambda: height() == rows * FLAME_ROW, "the last row")
+    wait_until(lambda: height() == depth * FLAME_ROW, "the last row")
 
 
 def test_search_adds_up_what_it_finds(browser: Browser, plain: Sample) -> None:
@@ -102,7 +143,8 @@ def test_search_adds_up_what_it_finds(browser: Browser, plain: Sample) -> None:
 
 def test_the_table_sorts_and_opens_a_stack(browser: Browser, plain: Sample) -> None:
     browser.open(plain.file(".html"))
-    browser.find("#sort-allocs").click()
+    browser.find("#metric-allocated").click()
+    browser.find("#stacks-by-allocs").click()
     titles = browser.each(TITLES)
     assert titles[:3] == ["churn", "keep", "keep_more"]
     browser.find("#stacks tr.stack").click()
@@ -110,7 +152,7 @@ def test_the_table_sorts_and_opens_a_stack(browser: Browser, plain: Sample) -> N
     shown = browser.each("tr.detail li")
     assert len(shown) == len(frames)
     assert shown[0] == f"churn blocks.c:{frames[0]['line']} · blocks"
-    browser.find("#sort-allocs").click()
+    browser.find("#stacks-by-allocs").click()
     assert browser.each(TITLES)[-1] == "churn"
 
 
@@ -145,6 +187,12 @@ def test_a_comparison_is_coloured_by_change(browser: Browser, lab: Lab) -> None:
     assert total(browser, "live") == sample.result.profile["totals"]["live_bytes"] == 100_000
     assert browser.each("#stacks .metered.more") == ["+195.3 KiB"]
     assert browser.each("#stacks .metered.less") == ["-97.7 KiB"]
+    assert browser.text("#sides") == "Changes from base.hw to new.hw"
+    assert browser.text("#summary p").startswith("Largest gain: #1 keep, blocks.c:")
+    browser.find("#stacks-by-live").click()
+    assert browser.each(TITLES) == ["keep", "keep_more"]
+    browser.find("#stacks-by-live").click()
+    assert browser.each(TITLES) == ["keep_more", "keep"]
 
     browser.find("#invert").click()
     red, _, blue = browser.pixel("#flame-canvas", 0.4, FLAME_ROW + 2)
@@ -162,6 +210,8 @@ def test_each_process_can_be_chosen(browser: Browser, lab: Lab) -> None:
     [smaller] = [profile for profile in sample.result.profiles if profile.stacks("keep")]
     assert browser.text("#name") == f"blocks ({smaller['pid']})"
     assert total(browser, "live") == smaller["totals"]["live_bytes"]
+    reload(browser)
+    assert browser.text("#name") == f"blocks ({smaller['pid']})"
 
 
 def test_awkward_names_stay_names(browser: Browser, lab: Lab) -> None:
@@ -171,6 +221,7 @@ def test_awkward_names_stay_names(browser: Browser, lab: Lab) -> None:
     point_at_allocators(browser, 0.1, click=True)
     browser.find("#stacks tr.stack").click()
     assert browser.each("tr.detail li")[0].startswith(AWKWARD_SHOWN)
+    assert AWKWARD_SHOWN in browser.each(FUNCTIONS)
     assert (browser.each("img"), len(browser.each("script"))) == ([], 2)
 
 
@@ -198,6 +249,8 @@ def test_it_opens_on_leaks_and_names_holders(browser: Browser, lab: Lab) -> None
     assert total(browser, "leaked") == leaked["bytes"] + leaked["indirect_bytes"]
     assert browser.find("#metric-leaked input").is_selected()
     assert browser.each(TITLES)[:3] == ["lose_single", "lose_resized", "lose_list"]
+    first_leak = r"Leaked from #1 lose_single, reach\.cc?:\d+"
+    assert re.search(first_leak, browser.text("#summary"))
     assert "9 blocks leaked indirectly" in browser.text("#stacks")
     browser.find("#metric-live").click()
     assert "10 blocks held by the global cache" in browser.text("#stacks")
@@ -221,9 +274,9 @@ def test_a_look_alone_shows_the_account_the_holders_and_the_types(
     browser.point("#held-flame-canvas", 0.9, FLAME_ROW * 3 // 2)
     assert browser.text("#tip").startswith("g_audit\n")
     browser.press("/", "stray")
-    assert browser.each("#types td:first-child") == ["Stray"]
-    assert browser.text("#held-matches") == "Nothing found"
-    browser.find("#held-unzoom").click()
+    assert browser.each("#types td:first-child", "innerText") == ["Stray"]
+    assert browser.text("#held-matches") == "None here · 1 path outside the zoom"
+    browser.find("#held-matches .link").click()
     assert browser.text("#held-matches").startswith("Found 1.9 MiB")
 
 
@@ -237,3 +290,201 @@ def test_an_attach_shows_its_stacks_and_the_whole_heap(browser: Browser, lab: La
     assert browser.text("#account-title").startswith("Resident")
     assert browser.each("#types th")[-1] == "Probably from"
     assert any("Order" in row and "add_orders" in row for row in browser.each("#types tr"))
+
+
+def test_the_first_screen_answers(browser: Browser, made: Made) -> None:
+    browser.open(made.page, size=(1280, 720))
+    assert browser.text("#account-title") == "Resident 1.4 GiB, +25 MiB/h"
+    lines = browser.each("#summary p")
+    assert lines[0].startswith("Growing: #1 enqueue, queue.cc:31, +20 MiB/h (80% of it)")
+    [step] = [line for line in lines if line.startswith("Next:")]
+    for line in (lines[0], step):
+        assert line in " ".join(made.text.split())
+    assert browser.text("#metric-live span") == "Live since the attach"
+
+    assert browser.each(TITLES)[:2] == ["enqueue", "cache_put"]
+    assert "parse" not in browser.each(TITLES)
+    assert browser.each("#stacks .remark") == [
+        "100 in, 90 out a second",
+        "100 in, 100 out a second",
+        "No verdict: it rises, but unevenly or ever more slowly",
+    ]
+    browser.click("#summary .link", "#1 enqueue")
+    assert browser.each("tr.detail li")[0] == "enqueue queue.cc:31 · svc"
+
+
+def test_numbers_and_rounding_are_the_text_reports(browser: Browser, made: Made) -> None:
+    browser.open(made.page)
+    assert "1.2 KiB" in browser.each("#stacks .metered")
+    numbers = browser.each("#stacks tr.stack td:first-child")
+    for number, amount in zip(numbers, browser.each("#stacks .metered"), strict=True):
+        assert f" {amount} " in rows(made.text)[int(number)]
+
+    # That view has no numbers, but an order.
+    text = made.report("made.hw", "--view", "functions", "-n", "0")[1].partition("FUNCTION\n")[2]
+    listed = [re.split(r" {2,}", line.strip()) for line in text.splitlines() if "%" in line]
+    shown = [row.split("\t") for row in browser.each("#functions tbody tr", "innerText")]
+    assert [row[2:] for row in shown] == [row[:4] for row in listed]
+    assert [name[-4:] for name in browser.each(FUNCTIONS)] == [row[4][-4:] for row in listed]
+    browser.click(FUNCTIONS, "load")
+    assert browser.each(TITLES) == ["load"]
+
+    page, text = made.report("scanned.hw")
+    browser.open(page)
+    assert browser.each("#stacks tr.stack td:first-child") == ["1"]
+    assert "200.0 KiB" in rows(text)[1]
+    browser.click("#summary .link", "#1 ")
+    assert len(browser.each("tr.detail")) == 1
+
+
+def test_the_address_keeps_the_view(browser: Browser, made: Made) -> None:
+    browser.open(made.page)
+    first = view_of(browser)
+    browser.find("#metric-allocated").click()
+    second = view_of(browser)
+    browser.press("/", "serve")
+    browser.driver.back()
+    wait_until(lambda: view_of(browser) == second, "the view before the search")
+    browser.driver.back()
+    wait_until(lambda: view_of(browser) == first, "the first view")
+
+    browser.find("#metric-allocs").click()
+    browser.point("#timeline", 0.66, 40, click=True)
+    point_at_allocators(browser, 0.1, click=True)
+    browser.find("#search").send_keys("cache.cc")
+    browser.find("#stacks tr.stack").click()
+    browser.find("#types-by-name").click()
+    browser.find("#held-search").send_keys("g_orders")
+    chosen = view_of(browser)
+    assert "1 stack through cache_put with “cache.cc”" in chosen and "heap at 40s" in chosen[0]
+    browser.open(made.page, view=browser.driver.current_url.partition("#")[2])
+    assert view_of(browser) == chosen
+
+
+def test_a_strange_address_changes_nothing_and_stays_text(browser: Browser, made: Made) -> None:
+    browser.open(made.page)
+    first = view_of(browser)
+    keys = "pid at metric invert zoom stack stacks types held-zoom __proto__".split()
+    for value in ("__proto__", "M9", "%", "-", "<b>"):
+        browser.driver.get(f"{made.page.as_uri()}#" + "&".join(f"{key}={value}" for key in keys))
+        assert view_of(browser) == first
+    markup = "<img src=x>"
+    browser.open(made.page, view=f"search={quote(markup)}&at=1e300&zoom=99999.1&stack=99")
+    assert browser.text("#stacks-count") == f"0 stacks with “{markup}”"
+    assert browser.each("img") == []
+
+
+def test_a_stack_can_be_copied(browser: Browser, made: Made) -> None:
+    browser.open(made.page, view="stack=1")
+    browser.find("tr.detail button").click()
+    browser.driver.execute_script("onpaste = e => self.pasted = e.clipboardData.getData('text')")
+    browser.press("/")
+    ActionChains(browser.driver).key_down(Keys.CONTROL).send_keys("v").key_up(Keys.CONTROL).perform()
+    heading, *frames = browser.driver.execute_script("return self.pasted").splitlines()
+    assert heading.startswith("orders (4242) at 60s: Live 600.0 KiB")
+    assert [frame.split()[:2] for frame in frames] == [
+        ["enqueue", "queue.cc:31"],
+        ["serve", "server.cc:88"],
+        ["main", "main.cc:12"],
+    ]
+
+
+def test_a_moment_replaces_the_peak(browser: Browser, made: Made) -> None:
+    browser.open(made.page, view="metric=peak")
+    assert "at its peak" in browser.text("#moment")
+    browser.point("#timeline", 0.3, 40)
+    assert "A click shows the snapshot at 20s" in browser.text("#tip")
+    browser.point("#timeline", 0.3, 40, click=True)
+    assert "the heap at 20s" in browser.text("#moment")
+    assert browser.find("#metric-live input").is_selected()
+    assert browser.each("#stacks .metered")[0] == "4.0 MiB"
+
+
+def test_a_short_run_has_several_snapshots(browser: Browser, lab: Lab) -> None:
+    watch = lab.attach(lab.workload("blocks").pid, "--no-inspect", "-o", "a.hw", "-o", "a.html")
+    watch.process.wait_for((lab.dir / "a.hw").exists, "the capture")
+    query = "SELECT time_ns FROM snapshots WHERE id = 2"
+    watch.process.wait_for(lambda: sql(lab, lab.dir / "a.hw", query), "a second snapshot")
+    watch.stop()
+    # Each interval prints a brief, so some snapshot is of neither an interval nor an end.
+    briefs = len(re.findall(r"^\[\d", watch.process.stdout, re.M))
+    browser.open(lab.dir / "a.html")
+    assert len(browser.each("#timeline circle")) > 2 + briefs
+
+
+def test_a_search_leads_to_what_the_view_hides(browser: Browser, made: Made) -> None:
+    browser.open(made.page, view="search=parse")
+    assert browser.text("#matches") == "None here · 1 stack under Allocations"
+    assert browser.each(TITLES) == []
+    browser.find("#matches .link").click()
+    assert browser.text("#matches").endswith("in 1 stack")
+    assert browser.each(TITLES) == ["parse"]
+
+    browser.press("/", Keys.ESCAPE)
+    point_at_allocators(browser, 0.1, click=True)
+    browser.press("/", "enqueue")
+    assert browser.text("#matches") == "None here · 1 stack outside the zoom"
+    browser.find("#matches .link").click()
+    assert browser.each(TITLES) == ["enqueue"]
+
+
+def test_since_leads_with_the_largest_gain(browser: Browser, made: Made) -> None:
+    browser.open(made.report("made.hw", "--since", "20s")[0])
+    assert browser.text("#sides") == "Changes from 20s to 60s in made.hw"
+    assert browser.text("#summary p").startswith("Largest gain: #1 cache_put")
+
+
+def test_tiles_follow_the_filter_and_the_scan(browser: Browser, made: Made) -> None:
+    browser.open(made.report("scanned.hw", "--focus", "enqueue|Journal")[0])
+    assert (total(browser, "live"), total(browser, "allocs")) == ((600 + 3072) * 1024, 630)
+    assert total(browser, "leaked") == 200 * 1024
+    browser.point("#timeline", 0.3, 40, click=True)
+    assert browser.text("#metric-leaked") == "Leaked\n–\nbefore the scan"
+    assert "Leaked" not in browser.each("#stacks th")
+    assert total(browser, "live") == (200 + 1024) * 1024
+
+
+def test_types_can_be_sorted(browser: Browser, made: Made) -> None:
+    browser.open(made.page)
+    browser.find("#types-by-blocks").click()
+    blocks = [int(cell.replace(",", "")) for cell in browser.each("#types td:nth-child(3)")]
+    assert blocks == sorted(blocks, reverse=True)
+    browser.find("#types-by-name").click()
+    browser.find("#types-by-name").click()
+    names = browser.each("#types td:first-child", "title")
+    assert len(names) > 2 and names == sorted(names, reverse=True)
+
+
+def test_nothing_is_cut_off_on_a_phone(browser: Browser, made: Made) -> None:
+    cut_off = """return [...document.querySelectorAll('html, .scroll, td, td > *, .tile, .card')]
+        .filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent.slice(0, 80))"""
+    browser.open(made.page, size=PHONE, view="metric=allocated&stack=3")
+    assert browser.driver.execute_script(cut_off) == []
+    assert browser.text("#stacks th[aria-sort]") == "Allocated"
+    assert "replicated_write_ahead_journal.cc:1234" in browser.text("tr.opened")
+
+
+def test_the_page_follows_the_keyboard(browser: Browser, made: Made) -> None:
+    browser.open(made.page, size=(800, 400))
+    at_the_foot = "arguments[0].focus(); scrollBy(0, arguments[0].getBoundingClientRect().top - 390)"
+    browser.driver.execute_script(at_the_foot, browser.find("#flame"))
+    browser.press(*[Keys.DOWN] * 4)
+    wait_until(lambda: browser.text("#tip").startswith("cache_put"), "the cursor's tip")
+    top = browser.driver.execute_script("return flame.getBoundingClientRect().top")
+    assert 0 < top + 3 * FLAME_ROW < 400 - FLAME_ROW
+
+    browser.press(Keys.ENTER)
+    assert browser.each(TITLES) == ["cache_put"]
+    browser.find("#stacks-title").click()
+    browser.press(Keys.ESCAPE)
+    assert len(browser.each(TITLES)) > 1
+
+
+def test_a_cut_file_says_so(browser: Browser, made: Made) -> None:
+    whole = made.page.read_text()
+    data = whole.rindex("<script")
+    for length in (whole.index("<style>") + 99, data - 99, data, data + 500, len(whole) - 40):
+        cut = made.lab.dir / f"cut{length}.html"
+        cut.write_text(whole[:length])
+        browser.load(cut.as_uri())
+        wait_until(lambda: "damaged" in browser.text("body"), "word of the damage")

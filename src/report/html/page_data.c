@@ -2,15 +2,13 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "report/html/page_answer.h"
 #include "report/html/page_figures.h"
 #include "report/html/page_look.h"
 #include "report/json_stream.h"
 #include "report/ranking.h"
 #include "report/text/caveats.h"
-#include "report/text/resident_text.h"
-#include "report/text/styled.h"
 #include "report/text/summary.h"
-#include "report/views/findings.h"
 #include "report/views/view_table.h"
 #include "snapshot/leaks.h"
 
@@ -40,27 +38,15 @@ static char *advise_on_symbols(const struct listing *listing)
 	return symbols_advice(modules);
 }
 
-static void write_summary(struct json_stream *json, const struct listing *listing)
+static void write_facts(struct json_stream *json, const struct listing *listing)
 {
 	const struct process_snapshot *process = listing->process;
-	g_autoptr(GPtrArray) lines = lines_new();
-	g_autofree char *heap = summary_heap(process);
-	g_autofree char *resident = process->look ? resident_line(process, UNWRAPPED) : NULL;
 	g_autofree char *command = process->cmdline ? g_strjoinv(" ", process->cmdline) : NULL;
 
 	json_stream_int(json, "pid", process->pid);
 	put_styled(json, "name", summary_name(process));
 	put_styled(json, "state", summary_state(process));
 	put_printable(json, "command", command);
-	findings_add_summary(lines, listing, UNWRAPPED);
-	json_stream_string(json, "header", lines->pdata[0]);
-	json_stream_open(json, "summary", '[');
-	for (guint i = 1; i < lines->len; i++) {
-		/* The page has tiles for the figures of the one line, and a bar for the other's. */
-		if (strcmp(lines->pdata[i], heap) != 0 && g_strcmp0(lines->pdata[i], resident) != 0)
-			json_stream_string(json, NULL, lines->pdata[i]);
-	}
-	json_stream_close(json, ']');
 	put_styled(json, "advice", advise_on_symbols(listing));
 	json_stream_int(json, "warningCount", process->warnings->len);
 	json_stream_bool(json, "hasCalls", coverage_has_calls(&process->coverage));
@@ -139,16 +125,6 @@ static void write_timeline(struct json_stream *json, const GArray *timeline)
 	json_stream_close(json, ']');
 }
 
-/* A program that freed nearly everything would otherwise open on the leftovers. */
-static const char *first_metric(const struct process_snapshot *process, enum metric sort)
-{
-	if (sort != METRIC_LIVE)
-		return metric_name(sort);
-	if (process_leaked_bytes(process))
-		return "leaked";
-	return metric_name(was_given_back(process, &process->totals) ? METRIC_PEAK : sort);
-}
-
 static void write_process(struct json_stream *json, const struct snapshot *snapshot, size_t index,
 			  const struct report_options *options)
 {
@@ -164,9 +140,9 @@ static void write_process(struct json_stream *json, const struct snapshot *snaps
 	AUTO(page_rows_free) struct page_rows *rows = page_rows_new(listing, moments);
 
 	json_stream_open(json, NULL, '{');
-	json_stream_string(json, "firstMetric", first_metric(process, options->sort));
 	json_stream_string(json, "numberedBy", shows_leaks ? "leaked" : metric_name(options->sort));
-	write_summary(json, listing);
+	page_answer_write(json, rows, listing);
+	write_facts(json, listing);
 	write_functions(json, listing->labeler);
 	write_locations(json, listing->labeler);
 	page_rows_write(json, rows, listing);

@@ -10,7 +10,9 @@ struct page_values {
 	struct stack_stats stack;
 	int64_t growth_bytes_per_hour;
 	int64_t mapped_bytes;
+	int64_t ranges;
 	int64_t verdict;
+	int64_t bytes_per_hour; /* while it is growing */
 	int64_t leaked_bytes;
 };
 
@@ -24,7 +26,10 @@ struct page_figure {
 	const struct figure *figure;
 	size_t offset; /* of an int64_t in struct page_values */
 	enum role role;
+	enum page_row_kind kind; /* of the rows that have it, or ANY_KIND */
 };
+
+#define ANY_KIND PAGE_ROW_KINDS
 
 /* What only the page has as a figure. */
 /* clang-format off */
@@ -33,14 +38,16 @@ static const struct figure leaked_figure = { .name = "leaked", .unit = UNIT_SIZE
 static const struct figure mapped_figure = { .name = "mapped", .unit = UNIT_BYTES, .title = "Mapped",
 	.meaning = "Anonymous memory that the program mapped itself" };
 static const struct figure verdict_figure = { .name = "verdict", .unit = UNIT_COUNT, .title = "Trend" };
+static const struct figure ranges_figure = { .name = "ranges", .unit = UNIT_COUNT, .title = "Ranges" };
+static const struct figure rate_figure = { .name = "rate", .unit = UNIT_RATE, .title = "Rate" };
 /* clang-format on */
 
 #define AT(member) offsetof(struct page_values, member)
 
 static void add_figure(GArray *figures, const struct figure *figure, size_t record_offset,
-		       enum role role)
+		       enum role role, enum page_row_kind kind)
 {
-	struct page_figure added = { figure, record_offset + figure->offset, role };
+	struct page_figure added = { figure, record_offset + figure->offset, role, kind };
 	g_array_append_val(figures, added);
 }
 
@@ -52,24 +59,28 @@ static struct page_figure *list_figures(void)
 
 	for (enum metric metric = 0; metric_figure(metric); metric++) {
 		if (metric != METRIC_GROWTH)
-			add_figure(figures, metric_figure(metric), AT(stack.usage), ROLE_METRIC);
+			add_figure(figures, metric_figure(metric), AT(stack.usage), ROLE_METRIC,
+				   PAGE_ROW_HEAP);
 		if (metric == METRIC_LIVE)
-			add_figure(figures, &leaked_figure, AT(leaked_bytes), ROLE_METRIC);
+			add_figure(figures, &leaked_figure, AT(leaked_bytes), ROLE_METRIC,
+				   PAGE_ROW_HEAP);
 		if (metric == METRIC_PEAK)
-			add_figure(figures, &growth_figure, AT(growth_bytes_per_hour), ROLE_METRIC);
+			add_figure(figures, &growth_figure, AT(growth_bytes_per_hour), ROLE_METRIC,
+				   ANY_KIND);
 	}
-	add_figure(figures, &mapped_figure, AT(mapped_bytes), ROLE_METRIC);
+	add_figure(figures, &mapped_figure, AT(mapped_bytes), ROLE_METRIC, PAGE_ROW_MAPPING);
+	add_figure(figures, &ranges_figure, AT(ranges), ROLE_PART, PAGE_ROW_MAPPING);
+	add_figure(figures, &verdict_figure, AT(verdict), ROLE_PART, ANY_KIND);
+	add_figure(figures, &rate_figure, AT(bytes_per_hour), ROLE_PART, ANY_KIND);
 	for (unsigned i = 0; (shown = usage_figure_shown(i)); i++) {
 		if (shown->name && !shown->sort_key)
-			add_figure(figures, shown, AT(stack.usage), ROLE_PART);
+			add_figure(figures, shown, AT(stack.usage), ROLE_PART, PAGE_ROW_HEAP);
 	}
 	FOR_EACH_FIGURE(figure, stack_figures) {
-		if (figure->kind == FIGURE_ERROR) {
-			add_figure(figures, figure, AT(stack), ROLE_PART);
-			add_figure(figures, &verdict_figure, AT(verdict), ROLE_PART);
-		} else if (figure->name) {
-			add_figure(figures, figure, AT(stack), ROLE_DETAIL);
-		}
+		if (figure->name)
+			add_figure(figures, figure, AT(stack),
+				   figure->kind == FIGURE_ERROR ? ROLE_PART : ROLE_DETAIL,
+				   PAGE_ROW_HEAP);
 	}
 	return (void *)g_array_free(figures, FALSE);
 }
@@ -108,14 +119,23 @@ static struct page_values values_of_process(const struct process_snapshot *proce
 	};
 }
 
+/* Only the heap's figures follow from the samples of blocks. */
+static const char *unit_of(const struct page_figure *each)
+{
+	static const char *const units[] = {
+		[UNIT_BYTES] = "bytes", [UNIT_COUNT] = "count", [UNIT_RATE] = "rate",
+		[UNIT_SIZE] = "size",	[UNIT_TIME] = "time",
+	};
+
+	if (each->kind == PAGE_ROW_HEAP || each->kind == ANY_KIND)
+		return units[each->figure->unit];
+	return each->figure->unit == UNIT_COUNT ? "ranges" : "pages";
+}
+
 static void write_figures(struct json_stream *json, const struct page_figure *figures)
 {
 	static const char *const roles[] = {
 		[ROLE_METRIC] = "metric", [ROLE_PART] = "part", [ROLE_DETAIL] = "detail"
-	};
-	static const char *const units[] = {
-		[UNIT_BYTES] = "bytes", [UNIT_COUNT] = "count", [UNIT_RATE] = "rate",
-		[UNIT_SIZE] = "size",	[UNIT_TIME] = "time",
 	};
 
 	json_stream_open(json, "figures", '[');
@@ -124,9 +144,9 @@ static void write_figures(struct json_stream *json, const struct page_figure *fi
 		json_stream_open(json, NULL, '{');
 		json_stream_string(json, "name", figure->name);
 		json_stream_string(json, "role", roles[each->role]);
-		/* Only the heap is sampled. */
-		json_stream_string(json, "unit",
-				   figure == &mapped_figure ? "pages" : units[figure->unit]);
+		json_stream_string(json, "unit", unit_of(each));
+		json_stream_int(json, "rowKind",
+				each->kind == ANY_KIND ? NOT_MEASURED : (int64_t)each->kind);
 		json_stream_string(json, "title", figure->title);
 		json_stream_string(json, "meaning", figure->meaning);
 		json_stream_close(json, '}');
@@ -148,7 +168,7 @@ static struct page_values *values_by_row(const struct page_rows *rows,
 		struct page_values *row =
 			&values[page_row_of(rows, PAGE_ROW_HEAP, stack->node, stack->end)];
 		row->stack = *stack;
-		row->growth_bytes_per_hour = trend_growth(stack->trend);
+		row->growth_bytes_per_hour = row->bytes_per_hour = trend_growth(stack->trend);
 		row->verdict = stack->trend.verdict;
 		row->leaked_bytes = leaked_bytes(&process_stack_leaks(process, stack)->leaked);
 	}
@@ -156,7 +176,8 @@ static struct page_values *values_by_row(const struct page_rows *rows,
 		struct page_values *row =
 			&values[page_row_of(rows, PAGE_ROW_MAPPING, mapping->node, mapping->end)];
 		row->mapped_bytes = mapping->live_bytes;
-		row->growth_bytes_per_hour = trend_growth(mapping->trend);
+		row->ranges = mapping->count;
+		row->growth_bytes_per_hour = row->bytes_per_hour = trend_growth(mapping->trend);
 		row->verdict = mapping->trend.verdict;
 	}
 	return values;

@@ -1,12 +1,28 @@
 #include "report/html/page_rows.h"
 
 #include "report/ranking.h"
+#include "report/text/amounts.h"
 #include "report/text/leak_text.h"
+#include "report/text/styled.h"
+#include "report/views/answer_text.h"
 
 struct page_stack {
 	uint32_t node;
 	enum stack_end end;
 };
+
+static const struct {
+	const char *prefix;
+	const char *metric;
+} kinds[PAGE_ROW_KINDS] = {
+	[PAGE_ROW_HEAP] = { "", "live" },
+	[PAGE_ROW_MAPPING] = { "M", "mapped" },
+};
+
+const char *page_row_metric(enum page_row_kind kind)
+{
+	return kinds[kind].metric;
+}
 
 static void *key_of(enum page_row_kind kind, uint32_t node, enum stack_end end)
 {
@@ -65,21 +81,12 @@ void page_rows_free(struct page_rows *rows)
 
 static void write_kinds(struct json_stream *json, const struct page_rows *rows)
 {
-	static const struct {
-		const char *prefix;
-		const char *metric;
-	} kinds[PAGE_ROW_KINDS] = {
-		[PAGE_ROW_HEAP] = { "", "live" },
-		[PAGE_ROW_MAPPING] = { "M", "mapped" },
-	};
-
 	json_stream_open(json, "rowKinds", '[');
 	for (enum page_row_kind kind = 0; kind < PAGE_ROW_KINDS; kind++) {
 		json_stream_open(json, NULL, '{');
 		json_stream_string(json, "prefix", kinds[kind].prefix);
 		json_stream_string(json, "metric", kinds[kind].metric);
 		json_stream_int(json, "count", rows->counts[kind]);
-		json_stream_bool(json, "isHeap", kind == PAGE_ROW_HEAP);
 		json_stream_close(json, '}');
 	}
 	json_stream_close(json, ']');
@@ -97,6 +104,20 @@ static void write_remark(struct json_stream *json, guint row, char *text)
 	g_free(text);
 }
 
+/* The summary says it once if the whole run is too short. */
+static char *describe_doubt(const struct stack_stats *stack)
+{
+	if (stack->trend.verdict != VERDICT_UNKNOWN || stack->doubt <= DOUBT_TOO_EARLY)
+		return NULL;
+
+	GString *text = g_string_new(CAUTION "No verdict:" PLAIN " ");
+	g_string_append(text, doubt_phrase(stack->doubt));
+	if (stack->wait_ns > 0)
+		g_string_append_printf(text, "; about %s more would tell",
+				       units_time(stack->wait_ns).text);
+	return g_string_free(text, FALSE);
+}
+
 static void write_remarks(struct json_stream *json, const struct page_rows *rows,
 			  const struct listing *listing)
 {
@@ -106,6 +127,10 @@ static void write_remarks(struct json_stream *json, const struct page_rows *rows
 	for (guint i = 0; i < process->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(process, i);
 		guint row = page_row_of(rows, PAGE_ROW_HEAP, stack->node, stack->end);
+		struct flow_text flow = amount_flow(process, stack);
+
+		write_remark(json, row, *flow.text ? g_strdup(flow.text) : NULL);
+		write_remark(json, row, describe_doubt(stack));
 		if (process->leaks)
 			write_remark(json, row, leak_text_of_stack(listing->labeler, process, i));
 	}

@@ -10,6 +10,8 @@ enum page_row_kind {
 	PAGE_ROW_KINDS,
 };
 
+const char *page_row_metric(enum page_row_kind kind); /* the name of its chief figure */
+
 struct page_rows {
 	GHashTable *places;
 	GArray *stacks;

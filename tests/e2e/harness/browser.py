@@ -12,9 +12,9 @@ from harness.process import wait_until
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --disable-dev-shm-usage --disable-smooth-scrolling "
-    "--window-size=1400,1800"
+    "--disable-component-update --disable-sync --disable-dev-shm-usage --disable-smooth-scrolling"
 ).split()
+WINDOW = (1400, 1800)
 
 
 def program(name: str) -> str:
@@ -39,12 +39,24 @@ class Browser:
     def __exit__(self, *_: object) -> None:
         self.driver.quit()
 
-    def open(self, page: Path, scheme: str = "light") -> None:
-        """Returns once the page has drawn itself."""
+    def load(self, url: str, scheme: str = "light", size: tuple[int, int] = WINDOW) -> None:
+        """Anew, even if only what follows "#" differs."""
+        window = {"width": size[0], "height": size[1], "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", window)
         preference = {"name": "prefers-color-scheme", "value": scheme}
         self.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [preference]})
-        self.driver.get(page.as_uri())
+        if "#" in url:
+            self.driver.get("about:blank")
+        self.driver.get(url)
 
+    def open(
+        self, page: Path, scheme: str = "light", size: tuple[int, int] = WINDOW, view: str = ""
+    ) -> None:
+        """Returns once the page has drawn itself. `view` follows "#" in its address."""
+        self.load(page.as_uri() + (view and f"#{view}"), scheme, size)
+        self.wait_until_drawn()
+
+    def wait_until_drawn(self) -> None:
         def is_drawn() -> bool:
             assert self.console() == []
             return bool(self.find("#loading").get_property("hidden"))
@@ -64,6 +76,12 @@ class Browser:
     def each(self, selector: str, member: str = "textContent") -> list[str]:
         script = "return [...document.querySelectorAll(arguments[0])].map(e => e[arguments[1]])"
         return list(self.driver.execute_script(script, selector, member))
+
+    def click(self, selector: str, text: str) -> None:
+        """The first such element whose text starts so."""
+        starts = [each.startswith(text) for each in self.each(selector)]
+        assert any(starts), self.each(selector)
+        self.driver.find_elements("css selector", selector)[starts.index(True)].click()
 
     def pixel(self, canvas: str, x: float, y: int) -> list[int]:
         """Red, green and blue, at a share of the width and y pixels from the top."""

@@ -21,6 +21,7 @@ function showAccount(process) {
 
   byId('account-title').textContent =
       `${look.label} ${formatAmount(process, 'size', look.rssBytes)}`;
+  if (process.rssTrend) byId('account-title').append(', ', ...styledNodes(process.rssTrend));
   byId('account-remark').textContent = remarks.join(' · ');
   byId('account-bar').replaceChildren();
   byId('account-parts').replaceChildren();

@@ -81,10 +81,10 @@ function formatAmount(process, unit, value) {
   if (value === null || Number.isNaN(value)) return '–';
   if (unit === 'rate') return value ? formatRate(value) : '–';
   if (unit === 'size') return formatSize(value);
-  if (unit === 'pages') return process.isDifference ? formatChange(value) : formatSize(value);
   if (unit === 'time') return formatTime(value);
-  const marks = (process.isEstimate ? '~' : '') + (process.isDifference && value > 0 ? '+' : '');
-  return marks + (unit === 'bytes' ? formatSize(value) : COUNTS.format(value));
+  const isEstimate = process.isEstimate && (unit === 'bytes' || unit === 'count');
+  const marks = (isEstimate ? '~' : '') + (process.isDifference && value > 0 ? '+' : '');
+  return marks + (unit === 'bytes' || unit === 'pages' ? formatSize(value) : COUNTS.format(value));
 }
 
 /**

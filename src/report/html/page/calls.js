@@ -59,12 +59,11 @@ class Calls {
     showThreads(this.threads, view);
   }
 
-  /** @param {string} number of a row that the summary names, and that speaks of the end */
-  reveal(number) {
+  /** @param {number} row one that the summary names, which speaks of the end */
+  reveal(row) {
     const {profile, process, metric} = this.view;
-    const row = profile.rowOf(number);
-    if (row === undefined) return;
-    const fits = profile.hasFigure(row, metric.name);
+    if (!(row >= 0 && row < profile.rowCount)) return;
+    const fits = profile.hasFigure(row, metric);
     this.choose({
       moment: process.moments.length - 1,
       metric: fits ? metric.name : profile.kindOf(row).metric,

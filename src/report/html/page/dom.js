@@ -37,6 +37,21 @@ function button(className, onClick, ...children) {
 }
 
 /**
+ * Unlike a button, it wraps with the sentence that it is in.
+ * @param {() => void} onClick
+ * @param {...(Node|string)} children
+ */
+function link(onClick, ...children) {
+  const made = element('a', 'link', ...children);
+  made.setAttribute('href', '#');
+  made.onclick = event => {
+    event.preventDefault();
+    onClick();
+  };
+  return made;
+}
+
+/**
  * @param {string} text
  * @param {string} className
  */

@@ -27,9 +27,11 @@ function profileOfHolders(process) {
         locations: tree.map((_, fn) => [{fn, source: null, isWrapper: false, isInlined: false}]),
         nodes: tree.flatMap((node, i) => [node.parent < 0 ? 0 : i - node.parent, i]),
         rows: tree.flatMap((_, i) => [i, 1]),
-        rowKinds: [{prefix: '', metric: 'retained', count: tree.length, isHeap: true}],
+        rowKinds: [{prefix: '', metric: 'retained', count: tree.length}],
         remarks: [],
-        figures: [{name: 'retained', role: 'metric', unit: 'size', title: 'Retained', meaning}],
+        figures: [
+          {name: 'retained', role: 'metric', unit: 'size', rowKind: 0, title: 'Retained', meaning}
+        ],
         moments: [{
           timeNs: 0,
           liveBytes: 0,
@@ -37,7 +39,7 @@ function profileOfHolders(process) {
           sizes: [],
           threads: [],
           changes:
-              {retained: changes(node => node.ownBytes), growth: changes(node => +node.isGrowing)},
+              {retained: changes(node => node.ownBytes), rate: changes(node => +node.isGrowing)},
         }],
       },
       '');

@@ -14,8 +14,7 @@ function waysToHiddenMatches(view, isFound, noun, choose) {
   const ways = [];
 
   const outside = tree.root.rows.filter(row => isFound[row]).length - listed;
-  if (outside)
-    ways.push(button('plain link', () => choose({zoom: []}), `${more(outside)} outside the zoom`));
+  if (outside) ways.push(link(() => choose({zoom: []}), `${more(outside)} outside the zoom`));
 
   // Of the other metrics, the one that has the most of the rest.
   let best = {count: 0, metric};
@@ -28,7 +27,7 @@ function waysToHiddenMatches(view, isFound, noun, choose) {
   }
   if (best.count) {
     const go = () => choose({metric: best.metric.name, zoom: []});
-    ways.push(button('plain link', go, `${more(best.count)} under ${best.metric.title}`));
+    ways.push(link(go, `${more(best.count)} under ${best.metric.title}`));
   }
   return ways;
 }

@@ -54,8 +54,7 @@ class Profile {
 
   /** @param {Figure} figure */
   isOffered(figure) {
-    const kind = this.kindOfMetric(figure.name);
-    if (!kind.isHeap) return figure.role === 'metric' && kind.count > 0;
+    if (figure.rowKind && !this.data.rowKinds[figure.rowKind].count) return false;
     return figure.role === 'metric' &&
         this.data.moments[this.data.moments.length - 1].totals[figure.name] !== null;
   }
@@ -172,29 +171,21 @@ class Profile {
 
   /**
    * @param {number} row
-   * @return {RowKind & {number: number}} with the row's number among those of its kind
+   * @return {RowKind & {place: number, number: number}} with the row's number among its kind
    */
   kindOf(row) {
     const kinds = this.data.rowKinds;
     let place = 0;
     for (; row >= kinds[place].count; place++) row -= kinds[place].count;
-    return {...kinds[place], number: row + 1};
-  }
-
-  /**
-   * The kind of row that has the figure.
-   * @param {string} name
-   */
-  kindOfMetric(name) {
-    return this.data.rowKinds.find(kind => kind.metric === name) ?? this.data.rowKinds[0];
+    return {...kinds[place], place, number: row + 1};
   }
 
   /**
    * @param {number} row
-   * @param {string} name
+   * @param {Figure} figure
    */
-  hasFigure(row, name) {
-    return name === 'growth' || this.kindOf(row).metric === this.kindOfMetric(name).metric;
+  hasFigure(row, figure) {
+    return figure.rowKind === null || figure.rowKind === this.kindOf(row).place;
   }
 
   /**

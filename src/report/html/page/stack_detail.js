@@ -10,8 +10,8 @@ function figuresOfStack(view, row) {
     const {name, role, unit} = figure;
     const isShown = role === 'detail' ? view.isAtEnd :
         role === 'metric'             ? view.column(name)[row] :
-                                        name === 'blocks' || name === 'frees';
-    const value = isShown && view.profile.hasFigure(row, name) ? view.column(name)[row] : NaN;
+                                        figure.rowKind !== null && name !== 'error';
+    const value = isShown && view.profile.hasFigure(row, figure) ? view.column(name)[row] : NaN;
     return Number.isNaN(value) ? [] : [{figure, amount: view.amount(value, unit)}];
   });
 }
@@ -69,8 +69,8 @@ function stackDetail(view, row) {
   // A wide window has the metrics in the row itself.
   const facts = figuresOfStack(view, row).map(
       ({figure, amount}) => element(
-          'div', figure.role === 'metric' ? 'if-narrow' : '', element('dt', '', figure.title),
-          element('dd', '', amount)));
+          'div', figure.role === 'metric' || figure.rowKind ? 'if-narrow' : '',
+          element('dt', '', figure.title), element('dd', '', amount)));
   const frames = element('ol', 'code');
   for (const frame of profile.framesOf(row, false)) {
     const {name, fullName} = profile.functions[frame.fn];

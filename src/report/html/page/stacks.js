@@ -48,14 +48,14 @@ class StackTable {
     return [...this.opened].reverse().find(row => document.getElementById(`stack-${row}`));
   }
 
-  /** Columns that would be nearly all dashes leave their room to the names. */
-  metrics() {
-    const {profile, metric, moment} = this.view;
-    const isOfHeap = (/** @type {Figure} */ figure) => profile.kindOfMetric(figure.name).isHeap;
+  /**
+   * Those of the metric's kind of row. One that would be all zeros leaves its room to the names.
+   */
+  figures() {
+    const {profile, process, metric, moment} = this.view;
+    if (metric.rowKind) return process.figures.filter(each => each.rowKind === metric.rowKind);
     return profile.metrics.filter(
-        each => each === metric ||
-            (each.name !== 'growth' && isOfHeap(each) && isOfHeap(metric) &&
-             moment.totals[each.name]));
+        each => each === metric || (each.rowKind === 0 && moment.totals[each.name]));
   }
 
   /** @return {Array<Column<number>>} */
@@ -63,7 +63,7 @@ class StackTable {
     const {profile, process, choices, metric} = this.view;
     const {starts, items} = profile.paths(choices.folds);
     const [allocs, frees, growth, verdicts] =
-        ['allocs', 'frees', 'growth', 'verdict'].map(name => this.view.column(name));
+        ['allocs', 'frees', 'rate', 'verdict'].map(name => this.view.column(name));
     /** @type {Column<number>} */
     const freed = {
       name: 'freed',
@@ -88,9 +88,9 @@ class StackTable {
         key: row => profile.functions[items[starts[row]]].name,
         cell: row => this.where(row),
       },
-      ...this.metrics().map(each => this.metricColumn(each)),
+      ...this.figures().map(each => this.figureColumn(each)),
       // A ratio of two differences means nothing.
-      ...process.isDifference || !profile.kindOfMetric(metric.name).isHeap ? [] : [freed],
+      ...process.isDifference || metric.rowKind ? [] : [freed],
       {
         name: 'trend',
         title: 'Trend',
@@ -106,29 +106,29 @@ class StackTable {
    * @param {Figure} metric
    * @return {Column<number>}
    */
-  metricColumn(metric) {
+  figureColumn(metric) {
     const {profile, process, tree} = this.view;
     const [values, errors] = [metric.name, 'error'].map(name => this.view.column(name));
     const isChosen = metric === this.view.metric;
     const cell = (/** @type {number} */ row) => {
       const value = values[row];
-      const text = profile.hasFigure(row, metric.name) ? this.view.amount(value, metric.unit) : '–';
+      const text = profile.hasFigure(row, metric) ? this.view.amount(value, metric.unit) : '–';
       const tone = toneOf(process, metric.unit, value);
       const made =
           isChosen ? meteredCell(text, value, tree.root.weight, tone) : textCell(text, tone);
-      made.title = COUNTS.format(value);
+      made.title = Number.isNaN(value) ? '' : COUNTS.format(value);
       if (metric.name === 'live' && value && errors[row])
         made.append(element('div', 'dim', `±${formatShare(errors[row], Math.abs(value))}`));
       return made;
     };
     const {name, title} = metric;
-    return {name, title, isExtra: !isChosen, key: row => values[row], cell};
+    return {name, title, isExtra: !isChosen, key: row => values[row] || 0, cell};
   }
 
   /** @param {number} row */
   trend(row) {
     const verdict = this.view.process.verdicts[this.view.column('verdict')[row]];
-    const rate = this.view.column('growth')[row];
+    const rate = this.view.column('rate')[row];
     if (verdict === 'growing')
       return element(
           'span', 'alert', this.view.metric.name === 'growth' ? verdict : formatRate(rate));

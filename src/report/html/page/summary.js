@@ -1,19 +1,49 @@
-// The answer and the other findings.
+// The answer and the other findings, with links to the stacks that they name.
+
+// As stack_name, in answer_text.c, writes one: "#3 " and a bold name, perhaps with its line.
+const NUMBERED_STACK = /#(\d+) \x11[^\x10]*\x10(, \x16[^\x10]*\x10)?/g;
 
 /**
  * @param {ProcessData} process
- * @param {(number: string) => void} reveal
+ * @param {string} line styled
+ * @return {Array<{name: string, row: number, at: number}>} from left to right
+ */
+function stacksNamedIn(process, line) {
+  const causes = process.causes.map(cause => ({...cause, at: line.indexOf(cause.name)}));
+  const numbered = [...line.matchAll(NUMBERED_STACK)].map(
+      match => ({name: match[0], row: +match[1] - 1, at: match.index ?? 0}));
+  return [...causes.filter(cause => cause.at >= 0), ...numbered].sort((a, b) => a.at - b.at);
+}
+
+/**
+ * @param {ProcessData} process
+ * @param {string} line styled
+ * @param {(row: number) => void} reveal
+ */
+function summaryParagraph(process, line, reveal) {
+  const style = styleAtStart(line);
+  const paragraph =
+      element('p', style === 'alert' || style === 'caution' ? `callout is-${style}` : '');
+  let done = 0;
+  for (const {name, row, at} of stacksNamedIn(process, line)) {
+    if (at < done) continue;
+    const before = line.slice(done, at);
+    // Several in a list get a line each.
+    paragraph.append(...styledNodes(done ? before.replace(/; $/, ';\n') : before));
+    paragraph.append(link(() => reveal(row), ...styledNodes(name)));
+    done = at + name.length;
+  }
+  paragraph.append(...styledNodes(line.slice(done).replace(' +- ', ' ± ')));
+  return paragraph;
+}
+
+/**
+ * @param {ProcessData} process
+ * @param {(row: number) => void} reveal
  */
 function showSummary(process, reveal) {
-  const paragraphs = process.summary.filter(Boolean).map(line => {
-    const style = styleAtStart(line);
-    const className = style === 'alert' || style === 'caution' ? `callout is-${style}` : '';
-    const typeset = line.replace(/ -> /g, ' → ').replace(' +- ', ' ± ');
-    return element('p', className, ...styledNodes(typeset, reveal));
-  });
-  const ofClass = (/** @type {string} */ name) =>
-      paragraphs.filter(each => each.className === name);
   byId('summary').replaceChildren(
-      ...['callout is-alert', 'callout is-caution', ''].flatMap(ofClass));
+      ...process.summary.map(line => summaryParagraph(process, line, reveal)));
   if (process.advice) byId('summary').append(element('p', 'dim', process.advice));
+  byId('summary').hidden = !byId('summary').children.length;
 }

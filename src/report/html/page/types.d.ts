@@ -18,7 +18,9 @@ interface ProcessData {
   header: string;  // styled
   state: string;  // styled
   command: string|null;
-  summary: string[];  // styled: notes, then findings
+  summary: string[];  // styled: the answer and findings, then notes
+  causes: Array<{name: string, row: number}>;  // styled, as the summary names them
+  rssTrend: string|null;  // styled
   advice: string|null;
   warningCount: number;
   hasCalls: boolean;  // without them, only the look means anything
@@ -45,9 +47,8 @@ interface ProcessData {
 
 interface RowKind {
   prefix: string;  // of a row's number
-  metric: string;  // the heap's stacks also have those that no kind names
+  metric: string;  // its chief figure
   count: number;
-  isHeap: boolean;
 }
 
 interface LookData {
@@ -102,14 +103,15 @@ interface Frame {
   isInlined: boolean;
 }
 
-// "bytes" and "count" are estimates under sampling and signed in a comparison; "pages" are bytes
-// that are only signed.
-type Unit = 'bytes'|'count'|'rate'|'size'|'pages'|'time';
+// "bytes" and "count" are estimates under sampling and signed in a comparison. "pages", which are
+// in bytes, and "ranges" are only signed.
+type Unit = 'bytes'|'count'|'rate'|'size'|'pages'|'ranges'|'time';
 
 interface Figure {
   name: string;
   role: 'metric'|'part'|'detail';
   unit: Unit;
+  rowKind: number|null;  // the place in rowKinds of the rows that have it, or null for any
   title: string;
   meaning: string|null;
 }

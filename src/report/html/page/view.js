@@ -33,7 +33,7 @@ class View {
     this.tree =
         kept('profile', 'moment', 'metric', 'folds', 'isInverted')?.tree ??
         new CallTree(
-            profile.paths(folds), this.column(this.metric.name), this.column('growth'), isInverted);
+            profile.paths(folds), this.column(this.metric.name), this.column('rate'), isInverted);
     this.zoomed = this.tree.follow(choices.zoom);
     /** @type {ReturnType<Profile['search']>|null} */
     this.found = kept('profile', 'search')?.found ?? (search ? profile.search(search) : null);

@@ -1,0 +1,88 @@
+#include "report/html/page_answer.h"
+
+#include "report/text/amounts.h"
+#include "report/text/resident_text.h"
+#include "report/text/styled.h"
+#include "report/text/summary.h"
+#include "report/views/findings.h"
+#include "snapshot/leaks.h"
+
+#define UNWRAPPED 100000 /* columns */
+
+static enum page_row_kind row_kind_of(const struct cause *cause)
+{
+	return cause->kind == CAUSE_BLOCKS ? PAGE_ROW_HEAP : PAGE_ROW_MAPPING;
+}
+
+/* The text report's summary is a header, notes, a gap and then the answer, which here leads. */
+static void write_summary(struct json_stream *json, const struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+	g_autoptr(GPtrArray) lines = lines_new();
+	g_autofree char *heap = summary_heap(process);
+	g_autofree char *resident = process->look ? resident_line(process, UNWRAPPED) : NULL;
+	guint gap = 1;
+
+	findings_add_summary(lines, listing, UNWRAPPED);
+	while (gap < lines->len && *(char *)lines->pdata[gap])
+		gap++;
+
+	json_stream_string(json, "header", lines->pdata[0]);
+	json_stream_open(json, "summary", '[');
+	for (guint i = gap; i < lines->len; i++) {
+		const char *line = lines->pdata[i];
+		/* The page has tiles for the figures of the one line, and a bar for the other's. */
+		if (*line && strcmp(line, heap) != 0 && g_strcmp0(line, resident) != 0)
+			json_stream_string(json, NULL, line);
+	}
+	for (guint i = 1; i < gap; i++)
+		json_stream_string(json, NULL, lines->pdata[i]);
+	json_stream_close(json, ']');
+}
+
+/* A sentence may name one without its number. */
+static void write_causes(struct json_stream *json, const struct page_rows *rows,
+			 const struct answer *answer, const struct listing *listing)
+{
+	json_stream_open(json, "causes", '[');
+	for (guint i = 0; i < MIN(answer->causes->len, MAX_CAUSES_NAMED); i++) {
+		const struct cause *cause = cause_at(answer->causes, i);
+		const struct cause_row *first = cause_row(cause, 0);
+		g_autofree char *name = cause_name(answer, cause, listing);
+
+		json_stream_open(json, NULL, '{');
+		json_stream_string(json, "name", name);
+		json_stream_int(json, "row",
+				page_row_of(rows, row_kind_of(cause), first->node, first->end));
+		json_stream_close(json, '}');
+	}
+	json_stream_close(json, ']');
+}
+
+/* The page opens on the metric that shows what the answer speaks of. */
+static const char *first_metric(const struct answer *answer, enum metric sort)
+{
+	const struct process_snapshot *process = answer->process;
+
+	if (sort != METRIC_LIVE)
+		return metric_name(sort);
+	if (process_leaked_bytes(process))
+		return "leaked";
+	if (was_given_back(process, &process->totals))
+		return metric_name(METRIC_PEAK);
+	return page_row_metric(answer->causes->len ? row_kind_of(cause_at(answer->causes, 0))
+						   : PAGE_ROW_HEAP);
+}
+
+void page_answer_write(struct json_stream *json, const struct page_rows *rows,
+		       const struct listing *listing)
+{
+	AUTO(answer_free) struct answer *answer = answer_new(listing->process, listing->labeler);
+	bool has_trend = answer->trend.verdict != VERDICT_UNKNOWN;
+
+	write_summary(json, listing);
+	write_causes(json, rows, answer, listing);
+	json_stream_string(json, "rssTrend", has_trend ? amount_trend(answer->trend).text : NULL);
+	json_stream_string(json, "firstMetric",
+			   first_metric(answer, listing->request.options.sort));
+}
