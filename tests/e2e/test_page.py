@@ -294,23 +294,40 @@ def test_an_attach_shows_its_stacks_and_the_whole_heap(browser: Browser, lab: La
 
 def test_the_first_screen_answers(browser: Browser, made: Made) -> None:
     browser.open(made.page, size=(1280, 720))
-    assert browser.text("#account-title") == "Resident 1.4 GiB, +25 MiB/h"
+    assert browser.text("#account-title") == "Resident 1.4 GiB, +64 MiB/h"
     lines = browser.each("#summary p")
-    assert lines[0].startswith("Growing: #1 enqueue, queue.cc:31, +20 MiB/h (80% of it)")
+    assert lines[0].startswith("Growing: #1 add_audit, orders.cc:18, +31 MiB/h (48% of it)")
     [step] = [line for line in lines if line.startswith("Next:")]
-    for line in (lines[0], step):
-        assert line in " ".join(made.text.split())
+    assert step in " ".join(made.text.split())
+    assert browser.find("#summary .is-step").rect["y"] < 700
     assert browser.text("#metric-live span") == "Live since the attach"
 
-    assert browser.each(TITLES)[:2] == ["enqueue", "cache_put"]
+    assert browser.each(TITLES)[:3] == ["add_audit", "enqueue", "cache_put"]
     assert "parse" not in browser.each(TITLES)
     assert browser.each("#stacks .remark") == [
         "100 in, 90 out a second",
         "100 in, 100 out a second",
         "No verdict: it rises, but unevenly or ever more slowly",
     ]
-    browser.click("#summary .link", "#1 enqueue")
+    browser.click("#summary .link", "#2 enqueue")
     assert browser.each("tr.detail li")[0] == "enqueue queue.cc:31 · svc"
+
+
+def test_mappings_and_first_touches_are_shown_apart(browser: Browser, made: Made) -> None:
+    def listed() -> list[list[str]]:
+        lines = browser.each("#stacks tr.stack", "innerText")
+        return [re.split(r"\s*[\t\n]\s*", line) for line in lines]
+
+    browser.open(made.page)
+    assert total(browser, "growth") == (31 + 20 + 8) << 20
+    assert browser.text("#metric-mapped") == "Mapped\n88.0 MiB\n3.0 MiB resident"
+    browser.click("#summary .link", "open_ring")
+    growing, idle = listed()
+    assert growing[3:] == ["Kind: memfd", "24.0 MiB", "3.0 MiB", "3", "+8.0 MiB/h"]
+    assert idle[3:6] == ["Kind: anonymous", "64.0 MiB", "0 B"]
+    browser.find("#metric-touched").click()
+    [touch] = listed()
+    assert touch[:2] + touch[3:4] + touch[-1:] == ["T1", "fill table.cc:40", "6.0 MiB", "+5.0 MiB/h"]
 
 
 def test_numbers_and_rounding_are_the_text_reports(browser: Browser, made: Made) -> None:
@@ -375,7 +392,7 @@ def test_a_strange_address_changes_nothing_and_stays_text(browser: Browser, made
 
 
 def test_a_stack_can_be_copied(browser: Browser, made: Made) -> None:
-    browser.open(made.page, view="stack=1")
+    browser.open(made.page, view="stack=2")
     browser.find("tr.detail button").click()
     browser.driver.execute_script("onpaste = e => self.pasted = e.clipboardData.getData('text')")
     browser.press("/")
@@ -458,7 +475,7 @@ def test_types_can_be_sorted(browser: Browser, made: Made) -> None:
 def test_nothing_is_cut_off_on_a_phone(browser: Browser, made: Made) -> None:
     cut_off = """return [...document.querySelectorAll('html, .scroll, td, td > *, .tile, .card')]
         .filter(e => e.scrollWidth > e.clientWidth + 1).map(e => e.textContent.slice(0, 80))"""
-    browser.open(made.page, size=PHONE, view="metric=allocated&stack=3")
+    browser.open(made.page, size=PHONE, view="metric=allocated&stack=4")
     assert browser.driver.execute_script(cut_off) == []
     assert browser.text("#stacks th[aria-sort]") == "Allocated"
     assert "replicated_write_ahead_journal.cc:1234" in browser.text("tr.opened")

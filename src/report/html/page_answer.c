@@ -1,6 +1,5 @@
 #include "report/html/page_answer.h"
 
-#include "report/text/amounts.h"
 #include "report/text/resident_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
@@ -11,7 +10,9 @@
 
 static enum page_row_kind row_kind_of(const struct cause *cause)
 {
-	return cause->kind == CAUSE_BLOCKS ? PAGE_ROW_HEAP : PAGE_ROW_MAPPING;
+	if (cause->kind == CAUSE_BLOCKS)
+		return PAGE_ROW_HEAP;
+	return cause->kind == CAUSE_MAPPINGS ? PAGE_ROW_MAPPING : PAGE_ROW_TOUCH;
 }
 
 /* The text report's summary is a header, notes, a gap and then the answer, which here leads. */
@@ -78,11 +79,11 @@ void page_answer_write(struct json_stream *json, const struct page_rows *rows,
 		       const struct listing *listing)
 {
 	AUTO(answer_free) struct answer *answer = answer_new(listing->process, listing->labeler);
-	bool has_trend = answer->trend.verdict != VERDICT_UNKNOWN;
+	g_autofree char *total = listing->process->look ? resident_total(listing->process) : NULL;
 
 	write_summary(json, listing);
 	write_causes(json, rows, answer, listing);
-	json_stream_string(json, "rssTrend", has_trend ? amount_trend(answer->trend).text : NULL);
+	json_stream_string(json, "resident", total);
 	json_stream_string(json, "firstMetric",
 			   first_metric(answer, listing->request.options.sort));
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "report/html/page_rows.h"
 
-/* Writes the members "header", "summary", "causes", "rssTrend" and "firstMetric" of the listing's
+/* Writes the members "header", "summary", "causes", "resident" and "firstMetric" of the listing's
  * process. */
 void page_answer_write(struct json_stream *json, const struct page_rows *rows,
 		       const struct listing *listing);

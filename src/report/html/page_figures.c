@@ -10,7 +10,10 @@ struct page_values {
 	struct stack_stats stack;
 	int64_t growth_bytes_per_hour;
 	int64_t mapped_bytes;
+	int64_t mapped_resident_bytes;
 	int64_t ranges;
+	int64_t touched_resident_bytes;
+	int64_t touched_bytes;
 	int64_t verdict;
 	int64_t bytes_per_hour; /* while it is growing */
 	int64_t leaked_bytes;
@@ -36,7 +39,11 @@ struct page_figure {
 static const struct figure leaked_figure = { .name = "leaked", .unit = UNIT_SIZE, .title = "Leaked",
 	.meaning = "Bytes that the program could no longer reach at the scan" };
 static const struct figure mapped_figure = { .name = "mapped", .unit = UNIT_BYTES, .title = "Mapped",
-	.meaning = "Anonymous memory that the program mapped itself" };
+	.meaning = "Address space that the program mapped itself, outside its allocator" };
+static const struct figure resident_figure = { .name = "resident", .unit = UNIT_BYTES, .title = "Resident" };
+static const struct figure touched_figure = { .name = "touched", .unit = UNIT_BYTES, .title = "First touched",
+	.meaning = "Resident pages, by the stack that touched them first. Estimates; they overlap the heap and mappings" };
+static const struct figure ever_touched_figure = { .name = "ever", .unit = UNIT_BYTES, .title = "With those given back" };
 static const struct figure verdict_figure = { .name = "verdict", .unit = UNIT_COUNT, .title = "Trend" };
 static const struct figure ranges_figure = { .name = "ranges", .unit = UNIT_COUNT, .title = "Ranges" };
 static const struct figure rate_figure = { .name = "rate", .unit = UNIT_RATE, .title = "Rate" };
@@ -69,7 +76,12 @@ static struct page_figure *list_figures(void)
 				   ANY_KIND);
 	}
 	add_figure(figures, &mapped_figure, AT(mapped_bytes), ROLE_METRIC, PAGE_ROW_MAPPING);
+	add_figure(figures, &resident_figure, AT(mapped_resident_bytes), ROLE_PART,
+		   PAGE_ROW_MAPPING);
 	add_figure(figures, &ranges_figure, AT(ranges), ROLE_PART, PAGE_ROW_MAPPING);
+	add_figure(figures, &touched_figure, AT(touched_resident_bytes), ROLE_METRIC,
+		   PAGE_ROW_TOUCH);
+	add_figure(figures, &ever_touched_figure, AT(touched_bytes), ROLE_PART, PAGE_ROW_TOUCH);
 	add_figure(figures, &verdict_figure, AT(verdict), ROLE_PART, ANY_KIND);
 	add_figure(figures, &rate_figure, AT(bytes_per_hour), ROLE_PART, ANY_KIND);
 	for (unsigned i = 0; (shown = usage_figure_shown(i)); i++) {
@@ -109,8 +121,19 @@ static struct stack_stats sum_of_stacks(const struct process_snapshot *process)
 /* Under a filter, of the stacks that pass it. */
 static struct page_values values_of_process(const struct process_snapshot *process)
 {
+	int64_t touched_bytes = 0, resident_bytes = 0;
+
+	FOR_EACH(const struct touch_stats, touch, process->touches)
+		touched_bytes += touch->resident_bytes;
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
+		bool is_known =
+			resident_bytes != NOT_MEASURED && mapping->resident_bytes != NOT_MEASURED;
+		resident_bytes = is_known ? resident_bytes + mapping->resident_bytes : NOT_MEASURED;
+	}
 	return (struct page_values){
 		.stack = sum_of_stacks(process),
+		.mapped_resident_bytes = resident_bytes,
+		.touched_resident_bytes = touched_bytes,
 		.growth_bytes_per_hour = process_growth_bytes_per_hour(process),
 		.mapped_bytes = process_mapped_bytes(process) - process->filter.hidden_mapped_bytes,
 		.verdict = process->trend.verdict,
@@ -177,8 +200,18 @@ static struct page_values *values_by_row(const struct page_rows *rows,
 			&values[page_row_of(rows, PAGE_ROW_MAPPING, mapping->node, mapping->end)];
 		row->mapped_bytes = mapping->live_bytes;
 		row->ranges = mapping->count;
-		row->growth_bytes_per_hour = row->bytes_per_hour = trend_growth(mapping->trend);
+		row->growth_bytes_per_hour = row->bytes_per_hour = mapping_growth(mapping);
+		row->mapped_resident_bytes = mapping->resident_bytes;
 		row->verdict = mapping->trend.verdict;
+	}
+	/* Their growth is no part of the metric, which would count the same memory twice. */
+	FOR_EACH(const struct touch_stats, touch, process->touches) {
+		struct page_values *row =
+			&values[page_row_of(rows, PAGE_ROW_TOUCH, touch->node, touch->end)];
+		row->touched_resident_bytes = touch->resident_bytes;
+		row->touched_bytes = touch->touched_bytes;
+		row->bytes_per_hour = trend_growth(touch->trend);
+		row->verdict = touch->trend.verdict;
 	}
 	return values;
 }

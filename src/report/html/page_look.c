@@ -110,7 +110,6 @@ void page_look_write(struct json_stream *json, const struct listing *listing)
 		return;
 	}
 	json_stream_open(json, "look", '{');
-	json_stream_string(json, "label", resident_label(look));
 	json_stream_int(json, "timeNs", (int64_t)look->time_ns);
 	json_stream_int(json, "rssBytes", look->rss_bytes);
 	json_stream_bool(json, "hasHolders", look->holders->len);

@@ -17,6 +17,7 @@ static const struct {
 } kinds[PAGE_ROW_KINDS] = {
 	[PAGE_ROW_HEAP] = { "", "live" },
 	[PAGE_ROW_MAPPING] = { "M", "mapped" },
+	[PAGE_ROW_TOUCH] = { "T", "touched" },
 };
 
 const char *page_row_metric(enum page_row_kind kind)
@@ -45,14 +46,9 @@ static void add(struct page_rows *rows, enum page_row_kind kind, uint32_t node, 
 	rows->counts[kind]++;
 }
 
-/* An earlier moment may have a few stacks that are gone at the end. */
-struct page_rows *page_rows_new(const struct listing *listing, const GPtrArray *moments)
+static void add_heap(struct page_rows *rows, const struct listing *listing,
+		     const GPtrArray *moments)
 {
-	struct page_rows *rows = NEW(struct page_rows, .places = g_hash_table_new(NULL, NULL),
-				     .stacks = ARRAY_OF(struct page_stack));
-	const struct process_snapshot *last = listing->process;
-	g_autoptr(GArray) mappings = rank_mappings(last, listing->request.options.sort);
-
 	FOR_EACH(const struct row, row, listing->rows)
 		add(rows, PAGE_ROW_HEAP, row->node, row->end);
 	for (guint m = moments->len; m-- > 0;) {
@@ -60,15 +56,48 @@ struct page_rows *page_rows_new(const struct listing *listing, const GPtrArray *
 		FOR_EACH(const struct stack_stats, stack, process->stacks)
 			add(rows, PAGE_ROW_HEAP, stack->node, stack->end);
 	}
+}
 
-	FOR_EACH(const struct rank, rank, mappings) {
-		const struct mapping_stats *mapping = process_mapping(last, rank->index);
+static void add_mappings(struct page_rows *rows, const struct listing *listing,
+			 const GPtrArray *moments)
+{
+	g_autoptr(GArray) ranks = rank_mappings(listing->process, listing->request.options.sort);
+
+	FOR_EACH(const struct rank, rank, ranks) {
+		const struct mapping_stats *mapping =
+			process_mapping(listing->process, rank->index);
 		add(rows, PAGE_ROW_MAPPING, mapping->node, mapping->end);
 	}
 	FOR_EACH_POINTER(const struct process_snapshot, process, moments) {
 		FOR_EACH(const struct mapping_stats, mapping, process->mappings)
 			add(rows, PAGE_ROW_MAPPING, mapping->node, mapping->end);
 	}
+}
+
+static void add_touches(struct page_rows *rows, const struct listing *listing,
+			const GPtrArray *moments)
+{
+	g_autoptr(GArray) ranks = rank_touches(listing->process, listing->request.options.sort);
+
+	FOR_EACH(const struct rank, rank, ranks) {
+		const struct touch_stats *touch = process_touch(listing->process, rank->index);
+		add(rows, PAGE_ROW_TOUCH, touch->node, touch->end);
+	}
+	FOR_EACH_POINTER(const struct process_snapshot, process, moments) {
+		FOR_EACH(const struct touch_stats, touch, process->touches)
+			add(rows, PAGE_ROW_TOUCH, touch->node, touch->end);
+	}
+}
+
+/* An earlier moment may have a few stacks that are gone at the end. */
+struct page_rows *page_rows_new(const struct listing *listing, const GPtrArray *moments)
+{
+	struct page_rows *rows = NEW(struct page_rows, .places = g_hash_table_new(NULL, NULL),
+				     .stacks = ARRAY_OF(struct page_stack));
+
+	add_heap(rows, listing, moments);
+	add_mappings(rows, listing, moments);
+	add_touches(rows, listing, moments);
 	return rows;
 }
 
@@ -118,6 +147,16 @@ static char *describe_doubt(const struct stack_stats *stack)
 	return g_string_free(text, FALSE);
 }
 
+static char *describe_mapping(const struct mapping_stats *mapping)
+{
+	const char *kind = mapping_kind_name(mapping->kind);
+
+	if (!mapping->only_reserves)
+		return g_strdup_printf("Kind: %s", kind);
+	return g_strdup_printf("Kind: %s. Only its address space grows, %s", kind,
+			       amount_rate(mapping->trend.bytes_per_hour).text);
+}
+
 static void write_remarks(struct json_stream *json, const struct page_rows *rows,
 			  const struct listing *listing)
 {
@@ -134,6 +173,9 @@ static void write_remarks(struct json_stream *json, const struct page_rows *rows
 		if (process->leaks)
 			write_remark(json, row, leak_text_of_stack(listing->labeler, process, i));
 	}
+	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
+		write_remark(json, page_row_of(rows, PAGE_ROW_MAPPING, mapping->node, mapping->end),
+			     describe_mapping(mapping));
 	json_stream_close(json, ']');
 }
 

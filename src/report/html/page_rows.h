@@ -7,6 +7,7 @@
 enum page_row_kind {
 	PAGE_ROW_HEAP,
 	PAGE_ROW_MAPPING,
+	PAGE_ROW_TOUCH,
 	PAGE_ROW_KINDS,
 };
 

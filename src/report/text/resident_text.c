@@ -57,6 +57,11 @@ static GString *total_of(const struct process_snapshot *process)
 	return line;
 }
 
+char *resident_total(const struct process_snapshot *process)
+{
+	return g_string_free(total_of(process), FALSE);
+}
+
 static char *line_without_look(const struct process_snapshot *process)
 {
 	int64_t change = process_anon_change(process);

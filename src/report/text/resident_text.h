@@ -21,6 +21,8 @@ const char *resident_label(const struct look *look);
 
 /* The rest give styled text for the caller to free. */
 
+char *resident_total(const struct process_snapshot *process); /* the next, without the parts */
+
 /* All of the memory, its trend, and as many of a look's large parts as fit in `width`. NULL if the
  * process has neither a look nor a reading. */
 char *resident_line(const struct process_snapshot *process, int width);

@@ -78,10 +78,10 @@ class Browser:
         return list(self.driver.execute_script(script, selector, member))
 
     def click(self, selector: str, text: str) -> None:
-        """The first such element whose text starts so."""
-        starts = [each.startswith(text) for each in self.each(selector)]
-        assert any(starts), self.each(selector)
-        self.driver.find_elements("css selector", selector)[starts.index(True)].click()
+        """The first such element that has the text."""
+        has = [text in each for each in self.each(selector)]
+        assert any(has), self.each(selector)
+        self.driver.find_elements("css selector", selector)[has.index(True)].click()
 
     def pixel(self, canvas: str, x: float, y: int) -> list[int]:
         """Red, green and blue, at a share of the width and y pixels from the top."""

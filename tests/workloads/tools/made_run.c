@@ -42,6 +42,20 @@ static void add_stacks(struct process_snapshot *process, int64_t step)
 		->trend = (struct trend){ VERDICT_STEADY, 0 };
 }
 
+static void add_pages(struct process_snapshot *process, int64_t step)
+{
+	struct mapping_stats *mapping =
+		build_mapping(process, "open_ring@ring.cc:14" CALLERS, step, 8 * MIB * step);
+
+	mapping->kind = MAPPING_MEMFD;
+	mapping->resident_bytes = MIB * step;
+	mapping->trend = (struct trend){ VERDICT_GROWING, 8 * MIB };
+	build_mapping(process, "reserve@pool.cc:3 < main@main.cc:9", 1, 64 * MIB)->resident_bytes =
+		0;
+	build_touch(process, "fill@table.cc:40" CALLERS, 2 * MIB * step)->trend =
+		(struct trend){ VERDICT_GROWING, 5 * MIB };
+}
+
 static void add_scan(struct process_snapshot *process)
 {
 	struct stack_leaks leaks = { .node = process_stack(process, 2)->node,
@@ -62,8 +76,9 @@ static struct snapshot *snapshot_at(int64_t step, bool is_scanned)
 	process->duration_ns = step * 20 * NS_PER_S;
 	snapshot->wall_time_ns = (int64_t)process->duration_ns;
 	add_stacks(process, step);
+	add_pages(process, step);
 	process->memory.rss_bytes = 1444 * MIB;
-	process->memory.rss_trend = (struct trend){ VERDICT_GROWING, 25 * MIB };
+	process->memory.rss_trend = (struct trend){ VERDICT_GROWING, 64 * MIB };
 	build_thread(process, (struct thread_stats){ 4242, "orders", process->totals.allocs,
 						     process->totals.alloc_bytes, MIB * step });
 	if (step < SNAPSHOTS)

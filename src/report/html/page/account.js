@@ -17,11 +17,11 @@ function showAccount(process) {
   const remarks = look.resident.slice(look.partCount)
                       .filter(part => part.bytes)
                       .map(part => `${part.title} ${formatSize(part.bytes ?? 0)}`);
-  if (process.hasCalls) remarks.unshift(`At ${formatTime(look.timeNs)}`);
+  if (process.hasCalls)
+    remarks.unshift(
+        `Parts of ${formatAmount(process, 'size', look.rssBytes)} at ${formatTime(look.timeNs)}`);
 
-  byId('account-title').textContent =
-      `${look.label} ${formatAmount(process, 'size', look.rssBytes)}`;
-  if (process.rssTrend) byId('account-title').append(', ', ...styledNodes(process.rssTrend));
+  byId('account-title').replaceChildren(...styledNodes(process.resident ?? ''));
   byId('account-remark').textContent = remarks.join(' · ');
   byId('account-bar').replaceChildren();
   byId('account-parts').replaceChildren();

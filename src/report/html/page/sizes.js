@@ -8,6 +8,7 @@ function showSizes(table, view) {
   const {sizes} = view.moment;
   const rows = sizes.flatMap(([, allocs, live], i) => allocs || live ? [i] : []);
   const bound = (/** @type {number} */ i) => sizes[i] ? formatRoundSize(sizes[i][0]) : '';
+  byId('sizes-card').hidden = !rows.length;
   table.show({
     rows,
     noun: 'size',

@@ -14,7 +14,7 @@ class StackTable {
 
   /** @param {View} view */
   show(view) {
-    const {profile, process, metric} = view;
+    const {profile, metric} = view;
     if (profile !== this.view.profile) this.opened.clear();
     if (metric !== this.view.metric) this.table.order = '';
     this.view = view;
@@ -23,10 +23,17 @@ class StackTable {
       rows: view.listedRows(),
       noun: 'stack',
       scope: view.scope(),
-      // The numbers put what grows before what is merely large.
-      sortedBy: view.isAtEnd && metric.name === process.numberedBy ? 'number' : metric.name,
+      sortedBy: this.firstSorting(),
       lines: (row, line) => this.lines(row, line),
     });
+  }
+
+  /** What grows comes before what is merely large; the heap's numbers are in that order. */
+  firstSorting() {
+    const {process, metric, isAtEnd, tree} = this.view;
+    if (isAtEnd && metric.name === process.numberedBy) return 'number';
+    return metric.rowKind && tree.root.growingWeight && !process.isDifference ? 'trend' :
+                                                                                metric.name;
   }
 
   /**
@@ -129,6 +136,7 @@ class StackTable {
   trend(row) {
     const verdict = this.view.process.verdicts[this.view.column('verdict')[row]];
     const rate = this.view.column('rate')[row];
+    if (verdict === 'growing' && !rate) return element('span', 'dim', 'untouched');
     if (verdict === 'growing')
       return element(
           'span', 'alert', this.view.metric.name === 'growth' ? verdict : formatRate(rate));

@@ -15,15 +15,19 @@ function stacksNamedIn(process, line) {
   return [...causes.filter(cause => cause.at >= 0), ...numbered].sort((a, b) => a.at - b.at);
 }
 
+/** @param {string} line styled */
+function classOfLine(line) {
+  const style = line.startsWith('\x11Next:') ? 'step' : styleAtStart(line);
+  return ['alert', 'caution', 'step'].includes(style) ? `callout is-${style}` : '';
+}
+
 /**
  * @param {ProcessData} process
  * @param {string} line styled
  * @param {(row: number) => void} reveal
  */
 function summaryParagraph(process, line, reveal) {
-  const style = styleAtStart(line);
-  const paragraph =
-      element('p', style === 'alert' || style === 'caution' ? `callout is-${style}` : '');
+  const paragraph = element('p', classOfLine(line));
   let done = 0;
   for (const {name, row, at} of stacksNamedIn(process, line)) {
     if (at < done) continue;
@@ -33,7 +37,7 @@ function summaryParagraph(process, line, reveal) {
     paragraph.append(link(() => reveal(row), ...styledNodes(name)));
     done = at + name.length;
   }
-  paragraph.append(...styledNodes(line.slice(done).replace(' +- ', ' ± ')));
+  paragraph.append(...styledNodes(line.slice(done).replace(' +- ', ' ± ').replace(/ -> /g, ' → ')));
   return paragraph;
 }
 

@@ -13,6 +13,8 @@ function tileRemark(view, metric) {
     return `${error}in ${view.amount(totals.blocks, 'count')} block${
         totals.blocks === 1 ? '' : 's'}`;
   }
+  if (metric.name === 'mapped' && totals.resident !== null)
+    return `${view.amount(totals.resident, metric.unit)} resident`;
   const values = view.column(metric.name);
   let count = 0;
   for (let row = 0; row < values.length; row++) count += values[row] ? 1 : 0;

@@ -49,7 +49,8 @@ class Timeline {
 
   /** @param {1|2} series */
   highest(series) {
-    return Math.max(0, ...this.view.process.timeline.map(point => point[series] ?? 0));
+    const points = series === 1 ? this.heapPoints() : this.view.process.timeline;
+    return Math.max(0, ...points.map(point => point[series] ?? 0));
   }
 
   /** @param {View} view */

@@ -20,7 +20,7 @@ interface ProcessData {
   command: string|null;
   summary: string[];  // styled: the answer and findings, then notes
   causes: Array<{name: string, row: number}>;  // styled, as the summary names them
-  rssTrend: string|null;  // styled
+  resident: string|null;  // styled: the account's total and its trend
   advice: string|null;
   warningCount: number;
   hasCalls: boolean;  // without them, only the look means anything
@@ -52,7 +52,6 @@ interface RowKind {
 }
 
 interface LookData {
-  label: string;  // of the account's total
   timeNs: number;
   rssBytes: number|null;
   hasHolders: boolean;      // without them, the tree has just the types
