@@ -21,7 +21,7 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	const struct process_snapshot *process = listing->process;
 	g_autoptr(GPtrArray) lines = lines_new();
 	g_autofree char *heap = summary_heap(process);
-	g_autofree char *resident = process->look ? resident_line(process, UNWRAPPED) : NULL;
+	g_autofree char *resident = resident_line(process, UNWRAPPED);
 	guint gap = 1;
 
 	findings_add_summary(lines, listing, UNWRAPPED);
@@ -32,7 +32,8 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	json_stream_open(json, "summary", '[');
 	for (guint i = gap; i < lines->len; i++) {
 		const char *line = lines->pdata[i];
-		/* The page has tiles for the figures of the one line, and a bar for the other's. */
+		/* The page has tiles for the figures of the one line, and a card for the other's.
+		 */
 		if (*line && strcmp(line, heap) != 0 && g_strcmp0(line, resident) != 0)
 			json_stream_string(json, NULL, line);
 	}
@@ -79,7 +80,9 @@ void page_answer_write(struct json_stream *json, const struct page_rows *rows,
 		       const struct listing *listing)
 {
 	AUTO(answer_free) struct answer *answer = answer_new(listing->process, listing->labeler);
-	g_autofree char *total = listing->process->look ? resident_total(listing->process) : NULL;
+	g_autofree char *total = listing->process->look
+					 ? resident_total(listing->process)
+					 : resident_line(listing->process, UNWRAPPED);
 
 	write_summary(json, listing);
 	write_causes(json, rows, answer, listing);

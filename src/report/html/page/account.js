@@ -8,7 +8,9 @@ const PART_COLORS = [
 /** @param {ProcessData} process */
 function showAccount(process) {
   const {look} = process;
-  byId('account').hidden = !look;
+  byId('account').hidden = !process.resident;
+  byId('account-title').replaceChildren(...styledNodes(process.resident ?? ''));
+  for (const id of ['account-remark', 'account-bar', 'account-parts']) byId(id).hidden = !look;
   if (!look) return;
 
   const parts = look.resident.slice(0, look.partCount)
@@ -21,7 +23,6 @@ function showAccount(process) {
     remarks.unshift(
         `Parts of ${formatAmount(process, 'size', look.rssBytes)} at ${formatTime(look.timeNs)}`);
 
-  byId('account-title').replaceChildren(...styledNodes(process.resident ?? ''));
   byId('account-remark').textContent = remarks.join(' · ');
   byId('account-bar').replaceChildren();
   byId('account-parts').replaceChildren();
