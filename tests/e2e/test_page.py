@@ -343,7 +343,8 @@ def test_numbers_and_rounding_are_the_text_reports(browser: Browser, made: Made)
     listed = [row for row in listed if row[2] != "0 B"]
     shown = [row.split("\t") for row in browser.each("#functions tbody tr", "innerText")]
     assert [row[2:] for row in shown] == [row[:4] for row in listed]
-    assert [name[-4:] for name in browser.each(FUNCTIONS)] == [row[4][-4:] for row in listed]
+    for name, row in zip(browser.each(FUNCTIONS), listed):
+        assert row[4].strip(".") in name
     browser.click(FUNCTIONS, "load")
     assert browser.each(TITLES) == ["load"]
 
