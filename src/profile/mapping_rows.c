@@ -1,6 +1,7 @@
 #include "profile/mapping_rows.h"
 
 #include "profile/outflow.h"
+#include "snapshot/figures.h"
 
 #define LEAST_PAGE_BYTES 4096
 /* Ranges this full count as resident, so that a reading's delay does not lower their rate. */
@@ -36,6 +37,7 @@ struct read_outflow {
 struct mapping_rows {
 	GArray *out;
 	struct trend_window window;
+	struct memory_slopes unexplained; /* once the rows that grow are taken off */
 	GArray *risers;
 	GArray *outflows; /* struct read_outflow; those that moved within the window */
 };
@@ -46,10 +48,10 @@ static double rise_of(const struct levels *levels, const struct trend_window *wi
 }
 
 struct mapping_rows *mapping_rows_new(GArray *out, struct trend_window window,
-				      const GArray *outflows)
+				      const GArray *outflows, struct memory_slopes slopes)
 {
-	struct mapping_rows *rows = NEW(struct mapping_rows, out, window, ARRAY_OF(struct riser),
-					ARRAY_OF(struct read_outflow));
+	struct mapping_rows *rows = NEW(struct mapping_rows, out, window, slopes,
+					ARRAY_OF(struct riser), ARRAY_OF(struct read_outflow));
 
 	FOR_EACH(const struct outflow, outflow, outflows) {
 		struct read_outflow read = { .outflow = *outflow };
@@ -205,6 +207,26 @@ static struct judgement judge_net(const struct riser *riser, const struct trend_
 					    : (struct judgement){ .verdict = VERDICT_UNKNOWN };
 }
 
+static double *unexplained_for(struct mapping_rows *rows, const struct mapping_stats *row)
+{
+	return mapping_kind_is_private(row->kind) ? &rows->unexplained.private_per_hour
+						  : &rows->unexplained.shared_per_hour;
+}
+
+/* Older mappings that were never touched free nothing by going, and then memory rises after all. */
+static void doubt_replacing(struct mapping_rows *rows)
+{
+	FOR_EACH(const struct mapping_stats, row, rows->out) {
+		if (row->kind != MAPPING_FILE)
+			*unexplained_for(rows, row) -= (double)mapping_growth(row);
+	}
+	FOR_EACH(struct mapping_stats, row, rows->out) {
+		if (row->trend.verdict == VERDICT_REPLACING && row->kind != MAPPING_FILE &&
+		    *unexplained_for(rows, row) > (double)row->trend.bytes_per_hour / 2)
+			row->trend = UNKNOWN_TREND;
+	}
+}
+
 void mapping_rows_settle(struct mapping_rows *rows)
 {
 	FOR_EACH(const struct read_outflow, read, rows->outflows)
@@ -223,4 +245,5 @@ void mapping_rows_settle(struct mapping_rows *rows)
 			judgement.per_hour *= (float)riser->resident_share;
 		row->trend = trend_of(judgement);
 	}
+	doubt_replacing(rows);
 }

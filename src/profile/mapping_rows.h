@@ -9,10 +9,16 @@
 
 struct mapping_rows;
 
+/* How fast the kernel's own counts rise, in bytes an hour; 0 if they are not known. */
+struct memory_slopes {
+	double private_per_hour; /* anonymous memory, less the tracked heap */
+	double shared_per_hour;
+};
+
 /* Appends struct mapping_stats to `out`. `outflows` are struct outflow. They, and each account
  * that is added, must not have changed after the window's time. */
 struct mapping_rows *mapping_rows_new(GArray *out, struct trend_window window,
-				      const GArray *outflows);
+				      const GArray *outflows, struct memory_slopes slopes);
 void mapping_rows_free(struct mapping_rows *rows); /* accepts NULL */
 
 /* `left` is what processes that have ended had. */

@@ -86,6 +86,18 @@ static uint64_t time_before_clean_up(const struct profile *profile, uint64_t end
 	return until_ns;
 }
 
+static void freeze_mappings(struct survey *survey, struct trend_window window)
+{
+	const struct profile *profile = survey->profile;
+	struct memory_slopes slopes = {
+		series_per_hour(&profile->anon, &window) -
+			MAX(series_per_hour(&profile->held, &window), 0),
+		series_per_hour(&profile->shared, &window),
+	};
+	survey->mappings =
+		mapping_rows_new(survey->process->mappings, window, profile->outflows, slopes);
+}
+
 static void freeze_trends(struct survey *survey)
 {
 	const struct profile *profile = survey->profile;
@@ -97,9 +109,7 @@ static void freeze_trends(struct survey *survey)
 
 	survey->window = window;
 	survey->doubted_window = window_after(window, profile->doubted_ns);
-	survey->mappings = mapping_rows_new(survey->process->mappings,
-					    window_after(window, profile->mappings_doubted_ns),
-					    profile->outflows);
+	freeze_mappings(survey, window_after(window, profile->mappings_doubted_ns));
 	survey->whole.held = profile->held;
 	survey->clues = (struct replacement_clues){
 		.window_hours = window_hours(&window),

@@ -61,7 +61,7 @@ static GArray *samples_of(const struct process_snapshot *process)
 		add_figure(samples, usage_figure_shown(i), &process->totals);
 	add_figures(samples, total_figures, process);
 	add_sample(samples, "mapped_bytes", measured(process_mapped_bytes(process)),
-		   "Anonymous mappings that the program made itself.");
+		   "Address space that the program mapped itself.");
 	add_figures(samples, memory_figures, process);
 	add_figures(samples, cgroup_figures, process);
 	add_sample(samples, "growing_bytes_per_second", growth(process),

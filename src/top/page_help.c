@@ -15,7 +15,7 @@ static const char *const glossary[][2] = {
 	{ "  churn", "allocates much and keeps next to nothing" },
 	{ "  -", "no verdict yet; Enter says why" },
 	{ "in, out", "blocks that a stack allocates, and blocks of its kind that are freed" },
-	{ "mmap", "anonymous mappings that the program made itself" },
+	{ "mmap", "memory that the program mapped itself" },
 	{ "Resident", "all that is in memory; its parts are of the latest look at the heap" },
 	{ "GROWN", "the change since the first look, or since the mark" },
 	{ "RETAINED", "what would be freed if that holder or branch let go" },

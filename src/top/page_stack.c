@@ -165,10 +165,14 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 	g_ptr_array_add(lines, stack_title(listing, row, width));
 	if (listing_is(listing, VIEW_MAPPINGS)) {
 		const struct mapping_stats *mapping = process_mapping(listing->process, row->index);
-		lines_add_fact(lines, width, "Mapped",
-			       BOLD "%s" PLAIN " in %s range%s, touched or not",
-			       amount_mapped(listing->process, mapping->live_bytes).text,
-			       units_count(mapping->count).text, plural(mapping->count));
+		lines_add_fact(
+			lines, width, "Mapped", BOLD "%s" PLAIN " in %s %s range%s, %s resident",
+			amount_mapped(listing->process, mapping->live_bytes).text,
+			units_count(mapping->count).text, mapping_kind_name(mapping->kind),
+			plural(mapping->count),
+			mapping->resident_bytes == NOT_MEASURED
+				? "not known how much"
+				: amount_mapped(listing->process, mapping->resident_bytes).text);
 		add_trend(lines, width, listing->process, mapping->trend);
 	} else if (listing_is(listing, VIEW_TOUCHES)) {
 		const struct touch_stats *touch = process_touch(listing->process, row->index);

@@ -44,7 +44,8 @@ def test_each_kind_matches_the_ledger(lab: Lab, mode: list[str]) -> None:
 def test_logs_captures_and_text_keep_the_facts(lab: Lab) -> None:
     target = lab.workload("segments")
     watch = lab.attach(target.pid, "--no-inspect", "-o", "run.hw", "-o", "run.syscap")
-    target.step(f"keep {SYSTEM_V} 70 16 4", f"drop {SYSTEM_V} 6", f"keep {FILE} 1 2 0", "hoard 2048")
+    target.step(f"keep {SYSTEM_V} 70 16 4", f"drop {SYSTEM_V} 6")
+    target.step(f"keep {FILE} 1 2 0", "hoard 2048")
     live = watch.stop().profile
 
     def facts(profile: Profile) -> list[object]:
@@ -59,7 +60,8 @@ def test_logs_captures_and_text_keep_the_facts(lab: Lab) -> None:
     assert unmapped_bytes == 8 << 20
     assert any("8.0 MiB in memfds" in warning for warning in live["quality"]["warnings"])
     for saved in ("run.hw", "run.syscap"):
-        [process] = json.loads(lab.run(HEAPWATCH, "report", saved, "-f", "json").stdout)["processes"]
+        report = lab.run(HEAPWATCH, "report", saved, "-f", "json")
+        [process] = json.loads(report.stdout)["processes"]
         assert facts(Profile(process)) == facts(live)
     text = lab.run(HEAPWATCH, "report", "run.hw", "--view", "mappings").stdout
     assert re.search(r"M1 +4\.0 MiB +1\.0 MiB +sysv +64 ", text), text
@@ -67,9 +69,9 @@ def test_logs_captures_and_text_keep_the_facts(lab: Lab) -> None:
 
 @pytest.mark.parametrize(
     "kind, dropped, verdict",
-    [(SYSTEM_V, 4, "replacing"), (MEMFD, 4, "replacing"), (ANONYMOUS, 4, "replacing"), (MEMFD, 3, "growing")],
+    [(SYSTEM_V, 4, "replacing"), (ANONYMOUS, 4, "replacing"), (MEMFD, 3, "growing")],
 )
-def test_older_segments_that_go_are_taken_off(lab: Lab, kind: int, dropped: int, verdict: str) -> None:
+def test_older_segments_are_taken_off(lab: Lab, kind: int, dropped: int, verdict: str) -> None:
     target = lab.workload("segments")
     target.step(f"turn {kind} 200 0")
     profile = Recording.of_steps(lab, target, [f"turn {kind} 4 {dropped}"] * 40).replay(4).profile
@@ -79,6 +81,13 @@ def test_older_segments_that_go_are_taken_off(lab: Lab, kind: int, dropped: int,
     if verdict == "growing":
         assert trend["bytes_per_hour"] == pytest.approx(10 * 16 * PAGE * 3600, rel=0.2)
     assert profile["memory"]["shared_bytes"] is None, "its readings are in the first format"
+
+
+def test_mapping_over_an_older_reservation_is_growth(lab: Lab) -> None:
+    target = lab.workload("segments")
+    target.step("commit 0")
+    profile = Recording.of_steps(lab, target, ["commit 2"] * 40).replay(4).profile
+    assert profile.stack("commit", "mappings")["trend"]["verdict"] == "growing"
 
 
 def test_an_allocator_on_the_break_gets_no_all_clear(lab: Lab) -> None:

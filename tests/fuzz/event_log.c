@@ -105,6 +105,8 @@ static void write_log(const char *path, uint64_t anon_bytes, uint64_t drops)
 		{ EVENT_DEFERRED_FREE, .block = { .address = 0x200 } },
 		{ EVENT_MAP,
 		  .mapping = { .address = 0x10000, .size_bytes = 0x40000, .stack_id = 7 } },
+		{ EVENT_OLDER_MAPPING, .mapping = { 0x20000, 0x4000, .kind = MAPPING_MEMFD } },
+		{ EVENT_RESIDENT, .resident = { 0x10000, 0x4000, 0x1000 } },
 		{ EVENT_UNMAP, .mapping = { .address = 0x20000, .size_bytes = 0x1000 } },
 		{ EVENT_REMAP, .mapping = { 0x80000, 0x2000, 7, 0x10000, 0x1000, 11 * NS_PER_S } },
 		{ EVENT_END, .end = { END_EXITED, 0 } },

@@ -77,7 +77,7 @@ FRAME static struct block take_tmpfs(long bytes)
 	return TRACK(map_new_file(open("/dev/shm", O_TMPFILE | O_RDWR, 0600), bytes), bytes);
 }
 
-/* One that is on no tmpfs, wherever the tests run. It cannot be written. */
+/* It cannot be written. */
 FRAME static struct block take_file(long bytes)
 {
 	int fd = open("/bin/sh", O_RDONLY);
@@ -127,6 +127,18 @@ static void turn(const long *args)
 	drop((long[]){ args[0], args[2] });
 }
 
+/* commit COUNT: such segments, over a reservation that the first call makes. */
+FRAME static void commit(const long *args)
+{
+	static char *next;
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+
+	next = next ?: checked(mmap(NULL, 16 * PAGE * MOST_KEPT, PROT_NONE, flags, -1, 0));
+	for (long i = 0; i < args[0]; i++, next += 16 * PAGE)
+		memset(checked(mmap(next, 16 * PAGE, READ_WRITE, flags | MAP_FIXED, -1, 0)), 1,
+		       16 * PAGE);
+}
+
 /* leak KIND: such a segment every 20 ms, for over a minute. */
 static void leak(const long *args)
 {
@@ -163,13 +175,10 @@ FRAME static void small_blocks(const long *args)
 int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
-		{ "keep", keep },
-		{ "drop", drop },
-		{ "turn", turn },
-		{ "leak", leak },
-		{ "hoard", hoard },
-		{ "fail", fail },
-		{ "small_blocks", small_blocks },
+		{ "keep", keep },     { "drop", drop },
+		{ "turn", turn },     { "leak", leak },
+		{ "commit", commit }, { "hoard", hoard },
+		{ "fail", fail },     { "small_blocks", small_blocks },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

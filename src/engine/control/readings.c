@@ -119,6 +119,9 @@ static enum mapping_kind kind_of(const struct map_entry *entry)
 		return MAPPING_KINDS;
 	if (entry->is_system_v)
 		return MAPPING_SYSTEM_V;
+	/* To map over a reservation is to grow. */
+	if (!entry->is_accessible && !entry->is_shared)
+		return MAPPING_KINDS;
 	if (entry->is_anonymous)
 		return entry->is_shared ? MAPPING_SHARED : MAPPING_ANONYMOUS;
 	if (g_str_has_prefix(entry->path, MEMFD_PREFIX))

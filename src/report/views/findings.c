@@ -26,7 +26,7 @@ static const char *likely_cause(const struct process_snapshot *process, int64_t 
 	if (coverage_limits_sizes(coverage) || coverage->older_than_ns)
 		return "that includes the blocks left out by size or age";
 	if (unexplained_bytes(process) == NOT_MEASURED)
-		return "look to sbrk, mappings removed before the end, thread stacks, or an "
+		return "look to mappings removed before the end, thread stacks, or an "
 		       "allocator that is not probed";
 	if (totals->live_blocks * TYPICAL_BLOCK_OVERHEAD_BYTES > gap_bytes / 2)
 		return "so many small blocks cost about that in the allocator's headers and "

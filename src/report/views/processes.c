@@ -34,7 +34,7 @@ static struct process_overview overview_new(const struct listing *listing, size_
 		}
 	}
 	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
-		if (trend_growth(mapping->trend) > most) {
+		if (mapping_growth(mapping) > most) {
 			most = mapping->trend.bytes_per_hour;
 			node = mapping->node;
 		}

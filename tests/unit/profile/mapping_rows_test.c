@@ -49,6 +49,7 @@ struct flow {
 	uint64_t older_bytes;
 	int dropped_of_ten;
 	uint64_t resident_bytes; /* of each new segment */
+	bool memory_rises;
 };
 
 static struct mapping_stats run(struct flow flow)
@@ -60,6 +61,7 @@ static struct mapping_stats run(struct flow flow)
 		rig->now_ns += STEP_NS;
 		map(rig, flow.kind, i * SEGMENT, SEGMENT);
 		read_pages(rig, i * SEGMENT, SEGMENT, flow.resident_bytes);
+		rig_tick(rig, flow.memory_rises ? i * SEGMENT : SEGMENT);
 		if ((int)(i % 10) < flow.dropped_of_ten)
 			unmap(rig, OLDER_BASE + gone++ * flow.older_bytes, flow.older_bytes);
 	}
@@ -74,7 +76,7 @@ static void expect_growth(struct mapping_stats stats, double share)
 
 Test(mapping_rows, the_verdict_is_net_of_older_mappings_of_the_same_kind)
 {
-	struct flow flow = { MAPPING_MEMFD, MAPPING_MEMFD, SEGMENT, 10, SEGMENT };
+	struct flow flow = { MAPPING_MEMFD, MAPPING_MEMFD, SEGMENT, 10, .resident_bytes = SEGMENT };
 	cr_expect_eq(run(flow).trend.verdict, VERDICT_REPLACING);
 	flow.dropped_of_ten = 9;
 	expect_growth(run(flow), 0.1);
@@ -84,10 +86,17 @@ Test(mapping_rows, the_verdict_is_net_of_older_mappings_of_the_same_kind)
 
 Test(mapping_rows, anonymous_memory_of_another_length_excuses_nothing)
 {
-	struct flow flow = { MAPPING_ANONYMOUS, MAPPING_ANONYMOUS, SEGMENT, 10, SEGMENT };
+	struct flow flow = { MAPPING_ANONYMOUS, MAPPING_ANONYMOUS, SEGMENT, 10,
+			     .resident_bytes = SEGMENT };
 	cr_expect_eq(run(flow).trend.verdict, VERDICT_REPLACING);
 	flow.older_bytes += PAGE; /* as a block of the allocator's has */
 	expect_growth(run(flow), 1);
+}
+
+Test(mapping_rows, older_mappings_that_free_nothing_excuse_nothing)
+{
+	struct flow flow = { MAPPING_ANONYMOUS, MAPPING_ANONYMOUS, SEGMENT, 10, SEGMENT, true };
+	cr_expect_eq(run(flow).trend.verdict, VERDICT_UNKNOWN);
 }
 
 Test(mapping_rows, the_rate_is_of_resident_memory_or_else_says_so)
