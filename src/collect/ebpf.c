@@ -21,7 +21,7 @@
 /* What the fast path of --inject adds to a call. It is too little to calibrate in passing. */
 #define GATED_CALL_NS 1.0
 /* What the perf event and BPF add to a page fault that is not sampled. */
-#define FAULT_NS 200.0
+#define FAULT_NS 300.0
 
 static size_t map_bytes(const struct bpf_map *map)
 {

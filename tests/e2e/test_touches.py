@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from harness import HEAPWATCH, Lab, Profile, workload_path
+from harness.process import open_files
 from harness.report import functions
 
 
@@ -87,6 +88,26 @@ def test_an_older_array_that_fills_is_growing_and_survives_a_capture(lab: Lab) -
 def test_a_launched_program_shows_what_it_held_at_its_exit(lab: Lab) -> None:
     profile = lab.launch([workload_path("toucher"), "fill 16384"]).profile
     assert kib(profile, "fill") == pytest.approx(16384, rel=0.4)
+
+
+def test_touches_go_on_after_an_exec(lab: Lab) -> None:
+    target = lab.workload("lifecycle", env={"NEXT_PROGRAM": str(workload_path("toucher"))})
+    watch = lab.attach(target.pid, "--no-inspect")
+    target.step("exec", "new_thread 64")
+    assert kib(watch.stop().profiles[1], "fill_in_new_thread") == 64
+
+
+@pytest.mark.last
+def test_faults_over_the_budget_are_given_up_and_the_probes_stay(lab: Lab) -> None:
+    target = lab.workload("toucher")
+    watch = lab.attach(target.pid, "--no-inspect", "--budget", "1%")
+    before = open_files(watch.process.pid).count("anon_inode:[perf_event]")
+    target.begin("churn 1024 1000000000")
+    watch.process.wait_for_stderr("page faults are no longer followed")
+    assert open_files(watch.process.pid).count("anon_inode:[perf_event]") <= before - 2
+    profile = watch.stop().profile
+    assert profile["end"]["reason"] == "detached"
+    assert profile.stack("churn", "touches")["trend"]["verdict"] == "unknown"
 
 
 def test_no_touches(lab: Lab) -> None:

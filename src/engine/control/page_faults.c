@@ -31,6 +31,8 @@ void page_faults_give_up(struct target *target)
 {
 	fault_events_close(MOVE(target->faults.events));
 	target->faults.is_given_up = true;
+	probed_notice(&target->probed, "faults too often for the budget, so its page faults are no "
+				       "longer followed; the other probes stay");
 	PROBED_WARN(&target->probed, WARNING_TOUCHES_MISSED, .numbers = { true });
 }
 
