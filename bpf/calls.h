@@ -290,7 +290,7 @@ static __always_inline void on_exit(const struct pt_regs *regs, const struct cal
 					 call->site.call == HW_CALL_RESIZE_IN_PLACE);
 	enum hw_heaps heaps =
 		call->site.heap ? HW_HEAPS_BY_POINTER + call->site.arenas : HW_HEAPS_NONE;
-	if (address && is_wanted(thread, call->size_bytes) &&
+	if (address && is_wanted(caller, thread, call->size_bytes) &&
 	    announce_heap(caller, thread, heaps, call->heap, address,
 			  resizes && address == call->pointer && !call->released) &&
 	    report_block(caller, thread, resizes ? HW_RESIZED : HW_ALLOC, address,

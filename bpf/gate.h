@@ -16,8 +16,10 @@ static __always_inline bool on_gate_block(const struct pt_regs *regs, const stru
 {
 	__u64 size_bytes = GATE_SIZE(regs);
 
+	thread->sample_shift = (GATE_WHAT(regs) >> HW_GATE_PACE_SHIFT) % 32;
 	/* About as many allocations as the sample stands for, and as many frees. */
-	cost->gated_calls += 2 * (1 + sample_bytes / (size_bytes ?: 1));
+	cost->gated_calls +=
+		2 * (1 + hw_interval(sample_bytes, thread->sample_shift) / (size_bytes ?: 1));
 	start_walk(thread, 0, GATE_RETURN_SLOT(regs) + 8, GATE_FRAME_POINTER(regs));
 	thread->stack.regs.pc = read_stack(thread, GATE_RETURN_SLOT(regs)) - 1;
 	return report_block(caller, thread,

@@ -101,6 +101,8 @@ static __always_inline int take_exec(const __u64 *args, bool is_spare)
 
 	raise_generation(caller.target);
 	__sync_fetch_and_add(&caller.target->image, 1);
+	caller.target->pace = PACE_FIRST;
+	caller.target->live_samples = 0;
 	send_task(&caller, HW_EXEC, caller.target->image, (int)args[1] != task->pid);
 	send_first_code(&caller, task);
 	return 0;

@@ -15,26 +15,33 @@ struct {
 __u64 sampling_threads;
 
 /* Global, so that it is verified once. */
-__noinline __u64 sample_gap(__u64 random)
+__noinline __u64 sample_gap(__u64 random, __u64 mean_bytes)
 {
-	return hw_sample_gap(hw_mix(random) >> 32, sample_bytes);
+	return hw_sample_gap(hw_mix(random) >> 32, mean_bytes);
 }
 
 static __always_inline void draw_gap(struct thread_scratch *thread)
 {
 	thread->random += HW_GOLDEN;
-	thread->bytes_to_sample = sample_gap(thread->random);
+	thread->bytes_to_sample =
+		sample_gap(thread->random, hw_interval(sample_bytes, thread->sample_shift));
 }
 
-static __always_inline bool is_wanted(struct thread_scratch *thread, __u64 size_bytes)
+static __always_inline bool is_wanted(const struct caller *caller, struct thread_scratch *thread,
+				      __u64 size_bytes)
 {
 	if (size_bytes < min_size_bytes || size_bytes > max_size_bytes)
 		return false;
 	if (!sample_bytes)
 		return true;
 
-	if (!thread->random) {
-		thread->random = hw_mix(sample_seed + __sync_fetch_and_add(&sampling_threads, 1));
+	/* Gaps have no memory, so dropping the rest of one for another interval favours nothing. */
+	__u32 shift = paces ? caller->target->pace.shift % 32 : 0;
+	if (!thread->random || thread->sample_shift != shift) {
+		if (!thread->random)
+			thread->random =
+				hw_mix(sample_seed + __sync_fetch_and_add(&sampling_threads, 1));
+		thread->sample_shift = shift;
 		draw_gap(thread);
 	}
 	if (!size_bytes)
@@ -43,8 +50,16 @@ static __always_inline bool is_wanted(struct thread_scratch *thread, __u64 size_
 		thread->bytes_to_sample -= size_bytes;
 		return false;
 	}
+	if (paces)
+		hw_pace_spend(&caller->target->pace);
 	draw_gap(thread);
 	return true;
+}
+
+static __always_inline void count_live_samples(const struct caller *caller, __s64 change)
+{
+	if (paces)
+		__sync_fetch_and_add(&caller->target->live_samples, change);
 }
 
 /* False if the block's free could not be recognised, in which case it must not be reported. */
@@ -54,7 +69,10 @@ static __always_inline bool remember_block(const struct caller *caller, __u64 ad
 		return true;
 	struct hw_block_key key = block_key(caller, address);
 	__u8 nothing = 0;
-	return bpf_map_update_elem(&sampled_blocks, &key, &nothing, BPF_ANY) == 0;
+	if (bpf_map_update_elem(&sampled_blocks, &key, &nothing, BPF_NOEXIST))
+		return bpf_map_lookup_elem(&sampled_blocks, &key) != NULL;
+	count_live_samples(caller, 1);
+	return true;
 }
 
 /* False if the block is certainly not tracked. */
@@ -66,6 +84,7 @@ static __always_inline bool forget_block(const struct caller *caller, __u64 addr
 	/* Most blocks were never sampled, and a lookup takes no lock. */
 	if (!bpf_map_lookup_elem(&sampled_blocks, &key))
 		return false;
-	bpf_map_delete_elem(&sampled_blocks, &key);
+	if (!bpf_map_delete_elem(&sampled_blocks, &key))
+		count_live_samples(caller, -1);
 	return true;
 }

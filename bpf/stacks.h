@@ -151,6 +151,7 @@ static __noinline bool send_block(const struct caller *caller, struct thread_scr
 	if (!record)
 		return false;
 	record->header = header_for(caller, kind, now);
+	record->header.sample_shift = thread->sample_shift;
 	record->address = address;
 	record->size_bytes = size_bytes;
 	record->stack_id = thread->stack.id;

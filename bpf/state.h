@@ -18,6 +18,7 @@ const volatile __u64 min_size_bytes;
 const volatile __u64 max_size_bytes;
 const volatile __u64 sample_bytes; /* 0 tracks every block */
 const volatile __u64 sample_seed;
+const volatile bool paces;	    /* then each target's interval is that of its struct hw_pace */
 const volatile bool injects;	    /* then the only probes in a target are on gates */
 const volatile __u32 pid_namespace; /* heapwatch's, or 0 if that is the first one */
 
@@ -88,6 +89,7 @@ struct thread_scratch {
 
 	__u64 random;
 	__u64 bytes_to_sample;
+	__u64 sample_shift; /* of the pace that it was drawn at, and of the block being sent */
 
 	__u64 syscall_began_ns;
 	__u64 code_pages_before;

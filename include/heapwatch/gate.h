@@ -22,6 +22,8 @@
 
 /* Above the kind: a block's enum hw_heaps, or an enum hw_heap_call. */
 #define HW_GATE_DETAIL_SHIFT 8
+/* Above that: the `shift` of the struct hw_pace that a block was sampled at. */
+#define HW_GATE_PACE_SHIFT 16
 
 /* An anonymous mapping ignores its offset. This one marks the gate's tables, which are not the
  * program's own memory. */

@@ -1,6 +1,7 @@
 /* heapwatch/target.h: the tables through which user space steers the BPF programs. */
 #pragma once
 #include "heapwatch/hash.h"
+#include "heapwatch/pace.h"
 
 #define HW_MAX_TARGETS 1024
 #define HW_MAX_FAMILY 16384
@@ -37,8 +38,13 @@ struct hw_target {
 	__u64 apart[2]; /* every probe reads the above, so the counters keep off its cache line */
 
 	struct hw_losses losses[HW_LOSS_SETS]; /* by image */
+
+	/* Only under --sample-bytes auto. A gate has a pace of its own. */
+	struct hw_pace pace;
+	__s64 live_samples; /* of this image, in sampled_blocks */
+	__u64 unused[6];
 };
-_Static_assert(sizeof(struct hw_target) == 192, "whole cache lines");
+_Static_assert(sizeof(struct hw_target) == 256, "whole cache lines");
 
 #define HW_EXITED (1U << 31)
 #define HW_OOM (1U << 30)

@@ -42,6 +42,7 @@ static const struct column process_columns[] = {
 	COLUMN("allocator", TEXT, allocator),
 	COLUMN("mode", MODE, coverage),
 	NUMBER("sample_bytes", coverage.sample_bytes, INT64_MAX),
+	ADDED("max_sample_bytes", NUMBER, coverage.max_sample_bytes, INT64_MAX),
 	COLUMN("min_size_bytes", NUMBER, coverage.min_size_bytes),
 	COLUMN("max_size_bytes", NUMBER, coverage.max_size_bytes),
 	COLUMN("older_than_ns", NUMBER, coverage.older_than_ns),

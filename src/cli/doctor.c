@@ -109,7 +109,7 @@ static void check_gate(struct checkup *checkup, struct process *process, const G
 
 	if (!modules->len)
 		return;
-	if (gates_new(process, &(struct gate_settings){ 0 }, &err, &gates) < 0 ||
+	if (gates_new(process, &(struct gate_settings){ .pace = PACE_FIRST }, &err, &gates) < 0 ||
 	    gates_check(gates, modules, &err) < 0)
 		say(checkup, NOTE, "inject", "--inject would be refused: %s", err.text);
 	else

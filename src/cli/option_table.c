@@ -122,15 +122,23 @@ static int set_max_memory(const char *text, struct error *err, void *field)
 
 static int set_sampling(const char *text, struct error *err, void *field)
 {
-	struct coverage *coverage = field;
-	return set_size_within(text, 1, HW_MAX_SAMPLE_BYTES, err, &coverage->sample_bytes);
+	g_autofree char *word = g_strstrip(g_strdup(text));
+	uint64_t sample_bytes = SAMPLE_BYTES_AUTO;
+	struct error cause;
+
+	if (g_ascii_strcasecmp(word, "auto") != 0 &&
+	    set_size_within(text, 1, HW_MAX_SAMPLE_BYTES, &cause, &sample_bytes) < 0)
+		return error_set(err, cause.code, "%s, or auto", cause.text);
+	coverage_set_sampling(field, sample_bytes);
+	return 0;
 }
 
 static int set_inject(const char *text G_GNUC_UNUSED, struct error *err G_GNUC_UNUSED, void *field)
 {
 	struct coverage *coverage = field;
 	coverage->collection = COLLECTED_BY_GATE;
-	coverage->sample_bytes = coverage->sample_bytes ?: INJECT_SAMPLE_BYTES;
+	if (!coverage_is_sampled(coverage))
+		coverage_set_sampling(coverage, SAMPLE_BYTES_AUTO);
 	return 0;
 }
 
@@ -270,10 +278,10 @@ const struct option_spec option_table[] = {
 	{ "How long, and at what cost",
 	  "duration", 'd', "TIME", FOR_WATCH | FOR_INSPECT, set_period, FIELD(engine.duration_ns),
 	  "detach after TIME (default: at Ctrl-C or the target's end)" },
-	{ NULL, "sample-bytes", 0, "SIZE", FOR_WATCH, set_sampling, FIELD(engine.coverage),
-	  "track one byte in SIZE on average, and report estimates" },
+	{ NULL, "sample-bytes", 0, "SIZE|auto", FOR_WATCH, set_sampling, FIELD(engine.coverage),
+	  "estimate from one byte in SIZE; auto samples as finely as is cheap" },
 	{ NULL, "inject", 0, NULL, FOR_WATCH, set_inject, FIELD(engine.coverage),
-	  "cheapest: sample through a gate written into the target (default SIZE 512K)" },
+	  "cheapest: sample through a gate written into the target (default SIZE: auto)" },
 	{ NULL, "budget", 0, "PERCENT|none", FOR_WATCH, set_budget, FIELD(engine),
 	  "detach if the estimated slowdown stays above this (default: 100 when attaching)" },
 	{ NULL, "min-size", 0, "SIZE", FOR_WATCH | FOR_REPORT, set_size, FIELD(engine.coverage.min_size_bytes),

@@ -78,6 +78,12 @@ struct collector {
 	bool (*leads_to_site)(const struct probed_process *probed, uint64_t mapping_start);
 	bool (*is_bypassed)(const struct probed_process *probed);
 
+	/* For --sample-bytes auto. `read_pace` is false while there is none, and lowers `room` to
+	 * the live samples that the collector can hold. `was` is what it gave. */
+	bool (*read_pace)(const struct probed_process *probed, struct hw_pace *out, uint64_t *room);
+	void (*set_pace)(const struct probed_process *probed, struct hw_pace was,
+			 struct hw_pace next);
+
 	/* Optional. Takes its own memory out of the process's, or it would pass for growth. */
 	void (*discount)(const struct probed_process *probed, struct process_status *status);
 

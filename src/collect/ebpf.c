@@ -64,6 +64,7 @@ static void configure(struct heapwatch_bpf *bpf, const struct coverage *coverage
 	bpf->rodata->min_size_bytes = coverage->min_size_bytes;
 	bpf->rodata->max_size_bytes = coverage->max_size_bytes;
 	bpf->rodata->sample_bytes = coverage->sample_bytes;
+	bpf->rodata->paces = coverage_is_paced(coverage);
 	bpf->rodata->injects = coverage->collection == COLLECTED_BY_GATE;
 	bpf->rodata->sample_seed = seed ? hw_mix(g_ascii_strtoull(seed, NULL, 10)) : random_seed;
 	if (pid_namespace.st_ino != FIRST_PID_NAMESPACE)

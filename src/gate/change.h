@@ -11,6 +11,7 @@ struct gates {
 	uint64_t tables;      /* 0 until they are this run's */
 	GPtrArray *installed; /* struct gate */
 	uint64_t pause_ns;
+	bool is_short_of_memory; /* so a pace must keep to the small table of spilled blocks */
 };
 
 /* One try at installing or removing gates: a look at the process, and perhaps a pause of it.

@@ -47,15 +47,17 @@ static bool may_lock_any_amount(struct process *process, const char *status)
 }
 
 /* Of the tables, for a heap of the present size. */
-static uint64_t touched_bytes(const char *status, uint64_t sample_bytes)
+static uint64_t touched_bytes(const char *status, const struct gate_needs *needs)
 {
 	uint64_t heap_bytes = fields_bytes(status, "RssAnon:");
-	uint64_t samples = heap_bytes / MAX(sample_bytes, 1);
+	uint64_t samples = heap_bytes / MAX(needs->sample_bytes, 1);
 	uint64_t counters = MIN(fields_number(status, "Threads:") * page_bytes(),
 				sizeof(struct gate_counter) << GATE_COUNTER_BITS);
 
 	return LEAST_TOUCHED_BYTES + counters +
 	       MIN(heap_bytes >> GATE_FILTER_SHIFT, GATE_FILTER_BYTES) +
+	       MIN(heap_bytes >> GATE_FINE_FILTER_SHIFT, GATE_FINE_FILTER_BYTES) +
+	       needs->spill_places * sizeof(uint64_t) +
 	       MIN(samples << GATE_SPARE_BITS, 1 << GATE_BLOCK_BITS) * sizeof(uint64_t);
 }
 
@@ -98,7 +100,7 @@ int headroom_check(struct process *process, unsigned mappings, const struct gate
 		{ "RLIMIT_MEMLOCK", soft_limit(limits, "Max locked memory"), locked,
 		  locks_all && !may_lock_any_amount(process, status) ? all : 0 },
 		commit_limit(tables),
-		cgroup_limit(process, locks_all ? all : touched_bytes(status, needs->sample_bytes)),
+		cgroup_limit(process, locks_all ? all : touched_bytes(status, needs)),
 	};
 	for (const struct limit *limit = each; limit < each + G_N_ELEMENTS(each); limit++) {
 		if (left_under(limit) < limit->needed * SHARE)

@@ -7,7 +7,8 @@ struct gate_needs {
 	unsigned code_mappings;
 	bool maps_tables;
 	uint64_t sample_bytes;
-	bool is_locked; /* new mappings are known to be, as after mlockall with MCL_FUTURE */
+	uint64_t spill_places; /* that a pace may fill */
+	bool is_locked;	       /* new mappings are known to be, as after mlockall with MCL_FUTURE */
 };
 
 /* Fails with -ENOMEM. The process has `mappings` now. */

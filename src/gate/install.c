@@ -257,13 +257,20 @@ static struct remote_script script_for_tables(const struct gate_change *change)
 static int check_headroom(const struct gate_change *change, const GArray *jobs, bool is_locked,
 			  struct error *err)
 {
-	const struct gates *gates = change->gates;
+	struct gates *gates = change->gates;
 	bool maps_tables = !gates->tables && !change->existing.tables;
 	uint64_t sample_bytes = gates->settings.sample_bytes ?: USUAL_SAMPLE_BYTES;
-	struct gate_needs needs = { 0, maps_tables, sample_bytes, is_locked };
+	struct gate_needs needs = { 0, maps_tables, sample_bytes, 0, is_locked };
 
 	FOR_EACH(const struct install_job, job, jobs)
 		needs.code_mappings += !job->reused;
+	if (gates->settings.pace.shift) {
+		struct error unused;
+		needs.spill_places = GATE_SMALL_SPILL + GATE_LARGE_SPILL;
+		gates->is_short_of_memory =
+			headroom_check(gates->process, change->maps->len, &needs, &unused) < 0;
+		needs.spill_places = GATE_SMALL_SPILL;
+	}
 	return headroom_check(gates->process, change->maps->len, &needs, err);
 }
 

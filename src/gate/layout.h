@@ -6,7 +6,9 @@
 #pragma once
 #include <stdint.h>
 
-#define GATE_MAGIC 0x3565746167776800 /* changes with these structures and gate_patch */
+#include "heapwatch/pace.h"
+
+#define GATE_MAGIC 0x3665746167776800 /* changes with these structures and gate_patch */
 #define GATE_CODE_BYTES (64 << 10)
 
 /* How the gate reads the thread pointer. */
@@ -30,6 +32,7 @@ struct gate_settings {
 	uint64_t seed;
 	uint32_t session;     /* never 0 while a run uses the gate */
 	uint32_t block_shift; /* the table has a place for each 2^this bytes of addresses */
+	struct hw_pace pace;  /* if it has a shift, `sample_bytes` is only the coarsest interval */
 };
 
 /* The gate has no TLS, so a thread's counter is in a hash table, under its thread pointer. The top
@@ -38,6 +41,15 @@ struct gate_settings {
 #define GATE_COUNTER_SHIFT 6
 #define GATE_COUNTERS_OFFSET 4096 /* in the tables */
 #define GATE_THREAD_FACTOR 0x9e3779b1U
+
+/* So that heapwatch need not read them all, the gate notes the groups of counters that it uses. */
+#define GATE_GROUP_COUNTERS 64
+#define GATE_COUNTER_GROUPS ((1 << GATE_COUNTER_BITS) / GATE_GROUP_COUNTERS)
+
+/* An owner's top byte has flags, any of which sends its thread's calls off the fast path. heapwatch
+ * sets this one, with a write of that byte alone, to make a running thread notice a new pace. */
+#define GATE_OWNER_FLAGS_SHIFT 56
+#define GATE_OWNER_IS_RECALLED (1ULL << 61)
 
 /* A call that may make others leaves its stack pointer as a mark, at the home of that stretch of
  * stack. It cannot be the thread's, since a fiber may be put aside within the call. */
@@ -50,7 +62,7 @@ struct gate_counter {
 	uint64_t slow_sp;    /* of the latest call that left the fast path */
 	uint64_t random;
 	uint64_t detours, left_at_home; /* of an owner whose home another has */
-	uint64_t unused;
+	uint64_t shift;			/* of the pace that `bytes_left` was drawn at */
 };
 _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache line each");
 
@@ -59,6 +71,12 @@ _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache 
 #define GATE_FILTER_SHIFT 10
 #define GATE_FILTER_BYTES (1U << (32 - GATE_FILTER_SHIFT))
 
+/* A fine interval leaves samples in the very KiB where a program churns. So where the filter is not
+ * 0, a second one is asked, which counts them by 16 bytes of addresses, modulo 2 MiB. */
+#define GATE_FINE_FILTER_SHIFT 4
+#define GATE_FINE_FILTER_BITS 17
+#define GATE_FINE_FILTER_BYTES (1U << GATE_FINE_FILTER_BITS)
+
 /* The table of sampled blocks keeps runs of places in the order of their addresses, so that a
  * small heap touches few of its pages. It has 2^GATE_SPARE_BITS places for each expected sample. */
 #define GATE_BLOCK_BITS 21
@@ -66,15 +84,24 @@ _Static_assert(sizeof(struct gate_counter) == 1 << GATE_COUNTER_SHIFT, "a cache 
 #define GATE_SPARE_BITS 3
 #define GATE_WINDOW 32 /* a block is within this many places of its own */
 
+/* Under a pace, samples can be far denser than that table expects. Those that find their window
+ * full go to hashed places: first in a small table, so that a few touch few pages. */
+#define GATE_SMALL_SPILL (1 << 13)
+#define GATE_LARGE_SPILL (1 << 16)
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart */
 struct gate_tables {
 	struct gate_settings settings;
 	_Alignas(64) uint64_t streams, turns, heap_calls;
+	_Alignas(64) uint8_t used_groups[GATE_COUNTER_GROUPS];
 	_Alignas(GATE_COUNTERS_OFFSET) struct gate_counter counters[1 << GATE_COUNTER_BITS];
 	uint8_t filter[GATE_FILTER_BYTES];
+	uint8_t fine_filter[GATE_FINE_FILTER_BYTES]; /* stubs expect it right after */
 	/* Complemented, or a search for leaks would find a pointer to every sampled block.
 	 * One from a heap that the call named has another top byte, which follows `heap_calls`. */
 	uint64_t blocks[(1 << GATE_BLOCK_BITS) + GATE_WINDOW];
+	uint64_t small_spill[GATE_SMALL_SPILL + GATE_WINDOW];
+	uint64_t large_spill[GATE_LARGE_SPILL + GATE_WINDOW];
 };
 
 /* What a stub says of its function. Arguments count from 1, and 0 is none. */
@@ -91,11 +118,13 @@ union gate_call {
 	uint32_t word;
 };
 
-/* On the stack during a call whose result the gate wants. Operator new has only the first two. */
+/* On the stack during a call whose result the gate wants. Operator new has only the first two,
+ * and keeps `shift` in the top byte of its size. */
 struct gate_pending {
 	uint64_t stub_word;
 	uint64_t size_bytes;
 	uint64_t pointer;
 	uint64_t heap;
-	uint32_t sampled, released;
+	uint16_t sampled, released;
+	uint32_t shift; /* of the pace that it was sampled at */
 };

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/table.h"
+#include "heapwatch/pace.h"
 #include "snapshot/snapshot.h"
 
 #define BLOCK_MAX_BYTES ((1ULL << 48) - 1)
@@ -44,12 +45,6 @@ static inline uint64_t interval_mean_or(struct interval_mean mean, uint64_t othe
 	return mean.weight > 0 ? (uint64_t)llround(mean.sum / mean.weight) : otherwise;
 }
 
-/* The interval that governed a block's chance; 0 if every block is tracked. */
-static inline uint64_t sample_interval(uint64_t sample_bytes, unsigned sample_shift)
-{
-	return sample_bytes && sample_shift ? 1ULL << sample_shift : sample_bytes;
-}
-
 /* The chance that a block of this size is tracked. */
 static inline double chance_at_interval(uint64_t interval_bytes, uint64_t size_bytes)
 {
@@ -63,7 +58,7 @@ static inline double sample_chance(const struct coverage *coverage, uint64_t siz
 
 static inline uint64_t block_interval(const struct coverage *coverage, const struct block *block)
 {
-	return sample_interval(coverage->sample_bytes, block->sample_shift);
+	return hw_interval(coverage->sample_bytes, block->sample_shift);
 }
 
 static inline double block_chance(const struct coverage *coverage, const struct block *block)

@@ -56,7 +56,7 @@ GArray *block_list_name(struct block_list *list, struct profile *profile);
 static inline double listed_block_weight(const struct block_list *list,
 					 const struct listed_block *block)
 {
-	return 1 / chance_at_interval(sample_interval(list->sample_bytes, block->sample_shift),
+	return 1 / chance_at_interval(hw_interval(list->sample_bytes, block->sample_shift),
 				      block->size_bytes);
 }
 

@@ -27,7 +27,7 @@ static int64_t halvings(int64_t samples, int64_t earned, int64_t credit)
 		return 0;
 	while (count < MOST_HALVINGS && samples * (2 << count) < earned)
 		count++;
-	return MAX(count, credit + earned > PACE_FULL_CREDIT);
+	return MAX(count, credit + earned > HW_FULL_CREDIT);
 }
 
 struct hw_pace pace_next(const struct pace_period *period)
@@ -35,11 +35,11 @@ struct hw_pace pace_next(const struct pace_period *period)
 	int64_t earned =
 		(int64_t)(MIN(period->elapsed_ns, NS_PER_S) * PACE_SAMPLES_PER_SECOND / NS_PER_S);
 	/* A debt has been paid for by the doublings that it brought. */
-	int64_t credit = CLAMP(period->spent.credit, 0, PACE_FULL_CREDIT);
+	int64_t credit = CLAMP(period->spent.credit, 0, HW_FULL_CREDIT);
 	int64_t shift = (int64_t)MIN(period->spent.shift, HW_COARSEST_SHIFT) -
 			halvings(period->set.credit - credit, earned, credit);
 
 	return (struct hw_pace){ (__u32)MAX(shift,
 					    finest_shift(period->live_samples, period->room)),
-				 (__s32)MIN(credit + earned, PACE_FULL_CREDIT) };
+				 (__s32)MIN(credit + earned, HW_FULL_CREDIT) };
 }

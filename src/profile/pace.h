@@ -6,12 +6,7 @@
 
 /* With their frees, so many cost the target under 1% of a core. */
 #define PACE_SAMPLES_PER_SECOND 2000
-/* So many can be saved up, so that a short burst is sampled like the calls around it. */
-#define PACE_FULL_CREDIT 1000
-#define PACE_MOST_ROOM 65536
-
-/* What a process begins with. */
-#define PACE_FIRST ((struct hw_pace){ HW_FINEST_SHIFT, PACE_FULL_CREDIT })
+#define PACE_MOST_ROOM 32768
 
 /* What has happened since a pace was last set. */
 struct pace_period {

@@ -43,7 +43,7 @@ static const struct config_key watch_keys[] = {
 	{ "user", &users_value, WATCH(users), NULL, 0, 0 },
 	{ "pid", &pids_value, WATCH(pids), NULL, 1, MOST_PID },
 	{ "mode", &mode_value, WATCH(mode), "sampled", 0, 0 },
-	{ "sample_bytes", &size_value, WATCH(sample_bytes), NULL, 1, HW_MAX_SAMPLE_BYTES },
+	{ "sample_bytes", &sampling_value, WATCH(sample_bytes), NULL, 1, HW_MAX_SAMPLE_BYTES },
 	{ "budget", &budget_value, WATCH(budget), "25%", 0, 0 },
 	{ "when_growing", &growth_value, WATCH(when_growing), NULL, NS_PER_S, YEAR_NS },
 	{ "profile_for", &time_value, WATCH(profile_for_ns), NULL, 100 * NS_PER_MS, YEAR_NS },
@@ -114,7 +114,7 @@ static void end_section(struct config_parser *parser)
 			watch->name);
 
 	if (watch->mode != MODE_EXACT && !watch->sample_bytes)
-		watch->sample_bytes = INJECT_SAMPLE_BYTES;
+		watch->sample_bytes = SAMPLE_BYTES_AUTO;
 	if (watch->when_growing.bytes && !watch->profile_for_ns)
 		watch->profile_for_ns = DEFAULT_PROFILE_FOR_NS;
 }

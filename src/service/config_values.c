@@ -74,6 +74,26 @@ static void write_size(const struct config_key *key, const void *field, GString 
 		write_line(key, exact_size(*(const uint64_t *)field).text, out);
 }
 
+static int read_sampling(const struct config_key *key, const char *text, struct error *err,
+			 void *field)
+{
+	struct error cause;
+
+	if (g_ascii_strcasecmp(text, "auto") == 0)
+		*(uint64_t *)field = SAMPLE_BYTES_AUTO;
+	else if (read_size(key, text, &cause, field) < 0)
+		return error_set(err, cause.code, "%s, or auto", cause.text);
+	return 0;
+}
+
+static void write_sampling(const struct config_key *key, const void *field, GString *out)
+{
+	if (*(const uint64_t *)field == SAMPLE_BYTES_AUTO)
+		write_line(key, "auto", out);
+	else
+		write_size(key, field, out);
+}
+
 static int read_time(const struct config_key *key, const char *text, struct error *err, void *field)
 {
 	uint64_t *ns = field;
@@ -365,6 +385,7 @@ static void write_growth(const struct config_key *key, const void *field, GStrin
 				       exact_time(rule->window_ns).text);
 }
 
+const struct value_type sampling_value = { read_sampling, write_sampling, false };
 const struct value_type size_value = { read_size, write_size, false };
 const struct value_type time_value = { read_time, write_time, false };
 const struct value_type count_value = { read_count, write_count, false };

@@ -25,8 +25,8 @@ struct config_key {
 	uint64_t most;
 };
 
-extern const struct value_type size_value, time_value, count_value, text_value, path_value,
-	paths_value, allocator_value, address_value, globs_value, cgroup_globs_value,
+extern const struct value_type size_value, sampling_value, time_value, count_value, text_value,
+	path_value, paths_value, allocator_value, address_value, globs_value, cgroup_globs_value,
 	cmdline_globs_value, pids_value, users_value, mode_value, budget_value, growth_value,
 	switch_value;
 

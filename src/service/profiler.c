@@ -64,7 +64,6 @@ static int load_engine(struct profiler *profiler, struct error *err)
 	g_free((char *)profiler->options.allocator_file);
 	profiler->options = (struct engine_options){
 		.coverage = { .collection = mode_collection(watch->mode),
-			      .sample_bytes = watch->sample_bytes,
 			      .max_size_bytes = UINT64_MAX },
 		.ring_bytes = CLAMP(affordable, MIN_RING_BYTES, wanted),
 		.max_memory_bytes = profiler->memory_bytes,
@@ -77,6 +76,7 @@ static int load_engine(struct profiler *profiler, struct error *err)
 		.look_pace = profiler->outputs.look_pace,
 		.debug.directories = (char **)watch->debug_dirs->pdata,
 	};
+	coverage_set_sampling(&profiler->options.coverage, watch->sample_bytes);
 	int rc = 0;
 	if (watch->allocator)
 		rc = engine_options_set_allocator(&profiler->options, watch->allocator, err);

@@ -34,7 +34,7 @@ struct watch {
 	GPtrArray *globs[CRITERIA]; /* char * */
 
 	enum mode mode;
-	uint64_t sample_bytes; /* 0 in exact mode */
+	uint64_t sample_bytes; /* 0 in exact mode; or SAMPLE_BYTES_AUTO */
 	double budget;
 	struct growth_rule when_growing;
 	uint64_t profile_for_ns; /* or 0 */

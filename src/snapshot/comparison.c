@@ -346,6 +346,7 @@ static void add_caveats_of_base(struct process_snapshot *now, const struct proce
 	if (!coverage_is_sampled(&now->coverage)) {
 		now->coverage.collection = base->coverage.collection;
 		now->coverage.sample_bytes = base->coverage.sample_bytes;
+		now->coverage.max_sample_bytes = base->coverage.max_sample_bytes;
 	}
 }
 

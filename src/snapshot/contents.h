@@ -226,7 +226,8 @@ struct process_end {
 	int status; /* the exit status or the signal's number; -1 if none is known */
 };
 
-#define INJECT_SAMPLE_BYTES (512 << 10) /* unless the user says otherwise */
+/* In place of an interval: one that follows the allocations. */
+#define SAMPLE_BYTES_AUTO UINT64_MAX
 
 /* Which blocks the figures cover. */
 struct coverage {

@@ -33,7 +33,7 @@ static int64_t error_of_change(struct estimate now, struct estimate then,
 	double freed_bytes = coverage->older_than_ns && change.frees
 				     ? INFINITY
 				     : (double)change.alloc_bytes - (double)change.live_bytes;
-	double went = fmin(before, fmax(freed_bytes * (double)coverage->sample_bytes,
+	double went = fmin(before, fmax(freed_bytes * (double)coverage_coarsest_bytes(coverage),
 					fmax(before - after, 0)));
 	return llround(sqrt(fmax(after - before + 2 * went, 0)));
 }

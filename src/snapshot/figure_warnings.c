@@ -34,7 +34,8 @@ static void warn_of_silence(struct process_snapshot *process)
 
 	if (process->totals.allocs <= 0 && process->quality.dropped_allocs <= 0)
 		WARN(process->warnings, WARNING_NO_ALLOCATIONS,
-		     .numbers = { coverage_is_sampled(coverage), coverage_limits_sizes(coverage) });
+		     .numbers = { coverage_is_sampled(coverage) && !coverage_is_paced(coverage),
+				  coverage_limits_sizes(coverage) });
 }
 
 static void warn_of_unseen_growth(struct process_snapshot *process)
@@ -48,7 +49,8 @@ static void warn_of_unseen_growth(struct process_snapshot *process)
 	if (mapped <= 2 * growth || process_has_growing_mappings(process))
 		seen += mapped;
 	/* A few samples may be missing by chance. */
-	int64_t notable = MAX(NOTABLE_GROWTH_BYTES, 8 * (int64_t)process->coverage.sample_bytes);
+	int64_t notable =
+		MAX(NOTABLE_GROWTH_BYTES, 8 * (int64_t)coverage_coarsest_bytes(&process->coverage));
 	if (growth >= notable && (double)seen < QUIET_SHARE * (double)growth)
 		WARN(process->warnings, WARNING_UNSEEN_GROWTH,
 		     .numbers = { growth, seen, coverage_limits_sizes(&process->coverage) });
@@ -79,11 +81,12 @@ static void warn_of_sampling(struct process_snapshot *process)
 		   !process_lost_events(process)) {
 		/* Three intervals escape every sample with a chance of e^-3. */
 		margin = MARGIN_OF_NOTHING_LIVE;
-		margin_bytes = 3 * sample_bytes;
+		margin_bytes = 3 * (int64_t)coverage_coarsest_bytes(&process->coverage);
 	}
 	if (coverage_is_sampled(&process->coverage))
 		WARN(process->warnings, WARNING_ESTIMATES,
-		     .numbers = { sample_bytes, margin, margin_bytes, process->totals.live_bytes });
+		     .numbers = { sample_bytes, margin, margin_bytes, process->totals.live_bytes,
+				  coverage_is_paced(&process->coverage) });
 }
 
 void figure_warnings_add(struct process_snapshot *process)

@@ -66,6 +66,7 @@ struct evidence {
 	int64_t judged_blocks;
 	double intervals; /* of sampling, that were allocated */
 	double estimated_leaked_bytes;
+	uint64_t coarsest_bytes;
 	struct coverage coverage;
 };
 
@@ -78,9 +79,10 @@ static double estimate(int64_t bytes, int64_t blocks, uint64_t sample_bytes)
 
 static void add_evidence(struct evidence *sum, const struct process_snapshot *process)
 {
-	uint64_t sample_bytes = process->coverage.sample_bytes;
+	uint64_t sample_bytes = coverage_coarsest_bytes(&process->coverage);
 
 	sum->coverage = process->coverage;
+	sum->coarsest_bytes = MAX(sum->coarsest_bytes, sample_bytes);
 	sum->all_allocs += process->totals.allocs;
 	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		const struct usage *usage = &stack->usage;
@@ -92,8 +94,12 @@ static void add_evidence(struct evidence *sum, const struct process_snapshot *pr
 		sum->judged_blocks +=
 			leaked_blocks(leaked) + leaks->suppressed_blocks + leaks->reachable_blocks;
 		sum->intervals += (double)usage->alloc_bytes / (double)MAX(sample_bytes, 1);
-		sum->estimated_leaked_bytes +=
-			estimate(leaked_bytes(leaked), leaked_blocks(leaked), sample_bytes);
+		/* Where the interval changed, this and the stack's live bytes are both too much. */
+		double bytes = estimate(leaked_bytes(leaked), leaked_blocks(leaked), sample_bytes);
+		if (coverage_is_paced(&process->coverage) && !process->is_difference &&
+		    process->process_count <= 1)
+			bytes = fmin(bytes, (double)usage->live_bytes);
+		sum->estimated_leaked_bytes += bytes;
 	}
 }
 
@@ -104,7 +110,7 @@ char *leak_proof_gap(const struct snapshot *snapshot, uint64_t limit_bytes)
 		if (process_was_scanned(process))
 			add_evidence(&seen, process);
 	}
-	uint64_t sample_bytes = seen.coverage.sample_bytes;
+	uint64_t sample_bytes = seen.coarsest_bytes;
 
 	if (!seen.all_allocs)
 		return g_strdup_printf("no allocations were seen; %s",

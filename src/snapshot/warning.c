@@ -54,11 +54,12 @@ static const char *const wordings[WARNING_KINDS] = {
 		"pointers: build it with -fasynchronous-unwind-tables, or have its JIT keep frame "
 		"pointers.",
 	[WARNING_ESTIMATES] =
-		"The figures are estimates, from one sample in every {size0} allocated; a stack "
+		"The figures are estimates, from one sample in every {size0} allocated{4:| on "
+		"average}; a stack "
 		"that holds less may not show.{1:| The change in the live total is within {size2}, "
 		"19 times in 20.| The live total of {size3} is within {size2}, 19 times in 20.| No "
-		"sample is live, so the live total is under {size2}, 19 times in 20.} Lower "
-		"--sample-bytes for closer figures.",
+		"sample is live, so the live total is under {size2}, 19 times in 20.}{4: Lower "
+		"--sample-bytes for closer figures.|}",
 	[WARNING_FILTERED] = "Filtered by{3:| --focus '{name0}'}{4:| --ignore '{name1}'}: {count0} "
 			     "of {count1} stacks remain, with {size2} live. Totals, memory, "
 			     "threads, sizes and the timeline still cover the whole process.",

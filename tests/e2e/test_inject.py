@@ -92,16 +92,17 @@ def test_failed_and_moving_resizes(lab: Lab) -> None:
 
 @pytest.mark.parametrize(
     "pairs, small, large, interval",
-    [(1_000_000, 24, 0, 16384), (4000, 0, 100_000, 0), (50_000, 192, 8000, 8192)],
-    ids=["small", "default", "alternating"],
+    [(1_000_000, 24, 0, 16384), (4000, 0, 100_000, 512 << 10), (50_000, 192, 8000, 8192)],
+    ids=["small", "large", "alternating"],
 )
 def test_estimates_are_within_three_standard_errors(
     lab: Lab, pairs: int, small: int, large: int, interval: int
 ) -> None:
     lab.env["HEAPWATCH_SEED"] = "1"
     command = [workload_path("patterns"), f"alternate {pairs} {small} {large}"]
-    result = lab.launch(command, "--inject", *(["--sample-bytes", interval] if interval else []))
-    assert result.profile["sample_bytes"] == (interval or 512 << 10)
+    result = lab.launch(command, "--inject", "--sample-bytes", interval)
+    assert result.profile["sample_bytes"] == interval
+    assert result.profile["max_sample_bytes"] is None
     assert_estimates(result.profile, last_ledger(result.stdout))
 
 

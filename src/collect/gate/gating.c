@@ -6,6 +6,7 @@
 #include "collect/deferral.h"
 #include "collect/stale_gates.h"
 #include "gate/gates.h"
+#include "gate/pacing.h"
 
 #define MAX_SWEEPS 1000
 
@@ -32,6 +33,7 @@ static struct gate_settings settings_for(const struct probed_process *probed)
 		/* A forked child must not sample in step with its parent. */
 		.seed = hw_mix(probed->parts->ebpf->sample_seed + probed->slot),
 		.session = g_random_int_range(1, G_MAXINT32),
+		.pace = coverage_is_paced(coverage) ? PACE_FIRST : (struct hw_pace){ 0 },
 	};
 }
 
@@ -98,6 +100,19 @@ static bool leads_to_site(const struct probed_process *probed, uint64_t mapping_
 static bool is_bypassed(const struct probed_process *probed)
 {
 	return probed->state && gates_are_bypassed(probed->state);
+}
+
+static bool read_pace(const struct probed_process *probed, struct hw_pace *out, uint64_t *room)
+{
+	if (!probed->state)
+		return false;
+	*room = MIN(*room, gates_sample_room(probed->state));
+	return gates_read_pace(probed->state, out);
+}
+
+static void set_pace(const struct probed_process *probed, struct hw_pace was, struct hw_pace next)
+{
+	gates_set_pace(probed->state, was, next);
 }
 
 static void discount(const struct probed_process *probed, struct process_status *status)
@@ -177,6 +192,8 @@ const struct collector gate_collector = {
 	.find_site = find_site,
 	.leads_to_site = leads_to_site,
 	.is_bypassed = is_bypassed,
+	.read_pace = read_pace,
+	.set_pace = set_pace,
 	.discount = discount,
 	.before_detach = remove_gates,
 };

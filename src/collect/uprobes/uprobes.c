@@ -83,9 +83,25 @@ static int find_site(struct probed_process *probed, const struct code_range *cod
 	return make_way_for_probes(probed, code, err);
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): a gate's lowers it */
+static bool read_pace(const struct probed_process *probed, struct hw_pace *out,
+		      uint64_t *room G_GNUC_UNUSED)
+{
+	*out = probed->shared->pace;
+	return true;
+}
+
+static void set_pace(const struct probed_process *probed, struct hw_pace was G_GNUC_UNUSED,
+		     struct hw_pace next)
+{
+	probed->shared->pace = next;
+}
+
 const struct collector uprobes_collector = {
 	.probes_the_file = true,
 	.find_site = find_site,
+	.read_pace = read_pace,
+	.set_pace = set_pace,
 	.after_detach = halts_mend_at_detach,
 	.mend_halted = halts_mend,
 };

@@ -65,7 +65,8 @@ void slowdown_read(const GPtrArray *all_targets, struct target *target)
 static const char *cheaper_way(const struct engine_options *options)
 {
 	if (options->coverage.collection == COLLECTED_BY_GATE)
-		return "a larger --sample-bytes is cheaper";
+		return coverage_is_paced(&options->coverage) ? "--sample-bytes 4M is cheaper"
+							     : "a larger --sample-bytes is cheaper";
 	if (coverage_is_sampled(&options->coverage))
 		return "sampling does not save the trap on each call, but --inject does";
 	return options->leaks || options->log ? NULL : "--inject is far cheaper";

@@ -57,6 +57,9 @@ struct target {
 	unsigned windows_over_budget;
 	unsigned slow_windows;
 	bool told_of_slowdown;
+
+	struct hw_pace pace; /* as engine/control/pacer.h last set it */
+	uint64_t pace_set_ns;
 };
 
 struct target *target_new(const struct control_parts *parts, uint32_t slot, struct process *process,

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "engine/control/residency.h"
 #include "engine/control/page_faults.h"
+#include "engine/control/pacer.h"
 #include "engine/control/slowdown.h"
 #include "snapshot/snapshot_size.h"
 
@@ -147,6 +148,7 @@ int target_list_add(struct target_list *list, uint32_t pid, bool is_named, struc
 		modules_add_user(parts->collection.modules, process);
 
 	struct target *target = target_new(parts, free_slot(list), process, is_named);
+	pacer_begin(target);
 	rc = target_begin(target, &list->images, err);
 	if (rc < 0) {
 		discard(list, target);
@@ -169,10 +171,11 @@ void target_list_announce(const struct target *target)
 	g_autofree char *allocator =
 		module ? g_strdup_printf("%s in %s", module->plan->allocator, module->file.path)
 		       : NULL;
-	g_autofree char *sampled =
-		g_strdup_printf("sampled%s, one byte in %s",
-				coverage->collection == COLLECTED_BY_GATE ? " by a gate" : "",
-				units_size((int64_t)coverage->sample_bytes).text);
+	g_autofree char *fixed =
+		g_strdup_printf("one byte in %s", units_size((int64_t)coverage->sample_bytes).text);
+	g_autofree char *sampled = g_strdup_printf(
+		"sampled%s, %s", coverage->collection == COLLECTED_BY_GATE ? " by a gate" : "",
+		coverage_is_paced(coverage) ? "as finely as is cheap" : fixed);
 
 	if (target->parts->options->silent)
 		return;

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/error.h"
+#include "heapwatch/pace.h"
 #include "look/pace.h"
 #include "proc/proc_stat.h"
 #include "snapshot/snapshot.h"
@@ -63,4 +64,11 @@ static inline int engine_options_set_allocator(struct engine_options *options, c
 	options->allocator_file = colon ? g_strndup(text, colon - text) : g_strdup(text);
 	options->allocator_prefix = colon ? colon + 1 : NULL;
 	return 0;
+}
+
+/* `sample_bytes` may be SAMPLE_BYTES_AUTO, or 0 for every block. */
+static inline void coverage_set_sampling(struct coverage *coverage, uint64_t sample_bytes)
+{
+	coverage->max_sample_bytes = sample_bytes == SAMPLE_BYTES_AUTO ? 1 << HW_COARSEST_SHIFT : 0;
+	coverage->sample_bytes = coverage->max_sample_bytes ?: sample_bytes;
 }

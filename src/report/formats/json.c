@@ -236,6 +236,7 @@ static void write_coverage(struct json_stream *json, const struct coverage *cove
 			   coverage_has_calls(coverage) ? mode_name(coverage_mode(coverage))
 							: NULL);
 	json_stream_int(json, "sample_bytes", unless(coverage->sample_bytes, 0));
+	json_stream_int(json, "max_sample_bytes", unless(coverage->max_sample_bytes, 0));
 	json_stream_open(json, "coverage", '{');
 	json_stream_bool(json, "from_start", coverage->from_start);
 	json_stream_int(json, "min_size_bytes", unless(coverage->min_size_bytes, 0));

@@ -9,8 +9,9 @@
 void caveats_add(GPtrArray *sentences, const char *prefix, const struct process_snapshot *process)
 {
 	if (coverage_is_sampled(&process->coverage))
-		lines_add(sentences, "%sFigures are estimates, from one sample per %s.", prefix,
-			  units_size((int64_t)process->coverage.sample_bytes).text);
+		lines_add(sentences, "%sFigures are estimates, from one sample per %s%s.", prefix,
+			  units_size((int64_t)process->coverage.sample_bytes).text,
+			  coverage_is_paced(&process->coverage) ? " on average" : "");
 	if (process_lost_events(process))
 		lines_add(sentences, "%sFigures are inexact: not every event was counted.", prefix);
 

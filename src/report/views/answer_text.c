@@ -428,6 +428,10 @@ static char *describe_step(const struct answer *answer)
 	case STEP_WAIT:
 		return MOVE(wait);
 	case STEP_SAMPLE_MORE:
+		if (coverage_is_paced(&process->coverage))
+			return g_strdup_printf(
+				"%s, or set --sample-bytes well below %s", wait,
+				units_size((int64_t)process->coverage.sample_bytes).text);
 		return g_strconcat(wait, ", or lower --sample-bytes", NULL);
 	case STEP_ALLOW_LOOKS:
 		return g_strdup(process->look ? "start the program under heapwatch, so that every "

@@ -33,7 +33,7 @@ Test(config, values_and_defaults)
 	cr_expect_eq(config->max_disk_bytes, 3ULL << 30);
 	cr_expect_eq(config->interval_ns, 10 * NS_PER_S);
 	cr_expect_eq(watch->mode, MODE_INJECT);
-	cr_expect_eq(watch->sample_bytes, 512 << 10);
+	cr_expect_eq(watch->sample_bytes, SAMPLE_BYTES_AUTO);
 	cr_expect_float_eq(watch->budget, 0.1, 1e-9);
 	cr_expect_eq(watch->when_growing.bytes, 50 << 20);
 	cr_expect_eq(watch->when_growing.window_ns, 600 * NS_PER_S);

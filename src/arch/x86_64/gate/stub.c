@@ -109,7 +109,8 @@ static void emit_undo(struct emitter *out, const struct redirect *function)
 
 /* The jumps that leave the fast path; 0 for those that a stub does not have. */
 struct stub_exits {
-	guint maybe_sampled, not_home, run_out, overdrawn;
+	guint near_sample, maybe_sampled, not_home, run_out, overdrawn;
+	uint64_t after_filter; /* the address at which a block that is not sampled goes on */
 };
 
 static void emit_filter_test(struct emitter *out, const struct redirect *function,
@@ -125,7 +126,28 @@ static void emit_filter_test(struct emitter *out, const struct redirect *functio
 	emit_on_memory(out, BYTE_AND_CONSTANT, COMPARING, place, 0);
 	EMIT(out, 0);
 	restore_scratch(out, function, 1);
-	exits->maybe_sampled = EMIT_FORWARD(out, 0x0f, 0x85); /* jnz */
+	exits->near_sample = EMIT_FORWARD(out, 0x0f, 0x85); /* jnz */
+	exits->after_filter = emit_address(out);
+}
+
+/* Out of line. It falls through if the block may be sampled. */
+static void emit_fine_filter_test(struct emitter *out, const struct redirect *function,
+				  const struct stub_exits *exits)
+{
+	uint8_t place = function->scratch[0];
+
+	emit_arrive(out, exits->near_sample);
+	save_scratch(out, function, 1);
+	emit_on_register(out, false, LOAD, place, function->pointer_in);
+	emit_on_register(out, false, SHIFT, LEFT, place);
+	EMIT(out, 32 - GATE_FINE_FILTER_BITS - GATE_FINE_FILTER_SHIFT);
+	emit_on_register(out, false, SHIFT, RIGHT, place);
+	EMIT(out, 32 - GATE_FINE_FILTER_BITS);
+	emit_header_sum(out, place, offsetof(struct gate_header, filter));
+	emit_on_memory(out, BYTE_AND_CONSTANT, COMPARING, place, GATE_FILTER_BYTES);
+	EMIT(out, 0);
+	restore_scratch(out, function, 1);
+	EMIT_TO(out, exits->after_filter, 0x0f, 0x84); /* jz */
 }
 
 static void emit_home(struct emitter *out, uint8_t counter, uint8_t key)
@@ -280,12 +302,17 @@ static void emit_exits(struct stub_writer *writer, const struct redirect *functi
 {
 	struct emitter *out = &writer->out;
 
+	guint maybe_sampled = exits->maybe_sampled;
+	if (exits->near_sample) {
+		emit_fine_filter_test(out, function, exits);
+		maybe_sampled = EMIT_FORWARD(out, 0xe9); /* jmp */
+	}
 	if (exits->not_home) {
 		emit_arrive(out, exits->not_home);
 		restore_scratch(out, function, 2);
 	}
-	if (exits->maybe_sampled)
-		emit_arrive(out, exits->maybe_sampled);
+	if (maybe_sampled)
+		emit_arrive(out, maybe_sampled);
 	if (exits->overdrawn)
 		emit_arrive(out, exits->overdrawn);
 	for (int counted = 0; counted <= (exits->run_out != 0); counted++) {

@@ -28,6 +28,23 @@ static volatile struct gate_counter *counter_near_home(uint64_t key, unsigned di
 	return &tables()->counters[(home + distance) % (1 << GATE_COUNTER_BITS)];
 }
 
+static uint64_t owner_of(const volatile struct gate_counter *counter)
+{
+	return counter->owner & ~GATE_OWNER_IS_RECALLED;
+}
+
+/* Before the pace is read, so that a recall for a later one is not lost. */
+static void heed_recall(volatile struct gate_counter *counter)
+{
+	volatile uint8_t *is_used =
+		&tables()->used_groups[(counter - tables()->counters) / GATE_GROUP_COUNTERS];
+
+	if (!*is_used)
+		*is_used = true;
+	if (counter->owner & GATE_OWNER_IS_RECALLED)
+		__sync_fetch_and_and(&counter->owner, ~GATE_OWNER_IS_RECALLED);
+}
+
 static volatile uint64_t *mark_at(uint64_t sp)
 {
 	return &counter_near_home(sp >> GATE_STRETCH_SHIFT, 0)->outer_sp;
@@ -41,7 +58,7 @@ static volatile struct gate_counter *claim_counter(uint64_t key)
 
 	for (unsigned i = 0; i < COUNTER_WINDOW; i++) {
 		counter = counter_near_home(key, i);
-		if ((counter->owner & ~OWNER_IS_SHARED) == key)
+		if ((owner_of(counter) & ~OWNER_IS_SHARED) == key)
 			return counter;
 	}
 	for (unsigned i = 0; i < COUNTER_WINDOW; i++) {
@@ -71,7 +88,7 @@ static volatile struct gate_counter *counter_of(uint64_t thread, uint64_t sp)
 static void seek_home(uint64_t thread, volatile struct gate_counter *home)
 {
 	volatile struct gate_counter *own = claim_counter(thread);
-	if (own == home || own->owner != thread || ++own->detours % IDLE_DETOURS)
+	if (own == home || owner_of(own) != thread || ++own->detours % IDLE_DETOURS)
 		return;
 
 	bool is_idle = home->bytes_left == own->left_at_home;
@@ -80,6 +97,7 @@ static void seek_home(uint64_t thread, volatile struct gate_counter *home)
 		return;
 	home->owner = thread;
 	home->bytes_left = own->bytes_left;
+	home->shift = own->shift;
 	own->bytes_left = 0;
 	own->owner = 0;
 }
@@ -96,7 +114,7 @@ static bool settle_counter(bool counted)
 			__sync_bool_compare_and_swap(&home->owner, 0, OWNER_IS_SHARED);
 		return false;
 	}
-	if (home->owner != thread) {
+	if (owner_of(home) != thread) {
 		seek_home(thread, home);
 		return false;
 	}

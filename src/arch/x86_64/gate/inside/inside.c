@@ -10,6 +10,8 @@
 #define IDLE_BYTES (64 << 20)
 #define TAG_SHIFT 56
 #define NO_TAG 0xffULL
+#define PACED_WINDOWS 4
+#define NEW_SIZE_BITS 56
 
 /* As entry.S and a stub leave the stack. */
 struct gate_frame {
@@ -27,30 +29,58 @@ bool gate_before(struct gate_frame *frame); /* whether gate_after must see the r
 void gate_after(struct gate_frame *frame);
 #pragma GCC visibility pop
 
-static volatile uint64_t *window_of(uint64_t address)
+static unsigned window_count(void)
 {
+	return tables()->settings.pace.shift ? PACED_WINDOWS : 1;
+}
+
+/* A block is in the first of its windows that had room. */
+static volatile uint64_t *window_of(uint64_t address, unsigned which)
+{
+	if (which == 1)
+		return &tables()->small_spill[hw_mix(address) % GATE_SMALL_SPILL];
+	if (which)
+		return &tables()->large_spill[hw_mix(address + which) % GATE_LARGE_SPILL];
+
 	uint64_t place = address >> tables()->settings.block_shift % 64;
 	return &tables()->blocks[(place + hw_mix(place >> GATE_RUN_BITS)) % (1 << GATE_BLOCK_BITS)];
 }
 
-/* A count that has reached its limit stays there, so at worst the table is looked at. */
-static void adjust_filter(uint64_t address, int change)
+static volatile uint8_t *filter_of(uint64_t address)
 {
-	volatile uint8_t *count =
-		&tables()->filter[(address >> GATE_FILTER_SHIFT) % GATE_FILTER_BYTES];
+	return &tables()->filter[(address >> GATE_FILTER_SHIFT) % GATE_FILTER_BYTES];
+}
 
+static volatile uint8_t *fine_filter_of(uint64_t address)
+{
+	return &tables()->fine_filter[(address >> GATE_FINE_FILTER_SHIFT) % GATE_FINE_FILTER_BYTES];
+}
+
+/* A count that has reached its limit stays there, so at worst the table is looked at. */
+static void adjust_count(volatile uint8_t *count, int change)
+{
 	for (uint8_t seen = *count; seen != UINT8_MAX && seen + change >= 0; seen = *count) {
 		if (__sync_bool_compare_and_swap(count, seen, seen + change))
 			return;
 	}
 }
 
+static void adjust_filter(uint64_t address, int change)
+{
+	adjust_count(filter_of(address), change);
+	adjust_count(fine_filter_of(address), change);
+}
+
 static volatile uint64_t *find_block(uint64_t address)
 {
-	volatile uint64_t *window = window_of(address);
-	for (int i = 0; i < GATE_WINDOW; i++) {
-		if ((window[i] | NO_TAG << TAG_SHIFT) == ~address)
-			return &window[i];
+	if (!*filter_of(address) || !*fine_filter_of(address))
+		return NULL;
+	for (unsigned which = 0; which < window_count(); which++) {
+		volatile uint64_t *window = window_of(address, which);
+		for (int i = 0; i < GATE_WINDOW; i++) {
+			if ((window[i] | NO_TAG << TAG_SHIFT) == ~address)
+				return &window[i];
+		}
 	}
 	return NULL;
 }
@@ -62,17 +92,20 @@ static uint64_t current_tag(void)
 
 static bool remember_block(uint64_t address, bool in_heap)
 {
-	volatile uint64_t *window = window_of(address), *place = find_block(address);
+	volatile uint64_t *place = find_block(address);
 	uint64_t word = ~address ^ (in_heap ? NO_TAG ^ current_tag() : 0) << TAG_SHIFT;
 	uint64_t seen = place ? *place : 0;
 
 	if ((seen | NO_TAG << TAG_SHIFT) == ~address &&
 	    __sync_bool_compare_and_swap(place, seen, word))
 		return true;
-	for (int i = 0; i < GATE_WINDOW; i++) {
-		if (!window[i] && __sync_bool_compare_and_swap(&window[i], 0, word)) {
-			adjust_filter(address, 1);
-			return true;
+	for (unsigned which = 0; which < window_count(); which++) {
+		volatile uint64_t *window = window_of(address, which);
+		for (int i = 0; i < GATE_WINDOW; i++) {
+			if (!window[i] && __sync_bool_compare_and_swap(&window[i], 0, word)) {
+				adjust_filter(address, 1);
+				return true;
+			}
 		}
 	}
 	return false;
@@ -80,8 +113,6 @@ static bool remember_block(uint64_t address, bool in_heap)
 
 static bool forget_block(uint64_t address)
 {
-	if (!tables()->filter[(address >> GATE_FILTER_SHIFT) % GATE_FILTER_BYTES])
-		return false;
 	volatile uint64_t *place = find_block(address);
 	uint64_t seen = place ? *place : 0;
 	if ((seen | NO_TAG << TAG_SHIFT) != ~address ||
@@ -95,7 +126,7 @@ static bool forget_block(uint64_t address)
  * that is likeliest to have gone so, and returns it; or 0. */
 static uint64_t evict_block(uint64_t address)
 {
-	volatile uint64_t *window = window_of(address);
+	volatile uint64_t *window = window_of(address, 0);
 	uint64_t oldest = 0, oldest_age = 0;
 
 	for (int i = 0; i < GATE_WINDOW; i++) {
@@ -109,20 +140,30 @@ static uint64_t evict_block(uint64_t address)
 	return oldest && forget_block(oldest) ? oldest : 0;
 }
 
-static uint64_t draw_gap(volatile struct gate_counter *counter, uint64_t mean_bytes)
+static uint32_t current_shift(void)
 {
+	return tables()->settings.pace.shift % 32;
+}
+
+static uint64_t draw_gap(volatile struct gate_counter *counter, uint64_t fixed_bytes)
+{
+	uint32_t shift = current_shift();
 	uint64_t random = counter->random;
 	if (!random)
 		random = hw_mix(tables()->settings.seed +
 				__sync_fetch_and_add(&tables()->streams, 1));
 	counter->random = random += HW_GOLDEN;
-	return 1 + hw_sample_gap(hw_mix(random) >> 32, mean_bytes);
+	counter->shift = shift;
+	return 1 + hw_sample_gap(hw_mix(random) >> 32, hw_interval(fixed_bytes, shift));
 }
 
-static bool is_due(volatile struct gate_counter *counter, uint64_t size_bytes, bool counted)
+/* `shift` is set to that of the gap which decided it. */
+static bool is_due(volatile struct gate_counter *counter, uint64_t size_bytes, bool counted,
+		   uint32_t *shift)
 {
-	uint64_t mean_bytes = tables()->settings.sample_bytes;
-	if (!mean_bytes) {
+	uint64_t fixed_bytes = tables()->settings.sample_bytes;
+	heed_recall(counter);
+	if (!fixed_bytes) {
 		counter->bytes_left = IDLE_BYTES;
 		return false;
 	}
@@ -131,10 +172,15 @@ static bool is_due(volatile struct gate_counter *counter, uint64_t size_bytes, b
 	uint64_t left = counter->bytes_left + (counted ? size_bytes : 0);
 	bool is_drawn = (int64_t)left > 0;
 	bool due = counted && is_drawn;
-	if (!is_drawn)
-		left = draw_gap(counter, mean_bytes);
+	/* Gaps have no memory, so one that has not run out can make way for another interval's. */
+	if (!due && (!is_drawn || counter->shift != current_shift()))
+		left = draw_gap(counter, fixed_bytes);
 	due |= size_bytes >= left;
-	counter->bytes_left = due ? draw_gap(counter, mean_bytes) : left - size_bytes;
+	*shift = counter->shift % 32;
+	/* Also for a call that will not be reported, since it has left the fast path. */
+	if (due)
+		hw_pace_spend(&tables()->settings.pace);
+	counter->bytes_left = due ? draw_gap(counter, fixed_bytes) : left - size_bytes;
 	return due;
 }
 
@@ -259,7 +305,8 @@ static bool samples_string(struct gate_frame *frame, uint32_t session)
 
 	for (pending->size_bytes = 1; *text; text++)
 		pending->size_bytes++;
-	if (!is_due(counter_of(this_thread(), entry_sp(frame)), pending->size_bytes, false) ||
+	if (!is_due(counter_of(this_thread(), entry_sp(frame)), pending->size_bytes, false,
+		    &pending->shift) ||
 	    !is_within_limits(pending->size_bytes))
 		return false;
 	if (pending->heap)
@@ -309,8 +356,9 @@ bool gate_before(struct gate_frame *frame)
 	volatile struct gate_counter *counter = counter_of(thread, sp);
 	uint64_t size_bytes = requested_bytes(frame);
 	bool nested = is_nested(sp);
-	bool sampled =
-		is_due(counter, size_bytes, counted) && !nested && is_within_limits(size_bytes);
+	uint32_t shift = 0;
+	bool sampled = is_due(counter, size_bytes, counted, &shift) && !nested &&
+		       is_within_limits(size_bytes);
 	uint64_t heap = named_heap(frame);
 	if (sampled && heap)
 		report(frame, session, HW_GATE_IN_HEAP, heap, 0);
@@ -321,6 +369,9 @@ bool gate_before(struct gate_frame *frame)
 					    ?: call.count && frame->arguments[call.size - 1] &&
 						       frame->arguments[call.count - 1];
 	if (call.kind == HW_CALL_NEW) {
+		/* A size that this cuts short is refused anyway. */
+		frame->pending.size_bytes %= 1ULL << NEW_SIZE_BITS;
+		frame->pending.size_bytes |= (uint64_t)shift << NEW_SIZE_BITS;
 		if (sampled)
 			watch_for_inner_calls(thread, sp);
 		return sampled;
@@ -329,6 +380,7 @@ bool gate_before(struct gate_frame *frame)
 	frame->pending.pointer = pointer;
 	frame->pending.heap = heap;
 	frame->pending.sampled = sampled;
+	frame->pending.shift = shift;
 	frame->pending.released = released;
 	if (call.nests)
 		*mark_at(sp) = sp;
@@ -345,6 +397,17 @@ static uint64_t result_of(const struct gate_frame *frame)
 	if (frame->call.kind == HW_CALL_RESIZE_IN_PLACE)
 		return frame->result >= pending->size_bytes ? pending->pointer : 0;
 	return frame->result;
+}
+
+/* Leaves operator new's size as it was asked for. */
+static uint32_t take_shift(struct gate_frame *frame)
+{
+	if (frame->call.kind != HW_CALL_NEW)
+		return frame->pending.shift;
+
+	uint32_t shift = frame->pending.size_bytes >> NEW_SIZE_BITS;
+	frame->pending.size_bytes %= 1ULL << NEW_SIZE_BITS;
+	return shift;
 }
 
 void gate_after(struct gate_frame *frame)
@@ -370,8 +433,9 @@ void gate_after(struct gate_frame *frame)
 		sampled = samples_string(frame, session);
 
 	if (address && sampled) {
+		uint32_t pace = take_shift(frame) << HW_GATE_PACE_SHIFT;
 		if (track_block(frame, session, address)) {
-			report(frame, session, old ? HW_RESIZED : HW_ALLOC, address, old);
+			report(frame, session, (old ? HW_RESIZED : HW_ALLOC) | pace, address, old);
 			return;
 		}
 		report(frame, session, HW_GATE_DROPPED, 0, 0);
