@@ -30,14 +30,25 @@ static int64_t halvings(int64_t samples, int64_t earned, int64_t credit)
 	return MAX(count, credit + earned > HW_FULL_CREDIT);
 }
 
+static int64_t credit_earned(const struct pace_period *period, int64_t samples)
+{
+	double earned =
+		(double)MIN(period->elapsed_ns, NS_PER_S) * PACE_SAMPLES_PER_SECOND / NS_PER_S;
+	double cheap_ns = (double)samples * PACE_CHEAP_SAMPLE_NS;
+
+	return (int64_t)(samples > 0 && period->cost_ns > cheap_ns
+				 ? earned * cheap_ns / period->cost_ns
+				 : earned);
+}
+
 struct hw_pace pace_next(const struct pace_period *period)
 {
-	int64_t earned =
-		(int64_t)(MIN(period->elapsed_ns, NS_PER_S) * PACE_SAMPLES_PER_SECOND / NS_PER_S);
+	int64_t samples = (int64_t)period->set.credit - period->spent.credit;
+	int64_t earned = credit_earned(period, samples);
 	/* A debt has been paid for by the doublings that it brought. */
 	int64_t credit = CLAMP(period->spent.credit, 0, HW_FULL_CREDIT);
 	int64_t shift = (int64_t)MIN(period->spent.shift, HW_COARSEST_SHIFT) -
-			halvings(period->set.credit - credit, earned, credit);
+			halvings(samples, earned, credit);
 
 	return (struct hw_pace){ (__u32)MAX(shift,
 					    finest_shift(period->live_samples, period->room)),

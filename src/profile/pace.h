@@ -4,8 +4,9 @@
 
 #include "heapwatch/pace.h"
 
-/* With their frees, so many cost the target under 1% of a core. */
 #define PACE_SAMPLES_PER_SECOND 2000
+/* So many at this cost take 0.5% of a core. Dearer ones, as of deep stacks, are fewer. */
+#define PACE_CHEAP_SAMPLE_NS 2500
 #define PACE_MOST_ROOM 32768
 
 /* What has happened since a pace was last set. */
@@ -15,6 +16,7 @@ struct pace_period {
 	uint64_t elapsed_ns;
 	uint64_t live_samples; /* sampled blocks that have not been freed */
 	uint64_t room;	       /* with this many of those, the interval is the coarsest */
+	double cost_ns; /* of the samples and their frees, to the target; 0 if it is not known */
 };
 
 /* What to set it to now. It is meant for about ten calls a second. */

@@ -7,9 +7,9 @@
 #include "engine/control/facts.h"
 #include "engine/control/leak_check.h"
 #include "engine/control/missed_events.h"
-#include "engine/control/residency.h"
-#include "engine/control/page_faults.h"
 #include "engine/control/pacer.h"
+#include "engine/control/page_faults.h"
+#include "engine/control/residency.h"
 #include "engine/control/slowdown.h"
 #include "ptrace/pending_detach.h"
 
@@ -97,8 +97,8 @@ static void check_target(struct control *control, struct target *target)
 	target_tell_resolver(target, RESOLVER_POLL);
 	residency_advance(target, control->list.targets->len);
 	page_faults_report_misses(target);
-	pacer_tick(target, control->list.targets->len);
 	slowdown_read(control->list.targets, target);
+	pacer_tick(target, control->list.targets->len);
 	if (control->ticks % TICKS_PER_CHECK)
 		return;
 	if (slowdown_judge(target)) {

@@ -3,10 +3,19 @@
 #include "base/clock.h"
 #include "profile/pace.h"
 
+/* A running total. A uprobe traps whether or not it samples, so no interval would save much. */
+static double sampling_ns(const struct target *target, struct probe_cost cost)
+{
+	bool injects = target->probed.parts->coverage->collection == COLLECTED_BY_GATE;
+	return injects ? cost.ns - cost.gated_ns - cost.fault_ns : 0;
+}
+
 void pacer_begin(struct target *target)
 {
 	target->pace = PACE_FIRST;
 	target->pace_set_ns = clock_now_ns();
+	target->sampling_ns =
+		sampling_ns(target, ebpf_cost(target->probed.parts->ebpf, target->probed.slot));
 	target->probed.shared->pace = PACE_FIRST;
 	target->probed.shared->live_samples = 0;
 }
@@ -23,6 +32,7 @@ void pacer_tick(struct target *target, unsigned target_count)
 		.elapsed_ns = now_ns - target->pace_set_ns,
 		.live_samples = MAX(probed->shared->live_samples, 0),
 		.room = MIN(share, PACE_MOST_ROOM),
+		.cost_ns = sampling_ns(target, target->last_reading.probes) - target->sampling_ns,
 	};
 
 	if (!coverage_is_paced(probed->parts->coverage) ||
@@ -30,6 +40,7 @@ void pacer_tick(struct target *target, unsigned target_count)
 		return;
 	target->pace = pace_next(&period);
 	target->pace_set_ns = now_ns;
+	target->sampling_ns += period.cost_ns;
 	if (target->pace.shift != period.spent.shift || target->pace.credit != period.spent.credit)
 		collector->set_pace(probed, period.spent, target->pace);
 }

@@ -5,5 +5,5 @@
 /* Before its probes are placed. */
 void pacer_begin(struct target *target);
 
-/* `target_count` targets share the table of sampled blocks. */
+/* After slowdown_read. `target_count` targets share the table of sampled blocks. */
 void pacer_tick(struct target *target, unsigned target_count);

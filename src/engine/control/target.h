@@ -60,6 +60,7 @@ struct target {
 
 	struct hw_pace pace; /* as engine/control/pacer.h last set it */
 	uint64_t pace_set_ns;
+	double sampling_ns; /* what the samples had cost by then */
 };
 
 struct target *target_new(const struct control_parts *parts, uint32_t slot, struct process *process,

@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "engine/control/residency.h"
-#include "engine/control/page_faults.h"
 #include "engine/control/pacer.h"
+#include "engine/control/page_faults.h"
+#include "engine/control/residency.h"
 #include "engine/control/slowdown.h"
 #include "snapshot/snapshot_size.h"
 

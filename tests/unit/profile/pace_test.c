@@ -16,6 +16,7 @@ struct sampler {
 	uint64_t gap_bytes;
 	uint64_t random;
 	uint64_t samples, live_samples, room;
+	double sample_ns, cost_ns;
 };
 
 static struct sampler sampler_seeded(uint64_t seed)
@@ -43,6 +44,7 @@ static uint8_t sample(struct sampler *sampler, uint64_t size_bytes)
 
 	uint8_t shift = sampler->gap_shift;
 	sampler->samples++;
+	sampler->cost_ns += sampler->sample_ns;
 	hw_pace_spend(&sampler->pace);
 	draw_gap(sampler);
 	return shift;
@@ -50,8 +52,10 @@ static uint8_t sample(struct sampler *sampler, uint64_t size_bytes)
 
 static void tick(struct sampler *sampler)
 {
-	sampler->set = sampler->pace = pace_next(&(struct pace_period){
-		sampler->set, sampler->pace, TICK_NS, sampler->live_samples, sampler->room });
+	sampler->set = sampler->pace = pace_next(
+		&(struct pace_period){ sampler->set, sampler->pace, TICK_NS, sampler->live_samples,
+				       sampler->room, sampler->cost_ns });
+	sampler->cost_ns = 0;
 }
 
 /* Returns the samples that were taken. */
@@ -97,6 +101,18 @@ Test(pace, any_steady_rate_gets_about_the_samples_that_are_cheap)
 	}
 }
 
+Test(pace, dear_samples_take_no_more_time_than_cheap_ones)
+{
+	for (int sample_ns = 2500; sample_ns <= 40000; sample_ns *= 2) {
+		struct sampler sampler = sampler_seeded(sample_ns);
+		sampler.sample_ns = sample_ns;
+		run(&sampler, TICKS_PER_S, 10000, 100);
+		double cores =
+			(double)run(&sampler, 10 * TICKS_PER_S, 10000, 100) * sample_ns / 1e10;
+		cr_expect(cores > 0.002 && cores < 0.007, "%g at %d ns", cores, sample_ns);
+	}
+}
+
 Test(pace, bursts_at_any_period_stay_cheap)
 {
 	for (int period = 2; period <= 12; period++) {
@@ -129,7 +145,7 @@ Test(pace, whatever_a_process_writes_there_is_put_right)
 		struct hw_pace spent = { values[i / G_N_ELEMENTS(values)],
 					 values[i % G_N_ELEMENTS(values)] };
 		struct hw_pace next = pace_next(
-			&(struct pace_period){ PACE_FIRST, spent, UINT64_MAX, i % 2, i % 3 });
+			&(struct pace_period){ PACE_FIRST, spent, UINT64_MAX, i % 2, i % 3, 1e6 });
 		cr_expect(next.shift >= HW_FINEST_SHIFT && next.shift <= HW_COARSEST_SHIFT);
 		cr_expect(next.credit >= 0 && next.credit <= HW_FULL_CREDIT);
 	}

@@ -201,7 +201,7 @@ static void tick(struct run *run)
 					 .memory = { .rss_bytes = anon_bytes + (2 << 20),
 						     .anon_bytes = anon_bytes } });
 	run->pace = run->pace_as_set = pace_next(&(struct pace_period){
-		run->pace_as_set, run->pace, TICK_NS, run->live_samples, PACE_MOST_ROOM });
+		run->pace_as_set, run->pace, TICK_NS, run->live_samples, PACE_MOST_ROOM, 0 });
 }
 
 static void watch(struct run *run)
