@@ -43,7 +43,8 @@ class Made:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         assert lab.run(workload_path("made_run"), "made.hw").wait() == 0
-        assert lab.run(workload_path("made_run"), "scanned.hw", "scanned").wait() == 0
+        for variant in ("scanned", "grouped"):
+            assert lab.run(workload_path("made_run"), f"{variant}.hw", variant).wait() == 0
         self.page, self.text = self.report("made.hw")
 
     def report(self, *args: str) -> tuple[Path, str]:
@@ -298,7 +299,7 @@ def test_the_first_screen_answers(browser: Browser, made: Made) -> None:
     lines = browser.each("#summary p")
     assert lines[0].startswith("Growing: #1 add_audit, orders.cc:18, +31 MiB/h (48% of it)")
     [step] = [line for line in lines if line.startswith("Next:")]
-    assert step in " ".join(made.text.split())
+    assert step.replace("What holds what", "--view holders") in " ".join(made.text.split())
     assert browser.find("#summary .is-step").rect["y"] < 700
     assert browser.text("#metric-live span") == "Live since the attach"
 
@@ -309,8 +310,24 @@ def test_the_first_screen_answers(browser: Browser, made: Made) -> None:
         "100 in, 100 out a second",
         "No verdict: it rises, but unevenly or ever more slowly",
     ]
+    browser.click("#summary .is-step .link", "What holds what")
+    top = "return arguments[0].getBoundingClientRect().top"
+    assert 0 < browser.driver.execute_script(top, browser.find("#held-flame")) < 720
     browser.click("#summary .link", "#2 enqueue")
     assert browser.each("tr.detail li")[0] == "enqueue queue.cc:31 · svc"
+
+
+def test_one_cause_has_its_stacks_under_their_caller(browser: Browser, made: Made) -> None:
+    page, text = made.report("grouped.hw")
+    browser.open(page, size=PHONE)
+    assert "Growing: #1-3 prepare, plan.cc:30, +54 MiB/h" in text
+    browser.click("#summary .link", "#1-3 prepare")
+    heading, first, *_ = browser.each("#stacks tbody tr")
+    assert heading == "prepare plan.cc:30 leads to these 3 stacks: 900.0 KiB, +54 MiB/h"
+    assert first.startswith("1copy_tree plan.cc:5 via operator new")
+    assert browser.each("tr.stack.grouped td:first-child") == ["1", "2", "3"]
+    browser.press("/", "copy_t")
+    assert (len(browser.each(TITLES)), browser.each("tr.grouped")) == (2, [])
 
 
 def test_mappings_and_first_touches_are_shown_apart(browser: Browser, made: Made) -> None:

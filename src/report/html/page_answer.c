@@ -32,8 +32,7 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	json_stream_open(json, "summary", '[');
 	for (guint i = gap; i < lines->len; i++) {
 		const char *line = lines->pdata[i];
-		/* The page has tiles for the figures of the one line, and a card for the other's.
-		 */
+		/* The tiles and the account show the figures of those two lines. */
 		if (*line && strcmp(line, heap) != 0 && g_strcmp0(line, resident) != 0)
 			json_stream_string(json, NULL, line);
 	}
@@ -42,21 +41,34 @@ static void write_summary(struct json_stream *json, const struct listing *listin
 	json_stream_close(json, ']');
 }
 
-/* A sentence may name one without its number. */
+static void write_cause(struct json_stream *json, const struct page_rows *rows,
+			const struct answer *answer, const struct cause *cause,
+			const struct listing *listing)
+{
+	g_autofree char *name = cause_name(answer, cause, listing);
+
+	json_stream_open(json, NULL, '{');
+	json_stream_string(json, "name", name);
+	json_stream_string(json, "caller", cause->label->name);
+	json_stream_string(json, "source", cause->label->source);
+	json_stream_int(json, "bytesPerHour", cause->bytes_per_hour);
+	json_stream_open(json, "rows", '[');
+	FOR_EACH(const struct cause_row, row, cause->rows)
+		json_stream_int(json, NULL,
+				page_row_of(rows, row_kind_of(cause), row->node, row->end));
+	json_stream_close(json, ']');
+	json_stream_close(json, '}');
+}
+
+/* Those that a sentence may name, and those whose rows the table groups. */
 static void write_causes(struct json_stream *json, const struct page_rows *rows,
 			 const struct answer *answer, const struct listing *listing)
 {
 	json_stream_open(json, "causes", '[');
-	for (guint i = 0; i < MIN(answer->causes->len, MAX_CAUSES_NAMED); i++) {
+	for (guint i = 0; i < answer->causes->len; i++) {
 		const struct cause *cause = cause_at(answer->causes, i);
-		const struct cause_row *first = cause_row(cause, 0);
-		g_autofree char *name = cause_name(answer, cause, listing);
-
-		json_stream_open(json, NULL, '{');
-		json_stream_string(json, "name", name);
-		json_stream_int(json, "row",
-				page_row_of(rows, row_kind_of(cause), first->node, first->end));
-		json_stream_close(json, '}');
+		if (i < MAX_CAUSES_NAMED || cause->rows->len > 1)
+			write_cause(json, rows, answer, cause, listing);
 	}
 	json_stream_close(json, ']');
 }

@@ -8,12 +8,14 @@
 #include "report/json_stream.h"
 #include "report/ranking.h"
 #include "report/text/caveats.h"
+#include "report/text/short_name.h"
 #include "report/text/summary.h"
 #include "report/views/view_table.h"
 #include "snapshot/leaks.h"
 
 #define UNWRAPPED 100000 /* columns */
 #define ROWS_ADVISED 10
+#define MAX_GIST_WIDTH 40
 
 static void put_printable(struct json_stream *json, const char *key, const char *untrusted)
 {
@@ -54,8 +56,7 @@ static void write_facts(struct json_stream *json, const struct listing *listing)
 	json_stream_bool(json, "isDifference", process->is_difference);
 	json_stream_bool(json, "isComparison", process->is_comparison);
 	json_stream_bool(json, "isFiltered", process_is_filtered(process));
-	json_stream_string(json, "liveTitle",
-			   process->coverage.from_start ? "Live" : "Live since the attach");
+	json_stream_bool(json, "isLate", !process->coverage.from_start);
 	json_stream_int(json, "sinceNs", (int64_t)process->since_ns);
 }
 
@@ -69,6 +70,8 @@ static void write_functions(struct json_stream *json, struct labeler *labeler)
 		if (label->symbol->function && strcmp(label->symbol->function, label->name) != 0)
 			put_printable(json, "fullName", label->symbol->function);
 		json_stream_string(json, "module", label->module);
+		if (label->folded && label->symbol->function)
+			put_styled(json, "gist", short_name_gist(label->name, MAX_GIST_WIDTH));
 		if (label->symbol->file)
 			put_printable(json, "file", basename(label->symbol->file));
 		if (!label->symbol->function)

@@ -43,7 +43,7 @@ static const struct figure mapped_figure = { .name = "mapped", .unit = UNIT_BYTE
 static const struct figure resident_figure = { .name = "resident", .unit = UNIT_BYTES, .title = "Resident" };
 static const struct figure touched_figure = { .name = "touched", .unit = UNIT_BYTES, .title = "First touched",
 	.meaning = "Resident pages, by the stack that touched them first. Estimates; they overlap the heap and mappings" };
-static const struct figure ever_touched_figure = { .name = "ever", .unit = UNIT_BYTES, .title = "With those given back" };
+static const struct figure ever_touched_figure = { .name = "ever", .unit = UNIT_BYTES, .title = "Ever touched" };
 static const struct figure verdict_figure = { .name = "verdict", .unit = UNIT_COUNT, .title = "Trend" };
 static const struct figure ranges_figure = { .name = "ranges", .unit = UNIT_COUNT, .title = "Ranges" };
 static const struct figure rate_figure = { .name = "rate", .unit = UNIT_RATE, .title = "Rate" };

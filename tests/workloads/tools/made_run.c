@@ -1,4 +1,4 @@
-/* made_run FILE [scanned]: writes a capture of a made-up service, at 20, 40 and 60 s.
+/* made_run FILE [scanned|grouped]: writes a capture of a made-up service, at 20, 40 and 60 s.
  *
  * A real run's verdicts depend on the clock, and these are for the tests of how they are shown.
  */
@@ -56,6 +56,20 @@ static void add_pages(struct process_snapshot *process, int64_t step)
 		(struct trend){ VERDICT_GROWING, 5 * MIB };
 }
 
+/* One cause in three stacks. */
+static void add_group(struct process_snapshot *process, int64_t step)
+{
+	static const char *const stacks[] = {
+		"operator new < copy_tree@plan.cc:5 < prepare@plan.cc:30" CALLERS,
+		"copy_text@plan.cc:9 < prepare@plan.cc:30" CALLERS,
+		"copy_args@plan.cc:14 < prepare@plan.cc:30" CALLERS,
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(stacks); i++)
+		build_stack(process, stacks[i], held(100 * step, 100 * KIB * step))->trend =
+			(struct trend){ VERDICT_GROWING, 18 * MIB };
+}
+
 static void add_scan(struct process_snapshot *process)
 {
 	struct stack_leaks leaks = { .node = process_stack(process, 2)->node,
@@ -68,7 +82,7 @@ static void add_scan(struct process_snapshot *process)
 	g_array_append_val(process->leaks->stacks, leaks);
 }
 
-static struct snapshot *snapshot_at(int64_t step, bool is_scanned)
+static struct snapshot *snapshot_at(int64_t step, const char *variant)
 {
 	struct snapshot *snapshot = snapshot_new();
 	struct process_snapshot *process = build_process(snapshot, 4242, "orders");
@@ -77,6 +91,8 @@ static struct snapshot *snapshot_at(int64_t step, bool is_scanned)
 	snapshot->wall_time_ns = (int64_t)process->duration_ns;
 	add_stacks(process, step);
 	add_pages(process, step);
+	if (g_strcmp0(variant, "grouped") == 0)
+		add_group(process, step);
 	process->memory.rss_bytes = 1444 * MIB;
 	process->memory.rss_trend = (struct trend){ VERDICT_GROWING, 64 * MIB };
 	build_thread(process, (struct thread_stats){ 4242, "orders", process->totals.allocs,
@@ -85,7 +101,7 @@ static struct snapshot *snapshot_at(int64_t step, bool is_scanned)
 		return snapshot;
 
 	process->end = (struct process_end){ END_DETACHED, -1 };
-	if (is_scanned)
+	if (g_strcmp0(variant, "scanned") == 0)
 		add_scan(process);
 	made_sample_look(process);
 	return snapshot;
@@ -101,7 +117,7 @@ int main(int argc, char **argv)
 	int rc = 0;
 
 	for (int64_t step = 1; rc == 0 && step <= SNAPSHOTS; step++) {
-		AUTO(snapshot_unref) struct snapshot *snapshot = snapshot_at(step, argc > 2);
+		AUTO(snapshot_unref) struct snapshot *snapshot = snapshot_at(step, argv[2]);
 		rc = capture_writer_append(writer, snapshot, &err);
 	}
 	capture_writer_close(writer);

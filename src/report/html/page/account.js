@@ -19,9 +19,10 @@ function showAccount(process) {
   const remarks = look.resident.slice(look.partCount)
                       .filter(part => part.bytes)
                       .map(part => `${part.title} ${formatSize(part.bytes ?? 0)}`);
-  if (process.hasCalls)
-    remarks.unshift(
-        `Parts of ${formatAmount(process, 'size', look.rssBytes)} at ${formatTime(look.timeNs)}`);
+  // The latest look may be older than the total.
+  const total = formatAmount(process, 'size', look.rssBytes);
+  if (process.hasCalls && !process.resident?.includes(total))
+    remarks.unshift(`Parts of ${total} at ${formatTime(look.timeNs)}`);
 
   byId('account-remark').textContent = remarks.join(' · ');
   byId('account-bar').replaceChildren();

@@ -59,17 +59,19 @@ class Calls {
     showThreads(this.threads, view);
   }
 
-  /** @param {number} row one that the summary names, which speaks of the end */
+  /**
+   * All of the last moment, which is what the summary speaks of.
+   * @param {string} metric
+   */
+  showEnd(metric) {
+    this.choose({moment: this.view.process.moments.length - 1, metric, search: '', zoom: []});
+  }
+
+  /** @param {number} row one that the summary names */
   reveal(row) {
-    const {profile, process, metric} = this.view;
+    const {profile, metric} = this.view;
     if (!(row >= 0 && row < profile.rowCount)) return;
-    const fits = profile.hasFigure(row, metric);
-    this.choose({
-      moment: process.moments.length - 1,
-      metric: fits ? metric.name : profile.kindOf(row).metric,
-      search: '',
-      zoom: [],
-    });
+    this.showEnd(profile.hasFigure(row, metric) ? metric.name : profile.kindOf(row).metric);
     this.stacks.reveal(row);
   }
 

@@ -46,7 +46,7 @@ function showPage(page) {
     chooser.selectedIndex = index;
     showHeading(page, process);
     showAccount(process);
-    showSummary(process, row => calls.reveal(row));
+    showSummary(process, calls);
     holders.restore(process, address);
     calls.restore(process, address);
   }

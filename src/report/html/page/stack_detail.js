@@ -74,9 +74,11 @@ function stackDetail(view, row) {
   const frames = element('ol', 'code');
   for (const frame of profile.framesOf(row, false)) {
     const {name, fullName} = profile.functions[frame.fn];
+    const place =
+        placeOfFrame(profile, frame).map(part => part === frame.source ? part : `· ${part}`);
     const item = element(
-        'li', '', element('span', frame.isWrapper ? 'dim' : 'bold', name),
-        element('span', 'dim', ` ${placeOfFrame(profile, frame).join(' · ')}`));
+        'li', '', element('span', frame.isWrapper ? '' : 'bold', name),
+        element('span', 'dim', ` ${place.join(' ')}`));
     item.title = fullName ?? '';
     frames.append(item);
   }

@@ -18,6 +18,8 @@ class StackTable {
     if (profile !== this.view.profile) this.opened.clear();
     if (metric !== this.view.metric) this.table.order = '';
     this.view = view;
+    byId('stacks-title').textContent =
+        profile.data.isLate && !profile.data.isDifference ? 'Stacks since the attach' : 'Stacks';
     this.table.show({
       columns: this.columns(),
       rows: view.listedRows(),
@@ -143,20 +145,33 @@ class StackTable {
     return element('span', 'dim', verdict === 'unknown' ? '–' : verdict);
   }
 
+  /**
+   * The folded wrapper, which tells apart the stacks of one line.
+   * @param {number} row
+   * @param {Frame} title
+   */
+  via(row, title) {
+    const {profile} = this.view;
+    const frames = profile.framesOf(row, false);
+    const wrapper = frames[frames.indexOf(title) - 1];
+    const gist = wrapper && profile.functions[wrapper.fn].gist;
+    return gist ? ` via ${gist}` : '';
+  }
+
   /** @param {number} row */
   where(row) {
     const {profile, process, choices, isAtEnd} = this.view;
     const [first, ...callers] = profile.framesOf(row, choices.folds);
     const title = button(
         'plain code', null, element('span', 'bold', profile.functions[first.fn].name),
-        element('span', 'dim', ` ${first.source ?? ''}`));
+        element('span', 'dim', ` ${first.source ?? ''}${this.via(row, first)}`));
     title.id = `stack-${row}`;
     title.setAttribute('aria-expanded', `${this.opened.has(row)}`);
     const chain = callers.map(frame => profile.functions[frame.fn])
                       .map(fn => fn.isNameless ? '…' : fn.name)
                       .filter((name, i, names) => name !== '…' || names[i - 1] !== '…')
                       .slice(0, CALLERS_SHOWN)
-                      .map(name => `‹ ${name}`)
+                      .map(name => `‹\u00a0${name}`)
                       .join(' ');
     const cell = element('td', '', title, element('div', 'callers code dim', chain));
     if (this.view.column('verdict')[row]) cell.append(element('div', 'if-narrow', this.trend(row)));
@@ -178,9 +193,16 @@ class StackTable {
       this.table.draw();
       announceChoice();
     };
-    if (!this.opened.has(row)) return [line];
-    const cell = stackDetail(this.view, row);
-    cell.setAttribute('colspan', `${line.children.length}`);
-    return [line, element('tr', 'detail', cell)];
+    const group = groupAt(this.view, this.table.ordered, row);
+    const spanning = (/** @type {string} */ className, /** @type {HTMLElement} */ cell) => {
+      cell.setAttribute('colspan', `${line.children.length}`);
+      return element('tr', className, cell);
+    };
+    const lines = [line];
+    if (this.opened.has(row)) lines.push(spanning('detail', stackDetail(this.view, row)));
+    if (group?.firstRow === row)
+      lines.unshift(spanning('cause', groupHeading(this.view, group.cause)));
+    for (const each of lines) each.classList.toggle('grouped', !!group);
+    return lines;
   }
 }

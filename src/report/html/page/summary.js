@@ -3,16 +3,37 @@
 // As stack_name, in answer_text.c, writes one: "#3 " and a bold name, perhaps with its line.
 const NUMBERED_STACK = /#(\d+) \x11[^\x10]*\x10(, \x16[^\x10]*\x10)?/g;
 
+// Where a sentence names an option, the page has a tile or a card that shows the same.
+const PARTS_FOR_OPTIONS = [
+  {option: '--view mappings', title: 'Mapped', metric: 'mapped'},
+  {option: '--view touches', title: 'First touched', metric: 'touched'},
+  {option: '--sort growth', title: 'Growth', metric: 'growth'},
+  {option: '--view holders', title: 'What holds what', id: 'held-flame-title'},
+  {option: '--view types', title: 'Types', id: 'types-title'},
+];
+
 /**
  * @param {ProcessData} process
  * @param {string} line styled
- * @return {Array<{name: string, row: number, at: number}>} from left to right
+ * @param {Calls} calls
+ * @return {Array<{text: string, label: string, at: number, go: () => void}>} from left to right
  */
-function stacksNamedIn(process, line) {
-  const causes = process.causes.map(cause => ({...cause, at: line.indexOf(cause.name)}));
-  const numbered = [...line.matchAll(NUMBERED_STACK)].map(
-      match => ({name: match[0], row: +match[1] - 1, at: match.index ?? 0}));
-  return [...causes.filter(cause => cause.at >= 0), ...numbered].sort((a, b) => a.at - b.at);
+function linksIn(process, line, calls) {
+  const toStack = (/** @type {string} */ text, /** @type {number} */ row) =>
+      ({text, label: text, at: line.indexOf(text), go: () => calls.reveal(row)});
+  const toParts = PARTS_FOR_OPTIONS.map(({option, title, metric, id}) => {
+    const go = () => {
+      if (metric) calls.showEnd(metric);
+      byId(id ?? 'metrics').scrollIntoView();
+    };
+    return {text: option, label: title, at: line.indexOf(option), go};
+  });
+  return [
+    ...process.causes.map(cause => toStack(cause.name, cause.rows[0])),
+    ...[...line.matchAll(NUMBERED_STACK)].map(match => toStack(match[0], +match[1] - 1)),
+    ...toParts,
+  ].filter(each => each.at >= 0)
+      .sort((a, b) => a.at - b.at);
 }
 
 /** @param {string} line styled */
@@ -24,30 +45,33 @@ function classOfLine(line) {
 /**
  * @param {ProcessData} process
  * @param {string} line styled
- * @param {(row: number) => void} reveal
+ * @param {Calls} calls
  */
-function summaryParagraph(process, line, reveal) {
+function summaryParagraph(process, line, calls) {
   const paragraph = element('p', classOfLine(line));
   let done = 0;
-  for (const {name, row, at} of stacksNamedIn(process, line)) {
-    if (at < done) continue;
-    const before = line.slice(done, at);
+  const appendUpTo = (/** @type {number} */ end) => {
+    const text = line.slice(done, end).replace(' +- ', ' ± ').replace(/ -> /g, ' → ');
     // Several in a list get a line each.
-    paragraph.append(...styledNodes(done ? before.replace(/; $/, ';\n') : before));
-    paragraph.append(link(() => reveal(row), ...styledNodes(name)));
-    done = at + name.length;
+    paragraph.append(...styledNodes(done ? text.replace(/; (?=$|[\d,]+ more)/, ';\n') : text));
+  };
+  for (const {text, label, at, go} of linksIn(process, line, calls)) {
+    if (at < done) continue;
+    appendUpTo(at);
+    paragraph.append(link(go, ...styledNodes(label)));
+    done = at + text.length;
   }
-  paragraph.append(...styledNodes(line.slice(done).replace(' +- ', ' ± ').replace(/ -> /g, ' → ')));
+  appendUpTo(line.length);
   return paragraph;
 }
 
 /**
  * @param {ProcessData} process
- * @param {(row: number) => void} reveal
+ * @param {Calls} calls
  */
-function showSummary(process, reveal) {
+function showSummary(process, calls) {
   byId('summary').replaceChildren(
-      ...process.summary.map(line => summaryParagraph(process, line, reveal)));
+      ...process.summary.map(line => summaryParagraph(process, line, calls)));
   if (process.advice) byId('summary').append(element('p', 'dim', process.advice));
   byId('summary').hidden = !byId('summary').children.length;
 }

@@ -40,6 +40,8 @@ class Table {
     this.firstRows = this.limit = firstRows;
     /** @type {TableContents<Row>} */
     this.contents = {columns: [], rows: [], sortedBy: '', noun: ''};
+    /** @type {Row[]} all of them, as last drawn */
+    this.ordered = [];
     byId(`${id}-more`).onclick = () => {
       this.limit += MORE_ROWS;
       this.draw();
@@ -82,7 +84,8 @@ class Table {
 
   draw() {
     const {columns, rows, noun, scope, pinned, lines} = this.contents;
-    const shown = this.sortedRows().slice(0, this.limit);
+    this.ordered = this.sortedRows();
+    const shown = this.ordered.slice(0, this.limit);
     const count = shown.length < rows.length ? `${COUNTS.format(shown.length)} of ` : '';
     if (pinned !== undefined && !shown.includes(pinned)) shown.unshift(pinned);
 

@@ -15,6 +15,8 @@ function tileRemark(view, metric) {
   }
   if (metric.name === 'mapped' && totals.resident !== null)
     return `${view.amount(totals.resident, metric.unit)} resident`;
+  if (metric.name === 'growth' && view.process.firstMetric === 'touched')
+    return 'without first touches';
   const values = view.column(metric.name);
   let count = 0;
   for (let row = 0; row < values.length; row++) count += values[row] ? 1 : 0;
@@ -43,7 +45,7 @@ function showTiles(view, choose) {
     const figure = element(
         'strong', toneOf(view.process, metric.unit, total), view.amount(total, metric.unit));
     figure.title = Number.isNaN(total) ? '' : COUNTS.format(total);
-    const title = metric.name === 'live' ? view.process.liveTitle : metric.title;
+    const title = metric.name === 'live' ? view.liveTitle : metric.title;
     const tile = element(
         'label', 'card tile', radio, element('span', '', title), figure,
         element('span', '', tileRemark(view, metric)));

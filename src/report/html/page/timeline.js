@@ -42,9 +42,13 @@ class Timeline {
     this.resetRss();
   }
 
-  /** Resident memory is left out at first if it would flatten the heap. */
+  /**
+   * Resident memory is left out at first if it would flatten the heap, unless it rose by far more.
+   */
   resetRss() {
-    inputById('show-rss').checked = this.highest(2) < 8 * this.highest(1);
+    const [heap, rss] = [this.highest(1), this.highest(2)];
+    const rise = rss - (this.view.process.timeline.find(point => point[2])?.[2] ?? rss);
+    inputById('show-rss').checked = rss < 8 * heap || rise > Math.max(8 * heap, rss / 20);
   }
 
   /** @param {1|2} series */
@@ -58,7 +62,7 @@ class Timeline {
     const isNewProcess = view.process !== this.view.process;
     this.view = view;
     if (isNewProcess) this.resetRss();
-    byId('live-label').textContent = view.process.liveTitle;
+    byId('live-label').textContent = view.liveTitle;
 
     const count = view.process.moments.length;
     const time = formatTime(view.moment.timeNs);
@@ -111,7 +115,7 @@ class Timeline {
           'text', {x: PLOT.left - 8, y: y(bytes) + 4, 'text-anchor': 'end'},
           formatRoundSize(bytes));
     }
-    const stepNs = TIME_STEPS_NS.find(step => x(step) - x(0) > 80) ?? endNs;
+    const stepNs = TIME_STEPS_NS.find(step => x(step) - x(0) > 56) ?? endNs;
     for (let ns = 0; x(ns) < right - 8; ns += stepNs) {
       const label = ns ? formatTime(ns).replace(/\.0(?=s)/, '').replace(/(\D)0[smh]$/, '$1') : '0';
       this.add('text', {x: x(ns), y: height - 5, 'text-anchor': 'middle'}, label);

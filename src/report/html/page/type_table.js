@@ -72,7 +72,7 @@ function typeColumns(types) {
       title: 'Trend',
       isExtra: true,
       key: type => type.growth,
-      cell: type => element('td', '', ...styledNodes(type.trend ?? '')),
+      cell: type => element('td', '', ...styledNodes(type.trend?.replace(/-(?!\d)/, '–') ?? '')),
     },
     {
       name: 'unreachable',

@@ -16,10 +16,10 @@ interface ProcessData {
   pid: number;
   name: string;
   header: string;  // styled
-  state: string;  // styled
+  state: string;   // styled
   command: string|null;
   summary: string[];  // styled: the answer and findings, then notes
-  causes: Array<{name: string, row: number}>;  // styled, as the summary names them
+  causes: Cause[];
   resident: string|null;  // styled: the account's total and its trend
   advice: string|null;
   warningCount: number;
@@ -29,20 +29,28 @@ interface ProcessData {
   isDifference: boolean;
   isComparison: boolean;  // a difference from another run
   isFiltered: boolean;
-  liveTitle: string;
+  isLate: boolean;      // blocks from before the attach are not in the stacks
   firstMetric: string;  // the one that the page opens on
-  numberedBy: string;  // the metric whose ranking the rows are in
+  numberedBy: string;   // the metric whose ranking the rows are in
   sinceNs: number;
   functions: FunctionData[];
   locations: Frame[][];  // innermost first
   nodes: number[];       // pairs: how far back the caller is, or 0 for none; a location
   rows: number[];        // pairs: the innermost node, or -1; 1 if the stack is complete
-  rowKinds: RowKind[];  // in the order of the rows
+  rowKinds: RowKind[];   // in the order of the rows
   timeline: Array<[timeNs: number, liveBytes: number, rssBytes: number|null]>;
   remarks: Array<[row: number, styled: string]>;  // of the end
   figures: Figure[];
   verdicts: string[];
   moments: Moment[];
+}
+
+interface Cause {
+  name: string;  // styled, as the summary has it
+  caller: string;
+  source: string|null;
+  bytesPerHour: number;
+  rows: number[];  // the fastest first
 }
 
 interface RowKind {
@@ -54,8 +62,8 @@ interface RowKind {
 interface LookData {
   timeNs: number;
   rssBytes: number|null;
-  hasHolders: boolean;      // without them, the tree has just the types
-  partCount: number;        // the first so many of `resident` add up to the total
+  hasHolders: boolean;  // without them, the tree has just the types
+  partCount: number;    // the first so many of `resident` add up to the total
   resident: ResidentPart[];
   types: TypeData[];
   tree: HolderNode[];  // parents come first
@@ -73,7 +81,7 @@ interface TypeData {
   bytes: number;
   blocks: number;
   grown: number|null;
-  growth: number;  // bytes an hour, or 0
+  growth: number;      // bytes an hour, or 0
   trend: string|null;  // styled
   unreachable: number|null;
   probable: string|null;
@@ -90,6 +98,7 @@ interface HolderNode {
 interface FunctionData {
   name: string;
   fullName?: string;
+  gist?: string;  // a wrapper's name, to follow "via"
   module: string;
   file?: string;
   isNameless?: true;
@@ -120,7 +129,7 @@ type Thread = [tid: number, name: string, allocs: number, allocBytes: number, fr
 
 interface Moment {
   timeNs: number;
-  liveBytes: number;  // of the whole process
+  liveBytes: number;                    // of the whole process
   totals: Record<string, number|null>;  // of the stacks that pass the filter
   sizes: SizeClass[];
   threads: Thread[];

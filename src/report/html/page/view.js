@@ -28,6 +28,7 @@ class View {
     this.process = profile.data;
     this.moment = profile.data.moments[moment];
     this.isAtEnd = moment === profile.data.moments.length - 1;
+    this.liveTitle = profile.data.isLate ? 'Live since the attach' : 'Live';
     this.metric = profile.metrics.find(each => each.name === choices.metric) ?? profile.metrics[0];
     /** @type {CallTree} */
     this.tree =
