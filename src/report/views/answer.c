@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "report/look_facts.h"
+#include "report/views/collected_heaps.h"
 #include "snapshot/figures.h"
 
 #define WEIGHTY_BYTES (64 << 10)
@@ -158,6 +159,10 @@ static enum next_step step_of(const struct answer *answer)
 
 	if ((is_look_alone(process) && !answer->causes->len) || process->is_difference)
 		return STEP_NONE;
+	if (answer->causes->len &&
+	    collected_heap_advice(answer->labeler, cause_at(answer->causes, 0)) &&
+	    !answer->unexplained_bytes_per_hour)
+		return STEP_ASK_RUNTIME;
 	if (answer->causes->len && !answer->unexplained_bytes_per_hour)
 		return step_for_cause(process, cause_at(answer->causes, 0));
 	if (has_doubt || (process->stacks->len && !process_has_verdicts(process)))

@@ -19,6 +19,7 @@ enum next_step {
 	STEP_SEE_HOLDER,   /* of the first cause */
 	STEP_SEE_MAPPINGS, /* of the first cause */
 	STEP_SEE_TOUCHES,  /* likewise */
+	STEP_ASK_RUNTIME,  /* the first cause is in a collected heap */
 	STEP_INSPECT,	   /* the parts of memory, since stacks do not explain its growth */
 };
 

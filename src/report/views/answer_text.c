@@ -7,6 +7,7 @@
 #include "report/text/look_growth.h"
 #include "report/text/look_names.h"
 #include "report/text/styled.h"
+#include "report/views/collected_heaps.h"
 #include "snapshot/figures.h"
 
 #define MAX_NAME_WIDTH 40
@@ -448,6 +449,9 @@ static char *describe_step(const struct answer *answer)
 	case STEP_SEE_TOUCHES:
 		return g_strdup("find what that code keeps filling; --view touches lists all that "
 				"touches new pages");
+	case STEP_ASK_RUNTIME:
+		return g_strdup(
+			collected_heap_advice(answer->labeler, cause_at(answer->causes, 0)));
 	case STEP_INSPECT:
 		if (process->end.reason == END_RUNNING || process->end.reason == END_DETACHED ||
 		    process->end.reason == END_BUDGET)

@@ -3,6 +3,7 @@
 #include "report/look_facts.h"
 #include "report/ranking.h"
 #include "report/text/wrappers.h"
+#include "report/views/collected_heaps.h"
 #include "snapshot/figures.h"
 
 #define MANY_ROWS 4		 /* more than a headline can name */
@@ -341,7 +342,7 @@ static void find_mappings(GArray *causes, const struct process_snapshot *process
 {
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);
-		if (mapping_growth(mapping) > 0 &&
+		if (mapping_growth(mapping) > 0 && !yields_to_touches(process, labeler, mapping) &&
 		    (!process->is_difference || mapping->live_bytes > 0))
 			add_cause(causes, CAUSE_MAPPINGS, labeler,
 				  (struct cause_row){ i, mapping->node, mapping->end,

@@ -181,6 +181,30 @@ Test(answer, first_touches_of_a_leak_s_own_pages_are_no_second_cause)
 	EXPECT_NO("touched");
 }
 
+Test(answer, a_collected_heap_is_told_by_its_touches_and_left_to_its_runtime)
+{
+	build_mapping(process, "runtime.sysMap < runtime.systemstack", 9, 9 * MIB)->trend =
+		rising(900);
+	process->memory.rss_trend = rising(900);
+	EXPECT("^Growing: mappings from runtime.sysMap");
+	EXPECT("^Next: that is Go's collected heap.*pprof");
+
+	process->has_touches = true;
+	build_touch(process, "main.load@m.go:7 < runtime.goexit", MIB)->trend = rising(900);
+	EXPECT("^Growing: pages first touched by main.load, m.go:7, \\+900 MiB/h \\(all of "
+	       "it\\)\\.");
+	EXPECT("^Next: that is Go's collected heap.*pprof");
+}
+
+Test(answer, c_that_go_calls_is_in_no_collected_heap)
+{
+	process->has_touches = true;
+	process->memory.rss_trend = rising(900);
+	build_touch(process, "fill < runtime.asmcgocall < runtime.goexit", MIB)->trend =
+		rising(900);
+	EXPECT("^Next: find what that code keeps filling");
+}
+
 Test(answer, address_space_explains_no_memory)
 {
 	struct mapping_stats *mapping =
