@@ -369,7 +369,7 @@ def test_numbers_and_rounding_are_the_text_reports(browser: Browser, made: Made)
     browser.open(page)
     assert browser.each("#stacks tr.stack td:first-child") == ["1"]
     assert "200.0 KiB" in rows(text)[1]
-    browser.click("#summary .link", "#1 ")
+    browser.click("#summary .link", "#1 orders::storage::ReplicatedWriteAheadJournal::append_pend")
     assert len(browser.each("tr.detail")) == 1
 
 
@@ -501,6 +501,8 @@ def test_nothing_is_cut_off_on_a_phone(browser: Browser, made: Made) -> None:
     assert browser.driver.execute_script(cut_off) == []
     assert browser.text("#stacks th[aria-sort]") == "Allocated"
     assert "replicated_write_ahead_journal.cc:1234" in browser.text("tr.opened")
+    browser.find("#metric-touched").click()
+    assert browser.text("#stacks").count("+5.0 MiB/h") == 1
 
 
 def test_the_page_follows_the_keyboard(browser: Browser, made: Made) -> None:

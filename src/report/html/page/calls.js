@@ -9,7 +9,8 @@ class Calls {
     /** @type {Choose} */
     const choose = changes => this.choose(changes);
     this.page = page;
-    this.view = new View(this.firstChoices(new Profile(process, page.unknownCallers)));
+    this.profile = new Profile(process, page.unknownCallers);
+    this.view = new View(this.firstChoices(this.profile));
     this.timeline = new Timeline(this.view, choose);
     this.flame = new Flame(this.view, choose, FLAME_OF_CALLS);
     this.stacks = new StackTable(this.view);
@@ -92,13 +93,16 @@ class Calls {
     };
   }
 
-  /**
-   * @param {ProcessData} process
-   * @param {URLSearchParams} address
-   */
-  restore(process, address) {
-    const isSame = process === this.view.process;
-    const profile = isSame ? this.view.profile : new Profile(process, this.page.unknownCallers);
+  /** @param {ProcessData} process drawn by the next `restore` */
+  open(process) {
+    if (process !== this.profile.data)
+      this.profile = new Profile(process, this.page.unknownCallers);
+  }
+
+  /** @param {URLSearchParams} address */
+  restore(address) {
+    const {profile} = this;
+    const process = profile.data;
     const first = this.firstChoices(profile);
     const atNs = parseFloat(address.get('at') ?? '') * 1e9;
     const times = process.moments.map(each => each.timeNs);

@@ -46,9 +46,10 @@ function showPage(page) {
     chooser.selectedIndex = index;
     showHeading(page, process);
     showAccount(process);
+    calls.open(process);
     showSummary(process, calls);
     holders.restore(process, address);
-    calls.restore(process, address);
+    calls.restore(address);
   }
 
   chooser.onchange = () => open(chooser.selectedIndex, new URLSearchParams());

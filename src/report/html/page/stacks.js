@@ -174,7 +174,8 @@ class StackTable {
                       .map(name => `‹\u00a0${name}`)
                       .join(' ');
     const cell = element('td', '', title, element('div', 'callers code dim', chain));
-    if (this.view.column('verdict')[row]) cell.append(element('div', 'if-narrow', this.trend(row)));
+    if (this.view.column('verdict')[row] && this.table.sorting().column?.name !== 'trend')
+      cell.append(element('div', 'if-narrow', this.trend(row)));
     for (const [about, remark] of isAtEnd ? process.remarks : [])
       if (about === row) cell.append(element('div', 'remark', ...styledNodes(remark)));
     return cell;

@@ -2,6 +2,11 @@
 
 // As stack_name, in answer_text.c, writes one: "#3 " and a bold name, perhaps with its line.
 const NUMBERED_STACK = /#(\d+) \x11[^\x10]*\x10(, \x16[^\x10]*\x10)?/g;
+// Not a nameless frame "under" a caller, which is two names.
+const CLIPPED_NAME = /(?<=\x11)(?![^\x10]* under )[^\x10]*\.\.[^\x10]*/;
+const MAX_NAME_IN_SUMMARY = 90;
+// Several in a list get a line each, and so does what follows of the first.
+const END_OF_ITEM = /(?<=;) (?=$|[\d,]+ more)| (?=The first is held)/g;
 
 // Where a sentence names an option, the page has a tile or a card that shows the same.
 const PARTS_FOR_OPTIONS = [
@@ -19,8 +24,13 @@ const PARTS_FOR_OPTIONS = [
  * @return {Array<{text: string, label: string, at: number, go: () => void}>} from left to right
  */
 function linksIn(process, line, calls) {
-  const toStack = (/** @type {string} */ text, /** @type {number} */ row) =>
-      ({text, label: text, at: line.indexOf(text), go: () => calls.reveal(row)});
+  const {profile} = calls;
+  const toStack = (/** @type {string} */ text, /** @type {number} */ row, name = '') => {
+    const whole = name || profile.functions[profile.framesOf(row, true)[0].fn].name;
+    // A terminal's line has less room for a name.
+    const label = text.replace(CLIPPED_NAME, () => fitName(whole, MAX_NAME_IN_SUMMARY, false));
+    return {text, label, at: line.indexOf(text), go: () => calls.reveal(row)};
+  };
   const toParts = PARTS_FOR_OPTIONS.map(({option, title, metric, id}) => {
     const go = () => {
       if (metric) calls.showEnd(metric);
@@ -29,7 +39,7 @@ function linksIn(process, line, calls) {
     return {text: option, label: title, at: line.indexOf(option), go};
   });
   return [
-    ...process.causes.map(cause => toStack(cause.name, cause.rows[0])),
+    ...process.causes.map(cause => toStack(cause.name, cause.rows[0], cause.caller)),
     ...[...line.matchAll(NUMBERED_STACK)].map(match => toStack(match[0], +match[1] - 1)),
     ...toParts,
   ].filter(each => each.at >= 0)
@@ -52,8 +62,7 @@ function summaryParagraph(process, line, calls) {
   let done = 0;
   const appendUpTo = (/** @type {number} */ end) => {
     const text = line.slice(done, end).replace(' +- ', ' ± ').replace(/ -> /g, ' → ');
-    // Several in a list get a line each.
-    paragraph.append(...styledNodes(done ? text.replace(/; (?=$|[\d,]+ more)/, ';\n') : text));
+    paragraph.append(...styledNodes(done ? text.replace(END_OF_ITEM, '\n') : text));
   };
   for (const {text, label, at, go} of linksIn(process, line, calls)) {
     if (at < done) continue;
