@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver import Keys
 
 from harness import HEAPWATCH, Lab, rows, samples, wait_until, workload_path
 from harness.browser import Browser
@@ -417,8 +417,9 @@ def test_a_stack_can_be_copied(browser: Browser, made: Made) -> None:
     keep_pasted = "document.onpaste = e => self.pasted = e.clipboardData.getData('text')"
     browser.driver.execute_script(keep_pasted)
     browser.press("/")
-    ActionChains(browser.driver).key_down(Keys.CONTROL).send_keys("v").key_up(Keys.CONTROL).perform()
-    pasted = wait_until(lambda: browser.driver.execute_script("return self.pasted"), "the paste")
+    browser.paste()
+    read_pasted = "return self.pasted ?? ''"
+    pasted = wait_until(lambda: str(browser.driver.execute_script(read_pasted)), "the paste")
     heading, *frames = pasted.splitlines()
     assert heading.startswith("orders (4242) at 60s: Live 600.0 KiB")
     assert [frame.split()[:2] for frame in frames] == [

@@ -58,6 +58,10 @@ static void write_facts(struct json_stream *json, const struct listing *listing)
 	json_stream_bool(json, "isFiltered", process_is_filtered(process));
 	json_stream_bool(json, "isLate", !process->coverage.from_start);
 	json_stream_int(json, "sinceNs", (int64_t)process->since_ns);
+	if (process->is_difference) {
+		put_printable(json, "inputs", listing->request.options.input_names);
+		put_printable(json, "base", listing->request.options.base_name);
+	}
 }
 
 static void write_functions(struct json_stream *json, struct labeler *labeler)
@@ -165,8 +169,6 @@ void page_data_write(FILE *out, const struct snapshot *snapshot,
 	json_stream_open(&json, NULL, '{');
 	json_stream_string(&json, "version", HEAPWATCH_VERSION);
 	json_stream_int(&json, "wallTimeMs", snapshot->wall_time_ns / (int64_t)NS_PER_MS);
-	put_printable(&json, "inputs", options->input_names);
-	put_printable(&json, "base", options->base_name);
 	json_stream_bool(&json, "foldsWrappers", !options->full_stacks);
 	json_stream_string(&json, "unknownCallers", UNKNOWN_CALLERS);
 	put_styled(&json, "overview", ranks->len == 1 ? NULL : summary_of_all(snapshot));

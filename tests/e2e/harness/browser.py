@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from selenium.webdriver import ActionChains, Chrome, ChromeOptions
+from selenium.webdriver import ActionChains, Chrome, ChromeOptions, Keys
 from selenium.webdriver.chrome.service import Service
 
 from harness.process import wait_until
@@ -112,3 +112,6 @@ class Browser:
     def press(self, *keys: str) -> None:
         """To whatever has the focus."""
         self._actions().send_keys(*keys).perform()
+
+    def paste(self) -> None:
+        self._actions().key_down(Keys.CONTROL).send_keys("v").key_up(Keys.CONTROL).perform()

@@ -10,30 +10,26 @@ function showChips(id, styled) {
 }
 
 /**
- * @param {PageData} page
  * @param {ProcessData} process
  * @return {Array<Node|string>} what a difference is between
  */
-function describeSides(page, process) {
+function describeSides(process) {
   const name = (/** @type {string} */ text) => element('span', 'code bold', text);
-  const run = page.inputs ? name(page.inputs) : 'this run';
+  const run = process.inputs ? name(process.inputs) : 'this run';
   const end = formatTime(process.moments[process.moments.length - 1].timeNs);
   if (process.isComparison)
-    return ['Changes from ', page.base ? name(page.base) : 'a base run', ' to ', run];
+    return ['Changes from ', process.base ? name(process.base) : 'a base run', ' to ', run];
   return [`Changes from ${formatTime(process.sinceNs)} to ${end} in `, run];
 }
 
-/**
- * @param {PageData} page
- * @param {ProcessData} process
- */
-function showHeading(page, process) {
+/** @param {ProcessData} process */
+function showHeading(process) {
   document.title = `${process.name} · heapwatch`;
   byId('name').textContent = process.name;
   byId('command').textContent = process.command;
   showChips('facts', process.header.slice(process.header.indexOf('\x10') + 1));
   byId('sides').hidden = !process.isDifference;
-  byId('sides').replaceChildren(...describeSides(page, process));
+  byId('sides').replaceChildren(...describeSides(process));
 }
 
 /**

@@ -44,7 +44,7 @@ function showPage(page) {
   function open(index, address) {
     const process = page.processes[index];
     chooser.selectedIndex = index;
-    showHeading(page, process);
+    showHeading(process);
     showAccount(process);
     calls.open(process);
     showSummary(process, calls);

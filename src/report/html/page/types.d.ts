@@ -4,8 +4,6 @@
 interface PageData {
   version: string;
   wallTimeMs: number;
-  inputs: string|null;  // the files that were read, as they were typed
-  base: string|null;
   foldsWrappers: boolean;
   unknownCallers: string;
   overview: string|null;  // styled; null for a single process
@@ -33,6 +31,8 @@ interface ProcessData {
   firstMetric: string;  // the one that the page opens on
   numberedBy: string;   // the metric whose ranking the rows are in
   sinceNs: number;
+  inputs?: string|null;  // of a difference: the files that were read, as they were typed
+  base?: string|null;
   functions: FunctionData[];
   locations: Frame[][];  // innermost first
   nodes: number[];       // pairs: how far back the caller is, or 0 for none; a location
