@@ -6,6 +6,7 @@
 #include "calls.h"
 #include "code.h"
 #include "heapwatch/gate.h"
+#include "probes.h"
 #include "spares.h"
 
 /* In place of the time at which a thread's call began, once its end has been dealt with. */
@@ -208,6 +209,17 @@ static __always_inline void on_success(const struct pt_regs *regs, const struct 
 	send_range(regs, caller, thread, range);
 }
 
+static __always_inline void charge_call(__u32 slot, __u64 began_ns)
+{
+	__u64 took_ns = bpf_ktime_get_ns() - began_ns;
+	struct hw_cost *cost = bpf_map_lookup_elem(&costs, &slot);
+
+	if (cost) {
+		cost->mapping_calls++;
+		cost->mapping_ns += took_ns < LONGEST_RUN_NS ? took_ns : LONGEST_RUN_NS;
+	}
+}
+
 static __always_inline int end_call(const struct pt_regs *regs, __u64 result, bool is_spare)
 {
 	struct caller caller;
@@ -222,13 +234,15 @@ static __always_inline int end_call(const struct pt_regs *regs, __u64 result, bo
 
 	/* Its entry was skipped, or came before the attach. So it may have unmapped code. */
 	bool saw_entry = thread->syscall_began_ns > CALL_ENDED;
+	__u64 now = bpf_ktime_get_ns();
 	if (!saw_entry) {
-		thread->syscall_began_ns = bpf_ktime_get_ns();
+		thread->syscall_began_ns = now;
 		thread->code_pages_before = 1ULL << 62;
 	}
 	if (result < -(__u64)MAX_ERRNO)
 		on_success(regs, &caller, thread, result, saw_entry);
 	thread->syscall_began_ns = is_spare ? 0 : CALL_ENDED;
+	charge_call(caller.slot, now);
 	return 0;
 }
 

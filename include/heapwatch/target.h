@@ -86,6 +86,8 @@ struct hw_cost {
 	__u64 program_ns;   /* in the programs themselves, from timing some of the runs */
 	__u64 faults;	    /* page faults that BPF saw */
 	__u64 fault_ns;	    /* spent on those that it sampled */
+	__u64 mapping_calls;
+	__u64 mapping_ns; /* spent at their ends */
 };
 
 /* How soundly the drain sleeps. A wake-up costs the target an interrupt, so most records wait. */

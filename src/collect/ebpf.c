@@ -22,6 +22,8 @@
 #define GATED_CALL_NS 1.0
 /* What the perf event and BPF add to a page fault that is not sampled. */
 #define FAULT_NS 300.0
+/* What the tracepoints add to a call that maps or unmaps, besides the part that is timed. */
+#define MAPPING_CALL_NS 300.0
 
 static size_t map_bytes(const struct bpf_map *map)
 {
@@ -325,6 +327,9 @@ struct probe_cost ebpf_cost(const struct ebpf *ebpf, uint32_t slot)
 		total.ns += (double)(cost->hits + cost->exit_hits) * each->emulated_ns +
 			    (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
 			    (double)cost->program_ns + (double)cost->gated_calls * GATED_CALL_NS;
+		total.mapping_calls += cost->mapping_calls;
+		total.ns +=
+			(double)cost->mapping_calls * MAPPING_CALL_NS + (double)cost->mapping_ns;
 		total.fault_ns += (double)cost->faults * FAULT_NS + (double)cost->fault_ns;
 	}
 	total.ns += total.fault_ns;

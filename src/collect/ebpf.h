@@ -74,6 +74,7 @@ void ebpf_forget_samples(const struct ebpf *ebpf, uint32_t slot, uint32_t image)
 
 struct probe_cost {
 	uint64_t calls;
+	uint64_t mapping_calls; /* system calls, which are not among those */
 	uint64_t hits;
 	int64_t libc_lead; /* calls of the C library's allocator, less those of others */
 	double ns;	   /* if no other process had probes in those places */

@@ -90,6 +90,16 @@ def test_mapping_over_an_older_reservation_is_growth(lab: Lab) -> None:
     assert profile.stack("commit", "mappings")["trend"]["verdict"] == "growing"
 
 
+@pytest.mark.last
+def test_calls_that_map_count_against_the_budget(lab: Lab) -> None:
+    target = lab.workload("toucher")
+    watch = lab.attach(target.pid, "--no-inspect", "--no-touches", "--budget", "1%")
+    target.begin("map_and_unmap")
+    run = watch.wait()
+    assert run.profile["end"]["reason"] == "budget"
+    assert "calls that map or unmap memory a second" in run.stderr
+
+
 def test_an_allocator_on_the_break_gets_no_all_clear(lab: Lab) -> None:
     command = [workload_path("pools"), "churn 1 8000000", "pool 1 2"]
     assert "outside the heap" in lab.launch(command, "--fail-on-leak", status=1).stderr

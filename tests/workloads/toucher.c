@@ -150,6 +150,13 @@ FRAME static void touch_and_unmap(long bytes)
 	munmap(start, bytes);
 }
 
+/* For ever. */
+static void map_and_unmap(const long *args __attribute__((unused)))
+{
+	for (;;)
+		munmap(map(PAGE), PAGE);
+}
+
 FRAME static void append(char *end, long bytes)
 {
 	write_pages(end, bytes);
@@ -184,6 +191,7 @@ int main(int argc, char **argv)
 		{ "write_after_fork", write_after_fork },
 		{ "give_back", give_back },
 		{ "churn", churn },
+		{ "map_and_unmap", map_and_unmap },
 		{ "old_thread", old_thread },
 		{ "new_thread", new_thread },
 		{ "start_growing", start_growing },

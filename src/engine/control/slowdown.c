@@ -62,8 +62,10 @@ void slowdown_read(const GPtrArray *all_targets, struct target *target)
 }
 
 /* NULL where only exact mode gives what was asked for. */
-static const char *cheaper_way(const struct engine_options *options)
+static const char *cheaper_way(const struct engine_options *options, bool is_due_to_mappings)
 {
+	if (is_due_to_mappings)
+		return "those calls cost the same in every mode";
 	if (options->coverage.collection == COLLECTED_BY_GATE)
 		return coverage_is_paced(&options->coverage) ? "--sample-bytes 4M is cheaper"
 							     : "a larger --sample-bytes is cheaper";
@@ -72,26 +74,26 @@ static const char *cheaper_way(const struct engine_options *options)
 	return options->leaks || options->log ? NULL : "--inject is far cheaper";
 }
 
-static char *describe(struct cost window, uint64_t calls)
+static char *describe(struct cost window, uint64_t calls, bool is_due_to_mappings)
 {
 	return g_strdup_printf(
-		"the probes take %s of a core at %s allocator calls a second, an estimated "
-		"slowdown of %.0f%%",
+		"the probes take %s of a core at %s %s a second, an estimated slowdown of %.0f%%",
 		units_percent(cost_cores(window)).text,
 		units_count((int64_t)((double)calls * NS_PER_S / (double)window.elapsed_ns)).text,
+		is_due_to_mappings ? "calls that map or unmap memory" : "allocator calls",
 		100 * cost_slowdown(window));
 }
 
-static void tell_of_detach(struct target *target, const char *cost)
+static void tell_of_detach(struct target *target, const char *cost, const char *cheaper)
 {
 	const struct engine_options *options = target->parts->options;
-	const char *cheaper = cheaper_way(options) ?: "--inject is far cheaper but only samples";
 	double percent = 100 * options->budget;
 	g_autofree char *reason =
 		options->budget_is_default
 			? g_strdup_printf("%s, above the default budget of %g%%; %s, and "
 					  "--budget none keeps the probes at any cost",
-					  cost, percent, cheaper)
+					  cost, percent,
+					  cheaper ?: "--inject is far cheaper but only samples")
 			: g_strdup_printf("%s, above the budget of %g%%", cost, percent);
 
 	if (engine_options_look_alone(options))
@@ -104,10 +106,8 @@ static void tell_of_detach(struct target *target, const char *cost)
 	PROBED_WARN(&target->probed, WARNING_OVER_BUDGET, .names = { reason });
 }
 
-static void tell_of_slowdown(const struct target *target, const char *cost)
+static void tell_of_slowdown(const struct target *target, const char *cost, const char *cheaper)
 {
-	const char *cheaper = cheaper_way(target->parts->options);
-
 	probed_notice(&target->probed, "is slowed down: %s; %s%s--budget sets a limit", cost,
 		      cheaper ?: "", cheaper ? ", and " : "");
 }
@@ -142,11 +142,15 @@ bool slowdown_judge(struct target *target)
 	if (!is_over && (!is_slow || target->told_of_slowdown))
 		return true;
 
-	g_autofree char *cost = describe(window, to.probes.calls - from.probes.calls);
+	uint64_t calls = to.probes.calls - from.probes.calls;
+	uint64_t mapping_calls = to.probes.mapping_calls - from.probes.mapping_calls;
+	bool is_due_to_mappings = mapping_calls > calls;
+	g_autofree char *cost = describe(window, MAX(calls, mapping_calls), is_due_to_mappings);
+	const char *cheaper = cheaper_way(target->parts->options, is_due_to_mappings);
 	if (is_over)
-		tell_of_detach(target, cost);
+		tell_of_detach(target, cost, cheaper);
 	else
-		tell_of_slowdown(target, cost);
+		tell_of_slowdown(target, cost, cheaper);
 	target->told_of_slowdown = true;
 	return !is_over;
 }
