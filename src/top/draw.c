@@ -22,6 +22,7 @@ enum tabs_form {
 	TABS_WHOLE,
 	TABS_SHORT,
 	TABS_OF_KIND, /* names for the views of calls or of the look, and keys for the others */
+	TABS_MAIN,    /* names for the views that most questions need, and keys for the others */
 	TABS_ONLY_KIND,
 	TABS_KEYS,
 	TABS_CURRENT,
@@ -35,12 +36,15 @@ static char *tabs_in(const struct screen *screen, enum tabs_form form)
 	for (enum view view = 0; view < VIEW_COUNT; view++) {
 		const struct view_spec *spec = &view_table[view];
 		bool is_of_kind = spec->view->is_of_look == view_table[current].view->is_of_look;
+		bool is_main =
+			spec->view->is_of_look || view == VIEW_STACKS || view == VIEW_FUNCTIONS;
 		if (view == current)
 			g_string_append_printf(text, BOLD "[%c %s]" PLAIN, spec->key, spec->name);
 		else if (form == TABS_CURRENT || !screen_offers(screen, view) ||
 			 (form == TABS_ONLY_KIND && !is_of_kind))
 			continue;
-		else if (form == TABS_KEYS || (form == TABS_OF_KIND && !is_of_kind))
+		else if (form == TABS_KEYS || (form == TABS_OF_KIND && !is_of_kind) ||
+			 (form == TABS_MAIN && !is_main))
 			g_string_append_printf(text, ACCENT "%c" PLAIN, spec->key);
 		else
 			g_string_append_printf(text, ACCENT "%c" PLAIN " %s", spec->key,

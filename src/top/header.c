@@ -99,15 +99,18 @@ static void add_figures_and_graph(GPtrArray *lines, const struct screen *screen,
 	}
 }
 
-static void add_first_warning(GPtrArray *lines, const GArray *warnings)
+static void add_first_warning(GPtrArray *lines, const struct answer *answer)
 {
-	if (!warnings->len)
-		return;
+	g_autofree char *first = NULL;
+	guint count = 0;
 
-	g_autofree char *first = text_printable(warning_at(warnings, 0)->text);
-	if (warnings->len > 1)
-		lines_add(lines, CAUTION "%u warnings (i):" PLAIN " %s", warnings->len, first);
-	else
+	FOR_EACH(const struct warning, warning, answer->process->warnings) {
+		if (!answer_settles(answer, warning) && !count++)
+			first = text_printable(warning->text);
+	}
+	if (count > 1)
+		lines_add(lines, CAUTION "%u warnings (i):" PLAIN " %s", count, first);
+	else if (count)
 		lines_add(lines, CAUTION "Warning (i):" PLAIN " %s", first);
 }
 
@@ -183,7 +186,7 @@ static void fill_parts(GPtrArray **parts, const struct screen *screen, const str
 	if (!is_look_alone(listing->process))
 		add_figures_and_graph(parts[PART_FIGURES], screen, width);
 	add_step(parts[PART_STEP], answer);
-	add_first_warning(parts[PART_WARNING], listing->process->warnings);
+	add_first_warning(parts[PART_WARNING], answer);
 }
 
 void header_fill(GPtrArray *lines, const struct screen *screen, int width, int max_lines)

@@ -5,13 +5,43 @@
 
 #define MIN_HEIGHT_FOR_CALLERS 8
 
-static void scroll_to_selection(struct row_selection *selection, size_t count, size_t visible)
+/* Whether the sum of a row's group stands above it, on a screen that starts at `first`. */
+static bool has_sum_above(const struct screen *screen, size_t position, size_t first)
 {
-	size_t first = MIN(selection->first_visible, count - MIN(visible, count));
+	const struct listing *listing = screen_listing(screen);
+	const struct cause *group = stacks_group_of(listing, listing_row(listing, position));
 
-	if (selection->position >= first + visible)
-		first = selection->position + 1 - visible;
-	selection->first_visible = MIN(first, selection->position);
+	return group && screen->body_height > 1 &&
+	       (position == first ||
+		group != stacks_group_of(listing, listing_row(listing, position - 1)));
+}
+
+/* After the last row that fits on that screen. */
+static size_t end_of_screen(const struct screen *screen, size_t first)
+{
+	size_t end = first;
+
+	for (int lines = 0; end < screen_listing(screen)->rows->len; end++) {
+		lines += 1 + has_sum_above(screen, end, first);
+		if (lines > screen->body_height)
+			break;
+	}
+	return end;
+}
+
+static void scroll_to_selection(struct screen *screen)
+{
+	struct row_selection *selection = &screen->selection;
+	size_t count = screen_listing(screen)->rows->len, most = screen->body_height;
+	size_t first = MIN(selection->first_visible, selection->position);
+
+	while (first && count - first < most && end_of_screen(screen, first - 1) == count)
+		first--;
+	if (selection->position >= first + most)
+		first = selection->position + 1 - most;
+	while (end_of_screen(screen, first) <= selection->position)
+		first++;
+	selection->first_visible = first;
 }
 
 /* Many stacks end in the same function, so their callers fill what is left of the line. */
@@ -66,23 +96,32 @@ void list_draw(struct screen *screen, int top, int height)
 	int callers_height = has_callers ? CLAMP(height / 5, 3, 5) : 0;
 	screen->body_height = MAX(height - 1 - callers_height, 1);
 	selection->position = MIN(selection->position, listing->rows->len - 1);
-	scroll_to_selection(selection, listing->rows->len, screen->body_height);
+	scroll_to_selection(screen);
 	size_t first = selection->first_visible;
-	size_t end = MIN(first + screen->body_height, listing->rows->len);
+	size_t end = end_of_screen(screen, first);
 
 	/* Columns only widen from one screen to the next, so they do not jitter. */
-	for (size_t i = first; i < end; i++)
+	for (size_t i = first; i < end; i++) {
+		struct row sum = stacks_sum_row(listing_row(listing, i));
 		layout_fit(&screen->layout, listing, listing_row(listing, i));
+		if (has_sum_above(screen, i, first))
+			layout_fit(&screen->layout, listing, &sum);
+	}
 	struct column_layout layout = screen->layout;
 	layout.width = terminal_width();
 	layout_finish(&layout, listing);
 
 	g_autofree char *heading = listing_heading(listing, &layout);
 	terminal_line(top, BAR_HEADING, heading);
+	int y = top + 1;
 	for (size_t i = first; i < end; i++) {
+		if (has_sum_above(screen, i, first)) {
+			struct row sum = stacks_sum_row(listing_row(listing, i));
+			g_autofree char *sum_line = listing_line(listing, &layout, &sum);
+			terminal_line(y++, BAR_NONE, sum_line);
+		}
 		g_autofree char *line = row_line(listing, &layout, listing_row(listing, i));
-		terminal_line(top + 1 + (int)(i - first),
-			      i == selection->position ? BAR_SELECTED : BAR_NONE, line);
+		terminal_line(y++, i == selection->position ? BAR_SELECTED : BAR_NONE, line);
 	}
 	if (callers_height)
 		draw_callers(listing, &layout, screen_selected(screen),

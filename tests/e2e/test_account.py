@@ -78,7 +78,7 @@ def test_free_memory_that_arenas_keep_is_called_that(lab: Lab) -> None:
 
     assert resident["heap_free_bytes"] == pytest.approx(6 * 1000 * 10000, rel=0.25)
     assert len(result.profile["contents"]["arenas"]) == 7
-    assert re.search(r"free.*allocator keeps|allocator keeps.*free", result.stdout.replace("\n", " "))
+    assert "What is free but kept is no leak" in result.stdout
     assert "malloc_trim" in result.stdout
     before = smaps_bytes(target.pid, "Anonymous")
     target.step("trim")

@@ -81,4 +81,4 @@ def test_views(lab: Lab, view: str, line: str) -> None:
 def test_the_mappings_view(lab: Lab) -> None:
     command = [workload_path("patterns"), f"map_directly {3 << 20}"]
     text = lab.launch(command, "--view", "mappings").stderr
-    assert re.search(r"^M1 +3\.0 MiB +1 .* map_directly\b", text, re.M)
+    assert re.search(r"^M1 +3\.0 MiB .* anonymous +1 .* map_directly\b", text, re.M)

@@ -31,7 +31,8 @@ def test_free_memory_is_told_from_a_leak(lab: Lab) -> None:
     target = lab.workload("office")
     target.step("burst 2048")
     text = samples.inspected(lab, target.pid).result.stdout
-    expect(text, r"^3\d\.\d MiB \(\d+%\) is free memory which the allocator keeps, and no leak")
+    expect(text, r"^Resident .*, free but kept 3\d\.\d MiB")
+    expect(text, r"^What is free but kept is no leak")
     expect(text, r"^malloc_trim\(0\) would return about 3\d\.\d MiB\.$")
 
 

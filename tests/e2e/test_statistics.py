@@ -1,6 +1,7 @@
 """Figures by stack, thread, function and size, and the account of the process's memory."""
 
 import os
+import re
 
 import pytest
 
@@ -98,7 +99,8 @@ def test_fragmentation_is_named(lab: Lab) -> None:
 
 def test_a_look_takes_the_place_of_the_guess_at_fragmentation(lab: Lab) -> None:
     screen = first_screen(profile_steps(lab, "patterns", "fragment 8192").stdout)
-    assert "is free memory which the allocator keeps, and no leak" in screen
+    assert re.search(r", free but kept [23]\d\.\d MiB", screen)
+    assert "What is free but kept is no leak" in screen
     assert "is pinned by live blocks" in " ".join(screen.split())
     assert "Fragmentation:" not in screen
 
@@ -109,7 +111,7 @@ def test_direct_mappings_are_named(lab: Lab) -> None:
     assert mapping == result.profile.stack("map_directly", "mappings")
     assert (mapping["count"], mapping["live_bytes"]) == (1, 48 * MIB)
     assert result.profile["totals"]["live_bytes"] == 40 * MIB
-    assert "direct mmap +48.0" in first_screen(result.stdout)
+    assert re.search(r"^M1 +48\.0 MiB .* map_directly\b", first_screen(result.stdout), re.M)
 
 
 def test_the_timeline_follows_the_heap(lab: Lab) -> None:

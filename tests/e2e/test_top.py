@@ -102,7 +102,7 @@ def test_every_view_and_sort(lab: Lab, terminal: Terminal) -> None:
         ("3", r"^ *300\.0 KiB +23% .* take_orders > note_order"),
         ("4", rf"^ *{shop.pid} +5,310 .* shop"),
         ("5", r"^ *1 KiB +2 KiB +300 +300 +#+ busiest"),
-        ("6", r"^M1 +4\.0 MiB +1 .* rent_space"),
+        ("6", r"^M1 +4\.0 MiB +0 B +anonymous .* rent_space"),
         ("7", rf"^ *{shop.pid} +shop +1\.3 MiB"),
         ("?", r"save a report"),
         ("i", r"Allocated since the attach"),
@@ -140,12 +140,28 @@ def test_search_and_drilling_down(lab: Lab, terminal: Terminal) -> None:
 def test_the_selection_follows_its_stack(lab: Lab, terminal: Terminal) -> None:
     shop = open_shop(lab, terminal)
     terminal.press("Down")
-    terminal.expect(r" 2/3$")
+    terminal.expect(r" 2/2$")
 
     shop.step("order 3000 1024")
     terminal.expect(r"^1 .* note_order")
-    terminal.expect(r" 1/3$")
+    terminal.expect(r" 1/2$")
     terminal.expect(r"< take_orders")
+
+
+def test_the_stacks_of_one_cause_stay_under_their_sum(lab: Lab, terminal: Terminal) -> None:
+    shop = lab.workload("shop")
+    terminal.start_top(shop.pid)
+
+    def all_grow() -> bool:
+        shop.step("spread 16 20")
+        return "Growing: #1-16 " in terminal.screen()
+
+    wait_until(all_grow, "the stacks to grow")
+    terminal.press("p")
+    heading = r"WHERE\n +[\d.]+ .iB +[\d,]+ +\+[\d.]+ .iB/h +walk .* 16 stacks:\n"
+    terminal.expect(rf"(?s:\[paused\].*){heading} ?1 ")
+    terminal.press("End")
+    terminal.expect(rf"16/16\n.*{heading}(.* walk .*\n)+16 .* walk ")
 
 
 def test_pause_mark_and_save(lab: Lab, terminal: Terminal) -> None:
@@ -208,15 +224,15 @@ def test_resizing_and_suspending(lab: Lab, terminal: Terminal) -> None:
     for width, height in [(40, 8), (3, 2), (160, 50)]:
         terminal.tmux("resize-window", "-x", str(width), "-y", str(height))
         if width > 3:
-            terminal.expect(rf"(?s)^[^\n]{{{width - 3}}}1/3$.*add_stock.*q quit\n\Z")
+            terminal.expect(rf"(?s)^[^\n]{{{width - 3}}}1/2$.*add_stock.*q quit\n\Z")
 
     terminal.press("C-z")
     terminal.expect_shell(128 + signal.SIGTSTP)
     terminal.tmux("resize-window", "-x", "80", "-y", "24")
     terminal.type("clear; fg")
-    terminal.expect(r"(?s)^[^\n]{77}1/3$.*add_stock.*q quit\n\Z")
+    terminal.expect(r"(?s)^[^\n]{77}1/2$.*add_stock.*q quit\n\Z")
     terminal.press("Down")
-    terminal.expect(r" 2/3$")
+    terminal.expect(r" 2/2$")
     terminal.press("C-c")
     terminal.expect_shell(0)
 

@@ -268,9 +268,15 @@ static void add_count(struct report *report, const struct listing *listing, size
 		report->has_step = true;
 	}
 
-	char *text = g_strdup_printf(DIM "%s of %s %s shown.%s%s", units_count((int64_t)shown).text,
-				     units_count((int64_t)listing->total_count).text,
-				     listing->view->noun, *next ? " " : "", next);
+	if (shown == listing->total_count && !*next)
+		return;
+
+	char *text = shown == listing->total_count
+			     ? g_strconcat(DIM, next, NULL)
+			     : g_strdup_printf(DIM "%s of %s %s shown.%s%s",
+					       units_count((int64_t)shown).text,
+					       units_count((int64_t)listing->total_count).text,
+					       listing->view->noun, *next ? " " : "", next);
 
 	lines_add_gap(report->lines);
 	lines_add_paragraph(report->lines, text, TEXT_WIDTH);
@@ -339,8 +345,17 @@ static void add_section(struct report *report, size_t index)
 	g_autoptr(GPtrArray) rows = choose_rows(listing, report->options->limit);
 	bool saw_nothing = !process->totals.allocs && !process->is_difference;
 	bool has_both = is_first_screen && process->look && !is_look_alone(process);
+	AUTO(answer_free) struct answer *answer = answer_new(process, listing->labeler);
+	bool has_mappings_first = view == VIEW_STACKS && answer_leads_with(answer, CAUSE_MAPPINGS);
+	bool has_touches_first = view == VIEW_STACKS && answer_leads_with(answer, CAUSE_TOUCHES);
 
-	report->has_step = findings_add_summary(report->lines, listing, TEXT_WIDTH);
+	findings_add_opening(report->lines, answer, listing, TEXT_WIDTH);
+	report->has_step = answer->step != STEP_NONE;
+	if (has_mappings_first)
+		add_notable_mappings(report, index);
+	if (has_touches_first)
+		add_touches_that_explain(report, index);
+	findings_add_totals(report->lines, process, TEXT_WIDTH);
 	if (has_only_holdings && view == VIEW_LEAKS && process->look && !process->look->is_judged) {
 		lines_add_gap(report->lines);
 		lines_add(report->lines,
@@ -359,10 +374,10 @@ static void add_section(struct report *report, size_t index)
 	}
 	if (rows->len && view != VIEW_SIZES && view != VIEW_PROCESSES && view != VIEW_MEMORY)
 		add_count(report, listing, rows->len);
-	if (is_first_screen) {
+	if (is_first_screen && !has_mappings_first)
 		add_notable_mappings(report, index);
+	if (is_first_screen && !has_touches_first)
 		add_touches_that_explain(report, index);
-	}
 	if (has_both)
 		add_holdings(report, index);
 }

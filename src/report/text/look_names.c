@@ -19,7 +19,16 @@ char *name_of_holder(const struct look *look, uint32_t holder, int width)
 		return styled_clip("-", width);
 	if (!look_is_held(look, holder))
 		return styled_clip(look->is_judged ? "nothing" : "no pointer found", width);
-	return short_type(look_holder(look, holder)->name, width);
+
+	const char *name = look_holder(look, holder)->name;
+	size_t first_length = strcspn(name, ",<(");
+	if (!look_holder(look, holder)->is_several || name[first_length] != ',' ||
+	    styled_width(name) <= width)
+		return short_type(name, width);
+
+	/* One whole name tells more than a cut list. */
+	g_autofree char *fewer = g_strdup_printf("%.*s and others", (int)first_length, name);
+	return short_type(fewer, width);
 }
 
 char *name_of_holder_node(const struct look *look, const struct holder_node *node, int width)

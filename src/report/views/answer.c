@@ -165,9 +165,28 @@ static enum next_step step_of(const struct answer *answer)
 		return STEP_ASK_RUNTIME;
 	if (answer->causes->len && !answer->unexplained_bytes_per_hour)
 		return step_for_cause(process, cause_at(answer->causes, 0));
+	/* The findings have the remedies. */
+	if (growth_is_kept_free(process))
+		return STEP_NONE;
 	if (has_doubt || (process->stacks->len && !process_has_verdicts(process)))
 		return step_for_doubt(answer);
 	return answer->unexplained_bytes_per_hour ? STEP_INSPECT : STEP_NONE;
+}
+
+/* That warning lists what the growth may be. A heap that grows where pages are first touched is
+ * older blocks being filled. */
+bool answer_settles(const struct answer *answer, const struct warning *warning)
+{
+	const struct process_snapshot *process = answer->process;
+
+	return warning->kind == WARNING_UNSEEN_GROWTH && answer_leads_with(answer, CAUSE_TOUCHES) &&
+	       look_growth_bytes_per_hour(process) > memory_growth_rate(process) / 2;
+}
+
+bool answer_leads_with(const struct answer *answer, enum cause_kind kind)
+{
+	return answer->causes->len && !answer->unexplained_bytes_per_hour &&
+	       cause_at(answer->causes, 0)->kind == kind;
 }
 
 struct answer *answer_new(const struct process_snapshot *process, struct labeler *labeler)

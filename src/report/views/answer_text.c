@@ -166,6 +166,9 @@ static char *describe_unexplained(const struct answer *answer)
 
 	g_string_printf(text, ALERT "Growing:" PLAIN " %s",
 			amount_rate(answer->unexplained_bytes_per_hour).text);
+	if (growth_is_kept_free(process))
+		return g_string_free(
+			g_string_append(text, ", most of it memory that is free but kept."), FALSE);
 	if (answer->causes->len)
 		append_share(text, answer, answer->unexplained_bytes_per_hour);
 	if (anon != VERDICT_UNKNOWN && anon != VERDICT_GROWING)
@@ -351,7 +354,7 @@ static GPtrArray *sentences_of_calls(const struct answer *answer, const struct l
 	/* What a look says of the types explains more than that no stack does. */
 	char *types =
 		tells_types ? look_finding_growth(process, !process->is_difference, width) : NULL;
-	if (answer->unexplained_bytes_per_hour && (first || !types))
+	if (answer->unexplained_bytes_per_hour && (first || !types || growth_is_kept_free(process)))
 		add_sentence(sentences, describe_unexplained(answer));
 	add_sentence(sentences, types);
 	if (first && !is_explained)

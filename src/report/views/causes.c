@@ -1,5 +1,6 @@
 #include "report/views/causes.h"
 
+#include "base/clock.h"
 #include "report/look_facts.h"
 #include "report/ranking.h"
 #include "report/text/wrappers.h"
@@ -47,6 +48,24 @@ int64_t causes_leave_unexplained(const GArray *causes, const struct process_snap
 					    overhead_rate(process_stack(process, row->index)));
 	}
 	return rest;
+}
+
+/* A look has no trend for each part, so this rules the others out: even if all that they hold had
+ * come within the trend's window, it would be under half of the rise. */
+bool growth_is_kept_free(const struct process_snapshot *process)
+{
+	if (!look_explains_memory(process) || process->is_difference)
+		return false;
+
+	const struct look *look = process->look;
+	double rise_bytes = (double)memory_growth_rate(process) * (double)process->trend_window_ns /
+			    (3600.0 * NS_PER_S);
+	int64_t others = bounded_rest(look->rss_bytes, look->resident.heap_free_bytes);
+
+	if (look->growth.trend.verdict == VERDICT_STEADY)
+		others = bounded_rest(others, look->resident.heap_in_use_bytes);
+	return (double)others < rise_bytes / 2 &&
+	       (double)or_zero(look->resident.heap_free_bytes) > rise_bytes / 2;
 }
 
 bool was_given_back(const struct process_snapshot *process, const struct usage *usage)
@@ -253,18 +272,21 @@ static bool are_one_cause(const struct process_snapshot *process, const struct c
 /* Two causes at one line would read as the same thing twice. */
 static void move_distinct(GArray *to, GArray *causes)
 {
-	g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
+	g_autoptr(GHashTable) positions =
+		g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
 	g_array_sort(causes, faster_cause_first);
 	FOR_EACH(struct cause, cause, causes) {
-		guint after = GPOINTER_TO_UINT(g_hash_table_lookup(positions, cause->label));
+		g_autofree char *place =
+			g_strjoin(" ", cause->label->name, cause->label->source, NULL);
+		guint after = GPOINTER_TO_UINT(g_hash_table_lookup(positions, place));
 		if (after && cause->label->source &&
 		    cause_at(to, after - 1)->holder == cause->holder) {
 			absorb(&g_array_index(to, struct cause, after - 1), cause);
 			continue;
 		}
 		move_cause(to, cause);
-		g_hash_table_insert(positions, (void *)cause->label, GUINT_TO_POINTER(to->len));
+		g_hash_table_insert(positions, MOVE(place), GUINT_TO_POINTER(to->len));
 	}
 }
 
@@ -375,7 +397,7 @@ static void find_touches(GArray *causes, const GArray *known,
 {
 	int64_t gap = causes_leave_unexplained(known, process), left = gap;
 
-	if (!process->touches->len ||
+	if (!process->touches->len || growth_is_kept_free(process) ||
 	    bounded_share(gap, memory_growth_rate(process)) < NOTABLE_GAP_SHARE)
 		return;
 

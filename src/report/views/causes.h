@@ -54,6 +54,9 @@ int64_t memory_growth_rate(const struct process_snapshot *process);
 /* The part of that which the causes do not explain. 0 where stacks are hidden or are changes. */
 int64_t causes_leave_unexplained(const GArray *causes, const struct process_snapshot *process);
 
+/* Whether a look shows that most of the growth is memory which the allocator keeps free. */
+bool growth_is_kept_free(const struct process_snapshot *process);
+
 /* Whether the program exited with at most half of what the stack, or the process, held at the peak.
  * Verdicts leave out that cleaning up, so a stack can be growing and hold nothing. */
 bool was_given_back(const struct process_snapshot *process, const struct usage *usage);

@@ -77,8 +77,7 @@ static void add_excess(GPtrArray *sentences, const struct answer *answer,
 	if (cache && cache->usage.live_bytes > excess_bytes / 10) {
 		g_autofree char *name = stack_name(answer, cache, listing);
 		lines_add(sentences,
-			  "Not growth: %s replaces blocks from before the attach, as a full cache "
-			  "does.",
+			  "Not growth: %s, which replaces older blocks as a full cache does.",
 			  name);
 	} else if (look_explains_memory(process) || process_has_growing_mappings(process)) {
 		return;
@@ -300,23 +299,34 @@ static void add_answer(GPtrArray *lines, const struct answer *answer, const stru
 			  units_time(process->duration_ns).text);
 }
 
-bool findings_add_summary(GPtrArray *lines, const struct listing *listing, int width)
+void findings_add_opening(GPtrArray *lines, const struct answer *answer,
+			  const struct listing *listing, int width)
 {
-	const struct process_snapshot *process = listing->process;
-	AUTO(answer_free) struct answer *answer = answer_new(process, listing->labeler);
+	const struct process_snapshot *process = answer->process;
 
 	lines_add_paragraph(lines, summary_header(process, width), width);
 	lines_add_paragraph(lines, summary_ending(process), width);
 	lines_add_paragraph(lines, summary_coverage(process), width);
-	for (guint i = 0; i < process->warnings->len; i++)
-		lines_add_paragraph(
-			lines, summary_warning("", warning_at(process->warnings, i)->text), width);
-	lines_add_gap(lines);
-
-	add_answer(lines, answer, listing, width);
-	if (!is_look_alone(process)) {
-		lines_add_gap(lines);
-		lines_add_paragraph(lines, summary_heap(process), width);
+	FOR_EACH(const struct warning, warning, process->warnings) {
+		if (!answer_settles(answer, warning))
+			lines_add_paragraph(lines, summary_warning("", warning->text), width);
 	}
-	return answer->step != STEP_NONE;
+	lines_add_gap(lines);
+	add_answer(lines, answer, listing, width);
+}
+
+void findings_add_totals(GPtrArray *lines, const struct process_snapshot *process, int width)
+{
+	if (is_look_alone(process))
+		return;
+	lines_add_gap(lines);
+	lines_add_paragraph(lines, summary_heap(process), width);
+}
+
+void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width)
+{
+	AUTO(answer_free) struct answer *answer = answer_new(listing->process, listing->labeler);
+
+	findings_add_opening(lines, answer, listing, width);
+	findings_add_totals(lines, listing->process, width);
 }

@@ -8,6 +8,12 @@
  * would return. The listing may be NULL. */
 void findings_add(GPtrArray *sentences, const struct answer *answer, const struct listing *listing);
 
-/* Adds all that a report says about the listing's process before its rows. Returns whether that
- * includes a next step. */
-bool findings_add_summary(GPtrArray *lines, const struct listing *listing, int width);
+/* Adds the process's header and warnings, and then the whole answer. */
+void findings_add_opening(GPtrArray *lines, const struct answer *answer,
+			  const struct listing *listing, int width);
+
+/* Adds the totals of its stacks, if it has any calls. */
+void findings_add_totals(GPtrArray *lines, const struct process_snapshot *process, int width);
+
+/* Adds both: all that a report says about the listing's process before its rows. */
+void findings_add_summary(GPtrArray *lines, const struct listing *listing, int width);

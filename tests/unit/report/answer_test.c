@@ -154,6 +154,17 @@ Test(answer, stacks_with_different_holders_are_different_causes)
 	EXPECT_NO("^Growing: #1-4");
 }
 
+Test(answer, a_long_list_of_holders_loses_a_name_and_is_not_cut)
+{
+	struct look *look = made_look(process);
+	uint32_t node = grow("prepare" BACKEND, 10)->node;
+
+	made_holding(look, "A", "MessageContext, CacheMemoryContext and others", 1, MIB)
+		->probable_node = node;
+	look_holder(look, 0)->is_several = true;
+	EXPECT("Held by MessageContext and others\\.$");
+}
+
 Test(answer, a_tiny_leak_does_not_pass_for_the_growth_of_memory)
 {
 	grow("tag@late.c:12 < main", 1);
@@ -258,6 +269,53 @@ Test(answer, what_arenas_keep_is_not_blamed_on_untouched_thread_stacks)
 
 	EXPECT("^About 153.0 MiB is probably free but kept");
 	EXPECT_NO("thread stacks|start_pool");
+}
+
+static struct look *look_now(int64_t in_use_mib, int64_t free_mib)
+{
+	struct look *look = made_look(process);
+
+	look->time_ns = process->duration_ns;
+	look->rss_bytes = (in_use_mib + free_mib) * MIB;
+	look->resident.heap_in_use_bytes = in_use_mib * MIB;
+	look->resident.heap_free_bytes = free_mib * MIB;
+	return look;
+}
+
+Test(answer, growth_of_free_memory_is_not_blamed_on_the_code_that_touched_it)
+{
+	process->trend_window_ns = 30 * NS_PER_S;
+	process->memory.rss_trend = process->memory.anon_trend = rising(7200); /* 60 MiB in that */
+	process->has_touches = true;
+	build_touch(process, "job@a.c:14 < main", 90 * MIB)->trend = rising(7200);
+	churn("job@a.c:14 < main");
+	look_now(1, 99);
+	EXPECT("^Growing: \\+7.0 GiB/h, most of it memory that is free but kept\\.$");
+	EXPECT_NO("touched by|keeps filling|heapwatch inspect");
+
+	/* The free memory may be old, with the rise in what is in use. */
+	look_now(40, 60);
+	EXPECT("^Growing: .*first touched by job");
+}
+
+Test(answer, the_table_of_the_first_cause_comes_first_and_no_warning_guesses_at_it)
+{
+	build_stack(process, "cache < main", held(1, MIB))->trend.verdict = VERDICT_STEADY;
+	process->memory.rss_trend = process->memory.anon_trend = rising(900);
+	process->has_touches = true;
+	build_touch(process, "fill@late.c:26 < main", 9 * MIB)->trend = rising(880);
+	WARN(process->warnings, WARNING_UNSEEN_GROWTH, .numbers = { 9 * MIB, MIB });
+	EXPECT("(?s)^Warning: Anonymous memory grew.*^T1 .*^1 .* cache");
+
+	look_now(100, 0)->growth.trend = rising(880);
+	EXPECT_NO("Warning|shown");
+}
+
+Test(answer, two_stacks_from_one_line_are_named_once)
+{
+	grow("job@a.c:14 < main", 20);
+	grow("job@a.c:14 < start_thread", 10);
+	EXPECT("^Growing: #1-2 job, a.c:14, \\+30 MiB/h in 2 stacks\\.$");
 }
 
 Test(answer, an_unknown_verdict_says_how_long_to_wait_or_what_to_run)

@@ -459,7 +459,7 @@ Test(look_text, a_type_under_many_small_holders_has_one_row)
 	write_report();
 	EXPECT("^300.0 MiB +300 +Buffer +300 threads\n150.0 MiB +300 +Task +300 threads\n"
 	       "100.0 MiB +1 +Buffer +g_pool\n 75.0 MiB +300 +blocks of 300 sizes +300 holders\n"
-	       " +1.0 MiB +1 +Buffer +no pointer found\n\n5 of 5 ");
+	       " +1.0 MiB +1 +Buffer +no pointer found\n\nNext: ");
 
 	made_holding(look, "Task", FOLDED_NAME, 9, 2 * MIB);
 	options.view = VIEW_TYPES;

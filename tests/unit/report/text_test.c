@@ -96,8 +96,8 @@ Test(text_report, the_first_screen_tells_a_leak_from_a_cache)
 		"\n"
 		"Resident 90.0 MiB, +65 MiB/h;  anonymous memory +3.0 MiB since the attach\n"
 		"Growing: #1 open_session, svc.cpp:11, +61 MiB/h (94% of it).\n"
-		"Not growth: #2 cache_put, svc.cpp:9 replaces blocks from before the attach, as a "
-		"full cache does.\n"
+		"Not growth: #2 cache_put, svc.cpp:9, which replaces older blocks as a full cache "
+		"does.\n"
 		"Next: --leaks tells whether anything still points to those blocks.\n"
 		"Trends cover the last 30s of 60s.\n"
 		"\n"
@@ -282,7 +282,7 @@ Test(text_report, after_an_exit_memory_far_above_the_peak_is_unexplained)
 	set_anon(MIB, 59 * MIB);
 	process->end = (struct process_end){ END_EXITED, 0 };
 	write_report();
-	EXPECT("^At least 57.0 MiB is unexplained, even by the heap's peak: look to sbrk");
+	EXPECT("^At least 57.0 MiB is unexplained, even by the heap's peak: look to mappings");
 }
 
 Test(text_report, a_reservation_does_not_explain_growth)

@@ -34,7 +34,11 @@ static int take_snapshot(struct source *source, struct error *err G_GNUC_UNUSED,
 			g_autofree char *frames = g_strdup_printf(
 				"xmalloc < f%d@a.c:1 < /lib/\u754c.so+0x%x < g%d < main", i, i % 5,
 				i % 3);
-			build_stack(process, frames, held(i, (i * step) % 17))->end = i % 3;
+			struct stack_stats *stack =
+				build_stack(process, frames, held(i, (i * step) % 17));
+			stack->end = i % 3;
+			if (i % 4)
+				stack->trend = (struct trend){ VERDICT_GROWING, 100 + i };
 			build_mapping(process, frames, 1, i);
 			build_thread(process, (struct thread_stats){ i, "worker", i, i, i });
 			g_array_append_vals(process->timeline,
