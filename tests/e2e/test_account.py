@@ -1,7 +1,6 @@
 """The account of resident memory, against the kernel's figures and what a process really did."""
 
 import os
-import re
 import shutil
 import signal
 import socket

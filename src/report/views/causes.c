@@ -202,14 +202,14 @@ static void add_other_stacks(GPtrArray *calls, const struct process_snapshot *pr
 		struct call *call; /* the last on the way to a node */
 		bool has_left;
 	};
-	g_autofree struct place *places = g_new(struct place, process->nodes->len);
+	g_autofree struct place *places = g_new0(struct place, process->nodes->len);
 
 	for (uint32_t i = 0; i < process->nodes->len; i++) {
 		const struct stack_node *node = process_node(process, i);
 		struct place at = node->caller == NO_NODE ? (struct place){ calls->pdata[0], false }
 							  : places[node->caller];
 		for (uint32_t symbol = process_location(process, node->location)->symbol_count;
-		     !at.has_left && symbol--;) {
+		     at.call && !at.has_left && symbol--;) {
 			const struct label *label =
 				label_of_symbol(labeler, node->location, symbol);
 			if (label->folded)
@@ -364,7 +364,8 @@ static void find_mappings(GArray *causes, const struct process_snapshot *process
 {
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);
-		if (mapping_growth(mapping) > 0 && !yields_to_touches(process, labeler, mapping) &&
+		if (mapping_growth(mapping) > 0 &&
+		    !yields_to_touches(process, labeler, mapping, memory_growth_rate(process)) &&
 		    (!process->is_difference || mapping->live_bytes > 0))
 			add_cause(causes, CAUSE_MAPPINGS, labeler,
 				  (struct cause_row){ i, mapping->node, mapping->end,

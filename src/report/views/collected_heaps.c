@@ -51,7 +51,7 @@ static const char *advice_for(struct labeler *labeler, uint32_t node, const stru
 }
 
 bool yields_to_touches(const struct process_snapshot *process, struct labeler *labeler,
-		       const struct mapping_stats *mapping)
+		       const struct mapping_stats *mapping, int64_t memory_bytes_per_hour)
 {
 	int64_t touched = 0;
 
@@ -59,7 +59,7 @@ bool yields_to_touches(const struct process_snapshot *process, struct labeler *l
 		return false;
 	FOR_EACH(const struct touch_stats, touch, process->touches)
 		touched = bounded_sum(touched, trend_growth(touch->trend));
-	return touched > memory_growth_rate(process) / 2 && memory_growth_rate(process) > 0;
+	return memory_bytes_per_hour > 0 && touched > memory_bytes_per_hour / 2;
 }
 
 const char *collected_heap_advice(struct labeler *labeler, const struct cause *cause)
