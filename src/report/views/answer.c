@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "report/look_facts.h"
-#include "report/views/collected_heaps.h"
 #include "snapshot/figures.h"
 
 #define WEIGHTY_BYTES (64 << 10)

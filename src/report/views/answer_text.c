@@ -7,7 +7,6 @@
 #include "report/text/look_growth.h"
 #include "report/text/look_names.h"
 #include "report/text/styled.h"
-#include "report/views/collected_heaps.h"
 #include "snapshot/figures.h"
 
 #define MAX_NAME_WIDTH 40

@@ -97,6 +97,16 @@ bool awaits_collector(const struct process_snapshot *process, struct labeler *la
 	return false;
 }
 
+const char *collected_heap_advice(struct labeler *labeler, const struct cause *cause)
+{
+	uint32_t node = cause_row(cause, 0)->node;
+
+	if (cause->kind == CAUSE_BLOCKS)
+		return NULL;
+	return cause->kind == CAUSE_MAPPINGS ? advice_on_mapping(labeler, node)
+					     : advice_on_touch(labeler, node);
+}
+
 static void cause_clear(void *cause)
 {
 	g_clear_pointer(&((struct cause *)cause)->rows, g_array_unref);

@@ -45,6 +45,9 @@ GArray *causes_new(void); /* empty; it releases the rows of what is put in it */
  * notable part of the peak. In a difference, only those count that have gained. */
 GArray *causes_find(const struct process_snapshot *process, struct labeler *labeler);
 
+/* What to do about a cause in a garbage collector's heap, as a clause; NULL if it is in none. */
+const char *collected_heap_advice(struct labeler *labeler, const struct cause *cause);
+
 /* The view that has the rows of that kind. */
 enum view cause_view(enum cause_kind kind);
 

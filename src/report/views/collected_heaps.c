@@ -62,10 +62,12 @@ bool yields_to_touches(const struct process_snapshot *process, struct labeler *l
 	return memory_bytes_per_hour > 0 && touched > memory_bytes_per_hour / 2;
 }
 
-const char *collected_heap_advice(struct labeler *labeler, const struct cause *cause)
+const char *advice_on_mapping(struct labeler *labeler, uint32_t node)
 {
-	if (cause->kind == CAUSE_BLOCKS)
-		return NULL;
-	return advice_for(labeler, cause_row(cause, 0)->node,
-			  cause->kind == CAUSE_MAPPINGS ? mapping_signs : touch_signs);
+	return advice_for(labeler, node, mapping_signs);
+}
+
+const char *advice_on_touch(struct labeler *labeler, uint32_t node)
+{
+	return advice_for(labeler, node, touch_signs);
 }
