@@ -13,6 +13,7 @@
 #define LOG_OLDER "heapwatch.older"
 #define LOG_RESIDENT "heapwatch.resident"
 #define LOG_LOSS "heapwatch.loss"
+#define LOG_PAUSE "heapwatch.pause"
 #define LOG_WARNING "heapwatch.warning"
 #define LOG_END "heapwatch.end"
 #define LOG_VERSION 1

@@ -381,6 +381,8 @@ static void put_event(struct log_writer *writer, struct logged_program *program,
 		put_fact(writer, program, event->time_ns, LOG_RESIDENT,
 			 "%" PRIu64 " %" PRIu64 " %" PRIu64, event->resident.address,
 			 event->resident.size_bytes, event->resident.resident_bytes);
+	} else if (event->kind == EVENT_PAUSE) {
+		put_fact(writer, program, event->time_ns, LOG_PAUSE, "%" PRIu64, event->paused_ns);
 	} else if (event->kind == EVENT_END) {
 		put_fact(writer, program, event->time_ns, LOG_END, "%d %d", event->end.reason,
 			 event->end.status + 1);

@@ -335,6 +335,9 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 		event.resident.address = next_number(&text);
 		event.resident.size_bytes = next_number(&text);
 		event.resident.resident_bytes = next_number(&text);
+	} else if (log_frame_is(frame, LOG_PAUSE)) {
+		event.kind = EVENT_PAUSE;
+		event.paused_ns = next_number(&text);
 	} else if (log_frame_is(frame, LOG_LOSS)) {
 		event.kind = EVENT_LOSS;
 		event.loss = (struct loss_event){ .dropped_allocs = next_number(&text) };

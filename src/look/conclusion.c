@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "look/cgroup_usage.h"
 #include "look/holders.h"
+#include "look/kinds.h"
 #include "look/look_warnings.h"
 #include "look/probable.h"
 #include "look/weak_edges.h"
@@ -40,6 +41,9 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 
 	const struct look_options *options = &inspection->options;
 	bool is_joined = options->tracked || options->tracks_every_block;
+	bool counts_kinds = options->kinds && options->tracked;
+	g_autofree uint8_t *old_pointers =
+		counts_kinds ? look_kinds_find_old_pointers(options->kinds, graph, table) : NULL;
 	struct holders_input input = {
 		graph, table, inspection->files, inspection->unread, inspection->memory, end.pid
 	};
@@ -53,6 +57,10 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 	if (is_joined)
 		probable_assign(look, table, holding_of, options->tracked,
 				options->tracks_every_block);
+	/* Blocks that could not be read would seem to have gone. */
+	if (counts_kinds && !inspection->is_cut_short)
+		look_kinds_count(options->kinds, look, table, holding_of, options->tracked,
+				 old_pointers);
 	if (options->peeks)
 		peeks_add(look, table, holding_of, inspection->typer);
 	look_sort(look);

@@ -15,4 +15,5 @@ struct look_options {
 	/* For probable stacks and older blocks; or NULL. */
 	const struct block_list *tracked;
 	bool tracks_every_block;
+	struct look_kinds *kinds; /* or NULL; see look/kinds.h */
 };

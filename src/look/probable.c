@@ -98,16 +98,22 @@ static bool is_tracked(const struct probable_join *join, uint32_t block)
 	return join->is_tracked[block / 8] >> block % 8 & 1;
 }
 
+uint32_t probable_block_of(const struct block_table *blocks, const struct listed_block *tracked)
+{
+	uint32_t block = block_starting_at(blocks, tracked->address);
+	return block != NO_BLOCK && size_fits(tracked, block_bytes(&blocks->blocks[block]))
+		       ? block
+		       : NO_BLOCK;
+}
+
 static void match_tracked(struct probable_join *join, const struct listed_block *tracked,
 			  double weight)
 {
-	uint32_t block = block_starting_at(join->blocks, tracked->address);
+	uint32_t block = probable_block_of(join->blocks, tracked);
 	if (block == NO_BLOCK || is_tracked(join, block))
 		return;
-	uint64_t size_bytes = block_bytes(&join->blocks->blocks[block]);
-	if (!size_fits(tracked, size_bytes))
-		return;
 
+	uint64_t size_bytes = block_bytes(&join->blocks->blocks[block]);
 	uint32_t holding = join->holding_of[block];
 	join->is_tracked[block / 8] |= 1U << block % 8;
 	join->tallies[holding].has_tracked = true;

@@ -4,6 +4,9 @@
 #include "profile/block_list.h"
 #include "snapshot/look.h"
 
+/* The index of the tracked block among the sorted ones, or NO_BLOCK if it has gone. */
+uint32_t probable_block_of(const struct block_table *blocks, const struct listed_block *tracked);
+
 /* Sets the older figures and the probable stack of each holding. A block is older if it is not a
  * tracked one. It is taken to come from where the tracked blocks of its holding and its size do,
  * and a holding gets a stack only if that stack then explains most of its older bytes.

@@ -12,12 +12,13 @@ void stopped_look_free(struct stopped_look *stopped)
 }
 
 int stopped_look_finish(struct stopped_look *stopped, uint32_t pid, struct memory_meter *meter,
-			struct error *err, struct look **out)
+			struct look_kinds *kinds, struct error *err, struct look **out)
 {
 	struct look_options *options = &stopped->inspection->options;
 	struct inspection_end end = { pid, &stopped->graph, .was_still = true };
 
 	options->tracked = &stopped->tracked;
+	options->kinds = kinds;
 	options->meter = stopped->memory->meter = meter;
 	meter->expected_bytes = spans_bytes(stopped->memory->runs);
 

@@ -17,4 +17,4 @@ DEFINE_AUTO(struct stopped_look, stopped_look_free)
 
 /* Frees `stopped`, and fails as inspection_conclude does. */
 int stopped_look_finish(struct stopped_look *stopped, uint32_t pid, struct memory_meter *meter,
-			struct error *err, struct look **out);
+			struct look_kinds *kinds, struct error *err, struct look **out);

@@ -2,9 +2,49 @@
 
 #include "snapshot/figure_table.h"
 
+#define PROMPT_NS 200000
+#define LATE_OVER_LEAD 4
+
 static bool is_step(uint64_t size_bytes, uint64_t largest_bytes)
 {
 	return size_bytes > largest_bytes + largest_bytes / 5;
+}
+
+static struct alloc_marks marks_at(const struct account *account, float time_ns)
+{
+	struct alloc_marks marks = account->in_marks;
+
+	if (time_ns <= marks.last_ns)
+		return marks;
+	unsigned doublings =
+		series_shift((uint64_t)time_ns) - series_shift((uint64_t)marks.last_ns);
+	float allocs = (float)account->allocs;
+	if (doublings)
+		return (struct alloc_marks){ time_ns,
+					     { allocs, doublings > 1 ? allocs : marks.allocs[0] } };
+	marks.last_ns = time_ns;
+	return marks;
+}
+
+struct allocs_since account_allocs_lately(const struct account *account, uint64_t now_ns)
+{
+	struct alloc_marks marks = marks_at(account, (float)now_ns);
+	unsigned shift = series_shift((uint64_t)marks.last_ns);
+	uint64_t since_ns = shift > series_shift(0) + 1 ? (SERIES_INTERVALS / 4ULL) << shift : 0;
+
+	return (struct allocs_since){ since_ns, MAX((double)account->allocs - marks.allocs[1], 0) };
+}
+
+void account_count_refill(struct account *account, uint64_t born_ns, uint64_t freed_ns,
+			  bool has_its_address)
+{
+	uint64_t waited_ns = time_between(freed_ns, born_ns);
+	uint64_t lead_ns = time_between(account->held.changed_ns, freed_ns);
+
+	if (waited_ns <= MAX(PROMPT_NS, lead_ns))
+		account->refills.prompt++;
+	else if (has_its_address && waited_ns > LATE_OVER_LEAD * lead_ns)
+		account->refills.late++;
 }
 
 void account_count_alloc(struct account *account, uint64_t size_bytes, struct weight weight,
@@ -16,7 +56,9 @@ void account_count_alloc(struct account *account, uint64_t size_bytes, struct we
 		steps->count += resized && steps->count == 0 ? 2 : 1;
 		steps->previous_ns = account->allocs ? steps->last_ns : (float)time_ns;
 		steps->last_ns = (float)time_ns;
+		steps->outgrown_bytes = (float)account->max_size_bytes;
 	}
+	account->in_marks = marks_at(account, (float)time_ns);
 	if (account->allocs == 0 || size_bytes < account->min_size_bytes)
 		account->min_size_bytes = size_bytes;
 	account->max_size_bytes = MAX(account->max_size_bytes, size_bytes);
@@ -94,8 +136,10 @@ static struct size_steps join_steps(const struct account *smaller, const struct 
 
 	struct size_steps steps = larger->steps;
 	if (smaller->steps.count && smaller->steps.last_ns <= steps.previous_ns) {
-		if (steps.previous_ns == steps.last_ns)
+		if (steps.previous_ns == steps.last_ns) {
 			steps.previous_ns = smaller->steps.last_ns;
+			steps.outgrown_bytes = (float)smaller->max_size_bytes;
+		}
 		steps.count = MAX(steps.count, smaller->steps.count + 1);
 	}
 	return steps;
@@ -117,10 +161,16 @@ void account_add(struct account *sum, const struct account *other, uint32_t peak
 	if (sum->allocs == 0 || other->min_size_bytes < sum->min_size_bytes)
 		sum->min_size_bytes = other->min_size_bytes;
 	sum->max_size_bytes = MAX(sum->max_size_bytes, other->max_size_bytes);
+	float last_ns = MAX(sum->in_marks.last_ns, other->in_marks.last_ns);
+	struct alloc_marks own = marks_at(sum, last_ns), more = marks_at(other, last_ns);
+	sum->in_marks = (struct alloc_marks){
+		last_ns, { own.allocs[0] + more.allocs[0], own.allocs[1] + more.allocs[1] }
+	};
 	sum->allocs += other->allocs;
 	sum->frees += other->frees;
 	sum->alloc_bytes += other->alloc_bytes;
-	sum->reused_bytes += other->reused_bytes;
+	sum->refills.prompt += other->refills.prompt;
+	sum->refills.late += other->refills.late;
 	sum->passed_area += other->passed_area;
 }
 

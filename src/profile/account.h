@@ -29,7 +29,22 @@ struct deaths {
 struct size_steps {
 	float last_ns;
 	float previous_ns;
+	float outgrown_bytes; /* the largest before the last step, or 0 */
 	uint32_t count;
+};
+
+/* How many blocks had been allocated when the run's length last doubled, and the time before. */
+struct alloc_marks {
+	float last_ns; /* of the latest allocation, to which the two refer */
+	float allocs[2];
+};
+
+/* Blocks that were allocated after a block from before the attach was freed by the same thread. A
+ * program that refills a slot does so at once. One that gets the same address long after, having
+ * allocated just before that free, does its work in the other order, and refills nothing. */
+struct refills {
+	uint32_t prompt;
+	uint32_t late;
 };
 
 /* All zeros is a stack that has done nothing. */
@@ -40,13 +55,14 @@ struct account {
 	int64_t allocs;
 	int64_t frees;
 	int64_t alloc_bytes;
-	int64_t reused_bytes; /* allocated near where blocks from before the attach were freed */
 	uint64_t min_size_bytes;
 	uint64_t max_size_bytes;
 	double passed_area;		/* byte-nanoseconds that blocks now gone were held for */
 	struct interval_mean intervals; /* see account_coverage */
 	struct deaths deaths;
 	struct size_steps steps;
+	struct alloc_marks in_marks;
+	struct refills refills;
 };
 
 /* Peaks are numbered. A stack that has not changed since the latest still holds what it did then,
@@ -99,6 +115,18 @@ static inline struct coverage account_coverage(const struct account *account,
 	own.sample_bytes = interval_mean_or(account->intervals, coverage->sample_bytes);
 	return own;
 }
+
+/* The blocks that were allocated in the last half to three quarters of the run. */
+struct allocs_since {
+	uint64_t time_ns;
+	double allocs;
+};
+
+struct allocs_since account_allocs_lately(const struct account *account, uint64_t now_ns);
+
+/* Before the block is counted. `freed_ns` is when its thread last freed an older one. */
+void account_count_refill(struct account *account, uint64_t born_ns, uint64_t freed_ns,
+			  bool has_its_address);
 
 struct death {
 	uint64_t time_ns;

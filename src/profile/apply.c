@@ -212,6 +212,9 @@ static void apply_to_running(struct profile *profile, struct process_state *proc
 		see_thread(profile, process, event);
 	else if (event->kind == EVENT_LOSS)
 		see_loss(profile, process, &event->loss, time_ns);
+	else if (event->kind == EVENT_PAUSE && profile->running_count == 1)
+		pauses_add(&profile->pauses,
+			   (struct span){ time_between(event->paused_ns, time_ns), time_ns });
 	else if (event->kind == EVENT_TICK)
 		tick(profile, process, &event->memory, time_ns);
 	else if (event->kind == EVENT_END)

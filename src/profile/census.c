@@ -56,6 +56,8 @@ void census_count(struct census_taker *taker, const struct block *block, struct 
 		census->uncertain_bytes += weight.bytes;
 		return;
 	}
+	uint64_t part = block->born_ns / (taker->now_ns / BIRTH_PARTS + 1);
+	live->born_bytes[MIN(part, BIRTH_PARTS - 1)] += (double)weight.bytes;
 	if (age_ns < taker->coverage->older_than_ns)
 		return;
 
@@ -76,4 +78,6 @@ void live_count_add(struct live_count *sum, const struct live_count *other)
 	sum->bytes += other->bytes;
 	sum->oldest_age_ns = MAX(sum->oldest_age_ns, other->oldest_age_ns);
 	sum->variance += other->variance;
+	for (unsigned i = 0; i < BIRTH_PARTS; i++)
+		sum->born_bytes[i] += other->born_bytes[i];
 }

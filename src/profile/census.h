@@ -2,12 +2,15 @@
 #pragma once
 #include "profile/block.h"
 
+#define BIRTH_PARTS 16
+
 /* One stack's live blocks. */
 struct live_count {
 	int64_t blocks;
 	int64_t bytes;
 	uint64_t oldest_age_ns;
-	double variance; /* of `bytes`, under sampling */
+	double variance;		/* of `bytes`, under sampling */
+	double born_bytes[BIRTH_PARTS]; /* by the part of the run, whatever their age */
 };
 
 /* What is not kept for each stack. */

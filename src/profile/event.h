@@ -56,6 +56,7 @@ enum event_kind {
 
 	EVENT_THREAD, /* thread */
 	EVENT_LOSS,   /* loss */
+	EVENT_PAUSE,  /* paused_ns: heapwatch has held the process for so long, until now */
 	EVENT_TICK,   /* memory; about ten a second while the process lives, and once at first */
 	EVENT_END,    /* end: the process ended, or is no longer watched */
 };
@@ -159,6 +160,7 @@ struct event {
 		struct loss_event loss;
 		struct memory_event memory;
 		struct process_end end;
+		uint64_t paused_ns;
 	};
 };
 

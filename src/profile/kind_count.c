@@ -52,6 +52,18 @@ static void add_level(struct kind_tables *tables, struct kind_level part)
 		*level = (struct kind_level){ .kind = part.kind };
 	level->bytes += part.bytes;
 	level->tracked_bytes += part.tracked_bytes;
+	level->blocks += part.blocks;
+	level->variance += part.variance;
+}
+
+void kind_share_add(struct kind_share *sum, const struct kind_share *part)
+{
+	sum->bytes += part->bytes;
+	sum->asked_bytes += part->asked_bytes;
+	sum->variance += part->variance;
+	sum->blocks += part->blocks;
+	sum->new_blocks += part->new_blocks;
+	sum->stale_blocks += part->stale_blocks;
 }
 
 static void add_share(struct kind_tables *tables, const struct kind_share *part)
@@ -62,11 +74,7 @@ static void add_share(struct kind_tables *tables, const struct kind_share *part)
 
 	if (added)
 		entry->share = (struct kind_share){ .stack = part->stack, .kind = part->kind };
-	entry->share.bytes += part->bytes;
-	entry->share.asked_bytes += part->asked_bytes;
-	entry->share.blocks += part->blocks;
-	entry->share.new_blocks += part->new_blocks;
-	entry->share.stale_blocks += part->stale_blocks;
+	kind_share_add(&entry->share, part);
 }
 
 void kind_count_add(struct kind_count *count, struct counted_block block)
@@ -76,6 +84,7 @@ void kind_count_add(struct kind_count *count, struct counted_block block)
 		.kind = (kind_family(table_hash(block.family)) & ~KIND_IS_HELD) |
 			(block.is_held ? KIND_IS_HELD : 0) | kind_class_of_size(block.usable_bytes),
 		.bytes = (double)block.usable_bytes,
+		.blocks = 1,
 	};
 
 	if (block.tracked) {
@@ -85,11 +94,12 @@ void kind_count_add(struct kind_count *count, struct counted_block block)
 		bool is_new = count->previous_ns && block.tracked->born_ns > count->previous_ns;
 
 		level.tracked_bytes = weight * level.bytes;
+		level.variance = (weight - 1) * level.tracked_bytes * level.bytes;
 		add_share(count->tables,
-			  &(struct kind_share){ stack_key(stack.node, stack.end), level.kind,
-						level.tracked_bytes,
-						weight * (double)block.tracked->size_bytes, 1,
-						is_new, is_new && block.has_only_old_pointers });
+			  &(struct kind_share){
+				  stack_key(stack.node, stack.end), level.kind, level.tracked_bytes,
+				  weight * (double)block.tracked->size_bytes, level.variance, 1,
+				  is_new, is_new && block.has_only_old_pointers });
 	}
 	add_level(count->tables, level);
 }

@@ -24,6 +24,8 @@ struct kind_level {
 	uint64_t kind;
 	double bytes; /* usable */
 	double tracked_bytes;
+	double blocks;
+	double variance; /* of tracked_bytes, under sampling */
 };
 
 /* One stack's tracked blocks of one kind. The bytes are of all that they stand for. */
@@ -32,10 +34,13 @@ struct kind_share {
 	uint64_t kind;
 	double bytes; /* usable */
 	double asked_bytes;
+	double variance;
 	uint32_t blocks;
 	uint32_t new_blocks;   /* allocated since the look before */
 	uint32_t stale_blocks; /* of those; see struct counted_block */
 };
+
+void kind_share_add(struct kind_share *sum, const struct kind_share *part);
 
 /* Of very many kinds or shares it has only the largest. */
 struct kind_count {

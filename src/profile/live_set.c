@@ -1,15 +1,7 @@
 #include "profile/live_set.h"
 
-/* An unknown free does not tell its size, so it vacates the whole stretch that it lies in. */
-#define STRETCH_BYTES 16384
-
 /* The most that glibc caches for a thread, and the cache itself. */
 #define THREAD_CACHE_BLOCKS (64 * 7 + 1)
-
-static uint64_t stretch_key(uint64_t address)
-{
-	return address / STRETCH_BYTES;
-}
 
 static uint32_t cpu_of(const struct event *event)
 {
@@ -148,6 +140,9 @@ static void allocate(struct profile *profile, struct process_state *process,
 
 	struct weight weight = block_weight(&profile->coverage, &block);
 	struct account *account = &stack_table_edit(&profile->stacks, block.stack)->account;
+	if (thread->vacated_address)
+		account_count_refill(account, block.born_ns, thread->vacated_ns,
+				     thread->vacated_address == block.address);
 	account_count_alloc(account, block.size_bytes, weight, block.born_ns, resized);
 	account_count_interval(account, &block, weight, block.born_ns);
 	if (block.sample_shift) {
@@ -155,8 +150,6 @@ static void allocate(struct profile *profile, struct process_state *process,
 				  (double)weight.bytes);
 		profile->coarsest_shift = MAX(profile->coarsest_shift, event->block.sample_shift);
 	}
-	if (table_find(&process->vacated, stretch_key(block.address)))
-		account->reused_bytes += weight.bytes;
 	thread->stats.allocs += weight.blocks;
 	thread->stats.alloc_bytes += weight.bytes;
 	if (resized)
@@ -215,11 +208,8 @@ static void free_untracked(struct profile *profile, struct process_state *proces
 
 	count_unknown_frees(profile, 1, time_ns);
 	thread->last_unknown_frees += thread->last_unknown_frees < THREAD_CACHE_BLOCKS;
-	if (!profile->coverage.from_start && coverage_is_whole(&profile->coverage) &&
-	    !table_refuses(&process->vacated, stretch_key(address))) {
-		bool added;
-		table_insert(&process->vacated, stretch_key(address), &added);
-	}
+	thread->vacated_address = address;
+	thread->vacated_ns = time_ns;
 }
 
 /* Takes the thread's open resize, if any, to have succeeded. */

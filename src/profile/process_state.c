@@ -11,7 +11,6 @@ struct process_state *process_state_new(uint32_t pid, uint64_t time_ns, struct a
 	process->older_ranges = span_tree_new();
 	process->touched.pages = span_tree_new();
 	table_init(&process->blocks, sizeof(struct block), allowance);
-	table_init(&process->vacated, sizeof(uint64_t), allowance);
 	table_init(&process->threads, sizeof(struct thread_entry), allowance);
 	table_init(&process->ids.named, sizeof(struct named_id), allowance);
 	process->ids.cursor.done = true;
@@ -31,7 +30,6 @@ static void clear_process(void *data)
 		(size_t)g_tree_nnodes(process->touched.pages) * RANGE_COST_BYTES;
 	g_tree_unref(process->touched.pages);
 	table_clear(&process->blocks);
-	table_clear(&process->vacated);
 	table_clear(&process->threads);
 	table_clear(&process->ids.named);
 	free_log_destroy(&process->frees);

@@ -44,7 +44,6 @@ struct process_state {
 
 	struct table blocks;
 	uint64_t uncertain_before_ns;
-	struct table vacated; /* the stretches of addresses that have seen an unknown free */
 	struct stack_ids ids;
 	struct table threads; /* struct thread_entry */
 	struct profiled_thread *last_thread;

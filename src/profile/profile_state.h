@@ -5,6 +5,7 @@
 #include "profile/outflow.h"
 #include "profile/process_state.h"
 #include "profile/timeline.h"
+#include "profile/trend_window.h"
 
 #define INTAKE_EVENTS 32
 
@@ -72,6 +73,7 @@ struct profile {
 	struct memory_sums memory;
 	struct memory_sums ticked; /* `memory` at the last tick; NOT_MEASURED before the first */
 	struct kind_history kinds;
+	struct pauses pauses;
 	struct series anon;
 	struct series rss;
 	struct series shared;

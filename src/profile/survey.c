@@ -22,17 +22,15 @@ static void fill_row(struct survey *survey, uint32_t row, const struct stack_ent
 	stats->node = entry->node;
 	stats->end = entry->end;
 	account_report(account, coverage, survey->peak_number, stats);
-	survey->suspects[row] = (struct replacing_suspect){
-		.judgement = verdict_of_account(
-			account, entry->doubted ? &survey->doubted_window : &survey->window,
-			coverage),
-		.reused_share = (float)account->reused_bytes / (float)MAX(account->alloc_bytes, 1),
-		.block_bytes = (float)account->alloc_bytes / (float)account->allocs,
-		.sizes_vary = account->min_size_bytes != account->max_size_bytes,
-	};
+	survey->evidences[row] = evidence_of_account(
+		account, entry->doubted ? &survey->doubted_window : &survey->window, coverage);
 
 	struct account *whole = &survey->whole;
 	whole->allocs += account->allocs;
+	whole->frees += account->frees;
+	whole->in_marks.last_ns = MAX(whole->in_marks.last_ns, account->in_marks.last_ns);
+	whole->deaths.max_lifetime_ns =
+		MAX(whole->deaths.max_lifetime_ns, account->deaths.max_lifetime_ns);
 	whole->alloc_bytes += account->alloc_bytes;
 	whole->passed_area += account->passed_area;
 	whole->deaths.last_ns = MAX(whole->deaths.last_ns, account->deaths.last_ns);
@@ -98,31 +96,61 @@ static void freeze_mappings(struct survey *survey, struct trend_window window)
 		mapping_rows_new(survey->process->mappings, window, profile->outflows, slopes);
 }
 
+static GPtrArray *counts_before_clean_up(const struct profile *profile,
+					 const struct trend_window *window)
+{
+	GPtrArray *counts = g_ptr_array_new_with_free_func((GDestroyNotify)kind_count_unref);
+	bool has_exited = profile_has_ended(profile) && !profile->has_survivor;
+
+	FOR_EACH_POINTER(struct kind_count, count, profile->kinds.counts) {
+		if (!has_exited || count->time_ns <= window_end_ns(window))
+			g_ptr_array_add(counts, kind_count_ref(count));
+	}
+	return counts;
+}
+
+/* A batch that went just before the window counts too, since the next may be due. */
+static double unknown_frees_per_hour(const struct profile *profile,
+				     const struct trend_window *window)
+{
+	struct curve curve = series_curve(&profile->vacancies, window);
+
+	if (!coverage_is_whole(&profile->coverage) || curve.count < 2)
+		return NAN;
+
+	unsigned last = curve.count - 1;
+	double mean = (curve.levels[last] - curve.levels[0]) / (curve.hours[last] - curve.hours[0]);
+	double late = curve_slope(&curve, curve.first).per_hour;
+	return MAX(late > mean / 2 ? late : mean, 0);
+}
+
 static void freeze_trends(struct survey *survey)
 {
 	const struct profile *profile = survey->profile;
 	uint64_t now_ns = survey->now_ns;
 	bool ticked = profile->ticked.anon_bytes != NOT_MEASURED;
-	struct trend_window window = window_choose(
-		now_ns,
-		profile_has_ended(profile) ? time_before_clean_up(profile, now_ns) : now_ns);
+	struct trend_window window = window_choose_around(
+		now_ns, profile_has_ended(profile) ? time_before_clean_up(profile, now_ns) : now_ns,
+		profile->pauses);
 
 	survey->window = window;
 	survey->doubted_window = window_after(window, profile->doubted_ns);
 	freeze_mappings(survey, window_after(window, profile->mappings_doubted_ns));
 	survey->whole.held = profile->held;
-	survey->clues = (struct replacement_clues){
-		.window_hours = window_hours(&window),
-		.unknown_frees_per_hour = coverage_is_whole(&profile->coverage)
-						  ? series_per_hour(&profile->vacancies, &window)
-						  : NAN,
-		.anon_per_hour = ticked ? series_per_hour(&profile->anon, &window) : NAN,
+	survey->knows_births = profile->process_count == 1;
+	survey->evidence = (struct process_evidence){
+		.coverage = &survey->process->coverage,
+		.window = window,
+		.counts = counts_before_clean_up(profile, &window),
+		.unknown_frees_per_hour = unknown_frees_per_hour(profile, &window),
+		.anon = ticked ? verdict_of_memory(&profile->anon, &window)
+			       : (struct judgement){ 0 },
 	};
 	survey->process->trend_window_ns =
 		window.first < window.end ? now_ns - window_start_ns(&window) : now_ns / 2;
 	if (ticked) {
 		struct memory *memory = &survey->process->memory;
-		memory->anon_trend = trend_of(verdict_of_memory(&profile->anon, &window));
+		memory->anon_trend = trend_of(survey->evidence.anon);
 		memory->rss_trend = trend_of(verdict_of_memory(&profile->rss, &window));
 	}
 	if (profile->has_shared)
@@ -198,7 +226,7 @@ static void allocate_rows(struct survey *survey)
 	g_array_set_size(survey->process->stacks, rows);
 	survey->row_of = g_new0(uint32_t, rows);
 	survey->counts = survey->profile->survey.counts = g_new0(struct live_count, rows);
-	survey->suspects = g_new0(struct replacing_suspect, rows);
+	survey->evidences = g_new0(struct stack_evidence, rows);
 }
 
 static void freeze(struct survey *survey)
@@ -312,8 +340,8 @@ static void conclude(struct survey *survey)
 		mapping_rows_add(survey->mappings, NO_NODE, STACK_BROKEN, &survey->unnamed_mapped,
 				 survey->unnamed_left_mapped);
 	mapping_rows_settle(survey->mappings);
-	survey->judgement = verdict_of_account(&survey->whole, &survey->doubted_window,
-					       &survey->process->coverage);
+	survey->evidence.whole = evidence_of_account(&survey->whole, &survey->doubted_window,
+						     &survey->process->coverage);
 	profile_detach_survey(survey->profile);
 }
 

@@ -22,7 +22,7 @@ static void compact_rows(struct survey *survey)
 			continue;
 		*row_at(survey, kept) = *row_at(survey, i);
 		survey->counts[kept] = survey->counts[i];
-		survey->suspects[kept++] = survey->suspects[i];
+		survey->evidences[kept++] = survey->evidences[i];
 	}
 	g_array_set_size(survey->process->stacks, kept);
 }
@@ -63,48 +63,35 @@ static void report_census(const struct census *census, struct process_snapshot *
 	process->memory.pinned_page_bytes = census->pinned_page_bytes;
 }
 
-/* The sum is noisier than its parts, so the process's verdict also weighs those of its stacks. */
-static struct judgement judge_process(struct judgement own, const double per_hour[])
-{
-	double growing = per_hour[VERDICT_GROWING];
-	double net = growing + per_hour[VERDICT_SHRINKING];
-	double replacing = per_hour[VERDICT_REPLACING];
-
-	if (own.verdict == VERDICT_UNKNOWN || own.verdict == VERDICT_SHRINKING)
-		return own;
-	if (own.verdict == VERDICT_GROWING && replacing == 0)
-		return own;
-	/* Not if what one stack gains, others lose. */
-	if (net > growing / 2 && own.per_hour > -net && net > fabs(own.per_hour - replacing) / 10)
-		return (struct judgement){ VERDICT_GROWING, false, (float)net };
-	if (replacing > 0)
-		return (struct judgement){ VERDICT_REPLACING, false, (float)replacing };
-	return own;
-}
-
 static void settle_verdicts(struct survey *survey)
 {
 	struct process_snapshot *process = survey->process;
-	uint32_t count = process->stacks->len;
-	double per_hour[VERDICT_SHRINKING + 1] = { 0 };
+	g_autoptr(GArray) suspects = ARRAY_OF(struct suspect);
 
-	for (uint32_t i = 0; i < count; i++) {
-		const struct usage *usage = &row_at(survey, i)->usage;
-		if (usage->live_bytes > usage->peak_bytes / 2)
-			survey->suspects[i].block_bytes =
-				(float)usage->live_bytes / (float)usage->live_blocks;
-	}
-	if (!process->coverage.from_start)
-		replacing_mark(survey->suspects, count, &survey->clues);
-
-	for (uint32_t i = 0; i < count; i++) {
-		struct judgement judgement = survey->suspects[i].judgement;
-		row_at(survey, i)->trend = trend_of(judgement);
-		per_hour[judgement.verdict] += judgement.per_hour;
+	for (uint32_t i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *stats = row_at(survey, i);
+		struct suspect suspect = {
+			.evidence = survey->evidences[i],
+			.stack = stack_key(stats->node, stats->end),
+			.location = stats->node == NO_NODE
+					    ? NO_NODE
+					    : g_array_index(process->nodes, struct stack_node,
+							    stats->node)
+						      .location,
+			.stats = stats,
+			.frees_own = stats->usage.frees > stats->usage.allocs / 20,
+		};
+		if (survey->knows_births)
+			evidence_add_survivors(&suspect.evidence, &survey->counts[i],
+					       survey->now_ns, &survey->window);
+		g_array_append_val(suspects, suspect);
 	}
 	/* With nothing seen, the heap is not known to be level. */
-	if (count)
-		process->trend = trend_of(judge_process(survey->judgement, per_hour));
+	if (suspects->len)
+		process->trend = trend_of(net_growth_settle(&survey->evidence, suspects));
+	for (uint32_t i = 0; i < suspects->len; i++)
+		net_growth_report(&survey->evidence, &g_array_index(suspects, struct suspect, i),
+				  row_at(survey, i));
 }
 
 struct process_snapshot *survey_finish(struct survey *survey, GArray **frames)
@@ -130,7 +117,8 @@ struct process_snapshot *survey_finish(struct survey *survey, GArray **frames)
 	mapping_rows_free(survey->mappings);
 	g_free(survey->row_of);
 	g_free(survey->counts);
-	g_free(survey->suspects);
+	g_free(survey->evidences);
+	g_clear_pointer(&survey->evidence.counts, g_ptr_array_unref);
 	g_free(survey);
 	return process;
 }

@@ -1,9 +1,9 @@
 /* profile/survey_state.h: what a survey's steps gather, for survey_finish to put together. */
 #pragma once
 #include "profile/mapping_rows.h"
+#include "profile/net_growth.h"
 #include "profile/profile.h"
 #include "profile/profile_state.h"
-#include "profile/replacing.h"
 #include "profile/touch_rows.h"
 
 #define NO_ROW UINT32_MAX
@@ -26,13 +26,14 @@ struct survey {
 	struct trend_window window;
 	struct trend_window doubted_window; /* for stacks with uncertain blocks */
 	struct mapping_rows *mappings;
-	struct replacement_clues clues;
+	struct process_evidence evidence;
+	bool knows_births; /* its live blocks were all counted at now_ns */
 
 	struct process_snapshot *process; /* `stacks` has a row for each entry */
 	GArray *frames;
 	uint32_t *row_of; /* where an entry's live count belongs, or NO_ROW */
 	struct live_count *counts;
-	struct replacing_suspect *suspects;
+	struct stack_evidence *evidences;
 	struct census census;
 	struct touch_rows *touches;
 
@@ -41,5 +42,4 @@ struct survey {
 	struct range_count unnamed_left_mapped;
 	bool shows_remains;   /* of processes that have ended */
 	struct account whole; /* enough of the sum of all stacks for a verdict */
-	struct judgement judgement;
 };

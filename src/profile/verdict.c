@@ -2,20 +2,15 @@
 
 #include "base/clock.h"
 
-#define MIN_RUN_NS (2 * NS_PER_S)
-#define MIN_INTERVALS 6
-
-#define MIN_RISE_BYTES 64
-#define MIN_RISE_OF_LEVEL 0.001
-#define MIN_RISE_OF_PASSING 0.05
-#define MIN_RISE_OVER_SETBACK 2
-#define MIN_RISE_SIGMAS 3.5
-#define MIN_LATE_SHARE 0.25
-#define MAX_JUMP_SHARE 0.7
 #define MIN_ANON_RISE_BYTES (128 << 10)
+#define MIN_RISE_OF_MEMORY 0.001
+#define SERIES_ROUNDING (1.0 / 16384)
+#define BEAT_OF_PASSING 0.05
+#define CHANCE_SIGMAS 3.5
 
-/* With this many samples in the window, a leak would have shown above their noise. */
-#define AMPLE_SAMPLES 30
+/* With so many, a stack that loses one block in 200 has all but surely lost a sampled one. */
+#define AMPLE_SAMPLES 1500
+#define LEAST_SURVIVING_SAMPLES 8
 
 #define MIN_VECTOR_BYTES 4096
 #define LARGE_VECTOR_BYTES (1 << 20)
@@ -23,282 +18,226 @@
 #define MIN_CHURN_ALLOCS 100
 #define MAX_CHURN_KEPT 0.02
 
-struct trend_window window_choose(uint64_t now_ns, uint64_t until_ns)
+static double last_level(const struct curve *curve)
 {
-	unsigned shift = series_shift(now_ns);
-	struct trend_window window = { .now_ns = now_ns };
-
-	if (now_ns >= MIN_RUN_NS) {
-		window.before = ((now_ns >> shift) + 3) / 4;
-		window.end = until_ns >> shift;
-		window.first = MAX(window.before, MIN(window.end / 2, window.end - MIN_INTERVALS));
-	}
-	return window_after(window, 0);
-}
-
-struct trend_window window_after(struct trend_window window, uint64_t time_ns)
-{
-	unsigned next = (time_ns >> series_shift(window.now_ns)) + 1;
-
-	window.before = MAX(window.before, next);
-	window.first = MAX(window.first, next);
-	if (window.end < window.first + MIN_INTERVALS - 1)
-		window.end = window.first;
-	return window;
-}
-
-uint64_t window_start_ns(const struct trend_window *window)
-{
-	return (uint64_t)window->first << series_shift(window->now_ns);
-}
-
-static double interval_hours(const struct trend_window *window)
-{
-	return (double)(1ULL << series_shift(window->now_ns)) / NS_PER_HOUR;
-}
-
-double window_hours(const struct trend_window *window)
-{
-	return (window->end - window->first) * interval_hours(window);
-}
-
-/* A change stamped after the window's time may have made the series' intervals longer. */
-static void read_means(const struct series *series, const struct trend_window *window,
-		       double *means)
-{
-	uint64_t time_ns = MAX(window->now_ns, series->changed_ns);
-	unsigned doublings = series_shift(time_ns) - series_shift(window->now_ns);
-
-	series_read(series, time_ns, means);
-	for (uint64_t i = SERIES_INTERVALS; doublings && i-- > 0;)
-		means[i] = means[i >> doublings];
-}
-
-static double average(const double *means, unsigned first, unsigned end)
-{
-	double sum = 0;
-	for (unsigned i = first; i < end; i++)
-		sum += means[i];
-	return sum / (end - first);
-}
-
-/* By least squares. */
-static double slope_per_hour(const double *means, const struct trend_window *window)
-{
-	double middle = (window->first + window->end - 1) / 2.0;
-	double products = 0;
-	double squares = 0;
-
-	for (unsigned i = window->first; i < window->end; i++) {
-		products += (i - middle) * means[i];
-		squares += (i - middle) * (i - middle);
-	}
-	return products / squares / interval_hours(window);
-}
-
-double series_per_hour(const struct series *series, const struct trend_window *window)
-{
-	double means[SERIES_INTERVALS];
-	read_means(series, window, means);
-	return window->first < window->end ? slope_per_hour(means, window) : 0;
-}
-
-/* The deepest fall from an earlier high. */
-static double setback(const double *means, unsigned first, unsigned end)
-{
-	double high = means[first];
-	double deepest = 0;
-
-	for (unsigned i = first; i < end; i++) {
-		high = MAX(high, means[i]);
-		deepest = MAX(deepest, high - means[i]);
-	}
-	return deepest;
-}
-
-/* One step shows in the means of two intervals. */
-static double largest_jump(const double *means, unsigned first, unsigned end)
-{
-	double largest = 0;
-	for (unsigned i = first + 1; i < end; i++)
-		largest = MAX(largest, means[i] - means[MAX(i - 1, first + 1) - 1]);
-	return largest;
-}
-
-/* How much a level moves with no trend behind it. */
-struct noise {
-	double floor_bytes;
-	double passing_bytes; /* the mean level of blocks that come and go */
-	double grain_bytes;   /* the variance that a byte of those adds */
-	double sample_bytes;  /* the variance that a byte of any block adds */
-};
-
-static bool keeps_rising(const double *means, const struct trend_window *window,
-			 const struct noise *noise)
-{
-	unsigned first = window->first;
-	unsigned end = window->end;
-	unsigned third = (end - first + 1) / 3;
-	double early = average(means, first, first + third);
-	double late = average(means, end - third, end);
-	double rise = late - early;
-	double whole = means[end - 1] - means[first];
-
-	if (rise < noise->floor_bytes || rise < MIN_RISE_OF_LEVEL * fabs(late) ||
-	    rise < MIN_RISE_OF_PASSING * noise->passing_bytes)
-		return false;
-	double variance =
-		noise->sample_bytes * whole + 2 * noise->grain_bytes * noise->passing_bytes;
-	if (whole <= 0 || whole < MIN_RISE_SIGMAS * sqrt(variance))
-		return false;
-
-	/* A warm-up levels off, and a step is over at once. */
-	if (late - average(means, first + third, end - third) < MIN_LATE_SHARE * rise ||
-	    largest_jump(means, first, end) > MAX_JUMP_SHARE * whole)
-		return false;
-
-	/* A like fall before the window makes this rise one tooth of a saw. A far deeper one, with
-	 * an unbroken rise after it, was the end of the start-up. */
-	double within = setback(means, first, end);
-	double ever = setback(means, window->before, end);
-	return rise >= MIN_RISE_OVER_SETBACK * ever || (within == 0 && ever > 8 * rise);
-}
-
-static struct judgement judge(const double *means, const struct trend_window *window,
-			      const struct noise *noise)
-{
-	struct judgement judgement = { VERDICT_STEADY, false,
-				       (float)slope_per_hour(means, window) };
-	double mirrored[SERIES_INTERVALS];
-
-	for (unsigned i = 0; i < SERIES_INTERVALS; i++)
-		mirrored[i] = -means[i];
-	struct trend_window from_first = *window;
-	from_first.before = window->first;
-
-	if (keeps_rising(means, window, noise))
-		judgement.verdict = VERDICT_GROWING;
-	else if (keeps_rising(mirrored, &from_first, noise) &&
-		 (setback(mirrored, window->first, window->end) == 0 ||
-		  keeps_rising(mirrored, window, noise)))
-		judgement.verdict = VERDICT_SHRINKING;
-	return judgement;
-}
-
-/* Whether the next step may yet come, if each takes twice as long as the one before. */
-static bool steps_go_on(const struct size_steps *steps, const struct trend_window *window)
-{
-	double gap_ns = steps->last_ns - steps->previous_ns;
-	double waited_ns = (double)window->now_ns - steps->last_ns;
-
-	/* One that was filling before the attach may not be due within the window at all. */
-	if (steps->last_ns < (double)window_start_ns(window))
-		return waited_ns <= 2.1 * gap_ns;
-	/* With no gap, the step before was not seen. */
-	return waited_ns <= 4 * gap_ns || (gap_ns == 0 && steps->count == 2);
+	return curve->levels[curve->count - 1];
 }
 
 /* A vector that fills at a steady rate doubles once in the latter half of its life, so its level
  * shows a single step. What tells is the run of ever larger blocks, of which it keeps the last. */
-static bool grows_in_steps(const struct account *account, const double *means,
-			   const struct trend_window *window)
+static bool is_vector(const struct account *account, const struct curve *curve,
+		      const struct trend_window *window)
 {
 	const struct size_steps *steps = &account->steps;
-	double largest = (double)account->max_size_bytes;
-	double held = means[window->end - 1];
-	uint64_t last_interval_ns = (uint64_t)(window->end - 1) << series_shift(window->now_ns);
+	double largest = (double)account->max_size_bytes, held = last_level(curve);
+	uint64_t last_interval_ns = window_end_ns(window) - window_interval_ns(window);
 	/* The means may not show the latest step yet. */
 	double least = steps->last_ns < (double)last_interval_ns ? 0.8 * largest : 0.2 * largest;
 
 	return largest >= MIN_VECTOR_BYTES &&
 	       steps->count >= (largest < LARGE_VECTOR_BYTES ? 3 : 2) && held >= least &&
-	       held <= 8 * largest && setback(means, window->before, window->end) <= held / 2 &&
-	       steps_go_on(steps, window);
+	       held <= 8 * largest && curve_setback(curve) <= held / 2;
 }
 
-static bool churns(const struct account *account, const double *means,
+/* Each step comes when the block before is full, which gives the rate of filling. */
+static struct judgement judge_vector(const struct account *account, struct judgement of_level,
+				     const struct trend_window *window)
+{
+	const struct size_steps *steps = &account->steps;
+	double last_hours = window_running_hours(window, (uint64_t)steps->last_ns);
+	double gap_hours = last_hours - window_running_hours(window, (uint64_t)steps->previous_ns);
+	double waited_hours = window_running_hours(window, window->now_ns) - last_hours;
+	double full_bytes = steps->outgrown_bytes;
+	bool is_recent = steps->last_ns >= (double)window_start_ns(window);
+
+	/* The step before was not seen. */
+	if (gap_hours <= 0 || full_bytes == 0)
+		return is_recent && steps->count == 2 ? doubted(of_level, DOUBT_UNSETTLED)
+						      : of_level;
+
+	double factor = MIN((double)account->max_size_bytes / full_bytes, 4);
+	double due_hours = factor * gap_hours;
+	if (waited_hours > 2 * due_hours)
+		return of_level;
+	/* One that took a moment to fill may be full. */
+	if (waited_hours > 1.25 * due_hours || due_hours < window_hours(window) / 4)
+		return doubted(of_level, DOUBT_UNSETTLED);
+	return (struct judgement){ VERDICT_GROWING, DOUBT_NONE, true,
+				   (float)(full_bytes * (1 - 1 / factor) / gap_hours) };
+}
+
+static bool churns(const struct account *account, const struct curve *curve,
 		   const struct trend_window *window)
 {
-	double kept = average(means, window->first, window->end);
-	double allocated = (double)account->alloc_bytes;
+	double allocated = (double)account->alloc_bytes, kept = 0;
 
+	for (unsigned i = curve->first; i < curve->count; i++)
+		kept += curve->levels[i] / (curve->count - curve->first);
 	return account->allocs >= MIN_CHURN_ALLOCS &&
 	       account->deaths.last_ns >= window_start_ns(window) &&
 	       kept <= allocated * MIN(MAX_CHURN_KEPT, (double)NS_PER_S / (double)window->now_ns);
 }
 
-/* Whether the samples are too few to rule out a leak that built the level at an even pace. */
-static bool may_hide_a_leak(const double *means, const struct trend_window *window,
-			    const struct noise *noise)
-{
-	double due = means[window->end - 1] * (window->end - 1 - window->first) / window->end;
-	double seen = means[window->end - 1] - means[window->first];
-
-	return due > 0 && due < AMPLE_SAMPLES * noise->sample_bytes &&
-	       seen > due - 2 * sqrt(noise->sample_bytes * due);
-}
-
-static struct noise noise_of(const struct account *account, const struct trend_window *window,
-			     const struct coverage *coverage)
+static double grain_bytes(const struct account *account, const struct coverage *coverage)
 {
 	uint64_t typical = MAX(account->alloc_bytes / MAX(account->allocs, 1), 1);
-	double chance = sample_chance(coverage, account->min_size_bytes);
-	/* Blocks that live for much less than an interval even out within it. */
-	double longest_hours = (double)account->deaths.max_lifetime_ns / NS_PER_HOUR;
-	double lasting = account->deaths.count ? longest_hours / interval_hours(window) : 1;
+	double chance = sample_chance(coverage, typical);
+	return (double)typical / chance * (1 - chance);
+}
 
-	return (struct noise){
-		.floor_bytes = MIN_RISE_BYTES,
-		.passing_bytes = account->passed_area / (double)window->now_ns,
-		.grain_bytes = (double)typical / sample_chance(coverage, typical) * MIN(lasting, 1),
-		.sample_bytes = (double)MAX(account->min_size_bytes, 1) / chance * (1 - chance),
+static struct level_nature nature_of(const struct account *account, const struct curve *curve,
+				     const struct trend_window *window, double grain)
+{
+	double held = (double)account->held.level, rise = last_level(curve) - curve->levels[0];
+	double allocated = (double)account->alloc_bytes;
+	bool frees = account->frees && account->deaths.last_ns >= window_before_ns(window);
+	/* A buffer that is resized frees a block each time, and yet only grows. */
+	bool is_one_buffer = held == (double)account->max_size_bytes;
+
+	/* Each sample that comes or goes adds noise, until all that are live have been replaced. */
+	double sampled = !frees ? fabs(rise) : 2 * MIN(allocated, last_level(curve) + grain);
+	struct level_nature nature = {
+		.floor = MAX(MIN_RISE_BYTES, 4 * SERIES_ROUNDING * last_level(curve)),
+		.rounding = SERIES_ROUNDING * last_level(curve),
+		.chance_rise = CHANCE_SIGMAS * sqrt(grain * sampled),
+		.can_fall = frees && !is_one_buffer,
+		.can_rise = account->in_marks.last_ns >= (float)window_before_ns(window),
 	};
+
+	/* A fast sawtooth beats against the intervals. */
+	if (nature.can_fall && account->deaths.max_lifetime_ns < 2 * window_interval_ns(window))
+		nature.chance_rise +=
+			BEAT_OF_PASSING * account->passed_area / (double)window->now_ns;
+	return nature;
+}
+
+static struct judgement judge_account(const struct account *account, const struct curve *curve,
+				      const struct trend_window *window,
+				      const struct coverage *coverage)
+{
+	struct level_nature nature =
+		nature_of(account, curve, window, grain_bytes(account, coverage));
+	struct judgement judgement = curve_judge(curve, nature);
+	bool is_unsettled = judgement.doubt == DOUBT_UNSETTLED;
+
+	if (judgement.verdict != VERDICT_STEADY && !is_unsettled)
+		return judgement;
+	if (is_vector(account, curve, window) &&
+	    sample_chance(coverage, account->max_size_bytes) > 0.85)
+		return judge_vector(account, judgement, window);
+	if (!is_unsettled && churns(account, curve, window))
+		judgement.verdict = VERDICT_CHURN;
+	if (is_unsettled && coverage_is_sampled(coverage) &&
+	    last_level(curve) - curve->levels[0] < nature.chance_rise)
+		judgement.doubt = DOUBT_FEW_SAMPLES;
+	return judgement;
+}
+
+struct stack_evidence evidence_of_account(const struct account *account,
+					  const struct trend_window *window,
+					  const struct coverage *coverage)
+{
+	struct curve curve = series_curve(&account->held, window);
+	if (curve.count < curve.first + LEAST_POINTS)
+		return (struct stack_evidence){ .judgement = { VERDICT_UNKNOWN, DOUBT_TOO_EARLY } };
+
+	struct coverage own = account_coverage(account, coverage);
+	double grain = grain_bytes(account, &own), allocs = (double)MAX(account->allocs, 1);
+	struct allocs_since lately = account_allocs_lately(account, window->now_ns);
+	double lately_hours = window_running_hours(window, window->now_ns) -
+			      window_running_hours(window, lately.time_ns);
+
+	return (struct stack_evidence){
+		.judgement = judge_account(account, &curve, window, &own),
+		.most_per_hour = (float)curve_most_per_hour(&curve),
+		.longest_life_ns = (float)account->deaths.max_lifetime_ns,
+		.grain_bytes = (float)grain,
+		.in_per_hour = lately_hours > 0 ? (float)(lately.allocs / lately_hours) : 0,
+		.late_share = (float)(account->refills.late / allocs),
+		.prompt_share = (float)(account->refills.prompt / allocs),
+		.has_ample_samples =
+			grain * MIN(allocs, AMPLE_SAMPLES) <= (double)account->alloc_bytes,
+		.frees = account->frees && account->deaths.last_ns >= window_before_ns(window),
+	};
+}
+
+/* The bytes that were born before each time and are still live. */
+static struct curve survivors_curve(const struct live_count *live, unsigned parts,
+				    uint64_t counted_ns, const struct trend_window *window)
+{
+	struct curve curve = { 0 };
+	double bytes = 0;
+
+	for (unsigned i = 1; i < parts; i++) {
+		uint64_t time_ns = counted_ns / BIRTH_PARTS * (i + 1);
+		double hours = window_running_hours(window, time_ns);
+		bytes += live->born_bytes[i];
+		if (time_ns <= window_end_ns(window) &&
+		    (!curve.count || hours > curve.hours[curve.count - 1]))
+			curve_add(&curve, hours, bytes);
+	}
+	curve.first = curve.count / 3;
+	return curve;
+}
+
+void evidence_add_survivors(struct stack_evidence *evidence, const struct live_count *live,
+			    uint64_t counted_ns, const struct trend_window *window)
+{
+	struct judgement *judgement = &evidence->judgement;
+	if (!evidence->frees || !live->blocks || judgement->in_steps ||
+	    judgement->verdict == VERDICT_SHRINKING)
+		return;
+
+	/* The youngest blocks may yet be freed. */
+	double young = ceil(evidence->longest_life_ns / ((double)counted_ns / BIRTH_PARTS));
+	bool are_kept = young <= BIRTH_PARTS / 4.0;
+	struct curve curve =
+		survivors_curve(live, BIRTH_PARTS - (are_kept ? (unsigned)young : BIRTH_PARTS / 4),
+				counted_ns, window);
+	struct judgement kept = curve_judge(
+		&curve, (struct level_nature){
+				.floor = MIN_RISE_BYTES,
+				.chance_rise = LEAST_SURVIVING_SAMPLES * evidence->grain_bytes,
+			});
+	if (kept.verdict == VERDICT_STEADY || kept.doubt == DOUBT_TOO_EARLY)
+		return;
+
+	/* In a cache that evicts at random, the old are fewer than the young. */
+	double per_hour = curve_slope(&curve, 0).per_hour;
+	bool is_even = are_kept || curve_slope(&curve, curve.count / 2).per_hour < 1.15 * per_hour;
+	if (!is_even || evidence->most_per_hour < 0.7 * per_hour)
+		return;
+	if (kept.verdict == VERDICT_GROWING && (are_kept || judgement->verdict == VERDICT_UNKNOWN))
+		*judgement = kept;
+	else if (are_kept && judgement->verdict != VERDICT_GROWING)
+		*judgement = doubted(kept, evidence->grain_bytes > 0 ? DOUBT_FEW_SAMPLES
+								     : DOUBT_UNSETTLED);
 }
 
 struct judgement verdict_of_account(const struct account *account,
 				    const struct trend_window *window,
 				    const struct coverage *coverage)
 {
-	if (window->first == window->end)
-		return (struct judgement){ .verdict = VERDICT_UNKNOWN };
-
-	double means[SERIES_INTERVALS];
-	read_means(&account->held, window, means);
-	struct coverage own = account_coverage(account, coverage);
-	struct noise noise = noise_of(account, window, &own);
-	struct judgement judgement = judge(means, window, &noise);
-	if (judgement.verdict != VERDICT_STEADY)
-		return judgement;
-
-	if (grows_in_steps(account, means, window) &&
-	    sample_chance(&own, account->max_size_bytes) > 0.85) {
-		double held = MAX(means[window->end - 1], (double)account->max_size_bytes);
-		double gain = MAX(held - means[window->first], held / 3);
-		return (struct judgement){ VERDICT_GROWING, true,
-					   (float)(gain / window_hours(window)) };
-	}
-	if (churns(account, means, window))
-		judgement.verdict = VERDICT_CHURN;
-	else if (may_hide_a_leak(means, window, &noise))
-		judgement.verdict = VERDICT_UNKNOWN;
-	return judgement;
+	return evidence_of_account(account, window, coverage).judgement;
 }
 
+/* Most programs give no pages back, so a few steps count as they do for a stack that never frees.
+ */
 struct judgement verdict_of_memory(const struct series *anon, const struct trend_window *window)
 {
-	if (window->first == window->end)
-		return (struct judgement){ .verdict = VERDICT_UNKNOWN };
+	struct curve curve = series_curve(anon, window);
+	double floor = MAX(MIN_ANON_RISE_BYTES, MIN_RISE_OF_MEMORY * (double)anon->level);
 
-	double means[SERIES_INTERVALS];
-	read_means(anon, window, means);
-	return judge(means, window, &(struct noise){ .floor_bytes = MIN_ANON_RISE_BYTES });
+	return curve_judge(
+		&curve, (struct level_nature){ .floor = floor,
+					       .rounding = SERIES_ROUNDING * (double)anon->level });
 }
 
 struct trend trend_of(struct judgement judgement)
 {
 	if (judgement.verdict == VERDICT_UNKNOWN)
-		return (struct trend){ VERDICT_UNKNOWN, NOT_MEASURED };
-	if (judgement.verdict == VERDICT_STEADY || judgement.verdict == VERDICT_CHURN)
+		return UNKNOWN_TREND;
+	if (judgement.verdict != VERDICT_GROWING && judgement.verdict != VERDICT_SHRINKING)
 		return (struct trend){ judgement.verdict, 0 };
 	return (struct trend){ judgement.verdict, llround(CLAMP(judgement.per_hour, -4e18, 4e18)) };
 }

@@ -1,35 +1,43 @@
-/* profile/verdict.h: tells growth from noise in a series. docs/figures.md gives the rules. */
+/* profile/verdict.h: judges a stack by its own blocks, and a process by its memory.
+ * docs/figures.md gives the rules. */
 #pragma once
 #include "profile/account.h"
+#include "profile/census.h"
+#include "profile/trend_window.h"
 
-#define NS_PER_HOUR 3.6e12
+#define MIN_RISE_BYTES 64
 
-/* The intervals of every series that verdicts cover. */
-struct trend_window {
-	uint64_t now_ns;
-	unsigned before; /* from here to `first` shows how the level usually moves */
-	unsigned first;
-	unsigned end; /* equal to `first` if it is too early to tell */
+/* What a stack's account tells. Under sampling, `steady` and `churn` speak only of its samples. */
+struct stack_evidence {
+	struct judgement judgement; /* never VERDICT_REPLACING */
+	float most_per_hour;	    /* that its level allows */
+	float longest_life_ns;	    /* of a freed block */
+	float grain_bytes;	    /* the variance that sampling adds for a byte; 0 if none */
+	float in_per_hour;	    /* blocks */
+	float late_share;	    /* of its blocks; see struct refills */
+	float prompt_share;
+	bool has_ample_samples; /* so that a leak would have shown */
+	bool frees;		/* lately */
 };
 
-/* The latter half of a run of which what follows `until_ns` is left out. */
-struct trend_window window_choose(uint64_t now_ns, uint64_t until_ns);
-/* The part of it that comes after `time_ns`. */
-struct trend_window window_after(struct trend_window window, uint64_t time_ns);
-uint64_t window_start_ns(const struct trend_window *window);
-double window_hours(const struct trend_window *window);
+struct stack_evidence evidence_of_account(const struct account *account,
+					  const struct trend_window *window,
+					  const struct coverage *coverage);
 
-struct judgement {
-	enum verdict verdict; /* never VERDICT_REPLACING */
-	bool in_steps;	      /* it grows as a vector does */
-	float per_hour;	      /* the slope, whatever the verdict */
-};
+/* Blocks that come and go can drown a leak in the level, but not among the blocks that are left.
+ * `counted_ns` is when those were counted. */
+void evidence_add_survivors(struct stack_evidence *evidence, const struct live_count *live,
+			    uint64_t counted_ns, const struct trend_window *window);
 
 struct judgement verdict_of_account(const struct account *account,
 				    const struct trend_window *window,
 				    const struct coverage *coverage);
 struct judgement verdict_of_memory(const struct series *anon, const struct trend_window *window);
-double series_per_hour(const struct series *series, const struct trend_window *window);
+
+static inline struct judgement doubted(struct judgement judgement, enum doubt doubt)
+{
+	return (struct judgement){ VERDICT_UNKNOWN, doubt, .per_hour = judgement.per_hour };
+}
 
 /* A slope that cannot be told from noise is reported as 0. */
 struct trend trend_of(struct judgement judgement);

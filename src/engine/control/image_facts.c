@@ -6,6 +6,7 @@ static void free_image(void *data)
 	process_snapshot_unref(image->probed.facts);
 	leak_outcome_unref(image->leak_outcome);
 	look_unref(image->looks.latest);
+	root_marks_clear(&image->looks.marks);
 	g_clear_pointer(&image->looks.series, look_series_free);
 	g_free(image->looks.failure);
 	g_array_unref(image->unprofiled.first_pids);

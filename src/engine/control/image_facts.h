@@ -4,12 +4,14 @@
 #include "assembly/leak_outcome.h"
 #include "engine/shared/messages.h"
 #include "engine/shared/options.h"
+#include "look/kinds.h"
 #include "profile/look_series.h"
 
 /* See engine/control/look_schedule.h. */
 struct image_looks {
 	struct look *latest;	    /* or NULL */
 	struct look_series *series; /* likewise */
+	struct root_marks marks;
 	char *failure;		    /* why the latest try gave no look, or NULL */
 	const char *unjudged_cause; /* why the latest scan for leaks has given no look, or NULL */
 	uint64_t tried_ns;

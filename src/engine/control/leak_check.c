@@ -202,6 +202,7 @@ static int stop_and_scan(struct leak_check *check, struct error *err)
 			rc = scan_stopped(check, attempt < ATTEMPTS, err);
 		resume(check);
 		check->outcome->held_ns += clock_now_ns() - began_ns;
+		target_note_pause(check->target, began_ns);
 		/* The resolver reads files, so a stopped process must not wait for it. */
 		name_late_stacks(parts->drain, parts->resolver, check->target->image->image.id,
 				 &check->list);

@@ -6,12 +6,14 @@
 #include "engine/shared/look_job.h"
 #include "look/pace.h"
 #include "look/probable.h"
+#include "profile/kind_history.h"
 #include "snapshot/snapshot_size.h"
 
 /* Kept looks are charged to the profiles' share, and must not crowd the profiles out. */
 #define SHARE_PER_KEPT_BYTE 4
 #define NOTABLE_MAPPED_BYTES (1 << 20)
 #define SPARE_PER_NOTABLE_BYTE 8
+#define FIRST_LOOK_NS (2 * NS_PER_S)
 #define CANCEL_PATIENCE_NS (2 * NS_PER_S)
 #define CANCEL_POLL_US 1000
 #define NO_MEMORY_FOR_LOOK "it has no memory to keep another look; " RAISE_MEMORY_CAP
@@ -108,11 +110,17 @@ static void keep(struct look_schedule *schedule, struct image_facts *image, stru
 	look_unref(own->latest);
 	own->latest = look;
 	fail(own, NULL);
-	charge(schedule, own, (int64_t)(look_bytes(look) + look_series_bytes(own->series)));
+	charge(schedule, own,
+	       (int64_t)(look_bytes(look) + look_series_bytes(own->series) +
+			 (own->marks.bits ? g_bytes_get_size(own->marks.bits) : 0)));
 }
 
 static void post(struct look_schedule *schedule, struct look_job *job)
 {
+	struct root_marks marks = image_table_find(schedule->images, job->id)->looks.marks;
+
+	job->kinds.marks =
+		(struct root_marks){ marks.time_ns, marks.bits ? g_bytes_ref(marks.bits) : NULL };
 	g_queue_push_tail(&schedule->jobs, job);
 	looker_post(schedule->parts->looker, job);
 }
@@ -179,13 +187,22 @@ void look_schedule_want_first(struct look_schedule *schedule, const struct targe
 	target->image->looks.wants_first = takes_looks(schedule);
 }
 
-/* Most programs that begin during a run are gone before their first look is due. */
+/* Most programs that begin during a run are gone before their first look is due. Unless every
+ * block is tracked, verdicts rest on looks, and need several however short the run. */
 static uint64_t due_ns(const struct look_schedule *schedule, const struct image_facts *image)
 {
+	uint64_t interval_ns = schedule->parts->options->look_interval_ns;
+	uint64_t start_ns = image->image.start_ns, tried_ns = image->looks.tried_ns;
+	const struct look *latest = image->looks.latest;
+
 	if (image->looks.wants_first)
 		return 0;
-	return MAX(image->image.start_ns, image->looks.tried_ns) +
-	       schedule->parts->options->look_interval_ns;
+	if (source_of(schedule, image, TRACKED_IN_DRAIN) == TRACKED_ALL_ALONG ||
+	    (latest && latest->depth != LOOK_HOLDERS))
+		return MAX(start_ns, tried_ns) + interval_ns;
+	if (!tried_ns)
+		return start_ns + MIN(interval_ns, FIRST_LOOK_NS);
+	return tried_ns + look_gap_within_ns(tried_ns - start_ns, interval_ns);
 }
 
 static bool is_sooner(const struct look_schedule *schedule, const struct image_facts *image,
@@ -274,6 +291,9 @@ static void take_job(struct look_schedule *schedule, struct image_facts *image,
 					     : job->began_ns - first->image.start_ns;
 		if (job->source == TRACKED_NOWHERE && own->latest)
 			probable_inherit(job->look, own->latest);
+		root_marks_clear(&own->marks);
+		own->marks = (struct root_marks){ job->kinds.marks.time_ns,
+						  MOVE(job->kinds.marks.bits) };
 		own->went_on_alone |= job->source == TRACKED_NOWHERE;
 		keep(schedule, image, MOVE(job->look));
 	} else if (job->failure.code != -ESRCH) {

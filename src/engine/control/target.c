@@ -13,6 +13,13 @@ static void post_event(const struct target *target, struct event event)
 		   (struct drain_message){ DRAIN_EVENT, target->image->image.id, .event = event });
 }
 
+void target_note_pause(const struct target *target, uint64_t began_ns)
+{
+	uint64_t now_ns = clock_now_ns();
+	post_event(target, (struct event){ EVENT_PAUSE, .time_ns = now_ns,
+					   .paused_ns = now_ns - began_ns });
+}
+
 void target_doubt_blocks(const struct target *target)
 {
 	uint64_t now = clock_now_ns();

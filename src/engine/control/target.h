@@ -79,4 +79,5 @@ void target_free(struct target *target, enum end_reason reason);
 
 /* Frees up to now may have been missed. */
 void target_doubt_blocks(const struct target *target);
+void target_note_pause(const struct target *target, uint64_t began_ns); /* that ends now */
 void target_tell_resolver(const struct target *target, enum resolver_message_kind kind);

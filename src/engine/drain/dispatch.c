@@ -323,6 +323,17 @@ static void list_ranges(const struct dispatch *dispatch, struct drain_message *m
 	range_list_unref(message->ranges);
 }
 
+static void add_kinds(const struct dispatch *dispatch, uint32_t id, struct kind_count *count)
+{
+	const struct event_route *route = route_of(dispatch, id);
+	struct profile *profile = route ? profile_of(dispatch, route->image.profile_id) : NULL;
+
+	if (profile)
+		profile_add_kinds(profile, id, count);
+	else
+		kind_count_unref(count);
+}
+
 bool dispatch_message(struct dispatch *dispatch, struct drain_message *message)
 {
 	switch (message->kind) {
@@ -355,6 +366,9 @@ bool dispatch_message(struct dispatch *dispatch, struct drain_message *message)
 		return true;
 	case DRAIN_LIST_PAGES:
 		message->checks = pages_to_check(dispatch, route_of(dispatch, message->id), true);
+		return true;
+	case DRAIN_KINDS:
+		add_kinds(dispatch, message->id, message->kinds);
 		return true;
 	case DRAIN_FORGET:
 		g_hash_table_remove(dispatch->routes, GUINT_TO_POINTER(message->id));

@@ -60,6 +60,7 @@ static int look(const struct looker_parts *parts, struct look_job *job)
 		.meter = &job->meter,
 		.tracked = job->tracked.stacks ? &job->tracked : NULL,
 		.tracks_every_block = tracks_every_block(parts, job),
+		.kinds = &job->kinds,
 	};
 	AUTO(look_unref) struct look *look = NULL;
 	int rc =
@@ -84,7 +85,20 @@ static int finish_stopped(struct look_job *job)
 	if (job->meter.is_cancelled)
 		return error_set(&job->failure, -ECANCELED, "the look was cancelled");
 	return stopped_look_finish(MOVE(stopped), process_pid(job->process), &job->meter,
-				   &job->failure, &job->look);
+				   &job->kinds, &job->failure, &job->look);
+}
+
+/* A last look may begin well after its list was made. */
+static void post_kinds(const struct looker_parts *parts, struct look_job *job)
+{
+	AUTO(kind_count_unref) struct kind_count *count = MOVE(job->kinds.count);
+
+	if (!count || !job->look || job->meter.is_cancelled)
+		return;
+	if (job->source == TRACKED_POSTED)
+		count->time_ns += job->began_ns - job->posted_ns;
+	drain_post(parts->drain,
+		   (struct drain_message){ DRAIN_KINDS, job->id, .kinds = MOVE(count) });
 }
 
 static void *run(void *argument)
@@ -98,6 +112,7 @@ static void *run(void *argument)
 
 		fetch_tracked(parts, job);
 		job->failure.code = job->stopped ? finish_stopped(job) : look(parts, job);
+		post_kinds(parts, job);
 		waiting_bytes += block_list_bytes(&job->tracked);
 		block_list_clear(&job->tracked);
 		parts->memory->waiting_bytes -= waiting_bytes;

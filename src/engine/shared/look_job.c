@@ -22,6 +22,7 @@ static void clear_job(void *data)
 	auto_close(&job->memory_fd);
 	block_list_clear(&job->tracked);
 	g_clear_pointer(&job->stopped, stopped_look_free);
+	root_marks_clear(&job->kinds.marks);
 	look_unref(job->look);
 }
 

@@ -5,6 +5,7 @@
  * Each of the two has a reference. */
 #pragma once
 #include "engine/shared/memory_use.h"
+#include "look/kinds.h"
 #include "look/stopped_look.h"
 #include "snapshot/look.h"
 
@@ -27,6 +28,7 @@ struct look_job {
 	struct stopped_look *stopped; /* for TRACKED_IN_STOP; the looker takes it */
 	uint64_t posted_ns;
 	struct memory_meter meter;
+	struct look_kinds kinds; /* the looker renews the marks, and posts the count to the drain */
 
 	/* Answers. */
 	_Atomic bool is_done; /* its memory is free again */

@@ -13,6 +13,7 @@
 #include "collect/probing.h"
 #include "collect/stream.h"
 #include "profile/block_list.h"
+#include "profile/kind_count.h"
 #include "profile/range_list.h"
 #include "ptrace/launch.h"
 
@@ -52,6 +53,7 @@ enum drain_message_kind {
 	DRAIN_NAME_STACKS,  /* ask: of either list, once the resolver has caught up */
 	DRAIN_LIST_RANGES,  /* of the image `id`; owns a reference to `ranges` */
 	DRAIN_LIST_PAGES,   /* ask: `checks` for all the touched pages of the image `id` */
+	DRAIN_KINDS,	    /* owns `kinds`, of a look at the image `id` */
 	DRAIN_FORGET,	    /* the image `id`, which has ended, and its profile */
 	DRAIN_STOP,
 };
@@ -81,6 +83,7 @@ struct drain_message {
 		} readings;
 		int64_t bytes;
 		struct range_list *ranges;
+		struct kind_count *kinds;
 		struct {
 			bool is_last; /* the profile is freed afterwards */
 			struct survey *answer;

@@ -191,6 +191,7 @@ const char *doubt_phrase(enum doubt doubt)
 		[DOUBT_FEW_LOOKS] = "it rises, but older blocks may be freed as fast",
 		[DOUBT_NO_LOOKS] = "it rises, but older blocks may be freed as fast",
 		[DOUBT_SHARED_KIND] = "blocks like its own grow, perhaps from another stack",
+		[DOUBT_OTHER_SIZES] = "it rises, but its holder frees as much in other sizes",
 		[DOUBT_STALE_POINTER] = "it either refills a table or leaks",
 	};
 	return phrases[doubt];

@@ -1,0 +1,95 @@
+#include "look/kinds.h"
+
+#include "look/probable.h"
+
+#define MARK_BITS_PER_ROOT 16
+#define MOST_MARK_BYTES (2 << 20)
+
+static bool has_bit(const uint8_t *bits, uint64_t index)
+{
+	return bits[index / 8] >> index % 8 & 1;
+}
+
+static void set_bit(uint8_t *bits, uint64_t index)
+{
+	bits[index / 8] |= 1U << index % 8;
+}
+
+void root_marks_clear(struct root_marks *marks)
+{
+	g_clear_pointer(&marks->bits, g_bytes_unref);
+}
+
+uint8_t *look_kinds_find_old_pointers(struct look_kinds *kinds, const struct graph *graph,
+				      const struct block_table *table)
+{
+	size_t bytes = (size_t)graph->roots->len * MARK_BITS_PER_ROOT / 8 + 1, old_bytes = 0;
+	const uint8_t *before =
+		kinds->marks.bits ? g_bytes_get_data(kinds->marks.bits, &old_bytes) : NULL;
+	g_autofree uint8_t *has_new = g_malloc0(table->count / 8 + 1);
+	uint8_t *has_old = g_malloc0(table->count / 8 + 1);
+
+	bytes = MIN(bytes, MOST_MARK_BYTES);
+	uint8_t *marks = g_malloc0(bytes);
+	FOR_EACH(const struct root_pointer, pointer, graph->roots) {
+		uint64_t hash = table_hash(table_hash(pointer->root) ^
+					   block_address(&table->blocks[pointer->block]));
+		set_bit(marks, hash % (8 * bytes));
+		set_bit(before && has_bit(before, hash % (8 * old_bytes)) ? has_old : has_new,
+			pointer->block);
+	}
+	for (uint32_t i = 0; i <= table->count / 8; i++)
+		has_old[i] &= ~has_new[i];
+	root_marks_clear(&kinds->marks);
+	kinds->marks.bits = g_bytes_new_take(marks, bytes);
+	return has_old;
+}
+
+/* The names of text and of plain sizes depend on what a block has in it just now. */
+static struct counted_block family_of(const struct look *look, const struct holding *holding)
+{
+	const struct type_stats *type = look_type(look, holding->type);
+	const struct holder_stats *holder = look_holder(look, holding->holder);
+	bool is_named = type->kind == TYPE_CLASS || type->kind == TYPE_CONTAINER;
+
+	return (struct counted_block){
+		.family = (uint64_t)g_str_hash(holder->name) << 32 |
+			  (is_named ? g_str_hash(type->name) : 0),
+		.is_held = holder->root != ROOT_NONE,
+	};
+}
+
+void look_kinds_count(struct look_kinds *kinds, const struct look *look,
+		      const struct block_table *table, const uint32_t *holding_of,
+		      const struct block_list *tracked, const uint8_t *old_pointers)
+{
+	g_autofree struct counted_block *families =
+		g_new(struct counted_block, look->holdings->len);
+	g_autofree uint8_t *is_counted = g_malloc0(table->count / 8 + 1);
+	struct kind_count *count = kind_count_new(tracked);
+
+	for (guint i = 0; i < look->holdings->len; i++)
+		families[i] = family_of(look, look_holding(look, i));
+	count->previous_ns = kinds->marks.time_ns;
+	for (const struct listed_block *one = tracked->blocks;
+	     one < tracked->blocks + tracked->count; one++) {
+		uint32_t index = probable_block_of(table, one);
+		if (index == NO_BLOCK || has_bit(is_counted, index))
+			continue;
+		struct counted_block block = families[holding_of[index]];
+		block.usable_bytes = block_bytes(&table->blocks[index]);
+		block.tracked = one;
+		block.has_only_old_pointers = has_bit(old_pointers, index);
+		set_bit(is_counted, index);
+		kind_count_add(count, block);
+	}
+	for (uint32_t index = 0; index < table->count; index++) {
+		struct counted_block block = families[holding_of[index]];
+		block.usable_bytes = block_bytes(&table->blocks[index]);
+		if (!has_bit(is_counted, index))
+			kind_count_add(count, block);
+	}
+	kind_count_finish(count);
+	kinds->marks.time_ns = tracked->now_ns;
+	kinds->count = count;
+}
