@@ -3,7 +3,7 @@
 #pragma once
 #include "heap/block_table.h"
 #include "leaks/graph.h"
-#include "profile/kind_count.h"
+#include "profile/kind_tally.h"
 #include "snapshot/look.h"
 
 /* Which words outside the heap pointed to which blocks, at one look. It may err towards yes. */

@@ -10,7 +10,6 @@ struct share_entry {
 };
 
 struct kind_tables {
-	const struct block_list *list;
 	struct allowance allowance;
 	struct table levels;
 	struct table shares;
@@ -22,7 +21,7 @@ unsigned kind_class_of_size(uint64_t usable_bytes)
 	return shift * CLASSES_PER_DOUBLING + (unsigned)(usable_bytes >> shift);
 }
 
-static struct kind_count *empty_count(void)
+struct kind_count *kind_count_empty(void)
 {
 	struct kind_count *count = g_atomic_rc_box_new0(struct kind_count);
 
@@ -34,19 +33,10 @@ static struct kind_count *empty_count(void)
 	return count;
 }
 
-struct kind_count *kind_count_new(const struct block_list *list)
-{
-	struct kind_count *count = empty_count();
-
-	count->tables->list = list;
-	count->time_ns = list->now_ns;
-	return count;
-}
-
-static void add_level(struct kind_tables *tables, struct kind_level part)
+void kind_count_add_level(struct kind_count *count, struct kind_level part)
 {
 	bool added;
-	struct kind_level *level = table_insert(&tables->levels, part.kind, &added);
+	struct kind_level *level = table_insert(&count->tables->levels, part.kind, &added);
 
 	if (added)
 		*level = (struct kind_level){ .kind = part.kind };
@@ -66,42 +56,15 @@ void kind_share_add(struct kind_share *sum, const struct kind_share *part)
 	sum->stale_blocks += part->stale_blocks;
 }
 
-static void add_share(struct kind_tables *tables, const struct kind_share *part)
+void kind_count_add_share(struct kind_count *count, const struct kind_share *part)
 {
 	bool added;
 	struct share_entry *entry =
-		table_insert(&tables->shares, table_hash(part->stack) ^ part->kind, &added);
+		table_insert(&count->tables->shares, table_hash(part->stack) ^ part->kind, &added);
 
 	if (added)
 		entry->share = (struct kind_share){ .stack = part->stack, .kind = part->kind };
 	kind_share_add(&entry->share, part);
-}
-
-void kind_count_add(struct kind_count *count, struct counted_block block)
-{
-	const struct block_list *list = count->tables->list;
-	struct kind_level level = {
-		.kind = (kind_family(table_hash(block.family)) & ~KIND_IS_HELD) |
-			(block.is_held ? KIND_IS_HELD : 0) | kind_class_of_size(block.usable_bytes),
-		.bytes = (double)block.usable_bytes,
-		.blocks = 1,
-	};
-
-	if (block.tracked) {
-		struct listed_stack stack =
-			g_array_index(list->stacks, struct listed_stack, block.tracked->stack);
-		double weight = listed_block_weight(list, block.tracked);
-		bool is_new = count->previous_ns && block.tracked->born_ns > count->previous_ns;
-
-		level.tracked_bytes = weight * level.bytes;
-		level.variance = (weight - 1) * level.tracked_bytes * level.bytes;
-		add_share(count->tables,
-			  &(struct kind_share){
-				  stack_key(stack.node, stack.end), level.kind, level.tracked_bytes,
-				  weight * (double)block.tracked->size_bytes, level.variance, 1,
-				  is_new, is_new && block.has_only_old_pointers });
-	}
-	add_level(count->tables, level);
 }
 
 static int levels_by_bytes(const void *left, const void *right)
@@ -152,20 +115,21 @@ void kind_count_finish(struct kind_count *count)
 	for (struct share_entry *each = NULL; (each = table_next(&count->tables->shares, each));)
 		g_array_append_val(count->shares, each->share);
 	g_clear_pointer(&count->tables, free_tables);
+	count->list = NULL;
 	keep_largest(&count->levels, levels_by_bytes, levels_by_kind);
 	keep_largest(&count->shares, shares_by_bytes, shares_by_stack);
 }
 
 struct kind_count *kind_count_sum(const GPtrArray *counts)
 {
-	struct kind_count *sum = empty_count();
+	struct kind_count *sum = kind_count_empty();
 
 	FOR_EACH_POINTER(const struct kind_count, count, counts) {
 		sum->time_ns = MAX(sum->time_ns, count->time_ns);
 		FOR_EACH(const struct kind_level, level, count->levels)
-			add_level(sum->tables, *level);
+			kind_count_add_level(sum, *level);
 		FOR_EACH(const struct kind_share, share, count->shares)
-			add_share(sum->tables, share);
+			kind_count_add_share(sum, share);
 	}
 	kind_count_finish(sum);
 	return sum;

@@ -2,7 +2,7 @@
  * are of. Blocks are of one family if they have the same holder and type, and of one kind if they
  * also have much the same size. Once it is finished, a count never changes. */
 #pragma once
-#include "profile/block_list.h"
+#include "profile/block.h"
 
 /* A kind has its family in the high bits, above a class of sizes. */
 #define KIND_CLASS_BITS 12
@@ -44,25 +44,20 @@ void kind_share_add(struct kind_share *sum, const struct kind_share *part);
 
 /* Of very many kinds or shares it has only the largest. */
 struct kind_count {
-	uint64_t time_ns;	    /* since the start of the run; at first that of the list */
-	uint64_t previous_ns;	    /* of the look before, or 0; set it before adding blocks */
-	GArray *levels;		    /* struct kind_level, by kind */
-	GArray *shares;		    /* struct kind_share, by stack and kind */
-	struct kind_tables *tables; /* until it is finished */
+	uint64_t time_ns;     /* since the start of the run; at first that of the list */
+	uint64_t previous_ns; /* of the look before, or 0; set it before adding blocks */
+	GArray *levels;	      /* struct kind_level, by kind */
+	GArray *shares;	      /* struct kind_share, by stack and kind */
+
+	/* Until it is finished. */
+	struct kind_tables *tables;
+	const struct block_list *list;
 };
 
-struct counted_block {
-	uint64_t family; /* any number for its holder and type */
-	uint64_t usable_bytes;
-	const struct listed_block *tracked; /* or NULL */
-	bool is_held;			    /* some root leads to it */
-	/* Only words that had its address at the look before point to it. */
-	bool has_only_old_pointers;
-};
-
-/* It borrows the list until it is finished. */
-struct kind_count *kind_count_new(const struct block_list *list);
-void kind_count_add(struct kind_count *count, struct counted_block block);
+/* See also profile/kind_tally.h. */
+struct kind_count *kind_count_empty(void);
+void kind_count_add_level(struct kind_count *count, struct kind_level part);
+void kind_count_add_share(struct kind_count *count, const struct kind_share *part);
 void kind_count_finish(struct kind_count *count);
 
 /* A finished count of several heaps together, with the time of the latest. */

@@ -1,0 +1,17 @@
+/* profile/kind_tally.h: makes a count by kind from a heap's blocks, one by one. */
+#pragma once
+#include "profile/block_list.h"
+#include "profile/kind_count.h"
+
+struct counted_block {
+	uint64_t family; /* any number for its holder and type */
+	uint64_t usable_bytes;
+	const struct listed_block *tracked; /* or NULL */
+	bool is_held;			    /* some root leads to it */
+	/* Only words that had its address at the look before point to it. */
+	bool has_only_old_pointers;
+};
+
+/* It borrows the list until kind_count_finish. */
+struct kind_count *kind_count_new(const struct block_list *list);
+void kind_count_add(struct kind_count *count, struct counted_block block);
