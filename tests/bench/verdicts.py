@@ -9,19 +9,22 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
+from operator import itemgetter
 
 from figures import print_table
 from harness import BUILD, Lab, Profile
 from harness.process import wait_until
+from harness.report import Json
 
 PLAYER = BUILD / "bench/play_shape"
 SECONDS = 20
 AT_ONCE = 16
 RATE_TOLERANCE = 0.2
-MODES = {"exact": [], "sampled": ["--sample-bytes", "auto"], "--inject": ["--inject"]}
+MODES: dict[str, list[str]] = {"exact": [], "sampled": ["--sample-bytes", "auto"], "--inject": ["--inject"]}
 STARTS = ["launched", "late"]
 TRUTHS = ["growing", "disguised", "level"]
 VERDICTS = ["growing", "replacing", "steady", "churn", "shrinking", "unknown"]
+NOT_LISTED: Json = {"trend": {"verdict": "unknown"}, "doubt": "not listed"}
 
 
 @dataclass(frozen=True)
@@ -103,10 +106,10 @@ def judge(trial: Trial) -> list[Finding]:
     findings = []
     for part in (json.loads(line) for line in output.splitlines() if line.startswith("{")):
         # A buffer's first block comes from malloc, and so from a stack of its own.
-        stacks = sorted(profile.stacks(part["function"]), key=lambda stack: -stack["allocs"])
+        stacks = profile.stacks(part["function"])
         if not stacks and part["truth"] == "level":
             continue
-        trend = stacks[0]["trend"] if stacks else {"verdict": "unknown", "doubt": "not listed"}
+        stack = max(stacks, key=itemgetter("allocs"), default=NOT_LISTED)
         findings.append(
             Finding(
                 trial,
@@ -114,9 +117,9 @@ def judge(trial: Trial) -> list[Finding]:
                 part["truth"],
                 bool(part["falls"]),
                 part["bytes_per_hour"],
-                trend["verdict"],
-                trend.get("bytes_per_hour") or 0,
-                trend.get("doubt") or "",
+                stack["trend"]["verdict"],
+                stack["trend"].get("bytes_per_hour") or 0,
+                stack.get("doubt") or "",
             )
         )
     return findings
