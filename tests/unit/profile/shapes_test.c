@@ -171,6 +171,19 @@ static void run_trials(struct scores *scores, const char *only_shape, const char
 	cr_assert(is_known, "HEAPWATCH_SHAPE must be a name from shape_catalog.c");
 }
 
+/* Growth counts as found only if its rate is close too. */
+static void expect_right(const struct scores *scores, enum tracking tracking, enum truth truth,
+			 int least_percent)
+{
+	const struct score *score = &scores->of[tracking][WITH_LOOKS][truth];
+	int right = score->right - (score->rates - score->close_rates);
+
+	cr_expect(score->stacks && 100 * right >= least_percent * score->stacks,
+		  "%s: %d of %d %s stacks are right; HEAPWATCH_SHAPE_SEEDS=" USUAL_SEEDS
+		  " lists the rest",
+		  tracking_names[tracking], right, score->stacks, truth_name(truth));
+}
+
 Test(shapes, verdicts_agree_with_the_truth)
 {
 	const char *only_shape = getenv("HEAPWATCH_SHAPE");
@@ -182,7 +195,14 @@ Test(shapes, verdicts_agree_with_the_truth)
 	run_trials(&scores, only_shape, seeds ?: USUAL_SEEDS);
 	if (only_shape || seeds)
 		print_scores(&scores);
-	cr_expect_gt(scores.of[TRACKING_EXACT][WITH_LOOKS][TRUTH_GROWING].right + !!only_shape, 0);
+	cr_expect_eq(wrong->len, 0, "%s", only_shape || seeds ? "see WRONG above" : wrong->str);
+	if (only_shape)
+		return;
+	expect_right(&scores, TRACKING_EXACT, TRUTH_GROWING, 99);
+	expect_right(&scores, TRACKING_AUTO, TRUTH_GROWING, 90);
+	/* Or it would do to say `unknown` of all that does not grow. */
+	expect_right(&scores, TRACKING_EXACT, TRUTH_LEVEL, 80);
+	expect_right(&scores, TRACKING_AUTO, TRUTH_LEVEL, 80);
 }
 
 /* What each part holds at the end of each step, for twice the length of a run. */
