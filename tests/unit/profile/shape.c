@@ -49,28 +49,28 @@ static double level_at(struct shape *shape, struct part *part)
 	double done = fmin(1, (shape->step - shape->first_step) /
 				      fmax(1, part->end_step - shape->first_step));
 
-	switch (part->curve) {
-	case CURVE_FLAT:
+	switch (part->course) {
+	case COURSE_FLAT:
 		break;
-	case CURVE_LINE:
+	case COURSE_LINE:
 		return fmax(0, line_at(shape, part));
-	case CURVE_NOISY:
+	case COURSE_NOISY:
 		if (shape_between(shape, 0, part->period_steps) < 1)
 			part->drift += shape_between(shape, 0, 2) * part->period_steps;
 		return part->base + part->height * part->drift / SHAPE_STEPS;
-	case CURVE_DOUBLING:
+	case COURSE_DOUBLING:
 		return exp2(ceil(log2(line_at(shape, part))));
-	case CURVE_SAWTOOTH:
+	case COURSE_SAWTOOTH:
 		return part->base + part->height * (turns - floor(turns));
-	case CURVE_WAVE:
+	case COURSE_WAVE:
 		return part->base + part->height * (1 + sin(2 * M_PI * turns)) / 2;
-	case CURVE_WALK:
+	case COURSE_WALK:
 		return part->base + part->height * walk_on(shape, part);
-	case CURVE_RAMP:
+	case COURSE_RAMP:
 		return part->base + part->height * done;
-	case CURVE_EASE:
+	case COURSE_EASE:
 		return part->base + part->height * (1 - pow(1 - done, 3));
-	case CURVE_STEP:
+	case COURSE_STEP:
 		return part->base + part->height * floor(done);
 	}
 	return part->base;
@@ -79,7 +79,7 @@ static double level_at(struct shape *shape, struct part *part)
 /* A cache of a fixed size fills the slot that it has just emptied. */
 static size_t ring_slots(const struct part *part)
 {
-	return part->curve == CURVE_FLAT ? (size_t)part->base + part->adds_first : SHAPE_SLOTS;
+	return part->course == COURSE_FLAT ? (size_t)part->base + part->adds_first : SHAPE_SLOTS;
 }
 
 static void add(struct shape *shape, struct part *part, struct shape_call *call)
@@ -188,7 +188,7 @@ bool shape_next(struct shape *shape, struct shape_call *call)
 
 double part_bytes_per_step(const struct part *part)
 {
-	if (part->curve == CURVE_DOUBLING)
+	if (part->course == COURSE_DOUBLING)
 		return 0;
 	return part->moment * 12 / (HALF_STEPS * (HALF_STEPS * HALF_STEPS - 1));
 }

@@ -31,31 +31,35 @@ enum truth {
 };
 
 /* How many blocks a part holds as time passes; for the buffer, how many bytes. */
-enum curve {
-	CURVE_FLAT,	/* base */
-	CURVE_LINE,	/* gains `height` in a run, in bursts if it has a period */
-	CURVE_NOISY,	/* likewise, in random amounts at random times */
-	CURVE_DOUBLING, /* the power of two above the line */
-	CURVE_SAWTOOTH, /* the rest stay between base and base + height */
-	CURVE_WAVE,
-	CURVE_WALK, /* takes about a period to get from one bound to the other */
-	CURVE_RAMP, /* levels off at `end_step` */
-	CURVE_EASE, /* likewise, ever more slowly */
-	CURVE_STEP, /* at `end_step` */
+enum course {
+	COURSE_FLAT,	 /* base */
+	COURSE_LINE,	 /* gains `height` in a run, in bursts if it has a period */
+	COURSE_NOISY,	 /* likewise, in random amounts at random times */
+	COURSE_DOUBLING, /* the power of two above the line */
+	COURSE_SAWTOOTH, /* the rest stay between base and base + height */
+	COURSE_WAVE,
+	COURSE_WALK, /* takes about a period to get from one bound to the other */
+	COURSE_RAMP, /* levels off at `end_step` */
+	COURSE_EASE, /* likewise, ever more slowly */
+	COURSE_STEP, /* at `end_step` */
 };
 
-enum victim { VICTIM_OLDEST, VICTIM_NEWEST, VICTIM_RANDOM };
+enum victim {
+	VICTIM_OLDEST,
+	VICTIM_NEWEST,
+	VICTIM_RANDOM
+};
 
 struct part {
 	bool exists;
 	enum truth truth;
-	enum curve curve;
+	enum course course;
 	double base;
 	double height;
 	double period_steps;
 	double phase; /* 0 to 1 */
 	double end_step;
-	double turnover; /* blocks replaced in a step, on average */
+	double turnover;	/* blocks replaced in a step, on average */
 	double forgotten_share; /* of the blocks that it is done with */
 	enum victim victim;
 	uint32_t min_bytes;
@@ -66,7 +70,8 @@ struct part {
 	bool leaves_pointers; /* a slot still has the address of the block that was freed */
 	bool shares_holder;   /* with the other parts that do */
 
-	/* SHAPE_SLOTS words of zeros, which the player provides. They hold its blocks, as a ring. */
+	/* SHAPE_SLOTS words of zeros, which the player provides. They hold its blocks, as a ring.
+	 */
 	uintptr_t *slots;
 	size_t used_slots;
 
@@ -75,7 +80,7 @@ struct part {
 	size_t count;
 	size_t wanted;
 	size_t replacements; /* still to make in this step */
-	double drift;	     /* where a random curve has got to */
+	double drift;	     /* where a random course has got to */
 	int64_t live_bytes;
 	double moment; /* of live_bytes about the middle of the run's latter half */
 };
@@ -89,7 +94,11 @@ struct shape {
 };
 
 struct shape_call {
-	enum { SHAPE_ALLOCATE, SHAPE_RESIZE, SHAPE_FREE } kind;
+	enum {
+		SHAPE_ALLOCATE,
+		SHAPE_RESIZE,
+		SHAPE_FREE
+	} kind;
 	enum role role;
 	uintptr_t address; /* to resize or free */
 	size_t size_bytes;

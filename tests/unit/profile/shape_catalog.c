@@ -22,12 +22,12 @@ static void vary_size(struct shape *shape, struct part *part)
 	part->max_bytes = (uint32_t)(part->min_bytes * shape_scale(shape, 4, 40));
 }
 
-static struct part *add_part(struct shape *shape, enum role role, enum curve curve)
+static struct part *add_part(struct shape *shape, enum role role, enum course course)
 {
 	struct part *part = &shape->parts[role];
 
 	part->exists = true;
-	part->curve = curve;
+	part->course = course;
 	part->phase = shape_between(shape, 0, 1);
 	part->adds_first = one_in(shape, 2);
 	part->leaves_pointers = one_in(shape, 3);
@@ -44,7 +44,7 @@ static void set_apart(struct shape *shape, struct part *part, const struct part 
 
 static struct part *leak(struct shape *shape)
 {
-	struct part *part = add_part(shape, ROLE_LEAK, CURVE_LINE);
+	struct part *part = add_part(shape, ROLE_LEAK, COURSE_LINE);
 	part->truth = TRUTH_GROWING;
 	part->height = shape_scale(shape, 200, 4000);
 	part->loses_pointers = one_in(shape, 2);
@@ -69,7 +69,7 @@ static struct part *bursty_leak(struct shape *shape)
 static struct part *noisy_leak(struct shape *shape)
 {
 	struct part *part = leak(shape);
-	part->curve = CURVE_NOISY;
+	part->course = COURSE_NOISY;
 	part->period_steps = shape_scale(shape, 2, 12);
 	vary_size(shape, part);
 	return part;
@@ -88,7 +88,7 @@ static struct part *untouched_leak(struct shape *shape)
 static struct part *leak_into_resident(struct shape *shape)
 {
 	struct part *part = leak(shape);
-	struct part *spike = add_part(shape, ROLE_POOL, CURVE_STEP);
+	struct part *spike = add_part(shape, ROLE_POOL, COURSE_STEP);
 
 	set_size(spike, shape_scale(shape, 16 << 10, 64 << 10));
 	spike->base = 2 + ceil(2 * part->height * (part->min_bytes + 24) / spike->min_bytes);
@@ -100,7 +100,7 @@ static struct part *leak_into_resident(struct shape *shape)
 /* It turns over in a tenth of a run, or in ten runs. */
 static struct part *fifo_cache(struct shape *shape)
 {
-	struct part *part = add_part(shape, ROLE_CACHE, CURVE_FLAT);
+	struct part *part = add_part(shape, ROLE_CACHE, COURSE_FLAT);
 	part->base = floor(shape_scale(shape, 300, 4000));
 	part->turnover = fmin(8, part->base / SHAPE_STEPS * shape_scale(shape, 0.1, 10));
 	return part;
@@ -122,7 +122,7 @@ static struct part *any_cache(struct shape *shape)
 static struct part *batch_cache(struct shape *shape)
 {
 	struct part *part = fifo_cache(shape);
-	part->curve = CURVE_SAWTOOTH;
+	part->course = COURSE_SAWTOOTH;
 	part->period_steps = shape_scale(shape, 20, SHAPE_STEPS / 4.0);
 	part->height = fmin(part->turnover * part->period_steps, part->base);
 	part->turnover = 0;
@@ -167,7 +167,7 @@ static struct part *leak_in_cache_holder(struct shape *shape)
 
 static struct part *churn(struct shape *shape)
 {
-	struct part *part = add_part(shape, ROLE_SCRATCH, CURVE_FLAT);
+	struct part *part = add_part(shape, ROLE_SCRATCH, COURSE_FLAT);
 	part->base = floor(shape_scale(shape, 1, 30));
 	part->turnover = shape_scale(shape, 3, 60);
 	if (one_in(shape, 2))
@@ -195,7 +195,7 @@ static struct part *leak_in_churn(struct shape *shape)
 static struct part *leak_while_like_freed(struct shape *shape)
 {
 	struct part *part = leak(shape);
-	struct part *older = add_part(shape, ROLE_POOL, CURVE_LINE);
+	struct part *older = add_part(shape, ROLE_POOL, COURSE_LINE);
 
 	part->height = fmin(part->height, 2000);
 	older->height = -part->height * shape_scale(shape, 0.5, 2);
@@ -229,7 +229,7 @@ static struct part *leak_behind_stale_pointers(struct shape *shape)
 /* Of 100 that come in, 50 to 95 go out. The wait is a twentieth of a run, or several runs. */
 static struct part *backlog(struct shape *shape)
 {
-	struct part *part = add_part(shape, ROLE_QUEUE, CURVE_LINE);
+	struct part *part = add_part(shape, ROLE_QUEUE, COURSE_LINE);
 	double arrivals = shape_scale(shape, 1, 6);
 	double kept_share = shape_scale(shape, 0.05, 0.5);
 
@@ -244,7 +244,7 @@ static struct part *backlog(struct shape *shape)
 static struct part *noisy_backlog(struct shape *shape)
 {
 	struct part *part = backlog(shape);
-	part->curve = CURVE_NOISY;
+	part->course = COURSE_NOISY;
 	part->period_steps = shape_scale(shape, 2, 12);
 	part->height = fmax(part->height, part->turnover * SHAPE_STEPS / 5);
 	vary_size(shape, part);
@@ -253,7 +253,7 @@ static struct part *noisy_backlog(struct shape *shape)
 
 static struct part *even_buffer(struct shape *shape)
 {
-	struct part *part = add_part(shape, ROLE_BUFFER, CURVE_LINE);
+	struct part *part = add_part(shape, ROLE_BUFFER, COURSE_LINE);
 	part->truth = TRUTH_GROWING;
 	part->height = shape_scale(shape, 64 << 10, 16 << 20);
 	part->base = part->height * shape_scale(shape, 0.001, 2);
@@ -265,16 +265,16 @@ static struct part *even_buffer(struct shape *shape)
 static struct part *doubling_buffer(struct shape *shape)
 {
 	struct part *part = even_buffer(shape);
-	part->curve = CURVE_DOUBLING;
+	part->course = COURSE_DOUBLING;
 	part->base = 64;
 	part->period_steps = 0;
 	shape->first_step /= 4;
 	return part;
 }
 
-static struct part *pool(struct shape *shape, enum curve curve)
+static struct part *pool(struct shape *shape, enum course course)
 {
-	struct part *part = add_part(shape, ROLE_POOL, curve);
+	struct part *part = add_part(shape, ROLE_POOL, course);
 	part->height = shape_scale(shape, 50, 2000);
 	part->base = one_in(shape, 3) ? 0 : part->height * shape_scale(shape, 0.1, 2);
 	part->victim = one_in(shape, 2) ? VICTIM_OLDEST : VICTIM_NEWEST;
@@ -284,9 +284,9 @@ static struct part *pool(struct shape *shape, enum curve curve)
 }
 
 /* A short swing is a low one, which bounds the number of calls. */
-static struct part *swing(struct shape *shape, enum curve curve)
+static struct part *swing(struct shape *shape, enum course course)
 {
-	struct part *part = pool(shape, curve);
+	struct part *part = pool(shape, course);
 	part->period_steps = shape_scale(shape, 25, LONGEST_PERIOD);
 	part->height = fmin(part->height, 10 * part->period_steps);
 	return part;
@@ -294,17 +294,17 @@ static struct part *swing(struct shape *shape, enum curve curve)
 
 static struct part *sawtooth(struct shape *shape)
 {
-	return swing(shape, CURVE_SAWTOOTH);
+	return swing(shape, COURSE_SAWTOOTH);
 }
 
 static struct part *wave(struct shape *shape)
 {
-	return swing(shape, CURVE_WAVE);
+	return swing(shape, COURSE_WAVE);
 }
 
 static struct part *walk(struct shape *shape)
 {
-	struct part *part = pool(shape, CURVE_WALK);
+	struct part *part = pool(shape, COURSE_WALK);
 	part->period_steps = shape_scale(shape, 20, 120);
 	part->height = fmin(part->height, 300);
 	return part;
@@ -312,7 +312,7 @@ static struct part *walk(struct shape *shape)
 
 static struct part *warm_up(struct shape *shape)
 {
-	struct part *part = pool(shape, one_in(shape, 2) ? CURVE_RAMP : CURVE_EASE);
+	struct part *part = pool(shape, one_in(shape, 2) ? COURSE_RAMP : COURSE_EASE);
 	part->end_step = shape_between(shape, 0.1, 0.6) * SHAPE_STEPS;
 	part->turnover = one_in(shape, 2) ? 0 : shape_scale(shape, 0.2, 4);
 	return part;
@@ -320,7 +320,7 @@ static struct part *warm_up(struct shape *shape)
 
 static struct part *step(struct shape *shape)
 {
-	struct part *part = pool(shape, CURVE_STEP);
+	struct part *part = pool(shape, COURSE_STEP);
 	part->end_step = shape_between(shape, 0.1, 0.9) * SHAPE_STEPS;
 	part->turnover = one_in(shape, 2) ? 0 : shape_scale(shape, 0.2, 4);
 	return part;
@@ -377,7 +377,7 @@ void shape_init(struct shape *shape, size_t index, uint32_t seed, bool is_late)
 	int head_start = (int)shape_between(shape, 20, 0.4 * SHAPE_STEPS);
 	shape->first_step = is_late ? -head_start : 0;
 
-	struct part *setup = add_part(shape, ROLE_SETUP, CURVE_FLAT);
+	struct part *setup = add_part(shape, ROLE_SETUP, COURSE_FLAT);
 	setup->base = floor(shape_scale(shape, 20, 500));
 	vary_size(shape, setup);
 	catalog[index].build(shape);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "profile/kind_history.h"
+#include "profile/kind_tally.h"
 #include "profile/pace.h"
 #include "shape_heap.h"
 
