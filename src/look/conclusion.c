@@ -42,8 +42,8 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 	const struct look_options *options = &inspection->options;
 	bool is_joined = options->tracked || options->tracks_every_block;
 	bool counts_kinds = options->kinds && options->tracked;
-	g_autofree uint8_t *old_pointers =
-		counts_kinds ? look_kinds_find_old_pointers(options->kinds, graph, table) : NULL;
+	g_autofree uint8_t *pointer_ages =
+		counts_kinds ? look_kinds_age_pointers(options->kinds, graph, table) : NULL;
 	struct holders_input input = {
 		graph, table, inspection->files, inspection->unread, inspection->memory, end.pid
 	};
@@ -60,7 +60,7 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 	/* Blocks that could not be read would seem to have gone. */
 	if (counts_kinds && !inspection->is_cut_short)
 		look_kinds_count(options->kinds, look, table, holding_of, options->tracked,
-				 old_pointers);
+				 pointer_ages);
 	if (options->peeks)
 		peeks_add(look, table, holding_of, inspection->typer);
 	look_sort(look);

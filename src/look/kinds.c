@@ -20,29 +20,30 @@ void root_marks_clear(struct root_marks *marks)
 	g_clear_pointer(&marks->bits, g_bytes_unref);
 }
 
-uint8_t *look_kinds_find_old_pointers(struct look_kinds *kinds, const struct graph *graph,
-				      const struct block_table *table)
+uint8_t *look_kinds_age_pointers(struct look_kinds *kinds, const struct graph *graph,
+				 const struct block_table *table)
 {
 	size_t bytes = (size_t)graph->roots->len * MARK_BITS_PER_ROOT / 8 + 1, old_bytes = 0;
 	const uint8_t *before =
 		kinds->marks.bits ? g_bytes_get_data(kinds->marks.bits, &old_bytes) : NULL;
-	g_autofree uint8_t *has_new = g_malloc0(table->count / 8 + 1);
-	uint8_t *has_old = g_malloc0(table->count / 8 + 1);
+	uint8_t *ages = g_malloc0(table->count / 4 + 1);
 
 	bytes = MIN(bytes, MOST_MARK_BYTES);
 	uint8_t *marks = g_malloc0(bytes);
 	FOR_EACH(const struct root_pointer, pointer, graph->roots) {
+		/* Any block that was just allocated may have left its address on a stack. */
+		if (root_kind(pointer->root) != ROOT_GLOBAL &&
+		    root_kind(pointer->root) != ROOT_UNTRACKED)
+			continue;
 		uint64_t hash = table_hash(table_hash(pointer->root) ^
 					   block_address(&table->blocks[pointer->block]));
 		set_bit(marks, hash % (8 * bytes));
-		set_bit(before && has_bit(before, hash % (8 * old_bytes)) ? has_old : has_new,
-			pointer->block);
+		bool is_old = before && has_bit(before, hash % (8 * old_bytes));
+		set_bit(ages, 2ULL * pointer->block + is_old);
 	}
-	for (uint32_t i = 0; i <= table->count / 8; i++)
-		has_old[i] &= ~has_new[i];
 	root_marks_clear(&kinds->marks);
 	kinds->marks.bits = g_bytes_new_take(marks, bytes);
-	return has_old;
+	return ages;
 }
 
 /* The names of text and of plain sizes depend on what a block has in it just now. */
@@ -61,7 +62,7 @@ static struct counted_block family_of(const struct look *look, const struct hold
 
 void look_kinds_count(struct look_kinds *kinds, const struct look *look,
 		      const struct block_table *table, const uint32_t *holding_of,
-		      const struct block_list *tracked, const uint8_t *old_pointers)
+		      const struct block_list *tracked, const uint8_t *pointer_ages)
 {
 	g_autofree struct counted_block *families =
 		g_new(struct counted_block, look->holdings->len);
@@ -79,7 +80,8 @@ void look_kinds_count(struct look_kinds *kinds, const struct look *look,
 		struct counted_block block = families[holding_of[index]];
 		block.usable_bytes = block_bytes(&table->blocks[index]);
 		block.tracked = one;
-		block.has_only_old_pointers = has_bit(old_pointers, index);
+		block.has_new_pointer = has_bit(pointer_ages, 2ULL * index);
+		block.has_old_pointer = has_bit(pointer_ages, 2ULL * index + 1);
 		set_bit(is_counted, index);
 		kind_count_add(count, block);
 	}

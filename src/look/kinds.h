@@ -21,12 +21,13 @@ struct look_kinds {
 	struct kind_count *count;
 };
 
-/* Renews the marks, and returns a bit for each block: whether it has roots, and all had their mark
- * already. It comes before holders use up the roots. Release it with g_free. */
-uint8_t *look_kinds_find_old_pointers(struct look_kinds *kinds, const struct graph *graph,
-				      const struct block_table *table);
+/* Renews the marks, and returns two bits for each block: whether a root without a mark points to
+ * it, and whether one with a mark does. It comes before holders use up the roots. Release it with
+ * g_free. */
+uint8_t *look_kinds_age_pointers(struct look_kinds *kinds, const struct graph *graph,
+				 const struct block_table *table);
 
 /* `holding_of` has an index in the look's holdings for each block. */
 void look_kinds_count(struct look_kinds *kinds, const struct look *look,
 		      const struct block_table *table, const uint32_t *holding_of,
-		      const struct block_list *tracked, const uint8_t *old_pointers);
+		      const struct block_list *tracked, const uint8_t *pointer_ages);

@@ -58,6 +58,7 @@ void account_count_alloc(struct account *account, uint64_t size_bytes, struct we
 		steps->last_ns = (float)time_ns;
 		steps->outgrown_bytes = (float)account->max_size_bytes;
 	}
+	account->steps.resizes |= resized;
 	account->in_marks = marks_at(account, (float)time_ns);
 	if (account->allocs == 0 || size_bytes < account->min_size_bytes)
 		account->min_size_bytes = size_bytes;
@@ -156,8 +157,10 @@ void account_add(struct account *sum, const struct account *other, uint32_t peak
 	if (other->allocs == 0)
 		return;
 
+	bool resizes = sum->steps.resizes || other->steps.resizes;
 	sum->steps = sum->max_size_bytes <= other->max_size_bytes ? join_steps(sum, other)
 								  : join_steps(other, sum);
+	sum->steps.resizes = resizes;
 	if (sum->allocs == 0 || other->min_size_bytes < sum->min_size_bytes)
 		sum->min_size_bytes = other->min_size_bytes;
 	sum->max_size_bytes = MAX(sum->max_size_bytes, other->max_size_bytes);

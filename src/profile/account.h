@@ -30,7 +30,8 @@ struct size_steps {
 	float last_ns;
 	float previous_ns;
 	float outgrown_bytes; /* the largest before the last step, or 0 */
-	uint32_t count;
+	uint32_t count : 31;
+	uint32_t resizes : 1; /* some block came of a resize */
 };
 
 /* How many blocks had been allocated when the run's length last doubled, and the time before. */

@@ -197,6 +197,12 @@ static void name_stack(struct profile *profile, struct process_state *process,
 		live_set_forward(profile, process, &forwarding);
 }
 
+static void add_pause(struct profile *profile, struct span pause)
+{
+	profile->pauses = profile->pauses ?: g_new0(struct pauses, 1);
+	pauses_add(profile->pauses, pause);
+}
+
 static void apply_to_running(struct profile *profile, struct process_state *process,
 			     const struct event *event, uint64_t time_ns)
 {
@@ -213,8 +219,8 @@ static void apply_to_running(struct profile *profile, struct process_state *proc
 	else if (event->kind == EVENT_LOSS)
 		see_loss(profile, process, &event->loss, time_ns);
 	else if (event->kind == EVENT_PAUSE && profile->running_count == 1)
-		pauses_add(&profile->pauses,
-			   (struct span){ time_between(event->paused_ns, time_ns), time_ns });
+		add_pause(profile,
+			  (struct span){ time_between(event->paused_ns, time_ns), time_ns });
 	else if (event->kind == EVENT_TICK)
 		tick(profile, process, &event->memory, time_ns);
 	else if (event->kind == EVENT_END)

@@ -4,6 +4,7 @@
 
 #define LEAST_STEPS 3
 #define LEAST_STEPS_IN_WINDOW 2
+#define LEAST_RISES_IN_A_ROW 11
 #define MAX_JUMP_SHARE 0.7
 #define SUSPECT_ERRORS 2.5
 #define ROUGH 1.6
@@ -121,7 +122,7 @@ struct pace {
 	double error; /* of their difference */
 };
 
-static struct pace pace_from(const struct curve *curve, unsigned from)
+static struct pace pace_from(const struct curve *curve, unsigned from, double grain)
 {
 	unsigned last = curve->count - 1, middle = (from + last + 1) / 2;
 	double early_hours = curve->hours[middle] - curve->hours[from];
@@ -135,6 +136,7 @@ static struct pace pace_from(const struct curve *curve, unsigned from)
 			      (i > middle ? pace.late : pace.early) * hours;
 		pace.error += step * step / hours / MAX(last - from - 2, 1);
 	}
+	pace.error = MAX(pace.error, grain * rise_from(curve, from) / hours_from(curve, from));
 	pace.error = sqrt(pace.error * (1 / early_hours + 1 / late_hours));
 	return pace;
 }
@@ -145,18 +147,18 @@ static bool surely_slows(struct pace pace)
 }
 
 /* A fast start that is over before the window says nothing about what goes on in it. */
-static bool slows(const struct curve *curve)
+static bool slows(const struct curve *curve, double grain)
 {
-	struct pace window = pace_from(curve, curve->first);
+	struct pace window = pace_from(curve, curve->first, grain);
 	bool is_even = window.late - 1.5 * window.error > 0.7 * window.early;
 
-	return surely_slows(window) || (surely_slows(pace_from(curve, 0)) && !is_even);
+	return surely_slows(window) || (surely_slows(pace_from(curve, 0, grain)) && !is_even);
 }
 
 /* Whether what is still to come of a warm-up is too little to matter. */
 static bool has_settled(const struct curve *curve)
 {
-	struct pace window = pace_from(curve, curve->first);
+	struct pace window = pace_from(curve, curve->first, 0);
 	unsigned last = curve->count - 1;
 
 	return surely_slows(window) && window.late < window.early / 2 &&
@@ -199,6 +201,16 @@ enum rise {
 	SURE_RISE
 };
 
+/* Eleven rises in a row are about as rare by chance as what is_beyond_chance asks for. */
+static bool always_rose(const struct curve *curve, double least)
+{
+	for (unsigned i = 1; i < curve->count; i++) {
+		if (curve->levels[i] - curve->levels[i - 1] <= least)
+			return false;
+	}
+	return curve->count > LEAST_RISES_IN_A_ROW;
+}
+
 /* Of a level that never fell. */
 static enum rise rise_in_steps(const struct curve *curve, struct level_nature nature, double least)
 {
@@ -211,12 +223,13 @@ static enum rise rise_in_steps(const struct curve *curve, struct level_nature na
 		return NO_RISE;
 	if (steps.count < LEAST_STEPS || steps.in_window < LEAST_STEPS_IN_WINDOW ||
 	    quiet_hours > 1.5 * steps.longest_gap_hours ||
-	    steps.last_hours - steps.first_hours < hours_from(curve, 0) / 3 || slows(curve))
+	    steps.last_hours - steps.first_hours < hours_from(curve, 0) / 3 ||
+	    slows(curve, nature.grain))
 		return UNSURE_RISE;
 	if (largest_jump(curve, 0) > MAX_JUMP_SHARE * rise_from(curve, 0) &&
 	    !is_beyond_chance(curve, curve->first))
 		return UNSURE_RISE;
-	return !nature.can_fall || is_beyond_chance(curve, 0) ||
+	return !nature.can_fall || is_beyond_chance(curve, 0) || always_rose(curve, least) ||
 			       is_beyond_chance(curve, curve->first)
 		       ? SURE_RISE
 		       : UNSURE_RISE;
@@ -263,7 +276,7 @@ static enum rise rise_through_noise(const struct curve *curve)
 	double per_hour = curve_slope(curve, rises_in_window(curve) ? curve->first : 0).per_hour;
 	bool goes_on = late_per_hour > 0.4 * per_hour &&
 		       rise_from(curve, curve->first) > setback_from(curve, curve->first);
-	return goes_on && !slows(curve) ? SURE_RISE : UNSURE_RISE;
+	return goes_on && !slows(curve, 0) ? SURE_RISE : UNSURE_RISE;
 }
 
 static enum rise rise_of(const struct curve *curve, struct level_nature nature)
@@ -282,13 +295,16 @@ static enum rise rise_of(const struct curve *curve, struct level_nature nature)
 										  : found;
 }
 
-/* More points give a better rate, unless it has changed. */
-static double best_per_hour(const struct curve *curve)
+/* More points give a better rate, unless it has changed. An exact level keeps close to the window's
+ * own, so that the rates of several levels add up. */
+static double best_per_hour(const struct curve *curve, struct level_nature nature)
 {
 	struct slope whole = curve_slope(curve, 0), window = curve_slope(curve, curve->first);
+	double leeway = 0.15 * fabs(window.per_hour) + nature.chance_rise / window.hours;
 
-	return fabs(whole.per_hour - window.per_hour) < window.walk_error ? whole.per_hour
-									  : window.per_hour;
+	return fabs(whole.per_hour - window.per_hour) < MIN(window.walk_error, leeway)
+		       ? whole.per_hour
+		       : window.per_hour;
 }
 
 struct judgement curve_judge(const struct curve *curve, struct level_nature nature)
@@ -297,7 +313,8 @@ struct judgement curve_judge(const struct curve *curve, struct level_nature natu
 		return (struct judgement){ VERDICT_UNKNOWN, DOUBT_TOO_EARLY,
 					   .per_hour = (float)curve_slope(curve, 0).per_hour };
 
-	struct judgement judgement = { VERDICT_STEADY, .per_hour = (float)best_per_hour(curve) };
+	struct judgement judgement = { VERDICT_STEADY,
+				       .per_hour = (float)best_per_hour(curve, nature) };
 	enum rise rise = rise_of(curve, nature);
 	if (rise != NO_RISE) {
 		judgement.verdict = rise == SURE_RISE ? VERDICT_GROWING : VERDICT_UNKNOWN;

@@ -42,6 +42,7 @@ double curve_most_per_hour(const struct curve *curve);
 struct level_nature {
 	double floor;	    /* a smaller change is none */
 	double rounding;    /* of a point */
+	double grain;	    /* the variance that sampling adds for each unit of a rise */
 	double chance_rise; /* one that an error of measurement could give */
 	/* Otherwise a few steps in one direction are no accident. */
 	bool can_fall;

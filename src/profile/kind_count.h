@@ -37,7 +37,8 @@ struct kind_share {
 	double variance;
 	uint32_t blocks;
 	uint32_t new_blocks;   /* allocated since the look before */
-	uint32_t stale_blocks; /* of those; see struct counted_block */
+	uint32_t stale_blocks; /* of those, with old pointers alone; see struct counted_block */
+	uint32_t twice_held_blocks; /* with both an old pointer and a new one */
 };
 
 void kind_share_add(struct kind_share *sum, const struct kind_share *part);

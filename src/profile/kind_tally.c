@@ -24,6 +24,7 @@ void kind_count_add(struct kind_count *count, struct counted_block block)
 			g_array_index(list->stacks, struct listed_stack, block.tracked->stack);
 		double weight = listed_block_weight(list, block.tracked);
 		bool is_new = count->previous_ns && block.tracked->born_ns > count->previous_ns;
+		bool is_behind_old = is_new && block.has_old_pointer;
 
 		level.tracked_bytes = weight * level.bytes;
 		level.variance = (weight - 1) * level.tracked_bytes * level.bytes;
@@ -32,7 +33,8 @@ void kind_count_add(struct kind_count *count, struct counted_block block)
 						     level.tracked_bytes,
 						     weight * (double)block.tracked->size_bytes,
 						     level.variance, 1, is_new,
-						     is_new && block.has_only_old_pointers });
+						     is_behind_old && !block.has_new_pointer,
+						     is_behind_old && block.has_new_pointer });
 	}
 	kind_count_add_level(count, level);
 }

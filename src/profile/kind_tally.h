@@ -8,8 +8,8 @@ struct counted_block {
 	uint64_t usable_bytes;
 	const struct listed_block *tracked; /* or NULL */
 	bool is_held;			    /* some root leads to it */
-	/* Only words that had its address at the look before point to it. */
-	bool has_only_old_pointers;
+	bool has_old_pointer; /* a word that had its address at the look before, too */
+	bool has_new_pointer;
 };
 
 /* It borrows the list until kind_count_finish. */

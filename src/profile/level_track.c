@@ -132,10 +132,12 @@ struct trend level_track_trend(const struct level_track *track, bool is_of_block
 
 	struct judgement judgement = verdict_of_memory(&track->steps, &window);
 	judgement.per_hour = (float)series_per_hour(&track->ramp, &window);
-	if (judgement.verdict != VERDICT_STEADY || !is_of_blocks)
+	if (!is_of_blocks ||
+	    (judgement.verdict != VERDICT_STEADY && judgement.doubt != DOUBT_UNSETTLED))
 		return trend_of(judgement);
 
 	struct judgement of_vector = judge_as_stack(as_vector(track), &window);
-	judgement.verdict = verdict_of_small_rise(track, &window, judgement.per_hour);
+	if (judgement.verdict == VERDICT_STEADY)
+		judgement.verdict = verdict_of_small_rise(track, &window, judgement.per_hour);
 	return trend_of(track->doublings.count && of_vector.in_steps ? of_vector : judgement);
 }

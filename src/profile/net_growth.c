@@ -67,12 +67,14 @@ static bool alone_matches_gain(const struct settling *settling, const struct sus
 	return true;
 }
 
-/* Whether resident memory rose by all that the stacks kept, or all but a little of this one's. */
+/* Whether resident memory rose by all that the stacks kept, or all but a little of this one's. A
+ * small part of that could hide in the allocator's overhead. */
 static bool memory_agrees(const struct settling *settling, double per_hour)
 {
 	struct judgement anon = settling->process->anon;
 
 	return anon.verdict == VERDICT_GROWING && anon.per_hour < 1.5 * settling->kept_per_hour &&
+	       per_hour > settling->kept_per_hour / 4 &&
 	       settling->kept_per_hour - anon.per_hour < 0.2 * per_hour;
 }
 
@@ -188,36 +190,34 @@ static struct judgement among_rivals(const struct settling *settling, const stru
 }
 
 /* Under sampling, the kinds may grow by the doing of a stack that has no sample. */
-static bool samples_bear_out(const struct suspect *suspect, const struct stack_kinds *kinds,
-			     struct flows flows, double net_per_hour)
+static bool samples_bear_out(const struct settling *settling, const struct suspect *suspect,
+			     const struct stack_kinds *kinds, struct flows flows,
+			     double net_per_hour)
 {
 	double grain = suspect->evidence.grain_bytes;
 	double net_bytes = net_per_hour * flows.hours, own_bytes = flows.own * flows.hours;
 	double error = sqrt(grain * MAX(net_bytes, 0));
+	bool only_adds = settling->process->coverage->from_start && !suspect->frees_own;
 
 	return grain == 0 ||
 	       (kinds->new_samples >= LEAST_SAMPLES && own_bytes > net_bytes / 2 - 2 * error &&
-		(own_bytes < net_bytes + 3 * error || net_bytes > HIDDEN_SAMPLES * grain));
+		(only_adds || net_bytes > HIDDEN_SAMPLES * grain));
 }
 
 static struct judgement judge_gain(const struct settling *settling, const struct suspect *suspect,
 				   const struct stack_kinds *kinds, struct flows flows,
 				   struct judgement net)
 {
+	if (flows.own <= 0)
+		return doubted(suspect->evidence.judgement, DOUBT_UNSETTLED);
 	if (flows.rivals > MOST_NET_OF_REPLACING * flows.net)
 		net = among_rivals(settling, suspect, kinds, flows, net);
 	if (net.verdict != VERDICT_GROWING)
 		return doubted(net, net.doubt ?: DOUBT_UNSETTLED);
-	if (!samples_bear_out(suspect, kinds, flows, net.per_hour))
+	if (!samples_bear_out(settling, suspect, kinds, flows, net.per_hour))
 		return doubted(net, DOUBT_FEW_SAMPLES);
 	if (net.per_hour < LEAST_NET * flows.own)
 		return doubted(net, DOUBT_UNSETTLED);
-
-	/* A cache whose entries have changed in size. */
-	if (kinds->is_held && kinds->stale_share < 1 - MOSTLY_STALE &&
-	    curve_slope(&kinds->families, 0).per_hour < 0.2 * net.per_hour &&
-	    !settling->process->coverage->from_start)
-		return doubted(net, DOUBT_OTHER_SIZES);
 
 	double most_per_hour = flows.own + 3 * kinds->own_error / flows.hours;
 	return judged(VERDICT_GROWING, MIN(net.per_hour, 1.2 * most_per_hour) * kinds->asked_share);
@@ -228,17 +228,34 @@ static struct judgement judge_gain(const struct settling *settling, const struct
 static bool lands_behind_stale_pointers(const struct suspect *suspect,
 					const struct stack_kinds *kinds)
 {
-	return !suspect->frees_own && kinds->stale_share > FEW_WENT &&
+	return !suspect->frees_own && kinds->puts_elsewhere && kinds->stale_share > FEW_WENT &&
 	       suspect->evidence.late_share > 0.7 * kinds->stale_share;
 }
 
 static struct judgement judge_replacing(const struct suspect *suspect,
-					const struct stack_kinds *kinds)
+					const struct stack_kinds *kinds, struct flows flows)
 {
-	if (!suspect->frees_own && kinds->stale_share > MOSTLY_STALE &&
-	    suspect->evidence.prompt_share < MOSTLY_STALE)
+	bool refills =
+		suspect->evidence.prompt_share >= MOSTLY_STALE && flows.net > -FEW_WENT * flows.own;
+
+	if (!suspect->frees_own && kinds->stale_share > MOSTLY_STALE && !refills)
 		return doubted(suspect->evidence.judgement, DOUBT_STALE_POINTER);
 	return judged(VERDICT_REPLACING, 0);
+}
+
+/* Though its kinds do not grow, a sampled stack may gain what another loses, or have more sizes
+ * than its few samples show. */
+static bool may_grow_unseen(const struct suspect *suspect, const struct stack_kinds *kinds,
+			    struct judgement net)
+{
+	double samples = (double)suspect->stats->usage.alloc_bytes / suspect->evidence.grain_bytes;
+
+	if (!suspect->frees_own &&
+	    (kinds->new_samples || kinds->stale_share > 0 || net.verdict == VERDICT_SHRINKING))
+		return true;
+	enum verdict all_sizes = judge_net(&kinds->families, true, INFINITY).verdict;
+	return samples < WANTED_SAMPLES &&
+	       (all_sizes == VERDICT_GROWING || all_sizes == VERDICT_UNKNOWN);
 }
 
 static struct judgement with_looks(const struct settling *settling, const struct suspect *suspect,
@@ -260,26 +277,44 @@ static struct judgement with_looks(const struct settling *settling, const struct
 
 	bool only_adds = !suspect->evidence.frees && flows.own < flows.net / PLAIN_NET;
 	struct judgement net = judge_net(&kinds->net, !only_adds, flows.plain);
-	double slight_per_hour = MOST_NET_OF_REPLACING * flows.own;
+	double surely_kept = flows.own - 2 * kinds->own_error / flows.hours;
+	double slight_per_hour = MOST_NET_OF_REPLACING * surely_kept;
 	double block = block_bytes(suspect->stats) / kinds->asked_share;
 	bool stays = net.verdict != VERDICT_GROWING &&
 		     (is_level(&kinds->net, slight_per_hour) ||
 		      (is_level(&kinds->net_blocks, slight_per_hour / block / 5) &&
 		       flows.net < 3 * slight_per_hour));
 	bool is_steady = net.verdict == VERDICT_STEADY || net.verdict == VERDICT_SHRINKING;
-	bool replaces = most_went > FEW_WENT * flows.own &&
-			flows.own * flows.hours > kinds->own_error && own.per_hour > 0;
+	bool replaces = most_went > FEW_WENT * flows.own && surely_kept > 0 && own.per_hour > 0;
 
 	if (replaces && stays)
-		return judge_replacing(suspect, kinds);
+		return judge_replacing(suspect, kinds, flows);
 	if (is_steady && !replaces && own.verdict != VERDICT_GROWING)
-		return judged(VERDICT_STEADY, 0);
+		return is_sampled && may_grow_unseen(suspect, kinds, net)
+			       ? doubted(own, DOUBT_FEW_SAMPLES)
+			       : judged(VERDICT_STEADY, 0);
 
 	struct judgement gain = judge_gain(settling, suspect, kinds, flows, net);
 	bool stands = own.verdict == VERDICT_GROWING && most_went < PLAIN_NET * flows.own &&
-		      (!is_steady || flows.rivals > 0) && gain.doubt != DOUBT_OTHER_SIZES &&
+		      (!is_steady || flows.rivals > 0) &&
 		      (is_launched || most_went < 2 * FEW_WENT * flows.own);
 	return gain.verdict != VERDICT_GROWING && stands ? own : gain;
+}
+
+/* A holder that loses a block for each that it gets may be a cache whose entries changed in size.
+ */
+static struct judgement across_sizes(const struct suspect *suspect, const struct stack_kinds *kinds,
+				     struct judgement net)
+{
+	double blocks = net.per_hour / block_bytes(suspect->stats);
+	double gain = curve_slope(&kinds->families, 0).per_hour * kinds->asked_share;
+
+	if (!kinds->is_held || lands_behind_stale_pointers(suspect, kinds) ||
+	    fabs(curve_slope(&kinds->family_blocks, 0).per_hour) > MOST_NET_OF_REPLACING * blocks)
+		return net;
+	return gain < 2 * FEW_WENT * net.per_hour
+		       ? doubted(net, DOUBT_OTHER_SIZES)
+		       : judged(VERDICT_GROWING, MIN(gain, net.per_hour));
 }
 
 /* Under sampling, a stack that seems level may keep blocks of which none was sampled. */
@@ -309,7 +344,8 @@ static struct judgement settle(const struct settling *settling, const struct sus
 			? 0
 			: process->unknown_frees_per_hour * (double)suspect->stats->max_size_bytes;
 
-	if (own.doubt == DOUBT_TOO_EARLY || own.in_steps || own.verdict == VERDICT_SHRINKING)
+	if (own.doubt == DOUBT_TOO_EARLY || own.in_steps || own.verdict == VERDICT_SHRINKING ||
+	    suspect->evidence.is_seen_in_glimpses)
 		return own;
 	/* Older blocks only go, so they cannot make a level stack grow. */
 	if (!is_sampled && (!suspect_rises(suspect) || most_went <= LEAST_NET * own.per_hour))
@@ -321,6 +357,9 @@ static struct judgement settle(const struct settling *settling, const struct sus
 				: without_looks(settling, suspect);
 
 	struct judgement net = with_looks(settling, suspect, &kinds);
+	if (net.verdict == VERDICT_GROWING && !process->coverage->from_start &&
+	    suspect->stats->usage.live_blocks > 2)
+		net = across_sizes(suspect, &kinds, net);
 	bool is_own_level = is_level && net.verdict != VERDICT_GROWING &&
 			    (net.verdict != VERDICT_UNKNOWN || suspect->evidence.has_ample_samples);
 	if (is_own_level)

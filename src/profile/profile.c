@@ -132,6 +132,7 @@ void profile_free(struct profile *profile)
 	threads_destroy(&profile->threads);
 	timeline_destroy(&profile->timeline);
 	kind_history_destroy(&profile->kinds);
+	g_free(profile->pauses);
 	profile->allowance->used_bytes -= sizeof(*profile);
 	g_free(profile);
 }

@@ -73,7 +73,7 @@ struct profile {
 	struct memory_sums memory;
 	struct memory_sums ticked; /* `memory` at the last tick; NOT_MEASURED before the first */
 	struct kind_history kinds;
-	struct pauses pauses;
+	struct pauses *pauses; /* or NULL */
 	struct series anon;
 	struct series rss;
 	struct series shared;

@@ -33,6 +33,9 @@ struct kind_range {
 	double rise_bytes; /* of one stack's blocks */
 	double first_bytes;
 	int more_blocks;
+	unsigned new_blocks;
+	unsigned stale_blocks;
+	unsigned twice_held_blocks;
 };
 
 static const struct kind_level *level_at(const struct kind_count *count, guint index)
@@ -93,16 +96,18 @@ static void add_levels(const struct kind_looks *looks, unsigned look, struct kin
 static struct stack_kinds empty_kinds(const struct kind_looks *looks)
 {
 	const struct curve *times = &looks->times;
-	return (struct stack_kinds){ *times, *times, *times, *times, *times, .families = *times };
+	return (struct stack_kinds){
+		*times, *times, *times, *times, *times, .families = *times, .family_blocks = *times
+	};
 }
 
-static struct curve net_of(const struct kind_looks *looks, struct kind_range range)
+static struct stack_kinds levels_of(const struct kind_looks *looks, struct kind_range range)
 {
 	struct stack_kinds kinds = empty_kinds(looks);
 
 	for (unsigned look = 0; look < looks->times.count; look++)
 		add_levels(looks, look, range, &kinds);
-	return kinds.net;
+	return kinds;
 }
 
 static void find_unclaimed(struct kind_looks *looks)
@@ -117,7 +122,7 @@ static void find_unclaimed(struct kind_looks *looks)
 			continue;
 
 		struct curve net =
-			net_of(looks, (struct kind_range){ .first = kind, .last = kind });
+			levels_of(looks, (struct kind_range){ .first = kind, .last = kind }).net;
 		double rise = net.levels[last] - net.levels[0];
 		double *least = &looks->unclaimed_bytes[kind_class(kind)];
 		struct level_nature nature = { .floor = MIN_RISE_BYTES };
@@ -256,10 +261,29 @@ static GArray *ranges_of(const struct kind_looks *looks, uint64_t stack)
 			bytes += share->bytes;
 			range->first_bytes = look ? range->first_bytes : bytes;
 			range->rise_bytes = MAX(range->rise_bytes, bytes - range->first_bytes);
+			range->new_blocks += share->new_blocks;
+			range->stale_blocks += share->stale_blocks;
+			range->twice_held_blocks += share->twice_held_blocks;
 			range->more_blocks += ((look == last) - (look == 0)) * (int)share->blocks;
 		}
 	}
 	return ranges;
+}
+
+/* A table that is refilled in place looks just as if lost blocks had landed behind its stale
+ * pointers. What tells is that other blocks of the stack's are not in that table, or that some
+ * variable has the newest. A table that is refilled in any order has many new pointers. */
+static bool puts_elsewhere(const GArray *ranges, unsigned looks)
+{
+	unsigned elsewhere = 0, moved_in_table = 0;
+
+	FOR_EACH(const struct kind_range, range, ranges) {
+		unsigned others =
+			range->new_blocks - range->stale_blocks - range->twice_held_blocks;
+		elsewhere += range->twice_held_blocks + (range->stale_blocks ? 0 : others);
+		moved_in_table += range->stale_blocks ? others : 0;
+	}
+	return elsewhere >= looks / 2 && moved_in_table <= looks;
 }
 
 /* A block on its way somewhere may be caught with any holder. */
@@ -325,19 +349,20 @@ bool stack_kinds_find(const struct kind_looks *looks, const struct suspect *susp
 		return false;
 
 	int more_blocks = 0;
-	drop_slight_ranges(ranges);
 	*kinds = empty_kinds(looks);
+	kinds->puts_elsewhere = puts_elsewhere(ranges, looks->times.count);
+	drop_slight_ranges(ranges);
 	kinds->ranges = MOVE(ranges);
 	kinds->is_held = true;
 	FOR_EACH(const struct kind_range, range, kinds->ranges) {
 		uint64_t family = kind_family(range->first);
-		struct curve whole =
-			net_of(looks, (struct kind_range){ .first = family,
-							   .last = family |
-								   ((1 << KIND_CLASS_BITS) - 1) });
+		uint64_t last = family | ((1 << KIND_CLASS_BITS) - 1);
+		struct stack_kinds whole =
+			levels_of(looks, (struct kind_range){ .first = family, .last = last });
 		for (unsigned look = 0; look < looks->times.count; look++) {
 			add_levels(looks, look, *range, kinds);
-			kinds->families.levels[look] += whole.levels[look];
+			kinds->families.levels[look] += whole.net.levels[look];
+			kinds->family_blocks.levels[look] += whole.net_blocks.levels[look];
 		}
 		kinds->is_held &= (family & KIND_IS_HELD) != 0;
 		more_blocks += range->more_blocks;

@@ -19,8 +19,10 @@ struct suspect {
 static inline bool suspect_rises(const struct suspect *suspect)
 {
 	struct judgement own = suspect->evidence.judgement;
+	bool may_hide = suspect->evidence.grain_bytes > 0 && !suspect->evidence.frees;
+
 	return own.verdict == VERDICT_GROWING ||
-	       (own.verdict == VERDICT_UNKNOWN && own.per_hour > 0);
+	       (own.per_hour > 0 && (own.verdict == VERDICT_UNKNOWN || may_hide));
 }
 
 /* The looks that bear on a window. It borrows the counts and the suspects. */
@@ -55,6 +57,7 @@ struct stack_kinds {
 	struct curve net;    /* those three together; exact even under sampling */
 	struct curve net_blocks;
 	struct curve families; /* like `net`, of all sizes */
+	struct curve family_blocks;
 
 	/* Of the rise of each of the first three, from sampling. */
 	double own_error;
@@ -64,6 +67,7 @@ struct stack_kinds {
 	unsigned new_samples; /* how many more blocks of its own it has than at first */
 	double asked_share;   /* of usable bytes */
 	double stale_share;   /* of its blocks; see struct counted_block */
+	bool puts_elsewhere;  /* than behind those pointers, by the look of its other blocks */
 	bool is_held;	      /* all its kinds are */
 	GArray *ranges;
 };

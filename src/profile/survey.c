@@ -131,7 +131,7 @@ static void freeze_trends(struct survey *survey)
 	bool ticked = profile->ticked.anon_bytes != NOT_MEASURED;
 	struct trend_window window = window_choose_around(
 		now_ns, profile_has_ended(profile) ? time_before_clean_up(profile, now_ns) : now_ns,
-		profile->pauses);
+		profile->pauses ? *profile->pauses : (struct pauses){ 0 });
 
 	survey->window = window;
 	survey->doubted_window = window_after(window, profile->doubted_ns);

@@ -8,7 +8,9 @@
 #define BEAT_OF_PASSING 0.05
 #define CHANCE_SIGMAS 3.5
 
-/* With so many, a stack that loses one block in 200 has all but surely lost a sampled one. */
+/* With so many, a stack that loses this share of its blocks has all but surely lost a sampled one.
+ */
+#define SLIGHT_LEAK_SHARE (1.0 / 200)
 #define AMPLE_SAMPLES 1500
 #define LEAST_SURVIVING_SAMPLES 8
 
@@ -85,6 +87,17 @@ static double grain_bytes(const struct account *account, const struct coverage *
 	return (double)typical / chance * (1 - chance);
 }
 
+/* A buffer that is resized is sampled anew each time, and may have grown while it was not. */
+static bool is_seen_in_glimpses(const struct account *account, const struct coverage *coverage)
+{
+	double typical = (double)account->alloc_bytes / (double)MAX(account->allocs, 1);
+	double samples = (double)account->allocs * sample_chance(coverage, (uint64_t)typical);
+
+	return account->steps.resizes && account->max_size_bytes >= MIN_VECTOR_BYTES &&
+	       sample_chance(coverage, account->max_size_bytes / 4) < 0.99 &&
+	       samples < AMPLE_SAMPLES;
+}
+
 static struct level_nature nature_of(const struct account *account, const struct curve *curve,
 				     const struct trend_window *window, double grain)
 {
@@ -99,6 +112,7 @@ static struct level_nature nature_of(const struct account *account, const struct
 	struct level_nature nature = {
 		.floor = MAX(MIN_RISE_BYTES, 4 * SERIES_ROUNDING * last_level(curve)),
 		.rounding = SERIES_ROUNDING * last_level(curve),
+		.grain = grain,
 		.chance_rise = CHANCE_SIGMAS * sqrt(grain * sampled),
 		.can_fall = frees && !is_one_buffer,
 		.can_rise = account->in_marks.last_ns >= (float)window_before_ns(window),
@@ -112,20 +126,20 @@ static struct level_nature nature_of(const struct account *account, const struct
 }
 
 static struct judgement judge_account(const struct account *account, const struct curve *curve,
-				      const struct trend_window *window,
+				      struct level_nature nature, const struct trend_window *window,
 				      const struct coverage *coverage)
 {
-	struct level_nature nature =
-		nature_of(account, curve, window, grain_bytes(account, coverage));
 	struct judgement judgement = curve_judge(curve, nature);
 	bool is_unsettled = judgement.doubt == DOUBT_UNSETTLED;
 
 	if (judgement.verdict != VERDICT_STEADY && !is_unsettled)
 		return judgement;
+	if (is_seen_in_glimpses(account, coverage))
+		judgement = doubted(judgement, DOUBT_FEW_SAMPLES);
 	if (is_vector(account, curve, window) &&
 	    sample_chance(coverage, account->max_size_bytes) > 0.85)
 		return judge_vector(account, judgement, window);
-	if (!is_unsettled && churns(account, curve, window))
+	if (judgement.verdict == VERDICT_STEADY && churns(account, curve, window))
 		judgement.verdict = VERDICT_CHURN;
 	if (is_unsettled && coverage_is_sampled(coverage) &&
 	    last_level(curve) - curve->levels[0] < nature.chance_rise)
@@ -143,20 +157,24 @@ struct stack_evidence evidence_of_account(const struct account *account,
 
 	struct coverage own = account_coverage(account, coverage);
 	double grain = grain_bytes(account, &own), allocs = (double)MAX(account->allocs, 1);
+	struct level_nature nature = nature_of(account, &curve, window, grain);
+	double allocated = (double)account->alloc_bytes;
 	struct allocs_since lately = account_allocs_lately(account, window->now_ns);
 	double lately_hours = window_running_hours(window, window->now_ns) -
 			      window_running_hours(window, lately.time_ns);
 
 	return (struct stack_evidence){
-		.judgement = judge_account(account, &curve, window, &own),
+		.judgement = judge_account(account, &curve, nature, window, &own),
+		.swing_bytes = (float)curve_setback(&curve),
 		.most_per_hour = (float)curve_most_per_hour(&curve),
 		.longest_life_ns = (float)account->deaths.max_lifetime_ns,
 		.grain_bytes = (float)grain,
 		.in_per_hour = lately_hours > 0 ? (float)(lately.allocs / lately_hours) : 0,
 		.late_share = (float)(account->refills.late / allocs),
 		.prompt_share = (float)(account->refills.prompt / allocs),
-		.has_ample_samples =
-			grain * MIN(allocs, AMPLE_SAMPLES) <= (double)account->alloc_bytes,
+		.has_ample_samples = grain * MIN(allocs, AMPLE_SAMPLES) <= allocated &&
+				     nature.chance_rise <= SLIGHT_LEAK_SHARE * allocated,
+		.is_seen_in_glimpses = is_seen_in_glimpses(account, &own),
 		.frees = account->frees && account->deaths.last_ns >= window_before_ns(window),
 	};
 }
@@ -197,7 +215,8 @@ void evidence_add_survivors(struct stack_evidence *evidence, const struct live_c
 	struct judgement kept = curve_judge(
 		&curve, (struct level_nature){
 				.floor = MIN_RISE_BYTES,
-				.chance_rise = LEAST_SURVIVING_SAMPLES * evidence->grain_bytes,
+				.chance_rise = LEAST_SURVIVING_SAMPLES * evidence->grain_bytes +
+					       BEAT_OF_PASSING * evidence->swing_bytes,
 			});
 	if (kept.verdict == VERDICT_STEADY || kept.doubt == DOUBT_TOO_EARLY)
 		return;
@@ -207,7 +226,8 @@ void evidence_add_survivors(struct stack_evidence *evidence, const struct live_c
 	bool is_even = are_kept || curve_slope(&curve, curve.count / 2).per_hour < 1.15 * per_hour;
 	if (!is_even || evidence->most_per_hour < 0.7 * per_hour)
 		return;
-	if (kept.verdict == VERDICT_GROWING && (are_kept || judgement->verdict == VERDICT_UNKNOWN))
+	bool settles = judgement->verdict == VERDICT_UNKNOWN && evidence->grain_bytes == 0;
+	if (kept.verdict == VERDICT_GROWING && (are_kept || settles))
 		*judgement = kept;
 	else if (are_kept && judgement->verdict != VERDICT_GROWING)
 		*judgement = doubted(kept, evidence->grain_bytes > 0 ? DOUBT_FEW_SAMPLES

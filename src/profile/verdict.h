@@ -11,13 +11,15 @@
 struct stack_evidence {
 	struct judgement judgement; /* never VERDICT_REPLACING */
 	float most_per_hour;	    /* that its level allows */
+	float swing_bytes;	    /* its level's deepest fall */
 	float longest_life_ns;	    /* of a freed block */
 	float grain_bytes;	    /* the variance that sampling adds for a byte; 0 if none */
 	float in_per_hour;	    /* blocks */
 	float late_share;	    /* of its blocks; see struct refills */
 	float prompt_share;
-	bool has_ample_samples; /* so that a leak would have shown */
-	bool frees;		/* lately */
+	bool has_ample_samples;	  /* so that a leak would have shown */
+	bool is_seen_in_glimpses; /* a buffer, only at some of its sizes */
+	bool frees;		  /* lately */
 };
 
 struct stack_evidence evidence_of_account(const struct account *account,

@@ -168,3 +168,27 @@ const struct thread_stats *rig_thread(const struct rig *rig, uint32_t tid)
 	}
 	return NULL;
 }
+
+void rig_look(struct rig *rig, const GArray *seen)
+{
+	struct block_list list = { .is_running = true, .most_blocks = SIZE_MAX };
+	while (!block_list_step(&list, rig->profile, rig->pid, RIG_START_NS + rig->now_ns))
+		continue;
+
+	g_autoptr(GHashTable) tracked = g_hash_table_new(NULL, NULL);
+	for (size_t i = 0; i < list.count; i++)
+		g_hash_table_insert(tracked, GSIZE_TO_POINTER(list.blocks[i].address),
+				    &list.blocks[i]);
+
+	struct kind_count *count = kind_count_new(&list);
+	count->previous_ns = rig->looked_ns;
+	FOR_EACH(const struct rig_seen, one, seen) {
+		struct counted_block block = one->block;
+		block.tracked = g_hash_table_lookup(tracked, GSIZE_TO_POINTER(one->address));
+		kind_count_add(count, block);
+	}
+	kind_count_finish(count);
+	profile_add_kinds(rig->profile, rig->pid, count);
+	block_list_clear(&list);
+	rig->looked_ns = rig->now_ns++;
+}

@@ -1,6 +1,7 @@
 /* A profile, and short ways to tell it what happened. Stack id N stands for frames whose innermost
  * has offset N, unless a test names it otherwise. */
 #pragma once
+#include "profile/kind_tally.h"
 #include <criterion/criterion.h>
 
 #include "base/clock.h"
@@ -21,6 +22,7 @@ struct rig {
 	uint32_t cpu;
 	uint64_t now_ns;	 /* since the start */
 	int64_t departed_blocks; /* expected to be neither freed nor live */
+	uint64_t looked_ns;
 	/* The latest survey's. */
 	struct process_snapshot *process;
 	GArray *frames;
@@ -51,3 +53,11 @@ uint64_t rig_site(const struct rig *rig, uint32_t node);
 const struct stack_stats *rig_stack(const struct rig *rig, uint64_t site);
 const struct mapping_stats *rig_mapping(const struct rig *rig, uint64_t site);
 const struct thread_stats *rig_thread(const struct rig *rig, uint32_t tid);
+
+struct rig_seen {
+	uint64_t address;
+	struct counted_block block; /* without `tracked` */
+};
+
+/* A look that finds these blocks. It takes a nanosecond. */
+void rig_look(struct rig *rig, const GArray *seen);

@@ -93,7 +93,9 @@ static void add(struct shape *shape, struct part *part, struct shape_call *call)
 		part->used_slots = slot + 1;
 	call->kind = SHAPE_ALLOCATE;
 	call->size_bytes = part->sizes[slot];
-	call->result = part->loses_pointers ? NULL : &part->slots[slot];
+	call->result = !part->loses_pointers ? &part->slots[slot]
+		       : part->keeps_newest  ? part->slots
+					     : NULL;
 }
 
 /* False if it forgets to free the block. */

@@ -67,6 +67,7 @@ struct part {
 	bool adds_first;      /* before it frees the block that is replaced */
 	bool is_untouched;    /* its blocks are never written to */
 	bool loses_pointers;  /* nothing points to its blocks */
+	bool keeps_newest;    /* but for one variable, which is overwritten */
 	bool leaves_pointers; /* a slot still has the address of the block that was freed */
 	bool shares_holder;   /* with the other parts that do */
 

@@ -48,6 +48,7 @@ static struct part *leak(struct shape *shape)
 	part->truth = TRUTH_GROWING;
 	part->height = shape_scale(shape, 200, 4000);
 	part->loses_pointers = one_in(shape, 2);
+	part->keeps_newest = one_in(shape, 2);
 	return part;
 }
 

@@ -11,6 +11,7 @@ struct shape_block {
 	unsigned tracked_by;		/* a bit for each sampler */
 	/* What the latest look found. */
 	unsigned holder; /* 0 if nothing points to it */
+	bool has_old_pointer;
 	bool has_new_pointer;
 };
 
@@ -18,8 +19,8 @@ struct shape_heap {
 	GHashTable *blocks; /* struct shape_block, by address */
 	uint64_t resident_bytes;
 
-	GTree *holes;		   /* by size, then address */
-	GHashTable *hole_at_edge;  /* by start, and by end + 1 */
+	GTree *holes;		  /* by size, then address */
+	GHashTable *hole_at_edge; /* by start, and by end + 1 */
 	GArray *page_is_resident;
 	struct {
 		uint64_t chunks[7];

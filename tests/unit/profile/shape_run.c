@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "profile/kind_history.h"
-#include "profile/kind_tally.h"
 #include "profile/pace.h"
 #include "shape_heap.h"
 
@@ -18,7 +17,6 @@ struct run {
 	GRand *random;
 	struct rig *rigs[TRACKINGS][LOOKINGS];
 	uintptr_t *slots_at_look[ROLES];
-	uint64_t looked_ns[TRACKINGS];
 	bool is_attached;
 	struct hw_pace pace_as_set;
 	struct hw_pace pace;
@@ -122,7 +120,7 @@ static void find_holders(struct run *run, const GPtrArray *blocks)
 	for (guint i = 0; i < blocks->len; i++) {
 		struct shape_block *block = blocks->pdata[i];
 		block->holder = 0;
-		block->has_new_pointer = false;
+		block->has_new_pointer = block->has_old_pointer = false;
 	}
 	for (enum role role = 0; role < ROLES; role++) {
 		const struct part *part = &run->shape->parts[role];
@@ -133,55 +131,33 @@ static void find_holders(struct run *run, const GPtrArray *blocks)
 				block->holder = part->shares_holder ? SHARED_HOLDER : role + 1;
 			if (block && word != run->slots_at_look[role][i])
 				block->has_new_pointer = true;
+			else if (block)
+				block->has_old_pointer = true;
 			run->slots_at_look[role][i] = word;
 		}
 	}
 }
 
-static void count_kinds(struct rig *rig, const GPtrArray *blocks, uint64_t previous_ns)
-{
-	struct block_list list = { .is_running = true, .most_blocks = SIZE_MAX };
-	while (!block_list_step(&list, rig->profile, rig->pid, RIG_START_NS + rig->now_ns))
-		continue;
-
-	g_autoptr(GHashTable) tracked = g_hash_table_new(NULL, NULL);
-	for (size_t i = 0; i < list.count; i++)
-		g_hash_table_insert(tracked, GSIZE_TO_POINTER(list.blocks[i].address),
-				    &list.blocks[i]);
-
-	struct kind_count *count = kind_count_new(&list);
-	count->previous_ns = previous_ns;
-	for (guint i = 0; i < blocks->len; i++) {
-		const struct shape_block *block = blocks->pdata[i];
-		kind_count_add(count, (struct counted_block){
-					      .family = block->holder,
-					      .usable_bytes = block->usable_bytes,
-					      .tracked = g_hash_table_lookup(
-						      tracked, GSIZE_TO_POINTER(block->address)),
-					      .is_held = block->holder,
-					      .has_only_old_pointers =
-						      block->holder && !block->has_new_pointer,
-				      });
-	}
-	kind_count_finish(count);
-	profile_add_kinds(rig->profile, rig->pid, count);
-	block_list_clear(&list);
-}
-
 static void look(struct run *run)
 {
 	g_autoptr(GPtrArray) blocks = g_ptr_array_new();
+	g_autoptr(GArray) seen = ARRAY_OF(struct rig_seen);
 	GHashTableIter each;
 
 	g_hash_table_iter_init(&each, run->heap.blocks);
 	for (void *block; g_hash_table_iter_next(&each, NULL, &block);)
 		g_ptr_array_add(blocks, block);
 	find_holders(run, blocks);
-	for (enum tracking tracking = 0; tracking < TRACKINGS; tracking++) {
-		struct rig *rig = run->rigs[tracking][WITH_LOOKS];
-		count_kinds(rig, blocks, run->looked_ns[tracking]);
-		run->looked_ns[tracking] = rig->now_ns++;
+	FOR_EACH_POINTER(const struct shape_block, block, blocks) {
+		struct counted_block counted = { .family = block->holder,
+						 .usable_bytes = block->usable_bytes,
+						 .is_held = block->holder,
+						 .has_old_pointer = block->has_old_pointer,
+						 .has_new_pointer = block->has_new_pointer };
+		g_array_append_val(seen, ((struct rig_seen){ block->address, counted }));
 	}
+	for (enum tracking tracking = 0; tracking < TRACKINGS; tracking++)
+		rig_look(run->rigs[tracking][WITH_LOOKS], seen);
 }
 
 static void set_time(struct run *run, uint64_t now_ns)
@@ -226,13 +202,13 @@ static void watch(struct run *run)
 	}
 	set_time(run, run->settings.run_ns);
 	tick(run);
-	send_to_all(run, (struct event){ .kind = EVENT_END, .end = { END_DETACHED, -1 } });
 
 	/* The last look comes after the detach, and the program does not wait for it. */
 	run->is_attached = false;
 	if (step_ns < TICK_NS)
 		play_step(run);
 	look(run);
+	send_to_all(run, (struct event){ .kind = EVENT_END, .end = { END_DETACHED, -1 } });
 }
 
 static struct rig *rig_for(const struct run *run, enum tracking tracking)

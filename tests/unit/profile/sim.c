@@ -36,7 +36,7 @@ void sim_destroy(struct sim *sim)
 	g_free(sim);
 }
 
-static uint64_t rounded(const struct sim *sim, uint64_t size_bytes)
+uint64_t sim_usable_bytes(const struct sim *sim, uint64_t size_bytes)
 {
 	uint64_t grain = sim->allocator == SIM_FIRST_FIT
 				 ? 16
@@ -96,9 +96,9 @@ static struct sim_block obtain(struct sim *sim, enum event_kind kind, uint64_t s
 	if (size_bytes >= LARGE_BYTES) {
 		block.address = sim->next_large += 1ULL << 32;
 		sim->large_bytes += size_bytes;
-	} else if (!(block.address = reuse(sim, rounded(sim, size_bytes)))) {
+	} else if (!(block.address = reuse(sim, sim_usable_bytes(sim, size_bytes)))) {
 		block.address = sim->top;
-		sim->top += rounded(sim, size_bytes);
+		sim->top += sim_usable_bytes(sim, size_bytes);
 	}
 	if (coverage_is_sampled(&sim->coverage))
 		block.tracked &= g_rand_double(sim->random) >
@@ -115,7 +115,7 @@ static void give_back(struct sim *sim, enum event_kind kind, struct sim_block *b
 	if (block->tracked || (sim->attached && !coverage_is_sampled(&sim->coverage)))
 		rig_block(sim->rig, kind, block->address, 0, 0);
 
-	uint64_t bytes = rounded(sim, block->size_bytes);
+	uint64_t bytes = sim_usable_bytes(sim, block->size_bytes);
 	if (block->size_bytes >= LARGE_BYTES)
 		sim->large_bytes -= block->size_bytes;
 	else if (sim->allocator == SIM_SIZE_CLASSES)

@@ -33,4 +33,5 @@ DEFINE_AUTO(struct sim, sim_destroy)
 struct sim_block sim_alloc(struct sim *sim, uint64_t size_bytes, uint64_t site);
 void sim_free(struct sim *sim, struct sim_block *block); /* accepts one that is none */
 void sim_realloc(struct sim *sim, struct sim_block *block, uint64_t size_bytes, uint64_t site);
+uint64_t sim_usable_bytes(const struct sim *sim, uint64_t size_bytes);
 void sim_tick(struct sim *sim);

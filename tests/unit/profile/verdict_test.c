@@ -1,6 +1,7 @@
 /* Simulated programs whose stacks each behave in one known way. */
 #include <math.h>
 
+#include "profile/kind_history.h"
 #include "sim.h"
 
 #define STEPS 3000
@@ -32,6 +33,8 @@ struct program {
 	int saw_steps;
 	int step_at;
 	double vector_factor;
+	bool has_looks;
+	uint64_t next_look_ns;
 	struct sim_block single[SITE_COUNT];
 	GArray *many[SITE_COUNT];
 };
@@ -137,11 +140,32 @@ static void stay_level(struct program *program, int step)
 		pop(program, PLATEAU, victim);
 }
 
+/* The cache has one holder, and the leak has none. */
+static void look(struct program *program)
+{
+	g_autoptr(GArray) seen = ARRAY_OF(struct rig_seen);
+	struct rig *rig = program->sim->rig;
+
+	for (enum site site = LEAK; site < SITE_COUNT; site++) {
+		FOR_EACH(const struct sim_block, block, program->many[site]) {
+			struct counted_block counted = { .family = site != LEAK,
+							 .is_held = site != LEAK,
+							 .usable_bytes = sim_usable_bytes(
+								 program->sim, block->size_bytes) };
+			g_array_append_val(seen, ((struct rig_seen){ block->address, counted }));
+		}
+	}
+	rig_look(rig, seen);
+	program->next_look_ns = rig->now_ns + look_gap_ns(rig->now_ns);
+}
+
 static void begin_step(struct program *program, int step)
 {
 	program->sim->rig->now_ns = program->run_ns / STEPS * step + 100;
 	if (step % (STEPS / 30) == 0)
 		sim_tick(program->sim);
+	if (program->has_looks && program->sim->rig->now_ns >= program->next_look_ns)
+		look(program);
 }
 
 static void run_everything(struct program *program)
@@ -309,13 +333,13 @@ Test(verdict, a_full_cache_is_replacing_and_a_leak_beside_it_is_growing)
 		for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
 			AUTO(program_free) struct program *program = program_new(RIG_EXACT, seed);
 			uint32_t label = 100 * seed + i;
+			program->has_looks = true;
 			run_cache(program, &shapes[i], seed);
 
-			/* Size classes give smaller entries new memory, so that cache does grow. */
-			bool fits = shapes[i].old_bytes == shapes[i].new_bytes ||
-				    program->sim->allocator == SIM_FIRST_FIT;
-			if (fits)
-				expect_verdict(program, CACHE_VALUE, VERDICT_REPLACING, label);
+			/* Entries of a new size could as well be a leak in the same holder. */
+			bool is_alike = shapes[i].old_bytes == shapes[i].new_bytes;
+			expect_verdict(program, CACHE_VALUE,
+				       is_alike ? VERDICT_REPLACING : VERDICT_UNKNOWN, label);
 			expect_verdict(program, CACHE_KEY, VERDICT_REPLACING, label);
 			if (shapes[i].leak_every)
 				expect_verdict(program, LEAK, VERDICT_GROWING, label);
@@ -326,7 +350,7 @@ Test(verdict, a_full_cache_is_replacing_and_a_leak_beside_it_is_growing)
 	}
 }
 
-Test(verdict, under_sampling_anonymous_memory_tells_a_cache_from_a_leak)
+Test(verdict, under_sampling_looks_tell_a_cache_from_a_leak)
 {
 	const struct cache_shape shapes[] = {
 		{ 8000, 8000, 0, 0, 0 },
@@ -338,6 +362,7 @@ Test(verdict, under_sampling_anonymous_memory_tells_a_cache_from_a_leak)
 		for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++) {
 			AUTO(program_free)
 			struct program *program = program_new(RIG_SAMPLED(16384), seed);
+			program->has_looks = true;
 			run_cache(program, &shapes[i], seed);
 
 			expect_verdict(program, CACHE_VALUE, VERDICT_REPLACING, 100 * seed + i);
@@ -347,6 +372,15 @@ Test(verdict, under_sampling_anonymous_memory_tells_a_cache_from_a_leak)
 				     shapes[i].leak_every ? VERDICT_GROWING : VERDICT_STEADY);
 		}
 	}
+}
+
+Test(verdict, without_looks_a_cache_is_unknown_and_says_why)
+{
+	AUTO(program_free) struct program *program = program_new(RIG_EXACT, 4);
+
+	run_cache(program, &(struct cache_shape){ 1000, 1000, 0, 0, 0 }, 4);
+	expect_verdict(program, CACHE_VALUE, VERDICT_UNKNOWN, 4);
+	cr_expect_eq(rig_stack(program->sim->rig, CACHE_VALUE)->doubt, DOUBT_NO_LOOKS);
 }
 
 Test(verdict, nothing_is_replacing_in_a_launched_program)
