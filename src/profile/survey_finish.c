@@ -51,6 +51,9 @@ static void add_up_stacks(struct survey *survey)
 		if (stats->end != STACK_COMPLETE)
 			process->quality.incomplete_stacks += stats->usage.allocs;
 	}
+	/* Fine samples say nothing of what stayed from a time when the interval was coarse. */
+	if (process->coverage.max_sample_bytes > 1 << HW_FINEST_SHIFT)
+		variance += pow((double)process->coverage.max_sample_bytes, 2);
 	process->live_bytes_error = standard_error(&process->coverage, variance);
 }
 

@@ -1,5 +1,6 @@
 #include "service/plain_answer.h"
 
+#include "base/units.h"
 #include "report/look_facts.h"
 #include "report/text/resident_text.h"
 #include "report/text/styled.h"
@@ -17,7 +18,9 @@ static char *next_step(const struct answer *answer)
 
 	switch (answer->step) {
 	case STEP_SAMPLE_MORE:
-		return g_strdup("Next: keep watching, or give its watch a lower sample_bytes.");
+		return g_strdup_printf(
+			"Next: keep watching, or give its watch a sample_bytes well below %s.",
+			units_size((int64_t)answer->process->coverage.sample_bytes).text);
 	case STEP_ALLOW_LOOKS:
 		return g_strdup(
 			answer->process->look

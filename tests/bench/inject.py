@@ -15,7 +15,7 @@ INJECT, HEAPTRACK, OWN = "heapwatch --inject", "heaptrack", "jemalloc's own prof
 LIVE_SAMPLES = 100_000
 THREADS = 64
 REDIS = "Redis"
-SAMPLE_BYTES = 512 << 10  # the default
+SAMPLE_BYTES = 512 << 10  # the coarsest that the default, auto, goes
 CALLGRIND_SECONDS = 900
 ENTRY_POINTS = "malloc|calloc|realloc|free|memalign|aligned_alloc|posix_memalign"
 
@@ -25,7 +25,7 @@ def injected(lab: Lab, command: Command) -> Run:
 
 
 def with_own_profiler(lab: Lab, command: Command) -> Run:
-    """Its default interval is that of --inject."""
+    """Its default interval is the coarsest of --inject."""
     lab.env["MALLOC_CONF"] = "prof:true,abort_conf:true"
     return alone(lab, command)
 

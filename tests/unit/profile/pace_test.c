@@ -219,6 +219,18 @@ Test(pace, estimates_are_unbiased_and_their_errors_true_across_changes)
 	cr_expect_float_eq(sqrt(stated / squares), 1, 0.2);
 }
 
+Test(pace, the_total_allows_for_what_a_burst_left_unsampled)
+{
+	AUTO(rig_destroy) struct rig *rig = paced_rig();
+
+	rig_name_sites(rig, 2);
+	send_sample(rig, 1 << 20, 1000, 1, HW_FINEST_SHIFT);
+	cr_expect_eq(rig_survey(rig)->live_bytes_error, 0);
+	send_sample(rig, 2 << 20, 100, 2, 16);
+	rig_free(rig, 2 << 20);
+	cr_expect_eq(rig_survey(rig)->live_bytes_error, 1 << 16);
+}
+
 Test(pace, a_snapshot_has_the_mean_and_the_largest_interval)
 {
 	AUTO(rig_destroy) struct rig *rig = paced_rig();
