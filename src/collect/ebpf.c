@@ -323,15 +323,16 @@ struct probe_cost ebpf_cost(const struct ebpf *ebpf, uint32_t slot)
 		total.calls += cost->hits + cost->gated_calls;
 		total.hits += cost->hits + cost->exit_hits;
 		total.libc_lead += cost->libc_lead;
-		total.gated_ns += (double)cost->gated_calls * GATED_CALL_NS;
-		total.ns += (double)(cost->hits + cost->exit_hits) * each->emulated_ns +
-			    (double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
-			    (double)cost->program_ns + (double)cost->gated_calls * GATED_CALL_NS;
+		total.hit_ns +=
+			(double)(cost->hits + cost->exit_hits) * each->emulated_ns +
+			(double)cost->stepped_hits * (each->stepped_ns - each->emulated_ns) +
+			(double)cost->program_ns;
+		total.ns += (double)cost->gated_calls * GATED_CALL_NS;
 		total.mapping_calls += cost->mapping_calls;
 		total.ns +=
 			(double)cost->mapping_calls * MAPPING_CALL_NS + (double)cost->mapping_ns;
 		total.fault_ns += (double)cost->faults * FAULT_NS + (double)cost->fault_ns;
 	}
-	total.ns += total.fault_ns;
+	total.ns += total.hit_ns + total.fault_ns;
 	return total;
 }

@@ -78,7 +78,7 @@ struct probe_cost {
 	uint64_t hits;
 	int64_t libc_lead; /* calls of the C library's allocator, less those of others */
 	double ns;	   /* if no other process had probes in those places */
-	double gated_ns;   /* the part of that on the gate's fast path */
+	double hit_ns;	   /* the part of that which is for the hits */
 	double fault_ns;   /* the part of that which is for page faults */
 };
 

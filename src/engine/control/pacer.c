@@ -7,7 +7,7 @@
 static double sampling_ns(const struct target *target, struct probe_cost cost)
 {
 	bool injects = target->probed.parts->coverage->collection == COLLECTED_BY_GATE;
-	return injects ? cost.ns - cost.gated_ns - cost.fault_ns : 0;
+	return injects ? cost.hit_ns : 0;
 }
 
 void pacer_begin(struct target *target)
