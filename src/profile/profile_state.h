@@ -56,6 +56,8 @@ struct profile {
 	struct timeline_point at_end; /* of the last process to end */
 	bool has_survivor;	      /* a process was detached while it lived */
 	bool detaching;		      /* and no tick has come since */
+	bool has_shared;	      /* the last tick told of shared memory */
+	uint8_t coarsest_shift;
 
 	struct stack_table stacks;
 	struct threads threads;
@@ -63,7 +65,6 @@ struct profile {
 	int64_t peak_bytes;
 	int64_t reallocs;
 	struct interval_mean intervals; /* over the bytes allocated */
-	uint8_t coarsest_shift;
 	int64_t class_allocs[SIZE_CLASSES];
 	struct quality quality;
 	struct census left; /* the blocks that were live when their processes ended */
@@ -77,7 +78,6 @@ struct profile {
 	struct series anon;
 	struct series rss;
 	struct series shared;
-	bool has_shared;	      /* the last tick told of shared memory */
 	GArray *outflows;	      /* struct outflow */
 	struct series vacancies;      /* unknown frees so far, less those that drops explain */
 	uint64_t doubted_ns;	      /* when blocks last became uncertain */

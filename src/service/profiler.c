@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "engine/engine.h"
+#include "snapshot/figures.h"
 
 #define MIN_RING_BYTES (1ULL << 20)
 #define EXACT_RING_BYTES (64ULL << 20)
@@ -154,20 +155,11 @@ static void release(struct profiler *profiler, const struct process_snapshot *pr
 		report(profiler, attached.identity, OUTCOME_DETACHED, NULL);
 }
 
-static bool is_followed_by_pages(const struct process_snapshot *process)
-{
-	FOR_EACH(const struct warning, warning, process->warnings) {
-		if (warning->kind == WARNING_ONLY_PAGES)
-			return true;
-	}
-	return false;
-}
-
 /* A program with no probes would seem to have an empty heap. The next attach tells the cause. */
 static void drop_if_unprobed(struct profiler *profiler, const struct process_snapshot *process)
 {
 	if (strcmp(process->allocator, "none") != 0 ||
-	    (uint64_t)process->duration_ns < LOADING_NS || is_followed_by_pages(process))
+	    (uint64_t)process->duration_ns < LOADING_NS || process_has_only_pages(process))
 		return;
 
 	struct attached_process *attached = find_attached(profiler, process->pid);

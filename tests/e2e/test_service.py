@@ -173,7 +173,7 @@ def test_a_process_with_no_allocator_gets_its_touches(lab: Lab) -> None:
     for _ in range(20):
         go.send("")
     wait_until(lambda: service.profile(go.pid).stacks("main.main", "touches"), "its touches")
-    wait_until(lambda: service.profile(go.pid)["duration_ns"] > 2e9, "its profile to last")
+    wait_until(lambda: int(service.profile(go.pid)["duration_ns"]) > 2e9, "its profile to last")
     assert "no longer profiled" not in service.process.stderr
 
 

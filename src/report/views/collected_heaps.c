@@ -20,7 +20,7 @@ static const struct sign mapping_signs[] = {
 	{ "TenuredGeneration::", JAVA },
 	{ "DefNewGeneration::", JAVA },
 	{ "v8::internal::MemoryAllocator::", V8 },
-	{ NULL },
+	{ 0 },
 };
 
 static const struct sign touch_signs[] = {
@@ -33,7 +33,7 @@ static const struct sign touch_signs[] = {
 	{ "DefNewGeneration::", JAVA },
 	{ "v8::internal::Scavenger", V8 },
 	{ "v8::internal::Factory", V8 },
-	{ NULL },
+	{ 0 },
 };
 
 /* The innermost frame that is a sign decides. */
