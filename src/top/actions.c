@@ -304,7 +304,7 @@ const struct action actions[] = {
 	{ { KEYBOARD_LEFT }, false, "Left Right",
 	  "close or open a branch of the tree or the holders", go_sideways },
 	{ { KEYBOARD_RIGHT }, true, NULL, NULL, go_sideways },
-	{ { '\t' }, 1, "Tab, 1 to 8", "choose the view", cycle_view },
+	{ { '\t' }, 1, "Tab, 1 to 9", "choose the view", cycle_view },
 	{ { KEYBOARD_BACK_TAB }, -1, NULL, NULL, cycle_view },
 	{ { 's', '>' }, 1, "s S", "sort by the next or the previous metric", cycle_sort },
 	{ { 'S', '<' }, -1, NULL, NULL, cycle_sort },
