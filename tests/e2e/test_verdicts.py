@@ -58,10 +58,10 @@ def test_only_the_leak_and_the_vector_grow(lab: Lab, service: Service) -> None:
         for name in expected
         if re.search(rf"\b{name} +service\.c", row)
     }
-    [summary] = re.findall(r"^Growing: .*", screen, re.M)
+    [summary] = re.findall(r"^Growing: .*(?:\n  .*)*", screen, re.M)
     assert set(map(int, re.findall(r"#(\d+)", summary))) == {row_of["leak"], row_of["vector_push"]}
     if service.cache_verdict == "replacing":
-        assert f"#{row_of['cache_put']} cache_put is replacing" in " ".join(screen.split())
+        assert re.search(rf"^Not growth: #{row_of['cache_put']} cache_put, ", screen, re.M)
 
 
 def test_a_short_run_gives_no_verdict(lab: Lab) -> None:

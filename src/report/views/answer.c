@@ -6,6 +6,7 @@
 #include "snapshot/figures.h"
 
 #define WEIGHTY_BYTES (64 << 10)
+#define CLOSE_SHARE 0.01   /* a standard error, of the live heap */
 #define WEIGHTY_SHARE 0.01 /* of the live heap */
 
 double answer_share(const struct answer *answer, int64_t bytes_per_hour)
@@ -172,12 +173,18 @@ static enum next_step step_of(const struct answer *answer)
 	return answer->unexplained_bytes_per_hour ? STEP_INSPECT : STEP_NONE;
 }
 
-/* That warning lists what the growth may be. A heap that grows where pages are first touched is
- * older blocks being filled. */
 bool answer_settles(const struct answer *answer, const struct warning *warning)
 {
 	const struct process_snapshot *process = answer->process;
 
+	/* Each figure is marked as an estimate anyway. */
+	if (warning->kind == WARNING_ESTIMATES)
+		return process->live_bytes_error != NOT_MEASURED &&
+		       process->totals.live_bytes > 0 &&
+		       bounded_share(process->live_bytes_error, process->totals.live_bytes) <
+			       CLOSE_SHARE;
+	/* This one lists what the growth may be. A heap that grows where pages are first touched is
+	 * older blocks being filled. */
 	return warning->kind == WARNING_UNSEEN_GROWTH && answer_leads_with(answer, CAUSE_TOUCHES) &&
 	       look_growth_bytes_per_hour(process) > memory_growth_rate(process) / 2;
 }

@@ -63,7 +63,7 @@ double answer_share(const struct answer *answer, int64_t bytes_per_hour);
 /* Whether the causes explain the growth, and the fastest is of that kind. */
 bool answer_leads_with(const struct answer *answer, enum cause_kind kind);
 
-/* Whether the answer tells what the warning only guesses at, so that a screen can leave it out. */
+/* Whether the warning adds nothing to the answer, so that a screen can leave it out. */
 bool answer_settles(const struct answer *answer, const struct warning *warning);
 
 /* Whether the process, or any stack or mapping, has a verdict. */

@@ -92,7 +92,7 @@ static void add_excess(GPtrArray *sentences, const struct answer *answer,
 	} else if (mapped > excess_bytes / 2) {
 		lines_add(sentences, "More is mapped than is in memory: pages take none until they "
 				     "are touched.");
-	} else if (process->totals.live_bytes > excess_bytes / 2) {
+	} else if (process->totals.live_bytes > excess_bytes / 2 && !answer->doubtful) {
 		lines_add(sentences, "Not all of the live heap is new memory: %s.",
 			  process->coverage.from_start && !process->is_difference
 				  ? "pages take none until they are touched"

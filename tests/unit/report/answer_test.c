@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "report/text/amounts.h"
-#include "report/views/answer.h"
+#include "report/views/answer_text.h"
 #include "support/made_look.h"
 #include "support/snapshot_builder.h"
 
@@ -342,6 +342,26 @@ Test(answer, an_unknown_verdict_says_how_long_to_wait_or_what_to_run)
 
 	g_autofree char *json = render("json", snapshot, options);
 	cr_expect(g_regex_match_simple("\"doubt\": ?\"stale_pointer\"", json, 0, 0), "%s", json);
+}
+
+Test(answer, every_doubt_has_a_name_and_a_phrase)
+{
+	for (enum doubt doubt = DOUBT_TOO_EARLY; doubt < DOUBTS; doubt++) {
+		cr_expect_not_null(doubt_name(doubt), "%d", doubt);
+		cr_expect_not_null(doubt_phrase(doubt), "%d", doubt);
+	}
+}
+
+Test(answer, close_estimates_get_no_warning)
+{
+	grow("leak < main", 1);
+	process->coverage.sample_bytes = 64;
+	WARN(process->warnings, WARNING_ESTIMATES, .numbers = { 64, 0, 0, MIB });
+	process->live_bytes_error = MIB / 10;
+	EXPECT("^Warning: The figures are estimates");
+	process->live_bytes_error = MIB / 200;
+	EXPECT_NO("Warning");
+	EXPECT("^Figures with ~ are estimates");
 }
 
 Test(answer, a_flow_is_told_in_a_period_that_shows_the_backlog)
