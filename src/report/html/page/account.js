@@ -4,6 +4,7 @@
 const PART_COLORS = [
   '#3b78e0', '#e8a317', '#8b64c9', '#2aa198', '#d6609b', '#6fa83a', '#b0713c', '#8793a5', '#586274'
 ];
+const NOTABLE_SHARE_OF_RSS = 0.01;
 
 /** @param {ProcessData} process */
 function showAccount(process) {
@@ -16,9 +17,10 @@ function showAccount(process) {
   const parts = look.resident.slice(0, look.partCount)
                     .map((part, i) => ({...part, bytes: part.bytes ?? 0, color: PART_COLORS[i]}))
                     .filter(part => part.bytes > 0);
-  const remarks = look.resident.slice(look.partCount)
-                      .filter(part => part.bytes)
-                      .map(part => `${part.title} ${formatSize(part.bytes ?? 0)}`);
+  const remarks =
+      look.resident.slice(look.partCount)
+          .filter(part => (part.bytes ?? 0) > NOTABLE_SHARE_OF_RSS * (look.rssBytes ?? 0))
+          .map(part => `${part.title} ${formatSize(part.bytes ?? 0)}`);
   // The latest look may be older than the total.
   const total = formatAmount(process, 'size', look.rssBytes);
   if (process.hasCalls && !process.resident?.includes(total))
