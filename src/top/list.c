@@ -54,7 +54,8 @@ static char *row_line(const struct listing *listing, const struct column_layout 
 
 	g_autofree char *callers =
 		stack_nearest_callers(listing, row, layout->width - styled_width(line) - 1);
-	return g_strconcat(line, " ", callers, NULL);
+	/* Even a space after a full line would have its end cut. */
+	return styled_width(callers) ? g_strconcat(line, " ", callers, NULL) : MOVE(line);
 }
 
 /* Its rule has what the row's line had no room for. */

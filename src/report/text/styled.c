@@ -74,7 +74,7 @@ static const char *find_break(const char *text, int width)
 		return limit;
 
 	const char *gap = g_strrstr_len(text, limit - text + 2, "  ");
-	if (!gap || gap - text < width / 3)
+	if (!gap || gap - text < width / 4)
 		gap = g_strrstr_len(text, limit - text + 1, " ");
 	/* A size keeps its unit. */
 	if (gap && g_regex_match_simple("^ ([KMGT]i)?B\\b", gap, 0, 0))
