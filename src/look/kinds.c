@@ -60,6 +60,38 @@ static struct counted_block family_of(const struct look *look, const struct hold
 	};
 }
 
+static bool is_twice_held(const uint8_t *pointer_ages, uint32_t index)
+{
+	return has_bit(pointer_ages, 2ULL * index) && has_bit(pointer_ages, 2ULL * index + 1);
+}
+
+/* A variable that has a stack's newest block has moved on since the list was made. Returns the
+ * listed block that it had then, if there is just one size that this can be said of. */
+static const struct listed_block *newest_twice_held(const struct block_table *table,
+						    const struct block_list *tracked,
+						    const uint8_t *pointer_ages)
+{
+	const struct listed_block *newest = NULL;
+	uint64_t bytes = 0;
+
+	for (uint32_t index = 0; index < table->count; index++) {
+		if (!is_twice_held(pointer_ages, index))
+			continue;
+		if (bytes && bytes != block_bytes(&table->blocks[index]))
+			return NULL;
+		bytes = block_bytes(&table->blocks[index]);
+	}
+	for (const struct listed_block *one = tracked->blocks;
+	     bytes && one < tracked->blocks + tracked->count; one++) {
+		if (newest && one->born_ns < newest->born_ns)
+			continue;
+		uint32_t index = probable_block_of(table, one);
+		if (index != NO_BLOCK && block_bytes(&table->blocks[index]) == bytes)
+			newest = one;
+	}
+	return newest;
+}
+
 void look_kinds_count(struct look_kinds *kinds, const struct look *look,
 		      const struct block_table *table, const uint32_t *holding_of,
 		      const struct block_list *tracked, const uint8_t *pointer_ages)
@@ -68,6 +100,7 @@ void look_kinds_count(struct look_kinds *kinds, const struct look *look,
 		g_new(struct counted_block, look->holdings->len);
 	g_autofree uint8_t *is_counted = g_malloc0(table->count / 8 + 1);
 	struct kind_count *count = kind_count_new(tracked);
+	const struct listed_block *newest = newest_twice_held(table, tracked, pointer_ages);
 
 	for (guint i = 0; i < look->holdings->len; i++)
 		families[i] = family_of(look, look_holding(look, i));
@@ -80,7 +113,7 @@ void look_kinds_count(struct look_kinds *kinds, const struct look *look,
 		struct counted_block block = families[holding_of[index]];
 		block.usable_bytes = block_bytes(&table->blocks[index]);
 		block.tracked = one;
-		block.has_new_pointer = has_bit(pointer_ages, 2ULL * index);
+		block.has_new_pointer = has_bit(pointer_ages, 2ULL * index) || one == newest;
 		block.has_old_pointer = has_bit(pointer_ages, 2ULL * index + 1);
 		set_bit(is_counted, index);
 		kind_count_add(count, block);
