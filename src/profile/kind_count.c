@@ -127,6 +127,7 @@ struct kind_count *kind_count_sum(const GPtrArray *counts)
 
 	FOR_EACH_POINTER(const struct kind_count, count, counts) {
 		sum->time_ns = MAX(sum->time_ns, count->time_ns);
+		sum->took_ns = MAX(sum->took_ns, count->took_ns);
 		FOR_EACH(const struct kind_level, level, count->levels)
 			kind_count_add_level(sum, *level);
 		FOR_EACH(const struct kind_share, share, count->shares)

@@ -47,6 +47,7 @@ void kind_share_add(struct kind_share *sum, const struct kind_share *part);
 struct kind_count {
 	uint64_t time_ns;     /* since the start of the run; at first that of the list */
 	uint64_t previous_ns; /* of the look before, or 0; set it before adding blocks */
+	uint64_t took_ns;     /* from the list to the end of the look */
 	GArray *levels;	      /* struct kind_level, by kind */
 	GArray *shares;	      /* struct kind_share, by stack and kind */
 

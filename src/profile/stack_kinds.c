@@ -4,6 +4,7 @@
 
 /* With fewer in the last three quarters of the run, earlier looks count too. */
 #define ENOUGH_LOOKS 8
+#define SPAN_OVER_LOOK 5
 #define LEAST_SHARE_OF_RISE 0.02
 #define NOTABLE_BLOCKS 4
 #define CLAIMING_SAMPLES 3
@@ -137,6 +138,17 @@ static uint64_t time_of(const GPtrArray *counts, guint index)
 	return ((const struct kind_count *)counts->pdata[index])->time_ns;
 }
 
+/* What changes while a look reads is miscounted, so the looks must be brief beside their span. */
+static bool span_window(const struct kind_looks *looks, const struct trend_window *window)
+{
+	const struct kind_count *first = looks->counts[0],
+				*last = looks->counts[looks->times.count - 1];
+
+	return last->time_ns >= window_start_ns(window) &&
+	       last->time_ns - first->time_ns >=
+		       SPAN_OVER_LOOK * MAX(first->took_ns, last->took_ns);
+}
+
 static void choose_looks(struct kind_looks *looks, const GPtrArray *counts,
 			 const struct trend_window *window)
 {
@@ -156,7 +168,7 @@ static void choose_looks(struct kind_looks *looks, const GPtrArray *counts,
 		curve_add(times, hours, 0);
 	}
 	times->first = MIN(times->first, times->count - MIN(times->count, LEAST_POINTS));
-	if (times->count && looks->counts[times->count - 1]->time_ns < window_start_ns(window))
+	if (times->count && !span_window(looks, window))
 		times->count = 1;
 }
 

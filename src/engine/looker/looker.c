@@ -95,6 +95,8 @@ static void post_kinds(const struct looker_parts *parts, struct look_job *job)
 
 	if (!count || !job->look || job->meter.is_cancelled)
 		return;
+	if (job->source != TRACKED_IN_STOP)
+		count->took_ns = clock_now_ns() - job->began_ns;
 	if (job->source == TRACKED_POSTED)
 		count->time_ns += job->began_ns - job->posted_ns;
 	drain_post(parts->drain,
