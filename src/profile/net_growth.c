@@ -52,19 +52,21 @@ static enum doubt want_of_looks(const struct settling *settling)
 	return settling->process->counts->len ? DOUBT_FEW_LOOKS : DOUBT_NO_LOOKS;
 }
 
-/* If one stack keeps just as many blocks as the process gains, it grows whoever frees what. */
+/* Of two rising stacks, one that keeps just as many blocks as the process gains is the one that
+ * grows. Of more, some others together might match as well. */
 static bool alone_matches_gain(const struct settling *settling, const struct suspect *suspect)
 {
 	double gain = settling->kept_blocks_per_hour - settling->process->unknown_frees_per_hour;
+	double largest_other = 0;
 
 	if (!is_near(blocks_per_hour(suspect), gain, 0))
 		return false;
 	FOR_EACH(const struct suspect, other, settling->suspects) {
-		if (other != suspect && suspect_rises(other) &&
-		    is_near(blocks_per_hour(other), gain, 0.1 * gain))
-			return false;
+		if (other != suspect && suspect_rises(other))
+			largest_other = MAX(largest_other, blocks_per_hour(other));
 	}
-	return true;
+	double rest = settling->kept_blocks_per_hour - blocks_per_hour(suspect) - largest_other;
+	return rest < FEW_WENT * gain && !is_near(largest_other, gain, 0.1 * gain);
 }
 
 /* Whether resident memory rose by all that the stacks kept, or all but a little of this one's. A

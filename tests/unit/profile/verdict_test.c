@@ -383,6 +383,24 @@ Test(verdict, without_looks_a_cache_is_unknown_and_says_why)
 	cr_expect_eq(rig_stack(program->sim->rig, CACHE_VALUE)->doubt, DOUBT_NO_LOOKS);
 }
 
+Test(verdict, two_leaks_that_together_keep_pace_with_a_cache_do_not_put_the_blame_on_it)
+{
+	AUTO(program_free) struct program *program = program_new(RIG_EXACT, 4);
+	struct sim *sim = program->sim;
+
+	for (int i = 0; i < STEPS; i++)
+		push(program, CACHE_VALUE, 5000);
+	sim->attached = true;
+	for (int step = 0; step < STEPS; step++) {
+		begin_step(program, step);
+		sim_free(sim, block_at(program, CACHE_VALUE, step));
+		push(program, CACHE_VALUE, 5000);
+		push(program, step % 2 ? LEAK : RARE_LEAK, 100);
+	}
+	rig_survey(sim->rig);
+	expect_verdict(program, CACHE_VALUE, VERDICT_UNKNOWN, 4);
+}
+
 Test(verdict, nothing_is_replacing_in_a_launched_program)
 {
 	struct coverage coverage = RIG_EXACT;
