@@ -154,6 +154,7 @@ void account_add(struct account *sum, const struct account *other, uint32_t peak
 	add_deaths(&sum->deaths, &other->deaths);
 	sum->intervals.weight += other->intervals.weight;
 	sum->intervals.sum += other->intervals.sum;
+	sum->exposure = MAX(sum->exposure, other->exposure);
 	if (other->allocs == 0)
 		return;
 

@@ -60,6 +60,7 @@ struct account {
 	uint64_t max_size_bytes;
 	double passed_area;		/* byte-nanoseconds that blocks now gone were held for */
 	struct interval_mean intervals; /* see account_coverage */
+	double exposure; /* the profile's, at its latest sample; see profile/exposure.h */
 	struct deaths deaths;
 	struct size_steps steps;
 	struct alloc_marks in_marks;

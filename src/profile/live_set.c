@@ -149,6 +149,8 @@ static void allocate(struct profile *profile, struct process_state *process,
 		interval_mean_add(&profile->intervals, block_interval(&profile->coverage, &block),
 				  (double)weight.bytes);
 		profile->coarsest_shift = MAX(profile->coarsest_shift, event->block.sample_shift);
+		exposure_add_sample(&profile->exposure, block.sample_shift, block.born_ns);
+		account->exposure = profile->exposure.samples;
 	}
 	thread->stats.allocs += weight.blocks;
 	thread->stats.alloc_bytes += weight.bytes;

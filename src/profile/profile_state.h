@@ -1,6 +1,7 @@
 /* profile/profile_state.h: the inside of a profile, for the files that make it up.
  * Every time in it counts from the start of the run. */
 #pragma once
+#include "profile/exposure.h"
 #include "profile/kind_history.h"
 #include "profile/outflow.h"
 #include "profile/process_state.h"
@@ -65,6 +66,7 @@ struct profile {
 	int64_t peak_bytes;
 	int64_t reallocs;
 	struct interval_mean intervals; /* over the bytes allocated */
+	struct exposure exposure;
 	int64_t class_allocs[SIZE_CLASSES];
 	struct quality quality;
 	struct census left; /* the blocks that were live when their processes ended */

@@ -24,6 +24,9 @@ static void fill_row(struct survey *survey, uint32_t row, const struct stack_ent
 	account_report(account, coverage, survey->peak_number, stats);
 	survey->evidences[row] = evidence_of_account(
 		account, entry->doubted ? &survey->doubted_window : &survey->window, coverage);
+	if (coverage_is_paced(coverage))
+		evidence_add_silence(&survey->evidences[row], account, &survey->window,
+				     survey->exposure);
 
 	struct account *whole = &survey->whole;
 	whole->allocs += account->allocs;
@@ -165,6 +168,7 @@ static void freeze_totals(struct survey *survey)
 	struct timeline_point now = { survey->now_ns, profile->held.level,
 				      profile->ticked.rss_bytes };
 
+	survey->exposure = exposure_at(&profile->exposure, survey->now_ns);
 	process->pid = profile->first_pid;
 	process->process_count = MAX(profile->process_count, 1);
 	process->duration_ns = survey->now_ns;

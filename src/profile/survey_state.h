@@ -23,6 +23,7 @@ struct survey {
 	uint32_t frame_count;
 
 	uint32_t peak_number;
+	double exposure;
 	struct trend_window window;
 	struct trend_window doubted_window; /* for stacks with uncertain blocks */
 	struct mapping_rows *mappings;

@@ -87,6 +87,12 @@ static double grain_bytes(const struct account *account, const struct coverage *
 	return (double)typical / chance * (1 - chance);
 }
 
+static bool are_ample(const struct account *account, double grain)
+{
+	return grain * (double)CLAMP(account->allocs, 1, AMPLE_SAMPLES) <=
+	       (double)account->alloc_bytes;
+}
+
 /* A buffer that is resized is sampled anew each time, and may have grown while it was not. */
 static bool is_seen_in_glimpses(const struct account *account, const struct coverage *coverage)
 {
@@ -172,11 +178,28 @@ struct stack_evidence evidence_of_account(const struct account *account,
 		.in_per_hour = lately_hours > 0 ? (float)(lately.allocs / lately_hours) : 0,
 		.late_share = (float)(account->refills.late / allocs),
 		.prompt_share = (float)(account->refills.prompt / allocs),
-		.has_ample_samples = grain * MIN(allocs, AMPLE_SAMPLES) <= allocated &&
+		.has_ample_samples = are_ample(account, grain) &&
 				     nature.chance_rise <= SLIGHT_LEAK_SHARE * allocated,
 		.is_seen_in_glimpses = is_seen_in_glimpses(account, &own),
 		.frees = account->frees && account->deaths.last_ns >= window_before_ns(window),
 	};
+}
+
+void evidence_add_silence(struct stack_evidence *evidence, const struct account *account,
+			  const struct trend_window *window, double exposure)
+{
+	double silent_ns = (double)window->now_ns - account->in_marks.last_ns;
+	if (evidence->judgement.verdict == VERDICT_GROWING || exposure <= account->exposure ||
+	    silent_ns < (double)window_interval_ns(window))
+		return;
+
+	double interval = MIN(silent_ns / (exposure - account->exposure), 1 << HW_COARSEST_SHIFT);
+	double grain = grain_bytes(account,
+				   &(struct coverage){ .sample_bytes = (uint64_t)ceil(interval) });
+	if (grain <= evidence->grain_bytes)
+		return;
+	evidence->grain_bytes = (float)grain;
+	evidence->has_ample_samples &= are_ample(account, grain);
 }
 
 /* The bytes that were born before each time and are still live. */

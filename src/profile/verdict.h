@@ -26,6 +26,11 @@ struct stack_evidence evidence_of_account(const struct account *account,
 					  const struct trend_window *window,
 					  const struct coverage *coverage);
 
+/* A stack may have had no sample lately only because the interval has risen. `exposure` is the
+ * profile's at the window's time. */
+void evidence_add_silence(struct stack_evidence *evidence, const struct account *account,
+			  const struct trend_window *window, double exposure);
+
 /* Blocks that come and go can drown a leak in the level, but not among the blocks that are left.
  * `counted_ns` is when those were counted. */
 void evidence_add_survivors(struct stack_evidence *evidence, const struct live_count *live,

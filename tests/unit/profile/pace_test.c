@@ -219,6 +219,31 @@ Test(pace, estimates_are_unbiased_and_their_errors_true_across_changes)
 	cr_expect_float_eq(sqrt(stated / squares), 1, 0.2);
 }
 
+/* Site 1 keeps blocks for 3 s. Site 2 churns for 10 s, at that interval after those 3. */
+static enum verdict verdict_after_silence(uint8_t later_shift)
+{
+	AUTO(rig_destroy) struct rig *rig = paced_rig();
+
+	rig_name_sites(rig, 2);
+	for (uint64_t ticks = 1; ticks <= 10 * TICKS_PER_S; ticks++) {
+		bool is_early = ticks <= 3 * TICKS_PER_S;
+		if (is_early)
+			send_sample(rig, ticks << 12, 40, 1, HW_FINEST_SHIFT);
+		send_sample(rig, 1 << 30, 100, 2, is_early ? HW_FINEST_SHIFT : later_shift);
+		rig_free(rig, 1 << 30);
+		rig->now_ns += TICK_NS;
+		rig_tick(rig, 1 << 20);
+	}
+	rig_survey(rig);
+	return rig_stack(rig, 1)->trend.verdict;
+}
+
+Test(pace, a_leak_that_a_coarser_interval_hides_is_not_steady)
+{
+	cr_expect_eq(verdict_after_silence(HW_FINEST_SHIFT), VERDICT_STEADY);
+	cr_expect_eq(verdict_after_silence(HW_COARSEST_SHIFT), VERDICT_UNKNOWN);
+}
+
 Test(pace, the_total_allows_for_what_a_burst_left_unsampled)
 {
 	AUTO(rig_destroy) struct rig *rig = paced_rig();
