@@ -1,5 +1,5 @@
 /* profile/curve.h: a level at a few times, and what that is evidence of.
- * docs/figures.md gives the rules. */
+ * docs/verdicts.md gives the rules. */
 #pragma once
 #include "snapshot/contents.h"
 

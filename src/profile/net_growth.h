@@ -1,5 +1,5 @@
 /* profile/net_growth.h: a stack's growth is what it keeps, less the older blocks of its kind that
- * went. This settles each verdict from the evidence for that. docs/figures.md gives the rules. */
+ * went. This settles each verdict from the evidence for that. docs/verdicts.md gives the rules. */
 #pragma once
 #include "profile/stack_kinds.h"
 

@@ -1,5 +1,5 @@
 /* profile/verdict.h: judges a stack by its own blocks, and a process by its memory.
- * docs/figures.md gives the rules. */
+ * docs/verdicts.md gives the rules. */
 #pragma once
 #include "profile/account.h"
 #include "profile/census.h"

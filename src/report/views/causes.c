@@ -8,6 +8,7 @@
 #include "snapshot/figures.h"
 
 #define MANY_ROWS 4		 /* more than a headline can name */
+#define FEW_BLOCKS 2		 /* a buffer, which may be filled long after it was allocated */
 #define DOMINANT_SHARE 0.9	 /* of a rate, or of the process's calls */
 #define FOLLOWING_SHARE 0.25	 /* of a stack's rate, for memory to be following it */
 #define NOTABLE_GAP_SHARE 0.25	 /* of the growth of memory */
@@ -383,20 +384,33 @@ static void find_mappings(GArray *causes, const struct process_snapshot *process
 	}
 }
 
-/* By the title of each growing stack or mapping, the bytes an hour that it accounts for. */
-static GHashTable *rates_by_title(const GArray *causes, struct labeler *labeler)
+static void add_rate(GHashTable *rates, const char *title, int64_t bytes_per_hour)
+{
+	int64_t before = (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(rates, title));
+
+	g_hash_table_insert(rates, (void *)title,
+			    GSIZE_TO_POINTER(bounded_sum(before, bytes_per_hour)));
+}
+
+/* By the title of each stack or mapping, the bytes an hour that it may touch as it is allocated. A
+ * full cache touches new pages when a leak takes the room that it has freed. */
+static GHashTable *rates_by_title(const GArray *causes, const struct process_snapshot *process,
+				  struct labeler *labeler)
 {
 	GHashTable *rates = g_hash_table_new(g_str_hash, g_str_equal);
+	double hours = (double)MAX(process->duration_ns, NS_PER_S) / (3600.0 * NS_PER_S);
 
 	FOR_EACH(const struct cause, cause, causes) {
-		FOR_EACH(const struct cause_row, row, cause->rows) {
-			const char *title = label_of_stack(labeler, row->node)->name;
-			int64_t before =
-				(int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(rates, title));
-			g_hash_table_insert(
-				rates, (void *)title,
-				GSIZE_TO_POINTER(bounded_sum(before, row->bytes_per_hour)));
-		}
+		FOR_EACH(const struct cause_row, row, cause->rows)
+			add_rate(rates, label_of_stack(labeler, row->node)->name,
+				 row->bytes_per_hour);
+	}
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
+		if (stack->usage.live_blocks > FEW_BLOCKS &&
+		    (stack->trend.verdict == VERDICT_REPLACING || stack->doubt > DOUBT_TOO_EARLY))
+			add_rate(
+				rates, label_of_stack(labeler, stack->node)->name,
+				(int64_t)CLAMP((double)stack->usage.live_bytes / hours, 0, 0x1p62));
 	}
 	return rates;
 }
@@ -412,7 +426,7 @@ static void find_touches(GArray *causes, const GArray *known,
 	    bounded_share(gap, memory_growth_rate(process)) < NOTABLE_GAP_SHARE)
 		return;
 
-	g_autoptr(GHashTable) rates = rates_by_title(known, labeler);
+	g_autoptr(GHashTable) rates = rates_by_title(known, process, labeler);
 	g_autoptr(GArray) ranks = rank_touches(process, METRIC_GROWTH);
 	FOR_EACH(const struct rank, rank, ranks) {
 		const struct touch_stats *touch = process_touch(process, rank->index);

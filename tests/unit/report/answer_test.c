@@ -192,6 +192,22 @@ Test(answer, first_touches_of_a_leak_s_own_pages_are_no_second_cause)
 	EXPECT_NO("touched");
 }
 
+Test(answer, a_cache_is_not_blamed_for_the_pages_that_it_touches)
+{
+	struct stack_stats *cache = build_stack(process, "put@a.c:1 < main", held(5000, 90 * MIB));
+
+	process->has_touches = true;
+	build_touch(process, "put@a.c:2 < main", MIB)->trend = rising(100);
+	process->memory.rss_trend = rising(100);
+	cache->trend.verdict = VERDICT_STEADY;
+	EXPECT("^Growing: pages first touched by put");
+	cache->trend.verdict = VERDICT_REPLACING;
+	EXPECT_NO("first touched by");
+	cache->trend = UNKNOWN_TREND;
+	cache->doubt = DOUBT_FEW_LOOKS;
+	EXPECT_NO("first touched by");
+}
+
 Test(answer, a_collected_heap_is_told_by_its_touches_and_left_to_its_runtime)
 {
 	build_mapping(process, "runtime.sysMap < runtime.systemstack", 9, 9 * MIB)->trend =
