@@ -8,8 +8,8 @@
 /* All zeros before the first sample. */
 struct exposure {
 	double samples;
-	uint64_t time_ns;
-	uint8_t shift;
+	uint64_t time_ns : 59; /* of the latest sample */
+	uint64_t shift : 5;
 };
 
 static inline double exposure_at(const struct exposure *exposure, uint64_t time_ns)

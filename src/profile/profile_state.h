@@ -53,12 +53,12 @@ struct profile {
 	uint32_t first_pid;
 	uint32_t process_count; /* ever */
 	uint32_t running_count;
+	bool has_survivor; /* a process was detached while it lived */
+	bool detaching;	   /* and no tick has come since */
+	bool has_shared;   /* the last tick told of shared memory */
+	uint8_t coarsest_shift;
 	uint64_t pruned_ns;
 	struct timeline_point at_end; /* of the last process to end */
-	bool has_survivor;	      /* a process was detached while it lived */
-	bool detaching;		      /* and no tick has come since */
-	bool has_shared;	      /* the last tick told of shared memory */
-	uint8_t coarsest_shift;
 
 	struct stack_table stacks;
 	struct threads threads;
