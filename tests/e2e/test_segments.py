@@ -1,6 +1,7 @@
 """Shared memory and the break: their stacks, kinds, resident sizes and verdicts."""
 
 import json
+import os
 import re
 
 import pytest
@@ -93,6 +94,7 @@ def test_mapping_over_an_older_reservation_is_growth(lab: Lab) -> None:
 @pytest.mark.last
 def test_calls_that_map_count_against_the_budget(lab: Lab) -> None:
     target = lab.workload("toucher")
+    os.setpriority(os.PRIO_PROCESS, target.pid, -20)  # no budget applies under 5% of a core
     watch = lab.attach(target.pid, "--no-inspect", "--no-touches", "--budget", "1%")
     target.begin("map_and_unmap")
     run = watch.wait()

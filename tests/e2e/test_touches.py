@@ -1,6 +1,7 @@
 """The stacks that first touch pages."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,7 @@ def test_touches_go_on_after_an_exec(lab: Lab) -> None:
 @pytest.mark.last
 def test_faults_over_the_budget_are_given_up_and_the_probes_stay(lab: Lab) -> None:
     target = lab.workload("toucher")
+    os.setpriority(os.PRIO_PROCESS, target.pid, -20)  # no budget applies under 5% of a core
     watch = lab.attach(target.pid, "--no-inspect", "--budget", "1%")
     before = open_files(watch.process.pid).count("anon_inode:[perf_event]")
     target.begin("churn 1024 1000000000")
