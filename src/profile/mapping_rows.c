@@ -220,9 +220,12 @@ static void doubt_replacing(struct mapping_rows *rows)
 		if (row->kind != MAPPING_FILE)
 			*unexplained_for(rows, row) -= (double)mapping_growth(row);
 	}
-	FOR_EACH(struct mapping_stats, row, rows->out) {
+	FOR_EACH(const struct riser, riser, rows->risers) {
+		struct mapping_stats *row = row_of(rows, riser);
+		double per_hour =
+			riser->per_hour * (riser->resident_share > 0 ? riser->resident_share : 1);
 		if (row->trend.verdict == VERDICT_REPLACING && row->kind != MAPPING_FILE &&
-		    *unexplained_for(rows, row) > (double)row->trend.bytes_per_hour / 2)
+		    *unexplained_for(rows, row) > per_hour / 2)
 			row->trend = UNKNOWN_TREND;
 	}
 }
