@@ -80,7 +80,15 @@ static void drop(struct event_log *log, const struct event *event)
 	sum->uncertain_before_ns = MAX(sum->uncertain_before_ns, loss.uncertain_before_ns);
 }
 
-/* Stacks have room of their own, as the entries that fill the buffer may be waiting for them. */
+/* Stacks have room of their own, as the entries that fill the buffer may be waiting for them. A
+ * count leaves room for events, since a verdict can do without one look. */
+static bool has_room_for(const struct event_log *log, const struct log_entry *entry)
+{
+	if (entry->kind == ENTRY_COUNT)
+		return log->held_bytes + log_entry_bytes(entry) <= log->buffer_bytes / 4;
+	return entry->kind != ENTRY_STACK || log->held_bytes <= log->buffer_bytes;
+}
+
 static void push(struct event_log *log, struct log_entry entry)
 {
 	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&log->lock);
@@ -88,8 +96,7 @@ static void push(struct event_log *log, struct log_entry entry)
 	if (entry.kind == ENTRY_EVENT && log_event_changes_memory(entry.event.kind) &&
 	    log->held_bytes > log->buffer_bytes / 2) {
 		drop(log, &entry.event);
-	} else if (log->closing ||
-		   (entry.kind == ENTRY_STACK && log->held_bytes > log->buffer_bytes)) {
+	} else if (log->closing || !has_room_for(log, &entry)) {
 		log_entry_clear(&entry);
 	} else {
 		if (entry.kind == ENTRY_EVENT && entry.event.kind == EVENT_END)
@@ -150,6 +157,14 @@ void event_log_add(struct event_log *log, const struct event *event)
 			g_memdup2(event->stack.frames, event->stack.depth * sizeof(struct frame));
 	}
 	push(log, entry);
+}
+
+void event_log_count(struct event_log *log, uint32_t program, struct kind_count *count,
+		     const struct profile *profile)
+{
+	push(log,
+	     (struct log_entry){ ENTRY_COUNT, program, profile_start_ns(profile) + count->time_ns,
+				 .count = logged_count_new(count, profile) });
 }
 
 int event_log_open(const char *path, const struct coverage *coverage, size_t buffer_bytes,

@@ -3,7 +3,7 @@
  * and the log says so. A `program` is a number for one program in one process. */
 #pragma once
 #include "base/error.h"
-#include "profile/event.h"
+#include "profile/profile.h"
 
 struct event_log;
 
@@ -27,6 +27,11 @@ void event_log_warn(struct event_log *log, uint32_t program, const char *sentenc
 /* Before the stacks that need it. */
 void event_log_code(struct event_log *log, uint32_t program, uint32_t module,
 		    const struct code_event *code, const char *build_id);
+
+/* A look's finished count, whose stacks and time are those of `profile`. Call it from the thread
+ * that has the profile. */
+void event_log_count(struct event_log *log, uint32_t program, struct kind_count *count,
+		     const struct profile *profile);
 
 /* The event's pid is the program. */
 void event_log_add(struct event_log *log, const struct event *event);

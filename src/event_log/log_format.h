@@ -14,6 +14,9 @@
 #define LOG_RESIDENT "heapwatch.resident"
 #define LOG_LOSS "heapwatch.loss"
 #define LOG_PAUSE "heapwatch.pause"
+#define LOG_KIND "heapwatch.kind"
+#define LOG_SHARE "heapwatch.share"
+#define LOG_LOOK "heapwatch.look"
 #define LOG_WARNING "heapwatch.warning"
 #define LOG_END "heapwatch.end"
 #define LOG_VERSION 1

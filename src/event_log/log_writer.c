@@ -72,6 +72,8 @@ void log_entry_clear(struct log_entry *entry)
 		g_free(entry->code);
 	else if (entry->kind == ENTRY_STACK)
 		g_free((void *)entry->stack.frames);
+	else if (entry->kind == ENTRY_COUNT)
+		logged_count_free(entry->count);
 }
 
 GArray *log_entries_new(void)
@@ -392,6 +394,18 @@ static void put_event(struct log_writer *writer, struct logged_program *program,
 	}
 }
 
+struct count_writer {
+	struct log_writer *writer;
+	const struct logged_program *program;
+	uint64_t time_ns;
+};
+
+static void put_row(void *context, const char *id, const char *text)
+{
+	const struct count_writer *rows = context;
+	put_fact(rows->writer, rows->program, rows->time_ns, id, "%s", text);
+}
+
 static void put_entry(struct log_writer *writer, struct logged_program *program,
 		      const struct log_entry *entry, struct backtrace *backtrace)
 {
@@ -401,6 +415,9 @@ static void put_entry(struct log_writer *writer, struct logged_program *program,
 		announce(writer, program);
 	else if (entry->kind == ENTRY_WARNING)
 		put_fact(writer, program, entry->time_ns, LOG_WARNING, "%s", entry->warning);
+	else if (entry->kind == ENTRY_COUNT)
+		logged_count_write(entry->count, put_row,
+				   &(struct count_writer){ writer, program, entry->time_ns });
 }
 
 /* False if it has to wait. */
@@ -431,6 +448,8 @@ static bool try_to_put(struct log_writer *writer, const struct log_entry *entry,
 
 size_t log_entry_bytes(const struct log_entry *entry)
 {
+	if (entry->kind == ENTRY_COUNT)
+		return sizeof(*entry) + kind_count_bytes(entry->count->count);
 	return sizeof(*entry) +
 	       (entry->kind == ENTRY_STACK ? entry->stack.depth * sizeof(struct frame) : 0);
 }

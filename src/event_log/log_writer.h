@@ -1,7 +1,7 @@
 /* event_log/log_writer.h: turns an event log's entries into frames. For one thread at a time.
  * Private to this folder. */
 #pragma once
-#include "profile/event.h"
+#include "event_log/log_kinds.h"
 
 /* A file that is mapped executable. One allocation, which includes the texts. */
 struct logged_code {
@@ -22,6 +22,7 @@ struct log_entry {
 		ENTRY_WARNING,
 		ENTRY_CODE,
 		ENTRY_STACK,
+		ENTRY_COUNT,
 		ENTRY_EVENT, /* of any kind but EVENT_STACK */
 	} kind;
 	uint32_t program;
@@ -38,6 +39,7 @@ struct log_entry {
 		char *warning;
 		struct logged_code *code;
 		struct stack_event stack;
+		struct logged_count *count;
 		struct {
 			struct event event;
 			bool undecided; /* a release whose result has not come */

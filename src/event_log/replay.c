@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "event_log/log_code.h"
 #include "event_log/log_format.h"
+#include "event_log/log_kinds.h"
 #include "heapwatch/hash.h"
 #include "profile/profile.h"
 #include "snapshot/moments.h"
@@ -26,6 +27,8 @@ struct replayed_program {
 	struct replayed_profile *replayed;
 	GArray *ranges;	    /* struct log_range */
 	GHashTable *stacks; /* the ids that the profile knows */
+	GHashTable *stack_keys;
+	bool is_narrowed; /* to fewer sizes than its looks count as tracked */
 };
 
 struct track {
@@ -34,6 +37,7 @@ struct track {
 	GHashTable *by_pid;
 	GHashTable *by_number;
 	const char *build_id; /* of the next map */
+	struct count_reader rows;
 };
 
 struct replay {
@@ -61,6 +65,7 @@ static void free_program(void *data)
 	struct replayed_program *program = data;
 	g_array_unref(program->ranges);
 	g_hash_table_unref(program->stacks);
+	g_hash_table_unref(program->stack_keys);
 	g_free(program);
 }
 
@@ -68,6 +73,7 @@ static void clear_track(void *data)
 {
 	struct track *track = data;
 	log_file_close(&track->file);
+	count_reader_clear(&track->rows);
 	g_hash_table_unref(track->by_pid);
 	g_hash_table_unref(track->by_number);
 }
@@ -104,11 +110,14 @@ static struct replayed_program *begin_program(struct replay *replay, struct trac
 					      const SysprofCaptureFrame *frame,
 					      struct coverage coverage)
 {
+	const struct coverage *asked = &replay->options->coverage;
 	struct replayed_program *program =
 		NEW(struct replayed_program, replay->programs->len + 1,
 		    !replay->options->merge || !replay->programs->len,
 		    profile_for(replay, frame->pid, coverage, moved(track, frame->time)),
-		    ARRAY_OF(struct log_range), g_hash_table_new(NULL, NULL));
+		    ARRAY_OF(struct log_range), g_hash_table_new(NULL, NULL), log_stack_keys_new(),
+		    asked->min_size_bytes > coverage.min_size_bytes ||
+			    asked->max_size_bytes < coverage.max_size_bytes);
 	g_ptr_array_add(replay->programs, program);
 
 	const struct replayed_program *before =
@@ -200,6 +209,8 @@ static uint64_t stack_of(const struct replay *replay, struct replayed_program *p
 		stack.depth += stack.depth || !is_in_preload(replay, &frames[0]);
 	}
 	deliver(program, (struct event){ EVENT_STACK, .stack = stack });
+	log_stack_keys_add(program->stack_keys, &stack,
+			   profile_key_of_stack(program->replayed->profile, program->id, id));
 	return id;
 }
 
@@ -303,6 +314,30 @@ static void read_end(const struct replayed_program *program, const char *text, s
 		program->replayed->facts->end = event->end;
 }
 
+/* False if the frame is no part of a count by kind. */
+static bool take_count(struct track *track, const struct replayed_program *program,
+		       const SysprofCaptureFrame *frame, const char *text)
+{
+	struct profile *profile = program->replayed->profile;
+
+	if (log_frame_is(frame, LOG_KIND)) {
+		count_reader_add_level(&track->rows, text);
+	} else if (log_frame_is(frame, LOG_SHARE)) {
+		count_reader_add_share(&track->rows, text, program->stack_keys);
+	} else if (log_frame_is(frame, LOG_LOOK)) {
+		AUTO(kind_count_unref)
+		struct kind_count *count = count_reader_finish(&track->rows, text);
+		if (count && !program->is_narrowed) {
+			uint64_t start_ns = profile_start_ns(profile);
+			count->time_ns = MAX(moved(track, frame->time), start_ns) - start_ns;
+			profile_add_kinds(profile, program->id, MOVE(count));
+		}
+	} else {
+		return false;
+	}
+	return true;
+}
+
 static void take_fact(struct replay *replay, struct track *track, const SysprofCaptureFrame *frame)
 {
 	const char *text = ((const SysprofCaptureMetadata *)frame)->metadata;
@@ -314,7 +349,7 @@ static void take_fact(struct replay *replay, struct track *track, const SysprofC
 		take_program(replay, track, frame, number, text);
 	else if (log_frame_is(frame, LOG_BUILD))
 		track->build_id = *text ? text : NULL;
-	if (!program)
+	if (!program || take_count(track, program, frame, text))
 		return;
 
 	if (log_frame_is(frame, LOG_THREAD)) {

@@ -1,7 +1,6 @@
 #include "profile/kind_count.h"
 
 #define CLASSES_PER_DOUBLING 16
-#define MOST_ROWS 4096
 
 /* Its key is a hash, since a table's keys have 64 bits. */
 struct share_entry {
@@ -95,7 +94,7 @@ static int shares_by_stack(const void *left, const void *right)
 static void keep_largest(GArray **rows, GCompareFunc by_bytes, GCompareFunc in_order)
 {
 	g_autoptr(GArray) all = *rows;
-	guint length = MIN(all->len, MOST_ROWS);
+	guint length = MIN(all->len, KIND_COUNT_MOST_ROWS);
 
 	g_array_sort(all, by_bytes);
 	*rows = g_array_sized_new(FALSE, FALSE, g_array_get_element_size(all), length);

@@ -43,7 +43,9 @@ struct kind_share {
 
 void kind_share_add(struct kind_share *sum, const struct kind_share *part);
 
-/* Of very many kinds or shares it has only the largest. */
+#define KIND_COUNT_MOST_ROWS 4096
+
+/* Of more kinds or shares than that, it has only the largest. */
 struct kind_count {
 	uint64_t time_ns;     /* since the start of the run; at first that of the list */
 	uint64_t previous_ns; /* of the look before, or 0; set it before adding blocks */

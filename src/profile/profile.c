@@ -153,6 +153,38 @@ void profile_add_kinds(struct profile *profile, uint32_t pid, struct kind_count 
 	kind_history_add(&profile->kinds, pid, count, running);
 }
 
+uint64_t profile_start_ns(const struct profile *profile)
+{
+	return profile->start_ns;
+}
+
+uint64_t profile_key_of_stack(const struct profile *profile, uint32_t pid, uint64_t id)
+{
+	const struct process_state *process =
+		g_hash_table_lookup(profile->processes, GUINT_TO_POINTER(pid));
+	uint32_t index = process ? stack_ids_find(&process->ids, id) : NO_STACK_ENTRY;
+
+	if (index == NO_STACK_ENTRY)
+		return stack_key(NO_NODE, STACK_BROKEN);
+	const struct stack_entry *entry = stack_table_at(&profile->stacks, index);
+	return stack_key(entry->node, entry->end);
+}
+
+struct stack_event profile_stack_of_key(const struct profile *profile, uint64_t key, GArray *frames)
+{
+	const struct frame_tree *tree = &profile->stacks.tree;
+
+	g_array_set_size(frames, 0);
+	for (uint32_t index = (uint32_t)key; index != NO_NODE;) {
+		const struct stack_node *node = slab_at(&tree->nodes, index);
+		g_array_append_vals(frames, slab_at(&tree->frames, node->location), 1);
+		index = node->caller;
+	}
+	return (struct stack_event){ .depth = frames->len,
+				     .end = key >> 32,
+				     .frames = (const void *)frames->data };
+}
+
 GArray *profile_pages_to_check(struct profile *profile, uint32_t pid, bool all)
 {
 	struct process_state *process =

@@ -24,6 +24,14 @@ void profile_flush(struct profile *profile); /* applies the events that the sink
 struct kind_count;
 void profile_add_kinds(struct profile *profile, uint32_t pid, struct kind_count *count);
 
+uint64_t profile_start_ns(const struct profile *profile);
+
+/* The stack_key for a process's stack id; that of no frames if the id is not named. */
+uint64_t profile_key_of_stack(const struct profile *profile, uint32_t pid, uint64_t id);
+/* It has no id. `frames`, an array of struct frame, is overwritten with its frames. */
+struct stack_event profile_stack_of_key(const struct profile *profile, uint64_t key,
+					GArray *frames);
+
 /* The touched pages of a process that are due for a check: all of them, or else the new ones and
  * the next few of the rest. A new array of struct page_check in rising order, or NULL if there are
  * none. Until it comes back in an EVENT_PAGES_CHECKED, no others are due. */

@@ -33,7 +33,7 @@ struct kind_range {
 	uint64_t last;
 	double rise_bytes; /* of one stack's blocks */
 	double first_bytes;
-	int more_blocks;
+	int64_t more_blocks;
 	unsigned new_blocks;
 	unsigned stale_blocks;
 	unsigned twice_held_blocks;
@@ -276,7 +276,8 @@ static GArray *ranges_of(const struct kind_looks *looks, uint64_t stack)
 			range->new_blocks += share->new_blocks;
 			range->stale_blocks += share->stale_blocks;
 			range->twice_held_blocks += share->twice_held_blocks;
-			range->more_blocks += ((look == last) - (look == 0)) * (int)share->blocks;
+			range->more_blocks +=
+				((look == last) - (look == 0)) * (int64_t)share->blocks;
 		}
 	}
 	return ranges;
@@ -360,7 +361,7 @@ bool stack_kinds_find(const struct kind_looks *looks, const struct suspect *susp
 	if (!ranges->len)
 		return false;
 
-	int more_blocks = 0;
+	int64_t more_blocks = 0;
 	*kinds = empty_kinds(looks);
 	kinds->puts_elsewhere = puts_elsewhere(ranges, looks->times.count);
 	drop_slight_ranges(ranges);

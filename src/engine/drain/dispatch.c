@@ -328,6 +328,8 @@ static void add_kinds(const struct dispatch *dispatch, uint32_t id, struct kind_
 	const struct event_route *route = route_of(dispatch, id);
 	struct profile *profile = route ? profile_of(dispatch, route->image.profile_id) : NULL;
 
+	if (profile && route->log)
+		event_log_count(route->log, id, count, profile);
 	if (profile)
 		profile_add_kinds(profile, id, count);
 	else
