@@ -7,6 +7,7 @@
 
 #define SEVERAL_STACKS UINT64_MAX
 #define MOST_WORDS 8
+#define LONGEST_LOOK_NS (1ULL << 50)
 
 uint64_t log_stack_hash(const struct stack_event *stack)
 {
@@ -61,7 +62,8 @@ void logged_count_write(const struct logged_count *logged,
 				share->new_blocks, share->stale_blocks, share->twice_held_blocks);
 		put(context, LOG_SHARE, text->str);
 	}
-	g_string_printf(text, "%u %u", count->levels->len, count->shares->len);
+	g_string_printf(text, "%u %u %" PRIu64, count->levels->len, count->shares->len,
+			count->took_ns);
 	put(context, LOG_LOOK, text->str);
 }
 
@@ -164,14 +166,22 @@ void count_reader_add_share(struct count_reader *reader, const char *text, GHash
 
 struct kind_count *count_reader_finish(struct count_reader *reader, const char *text)
 {
-	uint64_t rows[2];
-	bool is_whole = read_numbers(text, rows, G_N_ELEMENTS(rows)) && rows[0] == reader->levels &&
-			rows[1] == reader->shares;
+	enum {
+		LEVELS,
+		SHARES,
+		TOOK,
+		WORDS
+	};
+	uint64_t row[WORDS] = { 0 };
+	bool is_whole = read_numbers(text, row, WORDS) && row[LEVELS] == reader->levels &&
+			row[SHARES] == reader->shares && row[TOOK] <= LONGEST_LOOK_NS;
 	struct kind_count *count = admit(reader, 0, is_whole) ? MOVE(reader->count) : NULL;
 
 	count_reader_clear(reader);
-	if (count)
-		kind_count_finish(count);
+	if (!count)
+		return NULL;
+	count->took_ns = row[TOOK];
+	kind_count_finish(count);
 	return count;
 }
 

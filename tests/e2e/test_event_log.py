@@ -16,7 +16,7 @@ from harness.targets import fork, wait_for_new_probes, wait_for_probes
 
 BLOCKS = workload_path("blocks")
 LOG = "run.syscap"
-# A log holds no look, and so none of the warnings that one may give.
+# A log has none of the warnings that a look may give.
 ONLY_LOGGED = ("-o", LOG, "--no-inspect")
 HEADER_BYTES = 256
 

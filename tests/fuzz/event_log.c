@@ -5,6 +5,7 @@
 #include "event_log/log_file.h"
 #include "event_log/log_format.h"
 #include "event_log/replay.h"
+#include "profile/kind_count.h"
 #include "snapshot/figures.h"
 #include "snapshot/moments.h"
 #include "support/fuzz.h"
@@ -12,6 +13,8 @@
 
 #define PROGRAM 1
 #define MODULE 1
+#define LOOKS 8
+#define ENTRY_BYTES 4096
 /* In a log's text, these leave room for the digits of a larger number. */
 #define MEMORY_BYTES 100000000000000
 #define DROPS 100000000000000000
@@ -88,11 +91,54 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	return last->processes->len && snapshot_process(last, 0)->totals.allocs;
 }
 
-static void write_log(const char *path, uint64_t anon_bytes, uint64_t drops)
+static const struct frame frames[] = { { MODULE, 0x10, 0x1010 }, { 0, 0x9000, 0x9000 } };
+static const struct event stack = { EVENT_STACK, .pid = PROGRAM,
+				    .stack = { .id = 7, .depth = 2, .frames = frames } };
+
+static void add_event(struct event_log *log, struct event event, uint64_t seconds)
 {
-	static const struct frame frames[] = { { MODULE, 0x10, 0x1010 }, { .address = 0x9000 } };
+	event.pid = PROGRAM;
+	event.tid = 42;
+	event.time_ns = seconds * NS_PER_S;
+	event_log_add(log, &event);
+}
+
+/* Each second a block takes the place of an older one, and a look counts them. */
+static void add_cache(struct event_log *log)
+{
+	struct allowance allowance = { .limit_bytes = UINT64_MAX };
+	AUTO(profile_free)
+	struct profile *profile = profile_new(&(struct coverage){ 0 }, NS_PER_S, &allowance);
+	uint64_t kind = KIND_IS_HELD | kind_class_of_size(ENTRY_BYTES);
+
+	profile_sink(profile)->deliver(profile_sink(profile), &stack);
+	add_event(log, stack, 1);
+	for (uint32_t i = 1; i <= LOOKS; i++) {
+		AUTO(kind_count_unref) struct kind_count *count = kind_count_empty();
+		double bytes = (double)i * ENTRY_BYTES;
+		uint64_t address = 0x100000ULL * i;
+
+		add_event(log, (struct event){ EVENT_FREE, .block.address = address }, 1 + i);
+		add_event(log,
+			  (struct event){ EVENT_ALLOC, .block = { address, ENTRY_BYTES, 7, 0 } },
+			  1 + i);
+		count->time_ns = i * NS_PER_S;
+		kind_count_add_level(
+			count, (struct kind_level){ kind, 100.0 * ENTRY_BYTES, bytes, 100, 0 });
+		kind_count_add_share(
+			count, &(struct kind_share){ profile_key_of_stack(profile, PROGRAM, 7),
+						     kind, bytes, bytes, 0, i, 1, 0, 0 });
+		kind_count_finish(count);
+		event_log_count(log, PROGRAM, count, profile);
+	}
+	add_event(log, (struct event){ EVENT_PAUSE, .paused_ns = NS_PER_MS }, 1 + LOOKS);
+	add_event(log, (struct event){ EVENT_END, .end = { END_DETACHED, -1 } }, 1 + LOOKS);
+}
+
+static void add_every_event(struct event_log *log, uint64_t anon_bytes, uint64_t drops)
+{
 	const struct event events[] = {
-		{ EVENT_STACK, .stack = { .id = 7, .depth = 2, .frames = frames } },
+		stack,
 		{ EVENT_THREAD, .thread = { .name = "main" } },
 		{ EVENT_ALLOC, .block = { 0x100, 64, 7, 0 } },
 		{ EVENT_ALLOC, .block = { 0x200, 4096, 7, 0 } },
@@ -111,6 +157,19 @@ static void write_log(const char *path, uint64_t anon_bytes, uint64_t drops)
 		{ EVENT_REMAP, .mapping = { 0x80000, 0x2000, 7, 0x10000, 0x1000, 11 * NS_PER_S } },
 		{ EVENT_END, .end = { END_EXITED, 0 } },
 	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(events); i++)
+		add_event(log, events[i], i + 1);
+}
+
+struct log_plan {
+	uint64_t anon_bytes;
+	uint64_t drops;
+	bool is_of_cache; /* after an attach, and with neither of those */
+};
+
+static void write_log(const char *path, struct log_plan plan)
+{
 	AUTO(process_snapshot_unref) struct process_snapshot *facts = process_snapshot_new();
 	AUTO(event_log_free) struct event_log *log = NULL;
 	struct error err;
@@ -118,31 +177,28 @@ static void write_log(const char *path, uint64_t anon_bytes, uint64_t drops)
 	g_assert_cmpint(event_log_open(path, &(struct coverage){ .max_size_bytes = UINT64_MAX },
 				       1 << 20, &err, &log),
 			==, 0);
-	event_log_begin(log, PROGRAM, 42, NS_PER_S, true);
+	event_log_begin(log, PROGRAM, 42, NS_PER_S, !plan.is_of_cache);
 	facts->comm = g_strdup("svc");
 	facts->cmdline = g_strsplit("svc -x", " ", -1);
 	event_log_name(log, PROGRAM, facts);
 	event_log_warn(log, PROGRAM, "Something was missed.", NS_PER_S);
 	event_log_code(log, PROGRAM, MODULE,
 		       &(struct code_event){ 0x1000, 0x2000, 0, 0, "/no/such.so" }, "ab12");
-	for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
-		struct event event = events[i];
-		event.pid = PROGRAM;
-		event.tid = 42;
-		event.time_ns = (i + 1) * NS_PER_S;
-		event_log_add(log, &event);
-	}
+	if (plan.is_of_cache)
+		add_cache(log);
+	else
+		add_every_event(log, plan.anon_bytes, plan.drops);
 	g_assert_cmpint(event_log_finish(log, &err), ==, 0);
 }
 
 /* With its two bytes of options. */
-static GByteArray *log_with(uint64_t anon_bytes, uint64_t drops)
+static GByteArray *log_with(struct log_plan plan)
 {
 	const char *path = scratch_path("seed.syscap");
 	char *bytes;
 	size_t size;
 
-	write_log(path, anon_bytes, drops);
+	write_log(path, plan);
 	g_assert_true(g_file_get_contents(path, &bytes, &size, NULL));
 	GByteArray *log = g_byte_array_new_take((uint8_t *)bytes, size);
 	SysprofCaptureFileHeader *header = (void *)bytes;
@@ -162,13 +218,16 @@ static GByteArray *log_with(uint64_t anon_bytes, uint64_t drops)
 
 void fuzz_seeds(void)
 {
-	g_autoptr(GByteArray) log = log_with(MEMORY_BYTES, DROPS);
-	g_autoptr(GByteArray) too_large = log_with(1ULL << 63, DROPS);
-	g_autoptr(GByteArray) too_many = log_with(MEMORY_BYTES, 1ULL << 62);
+	g_autoptr(GByteArray) log = log_with((struct log_plan){ MEMORY_BYTES, DROPS, false });
+	g_autoptr(GByteArray) cache = log_with((struct log_plan){ .is_of_cache = true });
+	g_autoptr(GByteArray) too_large = log_with((struct log_plan){ 1ULL << 63, DROPS, false });
+	g_autoptr(GByteArray) too_many =
+		log_with((struct log_plan){ MEMORY_BYTES, 1ULL << 62, false });
 	size_t header_bytes = sizeof(SysprofCaptureFileHeader);
 
 	refused(too_large->data, too_large->len);
 	refused(too_many->data, too_many->len);
+	seed(cache->data, cache->len);
 	seed(log->data, log->len);
 	/* Without its first frame, it passes for one of Sysprof's own. */
 	g_byte_array_remove_range(log, header_bytes,
