@@ -180,9 +180,7 @@ static struct judgement among_rivals(const struct settling *settling, const stru
 	if (at_least.verdict == VERDICT_GROWING &&
 	    at_least.per_hour * flows.hours > 3 * kinds->rivals_error &&
 	    at_least.per_hour > LEAST_NET * flows.own)
-		return judged(VERDICT_GROWING, net.verdict == VERDICT_GROWING
-						       ? MAX(part * net.per_hour, at_least.per_hour)
-						       : at_least.per_hour);
+		return judged(VERDICT_GROWING, at_least.per_hour);
 
 	/* Callers of one function that fills one container. */
 	if (net.verdict == VERDICT_GROWING && is_one_site && !fits && !rival_fits &&

@@ -37,10 +37,11 @@ struct thread_entry {
 /* One process, from its first event to its end. Reference-counted with g_rc_box. */
 struct process_state {
 	uint32_t pid;
-	bool running;	   /* false until it has an event other than EVENT_STACK */
+	bool running;	  /* false until it has an event other than EVENT_STACK */
+	bool lives_on;	  /* after it is no longer watched */
+	bool follows_end; /* of an earlier process with this pid, at since_ns */
+	bool has_memory;
 	uint64_t since_ns; /* when it was made */
-	bool lives_on;	   /* after it is no longer watched */
-	bool follows_end;  /* of an earlier process with this pid, at since_ns */
 
 	struct table blocks;
 	uint64_t uncertain_before_ns;
@@ -59,8 +60,7 @@ struct process_state {
 
 	struct touched_set touched;
 
-	bool has_memory;
-	struct memory_event memory;
+	struct memory_event memory; /* if has_memory */
 	uint64_t first_anon_bytes;
 
 	struct census_taker survey_taker;

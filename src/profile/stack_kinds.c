@@ -5,6 +5,9 @@
 /* With fewer in the last three quarters of the run, earlier looks count too. */
 #define ENOUGH_LOOKS 8
 #define SPAN_OVER_LOOK 5
+#define WAVERING_SHARE                                                                             \
+	0.3 /* of the tracked blocks; fewer may have been allocated during a look                  \
+	     */
 #define LEAST_SHARE_OF_RISE 0.02
 #define NOTABLE_BLOCKS 4
 #define CLAIMING_SAMPLES 3
@@ -352,20 +355,14 @@ static void add_own(const struct kind_looks *looks, const struct suspect *suspec
 	kinds->stale_share = (double)all.stale_blocks / MAX(all.new_blocks, 1);
 }
 
-bool stack_kinds_find(const struct kind_looks *looks, const struct suspect *suspect,
-		      struct stack_kinds *kinds)
+/* Takes ownership of the ranges. */
+static void sum_ranges(const struct kind_looks *looks, const struct suspect *suspect,
+		       GArray *ranges, struct stack_kinds *kinds)
 {
-	if (looks->times.count < 2)
-		return false;
-	g_autoptr(GArray) ranges = ranges_of(looks, suspect->stack);
-	if (!ranges->len)
-		return false;
-
 	int64_t more_blocks = 0;
+
 	*kinds = empty_kinds(looks);
-	kinds->puts_elsewhere = puts_elsewhere(ranges, looks->times.count);
-	drop_slight_ranges(ranges);
-	kinds->ranges = MOVE(ranges);
+	kinds->ranges = ranges;
 	kinds->is_held = true;
 	FOR_EACH(const struct kind_range, range, kinds->ranges) {
 		uint64_t family = kind_family(range->first);
@@ -385,6 +382,62 @@ bool stack_kinds_find(const struct kind_looks *looks, const struct suspect *susp
 	kinds->own_error = sqrt(kinds->own_error);
 	kinds->rivals_error = sqrt(MAX(kinds->rivals_error, 0));
 	kinds->older_error = sqrt(kinds->older_error);
+}
+
+/* Older blocks only go. If they seem to come, a look has taken them for another holder's, as it may
+ * when a list moves under it. */
+static bool holders_waver(const struct stack_kinds *kinds)
+{
+	struct curve mirrored = kinds->older;
+	double own_bytes = 0;
+
+	for (unsigned look = 0; look < mirrored.count; look++) {
+		mirrored.levels[look] *= -1;
+		own_bytes = MAX(own_bytes, kinds->own.levels[look] + kinds->rivals.levels[look]);
+	}
+	return curve_setback(&mirrored) > WAVERING_SHARE * own_bytes + 4 * kinds->older_error;
+}
+
+/* Makes the ranges take in the same sizes of every family. */
+static GArray *in_any_family(const struct kind_looks *looks, const GArray *own)
+{
+	GArray *ranges = g_array_copy((GArray *)own);
+	unsigned lowest = UINT_MAX, highest = 0;
+
+	FOR_EACH(const struct kind_range, range, own) {
+		lowest = MIN(lowest, kind_class(range->first));
+		highest = MAX(highest, kind_class(range->last));
+	}
+	for (unsigned look = 0; look < looks->times.count; look++) {
+		FOR_EACH(const struct kind_level, level, looks->counts[look]->levels) {
+			if (kind_class(level->kind) < lowest || kind_class(level->kind) > highest)
+				continue;
+			struct kind_range *range = range_for(ranges, level->kind);
+			range->first = kind_family(level->kind) | lowest;
+			range->last = kind_family(level->kind) | highest;
+		}
+	}
+	return ranges;
+}
+
+bool stack_kinds_find(const struct kind_looks *looks, const struct suspect *suspect,
+		      struct stack_kinds *kinds)
+{
+	if (looks->times.count < 2)
+		return false;
+	g_autoptr(GArray) ranges = ranges_of(looks, suspect->stack);
+	if (!ranges->len)
+		return false;
+
+	bool is_elsewhere = puts_elsewhere(ranges, looks->times.count);
+	drop_slight_ranges(ranges);
+	sum_ranges(looks, suspect, g_array_ref(ranges), kinds);
+	if (holders_waver(kinds)) {
+		stack_kinds_clear(kinds);
+		sum_ranges(looks, suspect, in_any_family(looks, ranges), kinds);
+		kinds->is_held = false;
+	}
+	kinds->puts_elsewhere = is_elsewhere;
 	return true;
 }
 

@@ -415,6 +415,20 @@ static GHashTable *rates_by_title(const GArray *causes, const struct process_sna
 	return rates;
 }
 
+/* The function that got a block may leave the first touch to a constructor or the like. */
+static int64_t rate_of_toucher(GHashTable *rates, struct labeler *labeler, uint32_t node)
+{
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
+	const struct label *title = label_of_stack(labeler, node);
+	void *rate = g_hash_table_lookup(rates, title->name);
+	guint at = 0;
+
+	if (!rate && g_ptr_array_find(labels, title, &at) && at + 1 < labels->len)
+		rate = g_hash_table_lookup(rates,
+					   ((const struct label *)labels->pdata[at + 1])->name);
+	return (int64_t)GPOINTER_TO_SIZE(rate);
+}
+
 /* The pages of the `known` causes are first touched too, most often by the function that got them.
  * So a stack counts only if its function is not known to grow as fast, and it fits in the gap. */
 static void find_touches(GArray *causes, const GArray *known,
@@ -434,9 +448,7 @@ static void find_touches(GArray *causes, const GArray *known,
 		if (bounded_share(left, gap) < NOTABLE_TOUCH_SHARE || rate <= 0)
 			break;
 
-		const char *title = label_of_stack(labeler, touch->node)->name;
-		if (rate / 2 > left ||
-		    (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(rates, title)) > rate / 2)
+		if (rate / 2 > left || rate_of_toucher(rates, labeler, touch->node) > rate / 2)
 			continue;
 		add_cause(causes, CAUSE_TOUCHES, labeler,
 			  (struct cause_row){ rank->index, touch->node, touch->end, rate });

@@ -34,6 +34,7 @@ struct program {
 	int step_at;
 	double vector_factor;
 	bool has_looks;
+	bool misses_holders; /* at some looks */
 	uint64_t next_look_ns;
 	struct sim_block single[SITE_COUNT];
 	GArray *many[SITE_COUNT];
@@ -145,14 +146,18 @@ static void look(struct program *program)
 {
 	g_autoptr(GArray) seen = ARRAY_OF(struct rig_seen);
 	struct rig *rig = program->sim->rig;
+	bool misses = program->misses_holders && (!rig->looked_ns || !between(program->sim, 0, 4));
 
 	for (enum site site = LEAK; site < SITE_COUNT; site++) {
+		uint64_t holder = site == LEAK ? 0 : misses ? 2 + !rig->looked_ns : 1;
 		FOR_EACH(const struct sim_block, block, program->many[site]) {
-			struct counted_block counted = { .family = site != LEAK,
-							 .is_held = site != LEAK,
+			struct counted_block counted = { .family = holder,
+							 .is_held = holder,
 							 .usable_bytes = sim_usable_bytes(
 								 program->sim, block->size_bytes) };
-			g_array_append_val(seen, ((struct rig_seen){ block->address, counted }));
+			if (block->address)
+				g_array_append_val(seen,
+						   ((struct rig_seen){ block->address, counted }));
 		}
 	}
 	rig_look(rig, seen);
@@ -371,6 +376,30 @@ Test(verdict, under_sampling_looks_tell_a_cache_from_a_leak)
 			cr_expect_eq(program->sim->rig->process->memory.anon_trend.verdict,
 				     shapes[i].leak_every ? VERDICT_GROWING : VERDICT_STEADY);
 		}
+	}
+}
+
+Test(verdict, a_backlog_has_its_net_rate_though_looks_disagree_on_its_holder)
+{
+	for (uint32_t seed = 0; seed < SEEDS; seed++) {
+		AUTO(program_free) struct program *program = program_new(RIG_EXACT, seed);
+
+		for (int i = 0; i < 2 * STEPS; i++)
+			push(program, CACHE_VALUE, 3000);
+		program->sim->attached = program->has_looks = program->misses_holders = true;
+		for (int step = 0; step < STEPS; step++) {
+			begin_step(program, step);
+			if (step % 4)
+				sim_free(program->sim, block_at(program, CACHE_VALUE, step));
+			push(program, CACHE_VALUE, 3000);
+		}
+		rig_survey(program->sim->rig);
+
+		double per_hour = 3000.0 * STEPS / 4 * 3.6e12 / (double)program->run_ns;
+		expect_verdict(program, CACHE_VALUE, VERDICT_GROWING, seed);
+		cr_expect_float_eq(rig_stack(program->sim->rig, CACHE_VALUE)->trend.bytes_per_hour /
+					   per_hour,
+				   1, 0.1, "seed %u", seed);
 	}
 }
 

@@ -197,10 +197,10 @@ Test(answer, a_cache_is_not_blamed_for_the_pages_that_it_touches)
 	struct stack_stats *cache = build_stack(process, "put@a.c:1 < main", held(5000, 90 * MIB));
 
 	process->has_touches = true;
-	build_touch(process, "put@a.c:2 < main", MIB)->trend = rising(100);
+	build_touch(process, "init@a.c:9 < put@a.c:2 < main", MIB)->trend = rising(100);
 	process->memory.rss_trend = rising(100);
 	cache->trend.verdict = VERDICT_STEADY;
-	EXPECT("^Growing: pages first touched by put");
+	EXPECT("^Growing: pages first touched by init");
 	cache->trend.verdict = VERDICT_REPLACING;
 	EXPECT_NO("first touched by");
 	cache->trend = UNKNOWN_TREND;
