@@ -4,6 +4,7 @@
 
 #define MIN_ANON_RISE_BYTES (128 << 10)
 #define MIN_RISE_OF_MEMORY 0.001
+#define SHORT_RUN_NS (15 * NS_PER_S)
 #define SERIES_ROUNDING (1.0 / 16384)
 #define BEAT_OF_PASSING 0.05
 #define CHANCE_SIGMAS 3.5
@@ -271,9 +272,16 @@ struct judgement verdict_of_memory(const struct series *anon, const struct trend
 	struct curve curve = series_curve(anon, window);
 	double floor = MAX(MIN_ANON_RISE_BYTES, MIN_RISE_OF_MEMORY * (double)anon->level);
 
-	return curve_judge(
-		&curve, (struct level_nature){ .floor = floor,
-					       .rounding = SERIES_ROUNDING * (double)anon->level });
+	struct level_nature nature = { .floor = floor,
+				       .rounding = SERIES_ROUNDING * (double)anon->level };
+	struct judgement judgement = curve_judge(&curve, nature);
+
+	/* A slow rise takes a while to pass the floor. */
+	nature.floor = floor / 8;
+	if (judgement.verdict == VERDICT_STEADY && window->now_ns < SHORT_RUN_NS &&
+	    curve_judge(&curve, nature).verdict == VERDICT_GROWING)
+		return doubted(judgement, DOUBT_UNSETTLED);
+	return judgement;
 }
 
 struct trend trend_of(struct judgement judgement)

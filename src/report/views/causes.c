@@ -419,11 +419,10 @@ static GHashTable *rates_by_title(const GArray *causes, const struct process_sna
 static int64_t rate_of_toucher(GHashTable *rates, struct labeler *labeler, uint32_t node)
 {
 	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
-	const struct label *title = label_of_stack(labeler, node);
-	void *rate = g_hash_table_lookup(rates, title->name);
-	guint at = 0;
+	void *rate = g_hash_table_lookup(rates, label_of_stack(labeler, node)->name);
+	guint at = labels_title_position(labels);
 
-	if (!rate && g_ptr_array_find(labels, title, &at) && at + 1 < labels->len)
+	if (!rate && at + 1 < labels->len)
 		rate = g_hash_table_lookup(rates,
 					   ((const struct label *)labels->pdata[at + 1])->name);
 	return (int64_t)GPOINTER_TO_SIZE(rate);
