@@ -160,7 +160,7 @@ struct stack_evidence evidence_of_account(const struct account *account,
 {
 	struct curve curve = series_curve(&account->held, window);
 	if (curve.count < curve.first + LEAST_POINTS)
-		return (struct stack_evidence){ .judgement = { VERDICT_UNKNOWN, DOUBT_TOO_EARLY } };
+		return (struct stack_evidence){ .judgement.doubt = DOUBT_TOO_EARLY };
 
 	struct coverage own = account_coverage(account, coverage);
 	double grain = grain_bytes(account, &own), allocs = (double)MAX(account->allocs, 1);
@@ -277,7 +277,7 @@ struct judgement verdict_of_memory(const struct series *anon, const struct trend
 	struct judgement judgement = curve_judge(&curve, nature);
 
 	/* A slow rise takes a while to pass the floor. */
-	nature.floor = floor / 8;
+	nature.floor = floor * (double)window->now_ns / SHORT_RUN_NS;
 	if (judgement.verdict == VERDICT_STEADY && window->now_ns < SHORT_RUN_NS &&
 	    curve_judge(&curve, nature).verdict == VERDICT_GROWING)
 		return doubted(judgement, DOUBT_UNSETTLED);

@@ -373,8 +373,13 @@ Test(verdict, under_sampling_looks_tell_a_cache_from_a_leak)
 			expect_verdict(program, CACHE_VALUE, VERDICT_REPLACING, 100 * seed + i);
 			if (shapes[i].leak_every)
 				expect_verdict(program, LEAK, VERDICT_GROWING, 100 * seed + i);
-			cr_expect_eq(program->sim->rig->process->memory.anon_trend.verdict,
-				     shapes[i].leak_every ? VERDICT_GROWING : VERDICT_STEADY);
+			/* Its heap fragments a little, and a short run cannot tell how far that
+			 * will go. */
+			enum verdict anon = program->sim->rig->process->memory.anon_trend.verdict;
+			if (anon != VERDICT_UNKNOWN || shapes[i].leak_every ||
+			    program->run_ns > 15 * NS_PER_S)
+				cr_expect_eq(anon, shapes[i].leak_every ? VERDICT_GROWING
+									: VERDICT_STEADY);
 		}
 	}
 }
@@ -486,4 +491,17 @@ Test(verdict, a_leak_of_few_samples_is_seldom_called_steady)
 		steady += rig_stack(sim->rig, LEAK)->trend.verdict == VERDICT_STEADY;
 	}
 	cr_expect_leq(steady, 2);
+}
+
+Test(verdict, memory_that_has_yet_to_pass_the_floor_is_not_called_steady)
+{
+	AUTO(rig_destroy) struct rig *rig = rig_new(RIG_EXACT);
+
+	for (uint64_t tick = 0; tick <= 100; tick++) {
+		rig->now_ns = tick * NS_PER_S / 10;
+		rig_tick(rig, (80 << 20) + tick * 3000);
+		if (tick == 40)
+			cr_expect_eq(rig_survey(rig)->memory.anon_trend.verdict, VERDICT_UNKNOWN);
+	}
+	cr_expect_eq(rig_survey(rig)->memory.anon_trend.verdict, VERDICT_GROWING);
 }
