@@ -92,7 +92,7 @@ def with_word(name: bytes, index: int, word: bytes) -> Callable[[bytes], bytes]:
     return edit
 
 
-@pytest.mark.parametrize("service", SERVICES, ids=lambda service: service.name)
+@pytest.mark.parametrize("service", SERVICES, ids=[each.name for each in SERVICES])
 def test_only_the_leak_and_the_vector_grow(recordings: Recordings, service: Service) -> None:
     """Beside them are a warm-up, a full cache and churn."""
     result = recordings[service.name].result().replay(RUN_SECONDS)

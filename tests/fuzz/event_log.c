@@ -142,8 +142,8 @@ static void add_every_event(struct event_log *log, uint64_t anon_bytes, uint64_t
 		{ EVENT_THREAD, .thread = { .name = "main" } },
 		{ EVENT_ALLOC, .block = { 0x100, 64, 7, 0 } },
 		{ EVENT_ALLOC, .block = { 0x200, 4096, 7, 0 } },
-		{ EVENT_TICK, .memory = { MEMORY_BYTES, anon_bytes } },
-		{ EVENT_TICK, .memory = { 0, 0 } },
+		{ EVENT_TICK, .memory = { MEMORY_BYTES, .anon_bytes = anon_bytes } },
+		{ EVENT_TICK, .memory = { 0 } },
 		{ EVENT_LOSS, .loss = { .dropped_allocs = drops } },
 		{ EVENT_FREE, .block = { .address = 0x100 } },
 		{ EVENT_LOSS, .loss = { drops, drops, .uncertain_before_ns = 1 } },
@@ -154,7 +154,8 @@ static void add_every_event(struct event_log *log, uint64_t anon_bytes, uint64_t
 		{ EVENT_OLDER_MAPPING, .mapping = { 0x20000, 0x4000, .kind = MAPPING_MEMFD } },
 		{ EVENT_RESIDENT, .resident = { 0x10000, 0x4000, 0x1000 } },
 		{ EVENT_UNMAP, .mapping = { .address = 0x20000, .size_bytes = 0x1000 } },
-		{ EVENT_REMAP, .mapping = { 0x80000, 0x2000, 7, 0x10000, 0x1000, 11 * NS_PER_S } },
+		{ EVENT_REMAP, .mapping = { 0x80000, 0x2000, 7, 0x10000, 0x1000,
+					    .old_time_ns = 11 * NS_PER_S } },
 		{ EVENT_END, .end = { END_EXITED, 0 } },
 	};
 
