@@ -176,13 +176,15 @@ struct steps {
 static struct steps steps_of(const struct curve *curve, double least)
 {
 	struct steps steps = { 0 };
-	bool is_open = false; /* the point before began a step */
+	bool is_open = false;		   /* the point before began a step */
+	double reached = curve->levels[0]; /* by the last step, so that slight rises add up */
 
 	for (unsigned i = 1; i < curve->count; i++) {
-		if (curve->levels[i] - curve->levels[i - 1] <= least) {
+		if (curve->levels[i] - reached <= least) {
 			is_open = false;
 			continue;
 		}
+		reached = curve->levels[i];
 		if (!steps.count)
 			steps.first_hours = steps.last_hours = curve->hours[i - 1];
 		steps.longest_gap_hours =
