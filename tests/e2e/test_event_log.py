@@ -23,8 +23,9 @@ HEADER_BYTES = 256
 
 @pytest.fixture(scope="module")
 def recorded() -> Iterator[tuple[Path, Result]]:
+    """Equal functions are listed as they were first seen, and a log has no stacks of touches."""
     with Lab() as lab:
-        yield lab.dir / LOG, lab.launch([BLOCKS, *samples.STEPS], "-o", LOG)
+        yield lab.dir / LOG, lab.launch([BLOCKS, *samples.STEPS], "-o", LOG, "--no-touches")
 
 
 def counts(profile: Profile) -> Json:
