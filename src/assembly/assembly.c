@@ -3,6 +3,7 @@
 #include "assembly/leak_report.h"
 #include "snapshot/figure_warnings.h"
 #include "snapshot/look_sum.h"
+#include "snapshot/uncollected.h"
 
 /* A frame that has yet to be looked up. */
 struct unnamed_frame {
@@ -101,6 +102,7 @@ static void complete(const struct process_parts *parts, const GPtrArray *suppres
 		leak_report_add(parts->leak_outcomes, suppressions, process);
 	if (parts->looks)
 		add_look(process, parts->looks);
+	uncollected_withdraw_growth(process);
 	figure_warnings_add(process);
 	/* Not sooner: children that were left out make none of its own figures inexact. */
 	process->quality.hit_memory_limit |= facts->quality.hit_memory_limit;

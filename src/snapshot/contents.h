@@ -84,6 +84,7 @@ enum doubt {
 	DOUBT_SHARED_KIND,   /* blocks like its own grow, but perhaps by another stack's doing */
 	DOUBT_STALE_POINTER, /* it refills the slots of a table, or else leaks into their blocks */
 	DOUBT_OTHER_SIZES,   /* its holder loses as much in older blocks of other sizes */
+	DOUBT_UNCOLLECTED,   /* a garbage collector frees its blocks, and memory does not follow */
 	DOUBTS,
 };
 

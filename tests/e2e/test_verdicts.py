@@ -47,6 +47,8 @@ RUNS = {
     "spike": ("turnover", "spike 3000", "lose 1"),
     "ring": ("turnover", "submit 3000 0", "refill 5"),
     "buffer": ("turnover", "append 1 30000", "append 4 500"),
+    "garbage": ("turnover", "spike 3000", "script 10"),
+    "objects": ("turnover", "script 1", "script 10"),
 } | {
     each.name: (
         "service",
@@ -142,6 +144,17 @@ def test_older_blocks_that_go_do_not_excuse_a_leak(recordings: Recordings, run: 
 def test_a_ring_refilled_in_place_does_not_grow(recordings: Recordings, in_bursts: bool) -> None:
     profile = recordings["ring"].result().replay(RUN_SECONDS, in_bursts=in_bursts).profile
     assert profile.stack("refill")["trend"]["verdict"] == "replacing"
+
+
+def test_garbage_grows_only_if_resident_memory_follows(recordings: Recordings) -> None:
+    result = recordings["garbage"].result().replay(RUN_SECONDS)
+    stack = result.profile.stack("script")
+    assert (stack["trend"]["verdict"], stack["doubt"]) == ("unknown", "uncollected")
+    assert result.profile["trend"] == stack["trend"]
+    assert "Probably garbage" in first_screen(result.stdout)
+
+    profile = recordings["objects"].result().replay(RUN_SECONDS).profile
+    assert profile.stack("script")["trend"] == growing_at(100 * JOB_BYTES)
 
 
 def test_one_buffer_that_is_resized_grows(recordings: Recordings) -> None:

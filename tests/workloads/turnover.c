@@ -93,11 +93,24 @@ FRAME static void append(const long *args)
 	}
 }
 
+/* Named as Lua's is, whose blocks a garbage collector frees. */
+FRAME static void *luaM_malloc_(void)
+{
+	return latest = FILLED(JOB_BYTES);
+}
+
+/* script COUNT: so many objects are made, and no collection comes. */
+FRAME static void script(const long *args)
+{
+	for (long i = 0; i < args[0]; i++)
+		push(luaM_malloc_());
+}
+
 int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
 		{ "submit", submit }, { "spike", spike },   { "lose", lose },
-		{ "refill", refill }, { "append", append },
+		{ "refill", refill }, { "append", append }, { "script", script },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

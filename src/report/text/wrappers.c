@@ -73,15 +73,6 @@ static const char *const runtime_modules[] = {
 	NULL,
 };
 
-/* What these allocate belongs to an object, and is freed when a garbage collector finds that dead. */
-static const char *const collected_allocators[] = {
-	"node::NodeArrayBufferAllocator::*", "v8::internal::BackingStore::*",
-	"v8::internal::Heap::AllocateExternalBackingStore", "v8::ArrayBuffer::*",
-	"v8::internal::Builtin_ArrayBufferConstructor*", "Unsafe_AllocateMemory0",
-	"ruby_xmalloc*", "ruby_xcalloc", "ruby_xrealloc*", "objspace_xmalloc*", "luaM_*",
-	NULL,
-};
-
 /* As words of a function's own name, in either case. */
 static const char *const dispatcher_words[] = {
 	"main", "loop", "mainloop", "eventloop", "run", "dispatch", "dispatcher", "poll", "epoll",
@@ -120,11 +111,6 @@ bool is_library_name(const char *name)
 bool is_runtime_module(const char *file_name)
 {
 	return is_listed(runtime_modules, file_name);
-}
-
-bool is_collected_allocator(const char *name)
-{
-	return is_listed(collected_allocators, name);
 }
 
 bool is_dispatcher_name(const char *name)

@@ -19,8 +19,5 @@ bool is_library_name(const char *name);
  * is a wrapper: a line of the program that calls fopen says more than the line in fopen. */
 bool is_runtime_module(const char *file_name);
 
-/* Whether a garbage collector frees what a function allocates. */
-bool is_collected_allocator(const char *name);
-
 /* Whether a name is like that of an event loop or an interpreter, which call unrelated things. */
 bool is_dispatcher_name(const char *name);

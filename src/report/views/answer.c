@@ -65,10 +65,12 @@ static void find_doubts(struct answer *answer)
 	const struct process_snapshot *process = answer->process;
 
 	FOR_EACH(const struct stack_stats, stack, process->stacks) {
-		if (awaits_collector(process, answer->labeler, stack) &&
-		    (!answer->uncollected ||
-		     stack->trend.bytes_per_hour > answer->uncollected->trend.bytes_per_hour))
-			answer->uncollected = stack;
+		if (stack->doubt == DOUBT_UNCOLLECTED) {
+			if (!answer->uncollected ||
+			    stack->usage.live_bytes > answer->uncollected->usage.live_bytes)
+				answer->uncollected = stack;
+			continue;
+		}
 		if (stack->trend.verdict != VERDICT_UNKNOWN || !has_weight(process, stack))
 			continue;
 		answer->doubtful_count++;

@@ -45,7 +45,8 @@ struct answer {
 	int64_t doubtful_count;		    /* always measured */
 	const struct stack_stats *doubtful; /* the largest such stack, or NULL */
 	int64_t wait_ns;		    /* about how much longer a verdict on it takes */
-	/* The fastest stack for which awaits_collector is true, or NULL. */
+	/* The largest stack that is probably garbage, or NULL. The figures above leave those out.
+	 */
 	const struct stack_stats *uncollected;
 
 	enum next_step step;

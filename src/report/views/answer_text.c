@@ -193,6 +193,7 @@ const char *doubt_phrase(enum doubt doubt)
 		[DOUBT_SHARED_KIND] = "blocks like its own grow, perhaps from another stack",
 		[DOUBT_OTHER_SIZES] = "it rises, but its holder frees as much in other sizes",
 		[DOUBT_STALE_POINTER] = "it either refills a table or leaks",
+		[DOUBT_UNCOLLECTED] = "it is probably garbage that is not yet collected",
 	};
 	return phrases[doubt];
 }
@@ -265,13 +266,15 @@ static char *describe_phases(const struct process_snapshot *process, const char 
 			       amount_rate(bytes_per_hour).text);
 }
 
-/* For a difference. NULL if no stack has gained, or the first cause has gained the most. */
+/* For a difference. NULL if no stack has gained, or the first cause has gained the most.
+ * What a full cache seems to gain only took the place of older blocks. */
 static char *describe_largest_gain(const struct answer *answer, const struct listing *listing)
 {
 	const struct stack_stats *largest = NULL;
 
 	FOR_EACH(const struct stack_stats, stack, answer->process->stacks) {
-		if (stack->usage.live_bytes > (largest ? largest->usage.live_bytes : 0))
+		if (stack->trend.verdict != VERDICT_REPLACING &&
+		    stack->usage.live_bytes > (largest ? largest->usage.live_bytes : 0))
 			largest = stack;
 	}
 	if (!largest || (answer->causes->len &&

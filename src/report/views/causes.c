@@ -10,7 +10,6 @@
 #define MANY_ROWS 4		 /* more than a headline can name */
 #define FEW_BLOCKS 2		 /* a buffer, which may be filled long after it was allocated */
 #define DOMINANT_SHARE 0.9	 /* of a rate, or of the process's calls */
-#define FOLLOWING_SHARE 0.25	 /* of a stack's rate, for memory to be following it */
 #define NOTABLE_GAP_SHARE 0.25	 /* of the growth of memory */
 #define NOTABLE_TOUCH_SHARE 0.05 /* of that gap */
 
@@ -19,11 +18,6 @@ enum view cause_view(enum cause_kind kind)
 	return kind == CAUSE_BLOCKS	? VIEW_STACKS
 	       : kind == CAUSE_MAPPINGS ? VIEW_MAPPINGS
 					: VIEW_TOUCHES;
-}
-
-int64_t memory_growth_rate(const struct process_snapshot *process)
-{
-	return trend_growth(process_rss_trend(process)) ?: process_memory_growth(process);
 }
 
 /* Small blocks cost much more than was asked for. */
@@ -80,22 +74,6 @@ bool grew_for_a_phase(const struct process_snapshot *process, const struct stack
 	return stack->trend.verdict == VERDICT_GROWING && was_given_back(process, &stack->usage) &&
 	       (double)stack->usage.peak_bytes <
 		       NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes;
-}
-
-bool awaits_collector(const struct process_snapshot *process, struct labeler *labeler,
-		      const struct stack_stats *stack)
-{
-	if (stack->trend.verdict != VERDICT_GROWING ||
-	    bounded_share(memory_growth_rate(process), stack->trend.bytes_per_hour) >=
-		    FOLLOWING_SHARE)
-		return false;
-
-	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, stack->node);
-	FOR_EACH_POINTER(const struct label, label, labels) {
-		if (is_collected_allocator(label->name))
-			return true;
-	}
-	return false;
 }
 
 const char *collected_heap_advice(struct labeler *labeler, const struct cause *cause)
@@ -358,8 +336,7 @@ static void find_blocks(GArray *causes, const struct process_snapshot *process,
 	for (guint i = 0; i < process->stacks->len; i++) {
 		const struct stack_stats *stack = process_stack(process, i);
 		if (stack->trend.verdict != VERDICT_GROWING || grew_for_a_phase(process, stack) ||
-		    (process->is_difference && stack->usage.live_bytes <= 0) ||
-		    awaits_collector(process, labeler, stack))
+		    (process->is_difference && stack->usage.live_bytes <= 0))
 			continue;
 
 		struct cause *cause = add_cause(causes, CAUSE_BLOCKS, labeler,

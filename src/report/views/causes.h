@@ -51,10 +51,8 @@ const char *collected_heap_advice(struct labeler *labeler, const struct cause *c
 /* The view that has the rows of that kind. */
 enum view cause_view(enum cause_kind kind);
 
-/* How fast the process's memory grows, in bytes an hour; or 0. Pages that go to swap count. */
-int64_t memory_growth_rate(const struct process_snapshot *process);
-
-/* The part of that which the causes do not explain. 0 where stacks are hidden or are changes. */
+/* The part of memory_growth_rate that the causes do not explain. 0 where stacks are hidden or are
+ * changes. */
 int64_t causes_leave_unexplained(const GArray *causes, const struct process_snapshot *process);
 
 /* Whether a look shows that most of the growth is memory which the allocator keeps free. */
@@ -66,8 +64,3 @@ bool was_given_back(const struct process_snapshot *process, const struct usage *
 
 /* In a program that runs to its end, hundreds of stacks grow for a phase and are then freed. */
 bool grew_for_a_phase(const struct process_snapshot *process, const struct stack_stats *stack);
-
-/* Whether the stack grows only by the verdict: a garbage collector frees its blocks, and resident
- * memory does not follow it. Such a stack is no cause. */
-bool awaits_collector(const struct process_snapshot *process, struct labeler *labeler,
-		      const struct stack_stats *stack);

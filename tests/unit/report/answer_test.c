@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "report/text/amounts.h"
 #include "report/views/answer_text.h"
+#include "snapshot/uncollected.h"
 #include "support/made_look.h"
 #include "support/snapshot_builder.h"
 
@@ -250,13 +251,28 @@ Test(answer, a_collector_s_garbage_is_growth_only_if_memory_follows)
 {
 	grow("node::NodeArrayBufferAllocator::Allocate(unsigned long) < thumb < main", 4000);
 	process->trend = rising(4000);
-	process->memory.rss_trend = (struct trend){ VERDICT_STEADY, 0 };
-	EXPECT("^Probably garbage .* #1 thumb rises");
-	EXPECT_NO("[gG]rowing");
-	cr_expect_eq(state(), ANSWER_UNKNOWN);
-
 	process->memory.rss_trend = rising(3900);
+	uncollected_withdraw_growth(process);
 	EXPECT("^Growing: #1 thumb");
+
+	process->memory.rss_trend = (struct trend){ VERDICT_STEADY, 0 };
+	uncollected_withdraw_growth(process);
+	EXPECT("^Probably garbage .* #1 thumb rises");
+	EXPECT_NO("[gG]rowing|No verdict");
+	cr_expect_eq(state(), ANSWER_UNKNOWN);
+	cr_expect_eq(process->trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_eq(process_stack(process, 0)->trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_str_eq(doubt_name(process_stack(process, 0)->doubt), "uncollected");
+}
+
+Test(answer, a_leak_beside_garbage_is_all_of_the_process_s_growth)
+{
+	grow("luaM_malloc_ < script < main", 4000);
+	grow("leak < main", 30);
+	process->trend = rising(4100);
+	uncollected_withdraw_growth(process);
+	EXPECT("^Growing: #. leak");
+	cr_expect_eq(trend_growth(process->trend), rising(30).bytes_per_hour);
 }
 
 Test(answer, a_leak_into_memory_that_is_resident_already_is_still_growth)
@@ -420,6 +436,16 @@ Test(answer, rows_of_0_bytes_are_left_out)
 	EXPECT_NO("parse");
 	options.limit = 0;
 	EXPECT("^1 +0 B .* parse");
+}
+
+Test(answer, in_a_difference_a_cache_that_only_replaces_has_gained_nothing)
+{
+	process->is_difference = true;
+	build_stack(process, "cache_put < main", held(50, 50 * MIB))->trend.verdict =
+		VERDICT_REPLACING;
+	EXPECT_NO("Largest gain");
+	build_stack(process, "load < main", held(1, 5 * MIB))->trend.verdict = VERDICT_STEADY;
+	EXPECT("^Largest gain: #2 load, ");
 }
 
 Test(answer, in_a_difference_the_largest_gain_leads)
