@@ -46,7 +46,7 @@ MAY_USE = {
     # No thread's folder may use another's.
     "engine/shared": "collect look memory proc profile ptrace snapshot symbols",
     "engine/drain": "engine/shared event_log leaks proc profile",
-    "engine/resolver": "engine/shared allocators event_log modules proc symbols unwind",
+    "engine/resolver": "engine/shared allocators event_log gate modules proc symbols unwind",
     "engine/control": "engine/shared assembly collect event_log heap leaks look memory modules "
     "proc profile ptrace snapshot",
     "engine/looker": "engine/shared look memory proc profile snapshot",

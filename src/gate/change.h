@@ -1,5 +1,6 @@
 /* gate/change.h: what installing and removing gates share. */
 #pragma once
+#include "base/span.h"
 #include "gate/existing.h"
 #include "ptrace/remote_calls.h"
 
@@ -8,8 +9,10 @@ struct gates {
 	uint32_t pid;
 	int memory;
 	struct gate_settings settings;
-	uint64_t tables;      /* 0 until they are this run's */
-	GPtrArray *installed; /* struct gate */
+	uint64_t tables;				      /* 0 until they are this run's */
+	GPtrArray *installed;				      /* struct gate */
+	void (*on_tables)(void *context, struct span tables); /* or NULL */
+	void *context;
 	uint64_t pause_ns;
 	bool is_short_of_memory; /* so a pace must keep to the small table of spilled blocks */
 };

@@ -121,10 +121,10 @@ uint64_t gates_pause_ns(const struct gates *gates)
 	return gates->pause_ns;
 }
 
-struct span gates_tables(const struct gates *gates)
+void gates_on_tables(struct gates *gates, gates_tables_fn *tell, void *context)
 {
-	return (struct span){ gates->tables,
-			      gates->tables ? gates->tables + sizeof(struct gate_tables) : 0 };
+	gates->on_tables = tell;
+	gates->context = context;
 }
 
 struct gate_memory_use gates_memory_use(const struct gates *gates)

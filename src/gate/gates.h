@@ -58,8 +58,9 @@ struct gate_memory_use {
 	uint64_t resident_bytes, swapped_bytes;
 };
 
-/* Where the tables are; empty if there are none. */
-struct span gates_tables(const struct gates *gates);
+/* To be told where the tables are while the process is still held, so before it touches them. */
+typedef void gates_tables_fn(void *context, struct span tables);
+void gates_on_tables(struct gates *gates, gates_tables_fn *tell, void *context);
 
 /* How much of the process's anonymous memory is the tables. */
 struct gate_memory_use gates_memory_use(const struct gates *gates);

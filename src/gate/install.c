@@ -380,6 +380,9 @@ static bool take_over(const struct gate_change *change, uint64_t tables)
 	settings.block_shift = g_bit_storage(settings.sample_bytes >> GATE_SPARE_BITS) - 1;
 
 	gates->tables = tables;
+	if (gates->on_tables)
+		gates->on_tables(gates->context,
+				 (struct span){ tables, tables + sizeof(struct gate_tables) });
 	return change_undo_patches(change) &&
 	       memory_write(gates->memory, tables, &settings, sizeof(settings));
 }

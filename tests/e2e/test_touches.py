@@ -57,14 +57,18 @@ def test_a_huge_page_counts_whole(lab: Lab) -> None:
     assert kib(watch.stop().profile, "fill_huge") == expected
 
 
-def test_the_gates_own_pages_are_left_out(lab: Lab) -> None:
+@pytest.mark.parametrize("interval", ["4K", "auto"])
+def test_the_gates_own_pages_and_frames_are_left_out(lab: Lab, interval: str) -> None:
     target = lab.workload("blocks")
-    watch = lab.attach(target.pid, "--inject", "--sample-bytes", "4K", "--no-inspect")
+    watch = lab.attach(target.pid, "--inject", "--sample-bytes", interval, "--no-inspect")
     target.step("keep 500 1000")
     profile = watch.stop().profile
-    assert kib(profile, "main") >= 300
-    modules = {Path(row["frames"][0]["module"]).name for row in profile["touches"]}
+    assert kib(profile, "keep") >= 400
+    frames = [frame for row in profile["touches"] for frame in row["frames"]]
+    modules = {Path(frame["module"]).name for frame in frames}
     assert modules <= {"libc.so.6", "blocks", "ld-linux-x86-64.so.2"}
+    # The gate's code may be the first to reach a page of the thread's stack.
+    assert sum(row["touched_bytes"] for row in profile["touches"] if not row["complete"]) <= 4096
 
 
 def test_an_older_array_that_fills_is_growing_and_survives_a_capture(lab: Lab) -> None:

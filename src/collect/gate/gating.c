@@ -45,8 +45,9 @@ static void show_pause(const struct probed_process *probed, const char *purpose)
 }
 
 /* The gate's touches of its tables are not the program's. */
-static void hide_tables(const struct probed_process *probed, struct span tables)
+static void hide_tables(void *context, struct span tables)
 {
+	const struct probed_process *probed = context;
 	volatile struct hw_faults *faults = &probed->parts->ebpf->faults[probed->slot];
 	faults->own_start = tables.start;
 	faults->own_end = tables.end;
@@ -62,6 +63,7 @@ static int install(struct probed_process *probed, struct error *err)
 		int rc = gates_new(probed->process, &settings, err, &gates);
 		if (rc < 0)
 			return rc == -EXDEV && probed->parts->follows_forks ? 0 : rc;
+		gates_on_tables(gates, hide_tables, probed);
 		probed->state = gates;
 		probed->shared->gate_session = settings.session;
 	}
@@ -72,7 +74,6 @@ static int install(struct probed_process *probed, struct error *err)
 		return 0;
 	ebpf_set_restored(probed->parts->ebpf, probed->pid, false);
 	int rc = gates_install(probed->state, modules, err);
-	hide_tables(probed, gates_tables(probed->state));
 	show_pause(probed, "install");
 	if (rc == -EINPROGRESS)
 		rc = deferral_begin(probed, err);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "engine/shared/page_checks.h"
 #include "event_log/event_log.h"
+#include "gate/frames.h"
 #include "modules/moved_code.h"
 #include "symbols/cfi.h"
 #include "symbols/elf_file.h"
@@ -134,7 +135,10 @@ static struct hw_rule learn_rule(void *context, __u64 pc)
 		return rule;
 
 	const struct code_range *range = find_code(stacks, pc);
-	if (range) {
+	if (range && gate_is_module(&range->module->file)) {
+		rule = gate_frame_rule(&range->module->file,
+				       pc - range->start + range->file_offset);
+	} else if (range) {
 		struct module *module = range->module;
 		if (!module->cfi)
 			module->cfi = cfi_open(&module->file);
@@ -182,6 +186,9 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 		}
 
 		const struct code_range *range = code_map_find(stacks->code, pc);
+		if (range && gate_is_module(&range->module->file))
+			continue;
+
 		struct frame frame;
 		if (range) {
 			const struct plan *plan = range->module->plan;

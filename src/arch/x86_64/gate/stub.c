@@ -1,5 +1,6 @@
 /* A stub is the fast path of one site. It changes only the flags and the registers that the plan
- * offers. Its slow path starts from the registers and the stack as they were at the entry. */
+ * offers. Its slow path starts from the registers and the stack as they were at the entry.
+ * frames.c recognises the code that follows each call of an allocator. */
 #include "gate/stub.h"
 
 #include "allocators/instruction.h"
