@@ -159,22 +159,29 @@ static void read_rows(struct track_table *table, const struct look_rows *rows, s
 
 /* A look at a busy process can miss a pointer, and give many blocks another holder. That is a fall,
  * and would make the part that has the growth pass for noise. */
-static void doubt_steady_part(struct growth *part, const struct growth *whole)
+static void doubt_steady_part(struct growth *part, const struct holding *holding,
+			      const struct look *look)
 {
+	const struct type_stats *type = look_type(look, holding->type);
+	const struct growth *whole = &type->growth;
+	bool may_have_growth =
+		holding->bytes == type->bytes || part->grown_bytes == NOT_MEASURED ||
+		(whole->grown_bytes > 0 && part->grown_bytes > whole->grown_bytes / 4);
+
 	if (whole->trend.verdict == VERDICT_GROWING && part->trend.verdict == VERDICT_STEADY &&
-	    whole->grown_bytes > 0 && part->grown_bytes > whole->grown_bytes / 4)
+	    may_have_growth)
 		part->trend = UNKNOWN_TREND;
 }
 
 static void doubt_steady_holders(struct look *look)
 {
 	FOR_EACH(struct holding, holding, look->holdings)
-		doubt_steady_part(&holding->growth, &look_type(look, holding->type)->growth);
+		doubt_steady_part(&holding->growth, holding, look);
 	FOR_EACH(const struct holding, holding, look->holdings) {
 		if (holding->holder != NO_HOLDER &&
 		    holding->growth.trend.verdict == VERDICT_UNKNOWN)
-			doubt_steady_part(&look_holder(look, holding->holder)->growth,
-					  &look_type(look, holding->type)->growth);
+			doubt_steady_part(&look_holder(look, holding->holder)->growth, holding,
+					  look);
 	}
 }
 

@@ -6,6 +6,7 @@
 /* A row that may have been folded away counts as empty beside one this many times as large as it
  * could be. Otherwise a leak that starts from nothing would have no figure. */
 #define DWARFS 1000
+#define FEW_BLOCKS 2
 #define NEGLIGIBLE_PARTS 10 /* of a change */
 
 static bool counts_as_gone(const struct look_row *row, const struct look_rows *other)
@@ -161,6 +162,55 @@ static void doubt_changes_of_holder(struct look *look, const struct look *base)
 	}
 }
 
+static bool has_held_change(const struct look *look, const struct holding *holding)
+{
+	return holding->growth.grown_bytes != NOT_MEASURED && holding->holder != NO_HOLDER &&
+	       look_holder(look, holding->holder)->root != ROOT_NONE;
+}
+
+/* Takes a holding's change out of it and its holder: as 0 if it `is_known` to be all a move. */
+static void take_out_move(struct look *look, struct holding *holding, bool is_known)
+{
+	struct growth *own = &holding->growth, *sum = &look_holder(look, holding->holder)->growth;
+
+	if (is_known)
+		set_change(sum, figure_subtract(sum->grown_blocks, own->grown_blocks),
+			   figure_subtract(sum->grown_bytes, own->grown_bytes));
+	else if (sum->grown_bytes != NOT_MEASURED &&
+		 ABS(own->grown_bytes) > ABS(sum->grown_bytes) / NEGLIGIBLE_PARTS)
+		set_change(sum, NOT_MEASURED, NOT_MEASURED);
+	set_change(own, is_known ? 0 : NOT_MEASURED, is_known ? 0 : NOT_MEASURED);
+}
+
+/* A block with two pointers to it, or with one that is passed around, has now this holder and now
+ * that. So where one holder has lost all of a type and another has gained as much, neither change
+ * can be trusted. A buffer or two of the very same size are the same ones. */
+static void discount_moves(struct look *look)
+{
+	g_autofree struct holding **gainers = g_new0(struct holding *, look->types->len);
+
+	FOR_EACH(struct holding, holding, look->holdings) {
+		const struct holding *best = gainers[holding->type];
+		if (has_held_change(look, holding) &&
+		    holding->growth.grown_bytes > (best ? best->growth.grown_bytes : 0))
+			gainers[holding->type] = holding;
+	}
+	FOR_EACH(struct holding, loser, look->holdings) {
+		struct holding *gainer = gainers[loser->type];
+		if (loser->blocks || !gainer || !has_held_change(look, loser))
+			continue;
+
+		int64_t lost = -loser->growth.grown_bytes, gained = gainer->growth.grown_bytes;
+		if (gained < lost - lost / NEGLIGIBLE_PARTS || lost <= gained / NEGLIGIBLE_PARTS)
+			continue;
+		bool are_same = gained == lost && gainer->growth.grown_blocks <= FEW_BLOCKS &&
+				gainer->growth.grown_blocks == -loser->growth.grown_blocks;
+		take_out_move(look, gainer, are_same);
+		take_out_move(look, loser, are_same);
+		gainers[loser->type] = NULL;
+	}
+}
+
 /* Pages that come back from swap, or that a core leaves out, would pass for written ones. */
 static int64_t filled_bytes(const struct look *look, const struct look *base)
 {
@@ -199,8 +249,10 @@ bool look_set_growth(struct look *look, const struct look *base, bool is_same_pr
 	}
 	for (enum look_table table = 0; table < LOOK_TABLES; table++)
 		g_free(places[table]);
-	if (is_alike && look->depth == LOOK_HOLDERS)
+	if (is_alike && look->depth == LOOK_HOLDERS) {
 		doubt_changes_of_holder(look, base);
+		discount_moves(look);
+	}
 	look->filled_bytes = is_alike && is_same_process ? filled_bytes(look, base) : 0;
 	return is_alike;
 }

@@ -157,6 +157,37 @@ Test(look_series, growth_that_moves_between_holders_is_not_steady)
 	cr_expect_eq(look_holding(look, 1)->growth.trend.verdict, VERDICT_STEADY);
 }
 
+Test(look_series, blocks_that_only_change_their_holder_have_not_grown)
+{
+	for (int i = 0; i < 2; i++) {
+		begin(i * 5);
+		made_holding(look, "Buffer", i ? "g_sink" : "g_first", 1, 512 * MIB);
+		made_holding(look, "Entry", i ? "g_index" : "g_list", 100 + i, (100 + i) * MIB);
+		made_holding(look, "Page", "g_cache", 1 + i, (1 + i) * MIB);
+		finish();
+	}
+
+	const int64_t grown[] = { 0, NOT_MEASURED, MIB };
+	for (uint32_t i = 0; i < G_N_ELEMENTS(grown); i++) {
+		cr_expect_eq(look_holding(look, i)->growth.grown_bytes, grown[i], "%u", i);
+		cr_expect_eq(look_holder(look, i)->growth.grown_bytes, grown[i], "%u", i);
+	}
+	cr_expect_eq(of_type("Entry")->grown_bytes, MIB);
+}
+
+Test(look_series, a_buffer_that_fills_is_not_steady_whichever_holder_has_it)
+{
+	for (int i = 0; i < 16; i++) {
+		begin(i * 4);
+		made_holding(look, "Buffer", i % 3 == 1 ? "g_sink" : "g_first", 1, 512 * MIB);
+		look_holding(look, 0)->untouched_bytes = (400 - i) * MIB;
+		finish();
+	}
+	cr_expect_eq(of_type("Buffer")->trend.verdict, VERDICT_GROWING);
+	cr_expect_neq(look_holding(look, 0)->growth.trend.verdict, VERDICT_STEADY);
+	cr_expect_neq(look_holder(look, 0)->growth.trend.verdict, VERDICT_STEADY);
+}
+
 static void add_unheld(const char *type, int64_t bytes)
 {
 	made_holding(look, type, "no pointer found", 1, bytes);
