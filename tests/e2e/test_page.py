@@ -471,7 +471,8 @@ def test_a_search_leads_to_what_the_view_hides(browser: Browser, made: Made) -> 
 def test_since_leads_with_the_largest_gain(browser: Browser, made: Made) -> None:
     browser.open(made.report("made.hw", "--since", "20s")[0])
     assert browser.text("#sides") == "Changes from 20s to 60s in made.hw"
-    assert browser.text("#summary p").startswith("Largest gain: #1 cache_put")
+    assert browser.text("#summary p").startswith("Largest gain: #2 ")
+    assert "cache_put" not in browser.text("#summary p")
 
 
 def test_tiles_follow_the_filter_and_the_scan(browser: Browser, made: Made) -> None:
