@@ -83,7 +83,7 @@ static void warn_of_sampling(struct process_snapshot *process)
 		margin = MARGIN_OF_NOTHING_LIVE;
 		margin_bytes = 3 * (int64_t)coverage_coarsest_bytes(&process->coverage);
 	}
-	if (coverage_is_sampled(&process->coverage))
+	if (process_shows_errors(process))
 		WARN(process->warnings, WARNING_ESTIMATES,
 		     .numbers = { sample_bytes, margin, margin_bytes, process->totals.live_bytes,
 				  coverage_is_paced(&process->coverage) });

@@ -1,6 +1,10 @@
 #include "snapshot/figures.h"
 
 #include "base/clock.h"
+#include "heapwatch/pace.h"
+
+/* At the finest interval, one such block in 3,000 is missed. */
+#define SURELY_SAMPLED_BYTES 16
 
 struct tally process_tally(const struct process_snapshot *process)
 {
@@ -107,6 +111,28 @@ int process_busiest_size_class(const struct process_snapshot *process)
 		}
 	}
 	return busiest;
+}
+
+bool process_is_finely_sampled(const struct process_snapshot *process)
+{
+	return coverage_is_paced(&process->coverage) && !process->is_comparison &&
+	       coverage_coarsest_bytes(&process->coverage) <= 1 << HW_FINEST_SHIFT;
+}
+
+bool process_has_estimates(const struct process_snapshot *process)
+{
+	if (!process_is_finely_sampled(process))
+		return coverage_is_sampled(&process->coverage);
+	for (int c = 0; size_class_min_bytes(c) < SURELY_SAMPLED_BYTES; c++) {
+		if (process->size_classes[c].allocs > 0)
+			return true;
+	}
+	return false;
+}
+
+bool process_shows_errors(const struct process_snapshot *process)
+{
+	return coverage_is_sampled(&process->coverage) && !process_is_finely_sampled(process);
 }
 
 int64_t size_class_min_bytes(int size_class)

@@ -60,6 +60,15 @@ bool process_has_growing_mappings(const struct process_snapshot *process);
  * there is no limit, no growth or no process any more. */
 int64_t process_time_left_ns(const struct process_snapshot *process);
 
+/* Whether --sample-bytes auto never left its finest interval, so that errors are of a few bytes. */
+bool process_is_finely_sampled(const struct process_snapshot *process);
+
+/* False also where it is finely sampled, and no block was small enough to be missed. */
+bool process_has_estimates(const struct process_snapshot *process);
+
+/* Whether the standard errors of its figures are worth showing to a person. */
+bool process_shows_errors(const struct process_snapshot *process);
+
 /* The class with the most live blocks, or -1 if none are live. */
 int process_busiest_size_class(const struct process_snapshot *process);
 

@@ -5,6 +5,7 @@
 #include "report/text/resident_text.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
+#include "snapshot/figures.h"
 #include "top/graph.h"
 #include "top/parts.h"
 
@@ -46,7 +47,8 @@ static void add_state(GPtrArray *lines, const struct screen *screen)
 static void add_live(GPtrArray *lines, const struct process_snapshot *process)
 {
 	const struct usage *totals = &process->totals;
-	bool has_error = process->live_bytes_error != NOT_MEASURED && totals->live_bytes;
+	bool has_error = process_shows_errors(process) &&
+			 process->live_bytes_error != NOT_MEASURED && totals->live_bytes;
 	struct units_text share = amount_share(process->live_bytes_error, ABS(totals->live_bytes));
 	g_autofree char *error = has_error ? g_strconcat(" +-", share.text, NULL) : g_strdup("");
 
@@ -61,7 +63,7 @@ static void add_figures(GPtrArray *lines, const struct screen *screen)
 	const struct listing *listing = screen_listing(screen);
 	const struct process_snapshot *process = listing->process;
 	struct rate rate = screen->rendered->update->rates[listing->request.process];
-	const char *about = coverage_is_sampled(&process->coverage) ? "~" : "";
+	const char *about = process_has_estimates(process) ? "~" : "";
 
 	add_live(lines, process);
 	lines_add(lines, LABEL("Peak") "  %s   " LABEL("mmap") " %s",

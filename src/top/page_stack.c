@@ -4,6 +4,7 @@
 #include "report/text/leak_text.h"
 #include "report/views/answer_text.h"
 #include "report/views/stack_text.h"
+#include "snapshot/figures.h"
 #include "top/parts.h"
 
 #define MAX_WRAPPERS_SHOWN 3
@@ -37,7 +38,7 @@ static void add_usage(GPtrArray *lines, int width, const struct process_snapshot
 	g_autoptr(GString) live = g_string_new(NULL);
 
 	g_string_printf(live, BOLD "%s" PLAIN, amount_bytes(process, usage->live_bytes).text);
-	if (stack->live_bytes_error != NOT_MEASURED)
+	if (process_shows_errors(process) && stack->live_bytes_error != NOT_MEASURED)
 		g_string_append_printf(live, " +-%s", units_size(stack->live_bytes_error).text);
 	g_string_append_printf(live, " in %s block%s",
 			       amount_count(process, usage->live_blocks).text,

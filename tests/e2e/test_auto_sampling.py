@@ -1,6 +1,7 @@
 """--sample-bytes auto against the program's exact figures. When the interval changes depends on
 the clock, so no seed repeats a run, and the margins are of six standard errors."""
 
+import re
 import time
 
 import pytest
@@ -104,5 +105,18 @@ def test_a_capture_keeps_both_intervals(lab: Lab) -> None:
 
 
 @pytest.mark.unprivileged
+def test_nothing_is_said_of_estimates_where_every_block_was_sampled(lab: Lab) -> None:
+    def report_of(step: str) -> str:
+        target = lab.workload("blocks")
+        watch = lab.attach(target.pid, "--sample-bytes", "auto", "--no-inspect")
+        target.step(step)
+        return watch.stop().stdout
+
+    whole = report_of("keep 50 1000")
+    assert "keep" in whole and not re.search(r"estimate|~|\+-|ERROR", whole)
+    tiny = report_of("keep 50 1")
+    assert "Figures with ~ are estimates." in tiny and not re.search(r"Warning|\+-|ERROR", tiny)
+
+
 def test_a_misspelt_value_is_told_of_auto(lab: Lab) -> None:
     assert "or auto" in lab.run(HEAPWATCH, "--sample-bytes", "atuo", "--", "true").stderr

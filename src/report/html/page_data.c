@@ -11,6 +11,7 @@
 #include "report/text/short_name.h"
 #include "report/text/summary.h"
 #include "report/views/view_table.h"
+#include "snapshot/figures.h"
 #include "snapshot/leaks.h"
 
 #define UNWRAPPED 100000 /* columns */
@@ -52,7 +53,7 @@ static void write_facts(struct json_stream *json, const struct listing *listing)
 	put_styled(json, "advice", advise_on_symbols(listing));
 	json_stream_int(json, "warningCount", process->warnings->len);
 	json_stream_bool(json, "hasCalls", coverage_has_calls(&process->coverage));
-	json_stream_bool(json, "isEstimate", coverage_is_sampled(&process->coverage));
+	json_stream_bool(json, "isEstimate", process_has_estimates(process));
 	json_stream_bool(json, "isDifference", process->is_difference);
 	json_stream_bool(json, "isComparison", process->is_comparison);
 	json_stream_bool(json, "isFiltered", process_is_filtered(process));

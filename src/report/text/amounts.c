@@ -6,6 +6,7 @@
 #include "report/look_facts.h"
 #include "report/metric.h"
 #include "report/text/styled.h"
+#include "snapshot/figures.h"
 
 static const struct units_text unmeasured = { "-" };
 
@@ -24,7 +25,7 @@ static struct units_text qualify(const struct process_snapshot *process, int64_t
 {
 	if (value == NOT_MEASURED || is_look_alone(process))
 		return unmeasured;
-	return amount_format("%s%s%s", coverage_is_sampled(&process->coverage) ? "~" : "",
+	return amount_format("%s%s%s", process_has_estimates(process) ? "~" : "",
 			     process->is_difference && value > 0 ? "+" : "", format(value).text);
 }
 
@@ -100,7 +101,7 @@ struct flow_text amount_flow(const struct process_snapshot *process,
 		const char *name;
 	} periods[] = { { 3600, "a second" }, { 60, "a minute" }, { 1, "an hour" } };
 	int64_t in = stack->blocks_in_per_hour, out = stack->blocks_out_per_hour;
-	const char *about = coverage_is_sampled(&process->coverage) ? "~" : "";
+	const char *about = process_has_estimates(process) ? "~" : "";
 	struct flow_text flow = { "" };
 	size_t i = 0;
 

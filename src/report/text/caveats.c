@@ -8,7 +8,7 @@
 
 void caveats_add(GPtrArray *sentences, const char *prefix, const struct process_snapshot *process)
 {
-	if (coverage_is_sampled(&process->coverage))
+	if (process_has_estimates(process))
 		lines_add(sentences, "%sFigures are estimates, from one sample per %s%s.", prefix,
 			  units_size((int64_t)process->coverage.sample_bytes).text,
 			  coverage_is_paced(&process->coverage) ? " on average" : "");
@@ -17,7 +17,7 @@ void caveats_add(GPtrArray *sentences, const char *prefix, const struct process_
 
 	/* The text report's words for estimates speak of marks that these formats lack. */
 	struct process_snapshot unmarked = *process;
-	unmarked.coverage.sample_bytes = 0;
+	unmarked.coverage.sample_bytes = unmarked.coverage.max_sample_bytes = 0;
 	g_autofree char *coverage = summary_coverage(&unmarked);
 	if (coverage)
 		lines_add(sentences, "%s%s", prefix, coverage);

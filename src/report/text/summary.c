@@ -170,8 +170,10 @@ char *summary_coverage(const struct process_snapshot *process)
 	else if (process->is_difference)
 		g_string_append_printf(text, "Figures are changes since %s into the run. ",
 				       units_time(process->since_ns).text);
-	if (coverage_is_sampled(coverage))
-		g_string_append(text, "Figures with ~ are estimates; +- is one standard error. ");
+	if (process_has_estimates(process))
+		g_string_append_printf(text, "Figures with ~ are estimates%s. ",
+				       process_shows_errors(process) ? "; +- is one standard error"
+								     : "");
 	if (coverage->min_size_bytes)
 		g_string_append_printf(text, "Blocks under %s are not tracked. ",
 				       units_size((int64_t)coverage->min_size_bytes).text);
@@ -199,7 +201,7 @@ char *summary_heap(const struct process_snapshot *process)
 	g_string_printf(line, "%s " BOLD "%s" PLAIN,
 			is_late ? BOLD "Allocated since the attach:" PLAIN "  live" : "Live heap ",
 			amount_bytes(process, totals->live_bytes).text);
-	if (process->live_bytes_error != NOT_MEASURED &&
+	if (process_shows_errors(process) && process->live_bytes_error != NOT_MEASURED &&
 	    (process->live_bytes_error || totals->live_bytes))
 		g_string_append_printf(line, " +-%s", units_size(process->live_bytes_error).text);
 	g_string_append_printf(line, " in %s block%s   peak %s   ",

@@ -8,6 +8,7 @@
 #include "report/text/styled.h"
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
+#include "snapshot/figures.h"
 
 #define SUM_NUMBER 0 /* no stack's row has it */
 #define MEMBER_INDENT "  "
@@ -138,7 +139,7 @@ static void add_metric(struct cells *cells, const struct listing *listing,
 		amount_share(stack->live_bytes_error, ABS(stack->usage.live_bytes));
 
 	cells_add_metric(cells, listing, process, metric, metric_of_stack(metric, stack));
-	if (metric == METRIC_LIVE && coverage_is_sampled(&process->coverage))
+	if (metric == METRIC_LIVE && process_shows_errors(process))
 		cells_add(cells, "ERROR", CELL_ESSENTIAL, 0, DIM "%s%s" PLAIN,
 			  g_ascii_isdigit(*error.text) ? "+-" : "", error.text);
 }

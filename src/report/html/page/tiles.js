@@ -9,7 +9,7 @@ function tileRemark(view, metric) {
   if (totals[metric.name] === null)
     return metric.name === 'leaked' ? 'before the scan' : 'not measured';
   if (metric.name === 'live') {
-    const error = totals.error === null ? '' : `±${formatSize(totals.error)} `;
+    const error = !totals.error ? '' : `±${formatSize(totals.error)} `;
     return `${error}in ${view.amount(totals.blocks, 'count')} block${
         totals.blocks === 1 ? '' : 's'}`;
   }
