@@ -3,14 +3,16 @@
 #include "snapshot/figures.h"
 #include "snapshot/look.h"
 
-#define FOLLOWING_SHARE 0.25 /* of a stack's rate, for memory to be following it */
-#define MOST_ROUNDING 1.25   /* of a block's size, by an allocator */
+#define FOLLOWING_SHARE 0.25   /* of a stack's rate, for memory to be following it */
+#define BOOKKEEPING_SHARE 0.01 /* of the fastest garbage */
+#define MOST_ROUNDING 1.25     /* of a block's size, by an allocator */
 #define MOST_PADDING_BYTES 32
 
 /* What a function whose name starts so allocates belongs to an object, and is freed when a garbage
  * collector finds that dead. */
 static const char *const collected_allocators[] = {
 	"node::NodeArrayBufferAllocator::",
+	"node::Buffer::",
 	"v8::internal::BackingStore::",
 	"v8::internal::Heap::AllocateExternalBackingStore",
 	"v8::ArrayBuffer::",
@@ -45,12 +47,31 @@ static bool is_collected(const struct process_snapshot *process, uint32_t node)
 	return false;
 }
 
+static bool outruns_memory(const struct process_snapshot *process, const struct stack_stats *stack)
+{
+	return (double)memory_growth_rate(process) <
+	       FOLLOWING_SHARE * (double)trend_growth(stack->trend);
+}
+
+static int64_t fastest_garbage(const struct process_snapshot *process)
+{
+	int64_t fastest = 0;
+
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
+		if (trend_growth(stack->trend) > fastest && outruns_memory(process, stack) &&
+		    is_collected(process, stack->node))
+			fastest = stack->trend.bytes_per_hour;
+	}
+	return fastest;
+}
+
+/* Each buffer comes with small blocks that describe it, which any rise of memory would cover. */
 static bool awaits_collector(const struct process_snapshot *process,
-			     const struct stack_stats *stack)
+			     const struct stack_stats *stack, int64_t fastest)
 {
 	return stack->trend.verdict == VERDICT_GROWING &&
-	       (double)memory_growth_rate(process) <
-		       FOLLOWING_SHARE * (double)stack->trend.bytes_per_hour &&
+	       (outruns_memory(process, stack) ||
+		(double)stack->trend.bytes_per_hour < BOOKKEEPING_SHARE * (double)fastest) &&
 	       is_collected(process, stack->node);
 }
 
@@ -100,12 +121,13 @@ static void withdraw_from_look(struct process_snapshot *process, double garbage_
 
 void uncollected_withdraw_growth(struct process_snapshot *process)
 {
+	int64_t fastest = fastest_garbage(process);
 	double garbage_per_hour = 0, others_per_hour = 0;
 
-	if (process->memory.rss_bytes == NOT_MEASURED)
+	if (!fastest || process->memory.rss_bytes == NOT_MEASURED)
 		return;
 	FOR_EACH(struct stack_stats, stack, process->stacks) {
-		if (!awaits_collector(process, stack)) {
+		if (!awaits_collector(process, stack, fastest)) {
 			others_per_hour += (double)trend_growth(stack->trend);
 			continue;
 		}
@@ -115,8 +137,6 @@ void uncollected_withdraw_growth(struct process_snapshot *process)
 		stack->wait_ns = (int64_t)process->duration_ns;
 		stack->blocks_in_per_hour = stack->blocks_out_per_hour = NOT_MEASURED;
 	}
-	if (garbage_per_hour == 0)
-		return;
 
 	/* The difference of the two rates would be mostly noise. */
 	if (process->trend.verdict == VERDICT_GROWING)

@@ -268,8 +268,10 @@ Test(answer, a_collector_s_garbage_is_growth_only_if_memory_follows)
 Test(answer, a_leak_beside_garbage_is_all_of_the_process_s_growth)
 {
 	grow("luaM_malloc_ < script < main", 4000);
+	grow("operator new < node::Buffer::New(unsigned long) < thumb < main", 3);
 	grow("leak < main", 30);
 	process->trend = rising(4100);
+	process->memory.rss_trend = rising(30);
 	uncollected_withdraw_growth(process);
 	EXPECT("^Growing: #. leak");
 	cr_expect_eq(trend_growth(process->trend), rising(30).bytes_per_hour);
