@@ -185,6 +185,28 @@ static void doubt_steady_holders(struct look *look)
 	}
 }
 
+/* Of the many sizes in a level holder, some rise for a while by chance. */
+static void doubt_chance_rises(struct look *look)
+{
+	FOR_EACH(struct holding, holding, look->holdings) {
+		struct type_stats *type = look_type(look, holding->type);
+		struct growth *part = &holding->growth;
+		if (holding->holder == NO_HOLDER || type->kind != TYPE_SIZE ||
+		    part->trend.verdict != VERDICT_GROWING)
+			continue;
+
+		const struct growth *whole = &look_holder(look, holding->holder)->growth;
+		if (whole->trend.verdict == VERDICT_GROWING ||
+		    (whole->trend.verdict == VERDICT_UNKNOWN &&
+		     whole->grown_bytes > part->grown_bytes / 2))
+			continue;
+		part->trend = UNKNOWN_TREND;
+		if (type->growth.trend.verdict == VERDICT_GROWING &&
+		    part->grown_bytes > type->growth.grown_bytes / 2)
+			type->growth.trend = UNKNOWN_TREND;
+	}
+}
+
 static void set_trends(struct look_series *series, struct look *look)
 {
 	uint64_t now_ns = series->now_ns;
@@ -218,6 +240,7 @@ static void set_trends(struct look_series *series, struct look *look)
 		read_rows(&series->tables[table], rows, unread, now_ns);
 	}
 	doubt_steady_holders(look);
+	doubt_chance_rises(look);
 	series->depth = look->depth;
 }
 

@@ -235,8 +235,8 @@ static bool lands_behind_stale_pointers(const struct suspect *suspect,
 static struct judgement judge_replacing(const struct suspect *suspect,
 					const struct stack_kinds *kinds, struct flows flows)
 {
-	bool refills =
-		suspect->evidence.prompt_share >= MOSTLY_STALE && flows.net > -FEW_WENT * flows.own;
+	bool refills = !kinds->puts_elsewhere && suspect->evidence.prompt_share >= MOSTLY_STALE &&
+		       flows.net > -FEW_WENT * flows.own;
 
 	if (!suspect->frees_own && kinds->stale_share > MOSTLY_STALE && !refills)
 		return doubted(suspect->evidence.judgement, DOUBT_STALE_POINTER);
@@ -333,6 +333,17 @@ static struct judgement confirm_level(const struct settling *settling,
 		       : level;
 }
 
+/* One step is all that a short run may see of a vector, while memory shows it being filled. */
+static bool may_be_filling(const struct settling *settling, const struct suspect *suspect)
+{
+	struct judgement own = suspect->evidence.judgement, anon = settling->process->anon;
+	double rise_bytes = anon.per_hour * window_hours(&settling->process->window);
+
+	return own.verdict == VERDICT_STEADY && own.per_hour > 0 &&
+	       suspect->stats->usage.live_blocks == 1 && anon.verdict == VERDICT_GROWING &&
+	       (double)suspect->stats->usage.live_bytes > rise_bytes / 2;
+}
+
 static struct judgement settle(const struct settling *settling, const struct suspect *suspect)
 {
 	const struct process_evidence *process = settling->process;
@@ -347,6 +358,8 @@ static struct judgement settle(const struct settling *settling, const struct sus
 	if (own.doubt == DOUBT_TOO_EARLY || own.in_steps || own.verdict == VERDICT_SHRINKING ||
 	    suspect->evidence.is_seen_in_glimpses)
 		return own;
+	if (may_be_filling(settling, suspect))
+		return doubted(own, DOUBT_UNSETTLED);
 	/* Older blocks only go, so they cannot make a level stack grow. */
 	if (!is_sampled && (!suspect_rises(suspect) || most_went <= LEAST_NET * own.per_hour))
 		return own;

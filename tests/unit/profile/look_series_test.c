@@ -308,3 +308,18 @@ Test(look_series, names_that_come_and_go_for_days_leave_the_others_their_verdict
 	cr_expect_eq(look->holders->len, 81, "those of now, and those of the first look");
 	cr_expect_lt(look_series_bytes(series), 3 * MIB);
 }
+
+Test(look_series, one_size_that_rises_in_a_level_holder_is_no_growth)
+{
+	for (int i = 0; i < 30; i++) {
+		begin(i);
+		made_holding(look, "2,488-byte blocks", "g_cache", 1 + i, (1 + i) * MIB);
+		made_holding(look, "1,000-byte blocks", "g_cache", 40 - i, (40 - i) * MIB);
+		made_holding(look, "500-byte blocks", "g_log", 1 + i, (1 + i) * MIB);
+		FOR_EACH(struct type_stats, type, look->types)
+			type->kind = TYPE_SIZE;
+		finish();
+	}
+	cr_expect_eq(of_type("2,488-byte blocks")->trend.verdict, VERDICT_UNKNOWN);
+	cr_expect_eq(of_type("500-byte blocks")->trend.verdict, VERDICT_GROWING);
+}

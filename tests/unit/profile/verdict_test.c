@@ -505,3 +505,21 @@ Test(verdict, memory_that_has_yet_to_pass_the_floor_is_not_called_steady)
 	}
 	cr_expect_eq(rig_survey(rig)->memory.anon_trend.verdict, VERDICT_GROWING);
 }
+
+Test(verdict, one_large_block_is_not_steady_while_memory_grows_as_if_into_it)
+{
+	for (uint64_t rise_bytes = 0; rise_bytes <= 5000; rise_bytes += 5000) {
+		AUTO(rig_destroy) struct rig *rig = rig_new(RIG_EXACT);
+
+		rig_name_sites(rig, 1);
+		for (uint64_t tick = 0; tick <= 200; tick++) {
+			rig->now_ns = tick * NS_PER_S / 10;
+			rig_tick(rig, (2 << 20) + tick * rise_bytes);
+			if (tick == 150)
+				rig_alloc(rig, 1 << 30, 2 << 20, 1);
+		}
+		rig_survey(rig);
+		cr_expect_eq(rig_stack(rig, 1)->trend.verdict,
+			     rise_bytes ? VERDICT_UNKNOWN : VERDICT_STEADY);
+	}
+}
