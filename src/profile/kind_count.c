@@ -112,11 +112,14 @@ void kind_count_finish(struct kind_count *count)
 {
 	for (struct kind_level *each = NULL; (each = table_next(&count->tables->levels, each));)
 		g_array_append_val(count->levels, *each);
-	for (struct share_entry *each = NULL; (each = table_next(&count->tables->shares, each));)
-		g_array_append_val(count->shares, each->share);
+	keep_largest(&count->levels, levels_by_bytes, levels_by_kind);
+	/* Without its level, a kind would seem to have lost no older blocks. */
+	for (struct share_entry *each = NULL; (each = table_next(&count->tables->shares, each));) {
+		if (kind_count_has_level(count, each->share.kind, &(guint){ 0 }))
+			g_array_append_val(count->shares, each->share);
+	}
 	g_clear_pointer(&count->tables, free_tables);
 	count->list = NULL;
-	keep_largest(&count->levels, levels_by_bytes, levels_by_kind);
 	keep_largest(&count->shares, shares_by_bytes, shares_by_stack);
 }
 
@@ -181,6 +184,13 @@ guint kind_count_find_level(const struct kind_count *count, uint64_t kind)
 {
 	return first_not_before(count->levels, &(struct kind_level){ .kind = kind },
 				levels_by_kind);
+}
+
+bool kind_count_has_level(const struct kind_count *count, uint64_t kind, guint *index)
+{
+	*index = kind_count_find_level(count, kind);
+	return *index < count->levels->len &&
+	       g_array_index(count->levels, struct kind_level, *index).kind == kind;
 }
 
 guint kind_count_find_share(const struct kind_count *count, uint64_t stack, uint64_t kind)

@@ -45,7 +45,7 @@ void kind_share_add(struct kind_share *sum, const struct kind_share *part);
 
 #define KIND_COUNT_MOST_ROWS 4096
 
-/* Of more kinds or shares than that, it has only the largest. */
+/* Of more kinds or shares than that, it has only the largest. Each share has a level. */
 struct kind_count {
 	uint64_t time_ns;     /* since the start of the run; at first that of the list */
 	uint64_t previous_ns; /* of the look before, or 0; set it before adding blocks */
@@ -76,3 +76,5 @@ uint64_t kind_count_bytes(const struct kind_count *count); /* the memory that it
 /* The index of the first level, or share, that is not before this one. */
 guint kind_count_find_level(const struct kind_count *count, uint64_t kind);
 guint kind_count_find_share(const struct kind_count *count, uint64_t stack, uint64_t kind);
+
+bool kind_count_has_level(const struct kind_count *count, uint64_t kind, guint *index);

@@ -107,8 +107,3 @@ uint64_t look_gap_within_ns(uint64_t elapsed_ns, uint64_t longest_ns)
 	uint64_t gap_ns = MIN(longest_ns, MAX(LEAST_GAP_NS, elapsed_ns / GAPS_PER_RUN));
 	return gap_ns - table_hash(elapsed_ns) % (gap_ns / 3 + 1);
 }
-
-uint64_t look_gap_ns(uint64_t elapsed_ns)
-{
-	return look_gap_within_ns(elapsed_ns, UINT64_MAX);
-}

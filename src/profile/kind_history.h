@@ -21,6 +21,4 @@ void kind_history_add(struct kind_history *history, uint32_t pid, struct kind_co
 
 /* How long after a look the next is of most use to verdicts, this far into a run. It is uneven, so
  * that looks do not keep step with a period of the program's. */
-uint64_t look_gap_ns(uint64_t elapsed_ns);
-/* The same, if looks are to be no further apart than this. */
 uint64_t look_gap_within_ns(uint64_t elapsed_ns, uint64_t longest_ns);

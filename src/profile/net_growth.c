@@ -21,6 +21,7 @@ struct settling {
 	const GArray *suspects;
 	double kept_per_hour; /* by the rising stacks, with the allocator's overhead */
 	double kept_blocks_per_hour;
+	double most_blocks_per_hour[2]; /* by the two fastest */
 };
 
 static struct judgement judged(enum verdict verdict, double per_hour)
@@ -57,14 +58,11 @@ static enum doubt want_of_looks(const struct settling *settling)
 static bool alone_matches_gain(const struct settling *settling, const struct suspect *suspect)
 {
 	double gain = settling->kept_blocks_per_hour - settling->process->unknown_frees_per_hour;
-	double largest_other = 0;
+	const double *most = settling->most_blocks_per_hour;
+	double largest_other = blocks_per_hour(suspect) < most[0] ? most[0] : most[1];
 
 	if (!is_near(blocks_per_hour(suspect), gain, 0))
 		return false;
-	FOR_EACH(const struct suspect, other, settling->suspects) {
-		if (other != suspect && suspect_rises(other))
-			largest_other = MAX(largest_other, blocks_per_hour(other));
-	}
 	double rest = settling->kept_blocks_per_hour - blocks_per_hour(suspect) - largest_other;
 	return rest < FEW_WENT * gain && !is_near(largest_other, gain, 0.1 * gain);
 }
@@ -448,7 +446,8 @@ struct judgement net_growth_settle(const struct process_evidence *process, GArra
 	AUTO(kind_looks_free)
 	struct kind_looks *looks = kind_looks_new(process->counts, &process->window,
 						  coverage_is_sampled(process->coverage), suspects);
-	struct settling settling = { process, looks, suspects, 0, 0 };
+	struct settling settling = { .process = process, .looks = looks, .suspects = suspects };
+	double *most = settling.most_blocks_per_hour;
 
 	FOR_EACH(const struct suspect, suspect, suspects) {
 		if (!suspect_rises(suspect))
@@ -457,6 +456,8 @@ struct judgement net_growth_settle(const struct process_evidence *process, GArra
 		settling.kept_per_hour += suspect->evidence.judgement.per_hour +
 					  BLOCK_OVERHEAD_BYTES * blocks_per_hour(suspect);
 		settling.kept_blocks_per_hour += blocks_per_hour(suspect);
+		most[1] = MAX(most[1], MIN(most[0], blocks_per_hour(suspect)));
+		most[0] = MAX(most[0], blocks_per_hour(suspect));
 	}
 	FOR_EACH(struct suspect, suspect, suspects)
 		suspect->net = settle(&settling, suspect);

@@ -5,9 +5,8 @@
 /* With fewer in the last three quarters of the run, earlier looks count too. */
 #define ENOUGH_LOOKS 8
 #define SPAN_OVER_LOOK 5
-#define WAVERING_SHARE                                                                             \
-	0.3 /* of the tracked blocks; fewer may have been allocated during a look                  \
-	     */
+/* Of the tracked blocks. Fewer may have been allocated during a look. */
+#define WAVERING_SHARE 0.3
 #define LEAST_SHARE_OF_RISE 0.02
 #define NOTABLE_BLOCKS 4
 #define CLAIMING_SAMPLES 3
@@ -22,19 +21,33 @@ struct level_parts {
 	double other_blocks;
 };
 
+/* A rising stack's blocks of one kind. Slopes are linear, so those of its kinds add up. */
+struct rising_share {
+	const struct suspect *suspect;
+	uint64_t kind;
+	double per_hour;
+	double variance; /* at the latest look */
+	bool is_in_latest;
+};
+
 struct kind_looks {
 	struct curve times; /* with levels of 0 */
 	const struct kind_count *counts[MOST_KEPT_LOOKS];
 	struct level_parts *parts[MOST_KEPT_LOOKS]; /* one for each level */
 	GHashTable *suspects;			    /* by stack_key */
 	double *unclaimed_bytes;		    /* by class of sizes; or NULL */
+
+	/* Thousands of stacks may ask for the same. */
+	GArray *rising_shares;	   /* by stack and kind */
+	GHashTable *sums_of_sizes; /* struct stack_kinds, by a range of any family */
 };
 
 /* Kinds of one family. */
 struct kind_range {
 	uint64_t first;
 	uint64_t last;
-	double rise_bytes; /* of one stack's blocks */
+	bool is_of_any_family; /* then those two are only classes of sizes */
+	double rise_bytes;     /* of one stack's blocks */
 	double first_bytes;
 	int64_t more_blocks;
 	unsigned new_blocks;
@@ -60,8 +73,7 @@ static struct level_parts *parts_of(const struct kind_looks *looks, const struct
 	FOR_EACH(const struct kind_share, share, count->shares) {
 		const struct suspect *suspect = g_hash_table_lookup(looks->suspects, &share->stack);
 		guint index = kind_count_find_level(count, share->kind);
-		if (!suspect || index == count->levels->len ||
-		    level_at(count, index)->kind != share->kind)
+		if (!suspect)
 			continue;
 		if (suspect_rises(suspect)) {
 			parts[index].rising_bytes += share->bytes;
@@ -76,25 +88,48 @@ static struct level_parts *parts_of(const struct kind_looks *looks, const struct
 	return parts;
 }
 
-/* Adds one look's figures for a range to the curves. */
-static void add_levels(const struct kind_looks *looks, unsigned look, struct kind_range range,
-		       struct stack_kinds *kinds)
+static bool range_has(const struct kind_range *range, uint64_t kind)
 {
-	const struct kind_count *count = looks->counts[look];
+	kind = range->is_of_any_family ? kind_class(kind) : kind;
+	return kind >= range->first && kind <= range->last;
+}
+
+static bool ranges_have(const GArray *ranges, uint64_t kind)
+{
+	FOR_EACH(const struct kind_range, range, ranges) {
+		if (range_has(range, kind))
+			return true;
+	}
+	return false;
+}
+
+/* Adds one look's figures for a kind to the curves. */
+static void add_level(const struct kind_looks *looks, unsigned look, guint index,
+		      struct stack_kinds *kinds)
+{
+	const struct kind_level *level = level_at(looks->counts[look], index);
+	const struct level_parts *parts = &looks->parts[look][index];
 	bool is_at_end = look == 0 || look == looks->times.count - 1;
 
-	for (guint i = kind_count_find_level(count, range.first);
-	     i < count->levels->len && level_at(count, i)->kind <= range.last; i++) {
-		const struct kind_level *level = level_at(count, i);
-		const struct level_parts *parts = &looks->parts[look][i];
+	kinds->net.levels[look] += level->bytes - parts->other_bytes;
+	kinds->net_blocks.levels[look] += level->blocks - parts->other_blocks;
+	kinds->older.levels[look] += level->bytes - level->tracked_bytes;
+	kinds->rivals.levels[look] += parts->rising_bytes;
+	kinds->older_error += is_at_end ? level->variance : 0;
+	kinds->rivals_error += is_at_end ? parts->rising_variance : 0;
+}
 
-		kinds->net.levels[look] += level->bytes - parts->other_bytes;
-		kinds->net_blocks.levels[look] += level->blocks - parts->other_blocks;
-		kinds->older.levels[look] += level->bytes - level->tracked_bytes;
-		kinds->rivals.levels[look] += parts->rising_bytes;
-		kinds->older_error += is_at_end ? level->variance : 0;
-		kinds->rivals_error += is_at_end ? parts->rising_variance : 0;
-	}
+/* For a level of one of the families. It may be of other sizes than the range. */
+static void add_of_family(const struct kind_looks *looks, unsigned look, guint index,
+			  const struct kind_range *range, struct stack_kinds *kinds)
+{
+	const struct kind_level *level = level_at(looks->counts[look], index);
+	const struct level_parts *parts = &looks->parts[look][index];
+
+	kinds->families.levels[look] += level->bytes - parts->other_bytes;
+	kinds->family_blocks.levels[look] += level->blocks - parts->other_blocks;
+	if (range_has(range, level->kind))
+		add_level(looks, look, index, kinds);
 }
 
 static struct stack_kinds empty_kinds(const struct kind_looks *looks)
@@ -105,13 +140,16 @@ static struct stack_kinds empty_kinds(const struct kind_looks *looks)
 	};
 }
 
-static struct stack_kinds levels_of(const struct kind_looks *looks, struct kind_range range)
+static struct curve net_of_kind(const struct kind_looks *looks, uint64_t kind)
 {
 	struct stack_kinds kinds = empty_kinds(looks);
 
-	for (unsigned look = 0; look < looks->times.count; look++)
-		add_levels(looks, look, range, &kinds);
-	return kinds;
+	for (unsigned look = 0; look < looks->times.count; look++) {
+		guint index;
+		if (kind_count_has_level(looks->counts[look], kind, &index))
+			add_level(looks, look, index, &kinds);
+	}
+	return kinds.net;
 }
 
 static void find_unclaimed(struct kind_looks *looks)
@@ -125,14 +163,58 @@ static void find_unclaimed(struct kind_looks *looks)
 		if (looks->parts[last][i].rising_blocks >= CLAIMING_SAMPLES)
 			continue;
 
-		struct curve net =
-			levels_of(looks, (struct kind_range){ .first = kind, .last = kind }).net;
+		struct curve net = net_of_kind(looks, kind);
 		double rise = net.levels[last] - net.levels[0];
 		double *least = &looks->unclaimed_bytes[kind_class(kind)];
 		struct level_nature nature = { .floor = MIN_RISE_BYTES };
 		if (rise >= MIN_RISE_BYTES && curve_setback(&net) < rise / 2 &&
 		    curve_judge(&net, nature).verdict != VERDICT_STEADY)
 			*least = *least > 0 ? MIN(*least, rise) : rise;
+	}
+}
+
+static void rising_share_add(struct rising_share *sum, const struct rising_share *part)
+{
+	sum->per_hour += part->per_hour;
+	sum->variance += part->variance;
+	sum->is_in_latest |= part->is_in_latest;
+}
+
+static int by_stack_and_kind(const void *left, const void *right)
+{
+	const struct rising_share *a = left, *b = right;
+	return COMPARE(a->suspect->stack, b->suspect->stack) ?: COMPARE(a->kind, b->kind);
+}
+
+static void find_rising_shares(struct kind_looks *looks)
+{
+	g_autoptr(GArray) parts = ARRAY_OF(struct rising_share);
+	struct rising_share *sum = NULL;
+
+	for (unsigned look = 0; look < looks->times.count; look++) {
+		bool is_latest = look == looks->times.count - 1;
+		struct curve one_byte = looks->times;
+		one_byte.levels[look] = 1;
+		double weight = curve_slope(&one_byte, 0).per_hour;
+
+		FOR_EACH(const struct kind_share, share, looks->counts[look]->shares) {
+			struct rising_share part = {
+				g_hash_table_lookup(looks->suspects, &share->stack), share->kind,
+				weight * share->bytes, is_latest ? share->variance : 0, is_latest
+			};
+			if (part.suspect && suspect_rises(part.suspect))
+				g_array_append_val(parts, part);
+		}
+	}
+	g_array_sort(parts, by_stack_and_kind);
+	FOR_EACH(const struct rising_share, part, parts) {
+		if (sum && !by_stack_and_kind(sum, part)) {
+			rising_share_add(sum, part);
+			continue;
+		}
+		g_array_append_vals(looks->rising_shares, part, 1);
+		sum = &g_array_index(looks->rising_shares, struct rising_share,
+				     looks->rising_shares->len - 1);
 	}
 }
 
@@ -181,6 +263,8 @@ struct kind_looks *kind_looks_new(const GPtrArray *counts, const struct trend_wi
 	struct kind_looks *looks = g_new0(struct kind_looks, 1);
 
 	looks->suspects = g_hash_table_new(g_int64_hash, g_int64_equal);
+	looks->rising_shares = ARRAY_OF(struct rising_share);
+	looks->sums_of_sizes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 	choose_looks(looks, counts, window);
 	if (looks->times.count < 2)
 		return looks;
@@ -189,6 +273,7 @@ struct kind_looks *kind_looks_new(const GPtrArray *counts, const struct trend_wi
 		g_hash_table_insert(looks->suspects, &suspect->stack, suspect);
 	for (unsigned look = 0; look < looks->times.count; look++)
 		looks->parts[look] = parts_of(looks, looks->counts[look], is_sampled);
+	find_rising_shares(looks);
 	if (is_sampled)
 		find_unclaimed(looks);
 	return looks;
@@ -200,6 +285,8 @@ void kind_looks_free(struct kind_looks *looks)
 		g_free(looks->parts[look]);
 	g_hash_table_unref(looks->suspects);
 	g_free(looks->unclaimed_bytes);
+	g_array_unref(looks->rising_shares);
+	g_hash_table_unref(looks->sums_of_sizes);
 	g_free(looks);
 }
 
@@ -302,17 +389,25 @@ static bool puts_elsewhere(const GArray *ranges, unsigned looks)
 	return elsewhere >= looks / 2 && moved_in_table <= looks;
 }
 
-/* A block on its way somewhere may be caught with any holder. */
+static bool is_slight(const struct kind_range *range, double all_rise_bytes)
+{
+	return range->rise_bytes < LEAST_SHARE_OF_RISE * all_rise_bytes &&
+	       range->more_blocks < NOTABLE_BLOCKS;
+}
+
+/* A block on its way somewhere may be caught with any holder. A stack whose blocks are spread
+ * thinly over many holders keeps them all. */
 static void drop_slight_ranges(GArray *ranges)
 {
 	double rise_bytes = 0;
+	bool has_notable = false;
 
 	FOR_EACH(const struct kind_range, range, ranges)
 		rise_bytes += range->rise_bytes;
-	for (guint i = ranges->len; i-- > 0;) {
-		const struct kind_range *range = &g_array_index(ranges, struct kind_range, i);
-		if (range->rise_bytes < LEAST_SHARE_OF_RISE * rise_bytes &&
-		    range->more_blocks < NOTABLE_BLOCKS)
+	FOR_EACH(const struct kind_range, range, ranges)
+		has_notable |= !is_slight(range, rise_bytes);
+	for (guint i = ranges->len; has_notable && i-- > 0;) {
+		if (is_slight(&g_array_index(ranges, struct kind_range, i), rise_bytes))
 			g_array_remove_index_fast(ranges, i);
 	}
 }
@@ -323,22 +418,26 @@ static struct kind_share share_in(const struct kind_count *count, uint64_t stack
 {
 	struct kind_share sum = { 0 };
 
-	FOR_EACH(const struct kind_range, range, ranges) {
-		for (guint i = kind_count_find_share(count, stack, range->first);
-		     i < count->shares->len && share_at(count, i)->stack == stack &&
-		     share_at(count, i)->kind <= range->last;
-		     i++)
+	for (guint i = kind_count_find_share(count, stack, 0);
+	     i < count->shares->len && share_at(count, i)->stack == stack; i++) {
+		if (ranges_have(ranges, share_at(count, i)->kind))
 			kind_share_add(&sum, share_at(count, i));
 	}
 	return sum;
 }
 
-static void add_own(const struct kind_looks *looks, const struct suspect *suspect, bool is_other,
+/* Completes the sums of the ranges, and takes ownership of those. */
+static void add_own(const struct kind_looks *looks, const struct suspect *suspect, GArray *ranges,
 		    struct stack_kinds *kinds)
 {
+	bool is_other = !suspect_rises(suspect) && !looks->unclaimed_bytes;
 	unsigned last = looks->times.count - 1;
 	struct kind_share all = { 0 };
+	int64_t more_blocks = 0;
 
+	kinds->ranges = ranges;
+	FOR_EACH(const struct kind_range, range, ranges)
+		more_blocks += range->more_blocks;
 	for (unsigned look = 0; look <= last; look++) {
 		struct kind_share own =
 			share_in(looks->counts[look], suspect->stack, kinds->ranges);
@@ -353,35 +452,30 @@ static void add_own(const struct kind_looks *looks, const struct suspect *suspec
 	}
 	kinds->asked_share = all.asked_bytes / MAX(all.bytes, 1);
 	kinds->stale_share = (double)all.stale_blocks / MAX(all.new_blocks, 1);
-}
-
-/* Takes ownership of the ranges. */
-static void sum_ranges(const struct kind_looks *looks, const struct suspect *suspect,
-		       GArray *ranges, struct stack_kinds *kinds)
-{
-	int64_t more_blocks = 0;
-
-	*kinds = empty_kinds(looks);
-	kinds->ranges = ranges;
-	kinds->is_held = true;
-	FOR_EACH(const struct kind_range, range, kinds->ranges) {
-		uint64_t family = kind_family(range->first);
-		uint64_t last = family | ((1 << KIND_CLASS_BITS) - 1);
-		struct stack_kinds whole =
-			levels_of(looks, (struct kind_range){ .first = family, .last = last });
-		for (unsigned look = 0; look < looks->times.count; look++) {
-			add_levels(looks, look, *range, kinds);
-			kinds->families.levels[look] += whole.net.levels[look];
-			kinds->family_blocks.levels[look] += whole.net_blocks.levels[look];
-		}
-		kinds->is_held &= (family & KIND_IS_HELD) != 0;
-		more_blocks += range->more_blocks;
-	}
-	add_own(looks, suspect, !suspect_rises(suspect) && !looks->unclaimed_bytes, kinds);
 	kinds->new_samples = MAX(more_blocks, 0);
 	kinds->own_error = sqrt(kinds->own_error);
 	kinds->rivals_error = sqrt(MAX(kinds->rivals_error, 0));
 	kinds->older_error = sqrt(kinds->older_error);
+}
+
+static struct stack_kinds sum_ranges(const struct kind_looks *looks, const GArray *ranges)
+{
+	struct stack_kinds kinds = empty_kinds(looks);
+
+	kinds.is_held = true;
+	FOR_EACH(const struct kind_range, range, ranges) {
+		uint64_t family = kind_family(range->first);
+		for (unsigned look = 0; look < looks->times.count; look++) {
+			const struct kind_count *count = looks->counts[look];
+			for (guint i = kind_count_find_level(count, family);
+			     i < count->levels->len &&
+			     kind_family(level_at(count, i)->kind) == family;
+			     i++)
+				add_of_family(looks, look, i, range, &kinds);
+		}
+		kinds.is_held &= (family & KIND_IS_HELD) != 0;
+	}
+	return kinds;
 }
 
 /* Older blocks only go. If they seem to come, a look has taken them for another holder's, as it may
@@ -398,26 +492,44 @@ static bool holders_waver(const struct stack_kinds *kinds)
 	return curve_setback(&mirrored) > WAVERING_SHARE * own_bytes + 4 * kinds->older_error;
 }
 
-/* Makes the ranges take in the same sizes of every family. */
-static GArray *in_any_family(const struct kind_looks *looks, const GArray *own)
+/* One range that takes in the same sizes of every family. */
+static struct kind_range in_any_family(const GArray *ranges)
 {
-	GArray *ranges = g_array_copy((GArray *)own);
-	unsigned lowest = UINT_MAX, highest = 0;
+	struct kind_range any = { .first = UINT64_MAX, .is_of_any_family = true };
 
-	FOR_EACH(const struct kind_range, range, own) {
-		lowest = MIN(lowest, kind_class(range->first));
-		highest = MAX(highest, kind_class(range->last));
+	FOR_EACH(const struct kind_range, range, ranges) {
+		any.first = MIN(any.first, kind_class(range->first));
+		any.last = MAX(any.last, kind_class(range->last));
+		any.more_blocks += range->more_blocks;
 	}
+	return any;
+}
+
+static struct stack_kinds sum_sizes(const struct kind_looks *looks, const struct kind_range *any)
+{
+	void *key = GSIZE_TO_POINTER(any->first << KIND_CLASS_BITS | any->last);
+	const struct stack_kinds *known = g_hash_table_lookup(looks->sums_of_sizes, key);
+	if (known)
+		return *known;
+
+	g_autoptr(GHashTable) families = g_hash_table_new(NULL, NULL);
+	struct stack_kinds kinds = empty_kinds(looks);
 	for (unsigned look = 0; look < looks->times.count; look++) {
 		FOR_EACH(const struct kind_level, level, looks->counts[look]->levels) {
-			if (kind_class(level->kind) < lowest || kind_class(level->kind) > highest)
-				continue;
-			struct kind_range *range = range_for(ranges, level->kind);
-			range->first = kind_family(level->kind) | lowest;
-			range->last = kind_family(level->kind) | highest;
+			if (range_has(any, level->kind))
+				g_hash_table_add(families,
+						 GSIZE_TO_POINTER(kind_family(level->kind)));
 		}
 	}
-	return ranges;
+	for (unsigned look = 0; look < looks->times.count; look++) {
+		for (guint i = 0; i < looks->counts[look]->levels->len; i++) {
+			uint64_t family = kind_family(level_at(looks->counts[look], i)->kind);
+			if (g_hash_table_contains(families, GSIZE_TO_POINTER(family)))
+				add_of_family(looks, look, i, any, &kinds);
+		}
+	}
+	g_hash_table_insert(looks->sums_of_sizes, key, g_memdup2(&kinds, sizeof(kinds)));
+	return kinds;
 }
 
 bool stack_kinds_find(const struct kind_looks *looks, const struct suspect *suspect,
@@ -431,11 +543,14 @@ bool stack_kinds_find(const struct kind_looks *looks, const struct suspect *susp
 
 	bool is_elsewhere = puts_elsewhere(ranges, looks->times.count);
 	drop_slight_ranges(ranges);
-	sum_ranges(looks, suspect, g_array_ref(ranges), kinds);
+	*kinds = sum_ranges(looks, ranges);
+	add_own(looks, suspect, g_array_ref(ranges), kinds);
 	if (holders_waver(kinds)) {
+		struct kind_range any = in_any_family(ranges);
 		stack_kinds_clear(kinds);
-		sum_ranges(looks, suspect, in_any_family(looks, ranges), kinds);
-		kinds->is_held = false;
+		*kinds = sum_sizes(looks, &any);
+		add_own(looks, suspect, g_array_append_val(ARRAY_OF(struct kind_range), any),
+			kinds);
 	}
 	kinds->puts_elsewhere = is_elsewhere;
 	return true;
@@ -449,31 +564,20 @@ void stack_kinds_clear(struct stack_kinds *kinds)
 GArray *stack_kinds_rivals(const struct kind_looks *looks, const struct suspect *suspect,
 			   const struct stack_kinds *kinds)
 {
-	const struct kind_count *latest = looks->counts[looks->times.count - 1];
+	const struct rising_share *share = (const void *)looks->rising_shares->data;
+	double hours = curve_slope(&looks->times, 0).hours;
 	GArray *rivals = ARRAY_OF(struct rival);
-	uint64_t done = suspect->stack;
 
-	FOR_EACH(const struct kind_share, share, latest->shares) {
-		bool is_within = false;
-		FOR_EACH(const struct kind_range, range, kinds->ranges)
-			is_within |= share->kind >= range->first && share->kind <= range->last;
-		if (!is_within || share->stack == done || share->stack == suspect->stack)
-			continue;
-		done = share->stack;
-
-		const struct suspect *other = g_hash_table_lookup(looks->suspects, &share->stack);
-		if (!other || !suspect_rises(other))
-			continue;
-		struct curve curve = looks->times;
-		struct kind_share part = { 0 };
-		for (unsigned look = 0; look < curve.count; look++) {
-			part = share_in(looks->counts[look], share->stack, kinds->ranges);
-			curve.levels[look] = part.bytes;
+	for (guint i = 0; i < looks->rising_shares->len;) {
+		struct rising_share sum = { .suspect = share[i].suspect };
+		for (; i < looks->rising_shares->len && share[i].suspect == sum.suspect; i++) {
+			if (ranges_have(kinds->ranges, share[i].kind))
+				rising_share_add(&sum, &share[i]);
 		}
-		struct slope slope = curve_slope(&curve, 0);
-		g_array_append_val(
-			rivals, ((struct rival){ slope.per_hour, sqrt(part.variance) / slope.hours,
-						 other->location }));
+		if (sum.is_in_latest && sum.suspect != suspect)
+			g_array_append_val(
+				rivals, ((struct rival){ sum.per_hour, sqrt(sum.variance) / hours,
+							 sum.suspect->location }));
 	}
 	return rivals;
 }

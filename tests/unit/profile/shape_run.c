@@ -196,7 +196,7 @@ static void watch(struct run *run)
 		set_time(run, now_ns);
 		if (look_ns <= now_ns) {
 			look(run);
-			look_ns = now_ns + look_gap_ns(now_ns);
+			look_ns = now_ns + look_gap_within_ns(now_ns, UINT64_MAX);
 		}
 		play_step(run);
 	}

@@ -161,7 +161,7 @@ static void look(struct program *program)
 		}
 	}
 	rig_look(rig, seen);
-	program->next_look_ns = rig->now_ns + look_gap_ns(rig->now_ns);
+	program->next_look_ns = rig->now_ns + look_gap_within_ns(rig->now_ns, UINT64_MAX);
 }
 
 static void begin_step(struct program *program, int step)
