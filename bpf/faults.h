@@ -45,6 +45,25 @@ static __noinline bool is_blank(struct thread_scratch *thread, __u64 address)
 	return !bits;
 }
 
+static long take_flags(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma,
+		       __u64 *flags)
+{
+	*flags = BPF_CORE_READ(vma, vm_flags);
+	return 0;
+}
+
+/* A device's registers are mapped by faults too, and to read them can change the device. While
+ * another thread changes the mappings there is no telling, so the page goes unread and passes. */
+static __always_inline bool may_be_new(struct thread_scratch *thread, __u64 page)
+{
+	__u64 flags = 0;
+
+	if (bpf_find_vma(bpf_get_current_task_btf(), page, take_flags, &flags, 0))
+		return true;
+	return !(flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP)) && is_blank(thread, page) &&
+	       is_blank(thread, page + WINDOW_BYTES);
+}
+
 /* `bytes` is what the page stands for as a sample, or 0 if it only ends an earlier one. */
 static __always_inline bool take_page(const struct caller *caller, __u64 page, __u64 bytes,
 				      __u64 fault)
@@ -53,7 +72,7 @@ static __always_inline bool take_page(const struct caller *caller, __u64 page, _
 	struct thread_scratch *thread = current_thread();
 	if (!thread)
 		return false;
-	if (!is_blank(thread, page) || !is_blank(thread, page + WINDOW_BYTES))
+	if (!may_be_new(thread, page))
 		return true;
 
 	if (!bytes) {

@@ -26,6 +26,9 @@
 #define MAX_ERRNO 4095
 #define SIGNAL_GROUP_EXIT 0x4
 #define PF_EXITING 0x4
+#define VM_PFNMAP 0x400
+#define VM_IO 0x4000
+#define VM_MIXEDMAP 0x10000000
 
 /* Part of the ABI, so it needs no relocation. */
 struct pt_regs {
@@ -115,6 +118,7 @@ struct fs_struct {
 struct vm_area_struct {
 	unsigned long vm_start;
 	unsigned long vm_end;
+	unsigned long vm_flags;
 	unsigned long vm_pgoff;
 	struct file *vm_file;
 };
