@@ -128,63 +128,68 @@ static void absorb(struct cause *cause, const struct cause *other)
 		cause->holder = other->holder;
 }
 
-/* A function on the way from a thread's start to a growing stack. */
+/* A function on the way from a thread's start to a growing stack, or one that such a function was
+ * seen to call. There may be one for each node, so it is small. */
 struct call {
-	struct call *caller; /* NULL for the root, which stands for no function */
-	/* By name, every function that it was seen to call: a struct call, or NULL if nothing grows
-	 * there. */
-	GHashTable *callees;
-	guint growing_callees;
+	struct call *caller;	   /* NULL for the root, which stands for no function */
 	const struct label *label; /* with the line that leads to the fastest stack */
-	int64_t allocs;		   /* of all stacks through it */
-	GArray *causes;
+	guint callees;
+	guint growing_callees;
+	bool grows;
+	int64_t allocs; /* of all stacks through it */
+	GArray *causes; /* or NULL */
 };
 
-static void call_free(void *data)
-{
-	struct call *call = data;
+struct call_tree {
+	GPtrArray *calls;    /* callers first */
+	GHashTable *by_name; /* a set of all but the root, by caller and name */
+};
 
-	g_hash_table_unref(call->callees);
-	g_array_unref(call->causes);
-	g_free(call);
+static guint hash_call(const void *key)
+{
+	const struct call *call = key;
+	return g_direct_hash(call->caller) * 31 + g_str_hash(call->label->name);
 }
 
-static struct call *add_call(GPtrArray *calls, struct call *caller, const struct label *label)
+static gboolean is_same_call(const void *left, const void *right)
 {
-	struct call *call =
-		NEW(struct call, .caller = caller, .label = label,
-		    .callees = g_hash_table_new(g_str_hash, g_str_equal), .causes = causes_new());
+	const struct call *a = left, *b = right;
+	return a->caller == b->caller && g_str_equal(a->label->name, b->label->name);
+}
 
-	if (caller) {
-		g_hash_table_insert(caller->callees, (void *)label->name, call);
-		caller->growing_callees++;
-	}
-	g_ptr_array_add(calls, call);
+static struct call *callee_of(struct call_tree tree, struct call *caller, const struct label *label,
+			      bool grows)
+{
+	struct call wanted = { caller, label, .grows = grows };
+	struct call *call = g_hash_table_lookup(tree.by_name, &wanted);
+	if (call)
+		return call;
+
+	call = g_memdup2(&wanted, sizeof(wanted));
+	caller->callees++;
+	caller->growing_callees += grows;
+	g_hash_table_add(tree.by_name, call);
+	g_ptr_array_add(tree.calls, call);
 	return call;
 }
 
-/* struct call *, callers first. Each takes the causes whose stacks end in it. */
-static GPtrArray *calls_of(GArray *causes, struct labeler *labeler)
+/* Each call takes the causes whose stacks end in it. */
+static void place_causes(struct call_tree tree, GArray *causes, struct labeler *labeler)
 {
-	GPtrArray *calls = g_ptr_array_new_with_free_func(call_free);
-	struct call *root = add_call(calls, NULL, NULL);
-
 	FOR_EACH(struct cause, cause, causes) {
 		g_autoptr(GPtrArray) labels = labels_of_stack(labeler, cause_row(cause, 0)->node);
-		struct call *call = root;
+		struct call *call = tree.calls->pdata[0];
 		for (guint i = labels->len; i--;) {
 			const struct label *label = labels->pdata[i];
-			if (!label->folded)
-				call = g_hash_table_lookup(call->callees, label->name)
-					       ?: add_call(calls, call, label);
+			call = label->folded ? call : callee_of(tree, call, label, true);
 		}
+		call->causes = call->causes ?: causes_new();
 		move_cause(call->causes, cause);
 	}
-	return calls;
 }
 
 /* Notes what else those functions call, and how many allocations pass through each. */
-static void add_other_stacks(GPtrArray *calls, const struct process_snapshot *process,
+static void add_other_stacks(struct call_tree tree, const struct process_snapshot *process,
 			     struct labeler *labeler)
 {
 	struct place {
@@ -195,17 +200,17 @@ static void add_other_stacks(GPtrArray *calls, const struct process_snapshot *pr
 
 	for (uint32_t i = 0; i < process->nodes->len; i++) {
 		const struct stack_node *node = process_node(process, i);
-		struct place at = node->caller == NO_NODE ? (struct place){ calls->pdata[0], false }
-							  : places[node->caller];
+		struct place at = node->caller == NO_NODE
+					  ? (struct place){ tree.calls->pdata[0], false }
+					  : places[node->caller];
 		for (uint32_t symbol = process_location(process, node->location)->symbol_count;
 		     at.call && !at.has_left && symbol--;) {
 			const struct label *label =
 				label_of_symbol(labeler, node->location, symbol);
 			if (label->folded)
 				continue;
-			struct call *callee = g_hash_table_lookup(at.call->callees, label->name);
-			g_hash_table_insert(at.call->callees, (void *)label->name, callee);
-			at = (struct place){ callee ?: at.call, !callee };
+			struct call *callee = callee_of(tree, at.call, label, false);
+			at = (struct place){ callee->grows ? callee : at.call, !callee->grows };
 		}
 		places[i] = at;
 	}
@@ -249,12 +254,11 @@ static bool are_one_cause(const struct process_snapshot *process, const struct c
 	if (!call->growing_callees)
 		return true;
 
-	guint callees = g_hash_table_size(call->callees);
 	if (bounded_share(first->bytes_per_hour, rate) >= DOMINANT_SHARE ||
-	    2 * call->growing_callees < callees)
+	    2 * call->growing_callees < call->callees)
 		return false;
 	return rows >= MANY_ROWS || held == call->causes->len ||
-	       (call->growing_callees == callees &&
+	       (call->growing_callees == call->callees &&
 		bounded_share(call->allocs, process->totals.allocs) < DOMINANT_SHARE);
 }
 
@@ -279,18 +283,39 @@ static void move_distinct(GArray *to, GArray *causes)
 	}
 }
 
+static void pass_to_caller(struct call *call)
+{
+	g_autoptr(GArray) causes = MOVE(call->causes);
+	struct call *caller = call->caller;
+
+	caller->allocs = bounded_sum(caller->allocs, call->allocs);
+	if (!caller->causes) {
+		caller->causes = MOVE(causes);
+		return;
+	}
+	FOR_EACH(struct cause, cause, causes)
+		move_cause(caller->causes, cause);
+}
+
 /* Moves causes of one kind, with a row each, into `to`. It groups from the allocator outwards, so
  * the nearest common caller is the one named. */
 static void move_grouped(GArray *to, GArray *causes, const struct process_snapshot *process,
 			 struct labeler *labeler)
 {
-	g_array_sort(causes, faster_cause_first);
+	g_autoptr(GPtrArray) calls = g_ptr_array_new_with_free_func(g_free);
+	g_autoptr(GHashTable) by_name = g_hash_table_new(hash_call, is_same_call);
+	g_autoptr(GArray) grouped = causes_new();
+	struct call_tree tree = { calls, by_name };
 
-	g_autoptr(GPtrArray) calls = calls_of(causes, labeler);
+	g_ptr_array_add(calls, NEW(struct call, .causes = grouped));
+	g_array_sort(causes, faster_cause_first);
+	place_causes(tree, causes, labeler);
 	if (causes->len > 1)
-		add_other_stacks(calls, process, labeler);
+		add_other_stacks(tree, process, labeler);
 	for (guint i = calls->len - 1; i > 0; i--) {
 		struct call *call = calls->pdata[i];
+		if (!call->grows)
+			continue;
 		g_array_sort(call->causes, faster_cause_first);
 		if (call->causes->len > 1 && can_name_a_cause(call) &&
 		    are_one_cause(process, call)) {
@@ -300,11 +325,9 @@ static void move_grouped(GArray *to, GArray *causes, const struct process_snapsh
 			first->label = call->label;
 			g_array_set_size(call->causes, 1);
 		}
-		FOR_EACH(struct cause, cause, call->causes)
-			move_cause(call->caller->causes, cause);
-		call->caller->allocs = bounded_sum(call->caller->allocs, call->allocs);
+		pass_to_caller(call);
 	}
-	move_distinct(to, ((struct call *)calls->pdata[0])->causes);
+	move_distinct(to, grouped);
 }
 
 static struct cause *add_cause(GArray *causes, enum cause_kind kind, struct labeler *labeler,
