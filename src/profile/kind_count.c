@@ -189,8 +189,7 @@ guint kind_count_find_level(const struct kind_count *count, uint64_t kind)
 bool kind_count_has_level(const struct kind_count *count, uint64_t kind, guint *index)
 {
 	*index = kind_count_find_level(count, kind);
-	return *index < count->levels->len &&
-	       g_array_index(count->levels, struct kind_level, *index).kind == kind;
+	return *index < count->levels->len && kind_count_level(count, *index)->kind == kind;
 }
 
 guint kind_count_find_share(const struct kind_count *count, uint64_t stack, uint64_t kind)

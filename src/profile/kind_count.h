@@ -73,6 +73,16 @@ DEFINE_AUTO(struct kind_count, kind_count_unref)
 
 uint64_t kind_count_bytes(const struct kind_count *count); /* the memory that it takes */
 
+static inline const struct kind_level *kind_count_level(const struct kind_count *count, guint index)
+{
+	return &g_array_index(count->levels, struct kind_level, index);
+}
+
+static inline const struct kind_share *kind_count_share(const struct kind_count *count, guint index)
+{
+	return &g_array_index(count->shares, struct kind_share, index);
+}
+
 /* The index of the first level, or share, that is not before this one. */
 guint kind_count_find_level(const struct kind_count *count, uint64_t kind);
 guint kind_count_find_share(const struct kind_count *count, uint64_t stack, uint64_t kind);

@@ -1,46 +1,9 @@
 #include "profile/stack_kinds.h"
 
-#include "profile/kind_history.h"
-
-/* With fewer in the last three quarters of the run, earlier looks count too. */
-#define ENOUGH_LOOKS 8
-#define SPAN_OVER_LOOK 5
 /* Of the tracked blocks. Fewer may have been allocated during a look. */
 #define WAVERING_SHARE 0.3
 #define LEAST_SHARE_OF_RISE 0.02
 #define NOTABLE_BLOCKS 4
-#define CLAIMING_SAMPLES 3
-#define ROUNDING_BYTES 32 /* the most that an allocator adds to a small block */
-
-/* The parts of a kind_level that belong to stacks which are rising, and to the others. */
-struct level_parts {
-	double rising_bytes;
-	double rising_variance;
-	double rising_blocks;
-	double other_bytes; /* under sampling, only what is sure: that of shrinking stacks */
-	double other_blocks;
-};
-
-/* A rising stack's blocks of one kind. Slopes are linear, so those of its kinds add up. */
-struct rising_share {
-	const struct suspect *suspect;
-	uint64_t kind;
-	double per_hour;
-	double variance; /* at the latest look */
-	bool is_in_latest;
-};
-
-struct kind_looks {
-	struct curve times; /* with levels of 0 */
-	const struct kind_count *counts[MOST_KEPT_LOOKS];
-	struct level_parts *parts[MOST_KEPT_LOOKS]; /* one for each level */
-	GHashTable *suspects;			    /* by stack_key */
-	double *unclaimed_bytes;		    /* by class of sizes; or NULL */
-
-	/* Thousands of stacks may ask for the same. */
-	GArray *rising_shares;	   /* by stack and kind */
-	GHashTable *sums_of_sizes; /* struct stack_kinds, by a range of any family */
-};
 
 /* Kinds of one family. */
 struct kind_range {
@@ -54,39 +17,6 @@ struct kind_range {
 	unsigned stale_blocks;
 	unsigned twice_held_blocks;
 };
-
-static const struct kind_level *level_at(const struct kind_count *count, guint index)
-{
-	return &g_array_index(count->levels, struct kind_level, index);
-}
-
-static const struct kind_share *share_at(const struct kind_count *count, guint index)
-{
-	return &g_array_index(count->shares, struct kind_share, index);
-}
-
-static struct level_parts *parts_of(const struct kind_looks *looks, const struct kind_count *count,
-				    bool is_sampled)
-{
-	struct level_parts *parts = g_new0(struct level_parts, count->levels->len + 1);
-
-	FOR_EACH(const struct kind_share, share, count->shares) {
-		const struct suspect *suspect = g_hash_table_lookup(looks->suspects, &share->stack);
-		guint index = kind_count_find_level(count, share->kind);
-		if (!suspect)
-			continue;
-		if (suspect_rises(suspect)) {
-			parts[index].rising_bytes += share->bytes;
-			parts[index].rising_variance += share->variance;
-			parts[index].rising_blocks += share->blocks;
-		} else if (!is_sampled ||
-			   suspect->evidence.judgement.verdict == VERDICT_SHRINKING) {
-			parts[index].other_bytes += share->bytes;
-			parts[index].other_blocks += is_sampled ? 0 : share->blocks;
-		}
-	}
-	return parts;
-}
 
 static bool range_has(const struct kind_range *range, uint64_t kind)
 {
@@ -107,7 +37,7 @@ static bool ranges_have(const GArray *ranges, uint64_t kind)
 static void add_level(const struct kind_looks *looks, unsigned look, guint index,
 		      struct stack_kinds *kinds)
 {
-	const struct kind_level *level = level_at(looks->counts[look], index);
+	const struct kind_level *level = kind_count_level(looks->counts[look], index);
 	const struct level_parts *parts = &looks->parts[look][index];
 	bool is_at_end = look == 0 || look == looks->times.count - 1;
 
@@ -123,7 +53,7 @@ static void add_level(const struct kind_looks *looks, unsigned look, guint index
 static void add_of_family(const struct kind_looks *looks, unsigned look, guint index,
 			  const struct kind_range *range, struct stack_kinds *kinds)
 {
-	const struct kind_level *level = level_at(looks->counts[look], index);
+	const struct kind_level *level = kind_count_level(looks->counts[look], index);
 	const struct level_parts *parts = &looks->parts[look][index];
 
 	kinds->families.levels[look] += level->bytes - parts->other_bytes;
@@ -138,196 +68,6 @@ static struct stack_kinds empty_kinds(const struct kind_looks *looks)
 	return (struct stack_kinds){
 		*times, *times, *times, *times, *times, .families = *times, .family_blocks = *times
 	};
-}
-
-static struct curve net_of_kind(const struct kind_looks *looks, uint64_t kind)
-{
-	struct stack_kinds kinds = empty_kinds(looks);
-
-	for (unsigned look = 0; look < looks->times.count; look++) {
-		guint index;
-		if (kind_count_has_level(looks->counts[look], kind, &index))
-			add_level(looks, look, index, &kinds);
-	}
-	return kinds.net;
-}
-
-static void find_unclaimed(struct kind_looks *looks)
-{
-	unsigned last = looks->times.count - 1;
-	const struct kind_count *count = looks->counts[last];
-
-	looks->unclaimed_bytes = g_new0(double, 1 << KIND_CLASS_BITS);
-	for (guint i = 0; i < count->levels->len; i++) {
-		uint64_t kind = level_at(count, i)->kind;
-		if (looks->parts[last][i].rising_blocks >= CLAIMING_SAMPLES)
-			continue;
-
-		struct curve net = net_of_kind(looks, kind);
-		double rise = net.levels[last] - net.levels[0];
-		double *least = &looks->unclaimed_bytes[kind_class(kind)];
-		struct level_nature nature = { .floor = MIN_RISE_BYTES };
-		if (rise >= MIN_RISE_BYTES && curve_setback(&net) < rise / 2 &&
-		    curve_judge(&net, nature).verdict != VERDICT_STEADY)
-			*least = *least > 0 ? MIN(*least, rise) : rise;
-	}
-}
-
-static void rising_share_add(struct rising_share *sum, const struct rising_share *part)
-{
-	sum->per_hour += part->per_hour;
-	sum->variance += part->variance;
-	sum->is_in_latest |= part->is_in_latest;
-}
-
-static int by_stack_and_kind(const void *left, const void *right)
-{
-	const struct rising_share *a = left, *b = right;
-	return COMPARE(a->suspect->stack, b->suspect->stack) ?: COMPARE(a->kind, b->kind);
-}
-
-static void find_rising_shares(struct kind_looks *looks)
-{
-	g_autoptr(GArray) parts = ARRAY_OF(struct rising_share);
-	struct rising_share *sum = NULL;
-
-	for (unsigned look = 0; look < looks->times.count; look++) {
-		bool is_latest = look == looks->times.count - 1;
-		struct curve one_byte = looks->times;
-		one_byte.levels[look] = 1;
-		double weight = curve_slope(&one_byte, 0).per_hour;
-
-		FOR_EACH(const struct kind_share, share, looks->counts[look]->shares) {
-			struct rising_share part = {
-				g_hash_table_lookup(looks->suspects, &share->stack), share->kind,
-				weight * share->bytes, is_latest ? share->variance : 0, is_latest
-			};
-			if (part.suspect && suspect_rises(part.suspect))
-				g_array_append_val(parts, part);
-		}
-	}
-	g_array_sort(parts, by_stack_and_kind);
-	FOR_EACH(const struct rising_share, part, parts) {
-		if (sum && !by_stack_and_kind(sum, part)) {
-			rising_share_add(sum, part);
-			continue;
-		}
-		g_array_append_vals(looks->rising_shares, part, 1);
-		sum = &g_array_index(looks->rising_shares, struct rising_share,
-				     looks->rising_shares->len - 1);
-	}
-}
-
-static uint64_t time_of(const GPtrArray *counts, guint index)
-{
-	return ((const struct kind_count *)counts->pdata[index])->time_ns;
-}
-
-/* What changes while a look reads is miscounted, so the looks must be brief beside their span. */
-static bool span_window(const struct kind_looks *looks, const struct trend_window *window)
-{
-	const struct kind_count *first = looks->counts[0],
-				*last = looks->counts[looks->times.count - 1];
-
-	return last->time_ns >= window_start_ns(window) &&
-	       last->time_ns - first->time_ns >=
-		       SPAN_OVER_LOOK * MAX(first->took_ns, last->took_ns);
-}
-
-static void choose_looks(struct kind_looks *looks, const GPtrArray *counts,
-			 const struct trend_window *window)
-{
-	struct curve *times = &looks->times;
-	guint first = 0;
-
-	while (first + ENOUGH_LOOKS < counts->len &&
-	       time_of(counts, first + 1) <= window_before_ns(window))
-		first++;
-	for (guint i = first; i < counts->len; i++) {
-		double hours = window_running_hours(window, time_of(counts, i));
-		if (times->count && hours <= times->hours[times->count - 1])
-			continue;
-		if (time_of(counts, i) <= window_start_ns(window))
-			times->first = times->count;
-		looks->counts[times->count] = counts->pdata[i];
-		curve_add(times, hours, 0);
-	}
-	times->first = MIN(times->first, times->count - MIN(times->count, LEAST_POINTS));
-	if (times->count && !span_window(looks, window))
-		times->count = 1;
-}
-
-struct kind_looks *kind_looks_new(const GPtrArray *counts, const struct trend_window *window,
-				  bool is_sampled, const GArray *suspects)
-{
-	struct kind_looks *looks = g_new0(struct kind_looks, 1);
-
-	looks->suspects = g_hash_table_new(g_int64_hash, g_int64_equal);
-	looks->rising_shares = ARRAY_OF(struct rising_share);
-	looks->sums_of_sizes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-	choose_looks(looks, counts, window);
-	if (looks->times.count < 2)
-		return looks;
-
-	FOR_EACH(struct suspect, suspect, suspects)
-		g_hash_table_insert(looks->suspects, &suspect->stack, suspect);
-	for (unsigned look = 0; look < looks->times.count; look++)
-		looks->parts[look] = parts_of(looks, looks->counts[look], is_sampled);
-	find_rising_shares(looks);
-	if (is_sampled)
-		find_unclaimed(looks);
-	return looks;
-}
-
-void kind_looks_free(struct kind_looks *looks)
-{
-	for (unsigned look = 0; look < MOST_KEPT_LOOKS; look++)
-		g_free(looks->parts[look]);
-	g_hash_table_unref(looks->suspects);
-	g_free(looks->unclaimed_bytes);
-	g_array_unref(looks->rising_shares);
-	g_hash_table_unref(looks->sums_of_sizes);
-	g_free(looks);
-}
-
-unsigned kind_looks_count(const struct kind_looks *looks)
-{
-	return looks->times.count;
-}
-
-/* Of the usable size that a request can get. */
-static unsigned highest_class(uint64_t asked_bytes)
-{
-	asked_bytes = MIN(asked_bytes, BLOCK_MAX_BYTES);
-	return kind_class_of_size(asked_bytes + MAX(ROUNDING_BYTES, asked_bytes / 4));
-}
-
-struct curve kind_looks_total(const struct kind_looks *looks, uint64_t min_bytes,
-			      uint64_t max_bytes)
-{
-	unsigned lowest = kind_class_of_size(min_bytes), highest = highest_class(max_bytes);
-	struct curve total = looks->times;
-
-	for (unsigned look = 0; look < total.count; look++) {
-		FOR_EACH(const struct kind_level, level, looks->counts[look]->levels) {
-			if (kind_class(level->kind) >= lowest && kind_class(level->kind) <= highest)
-				total.levels[look] += level->bytes;
-		}
-	}
-	return total;
-}
-
-double kind_looks_unclaimed_bytes(const struct kind_looks *looks, uint64_t min_bytes,
-				  uint64_t max_bytes)
-{
-	unsigned highest = highest_class(max_bytes);
-	double least = INFINITY;
-
-	for (unsigned i = kind_class_of_size(min_bytes); looks->unclaimed_bytes && i <= highest;
-	     i++)
-		least = looks->unclaimed_bytes[i] > 0 ? MIN(least, looks->unclaimed_bytes[i])
-						      : least;
-	return least;
 }
 
 static struct kind_range *range_for(GArray *ranges, uint64_t kind)
@@ -352,8 +92,8 @@ static GArray *ranges_of(const struct kind_looks *looks, uint64_t stack)
 		double bytes = 0;
 
 		for (guint i = kind_count_find_share(count, stack, 0);
-		     i < count->shares->len && share_at(count, i)->stack == stack; i++) {
-			const struct kind_share *share = share_at(count, i);
+		     i < count->shares->len && kind_count_share(count, i)->stack == stack; i++) {
+			const struct kind_share *share = kind_count_share(count, i);
 			if (!range || kind_family(range->first) != kind_family(share->kind)) {
 				range = range_for(ranges, share->kind);
 				bytes = 0;
@@ -419,9 +159,9 @@ static struct kind_share share_in(const struct kind_count *count, uint64_t stack
 	struct kind_share sum = { 0 };
 
 	for (guint i = kind_count_find_share(count, stack, 0);
-	     i < count->shares->len && share_at(count, i)->stack == stack; i++) {
-		if (ranges_have(ranges, share_at(count, i)->kind))
-			kind_share_add(&sum, share_at(count, i));
+	     i < count->shares->len && kind_count_share(count, i)->stack == stack; i++) {
+		if (ranges_have(ranges, kind_count_share(count, i)->kind))
+			kind_share_add(&sum, kind_count_share(count, i));
 	}
 	return sum;
 }
@@ -469,7 +209,7 @@ static struct stack_kinds sum_ranges(const struct kind_looks *looks, const GArra
 			const struct kind_count *count = looks->counts[look];
 			for (guint i = kind_count_find_level(count, family);
 			     i < count->levels->len &&
-			     kind_family(level_at(count, i)->kind) == family;
+			     kind_family(kind_count_level(count, i)->kind) == family;
 			     i++)
 				add_of_family(looks, look, i, range, &kinds);
 		}
@@ -523,7 +263,8 @@ static struct stack_kinds sum_sizes(const struct kind_looks *looks, const struct
 	}
 	for (unsigned look = 0; look < looks->times.count; look++) {
 		for (guint i = 0; i < looks->counts[look]->levels->len; i++) {
-			uint64_t family = kind_family(level_at(looks->counts[look], i)->kind);
+			uint64_t family =
+				kind_family(kind_count_level(looks->counts[look], i)->kind);
 			if (g_hash_table_contains(families, GSIZE_TO_POINTER(family)))
 				add_of_family(looks, look, i, any, &kinds);
 		}

@@ -1,47 +1,7 @@
 /* profile/stack_kinds.h: what a profile's looks tell about the kinds of block that a stack keeps.
  * Bytes are usable ones. */
 #pragma once
-#include "profile/kind_count.h"
-#include "profile/verdict.h"
-
-/* A stack while its verdict is being settled. */
-struct suspect {
-	struct stack_evidence evidence;
-	uint64_t stack;	   /* its stack_key */
-	uint32_t location; /* of its innermost frame */
-	const struct stack_stats *stats;
-	bool frees_own; /* more than a few of its blocks */
-	/* Answers. */
-	struct judgement net;
-};
-
-/* Whether its own blocks are, or may be, piling up. */
-static inline bool suspect_rises(const struct suspect *suspect)
-{
-	struct judgement own = suspect->evidence.judgement;
-	bool may_hide = suspect->evidence.grain_bytes > 0 && !suspect->evidence.frees;
-
-	return own.verdict == VERDICT_GROWING ||
-	       (own.per_hour > 0 && (own.verdict == VERDICT_UNKNOWN || may_hide));
-}
-
-/* The looks that bear on a window. It borrows the counts and the suspects. */
-struct kind_looks;
-struct kind_looks *kind_looks_new(const GPtrArray *counts, const struct trend_window *window,
-				  bool is_sampled, const GArray *suspects);
-void kind_looks_free(struct kind_looks *looks);
-DEFINE_AUTO(struct kind_looks, kind_looks_free)
-
-unsigned kind_looks_count(const struct kind_looks *looks);
-
-/* The whole heap's blocks of these sizes. */
-struct curve kind_looks_total(const struct kind_looks *looks, uint64_t min_bytes,
-			      uint64_t max_bytes);
-
-/* The least by which a kind of these sizes rose with too few samples to tell whose it is; or
- * INFINITY. */
-double kind_looks_unclaimed_bytes(const struct kind_looks *looks, uint64_t min_bytes,
-				  uint64_t max_bytes);
+#include "profile/kind_looks.h"
 
 /* Another rising stack's part in the same kinds. */
 struct rival {
