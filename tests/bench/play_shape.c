@@ -57,7 +57,8 @@ static bool sleep_until(int64_t due_ns)
 	int64_t left_ns = due_ns - now_ns();
 	struct timespec left = { left_ns / NS_PER_S, left_ns % NS_PER_S };
 
-	return left_ns <= 0 || ppoll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, &left, NULL) <= 0;
+	return left_ns <= 0 ||
+	       ppoll(&(struct pollfd){ STDIN_FILENO, POLLIN, 0 }, 1, &left, NULL) <= 0;
 }
 
 FRAME static void play_step(void)
