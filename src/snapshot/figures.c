@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "heapwatch/pace.h"
+#include "snapshot/look.h"
 
 /* At the finest interval, one such block in 3,000 is missed. */
 #define SURELY_SAMPLED_BYTES 16
@@ -82,6 +83,11 @@ int64_t process_memory_growth(const struct process_snapshot *process)
 {
 	return trend_growth(process->memory.anon_trend) +
 	       trend_growth(process->memory.shared_trend);
+}
+
+int64_t memory_growth_rate(const struct process_snapshot *process)
+{
+	return trend_growth(process_rss_trend(process)) ?: process_memory_growth(process);
 }
 
 int64_t process_time_left_ns(const struct process_snapshot *process)

@@ -51,6 +51,9 @@ static inline int64_t process_anon_change(const struct process_snapshot *process
  * the kernel cannot drop them. */
 int64_t process_memory_growth(const struct process_snapshot *process);
 
+/* Bytes an hour; 0 unless the process's memory is growing. Pages that go to swap count. */
+int64_t memory_growth_rate(const struct process_snapshot *process);
+
 /* Of the whole process, whatever the filter. Only the private part is anonymous memory. */
 int64_t process_mapped_bytes(const struct process_snapshot *process);
 int64_t process_private_mapped_bytes(const struct process_snapshot *process);

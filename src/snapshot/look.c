@@ -1,7 +1,5 @@
 #include "snapshot/look.h"
 
-#include "snapshot/figures.h"
-
 #define PILE_SHARE 0.7
 
 static void set_unmeasured(void *figures, size_t size_bytes)
@@ -190,11 +188,6 @@ struct trend process_rss_trend(const struct process_snapshot *process)
 	if (process->memory.rss_trend.verdict != VERDICT_UNKNOWN)
 		return process->memory.rss_trend;
 	return process->look ? process->look->rss_trend : UNKNOWN_TREND;
-}
-
-int64_t memory_growth_rate(const struct process_snapshot *process)
-{
-	return trend_growth(process_rss_trend(process)) ?: process_memory_growth(process);
 }
 
 const char *type_kind_name(enum type_kind kind)

@@ -197,9 +197,6 @@ void look_sort(struct look *look);
 /* The trend of the process's resident memory, from its readings or else from its looks. */
 struct trend process_rss_trend(const struct process_snapshot *process);
 
-/* Bytes an hour; 0 unless the process's memory is growing. Pages that go to swap count. */
-int64_t memory_growth_rate(const struct process_snapshot *process);
-
 /* As they are spelled in JSON. */
 const char *type_kind_name(enum type_kind kind);
 const char *look_depth_name(enum look_depth depth);

@@ -49,6 +49,11 @@ static bool is_collected(const struct process_snapshot *process, uint32_t node)
 
 static bool outruns_memory(const struct process_snapshot *process, const struct stack_stats *stack)
 {
+	/* A collector's own heap makes memory rise too unevenly for a verdict. */
+	if (process_rss_trend(process).verdict == VERDICT_UNKNOWN &&
+	    (double)process_anon_change(process) >=
+		    FOLLOWING_SHARE * (double)stack->usage.live_bytes)
+		return false;
 	return (double)memory_growth_rate(process) <
 	       FOLLOWING_SHARE * (double)trend_growth(stack->trend);
 }

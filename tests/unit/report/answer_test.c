@@ -255,6 +255,12 @@ Test(answer, a_collector_s_garbage_is_growth_only_if_memory_follows)
 	uncollected_withdraw_growth(process);
 	EXPECT("^Growing: #1 thumb");
 
+	process->memory.rss_trend = UNKNOWN_TREND;
+	process->memory.anon_at_attach_bytes = 50 * MIB;
+	process->memory.anon_bytes = 51 * MIB;
+	uncollected_withdraw_growth(process);
+	EXPECT("^Growing: #1 thumb");
+
 	process->memory.rss_trend = (struct trend){ VERDICT_STEADY, 0 };
 	uncollected_withdraw_growth(process);
 	EXPECT("^Probably garbage .* #1 thumb rises");
