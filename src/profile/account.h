@@ -40,7 +40,7 @@ struct alloc_marks {
 	float allocs[2];
 };
 
-/* Blocks that were allocated after a block from before the attach was freed by the same thread. A
+/* Blocks that were allocated after an old block was freed by the same thread. A
  * program that refills a slot does so at once. One that gets the same address long after, having
  * allocated just before that free, does its work in the other order, and refills nothing. */
 struct refills {

@@ -20,10 +20,12 @@ static struct level_parts *parts_of(const struct kind_looks *looks, const struct
 			parts[index].rising_bytes += share->bytes;
 			parts[index].rising_variance += share->variance;
 			parts[index].rising_blocks += share->blocks;
-		} else if (!is_sampled ||
-			   suspect->evidence.judgement.verdict == VERDICT_SHRINKING) {
+		} else if (suspect_gives_way(suspect)) {
+			parts[index].going_bytes += share->bytes;
+			parts[index].going_variance += share->variance;
+		} else if (!is_sampled) {
 			parts[index].other_bytes += share->bytes;
-			parts[index].other_blocks += is_sampled ? 0 : share->blocks;
+			parts[index].other_blocks += share->blocks;
 		}
 	}
 	return parts;
@@ -141,9 +143,10 @@ static void choose_looks(struct kind_looks *looks, const GPtrArray *counts,
 }
 
 struct kind_looks *kind_looks_new(const GPtrArray *counts, const struct trend_window *window,
-				  bool is_sampled, const GArray *suspects)
+				  const struct coverage *coverage, const GArray *suspects)
 {
-	struct kind_looks *looks = g_new0(struct kind_looks, 1);
+	struct kind_looks *looks = NEW(struct kind_looks, .is_late = !coverage->from_start);
+	bool is_sampled = coverage_is_sampled(coverage);
 
 	looks->suspects = g_hash_table_new(g_int64_hash, g_int64_equal);
 	looks->rising_shares = ARRAY_OF(struct rising_share);

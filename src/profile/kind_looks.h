@@ -25,12 +25,24 @@ static inline bool suspect_rises(const struct suspect *suspect)
 	       (own.per_hour > 0 && (own.verdict == VERDICT_UNKNOWN || may_hide));
 }
 
-/* The parts of a kind_level that belong to stacks which are rising, and to the others. */
+/* Whether its blocks only go, as those from before an attach do. A container is often filled at
+ * the start by one stack, and refreshed by another. */
+static inline bool suspect_gives_way(const struct suspect *suspect)
+{
+	const struct stack_evidence *evidence = &suspect->evidence;
+
+	return evidence->judgement.verdict == VERDICT_SHRINKING ||
+	       (evidence->frees && !evidence->allocates && evidence->judgement.per_hour < 0);
+}
+
+/* The parts of a kind_level that belong to stacks which rise, which give way, and the others. */
 struct level_parts {
 	double rising_bytes;
 	double rising_variance;
 	double rising_blocks;
-	double other_bytes; /* under sampling, only what is sure: that of shrinking stacks */
+	double going_bytes;
+	double going_variance;
+	double other_bytes; /* under sampling 0, since it would only add noise */
 	double other_blocks;
 };
 
@@ -53,6 +65,7 @@ static inline void rising_share_add(struct rising_share *sum, const struct risin
 /* It borrows the counts and the suspects. */
 struct kind_looks {
 	struct curve times; /* with levels of 0 */
+	bool is_late;	    /* the attach was */
 	const struct kind_count *counts[MOST_KEPT_LOOKS];
 	struct level_parts *parts[MOST_KEPT_LOOKS]; /* one for each level */
 	GHashTable *suspects;			    /* by stack_key */
@@ -64,7 +77,7 @@ struct kind_looks {
 };
 
 struct kind_looks *kind_looks_new(const GPtrArray *counts, const struct trend_window *window,
-				  bool is_sampled, const GArray *suspects);
+				  const struct coverage *coverage, const GArray *suspects);
 void kind_looks_free(struct kind_looks *looks);
 DEFINE_AUTO(struct kind_looks, kind_looks_free)
 

@@ -191,6 +191,10 @@ static bool free_tracked(struct profile *profile, struct process_state *process,
 		return false;
 	count_death(profile, thread, &block, &death, death.time_ns);
 	free_log_add(&process->frees, address, death.time_ns, FREE_MATCHED);
+	if (block.born_ns < death.time_ns / 4) {
+		thread->vacated_address = address;
+		thread->vacated_ns = death.time_ns;
+	}
 	return true;
 }
 

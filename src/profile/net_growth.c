@@ -13,6 +13,7 @@
 #define WANTED_SAMPLES 20
 #define WANTED_LOOKS 8
 #define MOSTLY_STALE 0.75
+#define MOST_COMPARED 1000
 #define BLOCK_OVERHEAD_BYTES 16
 
 struct settling {
@@ -22,6 +23,8 @@ struct settling {
 	double kept_per_hour; /* by the rising stacks, with the allocator's overhead */
 	double kept_blocks_per_hour;
 	double most_blocks_per_hour[2]; /* by the two fastest */
+	GPtrArray *going;		/* the suspects that give way */
+	double going_per_hour;
 };
 
 static struct judgement judged(enum verdict verdict, double per_hour)
@@ -41,6 +44,21 @@ static double block_bytes(const struct stack_stats *stats)
 static double blocks_per_hour(const struct suspect *suspect)
 {
 	return suspect->evidence.judgement.per_hour / block_bytes(suspect->stats);
+}
+
+/* What the stacks that give way lose in blocks of this one's sizes. Of very many, it is all. */
+static double like_going_per_hour(const struct settling *settling, const struct stack_stats *own)
+{
+	double sum = 0;
+
+	if (settling->going->len > MOST_COMPARED)
+		return settling->going_per_hour;
+	FOR_EACH_POINTER(const struct suspect, other, settling->going) {
+		if (other->stats->min_size_bytes - BLOCK_OVERHEAD_BYTES <= own->max_size_bytes &&
+		    own->min_size_bytes - BLOCK_OVERHEAD_BYTES <= other->stats->max_size_bytes)
+			sum -= other->evidence.judgement.per_hour;
+	}
+	return sum;
 }
 
 static bool is_near(double rate, double wanted, double error)
@@ -82,10 +100,13 @@ static struct judgement without_looks(const struct settling *settling,
 				      const struct suspect *suspect)
 {
 	struct judgement own = suspect->evidence.judgement;
+	bool older_tell =
+		settling->process->coverage->from_start ||
+		settling->process->unknown_frees_per_hour < FEW_WENT * blocks_per_hour(suspect) ||
+		alone_matches_gain(settling, suspect);
 
-	if (own.verdict != VERDICT_GROWING || settling->process->coverage->from_start ||
-	    settling->process->unknown_frees_per_hour < FEW_WENT * blocks_per_hour(suspect) ||
-	    alone_matches_gain(settling, suspect) || memory_agrees(settling, own.per_hour))
+	if (own.verdict != VERDICT_GROWING || memory_agrees(settling, own.per_hour) ||
+	    (older_tell && like_going_per_hour(settling, suspect->stats) < FEW_WENT * own.per_hour))
 		return own;
 	return doubted(own, want_of_looks(settling));
 }
@@ -262,8 +283,7 @@ static struct judgement with_looks(const struct settling *settling, const struct
 	struct judgement own = suspect->evidence.judgement;
 	struct flows flows = flows_of(suspect, kinds);
 	bool is_sampled = suspect->evidence.grain_bytes > 0;
-	bool is_launched = settling->process->coverage->from_start;
-	double most_went = is_launched ? 0 : flows.went + 3 * kinds->older_error / flows.hours;
+	double most_went = flows.went + 3 * kinds->older_error / flows.hours;
 
 	if (lands_behind_stale_pointers(suspect, kinds))
 		return own;
@@ -293,22 +313,23 @@ static struct judgement with_looks(const struct settling *settling, const struct
 			       : judged(VERDICT_STEADY, 0);
 
 	struct judgement gain = judge_gain(settling, suspect, kinds, flows, net);
-	bool stands = own.verdict == VERDICT_GROWING && most_went < PLAIN_NET * flows.own &&
-		      (!is_steady || flows.rivals > 0) &&
-		      (is_launched || most_went < 2 * FEW_WENT * flows.own);
+	bool stands = own.verdict == VERDICT_GROWING && most_went < 2 * FEW_WENT * flows.own &&
+		      (!is_steady || flows.rivals > 0);
 	return gain.verdict != VERDICT_GROWING && stands ? own : gain;
 }
 
-/* A holder that loses a block for each that it gets may be a cache whose entries changed in size.
- */
+/* A holder that loses as many blocks as it gets, or as many bytes, may be a cache whose entries
+ * have changed in size. */
 static struct judgement across_sizes(const struct suspect *suspect, const struct stack_kinds *kinds,
 				     struct judgement net)
 {
 	double blocks = net.per_hour / block_bytes(suspect->stats);
 	double gain = curve_slope(&kinds->families, 0).per_hour * kinds->asked_share;
+	bool has_as_many = fabs(curve_slope(&kinds->family_blocks, 0).per_hour) <
+			   MOST_NET_OF_REPLACING * blocks;
 
-	if (!kinds->is_held || lands_behind_stale_pointers(suspect, kinds) ||
-	    fabs(curve_slope(&kinds->family_blocks, 0).per_hour) > MOST_NET_OF_REPLACING * blocks)
+	if (lands_behind_stale_pointers(suspect, kinds) ||
+	    (!has_as_many && fabs(gain) > FEW_WENT * net.per_hour))
 		return net;
 	return gain < 2 * FEW_WENT * net.per_hour
 		       ? doubted(net, DOUBT_OTHER_SIZES)
@@ -348,11 +369,11 @@ static struct judgement settle(const struct settling *settling, const struct sus
 	struct judgement own = suspect->evidence.judgement;
 	bool is_sampled = suspect->evidence.grain_bytes > 0;
 	bool is_level = own.verdict == VERDICT_STEADY || own.verdict == VERDICT_CHURN;
-	double most_went =
-		process->coverage->from_start
-			? 0
-			: process->unknown_frees_per_hour * (double)suspect->stats->max_size_bytes;
+	double most_went = settling->going_per_hour;
 
+	if (!process->coverage->from_start)
+		most_went +=
+			process->unknown_frees_per_hour * (double)suspect->stats->max_size_bytes;
 	if (own.doubt == DOUBT_TOO_EARLY || own.in_steps || own.verdict == VERDICT_SHRINKING ||
 	    suspect->evidence.is_seen_in_glimpses)
 		return own;
@@ -368,7 +389,7 @@ static struct judgement settle(const struct settling *settling, const struct sus
 				: without_looks(settling, suspect);
 
 	struct judgement net = with_looks(settling, suspect, &kinds);
-	if (net.verdict == VERDICT_GROWING && !process->coverage->from_start &&
+	if (net.verdict == VERDICT_GROWING && most_went != 0 &&
 	    suspect->stats->usage.live_blocks > 2)
 		net = across_sizes(suspect, &kinds, net);
 	bool is_own_level = is_level && net.verdict != VERDICT_GROWING &&
@@ -444,12 +465,17 @@ static struct judgement judge_process(const struct settling *settling)
 struct judgement net_growth_settle(const struct process_evidence *process, GArray *suspects)
 {
 	AUTO(kind_looks_free)
-	struct kind_looks *looks = kind_looks_new(process->counts, &process->window,
-						  coverage_is_sampled(process->coverage), suspects);
-	struct settling settling = { .process = process, .looks = looks, .suspects = suspects };
+	struct kind_looks *looks =
+		kind_looks_new(process->counts, &process->window, process->coverage, suspects);
+	g_autoptr(GPtrArray) going = g_ptr_array_new();
+	struct settling settling = { process, looks, suspects, .going = going };
 	double *most = settling.most_blocks_per_hour;
 
 	FOR_EACH(const struct suspect, suspect, suspects) {
+		if (suspect_gives_way(suspect)) {
+			g_ptr_array_add(going, (void *)suspect);
+			settling.going_per_hour -= MIN(suspect->evidence.judgement.per_hour, 0);
+		}
 		if (!suspect_rises(suspect))
 			continue;
 		/* A vector may have touched only what it holds, which is what its rate is of. */

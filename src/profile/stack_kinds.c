@@ -43,9 +43,11 @@ static void add_level(const struct kind_looks *looks, unsigned look, guint index
 
 	kinds->net.levels[look] += level->bytes - parts->other_bytes;
 	kinds->net_blocks.levels[look] += level->blocks - parts->other_blocks;
-	kinds->older.levels[look] += level->bytes - level->tracked_bytes;
+	kinds->older.levels[look] +=
+		parts->going_bytes + (looks->is_late ? level->bytes - level->tracked_bytes : 0);
 	kinds->rivals.levels[look] += parts->rising_bytes;
-	kinds->older_error += is_at_end ? level->variance : 0;
+	if (is_at_end)
+		kinds->older_error += looks->is_late ? level->variance : parts->going_variance;
 	kinds->rivals_error += is_at_end ? parts->rising_variance : 0;
 }
 
@@ -170,7 +172,8 @@ static struct kind_share share_in(const struct kind_count *count, uint64_t stack
 static void add_own(const struct kind_looks *looks, const struct suspect *suspect, GArray *ranges,
 		    struct stack_kinds *kinds)
 {
-	bool is_other = !suspect_rises(suspect) && !looks->unclaimed_bytes;
+	bool is_other =
+		!suspect_rises(suspect) && !suspect_gives_way(suspect) && !looks->unclaimed_bytes;
 	unsigned last = looks->times.count - 1;
 	struct kind_share all = { 0 };
 	int64_t more_blocks = 0;
@@ -292,6 +295,8 @@ bool stack_kinds_find(const struct kind_looks *looks, const struct suspect *susp
 		*kinds = sum_sizes(looks, &any);
 		add_own(looks, suspect, g_array_append_val(ARRAY_OF(struct kind_range), any),
 			kinds);
+		FOR_EACH(const struct kind_range, range, ranges)
+			kinds->is_held |= (range->first & KIND_IS_HELD) != 0;
 	}
 	kinds->puts_elsewhere = is_elsewhere;
 	return true;

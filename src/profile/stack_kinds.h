@@ -13,7 +13,7 @@ struct rival {
 struct stack_kinds {
 	struct curve own;
 	struct curve rivals; /* their sum */
-	struct curve older;  /* from before the attach */
+	struct curve older;  /* from before the attach, or of stacks that give way */
 	struct curve net;    /* those three together; exact even under sampling */
 	struct curve net_blocks;
 	struct curve families; /* like `net`, of all sizes */

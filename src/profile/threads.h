@@ -20,7 +20,8 @@ struct profiled_thread {
 	uint64_t last_born_ns;
 	uint64_t just_freed; /* the address, if its latest event was a free */
 	uint64_t just_freed_ns;
-	uint64_t vacated_address; /* of its latest unknown free */
+	uint64_t vacated_address; /* of its latest free of an older block, or of one from early in
+				     the run */
 	uint64_t vacated_ns;
 	uint32_t last_unknown_frees; /* since it did anything else */
 	struct resize resize;

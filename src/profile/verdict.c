@@ -181,6 +181,7 @@ struct stack_evidence evidence_of_account(const struct account *account,
 		.prompt_share = (float)(account->refills.prompt / allocs),
 		.has_ample_samples = are_ample(account, grain) &&
 				     nature.chance_rise <= SLIGHT_LEAK_SHARE * allocated,
+		.allocates = nature.can_rise,
 		.is_seen_in_glimpses = is_seen_in_glimpses(account, &own),
 		.frees = account->frees && account->deaths.last_ns >= window_before_ns(window),
 	};

@@ -19,6 +19,7 @@ struct stack_evidence {
 	float prompt_share;
 	bool has_ample_samples;	  /* so that a leak would have shown */
 	bool is_seen_in_glimpses; /* a buffer, only at some of its sizes */
+	bool allocates;		  /* lately */
 	bool frees;		  /* lately */
 };
 

@@ -187,8 +187,8 @@ void look_schedule_want_first(struct look_schedule *schedule, const struct targe
 	target->image->looks.wants_first = takes_looks(schedule);
 }
 
-/* Most programs that begin during a run are gone before their first look is due. Unless every
- * block is tracked, verdicts rest on looks, and need several however short the run. */
+/* Most programs that begin during a run are gone before their first look is due. Verdicts rest
+ * on looks, and need several however short the run. */
 static uint64_t due_ns(const struct look_schedule *schedule, const struct image_facts *image)
 {
 	uint64_t interval_ns = schedule->parts->options->look_interval_ns;
@@ -197,8 +197,7 @@ static uint64_t due_ns(const struct look_schedule *schedule, const struct image_
 
 	if (image->looks.wants_first)
 		return 0;
-	if (source_of(schedule, image, TRACKED_IN_DRAIN) == TRACKED_ALL_ALONG ||
-	    (latest && latest->depth != LOOK_HOLDERS))
+	if (latest && latest->depth != LOOK_HOLDERS)
 		return MAX(start_ns, tried_ns) + interval_ns;
 	if (!tried_ns)
 		return start_ns + MIN(interval_ns, FIRST_LOOK_NS);

@@ -21,7 +21,9 @@ static void fetch_tracked(const struct looker_parts *parts, struct look_job *job
 
 	if (job->source == TRACKED_POSTED)
 		drain_ask(parts->drain, (struct drain_message){ .kind = DRAIN_SYNC });
-	else if (job->source == TRACKED_IN_DRAIN && !job->meter.is_cancelled)
+	else if ((job->source == TRACKED_IN_DRAIN ||
+		  (job->source == TRACKED_ALL_ALONG && !job->is_last)) &&
+		 !job->meter.is_cancelled)
 		drain_ask(parts->drain, (struct drain_message){ DRAIN_LIST_TRACKED, job->id,
 								.blocks.list = list });
 	name_late_stacks(parts->drain, parts->resolver, job->id, list);

@@ -384,6 +384,13 @@ static void find_mappings(GArray *causes, const struct process_snapshot *process
 	}
 }
 
+static int64_t rate_of_keeping(const struct process_snapshot *process,
+			       const struct stack_stats *stack)
+{
+	double hours = (double)MAX(process->duration_ns, NS_PER_S) / (3600.0 * NS_PER_S);
+	return (int64_t)CLAMP((double)stack->usage.live_bytes / hours, 0, 0x1p62);
+}
+
 static void add_rate(GHashTable *rates, const char *title, int64_t bytes_per_hour)
 {
 	int64_t before = (int64_t)GPOINTER_TO_SIZE(g_hash_table_lookup(rates, title));
@@ -398,7 +405,6 @@ static GHashTable *rates_by_title(const GArray *causes, const struct process_sna
 				  struct labeler *labeler)
 {
 	GHashTable *rates = g_hash_table_new(g_str_hash, g_str_equal);
-	double hours = (double)MAX(process->duration_ns, NS_PER_S) / (3600.0 * NS_PER_S);
 
 	FOR_EACH(const struct cause, cause, causes) {
 		FOR_EACH(const struct cause_row, row, cause->rows)
@@ -408,11 +414,22 @@ static GHashTable *rates_by_title(const GArray *causes, const struct process_sna
 	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		if (stack->usage.live_blocks > FEW_BLOCKS &&
 		    (stack->trend.verdict == VERDICT_REPLACING || stack->doubt > DOUBT_TOO_EARLY))
-			add_rate(
-				rates, label_of_stack(labeler, stack->node)->name,
-				(int64_t)CLAMP((double)stack->usage.live_bytes / hours, 0, 0x1p62));
+			add_rate(rates, label_of_stack(labeler, stack->node)->name,
+				 rate_of_keeping(process, stack));
 	}
 	return rates;
+}
+
+/* Of the stacks that a few more looks may well show to be the cause. */
+static int64_t rate_awaiting_looks(const struct process_snapshot *process)
+{
+	int64_t rate = 0;
+
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
+		if (stack->doubt == DOUBT_FEW_LOOKS)
+			rate = bounded_sum(rate, rate_of_keeping(process, stack));
+	}
+	return rate;
 }
 
 /* The function that got a block may leave the first touch to a constructor or the like. */
@@ -436,6 +453,7 @@ static void find_touches(GArray *causes, const GArray *known,
 	int64_t gap = causes_leave_unexplained(known, process), left = gap;
 
 	if (!process->touches->len || growth_is_kept_free(process) ||
+	    rate_awaiting_looks(process) > gap / 2 ||
 	    bounded_share(gap, memory_growth_rate(process)) < NOTABLE_GAP_SHARE)
 		return;
 

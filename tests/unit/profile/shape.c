@@ -92,6 +92,8 @@ static void add(struct shape *shape, struct part *part, struct shape_call *call)
 	if (slot >= part->used_slots)
 		part->used_slots = slot + 1;
 	call->kind = SHAPE_ALLOCATE;
+	if (part->has_starter && shape->step == shape->first_step)
+		call->role = ROLE_SETUP;
 	call->size_bytes = part->sizes[slot];
 	call->result = !part->loses_pointers ? &part->slots[slot]
 		       : part->keeps_newest  ? part->slots

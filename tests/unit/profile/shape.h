@@ -64,6 +64,7 @@ struct part {
 	enum victim victim;
 	uint32_t min_bytes;
 	uint32_t max_bytes;
+	bool has_starter;     /* its first blocks come from the stack of ROLE_SETUP */
 	bool adds_first;      /* before it frees the block that is replaced */
 	bool is_untouched;    /* its blocks are never written to */
 	bool loses_pointers;  /* nothing points to its blocks */

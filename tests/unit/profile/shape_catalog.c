@@ -273,6 +273,20 @@ static struct part *doubling_buffer(struct shape *shape)
 	return part;
 }
 
+static struct part *prefilled_cache(struct shape *shape)
+{
+	struct part *part = any_cache(shape);
+	part->has_starter = true;
+	return part;
+}
+
+static struct part *prefilled_backlog(struct shape *shape)
+{
+	struct part *part = backlog(shape);
+	part->has_starter = true;
+	return part;
+}
+
 static struct part *pool(struct shape *shape, enum course course)
 {
 	struct part *part = add_part(shape, ROLE_POOL, course);
@@ -347,12 +361,14 @@ static const struct {
 	{ "leak-behind-stale-pointers", leak_behind_stale_pointers },
 	{ "backlog", backlog },
 	{ "noisy-backlog", noisy_backlog },
+	{ "prefilled-backlog", prefilled_backlog },
 	{ "even-buffer", even_buffer },
 	{ "doubling-buffer", doubling_buffer },
 	{ "fifo-cache", fifo_cache },
 	{ "random-cache", random_cache },
 	{ "batch-cache", batch_cache },
 	{ "varied-cache", varied_cache },
+	{ "prefilled-cache", prefilled_cache },
 	{ "churn", churn },
 	{ "sawtooth", sawtooth },
 	{ "wave", wave },
