@@ -16,6 +16,8 @@
 #define MOST_HALVINGS 20
 /* A longer run was held up by a hypervisor. */
 #define LONGEST_SAMPLE_NS 1000000
+/* A thread's scratch space outlasts a detach, after which changes go unseen. */
+#define PLAIN_MAPPING_LIFE_NS 100000000
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -45,34 +47,50 @@ static __noinline bool is_blank(struct thread_scratch *thread, __u64 address)
 	return !bits;
 }
 
-static long take_flags(struct task_struct *task __attribute__((unused)), struct vm_area_struct *vma,
-		       __u64 *flags)
+static long take_if_plain(struct task_struct *task __attribute__((unused)),
+			  struct vm_area_struct *vma, struct plain_mapping *found)
 {
-	*flags = BPF_CORE_READ(vma, vm_flags);
+	if (!(BPF_CORE_READ(vma, vm_flags) & (VM_IO | VM_PFNMAP | VM_MIXEDMAP))) {
+		found->start = vma->vm_start;
+		found->end = vma->vm_end;
+	}
 	return 0;
 }
 
 /* A device's registers are mapped by faults too, and to read them can change the device. While
  * another thread changes the mappings there is no telling, so the page goes unread and passes. */
-static __always_inline bool may_be_new(struct thread_scratch *thread, __u64 page)
+static __always_inline bool may_be_new(struct thread_scratch *thread, __u64 page, __u64 remapped_ns)
 {
-	__u64 flags = 0;
+	struct plain_mapping plain = thread->plain;
+	__u64 now = bpf_ktime_get_ns();
 
-	if (bpf_find_vma(bpf_get_current_task_btf(), page, take_flags, &flags, 0))
-		return true;
-	return !(flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP)) && is_blank(thread, page) &&
-	       is_blank(thread, page + WINDOW_BYTES);
+	/* To ask may cost an interrupt. */
+	if (page < plain.start || page >= plain.end || plain.seen_ns <= remapped_ns ||
+	    now - plain.seen_ns > PLAIN_MAPPING_LIFE_NS) {
+		plain = (struct plain_mapping){ .seen_ns = now };
+		if (bpf_find_vma(bpf_get_current_task_btf(), page, take_if_plain, &plain, 0))
+			return true;
+		thread->plain = plain;
+	}
+	return plain.end && is_blank(thread, page) && is_blank(thread, page + WINDOW_BYTES);
+}
+
+static __always_inline void note_remapping(__u32 slot, __u64 now)
+{
+	struct hw_faults *state = bpf_map_lookup_elem(&faults, &slot);
+	if (state)
+		state->remapped_ns = now;
 }
 
 /* `bytes` is what the page stands for as a sample, or 0 if it only ends an earlier one. */
 static __always_inline bool take_page(const struct caller *caller, __u64 page, __u64 bytes,
-				      __u64 fault)
+				      __u64 fault, __u64 remapped_ns)
 {
 	struct hw_block_key key = block_key(caller, page);
 	struct thread_scratch *thread = current_thread();
 	if (!thread)
 		return false;
-	if (!may_be_new(thread, page))
+	if (!may_be_new(thread, page, remapped_ns))
 		return true;
 
 	if (!bytes) {
@@ -137,7 +155,7 @@ int on_page_fault(struct bpf_perf_event_data *event)
 	    !runs_program(task))
 		return 0;
 
-	if (!take_page(&caller, page, bytes, fault))
+	if (!take_page(&caller, page, bytes, fault, state->remapped_ns))
 		__sync_fetch_and_add(&state->dropped_bytes, bytes);
 
 	__u64 took_ns = bpf_ktime_get_ns() - now;

@@ -5,6 +5,7 @@
 #include "backing.h"
 #include "calls.h"
 #include "code.h"
+#include "faults.h"
 #include "heapwatch/gate.h"
 #include "probes.h"
 #include "spares.h"
@@ -242,6 +243,7 @@ static __always_inline int end_call(const struct pt_regs *regs, __u64 result, bo
 	if (result < -(__u64)MAX_ERRNO)
 		on_success(regs, &caller, thread, result, saw_entry);
 	thread->syscall_began_ns = is_spare ? 0 : CALL_ENDED;
+	note_remapping(caller.slot, now);
 	charge_call(caller.slot, now);
 	return 0;
 }

@@ -95,6 +95,11 @@ struct thread_scratch {
 	__u64 code_pages_before;
 	__u64 break_before;
 
+	/* The mapping of its latest sampled fault, unless that was a device's. */
+	struct plain_mapping {
+		__u64 start, end, seen_ns;
+	} plain;
+
 	struct copy_progress copy;
 	__u64 space;
 	__u64 window_start;

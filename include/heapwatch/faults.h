@@ -12,4 +12,5 @@ struct hw_faults {
 	__u64 dropped_bytes; /* a running total of what the samples that were lost stood for */
 	__u64 own_start;     /* heapwatch's own memory in the target, whose pages do not count */
 	__u64 own_end;
+	__u64 remapped_ns; /* when a call last changed its mappings */
 };
