@@ -163,11 +163,6 @@ static const struct thread_area *area_of(struct root_finder *finder, uint64_t so
 	return NULL;
 }
 
-void root_finder_rewind(struct root_finder *finder)
-{
-	finder->next_area = 0;
-}
-
 void root_finder_see(struct root_finder *finder, const struct outside_word *word)
 {
 	const struct thread_area *area = area_of(finder, word->source);

@@ -24,6 +24,3 @@ void root_finder_see(struct root_finder *finder, const struct outside_word *word
 
 /* Adds the registers, and copies the stacks that leaks/stacks.h needs. */
 void root_finder_end(struct root_finder *finder);
-
-/* Lets the sources begin again from the lowest. */
-void root_finder_rewind(struct root_finder *finder);

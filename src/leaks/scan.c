@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "heap/large_array.h"
 #include "leaks/bookkeeping.h"
+#include "leaks/moved_pointers.h"
 #include "leaks/roots.h"
 #include "leaks/stacks.h"
 #include "leaks/words.h"
@@ -13,8 +14,6 @@
 #include "memory/shared_pages.h"
 #include "ptrace/sleeps.h"
 #include "ptrace/tracee.h"
-
-#define MOST_PAGES_READ_AGAIN 256
 
 /* In place of the block that a word is in. */
 enum {
@@ -247,49 +246,6 @@ static bool search_memory(struct pass *pass)
 	return true;
 }
 
-/* Of those that have variables with pointers, and no long array of them. */
-static GArray *pages_of_variables(const GArray *roots)
-{
-	GArray *pages = ARRAY_OF(uint64_t);
-	uint64_t page = 0;
-	unsigned pointers = 0;
-
-	FOR_EACH(const struct root_pointer, pointer, roots) {
-		if (root_kind(pointer->root) != ROOT_GLOBAL)
-			continue;
-		if ((root_place(pointer->root) & -page_bytes()) != page) {
-			if (pages->len == MOST_PAGES_READ_AGAIN)
-				break;
-			page = root_place(pointer->root) & -page_bytes();
-			pointers = 0;
-			g_array_append_val(pages, page);
-		}
-		if (++pointers == page_bytes() / sizeof(uint64_t) / 2)
-			g_array_set_size(pages, pages->len - 1);
-	}
-	return pages;
-}
-
-/* The head of a queue is freed while the heap is read, which cuts all the rest off. By now its
- * variable points to a node that was still linked when it was read. */
-static void search_variables_again(struct pass *pass)
-{
-	struct memory_view *memory = pass->scan->memory;
-	g_autoptr(GArray) pages = pages_of_variables(pass->graph.roots);
-
-	pass->next_area = pass->next_unread = 0;
-	root_finder_rewind(pass->roots);
-	FOR_EACH(const uint64_t, page, pages) {
-		pass->next_block = block_table_from(pass->scan->blocks, *page);
-		pass->next_block -= pass->next_block > 0;
-		if (block_from(pass, *page).start < *page + page_bytes())
-			continue;
-		enter_region(pass, spans_find(memory->regions, *page));
-		if (memory_view_buffer(memory, *page, *page + page_bytes()))
-			search_buffer(pass);
-	}
-}
-
 void scan_prepare(void)
 {
 	kernel_view_prepare();
@@ -337,14 +293,14 @@ int scan_run(struct scan *scan, struct error *err, struct graph *out)
 	if (!search_memory(&pass))
 		return error_set(err, -EIO, "its memory at %#" G_GINT64_MODIFIER "x cannot be read",
 				 scan->memory->buffered.start);
-	if (!scan->memory->is_still)
-		search_variables_again(&pass);
 	root_finder_end(pass.roots);
 	if (is_full(&pass))
 		return error_set(err, -ENOMEM, "its pointers need over %s; raise --max-memory",
 				 units_size((int64_t)scan->max_memory_bytes).text);
 
 	begin_edges(&pass, pass.graph.count);
+	if (!scan->memory->is_still)
+		moved_pointers_add(scan->memory, scan->blocks, &pass.graph);
 	*out = pass.graph;
 	pass.graph = (struct graph){ 0 };
 	return 0;

@@ -56,7 +56,6 @@ static struct counted_block family_of(const struct look *look, const struct hold
 	return (struct counted_block){
 		.family = (uint64_t)g_str_hash(holder->name) << 32 |
 			  (is_named ? g_str_hash(type->name) : 0),
-		.is_held = holder->root != ROOT_NONE,
 	};
 }
 

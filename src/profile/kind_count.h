@@ -6,7 +6,6 @@
 
 /* A kind has its family in the high bits, above a class of sizes. */
 #define KIND_CLASS_BITS 12
-#define KIND_IS_HELD (1ULL << KIND_CLASS_BITS) /* a part of the family */
 
 static inline uint64_t kind_family(uint64_t kind)
 {

@@ -181,6 +181,11 @@ unsigned kind_looks_count(const struct kind_looks *looks)
 	return looks->times.count;
 }
 
+bool kind_looks_lack_kinds(const struct kind_looks *looks)
+{
+	return looks->counts[looks->times.count - 1]->levels->len == KIND_COUNT_MOST_ROWS;
+}
+
 /* Of the usable size that a request can get. */
 static unsigned highest_class(uint64_t asked_bytes)
 {

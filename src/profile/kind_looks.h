@@ -21,6 +21,8 @@ static inline bool suspect_rises(const struct suspect *suspect)
 	struct judgement own = suspect->evidence.judgement;
 	bool may_hide = suspect->evidence.grain_bytes > 0 && !suspect->evidence.frees;
 
+	if (suspect->evidence.going_per_hour > 0)
+		return false;
 	return own.verdict == VERDICT_GROWING ||
 	       (own.per_hour > 0 && (own.verdict == VERDICT_UNKNOWN || may_hide));
 }
@@ -31,8 +33,7 @@ static inline bool suspect_gives_way(const struct suspect *suspect)
 {
 	const struct stack_evidence *evidence = &suspect->evidence;
 
-	return evidence->judgement.verdict == VERDICT_SHRINKING ||
-	       (evidence->frees && !evidence->allocates && evidence->judgement.per_hour < 0);
+	return evidence->judgement.verdict == VERDICT_SHRINKING || evidence->going_per_hour > 0;
 }
 
 /* The parts of a kind_level that belong to stacks which rise, which give way, and the others. */
@@ -82,6 +83,7 @@ void kind_looks_free(struct kind_looks *looks);
 DEFINE_AUTO(struct kind_looks, kind_looks_free)
 
 unsigned kind_looks_count(const struct kind_looks *looks);
+bool kind_looks_lack_kinds(const struct kind_looks *looks); /* the latest had too many to keep */
 
 /* The whole heap's blocks of these sizes. */
 struct curve kind_looks_total(const struct kind_looks *looks, uint64_t min_bytes,

@@ -13,8 +13,8 @@ void kind_count_add(struct kind_count *count, struct counted_block block)
 {
 	const struct block_list *list = count->list;
 	struct kind_level level = {
-		.kind = (kind_family(table_hash(block.family)) & ~KIND_IS_HELD) |
-			(block.is_held ? KIND_IS_HELD : 0) | kind_class_of_size(block.usable_bytes),
+		.kind = kind_family(table_hash(block.family)) |
+			kind_class_of_size(block.usable_bytes),
 		.bytes = (double)block.usable_bytes,
 		.blocks = 1,
 	};

@@ -7,7 +7,6 @@ struct counted_block {
 	uint64_t family; /* any number for its holder and type */
 	uint64_t usable_bytes;
 	const struct listed_block *tracked; /* or NULL */
-	bool is_held;			    /* some root leads to it */
 	bool has_old_pointer; /* a word that had its address at the look before, too */
 	bool has_new_pointer;
 };

@@ -46,6 +46,11 @@ static double blocks_per_hour(const struct suspect *suspect)
 	return suspect->evidence.judgement.per_hour / block_bytes(suspect->stats);
 }
 
+static double going_per_hour(const struct suspect *suspect)
+{
+	return MAX(suspect->evidence.going_per_hour, -suspect->evidence.judgement.per_hour);
+}
+
 /* What the stacks that give way lose in blocks of this one's sizes. Of very many, it is all. */
 static double like_going_per_hour(const struct settling *settling, const struct stack_stats *own)
 {
@@ -56,7 +61,7 @@ static double like_going_per_hour(const struct settling *settling, const struct 
 	FOR_EACH_POINTER(const struct suspect, other, settling->going) {
 		if (other->stats->min_size_bytes - BLOCK_OVERHEAD_BYTES <= own->max_size_bytes &&
 		    own->min_size_bytes - BLOCK_OVERHEAD_BYTES <= other->stats->max_size_bytes)
-			sum -= other->evidence.judgement.per_hour;
+			sum += going_per_hour(other);
 	}
 	return sum;
 }
@@ -160,12 +165,17 @@ static struct flows flows_of(const struct suspect *suspect, const struct stack_k
 	bool is_growing = own.verdict == VERDICT_GROWING;
 	double kept = MAX(slope.per_hour, is_growing ? own.per_hour / kinds->asked_share : 0);
 
+	/* A stack may give way only after it has filled its container. */
+	double most = older[0];
+	for (unsigned i = 1; i < last; i++)
+		most = MAX(most, MIN(older[i], older[i + 1]));
+
 	return (struct flows){
 		.hours = slope.hours,
 		.own = kept,
 		.rivals = MAX(curve_slope(&kinds->rivals, 0).per_hour, 0),
 		.net = curve_slope(&kinds->net, 0).per_hour,
-		.went = (older[0] - left) / slope.hours,
+		.went = (most - left) / slope.hours,
 		.plain = is_growing ? PLAIN_NET * kept : INFINITY,
 	};
 }
@@ -179,7 +189,7 @@ static struct judgement among_rivals(const struct settling *settling, const stru
 	double own_error = kinds->own_error / flows.hours,
 	       went = flows.own + flows.rivals - flows.net;
 	bool rival_fits = false, one_may_replace = is_near(flows.own, went, own_error);
-	bool is_one_site = kinds->is_held;
+	bool is_one_site = true;
 
 	FOR_EACH(const struct rival, rival, rivals) {
 		rival_fits |= is_near(rival->per_hour, flows.net, rival->error);
@@ -343,7 +353,8 @@ static struct judgement confirm_level(const struct settling *settling,
 	const struct stack_stats *stats = suspect->stats;
 	double hidden_bytes = HIDDEN_SAMPLES * suspect->evidence.grain_bytes;
 
-	if (kind_looks_count(settling->looks) < LEAST_POINTS)
+	if (kind_looks_count(settling->looks) < LEAST_POINTS ||
+	    kind_looks_lack_kinds(settling->looks))
 		return suspect->evidence.has_ample_samples ? level
 							   : doubted(level, DOUBT_FEW_SAMPLES);
 	return kind_looks_unclaimed_bytes(settling->looks, stats->min_size_bytes,
@@ -474,7 +485,7 @@ struct judgement net_growth_settle(const struct process_evidence *process, GArra
 	FOR_EACH(const struct suspect, suspect, suspects) {
 		if (suspect_gives_way(suspect)) {
 			g_ptr_array_add(going, (void *)suspect);
-			settling.going_per_hour -= MIN(suspect->evidence.judgement.per_hour, 0);
+			settling.going_per_hour += going_per_hour(suspect);
 		}
 		if (!suspect_rises(suspect))
 			continue;
@@ -504,6 +515,7 @@ static int64_t wait_ns(const struct process_evidence *process, const struct susp
 	case DOUBT_FEW_LOOKS:
 		return llround(now_ns * MAX((double)WANTED_LOOKS / process->counts->len - 1, 1));
 	case DOUBT_UNSETTLED:
+	case DOUBT_SHARED_KIND:
 	case DOUBT_OTHER_SIZES:
 		return llround(now_ns);
 	default:

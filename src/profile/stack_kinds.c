@@ -205,7 +205,6 @@ static struct stack_kinds sum_ranges(const struct kind_looks *looks, const GArra
 {
 	struct stack_kinds kinds = empty_kinds(looks);
 
-	kinds.is_held = true;
 	FOR_EACH(const struct kind_range, range, ranges) {
 		uint64_t family = kind_family(range->first);
 		for (unsigned look = 0; look < looks->times.count; look++) {
@@ -216,7 +215,6 @@ static struct stack_kinds sum_ranges(const struct kind_looks *looks, const GArra
 			     i++)
 				add_of_family(looks, look, i, range, &kinds);
 		}
-		kinds.is_held &= (family & KIND_IS_HELD) != 0;
 	}
 	return kinds;
 }
@@ -295,8 +293,6 @@ bool stack_kinds_find(const struct kind_looks *looks, const struct suspect *susp
 		*kinds = sum_sizes(looks, &any);
 		add_own(looks, suspect, g_array_append_val(ARRAY_OF(struct kind_range), any),
 			kinds);
-		FOR_EACH(const struct kind_range, range, ranges)
-			kinds->is_held |= (range->first & KIND_IS_HELD) != 0;
 	}
 	kinds->puts_elsewhere = is_elsewhere;
 	return true;

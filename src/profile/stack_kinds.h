@@ -28,7 +28,6 @@ struct stack_kinds {
 	double asked_share;   /* of usable bytes */
 	double stale_share;   /* of its blocks; see struct counted_block */
 	bool puts_elsewhere;  /* than behind those pointers, by the look of its other blocks */
-	bool is_held;	      /* all its kinds are */
 	GArray *ranges;
 };
 

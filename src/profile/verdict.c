@@ -154,6 +154,17 @@ static struct judgement judge_account(const struct account *account, const struc
 	return judgement;
 }
 
+static double going_per_hour(const struct account *account, const struct curve *curve,
+			     const struct trend_window *window)
+{
+	double stopped_hours = window_running_hours(window, (uint64_t)account->in_marks.last_ns);
+	unsigned from = curve->first;
+
+	while (from < curve->count && curve->hours[from] < stopped_hours)
+		from++;
+	return from + LEAST_POINTS > curve->count ? 0 : MAX(-curve_slope(curve, from).per_hour, 0);
+}
+
 struct stack_evidence evidence_of_account(const struct account *account,
 					  const struct trend_window *window,
 					  const struct coverage *coverage)
@@ -181,7 +192,7 @@ struct stack_evidence evidence_of_account(const struct account *account,
 		.prompt_share = (float)(account->refills.prompt / allocs),
 		.has_ample_samples = are_ample(account, grain) &&
 				     nature.chance_rise <= SLIGHT_LEAK_SHARE * allocated,
-		.allocates = nature.can_rise,
+		.going_per_hour = (float)going_per_hour(account, &curve, window),
 		.is_seen_in_glimpses = is_seen_in_glimpses(account, &own),
 		.frees = account->frees && account->deaths.last_ns >= window_before_ns(window),
 	};

@@ -15,11 +15,11 @@ struct stack_evidence {
 	float longest_life_ns;	    /* of a freed block */
 	float grain_bytes;	    /* the variance that sampling adds for a byte; 0 if none */
 	float in_per_hour;	    /* blocks */
+	float going_per_hour;	    /* bytes, since it stopped allocating; 0 if it has not */
 	float late_share;	    /* of its blocks; see struct refills */
 	float prompt_share;
 	bool has_ample_samples;	  /* so that a leak would have shown */
 	bool is_seen_in_glimpses; /* a buffer, only at some of its sizes */
-	bool allocates;		  /* lately */
 	bool frees;		  /* lately */
 };
 

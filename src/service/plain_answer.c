@@ -23,7 +23,7 @@ static char *next_step(const struct answer *answer)
 			units_size((int64_t)answer->process->coverage.sample_bytes).text);
 	case STEP_ALLOW_LOOKS:
 		return g_strdup(
-			answer->process->look
+			process_wanted_looks(answer->process)
 				? "Next: restart the program, so that few of its blocks are "
 				  "older than the profile."
 				: "Next: let the service look at it, with inspect = yes.");

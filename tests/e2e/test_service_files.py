@@ -126,13 +126,15 @@ def test_status_and_metrics_agree_on_growth_by_mmap(lab: Lab) -> None:
     service.wait_for_state("profiled", target.pid)
 
     def shows_growth() -> bool:
-        target.step("map 0 256")
+        target.step("map 0 64")
+        target.step("write 0 64")
         return bool(re.search(r" \+[\d.]+ .iB/h ", service.ask("status").stdout))
 
     service.process.wait_for(shows_growth, "a rate in the status")
 
     def has_rate() -> bool:
-        target.step("map 0 256")
+        target.step("map 0 64")
+        target.step("write 0 64")
         return any(rate for name, rate in service.metrics().items() if name.startswith("growing"))
 
     service.process.wait_for(has_rate, "a rate in the metrics")

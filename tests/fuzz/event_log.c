@@ -109,7 +109,7 @@ static void add_cache(struct event_log *log)
 	struct allowance allowance = { .limit_bytes = UINT64_MAX };
 	AUTO(profile_free)
 	struct profile *profile = profile_new(&(struct coverage){ 0 }, NS_PER_S, &allowance);
-	uint64_t kind = KIND_IS_HELD | kind_class_of_size(ENTRY_BYTES);
+	uint64_t kind = 1 << KIND_CLASS_BITS | kind_class_of_size(ENTRY_BYTES);
 
 	profile_sink(profile)->deliver(profile_sink(profile), &stack);
 	add_event(log, stack, 1);

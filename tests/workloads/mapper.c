@@ -17,6 +17,12 @@ FRAME static void map_region(const long *args)
 	REQUIRE(regions[args[0]] != MAP_FAILED);
 }
 
+/* write REGION PAGES */
+static void write_region(const long *args)
+{
+	memset(regions[args[0]], 1, args[1] * PAGE);
+}
+
 /* map_zero REGION PAGES */
 FRAME static void map_zero(const long *args)
 {
@@ -75,10 +81,15 @@ FRAME static void big_blocks(const long *args)
 int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
-		{ "map", map_region },	   { "map_zero", map_zero },
-		{ "cover", cover_region }, { "cover_with_file", cover_with_file },
-		{ "remap", remap_region }, { "unmap", unmap },
-		{ "fail", fail },	   { "big_blocks", big_blocks },
+		{ "map", map_region },
+		{ "write", write_region },
+		{ "map_zero", map_zero },
+		{ "cover", cover_region },
+		{ "cover_with_file", cover_with_file },
+		{ "remap", remap_region },
+		{ "unmap", unmap },
+		{ "fail", fail },
+		{ "big_blocks", big_blocks },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

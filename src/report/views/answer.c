@@ -5,6 +5,7 @@
 #include "report/look_facts.h"
 #include "snapshot/figures.h"
 
+#define FINE_SAMPLE_BYTES 64 /* nearly every block is sampled */
 #define WEIGHTY_BYTES (64 << 10)
 #define CLOSE_SHARE 0.01   /* a standard error, of the live heap */
 #define WEIGHTY_SHARE 0.01 /* of the live heap */
@@ -14,6 +15,15 @@ double answer_share(const struct answer *answer, int64_t bytes_per_hour)
 	int64_t whole = trend_growth(answer->trend);
 
 	return whole > 0 ? (double)bytes_per_hour / (double)whole : NAN;
+}
+
+bool process_wanted_looks(const struct process_snapshot *process)
+{
+	FOR_EACH(const struct warning, warning, process->warnings) {
+		if (warning->kind == WARNING_NO_LOOK)
+			return true;
+	}
+	return process->look;
 }
 
 bool process_has_verdicts(const struct process_snapshot *process)
@@ -123,6 +133,22 @@ static enum answer_state state_of(const struct answer *answer)
 	return ANSWER_LEVEL;
 }
 
+/* Whether the look found pointers to so much that few of the cause's blocks can be lost. */
+static bool is_mostly_held(const struct process_snapshot *process, const struct cause *cause)
+{
+	const struct look *look = process->look;
+	int64_t unheld = 0, own = 0;
+
+	if (!look || look->depth != LOOK_HOLDERS || look->time_ns < process->duration_ns / 4 * 3)
+		return false;
+	FOR_EACH(const struct holding, holding, look->holdings)
+		unheld = bounded_sum(unheld,
+				     look_is_held(look, holding->holder) ? 0 : holding->bytes);
+	FOR_EACH(const struct cause_row, row, cause->rows)
+		own = bounded_sum(own, process_stack(process, row->index)->usage.live_bytes);
+	return unheld < own / 10;
+}
+
 static enum next_step step_for_cause(const struct process_snapshot *process,
 				     const struct cause *cause)
 {
@@ -130,7 +156,7 @@ static enum next_step step_for_cause(const struct process_snapshot *process,
 		return STEP_SEE_MAPPINGS;
 	if (cause->kind == CAUSE_TOUCHES)
 		return STEP_SEE_TOUCHES;
-	if (cause->holder != NO_HOLDER)
+	if (cause->holder != NO_HOLDER || (!cause->is_freed && is_mostly_held(process, cause)))
 		return STEP_SEE_HOLDER;
 	return process->leaks || cause->is_freed ? STEP_NONE : STEP_SCAN;
 }
@@ -141,13 +167,13 @@ static enum next_step step_for_doubt(const struct answer *answer)
 
 	switch (answer->doubtful ? answer->doubtful->doubt : DOUBT_NONE) {
 	case DOUBT_FEW_SAMPLES:
-		return STEP_SAMPLE_MORE;
+	case DOUBT_SHARED_KIND:
+		return process->coverage.sample_bytes > FINE_SAMPLE_BYTES ? STEP_SAMPLE_MORE
+									  : STEP_WAIT;
 	case DOUBT_NO_LOOKS:
 		return STEP_ALLOW_LOOKS;
 	case DOUBT_STALE_POINTER:
 		return process->leaks ? STEP_NONE : STEP_SCAN;
-	case DOUBT_SHARED_KIND:
-		return coverage_is_sampled(&process->coverage) ? STEP_SAMPLE_MORE : STEP_WAIT;
 	default:
 		/* A program that ran to its end cannot be watched for longer. */
 		return process->end.reason == END_EXITED ? STEP_NONE : STEP_WAIT;

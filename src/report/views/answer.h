@@ -67,5 +67,8 @@ bool answer_leads_with(const struct answer *answer, enum cause_kind kind);
 /* Whether the warning adds nothing to the answer, so that a screen can leave it out. */
 bool answer_settles(const struct answer *answer, const struct warning *warning);
 
+/* Whether looks were on, whatever came of them. */
+bool process_wanted_looks(const struct process_snapshot *process);
+
 /* Whether the process, or any stack or mapping, has a verdict. */
 bool process_has_verdicts(const struct process_snapshot *process);

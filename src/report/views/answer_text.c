@@ -418,7 +418,7 @@ static char *describe_wait(const struct answer *answer)
 	bool is_running = process->end.reason == END_RUNNING;
 
 	if (answer->wait_ns == NOT_MEASURED || answer->wait_ns <= 0)
-		return g_strdup(is_running ? "keep watching" : "watch for longer, with -d");
+		return g_strdup(is_running ? "keep watching" : "watch for longer");
 	if (is_running)
 		return g_strdup_printf("keep watching for about %s",
 				       amount_wait((uint64_t)answer->wait_ns).text);
@@ -441,10 +441,11 @@ static char *describe_step(const struct answer *answer)
 				units_size((int64_t)process->coverage.sample_bytes).text);
 		return g_strconcat(wait, ", or lower --sample-bytes", NULL);
 	case STEP_ALLOW_LOOKS:
-		return g_strdup(process->look ? "start the program under heapwatch, so that every "
-						"block is seen"
-					      : "attach without --no-inspect, or start the program "
-						"under heapwatch");
+		return g_strdup(process_wanted_looks(process)
+					? "start the program under heapwatch, so that every "
+					  "block is seen"
+					: "attach without --no-inspect, or start the program "
+					  "under heapwatch");
 	case STEP_SCAN:
 		return g_strdup("--leaks tells whether anything still points to those blocks");
 	case STEP_SEE_HOLDER:

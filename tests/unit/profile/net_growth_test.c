@@ -20,7 +20,7 @@ struct heap {
 
 static uint64_t kind_of_holder(uint64_t holder)
 {
-	return (holder + 1) * 2 * KIND_IS_HELD | KIND_IS_HELD | kind_class_of_size(BLOCK_BYTES);
+	return (holder + 1) << KIND_CLASS_BITS | kind_class_of_size(BLOCK_BYTES);
 }
 
 static struct kind_count *count_at(struct heap heap, unsigned look)

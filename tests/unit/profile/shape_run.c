@@ -151,7 +151,6 @@ static void look(struct run *run)
 	FOR_EACH_POINTER(const struct shape_block, block, blocks) {
 		struct counted_block counted = { .family = block->holder,
 						 .usable_bytes = block->usable_bytes,
-						 .is_held = block->holder,
 						 .has_old_pointer = block->has_old_pointer,
 						 .has_new_pointer = block->has_new_pointer };
 		g_array_append_val(seen, ((struct rig_seen){ block->address, counted }));

@@ -152,7 +152,6 @@ static void look(struct program *program)
 		uint64_t holder = site == LEAK ? 0 : misses ? 2 + !rig->looked_ns : 1;
 		FOR_EACH(const struct sim_block, block, program->many[site]) {
 			struct counted_block counted = { .family = holder,
-							 .is_held = holder,
 							 .usable_bytes = sim_usable_bytes(
 								 program->sim, block->size_bytes) };
 			if (block->address)
