@@ -397,12 +397,16 @@ Test(text_report, estimates_are_marked_and_have_their_error)
 Test(text_report, too_few_samples_give_no_all_clear)
 {
 	build_stack(process, "f", held(1, MIB))->doubt = DOUBT_FEW_SAMPLES;
-	process->coverage.sample_bytes = 1;
+	process->coverage.sample_bytes = 512 << 10;
 	process->memory.anon_trend.verdict = VERDICT_STEADY;
 	write_report();
 
 	EXPECT("^No verdict yet on #1 f: the samples are too few");
 	EXPECT("^Next: keep watching, or lower --sample-bytes");
+
+	process->coverage.sample_bytes = 1;
+	write_report();
+	EXPECT("^Next: keep watching\\.$");
 }
 
 Test(text_report, functions_and_the_tree_add_stacks_up)
