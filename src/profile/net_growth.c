@@ -390,6 +390,9 @@ static struct judgement settle(const struct settling *settling, const struct sus
 		return own;
 	if (may_be_filling(settling, suspect))
 		return doubted(own, DOUBT_UNSETTLED);
+	/* So many of its blocks are sampled that no rise could hide. */
+	if (is_level && HIDDEN_SAMPLES * suspect->evidence.grain_bytes < MIN_RISE_BYTES)
+		return own;
 	/* Older blocks only go, so they cannot make a level stack grow. */
 	if (!is_sampled && (!suspect_rises(suspect) || most_went <= LEAST_NET * own.per_hour))
 		return own;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "report/look_facts.h"
 #include "snapshot/figures.h"
 
@@ -9,6 +10,8 @@
 #define WEIGHTY_BYTES (64 << 10)
 #define CLOSE_SHARE 0.01   /* a standard error, of the live heap */
 #define WEIGHTY_SHARE 0.01 /* of the live heap */
+#define SLIGHT_SHARE 0.02  /* of the whole heap */
+#define LONG_WATCH_NS (60 * NS_PER_S)
 
 double answer_share(const struct answer *answer, int64_t bytes_per_hour)
 {
@@ -111,6 +114,27 @@ static bool look_shows_growth(const struct process_snapshot *process)
 	return look_growth_bytes_per_hour(process) > 0;
 }
 
+/* Among the hundreds of stacks of a real program, some small one is nearly always in doubt. */
+static bool has_only_slight_doubts(const struct answer *answer)
+{
+	const struct process_snapshot *process = answer->process;
+	int64_t count = 0, bytes = 0;
+
+	if (!process->look || process->look->growth.trend.verdict != VERDICT_STEADY ||
+	    answer->trend.verdict != VERDICT_STEADY || process->duration_ns < LONG_WATCH_NS)
+		return false;
+	FOR_EACH(const struct stack_stats, stack, process->stacks) {
+		/* The other doubts are of stacks that surely rise. */
+		if ((stack->doubt == DOUBT_UNSETTLED || stack->doubt == DOUBT_FEW_SAMPLES) &&
+		    has_weight(process, stack)) {
+			count++;
+			bytes = bounded_sum(bytes, stack->usage.live_bytes);
+		}
+	}
+	return count == answer->doubtful_count &&
+	       (double)bytes < SLIGHT_SHARE * (double)answer->in_use_bytes;
+}
+
 static enum answer_state state_of(const struct answer *answer)
 {
 	const struct process_snapshot *process = answer->process;
@@ -127,8 +151,8 @@ static enum answer_state state_of(const struct answer *answer)
 		return ANSWER_GROWING;
 	if (is_look_alone(process) || !process->stacks->len)
 		return has_level_look ? ANSWER_LEVEL : ANSWER_UNKNOWN;
-	if (answer->doubtful_count || process_lost_events(process) ||
-	    !process_has_verdicts(process))
+	if ((answer->doubtful_count && !has_only_slight_doubts(answer)) ||
+	    process_lost_events(process) || !process_has_verdicts(process))
 		return ANSWER_UNKNOWN;
 	return ANSWER_LEVEL;
 }
@@ -183,7 +207,8 @@ static enum next_step step_for_doubt(const struct answer *answer)
 static enum next_step step_of(const struct answer *answer)
 {
 	const struct process_snapshot *process = answer->process;
-	bool has_doubt = answer->doubtful_count || answer->uncollected;
+	bool has_doubt =
+		(answer->doubtful_count && answer->state != ANSWER_LEVEL) || answer->uncollected;
 
 	if ((is_look_alone(process) && !answer->causes->len) || process->is_difference)
 		return STEP_NONE;

@@ -5,7 +5,7 @@
 
 enum answer_state {
 	ANSWER_UNKNOWN, /* nothing is seen to grow, but something of weight has no verdict */
-	ANSWER_LEVEL,
+	ANSWER_LEVEL,	/* though small stacks may have none, if the whole heap is steady */
 	ANSWER_GROWING, /* a cause, a type, the heap or resident memory is */
 };
 

@@ -368,6 +368,8 @@ static GPtrArray *sentences_of_calls(const struct answer *answer, const struct l
 	if (!sentences->len && process->trend.verdict == VERDICT_GROWING)
 		add_sentence(sentences, describe_heap_growth(process));
 	add_sentence(sentences, describe_reserving(answer));
+	if (answer->doubtful_count && answer->state == ANSWER_LEVEL && !process->is_difference)
+		add_sentence(sentences, g_strdup(CALM "The heap is not growing." PLAIN));
 	if (answer->doubtful_count && !is_too_early(answer) && !process->is_difference)
 		add_sentence(sentences, describe_doubt(answer, listing));
 	if (!sentences->len)

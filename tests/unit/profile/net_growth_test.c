@@ -44,8 +44,8 @@ static struct kind_count *count_at(struct heap heap, unsigned look)
 	return count;
 }
 
-/* The verdict on its first stack. */
-static struct judgement settle(struct heap heap)
+/* The verdict on its first stack, which is `growing` by itself unless `own` says otherwise. */
+static struct judgement settle_with(struct heap heap, const struct stack_evidence *own)
 {
 	static const struct coverage attached = { .max_size_bytes = UINT64_MAX };
 	static const struct stack_stats stats = {
@@ -69,10 +69,28 @@ static struct judgement settle(struct heap heap)
 			.stack = i,
 			.stats = &stats,
 		};
+		suspect.evidence = own ? *own : suspect.evidence;
 		g_array_append_val(suspects, suspect);
 	}
 	net_growth_settle(&process, suspects);
 	return g_array_index(suspects, struct suspect, 0).net;
+}
+
+static struct judgement settle(struct heap heap)
+{
+	return settle_with(heap, NULL);
+}
+
+Test(net_growth, a_level_stack_whose_every_block_was_all_but_surely_sampled_needs_no_looks)
+{
+	struct stack_evidence own = { .judgement = { VERDICT_STEADY, .per_hour = 1 },
+				      .grain_bytes = 0.5F };
+
+	cr_expect_eq(settle_with((struct heap){ 1, 1, .went_share = 0 }, &own).verdict,
+		     VERDICT_STEADY);
+	own.grain_bytes = 1 << 20;
+	cr_expect_eq(settle_with((struct heap){ 1, 1, .went_share = 0 }, &own).verdict,
+		     VERDICT_UNKNOWN);
 }
 
 Test(net_growth, a_thousand_callers_of_one_function_share_a_backlog)

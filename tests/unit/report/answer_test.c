@@ -437,6 +437,30 @@ Test(answer, a_flow_that_does_not_fit_its_row_gets_a_line)
 	EXPECT("and_its_file.c:100\n +100 in, 90 out a second$");
 }
 
+Test(answer, a_small_stack_in_doubt_leaves_a_steady_heap_level)
+{
+	churn("parse < main");
+	struct stack_stats *rare = build_stack(process, "resize@s.c:4 < main", held(30, MIB / 10));
+	struct look *look = made_look(process);
+
+	rare->doubt = DOUBT_UNSETTLED;
+	process->duration_ns = 300 * NS_PER_S;
+	process->memory.rss_trend.verdict = look->growth.trend.verdict = VERDICT_STEADY;
+	look->resident.heap_in_use_bytes = 20 * MIB;
+	EXPECT("^The heap is not growing\\.\nNo verdict yet on #1 resize");
+	EXPECT_NO("Next:|No stack is growing");
+	cr_expect_eq(state(), ANSWER_LEVEL);
+
+	rare->doubt = DOUBT_STALE_POINTER;
+	cr_expect_eq(state(), ANSWER_UNKNOWN);
+	rare->doubt = DOUBT_UNSETTLED;
+	rare->usage.live_bytes = MIB;
+	cr_expect_eq(state(), ANSWER_UNKNOWN);
+	rare->usage.live_bytes = MIB / 10;
+	look->growth.trend = UNKNOWN_TREND;
+	cr_expect_eq(state(), ANSWER_UNKNOWN);
+}
+
 Test(answer, rows_of_0_bytes_are_left_out)
 {
 	churn("parse < main");
