@@ -211,6 +211,44 @@ static void discount_moves(struct look *look)
 	}
 }
 
+/* What the holder that has lost all of a type lost, and what its heirs gained. */
+struct scattering {
+	struct holding *loser;
+	int64_t lost;
+	int64_t gained;
+};
+
+static bool may_be_heir(const struct look *look, const struct holding *holding, int64_t lost)
+{
+	return lost && has_held_change(look, holding) &&
+	       holding->growth.grown_bytes > lost / NEGLIGIBLE_PARTS &&
+	       holding->growth.grown_bytes < lost;
+}
+
+/* Likewise if several holders share the gain, as they do for a list that moves under the look. */
+static void discount_scatterings(struct look *look)
+{
+	g_autofree struct scattering *types = g_new0(struct scattering, look->types->len);
+
+	FOR_EACH(struct holding, holding, look->holdings) {
+		if (!holding->blocks && has_held_change(look, holding) &&
+		    -holding->growth.grown_bytes > types[holding->type].lost)
+			types[holding->type] =
+				(struct scattering){ holding, -holding->growth.grown_bytes, 0 };
+	}
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		struct scattering *type = &types[holding->type];
+		if (may_be_heir(look, holding, type->lost))
+			type->gained = figure_add(type->gained, holding->growth.grown_bytes);
+	}
+	FOR_EACH(struct holding, holding, look->holdings) {
+		const struct scattering *type = &types[holding->type];
+		if (type->gained >= type->lost - type->lost / NEGLIGIBLE_PARTS &&
+		    (holding == type->loser || may_be_heir(look, holding, type->lost)))
+			take_out_move(look, holding, false);
+	}
+}
+
 /* Pages that come back from swap, or that a core leaves out, would pass for written ones. */
 static int64_t filled_bytes(const struct look *look, const struct look *base)
 {
@@ -252,6 +290,7 @@ bool look_set_growth(struct look *look, const struct look *base, bool is_same_pr
 	if (is_alike && look->depth == LOOK_HOLDERS) {
 		doubt_changes_of_holder(look, base);
 		discount_moves(look);
+		discount_scatterings(look);
 	}
 	look->filled_bytes = is_alike && is_same_process ? filled_bytes(look, base) : 0;
 	return is_alike;

@@ -175,6 +175,26 @@ Test(look_series, blocks_that_only_change_their_holder_have_not_grown)
 	cr_expect_eq(of_type("Entry")->grown_bytes, MIB);
 }
 
+Test(look_series, blocks_that_two_other_holders_now_share_have_not_grown)
+{
+	begin(0);
+	made_holding(look, "Quote", "g_index", 100, 100 * MIB);
+	made_holding(look, "Quote", "g_audit", 1, MIB);
+	finish();
+
+	begin(10);
+	made_holding(look, "Quote", "g_list", 60, 60 * MIB);
+	made_holding(look, "Quote", "g_newest", 40, 40 * MIB);
+	made_holding(look, "Quote", "g_audit", 3, 3 * MIB);
+	finish();
+
+	cr_expect_eq(look_holding(look, 0)->growth.grown_bytes, NOT_MEASURED);
+	cr_expect_eq(look_holding(look, 1)->growth.grown_bytes, NOT_MEASURED);
+	cr_expect_eq(look_holding(look, 2)->growth.grown_bytes, 2 * MIB);
+	cr_expect_eq(look_holding(look, 3)->growth.grown_bytes, NOT_MEASURED);
+	cr_expect_eq(of_type("Quote")->grown_bytes, 2 * MIB);
+}
+
 Test(look_series, a_buffer_that_fills_is_not_steady_whichever_holder_has_it)
 {
 	for (int i = 0; i < 16; i++) {
