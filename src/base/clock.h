@@ -5,6 +5,7 @@
 
 #define NS_PER_MS 1000000ULL
 #define NS_PER_S 1000000000ULL
+#define NS_PER_HOUR 3.6e12
 
 static inline uint64_t clock_now_ns(void)
 {

@@ -1,10 +1,10 @@
 /* profile/trend_window.h: the part of a run that verdicts cover, and a series as a curve of it. */
 #pragma once
+#include "base/clock.h"
 #include "base/span.h"
 #include "profile/curve.h"
 #include "profile/series.h"
 
-#define NS_PER_HOUR 3.6e12
 #define MIN_RUN_NS 2000000000ULL
 #define MOST_PAUSES 4
 

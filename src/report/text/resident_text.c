@@ -1,5 +1,6 @@
 #include "report/text/resident_text.h"
 
+#include "base/clock.h"
 #include "report/look_facts.h"
 #include "report/ranking.h"
 #include "report/text/amounts.h"
@@ -10,6 +11,7 @@
 #define LEAST_CGROUP_GAP_BYTES (32 << 20)
 #define REAL_PART_SHARE 0.25 /* of the anonymous memory of the cgroup */
 #define NEAR_LIMIT_SHARE 0.5
+#define NOTICED_RISE_BYTES (256 << 10)
 
 GArray *rank_resident_parts(const struct look *look)
 {
@@ -31,6 +33,15 @@ static void append_part(GString *line, const char *name, int64_t bytes)
 			       units_size(bytes).text);
 }
 
+/* Memory is steady by a coarser measure than the heap, so it may yet be following. */
+static bool hides_heap_growth(const struct process_snapshot *process)
+{
+	double rise_bytes = (double)trend_growth(process->trend) *
+			    (double)process->trend_window_ns / NS_PER_HOUR;
+
+	return rise_bytes > 0 && rise_bytes < NOTICED_RISE_BYTES;
+}
+
 static GString *total_of(const struct process_snapshot *process)
 {
 	const struct look *look = process->look;
@@ -47,8 +58,8 @@ static GString *total_of(const struct process_snapshot *process)
 	else if (!is_look_alone(process) && end != END_RUNNING && end != END_DETACHED &&
 		 end != END_BUDGET)
 		g_string_append(line, " when last read");
-	if (trend.verdict == VERDICT_GROWING || trend.verdict == VERDICT_STEADY ||
-	    trend.verdict == VERDICT_SHRINKING)
+	if (trend.verdict == VERDICT_GROWING || trend.verdict == VERDICT_SHRINKING ||
+	    (trend.verdict == VERDICT_STEADY && !hides_heap_growth(process)))
 		g_string_append_printf(line, ", %s", amount_trend(trend).text);
 	if (process->process_count > 1)
 		g_string_append(line, " (" SHARED_PAGES_CAVEAT ")");

@@ -291,6 +291,16 @@ Test(answer, a_leak_into_memory_that_is_resident_already_is_still_growth)
 	cr_expect_eq(state(), ANSWER_GROWING);
 }
 
+Test(answer, memory_is_not_called_steady_beside_a_leak_too_small_to_show_in_it)
+{
+	process->trend = grow("leak < main", 30)->trend;
+	process->memory.rss_trend = (struct trend){ VERDICT_STEADY, 0 };
+	process->trend_window_ns = 7 * NS_PER_S;
+	EXPECT("^Resident 100.0 MiB\nGrowing: #1 leak");
+	process->trend_window_ns = 70 * NS_PER_S;
+	EXPECT("^Resident 100.0 MiB, steady\nGrowing: #1 leak");
+}
+
 Test(answer, what_arenas_keep_is_not_blamed_on_untouched_thread_stacks)
 {
 	build_stack(process, "job < main",
