@@ -113,7 +113,8 @@ void vector_propose(struct container_search *search, const struct owner *owner, 
 	struct refinement *refinement = &search->refinement;
 	uint64_t begin = owner->words[0], used = owner->words[1] - begin;
 	uint64_t capacity = owner->words[2] - begin, size = size_of_block(refinement, block);
-	if (!size_suits(size, capacity))
+	/* Registers that were saved on a stack after a memset look like an empty vector. */
+	if (!size_suits(size, capacity) || (!used && !owner->is_sure))
 		return;
 
 	enum type_evidence evidence = type_of_block(refinement, block)->evidence;
