@@ -36,6 +36,13 @@ def test_every_child_is_counted_or_the_report_says_so(lab: Lab, spares: str) -> 
     )
 
 
+def test_children_that_get_the_same_pid_are_each_counted(lab: Lab) -> None:
+    target = lab.workload("forker")
+    watch = lab.attach(target.pid)
+    target.step("namesakes 20")
+    assert children_named(watch.stop().profile) == 20
+
+
 def test_every_mapping_is_counted_once_or_as_dropped(lab: Lab) -> None:
     profile = beside_a_busy_stranger(lab, "map")
     counted = sum(mapping["live_bytes"] for mapping in profile["mappings"]) // 4096

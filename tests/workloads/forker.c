@@ -1,7 +1,9 @@
 /* Forks on one CPU, just after waking, so as to preempt whatever runs there. */
+#include <linux/sched.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "workload.h"
@@ -42,6 +44,22 @@ static void children(const long *args)
 	}
 }
 
+/* namesakes COUNT: children that all get the same pid, as some do once pids wrap around. */
+static void namesakes(const long *args)
+{
+	pid_t pid = 0;
+
+	for (long i = 0; i < args[0]; i++) {
+		struct clone_args clone = { .exit_signal = SIGCHLD,
+					    .set_tid = pid ? (uintptr_t)&pid : 0,
+					    .set_tid_size = pid ? 1 : 0 };
+		pid = (pid_t)syscall(SYS_clone3, &clone, sizeof(clone));
+		if (pid == 0)
+			_exit(0);
+		REQUIRE(pid > 0 && wait(NULL) == pid);
+	}
+}
+
 /* map COUNT: single pages, which stay. */
 FRAME static void map(const long *args)
 {
@@ -55,6 +73,7 @@ int main(int argc, char **argv)
 {
 	static const struct command commands[] = { { "bustle", bustle },
 						   { "children", children },
+						   { "namesakes", namesakes },
 						   { "map", map } };
 	cpu_set_t allowed, one;
 	int cpu = 0;

@@ -78,15 +78,19 @@ static struct target *follow(struct family *family, struct image_facts *ancestor
 	return NULL;
 }
 
-static void miss(struct image_facts *ancestor, uint32_t child)
+/* `forked_ns` is 0 for one that was found in a listing. */
+static void miss(struct image_facts *ancestor, uint32_t child, uint64_t forked_ns)
 {
 	if (!ancestor)
 		return;
 
-	/* One that is forked during the attach is both found and reported. */
+	/* One that is forked during a listing is both found and reported. Otherwise a pid that
+	 * comes again is another child's. */
 	GArray *named = ancestor->unprofiled.first_pids;
+	if (!forked_ns)
+		ancestor->unprofiled.listed_ns = clock_now_ns();
 	FOR_EACH(const uint32_t, pid, named) {
-		if (*pid == child)
+		if (*pid == child && forked_ns <= ancestor->unprofiled.listed_ns)
 			return;
 	}
 	if (ancestor->unprofiled.count++ < NAMED_CHILDREN)
@@ -101,7 +105,7 @@ void family_add_running(struct family *family, const struct target *ancestor)
 	FOR_EACH(const uint32_t, pid, pids) {
 		if (!target_list_find_pid(family->list, *pid) &&
 		    (!follows(family) || !follow(family, image, *pid)))
-			miss(image, *pid);
+			miss(image, *pid, 0);
 	}
 }
 
@@ -134,7 +138,7 @@ void family_add_forked(struct family *family, struct image_facts *ancestor, uint
 				    .numbers = { clock_now_ns() - time_ns, AFTER_FORK });
 		target_list_announce(target);
 	} else {
-		miss(ancestor, child);
+		miss(ancestor, child, time_ns);
 		g_array_append_val(family->trapping, ((struct child){ ancestor, child, time_ns }));
 	}
 }

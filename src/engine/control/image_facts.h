@@ -42,6 +42,7 @@ struct image_facts {
 	struct unprofiled_children {
 		GArray *first_pids; /* uint32_t */
 		uint64_t count;
+		uint64_t listed_ns; /* when the last was found in /proc */
 		bool lacked_memory; /* for some of them */
 	} unprofiled;
 };
