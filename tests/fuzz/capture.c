@@ -170,14 +170,16 @@ static struct snapshot *snapshot_after(int64_t minutes)
 
 	snapshot->wall_time_ns = minutes * 60 * NS_PER_S;
 	process->duration_ns *= minutes;
-	process->memory = (struct memory){ 9 << 20,
-					   8 << 20,
-					   1 << 20,
-					   4096,
-					   1 << 30,
-					   1 << 24,
-					   { VERDICT_GROWING, 1 << 20 },
-					   { VERDICT_STEADY, 0 } };
+	process->memory = (struct memory){
+		.rss_bytes = 9 << 20,
+		.anon_bytes = 8 << 20,
+		.anon_at_attach_bytes = 1 << 20,
+		.pinned_page_bytes = 4096,
+		.cgroup_limit_bytes = 1 << 30,
+		.cgroup_used_bytes = 1 << 24,
+		.anon_trend = { VERDICT_GROWING, 1 << 20 },
+		.rss_trend = { VERDICT_STEADY, 0 },
+	};
 	build_stack(process, "inner@a.h:3 | put@a.c:9 < main", held(minutes, minutes << 20))
 		->trend = process->trend = (struct trend){ VERDICT_GROWING, 60 << 20 };
 	build_stack(process, "/lib/x.so+0x10 < main", held(2, 64));

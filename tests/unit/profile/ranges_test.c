@@ -19,9 +19,10 @@ static void unmap(struct rig *rig, uint64_t page, uint64_t pages, uint64_t began
 /* Of two pages, to four, by stack 2. */
 static void remap(struct rig *rig, uint64_t old_page, uint64_t page, uint64_t began_ns)
 {
-	rig_send(rig, (struct event){ .kind = EVENT_REMAP,
-				      .mapping = { page * PAGE, 4 * PAGE, 2, old_page * PAGE,
-						   2 * PAGE, RIG_START_NS + began_ns } });
+	rig_send(rig,
+		 (struct event){ .kind = EVENT_REMAP,
+				 .mapping = { page * PAGE, 4 * PAGE, 2, old_page * PAGE, 2 * PAGE,
+					      .old_time_ns = RIG_START_NS + began_ns } });
 }
 
 static void expect_mapped(struct rig *rig, uint64_t site, int64_t count, int64_t pages)

@@ -72,8 +72,8 @@ void rig_name_sites(struct rig *rig, uint64_t count)
 
 void rig_tick(struct rig *rig, uint64_t anon_bytes)
 {
-	rig_send(rig,
-		 (struct event){ .kind = EVENT_TICK, .memory = { anon_bytes * 2, anon_bytes } });
+	rig_send(rig, (struct event){ .kind = EVENT_TICK,
+				      .memory = { anon_bytes * 2, .anon_bytes = anon_bytes } });
 }
 
 void rig_lose_frees(struct rig *rig)
