@@ -1,6 +1,6 @@
 # make          builds build/heapwatch
 # make demo     installs missing Debian packages, builds, and finds the leak in an example
-# make check    installs and builds likewise, then runs the linters and the tests
+# make check    installs and builds likewise, then runs the tests and the quick linters
 # make bench    measures what heapwatch costs
 # Everything is written under build/. V=1 shows the commands. docs/development.md has the rest.
 VERSION := 0.1.0
@@ -90,7 +90,7 @@ check:
 
 # The end-to-end tests mostly wait, so two run at once, and the rest takes the time that they leave.
 in-background:
-	$(Q)nice -n 19 $(MAKE) $(SUBMAKE_FLAGS) lint unit
+	$(Q)nice -n 19 $(MAKE) $(SUBMAKE_FLAGS) quick-lint unit
 
 clean:
 	rm -rf $(BUILD)

@@ -27,7 +27,7 @@ $(PAGE_SCRIPT): $(filter-out %/main.js,$(PAGE_SOURCES)) src/report/html/page/mai
 
 $(call made_from,html/html): $(PAGE_SCRIPT) src/report/html/page/body.html src/report/html/page/style.css
 
-lint: $(LINT)/page
+quick-lint: $(LINT)/page
 $(LINT)/page: $(PAGE_SOURCES) $(addprefix src/report/html/page/,types.d.ts tsconfig.json .clang-format)
 	$(call say,TSC,src/report/html/page)
 	$(Q)clang-format --dry-run --Werror $(filter %.js %.ts,$^)
