@@ -12,6 +12,7 @@
 #define HIDDEN_SAMPLES 6 /* a rise of so many has all but surely been sampled */
 #define WANTED_SAMPLES 20
 #define WANTED_LOOKS 8
+#define CHANCE_ROOTS 4
 #define MOSTLY_STALE 0.75
 #define MOST_COMPARED 1000
 #define BLOCK_OVERHEAD_BYTES 16
@@ -328,6 +329,19 @@ static struct judgement with_looks(const struct settling *settling, const struct
 	return gain.verdict != VERDICT_GROWING && stands ? own : gain;
 }
 
+/* In a full cache of many sizes, the count of each size wanders by about its square root. */
+static bool may_be_chance_of_sizes(const struct suspect *suspect, const struct stack_kinds *kinds)
+{
+	struct flows flows = flows_of(suspect, kinds);
+	const double *blocks = kinds->net_blocks.levels;
+	unsigned last = kinds->net_blocks.count - 1;
+
+	return flows.went > FEW_WENT * flows.own &&
+	       kinds->family_blocks.levels[last] > 2 * blocks[last] &&
+	       blocks[last] - blocks[0] < CHANCE_ROOTS * sqrt(MAX(blocks[last], 0)) &&
+	       judge_net(&kinds->families, true, INFINITY).verdict != VERDICT_GROWING;
+}
+
 /* A holder that loses as many blocks as it gets, or as many bytes, may be a cache whose entries
  * have changed in size. */
 static struct judgement across_sizes(const struct suspect *suspect, const struct stack_kinds *kinds,
@@ -338,8 +352,11 @@ static struct judgement across_sizes(const struct suspect *suspect, const struct
 	bool has_as_many = fabs(curve_slope(&kinds->family_blocks, 0).per_hour) <
 			   MOST_NET_OF_REPLACING * blocks;
 
-	if (lands_behind_stale_pointers(suspect, kinds) ||
-	    (!has_as_many && fabs(gain) > FEW_WENT * net.per_hour))
+	if (lands_behind_stale_pointers(suspect, kinds))
+		return net;
+	if (may_be_chance_of_sizes(suspect, kinds))
+		return doubted(net, DOUBT_UNSETTLED);
+	if (!has_as_many && fabs(gain) > FEW_WENT * net.per_hour)
 		return net;
 	return gain < 2 * FEW_WENT * net.per_hour
 		       ? doubted(net, DOUBT_OTHER_SIZES)

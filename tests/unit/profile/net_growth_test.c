@@ -16,6 +16,8 @@ struct heap {
 	unsigned holders;
 	double went_share;
 	unsigned larger_kinds; /* that nothing changes */
+	double resting_blocks; /* of the first kind; its holder then has many, of another size, that
+				  swing */
 };
 
 static uint64_t kind_of_holder(uint64_t holder)
@@ -34,12 +36,22 @@ static struct kind_count *count_at(struct heap heap, unsigned look)
 		uint64_t kind = kind_of_holder(i % heap.holders);
 		kind_count_add_share(count, &(struct kind_share){ i / heap.holders, kind, kept,
 								  kept, .blocks = 1 });
-		kind_count_add_level(count, (struct kind_level){ kind, kept + older, kept,
-								 .blocks = kept + older });
+		kind_count_add_level(count,
+				     (struct kind_level){ kind, kept + older, kept,
+							  .blocks = (kept + older) / BLOCK_BYTES });
 	}
 	for (unsigned i = 0; i < heap.larger_kinds; i++)
 		kind_count_add_level(count, (struct kind_level){ kind_of_holder(heap.holders + i),
 								 .bytes = 1e9, .blocks = 1e6 });
+	if (heap.resting_blocks > 0) {
+		double swinging = 1e6 + look % 3 * 1e4;
+		kind_count_add_level(count, (struct kind_level){ kind_of_holder(0),
+								 heap.resting_blocks * BLOCK_BYTES,
+								 .blocks = heap.resting_blocks });
+		kind_count_add_level(count, (struct kind_level){ kind_of_holder(0) - 1,
+								 swinging * BLOCK_BYTES,
+								 .blocks = swinging });
+	}
 	kind_count_finish(count);
 	return count;
 }
@@ -93,6 +105,15 @@ Test(net_growth, a_level_stack_whose_every_block_was_all_but_surely_sampled_need
 		     VERDICT_UNKNOWN);
 }
 
+Test(net_growth, one_size_in_a_level_holder_must_gain_more_than_chance_gives)
+{
+	/* It gains about 50 blocks. */
+	cr_expect_eq(settle((struct heap){ 1, 1, 0.5, .resting_blocks = 1000 }).verdict,
+		     VERDICT_UNKNOWN);
+	cr_expect_eq(settle((struct heap){ 1, 1, 0.5, .resting_blocks = 1 }).verdict,
+		     VERDICT_GROWING);
+}
+
 Test(net_growth, a_thousand_callers_of_one_function_share_a_backlog)
 {
 	struct judgement net = settle((struct heap){ 1000, 1, .went_share = 0.75 });
@@ -109,8 +130,9 @@ Test(net_growth, a_stack_that_is_spread_thinly_over_many_holders_is_judged_by_th
 
 Test(net_growth, a_cache_whose_kind_was_too_small_to_keep_is_not_called_growing)
 {
-	cr_expect_eq(settle((struct heap){ 1, 1, 1, KIND_COUNT_MOST_ROWS - 1 }).verdict,
-		     VERDICT_REPLACING);
-	cr_expect_eq(settle((struct heap){ 1, 1, 1, KIND_COUNT_MOST_ROWS }).verdict,
+	cr_expect_eq(
+		settle((struct heap){ 1, 1, 1, .larger_kinds = KIND_COUNT_MOST_ROWS - 1 }).verdict,
+		VERDICT_REPLACING);
+	cr_expect_eq(settle((struct heap){ 1, 1, 1, .larger_kinds = KIND_COUNT_MOST_ROWS }).verdict,
 		     VERDICT_UNKNOWN);
 }
