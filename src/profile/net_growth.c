@@ -295,10 +295,14 @@ static struct judgement with_looks(const struct settling *settling, const struct
 	struct flows flows = flows_of(suspect, kinds);
 	bool is_sampled = suspect->evidence.grain_bytes > 0;
 	double most_went = flows.went + 3 * kinds->older_error / flows.hours;
+	/* A step before the window adds to the rate over the looks, and not to the stack's own. */
+	double least_kept = own.verdict == VERDICT_GROWING
+				    ? MIN(flows.own, 1.5 * own.per_hour / kinds->asked_share)
+				    : flows.own;
 
 	if (lands_behind_stale_pointers(suspect, kinds))
 		return own;
-	if (most_went <= FEW_WENT * flows.own && !is_sampled) {
+	if (most_went <= FEW_WENT * least_kept && !is_sampled) {
 		own.per_hour -= (float)(MAX(flows.went, 0) * kinds->asked_share);
 		if (own.verdict == VERDICT_GROWING || most_went <= LEAST_NET * flows.own)
 			return own;
@@ -324,7 +328,7 @@ static struct judgement with_looks(const struct settling *settling, const struct
 			       : judged(VERDICT_STEADY, 0);
 
 	struct judgement gain = judge_gain(settling, suspect, kinds, flows, net);
-	bool stands = own.verdict == VERDICT_GROWING && most_went < 2 * FEW_WENT * flows.own &&
+	bool stands = own.verdict == VERDICT_GROWING && most_went < 2 * FEW_WENT * least_kept &&
 		      (!is_steady || flows.rivals > 0);
 	return gain.verdict != VERDICT_GROWING && stands ? own : gain;
 }

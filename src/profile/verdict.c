@@ -112,7 +112,7 @@ static struct level_nature nature_of(const struct account *account, const struct
 	double allocated = (double)account->alloc_bytes;
 	bool frees = account->frees && account->deaths.last_ns >= window_before_ns(window);
 	/* A buffer that is resized frees a block each time, and yet only grows. */
-	bool is_one_buffer = held == (double)account->max_size_bytes;
+	bool is_one_buffer = held > 0 && held == (double)account->max_size_bytes;
 
 	/* Each sample that comes or goes adds noise, until all that are live have been replaced. */
 	double sampled = !frees ? fabs(rise) : 2 * MIN(allocated, last_level(curve) + grain);
@@ -125,8 +125,8 @@ static struct level_nature nature_of(const struct account *account, const struct
 		.can_rise = account->in_marks.last_ns >= (float)window_before_ns(window),
 	};
 
-	/* A fast sawtooth beats against the intervals. */
-	if (nature.can_fall && account->deaths.max_lifetime_ns < 2 * window_interval_ns(window))
+	/* A swing whose period is near that of the intervals beats against them. */
+	if (account->deaths.last_ns >= window_before_ns(window) && !is_one_buffer)
 		nature.chance_rise +=
 			BEAT_OF_PASSING * account->passed_area / (double)window->now_ns;
 	return nature;

@@ -205,6 +205,20 @@ Test(shapes, verdicts_agree_with_the_truth)
 	expect_right(&scores, TRACKING_AUTO, TRUTH_LEVEL, 80);
 }
 
+/* The waves' periods are near that of the intervals. The step comes just before the window, in a
+ * pool that still replaces older blocks. */
+Test(shapes, rare_level_ones_are_not_growing)
+{
+	g_autoptr(GString) wrong = g_string_new(NULL);
+	g_autoptr(GString) misses = g_string_new(NULL);
+	struct scores scores = { .wrong = wrong, .misses = misses };
+
+	run_trials(&scores, "wave", "45");
+	run_trials(&scores, "wave", "89");
+	run_trials(&scores, "step", "34");
+	cr_expect_eq(wrong->len, 0, "%s", wrong->str);
+}
+
 /* What each part holds at the end of each step, for twice the length of a run. */
 static void trace(struct shape *shape, int64_t levels[ROLES][SHAPE_LAST_STEP])
 {
