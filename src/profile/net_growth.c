@@ -220,18 +220,16 @@ static struct judgement among_rivals(const struct settling *settling, const stru
 }
 
 /* Under sampling, the kinds may grow by the doing of a stack that has no sample. */
-static bool samples_bear_out(const struct settling *settling, const struct suspect *suspect,
-			     const struct stack_kinds *kinds, struct flows flows,
-			     double net_per_hour)
+static bool samples_bear_out(const struct suspect *suspect, const struct stack_kinds *kinds,
+			     struct flows flows, double net_per_hour)
 {
 	double grain = suspect->evidence.grain_bytes;
 	double net_bytes = net_per_hour * flows.hours, own_bytes = flows.own * flows.hours;
 	double error = sqrt(grain * MAX(net_bytes, 0));
-	bool only_adds = settling->process->coverage->from_start && !suspect->frees_own;
 
 	return grain == 0 ||
 	       (kinds->new_samples >= LEAST_SAMPLES && own_bytes > net_bytes / 2 - 2 * error &&
-		(only_adds || net_bytes > HIDDEN_SAMPLES * grain));
+		net_bytes > HIDDEN_SAMPLES * grain);
 }
 
 static struct judgement judge_gain(const struct settling *settling, const struct suspect *suspect,
@@ -244,7 +242,7 @@ static struct judgement judge_gain(const struct settling *settling, const struct
 		net = among_rivals(settling, suspect, kinds, flows, net);
 	if (net.verdict != VERDICT_GROWING)
 		return doubted(net, net.doubt ?: DOUBT_UNSETTLED);
-	if (!samples_bear_out(settling, suspect, kinds, flows, net.per_hour))
+	if (!samples_bear_out(suspect, kinds, flows, net.per_hour))
 		return doubted(net, DOUBT_FEW_SAMPLES);
 	if (net.per_hour < LEAST_NET * flows.own)
 		return doubted(net, DOUBT_UNSETTLED);
@@ -267,9 +265,16 @@ static struct judgement judge_replacing(const struct suspect *suspect,
 {
 	bool refills = !kinds->puts_elsewhere && suspect->evidence.prompt_share >= MOSTLY_STALE &&
 		       flows.net > -FEW_WENT * flows.own;
+	double most_stale = kinds->new_samples < WANTED_SAMPLES ? 0.5 : MOSTLY_STALE;
+	struct slope late =
+		curve_slope(&kinds->net, kinds->net.count - MIN(kinds->net.count, LEAST_POINTS));
 
-	if (!suspect->frees_own && kinds->stale_share > MOSTLY_STALE && !refills)
+	if (!suspect->frees_own && kinds->stale_share > most_stale && !refills)
 		return doubted(suspect->evidence.judgement, DOUBT_STALE_POINTER);
+	/* The older blocks went faster than its own came, and have run out. */
+	if (flows.net < -FEW_WENT * flows.own &&
+	    late.per_hour - 2 * late.error > PLAIN_NET * flows.own)
+		return doubted(suspect->evidence.judgement, DOUBT_UNSETTLED);
 	return judged(VERDICT_REPLACING, 0);
 }
 

@@ -205,17 +205,17 @@ Test(shapes, verdicts_agree_with_the_truth)
 	expect_right(&scores, TRACKING_AUTO, TRUTH_LEVEL, 80);
 }
 
-/* The waves' periods are near that of the intervals. The step comes just before the window, in a
- * pool that still replaces older blocks. */
-Test(shapes, rare_level_ones_are_not_growing)
+Test(shapes, rare_coincidences_give_no_wrong_verdict)
 {
 	g_autoptr(GString) wrong = g_string_new(NULL);
 	g_autoptr(GString) misses = g_string_new(NULL);
 	struct scores scores = { .wrong = wrong, .misses = misses };
 
-	run_trials(&scores, "wave", "45");
-	run_trials(&scores, "wave", "89");
-	run_trials(&scores, "step", "34");
+	run_trials(&scores, "wave", "89"); /* its period is near that of the intervals */
+	run_trials(&scores, "step", "34"); /* just before the window */
+	run_trials(&scores, "leak-in-cache-holder", "184");	  /* the older blocks run out */
+	run_trials(&scores, "leak-in-cache-holder", "107");	  /* only the cache has samples */
+	run_trials(&scores, "leak-behind-stale-pointers", "199"); /* four samples */
 	cr_expect_eq(wrong->len, 0, "%s", wrong->str);
 }
 
