@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -16,8 +17,24 @@ def kib(profile: Profile, function: str, figure: str = "resident_bytes") -> floa
 
 
 @pytest.mark.vm
+def test_each_kind_of_fault_is_told_apart(lab: Lab) -> None:
+    """Under an emulator a sample is so costly that only single pages, far apart, are all taken."""
+    target = lab.workload("toucher")
+    kept = {"fill": 4, "fill_by_read": 4, "only_read": 0, "fill_shared": 0}
+    target.step(*(f"{function} 4" for function in kept))
+    watch = lab.attach(target.pid, "--no-inspect")
+    for function in kept:
+        time.sleep(0.5)
+        target.step(f"{function} 4")
+    profile = watch.stop().profile
+
+    assert {function: kib(profile, function) for function in kept} == kept
+    assert functions(profile.stack("fill", "touches"))[:2] == ["write_pages", "fill"]
+    assert "read" in functions(profile.stack("fill_by_read", "touches"))[0]
+
+
 def test_only_new_anonymous_pages_count(lab: Lab) -> None:
-    """There are too few faults for any to be left out, but for an emulator's slowness."""
+    """There are too few faults for any to be left out."""
     target = lab.workload("toucher")
     target.step("fill 256")
     watch = lab.attach(target.pid, "--no-inspect")
