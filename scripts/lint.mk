@@ -12,8 +12,9 @@ tidy_flags = $(strip $(if $(filter %.bpf.c,$(1)),$(BPF_CFLAGS), \
 	$(if $(filter %.c,$(1)),$(PROJECT_CFLAGS),$(WORKLOAD_CXXFLAGS)) \
 	-Itests/unit -Itests/workloads $(TIDY_FLAGS)))
 
-.PHONY: lint quick-lint
-lint: quick-lint $(TIDY_STAMPS)
+.PHONY: lint quick-lint tidy
+lint: quick-lint tidy
+tidy: $(TIDY_STAMPS)
 quick-lint: $(addprefix $(LINT)/,format layers shell python)
 
 $(LINT)/format: $(C_FILES) .clang-format
