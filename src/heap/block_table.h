@@ -81,3 +81,11 @@ void block_table_from_each(struct block_table *table, const uint64_t *addresses,
 /* Likewise, and adds AT_BLOCK_START where that is so. It seldom has to touch those blocks. */
 void block_table_locate_each(struct block_table *table, const uint64_t *addresses, size_t count,
 			     uint32_t *blocks);
+
+/* The block that starts there, or NO_BLOCK. */
+static inline uint32_t block_starting_at(struct block_table *table, uint64_t address)
+{
+	uint32_t block = block_table_find(table, address);
+	return block != NO_BLOCK && block_address(&table->blocks[block]) == address ? block
+										    : NO_BLOCK;
+}

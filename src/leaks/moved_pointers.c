@@ -17,13 +17,6 @@ static struct root_pointer root_at(const struct graph *graph, guint index)
 	return g_array_index(graph->roots, struct root_pointer, index);
 }
 
-static uint32_t block_starting_at(struct block_table *table, uint64_t address)
-{
-	uint32_t block = block_table_find(table, address);
-	return block != NO_BLOCK && block_address(&table->blocks[block]) == address ? block
-										    : NO_BLOCK;
-}
-
 static bool has_edge(const struct graph *graph, uint32_t from, uint32_t to)
 {
 	for (uint32_t e = graph->first_edge[from]; e < graph->first_edge[from + 1]; e++) {

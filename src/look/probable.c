@@ -67,7 +67,7 @@ static struct like_blocks *add_like(GHashTable *set, uint32_t holding, uint32_t 
 	return like;
 }
 
-static uint32_t block_starting_at(const struct block_table *table, uint64_t address)
+static uint32_t search_for_start(const struct block_table *table, uint64_t address)
 {
 	uint32_t low = 0;
 
@@ -100,7 +100,7 @@ static bool is_tracked(const struct probable_join *join, uint32_t block)
 
 uint32_t probable_block_of(const struct block_table *blocks, const struct listed_block *tracked)
 {
-	uint32_t block = block_starting_at(blocks, tracked->address);
+	uint32_t block = search_for_start(blocks, tracked->address);
 	return block != NO_BLOCK && size_fits(tracked, block_bytes(&blocks->blocks[block]))
 		       ? block
 		       : NO_BLOCK;

@@ -18,15 +18,7 @@ struct refinement {
 	GArray *owners; /* struct container_owner */
 };
 
-/* The block that starts there, or NO_BLOCK. */
-static inline uint32_t block_starting_at(struct block_table *table, uint64_t address)
-{
-	uint32_t block = block_table_find(table, address);
-	return block != NO_BLOCK && block_address(&table->blocks[block]) == address ? block
-										    : NO_BLOCK;
-}
-
-/* The same for up to BLOCKS_AT_ONCE addresses. */
+/* block_starting_at for up to BLOCKS_AT_ONCE addresses. */
 static inline void blocks_starting_at(struct block_table *table, const uint64_t *addresses,
 				      size_t count, uint32_t *blocks)
 {

@@ -54,7 +54,7 @@ bool growth_is_kept_free(const struct process_snapshot *process)
 
 	const struct look *look = process->look;
 	double rise_bytes = (double)memory_growth_rate(process) * (double)process->trend_window_ns /
-			    (3600.0 * NS_PER_S);
+			    NS_PER_HOUR;
 	int64_t others = bounded_rest(look->rss_bytes, look->resident.heap_free_bytes);
 
 	if (look->growth.trend.verdict == VERDICT_STEADY)
@@ -387,7 +387,7 @@ static void find_mappings(GArray *causes, const struct process_snapshot *process
 static int64_t rate_of_keeping(const struct process_snapshot *process,
 			       const struct stack_stats *stack)
 {
-	double hours = (double)MAX(process->duration_ns, NS_PER_S) / (3600.0 * NS_PER_S);
+	double hours = (double)MAX(process->duration_ns, NS_PER_S) / NS_PER_HOUR;
 	return (int64_t)CLAMP((double)stack->usage.live_bytes / hours, 0, 0x1p62);
 }
 
