@@ -23,6 +23,7 @@ MAY_USE = {
     "ptrace": "memory proc",
     "symbols": "proc snapshot",
     "unwind": "",
+    "runtimes/python": "symbols",
     "allocators": "snapshot symbols",
     "gate": "allocators memory proc ptrace symbols",
     "gate/inside": "gate",

@@ -119,7 +119,7 @@ static void load_locations(struct loader *loader, int64_t id, struct process_sna
 		struct symbol symbol = { loader->names->pdata[name_id(loader, query, 2)],
 					 loader->names->pdata[name_id(loader, query, 3)],
 					 sqlite3_column_int64(query, 4),
-					 sqlite3_column_int(query, 5) };
+					 sqlite3_column_int(query, 5), LANGUAGE_NATIVE };
 		g_array_append_val(symbols, symbol);
 		location.module = module_of(loader, modules, tree->names, name_id(loader, query, 6),
 					    name_id(loader, query, 7));

@@ -18,11 +18,18 @@ struct code_module {
 	const char *build_id; /* in hex, or NULL */
 };
 
+/* Captures hold these as numbers. */
+enum language {
+	LANGUAGE_NATIVE, /* machine code, a JIT's too */
+	LANGUAGE_PYTHON, /* `function` is the qualified name */
+};
+
 struct symbol {
 	const char *function; /* demangled, or NULL */
 	const char *file;     /* or NULL */
 	uint32_t line;	      /* or 0 */
 	bool inlined;	      /* into the next symbol of its location */
+	enum language language;
 };
 
 /* A named call site. */
