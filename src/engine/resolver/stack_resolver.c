@@ -1,6 +1,7 @@
 #include "engine/resolver/stack_resolver.h"
 
 #include "base/clock.h"
+#include "engine/resolver/jit_frames.h"
 #include "engine/shared/page_checks.h"
 #include "event_log/event_log.h"
 #include "gate/frames.h"
@@ -21,7 +22,7 @@ struct stack_resolver {
 	struct process *process;
 	volatile struct hw_target *shared;
 	struct code_map *code;
-	struct module *jit; /* made on first use */
+	struct jit_frames jit;
 	struct stack_copies *copies;
 	uint64_t scanned_ns;
 	uint64_t rule_key; /* see hw_space; of the stack being finished */
@@ -31,7 +32,8 @@ struct stack_resolver *stack_resolver_new(const struct resolver_parts *parts,
 					  const struct image *image, struct process *process)
 {
 	return NEW(struct stack_resolver, parts, *image, process, &parts->targets[image->slot],
-		   code_map_new(), .copies = stack_copies_new(parts->kept_copies));
+		   code_map_new(), .jit = { parts->modules, process },
+		   .copies = stack_copies_new(parts->kept_copies));
 }
 
 void stack_resolver_free(struct stack_resolver *stacks)
@@ -86,7 +88,7 @@ void stack_resolver_add_code(struct stack_resolver *stacks, const GArray *code_r
 		if (range->module->file.fd >= 0 || !code_map_find(stacks->code, range->start))
 			added |= add_code(stacks, range) == CODE_ADDED;
 	}
-	if (added && stacks->jit)
+	if (added && stacks->jit.module)
 		raise_generation(stacks);
 }
 
@@ -98,15 +100,10 @@ void stack_resolver_rescan(struct stack_resolver *stacks)
 		stack_resolver_add_code(stacks, ranges);
 }
 
-static void refresh_jit(struct stack_resolver *stacks)
-{
-	if (stacks->jit && perf_map_refresh(stacks->jit->jit))
-		raise_generation(stacks);
-}
-
 void stack_resolver_poll(struct stack_resolver *stacks)
 {
-	refresh_jit(stacks);
+	if (jit_frames_refresh(&stacks->jit))
+		raise_generation(stacks);
 	stack_copies_age(stacks->copies, COPY_LIFE_POLLS);
 }
 
@@ -151,19 +148,6 @@ static struct hw_rule learn_rule(void *context, __u64 pc)
 	return rule;
 }
 
-/* A name is taken as it is now, because a JIT reuses its addresses. */
-static struct frame jit_frame(struct stack_resolver *stacks, uint64_t pc, bool *refreshed)
-{
-	if (!stacks->jit)
-		stacks->jit = modules_add_jit(stacks->parts->modules, stacks->process);
-	if (!*refreshed)
-		refresh_jit(stacks);
-	*refreshed = true;
-
-	uint32_t name = perf_map_find(stacks->jit->jit, pc);
-	return (struct frame){ stacks->jit->number, name ? name | JIT_NAMED : pc, pc };
-}
-
 static void post_stack(struct stack_resolver *stacks, const struct hw_stack_record *record)
 {
 	struct frame frames[HW_MAX_FRAMES];
@@ -174,8 +158,6 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 		       : record->state == HW_WALK_CUT	 ? STACK_CUT
 							 : STACK_BROKEN,
 	};
-	uint32_t known_depth = 1;
-	bool refreshed = false;
 
 	for (uint32_t i = 0; i < record->depth; i++) {
 		uint64_t pc = record->frames[i];
@@ -200,15 +182,12 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 				continue;
 			stack.in_allocator |= plan && plan_covers(plan, frame.offset);
 		} else {
-			frame = jit_frame(stacks, pc, &refreshed);
+			frame = jit_frames_unnamed(&stacks->jit, pc);
 		}
 		frames[stack.depth++] = frame;
-		if (range || frame.offset & JIT_NAMED)
-			known_depth = stack.depth;
 	}
-	/* Where a walk by frame pointers went astray, the last words need not be code at all. */
-	if (stack.end == STACK_BROKEN)
-		stack.depth = MIN(stack.depth, known_depth);
+	if (jit_frames_finish(&stacks->jit, frames, &stack))
+		raise_generation(stacks);
 
 	stack.frames = g_memdup2(frames, stack.depth * sizeof(*frames));
 	struct event event = { EVENT_STACK, .tid = record->header.tid,
