@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Generator, Iterator
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Lab, kernel_link_kinds
+from harness import Lab, kernel_link_kinds, pythons
 
 
 @pytest.fixture
@@ -25,6 +25,18 @@ def links(request: pytest.FixtureRequest, lab: Lab) -> str:
     """Runs the test once for each kind of uprobe link that this kernel has."""
     lab.env["HEAPWATCH_LINKS"] = request.param
     return str(request.param)
+
+
+@pytest.fixture(params=pythons.SUPPORTED)
+def python(request: pytest.FixtureRequest) -> pythons.Python:
+    """Runs the test once for each supported version of CPython."""
+    return cast(pythons.Python, request.param)
+
+
+@pytest.fixture(params=pythons.UNSUPPORTED)
+def unsupported_python(request: pytest.FixtureRequest) -> pythons.Python:
+    """Runs the test for a debug build, and for a free-threaded one."""
+    return cast(pythons.Python, request.param)
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:

@@ -3,12 +3,13 @@
 e2e: $(BUILD)/heapwatch workloads
 	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/e2e $(E2E)
 
-# Other versions of the allocators. build/versions/NAME@VERSION is that package of conda-forge. A .mk
-# file in tests/workloads/ adds such folders, and the programs that it links with them, to VERSIONS.
+# Other versions of allocators and Python. build/versions/NAME@VERSION is that package of conda-forge.
+# A .mk file in tests/workloads/ adds such folders, and the programs that it links with them, to VERSIONS.
 MICROMAMBA ?= $(or $(shell command -v micromamba),/usr/local/bin/micromamba)
+CONDA_FLAGS := --no-deps
 $(BUILD)/versions/%/conda-meta/history:
 	$(call say,CONDA,$*)
-	$(Q)$(MICROMAMBA) create --yes --quiet --no-deps --override-channels --channel conda-forge \
+	$(Q)$(MICROMAMBA) create --yes --quiet $(CONDA_FLAGS) --override-channels --channel conda-forge \
 		--prefix $(abspath $(BUILD))/versions/$* $(subst @,=,$*) >/dev/null
 
 .PHONY: check-versions
