@@ -85,6 +85,11 @@ static const char *const wordings[WARNING_KINDS] = {
 		"{0:Some page faults were dropped|Page faults cost more than the budget, and were "
 		"no longer followed}, so the figures of --view touches are too low. {0:Raise "
 		"--ring-size|Raise --budget}.",
+	[WARNING_SMALL_OBJECTS] = "Python objects of up to 512 bytes have no lines here{0:|, "
+				  "because pymalloc could not be wrapped}. The look at the heap "
+				  "counts them{0:, and --inject gives their lines|}.",
+	[WARNING_SMALL_OBJECTS_MISSED] = "Python objects of up to 512 bytes were not seen for a "
+					 "moment after the interpreter set up its allocator.",
 	[WARNING_NO_GATE] = "This program had no gate: it ended or called exec before one could be "
 			    "put in, or has no supported allocator.",
 	[WARNING_GAP] = "Allocations were not seen for {time0} after {1:the fork|the exec|{name0} "
