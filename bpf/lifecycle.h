@@ -1,6 +1,7 @@
 /* lifecycle.h: fork, exec and exit of the targets and their descendants. */
 #pragma once
 #include "code.h"
+#include "python_stacks.h"
 #include "spares.h"
 
 __u64 unlisted_children; /* that the table of the family had no room for */
@@ -113,6 +114,7 @@ static __always_inline int take_exit(const __u64 *args, bool is_spare)
 	if (!is_my_turn(is_spare, HW_TASK_EXIT, ((struct task_struct *)args[0])->pid))
 		return 0;
 	forget_thread();
+	forget_python_thread();
 
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct signal_struct *signal = task->signal;

@@ -58,13 +58,6 @@ static __always_inline __u32 bucket_of(__u64 key)
 	return hw_mix(key / 2) >> (64 - HW_CALL_BUCKET_BITS) & (call_buckets - 1);
 }
 
-static __always_inline __u64 read_word(__u64 address)
-{
-	__u64 word;
-	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
-	return word;
-}
-
 static __always_inline struct pending_call *call_at(__u32 index)
 {
 	return bpf_map_lookup_elem(&calls, &index);

@@ -35,12 +35,17 @@ enum share {
 };
 
 /* By thread, not by CPU, so that a thread's records stay in order. */
+static __always_inline __u32 own_ring_index(void)
+{
+	return ring_count == 1 ? 0 : (__u32)bpf_get_current_pid_tgid() % ring_count;
+}
+
 static __always_inline void *own_ring(void)
 {
 	if (ring_count == 1)
 		return &first_ring;
 
-	__u32 index = (__u32)bpf_get_current_pid_tgid() % ring_count;
+	__u32 index = own_ring_index();
 	return bpf_map_lookup_elem(&other_rings, &index) ?: &first_ring;
 }
 

@@ -2,11 +2,7 @@
 #pragma once
 #include "copies.h"
 #include "heapwatch/rule_cache.h"
-
-#define SENT_WAYS 4
-
-/* Of each of the two caches below: a power of two, which the loader also sizes them by. */
-const volatile __u32 cache_buckets;
+#include "python_stacks.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -15,18 +11,6 @@ struct {
 	__type(key, __u32);
 	__type(value, struct hw_rule_bucket);
 } rules SEC(".maps");
-
-struct sent_bucket {
-	__u64 ids[SENT_WAYS];
-};
-
-/* The ids whose frames user space has. Forgetting one only means sending them again. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct sent_bucket);
-} sent_stacks SEC(".maps");
 
 /* What bpf_loop passes on must be on the stack. */
 struct frame_walker {
@@ -69,6 +53,7 @@ static long walk_frame(__u32 depth, struct frame_walker *walker)
 	}
 
 	stack->frames[depth % HW_MAX_FRAMES] = pc;
+	thread->stack_pointers[depth % HW_MAX_FRAMES] = stack->regs.sp;
 	stack->depth = depth + 1;
 	stack->id = hw_chain(stack->id, pc);
 
@@ -95,6 +80,12 @@ static __noinline void walk_stack(const struct caller *caller, struct thread_scr
 	stack->state = HW_WALK_CUT;
 	bpf_loop(HW_MAX_FRAMES, walk_frame, &walker, 0);
 
+	__u64 python = 0;
+	if (caller->target->python_image == caller->target->image)
+		python = walk_python(thread, &caller->target->python);
+	thread->has_python = python;
+	stack->id += python;
+
 	if (stack->state == HW_WALK_UNFINISHED)
 		stack->id = hw_mix(hw_mix(now) + caller->tid) | HW_ONE_OFF;
 	else
@@ -103,6 +94,9 @@ static __noinline void walk_stack(const struct caller *caller, struct thread_scr
 
 static __always_inline bool send_frames(struct thread_scratch *thread, enum hw_sleep wake)
 {
+	if (thread->has_python && !send_python_frames(thread))
+		return false;
+
 	__u64 depth = thread->stack.depth;
 	if (depth > HW_MAX_FRAMES)
 		return false;
@@ -123,19 +117,8 @@ static __noinline void send_stack(const struct caller *caller, struct thread_scr
 		return;
 	}
 
-	__u32 index = id & (cache_buckets - 1);
-	struct sent_bucket *sent = bpf_map_lookup_elem(&sent_stacks, &index);
-	if (!sent)
-		return;
-	for (int way = 0; way < SENT_WAYS; way++) {
-		if (sent->ids[way] == id)
-			return;
-	}
-	if (!send_frames(thread, HW_IDLE))
-		return;
-	for (int way = SENT_WAYS - 1; way > 0; way--)
-		sent->ids[way] = sent->ids[way - 1];
-	sent->ids[0] = id;
+	if (!was_sent(id) && send_frames(thread, HW_IDLE))
+		note_sent(id);
 }
 
 /* Sends a block or a mapping with the stack that starts at thread->stack.regs. */

@@ -102,6 +102,8 @@ struct thread_scratch {
 
 	struct copy_progress copy;
 	__u64 space;
+	__u32 stack_pointers[HW_MAX_FRAMES]; /* of the latest walk's frames: the low halves */
+	bool has_python;		     /* that walk found Python frames */
 	__u64 window_start;
 	__u64 window_bytes;
 	union {
@@ -213,6 +215,14 @@ static __always_inline bool identify(struct caller *caller, __u32 slot)
 static __always_inline struct hw_losses *losses(const struct caller *caller)
 {
 	return &caller->target->losses[caller->target->image % HW_LOSS_SETS];
+}
+
+/* 0 if it cannot be read. */
+static __always_inline __u64 read_word(__u64 address)
+{
+	__u64 word;
+	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+	return word;
 }
 
 static __always_inline void count(__u64 *counter)

@@ -29,9 +29,11 @@ enum hw_record_kind {
 	HW_STACK_CHUNK,	    /* hw_chunk_record; before the unfinished stack that it belongs to */
 	HW_STACK_UNCHANGED, /* hw_unchanged_record; in place of such chunks */
 	HW_STACK,	    /* hw_stack_record; after the first record that uses its id */
-	HW_CODE,	    /* hw_code_record */
-	HW_HALT,	    /* a bare hw_header, with no slot; see heapwatch/guard.h */
-	HW_FORK,	    /* hw_task_record, as are the rest */
+	HW_PYTHON_TEXT,	    /* see heapwatch/python.h, as for the next */
+	HW_PYTHON_STACK,
+	HW_CODE, /* hw_code_record */
+	HW_HALT, /* a bare hw_header, with no slot; see heapwatch/guard.h */
+	HW_FORK, /* hw_task_record, as are the rest */
 	HW_EXEC,
 	HW_THREAD_EXIT,
 	HW_EXIT,

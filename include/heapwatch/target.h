@@ -2,6 +2,7 @@
 #pragma once
 #include "heapwatch/hash.h"
 #include "heapwatch/pace.h"
+#include "heapwatch/python_layout.h"
 
 #define HW_MAX_TARGETS 1024
 #define HW_MAX_FAMILY 16384
@@ -35,14 +36,17 @@ struct hw_target {
 		     */
 	__u64 gate_session;	/* under --inject, only a gate that reports this counts */
 	__u64 unrestored_forks; /* see hw_relative */
-	__u64 apart[2]; /* every probe reads the above, so the counters keep off its cache line */
+	__u32 python_image;	/* `python` holds for this one */
+	__u32 apart[3]; /* every probe reads the above, so the counters keep off its cache line */
 
 	struct hw_losses losses[HW_LOSS_SETS]; /* by image */
 
 	/* Only under --sample-bytes auto. A gate has a pace of its own. */
 	struct hw_pace pace;
 	__s64 live_samples; /* of this image, in sampled_blocks */
-	__u64 unused[6];
+
+	struct hw_python python;
+	__u64 unused;
 };
 _Static_assert(sizeof(struct hw_target) == 256, "whole cache lines");
 

@@ -21,7 +21,7 @@ struct assembly {
 void named_frames_init(struct named_frames *frames, struct frame_names *shared)
 {
 	struct frame_names *own = shared ? NULL : frame_names_new();
-	*frames = (struct named_frames){ shared ?: own, own, g_ptr_array_new() };
+	*frames = (struct named_frames){ shared ?: own, own, .locations = g_ptr_array_new() };
 }
 
 void named_frames_clear(struct named_frames *frames)
@@ -63,10 +63,18 @@ static int compare_places(const void *left, const void *right)
 static void name_frames(const struct assembly *assembly)
 {
 	g_array_sort(assembly->unnamed, compare_places);
-	FOR_EACH(const struct unnamed_frame, next, assembly->unnamed)
-		next->named->locations->pdata[next->index] = (void *)frame_names_get(
-			next->named->names, modules_get(assembly->modules, next->frame.module),
-			&next->frame);
+	FOR_EACH(const struct unnamed_frame, next, assembly->unnamed) {
+		struct named_frames *named = next->named;
+		struct module *module = modules_get(assembly->modules, next->frame.module);
+		const struct location *location =
+			frame_names_get(named->names, module, &next->frame);
+
+		named->locations->pdata[next->index] = (void *)location;
+		if (module->python && module->python->build.refusal) {
+			named->unknown_python = location->module;
+			named->python = module->python->build;
+		}
+	}
 }
 
 static void add_look(struct process_snapshot *process, const GPtrArray *looks)
@@ -95,6 +103,10 @@ static void complete(const struct process_parts *parts, const GPtrArray *suppres
 	process->memory.cgroup_limit_bytes = facts->memory.cgroup_limit_bytes;
 	process->memory.cgroup_used_bytes = facts->memory.cgroup_used_bytes;
 	warnings_add_all(process->warnings, facts->warnings);
+	if (parts->named->unknown_python)
+		WARN(process->warnings, WARNING_UNKNOWN_PYTHON,
+		     { parts->named->python.refusal, parts->named->python.minor },
+		     { parts->named->unknown_python->path });
 
 	g_ptr_array_extend(process->locations, parts->named->locations, NULL, NULL);
 	process->names = name_pool_ref(parts->named->names->pool);

@@ -9,6 +9,9 @@ struct named_frames {
 	struct frame_names *names;
 	struct frame_names *own; /* the same, unless they are shared */
 	GPtrArray *locations;
+	/* An interpreter among the frames whose own frames cannot be read, or NULL. */
+	const struct code_module *unknown_python;
+	struct python_build python;
 };
 
 void named_frames_init(struct named_frames *frames, struct frame_names *shared); /* or NULL */

@@ -85,6 +85,9 @@ const struct location *frame_names_get(struct frame_names *names, struct module 
 	if (module->jit) {
 		location.offset = frame->address;
 		symbol.function = jit_name(module->jit, frame->offset);
+	} else if (module->python_places) {
+		symbol = *python_places_get(module->python_places, frame->offset);
+		location.offset = symbol.line;
 	} else if (module_names(module) && module_is_intact(module)) {
 		location = names_lookup(module->names, frame->offset);
 	}

@@ -121,7 +121,7 @@ static void check_allocators(struct checkup *checkup, const struct options *opti
 {
 	const struct engine_options *engine = &options->engine;
 	struct module_options wanted = { engine->allocator_file, engine->allocator_prefix,
-					 &engine->debug, false };
+					 &engine->debug, false, engine->no_python };
 	AUTO(modules_free) struct modules *modules = modules_new(wanted);
 	g_autoptr(GArray) ranges = modules_scan(modules, process);
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);

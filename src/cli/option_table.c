@@ -348,6 +348,8 @@ const struct option_spec option_table[] = {
 	{ "Allocators and symbols",
 	  "allocator", 0, "FILE[:PREFIX]", FOR_WATCH | FOR_DOCTOR, set_allocator, FIELD(engine),
 	  "probe only this file, whose functions are PREFIXmalloc and so on" },
+	{ NULL, "no-python", 0, NULL, FOR_WATCH | FOR_DOCTOR, set_flag, FIELD(engine.no_python),
+	  "native frames only, and leave Python's own allocator alone" },
 	{ NULL, "debug-dir", 0, "DIR", FOR_WATCH | FOR_REPORT | FOR_DOCTOR | FOR_INSPECT, add_directory,
 	  FIELD(engine.debug.directories),
 	  "also look for debug files in DIR; may be repeated" },

@@ -103,9 +103,9 @@ int engine_new(const struct engine_options *options, struct error *err, struct e
 	memory_use_init(memory, options->max_memory_bytes, coverage_is_sampled(&options->coverage),
 			&engine->mailboxes.drain);
 	mailboxes_open(&engine->mailboxes, memory->shares.waiting_copy_bytes);
-	engine->modules = modules_new(
-		(struct module_options){ options->allocator_file, options->allocator_prefix,
-					 &engine->options.debug, options->resident });
+	engine->modules = modules_new((struct module_options){
+		options->allocator_file, options->allocator_prefix, &engine->options.debug,
+		options->resident, options->no_python });
 	engine->snapshots = snapshots_new((struct snapshots_parts){
 		&engine->options, memory, engine->modules, &engine->mailboxes });
 

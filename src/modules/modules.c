@@ -15,7 +15,8 @@ struct modules {
 	GMutex lock;
 	GPtrArray *by_number; /* with NULL for a number that is free */
 	GHashTable *by_id;
-	GHashTable *by_user; /* struct process -> the set of its modules */
+	GHashTable *by_user;   /* struct process -> the set of its modules */
+	struct module *python; /* or NULL */
 };
 
 static guint hash_key(const void *key)
@@ -76,6 +77,8 @@ static void free_module(void *data)
 	names_close(module->names);
 	plan_free(module->plan);
 	perf_map_free(module->jit);
+	g_free(module->python);
+	python_places_free(module->python_places);
 	auto_close(&module->file.fd);
 	if (!module->logged_build_id)
 		auto_close(&module->file.root_fd);
@@ -127,6 +130,8 @@ void modules_remove_user(struct modules *modules, struct process *process)
 			continue;
 		if (module->file.fd >= 0)
 			g_hash_table_remove(modules->by_id, &module->key);
+		if (module == modules->python)
+			modules->python = NULL;
 		g_ptr_array_add(unused, MOVE(modules->by_number->pdata[module->number]));
 	}
 	g_hash_table_remove(modules->by_user, process);
@@ -207,6 +212,8 @@ static struct module *intern(struct modules *modules, struct process *process, i
 	module = add(modules, fd, process_open_root(process), path);
 	module->key = key;
 	make_plan(&modules->options, module);
+	if (!modules->options.no_python)
+		module->python = python_interpreter_new(&module->file);
 	g_hash_table_insert(modules->by_id, &module->key, module);
 	return used_by(modules, process, module);
 }
@@ -391,6 +398,18 @@ struct module *modules_add_jit(struct modules *modules, struct process *process)
 		perf_map_new(module->file.root_fd, process_own_pid(process),
 			     process_started_unix_ns(process), module_file_quota(&module->file));
 	return used_by(modules, process, module);
+}
+
+struct module *modules_add_python(struct modules *modules, struct process *process)
+{
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+
+	if (!modules->python) {
+		modules->python = add(modules, -1, -1, PYTHON_MODULE);
+		modules->python->python_places =
+			python_places_new(module_file_quota(&modules->python->file));
+	}
+	return used_by(modules, process, modules->python);
 }
 
 struct names *module_names(struct module *module)

@@ -6,6 +6,8 @@
 #include "heapwatch/guard.h"
 #include "heapwatch/records.h"
 #include "proc/process.h"
+#include "runtimes/python/interpreter.h"
+#include "runtimes/python/places.h"
 #include "symbols/perf_map.h"
 #include "unwind/code_map.h"
 
@@ -24,6 +26,10 @@ struct module {
 	char *plan_failure;	 /* why one that it has cannot be, or NULL */
 	struct perf_map *jit;	 /* set instead for one process's code outside any file */
 	char *logged_build_id;	 /* set for a file that an event log names; "" if it gives none */
+	struct python_interpreter *python; /* set if it holds CPython, unless `no_python` */
+	/* Set instead for the module of all Python lines. A frame's offset is the line's number
+	 * here. */
+	struct python_places *python_places;
 	unsigned users;
 
 	struct cfi *cfi;     /* the resolver's, opened on first use */
@@ -40,6 +46,7 @@ struct module_options {
 	const char *allocator_prefix;
 	const struct debug_search *debug;
 	bool reuses_numbers; /* those of modules that have lost their last user */
+	bool no_python;
 };
 
 struct modules *modules_new(struct module_options options);
@@ -76,6 +83,9 @@ struct module *modules_add_logged(struct modules *modules, const char *path, con
 void module_set_file(struct module *module, int fd, int root_fd); /* only the root is lent */
 
 struct module *modules_add_jit(struct modules *modules, struct process *process);
+
+/* The one module of Python lines. `process` may be NULL if none is a user. */
+struct module *modules_add_python(struct modules *modules, struct process *process);
 
 /* By its size and time. Overlayfs gives a file one inode number here and another there. */
 bool file_has_content(int fd, const struct hw_file_id *id);

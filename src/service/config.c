@@ -50,6 +50,7 @@ static const struct config_key watch_keys[] = {
 	{ "max_processes", &count_value, WATCH(max_processes), "100", 1, HW_MAX_TARGETS },
 	{ "inspect", &switch_value, WATCH(inspects), "yes", 0, 0 },
 	{ "touches", &switch_value, WATCH(follows_touches), "yes", 0, 0 },
+	{ "python", &switch_value, WATCH(reads_python), "yes", 0, 0 },
 	{ "allocator", &allocator_value, WATCH(allocator), NULL, 0, 0 },
 	{ "debug_dir", &paths_value, WATCH(debug_dirs), NULL, 0, PATH_MAX },
 	{ 0 },

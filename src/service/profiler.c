@@ -71,6 +71,7 @@ static int load_engine(struct profiler *profiler, struct error *err)
 		.budget = watch->budget,
 		.silent = true,
 		.resident = true,
+		.no_python = !watch->reads_python,
 		.no_touches = !watch->follows_touches,
 		.no_look = !watch->inspects,
 		.look_interval_ns = INTERVALS_PER_LOOK * profiler->interval_ns,

@@ -87,7 +87,8 @@ bool watch_equal(const struct watch *a, const struct watch *b)
 	       a->when_growing.bytes == b->when_growing.bytes &&
 	       a->when_growing.window_ns == b->when_growing.window_ns &&
 	       a->profile_for_ns == b->profile_for_ns && a->max_processes == b->max_processes &&
-	       a->inspects == b->inspects && a->follows_touches == b->follows_touches &&
+	       a->inspects == b->inspects && a->reads_python == b->reads_python &&
+	       a->follows_touches == b->follows_touches &&
 	       g_strcmp0(a->allocator, b->allocator) == 0 &&
 	       same_texts(a->debug_dirs, b->debug_dirs);
 }

@@ -41,6 +41,7 @@ struct watch {
 	uint32_t max_processes;
 	bool inspects;
 	bool follows_touches;
+	bool reads_python;
 	char *allocator;       /* FILE[:PREFIX], or NULL */
 	GPtrArray *debug_dirs; /* char *, and a NULL after them */
 };

@@ -48,6 +48,12 @@ static const char *const wordings[WARNING_KINDS] = {
 		"The process holds {size0} in memfds that it keeps open and has not mapped. That "
 		"memory is not in its RSS and has no stack; `ls -lL /proc/PID/fd` shows their "
 		"sizes.",
+	[WARNING_UNKNOWN_PYTHON] = "Stacks have no Python frames: {name0} is {0:|older than Python "
+				   "3.9|Python 3.{plain1}|a "
+				   "prerelease of Python 3.{plain1}|a free-threaded build|a debug "
+				   "build|not laid out like "
+				   "other builds of Python 3.{plain1}}. heapwatch reads ordinary "
+				   "builds of CPython 3.9 to 3.14.",
 	[WARNING_BROKEN_STACKS] =
 		"{plain0}% of allocations have a stack that stops early, so their outer callers "
 		"are missing. The usual cause is code with neither unwind tables nor frame "

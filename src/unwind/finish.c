@@ -21,13 +21,15 @@ static __u64 read_copy(void *stack, __u64 address)
 }
 
 void unwind_finish(struct hw_stack_record *stack, const GPtrArray *chunks, rule_source_fn *rule_for,
-		   void *context)
+		   void *context, __u32 *stack_pointers)
 {
 	struct chunk_reader copy = { .chunks = chunks };
 	enum hw_walk state = HW_WALK_ON;
 
 	while (state == HW_WALK_ON && stack->depth < HW_MAX_FRAMES) {
 		__u64 pc = stack->regs.pc;
+		if (stack_pointers)
+			stack_pointers[stack->depth] = stack->regs.sp;
 		stack->frames[stack->depth++] = pc;
 		state = hw_unwind_step(&stack->regs, rule_for(context, pc), read_copy, &copy);
 	}

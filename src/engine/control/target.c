@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "engine/shared/python_setup.h"
 #include "event_log/event_log.h"
 #include "ptrace/exit_tracer.h"
 
@@ -41,6 +42,13 @@ static void take_blind_spell(struct probed_process *probed)
 static void take_code(struct probed_process *probed, GArray *code_ranges)
 {
 	const struct target *target = (struct target *)probed;
+	uint32_t image_number = target->image->image.number;
+
+	/* The resolver does so too, but perhaps not before the first call is caught. */
+	FOR_EACH(const struct code_range, range, code_ranges) {
+		if (has_readable_python(range) && probed->shared->python_image != image_number)
+			python_setup(probed->shared, image_number, range);
+	}
 	resolver_post(target->parts->resolver,
 		      (struct resolver_message){ RESOLVER_CODE, target->image->image.id,
 						 .code = g_array_ref(code_ranges) });

@@ -192,6 +192,8 @@ void dispatch_record(void *context, const struct hw_header *record, size_t bytes
 	case HW_STACK_CHUNK:
 	case HW_STACK_UNCHANGED:
 	case HW_STACK:
+	case HW_PYTHON_TEXT:
+	case HW_PYTHON_STACK:
 	case HW_CODE:
 		resolver_post_record(dispatch->parts.resolver, route->image.id, record, bytes);
 		break;

@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "engine/resolver/jit_frames.h"
+#include "engine/resolver/python_frames.h"
 #include "engine/shared/page_checks.h"
+#include "engine/shared/python_setup.h"
 #include "event_log/event_log.h"
 #include "gate/frames.h"
 #include "modules/moved_code.h"
@@ -23,6 +25,8 @@ struct stack_resolver {
 	volatile struct hw_target *shared;
 	struct code_map *code;
 	struct jit_frames jit;
+	struct python_frames *python;  /* or NULL */
+	struct code_range interpreter; /* whose frames those are */
 	struct stack_copies *copies;
 	uint64_t scanned_ns;
 	uint64_t rule_key; /* see hw_space; of the stack being finished */
@@ -39,6 +43,7 @@ struct stack_resolver *stack_resolver_new(const struct resolver_parts *parts,
 void stack_resolver_free(struct stack_resolver *stacks)
 {
 	code_map_free(stacks->code);
+	python_frames_free(stacks->python);
 	stack_copies_free(stacks->copies);
 	process_unref(stacks->process);
 	g_free(stacks);
@@ -67,11 +72,28 @@ static void log_code(const struct stack_resolver *stacks, const struct code_rang
 		       elf ? elf_file_build_id(elf) : NULL);
 }
 
+/* Of several interpreters in one process, the first counts for as long as it is mapped. */
+static void add_interpreter(struct stack_resolver *stacks, const struct code_range *range)
+{
+	const struct code_range *first = code_map_find(stacks->code, stacks->interpreter.start);
+	if (first && first->module == stacks->interpreter.module)
+		return;
+
+	if (stacks->python)
+		raise_generation(stacks);
+	python_frames_free(stacks->python);
+	stacks->python = python_frames_new(stacks->parts->modules, stacks->process, range->module);
+	stacks->interpreter = *range;
+	python_setup(stacks->shared, stacks->image.number, range);
+}
+
 static enum code_change add_code(struct stack_resolver *stacks, const struct code_range *range)
 {
 	enum code_change change = code_map_add(stacks->code, range);
 	if (change != CODE_KNOWN && stacks->parts->log)
 		log_code(stacks, range);
+	if (change != CODE_KNOWN && has_readable_python(range))
+		add_interpreter(stacks, range);
 	if (change == CODE_REPLACED)
 		raise_generation(stacks);
 	if (change != CODE_KNOWN && (range->module->plan || range->module->plan_failure))
@@ -105,6 +127,8 @@ void stack_resolver_poll(struct stack_resolver *stacks)
 	if (jit_frames_refresh(&stacks->jit))
 		raise_generation(stacks);
 	stack_copies_age(stacks->copies, COPY_LIFE_POLLS);
+	if (stacks->python)
+		python_frames_age(stacks->python);
 }
 
 void stack_resolver_check_pages(struct stack_resolver *stacks, GArray *checks)
@@ -148,7 +172,8 @@ static struct hw_rule learn_rule(void *context, __u64 pc)
 	return rule;
 }
 
-static void post_stack(struct stack_resolver *stacks, const struct hw_stack_record *record)
+static void post_stack(struct stack_resolver *stacks, const struct hw_stack_record *record,
+		       const struct hw_python_stack_record *python)
 {
 	struct frame frames[HW_MAX_FRAMES];
 	struct stack_event stack = {
@@ -188,6 +213,8 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 	}
 	if (jit_frames_finish(&stacks->jit, frames, &stack))
 		raise_generation(stacks);
+	if (python)
+		python_frames_insert(stacks->python, record, python, frames, &stack);
 
 	stack.frames = g_memdup2(frames, stack.depth * sizeof(*frames));
 	struct event event = { EVENT_STACK, .tid = record->header.tid,
@@ -198,8 +225,10 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 
 static void take_stack(struct stack_resolver *stacks, const struct hw_stack_record *record)
 {
+	g_autofree struct hw_python_stack_record *python =
+		stacks->python ? python_frames_of(stacks->python, record) : NULL;
 	if (record->state != HW_WALK_UNFINISHED) {
-		post_stack(stacks, record);
+		post_stack(stacks, record, python);
 		return;
 	}
 
@@ -207,9 +236,10 @@ static void take_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 	memcpy(&whole, record,
 	       offsetof(struct hw_stack_record, frames) + record->depth * sizeof(*record->frames));
 	stacks->rule_key = hw_space(stacks->image.salt, record->generation);
-	unwind_finish(&whole, stack_copies_of(stacks->copies, record), learn_rule, stacks);
+	unwind_finish(&whole, stack_copies_of(stacks->copies, record), learn_rule, stacks,
+		      python ? python->stack_pointers : NULL);
 	stack_copies_finish(stacks->copies, record);
-	post_stack(stacks, &whole);
+	post_stack(stacks, &whole, python);
 }
 
 /* A file with no ELF header, where code is or just was, is a copy of that code in a memfd or in
@@ -237,6 +267,12 @@ void stack_resolver_take(struct stack_resolver *stacks, struct hw_header *record
 		stack_copies_keep(stacks->copies, (const void *)record);
 	} else if (record->kind == HW_STACK) {
 		take_stack(stacks, (const void *)record);
+	} else if (record->kind == HW_PYTHON_STACK) {
+		if (stacks->python)
+			python_frames_take_stack(stacks->python, (void *)MOVE(record));
+	} else if (record->kind == HW_PYTHON_TEXT) {
+		if (stacks->python && python_frames_take_text(stacks->python, (const void *)record))
+			raise_generation(stacks);
 	} else if (record->kind == HW_CODE) {
 		take_code(stacks, (const void *)record);
 	} else {

@@ -26,6 +26,7 @@ struct engine_options {
 	/* Adding its pid fails once that is another process's. All zeros for no such check. */
 	struct identity chosen;
 
+	bool no_python;	 /* native frames only */
 	bool no_touches; /* page faults are not followed */
 	bool no_look;	 /* at the memory that was already there */
 	/* The least time between a process's looks, and the pace of all of them, which engines may

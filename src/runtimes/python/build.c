@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtimes/python/layout.h"
+
 #define CANDIDATE_LEVEL 0xc /* layouts are frozen from the first release candidate */
 
 typedef bool next_symbol_fn(const struct elf_file *elf, size_t *cursor, struct elf_function *out);
@@ -60,7 +62,10 @@ static enum python_refusal refusal_of(const struct elf_file *elf, uint32_t versi
 		return PYTHON_FREE_THREADED;
 	if (has(elf, "_Py_NegativeRefcount") || has(elf, "PyModule_Create2TraceRefs"))
 		return PYTHON_DEBUG_BUILD;
-	return PYTHON_SUPPORTED;
+
+	struct bytes runtime = elf_file_bytes_at(elf, python_symbol(elf, "_PyRuntime", NULL));
+	return python_layout_agrees((int)(version >> 16 & 0xff), runtime) ? PYTHON_SUPPORTED
+									  : PYTHON_OTHER_LAYOUT;
 }
 
 bool python_build_of(const struct elf_file *elf, struct python_build *out)

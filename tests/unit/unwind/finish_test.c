@@ -53,7 +53,7 @@ static struct hw_stack_record walk(const struct page *page, struct hw_regs regs)
 		memcpy(chunk->words, &page->words[offset / 8], HW_CHUNK_BYTES);
 		g_ptr_array_add(chunks, chunk);
 	}
-	unwind_finish(&stack, chunks, rule_for, NULL);
+	unwind_finish(&stack, chunks, rule_for, NULL, NULL);
 	return stack;
 }
 

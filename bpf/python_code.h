@@ -1,0 +1,171 @@
+/* python_code.h: knows a Python code object by its contents, and sends those once.
+ * An address will not do: the next code object and its names often land where the last ones lay.
+ * They are read here, while a frame keeps them alive. */
+#pragma once
+#include "heapwatch/python.h"
+#include "sent.h"
+
+/* The same in every supported version. */
+enum {
+	PYTHON_OBJECT_TYPE = 8,
+	PYTHON_OBJECT_LENGTH = 16,
+	PYTHON_TYPE_FIXED_BYTES = 32,
+	PYTHON_STRING_STATE = 32,
+	PYTHON_BYTES_DATA = 32,
+	PYTHON_IS_COMPACT = 1 << 5,
+	PYTHON_IS_ASCII = 1 << 6,
+};
+
+struct python_text {
+	__u64 object;
+	__u64 data;
+	__u32 bytes;
+	__u32 character_bytes;
+	__u64 hash;
+};
+
+/* Apart from the thread's own scratch space, so that only Python's threads pay for it. */
+struct python_scratch {
+	struct hw_python_layout layout;
+	bool has_unsent_code;
+	__u64 space;
+	__u64 code_type; /* the latest type that had the size of code objects */
+
+	/* The walk. */
+	__u64 thread_pointer;
+	__u64 state;
+	__u64 frame;
+	__u64 cframe;
+	__u64 hash;
+	__u32 place;
+
+	/* Each is long enough for any offset of one byte. */
+	__u8 frame_bytes[256 + 8] __attribute__((aligned(8)));
+	__u8 code_bytes[256 + 8] __attribute__((aligned(8)));
+
+	struct python_text texts[HW_PYTHON_TEXTS];
+	struct hw_python_text_record piece;
+	struct hw_python_stack_record stack;
+};
+
+/* What bpf_loop passes on must be on the stack. */
+struct python_walker {
+	struct python_scratch *python;
+};
+
+#define PYTHON_FIELD(type, bytes, offset) (*(const type *)((bytes) + ((offset) & -sizeof(type))))
+
+/* Finds and hashes one text of the code at hand. One that cannot be read is empty.
+ * Global, like those below, so that it is verified once. */
+__noinline __u64 hash_python_text(struct python_scratch *python, __u64 which)
+{
+	if (!python || which >= HW_PYTHON_TEXTS)
+		return 0;
+
+	struct python_text *text = &python->texts[which];
+	__u64 *words = python->piece.data;
+	__u64 object = PYTHON_FIELD(__u64, python->code_bytes, python->layout.code_texts[which]);
+	/* Neighbouring frames often share their file. Each walk begins with none. */
+	if (object == text->object)
+		return text->hash;
+
+	bpf_probe_read_user(words, PYTHON_STRING_STATE + 1, (const void *)object);
+	__u64 state = words[PYTHON_STRING_STATE / 8];
+	__u64 limit = HW_MAX_PYTHON_LINES_BYTES;
+	text->object = object;
+	text->data = object + PYTHON_BYTES_DATA;
+	text->character_bytes = 1;
+	if (which != HW_PYTHON_LINES) {
+		limit = HW_MAX_PYTHON_NAME_BYTES;
+		text->character_bytes = state >> 2 & 7;
+		text->data = object + python->layout.compact_data;
+		if (!(state & PYTHON_IS_COMPACT))
+			text->data = read_word(text->data);
+		else if (state & PYTHON_IS_ASCII)
+			text->data = object + python->layout.ascii_data;
+	}
+	__u64 whole = words[PYTHON_OBJECT_LENGTH / 8] * text->character_bytes;
+	text->bytes = whole < limit ? whole : limit;
+	text->hash = hw_chain(whole, text->character_bytes);
+
+	/* The rest of a long one is known by where it lies. */
+	__u64 bytes = *(volatile __u32 *)&text->bytes;
+	if (bytes >= HW_PYTHON_PIECE_BYTES) {
+		bytes = HW_PYTHON_PIECE_BYTES - 1;
+		text->hash = hw_chain(text->hash, object);
+		if (python->layout.code_version)
+			text->hash += PYTHON_FIELD(__u32, python->code_bytes,
+						   python->layout.code_version);
+	}
+	__u64 hash = text->hash;
+	words[bytes / 8] = 0;
+	bpf_probe_read_user(words, bytes, (const void *)text->data);
+	for (__u64 i = 0; i <= bytes / 8; i++)
+		hash = hw_chain(hash, words[i]);
+	text->hash = hash;
+	return hash;
+}
+
+static long send_python_piece(__u32 step __attribute__((unused)), struct python_walker *walker)
+{
+	struct python_scratch *python = walker->python;
+	struct hw_python_text_record *piece = &python->piece;
+	__u64 which = piece->text;
+	if (which >= HW_PYTHON_TEXTS)
+		return 1;
+
+	const struct python_text *text = &python->texts[which];
+	__u64 bytes = text->bytes - piece->start;
+	piece->is_last = bytes <= HW_PYTHON_PIECE_BYTES;
+	barrier_var(bytes);
+	if (bytes > HW_PYTHON_PIECE_BYTES)
+		bytes = HW_PYTHON_PIECE_BYTES;
+	piece->is_cut = text->bytes == HW_MAX_PYTHON_LINES_BYTES;
+	if (bpf_probe_read_user(piece->data, bytes, (const void *)(text->data + piece->start))) {
+		piece->is_last = piece->is_cut = true;
+		bytes = 0;
+	}
+	piece->bytes = bytes;
+	piece->character_bytes = text->character_bytes;
+	if (!has_room(SHARE_ALLOCS) ||
+	    bpf_ringbuf_output(own_ring(), piece,
+			       offsetof(struct hw_python_text_record, data) + bytes,
+			       BPF_RB_NO_WAKEUP))
+		return 1;
+
+	piece->text += piece->is_last;
+	piece->start = piece->is_last ? 0 : piece->start + bytes;
+	return 0;
+}
+
+/* Returns the hash that names the code at hand, which is never 0. */
+__noinline __u64 identify_python_code(struct python_scratch *python)
+{
+	if (!python)
+		return 1;
+
+	__s32 first_line = PYTHON_FIELD(__s32, python->code_bytes, python->layout.code_first_line);
+	__u64 code = (__u32)first_line;
+	for (__u64 which = 0; which < HW_PYTHON_TEXTS; which++)
+		code = hw_mix(code + hash_python_text(python, which));
+	code |= 1;
+
+	/* Only one ring's records are sure to be read in the order in which they were sent. */
+	__u64 id = hw_mix(code ^ (python->space + own_ring_index()));
+	if (was_sent(id))
+		return code;
+
+	struct python_walker walker = { python };
+	python->piece.code = code;
+	python->piece.first_line = first_line;
+	python->piece.text = 0;
+	python->piece.start = 0;
+	bpf_loop(1 + (2 * HW_MAX_PYTHON_NAME_BYTES + HW_MAX_PYTHON_LINES_BYTES) /
+				 HW_PYTHON_PIECE_BYTES,
+		 send_python_piece, &walker, 0);
+	if (python->piece.text == HW_PYTHON_TEXTS)
+		note_sent(id);
+	else
+		python->has_unsent_code = true;
+	return code;
+}

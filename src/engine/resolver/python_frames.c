@@ -1,0 +1,120 @@
+#include "engine/resolver/python_frames.h"
+
+#include "runtimes/python/code_table.h"
+#include "runtimes/python/interleave.h"
+
+/* The drain may be well behind the polls. */
+#define POLLS_PER_AGE 40
+
+struct python_frames {
+	const struct module *interpreter;
+	const struct module *lines;
+	struct python_codes *codes;
+	GHashTable *waiting[2]; /* records by thread: the newer, then the older */
+	unsigned polls;
+};
+
+struct python_frames *python_frames_new(struct modules *modules, struct process *process,
+					const struct module *interpreter)
+{
+	return NEW(struct python_frames, interpreter, modules_add_python(modules, process),
+		   python_codes_new(interpreter->python->build.minor,
+				    module_file_quota(&interpreter->file)),
+		   .waiting = { g_hash_table_new_full(NULL, NULL, NULL, g_free),
+				g_hash_table_new_full(NULL, NULL, NULL, g_free) });
+}
+
+void python_frames_free(struct python_frames *python)
+{
+	if (!python)
+		return;
+	python_codes_free(python->codes);
+	g_hash_table_unref(python->waiting[0]);
+	g_hash_table_unref(python->waiting[1]);
+	g_free(python);
+}
+
+bool python_frames_take_text(struct python_frames *python,
+			     const struct hw_python_text_record *record)
+{
+	return python_codes_add(python->codes, record);
+}
+
+void python_frames_take_stack(struct python_frames *python, struct hw_python_stack_record *record)
+{
+	g_hash_table_insert(python->waiting[0], GUINT_TO_POINTER(record->header.tid), record);
+}
+
+struct hw_python_stack_record *python_frames_of(struct python_frames *python,
+						const struct hw_stack_record *stack)
+{
+	for (size_t age = 0; age < G_N_ELEMENTS(python->waiting); age++) {
+		g_autofree struct hw_python_stack_record *record = NULL;
+		g_hash_table_steal_extended(python->waiting[age],
+					    GUINT_TO_POINTER(stack->header.tid), NULL,
+					    (void **)&record);
+		if (record && record->id == stack->id)
+			return MOVE(record);
+	}
+	return NULL;
+}
+
+void python_frames_age(struct python_frames *python)
+{
+	if (++python->polls % POLLS_PER_AGE)
+		return;
+
+	GHashTable *oldest = python->waiting[1];
+	g_hash_table_remove_all(oldest);
+	python->waiting[1] = python->waiting[0];
+	python->waiting[0] = oldest;
+}
+
+static enum python_role role_of(const struct module *module, const struct frame *frame)
+{
+	if (frame->module != module->number)
+		return PYTHON_ROLE_NONE;
+	if (python_interpreter_is_loop(module->python, frame->offset))
+		return PYTHON_ROLE_LOOP;
+	return module->python->is_alone ? PYTHON_ROLE_INTERPRETER : PYTHON_ROLE_SHARED_FILE;
+}
+
+static struct frame line_frame(const struct python_frames *python,
+			       const struct hw_python_entry *entry)
+{
+	struct symbol symbol = python_codes_name(python->codes, entry);
+	return (struct frame){ python->lines->number,
+			       python_places_add(python->lines->python_places, &symbol), 0 };
+}
+
+void python_frames_insert(struct python_frames *python, const struct hw_stack_record *walked,
+			  const struct hw_python_stack_record *record,
+			  struct frame frames[HW_MAX_FRAMES], struct stack_event *stack)
+{
+	struct python_native_frame native[HW_MAX_FRAMES];
+	struct python_pick picks[PYTHON_MAX_PICKS];
+	struct frame before[HW_MAX_FRAMES];
+
+	for (uint32_t i = 0, at = 0; i < stack->depth; i++, at++) {
+		/* The stack lacks some of the frames that were walked, such as a gate's. */
+		while (at + 1 < walked->depth && walked->frames[at] != frames[i].address)
+			at++;
+		before[i] = frames[i];
+		native[i] =
+			(struct python_native_frame){ role_of(python->interpreter, &frames[i]),
+						      record->stack_pointers[at % HW_MAX_FRAMES] };
+	}
+	uint32_t count = python_interleave(native, stack->depth, record,
+					   python->interpreter->python->build.minor >= 11, picks);
+
+	stack->depth = MIN(count, HW_MAX_FRAMES);
+	for (uint32_t i = 0; i < stack->depth; i++)
+		frames[i] = picks[i].is_python
+				    ? line_frame(python, &record->entries[picks[i].index])
+				    : before[picks[i].index];
+	if (record->state == HW_WALK_BROKEN)
+		stack->end = STACK_BROKEN;
+	else if (stack->end == STACK_COMPLETE &&
+		 (count > stack->depth || record->state == HW_WALK_CUT))
+		stack->end = STACK_CUT;
+}
