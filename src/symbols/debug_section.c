@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <sys/mman.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include "base/units.h"
 #include "symbols/byte_reader.h"
@@ -11,10 +12,16 @@
 #define MAX_INFLATED_BYTES (1ULL << 30)
 #define DECOMPRESS "store it uncompressed (objcopy --decompress-debug-sections)"
 
+/* Not in the <elf.h> of glibc 2.36. */
+#ifndef ELFCOMPRESS_ZSTD
+#define ELFCOMPRESS_ZSTD 2
+#endif
+
 enum storage {
 	STORED_NOT,
 	STORED_PLAIN,
 	STORED_ZLIB,
+	STORED_ZSTD,
 	STORED_OTHERWISE,
 	STORED_DAMAGED,
 };
@@ -61,7 +68,9 @@ static struct stored_section locate(const struct elf_file *elf, const char *name
 
 	Elf64_Chdr header = { 0 };
 	memcpy(&header, bytes.data, MIN(bytes.size, sizeof(header)));
-	enum storage storage = header.ch_type == ELFCOMPRESS_ZLIB ? STORED_ZLIB : STORED_OTHERWISE;
+	enum storage storage = header.ch_type == ELFCOMPRESS_ZLIB   ? STORED_ZLIB
+			       : header.ch_type == ELFCOMPRESS_ZSTD ? STORED_ZSTD
+								    : STORED_OTHERWISE;
 	return (struct stored_section){ storage, bytes_from(bytes, sizeof(header)),
 					header.ch_size };
 }
@@ -71,27 +80,41 @@ bool debug_section_exists(const struct elf_file *elf, const char *name)
 	return find_section(elf, ".debug_", name) || find_section(elf, ".zdebug_", name);
 }
 
+static bool is_compressed(struct stored_section stored)
+{
+	return stored.storage == STORED_ZLIB || stored.storage == STORED_ZSTD;
+}
+
 uint64_t debug_section_cost_bytes(const struct elf_file *elf, const char *name)
 {
 	struct stored_section stored = locate(elf, name);
-	bool inflates =
-		stored.storage == STORED_ZLIB && stored.inflated_bytes <= MAX_INFLATED_BYTES;
+	bool inflates = is_compressed(stored) && stored.inflated_bytes <= MAX_INFLATED_BYTES;
 	return inflates ? stored.inflated_bytes : 0;
+}
+
+/* Given all of its output at once, zstd needs no window of its own, whatever a frame asks for. */
+static bool inflate_into(uint8_t *data, struct stored_section stored)
+{
+	uLongf size = stored.inflated_bytes;
+
+	if (stored.storage == STORED_ZSTD)
+		return ZSTD_decompress(data, size, stored.bytes.data, stored.bytes.size) == size;
+	return uncompress(data, &size, stored.bytes.data, stored.bytes.size) == Z_OK &&
+	       size == stored.inflated_bytes;
 }
 
 /* Into a mapping, which unlike malloc's heap is sure to go back to the system. As in a file_view,
  * a zero follows, so the last string ends. */
 static int inflate_section(struct stored_section stored, struct debug_section *out)
 {
-	uLongf size = stored.inflated_bytes;
+	size_t size = stored.inflated_bytes;
 	uint8_t *data =
 		mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (data == MAP_FAILED)
 		return -ENOMEM;
 
-	if (uncompress(data, &size, stored.bytes.data, stored.bytes.size) != Z_OK ||
-	    size != stored.inflated_bytes) {
-		munmap(data, stored.inflated_bytes + 1);
+	if (!inflate_into(data, stored)) {
+		munmap(data, size + 1);
 		return -EINVAL;
 	}
 	*out = (struct debug_section){ { data, size }, true };
@@ -108,16 +131,15 @@ int debug_section_read(const struct elf_file *elf, const char *name, struct erro
 		return 0;
 	}
 	if (stored.storage == STORED_OTHERWISE)
-		return error_set(
-			err, -ENOTSUP,
-			".debug_%s is compressed with zstd or another method than zlib; %s", name,
-			DECOMPRESS);
-	if (stored.storage == STORED_ZLIB && stored.inflated_bytes > MAX_INFLATED_BYTES)
+		return error_set(err, -ENOTSUP,
+				 ".debug_%s is compressed with neither zlib nor zstd; %s", name,
+				 DECOMPRESS);
+	if (is_compressed(stored) && stored.inflated_bytes > MAX_INFLATED_BYTES)
 		return error_set(err, -EFBIG, ".debug_%s of build %s inflates to over %s; %s", name,
 				 elf_file_build_id(elf) ?: "(no id)",
 				 units_size(MAX_INFLATED_BYTES).text, DECOMPRESS);
 
-	int rc = stored.storage == STORED_ZLIB ? inflate_section(stored, out) : -EINVAL;
+	int rc = is_compressed(stored) ? inflate_section(stored, out) : -EINVAL;
 	if (rc == -ENOMEM)
 		return error_set(err, rc, "the system has no memory to inflate .debug_%s; %s", name,
 				 DECOMPRESS);

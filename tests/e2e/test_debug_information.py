@@ -29,7 +29,6 @@ def copy_with(lab: Lab, *options: str) -> Path:
 @pytest.mark.parametrize(
     "options, cause",
     [
-        ("--compress-debug-sections=zstd", "is compressed with zstd"),
         ("--update-section .debug_info=noise", "DWARF is damaged"),
         ("--update-section .debug_abbrev=noise", "DWARF is damaged"),
         ("--update-section .debug_line=noise", "DWARF is damaged"),

@@ -14,9 +14,8 @@ static void expect_first_site(const char *fixture, const char *expected)
 
 Test(names, inlined_calls_are_named_in_every_form_of_dwarf)
 {
-	const char *fixtures[] = { "gcc",	 "gcc-dwarf4",	 "gcc-zlib",
-				   "gcc-zdebug", "gcc-lto",	 "gcc-static",
-				   "clang",	 "clang-dwarf4", "musl" };
+	const char *fixtures[] = { "gcc",     "gcc-dwarf4", "gcc-zlib", "gcc-zdebug",	"gcc-zstd",
+				   "gcc-lto", "gcc-static", "clang",	"clang-dwarf4", "musl" };
 	for (size_t i = 0; i < G_N_ELEMENTS(fixtures); i++)
 		expect_first_site(fixtures[i], INLINED_CALLS);
 }
