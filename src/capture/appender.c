@@ -71,7 +71,7 @@ static void add_locations(const struct process_update *update)
 {
 	guint known = update->before ? update->before->locations->len : 0;
 	sqlite3_stmt *insert = database_prepare(
-		update->db, "INSERT OR REPLACE INTO symbols VALUES (?,?,?,?,?,?,?,?,?,?)");
+		update->db, "INSERT OR REPLACE INTO symbols VALUES (?,?,?,?,?,?,?,?,?,?,?)");
 
 	for (guint i = 0; i < update->now->locations->len; i++) {
 		const struct location *location = process_location(update->now, i);
@@ -87,7 +87,8 @@ static void add_locations(const struct process_update *update)
 				      cell_of_integer(symbol->inlined),
 				      name_id(update, location->module->path),
 				      name_id(update, location->module->build_id),
-				      cell_of_integer((int64_t)location->offset));
+				      cell_of_integer((int64_t)location->offset),
+				      cell_of_integer(symbol->language));
 			database_step(update->db, insert);
 		}
 	}

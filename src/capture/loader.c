@@ -97,12 +97,34 @@ static void finish_location(struct process_snapshot *tree, struct location *loca
 	g_array_set_size(symbols, 0);
 }
 
+static enum language language_of(struct loader *loader, sqlite3_stmt *query, int index)
+{
+	struct cell language = cell_of_result(query, index);
+	if (cell_is_below(&language, LANGUAGES))
+		return language.integer;
+	corrupt(loader, "symbols", "language");
+	return LANGUAGE_NATIVE;
+}
+
+/* In older captures all frames are native. */
+static bool has_languages(struct loader *loader)
+{
+	sqlite3_stmt *query = database_prepare(loader->db, "SELECT * FROM symbols");
+
+	for (int at = 0; at < sqlite3_column_count(query); at++) {
+		if (g_strcmp0(sqlite3_column_name(query, at), "language") == 0)
+			return true;
+	}
+	return false;
+}
+
 static void load_locations(struct loader *loader, int64_t id, struct process_snapshot *tree)
 {
 	sqlite3_stmt *query = database_prepare(
 		loader->db,
 		"SELECT location, depth, function, file, line, inlined, module, build_id,"
-		" offset FROM symbols WHERE process = ? ORDER BY location, depth");
+		" offset, %s FROM symbols WHERE process = ? ORDER BY location, depth",
+		has_languages(loader) ? "language" : "0");
 	g_autoptr(GHashTable) modules = g_hash_table_new(NULL, NULL);
 	g_autoptr(GArray) symbols = ARRAY_OF(struct symbol);
 	struct location location = { 0 };
@@ -119,7 +141,8 @@ static void load_locations(struct loader *loader, int64_t id, struct process_sna
 		struct symbol symbol = { loader->names->pdata[name_id(loader, query, 2)],
 					 loader->names->pdata[name_id(loader, query, 3)],
 					 sqlite3_column_int64(query, 4),
-					 sqlite3_column_int(query, 5), LANGUAGE_NATIVE };
+					 sqlite3_column_int(query, 5),
+					 language_of(loader, query, 9) };
 		g_array_append_val(symbols, symbol);
 		location.module = module_of(loader, modules, tree->names, name_id(loader, query, 6),
 					    name_id(loader, query, 7));

@@ -6,7 +6,7 @@ static const char fixed_tables[] =
 	"CREATE TABLE names (id INTEGER PRIMARY KEY, text TEXT);"
 	"CREATE TABLE symbols (process INTEGER, location INTEGER, depth INTEGER, function INTEGER,"
 	" file INTEGER, line INTEGER, inlined INTEGER, module INTEGER, build_id INTEGER,"
-	" offset INTEGER, PRIMARY KEY (process, location, depth)) WITHOUT ROWID;"
+	" offset INTEGER, language INTEGER, PRIMARY KEY (process, location, depth)) WITHOUT ROWID;"
 	"CREATE TABLE node_rows (process INTEGER, id INTEGER, back INTEGER, location INTEGER,"
 	" PRIMARY KEY (process, id)) WITHOUT ROWID;"
 
@@ -15,7 +15,8 @@ static const char fixed_tables[] =
 	" (SELECT text FROM names WHERE id = function) AS function,"
 	" (SELECT text FROM names WHERE id = file) AS file, line, inlined,"
 	" (SELECT text FROM names WHERE id = module) AS module,"
-	" (SELECT text FROM names WHERE id = build_id) AS build_id, offset FROM symbols;"
+	" (SELECT text FROM names WHERE id = build_id) AS build_id, offset, language"
+	" FROM symbols;"
 	"CREATE VIEW modules AS SELECT DISTINCT process, module AS path, build_id FROM frames;";
 
 static const char *type_name(enum column_type type)

@@ -30,15 +30,19 @@ void ranks_add(GArray *ranks, uint32_t index, int64_t first, int64_t second, int
 	g_array_append_vals(ranks, &(struct rank){ { first, second, third }, index }, 1);
 }
 
+void ranks_add_stack(GArray *ranks, uint32_t index, enum metric metric,
+		     const struct stack_stats *stack)
+{
+	ranks_add(ranks, index, metric_of_stack(metric, stack), stack->usage.live_bytes,
+		  stack->usage.alloc_bytes);
+}
+
 GArray *rank_stacks(const struct process_snapshot *process, enum metric metric)
 {
 	GArray *ranks = ranks_new(process->stacks->len);
 
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *stack = process_stack(process, i);
-		ranks_add(ranks, i, metric_of_stack(metric, stack), stack->usage.live_bytes,
-			  stack->usage.alloc_bytes);
-	}
+	for (guint i = 0; i < process->stacks->len; i++)
+		ranks_add_stack(ranks, i, metric, process_stack(process, i));
 	return ranks_sort(ranks);
 }
 

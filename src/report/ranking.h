@@ -11,6 +11,8 @@ struct rank {
 GArray *ranks_new(guint count);	   /* empty, with room for so many */
 GArray *ranks_sort(GArray *ranks); /* in place */
 void ranks_add(GArray *ranks, uint32_t index, int64_t first, int64_t second, int64_t third);
+void ranks_add_stack(GArray *ranks, uint32_t index, enum metric metric,
+		     const struct stack_stats *stack);
 
 static inline const struct rank *rank_at(const GArray *ranks, size_t position)
 {

@@ -6,6 +6,7 @@
 #include "report/text/styled.h"
 #include "report/views/answer_text.h"
 #include "report/views/findings.h"
+#include "report/views/stack_text.h"
 #include "snapshot/figures.h"
 
 #define SENTENCE_WIDTH 200
@@ -125,10 +126,14 @@ char *plain_answer_place(const struct plain_answer *plain, const struct cause *c
 							: "first touched",
 			cause->rows->len > 1 ? "under" : "in", title->name,
 			title->source ? " " : "", title->source ?: "");
-	g_ptr_array_find(labels, title, &first);
+	g_autofree char *via =
+		g_ptr_array_find(labels, title, &first) ? stack_via(labels, first) : NULL;
+	if (via && title->precedence)
+		g_string_append_printf(text, " via %s", via);
 	for (guint i = first + 1; i < labels->len && named < FRAMES_NAMED; i++) {
 		const struct label *label = labels->pdata[i];
-		if (label->folded)
+		if (label->folded ||
+		    (label->library && title->precedence == PRECEDENCE_APPLICATION))
 			continue;
 		g_string_append_printf(text, " < %s%s%s", label->name, label->source ? " " : "",
 				       label->source ?: "");

@@ -44,8 +44,10 @@ static GHashTable *builds_of(const struct process_snapshot *process, GHashTable 
 static bool has_other_code(const struct process_snapshot *process, GHashTable *builds)
 {
 	for (guint i = 0; i < process->locations->len; i++) {
-		const char *id = process_location(process, i)->module->build_id;
-		if (!id || !g_hash_table_contains(builds, id))
+		const struct location *location = process_location(process, i);
+		const char *id = location->module->build_id;
+		if (!location_is_interpreted(location) &&
+		    (!id || !g_hash_table_contains(builds, id)))
 			return true;
 	}
 	return false;
@@ -86,6 +88,14 @@ static void add_keys(struct matching *matching, const struct location *location,
 			 (!matching->by_function ||
 			  g_hash_table_contains(matching->shared_builds, module->build_id));
 
+	if (location_is_interpreted(location)) {
+		const struct symbol *symbol = location->symbols;
+		char *text = g_strdup_printf("%s\n%s:%u", symbol->function ?: "",
+					     symbol->file ?: "", symbol->line);
+		uint32_t key = number_of(matching->keys, text, g_free);
+		g_array_append_val(keys, key);
+		return;
+	}
 	for (uint32_t i = is_shared ? 1 : location->symbol_count; i-- > 0;) {
 		const char *function = is_shared ? NULL : location->symbols[i].function;
 		const char *file = strrchr(module->path, '/') ?: module->path;

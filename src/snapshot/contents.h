@@ -22,6 +22,7 @@ struct code_module {
 enum language {
 	LANGUAGE_NATIVE, /* machine code, a JIT's too */
 	LANGUAGE_PYTHON, /* `function` is the qualified name */
+	LANGUAGES,
 };
 
 struct symbol {
@@ -39,6 +40,12 @@ struct location {
 	uint32_t symbol_count;	      /* at least 1 */
 	const struct symbol *symbols; /* innermost first */
 };
+
+/* Such a location is known by its one symbol's name, file and line. Its offset is only the line. */
+static inline bool location_is_interpreted(const struct location *location)
+{
+	return location->symbols[0].language != LANGUAGE_NATIVE;
+}
 
 /* Stacks form a prefix tree. Following `caller` goes from the allocator's caller outwards, and
  * a node's caller always has a smaller index than the node. */

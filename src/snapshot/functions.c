@@ -2,14 +2,14 @@
 
 struct function_name {
 	const char *name;
-	const char *module;
-	uint64_t offset; /* if the name is empty: a comparison has such a site from each run */
+	const char *module; /* or an interpreted function's file */
+	uint64_t offset;    /* if the name is empty: a comparison has such a site from each run */
 };
 
 static guint hash_name(const void *key)
 {
 	const struct function_name *function = key;
-	return g_str_hash(function->name) + (guint)function->offset;
+	return g_str_hash(function->name) + g_str_hash(function->module) + (guint)function->offset;
 }
 
 static gboolean same_name(const void *left, const void *right)
@@ -23,7 +23,8 @@ static uint32_t identify(struct function_index *index, GHashTable *known, struct
 {
 	const struct location *location = process_location(index->process, function.location);
 	const char *name = location->symbols[function.symbol].function;
-	struct function_name key = { name ?: "", location->module->path,
+	const char *file = location_is_interpreted(location) ? location->symbols[0].file : NULL;
+	struct function_name key = { name ?: "", file ?: location->module->path,
 				     name ? 0 : location->offset };
 	void *found;
 
@@ -42,7 +43,8 @@ struct function_index *function_index_new(const struct process_snapshot *process
 	struct function_index *index = NEW(
 		struct function_index, .process = process, .functions = ARRAY_OF(struct function),
 		.first_id = g_new0(uint32_t, process->locations->len + 1),
-		.ids = ARRAY_OF(uint32_t));
+		.ids = ARRAY_OF(uint32_t),
+		.precedences = g_new0(uint8_t, process->locations->len + 1));
 	for (guint l = 0; l < process->locations->len; l++) {
 		for (uint32_t s = 0; s < process_location(process, l)->symbol_count; s++) {
 			uint32_t id = identify(index, known, (struct function){ l, s, false });
@@ -59,6 +61,7 @@ void function_index_free(struct function_index *index)
 		return;
 	g_array_unref(index->functions);
 	g_free(index->first_id);
+	g_free(index->precedences);
 	g_array_unref(index->ids);
 	g_free(index);
 }
@@ -82,17 +85,20 @@ static struct function_account *charge_callers(const struct function_index *inde
 					       const struct stack_stats *stack)
 {
 	struct function_account *innermost = NULL, *owner = NULL;
+	int highest = -1;
 
 	for (uint32_t n = stack->node; n != NO_NODE; n = process_node(index->process, n)->caller) {
-		uint32_t count;
-		const uint32_t *ids =
-			function_ids(index, process_node(index->process, n)->location, &count);
+		uint32_t count, location = process_node(index->process, n)->location;
+		const uint32_t *ids = function_ids(index, location, &count);
 		for (uint32_t i = 0; i < count; i++) {
 			struct function_account *account = &accounts[ids[i]];
 			innermost = innermost ?: account;
 			if (function_at(index, ids[i])->folded)
 				continue;
-			owner = owner ?: account;
+			if (index->precedences[location] > highest) {
+				highest = index->precedences[location];
+				owner = account;
+			}
 			charge(account, stack);
 		}
 	}

@@ -5,7 +5,7 @@
 #define NO_FUNCTION UINT32_MAX
 
 /* Frames are one function if name and module are the same. Without a name, each call site counts
- * as a function, since nothing says where functions begin. */
+ * as a function, since nothing says where functions begin. Interpreted ones go by name and file. */
 struct function {
 	uint32_t location; /* one place where it appears, */
 	uint32_t symbol;   /* and which of the symbols there it is */
@@ -17,6 +17,8 @@ struct function_index {
 	GArray *functions;			/* struct function */
 	uint32_t *first_id;			/* for each location, where its ids start */
 	GArray *ids;				/* uint32_t: the function of each symbol */
+	/* Set by the caller, for each location. A stack's owner is the innermost of its highest. */
+	uint8_t *precedences;
 };
 
 struct function_index *function_index_new(const struct process_snapshot *process);
@@ -38,7 +40,7 @@ static inline const uint32_t *function_ids(const struct function_index *index, u
 
 struct function_totals {
 	uint32_t function;
-	struct tally own;   /* stacks that end in it */
+	struct tally own;   /* stacks that it owns */
 	struct tally total; /* stacks that pass through it, each once however often it recurs */
 };
 

@@ -144,6 +144,11 @@ const char *doubt_name(enum doubt doubt)
 	return names[doubt];
 }
 
+const char *language_name(enum language language)
+{
+	return language == LANGUAGE_PYTHON ? "python" : NULL;
+}
+
 const char *verdict_name(enum verdict verdict)
 {
 	static const char *const names[] = {

@@ -29,7 +29,8 @@ void snapshot_unref(struct snapshot *snapshot); /* accepts NULL */
 DEFINE_AUTO(struct snapshot, snapshot_unref)
 
 /* As they are spelled in JSON. */
-const char *doubt_name(enum doubt doubt); /* NULL for DOUBT_NONE */
+const char *doubt_name(enum doubt doubt);	   /* NULL for DOUBT_NONE */
+const char *language_name(enum language language); /* NULL for LANGUAGE_NATIVE */
 const char *verdict_name(enum verdict verdict);
 const char *mode_name(enum mode mode);
 const char *collection_name(enum collection collection);

@@ -39,7 +39,8 @@ static bool is_collected(const struct process_snapshot *process, uint32_t node)
 	for (; node != NO_NODE; node = process_node(process, node)->caller) {
 		const struct location *location =
 			process_location(process, process_node(process, node)->location);
-		for (uint32_t i = 0; i < location->symbol_count; i++) {
+		for (uint32_t i = 0;
+		     i < location->symbol_count && !location_is_interpreted(location); i++) {
 			if (is_collected_allocator(location->symbols[i].function))
 				return true;
 		}

@@ -38,7 +38,8 @@ static bool is_any(const char *name, const char *const *patterns)
 
 static bool names_any(const struct location *location, const char *const *patterns)
 {
-	for (uint32_t i = 0; i < location->symbol_count; i++) {
+	for (uint32_t i = 0; i < location->symbol_count && !location_is_interpreted(location);
+	     i++) {
 		if (is_any(location->symbols[i].function, patterns))
 			return true;
 	}

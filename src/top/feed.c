@@ -212,7 +212,7 @@ static struct listing *make_listing(const struct snapshot *snapshot,
 		return NULL;
 
 	struct listing_request wanted = request->listing;
-	wanted.hides_empty = true;
+	wanted.hides_empty = wanted.joins_stacks = true;
 	wanted.process = pick_process(snapshot, request);
 	wanted.options.view = pick_view(snapshot_process(snapshot, wanted.process), request);
 	AUTO(snapshot_unref)

@@ -4,6 +4,7 @@
 #include "report/text/leak_text.h"
 #include "report/views/answer_text.h"
 #include "report/views/stack_text.h"
+#include "report/views/stacks.h"
 #include "snapshot/figures.h"
 #include "top/parts.h"
 
@@ -123,7 +124,10 @@ static void add_frames(GPtrArray *lines, int width, struct labeler *labeler, uin
 	int name_width = 0;
 
 	/* Rust's containers alone would fill the screen. */
-	guint first = position > MAX_WRAPPERS_SHOWN ? position - 1 : 0;
+	guint wrappers = 0;
+	while (wrappers < position && ((const struct label *)labels->pdata[wrappers])->folded)
+		wrappers++;
+	guint first = wrappers > MAX_WRAPPERS_SHOWN ? wrappers - 1 : 0;
 	if (first)
 		lines_add(lines, DIM "    %u frames of wrappers; f shows them", first);
 
@@ -158,7 +162,8 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 	const struct listing *listing = screen_listing(screen);
 	const struct row *row = screen_selected(screen);
 
-	if (!row || !listing->view->has_stacks || row->key != screen->selection.key) {
+	if (!row || !listing->view->has_stacks ||
+	    row != listing_find(listing, screen->selection.key)) {
 		lines_add(lines, "This stack is no longer in the list.");
 		return;
 	}
@@ -186,7 +191,12 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 		const struct stack_stats *stack = process_stack(listing->process, row->index);
 		g_autofree char *leaks =
 			leak_text_of_stack(listing->labeler, listing->process, row->index);
-		add_usage(lines, width, listing->process, stack);
+		if (stacks_in_row(listing, row) > 1)
+			lines_add_fact(lines, width, "Stacks",
+				       "%s, added up. Sizes, lifetimes and frames are those of the "
+				       "largest; f lists each.",
+				       units_count(stacks_in_row(listing, row)).text);
+		add_usage(lines, width, listing->process, stacks_figures_of(listing, row));
 		add_sizes_and_lifetimes(lines, width, listing->process, stack);
 		if (leaks)
 			lines_add_fact(lines, width, "Scan", "%s", leaks);

@@ -100,7 +100,9 @@ static void add_first_rows(GPtrArray *lines, const struct listing *listing, size
 void report_brief(FILE *out, const struct snapshot *snapshot, const struct report_options *options)
 {
 	g_autoptr(GPtrArray) lines = lines_new();
-	struct listing_request request = { .options = *options, .hides_empty = true };
+	struct listing_request request = { .options = *options,
+					   .hides_empty = true,
+					   .joins_stacks = true };
 	guint count = snapshot->processes->len;
 
 	request.options.limit = MIN(options->limit ?: SIZE_MAX, BRIEF_ROWS);

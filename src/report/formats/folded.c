@@ -24,6 +24,16 @@ static void append_frame(GString *line, const char *name)
 		*c = ',';
 }
 
+/* Every file has a <module>, and what a Python function allocates differs from line to line. */
+static void append_label(GString *line, const struct label *label)
+{
+	g_autofree char *placed = location_is_interpreted(label->location) && label->source
+					  ? g_strdup_printf("%s (%s)", label->name, label->source)
+					  : NULL;
+
+	append_frame(line, placed ?: label->name);
+}
+
 /* Readers skip a line that starts with '#', and take a number after a space for a value. */
 static void avoid_misreading(GString *line)
 {
@@ -80,7 +90,7 @@ static void write_calls(struct folded_writer *writer, const struct report_option
 		if (!labels->len || stack->end != STACK_COMPLETE)
 			append_frame(writer->line, UNKNOWN_CALLERS);
 		for (guint f = labels->len; f-- > 0;)
-			append_frame(writer->line, ((const struct label *)labels->pdata[f])->name);
+			append_label(writer->line, labels->pdata[f]);
 		finish_line(writer, value);
 	}
 }

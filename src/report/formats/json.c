@@ -132,12 +132,17 @@ static void write_function(struct json_stream *json, const struct function_index
 {
 	const struct function *function = function_at(index, totals->function);
 	const struct location *location = process_location(index->process, function->location);
-	const char *name = location->symbols[function->symbol].function;
+	const struct symbol *symbol = &location->symbols[function->symbol];
+	const char *name = symbol->function;
 
 	json_open_line(json, NULL, '{');
 	json_stream_string(json, "function", name);
 	json_stream_string(json, "module", location->module->path);
 	json_stream_int(json, "offset", name ? NOT_MEASURED : (int64_t)location->offset);
+	if (language_name(symbol->language)) {
+		json_stream_string(json, "language", language_name(symbol->language));
+		json_stream_string(json, "file", symbol->file);
+	}
 	json_stream_int(json, "own_bytes", totals->own.usage.alloc_bytes);
 	json_stream_int(json, "total_bytes", totals->total.usage.alloc_bytes);
 	json_stream_int(json, "own_allocs", totals->own.usage.allocs);

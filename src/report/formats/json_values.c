@@ -21,6 +21,8 @@ static GString *encode_location(const struct location *location)
 		json_stream_bool(&json, "inlined", symbol->inlined);
 		json_stream_string(&json, "module", location->module->path);
 		json_stream_int(&json, "offset", (int64_t)location->offset);
+		if (language_name(symbol->language))
+			json_stream_string(&json, "language", language_name(symbol->language));
 		json_stream_close(&json, '}');
 	}
 	return json.pending;

@@ -67,11 +67,13 @@ static struct frame_cursor caller_of(const struct massif_writer *writer, struct 
 	return (struct frame_cursor){ node->caller, 0, cursor.bytes };
 }
 
-/* Wrappers count as part of the allocator, unless a stack has nothing else. */
+/* Wrappers count as part of the allocator, unless a stack has nothing else. So do the libraries
+ * that a script calls. */
 static struct frame_cursor past_wrappers(const struct massif_writer *writer,
 					 struct frame_cursor first)
 {
-	struct frame_cursor cursor = first;
+	uint32_t script = labeler_script_node(writer->labeler, first.node);
+	struct frame_cursor cursor = { script == NO_NODE ? first.node : script, 0, first.bytes };
 
 	while (cursor.node != NO_NODE && label_at(writer, cursor)->folded)
 		cursor = caller_of(writer, cursor);

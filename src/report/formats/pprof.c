@@ -35,6 +35,7 @@ struct pprof_writer {
 struct pprof_location {
 	uint64_t id;
 	uint64_t function_id; /* the innermost */
+	int64_t line;
 };
 
 static void append(struct pprof_writer *writer, const Pprof__Profile *part)
@@ -121,6 +122,18 @@ static guint add_mapping(struct pprof_writer *writer, const struct location *loc
 	return window;
 }
 
+/* An interpreted frame's offset is its line, which frames in many files share. */
+static uint64_t place_in_window(const struct location *site)
+{
+	const struct symbol *symbol = site->symbols;
+
+	if (!location_is_interpreted(site))
+		return site->offset % WINDOW_BYTES;
+	return (g_str_hash(symbol->file ?: "") + g_str_hash(symbol->function ?: "") +
+		symbol->line) %
+	       WINDOW_BYTES;
+}
+
 /* `names` has one for each symbol. */
 static uint64_t add_location(struct pprof_writer *writer, const struct location *site,
 			     const char *const *names)
@@ -137,20 +150,21 @@ static uint64_t add_location(struct pprof_writer *writer, const struct location 
 	guint window = add_mapping(writer, site);
 	location.mapping_id =
 		(gsize)g_hash_table_lookup(writer->mappings, GUINT_TO_POINTER(window));
-	location.address = window * WINDOW_BYTES + site->offset % WINDOW_BYTES;
+	location.address = window * WINDOW_BYTES + place_in_window(site);
 	/* Generated code can have several functions at one place. Later ones move along. */
 	for (const struct pprof_location *known;
 	     (known = g_hash_table_lookup(writer->locations, GSIZE_TO_POINTER(location.address)));
 	     location.address++) {
-		if (known->function_id == lines[0].function_id)
+		if (known->function_id == lines[0].function_id && known->line == lines[0].line)
 			return known->id;
 	}
 	location.id = g_hash_table_size(writer->locations) + 1;
 	location.n_line = site->symbol_count;
 	location.line = line_list;
 	APPEND_ONE(writer, location, &location);
-	g_hash_table_insert(writer->locations, GSIZE_TO_POINTER(location.address),
-			    NEW(struct pprof_location, location.id, lines[0].function_id));
+	g_hash_table_insert(
+		writer->locations, GSIZE_TO_POINTER(location.address),
+		NEW(struct pprof_location, location.id, lines[0].function_id, lines[0].line));
 	return location.id;
 }
 

@@ -51,7 +51,7 @@ static struct listing *open_listing(const struct report *report, size_t process,
 	struct listing_request request = { .options = *report->options, .process = process };
 
 	request.options.view = view;
-	request.hides_empty = request.options.limit;
+	request.hides_empty = request.joins_stacks = request.options.limit;
 	return listing_open(report->snapshot, &request);
 }
 
@@ -282,6 +282,15 @@ static void add_count(struct report *report, const struct listing *listing, size
 	lines_add_paragraph(report->lines, text, TEXT_WIDTH);
 }
 
+static size_t count_shown(const struct listing *listing, const GPtrArray *rows)
+{
+	size_t count = 0;
+
+	FOR_EACH_POINTER(const struct row, row, rows)
+		count += stacks_in_row(listing, row);
+	return count;
+}
+
 static struct listing *open_holdings(const struct report *report, size_t process,
 				     const struct listing_view *view, size_t limit)
 {
@@ -373,7 +382,7 @@ static void add_section(struct report *report, size_t index)
 		lines_add(report->lines, "%s", listing_why_empty(listing));
 	}
 	if (rows->len && view != VIEW_SIZES && view != VIEW_PROCESSES && view != VIEW_MEMORY)
-		add_count(report, listing, rows->len);
+		add_count(report, listing, count_shown(listing, rows));
 	if (is_first_screen && !has_mappings_first)
 		add_notable_mappings(report, index);
 	if (is_first_screen && !has_touches_first)

@@ -102,6 +102,10 @@ static void write_locations(struct json_stream *json, struct labeler *labeler)
 			json_stream_string(json, "source", label->source);
 			json_stream_bool(json, "isWrapper", label->folded);
 			json_stream_bool(json, "isInlined", label->symbol->inlined);
+			if (label->precedence)
+				json_stream_int(json, "precedence", label->precedence);
+			if (label->library)
+				json_stream_string(json, "library", label->library);
 			json_stream_close(json, '}');
 		}
 		json_stream_close(json, ']');

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "report/text/python_roles.h"
 #include "report/text/short_name.h"
 #include "report/text/wrappers.h"
 #include "snapshot/filter.h"
@@ -13,10 +14,12 @@
 struct labeler {
 	const struct process_snapshot *process;
 	const struct report_options *options;
-	struct label **labels;		  /* for each location: one for each symbol, or NULL */
-	bool *is_helper;		  /* for each location: nameless, and part of a wrapper */
-	GHashTable *names;		  /* short and printable, by the address of the full name */
-	GHashTable *skipped;		  /* for frame_matches */
+	struct label **labels;	  /* for each location: one for each symbol, or NULL */
+	bool *is_helper;	  /* for each location: nameless, and part of a wrapper */
+	struct frame_role *roles; /* for each location; NULL if the process runs no scripts */
+	uint32_t *script_nodes;	  /* for each node; NULL until it is asked for */
+	GHashTable *names;	  /* short and printable, by the address of the full name */
+	GHashTable *skipped;	  /* for frame_matches */
 	struct function_index *functions; /* NULL until it is asked for */
 	GStringChunk *strings;
 	GPtrArray *unnamed_modules;
@@ -45,7 +48,8 @@ static const char *name_of(struct labeler *labeler, const char *function)
 static bool hides_helpers(struct labeler *labeler, const struct location *location)
 {
 	const char *function = location->symbols[0].function;
-	return function && wrapper_kind(name_of(labeler, function), NULL) == WRAPPER_ALLOCATOR;
+	return function && !location_is_interpreted(location) &&
+	       wrapper_kind(name_of(labeler, function), NULL) == WRAPPER_ALLOCATOR;
 }
 
 /* A stripped library names its exported wrapper, but not the static functions behind it. */
@@ -76,6 +80,7 @@ struct labeler *labeler_new(const struct process_snapshot *process,
 		    .is_helper = g_new0(bool, process->locations->len),
 		    .names = g_hash_table_new(NULL, NULL), .skipped = g_hash_table_new(NULL, NULL),
 		    .strings = g_string_chunk_new(16384), .unnamed_modules = g_ptr_array_new());
+	labeler->roles = python_roles_new(process, labeler->strings);
 	find_helpers(labeler);
 	return labeler;
 }
@@ -86,6 +91,8 @@ void labeler_free(struct labeler *labeler)
 		g_free(labeler->labels[i]);
 	g_free(labeler->labels);
 	g_free(labeler->is_helper);
+	g_free(labeler->roles);
+	g_free(labeler->script_nodes);
 	g_hash_table_unref(labeler->names);
 	g_hash_table_unref(labeler->skipped);
 	g_clear_pointer(&labeler->functions, function_index_free);
@@ -108,9 +115,12 @@ static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t
 	const struct symbol *symbol = &location->symbols[symbol_index];
 	const char *module = keep_printable(labeler, basename(location->module->path));
 	struct label label = { .module = module, .location = location, .symbol = symbol };
-	bool is_wrapper = labeler->is_helper[index] || is_runtime_module(module);
+	struct frame_role role = labeler->roles ? labeler->roles[index] : (struct frame_role){ 0 };
+	bool is_wrapper = labeler->is_helper[index] || is_runtime_module(module) || role.is_runtime;
 
-	if (symbol->function) {
+	if (symbol->function && location_is_interpreted(location)) {
+		label.name = keep_printable(labeler, symbol->function);
+	} else if (symbol->function) {
 		label.name = name_of(labeler, symbol->function);
 		is_wrapper |= wrapper_kind(label.name, symbol->file) != WRAPPER_NONE;
 	} else {
@@ -122,8 +132,11 @@ static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t
 							  basename(symbol->file), symbol->line);
 		label.source = keep_printable(labeler, source);
 	}
-	label.folded =
-		!labeler->options->full_stacks && (is_wrapper || is_skipped(labeler, &label));
+	is_wrapper = is_wrapper || is_skipped(labeler, &label);
+	label.folded = is_wrapper && !labeler->options->full_stacks;
+	label.can_title = !is_wrapper && !labeler->options->full_stacks;
+	label.precedence = is_wrapper ? PRECEDENCE_NATIVE : role.precedence;
+	label.library = role.library ? keep_printable(labeler, role.library) : NULL;
 	return label;
 }
 
@@ -138,6 +151,13 @@ const struct label *label_of_symbol(struct labeler *labeler, uint32_t location, 
 	return &labeler->labels[location][symbol];
 }
 
+/* A script's location has one symbol. */
+static enum precedence precedence_in_titles(struct labeler *labeler, uint32_t location)
+{
+	const struct label *label = label_of_symbol(labeler, location, 0);
+	return label->can_title ? label->precedence : PRECEDENCE_NATIVE;
+}
+
 const struct function_index *labeler_functions(struct labeler *labeler)
 {
 	if (!labeler->functions) {
@@ -145,6 +165,8 @@ const struct function_index *labeler_functions(struct labeler *labeler)
 		FOR_EACH(struct function, each, labeler->functions->functions)
 			each->folded =
 				label_of_symbol(labeler, each->location, each->symbol)->folded;
+		for (guint i = 0; labeler->roles && i < labeler->process->locations->len; i++)
+			labeler->functions->precedences[i] = precedence_in_titles(labeler, i);
 	}
 	return labeler->functions;
 }
@@ -170,13 +192,53 @@ GPtrArray *labels_of_stack(struct labeler *labeler, uint32_t node)
 	return labels;
 }
 
+guint labels_lead_position(const GPtrArray *labels)
+{
+	const struct label *lead = NULL;
+	guint position = 0;
+
+	for (guint i = 0; i < labels->len; i++) {
+		const struct label *label = labels->pdata[i];
+		if (!label->folded && (!lead || label->precedence > lead->precedence)) {
+			lead = label;
+			position = i;
+		}
+	}
+	return position;
+}
+
 guint labels_title_position(const GPtrArray *labels)
 {
-	for (guint i = 0; i < labels->len; i++) {
-		if (!((const struct label *)labels->pdata[i])->folded)
-			return i;
+	guint position = labels_lead_position(labels);
+
+	return position && ((const struct label *)labels->pdata[position])->can_title ? position
+										      : 0;
+}
+
+static uint32_t *find_script_nodes(struct labeler *labeler)
+{
+	const struct process_snapshot *process = labeler->process;
+	uint32_t *found = g_new0(uint32_t, process->nodes->len);
+
+	for (guint n = 0; n < process->nodes->len; n++) {
+		const struct stack_node *node = process_node(process, n);
+		uint32_t outer = node->caller == NO_NODE ? NO_NODE : found[node->caller];
+		enum precedence least =
+			outer == NO_NODE ? PRECEDENCE_STANDARD
+					 : precedence_in_titles(
+						   labeler, process_node(process, outer)->location);
+		found[n] = precedence_in_titles(labeler, node->location) >= least ? n : outer;
 	}
-	return 0;
+	return found;
+}
+
+uint32_t labeler_script_node(struct labeler *labeler, uint32_t node)
+{
+	if (!labeler->roles || node == NO_NODE)
+		return NO_NODE;
+	if (!labeler->script_nodes)
+		labeler->script_nodes = find_script_nodes(labeler);
+	return labeler->script_nodes[node];
 }
 
 const struct label *label_of_stack(struct labeler *labeler, uint32_t node)
@@ -187,8 +249,10 @@ const struct label *label_of_stack(struct labeler *labeler, uint32_t node)
 
 const struct label *label_of_named_caller(struct labeler *labeler, uint32_t node)
 {
-	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
+	if (labeler_script_node(labeler, node) != NO_NODE)
+		return NULL;
 
+	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, node);
 	FOR_EACH_POINTER(const struct label, label, labels) {
 		if (!label->folded && label->symbol->function)
 			return label == label_of_stack(labeler, node) ? NULL : label;
@@ -206,7 +270,9 @@ char *label_show(struct labeler *labeler, const struct label *label, int width)
 	if (!label->symbol || label->symbol->function)
 		return short_name_fit(label->name, width);
 
-	if (!has_string(labeler->unnamed_modules, label->module))
+	/* In a stack of a script, nobody needs the names of the interpreter's own frames. */
+	if (!(labeler->roles && label->folded) &&
+	    !has_string(labeler->unnamed_modules, label->module))
 		g_ptr_array_add(labeler->unnamed_modules, (void *)label->module);
 
 	/* The offset is what tells one such frame from the next. */

@@ -2,6 +2,7 @@
  * wrappers. Labels are made when first asked for, so a labeler belongs to one thread at a time. */
 #pragma once
 #include "report/options.h"
+#include "report/text/frame_role.h"
 #include "snapshot/functions.h"
 
 struct label {
@@ -11,6 +12,10 @@ struct label {
 	const struct location *location;
 	const struct symbol *symbol;
 	bool folded;
+	/* The next two are 0 unless the process runs scripts. */
+	enum precedence precedence;
+	const char *library; /* as in struct frame_role, but printable */
+	bool can_title;	     /* it is not folded, and its precedence counts: no --full-stacks */
 };
 
 struct labeler;
@@ -29,7 +34,8 @@ const struct function_index *labeler_functions(struct labeler *labeler);
 /* For NO_FUNCTION, this and label_of_stack give a label with no location or symbol. */
 const struct label *label_of_function(struct labeler *labeler, uint32_t function);
 
-/* The frame that titles a stack: its first that is not folded, or else its very first. */
+/* The frame that titles a stack: the script's frame that leads it, or else its first that is not
+ * folded, or else its very first. */
 const struct label *label_of_stack(struct labeler *labeler, uint32_t node);
 
 /* If that frame has no name, the nearest that has one; else NULL. */
@@ -38,6 +44,10 @@ const struct label *label_of_named_caller(struct labeler *labeler, uint32_t node
 /* const struct label *, for every frame, the allocator's caller first. */
 GPtrArray *labels_of_stack(struct labeler *labeler, uint32_t node);
 guint labels_title_position(const GPtrArray *labels); /* of label_of_stack; 0 if there are none */
+guint labels_lead_position(const GPtrArray *labels);  /* the same, even under --full-stacks */
+
+/* The node of the script's frame that titles a stack, or NO_NODE if none does. */
+uint32_t labeler_script_node(struct labeler *labeler, uint32_t node);
 
 /* The name, fitted to the width. Whatever shows a name gets it here, so that
  * the advice on symbols covers just the frames that the reader sees. */

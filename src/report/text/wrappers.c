@@ -38,7 +38,7 @@ static const char *const allocators[] = {
 	"MemoryContextStrdup", "AllocSetAlloc*", "AllocSetRealloc",
 	/* HotSpot, V8 and Node.js */
 	"os::malloc", "os::realloc", "os::strdup*", "AllocateHeap", "ReallocateHeap", "CHeapObj*",
-	"Arena::grow", "ChunkPool::allocate", "Unsafe_AllocateMemory0", "Unsafe_ReallocateMemory0",
+	"Arena::grow", "ChunkPool::allocate",
 	"node::NodeArrayBufferAllocator::*", "v8::internal::BackingStore::*",
 	"v8::internal::Heap::AllocateExternalBackingStore", "v8::ArrayBuffer::NewBackingStore*",
 	/* OpenSSL, Perl, Ruby, nginx, LLVM, jq */

@@ -55,12 +55,23 @@ char *cause_name(const struct answer *answer, const struct cause *cause,
 		 const struct listing *listing)
 {
 	const struct cause_row *first = cause_row(cause, 0);
-	const struct cause_row *last = cause_row(cause, cause->rows->len - 1);
+	const struct cause_row *last = first;
+	uint32_t rows = 1;
+
+	FOR_EACH(const struct cause_row, row, cause->rows) {
+		if (row != first &&
+		    !(listing && cause->kind == CAUSE_BLOCKS &&
+		      listing_has_joined(listing, stack_key(row->node, row->end)))) {
+			last = row;
+			rows++;
+		}
+	}
+
 	uint32_t from = number_of(listing, cause->kind, first->node, first->end);
 	uint32_t to = number_of(listing, cause->kind, last->node, last->end);
 	GString *text = g_string_new(NULL);
 
-	if (!from || to != from + cause->rows->len - 1)
+	if (!from || to != from + rows - 1)
 		g_string_append(text, kinds[cause->kind].verb);
 	else
 		g_string_printf(text, to == from ? "%s%u " : "%s%u-%u ", kinds[cause->kind].mark,

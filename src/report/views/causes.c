@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "report/look_facts.h"
 #include "report/ranking.h"
+#include "report/text/python_roles.h"
 #include "report/text/wrappers.h"
 #include "report/views/collected_heaps.h"
 #include "snapshot/figures.h"
@@ -129,12 +130,15 @@ static void absorb(struct cause *cause, const struct cause *other)
 }
 
 /* A function on the way from a thread's start to a growing stack, or one that such a function was
- * seen to call. There may be one for each node, so it is small. */
+ * seen to call. In a script each line counts as a function. There may be one for each node, so it
+ * is small. */
 struct call {
 	struct call *caller;	   /* NULL for the root, which stands for no function */
 	const struct label *label; /* with the line that leads to the fastest stack */
 	guint callees;
 	guint growing_callees;
+	guint parts; /* of a script's line: its causes that are the line itself or its constructors
+		      */
 	bool grows;
 	int64_t allocs; /* of all stacks through it */
 	GArray *causes; /* or NULL */
@@ -151,10 +155,17 @@ static guint hash_call(const void *key)
 	return g_direct_hash(call->caller) * 31 + g_str_hash(call->label->name);
 }
 
+static bool is_same_line(const struct label *a, const struct label *b)
+{
+	return a->symbol->line == b->symbol->line && !g_strcmp0(a->symbol->file, b->symbol->file);
+}
+
 static gboolean is_same_call(const void *left, const void *right)
 {
 	const struct call *a = left, *b = right;
-	return a->caller == b->caller && g_str_equal(a->label->name, b->label->name);
+	return a->caller == b->caller && g_str_equal(a->label->name, b->label->name) &&
+	       (!(a->label->precedence || b->label->precedence) ||
+		is_same_line(a->label, b->label));
 }
 
 static struct call *callee_of(struct call_tree tree, struct call *caller, const struct label *label,
@@ -173,15 +184,25 @@ static struct call *callee_of(struct call_tree tree, struct call *caller, const 
 	return call;
 }
 
-/* Each call takes the causes whose stacks end in it. */
+/* Each call takes the causes whose stacks end in it. Those that a script's line leads end there,
+ * and are one. */
 static void place_causes(struct call_tree tree, GArray *causes, struct labeler *labeler)
 {
 	FOR_EACH(struct cause, cause, causes) {
 		g_autoptr(GPtrArray) labels = labels_of_stack(labeler, cause_row(cause, 0)->node);
 		struct call *call = tree.calls->pdata[0];
-		for (guint i = labels->len; i--;) {
+		guint lead = labels_lead_position(labels);
+		for (guint i = labels->len; i-- > lead;) {
 			const struct label *label = labels->pdata[i];
 			call = label->folded ? call : callee_of(tree, call, label, true);
+		}
+		if (call->parts) {
+			absorb(&g_array_index(call->causes, struct cause, 0), cause);
+			continue;
+		}
+		if (call->label && call->label->precedence) {
+			cause->label = call->label;
+			call->parts = 1;
 		}
 		call->causes = call->causes ?: causes_new();
 		move_cause(call->causes, cause);
@@ -233,21 +254,32 @@ static bool has_own_holder(const struct process_snapshot *process, const struct 
 	return cause->holder != NO_HOLDER && !look_holder(process->look, cause->holder)->is_several;
 }
 
+/* Counts the causes that have a holder of their own. False if they have different ones. */
+static bool count_held(const struct process_snapshot *process, const GArray *causes, guint *held)
+{
+	uint32_t holder = NO_HOLDER;
+
+	FOR_EACH(const struct cause, cause, causes) {
+		if (!has_own_holder(process, cause))
+			continue;
+		if ((*held)++ && cause->holder != holder)
+			return false;
+		holder = cause->holder;
+	}
+	return true;
+}
+
 /* Whether the causes under a function, the fastest first, are one. A shared caller alone does not
  * show that: it may be a dispatcher with an ordinary name. */
 static bool are_one_cause(const struct process_snapshot *process, const struct call *call)
 {
 	const struct cause *first = cause_at(call->causes, 0);
-	uint32_t holder = NO_HOLDER;
 	guint rows = 0, held = 0;
 	int64_t rate = 0;
 
+	if (!count_held(process, call->causes, &held))
+		return false;
 	FOR_EACH(const struct cause, cause, call->causes) {
-		if (has_own_holder(process, cause)) {
-			if (held++ && cause->holder != holder)
-				return false;
-			holder = cause->holder;
-		}
 		rows += cause->rows->len;
 		rate = bounded_sum(rate, cause->bytes_per_hour);
 	}
@@ -262,6 +294,49 @@ static bool are_one_cause(const struct process_snapshot *process, const struct c
 		bounded_share(call->allocs, process->totals.allocs) < DOMINANT_SHARE);
 }
 
+/* The same for causes that scripts lead. All handlers have callers in common, so a shared caller
+ * says even less. But a line that keeps an object also keeps what its callees put into that. */
+static bool are_one_line(const struct process_snapshot *process, const struct call *call)
+{
+	const struct cause *first = cause_at(call->causes, 0);
+	guint held = 0;
+	int64_t rate = 0;
+
+	if (call->label->precedence != PRECEDENCE_APPLICATION ||
+	    !count_held(process, call->causes, &held))
+		return false;
+	FOR_EACH(const struct cause, cause, call->causes)
+		rate = bounded_sum(rate, cause->bytes_per_hour);
+	return call->parts == call->causes->len ||
+	       ((call->parts || held == call->causes->len) &&
+		bounded_share(first->bytes_per_hour, rate) < DOMINANT_SHARE);
+}
+
+static bool joins_its_causes(const struct process_snapshot *process, const struct call *call)
+{
+	if (call->causes->len < 2)
+		return false;
+	FOR_EACH(const struct cause, cause, call->causes) {
+		if (cause->label->precedence)
+			return are_one_line(process, call);
+	}
+	return can_name_a_cause(call) && are_one_cause(process, call);
+}
+
+static bool builds_for_caller(const struct call *call)
+{
+	return call->causes->len == 1 && cause_at(call->causes, 0)->label == call->label &&
+	       call->label->symbol->language == LANGUAGE_PYTHON &&
+	       python_builds_for_caller(call->label->name);
+}
+
+/* A look finds the holder of only some of a line's many stacks. */
+static bool may_share_holder(const struct cause *a, const struct cause *b)
+{
+	return a->holder == b->holder ||
+	       (a->label->precedence && (a->holder == NO_HOLDER || b->holder == NO_HOLDER));
+}
+
 /* Two causes at one line would read as the same thing twice. */
 static void move_distinct(GArray *to, GArray *causes)
 {
@@ -270,11 +345,12 @@ static void move_distinct(GArray *to, GArray *causes)
 
 	g_array_sort(causes, faster_cause_first);
 	FOR_EACH(struct cause, cause, causes) {
+		const struct label *label = cause->label;
 		g_autofree char *place =
-			g_strjoin(" ", cause->label->name, cause->label->source, NULL);
+			g_strjoin(" ", label->name, label->source,
+				  label->precedence ? label->symbol->file : NULL, NULL);
 		guint after = GPOINTER_TO_UINT(g_hash_table_lookup(positions, place));
-		if (after && cause->label->source &&
-		    cause_at(to, after - 1)->holder == cause->holder) {
+		if (after && label->source && may_share_holder(cause_at(to, after - 1), cause)) {
 			absorb(&g_array_index(to, struct cause, after - 1), cause);
 			continue;
 		}
@@ -285,9 +361,11 @@ static void move_distinct(GArray *to, GArray *causes)
 
 static void pass_to_caller(struct call *call)
 {
-	g_autoptr(GArray) causes = MOVE(call->causes);
 	struct call *caller = call->caller;
 
+	caller->parts += builds_for_caller(call);
+
+	g_autoptr(GArray) causes = MOVE(call->causes);
 	caller->allocs = bounded_sum(caller->allocs, call->allocs);
 	if (!caller->causes) {
 		caller->causes = MOVE(causes);
@@ -317,8 +395,7 @@ static void move_grouped(GArray *to, GArray *causes, const struct process_snapsh
 		if (!call->grows)
 			continue;
 		g_array_sort(call->causes, faster_cause_first);
-		if (call->causes->len > 1 && can_name_a_cause(call) &&
-		    are_one_cause(process, call)) {
+		if (joins_its_causes(process, call)) {
 			struct cause *first = &g_array_index(call->causes, struct cause, 0);
 			for (guint other = 1; other < call->causes->len; other++)
 				absorb(first, cause_at(call->causes, other));

@@ -43,7 +43,8 @@ static const char *advice_for(struct labeler *labeler, uint32_t node, const stru
 
 	FOR_EACH_POINTER(const struct label, label, labels) {
 		for (const struct sign *sign = signs; sign->prefix; sign++) {
-			if (g_str_has_prefix(label->name, sign->prefix))
+			if (!location_is_interpreted(label->location) &&
+			    g_str_has_prefix(label->name, sign->prefix))
 				return sign->advice;
 		}
 	}

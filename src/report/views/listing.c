@@ -29,14 +29,22 @@ void listing_free(struct listing *listing)
 	if (listing->data)
 		listing->view->release(listing->data);
 	g_array_unref(listing->rows);
+	g_clear_pointer(&listing->joined, g_hash_table_unref);
 	labeler_free(listing->labeler);
 	g_free((char *)listing->request.search);
 	snapshot_unref(listing->snapshot);
 	g_free(listing);
 }
 
+bool listing_has_joined(const struct listing *listing, uint64_t key)
+{
+	return listing->joined && g_hash_table_contains(listing->joined, GSIZE_TO_POINTER(key));
+}
+
 const struct row *listing_find(const struct listing *listing, uint64_t key)
 {
+	if (listing_has_joined(listing, key))
+		key = GPOINTER_TO_SIZE(g_hash_table_lookup(listing->joined, GSIZE_TO_POINTER(key)));
 	FOR_EACH(const struct row, row, listing->rows) {
 		if (row->key == key)
 			return row;

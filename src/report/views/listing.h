@@ -14,6 +14,7 @@ struct listing_request {
 	const char *search; /* or NULL. Part of a name, in either case; in quotes, a whole one */
 	bool by_total;	    /* functions: rank by total, not by their own share */
 	bool hides_empty; /* stacks, by live bytes or growth: no rows of 0 B, unless searched for */
+	bool joins_stacks;  /* see report/views/joined_stacks.h; not in a search */
 	GHashTable *opened; /* tree: row key -> whether it is open. NULL keeps to options.limit. */
 };
 
@@ -42,6 +43,7 @@ struct listing {
 	const struct listing_view *view;
 	struct labeler *labeler;
 	GArray *rows;	    /* struct row */
+	GHashTable *joined; /* a stack's key -> that of the row which adds it up; or NULL */
 	size_t total_count; /* of the things that could be rows */
 	int64_t whole;	    /* functions: the metric, over all stacks */
 	void *data;	    /* the view's */
@@ -63,7 +65,9 @@ static inline bool listing_is(const struct listing *listing, enum view view)
 	return listing->request.options.view == view;
 }
 
-const struct row *listing_find(const struct listing *listing, uint64_t key); /* or NULL */
+/* The row with that key, or that adds up the stack with it; or NULL. */
+const struct row *listing_find(const struct listing *listing, uint64_t key);
+bool listing_has_joined(const struct listing *listing, uint64_t key); /* it to another's row */
 
 /* Why there are no rows, as a sentence. */
 const char *listing_why_empty(const struct listing *listing);

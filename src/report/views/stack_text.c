@@ -6,10 +6,12 @@
 #define INDENT "    "
 #define NAME_COLUMN_WIDTH 23
 #define MAX_CALLER_WIDTH 48
+#define MAX_LIBRARIES_NAMED 3
 #define ROWS_COMPARED 16
 #define OMISSION DIM " < ..." PLAIN
 
-char *frame_title(struct labeler *labeler, const struct label *label, int width)
+/* The name is padded only as far as that leaves `spare` columns. */
+static char *padded_title(struct labeler *labeler, const struct label *label, int width, int spare)
 {
 	const char *place = label->source;
 	if (!place && label->symbol && label->symbol->function && strstr(label->module, ".so"))
@@ -24,10 +26,55 @@ char *frame_title(struct labeler *labeler, const struct label *label, int width)
 
 	g_string_printf(title, BOLD "%s" PLAIN, name);
 	if (place && styled_width(name) + place_width <= width) {
-		styled_pad(title, MIN(NAME_COLUMN_WIDTH, width - place_width));
+		styled_pad(title, MIN(NAME_COLUMN_WIDTH, MAX(width - place_width - spare, 0)));
 		g_string_append_printf(title, "  %s%s" PLAIN, label->source ? ACCENT : DIM, place);
 	}
 	return g_string_free(title, FALSE);
+}
+
+char *frame_title(struct labeler *labeler, const struct label *label, int width)
+{
+	return padded_title(labeler, label, width, 0);
+}
+
+static const struct label *label_at(const GPtrArray *labels, guint index)
+{
+	return labels->pdata[index];
+}
+
+char *stack_via(const GPtrArray *labels, guint title)
+{
+	const struct label *called = NULL, *extension = NULL;
+
+	for (guint i = title; i--;) {
+		const struct label *label = label_at(labels, i);
+		if (label->folded || !label->library)
+			continue;
+		called = called ?: label;
+		extension = label->precedence ? NULL : label;
+	}
+	if (!called)
+		return NULL;
+	if (!called->precedence || (extension && !g_str_equal(extension->library, called->library)))
+		return g_strdup((extension ?: called)->library);
+	return g_strconcat(called->library, ".", called->name, NULL);
+}
+
+static char *script_title(struct labeler *labeler, const GPtrArray *labels, guint position,
+			  int width)
+{
+	g_autofree char *via = stack_via(labels, position);
+	g_autofree char *note = via ? g_strconcat(DIM "  via ", via, PLAIN, NULL) : g_strdup("");
+	g_autofree char *title =
+		padded_title(labeler, label_at(labels, position), width, styled_width(note));
+
+	/* The library alone may still fit. */
+	if (via && styled_width(title) + styled_width(note) > width) {
+		g_free(note);
+		note = g_strdup_printf(DIM "  via %.*s" PLAIN, (int)strcspn(via, "."), via);
+	}
+	return styled_width(title) + styled_width(note) <= width ? g_strconcat(title, note, NULL)
+								 : MOVE(title);
 }
 
 char *stack_title(const struct listing *listing, const struct row *row, int width)
@@ -35,6 +82,10 @@ char *stack_title(const struct listing *listing, const struct row *row, int widt
 	struct labeler *labeler = listing->labeler;
 	g_autoptr(GPtrArray) labels = labels_of_stack(labeler, row->node);
 	guint position = labels_title_position(labels);
+
+	if (labeler_script_node(labeler, row->node) != NO_NODE)
+		return script_title(labeler, labels, position, width);
+
 	g_autofree char *title = frame_title(labeler, label_of_stack(labeler, row->node), width);
 	const struct label *caller = label_of_named_caller(labeler, row->node);
 	const struct label *note = caller ?: position ? labels->pdata[position - 1] : NULL;
@@ -77,14 +128,23 @@ static guint shared_frames(const struct process_snapshot *process, uint32_t a, u
 	return count;
 }
 
-static guint first_distinct_frame(const struct listing *listing, const struct row *row)
+/* What a script's line calls is not among its callers. */
+static uint32_t compared_node(const struct listing *listing, const struct row *row)
+{
+	uint32_t script = labeler_script_node(listing->labeler, row->node);
+	return script == NO_NODE ? row->node : script;
+}
+
+static guint first_distinct_frame(const struct listing *listing, const struct row *row, guint title)
 {
 	size_t position = row - listing_row(listing, 0);
+	uint32_t node = compared_node(listing, row);
 	guint shared = 0;
 
 	for (const struct row *above = row - MIN(position, ROWS_COMPARED); above < row; above++)
-		shared = MAX(shared, shared_frames(listing->process, row->node, above->node));
-	return shared;
+		shared = MAX(shared,
+			     shared_frames(listing->process, node, compared_node(listing, above)));
+	return node == row->node ? shared : title + shared;
 }
 
 struct flow {
@@ -113,11 +173,6 @@ static bool flow_add(struct flow *flow, const char *piece, int reserve)
 	return true;
 }
 
-static const struct label *label_at(const GPtrArray *labels, guint index)
-{
-	return labels->pdata[index];
-}
-
 static guint next_shown(const GPtrArray *labels, guint from)
 {
 	while (from < labels->len && label_at(labels, from)->folded)
@@ -125,20 +180,44 @@ static guint next_shown(const GPtrArray *labels, guint from)
 	return from;
 }
 
-/* Frames that are shown as one: the same call in a recursion, or a module's nameless ones. */
+/* Frames that are shown as one: the same call in a recursion, a module's nameless ones, or the
+ * libraries between two lines of an application. */
 struct frame_run {
 	const struct label *first;
 	guint repeats;
 	guint nameless; /* after the first */
 	guint next;
+	guint libraries;			    /* frames, with the first */
+	const char *names[MAX_LIBRARIES_NAMED + 1]; /* of those libraries */
 };
+
+static struct frame_run libraries_at(const GPtrArray *labels, guint start, guint distinct)
+{
+	struct frame_run run = { label_at(labels, start), 1, .next = start };
+	guint named = 0;
+
+	for (; run.next < labels->len; run.next = next_shown(labels, run.next + 1)) {
+		const char *library = label_at(labels, run.next)->library;
+		if (!library || (run.libraries && (run.next == distinct || start == distinct)))
+			break;
+		run.libraries++;
+		if (named < MAX_LIBRARIES_NAMED && !g_strv_contains(run.names, library))
+			run.names[named++] = library;
+	}
+	return run;
+}
 
 /* A run of nameless frames stops short of `distinct`. */
 static struct frame_run run_at(const GPtrArray *labels, guint start, guint distinct,
 			       bool joins_nameless)
 {
-	struct frame_run run = { label_at(labels, start), 1, 0, next_shown(labels, start + 1) };
+	struct frame_run run = { label_at(labels, start), 1,
+				 .next = next_shown(labels, start + 1) };
 
+	if (joins_nameless && run.first->library &&
+	    label_at(labels, labels_title_position(labels))->precedence == PRECEDENCE_APPLICATION &&
+	    run.first->can_title)
+		return libraries_at(labels, start, distinct);
 	for (; run.next < labels->len; run.next = next_shown(labels, run.next + 1)) {
 		const struct label *label = label_at(labels, run.next);
 		if (joins_nameless && !run.first->symbol->function && !label->symbol->function &&
@@ -154,6 +233,12 @@ static struct frame_run run_at(const GPtrArray *labels, guint start, guint disti
 
 static char *run_text(struct labeler *labeler, const struct frame_run *run, int width)
 {
+	if (run->libraries > 1) {
+		g_autofree char *names = g_strjoinv(", ", (char **)run->names);
+		g_autofree char *fitted = styled_clip(names, width);
+		return g_strdup_printf(DIM " < %u frames in %s" PLAIN, run->libraries, fitted);
+	}
+
 	g_autofree char *name = label_show(labeler, run->first, width);
 	GString *text = g_string_new(DIM " < " PLAIN);
 
@@ -201,10 +286,11 @@ void stack_callers(GPtrArray *lines, const struct listing *listing, const struct
 	const char *remark = row->node == NO_NODE ? NULL : stack_end_remark(row->end);
 	g_autofree char *ending =
 		remark ? g_strconcat(" " CAUTION, remark, PLAIN, NULL) : g_strdup("");
-	guint distinct = next_shown(labels, first_distinct_frame(listing, row));
+	guint title = labels_title_position(labels);
+	guint distinct = next_shown(labels, first_distinct_frame(listing, row, title));
 
-	guint next = flow_frames(&flow, listing->labeler, labels, labels_title_position(labels) + 1,
-				 distinct, styled_width(ending));
+	guint next = flow_frames(&flow, listing->labeler, labels, title + 1, distinct,
+				 styled_width(ending));
 	if (next < distinct && distinct < labels->len) {
 		g_string_append(line, OMISSION);
 		next = flow_frames(&flow, listing->labeler, labels, distinct, labels->len,
@@ -223,11 +309,14 @@ void stack_callers(GPtrArray *lines, const struct listing *listing, const struct
 char *stack_nearest_callers(const struct listing *listing, const struct row *row, int width)
 {
 	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, row->node);
+	const struct label *title = label_of_stack(listing->labeler, row->node);
 	GString *text = g_string_new(DIM);
 
 	for (guint i = labels_title_position(labels) + 1; (i = next_shown(labels, i)) < labels->len;
 	     i++) {
 		const struct label *label = label_at(labels, i);
+		if (label->library && title->precedence == PRECEDENCE_APPLICATION)
+			continue;
 		width -= (int)strlen(" < ") + styled_width(label->name);
 		if (width < 0 || !label->symbol->function)
 			break;

@@ -9,6 +9,10 @@ char *frame_title(struct labeler *labeler, const struct label *label, int width)
  * has no name, the nearest caller that has. */
 char *stack_title(const struct listing *listing, const struct row *row, int width);
 
+/* Not styled: what the script's line at `title` allocated through. That is the function that it
+ * called, as in "numpy.ones", or the native library, as in "libxml2". NULL if it called none. */
+char *stack_via(const GPtrArray *labels, guint title);
+
 /* Not styled: the frame that titles a stack, as in "add_audit, orders.cc:18". */
 char *stack_origin(struct labeler *labeler, uint32_t node, int width);
 

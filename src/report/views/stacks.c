@@ -6,6 +6,7 @@
 #include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
+#include "report/views/joined_stacks.h"
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
 #include "snapshot/figures.h"
@@ -14,7 +15,8 @@
 #define MEMBER_INDENT "  "
 
 struct groups {
-	GArray *causes;
+	struct joined_stacks *joined; /* or NULL */
+	GArray *causes;		      /* or NULL */
 	GHashTable *by_stack; /* its index -> const struct cause *, if that has several rows */
 };
 
@@ -24,9 +26,61 @@ static bool is_by_size(const struct listing *listing)
 	       listing->request.options.sort == METRIC_GROWTH;
 }
 
+static const struct joined_row *joined_at(const struct listing *listing, uint32_t index)
+{
+	const struct groups *groups = listing_is(listing, VIEW_STACKS) ? listing->data : NULL;
+
+	return groups ? joined_row_of(groups->joined, index) : NULL;
+}
+
+static bool has_row(const struct listing *listing, uint32_t index)
+{
+	return !joined_at(listing, index) || joined_at(listing, index)->first == index;
+}
+
+static const struct stack_stats *figures_at(const struct listing *listing, uint32_t index)
+{
+	const struct joined_row *joined = joined_at(listing, index);
+
+	return joined ? &joined->sum : process_stack(listing->process, index);
+}
+
+uint32_t stacks_in_row(const struct listing *listing, const struct row *row)
+{
+	const struct joined_row *joined = joined_at(listing, row->index);
+
+	return joined ? joined->count : 1;
+}
+
+const struct stack_stats *stacks_figures_of(const struct listing *listing, const struct row *row)
+{
+	return figures_at(listing, row->index);
+}
+
+static GArray *rank_joined(struct listing *listing)
+{
+	const struct process_snapshot *process = listing->process;
+	struct groups *groups = listing->data;
+	GArray *ranks = ranks_new(process->stacks->len);
+
+	groups->joined = joined_stacks_new(process, listing->labeler);
+	listing->joined = g_hash_table_new(NULL, NULL);
+	for (guint i = 0; i < process->stacks->len; i++) {
+		const struct stack_stats *own = process_stack(process, i),
+					 *sum = figures_at(listing, i);
+		if (has_row(listing, i))
+			ranks_add_stack(ranks, i, listing->request.options.sort, sum);
+		else
+			g_hash_table_insert(listing->joined,
+					    GSIZE_TO_POINTER(stack_key(own->node, own->end)),
+					    GSIZE_TO_POINTER(stack_key(sum->node, sum->end)));
+	}
+	return ranks_sort(ranks);
+}
+
 static struct row row_of(const struct listing *listing, const struct rank *rank)
 {
-	const struct stack_stats *stack = process_stack(listing->process, rank->index);
+	const struct stack_stats *stack = figures_at(listing, rank->index);
 	bool is_growth = listing->request.options.sort == METRIC_GROWTH;
 	bool idle = !rank->by[0] && !(is_growth && stack->usage.live_bytes);
 	return (struct row){ .node = stack->node, .end = stack->end, .idle = idle };
@@ -36,22 +90,22 @@ static struct row row_of(const struct listing *listing, const struct rank *rank)
 static GArray *put_causes_first(struct listing *listing, GArray *ranks)
 {
 	const struct process_snapshot *process = listing->process;
-	struct groups *groups = NEW(struct groups, causes_find(process, listing->labeler),
-				    g_hash_table_new(NULL, NULL));
+	struct groups *groups = listing->data;
 	g_autofree bool *is_placed = g_new0(bool, process->stacks->len);
 	GArray *ordered = ranks_new(ranks->len);
 
-	listing->data = groups;
+	groups->causes = causes_find(process, listing->labeler);
 	FOR_EACH(const struct cause, cause, groups->causes) {
 		if (cause->kind != CAUSE_BLOCKS || cause->is_freed)
 			continue;
+		const struct joined_row *first = joined_at(listing, cause_row(cause, 0)->index);
 		FOR_EACH(const struct cause_row, row, cause->rows) {
-			ranks_add(ordered, row->index,
-				  metric_of_stack(listing->request.options.sort,
-						  process_stack(process, row->index)),
-				  0, 0);
+			if (!has_row(listing, row->index))
+				continue;
+			ranks_add_stack(ordered, row->index, listing->request.options.sort,
+					figures_at(listing, row->index));
 			is_placed[row->index] = true;
-			if (cause->rows->len > 1)
+			if (cause->rows->len > (first ? first->count : 1))
 				g_hash_table_insert(groups->by_stack, GUINT_TO_POINTER(row->index),
 						    (void *)cause);
 		}
@@ -77,11 +131,16 @@ static void drop_idle_rows(GArray *rows)
 
 static void build(struct listing *listing)
 {
-	GArray *ranks = rank_stacks(listing->process, listing->request.options.sort);
+	listing->data = NEW(struct groups, .by_stack = g_hash_table_new(NULL, NULL));
+
+	GArray *ranks = listing->request.joins_stacks && !listing->request.search
+				? rank_joined(listing)
+				: rank_stacks(listing->process, listing->request.options.sort);
 	bool is_of_state = is_by_size(listing) && !listing->process->is_difference;
 
 	search_add_stack_rows(listing, is_of_state ? put_causes_first(listing, ranks) : ranks,
 			      row_of);
+	listing->total_count = listing->process->stacks->len;
 	if (is_of_state && listing->request.hides_empty && !listing->request.search)
 		drop_idle_rows(listing->rows);
 }
@@ -91,7 +150,8 @@ static void release(void *data)
 	struct groups *groups = data;
 
 	g_hash_table_unref(groups->by_stack);
-	g_array_unref(groups->causes);
+	g_clear_pointer(&groups->causes, g_array_unref);
+	joined_stacks_free(groups->joined);
 	g_free(groups);
 }
 
@@ -149,7 +209,7 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 	bool is_sum = row->number == SUM_NUMBER;
 	struct stack_stats figures =
 		is_sum ? sum_of(listing->process, stacks_group_of(listing, row))
-		       : *process_stack(listing->process, row->index);
+		       : *figures_at(listing, row->index);
 	const struct stack_stats *stack = &figures;
 	const struct usage *usage = &stack->usage;
 	enum metric sort = listing->request.options.sort;
@@ -178,7 +238,7 @@ static void cells(const struct listing *listing, const struct row *row, struct c
 
 static struct flow_text flow_of(const struct listing *listing, const struct row *row)
 {
-	return amount_flow(listing->process, process_stack(listing->process, row->index));
+	return amount_flow(listing->process, figures_at(listing, row->index));
 }
 
 char *stacks_flow_left_out(const struct listing *listing, const struct row *row, const char *line)
@@ -200,14 +260,15 @@ static char *sum_title(const struct listing *listing, const struct cause *group,
 	return g_strconcat(name, count, NULL);
 }
 
-/* The flow goes in only if the name and line lose nothing to it. */
+/* The flow goes in only if the name and line lose nothing to it. A script's line needs the room
+ * for what it calls. */
 static char *title_with_flow(const struct listing *listing, const struct row *row, int width)
 {
 	const struct label *label = label_of_stack(listing->labeler, row->node);
 	struct flow_text flow = flow_of(listing, row);
 	int room = width - styled_width(flow.text) - 2;
 
-	if (!*flow.text ||
+	if (!*flow.text || label->precedence ||
 	    room < styled_width(label->name) + 2 + styled_width(label->source ?: label->module))
 		return stack_title(listing, row, width);
 

@@ -33,6 +33,8 @@ static struct symbol parse_symbol(char *text, bool inlined)
 		*at = *colon = '\0';
 		symbol.file = at + 1;
 		symbol.line = g_ascii_strtoull(colon + 1, NULL, 10);
+		if (g_str_has_suffix(symbol.file, ".py") || g_str_has_suffix(symbol.file, ">"))
+			symbol.language = LANGUAGE_PYTHON;
 	}
 	return symbol;
 }
@@ -45,7 +47,12 @@ static const struct location *parse_location(struct name_pool *names, const char
 	struct code_module module = { BUILT_MODULE, NULL };
 	struct location location = { NULL, g_str_hash(text), count, symbols };
 	char *offset = strstr(parts[0], "+0x");
+	char *in = strstr(parts[count - 1], " in /") ?: strstr(parts[count - 1], " in [");
 
+	if (in) {
+		*in = '\0';
+		module.path = in + strlen(" in ");
+	}
 	if (offset) {
 		location.offset = g_ascii_strtoull(offset + 1, NULL, 16);
 		*offset = '\0';
@@ -53,6 +60,11 @@ static const struct location *parse_location(struct name_pool *names, const char
 	} else {
 		for (guint i = 0; i < count; i++)
 			symbols[i] = parse_symbol(parts[i], i + 1 < count);
+	}
+	if (location_is_interpreted(&location) || g_str_equal(module.path, "[python]")) {
+		symbols[0].language = LANGUAGE_PYTHON;
+		module.path = "[python]";
+		location.offset = symbols[0].line;
 	}
 	location.module = name_pool_add_module(names, &module);
 	return name_pool_add_location(names, &location);
@@ -65,7 +77,9 @@ static uint32_t intern_location(struct process_snapshot *process, const char *te
 	for (guint i = 0; i < process->locations->len; i++) {
 		const struct location *known = process_location(process, i);
 		if (known->offset == location->offset &&
-		    known->module->path == location->module->path)
+		    known->module->path == location->module->path &&
+		    known->symbols[0].function == location->symbols[0].function &&
+		    known->symbols[0].file == location->symbols[0].file)
 			return i;
 	}
 	g_ptr_array_add(process->locations, (void *)location);

@@ -2,6 +2,7 @@
  *
  * A stack is its frames, innermost first, with " < " between them: "put@svc.c:9 < main".
  * A frame is "function" or "function@file:line", or "module+0x10" for one with no name.
+ * "function in module" is in another module. A file that ends in .py or > makes a Python frame.
  * "inner@a.h:3 | outer@a.c:9" is one location, with inner inlined. "" is an unknown stack. */
 #pragma once
 #include "report/formats/format_table.h"

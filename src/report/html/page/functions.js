@@ -19,12 +19,13 @@ function rankFunctions(view) {
   const [own, total, ownAllocated] =
       [0, 0, 0].map(() => new Float64Array(profile.functions.length));
   const lastRow = new Int32Array(profile.functions.length).fill(-1);
+  const titles = profile.titles(view.choices.folds);
   const allocated = view.column('allocated');
 
   for (let row = 0; row < profile.rowCount; row++)
-    ownAllocated[items[starts[row]]] += allocated[row];
+    ownAllocated[profile.frames[titles[row]].fn] += allocated[row];
   for (const row of zoomed.rows) {
-    own[items[starts[row]]] += values[row];
+    own[profile.frames[titles[row]].fn] += values[row];
     for (let i = starts[row]; i < starts[row + 1]; i++) {
       // A stack counts once, however often the function recurs in it.
       if (lastRow[items[i]] !== row) total[items[i]] += values[row];

@@ -47,6 +47,8 @@ class Profile {
     this.metrics = data.figures.filter(figure => this.isOffered(figure));
     /** @type {Map<boolean, Lists>} */
     this.pathsByFolding = new Map();
+    /** @type {Map<boolean, Uint32Array>} */
+    this.titlesByFolding = new Map();
     /** @type {Map<string, Float64Array>} */
     this.columns = new Map();
     this.columnsMoment = -1;
@@ -104,6 +106,29 @@ class Profile {
     const all = Array.from(this.stacks.of(row), frame => this.frames[frame]);
     const kept = folds ? all.filter(frame => !frame.isWrapper) : all;
     return kept.length ? kept : [all[0]];
+  }
+
+  /**
+   * The frame that titles each row.
+   * @param {boolean} folds
+   */
+  titles(folds) {
+    let titles = this.titlesByFolding.get(folds);
+    if (titles) return titles;
+    const {starts, items} = this.stacks;
+    const ranks =
+        Int8Array.from(this.frames, frame => frame.isWrapper ? -1 : frame.precedence ?? 0);
+    const highest = ranks.reduce((a, b) => Math.max(a, b), 0);
+    titles = new Uint32Array(this.rowCount);
+    for (let row = 0; row < this.rowCount; row++) {
+      let title = items[starts[row]];
+      for (let i = starts[row]; folds && i < starts[row + 1] && ranks[title] < highest; i++) {
+        if (ranks[items[i]] > ranks[title]) title = items[i];
+      }
+      titles[row] = title;
+    }
+    this.titlesByFolding.set(folds, titles);
+    return titles;
   }
 
   /**

@@ -70,7 +70,7 @@ class StackTable {
   /** @return {Array<Column<number>>} */
   columns() {
     const {profile, process, choices, metric} = this.view;
-    const {starts, items} = profile.paths(choices.folds);
+    const titles = profile.titles(choices.folds);
     const [allocs, frees, growth, verdicts] =
         ['allocs', 'frees', 'rate', 'verdict'].map(name => this.view.column(name));
     /** @type {Column<number>} */
@@ -94,7 +94,7 @@ class StackTable {
         title: 'Where',
         align: 'wide',
         ascends: true,
-        key: row => profile.functions[items[starts[row]]].name,
+        key: row => profile.functions[profile.frames[titles[row]].fn].name,
         cell: row => this.where(row),
       },
       ...this.figures().map(each => this.figureColumn(each)),
@@ -146,13 +146,23 @@ class StackTable {
   }
 
   /**
-   * The folded wrapper, which tells apart the stacks of one line.
+   * The folded wrapper, or what a script called, which tells apart the stacks of one line.
    * @param {number} row
    * @param {Frame} title
    */
   via(row, title) {
     const {profile} = this.view;
     const frames = profile.framesOf(row, false);
+    if (title.precedence) {
+      const inner =
+          frames.slice(0, frames.indexOf(title)).filter(each => each.library && !each.isWrapper);
+      const names = inner.reverse().map(
+          ({fn, library, precedence}) => precedence ? `${library}.${profile.functions[fn].name}` :
+              profile.functions[fn].isNameless ? library :
+                                                 `${library} (${profile.functions[fn].name})`);
+      const ends = new Set([names[0], names[names.length - 1]]);
+      return names.length ? ` via ${[...ends].join(' › ')}` : '';
+    }
     const wrapper = frames[frames.indexOf(title) - 1];
     const gist = wrapper && profile.functions[wrapper.fn].gist;
     return gist ? ` via ${gist}` : '';
@@ -161,15 +171,21 @@ class StackTable {
   /** @param {number} row */
   where(row) {
     const {profile, process, choices, isAtEnd} = this.view;
-    const [first, ...callers] = profile.framesOf(row, choices.folds);
+    const frames = profile.framesOf(row, choices.folds);
+    const first = profile.frames[profile.titles(choices.folds)[row]];
+    const callers = frames.slice(frames.indexOf(first) + 1);
+    const isApplication = first.precedence && !first.library;
     const title = button(
         'plain code', null, element('span', 'bold', profile.functions[first.fn].name),
         element('span', 'dim', ` ${first.source ?? ''}${this.via(row, first)}`));
     title.id = `stack-${row}`;
     title.setAttribute('aria-expanded', `${this.opened.has(row)}`);
-    const chain = callers.map(frame => profile.functions[frame.fn])
-                      .map(fn => fn.isNameless ? '…' : fn.name)
-                      .filter((name, i, names) => name !== '…' || names[i - 1] !== '…')
+    const nameOf = (/** @type {Frame} */ frame) => {
+      const {name, isNameless} = profile.functions[frame.fn];
+      return isApplication && frame.library ? `${frame.library}…` : isNameless ? '…' : name;
+    };
+    const chain = callers.map(nameOf)
+                      .filter((name, i, names) => !name.endsWith('…') || names[i - 1] !== name)
                       .slice(0, CALLERS_SHOWN)
                       .map(name => `‹\u00a0${name}`)
                       .join(' ');

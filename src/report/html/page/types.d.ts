@@ -109,6 +109,8 @@ interface Frame {
   source: string|null;
   isWrapper: boolean;
   isInlined: boolean;
+  precedence?: number;  // of a script's frame; the innermost of the highest titles a stack
+  library?: string;     // in a process that runs scripts, of a frame that is not the application's
 }
 
 // "bytes" and "count" are estimates under sampling and signed in a comparison. "pages", which are
