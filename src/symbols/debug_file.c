@@ -82,16 +82,21 @@ static void try_fd(struct file_search *search, int fd)
 		search->found = MOVE(candidate);
 }
 
+/* The target chose the name, so its ".." must not climb out of the directory. */
+static int open_below(int root_fd, const char *directory, const char *name)
+{
+	g_autofree char *inside = g_canonicalize_filename(name, "/");
+	g_autofree char *path = g_build_filename(directory, inside, NULL);
+	return root_open(root_fd, path);
+}
+
 static void try_path(struct file_search *search, int root_fd, const char *directory,
 		     const char *name)
 {
 	if (search->found)
 		return;
 
-	/* The target chose the name, so its ".." must not climb out of the directory. */
-	g_autofree char *inside = g_canonicalize_filename(name, "/");
-	g_autofree char *path = g_build_filename(directory, inside, NULL);
-	AUTO(close) int fd = root_open(root_fd, path);
+	AUTO(close) int fd = open_below(root_fd, directory, name);
 	try_fd(search, fd);
 }
 
@@ -196,6 +201,63 @@ static struct elf_file *run_search(struct file_search *search, bool may_download
 		try_fd(search, fd);
 	}
 	return search->found;
+}
+
+struct split_offer {
+	const struct module_file *module;
+	bool (*take)(void *context, struct elf_file *candidate);
+	void *context;
+	bool is_taken;
+};
+
+static void offer_path(struct split_offer *offer, int root_fd, const char *directory,
+		       const char *name)
+{
+	AUTO(close) int fd = offer->is_taken ? -1 : open_below(root_fd, directory, name);
+	struct elf_file *candidate = fd < 0 ? NULL : open_for(offer->module, fd);
+
+	if (candidate)
+		offer->is_taken = offer->take(offer->context, candidate);
+}
+
+static void offer_directory(struct split_offer *offer, int root_fd, const char *directory,
+			    const char *path)
+{
+	g_autofree char *name = g_path_get_basename(path);
+
+	offer_path(offer, root_fd, directory, path);
+	if (strcmp(name, path) != 0)
+		offer_path(offer, root_fd, directory, name);
+}
+
+/* `path` is in the target's root, and `name` is how the module spells it. */
+static void offer_everywhere(struct split_offer *offer, const char *path, const char *name)
+{
+	const struct module_file *module = offer->module;
+	g_autofree char *beside = g_path_get_dirname(module->path);
+	AUTO(close) int own_root_fd = open("/", O_PATH | O_CLOEXEC);
+
+	offer_path(offer, module->root_fd, "/", path);
+	offer_directory(offer, module->root_fd, beside, name);
+	offer_directory(offer, module->root_fd, SYSTEM_DEBUG_DIR, name);
+	offer_directory(offer, own_root_fd, SYSTEM_DEBUG_DIR, name);
+	for (char **given = module->search ? module->search->directories : NULL; given && *given;
+	     given++) {
+		g_autofree char *directory = g_canonicalize_filename(*given, NULL);
+		offer_directory(offer, own_root_fd, directory, name);
+	}
+}
+
+void debug_file_offer_split(const struct module_file *file, const char *directory, const char *name,
+			    bool (*take)(void *context, struct elf_file *candidate), void *context)
+{
+	struct split_offer offer = { file, take, .context = context };
+	g_autofree char *package = g_strconcat(file->path, ".dwp", NULL);
+	g_autofree char *built =
+		g_build_filename(g_path_is_absolute(name) ? "/" : directory, name, NULL);
+
+	offer_everywhere(&offer, package, package);
+	offer_everywhere(&offer, built, name);
 }
 
 /* Both kinds of link are a path, a zero, and what identifies the file. */

@@ -17,6 +17,11 @@ struct elf_file *debug_file_fetch(const struct module_file *file, const struct e
 /* The file into which dwz moved what `dwarf` shares with other debug files. May take as long. */
 struct elf_file *debug_file_fetch_alt(const struct module_file *file, const struct elf_file *dwarf);
 
+/* Calls `take` with each file that may be the module's .dwp package or the .dwo file of that name,
+ * until it returns true. It takes ownership in either case. `directory` is the compiler's. */
+void debug_file_offer_split(const struct module_file *file, const char *directory, const char *name,
+			    bool (*take)(void *context, struct elf_file *candidate), void *context);
+
 /* MiniDebugInfo: a compressed symbol table within the module. One that cannot be read gets a
  * notice. */
 struct elf_file *debug_file_open_embedded(const struct elf_file *elf);

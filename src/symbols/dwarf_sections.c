@@ -10,9 +10,17 @@ static const char *const needed[] = {
 	"info", "addr", "abbrev", "line_str", "str", "str_offsets", "line", "ranges", "rnglists",
 };
 #define NEEDED G_N_ELEMENTS(needed)
-#define INFO_SECTION 0
-#define ADDRESS_SECTION 1
-#define LINE_SECTION 6 /* from here on, they are only for code */
+
+/* Places in `needed`. */
+enum {
+	INFO_SECTION,
+	ADDRESS_SECTION,
+	ABBREVIATION_SECTION,
+	STRING_SECTION = 4,
+	STRING_OFFSET_SECTION,
+	LINE_SECTION, /* from here on, they are only for code */
+	RANGE_SECTION,
+};
 
 /* The sections of the file in memory. */
 enum {
@@ -135,6 +143,20 @@ int dwarf_sections_open(const struct elf_file *elf, enum dwarf_use use, struct e
 	return rc;
 }
 
+struct dwarf_sections *dwarf_sections_of_unit(struct unit_sections unit)
+{
+	struct dwarf_sections *sections = g_new0(struct dwarf_sections, 1);
+
+	sections->contents[INFO_SECTION].bytes = unit.entries;
+	sections->contents[ADDRESS_SECTION].bytes = unit.addresses;
+	sections->contents[ABBREVIATION_SECTION].bytes = unit.abbreviations;
+	sections->contents[STRING_SECTION].bytes = unit.strings;
+	sections->contents[STRING_OFFSET_SECTION].bytes = unit.string_offsets;
+	if (!make_elf(sections))
+		dwarf_sections_close(MOVE(sections));
+	return sections;
+}
+
 void dwarf_sections_close(struct dwarf_sections *sections)
 {
 	if (!sections)
@@ -163,4 +185,9 @@ struct bytes dwarf_sections_entries(const struct dwarf_sections *sections)
 struct bytes dwarf_sections_addresses(const struct dwarf_sections *sections)
 {
 	return sections->contents[ADDRESS_SECTION].bytes;
+}
+
+struct bytes dwarf_sections_ranges(const struct dwarf_sections *sections)
+{
+	return sections->contents[RANGE_SECTION].bytes;
 }

@@ -28,6 +28,19 @@ uint64_t dwarf_sections_cost_bytes(const struct elf_file *elf, enum dwarf_use us
 /* Borrows the file. */
 int dwarf_sections_open(const struct elf_file *elf, enum dwarf_use use, struct error *err,
 			struct dwarf_sections **out);
+
+/* A split unit's sections, and its own part of the module's .debug_addr. */
+struct unit_sections {
+	struct bytes entries;
+	struct bytes abbreviations;
+	struct bytes strings;
+	struct bytes string_offsets;
+	struct bytes addresses;
+};
+
+/* Shows them as a whole program's. Borrows the bytes. NULL if libelf refuses. */
+struct dwarf_sections *dwarf_sections_of_unit(struct unit_sections unit);
+
 void dwarf_sections_close(struct dwarf_sections *sections); /* accepts NULL */
 
 /* A new handle, or NULL. End it with dwarf_end before dwarf_sections_close. */
@@ -36,3 +49,4 @@ Dwarf *dwarf_sections_begin(const struct dwarf_sections *sections);
 struct bytes dwarf_sections_lines(const struct dwarf_sections *sections);     /* .debug_line */
 struct bytes dwarf_sections_entries(const struct dwarf_sections *sections);   /* .debug_info */
 struct bytes dwarf_sections_addresses(const struct dwarf_sections *sections); /* .debug_addr */
+struct bytes dwarf_sections_ranges(const struct dwarf_sections *sections);    /* .debug_ranges */

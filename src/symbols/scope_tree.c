@@ -22,7 +22,10 @@ struct scope_tree {
 	uint64_t discarded_end;
 	Dwarf_Off walked_to;
 	bool is_damaged;
-	struct claim *claim; /* while it is made */
+
+	/* While it is made. */
+	struct claim *claim;
+	const struct split_ranges *split; /* or NULL */
 };
 
 struct tree_position {
@@ -30,6 +33,15 @@ struct tree_position {
 	unsigned depth;
 	bool in_linked_function;
 };
+
+static bool map_range(Dwarf_Addr start, Dwarf_Addr end, uint32_t value, struct address_map *map,
+		      struct claim *claim)
+{
+	if (start == 0 || start >= end || !claim_grow(claim, RANGE_PEAK_BYTES))
+		return false;
+	address_map_add(map, start, end, value);
+	return true;
+}
 
 bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map, struct claim *claim)
 {
@@ -43,11 +55,25 @@ bool map_code_of(Dwarf_Die *die, uint32_t value, struct address_map *map, struct
 		cursor = dwarf_ranges(die, cursor, &base, &start, &end);
 		if (cursor <= 0 || claim->was_refused)
 			break;
-		if (start != 0 && start < end && claim_grow(claim, RANGE_PEAK_BYTES)) {
-			address_map_add(map, start, end, value);
-			mapped = true;
-		}
+		mapped |= map_range(start, end, value, map, claim);
 	}
+	return mapped;
+}
+
+static bool map_scope(struct scope_tree *tree, Dwarf_Die *die, uint32_t scope)
+{
+	struct range_cursor cursor;
+	Dwarf_Addr start;
+	Dwarf_Addr end;
+	bool mapped = false;
+
+	if (!tree->split || !split_ranges_begin(tree->split, die, &cursor))
+		return map_code_of(die, scope, tree->code, tree->claim);
+	for (unsigned i = 0; i < MAX_RANGES_PER_ENTRY && !tree->claim->was_refused &&
+			     split_ranges_next(&cursor, &start, &end);
+	     i++)
+		mapped |= map_range(start, end, scope, tree->code, tree->claim);
+	tree->is_damaged |= cursor.list.failed;
 	return mapped;
 }
 
@@ -73,7 +99,7 @@ static bool enter(struct scope_tree *tree, Dwarf_Die *die, struct tree_position 
 	switch (dwarf_tag(die)) {
 	case DW_TAG_subprogram:
 		at->scope = add_scope(tree, die, at->scope);
-		at->in_linked_function = map_code_of(die, at->scope, tree->code, tree->claim);
+		at->in_linked_function = map_scope(tree, die, at->scope);
 		if (!at->in_linked_function)
 			note_discarded(tree, die);
 		return true;
@@ -81,7 +107,7 @@ static bool enter(struct scope_tree *tree, Dwarf_Die *die, struct tree_position 
 		if (!at->in_linked_function)
 			return false;
 		at->scope = add_scope(tree, die, at->scope);
-		map_code_of(die, at->scope, tree->code, tree->claim);
+		map_scope(tree, die, at->scope);
 		return true;
 	case DW_TAG_namespace:
 	case DW_TAG_module:
@@ -122,12 +148,19 @@ static void walk_children(struct scope_tree *tree, Dwarf_Die *parent, struct tre
 
 struct scope_tree *scope_tree_new(Dwarf_Die *unit, struct claim *claim)
 {
+	return scope_tree_of_split(unit, NULL, claim);
+}
+
+struct scope_tree *scope_tree_of_split(Dwarf_Die *unit, const struct split_ranges *ranges,
+				       struct claim *claim)
+{
 	struct scope_tree *tree = NEW(struct scope_tree, .scopes = ARRAY_OF(struct dwarf_scope),
-				      .code = address_map_new(), .claim = claim);
+				      .code = address_map_new(), .claim = claim, .split = ranges);
 	tree->dwarf = dwarf_cu_getdwarf(unit->cu);
 	tree->unit_offset = dwarf_dieoffset(unit) - dwarf_cuoffset(unit);
 	walk_children(tree, unit, (struct tree_position){ .scope = NO_SCOPE });
 	tree->claim = NULL;
+	tree->split = NULL;
 	if (claim->was_refused) {
 		scope_tree_free(tree);
 		return NULL;

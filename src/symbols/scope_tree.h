@@ -7,11 +7,14 @@
 
 #include "base/quota.h"
 #include "symbols/address_map.h"
+#include "symbols/split_ranges.h"
 
 struct scope_tree;
 
 /* NULL if the claim is refused. What it grew by stays with the caller either way. */
 struct scope_tree *scope_tree_new(Dwarf_Die *unit, struct claim *claim);
+struct scope_tree *scope_tree_of_split(Dwarf_Die *unit, const struct split_ranges *ranges,
+				       struct claim *claim);
 void scope_tree_free(struct scope_tree *tree);
 
 bool scope_tree_is_damaged(const struct scope_tree *tree); /* so it lacks some scopes */

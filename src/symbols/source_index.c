@@ -11,6 +11,7 @@
 #include "symbols/dwarf_sections.h"
 #include "symbols/line_cost.h"
 #include "symbols/scope_tree.h"
+#include "symbols/split_units.h"
 
 #define MAX_REFERENCES 16
 #define MAX_QUALIFIERS 32
@@ -32,6 +33,7 @@ struct source_index {
 	/* What has been read of the units. It is dropped when there is no room for another. */
 	Dwarf *dwarf;
 	Dwarf *alt_dwarf;
+	struct split_units *split;
 	GHashTable *trees;	/* Dwarf_CU to scope_tree */
 	GHashTable *with_lines; /* the set of Dwarf_CU whose line table is claimed */
 	struct claim read_claim;
@@ -41,6 +43,7 @@ static void end_reading(struct source_index *index)
 {
 	g_hash_table_remove_all(index->trees);
 	g_hash_table_remove_all(index->with_lines);
+	split_units_free(MOVE(index->split));
 	dwarf_end(MOVE(index->dwarf));
 	dwarf_end(MOVE(index->alt_dwarf));
 	claim_release(&index->read_claim);
@@ -157,8 +160,9 @@ void source_index_close(struct source_index *index)
 	g_free(index);
 }
 
-/* NULL if there is no room for it. */
-static const struct scope_tree *tree_of(struct source_index *index, Dwarf_CU *unit)
+/* NULL if there is no room for it. `ranges` is NULL unless the unit is a split one. */
+static const struct scope_tree *tree_of(struct source_index *index, Dwarf_CU *unit,
+					const struct split_ranges *ranges)
 {
 	struct scope_tree *tree = g_hash_table_lookup(index->trees, unit);
 	if (tree || !claim_grow(&index->read_claim,
@@ -167,9 +171,11 @@ static const struct scope_tree *tree_of(struct source_index *index, Dwarf_CU *un
 
 	Dwarf_Die die;
 	dwarf_cu_die(unit, &die, NULL, NULL, NULL, NULL, NULL, NULL);
-	tree = scope_tree_new(&die, &index->read_claim);
+	tree = scope_tree_of_split(&die, ranges, &index->read_claim);
 	if (tree)
 		g_hash_table_insert(index->trees, unit, tree);
+	if (ranges)
+		split_units_drop_pages(index->split);
 	file_view_drop_pages(index->elf->contents);
 	return tree;
 }
@@ -227,7 +233,7 @@ static char *qualified_name(struct source_index *index, Dwarf_Die die)
 	prepend_name(name, own_name);
 	for (int i = 0; i < MAX_QUALIFIERS; i++) {
 		move_to_declaration(&die);
-		const struct scope_tree *tree = tree_of(index, die.cu);
+		const struct scope_tree *tree = tree_of(index, die.cu, NULL);
 		if (!tree || !scope_tree_parent(tree, &die, &die))
 			break;
 
@@ -301,13 +307,30 @@ static bool is_skeleton(Dwarf_Die *unit)
 	return type == DW_UT_skeleton;
 }
 
+/* A skeleton has the lines, and its split unit the scopes. Without that unit, `missing` says why,
+ * and the skeleton's own have to do: clang can leave the inlined calls there too. */
+static const struct scope_tree *scopes_of(struct source_index *index, Dwarf_Die *unit,
+					  struct error *missing)
+{
+	if (!is_skeleton(unit))
+		return tree_of(index, unit->cu, NULL);
+	if (!index->split)
+		index->split =
+			split_units_new(&index->elf->module, index->sections, &index->read_claim);
+
+	const struct split_unit *split = split_units_find(index->split, unit, missing);
+	return split ? tree_of(index, split->entry.cu, &split->ranges)
+		     : tree_of(index, unit->cu, NULL);
+}
+
 static int look_in_unit(struct source_index *index, Dwarf_Off offset, uint64_t address,
 			GStringChunk *strings, GArray *symbols, struct error *err)
 {
 	Dwarf_Die unit;
 	if (!dwarf_offdie(index->dwarf, offset, &unit))
 		return damaged(err);
-	const struct scope_tree *tree = tree_of(index, unit.cu);
+	struct error missing = { 0 };
+	const struct scope_tree *tree = scopes_of(index, &unit, &missing);
 	int lines_rc = tree ? read_lines(index, &unit) : -ENOMEM;
 	if (lines_rc == -ENOMEM)
 		return does_not_fit(err);
@@ -334,10 +357,8 @@ static int look_in_unit(struct source_index *index, Dwarf_Off offset, uint64_t a
 		g_array_set_size(symbols, known);
 		return does_not_fit(err);
 	}
-	if (is_skeleton(&unit))
-		return error_set(err, -ENOTSUP,
-				 "its inlined calls are in .dwo files, which are not read; build "
-				 "without -gsplit-dwarf");
+	if (missing.code)
+		return error_set(err, -ENOTSUP, "%s", missing.text);
 	return lines_rc < 0 || scope_tree_is_damaged(tree) ? damaged(err) : 0;
 }
 

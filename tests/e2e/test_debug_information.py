@@ -20,6 +20,16 @@ def test_libdw_0_189_and_later_give_lines_and_inlined_frames(lab: Lab) -> None:
     assert "frames in" not in result.stderr
 
 
+def test_zstd_sections_give_lines_and_inlined_frames(lab: Lab) -> None:
+    program = copy_with(lab, "--compress-debug-sections=zstd")
+    result = lab.launch([program, "keep 1 48"])
+
+    frames = result.profile.stack("keep")["frames"]
+    assert frames[0]["file"].endswith("blocks.c") and frames[0]["line"] > 0
+    assert any(frame["inlined"] for frame in frames)
+    assert "frames in" not in result.stderr
+
+
 def copy_with(lab: Lab, *options: str) -> Path:
     program = lab.dir / "blocks"
     subprocess.run(["objcopy", *options, workload_path("blocks"), program], check=True, cwd=lab.dir)

@@ -22,7 +22,6 @@ $(eval $(call symbols_fixture,gcc-zdebug,calls.c,$(SYMBOLS_GCC) -gz=zlib-gnu))
 $(eval $(call symbols_fixture,gcc-zstd,calls.c,$(SYMBOLS_GCC) -Xlinker --compress-debug-sections=zstd))
 $(eval $(call symbols_fixture,gcc-lto,calls.c,gcc -O2 -g -flto))
 $(eval $(call symbols_fixture,gcc-static,calls.c,gcc -O2 -g -static))
-$(eval $(call symbols_fixture,gcc-split,calls.c,$(SYMBOLS_GCC) -gsplit-dwarf))
 $(eval $(call symbols_fixture,gcc-no-id,calls.c,$(SYMBOLS_GCC) -Xlinker --build-id=none))
 $(eval $(call symbols_fixture,gcc-debug-frame,calls.c,$(SYMBOLS_GCC) -fno-asynchronous-unwind-tables))
 $(eval $(call symbols_fixture,gcc-discarded,discarded.c,gcc -O2 -g -ffunction-sections -Xlinker --gc-sections))
@@ -35,6 +34,25 @@ $(eval $(call symbols_fixture,rust-legacy,modules.rs,$(SYMBOLS_RUSTC)))
 $(eval $(call symbols_fixture,rust-v0,modules.rs,$(SYMBOLS_RUSTC) -C symbol-mangling-version=v0))
 $(eval $(call symbols_fixture,frames.so,frames.s,gcc -shared -e no_cfi))
 $(eval $(call symbols_fixture,realigned.so,realigned.c,gcc -O2 -shared -fPIC))
+
+# Two units, so that the second's parts of the shared sections do not start at 0. The packagers of
+# binutils 2.40 and LLVM 14 each take only some forms. $(call split_fixture,NAME,COMPILER,PACKAGER)
+define split_fixture
+SYMBOLS_FIXTURES += $(SYMBOLS_OUT)/$(1)
+$(SYMBOLS_OUT)/$(1): $(addprefix $(SYMBOLS_IN)/,first_unit.c scattered.c site.h)
+	$$(call say,BUILD,$$@)
+	@mkdir -p $$(@D)
+	$$(Q)$(2) -O2 -gsplit-dwarf -c -o $$@-first.o $(SYMBOLS_IN)/first_unit.c
+	$$(Q)$(2) -O2 -gsplit-dwarf -c -o $$@-second.o $(SYMBOLS_IN)/scattered.c
+	$(if $(3),$$(Q)$(3) -o $$@.dwp $$@-first.dwo $$@-second.dwo)
+	$$(Q)$(2) -o $$@ $$@-first.o $$@-second.o
+endef
+$(eval $(call split_fixture,gcc-split4,gcc -gdwarf-4,dwp))
+$(eval $(call split_fixture,gcc-split5,gcc -gdwarf-5))
+$(eval $(call split_fixture,gcc-split-unread,gcc -g))
+$(eval $(call split_fixture,gcc-split-zlib,gcc -gdwarf-5 -gz -ffunction-sections))
+$(eval $(call split_fixture,clang-split4,$(CLANG) -gdwarf-4,llvm-dwp))
+$(eval $(call split_fixture,clang-split5,$(CLANG) -gdwarf-5,llvm-dwp))
 
 # NAME.stripped links to NAME.debug.
 $(SYMBOLS_OUT)/%.stripped: $(SYMBOLS_OUT)/%

@@ -1,5 +1,3 @@
-#include <sys/inotify.h>
-
 #include "support/deadline.h"
 #include "symbols/specimen.h"
 
@@ -92,17 +90,6 @@ Test(names, libc_functions_have_their_public_names_and_their_lines)
 		cr_expect(outer->file && g_str_has_suffix(outer->file, cases[i][2]),
 			  "%s is in %s; is libc6-dbg installed?", outer->function, outer->file);
 	}
-}
-
-Test(names, split_dwarf_gives_lines_and_its_dwo_file_is_never_opened)
-{
-	AUTO(close) int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	cr_assert_geq(inotify_add_watch(watch, SYMBOL_FIXTURES "/gcc-split-calls.dwo", IN_OPEN), 0);
-
-	expect_first_site("gcc-split", "outer:@inner");
-
-	char events[256];
-	cr_expect_eq(read(watch, events, sizeof(events)), -1);
 }
 
 Test(names, a_file_that_cannot_be_read_names_nothing)
