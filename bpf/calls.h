@@ -149,6 +149,7 @@ static __always_inline void on_entry(const struct pt_regs *regs, const struct ca
 		.size_bytes = requested_bytes(regs, site),
 		.pointer = has_pointer ? read_register(regs, site.pointer) : 0,
 		.bp = frame_pointer(regs),
+		.base_pointer = base_pointer(regs),
 		.heap = names_heap ? read_register(regs, site.heap - 1) : 0,
 		.site = site,
 		.entry = instruction_pointer(regs),
@@ -264,7 +265,7 @@ static __always_inline void on_exit(const struct pt_regs *regs, const struct cal
 	if (thread->latest_new == slot)
 		thread->latest_new = 0;
 
-	start_walk(thread, 0, slot + 8, call->bp);
+	start_walk(thread, 0, slot + 8, call->bp, call->base_pointer);
 	__u64 return_address =
 		return_address_in(slot, sample_bytes ? read_word(slot) : read_stack(thread, slot))
 			?: call->return_address;

@@ -3,6 +3,7 @@
  * the ring in milliseconds. But outer frames seldom change, so only chunks that did are sent. */
 #pragma once
 #include "ring.h"
+#include "uprobe_page.h"
 
 /* Enough for the deepest stacks seen in compilers. A longer one is learnt over several calls. */
 #define MAX_COPIED_BYTES (512 << 10)
@@ -70,6 +71,7 @@ static long copy_chunk(__u32 step __attribute__((unused)), struct copier *copier
 	}
 	copy->next += HW_CHUNK_BYTES;
 	copy->bytes += HW_CHUNK_BYTES;
+	mend_chunk(chunk);
 	chunk->hash = hash_chunk(chunk, thread->space);
 
 	__u32 slot = (chunk->address / HW_CHUNK_BYTES + hw_mix(copier->caller->tid)) % SENT_CHUNKS;

@@ -101,7 +101,7 @@ static __always_inline bool take_page(const struct caller *caller, __u64 page, _
 
 	/* These are the program's registers also if the kernel faulted, in a system call. */
 	const struct pt_regs *regs = (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-	start_walk(thread, instruction_pointer(regs), stack_pointer(regs), frame_pointer(regs));
+	start_walk_at(thread, regs);
 	if ((long)syscall_number(regs) < 0)
 		thread->stack.regs.pc = instruction_pointer(regs);
 	bpf_map_update_elem(&sampled_pages, &key, &fault, BPF_ANY);

@@ -20,7 +20,8 @@ static __always_inline bool on_gate_block(const struct pt_regs *regs, const stru
 	/* About as many allocations as the sample stands for, and as many frees. */
 	cost->gated_calls +=
 		2 * (1 + hw_interval(sample_bytes, thread->sample_shift) / (size_bytes ?: 1));
-	start_walk(thread, 0, GATE_RETURN_SLOT(regs) + 8, GATE_FRAME_POINTER(regs));
+	start_walk(thread, 0, GATE_RETURN_SLOT(regs) + 8, GATE_FRAME_POINTER(regs),
+		   base_pointer(regs));
 	thread->stack.regs.pc = read_stack(thread, GATE_RETURN_SLOT(regs)) - 1;
 	return report_block(caller, thread,
 			    (__u8)GATE_WHAT(regs) == HW_ALLOC ? HW_ALLOC : HW_RESIZED,

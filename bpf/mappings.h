@@ -105,7 +105,7 @@ static __always_inline void send_range(const struct pt_regs *regs, const struct 
 	if (range.kind >= HW_MAPPING_KINDS || is_in_allocator(caller, thread, stack_pointer(regs)))
 		return;
 
-	start_walk(thread, instruction_pointer(regs), stack_pointer(regs), frame_pointer(regs));
+	start_walk_at(thread, regs);
 	if (!range.size_bytes ||
 	    !send_block(caller, thread, HW_MAP, range.address | range.kind, range.size_bytes))
 		count(&losses(caller)->dropped_mappings);
@@ -169,7 +169,7 @@ static __always_inline void on_mremap(const struct pt_regs *regs, const struct c
 		return;
 
 	__u64 now = bpf_ktime_get_ns();
-	start_walk(thread, instruction_pointer(regs), stack_pointer(regs), frame_pointer(regs));
+	start_walk_at(thread, regs);
 	walk_stack(caller, thread, now);
 
 	struct hw_remap_record *record =

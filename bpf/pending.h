@@ -8,11 +8,10 @@
  */
 #pragma once
 #include "heapwatch/pending.h"
-#include "state.h"
+#include "uprobe_page.h"
 
 #define CALL_WAYS HW_CALL_WAYS
 #define NO_CALL (CALL_WAYS << HW_CALL_BUCKET_BITS)
-#define MAX_PROBED_RETURNS 8
 
 /* How far apart two return addresses in one library are taken to be. */
 #define LIBRARY_BYTES (1 << 20)
@@ -63,28 +62,12 @@ static __always_inline struct pending_call *call_at(__u32 index)
 	return bpf_map_lookup_elem(&calls, &index);
 }
 
-/* The return address, given the word in its slot. Another tracer's return probe puts the kernel's
- * trampoline there. This and the others that return numbers are global, to be verified once. */
-__noinline __u64 return_address_in(__u64 slot, __u64 word)
-{
-	struct task_struct *task = bpf_get_current_task_btf();
-	if (word != task->mm->uprobes_state.xol_area->vaddr)
-		return word;
-
-	const struct return_instance *probed = BPF_CORE_READ(task, utask, return_instances);
-	for (int i = 0; probed && i < MAX_PROBED_RETURNS; i++) {
-		if (BPF_CORE_READ(probed, stack) == slot)
-			return BPF_CORE_READ(probed, orig_ret_vaddr);
-		probed = BPF_CORE_READ(probed, next);
-	}
-	return word;
-}
-
 static __always_inline __u64 return_address_at(__u64 slot)
 {
 	return return_address_in(slot, read_word(slot));
 }
 
+/* This and the others that return numbers are global, to be verified once. */
 __noinline __u32 find_call(__u64 key)
 {
 	__u32 bucket = bucket_of(key);

@@ -37,18 +37,30 @@ static __always_inline __u64 read_stack(void *stack, __u64 address)
 	return thread->window[offset / 8 % (WINDOW_BYTES / 8)];
 }
 
+static __always_inline struct hw_rule find_rule(__u64 space, __u64 pc)
+{
+	__u64 tag = hw_rule_tag(space, pc);
+	__u32 index = hw_rule_bucket_index(tag, cache_buckets);
+
+	const struct hw_rule_bucket *bucket = bpf_map_lookup_elem(&rules, &index);
+	return bucket ? hw_rule_find(bucket, tag) : (struct hw_rule){ 0 };
+}
+
 static long walk_frame(__u32 depth, struct frame_walker *walker)
 {
 	struct thread_scratch *thread = walker->thread;
 	struct hw_stack_record *stack = &thread->stack;
 	__u64 pc = stack->regs.pc;
-	__u64 tag = hw_rule_tag(thread->space, pc);
-	__u32 index = hw_rule_bucket_index(tag, cache_buckets);
 
-	const struct hw_rule_bucket *bucket = bpf_map_lookup_elem(&rules, &index);
-	struct hw_rule rule = bucket ? hw_rule_find(bucket, tag) : (struct hw_rule){ 0 };
+	/* User space never learns of a pc in the kernel's page, so it has no rule. */
+	struct hw_rule rule = find_rule(thread->space, pc);
 	if (rule.kind == HW_RULE_MISSING) {
-		stack->state = HW_WALK_UNFINISHED;
+		stack->regs.pc = pc = program_pc(pc, stack->regs.sp);
+		rule = find_rule(thread->space, pc);
+	}
+	if (rule.kind == HW_RULE_MISSING) {
+		hw_unwind_settle(&stack->regs, read_stack, thread);
+		stack->state = pc ? HW_WALK_UNFINISHED : HW_WALK_BROKEN;
 		return 1;
 	}
 
@@ -146,8 +158,15 @@ static __noinline bool send_block(const struct caller *caller, struct thread_scr
 
 /* Sets the next walk to start in the frame that `return_address` leads to. */
 static __always_inline void start_walk(struct thread_scratch *thread, __u64 return_address,
-				       __u64 sp, __u64 bp)
+				       __u64 sp, __u64 bp, __u64 base)
 {
-	thread->stack.regs = (struct hw_regs){ return_address - 1, sp, bp };
+	thread->stack.regs = (struct hw_regs){ return_address - 1, sp, bp, base, 0 };
 	thread->window_bytes = 0;
+}
+
+/* The same, for the registers of a system call. */
+static __always_inline void start_walk_at(struct thread_scratch *thread, const struct pt_regs *regs)
+{
+	start_walk(thread, instruction_pointer(regs), stack_pointer(regs), frame_pointer(regs),
+		   base_pointer(regs));
 }

@@ -33,9 +33,9 @@ struct pending_call {
 	__u64 return_slot;    /* where its return address is on the stack; 0 if there is no call */
 	__u64 return_address; /* 0 if it could not be read */
 	__u64 size_bytes;
-	__u64 pointer; /* for operator new, the block that a call inside it gave */
-	__u64 bp;      /* the caller's */
-	__u64 heap;    /* the argument that names one, or 0 */
+	__u64 pointer;		/* for operator new, the block that a call inside it gave */
+	__u64 bp, base_pointer; /* the caller's */
+	__u64 heap;		/* the argument that names one, or 0 */
 	struct hw_site site;
 
 	/* Low halves and hashes, which are only compared. */

@@ -6,7 +6,8 @@
  *   3. its size
  *   4. where the program's return address is on the stack
  *   5. the program's frame pointer
- *   6. the block that a resize gave up, or 0 */
+ *   6. the block that a resize gave up, or 0
+ * The base pointer is still the program's. */
 #pragma once
 
 /* Besides the kinds of enum hw_record_kind: a sample that the gate had no room for. */

@@ -14,7 +14,7 @@ struct entry_cursor {
 	struct register_values values;
 	int64_t stack_bytes;
 	unsigned distance;
-	bool frame_pointer_changed;
+	bool frame_base_changed;
 };
 
 /* Code outside the function may be a nameless function that others call. */
@@ -36,7 +36,8 @@ static bool advance(struct entry_cursor *at, const struct node *to)
 
 	values_apply(&at->values, insn);
 	at->stack_bytes += insn->stack_growth;
-	at->frame_pointer_changed |= (insn->written & REGISTER_BIT(FRAME_POINTER_REGISTER)) != 0;
+	at->frame_base_changed |= (insn->written & (REGISTER_BIT(FRAME_POINTER_REGISTER) |
+						    REGISTER_BIT(BASE_POINTER_REGISTER))) != 0;
 	at->distance++;
 	at->node = to;
 	return true;
@@ -70,8 +71,8 @@ static bool place_here(const struct entry_cursor *at, uint8_t condition)
 			     (!point->size || site.size != HW_NO_REGISTER) &&
 			     (!point->count || site.count != HW_NO_REGISTER) &&
 			     (!point->pointer || site.pointer != HW_NO_REGISTER);
-	/* The walk of the stack starts in the caller, so it needs the caller's frame pointer. */
-	bool frame_suits = !hw_call_has_exits(point->call) || !at->frame_pointer_changed;
+	/* The walk of the stack starts in the caller, whose frame may be based on a register. */
+	bool frame_suits = !hw_call_has_exits(point->call) || !at->frame_base_changed;
 
 	return has_arguments && frame_suits &&
 	       placement_add(at->placement, at->node, at->entry, site, at->stack_bytes);

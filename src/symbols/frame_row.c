@@ -1,6 +1,6 @@
 /* libdw can run these instructions too, but it allocates a slot for every register up to the
  * highest one named, and again for each remembered row, so a few bytes of a target's file could
- * cost gigabytes. A rule needs only three columns, which fit on the stack. */
+ * cost gigabytes. A rule needs only four columns, which fit on the stack. */
 #include "symbols/frame_row.h"
 
 #include <dwarf.h>
@@ -29,6 +29,8 @@ static void set_saved(struct cfi_state *state, uint64_t number, struct saved_reg
 	else if (saved.kind == SAVED_AT_EXPRESSION)
 		state->saved_bytes = UINT64_MAX;
 
+	if (number == DWARF_BASE_POINTER)
+		state->row.base_pointer = saved;
 	if (number == DWARF_FRAME_POINTER)
 		state->row.frame_pointer = saved;
 	else if (number == DWARF_RETURN_ADDRESS)
@@ -39,6 +41,8 @@ static void set_saved(struct cfi_state *state, uint64_t number, struct saved_reg
 
 static struct saved_register initial_saved(const struct cfi_state *state, uint64_t number)
 {
+	if (number == DWARF_BASE_POINTER)
+		return state->initial.base_pointer;
 	return number == DWARF_FRAME_POINTER ? state->initial.frame_pointer
 					     : state->initial.return_address;
 }

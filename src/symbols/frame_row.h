@@ -21,8 +21,9 @@ struct frame_row {
 	uint64_t cfa_offset;
 	struct bytes cfa_expression; /* if not empty, it replaces the two above */
 	struct saved_register frame_pointer;
+	struct saved_register base_pointer;
 	struct saved_register return_address;
-	bool has_other_registers; /* some other column has been set */
+	bool has_other_registers; /* besides the frame pointer and the return address */
 	uint64_t end;		  /* where the next row begins, or the function ends */
 };
 

@@ -10,12 +10,12 @@
 /* BPF and the unwinder switch on these, and read no offset that the kind has no use for. */
 static bool check_rule(struct hw_rule rule)
 {
-	bool has_cfa =
-		rule.kind == HW_RULE_SP || rule.kind == HW_RULE_BP || rule.kind == HW_RULE_AT_BP;
+	bool has_cfa = rule.kind >= HW_RULE_SP && rule.kind < HW_RULE_SIGNAL;
 
 	g_assert_true(rule.kind != HW_RULE_MISSING && rule.kind <= HW_RULE_UNSUPPORTED);
 	g_assert_cmpuint(rule.saved_bp, <=, HW_BP_AT_BP);
-	g_assert_true(has_cfa || (!rule.cfa_offset && !rule.bp_offset && !rule.saved_bp));
+	g_assert_true(has_cfa ||
+		      (!rule.cfa_offset && !rule.bp_offset && !rule.saved_bp && !rule.bx_words));
 	return has_cfa;
 }
 

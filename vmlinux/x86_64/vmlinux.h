@@ -134,6 +134,8 @@ struct return_instance {
 };
 
 struct uprobe_task {
+	unsigned long vaddr;
+	struct uprobe *active_uprobe;
 	struct return_instance *return_instances;
 };
 

@@ -19,6 +19,12 @@ static __always_inline __u64 frame_pointer(const struct pt_regs *regs)
 	return regs->bp;
 }
 
+/* The other register that a frame may be based on. */
+static __always_inline __u64 base_pointer(const struct pt_regs *regs)
+{
+	return regs->bx;
+}
+
 /* The address of the thread control block, which lies just above a new thread's stack. */
 static __always_inline __u64 thread_pointer(const struct task_struct *task)
 {

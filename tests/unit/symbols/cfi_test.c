@@ -52,14 +52,20 @@ static struct hw_rule rule_from_readelf(const char *headings, const char *row)
 	const char *cfa = cell(headings, row, "CFA");
 	const char *return_address = strrchr(row, ' ') + 1;
 	const char *bp = cell(headings, row, "rbp");
+	const char *bx = cell(headings, row, "rbx");
+	bool is_on_bx = g_str_has_prefix(cfa, "rbx");
+	long bx_words = *bx == 'c' ? -strtol(bx + 1, NULL, 10) / 8 : is_on_bx ? HW_BX_LOST : 0;
 	if (strcmp(return_address, "u") == 0)
 		return (struct hw_rule){ .kind = HW_RULE_OUTERMOST };
 	if (strcmp(return_address, "c-8") != 0 ||
-	    !(g_str_has_prefix(cfa, "rsp") || g_str_has_prefix(cfa, "rbp")))
+	    !(g_str_has_prefix(cfa, "rsp") || g_str_has_prefix(cfa, "rbp") || is_on_bx))
 		return (struct hw_rule){ .kind = HW_RULE_UNSUPPORTED };
 
 	return (struct hw_rule){
-		.kind = cfa[1] == 's' ? HW_RULE_SP : HW_RULE_BP,
+		.kind = cfa[1] == 's' ? HW_RULE_SP
+			: is_on_bx    ? HW_RULE_BX
+				      : HW_RULE_BP,
+		.bx_words = bx_words >= 0 && bx_words <= HW_BX_MOST_WORDS ? bx_words : HW_BX_LOST,
 		.cfa_offset = strtol(cfa + 3, NULL, 10),
 		.saved_bp = *bp == 'c' ? HW_BP_AT_CFA : HW_BP_UNCHANGED,
 		.bp_offset = *bp == 'c' ? strtol(bp + 1, NULL, 10) : 0,
@@ -159,7 +165,9 @@ Test(cfi, each_unusual_form_has_its_rule)
 		{ "no_cfi", { .kind = HW_RULE_FRAME_POINTER } },
 		{ "large_frame", { .kind = HW_RULE_SP, .cfa_offset = 0x100000 } },
 		{ "frame_too_large", { .kind = HW_RULE_UNSUPPORTED } },
-		{ "cfa_in_rbx", { .kind = HW_RULE_UNSUPPORTED } },
+		{ "cfa_in_rbx", { .kind = HW_RULE_BX, .cfa_offset = 8, .bx_words = HW_BX_LOST } },
+		{ "cfa_in_r12", { .kind = HW_RULE_UNSUPPORTED } },
+		{ "bx_too_far", { .kind = HW_RULE_SP, .cfa_offset = 8, .bx_words = HW_BX_LOST } },
 		{ "bp_in_register", { .kind = HW_RULE_UNSUPPORTED } },
 		{ "bp_too_far", { .kind = HW_RULE_UNSUPPORTED } },
 		{ "return_address_moved", { .kind = HW_RULE_UNSUPPORTED } },

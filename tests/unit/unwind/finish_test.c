@@ -22,11 +22,14 @@ static struct hw_rule rule_for(void *context G_GNUC_UNUSED, __u64 pc)
 {
 	switch (pc & ~0xfffULL) {
 	case PUSHES:
-		return (struct hw_rule){ HW_RULE_SP, HW_BP_AT_CFA, -16, 32 };
+		return (struct hw_rule){ HW_RULE_SP, HW_BP_AT_CFA, .bp_offset = -16,
+					 .cfa_offset = 32 };
 	case HAS_FRAME:
-		return (struct hw_rule){ HW_RULE_BP, HW_BP_AT_CFA, -16, 16 };
+		return (struct hw_rule){ HW_RULE_BP, HW_BP_AT_CFA, .bp_offset = -16,
+					 .cfa_offset = 16 };
 	case REALIGNS:
-		return (struct hw_rule){ HW_RULE_AT_BP, HW_BP_AT_BP, 0, -8 };
+		return (struct hw_rule){ HW_RULE_AT_BP, HW_BP_AT_BP, .bp_offset = 0,
+					 .cfa_offset = -8 };
 	case RESTORER:
 		return (struct hw_rule){ .kind = HW_RULE_SIGNAL };
 	case RECURSES:
@@ -73,7 +76,7 @@ Test(finish, every_kind_of_rule_leads_to_the_caller)
 				     [36 + HW_SIGNAL_SP / 8] = AT(100),
 				     [36 + HW_SIGNAL_PC / 8] = START,
 			     } };
-	struct hw_stack_record stack = walk(&page, (struct hw_regs){ PUSHES, AT(0), 0 });
+	struct hw_stack_record stack = walk(&page, (struct hw_regs){ PUSHES, AT(0), .bp = 0 });
 
 	/* An interrupted instruction is no return address, so nothing is taken off it. */
 	const __u64 expected[] = {
@@ -87,7 +90,7 @@ Test(finish, every_kind_of_rule_leads_to_the_caller)
 Test(finish, a_bp_that_is_no_frame_pointer_breaks_the_stack)
 {
 	struct page page = { .words = { [1] = START + 1 } };
-	struct hw_stack_record stack = walk(&page, (struct hw_regs){ NO_CFI, AT(4), AT(0) });
+	struct hw_stack_record stack = walk(&page, (struct hw_regs){ NO_CFI, AT(4), .bp = AT(0) });
 
 	cr_expect_eq(stack.state, HW_WALK_BROKEN);
 	cr_expect_eq(stack.depth, 1);
@@ -99,11 +102,11 @@ Test(finish, running_off_the_copy_is_broken_and_past_the_limit_is_cut)
 	for (size_t i = 0; i < G_N_ELEMENTS(page.words); i++)
 		page.words[i] = RECURSES + 1;
 
-	struct hw_stack_record stack = walk(&page, (struct hw_regs){ RECURSES, AT(500), 0 });
+	struct hw_stack_record stack = walk(&page, (struct hw_regs){ RECURSES, AT(500), .bp = 0 });
 	cr_expect_eq(stack.state, HW_WALK_BROKEN);
 	cr_expect_eq(stack.depth, 13);
 
-	stack = walk(&page, (struct hw_regs){ RECURSES, AT(0), 0 });
+	stack = walk(&page, (struct hw_regs){ RECURSES, AT(0), .bp = 0 });
 	cr_expect_eq(stack.state, HW_WALK_CUT);
 	cr_expect_eq(stack.depth, HW_MAX_FRAMES);
 }

@@ -9,16 +9,21 @@ struct hw_regs {
 	__u64 pc; /* inside the instruction of interest: a return address less one */
 	__u64 sp;
 	__u64 bp;
+	/* Few frames need bx, so a step only notes where it was saved. */
+	__u64 bx;
+	__u64 bx_slot; /* if not 0, bx is the word there */
 };
 
 /* Where the kernel saves registers in a signal frame, from the restorer's sp. */
 enum {
 	HW_SIGNAL_BP = 120,
+	HW_SIGNAL_BX = 128,
 	HW_SIGNAL_SP = 160,
 	HW_SIGNAL_PC = 168,
 };
 
-/* Code without CFI may use bp for anything. It is only believed if it points a little way up. */
+/* Code without CFI may use bp for anything. It is only believed if it points a little way up,
+ * and so is bx. */
 #define HW_MAX_BP_DISTANCE (1 << 20)
 
 /* A function that a signal interrupted may have saved bp this far below its sp. */
@@ -26,6 +31,28 @@ enum {
 
 #define HW_LOWEST_PC 4096
 #define HW_HIGHEST_PC (1ULL << 56)
+
+/* For a walk that will go on without the part of the stack that it has passed. */
+HW_INLINE void hw_unwind_settle(struct hw_regs *regs, hw_read_fn *read, void *stack)
+{
+	if (regs->bx_slot)
+		regs->bx = read(stack, regs->bx_slot);
+	regs->bx_slot = 0;
+}
+
+/* 0 if the rule gives none. */
+HW_INLINE __u64 hw_unusual_cfa(struct hw_regs *regs, struct hw_rule rule, hw_read_fn *read,
+			       void *stack)
+{
+	if (rule.kind == HW_RULE_AT_BP)
+		return read(stack, regs->bp + rule.cfa_offset);
+	if (rule.kind == HW_RULE_AT_SP)
+		return read(stack, regs->sp + rule.cfa_offset) + 8;
+	if (rule.kind != HW_RULE_BX)
+		return 0;
+	hw_unwind_settle(regs, read, stack);
+	return regs->bx - regs->sp < HW_MAX_BP_DISTANCE ? regs->bx + rule.cfa_offset : 0;
+}
 
 /* Moves `regs` to the caller's frame. Reads go upwards, to suit a buffered reader. */
 HW_INLINE enum hw_walk hw_unwind_step(struct hw_regs *regs, struct hw_rule rule, hw_read_fn *read,
@@ -35,27 +62,33 @@ HW_INLINE enum hw_walk hw_unwind_step(struct hw_regs *regs, struct hw_rule rule,
 
 	if (rule.kind == HW_RULE_SP) {
 		cfa = regs->sp + rule.cfa_offset;
+		/* Any other frame may have switched stacks, so only this one has to rise. */
+		if (cfa <= regs->sp)
+			return HW_WALK_BROKEN;
 	} else if (rule.kind == HW_RULE_BP) {
 		cfa = regs->bp + rule.cfa_offset;
-	} else if (rule.kind == HW_RULE_AT_BP) {
-		cfa = read(stack, regs->bp + rule.cfa_offset);
+	} else if (rule.kind == HW_RULE_OUTERMOST) {
+		return HW_WALK_COMPLETE;
 	} else if (rule.kind == HW_RULE_FRAME_POINTER && regs->bp - regs->sp < HW_MAX_BP_DISTANCE) {
 		cfa = regs->bp + 16;
 		rule.saved_bp = HW_BP_AT_BP;
 		rule.bp_offset = 0;
+		rule.bx_words = HW_BX_LOST;
 	} else if (rule.kind == HW_RULE_SIGNAL) {
 		__u64 frame = regs->sp;
 		regs->bp = read(stack, frame + HW_SIGNAL_BP);
+		regs->bx_slot = frame + HW_SIGNAL_BX;
 		regs->sp = read(stack, frame + HW_SIGNAL_SP);
 		regs->pc = read(stack, frame + HW_SIGNAL_PC);
 		return regs->pc ? HW_WALK_ON : HW_WALK_BROKEN;
 	} else {
-		return rule.kind == HW_RULE_OUTERMOST ? HW_WALK_COMPLETE : HW_WALK_BROKEN;
+		cfa = hw_unusual_cfa(regs, rule, read, stack);
+		if (!cfa)
+			return HW_WALK_BROKEN;
 	}
 
-	/* A frame based on bp may have switched stacks, so only one based on sp has to rise. */
-	if (rule.kind == HW_RULE_SP && cfa <= regs->sp)
-		return HW_WALK_BROKEN;
+	if (rule.bx_words != HW_BX_UNCHANGED)
+		regs->bx_slot = cfa - 8ULL * rule.bx_words;
 	if (rule.saved_bp != HW_BP_UNCHANGED)
 		regs->bp = read(stack,
 				(rule.saved_bp == HW_BP_AT_CFA ? cfa : regs->bp) + rule.bp_offset);

@@ -13,7 +13,8 @@ bool registers_are_in_exit(const struct user_regs_struct *registers)
 struct hw_regs registers_for_unwinding(const struct user_regs_struct *registers)
 {
 	bool is_in_call = (int64_t)registers->orig_rax >= 0;
-	return (struct hw_regs){ registers->rip - is_in_call, registers->rsp, registers->rbp };
+	return (struct hw_regs){ registers->rip - is_in_call, registers->rsp, registers->rbp,
+				 .bx = registers->rbx };
 }
 
 void registers_append_live(const struct user_regs_struct *registers, GBytes *vectors, GArray *words)

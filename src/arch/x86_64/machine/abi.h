@@ -13,6 +13,7 @@
 #define RELOCATION_RELATIVE R_X86_64_RELATIVE /* to an address in the same file */
 
 /* Columns of call frame information. */
+#define DWARF_BASE_POINTER 3 /* the other register that a frame may be based on */
 #define DWARF_FRAME_POINTER 6
 #define DWARF_STACK_POINTER 7
 #define DWARF_RETURN_ADDRESS 16

@@ -23,6 +23,7 @@ enum {
 
 #define RESULT_REGISTER RAX
 #define FRAME_POINTER_REGISTER RBP
+#define BASE_POINTER_REGISTER RBX /* the other one that a frame may be based on */
 
 /* Where a C function is given that argument, counting from 1. */
 static inline uint8_t argument_register(unsigned argument)

@@ -12,6 +12,8 @@
 #define RSP_TO_RDI "\x48\x89\xe7"
 #define MUSL_THREAD_START "\x31\xed\x5f\x41\xff\xd1" /* xor ebp, ebp; pop rdi; call r9 */
 #define CONTEXT_START "\x48\x89\xdc\x48\x8b\x3c\x24" /* mov rsp, rbx; mov rdi, [rsp] */
+#define FIBER_START "\xff\xe3"			     /* jmp rbx */
+#define FIBER_END "\x48\x31\xff\xe8"		     /* xor rdi, rdi; call _exit */
 #define RT_SIGRETURN "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"
 
 #define BEGINS_WITH(code, literal)                                                                 \
@@ -65,6 +67,14 @@ static bool is_coroutine_start(const struct elf_file *elf, uint64_t address)
 	return BEGINS_WITH(code, CONTEXT_START);
 }
 
+/* Boost's make_fcontext pushes a return address and jumps to the fiber's function. */
+static bool is_fiber_start(const struct elf_file *elf, uint64_t address)
+{
+	struct bytes jump = elf_file_bytes_at(elf, address + 1 - strlen(FIBER_START));
+	struct bytes end = past_endbr(bytes_from(jump, strlen(FIBER_START)));
+	return BEGINS_WITH(jump, FIBER_START) && BEGINS_WITH(end, FIBER_END);
+}
+
 /* A return address is looked up one byte early, and an interrupted one exactly. */
 static bool is_signal_return(const struct elf_file *elf, uint64_t address)
 {
@@ -76,7 +86,7 @@ static bool is_signal_return(const struct elf_file *elf, uint64_t address)
 struct hw_rule bare_code_rule(const struct elf_file *elf, uint64_t address)
 {
 	if (is_start_code(elf, address) || is_thread_start(elf, address) ||
-	    is_coroutine_start(elf, address))
+	    is_coroutine_start(elf, address) || is_fiber_start(elf, address))
 		return (struct hw_rule){ .kind = HW_RULE_OUTERMOST };
 	if (is_signal_return(elf, address))
 		return (struct hw_rule){ .kind = HW_RULE_SIGNAL };
