@@ -211,9 +211,11 @@ static struct module *intern(struct modules *modules, struct process *process, i
 
 	module = add(modules, fd, process_open_root(process), path);
 	module->key = key;
-	make_plan(&modules->options, module);
+	g_autofree struct python_interpreter *python = python_interpreter_new(&module->file);
+	if (!python || python->has_malloc || modules->options.allocator_file)
+		make_plan(&modules->options, module);
 	if (!modules->options.no_python)
-		module->python = python_interpreter_new(&module->file);
+		module->python = MOVE(python);
 	g_hash_table_insert(modules->by_id, &module->key, module);
 	return used_by(modules, process, module);
 }

@@ -8,7 +8,7 @@ FUZZ_SECONDS ?= 60
 # Only these are instrumented. Whatever else a target needs comes from heapwatch's own objects.
 FUZZED_SOURCES := $(filter-out %/file_view.c,$(filter $(foreach part, \
 	base/% symbols/% allocators/% capture/% event_log/% profile/% snapshot/% report/% \
-	assembly/% modules/% walkers/% heap/% core/% types/% memory/memory_view memory/spans \
+	assembly/% modules/% runtimes/% walkers/% heap/% core/% types/% memory/memory_view memory/spans \
 	leaks/suppressions gate/relocate ptrace/seccomp service/config% service/protocol, \
 	src/$(part).c src/arch/$(ARCH)/$(part).c),$(SOURCES)))
 FUZZ_SUPPORT := $(wildcard tests/fuzz/support/*.c) tests/unit/support/snapshot_builder.c \

@@ -1,11 +1,14 @@
 #include "runtimes/python/code_table.h"
 
 #include "base/collections.h"
+#include "base/log.h"
 #include "runtimes/python/line_table.h"
+#include "runtimes/python/places.h"
 
 /* A program that makes code at run time never stops adding to the table. */
 #define MAX_AGE_BYTES (16 << 20)
 #define MIN_AGE_BYTES (256 << 10) /* with less, all would be sent again without end */
+#define AGES_IN_QUOTA 16
 #define CODE_OVERHEAD_BYTES 640
 
 /* Python keeps a file name's undecodable bytes as these code points. */
@@ -134,17 +137,18 @@ bool python_codes_add(struct python_codes *codes, const struct hw_python_text_re
 	if (code && code->texts[piece->text].is_whole)
 		return false;
 
-	/* A string doubles as it grows. */
-	uint64_t bytes = 2ULL * piece->bytes + (code ? 0 : CODE_OVERHEAD_BYTES);
-	bool has_room =
-		codes->newer.claim.bytes < MAX_AGE_BYTES && claim_grow(&codes->newer.claim, bytes);
-	bool forgets = !has_room && codes->newer.claim.bytes >= MIN_AGE_BYTES;
-	if (forgets) {
+	const struct quota *quota = codes->newer.claim.quota;
+	uint64_t share = quota ? quota->limit_bytes / AGES_IN_QUOTA : MAX_AGE_BYTES;
+	bool forgets = codes->newer.claim.bytes >= CLAMP(share, MIN_AGE_BYTES, MAX_AGE_BYTES);
+	if (forgets)
 		begin_age(codes, piece->code);
-		has_room = claim_grow(&codes->newer.claim, bytes);
-	}
-	if (has_room)
+
+	/* A string doubles as it grows. */
+	bool was_refused = codes->newer.claim.was_refused;
+	if (claim_grow(&codes->newer.claim, 2ULL * piece->bytes + (code ? 0 : CODE_OVERHEAD_BYTES)))
 		take_piece(code ?: add_code(&codes->newer, piece), piece);
+	else if (!was_refused)
+		log_notice(NO_MEMORY_FOR_PYTHON);
 	return forgets;
 }
 

@@ -48,6 +48,7 @@ struct python_interpreter *python_interpreter_new(const struct module_file *file
 	/* Later versions mark each call of the loop on the stack, whichever part it is in. */
 	bool needs_cold_part = !build.refusal && build.minor <= 10;
 	return NEW(struct python_interpreter, build, strstr(name, "python") != NULL,
+		   python_symbol(elf, "malloc", NULL) != 0,
 		   { in_file(elf, loop),
 		     in_file(elf, needs_cold_part ? cold_part(elf, loop) : (struct span){ 0 }) });
 }

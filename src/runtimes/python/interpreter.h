@@ -6,8 +6,10 @@
 struct python_interpreter {
 	struct python_build build;
 	bool is_alone; /* the file is not some larger program's too */
-	struct span
-		loop[2]; /* file offsets of the function that runs bytecode, and its cold part */
+	/* It serves the whole process. Python's private copy of mimalloc is no use to probe. */
+	bool has_malloc;
+	/* File offsets of the function that runs bytecode, and of its cold part. */
+	struct span loop[2];
 };
 
 /* NULL if the file holds none. Release it with g_free. */

@@ -2,7 +2,6 @@
 
 #include "base/collections.h"
 #include "base/log.h"
-#include "symbols/module_file.h"
 
 #define PLACE_BYTES 160 /* with its share of the tables */
 
@@ -78,8 +77,7 @@ uint32_t python_places_add(struct python_places *places, const struct symbol *sy
 		       PLACE_BYTES + strlen(symbol->function ?: "") + strlen(symbol->file ?: "")))
 		return add(places, symbol);
 	if (!was_refused)
-		log_notice("no memory for more Python names, so new frames have "
-			   "none; " RAISE_MEMORY_CAP);
+		log_notice(NO_MEMORY_FOR_PYTHON);
 	return 0;
 }
 

@@ -1,10 +1,12 @@
 /* runtimes/python/places.h: numbers for the lines of Python that have been on a stack.
  * One line has one number in every process, however often it is compiled. Thread-safe. */
 #pragma once
-#include "base/quota.h"
 #include "snapshot/contents.h"
+#include "symbols/module_file.h"
 
 #define PYTHON_MODULE "[python]"
+#define NO_MEMORY_FOR_PYTHON                                                                       \
+	"no memory for more Python names, so new frames have none; " RAISE_MEMORY_CAP
 
 struct python_places *python_places_new(struct quota *quota); /* `quota` may be NULL */
 void python_places_free(struct python_places *places);	      /* accepts NULL */
