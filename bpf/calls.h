@@ -29,8 +29,9 @@ static __always_inline __u64 requested_bytes(const struct pt_regs *regs, struct 
 	return size * factor ?: size && factor;
 }
 
-static __noinline bool report_block(const struct caller *caller, struct thread_scratch *thread,
-				    enum hw_record_kind kind, __u64 address, __u64 size_bytes)
+/* Inlined, because calls may nest only eight deep. */
+static __always_inline bool report_block(const struct caller *caller, struct thread_scratch *thread,
+					 enum hw_record_kind kind, __u64 address, __u64 size_bytes)
 {
 	if (remember_block(caller, address) &&
 	    send_block(caller, thread, kind, address, size_bytes))

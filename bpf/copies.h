@@ -23,7 +23,6 @@ struct {
 
 struct copier {
 	struct thread_scratch *thread;
-	const struct caller *caller;
 };
 
 /* Global, so that its loop is verified once. */
@@ -74,7 +73,7 @@ static long copy_chunk(__u32 step __attribute__((unused)), struct copier *copier
 	mend_chunk(chunk);
 	chunk->hash = hash_chunk(chunk, thread->space);
 
-	__u32 slot = (chunk->address / HW_CHUNK_BYTES + hw_mix(copier->caller->tid)) % SENT_CHUNKS;
+	__u32 slot = (chunk->address / HW_CHUNK_BYTES + hw_mix(chunk->header.tid)) % SENT_CHUNKS;
 	__u64 *sent = bpf_map_lookup_elem(&sent_chunks, &slot);
 	if (!sent)
 		return 1;
@@ -102,10 +101,10 @@ static __always_inline void copy_span(struct copier *copier, __u64 bottom, __u64
 
 /* Copies upwards from where thread->stack stopped, and overwrites the window.
  * The main thread's stack ends at start_stack, and another's at its thread control block. */
-static __always_inline void send_copy(const struct caller *caller, struct thread_scratch *thread)
+static __always_inline void send_copy(struct thread_scratch *thread)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct copier copier = { thread, caller };
+	struct copier copier = { thread };
 	struct copy_progress *copy = &thread->copy;
 	__u64 now = thread->stack.header.time_ns;
 	__u64 sp = thread->stack.regs.sp;
@@ -118,10 +117,12 @@ static __always_inline void send_copy(const struct caller *caller, struct thread
 		copy->base_id = 0;
 	}
 	copy->bytes = 0;
-	copy->unchanged.header = header_for(caller, HW_STACK_UNCHANGED, now);
+	copy->unchanged.header = thread->stack.header;
+	copy->unchanged.header.kind = HW_STACK_UNCHANGED;
 	copy->unchanged.stack_id = thread->stack.id;
 	thread->window_bytes = 0;
-	thread->chunk.header = header_for(caller, HW_STACK_CHUNK, now);
+	thread->chunk.header = thread->stack.header;
+	thread->chunk.header.kind = HW_STACK_CHUNK;
 	thread->chunk.stack_id = thread->stack.id;
 
 	/* On a signal stack, it is not yet known how deep the interrupted one was. */

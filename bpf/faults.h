@@ -36,9 +36,10 @@ struct {
 	__type(value, __u64);
 } sampled_pages SEC(".maps");
 
-static __noinline bool is_blank(struct thread_scratch *thread, __u64 address)
+/* Global, so that its loop is verified once. */
+__noinline int is_blank(struct thread_scratch *thread, __u64 address)
 {
-	if (bpf_probe_read_user(thread->window, WINDOW_BYTES, (const void *)address))
+	if (!thread || bpf_probe_read_user(thread->window, WINDOW_BYTES, (const void *)address))
 		return false;
 
 	__u64 bits = 0;

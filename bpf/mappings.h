@@ -186,7 +186,7 @@ static __always_inline void on_mremap(const struct pt_regs *regs, const struct c
 	record->old_size_bytes = whole_pages(SYSCALL_ARGUMENT(regs, 2));
 	record->old_time_ns = thread->syscall_began_ns;
 	bpf_ringbuf_submit(record, wake_if(HW_IDLE));
-	send_stack(caller, thread);
+	send_stack(thread);
 }
 
 static __always_inline void on_success(const struct pt_regs *regs, const struct caller *caller,

@@ -100,8 +100,16 @@ __noinline __u64 hash_python_text(struct python_scratch *python, __u64 which)
 	__u64 hash = text->hash;
 	words[bytes / 8] = 0;
 	bpf_probe_read_user(words, bytes, (const void *)text->data);
-	for (__u64 i = 0; i <= bytes / 8; i++)
+	/* 6.1's verifier needs a constant bound, which the compiler must not merge with the other.
+	 */
+	__u64 last = bytes / 8;
+#pragma nounroll
+	for (__u64 i = 0; i < HW_PYTHON_PIECE_BYTES / 8; i++) {
 		hash = hw_chain(hash, words[i]);
+		barrier_var(last);
+		if (i == last)
+			break;
+	}
 	text->hash = hash;
 	return hash;
 }

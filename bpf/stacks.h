@@ -76,32 +76,42 @@ static long walk_frame(__u32 depth, struct frame_walker *walker)
 	return 1;
 }
 
-/* Walks from thread->stack.regs, and leaves the rest of that record filled in.
- * The window must be empty or fresh. */
-static __noinline void walk_stack(const struct caller *caller, struct thread_scratch *thread,
-				  __u64 now)
+/* Global, like send_stack, so that it is verified once. */
+__noinline int walk_frames(struct hw_target *target, struct thread_scratch *thread)
 {
+	if (!target || !thread)
+		return 0;
+
 	struct hw_stack_record *stack = &thread->stack;
 	struct frame_walker walker = { .thread = thread };
 
-	stack->generation = caller->target->generation;
-	thread->space = hw_space(caller->target->salt, stack->generation);
-	stack->header = header_for(caller, HW_STACK, now);
+	stack->generation = target->generation;
+	thread->space = hw_space(target->salt, stack->generation);
 	stack->id = thread->space;
 	stack->depth = 0;
 	stack->state = HW_WALK_CUT;
 	bpf_loop(HW_MAX_FRAMES, walk_frame, &walker, 0);
 
 	__u64 python = 0;
-	if (caller->target->python_image == caller->target->image)
-		python = walk_python(thread, &caller->target->python);
+	if (target->python_image == target->image)
+		python = walk_python(thread, &target->python);
 	thread->has_python = python;
 	stack->id += python;
 
 	if (stack->state == HW_WALK_UNFINISHED)
-		stack->id = hw_mix(hw_mix(now) + caller->tid) | HW_ONE_OFF;
+		stack->id = hw_mix(hw_mix(stack->header.time_ns) + stack->header.tid) | HW_ONE_OFF;
 	else
 		stack->id = hw_mix(stack->id + stack->state) & ~HW_ONE_OFF;
+	return 0;
+}
+
+/* Walks from thread->stack.regs, and leaves the rest of that record filled in.
+ * The window must be empty or fresh. */
+static __always_inline void walk_stack(const struct caller *caller, struct thread_scratch *thread,
+				       __u64 now)
+{
+	thread->stack.header = header_for(caller, HW_STACK, now);
+	walk_frames(caller->target, thread);
 }
 
 static __always_inline bool send_frames(struct thread_scratch *thread, enum hw_sleep wake)
@@ -118,19 +128,20 @@ static __always_inline bool send_frames(struct thread_scratch *thread, enum hw_s
 }
 
 /* Call it after sending the record that uses the stack's id. */
-static __noinline void send_stack(const struct caller *caller, struct thread_scratch *thread)
+__noinline int send_stack(struct thread_scratch *thread)
 {
-	__u64 id = thread->stack.id;
+	if (!thread)
+		return 0;
 
+	__u64 id = thread->stack.id;
 	if (id & HW_ONE_OFF) {
-		send_copy(caller, thread);
+		send_copy(thread);
 		/* The sooner user space adds the rule, the fewer copies follow. */
 		send_frames(thread, HW_NAPPING);
-		return;
-	}
-
-	if (!was_sent(id) && send_frames(thread, HW_IDLE))
+	} else if (!was_sent(id) && send_frames(thread, HW_IDLE)) {
 		note_sent(id);
+	}
+	return 0;
 }
 
 /* Sends a block or a mapping with the stack that starts at thread->stack.regs. */
@@ -152,7 +163,7 @@ static __noinline bool send_block(const struct caller *caller, struct thread_scr
 	record->stack_id = thread->stack.id;
 	bpf_ringbuf_submit(record, wake_if(HW_IDLE));
 
-	send_stack(caller, thread);
+	send_stack(thread);
 	return true;
 }
 
