@@ -3,16 +3,16 @@
 #include "walkers/glibc/glibc.h"
 #include "walkers/jemalloc/jemalloc.h"
 #include "walkers/mimalloc/mimalloc.h"
+#include "walkers/pymalloc/pymalloc.h"
 #include "walkers/tcmalloc/tcmalloc.h"
 
 /* glibc's is last, because it searches what the others leave for chunks that are on no list. */
 static const struct {
-	const char *allocator; /* as allocators/catalog.c names it */
+	const char *allocator; /* as allocators/catalog.c names it, if it is there */
 	walker *walk;
 } walkers[] = {
-	{ "jemalloc", jemalloc_walk },
-	{ "tcmalloc", tcmalloc_walk },
-	{ "mimalloc", mimalloc_walk },
+	{ "jemalloc", jemalloc_walk }, { "tcmalloc", tcmalloc_walk },
+	{ "mimalloc", mimalloc_walk }, { PYMALLOC_NAME, pymalloc_walk },
 	{ "glibc", glibc_walk },
 };
 

@@ -10,6 +10,14 @@
 #include "look/probable.h"
 #include "look/weak_edges.h"
 
+static struct python_roots follow_python(struct typer *typer, struct graph *graph, bool is_judged)
+{
+	AUTO(python_heap_free) struct python_heap *heap = typer_take_python_heap(typer);
+
+	return heap && graph ? python_graph_rewrite(graph, heap, is_judged)
+			     : (struct python_roots){ 0 };
+}
+
 static void add_contents(struct inspection *inspection, struct inspection_end end,
 			 struct look *look)
 {
@@ -22,6 +30,9 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 	look->is_judged = end.was_still && graph && !graph->doubt;
 	if (!inspection->typer)
 		return;
+
+	__attribute__((cleanup(python_roots_clear))) struct python_roots python =
+		follow_python(inspection->typer, graph, look->is_judged);
 	if (graph)
 		weak_edges_mark(graph, table, inspection->typer);
 	block_table_drop_index(table);
@@ -45,7 +56,8 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 	g_autofree uint8_t *pointer_ages =
 		counts_kinds ? look_kinds_age_pointers(options->kinds, graph, table) : NULL;
 	struct holders_input input = {
-		graph, table, inspection->files, inspection->unread, inspection->memory, end.pid
+		graph,	 table,	 inspection->files, inspection->unread, inspection->memory,
+		end.pid, &python
 	};
 	g_autofree uint16_t *holder_of = holders_add(look, input);
 	g_autofree uint32_t *holding_of =

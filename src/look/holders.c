@@ -99,6 +99,9 @@ static uint16_t *add_rows(struct look *look, const struct ownership *ownership, 
 uint16_t *holders_add(struct look *look, struct holders_input input)
 {
 	GArray *roots = roots_group(input.graph, input.files, input.unread);
+	if (input.python && input.python->globals)
+		roots_add_python(roots, input.python);
+
 	struct ownership ownership = ownership_find(input.graph, roots);
 	g_autofree uint8_t *is_entry = ownership_prune(&ownership, input.graph, roots);
 	uint16_t *holder_of = add_rows(look, &ownership, roots, &input);

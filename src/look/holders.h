@@ -1,6 +1,7 @@
 /* look/holders.h: from a graph of pointers to a look's holders and branches. */
 #pragma once
 #include "leaks/graph.h"
+#include "look/python_graph.h"
 #include "memory/memory_view.h"
 #include "snapshot/look.h"
 
@@ -11,6 +12,7 @@ struct holders_input {
 	const GArray *unread;		 /* struct span, of the heap */
 	const struct memory_view *memory;
 	uint32_t pid;
+	struct python_roots *python; /* or NULL; its lists are used up */
 };
 
 /* Returns each block's row among the holders. */

@@ -51,7 +51,7 @@ static struct counted_block family_of(const struct look *look, const struct hold
 {
 	const struct type_stats *type = look_type(look, holding->type);
 	const struct holder_stats *holder = look_holder(look, holding->holder);
-	bool is_named = type->kind == TYPE_CLASS || type->kind == TYPE_CONTAINER;
+	bool is_named = type->kind != TYPE_TEXT && type->kind != TYPE_SIZE;
 
 	return (struct counted_block){
 		.family = (uint64_t)g_str_hash(holder->name) << 32 |

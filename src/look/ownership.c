@@ -7,6 +7,8 @@
 #define COUNTLESS 1
 #define FIRST_SINGLE 2
 
+_Static_assert(2 * ROOT_CLASSES < 1 << (32 - STAGE_SHIFT), "a label has room for every stage");
+
 struct labelling {
 	const struct graph *graph;
 	struct ownership found;
@@ -136,18 +138,21 @@ static void spread(struct labelling *labelling)
 static void run_stage(struct labelling *labelling, const GArray *roots, enum root_class class,
 		      bool is_weak)
 {
+	bool has_roots = false;
+
 	labelling->stage = stage_of_class(class, is_weak);
 	for (guint i = 0; i < roots->len; i++) {
 		const struct named_root *root = &g_array_index(roots, struct named_root, i);
 		if (root_class_of(root) != class)
 			continue;
+		has_roots = true;
 		FOR_EACH(const uint32_t, edge, root->blocks) {
 			if ((bool)(*edge & WEAK_EDGE) == is_weak)
 				offer(labelling, edge_block(*edge), FIRST_SINGLE + i);
 		}
 		spread(labelling);
 	}
-	for (uint32_t block = 0; is_weak && block < labelling->graph->count; block++) {
+	for (uint32_t block = 0; is_weak && has_roots && block < labelling->graph->count; block++) {
 		if (labelling->found.labels[block] >> STAGE_SHIFT == stage_of_class(class, false)) {
 			follow_edges(labelling, block);
 			spread(labelling);

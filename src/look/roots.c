@@ -85,6 +85,8 @@ static bool is_the_c_librarys(const struct named_root *root)
 
 enum root_class root_class_of(const struct named_root *root)
 {
+	if (root->variable || root->label)
+		return root->python_class;
 	if (root->kind == ROOT_GLOBAL)
 		return is_the_c_librarys(root) ? CLASS_OTHER : CLASS_GLOBAL;
 	return root->kind == ROOT_THREAD ? CLASS_THREAD : CLASS_OTHER;
@@ -130,8 +132,37 @@ GArray *roots_group(struct graph *graph, GArray *files, const GArray *unread)
 	return grouping.roots;
 }
 
+static void add_labelled(GArray *roots, const char *label, enum root_class class, GArray *blocks)
+{
+	struct named_root root = { ROOT_GLOBAL, .blocks = blocks, .python_class = class,
+				   .label = label };
+	if (blocks)
+		g_array_append_val(roots, root);
+}
+
+void roots_add_python(GArray *roots, struct python_roots *python)
+{
+	const struct python_globals *globals = python->globals;
+
+	FOR_EACH(const struct python_global, variable, globals->variables) {
+		struct named_root root = { ROOT_GLOBAL, .blocks = ARRAY_OF(uint32_t),
+					   .python_class = CLASS_PYTHON_GLOBAL, .globals = globals,
+					   .variable = variable };
+		g_array_append_val(root.blocks, variable->block);
+		g_array_append_val(roots, root);
+	}
+	add_labelled(roots, "Python's modules", CLASS_PYTHON_GLOBAL,
+		     g_array_ref(globals->module_blocks));
+	add_labelled(roots, "Python's collector", CLASS_COLLECTOR, MOVE(python->listed));
+	add_labelled(roots, "a stale pointer", CLASS_STALE, MOVE(python->reached));
+}
+
 static char *global_name(const struct named_root *root)
 {
+	if (root->label)
+		return g_strdup(root->label);
+	if (root->variable)
+		return python_global_name(root->globals, root->variable);
 	if (root->symbol)
 		return demangle(root->symbol) ?: g_strndup(root->symbol, MAX_NAME_BYTES);
 	if (!root->file)

@@ -193,10 +193,8 @@ struct trend process_rss_trend(const struct process_snapshot *process)
 const char *type_kind_name(enum type_kind kind)
 {
 	static const char *const names[] = {
-		[TYPE_CLASS] = "class",
-		[TYPE_CONTAINER] = "container",
-		[TYPE_TEXT] = "text",
-		[TYPE_SIZE] = "size",
+		[TYPE_CLASS] = "class", [TYPE_CONTAINER] = "container", [TYPE_TEXT] = "text",
+		[TYPE_SIZE] = "size",	[TYPE_PYTHON] = "python",
 	};
 	return names[kind];
 }

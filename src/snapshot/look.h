@@ -64,7 +64,8 @@ enum type_kind {
 	TYPE_CLASS,	/* or a C struct */
 	TYPE_CONTAINER, /* a part of a string, vector, map, list or hash table */
 	TYPE_TEXT,
-	TYPE_SIZE, /* nothing else is known */
+	TYPE_SIZE,   /* nothing else is known */
+	TYPE_PYTHON, /* an object, named by its class */
 };
 
 struct type_stats {

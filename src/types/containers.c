@@ -243,7 +243,7 @@ static void scan_blocks(struct container_pass *pass)
 
 	for (uint32_t i = 0; i < refinement->table->count; i++) {
 		uint64_t start = start_of_block(refinement, i), size = size_of_block(refinement, i);
-		if (size < 8 || start % 8)
+		if (size < 8 || start % 8 || type_of_block(refinement, i)->kind == TYPE_PYTHON)
 			continue;
 		if (i % WINDOW_BYTES == 0 && memory_view_has_failed(refinement->memory))
 			break;

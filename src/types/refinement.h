@@ -46,10 +46,11 @@ static inline const struct block_type *type_of_block(const struct refinement *re
 	return &refinement->types->types[refinement->table->blocks[block].type];
 }
 
-/* Accepts UNTYPED, from a full registry, and then changes nothing. */
+/* Accepts UNTYPED, from a full registry, and then changes nothing. Nor is a Python object
+ * renamed. */
 static inline void set_block_type(struct refinement *refinement, uint32_t block, uint16_t type)
 {
-	if (type)
+	if (type && type_of_block(refinement, block)->kind != TYPE_PYTHON)
 		refinement->table->blocks[block].type = type;
 }
 

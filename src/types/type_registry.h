@@ -14,6 +14,7 @@ enum type_evidence {
 	BY_DWARF,
 	BY_BOUNDS, /* an owner has its address and a capacity that suits it */
 	BY_LINKS,  /* it and its owner agree in a way that chance does not explain */
+	BY_PYTHON_CLASS,
 };
 
 struct block_type {

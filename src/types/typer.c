@@ -14,6 +14,10 @@ struct typer {
 	struct vtables *vtables;
 	GArray *owners;
 	uint16_t text;
+
+	int python_minor;
+	struct python_classes *python_classes; /* NULL unless it is a supported CPython */
+	struct python_heap *python_heap;
 };
 
 struct typer *typer_new(struct memory_view *memory, GArray *files)
@@ -26,11 +30,22 @@ struct typer *typer_new(struct memory_view *memory, GArray *files)
 	typer->vtables = vtables_new(memory, files, typer->types);
 	typer->text = type_registry_add(
 		typer->types, (struct block_type){ "text", TYPE_TEXT, .evidence = BY_TEXT });
+	typer_expect_python(typer, python_minor_among(files));
 	return typer;
+}
+
+void typer_expect_python(struct typer *typer, int minor)
+{
+	typer->python_minor = minor;
+	if (minor)
+		typer->python_classes =
+			python_classes_new(typer->memory, typer->files, typer->types, minor);
 }
 
 void typer_free(struct typer *typer)
 {
+	python_heap_free(typer->python_heap);
+	g_clear_pointer(&typer->python_classes, python_classes_free);
 	vtables_free(typer->vtables);
 	type_registry_free(typer->types);
 	g_clear_pointer(&typer->owners, g_array_unref);
@@ -69,16 +84,32 @@ static uint16_t classify_array(struct typer *typer, struct span block, const uin
 	return type_registry_derive(typer->types, element, AS_ARRAY);
 }
 
+static uint16_t classify_python(struct typer *typer, struct span block)
+{
+	size_t size = MIN(block.end - block.start, PYTHON_HEAD_BYTES);
+	struct python_object object;
+
+	if (block.start % sizeof(uint64_t) ||
+	    !python_object_in(typer->python_classes,
+			      memory_view_ahead(typer->memory, block.start, size), size, &object))
+		return UNTYPED;
+	return object.class->type;
+}
+
 uint16_t typer_classify(struct typer *typer, struct span block)
 {
 	uint64_t size = block.end - block.start, first;
 	if (size < sizeof(first))
 		return type_registry_of_size(typer->types, size);
 
+	uint16_t type = typer->python_classes ? classify_python(typer, block) : UNTYPED;
+	if (type)
+		return type;
+
 	const uint8_t *head =
 		memory_view_ahead(typer->memory, block.start, MIN(size, TEXT_HEAD_BYTES));
 	memcpy(&first, head, sizeof(first));
-	uint16_t type = vtables_class(typer->vtables, first);
+	type = vtables_class(typer->vtables, first);
 	if (!type && size >= 24)
 		type = classify_array(typer, block, head, 8);
 	if (!type && size >= 48)
@@ -99,6 +130,15 @@ void typer_refine(struct typer *typer, struct block_table *table)
 		containers_type(&refinement);
 		structs_type(&refinement);
 	}
+	g_clear_pointer(&typer->python_heap, python_heap_free);
+	if (typer->python_classes)
+		typer->python_heap =
+			python_heap_new(&refinement, typer->python_classes, typer->python_minor);
+}
+
+struct python_heap *typer_take_python_heap(struct typer *typer)
+{
+	return MOVE(typer->python_heap);
 }
 
 GArray *typer_take_owners(struct typer *typer)

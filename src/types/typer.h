@@ -1,9 +1,10 @@
-/* types/typer.h: says what each block of a heap is. Names come from the modules' own data, and
- * never from a block's contents. It reads files, so not during a stop. For one thread at a time. */
+/* types/typer.h: says what each block of a heap is. Names come from the modules' own data, or
+ * from a Python class, and never from a block's contents. It reads files, so not during a stop. For
+ * one thread at a time. */
 #pragma once
 #include "heap/block_table.h"
 #include "memory/memory_view.h"
-#include "types/refinement.h"
+#include "types/python_heap.h"
 
 struct typer;
 
@@ -11,6 +12,9 @@ struct typer;
 struct typer *typer_new(struct memory_view *memory, GArray *files);
 void typer_free(struct typer *typer);
 DEFINE_AUTO(struct typer, typer_free)
+
+/* For memory that has no files to tell its version of Python. 0 is for none. */
+void typer_expect_python(struct typer *typer, int minor);
 
 /* By what the block itself holds. It takes no memory for each block, and is quickest for blocks
  * that come in rising order. */
@@ -22,6 +26,9 @@ void typer_refine(struct typer *typer, struct block_table *table);
 
 /* struct container_owner, in no order: those that typer_refine found. The caller unrefs it. */
 GArray *typer_take_owners(struct typer *typer);
+
+/* What typer_refine found of CPython's, or NULL. The caller frees it, before the typer. */
+struct python_heap *typer_take_python_heap(struct typer *typer);
 
 const struct block_type *typer_type(const struct typer *typer, uint16_t type);
 

@@ -67,6 +67,8 @@ const char *type_kind_phrase(enum type_kind kind)
 		return "class or struct";
 	case TYPE_CONTAINER:
 		return "part of a container";
+	case TYPE_PYTHON:
+		return "Python object";
 	case TYPE_TEXT:
 		return "text";
 	default:

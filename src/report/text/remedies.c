@@ -10,8 +10,8 @@
 
 struct remedy {
 	const char *allocator; /* a part of its name */
-	const char *release;
-	const char *setting; /* that releases with no call, or NULL */
+	const char *release;   /* or NULL */
+	const char *setting;   /* that releases with no call, or NULL */
 	bool has_thread_arenas;
 };
 
@@ -23,6 +23,7 @@ static const struct remedy remedies[] = {
 	{ "tcmalloc", "MallocExtension::ReleaseFreeMemory()",
 	  .setting = "With a higher TCMALLOC_RELEASE_RATE, tcmalloc returns it sooner by itself." },
 	{ "mimalloc", "mi_collect(true)", .setting = NULL },
+	{ "pymalloc", NULL, .setting = NULL },
 	{ "", "The allocator's own trim", .setting = NULL },
 };
 
@@ -76,6 +77,13 @@ static void add_release(GPtrArray *sentences, const struct remedy *remedy,
 	int64_t returnable = kept->returnable_bytes, free_bytes = kept->free_bytes;
 	int64_t pinned = bounded_rest(free_bytes, returnable);
 
+	if (!remedy->release) {
+		lines_add(sentences,
+			  "%s of the free memory is in Python's pools, and no call returns that. "
+			  "New objects reuse it, and an arena goes back once its last object does.",
+			  units_size(free_bytes).text);
+		return;
+	}
 	if (returnable <= 0) {
 		lines_add(sentences,
 			  "%s would return none of the free memory. It is pinned by live blocks on "

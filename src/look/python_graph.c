@@ -1,0 +1,196 @@
+#include "look/python_graph.h"
+
+#include "base/bits.h"
+#include "heap/large_array.h"
+#include "types/python_references.h"
+
+/* Beyond as many as the scan found, for what a running process has added since. */
+#define SPARE_EDGES (1 << 16)
+
+struct pending_word {
+	uint32_t from;
+	bool is_sure;
+};
+
+struct rewriting {
+	struct reference_sink sink;
+	struct python_heap *heap;
+	uint8_t *is_named; /* a bit for each block */
+
+	uint32_t *first_edge;
+	uint32_t *edges;
+	size_t edge_count;
+	size_t edge_room;
+	uint32_t begun; /* blocks whose first edge is known */
+
+	uint32_t from;
+	uint64_t last_word; /* of that block */
+	size_t pending_count;
+	uint64_t words[BLOCKS_AT_ONCE];
+	struct pending_word pending[BLOCKS_AT_ONCE];
+};
+
+static void begin_edges(struct rewriting *rewriting, uint32_t block)
+{
+	while (rewriting->begun <= block)
+		rewriting->first_edge[rewriting->begun++] = rewriting->edge_count;
+}
+
+static void add_edge(struct rewriting *rewriting, uint32_t from, uint32_t edge)
+{
+	if (edge_block(edge) == from || bit_is_set(rewriting->is_named, edge_block(edge)) ||
+	    rewriting->edge_count == rewriting->edge_room)
+		return;
+	begin_edges(rewriting, from);
+	rewriting->edges[rewriting->edge_count++] = edge;
+}
+
+/* 3.12 keeps the address of an object's values less 1, and 3.14 a flag in the lowest bit of a
+ * frame's references. */
+static bool is_reference(struct python_block target, uint64_t offset)
+{
+	return offset + 1 - target.first_word * sizeof(uint64_t) <= (target.role ? 2 : 1);
+}
+
+static void look_up_pending(struct rewriting *rewriting)
+{
+	const struct python_heap *heap = rewriting->heap;
+	uint32_t blocks[BLOCKS_AT_ONCE];
+
+	block_table_locate_each(heap->table, rewriting->words, rewriting->pending_count, blocks);
+	for (size_t i = 0; i < rewriting->pending_count; i++) {
+		uint32_t to = blocks[i] & ~AT_BLOCK_START;
+		uint64_t word = rewriting->words[i];
+		uint64_t start =
+			blocks[i] & AT_BLOCK_START ? word : block_address(&heap->table->blocks[to]);
+
+		if (start > word)
+			continue;
+		bool is_strong = rewriting->pending[i].is_sure &&
+				 is_reference(heap->blocks[to], word - start);
+		add_edge(rewriting, rewriting->pending[i].from, to | (is_strong ? 0 : WEAK_EDGE));
+	}
+	rewriting->pending_count = 0;
+}
+
+static void see_words(struct reference_sink *sink, const uint64_t *words, size_t count,
+		      bool are_sure)
+{
+	struct rewriting *rewriting = (struct rewriting *)sink;
+	const struct span bounds = rewriting->heap->table->bounds;
+
+	for (size_t i = 0; i < count; i++) {
+		if (words[i] - bounds.start >= bounds.end - bounds.start ||
+		    words[i] == rewriting->last_word)
+			continue;
+		rewriting->last_word = are_sure ? words[i] : 0;
+		rewriting->words[rewriting->pending_count] = words[i];
+		rewriting->pending[rewriting->pending_count++] =
+			(struct pending_word){ rewriting->from, are_sure };
+		if (rewriting->pending_count == BLOCKS_AT_ONCE)
+			look_up_pending(rewriting);
+	}
+}
+
+/* Buffers and dead objects are full of the addresses that objects once had. So native code comes to
+ * hold only what no object does. */
+static uint32_t native_edge(const struct python_heap *heap, uint32_t edge)
+{
+	return edge | (heap->blocks[edge_block(edge)].role ? WEAK_EDGE : 0);
+}
+
+static void rewrite_edges(struct rewriting *rewriting, const struct graph *graph, GArray *listed)
+{
+	struct python_heap *heap = rewriting->heap;
+
+	for (uint32_t from = 0; from < graph->count; from++) {
+		if (heap->blocks[from].role) {
+			rewriting->from = from;
+			rewriting->last_word = 0;
+			if (python_references_of(heap, from, &rewriting->sink))
+				g_array_append_val(listed, (uint32_t){ from | WEAK_EDGE });
+			continue;
+		}
+		for (uint32_t e = graph->first_edge[from]; e < graph->first_edge[from + 1]; e++) {
+			if (rewriting->pending_count)
+				look_up_pending(rewriting);
+			add_edge(rewriting, from, native_edge(heap, graph->edges[e]));
+		}
+	}
+	look_up_pending(rewriting);
+	begin_edges(rewriting, graph->count);
+}
+
+/* The scan has kept only whether a pointer is to the start of its block. A reference points past
+ * any header, and only objects own parts. */
+static void rewrite_roots(struct graph *graph, const struct python_heap *heap)
+{
+	FOR_EACH(struct root_pointer, root, graph->roots) {
+		bool is_part = python_heap_has_part(heap, root->block);
+
+		if (is_part || heap->blocks[root->block].first_word) {
+			root->is_weak = is_part || !root->is_inner;
+			root->is_inner = false;
+		}
+	}
+}
+
+/* The process may have run on since the scan, so only the scan's edges can say what is lost. */
+static GArray *find_reached(const struct graph *graph)
+{
+	struct flood flood = flood_begin(graph);
+	GArray *reached = ARRAY_OF(uint32_t);
+
+	FOR_EACH(const struct root_pointer, root, graph->roots)
+		flood_add(&flood, root->block);
+	flood_spread(&flood);
+	for (uint32_t block = 0; block < graph->count; block++) {
+		if (flood.seen[block])
+			g_array_append_val(reached, (uint32_t){ block | WEAK_EDGE });
+	}
+	flood_end(&flood);
+	return reached;
+}
+
+static uint8_t *find_named(const struct python_globals *globals, uint32_t count)
+{
+	uint8_t *is_named = g_malloc0(count / 8 + 1);
+
+	FOR_EACH(const struct python_global, global, globals->variables)
+		bit_set(is_named, global->block);
+	FOR_EACH(const uint32_t, block, globals->module_blocks)
+		bit_set(is_named, *block);
+	return is_named;
+}
+
+struct python_roots python_graph_rewrite(struct graph *graph, struct python_heap *heap,
+					 bool is_judged)
+{
+	struct python_roots roots = { python_globals_find(heap), ARRAY_OF(uint32_t),
+				      is_judged ? find_reached(graph) : NULL };
+	g_autofree uint8_t *is_named = find_named(roots.globals, graph->count);
+	size_t room = MIN((size_t)graph->first_edge[graph->count] + SPARE_EDGES, INT32_MAX);
+	struct rewriting rewriting = {
+		{ see_words },
+		heap,
+		is_named,
+		.first_edge = large_array_resize(NULL, (graph->count + 1) * sizeof(uint32_t)),
+		.edges = large_array_resize(NULL, room * sizeof(uint32_t)),
+		.edge_room = room,
+	};
+
+	rewrite_edges(&rewriting, graph, roots.listed);
+	rewrite_roots(graph, heap);
+	g_free(graph->first_edge);
+	g_free(graph->edges);
+	graph->first_edge = rewriting.first_edge;
+	graph->edges = g_renew(uint32_t, rewriting.edges, rewriting.edge_count + 1);
+	return roots;
+}
+
+void python_roots_clear(struct python_roots *roots)
+{
+	g_clear_pointer(&roots->globals, python_globals_free);
+	g_clear_pointer(&roots->listed, g_array_unref);
+	g_clear_pointer(&roots->reached, g_array_unref);
+}

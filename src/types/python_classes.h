@@ -1,0 +1,63 @@
+/* types/python_classes.h: tells whether a block is a CPython object, and of which class. */
+#pragma once
+#include "memory/memory_view.h"
+#include "types/type_registry.h"
+
+/* Of a block's start. It has any header, and the fields of every built-in shape. */
+#define PYTHON_HEAD_BYTES 128
+
+/* The built-in class that a class is, or comes from, where that matters. */
+enum python_shape {
+	PY_SHAPE_PLAIN,
+	PY_SHAPE_STR,
+	PY_SHAPE_TUPLE,
+	PY_SHAPE_LIST,
+	PY_SHAPE_DICT,
+	PY_SHAPE_SET,
+	PY_SHAPE_DEQUE,
+	PY_SHAPE_BUFFER, /* it owns a block of data */
+	PY_SHAPE_MODULE,
+	PY_SHAPE_WEAKREF,
+};
+
+/* Fields are counted in words from an object's count of references. */
+struct python_class {
+	uint16_t type;
+	enum python_shape shape;
+	uint8_t data_field;	/* of a buffer */
+	uint8_t header_bytes;	/* before each object: the collector's links, and more */
+	bool is_collected;	/* the last two words of the header are those links */
+	bool has_managed_dict;	/* the header leads to its attributes */
+	bool has_inline_values; /* they follow its fields */
+	bool is_static;
+	uint32_t field_count;
+	uint32_t item_bytes;
+	int32_t weak_list_field; /* or 0 */
+
+	/* Of the blocks that its objects own; each is UNTYPED until it is needed. */
+	uint16_t part_type;
+	uint16_t attributes_type;
+};
+
+struct python_object {
+	struct python_class *class;
+	unsigned offset;	/* in its block, to which references point */
+	const uint64_t *fields; /* within the head that it was found in */
+};
+
+struct python_classes;
+
+/* It borrows all three. `minor` is that of a supported build. */
+struct python_classes *python_classes_new(const struct memory_view *memory, const GArray *files,
+					  struct type_registry *types, int minor);
+void python_classes_free(struct python_classes *classes);
+
+/* The minor version of the one supported interpreter among the files, or else 0. */
+int python_minor_among(const GArray *files);
+
+/* `head` has the block's first PYTHON_HEAD_BYTES, or all of it. The view's buffer is kept. */
+bool python_object_in(struct python_classes *classes, const uint64_t *head, uint64_t block_bytes,
+		      struct python_object *out);
+
+/* NULL if no class is there. */
+struct python_class *python_class_at(struct python_classes *classes, uint64_t address);

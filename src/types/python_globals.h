@@ -1,0 +1,27 @@
+/* types/python_globals.h: the modules of a CPython process, and their global variables. */
+#pragma once
+#include "types/python_heap.h"
+
+struct python_global {
+	const char *module; /* its name */
+	uint64_t name;	    /* the address of a string */
+	uint32_t block;	    /* of its value */
+};
+
+struct python_globals {
+	/* struct python_global. Those of __main__ come first, and then each module's by its name.
+	 * None is a module, a module's dict, or an object that is in no block. */
+	GArray *variables;
+	GArray *module_blocks; /* uint32_t: the modules themselves, their dicts and their tables */
+	GStringChunk *names;
+	const struct memory_view *memory;
+	int minor;
+};
+
+/* The table has its index. The result borrows only the view. */
+struct python_globals *python_globals_find(struct python_heap *heap);
+void python_globals_free(struct python_globals *globals); /* accepts NULL */
+DEFINE_AUTO(struct python_globals, python_globals_free)
+
+/* As in `__main__.SESSIONS`. It reads the process. Release it with g_free. */
+char *python_global_name(const struct python_globals *globals, const struct python_global *global);

@@ -1,0 +1,8 @@
+/* walkers/pymalloc/pymalloc.h: CPython's allocator for requests of up to 512 bytes. It maps arenas,
+ * cuts them into pools, and gives each pool to one size of block. */
+#pragma once
+#include "walkers/walker.h"
+
+#define PYMALLOC_NAME "pymalloc"
+
+walker pymalloc_walk;
