@@ -39,7 +39,8 @@ MAY_USE = {
     "leaks": "allocators heap memory proc profile ptrace snapshot symbols walkers",
     "modules": "allocators memory proc runtimes/python symbols unwind",
     "types": "heap memory modules proc runtimes/python snapshot symbols",
-    "look": "core heap leaks memory modules proc profile ptrace snapshot symbols types walkers",
+    "look": "core heap leaks memory modules proc profile ptrace runtimes/python snapshot symbols "
+    "types walkers",
     "assembly": "heap leaks modules profile runtimes/python snapshot symbols unwind",
     "collect": "allocators gate memory modules proc ptrace snapshot unwind",
     "collect/uprobes": "collect memory modules proc ptrace symbols",

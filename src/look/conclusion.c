@@ -18,12 +18,58 @@ static struct python_roots follow_python(struct typer *typer, struct graph *grap
 			     : (struct python_roots){ 0 };
 }
 
+/* Blocks of an allocator that is not tracked come from no tracked stack, and have no known age.
+ * Returns for each holding whether it has any. */
+static bool *set_aside_pools(const struct inspection *inspection, const struct look *look,
+			     uint32_t *holding_of)
+{
+	const struct block_table *table = &inspection->table;
+	bool *has_any = g_new0(bool, look->holdings->len + 1);
+	uint32_t i = 0;
+
+	if (inspection->options.tracks_pools)
+		return has_any;
+	FOR_EACH(const struct span, area, inspection->pool_areas) {
+		for (; i < table->count && block_address(&table->blocks[i]) < area->end; i++) {
+			if (block_address(&table->blocks[i]) < area->start)
+				continue;
+			has_any[holding_of[i]] = true;
+			holding_of[i] = NOT_JOINED;
+		}
+	}
+	return has_any;
+}
+
+/* `pointer_ages` is NULL unless kinds are to be counted. */
+static void join_tracked(const struct inspection *inspection, struct look *look,
+			 uint32_t *holding_of, const uint8_t *pointer_ages)
+{
+	const struct look_options *options = &inspection->options;
+	const struct block_table *table = &inspection->table;
+	g_autofree bool *is_set_aside = set_aside_pools(inspection, look, holding_of);
+
+	probable_assign(look, table, holding_of, options->tracked, options->tracks_every_block);
+	for (guint i = 0; i < look->holdings->len; i++) {
+		struct holding *holding = look_holding(look, i);
+		if (is_set_aside[i])
+			holding->older_blocks = holding->older_bytes = NOT_MEASURED;
+	}
+	/* Blocks that could not be read would seem to have gone. */
+	if (pointer_ages && !inspection->is_cut_short)
+		look_kinds_count(options->kinds, look, table, holding_of, options->tracked,
+				 pointer_ages);
+}
+
 static void add_contents(struct inspection *inspection, struct inspection_end end,
 			 struct look *look)
 {
 	struct block_table *table = &inspection->table;
 	struct graph *graph = inspection->has_table ? end.graph : NULL;
 
+	if (graph && !graph->doubt && inspection->typer &&
+	    typer_python(inspection->typer).refusal == PYTHON_FREE_THREADED)
+		graph->doubt =
+			g_strdup("a free-threaded Python keeps objects that no pointer leads to");
 	look->blocks = inspection->total.blocks;
 	look->bytes = inspection->total.bytes;
 	look->depth = graph ? LOOK_HOLDERS : LOOK_TYPES;
@@ -66,15 +112,10 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 	if (memory_view_is_cancelled(inspection->memory))
 		return;
 	tally_holdings(look, inspection->memory, table, holder_of, holding_of);
-	if (is_joined)
-		probable_assign(look, table, holding_of, options->tracked,
-				options->tracks_every_block);
-	/* Blocks that could not be read would seem to have gone. */
-	if (counts_kinds && !inspection->is_cut_short)
-		look_kinds_count(options->kinds, look, table, holding_of, options->tracked,
-				 pointer_ages);
 	if (options->peeks)
 		peeks_add(look, table, holding_of, inspection->typer);
+	if (is_joined)
+		join_tracked(inspection, look, holding_of, pointer_ages);
 	look_sort(look);
 }
 

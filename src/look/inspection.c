@@ -24,7 +24,8 @@ struct inspection *inspection_new(struct memory_view *memory, const struct look_
 {
 	struct inspection *inspection =
 		NEW(struct inspection, memory, *options, .unread = ARRAY_OF(struct span),
-		    .has_table = !options->wants_no_types, .began_ns = clock_now_ns());
+		    .pool_areas = ARRAY_OF(struct span), .has_table = !options->wants_no_types,
+		    .began_ns = clock_now_ns());
 
 	inspection->symbols.quota.limit_bytes = symbol_bytes(options);
 	inspection->debug = *options->debug;
@@ -44,6 +45,7 @@ void inspection_free(struct inspection *inspection)
 	g_clear_pointer(&inspection->files, g_array_unref);
 	g_clear_pointer(&inspection->heap_areas, g_array_unref);
 	g_array_unref(inspection->unread);
+	g_array_unref(inspection->pool_areas);
 	block_table_clear(&inspection->table);
 	account_clear(&inspection->account);
 	g_clear_pointer(&inspection->stacks, g_array_unref);
@@ -97,7 +99,11 @@ static void see_arena(struct heap_sink *sink, struct arena_facts arena)
 
 static void see_area(struct heap_sink *sink, struct span area, uint32_t arena)
 {
-	account_add_area(&inspection_of(sink)->account, area, arena);
+	struct inspection *inspection = inspection_of(sink);
+
+	account_add_area(&inspection->account, area, arena);
+	if (g_str_equal(inspection->account.allocator, PYMALLOC_NAME))
+		g_array_append_val(inspection->pool_areas, area);
 }
 
 static void give_up_table(struct inspection *inspection)

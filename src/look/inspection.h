@@ -31,6 +31,7 @@ struct inspection {
 	struct amount *by_type;
 	struct peek_samples *samples; /* by type, if there are to be peeks */
 	GArray *stacks;		      /* struct span */
+	GArray *pool_areas;	      /* struct span: pymalloc's, in address order */
 	int64_t changed_bytes;	      /* of pages, during the walk */
 	bool is_cut_short;	      /* the process went during the walk */
 };

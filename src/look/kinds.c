@@ -107,7 +107,8 @@ void look_kinds_count(struct look_kinds *kinds, const struct look *look,
 	for (const struct listed_block *one = tracked->blocks;
 	     one < tracked->blocks + tracked->count; one++) {
 		uint32_t index = probable_block_of(table, one);
-		if (index == NO_BLOCK || has_bit(is_counted, index))
+		if (index == NO_BLOCK || has_bit(is_counted, index) ||
+		    holding_of[index] == NOT_JOINED)
 			continue;
 		struct counted_block block = families[holding_of[index]];
 		block.usable_bytes = block_bytes(&table->blocks[index]);
@@ -118,10 +119,11 @@ void look_kinds_count(struct look_kinds *kinds, const struct look *look,
 		kind_count_add(count, block);
 	}
 	for (uint32_t index = 0; index < table->count; index++) {
+		if (has_bit(is_counted, index) || holding_of[index] == NOT_JOINED)
+			continue;
 		struct counted_block block = families[holding_of[index]];
 		block.usable_bytes = block_bytes(&table->blocks[index]);
-		if (!has_bit(is_counted, index))
-			kind_count_add(count, block);
+		kind_count_add(count, block);
 	}
 	kind_count_finish(count);
 	kinds->marks.time_ns = tracked->now_ns;

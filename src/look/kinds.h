@@ -27,7 +27,7 @@ struct look_kinds {
 uint8_t *look_kinds_age_pointers(struct look_kinds *kinds, const struct graph *graph,
 				 const struct block_table *table);
 
-/* `holding_of` has an index in the look's holdings for each block. */
+/* `holding_of` has an index in the look's holdings for each block, or NOT_JOINED. */
 void look_kinds_count(struct look_kinds *kinds, const struct look *look,
 		      const struct block_table *table, const uint32_t *holding_of,
 		      const struct block_list *tracked, const uint8_t *pointer_ages);

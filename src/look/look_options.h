@@ -15,5 +15,6 @@ struct look_options {
 	/* For probable stacks and older blocks; or NULL. */
 	const struct block_list *tracked;
 	bool tracks_every_block;
+	bool tracks_pools;	  /* calls of pymalloc are seen too */
 	struct look_kinds *kinds; /* or NULL; see look/kinds.h */
 };

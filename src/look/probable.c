@@ -110,7 +110,7 @@ static void match_tracked(struct probable_join *join, const struct listed_block 
 			  double weight)
 {
 	uint32_t block = probable_block_of(join->blocks, tracked);
-	if (block == NO_BLOCK || is_tracked(join, block))
+	if (block == NO_BLOCK || is_tracked(join, block) || join->holding_of[block] == NOT_JOINED)
 		return;
 
 	uint64_t size_bytes = block_bytes(&join->blocks->blocks[block]);
@@ -127,7 +127,7 @@ static void count_older(struct probable_join *join)
 	struct like_blocks *like = NULL;
 
 	for (uint32_t block = 0; block < join->blocks->count; block++) {
-		if (is_tracked(join, block))
+		if (is_tracked(join, block) || join->holding_of[block] == NOT_JOINED)
 			continue;
 		uint64_t size_bytes = block_bytes(&join->blocks->blocks[block]);
 		uint32_t holding = join->holding_of[block];

@@ -4,6 +4,8 @@
 #include "profile/block_list.h"
 #include "snapshot/look.h"
 
+#define NOT_JOINED UINT32_MAX /* as a block's holding: it is left out */
+
 /* The index of the tracked block among the sorted ones, or NO_BLOCK if it has gone. */
 uint32_t probable_block_of(const struct block_table *blocks, const struct listed_block *tracked);
 

@@ -1,11 +1,13 @@
 #include "look/python_graph.h"
 
 #include "base/bits.h"
+#include "base/page.h"
 #include "heap/large_array.h"
 #include "types/python_references.h"
 
 /* Beyond as many as the scan found, for what a running process has added since. */
 #define SPARE_EDGES (1 << 16)
+#define FRAME_CHUNK_BYTES (16 << 10)
 
 struct pending_word {
 	uint32_t from;
@@ -135,6 +137,44 @@ static void rewrite_roots(struct graph *graph, const struct python_heap *heap)
 	}
 }
 
+/* From 3.11 frames are in mappings that begin with a link, their size, and a count of words. */
+static bool is_among_frames(const struct python_heap *heap, uint64_t address)
+{
+	for (uint64_t back = 0; heap->minor >= 11 && back < FRAME_CHUNK_BYTES;
+	     back += page_bytes()) {
+		uint64_t header[3];
+
+		memory_view_words(heap->memory, (address & -page_bytes()) - back, header,
+				  G_N_ELEMENTS(header));
+		if (header[0] % page_bytes() == 0 && header[1] == FRAME_CHUNK_BYTES &&
+		    header[2] < FRAME_CHUNK_BYTES / sizeof(uint64_t))
+			return true;
+	}
+	return false;
+}
+
+static GArray *find_locals(const struct graph *graph, const struct python_heap *heap)
+{
+	GArray *locals = ARRAY_OF(uint32_t);
+	uint64_t page = 0;
+	bool has_frames = false;
+
+	FOR_EACH(const struct root_pointer, root, graph->roots) {
+		uint64_t place = root_place(root->root);
+
+		if (root->is_weak || heap->blocks[root->block].role != ROLE_OBJECT ||
+		    (root_kind(root->root) != ROOT_UNTRACKED &&
+		     root_kind(root->root) != ROOT_GLOBAL))
+			continue;
+		if (page != place / page_bytes())
+			has_frames = is_among_frames(heap, place);
+		page = place / page_bytes();
+		if (has_frames)
+			g_array_append_val(locals, (uint32_t){ root->block });
+	}
+	return locals;
+}
+
 /* The process may have run on since the scan, so only the scan's edges can say what is lost. */
 static GArray *find_reached(const struct graph *graph)
 {
@@ -166,7 +206,7 @@ static uint8_t *find_named(const struct python_globals *globals, uint32_t count)
 struct python_roots python_graph_rewrite(struct graph *graph, struct python_heap *heap,
 					 bool is_judged)
 {
-	struct python_roots roots = { python_globals_find(heap), ARRAY_OF(uint32_t),
+	struct python_roots roots = { python_globals_find(heap), NULL, ARRAY_OF(uint32_t),
 				      is_judged ? find_reached(graph) : NULL };
 	g_autofree uint8_t *is_named = find_named(roots.globals, graph->count);
 	size_t room = MIN((size_t)graph->first_edge[graph->count] + SPARE_EDGES, INT32_MAX);
@@ -181,6 +221,7 @@ struct python_roots python_graph_rewrite(struct graph *graph, struct python_heap
 
 	rewrite_edges(&rewriting, graph, roots.listed);
 	rewrite_roots(graph, heap);
+	roots.locals = find_locals(graph, heap);
 	g_free(graph->first_edge);
 	g_free(graph->edges);
 	graph->first_edge = rewriting.first_edge;
@@ -191,6 +232,7 @@ struct python_roots python_graph_rewrite(struct graph *graph, struct python_heap
 void python_roots_clear(struct python_roots *roots)
 {
 	g_clear_pointer(&roots->globals, python_globals_free);
+	g_clear_pointer(&roots->locals, g_array_unref);
 	g_clear_pointer(&roots->listed, g_array_unref);
 	g_clear_pointer(&roots->reached, g_array_unref);
 }

@@ -10,7 +10,8 @@
 /* What takes the place of the edges that were dropped. */
 struct python_roots {
 	struct python_globals *globals;
-	GArray *listed;	 /* uint32_t, as weak edges: the objects on the collector's lists */
+	GArray *locals;	 /* uint32_t, as edges: what the frames of running functions point to */
+	GArray *listed;	 /* likewise, and weak: the objects on the collector's lists */
 	GArray *reached; /* likewise: other blocks that the scan reached; or NULL */
 };
 

@@ -134,8 +134,8 @@ GArray *roots_group(struct graph *graph, GArray *files, const GArray *unread)
 
 static void add_labelled(GArray *roots, const char *label, enum root_class class, GArray *blocks)
 {
-	struct named_root root = { ROOT_GLOBAL, .blocks = blocks, .python_class = class,
-				   .label = label };
+	struct named_root root = { class == CLASS_THREAD ? ROOT_THREAD : ROOT_GLOBAL,
+				   .blocks = blocks, .python_class = class, .label = label };
 	if (blocks)
 		g_array_append_val(roots, root);
 }
@@ -153,14 +153,13 @@ void roots_add_python(GArray *roots, struct python_roots *python)
 	}
 	add_labelled(roots, "Python's modules", CLASS_PYTHON_GLOBAL,
 		     g_array_ref(globals->module_blocks));
+	add_labelled(roots, "a function's locals", CLASS_THREAD, MOVE(python->locals));
 	add_labelled(roots, "Python's collector", CLASS_COLLECTOR, MOVE(python->listed));
 	add_labelled(roots, "a stale pointer", CLASS_STALE, MOVE(python->reached));
 }
 
 static char *global_name(const struct named_root *root)
 {
-	if (root->label)
-		return g_strdup(root->label);
 	if (root->variable)
 		return python_global_name(root->globals, root->variable);
 	if (root->symbol)
@@ -192,6 +191,8 @@ static char *thread_name(const struct memory_view *memory, uint32_t tid, uint32_
 
 char *root_name(const struct named_root *root, const struct memory_view *memory, uint32_t pid)
 {
+	if (root->label)
+		return g_strdup(root->label);
 	switch (root->kind) {
 	case ROOT_GLOBAL:
 		return global_name(root);

@@ -3,7 +3,6 @@
 #include "base/table.h"
 #include "base/text.h"
 #include "modules/loaded_files.h"
-#include "runtimes/python/build.h"
 
 #define RECENT_CLASSES 4096
 #define MOST_CLASSES (1 << 18)
@@ -11,13 +10,16 @@
 #define MOST_METACLASSES 4
 #define MOST_CLASS_NAME_BYTES 200
 #define MOST_OBJECT_BYTES (1 << 24)
-#define FREE_MISSES 20000
+#define MOST_MISSES 20000
+#define LEAST_CLASS_BYTES 800 /* of one on the heap */
+#define LEAST_ADDRESS (1 << 22)
 #define HEADER_STEP_BYTES 16
 #define MOST_HEADER_BYTES 32
 
 /* With -X dev or PYTHONMALLOC=debug, a block begins with its size, a letter and these bytes. */
 #define DEBUG_GUARD 0xfdfdfdfdfdfdfdULL
 #define DEBUG_HEADER_BYTES 16
+#define MOST_DEBUG_BYTES 32 /* a large block has passed through two such allocators */
 
 /* The words of a PyTypeObject, which are the same in all supported versions. */
 enum {
@@ -35,7 +37,6 @@ enum {
 #define FLAG_MANAGED_WEAKREF (1U << 3) /* from 3.12 */
 #define FLAG_MANAGED_DICT (1U << 4)    /* from 3.11 */
 #define FLAG_ON_HEAP (1U << 9)
-#define FLAG_READY (1U << 12)
 #define FLAG_COLLECTED (1U << 14)
 #define FLAG_METACLASS (1U << 31)
 
@@ -66,7 +67,6 @@ static const struct built_in {
 struct recent_class {
 	uint64_t address;
 	struct python_class *class; /* NULL if none is there */
-	bool is_checked;
 };
 
 struct python_classes {
@@ -76,22 +76,24 @@ struct python_classes {
 	int minor;
 	GHashTable *by_address;
 	uint64_t misses;
+	struct block_table *table; /* or NULL */
 	struct recent_class recent[RECENT_CLASSES];
 };
 
-int python_minor_among(const GArray *files)
+struct python_build python_build_among(const GArray *files)
 {
-	int minor = 0;
+	struct python_build found = { 0 }, build;
 
 	FOR_EACH(const struct loaded_file, file, files) {
-		struct python_build build;
 		if (!python_build_of(file->elf, &build))
 			continue;
-		if (build.refusal != PYTHON_SUPPORTED || (minor && minor != build.minor))
-			return 0;
-		minor = build.minor;
+		if (build.refusal != PYTHON_SUPPORTED)
+			return build;
+		if (found.minor && found.minor != build.minor)
+			return (struct python_build){ build.minor, PYTHON_OTHER_LAYOUT };
+		found = build;
 	}
-	return minor;
+	return found;
 }
 
 struct python_classes *python_classes_new(const struct memory_view *memory, const GArray *files,
@@ -111,8 +113,7 @@ static bool read_class(const struct python_classes *classes, uint64_t address, u
 {
 	return address % sizeof(uint64_t) == 0 &&
 	       memory_view_read(classes->memory, address, words, CLASS_WORDS * sizeof(*words)) &&
-	       words[CLASS_FLAGS] & FLAG_READY && words[CLASS_FLAGS] >> 32 == 0 &&
-	       words[CLASS_BASIC_SIZE] >= 2 * sizeof(uint64_t) &&
+	       words[CLASS_FLAGS] >> 32 == 0 && words[CLASS_BASIC_SIZE] >= 2 * sizeof(uint64_t) &&
 	       words[CLASS_BASIC_SIZE] < MOST_OBJECT_BYTES &&
 	       words[CLASS_ITEM_SIZE] < MOST_OBJECT_BYTES;
 }
@@ -213,25 +214,40 @@ static struct python_class *learn_class(struct python_classes *classes, uint64_t
 }
 
 /* Each check is a read at random, and a native heap may have millions of blocks that begin with a
- * count and a pointer. So after many misses, only an address that comes again is checked. */
-struct python_class *python_class_at(struct python_classes *classes, uint64_t address)
+ * count and a pointer. So after many misses, a class on the heap has to wait for the table. */
+static bool is_worth_checking(const struct python_classes *classes, uint64_t address)
+{
+	if (classes->misses < MOST_MISSES || loaded_files_find(classes->files, address))
+		return true;
+
+	uint32_t index = classes->table ? block_table_find(classes->table, address) : NO_BLOCK;
+	const struct heap_block *block = index == NO_BLOCK ? NULL : &classes->table->blocks[index];
+	return block && block_bytes(block) >= LEAST_CLASS_BYTES &&
+	       address - block_address(block) - 1 < MOST_DEBUG_BYTES + MOST_HEADER_BYTES;
+}
+
+static struct python_class *class_at(struct python_classes *classes, uint64_t address,
+				     bool may_learn)
 {
 	struct recent_class *recent = &classes->recent[table_hash(address) % RECENT_CLASSES];
-	bool is_again = recent->address == address;
 
-	if (is_again && recent->is_checked)
+	if (recent->address == address)
 		return recent->class;
-	if (!memory_view_has(classes->memory, address))
+
+	struct python_class *class =
+		g_hash_table_lookup(classes->by_address, GSIZE_TO_POINTER(address));
+	if (!class && (!may_learn || !memory_view_has(classes->memory, address) ||
+		       !is_worth_checking(classes, address)))
 		return NULL;
-	*recent = (struct recent_class){
-		address, g_hash_table_lookup(classes->by_address, GSIZE_TO_POINTER(address)), true
-	};
-	if (recent->class)
-		return recent->class;
-	recent->is_checked = is_again || classes->misses < FREE_MISSES;
-	recent->class = recent->is_checked ? learn_class(classes, address) : NULL;
+	*recent = (struct recent_class){ address, class ?: learn_class(classes, address) };
 	classes->misses += !recent->class;
 	return recent->class;
+}
+
+bool python_classes_use_table(struct python_classes *classes, struct block_table *table)
+{
+	classes->table = table;
+	return classes->misses >= MOST_MISSES;
 }
 
 /* An object that waits on a free list has none. From 3.14 flags share the word. */
@@ -244,9 +260,11 @@ bool python_object_in(struct python_classes *classes, const uint64_t *head, uint
 		      struct python_object *out)
 {
 	const unsigned least_bytes = 2 * sizeof(uint64_t);
-	unsigned lead =
-		block_bytes >= least_bytes && head[1] >> 8 == DEBUG_GUARD ? DEBUG_HEADER_BYTES : 0;
+	unsigned lead = 0;
 
+	while (lead < MOST_DEBUG_BYTES && lead + least_bytes <= block_bytes &&
+	       head[lead / sizeof(uint64_t) + 1] >> 8 == DEBUG_GUARD)
+		lead += DEBUG_HEADER_BYTES;
 	for (unsigned header = 0;
 	     header <= MOST_HEADER_BYTES && lead + header + least_bytes <= block_bytes;
 	     header += HEADER_STEP_BYTES) {
@@ -255,7 +273,11 @@ bool python_object_in(struct python_classes *classes, const uint64_t *head, uint
 		    fields[1] % sizeof(uint64_t))
 			continue;
 
-		struct python_class *class = python_class_at(classes, fields[1]);
+		/* Where the heap is low, one of the collector's links looks like a count. */
+		bool may_be_link = fields[0] >= LEAST_ADDRESS &&
+				   fields[0] % HEADER_STEP_BYTES == 0 &&
+				   memory_view_has(classes->memory, fields[0]);
+		struct python_class *class = class_at(classes, fields[1], !may_be_link);
 		if (class && class->header_bytes == header) {
 			*out = (struct python_object){ class, lead + header, fields };
 			return true;

@@ -1,6 +1,8 @@
 /* types/python_classes.h: tells whether a block is a CPython object, and of which class. */
 #pragma once
+#include "heap/block_table.h"
 #include "memory/memory_view.h"
+#include "runtimes/python/build.h"
 #include "types/type_registry.h"
 
 /* Of a block's start. It has any header, and the fields of every built-in shape. */
@@ -52,12 +54,12 @@ struct python_classes *python_classes_new(const struct memory_view *memory, cons
 					  struct type_registry *types, int minor);
 void python_classes_free(struct python_classes *classes);
 
-/* The minor version of the one supported interpreter among the files, or else 0. */
-int python_minor_among(const GArray *files);
+/* All zeros if there is no interpreter. Two of different versions are not supported. */
+struct python_build python_build_among(const GArray *files);
 
 /* `head` has the block's first PYTHON_HEAD_BYTES, or all of it. The view's buffer is kept. */
 bool python_object_in(struct python_classes *classes, const uint64_t *head, uint64_t block_bytes,
 		      struct python_object *out);
 
-/* NULL if no class is there. */
-struct python_class *python_class_at(struct python_classes *classes, uint64_t address);
+/* Lends it a table with its index. True if objects may have been missed for want of one. */
+bool python_classes_use_table(struct python_classes *classes, struct block_table *table);

@@ -22,7 +22,7 @@ enum {
 };
 
 static const char *const part_names[] = {
-	[PY_SHAPE_LIST] = "items",  [PY_SHAPE_DICT] = "table",  [PY_SHAPE_SET] = "table",
+	[PY_SHAPE_LIST] = "items",  [PY_SHAPE_DICT] = "table",	[PY_SHAPE_SET] = "table",
 	[PY_SHAPE_DEQUE] = "items", [PY_SHAPE_BUFFER] = "data",
 };
 
@@ -172,9 +172,9 @@ static void name_data(struct part_search *search, const struct python_object *ob
 	uint32_t block = block_of_part(search, object->fields[class->data_field]);
 
 	if (block != NO_BLOCK && !python_heap_has_part(search->heap, block))
-		set_block_type(
-			&search->refinement, block,
-			type_of_part(search, class, &class->part_type, part_names[PY_SHAPE_BUFFER]));
+		set_block_type(&search->refinement, block,
+			       type_of_part(search, class, &class->part_type,
+					    part_names[PY_SHAPE_BUFFER]));
 }
 
 static void claim_parts(struct part_search *search, const struct python_object *object,
@@ -210,6 +210,7 @@ struct python_heap *python_heap_new(const struct refinement *refinement,
 				       LARGE_ARRAY(uint32_t, table->count + 1), ARRAY_OF(uint64_t),
 				       spans_bytes(refinement->memory->runs) / sizeof(uint64_t));
 	struct part_search search = { *refinement, heap, 0 };
+	bool tries_all = python_classes_use_table(classes, table);
 
 	memory_view_forget(heap->memory);
 	for (uint32_t i = 0; i < table->count; i++) {
@@ -217,13 +218,16 @@ struct python_heap *python_heap_new(const struct refinement *refinement,
 
 		if (i % CHECK_EVERY_BLOCKS == 0 && memory_view_has_failed(heap->memory))
 			break;
-		size_t field_count = type_of_block(refinement, i)->kind == TYPE_PYTHON
-					     ? python_heap_object(heap, i, &object)
-					     : 0;
+		if (python_heap_has_part(heap, i) ||
+		    start_of_block(refinement, i) % sizeof(uint64_t) ||
+		    (!tries_all && type_of_block(refinement, i)->kind != TYPE_PYTHON))
+			continue;
+		size_t field_count = python_heap_object(heap, i, &object);
 		if (!field_count)
 			continue;
 		heap->blocks[i] =
 			(struct python_block){ ROLE_OBJECT, object.offset / sizeof(uint64_t) };
+		table->blocks[i].type = object.class->type;
 		search.owner = i;
 		claim_parts(&search, &object, field_count);
 		if (object.class->shape == PY_SHAPE_MODULE)

@@ -15,7 +15,7 @@ struct typer {
 	GArray *owners;
 	uint16_t text;
 
-	int python_minor;
+	struct python_build python;
 	struct python_classes *python_classes; /* NULL unless it is a supported CPython */
 	struct python_heap *python_heap;
 };
@@ -30,16 +30,21 @@ struct typer *typer_new(struct memory_view *memory, GArray *files)
 	typer->vtables = vtables_new(memory, files, typer->types);
 	typer->text = type_registry_add(
 		typer->types, (struct block_type){ "text", TYPE_TEXT, .evidence = BY_TEXT });
-	typer_expect_python(typer, python_minor_among(files));
+	typer_expect_python(typer, python_build_among(files));
 	return typer;
 }
 
-void typer_expect_python(struct typer *typer, int minor)
+void typer_expect_python(struct typer *typer, struct python_build build)
 {
-	typer->python_minor = minor;
-	if (minor)
+	typer->python = build;
+	if (build.minor && build.refusal == PYTHON_SUPPORTED)
 		typer->python_classes =
-			python_classes_new(typer->memory, typer->files, typer->types, minor);
+			python_classes_new(typer->memory, typer->files, typer->types, build.minor);
+}
+
+struct python_build typer_python(const struct typer *typer)
+{
+	return typer->python;
 }
 
 void typer_free(struct typer *typer)
@@ -133,7 +138,7 @@ void typer_refine(struct typer *typer, struct block_table *table)
 	g_clear_pointer(&typer->python_heap, python_heap_free);
 	if (typer->python_classes)
 		typer->python_heap =
-			python_heap_new(&refinement, typer->python_classes, typer->python_minor);
+			python_heap_new(&refinement, typer->python_classes, typer->python.minor);
 }
 
 struct python_heap *typer_take_python_heap(struct typer *typer)

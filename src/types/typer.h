@@ -13,8 +13,10 @@ struct typer *typer_new(struct memory_view *memory, GArray *files);
 void typer_free(struct typer *typer);
 DEFINE_AUTO(struct typer, typer_free)
 
-/* For memory that has no files to tell its version of Python. 0 is for none. */
-void typer_expect_python(struct typer *typer, int minor);
+/* For memory that has no files to tell its version of Python. */
+void typer_expect_python(struct typer *typer, struct python_build build);
+
+struct python_build typer_python(const struct typer *typer); /* all zeros if it has none */
 
 /* By what the block itself holds. It takes no memory for each block, and is quickest for blocks
  * that come in rising order. */

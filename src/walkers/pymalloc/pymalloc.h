@@ -3,6 +3,4 @@
 #pragma once
 #include "walkers/walker.h"
 
-#define PYMALLOC_NAME "pymalloc"
-
 walker pymalloc_walk;
