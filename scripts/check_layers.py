@@ -25,7 +25,7 @@ MAY_USE = {
     "unwind": "",
     "allocators": "snapshot symbols",
     "runtimes/python": "allocators snapshot symbols",
-    "gate": "allocators memory proc ptrace symbols",
+    "gate": "allocators memory proc ptrace runtimes/python symbols",
     "gate/inside": "gate",
     "walkers": "memory proc",
     "walkers/glibc": "walkers memory proc",

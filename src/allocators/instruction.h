@@ -67,6 +67,12 @@ struct instruction {
 
 struct instruction instruction_decode(struct bytes code, uint64_t address);
 
+/* The fixed address that the instruction reads, writes or puts into a register; otherwise 0. */
+uint64_t instruction_fixed_address(struct bytes code, uint64_t address);
+
+/* Whether it copies memory, and can be interrupted with part of a word copied. */
+bool instruction_copies_in_pieces(struct bytes code);
+
 /* Whether the code might hold a direct call, jump or branch to one of these addresses. Far quicker
  * than decoding it. */
 bool instructions_may_lead_to(struct bytes code, uint64_t address, const uint64_t *targets,

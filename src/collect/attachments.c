@@ -42,7 +42,7 @@ int attachments_add(struct probed_process *probed, const struct code_range *code
 					.file_fd = site.file_fd,
 					.probes = site.probes,
 					.probe_count = site.probe_count,
-					.libc = code->module->plan->is_libc,
+					.libc = code->module->plan && code->module->plan->is_libc,
 					.tid = tid,
 					.slot = probed->slot,
 					.epoch = epoch };
@@ -118,6 +118,8 @@ void attachments_clear_children(const struct probed_process *probed, uint32_t on
 
 	FOR_EACH_POINTER(const struct attachment, attachment, probed->attachments) {
 		const struct plan *plan = attachment->module->plan;
+		if (!plan)
+			continue;
 		struct link_request request = { .kind = attachment->kind,
 						.file_fd = attachment->module->file.fd,
 						.probes = plan->probes,

@@ -12,6 +12,10 @@ struct probed_image {
 	const struct module *allocator; /* the one expected to be in use, or NULL */
 	const struct module *libc;
 	const char *no_allocator_cause; /* a clause, if the attach found none; or NULL */
+
+	const struct module *python; /* that has pymalloc, or NULL */
+	uint64_t pymalloc_address;
+	bool hides_small_objects; /* its calls of pymalloc are not seen */
 };
 
 /* What all the processes of a run share. */
@@ -77,6 +81,11 @@ struct collector {
 	 * whether some calls of any mapping pass their site by. */
 	bool (*leads_to_site)(const struct probed_process *probed, uint64_t mapping_start);
 	bool (*is_bypassed)(const struct probed_process *probed);
+
+	/* Optional, for one that sees pymalloc. Whether its calls have ceased to lead to the site;
+	 * and leading them there again. */
+	bool (*has_lost_pymalloc)(const struct probed_process *probed, bool *misses_frees);
+	int (*regain_pymalloc)(const struct probed_process *probed, struct error *err);
 
 	/* For --sample-bytes auto. `read_pace` is false while there is none, and lowers `room` to
 	 * the live samples that the collector can hold. `was` is what it gave. */

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "collect/attachments.h"
 #include "collect/deferral.h"
+#include "collect/small_objects.h"
 #include "gate/gates.h"
 #include "proc/fields.h"
 #include "proc/files.h"
@@ -76,9 +77,16 @@ static int attach_allocator(struct probed_process *probed, const struct code_ran
 {
 	int rc = attachments_add(probed, code, epoch, err);
 
-	if (rc == 0 && (probed->deferral || attachments_find(probed, code)))
+	if (rc == 0 && code_first_probe(code) &&
+	    (probed->deferral || attachments_find(probed, code)))
 		note_allocator(probed, code->module);
 	return rc;
+}
+
+static bool wants_probes(const struct probed_process *probed, const struct code_range *code)
+{
+	return code_first_probe(code) ||
+	       (code_pymalloc(code) && probed->parts->collector->regain_pymalloc);
 }
 
 /* Probes all that is mapped now, in place of any earlier probes. It is no failure to find none. */
@@ -96,8 +104,10 @@ static int attach(struct probed_process *probed, struct error *err)
 	int rc = lock < 0 ? lock : (check_plans(ranges, err) ?: prepare(probed, err));
 
 	FOR_EACH(const struct code_range, code, ranges) {
-		if (rc == 0 && code_first_probe(code) && !attachments_find(probed, code))
+		if (rc == 0 && wants_probes(probed, code) && !attachments_find(probed, code))
 			rc = attach_allocator(probed, code, epoch, err);
+		if (!probed->deferral)
+			small_objects_note(probed, code);
 	}
 	probed->shared->epoch = epoch;
 	probed->seen_live_ns = clock_now_ns();
@@ -206,7 +216,7 @@ void probing_restore(struct probed_process *probed)
 		fail_to_attach(probed, &err);
 }
 
-void probing_add(struct probed_process *probed, const struct code_range *code)
+static void add_allocator(struct probed_process *probed, const struct code_range *code)
 {
 	struct error err;
 	if (code->module->plan_failure) {
@@ -214,7 +224,7 @@ void probing_add(struct probed_process *probed, const struct code_range *code)
 		warn_of_failure(probed, &err);
 		return;
 	}
-	if (!code_first_probe(code) || is_withdrawn(probed) || probed->deferral)
+	if (!wants_probes(probed, code) || is_withdrawn(probed) || probed->deferral)
 		return;
 
 	/* The kernel puts probes that it already has into each new mapping of the file. */
@@ -251,6 +261,13 @@ void probing_add(struct probed_process *probed, const struct code_range *code)
 	attachment = attachments_find(probed, code);
 	if (attachment)
 		tell_of_probes(probed, attachment);
+}
+
+void probing_add(struct probed_process *probed, const struct code_range *code)
+{
+	add_allocator(probed, code);
+	if (!probed->deferral)
+		small_objects_note(probed, code);
 }
 
 void probing_after_exec(struct probed_process *probed, const struct exec *exec)
@@ -313,6 +330,21 @@ static void check_for_bypass(struct probed_process *probed)
 	}
 }
 
+/* Python sets its allocators again when it is initialised for a second time. */
+static void check_for_lost_pymalloc(struct probed_process *probed, bool goes_on)
+{
+	const struct collector *collector = probed->parts->collector;
+	bool misses_frees = false;
+	struct error unused; /* the notice about small objects stays until a try succeeds */
+
+	if (!collector->has_lost_pymalloc || !collector->has_lost_pymalloc(probed, &misses_frees))
+		return;
+	if (goes_on && collector->regain_pymalloc(probed, &unused) == 0)
+		PROBED_WARN(probed, WARNING_SMALL_OBJECTS_MISSED);
+	if (misses_frees)
+		probed->on_blind_spell(probed);
+}
+
 /* Once the main thread has left, anyone's detach from the same file takes a multi link's
  * breakpoints out as well, and nothing reports that. */
 void probing_verify(struct probed_process *probed)
@@ -320,6 +352,8 @@ void probing_verify(struct probed_process *probed)
 	check_for_bypass(probed);
 	if (is_withdrawn(probed))
 		return;
+	check_for_lost_pymalloc(probed, true);
+	small_objects_check(probed);
 	FOR_EACH_POINTER(struct attachment, attachment, probed->attachments) {
 		if (attachment_has_lost_breakpoint(probed, attachment)) {
 			attach_again(probed, probed->seen_live_ns, AFTER_REMOVAL);
@@ -332,6 +366,8 @@ void probing_verify(struct probed_process *probed)
 void probing_verify_at_end(struct probed_process *probed)
 {
 	check_for_bypass(probed);
+	check_for_lost_pymalloc(probed, false);
+	small_objects_check(probed);
 	FOR_EACH_POINTER(struct attachment, attachment, probed->attachments) {
 		bool lost_anchor = attachment_has_lost_anchor(probed, attachment);
 		if (lost_anchor || attachment_has_lost_breakpoint(probed, attachment)) {

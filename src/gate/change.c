@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "gate/patch.h"
 #include "gate/sharers.h"
+#include "gate/wrapping.h"
 #include "memory/maps.h"
 #include "ptrace/resume.h"
 
@@ -30,6 +31,7 @@ void change_end(struct gate_change *change)
 	if (change->is_real_time)
 		sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
 	g_clear_pointer(&change->caller, remote_caller_free);
+	g_clear_pointer(&change->pcs, g_array_unref);
 	g_array_unref(change->caves);
 	g_ptr_array_unref(change->existing.gates);
 	g_array_unref(change->maps);
@@ -68,14 +70,46 @@ int change_check_owner(const struct gate_change *change, struct error *err)
 			 change->gates->pid);
 }
 
-bool change_undo_patches(const struct gate_change *change)
+static const GArray *pcs_of(struct gate_change *change)
+{
+	if (!change->pcs)
+		change->pcs = resume_points(change->hold);
+	return change->pcs;
+}
+
+static bool may_tear(struct gate_change *change, const struct gate_wrapping *wrapping)
+{
+	return wrapping && wrapping->arena_slot &&
+	       wrapping_may_tear(wrapping, change->gates->memory, pcs_of(change));
+}
+
+int change_check_copying(struct gate_change *change, const struct gate_wrapping *wrapping,
+			 struct error *err)
+{
+	bool any = may_tear(change, wrapping);
+
+	FOR_EACH_POINTER(const struct existing_gate, gate, change->existing.gates)
+		any |= may_tear(change, &gate->wrapping);
+	if (!any)
+		return 0;
+	return error_set(err, -EAGAIN,
+			 "a thread of process %u may be halfway through copying Python's table of "
+			 "allocators; try again once it has run",
+			 change->gates->pid);
+}
+
+/* Wrappers go first, since the next run looks for a gate only where it finds a patch. */
+bool change_undo_patches(struct gate_change *change)
 {
 	bool has_islands = false, all = true;
 
-	FOR_EACH_POINTER(const struct existing_gate, gate, change->existing.gates)
+	FOR_EACH_POINTER(const struct existing_gate, gate, change->existing.gates) {
 		has_islands |= patches_have_islands(gate->patches);
+		if (gate->wrapping.arena_slot)
+			all &= wrapping_undo(&gate->wrapping, change->gates->memory);
+	}
 	/* Only islands need these: a thread is never halfway through a site. */
-	g_autoptr(GArray) pcs = has_islands ? resume_points(change->hold) : NULL;
+	const GArray *pcs = has_islands ? pcs_of(change) : NULL;
 	FOR_EACH_POINTER(const struct existing_gate, gate, change->existing.gates)
 		all &= patches_undo(gate->patches, change->gates->memory, pcs);
 	return all;

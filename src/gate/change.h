@@ -29,6 +29,7 @@ struct gate_change {
 	uint64_t held_since_ns;
 	bool is_real_time;
 	struct hold *hold;
+	GArray *pcs; /* its resume_points, once they are needed */
 	struct remote_caller *caller;
 };
 
@@ -41,6 +42,11 @@ int change_prepare_calls(struct gate_change *change, struct error *err); /* sets
 
 /* Fails if another run is using the gates that the process has. */
 int change_check_owner(const struct gate_change *change, struct error *err);
-bool change_undo_patches(const struct gate_change *change); /* of every gate that was found */
+
+/* Fails with -EAGAIN at a moment when the pointers of this wrapping, which may be NULL, or of one
+ * that was found, must not be changed. The process is held. */
+int change_check_copying(struct gate_change *change, const struct gate_wrapping *wrapping,
+			 struct error *err);
+bool change_undo_patches(struct gate_change *change); /* of every gate that was found */
 
 struct remote_script script_to_empty(uint64_t tables);

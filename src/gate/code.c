@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#define STUB_ALIGNMENT 64
+#include "gate/wrapping.h"
 
 static const uint8_t inside[] = {
 #include "gate_inside.inc"
@@ -24,7 +24,7 @@ static int emit_stubs(struct stub_writer *writer, const struct gate_module *modu
 {
 	const struct plan *plan = module->plan;
 
-	for (size_t i = 0; i < plan->redirect_count; i++) {
+	for (size_t i = 0; plan && i < plan->redirect_count; i++) {
 		const struct redirect *function = &plan->redirects[i];
 		const char *why = NULL;
 
@@ -45,16 +45,32 @@ static int emit_stubs(struct stub_writer *writer, const struct gate_module *modu
 	return 0;
 }
 
+static void emit_wrapping(struct stub_writer *writer, const struct gate_module *module,
+			  struct gate_wrapping *wrapping)
+{
+	const struct pymalloc *pymalloc = module->pymalloc;
+
+	*wrapping =
+		wrapping_at(pymalloc, gate_module_address(module, pymalloc->malloc_file_offset));
+	wrapping->code_start = module->start;
+	wrapping->code_end = module->end;
+	stub_emit_wrappers(writer, pymalloc->has_one_gil, wrapping);
+
+	emit_padding(&writer->out, STUB_ALIGNMENT);
+	writer->header.wrapping = writer->out.bytes->len;
+	g_byte_array_append(writer->out.bytes, (const uint8_t *)wrapping, sizeof(*wrapping));
+}
+
 int gate_code_new(const struct gate_design *design, uint64_t address, uint64_t tables,
 		  struct error *err, struct gate_code **out)
 {
 	const struct gate_module *module = design->module, *lender = design->lender;
-	if (module->plan->redirect_failure)
+	if (module->plan && module->plan->redirect_failure)
 		return error_set(err, -ENOTSUP, "%s", module->plan->redirect_failure);
 
 	AUTO(gate_code_free)
 	struct gate_code *code =
-		NEW(struct gate_code, g_byte_array_new(), ARRAY_OF(struct gate_patch), 0);
+		NEW(struct gate_code, g_byte_array_new(), .patches = ARRAY_OF(struct gate_patch));
 	struct stub_writer writer = { .out = { code->bytes, address, false },
 				      .patches = code->patches,
 				      .file_address = gate_module_address(module, 0) };
@@ -71,6 +87,8 @@ int gate_code_new(const struct gate_design *design, uint64_t address, uint64_t t
 	int rc = emit_stubs(&writer, module, err);
 	if (rc < 0)
 		return rc;
+	if (module->pymalloc)
+		emit_wrapping(&writer, module, &code->wrapping);
 
 	emit_padding(&writer.out, STUB_ALIGNMENT);
 	code->trap_offset = header->trap;

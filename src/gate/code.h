@@ -3,13 +3,15 @@
 #include "allocators/plan.h"
 #include "gate/jump.h"
 #include "gate/layout.h"
+#include "runtimes/python/pymalloc.h"
 
 #define GATE_NO_ROOM                                                                               \
 	"there is no room for the gate within " JUMP_REACH_TEXT " of %s; leave out --inject"
 
 /* An allocator's code, as a process has it mapped. */
 struct gate_module {
-	const struct plan *plan;
+	const struct plan *plan; /* either of these may be NULL */
+	const struct pymalloc *pymalloc;
 	const char *path;
 	uint64_t start, end, file_offset;
 };
@@ -29,6 +31,7 @@ struct gate_code {
 	GByteArray *bytes;
 	GArray *patches; /* struct gate_patch */
 	uint32_t trap_offset;
+	struct gate_wrapping wrapping; /* zeros if there is none */
 };
 
 /* Fails with -ERANGE if another `address` might do, and otherwise with -ENOTSUP. */

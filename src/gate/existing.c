@@ -51,8 +51,12 @@ static struct existing_gate *read_gate(struct process *process, const GArray *ma
 			return NULL;
 	}
 
+	struct gate_wrapping wrapping = { 0 };
+	if (header.wrapping && header.wrapping + sizeof(wrapping) <= (size_t)length)
+		memcpy(&wrapping, bytes + header.wrapping, sizeof(wrapping));
+
 	return NEW(struct existing_gate, entry->start, MOVE_FD(fd), g_bytes_new(bytes, length),
-		   header.tables, MOVE(patches));
+		   header.tables, MOVE(patches), wrapping);
 }
 
 /* A forked child shares its parent's file, so each session locks a byte of its own. */

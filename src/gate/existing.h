@@ -8,7 +8,8 @@ struct existing_gate {
 	int fd; /* of its file */
 	GBytes *bytes;
 	uint64_t tables;
-	GArray *patches; /* struct gate_patch */
+	GArray *patches;	       /* struct gate_patch */
+	struct gate_wrapping wrapping; /* zeros if there is none */
 };
 
 struct existing_gates {

@@ -10,6 +10,7 @@
 #include "base/page.h"
 #include "gate/change.h"
 #include "gate/patch.h"
+#include "gate/wrapping.h"
 #include "memory/mem_file.h"
 #include "memory/pagemap.h"
 
@@ -96,12 +97,19 @@ void gates_free(struct gates *gates)
 	g_free(gates);
 }
 
+/* One with only wrappers counts for as long as its interpreter is there, wrapped or not. */
+static bool is_in_use(const struct gate *gate, int memory)
+{
+	if (gate->patches->len || !gate->wrapping.arena_slot)
+		return patches_are_applied(gate->patches, memory);
+	return wrapping_code_sample(&gate->wrapping, memory) == gate->code_sample;
+}
+
 const struct gate *gates_find(const struct gates *gates, uint64_t module_start)
 {
 	for (guint i = gates->installed->len; i-- > 0;) {
 		const struct gate *gate = gates->installed->pdata[i];
-		if (gate->module_start == module_start &&
-		    patches_are_applied(gate->patches, gates->memory))
+		if (gate->module_start == module_start && is_in_use(gate, gates->memory))
 			return gate;
 	}
 	return NULL;
@@ -114,6 +122,42 @@ bool gates_are_bypassed(const struct gates *gates)
 			return true;
 	}
 	return false;
+}
+
+static bool is_bare(const struct gate *gate, int memory)
+{
+	return gate->wrapping.arena_slot &&
+	       wrapping_state(&gate->wrapping, memory) == WRAPPING_BARE;
+}
+
+bool gates_need_wrapping(const struct gates *gates, bool *misses_frees)
+{
+	FOR_EACH_POINTER(const struct gate, gate, gates->installed) {
+		*misses_frees = gate->was_wrapped;
+		if (is_bare(gate, gates->memory))
+			return true;
+	}
+	return false;
+}
+
+void gates_wrap(struct gates *gates, const GArray *maps)
+{
+	FOR_EACH_POINTER(struct gate, gate, gates->installed) {
+		if (!is_bare(gate, gates->memory))
+			continue;
+		wrapping_apply(&gate->wrapping, gates->memory, maps);
+		gate->was_wrapped = true;
+	}
+}
+
+int gates_wrap_again(struct gates *gates, struct error *err)
+{
+	AUTO(change_end) struct gate_change *change = change_begin(gates);
+	int rc = change_hold(change, err) ?: change_check_copying(change, NULL, err);
+
+	if (rc == 0)
+		gates_wrap(gates, change->maps);
+	return rc;
 }
 
 uint64_t gates_pause_ns(const struct gates *gates)
@@ -155,7 +199,7 @@ static int remove_found(struct gate_change *change, struct error *err)
 	uint64_t tables = change->existing.tables;
 	if (!tables || !stop_sampling(change->gates, tables))
 		return 0;
-	int rc = change_hold(change, err);
+	int rc = change_hold(change, err) ?: change_check_copying(change, NULL, err);
 	if (rc < 0)
 		return rc == -ESRCH ? 0 : rc;
 	if (!stop_sampling(change->gates, tables))
@@ -188,6 +232,10 @@ int gates_remove(struct gates *gates, struct error *err)
 
 int gates_remove_stale(struct gates *gates, struct error *err)
 {
-	AUTO(change_end) struct gate_change *change = change_begin(gates);
-	return change_check_owner(change, err) ?: remove_found(change, err);
+	for (int try = 1;; try++, g_usleep(REMOVAL_RETRY_US)) {
+		AUTO(change_end) struct gate_change *change = change_begin(gates);
+		int rc = change_check_owner(change, err) ?: remove_found(change, err);
+		if (rc != -EAGAIN || try == REMOVAL_TRIES)
+			return rc;
+	}
 }

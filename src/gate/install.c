@@ -14,6 +14,7 @@
 #include "gate/patch.h"
 #include "gate/room.h"
 #include "gate/sharers.h"
+#include "gate/wrapping.h"
 #include "heapwatch/gate.h"
 #include "machine/breakpoint.h"
 #include "memory/mem_file.h"
@@ -22,6 +23,7 @@
 
 /* The process may map something between our look at its addresses and its pause. */
 #define TRIES 4
+#define RETRY_US 20000
 #define USUAL_SAMPLE_BYTES (512 << 10) /* for a check with no settings */
 
 /* The gate that one module is to get. */
@@ -133,7 +135,7 @@ static int check_code(const struct gate_change *change, const struct gate_module
 {
 	const struct plan *plan = module->plan;
 
-	for (size_t i = 0; i < plan->redirect_count; i++) {
+	for (size_t i = 0; plan && i < plan->redirect_count; i++) {
 		const struct redirect *site = &plan->redirects[i];
 		int rc = check_steps(change, module, site->function, site->steps, site->step_count,
 				     err)
@@ -142,7 +144,7 @@ static int check_code(const struct gate_change *change, const struct gate_module
 		if (rc < 0)
 			return rc;
 	}
-	for (size_t i = 0; i < plan->probe_count; i++) {
+	for (size_t i = 0; plan && i < plan->probe_count; i++) {
 		uint8_t byte = 0;
 		memory_read(change->gates->memory,
 			    gate_module_address(module, plan->probes[i].file_offset), &byte, 1);
@@ -168,13 +170,15 @@ static const struct gate_module *find_lender(const GArray *maps, const GArray *m
 	const struct gate_module *lender = NULL;
 	uint64_t nearest = UINT64_MAX, vdso = 0;
 
+	if (!own->plan)
+		return NULL;
 	if (own->plan->springboard.frame_bytes)
 		return own;
 	FOR_EACH(const struct map_entry, entry, maps)
 		vdso = entry->is_vdso ? entry->start : vdso;
 	FOR_EACH(const struct gate_module, other, modules) {
 		uint64_t distance = llabs((int64_t)(other->start - vdso));
-		if (other->plan->is_libc && other->plan->springboard.frame_bytes &&
+		if (other->plan && other->plan->is_libc && other->plan->springboard.frame_bytes &&
 		    distance < nearest) {
 			lender = other;
 			nearest = distance;
@@ -187,9 +191,9 @@ static const struct gate_module *find_lender(const GArray *maps, const GArray *m
 static enum gate_thread_source choose_thread_source(const GArray *modules, const struct plan *own)
 {
 	if (cpu_has_thread_register())
-		return own->needs_tls ? GATE_THREAD_IN_TLS : GATE_THREAD_IN_REGISTER;
+		return !own || own->needs_tls ? GATE_THREAD_IN_TLS : GATE_THREAD_IN_REGISTER;
 	FOR_EACH(const struct gate_module, module, modules) {
-		if (!module->plan->needs_tls)
+		if (module->plan && !module->plan->needs_tls)
 			return GATE_THREAD_UNKNOWN;
 	}
 	return GATE_THREAD_IN_TLS;
@@ -219,7 +223,9 @@ static int choose_address(struct gate_change *change, struct install_job *job, s
 	}
 
 	const struct gate_module *module = job->design.module;
-	uint64_t near = gate_module_address(module, module->plan->probes[0].file_offset);
+	uint64_t near =
+		gate_module_address(module, module->plan ? module->plan->probes[0].file_offset
+							 : module->pymalloc->malloc_file_offset);
 	g_autoptr(GArray) addresses = room_for_gate(change->maps, near);
 	int rc = error_set(err, -ERANGE, GATE_NO_ROOM, module->path);
 	for (guint i = 0; i < addresses->len && rc == -ERANGE; i++)
@@ -239,6 +245,11 @@ static int plan_jobs(struct gate_change *change, const GArray *modules, struct e
 					      choose_thread_source(modules, module->plan) };
 		struct install_job job = { design, .fd = -1 };
 		int rc = choose_address(change, &job, err);
+		/* The other allocators are worth gating without pymalloc. */
+		if (rc < 0 && !module->plan) {
+			clear_job(&job);
+			continue;
+		}
 		g_array_append_val(jobs, job);
 		if (rc < 0)
 			return rc;
@@ -361,9 +372,10 @@ static int map_all(const struct gate_change *change, GArray *jobs, struct error 
 static bool redirect(const struct gate_change *change, struct install_job *job)
 {
 	const GArray *patches = job->code->patches;
-	struct gate *gate =
-		NEW(struct gate, job->design.module->start, MOVE_FD(job->fd),
-		    job->code->trap_offset, job->address, g_array_ref(job->code->patches));
+	struct gate *gate = NEW(
+		struct gate, job->design.module->start, MOVE_FD(job->fd), job->code->trap_offset,
+		job->address, g_array_ref(job->code->patches), job->code->wrapping,
+		wrapping_code_sample(&job->code->wrapping, change->gates->memory), false);
 	g_ptr_array_add(change->gates->installed, gate);
 
 	if (patches_apply(patches, change->gates->memory))
@@ -373,7 +385,7 @@ static bool redirect(const struct gate_change *change, struct install_job *job)
 	return false;
 }
 
-static bool take_over(const struct gate_change *change, uint64_t tables)
+static bool take_over(struct gate_change *change, uint64_t tables)
 {
 	struct gates *gates = change->gates;
 	struct gate_settings settings = gates->settings;
@@ -387,7 +399,7 @@ static bool take_over(const struct gate_change *change, uint64_t tables)
 	       memory_write(gates->memory, tables, &settings, sizeof(settings));
 }
 
-static int carry_out(const struct gate_change *change, GArray *jobs, struct error *err)
+static int carry_out(struct gate_change *change, GArray *jobs, struct error *err)
 {
 	uint64_t tables = 0;
 	int rc = map_all(change, jobs, err, &tables);
@@ -397,8 +409,10 @@ static int carry_out(const struct gate_change *change, GArray *jobs, struct erro
 	bool done = change->gates->tables || take_over(change, tables);
 	for (guint i = 0; i < jobs->len && done; i++)
 		done = redirect(change, &g_array_index(jobs, struct install_job, i));
-	if (done)
+	if (done) {
+		gates_wrap(change->gates, change->maps);
 		return 0;
+	}
 	return error_set(err, process_has_ended(change->gates->process) ? -ESRCH : -EIO,
 			 "process %u ended, or its code cannot be written; leave out --inject",
 			 change->gates->pid);
@@ -423,6 +437,8 @@ static int try_once(struct gates *gates, const GArray *modules, bool dry_run, st
 		return rc;
 
 	rc = change_hold(change, err) ?: check_all_code(change, jobs, err);
+	FOR_EACH(const struct install_job, job, jobs)
+		rc = rc ?: change_check_copying(change, &job->code->wrapping, err);
 	if (rc == 0)
 		rc = change_prepare_calls(change, err) ?: check_calls(change, jobs, err);
 	return rc == 0 && !dry_run ? carry_out(change, jobs, err) : rc;
@@ -431,13 +447,16 @@ static int try_once(struct gates *gates, const GArray *modules, bool dry_run, st
 int gates_install(struct gates *gates, const GArray *modules, struct error *err)
 {
 	int rc = -EEXIST;
-	for (int try = 0; try < TRIES && rc == -EEXIST; try++)
+	for (int try = 0; try < TRIES && (rc == -EEXIST || rc == -EAGAIN); try++) {
+		if (rc == -EAGAIN)
+			g_usleep(RETRY_US);
 		rc = try_once(gates, modules, false, err);
+	}
 	return rc;
 }
 
 int gates_check(struct gates *gates, const GArray *modules, struct error *err)
 {
 	int rc = try_once(gates, modules, true, err);
-	return rc == -EINPROGRESS ? 0 : rc;
+	return rc == -EINPROGRESS || rc == -EAGAIN ? 0 : rc;
 }

@@ -1,14 +1,15 @@
 /* gate/layout.h: what the gate's code, its stubs and its installer agree on.
  *
  * Each allocator's file gets one mapping of code: the header, the code of inside/, a stub for each
- * site, and the list of patches. All of a process's gates share one mapping of tables, which
- * are valid when they are all zero: a forked child gets them so, and a detach leaves them so. */
+ * site, any wrappers of pymalloc, and the list of patches. All of a process's gates share one
+ * mapping of tables, which are valid when they are all zero: a forked child gets them so, and a
+ * detach leaves them so. */
 #pragma once
 #include <stdint.h>
 
 #include "heapwatch/pace.h"
 
-#define GATE_MAGIC 0x3665746167776800 /* changes with these structures and gate_patch */
+#define GATE_MAGIC 0x3765746167776800 /* changes with these structures and gate_patch */
 #define GATE_CODE_BYTES (64 << 10)
 
 /* How the gate reads the thread pointer. */
@@ -24,7 +25,24 @@ struct gate_header {
 	uint32_t patches, patch_count;
 	uint32_t thread_source;
 	uint64_t tables, counters, filter; /* addresses */
+	uint32_t wrapping;		   /* an offset, or 0 if there is none */
+	uint32_t padding;
 };
+
+#define GATE_WRAPPED_TABLES 2
+#define GATE_WRAPPED_ARENA 4 /* after the functions of a table */
+
+/* Addresses in a CPython; see wrapping.h. */
+struct gate_wrapping {
+	uint64_t tables[GATE_WRAPPED_TABLES];
+	uint64_t arena_slot;
+	uint64_t originals[GATE_WRAPPED_ARENA + 1], wrappers[GATE_WRAPPED_ARENA + 1];
+	uint64_t code_start, code_end, data_start, data_end;
+	uint64_t bias; /* from the file's own addresses */
+};
+
+#define GATE_LARGEST_OBJECT 512 /* pymalloc passes larger and empty blocks on to malloc */
+#define GATE_SMALLEST_ARENA (256 << 10)
 
 struct gate_settings {
 	uint64_t sample_bytes; /* 0 samples nothing */
@@ -42,14 +60,23 @@ struct gate_settings {
 #define GATE_COUNTERS_OFFSET 4096 /* in the tables */
 #define GATE_THREAD_FACTOR 0x9e3779b1U
 
+/* The wrappers of pymalloc have counters that follow those, and have no owners. Threads with one
+ * GIL can share any, so there the first serves them all. Otherwise each thread pointer picks one.
+ */
+#define GATE_OBJECT_COUNTERS 1024
+#define GATE_COUNTERS ((1 << GATE_COUNTER_BITS) + GATE_OBJECT_COUNTERS)
+
 /* So that heapwatch need not read them all, the gate notes the groups of counters that it uses. */
 #define GATE_GROUP_COUNTERS 64
-#define GATE_COUNTER_GROUPS ((1 << GATE_COUNTER_BITS) / GATE_GROUP_COUNTERS)
+#define GATE_COUNTER_GROUPS (GATE_COUNTERS / GATE_GROUP_COUNTERS)
+#define GATE_FIRST_OBJECT_GROUP ((1 << GATE_COUNTER_BITS) / GATE_GROUP_COUNTERS)
 
 /* An owner's top byte has flags, any of which sends its thread's calls off the fast path. heapwatch
  * sets this one, with a write of that byte alone, to make a running thread notice a new pace. */
 #define GATE_OWNER_FLAGS_SHIFT 56
 #define GATE_OWNER_IS_RECALLED (1ULL << 61)
+/* A counter with no owner gets this top byte in `bytes_left` instead, which makes it negative. */
+#define GATE_LEFT_IS_RECALLED 0xc0
 
 /* A call that may make others leaves its stack pointer as a mark, at the home of that stretch of
  * stack. It cannot be the thread's, since a fiber may be put aside within the call. */
@@ -94,7 +121,7 @@ struct gate_tables {
 	struct gate_settings settings;
 	_Alignas(64) uint64_t streams, turns, heap_calls;
 	_Alignas(64) uint8_t used_groups[GATE_COUNTER_GROUPS];
-	_Alignas(GATE_COUNTERS_OFFSET) struct gate_counter counters[1 << GATE_COUNTER_BITS];
+	_Alignas(GATE_COUNTERS_OFFSET) struct gate_counter counters[GATE_COUNTERS];
 	uint8_t filter[GATE_FILTER_BYTES];
 	uint8_t fine_filter[GATE_FINE_FILTER_BYTES]; /* stubs expect it right after */
 	/* Complemented, or a search for leaks would find a pointer to every sampled block.
@@ -114,6 +141,7 @@ union gate_call {
 		uint32_t heap : 3;
 		uint32_t detail : 3;	  /* see HW_GATE_DETAIL_SHIFT */
 		uint32_t frame_words : 8; /* from struct gate_pending to the return address */
+		uint32_t wraps : 1;	  /* pymalloc; with no size or pointer, its arenas */
 	};
 	uint32_t word;
 };

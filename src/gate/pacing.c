@@ -25,13 +25,18 @@ static void recall_group(const struct gates *gates, size_t group, uint32_t shift
 		return;
 	for (size_t i = 0; i < GATE_GROUP_COUNTERS; i++) {
 		uint64_t owner = counters[i].owner;
-		/* One with any flag is off the fast path already. */
-		if (!owner || owner >> GATE_OWNER_FLAGS_SHIFT || counters[i].shift <= shift)
+		uint64_t top_byte = start + i * sizeof(*counters) + GATE_OWNER_FLAGS_SHIFT / 8;
+		if (counters[i].shift <= shift)
 			continue;
-		uint64_t flags = start + i * sizeof(*counters) +
-				 offsetof(struct gate_counter, owner) + GATE_OWNER_FLAGS_SHIFT / 8;
-		memory_write(gates->memory, flags,
-			     &(uint8_t){ GATE_OWNER_IS_RECALLED >> GATE_OWNER_FLAGS_SHIFT }, 1);
+		/* An owner with any flag is off the fast path already. */
+		if (group >= GATE_FIRST_OBJECT_GROUP)
+			memory_write(gates->memory,
+				     top_byte + offsetof(struct gate_counter, bytes_left),
+				     &(uint8_t){ GATE_LEFT_IS_RECALLED }, 1);
+		else if (owner && !(owner >> GATE_OWNER_FLAGS_SHIFT))
+			memory_write(gates->memory, top_byte + offsetof(struct gate_counter, owner),
+				     &(uint8_t){ GATE_OWNER_IS_RECALLED >> GATE_OWNER_FLAGS_SHIFT },
+				     1);
 	}
 }
 

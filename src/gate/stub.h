@@ -4,6 +4,8 @@
 #include "gate/layout.h"
 #include "machine/emit.h"
 
+#define STUB_ALIGNMENT 64
+
 struct stub_writer {
 	struct emitter out; /* which starts with the header */
 	struct gate_header header;
@@ -17,3 +19,7 @@ struct stub_writer {
 
 /* False if the function's first instructions cannot be copied. */
 bool stub_emit(struct stub_writer *writer, const struct redirect *function);
+
+/* Emits a wrapper for each of the `originals`, and sets `wrappers`. */
+void stub_emit_wrappers(struct stub_writer *writer, bool has_one_gil,
+			struct gate_wrapping *wrapping);

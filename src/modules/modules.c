@@ -78,6 +78,7 @@ static void free_module(void *data)
 	plan_free(module->plan);
 	perf_map_free(module->jit);
 	g_free(module->python);
+	g_free(module->pymalloc);
 	python_places_free(module->python_places);
 	auto_close(&module->file.fd);
 	if (!module->logged_build_id)
@@ -216,6 +217,8 @@ static struct module *intern(struct modules *modules, struct process *process, i
 		make_plan(&modules->options, module);
 	if (!modules->options.no_python)
 		module->python = MOVE(python);
+	if (module->python && !modules->options.allocator_file)
+		module->pymalloc = pymalloc_find(&module->file);
 	g_hash_table_insert(modules->by_id, &module->key, module);
 	return used_by(modules, process, module);
 }
@@ -304,6 +307,12 @@ uint64_t code_first_probe(const struct code_range *code)
 {
 	const struct plan *plan = code->module->plan;
 	return plan && plan->probe_count ? code_address_of(code, plan->probes[0].file_offset) : 0;
+}
+
+uint64_t code_pymalloc(const struct code_range *code)
+{
+	const struct pymalloc *pymalloc = code->module->pymalloc;
+	return pymalloc ? code_address_of(code, pymalloc->malloc_file_offset) : 0;
 }
 
 bool modules_have_probe_at(struct modules *modules, struct process *process,

@@ -8,6 +8,7 @@
 #include "proc/process.h"
 #include "runtimes/python/interpreter.h"
 #include "runtimes/python/places.h"
+#include "runtimes/python/pymalloc.h"
 #include "symbols/perf_map.h"
 #include "unwind/code_map.h"
 
@@ -27,6 +28,7 @@ struct module {
 	struct perf_map *jit;	 /* set instead for one process's code outside any file */
 	char *logged_build_id;	 /* set for a file that an event log names; "" if it gives none */
 	struct python_interpreter *python; /* set if it holds CPython, unless `no_python` */
+	struct pymalloc *pymalloc;	   /* likewise, if that starts with pymalloc */
 	/* Set instead for the module of all Python lines. A frame's offset is the line's number
 	 * here. */
 	struct python_places *python_places;
@@ -99,3 +101,4 @@ struct names *module_names(struct module *module);
 /* Where the code range has that part of its file, or its first probe; 0 if it does not. */
 uint64_t code_address_of(const struct code_range *code, uint64_t file_offset);
 uint64_t code_first_probe(const struct code_range *code);
+uint64_t code_pymalloc(const struct code_range *code); /* likewise, pymalloc's malloc */

@@ -15,9 +15,13 @@ GArray *gating_modules(const GArray *ranges)
 	GArray *modules = ARRAY_OF(struct gate_module);
 
 	FOR_EACH(const struct code_range, code, ranges) {
-		struct gate_module module = { code->module->plan, code->module->file.path,
-					      code->start, code->end, code->file_offset };
-		if (code_first_probe(code))
+		struct gate_module module = { code_first_probe(code) ? code->module->plan : NULL,
+					      code_pymalloc(code) ? code->module->pymalloc : NULL,
+					      code->module->file.path,
+					      code->start,
+					      code->end,
+					      code->file_offset };
+		if (module.plan || module.pymalloc)
 			g_array_append_val(modules, module);
 	}
 	return modules;
@@ -101,6 +105,17 @@ static bool leads_to_site(const struct probed_process *probed, uint64_t mapping_
 static bool is_bypassed(const struct probed_process *probed)
 {
 	return probed->state && gates_are_bypassed(probed->state);
+}
+
+static bool has_lost_pymalloc(const struct probed_process *probed, bool *misses_frees)
+{
+	return probed->state && gates_need_wrapping(probed->state, misses_frees);
+}
+
+static int regain_pymalloc(const struct probed_process *probed, struct error *err)
+{
+	AUTO(gates_unlock) int lock = gates_lock(probed->process, err);
+	return lock < 0 ? lock : gates_wrap_again(probed->state, err);
 }
 
 static bool read_pace(const struct probed_process *probed, struct hw_pace *out, uint64_t *room)
@@ -193,6 +208,8 @@ const struct collector gate_collector = {
 	.find_site = find_site,
 	.leads_to_site = leads_to_site,
 	.is_bypassed = is_bypassed,
+	.has_lost_pymalloc = has_lost_pymalloc,
+	.regain_pymalloc = regain_pymalloc,
 	.read_pace = read_pace,
 	.set_pace = set_pace,
 	.discount = discount,

@@ -88,6 +88,8 @@ GArray *image_warnings(const struct image_facts *image, const struct engine_opti
 		WARN(warnings, WARNING_ONLY_PAGES, .names = { image->probed.no_allocator_cause });
 	else if (!image->probed.allocator)
 		WARN(warnings, injects ? WARNING_NO_GATE : WARNING_NO_ALLOCATOR);
+	if (image->probed.hides_small_objects)
+		WARN(warnings, WARNING_SMALL_OBJECTS, .numbers = { injects });
 	if (image->unprofiled.count)
 		warn_of_children(warnings, &image->unprofiled, options);
 	return warnings;

@@ -96,7 +96,8 @@ static enum code_change add_code(struct stack_resolver *stacks, const struct cod
 		add_interpreter(stacks, range);
 	if (change == CODE_REPLACED)
 		raise_generation(stacks);
-	if (change != CODE_KNOWN && (range->module->plan || range->module->plan_failure))
+	if (change != CODE_KNOWN &&
+	    (range->module->plan || range->module->plan_failure || range->module->pymalloc))
 		control_post(stacks->parts->control,
 			     (struct control_message){ CONTROL_MAPPED_ALLOCATOR, stacks->image.id,
 						       .code = *range });
@@ -193,8 +194,11 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 		}
 
 		const struct code_range *range = code_map_find(stacks->code, pc);
-		if (range && gate_is_module(&range->module->file))
+		/* A gate has a frame only while it calls an allocator. */
+		if (range && gate_is_module(&range->module->file)) {
+			stack.in_allocator = true;
 			continue;
+		}
 
 		struct frame frame;
 		if (range) {

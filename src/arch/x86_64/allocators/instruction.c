@@ -220,6 +220,33 @@ static uint64_t slot_loaded(const struct decoded *d, uint64_t address)
 	return loads ? address + d->info.length + from->mem.disp.value : 0;
 }
 
+uint64_t instruction_fixed_address(struct bytes code, uint64_t address)
+{
+	struct decoded d;
+	if (!decode_instruction(code.data, code.size, &d))
+		return 0;
+
+	for (unsigned i = 0; i < d.info.operand_count_visible; i++) {
+		const ZydisDecodedOperand *operand = &d.operands[i];
+		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
+		    operand->mem.base == ZYDIS_REGISTER_RIP)
+			return address + d.info.length + operand->mem.disp.value;
+		if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE &&
+		    d.info.mnemonic == ZYDIS_MNEMONIC_MOV)
+			return operand->imm.value.u;
+	}
+	return 0;
+}
+
+bool instruction_copies_in_pieces(struct bytes code)
+{
+	struct decoded d;
+	return decode_instruction(code.data, code.size, &d) &&
+	       d.info.meta.category == ZYDIS_CATEGORY_STRINGOP &&
+	       (d.info.mnemonic == ZYDIS_MNEMONIC_MOVSB ||
+		d.info.mnemonic == ZYDIS_MNEMONIC_MOVSW || d.info.mnemonic == ZYDIS_MNEMONIC_MOVSD);
+}
+
 static void find_idioms(const struct decoded *d, struct instruction *out)
 {
 	if (d->info.operand_count_visible != 2)

@@ -1,6 +1,7 @@
 /* The gate's slow path, which runs inside the target. It makes no system call, takes no lock and
  * touches no vector register. */
 #include "gate/inside/counters.h"
+#include "gate/inside/start_up.h"
 #include "heapwatch/gate.h"
 #include "heapwatch/heaps.h"
 #include "heapwatch/records.h"
@@ -184,6 +185,13 @@ static bool is_due(volatile struct gate_counter *counter, uint64_t size_bytes, b
 	return due;
 }
 
+static void restart(volatile struct gate_counter *counter)
+{
+	uint64_t fixed_bytes = tables()->settings.sample_bytes;
+	heed_recall(counter);
+	counter->bytes_left = fixed_bytes ? draw_gap(counter, fixed_bytes) : IDLE_BYTES;
+}
+
 static bool is_just_below(uint64_t inner_sp, uint64_t outer_sp)
 {
 	return outer_sp - inner_sp - 1 < NESTING_BYTES;
@@ -331,6 +339,43 @@ static bool is_resize(union gate_call call)
 	return call.kind == HW_CALL_RESIZE || call.kind == HW_CALL_RESIZE_IN_PLACE;
 }
 
+/* The wrapper has left the counter's place in the register of the result. */
+static bool samples_object(struct gate_frame *frame)
+{
+	volatile struct gate_counter *counter =
+		(struct gate_counter *)frame->result + (1 << GATE_COUNTER_BITS);
+	uint64_t size_bytes = frame->pending.size_bytes;
+
+	if (size_bytes - 1 < GATE_LARGEST_OBJECT)
+		return is_due(counter, size_bytes, frame->call.counted, &frame->pending.shift) &&
+		       is_within_limits(size_bytes);
+	/* This block has its chance in malloc. Gaps have no memory, so a new one begins here. */
+	if (frame->call.counted)
+		restart(counter);
+	return false;
+}
+
+/* A resize of a block from malloc stays there whatever its new size, and has its chance there. */
+static bool before_object(struct gate_frame *frame, uint64_t pointer, bool released)
+{
+	struct gate_pending *pending = &frame->pending;
+
+	*pending = (struct gate_pending){ .size_bytes = requested_bytes(frame),
+					  .pointer = pointer,
+					  .released = released };
+	pending->sampled = samples_object(frame);
+	if (pending->sampled && pointer)
+		watch_for_inner_calls(this_thread(), entry_sp(frame));
+	return pending->sampled || released;
+}
+
+static bool before_arena(struct gate_frame *frame)
+{
+	frame->pending.sampled = false;
+	wrap_after_start_up();
+	return true;
+}
+
 bool gate_before(struct gate_frame *frame)
 {
 	const volatile struct gate_settings *settings = &tables()->settings;
@@ -342,7 +387,7 @@ bool gate_before(struct gate_frame *frame)
 	if (hw_call_is_about_heaps(call.kind))
 		return before_heap_call(frame, session);
 	if (call.kind == HW_CALL_ALLOC && !call.size)
-		return before_string(frame);
+		return call.wraps ? before_arena(frame) : before_string(frame);
 
 	bool frees = call.kind == HW_CALL_FREE;
 	bool released = (frees || is_resize(call)) && pointer && forget_block(pointer);
@@ -350,6 +395,8 @@ bool gate_before(struct gate_frame *frame)
 		report(frame, session, frees ? HW_FREE : HW_RELEASE, pointer, 0);
 	if (frees)
 		return false;
+	if (call.wraps)
+		return before_object(frame, pointer, released);
 
 	bool counted = settle_counter(call.counted);
 	uint64_t thread = this_thread();
@@ -421,6 +468,8 @@ void gate_after(struct gate_frame *frame)
 	uint64_t old = is_resize(call) ? pending->pointer : 0;
 	bool sampled = call.kind == HW_CALL_NEW ? !had_inner_call(thread, sp) : pending->sampled;
 
+	if (call.wraps && sampled && old)
+		sampled = !had_inner_call(thread, sp);
 	if (call.nests)
 		clear_marks(sp);
 	if (!session)

@@ -1,0 +1,9 @@
+/* collect/small_objects.h: finds out whether a Python process's small objects go unseen. */
+#pragma once
+#include "collect/collector.h"
+
+/* For each range of code, once the collector has had its turn. Passes over all but CPython's. */
+void small_objects_note(const struct probed_process *probed, const struct code_range *code);
+
+/* Python may choose another allocator as it starts. */
+void small_objects_check(const struct probed_process *probed);
