@@ -12,7 +12,7 @@ import pytest
 from harness import HEAPWATCH, Lab, Process, Workload, workload_path
 from harness.breakpoints import changed_code
 from harness.cgroup import Cgroup
-from harness.targets import assert_refused, private_libc, try_attach
+from harness.targets import assert_refused, kill_at, private_libc, try_attach
 
 ROUNDS = int(os.environ.get("HEAPWATCH_ROUNDS", 6))
 EVERY_BLOCK = ("--inject", "--sample-bytes", "1")
@@ -24,16 +24,6 @@ MOST_STEPS = 150
 
 def maps(target: Workload) -> str:
     return Path(f"/proc/{target.pid}/maps").read_text()
-
-
-def kill_at(lab: Lab, target: Workload, step: int) -> bool:
-    """False if heapwatch had finished before that step."""
-    env = {"LD_PRELOAD": str(workload_path("libkill_at.so")), "KILL_AT": str(step)}
-    options = ["--inject", "--sample-bytes", "8k", "--ring-size", "1M", "-d", "10ms", "-q"]
-    run = lab.run(HEAPWATCH, "-p", target.pid, *options, env=env)
-    assert run.wait() in (0, -signal.SIGKILL), run.stderr
-    lab.processes.remove(run)  # a failure would print every round
-    return run.wait() != 0
 
 
 def leave_a_gate(lab: Lab, target: Workload) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import signal
 from pathlib import Path
 from typing import Any
 
@@ -67,3 +68,13 @@ def assert_refused(run: Process, *patterns: str) -> None:
 def try_attach(lab: Lab, pid: int, *options: Word, **spawn: Any) -> Process:
     """Runs to its end an attach that is not expected to work."""
     return lab.run(HEAPWATCH, "-p", pid, "-d", "1", *options, **spawn)
+
+
+def kill_at(lab: Lab, target: Workload, step: int) -> bool:
+    """False if heapwatch had finished before that step."""
+    env = {"LD_PRELOAD": str(workload_path("libkill_at.so")), "KILL_AT": str(step)}
+    options = ["--inject", "--sample-bytes", "8k", "--ring-size", "1M", "-d", "10ms", "-q"]
+    run = lab.run(HEAPWATCH, "-p", target.pid, *options, env=env)
+    assert run.wait() in (0, -signal.SIGKILL), run.stderr
+    lab.processes.remove(run)  # a failure would print every round
+    return run.wait() != 0
