@@ -19,7 +19,7 @@ say = $(if $(V),,@printf '  %-7s %s\n' $(1) $(2))
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 PACKAGES := glib-2.0 libbpf libdw libelf jansson liblzma zlib ncursesw libprotobuf-c sqlite3 sysprof-capture-4 \
-	libmicrohttpd libsystemd libzstd
+	libdeflate libmicrohttpd libsystemd libzstd
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes $(if $(WERROR),-Werror)
 # A folder under arch/$(ARCH) is that machine's part of the folder of the same name.
 SHARED_INCLUDES := -Iinclude -Iinclude/arch/$(ARCH)

@@ -52,7 +52,7 @@ int attachments_add(struct probed_process *probed, const struct code_range *code
 					    site.own_address, request.kind, g_ptr_array_new());
 	g_ptr_array_add(probed->attachments, attachment);
 
-	rc = links_open(ebpf->bpf, &request, attachment->links);
+	rc = ebpf_open_links(ebpf, &request, attachment->links);
 	if (rc == 0) {
 		attachment->first_probe_address = code_first_probe(code);
 		return 0;

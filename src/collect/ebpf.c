@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/page.h"
+#include "collect/kernel_types.h"
 #include "collect/memory_shares.h"
 #include "collect/misses.h"
 #include "collect/requirements.h"
@@ -24,6 +25,8 @@
 #define FAULT_NS 300.0
 /* What the tracepoints add to a call that maps or unmaps, besides the part that is timed. */
 #define MAPPING_CALL_NS 300.0
+
+DEFINE_AUTO(struct heapwatch_bpf, heapwatch_bpf__destroy)
 
 static size_t map_bytes(const struct bpf_map *map)
 {
@@ -100,9 +103,23 @@ static int add_rings(struct ebpf *ebpf)
 	return 0;
 }
 
-static int start(struct ebpf *ebpf, struct error *err)
+/* It will take the kernel's types from that file, if there is one. `load` fills it. */
+static struct heapwatch_bpf *open_programs(int types_fd)
 {
-	int rc = heapwatch_bpf__load(ebpf->bpf) ?: add_rings(ebpf);
+	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", types_fd);
+	struct bpf_object_open_opts options = { .sz = sizeof(options), .btf_custom_path = path };
+	return heapwatch_bpf__open_opts(types_fd < 0 ? NULL : &options);
+}
+
+static int load(struct heapwatch_bpf *bpf, int types_fd)
+{
+	int rc = types_fd < 0 ? 0 : kernel_types_write(bpf_object__btf(bpf->obj), types_fd);
+	return rc ?: heapwatch_bpf__load(bpf);
+}
+
+static int start(struct ebpf *ebpf, int types_fd, struct error *err)
+{
+	int rc = load(ebpf->bpf, types_fd) ?: add_rings(ebpf);
 	if (rc == -ENOMEM)
 		return error_set(
 			err, rc,
@@ -144,7 +161,8 @@ int ebpf_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max
 	if (rc < 0)
 		return rc;
 
-	ebpf->bpf = heapwatch_bpf__open();
+	AUTO(close) int types_fd = kernel_types_new_file();
+	ebpf->bpf = open_programs(types_fd);
 	if (!ebpf->bpf)
 		return error_errno(err, -errno, "opening the probes");
 	configure(ebpf->bpf, coverage, ring_bytes, max_memory_bytes);
@@ -152,10 +170,48 @@ int ebpf_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max
 	links_select_programs(ebpf->bpf, ebpf->link_kind);
 	misses_select_programs(ebpf->bpf);
 
-	rc = start(ebpf, err);
+	rc = start(ebpf, types_fd, err);
 	if (rc == 0)
 		*out = MOVE(ebpf);
 	return rc;
+}
+
+/* A second copy of the object, with the tables and settings of the first, and that one program. */
+static int load_for_perf_links(struct ebpf *ebpf)
+{
+	AUTO(close) int types_fd = kernel_types_new_file();
+	AUTO(heapwatch_bpf__destroy) struct heapwatch_bpf *bpf = open_programs(types_fd);
+	if (!bpf)
+		return -errno;
+
+	struct bpf_program *program;
+	bpf_object__for_each_program(program, bpf->obj)
+	{
+		bpf_program__set_autoload(program, program == bpf->progs.perf_entry);
+	}
+
+	struct bpf_map *map, *first = NULL;
+	bpf_object__for_each_map(map, bpf->obj)
+	{
+		first = bpf_object__next_map(ebpf->bpf->obj, first);
+		int rc = bpf_map__reuse_fd(map, bpf_map__fd(first));
+		if (rc < 0)
+			return rc;
+	}
+
+	int rc = load(bpf, types_fd);
+	if (rc == 0)
+		ebpf->for_perf_links = MOVE(bpf);
+	return rc;
+}
+
+int ebpf_open_links(struct ebpf *ebpf, const struct link_request *request, GPtrArray *links)
+{
+	if (request->kind == ebpf->link_kind)
+		return links_open(ebpf->bpf, request, links);
+
+	int rc = ebpf->for_perf_links ? 0 : load_for_perf_links(ebpf);
+	return rc ?: links_open(ebpf->for_perf_links, request, links);
 }
 
 void ebpf_leave_tracepoints(struct ebpf *ebpf)
@@ -177,6 +233,7 @@ void ebpf_free(struct ebpf *ebpf)
 		munmap(ebpf->rules.buckets, map_bytes(ebpf->bpf->maps.rules));
 	for (uint32_t i = 1; i < ebpf->ring_count; i++)
 		close(ebpf->ring_fds[i]);
+	heapwatch_bpf__destroy(ebpf->for_perf_links);
 	heapwatch_bpf__destroy(ebpf->bpf);
 	g_free(ebpf);
 }

@@ -16,6 +16,7 @@
 
 struct ebpf {
 	struct heapwatch_bpf *bpf;
+	struct heapwatch_bpf *for_perf_links; /* NULL until one is needed beside multi links */
 	enum link_kind link_kind;
 	struct calibration calibration;
 	GPtrArray *calibration_links; /* closed late, since that holds up attaching */
@@ -43,6 +44,9 @@ int ebpf_load(const struct coverage *coverage, uint64_t ring_bytes, uint64_t max
 	      struct error *err, struct ebpf **out);
 void ebpf_free(struct ebpf *ebpf); /* waits for links that are being closed */
 DEFINE_AUTO(struct ebpf, ebpf_free)
+
+/* Like links_open. The first perf link among multi links takes a moment, to load its program. */
+int ebpf_open_links(struct ebpf *ebpf, const struct link_request *request, GPtrArray *links);
 
 /* For good, once there will be no more targets. It may be repeated. */
 void ebpf_leave_tracepoints(struct ebpf *ebpf);

@@ -99,6 +99,7 @@ int link_kind_choose(struct error *err, enum link_kind *out)
 
 void links_select_programs(struct heapwatch_bpf *bpf, enum link_kind kind)
 {
+	bpf_program__set_autoload(bpf->progs.perf_entry, kind == LINK_PERF);
 	bpf_program__set_autoload(bpf->progs.multi_entry, kind == LINK_MULTI);
 	bpf_program__set_expected_attach_type(bpf->progs.multi_entry, ATTACH_UPROBE_MULTI);
 }

@@ -22,7 +22,7 @@ const char *link_kind_name(enum link_kind kind);
 
 struct heapwatch_bpf;
 
-/* Before loading: leaves out the programs that neither `kind` nor perf needs. */
+/* Before loading: leaves out the program of the other kind. */
 void links_select_programs(struct heapwatch_bpf *bpf, enum link_kind kind);
 
 struct link_request {

@@ -47,7 +47,8 @@ static uint64_t skipped_twice(const struct bpf_program *first, const struct bpf_
 	return MIN(count - MIN(count, stood_in), most);
 }
 
-struct misses misses_read(const struct heapwatch_bpf *bpf)
+struct misses misses_read(const struct heapwatch_bpf *bpf,
+			  const struct heapwatch_bpf *for_perf_links)
 {
 	const __u64 *taken = bpf->bss->taken_by_spare;
 	struct misses misses = {
@@ -68,6 +69,8 @@ struct misses misses_read(const struct heapwatch_bpf *bpf)
 		if (bpf_program__type(program) == BPF_PROG_TYPE_KPROBE)
 			misses.probe_hits += skipped(program);
 	}
+	if (for_perf_links)
+		misses.probe_hits += skipped(for_perf_links->progs.perf_entry);
 	return misses;
 }
 

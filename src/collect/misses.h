@@ -17,7 +17,9 @@ struct misses {
 /* Before loading: leaves out the spare programs on a kernel that has no need of them. */
 void misses_select_programs(struct heapwatch_bpf *bpf);
 
-struct misses misses_read(const struct heapwatch_bpf *bpf);
+/* The second object may be NULL. */
+struct misses misses_read(const struct heapwatch_bpf *bpf,
+			  const struct heapwatch_bpf *for_perf_links);
 
 /* A running count of system calls, of any process, whose end our programs may have missed. */
 uint64_t misses_of_syscalls(const struct heapwatch_bpf *bpf);

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <libdeflate.h>
 #include <sys/mman.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include "base/units.h"
@@ -95,12 +95,18 @@ uint64_t debug_section_cost_bytes(const struct elf_file *elf, const char *name)
 /* Given all of its output at once, zstd needs no window of its own, whatever a frame asks for. */
 static bool inflate_into(uint8_t *data, struct stored_section stored)
 {
-	uLongf size = stored.inflated_bytes;
+	size_t size = stored.inflated_bytes;
 
 	if (stored.storage == STORED_ZSTD)
 		return ZSTD_decompress(data, size, stored.bytes.data, stored.bytes.size) == size;
-	return uncompress(data, &size, stored.bytes.data, stored.bytes.size) == Z_OK &&
-	       size == stored.inflated_bytes;
+
+	/* Nearly every run inflates libc's debug file, and this takes a third of zlib's time. */
+	struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
+	bool is_whole = inflater &&
+			libdeflate_zlib_decompress(inflater, stored.bytes.data, stored.bytes.size,
+						   data, size, NULL) == LIBDEFLATE_SUCCESS;
+	libdeflate_free_decompressor(inflater);
+	return is_whole;
 }
 
 /* Into a mapping, which unlike malloc's heap is sure to go back to the system. As in a file_view,

@@ -34,8 +34,9 @@ static uint64_t boot_ticks(void)
 
 struct missed_events *missed_events_new(struct target_list *list, struct family *family)
 {
-	return NEW(struct missed_events, list, family,
-		   misses_read(list->parts->collection.ebpf->bpf), .checked_ticks = boot_ticks());
+	const struct ebpf *ebpf = list->parts->collection.ebpf;
+	return NEW(struct missed_events, list, family, misses_read(ebpf->bpf, ebpf->for_perf_links),
+		   .checked_ticks = boot_ticks());
 }
 
 /* Parents come before their children. An older one that is not family has called exec. */
@@ -121,7 +122,7 @@ void missed_events_check(struct missed_events *missed)
 	struct ebpf *ebpf = missed->list->parts->collection.ebpf;
 	GPtrArray *targets = missed->list->targets;
 	uint64_t ticks = boot_ticks();
-	struct misses now = misses_read(ebpf->bpf);
+	struct misses now = misses_read(ebpf->bpf, ebpf->for_perf_links);
 
 	for (guint i = 0, known = targets->len; i < known; i++)
 		check_target(missed, targets->pdata[i], &now);
