@@ -5,6 +5,7 @@
 #include "report/views/answer_text.h"
 #include "report/views/stack_text.h"
 #include "report/views/stacks.h"
+#include "report/views/touches.h"
 #include "snapshot/figures.h"
 #include "top/parts.h"
 
@@ -169,6 +170,11 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 	}
 
 	g_ptr_array_add(lines, stack_title(listing, row, width));
+	if (listing_stacks_in_row(listing, row) > 1)
+		lines_add_fact(lines, width, "Stacks",
+			       "%s, added up. Sizes, lifetimes and frames are those of the "
+			       "largest; f lists each.",
+			       units_count(listing_stacks_in_row(listing, row)).text);
 	if (listing_is(listing, VIEW_MAPPINGS)) {
 		const struct mapping_stats *mapping = process_mapping(listing->process, row->index);
 		lines_add_fact(
@@ -181,7 +187,8 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 				: amount_mapped(listing->process, mapping->resident_bytes).text);
 		add_trend(lines, width, listing->process, mapping->trend);
 	} else if (listing_is(listing, VIEW_TOUCHES)) {
-		const struct touch_stats *touch = process_touch(listing->process, row->index);
+		struct touch_stats figures = touches_figures_at(listing, row->index);
+		const struct touch_stats *touch = &figures;
 		lines_add_fact(lines, width, "Touched",
 			       BOLD "%s" PLAIN " still resident, of %s that it touched first",
 			       amount_mapped(listing->process, touch->resident_bytes).text,
@@ -191,11 +198,6 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 		const struct stack_stats *stack = process_stack(listing->process, row->index);
 		g_autofree char *leaks =
 			leak_text_of_stack(listing->labeler, listing->process, row->index);
-		if (stacks_in_row(listing, row) > 1)
-			lines_add_fact(lines, width, "Stacks",
-				       "%s, added up. Sizes, lifetimes and frames are those of the "
-				       "largest; f lists each.",
-				       units_count(stacks_in_row(listing, row)).text);
 		add_usage(lines, width, listing->process, stacks_figures_of(listing, row));
 		add_sizes_and_lifetimes(lines, width, listing->process, stack);
 		if (leaks)
@@ -203,8 +205,8 @@ void page_stack_fill(GPtrArray *lines, const struct screen *screen, int width)
 	}
 	lines_add(lines, "%s", "");
 	add_frames(lines, width, listing->labeler, row->node);
-	if (stack_end_remark(row->end))
-		lines_add(lines, CAUTION "    %s", stack_end_remark(row->end));
+	if (stack_end_remark(listing, row))
+		lines_add(lines, CAUTION "    %s", stack_end_remark(listing, row));
 	lines_add(lines, "%s", "");
 	add_advice(lines, width, listing->labeler, row->node);
 }

@@ -127,13 +127,22 @@ static void add_leak_remark(GPtrArray *lines, const struct listing *listing, con
 		lines_add(lines, "%*s%s", REMARK_INDENT, "", (const char *)wrapped->pdata[i]);
 }
 
+static char *clipped_remark(const char *remark)
+{
+	g_autofree char *line = g_strdup_printf("%*s%s", REMARK_INDENT, "", remark);
+	return styled_clip(line, TEXT_WIDTH);
+}
+
 static void add_line_of_row(GPtrArray *lines, const struct listing *listing,
 			    const struct column_layout *layout, const struct row *row)
 {
 	char *line = listing_line(listing, layout, row);
 	g_autofree char *flow = stacks_flow_left_out(listing, row, line);
+	g_autofree char *via = stack_via_left_out(listing, row, line);
 
 	g_ptr_array_add(lines, line);
+	if (via)
+		g_ptr_array_add(lines, clipped_remark(via));
 	if (flow)
 		lines_add(lines, "%*s%s", REMARK_INDENT, "", flow);
 }
@@ -287,7 +296,7 @@ static size_t count_shown(const struct listing *listing, const GPtrArray *rows)
 	size_t count = 0;
 
 	FOR_EACH_POINTER(const struct row, row, rows)
-		count += stacks_in_row(listing, row);
+		count += listing_stacks_in_row(listing, row);
 	return count;
 }
 

@@ -3,12 +3,12 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "report/text/jit_roles.h"
 #include "report/text/python_roles.h"
 #include "report/text/short_name.h"
 #include "report/text/wrappers.h"
 #include "snapshot/filter.h"
 
-#define JIT_MODULE "[jit]"
 #define MAX_MODULES_ADVISED 3
 
 struct labeler {
@@ -80,7 +80,8 @@ struct labeler *labeler_new(const struct process_snapshot *process,
 		    .is_helper = g_new0(bool, process->locations->len),
 		    .names = g_hash_table_new(NULL, NULL), .skipped = g_hash_table_new(NULL, NULL),
 		    .strings = g_string_chunk_new(16384), .unnamed_modules = g_ptr_array_new());
-	labeler->roles = python_roles_new(process, labeler->strings);
+	labeler->roles = python_roles_new(process, labeler->strings)
+				 ?: jit_roles_new(process, labeler->strings);
 	find_helpers(labeler);
 	return labeler;
 }
@@ -109,6 +110,23 @@ static bool is_skipped(const struct labeler *labeler, const struct label *label)
 			 g_regex_match(regex, label->name, 0, NULL));
 }
 
+/* Scripts in many packages share a name, so a library's says whose it is. */
+static char *short_file(const char *path, struct frame_role role)
+{
+	const char *name = basename(path);
+
+	if (role.precedence && g_str_has_prefix(path, "node:"))
+		return g_strdup(path);
+	if (role.precedence && role.library && name != path &&
+	    !g_str_has_prefix(name, role.library))
+		return g_strconcat(role.library, "/", name, NULL);
+	if (!role.precedence || !g_str_has_prefix(name, "__") || name == path)
+		return g_strdup(name);
+
+	g_autofree char *folder = g_path_get_dirname(path);
+	return g_strconcat(basename(folder), "/", name, NULL);
+}
+
 static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t symbol_index)
 {
 	const struct location *location = process_location(labeler->process, index);
@@ -118,7 +136,7 @@ static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t
 	struct frame_role role = labeler->roles ? labeler->roles[index] : (struct frame_role){ 0 };
 	bool is_wrapper = labeler->is_helper[index] || is_runtime_module(module) || role.is_runtime;
 
-	if (symbol->function && location_is_interpreted(location)) {
+	if (symbol->function && role.precedence) {
 		label.name = keep_printable(labeler, symbol->function);
 	} else if (symbol->function) {
 		label.name = name_of(labeler, symbol->function);
@@ -128,14 +146,16 @@ static struct label make_label(struct labeler *labeler, uint32_t index, uint32_t
 		label.name = g_string_chunk_insert(labeler->strings, name);
 	}
 	if (symbol->file) {
-		g_autofree char *source = g_strdup_printf(symbol->line ? "%s:%u" : "%s",
-							  basename(symbol->file), symbol->line);
+		g_autofree char *file = short_file(symbol->file, role);
+		g_autofree char *source =
+			g_strdup_printf(symbol->line ? "%s:%u" : "%s", file, symbol->line);
 		label.source = keep_printable(labeler, source);
 	}
 	is_wrapper = is_wrapper || is_skipped(labeler, &label);
 	label.folded = is_wrapper && !labeler->options->full_stacks;
 	label.can_title = !is_wrapper && !labeler->options->full_stacks;
 	label.precedence = is_wrapper ? PRECEDENCE_NATIVE : role.precedence;
+	label.is_engine = role.is_engine;
 	label.library = role.library ? keep_printable(labeler, role.library) : NULL;
 	return label;
 }

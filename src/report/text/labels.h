@@ -12,10 +12,11 @@ struct label {
 	const struct location *location;
 	const struct symbol *symbol;
 	bool folded;
-	/* The next two are 0 unless the process runs scripts. */
+	/* The next three are 0 unless the process runs scripts. */
 	enum precedence precedence;
 	const char *library; /* as in struct frame_role, but printable */
-	bool can_title;	     /* it is not folded, and its precedence counts: no --full-stacks */
+	bool is_engine;
+	bool can_title; /* it is not folded, and its precedence counts: no --full-stacks */
 };
 
 struct labeler;

@@ -76,7 +76,7 @@ static const char *const runtime_modules[] = {
 /* As words of a function's own name, in either case. */
 static const char *const dispatcher_words[] = {
 	"main", "loop", "mainloop", "eventloop", "run", "dispatch", "dispatcher", "poll", "epoll",
-	"events", "serve", "worker", "thread", "eval", "call", "invoke",
+	"events", "serve", "worker", "thread", "eval", "call", "invoke", "interpreter", "routines",
 	NULL,
 };
 

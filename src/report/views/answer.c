@@ -62,6 +62,9 @@ static void find_unexplained(struct answer *answer)
 	if (rest > memory_growth_rate(answer->process) / 2 &&
 	    (answer->causes->len || !is_look_alone(answer->process)))
 		answer->unexplained_bytes_per_hour = rest;
+	if (!growth_is_kept_free(answer->process))
+		answer->collected_heap = collected_heap_behind(answer->process, answer->labeler,
+							       answer->unexplained_bytes_per_hour);
 }
 
 /* However small, a stack whose verdict waits on more than time was seen to rise. */
@@ -212,8 +215,10 @@ static enum next_step step_of(const struct answer *answer)
 
 	if ((is_look_alone(process) && !answer->causes->len) || process->is_difference)
 		return STEP_NONE;
+	if (answer->collected_heap)
+		return STEP_ASK_RUNTIME;
 	if (answer->causes->len &&
-	    collected_heap_advice(answer->labeler, cause_at(answer->causes, 0)) &&
+	    collected_heap_advice(process, answer->labeler, cause_at(answer->causes, 0)) &&
 	    !answer->unexplained_bytes_per_hour)
 		return STEP_ASK_RUNTIME;
 	if (answer->causes->len && !answer->unexplained_bytes_per_hour)

@@ -2,6 +2,7 @@
  * page and the service all show this one answer; report/views/answer_text.h puts it into words. */
 #pragma once
 #include "report/views/causes.h"
+#include "report/views/collected_heaps.h"
 
 enum answer_state {
 	ANSWER_UNKNOWN, /* nothing is seen to grow, but something of weight has no verdict */
@@ -19,7 +20,8 @@ enum next_step {
 	STEP_SEE_HOLDER,   /* of the first cause */
 	STEP_SEE_MAPPINGS, /* of the first cause */
 	STEP_SEE_TOUCHES,  /* likewise */
-	STEP_ASK_RUNTIME,  /* the first cause is in a collected heap */
+	STEP_ASK_RUNTIME,  /* the first cause, or the growth that none explains, is in a collected
+			      heap */
 	STEP_INSPECT,	   /* the parts of memory, since stacks do not explain its growth */
 };
 
@@ -40,6 +42,7 @@ struct answer {
 	GArray *causes; /* struct cause, the fastest first */
 	/* The growth of memory that they do not explain, if that is most of it; else 0. */
 	int64_t unexplained_bytes_per_hour;
+	const struct collected_heap *collected_heap; /* where that probably is, or NULL */
 
 	/* The stacks and mappings of weight that have no verdict. */
 	int64_t doubtful_count;		    /* always measured */

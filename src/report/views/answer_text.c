@@ -51,6 +51,13 @@ static void append_place(GString *text, struct labeler *labeler, const struct la
 		g_string_append_printf(text, ", " ACCENT "%s" PLAIN, place);
 }
 
+static bool is_joined(const struct listing *listing, enum cause_kind kind,
+		      const struct cause_row *row)
+{
+	return listing && listing_is(listing, cause_view(kind)) &&
+	       joined_row_by_key(listing->joined, stack_key(row->node, row->end));
+}
+
 char *cause_name(const struct answer *answer, const struct cause *cause,
 		 const struct listing *listing)
 {
@@ -59,9 +66,7 @@ char *cause_name(const struct answer *answer, const struct cause *cause,
 	uint32_t rows = 1;
 
 	FOR_EACH(const struct cause_row, row, cause->rows) {
-		if (row != first &&
-		    !(listing && cause->kind == CAUSE_BLOCKS &&
-		      listing_has_joined(listing, stack_key(row->node, row->end)))) {
+		if (row != first && !is_joined(listing, cause->kind, row)) {
 			last = row;
 			rows++;
 		}
@@ -181,6 +186,11 @@ static char *describe_unexplained(const struct answer *answer)
 			g_string_append(text, ", most of it memory that is free but kept."), FALSE);
 	if (answer->causes->len)
 		append_share(text, answer, answer->unexplained_bytes_per_hour);
+	if (answer->collected_heap) {
+		g_string_append_printf(text, ", probably in " BOLD "%s" PLAIN ".",
+				       answer->collected_heap->name);
+		return g_string_free(text, FALSE);
+	}
 	if (anon != VERDICT_UNKNOWN && anon != VERDICT_GROWING)
 		g_string_append(text, " in files or shared memory,");
 	if (!process->totals.allocs && !process->stacks->len)
@@ -368,7 +378,8 @@ static GPtrArray *sentences_of_calls(const struct answer *answer, const struct l
 	/* What a look says of the types explains more than that no stack does. */
 	char *types =
 		tells_types ? look_finding_growth(process, !process->is_difference, width) : NULL;
-	if (answer->unexplained_bytes_per_hour && (first || !types || growth_is_kept_free(process)))
+	if (answer->unexplained_bytes_per_hour &&
+	    (first || !types || answer->collected_heap || growth_is_kept_free(process)))
 		add_sentence(sentences, describe_unexplained(answer));
 	add_sentence(sentences, types);
 	if (first && !is_explained)
@@ -470,8 +481,10 @@ static char *describe_step(const struct answer *answer)
 		return g_strdup("find what that code keeps filling; --view touches lists all that "
 				"touches new pages");
 	case STEP_ASK_RUNTIME:
-		return g_strdup(
-			collected_heap_advice(answer->labeler, cause_at(answer->causes, 0)));
+		return g_strdup(answer->collected_heap
+					? answer->collected_heap->advice
+					: collected_heap_advice(process, answer->labeler,
+								cause_at(answer->causes, 0)));
 	case STEP_INSPECT:
 		if (process->end.reason == END_RUNNING || process->end.reason == END_DETACHED ||
 		    process->end.reason == END_BUDGET)

@@ -77,14 +77,15 @@ bool grew_for_a_phase(const struct process_snapshot *process, const struct stack
 		       NOTABLE_SHARE_OF_PEAK * (double)process->totals.peak_bytes;
 }
 
-const char *collected_heap_advice(struct labeler *labeler, const struct cause *cause)
+const char *collected_heap_advice(const struct process_snapshot *process, struct labeler *labeler,
+				  const struct cause *cause)
 {
 	uint32_t node = cause_row(cause, 0)->node;
 
 	if (cause->kind == CAUSE_BLOCKS)
 		return NULL;
 	return cause->kind == CAUSE_MAPPINGS ? advice_on_mapping(labeler, node)
-					     : advice_on_touch(labeler, node);
+					     : advice_on_touch(process, labeler, node);
 }
 
 static void cause_clear(void *cause)

@@ -46,7 +46,8 @@ GArray *causes_new(void); /* empty; it releases the rows of what is put in it */
 GArray *causes_find(const struct process_snapshot *process, struct labeler *labeler);
 
 /* What to do about a cause in a garbage collector's heap, as a clause; NULL if it is in none. */
-const char *collected_heap_advice(struct labeler *labeler, const struct cause *cause);
+const char *collected_heap_advice(const struct process_snapshot *process, struct labeler *labeler,
+				  const struct cause *cause);
 
 /* The view that has the rows of that kind. */
 enum view cause_view(enum cause_kind kind);

@@ -11,9 +11,12 @@ struct joined_row {
 
 struct joined_stacks;
 
-struct joined_stacks *joined_stacks_new(const struct process_snapshot *process,
-					struct labeler *labeler);
+/* `stacks` has struct stack_stats, with nodes of the labeler's process. */
+struct joined_stacks *joined_stacks_new(const GArray *stacks, struct labeler *labeler);
 void joined_stacks_free(struct joined_stacks *joined); /* accepts NULL */
 
 /* NULL if the stack has a row to itself, or `joined` is NULL. */
 const struct joined_row *joined_row_of(const struct joined_stacks *joined, uint32_t stack);
+
+/* By stack_key: the row of a stack that another stands for; else NULL. */
+const struct joined_row *joined_row_by_key(const struct joined_stacks *joined, uint64_t key);

@@ -1,6 +1,7 @@
 #include "report/views/listing.h"
 
 #include "report/look_facts.h"
+#include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
 
@@ -29,22 +30,42 @@ void listing_free(struct listing *listing)
 	if (listing->data)
 		listing->view->release(listing->data);
 	g_array_unref(listing->rows);
-	g_clear_pointer(&listing->joined, g_hash_table_unref);
+	joined_stacks_free(listing->joined);
 	labeler_free(listing->labeler);
 	g_free((char *)listing->request.search);
 	snapshot_unref(listing->snapshot);
 	g_free(listing);
 }
 
-bool listing_has_joined(const struct listing *listing, uint64_t key)
+GArray *listing_rank_joined(struct listing *listing, const GArray *stacks, enum metric metric)
 {
-	return listing->joined && g_hash_table_contains(listing->joined, GSIZE_TO_POINTER(key));
+	GArray *ranks = ranks_new(stacks->len);
+
+	if (listing->request.joins_stacks && !listing->request.search)
+		listing->joined = joined_stacks_new(stacks, listing->labeler);
+	for (guint i = 0; i < stacks->len; i++) {
+		const struct joined_row *row = joined_row_of(listing->joined, i);
+		if (!row || row->first == i)
+			ranks_add_stack(ranks, i, metric,
+					row ? &row->sum
+					    : &g_array_index(stacks, struct stack_stats, i));
+	}
+	return ranks_sort(ranks);
+}
+
+uint32_t listing_stacks_in_row(const struct listing *listing, const struct row *row)
+{
+	const struct joined_row *joined = joined_row_of(listing->joined, row->index);
+
+	return joined ? joined->count : 1;
 }
 
 const struct row *listing_find(const struct listing *listing, uint64_t key)
 {
-	if (listing_has_joined(listing, key))
-		key = GPOINTER_TO_SIZE(g_hash_table_lookup(listing->joined, GSIZE_TO_POINTER(key)));
+	const struct joined_row *joined = joined_row_by_key(listing->joined, key);
+
+	if (joined)
+		key = stack_key(joined->sum.node, joined->sum.end);
 	FOR_EACH(const struct row, row, listing->rows) {
 		if (row->key == key)
 			return row;

@@ -4,7 +4,7 @@
  * which is quick however many there are. A listing belongs to one thread at a time. */
 #pragma once
 #include "report/metric.h"
-#include "report/text/labels.h"
+#include "report/views/joined_stacks.h"
 
 #define MAX_CELLS 10
 
@@ -42,11 +42,11 @@ struct listing {
 	struct listing_request request;
 	const struct listing_view *view;
 	struct labeler *labeler;
-	GArray *rows;	    /* struct row */
-	GHashTable *joined; /* a stack's key -> that of the row which adds it up; or NULL */
-	size_t total_count; /* of the things that could be rows */
-	int64_t whole;	    /* functions: the metric, over all stacks */
-	void *data;	    /* the view's */
+	GArray *rows;		      /* struct row */
+	struct joined_stacks *joined; /* or NULL */
+	size_t total_count;	      /* of the things that could be rows */
+	int64_t whole;		      /* functions: the metric, over all stacks */
+	void *data;		      /* the view's */
 };
 
 /* Keeps a reference to the snapshot, which must have the process, and copies the request. */
@@ -67,7 +67,8 @@ static inline bool listing_is(const struct listing *listing, enum view view)
 
 /* The row with that key, or that adds up the stack with it; or NULL. */
 const struct row *listing_find(const struct listing *listing, uint64_t key);
-bool listing_has_joined(const struct listing *listing, uint64_t key); /* it to another's row */
+
+uint32_t listing_stacks_in_row(const struct listing *listing, const struct row *row);
 
 /* Why there are no rows, as a sentence. */
 const char *listing_why_empty(const struct listing *listing);
@@ -127,6 +128,9 @@ struct listing_view {
 	/* The function that a row stands for. */
 	const struct label *(*function)(const struct listing *listing, const struct row *row);
 };
+
+/* Ranks the rows of an array of struct stack_stats, joining stacks if the request says so. */
+GArray *listing_rank_joined(struct listing *listing, const GArray *stacks, enum metric metric);
 
 void cells_add(struct cells *cells, const char *heading, int flags, int min_width, const char *fmt,
 	       ...) __attribute__((format(printf, 5, 6)));

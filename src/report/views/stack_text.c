@@ -7,6 +7,8 @@
 #define NAME_COLUMN_WIDTH 23
 #define MAX_CALLER_WIDTH 48
 #define MAX_LIBRARIES_NAMED 3
+#define JAVA_FLAG "-XX:+PreserveFramePointer"
+#define VIA "  via "
 #define ROWS_COMPARED 16
 #define OMISSION DIM " < ..." PLAIN
 
@@ -44,34 +46,48 @@ static const struct label *label_at(const GPtrArray *labels, guint index)
 
 char *stack_via(const GPtrArray *labels, guint title)
 {
-	const struct label *called = NULL, *extension = NULL;
+	const struct label *called = NULL, *last = NULL;
 
 	for (guint i = title; i--;) {
 		const struct label *label = label_at(labels, i);
 		if (label->folded || !label->library)
 			continue;
 		called = called ?: label;
-		extension = label->precedence ? NULL : label;
+		last = label;
 	}
 	if (!called)
 		return NULL;
-	if (!called->precedence || (extension && !g_str_equal(extension->library, called->library)))
-		return g_strdup((extension ?: called)->library);
-	return g_strconcat(called->library, ".", called->name, NULL);
+	if (called->precedence &&
+	    (last->precedence || last->is_engine || g_str_equal(last->library, called->library)))
+		return g_strconcat(called->library, ".", called->name, NULL);
+	if (last->is_engine && last->symbol->function)
+		return g_strdup(last->name);
+	return g_strdup((last->precedence ? called : last)->library);
+}
+
+char *stack_via_left_out(const struct listing *listing, const struct row *row, const char *line)
+{
+	if (!listing->view->has_stacks ||
+	    labeler_script_node(listing->labeler, row->node) == NO_NODE || strstr(line, VIA))
+		return NULL;
+
+	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, row->node);
+	g_autofree char *via = stack_via(labels, labels_title_position(labels));
+	return via ? g_strconcat(DIM "via ", via, PLAIN, NULL) : NULL;
 }
 
 static char *script_title(struct labeler *labeler, const GPtrArray *labels, guint position,
 			  int width)
 {
 	g_autofree char *via = stack_via(labels, position);
-	g_autofree char *note = via ? g_strconcat(DIM "  via ", via, PLAIN, NULL) : g_strdup("");
+	g_autofree char *note = via ? g_strconcat(DIM VIA, via, PLAIN, NULL) : g_strdup("");
 	g_autofree char *title =
 		padded_title(labeler, label_at(labels, position), width, styled_width(note));
 
 	/* The library alone may still fit. */
 	if (via && styled_width(title) + styled_width(note) > width) {
 		g_free(note);
-		note = g_strdup_printf(DIM "  via %.*s" PLAIN, (int)strcspn(via, "."), via);
+		note = g_strdup_printf(DIM VIA "%.*s" PLAIN, (int)strcspn(via, "."), via);
 	}
 	return styled_width(title) + styled_width(note) <= width ? g_strconcat(title, note, NULL)
 								 : MOVE(title);
@@ -89,7 +105,7 @@ char *stack_title(const struct listing *listing, const struct row *row, int widt
 	g_autofree char *title = frame_title(labeler, label_of_stack(labeler, row->node), width);
 	const struct label *caller = label_of_named_caller(labeler, row->node);
 	const struct label *note = caller ?: position ? labels->pdata[position - 1] : NULL;
-	const char *relation = caller ? "  under " : "  via ";
+	const char *relation = caller ? "  under " : VIA;
 	int room = width - styled_width(title) - (int)strlen(relation);
 	g_autofree char *gist =
 		note && note->symbol->function ? short_name_gist(note->name, room) : NULL;
@@ -106,11 +122,31 @@ char *stack_origin(struct labeler *labeler, uint32_t node, int width)
 	return styled_width(placed) <= width ? MOVE(placed) : MOVE(name);
 }
 
-const char *stack_end_remark(enum stack_end end)
+/* Without this flag, compiled Java code keeps no frame pointers. */
+static bool needs_java_flag(const struct process_snapshot *process, uint32_t node)
 {
-	if (end == STACK_COMPLETE)
+	bool has_jit = false, has_java = false;
+
+	for (; node != NO_NODE; node = process_node(process, node)->caller)
+		has_jit |=
+			g_str_equal(process_location(process, process_node(process, node)->location)
+					    ->module->path,
+				    JIT_MODULE);
+	for (guint i = 0; has_jit && !has_java && i < process->locations->len; i++)
+		has_java =
+			g_str_has_suffix(process_location(process, i)->module->path, "/libjvm.so");
+	return has_java && !(process->cmdline &&
+			     g_strv_contains((const char *const *)process->cmdline, JAVA_FLAG));
+}
+
+const char *stack_end_remark(const struct listing *listing, const struct row *row)
+{
+	if (row->end == STACK_COMPLETE)
 		return NULL;
-	return end == STACK_CUT ? "[cut: too deep]" : "[broken: callers unknown]";
+	if (row->end == STACK_CUT)
+		return "[cut: too deep]";
+	return needs_java_flag(listing->process, row->node) ? "[broken: callers need " JAVA_FLAG "]"
+							    : "[broken: callers unknown]";
 }
 
 /* How many frames two stacks share, from the allocator outwards. */
@@ -283,7 +319,7 @@ void stack_callers(GPtrArray *lines, const struct listing *listing, const struct
 	g_autoptr(GPtrArray) labels = labels_of_stack(listing->labeler, row->node);
 	g_autoptr(GString) line = g_string_new(INDENT);
 	struct flow flow = { lines, line, width, max_lines - 1 };
-	const char *remark = row->node == NO_NODE ? NULL : stack_end_remark(row->end);
+	const char *remark = row->node == NO_NODE ? NULL : stack_end_remark(listing, row);
 	g_autofree char *ending =
 		remark ? g_strconcat(" " CAUTION, remark, PLAIN, NULL) : g_strdup("");
 	guint title = labels_title_position(labels);

@@ -13,6 +13,9 @@ char *stack_title(const struct listing *listing, const struct row *row, int widt
  * called, as in "numpy.ones", or the native library, as in "libxml2". NULL if it called none. */
 char *stack_via(const GPtrArray *labels, guint title);
 
+/* Styled: "via" and that, for a row whose `line` had no room for it; else NULL. */
+char *stack_via_left_out(const struct listing *listing, const struct row *row, const char *line);
+
 /* Not styled: the frame that titles a stack, as in "add_audit, orders.cc:18". */
 char *stack_origin(struct labeler *labeler, uint32_t node, int width);
 
@@ -25,4 +28,4 @@ void stack_callers(GPtrArray *lines, const struct listing *listing, const struct
 char *stack_nearest_callers(const struct listing *listing, const struct row *row, int width);
 
 /* How a stack that is not complete ends, or NULL. */
-const char *stack_end_remark(enum stack_end end);
+const char *stack_end_remark(const struct listing *listing, const struct row *row);

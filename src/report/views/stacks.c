@@ -6,7 +6,6 @@
 #include "report/ranking.h"
 #include "report/text/amounts.h"
 #include "report/text/styled.h"
-#include "report/views/joined_stacks.h"
 #include "report/views/search.h"
 #include "report/views/stack_text.h"
 #include "snapshot/figures.h"
@@ -15,8 +14,7 @@
 #define MEMBER_INDENT "  "
 
 struct groups {
-	struct joined_stacks *joined; /* or NULL */
-	GArray *causes;		      /* or NULL */
+	GArray *causes;
 	GHashTable *by_stack; /* its index -> const struct cause *, if that has several rows */
 };
 
@@ -26,56 +24,23 @@ static bool is_by_size(const struct listing *listing)
 	       listing->request.options.sort == METRIC_GROWTH;
 }
 
-static const struct joined_row *joined_at(const struct listing *listing, uint32_t index)
-{
-	const struct groups *groups = listing_is(listing, VIEW_STACKS) ? listing->data : NULL;
-
-	return groups ? joined_row_of(groups->joined, index) : NULL;
-}
-
 static bool has_row(const struct listing *listing, uint32_t index)
 {
-	return !joined_at(listing, index) || joined_at(listing, index)->first == index;
+	const struct joined_row *joined = joined_row_of(listing->joined, index);
+
+	return !joined || joined->first == index;
 }
 
 static const struct stack_stats *figures_at(const struct listing *listing, uint32_t index)
 {
-	const struct joined_row *joined = joined_at(listing, index);
+	const struct joined_row *joined = joined_row_of(listing->joined, index);
 
 	return joined ? &joined->sum : process_stack(listing->process, index);
-}
-
-uint32_t stacks_in_row(const struct listing *listing, const struct row *row)
-{
-	const struct joined_row *joined = joined_at(listing, row->index);
-
-	return joined ? joined->count : 1;
 }
 
 const struct stack_stats *stacks_figures_of(const struct listing *listing, const struct row *row)
 {
 	return figures_at(listing, row->index);
-}
-
-static GArray *rank_joined(struct listing *listing)
-{
-	const struct process_snapshot *process = listing->process;
-	struct groups *groups = listing->data;
-	GArray *ranks = ranks_new(process->stacks->len);
-
-	groups->joined = joined_stacks_new(process, listing->labeler);
-	listing->joined = g_hash_table_new(NULL, NULL);
-	for (guint i = 0; i < process->stacks->len; i++) {
-		const struct stack_stats *own = process_stack(process, i),
-					 *sum = figures_at(listing, i);
-		if (has_row(listing, i))
-			ranks_add_stack(ranks, i, listing->request.options.sort, sum);
-		else
-			g_hash_table_insert(listing->joined,
-					    GSIZE_TO_POINTER(stack_key(own->node, own->end)),
-					    GSIZE_TO_POINTER(stack_key(sum->node, sum->end)));
-	}
-	return ranks_sort(ranks);
 }
 
 static struct row row_of(const struct listing *listing, const struct rank *rank)
@@ -90,15 +55,17 @@ static struct row row_of(const struct listing *listing, const struct rank *rank)
 static GArray *put_causes_first(struct listing *listing, GArray *ranks)
 {
 	const struct process_snapshot *process = listing->process;
-	struct groups *groups = listing->data;
+	struct groups *groups = NEW(struct groups, causes_find(process, listing->labeler),
+				    g_hash_table_new(NULL, NULL));
 	g_autofree bool *is_placed = g_new0(bool, process->stacks->len);
 	GArray *ordered = ranks_new(ranks->len);
 
-	groups->causes = causes_find(process, listing->labeler);
+	listing->data = groups;
 	FOR_EACH(const struct cause, cause, groups->causes) {
 		if (cause->kind != CAUSE_BLOCKS || cause->is_freed)
 			continue;
-		const struct joined_row *first = joined_at(listing, cause_row(cause, 0)->index);
+		const struct joined_row *first =
+			joined_row_of(listing->joined, cause_row(cause, 0)->index);
 		FOR_EACH(const struct cause_row, row, cause->rows) {
 			if (!has_row(listing, row->index))
 				continue;
@@ -131,11 +98,8 @@ static void drop_idle_rows(GArray *rows)
 
 static void build(struct listing *listing)
 {
-	listing->data = NEW(struct groups, .by_stack = g_hash_table_new(NULL, NULL));
-
-	GArray *ranks = listing->request.joins_stacks && !listing->request.search
-				? rank_joined(listing)
-				: rank_stacks(listing->process, listing->request.options.sort);
+	GArray *ranks = listing_rank_joined(listing, listing->process->stacks,
+					    listing->request.options.sort);
 	bool is_of_state = is_by_size(listing) && !listing->process->is_difference;
 
 	search_add_stack_rows(listing, is_of_state ? put_causes_first(listing, ranks) : ranks,
@@ -150,8 +114,7 @@ static void release(void *data)
 	struct groups *groups = data;
 
 	g_hash_table_unref(groups->by_stack);
-	g_clear_pointer(&groups->causes, g_array_unref);
-	joined_stacks_free(groups->joined);
+	g_array_unref(groups->causes);
 	g_free(groups);
 }
 

@@ -7,10 +7,7 @@
 /* The cause that a row shares with others. NULL if there is none, or in another view. */
 const struct cause *stacks_group_of(const struct listing *listing, const struct row *row);
 
-/* How many stacks a row adds up; 1 in another view. See report/views/joined_stacks.h. */
-uint32_t stacks_in_row(const struct listing *listing, const struct row *row);
-
-/* Their figures. The row's index must be that of a stack. */
+/* Those of the stack that a row's index names, with the stacks that are joined to it. */
 const struct stack_stats *stacks_figures_of(const struct listing *listing, const struct row *row);
 
 /* For a row that has a group: one that adds the group up, for layout_fit and listing_line. */

@@ -499,3 +499,53 @@ Test(answer, in_a_difference_the_largest_gain_leads)
 	EXPECT("^Largest gain: #1 load, db.c:3, \\+5.0 MiB\\.$");
 	EXPECT_NO("Growing");
 }
+
+#define V8_PAGE "v8::internal::MemoryAllocator::AllocatePage in /usr/bin/node < "
+
+Test(answer, a_collected_heap_is_named_though_no_stack_of_it_has_a_verdict)
+{
+	process->memory.rss_trend = rising(600);
+	build_mapping(process, V8_PAGE "scavenge", 12, 3 * MIB)->resident_bytes = 3 * MIB;
+	EXPECT("^Growing: \\+600 MiB/h.* no stack explains|no allocations were seen");
+
+	build_mapping(process, V8_PAGE "compact", 20, 5 * MIB)->resident_bytes = 5 * MIB;
+	EXPECT("^Growing: \\+600 MiB/h, probably in V8's collected heap");
+	EXPECT("^Next: that is V8's .* heap snapshot");
+}
+
+Test(answer, javascript_leads_and_v8_is_folded)
+{
+	grow("v8::internal::Runtime_New in /usr/bin/node < alloc@node:buffer:391 in [jit] < "
+	     "upload@/srv/a.js:2 in [jit] < Builtins_JSEntry in /usr/bin/node < "
+	     "handle@/srv/node_modules/router/index.js:9 in [jit] < uv_run in /usr/bin/node",
+	     5);
+	build_stack(process, "v8::internal::Zone::Expand in /usr/bin/node < worker", held(1, 100));
+
+	EXPECT("^Growing: #1 upload, a.js:2,");
+	EXPECT("^1 .* upload +a.js:2  via node.alloc\n +< 2 frames in router, node$");
+	EXPECT("^2 .* v8::internal::Zone::Expand");
+}
+
+#define UNSAFE "os::malloc in /jdk/libjvm.so < Unsafe_AllocateMemory0 in /jdk/libjvm.so < "
+
+Test(answer, java_leads_and_the_native_function_stays)
+{
+	grow(UNSAFE "java.nio.ByteBuffer.allocateDirect@ByteBuffer.java:332 in [jit] < "
+		    "shop.Svc.upload@Svc.java:4 in [jit]",
+	     5);
+	grow(UNSAFE "com.example.shop.orders.Attachments.upload@Attachments.java:4 in [jit]", 4);
+
+	EXPECT("^1 .* shop.Svc.upload +Svc.java:4  via Unsafe_AllocateMemory0$");
+	EXPECT("^2 .*Attachments.java:4\n +via Unsafe_AllocateMemory0$");
+}
+
+Test(answer, a_broken_java_stack_names_the_flag_that_mends_it)
+{
+	grow(UNSAFE "[jit]+0x10", 5)->end = STACK_BROKEN;
+	EXPECT("^1 .* Unsafe_AllocateMemory0 .*\n.*\\[broken: callers need "
+	       "-XX:\\+PreserveFramePointer]");
+
+	g_strfreev(process->cmdline);
+	process->cmdline = g_strsplit("java -XX:+PreserveFramePointer", " ", 0);
+	EXPECT("\\[broken: callers unknown]");
+}

@@ -98,7 +98,7 @@ Test(python, the_application_titles_a_row_and_the_library_follows)
 
 	options.full_stacks = true;
 	EXPECT("^3 .* python3.11\\+0x5");
-	EXPECT("< Flask.dispatch_request app.py:1799");
+	EXPECT("< Flask.dispatch_request flask/app.py:1799");
 }
 
 Test(python, names_are_neither_shortened_nor_taken_for_wrappers)
@@ -129,7 +129,7 @@ Test(python, generated_and_frozen_code_is_not_the_application)
 
 	EXPECT("^1 .* make +a.py:5$");
 	EXPECT("^2 .* fill +a.py:7$");
-	EXPECT("^3 .* <module> +a.py:1  via importlib._find_and_load$");
+	EXPECT("^3 .* <module> +a.py:1$");
 
 	set_command("python3 -c ...");
 	EXPECT("^1 .* __init__ +<string>:3$");
@@ -140,7 +140,7 @@ Test(python, the_line_that_starts_a_server_is_not_blamed_for_its_libraries)
 	grow(MALLOC(5) "Map.bind@" PACKAGES "werkzeug/map.py:200 < " SERVER, 5);
 	grow(MALLOC(5) "socket.makefile@" STANDARD "socket.py:330 < " SERVER, 3);
 
-	EXPECT("Growing: #1 Map.bind, map.py:200, \\+5.0 MiB/h; #2 socket.makefile, "
+	EXPECT("Growing: #1 Map.bind, werkzeug/map.py:200, \\+5.0 MiB/h; #2 socket.makefile, "
 	       "socket.py:330,");
 }
 
@@ -149,7 +149,7 @@ Test(python, an_installed_application_is_the_package_that_the_command_names)
 	keep(NUMPY "embed@/v/site-packages/my_shop/views.py:9 < Worker.handle@/v/site-packages/"
 		   "gunicorn/sync.py:20 < <module>@/v/bin/gunicorn:8 in [python]",
 	     1);
-	EXPECT("^1 .* ones +numeric.py:205");
+	EXPECT("^1 .* ones +numpy/numeric.py:205");
 
 	set_command("/v/bin/python /v/bin/gunicorn -w 2 my_shop.wsgi:app");
 	EXPECT("^1 .* embed +views.py:9  via numpy.ones$");
@@ -307,4 +307,21 @@ Test(python, filters_and_skipped_frames_go_by_name_and_file)
 
 	EXPECT("^1 .* login +web.py:22$");
 	EXPECT_NO("web.py:3");
+}
+
+Test(python, arenas_yield_to_the_lines_that_touch_them)
+{
+	process->memory.rss_bytes = 100 * MIB;
+	process->memory.rss_trend = (struct trend){ VERDICT_GROWING, 600 * MIB };
+	build_mapping(process, MALLOC(7) FEED, 10, 10 * MIB)->trend =
+		(struct trend){ VERDICT_GROWING, 600 * MIB };
+	build_touch(process, MALLOC(5) LOGIN, 6 * MIB)->trend =
+		(struct trend){ VERDICT_GROWING, 360 * MIB };
+	build_touch(process, MALLOC(6) LOGIN, 4 * MIB)->trend =
+		(struct trend){ VERDICT_GROWING, 240 * MIB };
+
+	EXPECT("^Growing: pages first touched by login, web.py:22, \\+600 MiB/h in 2 stacks \\(all "
+	       "of it\\)\\.");
+	EXPECT("^Next: those pages hold small Python objects.*--inject");
+	EXPECT("^T1 +10.0 MiB +10.0 MiB +\\+600 MiB/h +login ");
 }
