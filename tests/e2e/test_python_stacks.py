@@ -43,7 +43,7 @@ def lines(stack: Json) -> list[list[Any]]:
     return [
         [frame["function"], frame["file"], frame["line"]]
         for frame in stack["frames"]
-        if frame["module"] == "[python]"
+        if frame.get("language") == "python"
     ]
 
 
@@ -63,7 +63,7 @@ def assert_interleaved(profile: Profile) -> None:
     """The comparison runs under the C library's qsort, which runs under ctypes."""
     frames = profile.stack("compare")["frames"]
     order = [
-        frame["function"] if frame["module"] == "[python]" else frame["module"].rpartition("/")[2][:6]
+        frame["function"] if frame.get("language") == "python" else frame["module"].rpartition("/")[2][:6]
         for frame in frames
     ]
     between = order[order.index("compare") + 1 : order.index("kinds")]
