@@ -20,9 +20,24 @@ struct python_text {
 	__u64 object;
 	__u64 data;
 	__u32 bytes;
-	__u32 character_bytes;
+	__u32 character_bytes; /* 0 if it could not be read */
 	__u64 hash;
 };
+
+/* An entry of python_known.h's table. */
+struct known_code {
+	__u64 check; /* an entry that is caught half written matches nothing */
+	__u64 code;
+	__u64 version;
+	__u64 first_traceable;
+	__u64 walk; /* the latest that had it */
+	__u64 first_read_ns;
+	__u64 read_ns;
+};
+
+#define FRAME_WINDOW_BYTES 1024
+#define FIRST_READ_BYTES 256
+#define PIECE_WORDS (HW_PYTHON_PIECE_BYTES / 8)
 
 /* Apart from the thread's own scratch space, so that only Python's threads pay for it. */
 struct python_scratch {
@@ -31,7 +46,7 @@ struct python_scratch {
 	__u64 space;
 	__u64 code_type; /* the latest type that had the size of code objects */
 
-	/* The walk. */
+	__u64 walk, previous_walk; /* random numbers */
 	__u64 thread_pointer;
 	__u64 state;
 	__u64 frame;
@@ -39,10 +54,13 @@ struct python_scratch {
 	__u64 hash;
 	__u32 place;
 
-	/* Each is long enough for any offset of one byte. */
-	__u8 frame_bytes[256 + 8] __attribute__((aligned(8)));
+	__u64 window_start, window_end;
+
+	/* Each has room for any offset of one byte. */
+	__u8 window[FRAME_WINDOW_BYTES + 256 + 8] __attribute__((aligned(8)));
 	__u8 code_bytes[256 + 8] __attribute__((aligned(8)));
 
+	struct known_code known;
 	struct python_text texts[HW_PYTHON_TEXTS];
 	struct hw_python_text_record piece;
 	struct hw_python_stack_record stack;
@@ -55,8 +73,28 @@ struct python_walker {
 
 #define PYTHON_FIELD(type, bytes, offset) (*(const type *)((bytes) + ((offset) & -sizeof(type))))
 
-/* Finds and hashes one text of the code at hand. One that cannot be read is empty.
- * Global, like those below, so that it is verified once. */
+/* Global, like those below, so that it is verified once. */
+__noinline __u64 hash_python_words(const struct python_scratch *python, __u64 hash, __u64 start,
+				   __u64 bytes)
+{
+	if (!python)
+		return 0;
+
+	const __u64 *words = python->piece.data;
+	__u64 last = bytes / 8;
+	/* 6.1's verifier needs a constant bound, which must stay apart from the other. */
+#pragma nounroll
+	for (__u64 i = 0; i < PIECE_WORDS; i++) {
+		__u64 word = words[(start / 8 + i) % PIECE_WORDS];
+		barrier_var(last);
+		if (i == last)
+			return hw_chain(hash, word & ((1ULL << bytes % 8 * 8) - 1));
+		hash = hw_chain(hash, word);
+	}
+	return hash;
+}
+
+/* Finds and hashes one text of the code at hand. One that cannot be read is empty. */
 __noinline __u64 hash_python_text(struct python_scratch *python, __u64 which)
 {
 	if (!python || which >= HW_PYTHON_TEXTS)
@@ -69,12 +107,18 @@ __noinline __u64 hash_python_text(struct python_scratch *python, __u64 which)
 	if (object == text->object)
 		return text->hash;
 
-	bpf_probe_read_user(words, PYTHON_STRING_STATE + 1, (const void *)object);
+	/* A read costs much the same whatever its size, and most texts fit in this one. */
+	__u64 held = LEAST_PAGE_BYTES - object % LEAST_PAGE_BYTES;
+	if (held > FIRST_READ_BYTES)
+		held = FIRST_READ_BYTES;
+	if (held <= PYTHON_STRING_STATE)
+		held = PYTHON_STRING_STATE + 1;
+	bool is_read = bpf_probe_read_user(words, held, (const void *)object) == 0;
 	__u64 state = words[PYTHON_STRING_STATE / 8];
 	__u64 limit = HW_MAX_PYTHON_LINES_BYTES;
 	text->object = object;
 	text->data = object + PYTHON_BYTES_DATA;
-	text->character_bytes = 1;
+	text->character_bytes = is_read;
 	if (which != HW_PYTHON_LINES) {
 		limit = HW_MAX_PYTHON_NAME_BYTES;
 		text->character_bytes = state >> 2 & 7;
@@ -97,21 +141,13 @@ __noinline __u64 hash_python_text(struct python_scratch *python, __u64 which)
 			text->hash += PYTHON_FIELD(__u32, python->code_bytes,
 						   python->layout.code_version);
 	}
-	__u64 hash = text->hash;
-	words[bytes / 8] = 0;
-	bpf_probe_read_user(words, bytes, (const void *)text->data);
-	/* 6.1's verifier needs a constant bound, which the compiler must not merge with the other.
-	 */
-	__u64 last = bytes / 8;
-#pragma nounroll
-	for (__u64 i = 0; i < HW_PYTHON_PIECE_BYTES / 8; i++) {
-		hash = hw_chain(hash, words[i]);
-		barrier_var(last);
-		if (i == last)
-			break;
+	__u64 start = text->data - object;
+	if (start > held || start + bytes > held) {
+		bpf_probe_read_user(words, bytes, (const void *)text->data);
+		start = 0;
 	}
-	text->hash = hash;
-	return hash;
+	text->hash = hash_python_words(python, text->hash, start, bytes);
+	return text->hash;
 }
 
 static long send_python_piece(__u32 step __attribute__((unused)), struct python_walker *walker)
@@ -128,7 +164,7 @@ static long send_python_piece(__u32 step __attribute__((unused)), struct python_
 	barrier_var(bytes);
 	if (bytes > HW_PYTHON_PIECE_BYTES)
 		bytes = HW_PYTHON_PIECE_BYTES;
-	piece->is_cut = text->bytes == HW_MAX_PYTHON_LINES_BYTES;
+	piece->is_cut = !text->character_bytes || text->bytes == HW_MAX_PYTHON_LINES_BYTES;
 	if (bpf_probe_read_user(piece->data, bytes, (const void *)(text->data + piece->start))) {
 		piece->is_last = piece->is_cut = true;
 		bytes = 0;
@@ -146,6 +182,12 @@ static long send_python_piece(__u32 step __attribute__((unused)), struct python_
 	return 0;
 }
 
+/* Only one ring's records are sure to be read in the order in which they were sent. */
+static __always_inline __u64 sent_id_of(const struct python_scratch *python, __u64 code)
+{
+	return hw_mix(code ^ (python->space + own_ring_index()));
+}
+
 /* Returns the hash that names the code at hand, which is never 0. */
 __noinline __u64 identify_python_code(struct python_scratch *python)
 {
@@ -158,8 +200,7 @@ __noinline __u64 identify_python_code(struct python_scratch *python)
 		code = hw_mix(code + hash_python_text(python, which));
 	code |= 1;
 
-	/* Only one ring's records are sure to be read in the order in which they were sent. */
-	__u64 id = hw_mix(code ^ (python->space + own_ring_index()));
+	__u64 id = sent_id_of(python, code);
 	if (was_sent(id))
 		return code;
 

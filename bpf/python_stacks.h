@@ -1,12 +1,13 @@
 /* python_stacks.h: walks the current thread's Python frames. */
 #pragma once
-#include "python_code.h"
+#include "python_known.h"
 #include "thread_keys.h"
 
 enum {
 	PYTHON_OWNED_BY_GENERATOR = 1,
 	PYTHON_FIRST_SHIM_OWNER = 3, /* such a frame runs no code, and lies on the native stack */
 	PYTHON_CODE_UNIT_BYTES = 2,
+	FRAMES_BELOW_BYTES = FRAME_WINDOW_BYTES - 128,
 };
 
 struct {
@@ -84,79 +85,81 @@ static __always_inline void add_python_entry(struct python_scratch *python, __u6
 	python->hash = hw_chain(hw_chain(python->hash, code), (__u32)offset_bytes);
 }
 
-static __always_inline bool read_python_code(struct python_scratch *python, __u64 code)
+/* From 3.11 a frame usually lies just above its caller's, so one read serves several. */
+static __always_inline const __u8 *read_python_frame(struct python_scratch *python)
 {
-	__u64 bytes = python->layout.code_bytes;
-	if (bpf_probe_read_user(python->code_bytes, bytes, (const void *)code))
-		return false;
+	const struct hw_python_layout *layout = &python->layout;
+	__u64 frame = python->frame;
+	__u64 end = frame + (layout->frame_owner ?: layout->frame_position + 3) + 1;
 
-	__u64 type = PYTHON_FIELD(__u64, python->code_bytes, PYTHON_OBJECT_TYPE);
-	if (type == python->code_type)
-		return type != 0;
-	if (read_word(type + PYTHON_TYPE_FIXED_BYTES) != bytes)
-		return false;
-	python->code_type = type;
-	return true;
+	if (frame < python->window_start || end > python->window_end) {
+		__u64 below = layout->frame_owner ? frame % LEAST_PAGE_BYTES : 0;
+		python->window_start =
+			frame - (below < FRAMES_BELOW_BYTES ? below : FRAMES_BELOW_BYTES);
+		python->window_end = end;
+
+		__u64 bytes = end - *(volatile __u64 *)&python->window_start;
+		if (bytes > FRAME_WINDOW_BYTES ||
+		    bpf_probe_read_user(python->window, bytes, (const void *)python->window_start))
+			return NULL;
+	}
+	return python->window + ((frame - python->window_start) & (FRAME_WINDOW_BYTES - 8));
 }
 
-/* Adds the frame that has been read. False if it has no code object. */
-__noinline int add_python_frame(struct python_scratch *python)
+/* False if it has no code object. */
+static __always_inline bool add_python_frame(struct python_scratch *python, const __u8 *frame)
 {
-	if (!python)
-		return 0;
-
 	const struct hw_python_layout *layout = &python->layout;
 	/* From 3.14 the low bits say how it is counted. */
-	__u64 code = PYTHON_FIELD(__u64, python->frame_bytes, layout->frame_code) & ~3ULL;
-	if (!read_python_code(python, code))
-		return 0;
+	__u64 code = PYTHON_FIELD(__u64, frame, layout->frame_code) & ~3ULL;
+	if (!know_python_code(python, code))
+		return false;
 
-	__u64 position = PYTHON_FIELD(__u64, python->frame_bytes, layout->frame_position);
+	__u64 position = PYTHON_FIELD(__u64, frame, layout->frame_position);
 	__s32 offset_bytes = (__s32)position * layout->index_bytes;
 	if (!layout->index_bytes) {
 		offset_bytes = position - code - layout->code_bytes;
 		/* As in a traceback, a frame that is still being set up counts as its caller. */
-		if (python->frame_bytes[layout->frame_owner] != PYTHON_OWNED_BY_GENERATOR &&
-		    offset_bytes <
-			    PYTHON_CODE_UNIT_BYTES * PYTHON_FIELD(__s32, python->code_bytes,
-								  layout->code_first_traceable))
-			return 1;
+		if (frame[layout->frame_owner] != PYTHON_OWNED_BY_GENERATOR &&
+		    offset_bytes < PYTHON_CODE_UNIT_BYTES * (__s32)python->known.first_traceable)
+			return true;
 	}
-	add_python_entry(python, identify_python_code(python), offset_bytes, 0);
-	return 1;
+	add_python_entry(python, python->known.code, offset_bytes, 0);
+	return true;
+}
+
+/* Returns HW_WALK_ON, or how the walk has ended. */
+__noinline int step_python(struct python_scratch *python)
+{
+	if (!python || !python->frame)
+		return HW_WALK_COMPLETE;
+	if (python->stack.count + 2 > HW_MAX_PYTHON_ENTRIES)
+		return HW_WALK_CUT;
+
+	const struct hw_python_layout *layout = &python->layout;
+	const __u8 *frame = read_python_frame(python);
+	if (!frame)
+		return HW_WALK_BROKEN;
+
+	if (layout->frame_owner && frame[layout->frame_owner] >= PYTHON_FIRST_SHIM_OWNER) {
+		add_python_entry(python, 0, 0, python->frame);
+	} else if (!add_python_frame(python, frame)) {
+		return HW_WALK_BROKEN;
+	} else if (layout->frame_is_entry && frame[layout->frame_is_entry]) {
+		add_python_entry(python, 0, 0, python->cframe);
+		python->cframe = read_word(python->cframe + layout->cframe_caller);
+	}
+	python->frame = PYTHON_FIELD(__u64, frame, layout->frame_caller);
+	return HW_WALK_ON;
 }
 
 static long walk_python_frame(__u32 step __attribute__((unused)), struct python_walker *walker)
 {
-	struct python_scratch *python = walker->python;
-	const struct hw_python_layout *layout = &python->layout;
-	__u64 frame = python->frame;
-
-	if (!frame) {
-		python->stack.state = HW_WALK_COMPLETE;
-		return 1;
-	}
-	if (python->stack.count + 2 > HW_MAX_PYTHON_ENTRIES)
-		return 1;
-
-	__u64 bytes = layout->frame_owner ? layout->frame_owner + 1 : layout->frame_position + 4;
-	if (bytes > sizeof(python->frame_bytes) ||
-	    bpf_probe_read_user(python->frame_bytes, bytes, (const void *)frame)) {
-		python->stack.state = HW_WALK_BROKEN;
-		return 1;
-	}
-	if (layout->frame_owner &&
-	    python->frame_bytes[layout->frame_owner] >= PYTHON_FIRST_SHIM_OWNER) {
-		add_python_entry(python, 0, 0, frame);
-	} else if (!add_python_frame(python)) {
-		python->stack.state = HW_WALK_BROKEN;
-		return 1;
-	} else if (layout->frame_is_entry && python->frame_bytes[layout->frame_is_entry]) {
-		add_python_entry(python, 0, 0, python->cframe);
-		python->cframe = read_word(python->cframe + layout->cframe_caller);
-	}
-	python->frame = PYTHON_FIELD(__u64, python->frame_bytes, layout->frame_caller);
-	return 0;
+	int state = step_python(walker->python);
+	if (state == HW_WALK_ON)
+		return 0;
+	walker->python->stack.state = state;
+	return 1;
 }
 
 /* Follows a native walk. Returns a hash of the Python frames, or 0 if there are none. */
@@ -168,6 +171,8 @@ __noinline __u64 walk_python(const struct thread_scratch *thread, struct hw_pyth
 
 	python->layout = interpreter->layout;
 	python->thread_pointer = thread_pointer(bpf_get_current_task_btf());
+	python->previous_walk = python->walk;
+	python->walk = hw_mix(hw_mix(thread->stack.header.time_ns) + thread->stack.header.tid);
 	python->state = 0;
 	if (!interpreter->state_place || !try_python_state(python, interpreter->state_place - 1)) {
 		struct interpreter_search search = { thread, interpreter, python };
@@ -184,6 +189,7 @@ __noinline __u64 walk_python(const struct thread_scratch *thread, struct hw_pyth
 	python->has_unsent_code = false;
 	python->space = thread->space;
 	python->hash = 0;
+	python->window_end = 0;
 	python->piece.header = python->stack.header = thread->stack.header;
 	python->piece.header.kind = HW_PYTHON_TEXT;
 	python->stack.header.kind = HW_PYTHON_STACK;

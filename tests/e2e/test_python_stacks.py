@@ -13,7 +13,6 @@ from harness.pythons import DEBIAN12, Python
 from harness.report import Json, Profile, functions
 
 Seen = dict[int, list[list[Any]]]
-LARGE = ("--min-size", "100000", "--no-inspect")
 
 
 def start(lab: Lab, python: Python) -> Process:
@@ -30,7 +29,7 @@ def step(target: Process, command: str) -> Seen:
 
 def profile_of(lab: Lab, python: Python, commands: str, *options: Word) -> tuple[Profile, Seen]:
     target = start(lab, python)
-    watch = lab.attach(target.pid, *LARGE, *options)
+    watch = lab.attach(target.pid, "--no-inspect", *options)
     seen: Seen = {}
     for command in commands.split():
         seen |= step(target, command)
@@ -54,7 +53,7 @@ def assert_same_frames(profile: Profile, seen: Seen) -> None:
     for size, frames in seen.items():
         expected[repr(frames)] += size
     for stack in profile["stacks"]:
-        if stack["complete"]:
+        if stack["complete"] and stack["live_bytes"] >= 100_000:
             counted[repr(lines(stack))] += stack["live_bytes"]
     assert expected and {key: counted[key] for key in expected} == expected
 
@@ -79,7 +78,7 @@ def test_frames_are_those_that_python_sees(lab: Lab, python: Python, shared: boo
 
     assert_same_frames(profile, seen)
     assert_interleaved(profile)
-    assert [stack["allocs"] for stack in profile["stacks"] if lines(stack) == hot] == [200]
+    assert [s["allocs"] for s in profile.stacks("ffi_call") if lines(s) == hot] == [200]
 
 
 @pytest.mark.vm
@@ -91,9 +90,9 @@ def test_frames_are_read_under_the_gate(lab: Lab) -> None:
 
 
 def test_replaced_code_does_not_lend_its_names(lab: Lab, python: Python) -> None:
-    profile, seen = profile_of(lab, python, "replaced")
+    profile, seen = profile_of(lab, python, "replaced replaced_callers")
 
-    assert len({repr(frames) for frames in seen.values()}) > 200
+    assert len({repr(frames) for frames in seen.values()}) > 400
     assert_same_frames(profile, seen)
 
 
@@ -110,7 +109,7 @@ def test_deep_stacks_are_cut(lab: Lab, python: Python) -> None:
 
 def test_a_forked_child_has_its_frames(lab: Lab) -> None:
     target = start(lab, DEBIAN12)
-    watch = lab.attach(target.pid, *LARGE, "--follow-forks")
+    watch = lab.attach(target.pid, "--no-inspect", "--follow-forks")
     step(target, "hot")
     target.send("fork")
     child = int(target.wait_for_stdout(r"^fork (\d+)")[1])
@@ -125,7 +124,8 @@ def test_no_python_gives_native_frames(lab: Lab) -> None:
     profile, _ = profile_of(lab, DEBIAN12, "hot", "--no-python")
 
     assert not any(map(lines, profile["stacks"]))
-    assert profile.usage("_PyEval_EvalFrameDefault")["allocs"] == 200
+    assert profile.usage("ffi_call")["allocs"] == 200
+    assert "_PyEval_EvalFrameDefault" in functions(profile.stack("ffi_call"))
 
 
 def test_an_unknown_build_gets_a_notice(lab: Lab, unsupported_python: Python) -> None:

@@ -7,8 +7,9 @@ import json
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, Optional
 
 LIBC = ctypes.CDLL(None)
@@ -115,6 +116,32 @@ def replaced() -> None:
     assert len(addresses) < 100, "few code objects came to lie where another had"
 
 
+def keep(length: int) -> None:
+    if length:
+        KEPT.append((bytes(length), note(size_of(length))))
+    else:
+        bytes(1000)
+
+
+def replaced_callers() -> None:
+    """The first has run for long enough to be known by its address. The last are not compiled."""
+    template = define("def result(n):\n keep(n)", "<000>").__code__
+    addresses = set()
+    for i in range(200):
+        if i < 20:
+            function = define(f"def f{i:03}(n):\n keep(n)\nresult = f{i:03}", "<000>")
+        else:
+            function = FunctionType(template.replace(co_filename=f"<{i:03}>"), globals())
+        addresses.add(id(function.__code__))
+        function(300_000 + i)
+        until = time.monotonic() + (0.6 if i == 0 else 0)
+        while time.monotonic() < until:
+            function(0)
+        function.__globals__.pop(f"f{i:03}", None)
+        del function
+    assert len(addresses) < 100, "few code objects came to lie where another had"
+
+
 def recurse(depth: int) -> None:
     if depth:
         recurse(depth - 1)
@@ -150,7 +177,9 @@ def fork() -> None:
         sys.exit()
 
 
-COMMANDS: dict[str, Callable[[], None]] = {f.__name__: f for f in (kinds, replaced, deep, hot, fork)}
+COMMANDS: dict[str, Callable[[], None]] = {
+    f.__name__: f for f in (kinds, replaced, replaced_callers, deep, hot, fork)
+}
 
 print("ready", flush=True)
 while command := sys.stdin.readline().strip():
