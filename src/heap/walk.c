@@ -11,9 +11,8 @@ static const struct {
 	const char *allocator; /* as allocators/catalog.c names it, if it is there */
 	walker *walk;
 } walkers[] = {
-	{ "jemalloc", jemalloc_walk }, { "tcmalloc", tcmalloc_walk },
-	{ "mimalloc", mimalloc_walk }, { PYMALLOC_NAME, pymalloc_walk },
-	{ "glibc", glibc_walk },
+	{ "jemalloc", jemalloc_walk }, { "tcmalloc", tcmalloc_walk }, { "mimalloc", mimalloc_walk },
+	{ "pymalloc", pymalloc_walk }, { "glibc", glibc_walk },
 };
 
 struct checker {

@@ -2,8 +2,6 @@
 #pragma once
 #include "walkers/walker.h"
 
-#define PYMALLOC_NAME "pymalloc"
-
 /* A sink that is also told whose the areas are that follow. */
 struct walk_sink {
 	struct heap_sink sink;

@@ -90,10 +90,12 @@ static struct span span_from(const GArray *spans, guint *next, uint64_t address)
 static inline struct span block_from(struct pass *pass, uint64_t address)
 {
 	const struct block_table *table = pass->scan->blocks;
+	const bool *skips_type = pass->scan->skips_type;
 
 	for (; pass->next_block < table->count; pass->next_block++) {
 		struct span block = block_span(&table->blocks[pass->next_block]);
-		if (address < block.end)
+		if (address < block.end &&
+		    !(skips_type && skips_type[table->blocks[pass->next_block].type]))
 			return block;
 	}
 	return (struct span){ UINT64_MAX, UINT64_MAX };

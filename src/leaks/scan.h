@@ -16,6 +16,7 @@ struct scan {
 
 	const GArray *threads;	   /* struct held_thread, all of them; NULL if it is running */
 	const struct nodes *nodes; /* NULL unless some of the blocks are tracked */
+	const bool *skips_type;	   /* by a block's type: its words are not read; or NULL */
 	uint64_t max_memory_bytes; /* for the edges and roots */
 
 	int64_t read_bytes;

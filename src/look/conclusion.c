@@ -10,12 +10,21 @@
 #include "look/probable.h"
 #include "look/weak_edges.h"
 
-static struct python_roots follow_python(struct typer *typer, struct graph *graph, bool is_judged)
+/* Returns the graph, or NULL if it has outgrown the limit on memory. */
+static struct graph *follow_python(struct inspection *inspection, struct graph *graph,
+				   bool was_still, struct python_roots *roots)
 {
-	AUTO(python_heap_free) struct python_heap *heap = typer_take_python_heap(typer);
+	AUTO(python_heap_free) struct python_heap *heap = typer_take_python_heap(inspection->typer);
 
-	return heap && graph ? python_graph_rewrite(graph, heap, is_judged)
-			     : (struct python_roots){ 0 };
+	if (graph && !graph->doubt &&
+	    typer_python(inspection->typer).refusal == PYTHON_FREE_THREADED)
+		graph->doubt =
+			g_strdup("a free-threaded Python keeps objects that no pointer leads to");
+	if (graph && heap &&
+	    !python_graph_rewrite(graph, heap, was_still && !graph->doubt,
+				  inspection_spare_bytes(inspection), roots))
+		return NULL;
+	return graph;
 }
 
 /* Blocks of an allocator that is not tracked come from no tracked stack, and have no known age.
@@ -65,20 +74,16 @@ static void add_contents(struct inspection *inspection, struct inspection_end en
 {
 	struct block_table *table = &inspection->table;
 	struct graph *graph = inspection->has_table ? end.graph : NULL;
+	__attribute__((cleanup(python_roots_clear))) struct python_roots python = { 0 };
 
-	if (graph && !graph->doubt && inspection->typer &&
-	    typer_python(inspection->typer).refusal == PYTHON_FREE_THREADED)
-		graph->doubt =
-			g_strdup("a free-threaded Python keeps objects that no pointer leads to");
+	if (inspection->typer)
+		graph = follow_python(inspection, graph, end.was_still, &python);
 	look->blocks = inspection->total.blocks;
 	look->bytes = inspection->total.bytes;
 	look->depth = graph ? LOOK_HOLDERS : LOOK_TYPES;
 	look->is_judged = end.was_still && graph && !graph->doubt;
 	if (!inspection->typer)
 		return;
-
-	__attribute__((cleanup(python_roots_clear))) struct python_roots python =
-		follow_python(inspection->typer, graph, look->is_judged);
 	if (graph)
 		weak_edges_mark(graph, table, inspection->typer);
 	block_table_drop_index(table);

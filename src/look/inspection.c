@@ -5,6 +5,7 @@
 #include "leaks/thread_areas.h"
 #include "memory/live_memory.h"
 #include "modules/loaded_files.h"
+#include "snapshot/pools.h"
 
 #define MOST_UNREAD_SPANS 100000
 #define PASSES_FOR_HOLDERS 3

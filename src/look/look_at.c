@@ -39,14 +39,20 @@ static void read_heap(struct reading *reading, const GArray *threads)
 	if (!inspection->has_table || !inspection->heap_areas->len)
 		return;
 
+	/* Where nothing is judged, the conclusion alone reads the references of Python's objects.
+	 */
+	g_autofree bool *skips_type =
+		threads || !inspection->typer ? NULL : typer_python_types(inspection->typer);
 	reading->scan = (struct scan){ .memory = inspection->memory,
 				       .blocks = &inspection->table,
 				       .heap_areas = inspection->heap_areas,
 				       .unread = inspection->unread,
 				       .threads = threads,
+				       .skips_type = skips_type,
 				       .max_memory_bytes = inspection_spare_bytes(inspection) };
 	reading->has_graph = scan_run(&reading->scan, &reading->failure, &reading->graph) == 0 &&
 			     !memory_view_has_failed(inspection->memory);
+	reading->scan.skips_type = NULL;
 }
 
 static GArray *code_of(struct inspection *inspection)

@@ -5,8 +5,6 @@
 #include "heap/large_array.h"
 #include "types/python_references.h"
 
-/* Beyond as many as the scan found, for what a running process has added since. */
-#define SPARE_EDGES (1 << 16)
 #define FRAME_CHUNK_BYTES (16 << 10)
 
 struct pending_word {
@@ -23,6 +21,8 @@ struct rewriting {
 	uint32_t *edges;
 	size_t edge_count;
 	size_t edge_room;
+	size_t most_edges;
+	bool is_full;
 	uint32_t begun; /* blocks whose first edge is known */
 
 	uint32_t from;
@@ -38,10 +38,21 @@ static void begin_edges(struct rewriting *rewriting, uint32_t block)
 		rewriting->first_edge[rewriting->begun++] = rewriting->edge_count;
 }
 
+static bool grow(struct rewriting *rewriting)
+{
+	rewriting->is_full = rewriting->edge_room == rewriting->most_edges;
+	if (rewriting->is_full)
+		return false;
+	rewriting->edge_room = MIN(2 * rewriting->edge_room + 1, rewriting->most_edges);
+	rewriting->edges =
+		large_array_resize(rewriting->edges, rewriting->edge_room * sizeof(uint32_t));
+	return true;
+}
+
 static void add_edge(struct rewriting *rewriting, uint32_t from, uint32_t edge)
 {
 	if (edge_block(edge) == from || bit_is_set(rewriting->is_named, edge_block(edge)) ||
-	    rewriting->edge_count == rewriting->edge_room)
+	    (rewriting->edge_count == rewriting->edge_room && !grow(rewriting)))
 		return;
 	begin_edges(rewriting, from);
 	rewriting->edges[rewriting->edge_count++] = edge;
@@ -105,7 +116,7 @@ static void rewrite_edges(struct rewriting *rewriting, const struct graph *graph
 {
 	struct python_heap *heap = rewriting->heap;
 
-	for (uint32_t from = 0; from < graph->count; from++) {
+	for (uint32_t from = 0; from < graph->count && !rewriting->is_full; from++) {
 		if (heap->blocks[from].role) {
 			rewriting->from = from;
 			rewriting->last_word = 0;
@@ -162,7 +173,7 @@ static GArray *find_locals(const struct graph *graph, const struct python_heap *
 	FOR_EACH(const struct root_pointer, root, graph->roots) {
 		uint64_t place = root_place(root->root);
 
-		if (root->is_weak || heap->blocks[root->block].role != ROLE_OBJECT ||
+		if (root->is_weak || !python_heap_has_object(heap, root->block) ||
 		    (root_kind(root->root) != ROOT_UNTRACKED &&
 		     root_kind(root->root) != ROOT_GLOBAL))
 			continue;
@@ -203,30 +214,29 @@ static uint8_t *find_named(const struct python_globals *globals, uint32_t count)
 	return is_named;
 }
 
-struct python_roots python_graph_rewrite(struct graph *graph, struct python_heap *heap,
-					 bool is_judged)
+bool python_graph_rewrite(struct graph *graph, struct python_heap *heap, bool is_judged,
+			  uint64_t max_bytes, struct python_roots *roots)
 {
-	struct python_roots roots = { python_globals_find(heap), NULL, ARRAY_OF(uint32_t),
-				      is_judged ? find_reached(graph) : NULL };
-	g_autofree uint8_t *is_named = find_named(roots.globals, graph->count);
-	size_t room = MIN((size_t)graph->first_edge[graph->count] + SPARE_EDGES, INT32_MAX);
+	*roots = (struct python_roots){ python_globals_find(heap), NULL, ARRAY_OF(uint32_t),
+					is_judged ? find_reached(graph) : NULL };
+
+	g_autofree uint8_t *is_named = find_named(roots->globals, graph->count);
 	struct rewriting rewriting = {
 		{ see_words },
 		heap,
 		is_named,
 		.first_edge = large_array_resize(NULL, (graph->count + 1) * sizeof(uint32_t)),
-		.edges = large_array_resize(NULL, room * sizeof(uint32_t)),
-		.edge_room = room,
+		.most_edges = MIN(max_bytes / sizeof(uint32_t), INT32_MAX),
 	};
 
-	rewrite_edges(&rewriting, graph, roots.listed);
+	rewrite_edges(&rewriting, graph, roots->listed);
 	rewrite_roots(graph, heap);
-	roots.locals = find_locals(graph, heap);
+	roots->locals = find_locals(graph, heap);
 	g_free(graph->first_edge);
 	g_free(graph->edges);
 	graph->first_edge = rewriting.first_edge;
 	graph->edges = g_renew(uint32_t, rewriting.edges, rewriting.edge_count + 1);
-	return roots;
+	return !rewriting.is_full;
 }
 
 void python_roots_clear(struct python_roots *roots)

@@ -15,7 +15,8 @@ struct python_roots {
 	GArray *reached; /* likewise: other blocks that the scan reached; or NULL */
 };
 
-/* The table has its index. If `is_judged`, every block that could be reached still can. */
-struct python_roots python_graph_rewrite(struct graph *graph, struct python_heap *heap,
-					 bool is_judged);
+/* The table has its index. If `is_judged`, every block that could be reached still can. False if
+ * the new edges would pass `max_bytes`; the graph is then of no use. It always fills in `roots`. */
+bool python_graph_rewrite(struct graph *graph, struct python_heap *heap, bool is_judged,
+			  uint64_t max_bytes, struct python_roots *roots);
 void python_roots_clear(struct python_roots *roots);

@@ -55,6 +55,10 @@ static const struct built_in {
 	{ "bytearray", PY_SHAPE_BUFFER, 4 },
 	{ "array.array", PY_SHAPE_BUFFER, 3 },
 	{ "numpy.ndarray", PY_SHAPE_BUFFER, 2 },
+	{ "int", .shape = PY_SHAPE_NUMBER },
+	{ "float", .shape = PY_SHAPE_NUMBER },
+	{ "bytes", .shape = PY_SHAPE_NUMBER },
+	{ "functools._lru_list_elem", .shape = PY_SHAPE_CACHE_LINK },
 	{ "module", .shape = PY_SHAPE_MODULE },
 	{ "weakref", .shape = PY_SHAPE_WEAKREF },
 	{ "weakproxy", .shape = PY_SHAPE_WEAKREF },
@@ -209,6 +213,11 @@ static struct python_class *learn_class(struct python_classes *classes, uint64_t
 		    .field_count = words[CLASS_BASIC_SIZE] / sizeof(uint64_t),
 		    .item_bytes = words[CLASS_ITEM_SIZE],
 		    .weak_list_field = (int32_t)words[CLASS_WEAK_LIST_OFFSET] / 8);
+	if (class->is_static && (class->shape == PY_SHAPE_STR || class->shape == PY_SHAPE_NUMBER))
+		class->leaf_type = type_registry_add(
+			classes->types,
+			(struct block_type){ printable, TYPE_PYTHON, .holds_no_pointers = true,
+					     .evidence = BY_PYTHON_CLASS });
 	g_hash_table_insert(classes->by_address, GSIZE_TO_POINTER(address), class);
 	return class;
 }

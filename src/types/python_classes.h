@@ -8,6 +8,17 @@
 /* Of a block's start. It has any header, and the fields of every built-in shape. */
 #define PYTHON_HEAD_BYTES 128
 
+/* Fields of a string. */
+enum {
+	STR_LENGTH = 2,
+	STR_STATE = 4,
+	STR_WORDS,
+};
+
+#define STR_KIND(state) ((state) >> 2 & 7) /* the bytes of each character */
+#define STR_IS_COMPACT (1 << 5)
+#define STR_IS_ASCII (1 << 6)
+
 /* The built-in class that a class is, or comes from, where that matters. */
 enum python_shape {
 	PY_SHAPE_PLAIN,
@@ -20,11 +31,14 @@ enum python_shape {
 	PY_SHAPE_BUFFER, /* it owns a block of data */
 	PY_SHAPE_MODULE,
 	PY_SHAPE_WEAKREF,
+	PY_SHAPE_CACHE_LINK, /* an entry of an lru_cache */
+	PY_SHAPE_NUMBER,     /* or bytes: it has no references */
 };
 
 /* Fields are counted in words from an object's count of references. */
 struct python_class {
 	uint16_t type;
+	uint16_t leaf_type; /* the same, for objects with no header and no references; or UNTYPED */
 	enum python_shape shape;
 	uint8_t data_field;	/* of a buffer */
 	uint8_t header_bytes;	/* before each object: the collector's links, and more */
@@ -60,6 +74,18 @@ struct python_build python_build_among(const GArray *files);
 /* `head` has the block's first PYTHON_HEAD_BYTES, or all of it. The view's buffer is kept. */
 bool python_object_in(struct python_classes *classes, const uint64_t *head, uint64_t block_bytes,
 		      struct python_object *out);
+
+static inline uint16_t python_object_type(const struct python_object *object, uint64_t block_bytes)
+{
+	const struct python_class *class = object->class;
+	const uint64_t plain = STR_IS_COMPACT | STR_IS_ASCII;
+
+	if (!class->leaf_type || object->offset ||
+	    (class->shape == PY_SHAPE_STR && (block_bytes < STR_WORDS * sizeof(uint64_t) ||
+					      (object->fields[STR_STATE] & plain) != plain)))
+		return class->type;
+	return class->leaf_type;
+}
 
 /* Lends it a table with its index. True if objects may have been missed for want of one. */
 bool python_classes_use_table(struct python_classes *classes, struct block_table *table);

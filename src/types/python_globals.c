@@ -8,16 +8,6 @@
 #define NAME_AMONG_ENTRIES 16 /* a module's first entry is its name, unless that was deleted */
 #define MODULE_DICT_FIELD 2
 
-enum {
-	STR_LENGTH = 2,
-	STR_STATE = 4,
-	STR_WORDS,
-};
-
-#define STR_KIND(state) ((state) >> 2 & 7) /* the bytes of each character */
-#define STR_IS_COMPACT (1 << 5)
-#define STR_IS_ASCII (1 << 6)
-
 struct python_module {
 	const char *name;
 	struct python_entries entries;
@@ -76,7 +66,9 @@ static uint32_t block_at(struct python_heap *heap, uint64_t address, enum python
 {
 	uint32_t block = block_table_find(heap->table, address);
 
-	if (block == NO_BLOCK || heap->blocks[block].role != role ||
+	if (block == NO_BLOCK ||
+	    (role == ROLE_OBJECT ? !python_heap_has_object(heap, block)
+				 : heap->blocks[block].role != role) ||
 	    address - block_address(&heap->table->blocks[block]) !=
 		    heap->blocks[block].first_word * sizeof(uint64_t))
 		return NO_BLOCK;

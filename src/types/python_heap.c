@@ -222,6 +222,11 @@ struct python_heap *python_heap_new(const struct refinement *refinement,
 		    start_of_block(refinement, i) % sizeof(uint64_t) ||
 		    (!tries_all && type_of_block(refinement, i)->kind != TYPE_PYTHON))
 			continue;
+		if (type_of_block(refinement, i)->kind == TYPE_PYTHON &&
+		    type_of_block(refinement, i)->holds_no_pointers) {
+			heap->blocks[i].role = ROLE_LEAF;
+			continue;
+		}
 		size_t field_count = python_heap_object(heap, i, &object);
 		if (!field_count)
 			continue;

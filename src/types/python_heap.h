@@ -6,6 +6,7 @@
 
 enum python_role {
 	ROLE_NONE,
+	ROLE_LEAF, /* an object that has no references */
 	ROLE_OBJECT,
 	ROLE_KEYS,   /* a dict's table */
 	ROLE_VALUES, /* those of a dict or an object whose class has the keys */
@@ -72,4 +73,9 @@ size_t python_heap_object(struct python_heap *heap, uint32_t block, struct pytho
 static inline bool python_heap_has_part(const struct python_heap *heap, uint32_t block)
 {
 	return heap->blocks[block].role > ROLE_OBJECT;
+}
+
+static inline bool python_heap_has_object(const struct python_heap *heap, uint32_t block)
+{
+	return heap->blocks[block].role && !python_heap_has_part(heap, block);
 }

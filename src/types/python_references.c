@@ -8,16 +8,12 @@
 enum {
 	OBJECT_CLASS = 1,
 	OBJECT_SIZE = 2,
-	STR_STATE = 4,
 	WEAKREF_REFERENT = 2,
 	WEAKREF_PREVIOUS = 5,
 	WEAKREF_NEXT = 6,
 	DEQUE_SPARES = 10, /* from 3.11: blocks that it keeps for later, full of stale items */
 	DEQUE_SPARES_END = 26,
 };
-
-#define STR_IS_COMPACT (1 << 5)
-#define STR_IS_ASCII (1 << 6)
 
 /* A block's words from `at` on, as they are given to a sink in rising order. */
 struct word_cursor {
@@ -139,6 +135,12 @@ static bool give_object(struct python_heap *heap, uint32_t block, struct word_cu
 		skip(cursor, LINK_WORDS);
 		done = WEAKREF_NEXT + 1;
 	}
+	/* The cache's dict has every entry. One stray pointer into their ring would share all. */
+	if (class->shape == PY_SHAPE_CACHE_LINK) {
+		give(cursor, 1, true);
+		give(cursor, LINK_WORDS, false);
+		done += 1 + LINK_WORDS;
+	}
 	if (class->shape == PY_SHAPE_DEQUE && heap->minor >= 11) {
 		give(cursor, DEQUE_SPARES - done, true);
 		give(cursor, DEQUE_SPARES_END - DEQUE_SPARES, false);
@@ -208,6 +210,8 @@ bool python_references_of(struct python_heap *heap, uint32_t block, struct refer
 	struct word_cursor cursor = { heap->memory, sink, span.start, span.end };
 	enum python_role role = heap->blocks[block].role;
 
+	if (role == ROLE_LEAF)
+		return false;
 	if (role == ROLE_OBJECT)
 		return give_object(heap, block, &cursor);
 	skip(&cursor, heap->blocks[block].first_word);

@@ -47,6 +47,15 @@ struct python_build typer_python(const struct typer *typer)
 	return typer->python;
 }
 
+bool *typer_python_types(const struct typer *typer)
+{
+	bool *is_python = typer->python_classes ? g_new0(bool, MOST_TYPES) : NULL;
+
+	for (uint32_t i = 0; is_python && i < typer->types->count; i++)
+		is_python[i] = typer->types->types[i].kind == TYPE_PYTHON;
+	return is_python;
+}
+
 void typer_free(struct typer *typer)
 {
 	python_heap_free(typer->python_heap);
@@ -98,7 +107,7 @@ static uint16_t classify_python(struct typer *typer, struct span block)
 	    !python_object_in(typer->python_classes,
 			      memory_view_ahead(typer->memory, block.start, size), size, &object))
 		return UNTYPED;
-	return object.class->type;
+	return python_object_type(&object, size);
 }
 
 uint16_t typer_classify(struct typer *typer, struct span block)

@@ -18,6 +18,9 @@ void typer_expect_python(struct typer *typer, struct python_build build);
 
 struct python_build typer_python(const struct typer *typer); /* all zeros if it has none */
 
+/* For each of MOST_TYPES, whether it is of Python's objects; or NULL. Release it with g_free. */
+bool *typer_python_types(const struct typer *typer);
+
 /* By what the block itself holds. It takes no memory for each block, and is quickest for blocks
  * that come in rising order. */
 uint16_t typer_classify(struct typer *typer, struct span block);

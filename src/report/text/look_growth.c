@@ -8,12 +8,55 @@
 #include "report/text/styled.h"
 #include "snapshot/look_rows.h"
 
+#define TELLING_SHARE 0.05 /* of a holder's gain */
+#define NEARLY_ALL 0.9
+
+static bool is_python(const struct look *look, const struct holding *holding)
+{
+	return look_type(look, holding->type)->kind == TYPE_PYTHON;
+}
+
+/* A class of the program's or of a library says more than str or dict. */
+static bool is_telling(const struct look *look, const struct holding *holding, int64_t whole)
+{
+	const char *name = look_type(look, holding->type)->name;
+
+	return name[strspn(name, G_CSET_a_2_z)] &&
+	       bounded_share(holding->growth.grown_bytes, whole) >= TELLING_SHARE;
+}
+
+/* One Python object is several blocks of as many types, so its holder is told of once. Returns for
+ * each holder that gains Python objects the holding that stands for it, and NULL for the others. */
+static const struct holding **find_leaders(const struct look *look)
+{
+	const struct holding **leaders = g_new0(const struct holding *, look->holders->len + 1);
+
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		if (!look_is_held(look, holding->holder) || !is_python(look, holding) ||
+		    holding->growth.grown_bytes <= 0)
+			continue;
+
+		const struct holding **leader = &leaders[holding->holder];
+		int64_t whole = look_holder(look, holding->holder)->growth.grown_bytes;
+		if (!*leader ||
+		    (COMPARE(is_telling(look, holding, whole), is_telling(look, *leader, whole))
+			     ?: COMPARE(holding->growth.grown_bytes,
+					(*leader)->growth.grown_bytes)) > 0)
+			*leader = holding;
+	}
+	return leaders;
+}
+
 static void append_holding(GString *text, const struct look *look, const struct holding *holding)
 {
 	g_autofree char *type = name_of_type(look, holding->type, FINDING_NAME_WIDTH);
 	g_autofree char *holder = name_of_holder(look, holding->holder, FINDING_NAME_WIDTH);
 
 	g_string_append_printf(text, BOLD "%s" PLAIN, type);
+	if (look_is_held(look, holding->holder) && is_python(look, holding) &&
+	    bounded_share(holding->growth.grown_bytes,
+			  look_holder(look, holding->holder)->growth.grown_bytes) < NEARLY_ALL)
+		g_string_append(text, " and more");
 	if (look_is_held(look, holding->holder))
 		g_string_append_printf(text, " held by " BOLD "%s" PLAIN, holder);
 	else if (holding->holder != NO_HOLDER)
@@ -35,15 +78,23 @@ static bool has_only_moved(const struct look *look, const struct holding *holdin
 static GArray *rank_gains(const struct process_snapshot *process, bool *are_rates)
 {
 	GArray *rates = ranks_new(0), *gains = ranks_new(0);
-	uint32_t index = 0;
+	const struct look *look = process->look;
+	g_autofree const struct holding **leaders = find_leaders(look);
 
-	FOR_EACH(const struct holding, holding, process->look->holdings) {
-		int64_t gain = growth_weight(process, &holding->growth);
-		int64_t rate = process->is_difference ? 0 : trend_growth(holding->growth.trend);
+	for (uint32_t index = 0; index < look->holdings->len; index++) {
+		const struct holding *holding = look_holding(look, index);
+		const struct holding *leader =
+			holding->holder == NO_HOLDER ? NULL : leaders[holding->holder];
+		if (leader && leader != holding)
+			continue;
+
+		const struct growth *growth =
+			leader ? &look_holder(look, holding->holder)->growth : &holding->growth;
+		int64_t gain = growth_weight(process, growth);
+		int64_t rate = process->is_difference ? 0 : trend_growth(growth->trend);
 		if (gain > 0 &&
-		    (rate > 0 || process->is_difference || !has_only_moved(process->look, holding)))
+		    (rate > 0 || process->is_difference || !has_only_moved(look, holding)))
 			ranks_add(rate > 0 ? rates : gains, index, rate > 0 ? rate : gain, 0, 0);
-		index++;
 	}
 	*are_rates = rates->len;
 	g_array_unref(*are_rates ? gains : rates);

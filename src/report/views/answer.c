@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "report/look_facts.h"
 #include "snapshot/figures.h"
+#include "snapshot/pools.h"
 
 #define FINE_SAMPLE_BYTES 64 /* nearly every block is sampled */
 #define WEIGHTY_BYTES (64 << 10)
@@ -207,6 +208,12 @@ static enum next_step step_for_doubt(const struct answer *answer)
 	}
 }
 
+bool answer_is_in_pools(const struct answer *answer)
+{
+	return answer->unexplained_bytes_per_hour &&
+	       pools_bytes_per_hour(answer->process) > answer->unexplained_bytes_per_hour / 2;
+}
+
 static enum next_step step_of(const struct answer *answer)
 {
 	const struct process_snapshot *process = answer->process;
@@ -223,6 +230,8 @@ static enum next_step step_of(const struct answer *answer)
 		return STEP_ASK_RUNTIME;
 	if (answer->causes->len && !answer->unexplained_bytes_per_hour)
 		return step_for_cause(process, cause_at(answer->causes, 0));
+	if (answer_is_in_pools(answer) && process->coverage.collection != COLLECTED_BY_GATE)
+		return STEP_INJECT;
 	/* The findings have the remedies. */
 	if (growth_is_kept_free(process))
 		return STEP_NONE;

@@ -23,6 +23,7 @@ enum next_step {
 	STEP_ASK_RUNTIME,  /* the first cause, or the growth that none explains, is in a collected
 			      heap */
 	STEP_INSPECT,	   /* the parts of memory, since stacks do not explain its growth */
+	STEP_INJECT,	   /* for the lines of small objects */
 };
 
 /* Any figure may be NOT_MEASURED unless it says otherwise. */
@@ -75,3 +76,6 @@ bool process_wanted_looks(const struct process_snapshot *process);
 
 /* Whether the process, or any stack or mapping, has a verdict. */
 bool process_has_verdicts(const struct process_snapshot *process);
+
+/* Whether most of the growth that no stack explains is of Python's small objects. */
+bool answer_is_in_pools(const struct answer *answer);

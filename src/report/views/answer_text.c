@@ -191,6 +191,8 @@ static char *describe_unexplained(const struct answer *answer)
 				       answer->collected_heap->name);
 		return g_string_free(text, FALSE);
 	}
+	if (answer_is_in_pools(answer))
+		return g_string_free(g_string_append(text, ", in small Python objects."), FALSE);
 	if (anon != VERDICT_UNKNOWN && anon != VERDICT_GROWING)
 		g_string_append(text, " in files or shared memory,");
 	if (!process->totals.allocs && !process->stacks->len)
@@ -485,6 +487,8 @@ static char *describe_step(const struct answer *answer)
 					? answer->collected_heap->advice
 					: collected_heap_advice(process, answer->labeler,
 								cause_at(answer->causes, 0)));
+	case STEP_INJECT:
+		return g_strdup("--inject gives the lines that allocate those objects");
 	case STEP_INSPECT:
 		if (process->end.reason == END_RUNNING || process->end.reason == END_DETACHED ||
 		    process->end.reason == END_BUDGET)

@@ -7,6 +7,7 @@
 #include "report/text/wrappers.h"
 #include "report/views/collected_heaps.h"
 #include "snapshot/figures.h"
+#include "snapshot/pools.h"
 
 #define MANY_ROWS 4		 /* more than a headline can name */
 #define FEW_BLOCKS 2		 /* a buffer, which may be filled long after it was allocated */
@@ -531,7 +532,7 @@ static void find_touches(GArray *causes, const GArray *known,
 	int64_t gap = causes_leave_unexplained(known, process), left = gap;
 
 	if (!process->touches->len || growth_is_kept_free(process) ||
-	    rate_awaiting_looks(process) > gap / 2 ||
+	    rate_awaiting_looks(process) > gap / 2 || pools_bytes_per_hour(process) > gap / 2 ||
 	    bounded_share(gap, memory_growth_rate(process)) < NOTABLE_GAP_SHARE)
 		return;
 

@@ -1,0 +1,13 @@
+/* snapshot/pools.h: Python's small objects, where they are not tracked and a look counts them. */
+#pragma once
+#include "snapshot/look.h"
+
+#define PYMALLOC_NAME "pymalloc"
+
+/* Takes pymalloc's arenas off the list of mappings, though not off their total. The look has what
+ * is in them, and the line that needed a new one is seldom the line that filled the last. */
+void pools_withdraw_mappings(struct process_snapshot *process);
+
+/* How fast those objects grow, by the looks: the verdicts' rates, or with none the mean since the
+ * first look. 0 if they are tracked, or there are none. */
+int64_t pools_bytes_per_hour(const struct process_snapshot *process);
