@@ -134,7 +134,7 @@ GArray *roots_group(struct graph *graph, GArray *files, const GArray *unread)
 
 static void add_labelled(GArray *roots, const char *label, enum root_class class, GArray *blocks)
 {
-	struct named_root root = { class == CLASS_THREAD ? ROOT_THREAD : ROOT_GLOBAL,
+	struct named_root root = { class == CLASS_PYTHON_LOCAL ? ROOT_THREAD : ROOT_GLOBAL,
 				   .blocks = blocks, .python_class = class, .label = label };
 	if (blocks)
 		g_array_append_val(roots, root);
@@ -153,7 +153,7 @@ void roots_add_python(GArray *roots, struct python_roots *python)
 	}
 	add_labelled(roots, "Python's modules", CLASS_PYTHON_GLOBAL,
 		     g_array_ref(globals->module_blocks));
-	add_labelled(roots, "a function's locals", CLASS_THREAD, MOVE(python->locals));
+	add_labelled(roots, "a function's locals", CLASS_PYTHON_LOCAL, MOVE(python->locals));
 	add_labelled(roots, "Python's collector", CLASS_COLLECTOR, MOVE(python->listed));
 	add_labelled(roots, "a stale pointer", CLASS_STALE, MOVE(python->reached));
 }

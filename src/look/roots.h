@@ -7,9 +7,10 @@
 /* A block belongs to the first class that leads to it. A thread's frames often point into what a
  * global holds. A direct mapping may be full of stale pointers, and so may the buffers that the C
  * library's own globals lead to, so both come late. Python's own variables lead to all of its
- * objects, so the globals of its modules come before them. */
+ * objects, so the globals of its modules and the locals of its functions come before them. */
 enum root_class {
 	CLASS_PYTHON_GLOBAL,
+	CLASS_PYTHON_LOCAL,
 	CLASS_GLOBAL,
 	CLASS_THREAD,
 	CLASS_OTHER,

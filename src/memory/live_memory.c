@@ -298,6 +298,24 @@ int live_memory_of_stopped(uint32_t tid, struct error *err, struct memory_view *
 	return rc;
 }
 
+void live_memory_read_anew(const struct memory_view *memory, uint64_t address, void *bytes,
+			   size_t count)
+{
+	if (memory_view_read_fresh(memory, address, bytes, count) || memory->pagemap_fd < 0)
+		return;
+	for (size_t done = 0, part; done < count; done += part) {
+		uint64_t at = address + done, entry;
+
+		part = MIN(count - done, page_bytes() - at % page_bytes());
+		if (!memory_view_has(memory, at) &&
+		    pagemap_read(memory->pagemap_fd, at & -page_bytes(), 1, &entry) &&
+		    (entry & (PAGEMAP_PRESENT | PAGEMAP_FILE)) == PAGEMAP_PRESENT &&
+		    pread(memory->memory_fd, (char *)bytes + done, part, (off_t)at) !=
+			    (ssize_t)part)
+			memset((char *)bytes + done, 0, part);
+	}
+}
+
 uint64_t live_memory_changed_bytes(const struct memory_view *memory)
 {
 	AUTO(memory_view_close) struct memory_view *now = NULL;

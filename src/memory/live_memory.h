@@ -12,6 +12,11 @@ int live_memory_of_running(uint32_t tid, struct memory_meter *meter, struct erro
  */
 int live_memory_of_stopped(uint32_t tid, struct error *err, struct memory_view **out);
 
+/* As memory_view_read, but it also gives private pages that have become resident since the view was
+ * opened. It accepts any view. */
+void live_memory_read_anew(const struct memory_view *memory, uint64_t address, void *bytes,
+			   size_t count);
+
 /* How much of its own memory has come since such a view was opened, or gone if that is more. */
 uint64_t live_memory_changed_bytes(const struct memory_view *memory);
 

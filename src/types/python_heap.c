@@ -34,7 +34,8 @@ struct python_part python_main_part(const struct python_object *object, size_t f
 	if (shape == PY_SHAPE_LIST && field_count > LIST_ITEMS)
 		return (struct python_part){ fields[LIST_ITEMS], ROLE_ITEMS, fields[OBJECT_SIZE] };
 	if (shape == PY_SHAPE_DICT && field_count > DICT_VALUES)
-		return (struct python_part){ fields[DICT_KEYS_FIELD], ROLE_KEYS, 0 };
+		return (struct python_part){ fields[DICT_KEYS_FIELD], ROLE_KEYS,
+					     fields[OBJECT_SIZE] };
 	if (shape == PY_SHAPE_SET && field_count > SET_TABLE)
 		return (struct python_part){ fields[SET_TABLE], ROLE_ITEMS,
 					     2 * (fields[SET_MASK] + 1) };

@@ -50,7 +50,7 @@ DEFINE_AUTO(struct python_heap, python_heap_free)
 struct python_part {
 	uint64_t address; /* or 0 */
 	enum python_role role;
-	uint64_t count;
+	uint64_t count; /* of its words in use; of a dict, of its entries */
 };
 
 /* The table of a dict or a set, or the items of a list. `field_count` of the object are there. */

@@ -1,9 +1,10 @@
 #include "types/python_references.h"
 
+#include "memory/live_memory.h"
+
 #define WORD_BYTES sizeof(uint64_t)
 #define WINDOW_WORDS 2048
 #define LINK_WORDS 2
-#define SMALL_TABLE_BYTES 1024 /* not worth a read at random */
 
 enum {
 	OBJECT_CLASS = 1,
@@ -57,10 +58,13 @@ static void give_moved_part(struct python_heap *heap, struct python_part part,
 	uint32_t block = block_table_find(heap->table, part.address);
 
 	if (part.role == ROLE_KEYS) {
-		if (block != NO_BLOCK && heap->blocks[block].role == ROLE_KEYS &&
-		    block_bytes(&heap->table->blocks[block]) <= SMALL_TABLE_BYTES)
+		bool is_in_table =
+			block != NO_BLOCK && heap->blocks[block].role == ROLE_KEYS &&
+			block_bytes(&heap->table->blocks[block]) / WORD_BYTES >= 2 * count;
+		if (!count || is_in_table)
 			return;
-		memory_view_words(heap->memory, part.address, words, KEYS_HEADER_WORDS);
+		live_memory_read_anew(heap->memory, part.address, words,
+				      KEYS_HEADER_WORDS * WORD_BYTES);
 		struct python_entries entries = python_entries_of(words, part.address, heap->minor);
 		start = entries.address;
 		count = entries.count * entries.words_each;
@@ -72,7 +76,7 @@ static void give_moved_part(struct python_heap *heap, struct python_part part,
 	for (; start < end && end - start >= WORD_BYTES; start += count * WORD_BYTES) {
 		count = MIN((end - start) / WORD_BYTES, WINDOW_WORDS);
 		heap->spare_words -= count;
-		memory_view_words(heap->memory, start, words, count);
+		live_memory_read_anew(heap->memory, start, words, count * WORD_BYTES);
 		sink->words(sink, words, count, true);
 	}
 }

@@ -63,15 +63,15 @@ def test_the_allocators_own_mappings_are_not_counted_again(lab: Lab, library: st
     assert mapped(profile) == {"map_region": (1, 12)}
 
 
-def test_pythons_arenas_are_mappings(lab: Lab) -> None:
+def test_pythons_arenas_are_mappings_unless_a_look_reads_them(lab: Lab) -> None:
     python = lab.spawn("/usr/bin/python3", "-c", PYTHON_SCRIPT)
     python.wait_for_stdout("ready")
-    watch = lab.attach(python.pid)
+    watch = lab.attach(python.pid, "--no-inspect")
     python.send("")
     python.wait_for_stdout("done")
     profile = watch.stop().profile
 
     arenas = int(python.wait_for_stderr(r"arenas allocated current += +(\d+)")[1])
-    found = profile.stacks("_PyEval_EvalFrameDefault", "mappings")
+    found = profile.stacks("<module>", "mappings")
     # The interpreter had an arena or two before the attach.
     assert 20 < arenas - 2 <= sum(mapping["live_bytes"] for mapping in found) >> 20 <= arenas

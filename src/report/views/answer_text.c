@@ -8,6 +8,7 @@
 #include "report/text/look_names.h"
 #include "report/text/styled.h"
 #include "snapshot/figures.h"
+#include "snapshot/pools.h"
 
 #define MAX_NAME_WIDTH 40
 #define WHOLE_SHARE 0.95 /* two fitted rates agree no better */
@@ -347,7 +348,7 @@ static char *describe_heap_growth(const struct process_snapshot *process)
 /* Then a type's gain is worth telling, even with no verdict. */
 static bool may_hide_growth(const struct answer *answer)
 {
-	bool may_hide = answer->unexplained_bytes_per_hour;
+	bool may_hide = answer->unexplained_bytes_per_hour || pools_bytes_per_hour(answer->process);
 
 	FOR_EACH(const struct stack_stats, stack, answer->process->stacks)
 		may_hide |= stack->trend.verdict == VERDICT_REPLACING;
