@@ -64,10 +64,11 @@ static long walk_frame(__u32 depth, struct frame_walker *walker)
 		return 1;
 	}
 
-	stack->frames[depth % HW_MAX_FRAMES] = pc;
+	__u64 word = hw_frame_word(&stack->regs, rule, read_stack, thread);
+	stack->frames[depth % HW_MAX_FRAMES] = word;
 	thread->stack_pointers[depth % HW_MAX_FRAMES] = stack->regs.sp;
 	stack->depth = depth + 1;
-	stack->id = hw_chain(stack->id, pc);
+	stack->id = hw_chain(stack->id, word);
 
 	enum hw_walk state = hw_unwind_step(&stack->regs, rule, read_stack, thread);
 	if (state == HW_WALK_ON)

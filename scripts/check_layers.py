@@ -24,6 +24,8 @@ MAY_USE = {
     "symbols": "proc snapshot",
     "unwind": "",
     "allocators": "snapshot symbols",
+    "runtimes/hotspot": "snapshot symbols",
+    "runtimes/v8": "symbols",
     "runtimes/python": "allocators snapshot symbols",
     "gate": "allocators memory proc ptrace runtimes/python symbols",
     "gate/inside": "gate",
@@ -52,7 +54,7 @@ MAY_USE = {
     "symbols",
     "engine/drain": "engine/shared event_log leaks proc profile",
     "engine/resolver": "engine/shared allocators event_log gate modules proc profile "
-    "runtimes/python symbols unwind",
+    "memory runtimes/hotspot runtimes/python runtimes/v8 symbols unwind",
     "engine/control": "engine/shared assembly collect event_log heap leaks look memory modules "
     "proc profile ptrace snapshot",
     "engine/looker": "engine/shared look memory proc profile snapshot",

@@ -61,15 +61,9 @@ static const struct code_module *code_module_of(struct frame_names *names, struc
 	return known;
 }
 
-static const char *jit_name(struct perf_map *map, uint64_t offset)
-{
-	uint32_t number = offset & JIT_NAMED ? (uint32_t)offset : perf_map_find(map, offset);
-	return number ? perf_map_name(map, number) : NULL;
-}
-
 bool frame_has_jit_name(const struct module *module, const struct frame *frame)
 {
-	return module->jit && jit_name(module->jit, frame->offset);
+	return module->jit && module_symbol(module, frame->offset);
 }
 
 const struct location *frame_names_get(struct frame_names *names, struct module *module,
@@ -82,12 +76,10 @@ const struct location *frame_names_get(struct frame_names *names, struct module 
 	struct symbol symbol = { 0 };
 	struct location location = { .offset = frame->offset, .symbol_count = 1, &symbol };
 
-	if (module->jit) {
-		location.offset = frame->address;
-		symbol.function = jit_name(module->jit, frame->offset);
-	} else if (module->python_places) {
-		symbol = *python_places_get(module->python_places, frame->offset);
-		location.offset = symbol.line;
+	if (module->symbols) {
+		symbol = *(module_symbol(module, frame->offset)
+				   ?: symbol_list_get(module->symbols, 0));
+		location.offset = frame->address ?: symbol.line;
 	} else if (module_names(module) && module_is_intact(module)) {
 		location = names_lookup(module->names, frame->offset);
 	}

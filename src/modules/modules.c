@@ -8,6 +8,7 @@
 #include "proc/files.h"
 #include "proc/root.h"
 #include "symbols/cfi.h"
+#include "symbols/jit_name.h"
 #include "symbols/names.h"
 
 struct modules {
@@ -79,7 +80,7 @@ static void free_module(void *data)
 	perf_map_free(module->jit);
 	g_free(module->python);
 	g_free(module->pymalloc);
-	python_places_free(module->python_places);
+	symbol_list_free(module->symbols);
 	auto_close(&module->file.fd);
 	if (!module->logged_build_id)
 		auto_close(&module->file.root_fd);
@@ -408,6 +409,7 @@ struct module *modules_add_jit(struct modules *modules, struct process *process)
 	module->jit =
 		perf_map_new(module->file.root_fd, process_own_pid(process),
 			     process_started_unix_ns(process), module_file_quota(&module->file));
+	module->symbols = symbol_list_new(module_file_quota(&module->file));
 	return used_by(modules, process, module);
 }
 
@@ -416,11 +418,22 @@ struct module *modules_add_python(struct modules *modules, struct process *proce
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
 
 	if (!modules->python) {
-		modules->python = add(modules, -1, -1, PYTHON_MODULE);
-		modules->python->python_places =
-			python_places_new(module_file_quota(&modules->python->file));
+		modules->python = add(modules, -1, -1, "[python]");
+		modules->python->symbols =
+			symbol_list_new(module_file_quota(&modules->python->file));
 	}
 	return used_by(modules, process, modules->python);
+}
+
+const struct symbol *module_symbol(const struct module *module, uint64_t offset)
+{
+	uint32_t number = offset;
+
+	if (module->jit && !(offset & JIT_NAMED)) {
+		const char *name = perf_map_name(module->jit, perf_map_find(module->jit, offset));
+		number = name ? jit_name_add(module->symbols, name) : 0;
+	}
+	return number ? symbol_list_get(module->symbols, number) : NULL;
 }
 
 struct names *module_names(struct module *module)

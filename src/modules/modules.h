@@ -7,9 +7,9 @@
 #include "heapwatch/records.h"
 #include "proc/process.h"
 #include "runtimes/python/interpreter.h"
-#include "runtimes/python/places.h"
 #include "runtimes/python/pymalloc.h"
 #include "symbols/perf_map.h"
+#include "symbols/symbol_list.h"
 #include "unwind/code_map.h"
 
 /* Snapshots and clones of a file system differ only in their device. But overlayfs gives a file
@@ -29,16 +29,15 @@ struct module {
 	char *logged_build_id;	 /* set for a file that an event log names; "" if it gives none */
 	struct python_interpreter *python; /* set if it holds CPython, unless `no_python` */
 	struct pymalloc *pymalloc;	   /* likewise, if that starts with pymalloc */
-	/* Set instead for the module of all Python lines. A frame's offset is the line's number
-	 * here. */
-	struct python_places *python_places;
+	/* The names in a module that is no file. Except in a JIT's, an offset is a number here. */
+	struct symbol_list *symbols;
 	unsigned users;
 
 	struct cfi *cfi;     /* the resolver's, opened on first use */
 	struct names *names; /* likewise, of whoever takes snapshots */
 };
 
-/* In a JIT module, an offset with this bit is the number of a name in the perf map. Any other is
+/* In a JIT module, an offset with this bit is the number of a symbol in its list. Any other is
  * an address that had no name yet. */
 #define JIT_NAMED (1ULL << 63)
 
@@ -88,6 +87,9 @@ struct module *modules_add_jit(struct modules *modules, struct process *process)
 
 /* The one module of Python lines. `process` may be NULL if none is a user. */
 struct module *modules_add_python(struct modules *modules, struct process *process);
+
+/* What a frame in a module with `symbols` is called, or NULL if it has no name yet. */
+const struct symbol *module_symbol(const struct module *module, uint64_t offset);
 
 /* By its size and time. Overlayfs gives a file one inode number here and another there. */
 bool file_has_content(int fd, const struct hw_file_id *id);

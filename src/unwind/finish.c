@@ -27,11 +27,11 @@ void unwind_finish(struct hw_stack_record *stack, const GPtrArray *chunks, rule_
 	enum hw_walk state = HW_WALK_ON;
 
 	while (state == HW_WALK_ON && stack->depth < HW_MAX_FRAMES) {
-		__u64 pc = stack->regs.pc;
+		struct hw_rule rule = rule_for(context, stack->regs.pc);
 		if (stack_pointers)
 			stack_pointers[stack->depth] = stack->regs.sp;
-		stack->frames[stack->depth++] = pc;
-		state = hw_unwind_step(&stack->regs, rule_for(context, pc), read_copy, &copy);
+		stack->frames[stack->depth++] = hw_frame_word(&stack->regs, rule, read_copy, &copy);
+		state = hw_unwind_step(&stack->regs, rule, read_copy, &copy);
 	}
 	stack->state = state == HW_WALK_ON ? HW_WALK_CUT : state;
 }

@@ -73,6 +73,22 @@ def test_jit_code_is_unwound_by_frame_pointer_and_named_by_perf_map(lab: Lab) ->
     assert profile.stack("jit one")["complete"]
 
 
+@pytest.mark.parametrize("late", [False, True], ids=["mapped before", "mapped during"])
+@pytest.mark.parametrize("memory", ["jit_memory 0", "jit_memory 1"], ids=["shared", "memfd"])
+def test_jit_code_in_shared_memory_is_named(lab: Lab, memory: str, late: bool) -> None:
+    target = lab.workload("changing_code")
+    remove_perf_map_afterwards(lab, target.pid)
+    if not late:
+        target.step(memory, "compile")
+    watch = lab.attach(target.pid)
+    if late:
+        target.step(memory, "compile")
+    target.step("announce", "run_jit 30 10")
+    stack = watch.stop().profile.stack("jit one")
+    assert functions(stack)[:2] == ["jit one", "run_jit"]
+    assert stack["complete"] and stack["live_bytes"] == 300
+
+
 def test_jit_code_that_takes_the_place_of_other_code(lab: Lab) -> None:
     """A perf map has no times, so each step waits until heapwatch has had its look at the map."""
     target = lab.workload("changing_code")

@@ -65,6 +65,16 @@ static const unsigned char jit_code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x
 static void *(*jit_function)(size_t size, allocate_fn allocate);
 static const char *jit_name;
 
+/* jit_memory MEMFD: where later code goes. Shared memory, or a memfd as in .NET and Erlang. */
+static void jit_memory(const long *args)
+{
+	int fd = args[0] ? memfd_create("code", 0) : -1;
+
+	REQUIRE(!args[0] || ftruncate(fd, 4096) == 0);
+	jit_function = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+			    MAP_SHARED | (args[0] ? 0 : MAP_ANONYMOUS), fd, 0);
+}
+
 /* compile SECOND: each function takes the place of the one before. */
 static void compile(const long *args)
 {
@@ -100,7 +110,7 @@ int main(int argc, char **argv)
 		{ "plugin", use_plugin },	    { "load_allocator", load_allocator },
 		{ "use_allocator", use_allocator }, { "compile", compile },
 		{ "announce", announce },	    { "run_jit", run_jit },
-		{ "swap_heap", swap_heap },
+		{ "swap_heap", swap_heap },	    { "jit_memory", jit_memory },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }

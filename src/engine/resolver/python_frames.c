@@ -83,8 +83,10 @@ static struct frame line_frame(const struct python_frames *python,
 			       const struct hw_python_entry *entry)
 {
 	struct symbol symbol = python_codes_name(python->codes, entry);
+
+	symbol.language = LANGUAGE_PYTHON;
 	return (struct frame){ python->lines->number,
-			       python_places_add(python->lines->python_places, &symbol), 0 };
+			       symbol_list_add(python->lines->symbols, &symbol), 0 };
 }
 
 void python_frames_insert(struct python_frames *python, const struct hw_stack_record *walked,
@@ -95,9 +97,11 @@ void python_frames_insert(struct python_frames *python, const struct hw_stack_re
 	struct python_pick picks[PYTHON_MAX_PICKS];
 	struct frame before[HW_MAX_FRAMES];
 
-	for (uint32_t i = 0, at = 0; i < stack->depth; i++, at++) {
-		/* The stack lacks some of the frames that were walked, such as a gate's. */
-		while (at + 1 < walked->depth && walked->frames[at] != frames[i].address)
+	for (uint32_t i = 0, at = 0; i < stack->depth; at += frames[i++].address != 0) {
+		/* The stack lacks some of the frames that were walked, such as a gate's. And lines
+		 * of Java have no address. */
+		while (frames[i].address && at + 1 < walked->depth &&
+		       walked->frames[at] != frames[i].address)
 			at++;
 		before[i] = frames[i];
 		native[i] =

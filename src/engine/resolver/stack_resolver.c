@@ -7,7 +7,6 @@
 #include "engine/shared/python_setup.h"
 #include "event_log/event_log.h"
 #include "gate/frames.h"
-#include "modules/moved_code.h"
 #include "symbols/cfi.h"
 #include "symbols/elf_file.h"
 #include "unwind/copies.h"
@@ -43,6 +42,7 @@ struct stack_resolver *stack_resolver_new(const struct resolver_parts *parts,
 void stack_resolver_free(struct stack_resolver *stacks)
 {
 	code_map_free(stacks->code);
+	jit_frames_clear(&stacks->jit);
 	python_frames_free(stacks->python);
 	stack_copies_free(stacks->copies);
 	process_unref(stacks->process);
@@ -89,6 +89,9 @@ static void add_interpreter(struct stack_resolver *stacks, const struct code_ran
 
 static enum code_change add_code(struct stack_resolver *stacks, const struct code_range *range)
 {
+	if (jit_frames_claim_code(&stacks->jit, range))
+		return CODE_KNOWN;
+
 	enum code_change change = code_map_add(stacks->code, range);
 	if (change != CODE_KNOWN && stacks->parts->log)
 		log_code(stacks, range);
@@ -125,7 +128,7 @@ void stack_resolver_rescan(struct stack_resolver *stacks)
 
 void stack_resolver_poll(struct stack_resolver *stacks)
 {
-	if (jit_frames_refresh(&stacks->jit))
+	if (jit_frames_poll(&stacks->jit))
 		raise_generation(stacks);
 	stack_copies_age(stacks->copies, COPY_LIFE_POLLS);
 	if (stacks->python)
@@ -166,7 +169,7 @@ static struct hw_rule learn_rule(void *context, __u64 pc)
 			module->cfi = cfi_open(&module->file);
 		rule = cfi_rule(module->cfi, pc - range->start + range->file_offset);
 	} else {
-		rule.kind = HW_RULE_FRAME_POINTER;
+		rule = jit_frames_rule(&stacks->jit, pc);
 		stacks->shared->has_jit_rules = true;
 	}
 	rule_cache_add(cache, stacks->rule_key, pc, rule);
@@ -188,7 +191,7 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 	for (uint32_t i = 0; i < record->depth; i++) {
 		uint64_t pc = record->frames[i];
 		/* The stack was unreadable or is damaged. Such a word would pass for JIT_NAMED. */
-		if (pc >= HW_HIGHEST_PC) {
+		if (pc >= HW_HIGHEST_PC && !hw_is_interpreted(pc)) {
 			stack.end = STACK_BROKEN;
 			break;
 		}
@@ -246,20 +249,11 @@ static void take_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 	post_stack(stacks, &whole, python);
 }
 
-/* A file with no ELF header, where code is or just was, is a copy of that code in a memfd or in
- * huge pages. A scan tells which. */
+/* A copy of a file's code in a memfd or in huge pages passes for a JIT's here. A scan tells. */
 static void take_code(struct stack_resolver *stacks, const struct hw_code_record *record)
 {
 	struct code_range range = modules_mapped(stacks->parts->modules, stacks->process, record);
-	char magic[SELFMAG] = { 0 };
 
-	if (code_map_find(stacks->code, range.start) || !stacks->scanned_ns) {
-		bool is_elf = pread(range.module->file.fd, magic, SELFMAG, 0) == SELFMAG &&
-			      memcmp(magic, ELFMAG, SELFMAG) == 0;
-		struct map_entry entry = { .path = (char *)range.module->file.path };
-		if (!is_elf && moved_code_may_be_in(&entry))
-			return;
-	}
 	add_code(stacks, &range);
 }
 

@@ -3,7 +3,7 @@
 #include "base/collections.h"
 #include "base/log.h"
 #include "runtimes/python/line_table.h"
-#include "runtimes/python/places.h"
+#include "symbols/symbol_list.h"
 
 /* A program that makes code at run time never stops adding to the table. */
 #define MAX_AGE_BYTES (16 << 20)
@@ -148,7 +148,7 @@ bool python_codes_add(struct python_codes *codes, const struct hw_python_text_re
 	if (claim_grow(&codes->newer.claim, 2ULL * piece->bytes + (code ? 0 : CODE_OVERHEAD_BYTES)))
 		take_piece(code ?: add_code(&codes->newer, piece), piece);
 	else if (!was_refused)
-		log_notice(NO_MEMORY_FOR_PYTHON);
+		log_notice(NO_MEMORY_FOR_NAMES);
 	return forgets;
 }
 

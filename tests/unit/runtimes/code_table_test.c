@@ -2,7 +2,7 @@
 
 #include <criterion/criterion.h>
 
-#include "runtimes/python/places.h"
+#include "symbols/symbol_list.h"
 
 /* From 3.11: two code units on the first line, and then two on the next. */
 #define TWO_LINES "\xd1\x01\x01\xd9\x01\x01"
@@ -87,16 +87,16 @@ Test(python_codes, endless_new_code_stays_within_the_quota)
 	cr_expect_eq(quota.used_bytes, 0);
 }
 
-Test(python_places, a_line_has_one_number_and_none_without_room)
+Test(symbol_list, a_line_has_one_number_and_none_without_room)
 {
 	struct quota quota = { .limit_bytes = 400 };
-	AUTO(python_places_free) struct python_places *places = python_places_new(&quota);
+	AUTO(symbol_list_free) struct symbol_list *places = symbol_list_new(&quota);
 	g_autofree char *name = g_strdup("f");
 
-	uint32_t first = python_places_add(places, &(struct symbol){ "f", "a.py", .line = 1 });
-	uint32_t second = python_places_add(places, &(struct symbol){ "f", "a.py", .line = 2 });
-	uint32_t third = python_places_add(places, &(struct symbol){ "f", "b.py", .line = 1 });
-	cr_expect_eq(python_places_add(places, &(struct symbol){ name, "a.py", .line = 1 }), first);
-	cr_expect_eq(python_places_get(places, second)->line, 2);
-	cr_expect_null(python_places_get(places, third)->function);
+	uint32_t first = symbol_list_add(places, &(struct symbol){ "f", "a.py", .line = 1 });
+	uint32_t second = symbol_list_add(places, &(struct symbol){ "f", "a.py", .line = 2 });
+	uint32_t third = symbol_list_add(places, &(struct symbol){ "f", "b.py", .line = 1 });
+	cr_expect_eq(symbol_list_add(places, &(struct symbol){ name, "a.py", .line = 1 }), first);
+	cr_expect_eq(symbol_list_get(places, second)->line, 2);
+	cr_expect_null(symbol_list_get(places, third)->function);
 }

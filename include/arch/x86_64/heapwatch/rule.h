@@ -12,6 +12,7 @@ enum hw_rule_kind {
 	HW_RULE_BX,	       /* CFA = bx + cfa_offset */
 	HW_RULE_SIGNAL,	       /* the kernel's signal frame is at sp */
 	HW_RULE_FRAME_POINTER, /* no CFI here: follow bp if it looks like a frame pointer */
+	HW_RULE_INTERPRETED,   /* the JVM's interpreter; see heapwatch/java.h */
 	HW_RULE_OUTERMOST,     /* the thread starts here */
 	HW_RULE_UNSUPPORTED,   /* CFI that needs more than sp, bp and bx */
 };

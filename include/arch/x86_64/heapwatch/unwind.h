@@ -2,6 +2,7 @@
  * BPF and user space both compile this, so they cannot disagree about a stack. */
 #pragma once
 #include "heapwatch/hash.h"
+#include "heapwatch/java.h"
 #include "heapwatch/rule.h"
 #include "heapwatch/walk.h"
 
@@ -54,6 +55,22 @@ HW_INLINE __u64 hw_unusual_cfa(struct hw_regs *regs, struct hw_rule rule, hw_rea
 	return regs->bx - regs->sp < HW_MAX_BP_DISTANCE ? regs->bx + rule.cfa_offset : 0;
 }
 
+HW_INLINE enum hw_walk hw_walk_at(__u64 pc)
+{
+	return pc >= HW_LOWEST_PC && pc < HW_HIGHEST_PC ? HW_WALK_ON : HW_WALK_BROKEN;
+}
+
+/* What a stack records of the frame at `regs`. */
+HW_INLINE __u64 hw_frame_word(const struct hw_regs *regs, struct hw_rule rule, hw_read_fn *read,
+			      void *stack)
+{
+	if (rule.kind != HW_RULE_INTERPRETED)
+		return regs->pc;
+
+	__u64 bytecode = read(stack, regs->bp + HW_JAVA_BYTECODE);
+	return hw_interpreted_word(read(stack, regs->bp + HW_JAVA_METHOD), bytecode);
+}
+
 /* Moves `regs` to the caller's frame. Reads go upwards, to suit a buffered reader. */
 HW_INLINE enum hw_walk hw_unwind_step(struct hw_regs *regs, struct hw_rule rule, hw_read_fn *read,
 				      void *stack)
@@ -81,6 +98,13 @@ HW_INLINE enum hw_walk hw_unwind_step(struct hw_regs *regs, struct hw_rule rule,
 		regs->sp = read(stack, frame + HW_SIGNAL_SP);
 		regs->pc = read(stack, frame + HW_SIGNAL_PC);
 		return regs->pc ? HW_WALK_ON : HW_WALK_BROKEN;
+	} else if (rule.kind == HW_RULE_INTERPRETED && regs->bp - regs->sp < HW_MAX_BP_DISTANCE) {
+		__u64 frame = regs->bp;
+		regs->sp = read(stack, frame + HW_JAVA_CALLER_SP);
+		regs->bp = read(stack, frame);
+		regs->bx_slot = frame + 8;
+		regs->pc = read(stack, frame + 8) - 1;
+		return hw_walk_at(regs->pc);
 	} else {
 		cfa = hw_unusual_cfa(regs, rule, read, stack);
 		if (!cfa)
@@ -94,5 +118,5 @@ HW_INLINE enum hw_walk hw_unwind_step(struct hw_regs *regs, struct hw_rule rule,
 				(rule.saved_bp == HW_BP_AT_CFA ? cfa : regs->bp) + rule.bp_offset);
 	regs->sp = cfa;
 	regs->pc = read(stack, cfa - 8) - 1;
-	return regs->pc >= HW_LOWEST_PC && regs->pc < HW_HIGHEST_PC ? HW_WALK_ON : HW_WALK_BROKEN;
+	return hw_walk_at(regs->pc);
 }
