@@ -2,6 +2,7 @@
 
 #include "assembly/leak_report.h"
 #include "snapshot/figure_warnings.h"
+#include "snapshot/free_lists.h"
 #include "snapshot/look_sum.h"
 #include "snapshot/pools.h"
 #include "snapshot/uncollected.h"
@@ -117,6 +118,7 @@ static void complete(const struct process_parts *parts, const GPtrArray *suppres
 		add_look(process, parts->looks);
 	uncollected_withdraw_growth(process);
 	pools_withdraw_mappings(process);
+	free_lists_withdraw_growth(process);
 	figure_warnings_add(process);
 	/* Not sooner: children that were left out make none of its own figures inexact. */
 	process->quality.hit_memory_limit |= facts->quality.hit_memory_limit;

@@ -183,6 +183,14 @@ static struct snapshot *snapshot_after(int64_t minutes)
 	build_stack(process, "inner@a.h:3 | put@a.c:9 < main", held(minutes, minutes << 20))
 		->trend = process->trend = (struct trend){ VERDICT_GROWING, 60 << 20 };
 	build_stack(process, "/lib/x.so+0x10 < main", held(2, 64));
+	build_stack(
+		process,
+		"/lib/x.so+0x10 < ones@/site-packages/numpy/n.py:2 < f@/a.py:3 < /bin/python3+0x1",
+		held(1, 64))
+		->trend = process->trend;
+	build_stack(process, "/bin/python3+0x2 < A.__init__@/a.py:1 < f@/a.py:3 < /bin/python3+0x1",
+		    held(1, 64))
+		->trend = process->trend;
 	build_mapping(process, "grow < main", 1, minutes << 20);
 	build_thread(process, (struct thread_stats){ 42, "svc", 3, 4096, 64 });
 	process->size_classes[6] = (struct size_class){ 2, 2 };

@@ -74,7 +74,9 @@ static void write_functions(struct json_stream *json, struct labeler *labeler)
 		json_stream_string(json, "name", label->name);
 		if (label->symbol->function && strcmp(label->symbol->function, label->name) != 0)
 			put_printable(json, "fullName", label->symbol->function);
-		json_stream_string(json, "module", label->module);
+		json_stream_string(json, "module",
+				   label->precedence && label->library ? label->library
+								       : label->module);
 		if (label->folded && label->symbol->function)
 			put_styled(json, "gist", short_name_gist(label->name, MAX_GIST_WIDTH));
 		if (label->symbol->file)

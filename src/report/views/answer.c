@@ -77,6 +77,23 @@ static bool has_weight(const struct process_snapshot *process, const struct stac
 			    bounded_share(live, process->totals.live_bytes) >= WEIGHTY_SHARE);
 }
 
+/* Whether a line of a script titles the stack, and is among the causes named anyway. */
+static bool is_under_named_line(const struct answer *answer, const struct stack_stats *stack)
+{
+	if (answer->unexplained_bytes_per_hour ||
+	    labeler_script_node(answer->labeler, stack->node) == NO_NODE)
+		return false;
+
+	const struct label *title = label_of_stack(answer->labeler, stack->node);
+	for (guint i = 0; i < MIN(answer->causes->len, MAX_CAUSES_NAMED); i++) {
+		const struct cause *cause = cause_at(answer->causes, i);
+		if (cause->label == title ||
+		    label_of_stack(answer->labeler, cause_row(cause, 0)->node) == title)
+			return true;
+	}
+	return false;
+}
+
 static void find_doubts(struct answer *answer)
 {
 	const struct process_snapshot *process = answer->process;
@@ -88,7 +105,8 @@ static void find_doubts(struct answer *answer)
 				answer->uncollected = stack;
 			continue;
 		}
-		if (stack->trend.verdict != VERDICT_UNKNOWN || !has_weight(process, stack))
+		if (stack->trend.verdict != VERDICT_UNKNOWN || !has_weight(process, stack) ||
+		    is_under_named_line(answer, stack))
 			continue;
 		answer->doubtful_count++;
 		if (!answer->doubtful ||

@@ -351,7 +351,8 @@ char *stack_nearest_callers(const struct listing *listing, const struct row *row
 	for (guint i = labels_title_position(labels) + 1; (i = next_shown(labels, i)) < labels->len;
 	     i++) {
 		const struct label *label = label_at(labels, i);
-		if (label->library && title->precedence == PRECEDENCE_APPLICATION)
+		if (title->precedence == PRECEDENCE_APPLICATION &&
+		    label->precedence < title->precedence)
 			continue;
 		width -= (int)strlen(" < ") + styled_width(label->name);
 		if (width < 0 || !label->symbol->function)

@@ -4,8 +4,10 @@
 #include "capture/checksum.h"
 #include "capture/reader.h"
 #include "capture/writer.h"
+#include "service/plain_answer.h"
 #include "snapshot/comparison.h"
 #include "snapshot/filter.h"
+#include "snapshot/free_lists.h"
 #include "support/snapshot_builder.h"
 
 #define MIB (INT64_C(1) << 20)
@@ -324,4 +326,35 @@ Test(python, arenas_yield_to_the_lines_that_touch_them)
 	       "of it\\)\\.");
 	EXPECT("^Next: those pages hold small Python objects.*--inject");
 	EXPECT("^T1 +10.0 MiB +10.0 MiB +\\+600 MiB/h +login ");
+}
+
+Test(python, a_line_that_only_refills_a_free_list_is_not_growing)
+{
+	grow(NUMPY "embed@/srv/web.py:29" FLASK, 1000);
+	grow(MALLOC(5) NUMPY "embed@/srv/web.py:29" FLASK, 1);
+	grow(MALLOC(5) NUMPY "thumb@/srv/web.py:33" FLASK, 1);
+	grow(MALLOC(5) LOGIN, 1);
+	free_lists_withdraw_growth(process);
+
+	EXPECT("^Growing: #1 embed, web.py:29, \\S+ MiB/h in 2 stacks; #2 login, web.py:22, \\+1.0 "
+	       "MiB/h\\.");
+	EXPECT("^No verdict yet on #3 thumb, web.py:33: blocks like its own grow");
+}
+
+Test(python, a_line_that_is_named_as_growing_is_not_also_in_doubt)
+{
+	grow(XML(1) FEED, 10);
+	keep(XML(2) FEED, 1);
+
+	EXPECT_NO("No verdict");
+}
+
+Test(python, the_journal_has_the_line_and_no_libraries_among_its_callers)
+{
+	grow(XML(1) LXML FEED, 10);
+
+	struct plain_answer *plain = plain_answer_new(process);
+	text = plain_answer_place(plain, cause_at(plain->answer->causes, 0));
+	cr_expect_str_eq(text, "allocated in feed web.py:37 via libxml2 < <module> web.py:42");
+	plain_answer_free(plain);
 }

@@ -168,24 +168,52 @@ class StackTable {
     return gist ? ` via ${gist}` : '';
   }
 
+  /**
+   * Nameless callers are one name, and so are the libraries between an application's lines.
+   * @param {Frame} title
+   * @param {Frame[]} callers
+   */
+  callerNames(title, callers) {
+    const isApplication = title.precedence && !title.library;
+    /** @type {string[]} */
+    const names = [];
+    callers.forEach((frame, i) => {
+      const {name, isNameless} = this.view.profile.functions[frame.fn];
+      if (isApplication && frame.library) {
+        if (!callers[i - 1]?.library) names.push(`${frame.library} …`);
+      } else if (!isNameless || names[names.length - 1] !== '…') {
+        names.push(isNameless ? '…' : name);
+      }
+    });
+    return names;
+  }
+
+  /**
+   * A script's line has many stacks, which may differ in nothing else that is shown.
+   * @param {number} row
+   * @param {Frame} title
+   */
+  sizes(row, title) {
+    if (!title.precedence || !this.view.isAtEnd || this.view.profile.kindOf(row).place) return '';
+    const sizes = ['smallest', 'largest'].map(name => this.view.column(name)[row]);
+    const amounts = new Set(sizes.map(size => this.view.amount(size, 'size')));
+    return sizes[1] ? `, blocks of ${[...amounts].join(' to ')}` : '';
+  }
+
   /** @param {number} row */
   where(row) {
     const {profile, process, choices, isAtEnd} = this.view;
     const frames = profile.framesOf(row, choices.folds);
     const first = profile.frames[profile.titles(choices.folds)[row]];
     const callers = frames.slice(frames.indexOf(first) + 1);
-    const isApplication = first.precedence && !first.library;
     const title = button(
         'plain code', null, element('span', 'bold', profile.functions[first.fn].name),
-        element('span', 'dim', ` ${first.source ?? ''}${this.via(row, first)}`));
+        element(
+            'span', 'dim',
+            ` ${first.source ?? ''}${this.via(row, first)}${this.sizes(row, first)}`));
     title.id = `stack-${row}`;
     title.setAttribute('aria-expanded', `${this.opened.has(row)}`);
-    const nameOf = (/** @type {Frame} */ frame) => {
-      const {name, isNameless} = profile.functions[frame.fn];
-      return isApplication && frame.library ? `${frame.library}…` : isNameless ? '…' : name;
-    };
-    const chain = callers.map(nameOf)
-                      .filter((name, i, names) => !name.endsWith('…') || names[i - 1] !== name)
+    const chain = this.callerNames(first, callers)
                       .slice(0, CALLERS_SHOWN)
                       .map(name => `‹\u00a0${name}`)
                       .join(' ');
