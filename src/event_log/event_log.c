@@ -146,6 +146,13 @@ void event_log_code(struct event_log *log, uint32_t program, uint32_t module,
 				      .code = logged_code_new(module, *code, build_id ?: "") });
 }
 
+void event_log_symbol(struct event_log *log, uint32_t program, const struct frame *frame,
+		      const char *module_path, const struct symbol *symbol)
+{
+	push(log, (struct log_entry){ ENTRY_SYMBOL, program,
+				      .symbol = logged_symbol_new(frame, module_path, symbol) });
+}
+
 void event_log_add(struct event_log *log, const struct event *event)
 {
 	struct log_entry entry = { ENTRY_EVENT, event->pid, event->time_ns, .event = *event };

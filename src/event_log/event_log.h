@@ -28,6 +28,10 @@ void event_log_warn(struct event_log *log, uint32_t program, const char *sentenc
 void event_log_code(struct event_log *log, uint32_t program, uint32_t module,
 		    const struct code_event *code, const char *build_id);
 
+/* For a frame in no file: before the stacks that have it, unless its offset is its address. */
+void event_log_symbol(struct event_log *log, uint32_t program, const struct frame *frame,
+		      const char *module_path, const struct symbol *symbol);
+
 /* A look's finished count, whose stacks and time are those of `profile`. Call it from the thread
  * that has the profile. */
 void event_log_count(struct event_log *log, uint32_t program, struct kind_count *count,

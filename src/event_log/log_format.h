@@ -7,6 +7,7 @@
 #define LOG_FINISH "heapwatch.finish"
 #define LOG_PROGRAM "heapwatch.program"
 #define LOG_BUILD "heapwatch.build"
+#define LOG_SYMBOL "heapwatch.symbol"
 #define LOG_THREAD "heapwatch.thread"
 #define LOG_MEMORY "heapwatch.memory"
 #define LOG_MAPPING "heapwatch.mapping"

@@ -29,6 +29,7 @@ struct logged_program {
 	struct logged_name name; /* NULLs until it has come */
 	GPtrArray *code;
 	guint map_count;
+	GHashTable *symbols;
 	GHashTable *backtraces;
 	GHashTable *one_offs; /* the ids whose events wait for a backtrace */
 	GHashTable *releases; /* tid -> its undecided entry */
@@ -70,6 +71,8 @@ void log_entry_clear(struct log_entry *entry)
 		g_free(entry->warning);
 	else if (entry->kind == ENTRY_CODE)
 		g_free(entry->code);
+	else if (entry->kind == ENTRY_SYMBOL)
+		g_free(entry->symbol);
 	else if (entry->kind == ENTRY_STACK)
 		g_free((void *)entry->stack.frames);
 	else if (entry->kind == ENTRY_COUNT)
@@ -94,6 +97,7 @@ static void free_program(void *data)
 	struct logged_program *program = data;
 	clear_name(&program->name);
 	g_ptr_array_unref(program->code);
+	g_hash_table_unref(program->symbols);
 	g_hash_table_unref(program->backtraces);
 	g_hash_table_unref(program->one_offs);
 	g_hash_table_unref(program->releases);
@@ -105,7 +109,7 @@ static void begin_program(struct log_writer *writer, const struct log_entry *ent
 	struct logged_program *program = NEW(
 		struct logged_program, .number = entry->program, .pid = entry->begin.pid,
 		.start_ns = entry->time_ns, .from_start = entry->begin.from_start,
-		.code = g_ptr_array_new_with_free_func(g_free),
+		.code = g_ptr_array_new_with_free_func(g_free), .symbols = logged_symbols_new(),
 		.backtraces =
 			g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_backtrace),
 		.one_offs = g_hash_table_new(NULL, NULL), .releases = g_hash_table_new(NULL, NULL));
@@ -189,10 +193,11 @@ static void note_stack(struct logged_program *program, const struct stack_event 
 		(struct backtrace){ stack->id, g_ptr_array_new(), G_MAXUINT, stack->in_allocator,
 				    stack->depth + (stack->end != STACK_COMPLETE) };
 	for (uint32_t i = 0; i < stack->depth; i++) {
-		struct logged_code *code = code_of(program, &stack->frames[i]);
+		uint64_t named = logged_symbols_word(program->symbols, &stack->frames[i]);
+		struct logged_code *code = named ? NULL : code_of(program, &stack->frames[i]);
 		if (code && !g_ptr_array_find(backtrace->code, code, NULL))
 			g_ptr_array_add(backtrace->code, code);
-		backtrace->words[i] = stack->frames[i].address + 1;
+		backtrace->words[i] = named ?: stack->frames[i].address + 1;
 	}
 	backtrace->words[stack->depth] = stack->end;
 	g_hash_table_replace(program->backtraces, &backtrace->id, backtrace);
@@ -202,34 +207,6 @@ static gboolean decide(void *tid G_GNUC_UNUSED, void *release, void *context G_G
 {
 	((struct log_entry *)release)->undecided = false;
 	return TRUE;
-}
-
-static void note(struct log_writer *writer, struct log_entry *entry)
-{
-	struct logged_program *program = program_of(writer, entry);
-	const struct event *event = entry->kind == ENTRY_EVENT ? &entry->event : NULL;
-
-	if (entry->kind == ENTRY_BEGIN) {
-		begin_program(writer, entry);
-	} else if (entry->kind == ENTRY_NAME) {
-		clear_name(&program->name);
-		program->name = entry->name;
-		entry->kind = ENTRY_NONE;
-	} else if (entry->kind == ENTRY_CODE) {
-		g_ptr_array_add(program->code, entry->code);
-		entry->kind = ENTRY_NONE;
-	} else if (entry->kind == ENTRY_STACK) {
-		note_stack(program, &entry->stack);
-		g_free((void *)MOVE(entry->stack.frames));
-	} else if (event && (event->kind == EVENT_END ||
-			     (event->kind == EVENT_LOSS && event->loss.dropped_allocs))) {
-		/* Their results may never come, and all that follows would wait for them. */
-		g_hash_table_foreach_remove(program->releases, decide, NULL);
-	} else if (event && event_is_of_block(event->kind) && event->kind != EVENT_DEFERRED_FREE) {
-		note_block(program, entry);
-	}
-	if (stack_id_of(entry) & STACK_ID_ONE_OFF)
-		g_hash_table_add(program->one_offs, GSIZE_TO_POINTER(stack_id_of(entry)));
 }
 
 static void check(struct log_writer *writer, bool written)
@@ -251,6 +228,48 @@ static void put_fact(struct log_writer *writer, const struct logged_program *pro
 	check(writer, sysprof_capture_writer_add_metadata(writer->frames, (int64_t)time_ns, -1,
 							  program ? (int32_t)program->pid : -1, id,
 							  text, -1));
+}
+
+/* At once, since the backtraces that follow need its word. */
+static void put_symbol(struct log_writer *writer, struct logged_program *program,
+		       struct logged_symbol *symbol)
+{
+	g_autofree char *row = logged_symbols_add(program->symbols, symbol, writer->frames);
+
+	check(writer, row);
+	if (!writer->failure)
+		put_fact(writer, program, program->start_ns, LOG_SYMBOL, "%s", row);
+}
+
+static void note(struct log_writer *writer, struct log_entry *entry)
+{
+	struct logged_program *program = program_of(writer, entry);
+	const struct event *event = entry->kind == ENTRY_EVENT ? &entry->event : NULL;
+
+	if (entry->kind == ENTRY_BEGIN) {
+		begin_program(writer, entry);
+	} else if (entry->kind == ENTRY_NAME) {
+		clear_name(&program->name);
+		program->name = entry->name;
+		entry->kind = ENTRY_NONE;
+	} else if (entry->kind == ENTRY_CODE) {
+		g_ptr_array_add(program->code, entry->code);
+		entry->kind = ENTRY_NONE;
+	} else if (entry->kind == ENTRY_SYMBOL) {
+		put_symbol(writer, program, entry->symbol);
+		entry->kind = ENTRY_NONE;
+	} else if (entry->kind == ENTRY_STACK) {
+		note_stack(program, &entry->stack);
+		g_free((void *)MOVE(entry->stack.frames));
+	} else if (event && (event->kind == EVENT_END ||
+			     (event->kind == EVENT_LOSS && event->loss.dropped_allocs))) {
+		/* Their results may never come, and all that follows would wait for them. */
+		g_hash_table_foreach_remove(program->releases, decide, NULL);
+	} else if (event && event_is_of_block(event->kind) && event->kind != EVENT_DEFERRED_FREE) {
+		note_block(program, entry);
+	}
+	if (stack_id_of(entry) & STACK_ID_ONE_OFF)
+		g_hash_table_add(program->one_offs, GSIZE_TO_POINTER(stack_id_of(entry)));
 }
 
 static void put_exit(struct log_writer *writer, struct logged_program *program, uint64_t time_ns)

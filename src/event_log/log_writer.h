@@ -2,6 +2,7 @@
  * Private to this folder. */
 #pragma once
 #include "event_log/log_kinds.h"
+#include "event_log/log_symbols.h"
 
 /* A file that is mapped executable. One allocation, which includes the texts. */
 struct logged_code {
@@ -21,6 +22,7 @@ struct log_entry {
 		ENTRY_NAME,
 		ENTRY_WARNING,
 		ENTRY_CODE,
+		ENTRY_SYMBOL,
 		ENTRY_STACK,
 		ENTRY_COUNT,
 		ENTRY_EVENT, /* of any kind but EVENT_STACK */
@@ -38,6 +40,7 @@ struct log_entry {
 		} name;
 		char *warning;
 		struct logged_code *code;
+		struct logged_symbol *symbol;
 		struct stack_event stack;
 		struct logged_count *count;
 		struct {

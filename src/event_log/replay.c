@@ -5,6 +5,7 @@
 #include "event_log/log_code.h"
 #include "event_log/log_format.h"
 #include "event_log/log_kinds.h"
+#include "event_log/log_symbols.h"
 #include "heapwatch/hash.h"
 #include "profile/profile.h"
 #include "snapshot/moments.h"
@@ -28,7 +29,9 @@ struct replayed_program {
 	GArray *ranges;	    /* struct log_range */
 	GHashTable *stacks; /* the ids that the profile knows */
 	GHashTable *stack_keys;
-	bool is_narrowed; /* to fewer sizes than its looks count as tracked */
+	bool is_narrowed;    /* to fewer sizes than its looks count as tracked */
+	uint32_t number;     /* in its log */
+	GHashTable *symbols; /* that log's */
 };
 
 struct track {
@@ -36,6 +39,7 @@ struct track {
 	guint next; /* in file.frames */
 	GHashTable *by_pid;
 	GHashTable *by_number;
+	GHashTable *symbols;
 	const char *build_id; /* of the next map */
 	struct count_reader rows;
 };
@@ -76,6 +80,7 @@ static void clear_track(void *data)
 	count_reader_clear(&track->rows);
 	g_hash_table_unref(track->by_pid);
 	g_hash_table_unref(track->by_number);
+	g_clear_pointer(&track->symbols, g_hash_table_unref);
 }
 
 static uint64_t moved(const struct track *track, uint64_t time_ns)
@@ -117,7 +122,8 @@ static struct replayed_program *begin_program(struct replay *replay, struct trac
 		    profile_for(replay, frame->pid, coverage, moved(track, frame->time)),
 		    ARRAY_OF(struct log_range), g_hash_table_new(NULL, NULL), log_stack_keys_new(),
 		    asked->min_size_bytes > coverage.min_size_bytes ||
-			    asked->max_size_bytes < coverage.max_size_bytes);
+			    asked->max_size_bytes < coverage.max_size_bytes,
+		    .symbols = track->symbols);
 	g_ptr_array_add(replay->programs, program);
 
 	const struct replayed_program *before =
@@ -196,7 +202,7 @@ static uint64_t stack_of(const struct replay *replay, struct replayed_program *p
 		return id;
 	g_hash_table_add(program->stacks, GSIZE_TO_POINTER(id));
 
-	struct frame frames[MOST_FRAMES];
+	struct frame frames[MOST_FRAMES], recorded[MOST_FRAMES];
 	struct stack_event stack = { .id = id, .in_allocator = in_allocator, .frames = frames };
 	if (!depth)
 		stack.end = STACK_BROKEN;
@@ -205,10 +211,16 @@ static uint64_t stack_of(const struct replay *replay, struct replayed_program *p
 	if (depth > MOST_FRAMES)
 		stack.end = STACK_CUT;
 	for (uint32_t i = 0; i < MIN(depth, MOST_FRAMES); i++) {
-		frames[stack.depth] = log_code_frame(program->ranges, words[i] - 1);
+		const struct replayed_symbol *named =
+			replayed_symbols_find(program->symbols, program->number, words[i]);
+		frames[stack.depth] =
+			named ? named->frame : log_code_frame(program->ranges, words[i] - 1);
+		recorded[stack.depth].offset =
+			named ? named->recorded_offset : frames[stack.depth].offset;
 		stack.depth += stack.depth || !is_in_preload(replay, &frames[0]);
 	}
 	deliver(program, (struct event){ EVENT_STACK, .stack = stack });
+	stack.frames = recorded;
 	log_stack_keys_add(program->stack_keys, &stack,
 			   profile_key_of_stack(program->replayed->profile, program->id, id));
 	return id;
@@ -259,6 +271,7 @@ static void take_program(struct replay *replay, struct track *track,
 	struct replayed_program *program = begin_program(replay, track, frame, coverage);
 	struct process_snapshot *facts = program->replayed->facts;
 
+	program->number = GPOINTER_TO_UINT(number);
 	g_hash_table_insert(track->by_number, number, program);
 	if (program->leads) {
 		facts->ppid = next_number(&text);
@@ -525,6 +538,8 @@ int replay_logs(const char *const *paths, size_t count, const struct replay_opti
 				 tracks,
 				 .profiles = g_ptr_array_new_with_free_func(free_profile),
 				 .programs = g_ptr_array_new_with_free_func(free_program) };
+	FOR_EACH(struct track, track, tracks)
+		track->symbols = replayed_symbols_read(&track->file, modules);
 	play(&replay, end_ns, snapshots, moments);
 	g_ptr_array_unref(replay.programs);
 	g_ptr_array_unref(replay.profiles);

@@ -11,13 +11,17 @@
 #include "symbols/jit_name.h"
 #include "symbols/names.h"
 
+#define JIT_MODULE "[jit]"
+#define PYTHON_MODULE "[python]"
+
 struct modules {
 	struct module_options options;
 	GMutex lock;
 	GPtrArray *by_number; /* with NULL for a number that is free */
 	GHashTable *by_id;
 	GHashTable *by_user;   /* struct process -> the set of its modules */
-	struct module *python; /* or NULL */
+	struct module *python; /* or NULL, as is the next */
+	struct module *logged_jit;
 };
 
 static guint hash_key(const void *key)
@@ -404,7 +408,7 @@ struct code_range modules_mapped(struct modules *modules, struct process *proces
 struct module *modules_add_jit(struct modules *modules, struct process *process)
 {
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
-	struct module *module = add(modules, -1, process_open_root(process), "[jit]");
+	struct module *module = add(modules, -1, process_open_root(process), JIT_MODULE);
 
 	module->jit =
 		perf_map_new(module->file.root_fd, process_own_pid(process),
@@ -418,11 +422,25 @@ struct module *modules_add_python(struct modules *modules, struct process *proce
 	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
 
 	if (!modules->python) {
-		modules->python = add(modules, -1, -1, "[python]");
+		modules->python = add(modules, -1, -1, PYTHON_MODULE);
 		modules->python->symbols =
 			symbol_list_new(module_file_quota(&modules->python->file));
 	}
 	return used_by(modules, process, modules->python);
+}
+
+struct module *modules_listed(struct modules *modules, const char *name)
+{
+	if (strcmp(name, JIT_MODULE) != 0)
+		return strcmp(name, PYTHON_MODULE) == 0 ? modules_add_python(modules, NULL) : NULL;
+
+	g_autoptr(GMutexLocker) locked G_GNUC_UNUSED = g_mutex_locker_new(&modules->lock);
+	if (!modules->logged_jit) {
+		modules->logged_jit = add(modules, -1, -1, JIT_MODULE);
+		modules->logged_jit->symbols =
+			symbol_list_new(module_file_quota(&modules->logged_jit->file));
+	}
+	return modules->logged_jit;
 }
 
 const struct symbol *module_symbol(const struct module *module, uint64_t offset)

@@ -83,6 +83,10 @@ void modules_unlock(struct modules *modules);
 struct module *modules_add_logged(struct modules *modules, const char *path, const char *build_id);
 void module_set_file(struct module *module, int fd, int root_fd); /* only the root is lent */
 
+/* For an event log: the one module of that name whose frames are all in its `symbols`. NULL unless
+ * the name is that of a JIT's or of Python's. */
+struct module *modules_listed(struct modules *modules, const char *name);
+
 struct module *modules_add_jit(struct modules *modules, struct process *process);
 
 /* The one module of Python lines. `process` may be NULL if none is a user. */

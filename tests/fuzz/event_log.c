@@ -91,9 +91,11 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	return last->processes->len && snapshot_process(last, 0)->totals.allocs;
 }
 
-static const struct frame frames[] = { { MODULE, 0x10, 0x1010 }, { 0, 0x9000, 0x9000 } };
+static const struct frame frames[] = { { MODULE, 0x10, 0x1010 },
+				       { 0, 0x9000, 0x9000 },
+				       { MODULE + 1, 1, 0 } };
 static const struct event stack = { EVENT_STACK, .pid = PROGRAM,
-				    .stack = { .id = 7, .depth = 2, .frames = frames } };
+				    .stack = { .id = 7, .depth = 3, .frames = frames } };
 
 static void add_event(struct event_log *log, struct event event, uint64_t seconds)
 {
@@ -185,6 +187,10 @@ static void write_log(const char *path, struct log_plan plan)
 	event_log_warn(log, PROGRAM, "Something was missed.", NS_PER_S);
 	event_log_code(log, PROGRAM, MODULE,
 		       &(struct code_event){ 0x1000, 0x2000, 0, 0, "/no/such.so" }, "ab12");
+	event_log_symbol(log, PROGRAM, &frames[1], "[jit]", &(struct symbol){ .function = "late" });
+	event_log_symbol(
+		log, PROGRAM, &frames[2], "[python]",
+		&(struct symbol){ "Cache.add", "/app/a\tb.py", 7, .language = LANGUAGE_PYTHON });
 	if (plan.is_of_cache)
 		add_cache(log);
 	else

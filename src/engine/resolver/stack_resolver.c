@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "engine/resolver/jit_frames.h"
 #include "engine/resolver/python_frames.h"
+#include "engine/resolver/symbol_logger.h"
 #include "engine/shared/page_checks.h"
 #include "engine/shared/python_setup.h"
 #include "event_log/event_log.h"
@@ -26,6 +27,7 @@ struct stack_resolver {
 	struct jit_frames jit;
 	struct python_frames *python;  /* or NULL */
 	struct code_range interpreter; /* whose frames those are */
+	struct symbol_logger *symbols; /* or NULL */
 	struct stack_copies *copies;
 	uint64_t scanned_ns;
 	uint64_t rule_key; /* see hw_space; of the stack being finished */
@@ -36,12 +38,14 @@ struct stack_resolver *stack_resolver_new(const struct resolver_parts *parts,
 {
 	return NEW(struct stack_resolver, parts, *image, process, &parts->targets[image->slot],
 		   code_map_new(), .jit = { parts->modules, process },
+		   .symbols = symbol_logger_new(parts->log, image->id, parts->modules),
 		   .copies = stack_copies_new(parts->kept_copies));
 }
 
 void stack_resolver_free(struct stack_resolver *stacks)
 {
 	code_map_free(stacks->code);
+	symbol_logger_free(stacks->symbols);
 	jit_frames_clear(&stacks->jit);
 	python_frames_free(stacks->python);
 	stack_copies_free(stacks->copies);
@@ -130,6 +134,7 @@ void stack_resolver_poll(struct stack_resolver *stacks)
 {
 	if (jit_frames_poll(&stacks->jit))
 		raise_generation(stacks);
+	symbol_logger_poll(stacks->symbols);
 	stack_copies_age(stacks->copies, COPY_LIFE_POLLS);
 	if (stacks->python)
 		python_frames_age(stacks->python);
@@ -224,6 +229,7 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 		python_frames_insert(stacks->python, record, python, frames, &stack);
 
 	stack.frames = g_memdup2(frames, stack.depth * sizeof(*frames));
+	symbol_logger_add(stacks->symbols, &stack);
 	struct event event = { EVENT_STACK, .tid = record->header.tid,
 			       .time_ns = record->header.time_ns, .stack = stack };
 	drain_post(stacks->parts->drain,

@@ -5,10 +5,30 @@
 
 static bool print_allocation(const SysprofCaptureAllocation *block)
 {
-	return block &&
-	       printf("block %d %d %d %" PRId64 " %" PRIu64 " %" PRId64 " %" PRIu64 "\n",
-		      block->frame.pid, block->tid, block->frame.cpu, block->frame.time,
-		      block->alloc_addr, block->alloc_size, block->n_addrs ? block->addrs[0] : 0);
+	if (!block)
+		return false;
+	printf("block %d %d %d %" PRId64 " %" PRIu64 " %" PRId64 " %" PRIu64 "\n", block->frame.pid,
+	       block->tid, block->frame.cpu, block->frame.time, block->alloc_addr,
+	       block->alloc_size, block->n_addrs ? block->addrs[0] : 0);
+	for (unsigned i = 0; i < block->n_addrs; i++) {
+		if ((block->addrs[i] & SYSPROF_CAPTURE_JITMAP_MARK) == SYSPROF_CAPTURE_JITMAP_MARK)
+			printf("uses %" PRIu64 "\n", block->addrs[i]);
+	}
+	return true;
+}
+
+static bool print_jitmap(const SysprofCaptureJitmap *jitmap)
+{
+	SysprofCaptureJitmapIter each;
+	SysprofCaptureAddress word;
+	const char *name;
+
+	if (!jitmap)
+		return false;
+	sysprof_capture_jitmap_iter_init(&each, jitmap);
+	while (sysprof_capture_jitmap_iter_next(&each, &word, &name))
+		printf("name %" PRIu64 " %s\n", word, name);
+	return true;
 }
 
 static bool print_map(const SysprofCaptureMap *map)
@@ -29,6 +49,8 @@ static bool print_frame(SysprofCaptureReader *reader, SysprofCaptureFrameType ty
 		return print_allocation(sysprof_capture_reader_read_allocation(reader));
 	case SYSPROF_CAPTURE_FRAME_MAP:
 		return print_map(sysprof_capture_reader_read_map(reader));
+	case SYSPROF_CAPTURE_FRAME_JITMAP:
+		return print_jitmap(sysprof_capture_reader_read_jitmap(reader));
 	case SYSPROF_CAPTURE_FRAME_PROCESS:
 		return print_process(sysprof_capture_reader_read_process(reader));
 	case SYSPROF_CAPTURE_FRAME_METADATA:
