@@ -56,6 +56,11 @@ $(eval $(call fuzz_fixture,frames.so,$(SYMBOLS_IN)/frames.s,-s -e no_cfi))
 $(eval $(call fuzz_fixture,realigned.so,$(SYMBOLS_IN)/realigned.c,-s -Xlinker --no-eh-frame-hdr))
 $(eval $(call fuzz_fixture,debug-frame.so,$(SYMBOLS_IN)/calls.c,-g -fno-asynchronous-unwind-tables))
 $(eval $(call fuzz_fixture,classes.so,$(SYMBOLS_IN)/classes.cc,-g1 -gdwarf-4 -gz))
+$(eval $(call fuzz_fixture,split4.so,$(SYMBOLS_IN)/scattered.c,-gdwarf-4 -gsplit-dwarf))
+$(eval $(call fuzz_fixture,split5.so,$(SYMBOLS_IN)/scattered.c,-gdwarf-5 -gsplit-dwarf))
+FUZZ_FIXTURES += $(FUZZ_OUT)/fixtures/split4.dwp
+$(FUZZ_OUT)/fixtures/split4.dwp: $(FUZZ_OUT)/fixtures/split4.so
+	$(Q)dwp -o $@ $<-scattered.dwo
 $(eval $(call fuzz_fixture,allocator.so,tests/fuzz/fixtures/allocator.c,-s -fno-builtin))
 
 # $(call run_fuzzer,NAME,CORPUS,OPTIONS) prints one line, or the log's end if an input fails.

@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "support/fuzz.h"
+#include "symbols/jit_name.h"
 
 #define MAP_NAME "tmp/perf-1.map"
 #define LATEST "\n80 10 latest\n"
@@ -38,6 +39,7 @@ bool fuzz_one(const uint8_t *data, size_t size)
 	AUTO(perf_map_free) struct perf_map *whole = read_map(root_fd, data, size);
 	AUTO(perf_map_free) struct perf_map *windows = read_map(root_fd, saved->str, saved->len);
 	AUTO(perf_map_free) struct perf_map *growing = read_map(root_fd, data, size / 2);
+	AUTO(symbol_list_free) struct symbol_list *list = symbol_list_new(NULL);
 	bool named = false;
 
 	/* It reads the same if it is caught half written. */
@@ -47,6 +49,7 @@ bool fuzz_one(const uint8_t *data, size_t size)
 		g_assert_cmpstr(name_at(growing, address), ==, name);
 		g_assert_cmpstr(name_at(windows, address), ==, name);
 		g_assert_true(!name || (*name && memmem(data, size, name, strlen(name))));
+		g_assert_true(!name || *symbol_list_get(list, jit_name_add(list, name))->function);
 		named |= name != NULL;
 	}
 

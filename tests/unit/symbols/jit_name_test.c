@@ -1,5 +1,7 @@
 #include "symbols/jit_name.h"
 
+#include <criterion/criterion.h>
+
 #include "support/deadline.h"
 
 TestSuite(jit_name, .init = set_deadline);
