@@ -3,10 +3,12 @@
 import http.client
 import re
 import socket
+import sys
 from pathlib import Path
 
 from harness import Lab, Process, Profile, functions
 from harness.breakpoints import changed_code
+from harness.machine import ROOT
 from harness.targets import wait_for_probes
 
 NGINX_CONFIGURATION = """
@@ -102,3 +104,40 @@ def test_nginx_and_its_workers(lab: Lab) -> None:
     assert_serves(50)
     assert children(nginx) == workers
     assert not re.search("alert|crit|emerg", nginx.stderr)
+
+
+def test_gunicorns_workers_share_their_python_lines(lab: Lab) -> None:
+    port = free_port()
+    example = ROOT / "examples/leaky_web.py"
+    lab.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    # A sync worker that holds a request open takes no other.
+    options = ("--chdir", example.parent, "--workers", 2, "--bind", f"127.0.0.1:{port}")
+    master = lab.spawn("gunicorn", *options, "--preload", "leaky_web:app")
+    master.wait_for(lambda: len(children(master)) == 2, "its workers")
+
+    def ask_both() -> None:
+        with socket.create_connection(("127.0.0.1", port)) as held:
+            other = http.client.HTTPConnection("127.0.0.1", port)
+            other.request("GET", "/")
+            assert other.getresponse().read().startswith(b"<li>")
+            held.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            assert b"<li>" in held.makefile("rb").read()
+
+    ask_both()
+    watch = lab.attach(master.pid, "--follow-forks", "--merge")
+    for worker in children(master):
+        wait_for_probes(watch, worker)
+    for _ in range(50):
+        ask_both()
+    profile = watch.stop().profile
+
+    kept = profile.stack("Visit.__init__")
+    frames = [frame for frame in kept["frames"] if frame.get("language") == "python"]
+    source = example.read_text().splitlines()
+    assert [(f["function"], source[f["line"] - 1].split()[0]) for f in frames[:3]] == [
+        ("Visit.__init__", "self.excerpt"),
+        ("remember", "VISITS[random.getrandbits(60)]"),
+        ("show", "remember(page)"),
+    ]
+    assert (kept["live_blocks"], kept["live_bytes"]) == (100, 100 * sys.getsizeof("x" * 900))
+    assert_whole_stacks(profile)

@@ -17,13 +17,14 @@ KEPT: list[object] = []
 SEEN: dict[int, list[tuple[str, str, int]]] = {}
 
 
-def note(size: int) -> None:
+def note(size: int) -> int:
     frame: Optional[FrameType] = sys._getframe(1)
     SEEN[size] = []
     while frame:
         name = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
         SEEN[size].append((name, frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
+    return size
 
 
 def size_of(length: int) -> int:
