@@ -9,7 +9,7 @@ FUZZ_SECONDS ?= 60
 FUZZED_SOURCES := $(filter-out %/file_view.c,$(filter $(foreach part, \
 	base/% symbols/% allocators/% capture/% event_log/% profile/% snapshot/% report/% \
 	assembly/% modules/% runtimes/% walkers/% heap/% core/% types/% memory/memory_view memory/spans \
-	leaks/suppressions gate/relocate ptrace/seccomp service/config% service/protocol, \
+	look/python_graph leaks/suppressions gate/relocate ptrace/seccomp service/config% service/protocol, \
 	src/$(part).c src/arch/$(ARCH)/$(part).c),$(SOURCES)))
 FUZZ_SUPPORT := $(wildcard tests/fuzz/support/*.c) tests/unit/support/snapshot_builder.c \
 	tests/unit/allocators/planning.c $(wildcard tests/unit/support/made_*.c)
