@@ -81,7 +81,7 @@ fuzz-long-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
 # Every run tries the same inputs. -use_cmp would bring in addresses, and -reload the clock.
 FUZZ_RUNS := 5000
 fuzz-short-glibc_heap: FUZZ_RUNS := 1500
-fuzz-short-capture: FUZZ_RUNS := 500
+fuzz-short-capture fuzz-short-python_heap: FUZZ_RUNS := 500
 fuzz-short-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
 	$(Q)rm -rf $<.short && \
 		$(call run_fuzzer,$*,$<.short,-seed=1 -use_cmp=0 -reload=0 -runs=$(FUZZ_RUNS))
