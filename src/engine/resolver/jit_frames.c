@@ -37,7 +37,6 @@ bool jit_frames_claim_code(struct jit_frames *jit, const struct code_range *rang
 
 	if (is_jvm(range->module) && !jit->jvm.module)
 		jit->jvm = *range;
-	/* A program that has since been written over is still no JIT's. */
 	return !range->module->plan && !gate_is_module(file) && is_only_memory(file) &&
 	       (pread(file->fd, magic, SELFMAG, 0) < 0 || memcmp(magic, ELFMAG, SELFMAG) != 0);
 }

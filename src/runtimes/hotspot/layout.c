@@ -119,7 +119,7 @@ static void read_members(const struct layout_reader *reader)
 	uint64_t address_at = exported(reader, "gHotSpotVMStructEntryAddressOffset");
 	char type[NAME_BYTES], member[NAME_BYTES];
 
-	for (int i = 0; i < MOST_ENTRIES && read_name(layout, entry + type_at, type) &&
+	for (int i = 0; stride && i < MOST_ENTRIES && read_name(layout, entry + type_at, type) &&
 			read_name(layout, entry + member_at, member);
 	     i++, entry += stride) {
 		bool is_static = hotspot_read(layout, entry + is_static_at, 4);
@@ -137,7 +137,7 @@ static void read_sizes(const struct layout_reader *reader)
 	uint64_t size_at = exported(reader, "gHotSpotVMTypeEntrySizeOffset");
 	char type[NAME_BYTES];
 
-	for (int i = 0; i < MOST_ENTRIES && read_name(layout, entry + type_at, type);
+	for (int i = 0; stride && i < MOST_ENTRIES && read_name(layout, entry + type_at, type);
 	     i++, entry += stride)
 		note(layout, type, NULL, hotspot_read(layout, entry + size_at, 8));
 }
