@@ -22,6 +22,11 @@ static bool name_global(struct leak_scan *scan, const GArray *code, uint64_t add
 		below = &g_array_index(code, struct code_range, i);
 	if (!below || !module_is_intact(below->module))
 		return false;
+	/* Each of the interpreter's variables leads to every object. The look has their holders. */
+	if (below->module->python) {
+		holder->root = ROOT_NONE;
+		return true;
+	}
 
 	g_autofree char *name = NULL;
 	if (!names_lookup_variable(module_names(below->module), below->file_offset,
@@ -42,7 +47,7 @@ static struct leak_holder name_chain(struct leak_scan *scan, const struct leak_o
 	if (holder.root == ROOT_GLOBAL &&
 	    !name_global(scan, outcome->code, root_place(chain.root), &holder))
 		holder.root = ROOT_UNTRACKED;
-	if (chain.via != NO_STACK) {
+	if (chain.via != NO_STACK && holder.root != ROOT_NONE) {
 		holder.via_node = stack_at(outcome->reach->stacks, chain.via)->node;
 		holder.via_end = stack_at(outcome->reach->stacks, chain.via)->end;
 	}

@@ -136,14 +136,6 @@ def test_an_unsupported_build_gets_no_classes(lab: Lab, unsupported_python: Pyth
     assert not [name for name in by_name(profile, "holders") if "__main__" in name]
 
 
-def test_a_table_that_moves_during_the_look_keeps_its_holder(lab: Lab) -> None:
-    target = filled(lab, DEBIAN12)
-    target.step("keep_moving")
-    for _ in range(3):
-        holders = held_by(inspect(lab, "-p", target.pid).profile, "Point")
-        assert holders["__main__.POINTS"] == COUNT
-
-
 def test_small_objects_are_told_of_by_their_holder(lab: Lab) -> None:
     target = filled(lab, DEBIAN12)
     watch = lab.attach(target.pid, "--interval=100ms")
@@ -157,3 +149,15 @@ def test_small_objects_are_told_of_by_their_holder(lab: Lab) -> None:
     assert not [row for row in profile["mappings"] if row["live_bytes"] >= 2**20]
     sessions = by_name(profile, "types")["Session"]["held_by"][0]
     assert sessions["older_blocks"] is None
+
+
+def test_sampled_small_objects_join_the_pools(lab: Lab) -> None:
+    target = filled(lab, DEBIAN12)
+    watch = lab.attach(target.pid, "--inject", "--sample-bytes=1K", "--leaks")
+    target.step("sessions 5000")
+    profile = watch.stop().profile
+
+    frames = by_name(profile, "types")["Session"]["probable_frames"]
+    assert "sessions" in [frame["function"] for frame in frames]
+    assert profile["leak_scan"]["leaked"]["blocks"] == 0
+    assert profile["leak_scan"]["reachable"]["blocks"] > 500

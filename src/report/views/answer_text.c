@@ -379,10 +379,11 @@ static GPtrArray *sentences_of_calls(const struct answer *answer, const struct l
 		add_sentence(sentences, describe_causes(answer, listing, "Growing:", width));
 
 	/* What a look says of the types explains more than that no stack does. */
-	char *types =
-		tells_types ? look_finding_growth(process, !process->is_difference, width) : NULL;
+	bool needs_verdict = !process->is_difference && !answer_is_in_pools(answer);
+	char *types = tells_types ? look_finding_growth(process, needs_verdict, width) : NULL;
 	if (answer->unexplained_bytes_per_hour &&
-	    (first || !types || answer->collected_heap || growth_is_kept_free(process)))
+	    (first || !types || answer->collected_heap || answer_is_in_pools(answer) ||
+	     growth_is_kept_free(process)))
 		add_sentence(sentences, describe_unexplained(answer));
 	add_sentence(sentences, types);
 	if (first && !is_explained)

@@ -137,6 +137,7 @@ static void add_objects(struct python_builder *builder)
 
 	uint64_t list = add_object(builder, add_class(builder, "list", 40, COLLECTED), 64, 16);
 	uint64_t items = allocate(builder, 64);
+	made->list = list;
 	PUT(made, list + 16, MADE_ORDERS, items, 8);
 	for (size_t i = 0; i < MADE_ORDERS; i++) {
 		made->orders[i] = add_order(builder, order);
@@ -172,6 +173,7 @@ struct made_python *made_python_new(void)
 		made_python_put(made, links, links - 16);
 		made_python_put(made, links + 8, links - 16);
 	}
+	made->spare = TABLE + SMALL_POOL_BYTES - 1024;
 	add_objects(&builder);
 	PUT(made, TABLE_VARIABLE, TABLE);
 	PUT(made, TABLE, ARENA, ARENA + (uint64_t)SMALL_POOL_BYTES * builder.pools,

@@ -13,6 +13,8 @@ struct made_python {
 	uint64_t orders_pool; /* which has only the Order objects */
 	uint64_t orders[MADE_ORDERS];
 	uint64_t garbage;
+	uint64_t list;
+	uint64_t spare; /* 1 KiB that is in no block */
 };
 
 struct made_python *made_python_new(void);

@@ -90,3 +90,16 @@ Test(pymalloc, neither_the_collectors_links_nor_items_left_over_are_references)
 		cr_expect_eq(strong_edges_to(reading, made->orders[i]), 1);
 	cr_expect_eq(strong_edges_to(reading, made->garbage), 0);
 }
+
+Test(pymalloc, items_that_have_moved_out_of_the_walked_blocks_are_still_followed)
+{
+	AUTO(made_python_free) struct made_python *made = made_python_new();
+
+	made_python_put(made, made->list + 16, 1);
+	made_python_put(made, made->list + 24, made->spare);
+	made_python_put(made, made->spare, made->orders[2]);
+	AUTO(python_reading_free) struct python_reading *reading = made_python_read(made, 11);
+
+	cr_expect_eq(strong_edges_to(reading, made->orders[2]), 1);
+	cr_expect_eq(strong_edges_to(reading, made->orders[0]), 0);
+}

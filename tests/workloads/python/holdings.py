@@ -85,19 +85,6 @@ def sessions(count: int) -> None:
         SESSIONS[f"more {number}"] = Session(number)
 
 
-def keep_moving() -> None:
-    """Has the items of POINTS move to pages that are new, as those of a growing list do."""
-
-    def move() -> None:
-        while True:
-            POINTS.extend(padding)
-            del POINTS[-len(padding) :]
-            time.sleep(0.02)
-
-    padding: Any = [None] * 100_000
-    threading.Thread(target=move, daemon=True).start()
-
-
 def large(count: int) -> None:
     BLOBS.extend(bytes([number % 256]) * 5000 for number in range(count))
     BUFFERS.extend(bytearray(3000) for _ in range(count))
