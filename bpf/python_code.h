@@ -189,11 +189,8 @@ static __always_inline __u64 sent_id_of(const struct python_scratch *python, __u
 }
 
 /* Returns the hash that names the code at hand, which is never 0. */
-__noinline __u64 identify_python_code(struct python_scratch *python)
+static __always_inline __u64 identify_python_code(struct python_scratch *python)
 {
-	if (!python)
-		return 1;
-
 	__s32 first_line = PYTHON_FIELD(__s32, python->code_bytes, python->layout.code_first_line);
 	__u64 code = (__u32)first_line;
 	for (__u64 which = 0; which < HW_PYTHON_TEXTS; which++)

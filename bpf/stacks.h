@@ -146,8 +146,8 @@ __noinline int send_stack(struct thread_scratch *thread)
 }
 
 /* Sends a block or a mapping with the stack that starts at thread->stack.regs. */
-static __noinline bool send_block(const struct caller *caller, struct thread_scratch *thread,
-				  enum hw_record_kind kind, __u64 address, __u64 size_bytes)
+static __always_inline bool send_block(const struct caller *caller, struct thread_scratch *thread,
+				       enum hw_record_kind kind, __u64 address, __u64 size_bytes)
 {
 	__u64 now = bpf_ktime_get_ns();
 	if (!has_room(SHARE_ALLOCS))
