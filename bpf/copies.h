@@ -2,13 +2,9 @@
  * Until user space adds the rules, every call from there sends a copy, and whole ones would fill
  * the ring in milliseconds. But outer frames seldom change, so only chunks that did are sent. */
 #pragma once
+#include "copy_spans.h"
 #include "ring.h"
 #include "uprobe_page.h"
-
-/* Enough for the deepest stacks seen in compilers. A longer one is learnt over several calls. */
-#define MAX_COPIED_BYTES (512 << 10)
-/* The usual size of a stack. Large frames are mostly untouched pages, which are not copied. */
-#define MAX_SPANNED_BYTES (8 << 20)
 
 #define SENT_CHUNKS (1 << 14)
 
@@ -61,14 +57,19 @@ static long copy_chunk(__u32 step __attribute__((unused)), struct copier *copier
 	struct copy_progress *copy = &thread->copy;
 	struct hw_chunk_record *chunk = &thread->chunk;
 
-	chunk->address = copy->next;
-	if (chunk->address > copy->top || copy->bytes >= MAX_COPIED_BYTES)
+	if (!copy->span_count || copy->bytes >= MAX_COPIED_BYTES)
 		return 1;
-	if (bpf_probe_read_user(chunk->words, HW_CHUNK_BYTES, (const void *)chunk->address)) {
-		copy->next = (chunk->address | (page_bytes - 1)) + 1;
+	struct copy_span *span = &copy->spans[(copy->span_count - 1) % MAX_COPIED_SPANS];
+	chunk->address = span->next;
+	if (chunk->address > span->top) {
+		copy->span_count--;
 		return !send_unchanged(copy);
 	}
-	copy->next += HW_CHUNK_BYTES;
+	if (bpf_probe_read_user(chunk->words, HW_CHUNK_BYTES, (const void *)chunk->address)) {
+		span->next = (chunk->address | (page_bytes - 1)) + 1;
+		return !send_unchanged(copy);
+	}
+	span->next += HW_CHUNK_BYTES;
 	copy->bytes += HW_CHUNK_BYTES;
 	mend_chunk(chunk);
 	chunk->hash = hash_chunk(chunk, thread->space);
@@ -82,35 +83,18 @@ static long copy_chunk(__u32 step __attribute__((unused)), struct copier *copier
 	if (changed)
 		return !send_unchanged(copy) || !send_part(copy, chunk, sizeof(*chunk));
 
-	copy->unchanged.end = copy->next;
+	copy->unchanged.end = span->next;
 	copy->unchanged.chunks++;
 	copy->unchanged.hash_sum += chunk->hash;
 	return 0;
 }
 
-static __always_inline void copy_span(struct copier *copier, __u64 bottom, __u64 top)
-{
-	struct copy_progress *copy = &copier->thread->copy;
-
-	copy->next = (bottom - HW_RED_ZONE_BYTES) & -HW_CHUNK_BYTES;
-	/* With no top in reach, this is a stack that the program made itself. */
-	copy->top = top - bottom < MAX_SPANNED_BYTES ? top : bottom + MAX_COPIED_BYTES;
-	bpf_loop(MAX_SPANNED_BYTES / HW_CHUNK_BYTES, copy_chunk, copier, 0);
-	send_unchanged(copy);
-}
-
-/* Copies upwards from where thread->stack stopped, and overwrites the window.
- * The main thread's stack ends at start_stack, and another's at its thread control block. */
+/* Copies upwards from where thread->stack stopped, and overwrites the window. */
 static __always_inline void send_copy(struct thread_scratch *thread)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
 	struct copier copier = { thread };
 	struct copy_progress *copy = &thread->copy;
 	__u64 now = thread->stack.header.time_ns;
-	__u64 sp = thread->stack.regs.sp;
-	__u64 main_top = task->mm->start_stack;
-	__u64 thread_top = thread_pointer(task);
-	__u64 top = main_top - sp < thread_top - sp ? main_top : thread_top;
 
 	if (now - copy->whole_ns > HW_WHOLE_COPY_NS) {
 		copy->whole_ns = now;
@@ -125,12 +109,8 @@ static __always_inline void send_copy(struct thread_scratch *thread)
 	thread->chunk.header.kind = HW_STACK_CHUNK;
 	thread->chunk.stack_id = thread->stack.id;
 
-	/* On a signal stack, it is not yet known how deep the interrupted one was. */
-	if (sp - task->sas_ss_sp < task->sas_ss_size) {
-		copy_span(&copier, sp, task->sas_ss_sp + task->sas_ss_size - 1);
-		top = task->pid == task->tgid ? main_top : thread_top;
-		sp = top - MAX_COPIED_BYTES / 2;
-	}
-	copy_span(&copier, sp, top);
+	choose_spans(copy, thread->stack.regs.sp, thread->stack.header.slot);
+	bpf_loop(2 * MAX_SPANNED_BYTES / HW_CHUNK_BYTES, copy_chunk, &copier, 0);
+	send_unchanged(copy);
 	copy->base_id = thread->stack.id;
 }

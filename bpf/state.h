@@ -67,12 +67,17 @@ struct heap_state {
 	__u64 words[16];
 };
 
+#define MAX_COPIED_SPANS 4
+
 /* A copy of the stack being sent. On BPF's stack, 6.12's verifier would follow each value. */
 struct copy_progress {
 	__u64 base_id;	/* of the last copy, which this one may refer to */
 	__u64 whole_ns; /* when the last whole copy was sent; 0 forces one */
-	__u64 next;
-	__u64 top;
+	/* The parts still to copy are those before `span_count`, and the last goes first. */
+	struct copy_span {
+		__u64 next, top;
+	} spans[MAX_COPIED_SPANS];
+	__u64 span_count;
 	__u64 bytes;
 	struct hw_unchanged_record unchanged;
 };

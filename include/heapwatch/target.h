@@ -1,5 +1,6 @@
 /* heapwatch/target.h: the tables through which user space steers the BPF programs. */
 #pragma once
+#include "heapwatch/go.h"
 #include "heapwatch/hash.h"
 #include "heapwatch/pace.h"
 #include "heapwatch/python_layout.h"
@@ -46,7 +47,7 @@ struct hw_target {
 	__s64 live_samples; /* of this image, in sampled_blocks */
 
 	struct hw_python python;
-	__u64 unused;
+	struct hw_go go;
 };
 _Static_assert(sizeof(struct hw_target) == 256, "whole cache lines");
 

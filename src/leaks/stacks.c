@@ -73,7 +73,8 @@ static bool walk_stack(struct stack_walk *walk)
 		struct walked_frame frame = { { .start = regs.sp }, code->file, offset };
 		struct hw_rule rule = rule_at(walk->cfis, &frame);
 		enum hw_walk state = hw_unwind_step(&regs, rule, read_copy, walk);
-		if (rule.kind == HW_RULE_UNSUPPORTED || (walk->ran_past_copy && copy->is_cut))
+		if (rule.kind == HW_RULE_UNSUPPORTED || rule.kind == HW_RULE_GOROUTINE ||
+		    (walk->ran_past_copy && copy->is_cut))
 			return false;
 		if (regs.sp < copy->regs.sp)
 			return true;

@@ -8,6 +8,7 @@
 #include "symbols/debug_file.h"
 #include "symbols/debug_section.h"
 #include "symbols/demangle.h"
+#include "symbols/go_table.h"
 #include "symbols/source_index.h"
 #include "symbols/symbol_table.h"
 
@@ -27,10 +28,11 @@ struct names {
 	struct symbol_table *symbol_table; /* NULL unless it is loaded */
 	struct symbol_table *variables;	   /* NULL until it is needed */
 	struct source_index *source_index; /* or NULL */
-	struct claim terms;		   /* for all that it loads */
-	GList link;			   /* in the memory's queue while it is loaded */
-	GHashTable *mentioned;		   /* the codes of the failures that have had a notice */
-	GArray *result;			   /* of struct symbol */
+	struct go_table go;
+	struct claim terms;    /* for all that it loads */
+	GList link;	       /* in the memory's queue while it is loaded */
+	GHashTable *mentioned; /* the codes of the failures that have had a notice */
+	GArray *result;	       /* of struct symbol */
 	GStringChunk *result_strings;
 };
 
@@ -145,6 +147,12 @@ static void load(struct names *names)
 	names->symbol_table =
 		symbol_table_new(names->files, FILE_ROLES, elf_file_next_function, &names->terms);
 
+	names->go = go_table_of(elf);
+	if (!names->go.format && is_go_module(elf)) {
+		error_set(&err, -ENOTSUP, "its table of functions is not that of Go 1.18 to 1.26");
+		mention(names, "may lack their names and their Go callers", &err);
+	}
+
 	const struct elf_file *dwarf = names->files[FILE_DEBUG] ?: elf;
 	if (debug_section_exists(dwarf, "info"))
 		load_sources(names, dwarf);
@@ -167,6 +175,12 @@ static void name_address(struct names *names, uint64_t address)
 	struct error err;
 
 	use(names);
+	/* Before DWARF, where Go 1.19 has the wrong lines for inlined calls in files that use cgo.
+	 */
+	go_table_lookup(&names->go, address, names->result_strings, names->result);
+	if (names->result->len)
+		return;
+
 	if (names->source_index &&
 	    source_index_lookup(names->source_index, address, names->result_strings, names->result,
 				&err) < 0)

@@ -58,8 +58,7 @@ def test_every_entry_point_counts_once_and_new_still_throws(
     assert (profile["allocator"], profile["mode"]) == (allocator, "inject")
     for function in ledger:
         for stack in profile.stacks(function):
-            # musl has no unwind tables, so its stacks are broken in every mode.
-            assert allocator == "musl" or (stack["complete"] and "main" in functions(stack))
+            assert stack["complete"] and "main" in functions(stack)
             assert not any("memfd" in frame["module"] for frame in stack["frames"])
     target.assert_untouched()
     assert target.finish() == 0

@@ -1,8 +1,8 @@
-/* ELF headers, .eh_frame and .debug_frame, to unwind rules. */
+/* ELF headers, .eh_frame, .debug_frame, Go's table and bare code, to unwind rules. */
 #include "symbols/cfi.h"
 
 #include "support/fuzz.h"
-#include "symbols/elf_file.h"
+#include "symbols/go_rule.h"
 
 #define MOST_FUNCTIONS 16
 #define MOST_BYTES_EACH 24
@@ -37,6 +37,10 @@ bool fuzz_one(const uint8_t *data, size_t size)
 			found |= check_rule(cfi_rule(cfi, offset + at));
 	}
 
+	struct hw_go go;
+	if (go_find_threads(file, (struct span){ 0, size }, 0, &go))
+		found = true;
+
 	/* Rules are cached, so one must not depend on which were asked for before it. */
 	struct hw_rule again = cfi_rule(cfi, size / 2);
 	check_rule(first);
@@ -62,6 +66,8 @@ void fuzz_seeds(void)
 {
 	refuse_a_header_without_its_section();
 	seed_file(FUZZ_FIXTURES "frames.so");
+	seed_file(FUZZ_FIXTURES "bare.so");
+	seed_file(FUZZ_FIXTURES "go_table.so");
 	seed_file(FUZZ_FIXTURES "realigned.so");
 	seed_file(FUZZ_FIXTURES "debug-frame.so");
 }

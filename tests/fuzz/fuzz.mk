@@ -53,6 +53,8 @@ $(FUZZ_OUT)/fixtures/$(1): $(2) tests/fuzz/fuzz.mk
 		$(3) -o $$@ $$<
 endef
 $(eval $(call fuzz_fixture,frames.so,$(SYMBOLS_IN)/frames.s,-s -e no_cfi))
+$(eval $(call fuzz_fixture,bare.so,$(SYMBOLS_IN)/bare.s,-s))
+$(eval $(call fuzz_fixture,go_table.so,$(SYMBOLS_IN)/go_table.s,-s))
 $(eval $(call fuzz_fixture,realigned.so,$(SYMBOLS_IN)/realigned.c,-s -Xlinker --no-eh-frame-hdr))
 $(eval $(call fuzz_fixture,debug-frame.so,$(SYMBOLS_IN)/calls.c,-g -fno-asynchronous-unwind-tables))
 $(eval $(call fuzz_fixture,classes.so,$(SYMBOLS_IN)/classes.cc,-g1 -gdwarf-4 -gz))

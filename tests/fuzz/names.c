@@ -53,6 +53,7 @@ static void seed_with_empty_name(const char *path, const char *name)
 void fuzz_seeds(void)
 {
 	seed_with_empty_name(FUZZ_FIXTURES "debug-frame.so", "exported");
+	seed_file(FUZZ_FIXTURES "go_table.so");
 	seed_file(FUZZ_FIXTURES "debug-frame.so");
 	seed_file(FUZZ_FIXTURES "classes.so");
 }

@@ -93,6 +93,7 @@ struct target *target_new(const struct control_parts *parts, uint32_t slot, stru
 	shared->salt = (uint64_t)g_random_int() << 32;
 	shared->epoch = 0;
 	shared->exit = 0;
+	shared->go = (struct hw_go){ 0 };
 	shared->image++;
 	for (int i = 0; i < HW_LOSS_SETS; i++)
 		target->losses_taken[i] = shared->losses[i];

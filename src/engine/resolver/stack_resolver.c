@@ -10,6 +10,7 @@
 #include "gate/frames.h"
 #include "symbols/cfi.h"
 #include "symbols/elf_file.h"
+#include "symbols/go_rule.h"
 #include "unwind/copies.h"
 #include "unwind/finish.h"
 
@@ -91,6 +92,15 @@ static void add_interpreter(struct stack_resolver *stacks, const struct code_ran
 	python_setup(stacks->shared, stacks->image.number, range);
 }
 
+static void add_go_runtime(struct stack_resolver *stacks, const struct code_range *range)
+{
+	struct hw_go go;
+	if (go_find_threads(&range->module->file, (struct span){ range->start, range->end },
+			    range->file_offset, &go) &&
+	    is_running(stacks))
+		stacks->shared->go = go;
+}
+
 static enum code_change add_code(struct stack_resolver *stacks, const struct code_range *range)
 {
 	if (jit_frames_claim_code(&stacks->jit, range))
@@ -101,6 +111,8 @@ static enum code_change add_code(struct stack_resolver *stacks, const struct cod
 		log_code(stacks, range);
 	if (change != CODE_KNOWN && has_readable_python(range))
 		add_interpreter(stacks, range);
+	if (change != CODE_KNOWN)
+		add_go_runtime(stacks, range);
 	if (change == CODE_REPLACED)
 		raise_generation(stacks);
 	if (change != CODE_KNOWN &&

@@ -41,6 +41,8 @@ static const char *const allocators[] = {
 	"Arena::grow", "ChunkPool::allocate",
 	"node::NodeArrayBufferAllocator::*", "v8::internal::BackingStore::*",
 	"v8::internal::Heap::AllocateExternalBackingStore", "v8::ArrayBuffer::NewBackingStore*",
+	/* cgo, on the way from Go to C */
+	"runtime.asmcgocall*", "runtime.cgocall",
 	/* OpenSSL, Perl, Ruby, nginx, LLVM, jq */
 	"CRYPTO_malloc", "CRYPTO_zalloc", "CRYPTO_realloc", "CRYPTO_strdup", "Perl_safesys*",
 	"ruby_xmalloc*", "ruby_xcalloc", "ruby_xrealloc*", "objspace_xmalloc*", "ngx_alloc",
@@ -52,11 +54,14 @@ static const char *const allocators[] = {
 static const char *const startup[] = {
 	"start", "libc_start_main*", "libc_start_call_main", "start_thread", "clone", "clone3",
 	"execute_native_thread_routine", "rust_try", "rust_begin_short_backtrace",
+	"runtime.main", "runtime.goexit*",
 	NULL,
 };
 
 static const char *const libraries[] = {
 	"std::*", "gnu_cxx::*", "alloc::*", "core::*", "hashbrown::*",
+	/* cgo, on the way from C to Go */
+	"crosscall2", "runtime.cgocallback*", "cgoexp_*",
 	NULL,
 };
 
@@ -147,7 +152,11 @@ enum wrapper wrapper_kind(const char *name, const char *file)
 			      (!strcmp(name, "clone") && file && !g_str_has_suffix(file, ".S"));
 	if (!is_common_word && is_listed(startup, bare))
 		return WRAPPER_STARTUP;
-	if (is_listed(allocators, bare) || strstr(name, "::operator new") ||
+	/* What cgo generates: _cgo_HASH_Cfunc_NAME, PACKAGE._Cfunc_NAME and PACKAGE._cgo_cmalloc.
+	 */
+	bool is_from_cgo =
+		strstr(name, "_Cfunc_") || strstr(name, "_C2func_") || strstr(name, "._cgo_");
+	if (is_listed(allocators, bare) || is_from_cgo || strstr(name, "::operator new") ||
 	    (g_str_has_prefix(bare, "libc_") && is_listed(allocators, bare + strlen("libc_"))))
 		return WRAPPER_ALLOCATOR;
 	/* A C++ program's own core:: or alloc:: is not Rust's. */

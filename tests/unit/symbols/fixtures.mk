@@ -32,7 +32,9 @@ $(eval $(call symbols_fixture,g++,classes.cc,g++ -O2 -g))
 $(eval $(call symbols_fixture,clang++,classes.cc,$(CLANG) -O2 -g))
 $(eval $(call symbols_fixture,rust-legacy,modules.rs,$(SYMBOLS_RUSTC)))
 $(eval $(call symbols_fixture,rust-v0,modules.rs,$(SYMBOLS_RUSTC) -C symbol-mangling-version=v0))
-$(eval $(call symbols_fixture,frames.so,frames.s,gcc -shared -e no_cfi))
+$(eval $(call symbols_fixture,frames.so,frames.s,gcc -shared -Xlinker --no-as-needed -e no_cfi))
+$(eval $(call symbols_fixture,bare.so,bare.s,gcc -shared -nostdlib))
+$(eval $(call symbols_fixture,go_table.so,go_table.s,gcc -shared -nostdlib))
 $(eval $(call symbols_fixture,realigned.so,realigned.c,gcc -O2 -shared -fPIC))
 
 # Two units, so that the second's parts of the shared sections do not start at 0. The packagers of

@@ -10,6 +10,7 @@ enum hw_rule_kind {
 	HW_RULE_AT_BP,	       /* CFA = the word at bp + cfa_offset: a realigned stack */
 	HW_RULE_AT_SP,	       /* CFA = 8 + the word at sp + cfa_offset: the same, in assembly */
 	HW_RULE_BX,	       /* CFA = bx + cfa_offset */
+	HW_RULE_GOROUTINE,     /* Go has called C on another stack; see hw_goroutine_cfa */
 	HW_RULE_SIGNAL,	       /* the kernel's signal frame is at sp */
 	HW_RULE_FRAME_POINTER, /* no CFI here: follow bp if it looks like a frame pointer */
 	HW_RULE_INTERPRETED,   /* the JVM's interpreter; see heapwatch/java.h */

@@ -1,6 +1,7 @@
 /* heapwatch/unwind.h: one step of an x86-64 stack walk.
  * BPF and user space both compile this, so they cannot disagree about a stack. */
 #pragma once
+#include "heapwatch/go.h"
 #include "heapwatch/hash.h"
 #include "heapwatch/java.h"
 #include "heapwatch/rule.h"
@@ -39,6 +40,19 @@ HW_INLINE void hw_unwind_settle(struct hw_regs *regs, hw_read_fn *read, void *st
 	if (regs->bx_slot)
 		regs->bx = read(stack, regs->bx_slot);
 	regs->bx_slot = 0;
+}
+
+/* A goroutine's stack moves as it grows. So the frame holds, at sp + bp_offset, how deep in that
+ * stack it began, and then the goroutine. With no goroutine, the first is the sp itself. */
+HW_INLINE __u64 hw_goroutine_cfa(const struct hw_regs *regs, struct hw_rule rule, hw_read_fn *read,
+				 void *stack)
+{
+	__u64 sp = read(stack, regs->sp + rule.bp_offset);
+	__u64 goroutine = read(stack, regs->sp + rule.bp_offset + 8);
+
+	if (goroutine)
+		sp = read(stack, goroutine + HW_GO_STACK_TOP) - sp;
+	return sp + rule.cfa_offset;
 }
 
 /* 0 if the rule gives none. */
@@ -105,6 +119,9 @@ HW_INLINE enum hw_walk hw_unwind_step(struct hw_regs *regs, struct hw_rule rule,
 		regs->bx_slot = frame + 8;
 		regs->pc = read(stack, frame + 8) - 1;
 		return hw_walk_at(regs->pc);
+	} else if (rule.kind == HW_RULE_GOROUTINE) {
+		cfa = hw_goroutine_cfa(regs, rule, read, stack);
+		rule.bp_offset = -16;
 	} else {
 		cfa = hw_unusual_cfa(regs, rule, read, stack);
 		if (!cfa)

@@ -1,0 +1,3 @@
+module cgo_callers
+
+go 1.18
