@@ -39,8 +39,8 @@ static bool is_from_interpreter(const struct process_snapshot *process, uint32_t
 	return false;
 }
 
-static bool is_of_arenas(const struct process_snapshot *process,
-			 const struct mapping_stats *mapping)
+bool mapping_is_of_arenas(const struct process_snapshot *process,
+			  const struct mapping_stats *mapping)
 {
 	return mapping->kind == MAPPING_ANONYMOUS &&
 	       (mapping->live_bytes == mapping->count * ARENA_BYTES ||
@@ -55,7 +55,7 @@ void pools_withdraw_mappings(struct process_snapshot *process)
 	if (!has_untracked_pools(process))
 		return;
 	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
-		if (is_of_arenas(process, mapping))
+		if (mapping_is_of_arenas(process, mapping))
 			process->filter.hidden_mapped_bytes += mapping->live_bytes;
 		else
 			g_array_index(process->mappings, struct mapping_stats, kept++) = *mapping;

@@ -11,3 +11,7 @@ void pools_withdraw_mappings(struct process_snapshot *process);
 /* How fast those objects grow, by the looks: the verdicts' rates, or with none the mean since the
  * first look. 0 if they are tracked, or there are none. */
 int64_t pools_bytes_per_hour(const struct process_snapshot *process);
+
+/* Whether the interpreter mapped it for pools. */
+bool mapping_is_of_arenas(const struct process_snapshot *process,
+			  const struct mapping_stats *mapping);

@@ -66,6 +66,9 @@ char *cause_name(const struct answer *answer, const struct cause *cause,
 	const struct cause_row *last = first;
 	uint32_t rows = 1;
 
+	if (cause->heap)
+		return g_strconcat(BOLD, cause->heap, PLAIN, NULL);
+
 	FOR_EACH(const struct cause_row, row, cause->rows) {
 		if (row != first && !is_joined(listing, cause->kind, row)) {
 			last = row;

@@ -309,8 +309,11 @@ static bool are_one_line(const struct process_snapshot *process, const struct ca
 		return false;
 	FOR_EACH(const struct cause, cause, call->causes)
 		rate = bounded_sum(rate, cause->bytes_per_hour);
+	/* A runtime's whole heap is one mapping, which holds unrelated things. */
+	bool has_one_variable = held == call->causes->len &&
+				look_holder(process->look, first->holder)->root != ROOT_UNTRACKED;
 	return call->parts == call->causes->len ||
-	       ((call->parts || held == call->causes->len) &&
+	       ((call->parts || has_one_variable) &&
 		bounded_share(first->bytes_per_hour, rate) < DOMINANT_SHARE);
 }
 
@@ -463,6 +466,34 @@ static void find_mappings(GArray *causes, const struct process_snapshot *process
 	}
 }
 
+/* Which of a collector's threads and phases mapped a page says nothing about why. */
+static void join_collected_heaps(GArray *causes, struct labeler *labeler)
+{
+	g_autoptr(GHashTable) positions = g_hash_table_new(NULL, NULL);
+	g_autoptr(GArray) joined = causes_new();
+
+	g_array_sort(causes, faster_cause_first);
+	FOR_EACH(struct cause, cause, causes) {
+		const char *heap =
+			cause->kind == CAUSE_MAPPINGS
+				? collected_heap_mapped_by(labeler, cause_row(cause, 0)->node)
+				: NULL;
+		guint after = heap ? GPOINTER_TO_UINT(g_hash_table_lookup(positions, heap)) : 0;
+		if (after) {
+			absorb(&g_array_index(joined, struct cause, after - 1), cause);
+		} else {
+			move_cause(joined, cause);
+			after = joined->len;
+			g_hash_table_insert(positions, (void *)heap, GUINT_TO_POINTER(after));
+		}
+		if (cause_at(joined, after - 1)->rows->len > 1)
+			g_array_index(joined, struct cause, after - 1).heap = heap;
+	}
+	g_array_set_size(causes, 0);
+	FOR_EACH(struct cause, cause, joined)
+		move_cause(causes, cause);
+}
+
 static int64_t rate_of_keeping(const struct process_snapshot *process,
 			       const struct stack_stats *stack)
 {
@@ -524,6 +555,13 @@ static int64_t rate_of_toucher(GHashTable *rates, struct labeler *labeler, uint3
 	return (int64_t)GPOINTER_TO_SIZE(rate);
 }
 
+/* A script's line has many stacks, and what it allocates explains only so much of their touches. */
+static void use_up_rate(GHashTable *rates, const struct label *title, int64_t bytes_per_hour)
+{
+	if (title->precedence && g_hash_table_contains(rates, title->name))
+		add_rate(rates, title->name, -bytes_per_hour);
+}
+
 /* The pages of the `known` causes are first touched too, most often by the function that got them.
  * So a stack counts only if its function is not known to grow as fast, and it fits in the gap. */
 static void find_touches(GArray *causes, const GArray *known,
@@ -544,8 +582,12 @@ static void find_touches(GArray *causes, const GArray *known,
 		if (bounded_share(left, gap) < NOTABLE_TOUCH_SHARE || rate <= 0)
 			break;
 
-		if (rate / 2 > left || rate_of_toucher(rates, labeler, touch->node) > rate / 2)
+		if (rate / 2 > left)
 			continue;
+		if (rate_of_toucher(rates, labeler, touch->node) > rate / 2) {
+			use_up_rate(rates, label_of_stack(labeler, touch->node), rate);
+			continue;
+		}
 		add_cause(causes, CAUSE_TOUCHES, labeler,
 			  (struct cause_row){ rank->index, touch->node, touch->end, rate });
 		left = bounded_rest(left, rate);
@@ -563,6 +605,7 @@ GArray *causes_find(const struct process_snapshot *process, struct labeler *labe
 	move_grouped(causes, blocks, process, labeler);
 	find_mappings(mappings, process, labeler);
 	move_grouped(causes, mappings, process, labeler);
+	join_collected_heaps(causes, labeler);
 	find_touches(touches, causes, process, labeler);
 	move_grouped(causes, touches, process, labeler);
 

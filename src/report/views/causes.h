@@ -27,6 +27,7 @@ struct cause {
 	int64_t bytes_per_hour; /* their sum */
 	uint32_t holder;	/* in the process's look, or NO_HOLDER */
 	bool is_freed;		/* as the program ended */
+	const char *heap; /* the collected heap that several rows map, which names them; or NULL */
 };
 
 static inline const struct cause *cause_at(const GArray *causes, size_t position)

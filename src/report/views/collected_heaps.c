@@ -4,6 +4,7 @@
 #include "report/look_facts.h"
 #include "report/text/wrappers.h"
 #include "snapshot/figures.h"
+#include "snapshot/pools.h"
 
 #define HEAP(name, tool)                                                                           \
 	{                                                                                          \
@@ -13,9 +14,6 @@
 #define PYMALLOC                                                                                   \
 	"those pages hold small Python objects, and any line may be first to touch one; --inject " \
 	"counts each line's own"
-
-#define ARENA_BYTES (1 << 20)
-#define OLD_ARENA_BYTES (256 << 10) /* before Python 3.10 */
 
 enum {
 	GO,
@@ -88,15 +86,7 @@ static bool is_by_interpreter(struct labeler *labeler, uint32_t node)
 	return false;
 }
 
-static bool is_python_arena(struct labeler *labeler, const struct mapping_stats *mapping)
-{
-	int64_t bytes = mapping->count > 0 ? mapping->live_bytes / mapping->count : 0;
-
-	return mapping->kind == MAPPING_ANONYMOUS &&
-	       (bytes == ARENA_BYTES || bytes == OLD_ARENA_BYTES) &&
-	       is_by_interpreter(labeler, mapping->node);
-}
-
+/* For a run with no looks, which would count those objects. */
 static bool touches_python_arenas(const struct process_snapshot *process, struct labeler *labeler,
 				  uint32_t node)
 {
@@ -105,8 +95,9 @@ static bool touches_python_arenas(const struct process_snapshot *process, struct
 	if (process->coverage.collection == COLLECTED_BY_GATE || !is_by_interpreter(labeler, node))
 		return false;
 	FOR_EACH(const struct mapping_stats, mapping, process->mappings)
-		arena_bytes = bounded_sum(
-			arena_bytes, is_python_arena(labeler, mapping) ? mapping->live_bytes : 0);
+		arena_bytes = bounded_sum(arena_bytes, mapping_is_of_arenas(process, mapping)
+							       ? mapping->live_bytes
+							       : 0);
 	FOR_EACH(const struct touch_stats, touch, process->touches)
 		touched_bytes = bounded_sum(
 			touched_bytes, trend_growth(touch->trend) > 0 ? touch->resident_bytes : 0);
@@ -119,11 +110,16 @@ bool yields_to_touches(const struct process_snapshot *process, struct labeler *l
 	int64_t touched = 0;
 
 	if (heap_of(labeler, mapping->node, mapping_signs) == NO_HEAP &&
-	    !is_python_arena(labeler, mapping))
+	    !mapping_is_of_arenas(process, mapping))
 		return false;
 	FOR_EACH(const struct touch_stats, touch, process->touches)
 		touched = bounded_sum(touched, trend_growth(touch->trend));
 	return memory_bytes_per_hour > 0 && touched > memory_bytes_per_hour / 2;
+}
+
+const char *collected_heap_mapped_by(struct labeler *labeler, uint32_t node)
+{
+	return heaps[heap_of(labeler, node, mapping_signs)].name;
 }
 
 const char *advice_on_mapping(struct labeler *labeler, uint32_t node)

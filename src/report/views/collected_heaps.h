@@ -8,6 +8,9 @@
 bool yields_to_touches(const struct process_snapshot *process, struct labeler *labeler,
 		       const struct mapping_stats *mapping, int64_t memory_bytes_per_hour);
 
+/* "V8's collected heap", or NULL if the stack maps no such heap. */
+const char *collected_heap_mapped_by(struct labeler *labeler, uint32_t node);
+
 /* What to do about a stack that maps or first touches such a heap, as a clause; else NULL. */
 const char *advice_on_mapping(struct labeler *labeler, uint32_t node);
 const char *advice_on_touch(const struct process_snapshot *process, struct labeler *labeler,

@@ -513,6 +513,16 @@ Test(answer, a_collected_heap_is_named_though_no_stack_of_it_has_a_verdict)
 	EXPECT("^Next: that is V8's .* heap snapshot");
 }
 
+Test(answer, the_mappings_of_a_collected_heap_are_one_cause)
+{
+	build_mapping(process, V8_PAGE "scavenge", 12, 3 * MIB)->trend = rising(200);
+	build_mapping(process, V8_PAGE "compact", 20, 5 * MIB)->trend = rising(400);
+	build_mapping(process, "load_table", 2, MIB)->trend = rising(50);
+
+	EXPECT("^Growing: V8's collected heap, \\+600 MiB/h in 2 stacks; mappings from "
+	       "load_table,");
+}
+
 Test(answer, javascript_leads_and_v8_is_folded)
 {
 	grow("v8::internal::Runtime_New in /usr/bin/node < alloc@node:buffer:391 in [jit] < "

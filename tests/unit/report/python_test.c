@@ -358,3 +358,17 @@ Test(python, the_journal_has_the_line_and_no_libraries_among_its_callers)
 	cr_expect_str_eq(text, "allocated in feed web.py:37 via libxml2 < <module> web.py:42");
 	plain_answer_free(plain);
 }
+
+Test(python, what_a_line_allocates_explains_only_as_much_of_its_touches)
+{
+	static const char *const touchers[] = { MALLOC(1) LOGIN, MALLOC(2) LOGIN, MALLOC(3) LOGIN };
+
+	process->memory.rss_bytes = 100 * MIB;
+	process->memory.rss_trend = (struct trend){ VERDICT_GROWING, 300 * MIB };
+	grow(LOGIN, 100);
+	for (size_t i = 0; i < G_N_ELEMENTS(touchers); i++)
+		build_touch(process, touchers[i], MIB)->trend =
+			(struct trend){ VERDICT_GROWING, 100 * MIB };
+
+	EXPECT("^Growing: pages first touched by login, web.py:22, \\+200 MiB/h in 2 stacks");
+}
