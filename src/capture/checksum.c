@@ -51,7 +51,7 @@ struct node_sums {
 
 static struct node_sums *of_nodes(const struct process_snapshot *process)
 {
-	g_autofree struct node_sums *locations = g_new(struct node_sums, process->locations->len);
+	g_autofree struct node_sums *locations = g_new0(struct node_sums, process->locations->len);
 	struct node_sums *nodes = g_new0(struct node_sums, process->nodes->len + 1);
 
 	for (guint i = 0; i < process->locations->len; i++)
