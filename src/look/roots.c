@@ -83,12 +83,19 @@ static bool is_the_c_librarys(const struct named_root *root)
 	       (root->symbol && g_str_has_prefix(root->symbol, "_IO_"));
 }
 
+/* It has Python's caches and free lists, with the addresses that objects once had. */
+static bool is_pythons_state(const struct named_root *root)
+{
+	return g_strcmp0(root->symbol, "_PyRuntime") == 0;
+}
+
 enum root_class root_class_of(const struct named_root *root)
 {
 	if (root->variable || root->label)
 		return root->python_class;
 	if (root->kind == ROOT_GLOBAL)
-		return is_the_c_librarys(root) ? CLASS_OTHER : CLASS_GLOBAL;
+		return is_the_c_librarys(root) || is_pythons_state(root) ? CLASS_OTHER
+									 : CLASS_GLOBAL;
 	return root->kind == ROOT_THREAD ? CLASS_THREAD : CLASS_OTHER;
 }
 
