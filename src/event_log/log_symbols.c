@@ -43,7 +43,8 @@ struct logged_symbol *logged_symbol_new(const struct frame *frame, const char *m
 	struct logged_symbol *logged = g_malloc(sizeof(*logged) + strlen(title) + strlen(row) + 2);
 
 	*logged = (struct logged_symbol){ .frame = *frame };
-	logged->row = strcpy(stpcpy(logged->title, title) + 1, row);
+	char *after_title = stpcpy(logged->title, title) + 1;
+	logged->row = memcpy(after_title, row, strlen(row) + 1);
 	return logged;
 }
 

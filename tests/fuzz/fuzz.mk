@@ -86,7 +86,6 @@ fuzz-short-glibc_heap: FUZZ_RUNS := 1500
 fuzz-short-capture fuzz-short-python_heap: FUZZ_RUNS := 500
 fuzz-short-split_dwarf: FUZZ_RUNS := 300
 fuzz-short-hotspot: FUZZ_RUNS := 2000
-fuzz-short-capture: FUZZ_RUNS := 500
 fuzz-short-%: $(FUZZ_OUT)/% $(FUZZ_FIXTURES)
 	$(Q)rm -rf $<.short && \
 		$(call run_fuzzer,$*,$<.short,-seed=1 -use_cmp=0 -reload=0 -runs=$(FUZZ_RUNS))

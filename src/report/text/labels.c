@@ -326,7 +326,7 @@ char *symbols_advice(const GPtrArray *modules)
 				      "give --debug-dir DIR or --debuginfod, or build with -g. ");
 	if (has_string(modules, JIT_MODULE))
 		g_string_append(text, "Code in " JIT_MODULE " gets names if the runtime writes "
-				      "/tmp/perf-PID.map: run jcmd PID Compiler.perfmap for Java, "
-				      "and start node with --perf-basic-prof.");
+				      "/tmp/perf-PID.map: start node with --perf-basic-prof "
+				      "--interpreted-frames-native-stack.");
 	return text->len ? g_strdup(g_strchomp(text->str)) : NULL;
 }

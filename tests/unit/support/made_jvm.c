@@ -81,7 +81,7 @@ static void write_class(uint8_t *memory)
 	for (uint32_t i = 0; i < sizeof(texts) / sizeof(*texts); i++) {
 		uint32_t text = TEXTS + 0x40 * i;
 		set(memory, text, TEXT_LENGTH, strlen(texts[i]));
-		strcpy((char *)memory + text + offset_of(TEXT_BODY), texts[i]);
+		memcpy(memory + text + offset_of(TEXT_BODY), texts[i], strlen(texts[i]) + 1);
 		put(memory, POOL + OBJECT_BYTES + 8 * i, text);
 	}
 	set(memory, POOL, POOL_CLASS, CLASS);
@@ -109,7 +109,7 @@ static void write_compiled(uint8_t *memory)
 {
 	const uint8_t scopes[] = { 0xff, /* serve */ 0, 2, 1, /* upload */ 1, 1, 6 };
 
-	strcpy((char *)memory + BLOB_KIND, "nmethod");
+	memcpy(memory + BLOB_KIND, "nmethod", sizeof("nmethod"));
 	set(memory, BLOB, BLOB_NAME, BLOB_KIND);
 	set(memory, BLOB, BLOB_FRAME_WORDS, MADE_JVM_FRAME_BYTES / 8);
 	set(memory, BLOB, BLOB_CODE_BEGIN, CODE);
