@@ -8,7 +8,10 @@ bench:
 	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests/e2e \
 		$(PYTHON) tests/bench/bench.py $(BENCH)
 
-bench-programs: $(addprefix $(BENCH_DIR)/,floor floor.bpf.o libstopwatch.so ring ring.bpf.o model_bench read_pages play_shape) \
+MEMRAY := $(BUILD)/versions/memray/conda-meta/history
+$(MEMRAY): CONDA_FLAGS := python=3.11
+
+bench-programs: $(MEMRAY) $(addprefix $(BENCH_DIR)/,floor floor.bpf.o libsteps.so libstopwatch.so ring ring.bpf.o model_bench read_pages play_shape) \
 	$(addprefix $(BENCH_DIR)/loops-,glibc jemalloc tcmalloc mimalloc) \
 	$(addprefix $(BENCH_DIR)/,orders channel shared_frames) \
 	$(addprefix $(WORKLOAD_DIR)/,blocks contention frames holders reach)
@@ -37,7 +40,7 @@ $(BENCH_DIR)/play_shape: tests/bench/play_shape.c $(SHAPE_SOURCES) tests/unit/pr
 		$(WORKLOAD_HEADERS)
 	$(call build_workload,$(CC) $(WORKLOAD_CFLAGS))
 
-$(BENCH_DIR)/libstopwatch.so: tests/bench/libstopwatch.c
+$(BENCH_DIR)/lib%.so: tests/bench/lib%.c
 	$(call build_workload,$(CC) $(WORKLOAD_CFLAGS) -shared -fPIC)
 
 $(BENCH_DIR)/orders: tests/bench/services/orders.cc

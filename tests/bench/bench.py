@@ -15,6 +15,7 @@ import leaks
 import looks
 import page
 import programs
+import python_objects
 import saved
 import service
 import ten_services
@@ -42,6 +43,7 @@ SECTIONS: dict[Callable[[int], None], int] = {
     inject.inject_programs: 5,
     inject.inject_instructions: 1,
     inject.inject_pause: 9,
+    python_objects.inject_python: 1,
     latency.start_and_stop: 5,
     latency.top: 10,
     saved.capture: 3,
