@@ -116,6 +116,18 @@ static void check_gate(struct checkup *checkup, struct process *process, const G
 		say(checkup, FINE, "inject", "--inject can put its gate into it");
 }
 
+static void check_pymalloc(struct checkup *checkup, const struct module *module)
+{
+	if (module->pymalloc)
+		say(checkup, FINE, "pymalloc", "--inject can wrap the tables of %s",
+		    module->file.path);
+	else if (module->hides_pymalloc)
+		say(checkup, NOTE, "pymalloc",
+		    "its tables were not found in %s, so objects of up to 512 bytes will have no "
+		    "lines",
+		    module->file.path);
+}
+
 static void check_allocators(struct checkup *checkup, const struct options *options,
 			     struct process *process)
 {
@@ -127,8 +139,11 @@ static void check_allocators(struct checkup *checkup, const struct options *opti
 	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
 
 	FOR_EACH(const struct code_range, range, ranges) {
-		if (range->module->plan && g_hash_table_add(seen, (void *)range->module))
+		if (!g_hash_table_add(seen, (void *)range->module))
+			continue;
+		if (range->module->plan)
 			check_plan(checkup, range->module);
+		check_pymalloc(checkup, range->module);
 	}
 	check_gate(checkup, process, ranges);
 }

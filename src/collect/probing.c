@@ -109,6 +109,7 @@ static int attach(struct probed_process *probed, struct error *err)
 		if (!probed->deferral)
 			small_objects_note(probed, code);
 	}
+	small_objects_check(probed);
 	probed->shared->epoch = epoch;
 	probed->seen_live_ns = clock_now_ns();
 	attachments_close(probed, old);
@@ -268,6 +269,7 @@ void probing_add(struct probed_process *probed, const struct code_range *code)
 	add_allocator(probed, code);
 	if (!probed->deferral)
 		small_objects_note(probed, code);
+	small_objects_check(probed);
 }
 
 void probing_after_exec(struct probed_process *probed, const struct exec *exec)

@@ -22,25 +22,26 @@ void small_objects_note(const struct probed_process *probed, const struct code_r
 {
 	struct probed_image *image = probed->image;
 
-	if (!code_pymalloc(code) || (image->python && image->python != code->module) ||
+	if ((!code_pymalloc(code) && !code->module->hides_pymalloc) ||
+	    (image->python && image->python != code->module) ||
 	    asks_for_other_allocator(probed->process))
 		return;
 	image->python = code->module;
 	image->pymalloc_address = code_pymalloc(code);
 	image->hides_small_objects = true;
-	small_objects_check(probed);
 }
 
 void small_objects_check(const struct probed_process *probed)
 {
 	struct probed_image *image = probed->image;
-	if (!image->python)
+	if (!image->pymalloc_address)
 		return;
 
 	AUTO(close) int memory = process_open_file(probed->process, "mem", O_RDONLY);
 	struct gate_wrapping bare = wrapping_at(image->python->pymalloc, image->pymalloc_address);
 	enum wrapping_state state = wrapping_state(&bare, memory);
-	/* Reads fail, or find something else, once it has ended or called exec. */
+	/* Reads fail once it has ended or called exec, which may be halfway through the first look.
+	 */
 	if (state != WRAPPING_NOT_LOADED && wrapping_state(&bare, memory) == state &&
 	    probed_image_is_running(probed))
 		image->hides_small_objects = state == WRAPPING_BARE;

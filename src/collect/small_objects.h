@@ -2,8 +2,8 @@
 #pragma once
 #include "collect/collector.h"
 
-/* For each range of code, once the collector has had its turn. Passes over all but CPython's. */
+/* For each range of code. It passes over all but CPython's. */
 void small_objects_note(const struct probed_process *probed, const struct code_range *code);
 
-/* Python may choose another allocator as it starts. */
+/* Once the collector has had its turn, and now and then: Python chooses its allocator late. */
 void small_objects_check(const struct probed_process *probed);

@@ -130,23 +130,29 @@ static bool is_bare(const struct gate *gate, int memory)
 	       wrapping_state(&gate->wrapping, memory) == WRAPPING_BARE;
 }
 
-bool gates_need_wrapping(const struct gates *gates, bool *misses_frees)
+bool gates_need_wrapping(const struct gates *gates)
 {
 	FOR_EACH_POINTER(const struct gate, gate, gates->installed) {
-		*misses_frees = gate->was_wrapped;
 		if (is_bare(gate, gates->memory))
 			return true;
 	}
 	return false;
 }
 
-void gates_wrap(struct gates *gates, const GArray *maps)
+bool gates_have_seen_objects(const struct gates *gates)
 {
-	FOR_EACH_POINTER(struct gate, gate, gates->installed) {
-		if (!is_bare(gate, gates->memory))
-			continue;
-		wrapping_apply(&gate->wrapping, gates->memory, maps);
-		gate->was_wrapped = true;
+	uint8_t used[GATE_COUNTER_GROUPS - GATE_FIRST_OBJECT_GROUP];
+	uint64_t offset = offsetof(struct gate_tables, used_groups[GATE_FIRST_OBJECT_GROUP]);
+
+	return !memory_read(gates->memory, gates->tables + offset, used, sizeof(used)) ||
+	       memchr(used, true, sizeof(used));
+}
+
+void gates_wrap(const struct gates *gates, const GArray *maps)
+{
+	FOR_EACH_POINTER(const struct gate, gate, gates->installed) {
+		if (is_bare(gate, gates->memory))
+			wrapping_apply(&gate->wrapping, gates->memory, maps);
 	}
 }
 

@@ -41,7 +41,6 @@ struct gate {
 	GArray *patches;	       /* struct gate_patch */
 	struct gate_wrapping wrapping; /* zeros if there is none */
 	uint64_t code_sample;
-	bool was_wrapped;
 };
 
 /* NULL unless the module's functions lead to a gate of ours now. */
@@ -50,11 +49,11 @@ const struct gate *gates_find(const struct gates *gates, uint64_t module_start);
 /* Whether calls miss a gate now, because another tracer has a probe on one of its sites. */
 bool gates_are_bypassed(const struct gates *gates);
 
-/* Whether Python has set its allocator since that was last wrapped, or had yet to. If so,
- * `misses_frees` tells whether wrappers have been in use. */
-bool gates_need_wrapping(const struct gates *gates, bool *misses_frees);
+/* Whether Python has set its allocator since that was last wrapped, or had yet to. */
+bool gates_need_wrapping(const struct gates *gates);
+bool gates_have_seen_objects(const struct gates *gates);
 int gates_wrap_again(struct gates *gates, struct error *err);
-void gates_wrap(struct gates *gates, const GArray *maps); /* the same, while it is held */
+void gates_wrap(const struct gates *gates, const GArray *maps); /* the same, while it is held */
 
 /* Restores the code and empties the tables. If the process cannot be held, it only stops the
  * sampling, and fails. */

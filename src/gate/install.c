@@ -372,10 +372,10 @@ static int map_all(const struct gate_change *change, GArray *jobs, struct error 
 static bool redirect(const struct gate_change *change, struct install_job *job)
 {
 	const GArray *patches = job->code->patches;
-	struct gate *gate = NEW(
-		struct gate, job->design.module->start, MOVE_FD(job->fd), job->code->trap_offset,
-		job->address, g_array_ref(job->code->patches), job->code->wrapping,
-		wrapping_code_sample(&job->code->wrapping, change->gates->memory), false);
+	struct gate *gate = NEW(struct gate, job->design.module->start, MOVE_FD(job->fd),
+				job->code->trap_offset, job->address,
+				g_array_ref(job->code->patches), job->code->wrapping,
+				wrapping_code_sample(&job->code->wrapping, change->gates->memory));
 	g_ptr_array_add(change->gates->installed, gate);
 
 	if (patches_apply(patches, change->gates->memory))

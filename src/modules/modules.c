@@ -223,7 +223,7 @@ static struct module *intern(struct modules *modules, struct process *process, i
 	if (!modules->options.no_python)
 		module->python = MOVE(python);
 	if (module->python && !modules->options.allocator_file)
-		module->pymalloc = pymalloc_find(&module->file);
+		module->pymalloc = pymalloc_find(&module->file, &module->hides_pymalloc);
 	g_hash_table_insert(modules->by_id, &module->key, module);
 	return used_by(modules, process, module);
 }

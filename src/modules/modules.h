@@ -29,6 +29,7 @@ struct module {
 	char *logged_build_id;	 /* set for a file that an event log names; "" if it gives none */
 	struct python_interpreter *python; /* set if it holds CPython, unless `no_python` */
 	struct pymalloc *pymalloc;	   /* likewise, if that starts with pymalloc */
+	bool hides_pymalloc;		   /* it may, but the tables were not found */
 	/* The names in a module that is no file. Except in a JIT's, an offset is a number here. */
 	struct symbol_list *symbols;
 	unsigned users;

@@ -20,7 +20,8 @@ static void count(int number __attribute__((unused)), siginfo_t *info,
 
 void steps_begin(void)
 {
-	sigaction(SIGTRAP, &(struct sigaction){ .sa_sigaction = count, .sa_flags = SA_SIGINFO }, NULL);
+	sigaction(SIGTRAP, &(struct sigaction){ .sa_sigaction = count, .sa_flags = SA_SIGINFO },
+		  NULL);
 	steps = 0;
 	__asm__ volatile("pushf\n orq $0x100, (%%rsp)\n popf" ::: "cc", "memory");
 }

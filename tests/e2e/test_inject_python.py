@@ -183,10 +183,10 @@ def assert_is_left_alone(lab: Lab, python: Python, *options: str) -> None:
     target = start(lab, python)
     before = tables(target)
     watch = lab.attach(target.pid, *SAMPLED, *options)
-    target.step("mixture")
+    target.step("native")
     assert tables(target) == before
     profile = watch.stop().profile
-    assert profile["totals"]["live_bytes"] > 1e5 and not has_notice(profile)
+    assert profile["totals"]["live_bytes"] >= 1 << 20 and not has_notice(profile)
     assert profile["allocator"] == "glibc"
 
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from harness import Lab, Workload
+from harness import HEAPWATCH, Lab, Workload
 from harness.pythons import DEBIAN12, Python
 from harness.targets import assert_refused, kill_at, try_attach, warnings_of
 
@@ -57,6 +57,9 @@ def test_killed_at_each_step(lab: Lab) -> None:
 def test_wrappers_that_were_left_are_removed(lab: Lab, options: tuple[str, ...]) -> None:
     target = Workload(lab.spawn(*DEBIAN12.command("objects.py")))
     before = tables(target)
+    if options:
+        lab.run(HEAPWATCH, "doctor", "-p", target.pid).wait_for_stdout("(?s)ok +pymalloc.*ok +inject")
+        assert tables(target) == before
     lab.attach(target.pid, "--inject").process.kill()
     target.step("calls", "keep 10000")
     assert tables(target) != before

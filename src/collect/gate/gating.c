@@ -109,7 +109,10 @@ static bool is_bypassed(const struct probed_process *probed)
 
 static bool has_lost_pymalloc(const struct probed_process *probed, bool *misses_frees)
 {
-	return probed->state && gates_need_wrapping(probed->state, misses_frees);
+	if (!probed->state || !gates_need_wrapping(probed->state))
+		return false;
+	*misses_frees = gates_have_seen_objects(probed->state);
+	return true;
 }
 
 static int regain_pymalloc(const struct probed_process *probed, struct error *err)

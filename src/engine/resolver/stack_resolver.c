@@ -116,7 +116,7 @@ static enum code_change add_code(struct stack_resolver *stacks, const struct cod
 	if (change == CODE_REPLACED)
 		raise_generation(stacks);
 	if (change != CODE_KNOWN &&
-	    (range->module->plan || range->module->plan_failure || range->module->pymalloc))
+	    (range->module->plan || range->module->plan_failure || range->module->python))
 		control_post(stacks->parts->control,
 			     (struct control_message){ CONTROL_MAPPED_ALLOCATOR, stacks->image.id,
 						       .code = *range });

@@ -153,7 +153,7 @@ static void find_data(const struct elf_file *elf, struct pymalloc *found)
 	}
 }
 
-struct pymalloc *pymalloc_find(const struct module_file *file)
+struct pymalloc *pymalloc_find(const struct module_file *file, bool *is_hidden)
 {
 	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(file);
 	struct python_build build;
@@ -163,12 +163,13 @@ struct pymalloc *pymalloc_find(const struct module_file *file)
 	bool is_old = build.minor < FIRST_MINOR_WITH_RUNTIME_TABLES;
 	struct table_places at = is_old ? places_in_code(elf) : places_in_runtime(elf, build.minor);
 	uint64_t raw[TABLE_WORDS], memory[TABLE_WORDS], object[TABLE_WORDS], arena[ARENA_WORDS];
+	*is_hidden = !read_table(elf, at.raw, raw, TABLE_WORDS) ||
+		     !read_table(elf, at.memory, memory, TABLE_WORDS) ||
+		     !read_table(elf, at.object, object, TABLE_WORDS) ||
+		     !read_table(elf, at.arena, arena, ARENA_WORDS) ||
+		     memcmp(memory, object, sizeof(object)) != 0;
 	/* A build without pymalloc has the raw functions in all three. */
-	if (!read_table(elf, at.raw, raw, TABLE_WORDS) ||
-	    !read_table(elf, at.memory, memory, TABLE_WORDS) ||
-	    !read_table(elf, at.object, object, TABLE_WORDS) ||
-	    !read_table(elf, at.arena, arena, ARENA_WORDS) ||
-	    memcmp(memory, object, sizeof(object)) != 0 || memcmp(raw, object, sizeof(raw)) == 0)
+	if (*is_hidden || memcmp(raw, object, sizeof(raw)) == 0)
 		return NULL;
 
 	struct pymalloc found = { .tables = { at.memory, at.object },

@@ -2,6 +2,7 @@
  * The compiler inlines pymalloc behind tests of those pointers, so probes on its functions see few
  * of its calls. Addresses are the file's own. */
 #pragma once
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "symbols/module_file.h"
@@ -31,5 +32,6 @@ struct pymalloc {
 	bool has_one_gil;		     /* so only one thread at a time is in pymalloc */
 };
 
-/* NULL unless the file is a supported CPython that starts with pymalloc. Release it with g_free. */
-struct pymalloc *pymalloc_find(const struct module_file *file);
+/* NULL unless the file is a supported CPython that starts with pymalloc. Release it with g_free.
+ * Sets `is_hidden` for a supported one whose tables cannot be found. */
+struct pymalloc *pymalloc_find(const struct module_file *file, bool *is_hidden);

@@ -121,13 +121,17 @@ def keep(count: int) -> None:
     accounts["keep"] = {"live_bytes": count * sys.getsizeof(bytes(300))}
 
 
+def native() -> None:
+    ctypes.CDLL(None).malloc(1 << 20)
+
+
 def drop() -> None:
     kept.clear()
 
 
 class Order:
     def __init__(self, number: int) -> None:
-        self.number = number + 1000
+        self.name = f"order {number}"
 
 
 def grow(count: int) -> bytearray:
