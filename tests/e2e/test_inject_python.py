@@ -9,7 +9,7 @@ import pytest
 
 from harness import Json, Lab, Ledger, Profile, Watch, Workload, functions
 from harness.pythons import DEBIAN12, Python, launched_profile
-from harness.targets import wait_for_new_probes, warnings_of
+from harness.targets import answering_pid, wait_for_new_probes, wait_for_probes, warnings_of
 
 EVERY_BLOCK = ("--inject", "--sample-bytes", "1")
 SAMPLE_BYTES = 8 << 10
@@ -205,7 +205,7 @@ def test_a_child_inherits_the_wrappers_and_loses_them(lab: Lab, options: tuple[s
     watch = lab.attach(target.pid, *SAMPLED, *options)
     target.step("fork")
     if options:
-        watch.process.wait_for_stderr("(?s)attached.*attached")
+        wait_for_probes(watch, answering_pid(target))
     assert is_wrapped(target)
     ledger = target.step(f"keep {KEPT}")
 
@@ -232,8 +232,16 @@ def test_an_exec_is_wrapped_anew(lab: Lab) -> None:
     "env, is_told", [({}, True), ({"PYTHONMALLOC": "malloc"}, False)], ids=["pymalloc", "malloc"]
 )
 def test_probes_say_what_they_miss(lab: Lab, env: dict[str, str], is_told: bool) -> None:
-    """Also of a run that is over before heapwatch looks again. The notice fails nothing."""
+    """Also of a run that is over before heapwatch looks again."""
     command = DEBIAN12.argv("-Sc", "pass")
     result = lab.launch(command, "--sample-bytes", "8k", env=env)
     assert has_notice(result.profile) == is_told
     assert ("--inject gives their lines" in " ".join(result.stderr.split())) == is_told
+
+
+def test_merged_processes_say_it_once(lab: Lab) -> None:
+    first, second = start(lab, DEBIAN12), start(lab, DEBIAN12)
+    watch = lab.attach(first.pid, "-p", second.pid, "--merge", "--no-inspect")
+    wait_for_probes(watch, second.pid)
+    warnings = watch.stop().profile["quality"]["warnings"]
+    assert [warning.index(NOTICE) for warning in warnings if NOTICE in warning] == [0]

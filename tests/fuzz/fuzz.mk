@@ -64,8 +64,8 @@ FUZZ_FIXTURES += $(FUZZ_OUT)/fixtures/split4.dwp
 $(FUZZ_OUT)/fixtures/split4.dwp: $(FUZZ_OUT)/fixtures/split4.so
 	$(Q)dwp -o $@ $<-scattered.dwo
 $(eval $(call fuzz_fixture,allocator.so,tests/fuzz/fixtures/allocator.c,-s -fno-builtin))
-$(eval $(call fuzz_fixture,python3.11.so,tests/fuzz/fixtures/interpreter.c,-s))
-$(eval $(call fuzz_fixture,python3.12.so,tests/fuzz/fixtures/interpreter.c,-s -DMINOR=12))
+$(eval $(call fuzz_fixture,python3.11.so,tests/fuzz/fixtures/interpreter.c,-DMINOR=11))
+$(eval $(call fuzz_fixture,python3.12.so,tests/fuzz/fixtures/interpreter.c,-DMINOR=12))
 
 # $(call run_fuzzer,NAME,CORPUS,OPTIONS) prints one line, or the log's end if an input fails.
 run_fuzzer = rm -rf $(FUZZ_OUT)/$(1).seeds && mkdir -p $(2) && \

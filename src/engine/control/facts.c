@@ -11,12 +11,30 @@
 /* Under --merge, every worker of a pool would otherwise say the same. */
 #define PROCESSES_WITH_WARNINGS 5
 
+/* These are true of every process of a program, so one that stands for all names none. */
+static void move_shared_warnings(GArray *own, GArray *all)
+{
+	for (guint i = 0; i < own->len;) {
+		const struct warning *warning = warning_at(own, i);
+		if (warning->kind != WARNING_SMALL_OBJECTS &&
+		    warning->kind != WARNING_UNKNOWN_PYTHON) {
+			i++;
+			continue;
+		}
+		if (!warnings_have(all, warning))
+			warnings_add_copy(all, warning);
+		g_array_remove_index(own, i);
+	}
+}
+
 static void add_warnings(const GPtrArray *images, const struct engine_options *options, GArray *all)
 {
 	guint processes = 0;
 
 	FOR_EACH_POINTER(const struct image_facts, image, images) {
 		g_autoptr(GArray) own = image_warnings(image, options);
+		if (images->len > 1)
+			move_shared_warnings(own, all);
 		if (!own->len || ++processes > PROCESSES_WITH_WARNINGS)
 			continue;
 		if (images->len == 1)
