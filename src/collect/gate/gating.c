@@ -57,6 +57,14 @@ static void hide_tables(void *context, struct span tables)
 	faults->own_end = tables.end;
 }
 
+/* The kernel reported each while its file was empty, and stacks are unwound by what is in that. */
+static void announce_gates(struct probed_process *probed)
+{
+	g_autoptr(GArray) ranges = modules_scan(probed->parts->modules, probed->process);
+	if (probed_image_is_running(probed))
+		probed->on_code(probed, ranges);
+}
+
 /* It is no failure if the process is about to call exec, or has just done so. The next program's
  * allocators are reported when they are mapped. */
 static int install(struct probed_process *probed, struct error *err)
@@ -79,6 +87,8 @@ static int install(struct probed_process *probed, struct error *err)
 	ebpf_set_restored(probed->parts->ebpf, probed->pid, false);
 	int rc = gates_install(probed->state, modules, err);
 	show_pause(probed, "install");
+	if (rc == 0)
+		announce_gates(probed);
 	if (rc == -EINPROGRESS)
 		rc = deferral_begin(probed, err);
 	return rc == -ESTALE || !probed_image_is_running(probed) ? 0 : rc;
