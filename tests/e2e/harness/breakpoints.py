@@ -10,7 +10,8 @@ PAGE = 4096
 def live_thread(pid: int) -> int:
     """Once the main thread has left, only the others show the process's memory."""
     tids = sorted(int(task.name) for task in Path(f"/proc/{pid}/task").iterdir())
-    return next(tid for tid in tids if Path(f"/proc/{tid}/maps").read_text())
+    # Once ids have wrapped around, a thread that is about to end can have the lowest.
+    return next(tid for tid in (pid, *tids) if Path(f"/proc/{tid}/maps").read_text())
 
 
 def changed_code(pid: int) -> dict[str, int]:
