@@ -157,10 +157,11 @@ bool go_table_function(const struct go_table *table, uint64_t index, struct go_f
 		bytes_from(table->functions, number_at(table->functions, 8 * index + 4));
 	const char *name =
 		string_at(table->names, number_at(record, offsetof(struct go_record, name)));
-	if (record.size < table->format->record_bytes || !name)
+	uint8_t flags;
+	if (record.size < table->format->record_bytes || !name ||
+	    !bytes_copy(record, table->format->record_bytes - 3, &flags, sizeof(flags)))
 		return false;
 
-	uint8_t flags = record.data[table->format->record_bytes - 3];
 	*out = (struct go_function){
 		.name = name,
 		.span = { function_start(table, index), function_start(table, index + 1) },
@@ -245,7 +246,8 @@ static bool find_inlined(const struct go_table *table, const struct go_function 
 {
 	const struct go_format *format = table->format;
 	uint64_t tables = number_at(function->record, offsetof(struct go_record, table_count));
-	uint8_t data_count = function->record.data[format->record_bytes - 1];
+	uint8_t data_count = 0;
+	bytes_copy(function->record, format->record_bytes - 1, &data_count, sizeof(data_count));
 	if (tables <= INLINED_TABLE || data_count <= INLINED_DATA)
 		return false;
 

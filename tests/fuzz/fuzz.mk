@@ -52,7 +52,7 @@ $(FUZZ_OUT)/fixtures/$(1): $(2) tests/fuzz/fuzz.mk
 		-Wl,-z,max-page-size=16,-z,common-page-size=16 -ffile-prefix-map="$$$$PWD"=. \
 		$(3) -o $$@ $$<
 endef
-$(eval $(call fuzz_fixture,frames.so,$(SYMBOLS_IN)/frames.s,-s -e no_cfi))
+$(eval $(call fuzz_fixture,frames.so,$(SYMBOLS_IN)/frames.s,-s -e no_cfi -Xlinker --no-as-needed -lc))
 $(eval $(call fuzz_fixture,bare.so,$(SYMBOLS_IN)/bare.s,-s))
 $(eval $(call fuzz_fixture,go_table.so,$(SYMBOLS_IN)/go_table.s,-s))
 $(eval $(call fuzz_fixture,realigned.so,$(SYMBOLS_IN)/realigned.c,-s -Xlinker --no-eh-frame-hdr))

@@ -53,7 +53,8 @@ FRAME static void handle(int number)
 
 FRAME static void interrupt(void)
 {
-	REQUIRE(signal(SIGUSR1, handle) != SIG_ERR && raise(SIGUSR1) == 0);
+	struct sigaction action = { .sa_handler = handle };
+	REQUIRE(sigaction(SIGUSR1, &action, NULL) == 0 && raise(SIGUSR1) == 0);
 }
 
 FRAME static void map_and_fill(void)

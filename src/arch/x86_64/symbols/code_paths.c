@@ -144,11 +144,14 @@ static bool advance_path(struct path_search *search, struct code_path path)
 
 static bool run_search(struct path_search search, uint64_t start)
 {
-	g_autoptr(GHashTable) seen = search.seen = g_hash_table_new(NULL, NULL);
-	g_autoptr(GArray) ready = search.ready = ARRAY_OF(struct code_path);
-	g_autoptr(GArray) doubtful = search.doubtful = ARRAY_OF(struct code_path);
+	g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+	g_autoptr(GArray) ready = ARRAY_OF(struct code_path);
+	g_autoptr(GArray) doubtful = ARRAY_OF(struct code_path);
 	struct code_path path = { start, .state = frame_state_first() };
 
+	search.seen = seen;
+	search.ready = ready;
+	search.doubtful = doubtful;
 	for (guint taken = 0; *search.budget > 0;) {
 		if (advance_path(&search, path))
 			return true;
