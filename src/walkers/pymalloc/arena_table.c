@@ -26,7 +26,7 @@ struct arena_entry {
 	uint64_t previous;
 };
 
-struct arena_search {
+struct pool_search {
 	struct memory_view *memory;
 	uint64_t like_until; /* the end of the latest row of words that may be the lists */
 	unsigned like_words;
@@ -46,7 +46,7 @@ static uint64_t head_of(uint64_t links)
 	return links - offsetof(struct pool_header, next);
 }
 
-static bool find_listed_pool(struct arena_search *search, uint64_t lists)
+static bool find_listed_pool(struct pool_search *search, uint64_t lists)
 {
 	for (unsigned size_class = 0; size_class < POOL_CLASSES; size_class++) {
 		uint64_t links = lists + 2 * sizeof(uint64_t) * size_class;
@@ -64,7 +64,7 @@ static bool find_listed_pool(struct arena_search *search, uint64_t lists)
 
 static bool test_lists(void *context, uint64_t address, uint64_t word)
 {
-	struct arena_search *search = context;
+	struct pool_search *search = context;
 
 	if (word % SMALL_POOL_BYTES && word != head_of(address) &&
 	    word != head_of(address - sizeof(word)))
@@ -94,7 +94,7 @@ static bool parse_entry(const struct arena_entry *entry, uint32_t index, uint32_
 
 static bool test_table(void *context, uint64_t address G_GNUC_UNUSED, uint64_t word)
 {
-	struct arena_search *search = context;
+	struct pool_search *search = context;
 	uint32_t index = search->header.arena_index;
 	struct arena_entry entry;
 	struct pool_arena arena;
@@ -109,7 +109,7 @@ static bool test_table(void *context, uint64_t address G_GNUC_UNUSED, uint64_t w
 }
 
 /* The table's address is mostly soon after the lists. */
-static bool find_table(struct arena_search *search)
+static bool find_table(struct pool_search *search)
 {
 	struct span data = search->data = module_data_around(search->memory, search->lists);
 	struct span after = { search->lists, MIN(data.end, search->lists + SEARCHED_BYTES) };
@@ -132,7 +132,7 @@ static bool is_mapped_arena(const struct memory_view *memory, const struct pool_
 }
 
 /* Returns how many of these entries make sense. */
-static uint32_t read_entries(const struct arena_search *search, uint32_t first, uint32_t end,
+static uint32_t read_entries(const struct pool_search *search, uint32_t first, uint32_t end,
 			     GArray *arenas)
 {
 	g_autofree struct arena_entry *entries = g_new(struct arena_entry, end - first);
@@ -158,7 +158,7 @@ static uint32_t read_entries(const struct arena_search *search, uint32_t first, 
 }
 
 /* Its length is in a variable that nothing tells from others, so it ends where its shape does. */
-static void read_table(const struct arena_search *search, GArray *arenas)
+static void read_table(const struct pool_search *search, GArray *arenas)
 {
 	for (uint32_t first = 0, end = FIRST_ENTRIES; end <= MOST_ENTRIES; first = end, end *= 2) {
 		if (read_entries(search, first, end, arenas) < (end - first) / 2)
@@ -169,7 +169,7 @@ static void read_table(const struct arena_search *search, GArray *arenas)
 GArray *pool_arenas_find(struct memory_view *memory)
 {
 	GArray *arenas = ARRAY_OF(struct pool_arena);
-	struct arena_search search = { .memory = memory };
+	struct pool_search search = { .memory = memory };
 
 	FOR_EACH(const struct map_entry, region, memory->regions) {
 		struct span rest = { region->start,
