@@ -35,6 +35,7 @@ console.log("ready");
 
 def only_stack(profile: Profile, size: int, through: str = "") -> Json:
     """A runtime's own blocks may have that size too, but do not come through the function."""
+    stack: Json
     [stack] = [
         stack
         for stack in profile["stacks"]
