@@ -31,7 +31,7 @@ LIBS := $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lZydis -liberty -lm 
 BPF_CFLAGS := -target bpf -mcpu=v3 -O2 -g -std=gnu11 -Wall -Wextra $(if $(WERROR),-Werror) \
 	-D__TARGET_ARCH_x86 $(SHARED_INCLUDES) -Ibpf -Ibpf/arch/$(ARCH) -Ivmlinux/$(ARCH) \
 	-idirafter /usr/include/$(ARCH)-linux-gnu
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZE := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 # The gate's inside runs in the target, and gate.mk builds it.
 SOURCES := $(sort $(shell find src/* -name '*.c' ! -path '*/inside/*' \
@@ -85,10 +85,10 @@ check:
 	$(Q)scripts/packages.sh install build check
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 all workloads
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 --keep-going --output-sync e2e in-background \
-		E2E='-n 2 --dist loadfile -m "not vm_only and not last and not versions"'
+		E2E='-n 4 --dist loadfile -m "not vm_only and not last and not versions"'
 	$(Q)$(MAKE) $(SUBMAKE_FLAGS) WERROR=1 e2e E2E='-m "last and not vm_only and not versions"'
 
-# The end-to-end tests mostly wait, so two run at once, and the rest takes the time that they leave.
+# The end-to-end tests wait half of the time, so four run at once, and the rest takes the time that they leave.
 in-background:
 	$(Q)nice -n 19 $(MAKE) $(SUBMAKE_FLAGS) quick-lint unit
 

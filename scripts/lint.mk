@@ -38,9 +38,12 @@ $(LINT)/python: $(PYTHON_FILES)
 	$(Q)$(PYTHON) -m pyflakes $(PYTHON_FILES)
 	@mkdir -p $(@D) && touch $@
 
+# It can find nothing in C, and clang-tidy 14 would spend a tenth of its matching on it.
+NOT_FOR_C := --checks=-misc-unused-using-decls
+
 # clang-tidy counts the warnings it hides even when quiet, so its output is shown only on failure.
 $(LINT)/%.tidy: % .clang-tidy tests/.clang-tidy | $(SKELETONS)
 	$(call say,TIDY,$<)
 	@mkdir -p $(@D)
 	$(Q)$(CLANG) $(call tidy_flags,$<) -MM -MP -MT $@ -MF $@.d $<
-	$(Q)clang-tidy --quiet $< -- $(call tidy_flags,$<) >$@ 2>&1 || { cat $@; exit 1; }
+	$(Q)clang-tidy --quiet $(if $(filter %.c,$<),$(NOT_FOR_C)) $< -- $(call tidy_flags,$<) >$@ 2>&1 || { cat $@; exit 1; }

@@ -14,4 +14,4 @@ $(BUILD)/versions/%/conda-meta/history:
 
 .PHONY: check-versions
 check-versions: $(BUILD)/heapwatch workloads $(VERSIONS)
-	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/e2e -m versions $(E2E)
+	$(Q)HEAPWATCH_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest tests/e2e -m versions -n 2 $(E2E)

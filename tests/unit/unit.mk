@@ -8,6 +8,9 @@ $(BUILD)/asan/%.o: %.c
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(PROJECT_CFLAGS) -Itests/unit $(SANITIZE) -MMD -MP -c -o $@ $<
 
+# Optimizing Criterion's macros takes longer than running them.
+$(BUILD)/asan/%_test.o: private SANITIZE += -O0
+
 $(BUILD)/asan/heapwatch.a: $(TESTED_SOURCES:%.c=$(BUILD)/asan/%.o)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 

@@ -11,11 +11,17 @@ check-kernels:
 # 6.1 has only perf links, so 6.12 leaves those to it.
 check-kernel-6.12: KINDS := -k 'not perf or perf_map'
 
+# A guest cannot write here, and would take long to compile the tests, so the host does it first.
+# Any error in them is the guest's to report.
+GUEST_PYTEST = env HEAPWATCH_BUILD=$(abspath $(BUILD)) \
+	PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/vm/bytecode $(filter-out -B,$(PYTHON)) -m pytest tests/e2e
+
 # Debian's default, voluntary preemption, would hide races between runs of a BPF program.
 # Compaction is off as in .ci/run.
 $(KERNEL_CHECKS): check-kernel-%: $(BUILD)/heapwatch workloads
 	$(call say,VM,"Linux $*")
+	$(Q)$(GUEST_PYTEST) --collect-only >/dev/null || true
 	$(Q)VM_APPEND='preempt=full sysctl.vm.compaction_proactiveness=0' VM_TIMEOUT=1800 \
 		scripts/vm-run $* \
-		env CI=$(CI) HEAPWATCH_BUILD=$(abspath $(BUILD)) HEAPWATCH_TIME_SCALE=10 \
-		HEAPWATCH_ROUNDS=2 $(PYTHON) -m pytest tests/e2e -m '(vm or vm_only) and not versions' $(KINDS) $(E2E)
+		env CI=$(CI) HEAPWATCH_TIME_SCALE=10 HEAPWATCH_ROUNDS=2 \
+		$(GUEST_PYTEST) -m '(vm or vm_only) and not versions' $(KINDS) $(E2E)
