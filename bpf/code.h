@@ -57,11 +57,13 @@ static __always_inline __u64 modified_ns(struct inode *inode)
 	return BPF_CORE_READ(time, tv_sec) * 1000000000 + BPF_CORE_READ(time, tv_nsec);
 }
 
-/* The range is already in thread->code. */
-static __noinline void send_code(const struct caller *caller, struct thread_scratch *thread,
-				 struct file *file)
+/* Global, so that its loops are verified once. The file's address must then be a plain number. */
+__noinline int send_file(struct hw_code_record *code, __u64 file_address, __u32 pid)
 {
-	struct hw_code_record *code = &thread->code;
+	if (!code)
+		return false;
+
+	struct file *file = (struct file *)file_address;
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct inode *inode = BPF_CORE_READ(file, f_inode);
 	struct path_walk walk = {
@@ -71,18 +73,26 @@ static __noinline void send_code(const struct caller *caller, struct thread_scra
 		.root = BPF_CORE_READ(task, fs, root.dentry),
 	};
 
-	code->header = header_for(caller, HW_CODE, bpf_ktime_get_ns());
 	code->file.inode = BPF_CORE_READ(inode, i_ino);
 	code->file.size_bytes = BPF_CORE_READ(inode, i_size);
 	code->file.modified_ns = modified_ns(inode);
-	guard_mapping(caller->target->pid, code);
+	guard_mapping(pid, code);
 	code->names_bytes = 0;
 	bpf_loop(MAX_PATH_PARTS, climb, &walk, 0);
 
 	__u64 used = code->names_bytes;
-	if (used > sizeof(code->names) ||
-	    bpf_ringbuf_output(own_ring(), code, offsetof(struct hw_code_record, names) + used,
-			       wake_if(HW_NAPPING)))
+	if (used > sizeof(code->names))
+		return false;
+	return bpf_ringbuf_output(own_ring(), code, offsetof(struct hw_code_record, names) + used,
+				  wake_if(HW_NAPPING)) == 0;
+}
+
+/* The range is already in thread->code. */
+static __always_inline void send_code(const struct caller *caller, struct thread_scratch *thread,
+				      struct file *file)
+{
+	thread->code.header = header_for(caller, HW_CODE, bpf_ktime_get_ns());
+	if (!send_file(&thread->code, (__u64)file, caller->target->pid))
 		count(&losses(caller)->dropped_mappings);
 }
 

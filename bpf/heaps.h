@@ -155,13 +155,20 @@ static __always_inline enum control decode_mib(struct heap_state *state, __u64 l
 	return in_version_5 || (mib[0] == 6 && mib[2] == 2) ? CONTROL_EMPTY : CONTROL_OTHER;
 }
 
+/* Global, so that it is verified once. */
+__noinline int decode_control(struct heap_state *state, int has_name)
+{
+	if (!state)
+		return CONTROL_OTHER;
+	return has_name ? decode_name(state) : decode_mib(state, state->second);
+}
+
 /* Acts as if the call will succeed. */
 static __noinline void begin_control(const struct caller *caller, struct thread_scratch *thread,
 				     enum hw_heap_call call)
 {
 	struct heap_state *state = &thread->heaps;
-	enum control control = call == HW_HEAP_CALL_MALLCTL ? decode_name(state)
-							    : decode_mib(state, state->second);
+	enum control control = decode_control(state, call == HW_HEAP_CALL_MALLCTL);
 	state->control = control;
 
 	if (control == CONTROL_EMPTY && state->arena + 1 < HW_ARENA_LIMIT && !state->new_value) {
