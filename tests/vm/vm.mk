@@ -13,7 +13,7 @@ check-kernel-6.12: KINDS := -k 'not perf or perf_map'
 
 # A guest cannot write here, and would take long to compile the tests, so the host does it first.
 # Any error in them is the guest's to report.
-GUEST_PYTEST = env HEAPWATCH_BUILD=$(abspath $(BUILD)) \
+GUEST_PYTEST = env -u PYTHONDONTWRITEBYTECODE HEAPWATCH_BUILD=$(abspath $(BUILD)) \
 	PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/vm/bytecode $(filter-out -B,$(PYTHON)) -m pytest tests/e2e
 
 # Debian's default, voluntary preemption, would hide races between runs of a BPF program.
