@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "gate/wrappers.h"
 #include "gate/wrapping.h"
 
 static const uint8_t inside[] = {
@@ -54,7 +55,7 @@ static void emit_wrapping(struct stub_writer *writer, const struct gate_module *
 		wrapping_at(pymalloc, gate_module_address(module, pymalloc->malloc_file_offset));
 	wrapping->code_start = module->start;
 	wrapping->code_end = module->end;
-	stub_emit_wrappers(writer, pymalloc->has_one_gil, wrapping);
+	wrappers_emit(writer, pymalloc->has_one_gil, wrapping);
 
 	emit_padding(&writer->out, STUB_ALIGNMENT);
 	writer->header.wrapping = writer->out.bytes->len;

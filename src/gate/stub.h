@@ -19,7 +19,3 @@ struct stub_writer {
 
 /* False if the function's first instructions cannot be copied. */
 bool stub_emit(struct stub_writer *writer, const struct redirect *function);
-
-/* Emits a wrapper for each of the `originals`, and sets `wrappers`. */
-void stub_emit_wrappers(struct stub_writer *writer, bool has_one_gil,
-			struct gate_wrapping *wrapping);

@@ -5,70 +5,9 @@
 
 #include "allocators/instruction.h"
 #include "gate/relocate.h"
-#include "machine/registers.h"
-#include "runtimes/python/pymalloc.h"
+#include "gate/stub_parts.h"
 
 _Static_assert(sizeof(struct gate_pending) % 16 == 8, "with a return address, it keeps alignment");
-
-enum opcode {
-	ADD_FROM = 0x03,
-	SUBTRACT_WITH_BORROW = 0x19,
-	SUBTRACT = 0x29,
-	COMPARE_WITH = 0x39,
-	MULTIPLY_BY_CONSTANT = 0x69,
-	BYTE_AND_CONSTANT = 0x80,
-	WORD_AND_BYTE_CONSTANT = 0x83,
-	LOAD = 0x8b,
-	LOAD_ADDRESS = 0x8d,
-	SHIFT = 0xc1,
-	SET_CONSTANT = 0xc7,
-};
-
-/* In the place of a register, for the opcodes that take a constant. */
-enum {
-	LEFT = 4,
-	RIGHT = 5,
-	COMPARING = 7
-};
-
-static void emit_prefix(struct emitter *out, bool is_wide, uint8_t reg, uint8_t base)
-{
-	if (is_wide || (reg | base) >> 3)
-		EMIT(out, 0x40 | is_wide << 3 | reg >> 3 << 2 | base >> 3);
-}
-
-static uint8_t operands(uint8_t mode, uint8_t reg, uint8_t base)
-{
-	return mode << 6 | (reg & 7) << 3 | (base & 7);
-}
-
-static void emit_on_register(struct emitter *out, bool is_wide, enum opcode opcode, uint8_t reg,
-			     uint8_t other)
-{
-	emit_prefix(out, is_wide, reg, other);
-	EMIT(out, opcode, operands(3, reg, other));
-}
-
-static void emit_on_memory(struct emitter *out, enum opcode opcode, uint8_t reg, uint8_t base,
-			   int32_t offset)
-{
-	bool is_near = offset == (int8_t)offset;
-
-	emit_prefix(out, opcode != BYTE_AND_CONSTANT, reg, base);
-	EMIT(out, opcode, operands(is_near ? 1 : 2, reg, base));
-	if ((base & 7) == RSP)
-		EMIT(out, 0x24);
-	if (is_near)
-		EMIT(out, offset);
-	else
-		emit_32(out, offset);
-}
-
-static void emit_header_sum(struct emitter *out, uint8_t reg, size_t field)
-{
-	emit_prefix(out, true, reg, 0);
-	EMIT_TO(out, out->base + field, ADD_FROM, operands(0, reg, 5));
-}
 
 static void emit_pop(struct emitter *out, uint8_t reg)
 {
@@ -110,14 +49,7 @@ static void emit_undo(struct emitter *out, const struct redirect *function)
 	}
 }
 
-/* The jumps that leave the fast path; 0 for those that a stub does not have. */
-struct stub_exits {
-	guint near_sample, maybe_sampled, not_home, run_out, overdrawn;
-	uint64_t after_filter; /* the address at which a block that is not sampled goes on */
-};
-
-/* Sets the zero flag if the block is not sampled. */
-static void emit_filter_lookup(struct emitter *out, const struct redirect *function)
+void emit_filter_lookup(struct emitter *out, const struct redirect *function)
 {
 	uint8_t place = function->scratch[0];
 
@@ -131,17 +63,16 @@ static void emit_filter_lookup(struct emitter *out, const struct redirect *funct
 	restore_scratch(out, function, 1);
 }
 
-static void emit_filter_test(struct emitter *out, const struct redirect *function,
-			     struct stub_exits *exits)
+void emit_filter_test(struct emitter *out, const struct redirect *function,
+		      struct stub_exits *exits)
 {
 	emit_filter_lookup(out, function);
 	exits->near_sample = EMIT_FORWARD(out, 0x0f, 0x85); /* jnz */
 	exits->after_filter = emit_address(out);
 }
 
-/* Out of line. It falls through if the block may be sampled. */
-static void emit_fine_filter_test(struct emitter *out, const struct redirect *function,
-				  const struct stub_exits *exits)
+void emit_fine_filter_test(struct emitter *out, const struct redirect *function,
+			   const struct stub_exits *exits)
 {
 	uint8_t place = function->scratch[0];
 
@@ -269,7 +200,7 @@ static void emit_routine_call(struct emitter *out, uint32_t routine, union gate_
 	EMIT_TO(out, out->base + routine, 0xe8); /* call */
 }
 
-static union gate_call call_of(const struct redirect *function, bool counted)
+union gate_call gate_call_of(const struct redirect *function, bool counted)
 {
 	union gate_call call = { .word = 0 };
 	call.kind = function->call;
@@ -283,7 +214,7 @@ static union gate_call call_of(const struct redirect *function, bool counted)
 	return call;
 }
 
-static void emit_slow_path(struct stub_writer *writer, union gate_call call, uint64_t original)
+void emit_slow_path(struct stub_writer *writer, union gate_call call, uint64_t original)
 {
 	struct emitter *out = &writer->out;
 	bool throws = call.kind == HW_CALL_NEW;
@@ -334,7 +265,7 @@ static void emit_exits(struct stub_writer *writer, const struct redirect *functi
 			emit_arrive(out, exits->run_out);
 		if (function->resume)
 			emit_undo(out, function);
-		emit_slow_path(writer, call_of(function, counted), original);
+		emit_slow_path(writer, gate_call_of(function, counted), original);
 	}
 }
 
@@ -377,102 +308,4 @@ bool stub_emit(struct stub_writer *writer, const struct redirect *function)
 		return false;
 	emit_exits(writer, function, &exits, original);
 	return true;
-}
-
-/* Leaves in rax what the counter's address exceeds that of the first object counter by, plus the
- * header's `counters`. */
-static void emit_object_counter(struct emitter *out, bool has_one_gil)
-{
-	if (has_one_gil) {
-		EMIT_TO(out, out->base + offsetof(struct gate_header, counters), 0x48, LOAD, 0x05);
-		return;
-	}
-	/* The thread pointer's low 16 bits tell little. */
-	EMIT(out, 0x64, MULTIPLY_BY_CONSTANT, 0x04, 0x25, 2, 0, 0, 0); /* imul $, %fs:2, %eax */
-	emit_32(out, GATE_THREAD_FACTOR);
-	EMIT(out, 0x25); /* and $, %eax */
-	emit_32(out, (GATE_OBJECT_COUNTERS - 1) << GATE_COUNTER_SHIFT);
-	emit_header_sum(out, RAX, offsetof(struct gate_header, counters));
-}
-
-/* Blocks of every size are counted down, which saves a test. The slow path tells them apart. */
-static void emit_object_countdown(struct emitter *out, const struct redirect *function,
-				  bool has_one_gil, uint64_t original)
-{
-	uint8_t size = function->count ? RCX : function->size_in;
-
-	if (function->count)
-		EMIT(out, 0x48, 0x89, 0xf1, 0x48, 0x0f, 0xaf, 0xca); /* rcx = rsi * rdx */
-	emit_object_counter(out, has_one_gil);
-	emit_on_memory(out, SUBTRACT, size, RAX, 1 << GATE_COUNTER_BITS << GATE_COUNTER_SHIFT);
-	EMIT_TO(out, original, 0x0f, 0x8f); /* jg */
-}
-
-static void emit_wrapper_exit(struct stub_writer *writer, const struct redirect *function,
-			      bool counted, uint64_t original)
-{
-	union gate_call call = call_of(function, counted);
-	call.wraps = true;
-	emit_slow_path(writer, call, original);
-}
-
-static void emit_wrapper(struct stub_writer *writer, const struct redirect *function,
-			 bool has_one_gil, uint64_t original)
-{
-	struct emitter *out = &writer->out;
-	struct stub_exits exits = { .after_filter = original };
-
-	if (function->call == HW_CALL_FREE) {
-		emit_filter_lookup(out, function);
-		EMIT_TO(out, original, 0x0f, 0x84); /* jz */
-	} else {
-		if (function->pointer)
-			emit_filter_test(out, function, &exits);
-		emit_object_countdown(out, function, has_one_gil, original);
-		emit_wrapper_exit(writer, function, true, original);
-	}
-	if (!function->pointer)
-		return;
-	emit_fine_filter_test(out, function, &exits);
-	emit_object_counter(out, has_one_gil);
-	emit_wrapper_exit(writer, function, false, original);
-}
-
-/* Its frame marks the mapping as the allocator's. The same function maps the interpreter's stacks,
- * which are far smaller. */
-static void emit_arena_wrapper(struct stub_writer *writer, uint64_t original)
-{
-	EMIT(&writer->out, 0x48, 0x81, 0xfe); /* cmp $, %rsi */
-	emit_32(&writer->out, GATE_SMALLEST_ARENA);
-	EMIT_TO(&writer->out, original, 0x0f, 0x82); /* jb */
-	emit_wrapper_exit(writer, &(struct redirect){ .call = HW_CALL_ALLOC }, false, original);
-}
-
-void stub_emit_wrappers(struct stub_writer *writer, bool has_one_gil,
-			struct gate_wrapping *wrapping)
-{
-	/* The first argument is the table's context. */
-	static const struct redirect functions[PYMALLOC_FUNCTIONS] = {
-		[PYMALLOC_MALLOC] = { .call = HW_CALL_ALLOC, .size = 2, .size_in = RSI },
-		[PYMALLOC_CALLOC] = { .call = HW_CALL_ALLOC, .size = 3, .count = 2 },
-		[PYMALLOC_REALLOC] = { .call = HW_CALL_RESIZE,
-				       .size = 3,
-				       .size_in = RDX,
-				       .pointer = 2,
-				       .pointer_in = RSI,
-				       .scratch = { RAX } },
-		[PYMALLOC_FREE] = { .call = HW_CALL_FREE,
-				    .pointer = 2,
-				    .pointer_in = RSI,
-				    .scratch = { RAX } },
-	};
-
-	for (size_t i = 0; i <= GATE_WRAPPED_ARENA; i++) {
-		emit_padding(&writer->out, STUB_ALIGNMENT);
-		wrapping->wrappers[i] = emit_address(&writer->out);
-		if (i == GATE_WRAPPED_ARENA)
-			emit_arena_wrapper(writer, wrapping->originals[i]);
-		else
-			emit_wrapper(writer, &functions[i], has_one_gil, wrapping->originals[i]);
-	}
 }
