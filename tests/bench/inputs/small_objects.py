@@ -6,7 +6,7 @@ import json
 import sys
 import time
 
-CPU_SECONDS = 5
+CPU_SECONDS = 3
 
 
 class Order:

@@ -49,7 +49,9 @@ class Handler(socketserver.StreamRequestHandler):
 
 class Server(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
-    handle_error = die
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        die()
 
 
 def client(number: int) -> None:

@@ -51,6 +51,7 @@ struct redirect_undo {
 };
 
 /* One site. Each call passes exactly one of its function's, unless it has no block to show. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the work */
 struct redirect {
 	const char *function;
 	enum hw_call call;
