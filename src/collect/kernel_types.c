@@ -10,13 +10,13 @@
 
 DEFINE_AUTO(struct btf, btf__free)
 
-struct selection {
+struct type_selection {
 	const struct btf *kernel;
 	uint32_t *new_ids; /* by the kernel's id; 0 unless it is selected */
 	GArray *old_ids;   /* by the new id, less one */
 };
 
-static uint32_t select_type(struct selection *selection, uint32_t id)
+static uint32_t select_type(struct type_selection *selection, uint32_t id)
 {
 	if (id && !selection->new_ids[id]) {
 		g_array_append_val(selection->old_ids, id);
@@ -33,7 +33,7 @@ static const char *name_to_match(const struct btf *btf, uint32_t id)
 }
 
 /* libbpf ignores the part of a name from its three underscores on. */
-static void select_by_name(struct selection *selection, const struct btf *wanted)
+static void select_by_name(struct type_selection *selection, const struct btf *wanted)
 {
 	g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
@@ -52,7 +52,7 @@ static void select_by_name(struct selection *selection, const struct btf *wanted
 }
 
 /* Gives a copied type the new ids of its parts, which selects them too. */
-static void select_parts(struct selection *selection, struct btf_type *type)
+static void select_parts(struct type_selection *selection, struct btf_type *type)
 {
 	if (btf_is_composite(type)) {
 		struct btf_member *members = btf_members(type);
@@ -87,7 +87,7 @@ int kernel_types_write(const struct btf *wanted, int fd)
 
 	g_autofree uint32_t *new_ids = g_new0(uint32_t, btf__type_cnt(kernel));
 	g_autoptr(GArray) old_ids = ARRAY_OF(uint32_t);
-	struct selection selection = { kernel, new_ids, old_ids };
+	struct type_selection selection = { kernel, new_ids, old_ids };
 	AUTO(btf__free) struct btf *few = btf__new_empty();
 	if (!few)
 		return -errno;

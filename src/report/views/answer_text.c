@@ -121,19 +121,21 @@ static void append_share(GString *text, const struct answer *answer, int64_t byt
 }
 
 static void append_cause(GString *text, const struct answer *answer, const struct cause *cause,
-			 const struct listing *listing)
+			 const struct listing *listing, bool is_terse)
 {
 	g_autofree char *name = cause_name(answer, cause, listing);
 
 	g_string_append_printf(text, "%s, %s", name, amount_rate(cause->bytes_per_hour).text);
-	if (cause->rows->len > 1)
+	if (cause->rows->len > 1 && !is_terse)
 		g_string_append_printf(text, " in %s stacks", units_count(cause->rows->len).text);
-	append_share(text, answer, cause->bytes_per_hour);
+	if (!is_terse)
+		append_share(text, answer, cause->bytes_per_hour);
 	if (cause->is_freed)
 		g_string_append(text, " until freed at the end");
 }
 
-static char *list_causes(const struct answer *answer, const struct listing *listing, guint most)
+static char *list_causes(const struct answer *answer, const struct listing *listing, guint most,
+			 bool is_terse)
 {
 	const struct cause *first = cause_at(answer->causes, 0);
 	GString *text = g_string_new(NULL);
@@ -150,7 +152,7 @@ static char *list_causes(const struct answer *answer, const struct listing *list
 			continue;
 		}
 		g_string_append(text, cause == first ? " " : "; ");
-		append_cause(text, answer, cause, listing);
+		append_cause(text, answer, cause, listing, is_terse);
 	}
 	if (unnamed)
 		g_string_append_printf(text, "; %s more, %s", units_count(unnamed).text,
@@ -170,10 +172,13 @@ static char *describe_causes(const struct answer *answer, const struct listing *
 			     const char *label, int width)
 {
 	for (guint most = MAX_CAUSES_NAMED;; most--) {
-		g_autofree char *list = list_causes(answer, listing, most);
-		g_autofree char *text = g_strconcat(ALERT, label, PLAIN, list, NULL);
-		if (most == 1 || styled_width(text) <= width)
-			return MOVE(text);
+		/* A further cause is worth more than the shares of the others. */
+		for (int is_terse = 0; is_terse <= (answer->causes->len > 1); is_terse++) {
+			g_autofree char *list = list_causes(answer, listing, most, is_terse);
+			g_autofree char *text = g_strconcat(ALERT, label, PLAIN, list, NULL);
+			if (most == 1 || styled_width(text) <= width)
+				return MOVE(text);
+		}
 	}
 }
 
