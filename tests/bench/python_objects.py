@@ -56,7 +56,7 @@ def share_in_traps(python: Path, work: str) -> str:
 def inject_python(_rounds: int) -> None:
     """The instructions that each profiler adds to Python 3.11 with pymalloc, counted by stepping"""
 
-    def rows(name: str, python: Path, ways: list[str]) -> list[list[object]]:
+    def rows(name: str, python: Path, ways: list[str]) -> list[list[str]]:
         base = {work: instructions(python, ALONE, work) for work in WORKS}
 
         def added(way: str, work: str) -> str:

@@ -56,7 +56,7 @@ def test_callers_in_go_and_through_callbacks(lab: Lab, program: str, mode: list[
     assert_blocks(profile, rounds=2)
     for section in ("mappings", "touches"):
         found = {tuple(callers(stack)) for stack in profile.stacks("keep", section)}
-        assert found and found <= set(map(tuple, [*FROM_GO, FROM_C_THREAD])), section
+        assert found and found <= {tuple(way) for way in [*FROM_GO, FROM_C_THREAD]}, section
     frames = {frame.get("function"): frame for frame in profile.stack("main.direct")["frames"]}
     for name in ("inlined", "direct"):
         assert frames[f"main.{name}"]["file"].endswith("cgo_callers/main.go")

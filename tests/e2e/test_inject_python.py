@@ -71,7 +71,7 @@ def test_each_call_is_counted_once_with_libpython(lab: Lab, python: Python) -> N
 
 
 def line_of(stack: Json) -> str:
-    frame = next((f for f in stack["frames"] if f.get("language") == "python"), {})
+    frame: Json = next((f for f in stack["frames"] if f.get("language") == "python"), {})
     return str(frame["line"]) if frame.get("file", "").endswith("objects.py") else ""
 
 
