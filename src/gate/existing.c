@@ -19,15 +19,27 @@ static void free_gate(void *data)
 	g_free(gate);
 }
 
+static bool is_wiped_on_fork(struct process *process, uint64_t address)
+{
+	g_autofree char *text = process_read_file(process, "smaps", NULL);
+	g_autoptr(GArray) maps = maps_parse(text);
+	const struct map_entry *entry = spans_find(maps, address);
+
+	return entry && entry->is_wiped_on_fork;
+}
+
 /* The program may have unmapped them and put its own data there. Their flags keep the kernel from
- * merging them with anything but other tables, so the bounds tell. */
-static bool has_tables_at(const GArray *maps, uint64_t start)
+ * merging them with anything but other tables, so the bounds mostly tell. Beside those of another
+ * version, which have another size, only the flags do, and they are slow to read. */
+static bool has_tables_at(struct process *process, const GArray *maps, uint64_t start)
 {
 	uint64_t bytes = roundup(sizeof(struct gate_tables), page_bytes());
 	const struct map_entry *entry = spans_find(maps, start);
 
-	return entry && !entry->inode && (start - entry->start) % bytes == 0 &&
-	       (entry->end - start) % bytes == 0;
+	if (!entry || entry->inode || entry->end - start < bytes)
+		return false;
+	return ((start - entry->start) % bytes == 0 && (entry->end - start) % bytes == 0) ||
+	       is_wiped_on_fork(process, start);
 }
 
 /* NULL unless it is whole: heapwatch may have been killed before it wrote the file. */
@@ -42,7 +54,7 @@ static struct existing_gate *read_gate(struct process *process, const GArray *ma
 
 	if (header.magic != GATE_MAGIC || entry->file_offset ||
 	    header.patches + header.patch_count * sizeof(struct gate_patch) != (size_t)length ||
-	    !has_tables_at(maps, header.tables))
+	    !has_tables_at(process, maps, header.tables))
 		return NULL;
 	g_autoptr(GArray) patches = ARRAY_OF(struct gate_patch);
 	g_array_append_vals(patches, bytes + header.patches, header.patch_count);

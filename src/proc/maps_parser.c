@@ -85,6 +85,7 @@ static void parse_detail(char *line, struct map_entry *entry)
 	} else if (g_str_has_prefix(line, "VmFlags:")) {
 		entry->is_device = is_device(entry->path, value);
 		entry->may_become_writable = strstr(value, "mw");
+		entry->is_wiped_on_fork = strstr(value, "wf");
 	}
 }
 

@@ -30,6 +30,7 @@ struct map_entry {
 
 	/* Only smaps tells these. */
 	bool may_become_writable;
+	bool is_wiped_on_fork;
 	uint64_t written_bytes; /* at most; resident or swapped */
 	uint64_t rss_bytes;
 

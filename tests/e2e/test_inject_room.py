@@ -90,12 +90,31 @@ def test_another_file_in_the_place_of_the_memfd_is_not_written(lab: Lab) -> None
     target.assert_untouched()
 
 
+def place_of_tables(target: Workload) -> tuple[int, int]:
+    smaps = Path(f"/proc/{target.pid}/smaps").read_text()
+    [(start, end)] = re.findall(r"^(\w+)-(\w+) .*\n(?:[A-Z].*\n)*?VmFlags:.* wf", smaps, re.M)
+    return int(start, 16), int(end, 16)
+
+
 def test_data_in_the_place_of_old_tables_is_left_alone(lab: Lab) -> None:
     target = lab.workload("cramped")
     assert_gated(lab, target)
-    smaps = Path(f"/proc/{target.pid}/smaps").read_text()
-    [(start, end)] = re.findall(r"^(\w+)-(\w+) .*\n(?:[A-Z].*\n)*?VmFlags:.* wf", smaps, re.M)
-    place = f"{int(start, 16) - 4096} {int(end, 16) - int(start, 16) + 4096}"
+    start, end = place_of_tables(target)
+    place = f"{start - 4096} {end - start + 4096}"
     target.step(f"overwrite {place}")
     assert_gated(lab, target)
     target.step(f"verify {place}")
+
+
+def test_tables_that_have_merged_with_another_versions_are_found(lab: Lab) -> None:
+    target = lab.workload("cramped")
+    watch = lab.attach(target.pid, *EVERY_BLOCK)
+    start, end = place_of_tables(target)
+    target.step(f"imitate {start - 4096}")
+    assert place_of_tables(target) == (start - 4096, end)
+    watch.stop()
+    target.assert_untouched()
+
+    assert_gated(lab, target)
+    assert maps(target).count("heapwatch-gate") == 1
+    target.assert_untouched()

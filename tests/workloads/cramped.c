@@ -79,12 +79,21 @@ static void verify(const long *args)
 		REQUIRE(((const char *)args[0])[i] == 1);
 }
 
+/* imitate ADDRESS: maps a page with the flags of a gate's tables. */
+static void imitate(const long *args)
+{
+	char *page = mmap((void *)args[0], PAGE_BYTES, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
+	REQUIRE(page != MAP_FAILED && madvise(page, PAGE_BYTES, MADV_WIPEONFORK) == 0);
+	madvise(page, PAGE_BYTES, MADV_NOHUGEPAGE); /* a kernel without them refuses */
+}
+
 int main(int argc, char **argv)
 {
 	static const struct command commands[] = {
 		{ "limit", limit },	  { "lock", lock },	      { "take", take },
 		{ "fragment", fragment }, { "swap_file", swap_file }, { "overwrite", overwrite },
-		{ "verify", verify },
+		{ "verify", verify },	  { "imitate", imitate },
 	};
 	return serve(commands, LENGTH(commands), argc, argv);
 }
