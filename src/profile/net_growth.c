@@ -284,6 +284,12 @@ void net_growth_report(const struct process_evidence *process, const struct susp
 	/* The two rates are of different spans, and their difference would pass for frees. */
 	bool only_adds = !suspect->evidence.frees &&
 			 net.per_hour > (1 - 2 * FEW_WENT) * suspect->evidence.judgement.per_hour;
+	/* So would the error of a few samples, against a rate that the looks have counted. */
+	double samples = in * window_hours(&process->window) * block_bytes(stats) /
+			 MAX(suspect->evidence.grain_bytes, 1);
+	if (!only_adds && net.verdict == VERDICT_GROWING && suspect->evidence.grain_bytes > 0 &&
+	    (in - gain) * sqrt(samples) < 3 * in)
+		return;
 	in = only_adds ? gain : MAX(in, gain);
 	stats->blocks_in_per_hour = llround(MIN(in, 4e18));
 	stats->blocks_out_per_hour = llround(MIN(in - gain, 4e18));

@@ -230,7 +230,8 @@ static void read_findings(struct rig *rig, struct role_finding findings[ROLES])
 	rig_survey(rig);
 	for (enum role role = 0; role < ROLES; role++) {
 		const struct stack_stats *stack = rig_stack(rig, site_of(role));
-		findings[role] = stack ? (struct role_finding){ true, stack->trend, stack->doubt }
+		findings[role] = stack ? (struct role_finding){ true, stack->trend, stack->doubt,
+								stack->blocks_out_per_hour }
 				       : (struct role_finding){ .trend = UNKNOWN_TREND };
 	}
 }

@@ -26,6 +26,7 @@ struct role_finding {
 	bool has_row;
 	struct trend trend;
 	enum doubt doubt;
+	int64_t blocks_out_per_hour;
 };
 
 struct shape_findings {

@@ -184,6 +184,29 @@ static void expect_right(const struct scores *scores, enum tracking tracking, en
 		  tracking_names[tracking], right, score->stacks, truth_name(truth));
 }
 
+Test(shapes, the_error_of_samples_does_not_pass_for_frees)
+{
+	g_autofree struct shape *shape = g_new(struct shape, 1);
+	int growing = 0;
+	cr_assert_str_eq(shape_name(0), "leak");
+
+	for (uint32_t seed = 1; seed <= 10; seed++) {
+		*shape = (struct shape){ 0 };
+		shape_init(shape, 0, seed, true);
+		struct shape_findings findings =
+			shape_run(shape, (struct shape_settings){ 20 * NS_PER_S, 16 << 10, seed });
+
+		for (int sampled = TRACKING_FIXED; sampled < TRACKINGS; sampled++) {
+			for (enum role role = 0; role < ROLES; role++) {
+				struct role_finding found = findings.of[sampled][WITH_LOOKS][role];
+				growing += found.trend.verdict == VERDICT_GROWING;
+				cr_expect_leq(found.blocks_out_per_hour, 0, "seed %u", seed);
+			}
+		}
+	}
+	cr_expect_geq(growing, 10);
+}
+
 Test(shapes, verdicts_agree_with_the_truth)
 {
 	const char *only_shape = getenv("HEAPWATCH_SHAPE");
