@@ -31,8 +31,6 @@ struct known_code {
 	__u64 version;
 	__u64 first_traceable;
 	__u64 walk; /* the latest that had it */
-	__u64 first_read_ns;
-	__u64 read_ns;
 };
 
 #define FRAME_WINDOW_BYTES 1024
@@ -46,7 +44,7 @@ struct python_scratch {
 	__u64 space;
 	__u64 code_type; /* the latest type that had the size of code objects */
 
-	__u64 walk, previous_walk; /* random numbers */
+	__u64 walk; /* a random number */
 	__u64 thread_pointer;
 	__u64 state;
 	__u64 frame;

@@ -1,17 +1,10 @@
-/* python_known.h: the code objects of recent walks, by address, so that they need not be read
- * again.
- *
- * A frame takes about seven reads, and a parser may call malloc hundreds of times under thirty
- * frames. From 3.12 a code has a version, so one read shows that it is the same. A caller's code
- * needs none while it is *settled*: it was on the thread's stack at its previous allocation, was
- * read within the last millisecond, and has been the only code at its address for half a second. */
+/* python_known.h: the code objects of recent walks, by address, so that their texts need not be
+ * read again. That is safe in two cases only: within one walk, and from 3.12, when a code has a
+ * version. Nothing else tells a code from the next one at its address. */
 #pragma once
 #include "python_code.h"
 
 #define KNOWN_CODES 4096
-#define SETTLING_NS 500000000ULL
-#define SETTLED_READ_NS 1000000ULL
-#define NEVER_SETTLES (1ULL << 62)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -22,19 +15,7 @@ struct {
 
 static __always_inline __u64 check_of(const struct known_code *known, __u64 tag)
 {
-	return tag ^ known->code ^ known->version ^ known->first_traceable;
-}
-
-static __always_inline bool is_settled(const struct python_scratch *python)
-{
-	const struct known_code *known = &python->known;
-
-	/* With calls left out, the thread may have done anything since its previous walk. */
-	if (sample_bytes || min_size_bytes || max_size_bytes != ~0ULL || !python->stack.count)
-		return false;
-	return known->walk == python->previous_walk &&
-	       known->read_ns >= known->first_read_ns + SETTLING_NS &&
-	       python->stack.header.time_ns - known->read_ns < SETTLED_READ_NS;
+	return tag ^ known->code ^ known->version ^ known->first_traceable ^ known->walk;
 }
 
 /* Versions count within an interpreter, and a process may have several. 0 if there is none. */
@@ -81,24 +62,16 @@ __noinline int know_python_code(struct python_scratch *python, __u64 address)
 
 	*known = *shared;
 	bool is_known = known->check == check_of(known, tag);
-	if (is_known && (known->walk == python->walk || is_settled(python))) {
-		shared->walk = python->walk;
+	if (is_known && known->walk == python->walk)
 		return 1;
-	}
 	if (!read_python_code(python, address))
 		return 0;
 
 	__u64 version = version_of_code(python);
 	bool is_same = is_known && version && version == known->version &&
 		       was_sent(sent_id_of(python, known->code));
-	__u64 code = is_same ? known->code : identify_python_code(python);
-
-	known->read_ns = python->stack.header.time_ns;
-	if (!is_known)
-		known->first_read_ns = known->read_ns;
-	else if (code != known->code)
-		known->first_read_ns = NEVER_SETTLES;
-	known->code = code;
+	if (!is_same)
+		known->code = identify_python_code(python);
 	known->version = version;
 	known->first_traceable =
 		PYTHON_FIELD(__u32, python->code_bytes, python->layout.code_first_traceable);

@@ -171,7 +171,6 @@ __noinline __u64 walk_python(const struct thread_scratch *thread, struct hw_pyth
 
 	python->layout = interpreter->layout;
 	python->thread_pointer = thread_pointer(bpf_get_current_task_btf());
-	python->previous_walk = python->walk;
 	python->walk = hw_mix(hw_mix(thread->stack.header.time_ns) + thread->stack.header.tid);
 	python->state = 0;
 	if (!interpreter->state_place || !try_python_state(python, interpreter->state_place - 1)) {

@@ -7,7 +7,6 @@ import json
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType
 from typing import Any, Optional
@@ -125,18 +124,17 @@ def keep(length: int) -> None:
 
 
 def replaced_callers() -> None:
-    """The first has run for long enough to be known by its address. The last are not compiled."""
+    """Most are not compiled, so that the thread allocates nothing between one and the next."""
     template = define("def result(n):\n keep(n)", "<000>").__code__
     addresses = set()
     for i in range(200):
-        if i < 20:
+        if i >= 180:
             function = define(f"def f{i:03}(n):\n keep(n)\nresult = f{i:03}", "<000>")
         else:
             function = FunctionType(template.replace(co_filename=f"<{i:03}>"), globals())
         addresses.add(id(function.__code__))
         function(300_000 + i)
-        until = time.monotonic() + (0.6 if i == 0 else 0)
-        while time.monotonic() < until:
+        for _ in range(20):
             function(0)
         function.__globals__.pop(f"f{i:03}", None)
         del function
