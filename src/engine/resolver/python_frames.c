@@ -7,6 +7,7 @@
 #define POLLS_PER_AGE 40
 
 struct python_frames {
+	struct modules *modules;
 	const struct module *interpreter;
 	const struct module *lines;
 	struct python_codes *codes;
@@ -17,7 +18,7 @@ struct python_frames {
 struct python_frames *python_frames_new(struct modules *modules, struct process *process,
 					const struct module *interpreter)
 {
-	return NEW(struct python_frames, interpreter, modules_add_python(modules, process),
+	return NEW(struct python_frames, modules, interpreter, modules_add_python(modules, process),
 		   python_codes_new(interpreter->python->build.minor,
 				    module_file_quota(&interpreter->file)),
 		   .waiting = { g_hash_table_new_full(NULL, NULL, NULL, g_free),
@@ -79,6 +80,19 @@ static enum python_role role_of(const struct module *module, const struct frame 
 	return module->python->is_alone ? PYTHON_ROLE_INTERPRETER : PYTHON_ROLE_SHARED_FILE;
 }
 
+static const char *file_name_of(const struct python_frames *python, const struct frame *frame)
+{
+	return basename(modules_get(python->modules, frame->module)->file.path);
+}
+
+static bool is_in_c_library(const struct python_frames *python, const struct frame *frame)
+{
+	const char *name = file_name_of(python, frame);
+
+	return g_str_has_prefix(name, "libc.") || g_str_has_prefix(name, "libc-2.") ||
+	       g_str_has_prefix(name, "ld-musl-");
+}
+
 static struct frame line_frame(const struct python_frames *python,
 			       const struct hw_python_entry *entry)
 {
@@ -108,6 +122,9 @@ void python_frames_insert(struct python_frames *python, const struct hw_stack_re
 			(struct python_native_frame){ role_of(python->interpreter, &frames[i]),
 						      record->stack_pointers[at % HW_MAX_FRAMES] };
 	}
+	for (uint32_t i = 0; i < stack->depth && is_in_c_library(python, &frames[i]); i++)
+		native[i].role = PYTHON_ROLE_C_LIBRARY;
+
 	uint32_t count = python_interleave(native, stack->depth, record,
 					   python->interpreter->python->build.minor >= 11, picks);
 
@@ -121,4 +138,26 @@ void python_frames_insert(struct python_frames *python, const struct hw_stack_re
 	else if (stack->end == STACK_COMPLETE &&
 		 (count > stack->depth || record->state == HW_WALK_CUT))
 		stack->end = STACK_CUT;
+}
+
+bool python_frames_is_greenlet(const struct python_frames *python, const struct frame *frame)
+{
+	const char *name = file_name_of(python, frame);
+
+	return g_str_has_prefix(name + (*name == '_'), "greenlet.");
+}
+
+/* A greenlet has its own chain of Python frames. So where the module is further out than all of
+ * them, it has started one. That takes no symbols, which a distribution's build lacks. */
+void python_frames_end_greenlet(const struct python_frames *python, const struct frame *frames,
+				struct stack_event *stack)
+{
+	uint32_t depth = 0;
+
+	for (uint32_t i = stack->depth; i && frames[i - 1].module != python->lines->number; i--)
+		depth = python_frames_is_greenlet(python, &frames[i - 1]) ? i : depth;
+	if (depth) {
+		stack->depth = depth;
+		stack->end = STACK_COMPLETE;
+	}
 }

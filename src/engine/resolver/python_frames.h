@@ -27,3 +27,11 @@ void python_frames_age(struct python_frames *python);
 void python_frames_insert(struct python_frames *python, const struct hw_stack_record *walked,
 			  const struct hw_python_stack_record *record,
 			  struct frame frames[HW_MAX_FRAMES], struct stack_event *stack);
+
+/* Whether the frame is in the greenlet module. */
+bool python_frames_is_greenlet(const struct python_frames *python, const struct frame *frame);
+
+/* Ends a stack that has all its Python frames where its greenlet starts, if it runs in one. The
+ * memory above that belongs to other greenlets, so what a walk finds there are not its callers. */
+void python_frames_end_greenlet(const struct python_frames *python, const struct frame *frames,
+				struct stack_event *stack);

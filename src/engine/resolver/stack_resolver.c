@@ -204,6 +204,9 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 		       : record->state == HW_WALK_CUT	 ? STACK_CUT
 							 : STACK_BROKEN,
 	};
+	/* No allocator calls greenlet, so one that is further out is another greenlet's leftover.
+	 */
+	bool is_past_greenlet = false;
 
 	for (uint32_t i = 0; i < record->depth; i++) {
 		uint64_t pc = record->frames[i];
@@ -216,7 +219,7 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 		const struct code_range *range = code_map_find(stacks->code, pc);
 		/* A gate has a frame only while it calls an allocator. */
 		if (range && gate_is_module(&range->module->file)) {
-			stack.in_allocator = true;
+			stack.in_allocator |= !is_past_greenlet;
 			continue;
 		}
 
@@ -229,7 +232,10 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 			if (plan && plan->springboard.frame_bytes &&
 			    frame.offset + 1 == plan->springboard.file_offset)
 				continue;
-			stack.in_allocator |= plan && plan_covers(plan, frame.offset);
+			is_past_greenlet |=
+				stacks->python && python_frames_is_greenlet(stacks->python, &frame);
+			stack.in_allocator |=
+				!is_past_greenlet && plan && plan_covers(plan, frame.offset);
 		} else {
 			frame = jit_frames_unnamed(&stacks->jit, pc);
 		}
@@ -239,6 +245,8 @@ static void post_stack(struct stack_resolver *stacks, const struct hw_stack_reco
 		raise_generation(stacks);
 	if (python)
 		python_frames_insert(stacks->python, record, python, frames, &stack);
+	if (stacks->python && (!python || python->state == HW_WALK_COMPLETE))
+		python_frames_end_greenlet(stacks->python, frames, &stack);
 
 	stack.frames = g_memdup2(frames, stack.depth * sizeof(*frames));
 	symbol_logger_add(stacks->symbols, &stack);

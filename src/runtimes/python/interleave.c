@@ -14,6 +14,11 @@ struct interleaving {
 	uint32_t count;
 };
 
+static bool is_outside(enum python_role role)
+{
+	return role == PYTHON_ROLE_NONE || role == PYTHON_ROLE_C_LIBRARY;
+}
+
 /* The frame of the call that `end` marks, or with no mark the next call. `depth` if it has none. */
 static uint32_t find_loop(const struct interleaving *merge, const struct hw_python_entry *end)
 {
@@ -26,7 +31,7 @@ static uint32_t find_loop(const struct interleaving *merge, const struct hw_pyth
 		}
 
 		uint32_t bytes = frame[1].stack_pointer - frame->stack_pointer;
-		if (frame->role != PYTHON_ROLE_NONE && bytes < MAX_LOOP_FRAME_BYTES &&
+		if (!is_outside(frame->role) && bytes < MAX_LOOP_FRAME_BYTES &&
 		    end->stack_address - frame->stack_pointer < bytes)
 			return i;
 	}
@@ -38,9 +43,12 @@ static void pick_native(struct interleaving *merge, uint32_t until, bool is_oute
 	for (; merge->next_native < until; merge->next_native++) {
 		enum python_role role = merge->native[merge->next_native].role;
 		bool is_own = role == PYTHON_ROLE_INTERPRETER || role == PYTHON_ROLE_LOOP;
+		bool calls_c_library =
+			merge->next_native &&
+			merge->native[merge->next_native - 1].role == PYTHON_ROLE_C_LIBRARY;
 
-		merge->has_left_interpreter |= role == PYTHON_ROLE_NONE;
-		if (is_outermost || !is_own || !merge->has_left_interpreter)
+		merge->has_left_interpreter |= is_outside(role);
+		if (is_outermost || !is_own || calls_c_library || !merge->has_left_interpreter)
 			merge->picks[merge->count++] =
 				(struct python_pick){ merge->next_native, false };
 	}

@@ -2,7 +2,8 @@
  *
  * Each call of the interpreter's loop gives way to the Python frames that it runs. The
  * interpreter's other frames stay only at the two ends of the stack. Those in between merely pass a
- * call on, and change as the bytecode is specialized, which would split one line's stack. */
+ * call on, and change as the bytecode is specialized, which would split one line's stack.
+ * The one that called the C library stays too: it tells an arena from an extension's mapping. */
 #pragma once
 #include "base/cleanup.h"
 #include "heapwatch/python.h"
@@ -12,6 +13,7 @@
 
 enum python_role {
 	PYTHON_ROLE_NONE,
+	PYTHON_ROLE_C_LIBRARY,	 /* only for the innermost frames */
 	PYTHON_ROLE_SHARED_FILE, /* in a file that holds more than the interpreter */
 	PYTHON_ROLE_INTERPRETER,
 	PYTHON_ROLE_LOOP,
