@@ -7,13 +7,18 @@
 #define OLD_ARENA_BYTES (256 << 10) /* up to 3.9 */
 #define MOST_POOLED_BYTES 512
 
-static bool has_untracked_pools(const struct process_snapshot *process)
+bool pools_are_untracked(const struct process_snapshot *process)
 {
-	bool is_untracked = false;
+	FOR_EACH(const struct warning, warning, process->warnings) {
+		if (warning->kind == WARNING_SMALL_OBJECTS)
+			return true;
+	}
+	return false;
+}
 
-	FOR_EACH(const struct warning, warning, process->warnings)
-		is_untracked |= warning->kind == WARNING_SMALL_OBJECTS;
-	if (!is_untracked || !process->look)
+static bool are_counted_by_look(const struct process_snapshot *process)
+{
+	if (!pools_are_untracked(process) || !process->look)
 		return false;
 	FOR_EACH(const struct arena_stats, arena, process->look->arenas) {
 		if (g_str_equal(arena->allocator, PYMALLOC_NAME))
@@ -22,7 +27,32 @@ static bool has_untracked_pools(const struct process_snapshot *process)
 	return false;
 }
 
-/* Whether Python code comes right after the C library, so that no extension made the call. */
+static bool is_interpreter_file(const char *name)
+{
+	const char *rest = name + (g_str_has_prefix(name, "lib") ? strlen("lib") : 0);
+
+	return g_str_equal(rest, "python") || g_str_has_prefix(rest, "python3") ||
+	       g_str_has_prefix(rest, "platform-python");
+}
+
+/* For a program that has the interpreter linked in. An extension's own start is PyInit_NAME. */
+static bool is_interpreter_function(const char *function)
+{
+	return function &&
+	       (g_str_has_prefix(function, "_Py") ||
+		(g_str_has_prefix(function, "Py") && !g_str_has_prefix(function, "PyInit_")));
+}
+
+bool location_is_in_cpython(const struct location *location)
+{
+	const char *name = basename(location->module->path);
+
+	return is_interpreter_file(name) ||
+	       (!strstr(name, ".so") &&
+		is_interpreter_function(location->symbols[location->symbol_count - 1].function));
+}
+
+/* Whether the interpreter comes right after the C library, so that no extension made the call. */
 static bool is_from_interpreter(const struct process_snapshot *process, uint32_t node)
 {
 	const struct code_module *innermost = NULL;
@@ -30,13 +60,24 @@ static bool is_from_interpreter(const struct process_snapshot *process, uint32_t
 	for (; node != NO_NODE; node = process_node(process, node)->caller) {
 		const struct location *location =
 			process_location(process, process_node(process, node)->location);
-		if (location->symbols[0].language == LANGUAGE_PYTHON)
+		if (location->symbols[0].language == LANGUAGE_PYTHON ||
+		    location_is_in_cpython(location))
 			return true;
 		if (innermost && location->module != innermost)
 			return false;
 		innermost = location->module;
 	}
 	return false;
+}
+
+/* pymalloc writes to each page of a pool before it hands out what is there. */
+bool touch_is_of_counted_pools(const struct process_snapshot *process,
+			       const struct touch_stats *touch)
+{
+	if (touch->node == NO_NODE || !are_counted_by_look(process))
+		return false;
+	return location_is_in_cpython(
+		process_location(process, process_node(process, touch->node)->location));
 }
 
 bool mapping_is_of_arenas(const struct process_snapshot *process,
@@ -52,7 +93,7 @@ void pools_withdraw_mappings(struct process_snapshot *process)
 {
 	guint kept = 0;
 
-	if (!has_untracked_pools(process))
+	if (!are_counted_by_look(process))
 		return;
 	FOR_EACH(const struct mapping_stats, mapping, process->mappings) {
 		if (mapping_is_of_arenas(process, mapping))
@@ -68,7 +109,7 @@ int64_t pools_bytes_per_hour(const struct process_snapshot *process)
 	const struct look *look = process->look;
 	double rate = 0;
 
-	if (!has_untracked_pools(process) || look->time_ns <= look->first_look_ns)
+	if (!are_counted_by_look(process) || look->time_ns <= look->first_look_ns)
 		return 0;
 
 	double hours = (double)(look->time_ns - look->first_look_ns) / NS_PER_HOUR;

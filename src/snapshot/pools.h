@@ -15,3 +15,13 @@ int64_t pools_bytes_per_hour(const struct process_snapshot *process);
 /* Whether the interpreter mapped it for pools. */
 bool mapping_is_of_arenas(const struct process_snapshot *process,
 			  const struct mapping_stats *mapping);
+
+/* Whether the process has pools whose objects have no stacks, with or without a look. */
+bool pools_are_untracked(const struct process_snapshot *process);
+
+/* Whether the interpreter touched those pages, and a look tells better what is in them. */
+bool touch_is_of_counted_pools(const struct process_snapshot *process,
+			       const struct touch_stats *touch);
+
+/* Whether it is the interpreter's own native code. */
+bool location_is_in_cpython(const struct location *location);

@@ -34,7 +34,7 @@ static bool is_collected_allocator(const char *function)
 	return false;
 }
 
-static bool is_collected(const struct process_snapshot *process, uint32_t node)
+bool collector_frees(const struct process_snapshot *process, uint32_t node)
 {
 	for (; node != NO_NODE; node = process_node(process, node)->caller) {
 		const struct location *location =
@@ -65,7 +65,7 @@ static int64_t fastest_garbage(const struct process_snapshot *process)
 
 	FOR_EACH(const struct stack_stats, stack, process->stacks) {
 		if (trend_growth(stack->trend) > fastest && outruns_memory(process, stack) &&
-		    is_collected(process, stack->node))
+		    collector_frees(process, stack->node))
 			fastest = stack->trend.bytes_per_hour;
 	}
 	return fastest;
@@ -78,7 +78,7 @@ static bool awaits_collector(const struct process_snapshot *process,
 	return stack->trend.verdict == VERDICT_GROWING &&
 	       (outruns_memory(process, stack) ||
 		(double)stack->trend.bytes_per_hour < BOOKKEEPING_SHARE * (double)fastest) &&
-	       is_collected(process, stack->node);
+	       collector_frees(process, stack->node);
 }
 
 static bool has_sizes_of_garbage(const struct process_snapshot *process, int64_t blocks,

@@ -144,3 +144,30 @@ def test_line_tables_of_the_standard_library(lab: Lab, python: Python) -> None:
     result = lab.run(workload_path("check_line_tables"), lab.dir / "tables").stdout
     codes, places, wrong = map(int, re.findall(r"\d+", result))
     assert codes > 10_000 and places > 200_000 and wrong == 0
+
+
+def profile_of_one_step(lab: Lab, script: str, *options: Word) -> Profile:
+    target = lab.spawn(*DEBIAN12.command(script))
+    target.wait_for_stdout("^ready")
+    watch = lab.attach(target.pid, *options)
+    target.send("go")
+    target.wait_for_stdout("^done")
+    return watch.stop().profile
+
+
+def test_a_greenlet_s_stack_ends_where_it_starts(lab: Lab) -> None:
+    profile = profile_of_one_step(lab, "greenlets.py", "--no-inspect")
+
+    (inside,) = [stack for stack in profile.stacks("work") if stack["live_bytes"] >= 200_000]
+    in_greenlet = ["/_greenlet." in frame["module"] for frame in inside["frames"]]
+    assert inside["live_blocks"] == 8 and inside["complete"]
+    assert [line[0] for line in lines(inside)] == ["work"]
+    assert in_greenlet.index(True) == len(in_greenlet) - 1
+    assert all(stack["complete"] for stack in profile["stacks"])
+    assert all("__libc_start_call_main" in functions(stack) for stack in profile.stacks("outside"))
+
+
+def test_arenas_are_not_listed_as_the_mappings_of_an_extension(lab: Lab) -> None:
+    profile = profile_of_one_step(lab, "arenas.py")
+
+    assert [lines(mapping)[0][0] for mapping in profile["mappings"]] == ["map_own"]

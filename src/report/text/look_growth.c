@@ -16,12 +16,13 @@ static bool is_python(const struct look *look, const struct holding *holding)
 	return look_type(look, holding->type)->kind == TYPE_PYTHON;
 }
 
-/* A class of the program's or of a library says more than str or dict. */
+/* A class of the program's says more than str or dict. Built-in types have no capitals, and those
+ * of an extension have their module in front. */
 static bool is_telling(const struct look *look, const struct holding *holding, int64_t whole)
 {
 	const char *name = look_type(look, holding->type)->name;
 
-	return name[strspn(name, G_CSET_a_2_z)] &&
+	return strpbrk(name, G_CSET_A_2_Z) && !strchr(name, '.') &&
 	       bounded_share(holding->growth.grown_bytes, whole) >= TELLING_SHARE;
 }
 

@@ -13,6 +13,20 @@ char *name_of_type(const struct look *look, uint32_t type, int width)
 	return short_type(look_type(look, type)->name, width);
 }
 
+/* Of a Python variable's name, the packages go first. A C compiler's suffix ends in a number. */
+static char *short_holder(const char *name, int width)
+{
+	const char *tail = name;
+
+	if (!g_regex_match_simple("^\\w+(\\.[^\\W\\d]\\w*)+( and others)?$", name, G_REGEX_RAW, 0))
+		return short_type(name, width);
+	while (styled_width(tail) + (tail > name ? 2 : 0) > width && strchr(tail, '.'))
+		tail = strchr(tail, '.') + 1;
+
+	g_autofree char *marked = g_strconcat(tail > name ? ".." : "", tail, NULL);
+	return short_type(marked, width);
+}
+
 char *name_of_holder(const struct look *look, uint32_t holder, int width)
 {
 	if (holder == NO_HOLDER)
@@ -24,11 +38,11 @@ char *name_of_holder(const struct look *look, uint32_t holder, int width)
 	size_t first_length = strcspn(name, ",<(");
 	if (!look_holder(look, holder)->is_several || name[first_length] != ',' ||
 	    styled_width(name) <= width)
-		return short_type(name, width);
+		return short_holder(name, width);
 
 	/* One whole name tells more than a cut list. */
 	g_autofree char *fewer = g_strdup_printf("%.*s and others", (int)first_length, name);
-	return short_type(fewer, width);
+	return short_holder(fewer, width);
 }
 
 char *name_of_holder_node(const struct look *look, const struct holder_node *node, int width)

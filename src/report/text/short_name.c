@@ -234,9 +234,38 @@ static char *shorten(const char *function, int nesting)
 	return g_strdup(out->len ? out->str : function);
 }
 
+/* Cython writes each scope as its length, its name and an underscore. In the wrapper that Python
+ * calls, a serial number comes before the function's own name. NULL for any other name. */
+static char *shorten_cython(const char *function)
+{
+	bool is_wrapper = g_str_has_prefix(function, "__pyx_pw_");
+	g_autoptr(GPtrArray) scopes = g_ptr_array_new_with_free_func(g_free);
+
+	if (!is_wrapper && !g_str_has_prefix(function, "__pyx_f_"))
+		return NULL;
+
+	const char *rest = strchr(function + strlen("__pyx_"), '_') + 1;
+	while (g_ascii_isdigit(*rest)) {
+		char *name;
+		guint64 length = g_ascii_strtoull(rest, &name, 10);
+		bool is_scope = length < strlen(name) && name[length] == '_' &&
+				(!is_wrapper || g_ascii_isdigit(name[length + 1]));
+		if (is_scope)
+			g_ptr_array_add(scopes, g_strndup(name, length));
+		rest = is_scope ? name + length + 1 : name;
+	}
+	if (!scopes->len)
+		return NULL;
+
+	g_autofree char *own = shorten(rest, 0);
+	if (scopes->len == 1)
+		return g_strjoin(".", scopes->pdata[0], own, NULL);
+	return g_strjoin(".", scopes->pdata[0], scopes->pdata[scopes->len - 1], own, NULL);
+}
+
 char *short_name(const char *function)
 {
-	return shorten(function, 0);
+	return shorten_cython(function) ?: shorten(function, 0);
 }
 
 char *short_name_fit(const char *name, int width)

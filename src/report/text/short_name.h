@@ -4,6 +4,7 @@
 /* Without return type, parameters, hashes, compilers' suffixes or long template arguments:
  *   void app::Pool<Item>::put<std::pair<int, std::string> >(int) const -> app::Pool<Item>::put<..>
  *   <app::Job as core::clone::Clone>::clone::h0123456789abcdef         -> app::Job::clone
+ *   __pyx_pw_3app_5_jobs_3Job_7run, from Cython                        -> app.Job.run
  * Any other name stays as it is. Release it with g_free. */
 char *short_name(const char *function);
 

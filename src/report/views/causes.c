@@ -7,10 +7,14 @@
 #include "report/views/collected_heaps.h"
 #include "snapshot/figures.h"
 #include "snapshot/pools.h"
+#include "snapshot/uncollected.h"
 
 #define FEW_BLOCKS 2		 /* a buffer, which may be filled long after it was allocated */
 #define NOTABLE_GAP_SHARE 0.25	 /* of the growth of memory */
 #define NOTABLE_TOUCH_SHARE 0.05 /* of that gap */
+#define COLLECTED_BLOCKS                                                                           \
+	"a garbage collector frees those blocks, so they may be garbage that awaits it; a leak "   \
+	"still grows in a run that spans several collections"
 
 enum view cause_view(enum cause_kind kind)
 {
@@ -81,7 +85,7 @@ const char *collected_heap_advice(const struct process_snapshot *process, struct
 	uint32_t node = cause_row(cause, 0)->node;
 
 	if (cause->kind == CAUSE_BLOCKS)
-		return NULL;
+		return collector_frees(process, node) ? COLLECTED_BLOCKS : NULL;
 	return cause->kind == CAUSE_MAPPINGS ? advice_on_mapping(labeler, node)
 					     : advice_on_touch(process, labeler, node);
 }
@@ -138,6 +142,7 @@ static void find_mappings(GArray *causes, const struct process_snapshot *process
 	for (guint i = 0; i < process->mappings->len; i++) {
 		const struct mapping_stats *mapping = process_mapping(process, i);
 		if (mapping_growth(mapping) > 0 &&
+		    !(pools_are_untracked(process) && mapping_is_of_arenas(process, mapping)) &&
 		    !yields_to_touches(process, labeler, mapping, memory_growth_rate(process)) &&
 		    (!process->is_difference || mapping->live_bytes > 0))
 			add_cause(causes, CAUSE_MAPPINGS, labeler,
@@ -234,7 +239,7 @@ static void find_touches(GArray *causes, const GArray *known,
 		if (bounded_share(left, gap) < NOTABLE_TOUCH_SHARE || rate <= 0)
 			break;
 
-		if (rate / 2 > left)
+		if (rate / 2 > left || touch_is_of_counted_pools(process, touch))
 			continue;
 		if (rate_of_toucher(rates, labeler, touch->node) > rate / 2) {
 			use_up_rate(rates, label_of_stack(labeler, touch->node), rate);

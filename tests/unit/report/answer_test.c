@@ -254,6 +254,7 @@ Test(answer, a_collector_s_garbage_is_growth_only_if_memory_follows)
 	process->memory.rss_trend = rising(3900);
 	uncollected_withdraw_growth(process);
 	EXPECT("^Growing: #1 thumb");
+	EXPECT("^Next: a garbage collector frees those blocks, so they may be garbage");
 
 	process->memory.rss_trend = UNKNOWN_TREND;
 	process->memory.anon_at_attach_bytes = 50 * MIB;

@@ -4,10 +4,15 @@
 #include "capture/checksum.h"
 #include "capture/reader.h"
 #include "capture/writer.h"
+#include "report/text/look_growth.h"
+#include "report/text/styled.h"
 #include "service/plain_answer.h"
 #include "snapshot/comparison.h"
 #include "snapshot/filter.h"
 #include "snapshot/free_lists.h"
+#include "snapshot/pools.h"
+#include "snapshot/warning.h"
+#include "support/made_look.h"
 #include "support/snapshot_builder.h"
 
 #define MIB (INT64_C(1) << 20)
@@ -371,4 +376,82 @@ Test(python, what_a_line_allocates_explains_only_as_much_of_its_touches)
 			(struct trend){ VERDICT_GROWING, 100 * MIB };
 
 	EXPECT("^Growing: pages first touched by login, web.py:22, \\+200 MiB/h in 2 stacks");
+}
+
+Test(python, arenas_are_no_cause_even_where_an_extension_needed_them)
+{
+	process->memory.rss_bytes = 100 * MIB;
+	process->memory.rss_trend = (struct trend){ VERDICT_GROWING, 600 * MIB };
+	WARN(process->warnings, WARNING_SMALL_OBJECTS);
+	build_mapping(process, "/lib/libc.so.6+0x1 < " MALLOC(7) LXML FEED, 10, 10 * MIB)->trend =
+		(struct trend){ VERDICT_GROWING, 600 * MIB };
+	EXPECT_NO("mappings from");
+
+	g_array_append_val(made_look(process)->arenas,
+			   ((struct arena_stats){ .allocator = PYMALLOC_NAME }));
+	build_touch(process, MALLOC(5) LOGIN, 10 * MIB)->trend =
+		(struct trend){ VERDICT_GROWING, 600 * MIB };
+	EXPECT_NO("mappings from|touched by login");
+
+	build_mapping(process, "/lib/libc.so.6+0x1 < " LXML FEED, 10, 10 * MIB)->trend =
+		(struct trend){ VERDICT_GROWING, 600 * MIB };
+	pools_withdraw_mappings(process);
+	cr_expect_eq(process->mappings->len, 1);
+	EXPECT("mappings from feed");
+}
+
+Test(python, a_string_that_an_embedding_program_runs_is_the_application)
+{
+	keep("__init__@<string>:3 < make_record < main", 1);
+	EXPECT("^1 .* make_record");
+
+	keep("fill@<string>:2 < <module>@<string>:5 < PyRun_SimpleStringFlags < main", 2);
+	EXPECT("^1 .* fill +<string>:2$");
+}
+
+Test(python, a_function_of_cython_has_the_name_that_it_was_given)
+{
+	keep("__pyx_pw_6gevent_17_gevent_cgreenlet_8Greenlet_43run < main", 4);
+	keep("__pyx_f_7aiohttp_12_http_parser_cb_on_url < main", 3);
+	keep("__pyx_pw_4fast_3get_row < main", 2);
+	keep("__pyx_f_99short < main", 1);
+
+	EXPECT("^1 .* gevent.Greenlet.run");
+	EXPECT("^2 .* aiohttp._http_parser.cb_on_url");
+	EXPECT("^3 .* fast.get_row");
+	EXPECT("^4 .* __pyx_f_99short");
+}
+
+static void gain(struct look *look, const char *type, const char *holder, int64_t mib)
+{
+	struct holding *holding = made_holding(look, type, holder, 100, mib * MIB);
+
+	holding->growth.grown_bytes = mib * MIB;
+	look_type(look, holding->type)->kind = TYPE_PYTHON;
+	look_type(look, holding->type)->growth.grown_bytes = mib * MIB;
+
+	struct growth *whole = &look_holder(look, holding->holder)->growth;
+	whole->grown_bytes = MAX(whole->grown_bytes, 0) + mib * MIB;
+}
+
+static bool tells_growth(const char *words)
+{
+	g_free(text);
+	text = look_finding_growth(process, false, 200);
+	return text && strstr(text, words);
+}
+
+Test(python, a_holder_s_gain_goes_by_the_application_s_class_or_else_the_largest_type)
+{
+	const char *holder = "django.core.cache.backends.locmem._caches";
+	struct look *look = made_look(process);
+
+	gain(look, "bytes", holder, 60);
+	gain(look, "builtin_function_or_method", holder, 10);
+	gain(look, "collections.OrderedDict", holder, 10);
+	cr_expect(tells_growth("bytes"), "%s", text);
+	cr_expect(tells_growth("..core.cache.backends.locmem._caches"), "%s", text);
+
+	gain(look, "Order", holder, 10);
+	cr_expect(tells_growth("Order" PLAIN), "%s", text);
 }
