@@ -38,7 +38,7 @@ struct stack_resolver *stack_resolver_new(const struct resolver_parts *parts,
 					  const struct image *image, struct process *process)
 {
 	return NEW(struct stack_resolver, parts, *image, process, &parts->targets[image->slot],
-		   code_map_new(), .jit = { parts->modules, process },
+		   code_map_new(), .jit = { .modules = parts->modules, .process = process },
 		   .symbols = symbol_logger_new(parts->log, image->id, parts->modules),
 		   .copies = stack_copies_new(parts->kept_copies));
 }
