@@ -30,7 +30,7 @@
 /* Captures hold these as numbers, so new values go at the end. */
 _Static_assert(VERDICT_SHRINKING == 5 && END_BUDGET == 6 && MODE_INJECT == 2 && STACK_BROKEN == 2 &&
 		       SCAN_FAILED == 3 && ROOT_KERNEL == 6 && WARNING_MISSING_BINARY == 49 &&
-		       TYPE_PYTHON == 4 && LOOK_HOLDERS == 2 && DOUBT_UNCOLLECTED == 9,
+		       TYPE_PYTHON == 4 && LOOK_HOLDERS == 2 && DOUBT_FREE_LIST == 10,
 	       "an enum's values are part of the capture format");
 
 #define ROW struct process_snapshot

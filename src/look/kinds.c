@@ -1,6 +1,7 @@
 #include "look/kinds.h"
 
 #include "look/probable.h"
+#include "snapshot/free_lists.h"
 
 #define MARK_BITS_PER_ROOT 16
 #define MOST_MARK_BYTES (2 << 20)
@@ -56,6 +57,7 @@ static struct counted_block family_of(const struct look *look, const struct hold
 	return (struct counted_block){
 		.family = (uint64_t)g_str_hash(holder->name) << 32 |
 			  (is_named ? g_str_hash(type->name) : 0),
+		.is_fresh = is_named && !free_lists_have_type(type->name),
 	};
 }
 

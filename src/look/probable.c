@@ -1,7 +1,10 @@
 #include "look/probable.h"
 
+#include "snapshot/free_lists.h"
+
 #define EXPLAINED_SHARE (2.0 / 3)
 #define SMALL_ROUNDING_BYTES 64
+#define LEAST_CONTAINER_BYTES 1024
 #define ANY_SIZE 0
 #define ANY_STACK UINT32_MAX
 
@@ -19,6 +22,7 @@ struct holding_tally {
 	int64_t older_blocks;
 	int64_t older_bytes;
 	bool has_tracked;
+	const struct listed_block *largest; /* of its tracked blocks */
 };
 
 struct probable_join {
@@ -117,6 +121,9 @@ static void match_tracked(struct probable_join *join, const struct listed_block 
 	uint32_t holding = join->holding_of[block];
 	join->is_tracked[block / 8] |= 1U << block % 8;
 	join->tallies[holding].has_tracked = true;
+	if (!join->tallies[holding].largest ||
+	    tracked->size_bytes > join->tallies[holding].largest->size_bytes)
+		join->tallies[holding].largest = tracked;
 	add_like(join->by_size, holding, ANY_STACK, size_bytes)->tracked_blocks += weight;
 	add_like(join->by_size_and_stack, holding, tracked->stack, size_bytes)->tracked_blocks +=
 		weight;
@@ -171,6 +178,45 @@ static void choose_stacks(const struct probable_join *join, const GArray *stacks
 	}
 }
 
+/* The line that made a Python container take more room is one that puts objects into it. That tells
+ * more than the stacks of those objects do, if they have none or came through a free list. */
+static void choose_fillers(const struct probable_join *join, const GArray *stacks,
+			   struct look *look)
+{
+	static const char *const containers[] = { "list items", "dict table", "set table", NULL };
+	g_autofree const struct listed_block **largest =
+		g_new0(const struct listed_block *, look->holders->len + 1);
+
+	for (uint32_t i = 0; i < look->holdings->len; i++) {
+		const struct holding *holding = holding_at(look, i);
+		const struct listed_block *block = join->tallies[i].largest;
+		if (block && block->size_bytes >= LEAST_CONTAINER_BYTES &&
+		    holding->holder != NO_HOLDER &&
+		    look_holder(look, holding->holder)->root == ROOT_GLOBAL &&
+		    !look_holder(look, holding->holder)->is_several &&
+		    g_strv_contains(containers, look_type(look, holding->type)->name) &&
+		    (!largest[holding->holder] ||
+		     block->size_bytes > largest[holding->holder]->size_bytes))
+			largest[holding->holder] = block;
+	}
+	FOR_EACH(struct holding, holding, look->holdings) {
+		const struct type_stats *type = look_type(look, holding->type);
+		const struct listed_block *block =
+			holding->holder == NO_HOLDER ? NULL : largest[holding->holder];
+		if (type->kind != TYPE_PYTHON && type->kind != TYPE_CONTAINER)
+			continue;
+
+		if (free_lists_have_type(type->name))
+			holding->probable_node = NO_NODE;
+		if (block && holding->probable_node == NO_NODE) {
+			struct listed_stack stack =
+				g_array_index(stacks, struct listed_stack, block->stack);
+			holding->probable_node = stack.node;
+			holding->probable_end = stack.end;
+		}
+	}
+}
+
 void probable_assign(struct look *look, const struct block_table *blocks,
 		     const uint32_t *holding_of, const struct block_list *tracked,
 		     bool tracks_every_block)
@@ -195,6 +241,7 @@ void probable_assign(struct look *look, const struct block_table *blocks,
 			      listed_block_weight(tracked, &tracked->blocks[i]));
 	count_older(&join);
 	choose_stacks(&join, tracked->stacks, look);
+	choose_fillers(&join, tracked->stacks, look);
 
 	for (uint32_t i = 0; tracks_every_block && i < look->holdings->len; i++) {
 		holding_at(look, i)->older_blocks = tallies[i].older_blocks;

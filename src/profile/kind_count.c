@@ -53,6 +53,7 @@ void kind_share_add(struct kind_share *sum, const struct kind_share *part)
 	sum->blocks += part->blocks;
 	sum->new_blocks += part->new_blocks;
 	sum->twice_held_blocks += part->twice_held_blocks;
+	sum->fresh_blocks += part->fresh_blocks;
 	sum->stale_blocks += part->stale_blocks;
 }
 

@@ -38,6 +38,7 @@ struct kind_share {
 	uint32_t new_blocks;   /* allocated since the look before */
 	uint32_t stale_blocks; /* of those, with old pointers alone; see struct counted_block */
 	uint32_t twice_held_blocks; /* with both an old pointer and a new one */
+	uint32_t fresh_blocks;
 };
 
 void kind_share_add(struct kind_share *sum, const struct kind_share *part);

@@ -29,12 +29,12 @@ void kind_count_add(struct kind_count *count, struct counted_block block)
 		level.tracked_bytes = weight * level.bytes;
 		level.variance = (weight - 1) * level.tracked_bytes * level.bytes;
 		kind_count_add_share(
-			count, &(struct kind_share){ stack_key(stack.node, stack.end), level.kind,
-						     level.tracked_bytes,
-						     weight * (double)block.tracked->size_bytes,
-						     level.variance, 1, is_new,
-						     is_behind_old && !block.has_new_pointer,
-						     is_behind_old && block.has_new_pointer });
+			count,
+			&(struct kind_share){
+				stack_key(stack.node, stack.end), level.kind, level.tracked_bytes,
+				weight * (double)block.tracked->size_bytes, level.variance, 1,
+				is_new, is_behind_old && !block.has_new_pointer,
+				is_behind_old && block.has_new_pointer, block.is_fresh });
 	}
 	kind_count_add_level(count, level);
 }

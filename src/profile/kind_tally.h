@@ -9,6 +9,7 @@ struct counted_block {
 	const struct listed_block *tracked; /* or NULL */
 	bool has_old_pointer; /* a word that had its address at the look before, too */
 	bool has_new_pointer;
+	bool is_fresh; /* of a type that no free list of Python's hands out again */
 };
 
 /* It borrows the list until kind_count_finish. */

@@ -267,6 +267,18 @@ static int64_t wait_ns(const struct process_evidence *process, const struct susp
 	}
 }
 
+static bool is_fresh(const GPtrArray *counts, uint64_t stack)
+{
+	struct kind_share sum = { 0 };
+
+	FOR_EACH_POINTER(const struct kind_count, count, counts) {
+		for (guint i = kind_count_find_share(count, stack, 0);
+		     i < count->shares->len && kind_count_share(count, i)->stack == stack; i++)
+			kind_share_add(&sum, kind_count_share(count, i));
+	}
+	return sum.fresh_blocks > sum.blocks / 2;
+}
+
 void net_growth_report(const struct process_evidence *process, const struct suspect *suspect,
 		       struct stack_stats *stats)
 {
@@ -274,6 +286,8 @@ void net_growth_report(const struct process_evidence *process, const struct susp
 	double in = suspect->evidence.in_per_hour, gain = net.per_hour / block_bytes(stats);
 
 	stats->trend = trend_of(net);
+	stats->is_fresh =
+		net.verdict == VERDICT_GROWING && is_fresh(process->counts, suspect->stack);
 	stats->doubt = net.verdict == VERDICT_UNKNOWN ? net.doubt : DOUBT_NONE;
 	stats->wait_ns = net.verdict == VERDICT_UNKNOWN ? wait_ns(process, suspect) : NOT_MEASURED;
 	/* A buffer or two that are resized have no flow to speak of. */

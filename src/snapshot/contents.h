@@ -99,6 +99,7 @@ enum doubt {
 	DOUBT_STALE_POINTER, /* it refills the slots of a table, or else leaks into their blocks */
 	DOUBT_OTHER_SIZES,   /* its holder loses as much in older blocks of other sizes */
 	DOUBT_UNCOLLECTED,   /* a garbage collector frees its blocks, and memory does not follow */
+	DOUBT_FREE_LIST,     /* its objects may have gone to another line, through a free list */
 	DOUBTS,
 };
 
@@ -109,6 +110,7 @@ struct stack_stats {
 	struct usage usage;
 	struct trend trend; /* net of the older blocks of its kind that went */
 	enum doubt doubt;
+	bool is_fresh; /* looks found its blocks to be of no type that has a free list; not saved */
 	int64_t live_bytes_error; /* one standard error, under sampling */
 	int64_t min_size_bytes;
 	int64_t max_size_bytes;

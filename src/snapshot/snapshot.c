@@ -139,7 +139,7 @@ const char *doubt_name(enum doubt doubt)
 		[DOUBT_FEW_SAMPLES] = "few_samples",	 [DOUBT_FEW_LOOKS] = "few_looks",
 		[DOUBT_NO_LOOKS] = "no_looks",		 [DOUBT_SHARED_KIND] = "shared_kind",
 		[DOUBT_STALE_POINTER] = "stale_pointer", [DOUBT_OTHER_SIZES] = "other_sizes",
-		[DOUBT_UNCOLLECTED] = "uncollected",
+		[DOUBT_UNCOLLECTED] = "uncollected",	 [DOUBT_FREE_LIST] = "free_list",
 	};
 	return names[doubt];
 }

@@ -218,6 +218,8 @@ static enum next_step step_for_doubt(const struct answer *answer)
 									  : STEP_WAIT;
 	case DOUBT_NO_LOOKS:
 		return STEP_ALLOW_LOOKS;
+	case DOUBT_FREE_LIST:
+		return process->look ? STEP_SEE_HOLDER : STEP_ALLOW_LOOKS;
 	case DOUBT_STALE_POINTER:
 		return process->leaks ? STEP_NONE : STEP_SCAN;
 	default:

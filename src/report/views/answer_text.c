@@ -226,6 +226,8 @@ const char *doubt_phrase(enum doubt doubt)
 		[DOUBT_OTHER_SIZES] = "it rises, but its holder frees as much in other sizes",
 		[DOUBT_STALE_POINTER] = "it either refills a table or leaks",
 		[DOUBT_UNCOLLECTED] = "it is probably garbage that is not yet collected",
+		[DOUBT_FREE_LIST] =
+			"Python reuses such objects, so another line may be keeping them",
 	};
 	return phrases[doubt];
 }
@@ -363,10 +365,42 @@ static bool may_hide_growth(const struct answer *answer)
 	return may_hide;
 }
 
+/* NULL unless the holder that has grown the most has objects that a Python line probably put there.
+ */
+static char *describe_filler(const struct answer *answer)
+{
+	const struct look *look = answer->process->look;
+	const struct holding *most = NULL;
+
+	FOR_EACH(const struct holding, holding, look->holdings) {
+		if (holding->growth.grown_bytes > (most ? most->growth.grown_bytes : 0))
+			most = holding;
+	}
+	if (!most || !look_is_held(look, most->holder) || most->probable_node == NO_NODE ||
+	    labeler_script_node(answer->labeler, most->probable_node) == NO_NODE ||
+	    (most->growth.trend.verdict != VERDICT_GROWING &&
+	     most->growth.trend.verdict != VERDICT_UNKNOWN))
+		return NULL;
+
+	g_autofree char *holder = name_of_holder(look, most->holder, MAX_NAME_WIDTH);
+	GString *text = g_string_new(NULL);
+	g_string_printf(text, BOLD "%s" PLAIN " is probably filled by ", holder);
+	append_place(text, answer->labeler, label_of_stack(answer->labeler, most->probable_node),
+		     most->probable_node);
+	return g_string_free(g_string_append_c(text, '.'), FALSE);
+}
+
 static void add_sentence(GPtrArray *sentences, char *sentence)
 {
 	if (sentence)
 		g_ptr_array_add(sentences, sentence);
+}
+
+static void add_types(GPtrArray *sentences, const struct answer *answer, char *types)
+{
+	add_sentence(sentences, types);
+	if (types && !answer->process->is_difference)
+		add_sentence(sentences, describe_filler(answer));
 }
 
 /* All that is said of the growth of a process that has calls, the weightiest first. */
@@ -393,7 +427,7 @@ static GPtrArray *sentences_of_calls(const struct answer *answer, const struct l
 	    (first || !types || answer->collected_heap || answer_is_in_pools(answer) ||
 	     growth_is_kept_free(process)))
 		add_sentence(sentences, describe_unexplained(answer));
-	add_sentence(sentences, types);
+	add_types(sentences, answer, types);
 	if (first && !is_explained)
 		add_sentence(sentences, describe_causes(answer, listing, "Also growing:", width));
 	add_sentence(sentences, describe_phases(process, first ? "other stack" : "stack"));
@@ -409,7 +443,7 @@ static GPtrArray *sentences_of_calls(const struct answer *answer, const struct l
 	if (!sentences->len)
 		add_sentence(sentences, describe_no_growth(answer));
 	if (tells_types && !types && may_hide_growth(answer))
-		add_sentence(sentences, look_finding_growth(process, false, width));
+		add_types(sentences, answer, look_finding_growth(process, false, width));
 	return sentences;
 }
 

@@ -333,17 +333,40 @@ Test(python, arenas_yield_to_the_lines_that_touch_them)
 	EXPECT("^T1 +10.0 MiB +10.0 MiB +\\+600 MiB/h +login ");
 }
 
+static void grow_objects(const char *frames, int64_t mib, bool is_fresh)
+{
+	grow(frames, mib);
+
+	struct stack_stats *stack =
+		&g_array_index(process->stacks, struct stack_stats, process->stacks->len - 1);
+	stack->min_size_bytes = stack->max_size_bytes = 64;
+	stack->is_fresh = is_fresh;
+}
+
 Test(python, a_line_that_only_refills_a_free_list_is_not_growing)
 {
 	grow(NUMPY "embed@/srv/web.py:29" FLASK, 1000);
 	grow(MALLOC(5) NUMPY "embed@/srv/web.py:29" FLASK, 1);
 	grow(MALLOC(5) NUMPY "thumb@/srv/web.py:33" FLASK, 1);
-	grow(MALLOC(5) LOGIN, 1);
+	grow_objects(MALLOC(5) LOGIN, 1, true);
 	free_lists_withdraw_growth(process);
 
 	EXPECT("^Growing: #1 embed, web.py:29, \\S+ MiB/h in 2 stacks; #2 login, web.py:22, \\+1.0 "
 	       "MiB/h\\.");
 	EXPECT("^No verdict yet on #3 thumb, web.py:33: blocks like its own grow");
+}
+
+Test(python, objects_from_a_free_list_grow_only_under_a_line_that_surely_does)
+{
+	grow_objects(MALLOC(5) "innocent@/srv/web.py:4" FLASK, 400, false);
+	grow_objects(MALLOC(6) LOGIN, 30, true);
+	grow_objects(MALLOC(5) "UUID.__init__@" STANDARD "uuid.py:171 < " LOGIN, 20, false);
+	grow_objects(XML(1) FEED, 10, false);
+	free_lists_withdraw_growth(process);
+
+	EXPECT("^Growing: #1 login, web.py:22, \\+50 MiB/h in 2 stacks; #2 feed, ");
+	EXPECT("^No verdict yet on #3 innocent, web.py:4: Python reuses such objects");
+	cr_expect_str_eq(doubt_name(process_stack(process, 0)->doubt), "free_list");
 }
 
 Test(python, a_line_that_is_named_as_growing_is_not_also_in_doubt)
