@@ -187,3 +187,20 @@ Test(probable, a_later_look_inherits_by_name)
 	cr_expect_eq(holding_in(later, 0)->probable_node, NO_NODE);
 	cr_expect_eq(holding_in(later, 1)->probable_node, 101);
 }
+
+Test(probable, objects_from_a_free_list_get_the_line_that_enlarged_their_container)
+{
+	*look_type(heap.look, 0) = (struct type_stats){ .name = "dict", .kind = TYPE_PYTHON };
+	g_array_append_val(heap.look->types,
+			   ((struct type_stats){ .name = "list items", .kind = TYPE_CONTAINER }));
+	g_array_append_val(heap.look->holdings, ((struct holding){ .type = 1, .holder = 0 }));
+	for (uint32_t holder = 0; holder < 2; holder++) {
+		look_holder(heap.look, holder)->root = ROOT_GLOBAL;
+		add_older(10, holder, 64);
+		add_tracked(10, holder, 64, 1);
+	}
+	add_tracked(1, 2, 4096, 2);
+
+	cr_expect_eq(assigned(0)->probable_node, 102);
+	cr_expect_eq(assigned(1)->probable_node, NO_NODE);
+}

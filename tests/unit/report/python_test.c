@@ -478,3 +478,17 @@ Test(python, a_holder_s_gain_goes_by_the_application_s_class_or_else_the_largest
 	gain(look, "Order", holder, 10);
 	cr_expect(tells_growth("Order" PLAIN), "%s", text);
 }
+
+Test(python, the_line_that_fills_a_growing_holder_is_named)
+{
+	struct look *look = made_look(process);
+	process->memory.rss_bytes = 100 * MIB;
+	process->memory.rss_trend = (struct trend){ VERDICT_GROWING, 600 * MIB };
+	look->looks = 3;
+	keep(MALLOC(5) LOGIN, 1);
+	gain(look, "dict", "web.SESSIONS", 10);
+	EXPECT_NO("filled by");
+
+	look_holding(look, 0)->probable_node = process_stack(process, 0)->node;
+	EXPECT("^web.SESSIONS is probably filled by login, web.py:22\\.");
+}
