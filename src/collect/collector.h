@@ -16,6 +16,7 @@ struct probed_image {
 	const struct module *python; /* that has pymalloc, or NULL */
 	uint64_t pymalloc_address;
 	bool hides_small_objects; /* its calls of pymalloc are not seen */
+	bool shows_small_objects; /* they are. Behind an unknown hook, neither is certain. */
 };
 
 /* What all the processes of a run share. */
@@ -82,8 +83,9 @@ struct collector {
 	bool (*leads_to_site)(const struct probed_process *probed, uint64_t mapping_start);
 	bool (*is_bypassed)(const struct probed_process *probed);
 
-	/* Optional, for one that sees pymalloc. Whether its calls have ceased to lead to the site;
-	 * and leading them there again. */
+	/* Optional, for one that sees pymalloc. Whether its calls lead to the site; whether they
+	 * have ceased to; and leading them there again. */
+	bool (*sees_pymalloc)(const struct probed_process *probed);
 	bool (*has_lost_pymalloc)(const struct probed_process *probed, bool *misses_frees);
 	int (*regain_pymalloc)(const struct probed_process *probed, struct error *err);
 

@@ -40,9 +40,15 @@ void small_objects_check(const struct probed_process *probed)
 	AUTO(close) int memory = process_open_file(probed->process, "mem", O_RDONLY);
 	struct gate_wrapping bare = wrapping_at(image->python->pymalloc, image->pymalloc_address);
 	enum wrapping_state state = wrapping_state(&bare, memory);
+	const struct collector *collector = probed->parts->collector;
+	bool is_seen = state == WRAPPING_ELSEWHERE && collector->sees_pymalloc &&
+		       collector->sees_pymalloc(probed);
+
 	/* Reads fail once it has ended or called exec, which may be halfway through the first look.
 	 */
 	if (state != WRAPPING_NOT_LOADED && wrapping_state(&bare, memory) == state &&
-	    probed_image_is_running(probed))
+	    probed_image_is_running(probed)) {
 		image->hides_small_objects = state == WRAPPING_BARE;
+		image->shows_small_objects = is_seen;
+	}
 }

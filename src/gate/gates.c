@@ -139,6 +139,16 @@ bool gates_need_wrapping(const struct gates *gates)
 	return false;
 }
 
+bool gates_are_wrapping(const struct gates *gates)
+{
+	FOR_EACH_POINTER(const struct gate, gate, gates->installed) {
+		if (gate->wrapping.arena_slot &&
+		    wrapping_state(&gate->wrapping, gates->memory) == WRAPPING_APPLIED)
+			return true;
+	}
+	return false;
+}
+
 bool gates_have_seen_objects(const struct gates *gates)
 {
 	uint8_t used[GATE_COUNTER_GROUPS - GATE_FIRST_OBJECT_GROUP];

@@ -51,6 +51,7 @@ bool gates_are_bypassed(const struct gates *gates);
 
 /* Whether Python has set its allocator since that was last wrapped, or had yet to. */
 bool gates_need_wrapping(const struct gates *gates);
+bool gates_are_wrapping(const struct gates *gates); /* its calls are known to lead to a gate */
 bool gates_have_seen_objects(const struct gates *gates);
 int gates_wrap_again(struct gates *gates, struct error *err);
 void gates_wrap(const struct gates *gates, const GArray *maps); /* the same, while it is held */

@@ -3,6 +3,7 @@
 #include "base/bits.h"
 #include "base/page.h"
 #include "heap/large_array.h"
+#include "types/python_newer.h"
 #include "types/python_references.h"
 
 #define FRAME_CHUNK_BYTES (16 << 10)
@@ -16,6 +17,7 @@ struct rewriting {
 	struct reference_sink sink;
 	struct python_heap *heap;
 	uint8_t *is_named; /* a bit for each block */
+	struct python_newer *newer;
 
 	uint32_t *first_edge;
 	uint32_t *edges;
@@ -58,11 +60,20 @@ static void add_edge(struct rewriting *rewriting, uint32_t from, uint32_t edge)
 	rewriting->edges[rewriting->edge_count++] = edge;
 }
 
-/* 3.12 keeps the address of an object's values less 1, and 3.14 a flag in the lowest bit of a
- * frame's references. */
-static bool is_reference(struct python_block target, uint64_t offset)
+static void add_edges_through(struct rewriting *rewriting, uint32_t from, uint64_t address)
 {
-	return offset + 1 - target.first_word * sizeof(uint64_t) <= (target.role ? 2 : 1);
+	g_autoptr(GArray) blocks = ARRAY_OF(uint32_t);
+
+	python_newer_follow(rewriting->newer, address, blocks);
+	FOR_EACH(const uint32_t, block, blocks)
+		add_edge(rewriting, from, *block);
+}
+
+/* It has names, and values that belong to those names even if they have changed meanwhile. */
+static bool is_table_of_module(const struct rewriting *rewriting, uint32_t block)
+{
+	return rewriting->heap->blocks[block].role == ROLE_KEYS &&
+	       bit_is_set(rewriting->is_named, block);
 }
 
 static void look_up_pending(struct rewriting *rewriting)
@@ -74,16 +85,32 @@ static void look_up_pending(struct rewriting *rewriting)
 	for (size_t i = 0; i < rewriting->pending_count; i++) {
 		uint32_t to = blocks[i] & ~AT_BLOCK_START;
 		uint64_t word = rewriting->words[i];
+		uint32_t from = rewriting->pending[i].from;
 		uint64_t start =
 			blocks[i] & AT_BLOCK_START ? word : block_address(&heap->table->blocks[to]);
+		bool is_inside = start <= word;
+		bool is_sure = rewriting->pending[i].is_sure &&
+			       (!is_table_of_module(rewriting, from) ||
+				(is_inside && heap->blocks[to].role == ROLE_LEAF));
+		bool is_strong =
+			is_sure && is_inside && python_is_reference(heap->blocks[to], word - start);
 
-		if (start > word)
-			continue;
-		bool is_strong = rewriting->pending[i].is_sure &&
-				 is_reference(heap->blocks[to], word - start);
-		add_edge(rewriting, rewriting->pending[i].from, to | (is_strong ? 0 : WEAK_EDGE));
+		if (is_inside)
+			add_edge(rewriting, from, to | (is_strong ? 0 : WEAK_EDGE));
+		if (is_sure && !is_strong &&
+		    python_newer_may_be(heap, word, is_inside ? to : NO_BLOCK))
+			add_edges_through(rewriting, from, word);
 	}
 	rewriting->pending_count = 0;
+}
+
+static void see_outer_word(struct rewriting *rewriting, uint64_t word)
+{
+	if (is_table_of_module(rewriting, rewriting->from) ||
+	    !python_newer_may_be(rewriting->heap, word, NO_BLOCK))
+		return;
+	look_up_pending(rewriting);
+	add_edges_through(rewriting, rewriting->from, word);
 }
 
 static void see_words(struct reference_sink *sink, const uint64_t *words, size_t count,
@@ -93,9 +120,13 @@ static void see_words(struct reference_sink *sink, const uint64_t *words, size_t
 	const struct span bounds = rewriting->heap->table->bounds;
 
 	for (size_t i = 0; i < count; i++) {
-		if (words[i] - bounds.start >= bounds.end - bounds.start ||
-		    words[i] == rewriting->last_word)
+		if (words[i] == rewriting->last_word)
 			continue;
+		if (words[i] - bounds.start >= bounds.end - bounds.start) {
+			if (are_sure && python_is_like_address(words[i]))
+				see_outer_word(rewriting, words[i]);
+			continue;
+		}
 		rewriting->last_word = are_sure ? words[i] : 0;
 		rewriting->words[rewriting->pending_count] = words[i];
 		rewriting->pending[rewriting->pending_count++] =
@@ -207,11 +238,66 @@ static uint8_t *find_named(const struct python_globals *globals, uint32_t count)
 {
 	uint8_t *is_named = g_malloc0(count / 8 + 1);
 
-	FOR_EACH(const struct python_global, global, globals->variables)
-		bit_set(is_named, global->block);
+	FOR_EACH(const struct python_global, global, globals->variables) {
+		if (global->block != NO_BLOCK)
+			bit_set(is_named, global->block);
+	}
 	FOR_EACH(const uint32_t, block, globals->module_blocks)
 		bit_set(is_named, *block);
 	return is_named;
+}
+
+static void follow_global(struct rewriting *rewriting, struct python_global *global)
+{
+	guint kept = 0;
+
+	python_newer_follow_global(rewriting->newer, global);
+	FOR_EACH(const uint32_t, block, global->later_blocks) {
+		if (!bit_is_set(rewriting->is_named, *block))
+			g_array_index(global->later_blocks, uint32_t, kept++) = *block;
+	}
+	g_array_set_size(global->later_blocks, kept);
+}
+
+/* A global's object may have gone before its turn came to be read. */
+static void follow_changed_globals(struct rewriting *rewriting, struct python_globals *globals)
+{
+	const struct python_heap *heap = rewriting->heap;
+
+	memory_view_forget(heap->memory);
+	FOR_EACH(struct python_global, global, globals->variables) {
+		if (global->block != NO_BLOCK &&
+		    (!heap->blocks[global->block].role ||
+		     memory_view_word(heap->memory, global->entry + sizeof(uint64_t)) !=
+			     global->value))
+			follow_global(rewriting, global);
+	}
+}
+
+/* Whatever else points to an object would pass for its holder, in place of the one that was missed.
+ */
+static void keep_only_references(struct graph *graph, const struct python_heap *heap,
+				 struct python_roots *roots)
+{
+	uint32_t kept = 0;
+
+	g_array_set_size(roots->listed, 0);
+	g_array_set_size(roots->locals, 0);
+	FOR_EACH(const struct root_pointer, root, graph->roots) {
+		if (!heap->blocks[root->block].role)
+			g_array_index(graph->roots, struct root_pointer, kept++) = *root;
+	}
+	g_array_set_size(graph->roots, kept);
+	kept = 0;
+	for (uint32_t from = 0, e = 0; from < graph->count; from++) {
+		graph->first_edge[from] = kept;
+		for (; e < graph->first_edge[from + 1]; e++) {
+			uint32_t edge = graph->edges[e];
+			if (!(edge & WEAK_EDGE) || !heap->blocks[edge_block(edge)].role)
+				graph->edges[kept++] = edge;
+		}
+	}
+	graph->first_edge[graph->count] = kept;
 }
 
 bool python_graph_rewrite(struct graph *graph, struct python_heap *heap, bool is_judged,
@@ -221,21 +307,32 @@ bool python_graph_rewrite(struct graph *graph, struct python_heap *heap, bool is
 					is_judged ? find_reached(graph) : NULL };
 
 	g_autofree uint8_t *is_named = find_named(roots->globals, graph->count);
+	struct python_newer newer = python_newer_begin(heap, roots->globals);
 	struct rewriting rewriting = {
 		{ see_words },
 		heap,
 		is_named,
+		&newer,
 		.first_edge = large_array_resize(NULL, (graph->count + 1) * sizeof(uint32_t)),
 		.most_edges = MIN(max_bytes / sizeof(uint32_t), INT32_MAX),
 	};
 
+	FOR_EACH(struct python_global, global, roots->globals->variables) {
+		if (global->block == NO_BLOCK)
+			follow_global(&rewriting, global);
+	}
 	rewrite_edges(&rewriting, graph, roots->listed);
+	if (!heap->memory->is_core)
+		follow_changed_globals(&rewriting, roots->globals);
 	rewrite_roots(graph, heap);
 	roots->locals = find_locals(graph, heap);
 	g_free(graph->first_edge);
 	g_free(graph->edges);
 	graph->first_edge = rewriting.first_edge;
 	graph->edges = g_renew(uint32_t, rewriting.edges, rewriting.edge_count + 1);
+	if (newer.has_lost_track)
+		keep_only_references(graph, heap, roots);
+	python_newer_end(&newer);
 	return !rewriting.is_full;
 }
 

@@ -152,10 +152,14 @@ void roots_add_python(GArray *roots, struct python_roots *python)
 	const struct python_globals *globals = python->globals;
 
 	FOR_EACH(const struct python_global, variable, globals->variables) {
-		struct named_root root = { ROOT_GLOBAL, .blocks = ARRAY_OF(uint32_t),
+		struct named_root root = { ROOT_GLOBAL,
+					   .blocks = variable->later_blocks
+							     ? g_array_ref(variable->later_blocks)
+							     : ARRAY_OF(uint32_t),
 					   .python_class = CLASS_PYTHON_GLOBAL, .globals = globals,
 					   .variable = variable };
-		g_array_append_val(root.blocks, variable->block);
+		if (variable->block != NO_BLOCK)
+			g_array_append_val(root.blocks, variable->block);
 		g_array_append_val(roots, root);
 	}
 	add_labelled(roots, "Python's modules", CLASS_PYTHON_GLOBAL,

@@ -12,7 +12,6 @@
 #define MOST_OBJECT_BYTES (1 << 24)
 #define MOST_MISSES 20000
 #define LEAST_CLASS_BYTES 800 /* of one on the heap */
-#define LEAST_ADDRESS (1 << 22)
 #define HEADER_STEP_BYTES 16
 #define MOST_HEADER_BYTES 32
 
@@ -257,6 +256,11 @@ bool python_classes_use_table(struct python_classes *classes, struct block_table
 {
 	classes->table = table;
 	return classes->misses >= MOST_MISSES;
+}
+
+bool python_may_be_on_heap(const struct python_classes *classes, uint64_t word)
+{
+	return python_is_like_address(word) && !loaded_files_find(classes->files, word);
 }
 
 /* An object that waits on a free list has none. From 3.14 flags share the word. */

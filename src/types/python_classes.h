@@ -87,5 +87,16 @@ static inline uint16_t python_object_type(const struct python_object *object, ui
 	return class->leaf_type;
 }
 
+#define LEAST_ADDRESS (1 << 22)
+
+/* Of an object on the heap. */
+static inline bool python_is_like_address(uint64_t word)
+{
+	return word % 16 == 0 && word >= LEAST_ADDRESS && word >> 48 == 0;
+}
+
+/* False for a word that is no such address, and for an object among a file's variables. */
+bool python_may_be_on_heap(const struct python_classes *classes, uint64_t word);
+
 /* Lends it a table with its index. True if objects may have been missed for want of one. */
 bool python_classes_use_table(struct python_classes *classes, struct block_table *table);

@@ -39,13 +39,16 @@ static char *read_name(const struct memory_view *memory, uint64_t address, int m
 	return g_string_free(MOVE(name), FALSE);
 }
 
+static uint64_t pair_address(const struct python_entries *entries, uint64_t index)
+{
+	return entries->address + ((index + 1) * entries->words_each - 2) * sizeof(uint64_t);
+}
+
 /* Gives its key and its value. */
 static void read_entry(const struct memory_view *memory, const struct python_entries *entries,
 		       uint64_t index, uint64_t pair[2])
 {
-	uint64_t end = entries->address + (index + 1) * entries->words_each * sizeof(uint64_t);
-
-	memory_view_words(memory, end - 2 * sizeof(uint64_t), pair, 2);
+	memory_view_words(memory, pair_address(entries, index), pair, 2);
 }
 
 static char *name_of_module(const struct python_heap *heap, const struct python_entries *entries)
@@ -61,28 +64,15 @@ static char *name_of_module(const struct python_heap *heap, const struct python_
 	return NULL;
 }
 
-/* The block to which references have this address, or NO_BLOCK. */
-static uint32_t block_at(struct python_heap *heap, uint64_t address, enum python_role role)
-{
-	uint32_t block = block_table_find(heap->table, address);
-
-	if (block == NO_BLOCK ||
-	    (role == ROLE_OBJECT ? !python_heap_has_object(heap, block)
-				 : heap->blocks[block].role != role) ||
-	    address - block_address(&heap->table->blocks[block]) !=
-		    heap->blocks[block].first_word * sizeof(uint64_t))
-		return NO_BLOCK;
-	return block;
-}
-
 static void add_module(struct python_heap *heap, uint64_t address, GArray *modules,
 		       struct python_globals *globals)
 {
 	const struct memory_view *memory = heap->memory;
 	uint64_t dict = memory_view_word(memory, address + MODULE_DICT_FIELD * sizeof(uint64_t));
 	uint64_t keys = memory_view_word(memory, dict + DICT_KEYS_FIELD * sizeof(uint64_t));
-	uint32_t blocks[] = { block_at(heap, address, ROLE_OBJECT),
-			      block_at(heap, dict, ROLE_OBJECT), block_at(heap, keys, ROLE_KEYS) };
+	uint32_t blocks[] = { python_heap_block_at(heap, address, ROLE_OBJECT),
+			      python_heap_block_at(heap, dict, ROLE_OBJECT),
+			      python_heap_block_at(heap, keys, ROLE_KEYS) };
 	uint64_t header[KEYS_HEADER_WORDS];
 
 	memory_view_words(memory, keys, header, KEYS_HEADER_WORDS);
@@ -115,9 +105,16 @@ static void add_variables(struct python_heap *heap, const struct python_module *
 		uint64_t pair[2];
 
 		read_entry(heap->memory, &module->entries, i, pair);
-		struct python_global global = { module->name, pair[0],
-						block_at(heap, pair[1], ROLE_OBJECT) };
-		if (global.block != NO_BLOCK && !bit_is_set(is_of_module, global.block))
+		struct python_global global = { module->name,
+						pair[0],
+						pair_address(&module->entries, i),
+						pair[1],
+						python_heap_block_at(heap, pair[1], ROLE_OBJECT),
+						NULL };
+		if (global.block == NO_BLOCK
+			    ? !heap->memory->is_core &&
+				      python_may_be_on_heap(heap->classes, global.value)
+			    : !bit_is_set(is_of_module, global.block))
 			g_array_append_val(variables, global);
 	}
 }
@@ -144,6 +141,8 @@ void python_globals_free(struct python_globals *globals)
 {
 	if (!globals)
 		return;
+	FOR_EACH(struct python_global, global, globals->variables)
+		g_clear_pointer(&global->later_blocks, g_array_unref);
 	g_array_unref(globals->variables);
 	g_array_unref(globals->module_blocks);
 	g_string_chunk_free(globals->names);

@@ -5,12 +5,15 @@
 struct python_global {
 	const char *module; /* its name */
 	uint64_t name;	    /* the address of a string */
-	uint32_t block;	    /* of its value */
+	uint64_t entry;	    /* where that address is, and then its value */
+	uint64_t value;
+	uint32_t block;	      /* of its value; NO_BLOCK if that is newer than the table */
+	GArray *later_blocks; /* uint32_t, or NULL: see types/python_newer.h */
 };
 
 struct python_globals {
 	/* struct python_global. Those of __main__ come first, and then each module's by its name.
-	 * None is a module, a module's dict, or an object that is in no block. */
+	 * None is a module, a module's dict, or an object that is not on the heap. */
 	GArray *variables;
 	GArray *module_blocks; /* uint32_t: the modules themselves, their dicts and their tables */
 	GStringChunk *names;

@@ -42,6 +42,23 @@ struct python_part python_main_part(const struct python_object *object, size_t f
 	return (struct python_part){ 0 };
 }
 
+struct python_part python_values_part(const struct python_object *object, size_t field_count,
+				      int minor)
+{
+	const struct python_class *class = object->class;
+	const uint64_t *fields = object->fields;
+	bool is_managed = class->has_managed_dict && class->is_collected;
+
+	if (class->shape == PY_SHAPE_DICT && field_count > DICT_VALUES && fields[DICT_VALUES])
+		return (struct python_part){ fields[DICT_VALUES], ROLE_VALUES,
+					     fields[OBJECT_SIZE] };
+	if (is_managed && minor == 11)
+		return (struct python_part){ fields[VALUES_OF_3_11], ROLE_VALUES, 0 };
+	if (is_managed && minor == 12 && fields[VALUES_OF_3_12] & 1)
+		return (struct python_part){ fields[VALUES_OF_3_12] + 1, ROLE_VALUES, 0 };
+	return (struct python_part){ 0 };
+}
+
 /* An array of indexes comes between the header and the entries. From 3.11 an entry has no hash if
  * all keys are strings. */
 struct python_entries python_entries_of(const uint64_t header[KEYS_HEADER_WORDS], uint64_t address,
@@ -72,6 +89,19 @@ size_t python_heap_object(struct python_heap *heap, uint32_t block, struct pytho
 			      bytes, out))
 		return 0;
 	return (bytes - out->offset) / sizeof(uint64_t);
+}
+
+uint32_t python_heap_block_at(struct python_heap *heap, uint64_t address, enum python_role role)
+{
+	uint32_t block = block_table_find(heap->table, address);
+
+	if (block == NO_BLOCK ||
+	    (role == ROLE_OBJECT ? !python_heap_has_object(heap, block)
+				 : heap->blocks[block].role != role) ||
+	    address - block_address(&heap->table->blocks[block]) !=
+		    heap->blocks[block].first_word * sizeof(uint64_t))
+		return NO_BLOCK;
+	return block;
 }
 
 struct part_search {
@@ -182,24 +212,17 @@ static void claim_parts(struct part_search *search, const struct python_object *
 			size_t field_count)
 {
 	struct python_class *class = object->class;
-	const uint64_t *fields = object->fields;
 	struct python_part main = python_main_part(object, field_count);
-	int minor = search->heap->minor;
+	struct python_part values = python_values_part(object, field_count, search->heap->minor);
 
 	if (main.address)
 		claim_part(search, class, main);
-	if (main.role == ROLE_KEYS)
-		claim_values(search, class, fields[DICT_VALUES], fields[OBJECT_SIZE]);
+	if (values.address)
+		claim_values(search, class, values.address, values.count);
 	if (class->shape == PY_SHAPE_DEQUE && field_count > DEQUE_RIGHT_INDEX)
 		claim_deque(search, object);
 	if (class->shape == PY_SHAPE_BUFFER && field_count > class->data_field)
 		name_data(search, object);
-	if (!class->has_managed_dict || !class->is_collected)
-		return;
-	if (minor == 11)
-		claim_values(search, class, fields[VALUES_OF_3_11], 0);
-	else if (minor == 12 && fields[VALUES_OF_3_12] & 1)
-		claim_values(search, class, fields[VALUES_OF_3_12] + 1, 0);
 }
 
 struct python_heap *python_heap_new(const struct refinement *refinement,

@@ -56,6 +56,10 @@ struct python_part {
 /* The table of a dict or a set, or the items of a list. `field_count` of the object are there. */
 struct python_part python_main_part(const struct python_object *object, size_t field_count);
 
+/* Likewise the values of a dict, or of an object's attributes, that are apart from their keys. */
+struct python_part python_values_part(const struct python_object *object, size_t field_count,
+				      int minor);
+
 /* The entries of the dict's table at that address. Each ends with a key and a value. */
 struct python_entries {
 	uint64_t address;
@@ -69,6 +73,16 @@ struct python_entries python_entries_of(const uint64_t header[KEYS_HEADER_WORDS]
 /* Reads the start of a block into the view's buffer, and returns how many fields it has there. 0 if
  * it is no object now. */
 size_t python_heap_object(struct python_heap *heap, uint32_t block, struct python_object *out);
+
+/* The block to which references have this address, or NO_BLOCK. */
+uint32_t python_heap_block_at(struct python_heap *heap, uint64_t address, enum python_role role);
+
+/* 3.12 keeps the address of an object's values less 1, and 3.14 a flag in the lowest bit of a
+ * frame's references. */
+static inline bool python_is_reference(struct python_block target, uint64_t offset)
+{
+	return offset + 1 - target.first_word * sizeof(uint64_t) <= (target.role ? 2 : 1);
+}
 
 static inline bool python_heap_has_part(const struct python_heap *heap, uint32_t block)
 {

@@ -5,6 +5,9 @@
 #define WORD_BYTES sizeof(uint64_t)
 #define WINDOW_WORDS 2048
 #define LINK_WORDS 2
+#define MOST_HEADER_WORDS 4
+#define HEAD_WORDS (PYTHON_HEAD_BYTES / WORD_BYTES)
+#define MOST_VALUES_WORDS (1 + UINT8_MAX)
 
 enum {
 	OBJECT_CLASS = 1,
@@ -22,6 +25,7 @@ struct word_cursor {
 	struct reference_sink *sink;
 	uint64_t at;
 	uint64_t end;
+	uint64_t *window; /* WINDOW_WORDS to read them into anew, or NULL for the view's buffer */
 };
 
 static uint64_t words_left(const struct word_cursor *cursor)
@@ -34,13 +38,25 @@ static void skip(struct word_cursor *cursor, uint64_t count)
 	cursor->at += MIN(count, words_left(cursor)) * WORD_BYTES;
 }
 
+static const uint64_t *words_at(struct word_cursor *cursor, uint64_t address, size_t count)
+{
+	if (!cursor->window)
+		return memory_view_ahead(cursor->memory, address, count * WORD_BYTES);
+	live_memory_read_anew(cursor->memory, address, cursor->window, count * WORD_BYTES);
+	return cursor->window;
+}
+
 static const uint64_t *peek(struct word_cursor *cursor, size_t count)
 {
-	return memory_view_ahead(cursor->memory, cursor->at, count * WORD_BYTES);
+	return words_at(cursor, cursor->at, count);
 }
 
 static void give(struct word_cursor *cursor, uint64_t count, bool are_sure)
 {
+	if (cursor->window && !are_sure) {
+		skip(cursor, count);
+		return;
+	}
 	for (count = MIN(count, words_left(cursor)); count;) {
 		size_t part = MIN(count, WINDOW_WORDS);
 		cursor->sink->words(cursor->sink, peek(cursor, part), part, are_sure);
@@ -51,11 +67,11 @@ static void give(struct word_cursor *cursor, uint64_t count, bool are_sure)
 
 /* In a running process a container may have moved its items since the walk. They would then seem
  * to have no holder, so what the table lacks of the new part is read as the container's own. */
-static void give_moved_part(struct python_heap *heap, struct python_part part,
+static void give_moved_part(struct python_heap *heap, struct python_part part, bool is_newer,
 			    struct reference_sink *sink)
 {
 	uint64_t words[WINDOW_WORDS], start = part.address, count = part.count;
-	uint32_t block = block_table_find(heap->table, part.address);
+	uint32_t block = is_newer ? NO_BLOCK : block_table_find(heap->table, part.address);
 
 	if (part.role == ROLE_KEYS) {
 		bool is_in_table =
@@ -104,6 +120,39 @@ static void give_sized_values(struct word_cursor *cursor, bool are_inline)
 	give(cursor, (uint8_t)header, !are_inline || (uint8_t)(header >> 24));
 }
 
+/* Up to 3.10 the dict has their number. In the next two versions a byte before them has, and some
+ * between them may be missing. */
+static void give_values(struct word_cursor *cursor, uint64_t count, int minor)
+{
+	if (minor >= 13) {
+		give_sized_values(cursor, false);
+		return;
+	}
+	if (minor >= 11) {
+		size_t room = MIN(words_left(cursor), UINT8_MAX);
+		const uint64_t *words = words_at(cursor, cursor->at - WORD_BYTES, 1 + room);
+		count = 0;
+		for (uint8_t left = words[0] >> 48; left && count < room;)
+			left -= words[++count] != 0;
+	}
+	give(cursor, count, true);
+}
+
+/* From 3.13 they may be inside an object, which gives them itself. */
+static void give_moved_values(struct python_heap *heap, struct python_part part, bool is_newer,
+			      struct reference_sink *sink)
+{
+	uint32_t block = is_newer ? NO_BLOCK : block_table_find(heap->table, part.address);
+	enum python_role role = block == NO_BLOCK ? ROLE_NONE : heap->blocks[block].role;
+	if (role == ROLE_VALUES || (role == ROLE_OBJECT && heap->minor >= 13))
+		return;
+
+	uint64_t window[WINDOW_WORDS];
+	struct word_cursor cursor = { heap->memory, sink, part.address,
+				      part.address + MOST_VALUES_WORDS * WORD_BYTES, window };
+	give_values(&cursor, part.count, heap->minor);
+}
+
 static bool give_header(struct word_cursor *cursor, const struct python_object *object)
 {
 	const struct python_class *class = object->class;
@@ -117,15 +166,14 @@ static bool give_header(struct word_cursor *cursor, const struct python_object *
 	return links && object->fields[-LINK_WORDS];
 }
 
-static bool give_object(struct python_heap *heap, uint32_t block, struct word_cursor *cursor)
+/* The cursor has all of its block. */
+static bool give_object(struct python_heap *heap, struct python_object object, size_t field_count,
+			struct word_cursor *cursor)
 {
-	struct python_object object;
-	size_t field_count = python_heap_object(heap, block, &object);
-	if (!field_count)
-		return false;
-
+	const struct span span = { cursor->at, cursor->end };
 	const struct python_class *class = object.class;
 	struct python_part part = python_main_part(&object, field_count);
+	struct python_part values = python_values_part(&object, field_count, heap->minor);
 	uint64_t in_use = fields_in_use(&object, field_count, heap->minor), done = OBJECT_CLASS;
 	bool is_listed = give_header(cursor, &object);
 	bool has_data = class->is_static && (class->shape == PY_SHAPE_STR ||
@@ -160,10 +208,12 @@ static bool give_object(struct python_heap *heap, uint32_t block, struct word_cu
 		give_sized_values(cursor, true);
 	if (!has_data)
 		give(cursor, UINT64_MAX, false);
-	if (part.address && !heap->memory->is_core &&
-	    part.address - block_address(&heap->table->blocks[block]) >=
-		    block_bytes(&heap->table->blocks[block]))
-		give_moved_part(heap, part, cursor->sink);
+	if (heap->memory->is_core)
+		return is_listed;
+	if (part.address && part.address - span.start >= span.end - span.start)
+		give_moved_part(heap, part, cursor->window && !values.address, cursor->sink);
+	if (values.address)
+		give_moved_values(heap, values, cursor->window, cursor->sink);
 	return is_listed;
 }
 
@@ -176,25 +226,6 @@ static void give_keys(struct word_cursor *cursor, int minor)
 		python_entries_of(peek(cursor, KEYS_HEADER_WORDS), cursor->at, minor);
 	skip(cursor, (entries.address - cursor->at) / WORD_BYTES);
 	give(cursor, entries.count * entries.words_each, true);
-}
-
-/* Up to 3.10 the dict has their number. In the next two versions a byte before them has, and some
- * between them may be missing. */
-static void give_values(struct word_cursor *cursor, uint64_t count, int minor)
-{
-	if (minor >= 13) {
-		give_sized_values(cursor, false);
-		return;
-	}
-	if (minor >= 11) {
-		size_t room = MIN(words_left(cursor), UINT8_MAX);
-		const uint64_t *words = memory_view_ahead(cursor->memory, cursor->at - WORD_BYTES,
-							  (1 + room) * WORD_BYTES);
-		count = 0;
-		for (uint8_t left = words[0] >> 48; left && count < room;)
-			left -= words[++count] != 0;
-	}
-	give(cursor, count, true);
 }
 
 /* The link onwards from its last block is not kept up to date. */
@@ -211,13 +242,19 @@ static void give_deque(struct word_cursor *cursor, uint32_t range)
 bool python_references_of(struct python_heap *heap, uint32_t block, struct reference_sink *sink)
 {
 	struct span span = block_span(&heap->table->blocks[block]);
-	struct word_cursor cursor = { heap->memory, sink, span.start, span.end };
+	struct word_cursor cursor = { heap->memory, sink, span.start, span.end, NULL };
 	enum python_role role = heap->blocks[block].role;
 
 	if (role == ROLE_LEAF)
 		return false;
-	if (role == ROLE_OBJECT)
-		return give_object(heap, block, &cursor);
+	if (role == ROLE_OBJECT) {
+		struct python_object object;
+		size_t field_count = python_heap_object(heap, block, &object);
+
+		if (!field_count)
+			heap->blocks[block] = (struct python_block){ ROLE_NONE, 0 };
+		return field_count && give_object(heap, object, field_count, &cursor);
+	}
 	skip(&cursor, heap->blocks[block].first_word);
 	if (role == ROLE_KEYS)
 		give_keys(&cursor, heap->minor);
@@ -228,4 +265,52 @@ bool python_references_of(struct python_heap *heap, uint32_t block, struct refer
 	else
 		give(&cursor, heap->counts[block], true);
 	return false;
+}
+
+static bool read_object(struct python_heap *heap, uint64_t address,
+			uint64_t head[MOST_HEADER_WORDS + HEAD_WORDS], struct python_object *out)
+{
+	live_memory_read_anew(heap->memory, address - MOST_HEADER_WORDS * WORD_BYTES, head,
+			      (MOST_HEADER_WORDS + HEAD_WORDS) * WORD_BYTES);
+	for (unsigned header = 0; header <= MOST_HEADER_WORDS; header += LINK_WORDS) {
+		if (python_object_in(heap->classes, head + MOST_HEADER_WORDS - header,
+				     (header + OBJECT_SIZE) * WORD_BYTES, out) &&
+		    out->offset == header * WORD_BYTES)
+			return true;
+	}
+	return false;
+}
+
+const struct python_class *python_class_at(struct python_heap *heap, uint64_t address)
+{
+	uint64_t head[MOST_HEADER_WORDS + HEAD_WORDS];
+	struct python_object object;
+
+	return read_object(heap, address, head, &object) ? object.class : NULL;
+}
+
+/* With no block to end it, only its class says how long it is. */
+const struct python_class *python_references_at(struct python_heap *heap, uint64_t address,
+						struct reference_sink *sink)
+{
+	uint64_t head[MOST_HEADER_WORDS + HEAD_WORDS], window[WINDOW_WORDS];
+	struct python_object object;
+	if (!read_object(heap, address, head, &object))
+		return NULL;
+
+	const struct python_class *class = object.class;
+	if (class->leaf_type)
+		return class;
+
+	uint64_t count = class->shape == PY_SHAPE_TUPLE
+				 ? fields_in_use(&object, HEAD_WORDS, heap->minor)
+				 : class->field_count;
+	count = MIN(count, heap->spare_words);
+	heap->spare_words -= count;
+	count += class->has_inline_values ? MOST_VALUES_WORDS : 0;
+
+	struct word_cursor cursor = { heap->memory, sink, address - object.offset,
+				      address + count * WORD_BYTES, window };
+	give_object(heap, object, HEAD_WORDS, &cursor);
+	return class;
 }

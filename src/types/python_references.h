@@ -11,5 +11,11 @@ struct reference_sink {
 };
 
 /* For a block that has a role. It is quickest in rising order. Returns whether the block is an
- * object on one of the collector's lists. */
+ * object on one of the collector's lists. An object that has gone loses its role. */
 bool python_references_of(struct python_heap *heap, uint32_t block, struct reference_sink *sink);
+
+/* For an object that need not be in the table, as it is now, with what its parts have. Returns its
+ * class, or NULL if no object is there. Both keep the view's buffer. */
+const struct python_class *python_references_at(struct python_heap *heap, uint64_t address,
+						struct reference_sink *sink);
+const struct python_class *python_class_at(struct python_heap *heap, uint64_t address);

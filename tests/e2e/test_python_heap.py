@@ -113,6 +113,25 @@ def test_only_what_was_lost_is_unreachable(lab: Lab, python: Python) -> None:
     assert 240 <= lost.pop("complex") <= 300 and sum(lost.values()) < 5
 
 
+@pytest.mark.parametrize("flags", [(), ("--leaks",)], ids=["running", "stopped"])
+def test_a_global_that_keeps_changing_is_the_holder(
+    lab: Lab, python: Python, flags: tuple[str, ...]
+) -> None:
+    target = Holdings(lab, python)
+    target.step(f"replace {COUNT}", "keep_replacing")
+    profile = inspect(lab, "-p", target.pid, *flags).profile
+
+    for name, holder in [
+        ("Slotted", "SLOTTED"),
+        ("Plain", "PLAIN"),
+        ("Paired", "PAIRS"),
+        ("Copied", "COPIES"),
+        ("Nested", "OWNER"),
+    ]:
+        holders = held_by(profile, name)
+        assert holders.get(f"__main__.{holder}", 0) >= COUNT, (name, holders)
+
+
 @pytest.mark.parametrize("allocator", ["malloc", "debug", "jemalloc"])
 def test_other_allocators_give_the_same_answer(lab: Lab, allocator: str) -> None:
     variable = ("LD_PRELOAD", "libjemalloc.so.2")
@@ -162,3 +181,14 @@ def test_sampled_small_objects_join_the_pools(lab: Lab) -> None:
     assert "sessions" in [frame["function"] for frame in frames]
     assert profile["leak_scan"]["leaked"]["blocks"] == 0
     assert profile["leak_scan"]["reachable"]["blocks"] > 500
+
+
+@pytest.mark.parametrize("flags", [(), ("--leaks",)], ids=["running", "stopped"])
+def test_pools_that_are_not_wrapped_join_no_stack(lab: Lab, flags: tuple[str, ...]) -> None:
+    target = filled(lab, DEBIAN12)
+    watch = lab.attach(target.pid, "--inject", "--no-python", "--sample-bytes=1", *flags)
+    target.step("sessions 5000")
+    sessions = by_name(watch.stop().profile, "types")["Session"]
+
+    assert not sessions["probable_frames"]
+    assert sessions["held_by"][0]["older_blocks"] is None

@@ -117,6 +117,11 @@ static bool is_bypassed(const struct probed_process *probed)
 	return probed->state && gates_are_bypassed(probed->state);
 }
 
+static bool sees_pymalloc(const struct probed_process *probed)
+{
+	return probed->state && gates_are_wrapping(probed->state);
+}
+
 static bool has_lost_pymalloc(const struct probed_process *probed, bool *misses_frees)
 {
 	if (!probed->state || !gates_need_wrapping(probed->state))
@@ -221,6 +226,7 @@ const struct collector gate_collector = {
 	.find_site = find_site,
 	.leads_to_site = leads_to_site,
 	.is_bypassed = is_bypassed,
+	.sees_pymalloc = sees_pymalloc,
 	.has_lost_pymalloc = has_lost_pymalloc,
 	.regain_pymalloc = regain_pymalloc,
 	.read_pace = read_pace,

@@ -166,7 +166,7 @@ static int scan_stopped(struct leak_check *check, bool may_retry, struct error *
 		.tracked = &check->list,
 		.tracks_every_block =
 			coverage_is_whole(&options->coverage) && sees_every_block(check),
-		.tracks_pools = options->coverage.collection == COLLECTED_BY_GATE,
+		.tracks_pools = image->probed.shows_small_objects,
 	};
 	bool wants_look = !options->no_look && !hold_is_at_exit(check->hold);
 	if (wants_look && !may_have_room(image, &look)) {

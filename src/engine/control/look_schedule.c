@@ -117,8 +117,10 @@ static void keep(struct look_schedule *schedule, struct image_facts *image, stru
 
 static void post(struct look_schedule *schedule, struct look_job *job)
 {
-	struct root_marks marks = image_table_find(schedule->images, job->id)->looks.marks;
+	const struct image_facts *image = image_table_find(schedule->images, job->id);
+	struct root_marks marks = image->looks.marks;
 
+	job->tracks_pools = image->probed.shows_small_objects;
 	job->kinds.marks =
 		(struct root_marks){ marks.time_ns, marks.bits ? g_bytes_ref(marks.bits) : NULL };
 	g_queue_push_tail(&schedule->jobs, job);

@@ -62,7 +62,7 @@ static int look(const struct looker_parts *parts, struct look_job *job)
 		.meter = &job->meter,
 		.tracked = job->tracked.stacks ? &job->tracked : NULL,
 		.tracks_every_block = tracks_every_block(parts, job),
-		.tracks_pools = parts->options->coverage.collection == COLLECTED_BY_GATE,
+		.tracks_pools = job->tracks_pools,
 		.kinds = &job->kinds,
 	};
 	AUTO(look_unref) struct look *look = NULL;

@@ -25,6 +25,7 @@ struct look_job {
 	bool is_last; /* someone is waiting for it */
 	enum tracked_source source;
 	struct block_list tracked;
+	bool tracks_pools;
 	struct stopped_look *stopped; /* for TRACKED_IN_STOP; the looker takes it */
 	uint64_t posted_ns;
 	struct memory_meter meter;

@@ -53,6 +53,35 @@ class Local:
     pass
 
 
+class Slotted:
+    __slots__ = ("next",)
+
+    def __init__(self, after: Any) -> None:
+        self.next = after
+
+
+class Plain:
+    def __init__(self, after: Any) -> None:
+        self.next = after
+
+
+class Paired:
+    pass
+
+
+class Copied:
+    pass
+
+
+class Nested(Plain):
+    pass
+
+
+SLOTTED: Any = None
+PLAIN: Any = None
+PAIRS: Any = None
+COPIES: "list[Copied]" = []
+OWNER = Plain(None)
 SESSIONS: "dict[str, Session]" = {}
 POINTS: "list[Point]" = []
 RECENT: "collections.deque[Recent]" = collections.deque(maxlen=300)
@@ -118,6 +147,25 @@ def in_thread(count: int) -> None:
     is_ready = threading.Event()
     threading.Thread(target=keep, daemon=True).start()
     is_ready.wait()
+
+
+def replace(count: int) -> None:
+    global SLOTTED, PLAIN, PAIRS, COPIES
+    for _ in range(count):
+        SLOTTED = Slotted(SLOTTED)
+        PLAIN = Plain(PLAIN)
+        PAIRS = (Paired(), PAIRS)
+        OWNER.next = Nested(OWNER.next)
+    COPIES = COPIES + [Copied() for _ in range(count)]
+
+
+def keep_replacing() -> None:
+    def run() -> None:
+        while True:
+            replace(3)
+            time.sleep(0.002)
+
+    threading.Thread(target=run, daemon=True).start()
 
 
 def pools() -> str:
