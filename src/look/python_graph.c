@@ -259,18 +259,23 @@ static void follow_global(struct rewriting *rewriting, struct python_global *glo
 	g_array_set_size(global->later_blocks, kept);
 }
 
-/* A global's object may have gone before its turn came to be read. */
+/* A global's object may have gone before its turn came to be read, and another taken its place. */
 static void follow_changed_globals(struct rewriting *rewriting, struct python_globals *globals)
 {
-	const struct python_heap *heap = rewriting->heap;
+	struct python_heap *heap = rewriting->heap;
 
 	memory_view_forget(heap->memory);
 	FOR_EACH(struct python_global, global, globals->variables) {
-		if (global->block != NO_BLOCK &&
-		    (!heap->blocks[global->block].role ||
-		     memory_view_word(heap->memory, global->entry + sizeof(uint64_t)) !=
+		if (global->block == NO_BLOCK ||
+		    (heap->blocks[global->block].role &&
+		     memory_view_word(heap->memory, global->entry + sizeof(uint64_t)) ==
 			     global->value))
-			follow_global(rewriting, global);
+			continue;
+
+		const struct python_class *class = python_glimpse_at(heap, global->value).class;
+		if (!class || class->type != heap->table->blocks[global->block].type)
+			global->block = NO_BLOCK;
+		follow_global(rewriting, global);
 	}
 }
 
@@ -303,6 +308,7 @@ static void keep_only_references(struct graph *graph, const struct python_heap *
 bool python_graph_rewrite(struct graph *graph, struct python_heap *heap, bool is_judged,
 			  uint64_t max_bytes, struct python_roots *roots)
 {
+	memory_view_forget(heap->memory);
 	*roots = (struct python_roots){ python_globals_find(heap), NULL, ARRAY_OF(uint32_t),
 					is_judged ? find_reached(graph) : NULL };
 

@@ -12,7 +12,6 @@ struct search {
 	GArray *blocks;
 	GArray *pending; /* uint64_t */
 	GHashTable *seen;
-	uint64_t own; /* what its global named a moment ago, which does not end it */
 };
 
 struct python_newer python_newer_begin(struct python_heap *heap,
@@ -22,7 +21,8 @@ struct python_newer python_newer_begin(struct python_heap *heap,
 
 	FOR_EACH(const struct python_global, global, globals->variables) {
 		if (global->block == NO_BLOCK)
-			g_hash_table_add(newer.named, GSIZE_TO_POINTER(global->value));
+			g_hash_table_insert(newer.named, GSIZE_TO_POINTER(global->value),
+					    (void *)global);
 	}
 	return newer;
 }
@@ -49,6 +49,22 @@ bool python_newer_may_be(const struct python_heap *heap, uint64_t word, uint32_t
 	return python_may_be_on_heap(heap->classes, word);
 }
 
+static uint64_t value_now(const struct python_heap *heap, const struct python_global *global)
+{
+	uint64_t pair[2];
+
+	memory_view_read_fresh(heap->memory, global->entry, pair, sizeof(pair));
+	return pair[0] == global->name ? pair[1] : 0;
+}
+
+static bool is_named(const struct python_newer *newer, uint64_t address)
+{
+	const struct python_global *global =
+		g_hash_table_lookup(newer->named, GSIZE_TO_POINTER(address));
+
+	return global && value_now(newer->heap, global) == address;
+}
+
 static void see_words(struct reference_sink *sink, const uint64_t *words, size_t count,
 		      bool are_sure)
 {
@@ -63,8 +79,7 @@ static void see_words(struct reference_sink *sink, const uint64_t *words, size_t
 		    python_is_reference(heap->blocks[block], offset_in(heap, words[i], block)))
 			g_array_append_val(search->blocks, block);
 		else if (!python_newer_may_be(heap, words[i], block) ||
-			 (words[i] != search->own &&
-			  g_hash_table_contains(search->newer->named, key)))
+			 is_named(search->newer, words[i]))
 			continue;
 		else if (!search->newer->spare_objects)
 			search->newer->has_lost_track = true;
@@ -75,10 +90,10 @@ static void see_words(struct reference_sink *sink, const uint64_t *words, size_t
 	}
 }
 
-static struct search search_begin(struct python_newer *newer, GArray *blocks, uint64_t own)
+static struct search search_begin(struct python_newer *newer, GArray *blocks)
 {
 	return (struct search){
-		{ see_words }, newer, blocks, ARRAY_OF(uint64_t), g_hash_table_new(NULL, NULL), own
+		{ see_words }, newer, blocks, ARRAY_OF(uint64_t), g_hash_table_new(NULL, NULL)
 	};
 }
 
@@ -96,18 +111,10 @@ static void search_finish(struct search *search)
 
 void python_newer_follow(struct python_newer *newer, uint64_t address, GArray *blocks)
 {
-	struct search search = search_begin(newer, blocks, 0);
+	struct search search = search_begin(newer, blocks);
 
 	see_words(&search.sink, &address, 1, true);
 	search_finish(&search);
-}
-
-static uint64_t value_now(const struct python_heap *heap, const struct python_global *global)
-{
-	uint64_t pair[2];
-
-	memory_view_read_fresh(heap->memory, global->entry, pair, sizeof(pair));
-	return pair[0] == global->name ? pair[1] : 0;
 }
 
 /* False if the object went before it had been read. It is read even if the table has a block there,
@@ -119,10 +126,12 @@ static bool try_global(struct python_newer *newer, struct python_global *global)
 	if (!python_may_be_on_heap(heap->classes, value))
 		return true;
 
-	struct search search = search_begin(newer, global->later_blocks, global->value);
+	struct search search = search_begin(newer, global->later_blocks);
 	guint known = global->later_blocks->len;
-	const struct python_class *class = python_references_at(heap, value, &search.sink);
-	bool has_lasted = class && class == python_class_at(heap, value);
+	struct python_glimpse before = python_references_at(heap, value, &search.sink);
+	struct python_glimpse after = python_glimpse_at(heap, value);
+	bool has_lasted =
+		before.class && before.class == after.class && before.count == after.count;
 	uint32_t block = python_heap_block_at(heap, value, ROLE_OBJECT);
 
 	if (!has_lasted) {

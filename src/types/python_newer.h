@@ -5,7 +5,7 @@
 
 struct python_newer {
 	struct python_heap *heap;
-	GHashTable *named; /* the addresses of those that globals name, which end a search */
+	GHashTable *named; /* globals, by the address of such an object; it is theirs alone */
 	uint32_t spare_objects;
 	bool has_lost_track; /* some block's holder may have been missed */
 };

@@ -281,26 +281,32 @@ static bool read_object(struct python_heap *heap, uint64_t address,
 	return false;
 }
 
-const struct python_class *python_class_at(struct python_heap *heap, uint64_t address)
+static struct python_glimpse glimpse_of(const struct python_object *object)
+{
+	return (struct python_glimpse){ object->class, python_main_part(object, HEAD_WORDS).count };
+}
+
+struct python_glimpse python_glimpse_at(struct python_heap *heap, uint64_t address)
 {
 	uint64_t head[MOST_HEADER_WORDS + HEAD_WORDS];
 	struct python_object object;
 
-	return read_object(heap, address, head, &object) ? object.class : NULL;
+	return read_object(heap, address, head, &object) ? glimpse_of(&object)
+							 : (struct python_glimpse){ 0 };
 }
 
 /* With no block to end it, only its class says how long it is. */
-const struct python_class *python_references_at(struct python_heap *heap, uint64_t address,
-						struct reference_sink *sink)
+struct python_glimpse python_references_at(struct python_heap *heap, uint64_t address,
+					   struct reference_sink *sink)
 {
 	uint64_t head[MOST_HEADER_WORDS + HEAD_WORDS], window[WINDOW_WORDS];
 	struct python_object object;
 	if (!read_object(heap, address, head, &object))
-		return NULL;
+		return (struct python_glimpse){ 0 };
 
 	const struct python_class *class = object.class;
 	if (class->leaf_type)
-		return class;
+		return glimpse_of(&object);
 
 	uint64_t count = class->shape == PY_SHAPE_TUPLE
 				 ? fields_in_use(&object, HEAD_WORDS, heap->minor)
@@ -312,5 +318,5 @@ const struct python_class *python_references_at(struct python_heap *heap, uint64
 	struct word_cursor cursor = { heap->memory, sink, address - object.offset,
 				      address + count * WORD_BYTES, window };
 	give_object(heap, object, HEAD_WORDS, &cursor);
-	return class;
+	return glimpse_of(&object);
 }

@@ -14,8 +14,14 @@ struct reference_sink {
  * object on one of the collector's lists. An object that has gone loses its role. */
 bool python_references_of(struct python_heap *heap, uint32_t block, struct reference_sink *sink);
 
-/* For an object that need not be in the table, as it is now, with what its parts have. Returns its
- * class, or NULL if no object is there. Both keep the view's buffer. */
-const struct python_class *python_references_at(struct python_heap *heap, uint64_t address,
-						struct reference_sink *sink);
-const struct python_class *python_class_at(struct python_heap *heap, uint64_t address);
+/* Enough to tell an object from most that take its place. */
+struct python_glimpse {
+	const struct python_class *class; /* NULL if no object is there */
+	uint64_t count;			  /* of its main part */
+};
+
+/* For an object that need not be in the table, as it is now. Both keep the view's buffer. */
+struct python_glimpse python_glimpse_at(struct python_heap *heap, uint64_t address);
+struct python_glimpse
+python_references_at(struct python_heap *heap, uint64_t address,
+		     struct reference_sink *sink); /* and those in its parts */

@@ -129,7 +129,8 @@ def test_a_global_that_keeps_changing_is_the_holder(
         ("Nested", "OWNER"),
     ]:
         holders = held_by(profile, name)
-        assert holders.get(f"__main__.{holder}", 0) >= COUNT, (name, holders)
+        # The pool that is being filled may go unread, and has at most 512 of them.
+        assert holders.get(f"__main__.{holder}", 0) >= COUNT - 512, (name, holders)
 
 
 @pytest.mark.parametrize("allocator", ["malloc", "debug", "jemalloc"])
