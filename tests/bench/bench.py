@@ -16,6 +16,7 @@ import looks
 import page
 import programs
 import python_objects
+import python_stacks
 import saved
 import service
 import ten_services
@@ -44,6 +45,7 @@ SECTIONS: dict[Callable[[int], None], int] = {
     inject.inject_instructions: 1,
     inject.inject_pause: 9,
     python_objects.inject_python: 1,
+    python_stacks.python_frames: 3,
     latency.start_and_stop: 5,
     latency.top: 10,
     saved.capture: 3,
