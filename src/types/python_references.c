@@ -239,14 +239,28 @@ static void give_deque(struct word_cursor *cursor, uint32_t range)
 	give(cursor, 1, !(range & DEQUE_IS_LAST));
 }
 
+/* The view has only the pages that were resident as the look began. */
+static bool ends_in_newer_page(const struct memory_view *memory, struct span block)
+{
+	return !memory->is_core && !memory_view_has(memory, block.end - 1);
+}
+
 bool python_references_of(struct python_heap *heap, uint32_t block, struct reference_sink *sink)
 {
 	struct span span = block_span(&heap->table->blocks[block]);
 	struct word_cursor cursor = { heap->memory, sink, span.start, span.end, NULL };
 	enum python_role role = heap->blocks[block].role;
+	uint64_t window[WINDOW_WORDS];
 
 	if (role == ROLE_LEAF)
 		return false;
+	if (ends_in_newer_page(heap->memory, span))
+		cursor.window = window;
+	if (role == ROLE_OBJECT && cursor.window) {
+		python_references_at(heap, span.start + heap->blocks[block].first_word * WORD_BYTES,
+				     sink);
+		return false;
+	}
 	if (role == ROLE_OBJECT) {
 		struct python_object object;
 		size_t field_count = python_heap_object(heap, block, &object);

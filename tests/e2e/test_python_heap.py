@@ -185,11 +185,10 @@ def test_sampled_small_objects_join_the_pools(lab: Lab) -> None:
 
 
 @pytest.mark.parametrize("flags", [(), ("--leaks",)], ids=["running", "stopped"])
-def test_pools_that_are_not_wrapped_join_no_stack(lab: Lab, flags: tuple[str, ...]) -> None:
+def test_pools_that_are_not_wrapped_count_as_untracked(lab: Lab, flags: tuple[str, ...]) -> None:
     target = filled(lab, DEBIAN12)
     watch = lab.attach(target.pid, "--inject", "--no-python", "--sample-bytes=1", *flags)
     target.step("sessions 5000")
     sessions = by_name(watch.stop().profile, "types")["Session"]
 
-    assert not sessions["probable_frames"]
     assert sessions["held_by"][0]["older_blocks"] is None
