@@ -11,6 +11,7 @@
 #define WEIGHTY_BYTES (64 << 10)
 #define CLOSE_SHARE 0.01   /* a standard error, of the live heap */
 #define WEIGHTY_SHARE 0.01 /* of the live heap */
+#define NOTABLE_SHARE 0.1  /* of a cause's live bytes */
 #define SLIGHT_SHARE 0.02  /* of the whole heap */
 #define LONG_WATCH_NS (60 * NS_PER_S)
 
@@ -92,6 +93,27 @@ static bool is_under_named_line(const struct answer *answer, const struct stack_
 			return true;
 	}
 	return false;
+}
+
+/* One line of a script has many stacks, and their verdicts do not all come at once. */
+static bool has_undecided_part(const struct answer *answer, const struct cause *cause)
+{
+	int64_t decided = 0, undecided = 0;
+
+	if (cause->kind != CAUSE_BLOCKS ||
+	    labeler_script_node(answer->labeler, cause_row(cause, 0)->node) == NO_NODE)
+		return false;
+	FOR_EACH(const struct cause_row, row, cause->rows)
+		decided = bounded_sum(decided,
+				      process_stack(answer->process, row->index)->usage.live_bytes);
+	FOR_EACH(const struct stack_stats, stack, answer->process->stacks) {
+		if (stack->trend.verdict != VERDICT_UNKNOWN || stack->usage.live_bytes <= 0)
+			continue;
+		g_autoptr(GPtrArray) labels = labels_of_stack(answer->labeler, stack->node);
+		if (g_ptr_array_find(labels, cause->label, NULL))
+			undecided = bounded_sum(undecided, stack->usage.live_bytes);
+	}
+	return (double)undecided > NOTABLE_SHARE * (double)decided;
 }
 
 static void find_doubts(struct answer *answer)
@@ -290,6 +312,9 @@ struct answer *answer_new(const struct process_snapshot *process, struct labeler
 	find_parts(answer);
 	find_unexplained(answer);
 	find_doubts(answer);
+	for (guint i = 0; i < MIN(answer->causes->len, MAX_CAUSES_NAMED); i++)
+		g_array_index(answer->causes, struct cause, i).has_more =
+			has_undecided_part(answer, cause_at(answer->causes, i));
 	answer->state = state_of(answer);
 	answer->step = step_of(answer);
 	return answer;

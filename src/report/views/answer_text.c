@@ -125,7 +125,8 @@ static void append_cause(GString *text, const struct answer *answer, const struc
 {
 	g_autofree char *name = cause_name(answer, cause, listing);
 
-	g_string_append_printf(text, "%s, %s", name, amount_rate(cause->bytes_per_hour).text);
+	g_string_append_printf(text, "%s, %s%s", name, amount_rate(cause->bytes_per_hour).text,
+			       cause->has_more ? " or more" : "");
 	if (cause->rows->len > 1 && !is_terse)
 		g_string_append_printf(text, " in %s stacks", units_count(cause->rows->len).text);
 	if (!is_terse)

@@ -24,6 +24,7 @@ struct cause {
 	int64_t bytes_per_hour; /* their sum */
 	uint32_t holder;	/* in the process's look, or NO_HOLDER */
 	bool is_freed;		/* as the program ended */
+	bool has_more;		/* stacks under its line that have no verdict yet, and hold much */
 	const char *heap; /* the collected heap that several rows map, which names them; or NULL */
 };
 

@@ -375,6 +375,7 @@ Test(python, a_line_that_is_named_as_growing_is_not_also_in_doubt)
 	keep(XML(2) FEED, 1);
 
 	EXPECT_NO("No verdict");
+	EXPECT("^Growing: #1 feed, web.py:37, \\+10 MiB/h or more\\.");
 }
 
 Test(python, the_journal_has_the_line_and_no_libraries_among_its_callers)
