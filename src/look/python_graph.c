@@ -7,6 +7,9 @@
 #include "types/python_references.h"
 
 #define FRAME_CHUNK_BYTES (16 << 10)
+#define TRIES_FOR_NEW_VALUE 32
+#define TRIES_FOR_COPY 3
+#define MOST_ITEMS_OF_COPY 50000
 
 struct pending_word {
 	uint32_t from;
@@ -247,16 +250,32 @@ static uint8_t *find_named(const struct python_globals *globals, uint32_t count)
 	return is_named;
 }
 
-static void follow_global(struct rewriting *rewriting, struct python_global *global)
+static bool follow_global(struct rewriting *rewriting, struct python_global *global, unsigned tries)
 {
+	bool is_followed = python_newer_follow_global(rewriting->newer, global, tries);
 	guint kept = 0;
 
-	python_newer_follow_global(rewriting->newer, global);
 	FOR_EACH(const uint32_t, block, global->later_blocks) {
 		if (!bit_is_set(rewriting->is_named, *block))
 			g_array_index(global->later_blocks, uint32_t, kept++) = *block;
 	}
 	g_array_set_size(global->later_blocks, kept);
+	return is_followed;
+}
+
+static void follow_new_value(struct rewriting *rewriting, struct python_global *global)
+{
+	if (!follow_global(rewriting, global, TRIES_FOR_NEW_VALUE))
+		rewriting->newer->has_lost_track = true;
+}
+
+/* A container with another length has most often grown, but may be a copy in the same place. */
+static void follow_if_copy(struct rewriting *rewriting, struct python_global *global)
+{
+	uint64_t length = python_global_length(rewriting->heap->memory, global->value);
+
+	if (length != global->length && length <= MOST_ITEMS_OF_COPY)
+		follow_global(rewriting, global, TRIES_FOR_COPY);
 }
 
 /* A global's object may have gone before its turn came to be read, and another taken its place. */
@@ -266,16 +285,19 @@ static void follow_changed_globals(struct rewriting *rewriting, struct python_gl
 
 	memory_view_forget(heap->memory);
 	FOR_EACH(struct python_global, global, globals->variables) {
-		if (global->block == NO_BLOCK ||
-		    (heap->blocks[global->block].role &&
-		     memory_view_word(heap->memory, global->entry + sizeof(uint64_t)) ==
-			     global->value))
+		if (global->block == NO_BLOCK)
 			continue;
+		if (heap->blocks[global->block].role &&
+		    memory_view_word(heap->memory, global->entry + sizeof(uint64_t)) ==
+			    global->value) {
+			follow_if_copy(rewriting, global);
+			continue;
+		}
 
 		const struct python_class *class = python_glimpse_at(heap, global->value).class;
 		if (!class || class->type != heap->table->blocks[global->block].type)
 			global->block = NO_BLOCK;
-		follow_global(rewriting, global);
+		follow_new_value(rewriting, global);
 	}
 }
 
@@ -325,7 +347,7 @@ bool python_graph_rewrite(struct graph *graph, struct python_heap *heap, bool is
 
 	FOR_EACH(struct python_global, global, roots->globals->variables) {
 		if (global->block == NO_BLOCK)
-			follow_global(&rewriting, global);
+			follow_new_value(&rewriting, global);
 	}
 	rewrite_edges(&rewriting, graph, roots->listed);
 	if (!heap->memory->is_core)

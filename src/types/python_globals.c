@@ -109,6 +109,7 @@ static void add_variables(struct python_heap *heap, const struct python_module *
 						pair[0],
 						pair_address(&module->entries, i),
 						pair[1],
+						python_global_length(heap->memory, pair[1]),
 						python_heap_block_at(heap, pair[1], ROLE_OBJECT),
 						NULL };
 		if (global.block == NO_BLOCK

@@ -7,6 +7,7 @@ struct python_global {
 	uint64_t name;	    /* the address of a string */
 	uint64_t entry;	    /* where that address is, and then its value */
 	uint64_t value;
+	uint64_t length;      /* of its value, if that is a container */
 	uint32_t block;	      /* of its value; NO_BLOCK if that is newer than the table */
 	GArray *later_blocks; /* uint32_t, or NULL: see types/python_newer.h */
 };
@@ -25,6 +26,11 @@ struct python_globals {
 struct python_globals *python_globals_find(struct python_heap *heap);
 void python_globals_free(struct python_globals *globals); /* accepts NULL */
 DEFINE_AUTO(struct python_globals, python_globals_free)
+
+static inline uint64_t python_global_length(const struct memory_view *memory, uint64_t value)
+{
+	return memory_view_word(memory, value + 2 * sizeof(uint64_t));
+}
 
 /* As in `__main__.SESSIONS`. It reads the process. Release it with g_free. */
 char *python_global_name(const struct python_globals *globals, const struct python_global *global);

@@ -3,7 +3,6 @@
 #include "types/python_references.h"
 
 #define MOST_OBJECTS 500000
-#define MOST_TRIES 32
 #define MOST_OBJECT_OFFSET 64
 
 struct search {
@@ -144,13 +143,14 @@ static bool try_global(struct python_newer *newer, struct python_global *global)
 	return has_lasted;
 }
 
-void python_newer_follow_global(struct python_newer *newer, struct python_global *global)
+bool python_newer_follow_global(struct python_newer *newer, struct python_global *global,
+				unsigned tries)
 {
 	global->later_blocks = global->later_blocks ?: ARRAY_OF(uint32_t);
-	for (unsigned i = 0; i < MOST_TRIES && newer->spare_objects; i++) {
+	for (unsigned i = 0; i < tries && newer->spare_objects; i++) {
 		newer->spare_objects--;
 		if (try_global(newer, global))
-			return;
+			return true;
 	}
-	newer->has_lost_track = true;
+	return false;
 }

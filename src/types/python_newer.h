@@ -20,5 +20,7 @@ bool python_newer_may_be(const struct python_heap *heap, uint64_t word, uint32_t
 /* Appends the blocks that it leads to, as uint32_t, without passing through any. */
 void python_newer_follow(struct python_newer *newer, uint64_t address, GArray *blocks);
 
-/* Likewise to its `later_blocks`, for what the global names now. */
-void python_newer_follow_global(struct python_newer *newer, struct python_global *global);
+/* Likewise to its `later_blocks`, for what the global names now. False if that went or changed
+ * while it was read, in every try. */
+bool python_newer_follow_global(struct python_newer *newer, struct python_global *global,
+				unsigned tries);
