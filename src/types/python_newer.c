@@ -140,7 +140,8 @@ static bool try_global(struct python_newer *newer, struct python_global *global)
 		g_array_append_val(global->later_blocks, block);
 	}
 	search_finish(&search);
-	return has_lasted;
+	/* One that stays, but whose class cannot be read, has not been lost. */
+	return has_lasted || (!before.class && !after.class && value_now(heap, global) == value);
 }
 
 bool python_newer_follow_global(struct python_newer *newer, struct python_global *global,
