@@ -6,6 +6,7 @@
 #include "report/text/styled.h"
 #include "report/views/answer_text.h"
 #include "report/views/findings.h"
+#include "report/views/next_step.h"
 #include "report/views/stack_text.h"
 #include "snapshot/figures.h"
 

@@ -5,6 +5,7 @@
 #include "report/text/resident_text.h"
 #include "report/text/summary.h"
 #include "report/views/findings.h"
+#include "report/views/next_step.h"
 #include "snapshot/figures.h"
 #include "top/graph.h"
 #include "top/parts.h"

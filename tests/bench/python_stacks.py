@@ -6,7 +6,7 @@ from harness.pythons import DEBIAN12, DEBIAN13, Python
 from programs import INPUTS
 
 DEPTH = 25
-WAYS = {"--no-python": ["--no-python"], "with Python frames": []}
+WAYS: dict[str, list[str]] = {"--no-python": ["--no-python"], "with Python frames": []}
 
 
 def python_frames(rounds: int) -> None:

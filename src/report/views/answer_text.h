@@ -22,8 +22,5 @@ bool answer_has_headline(const struct answer *answer);
 void answer_add_details(GPtrArray *sentences, const struct answer *answer,
 			const struct listing *listing, int width);
 
-/* "Next: ...", or NULL if there is no step. */
-char *answer_next_step(const struct answer *answer);
-
 /* Why a stack has no verdict, as a clause: "it rises, but unevenly". */
 const char *doubt_phrase(enum doubt doubt);

@@ -9,6 +9,7 @@
 #include "report/text/resident_text.h"
 #include "report/text/styled.h"
 #include "report/text/summary.h"
+#include "report/views/next_step.h"
 #include "snapshot/figures.h"
 #include "snapshot/leaks.h"
 
