@@ -17,6 +17,7 @@
 #include "gate/wrapping.h"
 #include "heapwatch/gate.h"
 #include "machine/breakpoint.h"
+#include "memory/maps.h"
 #include "memory/mem_file.h"
 #include "proc/fields.h"
 #include "proc/maps_parser.h"
@@ -418,7 +419,24 @@ static int carry_out(struct gate_change *change, GArray *jobs, struct error *err
 			 change->gates->pid);
 }
 
-static int try_once(struct gates *gates, const GArray *modules, bool dry_run, struct error *err)
+/* It lengthens the stop, but a process that is loading takes the best address every time. */
+static int plan_again(struct gate_change *change, const GArray *modules, struct error *err,
+		      GArray *jobs)
+{
+	g_array_unref(change->maps);
+	change->maps = maps_read(change->gates->process);
+	g_array_set_size(jobs, 0);
+	return plan_jobs(change, modules, err, jobs);
+}
+
+enum install_try {
+	TRY_DRY,
+	TRY_USUAL,
+	TRY_AFTER_COLLISION,
+};
+
+static int try_once(struct gates *gates, const GArray *modules, enum install_try kind,
+		    struct error *err)
 {
 	AUTO(change_end) struct gate_change *change = change_begin(gates);
 	g_autofree char *status = process_read_file(gates->process, "status", NULL);
@@ -433,30 +451,34 @@ static int try_once(struct gates *gates, const GArray *modules, bool dry_run, st
 		return rc;
 	rc = check_headroom(change, jobs, false, err)
 		     ?: sharers_check(gates->process, &change->newest_pid, err);
-	if (rc < 0 || (dry_run && change->caves->len && !fields_number(status, "Seccomp:")))
+	if (rc < 0 || (kind == TRY_DRY && change->caves->len && !fields_number(status, "Seccomp:")))
 		return rc;
 
-	rc = change_hold(change, err) ?: check_all_code(change, jobs, err);
+	rc = change_hold(change, err);
+	if (rc == 0)
+		rc = kind == TRY_AFTER_COLLISION ? plan_again(change, modules, err, jobs)
+						 : check_all_code(change, jobs, err);
 	FOR_EACH(const struct install_job, job, jobs)
 		rc = rc ?: change_check_copying(change, &job->code->wrapping, err);
 	if (rc == 0)
 		rc = change_prepare_calls(change, err) ?: check_calls(change, jobs, err);
-	return rc == 0 && !dry_run ? carry_out(change, jobs, err) : rc;
+	return rc == 0 && kind != TRY_DRY ? carry_out(change, jobs, err) : rc;
 }
 
 int gates_install(struct gates *gates, const GArray *modules, struct error *err)
 {
-	int rc = -EEXIST;
-	for (int try = 0; try < TRIES && (rc == -EEXIST || rc == -EAGAIN); try++) {
+	int rc = try_once(gates, modules, TRY_USUAL, err);
+
+	for (int try = 1; try < TRIES && (rc == -EEXIST || rc == -EAGAIN); try++) {
 		if (rc == -EAGAIN)
 			g_usleep(RETRY_US);
-		rc = try_once(gates, modules, false, err);
+		rc = try_once(gates, modules, rc == -EEXIST ? TRY_AFTER_COLLISION : TRY_USUAL, err);
 	}
 	return rc;
 }
 
 int gates_check(struct gates *gates, const GArray *modules, struct error *err)
 {
-	int rc = try_once(gates, modules, true, err);
+	int rc = try_once(gates, modules, TRY_DRY, err);
 	return rc == -EINPROGRESS || rc == -EAGAIN ? 0 : rc;
 }
