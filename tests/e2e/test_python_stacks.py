@@ -60,7 +60,7 @@ def assert_same_frames(profile: Profile, seen: Seen) -> None:
 
 def assert_interleaved(profile: Profile) -> None:
     """The comparison runs under the C library's qsort, which runs under ctypes."""
-    frames = profile.stack("compare")["frames"]
+    (frames,) = [s["frames"] for s in profile.stacks("compare") if s["live_bytes"] >= 100_000]
     order = [
         frame["function"] if frame.get("language") == "python" else frame["module"].rpartition("/")[2][:6]
         for frame in frames
