@@ -129,7 +129,7 @@ static void add_cache(struct event_log *log)
 			count, (struct kind_level){ kind, 100.0 * ENTRY_BYTES, bytes, 100, 0 });
 		kind_count_add_share(
 			count, &(struct kind_share){ profile_key_of_stack(profile, PROGRAM, 7),
-						     kind, bytes, bytes, 0, i, 1, 0, 0 });
+						     kind, bytes, bytes, 0, i, 1, 0, 0, 0 });
 		kind_count_finish(count);
 		event_log_count(log, PROGRAM, count, profile);
 	}
