@@ -6,11 +6,11 @@
 #include "symbols/names.h"
 
 /* Whether any of its code is an inlined call. */
-static bool name_all_code(const char *fixture, const char *path)
+static bool name_all_code(const char *fixture)
 {
 	AUTO(close) int fd = open(fixture, O_RDONLY | O_CLOEXEC);
-	AUTO(close) int root_fd = open("/", O_PATH | O_CLOEXEC);
-	struct module_file file = { fd, root_fd, .path = path };
+	AUTO(close) int root_fd = open(scratch_path("."), O_PATH | O_CLOEXEC);
+	struct module_file file = { fd, root_fd, .path = "/module" };
 	AUTO(elf_file_close) struct elf_file *elf = elf_file_open(&file);
 	AUTO(names_close) struct names *names = names_open(&file);
 	const Elf64_Shdr *code = elf_file_section(elf, ".text");
@@ -27,11 +27,8 @@ static bool name_all_code(const char *fixture, const char *path)
 
 bool fuzz_one(const uint8_t *data, size_t size)
 {
-	g_autofree char *module = g_strdup(scratch_path("module"));
-
 	scratch_write("module.dwp", data, size);
-	return name_all_code(FUZZ_FIXTURES "split4.so", module) ||
-	       name_all_code(FUZZ_FIXTURES "split5.so", module);
+	return name_all_code(FUZZ_FIXTURES "split4.so") || name_all_code(FUZZ_FIXTURES "split5.so");
 }
 
 void fuzz_seeds(void)
