@@ -83,7 +83,7 @@ static bool start_timer(timer_t *timer)
 
 /* Back references let a short symbol keep libiberty busy for years, even while it prints
  * nothing. Its callback forms work on the stack, so they can be abandoned. */
-static bool decode_in_time(char *symbol, struct demangled_name *out)
+static bool decode_in_time(char *symbol, struct demangled_name *out, bool *is_late)
 {
 	timer_t timer;
 	if (!start_timer(&timer))
@@ -94,6 +94,8 @@ static bool decode_in_time(char *symbol, struct demangled_name *out)
 	if (sigsetjmp(timed_out, 0) == 0) {
 		escape = &timed_out;
 		decoded = decode(symbol, out);
+	} else {
+		*is_late = true;
 	}
 	escape = NULL;
 	timer_delete(timer);
@@ -108,5 +110,12 @@ char *demangle(const char *symbol)
 		return *plain ? g_steal_pointer(&plain) : NULL;
 
 	struct demangled_name out = { .length = 0 };
-	return decode_in_time(plain, &out) && out.length ? g_strndup(out.text, out.length) : NULL;
+	bool is_late = false, is_decoded = decode_in_time(plain, &out, &is_late);
+
+	/* In a virtual machine, a stall of the host counts as CPU time. */
+	if (is_late) {
+		out.length = 0;
+		is_decoded = decode_in_time(plain, &out, &is_late);
+	}
+	return is_decoded && out.length ? g_strndup(out.text, out.length) : NULL;
 }
