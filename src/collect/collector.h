@@ -17,6 +17,7 @@ struct probed_image {
 	uint64_t pymalloc_address;
 	bool hides_small_objects; /* its calls of pymalloc are not seen */
 	bool shows_small_objects; /* they are. Behind an unknown hook, neither is certain. */
+	bool stays_unwrapped;	  /* its tables were set again, and could not be wrapped since */
 };
 
 /* What all the processes of a run share. */

@@ -341,7 +341,9 @@ static void check_for_lost_pymalloc(struct probed_process *probed, bool goes_on)
 
 	if (!collector->has_lost_pymalloc || !collector->has_lost_pymalloc(probed, &misses_frees))
 		return;
-	if (goes_on && collector->regain_pymalloc(probed, &unused) == 0)
+	probed->image->stays_unwrapped =
+		!goes_on || collector->regain_pymalloc(probed, &unused) < 0;
+	if (!probed->image->stays_unwrapped)
 		PROBED_WARN(probed, WARNING_SMALL_OBJECTS_MISSED);
 	if (misses_frees)
 		probed->on_blind_spell(probed);

@@ -48,7 +48,13 @@ void small_objects_check(const struct probed_process *probed)
 	 */
 	if (state != WRAPPING_NOT_LOADED && wrapping_state(&bare, memory) == state &&
 	    probed_image_is_running(probed)) {
-		image->hides_small_objects = state == WRAPPING_BARE;
+		/* Start-up sets the tables again, and a short run may end before they are seen
+		 * wrapped. */
+		bool will_be_wrapped = collector->has_lost_pymalloc &&
+				       (collector->has_lost_pymalloc(probed, &(bool){ false }) ||
+					collector->sees_pymalloc(probed));
+		image->hides_small_objects =
+			state == WRAPPING_BARE && (!will_be_wrapped || image->stays_unwrapped);
 		image->shows_small_objects = is_seen;
 	}
 }
