@@ -50,7 +50,7 @@ void small_objects_check(const struct probed_process *probed)
 	    probed_image_is_running(probed)) {
 		/* Start-up sets the tables again, and a short run may end before they are seen
 		 * wrapped. */
-		bool will_be_wrapped = collector->has_lost_pymalloc &&
+		bool will_be_wrapped = collector->sees_pymalloc &&
 				       (collector->has_lost_pymalloc(probed, &(bool){ false }) ||
 					collector->sees_pymalloc(probed));
 		image->hides_small_objects =
