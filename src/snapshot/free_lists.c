@@ -6,13 +6,25 @@
 #define LARGEST_LISTED_BYTES 1024
 #define SLIGHT_SHARE 0.01 /* of the function's growth */
 
+static uint32_t location_of(const struct process_snapshot *process, uint32_t node)
+{
+	return process_node(process, node)->location;
+}
+
 /* The innermost interpreted frame, or NO_NODE. */
 static uint32_t script_node(const struct process_snapshot *process, uint32_t node)
 {
-	while (node != NO_NODE && !location_is_interpreted(process_location(
-					  process, process_node(process, node)->location)))
+	while (node != NO_NODE &&
+	       !location_is_interpreted(process_location(process, location_of(process, node))))
 		node = process_node(process, node)->caller;
 	return node;
+}
+
+/* The same, but NO_NODE unless the trend is of growth. */
+static uint32_t growing_line(const struct process_snapshot *process, uint32_t node,
+			     struct trend trend)
+{
+	return trend_growth(trend) ? script_node(process, node) : NO_NODE;
 }
 
 bool free_lists_have_type(const char *name)
@@ -54,28 +66,19 @@ static void withdraw_from_libraries(struct process_snapshot *process)
 	g_autofree double *by_location = g_new0(double, process->locations->len + 1);
 
 	FOR_EACH(const struct stack_stats, stack, process->stacks) {
-		uint32_t node =
-			trend_growth(stack->trend) ? script_node(process, stack->node) : NO_NODE;
+		uint32_t node = growing_line(process, stack->node, stack->trend);
 		if (node == NO_NODE)
 			continue;
 		by_node[node] += (double)stack->trend.bytes_per_hour;
-		by_location[process_node(process, node)->location] +=
-			(double)stack->trend.bytes_per_hour;
+		by_location[location_of(process, node)] += (double)stack->trend.bytes_per_hour;
 	}
 	FOR_EACH(struct stack_stats, stack, process->stacks) {
-		uint32_t node =
-			trend_growth(stack->trend) ? script_node(process, stack->node) : NO_NODE;
+		uint32_t node = growing_line(process, stack->node, stack->trend);
 		if (node == NO_NODE || stack->max_size_bytes > LARGEST_LISTED_BYTES ||
-		    by_node[node] >=
-			    SLIGHT_SHARE * by_location[process_node(process, node)->location])
+		    by_node[node] >= SLIGHT_SHARE * by_location[location_of(process, node)])
 			continue;
 		withdraw(stack, DOUBT_SHARED_KIND);
 	}
-}
-
-static uint32_t location_of(const struct process_snapshot *process, uint32_t node)
-{
-	return process_node(process, node)->location;
 }
 
 static const char *module_at(const struct process_snapshot *process, uint32_t node)
@@ -113,8 +116,7 @@ static void withdraw_from_python(struct process_snapshot *process)
 	g_autofree bool *doubted_lines = g_new0(bool, process->locations->len + 1);
 
 	FOR_EACH(const struct stack_stats, stack, process->stacks) {
-		uint32_t line =
-			trend_growth(stack->trend) ? script_node(process, stack->node) : NO_NODE;
+		uint32_t line = growing_line(process, stack->node, stack->trend);
 		if (line != NO_NODE && !may_be_listed(process, stack))
 			sure_lines[location_of(process, line)] = true;
 	}
@@ -127,8 +129,7 @@ static void withdraw_from_python(struct process_snapshot *process)
 	}
 	/* Such a line is also the first to touch the pages of those objects. */
 	FOR_EACH(struct touch_stats, touch, process->touches) {
-		uint32_t line =
-			trend_growth(touch->trend) ? script_node(process, touch->node) : NO_NODE;
+		uint32_t line = growing_line(process, touch->node, touch->trend);
 		if (line != NO_NODE && doubted_lines[location_of(process, line)])
 			touch->trend = UNKNOWN_TREND;
 	}
